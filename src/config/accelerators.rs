@@ -1,0 +1,50 @@
+//! Which resources count as GPUs.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::resources::Resources;
+use crate::yaml::Node;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct Accelerators(Vec<String>);
+
+impl Default for Accelerators {
+    fn default() -> Self {
+        let names = [
+            "nvidia.com/gpu",
+            "nvidia.com/mig-*",
+            "amd.com/gpu",
+            "gpu.intel.com/i915",
+            "gpu.intel.com/xe",
+            "habana.ai/gaudi",
+            "google.com/tpu",
+            "cloud-tpus.google.com/*",
+            "aws.amazon.com/neuron*",
+            "huawei.com/Ascend*",
+            "huawei.com/npu",
+        ];
+        Self(names.map(String::from).into())
+    }
+}
+
+impl Accelerators {
+    pub fn includes(&self, resource: &str) -> bool {
+        self.0.iter().any(|name| name.strip_suffix('*').map_or(name == resource, |prefix| resource.starts_with(prefix)))
+    }
+
+    pub fn among(&self, resources: &Resources) -> Resources {
+        let held = resources.iter().filter(|(name, amount)| self.includes(name) && !amount.is_zero());
+        held.map(|(name, amount)| (name.clone(), amount)).collect()
+    }
+
+    pub fn count(&self, resources: &Resources) -> i64 {
+        self.among(resources).iter().fold(0, |sum, (_, amount)| sum.saturating_add(amount.units()))
+    }
+
+    /// What a Pod with this spec holds. Unknown, and never zero, if it has DRA claims.
+    pub fn of_pod(&self, spec: &Node) -> Option<Resources> {
+        (!crate::pod::has_claims(spec)).then(|| self.among(&Resources::of_pod(spec)))
+    }
+}

@@ -1,0 +1,119 @@
+//! Finding and reading `muster.toml`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use toml::{Table, Value};
+
+use super::Settings;
+use crate::diagnostic::Failure;
+use crate::source::{Source, Span};
+use crate::words;
+
+pub const FILE_NAME: &str = "muster.toml";
+const FORMAT_VERSION: i64 = 1;
+
+/// Reads `file`, or else the nearest `muster.toml` above the working directory, with `env` laid over it.
+/// Paths in the result are relative to the working directory.
+pub fn load(file: Option<&Path>, env: Option<&str>) -> Result<Settings, Failure> {
+    let Some(file) = file.map(Path::to_owned).or_else(nearest) else {
+        let missing = |env| {
+            Failure::new(
+                format!("there is no {FILE_NAME} to define the env `{env}`"),
+                "run muster inside the repo, or pass --config",
+            )
+        };
+        return env.map_or_else(|| Ok(Settings::default()), |env| Err(missing(env)));
+    };
+    let unreadable = |error: crate::source::ReadError| {
+        Failure::new(format!("cannot read {}: {}", file.display(), error.cause()), error.fix())
+    };
+    let source = Arc::new(Source::read(&file).map_err(unreadable)?);
+    let failure = |error| toml_failure(&error, &source);
+    let whole = |message: String, help: String| Failure::new(message, help).at(source.clone(), Span::NONE);
+
+    let mut table: Table = source.text().parse().map_err(failure)?;
+    if let Some(version) = table.get("version").and_then(Value::as_integer).filter(|&version| version > FORMAT_VERSION)
+    {
+        return Err(whole(
+            format!("format version {version} is newer than this muster reads"),
+            "upgrade muster".into(),
+        ));
+    }
+    // Typed from the text before any overlay, since only the text has lines to point at.
+    let mut settings: Settings = toml::from_str(source.text()).map_err(failure)?;
+    if let Some((name, _)) =
+        settings.env.iter().find(|(_, overlay)| overlay.version.is_some() || !overlay.env.is_empty())
+    {
+        return Err(whole(format!("[env.{name}] sets `version` or `env`"), "move it to the top level".into()));
+    }
+    let layers = settings.env.values().chain([&settings]);
+    let never_input: Vec<_> = layers.flat_map(|layer| [&layer.out, &layer.snapshot]).flatten().cloned().collect();
+
+    if let Some(env) = env {
+        let Some(Value::Table(overlay)) = table.get("env").and_then(|envs| envs.get(env)).cloned() else {
+            let known = settings.env.keys().map(String::as_str);
+            let help = if settings.env.is_empty() { "add that table".into() } else { words::suggest(env, known) };
+            return Err(whole(format!("there is no [env.{env}]"), help));
+        };
+        lay_over(&mut table, overlay);
+        settings = table.try_into().map_err(failure)?;
+    }
+    settings.never_input = never_input;
+    settings.env_name = env.map(String::from);
+    settings.anchor_paths(file);
+    Ok(settings)
+}
+
+/// The search ends at the root of the Git repo, so that a checkout never borrows a stranger's settings.
+fn nearest() -> Option<PathBuf> {
+    let depth = std::env::current_dir().ok()?.components().count();
+    let mut folder = PathBuf::new();
+    for _ in 0..depth {
+        if folder.join(FILE_NAME).exists() {
+            return Some(folder.join(FILE_NAME));
+        }
+        if folder.join(".git").exists() {
+            break;
+        }
+        folder.push("..");
+    }
+    None
+}
+
+/// Tables merge key by key; anything else, a list included, is replaced.
+fn lay_over(base: &mut Table, overlay: Table) {
+    for (key, value) in overlay {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Table(inner)), Value::Table(value)) => lay_over(inner, value),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}
+
+impl Settings {
+    fn anchor_paths(&mut self, file: PathBuf) {
+        let root = file.parent().unwrap_or(Path::new(""));
+        let lists = [&mut self.paths, &mut self.crds, &mut self.never_input];
+        for path in lists.into_iter().flatten().chain(&mut self.out).chain(&mut self.snapshot) {
+            *path = root.join(&*path);
+        }
+        self.file = Some(file);
+    }
+}
+
+pub fn toml_failure(error: &toml::de::Error, source: &Arc<Source>) -> Failure {
+    // serde's form is "unknown field `a`, expected one of `b`, `c`".
+    let mut quoted = error.message().split('`').skip(1).step_by(2);
+    let failure = match (error.message().split(" `").next(), quoted.next(), error.message().split_once("; ")) {
+        (Some("unknown field"), Some(key), _) => {
+            Failure::new(format!("unknown setting `{key}`"), words::suggest(key, quoted))
+        }
+        (Some("unknown variant"), Some(value), _) => {
+            Failure::new(format!("unknown value `{value}`"), words::suggest(value, quoted))
+        }
+        (_, _, Some((message, help))) => Failure::new(message, help),
+        _ => Failure::new(error.message(), "correct this line"),
+    };
+    failure.at(source.clone(), error.span().map_or(Span::NONE, Span::new))
+}

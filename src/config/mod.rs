@@ -1,0 +1,165 @@
+//! Settings: `muster.toml`, one of its `[env.NAME]` overlays, and then the flags.
+
+mod accelerators;
+mod choices;
+mod file;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use accelerators::Accelerators;
+pub use choices::{Age, Backend, Emit, KubernetesVersion, Level, RuleSelector};
+pub use file::{FILE_NAME, load, toml_failure};
+
+use crate::diagnostic::{Group, Rule, Severity};
+use crate::yaml::{Text, Tree};
+
+/// The settings of a repo. Every key is optional, and flags win over the file.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Settings {
+    /// The version of this file's format, 1.
+    version: Option<u32>,
+    /// Files and folders to read when the command line names none.
+    pub paths: Vec<PathBuf>,
+    /// Patterns, as in `.gitignore`, that a walk leaves out.
+    pub exclude: Vec<String>,
+    /// The folder that `render` writes, in place of standard output.
+    pub out: Option<PathBuf>,
+    /// The cluster snapshot to size against.
+    pub snapshot: Option<PathBuf>,
+    /// Warn when the snapshot is older than this, such as `36h` or `14d`. The default is 7 days.
+    pub snapshot_max_age: Age,
+    /// The namespace of objects that name none.
+    pub namespace: Option<String>,
+    /// The gang scheduling back end.
+    pub gang: Backend,
+    /// What `render` writes: the operator's objects, or the job objects themselves.
+    pub emit: Option<Emit>,
+    /// Rules and rule groups to silence.
+    pub allow: Vec<RuleSelector>,
+    /// Make `check` fail on warnings.
+    pub deny_warnings: bool,
+    /// Fail when an automatic job has no current entry in `muster.lock`.
+    pub locked: bool,
+    /// Files and folders of CustomResourceDefinitions that replace the built-in schemas.
+    pub crds: Vec<PathBuf>,
+    /// The cluster's version, such as `1.33`. The default is the snapshot's, else 1.34.
+    pub kubernetes_version: Option<KubernetesVersion>,
+    /// The resources that count as GPUs. A name that ends in `*` is a prefix.
+    pub accelerators: Accelerators,
+    /// The level of a rule or a rule group.
+    pub rules: BTreeMap<RuleSelector, Level>,
+    /// Values for `*.yaml.j2` templates.
+    pub values: Tree<BTreeMap<String, serde_json::Value>>,
+    pub operator: OperatorSettings,
+    pub dfjob: DfJobSettings,
+    pub status: StatusSettings,
+    /// Node pools that an autoscaler can grow, even from zero.
+    pub pools: Vec<Pool>,
+    /// Overlays, one per cluster, chosen with `--env`.
+    env: BTreeMap<String, Settings>,
+
+    /// The `muster.toml` that was read.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+    #[serde(skip)]
+    pub env_name: Option<String>,
+    /// Whether finding no job is fine, as it is for a hook in a repo that has none yet.
+    #[serde(skip)]
+    pub allow_empty: bool,
+    /// The output folders and snapshots of every env, which are never input.
+    #[serde(skip)]
+    pub never_input: Vec<PathBuf>,
+}
+
+/// The operators' start-up settings that change what they make. Setting one restarts the jobs that use it.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct OperatorSettings {
+    /// The image of the container in which PyTorch workers wait for their master.
+    pub init_image: Option<String>,
+    /// How many times that container looks for the master, two seconds apart.
+    pub init_tries: Option<u32>,
+    /// The image that gives an MPIJob v1 launcher its kubectl.
+    pub kubectl_image: Option<String>,
+    /// The cluster's DNS domain, appended to the host names that operators write.
+    pub cluster_domain: Option<String>,
+    /// The scheduler that Pods name under the `scheduler-plugins` back end.
+    pub scheduler_name: Option<String>,
+}
+
+/// The defaults of DfJob.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct DfJobSettings {
+    /// The most workers that automatic sizing gives. The default is 6.
+    pub max_workers: Option<std::num::NonZeroU16>,
+    /// How many more parameter servers than workers it gives. The default is 4.
+    pub extra_ps: Option<u16>,
+    /// The folder on the node behind the `work-dir` volume.
+    pub host_path: Option<String>,
+    /// Where the first container mounts `work-dir`.
+    pub mount_path: Option<String>,
+}
+
+/// Settings of `muster status`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct StatusSettings {
+    /// A link for each job, in which `{namespace}`, `{name}` and `{kind}` are filled in.
+    pub dashboard_url: Option<String>,
+}
+
+/// Nodes that may not exist yet.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Pool {
+    /// What `plan` calls the pool.
+    pub name: String,
+    /// The most nodes that the pool can have, counting those in the snapshot that carry its labels.
+    pub max_nodes: u16,
+    /// What each node offers to Pods.
+    pub allocatable: Tree<BTreeMap<String, k8s_openapi::apimachinery::pkg::api::resource::Quantity>>,
+    /// The labels of each node.
+    #[serde(default)]
+    pub labels: Tree<BTreeMap<String, String>>,
+    /// The taints of each node.
+    #[serde(default)]
+    pub taints: Tree<Vec<k8s_openapi::api::core::v1::Taint>>,
+}
+
+impl Settings {
+    /// The folder of `muster.toml`, else the working directory.
+    pub fn root(&self) -> &Path {
+        self.file.as_deref().and_then(Path::parent).filter(|root| *root != Path::new("")).unwrap_or(Path::new("."))
+    }
+
+    /// How a finding of `rule` is reported, or `None` if it is silenced.
+    pub fn severity(&self, rule: &'static Rule, found: Severity) -> Option<Severity> {
+        if rule.group == Group::Invalid {
+            return Some(found);
+        }
+        let selectors = [RuleSelector::Rule(rule.name), RuleSelector::Group(rule.group)];
+        if selectors.iter().any(|selector| self.allow.contains(selector)) {
+            return None;
+        }
+        selectors.iter().find_map(|selector| self.rules.get(selector)).map_or(Some(found), |level| level.severity())
+    }
+}
+
+/// The settings that shaped a job's objects and that the user set. They are part of its revision.
+#[derive(Clone, Debug, Default)]
+pub struct UsedSettings(pub BTreeMap<&'static str, Text>);
+
+impl UsedSettings {
+    /// Reads a setting, and remembers it if it is set.
+    pub fn take(&mut self, key: &'static str, setting: &Option<impl ToString>) -> Option<Text> {
+        let value = Text::from(setting.as_ref()?.to_string());
+        self.0.insert(key, value.clone());
+        Some(value)
+    }
+}

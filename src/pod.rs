@@ -1,0 +1,36 @@
+//! Reading and editing the `spec` of a Pod or a Pod template.
+
+use crate::yaml::{Node, map};
+
+/// Init containers, then the others.
+pub fn all_containers(spec: &Node) -> impl Iterator<Item = &Node> {
+    spec["initContainers"].items().iter().chain(spec["containers"].items())
+}
+
+pub fn containers_mut(spec: &mut Node) -> &mut [Node] {
+    spec.get_mut("containers").map(Node::items_mut).unwrap_or_default()
+}
+
+pub fn all_containers_mut(spec: &mut Node) -> impl Iterator<Item = &mut Node> {
+    let lists = spec.entries_mut().filter(|(key, _)| matches!(key.as_str(), "initContainers" | "containers"));
+    lists.flat_map(|(_, containers)| containers.items_mut())
+}
+
+/// Whether an init container goes on running beside the others.
+pub fn is_sidecar(init_container: &Node) -> bool {
+    init_container["restartPolicy"].str() == "Always"
+}
+
+/// Whether the Pod gets devices through dynamic resource allocation, which hides their number.
+pub fn has_claims(spec: &Node) -> bool {
+    !spec["resourceClaims"].is_empty()
+}
+
+pub fn env_var(name: &str, value: impl Into<Node>) -> Node {
+    map! { "name" => name, "value" => value.into() }
+}
+
+/// The entry that the process sees, which is the last of its name.
+pub fn effective_env<'a>(container: &'a Node, name: &str) -> Option<&'a Node> {
+    container["env"].items().iter().rfind(|entry| entry["name"].str() == name)
+}

@@ -1,0 +1,49 @@
+//! Small pieces of English that messages share.
+
+use std::fmt::Display;
+
+/// `1 job`, `2 jobs`.
+pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
+    let plural = if number == N::from(1) { "" } else { "s" };
+    format!("{number} {noun}{plural}")
+}
+
+/// `a, b and c`, with `conjunction` for the `and`.
+pub fn series<T: Display>(items: impl IntoIterator<Item = T>, conjunction: &str) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} {conjunction} {last}", rest.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// `` `a`, `b` or `c` ``.
+pub fn one_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    series(items.into_iter().map(|item| format!("`{item}`")), "or")
+}
+
+/// The candidate that `written` is most likely a slip for.
+pub fn closest<'a>(written: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const LONGEST_WORTH_COMPARING: usize = 100;
+    let fold = |text: &str| text.to_lowercase().replace(['-', '_'], "");
+    let written = Some(fold(written)).filter(|text| text.len() <= LONGEST_WORTH_COMPARING)?;
+    let tolerance = (written.len() / 4).clamp(1, 3);
+    let scored = candidates.into_iter().map(|name| (strsim::osa_distance(&written, &fold(name)), name));
+    scored.filter(|(distance, _)| *distance <= tolerance).min().map(|(_, name)| name)
+}
+
+/// A fix for a value that is not among `allowed`: the likely slip, else the whole list.
+pub fn suggest<'a>(written: &str, allowed: impl IntoIterator<Item = &'a str> + Clone) -> String {
+    match closest(written, allowed.clone()) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("use {}", one_of(allowed)),
+    }
+}
+
+/// User text cut to a length that suits a message.
+pub fn excerpt(text: &str) -> String {
+    const LONGEST: usize = 70;
+    let line = text.lines().next().unwrap_or_default();
+    let kept: String = line.chars().take(LONGEST).collect();
+    if kept.len() < text.len() { kept + "…" } else { kept }
+}

@@ -1,0 +1,181 @@
+//! Trees into YAML that any reader takes the same way, in one key order whatever the input's was.
+
+use std::fmt::Write;
+
+use serde::{Serialize, Serializer};
+
+use super::{Node, Text, Value, scalar};
+
+/// YAML readers give up on a longer key unless it is marked with `?`.
+const LONGEST_SIMPLE_KEY: usize = 1000;
+
+/// Appends one document, without a `---`.
+pub fn write(node: &Node, out: &mut String) {
+    write_value(node, 0, Lead::Nothing, out);
+}
+
+/// What is already on the line where a value starts.
+#[derive(Clone, Copy, PartialEq)]
+enum Lead {
+    Nothing,
+    Key,
+    Dash,
+}
+
+/// `indent` is the column of the value's own keys or dashes.
+fn write_value(node: &Node, indent: usize, lead: Lead, out: &mut String) {
+    let is_block = (node.is_map() || node.is_list()) && !node.is_empty();
+    match lead {
+        Lead::Nothing => {}
+        Lead::Key if is_block => out.push('\n'),
+        Lead::Key | Lead::Dash => out.push(' '),
+    }
+    let start_line = |at: usize, out: &mut String| {
+        if at > 0 || lead == Lead::Key {
+            pad(indent, out);
+        }
+    };
+    match node.value() {
+        Value::Map(entries) if is_block => {
+            for (at, (key, value)) in in_order(entries).into_iter().enumerate() {
+                start_line(at, out);
+                write_key(key, indent, out);
+                write_value(value, indent + 2, Lead::Key, out);
+            }
+        }
+        Value::List(items) if is_block => {
+            for (at, item) in items.iter().enumerate() {
+                start_line(at, out);
+                out.push('-');
+                write_value(item, indent + 2, Lead::Dash, out);
+            }
+        }
+        Value::Str(text) if lead != Lead::Nothing && suits_block(text) => write_block(text, indent, out),
+        value => {
+            write_inline(value, out);
+            out.push('\n');
+        }
+    }
+}
+
+fn pad(indent: usize, out: &mut String) {
+    out.extend(std::iter::repeat_n(' ', indent));
+}
+
+fn write_key(key: &str, indent: usize, out: &mut String) {
+    let start = out.len();
+    write_string(key, out);
+    if out.len() - start > LONGEST_SIMPLE_KEY {
+        out.insert_str(start, "? ");
+        out.push('\n');
+        pad(indent, out);
+    }
+    out.push(':');
+}
+
+fn write_inline(value: &Value, out: &mut String) {
+    let _ = match value {
+        Value::Str(text) => return write_string(text, out),
+        Value::Null => out.write_str("null"),
+        Value::Bool(flag) => write!(out, "{flag}"),
+        Value::Int(number) => write!(out, "{number}"),
+        // YAML 1.1 has no float without a dot.
+        Value::Float(number) if number.fract() == 0.0 => write!(out, "{number:.1}"),
+        Value::Float(number) => write!(out, "{number}"),
+        Value::List(_) => out.write_str("[]"),
+        Value::Map(_) => out.write_str("{}"),
+    };
+}
+
+fn write_string(text: &str, out: &mut String) {
+    if suits_bare(text) {
+        out.push_str(text);
+    } else if text.contains(['"', '\\']) && !text.contains(|c| c == '\'' || needs_escape(c)) {
+        out.extend(["'", text, "'"]);
+    } else {
+        out.push('"');
+        for c in text.chars() {
+            match c {
+                '"' | '\\' => out.extend(['\\', c]),
+                '\n' => out.push_str("\\n"),
+                '\t' => out.push_str("\\t"),
+                c if needs_escape(c) => out.push_str(&format!("\\u{:04X}", u32::from(c))),
+                c => out.push(c),
+            }
+        }
+        out.push('"');
+    }
+}
+
+fn needs_escape(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+fn suits_bare(text: &str) -> bool {
+    let starts_with_mark = match text.as_bytes() {
+        [b'-', b'-', b'-', ..] | [b'.', b'.', b'.', ..] | [b'-', b' ', ..] => true,
+        [first, ..] => b" ?:,[]{}#&*!|>'\"%@`".contains(first),
+        [] => true,
+    };
+    let ordinary = |byte: u8| byte.is_ascii_graphic();
+    let safe_inside =
+        text.bytes().all(ordinary) || !(text.contains(needs_escape) || text.contains(": ") || text.contains(" #"));
+    !starts_with_mark && safe_inside && !text.ends_with([' ', ':']) && !scalar::could_be_retyped(text)
+}
+
+/// Blank lines at the end and spaces at a line's end would not survive an editor or a hook.
+fn suits_block(text: &str) -> bool {
+    text.contains('\n')
+        && !text.ends_with("\n\n")
+        && text.trim_start_matches('\n').starts_with(|c: char| c != ' ' && c != '\t')
+        && text.split('\n').all(|line| !line.ends_with([' ', '\t']) && !line.contains(|c| c != '\t' && needs_escape(c)))
+}
+
+fn write_block(text: &str, indent: usize, out: &mut String) {
+    out.push_str(if text.ends_with('\n') { "|\n" } else { "|-\n" });
+    for line in text.split_terminator('\n') {
+        if !line.is_empty() {
+            pad(indent, out);
+        }
+        out.extend([line, "\n"]);
+    }
+}
+
+/// The keys that people look for first, then the rest by name.
+fn in_order(entries: &[(Text, Node)]) -> Vec<&(Text, Node)> {
+    let rank = |key: &str| match key {
+        "apiVersion" => 0,
+        "kind" => 1,
+        "metadata" => 2,
+        "name" | "generateName" => 3,
+        "namespace" => 4,
+        "labels" => 5,
+        "annotations" | "image" => 6,
+        "command" | "spec" => 7,
+        "args" => 8,
+        "initContainers" => 10,
+        "containers" => 11,
+        "volumes" | "template" => 12,
+        _ => 9,
+    };
+    let mut ordered: Vec<_> = entries.iter().collect();
+    ordered.sort_unstable_by(|(left, _), (right, _)| rank(left).cmp(&rank(right)).then_with(|| left.cmp(right)));
+    ordered
+}
+
+/// With the keys in the order of the YAML writer.
+impl Serialize for Node {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.value() {
+            Value::Null => serializer.serialize_unit(),
+            Value::Bool(flag) => serializer.serialize_bool(*flag),
+            Value::Int(number) => serializer.serialize_i64(*number),
+            Value::Float(number) => serializer.serialize_f64(*number),
+            Value::Str(text) => serializer.serialize_str(text),
+            Value::List(items) => serializer.collect_seq(items.iter()),
+            Value::Map(entries) => {
+                serializer.collect_map(in_order(entries).into_iter().map(|(key, value)| (key, value)))
+            }
+        }
+    }
+}
