@@ -1,0 +1,56 @@
+//! The sizes that an automatic job may take.
+
+use crate::source::Span;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stride {
+    MultipleOf(u32),
+    PowerOfTwo,
+}
+
+/// A job's size is one number: how many Pods of `role` fit. Roles are positions in `Job::roles`.
+#[derive(Clone, Debug)]
+pub struct AutoSize {
+    pub span: Span,
+    pub min: u32,
+    pub max: u32,
+    pub stride: Stride,
+    pub role: usize,
+    /// False if `role` keeps its written count, and only measures the cluster for the followers.
+    pub role_takes_size: bool,
+    /// Roles that get the size plus an offset.
+    pub followers: Vec<(usize, u32)>,
+}
+
+impl AutoSize {
+    /// Every allowed size, ascending. Never empty on a [`super::Job`].
+    pub fn sizes(&self) -> Vec<u32> {
+        (self.min..=self.max).filter(|&size| self.allows(size)).collect()
+    }
+
+    pub fn allows(&self, size: u32) -> bool {
+        let on_stride = match self.stride {
+            Stride::MultipleOf(step) => size.is_multiple_of(step),
+            Stride::PowerOfTwo => size.is_power_of_two(),
+        };
+        on_stride && (self.min..=self.max).contains(&size)
+    }
+
+    pub fn smallest(&self) -> u32 {
+        (self.min..=self.max).find(|&size| self.allows(size)).unwrap_or(self.min)
+    }
+
+    pub fn largest(&self) -> u32 {
+        (self.min..=self.max).rfind(|&size| self.allows(size)).unwrap_or(self.max)
+    }
+
+    /// The roles that a size changes, and their counts.
+    pub fn counts(&self, size: u32) -> impl Iterator<Item = (usize, u32)> {
+        let own = self.role_takes_size.then_some((self.role, size));
+        own.into_iter().chain(self.followers.iter().map(move |&(role, offset)| (role, size.saturating_add(offset))))
+    }
+
+    pub fn sized_roles(&self) -> impl Iterator<Item = usize> {
+        self.counts(0).map(|(role, _)| role)
+    }
+}

@@ -1,0 +1,107 @@
+//! The objects that a job becomes.
+
+use super::{Job, Role};
+use crate::yaml::{Node, Text, map};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Whole,
+    /// The first and last replica of each role, which is enough to judge them all.
+    Ends,
+}
+
+/// Gives the delivered name of a Pod or another object that takes the revision into its name.
+pub type Rename<'a> = &'a dyn Fn(&str) -> Text;
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub node: Node,
+    /// The position in `Job::roles` of the role that it belongs to.
+    pub role: Option<usize>,
+    /// Set if there is one such object for each replica.
+    pub replica: Option<u32>,
+}
+
+impl Object {
+    /// The Pod itself, or the Pod template of a workload. Either has `metadata` and `spec`.
+    pub fn pod(&self) -> Option<&Node> {
+        if self.is_pod() { Some(&self.node) } else { self.node["spec"].get("template") }
+    }
+
+    pub fn pod_mut(&mut self) -> Option<&mut Node> {
+        if self.is_pod() { Some(&mut self.node) } else { self.node.get_mut("spec")?.get_mut("template") }
+    }
+
+    pub fn is_pod(&self) -> bool {
+        self.node.kind() == "Pod"
+    }
+}
+
+pub struct Expansion<'a> {
+    job: &'a Job,
+    extent: Extent,
+    rename: Option<Rename<'a>>,
+    objects: Vec<Object>,
+}
+
+impl Job {
+    /// The operator's objects, without the gang's. `rename` is given when they are to be delivered.
+    pub fn expand(&self, extent: Extent, rename: Option<Rename>) -> Vec<Object> {
+        let mut out = Expansion { job: self, extent, rename, objects: Vec::new() };
+        self.operator.expand(self, &mut out);
+        out.objects
+    }
+
+    /// An object in the job's namespace, with nothing in it yet.
+    pub fn object(&self, api_version: &str, kind: &str, name: impl Into<Node>) -> Node {
+        let metadata = map! { "name" => self.named(name), "namespace" => self.namespace.as_ref() };
+        map! { "apiVersion" => api_version, "kind" => kind, "metadata" => metadata }
+    }
+
+    /// A Pod with the labels, annotations and spec of `template`.
+    pub fn pod(&self, name: impl Into<Node>, template: &Node) -> Node {
+        let mut pod = self.object("v1", "Pod", name);
+        for key in ["labels", "annotations"] {
+            pod["metadata"].set(key, template["metadata"][key].non_empty());
+        }
+        pod.set("spec", &template["spec"]);
+        pod
+    }
+}
+
+impl Expansion<'_> {
+    /// The replicas of `role` to make objects for. Lists of hosts still name them all.
+    pub fn indices(&self, role: &Role) -> impl Iterator<Item = u32> + use<> {
+        let stride = if self.extent == Extent::Ends { role.replicas.saturating_sub(1).max(1) } else { 1 };
+        (0..role.replicas).step_by(stride as usize)
+    }
+
+    pub fn is_delivered(&self) -> bool {
+        self.rename.is_some()
+    }
+
+    /// The name that a Pod will have on the cluster, for text that reaches Pods by name. Fields that
+    /// refer to objects need no such care: the delivery pass follows them.
+    pub fn final_name(&self, pod_name: &str) -> Text {
+        self.rename.map_or_else(|| pod_name.into(), |rename| rename(pod_name))
+    }
+
+    /// Adds an object that serves the whole job.
+    pub fn add(&mut self, node: Node) {
+        self.objects.push(Object { node, role: None, replica: None });
+    }
+
+    /// Adds the one object that runs or serves a role, such as its StatefulSet.
+    pub fn add_for_role(&mut self, role: &Role, node: Node) {
+        self.objects.push(Object { node, role: self.position(role), replica: None });
+    }
+
+    /// Adds an object of one replica. Its name ends in the index.
+    pub fn add_for_replica(&mut self, role: &Role, index: u32, node: Node) {
+        self.objects.push(Object { node, role: self.position(role), replica: Some(index) });
+    }
+
+    fn position(&self, role: &Role) -> Option<usize> {
+        self.job.roles.iter().position(|own| own.name == role.name)
+    }
+}

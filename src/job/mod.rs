@@ -1,0 +1,256 @@
+//! The one model that every kind is read into: a job has roles, and a role has a count and a Pod template.
+
+mod annotations;
+mod auto_size;
+mod expansion;
+mod operator;
+mod revision;
+
+use std::sync::Arc;
+
+pub use auto_size::{AutoSize, Stride};
+pub use expansion::{Expansion, Extent, Object, Rename};
+pub use operator::{Cleanup, Dormant, Gang, Membership, MpiWorld, Operator, Priorities, SshSecret, Supervised};
+
+use crate::config::{Backend, Emit, RuleSelector, Settings, UsedSettings};
+use crate::diagnostic::{Findings, Rule};
+use crate::document::{DEFAULT_NAMESPACE, Document};
+use crate::schema::SpecSchema;
+use crate::source::{Located, Span};
+use crate::yaml::{Node, Path, Text, text};
+
+/// On every delivered object: the name of its job.
+pub const JOB_LABEL: &str = "muster/job";
+/// On every delivered Pod.
+pub const REVISION_LABEL: &str = "muster/revision";
+/// On the Pods of an automatic job: the size that was chosen, and the fingerprint of what it was chosen for.
+pub const REPLICAS_ANNOTATION: &str = "muster/replicas";
+pub const SIZING_ANNOTATION: &str = "muster/sizing";
+pub const KUEUE_QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+pub const KUEUE_PRIORITY_LABEL: &str = "kueue.x-k8s.io/priority-class";
+
+/// One version of one job kind.
+pub struct Kind {
+    pub name: &'static str,
+    /// The API groups that serve it. Empty means any.
+    pub groups: &'static [&'static str],
+    pub version: &'static str,
+    /// The name of its file in `schemas/`, and a way to name it on the command line.
+    pub slug: &'static str,
+    pub spec_schema: SpecSchema,
+    /// Applies the operator's defaults and the validation that needs no counts. Gives `None`, after
+    /// reporting why, if the job is too broken to expand.
+    pub read: fn(&mut Reading) -> Option<Blueprint>,
+}
+
+impl Kind {
+    pub fn api_version(&self) -> String {
+        format!("{}/{}", self.groups.first().unwrap_or(&"<group>"), self.version)
+    }
+}
+
+/// What a kind has at hand while it reads a document that passed its schema.
+pub struct Reading<'a> {
+    pub root: &'a Node,
+    pub settings: &'a Settings,
+    /// Read each setting that changes the job's objects through this.
+    pub used_settings: UsedSettings,
+    pub findings: &'a mut Findings,
+}
+
+impl Reading<'_> {
+    /// The typed `spec`. It can disagree with the schema only where a user's CRD took that one's place.
+    pub fn spec<T: serde::de::DeserializeOwned>(&mut self) -> Option<T> {
+        let spec = &self.root["spec"];
+        let problem = match spec.deserialize_as() {
+            Ok(spec) => return Some(spec),
+            Err(_) if !spec.exists() => (&crate::schema::MISSING_FIELD, "the job has no `spec`".into(), "add one"),
+            Err(error) => (
+                &crate::schema::INVALID_VALUE,
+                format!("the operator cannot read this `spec`: {error}"),
+                "compare it with `muster schema`",
+            ),
+        };
+        self.findings.report(problem.0, spec, problem.1, problem.2);
+        None
+    }
+}
+
+pub struct Blueprint {
+    /// In a fixed order that does not depend on the order of keys in the file.
+    pub roles: Vec<Role>,
+    pub operator: Arc<dyn Operator>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Duty {
+    /// Starts the ranks elsewhere and computes nothing itself: an MPI launcher, a Flink submitter.
+    Launcher,
+    /// Master, chief, head or job manager.
+    Leader,
+    /// A parameter server.
+    Server,
+    /// The first role of this duty is the one that sizing changes by default.
+    Worker,
+    Other,
+}
+
+#[derive(Clone, Debug)]
+pub struct Role {
+    pub name: Text,
+    pub span: Span,
+    pub duty: Duty,
+    /// As written or defaulted, until sizing replaces it.
+    pub replicas: u32,
+    /// Where the count belongs in the document. `None` if the role is always one Pod.
+    pub replicas_path: Option<Path>,
+    /// With the operator's defaults, before it adds its wiring.
+    pub template: Node,
+    /// The container that runs the framework.
+    pub main_container: usize,
+    /// Whether its Pods run until something stops them, as sshd workers and parameter servers do.
+    pub never_exits: bool,
+}
+
+impl Located for Role {
+    fn span(&self) -> Span {
+        self.span
+    }
+}
+
+#[derive(Clone)]
+pub struct Job {
+    pub kind: &'static Kind,
+    pub document: Document,
+    pub name: Text,
+    /// As written, else from the settings, else left to whoever applies the objects.
+    pub namespace: Option<Text>,
+    pub roles: Vec<Role>,
+    pub operator: Arc<dyn Operator>,
+    pub auto_size: Option<AutoSize>,
+    /// From `muster/gang` or the settings. See also [`Job::group_backend`].
+    pub backend: Backend,
+    pub emit: Option<Emit>,
+    pub ignored: Vec<RuleSelector>,
+    pub used_settings: UsedSettings,
+}
+
+impl Job {
+    pub fn read(kind: &'static Kind, document: Document, settings: &Settings, findings: &mut Findings) -> Option<Self> {
+        let root = &document.root;
+        let mut reading = Reading { root, settings, used_settings: UsedSettings::default(), findings };
+        let Blueprint { roles, operator } = (kind.read)(&mut reading)?;
+        // The API server completes a `generateName` with five random characters.
+        let generated = || text!("{}xxxxx", root["metadata"]["generateName"].str());
+        let mut job = Self {
+            kind,
+            name: root["metadata"]["name"].non_empty().map_or_else(generated, |name| name.str().into()),
+            namespace: root["metadata"]["namespace"]
+                .non_empty()
+                .map(Node::str)
+                .or(settings.namespace.as_deref())
+                .map(Text::from),
+            roles,
+            operator,
+            auto_size: None,
+            backend: settings.gang,
+            emit: settings.emit,
+            ignored: Vec::new(),
+            used_settings: reading.used_settings,
+            document,
+        };
+        annotations::apply(&mut job, findings);
+        if job.group_backend() == Backend::SchedulerPlugins {
+            job.used_settings.take("scheduler-name", &settings.operator.scheduler_name);
+        }
+        Some(job)
+    }
+
+    pub fn root(&self) -> &Node {
+        &self.document.root
+    }
+
+    pub fn namespace_or_default(&self) -> &str {
+        self.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE)
+    }
+
+    /// The job's name, located where the user wrote it, for the objects that are named after it.
+    pub fn named(&self, name: impl Into<Node>) -> Node {
+        name.into().located(self.document.headline().span)
+    }
+
+    pub fn ignores(&self, rule: &Rule) -> bool {
+        self.ignored.iter().any(|selector| selector.covers(rule))
+    }
+
+    pub fn role(&self, name: &str) -> Option<&Role> {
+        self.roles.iter().find(|role| role.name == name)
+    }
+
+    /// What to point at for a role's count: the sizing annotation, the written count, or the role.
+    pub fn count_span(&self, role: &Role) -> Span {
+        let sized =
+            self.auto_size.as_ref().filter(|auto| auto.sized_roles().any(|at| self.roles[at].name == role.name));
+        let written = role.replicas_path.as_ref().map(|path| self.root().at(&path.0));
+        sized.map(|auto| auto.span).span().or(written.span()).or(role.span)
+    }
+
+    pub fn pod_count(&self) -> u32 {
+        self.roles.iter().fold(0, |sum, role| sum.saturating_add(role.replicas))
+    }
+
+    /// The back end whose group the Pods join: the kind's own, if it has a say.
+    pub fn group_backend(&self) -> Backend {
+        self.operator.own_backend().unwrap_or(self.backend)
+    }
+
+    /// The LocalQueue that the job is labelled with, or null.
+    pub fn kueue_queue(&self) -> &Node {
+        &self.root().labels()[KUEUE_QUEUE_LABEL]
+    }
+
+    /// The DNS name of `host` in the job's namespace. With none known it stays short, which resolves in any.
+    pub fn qualified(&self, host: &str, cluster_domain: Option<&str>) -> String {
+        match (&self.namespace, cluster_domain) {
+            (Some(namespace), Some(domain)) => format!("{host}.{namespace}.svc.{domain}"),
+            (Some(namespace), None) => format!("{host}.{namespace}.svc"),
+            (None, _) => host.into(),
+        }
+    }
+
+    /// The job with its automatic roles set for a size.
+    pub fn resized(&self, size: u32) -> Self {
+        let mut job = self.clone();
+        for (at, replicas) in self.auto_size.iter().flat_map(|auto| auto.counts(size)) {
+            job.roles[at].replicas = replicas;
+        }
+        job
+    }
+
+    /// The document with the count of each role that `filled` picks written in.
+    pub fn with_counts(&self, filled: impl Fn(usize) -> bool) -> Node {
+        let mut root = self.root().clone();
+        for (_, role) in self.roles.iter().enumerate().filter(|(at, _)| filled(*at)) {
+            if let Some(count) = role.replicas_path.as_ref().and_then(|path| root.at_mut(&path.0)) {
+                *count = role.replicas.into();
+            }
+        }
+        root
+    }
+
+    /// Whether a Pod in the job's namespace with these labels is one of the job's.
+    pub fn owns(&self, label: impl Fn(&str) -> Option<Text>) -> bool {
+        let shared = self.operator.pod_labels(self);
+        if shared.is_empty() {
+            return label(JOB_LABEL).is_some_and(|name| name == self.name);
+        }
+        shared.entries().iter().all(|(key, value)| label(key).as_deref() == value.as_str())
+    }
+}
+
+/// `PyTorchJob team-a/train`.
+impl std::fmt::Display for Job {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}/{}", self.kind.name, self.namespace_or_default(), self.name)
+    }
+}

@@ -1,0 +1,179 @@
+//! What a kind tells the rest of muster about one job. Nothing else needs to know the kind.
+
+use super::{AutoSize, Expansion, Job};
+use crate::config::Backend;
+use crate::diagnostic::Findings;
+use crate::resources::Resources;
+use crate::source::{Located, Span};
+use crate::yaml::{Node, Path, Text};
+
+/// The value of a PriorityClass by name, if the repo or the snapshot has it.
+pub type Priorities<'a> = &'a (dyn Fn(&str) -> Option<i64> + Sync);
+
+/// The operator's view of one job. Counts always come from `job.roles`, since sizing changes them.
+pub trait Operator: Send + Sync {
+    /// Makes every object but the gang's. It may be given a job with reported faults, and never panics.
+    fn expand(&self, job: &Job, out: &mut Expansion);
+
+    fn gang(&self, job: &Job, priorities: Priorities) -> Gang;
+
+    /// Labels that every Pod of this job has and no other Pod has. Null if there are none.
+    fn pod_labels(&self, job: &Job) -> Node;
+
+    /// The kind's own rules that depend on counts or on the back end.
+    fn check(&self, _job: &Job, _findings: &mut Findings) {}
+
+    /// The back end that the job itself chooses, whatever `--gang` says.
+    fn own_backend(&self) -> Option<Backend> {
+        None
+    }
+
+    /// Whether the webhook judges each `Role::template` as a Pod, before anything is added to it.
+    fn validates_templates(&self) -> bool {
+        false
+    }
+
+    fn dormant(&self) -> Option<Dormant> {
+        None
+    }
+
+    /// What the job asks for that only a running operator can do.
+    fn supervised(&self, _job: &Job) -> Vec<Supervised> {
+        Vec::new()
+    }
+
+    fn cleanup(&self) -> Cleanup {
+        Cleanup::StopsRunningPods
+    }
+
+    /// The sizing that the job gets with no annotation.
+    fn own_sizing(&self, _job: &Job) -> Option<AutoSize> {
+        None
+    }
+
+    fn mpi_world(&self, _job: &Job) -> Option<MpiWorld> {
+        None
+    }
+
+    fn ssh_secret(&self, _job: &Job) -> Option<SshSecret> {
+        None
+    }
+
+    /// Whether the operator refuses to change the field at `path` on a job that exists.
+    fn refuses_edit(&self, _path: &Path) -> bool {
+        false
+    }
+}
+
+/// What a gang back end needs to start a job's Pods together.
+#[derive(Default)]
+pub struct Gang {
+    pub name: Text,
+    pub labels: Node,
+    pub annotations: Node,
+    pub min_member: i64,
+    /// Where the user set the minimum.
+    pub min_member_span: Span,
+    pub min_resources: Option<Resources>,
+    pub queue: Node,
+    pub priority_class: Node,
+    pub timeout_seconds: Node,
+    /// More fields for the `spec` of a Volcano PodGroup.
+    pub volcano_spec: Node,
+    pub membership: Membership,
+}
+
+/// How Pods join their PodGroup.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Membership {
+    /// The back end marks them with the group and their role, and keeps a `schedulerName` of the user's.
+    #[default]
+    KeepsScheduler,
+    /// The back end marks them with the group, and replaces `schedulerName`.
+    ReplacesScheduler,
+    /// `expand` has marked them.
+    Own,
+}
+
+/// A job whose operator starts no Pod for now.
+pub struct Dormant {
+    pub span: Span,
+    /// Follows "the job", as in `is suspended`.
+    pub reason: String,
+    /// Whether the operator makes its PodGroup even so.
+    pub keeps_gang: bool,
+}
+
+/// A feature that bare Pods lose.
+pub struct Supervised {
+    pub span: Span,
+    /// What happens in place of what the job asks for.
+    pub loss: &'static str,
+    /// What to do, other than keeping the operator.
+    pub remedy: &'static str,
+}
+
+impl Supervised {
+    pub fn new(at: impl Located, loss: &'static str, remedy: &'static str) -> Self {
+        Self { span: at.span(), loss, remedy }
+    }
+
+    pub fn retry_limit(at: impl Located) -> Self {
+        Self::new(
+            at,
+            "nothing counts failures, so this retry limit has no effect",
+            "use `restartPolicy: Never`, and rerun with `muster/run`",
+        )
+    }
+
+    pub fn deadline(at: impl Located) -> Self {
+        Self::new(at, "nothing stops the job at this deadline", "set `activeDeadlineSeconds` in each Pod template")
+    }
+
+    pub fn time_to_live(at: impl Located) -> Self {
+        Self::new(
+            at,
+            "nothing deletes the finished job after this time",
+            "remove the job from Git when it has finished",
+        )
+    }
+
+    pub fn exit_code_restarts(at: impl Located) -> Self {
+        Self::new(at, "`ExitCode` becomes `Never`, and nothing replaces a Pod that was killed", "use `OnFailure`")
+    }
+
+    pub fn autoscaling(at: impl Located) -> Self {
+        Self::new(
+            at,
+            "there is no job object to scale, so its HorizontalPodAutoscaler is left out",
+            "size the job with `muster/max-replicas`",
+        )
+    }
+}
+
+/// What the operator does with Pods that still run when the job ends.
+pub enum Cleanup {
+    StopsRunningPods,
+    LeavesRunningPods { span: Span, fix: &'static str },
+}
+
+/// Where `mpirun` runs and what it may start ranks on. Roles are positions in `Job::roles`.
+pub struct MpiWorld {
+    pub launcher: usize,
+    pub hosts: Vec<usize>,
+    /// The slots that the hostfile gives each host. `None` if the job gets only a list of hosts.
+    pub slots_per_host: Option<u32>,
+    pub slots_span: Span,
+}
+
+/// The Secret that a job's Pods mount and that muster never renders.
+pub struct SshSecret {
+    pub name: Text,
+    pub secret_type: &'static str,
+    pub labels: Node,
+    /// The data keys that hold the private key, and those that hold the public one.
+    pub private_keys: &'static [&'static str],
+    pub public_keys: &'static [&'static str],
+    /// Other text that the operator keeps there, and that the delivery pass keeps elsewhere.
+    pub verbatim_data: Node,
+}

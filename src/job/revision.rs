@@ -1,0 +1,31 @@
+//! The revision of a job. It is in the name of every running Pod, so a change to what goes into it
+//! restarts every job of every user.
+
+use super::{Job, KUEUE_PRIORITY_LABEL};
+use crate::config::Backend;
+use crate::digest;
+use crate::yaml::{Node, Text, map};
+
+impl Job {
+    /// Everything that restarts the job when it changes. Only input counts, never what muster makes of it.
+    pub fn revision_inputs(&self) -> Node {
+        let backend = self.group_backend();
+        let for_kueue = |label: &Node| (backend == Backend::Kueue).then(|| label.clone());
+        map! {
+            "kind" => self.kind.name,
+            "version" => self.kind.version,
+            "name" => &self.name,
+            "spec" => &self.with_counts(|_| true)["spec"],
+            "gang" => backend.name(),
+            "queue" => for_kueue(self.kueue_queue()),
+            "priority" => for_kueue(&self.root().labels()[KUEUE_PRIORITY_LABEL]),
+            "settings" => Node::from_entries(self.used_settings.0.clone()),
+            "run" => self.root().annotations()["muster/run"].non_empty(),
+        }
+    }
+
+    /// Of a job whose counts are resolved.
+    pub fn revision(&self) -> Text {
+        digest::hex(&self.revision_inputs(), 8)
+    }
+}

@@ -1,0 +1,5 @@
+//! flink kinds.
+
+use crate::job::Kind;
+
+pub const KINDS: &[Kind] = &[];

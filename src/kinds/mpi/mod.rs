@@ -1,0 +1,5 @@
+//! mpi kinds.
+
+use crate::job::Kind;
+
+pub const KINDS: &[Kind] = &[];

@@ -1,0 +1,155 @@
+//! What training-operator does for every framework.
+
+use std::sync::Arc;
+
+use super::RunPolicy;
+use super::framework::{Framework, ReplicaSpecs};
+use crate::diagnostic::Findings;
+use crate::job::{
+    Blueprint, Cleanup, Dormant, Duty, Expansion, Gang, Job, Operator, Priorities, Reading, Role, Supervised,
+};
+use crate::kinds::check_job_name;
+use crate::names::Syntax;
+use crate::source::Span;
+use crate::yaml::{Node, Path, Text, map, text};
+
+/// What a framework adds so that its replicas find each other.
+pub trait Wiring: Send + Sync + 'static {
+    const FRAMEWORK: Framework;
+
+    fn connect(&self, job: &Job, replicas: &mut [Replica]);
+
+    /// Whether a replica gets the label `job-role: master`.
+    fn leads(&self, job: &Job, role: &Role, index: u32) -> bool {
+        let leaderless = job.roles.iter().all(|role| role.duty != Duty::Leader);
+        role.duty == Duty::Leader || leaderless && role.duty == Duty::Worker && index == 0
+    }
+
+    fn add_objects(&self, _job: &Job, _out: &mut Expansion) {}
+
+    fn check(&self, _job: &Job, _findings: &mut Findings) {}
+
+    fn supervised(&self) -> Option<Supervised> {
+        None
+    }
+}
+
+pub struct Replica<'a> {
+    pub role: &'a Role,
+    pub index: u32,
+    pub pod: Node,
+}
+
+/// The name of a replica's Pod and of its Service.
+pub fn replica_name(job: &Job, role: &str, index: u32) -> Text {
+    text!("{}-{}-{index}", job.name, role.to_lowercase().replace('/', "-"))
+}
+
+struct Controller<W> {
+    wiring: W,
+    run_policy: RunPolicy,
+    exit_code_policies: Vec<Span>,
+}
+
+/// The validation and defaults that all frameworks share.
+pub fn blueprint<W: Wiring>(
+    wiring: W,
+    specs: &ReplicaSpecs,
+    run_policy: Option<RunPolicy>,
+    reading: &mut Reading,
+) -> Option<Blueprint> {
+    let run_policy = run_policy.unwrap_or_default();
+    check_job_name(reading.root, Syntax::ServiceName, reading.findings);
+    run_policy.check(reading.findings);
+    let policies = specs.values().filter_map(|spec| spec.restart_policy.as_ref());
+    let exit_code_policies = policies.filter(|policy| policy.value == "ExitCode").map(|policy| policy.span).collect();
+    let roles = W::FRAMEWORK.read_roles(specs, reading)?;
+    Some(Blueprint { roles, operator: Arc::new(Controller { wiring, run_policy, exit_code_policies }) })
+}
+
+impl<W: Wiring> Controller<W> {
+    fn replica_labels(&self, job: &Job, role: &Role, index: u32) -> Node {
+        let mut labels = self.pod_labels(job);
+        labels.set("training.kubeflow.org/replica-type", Node::from(role.name.to_lowercase()).located(role));
+        labels.set("training.kubeflow.org/replica-index", text!("{index}"));
+        labels
+    }
+
+    fn pod(&self, job: &Job, role: &Role, index: u32) -> Node {
+        let mut pod = job.pod(replica_name(job, &role.name, index), &role.template);
+        pod["metadata"].set("finalizers", role.template["metadata"]["finalizers"].non_empty());
+        pod["metadata"]["labels"].merge(&self.replica_labels(job, role, index));
+        if self.wiring.leads(job, role, index) {
+            pod.set_label("training.kubeflow.org/job-role", "master");
+        }
+        pod
+    }
+
+    fn service(&self, job: &Job, role: &Role, index: u32) -> Node {
+        let labels = self.replica_labels(job, role, index);
+        let mut service = job.object("v1", "Service", replica_name(job, &role.name, index));
+        service["metadata"].set("labels", &labels);
+        service.set("spec", map! { "clusterIP" => "None", "selector" => labels, "ports" => service_ports(role) });
+        service
+    }
+}
+
+/// The operator keeps ports by name, so of several with none only the last stays. It drops protocols.
+fn service_ports(role: &Role) -> Node {
+    let declared = role.template["spec"]["containers"][role.main_container]["ports"].items();
+    let by_name: std::collections::BTreeMap<_, _> = declared.iter().map(|port| (port["name"].str(), port)).collect();
+    Node::from_items(
+        by_name
+            .into_values()
+            .map(|port| map! { "name" => port["name"].non_empty(), "port" => &port["containerPort"] }.located(port)),
+    )
+}
+
+impl<W: Wiring> Operator for Controller<W> {
+    fn expand(&self, job: &Job, out: &mut Expansion) {
+        if self.dormant().is_some() {
+            return;
+        }
+        let places = job.roles.iter().flat_map(|role| out.indices(role).map(move |index| (role, index)));
+        let mut replicas: Vec<_> =
+            places.map(|(role, index)| Replica { role, index, pod: self.pod(job, role, index) }).collect();
+        self.wiring.connect(job, &mut replicas);
+        for Replica { role, index, pod } in replicas {
+            out.add_for_replica(role, index, self.service(job, role, index));
+            out.add_for_replica(role, index, pod);
+        }
+        self.wiring.add_objects(job, out);
+    }
+
+    fn gang(&self, job: &Job, priorities: Priorities) -> Gang {
+        self.run_policy.gang(job, priorities)
+    }
+
+    fn pod_labels(&self, job: &Job) -> Node {
+        map! {
+            "training.kubeflow.org/operator-name" => W::FRAMEWORK.controller,
+            "training.kubeflow.org/job-name" => job.named(&job.name),
+        }
+    }
+
+    fn check(&self, job: &Job, findings: &mut Findings) {
+        self.wiring.check(job, findings);
+    }
+
+    fn dormant(&self) -> Option<Dormant> {
+        self.run_policy.dormant()
+    }
+
+    fn supervised(&self, _: &Job) -> Vec<Supervised> {
+        let restarts = self.exit_code_policies.iter().map(Supervised::exit_code_restarts);
+        self.run_policy.supervised().chain(restarts).chain(self.wiring.supervised()).collect()
+    }
+
+    fn cleanup(&self) -> Cleanup {
+        self.run_policy.cleanup()
+    }
+
+    fn refuses_edit(&self, path: &Path) -> bool {
+        RunPolicy::refuses_edit(path)
+    }
+}

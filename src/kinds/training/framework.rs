@@ -1,0 +1,130 @@
+//! What differs between the frameworks as plain facts, and the reading of roles by those facts.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::diagnostic::{Findings, rules};
+use crate::job::{Duty, Reading, Role};
+use crate::kinds::{INVALID_ROLE, OPERATOR_STALLS, replica_count};
+use crate::schema::MISSING_FIELD;
+use crate::source::Located;
+use crate::words;
+use crate::yaml::{At, Node, Path, Tree, map};
+
+rules! {
+    /// A role has no container with the name that its operator looks for.
+    ///
+    /// Each kind finds its ports in a container with a fixed name, such as `pytorch` or `tensorflow`, and
+    /// refuses a role without one.
+    MISSING_MAIN_CONTAINER = "missing-main-container", Invalid, Error;
+}
+
+pub type ReplicaSpecs = BTreeMap<String, At<ReplicaSpec>>;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReplicaSpec {
+    pub replicas: Option<At<i32>>,
+    pub template: Option<Tree<PodTemplateSpec>>,
+    pub restart_policy: Option<At<String>>,
+}
+
+pub struct Framework {
+    /// The field of `spec` that holds the roles.
+    pub specs_field: &'static str,
+    pub controller: &'static str,
+    pub container: &'static str,
+    pub port_name: &'static str,
+    pub port: i64,
+    pub restart_policy: &'static str,
+    pub roles: &'static [(&'static str, Duty)],
+    /// Whether other role names, and other spellings of the known ones, are accepted.
+    pub any_role: bool,
+}
+
+impl Framework {
+    /// The roles with their defaults, or `None` if one cannot be made into a Pod.
+    pub fn read_roles(&self, specs: &ReplicaSpecs, reading: &mut Reading) -> Option<Vec<Role>> {
+        if specs.is_empty() {
+            let at = &reading.root["spec"][self.specs_field];
+            reading.findings.report(&OPERATOR_STALLS, at, "the job has no role, so nothing runs", "add a `Worker`");
+            return None;
+        }
+        let roles: Vec<_> = specs.iter().map(|(name, spec)| self.read_role(name, spec, reading.findings)).collect();
+        let mut roles: Vec<_> = roles.into_iter().collect::<Option<_>>()?;
+        roles.sort_by_key(|role| role.duty);
+        Some(roles)
+    }
+
+    fn read_role(&self, name: &str, spec: &At<ReplicaSpec>, findings: &mut Findings) -> Option<Role> {
+        let known = self.roles.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        if !self.any_role && known.is_none_or(|(known, _)| *known != name) {
+            let help = words::suggest(name, self.roles.iter().map(|(known, _)| *known));
+            findings.report(&INVALID_ROLE, spec, format!("there is no role `{}`", words::excerpt(name)), help);
+        }
+        let mut template = Node::from(spec.template.as_ref());
+        let main_container = findings.within(spec, |findings| self.main_container(name, &template, findings))?;
+        let ports = &mut template["spec"]["containers"].items_mut().get_mut(main_container)?["ports"];
+        if ports.named(self.port_name).is_none() {
+            ports.push(map! { "name" => self.port_name, "containerPort" => self.port });
+        }
+        template["spec"].set("restartPolicy", self.pod_restart_policy(spec));
+        let duty = known.map_or(Duty::Other, |(_, duty)| *duty);
+        Some(Role {
+            name: known.map_or(name, |(known, _)| known).into(),
+            span: spec.span,
+            duty,
+            replicas: replica_count(spec.replicas.as_ref(), 1, findings),
+            replicas_path: Some(Path::of(&["spec", self.specs_field, name, "replicas"])),
+            template,
+            main_container,
+            never_exits: duty == Duty::Server,
+        })
+    }
+
+    fn main_container(&self, role: &str, template: &Node, findings: &mut Findings) -> Option<usize> {
+        let containers = &template["spec"]["containers"];
+        if containers.is_empty() {
+            let help = format!("add a container named `{}` under `template.spec.containers`", self.container);
+            findings.report(&MISSING_FIELD, containers, format!("the role `{role}` has no container"), help);
+            return None;
+        }
+        for container in containers.items().iter().filter(|container| container["image"].is_empty()) {
+            findings.report(
+                &MISSING_FIELD,
+                container,
+                format!("the container `{}` has no `image`", container["name"].str()),
+                "add one",
+            );
+        }
+        let main = containers.items().iter().position(|container| container["name"].str() == self.container);
+        if main.is_none() {
+            let message = format!("the role `{role}` has no container named `{}`", self.container);
+            findings.report(
+                &MISSING_MAIN_CONTAINER,
+                &containers[0]["name"],
+                message,
+                format!("name the one that trains `{}`", self.container),
+            );
+        }
+        Some(main.unwrap_or(0))
+    }
+
+    /// The role's policy replaces the template's. The operator does the restarts of `ExitCode` itself.
+    fn pod_restart_policy(&self, spec: &ReplicaSpec) -> Node {
+        match spec.restart_policy.as_ref().filter(|policy| !policy.is_empty()) {
+            Some(policy) if policy.value == "ExitCode" => Node::from("Never").located(policy.span()),
+            Some(policy) => policy.into(),
+            None => self.restart_policy.into(),
+        }
+    }
+
+    /// The port on which the replicas of `role` meet.
+    pub fn port_of(&self, role: &Role) -> i64 {
+        let ports = &role.template["spec"]["containers"][role.main_container]["ports"];
+        ports.named(self.port_name).and_then(|port| port["containerPort"].as_int()).unwrap_or(self.port)
+    }
+}

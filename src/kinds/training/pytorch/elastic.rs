@@ -1,0 +1,104 @@
+//! `spec.elasticPolicy` of a PyTorchJob.
+
+use k8s_openapi::api::autoscaling::v2::MetricSpec;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{WORKER, replica_name};
+use crate::diagnostic::Findings;
+use crate::job::{Job, Role};
+use crate::kinds::{CONFLICTING_FIELDS, INVALID_ROLE, OPERATOR_STALLS};
+use crate::pod::env_var;
+use crate::source::{Located, Span};
+use crate::yaml::{At, Node, Tree, map, text};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ElasticPolicy {
+    min_replicas: Option<At<i32>>,
+    max_replicas: Option<At<i32>>,
+    rdzv_backend: Option<At<String>>,
+    rdzv_port: Option<i32>,
+    rdzv_host: Option<String>,
+    rdzv_id: Option<String>,
+    rdzv_conf: Option<At<Vec<RendezvousSetting>>>,
+    standalone: Option<bool>,
+    pub n_proc_per_node: Option<At<i32>>,
+    max_restarts: Option<i32>,
+    pub metrics: Option<Tree<Vec<MetricSpec>>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct RendezvousSetting {
+    key: Option<String>,
+    value: Option<String>,
+}
+
+impl ElasticPolicy {
+    pub fn check(&self, at: Span, has_workers: bool, nproc_per_node: Span, findings: &mut Findings) {
+        if !has_workers {
+            findings.report(
+                &INVALID_ROLE,
+                at,
+                "an `elasticPolicy` needs a `Worker` role",
+                "add one, or remove the policy",
+            );
+        }
+        if let Some(count) = self.n_proc_per_node.filter(|_| !nproc_per_node.is_none()) {
+            let message = "`elasticPolicy.nProcPerNode` and `nprocPerNode` are both set";
+            findings
+                .report(&CONFLICTING_FIELDS, count, message, "keep only `nprocPerNode`")
+                .related(nproc_per_node, "the other");
+        }
+        if let Some(settings) = self.rdzv_conf.as_ref().filter(|settings| settings.is_empty()) {
+            findings.report(&OPERATOR_STALLS, settings, "an empty `rdzvConf` crashes the operator", "remove it");
+        }
+    }
+
+    /// One bound stands in for the other, and the worker count for both.
+    fn bounds(&self, workers: &Role) -> (i64, i64) {
+        let bound = |first: Option<At<i32>>, second| {
+            first.or(second).map_or(workers.replicas.into(), |count| count.value.into())
+        };
+        (bound(self.min_replicas, self.max_replicas), bound(self.max_replicas, self.min_replicas))
+    }
+
+    pub fn env(&self, job: &Job, workers: &Role, worker_port: i64) -> impl Iterator<Item = Node> {
+        let first_worker = replica_name(job, WORKER, 0);
+        let host = self.rdzv_host.as_deref().unwrap_or(&first_worker);
+        let (min, max) = self.bounds(workers);
+        let pair = |setting: &RendezvousSetting| {
+            [&setting.key, &setting.value].map(|part| part.as_deref().unwrap_or_default()).join("=")
+        };
+        let variables = [
+            ("PET_RDZV_ENDPOINT", format!("{host}:{}", self.rdzv_port.map_or(worker_port, i64::from)).into()),
+            ("PET_RDZV_BACKEND", self.rdzv_backend.as_ref().map_or("c10d".into(), Node::from)),
+            ("PET_NNODES", Node::from(text!("{min}:{max}")).located(self.max_replicas.or(self.min_replicas))),
+            ("PET_MAX_RESTARTS", self.max_restarts.map(|count| count.to_string()).into()),
+            (
+                "PET_NPROC_PER_NODE",
+                Node::from(self.n_proc_per_node.map(|count| count.to_string())).located(self.n_proc_per_node.span()),
+            ),
+            ("PET_RDZV_ID", self.rdzv_id.as_ref().into()),
+            (
+                "PET_RDZV_CONF",
+                self.rdzv_conf.as_ref().map(|all| all.iter().map(pair).collect::<Vec<_>>().join(",")).into(),
+            ),
+            ("PET_STANDALONE", (self.standalone == Some(true)).then_some("").into()),
+        ];
+        variables.into_iter().filter(|(_, value): &(_, Node)| value.exists()).map(|(name, value)| env_var(name, value))
+    }
+
+    pub fn autoscaler(&self, job: &Job, workers: &Role) -> Option<Node> {
+        let metrics = self.metrics.as_ref()?;
+        let (min, max) = self.bounds(workers);
+        let mut autoscaler = job.object("autoscaling/v2", "HorizontalPodAutoscaler", &job.name);
+        autoscaler["spec"] = map! {
+            "scaleTargetRef" => map! { "apiVersion" => job.kind.api_version(), "kind" => job.kind.name, "name" => &job.name },
+            "minReplicas" => Node::from(min).located(self.min_replicas),
+            "maxReplicas" => Node::from(max).located(self.max_replicas),
+            "metrics" => metrics.non_empty(),
+        };
+        Some(autoscaler)
+    }
+}

@@ -1,0 +1,5 @@
+//! volcano kinds.
+
+use crate::job::Kind;
+
+pub const KINDS: &[Kind] = &[];

@@ -1,0 +1,80 @@
+//! Looking around in a schema: what belongs at a path.
+
+use serde_json::Value;
+
+use crate::yaml::{Node, Step};
+
+/// One part of a schema, with references followed.
+#[derive(Clone, Copy)]
+pub struct Outline<'a> {
+    definitions: &'a Value,
+    pub json: &'a Value,
+}
+
+pub fn definition_name(schema: &Value) -> Option<&str> {
+    schema.get("$ref")?.as_str()?.strip_prefix("#/$defs/")
+}
+
+impl<'a> Outline<'a> {
+    pub fn of(root: &'a Value) -> Self {
+        Self { definitions: &root["$defs"], json: root }
+    }
+
+    /// Another schema that refers to the same definitions.
+    pub fn beside(self, json: &'a Value) -> Self {
+        Self { json, ..self }
+    }
+
+    fn enter(self, schema: &'a Value) -> Option<Self> {
+        let json = definition_name(schema).map_or(schema, |name| &self.definitions[name]);
+        json.is_object().then_some(Self { json, ..self })
+    }
+
+    pub fn fields(self) -> impl Iterator<Item = (&'a str, Self)> + Clone {
+        let named = self.json["properties"].as_object().map(|named| named.iter().collect::<Vec<_>>());
+        named.into_iter().flatten().filter_map(move |(name, schema)| Some((name.as_str(), self.enter(schema)?)))
+    }
+
+    pub fn field(self, name: &str) -> Option<Self> {
+        self.enter(&self.json["properties"][name])
+    }
+
+    pub fn map_values(self) -> Option<Self> {
+        self.enter(&self.json["additionalProperties"])
+    }
+
+    pub fn items(self) -> Option<Self> {
+        self.enter(&self.json["items"])
+    }
+
+    pub fn at(self, steps: &[Step]) -> Option<Self> {
+        steps.iter().try_fold(self, |outline, step| match step {
+            Step::Key(key) => outline.field(key).or_else(|| outline.map_values()),
+            Step::Index(_) => outline.items(),
+        })
+    }
+
+    pub fn types(self) -> Vec<&'a str> {
+        let types = &self.json["type"];
+        types.as_array().map_or(std::slice::from_ref(types), Vec::as_slice).iter().filter_map(Value::as_str).collect()
+    }
+
+    /// Whether `value` is a list, a map or a scalar as this asks.
+    pub fn has_shape_of(self, value: &Node) -> bool {
+        let types = self.types();
+        !value.exists() || (types.contains(&"array") == value.is_list() && types.contains(&"object") == value.is_map())
+    }
+
+    /// Removes nulls from known fields, as the API server does before it validates.
+    pub fn drop_nulls(self, node: &mut Node) {
+        if let Some(items) = self.items() {
+            node.items_mut().iter_mut().for_each(|item| items.drop_nulls(item));
+        } else if node.is_map() && node.holds_null() {
+            node.entry_list().retain_mut(|(key, value)| {
+                let Some(field) = self.field(key).or_else(|| self.map_values()) else { return true };
+                field.drop_nulls(value);
+                value.exists() || field.types().contains(&"null")
+            });
+        }
+    }
+}
