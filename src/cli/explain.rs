@@ -1,0 +1,31 @@
+//! `muster explain`.
+
+use super::{Exit, Outcome, output};
+use crate::diagnostic::{Failure, Rule};
+use crate::report::rules;
+use crate::words;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The name of a rule; with none, list them
+    rule: Option<String>,
+    /// Print the reference of all rules as Markdown
+    #[arg(long, conflicts_with = "rule")]
+    markdown: bool,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let text = match args.rule {
+        Some(name) => rules::explanation(Rule::named(&name).ok_or_else(|| unknown(&name))?),
+        None if args.markdown => rules::reference(),
+        None => rules::list(),
+    };
+    output::styled(&text)?;
+    Ok(Exit::Clean)
+}
+
+fn unknown(name: &str) -> Failure {
+    let meant = words::closest(name, Rule::all().iter().map(|rule| rule.name));
+    let help = meant.map_or("`muster explain` lists them".into(), |meant| format!("did you mean `{meant}`?"));
+    Failure::new(format!("there is no rule `{name}`"), help)
+}

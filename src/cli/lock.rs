@@ -1,0 +1,11 @@
+//! `muster lock`.
+
+use super::Outcome;
+use crate::diagnostic::Failure;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> Outcome {
+    Err(Failure::new("this build has no `lock`", "see `muster --help`"))
+}

@@ -1,0 +1,55 @@
+//! The standard streams.
+
+use std::io::{self, Write};
+
+use crate::diagnostic::Failure;
+use crate::pipeline::Analysis;
+use crate::report;
+use crate::source::io_cause;
+
+pub fn choose_color(choice: clap::ColorChoice) {
+    match choice {
+        clap::ColorChoice::Auto => anstream::ColorChoice::Auto,
+        clap::ColorChoice::Always => anstream::ColorChoice::Always,
+        clap::ColorChoice::Never => anstream::ColorChoice::Never,
+    }
+    .write_global();
+}
+
+/// Text for people. Its colour codes are dropped unless they are wanted.
+pub fn styled(text: &str) -> Result<(), Failure> {
+    written(write_all(anstream::stdout().lock(), text))
+}
+
+/// Manifests and other data, byte for byte.
+pub fn data(text: &str) -> Result<(), Failure> {
+    written(write_all(io::stdout().lock(), text))
+}
+
+pub fn stderr(text: &str) {
+    // There is nowhere left to report a failure to.
+    let _ = write_all(anstream::stderr().lock(), text);
+}
+
+/// The diagnostics of a command whose standard output carries something else.
+pub fn diagnostics(analysis: &Analysis) {
+    if !analysis.diagnostics.is_empty() {
+        stderr(&report::check(analysis, report::Format::Human));
+    }
+}
+
+fn write_all(mut stream: impl Write, text: &str) -> io::Result<()> {
+    stream.write_all(text.as_bytes())?;
+    stream.flush()
+}
+
+/// A reader that has seen enough, as `head` does, is no failure.
+fn written(result: io::Result<()>) -> Result<(), Failure> {
+    match result {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::new(
+            format!("cannot write to standard output: {}", io_cause(&error)),
+            "what was written is incomplete; do not apply it",
+        )),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,43 @@
+//! `muster schema`.
+
+use serde_json::Value;
+
+use super::{Exit, Outcome, output};
+use crate::config::Settings;
+use crate::diagnostic::Failure;
+use crate::{kinds, report, schema, words};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A kind such as `PyTorchJob` or `mpijob-v2beta1`, or `config`, or `snapshot`; with none, list them
+    kind: Option<String>,
+}
+
+/// muster's own files.
+const FILES: &[(&str, fn() -> Value)] = &[("config", || schema::of_settings::<Settings>("muster.toml"))];
+
+pub fn run(args: Args) -> Outcome {
+    let names = kinds::all().map(|kind| kind.slug).chain(FILES.iter().map(|(name, _)| *name));
+    let Some(wanted) = args.kind else {
+        output::data(&names.flat_map(|name| [name, "\n"]).collect::<String>())?;
+        return Ok(Exit::Clean);
+    };
+    // A bare name means the kind's first version, which is its current one.
+    let is_wanted = |name: &str| {
+        name.eq_ignore_ascii_case(&wanted)
+            || name.split('-').next().is_some_and(|bare| bare.eq_ignore_ascii_case(&wanted))
+    };
+    let of_kind = kinds::all().find(|kind| is_wanted(kind.slug) || is_wanted(kind.name));
+    let found = of_kind
+        .map(|kind| schema::for_editors(&format!("{} {}", kind.name, kind.version), kind.spec_schema))
+        .or_else(|| {
+            FILES
+                .iter()
+                .find(|(name, _)| is_wanted(name) || wanted == "muster.toml" && *name == "config")
+                .map(|(_, schema)| schema())
+        });
+    let found = found
+        .ok_or_else(|| Failure::new(format!("there is no schema for `{wanted}`"), words::suggest(&wanted, names)))?;
+    output::data(&report::pretty_json(&found))?;
+    Ok(Exit::Clean)
+}

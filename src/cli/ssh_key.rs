@@ -1,0 +1,11 @@
+//! `muster ssh-key`.
+
+use super::Outcome;
+use crate::diagnostic::Failure;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> Outcome {
+    Err(Failure::new("this build has no `ssh-key`", "see `muster --help`"))
+}

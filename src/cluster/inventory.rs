@@ -1,0 +1,85 @@
+//! The cluster as it will be after a sync: the snapshot, and the repo's objects over it.
+
+use std::collections::BTreeMap;
+
+use super::{Resource, Snapshot};
+use crate::config::KubernetesVersion;
+use crate::document::{DEFAULT_NAMESPACE, Document};
+use crate::yaml::{Node, Text};
+
+pub struct Inventory {
+    pub snapshot: Option<Snapshot>,
+    /// The repo's objects that are no jobs, with the namespace of the settings filled in.
+    pub repo: Vec<Document>,
+    /// By resource, then by namespace and name. Objects with no namespace of their own have `""`.
+    index: BTreeMap<Resource, BTreeMap<(Text, Text), Node>>,
+}
+
+pub enum Lookup<'a> {
+    Found(&'a Node),
+    Absent,
+    /// Neither the repo nor a snapshot can say. A rule stays silent.
+    Unknown,
+}
+
+impl<'a> Lookup<'a> {
+    pub fn found(self) -> Option<&'a Node> {
+        match self {
+            Self::Found(object) => Some(object),
+            _ => None,
+        }
+    }
+}
+
+impl Inventory {
+    pub fn new(snapshot: Option<Snapshot>, repo: Vec<Document>) -> Self {
+        let mut index = BTreeMap::<_, BTreeMap<_, Node>>::new();
+        let captured = snapshot.iter().flat_map(|snapshot| &snapshot.objects);
+        let captured = captured.flat_map(|(resource, objects)| objects.iter().map(|object| (*resource, object)));
+        let written = repo.iter().filter_map(|document| Some((Resource::of(&document.root)?, &document.root)));
+        for (resource, object) in captured.chain(written) {
+            let namespace = object["metadata"]["namespace"].non_empty().map_or(DEFAULT_NAMESPACE, Node::str);
+            let entry = index.entry(resource).or_default().entry(key(resource, namespace, object.name())).or_default();
+            // Applying an object leaves its status as it is.
+            let status = entry.remove("status");
+            *entry = object.clone();
+            entry.set_default("status", status);
+        }
+        Self { snapshot, repo, index }
+    }
+
+    /// `namespace` is ignored for a cluster-wide resource.
+    pub fn find(&self, resource: Resource, namespace: &str, name: &str) -> Lookup<'_> {
+        match self.index.get(&resource).and_then(|objects| objects.get(&key(resource, namespace, name))) {
+            Some(object) => Lookup::Found(object),
+            None if self.knows_all(resource) => Lookup::Absent,
+            None => Lookup::Unknown,
+        }
+    }
+
+    /// The objects known in a namespace, or those of a cluster-wide resource.
+    pub fn list(&self, resource: Resource, namespace: &str) -> impl Iterator<Item = &Node> {
+        let first = key(resource, namespace, "");
+        let scope = first.0.clone();
+        let from_first = self.index.get(&resource).map(|objects| objects.range(first..));
+        from_first.into_iter().flatten().take_while(move |((own, _), _)| *own == scope).map(|(_, object)| object)
+    }
+
+    /// Whether an object that is not found does not exist.
+    pub fn knows_all(&self, resource: Resource) -> bool {
+        self.snapshot.as_ref().is_some_and(|snapshot| snapshot.objects.contains_key(&resource))
+    }
+
+    pub fn priority(&self, class: &str) -> Option<i64> {
+        self.find(Resource::PRIORITY_CLASS, "", class).found()?["value"].as_int()
+    }
+
+    /// The version to judge Pods by, unless one is `chosen`.
+    pub fn version(&self, chosen: Option<KubernetesVersion>) -> KubernetesVersion {
+        chosen.or_else(|| self.snapshot.as_ref()?.version).unwrap_or_default()
+    }
+}
+
+fn key(resource: Resource, namespace: &str, name: &str) -> (Text, Text) {
+    (if resource.namespaced { namespace.into() } else { Text::default() }, name.into())
+}

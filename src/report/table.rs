@@ -1,0 +1,18 @@
+//! Columns that line up on a terminal.
+
+use unicode_width::UnicodeWidthStr;
+
+/// Cells may hold colour codes. Each line starts with `indent`, and none ends in a space.
+pub fn aligned(indent: &str, rows: &[Vec<String>]) -> String {
+    let shown_width = |cell: &String| anstream::adapter::strip_str(cell).map(UnicodeWidthStr::width).sum::<usize>();
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let widest = |column| rows.iter().filter_map(|row: &Vec<_>| row.get(column)).map(shown_width).max().unwrap_or(0);
+    let widths: Vec<_> = (0..columns).map(widest).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).filter(|(_, width)| **width > 0);
+        let padded: String =
+            cells.map(|(cell, width)| format!("{cell}{:gap$}", "", gap = width - shown_width(cell) + 2)).collect();
+        format!("{indent}{}\n", padded.trim_end())
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,1 @@
+//! The state of the jobs on a cluster.

@@ -1,0 +1,20 @@
+//! Every test that runs the binary. Those that need other programs are ignored unless asked for.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::print_stderr, clippy::unwrap_used)]
+
+mod support;
+
+mod capture;
+mod delivery;
+mod flink;
+mod input;
+mod integrations;
+mod mpi;
+mod pitfalls;
+mod pod_validity;
+mod rules;
+mod schemas;
+mod sizing;
+mod status;
+mod training;
+mod volcano;

@@ -1,0 +1,69 @@
+//! Every rule has an explanation and a pair of examples, and tells the two apart.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use rayon::prelude::*;
+
+use crate::support::{Run, files_under, muster_in, project};
+
+fn rule_names() -> BTreeSet<String> {
+    let list = muster_in(&project("."), "explain").exits(0).stdout;
+    list.lines()
+        .filter(|line| line.starts_with("  "))
+        .filter_map(|line| line.split_whitespace().next())
+        .map(String::from)
+        .collect()
+}
+
+/// Runs the example's first line if that is `# muster ARGUMENTS`, else `check`, with any `cluster.yaml` beside it.
+fn run_example(rule: &str, stem: &str) -> Result<Run, String> {
+    let folder = project("fixtures/rules").join(rule);
+    let files = if folder.is_dir() { files_under(&folder) } else { Vec::new() };
+    let file = files.iter().find(|name| name.starts_with(stem)).ok_or(format!("{rule} has no {stem}* example"))?;
+    let text = String::from_utf8_lossy(&fs::read(folder.join(file)).unwrap()).into_owned();
+    let command = text.lines().next().and_then(|line| line.strip_prefix("# muster ")).unwrap_or("check");
+    let snapshot = if folder.join("cluster.yaml").exists() && !command.contains("--snapshot") {
+        "--snapshot cluster.yaml"
+    } else {
+        ""
+    };
+    Ok(muster_in(&folder, &format!("{command} {file} {snapshot}")))
+}
+
+fn judge(rule: &str) -> Result<(), String> {
+    let (bad, good) = (run_example(rule, "bad.")?.to_string(), run_example(rule, "good.")?);
+    let (mark, quiet) = (format!("[{rule}]"), good.to_string());
+    if !bad.contains(&mark) {
+        return Err(format!("{rule} misses its bad example:\n{bad}"));
+    }
+    if good.code != 0 || quiet.contains(&mark) || quiet.contains("warning[") {
+        return Err(format!("the good example of {rule} is not clean:\n{good}"));
+    }
+    Ok(())
+}
+
+#[test]
+fn each_rule_flags_its_bad_example_and_passes_its_good_one() {
+    let complaints: Vec<_> = rule_names().par_iter().filter_map(|rule| judge(rule).err()).collect();
+    assert!(complaints.is_empty(), "{}", complaints.join("\n"));
+}
+
+#[test]
+fn each_example_belongs_to_a_rule() {
+    let folders =
+        fs::read_dir(project("fixtures/rules")).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let rules = rule_names();
+    assert_eq!(folders.filter(|folder| !rules.contains(folder)).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn each_rule_has_a_name_of_its_own_and_an_explanation() {
+    let reference = muster_in(&project("."), "explain --markdown").exits(0).stdout;
+    let entries: Vec<_> = reference.split("\n### ").skip(1).collect();
+    assert_eq!(entries.len(), rule_names().len());
+    for entry in entries {
+        let explanation = entry.split("\n\n").skip(1).take_while(|paragraph| !paragraph.starts_with("Level:"));
+        assert!(explanation.count() >= 2, "a summary and a paragraph are wanted in:\n{entry}");
+    }
+}

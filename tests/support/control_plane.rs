@@ -1,0 +1,152 @@
+//! A real etcd and kube-apiserver on loopback, with no kubelet. They stop when the value is dropped.
+
+use std::fs::File;
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Repo, Run, upstream_crds};
+
+pub struct ControlPlane {
+    state: Repo,
+    processes: Vec<Child>,
+    port: u16,
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// Polls for up to three minutes.
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    for _ in 0..600 {
+        if holds() {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(300));
+    }
+    panic!("gave up waiting until {what}");
+}
+
+impl ControlPlane {
+    /// `admin` may do anything. `reader` may do nothing until a test binds a role to it.
+    pub fn start() -> Self {
+        let mut plane = Self { state: Repo::new(), processes: Vec::new(), port: free_port() };
+        let key = Run::of(Command::new("openssl").args(["genrsa", "2048"]), "").exits(0).stdout;
+        let [admin, reader] = ["admin", "reader"].map(|user| plane.write_kubeconfig(user));
+        plane
+            .state
+            .write("accounts.key", key)
+            .write("tokens.csv", format!("{admin},admin,admin,system:masters\n{reader},reader,reader\n"));
+
+        let [client, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+        plane.spawn(&format!(
+            "etcd --data-dir etcd --unsafe-no-fsync --listen-client-urls {client} --advertise-client-urls {client} \
+             --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster default={peer}"
+        ));
+        // With no controller manager, nothing makes service accounts or lifts the not-ready taint.
+        plane.spawn(&format!(
+            "kube-apiserver --etcd-servers {client} --cert-dir certs --secure-port {} --bind-address 127.0.0.1 \
+             --advertise-address 127.0.0.1 --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/16 \
+             --token-auth-file tokens.csv --authorization-mode RBAC --allow-privileged \
+             --service-account-key-file accounts.key --service-account-signing-key-file accounts.key \
+             --service-account-issuer https://kubernetes.default.svc \
+             --disable-admission-plugins ServiceAccount,TaintNodesByCondition",
+            plane.port
+        ));
+        wait_until("the API server answers", || plane.kubectl("get namespace default", "").code == 0);
+        plane
+    }
+
+    pub fn with_scheduler(mut self) -> Self {
+        self.spawn("kube-scheduler --kubeconfig admin.kubeconfig --leader-elect=false --secure-port 0");
+        self
+    }
+
+    /// The kubeconfig of `admin` or `reader`.
+    pub fn kubeconfig(&self, user: &str) -> PathBuf {
+        self.state.path(&format!("{user}.kubeconfig"))
+    }
+
+    /// As `admin`. `arguments` are split at spaces.
+    pub fn kubectl(&self, arguments: &str, stdin: &str) -> Run {
+        let mut kubectl = Command::new("kubectl");
+        kubectl.env("KUBECONFIG", self.kubeconfig("admin")).env("KUBECACHEDIR", self.state.path("cache"));
+        Run::of(kubectl.args(arguments.split_whitespace()), stdin)
+    }
+
+    #[track_caller]
+    pub fn create(&self, objects: &[Value]) {
+        self.kubectl("create -f -", &json!({ "apiVersion": "v1", "kind": "List", "items": objects }).to_string())
+            .exits(0);
+    }
+
+    #[track_caller]
+    pub fn list(&self, arguments: &str) -> Vec<Value> {
+        self.kubectl(&format!("get {arguments} -o json"), "").exits(0).json()["items"].as_array().unwrap().clone()
+    }
+
+    /// Installs a namespaced kind: its upstream CRD if that is at hand, else one that admits anything.
+    pub fn install_kind(&self, api_version: &str, kind: &str) {
+        let (group, version) = api_version.split_once('/').unwrap();
+        let plural = format!("{}s", kind.to_lowercase());
+        let names = [format!("{group}_{plural}.yaml"), format!("{group}_{plural}_{version}.yaml")];
+        let upstream = upstream_crds()
+            .and_then(|folder| names.iter().find_map(|name| std::fs::read_to_string(folder.join(name)).ok()));
+        let schema = json!({ "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } });
+        let stand_in = json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": { "name": format!("{plural}.{group}"), "annotations": { "api-approved.kubernetes.io": "unapproved, for tests" } },
+            "spec": {
+                "group": group,
+                "scope": "Namespaced",
+                "names": { "kind": kind, "plural": plural },
+                "versions": [{ "name": version, "served": true, "storage": true, "schema": schema }],
+            },
+        });
+        self.kubectl("create -f -", &upstream.unwrap_or_else(|| stand_in.to_string())).exits(0);
+        wait_until("the CRD is served", || self.kubectl(&format!("get {plural}.{group}"), "").code == 0);
+    }
+
+    /// Returns the user's token.
+    fn write_kubeconfig(&self, user: &str) -> String {
+        let token = format!("{:016x}", std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), user));
+        let cluster = json!({ "server": format!("https://127.0.0.1:{}", self.port), "certificate-authority": self.state.path("certs/apiserver.crt") });
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "local",
+            "clusters": [{ "name": "local", "cluster": cluster }],
+            "users": [{ "name": user, "user": { "token": token } }],
+            "contexts": [{ "name": "local", "context": { "cluster": "local", "user": user } }],
+        });
+        self.state.write(&format!("{user}.kubeconfig"), config.to_string());
+        token
+    }
+
+    fn spawn(&mut self, command_line: &str) {
+        let mut words = command_line.split_whitespace();
+        let program = words.next().unwrap();
+        let log = File::create(self.state.path(&format!("{program}.log"))).unwrap();
+        let spawned = Command::new(program)
+            .args(words)
+            .current_dir(self.state.root())
+            .stdout(log.try_clone().unwrap())
+            .stderr(log)
+            .spawn();
+        self.processes.push(spawned.unwrap_or_else(|error| panic!("cannot start {program}: {error}")));
+    }
+}
+
+impl Drop for ControlPlane {
+    fn drop(&mut self) {
+        for process in self.processes.iter_mut().rev() {
+            let _ = process.kill().and_then(|()| process.wait());
+        }
+    }
+}
