@@ -1,9 +1,11 @@
 //! Results as text. Nothing here prints.
 
+pub mod change;
 mod concise;
 mod human;
 mod json;
 pub mod manifests;
+pub mod markdown;
 pub mod plan;
 pub mod rules;
 pub mod status;

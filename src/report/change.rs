@@ -1,0 +1,1 @@
+//! What a merge would do, for a terminal and as JSON.

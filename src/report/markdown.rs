@@ -1,0 +1,1 @@
+//! The plan as a pull request comment.
