@@ -1,11 +1,90 @@
 //! `muster ssh-key`.
 
-use super::Outcome;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ssh_key::private::Ed25519Keypair;
+use ssh_key::{LineEnding, PrivateKey, getrandom};
+
+use super::input::{Input, find_job};
+use super::{Exit, Outcome, output};
+use crate::config::Emit;
 use crate::diagnostic::Failure;
+use crate::job::{Job, SshSecret};
+use crate::pipeline::Purpose;
+use crate::report::manifests::{Format, Stream};
+use crate::yaml::Node;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "The output holds a private key. Seal it or apply it, and never commit it as it is:\n  \
+    muster ssh-key train | kubeseal --format yaml > jobs/train-ssh.yaml\n  \
+    muster ssh-key train | kubectl create --filename -")]
+pub struct Args {
+    /// The job, as [KIND/]NAME
+    job: String,
+    /// Print the Secret for the Pods of `render --verbatim`
+    #[arg(long)]
+    verbatim: bool,
+    /// The form of the manifest
+    #[arg(long, default_value = "yaml")]
+    format: Format,
+    #[command(flatten)]
+    input: Input,
+}
 
-pub fn run(_args: Args) -> Outcome {
-    Err(Failure::new("this build has no `ssh-key`", "see `muster --help`"))
+pub fn run(args: Args) -> Outcome {
+    let analysis = args.input.analyze(&args.input.flags.settings()?, Purpose::Inspect)?;
+    // Faults matter here only when they may be why the job was not found.
+    let job = find_job(&analysis.jobs, &args.job).inspect_err(|_| {
+        if analysis.summary.errors > 0 {
+            output::diagnostics(&analysis);
+        }
+    })?;
+    let secret = manifest(job, &expected_secret(job, args.verbatim)?, &KeyPair::fresh()?, args.verbatim);
+    let mut stream = Stream::new(args.format);
+    output::data(&(stream.part(args.format.encode(&[secret])) + &stream.end()))?;
+    Ok(Exit::Clean)
+}
+
+fn expected_secret(job: &Job, verbatim: bool) -> Result<SshSecret, Failure> {
+    let Some(secret) = job.operator.ssh_secret(job) else {
+        let help = "only an MPIJob v2beta1, or a Volcano Job with the `ssh` or `mpi` plugin, needs one";
+        return Err(Failure::new(format!("{job} has no Pod that mounts an ssh key"), help));
+    };
+    if job.emit == Some(Emit::Jobs) && !verbatim {
+        let help = "a key is needed only when `emit` is `pods`";
+        return Err(Failure::new(format!("{job} is delivered to its operator, which makes the key itself"), help));
+    }
+    Ok(secret)
+}
+
+fn manifest(job: &Job, secret: &SshSecret, pair: &KeyPair, verbatim: bool) -> Node {
+    let private = secret.private_keys.iter().map(|&key| (key, pair.private.as_str()));
+    let public = secret.public_keys.iter().map(|&key| (key, pair.public.as_str()));
+    let other = secret.verbatim_data.entries().iter().filter(|_| verbatim).map(|(key, text)| (&**key, text.str()));
+    let data = private.chain(public).chain(other).map(|(key, text)| (key, BASE64_STANDARD.encode(text)));
+    let mut manifest = job.object("v1", "Secret", &secret.name);
+    manifest["metadata"].set("labels", secret.labels.non_empty());
+    manifest.set("type", secret.secret_type);
+    manifest.set("data", Node::from_entries(data));
+    manifest
+}
+
+/// The texts of the two files, as OpenSSH writes them.
+struct KeyPair {
+    private: String,
+    public: String,
+}
+
+impl KeyPair {
+    fn fresh() -> Result<Self, Failure> {
+        Self::generate().map_err(|cause| {
+            Failure::new(format!("cannot make a key: {cause}"), "check that the system can supply random numbers")
+        })
+    }
+
+    fn generate() -> Result<Self, Box<dyn std::error::Error>> {
+        let mut seed = [0; 32];
+        getrandom::fill(&mut seed).map_err(|error| error.to_string())?;
+        let key = PrivateKey::from(Ed25519Keypair::from_seed(&seed));
+        Ok(Self { private: key.to_openssh(LineEnding::LF)?.to_string(), public: key.public_key().to_openssh()? + "\n" })
+    }
 }

@@ -1,0 +1,139 @@
+//! Jobs that mpi-operator accepts and that then hang or fail.
+
+use super::{AT_STARTUP, MANAGER, MpiOperator, ROOT_SSH_FOLDER, gang};
+use crate::config::Emit;
+use crate::diagnostic::{Findings, rules};
+use crate::job::{Job, Operator, Role};
+use crate::kinds::mpi::command::{mentions, only_idles};
+use crate::kinds::mpi::roles::{self, LAUNCHER, WORKER};
+use crate::pod;
+use crate::words;
+
+rules! {
+    /// An MPIJob has a role that mpi-operator passes over.
+    ///
+    /// It knows only `Launcher` and `Worker`, spelt exactly so. Any other role gets no Pod and no line in the
+    /// hostfile, and no event says so.
+    IGNORED_MPI_ROLE = "ignored-mpi-role", Pitfall, Error;
+
+    /// The gang waits for a launcher that is created only once the workers are ready.
+    ///
+    /// With `launcherCreationPolicy: WaitForWorkersReady` the PodGroup still counts the launcher, so no worker
+    /// is scheduled and each side waits for ever. Use `AtStartup`, or set `minAvailable` to the number of
+    /// workers. With `emit` set to `pods` the launcher exists at once, and the rule is silent.
+    LAUNCHER_GANG_DEADLOCK = "launcher-gang-deadlock", Pitfall, Error;
+
+    /// `launcherCreationPolicy` has a value that mpi-operator does not know.
+    ///
+    /// Nothing validates the field. Every value but `AtStartup` acts as `WaitForWorkersReady`.
+    UNKNOWN_LAUNCHER_POLICY = "unknown-launcher-policy", Pitfall, Warning;
+
+    /// An MPI worker's command only idles, in place of sshd.
+    ///
+    /// mpi-operator starts sshd only in a worker with neither `command` nor `args`. Without it the launcher has
+    /// nothing to connect to. Remove the command, or end it with `exec /usr/sbin/sshd -De`.
+    WORKER_WITHOUT_SSHD = "worker-without-sshd", Pitfall, Error;
+
+    /// The launcher's private key is mounted so that others can read it, and ssh refuses such a key.
+    ///
+    /// `fsGroup` makes every mounted file readable by the group, and mpi-operator restricts the key only when
+    /// `sshAuthMountPath` is exactly `/root/.ssh`. ssh minds only when it runs as root, who owns the file.
+    SSH_KEY_TOO_OPEN = "ssh-key-too-open", Pitfall, Warning;
+}
+
+const WAIT_FOR_WORKERS: &str = "WaitForWorkersReady";
+
+impl MpiOperator {
+    pub(super) fn find_pitfalls(&self, job: &Job, findings: &mut Findings) {
+        MANAGER.check(&self.run_policy, findings);
+        for (name, spec) in roles::unknown(&self.specs) {
+            let message = format!("the operator ignores the role `{}`, so it gets no Pod", words::excerpt(name));
+            let help = match job.role(WORKER) {
+                Some(_) => "remove it: an MPIJob has only `Launcher` and `Worker`",
+                None => "name it `Worker`",
+            };
+            findings.report(&IGNORED_MPI_ROLE, spec, message, help);
+        }
+        if let Some(policy) = self.late_launcher.as_ref().filter(|policy| policy.value != WAIT_FOR_WORKERS) {
+            let message = format!("the operator takes `{}` to mean `{WAIT_FOR_WORKERS}`", words::excerpt(policy));
+            let help = words::suggest(policy, [AT_STARTUP, WAIT_FOR_WORKERS]);
+            findings.report(&UNKNOWN_LAUNCHER_POLICY, policy, message, help);
+        }
+        if let (Some(launcher), Some(workers)) = (job.role(LAUNCHER), job.role(WORKER)) {
+            self.check_deadlock(job, workers, findings);
+            self.check_key_mode(launcher, findings);
+            check_sshd(launcher, workers, findings);
+        }
+    }
+
+    fn check_deadlock(&self, job: &Job, workers: &Role, findings: &mut Findings) {
+        let Some(policy) = &self.late_launcher else { return };
+        // A suspended job gets its launcher at once, and Kueue suspends every job in its queues.
+        let exists_at_once = job.emit == Some(Emit::Pods) || self.dormant().is_some() || job.kueue_queue().exists();
+        let (needed, present) = (gang::min_member(job), workers.replicas);
+        if exists_at_once || !gang::has_pod_group(job) || present == 0 || needed <= present.into() {
+            return;
+        }
+        let message = format!(
+            "the gang needs {needed} Pods, but the launcher is created only after its {}, so nothing is ever scheduled",
+            words::count(present, "worker"),
+        );
+        let mut help = format!("use `launcherCreationPolicy: {AT_STARTUP}`");
+        if job.auto_size.is_none() {
+            help += &format!(", or set `runPolicy.schedulingPolicy.minAvailable: {present}`");
+        }
+        findings.report(&LAUNCHER_GANG_DEADLOCK, policy, message, help);
+    }
+
+    fn check_key_mode(&self, launcher: &Role, findings: &mut Findings) {
+        let spec = &launcher.template["spec"];
+        let (container, group) = (&spec["containers"][0], &spec["securityContext"]["fsGroup"]);
+        let is_restricted = self.ssh_folder.value == ROOT_SSH_FOLDER;
+        if is_restricted && !group.exists() || self.ssh_folder.trim_end_matches('/') != ROOT_SSH_FOLDER {
+            return;
+        }
+        let security = |field: &str| container["securityContext"][field].or(&spec["securityContext"][field]);
+        let is_root = security("runAsUser").as_int().map_or(!security("runAsNonRoot").is_true(), |user| user == 0);
+        let handles_key = ["id_rsa", ".ssh", "IdentityFile"].iter().any(|word| mentions(container, word));
+        if !is_root || handles_key {
+            return;
+        }
+        if is_restricted {
+            findings.report(
+                &SSH_KEY_TOO_OPEN,
+                group,
+                "`fsGroup` makes the private key readable by the group, so ssh refuses it and reaches no worker",
+                "use `supplementalGroups`, or run as another user with `sshAuthMountPath` in its home",
+            );
+        } else {
+            findings.report(
+                &SSH_KEY_TOO_OPEN,
+                &self.ssh_folder,
+                "this `sshAuthMountPath` leaves the private key readable by all, so ssh refuses it and reaches no worker",
+                format!("write exactly `{ROOT_SSH_FOLDER}`"),
+            );
+        }
+    }
+}
+
+/// With only `args`, the image's entrypoint still runs, and it may start sshd.
+fn check_sshd(launcher: &Role, workers: &Role, findings: &mut Findings) {
+    let spec = &workers.template["spec"];
+    let container = &spec["containers"][0];
+    let command = &container["command"];
+    if command.is_empty() || !only_idles(command.items().iter().chain(container["args"].items())) {
+        return;
+    }
+    let started_otherwise =
+        container["lifecycle"]["postStart"].exists() || pod::all_containers(spec).any(|any| mentions(any, "sshd"));
+    let launcher = &launcher.template["spec"]["containers"][0];
+    let needs_no_ssh = ["_agent", "BOOTSTRAP", "-bootstrap", "-launcher-exec"].iter().any(|word| mentions(launcher, word));
+    if !started_otherwise && !needs_no_ssh {
+        findings.report(
+            &WORKER_WITHOUT_SSHD,
+            command,
+            "this command replaces the workers' sshd, so the launcher has nothing to connect to",
+            "remove `command` and `args`, or run `/usr/sbin/sshd -De`",
+        );
+    }
+}
