@@ -29,11 +29,7 @@ pub fn mount() -> Node {
 }
 
 /// A line for each host: its name, `separator` and its slots.
-pub fn hostfile<'a, H: AsRef<str> + 'a>(
-    hosts: impl IntoIterator<Item = &'a H>,
-    separator: &str,
-    slots: i32,
-) -> String {
+pub fn hostfile<'a, H: AsRef<str> + 'a>(hosts: impl IntoIterator<Item = &'a H>, separator: &str, slots: i32) -> String {
     let ending = text!("{separator}{slots}\n");
     hosts.into_iter().flat_map(|host| [host.as_ref(), &ending]).collect()
 }

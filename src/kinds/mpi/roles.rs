@@ -50,7 +50,12 @@ impl Hosts {
     }
 
     /// The launcher and then any workers, or `None` if one cannot be made into a Pod.
-    pub fn read_roles(&self, specs: &ReplicaSpecs, launcher_restarts: &str, reading: &mut Reading) -> Option<Vec<Role>> {
+    pub fn read_roles(
+        &self,
+        specs: &ReplicaSpecs,
+        launcher_restarts: &str,
+        reading: &mut Reading,
+    ) -> Option<Vec<Role>> {
         let launcher = launcher_spec(specs, reading).and_then(|spec| {
             let duty = if self.include_launcher { Duty::Leader } else { Duty::Launcher };
             read_role(LAUNCHER, duty, spec, launcher_restarts, reading.findings)

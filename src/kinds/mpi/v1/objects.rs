@@ -16,7 +16,8 @@ const KUBECTL_FOLDER: &str = "/opt/kube";
 impl TrainingOperator {
     pub(super) fn add_objects(&self, job: &Job, out: &mut Expansion) {
         let Some(launcher) = job.role(LAUNCHER) else { return };
-        let worker_pods: Vec<_> = (0..worker_count(job)).map(|index| out.final_name(&worker_name(job, index))).collect();
+        let worker_pods: Vec<_> =
+            (0..worker_count(job)).map(|index| out.final_name(&worker_name(job, index))).collect();
         access::add_objects(job, launcher, &worker_pods, out);
         out.add(self.config_map(job, &worker_pods));
         if let Some(workers) = job.role(WORKER) {

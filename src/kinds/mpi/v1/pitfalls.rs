@@ -64,7 +64,9 @@ fn check_name(job: &Job, launcher: &Role, findings: &mut Findings) {
         findings.report(
             &DOT_IN_HOST_NAME,
             job.document.headline().span,
-            format!("Open MPI cuts each name in the hostfile at the dot, so it looks for `{kept}` and reaches no worker"),
+            format!(
+                "Open MPI cuts each name in the hostfile at the dot, so it looks for `{kept}` and reaches no worker"
+            ),
             format!("name the job `{}`", job.name.replace('.', "-")),
         );
     }

@@ -60,8 +60,11 @@ impl MpiOperator {
             Some((false, u32::try_from(spec.replicas?.value).ok()?, &spec.template.as_ref()?["spec"]))
         });
         let mut shares: Vec<_> = (run.chain(ignored))
-            .map(|(is_worker, replicas, pod)| {
-                Share { is_worker, replicas, priority: priorities(pod["priorityClassName"].str()).unwrap_or(0), pod }
+            .map(|(is_worker, replicas, pod)| Share {
+                is_worker,
+                replicas,
+                priority: priorities(pod["priorityClassName"].str()).unwrap_or(0),
+                pod,
             })
             .collect();
         shares.sort_by_key(|share| std::cmp::Reverse(share.priority));

@@ -127,7 +127,8 @@ fn check_sshd(launcher: &Role, workers: &Role, findings: &mut Findings) {
     let started_otherwise =
         container["lifecycle"]["postStart"].exists() || pod::all_containers(spec).any(|any| mentions(any, "sshd"));
     let launcher = &launcher.template["spec"]["containers"][0];
-    let needs_no_ssh = ["_agent", "BOOTSTRAP", "-bootstrap", "-launcher-exec"].iter().any(|word| mentions(launcher, word));
+    let needs_no_ssh =
+        ["_agent", "BOOTSTRAP", "-bootstrap", "-launcher-exec"].iter().any(|word| mentions(launcher, word));
     if !started_otherwise && !needs_no_ssh {
         findings.report(
             &WORKER_WITHOUT_SSHD,
