@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use super::RunPolicy;
-use super::framework::{Framework, ReplicaSpecs};
+use super::framework::{Framework, Labels, ReplicaSpecs};
+use super::{RunPolicy, pitfalls};
 use crate::diagnostic::Findings;
 use crate::job::{
     Blueprint, Cleanup, Dormant, Duty, Expansion, Gang, Job, Operator, Priorities, Reading, Role, Supervised,
 };
 use crate::kinds::check_job_name;
 use crate::names::Syntax;
+use crate::pod::{self, env_var};
 use crate::source::Span;
 use crate::yaml::{Node, Path, Text, map, text};
 
@@ -25,9 +26,25 @@ pub trait Wiring: Send + Sync + 'static {
         role.duty == Duty::Leader || leaderless && role.duty == Duty::Worker && index == 0
     }
 
+    /// Whether a port of the main container is on the replica's Service.
+    fn exposes(&self, _port: &Node) -> bool {
+        true
+    }
+
     fn add_objects(&self, _job: &Job, _out: &mut Expansion) {}
 
-    fn check(&self, _job: &Job, _findings: &mut Findings) {}
+    /// The rules that depend on counts.
+    fn check(&self, job: &Job, findings: &mut Findings) {
+        pitfalls::check_empty_roles(job, findings);
+    }
+
+    fn cleanup(&self, run_policy: &RunPolicy) -> Cleanup {
+        run_policy.cleanup()
+    }
+
+    fn refuses_edit(&self, path: &Path) -> bool {
+        RunPolicy::refuses_edit(path)
+    }
 
     fn supervised(&self) -> Option<Supervised> {
         None
@@ -38,6 +55,30 @@ pub struct Replica<'a> {
     pub role: &'a Role,
     pub index: u32,
     pub pod: Node,
+}
+
+impl Replica<'_> {
+    /// Appends to every container but the init containers.
+    pub fn add_env(&mut self, env: &[Node]) {
+        for container in pod::containers_mut(&mut self.pod["spec"]) {
+            container["env"].extend(env);
+        }
+    }
+
+    /// The master is rank 0, and the others follow it.
+    pub fn rank(&self) -> Text {
+        text!("{}", u64::from(self.index) + u64::from(self.role.duty != Duty::Leader))
+    }
+
+    /// What a process needs to join a world of one rank for each Pod.
+    pub fn rank_env(&self, job: &Job, master_address: &str, master_port: i64) -> [Node; 4] {
+        [
+            env_var("MASTER_PORT", text!("{master_port}")),
+            env_var("MASTER_ADDR", master_address),
+            env_var("WORLD_SIZE", text!("{}", job.pod_count())),
+            env_var("RANK", self.rank()),
+        ]
+    }
 }
 
 /// The name of a replica's Pod and of its Service.
@@ -62,16 +103,19 @@ pub fn blueprint<W: Wiring>(
     check_job_name(reading.root, Syntax::ServiceName, reading.findings);
     run_policy.check(reading.findings);
     let policies = specs.values().filter_map(|spec| spec.restart_policy.as_ref());
-    let exit_code_policies = policies.filter(|policy| policy.value == "ExitCode").map(|policy| policy.span).collect();
+    let exit_code_policies: Vec<_> =
+        policies.filter(|policy| policy.value == "ExitCode").map(|policy| policy.span).collect();
+    pitfalls::check_retry_limit(&run_policy, exit_code_policies.first().copied(), reading.findings);
     let roles = W::FRAMEWORK.read_roles(specs, reading)?;
+    pitfalls::check_finishes(&roles, reading.findings);
     Some(Blueprint { roles, operator: Arc::new(Controller { wiring, run_policy, exit_code_policies }) })
 }
 
 impl<W: Wiring> Controller<W> {
     fn replica_labels(&self, job: &Job, role: &Role, index: u32) -> Node {
         let mut labels = self.pod_labels(job);
-        labels.set("training.kubeflow.org/replica-type", Node::from(role.name.to_lowercase()).located(role));
-        labels.set("training.kubeflow.org/replica-index", text!("{index}"));
+        labels.set(W::FRAMEWORK.labels.role, Node::from(role.name.to_lowercase()).located(role));
+        labels.set(W::FRAMEWORK.labels.index, text!("{index}"));
         labels
     }
 
@@ -89,20 +133,21 @@ impl<W: Wiring> Controller<W> {
         let labels = self.replica_labels(job, role, index);
         let mut service = job.object("v1", "Service", replica_name(job, &role.name, index));
         service["metadata"].set("labels", &labels);
-        service.set("spec", map! { "clusterIP" => "None", "selector" => labels, "ports" => service_ports(role) });
+        service.set("spec", map! { "clusterIP" => "None", "selector" => labels, "ports" => self.service_ports(role) });
         service
     }
-}
 
-/// The operator keeps ports by name, so of several with none only the last stays. It drops protocols.
-fn service_ports(role: &Role) -> Node {
-    let declared = role.template["spec"]["containers"][role.main_container]["ports"].items();
-    let by_name: std::collections::BTreeMap<_, _> = declared.iter().map(|port| (port["name"].str(), port)).collect();
-    Node::from_items(
-        by_name
-            .into_values()
-            .map(|port| map! { "name" => port["name"].non_empty(), "port" => &port["containerPort"] }.located(port)),
-    )
+    /// The operator keeps ports by name, so of several with none only the last stays. It drops protocols.
+    fn service_ports(&self, role: &Role) -> Node {
+        let declared = role.template["spec"]["containers"][role.main_container]["ports"].items();
+        let exposed = declared.iter().filter(|port| self.wiring.exposes(port));
+        let by_name: std::collections::BTreeMap<_, _> = exposed.map(|port| (port["name"].str(), port)).collect();
+        Node::from_items(
+            by_name.into_values().map(|port| {
+                map! { "name" => port["name"].non_empty(), "port" => &port["containerPort"] }.located(port)
+            }),
+        )
+    }
 }
 
 impl<W: Wiring> Operator for Controller<W> {
@@ -126,14 +171,13 @@ impl<W: Wiring> Operator for Controller<W> {
     }
 
     fn pod_labels(&self, job: &Job) -> Node {
-        map! {
-            "training.kubeflow.org/operator-name" => W::FRAMEWORK.controller,
-            "training.kubeflow.org/job-name" => job.named(&job.name),
-        }
+        let Labels { controller: (key, controller), job_name, .. } = W::FRAMEWORK.labels;
+        map! { key => controller, job_name => job.named(&job.name) }
     }
 
     fn check(&self, job: &Job, findings: &mut Findings) {
         self.wiring.check(job, findings);
+        pitfalls::check_queue_annotation(job, &self.run_policy, findings);
     }
 
     fn dormant(&self) -> Option<Dormant> {
@@ -146,10 +190,10 @@ impl<W: Wiring> Operator for Controller<W> {
     }
 
     fn cleanup(&self) -> Cleanup {
-        self.run_policy.cleanup()
+        self.wiring.cleanup(&self.run_policy)
     }
 
     fn refuses_edit(&self, path: &Path) -> bool {
-        RunPolicy::refuses_edit(path)
+        self.wiring.refuses_edit(path)
     }
 }

@@ -6,9 +6,10 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::pitfalls;
 use crate::diagnostic::{Findings, rules};
-use crate::job::{Duty, Reading, Role};
-use crate::kinds::{INVALID_ROLE, OPERATOR_STALLS, replica_count};
+use crate::job::{Duty, Job, Reading, Role};
+use crate::kinds::{INVALID_REPLICAS, INVALID_ROLE, OPERATOR_STALLS, replica_count};
 use crate::schema::MISSING_FIELD;
 use crate::source::Located;
 use crate::words;
@@ -35,7 +36,7 @@ pub struct ReplicaSpec {
 pub struct Framework {
     /// The field of `spec` that holds the roles.
     pub specs_field: &'static str,
-    pub controller: &'static str,
+    pub labels: Labels,
     pub container: &'static str,
     pub port_name: &'static str,
     pub port: i64,
@@ -45,12 +46,38 @@ pub struct Framework {
     pub any_role: bool,
 }
 
+/// The labels by which a controller finds its Pods.
+pub struct Labels {
+    /// The key and the value that name the controller.
+    pub controller: (&'static str, &'static str),
+    pub job_name: &'static str,
+    pub role: &'static str,
+    pub index: &'static str,
+}
+
+impl Labels {
+    pub const fn v1(controller: &'static str) -> Self {
+        Self {
+            controller: ("training.kubeflow.org/operator-name", controller),
+            job_name: "training.kubeflow.org/job-name",
+            role: "training.kubeflow.org/replica-type",
+            index: "training.kubeflow.org/replica-index",
+        }
+    }
+}
+
+pub const MASTER: &str = "Master";
+pub const WORKER: &str = "Worker";
+
 impl Framework {
     /// The roles with their defaults, or `None` if one cannot be made into a Pod.
     pub fn read_roles(&self, specs: &ReplicaSpecs, reading: &mut Reading) -> Option<Vec<Role>> {
         if specs.is_empty() {
             let at = &reading.root["spec"][self.specs_field];
             reading.findings.report(&OPERATOR_STALLS, at, "the job has no role, so nothing runs", "add a `Worker`");
+            return None;
+        }
+        if self.any_role && has_twin_roles(specs, reading.findings) {
             return None;
         }
         let roles: Vec<_> = specs.iter().map(|(name, spec)| self.read_role(name, spec, reading.findings)).collect();
@@ -71,7 +98,9 @@ impl Framework {
         if ports.named(self.port_name).is_none() {
             ports.push(map! { "name" => self.port_name, "containerPort" => self.port });
         }
-        template["spec"].set("restartPolicy", self.pod_restart_policy(spec));
+        let restart_policy = self.pod_restart_policy(spec);
+        pitfalls::check_template_restart_policy(&template, &restart_policy, findings);
+        template["spec"].set("restartPolicy", restart_policy);
         let duty = known.map_or(Duty::Other, |(_, duty)| *duty);
         Some(Role {
             name: known.map_or(name, |(known, _)| known).into(),
@@ -126,5 +155,42 @@ impl Framework {
     pub fn port_of(&self, role: &Role) -> i64 {
         let ports = &role.template["spec"]["containers"][role.main_container]["ports"];
         ports.named(self.port_name).and_then(|port| port["containerPort"].as_int()).unwrap_or(self.port)
+    }
+}
+
+fn has_twin_roles(specs: &ReplicaSpecs, findings: &mut Findings) -> bool {
+    let mut spellings = BTreeMap::new();
+    let twins = specs.iter().find_map(|(name, role)| Some((role, spellings.insert(name.to_lowercase(), role)?)));
+    if let Some((role, other)) = twins {
+        let message = "two roles differ only in case, so their Pods would have the same names";
+        findings.report(&INVALID_ROLE, role, message, "rename or remove one").related(other, "the other");
+    }
+    twins.is_some()
+}
+
+/// The webhooks that ask for one Master see the job before its counts are defaulted.
+pub fn check_master_count_is_written(specs: &ReplicaSpecs, findings: &mut Findings) {
+    if let Some(master) = specs.get(MASTER).filter(|master| master.replicas.is_none()) {
+        findings.report(&INVALID_REPLICAS, master, "a Master must say how many replicas it has", "add `replicas: 1`");
+    }
+}
+
+pub fn check_one_master(job: &Job, findings: &mut Findings) {
+    if let Some(master) = job.role(MASTER).filter(|master| master.replicas != 1) {
+        let message = format!("a Master is exactly 1 replica, not {}", master.replicas);
+        findings.report(&INVALID_REPLICAS, job.count_span(master), message, "use 1, and give the others to `Worker`");
+    }
+}
+
+/// For the frameworks whose workers have no other place to meet.
+pub fn require_master(job: &Job, specs_field: &str, findings: &mut Findings) {
+    if job.role(MASTER).is_none() {
+        let specs = &job.root()["spec"][specs_field];
+        findings.report(
+            &INVALID_ROLE,
+            specs,
+            "the job has no `Master` role, which its operator needs",
+            "add one with `replicas: 1`",
+        );
     }
 }

@@ -3,15 +3,21 @@
 
 mod controller;
 mod framework;
+mod jax;
+mod legacy;
+mod paddle;
+mod pitfalls;
 mod pytorch;
 mod run_policy;
 mod tensorflow;
+mod xgboost;
 
 pub(super) use framework::ReplicaSpec;
 pub(super) use run_policy::RunPolicy;
 
 use crate::job::Kind;
 
-pub const KINDS: &[Kind] = &[pytorch::KIND, tensorflow::KIND];
+pub const KINDS: &[Kind] =
+    &[pytorch::KIND, tensorflow::KIND, xgboost::KIND, paddle::KIND, jax::KIND, legacy::PYTORCH, legacy::TENSORFLOW];
 
 const GROUPS: &[&str] = &["kubeflow.org"];

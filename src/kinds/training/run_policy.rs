@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::pitfalls;
 use crate::diagnostic::Findings;
 use crate::job::{Cleanup, Dormant, Gang, Job, Priorities, Role, Supervised};
 use crate::resources::Resources;
@@ -14,7 +15,7 @@ use crate::source::Located;
 use crate::words;
 use crate::yaml::{At, Node, Path, Tree};
 
-const OPERATOR: &str = "kubeflow.org/training-operator";
+pub(super) const OPERATOR: &str = "kubeflow.org/training-operator";
 const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -41,6 +42,13 @@ pub struct SchedulingPolicy {
 
 impl RunPolicy {
     pub fn check(&self, findings: &mut Findings) {
+        pitfalls::check_choice(
+            "cleanPodPolicy",
+            self.clean_pod_policy.as_ref(),
+            &["None", "Running", "All"],
+            "deletes every Pod, with its logs, when the job ends",
+            findings,
+        );
         if let Some(manager) =
             self.managed_by.as_ref().filter(|manager| ![OPERATOR, MULTIKUEUE].contains(&manager.as_str()))
         {

@@ -8,11 +8,22 @@ use serde_json::json;
 
 use super::RunPolicy;
 use super::controller::{self, Replica, Wiring, replica_name};
-use super::framework::{Framework, ReplicaSpecs};
+use super::framework::{Framework, Labels, MASTER, ReplicaSpecs, WORKER};
+use super::pitfalls::{self, IGNORED_FIELD};
+use crate::diagnostic::{Findings, rules};
 use crate::job::{Blueprint, Duty, Job, Kind, Reading, Role};
 use crate::kinds::INVALID_ROLE;
 use crate::pod::{self, env_var};
-use crate::yaml::Text;
+use crate::words;
+use crate::yaml::{At, Text};
+
+rules! {
+    /// A TFJob has roles that its operator accepts and TensorFlow cannot work with.
+    ///
+    /// The operator takes any role name and any count. A misspelt role is in `TF_CONFIG` under a name that
+    /// TensorFlow does not look for, and TensorFlow refuses a cluster with several chiefs or evaluators.
+    UNUSABLE_TF_ROLE = "unusable-tf-role", Pitfall, Warning;
+}
 
 pub const KIND: Kind = Kind {
     name: "TFJob",
@@ -27,13 +38,12 @@ pub const KIND: Kind = Kind {
 #[serde(rename_all = "camelCase")]
 struct TFJobSpec {
     run_policy: Option<RunPolicy>,
-    #[expect(dead_code, reason = "only in the schema: it changes no object")]
-    success_policy: Option<String>,
+    success_policy: Option<At<String>>,
     tf_replica_specs: ReplicaSpecs,
     enable_dynamic_worker: Option<bool>,
 }
 
-struct TensorFlow {
+pub struct TensorFlow {
     dynamic_workers: bool,
     cluster_domain: Option<Text>,
 }
@@ -41,19 +51,18 @@ struct TensorFlow {
 fn read(reading: &mut Reading) -> Option<Blueprint> {
     let spec: TFJobSpec = reading.spec()?;
     let specs = &spec.tf_replica_specs;
-    if let (Some(chief), Some(master)) = (specs.get("Chief"), specs.get("Master")) {
+    if let (Some(chief), Some(master)) = (specs.get("Chief"), specs.get(MASTER)) {
         reading
             .findings
             .report(&INVALID_ROLE, master, "a TFJob cannot have both a Master and a Chief", "keep the Chief")
             .related(chief, "the Chief");
     }
-    let mut spellings = BTreeMap::new();
-    for (name, role) in specs {
-        if let Some(other) = spellings.insert(name.to_lowercase(), role) {
-            let message = "two roles differ only in case, so their Pods would have the same names";
-            reading.findings.report(&INVALID_ROLE, role, message, "rename or remove one").related(other, "the other");
-            return None;
-        }
+    let outcome = "ends the job as soon as worker 0 succeeds";
+    pitfalls::check_choice("successPolicy", spec.success_policy.as_ref(), &["AllWorkers"], outcome, reading.findings);
+    let has_leader = specs.keys().any(|name| ["Chief", MASTER].iter().any(|leader| leader.eq_ignore_ascii_case(name)));
+    if let Some(policy) = spec.success_policy.filter(|policy| has_leader && policy.value == "AllWorkers") {
+        let message = "`successPolicy` is ignored in a job with a Chief or a Master, which ends when that Pod does";
+        reading.findings.report(&IGNORED_FIELD, policy, message, "remove it, or make the leader wait for the workers");
     }
     let wiring = TensorFlow {
         dynamic_workers: spec.enable_dynamic_worker == Some(true),
@@ -72,6 +81,36 @@ impl TensorFlow {
     }
 }
 
+pub fn check_roles(job: &Job, findings: &mut Findings) {
+    let known = || TensorFlow::FRAMEWORK.roles.iter().map(|(name, _)| *name);
+    for role in &job.roles {
+        if !known().any(|name| role.name == name) {
+            let spelt_out = role.name.to_lowercase().starts_with("param").then_some("PS");
+            let meant = spelt_out.or_else(|| words::closest(&role.name, known()));
+            if let Some(meant) = meant.filter(|meant| job.role(meant).is_none()) {
+                let message = format!(
+                    "neither the operator nor TensorFlow knows the role `{}`, so its Pods take no part in training",
+                    words::excerpt(&role.name)
+                );
+                findings.report(&UNUSABLE_TF_ROLE, role, message, format!("did you mean `{meant}`?"));
+            }
+        } else if role.replicas > 1 && matches!(role.name.as_str(), "Chief" | "Evaluator") {
+            let message =
+                format!("TensorFlow allows one {}, so it stops at start with {} replicas", role.name, role.replicas);
+            findings.report(&UNUSABLE_TF_ROLE, job.count_span(role), message, "use `replicas: 1`");
+        }
+    }
+}
+
+/// A replica's `TF_CONFIG`. `cluster` is JSON already, since all replicas share it.
+pub fn config(cluster: &str, replica: &Replica) -> String {
+    format!(r#"{{"cluster":{cluster},"task":{},"environment":"cloud"}}"#, task(replica))
+}
+
+fn task(replica: &Replica) -> serde_json::Value {
+    json!({ "type": replica.role.name.to_lowercase(), "index": replica.index })
+}
+
 /// With dynamic workers, a replica knows only itself and, if it is a worker, the parameter servers.
 fn sparse_cluster(cluster: &BTreeMap<String, Vec<String>>, role: &str, index: u32) -> serde_json::Value {
     let own = cluster.get(role).and_then(|addresses| addresses.get(index as usize));
@@ -85,20 +124,25 @@ fn sparse_cluster(cluster: &BTreeMap<String, Vec<String>>, role: &str, index: u3
 impl Wiring for TensorFlow {
     const FRAMEWORK: Framework = Framework {
         specs_field: "tfReplicaSpecs",
-        controller: "tfjob-controller",
+        labels: Labels::v1("tfjob-controller"),
         container: "tensorflow",
         port_name: "tfjob-port",
         port: 2222,
         restart_policy: "Never",
         roles: &[
             ("Chief", Duty::Leader),
-            ("Master", Duty::Leader),
+            (MASTER, Duty::Leader),
             ("PS", Duty::Server),
-            ("Worker", Duty::Worker),
+            (WORKER, Duty::Worker),
             ("Evaluator", Duty::Other),
         ],
         any_role: true,
     };
+
+    fn check(&self, job: &Job, findings: &mut Findings) {
+        pitfalls::check_empty_roles(job, findings);
+        check_roles(job, findings);
+    }
 
     fn connect(&self, job: &Job, replicas: &mut [Replica]) {
         let known = job.roles.iter().filter(|role| Self::FRAMEWORK.roles.iter().any(|(name, _)| role.name == *name));
@@ -108,15 +152,14 @@ impl Wiring for TensorFlow {
         let cluster: BTreeMap<_, _> =
             job.roles.iter().map(|role| (role.name.to_lowercase(), self.addresses(job, role))).collect();
         let whole_cluster = serde_json::to_string(&cluster).unwrap_or_default();
-        for Replica { role, index, pod } in replicas {
-            let task_type = role.name.to_lowercase();
-            let task = json!({ "type": task_type, "index": index });
+        for replica in replicas {
             let config = if self.dynamic_workers {
-                json!({ "cluster": sparse_cluster(&cluster, &task_type, *index), "task": task }).to_string()
+                let sparse = sparse_cluster(&cluster, &replica.role.name.to_lowercase(), replica.index);
+                json!({ "cluster": sparse, "task": task(replica) }).to_string()
             } else {
-                format!(r#"{{"cluster":{whole_cluster},"task":{task},"environment":"cloud"}}"#)
+                config(&whole_cluster, replica)
             };
-            if let Some(main) = pod::containers_mut(&mut pod["spec"]).get_mut(role.main_container) {
+            if let Some(main) = pod::containers_mut(&mut replica.pod["spec"]).get_mut(replica.role.main_container) {
                 main["env"].push(env_var("TF_CONFIG", config));
             }
         }

@@ -5,12 +5,23 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{WORKER, replica_name};
-use crate::diagnostic::Findings;
+use crate::diagnostic::{Findings, rules};
 use crate::job::{Job, Role};
+use crate::kinds::training::pitfalls::UNRECOGNIZED_VALUE;
 use crate::kinds::{CONFLICTING_FIELDS, INVALID_ROLE, OPERATOR_STALLS};
 use crate::pod::env_var;
 use crate::source::{Located, Span};
+use crate::words;
 use crate::yaml::{At, Node, Tree, map, text};
+
+rules! {
+    /// The elastic range of a PyTorchJob does not hold its number of Pods.
+    ///
+    /// The rendezvous takes from `minReplicas` to `maxReplicas` nodes, and a Master counts as one. With too
+    /// few Pods it never completes, and Pods over the maximum wait outside it with their GPUs. A missing bound
+    /// defaults to the other one, or to the number of workers.
+    ELASTIC_RANGE_EXCLUDES_PODS = "elastic-range-excludes-pods", Pitfall, Warning;
+}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -22,7 +33,7 @@ pub struct ElasticPolicy {
     rdzv_host: Option<String>,
     rdzv_id: Option<String>,
     rdzv_conf: Option<At<Vec<RendezvousSetting>>>,
-    standalone: Option<bool>,
+    standalone: Option<At<bool>>,
     pub n_proc_per_node: Option<At<i32>>,
     max_restarts: Option<i32>,
     pub metrics: Option<Tree<Vec<MetricSpec>>>,
@@ -53,6 +64,38 @@ impl ElasticPolicy {
         if let Some(settings) = self.rdzv_conf.as_ref().filter(|settings| settings.is_empty()) {
             findings.report(&OPERATOR_STALLS, settings, "an empty `rdzvConf` crashes the operator", "remove it");
         }
+        if let Some(standalone) = self.standalone.filter(|on| on.value) {
+            let message = "`standalone: true` sets an empty `PET_STANDALONE`, which stops torchrun at start";
+            findings.report(&UNRECOGNIZED_VALUE, standalone, message, "remove it, and pass `--standalone` to torchrun");
+        }
+    }
+
+    pub fn check_range(&self, job: &Job, workers: &Role, findings: &mut Findings) {
+        let (min, max) = self.bounds(workers);
+        let pods = i64::from(job.pod_count());
+        // An autoscaler brings the workers within the bounds, but knows nothing of a Master.
+        let scaled = self.metrics.is_some() && job.roles.len() == 1;
+        let (at, outcome, help) = if min > max {
+            (self.min_replicas, "torchrun stops at start".into(), "put `minReplicas` at or below `maxReplicas`".into())
+        } else if pods < min && self.metrics.is_none() {
+            let help = format!("lower `minReplicas` to {pods}, or add workers");
+            (self.min_replicas.or(self.max_replicas), "the rendezvous never completes".into(), help)
+        } else if pods > max && !scaled {
+            let outcome = format!("the rendezvous leaves {} idle", words::count(pods - max, "Pod"));
+            let other =
+                if job.roles.len() > 1 { "remove the Master, which counts as a node" } else { "use fewer workers" };
+            (self.max_replicas.or(self.min_replicas), outcome, format!("set `maxReplicas` to {pods}, or {other}"))
+        } else {
+            return;
+        };
+        let message = format!(
+            "the `elasticPolicy` takes {min} to {max} nodes and the job has {}, so {outcome}",
+            words::count(pods, "Pod")
+        );
+        let at = at.span().or(job.root()["spec"]["elasticPolicy"].span());
+        findings
+            .report(&ELASTIC_RANGE_EXCLUDES_PODS, at, message, help)
+            .related(job.count_span(workers), "the workers");
     }
 
     /// One bound stands in for the other, and the worker count for both.
@@ -84,7 +127,7 @@ impl ElasticPolicy {
                 "PET_RDZV_CONF",
                 self.rdzv_conf.as_ref().map(|all| all.iter().map(pair).collect::<Vec<_>>().join(",")).into(),
             ),
-            ("PET_STANDALONE", (self.standalone == Some(true)).then_some("").into()),
+            ("PET_STANDALONE", self.standalone.filter(|on| on.value).map(|_| "").into()),
         ];
         variables.into_iter().filter(|(_, value): &(_, Node)| value.exists()).map(|(name, value)| env_var(name, value))
     }

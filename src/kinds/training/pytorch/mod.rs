@@ -6,13 +6,13 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 
 use self::elastic::ElasticPolicy;
-use super::RunPolicy;
 use super::controller::{self, Replica, Wiring, replica_name};
-use super::framework::{Framework, ReplicaSpecs};
+use super::framework::{self, Framework, Labels, MASTER, ReplicaSpecs, WORKER};
+use super::{RunPolicy, pitfalls};
 use crate::diagnostic::Findings;
-use crate::job::{Blueprint, Duty, Expansion, Job, Kind, Reading, Role, Supervised};
+use crate::job::{Blueprint, Duty, Expansion, Job, Kind, Reading, Supervised};
 use crate::kinds::INVALID_REPLICAS;
-use crate::pod::{self, env_var};
+use crate::pod::env_var;
 use crate::source::Located;
 use crate::yaml::{At, Node, Text, list, map, text};
 
@@ -25,9 +25,6 @@ pub const KIND: Kind = Kind {
     read,
 };
 
-const MASTER: &str = "Master";
-const WORKER: &str = "Worker";
-
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct PyTorchJobSpec {
@@ -37,7 +34,7 @@ struct PyTorchJobSpec {
     nproc_per_node: Option<At<String>>,
 }
 
-struct PyTorch {
+pub struct PyTorch {
     elastic: Option<ElasticPolicy>,
     /// `None` only when the elastic policy sets the number instead.
     processes: Option<Node>,
@@ -48,13 +45,10 @@ struct PyTorch {
 fn read(reading: &mut Reading) -> Option<Blueprint> {
     let spec: PyTorchJobSpec = reading.spec()?;
     let specs = &spec.pytorch_replica_specs;
-    if let Some(master) = specs.get(MASTER).filter(|master| master.replicas.is_none()) {
-        reading.findings.report(
-            &INVALID_REPLICAS,
-            master,
-            "a Master must say how many replicas it has",
-            "add `replicas: 1`",
-        );
+    framework::check_master_count_is_written(specs, reading.findings);
+    if let Some(count) = spec.nproc_per_node.as_ref().filter(|count| count.parse::<u32>().is_err()) {
+        let outcome = "passes it to torchrun, which stops at start";
+        pitfalls::check_choice("nprocPerNode", Some(count), &["auto", "gpu", "cpu", "xpu"], outcome, reading.findings);
     }
     if let Some(elastic) = &spec.elastic_policy {
         elastic.check(elastic.span, specs.contains_key(WORKER), spec.nproc_per_node.span(), reading.findings);
@@ -76,12 +70,12 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
 }
 
 impl PyTorch {
-    fn env(&self, job: &Job, role: &Role, index: u32) -> Vec<Node> {
+    fn env(&self, job: &Job, replica: &Replica) -> Vec<Node> {
         let mut env = vec![env_var("PYTHONUNBUFFERED", "1")];
         if let Some(master) = job.role(MASTER) {
             let (address, port) = (replica_name(job, MASTER, 0), text!("{}", Self::FRAMEWORK.port_of(master)));
             let processes = self.processes.as_ref().and_then(|count| count.str().parse().ok()).unwrap_or(1_i64);
-            let rank = text!("{}", index + u32::from(role.duty == Duty::Worker));
+            let rank = replica.rank();
             env.extend([
                 env_var("MASTER_PORT", &port),
                 env_var("PET_MASTER_PORT", port),
@@ -124,7 +118,7 @@ impl PyTorch {
 impl Wiring for PyTorch {
     const FRAMEWORK: Framework = Framework {
         specs_field: "pytorchReplicaSpecs",
-        controller: "pytorchjob-controller",
+        labels: Labels::v1("pytorchjob-controller"),
         container: "pytorch",
         port_name: "pytorchjob-port",
         port: 23456,
@@ -135,13 +129,10 @@ impl Wiring for PyTorch {
 
     fn connect(&self, job: &Job, replicas: &mut [Replica]) {
         let wait = job.role(MASTER).map(|_| self.wait_for_master(job));
-        for Replica { role, index, pod } in replicas {
-            let env = self.env(job, role, *index);
-            for container in pod::containers_mut(&mut pod["spec"]) {
-                container["env"].extend(&env);
-            }
-            if let Some(wait) = wait.as_ref().filter(|_| role.duty == Duty::Worker) {
-                pod["spec"]["initContainers"].push(wait);
+        for replica in replicas {
+            replica.add_env(&self.env(job, replica));
+            if let Some(wait) = wait.as_ref().filter(|_| replica.role.duty == Duty::Worker) {
+                replica.pod["spec"]["initContainers"].push(wait);
             }
         }
     }
@@ -155,24 +146,18 @@ impl Wiring for PyTorch {
     }
 
     fn check(&self, job: &Job, findings: &mut Findings) {
-        for role in &job.roles {
-            if role.duty == Duty::Leader && role.replicas != 1 {
-                let message = format!("a Master is exactly 1 replica, not {}", role.replicas);
-                findings.report(
-                    &INVALID_REPLICAS,
-                    job.count_span(role),
-                    message,
-                    "use 1, and give the others to `Worker`",
-                );
-            } else if role.replicas == 0 {
-                let help = "use at least 1, or leave the role out";
-                findings.report(
-                    &INVALID_REPLICAS,
-                    job.count_span(role),
-                    "the operator refuses a role with zero replicas",
-                    help,
-                );
-            }
+        framework::check_one_master(job, findings);
+        let Some(workers) = job.role(WORKER) else { return };
+        if workers.replicas == 0 {
+            let message = "the operator refuses a role with zero replicas";
+            findings.report(
+                &INVALID_REPLICAS,
+                job.count_span(workers),
+                message,
+                "use at least 1, or leave the role out",
+            );
+        } else if let Some(elastic) = &self.elastic {
+            elastic.check_range(job, workers, findings);
         }
     }
 

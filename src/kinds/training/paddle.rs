@@ -1,0 +1,102 @@
+//! PaddleJob `kubeflow.org/v1`. With a Master it runs parameter servers, and without one a collective.
+
+use k8s_openapi::api::autoscaling::v2::MetricSpec;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde::Deserialize;
+
+use super::RunPolicy;
+use super::controller::{self, Replica, Wiring, replica_name};
+use super::framework::{Framework, Labels, MASTER, ReplicaSpecs, WORKER};
+use super::pitfalls::IGNORED_FIELD;
+use crate::job::{Blueprint, Duty, Job, Kind, Reading, Role};
+use crate::kinds::OPERATOR_STALLS;
+use crate::pod::env_var;
+use crate::yaml::{At, Tree, map, text};
+
+pub const KIND: Kind = Kind {
+    name: "PaddleJob",
+    groups: super::GROUPS,
+    version: "v1",
+    slug: "paddlejob-v1",
+    spec_schema: SchemaGenerator::subschema_for::<PaddleJobSpec>,
+    read,
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct PaddleJobSpec {
+    run_policy: Option<RunPolicy>,
+    elastic_policy: Option<At<PaddleElasticPolicy>>,
+    paddle_replica_specs: ReplicaSpecs,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[expect(dead_code, reason = "only in the schema: the operator does not use it")]
+struct PaddleElasticPolicy {
+    min_replicas: Option<i32>,
+    max_replicas: Option<i32>,
+    max_restarts: Option<i32>,
+    metrics: Option<Tree<Vec<MetricSpec>>>,
+}
+
+struct Paddle;
+
+fn read(reading: &mut Reading) -> Option<Blueprint> {
+    let spec: PaddleJobSpec = reading.spec()?;
+    let specs = &spec.paddle_replica_specs;
+    if let Some(elastic) = &spec.elastic_policy {
+        if elastic.min_replicas.or(elastic.max_replicas).is_none() && !specs.contains_key(WORKER) {
+            let message = "an `elasticPolicy` with no bounds crashes the operator when the job has no `Worker`";
+            reading.findings.report(&OPERATOR_STALLS, elastic, message, "remove it");
+        } else {
+            let message = "the operator ignores the `elasticPolicy` of a PaddleJob, so every Pod is always needed";
+            let help = "remove it; `muster/max-replicas` sizes the job from the cluster";
+            reading.findings.report(&IGNORED_FIELD, elastic, message, help);
+        }
+    }
+    controller::blueprint(Paddle, specs, spec.run_policy, reading)
+}
+
+impl Wiring for Paddle {
+    const FRAMEWORK: Framework = Framework {
+        specs_field: "paddleReplicaSpecs",
+        labels: Labels::v1("paddlejob-controller"),
+        container: "paddle",
+        port_name: "master",
+        port: 36543,
+        restart_policy: "OnFailure",
+        roles: &[(MASTER, Duty::Leader), (WORKER, Duty::Worker)],
+        any_role: false,
+    };
+
+    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
+        let Some(hosts) = job.role(MASTER).or_else(|| job.role(WORKER)) else { return };
+        let port = Self::FRAMEWORK.port_of(hosts);
+        for replica in replicas {
+            let mut env = vec![
+                env_var("PYTHONUNBUFFERED", "1"),
+                env_var("PADDLE_JOB_ID", &job.name),
+                env_var("PADDLE_NNODES", text!("{}", job.pod_count())),
+            ];
+            // The Pod that holds the rendezvous knows that by finding its own address here.
+            let host = if replica.role.name == hosts.name && replica.index == 0 {
+                let own_address = map! { "fieldRef" => map! { "fieldPath" => "status.podIP" } };
+                env.push(map! { "name" => "POD_IP_DUMMY", "valueFrom" => own_address });
+                "$(POD_IP_DUMMY)".into()
+            } else {
+                replica_name(job, &hosts.name, 0)
+            };
+            env.push(env_var("PADDLE_MASTER", text!("{host}:{port}")));
+            if hosts.duty == Duty::Leader {
+                let count = if replica.role.duty == Duty::Leader { "PADDLE_SERVER_NUM" } else { "PADDLE_TRAINER_NUM" };
+                env.push(env_var(count, "1"));
+            }
+            replica.add_env(&env);
+        }
+    }
+
+    fn leads(&self, _: &Job, role: &Role, _: u32) -> bool {
+        role.duty == Duty::Leader
+    }
+}

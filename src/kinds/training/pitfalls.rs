@@ -1,0 +1,119 @@
+//! What training-operator accepts, and then handles in a way that the author did not mean.
+
+use super::RunPolicy;
+use crate::config::Backend;
+use crate::diagnostic::{Findings, rules};
+use crate::job::{Duty, Job, Role};
+use crate::source::{Located, Span};
+use crate::words;
+use crate::yaml::{At, Node};
+
+rules! {
+    /// A role has zero replicas, and its operator never settles.
+    ///
+    /// training-operator creates Pod 0 of the role, finds it out of range, deletes it and starts over, for as
+    /// long as the job runs. To run without a role, leave it out.
+    ZERO_REPLICAS = "zero-replicas", Pitfall, Warning;
+
+    /// A Pod template sets a `restartPolicy` that the operator replaces.
+    ///
+    /// The policy belongs to the role, beside `replicas`, and has a default that differs by kind. The one
+    /// in the template never reaches a Pod.
+    RESTART_POLICY_OVERWRITTEN = "restart-policy-overwritten", Pitfall, Warning;
+
+    /// A job has a `backoffLimit` that its `ExitCode` restarts never reach.
+    ///
+    /// `ExitCode` replaces a killed Pod with a new one, and the limit counts restarts inside a Pod. A job that
+    /// keeps running out of memory is retried without end, unless it has `activeDeadlineSeconds`.
+    UNBOUNDED_RETRIES = "unbounded-retries", Pitfall, Warning;
+
+    /// No Pod of a training job can complete it.
+    ///
+    /// A job succeeds when its master or chief does, or its workers if it has neither. That never happens if the
+    /// role has `restartPolicy: Always` or is missing, so the job keeps its GPUs until someone deletes it.
+    JOB_NEVER_FINISHES = "job-never-finishes", Pitfall, Warning;
+
+    /// A training job sets something that its operator does not read.
+    ///
+    /// The schema has room for it, so nothing complains, and the job runs as if it were not there. The
+    /// message says what to write in its place.
+    pub(super) IGNORED_FIELD = "ignored-field", Pitfall, Warning;
+
+    /// A field of a training job has a value that nothing validates and nothing understands.
+    ///
+    /// The values of `cleanPodPolicy`, `successPolicy` and `nprocPerNode` are case-sensitive, and the CRD takes
+    /// any text for them. With `cleanPodPolicy: none`, for one, the operator deletes every Pod and its logs.
+    pub(super) UNRECOGNIZED_VALUE = "unrecognized-value", Pitfall, Warning;
+}
+
+pub fn check_empty_roles(job: &Job, findings: &mut Findings) {
+    // A negative count is read as 0, and has its own error.
+    let is_zero = |role: &&Role| {
+        role.replicas == 0 && role.replicas_path.as_ref().is_some_and(|path| job.root().at(&path.0).as_int() == Some(0))
+    };
+    for role in job.roles.iter().filter(is_zero) {
+        let message =
+            format!("with zero replicas of `{}`, the operator creates and deletes its Pod 0 without end", role.name);
+        findings.report(&ZERO_REPLICAS, job.count_span(role), message, "use at least 1, or leave the role out");
+    }
+}
+
+pub fn check_template_restart_policy(template: &Node, effective: &Node, findings: &mut Findings) {
+    let Some(written) = template["spec"]["restartPolicy"].non_empty().filter(|written| *written != effective) else {
+        return;
+    };
+    let message = format!(
+        "the operator replaces the template's `restartPolicy: {}` with the role's, so Pods get `{}`",
+        words::excerpt(written.str()),
+        words::excerpt(effective.str())
+    );
+    findings
+        .report(&RESTART_POLICY_OVERWRITTEN, written, message, "set it only on the role, beside `replicas`")
+        .related(effective, "the role's");
+}
+
+/// `exit_code_policy` is where a role asks for `ExitCode`.
+pub fn check_retry_limit(run_policy: &RunPolicy, exit_code_policy: Option<Span>, findings: &mut Findings) {
+    let unbounded = exit_code_policy.filter(|_| run_policy.active_deadline_seconds.is_none());
+    // A limit of 0 fails the job at the first failed Pod, before anything replaces it.
+    if let Some((limit, policy)) = run_policy.backoff_limit.filter(|limit| limit.value > 0).zip(unbounded) {
+        let message = "`backoffLimit` does not count the Pods that `ExitCode` replaces, so retries never end";
+        let help = "add `runPolicy.activeDeadlineSeconds`, or use `restartPolicy: OnFailure`";
+        findings.report(&UNBOUNDED_RETRIES, limit, message, help).related(policy, "replaces killed Pods");
+    }
+}
+
+pub fn check_finishes(roles: &[Role], findings: &mut Findings) {
+    let of_duty = |duty| roles.iter().find(|role| role.duty == duty);
+    if let Some(decider) = of_duty(Duty::Leader).or_else(|| of_duty(Duty::Worker)) {
+        let policy = &decider.template["spec"]["restartPolicy"];
+        if policy.str() == "Always" {
+            let message = format!(
+                "`restartPolicy: Always` reruns `{}` each time it succeeds, so the job never finishes",
+                decider.name
+            );
+            findings.report(&JOB_NEVER_FINISHES, policy, message, "use `OnFailure`");
+        }
+    } else if let Some(server) = of_duty(Duty::Server).filter(|_| of_duty(Duty::Other).is_none()) {
+        let message = "the job has only parameter servers, so nothing trains and it never finishes";
+        findings.report(&JOB_NEVER_FINISHES, server, message, "add a `Worker` role");
+    }
+}
+
+pub fn check_queue_annotation(job: &Job, run_policy: &RunPolicy, findings: &mut Findings) {
+    let queue = &job.root().annotations()["scheduling.volcano.sh/queue-name"];
+    let has_field = run_policy.scheduling_policy.as_ref().is_some_and(|policy| policy.queue.is_some());
+    if job.group_backend() == Backend::Volcano && !has_field && !matches!(queue.str(), "" | "default") {
+        let message = "the operator ignores this annotation, so the job runs in the queue `default`";
+        let help = format!("set `spec.runPolicy.schedulingPolicy.queue: {}`", words::excerpt(queue.str()));
+        findings.report(&IGNORED_FIELD, queue, message, help);
+    }
+}
+
+/// `outcome` follows "so it", and says what the operator does with a value outside `known`.
+pub fn check_choice(field: &str, written: Option<&At<String>>, known: &[&str], outcome: &str, findings: &mut Findings) {
+    if let Some(value) = written.filter(|value| !value.is_empty() && !known.contains(&value.as_str())) {
+        let message = format!("the operator does not know `{field}: {}`, so it {outcome}", words::excerpt(value));
+        findings.report(&UNRECOGNIZED_VALUE, value.span(), message, words::suggest(value, known.iter().copied()));
+    }
+}

@@ -1,0 +1,76 @@
+//! XGBoostJob `kubeflow.org/v1`, which also runs LightGBM.
+
+use schemars::{JsonSchema, SchemaGenerator};
+use serde::Deserialize;
+
+use super::controller::{self, Replica, Wiring, replica_name};
+use super::framework::{self, Framework, Labels, MASTER, ReplicaSpecs, WORKER};
+use super::{RunPolicy, pitfalls};
+use crate::diagnostic::Findings;
+use crate::job::{Blueprint, Duty, Job, Kind, Reading};
+use crate::pod::env_var;
+use crate::yaml::text;
+
+pub const KIND: Kind = Kind {
+    name: "XGBoostJob",
+    groups: super::GROUPS,
+    version: "v1",
+    slug: "xgboostjob-v1",
+    spec_schema: SchemaGenerator::subschema_for::<XGBoostJobSpec>,
+    read,
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct XGBoostJobSpec {
+    run_policy: Option<RunPolicy>,
+    xgb_replica_specs: ReplicaSpecs,
+}
+
+struct XGBoost;
+
+fn read(reading: &mut Reading) -> Option<Blueprint> {
+    let spec: XGBoostJobSpec = reading.spec()?;
+    framework::check_master_count_is_written(&spec.xgb_replica_specs, reading.findings);
+    controller::blueprint(XGBoost, &spec.xgb_replica_specs, spec.run_policy, reading)
+}
+
+impl Wiring for XGBoost {
+    const FRAMEWORK: Framework = Framework {
+        specs_field: "xgbReplicaSpecs",
+        labels: Labels::v1("xgboostjob-controller"),
+        container: "xgboost",
+        port_name: "xgboostjob-port",
+        port: 9999,
+        restart_policy: "Never",
+        roles: &[(MASTER, Duty::Leader), (WORKER, Duty::Worker)],
+        any_role: false,
+    };
+
+    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
+        let Some(master) = job.role(MASTER) else { return };
+        let master_address = replica_name(job, MASTER, 0);
+        let for_lightgbm = job.role(WORKER).filter(|workers| workers.replicas > 0).map(|workers| {
+            let addresses: Vec<_> = (0..workers.replicas).map(|index| replica_name(job, WORKER, index)).collect();
+            [
+                env_var("WORKER_PORT", text!("{}", Self::FRAMEWORK.port_of(workers))),
+                env_var("WORKER_ADDRS", addresses.join(",")),
+            ]
+        });
+        for replica in replicas {
+            replica.add_env(&replica.rank_env(job, &master_address, Self::FRAMEWORK.port_of(master)));
+            replica.add_env(&[env_var("PYTHONUNBUFFERED", "1")]);
+            if let Some(env) = &for_lightgbm {
+                replica.add_env(env);
+            }
+        }
+    }
+
+    fn check(&self, job: &Job, findings: &mut Findings) {
+        framework::require_master(job, Self::FRAMEWORK.specs_field, findings);
+        framework::check_one_master(job, findings);
+        if job.role(MASTER).is_some_and(|master| master.replicas == 1) {
+            pitfalls::check_empty_roles(job, findings);
+        }
+    }
+}
