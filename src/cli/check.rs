@@ -2,6 +2,7 @@
 
 use super::input::Input;
 use super::{Exit, Outcome, output};
+use crate::diagnostic::Severity;
 use crate::pipeline::Purpose;
 use crate::report::{self, Format};
 
@@ -13,15 +14,31 @@ pub struct Args {
     /// Exit with 1 on warnings too
     #[arg(long)]
     deny_warnings: bool,
+    /// Pass when there is no job, as a hook must in a repo that has none yet
+    #[arg(long)]
+    allow_empty: bool,
     #[command(flatten)]
     input: Input,
 }
 
 pub fn run(args: Args) -> Outcome {
-    let settings = args.input.flags.settings()?;
+    match check(&args) {
+        Err(failure) if args.format == Format::Github => {
+            let (annotation, failure) = report::github::failure(&failure);
+            output::data(&annotation)?;
+            Err(failure)
+        }
+        outcome => outcome,
+    }
+}
+
+fn check(args: &Args) -> Outcome {
+    let mut settings = args.input.flags.settings()?;
+    settings.allow_empty = args.allow_empty;
     let analysis = args.input.analyze(&settings, Purpose::Inspect)?;
-    let print = if matches!(args.format, Format::Human | Format::Concise) { output::styled } else { output::data };
-    print(&report::check(&analysis, args.format))?;
-    let denied = if args.deny_warnings || settings.deny_warnings { analysis.summary.warnings } else { 0 };
-    Ok(Exit::faults_if(analysis.summary.errors + denied > 0))
+    let fails_at = if args.deny_warnings || settings.deny_warnings { Severity::Warning } else { Severity::Error };
+    let is_styled = matches!(args.format, Format::Human | Format::Concise | Format::Github);
+    let print = if is_styled { output::styled } else { output::data };
+    print(&report::check_failing_at(&analysis, args.format, fails_at))?;
+    Ok(Exit::faults_if(analysis.diagnostics.iter().any(|found| found.severity >= fails_at)))
 }

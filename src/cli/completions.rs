@@ -1,11 +1,20 @@
 //! `muster completions`.
 
-use super::Outcome;
-use crate::diagnostic::Failure;
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use super::{Cli, Exit, Outcome, output};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The shell that will read the script
+    shell: Shell,
+}
 
-pub fn run(_args: Args) -> Outcome {
-    Err(Failure::new("this build has no `completions`", "see `muster --help`"))
+pub fn run(args: Args) -> Outcome {
+    // Into memory first, since the generator panics on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "muster", &mut script);
+    output::data(&String::from_utf8_lossy(&script))?;
+    Ok(Exit::Clean)
 }

@@ -2,36 +2,67 @@
 
 pub mod change;
 mod concise;
+pub mod github;
+mod gitlab;
 mod human;
 mod json;
+mod junit;
 pub mod manifests;
 pub mod markdown;
 pub mod plan;
+mod repo_paths;
 pub mod rules;
+mod sarif;
 pub mod status;
 pub mod style;
 pub mod table;
 
 pub use human::failure;
 
+use crate::diagnostic::{Diagnostic, Severity};
 use crate::pipeline::{Analysis, Summary};
 use crate::words::count;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
+    /// With an excerpt of the file
     #[default]
     Human,
+    /// One line for each finding
     Concise,
+    /// For scripts
     Json,
+    /// Annotations in GitHub Actions
+    Github,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
+    /// A GitLab code quality report
+    Gitlab,
+    /// JUnit XML
+    Junit,
+}
+
+/// The report of a run that only errors fail.
+pub fn check(analysis: &Analysis, format: Format) -> String {
+    check_failing_at(analysis, format, Severity::Error)
 }
 
 /// The report of `check`. Human formats hold colour codes, which the stream drops if it has to.
-pub fn check(analysis: &Analysis, format: Format) -> String {
+pub fn check_failing_at(analysis: &Analysis, format: Format, fails_at: Severity) -> String {
     match format {
         Format::Human => human::diagnostics(&analysis.diagnostics) + &summary_line(analysis.summary),
         Format::Concise => concise::diagnostics(&analysis.diagnostics) + &summary_line(analysis.summary),
         Format::Json => json::report(analysis),
+        Format::Github => github::annotations(&analysis.diagnostics) + &summary_line(analysis.summary),
+        Format::Sarif => sarif::report(&analysis.diagnostics),
+        Format::Gitlab => gitlab::report(&analysis.diagnostics),
+        Format::Junit => junit::report(analysis, fails_at),
     }
+}
+
+/// For formats that have no field for the help.
+fn message_and_help(found: &Diagnostic) -> String {
+    format!("{}\nhelp: {}", style::printable(&found.message), style::printable(&found.help))
 }
 
 pub fn summary_line(summary: Summary) -> String {

@@ -1,0 +1,96 @@
+//! The files that Argo CD sent, and the fence around them. The sidecar also holds other teams' repos.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use ignore::WalkBuilder;
+
+use crate::config::{FILE_NAME, Settings};
+use crate::diagnostic::Failure;
+use crate::source::io_cause;
+
+/// Folders are absolute and free of symbolic links.
+pub struct Checkout {
+    /// The working directory.
+    pub app: PathBuf,
+    pub settings_folder: PathBuf,
+    /// `muster.toml`, from the working directory.
+    pub settings_file: PathBuf,
+    root: PathBuf,
+}
+
+impl Checkout {
+    /// `source_path` is the app's path in its repo.
+    pub fn find(source_path: Option<&str>) -> Result<Self, Failure> {
+        let app = fs::canonicalize(".").map_err(|error| {
+            Failure::new(format!("cannot read the working directory: {}", io_cause(&error)), "check its permissions")
+        })?;
+        let root = repo_root(&app, source_path);
+        let in_repo = app.ancestors().take_while(|folder| root.is_none_or(|root| folder.starts_with(root)));
+        let (levels, settings_folder) =
+            in_repo.enumerate().find(|(_, folder)| folder.join(FILE_NAME).exists()).ok_or_else(no_settings)?;
+        let checkout = Self {
+            settings_file: std::iter::repeat_n("..", levels).chain([FILE_NAME]).collect(),
+            settings_folder: settings_folder.into(),
+            root: root.unwrap_or(settings_folder).into(),
+            app: app.clone(),
+        };
+        checkout.confine(&checkout.settings_file)?;
+        Ok(checkout)
+    }
+
+    /// A path in a parameter, which starts at the app's folder.
+    pub fn parameter_path(&self, written: &str) -> Result<PathBuf, String> {
+        let path = Path::new(".").join(written);
+        // One answer for both faults, so that it tells nothing of what exists outside.
+        let is_inside = fs::canonicalize(&path).is_ok_and(|real| real.starts_with(&self.settings_folder));
+        if path.is_relative() && is_inside {
+            Ok(path)
+        } else {
+            Err(format!("`{written}` does not exist or is outside the folder of {FILE_NAME}"))
+        }
+    }
+
+    /// Fails if anything that a render of `paths` would read is outside the repo.
+    pub fn confine_reads(&self, paths: &[PathBuf], settings: &Settings) -> Result<(), Failure> {
+        let here = [PathBuf::from(".")];
+        let inputs = [paths, &settings.paths, &here].into_iter().find(|paths| !paths.is_empty()).unwrap_or_default();
+        let lock = self.settings_file.with_extension("lock");
+        for path in inputs.iter().chain(&settings.crds).chain(&settings.snapshot).chain([&lock]) {
+            self.confine(path)?;
+            let mut walk = WalkBuilder::new(path);
+            walk.standard_filters(false).follow_links(true).filter_entry(|entry| entry.file_name() != ".git");
+            // What cannot be walked is the pipeline's to report.
+            let mut links = walk.build().flatten().filter(ignore::DirEntry::path_is_symlink);
+            links.try_for_each(|link| self.confine(link.path()))?;
+        }
+        Ok(())
+    }
+
+    fn confine(&self, path: &Path) -> Result<(), Failure> {
+        let nearest_real = path.ancestors().find_map(|known| fs::canonicalize(known).ok());
+        if nearest_real.is_none_or(|real| real.starts_with(&self.root)) {
+            return Ok(());
+        }
+        Err(Failure::new(format!("{} leads outside the repo", path.display()), "commit the file itself to the repo"))
+    }
+}
+
+/// There may be no `.git`, and only a subtree may have been sent. So the root is as far up as the names of
+/// the folders match the end of the app's path.
+fn repo_root<'a>(app: &'a Path, source_path: Option<&str>) -> Option<&'a Path> {
+    let by_path = source_path.and_then(|source_path| {
+        let names = source_path.rsplit('/').filter(|name| !matches!(*name, "" | ".")).map(OsStr::new);
+        let levels = app.iter().rev().zip(names).take_while(|(folder, name)| folder == name).count();
+        app.ancestors().nth(levels)
+    });
+    by_path.or_else(|| app.ancestors().find(|folder| folder.join(".git").exists()))
+}
+
+fn no_settings() -> Failure {
+    Failure::new(
+        format!("there is no {FILE_NAME} in or above the app's folder, and other settings could restart every job"),
+        "commit one, even if it is empty; if the app has a `manifest-generate-paths` annotation, list it there",
+    )
+}

@@ -1,0 +1,120 @@
+//! `muster init`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{Exit, Outcome, output};
+use crate::config::FILE_NAME;
+use crate::diagnostic::Failure;
+use crate::files::{stage, write_failure};
+use crate::report::style::{self, paint, printable};
+
+const PLACEHOLDER: &str = concat!("OWNER/muster@v", env!("CARGO_PKG_VERSION"));
+const WORKFLOW: &str = ".github/workflows/muster.yml";
+const HOOKS: &str = ".pre-commit-config.yaml";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where the workflow finds the GitHub Action; the default is a placeholder
+    #[arg(long, value_name = "OWNER/REPO@REF", default_value = PLACEHOLDER)]
+    action: String,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let layout = Layout::find()?;
+    let mut next = Vec::new();
+    if let Some(file) = &layout.settings {
+        // New settings could restart the repo's jobs, and a sample would be deployed with them.
+        tell_kept(file)?;
+    } else {
+        create(Path::new(FILE_NAME), include_str!("muster.toml.in"))?;
+        if fs::read_dir("jobs").map_or(true, |mut entries| entries.next().is_none()) {
+            create(Path::new("jobs/.gitkeep"), "")?;
+            create(Path::new("jobs/example.yaml"), include_str!("job.yaml.in"))?;
+        }
+        next.push(format!("Put your jobs in jobs/, or list their folders under `paths` in {FILE_NAME}."));
+    }
+
+    let workflow = layout.to_root.join(WORKFLOW);
+    if create(&workflow, &layout.workflow(&args.action))? && args.action == PLACEHOLDER {
+        next.push(format!("In {}, replace OWNER with the account that hosts muster.", workflow.display()));
+    }
+
+    let (hooks, entry) = (layout.to_root.join(HOOKS), layout.hook_entry());
+    if create(&hooks, &format!("repos:\n{entry}"))? {
+        next.push("Run `pre-commit install` to check each commit.".into());
+    } else if !fs::read_to_string(&hooks).is_ok_and(|text| text.contains("muster-check")) {
+        next.push(format!("Add this under `repos` in {}:\n\n{entry}", hooks.display()));
+    }
+
+    next.push("Try `muster check`, `muster plan` and `muster render`.".into());
+    let steps: String = next.iter().map(|step| format!("  {step}\n")).collect();
+    output::styled(&format!("\n{}\n{steps}", paint(style::STRONG, "Next")))?;
+    Ok(Exit::Clean)
+}
+
+/// GitHub and pre-commit look only at the root of the repo, which may be above the working directory.
+struct Layout {
+    /// The root, from the working directory.
+    to_root: PathBuf,
+    /// The `muster.toml` that already applies, from the working directory.
+    settings: Option<PathBuf>,
+    /// The folder of `muster.toml`, from the root, unless it is the root.
+    subfolder: Option<String>,
+}
+
+impl Layout {
+    fn find() -> Result<Self, Failure> {
+        let here = fs::canonicalize(".").map_err(|error| write_failure(Path::new("."), &error))?;
+        let levels_to = |name: &str| here.ancestors().position(|folder| folder.join(name).exists());
+        let up = |levels| std::iter::repeat_n("..", levels).collect::<PathBuf>();
+        let root = levels_to(".git").unwrap_or(0);
+        let settings = levels_to(FILE_NAME).filter(|levels| *levels <= root);
+        let mut names: Vec<_> = here.iter().rev().take(root).skip(settings.unwrap_or(0)).collect();
+        names.reverse();
+        let names: Vec<_> = names.into_iter().map(|name| name.to_string_lossy()).collect();
+        Ok(Self {
+            to_root: up(root),
+            settings: settings.map(|levels| up(levels).join(FILE_NAME)),
+            subfolder: (!names.is_empty()).then(|| names.join("/")),
+        })
+    }
+
+    fn workflow(&self, action: &str) -> String {
+        let is_plain = action.chars().all(|c| c.is_ascii_alphanumeric() || "/@._-".contains(c));
+        let mut text =
+            include_str!("workflow.yml.in").replace("ACTION", &if is_plain { action.into() } else { quoted(action) });
+        if let Some(folder) = &self.subfolder {
+            text += &format!("          working-directory: {}\n", quoted(folder));
+        }
+        text
+    }
+
+    fn hook_entry(&self) -> String {
+        let config = |folder| format!("        args: [--config, {}]\n", quoted(&format!("{folder}/{FILE_NAME}")));
+        include_str!("hook.yaml.in").to_owned() + &self.subfolder.as_ref().map(config).unwrap_or_default()
+    }
+}
+
+/// A JSON string is a YAML string too.
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// Writes a whole file unless the name is taken, even by a dangling link. Returns whether it did.
+fn create(path: &Path, content: &str) -> Result<bool, Failure> {
+    if path.symlink_metadata().is_ok() {
+        return tell_kept(path).map(|()| false);
+    }
+    let folder = Path::new(".").join(path.with_file_name(""));
+    fs::create_dir_all(&folder)
+        .and_then(|()| stage(&folder, content.as_bytes()))
+        .and_then(|staged| staged.persist_noclobber(path).map_err(|failed| failed.error))
+        .map_err(|error| write_failure(path, &error))?;
+    output::styled(&format!("{} {}\n", paint(style::GOOD, "wrote"), printable(&path.to_string_lossy())))?;
+    Ok(true)
+}
+
+fn tell_kept(path: &Path) -> Result<(), Failure> {
+    output::styled(&format!("{}  {}, which exists\n", paint(style::NOTE, "kept"), printable(&path.to_string_lossy())))
+}

@@ -1,0 +1,82 @@
+//! SARIF 2.1.0, with the fields that GitHub code scanning requires.
+
+use serde_json::{Value, json};
+
+use super::repo_paths::RepoPaths;
+use crate::diagnostic::{Diagnostic, Location, Rule};
+use crate::source::Position;
+
+const SCHEMA: &str = "https://json.schemastore.org/sarif-2.1.0.json";
+const LONGEST_DESCRIPTION: usize = 1_024;
+
+pub fn report(diagnostics: &[Diagnostic]) -> String {
+    let paths = RepoPaths::new();
+    let mut rules: Vec<_> = diagnostics.iter().map(|found| found.rule).collect();
+    rules.sort_by_key(|rule| rule.name);
+    rules.dedup_by_key(|rule| rule.name);
+    let results: Value = diagnostics.iter().map(|found| result(found, &rules, &paths)).collect();
+    let rules: Value = rules.into_iter().map(descriptor).collect();
+    let driver = json!({ "name": "muster", "semanticVersion": env!("CARGO_PKG_VERSION"), "rules": rules });
+    let run = json!({ "tool": { "driver": driver }, "columnKind": "unicodeCodePoints", "results": results });
+    super::pretty_json(&json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": [run] }))
+}
+
+fn descriptor(rule: &Rule) -> Value {
+    let description = |text: &str| json!({ "text": text.chars().take(LONGEST_DESCRIPTION).collect::<String>() });
+    let paragraphs = rule.paragraphs();
+    let help = format!("{}\n\n`muster explain {}` gives examples.", paragraphs.join("\n\n"), rule.name);
+    json!({
+        "id": rule.name,
+        "shortDescription": description(&rule.summary()),
+        "fullDescription": description(&paragraphs.join(" ")),
+        "help": { "text": help, "markdown": help },
+        "defaultConfiguration": { "level": rule.severity },
+        "properties": { "tags": [rule.group] },
+    })
+}
+
+fn result(found: &Diagnostic, rules: &[&Rule], paths: &RepoPaths) -> Value {
+    let mut result = json!({
+        "ruleId": found.rule.name,
+        "ruleIndex": rules.partition_point(|rule| rule.name < found.rule.name),
+        "level": found.severity,
+        "message": message(&super::message_and_help(found)),
+        "locations": [{ "physicalLocation": physical(&found.location, paths) }],
+    });
+    if !found.related.is_empty() {
+        let related = |(id, (location, label)): (usize, &(Location, String))| json!({ "id": id, "physicalLocation": physical(location, paths), "message": message(label) });
+        result["relatedLocations"] = found.related.iter().enumerate().map(related).collect();
+    }
+    result
+}
+
+/// Even SARIF's plain text has links, written `[text](target)`.
+fn message(text: &str) -> Value {
+    if text.contains("](") {
+        json!({ "text": text.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]") })
+    } else {
+        json!({ "text": text })
+    }
+}
+
+fn physical(location: &Location, paths: &RepoPaths) -> Value {
+    // Code scanning wants a region even for a whole file.
+    let start = location.start().unwrap_or(Position { line: 1, column: 1 });
+    let end = location.end().unwrap_or(start);
+    json!({
+        "artifactLocation": { "uri": uri(&paths.name(&location.source)) },
+        "region": { "startLine": start.line, "startColumn": start.column, "endLine": end.line, "endColumn": end.column },
+    })
+}
+
+fn uri(path: &str) -> String {
+    let mut uri = String::with_capacity(path.len());
+    for byte in path.bytes() {
+        if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
+            uri.push(byte.into());
+        } else {
+            uri += &format!("%{byte:02X}");
+        }
+    }
+    uri
+}
