@@ -1,5 +1,126 @@
-//! flink kinds.
+//! FlinkCluster `flinkoperator.k8s.io/v1beta1`.
 
-use crate::job::Kind;
+mod admission;
+mod arguments;
+mod config;
+mod gang;
+mod manager;
+mod memory;
+mod network;
+mod pitfalls;
+mod policies;
+mod spec;
+mod stalls;
+mod supervised;
+mod templates;
+mod version;
+mod wiring;
+mod workloads;
 
-pub const KINDS: &[Kind] = &[];
+use std::sync::Arc;
+
+use self::spec::{CleanupAction, FlinkClusterSpec};
+use self::version::Version;
+use crate::config::Backend;
+use crate::diagnostic::Findings;
+use crate::job::{Blueprint, Cleanup, Expansion, Gang, Job, Kind, Operator, Priorities, Reading, Supervised};
+use crate::yaml::{Node, Path, map};
+
+pub const KINDS: &[Kind] = &[Kind {
+    name: "FlinkCluster",
+    groups: &["flinkoperator.k8s.io"],
+    version: "v1beta1",
+    slug: "flinkcluster-v1beta1",
+    spec_schema: spec::schema,
+    read,
+}];
+
+const JOB_MANAGER: &str = "JobManager";
+const TASK_MANAGER: &str = "TaskManager";
+const SUBMITTER: &str = "Submitter";
+
+struct Cluster {
+    spec: FlinkClusterSpec,
+    version: Version,
+}
+
+fn read(reading: &mut Reading) -> Option<Blueprint> {
+    let spec: FlinkClusterSpec = reading.spec()?;
+    let version = Version::read(&spec.flink_version, reading.findings)?;
+    let cluster = Cluster { spec, version };
+    admission::check(&cluster, reading.root, reading.findings);
+    stalls::check(&cluster, reading.findings);
+    policies::check(&cluster.spec, reading.findings);
+    Some(Blueprint { roles: templates::roles(&cluster, reading.findings), operator: Arc::new(cluster) })
+}
+
+fn cluster_labels(job: &Job) -> Node {
+    map! { "app" => "flink", "cluster" => job.named(&job.name) }
+}
+
+fn component_labels(job: &Job, component: &str) -> Node {
+    let mut labels = cluster_labels(job);
+    labels.set("component", component);
+    labels
+}
+
+fn labelled(job: &Job, api_version: &str, kind: &str, name: impl Into<Node>, labels: Node) -> Node {
+    let mut object = job.object(api_version, kind, name);
+    object["metadata"].set("labels", labels);
+    object
+}
+
+impl Operator for Cluster {
+    fn expand(&self, job: &Job, out: &mut Expansion) {
+        out.add(config::config_map(self, job, out.is_delivered()));
+        network::expand(self, job, out);
+        workloads::expand(self, job, out);
+        policies::expand(&self.spec, job, out);
+    }
+
+    fn gang(&self, job: &Job, _priorities: Priorities) -> Gang {
+        gang::of(self, job)
+    }
+
+    fn pod_labels(&self, job: &Job) -> Node {
+        let (labels, spec) = (cluster_labels(job), &self.spec);
+        let pods =
+            [&spec.job_manager.pod, &spec.task_manager.pod].into_iter().chain(spec.submitted().map(|job| &job.pod));
+        let mut written = pods.flat_map(|pod| pod.pod_labels.entries());
+        let overridden = written.any(|(key, value)| labels.get(key).is_some_and(|own| own != value));
+        if overridden { Node::NULL } else { labels }
+    }
+
+    fn check(&self, job: &Job, findings: &mut Findings) {
+        network::check_ingress(&self.spec, job, findings);
+        pitfalls::check(self, job, findings);
+    }
+
+    fn own_backend(&self) -> Option<Backend> {
+        Some(if self.spec.uses_volcano() { Backend::Volcano } else { Backend::None })
+    }
+
+    fn supervised(&self, job: &Job) -> Vec<Supervised> {
+        supervised::of(&self.spec, job)
+    }
+
+    fn cleanup(&self) -> Cleanup {
+        match self.spec.job.as_ref().and_then(|job| job.own.cleanup_policy.after_job_succeeds) {
+            Some(action) if action.value == CleanupAction::KeepCluster => Cleanup::LeavesRunningPods {
+                span: action.span,
+                fix: "set `spec.job.cleanupPolicy.afterJobSucceeds: DeleteTaskManager`",
+            },
+            _ => Cleanup::StopsRunningPods,
+        }
+    }
+
+    fn refuses_edit(&self, path: &Path) -> bool {
+        let is = |keys: &[&str]| *path == Path::of(keys);
+        let job = self.spec.job.as_ref();
+        let frozen = job.is_some_and(|job| job.own.savepoints_dir.is_empty());
+        is(&["spec", "job"])
+            || is(&["spec", "taskManager", "deploymentType"])
+            || (frozen && path.0.starts_with(&Path::of(&["spec"]).0))
+            || (job.is_some() && is(&["spec", "flinkProperties", "high-availability"]))
+    }
+}

@@ -1,0 +1,78 @@
+//! What a cluster loses when no operator watches it.
+
+use super::config;
+use super::spec::{CleanupAction, FlinkClusterSpec, FlinkJob, RestartPolicy};
+use crate::job::{Job, Supervised};
+
+const CONTROL_ANNOTATION: &str = "flinkclusters.flinkoperator.k8s.io/user-control";
+
+pub fn of(spec: &FlinkClusterSpec, job: &Job) -> Vec<Supervised> {
+    let has_claims = [&spec.job_manager.daemon, &spec.task_manager.daemon]
+        .iter()
+        .any(|daemon| !daemon.volume_claim_templates.is_empty());
+    let of_cluster = [
+        spec.task_manager.own.horizontal_pod_autoscaler.as_ref().map(Supervised::autoscaling),
+        job.root().annotations().get(CONTROL_ANNOTATION).map(|request| {
+            Supervised::new(request, "nothing acts on this request", "use `flink savepoint` or `flink stop`")
+        }),
+        spec.recreate_on_update.filter(|recreate| !recreate.value && has_claims).map(|recreate| {
+            Supervised::new(
+                recreate,
+                "an edit makes new workloads with empty claims, and leaves the old claims behind",
+                "keep lasting data in a claim of your own, and mount it through `volumes`",
+            )
+        }),
+        config::high_availability(spec).map(|mode| {
+            Supervised::new(
+                mode,
+                "nothing removes the recovery data that Flink keeps for a cluster that is gone",
+                "delete its ConfigMaps or ZooKeeper nodes, and its folder in `high-availability.storageDir`",
+            )
+        }),
+    ];
+    of_cluster.into_iter().chain(spec.job.iter().flat_map(of_job)).flatten().collect()
+}
+
+fn of_job(job: &FlinkJob) -> [Option<Supervised>; 5] {
+    let own = &job.own;
+    let policy = &own.cleanup_policy;
+    let mut written_cleanup =
+        [policy.after_job_succeeds, policy.after_job_fails, policy.after_job_cancelled].into_iter().flatten();
+    [
+        own.savepoints_dir.non_empty().map(|folder| {
+            Supervised::new(
+                folder,
+                "nothing takes a savepoint before an edit, so the new job starts without the old one's state",
+                "run `flink stop` first, and put the savepoint that it prints in `fromSavepoint`",
+            )
+        }),
+        own.auto_savepoint_seconds.map(|interval| {
+            Supervised::new(
+                interval,
+                "nothing takes savepoints at this interval",
+                "set `execution.checkpointing.interval` in `flinkProperties`",
+            )
+        }),
+        own.savepoint_generation.filter(|generation| generation.value != 0).map(|generation| {
+            Supervised::new(
+                generation,
+                "a new generation takes no savepoint, and restarts the job as any edit does",
+                "use `flink savepoint`",
+            )
+        }),
+        (own.restart_policy.value == RestartPolicy::FromSavepointOnFailure).then(|| {
+            Supervised::new(
+                own.restart_policy,
+                "nothing restarts a failed job from its last savepoint",
+                "turn on checkpoints, a restart strategy and high availability in `flinkProperties`",
+            )
+        }),
+        written_cleanup.find(|action| action.value != CleanupAction::KeepCluster).map(|action| {
+            Supervised::new(
+                action,
+                "nothing applies this clean-up policy when the job ends",
+                "remove the cluster from Git when its job has ended",
+            )
+        }),
+    ]
+}
