@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::source::{Located, Position, Source, Span};
+use crate::source::{Located, Position, ReadError, Source, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -102,6 +102,13 @@ macro_rules! rules {
     )+};
 }
 pub(crate) use rules;
+
+rules! {
+    /// The input is over one of muster's limits.
+    ///
+    /// The limits are far above real use, and stop a runaway file before it takes the machine's memory.
+    pub OVER_LIMIT = "over-limit", Invalid, Error;
+}
 
 /// A place in a file. With no span, the file as a whole.
 #[derive(Clone, Debug)]
@@ -219,5 +226,12 @@ impl Failure {
 
     pub fn at(self, source: Arc<Source>, span: Span) -> Self {
         Self { location: Some(Location { source, span }), ..self }
+    }
+}
+
+impl ReadError {
+    /// For a file that muster cannot run without.
+    pub fn failure(&self, path: &std::path::Path) -> Failure {
+        Failure::new(format!("cannot read {}: {}", path.display(), self.cause()), self.fix())
     }
 }

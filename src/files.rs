@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
@@ -41,4 +41,36 @@ pub fn write_failure(path: &Path, error: &io::Error) -> Failure {
         format!("cannot write {}: {}", path.display(), io_cause(error)),
         "check the folder, its permissions and the free space",
     )
+}
+
+/// Waits until no other muster writes in `folder`, and keeps the others out until the result is dropped.
+/// On a file system that has no locks, it goes on without.
+pub fn exclusive(folder: &Path) -> Option<fs::File> {
+    fs::File::open(folder).ok().filter(|handle| handle.lock().is_ok())
+}
+
+/// Resolves `.` and `..` without looking at the disk.
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if tidy.file_name().is_some() => drop(tidy.pop()),
+            part => tidy.push(part),
+        }
+    }
+    tidy
+}
+
+/// The way from the folder `root` to `path`, with `/` on every system. Empty for the folder itself.
+pub fn relative_to(root: &Path, path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let [root, path] = [root, path].map(|path| without_dots(&here.join(path)));
+    let shared = root.iter().zip(&path).take_while(|(left, right)| left == right).count();
+    let steps = root
+        .iter()
+        .skip(shared)
+        .map(|_| "..".into())
+        .chain(path.iter().skip(shared).map(|part| part.to_string_lossy()));
+    steps.collect::<Vec<_>>().join("/")
 }

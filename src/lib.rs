@@ -31,6 +31,8 @@ mod resources;
 
 mod config;
 
+mod template;
+
 mod schema;
 
 mod job;
@@ -43,13 +45,19 @@ mod rules;
 
 mod sizing;
 
+mod lock;
+
 mod gang;
 
 mod deliver;
 
+mod tree;
+
 mod status;
 
 mod pipeline;
+
+mod change;
 
 mod report;
 

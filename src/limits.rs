@@ -7,3 +7,8 @@ pub const ALIASED_VALUES: u64 = 1_000_000;
 /// Bytes of text that aliases may add to one file.
 pub const ALIASED_BYTES: u64 = 64 << 20;
 pub const REPLICAS_PER_JOB: u32 = 50_000;
+/// What one `render` may write.
+pub const OUTPUT_BYTES: u64 = 2 << 30;
+/// Instructions that one template may run.
+pub const TEMPLATE_STEPS: u64 = 2_000_000;
+pub const TEMPLATE_RECURSION: usize = 100;

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::limits;
 
@@ -80,11 +80,37 @@ pub struct Source {
     path: PathBuf,
     text: String,
     line_starts: OnceLock<Vec<usize>>,
+    /// In order. Empty unless the text was rendered from a template.
+    origins: Vec<Origin>,
+}
+
+/// The part of a template that gave the rendered text from `start` on.
+#[derive(Debug)]
+pub struct Origin {
+    pub start: usize,
+    pub template: Arc<Source>,
+    pub written: Range<usize>,
+    /// Whether the text was copied, as opposed to computed.
+    pub is_literal: bool,
 }
 
 impl Source {
     pub fn new(path: impl Into<PathBuf>, text: String) -> Self {
-        Self { path: path.into(), text, line_starts: OnceLock::new() }
+        Self { path: path.into(), text, line_starts: OnceLock::new(), origins: Vec::new() }
+    }
+
+    pub fn with_origins(self, origins: Vec<Origin>) -> Self {
+        Self { origins, ..self }
+    }
+
+    /// Where a span of rendered text starts in a template.
+    pub fn origin(&self, span: Span) -> Option<(Arc<Self>, Span)> {
+        let range = Some(span.range()).filter(|_| !span.is_none())?;
+        let origin = self.origins[..self.origins.partition_point(|origin| origin.start <= range.start)].last()?;
+        let within = |offset: usize| (origin.written.start + offset - origin.start).min(origin.written.end);
+        let written = if origin.is_literal { within(range.start)..within(range.end) } else { origin.written.clone() };
+        let line_end = origin.template.line_range(origin.template.position(written.start).line).end;
+        Some((origin.template.clone(), Span::new(written.start..written.end.min(line_end))))
     }
 
     pub fn read(path: &Path) -> Result<Self, ReadError> {
@@ -134,7 +160,8 @@ impl Source {
     /// The bytes of a line, without its line end.
     pub fn line_range(&self, line: usize) -> Range<usize> {
         let starts = self.line_starts();
-        let start = starts.get(line.saturating_sub(1)).copied().unwrap_or(self.text.len());
+        let line = line.max(1);
+        let start = starts.get(line - 1).copied().unwrap_or(self.text.len());
         start..starts.get(line).map_or(self.text.len(), |next| next - 1).max(start)
     }
 

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use crate::cluster::{self, Connection, Snapshot};
 use crate::config::{self, Backend, Emit, KubernetesVersion, RuleSelector, Settings};
 use crate::diagnostic::Failure;
-use crate::job::Job;
+pub use crate::job::find as find_job;
 use crate::names::Syntax;
 use crate::pipeline::{self, Analysis, Purpose, Request};
-use crate::words;
+use crate::template;
 
 /// Which settings apply.
 #[derive(Clone, Default, clap::Args)]
@@ -112,6 +112,7 @@ impl JobFlags {
         settings.kubernetes_version = self.kubernetes_version.or(settings.kubernetes_version);
         settings.snapshot = self.cluster.snapshot.clone().or(settings.snapshot);
         settings.locked |= self.locked;
+        template::apply_flags(&mut settings.values.0, &self.values, &self.set)?;
         settings.allow.extend(&self.allow);
         settings.crds.extend(self.crd.iter().cloned());
         settings.never_input.extend(self.values.iter().chain(&settings.crds).cloned());
@@ -126,37 +127,6 @@ impl JobFlags {
 
 impl Input {
     pub fn analyze(&self, settings: &Settings, purpose: Purpose) -> Result<Analysis, Failure> {
-        pipeline::analyze(Request {
-            paths: &self.paths,
-            settings,
-            snapshot: self.flags.cluster.read(settings)?,
-            purpose,
-        })
-    }
-}
-
-/// The one job that `[KIND/]NAME` means. A namespace may stand before the name, as in `tfjob/team-a/train`.
-pub fn find_job<'a>(jobs: &'a [Job], wanted: &str) -> Result<&'a Job, Failure> {
-    let (qualifiers, name) = wanted.rsplit_once('/').unwrap_or(("", wanted));
-    let qualifies = |job: &Job, part: &str| {
-        part.is_empty() || job.kind.name.eq_ignore_ascii_case(part) || job.namespace_or_default() == part
-    };
-    let found: Vec<_> =
-        jobs.iter().filter(|job| job.name == name && qualifiers.split('/').all(|part| qualifies(job, part))).collect();
-    match found[..] {
-        [job] => Ok(job),
-        [] => {
-            let meant = words::closest(name, jobs.iter().map(|job| job.name.as_str()));
-            let help = meant.map_or("`muster plan` lists the jobs".into(), |meant| format!("did you mean `{meant}`?"));
-            Err(Failure::new(format!("there is no job `{wanted}`"), help))
-        }
-        _ => {
-            let choices =
-                found.iter().map(|job| format!("{}/{}/{}", job.kind.name, job.namespace_or_default(), job.name));
-            Err(Failure::new(
-                format!("`{wanted}` could mean {} jobs", found.len()),
-                format!("write {}", words::one_of(choices)),
-            ))
-        }
+        pipeline::analyze(Request::new(&self.paths, settings, self.flags.cluster.read(settings)?, purpose))
     }
 }

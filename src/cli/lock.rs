@@ -1,11 +1,42 @@
 //! `muster lock`.
 
-use super::Outcome;
+use super::input::Input;
+use super::{Exit, Outcome, output};
 use crate::diagnostic::Failure;
+use crate::lock::Lock;
+use crate::pipeline::{self, Purpose, Request, Resize};
+use crate::report::change::written;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Fit these jobs afresh, or all if none is named. A job whose count changes restarts
+    #[arg(long, value_name = "JOB", num_args = 0.., conflicts_with = "locked")]
+    resize: Option<Vec<String>>,
+    #[command(flatten)]
+    input: Input,
+}
 
-pub fn run(_args: Args) -> Outcome {
-    Err(Failure::new("this build has no `lock`", "see `muster --help`"))
+pub fn run(args: Args) -> Outcome {
+    let mut settings = args.input.flags.settings()?;
+    // `locked` in muster.toml is for the commands that read the lock. This one is how it gets current.
+    settings.locked = args.input.flags.locked;
+    let snapshot = args.input.flags.cluster.read(&settings)?;
+    let resize = match &args.resize {
+        None => Resize::Nothing,
+        Some(_) if snapshot.is_none() => {
+            return Err(Failure::new("resizing needs to see the cluster", "pass --snapshot FILE or --live"));
+        }
+        Some(names) if names.is_empty() => Resize::All,
+        Some(names) => Resize::Named(names),
+    };
+    let analysis =
+        pipeline::analyze(Request { resize, ..Request::new(&args.input.paths, &settings, snapshot, Purpose::Lock) })?;
+    output::diagnostics(&analysis);
+    if analysis.summary.errors > 0 {
+        return Ok(Exit::Faults);
+    }
+    let before =
+        if settings.locked { None } else { Lock::write(&analysis.jobs, analysis.partial_paths.is_none(), &settings)? };
+    output::styled(&written::lock(&analysis, before.as_ref(), &settings))?;
+    Ok(Exit::Clean)
 }

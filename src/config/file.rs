@@ -25,10 +25,7 @@ pub fn load(file: Option<&Path>, env: Option<&str>) -> Result<Settings, Failure>
         };
         return env.map_or_else(|| Ok(Settings::default()), |env| Err(missing(env)));
     };
-    let unreadable = |error: crate::source::ReadError| {
-        Failure::new(format!("cannot read {}: {}", file.display(), error.cause()), error.fix())
-    };
-    let source = Arc::new(Source::read(&file).map_err(unreadable)?);
+    let source = Arc::new(Source::read(&file).map_err(|error| error.failure(&file))?);
     let failure = |error| toml_failure(&error, &source);
     let whole = |message: String, help: String| Failure::new(message, help).at(source.clone(), Span::NONE);
 
@@ -98,6 +95,7 @@ impl Settings {
         for path in lists.into_iter().flatten().chain(&mut self.out).chain(&mut self.snapshot) {
             *path = root.join(&*path);
         }
+        self.root = root.into();
         self.file = Some(file);
     }
 }

@@ -63,6 +63,9 @@ pub struct Settings {
     /// Overlays, one per cluster, chosen with `--env`.
     env: BTreeMap<String, Settings>,
 
+    /// The folder of `muster.toml`. Empty for the working directory.
+    #[serde(skip)]
+    pub root: PathBuf,
     /// The `muster.toml` that was read.
     #[serde(skip)]
     pub file: Option<PathBuf>,
@@ -133,9 +136,14 @@ pub struct Pool {
 }
 
 impl Settings {
+    /// The defaults, for a repo with no `muster.toml`.
+    pub fn at(root: PathBuf) -> Self {
+        Self { root, ..Self::default() }
+    }
+
     /// The folder of `muster.toml`, else the working directory.
     pub fn root(&self) -> &Path {
-        self.file.as_deref().and_then(Path::parent).filter(|root| *root != Path::new("")).unwrap_or(Path::new("."))
+        if self.root.as_os_str().is_empty() { Path::new(".") } else { &self.root }
     }
 
     /// How a finding of `rule` is reported, or `None` if it is silenced.

@@ -24,9 +24,6 @@ rules! {
 
 /// Marks the job's Pods as members, and puts the back end's own objects first.
 pub fn apply(job: &Job, objects: &mut Vec<Object>, priorities: Priorities) {
-    if job.operator.dormant().is_some_and(|dormant| !dormant.keeps_gang) {
-        return;
-    }
     let gang = || job.operator.gang(job, priorities);
     let group = match job.group_backend() {
         Backend::Volcano => Some(volcano::apply(job, &gang(), objects)),
@@ -37,6 +34,10 @@ pub fn apply(job: &Job, objects: &mut Vec<Object>, priorities: Priorities) {
         }
         Backend::None | Backend::Pdb => None,
     };
+    // A suspended workload is marked for the group that it will join, which does not exist yet.
+    if job.operator.dormant().is_some_and(|dormant| !dormant.keeps_gang) {
+        return;
+    }
     let budget = (job.backend == Backend::Pdb).then(|| pdb::apply(job, objects)).flatten();
     objects.splice(0..0, group.into_iter().chain(budget).map(|node| Object { node, role: None, replica: None }));
 }

@@ -3,6 +3,7 @@
 mod annotations;
 mod auto_size;
 mod expansion;
+mod find;
 mod operator;
 mod revision;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 pub use auto_size::{AutoSize, Stride};
 pub use expansion::{Expansion, Extent, Object, Rename};
+pub use find::find;
 pub use operator::{Cleanup, Dormant, Gang, Membership, MpiWorld, Operator, Priorities, SshSecret, Supervised};
 
 use crate::config::{Backend, Emit, RuleSelector, Settings, UsedSettings};

@@ -10,9 +10,12 @@ use serde_json::json;
 use super::training::RunPolicy;
 use super::{check_job_name, replica_count};
 use crate::diagnostic::Findings;
-use crate::job::{AutoSize, Blueprint, Duty, Expansion, Gang, Job, Kind, Operator, Priorities, Reading, Role, Stride};
+use crate::job::{
+    AutoSize, Blueprint, Cleanup, Duty, Expansion, Gang, Job, Kind, Operator, Priorities, Reading, Role, Stride,
+};
 use crate::names::Syntax;
 use crate::pod::{self, env_var};
+use crate::source::Span;
 use crate::yaml::{At, Node, Path, Text, Tree, list, map, text};
 
 pub const KINDS: &[Kind] = &[Kind {
@@ -179,6 +182,10 @@ impl Operator for DfJob {
 
     fn pod_labels(&self, _: &Job) -> Node {
         Node::NULL
+    }
+
+    fn cleanup(&self) -> Cleanup {
+        Cleanup::LeavesRunningPods { span: Span::NONE, fix: "give PS no GPUs, since it is told to use none" }
     }
 
     fn own_sizing(&self, job: &Job) -> Option<AutoSize> {

@@ -26,6 +26,8 @@ pub struct Input {
 pub struct Discovery {
     /// Sorted by path.
     pub inputs: Vec<Input>,
+    /// Paths that were named, and are an output folder or a snapshot.
+    pub barred: Vec<PathBuf>,
     /// Helm chart folders.
     pub skipped: usize,
     /// Places where a walk could not go on.
@@ -41,18 +43,45 @@ pub fn display_path(path: &Path) -> PathBuf {
     if tidy.as_os_str().is_empty() { ".".into() } else { tidy }
 }
 
+/// The paths that were named, else the configured ones, else the root of the repo.
+fn roots(named: &[PathBuf], settings: &Settings) -> Vec<PathBuf> {
+    [named, &settings.paths]
+        .into_iter()
+        .find(|paths| !paths.is_empty())
+        .map_or_else(|| vec![settings.root().into()], Vec::from)
+}
+
+/// Whether the paths to read are just the configured ones, named or not.
+pub fn is_configured(named: &[PathBuf], settings: &Settings) -> bool {
+    let real = |path: &PathBuf| path.canonicalize().ok();
+    named
+        .iter()
+        .all(|path| real(path).is_some() && settings.paths.iter().any(|configured| real(configured) == real(path)))
+}
+
+/// Whether `named` takes in everything that a run with no path would read.
+pub fn covers_all(named: &[PathBuf], settings: &Settings) -> bool {
+    let real = |paths: Vec<PathBuf>| paths.into_iter().filter_map(|path| path.canonicalize().ok()).collect::<Vec<_>>();
+    let named = real(roots(named, settings));
+    real(roots(&[], settings)).iter().all(|usual| named.iter().any(|path| usual.starts_with(path)))
+}
+
 pub fn discover(named: &[PathBuf], settings: &Settings) -> Result<Discovery, Failure> {
-    let working_directory = [PathBuf::from(".")];
-    let roots =
-        [named, &settings.paths, &working_directory].into_iter().find(|paths| !paths.is_empty()).unwrap_or_default();
+    let roots = roots(named, settings);
     let filter = Arc::new(Filter::new(settings)?);
     let mut discovery = Discovery::default();
     let mut may_repeat = roots.len() > 1;
-    for root in roots {
+    for root in &roots {
+        let is_barred = fs::canonicalize(root).is_ok_and(|real| filter.is_never_input(&real));
         match fs::metadata(root) {
             _ if root == Path::new(STDIN) => discovery.inputs.push(Input { path: root.clone(), named: true }),
+            // Reading nothing there would render nothing, and prune every job.
+            Ok(metadata) if metadata.is_dir() && is_barred => {
+                let message = format!("cannot read jobs from {}: it is in the output folder", root.display());
+                return Err(Failure::new(message, "keep the jobs and the output in folders of their own"));
+            }
             Ok(metadata) if metadata.is_dir() => may_repeat |= discovery.walk(root, &filter),
-            Ok(_) if fs::canonicalize(root).is_ok_and(|real| filter.is_never_input(&real)) => discovery.skipped += 1,
+            Ok(_) if is_barred => discovery.barred.push(display_path(root)),
             Ok(_) => discovery.inputs.push(Input { path: display_path(root), named: true }),
             // Git keeps no empty folder, so a configured one vanishes with its last job. A typo must not pass for that.
             Err(error) => {
@@ -80,7 +109,7 @@ impl Discovery {
     /// Returns whether it followed a link, which may lead to a file twice.
     fn walk(&mut self, root: &Path, filter: &Arc<Filter>) -> bool {
         let real_root = fs::canonicalize(root).unwrap_or_else(|_| root.into());
-        if filter.is_never_input(&real_root) || filter.leaves_out_folder(&real_root) {
+        if filter.leaves_out_folder(&real_root) {
             return false;
         }
         let in_git = real_root.ancestors().any(|folder| folder.join(".git").exists());

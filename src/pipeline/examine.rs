@@ -3,12 +3,12 @@
 use super::Purpose;
 use super::collisions::Claim;
 use crate::cluster::Inventory;
-use crate::config::Settings;
+use crate::config::{Emit, Settings};
 use crate::diagnostic::{Diagnostic, Findings, rules};
-use crate::gang;
 use crate::job::{Extent, Job, Object};
 use crate::rules::{self, Subject};
 use crate::sizing::{Origin, Outcome};
+use crate::{deliver, gang};
 
 rules! {
     /// A job is suspended, or another controller manages it, so it starts no Pod.
@@ -29,52 +29,47 @@ pub struct Examiner<'a> {
     pub purpose: Purpose,
 }
 
-pub fn make(job: &Job, _outcome: &Outcome, extent: Extent, _purpose: Purpose, inventory: &Inventory) -> Vec<Object> {
-    operator_objects(job, extent, inventory)
-}
-
-fn operator_objects(job: &Job, extent: Extent, inventory: &Inventory) -> Vec<Object> {
-    let mut objects = job.expand(extent, None);
-    gang::apply(job, &mut objects, &|class| inventory.priority(class));
-    objects
+pub struct Examination {
+    pub diagnostics: Vec<Diagnostic>,
+    /// The names that the job's objects take on the cluster.
+    pub claims: Vec<Claim>,
+    /// About how many bytes rendering the job writes. 0 if it will not be rendered.
+    pub output_bytes: u64,
 }
 
 impl Examiner<'_> {
-    /// The job's diagnostics, and the names that its objects take. A job that is not `sound` has faults already.
-    pub fn examine(&self, job: &Job, outcome: &Outcome, sound: bool) -> (Vec<Diagnostic>, Vec<Claim>) {
+    /// A job that is not `sound` has faults already.
+    pub fn examine(&self, job: &Job, outcome: &Outcome, sound: bool) -> Examination {
         let mut findings = job.document.findings();
         if let Some(dormant) = job.operator.dormant() {
             let message = format!("the job {}, so it starts no Pod", dormant.reason);
             findings.report(&DORMANT_JOB, dormant.span, message, "remove this field to run it");
         }
-        let mut objects = self.judge(job, sound, &mut findings);
+        let mut objects = self.judge(job, outcome.size, sound, &mut findings);
         if let Some(auto) = job.auto_size.as_ref().filter(|_| outcome.origin == Origin::Unresolved) {
-            let mut at_largest = job.document.findings();
-            objects = self.judge(&job.resized(auto.largest()), sound, &mut at_largest);
-            let is_new = |found: &Diagnostic| {
-                !findings
-                    .list
-                    .iter()
-                    .any(|seen| seen.rule.name == found.rule.name && seen.location.span == found.location.span)
-            };
-            at_largest.list.retain(is_new);
-            findings.list.append(&mut at_largest.list);
-            if self.purpose != Purpose::Inspect {
-                let help = "pass --snapshot FILE or --live, or pin its size with `muster lock`";
+            let largest = auto.largest();
+            objects =
+                only_news(&mut findings, |findings| self.judge(&job.resized(largest), Some(largest), sound, findings));
+            if self.purpose != Purpose::Inspect && !self.settings.locked {
+                let message =
+                    "the job is sized from the cluster, and there is neither a snapshot nor a current lock entry";
                 findings.report(
                     &UNSIZED_JOB,
                     auto.span,
-                    "the job is sized from the cluster, and there is neither a snapshot nor a lock entry",
-                    help,
+                    message,
+                    "pass --snapshot FILE or --live, or pin its size with `muster lock`",
                 );
             }
         }
         findings.list.retain(|found| !job.ignores(found.rule));
-        (findings.list, Claim::all_of(&objects))
+        let output_bytes = if self.purpose.expands(job) { output_bytes(job, &objects) } else { 0 };
+        Examination { diagnostics: findings.list, claims: Claim::all_of(&objects), output_bytes }
     }
 
-    fn judge(&self, job: &Job, sound: bool, findings: &mut Findings) -> Vec<Object> {
-        let objects = operator_objects(job, Extent::Ends, self.inventory);
+    /// Returns the verbatim objects of the first and last replicas.
+    fn judge(&self, job: &Job, size: Option<u32>, sound: bool, findings: &mut Findings) -> Vec<Object> {
+        let priorities = |class: &str| self.inventory.priority(class);
+        let objects = deliver::verbatim(job, Extent::Ends, &priorities);
         let subject = Subject { job, objects: &objects, inventory: self.inventory, settings: self.settings };
         job.operator.check(job, findings);
         rules::pod::check(&subject, findings);
@@ -83,10 +78,47 @@ impl Examiner<'_> {
             gang::check(job, &objects, findings);
             rules::objects::check_made(&subject, findings);
         }
-        if sound && !findings.has_invalid() {
-            rules::pitfalls::check(&subject, findings);
-            rules::cluster::check(&subject, findings);
+        if !sound || findings.has_invalid() {
+            return objects;
+        }
+        rules::pitfalls::check(&subject, findings);
+        rules::cluster::check(&subject, findings);
+        let delivery = self.purpose.delivery(job.emit);
+        if delivery.is_some() {
+            deliver::check_name(job.root(), findings);
+        }
+        if delivery == Some(Emit::Pods) {
+            let subject = Subject { objects: &deliver::bare_pods(job, size, Extent::Ends, &priorities), ..subject };
+            deliver::check_bare_pods(&subject, findings);
+            only_news(findings, |findings| {
+                rules::pod::check(&subject, findings);
+                rules::objects::check_made(&subject, findings);
+            });
         }
         objects
     }
+}
+
+/// Runs a second look at a job, and keeps only what the first did not find in some form.
+fn only_news<T>(findings: &mut Findings, look: impl FnOnce(&mut Findings) -> T) -> T {
+    let seen = findings.list.len();
+    let result = look(findings);
+    let mut news = findings.list.split_off(seen);
+    news.retain(|found| {
+        !findings.list.iter().any(|old| old.rule.name == found.rule.name && old.location.span == found.location.span)
+    });
+    findings.list.append(&mut news);
+    result
+}
+
+fn output_bytes(job: &Job, ends: &[Object]) -> u64 {
+    let copies = |object: &Object| match (object.role, object.replica) {
+        (Some(role), Some(0)) => job.roles[role].replicas,
+        (_, Some(_)) => 0,
+        (_, None) => 1,
+    };
+    ends.iter()
+        .filter(|object| copies(object) > 0)
+        .map(|object| object.node.approximate_bytes() * u64::from(copies(object)))
+        .sum()
 }

@@ -11,14 +11,14 @@ use super::discover::{self, Input, STDIN};
 use super::schemas::{self, Schemas};
 use super::skip;
 use crate::config::Settings;
-use crate::diagnostic::{Diagnostic, Failure, Findings, Location, rules};
+use crate::diagnostic::{Diagnostic, Failure, Findings, Location, OVER_LIMIT, rules};
 use crate::document::Document;
 use crate::job::Job;
 use crate::kinds::{self, Recognized};
-use crate::limits;
 use crate::schema::Verdict;
 use crate::source::{Located, ReadError, Source, Span};
 use crate::yaml::{self, Node, Parsed};
+use crate::{files, limits, template, tree};
 
 rules! {
     /// A file or folder cannot be read as text.
@@ -32,11 +32,6 @@ rules! {
     /// kubectl would refuse it too. The fault is at the marked place or, with an unclosed quote or bracket,
     /// somewhat before it.
     YAML_SYNTAX = "yaml-syntax", Invalid, Error;
-
-    /// The input is over one of muster's limits.
-    ///
-    /// The limits are far above real use, and stop a runaway file before it takes the machine's memory.
-    pub OVER_LIMIT = "over-limit", Invalid, Error;
 
     /// A map has the same key twice.
     ///
@@ -67,15 +62,38 @@ pub struct Loaded {
     pub diagnostics: Vec<Diagnostic>,
 }
 
+impl Loaded {
+    fn skip(&mut self, source: &Arc<Source>, span: Span, reason: &str, was_named: bool) {
+        self.skipped += 1;
+        if was_named {
+            let (location, message) =
+                (Location { source: source.clone(), span }, format!("this is left out, since it {reason}"));
+            self.diagnostics.push(Diagnostic::new(
+                &SKIPPED_DOCUMENT,
+                location,
+                message,
+                "nothing to do, unless it was meant to be a job",
+            ));
+        }
+    }
+}
+
 struct File {
     input: Input,
     source: Arc<Source>,
-    documents: Result<Vec<Parsed>, Box<Diagnostic>>,
+    content: Content,
+}
+
+enum Content {
+    Documents(Vec<Parsed>),
+    /// With the reason, to follow "it".
+    Skipped(&'static str),
+    Broken(Box<Diagnostic>),
 }
 
 pub fn load(paths: &[PathBuf], settings: &Settings) -> Result<Loaded, Failure> {
     let discovery = discover::discover(paths, settings)?;
-    let files: Vec<_> = discovery.inputs.into_par_iter().map(File::read).collect();
+    let files: Vec<_> = discovery.inputs.into_par_iter().map(|input| File::read(input, settings)).collect();
     let kustomizations = files.iter().filter(|file| skip::is_kustomization(&file.input.path));
     let patches: HashSet<_> =
         kustomizations.flat_map(|file| file.roots().flat_map(|root| skip::patches(&file.input.path, root))).collect();
@@ -83,7 +101,7 @@ pub fn load(paths: &[PathBuf], settings: &Settings) -> Result<Loaded, Failure> {
     let schemas = Schemas::new(crds.iter());
 
     let is_patch =
-        |input: &Input| !input.named && !patches.is_empty() && patches.contains(&skip::without_dots(&input.path));
+        |input: &Input| !input.named && !patches.is_empty() && patches.contains(&files::without_dots(&input.path));
     let parts: Vec<_> = files
         .into_par_iter()
         .map(|file| {
@@ -97,6 +115,14 @@ pub fn load(paths: &[PathBuf], settings: &Settings) -> Result<Loaded, Failure> {
     let mut all = Loaded { skipped: discovery.skipped, ..Loaded::default() };
     all.diagnostics
         .extend(discovery.obstacles.iter().map(|(path, error)| unreadable(path, error)).chain(schemas.defects()));
+    for path in discovery.barred {
+        all.skip(
+            &Arc::new(Source::new(path, String::new())),
+            Span::NONE,
+            "is a snapshot, a CRD, a values file or output",
+            true,
+        );
+    }
     for part in parts {
         all.items.extend(part.items);
         all.sources.extend(part.sources);
@@ -110,11 +136,13 @@ fn configured_crds(settings: &Settings) -> Result<Vec<Document>, Failure> {
     let mut crds = Vec::new();
     for path in &settings.crds {
         let before = crds.len();
-        for file in
-            discover::discover(std::slice::from_ref(path), &Settings::default())?.inputs.into_iter().map(File::read)
+        for file in discover::discover(std::slice::from_ref(path), &Settings::default())?
+            .inputs
+            .into_iter()
+            .map(|input| File::read(input, settings))
         {
             crds.extend(file.crds());
-            if let Err(found) = file.documents {
+            if let Content::Broken(found) = file.content {
                 return Err(Failure { message: found.message, help: found.help, location: Some(found.location) });
             }
         }
@@ -141,8 +169,26 @@ fn objects(root: &Node) -> Vec<&Node> {
     }
 }
 
+fn parse(source: &Arc<Source>) -> Content {
+    match yaml::parse(source.text()) {
+        Ok(documents) if documents.is_empty() => Content::Skipped("holds no document"),
+        Ok(documents)
+            if documents.iter().flat_map(|document| objects(&document.root)).any(skip::is_from_cluster_dump) =>
+        {
+            Content::Skipped("is a snapshot of a cluster")
+        }
+        Ok(documents) => Content::Documents(documents),
+        Err(error) => {
+            let (rule, lead) =
+                if error.over_limit { (&OVER_LIMIT, "") } else { (&YAML_SYNTAX, "this is not valid YAML: ") };
+            let location = Location { source: source.clone(), span: error.span };
+            Content::Broken(Box::new(Diagnostic::new(rule, location, format!("{lead}{}", error.cause), error.fix)))
+        }
+    }
+}
+
 impl File {
-    fn read(input: Input) -> Self {
+    fn read(input: Input, settings: &Settings) -> Self {
         let path = discover::display_path(&input.path);
         let read = if input.path == Path::new(STDIN) {
             Source::read_from(&path, io::stdin().lock(), 0)
@@ -151,35 +197,26 @@ impl File {
         };
         // Repos keep data sets, editor settings and lock files in JSON, often huge or with comments.
         let is_stray_json = !input.named && path.extension().is_some_and(|extension| extension == "json");
-        let (source, documents) = match read {
-            Ok(source) if is_stray_json && !source.text().contains("\"kind\"") => {
-                (Arc::new(Source::new(path, String::new())), Ok(Vec::new()))
+        let text = match read {
+            Err(ReadError::TooLarge) if is_stray_json => Err(Content::Skipped("is data")),
+            Err(error) => Err(Content::Broken(Box::new(unreadable(&path, &error)))),
+            Ok(source) if is_stray_json && !source.text().contains("\"kind\"") => Err(Content::Skipped("is data")),
+            Ok(source) if source.text().starts_with(tree::MARK) => Err(Content::Skipped("was written by muster")),
+            Ok(_) if template::is_partial(&path) => Err(Content::Skipped("is a part of other templates")),
+            Ok(source) if template::is_template(&path) => {
+                template::render(Arc::new(source), settings).map_err(Content::Broken)
             }
-            Ok(source) => {
-                let source = Arc::new(source);
-                let documents = yaml::parse(source.text()).map_err(|error| {
-                    let (rule, lead) =
-                        if error.over_limit { (&OVER_LIMIT, "") } else { (&YAML_SYNTAX, "this is not valid YAML: ") };
-                    Box::new(Diagnostic::new(
-                        rule,
-                        Location { source: source.clone(), span: error.span },
-                        format!("{lead}{}", error.cause),
-                        error.fix,
-                    ))
-                });
-                (source, documents)
-            }
-            Err(error) => {
-                let found = unreadable(&path, &error);
-                let is_data = is_stray_json && matches!(error, ReadError::TooLarge);
-                (found.location.source.clone(), if is_data { Ok(Vec::new()) } else { Err(Box::new(found)) })
-            }
+            Ok(source) => Ok(source),
         };
-        Self { input, source, documents }
+        match text.map(Arc::new) {
+            Ok(source) => Self { input, content: parse(&source), source },
+            Err(content) => Self { input, content, source: Arc::new(Source::new(path, String::new())) },
+        }
     }
 
     fn roots(&self) -> impl Iterator<Item = &Node> {
-        self.documents.iter().flatten().flat_map(|document| objects(&document.root))
+        let documents = if let Content::Documents(documents) = &self.content { &documents[..] } else { &[] };
+        documents.iter().flat_map(|document| objects(&document.root))
     }
 
     fn crds(&self) -> impl Iterator<Item = Document> {
@@ -190,14 +227,16 @@ impl File {
 
     fn load(self, schemas: &Schemas, settings: &Settings) -> Loaded {
         let mut loaded = Loaded::default();
-        let documents = match self.documents {
-            Ok(documents) => documents,
-            Err(found) => return Loaded { sources: vec![self.source], diagnostics: vec![*found], ..loaded },
+        let documents = match self.content {
+            Content::Documents(documents) => documents,
+            Content::Skipped(reason) => {
+                loaded.skip(&self.source, Span::NONE, reason, self.input.named);
+                return loaded;
+            }
+            Content::Broken(found) => {
+                return Loaded { sources: vec![self.source], diagnostics: vec![*found], ..loaded };
+            }
         };
-        let mut skips = Vec::new();
-        if documents.is_empty() {
-            skips.push((Span::NONE, "holds no document"));
-        }
         for Parsed { root, duplicate_keys } in documents {
             let first_item = loaded.items.len();
             for root in objects(&root) {
@@ -205,7 +244,7 @@ impl File {
                 let mut findings = document.findings();
                 match read_object(document, schemas, settings, &mut findings) {
                     Ok(item) => loaded.items.push(item),
-                    Err(reason) => skips.push((root.span(), reason)),
+                    Err(reason) => loaded.skip(&self.source, root.span(), reason, self.input.named),
                 }
                 loaded.diagnostics.append(&mut findings.list);
             }
@@ -225,16 +264,6 @@ impl File {
                         .related(duplicate.first, "the first");
                 }
             }
-        }
-        loaded.skipped = skips.len();
-        for (span, reason) in skips.into_iter().filter(|_| self.input.named) {
-            let location = Location { source: self.source.clone(), span };
-            loaded.diagnostics.push(Diagnostic::new(
-                &SKIPPED_DOCUMENT,
-                location,
-                format!("this is left out, since it {reason}"),
-                "nothing to do, unless it was meant to be a job",
-            ));
         }
         loaded.sources.extend((!loaded.items.is_empty()).then_some(self.source));
         loaded

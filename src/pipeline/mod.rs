@@ -4,6 +4,8 @@ mod collisions;
 mod discover;
 mod examine;
 mod load;
+mod output;
+mod pins;
 mod placeholders;
 mod schemas;
 mod skip;
@@ -14,15 +16,19 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use self::examine::Examiner;
+use self::examine::{Examination, Examiner};
 use self::load::{Item, Loaded};
+pub use self::pins::Resize;
 use crate::cluster::{self, Inventory, Snapshot};
 use crate::config::Settings;
-use crate::diagnostic::{Diagnostic, Failure, Location, Severity, rules};
-use crate::job::{Extent, Job};
-use crate::sizing::{self, Candidate, Outcome, Pin, Sizing};
+use crate::diagnostic::{Diagnostic, Failure, Location, OVER_LIMIT, Severity, rules};
+use crate::document::Document;
+use crate::job::Job;
+use crate::limits::OUTPUT_BYTES;
+use crate::sizing::{self, Candidate, Outcome, Sizing};
 use crate::source::{Source, Span};
-use crate::yaml::Node;
+use crate::yaml::Text;
+use crate::{deliver, template};
 
 rules! {
     /// The paths hold no job.
@@ -36,6 +42,7 @@ rules! {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Inspect,
+    Lock,
     Deliver,
     RenderVerbatim,
 }
@@ -46,6 +53,13 @@ pub struct Request<'a> {
     pub settings: &'a Settings,
     pub snapshot: Option<Snapshot>,
     pub purpose: Purpose,
+    pub resize: Resize<'a>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(paths: &'a [PathBuf], settings: &'a Settings, snapshot: Option<Snapshot>, purpose: Purpose) -> Self {
+        Self { paths, settings, snapshot, purpose, resize: Resize::Nothing }
+    }
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -58,85 +72,92 @@ pub struct Summary {
 }
 
 pub struct Analysis {
-    /// With their counts resolved, in the order of their files.
+    /// With their counts resolved, by namespace and name, so that moving a file changes no output.
     pub jobs: Vec<Job>,
     /// Has an outcome for each of `jobs`.
     pub sizing: Sizing,
     pub inventory: Inventory,
-    /// The files that were read, in order.
+    /// The files that were read and not skipped, in order.
     pub sources: Vec<Arc<Source>>,
+    /// The paths that were read, if they may be only a part of the repo.
+    pub partial_paths: Option<Vec<PathBuf>>,
     pub diagnostics: Vec<Diagnostic>,
     pub summary: Summary,
     purpose: Purpose,
+    /// For each job, the ServiceAccounts that it names and something else writes.
+    yielded_accounts: Vec<Vec<Text>>,
 }
 
 pub fn analyze(request: Request) -> Result<Analysis, Failure> {
-    let Request { paths, settings, snapshot, purpose } = request;
+    let Request { paths, settings, snapshot, purpose, resize } = request;
     let Loaded { items, sources, skipped, mut diagnostics } = load::load(paths, settings)?;
     let mut summary = Summary { files: sources.len(), skipped, ..Summary::default() };
-    let (mut jobs, mut sound, mut others) = (Vec::new(), Vec::new(), Vec::new());
-    for item in items {
-        match item {
-            Item::Job { job, is_sound } => {
-                summary.jobs += 1;
-                sound.extend(job.as_ref().map(|_| is_sound));
-                jobs.extend(job.map(|job| *job));
-            }
-            Item::Other(document) => others.push(document),
-        }
-    }
-    if summary.jobs == 0
-        && (!paths.is_empty() || settings.paths.is_empty())
-        && !settings.allow_empty
-        && !has_errors(&diagnostics)
-    {
+    summary.jobs = items.iter().filter(|item| matches!(item, Item::Job { .. })).count();
+    let may_be_empty = settings.allow_empty || !settings.paths.is_empty() && discover::is_configured(paths, settings);
+    if summary.jobs == 0 && !may_be_empty && !diagnostics.iter().any(|found| found.severity == Severity::Error) {
         diagnostics.push(no_jobs(paths));
+    }
+    let (mut jobs, sound, others) = sorted(items);
+    for document in others.iter().filter(|_| purpose.delivery(settings.emit).is_some()) {
+        let mut findings = document.findings();
+        deliver::check_name(&document.root, &mut findings);
+        diagnostics.append(&mut findings.list);
     }
     diagnostics.extend(snapshot.iter().flat_map(|snapshot| cluster::check(snapshot, settings)));
     let inventory = Inventory::new(snapshot, others);
 
-    let candidates: Vec<_> = jobs.iter().map(|job| Candidate { job, pin: Pin::Running }).collect();
+    let pins = pins::pins(&jobs, resize, settings, &mut diagnostics)?;
+    let candidates: Vec<_> = jobs.iter().zip(pins).map(|(job, pin)| Candidate { job, pin }).collect();
     let mut sizing = sizing::size(&candidates, &inventory, settings);
-    for (job, outcome) in jobs.iter_mut().zip(&sizing.outcomes) {
-        if let Some(size) = outcome.size {
-            *job = job.resized(size);
-        }
+    for (job, size) in jobs.iter_mut().zip(&sizing.outcomes).filter_map(|(job, outcome)| Some((job, outcome.size?))) {
+        *job = job.resized(size);
     }
     let heeded = |(at, found): &(usize, Diagnostic)| sound[*at] && !jobs[*at].ignores(found.rule);
     diagnostics.extend(sizing.diagnostics.drain(..).filter(heeded).map(|(_, found)| found));
 
     let examiner = Examiner { settings, inventory: &inventory, purpose };
-    let examined = jobs
-        .par_iter()
-        .zip(&sizing.outcomes)
-        .zip(sound)
-        .map(|((job, outcome), sound)| examiner.examine(job, outcome, sound));
-    let (found, claims): (Vec<_>, Vec<_>) = examined.unzip();
-    diagnostics.extend(found.into_iter().flatten());
-    diagnostics.extend(collisions::check(&jobs, claims, &inventory.repo));
+    let planned = jobs.par_iter().zip(&sizing.outcomes).zip(sound);
+    let mut examined: Vec<_> = planned.map(|((job, outcome), sound)| examiner.examine(job, outcome, sound)).collect();
+    diagnostics.extend(examined.iter_mut().flat_map(|examination| examination.diagnostics.drain(..)));
+    diagnostics.extend(too_much_output(&jobs, &examined));
+    let yielded_accounts =
+        collisions::share_accounts(examined.iter_mut().map(|examination| &mut examination.claims), &inventory.repo);
+    diagnostics.extend(collisions::check(
+        &jobs,
+        examined.into_iter().map(|examination| examination.claims),
+        &inventory.repo,
+    ));
 
     let diagnostics = settle(diagnostics, settings);
     let count = |severity| diagnostics.iter().filter(|found| found.severity == severity).count();
     (summary.errors, summary.warnings) = (count(Severity::Error), count(Severity::Warning));
-    Ok(Analysis { jobs, sizing, inventory, sources, diagnostics, summary, purpose })
+    let partial_paths = (!discover::covers_all(paths, settings))
+        .then(|| paths.iter().map(|path| discover::display_path(path)).collect());
+    Ok(Analysis { jobs, sizing, inventory, sources, partial_paths, diagnostics, summary, purpose, yielded_accounts })
 }
 
 impl Analysis {
     pub fn planned(&self) -> impl Iterator<Item = (&Job, &Outcome)> {
         self.jobs.iter().zip(&self.sizing.outcomes)
     }
-
-    /// Every object that `render` writes for the job at this position.
-    pub fn objects(&self, at: usize) -> Vec<Node> {
-        examine::make(&self.jobs[at], &self.sizing.outcomes[at], Extent::Whole, self.purpose, &self.inventory)
-            .into_iter()
-            .map(|object| object.node)
-            .collect()
-    }
 }
 
-fn has_errors(diagnostics: &[Diagnostic]) -> bool {
-    diagnostics.iter().any(|found| found.severity == Severity::Error)
+/// The jobs that could be read, whether each is sound so far, and the other objects in an order that applies.
+fn sorted(items: Vec<Item>) -> (Vec<Job>, Vec<bool>, Vec<Document>) {
+    let (mut jobs, mut others) = (Vec::new(), Vec::new());
+    for item in items {
+        match item {
+            Item::Job { job, is_sound } => jobs.extend(job.map(|job| (job, is_sound))),
+            Item::Other(document) => others.push(document),
+        }
+    }
+    jobs.sort_by_cached_key(|(job, _)| (Text::from(job.namespace_or_default()), job.name.clone(), job.kind.name));
+    others.sort_by_cached_key(|Document { root, .. }| {
+        let comes_first = matches!(root.kind(), "Namespace" | "CustomResourceDefinition");
+        (!comes_first, [root.namespace(), root.kind(), root.name(), root.group()].map(Text::from))
+    });
+    let (jobs, sound) = jobs.into_iter().map(|(job, sound)| (*job, sound)).unzip();
+    (jobs, sound, others)
 }
 
 fn no_jobs(paths: &[PathBuf]) -> Diagnostic {
@@ -149,11 +170,32 @@ fn no_jobs(paths: &[PathBuf]) -> Diagnostic {
     Diagnostic::new(&NO_JOBS, location, format!("there is no job {place}"), help)
 }
 
+fn too_much_output(jobs: &[Job], examined: &[Examination]) -> Option<Diagnostic> {
+    let total: u64 = examined.iter().map(|examination| examination.output_bytes).sum();
+    let (largest, _) = jobs
+        .iter()
+        .zip(examined)
+        .max_by_key(|(_, examination)| examination.output_bytes)
+        .filter(|_| total > OUTPUT_BYTES)?;
+    let message = format!(
+        "about {} MiB would be over the total output limit of {} MiB, and this job is the largest",
+        total >> 20,
+        OUTPUT_BYTES >> 20
+    );
+    Some(Diagnostic::new(
+        &OVER_LIMIT,
+        largest.document.headline(),
+        message,
+        "lower its counts, or deliver it with `muster/emit: jobs`",
+    ))
+}
+
 /// Applies the configured levels, sorts, and says each thing once.
 fn settle(diagnostics: Vec<Diagnostic>, settings: &Settings) -> Vec<Diagnostic> {
     let levelled =
         |found: Diagnostic| Some(Diagnostic { severity: settings.severity(found.rule, found.severity)?, ..found });
-    let mut settled: Vec<_> = diagnostics.into_iter().map(placeholders::recognize).filter_map(levelled).collect();
+    let mut settled: Vec<_> =
+        diagnostics.into_iter().map(placeholders::recognize).map(template::trace).filter_map(levelled).collect();
     fn place(found: &Diagnostic) -> (&std::path::Path, Span) {
         (found.location.source.path(), found.location.span)
     }

@@ -1,7 +1,8 @@
 //! Documents that sit beside jobs and are not to be applied with them.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use crate::files::without_dots;
 use crate::yaml::Node;
 
 const ARGO_CD_KINDS: [&str; 4] = ["Application", "ApplicationSet", "AppProject", "ConfigManagementPlugin"];
@@ -24,6 +25,11 @@ pub fn reason(root: &Node) -> Option<&'static str> {
     }
 }
 
+/// Applying a dump of the cluster would be a disaster, and nobody keeps a Node's status in Git otherwise.
+pub fn is_from_cluster_dump(root: &Node) -> bool {
+    root.kind() == "Node" && root["status"].exists()
+}
+
 pub fn is_kustomization(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name == "kustomization.yaml" || name == "kustomization.yml")
 }
@@ -34,18 +40,6 @@ pub fn patches(path: &Path, root: &Node) -> Vec<PathBuf> {
         ["patches", "patchesStrategicMerge", "patchesJson6902"].into_iter().flat_map(|field| root[field].items());
     let names = entries.filter_map(|entry| entry.as_str().or(entry["path"].as_str()));
     names.map(|name| without_dots(&path.with_file_name("").join(name))).collect()
-}
-
-pub fn without_dots(path: &Path) -> PathBuf {
-    let mut tidy = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir if tidy.file_name().is_some() => drop(tidy.pop()),
-            part => tidy.push(part),
-        }
-    }
-    tidy
 }
 
 /// Whether an object of this kind lives outside any namespace.

@@ -13,4 +13,4 @@ pub(crate) use node::{list, map, text};
 pub use path::{Path, Step};
 pub use read::{Parsed, SyntaxError, parse};
 pub use typed::{At, Tree};
-pub use write::write;
+pub use write::{write, write_flow};

@@ -283,6 +283,15 @@ impl Node {
             || self.items().iter().any(Self::holds_null)
     }
 
+    /// About how long the value is when written.
+    pub fn approximate_bytes(&self) -> u64 {
+        const INDENT_AND_MARKS: u64 = 12;
+        let entries = self.entries().iter().map(|(key, value)| key.len() as u64 + value.approximate_bytes());
+        INDENT_AND_MARKS
+            + self.str().len() as u64
+            + entries.chain(self.items().iter().map(Self::approximate_bytes)).sum::<u64>()
+    }
+
     /// The value's type, to follow "is" in a message.
     pub fn type_name(&self) -> &'static str {
         match self.value {

@@ -14,6 +14,33 @@ pub fn write(node: &Node, out: &mut String) {
     write_value(node, 0, Lead::Nothing, out);
 }
 
+/// Appends a value on one line, with every string quoted.
+pub fn write_flow(node: &Node, out: &mut String) {
+    let separate = |at: usize, out: &mut String| out.push_str(if at > 0 { ", " } else { "" });
+    match node.value() {
+        Value::Str(text) => write_quoted(text, out),
+        Value::List(items) => {
+            out.push('[');
+            for (at, item) in items.iter().enumerate() {
+                separate(at, out);
+                write_flow(item, out);
+            }
+            out.push(']');
+        }
+        Value::Map(entries) => {
+            out.push('{');
+            for (at, (key, value)) in entries.iter().enumerate() {
+                separate(at, out);
+                write_quoted(key, out);
+                out.push_str(": ");
+                write_flow(value, out);
+            }
+            out.push('}');
+        }
+        scalar => write_inline(scalar, out),
+    }
+}
+
 /// What is already on the line where a value starts.
 #[derive(Clone, Copy, PartialEq)]
 enum Lead {
@@ -93,18 +120,22 @@ fn write_string(text: &str, out: &mut String) {
     } else if text.contains(['"', '\\']) && !text.contains(|c| c == '\'' || needs_escape(c)) {
         out.extend(["'", text, "'"]);
     } else {
-        out.push('"');
-        for c in text.chars() {
-            match c {
-                '"' | '\\' => out.extend(['\\', c]),
-                '\n' => out.push_str("\\n"),
-                '\t' => out.push_str("\\t"),
-                c if needs_escape(c) => out.push_str(&format!("\\u{:04X}", u32::from(c))),
-                c => out.push(c),
-            }
-        }
-        out.push('"');
+        write_quoted(text, out);
     }
+}
+
+fn write_quoted(text: &str, out: &mut String) {
+    out.push('"');
+    for c in text.chars() {
+        match c {
+            '"' | '\\' => out.extend(['\\', c]),
+            '\n' => out.push_str("\\n"),
+            '\t' => out.push_str("\\t"),
+            c if needs_escape(c) => out.push_str(&format!("\\u{:04X}", u32::from(c))),
+            c => out.push(c),
+        }
+    }
+    out.push('"');
 }
 
 fn needs_escape(c: char) -> bool {

@@ -1,0 +1,67 @@
+//! Making every field that names a renamed object name it by its new name.
+
+use super::naming::{Naming, takes_revision};
+use crate::gang::{COSCHEDULING_GROUP_LABEL, KUEUE_GROUP_LABEL, VOLCANO_GROUP_ANNOTATION};
+use crate::job::Object;
+use crate::source::Located;
+use crate::yaml::{Node, Text};
+
+/// Stands for each item of a list.
+const EACH: &str = "*";
+
+/// The kind of object that each path in a Pod or a Pod template names.
+const POD_REFERENCES: &[(&str, &[&str])] = &[
+    ("ConfigMap", &["spec", "volumes", EACH, "configMap", "name"]),
+    ("ConfigMap", &["spec", "volumes", EACH, "projected", "sources", EACH, "configMap", "name"]),
+    ("ConfigMap", &["spec", "containers", EACH, "env", EACH, "valueFrom", "configMapKeyRef", "name"]),
+    ("ConfigMap", &["spec", "containers", EACH, "envFrom", EACH, "configMapRef", "name"]),
+    ("ConfigMap", &["spec", "initContainers", EACH, "env", EACH, "valueFrom", "configMapKeyRef", "name"]),
+    ("ConfigMap", &["spec", "initContainers", EACH, "envFrom", EACH, "configMapRef", "name"]),
+    ("PodGroup", &["metadata", "annotations", VOLCANO_GROUP_ANNOTATION]),
+    ("PodGroup", &["metadata", "annotations", "scheduling.volcano.sh/group-name"]),
+    ("PodGroup", &["metadata", "labels", COSCHEDULING_GROUP_LABEL]),
+    (KUEUE_GROUP, &["metadata", "labels", KUEUE_GROUP_LABEL]),
+];
+
+/// Has no object, and is named as the job.
+const KUEUE_GROUP: &str = "Kueue group";
+
+/// Call it while the objects still have their verbatim names.
+pub fn follow(objects: &mut [Object], naming: &Naming) {
+    let shared = objects.iter().filter(|object| object.replica.is_none() && takes_revision(object.node.kind()));
+    let mut renamed: Vec<(Text, Text)> =
+        shared.map(|object| (object.node.kind().into(), object.node.name().into())).collect();
+    renamed.push((KUEUE_GROUP.into(), naming.job.into()));
+    let update = |node: &mut Node, kind: &str, path: &[&str]| {
+        let is_renamed =
+            |name: &Node| renamed.iter().any(|(own_kind, own_name)| own_kind == kind && own_name == name.str());
+        rewrite(node, path, &is_renamed, &|name| Node::from(naming.name(kind, name.str())).located(name.span()));
+    };
+    for object in objects {
+        if let Some(pod) = object.pod_mut() {
+            POD_REFERENCES.iter().for_each(|(kind, path)| update(pod, kind, path));
+        }
+        let target = Text::from(object.node["spec"]["scaleTargetRef"].kind());
+        update(&mut object.node, &target, &["spec", "scaleTargetRef", "name"]);
+    }
+}
+
+/// Looks before it writes, so that replicas go on sharing what does not change.
+fn rewrite(node: &mut Node, path: &[&str], matches: &dyn Fn(&Node) -> bool, replacement: &dyn Fn(&Node) -> Node) {
+    if !any_at(node, path, matches) {
+        return;
+    }
+    match path.split_first() {
+        None => *node = replacement(node),
+        Some((&EACH, rest)) => node.items_mut().iter_mut().for_each(|item| rewrite(item, rest, matches, replacement)),
+        Some((key, rest)) => rewrite(&mut node[*key], rest, matches, replacement),
+    }
+}
+
+fn any_at(node: &Node, path: &[&str], matches: &dyn Fn(&Node) -> bool) -> bool {
+    match path.split_first() {
+        None => matches(node),
+        Some((&EACH, rest)) => node.items().iter().any(|item| any_at(item, rest, matches)),
+        Some((key, rest)) => node.get(key).is_some_and(|value| any_at(value, rest, matches)),
+    }
+}

@@ -1,1 +1,0 @@
-//! What a merge would do, for a terminal and as JSON.

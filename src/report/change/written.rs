@@ -1,0 +1,71 @@
+//! What `render --out` and `lock` did to the repo.
+
+use std::path::Path;
+
+use crate::config::Settings;
+use crate::lock::{Lock, Locked};
+use crate::pipeline::Analysis;
+use crate::report::style::{self, paint, printable};
+use crate::report::table;
+use crate::tree::Difference;
+use crate::words::count;
+
+pub fn tree(folder: &Path, changes: &[Difference<()>], lock: Option<&Path>, jobs: usize) -> String {
+    let row = |change: &Difference<()>| {
+        let verb = match (change.existed, change.wanted) {
+            (_, None) => paint(style::ERROR, "removed"),
+            (false, _) => paint(style::GOOD, "added"),
+            (true, _) => paint(style::WARNING, "changed"),
+        };
+        vec![verb, shown(&folder.join(&change.name))]
+    };
+    let rows: Vec<_> =
+        changes.iter().map(row).chain(lock.map(|path| vec![paint(style::WARNING, "locked"), shown(path)])).collect();
+    let outcome =
+        if rows.is_empty() { "nothing changed".into() } else { format!("{} changed", count(rows.len(), "file")) };
+    format!("{}Rendered {} to {}: {outcome}\n", table::aligned("  ", &rows), count(jobs, "job"), shown(folder))
+}
+
+pub fn drift(folder: &Path, diff: &str) -> String {
+    let line = |line: &str| match line.as_bytes() {
+        [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', b' ', ..] => paint(style::STRONG, printable(line)),
+        [b'+', ..] => paint(style::ADDED, line),
+        [b'-', ..] => paint(style::REMOVED, line),
+        _ => line.into(),
+    } + "\n";
+    let verdict =
+        if diff.is_empty() { "is up to date" } else { "is out of date: render without --check, and commit the result" };
+    format!("{}{} {verdict}\n", diff.lines().map(line).collect::<String>(), shown(folder))
+}
+
+/// `before` is what the lock held, if it has changed.
+pub fn lock(analysis: &Analysis, before: Option<&Lock>, settings: &Settings) -> String {
+    let rows = analysis.planned().filter_map(|(job, outcome)| {
+        let counts = job
+            .auto_size
+            .as_ref()?
+            .sized_roles()
+            .map(|at| format!("{} {}", job.roles[at].name, job.roles[at].replicas));
+        let change = match before.and_then(|lock| lock.find(job, settings)) {
+            Some(Locked::Missing) => paint(style::GOOD, "new"),
+            Some(Locked::Stale) => paint(style::WARNING, "sized again after an edit"),
+            Some(Locked::Size(old)) if Some(old) != outcome.size => {
+                paint(style::WARNING, format_args!("was {old}, so it will restart"))
+            }
+            _ => paint(style::FAINT, "unchanged"),
+        };
+        Some(vec![printable(&job.to_string()), printable(&counts.collect::<Vec<_>>().join(", ")), change])
+    });
+    let rows: Vec<_> = rows.collect();
+    let verb = if before.is_some() { "now pins" } else { "already pins" };
+    let summary = if rows.is_empty() {
+        "No job is automatic, so there is nothing to pin".into()
+    } else {
+        format!("{} {verb} {}", shown(&Lock::path(settings)), count(rows.len(), "job"))
+    };
+    format!("{}{summary}\n", table::aligned("  ", &rows))
+}
+
+fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy())
+}
