@@ -1,5 +1,139 @@
-//! volcano kinds.
+//! Volcano's Job, `batch.volcano.sh/v1alpha1`, as Volcano v1.15.1 runs it. Each task is a role.
 
-use crate::job::Kind;
+mod admission;
+mod completion;
+mod dependencies;
+mod duration;
+mod minimums;
+mod plugins;
+mod pod_group;
+mod pods;
+mod policies;
+mod spec;
+mod tasks;
+mod volumes;
 
-pub const KINDS: &[Kind] = &[];
+use std::sync::Arc;
+
+use schemars::SchemaGenerator;
+
+use self::plugins::Plugins;
+use self::spec::{Task, VolcanoJobSpec, given};
+use crate::config::Backend;
+use crate::diagnostic::Findings;
+use crate::job::{
+    Blueprint, Cleanup, Expansion, Gang, Job, Kind, MpiWorld, Operator, Priorities, Reading, Role, SshSecret,
+    Supervised,
+};
+use crate::yaml::{At, Node, Path, Step, map};
+
+pub const KINDS: &[Kind] = &[Kind {
+    name: "Job",
+    groups: &["batch.volcano.sh"],
+    version: "v1alpha1",
+    slug: "volcanojob-v1alpha1",
+    spec_schema: SchemaGenerator::subschema_for::<VolcanoJobSpec>,
+    read,
+}];
+
+struct Volcano {
+    spec: VolcanoJobSpec,
+    plugins: Plugins,
+}
+
+fn read(reading: &mut Reading) -> Option<Blueprint> {
+    let spec: VolcanoJobSpec = reading.spec()?;
+    let volcano = Volcano { plugins: Plugins::read(&spec.plugins, reading.findings), spec };
+    let roles = tasks::roles(&volcano, reading)?;
+    admission::check(&volcano, &roles, reading.root, reading.findings);
+    Some(Blueprint { roles, operator: Arc::new(volcano) })
+}
+
+impl Volcano {
+    /// Each task as written, with its role.
+    fn tasks<'a>(&'a self, roles: &'a [Role]) -> impl Iterator<Item = (&'a At<Task>, &'a Role)> + Clone {
+        self.spec.tasks.iter().zip(roles)
+    }
+
+    fn queue(&self) -> Node {
+        given(&self.spec.queue).map_or_else(|| "default".into(), Node::from)
+    }
+}
+
+impl Operator for Volcano {
+    fn expand(&self, job: &Job, out: &mut Expansion) {
+        volumes::add_claims(&self.spec.volumes, job, out);
+        let mut replicas = pods::make(self, job, out);
+        for plugin in self.plugins.all() {
+            plugin.apply(job, &mut replicas, out);
+        }
+        for replica in replicas {
+            out.add_for_replica(replica.role, replica.index, replica.pod);
+        }
+    }
+
+    fn gang(&self, job: &Job, priorities: Priorities) -> Gang {
+        pod_group::gang(self, job, priorities)
+    }
+
+    fn pod_labels(&self, job: &Job) -> Node {
+        map! { pods::JOB_NAME => &job.name }
+    }
+
+    fn check(&self, job: &Job, findings: &mut Findings) {
+        minimums::check(self, job, findings);
+        if findings.has_invalid() {
+            return;
+        }
+        dependencies::check_deadlock(self, job, findings);
+        completion::check(self, job, findings);
+        self.plugins.check(job, findings);
+    }
+
+    fn own_backend(&self) -> Option<Backend> {
+        Some(Backend::Volcano)
+    }
+
+    fn validates_templates(&self) -> bool {
+        true
+    }
+
+    fn supervised(&self, _job: &Job) -> Vec<Supervised> {
+        let spec = &self.spec;
+        let mut lost: Vec<_> = policies::supervised(&spec.policies).into_iter().collect();
+        lost.extend(spec.max_retry.map(Supervised::retry_limit));
+        lost.extend(spec.ttl_seconds_after_finished.map(Supervised::time_to_live));
+        lost.extend(spec.min_success.map(completion::supervised));
+        for task in &spec.tasks {
+            lost.extend(policies::supervised(&task.policies));
+            lost.extend(task.max_retry.map(Supervised::retry_limit));
+            lost.extend(dependencies::supervised(task));
+        }
+        lost.extend(self.plugins.ssh.as_ref().and_then(|ssh| ssh.supervised()));
+        lost
+    }
+
+    fn cleanup(&self) -> Cleanup {
+        completion::cleanup(&self.spec)
+    }
+
+    fn mpi_world(&self, job: &Job) -> Option<MpiWorld> {
+        self.plugins.mpi.as_ref()?.world(job)
+    }
+
+    fn ssh_secret(&self, job: &Job) -> Option<SshSecret> {
+        Some(self.plugins.ssh.as_ref()?.secret(job))
+    }
+
+    /// The webhook lets only counts and the priority class change.
+    fn refuses_edit(&self, path: &Path) -> bool {
+        match path.0.as_slice() {
+            [Step::Key(top), ..] if top != "spec" => false,
+            [_, Step::Key(field)] => !matches!(field.as_str(), "minAvailable" | "priorityClassName"),
+            [_, Step::Key(list), Step::Index(_), Step::Key(field)] if list == "tasks" => {
+                !matches!(field.as_str(), "replicas" | "minAvailable")
+            }
+            _ => true,
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! hcclrank: the rank annotation from which Ascend's rank table is built.
+
+use super::flags::Type;
+use super::parts::{PLUGIN_TARGET_MISSING, Part};
+use super::{Flags, FromFlags, Known, Plugin, Replica};
+use crate::diagnostic::Findings;
+use crate::job::{Expansion, Job};
+use crate::yaml::{Node, text};
+
+const RANK_ANNOTATION: &str = "hccl/rankIndex";
+
+pub struct HcclRank {
+    master: Part,
+    worker: Part,
+}
+
+impl FromFlags for HcclRank {
+    const NAME: &str = "hcclrank";
+    const FLAGS: Known = &[("master", Type::Text), ("worker", Type::Text)];
+
+    fn from_flags(flags: &Flags) -> Self {
+        Self { master: Part::new(Self::NAME, "master", flags), worker: Part::new(Self::NAME, "worker", flags) }
+    }
+}
+
+impl Plugin for HcclRank {
+    fn apply(&self, job: &Job, replicas: &mut [Replica], _: &mut Expansion) {
+        let masters = self.master.replicas(&job.roles);
+        for Replica { role, index, pod } in replicas {
+            let first = if self.master.is(role) { Some(0) } else { self.worker.is(role).then_some(masters) };
+            let by_position = || first.map(|first| text!("{}", first.saturating_add(*index)).into());
+            if let Some(rank) = own_rank(pod).cloned().or_else(by_position) {
+                pod.set_annotation(RANK_ANNOTATION, rank);
+            }
+        }
+    }
+
+    fn check(&self, job: &Job, findings: &mut Findings) {
+        // The pytorch plugin's `RANK` serves as well, and it has names of its own for the tasks.
+        if job.root()["spec"]["plugins"]["pytorch"].exists() {
+            return;
+        }
+        let parts = [&self.master, &self.worker];
+        let unranked = parts.iter().find_map(|part| Some((part, part.meant(&job.roles, &parts)?)));
+        if let Some((part, role)) = unranked.filter(|(_, role)| own_rank(&role.template).is_none()) {
+            part.report_missing(&PLUGIN_TARGET_MISSING, Some(role), "some Pods get no `hccl/rankIndex`", findings);
+        }
+    }
+}
+
+/// The annotation itself, else the first `RANK` variable in any container.
+fn own_rank(pod: &Node) -> Option<&Node> {
+    let variable = pod["spec"]["containers"].items().iter().find_map(|container| container["env"].named("RANK"));
+    pod.annotations()[RANK_ANNOTATION].non_empty().or_else(|| variable?["value"].non_empty())
+}

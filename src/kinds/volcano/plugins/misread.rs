@@ -1,0 +1,71 @@
+//! Plugin arguments that Volcano drops, or reads otherwise than they look.
+
+use super::flags::{self, Flags, Known, Stop, Type};
+use crate::diagnostic::{Findings, rules};
+use crate::words;
+use crate::yaml::At;
+
+rules! {
+    /// Volcano drops or misreads an argument of a plugin, and says so only in its own log.
+    ///
+    /// Arguments are Go flags, one to a list item: `--port=22`, or `--port` and then `"22"`. Reading stops at an
+    /// unknown flag, a bare word or a bad value, and the rest keep their defaults. A switch takes a value only
+    /// after `=`, and a number with a leading zero is octal.
+    pub PLUGIN_FLAG_DROPPED = "plugin-flag-dropped", Pitfall, Warning;
+}
+
+pub fn check(plugin: &str, known: Known, arguments: &[At<String>], flags: &Flags, findings: &mut Findings) {
+    for (name, _, written) in flags.values.iter().filter(|(_, kind, _)| *kind == Type::Number) {
+        if let (Ok(read), Ok(meant)) = (flags::integer(written), written.parse::<i64>())
+            && read != meant
+        {
+            let message = format!("the {plugin} plugin reads `--{name}` as octal, which makes it {read}");
+            findings.report(&PLUGIN_FLAG_DROPPED, written, message, format!("write `{meant}`"));
+        }
+    }
+    let Some((stop, at)) = flags.stop else { return };
+    let Some((argument, rest)) = arguments.get(at..).and_then(<[_]>::split_first) else { return };
+    let previous = at.checked_sub(1).and_then(|before| arguments.get(before));
+    let follows_switch = previous.is_some_and(|previous| {
+        flags::split(previous).is_some_and(|(name, value)| value.is_none() && known.contains(&(name, Type::Switch)))
+    });
+    let changes_nothing = matches!(argument.as_str(), "" | "--") || (follows_switch && argument.value == "true");
+    if stop == Stop::NotAFlag && changes_nothing && rest.is_empty() {
+        return;
+    }
+    let (fault, help) = describe(stop, argument, follows_switch, known);
+    let lost = match rest.len() {
+        0 => String::new(),
+        count => format!(", and drops the {} after it", words::count(count, "argument")),
+    };
+    findings.report(&PLUGIN_FLAG_DROPPED, argument, format!("the {plugin} plugin {fault}{lost}"), help);
+}
+
+/// What the plugin does with the argument, and the fix.
+fn describe(stop: Stop, argument: &str, follows_switch: bool, known: Known) -> (String, String) {
+    let flag = argument.split('=').next().unwrap_or_default();
+    let shown = words::excerpt(flag);
+    let choices: Vec<_> = known.iter().map(|(name, _)| format!("--{name}")).collect();
+    let suggestion = match choices.as_slice() {
+        [] => "remove it; this plugin has no flags".into(),
+        _ if flag.starts_with('-') && flag.contains(' ') => {
+            "join a flag and its value with `=`, one flag to an item".into()
+        }
+        _ => words::suggest(flag, choices.iter().map(String::as_str)),
+    };
+    match stop {
+        Stop::NotAFlag if follows_switch => (
+            format!("ignores `{shown}` and turns the switch before it on"),
+            "join a switch and its value with `=`".into(),
+        ),
+        Stop::NotAFlag => (format!("ignores `{shown}`, which is not a flag"), suggestion),
+        Stop::Unknown => (format!("ignores the unknown flag `{shown}`"), suggestion),
+        Stop::NoValue(name) => (format!("ignores `--{name}`, which has no value"), format!("write `--{name}=VALUE`")),
+        Stop::BadValue(name, Type::Switch) => {
+            (format!("cannot read the value of `--{name}`, so turns it off"), "use `true` or `false`".into())
+        }
+        Stop::BadValue(name, _) => {
+            (format!("cannot read the value of `--{name}`, so loses even its default"), "use a whole number".into())
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! mpi: the workers' addresses for the master, and the ssh port on every container.
+
+use super::flags::Type;
+use super::parts::{PLUGIN_TARGET_MISSING, Part};
+use super::{Flags, FromFlags, Known, Plugin, Replica, commands, open_port, ssh};
+use crate::diagnostic::{Findings, rules};
+use crate::job::{Duty, Expansion, Job, MpiWorld, Role};
+use crate::kinds::INVALID_ROLE;
+use crate::kinds::volcano::pods;
+use crate::pod::{self, env_var};
+use crate::source::{Located, Span};
+use crate::yaml::{At, Node, text};
+
+rules! {
+    /// The workers of a Volcano MPI job listen on one ssh port, and the generated ssh config has another.
+    ///
+    /// The mpi plugin's `--port` only declares a container port. The config takes its port from the ssh plugin's
+    /// `--ssh-port`, so `mpirun` cannot reach the workers until that is set too.
+    SSH_PORT_MISMATCH = "ssh-port-mismatch", Pitfall, Warning;
+}
+
+const HOSTS: &str = "MPI_HOST";
+
+pub struct Mpi {
+    master: Part,
+    worker: Part,
+    port: At<i64>,
+}
+
+impl FromFlags for Mpi {
+    const NAME: &str = "mpi";
+    const FLAGS: Known = &[("master", Type::Text), ("worker", Type::Text), ("port", Type::Number)];
+
+    fn from_flags(flags: &Flags) -> Self {
+        let part = |flag| Part::new(Self::NAME, flag, flags);
+        Self { master: part("master"), worker: part("worker"), port: flags.number("port", ssh::DEFAULT_PORT) }
+    }
+}
+
+impl Plugin for Mpi {
+    fn cast(&self, roles: &mut [Role]) {
+        let duty = if self.worker.replicas(roles) > 0 { Duty::Launcher } else { Duty::Leader };
+        self.master.cast(roles, duty);
+        if let Some(worker) = self.worker.cast(roles, Duty::Worker) {
+            worker.never_exits |= !self.master.is(worker);
+        }
+    }
+
+    fn admit(&self, roles: &[Role], findings: &mut Findings) {
+        if self.master.find(roles).is_none() {
+            let meant = Part::first_without(roles, &[&self.worker]);
+            self.master.report_missing(&INVALID_ROLE, meant, "the webhook refuses the job", findings);
+        }
+    }
+
+    fn apply(&self, job: &Job, replicas: &mut [Replica], _: &mut Expansion) {
+        let hosts = self.worker.find(&job.roles).map(|workers| {
+            env_var(HOSTS, Node::from(pods::addresses(job, workers).join(",")).located(job.count_span(workers)))
+        });
+        // With no worker task, the master gets not even the port.
+        for replica in replicas.iter_mut().filter(|replica| hosts.is_some() || !self.master.is(replica.role)) {
+            for container in pod::all_containers_mut(&mut replica.pod["spec"]) {
+                open_port(container, "mpijob-port", self.port);
+                if self.master.is(replica.role) {
+                    container["env"].extend(&hosts);
+                }
+            }
+        }
+    }
+
+    fn check(&self, job: &Job, findings: &mut Findings) {
+        let Some(master) = self.master.find(&job.roles).filter(|_| self.worker.find(&job.roles).is_none()) else {
+            return;
+        };
+        let meant = self.worker.meant(&job.roles, &[&self.master]);
+        let reads_variable = commands::mentions(master, &["$MPI_HOST", "${MPI_HOST}", "$(MPI_HOST)"]);
+        let sets_variable = commands::texts(master).any(|text| text == HOSTS || text.contains("MPI_HOST="));
+        if !sets_variable && (reads_variable || (meant.is_some() && !commands::reads_host_lists(master))) {
+            self.worker.report_missing(&PLUGIN_TARGET_MISSING, meant, "the master gets no `MPI_HOST`", findings);
+        }
+    }
+}
+
+impl Mpi {
+    pub fn world(&self, job: &Job) -> Option<MpiWorld> {
+        let position = |part: &Part| job.roles.iter().position(|role| part.is(role));
+        let (launcher, workers) = (position(&self.master)?, position(&self.worker)?);
+        Some(MpiWorld { launcher, hosts: vec![workers], slots_per_host: None, slots_span: Span::NONE })
+    }
+
+    /// `dialled` is the port in the ssh config.
+    pub fn check_port(&self, job: &Job, dialled: i64, findings: &mut Findings) {
+        let Some((master, workers)) = self.master.find(&job.roles).zip(self.worker.find(&job.roles)) else { return };
+        let declared = Some(self.port).filter(|port| !port.span.is_none());
+        let Some(port) = sshd_port(workers).or(declared).filter(|port| port.value != dialled && port.value > 0) else {
+            return;
+        };
+        if workers.replicas > 0 && relies_on_ssh_config(master, port.value) {
+            let message = format!(
+                "the workers listen on port {}, and the generated ssh config sends the master to {dialled}",
+                port.value
+            );
+            let at = declared.filter(|declared| declared.value == port.value).unwrap_or(port);
+            findings.report(
+                &SSH_PORT_MISMATCH,
+                at,
+                message,
+                format!("add `ssh: [--ssh-port={}]` to `plugins`", port.value),
+            );
+        }
+    }
+}
+
+/// The one port that the task's command gives sshd.
+fn sshd_port(role: &Role) -> Option<At<i64>> {
+    let arguments = commands::final_sshd_arguments(role)?.join(" ");
+    let (_, rest) = arguments.split_once("-p").filter(|(_, rest)| !rest.contains("-p"))?;
+    let value = rest.split_whitespace().next()?.parse().ok()?;
+    Some(At { value, span: role.template["spec"]["containers"][0]["command"].span().or(role.span) })
+}
+
+/// Whether the master visibly starts MPI, and gives no sign of choosing the port itself.
+fn relies_on_ssh_config(master: &Role, port: i64) -> bool {
+    let port = text!("{port}");
+    let mut statements = commands::texts(master).flat_map(|text| text.split(['\n', ';', '&']));
+    commands::mentions(master, &["mpirun", "mpiexec", "horovodrun"])
+        && !commands::mentions(master, &["plm_rsh_a", "plm_ssh_a", "ssh_config", "--ssh-port"])
+        && !statements.any(|statement| statement.contains(port.as_str()) && !statement.contains("sshd"))
+}

@@ -1,0 +1,95 @@
+//! tensorflow: `TF_CONFIG`.
+
+use serde_json::{Map, Value};
+
+use super::flags::Type;
+use super::parts::{PLUGIN_TARGET_MISSING, Part};
+use super::{Flags, FromFlags, Known, Plugin, Replica, commands};
+use crate::diagnostic::Findings;
+use crate::job::{Duty, Expansion, Job, Role};
+use crate::kinds::volcano::pods;
+use crate::pod::{self, env_var};
+use crate::yaml::Node;
+
+pub struct TensorFlow {
+    ps: Part,
+    worker: Part,
+    chief: Part,
+    evaluator: Part,
+    port: i64,
+}
+
+impl FromFlags for TensorFlow {
+    const NAME: &str = "tensorflow";
+    const FLAGS: Known = &[
+        ("ps", Type::Text),
+        ("worker", Type::Text),
+        ("chief", Type::Text),
+        ("evaluator", Type::Text),
+        ("port", Type::Number),
+    ];
+
+    fn from_flags(flags: &Flags) -> Self {
+        let [ps, worker, chief, evaluator] =
+            ["ps", "worker", "chief", "evaluator"].map(|flag| Part::new(Self::NAME, flag, flags));
+        Self { ps, worker, chief, evaluator, port: flags.number("port", 2222).value }
+    }
+}
+
+impl Plugin for TensorFlow {
+    fn cast(&self, roles: &mut [Role]) {
+        if let Some(server) = self.ps.cast(roles, Duty::Server) {
+            server.never_exits = true;
+        }
+        self.chief.cast(roles, Duty::Leader);
+        self.worker.cast(roles, Duty::Worker);
+    }
+
+    fn apply(&self, job: &Job, replicas: &mut [Replica], _: &mut Expansion) {
+        if matches!(job.roles.as_slice(), [only] if only.replicas == 1) {
+            return;
+        }
+        let cluster = self.cluster(job).to_string();
+        for Replica { role, index, pod } in replicas {
+            // Where two flags name one task, Volcano settles its type in another order than its list.
+            let part = [&self.chief, &self.worker, &self.ps, &self.evaluator].into_iter().find(|part| part.is(role));
+            let task_type = Value::from(part.map_or(role.name.as_str(), |part| part.flag));
+            let config = format!(r#"{{"cluster":{cluster},"task":{{"type":{task_type},"index":{index}}}}}"#);
+            let variable = env_var("TF_CONFIG", Node::from(config));
+            for container in pod::containers_mut(&mut pod["spec"]) {
+                container["env"].push(&variable);
+            }
+        }
+    }
+
+    fn check(&self, job: &Job, findings: &mut Findings) {
+        let parts = self.parts();
+        let left_out = parts.iter().find_map(|part| Some((part, part.meant(&job.roles, &parts)?)));
+        if let Some((part, role)) =
+            left_out.filter(|(_, role)| job.pod_count() > 1 && !commands::reads_host_lists(role))
+        {
+            let outcome = format!("the cluster in `TF_CONFIG` has no `{}`", part.flag);
+            part.report_missing(&PLUGIN_TARGET_MISSING, Some(role), &outcome, findings);
+        }
+    }
+}
+
+impl TensorFlow {
+    fn parts(&self) -> [&Part; 4] {
+        [&self.ps, &self.worker, &self.chief, &self.evaluator]
+    }
+
+    fn cluster(&self, job: &Job) -> Value {
+        let parts = self.parts();
+        let mut cluster = Map::new();
+        for (at, part) in parts.iter().enumerate() {
+            let is_listed = |role: &Role| parts.iter().take(at).any(|earlier| earlier.is(role));
+            if let Some(role) = part.find(&job.roles).filter(|role| role.replicas > 0 && !is_listed(role)) {
+                let hosts =
+                    (0..role.replicas).map(|index| format!("{}:{}", pods::address(job, role, index), self.port));
+                cluster.insert(part.flag.into(), hosts.collect());
+            }
+        }
+        cluster.into()
+    }
+}
