@@ -1,7 +1,11 @@
-//! The syntaxes that Kubernetes asks of names, label keys and label values.
+//! The syntaxes that Kubernetes asks of names, keys, paths and addresses.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
 
 pub const LABEL_LENGTH: usize = 63;
-const SUBDOMAIN_LENGTH: usize = 253;
+pub const SUBDOMAIN_LENGTH: usize = 253;
+const PORT_NAME_LENGTH: usize = 15;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
@@ -11,9 +15,29 @@ pub enum Syntax {
     ServiceName,
     /// Most objects.
     DnsSubdomain,
-    /// Label and annotation keys, resource names, finalizers.
+    /// The names of RBAC objects, and the least that any name must be.
+    PathSegment,
+    /// Label keys, resource names, finalizers.
     QualifiedName,
+    AnnotationKey,
     LabelValue,
+    PortName,
+    EnvName,
+    /// What env names had to be before Kubernetes 1.32.
+    PlainEnvName,
+    /// A key of a ConfigMap or a Secret.
+    DataKey,
+    HeaderName,
+    SysctlName,
+    SearchDomain,
+    IpAddress,
+    AbsolutePath,
+    /// Any path with no `..`.
+    DirectPath,
+    /// A relative path with no `..`.
+    InnerPath,
+    /// The same for a file that the kubelet writes, which keeps names that start with `..` to itself.
+    ProjectedPath,
 }
 
 impl Syntax {
@@ -21,15 +45,21 @@ impl Syntax {
     pub fn fault(self, text: &str) -> Option<String> {
         let lower = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
         let mixed = |c: char| c.is_ascii_alphanumeric();
+        let key_like = |c: char| mixed(c) || "-_.".contains(c);
+        let starts_with_digit = || text.starts_with(|c: char| c.is_ascii_digit());
+        let reserved_dots = || when(text == "." || text.starts_with(".."), "may not be `.` or start with `..`");
         match self {
             Self::DnsLabel => word_fault(text, LABEL_LENGTH, lower, "-"),
-            Self::ServiceName => Self::DnsLabel
-                .fault(text)
-                .or_else(|| text.starts_with(|c: char| c.is_ascii_digit()).then(|| "must start with a letter".into())),
+            Self::ServiceName => {
+                Self::DnsLabel.fault(text).or_else(|| when(starts_with_digit(), "must start with a letter"))
+            }
             Self::DnsSubdomain => word_fault(text, SUBDOMAIN_LENGTH, lower, "-.").or_else(|| {
-                let crowded = ["..", ".-", "-."].iter().any(|pair| text.contains(pair));
-                crowded.then(|| "needs a letter or digit on each side of a dot".into())
+                let crowded = |pair: &[u8]| matches!(pair, b".." | b".-" | b"-.");
+                when(text.as_bytes().windows(2).any(crowded), "needs a letter or digit on each side of a dot")
             }),
+            Self::PathSegment => {
+                stray(text, |c| c != '/' && c != '%').or_else(|| when(matches!(text, "." | ".."), "is only dots"))
+            }
             Self::QualifiedName => match text.split_once('/') {
                 Some((prefix, name)) => (Self::DnsSubdomain
                     .fault(prefix)
@@ -37,8 +67,33 @@ impl Syntax {
                 .or_else(|| Some(format!("has a name part that {}", word_fault(name, LABEL_LENGTH, mixed, "-_.")?))),
                 None => word_fault(text, LABEL_LENGTH, mixed, "-_."),
             },
+            Self::AnnotationKey => {
+                Self::QualifiedName.fault(text).and_then(|_| Self::QualifiedName.fault(&text.to_lowercase()))
+            }
             Self::LabelValue if text.is_empty() => None,
             Self::LabelValue => word_fault(text, LABEL_LENGTH, mixed, "-_."),
+            Self::PortName => word_fault(text, PORT_NAME_LENGTH, lower, "-")
+                .or_else(|| when(text.contains("--"), "may not have two dashes in a row"))
+                .or_else(|| when(!text.contains(|c: char| c.is_ascii_lowercase()), "has no letter")),
+            Self::EnvName => stray(text, |c| matches!(c, ' '..='~') && c != '='),
+            Self::PlainEnvName => stray(text, key_like)
+                .or_else(|| when(starts_with_digit(), "may not start with a digit"))
+                .or_else(reserved_dots),
+            Self::DataKey => stray(text, key_like).or_else(|| excess(text, SUBDOMAIN_LENGTH)).or_else(reserved_dots),
+            Self::HeaderName => stray(text, |c| mixed(c) || c == '-'),
+            Self::SysctlName => parts_fault(text, text.split(['.', '/'])),
+            Self::SearchDomain if text == "." => None,
+            Self::SearchDomain => {
+                let domain = text.strip_suffix('.').unwrap_or(text);
+                parts_fault(domain, domain.split('.').map(|part| part.strip_prefix('_').unwrap_or(part)))
+            }
+            Self::IpAddress => when(parse_ip(text).is_none(), "is no IP address"),
+            Self::AbsolutePath => when(!text.starts_with('/'), "is not absolute"),
+            Self::DirectPath => when(text.split('/').any(|part| part == ".."), "may not contain `..`"),
+            Self::InnerPath => when(text.starts_with('/'), "is absolute").or_else(|| Self::DirectPath.fault(text)),
+            Self::ProjectedPath => {
+                Self::InnerPath.fault(text).or_else(|| when(text.starts_with(".."), "may not start with `..`"))
+            }
         }
     }
 
@@ -51,24 +106,69 @@ impl Syntax {
             Self::DnsLabel => "use up to 63 lower-case letters, digits and inner dashes",
             Self::ServiceName => "use up to 63 lower-case letters, digits and inner dashes, starting with a letter",
             Self::DnsSubdomain => "use up to 253 lower-case letters, digits, inner dashes and dots",
-            Self::QualifiedName => {
+            Self::PathSegment => "use a name with no `/` or `%`",
+            Self::QualifiedName | Self::AnnotationKey => {
                 "use up to 63 letters, digits and inner `-`, `_` or `.`, after an optional `example.com/`"
             }
             Self::LabelValue => "use up to 63 letters, digits and inner `-`, `_` or `.`",
+            Self::PortName => "use up to 15 lower-case letters, digits and single inner dashes",
+            Self::EnvName => "use printable ASCII characters other than `=`",
+            Self::PlainEnvName => "use letters, digits, `_`, `-` and `.`, starting with a letter",
+            Self::DataKey => "use up to 253 letters, digits, `-`, `_` and `.`",
+            Self::HeaderName => "use letters, digits and dashes",
+            Self::SysctlName => "use a name such as `net.core.somaxconn`",
+            Self::SearchDomain => "use a lower-case domain such as `svc.example.com`",
+            Self::IpAddress => "use an address such as `10.0.0.10`, not a name or a range",
+            Self::AbsolutePath => "start it with `/`",
+            Self::DirectPath => "write the path without `..`",
+            Self::InnerPath | Self::ProjectedPath => "use a relative path with no `..`",
         }
     }
 }
 
-fn word_fault(text: &str, longest: usize, plain: fn(char) -> bool, inner: &str) -> Option<String> {
-    if text.is_empty() {
-        Some("is empty".into())
-    } else if let Some(stray) = text.chars().find(|&c| !plain(c) && !inner.contains(c)) {
-        Some(format!("may not contain {stray:?}"))
-    } else if !text.starts_with(plain) || !text.ends_with(plain) {
-        Some("must start and end with a letter or digit".into())
-    } else if text.len() > longest {
-        Some(format!("has {} characters, over the limit of {longest}", text.len()))
-    } else {
-        None
+/// Reads as the API server does, which lets each number have leading zeros.
+pub fn parse_ip(text: &str) -> Option<IpAddr> {
+    let without_zeros = |part: &str| {
+        let rest = part.trim_start_matches('0');
+        let keeps_one = rest.len() < part.len() && !rest.starts_with(|c: char| c.is_ascii_hexdigit());
+        if keeps_one { format!("0{rest}") } else { rest.into() }
+    };
+    text.split_inclusive(['.', ':']).map(without_zeros).collect::<String>().parse().ok()
+}
+
+/// A name that starts with `prefix`, as the API server judges a `generateName`.
+pub fn completed(prefix: &str) -> Cow<'_, str> {
+    // The server masks the character before a last dash too.
+    match prefix.strip_suffix('-').and_then(|rest| rest.get(..rest.len().checked_sub(1)?)) {
+        Some(kept) => format!("{kept}a").into(),
+        None => prefix.into(),
     }
+}
+
+fn when(holds: bool, fault: &str) -> Option<String> {
+    holds.then(|| fault.into())
+}
+
+fn stray(text: &str, allowed: impl Fn(char) -> bool) -> Option<String> {
+    let first = text.chars().find(|&c| !allowed(c));
+    first.map(|c| format!("may not contain {c:?}")).or_else(|| when(text.is_empty(), "is empty"))
+}
+
+fn excess(text: &str, longest: usize) -> Option<String> {
+    (text.len() > longest).then(|| format!("has {} characters, over the limit of {longest}", text.len()))
+}
+
+fn word_fault(text: &str, longest: usize, plain: impl Fn(char) -> bool + Copy, inner: &str) -> Option<String> {
+    stray(text, |c| plain(c) || inner.contains(c))
+        .or_else(|| {
+            when(!text.starts_with(plain) || !text.ends_with(plain), "must start and end with a letter or digit")
+        })
+        .or_else(|| excess(text, longest))
+}
+
+fn parts_fault<'a>(whole: &str, mut parts: impl Iterator<Item = &'a str>) -> Option<String> {
+    let lower = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    excess(whole, SUBDOMAIN_LENGTH).or_else(|| {
+        parts.find_map(|part| Some(format!("has a part that {}", word_fault(part, SUBDOMAIN_LENGTH, lower, "-_")?)))
+    })
 }

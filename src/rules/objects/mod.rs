@@ -1,24 +1,75 @@
 //! Whether the API server accepts an object, apart from the Pod spec that it may hold.
 
+mod autoscaler;
+mod names;
+mod network;
+mod size;
+mod workloads;
+
 use super::Subject;
-use crate::diagnostic::Findings;
-use crate::schema::MISSING_FIELD;
+use super::pod::judge::Judge;
+use super::pod::metadata;
+use super::pod::shape::Demand::{Fields, IfSet};
+use super::pod::shape::Shape;
+use super::pod::storage_claim;
+use crate::diagnostic::{Findings, rules};
+use crate::job::{Job, Object};
+use crate::names::Syntax::DnsSubdomain;
 use crate::yaml::Node;
+
+rules! {
+    /// A value of the job goes into an object that the API server refuses.
+    ///
+    /// Operators copy claims, autoscaler metrics, ingress hosts and deadlines into objects of their own without
+    /// checking them. The job is stored, and the operator then fails to make that object, again and again.
+    INVALID_OBJECT = "invalid-object", Invalid, Error;
+}
 
 /// The objects that a job makes.
 pub fn check_made(subject: &Subject, findings: &mut Findings) {
-    for service in subject.objects.iter().filter(|object| object.node.kind() == "Service") {
-        let ports = service.node["spec"]["ports"].items();
-        for port in ports.iter().filter(|port| ports.len() > 1 && port["name"].is_empty()) {
-            findings.report(
-                &MISSING_FIELD,
-                port,
-                "this port has no name, so its Service is refused",
-                "give it a `name`",
-            );
-        }
+    let job = subject.job;
+    let objects = || subject.objects.iter().filter(|object| is_last_replica(job, object));
+    names::check_generated(job, objects(), findings);
+    for object in objects() {
+        findings.within(object.role.and_then(|at| job.roles.get(at)), |findings| {
+            let judge = &mut Judge::new(&object.node, object.node.kind(), Some(job), findings);
+            // `pod` judges the metadata of a Pod.
+            if !object.is_pod() {
+                judge.areas("object", &object.node, &[metadata::AREA]);
+            }
+            check_spec(judge);
+            size::check_object(judge);
+        });
     }
+    size::check_values(subject, findings);
 }
 
 /// An object as the user wrote it: a job, or one that passes through.
-pub fn check_written(_object: &Node, _findings: &mut Findings) {}
+pub fn check_written(object: &Node, findings: &mut Findings) {
+    let judge = &mut Judge::new(object, object.kind(), None, findings);
+    names::check_written(judge);
+    judge.areas("object", object, &[metadata::AREA]);
+    size::check_object(judge);
+}
+
+/// The highest index has the longest names, and is like the others in all else.
+fn is_last_replica(job: &Job, object: &Object) -> bool {
+    let role = object.role.and_then(|at| job.roles.get(at));
+    object.replica.zip(role).is_none_or(|(index, role)| index.saturating_add(1) >= role.replicas)
+}
+
+fn check_spec(judge: &mut Judge) {
+    let (rule, shape): (_, Shape) = match judge.object.kind() {
+        "Service" => (&network::INVALID_SERVICE, network::SERVICE),
+        "Ingress" => (&INVALID_OBJECT, network::INGRESS),
+        "Job" => (&INVALID_OBJECT, workloads::JOB),
+        "StatefulSet" | "Deployment" => (&INVALID_OBJECT, workloads::REPLICATED),
+        "PodDisruptionBudget" => (&INVALID_OBJECT, workloads::DISRUPTION_BUDGET),
+        "HorizontalPodAutoscaler" => (&INVALID_OBJECT, autoscaler::SPEC),
+        "PersistentVolumeClaim" => (&INVALID_OBJECT, storage_claim::SPEC),
+        "PodGroup" => (&INVALID_OBJECT, &[("queue", IfSet(DnsSubdomain))]),
+        _ => return,
+    };
+    let spec = judge.spec();
+    judge.under(rule).demand("spec", spec, Fields(shape));
+}

@@ -1,6 +1,123 @@
-//! Whether the API server accepts a Pod.
+//! Whether the API server accepts a Pod, as Kubernetes 1.34 judges a new one with its default feature gates.
 
-use super::Subject;
+mod containers;
+mod dns;
+mod env;
+pub(super) mod judge;
+pub(super) mod metadata;
+mod mounts;
+mod network_disks;
+mod os;
+mod placement;
+pub(super) mod ports;
+pub(super) mod probes;
+mod profiles;
+mod projections;
+mod resources;
+mod security;
+pub(super) mod shape;
+mod spec;
+pub(super) mod storage_claim;
+mod versions;
+mod volumes;
+
+use self::judge::{Judge, Stage};
+use self::shape::Area;
+use super::{Specimen, Subject};
 use crate::diagnostic::Findings;
+use crate::pod::all_containers;
+use crate::yaml::{Node, map};
 
-pub fn check(_subject: &Subject, _findings: &mut Findings) {}
+const OF_POD: &[Area] = &[metadata::AREA, profiles::ANNOTATIONS, spec::ANNOTATIONS];
+
+const OF_SPEC: &[Area] = &[
+    containers::OF_POD,
+    volumes::AREA,
+    resources::OF_POD,
+    resources::CLAIMS_OF_POD,
+    ports::OF_POD,
+    security::OF_POD,
+    os::AREA,
+    placement::AFFINITY,
+    placement::TOLERATIONS,
+    placement::SPREAD,
+    dns::AREA,
+    spec::AREA,
+];
+
+const OF_CONTAINER: &[Area] = &[
+    containers::OF_CONTAINER,
+    resources::OF_CONTAINER,
+    resources::CLAIMS_OF_CONTAINER,
+    env::AREA,
+    mounts::AREA,
+    ports::OF_CONTAINER,
+    probes::PROBES,
+    probes::LIFECYCLE,
+    security::OF_CONTAINER,
+];
+
+pub fn check(subject: &Subject, findings: &mut Findings) {
+    let job = subject.job;
+    if job.operator.validates_templates() {
+        for role in &job.roles {
+            findings.within(role, |findings| {
+                judge_pod(&mut Judge::new(&role.template, "job", Some(job), findings).at_stage(Stage::Webhook));
+            });
+        }
+    }
+    for specimen in subject.specimens() {
+        findings.within(specimen.role, |findings| check_specimen(subject, specimen, findings));
+    }
+}
+
+fn check_specimen(subject: &Subject, specimen: Specimen, findings: &mut Findings) {
+    let owner = &specimen.object.node;
+    let completed = (owner.kind() == "StatefulSet").then(|| as_stateful_set_makes_it(specimen.pod, owner));
+    let pod = completed.as_ref().unwrap_or(specimen.pod);
+    let kept = versions::check(pod, subject.inventory.version(subject.settings.kubernetes_version), findings);
+    let stage = if specimen.object.is_pod() { Stage::Server } else { Stage::Template };
+    let judge =
+        &mut Judge::new(kept.as_ref().unwrap_or(pod), owner.kind(), Some(subject.job), findings).at_stage(stage);
+    judge_pod(judge);
+    spec::check_classes(judge, subject.inventory);
+    workload_demands(&mut judge.under(&spec::INVALID_POD_SPEC), owner.kind());
+}
+
+fn judge_pod(judge: &mut Judge) {
+    let (pod, spec) = (judge.object, judge.spec());
+    judge.areas("template", pod, OF_POD);
+    judge.areas("spec", spec, OF_SPEC);
+    all_containers(spec).for_each(|container| judge.areas("containers", container, OF_CONTAINER));
+}
+
+/// A StatefulSet names its Pods itself, and gives each a volume for each claim template.
+fn as_stateful_set_makes_it(template: &Node, set: &Node) -> Node {
+    let mut pod = template.clone();
+    let spec = &mut pod["spec"];
+    spec.remove("hostname");
+    spec.remove("subdomain");
+    for name in set["spec"]["volumeClaimTemplates"].items().iter().map(|claim| &claim["metadata"]["name"]) {
+        let volumes = spec["volumes"].item_list();
+        volumes.retain(|volume| volume["name"] != *name);
+        volumes.push(map! { "name" => name, "persistentVolumeClaim" => map! { "claimName" => name } });
+    }
+    pod
+}
+
+fn workload_demands(judge: &mut Judge, kind: &str) {
+    let policies: &[&str] = match kind {
+        "Job" => &["OnFailure", "Never"],
+        "StatefulSet" | "Deployment" => &["Always"],
+        _ => return,
+    };
+    let (written, deadline) = (&judge.spec()["restartPolicy"], &judge.spec()["activeDeadlineSeconds"]);
+    let policy = written.non_empty().map_or("Always", Node::str);
+    if !policies.contains(&policy) {
+        let message = format!("the Pods of a {kind} cannot have `restartPolicy: {policy}`");
+        judge.refuse(written, message, format!("use {}", crate::words::one_of(policies)));
+    }
+    if deadline.exists() && kind != "Job" {
+        judge.refuse(deadline, format!("the Pods of a {kind} cannot have `activeDeadlineSeconds`"), "remove it");
+    }
+}

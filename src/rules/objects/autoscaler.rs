@@ -1,0 +1,77 @@
+//! HorizontalPodAutoscalers, whose bounds and metrics come straight from the job.
+
+use crate::names::Syntax::{DnsLabel, PathSegment};
+use crate::quantity::Quantity;
+use crate::rules::pod::judge::Judge;
+use crate::rules::pod::shape::Demand::{self, AtMostOne, Between, ExactlyOne, Fields, Needs, OneOf, Required, With};
+use crate::rules::pod::shape::{POSITIVE, Shape, WHOLE};
+use crate::yaml::Node;
+
+const TYPES: [&str; 5] = ["Resource", "ContainerResource", "Pods", "Object", "External"];
+const SOURCES: [&str; 5] = ["resource", "containerResource", "pods", "object", "external"];
+const NAMED: Demand = Fields(&[("name", Needs(PathSegment))]);
+
+const TARGET: Demand = Fields(&[
+    ("type", OneOf(&["Utilization", "Value", "AverageValue"])),
+    ("value", With(positive_amount)),
+    ("averageValue", With(positive_amount)),
+    ("averageUtilization", POSITIVE),
+]);
+
+const OF_RESOURCE: Demand =
+    Fields(&[("name", Required), ("target", TARGET), ("target", ExactlyOne(&["averageUtilization", "averageValue"]))]);
+const OF_METRIC: Demand = Fields(&[("metric", NAMED), ("target", TARGET)]);
+
+const METRIC: Shape = &[
+    ("type", OneOf(&TYPES)),
+    (WHOLE, With(has_source)),
+    (WHOLE, AtMostOne(&SOURCES)),
+    ("resource", OF_RESOURCE),
+    ("containerResource", Fields(&[(WHOLE, OF_RESOURCE), ("container", Needs(DnsLabel))])),
+    ("pods", Fields(&[(WHOLE, OF_METRIC), ("target", Fields(&[("averageValue", Required)]))])),
+    ("object", Fields(&[(WHOLE, OF_METRIC), ("describedObject", NAMED), ("target", With(has_value))])),
+    ("external", Fields(&[(WHOLE, OF_METRIC), ("target", ExactlyOne(&["value", "averageValue"]))])),
+];
+
+const SCALING: Demand = Fields(&[
+    ("stabilizationWindowSeconds", Between(0, 3600)),
+    ("selectPolicy", OneOf(&["Max", "Min", "Disabled"])),
+    (
+        "policies",
+        Fields(&[("type", OneOf(&["Pods", "Percent"])), ("value", POSITIVE), ("periodSeconds", Between(1, 1800))]),
+    ),
+]);
+
+pub const SPEC: Shape = &[
+    ("minReplicas", POSITIVE),
+    ("maxReplicas", POSITIVE),
+    (WHOLE, With(ordered_bounds)),
+    ("metrics", Fields(METRIC)),
+    ("behavior", Fields(&[("scaleUp", SCALING), ("scaleDown", SCALING)])),
+];
+
+fn ordered_bounds(judge: &mut Judge, spec: &Node) {
+    let (least, most) = (&spec["minReplicas"], &spec["maxReplicas"]);
+    if least.as_int().zip(most.as_int()).is_some_and(|(least, most)| least > most) {
+        judge.refuse_beside(most, "`maxReplicas` is below `minReplicas`", "raise it", (least, "the minimum"));
+    }
+}
+
+fn has_source(judge: &mut Judge, metric: &Node) {
+    let own = TYPES.iter().zip(SOURCES).find(|(name, _)| metric["type"].str() == **name);
+    if let Some((_, source)) = own.filter(|(_, source)| !metric[*source].exists()) {
+        judge.missing("metrics", metric, source);
+    }
+}
+
+fn has_value(judge: &mut Judge, target: &Node) {
+    if !target["averageValue"].exists() && !target["value"].exists() {
+        judge.missing("target", target, "value");
+    }
+}
+
+fn positive_amount(judge: &mut Judge, amount: &Node) {
+    if amount.as_quantity().is_some_and(|amount| amount <= Quantity::ZERO) {
+        judge.refuse(amount, "the target is not positive", "use more than 0");
+    }
+}

@@ -1,0 +1,162 @@
+//! The names of objects: those that the user writes, and those that operators make from a job's.
+
+use crate::diagnostic::{Findings, rules};
+use crate::job::{Job, Object};
+use crate::names::{LABEL_LENGTH, SUBDOMAIN_LENGTH, Syntax, completed};
+use crate::rules::pod::judge::{Judge, is_named_after};
+use crate::rules::pod::shape::Demand;
+use crate::source::Located;
+use crate::words::{self, excerpt};
+use crate::yaml::Node;
+
+rules! {
+    /// An object has no name, or a name or a namespace that its kind does not allow.
+    ///
+    /// Most names are lower-case letters, digits, dashes and dots. A Service or a host name may have no dot, and a
+    /// Service starts with a letter. The same holds for the objects that are named after a job and its roles.
+    INVALID_NAME = "invalid-name", Invalid, Error;
+
+    /// A job's name is too long for something that is named after it.
+    ///
+    /// Operators add the role and the index, and a Service name, a host name or a label value has at most 63
+    /// characters. The job is stored, then never gets that object. The limit can be reached only at index 10 or 100.
+    NAME_TOO_LONG = "name-too-long", Invalid, Error;
+}
+
+/// A dash and a hash of up to ten characters follow a StatefulSet's name in a label of its Pods.
+const STATEFUL_SET_LENGTH: usize = LABEL_LENGTH - 11;
+const RANDOM_SUFFIX: usize = 5;
+
+/// What an object's name must be, and why it may be shorter than its syntax allows.
+#[derive(Clone, Copy)]
+struct Bounds {
+    syntax: Syntax,
+    longest: usize,
+    reason: &'static str,
+}
+
+impl Bounds {
+    fn plain(syntax: Syntax) -> Self {
+        let longest = match syntax {
+            Syntax::DnsSubdomain => SUBDOMAIN_LENGTH,
+            Syntax::PathSegment => usize::MAX,
+            _ => LABEL_LENGTH,
+        };
+        Self { syntax, longest, reason: "" }
+    }
+
+    fn of_name(object: &Node) -> Self {
+        let within = |syntax, longest, reason| Self { syntax, longest, reason };
+        match (object.group(), object.kind()) {
+            ("", "Service") => Self::plain(Syntax::ServiceName),
+            ("", "Namespace") => Self::plain(Syntax::DnsLabel),
+            ("apps", "StatefulSet") => {
+                within(Syntax::DnsLabel, STATEFUL_SET_LENGTH, " that its Pods' `controller-revision-hash` label leaves")
+            }
+            ("batch", "Job") => within(Syntax::DnsSubdomain, LABEL_LENGTH, " for its Pods' `job-name` label"),
+            ("batch", "CronJob") => within(Syntax::DnsSubdomain, 52, " that the names of its Jobs leave"),
+            ("", "Event") | ("policy", _) | ("networking.k8s.io", "IPAddress") | ("storage.k8s.io", "CSIDriver") => {
+                Self::plain(Syntax::PathSegment)
+            }
+            ("rbac.authorization.k8s.io" | "certificates.k8s.io" | "apiregistration.k8s.io", _) => {
+                Self::plain(Syntax::PathSegment)
+            }
+            // These have their own API server, and their own rules.
+            (group, _) if group.ends_with(".openshift.io") => Self::plain(Syntax::PathSegment),
+            _ => Self::plain(Syntax::DnsSubdomain),
+        }
+    }
+
+    fn excess(self, name: &str) -> usize {
+        name.len().saturating_sub(self.longest)
+    }
+
+    fn length_fault(self, name: &str) -> String {
+        format!("has {} characters, over the limit of {}{}", name.len(), self.longest, self.reason)
+    }
+}
+
+pub fn check_written(judge: &mut Judge) {
+    let (metadata, bounds) = (&judge.object["metadata"], Bounds::of_name(judge.object));
+    let (judge, name, prefix) = (&mut judge.under(&INVALID_NAME), &metadata["name"], &metadata["generateName"]);
+    for key in ["name", "generateName", "namespace"] {
+        crate::rules::pod::metadata::string(judge, key, &metadata[key]);
+    }
+    if name.is_empty() && prefix.is_empty() {
+        judge.missing("metadata", metadata, "name");
+    }
+    if !prefix.is_empty() && !bounds.syntax.accepts(&completed(prefix.str())) {
+        judge.syntax("generateName", prefix, bounds.syntax);
+    }
+    judge.demand("name", name, Demand::IfSet(bounds.syntax));
+    let excess = bounds.excess(name.str());
+    if excess > 0 {
+        let help = format!("cut {}", words::count(excess, "character"));
+        judge.refuse(name, format!("the name {}", bounds.length_fault(name.str())), help);
+    }
+    judge.demand("namespace", &metadata["namespace"], Demand::IfSet(Syntax::DnsLabel));
+}
+
+/// A text in one of a job's objects that may hold the job's name.
+struct Use<'a> {
+    object: &'a Object,
+    /// What the text is. Empty for the object's own name.
+    noun: &'static str,
+    value: &'a Node,
+    bounds: Bounds,
+}
+
+impl Use<'_> {
+    fn subject(&self) -> String {
+        let text = excerpt(self.value.str());
+        match self.noun {
+            "" => format!("the {} name `{text}`", self.object.node.kind()),
+            noun => format!("the {noun} `{text}`"),
+        }
+    }
+}
+
+fn uses(object: &Object) -> impl Iterator<Item = Use<'_>> {
+    let node = &object.node;
+    let own = Use { object, noun: "", value: &node["metadata"]["name"], bounds: Bounds::of_name(node) };
+    let of_pod = object.pod().into_iter().flat_map(|pod| {
+        let spec = &pod["spec"];
+        let volumes = spec["volumes"].items().iter().map(|volume| ("volume name", &volume["name"]));
+        [("host name", &spec["hostname"]), ("subdomain", &spec["subdomain"])].into_iter().chain(volumes)
+    });
+    let template = object.pod().filter(|_| !object.is_pod());
+    let labels = std::iter::once(node).chain(template).flat_map(|owner| owner.labels().entries());
+    let others = (of_pod.map(|(noun, value)| (noun, value, Syntax::DnsLabel)))
+        .chain(labels.map(|(_, value)| ("label value", value, Syntax::LabelValue)))
+        .map(move |(noun, value, syntax)| Use { object, noun, value, bounds: Bounds::plain(syntax) });
+    std::iter::once(own).chain(others)
+}
+
+/// One name makes many, so only the worst of their faults is reported.
+pub fn check_generated<'a>(job: &Job, objects: impl Iterator<Item = &'a Object>, findings: &mut Findings) {
+    let is_faulty = |found: &Use| {
+        let text = found.value.str();
+        !text.is_empty() && (found.bounds.excess(text) > 0 || !found.bounds.syntax.accepts(text))
+    };
+    let faulty = objects.flat_map(uses).filter(is_faulty);
+    let generated = faulty.filter(|found| found.noun.is_empty() || is_named_after(job, found.value));
+    let Some(worst) = generated.min_by_key(|found| std::cmp::Reverse(found.bounds.excess(found.value.str()))) else {
+        return;
+    };
+    let (text, bounds, metadata) = (worst.value.str(), worst.bounds, &job.root()["metadata"]);
+    let (name, excess) = (metadata["name"].or(&metadata["generateName"]), bounds.excess(text));
+    let refused = format!("so the {} is refused", worst.object.node.kind());
+    if excess > 0 {
+        let message = format!("{} {}, {refused}", worst.subject(), bounds.length_fault(text));
+        let mut help = format!("cut {} from the job's name", words::count(excess, "character"));
+        if metadata["name"].is_empty() {
+            help += &format!("; the API server adds {RANDOM_SUFFIX} to a `generateName`");
+        }
+        findings.report(&NAME_TOO_LONG, name, message, help);
+    } else if let Some(fault) = bounds.syntax.fault(text) {
+        let role = worst.object.role.and_then(|at| job.roles.get(at)).filter(|_| bounds.syntax.accepts(&job.name));
+        let help = format!("rename the {}: {}", if role.is_some() { "role" } else { "job" }, bounds.syntax.fix());
+        let at = role.span().or(name.span());
+        findings.report(&INVALID_NAME, at, format!("{} {fault}, {refused}", worst.subject()), help);
+    }
+}

@@ -1,0 +1,105 @@
+//! A container's name, image and restarts, and what sets init containers apart.
+
+use super::judge::{Judge, Stage};
+use super::shape::Demand::{self, AtMostItems, Fields, Needs, OneOf, Required, With};
+use super::shape::{Area, WHOLE};
+use crate::diagnostic::rules;
+use crate::names::Syntax::DnsLabel;
+use crate::pod::{all_containers, is_sidecar};
+use crate::schema::MISSING_FIELD;
+use crate::source::Span;
+use crate::words::excerpt;
+use crate::yaml::Node;
+
+rules! {
+    /// A container has a name, an image or a policy that the API server refuses.
+    ///
+    /// Names are lower-case, and differ across containers and init containers, the operator's included. Only an init
+    /// container with `restartPolicy: Always` may have probes or hooks.
+    INVALID_CONTAINER = "invalid-container", Invalid, Error;
+}
+
+pub const PULL_POLICY: Demand = OneOf(&["", "Always", "IfNotPresent", "Never"]);
+
+const RESTART_RULE: Demand = Fields(&[
+    ("action", OneOf(&["Restart", "RestartAllContainers"])),
+    ("exitCodes", Required),
+    ("exitCodes", Fields(&[("operator", OneOf(&["In", "NotIn"])), ("values", AtMostItems(255))])),
+]);
+
+pub const OF_CONTAINER: Area = (
+    &INVALID_CONTAINER,
+    &[
+        ("name", Needs(DnsLabel)),
+        (WHOLE, With(image)),
+        ("imagePullPolicy", PULL_POLICY),
+        ("terminationMessagePolicy", OneOf(&["", "File", "FallbackToLogsOnError"])),
+        ("restartPolicy", OneOf(&["Always", "OnFailure", "Never"])),
+        ("restartPolicyRules", AtMostItems(20)),
+        ("restartPolicyRules", RESTART_RULE),
+    ],
+);
+
+pub const OF_POD: Area = (
+    &INVALID_CONTAINER,
+    &[
+        ("containers", Required),
+        (WHOLE, With(distinct_names)),
+        ("containers", With(|judge, container| restarts(judge, container, false))),
+        ("initContainers", With(init_container)),
+        ("ephemeralContainers", With(ephemeral)),
+    ],
+);
+
+fn image(judge: &mut Judge, container: &Node) {
+    let image = &container["image"];
+    if image.is_empty() {
+        // In the words of the kinds that find this first, so that it is said once.
+        let message = format!("the container `{}` has no `image`", container["name"].str());
+        judge.say_once(&MISSING_FIELD, container, message, "add one", (Span::NONE, ""));
+    } else if image.str().trim() != image.str() {
+        judge.refuse(image, "the image has a space or a line break at one end", "remove it");
+    }
+}
+
+fn distinct_names(judge: &mut Judge, spec: &Node) {
+    let containers = spec["containers"].items().iter().chain(spec["initContainers"].items());
+    let names = containers.map(|container| (container["name"].str(), &container["name"]));
+    judge.repeats(names, |name| format!("two containers are named `{}`", excerpt(name)));
+}
+
+fn init_container(judge: &mut Judge, container: &Node) {
+    restarts(judge, container, is_sidecar(container));
+    for key in ["lifecycle", "livenessProbe", "readinessProbe", "startupProbe"] {
+        if let Some(field) = container.get(key).filter(|_| !is_sidecar(container)) {
+            let help = "remove it, or make this a sidecar with `restartPolicy: Always`";
+            judge.refuse(field, format!("an init container cannot have `{key}`"), help);
+        }
+    }
+    if let Some(policy) = container["resizePolicy"].non_empty().filter(|_| judge.stage == Stage::Webhook) {
+        judge.refuse(policy, "the operator takes no `resizePolicy` on an init container", "remove it");
+    }
+}
+
+fn restarts(judge: &mut Judge, container: &Node, is_sidecar: bool) {
+    match container.get("restartPolicy") {
+        Some(policy) if judge.stage == Stage::Webhook && !is_sidecar => {
+            let message = "the operator takes a container's own `restartPolicy` only as `Always` on an init container";
+            judge.refuse(policy, message, "set the policy on the Pod");
+        }
+        None if judge.stage != Stage::Webhook && !container["restartPolicyRules"].is_empty() => {
+            judge.missing("containers", container, "restartPolicy");
+        }
+        _ => {}
+    }
+}
+
+fn ephemeral(judge: &mut Judge, container: &Node) {
+    let help = "move it to `containers`, or add it to the running Pod with `kubectl debug`";
+    judge.refuse(container, "a new Pod cannot have an ephemeral container", help);
+}
+
+/// The security context of the Pod, then that of each container.
+pub fn security_contexts(spec: &Node) -> impl Iterator<Item = &Node> {
+    std::iter::once(spec).chain(all_containers(spec)).filter_map(|owner| owner.get("securityContext"))
+}

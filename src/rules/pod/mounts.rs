@@ -1,0 +1,94 @@
+//! Where a container puts volumes and block devices.
+
+use super::judge::Judge;
+use super::shape::Demand::{Fields, IfSet, Needs, OneOf, Required, Unique, With};
+use super::shape::{Area, Shape, WHOLE};
+use crate::diagnostic::rules;
+use crate::names::Syntax::{DirectPath, InnerPath};
+use crate::words::{self, excerpt};
+use crate::yaml::Node;
+
+rules! {
+    /// A container mounts a volume that its Pod does not have.
+    ///
+    /// Each role has its own Pod template, so a volume that one role declares does not reach another. The job is
+    /// stored and the other roles start, then wait for Pods that are never made.
+    MOUNT_WITHOUT_VOLUME = "mount-without-volume", Invalid, Error;
+
+    /// A volume mount or a block device has a path or an option that the API server refuses.
+    ///
+    /// Each path is used once in a container, those of the operator included. A `subPath` stays inside its volume, and
+    /// `Bidirectional` propagation is for privileged containers.
+    INVALID_MOUNT = "invalid-mount", Invalid, Error;
+}
+
+const MOUNT: Shape = &[
+    ("name", With(has_volume)),
+    ("mountPath", Required),
+    ("subPath", IfSet(InnerPath)),
+    ("subPathExpr", IfSet(InnerPath)),
+    (WHOLE, With(|judge, mount| judge.exclusive(mount, |key, value| key.starts_with("subPath") && !value.is_empty()))),
+    ("mountPropagation", OneOf(&["None", "HostToContainer", "Bidirectional"])),
+    ("recursiveReadOnly", OneOf(&["Disabled", "IfPossible", "Enabled"])),
+    (WHOLE, With(recursive_read_only)),
+];
+
+pub const AREA: Area = (
+    &INVALID_MOUNT,
+    &[
+        ("volumeMounts", Fields(MOUNT)),
+        ("volumeMounts", Unique("mountPath")),
+        ("volumeDevices", Fields(&[("name", With(has_volume)), ("devicePath", Needs(DirectPath))])),
+        ("volumeDevices", Unique("name")),
+        ("volumeDevices", Unique("devicePath")),
+        (WHOLE, With(propagation)),
+        (WHOLE, With(devices)),
+    ],
+);
+
+fn has_volume(judge: &mut Judge, name: &Node) {
+    let volumes = &judge.spec()["volumes"];
+    if volumes.named(name.str()).is_none() {
+        let help = match words::closest(name.str(), volumes.items().iter().map(|volume| volume["name"].str())) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => "declare it under this role's `volumes`".into(),
+        };
+        judge.under(&MOUNT_WITHOUT_VOLUME).refuse(name, format!("there is no volume `{}`", excerpt(name.str())), help);
+    }
+}
+
+fn recursive_read_only(judge: &mut Judge, mount: &Node) {
+    let recursive = &mount["recursiveReadOnly"];
+    if !matches!(recursive.str(), "Enabled" | "IfPossible") {
+        return;
+    }
+    if !mount["readOnly"].is_true() {
+        judge.refuse(recursive, "`recursiveReadOnly` is set on a writable mount", "add `readOnly: true`");
+    } else if !matches!(mount["mountPropagation"].str(), "" | "None") {
+        judge.refuse(recursive, "`recursiveReadOnly` cannot go with `mountPropagation`", "keep one");
+    }
+}
+
+fn propagation(judge: &mut Judge, container: &Node) {
+    for mode in container["volumeMounts"].items().iter().map(|mount| &mount["mountPropagation"]) {
+        if mode.str() == "Bidirectional" && !container["securityContext"]["privileged"].is_true() {
+            judge.refuse(mode, "`Bidirectional` is only for privileged containers", "use `HostToContainer`");
+        }
+    }
+}
+
+fn devices(judge: &mut Judge, container: &Node) {
+    let mounts = &container["volumeMounts"];
+    for device in container["volumeDevices"].items() {
+        let (name, path) = (&device["name"], &device["devicePath"]);
+        let is_claim = |volume: &Node| volume["persistentVolumeClaim"].exists() || volume["ephemeral"].exists();
+        if !judge.spec()["volumes"].named(name.str()).is_none_or(is_claim) {
+            let help = "use `volumeMounts`, or a `persistentVolumeClaim` or `ephemeral` volume";
+            judge.refuse(name, format!("the volume `{}` cannot be a block device", excerpt(name.str())), help);
+        }
+        if let Some(mount) = mounts.items().iter().find(|mount| mount["name"] == *name || mount["mountPath"] == *path) {
+            let message = "this device has the volume or the path of a mount";
+            judge.refuse_beside(path, message, "remove or change one", (&mount["mountPath"], "the mount"));
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Node selectors, affinity, tolerations and topology spread.
+
+use super::judge::{Judge, Stage};
+use super::metadata::{LABEL_SELECTOR, labels, operands};
+use super::shape::Demand::{self, AtMostItems, Between, Fields, IfSet, Is, Needs, OneOf, Required, With};
+use super::shape::{Area, POSITIVE, Shape, WHOLE};
+use crate::diagnostic::rules;
+use crate::names::Syntax::{DnsLabel, DnsSubdomain, LabelValue, QualifiedName};
+use crate::words::excerpt;
+use crate::yaml::Node;
+
+rules! {
+    /// A node selector or an affinity term is one that the API server refuses.
+    ///
+    /// Keys and values follow the syntax of labels. `In` and `NotIn` need values and `Exists` takes none, a weight is
+    /// from 1 to 100, and a term about other Pods needs a `topologyKey`.
+    INVALID_AFFINITY = "invalid-affinity", Invalid, Error;
+
+    /// A toleration is one that the API server refuses.
+    ///
+    /// The operator is `Equal`, or `Exists` with no value. Only `Exists` may go without a key, and only the effect
+    /// `NoExecute` may have `tolerationSeconds`.
+    INVALID_TOLERATION = "invalid-toleration", Invalid, Error;
+
+    /// A topology spread constraint is one that the API server refuses.
+    ///
+    /// `maxSkew` is at least 1, and `whenUnsatisfiable` is `DoNotSchedule` or `ScheduleAnyway`. Only the first of
+    /// these may have `minDomains`.
+    INVALID_TOPOLOGY_SPREAD = "invalid-topology-spread", Invalid, Error;
+}
+
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+const WEIGHT: Demand = Between(1, 100);
+
+const NODE_TERM: Demand = Fields(&[
+    (
+        "matchExpressions",
+        Fields(&[
+            ("key", Is(QualifiedName)),
+            ("operator", OneOf(&["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"])),
+            (WHOLE, With(operands)),
+        ]),
+    ),
+    (
+        "matchFields",
+        Fields(&[
+            ("key", OneOf(&["metadata.name"])),
+            ("operator", OneOf(&["In", "NotIn"])),
+            ("values", Needs(DnsSubdomain)),
+            ("values", AtMostItems(1)),
+        ]),
+    ),
+]);
+
+/// Only a required term has its values checked.
+const REQUIRED_NODE_TERM: Shape = &[(WHOLE, NODE_TERM), ("matchExpressions", Fields(&[("values", Is(LabelValue))]))];
+
+const NODE_AFFINITY: Shape = &[
+    (REQUIRED, Fields(&[("nodeSelectorTerms", Required), ("nodeSelectorTerms", Fields(REQUIRED_NODE_TERM))])),
+    (PREFERRED, Fields(&[("weight", WEIGHT), ("preference", NODE_TERM)])),
+];
+
+const POD_TERM: Demand = Fields(&[
+    ("topologyKey", Needs(QualifiedName)),
+    ("labelSelector", Fields(LABEL_SELECTOR)),
+    ("namespaceSelector", Fields(LABEL_SELECTOR)),
+    ("namespaces", Is(DnsLabel)),
+    (WHOLE, With(label_keys)),
+]);
+
+const POD_AFFINITY: Demand =
+    Fields(&[(REQUIRED, POD_TERM), (PREFERRED, Fields(&[("weight", WEIGHT), ("podAffinityTerm", POD_TERM)]))]);
+
+pub const AFFINITY: Area = (
+    &INVALID_AFFINITY,
+    &[
+        ("nodeSelector", With(labels)),
+        (
+            "affinity",
+            Fields(&[
+                ("nodeAffinity", Fields(NODE_AFFINITY)),
+                ("podAffinity", POD_AFFINITY),
+                ("podAntiAffinity", POD_AFFINITY),
+            ]),
+        ),
+    ],
+);
+
+const TOLERATION: Shape = &[
+    ("key", IfSet(QualifiedName)),
+    ("operator", OneOf(&["", "Equal", "Exists"])),
+    ("effect", OneOf(&["", "NoSchedule", "PreferNoSchedule", "NoExecute"])),
+    (WHOLE, With(toleration)),
+    ("value", Is(LabelValue)),
+];
+
+pub const TOLERATIONS: Area = (&INVALID_TOLERATION, &[("tolerations", Fields(TOLERATION))]);
+
+const NODE_POLICY: Demand = OneOf(&["Honor", "Ignore"]);
+
+const CONSTRAINT: Shape = &[
+    ("maxSkew", POSITIVE),
+    ("topologyKey", Required),
+    ("whenUnsatisfiable", OneOf(&["DoNotSchedule", "ScheduleAnyway"])),
+    ("minDomains", POSITIVE),
+    ("nodeAffinityPolicy", NODE_POLICY),
+    ("nodeTaintsPolicy", NODE_POLICY),
+    ("labelSelector", Fields(LABEL_SELECTOR)),
+    (WHOLE, With(label_keys)),
+    (WHOLE, With(min_domains)),
+];
+
+pub const SPREAD: Area = (&INVALID_TOPOLOGY_SPREAD, &[("topologySpreadConstraints", Fields(CONSTRAINT))]);
+
+fn toleration(judge: &mut Judge, toleration: &Node) {
+    let matches_any_value = toleration["operator"].str() == "Exists";
+    if let Some(value) = toleration["value"].non_empty().filter(|_| matches_any_value) {
+        judge.refuse(value, "a toleration with `Exists` cannot have a value", "remove it, or use `operator: Equal`");
+    } else if toleration["key"].is_empty() && !matches_any_value {
+        judge.refuse(
+            toleration,
+            "this toleration has no `key`",
+            "add one, or use `operator: Exists` to match every taint",
+        );
+    }
+    if let Some(seconds) = toleration.get("tolerationSeconds").filter(|_| toleration["effect"].str() != "NoExecute") {
+        judge.refuse(seconds.key_span(), "`tolerationSeconds` is only for `effect: NoExecute`", "remove it");
+    }
+}
+
+fn min_domains(judge: &mut Judge, constraint: &Node) {
+    if let Some(least) =
+        constraint.get("minDomains").filter(|_| constraint["whenUnsatisfiable"].str() == "ScheduleAnyway")
+    {
+        judge.refuse(least.key_span(), "`minDomains` is only for `DoNotSchedule`", "remove it");
+    }
+}
+
+fn label_keys(judge: &mut Judge, term: &Node) {
+    let (selector, matched, mismatched) = (&term["labelSelector"], &term["matchLabelKeys"], &term["mismatchLabelKeys"]);
+    for key in matched.items().iter().chain(mismatched.items()) {
+        judge.text("label key", key.str(), key, QualifiedName);
+        if !selector.exists() {
+            judge.refuse(key, "label keys are given with no `labelSelector` to add them to", "add `labelSelector: {}`");
+        }
+    }
+    for key in matched.items() {
+        let times = |list: &Node| list.items().iter().filter(|item| item["key"].or(item) == key).count();
+        let selected = usize::from(selector["matchLabels"][key.str()].exists()) + times(&selector["matchExpressions"]);
+        // The server adds the Pod's own label to the selector, and then minds a key that is there twice.
+        // A webhook minds any mention in a spread constraint.
+        let added = match judge.stage {
+            Stage::Webhook => usize::from(term["maxSkew"].exists()),
+            _ if judge.object.labels()[key.str()].exists() => times(matched),
+            _ => 0,
+        };
+        if selected + added > 1 || times(mismatched) > 0 {
+            let message =
+                format!("the label `{}` is both in `matchLabelKeys` and elsewhere in the term", excerpt(key.str()));
+            judge.refuse(key, message, "name it in one place");
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Container ports, and the ports of the node that they take.
+
+use super::judge::Judge;
+use super::shape::Demand::{Between, Fields, IfSet, Unique, With};
+use super::shape::{Area, PORT, PROTOCOL, WHOLE};
+use crate::diagnostic::rules;
+use crate::names::Syntax::PortName;
+use crate::yaml::Node;
+
+rules! {
+    /// A container port has a number or a name that the API server refuses.
+    ///
+    /// A port name has at most 15 lower-case characters. A Pod can take each port of its node only once, and with
+    /// `hostNetwork` that counts every container port, the operator's too.
+    INVALID_PORT = "invalid-port", Invalid, Error;
+}
+
+pub const OF_CONTAINER: Area = (
+    &INVALID_PORT,
+    &[
+        (
+            "ports",
+            Fields(&[
+                ("name", IfSet(PortName)),
+                ("containerPort", PORT),
+                ("hostPort", Between(0, 65535)),
+                ("protocol", PROTOCOL),
+            ]),
+        ),
+        ("ports", Unique("name")),
+    ],
+);
+
+pub const OF_POD: Area = (&INVALID_PORT, &[(WHOLE, With(host_ports))]);
+
+/// The port of the node that `port` takes, if it takes one.
+fn host_port<'a>(port: &'a Node, spec: &Node) -> Option<&'a Node> {
+    let own = port.get("hostPort").filter(|number| number.as_int() != Some(0));
+    own.or_else(|| spec["hostNetwork"].is_true().then(|| &port["containerPort"]))
+}
+
+pub fn protocol(port: &Node) -> &str {
+    port["protocol"].non_empty().map_or("TCP", Node::str)
+}
+
+fn host_ports(judge: &mut Judge, spec: &Node) {
+    let containers = spec["containers"].items();
+    // Init containers run one at a time, and the server counts a sidecar as one of them.
+    for together in spec["initContainers"].items().chunks(1).chain([containers]) {
+        let taken = together.iter().flat_map(|container| container["ports"].items()).filter_map(|port| {
+            let number = host_port(port, spec)?;
+            Some(((number.as_int()?, protocol(port), port["hostIP"].str()), number))
+        });
+        judge.repeats(taken, |(number, ..)| format!("the Pod takes port {number} of its node twice"));
+    }
+    if spec["hostNetwork"].is_true() {
+        for port in containers.iter().flat_map(|container| container["ports"].items()) {
+            if let Some(number) = host_port(port, spec).filter(|&number| *number != port["containerPort"]) {
+                judge.refuse(
+                    number,
+                    "`hostPort` differs from `containerPort` under `hostNetwork`",
+                    "remove `hostPort`",
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Probes and lifecycle hooks.
+
+use super::judge::{Judge, Stage};
+use super::shape::Demand::{self, ExactlyOne, Fields, Is, OneOf, Required, With};
+use super::shape::{Area, NOT_NEGATIVE, PORT, POSITIVE, Shape, WHOLE};
+use crate::diagnostic::rules;
+use crate::names::Syntax::{HeaderName, PortName};
+use crate::yaml::Node;
+
+rules! {
+    /// A probe has no handler, several, or a setting that the API server refuses.
+    ///
+    /// A probe takes exactly one of `exec`, `httpGet`, `tcpSocket` and `grpc`, even where the operator merges it into a
+    /// probe of its own. A port in quotes is read as a port's name.
+    INVALID_PROBE = "invalid-probe", Invalid, Error;
+
+    /// A `postStart` or `preStop` hook has no handler, several, or one that the API server refuses.
+    ///
+    /// A hook takes exactly one of `exec`, `httpGet` and `sleep`. It may not sleep for longer than the Pod's
+    /// `terminationGracePeriodSeconds`, which is 30 unless you set it.
+    INVALID_LIFECYCLE = "invalid-lifecycle", Invalid, Error;
+}
+
+const HANDLERS: Demand = Fields(&[
+    ("exec", Fields(&[("command", Required)])),
+    (
+        "httpGet",
+        Fields(&[
+            ("port", With(port)),
+            ("scheme", OneOf(&["", "HTTP", "HTTPS"])),
+            ("httpHeaders", Fields(&[("name", Is(HeaderName))])),
+        ]),
+    ),
+    ("tcpSocket", Fields(&[("port", With(port))])),
+    ("grpc", Fields(&[("port", PORT)])),
+    ("sleep", Fields(&[("seconds", With(sleep))])),
+]);
+
+const PROBE: Demand = Fields(&[
+    (WHOLE, ExactlyOne(&["exec", "httpGet", "tcpSocket", "grpc"])),
+    (WHOLE, HANDLERS),
+    ("initialDelaySeconds", NOT_NEGATIVE),
+    ("timeoutSeconds", NOT_NEGATIVE),
+    ("periodSeconds", NOT_NEGATIVE),
+    ("successThreshold", NOT_NEGATIVE),
+    ("failureThreshold", NOT_NEGATIVE),
+    ("terminationGracePeriodSeconds", POSITIVE),
+]);
+
+const RESTARTING_PROBE: Shape = &[(WHOLE, PROBE), ("successThreshold", With(single_success))];
+const HOOK: Shape = &[(WHOLE, ExactlyOne(&["exec", "httpGet", "tcpSocket", "sleep"])), (WHOLE, HANDLERS)];
+
+pub const PROBES: Area = (
+    &INVALID_PROBE,
+    &[
+        ("livenessProbe", Fields(RESTARTING_PROBE)),
+        ("startupProbe", Fields(RESTARTING_PROBE)),
+        ("readinessProbe", Fields(&[(WHOLE, PROBE), ("terminationGracePeriodSeconds", With(needless_grace))])),
+    ],
+);
+
+pub const LIFECYCLE: Area = (
+    &INVALID_LIFECYCLE,
+    &[("lifecycle", Fields(&[("postStart", Fields(HOOK)), ("preStop", Fields(HOOK)), ("stopSignal", With(signal))]))],
+);
+
+/// A number, or the name of a container port.
+pub fn port(judge: &mut Judge, port: &Node) {
+    match port.as_str() {
+        Some(text) if text.parse::<u16>().is_ok() => {
+            judge.refuse(port, format!("the port \"{text}\" is read as a name"), "remove the quotes");
+        }
+        Some(_) => judge.syntax("port", port, PortName),
+        None => judge.demand("port", port, PORT),
+    }
+}
+
+fn single_success(judge: &mut Judge, threshold: &Node) {
+    if threshold.as_int() > Some(1) {
+        judge.refuse(threshold, "only a readiness probe can wait for several successes", "remove `successThreshold`");
+    }
+}
+
+fn needless_grace(judge: &mut Judge, seconds: &Node) {
+    judge.refuse(seconds.key_span(), "a readiness probe cannot have `terminationGracePeriodSeconds`", "remove it");
+}
+
+fn sleep(judge: &mut Judge, seconds: &Node) {
+    let grace = match judge.spec()["terminationGracePeriodSeconds"].as_int() {
+        Some(..0) if judge.stage == Stage::Server => 1,
+        written => written.unwrap_or(30),
+    };
+    judge.demand("seconds", seconds, if judge.stage == Stage::Webhook { POSITIVE } else { NOT_NEGATIVE });
+    if seconds.as_int() > Some(grace) {
+        let message = format!("the hook sleeps for longer than the Pod's grace period of {grace} seconds");
+        judge.refuse(seconds, message, "sleep less, or raise `terminationGracePeriodSeconds`");
+    }
+}
+
+fn signal(judge: &mut Judge, signal: &Node) {
+    if !judge.spec()["os"].exists() {
+        judge.refuse(signal, "`stopSignal` is set on a Pod with no `os`", "add `os: {name: linux}` to the Pod");
+    } else if !signal.str().starts_with("SIG") {
+        judge.refuse(signal, "`stopSignal` is no signal", "use a name such as `SIGTERM`");
+    }
+}

@@ -1,0 +1,86 @@
+//! The volume sources whose files the kubelet writes.
+
+use super::env;
+use super::judge::Judge;
+use super::metadata::LABEL_SELECTOR;
+use super::shape::Demand::{self, AtMostOne, Between, ExactlyOne, Fields, IfSet, Needs, OneOf, Required, With};
+use super::shape::{Shape, WHOLE};
+use crate::names::Syntax::{DnsSubdomain, ProjectedPath};
+use crate::words::excerpt;
+use crate::yaml::Node;
+
+const MODE: Demand = With(mode);
+const FILE: Demand = Needs(ProjectedPath);
+const KEYS: Demand = Fields(&[("key", Required), ("path", FILE), ("mode", MODE)]);
+const NAMED_KEYS: Demand = Fields(&[("name", Required), ("items", KEYS)]);
+const POD_FIELDS: Demand = Fields(&[
+    ("path", FILE),
+    ("mode", MODE),
+    (WHOLE, ExactlyOne(&["fieldRef", "resourceFieldRef"])),
+    ("fieldRef", Fields(env::FILE_FIELD)),
+    ("resourceFieldRef", Fields(&[("containerName", Required), (WHOLE, With(env::resource_field))])),
+]);
+const CERTIFICATE_FILES: [&str; 3] = ["credentialBundlePath", "keyPath", "certificateChainPath"];
+
+pub const SOURCES: Shape = &[
+    ("secret", Fields(&[("secretName", Required), ("defaultMode", MODE), ("items", KEYS)])),
+    ("configMap", Fields(&[(WHOLE, NAMED_KEYS), ("defaultMode", MODE)])),
+    ("downwardAPI", Fields(&[("defaultMode", MODE), ("items", POD_FIELDS)])),
+    ("projected", Fields(&[("defaultMode", MODE), ("sources", Fields(PROJECTION)), (WHOLE, With(distinct_files))])),
+];
+
+const PROJECTION: Shape = &[
+    (WHOLE, With(|judge, source| judge.exclusive(source, |_, _| true))),
+    ("secret", NAMED_KEYS),
+    ("configMap", NAMED_KEYS),
+    ("downwardAPI", Fields(&[("items", POD_FIELDS)])),
+    ("serviceAccountToken", Fields(&[("path", FILE), ("expirationSeconds", Between(600, 1 << 32))])),
+    (
+        "clusterTrustBundle",
+        Fields(&[
+            ("path", FILE),
+            (WHOLE, ExactlyOne(&["name", "signerName"])),
+            (WHOLE, AtMostOne(&["name", "labelSelector"])),
+            ("signerName", With(signer)),
+            ("labelSelector", Fields(LABEL_SELECTOR)),
+        ]),
+    ),
+    (
+        "podCertificate",
+        Fields(&[
+            ("signerName", With(signer)),
+            ("keyType", OneOf(&["RSA3072", "RSA4096", "ECDSAP256", "ECDSAP384", "ECDSAP521", "ED25519"])),
+            ("maxExpirationSeconds", Between(3600, 91 * 24 * 3600)),
+            (CERTIFICATE_FILES[0], IfSet(ProjectedPath)),
+            (CERTIFICATE_FILES[1], IfSet(ProjectedPath)),
+            (CERTIFICATE_FILES[2], IfSet(ProjectedPath)),
+        ]),
+    ),
+];
+
+fn mode(judge: &mut Judge, mode: &Node) {
+    let Some(bits) = mode.as_int().filter(|bits| !(0..=0o777).contains(bits)) else { return };
+    let help = match i64::from_str_radix(&bits.to_string(), 8) {
+        Ok(0..=0o777) => format!("write `0{bits}`: without the zero it is decimal"),
+        _ => "use an octal mode from `0` to `0777`".into(),
+    };
+    judge.refuse(mode, format!("the file mode {bits} is out of range"), help);
+}
+
+fn signer(judge: &mut Judge, name: &Node) {
+    let parts = name.str().split_once('/').filter(|(domain, _)| domain.contains('.'));
+    if !parts.is_some_and(|(domain, path)| DnsSubdomain.accepts(domain) && DnsSubdomain.accepts(path)) {
+        judge.refuse(name, format!("`{}` is no signer name", excerpt(name.str())), "use the form `example.com/signer`");
+    }
+}
+
+/// The server does not compare the path of a token with the others.
+fn distinct_files(judge: &mut Judge, projected: &Node) {
+    let sources = projected["sources"].items().iter().flat_map(Node::entries);
+    let paths = sources.filter(|(kind, _)| kind != "serviceAccountToken").flat_map(|(_, source)| {
+        let own = CERTIFICATE_FILES.iter().chain(&["path"]).map(move |&key| &source[key]);
+        source["items"].items().iter().map(|item| &item["path"]).chain(own)
+    });
+    let named = paths.filter(|path| !path.is_empty()).map(|path| (path.str(), path));
+    judge.repeats(named, |path| format!("two sources write the file `{}`", excerpt(path)));
+}

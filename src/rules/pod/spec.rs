@@ -1,0 +1,130 @@
+//! The remaining fields of a Pod, and those that admission fills in from a class.
+
+use super::judge::Judge;
+use super::metadata::INVALID_METADATA;
+use super::shape::Demand::{Between, Fields, IfSet, Is, OneOf, Unique, With};
+use super::shape::{Area, MAX_INT32, WHOLE};
+use crate::cluster::{Inventory, Resource};
+use crate::diagnostic::rules;
+use crate::names::Syntax::{DnsSubdomain, QualifiedName};
+use crate::resources::Resources;
+use crate::words::excerpt;
+use crate::yaml::Node;
+
+rules! {
+    /// A setting of the Pod as a whole is one that the API server refuses.
+    ///
+    /// This covers the restart policy, the deadline, gates and the names of classes and accounts. `priority`,
+    /// `preemptionPolicy` and `overhead` come from a PriorityClass or a RuntimeClass, and a Pod may not differ from it.
+    pub INVALID_POD_SPEC = "invalid-pod-spec", Invalid, Error;
+}
+
+pub const AREA: Area = (
+    &INVALID_POD_SPEC,
+    &[
+        ("restartPolicy", OneOf(&["", "Always", "OnFailure", "Never"])),
+        ("activeDeadlineSeconds", Between(1, MAX_INT32)),
+        ("serviceAccountName", IfSet(DnsSubdomain)),
+        ("serviceAccount", With(old_account_field)),
+        ("nodeName", IfSet(DnsSubdomain)),
+        ("priorityClassName", IfSet(DnsSubdomain)),
+        ("runtimeClassName", Is(DnsSubdomain)),
+        ("preemptionPolicy", OneOf(&["PreemptLowerPriority", "Never"])),
+        ("readinessGates", Fields(&[("conditionType", Is(QualifiedName))])),
+        ("schedulingGates", Fields(&[("name", Is(QualifiedName))])),
+        ("schedulingGates", Unique("name")),
+        (WHOLE, With(gated_node)),
+    ],
+);
+
+/// The annotations that the API server reads.
+pub const ANNOTATIONS: Area = (
+    &INVALID_METADATA,
+    &[(
+        "metadata",
+        Fields(&[(
+            "annotations",
+            Fields(&[
+                ("controller.kubernetes.io/pod-deletion-cost", With(deletion_cost)),
+                ("kubernetes.io/config.mirror", With(mirror)),
+                ("scheduler.alpha.kubernetes.io/tolerations", With(old_tolerations)),
+            ]),
+        )]),
+    )],
+);
+
+fn old_account_field(judge: &mut Judge, name: &Node) {
+    if judge.spec()["serviceAccountName"].is_empty() {
+        judge.demand("serviceAccount", name, IfSet(DnsSubdomain));
+    }
+}
+
+fn gated_node(judge: &mut Judge, spec: &Node) {
+    judge.exclusive(spec, |key, value| matches!(key, "nodeName" | "schedulingGates") && !value.is_empty());
+}
+
+fn deletion_cost(judge: &mut Judge, cost: &Node) {
+    let text = cost.str();
+    if text.parse::<i32>().is_err() || text.starts_with(['+', '0']) && text != "0" {
+        judge.refuse(cost, "the deletion cost is no plain 32-bit number", "use a number such as \"100\"");
+    }
+}
+
+fn mirror(judge: &mut Judge, mark: &Node) {
+    if judge.spec()["nodeName"].is_empty() || crate::pod::has_claims(judge.spec()) {
+        judge.refuse(mark.key_span(), "this annotation is for the static Pods of a node", "remove it");
+    }
+}
+
+fn old_tolerations(judge: &mut Judge, json: &Node) {
+    if !json.is_empty() && serde_json::from_str::<Option<Vec<serde_json::Value>>>(json.str()).is_err() {
+        judge.refuse(json, "this annotation is no JSON list", "use the Pod's `tolerations` instead");
+    }
+}
+
+/// What admission refuses. A class that is not known here may say anything.
+pub fn check_classes(judge: &mut Judge, inventory: &Inventory) {
+    let (spec, judge) = (judge.spec(), &mut judge.under(&INVALID_POD_SPEC));
+    let unnamed = Node::NULL;
+    if spec["priority"].exists() || spec["preemptionPolicy"].exists() {
+        let class = match spec["priorityClassName"].non_empty() {
+            Some(name) => inventory.find(Resource::PRIORITY_CLASS, "", name.str()).found(),
+            None => (inventory.list(Resource::PRIORITY_CLASS, "").filter(|class| class["globalDefault"].is_true()))
+                .min_by_key(|class| class["value"].as_int())
+                .or(Some(&unnamed)),
+        };
+        class.into_iter().for_each(|class| priority(judge, class));
+    }
+    let class = match spec.get("runtimeClassName") {
+        Some(name) => inventory.find(Resource::RUNTIME_CLASS, "", name.str()).found(),
+        None => Some(&unnamed),
+    };
+    class.into_iter().for_each(|class| runtime(judge, class));
+}
+
+fn priority(judge: &mut Judge, class: &Node) {
+    let defaults = [Node::from(0), Node::from("PreemptLowerPriority")];
+    for ((key, class_key), default) in
+        [("priority", "value"), ("preemptionPolicy", "preemptionPolicy")].iter().zip(&defaults)
+    {
+        if let Some(own) = judge.spec().get(key).filter(|&own| own != class[*class_key].or(default)) {
+            let help = "remove it, and name a class that has it in `priorityClassName`";
+            judge.refuse(own, format!("`{key}` differs from what the Pod's PriorityClass gives it"), help);
+        }
+    }
+}
+
+fn runtime(judge: &mut Judge, class: &Node) {
+    let spec = judge.spec();
+    if let Some(own) = spec["overhead"].non_empty()
+        && Resources::read(own) != Resources::read(&class["overhead"]["podFixed"])
+    {
+        judge.refuse(own, "`overhead` differs from what the Pod's RuntimeClass gives it", "remove it");
+    }
+    for (key, value) in class["scheduling"]["nodeSelector"].entries() {
+        if let Some(own) = spec["nodeSelector"].get(key).filter(|&own| own != value) {
+            let message = format!("the RuntimeClass `{}` selects `{key}: {}`", class.name(), excerpt(value.str()));
+            judge.refuse(own, message, "remove this entry, or use another class");
+        }
+    }
+}

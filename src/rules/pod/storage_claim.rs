@@ -1,0 +1,76 @@
+//! The `spec` of a PersistentVolumeClaim, and templates of one.
+
+use super::judge::Judge;
+use super::metadata::{LABEL_SELECTOR, METADATA};
+use super::shape::Demand::{self, Fields, IfSet, OneOf, Required, With};
+use super::shape::{Shape, WHOLE};
+use crate::names::Syntax::{DnsLabel, DnsSubdomain};
+use crate::quantity::Quantity;
+use crate::yaml::Node;
+
+const DATA_SOURCE: Demand = Fields(&[
+    ("name", Required),
+    ("kind", Required),
+    ("apiGroup", IfSet(DnsSubdomain)),
+    ("namespace", IfSet(DnsLabel)),
+    (WHOLE, With(core_source)),
+]);
+
+/// What holds however the claim is made.
+pub const SPEC: Shape = &[
+    ("accessModes", Required),
+    ("accessModes", OneOf(&["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"])),
+    (WHOLE, With(sole_mode)),
+    (WHOLE, With(size)),
+    ("selector", Fields(LABEL_SELECTOR)),
+    ("storageClassName", IfSet(DnsSubdomain)),
+    ("volumeAttributesClassName", IfSet(DnsSubdomain)),
+    ("volumeMode", OneOf(&["Filesystem", "Block"])),
+];
+
+/// A claim of its own loses an unsound data source before it is judged, and a template does not.
+pub const TEMPLATE: Shape = &[
+    ("metadata", Fields(METADATA)),
+    ("metadata", With(only_labels_and_annotations)),
+    ("spec", Fields(SPEC)),
+    ("spec", Fields(&[("dataSource", DATA_SOURCE), ("dataSourceRef", DATA_SOURCE), (WHOLE, With(one_data_source))])),
+];
+
+fn only_labels_and_annotations(judge: &mut Judge, metadata: &Node) {
+    for (key, value) in metadata.entries() {
+        if !matches!(key.as_str(), "labels" | "annotations") && !value.is_empty() {
+            let help = "remove it: the claim is named after the Pod and the volume";
+            judge.refuse(value.key_span(), format!("the claim of an ephemeral volume cannot set `{key}`"), help);
+        }
+    }
+}
+
+fn sole_mode(judge: &mut Judge, spec: &Node) {
+    let (modes, is_sole) = (spec["accessModes"].items(), |mode: &Node| mode.str() == "ReadWriteOncePod");
+    if let Some(sole) = modes.iter().find(|mode| is_sole(mode)).filter(|_| !modes.iter().all(is_sole)) {
+        judge.refuse(sole, "`ReadWriteOncePod` cannot go with another access mode", "keep one mode");
+    }
+}
+
+fn size(judge: &mut Judge, spec: &Node) {
+    let storage = &spec["resources"]["requests"]["storage"];
+    if storage.as_quantity().is_none_or(|size| size <= Quantity::ZERO) {
+        let help = "set `resources.requests.storage` to a size such as `100Gi`";
+        judge.refuse(storage.or(spec), "the claim asks for no storage", help);
+    }
+}
+
+fn core_source(judge: &mut Judge, source: &Node) {
+    if source["apiGroup"].is_empty() && source["kind"].str() != "PersistentVolumeClaim" {
+        let message = "a data source with no `apiGroup` must be a PersistentVolumeClaim";
+        judge.refuse(&source["kind"], message, "add its `apiGroup`, such as `snapshot.storage.k8s.io`");
+    }
+}
+
+fn one_data_source(judge: &mut Judge, spec: &Node) {
+    if let (Some(old), Some(new)) = (spec.get("dataSource"), spec.get("dataSourceRef"))
+        && (!new["namespace"].is_empty() || ["apiGroup", "kind", "name"].iter().any(|&key| old[key] != new[key]))
+    {
+        judge.refuse(old, "`dataSource` differs from `dataSourceRef`", "keep one");
+    }
+}

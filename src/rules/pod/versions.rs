@@ -1,0 +1,139 @@
+//! Pod fields that a cluster is too old to honour.
+
+use crate::config::KubernetesVersion;
+use crate::diagnostic::{Findings, rules};
+use crate::pod::{all_containers, all_containers_mut, is_sidecar};
+use crate::yaml::Node;
+
+rules! {
+    /// A Pod uses a field that the cluster's version of Kubernetes does not have turned on.
+    ///
+    /// The API server drops such a field in silence, and the Pod runs without it. The version is that of
+    /// `--kubernetes-version`, else the snapshot's, else 1.34. If your cluster turns the feature gate on, allow this rule.
+    FIELD_TOO_NEW = "field-too-new", Pitfall, Warning;
+}
+
+/// Stands for each container and init container at the start of a path.
+const CONTAINER: &str = "*";
+/// For a field that no release up to 1.36 has on by default.
+const GATED: u32 = u32::MAX;
+
+/// Paths below `spec`, with lists left out, and the first version that has each on by default.
+const FIELDS: &[(&[&str], u32)] = &[
+    (&["os"], 24),
+    (&[CONTAINER, "livenessProbe", "grpc"], 24),
+    (&[CONTAINER, "readinessProbe", "grpc"], 24),
+    (&[CONTAINER, "startupProbe", "grpc"], 24),
+    (&[CONTAINER, "livenessProbe", "terminationGracePeriodSeconds"], 25),
+    (&[CONTAINER, "startupProbe", "terminationGracePeriodSeconds"], 25),
+    (&["topologySpreadConstraints", "nodeAffinityPolicy"], 26),
+    (&["topologySpreadConstraints", "nodeTaintsPolicy"], 26),
+    (&["topologySpreadConstraints", "minDomains"], 27),
+    (&["topologySpreadConstraints", "matchLabelKeys"], 27),
+    (&["schedulingGates"], 27),
+    (&[CONTAINER, "lifecycle", "postStart", "sleep"], 30),
+    (&[CONTAINER, "lifecycle", "preStop", "sleep"], 30),
+    (&["securityContext", "appArmorProfile"], 30),
+    (&[CONTAINER, "securityContext", "appArmorProfile"], 30),
+    (&[CONTAINER, "volumeMounts", "recursiveReadOnly"], 31),
+    (&["affinity", ANY, ANY, "matchLabelKeys"], 31),
+    (&["affinity", ANY, ANY, "mismatchLabelKeys"], 31),
+    (&["affinity", ANY, ANY, "podAffinityTerm", "matchLabelKeys"], 31),
+    (&["affinity", ANY, ANY, "podAffinityTerm", "mismatchLabelKeys"], 31),
+    (&["hostUsers"], 33),
+    (&["securityContext", "supplementalGroupsPolicy"], 33),
+    (&["securityContext", "seLinuxChangePolicy"], 33),
+    (&[CONTAINER, "securityContext", "procMount"], 33),
+    (&[CONTAINER, "resizePolicy"], 33),
+    (&["resources"], 34),
+    (&["resourceClaims"], 34),
+    (&["volumes", "ephemeral", "volumeClaimTemplate", "spec", "volumeAttributesClassName"], 34),
+    (&["hostnameOverride"], 35),
+    (&["volumes", "image"], 35),
+    (&[CONTAINER, "env", "valueFrom", "fileKeyRef"], 35),
+    (&[CONTAINER, "restartPolicyRules"], 35),
+    (&[CONTAINER, "lifecycle", "stopSignal"], GATED),
+    (&["volumes", "projected", "sources", "clusterTrustBundle"], GATED),
+    (&["volumes", "projected", "sources", "podCertificate"], GATED),
+    (&["workloadRef"], GATED),
+    (&["schedulingGroup"], GATED),
+];
+/// Stands for every key of a map.
+const ANY: &str = "?";
+const SIDECARS: u32 = 29;
+const OWN_RESTART_POLICIES: u32 = 35;
+
+/// Warns of each field that is too new. If the server would drop any before it judges the Pod, gives what is left.
+/// Verdicts are those of the default version at the least.
+pub fn check(pod: &Node, version: KubernetesVersion, findings: &mut Findings) -> Option<Node> {
+    let (spec, judged_as) = (&pod["spec"], version.max(KubernetesVersion::default()).0);
+    let mut kept = None;
+    for &(path, since) in FIELDS.iter().filter(|(_, since)| *since > version.0) {
+        let mut is_used = false;
+        visit(spec, path, &mut |field| {
+            is_used = true;
+            warn(field, path.last().unwrap_or(&""), since, version, findings);
+        });
+        if is_used && since > judged_as {
+            drop_field(&mut kept.get_or_insert_with(|| pod.clone())["spec"], path);
+        }
+    }
+    for list in ["initContainers", "containers"] {
+        for (at, container) in spec[list].items().iter().enumerate() {
+            let since = if list == "initContainers" && is_sidecar(container) { SIDECARS } else { OWN_RESTART_POLICIES };
+            let Some(policy) = container.get("restartPolicy").filter(|_| since > version.0) else { continue };
+            warn(policy, "restartPolicy", since, version, findings);
+            if since > judged_as
+                && let Some(own) = kept.get_or_insert_with(|| pod.clone())["spec"][list].items_mut().get_mut(at)
+            {
+                own.remove("restartPolicy");
+            }
+        }
+    }
+    kept
+}
+
+fn warn(field: &Node, name: &str, since: u32, version: KubernetesVersion, findings: &mut Findings) {
+    if !field.is_written() {
+        return;
+    }
+    let (need, help) = match since {
+        GATED => ("is behind a feature gate".into(), "remove it, or allow this rule if your cluster has the gate on"),
+        _ => (
+            format!("needs Kubernetes {} here", KubernetesVersion(since)),
+            "remove it, or give your cluster's version with `--kubernetes-version`",
+        ),
+    };
+    findings.report(&FIELD_TOO_NEW, field.key_span(), format!("`{name}` {need}, so {version} drops it"), help);
+}
+
+fn visit(node: &Node, path: &[&str], found: &mut impl FnMut(&Node)) {
+    match path {
+        _ if !node.exists() => {}
+        [] if node.is_list() && node.is_empty() => {}
+        [] => found(node),
+        _ if node.is_list() => node.items().iter().for_each(|item| visit(item, path, found)),
+        [CONTAINER, rest @ ..] => all_containers(node).for_each(|container| visit(container, rest, found)),
+        [ANY, rest @ ..] => node.entries().iter().for_each(|(_, value)| visit(value, rest, found)),
+        [key, rest @ ..] => visit(&node[*key], rest, found),
+    }
+}
+
+fn drop_field(node: &mut Node, path: &[&str]) {
+    match path {
+        _ if node.is_list() => node.items_mut().iter_mut().for_each(|item| drop_field(item, path)),
+        ["volumes", "image"] => drop_image_volumes(node),
+        [] => {}
+        [key] => drop(node.remove(key)),
+        [CONTAINER, rest @ ..] => all_containers_mut(node).for_each(|container| drop_field(container, rest)),
+        [key, rest @ ..] => node.get_mut(key).into_iter().for_each(|value| drop_field(value, rest)),
+    }
+}
+
+/// These go whole, and their mounts with them.
+fn drop_image_volumes(spec: &mut Node) {
+    let images: Vec<_> = spec["volumes"].item_list().extract_if(.., |volume| volume.get("image").is_some()).collect();
+    for mounts in all_containers_mut(spec).filter_map(|container| container.get_mut("volumeMounts")) {
+        mounts.item_list().retain(|mount| images.iter().all(|image| image["name"] != mount["name"]));
+    }
+}

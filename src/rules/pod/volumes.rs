@@ -1,0 +1,76 @@
+//! Volumes, by source.
+
+use super::judge::Judge;
+use super::shape::Demand::{Fields, IfSet, Needs, OneOf, Required, Unique, With};
+use super::shape::{Area, Shape, WHOLE};
+use super::{containers, network_disks, projections, storage_claim};
+use crate::diagnostic::rules;
+use crate::names::LABEL_LENGTH;
+use crate::names::Syntax::{AbsolutePath, DirectPath, DnsLabel, DnsSubdomain, InnerPath};
+use crate::quantity::Quantity;
+use crate::words::excerpt;
+use crate::yaml::Node;
+
+rules! {
+    /// A volume has a name or a source that the API server refuses.
+    ///
+    /// A volume has one source, with that source's required fields. File modes are octal, so `644` is out of range where
+    /// `0644` is not, and the paths of items stay inside the volume. The job is stored, but gets no Pod.
+    INVALID_VOLUME = "invalid-volume", Invalid, Error;
+}
+
+const HOST_PATH_TYPES: &[&str] =
+    &["", "Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket", "CharDevice", "BlockDevice"];
+
+const VOLUME: Shape = &[
+    ("name", Needs(DnsLabel)),
+    (WHOLE, With(one_source)),
+    ("emptyDir", Fields(&[("sizeLimit", With(size_limit))])),
+    ("hostPath", Fields(&[("path", Needs(DirectPath)), ("type", OneOf(HOST_PATH_TYPES))])),
+    ("persistentVolumeClaim", Fields(&[("claimName", Required), ("claimName", With(not_ephemeral))])),
+    (
+        "ephemeral",
+        Fields(&[("volumeClaimTemplate", Required), ("volumeClaimTemplate", Fields(storage_claim::TEMPLATE))]),
+    ),
+    ("nfs", Fields(&[("server", Required), ("path", Needs(AbsolutePath))])),
+    (
+        "csi",
+        Fields(&[("driver", With(csi_driver)), ("nodePublishSecretRef", Fields(&[("name", Needs(DnsSubdomain))]))]),
+    ),
+    ("image", Fields(&[("reference", Required), ("pullPolicy", containers::PULL_POLICY)])),
+    ("gitRepo", Fields(&[("repository", Required), ("directory", IfSet(InnerPath))])),
+    (WHOLE, Fields(projections::SOURCES)),
+    (WHOLE, Fields(network_disks::SOURCES)),
+];
+
+pub const AREA: Area = (&INVALID_VOLUME, &[("volumes", Unique("name")), ("volumes", Fields(VOLUME))]);
+
+/// With none, it is an `emptyDir`.
+fn one_source(judge: &mut Judge, volume: &Node) {
+    judge.exclusive(volume, |key, _| key != "name");
+}
+
+fn size_limit(judge: &mut Judge, size: &Node) {
+    if size.as_quantity().is_some_and(|size| size < Quantity::ZERO) {
+        judge.refuse(size, "`sizeLimit` is negative", "use a size such as `16Gi`");
+    }
+}
+
+fn not_ephemeral(judge: &mut Judge, claim: &Node) {
+    let volume = claim.str().strip_prefix(judge.object.name()).and_then(|rest| rest.strip_prefix('-'));
+    if volume.and_then(|name| judge.spec()["volumes"].named(name)).is_some_and(|volume| volume["ephemeral"].exists()) {
+        let message = format!("`{}` is the claim that is made for an ephemeral volume", excerpt(claim.str()));
+        judge.refuse(claim, message, "mount that volume instead");
+    }
+}
+
+fn csi_driver(judge: &mut Judge, driver: &Node) {
+    judge.text("driver", &driver.str().to_lowercase(), driver, DnsSubdomain);
+    if driver.str().len() > LABEL_LENGTH {
+        judge.refuse(
+            driver,
+            "the driver's name is over 63 characters",
+            "use the name that `kubectl get csidrivers` shows",
+        );
+    }
+}
