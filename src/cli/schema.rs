@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{Exit, Outcome, output};
+use crate::cluster::SnapshotFile;
 use crate::config::Settings;
 use crate::diagnostic::Failure;
 use crate::{kinds, report, schema, words};
@@ -13,8 +14,13 @@ pub struct Args {
     kind: Option<String>,
 }
 
+type Generate = fn() -> Value;
+
 /// muster's own files.
-const FILES: &[(&str, fn() -> Value)] = &[("config", || schema::of_settings::<Settings>("muster.toml"))];
+const FILES: &[(&str, Generate)] = &[
+    ("config", || schema::of_settings::<Settings>("muster.toml")),
+    ("snapshot", || schema::of_settings::<SnapshotFile>("muster snapshot")),
+];
 
 pub fn run(args: Args) -> Outcome {
     let names = kinds::all().map(|kind| kind.slug).chain(FILES.iter().map(|(name, _)| *name));

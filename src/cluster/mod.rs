@@ -1,15 +1,24 @@
 //! What muster knows of a cluster: the snapshot, and the objects in the repo that will join it.
 
+mod age;
+mod file;
 mod inventory;
+mod keep;
 mod model;
+mod pod;
 mod read;
 mod resource;
+mod shape;
 
+pub use age::{check, short_duration};
+pub use file::SnapshotFile;
 pub use inventory::{Inventory, Lookup};
-pub use model::{ClusterNode, ClusterPod, HostPort, Phase, Snapshot};
+pub use model::{ClusterNode, Snapshot, timestamp};
+pub use pod::{ClusterPod, HostPort, Phase};
 pub use resource::Resource;
+use shape::Shape;
 
-use crate::diagnostic::{Diagnostic, Failure};
+use crate::diagnostic::Failure;
 
 /// How to reach a cluster.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -24,9 +33,4 @@ pub struct Connection {
 
 pub fn capture(_connection: &Connection) -> Result<Snapshot, Failure> {
     Err(Failure::new("this build cannot reach a cluster", "pass --snapshot FILE"))
-}
-
-/// What is wrong with the snapshot as a whole, such as its age.
-pub fn check(_snapshot: &Snapshot, _settings: &crate::config::Settings) -> Vec<Diagnostic> {
-    Vec::new()
 }

@@ -43,6 +43,10 @@ impl Resource {
     }
 
     pub fn of(object: &Node) -> Option<Self> {
-        Self::ALL.into_iter().find(|resource| resource.kind == object.kind() && resource.group == object.group())
+        Self::named(object.group(), object.kind())
+    }
+
+    pub fn named(group: &str, kind: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|resource| resource.kind == kind && resource.group == group)
     }
 }

@@ -1,0 +1,197 @@
+//! A Pod on the cluster, cut down to what the scheduler and `status` look at.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::file::{Labels, amounts, is_false};
+use super::timestamp;
+use crate::document::DEFAULT_NAMESPACE;
+use crate::pod;
+use crate::resources::Resources;
+use crate::yaml::{Node, Text, text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HostPort {
+    pub port: i64,
+    #[schemars(with = "String")]
+    pub protocol: Text,
+    /// Empty for every address.
+    #[serde(default, skip_serializing_if = "Text::is_empty")]
+    #[schemars(with = "String")]
+    pub address: Text,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct ClusterPod {
+    #[schemars(with = "String")]
+    pub namespace: Text,
+    #[schemars(with = "String")]
+    pub name: Text,
+    #[serde(rename = "node", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub node_name: Option<Text>,
+    pub phase: Phase,
+    /// Why it waits or ended badly, such as `Unschedulable` or `OOMKilled`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub reason: Option<Text>,
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub terminating: bool,
+    /// What the scheduler reserves for it.
+    #[serde(default, with = "amounts", skip_serializing_if = "Resources::is_empty")]
+    #[schemars(with = "Labels")]
+    pub requests: Resources,
+    #[serde(default, with = "amounts", skip_serializing_if = "Resources::is_empty")]
+    #[schemars(with = "Labels")]
+    pub limits: Resources,
+    /// Whether it gets devices through dynamic resource allocation.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub has_claims: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub host_ports: Vec<HostPort>,
+    /// The terms of its required Pod anti-affinity.
+    #[serde(default, skip_serializing_if = "Node::is_empty")]
+    #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
+    pub anti_affinity: Node,
+    #[serde(default, skip_serializing_if = "Node::is_empty")]
+    #[schemars(with = "Labels")]
+    pub labels: Node,
+    /// Only muster's own.
+    #[serde(default, skip_serializing_if = "Node::is_empty")]
+    #[schemars(with = "Labels")]
+    pub annotations: Node,
+    /// The job object that owns it, as `Kind/name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub owner: Option<Text>,
+    #[serde(rename = "hostIP", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub host_ip: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub created: Option<Timestamp>,
+    /// When its node took it on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub started: Option<Timestamp>,
+    /// When a condition last changed or a container last ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub changed: Option<Timestamp>,
+}
+
+impl HostPort {
+    /// The ports that a Pod with this spec holds on its node while it runs.
+    pub fn of_pod(spec: &Node) -> Vec<Self> {
+        let sidecars = spec["initContainers"].items().iter().filter(|container| pod::is_sidecar(container));
+        let ports = sidecars.chain(spec["containers"].items()).flat_map(|container| container["ports"].items());
+        let held = |port: &Node| {
+            let implied = port["containerPort"].as_int().filter(|_| spec["hostNetwork"].is_true());
+            Some(Self {
+                port: port["hostPort"].as_int().filter(|&number| number > 0).or(implied)?,
+                protocol: port["protocol"].non_empty().map_or("TCP", Node::str).into(),
+                address: Some(port["hostIP"].str()).filter(|&address| address != "0.0.0.0").unwrap_or_default().into(),
+            })
+        };
+        ports.filter_map(held).collect()
+    }
+}
+
+impl ClusterPod {
+    pub fn from_object(object: &Node) -> Self {
+        let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
+        let text = |field: &Node| field.non_empty().map(|value| Text::from(value.str()));
+        let own_annotations = object.annotations().entries().iter().filter(|(key, _)| key.starts_with("muster/"));
+        let is_job = |owner: &&Node| matches!(super::Shape::of(owner.group(), owner.kind()), super::Shape::Job(_));
+        let owner = metadata["ownerReferences"].items().iter().find(is_job);
+        let transitions = status["conditions"].items().iter().map(|condition| &condition["lastTransitionTime"]);
+        let endings = container_statuses(status).map(|container| &container["state"]["terminated"]["finishedAt"]);
+        Self {
+            namespace: text(&metadata["namespace"]).unwrap_or(Text::new_static(DEFAULT_NAMESPACE)),
+            name: object.name().into(),
+            labels: object.labels().clone(),
+            annotations: Node::from_entries(own_annotations.cloned()),
+            node_name: text(&spec["nodeName"]),
+            phase: match status["phase"].str() {
+                "" | "Pending" => Phase::Pending,
+                "Running" => Phase::Running,
+                "Succeeded" => Phase::Succeeded,
+                "Failed" => Phase::Failed,
+                _ => Phase::Unknown,
+            },
+            reason: reason(status).map(Text::from),
+            terminating: metadata["deletionTimestamp"].exists(),
+            requests: Resources::of_pod(&with_resizes(spec, status)),
+            limits: Resources::across_containers(spec, |container| Resources::read(&container["resources"]["limits"])),
+            has_claims: pod::has_claims(spec),
+            host_ports: HostPort::of_pod(spec),
+            anti_affinity: spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+                .clone(),
+            owner: owner.map(|owner| text!("{}/{}", owner.kind(), owner["name"].str())),
+            host_ip: text(&status["hostIP"]),
+            created: timestamp(&metadata["creationTimestamp"]),
+            started: timestamp(&status["startTime"]),
+            changed: transitions.chain(endings).filter_map(timestamp).max(),
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+}
+
+fn container_statuses(status: &Node) -> impl Iterator<Item = &Node> {
+    status["initContainerStatuses"].items().iter().chain(status["containerStatuses"].items())
+}
+
+fn condition_reason<'a>(status: &'a Node, condition: &str) -> Option<&'a str> {
+    status["conditions"].items().iter().find(|found| found["type"].str() == condition)?["reason"].as_str()
+}
+
+fn reason(status: &Node) -> Option<&str> {
+    let states = container_statuses(status).map(|container| &container["state"]);
+    let of_containers = states.filter_map(|state| state["waiting"].or(&state["terminated"])["reason"].as_str());
+    let mut reasons =
+        status["reason"].as_str().into_iter().chain(of_containers).chain(condition_reason(status, "PodScheduled"));
+    reasons.find(|reason| !matches!(*reason, "" | "Completed"))
+}
+
+/// The spec as the scheduler counts it during an in-place resize: each container holds the most of what it asks
+/// for, what it was granted and what it has. What it asks for does not count if the node can never grant it.
+fn with_resizes(spec: &Node, status: &Node) -> Node {
+    let mut resized = spec.clone();
+    let infeasible = condition_reason(status, "PodResizePending") == Some("Infeasible");
+    for (list, statuses) in [("containers", "containerStatuses"), ("initContainers", "initContainerStatuses")] {
+        for (at, container) in spec[list].items().iter().enumerate() {
+            let Some(own) = status[statuses].named(container["name"].str()) else { continue };
+            let (granted, actual) = (&own["allocatedResources"], &own["resources"]["requests"]);
+            let asked = &container["resources"]["requests"];
+            let is_resizable = list == "containers" || pod::is_sidecar(container);
+            if !is_resizable || !own["resources"].exists() || (actual == asked && granted.or(asked) == asked) {
+                continue;
+            }
+            let mut held = Resources::of_container(container);
+            if infeasible {
+                held.extend(Resources::read(actual).iter().map(|(name, amount)| (name.clone(), amount)));
+            }
+            held.raise_to(&Resources::read(actual));
+            held.raise_to(&Resources::read(granted));
+            if let Some(container) = resized[list].items_mut().get_mut(at) {
+                container["resources"].set("requests", &held);
+            }
+        }
+    }
+    resized
+}

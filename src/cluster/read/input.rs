@@ -1,0 +1,96 @@
+//! A window of decoded text that moves over a stream.
+
+use std::io::Read;
+
+use super::Fault;
+use crate::source::{self, ReadError};
+
+const BLOCK_BYTES: usize = 256 << 10;
+/// The most text that is held at once. The API server stores no object over a few MiB.
+pub const PIECE_BYTES: usize = 64 << 20;
+
+const LITTLE_ENDIAN: &[u8] = &[0xFF, 0xFE];
+const BIG_ENDIAN: &[u8] = &[0xFE, 0xFF];
+
+pub struct Input<'a> {
+    reader: &'a mut dyn Read,
+    /// Bytes that may be the first part of a character or of a line end.
+    undecoded: Vec<u8>,
+    /// The byte order mark that tells `source::decode` the encoding of each block: none for UTF-8.
+    mark: Option<&'static [u8]>,
+    ended: bool,
+    text: String,
+    consumed: usize,
+    /// The line on which the rest starts.
+    pub line: usize,
+}
+
+impl<'a> Input<'a> {
+    pub fn new(reader: &'a mut dyn Read) -> Self {
+        Self { reader, undecoded: Vec::new(), mark: None, ended: false, text: String::new(), consumed: 0, line: 1 }
+    }
+
+    pub fn rest(&self) -> &str {
+        self.text.get(self.consumed..).unwrap_or_default()
+    }
+
+    pub fn advance(&mut self, bytes: usize) {
+        self.line += line_breaks(self.rest().get(..bytes).unwrap_or_default());
+        self.consumed += bytes;
+    }
+
+    /// Adds to the rest, and says whether there was any more. The rest doubles, so that retries take linear time.
+    pub fn fill(&mut self) -> Result<bool, Fault> {
+        if self.ended {
+            return Ok(false);
+        }
+        self.text.drain(..self.consumed);
+        self.consumed = 0;
+        if self.text.len() >= PIECE_BYTES {
+            let cause = format!("one value is over the snapshot object limit of {} MiB", PIECE_BYTES >> 20);
+            return Err(Fault::new(cause).on_line(self.line));
+        }
+        let wanted = self.text.len().min(PIECE_BYTES - self.text.len()).max(BLOCK_BYTES);
+        let mut block = Vec::with_capacity(wanted + self.undecoded.len() + 2);
+        block.extend(self.mark.unwrap_or_default());
+        block.append(&mut self.undecoded);
+        self.ended = self.reader.take(wanted as u64).read_to_end(&mut block)? < wanted;
+        let mark = *self.mark.get_or_insert_with(|| mark_of(&block));
+        if !self.ended {
+            self.undecoded = block.split_off(whole_length(&block, mark));
+        }
+        let decoded = source::decode(block).map_err(|error| match error {
+            ReadError::Encoding { line } => {
+                let fault = Fault { fix: error.fix(), ..Fault::new("the text is neither UTF-8 nor UTF-16") };
+                fault.on_line(self.line + line_breaks(&self.text) + line - 1)
+            }
+            _ => Fault::new(error.cause()),
+        })?;
+        self.text.push_str(&decoded);
+        Ok(true)
+    }
+}
+
+pub fn line_breaks(text: &str) -> usize {
+    // Summing bytes lets the compiler use vector instructions.
+    let in_chunk = |chunk: &[u8]| chunk.iter().map(|&byte| u8::from(byte == b'\n')).sum::<u8>();
+    text.as_bytes().chunks(128).map(|chunk| usize::from(in_chunk(chunk))).sum()
+}
+
+fn mark_of(start: &[u8]) -> &'static [u8] {
+    match start {
+        [0xFF, 0xFE, ..] | [_, 0, ..] => LITTLE_ENDIAN,
+        [0xFE, 0xFF, ..] | [0, ..] => BIG_ENDIAN,
+        _ => &[],
+    }
+}
+
+/// The length up to the last ASCII character other than a carriage return, after which a block can be cut.
+fn whole_length(block: &[u8], mark: &[u8]) -> usize {
+    let width = mark.len().max(1);
+    let is_safe = |unit: &[u8]| match (unit, mark) {
+        ([byte], _) | ([byte, 0], LITTLE_ENDIAN) | ([0, byte], BIG_ENDIAN) => byte.is_ascii() && *byte != b'\r',
+        _ => false,
+    };
+    block.chunks_exact(width).rposition(is_safe).map_or(block.len(), |last| (last + 1) * width)
+}

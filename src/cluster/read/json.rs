@@ -1,0 +1,183 @@
+//! JSON, one list item at a time. Only the punctuation of the outer two levels is read here; serde reads the values.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
+
+use super::{Collector, Fault, Input};
+use crate::cluster::Shape;
+use crate::cluster::file::MARK;
+use crate::cluster::keep::{Field, Keep, next_entry};
+use crate::yaml::{Node, Text, Value, list};
+
+/// Whether `text` starts as JSON does, and not as YAML in flow style.
+pub fn starts(text: &str) -> bool {
+    let mut marks = text.chars().filter(|c| !c.is_ascii_whitespace());
+    matches!([marks.next(), marks.next(), marks.next()], [Some('{'), Some('"'), _] | [Some('['), Some('{'), Some('"')])
+}
+
+/// Reads values until the text ends, as `cat` of several dumps gives them.
+pub fn read(input: &mut Input, collector: &mut Collector) -> Result<(), Fault> {
+    while let Some(first) = peek(input)? {
+        if first == b'[' { items(input, collector, &Node::NULL) } else { document(input, collector) }?;
+    }
+    Ok(())
+}
+
+fn document(input: &mut Input, collector: &mut Collector) -> Result<(), Fault> {
+    let line = input.line;
+    // The document, with empty lists in the place of those that are streamed.
+    let mut outline = Node::empty_map();
+    let mut is_own_format = false;
+    sequence(input, *b"{}", |input| {
+        let key: Text = value(input, PhantomData)?;
+        expect(input, b":")?;
+        let is_list = peek(input)? == Some(b'[');
+        let streamed = match key.as_str() {
+            "items" if is_list => Some(items(input, collector, &outline)),
+            "nodes" if is_list && is_own_format => {
+                Some(sequence(input, *b"[]", |input| value(input, PhantomData).map(|node| collector.node(node))))
+            }
+            "pods" if is_list && is_own_format => {
+                Some(sequence(input, *b"[]", |input| value(input, PhantomData).map(|pod| collector.pod(pod))))
+            }
+            _ => None,
+        };
+        let field = match streamed {
+            Some(outcome) => outcome.map(|()| list![])?,
+            None => value(input, Keep::All)?,
+        };
+        if key == MARK {
+            is_own_format = true;
+            super::collect::check_version(&field).map_err(|fault| fault.on_line(input.line))?;
+        }
+        outline.entry_list().push((key, field));
+        Ok(())
+    })?;
+    collector.document(&outline).map_err(|fault| fault.on_line(line))
+}
+
+/// `list` holds the fields that came before the items.
+fn items(input: &mut Input, collector: &mut Collector, list: &Node) -> Result<(), Fault> {
+    let implied = super::collect::item_kind(list).map_or(Keep::All, |kind| Shape::of(list.group(), kind).keep());
+    sequence(input, *b"[]", |input| {
+        let line = input.line;
+        let item = value(input, Object(implied))?;
+        collector.item(item, list).map_err(|fault| fault.on_line(line))
+    })
+}
+
+/// Reads brackets and commas, and leaves what stands between them to `element`.
+fn sequence(
+    input: &mut Input,
+    [open, close]: [u8; 2],
+    mut element: impl FnMut(&mut Input) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    expect(input, &[open])?;
+    if peek(input)? == Some(close) {
+        input.advance(1);
+        return Ok(());
+    }
+    loop {
+        peek(input)?;
+        element(input)?;
+        if expect(input, &[b',', close])? == close {
+            return Ok(());
+        }
+    }
+}
+
+/// Passes over white space, and gives the next byte.
+fn peek(input: &mut Input) -> Result<Option<u8>, Fault> {
+    loop {
+        input.advance(input.rest().bytes().take_while(u8::is_ascii_whitespace).count());
+        match input.rest().bytes().next() {
+            None if input.fill()? => {}
+            next => return Ok(next),
+        }
+    }
+}
+
+fn expect(input: &mut Input, marks: &[u8]) -> Result<u8, Fault> {
+    match peek(input)? {
+        Some(mark) if marks.contains(&mark) => {
+            input.advance(1);
+            Ok(mark)
+        }
+        Some(_) => {
+            let wanted = crate::words::one_of(marks.iter().map(|&mark| char::from(mark)));
+            Err(Fault::new(format!("expected {wanted}")).on_line(input.line))
+        }
+        None => Err(cut_short().on_line(input.line)),
+    }
+}
+
+fn cut_short() -> Fault {
+    Fault::new("it ends too soon, so a part is missing")
+}
+
+/// Reads one value. If the window ends inside it, reads it again from a larger one.
+fn value<T>(input: &mut Input, seed: impl Copy + for<'de> DeserializeSeed<'de, Value = T>) -> Result<T, Fault> {
+    let mut failed_at = None;
+    loop {
+        let mut deserializer = serde_json::Deserializer::from_str(input.rest());
+        match seed.deserialize(&mut deserializer) {
+            Ok(value) => {
+                let length = deserializer.into_iter::<IgnoredAny>().byte_offset();
+                // A number that ends with the window may go on after it.
+                if length < input.rest().len() || !input.fill()? {
+                    input.advance(length);
+                    return Ok(value);
+                }
+            }
+            Err(error) => {
+                // A fault that more text does not move is a real one.
+                let place = Some((error.line(), error.column()));
+                if std::mem::replace(&mut failed_at, place) == place || !input.fill()? {
+                    return Err(fault(&error).on_line(input.line + error.line().saturating_sub(1)));
+                }
+            }
+        }
+    }
+}
+
+fn fault(error: &serde_json::Error) -> Fault {
+    if error.is_eof() {
+        return cut_short();
+    }
+    let message = error.to_string();
+    Fault::new(message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause))
+}
+
+/// Reads a Kubernetes object by this keep-list until it has said what it is, and by its own from then on.
+#[derive(Clone, Copy)]
+struct Object(Keep);
+
+impl<'de> DeserializeSeed<'de> for Object {
+    type Value = Node;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Object {
+    type Value = Node;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a Kubernetes object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
+        let (mut keep, mut object) = (self.0, Node::new(Value::Map(Vec::with_capacity(5).into())));
+        while let Some(field) = access.next_key_seed(Field(keep))? {
+            let names_type = field.as_ref().is_some_and(|(key, _)| matches!(key.as_str(), "apiVersion" | "kind"));
+            object.entry_list().extend(next_entry(&mut access, field)?);
+            if names_type && object["apiVersion"].exists() && object["kind"].exists() {
+                keep = Shape::of(object.group(), object.kind()).keep();
+            }
+        }
+        Ok(object)
+    }
+}

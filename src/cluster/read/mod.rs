@@ -1,0 +1,112 @@
+//! Reading a snapshot: muster's own format, or raw kubectl output. Both are streamed, since a dump can be gigabytes.
+
+mod collect;
+mod input;
+mod json;
+mod share;
+mod yaml;
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::mpsc;
+use std::time::Duration;
+
+pub use collect::Collector;
+use input::Input;
+
+use super::{Resource, Snapshot};
+use crate::diagnostic::Failure;
+use crate::source::{ReadError, Span};
+
+const HOW_TO_TAKE: &str = "take it again with `muster snapshot`, or with `kubectl get nodes,pods -A -o json`";
+
+/// What is wrong with a snapshot.
+#[derive(Debug)]
+pub struct Fault {
+    pub cause: String,
+    fix: &'static str,
+    /// In the piece of YAML that was being read.
+    span: Span,
+    line: Option<usize>,
+}
+
+impl Fault {
+    fn new(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), fix: HOW_TO_TAKE, span: Span::NONE, line: None }
+    }
+
+    fn on_line(self, line: usize) -> Self {
+        Self { line: self.line.or(Some(line)), ..self }
+    }
+
+    fn in_file(self, path: &Path) -> Failure {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        Failure::new(format!("cannot read the snapshot {}{line}: {}", path.display(), self.cause), self.fix)
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        let fix = match error.kind() {
+            io::ErrorKind::NotFound => "check the path, or write the file with `muster snapshot -o FILE`",
+            _ => "check the path and its permissions",
+        };
+        Self { fix, ..Self::new(ReadError::Io(error).cause()) }
+    }
+}
+
+impl Snapshot {
+    /// A snapshot to size against. `-` is standard input.
+    pub fn read(path: &Path) -> Result<Self, Failure> {
+        let snapshot = Self::read_partial(path)?;
+        // Only muster's own file can say that a cluster has been scaled to nothing.
+        if snapshot.nodes.is_empty() && snapshot.taken.is_none() {
+            return Err(Fault::new("it holds no Node").in_file(path));
+        }
+        Ok(snapshot)
+    }
+
+    /// The same, but the Nodes may have been left out.
+    pub fn read_partial(path: &Path) -> Result<Self, Failure> {
+        let mut collector = Collector::default();
+        open(path).and_then(|mut reader| collector.read(&mut reader)).map_err(|fault| fault.in_file(path))?;
+        let mut snapshot = Self { path: Some(path.into()), ..collector.snapshot };
+        if !collector.is_own_format && snapshot.objects.contains_key(&Resource::RESOURCE_QUOTA) {
+            snapshot.objects.entry(Resource::LIMIT_RANGE).or_default();
+        }
+        snapshot.put_in_order();
+        Ok(snapshot)
+    }
+}
+
+impl Collector {
+    pub fn read(&mut self, reader: &mut dyn Read) -> Result<(), Fault> {
+        let mut input = Input::new(reader);
+        input.fill()?;
+        if input.rest().trim_start().is_empty() && !input.fill()? {
+            return Err(Fault::new("it is empty"));
+        }
+        if json::starts(input.rest()) { json::read(&mut input, self) } else { yaml::read(&mut input, self) }?;
+        self.expect_no_orphans()
+    }
+}
+
+fn open(path: &Path) -> Result<Box<dyn Read>, Fault> {
+    const WAIT_FOR_WRITER: Duration = Duration::from_millis(800);
+    if path == Path::new("-") {
+        return Ok(Box::new(io::stdin()));
+    }
+    if fs::metadata(path)?.is_file() {
+        return Ok(Box::new(File::open(path)?));
+    }
+    // Opening a named pipe blocks until something writes to it, which may be never.
+    let (sender, receiver) = mpsc::channel();
+    let pipe = path.to_owned();
+    std::thread::Builder::new().spawn(move || sender.send(File::open(pipe)))?;
+    let opened = receiver.recv_timeout(WAIT_FOR_WRITER).map_err(|_| Fault {
+        fix: "start the writer first, or name a file",
+        ..Fault::new("it is a pipe that nothing writes to")
+    })?;
+    Ok(Box::new(opened?))
+}

@@ -1,0 +1,103 @@
+//! YAML. A long stream is cut between documents or list items, into pieces that each parse alone.
+
+use rayon::prelude::*;
+
+use super::input::{PIECE_BYTES, line_breaks};
+use super::{Collector, Fault, Input};
+use crate::yaml;
+
+/// A file up to this size is read whole, so that its anchors reach every item. kubectl writes none.
+const UNCUT_BYTES: usize = 1 << 20;
+const PIECES_AT_ONCE: usize = 8;
+
+struct Piece {
+    text: String,
+    first_line: usize,
+}
+
+/// Where a line is in a document.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Outside,
+    BeforeFirstItem,
+    InItems { indent: usize },
+}
+
+pub fn read(input: &mut Input, collector: &mut Collector) -> Result<(), Fault> {
+    let mut pieces = Vec::new();
+    let mut piece = Piece { text: String::new(), first_line: 1 };
+    let mut place = Place::Outside;
+    while let Some(length) = next_line(input)? {
+        let line = input.rest().get(..length).unwrap_or_default();
+        if let Some(opening) = place.step(line).filter(|_| piece.text.len() > UNCUT_BYTES) {
+            let next = Piece { text: opening.into(), first_line: input.line - line_breaks(opening) };
+            pieces.push(std::mem::replace(&mut piece, next));
+            if pieces.len() == PIECES_AT_ONCE {
+                collect(&std::mem::take(&mut pieces), collector)?;
+            }
+        }
+        piece.text.push_str(line);
+        if piece.text.len() > PIECE_BYTES {
+            let cause = format!("one document or item is over the snapshot object limit of {} MiB", PIECE_BYTES >> 20);
+            return Err(Fault::new(cause).on_line(piece.first_line));
+        }
+        input.advance(length);
+    }
+    pieces.push(piece);
+    collect(&pieces, collector)
+}
+
+/// The length of the next line with its line end.
+fn next_line(input: &mut Input) -> Result<Option<usize>, Fault> {
+    loop {
+        match input.rest().find('\n') {
+            Some(end) => return Ok(Some(end + 1)),
+            None if input.fill()? => {}
+            None => return Ok(Some(input.rest().len()).filter(|&length| length > 0)),
+        }
+    }
+}
+
+impl Place {
+    /// Moves on to `line`. If a piece can start there, gives the text that has to stand before it.
+    fn step(&mut self, line: &str) -> Option<&'static str> {
+        let content = line.trim_start_matches(' ');
+        let indent = line.len() - content.len();
+        let starts_item = content.starts_with("- ") || content == "-\n";
+        match *self {
+            _ if content.starts_with(['#', '\n']) => {}
+            Self::BeforeFirstItem if starts_item => *self = Self::InItems { indent },
+            Self::InItems { indent: own } if starts_item && indent == own => return Some("items:\n"),
+            Self::InItems { .. } if indent > 0 => {}
+            _ if line.trim_end() == "items:" => *self = Self::BeforeFirstItem,
+            _ => *self = Self::Outside,
+        }
+        (line.trim_end() == "---").then_some("")
+    }
+}
+
+fn collect(pieces: &[Piece], collector: &mut Collector) -> Result<(), Fault> {
+    let parse = |piece: &Piece| yaml::parse(&piece.text);
+    let parsed: Vec<_> = match pieces {
+        [only] => vec![parse(only)],
+        _ => pieces.par_iter().map(parse).collect(),
+    };
+    for (piece, documents) in pieces.iter().zip(parsed) {
+        let locate = |fault: Fault| match piece.text.get(..fault.span.range().start) {
+            Some(before) => fault.on_line(piece.first_line + line_breaks(before)),
+            None => fault,
+        };
+        let documents =
+            documents.map_err(|error| locate(Fault { fix: error.fix, span: error.span, ..Fault::new(error.cause) }))?;
+        for document in documents {
+            // Two dumps joined with no `---` read as one, and the second would hide the first.
+            if let Some(twice) = document.duplicate_keys.first() {
+                let fix = "put a line with `---` between two dumps, or remove one of the keys";
+                let cause = format!("the key `{}` is given twice", twice.key);
+                return Err(locate(Fault { fix, span: twice.second, ..Fault::new(cause) }));
+            }
+            collector.document(&document.root).map_err(locate)?;
+        }
+    }
+    Ok(())
+}
