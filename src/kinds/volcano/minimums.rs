@@ -66,22 +66,10 @@ pub fn check(volcano: &Volcano, job: &Job, findings: &mut Findings) {
         let message = format!("`minAvailable` is {}, and the job has {}", minimum.value, words::count(pods, "Pod"));
         findings.report(&MIN_AVAILABLE_ABOVE_REPLICAS, minimum, message, "leave it out to have it follow the counts");
     }
-    if let Some(minimum) = volcano.spec.min_success.filter(|minimum| i64::from(minimum.value) > pods) {
-        let pods = words::count(pods, "Pod");
-        let message = format!("`minSuccess` is {} and the job has {pods}, so it can only fail", minimum.value);
-        findings.report(&UNREACHABLE_MIN_SUCCESS, minimum, message, "lower it, or leave it out");
-    }
-    if !findings.has_invalid() {
-        check_ignored_minimums(volcano, job, findings);
-    }
 }
 
 fn check_task(job: &Job, task: &Task, role: &Role, findings: &mut Findings) {
     let replicas = i64::from(role.replicas);
-    if task.replicas.is_none() && replicas == 0 {
-        let message = format!("the task `{}` has no `replicas`, so it gets no Pod", words::excerpt(&role.name));
-        findings.report(&TASK_WITHOUT_REPLICAS, role, message, "add `replicas: 1`");
-    }
     if let Some(minimum) = task.min_available.filter(|minimum| i64::from(minimum.value) > replicas) {
         let message =
             format!("`minAvailable` is {}, and the task has {}", minimum.value, words::count(replicas, "replica"));
@@ -109,6 +97,20 @@ fn check_task(job: &Job, task: &Task, role: &Role, findings: &mut Findings) {
         _ => return,
     };
     findings.report(&PARTITION_MISMATCH, at, message, help).related(policy, "the partitions");
+}
+
+pub fn check_pitfalls(volcano: &Volcano, job: &Job, findings: &mut Findings) {
+    for (_, role) in volcano.tasks(&job.roles).filter(|(task, role)| task.replicas.is_none() && role.replicas == 0) {
+        let message = format!("the task `{}` has no `replicas`, so it gets no Pod", role.name);
+        findings.report(&TASK_WITHOUT_REPLICAS, role, message, "add `replicas: 1`");
+    }
+    let pods = i64::from(job.pod_count());
+    if let Some(minimum) = volcano.spec.min_success.filter(|minimum| i64::from(minimum.value) > pods) {
+        let pods = words::count(pods, "Pod");
+        let message = format!("`minSuccess` is {} and the job has {pods}, so it can only fail", minimum.value);
+        findings.report(&UNREACHABLE_MIN_SUCCESS, minimum, message, "lower it, or leave it out");
+    }
+    check_ignored_minimums(volcano, job, findings);
 }
 
 fn check_ignored_minimums(volcano: &Volcano, job: &Job, findings: &mut Findings) {

@@ -39,13 +39,16 @@ pub const KINDS: &[Kind] = &[Kind {
 struct Volcano {
     spec: VolcanoJobSpec,
     plugins: Plugins,
+    /// Whether reading found no fault. The pitfalls of a refused job would only echo its faults.
+    is_admitted: bool,
 }
 
 fn read(reading: &mut Reading) -> Option<Blueprint> {
     let spec: VolcanoJobSpec = reading.spec()?;
-    let volcano = Volcano { plugins: Plugins::read(&spec.plugins, reading.findings), spec };
+    let mut volcano = Volcano { plugins: Plugins::read(&spec.plugins, reading.findings), spec, is_admitted: false };
     let roles = tasks::roles(&volcano, reading)?;
     admission::check(&volcano, &roles, reading.root, reading.findings);
+    volcano.is_admitted = !reading.findings.has_invalid();
     Some(Blueprint { roles, operator: Arc::new(volcano) })
 }
 
@@ -82,9 +85,10 @@ impl Operator for Volcano {
 
     fn check(&self, job: &Job, findings: &mut Findings) {
         minimums::check(self, job, findings);
-        if findings.has_invalid() {
+        if !self.is_admitted || findings.has_invalid() {
             return;
         }
+        minimums::check_pitfalls(self, job, findings);
         dependencies::check_deadlock(self, job, findings);
         completion::check(self, job, findings);
         self.plugins.check(job, findings);

@@ -36,7 +36,8 @@ pub fn check(plugin: &str, known: Known, arguments: &[At<String>], flags: &Flags
     let (fault, help) = describe(stop, argument, follows_switch, known);
     let lost = match rest.len() {
         0 => String::new(),
-        count => format!(", and drops the {} after it", words::count(count, "argument")),
+        1 => ", and drops the argument after it".into(),
+        count => format!(", and drops the {count} arguments after it"),
     };
     findings.report(&PLUGIN_FLAG_DROPPED, argument, format!("the {plugin} plugin {fault}{lost}"), help);
 }
@@ -54,10 +55,9 @@ fn describe(stop: Stop, argument: &str, follows_switch: bool, known: Known) -> (
         _ => words::suggest(flag, choices.iter().map(String::as_str)),
     };
     match stop {
-        Stop::NotAFlag if follows_switch => (
-            format!("ignores `{shown}` and turns the switch before it on"),
-            "join a switch and its value with `=`".into(),
-        ),
+        Stop::NotAFlag if follows_switch => {
+            (format!("takes the switch before `{shown}` as true"), "join a switch and its value with `=`".into())
+        }
         Stop::NotAFlag => (format!("ignores `{shown}`, which is not a flag"), suggestion),
         Stop::Unknown => (format!("ignores the unknown flag `{shown}`"), suggestion),
         Stop::NoValue(name) => (format!("ignores `--{name}`, which has no value"), format!("write `--{name}=VALUE`")),

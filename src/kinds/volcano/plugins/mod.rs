@@ -32,13 +32,13 @@ pub trait Plugin {
     /// Tells the roles that it knows what they do.
     fn cast(&self, _roles: &mut [Role]) {}
 
-    /// Reports what keeps the job from starting at all.
+    /// Reports the faults that need no counts.
     fn admit(&self, _roles: &[Role], _findings: &mut Findings) {}
 
     /// Changes the Pods, and adds the plugin's own objects.
     fn apply(&self, job: &Job, replicas: &mut [Replica], out: &mut Expansion);
 
-    /// Reports pitfalls.
+    /// Reports the pitfalls of a job that is admitted.
     fn check(&self, _job: &Job, _findings: &mut Findings) {}
 }
 

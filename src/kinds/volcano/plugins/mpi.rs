@@ -39,7 +39,7 @@ impl FromFlags for Mpi {
 
 impl Plugin for Mpi {
     fn cast(&self, roles: &mut [Role]) {
-        let duty = if self.worker.replicas(roles) > 0 { Duty::Launcher } else { Duty::Leader };
+        let duty = if self.worker.find(roles).is_some() { Duty::Launcher } else { Duty::Leader };
         self.master.cast(roles, duty);
         if let Some(worker) = self.worker.cast(roles, Duty::Worker) {
             worker.never_exits |= !self.master.is(worker);

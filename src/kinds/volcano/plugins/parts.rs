@@ -70,9 +70,13 @@ impl Part {
     pub fn report_missing(&self, rule: &'static Rule, meant: Option<&Role>, outcome: &str, findings: &mut Findings) {
         let Self { plugin, flag, .. } = self;
         let message = format!("the {plugin} plugin finds no task named `{}`, so {outcome}", words::excerpt(&self.task));
-        let name = meant.map_or_else(|| "NAME".into(), |role| words::excerpt(&role.name));
-        let help = format!("give the plugin `--{flag}={name}`, or rename the task");
-        findings.report(rule, self.task.span.or(self.plugin_span.span()), message, help).related(meant, "this task?");
+        let help = match meant {
+            Some(role) => format!("give the plugin `--{flag}={}`, or rename that task", words::excerpt(&role.name)),
+            None => format!("add that task, or name another with `--{flag}`"),
+        };
+        findings
+            .report(rule, self.task.span.or(self.plugin_span.span()), message, help)
+            .related(meant, "the plugin passes over this task");
     }
 
     /// The first task that has none of `all` the parts.
