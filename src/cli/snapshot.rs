@@ -1,11 +1,63 @@
 //! `muster snapshot`.
 
-use super::Outcome;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use super::input::ConfigFlags;
+use super::{Exit, Outcome, output};
+use crate::cluster::{self, Connection, Snapshot};
 use crate::diagnostic::Failure;
+use crate::files;
+use crate::report::style::{self, paint, printable};
+use crate::words::{count, series};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The file to write, or `-` for standard output [default: `snapshot` in muster.toml, else `-`]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten)]
+    config: ConfigFlags,
+}
 
-pub fn run(_args: Args) -> Outcome {
-    Err(Failure::new("this build has no `snapshot`", "see `muster --help`"))
+pub fn run(args: Args) -> Outcome {
+    let settings = args.config.settings()?;
+    let snapshot = capture(&args.connection)?;
+    match args.output.or(settings.snapshot).filter(|path| path != Path::new("-")) {
+        None => output::data(&snapshot.to_file())?,
+        Some(path) => {
+            if let Some(folder) = path.parent() {
+                std::fs::create_dir_all(folder).map_err(|error| files::write_failure(&path, &error))?;
+            }
+            files::replace(&path, snapshot.to_file().as_bytes())?;
+            let contents = [(snapshot.nodes.len(), "node"), (snapshot.pods.len(), "Pod"), (snapshot.jobs.len(), "job")];
+            let contents = series(contents.map(|(number, noun)| count(number, noun)), "and");
+            output::stderr(&format!("Wrote {} with {contents}\n", printable(&path.to_string_lossy())));
+        }
+    }
+    if !snapshot.forbidden.is_empty() {
+        let names = printable(&series(&snapshot.forbidden, "or"));
+        let note = paint(style::NOTE, "note");
+        output::stderr(&format!("{note}: this user may not list {names}; rules that need them will stay silent\n"));
+    }
+    Ok(Exit::Clean)
+}
+
+/// Reads the cluster, with a line of progress if a person is watching.
+pub fn capture(connection: &Connection) -> Result<Snapshot, Failure> {
+    let is_watched = io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
+    let redraw = |text: &str| {
+        if is_watched {
+            // Not through `output`, which drops the erasing code along with the colours.
+            let _ = write!(io::stderr(), "\r\x1b[K{}", printable(text));
+        }
+    };
+    let snapshot = cluster::capture_with(connection, &|name, so_far| match so_far {
+        0 => redraw(&format!("Reading {name} ")),
+        _ => redraw(&format!("Reading {name}: {so_far} ")),
+    });
+    redraw("");
+    snapshot
 }

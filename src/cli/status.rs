@@ -1,11 +1,120 @@
 //! `muster status`.
 
-use super::Outcome;
+use super::input::{ClusterFlags, ConfigFlags};
+use super::{Exit, Outcome, output};
+use crate::cluster::Snapshot;
+use crate::config::Settings;
 use crate::diagnostic::Failure;
+use crate::document::DEFAULT_NAMESPACE;
+use crate::report::{self, pretty_json};
+use crate::status::{self, JobStatus};
+use crate::words;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Show one job with its Pods, as [KIND/]NAME
+    job: Option<String>,
+    /// The namespace to show [default: `namespace` in muster.toml, else the context's, else `default`]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Show every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// Show the use of GPUs on each node
+    #[arg(long, conflicts_with = "job")]
+    nodes: bool,
+    /// The form of the report
+    #[arg(long, default_value = "human")]
+    format: Format,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    #[command(flatten)]
+    config: ConfigFlags,
+}
 
-pub fn run(_args: Args) -> Outcome {
-    Err(Failure::new("this build has no `status`", "see `muster --help`"))
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Human,
+    Json,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let settings = args.config.settings()?;
+    let snapshot = read(&args, &settings)?;
+    let jobs = status::jobs(&snapshot, &settings);
+    if args.nodes {
+        let nodes = status::nodes(&snapshot, &jobs, &settings.accelerators);
+        match args.format {
+            Format::Human => output::styled(&report::status::nodes(&nodes, &snapshot))?,
+            Format::Json => output::data(&pretty_json(&report::status::json::nodes(&nodes, &snapshot)))?,
+        }
+        return Ok(Exit::Clean);
+    }
+
+    let home = args.namespace.as_deref().or(settings.namespace.as_deref()).or(snapshot.context_namespace.as_deref());
+    let scope = (!args.all_namespaces).then(|| home.unwrap_or(DEFAULT_NAMESPACE));
+    let (mut shown, elsewhere): (Vec<_>, Vec<_>) =
+        jobs.iter().partition(|job| scope.is_none_or(|namespace| job.namespace == namespace));
+    if let Some(wanted) = &args.job {
+        // A name is looked for in the other namespaces too, unless one was asked for.
+        let everywhere = |_| find(&jobs.iter().collect::<Vec<_>>(), wanted);
+        let nearby = find(&shown, wanted);
+        shown = if args.namespace.is_some() { nearby } else { nearby.or_else(everywhere) }?;
+    }
+    match (args.format, &args.job) {
+        (Format::Json, _) => output::data(&pretty_json(&report::status::json::jobs(&shown, &snapshot)))?,
+        (Format::Human, Some(_)) => output::styled(&report::status::details(&shown, &snapshot))?,
+        (Format::Human, None) => output::styled(&report::status::jobs(&shown, scope, elsewhere.len(), &snapshot))?,
+    }
+    Ok(Exit::Clean)
+}
+
+fn read(args: &Args, settings: &Settings) -> Result<Snapshot, Failure> {
+    let ClusterFlags { snapshot, live, connection } = &args.cluster;
+    let names_cluster = *live || connection.context.is_some() || connection.kubeconfig.is_some();
+    match snapshot.as_ref().or(settings.snapshot.as_ref()) {
+        Some(path) if !names_cluster && !args.nodes => Snapshot::read_partial(path),
+        _ => args.cluster.read(settings)?.ok_or_else(|| {
+            Failure::new(
+                "there is no cluster to show",
+                "pass --live or --snapshot FILE, or set `snapshot` in muster.toml",
+            )
+        }),
+    }
+}
+
+/// What `[KIND/]NAME` means: one job, which an operator and bare Pods may both be running.
+fn find<'a, 's>(jobs: &[&'a JobStatus<'s>], wanted: &str) -> Result<Vec<&'a JobStatus<'s>>, Failure> {
+    let mut names: Vec<_> = jobs.iter().map(|job| job.identity()).collect();
+    names.dedup();
+    let meant = pick(&names, |name| *name, wanted, "`muster status -A` lists the jobs")?;
+    Ok(jobs.iter().copied().filter(|job| job.identity() == *meant).collect())
+}
+
+/// The one job that `[KIND/]NAME` means. A namespace may stand before the name, as in `tfjob/team-a/train`.
+/// `identity` gives a job's kind, namespace and name.
+pub fn pick<'a, T>(
+    jobs: &'a [T],
+    identity: impl Fn(&'a T) -> [&'a str; 3],
+    wanted: &str,
+    how_to_list: &str,
+) -> Result<&'a T, Failure> {
+    let (qualifiers, name) = wanted.rsplit_once('/').unwrap_or(("", wanted));
+    let is_meant = |[kind, namespace, own]: [&str; 3]| {
+        let qualifies = |part: &str| part.is_empty() || kind.eq_ignore_ascii_case(part) || namespace == part;
+        own == name && qualifiers.split('/').all(qualifies)
+    };
+    let found: Vec<_> = jobs.iter().filter(|job| is_meant(identity(job))).collect();
+    match found[..] {
+        [job] => Ok(job),
+        [] => {
+            let meant = words::closest(name, jobs.iter().map(|job| identity(job)[2])).filter(|meant| *meant != name);
+            let help = meant.map_or(how_to_list.into(), |meant| format!("did you mean `{meant}`?"));
+            Err(Failure::new(format!("there is no job `{wanted}`"), help))
+        }
+        _ => Err(Failure::new(
+            format!("`{wanted}` could mean {} jobs", found.len()),
+            format!("write {}", words::one_of(found.iter().map(|job| identity(job).join("/")))),
+        )),
+    }
 }

@@ -17,6 +17,8 @@ use crate::yaml::{Node, Text};
 pub struct Snapshot {
     /// The file that it was read from.
     pub path: Option<PathBuf>,
+    /// The namespace of the kubeconfig context, if it was read live.
+    pub context_namespace: Option<Text>,
     /// Raw kubectl output does not say.
     pub taken: Option<Timestamp>,
     pub version: Option<KubernetesVersion>,

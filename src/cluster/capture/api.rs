@@ -1,0 +1,170 @@
+//! One GET at a time, with a time limit and with patience for a busy server.
+
+use std::error::Error;
+use std::time::Duration;
+
+use http::{Request, StatusCode, header};
+use http_body_util::BodyExt;
+use kube::client::{AuthError, Body};
+use kube::{Client, Config};
+use tokio::runtime::{self, Runtime};
+
+use crate::diagnostic::Failure;
+use crate::source::io_cause;
+use crate::yaml::Node;
+
+pub const JSON: &str = "application/json";
+
+/// As client-go does.
+const TRIES_WHEN_ASKED_TO_WAIT: u32 = 10;
+const TRIES_AFTER_A_FAULT: u32 = 3;
+const PAUSE_AFTER_A_FAULT: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+pub struct Api {
+    client: Client,
+    runtime: Runtime,
+    /// `host:port`, for messages.
+    server: String,
+    timeout: Duration,
+}
+
+pub struct Reply {
+    pub status: StatusCode,
+    pub body: Vec<u8>,
+    retry_after: Option<Duration>,
+}
+
+impl Reply {
+    /// Whether what was asked for is forbidden or absent.
+    pub fn is_withheld(&self) -> bool {
+        matches!(self.status, StatusCode::FORBIDDEN | StatusCode::NOT_FOUND)
+    }
+
+    pub fn json(&self) -> Option<Node> {
+        serde_json::from_slice(&self.body).ok()
+    }
+
+    /// What the server says of a failure. Proxies and the rate limiter answer in plain text.
+    pub fn message(&self) -> String {
+        match self.json() {
+            Some(status) => status["message"].str().into(),
+            None => crate::words::excerpt(String::from_utf8_lossy(&self.body).trim()),
+        }
+    }
+
+    /// How long to wait before try number `tries + 1`, if there is to be one.
+    fn pause(&self, tries: u32) -> Option<Duration> {
+        let asked = match self.status {
+            StatusCode::TOO_MANY_REQUESTS => self.retry_after.or(Some(Duration::from_secs(1))),
+            status if status.is_server_error() => self.retry_after,
+            _ => return None,
+        };
+        match asked {
+            Some(pause) => (tries < TRIES_WHEN_ASKED_TO_WAIT && pause <= LONGEST_PAUSE).then_some(pause),
+            None => pause_after_fault(tries),
+        }
+    }
+}
+
+fn pause_after_fault(tries: u32) -> Option<Duration> {
+    (tries < TRIES_AFTER_A_FAULT).then(|| PAUSE_AFTER_A_FAULT * tries)
+}
+
+impl Api {
+    pub fn new(mut config: Config, timeout: Duration) -> Result<Self, Failure> {
+        let runtime = runtime::Builder::new_current_thread().enable_all().build().map_err(|error| {
+            Failure::new(format!("cannot start the client: {}", io_cause(&error)), "raise the limit on open files")
+        })?;
+        let authority = config.cluster_url.authority().map_or("", |authority| authority.as_str());
+        let server = authority.rsplit('@').next().unwrap_or_default().to_owned();
+        // kube's own retries would go on for minutes.
+        config.default_retry = false;
+        let client = runtime.block_on(async { Client::try_from(config) });
+        Ok(Self { client: client.map_err(|error| unreachable(&server, &error))?, runtime, server, timeout })
+    }
+
+    pub fn get(&self, path: &str, accept: &str) -> Result<Reply, Failure> {
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            let limited = async { tokio::time::timeout(self.timeout, self.send(path, accept)).await };
+            let outcome = self.runtime.block_on(limited).map_err(|_| self.stalled(path))?;
+            let pause = match &outcome {
+                Ok(reply) => reply.pause(tries),
+                Err(kube::Error::Auth(_)) => None,
+                Err(_) => pause_after_fault(tries),
+            };
+            match pause {
+                Some(pause) => std::thread::sleep(pause),
+                None => return outcome.map_err(|error| unreachable(&self.server, &error)),
+            }
+        }
+    }
+
+    async fn send(&self, path: &str, accept: &str) -> Result<Reply, kube::Error> {
+        let request = Request::get(path)
+            .header(header::ACCEPT, accept)
+            .header(header::USER_AGENT, concat!("muster/", env!("CARGO_PKG_VERSION")));
+        let request = request.body(Body::empty()).map_err(kube::Error::HttpError)?;
+        let (head, body) = self.client.send(request).await?.into_parts();
+        let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let body = body.collect().await?.to_bytes().into();
+        Ok(Reply { status: head.status, body, retry_after: seconds.map(Duration::from_secs) })
+    }
+
+    /// `action` follows "cannot".
+    pub fn refusal(&self, action: &str, reply: &Reply) -> Failure {
+        let help = match reply.status {
+            StatusCode::UNAUTHORIZED => "log in again, or choose another --context",
+            StatusCode::TOO_MANY_REQUESTS => "try again when the API server is less busy",
+            _ => "see whether kubectl gets the same answer, and try again",
+        };
+        let said =
+            Some(reply.message()).filter(|said| !said.is_empty() && Some(&**said) != reply.status.canonical_reason());
+        let said = said.map(|said| format!(": {said}")).unwrap_or_default();
+        Failure::new(format!("cannot {action}: {} answers {}{said}", self.server, reply.status), help)
+    }
+
+    pub fn nonsense(&self, subject: &str, cause: &str) -> Failure {
+        Failure::new(
+            format!("cannot read the {subject} that {} gives: {cause}", self.server),
+            "check that the kubeconfig names an API server, and that no proxy answers in its place",
+        )
+    }
+
+    fn stalled(&self, path: &str) -> Failure {
+        let path = path.split('?').next().unwrap_or_default();
+        Failure::new(
+            format!("{} did not answer for {path} within {:?}", self.server, self.timeout),
+            "check the network, or raise --request-timeout",
+        )
+    }
+}
+
+fn unreachable(server: &str, error: &kube::Error) -> Failure {
+    let chain = || std::iter::successors(Some::<&(dyn Error + 'static)>(error), |&error| error.source());
+    if let Some(error) = chain().find_map(|error| error.downcast_ref::<AuthError>()) {
+        return Failure::new(
+            format!("cannot get credentials for {server}: {}", credentials_cause(error)),
+            "see whether `kubectl version` works with this context",
+        );
+    }
+    let root = chain().last().unwrap_or(error);
+    let cause = root.downcast_ref().map_or_else(|| root.to_string(), io_cause);
+    Failure::new(format!("cannot talk to {server}: {cause}"), "check the network, any proxy, and the --context")
+}
+
+/// kube's own words would show the plugin's environment and output, which can hold a token.
+fn credentials_cause(error: &AuthError) -> String {
+    match error {
+        AuthError::AuthExecRun { out, .. } => {
+            let said = String::from_utf8_lossy(&out.stderr);
+            let last_words = said.trim().lines().last().map(|line| format!(": {line}")).unwrap_or_default();
+            format!("the credential plugin failed ({}){last_words}", out.status)
+        }
+        AuthError::AuthExecStart(error) => format!("the credential plugin does not start: {}", io_cause(error)),
+        AuthError::AuthExecParse(_) => "the credential plugin printed no ExecCredential".into(),
+        _ => error.to_string(),
+    }
+}

@@ -1,0 +1,99 @@
+//! What a cluster serves, of the kinds that a snapshot holds.
+
+use super::api::{Api, JSON};
+use crate::cluster::{Resource, Shape};
+use crate::config::KubernetesVersion;
+use crate::diagnostic::Failure;
+use crate::yaml::{Node, Text, text};
+
+/// Every group with its resources in one answer. A server before 1.30 gives only the groups.
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
+
+/// One version of one kind.
+pub struct Served {
+    pub group: Text,
+    pub version: Text,
+    pub kind: Text,
+    plural: Text,
+}
+
+impl Served {
+    fn new(group: &str, version: &str, kind: &str, plural: &str) -> Self {
+        Self { group: group.into(), version: version.into(), kind: kind.into(), plural: plural.into() }
+    }
+
+    pub fn shape(&self) -> Shape {
+        Shape::of(&self.group, &self.kind)
+    }
+
+    /// As kubectl and RBAC name it: `pods`, `queues.scheduling.volcano.sh`.
+    pub fn name(&self) -> Text {
+        if self.group.is_empty() { self.plural.clone() } else { text!("{}.{}", self.plural, self.group) }
+    }
+
+    pub fn path(&self) -> String {
+        let Self { group, version, plural, .. } = self;
+        if group.is_empty() { format!("/api/{version}/{plural}") } else { format!("/apis/{group}/{version}/{plural}") }
+    }
+}
+
+/// Nodes and Pods come first, since nothing is of use without them.
+pub fn built_in() -> impl Iterator<Item = Served> {
+    let consulted = [
+        (Resource::NAMESPACE, "namespaces"),
+        (Resource::PRIORITY_CLASS, "priorityclasses"),
+        (Resource::RUNTIME_CLASS, "runtimeclasses"),
+        (Resource::RESOURCE_QUOTA, "resourcequotas"),
+        (Resource::LIMIT_RANGE, "limitranges"),
+        (Resource::CLAIM, "persistentvolumeclaims"),
+    ];
+    let core = [("Node", "nodes"), ("Pod", "pods"), ("Endpoints", "endpoints")];
+    let core = core.map(|(kind, plural)| Served::new("", "v1", kind, plural));
+    core.into_iter().chain(consulted.map(|(resource, plural)| Served::new(resource.group, "v1", resource.kind, plural)))
+}
+
+pub fn version(api: &Api) -> Result<Option<KubernetesVersion>, Failure> {
+    Ok(fetch(api, "/version", JSON)?.and_then(|answer| answer["gitVersion"].str().parse().ok()))
+}
+
+/// The job and queue kinds, each with its preferred version first. `None` if the server does not tell.
+pub fn custom_kinds(api: &Api) -> Result<Option<Vec<Served>>, Failure> {
+    let Some(answer) = fetch(api, "/apis", AGGREGATED)? else { return Ok(None) };
+    let mut served = Vec::new();
+    for group in answer["items"].items().iter().filter(|group| is_custom(group.name())) {
+        for version in group["versions"].items() {
+            served.extend(version["resources"].items().iter().map(|resource| {
+                let (kind, plural) = (resource["responseKind"].kind(), resource["resource"].str());
+                Served::new(group.name(), version["version"].str(), kind, plural)
+            }));
+        }
+    }
+    for group in answer["groups"].items().iter().filter(|group| is_custom(group["name"].str())) {
+        for version in group["versions"].items() {
+            served.extend(resources_of(api, group["name"].str(), version["version"].str())?);
+        }
+    }
+    served.retain(|served| matches!(served.shape(), Shape::Job(_) | Shape::Consulted(_)));
+    Ok(Some(served))
+}
+
+fn is_custom(group: &str) -> bool {
+    group == "flinkoperator.k8s.io" || group.contains('.') && !group.ends_with(".k8s.io")
+}
+
+/// A group that does not answer is served by an extension that is down, and none of muster's kinds is.
+fn resources_of(api: &Api, group: &str, version: &str) -> Result<Vec<Served>, Failure> {
+    let answer = api.get(&format!("/apis/{group}/{version}"), JSON)?.json().unwrap_or_default();
+    let whole = answer["resources"].items().iter().filter(|resource| !resource["name"].str().contains('/'));
+    Ok(whole.map(|resource| Served::new(group, version, resource.kind(), resource["name"].str())).collect())
+}
+
+fn fetch(api: &Api, path: &str, accept: &str) -> Result<Option<Node>, Failure> {
+    match api.get(path, accept)? {
+        reply if reply.status.is_success() => {
+            reply.json().map(Some).ok_or_else(|| api.nonsense(path, "it is not JSON"))
+        }
+        reply if reply.is_withheld() => Ok(None),
+        reply => Err(api.refusal("read the cluster", &reply)),
+    }
+}

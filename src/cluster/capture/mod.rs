@@ -1,0 +1,135 @@
+//! Reading a live cluster. Nothing outside this folder knows kube or tokio.
+
+mod api;
+mod connection;
+mod discovery;
+
+use std::collections::BTreeSet;
+
+use http::StatusCode;
+use jiff::Timestamp;
+
+use api::{Api, Reply};
+pub use connection::Connection;
+use discovery::Served;
+
+use super::read::Collector;
+use super::shape::DASHBOARD;
+use super::{Resource, Shape, Snapshot};
+use crate::diagnostic::Failure;
+use crate::yaml::text;
+
+const PAGE_SIZE: usize = 500;
+/// How often a list is started before muster gives up on a server that expires it.
+const LIST_ATTEMPTS: usize = 4;
+
+/// Told what is being listed, and how many have arrived.
+pub type Progress<'a> = &'a dyn Fn(&str, usize);
+
+pub fn capture(connection: &Connection) -> Result<Snapshot, Failure> {
+    capture_with(connection, &|_, _| {})
+}
+
+pub fn capture_with(connection: &Connection, progress: Progress) -> Result<Snapshot, Failure> {
+    let config = connection.config()?;
+    let mut snapshot = Snapshot {
+        taken: Timestamp::from_second(Timestamp::now().as_second()).ok(),
+        context_namespace: Some(config.default_namespace.as_str().into()),
+        ..Snapshot::default()
+    };
+    progress("API groups", 0);
+    let api = Api::new(config, connection.timeout())?;
+    snapshot.version = discovery::version(&api)?;
+    let custom = discovery::custom_kinds(&api)?;
+    snapshot.served_kinds = custom.as_ref().map(|kinds| {
+        let jobs = kinds.iter().filter(|served| matches!(served.shape(), Shape::Job(_)));
+        let names = jobs.map(|served| text!("{}/{}/{}", served.group, served.version, served.kind));
+        names.collect::<BTreeSet<_>>().into_iter().collect()
+    });
+
+    // Each kind is listed once, in the version that the server prefers.
+    let mut listed = BTreeSet::new();
+    for served in discovery::built_in().chain(custom.into_iter().flatten()) {
+        if !listed.insert(served.name()) {
+            continue;
+        }
+        match (list(&api, &served, progress)?, served.shape()) {
+            (Ok(part), _) => snapshot.absorb(part, Resource::named(&served.group, &served.kind)),
+            (Err(reply), Shape::Node | Shape::Pod) => return Err(essential(&api, &served, &reply)),
+            (Err(reply), _) if reply.status == StatusCode::FORBIDDEN => snapshot.forbidden.push(served.name()),
+            (Err(_), _) => {}
+        }
+    }
+    snapshot.forbidden.sort();
+    snapshot.put_in_order();
+    Ok(snapshot)
+}
+
+/// Every object of a kind, or the reply which says that it is forbidden or absent.
+fn list(api: &Api, served: &Served, progress: Progress) -> Result<Result<Snapshot, Reply>, Failure> {
+    let name = served.name();
+    let mut first_page = format!("{}?limit={PAGE_SIZE}", served.path());
+    if matches!(served.shape(), Shape::Endpoints) {
+        first_page += &format!("&fieldSelector={}", escaped(&format!("metadata.name={DASHBOARD}")));
+    }
+    'attempt: for _ in 0..LIST_ATTEMPTS {
+        let (mut collector, mut page) = (Collector::default(), first_page.clone());
+        loop {
+            progress(&name, collector.snapshot.size());
+            let reply = api.get(&page, api::JSON)?;
+            match reply.status {
+                StatusCode::OK => {}
+                // The pages so far show a moment that the server has forgotten.
+                StatusCode::GONE => continue 'attempt,
+                _ if reply.is_withheld() => return Ok(Err(reply)),
+                _ => return Err(api.refusal(&format!("list {name}"), &reply)),
+            }
+            collector.read(&mut &reply.body[..]).map_err(|fault| api.nonsense(&name, &fault.cause))?;
+            let (kind, metadata) = std::mem::take(&mut collector.last_list);
+            if !kind.ends_with("List") {
+                return Err(api.nonsense(&name, "it is not a list"));
+            }
+            let Some(token) = metadata["continue"].non_empty() else { return Ok(Ok(collector.snapshot)) };
+            let next = format!("{first_page}&continue={}", escaped(token.str()));
+            if std::mem::replace(&mut page, next) == page {
+                return Err(api.nonsense(&name, "it gives the same page again"));
+            }
+        }
+    }
+    Err(Failure::new(
+        format!("the list of {name} expired {LIST_ATTEMPTS} times before its last page"),
+        "try again when the API server is less busy, or from closer to it",
+    ))
+}
+
+fn essential(api: &Api, served: &Served, reply: &Reply) -> Failure {
+    let name = served.name();
+    if reply.status != StatusCode::FORBIDDEN {
+        return api.refusal(&format!("list {name}"), reply);
+    }
+    Failure::new(
+        format!("the permission to `list` `{name}` across the cluster is missing: {}", reply.message()),
+        "bind the user to the ClusterRole in deploy/snapshot/rbac.yaml, or choose another --context",
+    )
+}
+
+/// A value for a query string.
+fn escaped(value: &str) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+    value.bytes().map(|byte| if is_plain(byte) { char::from(byte).into() } else { format!("%{byte:02X}") }).collect()
+}
+
+impl Snapshot {
+    fn size(&self) -> usize {
+        self.nodes.len() + self.pods.len() + self.jobs.len() + self.objects.values().map(Vec::len).sum::<usize>()
+    }
+
+    /// Adds the whole list of one kind.
+    fn absorb(&mut self, mut part: Self, resource: Option<Resource>) {
+        self.nodes.append(&mut part.nodes);
+        self.pods.append(&mut part.pods);
+        self.jobs.append(&mut part.jobs);
+        self.dashboards.append(&mut part.dashboards);
+        self.objects.extend(resource.map(|resource| (resource, part.objects.remove(&resource).unwrap_or_default())));
+    }
+}

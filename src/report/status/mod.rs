@@ -1,0 +1,178 @@
+//! The report of `status`.
+
+pub mod json;
+
+use std::collections::BTreeMap;
+
+use anstyle::Style;
+
+use super::style::{self, paint, printable};
+use super::table::aligned;
+use crate::cluster::{ClusterPod, Snapshot, short_duration};
+use crate::status::{Flag, JobStatus, Member, NodeUse, State};
+use crate::words::count;
+
+const NONE: &str = "-";
+
+/// `scope` is the one namespace shown, and `elsewhere` counts the jobs outside it.
+pub fn jobs(jobs: &[&JobStatus], scope: Option<&str>, elsewhere: usize, snapshot: &Snapshot) -> String {
+    let mut rows = vec![heading(&[
+        "NAMESPACE",
+        "NAME",
+        "KIND",
+        "STATE",
+        "AGE",
+        "DURATION",
+        "GPUS HELD",
+        "REQUESTED",
+        "CHIEF",
+        "HOST IP",
+    ])];
+    rows.extend(jobs.iter().map(|job| {
+        vec![
+            printable(job.namespace),
+            paint(style::STRONG, printable(job.name)),
+            printable(job.kind),
+            state(job.state),
+            time(job.age),
+            time(job.duration),
+            gpus(job.allocated_gpus),
+            gpus(job.requested_gpus),
+            or_none(job.chief.map(|chief| &*chief.pod.name)),
+            or_none(job.chief.and_then(|chief| chief.pod.host_ip.as_deref())),
+        ]
+    }));
+    if scope.is_some() {
+        rows.iter_mut().for_each(|row| row.iter_mut().take(1).for_each(String::clear));
+    }
+    let table = if jobs.is_empty() { String::new() } else { aligned("", &rows) };
+    let flags = jobs.iter().flat_map(|job| job.flags.iter().map(move |found| flag(found, Some(job)))).collect();
+    let place = scope.map(|namespace| format!(" in the namespace {}", printable(namespace))).unwrap_or_default();
+    let others = if elsewhere > 0 { format!("; -A shows {elsewhere} more") } else { String::new() };
+    paragraphs([table, flags, format!("{}{place}{}{others}\n", count(jobs.len(), "job"), as_of(snapshot))])
+}
+
+pub fn details(jobs: &[&JobStatus], snapshot: &Snapshot) -> String {
+    paragraphs(jobs.iter().flat_map(|job| {
+        let [kind, namespace, name] = job.identity().map(printable);
+        let title = format!("{kind} {}{}\n", paint(style::STRONG, format!("{namespace}/{name}")), as_of(snapshot));
+        let flags = job.flags.iter().map(|found| flag(found, None)).collect();
+        [title + &facts(job), pods(job), flags]
+    }))
+}
+
+fn facts(job: &JobStatus) -> String {
+    let chief = job.chief.map(|chief| match &chief.pod.host_ip {
+        Some(address) => format!("{} on {address}", chief.pod.name),
+        None => chief.pod.name.to_string(),
+    });
+    let facts = [
+        ("State", Some(state(job.state))),
+        ("Revision", job.revision.map(printable)),
+        ("Age", job.age.map(short_duration)),
+        ("Duration", job.duration.map(short_duration)),
+        ("GPUs", Some(format!("{} held, {} requested", gpus(job.allocated_gpus), gpus(job.requested_gpus)))),
+        ("Chief", chief.as_deref().map(printable)),
+        ("Dashboard", job.dashboard.as_deref().map(printable)),
+    ];
+    let rows: Vec<_> =
+        facts.into_iter().filter_map(|(name, value)| Some(vec![paint(style::FAINT, name), value?])).collect();
+    aligned("  ", &rows)
+}
+
+fn pods(job: &JobStatus) -> String {
+    let row = |member: &Member| {
+        vec![
+            printable(&member.pod.name),
+            or_none(Some(member.role).filter(|role| !role.is_empty())),
+            printable(&pod_state(member.pod)),
+            time(member.age),
+            gpus(member.gpus),
+            or_none(member.pod.node_name.as_deref()),
+            or_none(member.pod.host_ip.as_deref()),
+        ]
+    };
+    let mut rows = vec![heading(&["POD", "ROLE", "STATE", "AGE", "GPUS", "NODE", "HOST IP"])];
+    rows.extend(job.pods.iter().map(row));
+    if job.pods.is_empty() { "  It has no Pods.\n".into() } else { aligned("  ", &rows) }
+}
+
+fn pod_state(pod: &ClusterPod) -> String {
+    match &pod.reason {
+        _ if pod.terminating => "Terminating".into(),
+        Some(reason) => format!("{:?} ({reason})", pod.phase),
+        None => format!("{:?}", pod.phase),
+    }
+}
+
+pub fn nodes(nodes: &[NodeUse], snapshot: &Snapshot) -> String {
+    if nodes.is_empty() {
+        return format!("No node has GPUs{}\n", as_of(snapshot));
+    }
+    let mut rows = vec![heading(&["NODE", "STATE", "RESOURCE", "USED", "FREE", "JOBS"])];
+    let mut sums = BTreeMap::<_, [i128; 3]>::new();
+    for usage in nodes {
+        let jobs: Vec<_> = usage.jobs.iter().map(|(namespace, name)| format!("{namespace}/{name}")).collect();
+        rows.push(vec![
+            printable(&usage.node.name),
+            usage.obstacle().map_or("ready".into(), |obstacle| paint(style::WARNING, obstacle)),
+            printable(&usage.resource),
+            format!("{}/{}", usage.used, usage.total),
+            usage.free().to_string(),
+            printable(&jobs.join(", ")),
+        ]);
+        for (sum, part) in
+            sums.entry(&usage.resource).or_default().iter_mut().zip([usage.used, usage.total, usage.free()])
+        {
+            *sum += i128::from(part);
+        }
+    }
+    let totals = sums.iter().map(|(resource, [used, total, free])| {
+        format!("{}: {used} of {total} used, {free} free{}\n", printable(resource), as_of(snapshot))
+    });
+    let has_claims = snapshot.pods.iter().any(|pod| pod.has_claims && !pod.is_finished());
+    let caveat = if has_claims { "Devices held through resource claims are not counted.\n" } else { "" };
+    paragraphs([aligned("", &rows), totals.collect::<String>() + caveat])
+}
+
+fn flag(flag: &Flag, job: Option<&JobStatus>) -> String {
+    let subject = job.map(|job| format!("{}/{}: ", job.namespace, job.name)).unwrap_or_default();
+    let (level, help) = (paint(style::WARNING, "warning"), paint(style::NOTE, "help:"));
+    format!("{level}: {}\n  {help} {}\n", printable(&(subject + &flag.message)), flag.help)
+}
+
+fn state(state: State) -> String {
+    let style = match state {
+        State::Running => style::GOOD,
+        State::Failed => style::ERROR,
+        State::Pending | State::Unknown => style::WARNING,
+        State::Succeeded | State::Suspended | State::Stopped | State::Terminating => Style::new(),
+    };
+    paint(style, state.name())
+}
+
+/// Only a file needs its time told.
+fn as_of(snapshot: &Snapshot) -> String {
+    let taken = snapshot.taken.filter(|_| snapshot.path.is_some());
+    taken.map(|taken| format!(", as of {}", taken.strftime("%Y-%m-%d %H:%M UTC"))).unwrap_or_default()
+}
+
+fn heading(titles: &[&str]) -> Vec<String> {
+    titles.iter().map(|title| paint(style::FAINT, title)).collect()
+}
+
+fn time(seconds: Option<i64>) -> String {
+    seconds.map_or(NONE.into(), short_duration)
+}
+
+fn gpus(count: Option<i64>) -> String {
+    count.map_or("?".into(), |count| count.to_string())
+}
+
+fn or_none(text: Option<&str>) -> String {
+    printable(text.unwrap_or(NONE))
+}
+
+fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,73 @@
+//! What the Pods of one run say about it.
+
+use jiff::Timestamp;
+
+use super::member::{self, Member};
+use super::{Course, State};
+use crate::cluster::Phase;
+
+/// The Pods of a job's newest revision, or all that its operator made.
+pub struct Gang<'a> {
+    pub revision: Option<&'a str>,
+    pub members: Vec<Member<'a>>,
+}
+
+impl<'a> Gang<'a> {
+    pub fn newest(members: &[Member<'a>]) -> Self {
+        let newest = members.iter().max_by_key(|member| (!member.pod.terminating, member.pod.created));
+        let revision = newest.and_then(Member::revision);
+        Self { revision, members: members.iter().filter(|member| member.revision() == revision).copied().collect() }
+    }
+
+    /// Without the Pods on their way out, and the failed tries of a launcher that has been started again.
+    pub fn present(&self) -> impl Iterator<Item = &Member<'a>> + Clone {
+        let is_retried = |failed: &Member| {
+            self.members.iter().any(|other| other.role == failed.role && other.pod.created > failed.pod.created)
+        };
+        let is_past = move |member: &Member| member.decides() && member.is(Phase::Failed) && is_retried(member);
+        self.members.iter().filter(move |member| !member.pod.terminating && !is_past(member))
+    }
+
+    /// The leader, else worker 0. If the job `has_leader` and that Pod is gone, no worker takes its place.
+    pub fn chief(&self, has_leader: bool) -> Option<Member<'a>> {
+        let stands_in = |member: &Member| !has_leader && member.index == Some(0) && !member.is_helper();
+        let eligible = self.members.iter().filter(|member| member::leads(member.role) || stands_in(member));
+        let role = eligible.clone().min_by_key(|member| member.rank())?.role;
+        let tries = eligible.filter(|member| member.role == role);
+        let newest = tries.clone().max_by_key(|member| member.pod.created)?;
+        // The one that failed has the logs; its replacement has none yet.
+        let failed = tries.filter(|member| member.is(Phase::Failed)).max_by_key(|member| member.pod.created);
+        Some(*failed.filter(|_| newest.is(Phase::Pending)).unwrap_or(newest))
+    }
+
+    pub fn started(&self) -> Option<Timestamp> {
+        self.members.iter().filter_map(|member| member.pod.started).min()
+    }
+
+    pub fn course(&self) -> Course {
+        let state = self.state();
+        let changes =
+            |phase| self.present().filter(move |member| member.is(phase)).filter_map(|member| member.pod.changed);
+        let ended = if state == State::Failed { changes(Phase::Failed).min() } else { changes(Phase::Succeeded).max() };
+        Course { state, started: self.started(), ended }
+    }
+
+    fn state(&self) -> State {
+        let any = |phase| self.present().any(|member| member.is(phase));
+        let has_decider = self.present().any(Member::decides);
+        let succeeded = if has_decider {
+            self.present().any(|member| member.decides() && member.is(Phase::Succeeded))
+        } else {
+            any(Phase::Succeeded) && self.present().all(|member| member.is_helper() || member.is(Phase::Succeeded))
+        };
+        match self.present().next() {
+            None if self.members.is_empty() => State::Pending,
+            None => State::Terminating,
+            _ if succeeded => State::Succeeded,
+            _ if any(Phase::Failed) => State::Failed,
+            _ if any(Phase::Pending) => State::Pending,
+            _ if any(Phase::Running) => State::Running,
+            _ => State::Unknown,
+        }
+    }
+}
