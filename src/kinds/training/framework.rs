@@ -6,7 +6,6 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::pitfalls;
 use crate::diagnostic::{Findings, rules};
 use crate::job::{Duty, Job, Reading, Role};
 use crate::kinds::{INVALID_REPLICAS, INVALID_ROLE, OPERATOR_STALLS, replica_count};
@@ -98,9 +97,7 @@ impl Framework {
         if ports.named(self.port_name).is_none() {
             ports.push(map! { "name" => self.port_name, "containerPort" => self.port });
         }
-        let restart_policy = self.pod_restart_policy(spec);
-        pitfalls::check_template_restart_policy(&template, &restart_policy, findings);
-        template["spec"].set("restartPolicy", restart_policy);
+        template["spec"].set("restartPolicy", self.pod_restart_policy(spec));
         let duty = known.map_or(Duty::Other, |(_, duty)| *duty);
         Some(Role {
             name: known.map_or(name, |(known, _)| known).into(),

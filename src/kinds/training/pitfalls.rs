@@ -6,7 +6,7 @@ use crate::diagnostic::{Findings, rules};
 use crate::job::{Duty, Job, Role};
 use crate::source::{Located, Span};
 use crate::words;
-use crate::yaml::{At, Node};
+use crate::yaml::At;
 
 rules! {
     /// A role has zero replicas, and its operator never settles.
@@ -14,12 +14,6 @@ rules! {
     /// training-operator creates Pod 0 of the role, finds it out of range, deletes it and starts over, for as
     /// long as the job runs. To run without a role, leave it out.
     ZERO_REPLICAS = "zero-replicas", Pitfall, Warning;
-
-    /// A Pod template sets a `restartPolicy` that the operator replaces.
-    ///
-    /// The policy belongs to the role, beside `replicas`, and has a default that differs by kind. The one
-    /// in the template never reaches a Pod.
-    RESTART_POLICY_OVERWRITTEN = "restart-policy-overwritten", Pitfall, Warning;
 
     /// A job has a `backoffLimit` that its `ExitCode` restarts never reach.
     ///
@@ -56,20 +50,6 @@ pub fn check_empty_roles(job: &Job, findings: &mut Findings) {
             format!("with zero replicas of `{}`, the operator creates and deletes its Pod 0 without end", role.name);
         findings.report(&ZERO_REPLICAS, job.count_span(role), message, "use at least 1, or leave the role out");
     }
-}
-
-pub fn check_template_restart_policy(template: &Node, effective: &Node, findings: &mut Findings) {
-    let Some(written) = template["spec"]["restartPolicy"].non_empty().filter(|written| *written != effective) else {
-        return;
-    };
-    let message = format!(
-        "the operator replaces the template's `restartPolicy: {}` with the role's, so Pods get `{}`",
-        words::excerpt(written.str()),
-        words::excerpt(effective.str())
-    );
-    findings
-        .report(&RESTART_POLICY_OVERWRITTEN, written, message, "set it only on the role, beside `replicas`")
-        .related(effective, "the role's");
 }
 
 /// `exit_code_policy` is where a role asks for `ExitCode`.

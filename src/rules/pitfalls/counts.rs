@@ -1,0 +1,54 @@
+//! Judging a count in a command line against a job whose size may change.
+
+use super::command::Word;
+use super::{Member, Team};
+use crate::diagnostic::{Findings, rules};
+
+rules! {
+    /// A command line has a fixed count, and the job is sized from the cluster.
+    ///
+    /// The count suits only some of the sizes that `muster/min-replicas` and `muster/max-replicas` allow. At the
+    /// others the job hangs, fails or leaves Pods idle. Remove the flag: mpirun then fills the hostfile, and
+    /// torchrun reads `PET_NNODES`.
+    FIXED_COUNT_IN_SIZED_JOB = "fixed-count-in-sized-job", Pitfall, Warning;
+}
+
+/// How a count in a command line relates to a number of Pods.
+pub struct Fit<'f> {
+    pub runs: &'f dyn Fn(u64) -> bool,
+    /// Whether it also leaves no Pod idle.
+    pub fills: &'f dyn Fn(u64) -> bool,
+}
+
+/// Warns of a count that suits some of the job's sizes and not others, and says whether it did. A count that
+/// runs at no size, or not at the size that the cluster gave, is left for the caller to report.
+pub fn cannot_follow_size(
+    team: &Team,
+    members: &[&Member],
+    count: &Word,
+    fit: Fit,
+    help: &str,
+    findings: &mut Findings,
+) -> bool {
+    let Some(auto) = team.subject.job.auto_size.as_ref().filter(|_| !count.injected) else { return false };
+    let pods_at = |size| {
+        let replicas = |member: &&Member| {
+            let is_own = |role| team.member(role).is_some_and(|sized| std::ptr::eq(sized, *member));
+            auto.counts(size).find(|&(role, _)| is_own(role)).map_or(member.role.replicas, |(_, replicas)| replicas)
+        };
+        members.iter().map(replicas).map(u64::from).sum::<u64>()
+    };
+    let (least, most) = (pods_at(auto.smallest()), pods_at(auto.largest()));
+    let fails_now = team.subject.inventory.snapshot.is_some() && !(fit.runs)(super::pod_count(members.iter().copied()));
+    let suits_all = (fit.fills)(least) && (fit.fills)(most);
+    if least == most || suits_all || fails_now || !auto.sizes().into_iter().any(|size| (fit.runs)(pods_at(size))) {
+        return false;
+    }
+    let outcome = if (fit.runs)(least) && (fit.runs)(most) { "leaves some idle" } else { "cannot start" };
+    let message =
+        format!("{count} is fixed while sizing gives it {least} to {most} Pods, so at some sizes it {outcome}");
+    findings
+        .report(&FIXED_COUNT_IN_SIZED_JOB, count.place(findings.source()), message, help)
+        .related(auto.span, "sized from the cluster");
+    true
+}

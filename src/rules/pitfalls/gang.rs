@@ -1,0 +1,85 @@
+//! Gangs that can never start, or that start in part.
+
+use super::{Member, Team, pod_count};
+use crate::config::Backend;
+use crate::diagnostic::{Findings, rules};
+use crate::job::Duty;
+use crate::words;
+
+rules! {
+    /// A gang's minimum is above the job's number of Pods.
+    ///
+    /// The scheduler binds no Pod until that many exist, so all of them stay Pending for ever. Without
+    /// `minAvailable` the minimum is every Pod, and it follows the job's size.
+    GANG_NEVER_COMPLETE = "gang-never-complete", Pitfall, Error;
+
+    /// A gang's minimum lets a job start without ranks that it cannot run without.
+    ///
+    /// The Pods that fit take their GPUs and wait for the others, and two such jobs can block each other for good.
+    /// Only an elastic job gains from a minimum below its number of ranks.
+    PARTIAL_GANG = "partial-gang", Pitfall, Warning;
+
+    /// Some Pods of a gang go to a scheduler that does not read its PodGroup.
+    ///
+    /// A `schedulerName` in a Pod template is kept. Those Pods are bound one by one, and the gang's scheduler
+    /// may wait for ever for members that it never sees.
+    GANG_BYPASSED = "gang-bypassed", Pitfall, Warning;
+}
+
+pub fn check(team: &Team, findings: &mut Findings) {
+    let Some(group) = team.subject.objects.iter().find(|object| object.node.kind() == "PodGroup") else { return };
+    check_schedulers(team, findings);
+    let minimum = &group.node["spec"]["minMember"];
+    let Some(least) = minimum.as_int().filter(|_| minimum.is_written()).and_then(|n| u64::try_from(n).ok()) else {
+        return;
+    };
+    let pods = u64::from(team.subject.job.pod_count());
+    let ranks = pod_count(team.members.iter().filter(|member| is_indispensable(team, member)));
+    if least > pods {
+        let message = format!("the gang waits for {least} Pods and the job has {pods}, so none is ever scheduled");
+        findings.report(&GANG_NEVER_COMPLETE, minimum, message, "remove `minAvailable`, which then counts every Pod");
+    } else if least < ranks && ranks > 1 {
+        let message = format!(
+            "the gang may start with {}, which then hold their resources and wait, since training needs all {ranks}",
+            words::count(least, "Pod")
+        );
+        let help = match team.subject.job.auto_size {
+            Some(_) => "remove `minAvailable`, which then follows the job's size".into(),
+            None => format!("raise `minAvailable` to {ranks}"),
+        };
+        findings.report(&PARTIAL_GANG, minimum, message, help);
+    }
+}
+
+/// Whether the role's Pods are ranks of a world whose size is fixed.
+fn is_indispensable(team: &Team, member: &Member) -> bool {
+    if let Some(run) = team.mpi_launcher().and_then(|launcher| launcher.launches.only_mpirun()) {
+        return !run.elastic && team.mpi_hosts().any(|host| std::ptr::eq(host, member));
+    }
+    if let Some((least, most, _)) = member.launches.only_torchrun().and_then(|run| run.nodes()) {
+        return least == most && least > 1;
+    }
+    let has_servers = team.members.iter().any(|other| other.role.duty == Duty::Server);
+    let all_reduces =
+        |config: &str| config.contains(r#""worker":["#) && !has_servers && member.role.duty != Duty::Other;
+    member.injected("PET_RDZV_BACKEND").is_none()
+        && (["WORLD_SIZE", "NUM_PROCESSES", "PADDLE_NNODES"].iter().any(|name| member.injected(name).is_some())
+            || member.injected("TF_CONFIG").is_some_and(|config| all_reduces(config.str())))
+}
+
+fn check_schedulers(team: &Team, findings: &mut Findings) {
+    let job = team.subject.job;
+    let names = || team.members.iter().map(|member| &member.spec["schedulerName"]);
+    let chosen = names().find(|name| !name.is_written() && !name.is_empty());
+    // The coscheduling plugin can be built into any scheduler, the default one too.
+    let must_be_volcano = job.group_backend() == Backend::Volcano && job.operator.own_backend().is_none();
+    for name in names().filter(|name| name.is_written() && !name.is_empty()) {
+        if chosen.is_some_and(|chosen| chosen != name) || must_be_volcano && !name.str().contains("volcano") {
+            let message = format!(
+                "these Pods go to the scheduler `{}`, so they do not start together with their gang",
+                words::excerpt(name.str())
+            );
+            findings.report(&GANG_BYPASSED, name, message, "remove `schedulerName`, and the gang's is filled in");
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! GPUs that are reserved and that no process uses, or that several processes share.
+
+use super::command::{self, Hosts, Setting, Variables};
+use super::{Member, Team};
+use crate::diagnostic::{Findings, rules};
+use crate::job::Duty;
+use crate::source::Located;
+use crate::words;
+
+rules! {
+    /// torchrun starts more or fewer processes than its container has GPUs.
+    ///
+    /// Each process takes the GPU of its local rank. With fewer, the other GPUs stay idle; with more, the extra
+    /// processes fail on a GPU that is not there. The value `gpu` always fits.
+    PROCESSES_DIFFER_FROM_GPUS = "processes-differ-from-gpus", Pitfall, Warning;
+
+    /// The ranks of a job have unequal numbers of GPUs.
+    ///
+    /// Plain `python` makes each Pod one rank, and the world size counts Pods, so GPUs above the smallest share
+    /// go unused. A master is a rank like any other, and fails or holds the rest back if it alone has no GPU.
+    pub(super) UNEQUAL_GPUS_PER_RANK = "unequal-gpus-per-rank", Pitfall, Warning;
+
+    /// A launcher reserves GPUs, and no rank runs on it.
+    ///
+    /// It only starts processes elsewhere, so its GPUs stay idle for the whole run. Remove them, or make the
+    /// launcher one of the hosts (`runLauncherAsWorker` in an MPIJob).
+    LAUNCHER_HOLDS_GPUS = "launcher-holds-gpus", Pitfall, Warning;
+
+    /// `CUDA_VISIBLE_DEVICES` hides GPUs that the container reserves.
+    ///
+    /// A container sees only its own GPUs, numbered from 0, so there is no need to choose among them. Those
+    /// that the variable leaves out stay idle, and no other job can have them.
+    HIDDEN_GPUS = "hidden-gpus", Pitfall, Warning;
+}
+
+pub fn check(team: &Team, member: &Member, findings: &mut Findings) {
+    if member.gpus == 0 {
+        return;
+    }
+    if only_launches(team, member) {
+        let message =
+            format!("the launcher reserves {} and runs no rank, so that goes unused", words::count(member.gpus, "GPU"));
+        let help = match team.mpi.as_ref().and_then(|world| world.slots_per_host) {
+            Some(_) => "remove the limit, or set `runLauncherAsWorker: true`",
+            None => "remove the limit",
+        };
+        findings.report(&LAUNCHER_HOLDS_GPUS, member.gpu_limit, message, help);
+    } else if !check_visible(member, findings) {
+        check_processes(member, findings);
+    }
+}
+
+pub fn only_launches(team: &Team, member: &Member) -> bool {
+    let Some(world) = &team.mpi else { return member.role.duty == Duty::Launcher && member.launches.count == 0 };
+    let is_launcher = team.mpi_launcher().is_some_and(|launcher| std::ptr::eq(launcher, member));
+    // With no hostfile, only the command line says whether the launcher is a host.
+    let lists_only_others = |hosts: &Hosts| matches!(hosts, Hosts::List(list) if list.injected && list.text.split(',').count() as u64 == super::pod_count(team.mpi_hosts()));
+    is_launcher
+        && !world.hosts.contains(&world.launcher)
+        && (world.slots_per_host.is_some()
+            || member.launches.only_mpirun().is_some_and(|run| lists_only_others(&run.hosts)))
+}
+
+/// Says whether it reported.
+fn check_visible(member: &Member, findings: &mut Findings) -> bool {
+    const NAME: &str = "CUDA_VISIBLE_DEVICES";
+    let Setting::Known(list) = Variables::of(member.container).get(NAME) else { return false };
+    let indices = list.text.split(',').map(str::trim).filter(|index| !index.is_empty()).map(str::parse::<i64>);
+    let Ok(indices) = indices.collect::<Result<Vec<_>, _>>() else { return false };
+    // CUDA stops reading at the first index that names no device.
+    let visible =
+        indices.iter().take_while(|&&index| u64::try_from(index).is_ok_and(|index| index < member.gpus)).count() as u64;
+    let sees_node = member.container["securityContext"]["privileged"].is_true();
+    if visible >= member.gpus || sees_node || command::arguments(member.container).any(|word| word.str().contains(NAME))
+    {
+        return false;
+    }
+    let idle =
+        format!("{} of the {} that this container reserves", member.gpus - visible, words::count(member.gpus, "GPU"));
+    if list.injected {
+        let message = format!("this role gets {list}, which leaves idle {idle}");
+        findings.report(&HIDDEN_GPUS, member.gpu_limit, message, "remove the limit");
+    } else {
+        let message = format!("{list} leaves idle {idle}");
+        findings.report(
+            &HIDDEN_GPUS,
+            list.place(findings.source()),
+            message,
+            "remove the variable, or reserve fewer GPUs",
+        );
+    }
+    true
+}
+
+fn check_processes(member: &Member, findings: &mut Findings) {
+    let Some(run) = member.launches.only_torchrun() else { return };
+    let gpus = member.gpus;
+    let (processes, at, cause, help) = match run.setting("nproc_per_node") {
+        Setting::Unset => (
+            1,
+            run.program.place(findings.source()),
+            "with no `--nproc_per_node`,".into(),
+            "pass `--nproc_per_node=gpu`".into(),
+        ),
+        Setting::Known(count) => {
+            let Some(processes) = count.number().filter(|&processes| processes != gpus) else { return };
+            let cause = if count.name.starts_with('-') || !count.injected {
+                format!("with {count},")
+            } else {
+                "with this `nprocPerNode`,".into()
+            };
+            (processes, count.place(findings.source()), cause, format!("set it to {gpus}, or to `gpu`"))
+        }
+        Setting::Unknown => return,
+    };
+    let outcome = match processes.cmp(&gpus) {
+        std::cmp::Ordering::Equal => return,
+        std::cmp::Ordering::Less => format!("leaves {} idle in each Pod", gpus - processes),
+        std::cmp::Ordering::Greater => "some processes find no GPU of their own".to_owned(),
+    };
+    let processes = if processes == 1 { "1 process".into() } else { format!("{processes} processes") };
+    let message = format!("{cause} torchrun starts {processes} for {}, and {outcome}", words::count(gpus, "GPU"));
+    findings
+        .report(&PROCESSES_DIFFER_FROM_GPUS, at.or(member.gpu_limit.span()), message, help)
+        .related(member.gpu_limit, "the GPUs");
+}
+
+pub fn check_equal_shares(team: &Team, findings: &mut Findings) {
+    // The master of a job with `WORKER_ADDRS` keeps track of the others, and needs no GPU.
+    let is_rank = |member: &&Member| member.injected("RANK").is_some() && member.injected("WORKER_ADDRS").is_none();
+    let ranks = || team.members.iter().filter(is_rank);
+    let by_gpus = |member: &&Member| member.gpus;
+    let (Some(least), Some(most)) = (ranks().min_by_key(by_gpus), ranks().max_by_key(by_gpus)) else { return };
+    if least.gpus == most.gpus || ranks().any(|member| crate::pod::has_claims(member.spec)) {
+        return;
+    }
+    if least.gpus == 0 {
+        let uses_nccl = command::arguments(least.container).any(|word| word.str().contains("nccl"));
+        let is_same_line = command::arguments(least.container).eq(command::arguments(most.container));
+        if least.accelerators == 0 && is_same_line && (uses_nccl || least.launches.only_torchrun().is_some()) {
+            let message = format!(
+                "`{}` is a rank like `{}` but has no GPU, so it fails or slows every step",
+                least.role.name, most.role.name
+            );
+            findings
+                .report(
+                    &UNEQUAL_GPUS_PER_RANK,
+                    least.role,
+                    message,
+                    format!("give it {}", words::count(most.gpus, "GPU")),
+                )
+                .related(most.gpu_limit, "the others' GPUs");
+        }
+    } else if ranks().all(is_one_process) {
+        let message = format!(
+            "each Pod is one rank in `WORLD_SIZE`, but `{}` has {} GPUs and `{}` has {}, so the extra ones stay idle",
+            most.role.name, most.gpus, least.role.name, least.gpus
+        );
+        let help = "give every role the same number of GPUs, or start one process for each with torchrun";
+        findings
+            .report(&UNEQUAL_GPUS_PER_RANK, most.gpu_limit, message, help)
+            .related(least.gpu_limit, "the smaller share");
+    }
+}
+
+/// Whether the container ends by running Python directly.
+fn is_one_process(member: &Member) -> bool {
+    let is_launcher = |word: &command::Word| word.text.contains("launch") || word.text.contains("spawn");
+    member.launches.count == 0
+        && command::commands(member.container)
+            .last()
+            .is_some_and(|last| last.is_python() && !last.words.iter().any(is_launcher))
+}

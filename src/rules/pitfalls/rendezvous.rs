@@ -1,0 +1,130 @@
+//! torchrun nodes that wait for peers who never come.
+
+use super::command::{Setting, Torchrun, Word};
+use super::counts::{self, Fit};
+use super::{Member, Team, pod_count};
+use crate::diagnostic::{Findings, Severity, rules};
+use crate::words;
+
+rules! {
+    /// torchrun's `--nnodes` disagrees with the number of Pods that run it.
+    ///
+    /// With too few Pods it waits for the missing nodes until it times out. With too many, the extra ones fail or
+    /// stay out of training. In a PyTorchJob, leave the flag out: the operator sets `PET_NNODES`.
+    NNODES_DIFFERS_FROM_PODS = "nnodes-differs-from-pods", Pitfall, Error;
+
+    /// The torchrun nodes of a job have no way to meet.
+    ///
+    /// They need one address and port, and either a rank each or a rendezvous back end such as `c10d`. A PyTorchJob
+    /// gets these from a `Master` role or an `elasticPolicy`, and with neither gets nothing. torchrun reads
+    /// `PET_MASTER_ADDR` and `PET_NODE_RANK`, not `MASTER_ADDR` and `RANK`.
+    NO_RENDEZVOUS = "no-rendezvous", Pitfall, Warning;
+}
+
+pub fn check(team: &Team, member: &Member, findings: &mut Findings) {
+    let Some(run) = member.launches.only_torchrun() else { return };
+    let Some((least, most, count)) = run.nodes() else { return };
+    let nodes: Vec<_> = team.members.iter().filter(|other| other.launches.count > 0).collect();
+    // The operator's own count is right, or has a rule of the kind's.
+    let is_operators = count.injected && count.name == "PET_NNODES";
+    if !is_operators && check_count(team, member, &nodes, (least, most, &count), findings) {
+        return;
+    }
+    if least > 1 && team.subject.job.pod_count() > 1 {
+        check_meeting(member, run, &nodes, findings);
+    }
+}
+
+/// Says whether it reported.
+fn check_count(
+    team: &Team,
+    member: &Member,
+    nodes: &[&Member],
+    (least, most, count): (u64, u64, &Word),
+    findings: &mut Findings,
+) -> bool {
+    let pods = pod_count(nodes.iter().copied());
+    // Other Pods may start torchrun from a script that cannot be read.
+    let unread = pod_count(&team.members) - pods;
+    let is_ranked = member.injected("PET_NODE_RANK").or(member.injected("PET_RDZV_ENDPOINT")).is_some();
+    if most == 1 && !is_ranked {
+        // Each Pod is a job of its own, as in a sweep.
+        return false;
+    }
+    let suits = |pods: u64| least <= pods + unread && pods <= most;
+    let follow = match member.injected("PET_NNODES") {
+        Some(_) => format!("remove `{}`, and torchrun takes the count from the operator", count.name),
+        None => "take the count from a variable that follows the job's size".into(),
+    };
+    if counts::cannot_follow_size(team, nodes, count, Fit { runs: &suits, fills: &suits }, &follow, findings) {
+        return true;
+    }
+    if suits(pods) {
+        return false;
+    }
+    let is_static = member.launches.only_torchrun().is_some_and(Torchrun::is_static);
+    let (outcome, severity) = match (pods > most, least == most) {
+        (false, _) => ("it waits for the missing nodes until it times out", Severity::Error),
+        (true, _) if is_static => ("the extra nodes fail", Severity::Error),
+        (true, true) if most > 1 => ("the extra nodes wait until they time out", Severity::Error),
+        (true, _) => ("the extra nodes take no part in the same training", Severity::Warning),
+    };
+    let message = format!(
+        "torchrun has {count} and the job has {}, so {outcome}",
+        words::count(if pods > most { pods } else { pods + unread }, "Pod")
+    );
+    let is_fixed = team.subject.job.auto_size.is_none() && member.injected("PET_NNODES").is_none();
+    let help = if is_fixed { format!("set `{}` to {pods}", count.name) } else { follow };
+    findings.report(&NNODES_DIFFERS_FROM_PODS, count.place(findings.source()), message, help).severity(severity);
+    true
+}
+
+fn check_meeting(member: &Member, run: &Torchrun, nodes: &[&Member], findings: &mut Findings) {
+    let is_local = |setting: &Setting| match setting {
+        Setting::Known(address) => {
+            matches!(address.text.split(':').next(), Some("localhost" | "127.0.0.1" | "0.0.0.0" | ""))
+        }
+        other => other.is_unset(),
+    };
+    let (endpoint, rank) = (run.setting("rdzv_endpoint"), run.setting("node_rank"));
+    let has_no_address = if endpoint.is_unset() {
+        run.is_static() && is_local(&run.setting("master_addr"))
+    } else {
+        is_local(&endpoint)
+    };
+    // One Pod may call itself by a local name, if it is the one that the others call.
+    let is_first = member.role.replicas == 1 && nodes.first().is_some_and(|first| std::ptr::eq(*first, member));
+    let own_rank = rank.known().filter(|rank| !rank.injected && rank.number().is_some());
+    let wired = if member.injected("MASTER_ADDR").is_some() && member.injected("PET_NNODES").is_none() {
+        "pass `--master_addr=$(MASTER_ADDR) --master_port=$(MASTER_PORT) --node_rank=$(RANK)`"
+    } else if member.injected("PET_NODE_RANK").or(member.injected("PET_RDZV_ENDPOINT")).is_some() {
+        "remove the flag, and torchrun takes the rendezvous from the operator"
+    } else if member.injected("PET_NNODES").is_some() {
+        "make one worker a `Master`, or add an `elasticPolicy`"
+    } else {
+        "pass `--rdzv_backend=c10d`, and the address of one Pod as `--rdzv_endpoint`"
+    };
+    let (word, problem) = if run.is_standalone() {
+        (&run.program, "`--standalone` gives each Pod a rendezvous of its own".to_owned())
+    } else if has_no_address && !is_first {
+        (&run.program, "torchrun has no master address or rendezvous endpoint but its own Pod".into())
+    } else if run.is_static() && rank.is_unset() && !is_first {
+        (&run.program, "torchrun has no node rank or rendezvous back end, and each Pod takes itself for node 0".into())
+    } else if let Some(rank) = own_rank.filter(|_| run.is_static() && member.role.replicas > 1) {
+        (rank, format!("{rank} gives {} Pods the same rank at the rendezvous", member.role.replicas))
+    } else {
+        return check_port(run, nodes, findings);
+    };
+    let message = format!("{problem}, so the nodes wait for each other until they time out");
+    findings.report(&NO_RENDEZVOUS, word.place(findings.source()), message, wired);
+}
+
+fn check_port(run: &Torchrun, nodes: &[&Member], findings: &mut Findings) {
+    let Some((port, word)) = run.port().filter(|(_, word)| !word.injected) else { return };
+    let port_of = |other: &&Member| Some((other.role.name.clone(), other.launches.only_torchrun()?.port()?.0));
+    if let Some((role, other)) = nodes.iter().filter_map(port_of).find(|(_, other)| *other != port) {
+        let message =
+            format!("torchrun has {word} here and port {other} in `{role}`, so the nodes never reach one rendezvous");
+        findings.report(&NO_RENDEZVOUS, word.place(findings.source()), message, "use the same port in every role");
+    }
+}

@@ -1,0 +1,49 @@
+//! Room in `/dev/shm` for the GPUs of one Pod to talk through.
+
+use super::command::Variables;
+use super::{Member, Team};
+use crate::diagnostic::{Findings, rules};
+use crate::quantity::Quantity;
+
+rules! {
+    /// A container has several GPUs and only the default 64 MiB in `/dev/shm`.
+    ///
+    /// NCCL and data loaders pass tensors between the processes of a Pod through shared memory. They run out of
+    /// room, and the job dies with a bus error or an NCCL system error. Mount an `emptyDir` with `medium: Memory` there.
+    NO_SHARED_MEMORY = "no-shared-memory", Pitfall, Warning;
+}
+
+const DEFAULT_SIZE: Quantity = Quantity::whole(64 << 20);
+
+pub fn check(team: &Team, member: &Member, findings: &mut Findings) {
+    if member.gpus < 2 || member.spec["hostIPC"].is_true() || super::gpus::only_launches(team, member) {
+        return;
+    }
+    if Variables::of(member.container).get("NCCL_SHM_DISABLE").known().is_some_and(|flag| flag.text == "1") {
+        return;
+    }
+    let mounts = member.container["volumeMounts"].items();
+    let Some(mount) =
+        mounts.iter().find(|mount| matches!(mount["mountPath"].str().trim_end_matches('/'), "/dev/shm" | "/dev"))
+    else {
+        let message = format!(
+            "{} GPUs share the default 64 MiB of `/dev/shm`, where NCCL and data loaders run out of room and crash",
+            member.gpus
+        );
+        findings.report(
+            &NO_SHARED_MEMORY,
+            member.gpu_limit,
+            message,
+            "mount an `emptyDir` with `medium: Memory` at `/dev/shm`",
+        );
+        return;
+    };
+    let limit = member.spec["volumes"].named(mount["name"].str()).map(|volume| &volume["emptyDir"]["sizeLimit"]);
+    if let Some(limit) =
+        limit.filter(|limit| limit.as_quantity().is_some_and(|size| !size.is_zero() && size <= DEFAULT_SIZE))
+    {
+        let message =
+            format!("this leaves `/dev/shm` no larger than the default 64 MiB, too little for {} GPUs", member.gpus);
+        findings.report(&NO_SHARED_MEMORY, limit, message, "raise `sizeLimit` to a few GiB");
+    }
+}
