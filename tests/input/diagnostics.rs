@@ -1,0 +1,98 @@
+//! How faults read.
+
+use crate::support::jobs::{TRAIN, annotated, named};
+use crate::support::{Repo, replaced};
+
+const MANY_FAULTS: &str = "\
+apiVersion: kubeflow.org/v1
+kind: PyTorchJob
+metadata:
+  name: 7b-finetune
+spec:
+  backoffLimit: 3
+  pytorchReplicaSpecs:
+    Master:
+      replicas: 1
+      template:
+        spec:
+          containers:
+            - name: pytorch
+              imgae: example.com/train:1
+              env:
+                - {name: EPOCHS, value: 10}
+              resources:
+                limits: {cpu: 0.5, memory: 16GB}
+              nodeSelector: {pool: gpu}
+              args: [a]
+              args: [b]
+";
+
+#[test]
+fn every_fault_of_a_run_is_reported_in_each_format() {
+    let repo = Repo::with_job(MANY_FAULTS);
+    repo.write("broken.yaml", "a: [1, 2\nb: 3\n").write("one.yaml", TRAIN).write("two.yaml", TRAIN);
+    for format in ["human", "concise", "json"] {
+        insta::assert_snapshot!(format, repo.muster(&format!("check --format {format}")));
+    }
+    assert!(repo.muster("render").exits(1).stdout.is_empty());
+}
+
+#[test]
+fn wrong_types_get_the_fix_that_suits_them() {
+    for (line, fix) in [
+        ("args: --fast --safe", "[--fast, --safe]"),
+        ("args: [on]", "quote it: \"on\""),
+        ("args: [echo a: b]", "a colon and a space"),
+        ("env: {A: b}", "start each item with `- `"),
+        ("ports: [{containerPort: \"80\"}]", "remove the quotes"),
+        ("ports: [{containerPort: 99999999999}]", "at most 2147483647"),
+        ("args: [null]", "fill it in"),
+        ("nonsense: null", "has no field `nonsense`"),
+    ] {
+        Repo::with_job(&format!("{TRAIN}              {line}\n")).muster("check").exits(1).says(fix).says(": 1 error");
+    }
+}
+
+#[test]
+fn null_is_as_good_as_absent() {
+    let nulls = Repo::with_job(&format!("{TRAIN}                requests: {{cpu: null}}\n              args:\n          volumes: ~\n"));
+    assert_eq!(nulls.findings(""), [""; 0]);
+    Repo::with_job(&replaced(TRAIN, "name: tensorflow", "name: null")).muster("check").exits(1).says("has no `name`");
+}
+
+#[test]
+fn placeholders_are_named_as_such_and_shell_variables_are_left_alone() {
+    for (from, to) in [("2", "{{ workers }}"), ("2", "${WORKERS}"), ("2", "$WORKERS"), ("2", "<workers>"), ("train", "${JOB}-a"), ("team-a", "\"{{ .Release.Namespace }}\"")] {
+        let repo = Repo::with_job(&replaced(TRAIN, &format!(": {from}\n"), &format!(": {to}\n")));
+        assert_eq!(repo.findings(""), ["unfilled-placeholder"], "{to}");
+    }
+    assert_eq!(Repo::with_job(&format!("{TRAIN}              args: [sh, -c, 'run $RANK ${{A}} <in >out']\n")).findings(""), [""; 0]);
+}
+
+#[test]
+fn a_job_can_silence_a_rule_for_itself_only() {
+    let twice = |job: &str| format!("{job}              args: [a]\n              args: [b]\n");
+    let repo = Repo::with_job(&twice(&annotated(TRAIN, "muster/ignore: dormant-job, duplicate-key")));
+    assert_eq!(repo.objects("")[1]["spec"]["containers"][0]["args"], serde_json::json!(["b"]));
+    repo.write("other.yaml", twice(&named("other")));
+    assert_eq!(repo.findings(""), ["duplicate-key"]);
+    Repo::with_job(&annotated(TRAIN, "muster/ignore: wrong-type")).muster("check").exits(1).says("cannot be silenced");
+}
+
+#[test]
+fn control_characters_never_reach_the_terminal() {
+    let repo = Repo::new();
+    repo.write("a\u{1b}[2J.yaml", format!("{TRAIN}              \"\\e[2J\\n::error::x\": 1\n"));
+    for format in ["human", "concise"] {
+        let report = repo.muster(&format!("check --color always --format {format}")).exits(1).stdout;
+        assert!(!report.contains("\u{1b}[2J") && !report.contains("\n::"), "{report:?}");
+    }
+}
+
+#[test]
+fn an_excerpt_works_on_the_first_and_the_last_line_and_on_a_very_long_one() {
+    Repo::with_job("a: b: c").muster("check").exits(1).says("job.yaml:1:");
+    Repo::with_job("a: [\n").muster("check").exits(1).says("job.yaml:");
+    let report = Repo::with_job(&format!("{{\"a\": \"{}\" x}}", "é".repeat(50_000))).muster("check").exits(1).says("job.yaml:1:500");
+    assert!(report.stdout.len() < 1000);
+}
