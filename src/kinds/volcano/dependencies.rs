@@ -102,7 +102,8 @@ pub fn check_deadlock(volcano: &Volcano, job: &Job, findings: &mut Findings) {
         words::excerpt(&role.name)
     );
     let partitions = if has_partitions(task) { " and no `minPartitions`" } else { "" };
-    let help = format!("give each task that waits `minAvailable: 0`{partitions}, and the job one of at most {created}");
+    let of_job = volcano.spec.min_available.map(|_| format!(", and keep the job's own at {created} or less"));
+    let help = format!("give each task that waits `minAvailable: 0`{partitions}{}", of_job.unwrap_or_default());
     findings
         .report(&DEPENDS_ON_DEADLOCK, task.depends_on.span(), message, help)
         .related(volcano.spec.min_available, "the gang's minimum");
