@@ -21,7 +21,6 @@ fn values_that_the_cluster_refuses_are_reported_once() {
             "flinkVersion: '1.20+'",
             "jobManager: {replicas: 2}",
             "jobManager: {ports: {ui: 0}}",
-            "jobManager: {ingress: {hostFormat: 'https://{{$clusterName}}.example.com'}}",
             "taskManager: {memoryProcessRatio: 101}",
             "flinkVersion: '1.9', taskManager: {memoryOffHeapMin: 3Gi}",
             "job: {JOB, parallelism: 0}",
@@ -29,8 +28,6 @@ fn values_that_the_cluster_refuses_are_reported_once() {
             "job: {JOB, mode: Application, className: A, podLabels: {team: a b}}",
             "gcpConfig: {serviceAccount: {secretName: gcp, keyFile: key.json, mountPath: /gcp/key.json}}",
             "logConfig: {conf/log4j.properties: ''}",
-            "podDisruptionBudget: {minAvailable: '2'}",
-            "taskManager: {horizontalPodAutoscaler: {minReplicas: 3, maxReplicas: 2}}",
         ],
     );
     assert_findings(
@@ -42,21 +39,32 @@ fn values_that_the_cluster_refuses_are_reported_once() {
             "job: {JOB, restartPolicy: FromSavepointOnFailure}",
             "job: {JOB, takeSavepointOnUpdate: false}",
             "gcpConfig: {serviceAccount: {keyFile: key.json, mountPath: /gcp}}",
-            "taskManager: {horizontalPodAutoscaler: {maxReplicas: 2, metrics: [{type: Resource}]}}",
         ],
     );
     assert_findings(
         &["conflicting-fields"],
-        &[
-            "jobManager: {memoryOffHeapMin: 100M}",
-            "flinkVersion: '', jobManager: {memoryProcessRatio: 80}",
-            "podDisruptionBudget: {minAvailable: 1, maxUnavailable: 1}",
-        ],
+        &["jobManager: {memoryOffHeapMin: 100M}", "flinkVersion: '', jobManager: {memoryProcessRatio: 80}"],
     );
     assert_findings(
         &["duplicate-item"],
         &["jobManager: {ports: {rpc: 8081}}", "taskManager: {extraPorts: [{name: data, containerPort: 9000}]}"],
     );
+    assert_findings(
+        &["invalid-object"],
+        &[
+            "jobManager: {ingress: {hostFormat: 'https://{{$clusterName}}.example.com'}}",
+            "podDisruptionBudget: {minAvailable: 1, maxUnavailable: 1}",
+            "taskManager: {horizontalPodAutoscaler: {minReplicas: 3, maxReplicas: 2}}",
+        ],
+    );
+    assert_findings(
+        &["invalid-quantity"],
+        &[
+            "taskManager: {resources: {limits: {cpu: 1, memory: 2GB}}}",
+            "taskManager: {resources: {requests: {memory: 512Mi}, limits: {cpu: 1, memory: 2GB}}}",
+        ],
+    );
+    assert_findings(&["invalid-object"], &["jobManager: {volumeClaimTemplates: [{metadata: {name: state}}]}"]);
     assert_findings(&["flink-probe-not-tcp"], &["taskManager: {livenessProbe: {exec: {command: ['true']}}}"]);
 }
 
@@ -78,8 +86,8 @@ fn memory_is_judged_by_flinks_own_arithmetic() {
     assert_findings(
         &["flink-memory-too-small"],
         &[
-            "jobManager: {resources: {limits: {cpu: 1, memory: 700Mi}}}",
-            "taskManager: {resources: {requests: {cpu: 1, memory: 1200Mi}}}",
+            "jobManager: {resources: {limits: {cpu: 1, memory: 720Mi}}}",
+            "taskManager: {resources: {requests: {cpu: 1, memory: 1226Mi}}}",
             "taskManager: {memoryProcessRatio: 40}",
             "flinkProperties: {taskmanager.memory.process.size: 900 mb}",
             "flinkProperties: {taskmanager.memory.managed.size: 1g}",
@@ -92,8 +100,9 @@ fn look_alikes_are_quiet() {
     assert_findings(
         &[],
         &[
-            "jobManager: {memoryOffHeapMin: 0, resources: {limits: {cpu: 0.5, memory: 800Mi}}}",
-            "taskManager: {resources: {limits: {cpu: 1, memory: 1Gi}}}, flinkProperties: {taskmanager.memory.managed.size: '0'}",
+            "jobManager: {memoryOffHeapMin: 0, resources: {limits: {cpu: 0.5, memory: 722Mi}}}",
+            "taskManager: {resources: {limits: {cpu: 1, memory: 1227Mi}}}",
+            "taskManager: {resources: {limits: {cpu: 1, memory: 960Mi}}}, flinkProperties: {taskmanager.memory.managed.size: '0'}",
             "flinkVersion: '1.9', taskManager: {resources: {limits: {cpu: 1, memory: 1Gi}}}",
             "job: {JOB, parallelism: 3}",
             "job: {JOB, parallelism: 9}, flinkProperties: {execution.runtime-mode: BATCH}",

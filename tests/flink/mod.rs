@@ -1,5 +1,6 @@
 //! FlinkCluster.
 
+mod delivery;
 mod findings;
 mod objects;
 mod submitter;

@@ -21,6 +21,10 @@ pub fn check(cluster: &Cluster, root: &Node, findings: &mut Findings) {
     for manager in cluster.managers() {
         findings.within(manager.span, |findings| {
             check_ports(&manager, findings);
+            // An amount that broke the schema is gone, and would seem to be missing or too small.
+            if !cluster.sound {
+                return;
+            }
             check_resources(&manager, findings);
             if cluster.version.sizes_process() {
                 check_process_memory(&manager, &cluster.spec.flink_version, findings);

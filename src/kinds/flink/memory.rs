@@ -53,7 +53,10 @@ fn check_manager(cluster: &Cluster, manager: &Manager, findings: &mut Findings) 
         let help = "remove this property, so that the size follows the limit";
         findings.report(&FLINK_MEMORY_OVER_LIMIT, written, message, help).related(limit, "the limit");
     }
-    if OTHER_MODELS.iter().any(|key| model.property(key).is_some()) || model.heap(process)? >= 0.0 {
+    let heap = model.heap(process)?;
+    // A TaskManager still has its framework's heap then.
+    let starts = heap > 0.0 || (heap == 0.0 && manager.role == TASK_MANAGER);
+    if starts || OTHER_MODELS.iter().any(|key| model.property(key).is_some()) {
         return None;
     }
     let mut larger = (1..=1024).map(|step| f64::from(step) * 64.0).filter(|&size| size > process);
@@ -104,7 +107,7 @@ impl Model<'_> {
         )
     }
 
-    /// What is left for the user's code in a process of this size.
+    /// The heap that is left for the user's code in a process of this size.
     fn heap(&self, process: f64) -> Option<f64> {
         let jvm =
             self.size("memory.jvm-metaspace.size", 256.0)? + self.bounded_share("jvm-overhead", process, 192.0)?;

@@ -42,16 +42,19 @@ const SUBMITTER: &str = "Submitter";
 struct Cluster {
     spec: FlinkClusterSpec,
     version: Version,
+    /// False once a fault is reported. Values that broke the schema are then gone from `spec`.
+    sound: bool,
 }
 
 fn read(reading: &mut Reading) -> Option<Blueprint> {
     let spec: FlinkClusterSpec = reading.spec()?;
     let version = Version::read(&spec.flink_version, reading.findings)?;
-    let cluster = Cluster { spec, version };
+    let mut cluster = Cluster { spec, version, sound: !reading.findings.has_invalid() };
     admission::check(&cluster, reading.root, reading.findings);
     stalls::check(&cluster, reading.findings);
-    policies::check(&cluster.spec, reading.findings);
-    Some(Blueprint { roles: templates::roles(&cluster, reading.findings), operator: Arc::new(cluster) })
+    let roles = templates::roles(&cluster, reading.findings);
+    cluster.sound = !reading.findings.has_invalid();
+    Some(Blueprint { roles, operator: Arc::new(cluster) })
 }
 
 fn cluster_labels(job: &Job) -> Node {
@@ -92,8 +95,9 @@ impl Operator for Cluster {
     }
 
     fn check(&self, job: &Job, findings: &mut Findings) {
-        network::check_ingress(&self.spec, job, findings);
-        pitfalls::check(self, job, findings);
+        if self.sound {
+            pitfalls::check(self, job, findings);
+        }
     }
 
     fn own_backend(&self) -> Option<Backend> {
@@ -115,12 +119,18 @@ impl Operator for Cluster {
     }
 
     fn refuses_edit(&self, path: &Path) -> bool {
-        let is = |keys: &[&str]| *path == Path::of(keys);
-        let job = self.spec.job.as_ref();
-        let frozen = job.is_some_and(|job| job.own.savepoints_dir.is_empty());
-        is(&["spec", "job"])
-            || is(&["spec", "taskManager", "deploymentType"])
-            || (frozen && path.0.starts_with(&Path::of(&["spec"]).0))
-            || (job.is_some() && is(&["spec", "flinkProperties", "high-availability"]))
+        let is_under = |keys: &[&str]| path.0.starts_with(&Path::of(keys).0);
+        let refused_by_job = match &self.spec.job {
+            None => is_under(&["spec", "job"]),
+            Some(job) if job.own.savepoints_dir.is_empty() => {
+                is_under(&["spec"]) && !is_under(&["spec", "job", "savepointGeneration"])
+            }
+            // The operator knows of high availability only if there is a cluster id.
+            Some(_) => {
+                is_under(&["spec", "flinkProperties", "high-availability"])
+                    && !self.spec.flink_properties["kubernetes.cluster-id"].is_empty()
+            }
+        };
+        refused_by_job || is_under(&["spec", "taskManager", "deploymentType"])
     }
 }

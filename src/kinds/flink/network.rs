@@ -2,12 +2,7 @@
 
 use super::spec::{AccessScope, FlinkClusterSpec, Ingress};
 use super::{Cluster, component_labels, labelled};
-use crate::diagnostic::Findings;
 use crate::job::{Expansion, Job};
-use crate::names::Syntax;
-use crate::schema::INVALID_VALUE;
-use crate::source::Located;
-use crate::words;
 use crate::yaml::{Node, Text, list, map, text};
 
 pub fn job_manager_host(job: &Job) -> Text {
@@ -54,7 +49,8 @@ fn job_manager_service(spec: &FlinkClusterSpec, job: &Job) -> Node {
 
 fn ingress(settings: &Ingress, job: &Job) -> Node {
     let name = job_manager_host(job);
-    let host = Node::from(host(settings, job));
+    // At the key, or a fault would be blamed on the operator's own `{{ }}`, as a placeholder left unfilled.
+    let host = Node::from(host(settings, job)).located(settings.host_format.key_span());
     let backend = map! { "service" => map! { "name" => &name, "port" => map! { "name" => "ui" } } };
     let paths = list![map! { "path" => "/", "pathType" => "Prefix", "backend" => backend }];
     let tls = map! {
@@ -79,27 +75,4 @@ fn host(settings: &Ingress, job: &Job) -> String {
         }
     }
     host
-}
-
-pub fn check_ingress(spec: &FlinkClusterSpec, job: &Job, findings: &mut Findings) {
-    let Some(settings) = &spec.job_manager.own.ingress else { return };
-    let host = host(settings, job);
-    let fault = match host.parse::<std::net::Ipv4Addr>() {
-        Ok(_) => Some("is an address, not a name".into()),
-        Err(_) => Syntax::DnsSubdomain.fault(host.strip_prefix("*.").unwrap_or(&host)),
-    };
-    // A bad cluster name is reported already.
-    if let Some(fault) = fault.filter(|_| !host.is_empty() && Syntax::DnsLabel.accepts(&job.name)) {
-        // At the key, or the operator's own `{{ }}` would pass for a placeholder that was never filled in.
-        let message = format!("the Ingress host `{}` {fault}", words::excerpt(&host));
-        let help = "use a DNS name, in which only `{{$clusterName}}` is filled in";
-        findings.report(&INVALID_VALUE, settings.host_format.key_span(), message, help);
-    }
-    let secret = &settings.tls_secret_name;
-    if let Some(fault) =
-        secret.non_empty().filter(|_| settings.use_tls).and_then(|name| Syntax::DnsSubdomain.fault(name.str()))
-    {
-        let message = format!("the Secret name `{}` {fault}", words::excerpt(secret.str()));
-        findings.report(&INVALID_VALUE, secret.span(), message, Syntax::DnsSubdomain.fix());
-    }
 }

@@ -3,24 +3,15 @@
 use super::config;
 use super::spec::{CleanupAction, FlinkClusterSpec, FlinkJob, RestartPolicy};
 use crate::job::{Job, Supervised};
+use crate::yaml::At;
 
 const CONTROL_ANNOTATION: &str = "flinkclusters.flinkoperator.k8s.io/user-control";
 
 pub fn of(spec: &FlinkClusterSpec, job: &Job) -> Vec<Supervised> {
-    let has_claims = [&spec.job_manager.daemon, &spec.task_manager.daemon]
-        .iter()
-        .any(|daemon| !daemon.volume_claim_templates.is_empty());
     let of_cluster = [
         spec.task_manager.own.horizontal_pod_autoscaler.as_ref().map(Supervised::autoscaling),
         job.root().annotations().get(CONTROL_ANNOTATION).map(|request| {
             Supervised::new(request, "nothing acts on this request", "use `flink savepoint` or `flink stop`")
-        }),
-        spec.recreate_on_update.filter(|recreate| !recreate.value && has_claims).map(|recreate| {
-            Supervised::new(
-                recreate,
-                "an edit makes new workloads with empty claims, and leaves the old claims behind",
-                "keep lasting data in a claim of your own, and mount it through `volumes`",
-            )
         }),
         config::high_availability(spec).map(|mode| {
             Supervised::new(
@@ -36,8 +27,10 @@ pub fn of(spec: &FlinkClusterSpec, job: &Job) -> Vec<Supervised> {
 fn of_job(job: &FlinkJob) -> [Option<Supervised>; 5] {
     let own = &job.own;
     let policy = &own.cleanup_policy;
-    let mut written_cleanup =
-        [policy.after_job_succeeds, policy.after_job_fails, policy.after_job_cancelled].into_iter().flatten();
+    // Clean-up after success is reported for every kind alike, which covers these too.
+    let keeps = |action: &At<CleanupAction>| action.value == CleanupAction::KeepCluster;
+    let other_cleanup = (policy.after_job_succeeds.filter(keeps))
+        .and([policy.after_job_fails, policy.after_job_cancelled].into_iter().flatten().find(|action| !keeps(action)));
     [
         own.savepoints_dir.non_empty().map(|folder| {
             Supervised::new(
@@ -67,7 +60,7 @@ fn of_job(job: &FlinkJob) -> [Option<Supervised>; 5] {
                 "turn on checkpoints, a restart strategy and high availability in `flinkProperties`",
             )
         }),
-        written_cleanup.find(|action| action.value != CleanupAction::KeepCluster).map(|action| {
+        other_cleanup.map(|action| {
             Supervised::new(
                 action,
                 "nothing applies this clean-up policy when the job ends",

@@ -19,11 +19,7 @@ pub fn expand(cluster: &Cluster, job: &Job, out: &mut Expansion) {
         let workload = match (manager.role == TASK_MANAGER, spec.application()) {
             (true, _) if spec.task_manager.own.is_deployment() => deployment(job, name, role, manager, template),
             (false, Some(program)) => application(spec, program, job, name, template),
-            _ => {
-                // The operator makes each StatefulSet the owner of its claims.
-                let owns_claims = out.is_delivered() && spec.recreates_on_update();
-                stateful_set(job, name, role, manager, template, owns_claims)
-            }
+            _ => stateful_set(job, name, role, manager, template),
         };
         out.add_for_role(role, workload);
     }
@@ -47,15 +43,22 @@ fn replicated(job: &Job, kind: &str, name: &Text, role: &Role, template: Node) -
     workload
 }
 
-fn stateful_set(job: &Job, name: Text, role: &Role, manager: &Manager, template: Node, owns_claims: bool) -> Node {
+/// The operator always sends a `spec`, so a claim without one is refused for what that lacks.
+fn claims(manager: &Manager) -> impl Iterator<Item = Node> {
+    manager.daemon.volume_claim_templates.items().iter().map(|written| {
+        let mut claim = written.clone();
+        claim.set_default("spec", Node::empty_map().located(written));
+        claim
+    })
+}
+
+fn stateful_set(job: &Job, name: Text, role: &Role, manager: &Manager, template: Node) -> Node {
     let mut set = replicated(job, "StatefulSet", &name, role, template);
-    let claims = manager.daemon.volume_claim_templates.non_empty();
+    let claims = Node::from_items(claims(manager));
     set["spec"].merge(&map! {
         "serviceName" => name,
         "podManagementPolicy" => (manager.role == TASK_MANAGER).then_some("Parallel"),
-        "volumeClaimTemplates" => claims,
-        "persistentVolumeClaimRetentionPolicy" =>
-            claims.filter(|_| owns_claims).map(|_| map! { "whenDeleted" => "Delete", "whenScaled" => "Retain" }),
+        "volumeClaimTemplates" => claims.non_empty(),
     });
     set
 }
@@ -63,10 +66,10 @@ fn stateful_set(job: &Job, name: Text, role: &Role, manager: &Manager, template:
 /// Each claim template becomes an ephemeral volume.
 fn deployment(job: &Job, name: Text, role: &Role, manager: &Manager, mut template: Node) -> Node {
     let metadata = map! { "labels" => template.labels() };
-    template["spec"]["volumes"].extend(manager.daemon.volume_claim_templates.items().iter().map(|claim| {
-        let source = map! { "metadata" => &metadata, "spec" => &claim["spec"] }.located(claim);
+    template["spec"]["volumes"].extend(claims(manager).map(|claim| {
+        let source = map! { "metadata" => &metadata, "spec" => &claim["spec"] }.located(&claim);
         map! { "name" => &claim["metadata"]["name"], "ephemeral" => map! { "volumeClaimTemplate" => source } }
-            .located(claim)
+            .located(&claim)
     }));
     replicated(job, "Deployment", &name, role, template)
 }

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 pub use component::{Daemon, Manager, PodSettings};
 pub use job::{CleanupAction, FlinkJob, Mode, RestartPolicy};
-pub use managers::{AccessScope, Autoscaler, Ingress, JobManager, NamedPorts, TaskManager};
+pub use managers::{AccessScope, Ingress, JobManager, NamedPorts, TaskManager};
 
 use crate::yaml::{At, Tree};
 
@@ -68,7 +68,8 @@ pub struct FlinkClusterSpec {
     #[expect(dead_code, reason = "only in the schema: it changes no object")]
     revision_history_limit: Option<i32>,
     #[schemars(extend("default" = true))]
-    pub recreate_on_update: Option<At<bool>>,
+    #[expect(dead_code, reason = "only in the schema: it changes no object")]
+    recreate_on_update: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -140,9 +141,5 @@ impl FlinkClusterSpec {
 
     pub fn uses_volcano(&self) -> bool {
         self.scheduler_name().str() == "volcano"
-    }
-
-    pub fn recreates_on_update(&self) -> bool {
-        self.recreate_on_update.is_none_or(|recreate| recreate.value)
     }
 }
