@@ -1,0 +1,195 @@
+//! The Action's steps one by one, against a mock of GitHub.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use super::github_mock::{BOT_TOKEN, GitHub, READING_TOKEN, USER_TOKEN};
+use super::{bad_job, commit, configured_repo, job, path_with};
+use crate::support::{MUSTER, Repo, Run, project};
+
+struct Runner {
+    workspace: Repo,
+    temp: Repo,
+    github: GitHub,
+}
+
+impl Runner {
+    fn new(workspace: Repo) -> Self {
+        Self { workspace, temp: Repo::new(), github: GitHub::start() }
+    }
+
+    /// `tools/` of the temporary folder is first on PATH.
+    fn step(&self, name: &str, variables: &[(&str, &str)]) -> Run {
+        self.temp.write("output", "").write("summary", "");
+        let mut bash = Command::new("bash");
+        bash.arg(project(&format!("action/{name}.sh"))).current_dir(self.workspace.root()).env_clear();
+        bash.env("PATH", path_with(&self.temp.path("tools"))).env("MUSTER", MUSTER);
+        bash.env("GITHUB_WORKSPACE", self.workspace.root()).env("RUNNER_TEMP", self.temp.root());
+        let files = [("GITHUB_OUTPUT", "output"), ("GITHUB_STEP_SUMMARY", "summary"), ("GITHUB_PATH", "path")];
+        bash.envs(files.map(|(variable, file)| (variable, self.temp.path(file))));
+        bash.env("GITHUB_SERVER_URL", &self.github.url).env("GITHUB_API_URL", &self.github.url);
+        bash.env("GITHUB_REPOSITORY", "example/training").env("ACTION_REPOSITORY", "OWNER/muster");
+        Run::of(bash.envs(variables.iter().copied()), "")
+    }
+
+    /// Of the last step.
+    fn output(&self, name: &str) -> Option<String> {
+        let outputs = self.temp.read("output");
+        outputs.lines().skip_while(|line| !line.starts_with(&format!("{name}<<"))).nth(1).map(String::from)
+    }
+
+    fn comment(&self, token: &str, key: &str, plan: &str) -> Run {
+        let file = self.temp.write("plan.md", plan).path("plan.md");
+        let plan_file = ("PLAN_FILE", file.to_str().unwrap());
+        self.step("comment", &[plan_file, ("PULL_REQUEST", "7"), ("INPUT_TOKEN", token), ("COMMENT_KEY", key)]).exits(0)
+    }
+}
+
+/// The lines that a runner would obey, as it reads a log.
+fn commands(run: &Run) -> Vec<&str> {
+    let (mut obeyed, mut resume) = (Vec::new(), None);
+    for line in run.stdout.lines().chain(run.stderr.lines()) {
+        if resume.is_some() {
+            resume.take_if(|token| line == format!("::{token}::"));
+        } else if let Some(token) = line.strip_prefix("::stop-commands::") {
+            resume = Some(token);
+        } else if line.trim_start().starts_with("::") || line.contains("##[") {
+            obeyed.push(line.split([' ', ':']).find(|word| !word.is_empty()).unwrap());
+        }
+    }
+    assert_eq!(resume, None);
+    obeyed
+}
+
+#[test]
+#[ignore = "needs bash and curl"]
+fn a_release_is_installed_only_with_the_right_checksum() {
+    let runner = Runner::new(Repo::new());
+    let sum = runner.github.publish();
+    runner.step("install", &[]).exits(0);
+    Run::of(Command::new(runner.output("binary").unwrap()).arg("--version"), "").exits(0).says("muster ");
+    assert_eq!(runner.output("build-key"), None);
+    runner.step("install", &[("INPUT_SHA256", &sum)]).exits(0);
+    runner.step("install", &[("INPUT_SHA256", &"0".repeat(64))]).exits(1).says("has the SHA-256");
+
+    runner
+        .github
+        .state()
+        .release
+        .iter_mut()
+        .filter(|(name, _)| name.ends_with(".gz"))
+        .for_each(|(_, bytes)| bytes.push(0));
+    runner.step("install", &[]).exits(1).says("has the SHA-256");
+    runner.github.state().release.remove("SHA256SUMS");
+    runner.step("install", &[]).exits(1).says("none is listed");
+    assert!(!runner.temp.path("muster/bin/muster").exists());
+}
+
+#[test]
+#[ignore = "needs bash and curl"]
+fn with_no_release_it_builds_unless_a_version_was_asked_for() {
+    let runner = Runner::new(Repo::new());
+    for variable in [("INPUT_VERSION", ""), ("INPUT_VERSION", "source"), ("ACTION_REPOSITORY", "")] {
+        runner.step("install", &[variable]).exits(0);
+        assert!(runner.output("build-key").unwrap().len() > 64);
+    }
+    runner.step("install", &[("INPUT_VERSION", "v9.9.9")]).exits(1).says("cannot download muster 9.9.9");
+    runner.step("install", &[("INPUT_VERSION", "latest")]).exits(1).says("must be a release");
+    runner.step("install", &[("INPUT_BINARY", "./absent")]).exits(1).says("names no program");
+}
+
+#[test]
+#[ignore = "needs bash and cargo, and makes a release build"]
+fn the_action_builds_from_source() {
+    let runner = Runner::new(Repo::new());
+    let binary = runner.temp.path("built");
+    let inherited: Vec<_> = std::env::vars().filter(|(name, _)| !name.starts_with("GITHUB_")).collect();
+    let variables = inherited.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    runner.step("build", &variables.chain([("MUSTER", binary.to_str().unwrap())]).collect::<Vec<_>>()).exits(0);
+    Run::of(Command::new(binary).arg("--version"), "").exits(0).says("muster ");
+}
+
+#[test]
+#[ignore = "needs bash"]
+fn the_text_of_the_repo_never_acts_as_a_command() {
+    let runner = Runner::new(configured_repo());
+    let text = bad_job("typo").replace("replicsa: 1", "'##[warning]a': 1 # ##[warning]b");
+    runner.workspace.write("jobs/\n::warning::##[warning]c.yaml", text);
+    assert_eq!(commands(&runner.step("check", &[]).exits(0).says("##[warning]b")), ["error", "group", "endgroup"]);
+    assert_eq!(commands(&runner.step("plan", &[]).exits(0)), [""; 0]);
+    assert_eq!(commands(&runner.step("drift", &[("INPUT_OUT", "##[warning]d")]).exits(1)), ["error"]);
+    runner.workspace.write("muster.toml", "'##[warning]e' = 1");
+    assert_eq!(commands(&runner.step("check", &[]).exits(2)), ["error"]);
+}
+
+#[test]
+#[ignore = "needs bash"]
+fn inputs_are_split_into_words_and_never_run() {
+    let runner = Runner::new(configured_repo());
+    runner
+        .workspace
+        .write("my jobs/a.yaml", bad_job("a"))
+        .write("$(false)/b.yaml", job("b"))
+        .write("-c.yaml", job("c"));
+    let paths = ("INPUT_PATHS", "'my jobs' $(false)\n-c.yaml\n");
+    runner.step("check", &[paths, ("INPUT_ARGS", "--gang \"volcano\""), ("INPUT_SARIF_FILE", "out/a.sarif")]).exits(0);
+    assert_eq!(["status", "jobs", "errors", "warnings"].map(|name| runner.output(name).unwrap()), ["1", "3", "1", "0"]);
+    assert!(runner.workspace.read("out/a.sarif").contains("my%20jobs/a.yaml"));
+    runner.step("check", &[("INPUT_PATHS", "it's")]).exits(1).says("unclosed quote");
+}
+
+#[test]
+#[ignore = "needs bash"]
+fn a_shallow_merge_is_planned_against_its_first_parent() {
+    let origin = configured_repo();
+    let stale_base = commit(&origin);
+    origin.git("switch --quiet --create topic");
+    let head = commit(origin.write("jobs/ours.yaml", job("ours")));
+    origin.git("switch --quiet main");
+    let base = commit(origin.write("jobs/theirs.yaml", job("theirs")));
+    origin.git("switch --quiet --create merged");
+    origin.git("merge --quiet --no-edit topic");
+    let expected = origin.muster(&format!("plan --format markdown --base {base}")).exits(0).stdout;
+
+    let runner = Runner::new(Repo::new());
+    runner.workspace.git(&format!("clone --quiet --depth 1 file://{} .", origin.root().display()));
+    assert_eq!(runner.step("plan", &[("EVENT_BASE", &stale_base), ("EVENT_HEAD", &head)]).exits(0).stdout, "");
+    assert_eq!(runner.temp.read("summary"), expected);
+    assert_eq!(runner.step("plan", &[("INPUT_BASE", "origin/main")]).exits(0).stdout, "");
+
+    runner
+        .step("plan", &[("INPUT_BASE", "absent")])
+        .exits(0)
+        .says("::warning title=muster::cannot compare with absent");
+    assert_eq!(runner.temp.read("summary"), origin.muster("plan --format markdown").stdout);
+}
+
+#[test]
+#[ignore = "needs bash, curl and jq"]
+fn one_comment_is_kept_up_to_date() {
+    for token in [BOT_TOKEN, USER_TOKEN] {
+        let runner = Runner::new(Repo::new());
+        runner.comment(token, "prod", "first").says("Posted");
+        let marked = runner.github.comment_bodies().remove(0);
+        // A full page by someone else, who has pasted the marker.
+        let pasted = |id| json!({ "id": id, "user": { "login": "other", "type": "User" }, "body": marked });
+        runner.github.state().comments = (0..100).map(pasted).collect();
+
+        runner.comment(token, "prod", "second").says("Posted");
+        runner.comment(token, "test", &"é".repeat(65_530)).says("Posted");
+        runner.comment(token, "prod", "\"third\" \\ $HOME\n").says("Updated");
+        let bodies = runner.github.comment_bodies();
+        assert_eq!((bodies.len(), &bodies[0]), (102, &marked));
+        assert_eq!(bodies[100], marked.replace("first", "\"third\" \\ $HOME\n"));
+    }
+}
+
+#[test]
+#[ignore = "needs bash, curl and jq"]
+fn a_fork_passes_with_no_comment() {
+    let runner = Runner::new(Repo::new());
+    runner.comment("", "", "plan").says("::notice title=muster::no comment was posted, since there is no token");
+    runner.comment(READING_TOKEN, "", "plan").says("::notice").says("HTTP 403");
+    assert_eq!(runner.github.comment_bodies(), [""; 0]);
+}

@@ -1,0 +1,70 @@
+//! `init` and `completions`.
+
+use super::job;
+use crate::support::{Repo, files_under, muster_in};
+
+const WORKFLOW: &str = ".github/workflows/muster.yml";
+const HOOKS: &str = ".pre-commit-config.yaml";
+
+#[test]
+fn what_it_writes_has_no_finding_and_renders() {
+    let repo = Repo::new();
+    insta::assert_snapshot!(repo.muster("init"));
+    assert_eq!(files_under(repo.root()), [WORKFLOW, HOOKS, "jobs/.gitkeep", "jobs/example.yaml", "muster.toml"]);
+    assert_eq!(repo.findings(""), [""; 0]);
+    assert_eq!(repo.muster("render").exits(0).stderr, "");
+    assert_eq!(repo.objects("").iter().filter(|object| object["kind"] == "Pod").count(), 3);
+    repo.remove("jobs/example.yaml").muster("check").exits(0);
+}
+
+#[test]
+fn the_settings_in_comments_are_real() {
+    let repo = Repo::new();
+    repo.muster("init").exits(0);
+    for key in ["namespace", "gang", "emit", "out"] {
+        repo.edit("muster.toml", &format!("# {key} = "), &format!("{key} = "));
+    }
+    repo.edit("jobs/example.yaml", "# annotations:\n  #", "annotations:\n ").muster("check").exits(0);
+    repo.edit("muster.toml", "# snapshot = ", "snapshot = ").muster("check").exits(2).says("cluster.json");
+}
+
+#[test]
+fn it_overwrites_nothing() {
+    let repo = Repo::new();
+    let names = [WORKFLOW, HOOKS, "muster.toml"];
+    names.iter().for_each(|name| drop(repo.write(name, "mine")));
+    repo.muster("init").exits(0).says("kept  muster.toml").says("Add this under `repos`").says("id: muster-check");
+    assert_eq!(files_under(repo.root()), names, "a repo with settings gets no sample, which would be deployed");
+    assert!(names.iter().all(|name| repo.read(name) == "mine"));
+}
+
+#[test]
+fn it_writes_through_no_link_and_adds_no_sample_to_real_jobs() {
+    let repo = Repo::new();
+    repo.write("jobs/train.yaml", job("train"));
+    std::os::unix::fs::symlink("absent", repo.path(HOOKS)).unwrap();
+    repo.muster("init").exits(0);
+    assert_eq!(files_under(repo.root()), [WORKFLOW, "jobs/train.yaml", "muster.toml"]);
+}
+
+#[test]
+fn in_a_subfolder_the_workflow_and_the_hook_go_to_the_root() {
+    let repo = Repo::new();
+    repo.write("teams/ml/README.md", "").git("init --quiet");
+    let run = muster_in(&repo.path("teams/ml"), "init --action example/muster@v1").exits(0);
+    assert!(!run.stdout.contains("OWNER"), "{run}");
+    assert!(repo.read(WORKFLOW).contains("- uses: example/muster@v1 "));
+    assert!(repo.read(WORKFLOW).ends_with("          working-directory: \"teams/ml\"\n"));
+    assert!(repo.read(HOOKS).ends_with("        args: [--config, \"teams/ml/muster.toml\"]\n"));
+    repo.muster("check --config teams/ml/muster.toml").exits(0).says("Checked 1 job");
+
+    let again = muster_in(&repo.path("teams/ml/jobs"), "init").exits(0).says("kept  ../muster.toml");
+    assert!(!again.stdout.contains("wrote"), "{again}");
+}
+
+#[test]
+fn completions_know_commands_and_flags() {
+    for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
+        Repo::new().muster(&format!("completions {shell}")).exits(0).says("ssh-key").says("deny-warnings");
+    }
+}
