@@ -98,6 +98,8 @@ pub fn analyze(request: Request) -> Result<Analysis, Failure> {
         diagnostics.push(no_jobs(paths));
     }
     let (mut jobs, sound, others) = sorted(items);
+    // A kind's rules about its running operator must know when `render` delivers bare Pods by default.
+    jobs.iter_mut().for_each(|job| job.emit = purpose.delivery(job.emit).or(job.emit));
     for document in others.iter().filter(|_| purpose.delivery(settings.emit).is_some()) {
         let mut findings = document.findings();
         deliver::check_name(&document.root, &mut findings);

@@ -74,6 +74,7 @@ fn a_late_launcher_deadlocks_only_a_gang_that_counts_it() {
     assert!(deadlocks(late(), "--gang volcano --emit jobs"));
     assert!(!deadlocks(late(), "--gang volcano --emit pods"));
     assert!(!deadlocks(late(), "--gang pdb"));
+    late().muster("render --gang volcano").exits(0);
     assert!(!deadlocks(late().fill("run-policy", "suspend: true"), "--gang volcano"));
     assert!(!deadlocks(late().fill("run-policy", "schedulingPolicy: {minAvailable: 2}"), "--gang volcano"));
 }
@@ -106,6 +107,24 @@ fn an_open_key_matters_only_to_root_and_only_where_it_is_mounted() {
     assert!(!too_open(grouped().fill("launcher-container", "securityContext: {runAsUser: 7}")));
     assert!(!too_open(grouped().fill("spec", "sshAuthMountPath: /mnt/keys")));
     assert!(!too_open(grouped().change("[mpirun, solve]", "[sh, -c, 'install -m 600 ~/.ssh/id_rsa /k; ./run']")));
+}
+
+#[test]
+fn the_pitfalls_of_other_training_jobs_hold_where_the_operator_has_them() {
+    let queue = "annotations: {scheduling.volcano.sh/queue-name: research}";
+    for (version, place, line, rule) in [
+        (V1, "worker-pod", "restartPolicy: OnFailure", Some("restart-policy-overwritten")),
+        (V2, "launcher-pod", "restartPolicy: Never", Some("restart-policy-overwritten")),
+        (V2, "launcher-pod", "restartPolicy: OnFailure", None),
+        (V1, "launcher-role", "restartPolicy: Always", Some("job-never-finishes")),
+        (V1, "worker-role", "restartPolicy: Always", None),
+        (V1, "metadata", queue, Some("ignored-field")),
+        (V2, "metadata", queue, None),
+    ] {
+        assert_eq!(job(version).fill(place, line).findings("--gang volcano"), rule.as_slice(), "{version} {line}");
+    }
+    assert_eq!(job(V1).change("Policy: Running", "Policy: running").findings(""), ["unrecognized-value"]);
+    assert_eq!(job(V2).fill("spec", "launcherCreationPolicy: atStartup").findings(""), ["unrecognized-value"]);
 }
 
 #[test]

@@ -126,16 +126,11 @@ fn a_delivered_v1_launcher_knows_itself_in_the_hostfile() {
 }
 
 #[test]
-fn delivery_never_takes_over_a_named_account_or_allows_exec_in_every_pod() {
-    let repo = job(V1).fill("launcher-pod", "serviceAccountName: runner").change("replicas: 2", "replicas: 0");
-    let verbatim = repo.objects(VERBATIM);
-    assert_eq!(name(only(&verbatim, "ServiceAccount")), "runner");
-    assert_eq!(only(&verbatim, "Role")["rules"][1]["resources"], json!(["pods/exec"]));
-
-    let delivered = repo.objects("-n team-a --allow pitfall");
-    assert_eq!(of_kind(&delivered, "ServiceAccount").count(), 0);
-    assert_eq!(only(&delivered, "RoleBinding")["subjects"][0]["name"], "runner");
-    assert_eq!(only(&delivered, "Role")["rules"].as_array().unwrap().len(), 1);
+fn only_the_operator_lets_a_launcher_with_no_workers_exec_in_every_pod() {
+    let repo = job(V1).change("replicas: 2", "replicas: 0");
+    let rules = |arguments| only(&repo.objects(arguments), "Role")["rules"].as_array().unwrap().clone();
+    assert_eq!(rules(VERBATIM)[1], json!({ "apiGroups": [""], "resources": ["pods/exec"], "verbs": ["create"] }));
+    assert_eq!(rules("--allow pitfall").len(), 1);
 }
 
 #[test]
@@ -143,4 +138,8 @@ fn two_v1_jobs_may_share_an_account() {
     let repo = job(V1).fill("launcher-pod", "serviceAccountName: runner");
     repo.write("other.yaml", repo.read("job.yaml").replace("name: solve", "name: other"));
     assert_eq!(repo.findings(""), [""; 0]);
+    let objects = repo.objects("");
+    assert_eq!(name(only(&objects, "ServiceAccount")), "runner");
+    let bound: Vec<_> = of_kind(&objects, "RoleBinding").map(|binding| &binding["subjects"][0]["name"]).collect();
+    assert_eq!(bound, ["runner", "runner"]);
 }

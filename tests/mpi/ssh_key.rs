@@ -9,11 +9,11 @@ use super::launcher::Launcher;
 use super::{Fill, V1, V2, job, launcher_spec, name};
 use crate::support::{Repo, Run};
 
-pub fn secret(repo: &Repo, arguments: &str) -> Value {
+fn secret(repo: &Repo, arguments: &str) -> Value {
     repo.muster(&format!("ssh-key --format json {arguments}")).exits(0).json()["items"][0].clone()
 }
 
-pub fn decoded(secret: &Value, key: &str) -> String {
+fn decoded(secret: &Value, key: &str) -> String {
     String::from_utf8(BASE64_STANDARD.decode(secret["data"][key].as_str().unwrap()).unwrap()).unwrap()
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::diagnostic::Findings;
 use crate::job::{Duty, Job, MpiWorld, Reading, Role};
-use crate::kinds::training::ReplicaSpec;
+use crate::kinds::training::{ReplicaSpec, pitfalls};
 use crate::kinds::{INVALID_REPLICAS, INVALID_ROLE, replica_count};
 use crate::schema::MISSING_FIELD;
 use crate::source::Located;
@@ -106,7 +106,9 @@ fn read_role(name: &str, duty: Duty, spec: &At<ReplicaSpec>, restarts: &str, fin
         findings.report(&MISSING_FIELD, at, format!("the role `{name}` has no container"), help);
         return None;
     }
-    template["spec"].set("restartPolicy", pod_restart_policy(spec, restarts));
+    let restart_policy = pod_restart_policy(spec, restarts);
+    pitfalls::check_template_restart_policy(&template, &restart_policy, findings);
+    template["spec"].set("restartPolicy", restart_policy);
     Some(Role {
         name: name.into(),
         span: spec.span,

@@ -6,7 +6,7 @@ mod framework;
 mod jax;
 mod legacy;
 mod paddle;
-mod pitfalls;
+pub(super) mod pitfalls;
 mod pytorch;
 mod run_policy;
 mod tensorflow;

@@ -23,7 +23,7 @@ rules! {
 
     /// No Pod of a training job can complete it.
     ///
-    /// A job succeeds when its master or chief does, or its workers if it has neither. That never happens if the
+    /// A job succeeds when its master, chief or launcher does, or else its workers. That never happens if the
     /// role has `restartPolicy: Always` or is missing, so the job keeps its GPUs until someone deletes it.
     JOB_NEVER_FINISHES = "job-never-finishes", Pitfall, Warning;
 
@@ -35,8 +35,8 @@ rules! {
 
     /// A field of a training job has a value that nothing validates and nothing understands.
     ///
-    /// The values of `cleanPodPolicy`, `successPolicy` and `nprocPerNode` are case-sensitive, and the CRD takes
-    /// any text for them. With `cleanPodPolicy: none`, for one, the operator deletes every Pod and its logs.
+    /// `cleanPodPolicy`, `successPolicy`, `launcherCreationPolicy` and `nprocPerNode` are case-sensitive, and the
+    /// CRD takes any text. With `cleanPodPolicy: none`, for one, the operator deletes every Pod and its logs.
     pub(super) UNRECOGNIZED_VALUE = "unrecognized-value", Pitfall, Warning;
 }
 
@@ -65,7 +65,7 @@ pub fn check_retry_limit(run_policy: &RunPolicy, exit_code_policy: Option<Span>,
 
 pub fn check_finishes(roles: &[Role], findings: &mut Findings) {
     let of_duty = |duty| roles.iter().find(|role| role.duty == duty);
-    if let Some(decider) = of_duty(Duty::Leader).or_else(|| of_duty(Duty::Worker)) {
+    if let Some(decider) = [Duty::Launcher, Duty::Leader, Duty::Worker].into_iter().find_map(of_duty) {
         let policy = &decider.template["spec"]["restartPolicy"];
         if policy.str() == "Always" {
             let message = format!(

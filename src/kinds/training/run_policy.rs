@@ -41,7 +41,7 @@ pub struct SchedulingPolicy {
 }
 
 impl RunPolicy {
-    pub fn check(&self, findings: &mut Findings) {
+    pub fn check_clean_pod_policy(&self, findings: &mut Findings) {
         pitfalls::check_choice(
             "cleanPodPolicy",
             self.clean_pod_policy.as_ref(),
@@ -49,6 +49,10 @@ impl RunPolicy {
             "deletes every Pod, with its logs, when the job ends",
             findings,
         );
+    }
+
+    pub fn check(&self, findings: &mut Findings) {
+        self.check_clean_pod_policy(findings);
         if let Some(manager) =
             self.managed_by.as_ref().filter(|manager| ![OPERATOR, MULTIKUEUE].contains(&manager.as_str()))
         {

@@ -10,12 +10,8 @@ const RBAC_VERSION: &str = "rbac.authorization.k8s.io/v1";
 
 pub fn add_objects(job: &Job, launcher: &Role, worker_pods: &[Text], out: &mut Expansion) {
     let name = launcher_name(job);
-    let own_account = launcher.template["spec"]["serviceAccountName"].non_empty();
-    let account = own_account.cloned().unwrap_or_else(|| job.named(&name));
-    // The operator only creates a named account if it is missing. Delivered, it would be pruned with the job.
-    if own_account.is_none() || !out.is_delivered() {
-        out.add(labelled(job, "v1", "ServiceAccount", &account));
-    }
+    let account = launcher.template["spec"]["serviceAccountName"].or(&job.named(&name)).clone();
+    out.add(labelled(job, "v1", "ServiceAccount", &account));
 
     let rule = |resource, verbs| map! { "apiGroups" => list![""], "resources" => list![resource], "verbs" => verbs };
     let mut role = labelled(job, RBAC_VERSION, "Role", &name);

@@ -5,6 +5,7 @@ use crate::diagnostic::{Findings, rules};
 use crate::job::{Job, Role};
 use crate::kinds::mpi::command::{mentions, only_idles};
 use crate::kinds::mpi::roles::{LAUNCHER, WORKER, written_worker_count};
+use crate::kinds::training::pitfalls::{check_finishes, check_queue_annotation};
 use crate::pod;
 use crate::words;
 
@@ -36,6 +37,9 @@ rules! {
 impl TrainingOperator {
     pub(super) fn find_pitfalls(&self, job: &Job, findings: &mut Findings) {
         MANAGER.check(&self.run_policy, findings);
+        self.run_policy.check_clean_pod_policy(findings);
+        check_queue_annotation(job, &self.run_policy, findings);
+        check_finishes(&job.roles, findings);
         let (Some(launcher), Some(workers)) = (job.role(LAUNCHER), job.role(WORKER)) else { return };
         if workers.replicas > 0 {
             check_name(job, launcher, findings);

@@ -6,6 +6,7 @@ use crate::diagnostic::{Findings, rules};
 use crate::job::{Job, Operator, Role};
 use crate::kinds::mpi::command::{mentions, only_idles};
 use crate::kinds::mpi::roles::{self, LAUNCHER, WORKER};
+use crate::kinds::training::pitfalls::check_choice;
 use crate::pod;
 use crate::words;
 
@@ -20,13 +21,8 @@ rules! {
     ///
     /// With `launcherCreationPolicy: WaitForWorkersReady` the PodGroup still counts the launcher, so no worker
     /// is scheduled and each side waits for ever. Use `AtStartup`, or set `minAvailable` to the number of
-    /// workers. With `emit` set to `pods` the launcher exists at once, and the rule is silent.
+    /// workers. Delivered as bare Pods, the launcher exists at once, and the rule is silent.
     LAUNCHER_GANG_DEADLOCK = "launcher-gang-deadlock", Pitfall, Error;
-
-    /// `launcherCreationPolicy` has a value that mpi-operator does not know.
-    ///
-    /// Nothing validates the field. Every value but `AtStartup` acts as `WaitForWorkersReady`.
-    UNKNOWN_LAUNCHER_POLICY = "unknown-launcher-policy", Pitfall, Warning;
 
     /// An MPI worker's command only idles, in place of sshd.
     ///
@@ -41,8 +37,6 @@ rules! {
     SSH_KEY_TOO_OPEN = "ssh-key-too-open", Pitfall, Warning;
 }
 
-const WAIT_FOR_WORKERS: &str = "WaitForWorkersReady";
-
 impl MpiOperator {
     pub(super) fn find_pitfalls(&self, job: &Job, findings: &mut Findings) {
         MANAGER.check(&self.run_policy, findings);
@@ -54,11 +48,8 @@ impl MpiOperator {
             };
             findings.report(&IGNORED_MPI_ROLE, spec, message, help);
         }
-        if let Some(policy) = self.late_launcher.as_ref().filter(|policy| policy.value != WAIT_FOR_WORKERS) {
-            let message = format!("the operator takes `{}` to mean `{WAIT_FOR_WORKERS}`", words::excerpt(policy));
-            let help = words::suggest(policy, [AT_STARTUP, WAIT_FOR_WORKERS]);
-            findings.report(&UNKNOWN_LAUNCHER_POLICY, policy, message, help);
-        }
+        let (policies, outcome) = ([AT_STARTUP, "WaitForWorkersReady"], "waits for the workers to be ready");
+        check_choice("launcherCreationPolicy", self.late_launcher.as_ref(), &policies, outcome, findings);
         if let (Some(launcher), Some(workers)) = (job.role(LAUNCHER), job.role(WORKER)) {
             self.check_deadlock(job, workers, findings);
             self.check_key_mode(launcher, findings);

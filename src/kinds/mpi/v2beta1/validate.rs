@@ -14,23 +14,18 @@ impl MpiOperator {
     pub(super) fn validate(&self, root: &Node, findings: &mut Findings) {
         check_job_name(root, Syntax::ServiceName, findings);
         let policy = &self.run_policy;
-        for (field, number) in [
-            ("slotsPerWorker", &root["spec"]),
-            ("ttlSecondsAfterFinished", &root["spec"]["runPolicy"]),
-            ("activeDeadlineSeconds", &root["spec"]["runPolicy"]),
-            ("backoffLimit", &root["spec"]["runPolicy"]),
-        ]
-        .map(|(field, parent)| (field, &parent[field]))
-        {
+        let limits = ["ttlSecondsAfterFinished", "activeDeadlineSeconds", "backoffLimit"]
+            .map(|field| (field, &root["spec"]["runPolicy"][field]));
+        for (field, number) in limits.into_iter().chain([("slotsPerWorker", &root["spec"]["slotsPerWorker"])]) {
             if number.as_int().is_some_and(i64::is_negative) {
                 let message = format!("`{field}` cannot be negative, so the operator starts nothing");
                 findings.report(&INVALID_VALUE, number, message, "use 0 or more, or leave it out");
             }
         }
-        check_choice("cleanPodPolicy", policy.clean_pod_policy.as_ref(), &["Running", "All", "None"], findings);
+        require_choice("cleanPodPolicy", policy.clean_pod_policy.as_ref(), &["Running", "All", "None"], findings);
         for spec in [LAUNCHER, WORKER].into_iter().filter_map(|role| self.specs.get(role)) {
             let written = spec.restart_policy.as_ref().filter(|policy| !policy.is_empty());
-            check_choice("restartPolicy", written, &["Never", "OnFailure"], findings);
+            require_choice("restartPolicy", written, &["Never", "OnFailure"], findings);
         }
     }
 
@@ -59,7 +54,7 @@ impl MpiOperator {
     }
 }
 
-fn check_choice(field: &str, written: Option<&At<String>>, allowed: &[&str], findings: &mut Findings) {
+fn require_choice(field: &str, written: Option<&At<String>>, allowed: &[&str], findings: &mut Findings) {
     if let Some(written) = written.filter(|written| !allowed.contains(&written.as_str())) {
         let message = format!("`{field}` cannot be `{}`, so the operator starts nothing", words::excerpt(written));
         findings.report(&INVALID_VALUE, written, message, words::suggest(written, allowed.iter().copied()));
