@@ -45,7 +45,7 @@ fn check_split(container: &Node, findings: &mut Findings) {
         let message = format!("no program is named `{}`, so the container cannot start", words::excerpt(program.str()));
         findings.report(&MISSPLIT_COMMAND, program, message, "give each word its own item, or put `sh` and `-c` first");
     } else if let Some(at) = command::script_position(arguments.clone().map(Node::str))
-        && let Some(script) = arguments.nth(at).filter(|script| !reads_parameters(script.str()))
+        && let Some(script) = arguments.nth(at).filter(|script| script.is_written() && !reads_parameters(script.str()))
         && let Some(lost) = arguments.next().filter(|lost| lost.is_written())
         && (lost.str().starts_with('-') && lost.str() != "--" || !script.str().trim().contains(char::is_whitespace))
     {

@@ -3,6 +3,8 @@
 use super::command::Word;
 use super::{Member, Team};
 use crate::diagnostic::{Findings, rules};
+use crate::job::AutoSize;
+use crate::words;
 
 rules! {
     /// A command line has a fixed count, and the job is sized from the cluster.
@@ -31,13 +33,7 @@ pub fn cannot_follow_size(
     findings: &mut Findings,
 ) -> bool {
     let Some(auto) = team.subject.job.auto_size.as_ref().filter(|_| !count.injected) else { return false };
-    let pods_at = |size| {
-        let replicas = |member: &&Member| {
-            let is_own = |role| team.member(role).is_some_and(|sized| std::ptr::eq(sized, *member));
-            auto.counts(size).find(|&(role, _)| is_own(role)).map_or(member.role.replicas, |(_, replicas)| replicas)
-        };
-        members.iter().map(replicas).map(u64::from).sum::<u64>()
-    };
+    let pods_at = |size| pods_at(team, members, auto, size);
     let (least, most) = (pods_at(auto.smallest()), pods_at(auto.largest()));
     let fails_now = team.subject.inventory.snapshot.is_some() && !(fit.runs)(super::pod_count(members.iter().copied()));
     let suits_all = (fit.fills)(least) && (fit.fills)(most);
@@ -51,4 +47,21 @@ pub fn cannot_follow_size(
         .report(&FIXED_COUNT_IN_SIZED_JOB, count.place(findings.source()), message, help)
         .related(auto.span, "sized from the cluster");
     true
+}
+
+/// How many Pods `members` have, as in `4 hosts`, or `2 to 4 hosts` while no cluster has settled the size.
+pub fn describe(team: &Team, members: &[&Member], noun: &str) -> String {
+    let unsettled = team.subject.job.auto_size.as_ref().filter(|_| team.subject.inventory.snapshot.is_none());
+    match unsettled.map(|auto| [auto.smallest(), auto.largest()].map(|size| pods_at(team, members, auto, size))) {
+        Some([least, most]) if least < most => format!("{least} to {most} {noun}s"),
+        _ => words::count(super::pod_count(members.iter().copied()), noun),
+    }
+}
+
+fn pods_at(team: &Team, members: &[&Member], auto: &AutoSize, size: u32) -> u64 {
+    let replicas = |member: &&Member| {
+        let is_own = |role| team.member(role).is_some_and(|sized| sized == *member);
+        auto.counts(size).find(|&(role, _)| is_own(role)).map_or(member.role.replicas, |(_, replicas)| replicas)
+    };
+    members.iter().map(replicas).map(u64::from).sum()
 }

@@ -26,6 +26,8 @@ rules! {
     GANG_BYPASSED = "gang-bypassed", Pitfall, Warning;
 }
 
+const DEFAULT_SCHEDULER: &str = "default-scheduler";
+
 pub fn check(team: &Team, findings: &mut Findings) {
     let Some(group) = team.subject.objects.iter().find(|object| object.node.kind() == "PodGroup") else { return };
     check_schedulers(team, findings);
@@ -54,7 +56,7 @@ pub fn check(team: &Team, findings: &mut Findings) {
 /// Whether the role's Pods are ranks of a world whose size is fixed.
 fn is_indispensable(team: &Team, member: &Member) -> bool {
     if let Some(run) = team.mpi_launcher().and_then(|launcher| launcher.launches.only_mpirun()) {
-        return !run.elastic && team.mpi_hosts().any(|host| std::ptr::eq(host, member));
+        return !run.elastic && team.mpi_hosts().any(|host| host == member);
     }
     if let Some((least, most, _)) = member.launches.only_torchrun().and_then(|run| run.nodes()) {
         return least == most && least > 1;
@@ -70,11 +72,18 @@ fn is_indispensable(team: &Team, member: &Member) -> bool {
 fn check_schedulers(team: &Team, findings: &mut Findings) {
     let job = team.subject.job;
     let names = || team.members.iter().map(|member| &member.spec["schedulerName"]);
-    let chosen = names().find(|name| !name.is_written() && !name.is_empty());
-    // The coscheduling plugin can be built into any scheduler, the default one too.
-    let must_be_volcano = job.group_backend() == Backend::Volcano && job.operator.own_backend().is_none();
+    let is_foreign = |name: &str| match (job.group_backend(), job.operator.own_backend()) {
+        (Backend::Volcano, None) => !name.contains("volcano"),
+        // Such a job may name a Volcano that was installed under any name.
+        (Backend::Volcano, Some(_)) => name == DEFAULT_SCHEDULER,
+        // The coscheduling plugin can be built into any scheduler, the default one too.
+        _ => match &team.subject.settings.operator.scheduler_name {
+            Some(configured) => name != configured,
+            None => name == DEFAULT_SCHEDULER && names().any(|other| other.str() != name),
+        },
+    };
     for name in names().filter(|name| name.is_written() && !name.is_empty()) {
-        if chosen.is_some_and(|chosen| chosen != name) || must_be_volcano && !name.str().contains("volcano") {
+        if is_foreign(name.str()) {
             let message = format!(
                 "these Pods go to the scheduler `{}`, so they do not start together with their gang",
                 words::excerpt(name.str())

@@ -39,7 +39,7 @@ pub fn check(team: &Team, member: &Member, findings: &mut Findings) {
     }
     if only_launches(team, member) {
         let message =
-            format!("the launcher reserves {} and runs no rank, so that goes unused", words::count(member.gpus, "GPU"));
+            format!("no rank runs on the launcher, so it holds {} idle for the whole run", words::count(member.gpus, "GPU"));
         let help = match team.mpi.as_ref().and_then(|world| world.slots_per_host) {
             Some(_) => "remove the limit, or set `runLauncherAsWorker: true`",
             None => "remove the limit",
@@ -52,7 +52,7 @@ pub fn check(team: &Team, member: &Member, findings: &mut Findings) {
 
 pub fn only_launches(team: &Team, member: &Member) -> bool {
     let Some(world) = &team.mpi else { return member.role.duty == Duty::Launcher && member.launches.count == 0 };
-    let is_launcher = team.mpi_launcher().is_some_and(|launcher| std::ptr::eq(launcher, member));
+    let is_launcher = team.mpi_launcher() == Some(member);
     // With no hostfile, only the command line says whether the launcher is a host.
     let lists_only_others = |hosts: &Hosts| matches!(hosts, Hosts::List(list) if list.injected && list.text.split(',').count() as u64 == super::pod_count(team.mpi_hosts()));
     is_launcher
@@ -115,11 +115,11 @@ fn check_processes(member: &Member, findings: &mut Findings) {
     };
     let outcome = match processes.cmp(&gpus) {
         std::cmp::Ordering::Equal => return,
-        std::cmp::Ordering::Less => format!("leaves {} idle in each Pod", gpus - processes),
+        std::cmp::Ordering::Less => format!("each Pod leaves {} idle", gpus - processes),
         std::cmp::Ordering::Greater => "some processes find no GPU of their own".to_owned(),
     };
     let processes = if processes == 1 { "1 process".into() } else { format!("{processes} processes") };
-    let message = format!("{cause} torchrun starts {processes} for {}, and {outcome}", words::count(gpus, "GPU"));
+    let message = format!("{cause} torchrun starts {processes} for {}, so {outcome}", words::count(gpus, "GPU"));
     findings
         .report(&PROCESSES_DIFFER_FROM_GPUS, at.or(member.gpu_limit.span()), message, help)
         .related(member.gpu_limit, "the GPUs");

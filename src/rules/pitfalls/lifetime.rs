@@ -47,7 +47,7 @@ pub fn check(team: &Team, member: &Member, findings: &mut Findings) {
         && let Cleanup::LeavesRunningPods { span, fix } = job.operator.cleanup()
     {
         let message =
-            format!("the Pods of `{}` never exit, so they keep their GPUs after the job has ended", member.role.name);
+            format!("the Pods of `{}` never exit, so they keep their GPUs after training has ended", member.role.name);
         findings.report(&GPUS_OUTLIVE_JOB, span, message, fix).related(member.role, "runs until it is stopped");
     }
 }

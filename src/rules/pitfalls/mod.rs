@@ -50,7 +50,7 @@ impl<'a> Team<'a> {
     /// The member for a position in `Job::roles`, unless that role has no Pod.
     fn member(&self, role: usize) -> Option<&Member<'a>> {
         let role = self.subject.job.roles.get(role)?;
-        self.members.iter().find(|member| std::ptr::eq(member.role, role))
+        self.members.iter().find(|member| member.role.name == role.name)
     }
 
     /// The roles that `mpirun` may start ranks on.
@@ -79,6 +79,12 @@ struct Member<'a> {
     gpu_limit: &'a Node,
     /// How many accelerators of any sort the Pod holds.
     accelerators: u64,
+}
+
+impl PartialEq for Member<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.role.name == other.role.name
+    }
 }
 
 impl<'a> Member<'a> {

@@ -124,7 +124,7 @@ impl Plan<'_> {
         if !runs {
             let message = format!(
                 "{word} asks for more ranks than {} with {} each can take, so the launcher exits at once",
-                words::count(self.hosts, "host"),
+                counts::describe(self.team, self.members, "host"),
                 words::count(per_host, "slot"),
             );
             let help = match (&self.team.subject.job.auto_size, &self.run.per_host) {

@@ -84,10 +84,10 @@ fn check_efa(team: &Team, member: &Member, findings: &mut Findings) {
     let Some(choice) = in_env.filter(|value| value.str().eq_ignore_ascii_case("efa")).or_else(in_command) else {
         return;
     };
-    let is_launcher = team.mpi_launcher().is_some_and(|launcher| std::ptr::eq(launcher, member));
+    let is_launcher = team.mpi_launcher() == Some(member);
     let lacking = if team.mpi.is_some() {
         let mut hosts = team.mpi_hosts().filter(|_| pod_count(team.mpi_hosts()) > 1);
-        hosts.find(|host| (is_launcher || std::ptr::eq(*host, member)) && lacks_efa(host))
+        hosts.find(|host| (is_launcher || *host == member) && lacks_efa(host))
     } else {
         Some(member).filter(|member| lacks_efa(member))
     };

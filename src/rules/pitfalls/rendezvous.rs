@@ -4,7 +4,7 @@ use super::command::{Setting, Torchrun, Word};
 use super::counts::{self, Fit};
 use super::{Member, Team, pod_count};
 use crate::diagnostic::{Findings, Severity, rules};
-use crate::words;
+
 
 rules! {
     /// torchrun's `--nnodes` disagrees with the number of Pods that run it.
@@ -21,9 +21,12 @@ rules! {
     NO_RENDEZVOUS = "no-rendezvous", Pitfall, Warning;
 }
 
+/// The flags that hand torchrun what an operator has set for plain `python`.
+const PASS_ON: &str = "--node_rank=$(RANK) --master_addr=$(MASTER_ADDR) --master_port=$(MASTER_PORT)";
+
 pub fn check(team: &Team, member: &Member, findings: &mut Findings) {
     let Some(run) = member.launches.only_torchrun() else { return };
-    let Some((least, most, count)) = run.nodes() else { return };
+    let Some((least, most, count)) = run.nodes() else { return check_not_alone(member, run, findings) };
     let nodes: Vec<_> = team.members.iter().filter(|other| other.launches.count > 0).collect();
     // The operator's own count is right, or has a rule of the kind's.
     let is_operators = count.injected && count.name == "PET_NNODES";
@@ -32,6 +35,16 @@ pub fn check(team: &Team, member: &Member, findings: &mut Findings) {
     }
     if least > 1 && team.subject.job.pod_count() > 1 {
         check_meeting(member, run, &nodes, findings);
+    }
+}
+
+/// torchrun defaults to one node, and replaces the `WORLD_SIZE` that it finds with its own.
+fn check_not_alone(member: &Member, run: &Torchrun, findings: &mut Findings) {
+    let has_peers = member.injected("WORLD_SIZE").is_some_and(|size| size.str() != "1");
+    if has_peers && run.setting("nnodes").is_unset() && !run.is_standalone() {
+        let message = "torchrun ignores `WORLD_SIZE` and has no `--nnodes`, so each Pod trains alone, with no rendezvous";
+        let help = format!("pass `--nnodes=$(WORLD_SIZE) {PASS_ON}`");
+        findings.report(&NO_RENDEZVOUS, run.program.place(findings.source()), message, help);
     }
 }
 
@@ -69,9 +82,10 @@ fn check_count(
         (true, true) if most > 1 => ("the extra nodes wait until they time out", Severity::Error),
         (true, _) => ("the extra nodes take no part in the same training", Severity::Warning),
     };
-    let message = format!(
-        "torchrun has {count} and the job has {}, so {outcome}",
-        words::count(if pods > most { pods } else { pods + unread }, "Pod")
+    let everyone: Vec<_> = team.members.iter().collect();
+let counted = if pods > most { nodes } else { &everyone };
+let message = format!("torchrun has {count} and the job has {}, so {outcome}",
+        counts::describe(team, counted, "Pod")
     );
     let is_fixed = team.subject.job.auto_size.is_none() && member.injected("PET_NNODES").is_none();
     let help = if is_fixed { format!("set `{}` to {pods}", count.name) } else { follow };
@@ -93,10 +107,10 @@ fn check_meeting(member: &Member, run: &Torchrun, nodes: &[&Member], findings: &
         is_local(&endpoint)
     };
     // One Pod may call itself by a local name, if it is the one that the others call.
-    let is_first = member.role.replicas == 1 && nodes.first().is_some_and(|first| std::ptr::eq(*first, member));
+    let is_first = member.role.replicas == 1 && nodes.first() == Some(&member);
     let own_rank = rank.known().filter(|rank| !rank.injected && rank.number().is_some());
     let wired = if member.injected("MASTER_ADDR").is_some() && member.injected("PET_NNODES").is_none() {
-        "pass `--master_addr=$(MASTER_ADDR) --master_port=$(MASTER_PORT) --node_rank=$(RANK)`"
+        &format!("pass `{PASS_ON}`")
     } else if member.injected("PET_NODE_RANK").or(member.injected("PET_RDZV_ENDPOINT")).is_some() {
         "remove the flag, and torchrun takes the rendezvous from the operator"
     } else if member.injected("PET_NNODES").is_some() {

@@ -4,6 +4,7 @@ use super::command::Variables;
 use super::{Member, Team};
 use crate::diagnostic::{Findings, rules};
 use crate::quantity::Quantity;
+use crate::yaml::{Node, Text};
 
 rules! {
     /// A container has several GPUs and only the default 64 MiB in `/dev/shm`.
@@ -16,7 +17,10 @@ rules! {
 const DEFAULT_SIZE: Quantity = Quantity::whole(64 << 20);
 
 pub fn check(team: &Team, member: &Member, findings: &mut Findings) {
-    if member.gpus < 2 || member.spec["hostIPC"].is_true() || super::gpus::only_launches(team, member) {
+    // Other accelerators have their own libraries, which do not talk through it.
+    let is_gpu = |(name, limit): &(Text, Node)| name.ends_with("/gpu") && std::ptr::eq(limit, member.gpu_limit);
+    let uses_nccl = member.gpus > 1 && member.container["resources"]["limits"].entries().iter().any(is_gpu);
+    if !uses_nccl || member.spec["hostIPC"].is_true() || super::gpus::only_launches(team, member) {
         return;
     }
     if Variables::of(member.container).get("NCCL_SHM_DISABLE").known().is_some_and(|flag| flag.text == "1") {
@@ -27,7 +31,7 @@ pub fn check(team: &Team, member: &Member, findings: &mut Findings) {
         mounts.iter().find(|mount| matches!(mount["mountPath"].str().trim_end_matches('/'), "/dev/shm" | "/dev"))
     else {
         let message = format!(
-            "{} GPUs share the default 64 MiB of `/dev/shm`, where NCCL and data loaders run out of room and crash",
+            "{} GPUs share the default 64 MiB of `/dev/shm`, where NCCL and data loaders can run out of room and crash",
             member.gpus
         );
         findings.report(

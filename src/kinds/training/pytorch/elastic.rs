@@ -88,8 +88,8 @@ impl ElasticPolicy {
         } else {
             return;
         };
-        let message = format!(
-            "the `elasticPolicy` takes {min} to {max} nodes and the job has {}, so {outcome}",
+        let range = if min == max { format!("exactly {}", words::count(min, "node")) } else { format!("{min} to {max} nodes") };
+let message = format!("the `elasticPolicy` takes {range} and the job has {}, so {outcome}",
             words::count(pods, "Pod")
         );
         let at = at.span().or(job.root()["spec"]["elasticPolicy"].span());

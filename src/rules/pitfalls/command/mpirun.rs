@@ -124,7 +124,7 @@ impl Mpirun {
             _ if run.elastic => Hosts::Other,
             (Hosts::Nowhere, None, Setting::Known(_)) => Hosts::Operators,
             (Hosts::Nowhere, Some(named), Setting::Known(file)) if named.text == file.text => Hosts::Operators,
-            (hosts, None, Setting::Unset) => hosts,
+            (hosts, None, Setting::Unset) | (hosts @ Hosts::List(_), None, Setting::Unknown) => hosts,
             _ => Hosts::Other,
         };
         open_mpi |= variable(OPEN_MPI_HOSTFILE).known().is_some();
