@@ -31,8 +31,12 @@ pub fn check_made(subject: &Subject, findings: &mut Findings) {
     let objects = || subject.objects.iter().filter(|object| is_last_replica(job, object));
     names::check_generated(job, objects(), findings);
     for object in objects() {
-        findings.within(object.role.and_then(|at| job.roles.get(at)), |findings| {
-            let judge = &mut Judge::new(&object.node, object.node.kind(), Some(job), findings);
+        let role = object.role.and_then(|at| job.roles.get(at));
+        findings.within(role, |findings| {
+            let served = role.filter(|_| object.node.kind() == "Service");
+            let mended = served.and_then(|role| network::without_lost_protocols(&object.node, role, findings));
+            let judge =
+                &mut Judge::new(mended.as_ref().unwrap_or(&object.node), object.node.kind(), Some(job), findings);
             // `pod` judges the metadata of a Pod.
             if !object.is_pod() {
                 judge.areas("object", &object.node, &[metadata::AREA]);

@@ -145,7 +145,8 @@ pub fn check_generated<'a>(job: &Job, objects: impl Iterator<Item = &'a Object>,
     };
     let (text, bounds, metadata) = (worst.value.str(), worst.bounds, &job.root()["metadata"]);
     let (name, excess) = (metadata["name"].or(&metadata["generateName"]), bounds.excess(text));
-    let refused = format!("so the {} is refused", worst.object.node.kind());
+    let kind = worst.object.node.kind();
+    let refused = if kind == "StatefulSet" { "so it gets no Pod".into() } else { format!("so the {kind} is refused") };
     if excess > 0 {
         let message = format!("{} {}, {refused}", worst.subject(), bounds.length_fault(text));
         let mut help = format!("cut {} from the job's name", words::count(excess, "character"));

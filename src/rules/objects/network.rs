@@ -1,6 +1,7 @@
 //! Services and Ingresses.
 
-use crate::diagnostic::rules;
+use crate::diagnostic::{Findings, rules};
+use crate::job::Role;
 use crate::names::Syntax::{DnsLabel, DnsSubdomain};
 use crate::names::parse_ip;
 use crate::rules::pod::judge::Judge;
@@ -16,6 +17,12 @@ rules! {
     /// Operators copy a container's ports into a Service, beside their own. With several, each needs a name and a number
     /// of its own. A role with no Service has no address, so the others wait for it for ever.
     pub INVALID_SERVICE = "invalid-service", Invalid, Error;
+
+    /// A container has one port number for two protocols, and its operator copies ports without their protocol.
+    ///
+    /// The job and its Pods are accepted, but the role's Service then has the same TCP port twice and is never made.
+    /// Declaring a port opens nothing, so leave out the one that is not TCP.
+    PORT_LOSES_PROTOCOL = "port-loses-protocol", Pitfall, Error;
 }
 
 pub const SERVICE: Shape = &[
@@ -34,6 +41,22 @@ pub const INGRESS: Shape = &[
     ("rules", Fields(&[("host", With(rule_host))])),
     ("tls", Fields(&[("hosts", With(host)), ("secretName", IfSet(DnsSubdomain))])),
 ];
+
+/// Reports the ports that repeat only since they lost their protocol, and gives the Service without them.
+pub fn without_lost_protocols(service: &Node, role: &Role, findings: &mut Findings) -> Option<Node> {
+    let declared = role.template["spec"]["containers"][role.main_container]["ports"].items();
+    let mut rest = None;
+    for port in declared.iter().filter(|port| matches!(ports::protocol(port), "UDP" | "SCTP")) {
+        let as_tcp = |own: &Node| own["port"] == port["containerPort"] && ports::protocol(own) == "TCP";
+        if service["spec"]["ports"].items().iter().filter(|own| as_tcp(own)).count() > 1 {
+            let message = "the operator drops this protocol, so its Service has the port twice and is never made";
+            findings.report(&PORT_LOSES_PROTOCOL, &port["protocol"], message, "leave this port undeclared");
+            let kept = rest.get_or_insert_with(|| service.clone())["spec"]["ports"].item_list();
+            kept.retain(|own| !as_tcp(own) || own["name"] != port["name"]);
+        }
+    }
+    rest
+}
 
 fn target_port(judge: &mut Judge, port: &Node) {
     if !port.is_empty() && port.as_int() != Some(0) {

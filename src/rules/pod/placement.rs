@@ -87,7 +87,7 @@ pub const AFFINITY: Area = (
     ],
 );
 
-const TOLERATION: Shape = &[
+pub const TOLERATION: Shape = &[
     ("key", IfSet(QualifiedName)),
     ("operator", OneOf(&["", "Equal", "Exists"])),
     ("effect", OneOf(&["", "NoSchedule", "PreferNoSchedule", "NoExecute"])),

@@ -98,6 +98,10 @@ fn thousandths(amount: Quantity) -> i128 {
     (nanos + nanos.signum() * 999_999) / 1_000_000
 }
 
+fn is_over(&(amount, bound): &(Quantity, Quantity)) -> bool {
+    thousandths(amount) > thousandths(bound)
+}
+
 /// The limits, then the requests.
 fn amounts(resources: &Node) -> impl Iterator<Item = (&str, &Node)> + Clone {
     let entries = resources["limits"].entries().iter().chain(resources["requests"].entries());
@@ -142,7 +146,7 @@ fn requirements(judge: &mut Judge, resources: &Node, inherits_compute: bool) {
                 let message = format!("the `{name}` request of {asked} differs from its limit of {most}");
                 judge.refuse_beside(request, message, "make them equal, or set only the limit", (limit, "the limit"));
             }
-            Some(most) if thousandths(asked) > thousandths(most) => {
+            Some(most) if is_over(&(asked, most)) => {
                 let message = format!("the `{name}` request of {asked} is over its limit of {most}");
                 judge.refuse_beside(request, message, "lower the request or raise the limit", (limit, "the limit"));
             }
@@ -194,7 +198,7 @@ fn pod_resources(judge: &mut Judge, resources: &Node) {
     let inherits_compute = judge.stage == Stage::Server && total.get("cpu").or(total.get("memory")).is_some();
     requirements(judge, resources, inherits_compute);
     for (name, bound) in amounts(resources) {
-        if let Some((needed, most)) = total.get(name).zip(bound.as_quantity()).filter(|(needed, most)| needed > most) {
+        if let Some((needed, most)) = total.get(name).zip(bound.as_quantity()).filter(is_over) {
             let message = format!("the containers ask for {needed} of `{name}`, and the Pod for only {most}");
             judge.refuse(bound, message, format!("raise it to {needed}, or ask for less in the containers"));
         }
@@ -202,7 +206,7 @@ fn pod_resources(judge: &mut Judge, resources: &Node) {
     for container in spec["containers"].items() {
         for (name, limit) in container["resources"]["limits"].entries() {
             let outer = &limits[name.as_str()];
-            if let Some((own, most)) = limit.as_quantity().zip(outer.as_quantity()).filter(|(own, most)| own > most) {
+            if let Some((own, most)) = limit.as_quantity().zip(outer.as_quantity()).filter(is_over) {
                 let message = format!("the `{name}` limit of {own} is over the Pod's limit of {most}");
                 judge.refuse_beside(limit, message, "lower it, or raise the Pod's", (outer, "the Pod's limit"));
             }

@@ -77,8 +77,16 @@ fn mirror(judge: &mut Judge, mark: &Node) {
 }
 
 fn old_tolerations(judge: &mut Judge, json: &Node) {
-    if !json.is_empty() && serde_json::from_str::<Option<Vec<serde_json::Value>>>(json.str()).is_err() {
-        judge.refuse(json, "this annotation is no JSON list", "use the Pod's `tolerations` instead");
+    type Tolerations = Option<Vec<serde_json::Map<String, serde_json::Value>>>;
+    match serde_json::from_str::<Tolerations>(json.non_empty().map_or("[]", Node::str)) {
+        Ok(tolerations) => {
+            for fields in tolerations.iter().flatten() {
+                let scalar = |value: &serde_json::Value| value.as_i64().map_or_else(|| value.as_str().into(), Node::from);
+                let entries = fields.iter().map(|(key, value)| (key, scalar(value).located(json)));
+                judge.fields("tolerations", &Node::from_entries(entries).located(json), super::placement::TOLERATION);
+            }
+        }
+        Err(_) => judge.refuse(json, "this annotation is no JSON list of maps", "use the Pod's `tolerations` instead"),
     }
 }
 

@@ -1,0 +1,5 @@
+//! Whether muster refuses the Pods and objects that the API server refuses, and where it says so.
+
+mod differential;
+mod findings;
+mod mutants;
