@@ -29,6 +29,10 @@ impl<'a> Lookup<'a> {
             _ => None,
         }
     }
+
+    pub fn is_absent(&self) -> bool {
+        matches!(self, Self::Absent)
+    }
 }
 
 impl Inventory {
@@ -58,7 +62,7 @@ impl Inventory {
     }
 
     /// The objects known in a namespace, or those of a cluster-wide resource.
-    pub fn list(&self, resource: Resource, namespace: &str) -> impl Iterator<Item = &Node> {
+    pub fn list(&self, resource: Resource, namespace: &str) -> impl Iterator<Item = &Node> + use<'_> {
         let first = key(resource, namespace, "");
         let scope = first.0.clone();
         let from_first = self.index.get(&resource).map(|objects| objects.range(first..));
@@ -68,6 +72,29 @@ impl Inventory {
     /// Whether an object that is not found does not exist.
     pub fn knows_all(&self, resource: Resource) -> bool {
         self.snapshot.as_ref().is_some_and(|snapshot| snapshot.objects.contains_key(&resource))
+    }
+
+    /// Whether there is anything to say about a resource.
+    pub fn knows_any(&self, resource: Resource) -> bool {
+        self.index.contains_key(&resource) || self.knows_all(resource)
+    }
+
+    /// Whether nothing is known of the cluster.
+    pub fn is_empty(&self) -> bool {
+        self.snapshot.is_none() && self.index.is_empty()
+    }
+
+    /// With the label that the API server gives every namespace.
+    pub fn namespace_labels(&self, name: &str) -> Node {
+        let mut labels = Node::from(self.find(Resource::NAMESPACE, "", name).found().map(Node::labels));
+        labels.set("kubernetes.io/metadata.name", name);
+        labels
+    }
+
+    /// The class of the Pods that name none.
+    pub fn default_priority_class(&self) -> Option<&str> {
+        let defaults = self.list(Resource::PRIORITY_CLASS, "").filter(|class| class["globalDefault"].is_true());
+        defaults.min_by_key(|class| class["value"].as_int()).map(Node::name)
     }
 
     pub fn priority(&self, class: &str) -> Option<i64> {

@@ -1,8 +1,26 @@
 //! Replica counts, and whether each job fits. Pure: the same jobs and snapshot give the same answer.
 
+mod budget;
 mod fingerprint;
+mod flavors;
+mod fleet;
+mod gang_size;
+mod ledger;
+mod neighbours;
+mod obstacles;
+mod own_pods;
+mod packing;
+mod planner;
+mod residents;
+mod supply;
+mod trial;
+mod turn;
+mod verdict;
+mod workload;
 
 pub use fingerprint::fingerprint;
+pub use gang_size::minimum as gang_minimum;
+pub use supply::Supply;
 
 use serde::Serialize;
 
@@ -10,7 +28,7 @@ use crate::cluster::Inventory;
 use crate::config::Settings;
 use crate::diagnostic::Diagnostic;
 use crate::job::Job;
-use crate::resources::Resources;
+use crate::yaml::Text;
 
 pub struct Candidate<'a> {
     pub job: &'a Job,
@@ -49,12 +67,40 @@ pub enum Fit {
     Unknown,
 }
 
+/// What the snapshot shows of a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Presence {
+    /// It has no Pod on a node, or there is no snapshot.
+    Absent,
+    Running,
+    /// Only Pods of another revision are on nodes.
+    Outdated,
+    Finished,
+    /// Suspended, or managed elsewhere.
+    Dormant,
+}
+
+/// Pods of one role on one node.
+pub struct Seat {
+    /// A position in `Job::roles`.
+    pub role: usize,
+    pub node: Text,
+    pub pods: u32,
+}
+
 pub struct Outcome {
     /// For an automatic job.
     pub size: Option<u32>,
     pub origin: Origin,
     pub fit: Fit,
+    /// One line that says why.
     pub reason: String,
+    pub presence: Presence,
+    /// Where its Pods run, and where the ledger keeps room for the others. By role, then by node.
+    pub placement: Vec<Seat>,
+    /// Whether a scheduler that takes the Pods in another order could leave some without a node.
+    pub depends_on_order: bool,
 }
 
 pub struct Sizing {
@@ -62,43 +108,33 @@ pub struct Sizing {
     pub outcomes: Vec<Outcome>,
     /// Each with the position of its candidate.
     pub diagnostics: Vec<(usize, Diagnostic)>,
+    /// Each type of accelerator in the snapshot, once every job has had its turn.
+    pub supplies: Vec<Supply>,
 }
 
-pub fn size(candidates: &[Candidate], inventory: &Inventory, _settings: &Settings) -> Sizing {
-    let outcome = |&Candidate { job, pin }: &Candidate| {
-        let (size, origin) = match (&job.auto_size, pin, &inventory.snapshot) {
-            (None, ..) => (None, Origin::Written),
-            (_, Pin::Locked(size), _) => (Some(size), Origin::Lock),
-            (Some(auto), _, None) => (Some(auto.smallest()), Origin::Unresolved),
-            (Some(auto), _, Some(snapshot)) => {
-                let wanted = Resources::of_pod(&job.roles[auto.role].template["spec"]);
-                let room = snapshot.nodes.iter().map(|node| {
-                    let tenants = || {
-                        snapshot
-                            .pods
-                            .iter()
-                            .filter(|pod| pod.node_name.as_ref() == Some(&node.name) && !pod.is_finished())
-                    };
-                    let free = |name: &str| {
-                        tenants()
-                            .filter_map(|pod| pod.requests.get(name))
-                            .fold(node.allocatable.get(name).unwrap_or_default(), |left, used| left - used)
-                    };
-                    wanted
-                        .iter()
-                        .filter(|(_, amount)| !amount.is_zero())
-                        .map(|(name, amount)| free(name).millis() / amount.millis())
-                        .min()
-                        .unwrap_or(110)
-                });
-                let room: i64 = room.sum();
-                (
-                    Some(auto.sizes().into_iter().rfind(|&size| i64::from(size) <= room).unwrap_or(auto.smallest())),
-                    Origin::Fitted,
-                )
-            }
-        };
-        Outcome { size, origin, fit: Fit::Unknown, reason: String::new() }
+pub fn size(candidates: &[Candidate], inventory: &Inventory, settings: &Settings) -> Sizing {
+    match &inventory.snapshot {
+        Some(snapshot) => planner::plan(candidates, snapshot, inventory, settings),
+        None => {
+            Sizing { outcomes: candidates.iter().map(unseen).collect(), diagnostics: Vec::new(), supplies: Vec::new() }
+        }
+    }
+}
+
+/// What can be said with no snapshot.
+fn unseen(&Candidate { job, pin }: &Candidate) -> Outcome {
+    let (size, origin) = match (&job.auto_size, pin) {
+        (None, _) => (None, Origin::Written),
+        (Some(_), Pin::Locked(size)) => (Some(size), Origin::Lock),
+        (Some(auto), _) => (Some(auto.smallest()), Origin::Unresolved),
     };
-    Sizing { outcomes: candidates.iter().map(outcome).collect(), diagnostics: Vec::new() }
+    Outcome {
+        size,
+        origin,
+        fit: Fit::Unknown,
+        reason: "no snapshot of the cluster".into(),
+        presence: if job.operator.dormant().is_some() { Presence::Dormant } else { Presence::Absent },
+        placement: Vec::new(),
+        depends_on_order: false,
+    }
 }

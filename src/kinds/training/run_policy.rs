@@ -42,7 +42,6 @@ pub struct SchedulingPolicy {
 
 impl RunPolicy {
     pub fn check_clean_pod_policy(&self, findings: &mut Findings) {
-<<<<<<< ours
         pitfalls::check_choice(
             "cleanPodPolicy",
             self.clean_pod_policy.as_ref(),
@@ -50,13 +49,6 @@ impl RunPolicy {
             "deletes every Pod, with its logs, when the job ends",
             findings,
         );
-=======
- pitfalls::check_choice(
-            "cleanPodPolicy",
-            self.clean_pod_policy.as_ref(),
-            &["None", "Running", "All"],
-            "deletes every Pod, with its logs, when the job ends", findings);
->>>>>>> theirs
     }
 
     pub fn check(&self, findings: &mut Findings) {

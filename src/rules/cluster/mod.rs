@@ -1,6 +1,58 @@
-//! What a job names or needs that the cluster and the repo lack.
+//! What a job names or needs that the cluster and the repo lack. Sizing shares the reading of admission and quotas.
+
+pub mod admission;
+mod claims;
+mod classes;
+pub mod kueue;
+mod limit_range;
+mod mesh;
+pub mod quota;
+pub mod selector;
+mod served;
+pub mod volcano;
 
 use super::Subject;
-use crate::diagnostic::Findings;
+use crate::cluster::{Inventory, Resource};
+use crate::diagnostic::{Findings, rules};
+use crate::words;
 
-pub fn check(_subject: &Subject, _findings: &mut Findings) {}
+rules! {
+    /// A job names a queue that neither the cluster nor the repo has.
+    ///
+    /// Volcano refuses such a job, and Kueue leaves it waiting for good. Name a queue that exists, or add the
+    /// queue to the repo.
+    UNKNOWN_QUEUE = "unknown-queue", Cluster, Error;
+
+    /// A job's queue takes no work from it.
+    ///
+    /// Volcano refuses a job unless its queue is open. Kueue admits nothing from a queue that is on hold, or from
+    /// a namespace that the ClusterQueue does not select. Use another queue, or have this one opened.
+    CLOSED_QUEUE = "closed-queue", Cluster, Error;
+}
+
+pub fn check(subject: &Subject, findings: &mut Findings) {
+    claims::check(subject, findings);
+    if subject.inventory.is_empty() {
+        return;
+    }
+    served::check(subject, findings);
+    classes::check(subject, findings);
+    volcano::check(subject, findings);
+    kueue::check(subject, findings);
+    limit_range::check(subject, findings);
+    quota::check(subject, findings);
+    mesh::check(subject, findings);
+}
+
+/// The fix for naming an object that does not exist.
+fn existing(inventory: &Inventory, resource: Resource, namespace: &str, written: &str) -> String {
+    const MOST_WORTH_LISTING: usize = 6;
+    let names: Vec<_> = inventory.list(resource, namespace).map(|object| object.name()).collect();
+    match words::closest(written, names.iter().copied()) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None if (1..=MOST_WORTH_LISTING).contains(&names.len()) => {
+            format!("use {}, or add the {} to the repo", words::one_of(names), resource.kind)
+        }
+        None => format!("name a {} that exists, or add this one to the repo", resource.kind),
+    }
+}

@@ -38,8 +38,10 @@ pub fn check(team: &Team, member: &Member, findings: &mut Findings) {
         return;
     }
     if only_launches(team, member) {
-        let message =
-            format!("no rank runs on the launcher, so it holds {} idle for the whole run", words::count(member.gpus, "GPU"));
+        let message = format!(
+            "no rank runs on the launcher, so it holds {} idle for the whole run",
+            words::count(member.gpus, "GPU")
+        );
         let help = match team.mpi.as_ref().and_then(|world| world.slots_per_host) {
             Some(_) => "remove the limit, or set `runLauncherAsWorker: true`",
             None => "remove the limit",

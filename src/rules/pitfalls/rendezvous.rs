@@ -5,7 +5,6 @@ use super::counts::{self, Fit};
 use super::{Member, Team, pod_count};
 use crate::diagnostic::{Findings, Severity, rules};
 
-
 rules! {
     /// torchrun's `--nnodes` disagrees with the number of Pods that run it.
     ///
@@ -42,7 +41,8 @@ pub fn check(team: &Team, member: &Member, findings: &mut Findings) {
 fn check_not_alone(member: &Member, run: &Torchrun, findings: &mut Findings) {
     let has_peers = member.injected("WORLD_SIZE").is_some_and(|size| size.str() != "1");
     if has_peers && run.setting("nnodes").is_unset() && !run.is_standalone() {
-        let message = "torchrun ignores `WORLD_SIZE` and has no `--nnodes`, so each Pod trains alone, with no rendezvous";
+        let message =
+            "torchrun ignores `WORLD_SIZE` and has no `--nnodes`, so each Pod trains alone, with no rendezvous";
         let help = format!("pass `--nnodes=$(WORLD_SIZE) {PASS_ON}`");
         findings.report(&NO_RENDEZVOUS, run.program.place(findings.source()), message, help);
     }
@@ -83,10 +83,9 @@ fn check_count(
         (true, _) => ("the extra nodes take no part in the same training", Severity::Warning),
     };
     let everyone: Vec<_> = team.members.iter().collect();
-let counted = if pods > most { nodes } else { &everyone };
-let message = format!("torchrun has {count} and the job has {}, so {outcome}",
-        counts::describe(team, counted, "Pod")
-    );
+    let counted = if pods > most { nodes } else { &everyone };
+    let message =
+        format!("torchrun has {count} and the job has {}, so {outcome}", counts::describe(team, counted, "Pod"));
     let is_fixed = team.subject.job.auto_size.is_none() && member.injected("PET_NNODES").is_none();
     let help = if is_fixed { format!("set `{}` to {pods}", count.name) } else { follow };
     findings.report(&NNODES_DIFFERS_FROM_PODS, count.place(findings.source()), message, help).severity(severity);

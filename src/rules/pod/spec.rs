@@ -81,7 +81,8 @@ fn old_tolerations(judge: &mut Judge, json: &Node) {
     match serde_json::from_str::<Tolerations>(json.non_empty().map_or("[]", Node::str)) {
         Ok(tolerations) => {
             for fields in tolerations.iter().flatten() {
-                let scalar = |value: &serde_json::Value| value.as_i64().map_or_else(|| value.as_str().into(), Node::from);
+                let scalar =
+                    |value: &serde_json::Value| value.as_i64().map_or_else(|| value.as_str().into(), Node::from);
                 let entries = fields.iter().map(|(key, value)| (key, scalar(value).located(json)));
                 judge.fields("tolerations", &Node::from_entries(entries).located(json), super::placement::TOLERATION);
             }

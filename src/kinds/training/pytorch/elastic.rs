@@ -88,10 +88,10 @@ impl ElasticPolicy {
         } else {
             return;
         };
-        let range = if min == max { format!("exactly {}", words::count(min, "node")) } else { format!("{min} to {max} nodes") };
-let message = format!("the `elasticPolicy` takes {range} and the job has {}, so {outcome}",
-            words::count(pods, "Pod")
-        );
+        let range =
+            if min == max { format!("exactly {}", words::count(min, "node")) } else { format!("{min} to {max} nodes") };
+        let message =
+            format!("the `elasticPolicy` takes {range} and the job has {}, so {outcome}", words::count(pods, "Pod"));
         let at = at.span().or(job.root()["spec"]["elasticPolicy"].span());
         findings
             .report(&ELASTIC_RANGE_EXCLUDES_PODS, at, message, help)

@@ -1,0 +1,100 @@
+//! Volume claims that several Pods share and that only one node can attach.
+
+use super::selector;
+use crate::cluster::{HostPort, Resource};
+use crate::diagnostic::{Findings, Severity, rules};
+use crate::resources::Resources;
+use crate::rules::{Specimen, Subject};
+use crate::yaml::Node;
+
+rules! {
+    /// Several Pods mount a claim that only one node can attach.
+    ///
+    /// A `ReadWriteOnce` volume serves the Pods of one node. The others stay in `ContainerCreating` while the rest
+    /// of the gang holds its GPUs. This is an error if the Pods cannot share a node, and a warning if they only
+    /// might not. Use a `ReadWriteMany` claim, or mount it in one Pod.
+    SHARED_SINGLE_NODE_CLAIM = "shared-single-node-claim", Cluster, Error;
+}
+
+const HOSTNAME: &str = "kubernetes.io/hostname";
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+
+pub fn check(subject: &Subject, findings: &mut Findings) {
+    let mut seen = Vec::new();
+    for name in subject.specimens().flat_map(claim_names) {
+        let Some(claim) = find(subject, name.str()).filter(|_| !seen.contains(&name)) else { continue };
+        seen.push(name);
+        let modes = claim["status"]["accessModes"].or(&claim["spec"]["accessModes"]).items();
+        let has = |mode: &str| modes.iter().any(|own| own.str() == mode);
+        if modes.is_empty() || has("ReadWriteMany") || has("ReadOnlyMany") {
+            continue;
+        }
+        let sharers: Vec<_> = subject.specimens().filter(|it| claim_names(*it).any(|own| own == name)).collect();
+        let pods: u64 = sharers.iter().map(|sharer| u64::from(sharer.role.replicas)).sum();
+        let (mode, consequence, severity) = if pods < 2 {
+            continue;
+        } else if has("ReadWriteOncePod") {
+            ("ReadWriteOncePod", "only one of them ever starts", Severity::Error)
+        } else if need_several_nodes(&sharers, subject) {
+            ("ReadWriteOnce", "they cannot share one node, so some never start", Severity::Error)
+        } else if stay_together(&sharers, subject) {
+            continue;
+        } else {
+            ("ReadWriteOnce", "those that land on a second node never start", Severity::Warning)
+        };
+        let message = format!("{pods} Pods mount the {mode} claim `{}`, and {consequence}", name.str());
+        let help = "use a claim whose `accessModes` has `ReadWriteMany`, or mount it in one Pod only";
+        findings.report(&SHARED_SINGLE_NODE_CLAIM, name, message, help).severity(severity);
+    }
+}
+
+fn claim_names(specimen: Specimen<'_>) -> impl Iterator<Item = &Node> {
+    let volumes = specimen.pod["spec"]["volumes"].items().iter();
+    volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].non_empty())
+}
+
+/// Among the claims that the job makes, then those of the repo and the cluster.
+fn find<'a>(subject: &Subject<'a>, name: &str) -> Option<&'a Node> {
+    let mut made = subject.objects.iter().map(|object| &object.node);
+    made.find(|object| object.kind() == Resource::CLAIM.kind && object.name() == name)
+        .or_else(|| subject.inventory.find(Resource::CLAIM, subject.job.namespace_or_default(), name).found())
+}
+
+/// Whether a required term of `from` on this side ties it to, or keeps it from, the node of `to`.
+fn has_node_term(from: &Specimen, side: &str, to: &Specimen) -> bool {
+    let mut terms = from.spec()["affinity"][side][REQUIRED].items().iter();
+    terms
+        .any(|term| term["topologyKey"].str() == HOSTNAME && selector::selects(&term["labelSelector"], to.pod.labels()))
+}
+
+fn need_several_nodes(sharers: &[Specimen], subject: &Subject) -> bool {
+    let repels = |one: &Specimen, other: &Specimen| {
+        let (ports, other_ports) = (HostPort::of_pod(one.spec()), HostPort::of_pod(other.spec()));
+        let are_two = one.role.name != other.role.name || one.role.replicas > 1;
+        are_two && (has_node_term(one, "podAntiAffinity", other) || ports.iter().any(|port| other_ports.contains(port)))
+    };
+    if sharers.iter().any(|one| sharers.iter().any(|other| repels(one, other))) {
+        return true;
+    }
+    let Some(snapshot) = &subject.inventory.snapshot else { return false };
+    let mut total = Resources::default();
+    for sharer in sharers {
+        total.add_times(&Resources::of_pod(sharer.spec()), sharer.role.replicas);
+    }
+    let holds_all =
+        |offer: &Resources| total.iter().all(|(name, amount)| amount <= offer.get(name).unwrap_or_default());
+    !snapshot.nodes.iter().any(|node| holds_all(&node.allocatable))
+        && !subject.settings.pools.iter().any(|pool| holds_all(&Resources::read(&pool.allocatable.0)))
+}
+
+fn stay_together(sharers: &[Specimen], subject: &Subject) -> bool {
+    let named_node =
+        |it: &Specimen| it.spec()["nodeName"].or(&it.spec()["nodeSelector"][HOSTNAME]).non_empty().cloned();
+    let gathers = |centre: &Specimen| {
+        let is_alone = |it: &Specimen| it.role.name == centre.role.name && it.role.replicas == 1;
+        let shares_name = |it: &Specimen| named_node(it).is_some_and(|node| Some(node) == named_node(centre));
+        sharers.iter().all(|it| is_alone(it) || shares_name(it) || has_node_term(it, "podAffinity", centre))
+    };
+    let has_one_node = subject.inventory.snapshot.as_ref().is_some_and(|snapshot| snapshot.nodes.len() == 1);
+    sharers.iter().any(gathers) || has_one_node && subject.settings.pools.is_empty()
+}

@@ -1,0 +1,56 @@
+//! PriorityClasses and RuntimeClasses that Pods name.
+
+use super::existing;
+use crate::cluster::Resource;
+use crate::config::Backend;
+use crate::diagnostic::{Findings, Severity, rules};
+use crate::rules::Subject;
+use crate::source::Located;
+use crate::words;
+use crate::yaml::Node;
+
+rules! {
+    /// A job names a PriorityClass that neither the cluster nor the repo has.
+    ///
+    /// The job is stored, and then the API server refuses each of its Pods. If only a Volcano PodGroup names the
+    /// class, the job runs at the default priority, and this is a warning.
+    UNKNOWN_PRIORITY_CLASS = "unknown-priority-class", Cluster, Error;
+
+    /// A Pod names a RuntimeClass that neither the cluster nor the repo has.
+    ///
+    /// The job is stored, and then the API server refuses each of its Pods. Many clusters make the GPU runtime
+    /// their default and have no class for it, so `runtimeClassName` can often go.
+    UNKNOWN_RUNTIME_CLASS = "unknown-runtime-class", Cluster, Error;
+}
+
+const BUILT_IN: [&str; 2] = ["system-cluster-critical", "system-node-critical"];
+
+pub fn check(subject: &Subject, findings: &mut Findings) {
+    let Subject { job, inventory, .. } = *subject;
+    let problem = |resource: Resource, name: &Node, consequence: &str| {
+        let name = name.non_empty()?.str();
+        (inventory.find(resource, "", name).is_absent() && !BUILT_IN.contains(&name)).then(|| {
+            let message = format!("the cluster has no {} `{}`, so {consequence}", resource.kind, words::excerpt(name));
+            (message, existing(inventory, resource, "", name))
+        })
+    };
+    for specimen in subject.specimens() {
+        for (rule, resource, field) in [
+            (&UNKNOWN_PRIORITY_CLASS, Resource::PRIORITY_CLASS, "priorityClassName"),
+            (&UNKNOWN_RUNTIME_CLASS, Resource::RUNTIME_CLASS, "runtimeClassName"),
+        ] {
+            let name = &specimen.spec()[field];
+            if let Some((message, help)) = problem(resource, name, "it refuses these Pods") {
+                findings.report(rule, name.span().or(specimen.role.span), message, help);
+            }
+        }
+    }
+    if job.group_backend() == Backend::Volcano && inventory.knows_all(Resource::PRIORITY_CLASS) {
+        let name = job.operator.gang(job, &|_| None).priority_class;
+        let is_on_pods = subject.specimens().any(|specimen| specimen.spec()["priorityClassName"] == name);
+        let found = problem(Resource::PRIORITY_CLASS, &name, "the gang gets the default priority");
+        if let Some((message, help)) = found.filter(|_| !is_on_pods) {
+            findings.report(&UNKNOWN_PRIORITY_CLASS, &name, message, help).severity(Severity::Warning);
+        }
+    }
+}

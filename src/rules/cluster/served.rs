@@ -1,0 +1,45 @@
+//! Whether the cluster can take the job object itself.
+
+use crate::config::Emit;
+use crate::diagnostic::{Findings, rules};
+use crate::rules::Subject;
+use crate::words;
+use crate::yaml::Node;
+
+rules! {
+    /// The job object is to be delivered as it is, and the cluster does not serve its version.
+    ///
+    /// With `--emit jobs` the sync fails, since no operator has installed the kind. Install the operator, move to
+    /// a version that is served, or deliver the job as Pods.
+    UNSERVED_API_VERSION = "unserved-api-version", Cluster, Error;
+}
+
+pub fn check(subject: &Subject, findings: &mut Findings) {
+    let Subject { job, inventory, .. } = *subject;
+    let Some(served) = inventory.snapshot.as_ref().and_then(|snapshot| snapshot.served_kinds.as_ref()) else { return };
+    // A snapshot cannot list a kind that may be in any group.
+    if job.emit != Some(Emit::Jobs) || job.kind.groups.is_empty() {
+        return;
+    }
+    let (root, api_version) = (job.root(), &job.root()["apiVersion"]);
+    let of_kind = served.iter().filter_map(|entry| entry.strip_suffix(root.kind())?.strip_suffix('/'));
+    let versions: Vec<_> = of_kind.collect();
+    if versions.contains(&api_version.str()) || inventory.repo.iter().any(|other| defines(&other.root, root)) {
+        return;
+    }
+    let message = format!("the cluster serves no {} in `{}`, so the sync fails", root.kind(), api_version.str());
+    let first = if versions.is_empty() {
+        "install its operator".into()
+    } else {
+        format!("move to {}", words::one_of(versions))
+    };
+    findings.report(&UNSERVED_API_VERSION, api_version, message, format!("{first}, or set `muster/emit: pods`"));
+}
+
+fn defines(definition: &Node, object: &Node) -> bool {
+    let spec = &definition["spec"];
+    definition.kind() == "CustomResourceDefinition"
+        && spec["group"].str() == object.group()
+        && spec["names"]["kind"].str() == object.kind()
+        && spec["versions"].named(object.version()).is_some()
+}

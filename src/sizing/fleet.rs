@@ -1,0 +1,220 @@
+//! The nodes, and which of them a Pod may use whatever else runs there.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use crate::cluster::ClusterNode;
+use crate::config::Pool;
+use crate::digest;
+use crate::rules::cluster::selector;
+use crate::yaml::{Node, Text, list, map, text};
+
+const CORDON: &str = "node.kubernetes.io/unschedulable";
+
+/// A division of the nodes, such as by the value of a label.
+pub struct Topology {
+    /// The domain of each node.
+    pub domains: Vec<Option<u32>>,
+    /// For each domain, its name and its first node.
+    pub members: Vec<(Text, usize)>,
+}
+
+/// Why a Pod may not use a node.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Bar {
+    Unselected,
+    Tainted,
+    Cordoned,
+    NotReady,
+}
+
+/// What a placement makes of each node.
+pub struct Screen {
+    pub bars: Vec<Option<Bar>>,
+    /// Whether the node has a taint that the Pod does not tolerate, passing or not.
+    pub tainted: Vec<bool>,
+    /// The nodes with no bar.
+    pub open: Vec<usize>,
+}
+
+pub struct Fleet<'a> {
+    pub nodes: Cow<'a, [ClusterNode]>,
+    /// Each node is a domain of its own.
+    pub by_name: Rc<Topology>,
+    by_taints: Topology,
+    by_label: HashMap<Text, Rc<Topology>>,
+    screens: HashMap<[u8; 32], Rc<Screen>>,
+}
+
+impl Topology {
+    fn by(nodes: &[ClusterNode], name: impl Fn(&ClusterNode) -> Option<Text>) -> Self {
+        let (mut known, mut members) = (HashMap::new(), Vec::new());
+        let domain = |(at, node)| {
+            let entry = known.entry(name(node)?).or_insert_with_key(|name: &Text| {
+                members.push((name.clone(), at));
+                members.len() as u32 - 1
+            });
+            Some(*entry)
+        };
+        let domains = nodes.iter().enumerate().map(domain).collect();
+        Self { domains, members }
+    }
+
+    pub fn domain(&self, node: usize) -> Option<usize> {
+        self.domains[node].map(|domain| domain as usize)
+    }
+
+    /// Clears the mark of each node whose domain name fails the test.
+    fn narrow(&self, marks: &mut [bool], test: impl Fn(Option<&str>) -> bool) {
+        let verdicts: Vec<_> = self.members.iter().map(|(name, _)| test(Some(name))).collect();
+        let otherwise = test(None);
+        for (mark, domain) in marks.iter_mut().zip(&self.domains) {
+            *mark &= domain.map_or(otherwise, |domain| verdicts[domain as usize]);
+        }
+    }
+}
+
+impl<'a> Fleet<'a> {
+    pub fn new(nodes: Cow<'a, [ClusterNode]>) -> Self {
+        let taints =
+            |node: &ClusterNode| Some(node.taints.items().iter().map(describe).collect::<Vec<_>>().join(",").into());
+        Self {
+            by_name: Rc::new(Topology::by(&nodes, |node| Some(node.name.clone()))),
+            by_taints: Topology::by(&nodes, taints),
+            by_label: HashMap::new(),
+            screens: HashMap::new(),
+            nodes,
+        }
+    }
+
+    /// The cluster at its best: every node healthy, and then the nodes that each pool may add, with that pool's name.
+    pub fn at_best(nodes: &[ClusterNode], pools: &'a [Pool]) -> (Self, Vec<Option<&'a str>>) {
+        let healthy = |node: &ClusterNode| {
+            let mut node = node.clone();
+            node.cordoned = false;
+            node.taints = Node::from_items(node.taints.items().iter().filter(|taint| !is_passing(taint)));
+            node
+        };
+        let mut all: Vec<_> = nodes.iter().map(healthy).collect();
+        let mut sources = vec![None; all.len()];
+        for pool in pools {
+            let is_member =
+                |node: &&ClusterNode| !pool.labels.0.is_empty() && selector::includes(&node.labels, &pool.labels.0);
+            all.extend((nodes.iter().filter(is_member).count()..pool.max_nodes.into()).map(|at| pool_node(pool, at)));
+            sources.resize(all.len(), Some(pool.name.as_str()));
+        }
+        (Self::new(all.into()), sources)
+    }
+
+    pub fn topology(&mut self, label: &str) -> Rc<Topology> {
+        let divide = || Rc::new(Topology::by(&self.nodes, |node| node.labels[label].scalar_text()));
+        self.by_label.entry(label.into()).or_insert_with(divide).clone()
+    }
+
+    /// `placement` has a `nodeName`, `tolerations`, node affinity `terms`, and `labels`: lists of label sets, of
+    /// each of which a node must carry one.
+    pub fn screen(&mut self, placement: &Node) -> Rc<Screen> {
+        let key = digest::of(placement);
+        if let Some(screen) = self.screens.get(&key) {
+            return screen.clone();
+        }
+        let (selected, tolerations) = (self.selected(placement), &placement["tolerations"]);
+        let worst = |taints: &Node| selector::untolerated(taints, tolerations).map(bar_of).min();
+        let by_taints: Vec<_> =
+            self.by_taints.members.iter().map(|&(_, node)| worst(&self.nodes[node].taints)).collect();
+        let taint_bar = |node: usize| self.by_taints.domain(node).and_then(|domain| by_taints[domain]);
+        let cordon = worst(&list![map! { "key" => CORDON, "effect" => "NoSchedule" }]);
+        let bar = |(at, node): (usize, &ClusterNode)| {
+            if selected[at] { taint_bar(at).or(cordon.filter(|_| node.cordoned)) } else { Some(Bar::Unselected) }
+        };
+        let bars: Vec<_> = self.nodes.iter().enumerate().map(bar).collect();
+        let screen = Screen {
+            tainted: (0..bars.len()).map(|node| taint_bar(node).is_some()).collect(),
+            open: (0..bars.len()).filter(|&node| bars[node].is_none()).collect(),
+            bars,
+        };
+        self.screens.entry(key).or_insert(Rc::new(screen)).clone()
+    }
+
+    fn selected(&mut self, placement: &Node) -> Vec<bool> {
+        let mut marks = vec![true; self.nodes.len()];
+        if let Some(name) = placement["nodeName"].as_str() {
+            self.by_name.narrow(&mut marks, |own| own == Some(name));
+        }
+        for choices in placement["labels"].items() {
+            marks = self.any_of(choices, &marks, |fleet, labels, marks| {
+                for (key, value) in labels.entries() {
+                    fleet.topology(key).narrow(marks, |own| own == Some(value.str()));
+                }
+            });
+        }
+        let Some(terms) = placement.get("terms") else { return marks };
+        self.any_of(terms, &marks, |fleet, term, marks| {
+            if term["matchExpressions"].is_empty() && term["matchFields"].is_empty() {
+                marks.fill(false);
+            }
+            for expression in term["matchExpressions"].items() {
+                fleet.topology(expression["key"].str()).narrow(marks, |value| selector::holds(expression, value));
+            }
+            for field in term["matchFields"].items() {
+                fleet.by_name.narrow(marks, |name| selector::holds(field, name));
+            }
+        })
+    }
+
+    /// The marks that are left by at least one of the choices.
+    fn any_of(&mut self, choices: &Node, marks: &[bool], narrow: impl Fn(&mut Self, &Node, &mut [bool])) -> Vec<bool> {
+        let mut union = vec![false; marks.len()];
+        for choice in choices.items() {
+            let mut left = marks.to_vec();
+            narrow(self, choice, &mut left);
+            union.iter_mut().zip(left).for_each(|(mark, is_left)| *mark |= is_left);
+        }
+        union
+    }
+}
+
+/// `key=value:effect`, as kubectl writes a taint.
+pub fn describe(taint: &Node) -> String {
+    let value = taint["value"].non_empty().map(|value| format!("={}", value.str())).unwrap_or_default();
+    format!("{}{value}:{}", taint["key"].str(), taint["effect"].str())
+}
+
+/// Whether the taint reports a state of the node, as opposed to what the node is kept for.
+pub fn is_passing(taint: &Node) -> bool {
+    const OF_CONTROLLERS: [&str; 4] = [
+        "node.cloudprovider.kubernetes.io/uninitialized",
+        "node.cloudprovider.kubernetes.io/shutdown",
+        "ToBeDeletedByClusterAutoscaler",
+        "karpenter.sh/disrupted",
+    ];
+    taint["key"].str().starts_with("node.kubernetes.io/") || OF_CONTROLLERS.contains(&taint["key"].str())
+}
+
+fn bar_of(taint: &Node) -> Bar {
+    match taint["key"].str() {
+        CORDON => Bar::Cordoned,
+        _ if is_passing(taint) => Bar::NotReady,
+        _ => Bar::Tainted,
+    }
+}
+
+/// Whether the cluster is GKE, EKS or AKS, whose API servers run the ExtendedResourceToleration plugin.
+pub fn tolerates_devices(nodes: &[ClusterNode]) -> bool {
+    const MARKS: [&str; 4] =
+        ["cloud.google.com/gke-", "eks.amazonaws.com/", "alpha.eksctl.io/", "kubernetes.azure.com/"];
+    let mut keys = nodes.iter().flat_map(|node| node.labels.entries());
+    keys.any(|(key, _)| MARKS.iter().any(|mark| key.starts_with(mark)))
+}
+
+fn pool_node(pool: &Pool, at: usize) -> ClusterNode {
+    let name = text!("{}/{at}", pool.name);
+    let mut labels = map! { "kubernetes.io/hostname" => &name, "kubernetes.io/os" => "linux" };
+    labels.merge(&pool.labels.0);
+    ClusterNode::from_object(&map! {
+        "metadata" => map! { "name" => name, "labels" => labels },
+        "spec" => map! { "taints" => &pool.taints.0 },
+        "status" => map! { "allocatable" => &pool.allocatable.0 },
+    })
+}

@@ -1,0 +1,160 @@
+//! What is left on each node, in whole numbers.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::fleet::Fleet;
+use super::residents::{Resident, Residents};
+use super::workload::{Shape, Workload};
+use crate::cluster::{ClusterNode, ClusterPod, Inventory};
+use crate::config::Accelerators;
+use crate::quantity::Quantity;
+use crate::resources::Resources;
+use crate::yaml::Text;
+
+pub const POD_SLOTS: &str = "pods";
+/// The kubelet's default, for a pool or a hand-written node that does not say.
+const USUAL_POD_SLOTS: i64 = 110;
+
+/// One resource across the nodes.
+pub struct Column {
+    pub name: Text,
+    pub is_accelerator: bool,
+    pub allocatable: Vec<i64>,
+    /// Negative where a node is overcommitted.
+    pub free: Vec<i64>,
+}
+
+/// Positive amounts, each with the position of its column. Accelerators come first.
+pub type Demand = Vec<(usize, i64)>;
+
+pub struct Ledger<'a> {
+    pub fleet: Fleet<'a>,
+    pub residents: Residents<'a>,
+    /// The accelerators, and then the other resources that some job asks for.
+    pub columns: Vec<Column>,
+}
+
+/// The snapshot's Pods, in its order, each on the node that it holds.
+pub fn residents_of<'a>(pods: &'a [ClusterPod], nodes: &[ClusterNode], inventory: &'a Inventory) -> Residents<'a> {
+    let positions: HashMap<_, _> = nodes.iter().enumerate().map(|(at, node)| (&node.name, at)).collect();
+    let mut residents = Residents::new(inventory);
+    for pod in pods {
+        residents.add(Resident {
+            namespace: &pod.namespace,
+            labels: &pod.labels,
+            host_ports: &pod.host_ports,
+            anti_affinity: &pod.anti_affinity,
+            terminating: pod.terminating,
+            node: pod.node_name.as_ref().filter(|_| !pod.is_finished()).and_then(|name| positions.get(name)).copied(),
+        });
+    }
+    residents
+}
+
+/// As the scheduler rounds it.
+fn counted(name: &str, amount: Quantity) -> i64 {
+    if name == "cpu" { amount.millis() } else { amount.units() }
+}
+
+impl<'a> Ledger<'a> {
+    /// `pods` are the first of the `residents`.
+    pub fn new(
+        fleet: Fleet<'a>,
+        residents: Residents<'a>,
+        pods: &[ClusterPod],
+        workloads: &[Workload],
+        accelerators: &Accelerators,
+    ) -> Self {
+        let offered: BTreeSet<_> =
+            fleet.nodes.iter().flat_map(|node| node.allocatable.iter()).map(|(name, _)| name.as_str()).collect();
+        let asked = workloads.iter().flat_map(|workload| &workload.shapes).flat_map(|shape| shape.requests.iter());
+        let offered = offered.into_iter().filter(|name| accelerators.includes(name));
+        let names: BTreeSet<_> = offered.chain(asked.map(|(name, _)| name.as_str())).chain([POD_SLOTS]).collect();
+        let column = |name: &str| {
+            let unstated = if name == POD_SLOTS { USUAL_POD_SLOTS } else { 0 };
+            let offer =
+                |node: &ClusterNode| node.allocatable.get(name).map_or(unstated, |amount| counted(name, amount).max(0));
+            let allocatable: Vec<_> = fleet.nodes.iter().map(offer).collect();
+            Column {
+                name: name.into(),
+                is_accelerator: accelerators.includes(name),
+                free: allocatable.clone(),
+                allocatable,
+            }
+        };
+        let mut columns: Vec<_> = names.into_iter().map(column).collect();
+        columns.sort_by_key(|column| !column.is_accelerator);
+        for (pod, node) in pods.iter().zip(&residents.all).filter_map(|(pod, resident)| Some((pod, resident.node?))) {
+            for column in &mut columns {
+                column.free[node] = column.free[node].saturating_sub(column.share(&pod.requests));
+            }
+        }
+        Self { fleet, residents, columns }
+    }
+
+    pub fn demand(&self, requests: &Resources) -> Demand {
+        let shares = self.columns.iter().map(|column| column.share(requests));
+        shares.enumerate().filter(|&(_, amount)| amount > 0).collect()
+    }
+
+    /// The first column of which the node has too little.
+    pub fn shortage(&self, demand: &Demand, node: usize) -> Option<usize> {
+        demand.iter().find(|&&(column, amount)| self.columns[column].free[node] < amount).map(|&(column, _)| column)
+    }
+
+    /// How many such Pods the node's resources can take.
+    pub fn room(&self, demand: &Demand, node: usize) -> i64 {
+        demand.iter().map(|&(column, amount)| self.columns[column].free[node] / amount).min().unwrap_or(0).max(0)
+    }
+
+    pub fn accelerators(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().take_while(|column| column.is_accelerator)
+    }
+
+    /// Takes the room of `pods` Pods from the node. A negative number gives it back.
+    pub fn take(&mut self, demand: &Demand, node: usize, pods: i64) {
+        for &(column, amount) in demand {
+            let free = &mut self.columns[column].free[node];
+            *free = free.saturating_sub(amount.saturating_mul(pods));
+        }
+    }
+
+    /// Moves the snapshot's Pod at this position to a node or off it, and gives the node that it had.
+    pub fn seat(&mut self, at: usize, pod: &ClusterPod, node: Option<usize>) -> Option<usize> {
+        let (demand, before) = (self.demand(&pod.requests), std::mem::replace(&mut self.residents.all[at].node, node));
+        for (node, pods) in [(before, -1), (node, 1)] {
+            if let Some(node) = node {
+                self.take(&demand, node, pods);
+            }
+        }
+        before
+    }
+
+    /// Promises a node to a Pod, for every later job to see.
+    pub fn reserve(&mut self, namespace: &'a str, shape: &'a Shape, nodes: impl IntoIterator<Item = usize>) {
+        let demand = self.demand(&shape.requests);
+        let Shape { labels, host_ports, anti_affinity, .. } = shape;
+        for node in nodes {
+            self.take(&demand, node, 1);
+            self.residents.add(Resident {
+                namespace,
+                labels,
+                host_ports,
+                anti_affinity,
+                terminating: false,
+                node: Some(node),
+            });
+        }
+    }
+}
+
+impl Column {
+    /// What a Pod with these requests takes of it.
+    pub fn share(&self, requests: &Resources) -> i64 {
+        if self.name == POD_SLOTS {
+            1
+        } else {
+            requests.get(&self.name).map_or(0, |amount| counted(&self.name, amount).max(0))
+        }
+    }
+}

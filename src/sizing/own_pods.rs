@@ -1,0 +1,84 @@
+//! The Pods that a job has on the cluster already.
+
+use std::collections::BTreeMap;
+
+use super::fingerprint;
+use super::residents::Residents;
+use super::workload::{Shape, Workload};
+use crate::cluster::ClusterPod;
+use crate::config::Accelerators;
+use crate::job::{AutoSize, JOB_LABEL, Job, REPLICAS_ANNOTATION, REVISION_LABEL, SIZING_ANNOTATION};
+use crate::resources::Resources;
+use crate::yaml::{Text, map};
+
+#[derive(Clone, Copy)]
+pub struct OwnPod<'a> {
+    /// Its position in the snapshot.
+    pub at: usize,
+    pub pod: &'a ClusterPod,
+    /// That of its role.
+    pub shape: &'a Shape<'a>,
+}
+
+/// The Pods of each workload. No Pod has two owners.
+pub fn find<'a>(workloads: &'a [Workload], pods: &'a [ClusterPod], residents: &mut Residents) -> Vec<Vec<OwnPod<'a>>> {
+    let mut owned = vec![Vec::new(); workloads.len()];
+    let mut is_taken = vec![false; pods.len()];
+    // A job that is known only by its name comes last, so that it takes no Pod of a namesake of another kind.
+    let mut marks: Vec<_> = workloads.iter().map(|it| it.job.operator.pod_labels(it.job)).enumerate().collect();
+    marks.sort_by_key(|(_, labels)| labels.is_empty());
+    for (owner, labels) in marks {
+        let (workload, job) = (&workloads[owner], workloads[owner].job);
+        let selector = map! { "matchLabels" => labels.or(&map! { JOB_LABEL => &job.name }) };
+        for at in residents.selected(&selector) {
+            let pod = &pods[at];
+            let is_own = pod.namespace == job.namespace_or_default() && job.owns(|key| pod.labels[key].scalar_text());
+            if is_own && !std::mem::replace(&mut is_taken[at], true) {
+                owned[owner].extend(workload.shape_of(pod).map(|shape| OwnPod { at, pod, shape }));
+            }
+        }
+    }
+    owned
+}
+
+impl OwnPod<'_> {
+    pub fn is_bound(&self) -> bool {
+        self.pod.node_name.is_some() && !self.pod.is_finished()
+    }
+
+    pub fn revision(&self) -> Option<Text> {
+        self.pod.labels[REVISION_LABEL].scalar_text()
+    }
+
+    /// Whether a sync leaves it in place. An operator's Pod has no revision, so its accelerators must tell.
+    pub fn is_current(&self, revision: &str, accelerators: &Accelerators) -> bool {
+        let looks_alike = || accelerators.among(&self.pod.requests) == accelerators.among(&self.shape.requests);
+        !self.pod.terminating && self.revision().map_or_else(looks_alike, |own| own == revision)
+    }
+}
+
+/// The size that the Pods were made for, if it still holds.
+pub fn recorded_size(job: &Job, auto: &AutoSize, pods: &[OwnPod]) -> Option<u32> {
+    let mut gangs = BTreeMap::<_, Vec<&OwnPod>>::new();
+    for own in pods {
+        let size = own.pod.annotations[REPLICAS_ANNOTATION].scalar_text().and_then(|size| size.parse().ok());
+        if let Some(size) = size.filter(|&size| auto.allows(size)) {
+            gangs.entry((size, own.revision())).or_default().push(own);
+        }
+    }
+    let current = (!gangs.is_empty()).then(|| fingerprint(job, auto))?;
+    let asked = |requests: &Resources| -> Resources {
+        requests.iter().filter(|(_, amount)| !amount.is_zero()).map(|(name, amount)| (name.clone(), amount)).collect()
+    };
+    let holds = |own: &&OwnPod| match own.pod.annotations[SIZING_ANNOTATION].scalar_text() {
+        Some(recorded) => recorded == current,
+        None => asked(&own.pod.requests) == asked(&own.shape.requests),
+    };
+    let valid = gangs.iter().filter(|(_, gang)| gang.iter().all(holds));
+    let best = valid.max_by_key(|((size, revision), gang)| {
+        let stays = gang.iter().any(|own| !own.pod.terminating);
+        let is_unchanged = revision.as_ref().is_some_and(|revision| *revision == job.resized(*size).revision());
+        (stays, is_unchanged, gang.iter().any(|own| own.is_bound()))
+    });
+    best.map(|((size, _), _)| *size)
+}

@@ -1,0 +1,246 @@
+//! Finding a node for every Pod of one job. Trials are written into the ledger and undone, never copied.
+
+use std::cmp::Reverse;
+use std::rc::Rc;
+
+use super::fleet::Screen;
+use super::ledger::{Demand, Ledger};
+use super::neighbours::Neighbours;
+use super::workload::Workload;
+
+/// How the Pods of a shape pick among the nodes that can take them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Manner {
+    /// The nodes with the fewest free accelerators first, so that whole nodes stay whole.
+    Snug,
+    /// Where they cost the shapes that come later the least room.
+    Sparing,
+    /// Where they cost those the most, one to a node: what a scheduler may do with no plan.
+    Careless,
+}
+
+/// Shapes are positions in the workload. The ledger is as it was once this is dropped.
+pub struct Packer<'p, 'a> {
+    pub ledger: &'p mut Ledger<'a>,
+    pub demands: Vec<Demand>,
+    pub screens: Vec<Rc<Screen>>,
+    pub neighbours: Neighbours,
+    /// For each shape, the nodes that had room for one of its Pods at the start, the most wanted first.
+    pub prospects: Vec<Vec<usize>>,
+    /// The shape and the node of each Pod of the last trial.
+    pub placed: Vec<(usize, usize)>,
+}
+
+impl<'p, 'a> Packer<'p, 'a> {
+    pub fn new(workload: &Workload, ledger: &'p mut Ledger<'a>, ideal: bool) -> Self {
+        let screens: Vec<_> = workload.shapes.iter().map(|shape| ledger.fleet.screen(&shape.placement)).collect();
+        let neighbours = Neighbours::new(workload, &screens, ledger, ideal);
+        let demands = workload.shapes.iter().map(|shape| ledger.demand(&shape.requests)).collect();
+        let mut packer = Self { ledger, demands, screens, neighbours, prospects: Vec::new(), placed: Vec::new() };
+        packer.prospects = packer.shapes().map(|shape| packer.snug_nodes(shape)).collect();
+        packer.favour_roomy_domains();
+        packer.shapes().for_each(|shape| packer.alternate_domains(shape));
+        packer
+    }
+
+    /// Places this many Pods of each shape, or as many as it can, and then gives a shape that is left short.
+    pub fn pack(&mut self, counts: &[u32]) -> Result<(), usize> {
+        let largest_first = self.largest_first(counts);
+        let Err(short) = self.attempt(counts, &largest_first, Manner::Snug) else { return Ok(()) };
+        if largest_first.len() == 1 {
+            return Err(short);
+        }
+        if self.neighbours.constrain(short) || self.attempt(counts, &[short], Manner::Snug).is_ok() {
+            let mut orders = vec![largest_first.clone(); 3];
+            orders[1].sort_by_key(|&shape| counts[shape]);
+            orders[2].sort_by_key(|&shape| shape != short);
+            orders.dedup();
+            if orders.iter().any(|order| self.attempt(counts, order, Manner::Sparing).is_ok()) {
+                return Ok(());
+            }
+        }
+        self.attempt(counts, &largest_first, Manner::Snug)
+    }
+
+    /// Whether Pods that [`Self::pack`] can place may get in each other's way when small ones come first.
+    pub fn depends_on_order(&mut self, counts: &[u32]) -> bool {
+        let mut order = self.largest_first(counts);
+        let gathers = order.iter().any(|&shape| self.neighbours.gathers_in(shape).is_some());
+        if !gathers && (order.len() < 2 || order.iter().all(|&shape| self.is_safe(shape, counts))) {
+            return false;
+        }
+        let large_fail = self.attempt(counts, &order, Manner::Careless).is_err();
+        order.reverse();
+        large_fail || self.attempt(counts, &order, Manner::Careless).is_err()
+    }
+
+    fn shapes(&self) -> std::ops::Range<usize> {
+        0..self.demands.len()
+    }
+
+    fn largest_first(&self, counts: &[u32]) -> Vec<usize> {
+        let bulk = |&shape: &usize| {
+            let amounts = || self.demands[shape].iter().map(|&(column, amount)| (&self.ledger.columns[column], amount));
+            let of = |name: &str| amounts().find(|(column, _)| column.name == name).map(|(_, amount)| amount);
+            let accelerators = amounts().filter(|(column, _)| column.is_accelerator).map(|(_, amount)| amount).max();
+            (Reverse((accelerators, of("cpu"), of("memory"))), self.prospects[shape].len())
+        };
+        let mut order: Vec<_> = self.shapes().filter(|&shape| counts[shape] > 0).collect();
+        order.sort_by_cached_key(bulk);
+        order
+    }
+
+    /// Whether the shape finds room wherever the job's other Pods go.
+    fn is_safe(&self, shape: usize, counts: &[u32]) -> bool {
+        let pods: usize = counts.iter().map(|&count| count as usize).sum();
+        !self.neighbours.constrain(shape) && self.prospects[shape].len() >= pods
+    }
+
+    fn attempt(&mut self, counts: &[u32], order: &[usize], manner: Manner) -> Result<(), usize> {
+        self.undo_to(0);
+        let mut left = counts.to_vec();
+        // A shape that waits for the Pods of another, by affinity or spread, gets more turns.
+        let mut may_go_on = true;
+        while may_go_on {
+            let before = self.placed.len();
+            for (turn, &shape) in order.iter().enumerate() {
+                let later: Vec<_> = order[turn + 1..].iter().copied().filter(|&it| !self.is_safe(it, counts)).collect();
+                self.fill(shape, &mut left[shape], &later, manner);
+            }
+            let waits = |&shape: &usize| left[shape] > 0 && self.neighbours.constrain(shape);
+            may_go_on = order.len() > 1 && self.placed.len() > before && order.iter().any(waits);
+        }
+        order.iter().find(|&&shape| left[shape] > 0).map_or(Ok(()), |&shape| Err(shape))
+    }
+
+    fn fill(&mut self, shape: usize, left: &mut u32, later: &[usize], manner: Manner) {
+        if *left == 0 {
+            return;
+        }
+        let prospects = std::mem::take(&mut self.prospects[shape]);
+        let spreads = self.neighbours.spread_over(shape).is_some();
+        let per_visit = if spreads || manner == Manner::Careless { 1 } else { u32::MAX };
+        match manner {
+            Manner::Sparing if !later.is_empty() => {
+                for &node in &prospects {
+                    while *left > 0 && self.harm(shape, node, 1, later) == Some(0) {
+                        *left -= self.put(shape, node, 1);
+                    }
+                }
+                let (mut nodes, batch) = (if *left > 0 { prospects.clone() } else { Vec::new() }, per_visit.min(*left));
+                nodes.sort_by_cached_key(|&node| self.harm(shape, node, batch, later).unwrap_or(i64::MAX));
+                self.sweep(shape, left, &nodes, per_visit);
+            }
+            Manner::Careless => {
+                let mut nodes: Vec<_> = prospects.iter().rev().copied().collect();
+                if !later.is_empty() && !spreads {
+                    nodes.sort_by_cached_key(|&node| Reverse(self.harm(shape, node, 1, later)));
+                }
+                self.sweep(shape, left, &nodes, per_visit);
+            }
+            _ => self.sweep(shape, left, &prospects, per_visit),
+        }
+        self.prospects[shape] = prospects;
+    }
+
+    /// Goes round the nodes until the Pods are placed or a whole round places none.
+    fn sweep(&mut self, shape: usize, left: &mut u32, nodes: &[usize], per_visit: u32) {
+        let mut before = None;
+        while before.replace(*left) != Some(*left) {
+            for &node in nodes {
+                if *left == 0 {
+                    return;
+                }
+                *left -= self.put(shape, node, per_visit.min(*left));
+            }
+        }
+    }
+
+    /// Puts up to `most` Pods on the node, and says how many.
+    fn put(&mut self, shape: usize, node: usize, most: u32) -> u32 {
+        let mut pods = 0;
+        while pods < most
+            && self.ledger.shortage(&self.demands[shape], node).is_none()
+            && self.neighbours.objection(shape, node).is_none()
+        {
+            self.ledger.take(&self.demands[shape], node, 1);
+            self.neighbours.count(shape, node, 1);
+            self.placed.push((shape, node));
+            pods += 1;
+        }
+        pods
+    }
+
+    fn undo_to(&mut self, kept: usize) {
+        for (shape, node) in self.placed.drain(kept..) {
+            self.ledger.take(&self.demands[shape], node, -1);
+            self.neighbours.count(shape, node, -1);
+        }
+    }
+
+    fn room(&self, shape: usize, node: usize) -> i64 {
+        if self.screens[shape].bars[node].is_some() || self.ledger.shortage(&self.demands[shape], node).is_some() {
+            return 0;
+        }
+        self.ledger.room(&self.demands[shape], node).min(self.neighbours.ceiling(shape, node))
+    }
+
+    /// The room that the `later` shapes lose for each of up to `most` Pods on the node, in thousandths of a Pod.
+    /// `None` if the node takes none.
+    fn harm(&mut self, shape: usize, node: usize, most: u32, later: &[usize]) -> Option<i64> {
+        let room = |packer: &Self| later.iter().map(|&it| packer.room(it, node)).fold(0, i64::saturating_add);
+        let (before, kept) = (room(self), self.placed.len());
+        let pods = self.put(shape, node, most);
+        let lost = before - room(self);
+        self.undo_to(kept);
+        lost.saturating_mul(1000).checked_div(pods.into())
+    }
+
+    /// The nodes with room, by their free accelerators. A counting sort keeps this linear.
+    fn snug_nodes(&self, shape: usize) -> Vec<usize> {
+        const MOST_TOLD_APART: i64 = 16;
+        let mut by_free = vec![Vec::new(); MOST_TOLD_APART as usize + 1];
+        for &node in &self.screens[shape].open {
+            if self.ledger.shortage(&self.demands[shape], node).is_none() && self.neighbours.ceiling(shape, node) > 0 {
+                let free = self.ledger.accelerators().map(|column| column.free[node]).fold(0, i64::saturating_add);
+                by_free[free.clamp(0, MOST_TOLD_APART) as usize].push(node);
+            }
+        }
+        by_free.concat()
+    }
+
+    /// The first Pod of a job that gathers decides where all go, so it starts where the scarcest shape has most room.
+    fn favour_roomy_domains(&mut self) {
+        let gathering = self.shapes().filter_map(|shape| Some((shape, self.neighbours.gathers_in(shape)?.clone())));
+        let Some((shape, topology)) = gathering.rev().min_by_key(|(shape, _)| self.prospects[*shape].len()) else {
+            return;
+        };
+        let mut room = vec![0_i64; topology.members.len()];
+        for (&node, domain) in self.prospects[shape].iter().filter_map(|node| Some((node, topology.domain(*node)?))) {
+            room[domain] = room[domain].saturating_add(self.room(shape, node));
+        }
+        for nodes in &mut self.prospects {
+            nodes.sort_by_key(|&node| Reverse(topology.domain(node).map(|domain| (room[domain], Reverse(domain)))));
+        }
+    }
+
+    /// Takes the domains of a spread in turn, so that one round of the nodes places many Pods.
+    fn alternate_domains(&mut self, shape: usize) {
+        let Some(topology) = self.neighbours.spread_over(shape) else { return };
+        let mut seen = vec![0_u32; topology.members.len()];
+        let rank = |node: usize| {
+            let seen = &mut seen[topology.domain(node)?];
+            *seen += 1;
+            Some((*seen, node))
+        };
+        let mut ranked: Vec<_> = self.prospects[shape].iter().copied().filter_map(rank).collect();
+        ranked.sort_by_key(|&(rank, _)| rank);
+        self.prospects[shape] = ranked.into_iter().map(|(_, node)| node).collect();
+    }
+}
+
+impl Drop for Packer<'_, '_> {
+    fn drop(&mut self) {
+        self.undo_to(0);
+    }
+}

@@ -1,0 +1,96 @@
+//! Gives each job its turn at one ledger, so that nothing is promised twice.
+
+use std::cmp::Reverse;
+
+use rayon::prelude::*;
+
+use super::budget::Budgets;
+use super::fleet::{self, Fleet};
+use super::ledger::{self, Ledger};
+use super::residents::Residents;
+use super::turn::Turn;
+use super::workload::{Admission, Workload};
+use super::{Candidate, Origin, Pin, Sizing, own_pods, supply};
+use crate::cluster::{Inventory, Resource, Snapshot};
+use crate::config::Settings;
+
+/// All that the jobs share.
+pub struct Planner<'a> {
+    pub settings: &'a Settings,
+    pub ledger: Ledger<'a>,
+    pub budgets: Budgets<'a>,
+    snapshot: &'a Snapshot,
+    inventory: &'a Inventory,
+    workloads: &'a [Workload<'a>],
+    ideal: Option<Ideal<'a>>,
+}
+
+/// The cluster with no Pods, every node healthy and every pool at its largest.
+pub struct Ideal<'a> {
+    pub ledger: Ledger<'a>,
+    /// For each node that does not exist yet, its pool.
+    pub pools: Vec<Option<&'a str>>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn ideal(&mut self) -> &mut Ideal<'a> {
+        self.ideal.get_or_insert_with(|| {
+            let (fleet, pools) = Fleet::at_best(&self.snapshot.nodes, &self.settings.pools);
+            let residents = Residents::new(self.inventory);
+            Ideal { ledger: Ledger::new(fleet, residents, &[], self.workloads, &self.settings.accelerators), pools }
+        })
+    }
+}
+
+pub fn plan(candidates: &[Candidate], snapshot: &Snapshot, inventory: &Inventory, settings: &Settings) -> Sizing {
+    let Snapshot { nodes, pods, .. } = snapshot;
+    let known = ledger::residents_of(pods, nodes, inventory);
+    let admission = Admission {
+        inventory,
+        tolerates_devices: fleet::tolerates_devices(nodes),
+        is_repelled: &|namespace, labels| !known.repelling(namespace, labels).is_empty(),
+    };
+    let workloads: Vec<_> = candidates.par_iter().map(|candidate| Workload::of(candidate.job, &admission)).collect();
+    let mut ledger = Ledger::new(Fleet::new(nodes.into()), known, pods, &workloads, &settings.accelerators);
+    let owned = own_pods::find(&workloads, pods, &mut ledger.residents);
+
+    let turn = |at: usize| {
+        let Candidate { job, pin } = candidates[at];
+        let (size, origin) = match (&job.auto_size, pin) {
+            (None, _) => (None, Origin::Written),
+            (Some(_), Pin::Locked(size)) => (Some(size), Origin::Lock),
+            (Some(auto), Pin::Running) => own_pods::recorded_size(job, auto, &owned[at])
+                .map_or((None, Origin::Fitted), |size| (Some(size), Origin::Running)),
+            (Some(_), Pin::Released) => (None, Origin::Fitted),
+        };
+        (at, Turn { workload: &workloads[at], own: &owned[at], size, origin })
+    };
+    let mut turns: Vec<_> = (0..candidates.len()).into_par_iter().map(turn).collect();
+    turns.sort_by_cached_key(|(_, turn)| {
+        let (job, is_open) = (turn.workload.job, turn.origin == Origin::Fitted);
+        let has_started = !is_open && turn.own.iter().any(|own| own.is_bound());
+        let priority = Reverse(priority(turn.workload, inventory));
+        (is_open, !has_started, priority, job.namespace_or_default(), &job.name, job.kind.name)
+    });
+
+    let budgets = Budgets::new(inventory, pods);
+    let mut planner = Planner { settings, ledger, budgets, snapshot, inventory, workloads: &workloads, ideal: None };
+    let (mut outcomes, mut diagnostics) = (Vec::new(), Vec::new());
+    for (at, turn) in turns {
+        let mut findings = turn.workload.job.document.findings();
+        outcomes.push((at, turn.take(&mut planner, &mut findings)));
+        diagnostics.extend(findings.list.into_iter().map(|found| (at, found)));
+    }
+    outcomes.sort_by_key(|(at, _)| *at);
+    let outcomes = outcomes.into_iter().map(|(_, outcome)| outcome).collect();
+    Sizing { outcomes, diagnostics, supplies: supply::of(&planner.ledger, pods) }
+}
+
+/// That of its gang, else the highest of its Pods.
+fn priority(workload: &Workload, inventory: &Inventory) -> i64 {
+    let job = workload.job;
+    let of_gang = || inventory.priority(job.operator.gang(job, &|_| None).priority_class.str());
+    let of_pods =
+        || workload.shapes.iter().filter_map(|shape| inventory.priority(shape.spec["priorityClassName"].str())).max();
+    inventory.knows_any(Resource::PRIORITY_CLASS).then(|| of_gang().or_else(of_pods)).flatten().unwrap_or(0)
+}

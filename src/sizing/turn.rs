@@ -1,0 +1,197 @@
+//! One job's turn at the ledger: its size, its verdict, and the room that it takes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::budget::{Account, Charges, Usage};
+use super::own_pods::OwnPod;
+use super::planner::Planner;
+use super::trial::{self, Booking, Trial};
+use super::verdict::{self, Judgement, Limit, Verdict};
+use super::workload::Workload;
+use super::{Fit, Origin, Outcome, Presence, Seat, gang_size};
+use crate::cluster::Phase;
+use crate::diagnostic::Findings;
+use crate::job::{AutoSize, Job};
+
+pub struct Turn<'a> {
+    pub workload: &'a Workload<'a>,
+    pub own: &'a [OwnPod<'a>],
+    /// Set if it is pinned.
+    pub size: Option<u32>,
+    pub origin: Origin,
+}
+
+/// A job's own Pods, sorted by what a sync does to them.
+struct Standing<'a> {
+    /// For each role, the Pods that stay on their nodes or have finished.
+    settled: Vec<u32>,
+    kept: Vec<OwnPod<'a>>,
+    /// Those that go, or still need a node.
+    unsettled: Vec<OwnPod<'a>>,
+    presence: Presence,
+    /// Whether it has got so far that missing Pods were cleaned up, and will not come.
+    is_ending: bool,
+}
+
+impl<'a> Turn<'a> {
+    pub fn take(&self, planner: &mut Planner<'a>, findings: &mut Findings) -> Outcome {
+        let (workload, written) = (self.workload, self.workload.job);
+        let accounts = planner.budgets.accounts(workload);
+        let open = written.auto_size.as_ref().filter(|_| self.size.is_none());
+        let fitted = open.map(|auto| self.fresh_size(auto, &accounts, planner));
+        let size = self.size.or(fitted.as_ref().map(|(size, _)| *size));
+        let resized = size.map(|size| written.resized(size));
+        let job = resized.as_ref().unwrap_or(written);
+
+        let standing = self.standing(job, planner);
+        let missing: Vec<_> = job.roles.iter().zip(&standing.settled).map(|(role, has)| role.replicas - has).collect();
+        let replaces = standing.presence == Presence::Outdated && self.own.iter().any(|own| own.revision().is_some());
+        let beside_old = replaces.then(|| planner.budgets.price(&accounts, &missing, Usage::OfQuotas).err()).flatten();
+        let (_, refunds) = lift(&standing.unsettled, &accounts, planner);
+        let (verdict, booking) = self.judge(job, &standing, &accounts, planner);
+
+        let is_awake = standing.presence != Presence::Dormant;
+        let booking = booking.filter(|_| is_awake);
+        match &booking {
+            Some(booking) => self.reserve(booking, planner),
+            // Pods that wait still count against a quota.
+            None => planner.budgets.charge(&refunds),
+        }
+        let placement = self.placement(&standing, booking.as_ref(), planner);
+        let nodes = placement.iter().map(|seat| &seat.node).collect::<BTreeSet<_>>().len();
+        let judgement = Judgement { job, verdict: &verdict, settled: standing.settled.iter().sum(), nodes };
+        let needs_room = matches!(verdict, Verdict::Fits | Verdict::Starts { .. });
+        let (fit, reason) = match (open, &fitted) {
+            _ if needs_room && workload.has_claims() => {
+                (Fit::Unknown, "resource claims hide which devices are free".into())
+            }
+            (Some(auto), Some((size, limit))) if needs_room => {
+                (Fit::Fits, verdict::of_size(auto, *size, limit.as_ref()))
+            }
+            _ if needs_room && !is_awake => (Fit::Fits, "there is room for it".into()),
+            _ => (judgement.fit(), judgement.reason()),
+        };
+        if is_awake {
+            let is_pinned = matches!(self.origin, Origin::Lock | Origin::Running);
+            judgement.report(is_pinned || self.own.iter().any(|own| own.is_bound() && !own.pod.terminating), findings);
+            if let Some(excess) = beside_old.filter(|_| needs_room) {
+                verdict::report_blocked_replacement(job, &excess, findings);
+            }
+            if let Some(auto) = open.filter(|_| fit == Fit::Unknown) {
+                verdict::report_claims(auto, findings);
+            }
+        }
+        let depends_on_order = booking.is_some_and(|booking| booking.depends_on_order);
+        Outcome { size, origin: self.origin, fit, reason, presence: standing.presence, placement, depends_on_order }
+    }
+
+    /// The size that fits once all the job's own Pods are gone, and what stops the next.
+    fn fresh_size(&self, auto: &AutoSize, accounts: &[Account], planner: &mut Planner<'a>) -> (u32, Option<Limit>) {
+        if self.workload.has_claims() {
+            return (auto.smallest(), None);
+        }
+        let (nodes, refunds) = lift(self.own, accounts, planner);
+        let found = Trial::new(self.workload, &vec![0; self.workload.job.roles.len()], accounts, planner).size(auto);
+        for (own, node) in self.own.iter().zip(nodes) {
+            planner.ledger.seat(own.at, own.pod, node);
+        }
+        planner.budgets.charge(&refunds);
+        found
+    }
+
+    fn standing(&self, job: &Job, planner: &Planner) -> Standing<'a> {
+        let is_dormant = job.operator.dormant().is_some();
+        let revision = self.own.iter().any(|own| own.revision().is_some()).then(|| job.revision()).unwrap_or_default();
+        let is_current = |own: &OwnPod| !is_dormant && own.is_current(&revision, &planner.settings.accelerators);
+        let (mut current, mut unsettled): (Vec<_>, Vec<_>) = self.own.iter().copied().partition(is_current);
+        let has_outdated = unsettled.iter().any(OwnPod::is_bound);
+        let has_finished = !current.is_empty() && current.iter().all(|own| own.pod.is_finished());
+        let is_waiting = current.iter().any(|own| !own.is_bound() && !own.pod.is_finished());
+        let is_ending = !is_waiting && current.iter().any(|own| own.pod.phase == Phase::Succeeded);
+
+        // A Pod that waits may be the replacement of one that failed.
+        current.retain(|own| own.pod.phase != Phase::Failed || !is_waiting);
+        current.sort_by_key(|own| !own.is_bound());
+        let (mut settled, mut kept) = (vec![0; job.roles.len()], Vec::new());
+        for own in current {
+            let role = own.shape.role;
+            if settled[role] < job.roles[role].replicas && (own.is_bound() || own.pod.is_finished()) {
+                settled[role] += 1;
+                kept.extend(own.is_bound().then_some(own));
+            } else {
+                unsettled.push(own);
+            }
+        }
+        let presence = match () {
+            () if is_dormant => Presence::Dormant,
+            () if has_finished => Presence::Finished,
+            () if !kept.is_empty() => Presence::Running,
+            () if has_outdated => Presence::Outdated,
+            () => Presence::Absent,
+        };
+        Standing { settled, kept, unsettled, presence, is_ending }
+    }
+
+    fn judge(
+        &self,
+        job: &Job,
+        standing: &Standing,
+        accounts: &[Account],
+        planner: &mut Planner<'a>,
+    ) -> (Verdict, Option<Booking>) {
+        let (workload, accelerators) = (self.workload, &planner.settings.accelerators);
+        let counts: Vec<_> = job.roles.iter().map(|role| role.replicas).collect();
+        match standing.presence {
+            Presence::Finished => return (Verdict::Finished, None),
+            Presence::Running if standing.is_ending || standing.settled == counts => {
+                return (Verdict::Running, Some(Booking::default()));
+            }
+            _ => {}
+        }
+        let mut trial = Trial::new(workload, &standing.settled, accounts, planner);
+        let limit = match trial.book(&counts) {
+            Ok(booking) => return (Verdict::Fits, Some(booking)),
+            Err(limit) => limit,
+        };
+        // A fresh size promises the whole gang, so only another job may start in part.
+        let fewer: Vec<_> =
+            (gang_size::minimum(job)..job.pod_count()).filter(|_| self.origin != Origin::Fitted).collect();
+        let part = |pods| gang_size::cheapest(job, workload, accelerators, &standing.settled, pods);
+        let started = trial.largest(&fewer, part).0.and_then(|pods| Some((pods, trial.book(&part(pods)).ok()?)));
+        drop(trial);
+        match started {
+            Some((pods, booking)) => match trial::homeless_role(workload, planner) {
+                Some(never) => (never, None),
+                None => (Verdict::Starts { pods, limit }, Some(booking)),
+            },
+            None => (trial::busy_or_never(job, workload, accounts, limit, planner), None),
+        }
+    }
+
+    fn reserve(&self, booking: &Booking, planner: &mut Planner<'a>) {
+        planner.budgets.charge(&booking.charges);
+        for (at, shape) in self.workload.shapes.iter().enumerate() {
+            let nodes = booking.seats.iter().filter(|(own, _)| *own == at).map(|&(_, node)| node);
+            planner.ledger.reserve(self.workload.job.namespace_or_default(), shape, nodes);
+        }
+    }
+
+    fn placement(&self, standing: &Standing, booking: Option<&Booking>, planner: &Planner) -> Vec<Seat> {
+        let real = standing.kept.iter().filter_map(|own| Some((own.shape.role, own.pod.node_name.as_ref()?)));
+        let seats = booking.iter().flat_map(|booking| &booking.seats);
+        let planned =
+            seats.map(|&(shape, node)| (self.workload.shapes[shape].role, &planner.ledger.fleet.nodes[node].name));
+        let mut counts = BTreeMap::<_, u32>::new();
+        real.chain(planned).for_each(|place| *counts.entry(place).or_default() += 1);
+        counts.into_iter().map(|((role, node), pods)| Seat { role, node: node.clone(), pods }).collect()
+    }
+}
+
+/// Takes Pods off their nodes and out of the budgets. Gives the node of each, and what would put them back.
+fn lift(pods: &[OwnPod], accounts: &[Account], planner: &mut Planner) -> (Vec<Option<usize>>, Charges) {
+    let mut refunds = Charges::default();
+    for own in pods.iter().filter(|own| !own.pod.is_finished()) {
+        planner.budgets.refund(accounts, own.shape.role, own.pod, &mut refunds);
+    }
+    (pods.iter().map(|own| planner.ledger.seat(own.at, own.pod, None)).collect(), refunds)
+}

@@ -1,0 +1,188 @@
+//! What became of a job, and the words for it.
+
+use super::Fit;
+use super::budget::Excess;
+use super::obstacles::Shortfall;
+use crate::diagnostic::{Findings, Severity, rules};
+use crate::job::{AutoSize, Job};
+use crate::words;
+
+rules! {
+    /// A job could not start even on the empty cluster, with every node healthy.
+    ///
+    /// No node suits one of its Pods, the nodes are too few, or a quota is smaller than the gang. Its Pods would
+    /// wait for good, and with no gang scheduler the others hold their GPUs meanwhile. If an autoscaler adds nodes,
+    /// declare them as `[[pools]]` in `muster.toml`. For a job that is locked or running, this is a warning.
+    NEVER_FITS = "never-fits", Cluster, Error;
+
+    /// A job does not fit the cluster now, so it will wait.
+    ///
+    /// Other Pods, or jobs of the repo that come before it, hold the nodes or the quota that it needs. An automatic
+    /// job gets its smallest size. `muster plan` shows what is in the way.
+    CLUSTER_BUSY = "cluster-busy", Cluster, Warning;
+
+    /// A ResourceQuota cannot hold a job's new Pods beside those that they replace.
+    ///
+    /// An edit makes a whole new gang, and the old one is pruned after that. Argo CD gets there on a retry, but Flux
+    /// fails to apply and never prunes. Delete the old Pods when you merge, or raise the quota.
+    QUOTA_BLOCKS_REPLACEMENT = "quota-blocks-replacement", Cluster, Warning;
+
+    /// An automatic job gets its devices through resource claims, so muster cannot tell how many replicas fit.
+    ///
+    /// A snapshot does not show which devices a claim can take, so the job gets its smallest size. Write the count
+    /// that you want, or ask for the GPUs in `resources.limits`.
+    UNSIZABLE_CLAIMS = "unsizable-claims", Cluster, Warning;
+}
+
+/// What stops more Pods.
+pub enum Limit {
+    Nodes(Shortfall),
+    Budget(Excess),
+}
+
+pub enum Verdict {
+    Finished,
+    /// Every Pod that it needs has a node already.
+    Running,
+    Fits,
+    /// The gang minimum fits, and this many Pods in all.
+    Starts {
+        pods: u32,
+        limit: Limit,
+    },
+    /// `pool` could add nodes that suit it.
+    Busy {
+        limit: Limit,
+        pool: Option<String>,
+    },
+    /// `pods` is the number that had to fit.
+    Never {
+        pods: u32,
+        limit: Limit,
+    },
+}
+
+/// A verdict and what its words need.
+pub struct Judgement<'a> {
+    /// With its counts resolved.
+    pub job: &'a Job,
+    pub verdict: &'a Verdict,
+    /// The Pods that have a node already, or have finished.
+    pub settled: u32,
+    /// The nodes of all its Pods.
+    pub nodes: usize,
+}
+
+impl Limit {
+    fn role(&self) -> usize {
+        match self {
+            Self::Nodes(shortfall) => shortfall.role,
+            Self::Budget(excess) => excess.role,
+        }
+    }
+
+    /// Of the cluster as it is.
+    fn summary(&self) -> String {
+        match self {
+            Self::Nodes(shortfall) => shortfall.summary.clone(),
+            Self::Budget(Excess { title, key, left, hard, .. }) if left == hard => {
+                format!("{title} allows {hard} `{key}`")
+            }
+            Self::Budget(Excess { title, key, left, hard, .. }) => format!("{title} has {left} of {hard} `{key}` left"),
+        }
+    }
+}
+
+/// Why a fresh fit gave this size. `limit` is what stopped the next one.
+pub fn of_size(auto: &AutoSize, size: u32, limit: Option<&Limit>) -> String {
+    let Some(limit) = limit else { return format!("{size} of {size}: the most that it may have") };
+    let next = (size + 1..=auto.max).find(|&next| auto.allows(next)).filter(|&next| next > size + 1);
+    let step = next.map(|next| format!(" (the next step is {next})")).unwrap_or_default();
+    format!("{size} of {}{step}: {}", auto.largest(), limit.summary())
+}
+
+impl Judgement<'_> {
+    pub fn fit(&self) -> Fit {
+        match self.verdict {
+            Verdict::Busy { .. } => Fit::Busy,
+            Verdict::Never { .. } => Fit::Never,
+            _ => Fit::Fits,
+        }
+    }
+
+    pub fn reason(&self) -> String {
+        let (all, nodes) = (self.job.pod_count(), words::count(self.nodes, "node"));
+        match self.verdict {
+            Verdict::Finished => "it has finished, and reserves nothing".into(),
+            Verdict::Running => format!("it runs on {nodes}"),
+            Verdict::Fits => format!("there is room on {nodes}"),
+            Verdict::Starts { pods, limit } => {
+                format!("room for {pods} of {all} Pods, enough for the gang to start: {}", limit.summary())
+            }
+            Verdict::Busy { limit, pool } => {
+                let growth = pool.as_ref().map(|pool| format!("; pool `{pool}` can add nodes")).unwrap_or_default();
+                self.shortage(limit, all, self.settled) + &growth
+            }
+            Verdict::Never { pods, limit } => self.shortage(limit, *pods, 0),
+        }
+    }
+
+    fn shortage(&self, limit: &Limit, pods: u32, settled: u32) -> String {
+        match limit {
+            Limit::Budget(excess) => format!("{}, and the job needs {}", limit.summary(), excess.needed),
+            Limit::Nodes(shortfall) if shortfall.is_homeless && settled == 0 => {
+                format!("no node takes a Pod of `{}`: {}", self.job.roles[shortfall.role].name, shortfall.summary)
+            }
+            Limit::Nodes(shortfall) => {
+                format!("room for {} of {pods} Pods: {}", shortfall.placed + settled, shortfall.summary)
+            }
+        }
+    }
+
+    /// A job that `is_committed` is locked or running, and must not hold up the others.
+    pub fn report(&self, is_committed: bool, findings: &mut Findings) {
+        let (Verdict::Busy { limit, .. } | Verdict::Never { limit, .. }) = self.verdict else { return };
+        let role = &self.job.roles[limit.role()];
+        let is_homeless = matches!(limit, Limit::Nodes(shortfall) if shortfall.is_homeless);
+        let at = if is_homeless { role.span } else { self.job.count_span(role) };
+        if self.fit() == Fit::Busy {
+            let message = format!("the job does not fit right now; {}", self.reason());
+            findings.report(&CLUSTER_BUSY, at, message, "let it wait, or ask for fewer or smaller Pods");
+            return;
+        }
+        let help = match limit {
+            Limit::Budget(_) => "ask for less, or have the limit raised".into(),
+            Limit::Nodes(shortfall) => {
+                let remedy =
+                    shortfall.remedy.as_deref().filter(|_| is_homeless).unwrap_or("ask for fewer or smaller Pods");
+                format!("{remedy}; if an autoscaler adds nodes, declare them as `[[pools]]` in muster.toml")
+            }
+        };
+        let message = format!("the job would never fit, even on the empty cluster; {}", self.reason());
+        findings.report(&NEVER_FITS, at, message, help).severity(if is_committed {
+            Severity::Warning
+        } else {
+            Severity::Error
+        });
+    }
+}
+
+pub fn report_blocked_replacement(job: &Job, excess: &Excess, findings: &mut Findings) {
+    let Excess { title, key, needed, left, .. } = excess;
+    let message = format!(
+        "{title} has {left} `{key}` left beside the job's old Pods and the new ones need {needed}, so a Flux sync never finishes"
+    );
+    let help = "delete the old Pods when you merge, or raise the quota; Argo CD gets through on a retry";
+    findings.report(&QUOTA_BLOCKS_REPLACEMENT, job.count_span(&job.roles[excess.role]), message, help);
+}
+
+pub fn report_claims(auto: &AutoSize, findings: &mut Findings) {
+    let message =
+        format!("resource claims hide how many replicas fit, so the job gets its smallest size, {}", auto.smallest());
+    findings.report(
+        &UNSIZABLE_CLAIMS,
+        auto.span,
+        message,
+        "write a fixed count, or ask for GPUs in `resources.limits`",
+    );
+}
