@@ -10,7 +10,7 @@ mod revision;
 use std::sync::Arc;
 
 pub use auto_size::{AutoSize, Stride};
-pub use expansion::{Expansion, Extent, Object, Rename};
+pub use expansion::{Expansion, Extent, Object};
 pub use find::find;
 pub use operator::{Cleanup, Dormant, Gang, Membership, MpiWorld, Operator, Priorities, SshSecret, Supervised};
 

@@ -6,7 +6,9 @@ use crate::support::jobs::{automatic, gpu_node, list, named};
 /// One automatic job, and clusters of three and of six GPUs.
 fn repo() -> Repo {
     let repo = Repo::new();
-    repo.write("jobs/a.yaml", automatic("a")).write("three.json", list([gpu_node("n", 3)])).write("six.json", list([gpu_node("n", 6)]));
+    repo.write("jobs/a.yaml", automatic("a"))
+        .write("three.json", list([gpu_node("n", 3)]))
+        .write("six.json", list([gpu_node("n", 6)]));
     repo.write("muster.toml", "paths = [\"jobs\"]\nenv.prod.snapshot = \"six.json\"");
     repo
 }

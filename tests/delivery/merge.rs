@@ -14,7 +14,9 @@ fn committed(repo: &Repo) -> &Repo {
 
 fn actions(plan: &Value) -> Vec<String> {
     let changes = plan["base"]["changes"].as_array().unwrap().iter();
-    changes.map(|change| format!("{} {}", change["action"].as_str().unwrap(), change["name"].as_str().unwrap())).collect()
+    changes
+        .map(|change| format!("{} {}", change["action"].as_str().unwrap(), change["name"].as_str().unwrap()))
+        .collect()
 }
 
 /// A branch that edits, removes, moves and adds a job, with the old Pods running.
@@ -28,10 +30,14 @@ fn branch() -> Repo {
         pod
     };
     let running = repo.objects("").into_iter().filter(|object| object["kind"] == "Pod").map(bind);
-    repo.write("cluster.json", list(running.chain([gpu_node("n", 16)]))).write("muster.toml", "paths = [\"jobs\"]\nsnapshot = \"cluster.json\"");
+    repo.write("cluster.json", list(running.chain([gpu_node("n", 16)])))
+        .write("muster.toml", "paths = [\"jobs\"]\nsnapshot = \"cluster.json\"");
     committed(&repo).git("checkout -q -b topic");
     repo.edit("jobs/edited.yaml", "train:1", "train:2").edit("jobs/edited.yaml", "replicas: 2", "replicas: 3");
-    repo.remove("jobs/removed.yaml").remove("jobs/moved.yaml").write("jobs/new/moved.yaml", annotated(&named("moved"), "note: x")).write("jobs/added.yaml", named("added"));
+    repo.remove("jobs/removed.yaml")
+        .remove("jobs/moved.yaml")
+        .write("jobs/new/moved.yaml", annotated(&named("moved"), "note: x"))
+        .write("jobs/added.yaml", named("added"));
     repo
 }
 
@@ -42,7 +48,10 @@ fn says_what_a_merge_does_and_touches_nothing() {
     let before = state();
     let plan = repo.muster("plan --base main --format json").exits(0).json();
     assert_eq!(actions(&plan), ["restart edited", "remove removed", "add added", "leave moved"]);
-    assert_eq!((&plan["base"]["gpus"], &plan["base"]["changes"][0]["killedPods"]), (&json!({ "before": 6, "after": 7 }), &json!(2)));
+    assert_eq!(
+        (&plan["base"]["gpus"], &plan["base"]["changes"][0]["killedPods"]),
+        (&json!({ "before": 6, "after": 7 }), &json!(2))
+    );
     assert_eq!(muster_in(&repo.path("jobs/new"), "plan --base main --format json").json()["base"], plan["base"]);
     let human = repo.muster("plan --base main").stdout;
     insta::assert_snapshot!("merge_human", &human[human.find("Merging").unwrap()..]);
@@ -62,7 +71,8 @@ fn what_others_merged_since_is_left_out() {
 fn the_base_has_its_own_settings_and_its_own_snapshot() {
     let repo = Repo::with_job(&automatic("a"));
     committed(repo.write("cluster.json", list([gpu_node("n", 3)])).write("muster.toml", "snapshot = \"cluster.json\""));
-    repo.write("cluster.json", list([gpu_node("n", 5)])).write("muster.toml", "snapshot = \"cluster.json\"\ngang = \"volcano\"\n[env.new]");
+    repo.write("cluster.json", list([gpu_node("n", 5)]))
+        .write("muster.toml", "snapshot = \"cluster.json\"\ngang = \"volcano\"\n[env.new]");
     let fields = &repo.muster("plan --base main --format json").json()["base"]["changes"][0]["fields"];
     assert_eq!(fields[0], json!({ "path": "gang", "before": "none", "after": "volcano", "refused": false }));
     assert_eq!((&fields[1]["before"], &fields[1]["after"]), (&json!(3), &json!(5)));
@@ -80,11 +90,15 @@ fn a_first_job_is_added_and_a_broken_one_is_not_called_removed() {
 
 #[test]
 fn with_the_operator_kept_it_names_edits_that_would_be_refused() {
-    let repo = Repo::with_job(&replaced(&named("a"), "\nspec:\n", "\nspec:\n  runPolicy: {schedulingPolicy: {queue: one}}\n"));
+    let repo =
+        Repo::with_job(&replaced(&named("a"), "\nspec:\n", "\nspec:\n  runPolicy: {schedulingPolicy: {queue: one}}\n"));
     committed(&repo).edit("job.yaml", "queue: one", "queue: two").edit("job.yaml", "train:1", "train:2");
     let plan = repo.muster("plan --base main --emit jobs --format json").json();
     let fields = &plan["base"]["changes"][0]["fields"];
-    assert_eq!((actions(&plan), &fields[0]["refused"], &fields[1]["refused"]), (vec!["update a".into()], &json!(true), &json!(false)));
+    assert_eq!(
+        (actions(&plan), &fields[0]["refused"], &fields[1]["refused"]),
+        (vec!["update a".into()], &json!(true), &json!(false))
+    );
 }
 
 #[test]
@@ -99,8 +113,13 @@ fn explains_an_unknown_ref_a_shallow_clone_and_no_repo() {
 #[test]
 fn the_comment_stays_within_the_limit_and_keeps_text_as_text() {
     let repo = Repo::new();
-    let jobs = |argument: &str| (0..400).map(|at| format!("{}              args: [{}]\n---\n", named(&format!("job-{at}")), json!(argument))).collect::<String>();
-    committed(repo.write("jobs.yaml", jobs("plain"))).write("jobs.yaml", jobs("\n````\n</details><img src=x> @all | `"));
+    let jobs = |argument: &str| {
+        (0..400)
+            .map(|at| format!("{}              args: [{}]\n---\n", named(&format!("job-{at}")), json!(argument)))
+            .collect::<String>()
+    };
+    committed(repo.write("jobs.yaml", jobs("plain")))
+        .write("jobs.yaml", jobs("\n````\n</details><img src=x> @all | `"));
     repo.write("<b>@all.yaml", "{");
     let comment = repo.muster("plan --base main --format markdown").exits(1).says("more: run `muster plan`").stdout;
     assert!(comment.len() < 65_536);

@@ -25,7 +25,9 @@ fn takes_revision(object: &Value) -> bool {
 
 /// The Pods, and the Pod templates of workloads.
 fn pods(objects: &[Value]) -> impl Iterator<Item = &Value> {
-    objects.iter().filter_map(|object| if object["kind"] == "Pod" { Some(object) } else { object["spec"].get("template") })
+    objects
+        .iter()
+        .filter_map(|object| if object["kind"] == "Pod" { Some(object) } else { object["spec"].get("template") })
 }
 
 fn selects(selector: &Value, pod: &Value) -> bool {
@@ -39,7 +41,9 @@ fn assert_no_dangling_reference(objects: &[Value]) {
         for (key, inner) in value.as_object().into_iter().flatten() {
             match key.as_str() {
                 "configMap" | "configMapKeyRef" | "configMapRef" => found.push(("ConfigMap", inner["name"].clone())),
-                "scheduling.k8s.io/group-name" | "scheduling.x-k8s.io/pod-group" => found.push(("PodGroup", inner.clone())),
+                "scheduling.k8s.io/group-name" | "scheduling.x-k8s.io/pod-group" => {
+                    found.push(("PodGroup", inner.clone()))
+                }
                 "resourceNames" => found.extend(inner.as_array().unwrap().iter().map(|name| ("Pod", name.clone()))),
                 "scaleTargetRef" => found.push(("StatefulSet", inner["name"].clone())),
                 _ => references(inner, found),
@@ -48,7 +52,17 @@ fn assert_no_dangling_reference(objects: &[Value]) {
         value.as_array().into_iter().flatten().for_each(|item| references(item, found));
     }
     let mut found = Vec::new();
-    objects.iter().for_each(|object| references(&serde_json::json!([object["spec"], object["rules"], object["metadata"]["annotations"], object["metadata"]["labels"]]), &mut found));
+    objects.iter().for_each(|object| {
+        references(
+            &serde_json::json!([
+                object["spec"],
+                object["rules"],
+                object["metadata"]["annotations"],
+                object["metadata"]["labels"]
+            ]),
+            &mut found,
+        )
+    });
     for (kind, name) in found {
         crate::support::find(objects, kind, name.as_str().unwrap());
     }

@@ -23,8 +23,13 @@ fn every_kind_is_marked_renamed_and_still_wired() {
             let revision = pods(&objects).next().unwrap()["metadata"]["labels"]["muster/revision"].as_str().unwrap();
             for object in objects.iter().filter(|object| object["metadata"]["labels"]["muster/job"].is_string()) {
                 let metadata = &object["metadata"];
-                let runs = ["Pod", "Job", "StatefulSet", "Deployment", "ConfigMap", "PodGroup"].contains(&object["kind"].as_str().unwrap());
-                assert_eq!((takes_revision(object), metadata["name"].as_str().unwrap().contains(revision)), (runs, runs), "{name}: {metadata}");
+                let runs = ["Pod", "Job", "StatefulSet", "Deployment", "ConfigMap", "PodGroup"]
+                    .contains(&object["kind"].as_str().unwrap());
+                assert_eq!(
+                    (takes_revision(object), metadata["name"].as_str().unwrap().contains(revision)),
+                    (runs, runs),
+                    "{name}: {metadata}"
+                );
                 assert_eq!(metadata["labels"]["app.kubernetes.io/managed-by"], "muster");
                 assert_eq!(metadata["annotations"]["kustomize.toolkit.fluxcd.io/substitute"], "disabled");
                 assert!(object["kind"] != "Secret" && object["spec"]["ttlSecondsAfterFinished"].is_null());
@@ -39,7 +44,8 @@ fn every_kind_is_marked_renamed_and_still_wired() {
 
 #[test]
 fn an_mpijob_v1_hostfile_names_the_delivered_pods() {
-    let objects = Repo::with_job(&std::fs::read_to_string(project("fixtures/kinds/mpijob-v1.yaml")).unwrap()).objects(ALL_KINDS);
+    let objects =
+        Repo::with_job(&std::fs::read_to_string(project("fixtures/kinds/mpijob-v1.yaml")).unwrap()).objects(ALL_KINDS);
     let hostfile = objects.iter().find_map(|object| object["data"]["hostfile"].as_str()).unwrap();
     assert!(hostfile.lines().map(|line| find(&objects, "Pod", line.split(' ').next().unwrap())).count() > 1);
 }
@@ -47,12 +53,23 @@ fn an_mpijob_v1_hostfile_names_the_delivered_pods() {
 #[test]
 fn a_service_account_that_two_jobs_name_is_written_once_and_never_pruned() {
     let job = |name: &str| {
-        let role = |extra: &str| format!("{{replicas: 1, template: {{spec: {{{extra}containers: [{{name: mpi, image: a, command: [run]}}]}}}}}}");
-        format!("---\napiVersion: kubeflow.org/v1\nkind: MPIJob\nmetadata: {{name: {name}}}\nspec: {{mpiReplicaSpecs: {{Launcher: {}, Worker: {}}}}}\n", role("serviceAccountName: shared, "), role(""))
+        let role = |extra: &str| {
+            format!(
+                "{{replicas: 1, template: {{spec: {{{extra}containers: [{{name: mpi, image: a, command: [run]}}]}}}}}}"
+            )
+        };
+        format!(
+            "---\napiVersion: kubeflow.org/v1\nkind: MPIJob\nmetadata: {{name: {name}}}\nspec: {{mpiReplicaSpecs: {{Launcher: {}, Worker: {}}}}}\n",
+            role("serviceAccountName: shared, "),
+            role("")
+        )
     };
     let objects = Repo::with_job(&(job("a") + &job("b"))).objects(ALL_KINDS);
     assert_eq!(labels(&objects).iter().filter(|label| *label == "ServiceAccount/shared").count(), 1);
-    assert_eq!(find(&objects, "ServiceAccount", "shared")["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/prune"], "disabled");
+    assert_eq!(
+        find(&objects, "ServiceAccount", "shared")["metadata"]["annotations"]["kustomize.toolkit.fluxcd.io/prune"],
+        "disabled"
+    );
 }
 
 #[test]
@@ -63,7 +80,10 @@ fn duplicate_env_collapses_to_what_the_container_would_have_seen() {
         assert!(env.pop().unwrap()["value"].as_str().unwrap().contains("cluster"));
         json!(env)
     };
-    assert_eq!(env_after("[{name: TF_CONFIG, value: mine}, {name: A, value: $$(TF_CONFIG)}]"), json!([{ "name": "A", "value": "$$(TF_CONFIG)" }]));
+    assert_eq!(
+        env_after("[{name: TF_CONFIG, value: mine}, {name: A, value: $$(TF_CONFIG)}]"),
+        json!([{ "name": "A", "value": "$$(TF_CONFIG)" }])
+    );
     assert_eq!(
         env_after("[{name: TF_CONFIG, value: mine}, {name: A, value: x$(TF_CONFIG)}]"),
         json!([{ "name": "MUSTER_OVERRIDDEN_0", "value": "mine" }, { "name": "A", "value": "x$(MUSTER_OVERRIDDEN_0)" }])
@@ -75,7 +95,10 @@ fn long_names_are_shortened_to_fit_and_keep_their_host_names() {
     let name = "n".repeat(54);
     let objects = Repo::with_job(&replaced(TRAIN, "name: train\n", &format!("name: {name}\n"))).objects("");
     let pod = &objects[1];
-    assert_eq!((pod["metadata"]["name"].as_str().unwrap().len(), &pod["spec"]["hostname"]), (63, &json!(format!("{name}-worker-0"))));
+    assert_eq!(
+        (pod["metadata"]["name"].as_str().unwrap().len(), &pod["spec"]["hostname"]),
+        (63, &json!(format!("{name}-worker-0")))
+    );
 }
 
 #[test]
@@ -84,13 +107,20 @@ fn a_kueue_group_takes_the_revision() {
     let repo = Repo::with_job(&job);
     assert!(repo.muster("render").exits(1).says("bypasses-kueue").stdout.is_empty());
     let labels = &repo.objects("--gang kueue")[1]["metadata"]["labels"];
-    assert_eq!(labels["kueue.x-k8s.io/pod-group-name"], format!("train-{}", labels["muster/revision"].as_str().unwrap()));
+    assert_eq!(
+        labels["kueue.x-k8s.io/pod-group-name"],
+        format!("train-{}", labels["muster/revision"].as_str().unwrap())
+    );
 }
 
 #[test]
 fn a_job_can_keep_its_operator_and_gets_its_counts_filled_in() {
     let repo = Repo::with_job(TRAIN);
-    repo.write("kept.yaml", replaced(&automatic("kept"), "  annotations:\n", "  annotations:\n    muster/emit: jobs\n") + "              args: [\"${RANK}\"]\n");
+    repo.write(
+        "kept.yaml",
+        replaced(&automatic("kept"), "  annotations:\n", "  annotations:\n    muster/emit: jobs\n")
+            + "              args: [\"${RANK}\"]\n",
+    );
     let objects = repo.write("nodes.json", list([gpu_node("a", 7)])).objects("--snapshot nodes.json");
     let kept = find(&objects, "TFJob", "kept");
     assert_eq!((objects.len(), &kept["spec"]["tfReplicaSpecs"]["Worker"]["replicas"]), (5, &json!(5)));

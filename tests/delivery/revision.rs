@@ -45,7 +45,9 @@ fn revisions_and_selectors_never_change() {
 fn shuffle_keys(value: &mut Value, seed: u64) {
     if let Value::Object(map) = value {
         let mut entries: Vec<_> = std::mem::take(map).into_iter().collect();
-        entries.sort_by_key(|(key, _)| key.bytes().fold(seed, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)));
+        entries.sort_by_key(|(key, _)| {
+            key.bytes().fold(seed, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+        });
         map.extend(entries);
         map.values_mut().for_each(|inner| shuffle_keys(inner, seed));
     }
@@ -54,20 +56,25 @@ fn shuffle_keys(value: &mut Value, seed: u64) {
 
 #[test]
 fn form_place_metadata_and_neighbours_rename_nothing() {
-    for_all(25, (select(jobs()), any::<u64>(), "[a-z]{1,8}", select(&["none", "volcano"][..])), |(mut job, seed, word, gang)| {
-        let flags = format!("--gang {gang}");
-        let repo = Repo::with_job(&job.to_string());
-        let (bytes, names) = (repo.muster(&format!("render {ALL_KINDS} {flags}")).stdout, running_names(&repo, &flags));
-        shuffle_keys(&mut job, seed);
-        let moved = format!("{word}/moved.json");
-        repo.remove("job.yaml").write(&moved, serde_json::to_string_pretty(&job).unwrap());
-        assert_eq!(repo.muster(&format!("render {ALL_KINDS} {flags}")).stdout, bytes);
+    for_all(
+        25,
+        (select(jobs()), any::<u64>(), "[a-z]{1,8}", select(&["none", "volcano"][..])),
+        |(mut job, seed, word, gang)| {
+            let flags = format!("--gang {gang}");
+            let repo = Repo::with_job(&job.to_string());
+            let (bytes, names) =
+                (repo.muster(&format!("render {ALL_KINDS} {flags}")).stdout, running_names(&repo, &flags));
+            shuffle_keys(&mut job, seed);
+            let moved = format!("{word}/moved.json");
+            repo.remove("job.yaml").write(&moved, serde_json::to_string_pretty(&job).unwrap());
+            assert_eq!(repo.muster(&format!("render {ALL_KINDS} {flags}")).stdout, bytes);
 
-        job["metadata"]["labels"]["example.com/owner"] = word.clone().into();
-        job["metadata"]["annotations"]["muster/ignore"] = "dormant-job".into();
-        repo.write(&moved, job.to_string()).write("neighbour.yaml", named(&format!("zz-{word}")));
-        assert!(running_names(&repo, &flags).is_superset(&names));
-    });
+            job["metadata"]["labels"]["example.com/owner"] = word.clone().into();
+            job["metadata"]["annotations"]["muster/ignore"] = "dormant-job".into();
+            repo.write(&moved, job.to_string()).write("neighbour.yaml", named(&format!("zz-{word}")));
+            assert!(running_names(&repo, &flags).is_superset(&names));
+        },
+    );
 }
 
 fn texts_that_pods_run<'a>(value: &'a mut Value, is_run: bool, found: &mut Vec<&'a mut String>) {
@@ -76,7 +83,12 @@ fn texts_that_pods_run<'a>(value: &'a mut Value, is_run: bool, found: &mut Vec<&
         Value::Array(items) => items.iter_mut().for_each(|item| texts_that_pods_run(item, is_run, found)),
         Value::Object(map) => {
             for (key, inner) in map.iter_mut().filter(|(key, _)| *key != "tolerations") {
-                texts_that_pods_run(inner, matches!(key.as_str(), "image" | "command" | "args" | "value" | "mountPath") || is_run && key == "name", found);
+                texts_that_pods_run(
+                    inner,
+                    matches!(key.as_str(), "image" | "command" | "args" | "value" | "mountPath")
+                        || is_run && key == "name",
+                    found,
+                );
             }
         }
         _ => {}
@@ -99,7 +111,10 @@ fn any_change_to_what_runs_renames_the_whole_gang() {
 fn only_the_settings_and_annotations_that_reach_pods_count() {
     let names = |job: &str, settings: &str| running_names(Repo::with_job(job).write("muster.toml", settings), "");
     let plain = names(TRAIN, "");
-    for (job, settings) in [(replaced(TRAIN, "gpu: 1", "gpu: \"1000m\"") + "              args: null\n", ""), (TRAIN.into(), "operator.init-image = \"a\"\ndfjob.host-path = \"/a\"")] {
+    for (job, settings) in [
+        (replaced(TRAIN, "gpu: 1", "gpu: \"1000m\"") + "              args: null\n", ""),
+        (TRAIN.into(), "operator.init-image = \"a\"\ndfjob.host-path = \"/a\""),
+    ] {
         assert_eq!(names(&job, settings), plain);
     }
     for (job, settings) in [

@@ -18,13 +18,21 @@ fn cluster(namespaces: &[&str]) -> ControlPlane {
     let plane = ControlPlane::start();
     plane.install_kind("scheduling.volcano.sh/v1beta1", "PodGroup");
     plane.install_kind("scheduling.x-k8s.io/v1alpha1", "PodGroup");
-    plane.create(&namespaces.iter().map(|name| json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } })).collect::<Vec<_>>());
+    plane.create(
+        &namespaces
+            .iter()
+            .map(|name| json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } }))
+            .collect::<Vec<_>>(),
+    );
     plane
 }
 
 /// Admission refuses a Pod whose priority class is missing.
 fn create_priority_classes(plane: &ControlPlane, objects: &[Value]) {
-    for name in pods(objects).filter_map(|pod| pod["spec"]["priorityClassName"].as_str()).collect::<std::collections::BTreeSet<_>>() {
+    for name in pods(objects)
+        .filter_map(|pod| pod["spec"]["priorityClassName"].as_str())
+        .collect::<std::collections::BTreeSet<_>>()
+    {
         plane.kubectl(&format!("create priorityclass {name} --value 1"), "");
     }
 }
@@ -47,7 +55,11 @@ fn the_server_accepts_the_example_repo_and_every_kind_under_every_back_end() {
         let mut job = repo.objects(&format!("{ALL_KINDS} --emit jobs")).pop().unwrap();
         job["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] = "research".into();
         let run = Repo::with_job(&job.to_string()).muster(&format!("render --format json {ALL_KINDS} --gang kueue"));
-        if run.code == 0 { run.json()["items"].as_array().unwrap().clone() } else { run.exits(1).says("unsupported-gang").stdout.lines().map(Value::from).collect() }
+        if run.code == 0 {
+            run.json()["items"].as_array().unwrap().clone()
+        } else {
+            run.exits(1).says("unsupported-gang").stdout.lines().map(Value::from).collect()
+        }
     };
     accept(kind_fixtures().flat_map(|(_, repo)| in_queue(repo)).collect(), "apply --server-side");
 }
@@ -62,12 +74,18 @@ fn sync(plane: &ControlPlane, objects: &[Value], namespace: &str, mode: &str) ->
         }
         object
     });
-    let (own, others): (Vec<_>, Vec<_>) = tracked.partition(|object| object["metadata"]["labels"]["muster/job"].is_string());
+    let (own, others): (Vec<_>, Vec<_>) =
+        tracked.partition(|object| object["metadata"]["labels"]["muster/job"].is_string());
     if !others.is_empty() {
         plane.kubectl("apply --server-side -f -", &list(others)).exits(0);
     }
-    plane.kubectl(&format!("apply {mode} -n {namespace} --prune -l muster/job --wait=false{allowed} -f -"), &list(own)).exits(0);
-    let plurals = MADE_KINDS.split_whitespace().map(|kind| kind.split('/').collect::<Vec<_>>()).map(|parts| format!("{}.{}", parts[2], parts[0]).replace(".core", ""));
+    plane
+        .kubectl(&format!("apply {mode} -n {namespace} --prune -l muster/job --wait=false{allowed} -f -"), &list(own))
+        .exits(0);
+    let plurals = MADE_KINDS
+        .split_whitespace()
+        .map(|kind| kind.split('/').collect::<Vec<_>>())
+        .map(|parts| format!("{}.{}", parts[2], parts[0]).replace(".core", ""));
     let live = plane.list(&format!("{} -n {namespace}", plurals.collect::<Vec<_>>().join(",")));
     live.into_iter().filter(|object| object["metadata"]["deletionTimestamp"].is_null()).collect()
 }
@@ -82,7 +100,8 @@ fn syncs_keep_unchanged_gangs_replace_edited_ones_and_prune_removed_ones() {
     let plane = cluster(&["client", "server"]);
     for (namespace, mode) in [("client", ""), ("server", "--server-side")] {
         let repo = Repo::copy_of("fixtures/kinds");
-        let render = |paths: &str| repo.objects(&format!("{paths} -n {namespace} --allow delivery,pitfall --gang volcano"));
+        let render =
+            |paths: &str| repo.objects(&format!("{paths} -n {namespace} --allow delivery,pitfall --gang volcano"));
         create_priority_classes(&plane, &render(""));
         let mut live = sync(&plane, &render(""), namespace, mode);
         assert_eq!(uids(&sync(&plane, &render(""), namespace, mode)), uids(&live));
@@ -95,7 +114,9 @@ fn syncs_keep_unchanged_gangs_replace_edited_ones_and_prune_removed_ones() {
             let (before, wanted) = (uids(&live), render(""));
             live = sync(&plane, &wanted, namespace, mode);
             let after = uids(&live);
-            before.iter().for_each(|(label, uid)| assert_eq!(after.get(label), Some(uid).filter(|_| !doomed.contains(label)), "{label}"));
+            before.iter().for_each(|(label, uid)| {
+                assert_eq!(after.get(label), Some(uid).filter(|_| !doomed.contains(label)), "{label}")
+            });
             assert_eq!(after.len(), before.len());
             assert_no_dangling_reference(&live);
             for service in live.iter().filter(|object| object["kind"] == "Service") {
@@ -104,7 +125,10 @@ fn syncs_keep_unchanged_gangs_replace_edited_ones_and_prune_removed_ones() {
             }
         }
         let kept = render(&files[0]);
-        let left: Vec<_> = sync(&plane, &kept, namespace, mode).into_iter().filter(|object| object["metadata"]["labels"]["muster/job"].is_string()).collect();
+        let left: Vec<_> = sync(&plane, &kept, namespace, mode)
+            .into_iter()
+            .filter(|object| object["metadata"]["labels"]["muster/job"].is_string())
+            .collect();
         assert!(uids(&left).keys().eq(uids(&kept).keys()), "{:?}", labels(&left));
     }
 }
@@ -123,7 +147,9 @@ fn a_new_snapshot_of_the_running_jobs_changes_no_byte() {
     let first = render("render");
     render("lock");
     plane.kubectl("apply -f -", &first).exits(0);
-    wait_until("all eleven Pods are bound", || plane.list("pods -A").iter().filter(|pod| pod["spec"]["nodeName"].is_string()).count() == 11);
+    wait_until("all eleven Pods are bound", || {
+        plane.list("pods -A").iter().filter(|pod| pod["spec"]["nodeName"].is_string()).count() == 11
+    });
     assert_eq!(render("render"), first);
     repo.remove("muster.lock");
     assert_eq!(render("render"), first);

@@ -8,7 +8,9 @@ use crate::support::{MUSTER, Repo, Run, files_under, muster_command, replaced};
 
 fn rendered() -> Repo {
     let repo = Repo::new();
-    repo.write("muster.toml", "paths = [\"jobs\"]\nout = \"out\"").write("jobs/a/a.yaml", named("a")).write("jobs/b.yaml", named("b"));
+    repo.write("muster.toml", "paths = [\"jobs\"]\nout = \"out\"")
+        .write("jobs/a/a.yaml", named("a"))
+        .write("jobs/b.yaml", named("b"));
     repo.muster("render").exits(0);
     repo
 }
@@ -36,7 +38,10 @@ fn only_changed_files_are_touched() {
     repo.write("out/team-a/tfjob-a.yaml", repo.read("out/team-a/tfjob-a.yaml").replace('\n', "\r\n"));
     let before = ["out/team-a/tfjob-a.yaml", "out/team-a/tfjob-b.yaml", "out/kustomization.yaml"].map(identity);
     repo.muster("render --fail-on-change").exits(0).says("nothing changed");
-    repo.edit("jobs/b.yaml", "train:1", "train:2").muster("render --fail-on-change").exits(1).says("changed  out/team-a/tfjob-b.yaml");
+    repo.edit("jobs/b.yaml", "train:1", "train:2")
+        .muster("render --fail-on-change")
+        .exits(1)
+        .says("changed  out/team-a/tfjob-b.yaml");
     let after = ["out/team-a/tfjob-a.yaml", "out/team-a/tfjob-b.yaml", "out/kustomization.yaml"].map(identity);
     assert_eq!([0, 1, 2].map(|at| before[at] == after[at]), [true, false, true]);
 }
@@ -64,7 +69,10 @@ fn named_paths_remove_only_what_came_from_them() {
 fn check_and_errors_write_nothing() {
     let repo = rendered();
     let before = contents(&repo);
-    repo.edit("jobs/b.yaml", "train:1", "train:2").muster("render --check").exits(1).says("+      image: example.com/train:2");
+    repo.edit("jobs/b.yaml", "train:1", "train:2")
+        .muster("render --check")
+        .exits(1)
+        .says("+      image: example.com/train:2");
     repo.write("jobs/c.yaml", "{").muster("render").exits(1);
     assert_eq!(contents(&repo), before);
 }
@@ -72,7 +80,10 @@ fn check_and_errors_write_nothing() {
 #[test]
 fn a_file_or_a_link_in_the_way_is_refused() {
     let repo = Repo::with_job(TRAIN);
-    repo.write("one/kustomization.yaml", "resources: []").write("two/team-a/tfjob-train.yaml", "mine: 1").write("three/a", "").write("elsewhere/a", "");
+    repo.write("one/kustomization.yaml", "resources: []")
+        .write("two/team-a/tfjob-train.yaml", "mine: 1")
+        .write("three/a", "")
+        .write("elsewhere/a", "");
     std::os::unix::fs::symlink("../elsewhere", repo.path("three/team-a")).unwrap();
     let before = files_under(repo.root());
     for folder in ["one", "two", "three"] {
@@ -85,11 +96,19 @@ fn a_file_or_a_link_in_the_way_is_refused() {
 fn no_name_leaves_the_folder_or_breaks_the_kustomization() {
     let repo = Repo::new();
     let role = "apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: 'system:A #b'}";
-    repo.write("a\nb: #.yaml", format!("{TRAIN}---\n{role}\n---\napiVersion: v1\nkind: ../../X\nmetadata: {{name: x}}\n"));
+    repo.write(
+        "a\nb: #.yaml",
+        format!("{TRAIN}---\n{role}\n---\napiVersion: v1\nkind: ../../X\nmetadata: {{name: x}}\n"),
+    );
     repo.muster("render --out out").exits(0);
     assert_eq!(
         files_under(&repo.path("out")),
-        ["_cluster/clusterrole.rbac.authorization.k8s.io-system%3a%41%20%23b.yaml", "default/%2e.%2f..%2fx-x.yaml", "kustomization.yaml", "team-a/tfjob-train.yaml"]
+        [
+            "_cluster/clusterrole.rbac.authorization.k8s.io-system%3a%41%20%23b.yaml",
+            "default/%2e.%2f..%2fx-x.yaml",
+            "kustomization.yaml",
+            "team-a/tfjob-train.yaml"
+        ]
     );
     assert_eq!(repo.read("out/kustomization.yaml").lines().count(), 8);
 }
@@ -109,7 +128,9 @@ fn a_full_disk_changes_nothing() {
 #[test]
 fn a_killed_run_leaves_the_old_tree_the_new_one_or_one_that_does_not_build() {
     let repo = rendered();
-    let jobs = |tag: &str| (0..150).map(|at| replaced(&named(&format!("j{at}")), "train:1", tag)).collect::<Vec<_>>().join("---\n");
+    let jobs = |tag: &str| {
+        (0..150).map(|at| replaced(&named(&format!("j{at}")), "train:1", tag)).collect::<Vec<_>>().join("---\n")
+    };
     repo.write("jobs/many.yaml", jobs("old")).muster("render").exits(0);
     repo.write("jobs/many.yaml", jobs("new"));
     let mut child = muster_command(repo.root(), "render").stdout(std::process::Stdio::null()).spawn().unwrap();
@@ -117,7 +138,10 @@ fn a_killed_run_leaves_the_old_tree_the_new_one_or_one_that_does_not_build() {
     while !is_barred() && child.try_wait().unwrap().is_none() {}
     let _ = child.kill();
     child.wait().unwrap();
-    let updated = contents(&repo).iter().filter(|(text, name)| name.ends_with(".yaml") && text.contains("example.com/new")).count();
+    let updated = contents(&repo)
+        .iter()
+        .filter(|(text, name)| name.ends_with(".yaml") && text.contains("example.com/new"))
+        .count();
     assert!(is_barred() || updated == 150);
     if is_barred() {
         repo.muster("render jobs/b.yaml").exits(2).says("was interrupted");
@@ -132,7 +156,9 @@ fn runs_at_the_same_time_lose_nothing() {
     let repo = rendered();
     let names: Vec<_> = (0..6).map(|at| format!("jobs/c{at}.yaml")).collect();
     names.iter().for_each(|name| drop(repo.write(name, named(&name[5..7]))));
-    let start = |name| muster_command(repo.root(), &format!("render {name}")).stdout(std::process::Stdio::null()).spawn().unwrap();
+    let start = |name| {
+        muster_command(repo.root(), &format!("render {name}")).stdout(std::process::Stdio::null()).spawn().unwrap()
+    };
     let children: Vec<_> = names.iter().map(start).collect();
     children.into_iter().for_each(|mut child| assert!(child.wait().unwrap().success()));
     repo.muster("render --check").exits(0);
@@ -144,19 +170,32 @@ fn kustomize_and_flux_build_the_tree_and_leave_scripts_alone() {
     let repo = Repo::copy_of("fixtures/kinds");
     repo.write("script.yaml", format!("{TRAIN}              args: [sh, -c, 'echo ${{RANK}} $$']\n"));
     let scratch = Repo::new();
-    let spec = "{interval: 1m, prune: true, sourceRef: {kind: GitRepository, name: a}, postBuild: {substitute: {other: x}}}";
+    let spec =
+        "{interval: 1m, prune: true, sourceRef: {kind: GitRepository, name: a}, postBuild: {substitute: {other: x}}}";
     scratch.write("sync.yaml", format!("apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {{name: jobs, namespace: flux-system}}\nspec: {spec}"));
     let build = |repo: &Repo| {
-        let flux = format!("flux build kustomization jobs --path out --dry-run --kustomization-file {}", scratch.path("sync.yaml").display());
+        let flux = format!(
+            "flux build kustomization jobs --path out --dry-run --kustomization-file {}",
+            scratch.path("sync.yaml").display()
+        );
         ["kustomize build out", &flux].map(|line| {
             let mut words = line.split(' ');
-            Run::of(Command::new(words.next().unwrap()).args(words).current_dir(repo.root()).env("KUBECONFIG", scratch.path("none")), "")
+            Run::of(
+                Command::new(words.next().unwrap())
+                    .args(words)
+                    .current_dir(repo.root())
+                    .env("KUBECONFIG", scratch.path("none")),
+                "",
+            )
         })
     };
     let count = repo.objects(super::ALL_KINDS).len();
     repo.muster(&format!("render --out out {}", super::ALL_KINDS)).exits(0);
     for built in build(&repo) {
-        assert_eq!(built.exits(0).says("echo ${RANK} $$").stdout.lines().filter(|line| line.starts_with("kind: ")).count(), count);
+        assert_eq!(
+            built.exits(0).says("echo ${RANK} $$").stdout.lines().filter(|line| line.starts_with("kind: ")).count(),
+            count
+        );
     }
     let empty = rendered();
     empty.remove("jobs/a/a.yaml").remove("jobs/b.yaml").muster("render").exits(0);

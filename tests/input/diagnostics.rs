@@ -55,18 +55,30 @@ fn wrong_types_get_the_fix_that_suits_them() {
 
 #[test]
 fn null_is_as_good_as_absent() {
-    let nulls = Repo::with_job(&format!("{TRAIN}                requests: {{cpu: null}}\n              args:\n          volumes: ~\n"));
+    let nulls = Repo::with_job(&format!(
+        "{TRAIN}                requests: {{cpu: null}}\n              args:\n          volumes: ~\n"
+    ));
     assert_eq!(nulls.findings(""), [""; 0]);
     Repo::with_job(&replaced(TRAIN, "name: tensorflow", "name: null")).muster("check").exits(1).says("has no `name`");
 }
 
 #[test]
 fn placeholders_are_named_as_such_and_shell_variables_are_left_alone() {
-    for (from, to) in [("2", "{{ workers }}"), ("2", "${WORKERS}"), ("2", "$WORKERS"), ("2", "<workers>"), ("train", "${JOB}-a"), ("team-a", "\"{{ .Release.Namespace }}\"")] {
+    for (from, to) in [
+        ("2", "{{ workers }}"),
+        ("2", "${WORKERS}"),
+        ("2", "$WORKERS"),
+        ("2", "<workers>"),
+        ("train", "${JOB}-a"),
+        ("team-a", "\"{{ .Release.Namespace }}\""),
+    ] {
         let repo = Repo::with_job(&replaced(TRAIN, &format!(": {from}\n"), &format!(": {to}\n")));
         assert_eq!(repo.findings(""), ["unfilled-placeholder"], "{to}");
     }
-    assert_eq!(Repo::with_job(&format!("{TRAIN}              args: [sh, -c, 'run $RANK ${{A}} <in >out']\n")).findings(""), [""; 0]);
+    assert_eq!(
+        Repo::with_job(&format!("{TRAIN}              args: [sh, -c, 'run $RANK ${{A}} <in >out']\n")).findings(""),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -93,6 +105,9 @@ fn control_characters_never_reach_the_terminal() {
 fn an_excerpt_works_on_the_first_and_the_last_line_and_on_a_very_long_one() {
     Repo::with_job("a: b: c").muster("check").exits(1).says("job.yaml:1:");
     Repo::with_job("a: [\n").muster("check").exits(1).says("job.yaml:");
-    let report = Repo::with_job(&format!("{{\"a\": \"{}\" x}}", "é".repeat(50_000))).muster("check").exits(1).says("job.yaml:1:500");
+    let report = Repo::with_job(&format!("{{\"a\": \"{}\" x}}", "é".repeat(50_000)))
+        .muster("check")
+        .exits(1)
+        .says("job.yaml:1:500");
     assert!(report.stdout.len() < 1000);
 }

@@ -15,14 +15,19 @@ fn summary(repo: &Repo, arguments: &str) -> serde_json::Value {
 fn a_walk_reads_jobs_in_every_form_and_counts_what_it_skips() {
     let repo = Repo::new();
     let as_json = Repo::with_job(&named("c")).objects("--emit jobs");
-    repo.write("a.yaml", format!("{}---\n# nothing\n---\n{}", named("a"), named("b"))).write("deep/er/c.json", list(as_json)).write(".hidden/d.yml", named("d"));
+    repo.write("a.yaml", format!("{}---\n# nothing\n---\n{}", named("a"), named("b")))
+        .write("deep/er/c.json", list(as_json))
+        .write(".hidden/d.yml", named("d"));
     repo.write(".gitignore", "ignored/\n").write("ignored/x.yaml", "{broken");
     repo.write("muster.toml", "exclude = [\"*.draft.yaml\"]").write("x.draft.yaml", "{broken");
     repo.write("chart/Chart.yaml", "name: x").write("chart/templates/job.yaml", "{{ broken");
-    repo.write("overlay/kustomization.yaml", "patches: [{path: ./more.yaml}]").write("overlay/more.yaml", "apiVersion: kubeflow.org/v1\nkind: TFJob");
+    repo.write("overlay/kustomization.yaml", "patches: [{path: ./more.yaml}]")
+        .write("overlay/more.yaml", "apiVersion: kubeflow.org/v1\nkind: TFJob");
     repo.write("app.yaml", "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: app}");
     repo.write("flux.yaml", "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: app}");
-    repo.write("tsconfig.json", "{ /* comment */ \"a\": [}").write("mkdocs.yml", "hook: !!python/name:a.b\nx: 1\nx: 2").write("notes.txt", "{broken");
+    repo.write("tsconfig.json", "{ /* comment */ \"a\": [}")
+        .write("mkdocs.yml", "hook: !!python/name:a.b\nx: 1\nx: 2")
+        .write("notes.txt", "{broken");
     repo.write("old-snapshot.json", list([gpu_node("n", 1)]));
     assert_eq!(summary(&repo, ""), json!({ "files": 3, "jobs": 4, "skipped": 8, "errors": 0, "warnings": 0 }));
 }
@@ -30,8 +35,14 @@ fn a_walk_reads_jobs_in_every_form_and_counts_what_it_skips() {
 #[test]
 fn a_named_file_is_read_though_ignored_and_never_skipped_in_silence() {
     let repo = Repo::with_job(TRAIN);
-    repo.write(".gitignore", "*").write("values.yaml", "epochs: 3").write("empty.yaml", "").write("nodes.json", list([gpu_node("n", 2)]));
-    assert_eq!(repo.findings("job.yaml values.yaml empty.yaml nodes.json --snapshot nodes.json"), ["skipped-document"; 3]);
+    repo.write(".gitignore", "*")
+        .write("values.yaml", "epochs: 3")
+        .write("empty.yaml", "")
+        .write("nodes.json", list([gpu_node("n", 2)]));
+    assert_eq!(
+        repo.findings("job.yaml values.yaml empty.yaml nodes.json --snapshot nodes.json"),
+        ["skipped-document"; 3]
+    );
 }
 
 #[test]
@@ -46,7 +57,8 @@ fn a_file_that_is_reached_twice_is_read_once() {
 #[test]
 fn standard_input_is_a_path() {
     let repo = Repo::new();
-    let run = Run::of(&mut muster_command(repo.root(), "check - --format concise"), &replaced(TRAIN, "replicas", "replica"));
+    let run =
+        Run::of(&mut muster_command(repo.root(), "check - --format concise"), &replaced(TRAIN, "replicas", "replica"));
     run.exits(1).says("<stdin>:9:7: error[unknown-field]");
 }
 
@@ -95,8 +107,12 @@ apiVersion: v1\nkind: ConfigMap\nmetadata: {name: bare}\n---
 apiVersion: scheduling.k8s.io/v1\nkind: PriorityClass\nmetadata: {name: high}\nvalue: 9\n";
     let objects = Repo::with_job(&format!("{TRAIN}---\n{others}")).objects("-n team-b");
     assert_eq!(find(&objects, "ConfigMap", "own")["data"], json!({ "empty": null }));
-    let namespaces = [("ConfigMap", "own"), ("ConfigMap", "bare"), ("PriorityClass", "high"), ("Service", "train-worker-0")];
-    assert_eq!(namespaces.map(|(kind, name)| find(&objects, kind, name)["metadata"]["namespace"].as_str()), [Some("elsewhere"), Some("team-b"), None, Some("team-a")]);
+    let namespaces =
+        [("ConfigMap", "own"), ("ConfigMap", "bare"), ("PriorityClass", "high"), ("Service", "train-worker-0")];
+    assert_eq!(
+        namespaces.map(|(kind, name)| find(&objects, kind, name)["metadata"]["namespace"].as_str()),
+        [Some("elsewhere"), Some("team-b"), None, Some("team-a")]
+    );
 }
 
 #[test]
@@ -105,7 +121,14 @@ fn a_clash_with_a_middle_replica_is_found_and_a_neighbour_is_none() {
         let service = format!("---\napiVersion: v1\nkind: Service\nmetadata: {{name: {name}, namespace: team-a}}\n");
         Repo::with_job(&(replaced(TRAIN, "replicas: 2", "replicas: 12") + &service))
     };
-    assert!(with_service("train-worker-7").muster("render").exits(1).says("both make the Service `train-worker-7`").stdout.is_empty());
+    assert!(
+        with_service("train-worker-7")
+            .muster("render")
+            .exits(1)
+            .says("both make the Service `train-worker-7`")
+            .stdout
+            .is_empty()
+    );
     for name in ["train-worker-12", "train-worker-07", "train-worker"] {
         assert!(labels(&with_service(name).objects("")).contains(&format!("Service/{name}")));
     }
@@ -114,7 +137,8 @@ fn a_clash_with_a_middle_replica_is_found_and_a_neighbour_is_none() {
 #[test]
 fn a_closed_pipe_ends_quietly() {
     let repo = Repo::with_job(&replaced(TRAIN, "replicas: 2", "replicas: 100"));
-    let mut child = muster_command(repo.root(), "render").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        muster_command(repo.root(), "render").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     drop(child.stdout.take());
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));

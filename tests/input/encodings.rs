@@ -6,7 +6,10 @@ use crate::support::jobs::TRAIN;
 fn ways_to_save(text: &str) -> Vec<(&'static str, Vec<u8>)> {
     let crlf = text.replace('\n', "\r\n");
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-    let padded: String = text.lines().map(|line| if line.contains("echo") { format!("{line}\n") } else { format!("{line}  \n") }).collect();
+    let padded: String = text
+        .lines()
+        .map(|line| if line.contains("echo") { format!("{line}\n") } else { format!("{line}  \n") })
+        .collect();
     vec![
         ("CRLF", crlf.clone().into()),
         ("CR", text.replace('\n', "\r").into()),
@@ -22,7 +25,9 @@ fn ways_to_save(text: &str) -> Vec<(&'static str, Vec<u8>)> {
 
 #[test]
 fn objects_are_the_same() {
-    let text = format!("{TRAIN}              args:\n                - |\n                  echo größe\n                  echo 学習\n              workingDir: /work\n");
+    let text = format!(
+        "{TRAIN}              args:\n                - |\n                  echo größe\n                  echo 学習\n              workingDir: /work\n"
+    );
     let repo = Repo::with_job(&text);
     let clean = repo.muster("render").exits(0).stdout;
     for (way, bytes) in ways_to_save(&text) {
@@ -44,5 +49,8 @@ fn columns_count_characters() {
 #[test]
 fn other_encodings_are_refused_by_line() {
     let repo = Repo::new();
-    repo.write("job.yaml", [TRAIN.as_bytes(), b"# gr\xf6\xdfe\n"].concat()).muster("check").exits(1).says("line 17 is neither UTF-8 nor UTF-16");
+    repo.write("job.yaml", [TRAIN.as_bytes(), b"# gr\xf6\xdfe\n"].concat())
+        .muster("check")
+        .exits(1)
+        .says("line 17 is neither UTF-8 nor UTF-16");
 }

@@ -16,7 +16,8 @@ fn yaml_that_is_too_big_too_deep_or_explosive() {
     refused("a.yaml", vec![b'#'; (16 << 20) + 1], "file size limit");
     refused("a.yaml", "[".repeat(100_000), "nesting limit");
     refused("a.yaml", "- ".repeat(100_000), "nesting limit");
-    let tower: String = (1..30).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(9))).collect();
+    let tower: String =
+        (1..30).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(9))).collect();
     refused("a.yaml", format!("a0: &a0 x\n{tower}"), "alias expansion limit");
     refused("a.yaml", format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a, ".repeat(1000)), "alias expansion limit");
     let chain: String = (1..200).map(|level| format!("a{level}: &a{level} [*a{}]\n", level - 1)).collect();
@@ -27,13 +28,21 @@ fn yaml_that_is_too_big_too_deep_or_explosive() {
 #[test]
 fn too_many_replicas_or_too_much_output() {
     refused("a.yaml", replaced(TRAIN, "replicas: 2", "replicas: 2000000000"), "replica limit");
-    let wordy = format!("{}              args: [{}]\n", replaced(TRAIN, "replicas: 2", "replicas: 2000"), format!("{}, ", "x".repeat(100_000)).repeat(11));
+    let wordy = format!(
+        "{}              args: [{}]\n",
+        replaced(TRAIN, "replicas: 2", "replicas: 2000"),
+        format!("{}, ", "x".repeat(100_000)).repeat(11)
+    );
     refused("a.yaml", wordy, "total output limit");
 }
 
 #[test]
 fn templates_that_never_end() {
-    refused("a.yaml.j2", "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}", "template step limit");
+    refused(
+        "a.yaml.j2",
+        "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
+        "template step limit",
+    );
     refused("a.yaml.j2", "{% for a in range(99999) %}{{ 'x' * 9999 }}{% endfor %}", "template output limit");
     refused("a.yaml.j2", "{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}", "template recursion limit");
     refused("a.yaml.j2", "{% include 'a.yaml.j2' %}", "template recursion limit");

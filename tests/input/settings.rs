@@ -10,7 +10,11 @@ fn flags_win_over_the_env_and_the_env_over_the_file() {
     for (flags, namespace) in [("", "dev"), ("--env prod", "prod"), ("--env prod -n mine", "mine")] {
         let objects = repo.objects(&format!("--verbatim {flags}"));
         assert_eq!(labels(&objects)[0], "PodGroup/train");
-        assert!(env_value(&objects[2]["spec"]["containers"][0], "TF_CONFIG").unwrap().contains(&format!("train-worker-1.{namespace}.svc.x.local:2222")));
+        assert!(
+            env_value(&objects[2]["spec"]["containers"][0], "TF_CONFIG")
+                .unwrap()
+                .contains(&format!("train-worker-1.{namespace}.svc.x.local:2222"))
+        );
     }
 }
 
@@ -36,7 +40,14 @@ fn bad_settings_name_the_line_and_the_fix() {
         ("snapshot = \"absent.json\"", "", "absent.json"),
         ("gang = ", "", "muster.toml:1:"),
     ] {
-        assert!(repo.write("muster.toml", text).muster(&format!("render {flags}")).exits(2).says(complaint).stdout.is_empty());
+        assert!(
+            repo.write("muster.toml", text)
+                .muster(&format!("render {flags}"))
+                .exits(2)
+                .says(complaint)
+                .stdout
+                .is_empty()
+        );
     }
 }
 

@@ -18,7 +18,10 @@ fn args(repo: &Repo, flags: &str) -> serde_json::Value {
 #[test]
 fn values_layer_from_the_file_to_the_flags() {
     let repo = with_args("{{ [a, b.c, b.d, b.e, tag, count + 1] | map('string') | list | to_yaml }}");
-    repo.write("muster.toml", "[values]\na = \"file\"\nb = { c = \"file\", d = \"file\", e = \"file\" }\n[env.prod.values]\nb.c = \"env\"");
+    repo.write(
+        "muster.toml",
+        "[values]\na = \"file\"\nb = { c = \"file\", d = \"file\", e = \"file\" }\n[env.prod.values]\nb.c = \"env\"",
+    );
     repo.write("more.yaml", "b: {d: values, e: values}");
     let flags = "--env prod --values more.yaml --set b.e=set --set tag=1.10 --set count=2";
     assert_eq!(args(&repo, flags), json!(["file", "env", "values", "set", "1.10", "3"]));
@@ -35,15 +38,27 @@ fn filters_keep_any_text_as_text() {
 fn a_loop_makes_a_sweep_and_an_include_is_no_job_of_its_own() {
     let repo = Repo::new();
     repo.write("parts/_job.yaml.j2", replaced(TRAIN, "name: train\n", "name: lr-{{ loop.index }}\n"));
-    repo.write("jobs/sweep.yaml.j2", "{% for rate in [0.1, 0.3] %}\n---\n{% include 'parts/_job.yaml.j2' %}\n{% endfor %}\n");
+    repo.write(
+        "jobs/sweep.yaml.j2",
+        "{% for rate in [0.1, 0.3] %}\n---\n{% include 'parts/_job.yaml.j2' %}\n{% endfor %}\n",
+    );
     assert_eq!(labels(&repo.objects("--emit jobs")), ["TFJob/lr-1", "TFJob/lr-2"]);
     repo.edit("parts/_job.yaml.j2", "replicas: 2", "replicas: {{ rate }}");
-    repo.muster("check --format concise").exits(1).says("parts/_job.yaml.j2:9:20: error[wrong-type]").says("the line renders as `replicas: 0.1`");
+    repo.muster("check --format concise")
+        .exits(1)
+        .says("parts/_job.yaml.j2:9:20: error[wrong-type]")
+        .says("the line renders as `replicas: 0.1`");
 }
 
 #[test]
 fn an_undefined_value_is_an_error_wherever_it_is_used() {
-    for expression in ["[{{ absent }}]", "[{{ absent | quote }}]", "{{ [absent] | to_yaml }}", "[{% if absent %}a{% endif %}]", "[{{ absent.deep }}]"] {
+    for expression in [
+        "[{{ absent }}]",
+        "[{{ absent | quote }}]",
+        "{{ [absent] | to_yaml }}",
+        "[{% if absent %}a{% endif %}]",
+        "[{{ absent.deep }}]",
+    ] {
         let run = with_args(expression).muster("render").exits(1).says("job.yaml.j2:17:").says("not defined");
         assert!(run.stdout.is_empty());
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::diagnostic::Findings;
 use crate::job::{Duty, Job, MpiWorld, Reading, Role};
-use crate::kinds::training::{ReplicaSpec, pitfalls};
+use crate::kinds::training::ReplicaSpec;
 use crate::kinds::{INVALID_REPLICAS, INVALID_ROLE, replica_count};
 use crate::schema::MISSING_FIELD;
 use crate::source::Located;
@@ -106,9 +106,7 @@ fn read_role(name: &str, duty: Duty, spec: &At<ReplicaSpec>, restarts: &str, fin
         findings.report(&MISSING_FIELD, at, format!("the role `{name}` has no container"), help);
         return None;
     }
-    let restart_policy = pod_restart_policy(spec, restarts);
-    pitfalls::check_template_restart_policy(&template, &restart_policy, findings);
-    template["spec"].set("restartPolicy", restart_policy);
+    template["spec"].set("restartPolicy", spec.pod_restart_policy(restarts));
     Some(Role {
         name: name.into(),
         span: spec.span,
@@ -119,11 +117,4 @@ fn read_role(name: &str, duty: Duty, spec: &At<ReplicaSpec>, restarts: &str, fin
         main_container: 0,
         never_exits: false,
     })
-}
-
-/// The role's policy replaces the template's.
-fn pod_restart_policy(spec: &ReplicaSpec, default: &str) -> Node {
-    let written = spec.restart_policy.as_ref().filter(|policy| !policy.is_empty());
-    let policy = written.map_or(default, |policy| if policy.value == "ExitCode" { "Never" } else { policy });
-    Node::from(policy).located(written.span())
 }

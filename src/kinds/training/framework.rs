@@ -32,6 +32,15 @@ pub struct ReplicaSpec {
     pub restart_policy: Option<At<String>>,
 }
 
+impl ReplicaSpec {
+    /// The role's policy replaces the template's. The operator does the restarts of `ExitCode` itself.
+    pub fn pod_restart_policy(&self, default: &str) -> Node {
+        let written = self.restart_policy.as_ref().filter(|policy| !policy.is_empty());
+        let policy = written.map_or(default, |policy| if policy.value == "ExitCode" { "Never" } else { policy });
+        Node::from(policy).located(written.span())
+    }
+}
+
 pub struct Framework {
     /// The field of `spec` that holds the roles.
     pub specs_field: &'static str,
@@ -97,7 +106,7 @@ impl Framework {
         if ports.named(self.port_name).is_none() {
             ports.push(map! { "name" => self.port_name, "containerPort" => self.port });
         }
-        template["spec"].set("restartPolicy", self.pod_restart_policy(spec));
+        template["spec"].set("restartPolicy", spec.pod_restart_policy(self.restart_policy));
         let duty = known.map_or(Duty::Other, |(_, duty)| *duty);
         Some(Role {
             name: known.map_or(name, |(known, _)| known).into(),
@@ -137,15 +146,6 @@ impl Framework {
             );
         }
         Some(main.unwrap_or(0))
-    }
-
-    /// The role's policy replaces the template's. The operator does the restarts of `ExitCode` itself.
-    fn pod_restart_policy(&self, spec: &ReplicaSpec) -> Node {
-        match spec.restart_policy.as_ref().filter(|policy| !policy.is_empty()) {
-            Some(policy) if policy.value == "ExitCode" => Node::from("Never").located(policy.span()),
-            Some(policy) => policy.into(),
-            None => self.restart_policy.into(),
-        }
     }
 
     /// The port on which the replicas of `role` meet.
