@@ -1,0 +1,71 @@
+# All that `muster snapshot` and `--live` need, and an account that has no more.
+# Only Nodes and Pods are required. Without another rule, the checks that need its kinds stay silent.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-snapshot
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods, namespaces, resourcequotas, limitranges, persistentvolumeclaims]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list]
+
+  # Queues.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues]
+    verbs: [list]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues, localqueues, resourceflavors]
+    verbs: [list]
+
+  # The jobs that operators run.
+  - apiGroups: [kubeflow.org]
+    resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+    verbs: [list]
+  - apiGroups: [pytorch.kubeflow.org]
+    resources: [pytorchjobs]
+    verbs: [list]
+  - apiGroups: [batch.volcano.sh]
+    resources: [jobs]
+    verbs: [list]
+  - apiGroups: [flinkoperator.k8s.io]
+    resources: [flinkclusters]
+    verbs: [list]
+  - apiGroups: ["*"] # each cluster installs DfJob in a group of its own
+    resources: [dfjobs]
+    verbs: [list]
+
+  # The dashboard link of `muster status`.
+  - apiGroups: [""]
+    resources: [endpoints]
+    resourceNames: [tf-job-dashboard]
+    verbs: [list]
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: muster
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: snapshot
+  namespace: muster
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-snapshot
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: muster-snapshot
+subjects:
+  - kind: ServiceAccount
+    name: snapshot
+    namespace: muster
