@@ -16,3 +16,17 @@ pub fn aligned(indent: &str, rows: &[Vec<String>]) -> String {
     };
     rows.iter().map(line).collect()
 }
+
+/// Plain text broken at spaces into lines of at most `width`. Those after the first are indented twice.
+pub fn wrapped(indent: &str, text: &str, width: usize) -> String {
+    let (mut lines, mut line) = (String::new(), String::from(indent));
+    for (at, word) in text.split(' ').enumerate() {
+        if at > 0 && line.width() + 1 + word.width() > width {
+            lines += &std::mem::replace(&mut line, format!("\n{indent}{indent}"));
+        } else if at > 0 {
+            line.push(' ');
+        }
+        line += word;
+    }
+    lines + &line + "\n"
+}

@@ -20,6 +20,7 @@ mod workload;
 
 pub use fingerprint::fingerprint;
 pub use gang_size::minimum as gang_minimum;
+pub use obstacles::devices;
 pub use supply::Supply;
 
 use serde::Serialize;

@@ -54,7 +54,9 @@ pub fn shortfall(packer: &Packer, workload: &Workload, shape: usize) -> Shortfal
         format!("{subject} {}", predicate(obstacle, nodes == 1, columns))
     };
     let mut clauses: Vec<_> = found.iter().enumerate().map(clause).collect();
-    clauses.extend(accelerator.filter(|_| stranded > 0).map(|column| format!("{} stranded", amount(stranded, column))));
+    clauses.extend(
+        accelerator.filter(|_| stranded > 0).map(|column| format!("{} stranded", devices(stranded, &column.name))),
+    );
 
     let role = workload.shapes[shape].role;
     let is_homeless = !packer.placed.iter().any(|&(other, _)| workload.shapes[other].role == role);
@@ -95,20 +97,21 @@ fn predicate(obstacle: Obstacle, is_one: bool, columns: &[Column]) -> String {
     }
 }
 
-fn is_gpu(column: &Column) -> bool {
-    column.name.ends_with("/gpu")
+fn is_gpu(resource: &str) -> bool {
+    resource.ends_with("/gpu")
 }
 
 fn noun(column: &Column) -> &str {
     match column.name.as_str() {
         POD_SLOTS => "Pod slots",
-        _ if is_gpu(column) => "GPUs",
+        name if is_gpu(name) => "GPUs",
         name => name,
     }
 }
 
-fn amount(units: i64, column: &Column) -> String {
-    if is_gpu(column) { words::count(units, "GPU") } else { format!("{units} {}", column.name) }
+/// `2 GPUs`, or `4 google.com/tpu`.
+pub fn devices(units: i64, resource: &str) -> String {
+    if is_gpu(resource) { words::count(units, "GPU") } else { format!("{units} {resource}") }
 }
 
 fn remedy(packer: &Packer, workload: &Workload, shape: usize, obstacle: Obstacle, node: usize) -> Option<String> {

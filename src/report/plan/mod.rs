@@ -1,26 +1,140 @@
-//! The report of `plan`.
+//! The report of `plan`, for a terminal: a paragraph for each job, then the GPUs that are left.
 
-use serde_json::{Value, json};
+mod json;
+mod ranks;
+mod supply;
 
-use crate::config::Settings;
-use crate::job::Role;
+pub use json::json;
+
+use rayon::prelude::*;
+
+use self::ranks::ranks;
+use super::style::{self, paint, printable};
+use super::table::{aligned, wrapped};
+use crate::change::gpus;
+use crate::config::{Backend, Settings};
+use crate::job::{Job, Role};
 use crate::pipeline::Analysis;
+use crate::sizing::{Fit, Origin, Outcome, Presence, devices, gang_minimum};
+use crate::words::count;
 
-/// One entry of `jobs` for each job of the analysis, in order.
-pub fn json(analysis: &Analysis, settings: &Settings) -> Value {
-    let role = |role: &Role| {
-        let held = settings.accelerators.of_pod(&role.template["spec"]);
-        let accelerators =
-            held.map(|held| held.iter().map(|(name, amount)| (name.as_str(), amount.units())).collect::<Value>());
-        json!({ "name": role.name, "replicas": role.replicas, "accelerators": accelerators })
-    };
-    let jobs = analysis.planned().map(|(job, outcome)| {
-        let roles: Vec<_> = job.roles.iter().map(role).collect();
-        json!({ "kind": job.kind.name, "namespace": job.namespace_or_default(), "name": job.name, "fit": outcome.fit, "reason": outcome.reason, "roles": roles })
-    });
-    json!({ "version": 1, "jobs": jobs.collect::<Vec<_>>() })
+const WIDTH: usize = 100;
+/// What a role's line has left for the names of its nodes.
+const NODES_WIDTH: usize = 52;
+
+pub fn human(analysis: &Analysis, settings: &Settings) -> String {
+    let has_snapshot = analysis.inventory.snapshot.is_some();
+    let planned = analysis.jobs.par_iter().zip(&analysis.sizing.outcomes);
+    let mut paragraphs: Vec<_> =
+        planned.map(|(job, outcome)| paragraph(job, outcome, has_snapshot, settings)).collect();
+    paragraphs.extend(supply::table(&analysis.sizing.supplies));
+    paragraphs.push(summary(analysis));
+    paragraphs.join("\n")
 }
 
-pub fn human(analysis: &Analysis, _settings: &Settings) -> String {
-    analysis.planned().map(|(job, outcome)| format!("{job}: {} Pods {}\n", job.pod_count(), outcome.reason)).collect()
+fn paragraph(job: &Job, outcome: &Outcome, has_snapshot: bool, settings: &Settings) -> String {
+    let name = paint(style::STRONG, printable(&format!("{}/{}", job.namespace_or_default(), job.name)));
+    let title = vec![format!("{} {name}", job.kind.name), fit(outcome.fit), totals(job, outcome, settings)];
+    let digits = job.roles.iter().map(|role| role.replicas.to_string().len()).max().unwrap_or(0);
+    let row = |(at, role): (usize, &Role)| {
+        let origin = origin(job, outcome, at).map(|origin| paint(style::NOTE, origin)).unwrap_or_default();
+        let pods = format!("{:digits$} × {}", role.replicas, share(role, settings));
+        vec![printable(&role.name), pods, origin, paint(style::FAINT, nodes(outcome, at))]
+    };
+    let roles: Vec<_> = job.roles.iter().enumerate().map(row).collect();
+    let remarks = remarks(job, outcome, has_snapshot).map(|remark| wrapped("  ", &printable(&remark), WIDTH));
+    aligned("", &[title]) + &aligned("  ", &roles) + &remarks.collect::<String>()
+}
+
+fn fit(fit: Fit) -> String {
+    match fit {
+        Fit::Fits => paint(style::GOOD, "fits"),
+        Fit::Busy => paint(style::WARNING, "busy"),
+        Fit::Never => paint(style::ERROR, "never fits"),
+        Fit::Unknown => paint(style::FAINT, "fit unknown"),
+    }
+}
+
+/// As in `4 Pods, 32 GPUs, 32 ranks, gang of 4`.
+fn totals(job: &Job, outcome: &Outcome, settings: &Settings) -> String {
+    if outcome.origin == Origin::Unresolved {
+        return "not sized yet".into();
+    }
+    let is_gang = job.group_backend() != Backend::None;
+    let totals = [
+        Some(count(job.pod_count(), "Pod")),
+        gpus((job, outcome), settings).filter(|&gpus| gpus > 0).map(|gpus| count(gpus, "GPU")),
+        ranks(job, settings).map(|ranks| count(ranks, "rank")),
+        is_gang.then(|| format!("gang of {}", gang_minimum(job))),
+    ];
+    totals.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// What each Pod of the role holds.
+fn share(role: &Role, settings: &Settings) -> String {
+    let Some(held) = settings.accelerators.of_pod(&role.template["spec"]) else { return "claimed devices".into() };
+    let amounts: Vec<_> = held.iter().map(|(name, amount)| devices(amount.units(), name)).collect();
+    if amounts.is_empty() { "no GPU".into() } else { printable(&amounts.join(" + ")) }
+}
+
+/// Where the count of a role comes from, unless it is written in the file.
+fn origin(job: &Job, outcome: &Outcome, role: usize) -> Option<&'static str> {
+    job.auto_size.as_ref()?.sized_roles().find(|&sized| sized == role)?;
+    match (outcome.origin, outcome.fit) {
+        (Origin::Written, _) => None,
+        (Origin::Lock, _) => Some("locked"),
+        (Origin::Running, _) => Some("as running"),
+        (Origin::Fitted, Fit::Fits) => Some("fitted"),
+        (Origin::Fitted | Origin::Unresolved, _) => Some("minimum"),
+    }
+}
+
+/// As in `gpu-1, gpu-2 (2) and 5 more`.
+fn nodes(outcome: &Outcome, role: usize) -> String {
+    let mut seats = outcome.placement.iter().filter(|seat| seat.role == role);
+    let mut text = String::new();
+    while let Some(seat) = seats.next() {
+        let pods = if seat.pods > 1 { format!(" ({})", seat.pods) } else { String::new() };
+        let entry = format!("{}{}{pods}", if text.is_empty() { "" } else { ", " }, printable(&seat.node));
+        if !text.is_empty() && text.len() + entry.len() > NODES_WIDTH {
+            return format!("{text} and {} more", seats.count() + 1);
+        }
+        text += &entry;
+    }
+    text
+}
+
+/// The reason, and what else a reader should know before merging.
+fn remarks(job: &Job, outcome: &Outcome, has_snapshot: bool) -> impl Iterator<Item = String> {
+    let unresolved = job.auto_size.as_ref().filter(|_| outcome.origin == Origin::Unresolved);
+    let reason = match unresolved {
+        Some(auto) => Some(format!("a snapshot or a lock chooses its size, {} to {}", auto.smallest(), auto.largest())),
+        None => has_snapshot.then(|| outcome.reason.clone()),
+    };
+    let presence = match outcome.presence {
+        Presence::Outdated => Some("it replaces the Pods that run now, and may take their room".into()),
+        _ => job.operator.dormant().map(|dormant| format!("it {}, so it reserves nothing", dormant.reason)),
+    };
+    let order = "the fit depends on order: a scheduler that places some Pods first can leave others with no node";
+    [reason, presence, outcome.depends_on_order.then(|| order.into())].into_iter().flatten()
+}
+
+fn summary(analysis: &Analysis) -> String {
+    let jobs = count(analysis.jobs.len(), "job");
+    if analysis.inventory.snapshot.is_none() {
+        return format!("Planned {jobs} with no snapshot; pass --snapshot FILE or --live to see what fits\n");
+    }
+    let tally = |(fit, one, many)| match analysis.sizing.outcomes.iter().filter(|it| it.fit == fit).count() {
+        0 => None,
+        1 => Some(format!("1 {one}")),
+        jobs => Some(format!("{jobs} {many}")),
+    };
+    let fits = [
+        (Fit::Fits, "fits", "fit"),
+        (Fit::Busy, "must wait", "must wait"),
+        (Fit::Never, "never fits", "never fit"),
+        (Fit::Unknown, "is unknown", "are unknown"),
+    ];
+    let tallies: Vec<_> = fits.into_iter().filter_map(tally).collect();
+    format!("Planned {jobs}{}{}\n", if tallies.is_empty() { "" } else { ": " }, tallies.join(", "))
 }

@@ -1,0 +1,42 @@
+//! How many ranks the operator wires a job for.
+
+use crate::config::Settings;
+use crate::job::{Extent, Job};
+use crate::pod;
+use crate::resources::Resources;
+use crate::rules::{Specimen, specimens};
+
+/// The variables by which an operator makes a Pod a member of a world of processes.
+const MEMBERSHIP: [&str; 4] = ["WORLD_SIZE", "PET_NNODES", "PET_RDZV_ENDPOINT", "NUM_PROCESSES"];
+
+/// The slots of an MPI hostfile, else the processes of all members. `None` if there is no such world, or if the
+/// job's own command decides its size.
+pub fn ranks(job: &Job, settings: &Settings) -> Option<u64> {
+    if let Some(world) = job.operator.mpi_world(job) {
+        let hosts: u64 = world.hosts.iter().map(|&role| u64::from(job.roles[role].replicas)).sum();
+        return hosts.checked_mul(world.slots_per_host?.into());
+    }
+    let objects = job.expand(Extent::Ends, None);
+    let is_member =
+        |it: &Specimen| MEMBERSHIP.iter().any(|name| pod::effective_env(it.main_container(), name).is_some());
+    let of_role = |sum: u64, member: Specimen| {
+        sum.checked_add(processes(&member, settings)?.checked_mul(member.role.replicas.into())?)
+    };
+    specimens(job, &objects).filter(is_member).try_fold(0, of_role).filter(|&ranks| ranks > 0)
+}
+
+/// In each Pod of the role.
+fn processes(member: &Specimen, settings: &Settings) -> Option<u64> {
+    let container = member.main_container();
+    let words = || container["command"].items().iter().chain(container["args"].items());
+    let mentions = |text: &str| words().any(|word| word.str().contains(text));
+    let gpus = settings.accelerators.count(&Resources::of_container(container)).unsigned_abs();
+    let setting = pod::effective_env(container, "PET_NPROC_PER_NODE").map(|entry| entry["value"].str());
+    match setting {
+        _ if mentions("nproc") => None,
+        Some("auto" | "gpu") if mentions("torchrun") => Some(gpus).filter(|&gpus| gpus > 0),
+        // Any script may start a process for each GPU.
+        Some("auto" | "gpu") | None => (gpus <= 1 && !pod::has_claims(member.spec())).then_some(1),
+        Some(number) => number.parse().ok(),
+    }
+}
