@@ -12,6 +12,7 @@ mod integrations;
 mod mpi;
 mod pitfalls;
 mod pod_validity;
+mod project;
 mod rules;
 mod schemas;
 mod sizing;

@@ -33,7 +33,7 @@ jobs:
           key: cargo-${{ runner.os }}-${{ hashFiles('Cargo.toml', 'Cargo.lock') }}
           path: |
             ~/.cargo/registry
-            target
+            ~/.cache/muster-ci/target
       # Some tests cut off the network or change their user with a namespace.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run

@@ -1,7 +1,7 @@
 //! Kueue's plain Pod groups, which have no object of their own.
 
 use super::UNSUPPORTED_GANG;
-use crate::config::{Backend, Emit};
+use crate::config::Backend;
 use crate::diagnostic::Findings;
 use crate::job::{Job, KUEUE_PRIORITY_LABEL, KUEUE_QUEUE_LABEL, Object};
 
@@ -21,10 +21,6 @@ pub fn apply(job: &Job, objects: &mut [Object]) {
 }
 
 pub fn check(job: &Job, objects: &[Object], findings: &mut Findings) {
-    // Kueue admits the job object itself then.
-    if job.emit == Some(Emit::Jobs) {
-        return;
-    }
     let workload = objects.iter().find(|object| object.pod().is_some() && !object.is_pod());
     let elsewhere = "use `--emit jobs`, or set `muster/gang` to another back end for this job";
     let (message, help) = if let Some(workload) = workload {

@@ -42,9 +42,9 @@ pub fn apply(job: &Job, objects: &mut Vec<Object>, priorities: Priorities) {
     objects.splice(0..0, group.into_iter().chain(budget).map(|node| Object { node, role: None, replica: None }));
 }
 
-/// `objects` are the job's, after [`apply`].
-pub fn check(job: &Job, objects: &[Object], findings: &mut Findings) {
-    if job.backend == Backend::Kueue {
+/// `objects` are the job's, after [`apply`]. Unless they are what `is_written`, Kueue admits the job object itself.
+pub fn check(job: &Job, objects: &[Object], is_written: bool, findings: &mut Findings) {
+    if job.backend == Backend::Kueue && is_written {
         kueue::check(job, objects, findings);
     }
     let least = if job.group_backend() == Backend::SchedulerPlugins { 1 } else { 0 };

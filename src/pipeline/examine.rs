@@ -75,7 +75,7 @@ impl Examiner<'_> {
         rules::pod::check(&subject, findings);
         // The rest would only echo a fault that is already reported, or guess at a job that cannot run.
         if sound {
-            gang::check(job, &objects, findings);
+            gang::check(job, &objects, self.purpose.expands(job) || job.emit == Some(Emit::Pods), findings);
             rules::objects::check_made(&subject, findings);
         }
         if !sound || findings.has_invalid() {

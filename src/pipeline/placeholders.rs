@@ -29,7 +29,7 @@ pub fn recognize(found: Diagnostic) -> Diagnostic {
     // The parser stops inside `{{ }}`, so for its errors the whole line counts.
     let (written, forms) = match found.rule.name {
         "yaml-syntax" => (&source.text()[source.line_range(start.line)], &FORMS[..2]),
-        "template-error" | "value-too-long" => return found,
+        "template-error" | "value-too-long" | "over-limit" | "unknown-field" => return found,
         _ => (source.slice(span), &FORMS[..]),
     };
     let enclosed = forms.iter().find_map(|(open, close, help)| {

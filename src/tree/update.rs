@@ -24,9 +24,7 @@ pub fn write(folder: &Path, rendering: &Rendering) -> Result<Vec<Difference<()>>
         new_index.as_ref().map(|index| Difference { name: INDEX.into(), existed: index.existed, wanted: Some(()) });
     if !differences.is_empty() {
         if new_index.is_none() {
-            let current = super::read_own(folder, INDEX)?.unwrap_or_default();
-            new_index =
-                Some(Difference { name: INDEX.into(), existed: true, wanted: Some(stage(folder, INDEX, &current)?) });
+            new_index = Some(Difference { name: INDEX.into(), existed: true, wanted: Some(set_aside(folder, INDEX)?) });
         }
         let barrier = stage(folder, INDEX, &index::text(&origins, true))?;
         apply(folder, Difference { name: INDEX.into(), existed: true, wanted: Some(barrier) })?;
@@ -42,6 +40,15 @@ fn stage(folder: &Path, name: &str, content: &str) -> Result<TempPath, Failure> 
     let staged = files::stage(folder, content.as_bytes())
         .and_then(|file| file.as_file().sync_data().map(|()| file.into_temp_path()));
     staged.map_err(|error| write_failure(&folder.join(name), &error))
+}
+
+/// A second link to the file, so that it comes back with its inode and time. Where links fail, a copy.
+fn set_aside(folder: &Path, name: &str) -> Result<TempPath, Failure> {
+    let link = |path: &Path| fs::hard_link(folder.join(name), path);
+    match tempfile::Builder::new().prefix(STAGED_PREFIX).make_in(folder, link) {
+        Ok(linked) => Ok(linked.into_temp_path()),
+        Err(_) => stage(folder, name, &super::read_own(folder, name)?.unwrap_or_default()),
+    }
 }
 
 fn apply(folder: &Path, difference: Difference<TempPath>) -> Result<Difference<()>, Failure> {

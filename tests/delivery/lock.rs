@@ -26,7 +26,7 @@ namespace = "team-a"
 kind = "TFJob"
 name = "a"
 replicas = { Worker = 3 }
-fingerprint = "FINGERPRINT"
+fingerprint = "acaf844206eeca13"
 "#;
 
 #[test]

@@ -34,9 +34,6 @@ fn revisions_and_selectors_never_change() {
             lines.extend((object["kind"] == "Service").then(|| format!("{label} {}", object["spec"]["selector"])));
         }
     }
-    if !pinned.exists() {
-        std::fs::write(&pinned, lines.iter().map(|line| format!("{line}\n")).collect::<String>()).unwrap();
-    }
     let pinned = std::fs::read_to_string(pinned).unwrap();
     let lost: Vec<_> = pinned.lines().filter(|line| !lines.contains(*line)).collect();
     assert!(lost.is_empty() && pinned.lines().count() > 50, "no longer rendered: {lost:#?}");

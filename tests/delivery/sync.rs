@@ -110,7 +110,10 @@ fn syncs_keep_unchanged_gangs_replace_edited_ones_and_prune_removed_ones() {
         let files: Vec<_> = kind_fixtures().map(|(name, _)| name).collect();
         for half in files.chunks(files.len().div_ceil(2)) {
             let doomed = labels(&render(&half.join(" ")).into_iter().filter(takes_revision).collect::<Vec<_>>());
-            half.iter().for_each(|file| drop(repo.edit(file, " example.com/", " example.com/next/")));
+            for file in half {
+                let field = if file.starts_with("flink") { "name" } else { "image" };
+                repo.edit(file, &format!("{field}: example.com/"), &format!("{field}: example.com/next/"));
+            }
             let (before, wanted) = (uids(&live), render(""));
             live = sync(&plane, &wanted, namespace, mode);
             let after = uids(&live);

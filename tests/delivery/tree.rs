@@ -155,7 +155,9 @@ fn a_killed_run_leaves_the_old_tree_the_new_one_or_one_that_does_not_build() {
 fn runs_at_the_same_time_lose_nothing() {
     let repo = rendered();
     let names: Vec<_> = (0..6).map(|at| format!("jobs/c{at}.yaml")).collect();
-    names.iter().for_each(|name| drop(repo.write(name, named(&name[5..7]))));
+    for name in &names {
+        repo.write(name, named(&name[5..7]));
+    }
     let start = |name| {
         muster_command(repo.root(), &format!("render {name}")).stdout(std::process::Stdio::null()).spawn().unwrap()
     };

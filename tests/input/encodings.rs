@@ -37,13 +37,13 @@ fn objects_are_the_same() {
 
 #[test]
 fn columns_count_characters() {
-    let text = format!("{TRAIN}              env: [{{name: 学習率😀, value: 10}}]\n");
+    let text = format!("{TRAIN}              args: [学習率😀, 10]\n");
     let repo = Repo::new();
     for (way, bytes) in ways_to_save(&text) {
         let found = &repo.write("job.yaml", bytes).muster("check --format json").json()["diagnostics"][0];
-        assert_eq!((&found["line"], &found["column"]), (&17.into(), &41.into()), "{way}");
+        assert_eq!((&found["line"], &found["column"]), (&17.into(), &28.into()), "{way}");
     }
-    repo.muster("check").says("job.yaml:17:41");
+    repo.muster("check").says("job.yaml:17:28");
 }
 
 #[test]

@@ -29,9 +29,11 @@ fn values_layer_from_the_file_to_the_flags() {
 
 #[test]
 fn filters_keep_any_text_as_text() {
-    let repo = with_args("[{{ text | quote }}, {{ 10 | quote }}]\n              command: {{ [text] | to_yaml }}");
+    let repo =
+        with_args("[{{ text | quote }}, {{ 10 | quote }}]\n              command: {{ ['echo', text] | to_yaml }}");
     repo.write("muster.toml", "[values]\ntext = \"a: \\\"b\\\"\\n# c\\n---\"");
-    assert_eq!(args(&repo, ""), json!(["a: \"b\"\n# c\n---", "10"]));
+    let (container, text) = (&repo.objects("")[1]["spec"]["containers"][0], "a: \"b\"\n# c\n---");
+    assert_eq!([&container["args"], &container["command"]], [&json!([text, "10"]), &json!(["echo", text])]);
 }
 
 #[test]

@@ -79,6 +79,9 @@ fn repo_holding(values: &[Value]) -> Repo {
             .to_string();
     let escape =
         |c: char| if matches!(c, ' '..='~' | '\u{10000}'..) { c.into() } else { format!("\\u{:04x}", u32::from(c)) };
+    // YAML wants a mark before a key of over 1,024 characters.
+    let long_key = format!("\"{}\":", "a".repeat(1100));
+    let sample = sample.replace(&long_key, &format!("? {long_key}"));
     let repo = Repo::with_job(TRAIN);
     repo.write("sample.json", sample.chars().map(escape).collect::<String>());
     repo

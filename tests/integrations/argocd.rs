@@ -119,7 +119,8 @@ fn only_configured_paths_may_be_empty() {
     for app in [".", "jobs"] {
         assert_eq!(plugin(&repo, app, Value::Null).exits(0).stdout, "");
     }
-    assert_refused(plugin(&repo, ".", json!([{ "name": "paths", "string": "jobs" }])), 1, "no-jobs");
+    repo.write("other/README.md", "");
+    assert_refused(plugin(&repo, ".", json!([{ "name": "paths", "string": "other" }])), 1, "no-jobs");
     repo.write("muster.toml", "");
     assert_refused(plugin(&repo, "jobs", Value::Null), 1, "no-jobs");
 }

@@ -142,7 +142,7 @@ fn the_action_and_every_workflow_are_lint_free() {
     repo.muster("init").exits(0);
     let copied = |folder: &str| -> Vec<_> {
         let paths = files_under(&project(folder)).into_iter().map(|file| format!("{folder}/{file}"));
-        paths.inspect(|path| drop(repo.write(path, text(path)))).collect()
+        paths.inspect(|path| _ = repo.write(path, text(path))).collect()
     };
     let scripts = [copied("action"), copied(".github/scripts")].concat();
     copied(".github/workflows");

@@ -10,10 +10,15 @@ use crate::support::{Repo, Run, muster_command, muster_in, replaced};
 const ODD_NAME: &str = "a,b: 100% <x>&\"\n::warning::##[group].yaml";
 const ODD_KEY: &str = r#""a\n::error::b ##[error]c %0A <d>&\" \e[31m [e](f) ]]>""#;
 
+/// A job whose one fault is this key.
+fn with_key(key: &str) -> String {
+    replaced(&job("train"), "      replicas: 1\n", &format!("      {key}: 1\n      replicas: 1\n"))
+}
+
 /// Runs in a subfolder, on a file and a key whose names mean something in every format.
 fn odd_report(format: &str) -> Run {
     let repo = Repo::new();
-    repo.write(&format!("ml/{ODD_NAME}"), replaced(&job("train"), "replicas", ODD_KEY)).git("init --quiet");
+    repo.write(&format!("ml/{ODD_NAME}"), with_key(ODD_KEY)).git("init --quiet");
     muster_in(&repo.path("ml"), &format!("check --format {format}")).exits(1)
 }
 
@@ -113,7 +118,7 @@ fn sarif_encodes_paths_and_makes_no_links() {
         result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"],
         "ml/a%2Cb%3A%20100%25%20%3Cx%3E%26%22%0A%3A%3Awarning%3A%3A%23%23%5Bgroup%5D.yaml"
     );
-    let repo = Repo::with_job(&replaced(&job("train"), "replicas", "'[a](b)'"));
+    let repo = Repo::with_job(&with_key("'[a](b)'"));
     let report = repo.muster("check --format sarif").json();
     assert!(report["runs"][0]["results"][0]["message"]["text"].as_str().unwrap().contains(r"\[a\](b)"), "{report}");
 }

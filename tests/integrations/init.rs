@@ -32,7 +32,9 @@ fn the_settings_in_comments_are_real() {
 fn it_overwrites_nothing() {
     let repo = Repo::new();
     let names = [WORKFLOW, HOOKS, "muster.toml"];
-    names.iter().for_each(|name| drop(repo.write(name, "mine")));
+    for name in &names {
+        repo.write(name, "mine");
+    }
     repo.muster("init").exits(0).says("kept  muster.toml").says("Add this under `repos`").says("id: muster-check");
     assert_eq!(files_under(repo.root()), names, "a repo with settings gets no sample, which would be deployed");
     assert!(names.iter().all(|name| repo.read(name) == "mine"));
