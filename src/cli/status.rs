@@ -2,7 +2,7 @@
 
 use super::input::{ClusterFlags, ConfigFlags};
 use super::{Exit, Outcome, output};
-use crate::cluster::Snapshot;
+use crate::cluster::{self, Snapshot};
 use crate::config::Settings;
 use crate::diagnostic::Failure;
 use crate::document::DEFAULT_NAMESPACE;
@@ -41,6 +41,10 @@ enum Format {
 pub fn run(args: Args) -> Outcome {
     let settings = args.config.settings()?;
     let snapshot = read(&args, &settings)?;
+    let stale = cluster::check(&snapshot, &settings);
+    if let Some(stale) = stale.filter(|found| settings.severity(found.rule, found.severity).is_some()) {
+        output::stderr(&report::status::finding(stale));
+    }
     let jobs = status::jobs(&snapshot, &settings);
     if args.nodes {
         let nodes = status::nodes(&snapshot, &jobs, &settings.accelerators);
@@ -71,7 +75,10 @@ pub fn run(args: Args) -> Outcome {
 
 fn read(args: &Args, settings: &Settings) -> Result<Snapshot, Failure> {
     let ClusterFlags { snapshot, live, connection } = &args.cluster;
-    let names_cluster = *live || connection.context.is_some() || connection.kubeconfig.is_some();
+    if *live {
+        return super::snapshot::capture(connection);
+    }
+    let names_cluster = connection.context.is_some() || connection.kubeconfig.is_some();
     match snapshot.as_ref().or(settings.snapshot.as_ref()) {
         Some(path) if !names_cluster && !args.nodes => Snapshot::read_partial(path),
         _ => args.cluster.read(settings)?.ok_or_else(|| {
@@ -93,7 +100,7 @@ fn find<'a, 's>(jobs: &[&'a JobStatus<'s>], wanted: &str) -> Result<Vec<&'a JobS
 
 /// The one job that `[KIND/]NAME` means. A namespace may stand before the name, as in `tfjob/team-a/train`.
 /// `identity` gives a job's kind, namespace and name.
-pub fn pick<'a, T>(
+fn pick<'a, T>(
     jobs: &'a [T],
     identity: impl Fn(&'a T) -> [&'a str; 3],
     wanted: &str,

@@ -171,7 +171,10 @@ const VOLCANO_JOB: Keep = fields![
     "kind",
     "metadata": JOB_METADATA,
     "spec": fields!["tasks": Each(&ROLE)],
-    "status": fields!["state": fields!["phase", "lastTransitionTime"]],
+    "status": fields![
+        "state": fields!["phase", "lastTransitionTime"],
+        "conditions": Each(&fields!["status", "lastTransitionTime"]),
+    ],
 ];
 
 const FLINK_MANAGER: Keep = fields!["replicas", "resources": RESOURCES];

@@ -78,7 +78,7 @@ fn two_revisions(members: &[Member]) -> Option<Flag> {
         .map(|(revision, terminating)| format!("{revision}{}", if *terminating { " (terminating)" } else { "" }));
     (all_terminating.len() > 1).then(|| Flag {
         name: "two-revisions",
-        message: format!("the revisions {} are live at once, and may write the same checkpoints", series(named, "and")),
-        help: "if it lasts, turn pruning on, or delete the old Pods by their `muster/revision` label",
+        message: format!("revisions {} are live at once", series(named, "and")),
+        help: "they may write the same checkpoints; turn pruning on, or delete the old Pods",
     })
 }

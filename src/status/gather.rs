@@ -25,7 +25,7 @@ pub struct Group<'a> {
     /// Absent for bare Pods, and when the snapshot holds only the operator's Pods.
     pub object: Option<&'a Node>,
     pub members: Vec<Member<'a>>,
-    is_bare: bool,
+    pub is_bare: bool,
 }
 
 #[derive(Default)]

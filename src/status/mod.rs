@@ -123,8 +123,8 @@ fn dashboard(group: &Group, snapshot: &Snapshot, settings: &Settings) -> Option<
         return Some(template.replace("{namespace}", namespace).replace("{name}", name).replace("{kind}", kind));
     }
     let address = [namespace, "arena-system", "kubeflow"].into_iter().find_map(|home| snapshot.dashboards.get(home))?;
-    // It has a page for no other kind.
-    let page = if kind == "TFJob" { format!("#/{namespace}/{name}") } else { String::new() };
+    // It has a page only for a TFJob object.
+    let page = if kind == "TFJob" && !group.is_bare { format!("#/{namespace}/{name}") } else { String::new() };
     Some(format!("http://{address}/tfjobs/ui/{page}"))
 }
 

@@ -1,11 +1,10 @@
 //! The use of GPUs, node by node.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::JobStatus;
-use crate::cluster::{ClusterNode, Snapshot};
+use crate::cluster::{ClusterNode, ClusterPod, Snapshot};
 use crate::config::Accelerators;
-use crate::resources::Resources;
 use crate::yaml::Text;
 
 /// One kind of accelerator on one node.
@@ -16,6 +15,8 @@ pub struct NodeUse<'a> {
     pub used: i64,
     /// The namespace and name of each job that holds some.
     pub jobs: BTreeSet<(&'a str, &'a str)>,
+    /// How many Pods outside any job hold some.
+    pub other_pods: usize,
 }
 
 impl NodeUse<'_> {
@@ -32,35 +33,38 @@ impl NodeUse<'_> {
     }
 }
 
+/// Sorted by node and resource.
 pub fn nodes<'a>(snapshot: &'a Snapshot, jobs: &[JobStatus<'a>], accelerators: &Accelerators) -> Vec<NodeUse<'a>> {
-    let mut used = HashMap::<&str, Resources>::new();
+    let key = |pod: &'a ClusterPod| (&pod.namespace, &pod.name);
+    let owners: HashMap<_, _> =
+        jobs.iter().flat_map(|job| job.pods.iter().map(move |member| (key(member.pod), job))).collect();
+    let mut residents = HashMap::<_, Vec<_>>::new();
     for pod in snapshot.pods.iter().filter(|pod| !pod.is_finished()) {
-        if let Some(node) = &pod.node_name {
-            used.entry(node).or_default().add(&accelerators.among(&pod.requests));
-        }
+        residents.entry(pod.node_name.as_ref()).or_default().push(pod);
     }
-    let mut holders = HashMap::<_, BTreeSet<_>>::new();
-    for job in jobs {
-        for pod in job.pods.iter().filter(|member| member.holds_node()).map(|member| member.pod) {
-            for (resource, _) in accelerators.among(&pod.requests).iter() {
-                let place = (pod.node_name.as_deref(), resource.clone());
-                holders.entry(place).or_default().insert((job.namespace, job.name));
-            }
-        }
-    }
-    let mut rows = Vec::new();
-    for node in &snapshot.nodes {
-        let used = used.remove(node.name.as_str()).unwrap_or_default();
-        // A node whose device plugin is down offers none, while its Pods still hold theirs.
-        let mut present = accelerators.among(&node.allocatable);
-        present.raise_to(&used);
-        rows.extend(present.iter().map(|(resource, _)| NodeUse {
+    let of_node = |node: &'a ClusterNode| {
+        let unused = |resource: &Text| NodeUse {
             node,
             resource: resource.clone(),
             total: node.allocatable.get(resource).unwrap_or_default().units(),
-            used: used.get(resource).unwrap_or_default().units(),
-            jobs: holders.remove(&(Some(node.name.as_str()), resource.clone())).unwrap_or_default(),
-        }));
-    }
-    rows
+            used: 0,
+            jobs: BTreeSet::new(),
+            other_pods: 0,
+        };
+        let offered = accelerators.among(&node.allocatable);
+        let mut rows: BTreeMap<_, _> = offered.iter().map(|(name, _)| (name.clone(), unused(name))).collect();
+        for &pod in residents.get(&Some(&node.name)).into_iter().flatten() {
+            for (resource, amount) in accelerators.among(&pod.requests).iter() {
+                // A node whose device plugin is down offers none, while its Pods still hold theirs.
+                let row = rows.entry(resource.clone()).or_insert_with(|| unused(resource));
+                row.used = row.used.saturating_add(amount.units());
+                match owners.get(&key(pod)) {
+                    Some(job) => row.jobs.extend([(job.namespace, job.name)]),
+                    None => row.other_pods += 1,
+                }
+            }
+        }
+        rows.into_values()
+    };
+    snapshot.nodes.iter().flat_map(of_node).collect()
 }

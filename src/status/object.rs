@@ -53,7 +53,14 @@ pub fn course(object: &Node, gang: &Gang, chief: Option<Member>) -> Option<Cours
     let times = flink_job.or(status);
     let chief_changed = chief.and_then(|chief| chief.pod.changed).filter(|_| state == State::Failed);
     let ended = timestamp(&times["completionTime"]).or(chief_changed).or(since);
-    Some(Course { state, started: timestamp(&times["startTime"]).or(gang.started()), ended })
+    let started = timestamp(&times["startTime"]).or_else(|| first_run(status)).or(gang.started());
+    Some(Course { state, started, ended })
+}
+
+/// Volcano has no start time, but keeps each phase that a job has been in as a condition.
+fn first_run(status: &Node) -> Option<Timestamp> {
+    let running = status["conditions"].items().iter().find(|condition| condition["status"].str() == "Running")?;
+    timestamp(&running["lastTransitionTime"])
 }
 
 /// Of two in the same second, an ending wins, and else the later in the list.

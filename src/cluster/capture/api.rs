@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
-use http::{Request, StatusCode, header};
+use http::{Request, StatusCode, Uri, header};
 use http_body_util::BodyExt;
 use kube::client::{AuthError, Body};
 use kube::{Client, Config};
@@ -24,7 +24,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 pub struct Api {
     client: Client,
     runtime: Runtime,
-    /// `host:port`, for messages.
+    /// `host:port` and any proxy, for messages.
     server: String,
     timeout: Duration,
 }
@@ -76,8 +76,8 @@ impl Api {
         let runtime = runtime::Builder::new_current_thread().enable_all().build().map_err(|error| {
             Failure::new(format!("cannot start the client: {}", io_cause(&error)), "raise the limit on open files")
         })?;
-        let authority = config.cluster_url.authority().map_or("", |authority| authority.as_str());
-        let server = authority.rsplit('@').next().unwrap_or_default().to_owned();
+        let proxy = config.proxy_url.as_ref().map(|proxy| format!(" (through the proxy {})", address(proxy)));
+        let server = format!("{}{}", address(&config.cluster_url), proxy.unwrap_or_default());
         // kube's own retries would go on for minutes.
         config.default_retry = false;
         let client = runtime.block_on(async { Client::try_from(config) });
@@ -128,7 +128,7 @@ impl Api {
 
     pub fn nonsense(&self, subject: &str, cause: &str) -> Failure {
         Failure::new(
-            format!("cannot read the {subject} that {} gives: {cause}", self.server),
+            format!("cannot read what {} gives for {subject}: {cause}", self.server),
             "check that the kubeconfig names an API server, and that no proxy answers in its place",
         )
     }
@@ -140,6 +140,11 @@ impl Api {
             "check the network, or raise --request-timeout",
         )
     }
+}
+
+/// Without any user name and password.
+fn address(url: &Uri) -> &str {
+    url.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default()
 }
 
 fn unreachable(server: &str, error: &kube::Error) -> Failure {

@@ -1,6 +1,8 @@
 //! What a cluster serves, of the kinds that a snapshot holds.
 
-use super::api::{Api, JSON};
+use http::StatusCode;
+
+use super::api::{Api, JSON, Reply};
 use crate::cluster::{Resource, Shape};
 use crate::config::KubernetesVersion;
 use crate::diagnostic::Failure;
@@ -81,19 +83,27 @@ fn is_custom(group: &str) -> bool {
     group == "flinkoperator.k8s.io" || group.contains('.') && !group.ends_with(".k8s.io")
 }
 
-/// A group that does not answer is served by an extension that is down, and none of muster's kinds is.
 fn resources_of(api: &Api, group: &str, version: &str) -> Result<Vec<Served>, Failure> {
-    let answer = api.get(&format!("/apis/{group}/{version}"), JSON)?.json().unwrap_or_default();
+    let path = format!("/apis/{group}/{version}");
+    let reply = api.get(&path, JSON)?;
+    // Such a group belongs to an extension server that is down, and none of muster's kinds is served by one.
+    if reply.status == StatusCode::SERVICE_UNAVAILABLE {
+        return Ok(Vec::new());
+    }
+    let answer = content(api, &path, &reply)?.unwrap_or_default();
     let whole = answer["resources"].items().iter().filter(|resource| !resource["name"].str().contains('/'));
     Ok(whole.map(|resource| Served::new(group, version, resource.kind(), resource["name"].str())).collect())
 }
 
 fn fetch(api: &Api, path: &str, accept: &str) -> Result<Option<Node>, Failure> {
-    match api.get(path, accept)? {
-        reply if reply.status.is_success() => {
-            reply.json().map(Some).ok_or_else(|| api.nonsense(path, "it is not JSON"))
-        }
-        reply if reply.is_withheld() => Ok(None),
-        reply => Err(api.refusal("read the cluster", &reply)),
+    content(api, path, &api.get(path, accept)?)
+}
+
+/// `None` if it is forbidden or absent.
+fn content(api: &Api, path: &str, reply: &Reply) -> Result<Option<Node>, Failure> {
+    match reply.status {
+        StatusCode::OK => reply.json().map(Some).ok_or_else(|| api.nonsense(path, "it is not JSON")),
+        _ if reply.is_withheld() => Ok(None),
+        _ => Err(api.refusal(&format!("read {path}"), reply)),
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::error::Category;
 
 use super::{Collector, Fault, Input};
 use crate::cluster::Shape;
@@ -20,7 +21,12 @@ pub fn starts(text: &str) -> bool {
 /// Reads values until the text ends, as `cat` of several dumps gives them.
 pub fn read(input: &mut Input, collector: &mut Collector) -> Result<(), Fault> {
     while let Some(first) = peek(input)? {
-        if first == b'[' { items(input, collector, &Node::NULL) } else { document(input, collector) }?;
+        match first {
+            b'[' => items(input, collector, &Node::NULL)?,
+            // After `---` the text is a YAML stream, whose first documents happened to be JSON.
+            b'-' => return super::yaml::read(input, collector),
+            _ => document(input, collector)?,
+        }
     }
     Ok(())
 }
@@ -107,10 +113,14 @@ fn expect(input: &mut Input, marks: &[u8]) -> Result<u8, Fault> {
         }
         Some(_) => {
             let wanted = crate::words::one_of(marks.iter().map(|&mark| char::from(mark)));
-            Err(Fault::new(format!("expected {wanted}")).on_line(input.line))
+            Err(malformed(&format!("expected {wanted}")).on_line(input.line))
         }
         None => Err(cut_short().on_line(input.line)),
     }
+}
+
+fn malformed(cause: &str) -> Fault {
+    Fault::new(format!("the JSON is malformed: {cause}"))
 }
 
 fn cut_short() -> Fault {
@@ -143,11 +153,13 @@ fn value<T>(input: &mut Input, seed: impl Copy + for<'de> DeserializeSeed<'de, V
 }
 
 fn fault(error: &serde_json::Error) -> Fault {
-    if error.is_eof() {
-        return cut_short();
-    }
     let message = error.to_string();
-    Fault::new(message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause))
+    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    match error.classify() {
+        Category::Eof => cut_short(),
+        Category::Syntax => malformed(cause),
+        Category::Data | Category::Io => Fault::new(cause),
+    }
 }
 
 /// Reads a Kubernetes object by this keep-list until it has said what it is, and by its own from then on.

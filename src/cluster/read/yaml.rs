@@ -25,15 +25,16 @@ enum Place {
 
 pub fn read(input: &mut Input, collector: &mut Collector) -> Result<(), Fault> {
     let mut pieces = Vec::new();
-    let mut piece = Piece { text: String::new(), first_line: 1 };
+    let mut piece = Piece { text: String::new(), first_line: input.line };
     let mut place = Place::Outside;
+    let mut awaits_kind = false;
     while let Some(length) = next_line(input)? {
         let line = input.rest().get(..length).unwrap_or_default();
         if let Some(opening) = place.step(line).filter(|_| piece.text.len() > UNCUT_BYTES) {
             let next = Piece { text: opening.into(), first_line: input.line - line_breaks(opening) };
             pieces.push(std::mem::replace(&mut piece, next));
             if pieces.len() == PIECES_AT_ONCE {
-                collect(&std::mem::take(&mut pieces), collector)?;
+                collect(&std::mem::take(&mut pieces), collector, &mut awaits_kind)?;
             }
         }
         piece.text.push_str(line);
@@ -44,7 +45,12 @@ pub fn read(input: &mut Input, collector: &mut Collector) -> Result<(), Fault> {
         input.advance(length);
     }
     pieces.push(piece);
-    collect(&pieces, collector)
+    collect(&pieces, collector, &mut awaits_kind)?;
+    if awaits_kind {
+        let cause = "it ends before the list's `kind`, so a part is missing";
+        return Err(Fault::new(cause).on_line(input.line));
+    }
+    Ok(())
 }
 
 /// The length of the next line with its line end.
@@ -76,7 +82,8 @@ impl Place {
     }
 }
 
-fn collect(pieces: &[Piece], collector: &mut Collector) -> Result<(), Fault> {
+/// YAML that is cut short still parses. kubectl ends a list with its `kind`, so `awaits_kind` tells that it was.
+fn collect(pieces: &[Piece], collector: &mut Collector, awaits_kind: &mut bool) -> Result<(), Fault> {
     let parse = |piece: &Piece| yaml::parse(&piece.text);
     let parsed: Vec<_> = match pieces {
         [only] => vec![parse(only)],
@@ -96,7 +103,11 @@ fn collect(pieces: &[Piece], collector: &mut Collector) -> Result<(), Fault> {
                 let cause = format!("the key `{}` is given twice", twice.key);
                 return Err(locate(Fault { fix, span: twice.second, ..Fault::new(cause) }));
             }
-            collector.document(&document.root).map_err(locate)?;
+            let root = &document.root;
+            if root.get("items").is_some() {
+                *awaits_kind = root.kind().is_empty() && (*awaits_kind || root["apiVersion"].exists());
+            }
+            collector.document(root).map_err(locate)?;
         }
     }
     Ok(())

@@ -52,6 +52,7 @@ pub fn nodes(nodes: &[NodeUse], snapshot: &Snapshot) -> Value {
             "used": usage.used,
             "free": usage.free(),
             "jobs": jobs.collect::<Value>(),
+            "otherPods": usage.other_pods,
         })
     };
     json!({ "version": 1, "takenAt": snapshot.taken, "nodes": nodes.iter().map(node).collect::<Value>() })

@@ -1,33 +1,41 @@
 //! The report of `status`.
 
 pub mod json;
-
-use std::collections::BTreeMap;
+mod nodes;
 
 use anstyle::Style;
+use unicode_width::UnicodeWidthStr;
+
+pub use nodes::nodes;
 
 use super::style::{self, paint, printable};
 use super::table::aligned;
 use crate::cluster::{ClusterPod, Snapshot, short_duration};
-use crate::status::{Flag, JobStatus, Member, NodeUse, State};
+use crate::diagnostic::Diagnostic;
+use crate::status::{Flag, JobStatus, Member, State};
 use crate::words::count;
 
 const NONE: &str = "-";
+/// A wider list of jobs gives up the part of each chief's name that repeats the job's.
+const WIDTH: usize = 100;
 
 /// `scope` is the one namespace shown, and `elsewhere` counts the jobs outside it.
 pub fn jobs(jobs: &[&JobStatus], scope: Option<&str>, elsewhere: usize, snapshot: &Snapshot) -> String {
-    let mut rows = vec![heading(&[
-        "NAMESPACE",
-        "NAME",
-        "KIND",
-        "STATE",
-        "AGE",
-        "DURATION",
-        "GPUS HELD",
-        "REQUESTED",
-        "CHIEF",
-        "HOST IP",
-    ])];
+    let whole = job_table(jobs, scope.is_none(), |_, chief| chief.into());
+    let fits = |line| anstream::adapter::strip_str(line).map(UnicodeWidthStr::width).sum::<usize>() <= WIDTH;
+    let table = if whole.lines().all(fits) { whole } else { job_table(jobs, scope.is_none(), without_job_name) };
+    let flags = jobs.iter().flat_map(|job| job.flags.iter().map(move |found| flag(found, Some(job)))).collect();
+    let place = scope.map(|namespace| format!(" in the namespace {}", printable(namespace))).unwrap_or_default();
+    let others = if elsewhere > 0 { format!("; -A shows {elsewhere} more") } else { String::new() };
+    paragraphs([table, flags, format!("{}{place}{}{others}\n", count(jobs.len(), "job"), as_of(snapshot))])
+}
+
+fn job_table(jobs: &[&JobStatus], has_namespaces: bool, chief_name: fn(&JobStatus, &str) -> String) -> String {
+    if jobs.is_empty() {
+        return String::new();
+    }
+    let mut rows =
+        vec![heading(&["NAMESPACE", "NAME", "KIND", "STATE", "AGE", "DURATION", "GPUS", "CHIEF", "HOST IP"])];
     rows.extend(jobs.iter().map(|job| {
         vec![
             printable(job.namespace),
@@ -36,20 +44,21 @@ pub fn jobs(jobs: &[&JobStatus], scope: Option<&str>, elsewhere: usize, snapshot
             state(job.state),
             time(job.age),
             time(job.duration),
-            gpus(job.allocated_gpus),
-            gpus(job.requested_gpus),
-            or_none(job.chief.map(|chief| &*chief.pod.name)),
+            format!("{}/{}", gpus(job.allocated_gpus), gpus(job.requested_gpus)),
+            or_none(job.chief.map(|chief| chief_name(job, &chief.pod.name)).as_deref()),
             or_none(job.chief.and_then(|chief| chief.pod.host_ip.as_deref())),
         ]
     }));
-    if scope.is_some() {
-        rows.iter_mut().for_each(|row| row.iter_mut().take(1).for_each(String::clear));
+    if !has_namespaces {
+        rows.iter_mut().for_each(|row| drop(row.remove(0)));
     }
-    let table = if jobs.is_empty() { String::new() } else { aligned("", &rows) };
-    let flags = jobs.iter().flat_map(|job| job.flags.iter().map(move |found| flag(found, Some(job)))).collect();
-    let place = scope.map(|namespace| format!(" in the namespace {}", printable(namespace))).unwrap_or_default();
-    let others = if elsewhere > 0 { format!("; -A shows {elsewhere} more") } else { String::new() };
-    paragraphs([table, flags, format!("{}{place}{}{others}\n", count(jobs.len(), "job"), as_of(snapshot))])
+    aligned("", &rows)
+}
+
+/// `…master-0` for `train-1a2b3c4d-master-0`.
+fn without_job_name(job: &JobStatus, pod: &str) -> String {
+    let start = format!("{}-", job.revision.unwrap_or(job.name));
+    pod.split_once(&start).map_or(pod.into(), |(_, rest)| format!("…{rest}"))
 }
 
 pub fn details(jobs: &[&JobStatus], snapshot: &Snapshot) -> String {
@@ -71,7 +80,7 @@ fn facts(job: &JobStatus) -> String {
         ("Revision", job.revision.map(printable)),
         ("Age", job.age.map(short_duration)),
         ("Duration", job.duration.map(short_duration)),
-        ("GPUs", Some(format!("{} held, {} requested", gpus(job.allocated_gpus), gpus(job.requested_gpus)))),
+        ("GPUs", Some(format!("{} allocated, {} requested", gpus(job.allocated_gpus), gpus(job.requested_gpus)))),
         ("Chief", chief.as_deref().map(printable)),
         ("Dashboard", job.dashboard.as_deref().map(printable)),
     ];
@@ -105,34 +114,9 @@ fn pod_state(pod: &ClusterPod) -> String {
     }
 }
 
-pub fn nodes(nodes: &[NodeUse], snapshot: &Snapshot) -> String {
-    if nodes.is_empty() {
-        return format!("No node has GPUs{}\n", as_of(snapshot));
-    }
-    let mut rows = vec![heading(&["NODE", "STATE", "RESOURCE", "USED", "FREE", "JOBS"])];
-    let mut sums = BTreeMap::<_, [i128; 3]>::new();
-    for usage in nodes {
-        let jobs: Vec<_> = usage.jobs.iter().map(|(namespace, name)| format!("{namespace}/{name}")).collect();
-        rows.push(vec![
-            printable(&usage.node.name),
-            usage.obstacle().map_or("ready".into(), |obstacle| paint(style::WARNING, obstacle)),
-            printable(&usage.resource),
-            format!("{}/{}", usage.used, usage.total),
-            usage.free().to_string(),
-            printable(&jobs.join(", ")),
-        ]);
-        for (sum, part) in
-            sums.entry(&usage.resource).or_default().iter_mut().zip([usage.used, usage.total, usage.free()])
-        {
-            *sum += i128::from(part);
-        }
-    }
-    let totals = sums.iter().map(|(resource, [used, total, free])| {
-        format!("{}: {used} of {total} used, {free} free{}\n", printable(resource), as_of(snapshot))
-    });
-    let has_claims = snapshot.pods.iter().any(|pod| pod.has_claims && !pod.is_finished());
-    let caveat = if has_claims { "Devices held through resource claims are not counted.\n" } else { "" };
-    paragraphs([aligned("", &rows), totals.collect::<String>() + caveat])
+/// A finding about the snapshot itself.
+pub fn finding(found: Diagnostic) -> String {
+    super::human::diagnostics(&[found])
 }
 
 fn flag(flag: &Flag, job: Option<&JobStatus>) -> String {
