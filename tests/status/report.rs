@@ -1,0 +1,66 @@
+//! What `status` prints.
+
+use serde_json::json;
+
+use super::status;
+use crate::capture::gpu_pod;
+use crate::capture::mock::Mock;
+use crate::support::jobs::gpu_node;
+use crate::support::{Repo, muster_in, project};
+
+fn example(arguments: &str) -> String {
+    let run = muster_in(&project("fixtures/snapshots"), &format!("status {arguments}")).exits(0);
+    assert_eq!(run.stderr, "");
+    run.stdout
+}
+
+#[test]
+fn reports_for_people_fit_100_columns_and_are_those_in_the_manual() {
+    let manual = std::fs::read_to_string(project("docs/status.md")).unwrap_or_default();
+    let commands = ["", "-A", "finetune", "ranking", "-n empty", "--nodes"];
+    let reports = commands
+        .map(|arguments| format!("{}\n{}", format!("$ muster status {arguments}").trim_end(), example(arguments)));
+    insta::assert_snapshot!("human", reports.join("\n"));
+    assert!(reports.concat().lines().all(|line| line.chars().count() <= 100));
+    for shown in manual.split("```console\n").skip(1).map(|block| block.split("```").next().unwrap()) {
+        assert!(reports.iter().any(|report| report == shown), "docs/status.md is out of date:\n{shown}");
+    }
+}
+
+#[test]
+fn json_reports() {
+    insta::assert_snapshot!("job", example("finetune --format json"));
+    insta::assert_snapshot!("nodes", example("--nodes --format json"));
+}
+
+#[test]
+fn live_shows_the_namespace_of_the_context() {
+    let job = json!({ "apiVersion": "kubeflow.org/v1", "kind": "TFJob", "metadata": { "name": "train", "namespace": "team-b" } });
+    let (mock, repo) = (Mock::serving([job]), Repo::new());
+    mock.muster(&repo, "status --live").exits(0).says("0 jobs in the namespace default; -A shows 1 more");
+    repo.edit("kubeconfig", r#""context":{"#, r#""context":{"namespace":"team-b","#);
+    repo.muster("status --live --kubeconfig kubeconfig").exits(0).says("train").says("1 job in the namespace team-b\n");
+}
+
+#[test]
+fn with_no_cluster_it_says_how_to_name_one() {
+    Repo::new().muster("status").exits(2).says("pass --live or --snapshot FILE");
+}
+
+#[test]
+fn gpus_that_a_node_no_longer_offers_still_show_as_used() {
+    let objects = [gpu_node("gpu-1", 0), gpu_pod("a", "gpu-1", 2)];
+    let node = &status(&objects, "--nodes --format json").exits(0).json()["nodes"][0];
+    assert_eq!([&node["total"], &node["used"], &node["free"], &node["otherPods"]], [0, 2, 0, 1]);
+    status(&objects[..1], "--nodes").exits(0).says("No node has GPUs");
+}
+
+#[test]
+fn text_from_the_cluster_cannot_steer_the_terminal() {
+    let mut pod = gpu_pod("pod\x1b[2J", "node\x1b[2J", 1);
+    pod["metadata"]["labels"] = json!({ "volcano.sh/job-name": "job\x1b[2J", "volcano.sh/task-spec": "master" });
+    for arguments in ["-A", "job\x1b[2J", "--nodes"] {
+        let run = status(&[pod.clone(), gpu_node("node\x1b[2J", 8)], &format!("{arguments} --color always")).exits(0);
+        assert!(!run.says("job\\u{1b}[2J").stdout.contains("\x1b[2J"));
+    }
+}
