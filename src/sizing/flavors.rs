@@ -41,7 +41,7 @@ impl Flavor<'_> {
             let mut expressions = term["matchExpressions"].items().iter();
             expressions.all(|it| labels[it["key"].str()].as_str().is_none_or(|value| selector::holds(it, Some(value))))
         };
-        let affinity = &pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+        let affinity = &pod["affinity"]["nodeAffinity"][selector::REQUIRED];
         let terms = affinity["nodeSelectorTerms"].items();
         let mut tolerations = pod["tolerations"].clone();
         tolerations.extend(self.spec["tolerations"].items());

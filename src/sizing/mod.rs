@@ -12,6 +12,7 @@ mod own_pods;
 mod packing;
 mod planner;
 mod residents;
+mod standing;
 mod supply;
 mod trial;
 mod turn;

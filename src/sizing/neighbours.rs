@@ -6,9 +6,8 @@ use std::rc::Rc;
 
 use super::fleet::{Bar, Screen, Topology};
 use super::ledger::Ledger;
-use super::residents::clash;
 use super::workload::{Shape, Workload};
-use crate::rules::cluster::selector;
+use crate::rules::cluster::selector::{self, clash};
 use crate::yaml::Node;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

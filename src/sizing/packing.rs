@@ -66,7 +66,7 @@ impl<'p, 'a> Packer<'p, 'a> {
     pub fn depends_on_order(&mut self, counts: &[u32]) -> bool {
         let mut order = self.largest_first(counts);
         let gathers = order.iter().any(|&shape| self.neighbours.gathers_in(shape).is_some());
-        if !gathers && (order.len() < 2 || order.iter().all(|&shape| self.is_safe(shape, counts))) {
+        if !gathers && (order.len() < 2 || self.at_risk(&order, counts).is_empty()) {
             return false;
         }
         let large_fail = self.attempt(counts, &order, Manner::Careless).is_err();
@@ -90,22 +90,24 @@ impl<'p, 'a> Packer<'p, 'a> {
         order
     }
 
-    /// Whether the shape finds room wherever the job's other Pods go.
-    fn is_safe(&self, shape: usize, counts: &[u32]) -> bool {
+    /// The shapes, still in order, that the job's other Pods could leave with no room.
+    fn at_risk(&self, order: &[usize], counts: &[u32]) -> Vec<usize> {
         let pods: usize = counts.iter().map(|&count| count as usize).sum();
-        !self.neighbours.constrain(shape) && self.prospects[shape].len() >= pods
+        let is_at_risk = |&shape: &usize| self.neighbours.constrain(shape) || self.prospects[shape].len() < pods;
+        order.iter().copied().filter(is_at_risk).collect()
     }
 
     fn attempt(&mut self, counts: &[u32], order: &[usize], manner: Manner) -> Result<(), usize> {
         self.undo_to(0);
-        let mut left = counts.to_vec();
+        let (mut left, at_risk) = (counts.to_vec(), self.at_risk(order, counts));
         // A shape that waits for the Pods of another, by affinity or spread, gets more turns.
         let mut may_go_on = true;
         while may_go_on {
             let before = self.placed.len();
-            for (turn, &shape) in order.iter().enumerate() {
-                let later: Vec<_> = order[turn + 1..].iter().copied().filter(|&it| !self.is_safe(it, counts)).collect();
-                self.fill(shape, &mut left[shape], &later, manner);
+            let mut later = at_risk.as_slice();
+            for &shape in order {
+                later = later.strip_prefix(&[shape]).unwrap_or(later);
+                self.fill(shape, &mut left[shape], later, manner);
             }
             let waits = |&shape: &usize| left[shape] > 0 && self.neighbours.constrain(shape);
             may_go_on = order.len() > 1 && self.placed.len() > before && order.iter().any(waits);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::cluster::{HostPort, Inventory};
-use crate::rules::cluster::selector;
+use crate::rules::cluster::selector::{self, clash};
 use crate::yaml::{Node, Text};
 
 pub struct Resident<'a> {
@@ -116,15 +116,6 @@ impl<'a> Residents<'a> {
         };
         selector::selects(&term["labelSelector"], labels) && in_reach()
     }
-}
-
-/// Whether two Pods with these host ports cannot share a node.
-pub fn clash(ports: &[HostPort], others: &[HostPort]) -> bool {
-    let overlap = |one: &HostPort, other: &HostPort| {
-        (one.port, &one.protocol) == (other.port, &other.protocol)
-            && (one.address == other.address || one.address.is_empty() || other.address.is_empty())
-    };
-    ports.iter().any(|one| others.iter().any(|other| overlap(one, other)))
 }
 
 /// The keys that a selector requires, each with the values that it allows. No values means any.

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::budget::{Account, Charges, Usage};
 use super::own_pods::OwnPod;
 use super::planner::Planner;
+use super::standing::Standing;
 use super::trial::{self, Booking, Trial};
 use super::verdict::{self, Judgement, Limit, Verdict};
 use super::workload::Workload;
 use super::{Fit, Origin, Outcome, Presence, Seat, gang_size};
-use crate::cluster::Phase;
 use crate::diagnostic::Findings;
 use crate::job::{AutoSize, Job};
 
@@ -19,18 +19,6 @@ pub struct Turn<'a> {
     /// Set if it is pinned.
     pub size: Option<u32>,
     pub origin: Origin,
-}
-
-/// A job's own Pods, sorted by what a sync does to them.
-struct Standing<'a> {
-    /// For each role, the Pods that stay on their nodes or have finished.
-    settled: Vec<u32>,
-    kept: Vec<OwnPod<'a>>,
-    /// Those that go, or still need a node.
-    unsettled: Vec<OwnPod<'a>>,
-    presence: Presence,
-    /// Whether it has got so far that missing Pods were cleaned up, and will not come.
-    is_ending: bool,
 }
 
 impl<'a> Turn<'a> {
@@ -43,7 +31,7 @@ impl<'a> Turn<'a> {
         let resized = size.map(|size| written.resized(size));
         let job = resized.as_ref().unwrap_or(written);
 
-        let standing = self.standing(job, planner);
+        let standing = Standing::of(job, self.own, &planner.settings.accelerators);
         let missing: Vec<_> = job.roles.iter().zip(&standing.settled).map(|(role, has)| role.replicas - has).collect();
         let replaces = standing.presence == Presence::Outdated && self.own.iter().any(|own| own.revision().is_some());
         let beside_old = replaces.then(|| planner.budgets.price(&accounts, &missing, Usage::OfQuotas).err()).flatten();
@@ -97,39 +85,6 @@ impl<'a> Turn<'a> {
         }
         planner.budgets.charge(&refunds);
         found
-    }
-
-    fn standing(&self, job: &Job, planner: &Planner) -> Standing<'a> {
-        let is_dormant = job.operator.dormant().is_some();
-        let revision = self.own.iter().any(|own| own.revision().is_some()).then(|| job.revision()).unwrap_or_default();
-        let is_current = |own: &OwnPod| !is_dormant && own.is_current(&revision, &planner.settings.accelerators);
-        let (mut current, mut unsettled): (Vec<_>, Vec<_>) = self.own.iter().copied().partition(is_current);
-        let has_outdated = unsettled.iter().any(OwnPod::is_bound);
-        let has_finished = !current.is_empty() && current.iter().all(|own| own.pod.is_finished());
-        let is_waiting = current.iter().any(|own| !own.is_bound() && !own.pod.is_finished());
-        let is_ending = !is_waiting && current.iter().any(|own| own.pod.phase == Phase::Succeeded);
-
-        // A Pod that waits may be the replacement of one that failed.
-        current.retain(|own| own.pod.phase != Phase::Failed || !is_waiting);
-        current.sort_by_key(|own| !own.is_bound());
-        let (mut settled, mut kept) = (vec![0; job.roles.len()], Vec::new());
-        for own in current {
-            let role = own.shape.role;
-            if settled[role] < job.roles[role].replicas && (own.is_bound() || own.pod.is_finished()) {
-                settled[role] += 1;
-                kept.extend(own.is_bound().then_some(own));
-            } else {
-                unsettled.push(own);
-            }
-        }
-        let presence = match () {
-            () if is_dormant => Presence::Dormant,
-            () if has_finished => Presence::Finished,
-            () if !kept.is_empty() => Presence::Running,
-            () if has_outdated => Presence::Outdated,
-            () => Presence::Absent,
-        };
-        Standing { settled, kept, unsettled, presence, is_ending }
     }
 
     fn judge(

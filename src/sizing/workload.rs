@@ -6,10 +6,10 @@ use crate::config::Emit;
 use crate::job::{Extent, JOB_LABEL, Job, Object, REVISION_LABEL};
 use crate::pod;
 use crate::resources::Resources;
+use crate::rules::cluster::selector::REQUIRED;
 use crate::rules::cluster::{admission, kueue};
 use crate::yaml::{Node, list, map};
 
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 /// Stands for a label value that each replica has to itself. No selector can name it.
 const PER_REPLICA: &str = "*";
 

@@ -6,6 +6,9 @@ mod supply;
 
 pub use json::json;
 
+use std::collections::BTreeMap;
+
+use anstyle::Style;
 use rayon::prelude::*;
 
 use self::ranks::ranks;
@@ -34,7 +37,8 @@ pub fn human(analysis: &Analysis, settings: &Settings) -> String {
 
 fn paragraph(job: &Job, outcome: &Outcome, has_snapshot: bool, settings: &Settings) -> String {
     let name = paint(style::STRONG, printable(&format!("{}/{}", job.namespace_or_default(), job.name)));
-    let title = vec![format!("{} {name}", job.kind.name), fit(outcome.fit), totals(job, outcome, settings)];
+    let (word, colour) = state(outcome);
+    let title = vec![format!("{} {name}", job.kind.name), paint(colour, word), totals(job, outcome, settings)];
     let digits = job.roles.iter().map(|role| role.replicas.to_string().len()).max().unwrap_or(0);
     let row = |(at, role): (usize, &Role)| {
         let origin = origin(job, outcome, at).map(|origin| paint(style::NOTE, origin)).unwrap_or_default();
@@ -46,12 +50,16 @@ fn paragraph(job: &Job, outcome: &Outcome, has_snapshot: bool, settings: &Settin
     aligned("", &[title]) + &aligned("  ", &roles) + &remarks.collect::<String>()
 }
 
-fn fit(fit: Fit) -> String {
-    match fit {
-        Fit::Fits => paint(style::GOOD, "fits"),
-        Fit::Busy => paint(style::WARNING, "busy"),
-        Fit::Never => paint(style::ERROR, "never fits"),
-        Fit::Unknown => paint(style::FAINT, "fit unknown"),
+/// The word for a job, and its colour.
+fn state(outcome: &Outcome) -> (&'static str, Style) {
+    match (outcome.presence, outcome.fit) {
+        (Presence::Dormant, _) => ("dormant", style::FAINT),
+        (Presence::Finished, _) => ("finished", style::FAINT),
+        (Presence::Running, Fit::Fits) => ("running", style::GOOD),
+        (_, Fit::Fits) => ("fits", style::GOOD),
+        (_, Fit::Busy) => ("busy", style::WARNING),
+        (_, Fit::Never) => ("never fits", style::ERROR),
+        (_, Fit::Unknown) => ("fit unknown", style::FAINT),
     }
 }
 
@@ -111,10 +119,14 @@ fn remarks(job: &Job, outcome: &Outcome, has_snapshot: bool) -> impl Iterator<It
         Some(auto) => Some(format!("a snapshot or a lock chooses its size, {} to {}", auto.smallest(), auto.largest())),
         None => has_snapshot.then(|| outcome.reason.clone()),
     };
-    let presence = match outcome.presence {
-        Presence::Outdated => Some("it replaces the Pods that run now, and may take their room".into()),
-        _ => job.operator.dormant().map(|dormant| format!("it {}, so it reserves nothing", dormant.reason)),
+    let reason = match job.operator.dormant() {
+        Some(dormant) => {
+            let otherwise = reason.map(|reason| format!("; if it ran now, {reason}")).unwrap_or_default();
+            Some(format!("it {}, so it reserves nothing{otherwise}", dormant.reason))
+        }
+        None => reason,
     };
+    let presence = (outcome.presence == Presence::Outdated).then(|| "it replaces its Pods that run now".into());
     let order = "the fit depends on order: a scheduler that places some Pods first can leave others with no node";
     [reason, presence, outcome.depends_on_order.then(|| order.into())].into_iter().flatten()
 }
@@ -124,17 +136,13 @@ fn summary(analysis: &Analysis) -> String {
     if analysis.inventory.snapshot.is_none() {
         return format!("Planned {jobs} with no snapshot; pass --snapshot FILE or --live to see what fits\n");
     }
-    let tally = |(fit, one, many)| match analysis.sizing.outcomes.iter().filter(|it| it.fit == fit).count() {
-        0 => None,
-        1 => Some(format!("1 {one}")),
-        jobs => Some(format!("{jobs} {many}")),
+    let mut states = BTreeMap::<_, usize>::new();
+    analysis.sizing.outcomes.iter().for_each(|outcome| *states.entry(state(outcome).0).or_default() += 1);
+    let tally = |(word, jobs): (&str, usize)| match (word, jobs) {
+        ("fit unknown", _) => format!("{jobs} unknown"),
+        (_, 1) => format!("1 {word}"),
+        _ => format!("{jobs} {}", word.replace("fits", "fit")),
     };
-    let fits = [
-        (Fit::Fits, "fits", "fit"),
-        (Fit::Busy, "must wait", "must wait"),
-        (Fit::Never, "never fits", "never fit"),
-        (Fit::Unknown, "is unknown", "are unknown"),
-    ];
-    let tallies: Vec<_> = fits.into_iter().filter_map(tally).collect();
+    let tallies: Vec<_> = states.into_iter().map(tally).collect();
     format!("Planned {jobs}{}{}\n", if tallies.is_empty() { "" } else { ": " }, tallies.join(", "))
 }

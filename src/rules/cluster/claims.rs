@@ -1,6 +1,6 @@
 //! Volume claims that several Pods share and that only one node can attach.
 
-use super::selector;
+use super::selector::{self, REQUIRED, clash};
 use crate::cluster::{HostPort, Resource};
 use crate::diagnostic::{Findings, Severity, rules};
 use crate::resources::Resources;
@@ -17,7 +17,6 @@ rules! {
 }
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 pub fn check(subject: &Subject, findings: &mut Findings) {
     let mut seen = Vec::new();
@@ -71,7 +70,7 @@ fn need_several_nodes(sharers: &[Specimen], subject: &Subject) -> bool {
     let repels = |one: &Specimen, other: &Specimen| {
         let (ports, other_ports) = (HostPort::of_pod(one.spec()), HostPort::of_pod(other.spec()));
         let are_two = one.role.name != other.role.name || one.role.replicas > 1;
-        are_two && (has_node_term(one, "podAntiAffinity", other) || ports.iter().any(|port| other_ports.contains(port)))
+        are_two && (has_node_term(one, "podAntiAffinity", other) || clash(&ports, &other_ports))
     };
     if sharers.iter().any(|one| sharers.iter().any(|other| repels(one, other))) {
         return true;

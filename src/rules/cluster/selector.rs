@@ -1,6 +1,10 @@
-//! Label selectors and tolerations, as Kubernetes matches them.
+//! Label selectors, tolerations and host ports, as Kubernetes matches them.
 
+use crate::cluster::HostPort;
 use crate::yaml::Node;
+
+/// The field of an affinity that filters, as opposed to the one that scores.
+pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
 /// Whether a label selector picks these labels. An empty one picks all, and a missing one none.
 pub fn selects(selector: &Node, labels: &Node) -> bool {
@@ -42,4 +46,13 @@ fn tolerates(toleration: &Node, taint: &Node) -> bool {
     covers("effect")
         && covers("key")
         && (toleration["operator"].str() == "Exists" || toleration["value"].str() == taint["value"].str())
+}
+
+/// Whether two Pods with these host ports cannot share a node.
+pub fn clash(ports: &[HostPort], others: &[HostPort]) -> bool {
+    let overlap = |one: &HostPort, other: &HostPort| {
+        (one.port, &one.protocol) == (other.port, &other.protocol)
+            && (one.address == other.address || one.address.is_empty() || other.address.is_empty())
+    };
+    ports.iter().any(|one| others.iter().any(|other| overlap(one, other)))
 }
