@@ -1,0 +1,116 @@
+//! muster's answers on random clusters, put to a real kube-scheduler.
+
+use std::time::{Duration, Instant};
+
+use super::random::Case;
+use super::*;
+use crate::support::control_plane::ControlPlane;
+
+const CASES_PER_SERVER: u64 = 40;
+
+/// A job as muster planned and rendered it with `--live`.
+struct Answer {
+    entry: Value,
+    pods: Vec<Value>,
+}
+
+/// Runs `judge` on a server for each unit of `MUSTER_TEST_EFFORT`. Its scheduler has not started.
+fn on_random_clusters(job: fn(&mut Case) -> Value, judge: fn(ControlPlane, Vec<Answer>)) {
+    let number = |name: &str| std::env::var(name).map_or(1, |text| text.parse::<u64>().unwrap());
+    for round in 0..number("MUSTER_TEST_EFFORT") {
+        let first = (number("MUSTER_TEST_SEED") - 1) * 1_000_000 + round * CASES_PER_SERVER;
+        let mut cases: Vec<_> = (first..first + CASES_PER_SERVER).map(Case::new).collect();
+        let plane = cluster(cases.iter_mut().flat_map(Case::cluster).collect());
+        let repo = Repo::new();
+        write_jobs(&repo, &cases.iter_mut().map(job).collect::<Vec<_>>());
+        let flags =
+            format!("--live --kubeconfig {} --allow cluster,pitfall,delivery", plane.kubeconfig("admin").display());
+        let entries = repo.muster(&format!("plan --format json {flags}")).exits(0).json()["jobs"].take();
+        let objects = repo.objects(&flags);
+        let sized = entries.as_array().unwrap().iter().map(|entry| {
+            let is_own =
+                |object: &&Value| object["kind"] == "Pod" && object["metadata"]["namespace"] == entry["namespace"];
+            Answer { entry: entry.clone(), pods: objects.iter().filter(is_own).cloned().collect() }
+        });
+        judge(plane, sized.collect());
+    }
+}
+
+fn cluster(objects: Vec<Value>) -> ControlPlane {
+    let plane = ControlPlane::start();
+    let class = object("node.k8s.io/v1", "RuntimeClass", "heavy").set("handler", "heavy");
+    plane.create(&[class.set("overhead podFixed cpu", "1500m")]);
+    plane.create(&objects);
+    let ending = list(objects.into_iter().filter(|object| object["metadata"]["labels"]["fate"] == "ends"));
+    plane.kubectl(r#"patch -f - --subresource status --type merge -p {"status":{"phase":"Failed"}}"#, &ending).exits(0);
+    // With no kubelet, they never go.
+    plane.kubectl("delete pods -A -l fate=terminates --wait=false", "").exits(0);
+    plane
+}
+
+fn is_bound(pod: &Value) -> bool {
+    pod["spec"]["nodeName"].is_string()
+}
+
+/// The jobs' Pods once the scheduler has `settled` them all, or as they are when patience runs out.
+fn schedule(plane: ControlPlane, pods: &[Value], settled: fn(&Value) -> bool) -> Vec<Value> {
+    plane.create(pods);
+    let (plane, start) = (plane.with_scheduler(), Instant::now());
+    loop {
+        std::thread::sleep(Duration::from_secs(2));
+        let pods = plane.list("pods -A -l muster/job");
+        if pods.iter().all(settled) || start.elapsed() > Duration::from_secs(180) {
+            return pods;
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs etcd, kube-apiserver, kube-scheduler and kubectl"]
+fn all_identical_pods_are_bound_and_one_more_is_not() {
+    on_random_clusters(Case::uniform_job, |plane, jobs| {
+        // A job with no room renders one Pod, which is the one too many.
+        let one_more =
+            |job: &Answer| (room(&job.entry) > 0).then(|| job.pods[0].clone().set("metadata name", "one-more"));
+        let pods: Vec<_> = jobs.iter().flat_map(|job| job.pods.iter().cloned().chain(one_more(job))).collect();
+        let is_judged = |pod: &Value| is_bound(pod) || pod["status"]["conditions"][0]["reason"] == "Unschedulable";
+        let pods = schedule(plane, &pods, is_judged);
+        assert!(pods.iter().all(is_judged));
+        for Answer { entry, .. } in &jobs {
+            let own = || pods.iter().filter(|pod| pod["metadata"]["namespace"] == entry["namespace"]);
+            let bound = own().filter(|pod| is_bound(pod)).count() as u64;
+            assert_eq!(bound, room(entry), "{entry}\n{}", own().next_back().unwrap());
+        }
+        let (roomy, bound) = (jobs.iter().filter(|job| room(&job.entry) > 0).count(), pods.len() - jobs.len());
+        assert!(roomy * 2 > jobs.len(), "only {roomy} jobs had room");
+        eprintln!("{} jobs, {roomy} with room, {bound} Pods bound", jobs.len());
+    });
+}
+
+#[test]
+#[ignore = "needs etcd, kube-apiserver, kube-scheduler and kubectl"]
+fn the_placement_of_a_mixed_gang_is_feasible() {
+    on_random_clusters(Case::mixed_job, |plane, mut jobs| {
+        jobs.retain(|job| room(&job.entry) > 0);
+        assert!(jobs.len() as u64 * 4 > CASES_PER_SERVER, "only {} jobs had room", jobs.len());
+        let pods: Vec<_> = jobs.iter().flat_map(pinned).collect();
+        let pods = schedule(plane, &pods, is_bound);
+        let waiting: Vec<_> = pods.iter().filter(|pod| !is_bound(pod)).map(Value::to_string).collect();
+        assert!(waiting.is_empty(), "{}", waiting.join("\n"));
+        eprintln!("{} gangs with room, {} Pods bound", jobs.len(), pods.len());
+    });
+}
+
+/// Each Pod selects its planned node, so that it must still pass every filter there.
+fn pinned(job: &Answer) -> Vec<Value> {
+    let mut seats = job.entry["placement"].as_array().unwrap().clone();
+    let pin = |pod: &Value| {
+        let role = pod["metadata"]["labels"]["training.kubeflow.org/replica-type"].as_str().unwrap();
+        let is_free =
+            |seat: &&mut Value| seat["role"].as_str().unwrap().eq_ignore_ascii_case(role) && seat["pods"] != 0;
+        let seat = seats.iter_mut().find(is_free).unwrap();
+        seat["pods"] = (seat["pods"].as_u64().unwrap() - 1).into();
+        pod.clone().set(&format!("spec nodeSelector {HOST}"), seat["node"].clone())
+    };
+    job.pods.iter().map(pin).collect()
+}
