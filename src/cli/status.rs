@@ -1,5 +1,7 @@
 //! `muster status`.
 
+use std::collections::BTreeSet;
+
 use super::input::{ClusterFlags, ConfigFlags};
 use super::{Exit, Outcome, output};
 use crate::cluster::{self, Snapshot};
@@ -90,38 +92,25 @@ fn read(args: &Args, settings: &Settings) -> Result<Snapshot, Failure> {
     }
 }
 
-/// What `[KIND/]NAME` means: one job, which an operator and bare Pods may both be running.
+/// What `[KIND/][NAMESPACE/]NAME` means: one job, which an operator and bare Pods may both be running.
 fn find<'a, 's>(jobs: &[&'a JobStatus<'s>], wanted: &str) -> Result<Vec<&'a JobStatus<'s>>, Failure> {
-    let mut names: Vec<_> = jobs.iter().map(|job| job.identity()).collect();
-    names.dedup();
-    let meant = pick(&names, |name| *name, wanted, "`muster status -A` lists the jobs")?;
-    Ok(jobs.iter().copied().filter(|job| job.identity() == *meant).collect())
-}
-
-/// The one job that `[KIND/]NAME` means. A namespace may stand before the name, as in `tfjob/team-a/train`.
-/// `identity` gives a job's kind, namespace and name.
-fn pick<'a, T>(
-    jobs: &'a [T],
-    identity: impl Fn(&'a T) -> [&'a str; 3],
-    wanted: &str,
-    how_to_list: &str,
-) -> Result<&'a T, Failure> {
     let (qualifiers, name) = wanted.rsplit_once('/').unwrap_or(("", wanted));
-    let is_meant = |[kind, namespace, own]: [&str; 3]| {
-        let qualifies = |part: &str| part.is_empty() || kind.eq_ignore_ascii_case(part) || namespace == part;
-        own == name && qualifiers.split('/').all(qualifies)
+    let is_meant = |job: &&JobStatus| {
+        let qualifies = |part: &str| part.is_empty() || job.kind.eq_ignore_ascii_case(part) || job.namespace == part;
+        job.name == name && qualifiers.split('/').all(qualifies)
     };
-    let found: Vec<_> = jobs.iter().filter(|job| is_meant(identity(job))).collect();
-    match found[..] {
-        [job] => Ok(job),
-        [] => {
-            let meant = words::closest(name, jobs.iter().map(|job| identity(job)[2])).filter(|meant| *meant != name);
-            let help = meant.map_or(how_to_list.into(), |meant| format!("did you mean `{meant}`?"));
+    let found: Vec<_> = jobs.iter().copied().filter(is_meant).collect();
+    let choices: BTreeSet<_> = found.iter().map(|job| job.identity().join("/")).collect();
+    match choices.len() {
+        1 => Ok(found),
+        0 => {
+            let meant = words::closest(name, jobs.iter().map(|job| job.name)).filter(|meant| *meant != name);
+            let help =
+                meant.map_or("`muster status -A` lists the jobs".into(), |meant| format!("did you mean `{meant}`?"));
             Err(Failure::new(format!("there is no job `{wanted}`"), help))
         }
-        _ => Err(Failure::new(
-            format!("`{wanted}` could mean {} jobs", found.len()),
-            format!("write {}", words::one_of(found.iter().map(|job| identity(job).join("/")))),
-        )),
+        many => {
+            Err(Failure::new(format!("`{wanted}` could mean {many} jobs"), format!("write {}", words::one_of(choices))))
+        }
     }
 }

@@ -126,6 +126,7 @@ fn faults_name_the_line_the_cause_and_the_fix() {
         ("no name", replaced(YAML, "    name: a\n", "")),
         ("a merge conflict", replaced(&own, "\"pods\": [\n", "\"pods\": [\n<<<<<<< HEAD\n")),
         ("an unknown field", replaced(&own, "\"phase\"", "\"fase\"")),
+        ("an object with no name", replaced(&own, "\"Namespace\": [", "\"Namespace\": [\n{\"kind\": \"Namespace\"}")),
         ("a newer format", replaced(&own, "\"musterSnapshot\": 1,", "\"musterSnapshot\": 2, \"nodes\": [7],")),
     ];
     insta::assert_snapshot!(cases.map(|(case, dump)| format!("# {case}\n{}", plan(dump).exits(2).stderr)).join("\n"));

@@ -1,9 +1,9 @@
-//! JSON, one list item at a time. Only the punctuation of the outer two levels is read here; serde reads the values.
+//! JSON, one list item at a time. Only the punctuation of the outer levels is read here; serde reads the values.
 
 use std::fmt;
 use std::marker::PhantomData;
 
-use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::error::Category;
 
 use super::{Collector, Fault, Input};
@@ -22,7 +22,7 @@ pub fn starts(text: &str) -> bool {
 pub fn read(input: &mut Input, collector: &mut Collector) -> Result<(), Fault> {
     while let Some(first) = peek(input)? {
         match first {
-            b'[' => items(input, collector, &Node::NULL)?,
+            b'[' => drop(items(input, collector, &Node::NULL)?),
             // After `---` the text is a YAML stream, whose first documents happened to be JSON.
             b'-' => return super::yaml::read(input, collector),
             _ => document(input, collector)?,
@@ -33,26 +33,17 @@ pub fn read(input: &mut Input, collector: &mut Collector) -> Result<(), Fault> {
 
 fn document(input: &mut Input, collector: &mut Collector) -> Result<(), Fault> {
     let line = input.line;
-    // The document, with empty lists in the place of those that are streamed.
+    // The document, with the empty list that each streaming function gives in the place of what it has read.
     let mut outline = Node::empty_map();
     let mut is_own_format = false;
     sequence(input, *b"{}", |input| {
-        let key: Text = value(input, PhantomData)?;
-        expect(input, b":")?;
-        let is_list = peek(input)? == Some(b'[');
-        let streamed = match key.as_str() {
-            "items" if is_list => Some(items(input, collector, &outline)),
-            "nodes" if is_list && is_own_format => {
-                Some(sequence(input, *b"[]", |input| value(input, PhantomData).map(|node| collector.node(node))))
-            }
-            "pods" if is_list && is_own_format => {
-                Some(sequence(input, *b"[]", |input| value(input, PhantomData).map(|pod| collector.pod(pod))))
-            }
-            _ => None,
-        };
-        let field = match streamed {
-            Some(outcome) => outcome.map(|()| list![])?,
-            None => value(input, Keep::All)?,
+        let key = key(input)?;
+        let field = match (key.as_str(), peek(input)?, is_own_format) {
+            ("items", Some(b'['), _) | ("jobs", Some(b'['), true) => items(input, collector, &outline)?,
+            ("nodes", Some(b'['), true) => each(input, |node| collector.node(node))?,
+            ("pods", Some(b'['), true) => each(input, |pod| collector.pod(pod))?,
+            ("objects", Some(b'{'), true) => objects_by_kind(input, collector)?,
+            _ => value(input, Keep::All)?,
         };
         if key == MARK {
             is_own_format = true;
@@ -64,14 +55,34 @@ fn document(input: &mut Input, collector: &mut Collector) -> Result<(), Fault> {
     collector.document(&outline).map_err(|fault| fault.on_line(line))
 }
 
+fn key(input: &mut Input) -> Result<Text, Fault> {
+    let key = value(input, PhantomData)?;
+    expect(input, b":").map(|_| key)
+}
+
+fn each<T: DeserializeOwned>(input: &mut Input, mut take: impl FnMut(T)) -> Result<Node, Fault> {
+    sequence(input, *b"[]", |input| value(input, PhantomData).map(&mut take)).map(|()| list![])
+}
+
+fn objects_by_kind(input: &mut Input, collector: &mut Collector) -> Result<Node, Fault> {
+    let mut kinds = Node::empty_map();
+    sequence(input, *b"{}", |input| {
+        let entry = (key(input)?, items(input, collector, &Node::NULL)?);
+        kinds.entry_list().push(entry);
+        Ok(())
+    })?;
+    Ok(kinds)
+}
+
 /// `list` holds the fields that came before the items.
-fn items(input: &mut Input, collector: &mut Collector, list: &Node) -> Result<(), Fault> {
+fn items(input: &mut Input, collector: &mut Collector, list: &Node) -> Result<Node, Fault> {
     let implied = super::collect::item_kind(list).map_or(Keep::All, |kind| Shape::of(list.group(), kind).keep());
     sequence(input, *b"[]", |input| {
         let line = input.line;
         let item = value(input, Object(implied))?;
         collector.item(item, list).map_err(|fault| fault.on_line(line))
-    })
+    })?;
+    Ok(list![])
 }
 
 /// Reads brackets and commas, and leaves what stands between them to `element`.
