@@ -8,6 +8,7 @@ mod capture;
 mod delivery;
 mod flink;
 mod input;
+mod install;
 mod integrations;
 mod mpi;
 mod pitfalls;

@@ -1,0 +1,41 @@
+//! muster installs as a user would install it, and then needs nothing of the checkout.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::{Repo, Run, project};
+
+/// In the debug profile and in one target folder, so that the dependencies build once.
+fn cargo(folder: &Path, arguments: &str) -> Run {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("install"));
+    Run::of(cargo.current_dir(folder).args(arguments.split_whitespace()), "").exits(0)
+}
+
+fn assert_installs(source: &str) {
+    for lock in ["--locked", ""] {
+        let (root, example) = (Repo::new(), Repo::copy_of("fixtures/example"));
+        cargo(root.root(), &format!("install --debug --root . {lock} {source}"));
+        for arguments in ["render", "plan", "explain no-shared-memory", "schema pytorchjob"] {
+            let mut installed = Command::new(root.path("bin/muster"));
+            let run = Run::of(installed.args(arguments.split(' ')).current_dir(example.root()), "").exits(0);
+            assert_eq!(run.stdout, example.muster(arguments).stdout, "{arguments}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "builds muster twice"]
+fn the_package_installs_from_source() {
+    cargo(&project("."), "package --allow-dirty --no-verify");
+    let name = concat!(env!("CARGO_PKG_NAME"), "-", env!("CARGO_PKG_VERSION"));
+    let (archive, unpacked) = (format!("{}/install/package/{name}.crate", env!("CARGO_TARGET_TMPDIR")), Repo::new());
+    Run::of(Command::new("tar").args(["-xzf", &archive]).current_dir(unpacked.root()), "").exits(0);
+    assert_installs(&format!("--path {}", unpacked.path(name).display()));
+}
+
+#[test]
+#[ignore = "builds muster twice, as it is committed"]
+fn the_git_repo_installs_from_source() {
+    assert_installs(&format!("--git file://{}", env!("CARGO_MANIFEST_DIR")));
+}
