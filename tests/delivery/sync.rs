@@ -9,10 +9,8 @@ use crate::support::control_plane::{ControlPlane, wait_until};
 use crate::support::jobs::{automatic, gpu_node, list, named};
 use crate::support::{Repo, labels};
 
-const MADE_KINDS: &str = "core/v1/Pod core/v1/Service core/v1/ConfigMap core/v1/ServiceAccount core/v1/PersistentVolumeClaim \
-    batch/v1/Job apps/v1/StatefulSet apps/v1/Deployment policy/v1/PodDisruptionBudget networking.k8s.io/v1/Ingress \
-    networking.k8s.io/v1/NetworkPolicy rbac.authorization.k8s.io/v1/Role rbac.authorization.k8s.io/v1/RoleBinding \
-    scheduling.volcano.sh/v1beta1/PodGroup";
+const MADE_KINDS: &str = "pods,services,configmaps,serviceaccounts,persistentvolumeclaims,jobs.batch,statefulsets,\
+    deployments,poddisruptionbudgets,ingresses,networkpolicies,roles,rolebindings,podgroups.scheduling.volcano.sh";
 
 fn cluster(namespaces: &[&str]) -> ControlPlane {
     let plane = ControlPlane::start();
@@ -64,29 +62,11 @@ fn the_server_accepts_the_example_repo_and_every_kind_under_every_back_end() {
     accept(kind_fixtures().flat_map(|(_, repo)| in_queue(repo)).collect(), "apply --server-side");
 }
 
-/// Applies with pruning, and returns what the namespace then holds of muster's.
+/// Applies with pruning, and returns what the namespace then holds.
 fn sync(plane: &ControlPlane, objects: &[Value], namespace: &str, mode: &str) -> Vec<Value> {
-    let allowed: String = MADE_KINDS.split_whitespace().map(|kind| format!(" --prune-allowlist {kind}")).collect();
-    // kubectl prunes only what has this annotation, which server-side apply does not write by itself.
-    let tracked = objects.iter().cloned().map(|mut object| {
-        if !mode.is_empty() {
-            object["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"] = "{}".into();
-        }
-        object
-    });
-    let (own, others): (Vec<_>, Vec<_>) =
-        tracked.partition(|object| object["metadata"]["labels"]["muster/job"].is_string());
-    if !others.is_empty() {
-        plane.kubectl("apply --server-side -f -", &list(others)).exits(0);
-    }
-    plane
-        .kubectl(&format!("apply {mode} -n {namespace} --prune -l muster/job --wait=false{allowed} -f -"), &list(own))
-        .exits(0);
-    let plurals = MADE_KINDS
-        .split_whitespace()
-        .map(|kind| kind.split('/').collect::<Vec<_>>())
-        .map(|parts| format!("{}.{}", parts[2], parts[0]).replace(".core", ""));
-    let live = plane.list(&format!("{} -n {namespace}", plurals.collect::<Vec<_>>().join(",")));
+    let apply = format!("apply {mode} -n {namespace} --prune --applyset jobs --wait=false -f -");
+    plane.kubectl(&apply, &list(objects.to_vec())).exits(0);
+    let live = plane.list(&format!("{MADE_KINDS} -n {namespace}"));
     live.into_iter().filter(|object| object["metadata"]["deletionTimestamp"].is_null()).collect()
 }
 

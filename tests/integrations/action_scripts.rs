@@ -114,7 +114,7 @@ fn the_action_builds_from_source() {
 #[ignore = "needs bash"]
 fn the_text_of_the_repo_never_acts_as_a_command() {
     let runner = Runner::new(configured_repo());
-    let text = bad_job("typo").replace("replicsa: 1", "'##[warning]a': 1 # ##[warning]b");
+    let text = bad_job("typo").replace("replicsa: 1", "replicas: 1\n      '##[warning]a': 1 # ##[warning]b");
     runner.workspace.write("jobs/\n::warning::##[warning]c.yaml", text);
     assert_eq!(commands(&runner.step("check", &[]).exits(0).says("##[warning]b")), ["error", "group", "endgroup"]);
     assert_eq!(commands(&runner.step("plan", &[]).exits(0)), [""; 0]);

@@ -76,6 +76,7 @@ impl ControlPlane {
     pub fn kubectl(&self, arguments: &str, stdin: &str) -> Run {
         let mut kubectl = Command::new("kubectl");
         kubectl.env("KUBECONFIG", self.kubeconfig("admin")).env("KUBECACHEDIR", self.state.path("cache"));
+        kubectl.env("KUBECTL_APPLYSET", "true");
         Run::of(kubectl.args(arguments.split_whitespace()), stdin)
     }
 
