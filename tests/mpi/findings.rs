@@ -54,8 +54,10 @@ fn an_unknown_role_is_refused_by_one_operator_and_ignored_by_the_other() {
 fn the_longest_name_depends_on_the_count() {
     let named = || job(V2).change("name: solve", &format!("name: {}", "a".repeat(54)));
     assert_eq!(refusals(&named().change("replicas: 2", "replicas: 10")), QUIET);
-    assert_eq!(refusals(&named().change("replicas: 2", "replicas: 11")).len(), 1);
-    assert_eq!(refusals(&named().fill("metadata", "annotations: {muster/max-replicas: '11'}")).len(), 1);
+    assert_eq!(refusals(&named().change("replicas: 2", "replicas: 11")), ["name-too-long"]);
+    let suspended = named().change("replicas: 2", "replicas: 11").fill("run-policy", "suspend: true");
+    assert!(reports(&suspended, "", "invalid-job-name"));
+    assert_eq!(refusals(&named().fill("metadata", "annotations: {muster/max-replicas: '11'}")), ["name-too-long"]);
 }
 
 #[test]

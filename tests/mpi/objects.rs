@@ -92,7 +92,7 @@ fn hosts_and_the_gang_follow_an_automatic_count() {
     let node = json!({
         "apiVersion": "v1", "kind": "Node", "metadata": { "name": "a" },
         "status": {
-            "allocatable": { "cpu": "64", "memory": "256Gi", "pods": "110", "nvidia.com/gpu": "5" },
+            "allocatable": { "cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "110", "nvidia.com/gpu": "5" },
             "conditions": [{ "type": "Ready", "status": "True" }],
         },
     });

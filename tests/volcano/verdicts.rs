@@ -106,10 +106,10 @@ fn a_dependency_deadlocks_only_if_the_gang_counts_its_pods() {
         json!({ "minAvailable": 2, "tasks": [task("a", 2), waiting()] }),
         json!({ "tasks": [optional(task("a", 2)), waiting()] }),
         json!({ "tasks": [task("a", 1), optional(task("b", 1)), either] }),
-        json!({ "schedulerName": "default-scheduler", "tasks": [task("a", 2), waiting()] }),
     ] {
         finds(sound, &[]);
     }
+    finds(json!({ "schedulerName": "default-scheduler", "tasks": [task("a", 2), waiting()] }), &["gang-bypassed"]);
 }
 
 #[test]
