@@ -1,5 +1,6 @@
 //! The job kinds. Each reads its documents into the one model, and makes its operator's objects.
 
+pub mod command;
 mod dfjob;
 mod flink;
 mod mpi;

@@ -75,6 +75,9 @@ pub fn recognize(root: &Node, findings: &mut Findings) -> Recognized {
         .map(|known| format!("apiVersion: {}", known.api_version()));
     let mut help = format!("write {}", words::one_of(current));
     if group.ends_with("kubeflow.org") && root.version() != first.version {
+        if !root["spec"].entries().iter().any(|(key, roles)| key.ends_with("ReplicaSpecs") && !roles.is_list()) {
+            help += &format!(", give each role its own `template` as `muster schema {}` shows", first.slug);
+        }
         help += ", and move `cleanPodPolicy`, `backoffLimit` and the time limits under `spec.runPolicy`";
     }
     let message = match root["apiVersion"].as_str() {

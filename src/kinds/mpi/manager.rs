@@ -2,7 +2,7 @@
 
 use crate::diagnostic::{Findings, rules};
 use crate::job::Dormant;
-use crate::kinds::training::RunPolicy;
+use crate::kinds::training::{MULTIKUEUE, RunPolicy};
 use crate::words;
 use crate::yaml::At;
 
@@ -13,8 +13,6 @@ rules! {
     /// waiting for ever. If a controller of your own runs the job, allow this rule.
     UNKNOWN_MANAGER = "unknown-manager", Pitfall, Error;
 }
-
-const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
 
 /// The name by which an operator knows itself in `managedBy`.
 #[derive(Clone, Copy)]

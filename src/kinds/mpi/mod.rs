@@ -1,19 +1,17 @@
 //! MPIJob: a launcher runs `mpirun`, which starts the ranks on idle workers. Two operators serve the
 //! kind, one version each. `v2beta1` reaches its workers by ssh, and `v1` by `kubectl exec`.
 
-mod command;
 mod config;
 mod manager;
 mod roles;
 mod v1;
 mod v2beta1;
 
+use super::training::GROUPS;
 use crate::job::{Job, Kind};
 use crate::yaml::Node;
 
 pub const KINDS: &[Kind] = &[v2beta1::KIND, v1::KIND];
-
-const GROUPS: &[&str] = &["kubeflow.org"];
 
 const OPERATOR_LABEL: &str = "training.kubeflow.org/operator-name";
 const JOB_NAME_LABEL: &str = "training.kubeflow.org/job-name";

@@ -1,20 +1,16 @@
 //! The two roles, and the hosts that they give `mpirun`.
 
-use std::collections::BTreeMap;
-
 use crate::diagnostic::Findings;
 use crate::job::{Duty, Job, MpiWorld, Reading, Role};
 use crate::kinds::training::ReplicaSpec;
+pub(super) use crate::kinds::training::{ReplicaSpecs, WORKER};
 use crate::kinds::{INVALID_REPLICAS, INVALID_ROLE, replica_count};
 use crate::schema::MISSING_FIELD;
 use crate::source::Located;
 use crate::yaml::{At, Node, Path, Text, text};
 
 pub const LAUNCHER: &str = "Launcher";
-pub const WORKER: &str = "Worker";
 const SPECS_FIELD: &str = "mpiReplicaSpecs";
-
-pub type ReplicaSpecs = BTreeMap<String, At<ReplicaSpec>>;
 
 pub fn launcher_name(job: &Job) -> Text {
     text!("{}-launcher", job.name)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::framework::{Framework, Labels, ReplicaSpecs};
+use super::framework::{Framework, Labels, ReplicaSpecs, exit_code_policies};
 use super::{RunPolicy, pitfalls};
 use crate::diagnostic::Findings;
 use crate::job::{
@@ -102,9 +102,7 @@ pub fn blueprint<W: Wiring>(
     let run_policy = run_policy.unwrap_or_default();
     check_job_name(reading.root, Syntax::ServiceName, reading.findings);
     run_policy.check(reading.findings);
-    let policies = specs.values().filter_map(|spec| spec.restart_policy.as_ref());
-    let exit_code_policies: Vec<_> =
-        policies.filter(|policy| policy.value == "ExitCode").map(|policy| policy.span).collect();
+    let exit_code_policies = exit_code_policies(specs);
     pitfalls::check_retry_limit(&run_policy, exit_code_policies.first().copied(), reading.findings);
     let roles = W::FRAMEWORK.read_roles(specs, reading)?;
     pitfalls::check_finishes(&roles, reading.findings);

@@ -10,7 +10,7 @@ use crate::diagnostic::{Findings, rules};
 use crate::job::{Duty, Job, Reading, Role};
 use crate::kinds::{INVALID_REPLICAS, INVALID_ROLE, OPERATOR_STALLS, replica_count};
 use crate::schema::MISSING_FIELD;
-use crate::source::Located;
+use crate::source::{Located, Span};
 use crate::words;
 use crate::yaml::{At, Node, Path, Tree, map};
 
@@ -39,6 +39,12 @@ impl ReplicaSpec {
         let policy = written.map_or(default, |policy| if policy.value == "ExitCode" { "Never" } else { policy });
         Node::from(policy).located(written.span())
     }
+}
+
+/// Where roles ask for `restartPolicy: ExitCode`.
+pub fn exit_code_policies(specs: &ReplicaSpecs) -> Vec<Span> {
+    let policies = specs.values().filter_map(|spec| spec.restart_policy.as_ref());
+    policies.filter(|policy| policy.value == "ExitCode").map(|policy| policy.span).collect()
 }
 
 pub struct Framework {

@@ -32,7 +32,7 @@ struct Jax;
 fn read(reading: &mut Reading) -> Option<Blueprint> {
     let mut spec: JAXJobSpec = reading.spec()?;
     let manager = spec.run_policy.as_mut().and_then(|policy| policy.managed_by.take());
-    if let Some(manager) = manager.filter(|manager| manager.value != super::run_policy::OPERATOR) {
+    if let Some(manager) = manager.filter(|manager| manager.value != super::OPERATOR) {
         let message = "the operator ignores `managedBy` in a JAXJob, and starts the Pods on this cluster itself";
         reading.findings.report(&IGNORED_FIELD, manager, message, "remove it; `suspend: true` holds the job back");
     }

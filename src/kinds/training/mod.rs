@@ -12,12 +12,12 @@ mod run_policy;
 mod tensorflow;
 mod xgboost;
 
-pub(super) use framework::ReplicaSpec;
-pub(super) use run_policy::RunPolicy;
+pub(super) use framework::{ReplicaSpec, ReplicaSpecs, WORKER, exit_code_policies};
+pub(super) use run_policy::{MULTIKUEUE, OPERATOR, QUEUE_ANNOTATION, RunPolicy};
 
 use crate::job::Kind;
 
 pub const KINDS: &[Kind] =
     &[pytorch::KIND, tensorflow::KIND, xgboost::KIND, paddle::KIND, jax::KIND, legacy::PYTORCH, legacy::TENSORFLOW];
 
-const GROUPS: &[&str] = &["kubeflow.org"];
+pub(super) const GROUPS: &[&str] = &["kubeflow.org"];

@@ -1,6 +1,6 @@
 //! What training-operator accepts, and then handles in a way that the author did not mean.
 
-use super::RunPolicy;
+use super::{QUEUE_ANNOTATION, RunPolicy};
 use crate::config::Backend;
 use crate::diagnostic::{Findings, rules};
 use crate::job::{Duty, Job, Role};
@@ -81,7 +81,7 @@ pub fn check_finishes(roles: &[Role], findings: &mut Findings) {
 }
 
 pub fn check_queue_annotation(job: &Job, run_policy: &RunPolicy, findings: &mut Findings) {
-    let queue = &job.root().annotations()["scheduling.volcano.sh/queue-name"];
+    let queue = &job.root().annotations()[QUEUE_ANNOTATION];
     let has_field = run_policy.scheduling_policy.as_ref().is_some_and(|policy| policy.queue.is_some());
     if job.group_backend() == Backend::Volcano && !has_field && !matches!(queue.str(), "" | "default") {
         let message = "the operator ignores this annotation, so the job runs in the queue `default`";

@@ -15,8 +15,10 @@ use crate::source::Located;
 use crate::words;
 use crate::yaml::{At, Node, Path, Tree};
 
-pub(super) const OPERATOR: &str = "kubeflow.org/training-operator";
-const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
+pub const OPERATOR: &str = "kubeflow.org/training-operator";
+pub const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
+/// Stands in for `schedulingPolicy.queue` under mpi-operator only.
+pub const QUEUE_ANNOTATION: &str = "scheduling.volcano.sh/queue-name";
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

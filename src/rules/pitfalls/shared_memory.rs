@@ -1,8 +1,9 @@
 //! Room in `/dev/shm` for the GPUs of one Pod to talk through.
 
-use super::command::Variables;
+use super::command::{self, Variables};
 use super::{Member, Team};
 use crate::diagnostic::{Findings, rules};
+use crate::kinds::command::mentions;
 use crate::quantity::Quantity;
 use crate::yaml::{Node, Text};
 
@@ -23,7 +24,9 @@ pub fn check(team: &Team, member: &Member, findings: &mut Findings) {
     if !uses_nccl || member.spec["hostIPC"].is_true() || super::gpus::only_launches(team, member) {
         return;
     }
-    if Variables::of(member.container).get("NCCL_SHM_DISABLE").known().is_some_and(|flag| flag.text == "1") {
+    let is_disabled =
+        Variables::of(member.container).get("NCCL_SHM_DISABLE").known().is_some_and(|flag| flag.text == "1");
+    if is_disabled || team.mpi_launcher().is_some_and(runs_plain_mpi) {
         return;
     }
     let mounts = member.container["volumeMounts"].items();
@@ -50,4 +53,12 @@ pub fn check(team: &Team, member: &Member, findings: &mut Findings) {
             format!("this leaves `/dev/shm` no larger than the default 64 MiB, too little for {} GPUs", member.gpus);
         findings.report(&NO_SHARED_MEMORY, limit, message, "raise `sizeLimit` to a few GiB");
     }
+}
+
+/// Whether `mpirun` starts a compiled program with no sign of NCCL. MPI's own buffers fit the default.
+fn runs_plain_mpi(launcher: &Member) -> bool {
+    let is_sign = |word: &str| ["python", ".py", ".sh", "horovod", "_perf"].iter().any(|sign| word.contains(sign));
+    launcher.launches.only_mpirun().is_some_and(|run| !run.ranks_spawn)
+        && !command::arguments(launcher.container).any(|word| is_sign(word.str()))
+        && !["nccl", "NCCL"].iter().any(|name| mentions(launcher.container, name))
 }

@@ -17,7 +17,7 @@ use crate::job::{
     Blueprint, Cleanup, Dormant, Expansion, Gang, Job, Kind, MpiWorld, Operator, Priorities, Reading, Role, Supervised,
 };
 use crate::kinds::INVALID_ROLE;
-use crate::kinds::training::{ReplicaSpec, RunPolicy};
+use crate::kinds::training::{self, ReplicaSpec, RunPolicy};
 use crate::schema::MISSING_FIELD;
 use crate::source::Span;
 use crate::words;
@@ -32,7 +32,7 @@ pub const KIND: Kind = Kind {
     read,
 };
 
-const MANAGER: Manager = Manager("kubeflow.org/training-operator");
+const MANAGER: Manager = Manager(training::OPERATOR);
 const KUBECTL_IMAGE: &str = "ghcr.io/kubeflow/training-v1/kubectl-delivery:latest";
 
 #[derive(Deserialize, JsonSchema)]
@@ -74,13 +74,12 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
     }
     let mut run_policy = spec.run_policy.unwrap_or_default();
     run_policy.clean_pod_policy = run_policy.clean_pod_policy.or(spec.clean_pod_policy);
-    let policies = specs.values().filter_map(|spec| spec.restart_policy.as_ref());
     let image = reading.used_settings.take("kubectl-image", &reading.settings.operator.kubectl_image);
     let operator = TrainingOperator {
         hosts,
         run_policy,
         main_container,
-        exit_code_policies: policies.filter(|policy| policy.value == "ExitCode").map(|policy| policy.span).collect(),
+        exit_code_policies: training::exit_code_policies(specs),
         kubectl_image: image.unwrap_or(KUBECTL_IMAGE.into()),
     };
     Some(Blueprint { roles, operator: Arc::new(operator) })

@@ -3,7 +3,7 @@
 use super::{MANAGER, TrainingOperator};
 use crate::diagnostic::{Findings, rules};
 use crate::job::{Job, Role};
-use crate::kinds::mpi::command::{mentions, only_idles};
+use crate::kinds::command::{mentions, only_idles};
 use crate::kinds::mpi::roles::{LAUNCHER, WORKER, written_worker_count};
 use crate::kinds::training::pitfalls::{check_finishes, check_queue_annotation};
 use crate::pod;

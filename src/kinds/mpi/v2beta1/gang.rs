@@ -6,12 +6,11 @@ use crate::diagnostic::Findings;
 use crate::job::{Gang, Job, Membership, Priorities};
 use crate::kinds::OPERATOR_STALLS;
 use crate::kinds::mpi::roles::{self, WORKER};
+use crate::kinds::training::QUEUE_ANNOTATION;
 use crate::resources::Resources;
 use crate::source::Located;
 use crate::words;
 use crate::yaml::Node;
-
-const QUEUE_ANNOTATION: &str = "scheduling.volcano.sh/queue-name";
 
 /// A role's part in the group's `minResources`.
 struct Share<'a> {

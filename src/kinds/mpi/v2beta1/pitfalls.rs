@@ -4,7 +4,7 @@ use super::{AT_STARTUP, MANAGER, MpiOperator, ROOT_SSH_FOLDER, gang};
 use crate::config::Emit;
 use crate::diagnostic::{Findings, rules};
 use crate::job::{Job, Operator, Role};
-use crate::kinds::mpi::command::{mentions, only_idles};
+use crate::kinds::command::{arguments, mentions, only_idles};
 use crate::kinds::mpi::roles::{self, LAUNCHER, WORKER};
 use crate::kinds::training::pitfalls::check_choice;
 use crate::pod;
@@ -112,7 +112,7 @@ fn check_sshd(launcher: &Role, workers: &Role, findings: &mut Findings) {
     let spec = &workers.template["spec"];
     let container = &spec["containers"][0];
     let command = &container["command"];
-    if command.is_empty() || !only_idles(command.items().iter().chain(container["args"].items())) {
+    if command.is_empty() || !only_idles(arguments(container)) {
         return;
     }
     let started_otherwise =

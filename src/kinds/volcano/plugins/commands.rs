@@ -1,11 +1,12 @@
 //! What a task's own commands and environment say about how it is wired.
 
 use crate::job::Role;
+use crate::kinds::command;
 use crate::pod;
 use crate::yaml::Node;
 
 fn words(container: &Node) -> impl Iterator<Item = &str> {
-    container["command"].items().iter().chain(container["args"].items()).map(Node::str)
+    command::arguments(container).map(Node::str)
 }
 
 /// Every command word, variable name and variable value in the task.
@@ -30,7 +31,7 @@ pub fn final_sshd_arguments(role: &Role) -> Option<Vec<&str>> {
     let container = &role.template["spec"]["containers"][0];
     let words =
         words(container).flat_map(|text| text.trim_end().trim_end_matches(';').split_inclusive([' ', '\n', ';']));
-    let mut arguments: Vec<_> = words.skip_while(|word| word.trim().rsplit('/').next() != Some("sshd")).collect();
+    let mut arguments: Vec<_> = words.skip_while(|word| command::base_name(word.trim()) != "sshd").collect();
     let goes_on = arguments.iter().any(|word| word.contains(['\n', ';', '&', '|']));
     arguments.iter_mut().for_each(|word| *word = word.trim());
     arguments.retain(|word| !word.is_empty());

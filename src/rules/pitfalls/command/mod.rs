@@ -12,12 +12,13 @@ pub use mpirun::{Hosts, Mpirun};
 pub use torchrun::Torchrun;
 pub use variables::{Setting, Variables, Word};
 
+pub use crate::kinds::command::arguments;
+use crate::kinds::command::{SHELLS, base_name};
 use crate::yaml::Node;
 
 /// More commands than this, or shells nested deeper, are not worth following.
 const MOST_COMMANDS: usize = 2000;
 const DEEPEST_SHELL: u8 = 2;
-const SHELLS: [&str; 5] = ["sh", "bash", "dash", "ash", "zsh"];
 
 /// One program with its arguments, less wrappers such as `exec` and `env`.
 #[derive(Clone)]
@@ -36,15 +37,6 @@ impl Command<'_> {
     pub fn is_python(&self) -> bool {
         self.program().strip_prefix("python").is_some_and(|rest| rest.chars().all(|c| c.is_ascii_digit() || c == '.'))
     }
-}
-
-fn base_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-/// `command`, then `args`.
-pub fn arguments(container: &Node) -> impl Iterator<Item = &Node> + Clone {
-    container["command"].items().iter().chain(container["args"].items())
 }
 
 /// The position of the script among the words of `sh -c SCRIPT`.

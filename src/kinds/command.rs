@@ -2,16 +2,22 @@
 
 use crate::yaml::Node;
 
+pub const SHELLS: [&str; 5] = ["sh", "bash", "dash", "ash", "zsh"];
 /// Programs and shell words that start nothing else.
 const IDLE: [&str; 12] = ["sleep", "tail", "cat", "echo", "printf", "date", "true", ":", "wait", "exit", "set", "done"];
 /// Shell words that stand before a program.
 const PREFIXES: [&str; 3] = ["while", "do", "exec"];
 
+/// `command`, then `args`.
+pub fn arguments(container: &Node) -> impl Iterator<Item = &Node> + Clone {
+    container["command"].items().iter().chain(container["args"].items())
+}
+
 /// Whether a command line surely does nothing but keep its container alive.
 pub fn only_idles<'a>(words: impl IntoIterator<Item = &'a Node>) -> bool {
     let words: Vec<_> = words.into_iter().map(Node::str).collect();
     let Some((program, arguments)) = words.split_first() else { return false };
-    if !matches!(base_name(program), "sh" | "bash" | "dash" | "ash" | "zsh") {
+    if !SHELLS.contains(&base_name(program)) {
         return IDLE.contains(&base_name(program));
     }
     // A login shell reads profiles, which may start anything.
@@ -30,7 +36,7 @@ fn script_only_idles(script: &str) -> bool {
     !script.contains(['(', '`']) && programs.all(|program| IDLE.contains(&base_name(program)))
 }
 
-fn base_name(path: &str) -> &str {
+pub fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
