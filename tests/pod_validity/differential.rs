@@ -1,11 +1,12 @@
 //! muster's `invalid` verdict on mutated jobs, against a real API server's dry run of each job and its Pod.
 //!
-//! `MUSTER_MUTANTS` sets their number and `MUSTER_SEED` picks them.
+//! `MUSTER_MUTANTS` sets their number and `MUSTER_TEST_SEED` picks them.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::dry_run::DryRun;
 use super::mutants::{Edit, Mutator};
 use crate::support::control_plane::{ControlPlane, wait_until};
 use crate::support::{Repo, upstream_crds};
@@ -94,12 +95,6 @@ struct Mutant {
     objects: Vec<Value>,
 }
 
-impl Mutant {
-    fn is_named_in(&self, line: &str) -> bool {
-        line.contains(&self.name)
-    }
-}
-
 fn classes() -> [Value; 3] {
     let priority = |name: &str, value: i32, policy: Option<&str>| {
         json!({
@@ -119,7 +114,7 @@ fn setting(name: &str, default: usize) -> usize {
 }
 
 /// How many of `mutants` the server refuses, and each disagreement in words.
-fn compare(plane: &ControlPlane, mutants: &[Mutant]) -> (usize, Vec<String>) {
+fn compare(server: &DryRun, mutants: &[Mutant]) -> (usize, Vec<String>) {
     let repo = Repo::new();
     repo.write("classes.json", json!({ "apiVersion": "v1", "kind": "List", "items": classes() }).to_string());
     for mutant in mutants {
@@ -131,15 +126,13 @@ fn compare(plane: &ControlPlane, mutants: &[Mutant]) -> (usize, Vec<String>) {
     let is_refusal = |found: &&Value| found["group"] == "invalid" && found["rule"] != "invalid-service";
     let refusals: Vec<_> = report["diagnostics"].as_array().unwrap().iter().filter(is_refusal).collect();
 
-    let stream: String = mutants.iter().flat_map(|mutant| &mutant.objects).map(Value::to_string).collect();
-    let dry_run = plane.kubectl("create --dry-run=server --validate=strict -o name -f -", &stream);
     let (mut refused, mut disagreements) = (0, Vec::new());
     for mutant in mutants {
-        let is_refused = dry_run.stdout.lines().filter(|line| mutant.is_named_in(line)).count() < mutant.objects.len();
-        let ours = refusals.iter().find(|found| mutant.is_named_in(found["file"].as_str().unwrap()));
-        refused += usize::from(is_refused);
-        if is_refused != ours.is_some() {
-            let theirs = dry_run.stderr.lines().find(|line| mutant.is_named_in(line)).unwrap_or("accepted");
+        let theirs = mutant.objects.iter().find_map(|object| server.refusal(object));
+        let ours = refusals.iter().find(|found| found["file"] == format!("{}.json", mutant.name));
+        refused += usize::from(theirs.is_some());
+        if theirs.is_some() != ours.is_some() {
+            let theirs = theirs.as_deref().unwrap_or("accepted");
             let ours = ours.map_or("accepted", |found| found["message"].as_str().unwrap());
             disagreements.push(format!("{}\n  server: {theirs:.600}\n  muster: {ours}", mutant.summary));
         }
@@ -149,17 +142,18 @@ fn compare(plane: &ControlPlane, mutants: &[Mutant]) -> (usize, Vec<String>) {
 
 #[test]
 #[ignore = "needs etcd, kube-apiserver 1.34, kubectl and MUSTER_UPSTREAM_CRDS"]
-fn verdicts_on_mutated_templates_are_the_api_servers() {
+fn verdicts_are_those_of_an_api_server_with_the_upstream_crds() {
     assert!(upstream_crds().is_some(), "set MUSTER_UPSTREAM_CRDS to the folder of the operators' CRDs");
-    let (count, seed) = (setting("MUSTER_MUTANTS", 400), setting("MUSTER_SEED", 1));
+    let (count, seed) = (setting("MUSTER_MUTANTS", 400), setting("MUSTER_TEST_SEED", 1));
     let (bases, plane) = (Base::all(), ControlPlane::start());
     for Base { job, .. } in &bases {
         plane.install_kind(job["apiVersion"].as_str().unwrap(), job["kind"].as_str().unwrap());
     }
     plane.create(&classes());
+    let server = DryRun::on(&plane);
     let unedited =
         bases.each_ref().map(|base| base.mutate(base.job["kind"].as_str().unwrap().to_lowercase() + "-0", vec![]));
-    wait_until("the valid jobs are accepted", || compare(&plane, &unedited) == (0, Vec::new()));
+    wait_until("the valid jobs are accepted", || compare(&server, &unedited) == (0, Vec::new()));
 
     let mut mutator = Mutator::new(seed as u64);
     let mutants: Vec<_> = (0..count)
@@ -167,7 +161,7 @@ fn verdicts_on_mutated_templates_are_the_api_servers() {
             bases[(number + number / 7) % bases.len()].mutate(format!("m{number:07}"), mutator.mutant(number))
         })
         .collect();
-    let (refused, disagreements): (Vec<_>, Vec<_>) = mutants.chunks(BATCH).map(|batch| compare(&plane, batch)).unzip();
+    let (refused, disagreements): (Vec<_>, Vec<_>) = mutants.chunks(BATCH).map(|batch| compare(&server, batch)).unzip();
     let (refused, disagreements) = (refused.iter().sum::<usize>(), disagreements.concat());
     let distinct = mutants.iter().map(|mutant| &mutant.summary).collect::<BTreeSet<_>>().len();
     println!(

@@ -1,5 +1,6 @@
 //! Whether muster refuses the Pods and objects that the API server refuses, and where it says so.
 
 mod differential;
+mod dry_run;
 mod findings;
 mod mutants;
