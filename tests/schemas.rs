@@ -1,6 +1,40 @@
 //! The published schemas are current, and agree with the upstream CRDs.
 
-use crate::support::{assert_current, files_under, muster_in, project};
+use std::collections::BTreeMap;
+use std::fs;
+
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use crate::support::jobs::TRAIN;
+use crate::support::{Repo, assert_current, files_under, muster_in, project, upstream_crds};
+
+/// Each schema that has a current operator, and the file of its CRD.
+const UPSTREAM: [(&str, &str); 9] = [
+    ("flinkcluster-v1beta1", "flinkoperator.k8s.io_flinkclusters.yaml"),
+    ("jaxjob-v1", "kubeflow.org_jaxjobs.yaml"),
+    ("mpijob-v1", "kubeflow.org_mpijobs_v1.yaml"),
+    ("mpijob-v2beta1", "kubeflow.org_mpijobs_v2beta1.yaml"),
+    ("paddlejob-v1", "kubeflow.org_paddlejobs.yaml"),
+    ("pytorchjob-v1", "kubeflow.org_pytorchjobs.yaml"),
+    ("tfjob-v1", "kubeflow.org_tfjobs.yaml"),
+    ("volcanojob-v1alpha1", "batch.volcano.sh_jobs.yaml"),
+    ("xgboostjob-v1", "kubeflow.org_xgboostjobs.yaml"),
+];
+
+/// The ends of the differences that are meant.
+const DELIBERATE: [&str; 6] = [
+    // The webhook writes these before the schema is applied, so a file may leave them out.
+    "spec.flinkVersion: required is false, upstream true",
+    "spec.batchScheduler.name: required is false, upstream true",
+    // muster asks every kind for its `spec` after the schema, with a message of its own.
+    "flinkcluster-v1beta1 spec: required is false, upstream true",
+    // A quantity. A bare fraction is left to `invalid-quantity`, which can say how to write it.
+    r#"type is ["number","string"], upstream ["integer","string"]"#,
+    // One Pod template serves every kind. `field-too-new` warns of these two, which only some CRDs have.
+    "template.spec.schedulingGroup: only here",
+    "template.spec.workloadRef: only here",
+];
 
 #[test]
 fn the_schemas_folder_is_current() {
@@ -12,4 +46,91 @@ fn the_schemas_folder_is_current() {
         );
     }
     assert_eq!(files_under(&project("schemas")).len(), names.lines().count(), "schemas/ holds a stray file");
+}
+
+/// A schema, and the document that holds its definitions.
+#[derive(Clone, Copy)]
+struct Field<'a> {
+    schema: &'a Value,
+    root: &'a Value,
+    required: bool,
+}
+
+impl<'a> Field<'a> {
+    fn spec_of(root: &'a Value) -> Self {
+        Self { schema: root, root, required: true }.children()[".spec"]
+    }
+
+    /// Follows references, and drops the choice of null.
+    fn at(self, schema: &'a Value, required: bool) -> Self {
+        let required = required && schema.get("default").is_none();
+        match schema["$ref"].as_str() {
+            Some(reference) => self.at(self.root.pointer(&reference[1..]).unwrap(), required),
+            None if schema["anyOf"][1]["type"] == "null" => self.at(&schema["anyOf"][0], required),
+            None => Self { schema, required, ..self },
+        }
+    }
+
+    /// By what each adds to the path.
+    fn children(self) -> BTreeMap<String, Self> {
+        let required = words(&self.schema["required"]);
+        let named = self.schema["properties"].as_object().into_iter().flatten();
+        let named =
+            named.map(|(name, schema)| (format!(".{name}"), self.at(schema, required.contains(&name.as_str()))));
+        let unnamed = [("[]", &self.schema["items"]), (".*", &self.schema["additionalProperties"])];
+        let unnamed = unnamed.into_iter().filter(|(_, schema)| schema.is_object());
+        named.chain(unnamed.map(|(step, schema)| (step.into(), self.at(schema, false)))).collect()
+    }
+
+    fn facts(self) -> [(&'static str, Value); 3] {
+        let is_either = self.schema["x-kubernetes-int-or-string"] == true;
+        let mut types = if is_either { vec!["integer", "string"] } else { words(&self.schema["type"]) };
+        types.retain(|&name| name != "null");
+        [("type", json!(types)), ("enum", json!(words(&self.schema["enum"]))), ("required", json!(self.required))]
+    }
+}
+
+/// A string, or the strings of a list, sorted.
+fn words(value: &Value) -> Vec<&str> {
+    let mut words: Vec<_> = value.as_array().into_iter().flatten().chain([value]).filter_map(Value::as_str).collect();
+    words.sort_unstable();
+    words
+}
+
+fn compare(path: &str, ours: Field, theirs: Field, differences: &mut Vec<String>) {
+    let unequal = ours.facts().into_iter().zip(theirs.facts()).filter(|(own, other)| own != other);
+    differences.extend(unequal.map(|((fact, own), (_, other))| format!("{path}: {fact} is {own}, upstream {other}")));
+    let mut upstream = theirs.children();
+    for (step, own) in ours.children() {
+        match upstream.remove(&step) {
+            Some(other) => compare(&format!("{path}{step}"), own, other, differences),
+            None => differences.push(format!("{path}{step}: only here")),
+        }
+    }
+    differences.extend(upstream.keys().map(|step| format!("{path}{step}: only upstream")));
+}
+
+fn differences(slug: &str, crd_file: &str) -> Vec<String> {
+    let folder = upstream_crds().expect("set MUSTER_UPSTREAM_CRDS to the folder of the operators' CRDs");
+    // `render` passes a CRD through, and so turns it into JSON.
+    let objects =
+        Repo::with_job(TRAIN).write("crd.yaml", fs::read(folder.join(crd_file)).unwrap()).objects("--verbatim");
+    let mut versions = objects.iter().filter_map(|object| object["spec"]["versions"].as_array()).flatten();
+    let version = versions.find(|version| version["name"].as_str() == slug.rsplit('-').next()).unwrap();
+    let ours = serde_json::from_slice(&fs::read(project(&format!("schemas/{slug}.json"))).unwrap()).unwrap();
+    let (theirs, mut found) = (&version["schema"]["openAPIV3Schema"], Vec::new());
+    compare(&format!("{slug} spec"), Field::spec_of(&ours), Field::spec_of(theirs), &mut found);
+    found
+}
+
+#[test]
+#[ignore = "needs MUSTER_UPSTREAM_CRDS"]
+fn fields_types_enums_and_required_lists_are_those_of_the_upstream_crds() {
+    let mut found: Vec<_> = UPSTREAM.par_iter().flat_map(|(slug, file)| differences(slug, file)).collect();
+    for ending in DELIBERATE {
+        let before = found.len();
+        found.retain(|difference| !difference.ends_with(ending));
+        assert!(found.len() < before, "this is no longer a difference: {ending}");
+    }
+    assert!(found.is_empty(), "{}", found.join("\n"));
 }
