@@ -99,5 +99,5 @@ fn a_back_end_refuses_a_job_that_it_cannot_serve() {
         (under("volcano", job("minAvailable: 0")), ""),
         (under("scheduler-plugins", job("minAvailable: 0")), "unsupported-gang"),
     ];
-    assert_findings("--gang kueue --allow pitfall", cases);
+    assert_findings("--gang kueue --emit pods --allow pitfall --allow delivery", cases);
 }
