@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::budget::{Account, Charges, Usage};
+use super::budget::{Account, Charges, Excess, Usage};
 use super::own_pods::OwnPod;
 use super::planner::Planner;
 use super::standing::Standing;
@@ -32,9 +32,7 @@ impl<'a> Turn<'a> {
         let job = resized.as_ref().unwrap_or(written);
 
         let standing = Standing::of(job, self.own, &planner.settings.accelerators);
-        let missing: Vec<_> = job.roles.iter().zip(&standing.settled).map(|(role, has)| role.replicas - has).collect();
-        let replaces = standing.presence == Presence::Outdated && self.own.iter().any(|own| own.revision().is_some());
-        let beside_old = replaces.then(|| planner.budgets.price(&accounts, &missing, Usage::OfQuotas).err()).flatten();
+        let beside_old = self.excess_beside_old_gang(job, &standing, &accounts, planner);
         let (_, refunds) = lift(&standing.unsettled, &accounts, planner);
         let (verdict, booking) = self.judge(job, &standing, &accounts, planner);
 
@@ -60,8 +58,7 @@ impl<'a> Turn<'a> {
             _ => (judgement.fit(), judgement.reason()),
         };
         if is_awake {
-            let is_pinned = matches!(self.origin, Origin::Lock | Origin::Running);
-            judgement.report(is_pinned || self.own.iter().any(|own| own.is_bound() && !own.pod.terminating), findings);
+            judgement.report(self.is_committed(), findings);
             if let Some(excess) = beside_old.filter(|_| needs_room) {
                 verdict::report_blocked_replacement(job, &excess, findings);
             }
@@ -71,6 +68,26 @@ impl<'a> Turn<'a> {
         }
         let depends_on_order = booking.is_some_and(|booking| booking.depends_on_order);
         Outcome { size, origin: self.origin, fit, reason, presence: standing.presence, placement, depends_on_order }
+    }
+
+    fn is_committed(&self) -> bool {
+        matches!(self.origin, Origin::Lock | Origin::Running)
+            || self.own.iter().any(|own| own.is_bound() && !own.pod.terminating)
+    }
+
+    /// The quota that refuses a new revision while the old one is still there. An operator replaces Pods in place.
+    fn excess_beside_old_gang(
+        &self,
+        job: &Job,
+        standing: &Standing,
+        accounts: &[Account],
+        planner: &Planner,
+    ) -> Option<Excess> {
+        if standing.presence != Presence::Outdated || self.own.iter().all(|own| own.revision().is_none()) {
+            return None;
+        }
+        let missing: Vec<_> = job.roles.iter().zip(&standing.settled).map(|(role, has)| role.replicas - has).collect();
+        planner.budgets.price(accounts, &missing, Usage::OfQuotas).err()
     }
 
     /// The size that fits once all the job's own Pods are gone, and what stops the next.

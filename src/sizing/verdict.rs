@@ -5,6 +5,7 @@ use super::budget::Excess;
 use super::obstacles::Shortfall;
 use crate::diagnostic::{Findings, Severity, rules};
 use crate::job::{AutoSize, Job};
+use crate::source::{Located, Span};
 use crate::words;
 
 rules! {
@@ -139,12 +140,18 @@ impl Judgement<'_> {
         }
     }
 
+    /// The written lower bound, if the job is down to it.
+    fn minimum_span(&self) -> Span {
+        let auto = self.job.auto_size.as_ref().filter(|auto| self.job.roles[auto.role].replicas == auto.smallest());
+        auto.map(|_| &self.job.root().annotations()["muster/min-replicas"]).span()
+    }
+
     /// A job that `is_committed` is locked or running, and must not hold up the others.
     pub fn report(&self, is_committed: bool, findings: &mut Findings) {
         let (Verdict::Busy { limit, .. } | Verdict::Never { limit, .. }) = self.verdict else { return };
         let role = &self.job.roles[limit.role()];
         let is_homeless = matches!(limit, Limit::Nodes(shortfall) if shortfall.is_homeless);
-        let at = if is_homeless { role.span } else { self.job.count_span(role) };
+        let at = if is_homeless { role.span } else { self.minimum_span().or(self.job.count_span(role)) };
         if self.fit() == Fit::Busy {
             let message = format!("the job does not fit right now; {}", self.reason());
             findings.report(&CLUSTER_BUSY, at, message, "let it wait, or ask for fewer or smaller Pods");

@@ -62,10 +62,12 @@ fn a_suspended_job_and_one_that_must_wait_reserve_nothing() {
 }
 
 #[test]
-fn a_full_cluster_gives_the_minimum_and_a_warning() {
+fn a_busy_cluster_gives_the_minimum_and_a_warning_that_points_at_it() {
     let job = annotated(automatic("train", template(1)), "min-replicas", "2");
-    let repo = scene(&[job], &[gpu_node("n0", 4), resident("other", "n0", template(4))]);
+    let repo = scene(&[job], &[gpu_node("n0", 4), resident("other", "n0", template(3))]);
     assert_eq!(verdicts(&repo), ["warning cluster-busy"]);
+    let column = repo.muster("check --format json").json()["diagnostics"][0]["column"].as_u64().unwrap() as usize;
+    assert!(repo.read("jobs.yaml").lines().nth(1).unwrap()[..column - 1].ends_with("\"muster/min-replicas\":"));
     assert_eq!(repo.objects("").iter().filter(|object| object["kind"] == "Pod").count(), 2);
 }
 
