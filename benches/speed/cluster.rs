@@ -57,7 +57,8 @@ fn pod(node: usize, slot: usize, random: &mut Rng) -> Value {
         Some(daemon) => (daemon.to_string(), "kube-system".into()),
         None => (format!("service-{service}"), format!("team-{}", service % TEAMS)),
     };
-    let mut requests = json!({ "cpu": format!("{}m", 100 * (1 + service % 8)), "memory": format!("{}Mi", 256 << (service % 4)) });
+    let mut requests =
+        json!({ "cpu": format!("{}m", 100 * (1 + service % 8)), "memory": format!("{}Mi", 256 << (service % 4)) });
     if slot == DAEMONS.len() {
         requests["nvidia.com/gpu"] = random.choice(["0", "0", "1", "2", "4", "8", "8"]).into();
     }

@@ -17,7 +17,8 @@ pub enum Size {
 
 /// The first job is a PyTorchJob.
 pub fn write_repo(folder: &Path, jobs: usize, size: Size) {
-    const KINDS: [fn(&Job) -> String; 10] = [pytorch, tensorflow, pytorch, mpi, volcano, pytorch, flink, mpi, pytorch, volcano];
+    const KINDS: [fn(&Job) -> String; 10] =
+        [pytorch, tensorflow, pytorch, mpi, volcano, pytorch, flink, mpi, pytorch, volcano];
     let mut random = Rng::with_seed(1);
     for at in 0..jobs {
         let job = Job::new(at, size, &mut random);
@@ -67,7 +68,8 @@ impl Job {
     fn template(&self, container: &str, command: &str, gpus: u32, own_fields: &str) -> String {
         let Self { name, team, tag, product, .. } = self;
         let settings = ["LOG_LEVEL", "DATASET", "RUN_GROUP", "PRECISION", "SEED"].iter().take(self.settings);
-        let env: String = settings.map(|key| format!("\n          - name: {key}\n            value: \"v{tag}\"")).collect();
+        let env: String =
+            settings.map(|key| format!("\n          - name: {key}\n            value: \"v{tag}\"")).collect();
         let (cpus, memory) = (gpus.max(1) * 4, gpus.max(1) * 32);
         let limit = if gpus > 0 { format!("\n            nvidia.com/gpu: {gpus}") } else { String::new() };
         let template = format!(
@@ -118,7 +120,12 @@ fn pytorch(job: &Job) -> String {
 
 fn tensorflow(job: &Job) -> String {
     let role = |name, replicas| job.role(name, replicas, "tensorflow", "python, train.py", job.gpus);
-    format!("{}  tfReplicaSpecs:\n{}{}", job.head("kubeflow.org/v1", "TFJob"), role("Chief", 1), role("Worker", job.workers))
+    format!(
+        "{}  tfReplicaSpecs:\n{}{}",
+        job.head("kubeflow.org/v1", "TFJob"),
+        role("Chief", 1),
+        role("Worker", job.workers)
+    )
 }
 
 fn mpi(job: &Job) -> String {

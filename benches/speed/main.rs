@@ -45,7 +45,8 @@ fn row(work: &str, cost: Cost, comparison: &str) {
 fn check(folder: &Path) {
     jobs::write_repo(&folder.join("one"), 1, jobs::Size::Mixed);
     jobs::write_repo(&folder.join("many"), JOBS, jobs::Size::Mixed);
-    let schemas = std::env::var_os("MUSTER_PEER_SCHEMAS").map(PathBuf::from).filter(|_| measure::is_on_path("kubeconform"));
+    let schemas =
+        std::env::var_os("MUSTER_PEER_SCHEMAS").map(PathBuf::from).filter(|_| measure::is_on_path("kubeconform"));
     if schemas.is_none() {
         println!("| kubeconform | | | not run: it must be on PATH, with its schemas in MUSTER_PEER_SCHEMAS |");
     }
@@ -87,7 +88,8 @@ fn plan(folder: &Path) {
     let files = ["cluster.json", "cluster.raw.json"];
     let mut tasks = Vec::from(files.map(|file| muster(folder, &format!("plan jobs --snapshot {file}"))));
     if measure::is_on_path("python3") {
-        fs::write(folder.join("load.py"), "import json, os\ndump = json.load(open('cluster.raw.json'))\nos._exit(0)\n").unwrap();
+        fs::write(folder.join("load.py"), "import json, os\ndump = json.load(open('cluster.raw.json'))\nos._exit(0)\n")
+            .unwrap();
         tasks.push(Task::new(folder, "python3", "load.py"));
     }
     let costs = race(&tasks, 3);
@@ -96,7 +98,8 @@ fn plan(folder: &Path) {
     }
     for (file, cost) in files.iter().zip(&costs) {
         let megabytes = folder.join(file).metadata().unwrap().len() / 1_000_000;
-        let share = costs.get(files.len()).map(|python| format!("{:.2} of Python's time", cost.seconds / python.seconds));
+        let share =
+            costs.get(files.len()).map(|python| format!("{:.2} of Python's time", cost.seconds / python.seconds));
         row(&format!("`plan` from `{file}` ({megabytes} MB)"), *cost, &share.unwrap_or_default());
     }
 }

@@ -24,7 +24,12 @@ pub struct Cost {
 impl Task {
     /// `arguments` are split at spaces.
     pub fn new(folder: &Path, program: &'static str, arguments: &str) -> Self {
-        Self { folder: folder.into(), program, arguments: arguments.split(' ').map(OsString::from).collect(), exit_code: 0 }
+        Self {
+            folder: folder.into(),
+            program,
+            arguments: arguments.split(' ').map(OsString::from).collect(),
+            exit_code: 0,
+        }
     }
 
     pub fn run(&self) -> Cost {
@@ -48,7 +53,8 @@ pub fn race(tasks: &[Task], rounds: usize) -> Vec<Cost> {
         figures.sort_by(f64::total_cmp);
         figures[figures.len() / 2]
     };
-    let cost = |task| Cost { seconds: median(task, |cost| cost.seconds), megabytes: median(task, |cost| cost.megabytes) };
+    let cost =
+        |task| Cost { seconds: median(task, |cost| cost.seconds), megabytes: median(task, |cost| cost.megabytes) };
     (0..tasks.len()).map(cost).collect()
 }
 
