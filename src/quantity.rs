@@ -156,7 +156,10 @@ impl Ord for Quantity {
 
 #[cfg(test)]
 mod tests {
-    use super::Quantity;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::{LARGEST, Quantity};
 
     fn canonical(text: &str) -> Option<String> {
         Quantity::parse(text).map(|quantity| quantity.to_string())
@@ -193,5 +196,29 @@ mod tests {
         let tenth = Quantity::parse("0.1").unwrap();
         assert_eq!(tenth * 3 + tenth * 7, Quantity::whole(1));
         assert_eq!(Quantity::parse("1001u").unwrap().millis(), 2);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn whatever_parses_prints_as_itself_even_after_arithmetic(
+            text in r"[-+]?[0-9]{0,25}\.?[0-9]{0,12}([KMGTPE]i|[numkMGTPE]|e-?[0-9]{1,11}|\PC{0,2})",
+            times: u32,
+        ) {
+            if let Some(amount) = Quantity::parse(&text) {
+                let values = [amount, amount * times, amount + amount, Quantity::ZERO - amount];
+                for value in values.into_iter().filter(|value| value.nanos.unsigned_abs() <= LARGEST.unsigned_abs()) {
+                    prop_assert_eq!(Quantity::parse(&value.to_string()), Some(value));
+                }
+            }
+        }
+
+        #[test]
+        fn suffixes_agree_with_integer_arithmetic(count: u32) {
+            for (suffix, nanos) in [("m", 1_000_000), ("e3", 1_000_000_000_000), ("Mi", 1_000_000_000 << 20)] {
+                prop_assert_eq!(Quantity::parse(&format!("{count}{suffix}")).unwrap().nanos(), i128::from(count) * nanos);
+            }
+        }
     }
 }

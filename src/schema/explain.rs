@@ -191,17 +191,16 @@ impl Fault {
         let written = findings.source().slice(node.span()).to_owned();
         let unquoted =
             node.as_str().and_then(|text| crate::yaml::parse(text).ok()?.pop()).map(|document| document.root);
+        let unquoted = unquoted
+            .filter(|bare| wants("integer") && bare.as_int().is_some() || wants("boolean") && bare.as_bool().is_some());
         let mut edit = Edit::Remove;
         let help = match node.value() {
             Value::Bool(_) | Value::Int(_) | Value::Float(_) if wants("string") => {
                 edit = Edit::Replace(Node::from(&written).located(node));
                 format!("quote it: \"{written}\"")
             }
-            Value::Str(_)
-                if unquoted.is_some_and(|bare| {
-                    wants("integer") && bare.as_int().is_some() || wants("boolean") && bare.as_bool().is_some()
-                }) =>
-            {
+            Value::Str(_) if let Some(bare) = unquoted => {
+                edit = Edit::Replace(bare.located(node));
                 "remove the quotes".into()
             }
             Value::Map(_) if wants("string") => {

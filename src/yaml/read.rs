@@ -51,6 +51,9 @@ impl SyntaxError {
         let span = Span::new(start..text.ceil_char_boundary(start + 1));
         let fix = match error.kind() {
             ErrorKind::RecursionLimitExceeded => return Self::too_deep(span),
+            _ if has_no_break_space(&text[..span.range().end]) => {
+                "this line or the one above has a no-break space (U+00A0): replace it with a plain one"
+            }
             ErrorKind::TabNotAllowed
             | ErrorKind::TabInBlockIndentation
             | ErrorKind::TabInIndentation
@@ -70,6 +73,11 @@ impl SyntaxError {
         };
         Self::new(span, error.info(), fix)
     }
+}
+
+/// In its last two lines. Text that is pasted from a web page has them, and they look like any other space.
+fn has_no_break_space(text: &str) -> bool {
+    text.rsplit('\n').take(2).any(|line| line.contains('\u{a0}'))
 }
 
 /// Reads every document of `text`. Empty ones are left out.

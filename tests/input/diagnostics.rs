@@ -1,7 +1,7 @@
 //! How faults read.
 
 use crate::support::jobs::{TRAIN, annotated, named};
-use crate::support::{Repo, replaced};
+use crate::support::{Repo, project, replaced};
 
 const MANY_FAULTS: &str = "\
 apiVersion: kubeflow.org/v1
@@ -110,4 +110,17 @@ fn an_excerpt_works_on_the_first_and_the_last_line_and_on_a_very_long_one() {
         .exits(1)
         .says("job.yaml:1:500");
     assert!(report.stdout.len() < 1000);
+}
+
+#[test]
+fn a_quoted_count_is_one_fault_and_not_also_a_missing_one() {
+    let repo = Repo::new();
+    let job = std::fs::read_to_string(project("fixtures/kinds/volcano-mpi.yaml")).unwrap();
+    repo.write("job.yaml", replaced(&replaced(&job, "replicas: 1", "replicas: '1'"), "replicas: 3", "replicas: '3'"));
+    assert_eq!(repo.findings(""), ["wrong-type"; 2]);
+}
+
+#[test]
+fn a_no_break_space_is_named() {
+    Repo::with_job(&replaced(TRAIN, "kind: ", "kind:\u{a0}")).muster("check").exits(1).says("no-break space");
 }
