@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::cluster::{self, Connection, Snapshot};
+use crate::cluster::{Connection, Snapshot};
 use crate::config::{self, Backend, Emit, KubernetesVersion, RuleSelector, Settings};
 use crate::diagnostic::Failure;
-pub use crate::job::find as find_job;
 use crate::names::Syntax;
 use crate::pipeline::{self, Analysis, Purpose, Request};
 use crate::template;
@@ -91,7 +90,7 @@ impl ConfigFlags {
 impl ClusterFlags {
     pub fn read(&self, settings: &Settings) -> Result<Option<Snapshot>, Failure> {
         if self.live {
-            return cluster::capture(&self.connection).map(Some);
+            return super::snapshot::capture(&self.connection).map(Some);
         }
         if self.connection.context.is_some() || self.connection.kubeconfig.is_some() {
             return Err(Failure::new("--context and --kubeconfig do nothing without --live", "add --live"));

@@ -5,7 +5,7 @@ use super::{Exit, Outcome, output};
 use crate::diagnostic::Failure;
 use crate::lock::Lock;
 use crate::pipeline::{self, Purpose, Request, Resize};
-use crate::report::change::written;
+use crate::report::written;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -10,8 +10,8 @@ use crate::config::Settings;
 use crate::diagnostic::Failure;
 use crate::lock::Lock;
 use crate::pipeline::{Analysis, Purpose};
-use crate::report::change::written;
 use crate::report::manifests::{self, Format};
+use crate::report::written;
 use crate::tree::{self, Rendering};
 
 #[derive(clap::Args)]

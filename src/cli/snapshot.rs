@@ -16,6 +16,9 @@ pub struct Args {
     /// The file to write, or `-` for standard output [default: `snapshot` in muster.toml, else `-`]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Make it from what `kubectl get nodes,pods -A -o json` printed, in place of the cluster; `-` is standard input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["context", "kubeconfig"])]
+    from: Option<PathBuf>,
     #[command(flatten)]
     connection: Connection,
     #[command(flatten)]
@@ -24,7 +27,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let settings = args.config.settings()?;
-    let snapshot = capture(&args.connection)?;
+    let snapshot = args.from.as_deref().map_or_else(|| capture(&args.connection), Snapshot::read)?;
     match args.output.or(settings.snapshot).filter(|path| path != Path::new("-")) {
         None => output::data(&snapshot.to_file())?,
         Some(path) => {
@@ -54,7 +57,7 @@ pub fn capture(connection: &Connection) -> Result<Snapshot, Failure> {
             let _ = write!(io::stderr(), "\r\x1b[K{}", printable(text));
         }
     };
-    let snapshot = cluster::capture_with(connection, &|name, so_far| match so_far {
+    let snapshot = cluster::capture(connection, &|name, so_far| match so_far {
         0 => redraw(&format!("Reading {name} ")),
         _ => redraw(&format!("Reading {name}: {so_far} ")),
     });

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::{LineEnding, PrivateKey, getrandom};
 
-use super::input::{Input, find_job};
+use super::input::Input;
 use super::{Exit, Outcome, output};
 use crate::config::Emit;
 use crate::diagnostic::Failure;
@@ -33,7 +33,7 @@ pub struct Args {
 pub fn run(args: Args) -> Outcome {
     let analysis = args.input.analyze(&args.input.flags.settings()?, Purpose::Inspect)?;
     // Faults matter here only when they may be why the job was not found.
-    let job = find_job(&analysis.jobs, &args.job).inspect_err(|_| {
+    let job = crate::job::find(&analysis.jobs, &args.job).inspect_err(|_| {
         if analysis.summary.errors > 0 {
             output::diagnostics(&analysis);
         }

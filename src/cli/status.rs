@@ -1,16 +1,14 @@
 //! `muster status`.
 
-use std::collections::BTreeSet;
-
 use super::input::{ClusterFlags, ConfigFlags};
 use super::{Exit, Outcome, output};
 use crate::cluster::{self, Snapshot};
 use crate::config::Settings;
 use crate::diagnostic::Failure;
 use crate::document::DEFAULT_NAMESPACE;
+use crate::job;
 use crate::report::{self, pretty_json};
 use crate::status::{self, JobStatus};
-use crate::words;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -94,23 +92,7 @@ fn read(args: &Args, settings: &Settings) -> Result<Snapshot, Failure> {
 
 /// What `[KIND/][NAMESPACE/]NAME` means: one job, which an operator and bare Pods may both be running.
 fn find<'a, 's>(jobs: &[&'a JobStatus<'s>], wanted: &str) -> Result<Vec<&'a JobStatus<'s>>, Failure> {
-    let (qualifiers, name) = wanted.rsplit_once('/').unwrap_or(("", wanted));
-    let is_meant = |job: &&JobStatus| {
-        let qualifies = |part: &str| part.is_empty() || job.kind.eq_ignore_ascii_case(part) || job.namespace == part;
-        job.name == name && qualifiers.split('/').all(qualifies)
-    };
-    let found: Vec<_> = jobs.iter().copied().filter(is_meant).collect();
-    let choices: BTreeSet<_> = found.iter().map(|job| job.identity().join("/")).collect();
-    match choices.len() {
-        1 => Ok(found),
-        0 => {
-            let meant = words::closest(name, jobs.iter().map(|job| job.name)).filter(|meant| *meant != name);
-            let help =
-                meant.map_or("`muster status -A` lists the jobs".into(), |meant| format!("did you mean `{meant}`?"));
-            Err(Failure::new(format!("there is no job `{wanted}`"), help))
-        }
-        many => {
-            Err(Failure::new(format!("`{wanted}` could mean {many} jobs"), format!("write {}", words::one_of(choices))))
-        }
-    }
+    let identities: Vec<_> = jobs.iter().map(|job| job.identity()).collect();
+    let meant = identities[job::identify(&identities, wanted, "muster status -A")?];
+    Ok(jobs.iter().copied().filter(|job| job.identity() == meant).collect())
 }

@@ -12,7 +12,7 @@ mod resource;
 mod shape;
 
 pub use age::{check, short_duration};
-pub use capture::{Connection, capture, capture_with};
+pub use capture::{Connection, capture};
 pub use file::SnapshotFile;
 pub use inventory::{Inventory, Lookup};
 pub use model::{ClusterNode, Snapshot, timestamp};

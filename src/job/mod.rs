@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use auto_size::{AutoSize, Stride};
 pub use expansion::{Expansion, Extent, Object};
-pub use find::find;
+pub use find::{find, identify};
 pub use operator::{Cleanup, Dormant, Gang, Membership, MpiWorld, Operator, Priorities, SshSecret, Supervised};
 
 use crate::config::{Backend, Emit, RuleSelector, Settings, UsedSettings};

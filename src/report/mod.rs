@@ -16,6 +16,7 @@ mod sarif;
 pub mod status;
 pub mod style;
 pub mod table;
+pub mod written;
 
 pub use human::failure;
 

@@ -51,7 +51,7 @@ impl SyntaxError {
         let span = Span::new(start..text.ceil_char_boundary(start + 1));
         let fix = match error.kind() {
             ErrorKind::RecursionLimitExceeded => return Self::too_deep(span),
-            _ if has_no_break_space(&text[..span.range().end]) => {
+            _ if has_no_break_space(text, start) => {
                 "this line or the one above has a no-break space (U+00A0): replace it with a plain one"
             }
             ErrorKind::TabNotAllowed
@@ -75,9 +75,10 @@ impl SyntaxError {
     }
 }
 
-/// In its last two lines. Text that is pasted from a web page has them, and they look like any other space.
-fn has_no_break_space(text: &str) -> bool {
-    text.rsplit('\n').take(2).any(|line| line.contains('\u{a0}'))
+/// In the line of `at` or the one above. Text that is pasted from a web page has them, and they look like any space.
+fn has_no_break_space(text: &str, at: usize) -> bool {
+    let line_end = text[at..].find('\n').map_or(text.len(), |length| at + length);
+    text[..line_end].rsplit('\n').take(2).any(|line| line.contains('\u{a0}'))
 }
 
 /// Reads every document of `text`. Empty ones are left out.

@@ -156,3 +156,11 @@ fn an_old_snapshot_is_reported_by_check_and_status() {
     assert_eq!(warnings(37, "snapshot-max-age = '36h'"), [true; 2]);
     repo.muster("check").says("the snapshot is 1d13h old");
 }
+
+#[test]
+fn a_dump_becomes_a_snapshot_that_plans_the_same() {
+    let repo = Repo::new();
+    let converted = Run::of(&mut muster_command(repo.root(), "snapshot --from -"), &pretty_json()).exits(0).stdout;
+    assert!(converted.starts_with("{\n\"musterSnapshot\": 1,"), "{converted}");
+    assert_eq!(plan(converted).exits(0).stdout, plan(pretty_json()).stdout);
+}

@@ -26,11 +26,7 @@ const LIST_ATTEMPTS: usize = 4;
 /// Told what is being listed, and how many have arrived.
 pub type Progress<'a> = &'a dyn Fn(&str, usize);
 
-pub fn capture(connection: &Connection) -> Result<Snapshot, Failure> {
-    capture_with(connection, &|_, _| {})
-}
-
-pub fn capture_with(connection: &Connection, progress: Progress) -> Result<Snapshot, Failure> {
+pub fn capture(connection: &Connection, progress: Progress) -> Result<Snapshot, Failure> {
     let config = connection.config()?;
     let mut snapshot = Snapshot {
         taken: Timestamp::from_second(Timestamp::now().as_second()).ok(),

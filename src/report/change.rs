@@ -1,7 +1,5 @@
 //! What a merge would do, for a terminal. The wording is shared with the pull request comment.
 
-pub mod written;
-
 use super::style::{self, paint, printable};
 use super::table;
 use crate::change::{Action, GpuChange, JobChange, Merge};
