@@ -164,3 +164,10 @@ fn objects_that_pass_through_are_judged_by_their_own_kind() {
     assert_finds(&sized(1 << 20), "", &[]);
     assert_finds(&sized((1 << 20) + 1), "", &["1 object-too-large"]);
 }
+
+#[test]
+fn the_domain_of_a_resource_leaves_room_for_its_quota() {
+    let limited = |length| job(&format!("resources: {{limits: {{{}/gpu: 1}}}}", "a".repeat(length)), "");
+    assert_finds(&limited(244), "", &[]);
+    assert_finds(&limited(245), "", &["16 invalid-resources: the domain of the resource"]);
+}

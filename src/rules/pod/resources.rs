@@ -4,6 +4,7 @@ use super::judge::{Judge, Stage};
 use super::shape::Demand::{ExactlyOne, Fields, IfSet, Is, Needs, OneOf, Unique, With};
 use super::shape::{Area, WHOLE};
 use crate::diagnostic::rules;
+use crate::names::SUBDOMAIN_LENGTH;
 use crate::names::Syntax::{DnsLabel, DnsSubdomain, QualifiedName};
 use crate::quantity::Quantity;
 use crate::resources::Resources;
@@ -25,6 +26,8 @@ rules! {
 }
 
 const STANDARD: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
+/// The name of an extended resource must still be valid as that of its quota.
+const LONGEST_DOMAIN: usize = SUBDOMAIN_LENGTH - "requests.".len();
 
 pub const OF_CONTAINER: Area = (
     &INVALID_RESOURCES,
@@ -128,6 +131,9 @@ fn resource_name(judge: &mut Judge, name: &str, amount: &Node) {
     } else if let Some(rest) = name.strip_prefix("requests.").filter(|_| is_extended(name)) {
         let message = format!("`{}` is the name of a quota, not of a resource", excerpt(name));
         judge.refuse(at, message, format!("use `{}`", excerpt(rest)));
+    } else if is_extended(name) && name.find('/').is_some_and(|length| length > LONGEST_DOMAIN) {
+        let help = format!("use at most {LONGEST_DOMAIN} characters before the `/`");
+        judge.refuse(at, format!("the domain of the resource `{}` is too long", excerpt(name)), help);
     }
 }
 
