@@ -102,7 +102,7 @@ impl<'a> Budgets<'a> {
     }
 
     /// What this many more Pods of each role would take.
-    pub fn price(&self, accounts: &[Account], counts: &[u32], usage: Usage) -> Result<Charges, Excess> {
+    pub fn price(&self, accounts: &[Account], counts: &[u32], usage: Usage) -> Result<Charges, Box<Excess>> {
         let mut charges = Charges::default();
         for account in accounts {
             let cost = |line: &Line| line.cost(account.shape, counts[account.shape.role]);
@@ -125,14 +125,14 @@ impl<'a> Budgets<'a> {
             if let Some((budget, line)) = failures.max_by_key(|(_, line)| left(line)) {
                 let sharers = accounts.iter().filter(|other| other.choices.contains(&budget));
                 let costs = sharers.map(|other| line.cost(other.shape, counts[other.shape.role]));
-                return Err(Excess {
+                return Err(Box::new(Excess {
                     role: account.shape.role,
                     title: self.all[budget].title.clone(),
                     key: line.key.clone(),
                     needed: costs.fold(Quantity::ZERO, |sum, cost| sum + cost),
                     left: left(line),
                     hard: line.hard,
-                });
+                }));
             }
         }
         Ok(charges)

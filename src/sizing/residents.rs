@@ -25,13 +25,15 @@ struct LabelIndex<'a> {
     by_value: HashMap<&'a str, Vec<usize>>,
 }
 
+/// Anti-affinity terms and their owners, under a label that each Pod they select must have.
+type TermIndex<'k, 'a> = HashMap<Option<(&'k str, &'k str)>, Vec<(usize, &'a Node)>>;
+
 pub struct Residents<'a> {
     inventory: &'a Inventory,
     pub all: Vec<Resident<'a>>,
     by_label: HashMap<Text, LabelIndex<'a>>,
     by_port: HashMap<i64, Vec<usize>>,
-    /// Anti-affinity terms and their owners, under a label that each Pod they select must have.
-    terms: HashMap<Option<(&'a str, &'a str)>, Vec<(usize, &'a Node)>>,
+    terms: TermIndex<'a, 'a>,
 }
 
 impl<'a> Residents<'a> {
@@ -93,7 +95,7 @@ impl<'a> Residents<'a> {
         let keys = labels.entries().iter().map(|(key, value)| Some((key.as_str(), value.str()))).chain([None]);
         let mut found = Vec::new();
         for key in keys {
-            let terms: &HashMap<Option<(&str, &str)>, Vec<(usize, &'a Node)>> = &self.terms;
+            let terms: &TermIndex<'_, 'a> = &self.terms;
             for &(owner, term) in terms.get(&key).into_iter().flatten() {
                 let owner = &self.all[owner];
                 let node = owner.node.filter(|_| self.picks(term, owner.namespace, namespace, labels));

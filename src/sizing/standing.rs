@@ -5,6 +5,7 @@ use super::own_pods::OwnPod;
 use crate::cluster::Phase;
 use crate::config::Accelerators;
 use crate::job::Job;
+use crate::yaml::Text;
 
 pub struct Standing<'a> {
     /// For each role, the Pods that stay on their nodes or have finished.
@@ -20,7 +21,7 @@ pub struct Standing<'a> {
 impl<'a> Standing<'a> {
     pub fn of(job: &Job, pods: &[OwnPod<'a>], accelerators: &Accelerators) -> Self {
         let is_dormant = job.operator.dormant().is_some();
-        let revision = pods.iter().any(|own| own.revision().is_some()).then(|| job.revision()).unwrap_or_default();
+        let revision = if pods.iter().any(|own| own.revision().is_some()) { job.revision() } else { Text::default() };
         let is_current = |own: &OwnPod| !is_dormant && own.is_current(&revision, accelerators);
         let (mut current, mut unsettled): (Vec<_>, Vec<_>) = pods.iter().copied().partition(is_current);
         let has_outdated = unsettled.iter().any(OwnPod::is_bound);

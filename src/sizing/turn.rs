@@ -82,7 +82,7 @@ impl<'a> Turn<'a> {
         standing: &Standing,
         accounts: &[Account],
         planner: &Planner,
-    ) -> Option<Excess> {
+    ) -> Option<Box<Excess>> {
         if standing.presence != Presence::Outdated || self.own.iter().all(|own| own.revision().is_none()) {
             return None;
         }

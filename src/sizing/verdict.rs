@@ -38,7 +38,7 @@ rules! {
 /// What stops more Pods.
 pub enum Limit {
     Nodes(Shortfall),
-    Budget(Excess),
+    Budget(Box<Excess>),
 }
 
 pub enum Verdict {
@@ -86,10 +86,10 @@ impl Limit {
     fn summary(&self) -> String {
         match self {
             Self::Nodes(shortfall) => shortfall.summary.clone(),
-            Self::Budget(Excess { title, key, left, hard, .. }) if left == hard => {
-                format!("{title} allows {hard} `{key}`")
-            }
-            Self::Budget(Excess { title, key, left, hard, .. }) => format!("{title} has {left} of {hard} `{key}` left"),
+            Self::Budget(excess) => match &**excess {
+                Excess { title, key, left, hard, .. } if left == hard => format!("{title} allows {hard} `{key}`"),
+                Excess { title, key, left, hard, .. } => format!("{title} has {left} of {hard} `{key}` left"),
+            },
         }
     }
 }
