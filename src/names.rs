@@ -159,7 +159,7 @@ fn excess(text: &str, longest: usize) -> Option<String> {
 }
 
 fn word_fault(text: &str, longest: usize, plain: impl Fn(char) -> bool + Copy, inner: &str) -> Option<String> {
-    stray(text, |c| plain(c) || inner.contains(c))
+    stray(text, |c| plain(c) || inner.bytes().any(|mark| c == char::from(mark)))
         .or_else(|| {
             when(!text.starts_with(plain) || !text.ends_with(plain), "must start and end with a letter or digit")
         })

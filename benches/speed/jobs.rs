@@ -165,6 +165,7 @@ fn flink(job: &Job) -> String {
     jarFile: /opt/flink/usrlib/features.jar
     className: com.example.features.Backfill
     args: [--days, \"30\"]
+    savepointsDir: s3://example-state/{name}
   flinkProperties:
     state.backend.type: rocksdb
 "

@@ -61,7 +61,7 @@ fn check(folder: &Path) {
             task.arguments.extend([location.into(), ".".into()]);
             Some(task)
         };
-        let workers = [1, 2, 4, 8];
+        let workers = [2, 4, 8];
         let tasks = commands.iter().map(|command| muster(&repo, command)).chain(workers.iter().filter_map(peer));
         let costs = race(&tasks.collect::<Vec<_>>(), rounds);
         let (own, peers) = costs.split_at(commands.len());

@@ -36,9 +36,7 @@ impl Task {
         let mut command = Command::new(self.program);
         command.args(&self.arguments).current_dir(&self.folder).stdout(Stdio::null()).stderr(Stdio::null());
         let start = Instant::now();
-        #[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
-        let mut child = command.spawn().unwrap();
-        let usage = child.wait4().unwrap();
+        let usage = command.spawn().unwrap().wait4().unwrap();
         let seconds = start.elapsed().as_secs_f64();
         assert_eq!(usage.status.code(), Some(self.exit_code), "{command:?}");
         Cost { seconds, megabytes: usage.rusage.maxrss as f64 / 1e6 }

@@ -102,6 +102,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &Analysis, settings: &Sett
         let file = base.in_work_tree(job.document.source.path());
         let is_there = |path| crate::files::relative_to(&file, path).is_empty();
         after
+            .review
             .diagnostics
             .iter()
             .any(|found| found.severity == Severity::Error && is_there(found.location.source.path()))
@@ -121,11 +122,12 @@ pub fn compare(base: &Base, before: &Analysis, after: &Analysis, settings: &Sett
             ),
         ),
         (
-            before.jobs.len() < before.summary.jobs || before.jobs.is_empty() && before.summary.errors > 0,
+            before.jobs.len() < before.review.summary.jobs
+                || before.jobs.is_empty() && before.review.summary.errors > 0,
             "The base has errors, and a job that could not be read there shows as added.".into(),
         ),
         (
-            after.summary.errors > 0,
+            after.review.summary.errors > 0,
             "Nothing is rendered until the errors are mended, and a job that cannot be read is left out here.".into(),
         ),
     ];

@@ -125,7 +125,11 @@ impl JobFlags {
 }
 
 impl Input {
+    pub fn request<'a>(&'a self, settings: &'a Settings, purpose: Purpose) -> Result<Request<'a>, Failure> {
+        Ok(Request::new(&self.paths, settings, self.flags.cluster.read(settings)?, purpose))
+    }
+
     pub fn analyze(&self, settings: &Settings, purpose: Purpose) -> Result<Analysis, Failure> {
-        pipeline::analyze(Request::new(&self.paths, settings, self.flags.cluster.read(settings)?, purpose))
+        pipeline::analyze(self.request(settings, purpose)?)
     }
 }

@@ -32,7 +32,7 @@ pub fn run(args: Args) -> Outcome {
     let analysis =
         pipeline::analyze(Request { resize, ..Request::new(&args.input.paths, &settings, snapshot, Purpose::Lock) })?;
     output::diagnostics(&analysis);
-    if analysis.summary.errors > 0 {
+    if analysis.review.summary.errors > 0 {
         return Ok(Exit::Faults);
     }
     let before =

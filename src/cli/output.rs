@@ -33,8 +33,8 @@ pub fn stderr(text: &str) {
 
 /// The diagnostics of a command whose standard output carries something else.
 pub fn diagnostics(analysis: &Analysis) {
-    if !analysis.diagnostics.is_empty() {
-        stderr(&report::check(analysis, report::Format::Human));
+    if !analysis.review.diagnostics.is_empty() {
+        stderr(&report::check(&analysis.review, report::Format::Human));
     }
 }
 

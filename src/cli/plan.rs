@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Outcome {
         }
         Format::Markdown => output::data(&report::markdown::plan(&analysis, merge.as_ref(), &settings))?,
     }
-    Ok(Exit::faults_if(analysis.summary.errors > 0))
+    Ok(Exit::faults_if(analysis.review.summary.errors > 0))
 }
 
 /// The same command at the base, with the base's own settings, lock and snapshot: that is what was deployed.

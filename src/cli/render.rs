@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Outcome {
     }
     let analysis =
         args.input.analyze(&settings, if args.verbatim { Purpose::RenderVerbatim } else { Purpose::Deliver })?;
-    let Some(folder) = folder.filter(|_| analysis.summary.errors == 0) else {
+    let Some(folder) = folder.filter(|_| analysis.review.summary.errors == 0) else {
         return print(&analysis, args.format.unwrap_or(Format::Yaml));
     };
     output::diagnostics(&analysis);
@@ -87,7 +87,7 @@ fn compare(folder: &Path, rendering: &Rendering, analysis: &Analysis, settings: 
 pub fn print(analysis: &Analysis, format: Format) -> Outcome {
     const JOBS_PER_BATCH: usize = 256;
     output::diagnostics(analysis);
-    if analysis.summary.errors > 0 {
+    if analysis.review.summary.errors > 0 {
         return Ok(Exit::Faults);
     }
     let others: Vec<_> = analysis.inventory.repo.iter().map(|document| document.root.clone()).collect();

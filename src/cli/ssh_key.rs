@@ -34,7 +34,7 @@ pub fn run(args: Args) -> Outcome {
     let analysis = args.input.analyze(&args.input.flags.settings()?, Purpose::Inspect)?;
     // Faults matter here only when they may be why the job was not found.
     let job = crate::job::find(&analysis.jobs, &args.job).inspect_err(|_| {
-        if analysis.summary.errors > 0 {
+        if analysis.review.summary.errors > 0 {
             output::diagnostics(&analysis);
         }
     })?;

@@ -94,9 +94,10 @@ fn resembles(root: &Node, known: &Kind) -> bool {
     let related_group = known.groups.iter().any(|&group| root["apiVersion"].str().contains(vendor(group)));
     if known.name == "Job" {
         // Kubernetes and many operators have a Job too, but only Volcano's has tasks.
-        return kind.to_lowercase().ends_with("job")
-            && (related_group && !kind.starts_with("Cron") && root["spec"]["tasks"].exists()
-                || kind == "Job" && (related_group || root["spec"]["tasks"].is_list()));
+        return known.groups.contains(&root.group()) && root["spec"]["tasks"].exists()
+            || kind.to_lowercase().ends_with("job")
+                && (related_group && !kind.starts_with("Cron") && root["spec"]["tasks"].exists()
+                    || kind == "Job" && (related_group || root["spec"]["tasks"].is_list()));
     }
     if kind.is_empty() {
         let stem = known.name.trim_end_matches("Job").to_lowercase();

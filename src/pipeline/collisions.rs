@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::diagnostic::{Diagnostic, rules};
+use rayon::prelude::*;
+
+use crate::diagnostic::{Diagnostic, Location, rules};
 use crate::document::{DEFAULT_NAMESPACE, Document};
 use crate::job::{Job, Object};
 use crate::yaml::{Node, Text, text};
@@ -19,7 +21,7 @@ pub const SHARED_KIND: &str = "ServiceAccount";
 
 /// A name, or a run of names that differ in a final index, so that replicas need not be listed.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Claim {
+struct Claim {
     family: Family,
     indices: Option<(u32, u32)>,
 }
@@ -48,42 +50,59 @@ impl Claim {
     fn name(&self) -> Text {
         self.indices.map_or_else(|| self.family.stem.clone(), |(first, _)| text!("{}-{first}", self.family.stem))
     }
+}
 
-    /// From the objects of a job's first and last replicas.
-    pub fn all_of(objects: &[Object]) -> Vec<Self> {
+/// A document, and the names that it takes on the cluster.
+pub struct Claimant {
+    headline: Location,
+    /// `None` if the server makes up its name.
+    own: Option<Claim>,
+    /// Of the objects that it becomes. `None` if it is no job.
+    made: Option<Vec<Claim>>,
+}
+
+impl Claimant {
+    pub fn of_written(document: &Document) -> Self {
+        Self::new(document, document.root.namespace(), None)
+    }
+
+    /// `ends` are the objects of its first and last replicas.
+    pub fn of_job(job: &Job, ends: &[Object]) -> Self {
         let claim = |object: &Object| {
-            let mut claim = Self::of(&object.node, object.node.namespace());
+            let mut claim = Claim::of(&object.node, object.node.namespace());
             if let (Some((first, _)), Some(_)) = (&mut claim.indices, object.replica) {
                 *first = 0;
             }
             claim
         };
-        objects.iter().map(claim).collect()
+        Self::new(&job.document, job.namespace_or_default(), Some(ends.iter().map(claim).collect()))
+    }
+
+    fn new(document: &Document, namespace: &str, made: Option<Vec<Claim>>) -> Self {
+        let own = (!document.root.name().is_empty()).then(|| Claim::of(&document.root, namespace));
+        Self { headline: document.headline(), own, made }
     }
 }
 
 /// An operator makes a ServiceAccount only if it is missing, so several jobs and the repo may name one.
-/// Takes those claims out of `made`, and returns the names that each job must leave to an earlier maker.
-pub fn share_accounts<'a>(made: impl Iterator<Item = &'a mut Vec<Claim>>, others: &[Document]) -> Vec<Vec<Text>> {
-    let written = others.iter().map(|document| &document.root).filter(|root| root.kind() == SHARED_KIND);
-    let mut taken: BTreeSet<_> = written.map(|root| Claim::of(root, root.namespace())).collect();
-    let yielded = |claims: &mut Vec<Claim>| {
-        let accounts = claims.extract_if(.., |claim| claim.family.kind == SHARED_KIND);
-        accounts.filter_map(|claim| taken.replace(claim)).map(|claim| claim.name()).collect()
-    };
-    made.map(yielded).collect()
+/// For each job among the `claimants`, the names that it must leave to an earlier maker.
+pub fn yielded_accounts(claimants: &[Claimant]) -> Vec<Vec<Text>> {
+    let is_account = |claim: &&Claim| claim.family.kind == SHARED_KIND;
+    let mut taken: BTreeSet<_> = claimants.iter().flat_map(|claimant| &claimant.own).filter(is_account).collect();
+    let made = claimants.iter().filter_map(|claimant| claimant.made.as_ref());
+    made.map(|claims| claims.iter().filter(is_account).filter(|claim| !taken.insert(claim)).map(Claim::name).collect())
+        .collect()
 }
 
-/// `made` has the claims of each job.
-pub fn check(jobs: &[Job], made: impl Iterator<Item = Vec<Claim>>, others: &[Document]) -> Vec<Diagnostic> {
-    let owners: Vec<&Document> = jobs.iter().map(|job| &job.document).chain(others).collect();
-    let namespace = |at: usize| jobs.get(at).map_or(owners[at].root.namespace(), Job::namespace_or_default);
-    let is_named = |at: &usize| !owners[*at].root.name().is_empty();
-    let written = (0..owners.len()).filter(is_named).map(|at| (Claim::of(&owners[at].root, namespace(at)), at));
-    let made = made.enumerate().filter(|(at, _)| is_named(at));
-    let mut claims: Vec<_> =
-        written.chain(made.flat_map(|(at, claims)| claims.into_iter().map(move |claim| (claim, at)))).collect();
-    claims.sort_unstable();
+pub fn check(claimants: &[Claimant]) -> Vec<Diagnostic> {
+    let mut owners: Vec<_> = claimants.iter().filter_map(|claimant| Some((claimant, claimant.own.as_ref()?))).collect();
+    owners.sort_by_key(|(Claimant { headline, .. }, _)| (headline.source.path().as_os_str(), headline.span));
+    let mut claims = Vec::new();
+    for (at, &(claimant, own)) in owners.iter().enumerate() {
+        let made = claimant.made.iter().flatten().filter(|claim| claim.family.kind != SHARED_KIND);
+        claims.extend(made.chain([own]).map(|claim| (claim, at)));
+    }
+    claims.par_sort_unstable();
 
     // For each later document, the clash that says the most: that of the documents themselves, if they do.
     let mut clashes = BTreeMap::new();
@@ -93,13 +112,13 @@ pub fn check(jobs: &[Job], made: impl Iterator<Item = Vec<Claim>>, others: &[Doc
         let Some((mut widest, rest)) = family.split_first() else { continue };
         for entry @ (claim, owner) in rest {
             let end = |claim: &Claim| claim.indices.map(|(_, last)| last);
-            if *owner != widest.1 && claim.indices.map(|(first, _)| first) <= end(&widest.0) {
+            if *owner != widest.1 && claim.indices.map(|(first, _)| first) <= end(widest.0) {
                 let (first, second) = (widest.1.min(*owner), widest.1.max(*owner));
-                if !clashes.contains_key(&second) || claim.family.kind == owners[second].root.kind() {
+                if !clashes.contains_key(&second) || claim.family.kind == owners[second].1.family.kind {
                     clashes.insert(second, (first, claim));
                 }
             }
-            if end(claim) > end(&widest.0) {
+            if end(claim) > end(widest.0) {
                 widest = entry;
             }
         }
@@ -107,20 +126,19 @@ pub fn check(jobs: &[Job], made: impl Iterator<Item = Vec<Claim>>, others: &[Doc
     clashes.into_iter().map(|(second, (first, claim))| report(claim, owners[first], owners[second])).collect()
 }
 
-fn report(claim: &Claim, first: &Document, second: &Document) -> Diagnostic {
+/// A claimant, with its claim on its own name.
+type Owner<'a> = (&'a Claimant, &'a Claim);
+
+fn report(claim: &Claim, (first, first_own): Owner, (second, second_own): Owner) -> Diagnostic {
     let (kind, name) = (&claim.family.kind, claim.name());
-    let message = if [first, second].iter().all(|document| document.root.kind() == kind) {
+    let (first_kind, second_kind) = (&first_own.family.kind, &second_own.family.kind);
+    let message = if first_kind == kind && second_kind == kind {
         format!("the {kind} `{name}` is defined twice")
     } else {
-        format!(
-            "this {} and the {} `{}` both make the {kind} `{name}`",
-            second.root.kind(),
-            first.root.kind(),
-            first.root.name()
-        )
+        format!("this {second_kind} and the {first_kind} `{}` both make the {kind} `{name}`", first_own.name())
     };
-    let mut found =
-        Diagnostic::new(&DUPLICATE_OBJECT, second.headline(), message, "rename one, or move it to another namespace");
-    found.related.push((first.headline(), "the other".into()));
+    let help = "rename one, or move it to another namespace";
+    let mut found = Diagnostic::new(&DUPLICATE_OBJECT, second.headline.clone(), message, help);
+    found.related.push((first.headline.clone(), "the other".into()));
     found
 }

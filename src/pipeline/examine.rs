@@ -1,13 +1,20 @@
-//! Running the rules on one sized job.
+//! Sizing jobs, and running the rules on each.
+
+use rayon::prelude::*;
 
 use super::Purpose;
-use super::collisions::Claim;
+use super::collisions::Claimant;
+use super::load::Loaded;
+use super::pins::{self, Resize};
+use super::review::Tally;
 use crate::cluster::Inventory;
 use crate::config::{Emit, Settings};
-use crate::diagnostic::{Diagnostic, Findings, rules};
+use crate::diagnostic::{Diagnostic, Failure, Findings, OVER_LIMIT, rules};
 use crate::job::{Extent, Job, Object};
+use crate::limits::OUTPUT_BYTES;
+use crate::lock::Lock;
 use crate::rules::{self, Subject};
-use crate::sizing::{Origin, Outcome};
+use crate::sizing::{self, Candidate, Origin, Outcome, Sizing};
 use crate::{deliver, gang};
 
 rules! {
@@ -26,20 +33,60 @@ rules! {
 pub struct Examiner<'a> {
     pub settings: &'a Settings,
     pub inventory: &'a Inventory,
+    pub lock: &'a Lock,
     pub purpose: Purpose,
+    pub resize: Resize<'a>,
 }
 
-pub struct Examination {
-    pub diagnostics: Vec<Diagnostic>,
-    /// The names that the job's objects take on the cluster.
-    pub claims: Vec<Claim>,
+struct Examination {
+    diagnostics: Vec<Diagnostic>,
+    claimant: Claimant,
     /// About how many bytes rendering the job writes. 0 if it will not be rendered.
-    pub output_bytes: u64,
+    output_bytes: u64,
 }
 
 impl Examiner<'_> {
+    /// Returns the jobs with their counts resolved.
+    pub fn examine_all(&self, loaded: Loaded) -> Result<(Vec<Job>, Sizing, Tally), Failure> {
+        let Loaded { jobs, others, mut tally } = loaded;
+        for document in &others {
+            tally.claimants.push(Claimant::of_written(document));
+            if self.purpose.delivery(self.settings.emit).is_some() {
+                let mut findings = document.findings();
+                deliver::check_name(&document.root, &mut findings);
+                tally.diagnostics.append(&mut findings.list);
+            }
+        }
+        let (mut jobs, sound): (Vec<_>, Vec<_>) = jobs.into_iter().unzip();
+        // A kind's rules about its running operator must know when `render` delivers bare Pods by default.
+        jobs.iter_mut().for_each(|job| job.emit = self.purpose.delivery(job.emit).or(job.emit));
+        let mut sizing = self.size(&mut jobs, &mut tally.diagnostics)?;
+        let heeded = |(at, found): &(usize, Diagnostic)| sound[*at] && !jobs[*at].ignores(found.rule);
+        tally.diagnostics.extend(sizing.diagnostics.drain(..).filter(heeded).map(|(_, found)| found));
+
+        let planned = jobs.par_iter().zip(&sizing.outcomes).zip(sound);
+        let examined: Vec<_> = planned.map(|((job, outcome), sound)| self.examine(job, outcome, sound)).collect();
+        tally.diagnostics.extend(too_much_output(&jobs, &examined));
+        for examination in examined {
+            tally.diagnostics.extend(examination.diagnostics);
+            tally.claimants.push(examination.claimant);
+        }
+        Ok((jobs, sizing, tally))
+    }
+
+    fn size(&self, jobs: &mut [Job], diagnostics: &mut Vec<Diagnostic>) -> Result<Sizing, Failure> {
+        let pins = pins::pins(jobs, self.lock, self.resize, self.settings, diagnostics)?;
+        let candidates: Vec<_> = jobs.iter().zip(pins).map(|(job, pin)| Candidate { job, pin }).collect();
+        let sizing = sizing::size(&candidates, self.inventory, self.settings);
+        for (job, size) in jobs.iter_mut().zip(&sizing.outcomes).filter_map(|(job, outcome)| Some((job, outcome.size?)))
+        {
+            *job = job.resized(size);
+        }
+        Ok(sizing)
+    }
+
     /// A job that is not `sound` has faults already.
-    pub fn examine(&self, job: &Job, outcome: &Outcome, sound: bool) -> Examination {
+    fn examine(&self, job: &Job, outcome: &Outcome, sound: bool) -> Examination {
         let mut findings = job.document.findings();
         if let Some(dormant) = job.operator.dormant() {
             let message = format!("the job {}, so it starts no Pod", dormant.reason);
@@ -63,7 +110,7 @@ impl Examiner<'_> {
         }
         findings.list.retain(|found| !job.ignores(found.rule));
         let output_bytes = if self.purpose.expands(job) { output_bytes(job, &objects) } else { 0 };
-        Examination { diagnostics: findings.list, claims: Claim::all_of(&objects), output_bytes }
+        Examination { diagnostics: findings.list, claimant: Claimant::of_job(job, &objects), output_bytes }
     }
 
     /// Returns the verbatim objects of the first and last replicas.
@@ -121,4 +168,24 @@ fn output_bytes(job: &Job, ends: &[Object]) -> u64 {
         .filter(|object| copies(object) > 0)
         .map(|object| object.node.approximate_bytes() * u64::from(copies(object)))
         .sum()
+}
+
+fn too_much_output(jobs: &[Job], examined: &[Examination]) -> Option<Diagnostic> {
+    let total: u64 = examined.iter().map(|examination| examination.output_bytes).sum();
+    let (largest, _) = jobs
+        .iter()
+        .zip(examined)
+        .max_by_key(|(_, examination)| examination.output_bytes)
+        .filter(|_| total > OUTPUT_BYTES)?;
+    let message = format!(
+        "about {} MiB would be over the total output limit of {} MiB, and this job is the largest",
+        total >> 20,
+        OUTPUT_BYTES >> 20
+    );
+    Some(Diagnostic::new(
+        &OVER_LIMIT,
+        largest.document.headline(),
+        message,
+        "lower its counts, or deliver it with `muster/emit: jobs`",
+    ))
 }

@@ -1,14 +1,15 @@
 //! From files to jobs and the objects beside them.
 
 use std::collections::HashSet;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::discover::{self, Input, STDIN};
-use super::schemas::{self, Schemas};
+use super::discover;
+use super::file::{self, Content, File};
+use super::review::Tally;
+use super::schemas::Schemas;
 use super::skip;
 use crate::config::Settings;
 use crate::diagnostic::{Diagnostic, Failure, Findings, Location, OVER_LIMIT, rules};
@@ -16,23 +17,11 @@ use crate::document::Document;
 use crate::job::Job;
 use crate::kinds::{self, Recognized};
 use crate::schema::Verdict;
-use crate::source::{Located, ReadError, Source, Span};
-use crate::yaml::{self, Node, Parsed};
-use crate::{files, limits, template, tree};
+use crate::source::{Located, Source, Span};
+use crate::yaml::Parsed;
+use crate::{files, limits};
 
 rules! {
-    /// A file or folder cannot be read as text.
-    ///
-    /// It may hold a job, and rendering without that job would prune it. Mend the file, or list it under
-    /// `exclude` in `muster.toml`.
-    UNREADABLE_FILE = "unreadable-file", Invalid, Error;
-
-    /// A file is not valid YAML.
-    ///
-    /// kubectl would refuse it too. The fault is at the marked place or, with an unclosed quote or bracket,
-    /// somewhat before it.
-    YAML_SYNTAX = "yaml-syntax", Invalid, Error;
-
     /// A map has the same key twice.
     ///
     /// kubectl keeps the last and drops the first in silence, such as a whole `env` list. Merge the two.
@@ -45,91 +34,126 @@ rules! {
     SKIPPED_DOCUMENT = "skipped-document", Pitfall, Note;
 }
 
-pub enum Item {
-    /// `job` is `None` if it is too broken to go on with.
-    Job {
-        job: Option<Box<Job>>,
-        is_sound: bool,
-    },
+enum Item {
+    /// With whether it is sound so far. `None` if it is too broken to go on with.
+    Job(Option<Box<(Job, bool)>>),
     Other(Document),
 }
 
 #[derive(Default)]
 pub struct Loaded {
-    pub items: Vec<Item>,
-    pub sources: Vec<Arc<Source>>,
-    pub skipped: usize,
-    pub diagnostics: Vec<Diagnostic>,
+    /// Each with whether it is sound so far.
+    pub jobs: Vec<(Job, bool)>,
+    pub others: Vec<Document>,
+    pub tally: Tally,
 }
 
-impl Loaded {
-    fn skip(&mut self, source: &Arc<Source>, span: Span, reason: &str, was_named: bool) {
-        self.skipped += 1;
-        if was_named {
-            let (location, message) =
-                (Location { source: source.clone(), span }, format!("this is left out, since it {reason}"));
-            self.diagnostics.push(Diagnostic::new(
-                &SKIPPED_DOCUMENT,
-                location,
-                message,
-                "nothing to do, unless it was meant to be a job",
-            ));
+impl Extend<Self> for Loaded {
+    fn extend<T: IntoIterator<Item = Self>>(&mut self, parts: T) {
+        for part in parts {
+            self.jobs.extend(part.jobs);
+            self.others.extend(part.others);
+            self.tally.absorb(part.tally);
         }
     }
 }
 
-struct File {
-    input: Input,
-    source: Arc<Source>,
-    content: Content,
+impl Loaded {
+    fn skip(&mut self, source: &Arc<Source>, span: Span, reason: &str, was_named: bool) {
+        self.tally.skipped += 1;
+        if was_named {
+            let location = Location { source: source.clone(), span };
+            let message = format!("this is left out, since it {reason}");
+            let help = "nothing to do, unless it was meant to be a job";
+            self.tally.diagnostics.push(Diagnostic::new(&SKIPPED_DOCUMENT, location, message, help));
+        }
+    }
+
+    fn add_document(&mut self, parsed: Parsed, source: &Arc<Source>, was_named: bool, loader: &Loader) {
+        let mut minds_duplicates = false;
+        for root in file::objects(&parsed.root) {
+            let document = Document { source: source.clone(), root: root.clone() };
+            let mut findings = document.findings();
+            match read_object(document, &loader.schemas, loader.settings, &mut findings) {
+                Ok(Item::Job(job)) => {
+                    minds_duplicates |= job.as_deref().is_none_or(|(job, _)| !job.ignores(&DUPLICATE_KEY));
+                    self.tally.jobs += 1;
+                    self.jobs.extend(job.map(|job| *job));
+                }
+                Ok(Item::Other(document)) => {
+                    minds_duplicates = true;
+                    self.others.push(document);
+                }
+                Err(reason) => self.skip(source, root.span(), reason, was_named),
+            }
+            self.tally.diagnostics.append(&mut findings.list);
+        }
+        for duplicate in parsed.duplicate_keys.iter().filter(|_| minds_duplicates) {
+            let key = crate::words::excerpt(&duplicate.key);
+            let message = format!("`{key}` is set twice, and the first value is dropped");
+            let location = Location { source: source.clone(), span: duplicate.second };
+            let found = Diagnostic::new(&DUPLICATE_KEY, location, message, "merge the two");
+            self.tally.diagnostics.push_mut(found).related(duplicate.first, "the first");
+        }
+    }
 }
 
-enum Content {
-    Documents(Vec<Parsed>),
-    /// With the reason, to follow "it".
-    Skipped(&'static str),
-    Broken(Box<Diagnostic>),
+pub struct Loader<'a> {
+    pub schemas: Schemas,
+    settings: &'a Settings,
 }
 
-pub fn load(paths: &[PathBuf], settings: &Settings) -> Result<Loaded, Failure> {
-    let discovery = discover::discover(paths, settings)?;
-    let files: Vec<_> = discovery.inputs.into_par_iter().map(|input| File::read(input, settings)).collect();
+impl<'a> Loader<'a> {
+    /// Loads each file that a rule may consult, and returns those that hold only jobs, still to be loaded.
+    pub fn open(paths: &[PathBuf], settings: &'a Settings) -> Result<(Self, Loaded, Vec<File>), Failure> {
+        let discovery = discover::discover(paths, settings)?;
+        let mut files: Vec<_> = discovery.inputs.into_par_iter().map(|input| File::read(input, settings)).collect();
+        let crds: Vec<_> = files.iter().flat_map(File::crds).chain(configured_crds(settings)?).collect();
+        let loader = Self { schemas: Schemas::new(crds.iter()), settings };
+
+        let mut loaded = Loaded::default();
+        loaded.tally.skipped = discovery.skipped + remove_patches(&mut files);
+        loaded.tally.diagnostics.extend(discovery.obstacles.iter().map(|(path, error)| file::unreadable(path, error)));
+        for path in discovery.barred {
+            let source = Arc::new(Source::new(path, String::new()));
+            loaded.skip(&source, Span::NONE, "is a snapshot, a CRD, a values file or output", true);
+        }
+        let (job_files, consulted) = files.into_iter().partition(File::holds_only_jobs);
+        loaded.extend(loader.load_all(consulted));
+        Ok((loader, loaded, job_files))
+    }
+
+    pub fn load_all(&self, files: Vec<File>) -> Vec<Loaded> {
+        files.into_par_iter().map(|file| self.load(file)).collect()
+    }
+
+    pub fn load(&self, file: File) -> Loaded {
+        let (mut loaded, source, was_named) = (Loaded::default(), file.source.clone(), file.input.named);
+        match file.into_content() {
+            Content::Skipped(reason) => loaded.skip(&source, Span::NONE, reason, was_named),
+            Content::Broken(found) => {
+                loaded.tally.diagnostics.push(*found);
+                loaded.tally.sources.push(source);
+            }
+            Content::Documents(documents) => {
+                documents.into_iter().for_each(|parsed| loaded.add_document(parsed, &source, was_named, self));
+                let holds_objects = loaded.tally.jobs + loaded.others.len() > 0;
+                loaded.tally.sources.extend(holds_objects.then_some(source));
+            }
+        }
+        loaded
+    }
+}
+
+/// Takes out the files that a kustomization names as patches, and counts them.
+fn remove_patches(files: &mut Vec<File>) -> usize {
     let kustomizations = files.iter().filter(|file| skip::is_kustomization(&file.input.path));
     let patches: HashSet<_> =
         kustomizations.flat_map(|file| file.roots().flat_map(|root| skip::patches(&file.input.path, root))).collect();
-    let crds: Vec<_> = files.iter().flat_map(File::crds).chain(configured_crds(settings)?).collect();
-    let schemas = Schemas::new(crds.iter());
-
-    let is_patch =
-        |input: &Input| !input.named && !patches.is_empty() && patches.contains(&files::without_dots(&input.path));
-    let parts: Vec<_> = files
-        .into_par_iter()
-        .map(|file| {
-            if is_patch(&file.input) {
-                Loaded { skipped: 1, ..Loaded::default() }
-            } else {
-                file.load(&schemas, settings)
-            }
-        })
-        .collect();
-    let mut all = Loaded { skipped: discovery.skipped, ..Loaded::default() };
-    all.diagnostics
-        .extend(discovery.obstacles.iter().map(|(path, error)| unreadable(path, error)).chain(schemas.defects()));
-    for path in discovery.barred {
-        all.skip(
-            &Arc::new(Source::new(path, String::new())),
-            Span::NONE,
-            "is a snapshot, a CRD, a values file or output",
-            true,
-        );
-    }
-    for part in parts {
-        all.items.extend(part.items);
-        all.sources.extend(part.sources);
-        all.diagnostics.extend(part.diagnostics);
-        all.skipped += part.skipped;
-    }
-    Ok(all)
+    let is_patch = |file: &mut File| {
+        !file.input.named && !patches.is_empty() && patches.contains(&files::without_dots(&file.input.path))
+    };
+    files.extract_if(.., is_patch).count()
 }
 
 fn configured_crds(settings: &Settings) -> Result<Vec<Document>, Failure> {
@@ -142,7 +166,7 @@ fn configured_crds(settings: &Settings) -> Result<Vec<Document>, Failure> {
             .map(|input| File::read(input, settings))
         {
             crds.extend(file.crds());
-            if let Content::Broken(found) = file.content {
+            if let Content::Broken(found) = file.into_content() {
                 return Err(Failure { message: found.message, help: found.help, location: Some(found.location) });
             }
         }
@@ -154,122 +178,6 @@ fn configured_crds(settings: &Settings) -> Result<Vec<Document>, Failure> {
     Ok(crds)
 }
 
-fn unreadable(path: &Path, error: &ReadError) -> Diagnostic {
-    let rule = if matches!(error, ReadError::TooLarge) { &OVER_LIMIT } else { &UNREADABLE_FILE };
-    let location = Location { source: Arc::new(Source::new(path, String::new())), span: Span::NONE };
-    Diagnostic::new(rule, location, format!("cannot read this: {}", error.cause()), error.fix())
-}
-
-/// The objects of a document: itself, or the items of a `List`.
-fn objects(root: &Node) -> Vec<&Node> {
-    if root.kind().ends_with("List") && root["items"].is_list() {
-        root["items"].items().iter().flat_map(objects).collect()
-    } else {
-        vec![root]
-    }
-}
-
-fn parse(source: &Arc<Source>) -> Content {
-    match yaml::parse(source.text()) {
-        Ok(documents) if documents.is_empty() => Content::Skipped("holds no document"),
-        Ok(documents)
-            if documents.iter().flat_map(|document| objects(&document.root)).any(skip::is_from_cluster_dump) =>
-        {
-            Content::Skipped("is a snapshot of a cluster")
-        }
-        Ok(documents) => Content::Documents(documents),
-        Err(error) => {
-            let (rule, lead) =
-                if error.over_limit { (&OVER_LIMIT, "") } else { (&YAML_SYNTAX, "this is not valid YAML: ") };
-            let location = Location { source: source.clone(), span: error.span };
-            Content::Broken(Box::new(Diagnostic::new(rule, location, format!("{lead}{}", error.cause), error.fix)))
-        }
-    }
-}
-
-impl File {
-    fn read(input: Input, settings: &Settings) -> Self {
-        let path = discover::display_path(&input.path);
-        let read = if input.path == Path::new(STDIN) {
-            Source::read_from(&path, io::stdin().lock(), 0)
-        } else {
-            Source::read(&path)
-        };
-        // Repos keep data sets, editor settings and lock files in JSON, often huge or with comments.
-        let is_stray_json = !input.named && path.extension().is_some_and(|extension| extension == "json");
-        let text = match read {
-            Err(ReadError::TooLarge) if is_stray_json => Err(Content::Skipped("is data")),
-            Err(error) => Err(Content::Broken(Box::new(unreadable(&path, &error)))),
-            Ok(source) if is_stray_json && !source.text().contains("\"kind\"") => Err(Content::Skipped("is data")),
-            Ok(source) if source.text().starts_with(tree::MARK) => Err(Content::Skipped("was written by muster")),
-            Ok(_) if template::is_partial(&path) => Err(Content::Skipped("is a part of other templates")),
-            Ok(source) if template::is_template(&path) => {
-                template::render(Arc::new(source), settings).map_err(Content::Broken)
-            }
-            Ok(source) => Ok(source),
-        };
-        match text.map(Arc::new) {
-            Ok(source) => Self { input, content: parse(&source), source },
-            Err(content) => Self { input, content, source: Arc::new(Source::new(path, String::new())) },
-        }
-    }
-
-    fn roots(&self) -> impl Iterator<Item = &Node> {
-        let documents = if let Content::Documents(documents) = &self.content { &documents[..] } else { &[] };
-        documents.iter().flat_map(|document| objects(&document.root))
-    }
-
-    fn crds(&self) -> impl Iterator<Item = Document> {
-        self.roots()
-            .filter(|root| schemas::is_crd(root))
-            .map(|root| Document { source: self.source.clone(), root: root.clone() })
-    }
-
-    fn load(self, schemas: &Schemas, settings: &Settings) -> Loaded {
-        let mut loaded = Loaded::default();
-        let documents = match self.content {
-            Content::Documents(documents) => documents,
-            Content::Skipped(reason) => {
-                loaded.skip(&self.source, Span::NONE, reason, self.input.named);
-                return loaded;
-            }
-            Content::Broken(found) => {
-                return Loaded { sources: vec![self.source], diagnostics: vec![*found], ..loaded };
-            }
-        };
-        for Parsed { root, duplicate_keys } in documents {
-            let first_item = loaded.items.len();
-            for root in objects(&root) {
-                let document = Document { source: self.source.clone(), root: root.clone() };
-                let mut findings = document.findings();
-                match read_object(document, schemas, settings, &mut findings) {
-                    Ok(item) => loaded.items.push(item),
-                    Err(reason) => loaded.skip(&self.source, root.span(), reason, self.input.named),
-                }
-                loaded.diagnostics.append(&mut findings.list);
-            }
-            if loaded.items[first_item..]
-                .iter()
-                .any(|item| !matches!(item, Item::Job { job: Some(job), .. } if job.ignores(&DUPLICATE_KEY)))
-            {
-                for duplicate in duplicate_keys {
-                    let message = format!(
-                        "`{}` is set twice, and the first value is dropped",
-                        crate::words::excerpt(&duplicate.key)
-                    );
-                    let location = Location { source: self.source.clone(), span: duplicate.second };
-                    loaded
-                        .diagnostics
-                        .push_mut(Diagnostic::new(&DUPLICATE_KEY, location, message, "merge the two"))
-                        .related(duplicate.first, "the first");
-                }
-            }
-        }
-        loaded.sources.extend((!loaded.items.is_empty()).then_some(self.source));
-        loaded
-    }
-}
-
 /// A job or another object, or else the reason to skip the document.
 fn read_object(
     mut document: Document,
@@ -277,7 +185,7 @@ fn read_object(
     settings: &Settings,
     findings: &mut Findings,
 ) -> Result<Item, &'static str> {
-    const BROKEN: Item = Item::Job { job: None, is_sound: false };
+    const BROKEN: Item = Item::Job(None);
     let kind = match kinds::recognize(&document.root, findings) {
         Recognized::Job(kind) => Some(kind),
         Recognized::NearMiss => return Ok(BROKEN),
@@ -303,7 +211,7 @@ fn read_object(
     generic.list.retain(|found| !findings.list.iter().any(|own| own.location.span == found.location.span));
     findings.list.append(&mut generic.list);
     findings.list.retain(|found| !job.as_ref().is_some_and(|job| job.ignores(found.rule)));
-    Ok(Item::Job { job: job.map(Box::new), is_sound: !findings.has_invalid() })
+    Ok(Item::Job(job.map(|job| Box::new((job, !findings.has_invalid())))))
 }
 
 fn within_replica_limit(job: &Job, findings: &mut Findings) -> bool {

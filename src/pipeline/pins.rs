@@ -27,11 +27,11 @@ pub enum Resize<'a> {
 /// One for each job. With `--locked`, a job that the lock does not hold is also reported.
 pub fn pins(
     jobs: &[Job],
+    lock: &Lock,
     resize: Resize,
     settings: &Settings,
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Result<Vec<Pin>, Failure> {
-    let lock = Lock::read(settings)?;
     let names = if let Resize::Named(names) = resize { names } else { &[] };
     let released: Vec<_> = names.iter().map(|name| job::find(jobs, name)).collect::<Result<_, _>>()?;
     if let Some(fixed) = released.iter().find(|job| job.auto_size.is_none()) {

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::diagnostic::{Diagnostic, Location};
-use crate::pipeline::Analysis;
+use crate::pipeline::Review;
 
-pub fn report(analysis: &Analysis) -> String {
-    let diagnostics: Vec<_> = analysis.diagnostics.iter().map(diagnostic).collect();
-    super::pretty_json(&json!({ "version": 1, "summary": analysis.summary, "diagnostics": diagnostics }))
+pub fn report(review: &Review) -> String {
+    let diagnostics: Vec<_> = review.diagnostics.iter().map(diagnostic).collect();
+    super::pretty_json(&json!({ "version": 1, "summary": review.summary, "diagnostics": diagnostics }))
 }
 
 fn diagnostic(found: &Diagnostic) -> Value {

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use super::repo_paths::RepoPaths;
 use crate::diagnostic::{Diagnostic, Severity};
-use crate::pipeline::Analysis;
+use crate::pipeline::Review;
 
 /// A case fails only if it fails the run, so that the report and the exit code agree.
-pub fn report(analysis: &Analysis, fails_at: Severity) -> String {
+pub fn report(review: &Review, fails_at: Severity) -> String {
     let paths = RepoPaths::new();
-    let mut files: BTreeMap<_, Vec<_>> =
-        analysis.sources.iter().map(|source| (paths.name(source), Vec::new())).collect();
-    for found in &analysis.diagnostics {
+    let mut files: BTreeMap<_, Vec<_>> = review.sources.iter().map(|source| (paths.name(source), Vec::new())).collect();
+    for found in &review.diagnostics {
         files.entry(paths.name(&found.location.source)).or_default().push(found);
     }
     let (mut suites, mut all_tests, mut all_failures) = (String::new(), 0, 0);

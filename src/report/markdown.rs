@@ -28,12 +28,12 @@ pub fn plan(analysis: &Analysis, merge: Option<&Merge>, settings: &Settings) -> 
     }
     let findings: Vec<_> = [Severity::Error, Severity::Warning]
         .iter()
-        .flat_map(|&level| analysis.diagnostics.iter().filter(move |found| found.severity == level))
+        .flat_map(|&level| analysis.review.diagnostics.iter().filter(move |found| found.severity == level))
         .collect();
     if !findings.is_empty() {
         text += &folded(
             &count(findings.len(), "finding"),
-            analysis.summary.errors > 0,
+            analysis.review.summary.errors > 0,
             &fenced("text", findings.into_iter().map(finding)),
         );
     }
@@ -48,7 +48,7 @@ pub fn plan(analysis: &Analysis, merge: Option<&Merge>, settings: &Settings) -> 
 }
 
 fn headline(analysis: &Analysis, merge: Option<&Merge>) -> String {
-    let summary = analysis.summary;
+    let summary = analysis.review.summary;
     let faults =
         [(summary.errors, "error"), (summary.warnings, "warning")].into_iter().filter(|(number, _)| *number > 0);
     let faults = words::series(faults.map(|(number, noun)| count(number, noun)), "and");

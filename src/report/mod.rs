@@ -21,7 +21,7 @@ pub mod written;
 pub use human::failure;
 
 use crate::diagnostic::{Diagnostic, Severity};
-use crate::pipeline::{Analysis, Summary};
+use crate::pipeline::{Review, Summary};
 use crate::words::count;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -44,20 +44,20 @@ pub enum Format {
 }
 
 /// The report of a run that only errors fail.
-pub fn check(analysis: &Analysis, format: Format) -> String {
-    check_failing_at(analysis, format, Severity::Error)
+pub fn check(review: &Review, format: Format) -> String {
+    check_failing_at(review, format, Severity::Error)
 }
 
 /// The report of `check`. Human formats hold colour codes, which the stream drops if it has to.
-pub fn check_failing_at(analysis: &Analysis, format: Format, fails_at: Severity) -> String {
+pub fn check_failing_at(review: &Review, format: Format, fails_at: Severity) -> String {
     match format {
-        Format::Human => human::diagnostics(&analysis.diagnostics) + &summary_line(analysis.summary),
-        Format::Concise => concise::diagnostics(&analysis.diagnostics) + &summary_line(analysis.summary),
-        Format::Json => json::report(analysis),
-        Format::Github => github::annotations(&analysis.diagnostics) + &summary_line(analysis.summary),
-        Format::Sarif => sarif::report(&analysis.diagnostics),
-        Format::Gitlab => gitlab::report(&analysis.diagnostics),
-        Format::Junit => junit::report(analysis, fails_at),
+        Format::Human => human::diagnostics(&review.diagnostics) + &summary_line(review.summary),
+        Format::Concise => concise::diagnostics(&review.diagnostics) + &summary_line(review.summary),
+        Format::Json => json::report(review),
+        Format::Github => github::annotations(&review.diagnostics) + &summary_line(review.summary),
+        Format::Sarif => sarif::report(&review.diagnostics),
+        Format::Gitlab => gitlab::report(&review.diagnostics),
+        Format::Junit => junit::report(review, fails_at),
     }
 }
 

@@ -225,14 +225,16 @@ impl Fault {
     }
 }
 
-/// The field that `written` is a slip for, such as `claimName` for `name`.
+/// The field that `written` is a slip for, such as `claimName` for `name` or `claim`.
 fn meant_field<'a>(written: &str, parent: &Node, outline: Outline<'a>) -> Option<&'a str> {
     if outline.field(written).is_some() {
         return None;
     }
     let unset = outline.fields().map(|(name, _)| name).filter(|name| parent.get(name).is_none());
-    let longer_forms: Vec<_> =
-        unset.clone().filter(|name| name.to_lowercase().ends_with(&written.to_lowercase())).collect();
+    let is_longer_form = |name: &&str| {
+        name.to_lowercase().ends_with(&written.to_lowercase()) || name.strip_suffix("Name") == Some(written)
+    };
+    let longer_forms: Vec<_> = unset.clone().filter(is_longer_form).collect();
     words::closest(written, unset)
         .or(longer_forms.first().copied().filter(|_| longer_forms.len() == 1 && written.len() > 3))
 }

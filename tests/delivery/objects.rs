@@ -47,7 +47,8 @@ fn an_mpijob_v1_hostfile_names_the_delivered_pods() {
     let objects =
         Repo::with_job(&std::fs::read_to_string(project("fixtures/kinds/mpijob-v1.yaml")).unwrap()).objects(ALL_KINDS);
     let hostfile = objects.iter().find_map(|object| object["data"]["hostfile"].as_str()).unwrap();
-    assert!(hostfile.lines().map(|line| find(&objects, "Pod", line.split(' ').next().unwrap())).count() > 1);
+    let pods: Vec<_> = hostfile.lines().map(|line| find(&objects, "Pod", line.split(' ').next().unwrap())).collect();
+    assert!(pods.len() > 1);
 }
 
 #[test]

@@ -124,3 +124,22 @@ fn a_quoted_count_is_one_fault_and_not_also_a_missing_one() {
 fn a_no_break_space_is_named() {
     Repo::with_job(&replaced(TRAIN, "kind: ", "kind:\u{a0}")).muster("check").exits(1).says("no-break space");
 }
+
+#[test]
+fn a_slip_in_the_kind_of_a_volcano_job_does_not_pass_through() {
+    let job = std::fs::read_to_string(project("fixtures/kinds/volcano-mpi.yaml")).unwrap();
+    assert_eq!(Repo::with_job(&replaced(&job, "kind: Job", "kind: Jbo")).findings(""), ["unsupported-kind"]);
+}
+
+#[test]
+fn a_field_that_lacks_its_name_suffix_is_recognized() {
+    Repo::with_job(&format!("{TRAIN}          priorityClass: high\n")).muster("check").says("`priorityClassName`?");
+}
+
+/// `check` judges a file at a time, and `plan` the whole repo at once.
+#[test]
+fn check_and_plan_find_the_same() {
+    let repo = Repo::copy_of("fixtures/rules");
+    let (check, plan) = (repo.muster("check --emit pods").exits(1), repo.muster("plan --emit pods").exits(1));
+    assert!(check.stdout.matches("[duplicate-object]").count() > 50 && check.stdout == plan.stderr);
+}
