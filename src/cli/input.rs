@@ -1,5 +1,6 @@
 //! The flags that say what to read and how, and their precedence over `muster.toml`.
 
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 
 use crate::cluster::{Connection, Snapshot};
@@ -129,7 +130,8 @@ impl Input {
         Ok(Request::new(&self.paths, settings, self.flags.cluster.read(settings)?, purpose))
     }
 
-    pub fn analyze(&self, settings: &Settings, purpose: Purpose) -> Result<Analysis, Failure> {
-        pipeline::analyze(self.request(settings, purpose)?)
+    /// Never freed: the process ends with the command, and freeing every tree would only delay that.
+    pub fn analyze(&self, settings: &Settings, purpose: Purpose) -> Result<ManuallyDrop<Analysis>, Failure> {
+        pipeline::analyze(self.request(settings, purpose)?).map(ManuallyDrop::new)
     }
 }

@@ -114,6 +114,22 @@ pub struct Role {
     pub never_exits: bool,
 }
 
+impl Role {
+    /// Always one Pod, whose first container is the main one and exits.
+    pub fn single(name: &str, span: Span, duty: Duty, template: Node) -> Self {
+        Self {
+            name: name.into(),
+            span,
+            duty,
+            replicas: 1,
+            replicas_path: None,
+            template,
+            main_container: 0,
+            never_exits: false,
+        }
+    }
+}
+
 impl Located for Role {
     fn span(&self) -> Span {
         self.span

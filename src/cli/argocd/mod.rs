@@ -41,7 +41,8 @@ pub fn run(args: Args) -> Outcome {
         settings.allow_empty = !settings.paths.is_empty();
     }
     checkout.confine_reads(&input.paths, &settings)?;
-    render::print(&input.analyze(&settings, Purpose::Deliver)?, manifests::Format::Yaml)
+    let analysis = input.analyze(&settings, Purpose::Deliver)?;
+    render::print(&analysis, manifests::Format::Yaml)
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -18,19 +18,9 @@ rules! {
 
 pub fn roles(cluster: &Cluster, findings: &mut Findings) -> Vec<Role> {
     let spec = &cluster.spec;
-    let role = |name: &str, span, duty, template| Role {
-        name: name.into(),
-        span,
-        duty,
-        replicas: 1,
-        replicas_path: None,
-        template,
-        main_container: 0,
-        never_exits: false,
-    };
     let [job_manager, task_manager] = cluster.managers();
     let mut leader =
-        role(job_manager.role, job_manager.span, Duty::Leader, manager_template(spec, &job_manager, findings));
+        Role::single(job_manager.role, job_manager.span, Duty::Leader, manager_template(spec, &job_manager, findings));
     match spec.application() {
         Some(_) => leader.template["spec"].set("restartPolicy", "Never"),
         None => leader.never_exits = true,
@@ -39,12 +29,17 @@ pub fn roles(cluster: &Cluster, findings: &mut Findings) -> Vec<Role> {
         replicas: replica_count(spec.task_manager.own.replicas.as_ref(), TaskManager::DEFAULT_REPLICAS, findings),
         replicas_path: Some(Path::of(&["spec", "taskManager", "replicas"])),
         never_exits: true,
-        ..role(task_manager.role, task_manager.span, Duty::Worker, manager_template(spec, &task_manager, findings))
+        ..Role::single(
+            task_manager.role,
+            task_manager.span,
+            Duty::Worker,
+            manager_template(spec, &task_manager, findings),
+        )
     };
     let submitter = spec.submitted().map(|job| {
         let mut template = template(spec, &job.pod, main_container(spec, "main", &job.pod));
         template["spec"].set("restartPolicy", "Never");
-        role(SUBMITTER, job.span, Duty::Launcher, template)
+        Role::single(SUBMITTER, job.span, Duty::Launcher, template)
     });
     [leader, workers].into_iter().chain(submitter).collect()
 }

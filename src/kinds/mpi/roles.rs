@@ -103,14 +103,5 @@ fn read_role(name: &str, duty: Duty, spec: &At<ReplicaSpec>, restarts: &str, fin
         return None;
     }
     template["spec"].set("restartPolicy", spec.pod_restart_policy(restarts));
-    Some(Role {
-        name: name.into(),
-        span: spec.span,
-        duty,
-        replicas: 1,
-        replicas_path: None,
-        template,
-        main_container: 0,
-        never_exits: false,
-    })
+    Some(Role::single(name, spec.span, duty, template))
 }
