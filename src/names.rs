@@ -150,7 +150,8 @@ fn when(holds: bool, fault: &str) -> Option<String> {
 }
 
 fn stray(text: &str, allowed: impl Fn(char) -> bool) -> Option<String> {
-    let first = text.chars().find(|&c| !allowed(c));
+    // Bytes are quicker to walk, and no syntax tells one non-ASCII character from another.
+    let first = text.bytes().position(|byte| !allowed(byte.into())).and_then(|at| text.get(at..)?.chars().next());
     first.map(|c| format!("may not contain {c:?}")).or_else(|| when(text.is_empty(), "is empty"))
 }
 

@@ -41,7 +41,14 @@ impl Quantity {
             None => suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into(),
         };
         let digits = whole.bytes().chain(fraction.bytes()).map(|digit| digit - b'0');
-        let size = scale(digits.collect(), power_of_1024, power_of_10 + 9 - fraction.len() as i64);
+        let decimal = power_of_10 + 9 - fraction.len() as i64;
+        let size = if decimal < 0 {
+            scale_down(digits.collect(), power_of_1024, decimal.unsigned_abs())
+        } else {
+            let factor = 10_i128.saturating_pow(decimal.min(40) as u32).saturating_mul(1 << (10 * power_of_1024));
+            number_of(digits).saturating_mul(factor)
+        }
+        .min(LARGEST);
         Some(Self { nanos: if text.starts_with('-') { -size } else { size }, binary: power_of_1024 > 0 })
     }
 
@@ -74,8 +81,12 @@ impl Quantity {
     }
 }
 
-/// `digits × 1024^binary × 10^decimal`, rounded up. Long multiplication keeps any input exact.
-fn scale(mut digits: Vec<u8>, binary: usize, decimal: i64) -> i128 {
+fn number_of(digits: impl Iterator<Item = u8>) -> i128 {
+    digits.fold(0, |sum: i128, digit| sum.saturating_mul(10).saturating_add(digit.into()))
+}
+
+/// `digits × 1024^binary ÷ 10^decimal`, rounded up. Long multiplication keeps any input exact.
+fn scale_down(mut digits: Vec<u8>, binary: usize, decimal: u64) -> i128 {
     if binary > 0 {
         let mut carry = 0_u128;
         for digit in digits.iter_mut().rev() {
@@ -85,11 +96,9 @@ fn scale(mut digits: Vec<u8>, binary: usize, decimal: i64) -> i128 {
         }
         digits.splice(0..0, carry.to_string().bytes().map(|digit| digit - b'0'));
     }
-    let dropped = usize::try_from(-decimal).unwrap_or(0).min(digits.len());
+    let dropped = usize::try_from(decimal).unwrap_or(usize::MAX).min(digits.len());
     let (kept, rest) = digits.split_at(digits.len() - dropped);
-    let value = kept.iter().fold(0_i128, |sum, &digit| sum.saturating_mul(10).saturating_add(digit.into()));
-    let factor = 10_i128.saturating_pow(decimal.clamp(0, 40) as u32);
-    value.saturating_mul(factor).saturating_add(rest.iter().any(|&digit| digit > 0).into()).min(LARGEST)
+    number_of(kept.iter().copied()).saturating_add(rest.iter().any(|&digit| digit > 0).into())
 }
 
 impl fmt::Display for Quantity {

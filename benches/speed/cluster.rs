@@ -40,7 +40,8 @@ fn node(at: usize, random: &mut Rng) -> Value {
         "kubernetes.io/arch": "amd64", "kubernetes.io/hostname": node_name(at), "kubernetes.io/os": "linux",
         "nvidia.com/gpu.product": PRODUCTS[at % PRODUCTS.len()], "topology.kubernetes.io/zone": format!("zone-{}", at % 4),
     });
-    let taints = json!([{ "effect": "NoSchedule", "key": "nvidia.com/gpu", "value": "present" }]);
+    let taint = json!({ "effect": "NoSchedule", "key": "nvidia.com/gpu", "value": "present" });
+    let taints = Vec::from_iter((at % PRODUCTS.len() < 2).then_some(taint));
     let conditions = conditions(&["Ready"]);
     json!({
         "apiVersion": "v1", "kind": "Node",

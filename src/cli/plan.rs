@@ -1,5 +1,6 @@
 //! `muster plan`.
 
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
 use super::input::Input;
@@ -35,7 +36,8 @@ pub fn run(args: Args) -> Outcome {
     let mut snapshot = args.input.flags.cluster.read(&settings)?;
     let base = args.base.as_deref().map(Base::check_out).transpose()?;
     let before = base.as_ref().map(|base| analyze_base(base, &args.input, &settings, &mut snapshot)).transpose()?;
-    let analysis = pipeline::analyze(Request::new(&args.input.paths, &settings, snapshot, Purpose::Inspect))?;
+    let request = Request::new(&args.input.paths, &settings, snapshot, Purpose::Inspect);
+    let analysis = ManuallyDrop::new(pipeline::analyze(request)?);
     let merge = base.zip(before).map(|(base, before)| change::compare(&base, &before, &analysis, &settings));
     output::diagnostics(&analysis);
     match args.format {

@@ -6,8 +6,10 @@ use crate::yaml::{Node, Text, map};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     Whole,
-    /// The first and last replica of each role, which is enough to judge them all.
+    /// The first and last replica of each role, which show what differs between replicas.
     Ends,
+    /// The last replica of each role. It has the longest names, and is enough to judge them all.
+    Last,
 }
 
 /// Gives the delivered name of a Pod or another object that takes the revision into its name.
@@ -72,8 +74,13 @@ impl Job {
 impl Expansion<'_> {
     /// The replicas of `role` to make objects for. Lists of hosts still name them all.
     pub fn indices(&self, role: &Role) -> impl Iterator<Item = u32> + use<> {
-        let stride = if self.extent == Extent::Ends { role.replicas.saturating_sub(1).max(1) } else { 1 };
-        (0..role.replicas).step_by(stride as usize)
+        let last = role.replicas.saturating_sub(1);
+        let (first, stride) = match self.extent {
+            Extent::Whole => (0, 1),
+            Extent::Ends => (0, last.max(1)),
+            Extent::Last => (last, 1),
+        };
+        (first..role.replicas).step_by(stride as usize)
     }
 
     pub fn is_delivered(&self) -> bool {

@@ -66,8 +66,8 @@ impl Claimant {
         Self::new(document, document.root.namespace(), None)
     }
 
-    /// `ends` are the objects of its first and last replicas.
-    pub fn of_job(job: &Job, ends: &[Object]) -> Self {
+    /// `objects` hold the last replica of each role.
+    pub fn of_job(job: &Job, objects: &[Object]) -> Self {
         let claim = |object: &Object| {
             let mut claim = Claim::of(&object.node, object.node.namespace());
             if let (Some((first, _)), Some(_)) = (&mut claim.indices, object.replica) {
@@ -75,7 +75,7 @@ impl Claimant {
             }
             claim
         };
-        Self::new(&job.document, job.namespace_or_default(), Some(ends.iter().map(claim).collect()))
+        Self::new(&job.document, job.namespace_or_default(), Some(objects.iter().map(claim).collect()))
     }
 
     fn new(document: &Document, namespace: &str, made: Option<Vec<Claim>>) -> Self {

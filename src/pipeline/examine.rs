@@ -113,10 +113,10 @@ impl Examiner<'_> {
         Examination { diagnostics: findings.list, claimant: Claimant::of_job(job, &objects), output_bytes }
     }
 
-    /// Returns the verbatim objects of the first and last replicas.
+    /// Returns the verbatim objects of the last replicas.
     fn judge(&self, job: &Job, size: Option<u32>, sound: bool, findings: &mut Findings) -> Vec<Object> {
         let priorities = |class: &str| self.inventory.priority(class);
-        let objects = deliver::verbatim(job, Extent::Ends, &priorities);
+        let objects = deliver::verbatim(job, Extent::Last, &priorities);
         let subject = Subject { job, objects: &objects, inventory: self.inventory, settings: self.settings };
         job.operator.check(job, findings);
         rules::pod::check(&subject, findings);
@@ -135,7 +135,7 @@ impl Examiner<'_> {
             deliver::check_name(job.root(), findings);
         }
         if delivery == Some(Emit::Pods) {
-            let subject = Subject { objects: &deliver::bare_pods(job, size, Extent::Ends, &priorities), ..subject };
+            let subject = Subject { objects: &deliver::bare_pods(job, size, Extent::Last, &priorities), ..subject };
             deliver::check_bare_pods(&subject, findings);
             only_news(findings, |findings| {
                 rules::pod::check(&subject, findings);
@@ -158,16 +158,9 @@ fn only_news<T>(findings: &mut Findings, look: impl FnOnce(&mut Findings) -> T) 
     result
 }
 
-fn output_bytes(job: &Job, ends: &[Object]) -> u64 {
-    let copies = |object: &Object| match (object.role, object.replica) {
-        (Some(role), Some(0)) => job.roles[role].replicas,
-        (_, Some(_)) => 0,
-        (_, None) => 1,
-    };
-    ends.iter()
-        .filter(|object| copies(object) > 0)
-        .map(|object| object.node.approximate_bytes() * u64::from(copies(object)))
-        .sum()
+fn output_bytes(job: &Job, objects: &[Object]) -> u64 {
+    let copies = |object: &Object| object.replica.and(object.role).map_or(1, |role| job.roles[role].replicas);
+    objects.iter().map(|object| object.node.approximate_bytes() * u64::from(copies(object))).sum()
 }
 
 fn too_much_output(jobs: &[Job], examined: &[Examination]) -> Option<Diagnostic> {

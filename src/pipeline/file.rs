@@ -96,7 +96,7 @@ fn names_only_job_kinds(text: &str) -> bool {
         let word = rest.split(|c: char| !c.is_ascii_alphabetic()).find(|word| !word.is_empty());
         kinds::all().any(|kind| Some(kind.name) == word)
     };
-    let mut values = text.split("kind").skip(1).peekable();
+    let mut values = text.match_indices('k').filter_map(|(at, _)| text[at..].strip_prefix("kind")).peekable();
     values.peek().is_some() && values.all(is_job_kind)
 }
 

@@ -19,6 +19,7 @@ use rayon::prelude::*;
 use self::examine::Examiner;
 use self::load::{Loaded, Loader};
 pub use self::pins::Resize;
+use self::review::Tally;
 pub use self::review::{Review, Summary};
 use crate::cluster::{self, Inventory, Snapshot};
 use crate::config::Settings;
@@ -101,9 +102,11 @@ pub fn review(request: Request) -> Result<Review, Failure> {
     let inventory = Inventory::new(None, consulted.others.clone());
     let examiner = Examiner { settings, inventory: &inventory, lock: &Lock::read(settings)?, purpose, resize };
     let tally_of = |loaded| examiner.examine_all(loaded).map(|(.., tally)| tally);
-    let parts: Vec<_> = job_files.into_par_iter().map(|file| tally_of(loader.load(file))).collect::<Result<_, _>>()?;
-    let mut tally = tally_of(consulted)?;
-    parts.into_iter().for_each(|part| tally.absorb(part));
+    let parts = job_files.into_par_iter().map(|file| loader.load(file)).chain([consulted]).map(tally_of);
+    let mut tally = parts.try_reduce(Tally::default, |mut whole, part| {
+        whole.absorb(part);
+        Ok(whole)
+    })?;
     tally.diagnostics.extend(loader.schemas.defects());
     Ok(tally.conclude(paths, settings))
 }

@@ -10,7 +10,7 @@ use crate::config::Settings;
 use crate::job::{Job, Object, Role};
 use crate::yaml::Node;
 
-/// A job at one size, with the objects of its first and last replicas.
+/// A job at one size, with the objects of its last replicas.
 pub struct Subject<'a> {
     pub job: &'a Job,
     pub objects: &'a [Object],

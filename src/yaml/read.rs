@@ -123,10 +123,8 @@ fn build(text: &str, masked_dashes: &[usize]) -> Result<Vec<Parsed>, Stop> {
         let range = span.byte_range().unwrap_or_default();
         let masked = masked_dashes.binary_search(&range.start).is_ok();
         // A span ends with its first line, so that an excerpt never shows a whole script.
-        let first_line = text
-            .get(range.clone())
-            .and_then(|written| written.bytes().position(|byte| byte == b'\n'))
-            .unwrap_or(range.len());
+        let spans_lines = span.start.line() != span.end.line();
+        let first_line = spans_lines.then(|| text.get(range.clone())?.find('\n')).flatten().unwrap_or(range.len());
         let span = Span::new(range.start..range.start + first_line);
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {

@@ -16,7 +16,7 @@ pub fn ranks(job: &Job, settings: &Settings) -> Option<u64> {
         let hosts: u64 = world.hosts.iter().map(|&role| u64::from(job.roles[role].replicas)).sum();
         return hosts.checked_mul(world.slots_per_host?.into());
     }
-    let objects = job.expand(Extent::Ends, None);
+    let objects = job.expand(Extent::Last, None);
     let is_member =
         |it: &Specimen| MEMBERSHIP.iter().any(|name| pod::effective_env(it.main_container(), name).is_some());
     let of_role = |sum: u64, member: Specimen| {

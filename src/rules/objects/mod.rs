@@ -13,7 +13,6 @@ use super::pod::shape::Demand::{Fields, IfSet};
 use super::pod::shape::Shape;
 use super::pod::storage_claim;
 use crate::diagnostic::{Findings, rules};
-use crate::job::{Job, Object};
 use crate::names::Syntax::DnsSubdomain;
 use crate::yaml::Node;
 
@@ -28,9 +27,8 @@ rules! {
 /// The objects that a job makes.
 pub fn check_made(subject: &Subject, findings: &mut Findings) {
     let job = subject.job;
-    let objects = || subject.objects.iter().filter(|object| is_last_replica(job, object));
-    names::check_generated(job, objects(), findings);
-    for object in objects() {
+    names::check_generated(job, subject.objects, findings);
+    for object in subject.objects {
         let role = object.role.and_then(|at| job.roles.get(at));
         findings.within(role, |findings| {
             let served = role.filter(|_| object.node.kind() == "Service");
@@ -54,12 +52,6 @@ pub fn check_written(object: &Node, findings: &mut Findings) {
     names::check_written(judge);
     judge.areas("object", object, &[metadata::AREA]);
     size::check_object(judge);
-}
-
-/// The highest index has the longest names, and is like the others in all else.
-fn is_last_replica(job: &Job, object: &Object) -> bool {
-    let role = object.role.and_then(|at| job.roles.get(at));
-    object.replica.zip(role).is_none_or(|(index, role)| index.saturating_add(1) >= role.replicas)
 }
 
 fn check_spec(judge: &mut Judge) {

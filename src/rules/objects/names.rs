@@ -133,12 +133,12 @@ fn uses(object: &Object) -> impl Iterator<Item = Use<'_>> {
 }
 
 /// One name makes many, so only the worst of their faults is reported.
-pub fn check_generated<'a>(job: &Job, objects: impl Iterator<Item = &'a Object>, findings: &mut Findings) {
+pub fn check_generated(job: &Job, objects: &[Object], findings: &mut Findings) {
     let is_faulty = |found: &Use| {
         let text = found.value.str();
         !text.is_empty() && (found.bounds.excess(text) > 0 || !found.bounds.syntax.accepts(text))
     };
-    let faulty = objects.flat_map(uses).filter(is_faulty);
+    let faulty = objects.iter().flat_map(uses).filter(is_faulty);
     let generated = faulty.filter(|found| found.noun.is_empty() || is_named_after(job, found.value));
     let Some(worst) = generated.min_by_key(|found| std::cmp::Reverse(found.bounds.excess(found.value.str()))) else {
         return;
