@@ -186,7 +186,8 @@ impl<'a> Variables<'a> {
             let Some((name, after)) = after.split_once(')') else { break };
             word.text.push_str(before);
             append(&mut word, &self.in_env(name));
-            rest = after;
+            // A shell's `$((2 * 4))` is one unknown value, with no bracket left over.
+            rest = after.strip_prefix(')').filter(|_| name.starts_with('(')).unwrap_or(after);
         }
         word.text.push_str(rest);
         word
