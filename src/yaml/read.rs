@@ -132,7 +132,8 @@ fn build(text: &str, masked_dashes: &[usize]) -> Result<Vec<Parsed>, Stop> {
             }
             Event::SequenceStart { anchor_id, .. } => builder.open(Children::Items(Vec::new()), anchor_id, span),
             Event::MappingStart { anchor_id, .. } => {
-                builder.open(Children::Entries(Entries::default()), anchor_id, span)
+                let list = builder.spare_lists.pop().unwrap_or_default();
+                builder.open(Children::Entries(Entries { list, ..Entries::default() }), anchor_id, span)
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => builder.close(),
             Event::Alias { anchor_id, .. } => builder.alias(anchor_id, span),
@@ -166,6 +167,8 @@ struct Builder {
     anchors: HashMap<usize, (Node, Weight)>,
     aliased: Weight,
     duplicate_keys: Vec<DuplicateKey>,
+    /// Maps grow in these and are copied out, so that each takes one allocation of its exact size.
+    spare_lists: Vec<Vec<(Text, Node)>>,
 }
 
 struct Open {
@@ -208,15 +211,24 @@ impl Builder {
             Some(tag) => matches!(tag.core_suffix(), Some("int" | "float" | "bool" | "null")),
             None => matches!(style, ScalarStyle::Plain { .. }),
         };
-        if let Some(Open { children: Children::Entries(entries), .. }) = self.open.last_mut()
-            && (bare && word == "<<" && entries.pending.is_none())
+        let weight = Weight { values: 1, bytes: word.len() as u64, depth: 0 };
+        if let Some(Open { children: Children::Entries(entries), weight: whole, .. }) = self.open.last_mut()
+            && entries.pending.is_none()
         {
-            entries.pending = Some(Key::Merge(span));
-            return Ok(());
+            if bare && word == "<<" {
+                entries.pending = Some(Key::Merge(span));
+                return Ok(());
+            }
+            // Most scalars are such keys, which need no node.
+            if anchor == 0 && scalar::is_surely_text(word) {
+                entries.pending = Some(Key::Plain(word.into(), span));
+                whole.absorb(weight);
+                return Ok(());
+            }
         }
         let not_finite = |_| SyntaxError::new(span, format!("`{word}` is a number that JSON cannot hold"), "quote it");
         let node = if bare { scalar::resolve(word).map_err(not_finite)? } else { word.into() };
-        self.add(node.located(span), anchor, Weight { values: 1, bytes: word.len() as u64, depth: 0 })
+        self.add(node.located(span), anchor, weight)
     }
 
     fn open(&mut self, children: Children, anchor: usize, span: Span) -> Result<(), SyntaxError> {
@@ -234,8 +246,10 @@ impl Builder {
                 items.shrink_to_fit();
                 (None, Value::List(Arc::new(items)))
             }
-            Children::Entries(Entries { mut list, .. }) => {
-                list.shrink_to_fit();
+            Children::Entries(Entries { list: mut spare, .. }) => {
+                let mut list = Vec::with_capacity(spare.len());
+                list.append(&mut spare);
+                self.spare_lists.push(spare);
                 let own_keys = list.iter().map(|(_, value)| value.key_span).filter(|key| *key >= open.span);
                 (own_keys.min(), Value::Map(Arc::new(list)))
             }
@@ -279,8 +293,9 @@ impl Builder {
                 None => entries.pending = Some(key_of(&node)?),
                 Some(Key::Merge(span)) => entries.merge(&node, span)?,
                 Some(Key::Plain(key, key_span)) => {
-                    let (at, replaced) = entries.put(&key, Node { key_span, ..node });
+                    let (at, replaced) = entries.put(key, Node { key_span, ..node });
                     if let Some(first) = replaced.filter(|_| !entries.merged.remove(&at)) {
+                        let key = entries.list[at].0.clone();
                         self.duplicate_keys.push(DuplicateKey { key, first: first.key_span, second: key_span });
                     }
                 }
@@ -302,18 +317,18 @@ impl Entries {
     const LONGEST_SCANNED: usize = 32;
 
     /// Sets a key, and returns its position and the value that it had.
-    fn put(&mut self, key: &Text, value: Node) -> (usize, Option<Node>) {
+    fn put(&mut self, key: Text, value: Node) -> (usize, Option<Node>) {
         let found = if self.list.len() <= Self::LONGEST_SCANNED {
-            self.list.iter().position(|(name, _)| name == key)
+            self.list.iter().position(|(name, _)| *name == key)
         } else {
             let unindexed = self.list.iter().enumerate().skip(self.positions.len());
             self.positions.extend(unindexed.map(|(at, (name, _))| (name.clone(), at)));
-            self.positions.get(key).copied()
+            self.positions.get(&key).copied()
         };
         if let Some(at) = found {
             return (at, Some(std::mem::replace(&mut self.list[at].1, value)));
         }
-        self.list.push((key.clone(), value));
+        self.list.push((key, value));
         (self.list.len() - 1, None)
     }
 
@@ -324,7 +339,7 @@ impl Entries {
             return Err(SyntaxError::new(span, "`<<` merges only maps", "give it a map or a list of maps"));
         }
         for (key, value) in maps.iter().rev().flat_map(Node::entries) {
-            let (at, _) = self.put(key, value.clone());
+            let (at, _) = self.put(key.clone(), value.clone());
             self.merged.insert(at);
         }
         Ok(())

@@ -8,14 +8,27 @@ pub struct NotFinite;
 /// Reads an unquoted scalar as kubectl does.
 pub fn resolve(word: &str) -> Result<Node, NotFinite> {
     Ok(match word {
-        "" | "~" | "null" | "Null" | "NULL" => Node::NULL,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => true.into(),
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => false.into(),
-        _ if !starts_like_number(word) => word.into(),
+        _ if is_surely_text(word) => word.into(),
+        _ if let Some(value) = keyword(word) => Node::new(value),
         ".nan" | ".NaN" | ".NAN" => return Err(NotFinite),
         _ if matches!(unsigned(word), ".inf" | ".Inf" | ".INF") => return Err(NotFinite),
         _ => number(word).unwrap_or_else(|| word.into()),
     })
+}
+
+pub fn is_surely_text(word: &str) -> bool {
+    !starts_like_number(word) && keyword(word).is_none()
+}
+
+fn keyword(word: &str) -> Option<Value> {
+    match word {
+        "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Some(Value::Bool(true)),
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => {
+            Some(Value::Bool(false))
+        }
+        _ => None,
+    }
 }
 
 fn starts_like_number(word: &str) -> bool {

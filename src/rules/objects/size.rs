@@ -8,7 +8,7 @@ use crate::rules::pod::judge::Judge;
 use crate::rules::pod::metadata;
 use crate::source::{Located, Span};
 use crate::words::excerpt;
-use crate::yaml::Node;
+use crate::yaml::{Node, Value};
 
 rules! {
     /// An object is larger than the API server stores.
@@ -60,8 +60,11 @@ fn data_bytes(judge: &mut Judge, plain: &str, encoded: &str) -> usize {
 
 /// No encoding of the object is smaller than its strings, unless they are base64.
 fn text_bytes(node: &Node) -> usize {
-    let children = node.items().iter().chain(node.entries().iter().map(|(_, value)| value));
-    node.str().len() + children.map(text_bytes).sum::<usize>()
+    match node.value() {
+        Value::List(items) => items.iter().map(text_bytes).sum(),
+        Value::Map(entries) => entries.iter().map(|(_, value)| text_bytes(value)).sum(),
+        _ => node.str().len(),
+    }
 }
 
 pub fn check_values(subject: &Subject, findings: &mut Findings) {
