@@ -1,6 +1,7 @@
 //! Rules, what they find, and the failures that stop a run.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -118,6 +119,11 @@ pub struct Location {
 }
 
 impl Location {
+    /// A file or folder as a whole, with no text to quote.
+    pub fn of_path(path: impl Into<PathBuf>) -> Self {
+        Self { source: Arc::new(Source::new(path, String::new())), span: Span::NONE }
+    }
+
     pub fn start(&self) -> Option<Position> {
         (!self.span.is_none()).then(|| self.source.position(self.span.range().start))
     }

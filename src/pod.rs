@@ -2,6 +2,9 @@
 
 use crate::yaml::{Node, map};
 
+/// The field of an affinity that filters, as opposed to the one that scores.
+pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+
 /// Init containers, then the others.
 pub fn all_containers(spec: &Node) -> impl Iterator<Item = &Node> {
     spec["initContainers"].items().iter().chain(spec["containers"].items())

@@ -3,6 +3,11 @@
 use crate::quantity::Quantity;
 use crate::yaml::{Node, Text};
 
+/// A whole GPU of any vendor, as opposed to a slice or another accelerator.
+pub fn is_gpu(resource: &str) -> bool {
+    resource.ends_with("/gpu")
+}
+
 /// Sorted by name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Resources(Vec<(Text, Quantity)>);

@@ -75,10 +75,7 @@ pub fn run(args: Args) -> Outcome {
 
 fn read(args: &Args, settings: &Settings) -> Result<Snapshot, Failure> {
     let ClusterFlags { snapshot, live, connection } = &args.cluster;
-    if *live {
-        return super::snapshot::capture(connection);
-    }
-    let names_cluster = connection.context.is_some() || connection.kubeconfig.is_some();
+    let names_cluster = *live || connection.context.is_some() || connection.kubeconfig.is_some();
     match snapshot.as_ref().or(settings.snapshot.as_ref()) {
         Some(path) if !names_cluster && !args.nodes => Snapshot::read_partial(path),
         _ => args.cluster.read(settings)?.ok_or_else(|| {

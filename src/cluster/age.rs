@@ -1,13 +1,10 @@
 //! The age of a snapshot.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 
 use super::Snapshot;
 use crate::config::Settings;
 use crate::diagnostic::{Diagnostic, Location, rules};
-use crate::source::{Source, Span};
 
 rules! {
     /// The snapshot is older than `snapshot-max-age`.
@@ -24,7 +21,7 @@ pub fn check(snapshot: &Snapshot, settings: &Settings) -> Option<Diagnostic> {
     (age > settings.snapshot_max_age.0).then(|| {
         Diagnostic::new(
             &STALE_SNAPSHOT,
-            Location { source: Arc::new(Source::new(path, String::new())), span: Span::NONE },
+            Location::of_path(path),
             format!("the snapshot is {} old, so the cluster may have changed since", short_duration(age.as_secs())),
             "refresh it with `muster snapshot`, or raise `snapshot-max-age` in muster.toml",
         )

@@ -137,8 +137,7 @@ impl ClusterPod {
             limits: Resources::across_containers(spec, |container| Resources::read(&container["resources"]["limits"])),
             has_claims: pod::has_claims(spec),
             host_ports: HostPort::of_pod(spec),
-            anti_affinity: spec["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
-                .clone(),
+            anti_affinity: spec["affinity"]["podAntiAffinity"][pod::REQUIRED].clone(),
             owner: owner.map(|owner| text!("{}/{}", owner.kind(), owner["name"].str())),
             host_ip: text(&status["hostIP"]),
             created: timestamp(&metadata["creationTimestamp"]),

@@ -94,10 +94,12 @@ fn resembles(root: &Node, known: &Kind) -> bool {
     let related_group = known.groups.iter().any(|&group| root["apiVersion"].str().contains(vendor(group)));
     if known.name == "Job" {
         // Kubernetes and many operators have a Job too, but only Volcano's has tasks.
-        return known.groups.contains(&root.group()) && root["spec"]["tasks"].exists()
-            || kind.to_lowercase().ends_with("job")
-                && (related_group && !kind.starts_with("Cron") && root["spec"]["tasks"].exists()
-                    || kind == "Job" && (related_group || root["spec"]["tasks"].is_list()));
+        let tasks = &root["spec"]["tasks"];
+        if kind == "Job" {
+            return related_group || tasks.is_list();
+        }
+        let is_named_alike = kind.to_lowercase().ends_with("job") && !kind.starts_with("Cron");
+        return tasks.exists() && (known.groups.contains(&root.group()) || related_group && is_named_alike);
     }
     if kind.is_empty() {
         let stem = known.name.trim_end_matches("Job").to_lowercase();

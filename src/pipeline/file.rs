@@ -9,7 +9,7 @@ use super::{schemas, skip};
 use crate::config::Settings;
 use crate::diagnostic::{Diagnostic, Location, OVER_LIMIT, rules};
 use crate::document::Document;
-use crate::source::{ReadError, Source, Span};
+use crate::source::{ReadError, Source};
 use crate::yaml::{self, Node, Parsed};
 use crate::{kinds, template, tree};
 
@@ -102,8 +102,7 @@ fn names_only_job_kinds(text: &str) -> bool {
 
 pub fn unreadable(path: &Path, error: &ReadError) -> Diagnostic {
     let rule = if matches!(error, ReadError::TooLarge) { &OVER_LIMIT } else { &UNREADABLE_FILE };
-    let location = Location { source: Arc::new(Source::new(path, String::new())), span: Span::NONE };
-    Diagnostic::new(rule, location, format!("cannot read this: {}", error.cause()), error.fix())
+    Diagnostic::new(rule, Location::of_path(path), format!("cannot read this: {}", error.cause()), error.fix())
 }
 
 /// The objects of a document: itself, or the items of a `List`.

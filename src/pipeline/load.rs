@@ -59,10 +59,9 @@ impl Extend<Self> for Loaded {
 }
 
 impl Loaded {
-    fn skip(&mut self, source: &Arc<Source>, span: Span, reason: &str, was_named: bool) {
+    fn skip(&mut self, location: Location, reason: &str, was_named: bool) {
         self.tally.skipped += 1;
         if was_named {
-            let location = Location { source: source.clone(), span };
             let message = format!("this is left out, since it {reason}");
             let help = "nothing to do, unless it was meant to be a job";
             self.tally.diagnostics.push(Diagnostic::new(&SKIPPED_DOCUMENT, location, message, help));
@@ -84,7 +83,7 @@ impl Loaded {
                     minds_duplicates = true;
                     self.others.push(document);
                 }
-                Err(reason) => self.skip(source, root.span(), reason, was_named),
+                Err(reason) => self.skip(Location { source: source.clone(), span: root.span() }, reason, was_named),
             }
             self.tally.diagnostics.append(&mut findings.list);
         }
@@ -115,8 +114,7 @@ impl<'a> Loader<'a> {
         loaded.tally.skipped = discovery.skipped + remove_patches(&mut files);
         loaded.tally.diagnostics.extend(discovery.obstacles.iter().map(|(path, error)| file::unreadable(path, error)));
         for path in discovery.barred {
-            let source = Arc::new(Source::new(path, String::new()));
-            loaded.skip(&source, Span::NONE, "is a snapshot, a CRD, a values file or output", true);
+            loaded.skip(Location::of_path(path), "is a snapshot, a CRD, a values file or output", true);
         }
         let (job_files, consulted) = files.into_iter().partition(File::holds_only_jobs);
         loaded.extend(loader.load_all(consulted));
@@ -130,7 +128,7 @@ impl<'a> Loader<'a> {
     pub fn load(&self, file: File) -> Loaded {
         let (mut loaded, source, was_named) = (Loaded::default(), file.source.clone(), file.input.named);
         match file.into_content() {
-            Content::Skipped(reason) => loaded.skip(&source, Span::NONE, reason, was_named),
+            Content::Skipped(reason) => loaded.skip(Location { source, span: Span::NONE }, reason, was_named),
             Content::Broken(found) => {
                 loaded.tally.diagnostics.push(*found);
                 loaded.tally.sources.push(source);

@@ -74,12 +74,11 @@ impl Tally {
 
 fn no_jobs(paths: &[PathBuf]) -> Diagnostic {
     let first = paths.first().map_or(".".into(), |path| discover::display_path(path));
-    let location = Location { source: Arc::new(Source::new(first, String::new())), span: Span::NONE };
     let place = if paths.len() > 1 { "here or in the other paths" } else { "here" };
     let kinds: std::collections::BTreeSet<_> = crate::kinds::all().map(|kind| kind.name).collect();
     let help =
         format!("check the path; muster looks for {} in YAML and JSON files", crate::words::series(kinds, "and"));
-    Diagnostic::new(&NO_JOBS, location, format!("there is no job {place}"), help)
+    Diagnostic::new(&NO_JOBS, Location::of_path(first), format!("there is no job {place}"), help)
 }
 
 /// Applies the configured levels, sorts, and says each thing once.

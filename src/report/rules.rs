@@ -3,11 +3,11 @@
 use include_dir::{Dir, include_dir};
 
 use super::style::{self, paint};
+use super::table::WIDTH;
 use crate::diagnostic::{Group, Rule};
 
 /// The same files that the tests run, so that no example can go stale.
 static EXAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/fixtures/rules");
-const WIDTH: usize = 100;
 
 pub fn list() -> String {
     let rules = Rule::all();

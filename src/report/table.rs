@@ -2,11 +2,19 @@
 
 use unicode_width::UnicodeWidthStr;
 
+/// The columns that a report keeps to.
+pub const WIDTH: usize = 100;
+
+/// Not counting colour codes.
+pub fn shown_width(text: &str) -> usize {
+    anstream::adapter::strip_str(text).map(UnicodeWidthStr::width).sum()
+}
+
 /// Cells may hold colour codes. Each line starts with `indent`, and none ends in a space.
 pub fn aligned(indent: &str, rows: &[Vec<String>]) -> String {
-    let shown_width = |cell: &String| anstream::adapter::strip_str(cell).map(UnicodeWidthStr::width).sum::<usize>();
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-    let widest = |column| rows.iter().filter_map(|row: &Vec<_>| row.get(column)).map(shown_width).max().unwrap_or(0);
+    let widest =
+        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| shown_width(cell)).max().unwrap_or(0);
     let widths: Vec<_> = (0..columns).map(widest).collect();
     let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths).filter(|(_, width)| **width > 0);
@@ -17,11 +25,11 @@ pub fn aligned(indent: &str, rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect()
 }
 
-/// Plain text broken at spaces into lines of at most `width`. Those after the first are indented twice.
-pub fn wrapped(indent: &str, text: &str, width: usize) -> String {
+/// Plain text broken at spaces into lines of at most [`WIDTH`]. Those after the first are indented twice.
+pub fn wrapped(indent: &str, text: &str) -> String {
     let (mut lines, mut line) = (String::new(), String::from(indent));
     for (at, word) in text.split(' ').enumerate() {
-        if at > 0 && line.width() + 1 + word.width() > width {
+        if at > 0 && line.width() + 1 + word.width() > WIDTH {
             lines += &std::mem::replace(&mut line, format!("\n{indent}{indent}"));
         } else if at > 0 {
             line.push(' ');

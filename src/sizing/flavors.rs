@@ -1,6 +1,7 @@
 //! The Kueue flavors that a Pod may be given.
 
 use crate::cluster::{Inventory, Resource};
+use crate::pod::REQUIRED;
 use crate::resources::Resources;
 use crate::rules::cluster::{kueue, selector};
 use crate::yaml::{Node, Text};
@@ -41,7 +42,7 @@ impl Flavor<'_> {
             let mut expressions = term["matchExpressions"].items().iter();
             expressions.all(|it| labels[it["key"].str()].as_str().is_none_or(|value| selector::holds(it, Some(value))))
         };
-        let affinity = &pod["affinity"]["nodeAffinity"][selector::REQUIRED];
+        let affinity = &pod["affinity"]["nodeAffinity"][REQUIRED];
         let terms = affinity["nodeSelectorTerms"].items();
         let mut tolerations = pod["tolerations"].clone();
         tolerations.extend(self.spec["tolerations"].items());

@@ -5,6 +5,7 @@ use super::ledger::{Column, POD_SLOTS};
 use super::neighbours::Filter;
 use super::packing::Packer;
 use super::workload::Workload;
+use crate::resources::is_gpu;
 use crate::rules::cluster::selector;
 use crate::words;
 
@@ -95,10 +96,6 @@ fn predicate(obstacle: Obstacle, is_one: bool, columns: &[Column]) -> String {
         Obstacle::Barred(Bar::Cordoned) => format!("{is} cordoned"),
         Obstacle::Barred(Bar::NotReady) => format!("{is} not ready"),
     }
-}
-
-fn is_gpu(resource: &str) -> bool {
-    resource.ends_with("/gpu")
 }
 
 fn noun(column: &Column) -> &str {

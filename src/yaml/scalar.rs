@@ -8,8 +8,7 @@ pub struct NotFinite;
 /// Reads an unquoted scalar as kubectl does.
 pub fn resolve(word: &str) -> Result<Node, NotFinite> {
     Ok(match word {
-        _ if is_surely_text(word) => word.into(),
-        _ if let Some(value) = keyword(word) => Node::new(value),
+        _ if !starts_like_number(word) => keyword(word).map_or_else(|| word.into(), Node::new),
         ".nan" | ".NaN" | ".NAN" => return Err(NotFinite),
         _ if matches!(unsigned(word), ".inf" | ".Inf" | ".INF") => return Err(NotFinite),
         _ => number(word).unwrap_or_else(|| word.into()),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::dry_run::DryRun;
 use super::mutants::{Edit, Mutator};
 use crate::support::control_plane::{ControlPlane, wait_until};
-use crate::support::{Repo, upstream_crds};
+use crate::support::{Repo, setting, upstream_crds};
 
 const NAME: &str = "unnamed";
 const BATCH: usize = 1000;
@@ -109,10 +109,6 @@ fn classes() -> [Value; 3] {
     [priority("high", 1000, None), priority("patient", 10, Some("Never")), runtime]
 }
 
-fn setting(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
-
 /// How many of `mutants` the server refuses, and each disagreement in words.
 fn compare(server: &DryRun, mutants: &[Mutant]) -> (usize, Vec<String>) {
     let repo = Repo::new();
@@ -155,7 +151,7 @@ fn verdicts_are_those_of_an_api_server_with_the_upstream_crds() {
         bases.each_ref().map(|base| base.mutate(base.job["kind"].as_str().unwrap().to_lowercase() + "-0", vec![]));
     wait_until("the valid jobs are accepted", || compare(&server, &unedited) == (0, Vec::new()));
 
-    let mut mutator = Mutator::new(seed as u64);
+    let mut mutator = Mutator::new(seed);
     let mutants: Vec<_> = (0..count)
         .map(|number| {
             bases[(number + number / 7) % bases.len()].mutate(format!("m{number:07}"), mutator.mutant(number))

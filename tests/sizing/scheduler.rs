@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::random::Case;
 use super::*;
 use crate::support::control_plane::ControlPlane;
+use crate::support::setting;
 
 const CASES_PER_SERVER: u64 = 40;
 
@@ -16,9 +17,8 @@ struct Answer {
 
 /// Runs `judge` on a server for each unit of `MUSTER_TEST_EFFORT`. Its scheduler has not started.
 fn on_random_clusters(job: fn(&mut Case) -> Value, judge: fn(ControlPlane, Vec<Answer>)) {
-    let number = |name: &str| std::env::var(name).map_or(1, |text| text.parse::<u64>().unwrap());
-    for round in 0..number("MUSTER_TEST_EFFORT") {
-        let first = (number("MUSTER_TEST_SEED") - 1) * 1_000_000 + round * CASES_PER_SERVER;
+    for round in 0..setting("MUSTER_TEST_EFFORT", 1) {
+        let first = (setting("MUSTER_TEST_SEED", 1) - 1) * 1_000_000 + round * CASES_PER_SERVER;
         let mut cases: Vec<_> = (first..first + CASES_PER_SERVER).map(Case::new).collect();
         let plane = cluster(cases.iter_mut().flat_map(Case::cluster).collect());
         let repo = Repo::new();

@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::setting;
+
 pub const TRAIN: &str = "\
 apiVersion: kubeflow.org/v1
 kind: TFJob
@@ -51,10 +53,9 @@ pub fn list(items: impl IntoIterator<Item = Value>) -> String {
 #[track_caller]
 pub fn for_all<S: proptest::strategy::Strategy>(cases: u32, inputs: S, property: impl Fn(S::Value)) {
     use proptest::test_runner::{Config, RngSeed, TestRunner};
-    let number = |name: &str| std::env::var(name).ok().map(|text| text.parse::<u32>().unwrap());
     let config = Config {
-        cases: cases * number("MUSTER_TEST_EFFORT").unwrap_or(1),
-        rng_seed: RngSeed::Fixed(number("MUSTER_TEST_SEED").unwrap_or(1).into()),
+        cases: cases * setting("MUSTER_TEST_EFFORT", 1),
+        rng_seed: RngSeed::Fixed(setting("MUSTER_TEST_SEED", 1)),
         max_shrink_iters: 300,
         failure_persistence: None,
         ..Config::default()

@@ -7,6 +7,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::str::FromStr;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -16,6 +17,11 @@ pub const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
 /// A path in the checkout.
 pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A number from the environment, such as `MUSTER_TEST_SEED`.
+pub fn setting<T: FromStr<Err: std::fmt::Debug>>(name: &str, default: T) -> T {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
 /// The upstream CRDs, if `MUSTER_UPSTREAM_CRDS` names their folder.

@@ -21,7 +21,6 @@ use crate::pipeline::Analysis;
 use crate::sizing::{Fit, Origin, Outcome, Presence, devices, gang_minimum};
 use crate::words::count;
 
-const WIDTH: usize = 100;
 /// What a role's line has left for the names of its nodes.
 const NODES_WIDTH: usize = 52;
 
@@ -46,7 +45,7 @@ fn paragraph(job: &Job, outcome: &Outcome, has_snapshot: bool, settings: &Settin
         vec![printable(&role.name), pods, origin, paint(style::FAINT, nodes(outcome, at))]
     };
     let roles: Vec<_> = job.roles.iter().enumerate().map(row).collect();
-    let remarks = remarks(job, outcome, has_snapshot).map(|remark| wrapped("  ", &printable(&remark), WIDTH));
+    let remarks = remarks(job, outcome, has_snapshot).map(|remark| wrapped("  ", &printable(&remark)));
     aligned("", &[title]) + &aligned("  ", &roles) + &remarks.collect::<String>()
 }
 

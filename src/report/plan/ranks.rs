@@ -2,6 +2,7 @@
 
 use crate::config::Settings;
 use crate::job::{Extent, Job};
+use crate::kinds::command::arguments;
 use crate::pod;
 use crate::resources::Resources;
 use crate::rules::{Specimen, specimens};
@@ -28,8 +29,7 @@ pub fn ranks(job: &Job, settings: &Settings) -> Option<u64> {
 /// In each Pod of the role.
 fn processes(member: &Specimen, settings: &Settings) -> Option<u64> {
     let container = member.main_container();
-    let words = || container["command"].items().iter().chain(container["args"].items());
-    let mentions = |text: &str| words().any(|word| word.str().contains(text));
+    let mentions = |text: &str| arguments(container).any(|word| word.str().contains(text));
     let gpus = settings.accelerators.count(&Resources::of_container(container)).unsigned_abs();
     let setting = pod::effective_env(container, "PET_NPROC_PER_NODE").map(|entry| entry["value"].str());
     match setting {

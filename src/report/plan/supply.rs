@@ -4,6 +4,7 @@ use anstyle::{AnsiColor, Style};
 
 use crate::report::style::{self, paint, printable};
 use crate::report::table::aligned;
+use crate::resources::is_gpu;
 use crate::sizing::Supply;
 
 const BAR_WIDTH: usize = 28;
@@ -32,7 +33,7 @@ pub fn table(supplies: &[Supply]) -> Option<String> {
 /// A slice of a GPU has the product label of the whole, so it goes by its resource.
 fn name(supply: &Supply) -> String {
     match &supply.product {
-        Some(product) if supply.resource.ends_with("/gpu") => product.to_string(),
+        Some(product) if is_gpu(&supply.resource) => product.to_string(),
         Some(product) => format!("{product} {}", supply.resource.rsplit('/').next().unwrap_or_default()),
         None => supply.resource.to_string(),
     }

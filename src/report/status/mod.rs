@@ -4,25 +4,23 @@ pub mod json;
 mod nodes;
 
 use anstyle::Style;
-use unicode_width::UnicodeWidthStr;
 
 pub use nodes::nodes;
 
 use super::style::{self, paint, printable};
-use super::table::aligned;
+use super::table::{WIDTH, aligned, shown_width};
 use crate::cluster::{ClusterPod, Snapshot, short_duration};
 use crate::diagnostic::Diagnostic;
 use crate::status::{Flag, JobStatus, Member, State};
 use crate::words::count;
 
 const NONE: &str = "-";
-/// A wider list of jobs gives up the part of each chief's name that repeats the job's.
-const WIDTH: usize = 100;
 
 /// `scope` is the one namespace shown, and `elsewhere` counts the jobs outside it.
 pub fn jobs(jobs: &[&JobStatus], scope: Option<&str>, elsewhere: usize, snapshot: &Snapshot) -> String {
     let whole = job_table(jobs, scope.is_none(), |_, chief| chief.into());
-    let fits = |line| anstream::adapter::strip_str(line).map(UnicodeWidthStr::width).sum::<usize>() <= WIDTH;
+    // A wider list gives up the part of each chief's name that repeats the job's.
+    let fits = |line| shown_width(line) <= WIDTH;
     let table = if whole.lines().all(fits) { whole } else { job_table(jobs, scope.is_none(), without_job_name) };
     let flags = jobs.iter().flat_map(|job| job.flags.iter().map(move |found| flag(found, Some(job)))).collect();
     let place = scope.map(|namespace| format!(" in the namespace {}", printable(namespace))).unwrap_or_default();

@@ -1,8 +1,9 @@
 //! Volume claims that several Pods share and that only one node can attach.
 
-use super::selector::{self, REQUIRED, clash};
+use super::selector::{self, clash};
 use crate::cluster::{HostPort, Resource};
 use crate::diagnostic::{Findings, Severity, rules};
+use crate::pod::REQUIRED;
 use crate::resources::Resources;
 use crate::rules::{Specimen, Subject};
 use crate::yaml::Node;

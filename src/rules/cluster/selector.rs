@@ -3,9 +3,6 @@
 use crate::cluster::HostPort;
 use crate::yaml::Node;
 
-/// The field of an affinity that filters, as opposed to the one that scores.
-pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-
 /// Whether a label selector picks these labels. An empty one picks all, and a missing one none.
 pub fn selects(selector: &Node, labels: &Node) -> bool {
     let expressions = selector["matchExpressions"].items();

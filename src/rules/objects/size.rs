@@ -1,6 +1,7 @@
 //! Objects too large to store, and values too long to start a process with.
 
 use crate::diagnostic::{Findings, rules};
+use crate::kinds::command::arguments;
 use crate::names::Syntax::DataKey;
 use crate::pod::{all_containers, effective_env};
 use crate::rules::Subject;
@@ -96,7 +97,6 @@ fn overlong_values(container: &Node) -> impl Iterator<Item = (String, &Node, usi
         let is_seen = || effective_env(container, name).is_some_and(|last| std::ptr::eq(last, entry));
         (bytes > ARGUMENT_BYTES && is_seen()).then(|| (format!("`{}`", excerpt(name)), value, bytes))
     });
-    let arguments = container["command"].items().iter().chain(container["args"].items());
-    let overlong = arguments.filter(|argument| argument.str().len() > ARGUMENT_BYTES);
+    let overlong = arguments(container).filter(|argument| argument.str().len() > ARGUMENT_BYTES);
     env.chain(overlong.map(|argument| ("an argument".into(), argument, argument.str().len())))
 }

@@ -5,6 +5,7 @@ use super::{Member, Team};
 use crate::diagnostic::{Findings, rules};
 use crate::kinds::command::mentions;
 use crate::quantity::Quantity;
+use crate::resources;
 use crate::yaml::{Node, Text};
 
 rules! {
@@ -19,7 +20,7 @@ const DEFAULT_SIZE: Quantity = Quantity::whole(64 << 20);
 
 pub fn check(team: &Team, member: &Member, findings: &mut Findings) {
     // Other accelerators have their own libraries, which do not talk through it.
-    let is_gpu = |(name, limit): &(Text, Node)| name.ends_with("/gpu") && std::ptr::eq(limit, member.gpu_limit);
+    let is_gpu = |(name, limit): &(Text, Node)| resources::is_gpu(name) && std::ptr::eq(limit, member.gpu_limit);
     let uses_nccl = member.gpus > 1 && member.container["resources"]["limits"].entries().iter().any(is_gpu);
     if !uses_nccl || member.spec["hostIPC"].is_true() || super::gpus::only_launches(team, member) {
         return;

@@ -6,6 +6,7 @@ use super::shape::Demand::{self, AtMostItems, Between, Fields, IfSet, Is, Needs,
 use super::shape::{Area, POSITIVE, Shape, WHOLE};
 use crate::diagnostic::rules;
 use crate::names::Syntax::{DnsLabel, DnsSubdomain, LabelValue, QualifiedName};
+use crate::pod::REQUIRED;
 use crate::words::excerpt;
 use crate::yaml::Node;
 
@@ -29,7 +30,6 @@ rules! {
     INVALID_TOPOLOGY_SPREAD = "invalid-topology-spread", Invalid, Error;
 }
 
-const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 const WEIGHT: Demand = Between(1, 100);
 
