@@ -48,6 +48,7 @@ pub enum OnEdit {
     #[default]
     Update,
     Replace,
+    Auto,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]

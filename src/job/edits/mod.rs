@@ -52,6 +52,18 @@ impl Update {
     }
 }
 
+/// How long a job runs, which decides whether an edit may replace it under a new name.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Lifetime {
+    /// It runs to an end, so `auto` and `replace` both replace it.
+    #[default]
+    Ends,
+    /// It serves or keeps state until it is removed, so only `replace` replaces it.
+    Lasts,
+    /// muster knows too little of the kind to rename it, and never does.
+    Foreign,
+}
+
 /// What a job object needs so that it can be applied again and again.
 #[derive(Default)]
 pub struct JobObject {
@@ -66,7 +78,20 @@ pub struct JobObject {
 impl Job {
     /// Whether an edit of the job object makes a new one, under a new name.
     pub fn is_replaced_on_edit(&self) -> bool {
-        self.emit == Some(Emit::Jobs) && self.on_edit == OnEdit::Replace && !self.is_hook()
+        let is_asked = match (self.on_edit, self.lifetime()) {
+            (OnEdit::Update, _) | (_, Lifetime::Foreign) => false,
+            (OnEdit::Replace, _) => true,
+            (OnEdit::Auto, lifetime) => lifetime == Lifetime::Ends,
+        };
+        self.emit == Some(Emit::Jobs) && is_asked && !self.is_hook()
+    }
+
+    pub fn lifetime(&self) -> Lifetime {
+        match self.kind.name {
+            "FlinkCluster" | "RayCluster" | "RayService" | "LeaderWorkerSet" | "CronJob" => Lifetime::Lasts,
+            "Deployment" | "StatefulSet" | "DaemonSet" | "Pod" => Lifetime::Foreign,
+            _ => Lifetime::Ends,
+        }
     }
 
     /// Argo CD and Helm make a hook anew for each sync, and never prune one.
