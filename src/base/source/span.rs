@@ -14,29 +14,55 @@ pub struct Span {
     end: u32,
 }
 
-/// Each text by its first offset, and the next free offset. A text that nothing holds any more is gone.
+/// The offsets below this one stand for [`Span::SCRATCH`].
+const FIRST_OFFSET: u32 = limits::SNAPSHOT_OBJECT_BYTES as u32 * 2;
+
+/// The texts that exist, each by its first offset and with its last. A text gives its offsets back when it is dropped,
+/// so nothing of a run stays here.
 struct SourceMap {
-    sources: BTreeMap<u32, Weak<Source>>,
+    sources: BTreeMap<u32, (u32, Weak<Source>)>,
+    /// Where the search for free offsets goes on, so that those of a dropped text are the last to be used again.
     next: u32,
 }
 
-static SOURCE_MAP: RwLock<SourceMap> =
-    RwLock::new(SourceMap { sources: BTreeMap::new(), next: limits::SNAPSHOT_OBJECT_BYTES as u32 * 2 });
+static SOURCE_MAP: RwLock<SourceMap> = RwLock::new(SourceMap { sources: BTreeMap::new(), next: FIRST_OFFSET });
 
-/// Gives a text of `length` bytes its offsets. Once they run out, its findings name the file and no line.
+impl SourceMap {
+    /// The first free range of `length` bytes that starts at `start` or later.
+    fn gap(&self, mut start: u32, length: u32) -> Option<Span> {
+        for (&taken, (last, _)) in self.sources.range(start..) {
+            if start.checked_add(length)? < taken {
+                break;
+            }
+            start = last + 1;
+        }
+        start.checked_add(length).filter(|&end| end < u32::MAX).map(|end| Span { start, end })
+    }
+
+    fn insert(&mut self, source: &Weak<Source>, length: u32) -> Option<Span> {
+        let span = self.gap(self.next, length).or_else(|| self.gap(FIRST_OFFSET, length))?;
+        self.next = span.end + 1;
+        self.sources.insert(span.start, (span.end, source.clone()));
+        Some(span)
+    }
+}
+
+/// Gives a text of `length` bytes its offsets. With 4 GiB of text at once, its findings name the file and no line.
 pub(super) fn register(source: &Weak<Source>, length: usize) -> Span {
     let mut map = SOURCE_MAP.write().unwrap_or_else(PoisonError::into_inner);
-    let start = map.next;
-    let Some(end) = u32::try_from(length).ok().and_then(|length| start.checked_add(length)) else { return Span::NONE };
-    map.next = end.saturating_add(1);
-    map.sources.insert(start, source.clone());
-    Span { start, end }
+    u32::try_from(length).ok().and_then(|length| map.insert(source, length)).unwrap_or_default()
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        SOURCE_MAP.write().unwrap_or_else(PoisonError::into_inner).sources.remove(&self.whole().start);
+    }
 }
 
 impl Span {
     pub const NONE: Self = Self { start: u32::MAX, end: u32::MAX };
     /// Stands for a text that is no [`Source`], such as a piece of a streamed snapshot.
-    pub const SCRATCH: Self = Self { start: 0, end: limits::SNAPSHOT_OBJECT_BYTES as u32 * 2 - 1 };
+    pub const SCRATCH: Self = Self { start: 0, end: FIRST_OFFSET - 1 };
 
     pub fn is_none(self) -> bool {
         self == Self::NONE
@@ -73,7 +99,9 @@ impl Span {
     /// The text that it lies in.
     pub fn source(self) -> Option<Arc<Source>> {
         let map = SOURCE_MAP.read().unwrap_or_else(PoisonError::into_inner);
-        map.sources.range(..=self.start).next_back()?.1.upgrade().filter(|source| source.whole().contains(self))
+        let (_, (last, source)) = map.sources.range(..=self.start).next_back()?;
+        // Dropping a text takes the lock, so one that is not wanted must not be held here.
+        if self.end <= *last { source.upgrade() } else { None }
     }
 
     /// What is written there.
@@ -129,5 +157,29 @@ impl<T: Located> Located for &T {
 impl<T: Located> Located for Option<T> {
     fn span(&self) -> Span {
         self.as_ref().map_or(Span::NONE, Located::span)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn offsets_are_used_again_once_they_run_out_and_never_while_a_text_has_them() {
+        const GIB: u32 = 1 << 30;
+        let mut map = SourceMap { sources: BTreeMap::new(), next: FIRST_OFFSET };
+        let kept = map.insert(&Weak::new(), GIB).unwrap();
+        for _ in 0..20 {
+            let span = map.insert(&Weak::new(), GIB).unwrap();
+            assert!(span.start > kept.end && span.len() == GIB as usize);
+            map.sources.remove(&span.start);
+        }
+        assert!(map.insert(&Weak::new(), 3 * GIB).is_none());
+    }
+
+    #[test]
+    fn a_dropped_text_leaves_the_map() {
+        let whole = Source::new("a.yaml", "a: 1".into()).whole();
+        assert!(!SOURCE_MAP.read().unwrap().sources.contains_key(&whole.start));
     }
 }
