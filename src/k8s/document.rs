@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::base::diagnostic::{Diagnostic, Findings};
+use crate::base::diagnostic::{Diagnostic, Findings, ObjectReference};
 use crate::base::source::Location;
 use crate::base::source::{Located, Source, Span};
 use crate::yaml::{Node, Text};
@@ -41,7 +41,7 @@ impl Document {
         if diagnostics.is_empty() {
             return diagnostics;
         }
-        let object: Arc<str> = self.root.title().into();
+        let object = Arc::new(self.root.reference());
         let mut by_place: Vec<_> = diagnostics.iter_mut().collect();
         by_place.sort_by_key(|found| found.location.span);
         by_place.iter_mut().for_each(|found| found.object = Some(object.clone()));
@@ -81,10 +81,13 @@ impl Node {
         self["kind"].str()
     }
 
+    pub fn reference(&self) -> ObjectReference {
+        ObjectReference { kind: self.kind().into(), namespace: self.namespace().into(), name: self.name().into() }
+    }
+
     /// `Service team-a/api`, or `Namespace team-a` if it names no namespace.
     pub fn title(&self) -> String {
-        let slash = if self.namespace().is_empty() { "" } else { "/" };
-        format!("{} {}{slash}{}", self.kind(), self.namespace(), self.name())
+        self.reference().to_string()
     }
 
     /// It is empty for the core group.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use crate::base::diagnostic::{Diagnostic, rules};
+use crate::base::diagnostic::{Diagnostic, ObjectReference, rules};
 use crate::base::source::Location;
 use crate::config::Emit;
 use crate::job::{Job, Object};
@@ -153,7 +153,8 @@ fn report(claim: &NameRange, (first, first_own): Owner, (second, second_own): Ow
         if is_across_files { "; if the files are alternatives, check them with --each-file" } else { "" };
     let help = format!("rename one, or move it to another namespace{alternatives}");
     let mut found = Diagnostic::new(&DUPLICATE_OBJECT, second.headline.clone(), message, help);
-    found.object = Some(format!("{second_kind} {}/{}", second_own.family.namespace, second_own.name()).into());
+    let (kind, namespace) = (second_kind.clone(), second_own.family.namespace.clone());
+    found.object = Some(ObjectReference { kind, namespace, name: second_own.name().into() }.into());
     found.related.push((first.headline.clone(), "the other".into()));
     found
 }

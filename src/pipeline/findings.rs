@@ -1,13 +1,13 @@
 //! From what the stages have found to what a report says: in the user's own files, in order, and each thing once.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fmt::Display;
 
 use super::placeholders;
 use super::secrets::Secrets;
 use crate::base::diagnostic::{Diagnostic, Group, Severity};
 use crate::base::words;
 use crate::config::Settings;
-use crate::rules::objects::NOT_CHECKED;
 
 /// How many jobs or targets one finding names.
 const MOST_NAMED: usize = 20;
@@ -83,7 +83,7 @@ pub fn merge(mut settled: Vec<Settled>, names_targets: bool) -> Vec<Diagnostic> 
     for place in settled.chunk_by(|left, right| left.found.location.order() == right.found.location.order()) {
         let (mut groups, mut positions) = (Vec::<Vec<&Settled>>::new(), HashMap::new());
         for one in place {
-            let at = *positions.entry((one.found.severity, gist(one))).or_insert(groups.len());
+            let at = *positions.entry(one.found.statement()).or_insert(groups.len());
             match groups.get_mut(at) {
                 Some(group) => group.push(one),
                 None => groups.push(vec![one]),
@@ -91,36 +91,26 @@ pub fn merge(mut settled: Vec<Settled>, names_targets: bool) -> Vec<Diagnostic> 
         }
         merged.extend(groups.iter().filter_map(|group| with_names(group, names_targets)));
     }
-    fold_unknown_kinds(merged)
+    fold_by_kind(merged)
 }
 
-/// One note says that a kind has no schema, however many objects of it there are.
-fn fold_unknown_kinds(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
-    let is_foldable = |found: &Diagnostic| {
-        found.rule.name == NOT_CHECKED.name && found.severity == Severity::Note && found.unchecked.is_none()
+/// One note speaks of a kind, however many objects of it there are.
+fn fold_by_kind(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    let kind_of = |found: &Diagnostic| {
+        let is_foldable = found.is_about_kind && found.severity == Severity::Note && found.unchecked.is_none();
+        if is_foldable { Some((found.rule.name, found.object.as_ref()?.kind.clone())) } else { None }
     };
     let mut counts = HashMap::<_, usize>::new();
-    diagnostics
-        .iter()
-        .filter(|found| is_foldable(found))
-        .for_each(|found| *counts.entry(found.message.clone()).or_default() += 1);
-    diagnostics.retain_mut(|found| match is_foldable(found).then(|| counts.remove(&found.message)) {
-        Some(Some(objects)) if objects > 1 => {
+    diagnostics.iter().filter_map(kind_of).for_each(|kind| *counts.entry(kind).or_default() += 1);
+    diagnostics.retain_mut(|found| {
+        let Some(kind) = kind_of(found) else { return true };
+        let Some(objects) = counts.remove(&kind) else { return false };
+        if objects > 1 {
             found.message += &format!(", here and in {}", words::count(objects - 1, "more object"));
-            true
         }
-        first => first != Some(None),
+        true
     });
     diagnostics
-}
-
-/// The message, without the name and namespace that differ from overlay to overlay.
-fn gist(Settled { found, was_built }: &Settled) -> String {
-    let names =
-        found.object.as_deref().filter(|_| *was_built).into_iter().flat_map(|object| object.rsplit([' ', '/']).take(2));
-    names
-        .filter(|name| !name.is_empty())
-        .fold(found.message.clone(), |message, name| message.replace(&format!("`{name}"), "`"))
 }
 
 fn with_names(group: &[&Settled], names_targets: bool) -> Option<Diagnostic> {
@@ -141,7 +131,7 @@ fn with_names(group: &[&Settled], names_targets: bool) -> Option<Diagnostic> {
     Some(found)
 }
 
-fn some_of(names: &BTreeSet<&str>) -> String {
+fn some_of(names: &BTreeSet<impl Display>) -> String {
     let rest = (names.len() > MOST_NAMED).then(|| format!("{} more", names.len() - MOST_NAMED));
-    words::series(names.iter().copied().take(MOST_NAMED).chain(rest.as_deref()), "and")
+    words::series(names.iter().take(MOST_NAMED).map(ToString::to_string).chain(rest), "and")
 }

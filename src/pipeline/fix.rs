@@ -42,7 +42,7 @@ impl Fixable {
         bytes_of: impl FnOnce(&Source) -> Option<Vec<u8>>,
     ) -> Option<Offer<'a>> {
         // Reports and diffs show the text of a fix.
-        let is_secret = found.object.as_ref().is_some_and(|object| object.starts_with("Secret "));
+        let is_secret = found.object.as_ref().is_some_and(|object| object.is_secret());
         let fix = found.fix.as_ref().filter(|_| !is_secret)?;
         let source = fix.edits.first()?.span.source().filter(|source| !source.is_built())?;
         let read = || Saved::new(bytes_of(&source)?, source.text()).map(Arc::new);

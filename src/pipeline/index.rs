@@ -26,7 +26,7 @@ rules! {
     ///
     /// kubectl would refuse it too. The fault is at the marked place or, with an unclosed quote or bracket,
     /// somewhat before it.
-    YAML_SYNTAX = "yaml-syntax", Invalid, Error;
+    pub YAML_SYNTAX = "yaml-syntax", Invalid, Error;
 
     /// A map has the same key twice.
     ///

@@ -40,7 +40,7 @@ pub fn reconcile(
 
     let is_in_scope = |location: &Location| rendering.covers(&relative_to(settings.root(), location.source.path()));
     let is_own_clash = |found: &Diagnostic| {
-        found.rule.name == DUPLICATE_OBJECT.name
+        *found.rule == DUPLICATE_OBJECT
             && (is_in_scope(&found.location) || found.related.iter().any(|(other, _)| is_in_scope(other)))
     };
     whole.report.diagnostics.retain(is_own_clash);

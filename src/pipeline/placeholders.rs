@@ -4,13 +4,14 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::Request;
 use super::coverage::Tally;
-use super::index::Filled;
+use super::index::{Filled, YAML_SYNTAX};
 use super::load::File;
-use crate::base::diagnostic::{Diagnostic, Group, rules};
+use crate::base::diagnostic::{Diagnostic, Group, OVER_LIMIT, rules};
 use crate::base::source::{Location, Source};
 use crate::base::words;
 use crate::config::Placeholders;
 use crate::input::variables::{self, StandIns};
+use crate::k8s::schema::UNKNOWN_FIELD;
 
 rules! {
     /// A `${VARIABLE}`, `{{ value }}` or `<placeholder>` was never filled in.
@@ -69,7 +70,7 @@ pub fn is_foreign_template(source: &Source, request: &Request) -> bool {
 
 /// Keeps the findings that a run with other stand-ins has too, since those do not depend on the stand-ins.
 pub fn keep_common(first: &mut Vec<Diagnostic>, second: &[Diagnostic]) {
-    let identity = |found: &Diagnostic| (found.rule.name, found.location.traced().to_string(), found.message.clone());
+    let identity = |found: &Diagnostic| (found.location.traced().to_string(), found.statement());
     let confirmed: HashSet<_> = second.iter().map(identity).collect();
     first.retain(|found| confirmed.contains(&identity(found)));
 }
@@ -77,20 +78,17 @@ pub fn keep_common(first: &mut Vec<Diagnostic>, second: &[Diagnostic]) {
 /// Names the real cause of a refusal whose place holds a placeholder.
 pub fn recognize(found: Diagnostic) -> Diagnostic {
     let Some(line) = found.location.line_text().filter(|_| found.rule.group == Group::Invalid) else { return found };
-    let (written, forms) = match found.rule.name {
-        // The parser stops inside `{{ }}`, and inside `${ }` in flow style, so for its errors the whole line counts.
-        "yaml-syntax" if line.split("${").next().is_some_and(|before| before.contains(['{', '['])) => {
-            (line, &FORMS[..3])
-        }
-        "yaml-syntax" => (line, &FORMS[..2]),
-        "template-error"
-        | "value-too-long"
-        | "over-limit"
-        | "unknown-field"
-        | "build-failed"
-        | "left-out"
-        | "unfilled-placeholder" => return found,
-        _ => (found.location.text(), &FORMS[..]),
+    let has_other_cause = [&OVER_LIMIT, &UNKNOWN_FIELD, &UNFILLED_PLACEHOLDER].contains(&found.rule);
+    if has_other_cause || found.unchecked.is_some() || found.object.is_none() && *found.rule != YAML_SYNTAX {
+        return found;
+    }
+    // The parser stops inside `{{ }}`, and inside `${ }` in flow style, so for its errors the whole line counts.
+    let (written, forms) = if *found.rule != YAML_SYNTAX {
+        (found.location.text(), &FORMS[..])
+    } else if line.split("${").next().is_some_and(|before| before.contains(['{', '['])) {
+        (line, &FORMS[..3])
+    } else {
+        (line, &FORMS[..2])
     };
     let enclosed = forms.iter().find_map(|(open, close, help)| {
         let from_open = &written[written.find(open)?..];

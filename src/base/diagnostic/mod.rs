@@ -3,13 +3,16 @@
 mod failure;
 mod findings;
 mod fix;
+mod object;
 mod rule;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use failure::Failure;
 pub use findings::Findings;
 pub use fix::{Applicability, Edit, Fix};
+pub use object::ObjectReference;
 pub(crate) use rule::rules;
 pub use rule::{Group, OVER_LIMIT, Registered, Rule, Severity};
 
@@ -25,8 +28,7 @@ pub struct Diagnostic {
     pub help: String,
     pub location: Location,
     pub related: Vec<(Location, String)>,
-    /// The object that it is about, as in `PyTorchJob team-a/train`.
-    pub object: Option<Arc<str>>,
+    pub object: Option<Arc<ObjectReference>>,
     /// The overlay, chart or env that it was found in, unless that is just the plain files.
     pub target: Option<Arc<str>>,
     /// The field of that object, as in `spec.tasks[worker].replicas`.
@@ -36,15 +38,30 @@ pub struct Diagnostic {
     pub unchecked: Option<String>,
     /// See [`Diagnostic::unless_reported`].
     pub yields: bool,
+    /// See [`Diagnostic::once_per_kind`].
+    pub is_about_kind: bool,
 }
 
 /// What makes two findings the same one, whatever their lines and wording.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
     rule: &'static str,
-    /// For a finding about no object, this is its file.
-    object: Arc<str>,
+    about: About,
     field: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum About {
+    Object(Arc<ObjectReference>),
+    File(PathBuf),
+}
+
+/// What a finding tells its reader, apart from the name of its object. A report prints equal statements once.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Statement {
+    rule: &'static str,
+    severity: Severity,
+    message: String,
 }
 
 impl Diagnostic {
@@ -62,12 +79,21 @@ impl Diagnostic {
             fix: None,
             unchecked: None,
             yields: false,
+            is_about_kind: false,
         }
     }
 
     pub fn key(&self) -> Key {
-        let object = self.object.clone().unwrap_or_else(|| self.location.source.name().into());
-        Key { rule: self.rule.name, object, field: self.field.clone() }
+        let about = self.object.clone().map_or_else(|| About::File(self.location.source.path().into()), About::Object);
+        Key { rule: self.rule.name, about, field: self.field.clone() }
+    }
+
+    pub fn statement(&self) -> Statement {
+        let names = self.object.iter().flat_map(|object| [&object.name, &object.namespace]);
+        let message = names
+            .filter(|name| !name.is_empty())
+            .fold(self.message.clone(), |message, name| message.replace(&format!("`{name}"), "`"));
+        Statement { rule: self.rule.name, severity: self.severity, message }
     }
 
     /// Adds a second place, in any file, unless muster generated it.
@@ -98,6 +124,12 @@ impl Diagnostic {
     /// One written value reaches several objects and several checks, and the first word on it stands for the rest.
     pub fn unless_reported(&mut self) -> &mut Self {
         self.yields = true;
+        self
+    }
+
+    /// Says that this holds for every object of the kind, so that a report has it once.
+    pub fn once_per_kind(&mut self) -> &mut Self {
+        self.is_about_kind = true;
         self
     }
 

@@ -55,6 +55,12 @@ pub struct Rule {
     pub doc_lines: &'static [&'static str],
 }
 
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
 pub struct Registered(pub &'static Rule);
 inventory::collect!(Registered);
 

@@ -36,7 +36,7 @@ rules! {
 
 /// Whether a finding is about what a merge does, and not about the files as they are.
 pub fn is_about_merge(rule: &Rule) -> bool {
-    [&NEEDLESS_RESTART, &EDIT_NOT_APPLIED, &PRUNES_DATA].iter().any(|own| own.name == rule.name)
+    [&NEEDLESS_RESTART, &EDIT_NOT_APPLIED, &PRUNES_DATA].contains(&rule)
 }
 
 pub fn check_restart(old: Version, new: Version, causes: &[FieldChange], findings: &mut Findings) {

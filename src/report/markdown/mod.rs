@@ -65,7 +65,7 @@ fn errors(analysis: &Analysis) -> Vec<String> {
 fn risks(analysis: &Analysis, merge: &Merge) -> Vec<String> {
     let warnings = analysis.report.diagnostics.iter().filter(|found| found.severity == Severity::Warning);
     let of_merge = warnings.filter(|found| is_about_merge(found.rule)).map(|found| {
-        let subject = found.object.as_deref().map_or_else(|| found.location.to_string(), String::from);
+        let subject = found.object.as_deref().map_or_else(|| found.location.to_string(), ToString::to_string);
         format!("{}: {}. {}.", code(&subject), message(&found.message), message(&capitalized(&found.help)))
     });
     of_merge.chain(changes::risks(merge)).collect()

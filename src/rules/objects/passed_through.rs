@@ -31,7 +31,9 @@ pub fn check_passed_through(
     let cluster = Cluster { inventory, version: inventory.version(settings.kubernetes_version) };
     if data::is_encrypted(object) {
         let message = format!("this {} is encrypted, so it is not checked", excerpt(object.kind()));
-        findings.report(&NOT_CHECKED, &object["kind"], message, "run `muster check` on a decrypted copy");
+        findings
+            .report(&NOT_CHECKED, &object["kind"], message, "run `muster check` on a decrypted copy")
+            .once_per_kind();
         return;
     }
     let is_served = served::check(object, schemas, cluster.version, findings);
@@ -69,8 +71,9 @@ fn note_what_is_left(object: &Node, has_schema: bool, is_built_in: bool, setting
     let has_gpus = object.kind() != "CustomResourceDefinition" && asks_for_accelerators(object, settings);
     if has_gpus && is_built_in {
         let help = "`plan` counts them once a snapshot shows its Pods";
-        let note =
-            findings.report(&NOT_CHECKED, at, format!("this {kind} is valid, but its GPUs are not counted"), help);
+        let note = findings
+            .report(&NOT_CHECKED, at, format!("this {kind} is valid, but its GPUs are not counted"), help)
+            .once_per_kind();
         // The other built-in workloads serve for ever, and only a Pod runs to an end as a job does.
         if object.kind() == "Pod" {
             note.leaves_unchecked("its Pod is valid, but muster does not fit it");
@@ -85,7 +88,7 @@ fn note_what_is_left(object: &Node, has_schema: bool, is_built_in: bool, setting
         } else {
             "pass its CRD with --crd"
         };
-        findings.report(&NOT_CHECKED, at, format!("muster has no schema for {kind}"), help);
+        findings.report(&NOT_CHECKED, at, format!("muster has no schema for {kind}"), help).once_per_kind();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::diagnostic::{Diagnostic, rules};
+use crate::base::diagnostic::{Diagnostic, ObjectReference, rules};
 use crate::base::source::{Located, Location};
 use crate::base::words;
 use crate::job::command::launch::Launches;
@@ -23,7 +23,7 @@ rules! {
 pub struct Meeting {
     endpoint: String,
     run_id: String,
-    job: String,
+    job: ObjectReference,
     location: Location,
 }
 
@@ -49,7 +49,7 @@ impl Meeting {
         Some(Box::new(Self {
             endpoint: format!("{scope}/{}", address.text),
             run_id,
-            job: job.to_string(),
+            job: ObjectReference { namespace: job.namespace_or_default().into(), ..job.root().reference() },
             location: Location::of(span).unwrap_or_else(|| job.document.headline()),
         }))
     }
@@ -69,7 +69,7 @@ pub fn check<'m>(meetings: impl Iterator<Item = &'m Meeting>) -> Vec<Diagnostic>
         );
         let help = "give each job its own `rdzvId` or `--rdzv_id`";
         (first.job != meeting.job).then(|| Diagnostic {
-            object: Some(meeting.job.as_str().into()),
+            object: Some(meeting.job.clone().into()),
             related: vec![(first.location.clone(), "the other job".into())],
             ..Diagnostic::new(&SHARED_RENDEZVOUS, meeting.location.clone(), message, help)
         })
