@@ -23,7 +23,7 @@ rules:
 
   # Devices that Pods claim.
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list]
   - apiGroups: [resource.nvidia.com]
     resources: [computedomains]
@@ -34,7 +34,20 @@ rules:
     resources: [queues, podgroups]
     verbs: [list]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues, cohorts, localqueues, resourceflavors, topologies]
+    resources: [clusterqueues, cohorts, localqueues, resourceflavors, topologies, workloadpriorityclasses, workloads]
+    verbs: [list]
+  - apiGroups: [scheduling.run.ai]
+    resources: [queues]
+    verbs: [list]
+
+  # Which Pods the scheduler would rather not preempt.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+
+  # The policies that jobs and their Pods must pass.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
     verbs: [list]
 
   # The jobs that operators run.

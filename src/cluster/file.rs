@@ -59,7 +59,7 @@ impl Snapshot {
         fields.extend(self.taken.map(|taken| field("takenAt", &json(&taken))));
         fields.extend(self.version.map(|version| field("kubernetesVersion", &json(&version.to_string()))));
         fields.extend(self.served_kinds.as_ref().map(|kinds| field("servedKinds", &list(kinds))));
-        let objects = self.objects.iter().map(|(resource, objects)| field(resource.kind, &list(objects)));
+        let objects = self.objects.iter().map(|(resource, objects)| field(resource.key(), &list(objects)));
         fields.extend([
             field("forbidden", &list(&self.forbidden)),
             field("dashboards", &json(&self.dashboards)),

@@ -11,7 +11,7 @@ use crate::k8s::document::DEFAULT_NAMESPACE;
 use crate::k8s::pod;
 use crate::k8s::resources::Resources;
 use crate::kinds;
-use crate::yaml::{Node, Text, text};
+use crate::yaml::{Node, Text, map, text};
 
 const VOLCANO_GROUP_ANNOTATION: &str = "scheduling.k8s.io/group-name";
 
@@ -66,6 +66,21 @@ pub struct ClusterPod {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub group: Option<Text>,
+    /// The name of its Kueue Workload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub workload: Option<Text>,
+    /// `spec.priority`. Unknown if absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<i32>,
+    /// While it waits for a node: its scheduler, node selector, node affinity and tolerations, in the form of a Pod's
+    /// `spec`, and its `nominatedNodeName`.
+    #[serde(default, skip_serializing_if = "Node::is_empty")]
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
+    pub placement: Node,
+    /// `spec.activeDeadlineSeconds`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<u32>,
     #[serde(default, skip_serializing_if = "is_false")]
     pub terminating: bool,
     /// What the scheduler reserves for it.
@@ -98,6 +113,10 @@ pub struct ClusterPod {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub owner: Option<Text>,
+    /// Its owner as `Kind/name`, if that is of another kind, such as a batch Job or a ReplicaSet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub controller: Option<Text>,
     #[serde(rename = "hostIP", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub host_ip: Option<Text>,
@@ -136,7 +155,12 @@ impl ClusterPod {
         let (metadata, spec, status) = (&object["metadata"], &object["spec"], &object["status"]);
         let text = |field: &Node| field.non_empty().map(|value| Text::from(value.str()));
         let own_annotations = object.annotations().entries().iter().filter(|(key, _)| key.starts_with("muster/"));
-        let owner = metadata["ownerReferences"].items().iter().find(|it| kinds::is_pod_owner(it.group(), it.kind()));
+        let owners = metadata["ownerReferences"].items();
+        let owner = owners.iter().find(|it| kinds::is_pod_owner(it.group(), it.kind()));
+        let reference = |owner: &Node| text!("{}/{}", owner.kind(), owner["name"].str());
+        // The API server gives every Pod a priority, so only a Pod that was written by hand has none.
+        let unwritten = spec["priorityClassName"].is_empty().then_some(0);
+        let is_waiting = spec["nodeName"].is_empty() && matches!(status["phase"].str(), "" | "Pending");
         let transitions = status["conditions"].items().iter().map(|condition| &condition["lastTransitionTime"]);
         let endings = container_statuses(status).map(|container| &container["state"]["terminated"]["finishedAt"]);
         let unscheduled = condition(status, "PodScheduled").filter(|_| spec["nodeName"].is_empty());
@@ -159,6 +183,10 @@ impl ClusterPod {
             gates: spec["schedulingGates"].items().iter().map(|gate| gate["name"].str().into()).collect(),
             restarts: restarts.fold(0, u32::saturating_add),
             group: text(&object.annotations()[VOLCANO_GROUP_ANNOTATION]),
+            workload: text(&object.annotations()["kueue.x-k8s.io/workload"]),
+            priority: spec["priority"].as_int().and_then(|it| it.try_into().ok()).or(unwritten),
+            placement: if is_waiting { placement(spec, status) } else { Node::NULL },
+            deadline: spec["activeDeadlineSeconds"].as_int().and_then(|it| it.try_into().ok()),
             claimed: None,
             terminating: metadata["deletionTimestamp"].exists(),
             requests: Resources::of_pod(&with_resizes(spec, status)),
@@ -166,7 +194,8 @@ impl ClusterPod {
             has_claims: pod::has_claims(spec),
             host_ports: HostPort::of_pod(spec),
             anti_affinity: spec["affinity"]["podAntiAffinity"][pod::REQUIRED].clone(),
-            owner: owner.map(|owner| text!("{}/{}", owner.kind(), owner["name"].str())),
+            owner: owner.map(reference),
+            controller: if owner.is_none() { owners.first().map(reference) } else { None },
             host_ip: text(&status["hostIP"]),
             created: timestamp(&metadata["creationTimestamp"]),
             started: timestamp(&status["startTime"]),
@@ -190,6 +219,17 @@ impl ClusterPod {
 
     pub fn is_finished(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
+    }
+}
+
+fn placement(spec: &Node, status: &Node) -> Node {
+    let required = spec["affinity"]["nodeAffinity"][pod::REQUIRED].non_empty();
+    map! {
+        "schedulerName" => spec["schedulerName"].non_empty().map_or("default-scheduler", Node::str),
+        "nodeSelector" => spec["nodeSelector"].non_empty(),
+        "affinity" => required.map(|required| map! { "nodeAffinity" => map! { pod::REQUIRED => required } }),
+        "tolerations" => spec["tolerations"].non_empty(),
+        "nominatedNodeName" => status["nominatedNodeName"].non_empty(),
     }
 }
 

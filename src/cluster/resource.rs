@@ -7,6 +7,8 @@ use crate::kinds;
 use crate::yaml::Node;
 
 const DRA: &str = "resource.k8s.io";
+const KUEUE: &str = "kueue.x-k8s.io";
+const ADMISSION: &str = "admissionregistration.k8s.io";
 
 impl Resource {
     pub const NAMESPACE: Self = Self::global("", "Namespace", "namespaces", NAMESPACE);
@@ -16,16 +18,30 @@ impl Resource {
     pub const LIMIT_RANGE: Self = Self::local("", "LimitRange", "limitranges", LIMIT);
     pub const CLAIM: Self = Self::local("", "PersistentVolumeClaim", "persistentvolumeclaims", CLAIM);
     pub const VOLCANO_QUEUE: Self = Self::global("scheduling.volcano.sh", "Queue", "queues", LIMIT);
-    pub const LOCAL_QUEUE: Self = Self::local("kueue.x-k8s.io", "LocalQueue", "localqueues", LIMIT);
-    pub const CLUSTER_QUEUE: Self = Self::global("kueue.x-k8s.io", "ClusterQueue", "clusterqueues", LIMIT);
-    pub const RESOURCE_FLAVOR: Self = Self::global("kueue.x-k8s.io", "ResourceFlavor", "resourceflavors", LIMIT);
-    pub const COHORT: Self = Self::global("kueue.x-k8s.io", "Cohort", "cohorts", object!("spec"));
-    pub const TOPOLOGY: Self = Self::global("kueue.x-k8s.io", "Topology", "topologies", object!("spec"));
+    pub const LOCAL_QUEUE: Self = Self::local(KUEUE, "LocalQueue", "localqueues", LIMIT);
+    pub const CLUSTER_QUEUE: Self = Self::global(KUEUE, "ClusterQueue", "clusterqueues", LIMIT);
+    pub const RESOURCE_FLAVOR: Self = Self::global(KUEUE, "ResourceFlavor", "resourceflavors", LIMIT);
+    pub const COHORT: Self = Self::global(KUEUE, "Cohort", "cohorts", object!("spec"));
+    pub const TOPOLOGY: Self = Self::global(KUEUE, "Topology", "topologies", object!("spec"));
+    pub const WORKLOAD: Self = Self::local(KUEUE, "Workload", "workloads", WORKLOAD);
+    pub const WORKLOAD_PRIORITY_CLASS: Self =
+        Self::global(KUEUE, "WorkloadPriorityClass", "workloadpriorityclasses", object!("value"));
+    pub const KAI_QUEUE: Self = Self::global("scheduling.run.ai", "Queue", "queues", LIMIT);
+    pub const DISRUPTION_BUDGET: Self = Self::local("policy", "PodDisruptionBudget", "poddisruptionbudgets", BUDGET);
+    pub const ADMISSION_POLICY: Self =
+        Self::global(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", object!("spec"));
+    pub const ADMISSION_POLICY_BINDING: Self = Self::global(
+        ADMISSION,
+        "ValidatingAdmissionPolicyBinding",
+        "validatingadmissionpolicybindings",
+        object!("spec"),
+    );
     pub const VOLCANO_POD_GROUP: Self = Self::local("scheduling.volcano.sh", "PodGroup", "podgroups", POD_GROUP);
     pub const DEVICE_CLASS: Self = Self::global(DRA, "DeviceClass", "deviceclasses", DEVICE_CLASS);
     pub const RESOURCE_SLICE: Self = Self::global(DRA, "ResourceSlice", "resourceslices", object!("spec"));
     pub const RESOURCE_CLAIM: Self = Self::local(DRA, "ResourceClaim", "resourceclaims", RESOURCE_CLAIM);
     pub const CLAIM_TEMPLATE: Self = Self::local(DRA, "ResourceClaimTemplate", "resourceclaimtemplates", TEMPLATE);
+    pub const DEVICE_TAINT_RULE: Self = Self::global(DRA, "DeviceTaintRule", "devicetaintrules", object!("spec"));
     pub const COMPUTE_DOMAIN: Self = Self::local("resource.nvidia.com", "ComputeDomain", "computedomains", DOMAIN);
     pub const CONFIG_MAP: Self = Self::local("", "ConfigMap", "configmaps", NAME_ONLY);
     pub const SERVICE_ACCOUNT: Self = Self::local("", "ServiceAccount", "serviceaccounts", NAME_ONLY);
@@ -45,11 +61,18 @@ impl Resource {
             Self::RESOURCE_FLAVOR,
             Self::COHORT,
             Self::TOPOLOGY,
+            Self::WORKLOAD,
+            Self::WORKLOAD_PRIORITY_CLASS,
+            Self::KAI_QUEUE,
+            Self::DISRUPTION_BUDGET,
+            Self::ADMISSION_POLICY,
+            Self::ADMISSION_POLICY_BINDING,
             Self::VOLCANO_POD_GROUP,
             Self::DEVICE_CLASS,
             Self::RESOURCE_SLICE,
             Self::RESOURCE_CLAIM,
             Self::CLAIM_TEMPLATE,
+            Self::DEVICE_TAINT_RULE,
             Self::COMPUTE_DOMAIN,
             Self::CONFIG_MAP,
             Self::SERVICE_ACCOUNT,
@@ -60,6 +83,16 @@ impl Resource {
     /// Whether all that matters of its objects is that they exist.
     pub fn is_named_only(self) -> bool {
         [Self::CONFIG_MAP, Self::SERVICE_ACCOUNT].contains(&self)
+    }
+
+    /// What a snapshot files its objects under. Volcano's Queue has the bare kind.
+    pub fn key(self) -> &'static str {
+        if self == Self::KAI_QUEUE { "Queue.scheduling.run.ai" } else { self.kind }
+    }
+
+    /// The name that kubectl and RBAC use, such as `queues.scheduling.volcano.sh`.
+    pub fn full_name(self) -> String {
+        if self.group.is_empty() { self.plural.into() } else { format!("{}.{}", self.plural, self.group) }
     }
 
     const fn global(group: &'static str, kind: &'static str, plural: &'static str, keep: Keep) -> Self {
@@ -100,12 +133,64 @@ const LIMIT: Keep = object!(
         "used": Amounts,
         "state",
         "allocated",
+        "allocatedNonPreemptible",
+        "requested",
+        "fairSharing": fields!["weightedShare"],
         "flavorsReservation",
         "flavorsUsage",
         "pendingWorkloads",
         "conditions": Each(&fields!["type", "status", "reason", "message"]),
     ],
 );
+
+const BUDGET: Keep = object!("spec": fields!["selector"], "status": fields!["disruptionsAllowed"]);
+
+/// Of the Pod templates, only what decides a flavor and its charge is kept: their commands and env stay out.
+const WORKLOAD: Keep = fields![
+    "apiVersion",
+    "kind",
+    "metadata": fields![
+        "name",
+        "namespace",
+        "uid",
+        "creationTimestamp",
+        "ownerReferences": Each(&fields!["kind", "name"]),
+    ],
+    "spec": fields![
+        "queueName",
+        "priority",
+        "active",
+        "maximumExecutionTimeSeconds",
+        "podSets": Each(&fields![
+            "name",
+            "count",
+            "minCount",
+            "topologyRequest": fields!["required", "preferred", "unconstrained", "podSetSliceRequiredTopology"],
+            "template": fields!["spec": QUEUED_POD],
+        ]),
+    ],
+    "status": fields![
+        "admission": fields![
+            "clusterQueue",
+            "podSetAssignments": Each(&fields!["name", "count", "flavors": Keep::Labels, "resourceUsage": Amounts]),
+        ],
+        "reclaimablePods",
+        "resourceRequests": Each(&fields!["name", "resources": Amounts]),
+        "requeueState": fields!["requeueAt"],
+        "accumulatedPastExecutionTimeSeconds",
+        "admissionChecks": Each(&fields!["name", "state", "message"]),
+        "conditions": Each(&fields!["type", "status", "reason", "message", "lastTransitionTime"]),
+    ],
+];
+const QUEUED_POD: Keep = fields![
+    "containers": Each(&fields!["resources": RESOURCES]),
+    "initContainers": Each(&fields!["resources": RESOURCES, "restartPolicy"]),
+    "resources": RESOURCES,
+    "overhead": Amounts,
+    "nodeSelector": Keep::Labels,
+    "tolerations",
+    "affinity": fields!["nodeAffinity": fields!["requiredDuringSchedulingIgnoredDuringExecution"]],
+];
 
 const POD_GROUP: Keep = object!(
     "spec": fields!["queue", "minMember", "minResources"],

@@ -76,14 +76,22 @@ impl Collector {
     }
 
     pub(super) fn pod(&mut self, mut pod: ClusterPod) {
-        let texts = [&mut pod.node_name, &mut pod.owner, &mut pod.message, &mut pod.group]
-            .into_iter()
-            .flatten()
-            .chain([&mut pod.namespace]);
+        let texts = [
+            &mut pod.node_name,
+            &mut pod.owner,
+            &mut pod.controller,
+            &mut pod.workload,
+            &mut pod.message,
+            &mut pod.group,
+        ]
+        .into_iter()
+        .flatten()
+        .chain([&mut pod.namespace]);
         texts.for_each(|text| self.shared.text(text));
         self.shared.tree(&mut pod.labels, Keep::Labels);
         self.shared.tree(&mut pod.annotations, Keep::Labels);
         self.shared.tree(&mut pod.anti_affinity, Keep::All);
+        self.shared.tree(&mut pod.placement, Keep::All);
         // A clone has no spare capacity.
         (pod.requests, pod.limits) = (pod.requests.clone(), pod.limits.clone());
         self.snapshot.pods.push(pod);
@@ -114,6 +122,9 @@ impl Collector {
                 let mut kept = keep.prune(object);
                 if resource == Resource::RESOURCE_SLICE {
                     self.share_device_facts(&mut kept);
+                }
+                if resource == Resource::WORKLOAD {
+                    self.share_pod_sets(&mut kept);
                 }
                 self.snapshot.objects.entry(resource).or_default().push(kept);
             }
@@ -147,13 +158,22 @@ impl Collector {
         }
     }
 
+    /// Most Workloads of a cluster have one of a few shapes.
+    fn share_pod_sets(&mut self, workload: &mut Node) {
+        for (part, field) in [("spec", "podSets"), ("status", "admission"), ("status", "resourceRequests")] {
+            if let Some(tree) = workload.get_mut(part).and_then(|part| part.get_mut(field)) {
+                self.shared.tree(tree, Keep::All);
+            }
+        }
+    }
+
     fn own_format(&mut self, file: SnapshotFile) -> Result<(), Fault> {
         self.is_own_format = true;
         file.nodes.into_iter().for_each(|node| self.node(node));
         file.pods.into_iter().for_each(|pod| self.pod(pod));
         file.jobs.iter().chain(file.objects.values().flatten()).try_for_each(|object| self.object(object))?;
         let snapshot = &mut self.snapshot;
-        for resource in Resource::all().filter(|resource| file.objects.contains_key(resource.kind)) {
+        for resource in Resource::all().filter(|resource| file.objects.contains_key(resource.key())) {
             snapshot.objects.entry(resource).or_default();
         }
         (snapshot.taken, snapshot.version) = (file.taken_at, file.kubernetes_version);
