@@ -20,6 +20,8 @@ mod kinds;
 
 mod cluster;
 
+mod simulation;
+
 mod rules;
 
 mod sizing;

@@ -46,7 +46,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn expected_secret(job: &Job, verbatim: bool) -> Result<SshSecret, Failure> {
-    let Some(secret) = job.operator.ssh_secret(job) else {
+    let Some(secret) = job.facts().ssh_secret.as_ref() else {
         let help = "only an MPIJob v2beta1, a TrainJob with an MPI runtime, or a Volcano Job with the `ssh` or `mpi` plugin, needs one";
         return Err(Failure::new(format!("{job} has no Pod that mounts an ssh key"), help));
     };
@@ -54,7 +54,7 @@ fn expected_secret(job: &Job, verbatim: bool) -> Result<SshSecret, Failure> {
         let help = "a key is needed only when `emit` is `pods`";
         return Err(Failure::new(format!("{job} is delivered to its operator, which makes the key itself"), help));
     }
-    Ok(secret)
+    Ok(secret.clone())
 }
 
 fn manifest(job: &Job, secret: &SshSecret, pair: &KeyPair, verbatim: bool) -> Node {

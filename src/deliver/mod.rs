@@ -4,7 +4,6 @@
 //! runs takes the job's revision into its name: an edit makes a new gang, and pruning removes the old one.
 
 mod duplicates;
-pub mod gang;
 mod job_object;
 mod naming;
 pub mod output_dir;
@@ -21,23 +20,17 @@ use self::naming::Naming;
 
 use crate::job::{Extent, JOB_LABEL, Job, Object, Priorities, REPLICAS_ANNOTATION, REVISION_LABEL, SIZING_ANNOTATION};
 use crate::k8s::names::Syntax;
+use crate::simulation::gang;
 use crate::sizing::fingerprint;
 use crate::yaml::{Node, map, text};
 
 const NO_SUBSTITUTION: (&str, &str) = ("kustomize.toolkit.fluxcd.io/substitute", "disabled");
 const CREATE_ONLY: (&str, &str) = ("kustomize.toolkit.fluxcd.io/ssa", "IfNotPresent");
 
-/// What the operator makes, gang included.
-pub fn verbatim(job: &Job, extent: Extent, priorities: Priorities) -> Vec<Object> {
-    let mut objects = job.expand(extent, None);
-    gang::apply(job, &mut objects, priorities);
-    objects
-}
-
 /// The operator's objects, changed to run without it. `size` is what an automatic job was sized to.
 pub fn bare_pods(job: &Job, size: Option<u32>, extent: Extent, priorities: Priorities) -> Vec<Object> {
     let revision = job.revision();
-    let renamed = job.operator.hosts_follow_name().then(|| job.with_revision_in_name(&revision));
+    let renamed = job.facts().hosts_follow_name.then(|| job.with_revision_in_name(&revision));
     let naming = Naming { job: &job.name, revision, is_in_job_name: renamed.is_some() };
     let expanded = renamed.as_ref().unwrap_or(job);
     let mut objects = expanded.expand(extent, Some(&|name| naming.name("Pod", name)));

@@ -2,8 +2,8 @@
 
 use super::naming::{Naming, takes_revision};
 use crate::base::source::Located;
-use crate::deliver::gang::{COSCHEDULING_GROUP_LABEL, KUEUE_GROUP_LABEL, VOLCANO_GROUP_ANNOTATION};
 use crate::job::Object;
+use crate::simulation::gang::{COSCHEDULING_GROUP_LABEL, KUEUE_GROUP_LABEL, VOLCANO_GROUP_ANNOTATION};
 use crate::yaml::{Node, Text};
 
 /// Stands for each item of a list.

@@ -82,7 +82,7 @@ fn choice<T: ValueEnum>(annotations: &Node, key: &str, findings: &mut Findings) 
 }
 
 fn auto_size(job: &Job, annotations: &Node, accelerators: &Accelerators, findings: &mut Findings) -> Option<AutoSize> {
-    let own = job.operator.own_sizing(job);
+    let own = job.facts().own_sizing.clone();
     let max = annotations.get(MAX);
     if max.is_none() && own.is_none() {
         if let Some(stray) = [MIN, STEP, STEP_COUNTS, ROLE].into_iter().find(|key| annotations[*key].exists()) {

@@ -5,6 +5,7 @@ mod auto_size;
 pub mod command;
 mod edits;
 mod expansion;
+mod facts;
 mod find;
 mod kind;
 mod operator;
@@ -14,16 +15,15 @@ mod role;
 mod stand_ins;
 mod stored;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use auto_size::{AutoSize, Stride};
 pub use edits::{JobObject, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION, RevisionsInUse, Update};
 pub use expansion::{Expansion, Extent, Object};
+pub use facts::{Cleanup, Dormant, Facts, FieldNames, MpiWorld, SshSecret, Unmodelled};
 pub use find::{find, identify};
 pub use kind::{Blueprint, Kind, Reading};
-pub use operator::{
-    Cleanup, Dormant, FieldNames, Gang, Membership, MpiWorld, Operator, OperatorOnlyFeature, Priorities, SshSecret,
-};
+pub use operator::{Gang, Membership, Operator, OperatorOnlyFeature, Priorities};
 pub use rendezvous::{Library, Rendezvous};
 pub use role::{Duty, Role};
 pub use stored::{Arena, NamedJob, Progress, State, Stored, StoredRole};
@@ -65,6 +65,8 @@ pub struct Job {
     pub namespace: Option<Text>,
     pub roles: Vec<Role>,
     pub operator: Arc<dyn Operator>,
+    /// They follow from the name and the counts, and are worked out when they are first needed.
+    facts: OnceLock<Arc<Facts>>,
     pub auto_size: Option<AutoSize>,
     /// The back end that `muster/gang` or the settings choose. See also [`Job::group_backend`].
     pub backend: Backend,
@@ -108,6 +110,7 @@ impl Job {
                 .map(Text::from),
             roles,
             operator,
+            facts: OnceLock::new(),
             auto_size: None,
             backend: settings.gang,
             emit: if kind.passes_through { Some(Emit::Jobs) } else { settings.emit },
@@ -131,6 +134,15 @@ impl Job {
 
     pub fn id(&self) -> JobId {
         JobId { namespace: self.namespace_or_default().into(), name: self.name.clone(), kind: self.kind.id }
+    }
+
+    pub fn facts(&self) -> &Facts {
+        self.facts.get_or_init(|| self.operator.facts(self).into())
+    }
+
+    /// Whether its operator starts no Pod for now.
+    pub fn is_dormant(&self) -> bool {
+        self.facts().dormant.is_some()
     }
 
     pub fn root(&self) -> &Node {
@@ -173,12 +185,12 @@ impl Job {
 
     /// What the operator tells the Pods of `role` about their peers, if anything.
     pub fn rendezvous(&self, role: &Role) -> Option<Rendezvous> {
-        self.operator.rendezvous(self, role)
+        self.facts().rendezvous.get(&role.name).copied()
     }
 
     /// The back end whose group the Pods join: the kind's own, if it has a say.
     pub fn group_backend(&self) -> Backend {
-        self.operator.own_backend().unwrap_or(self.backend)
+        self.facts().own_backend.unwrap_or(self.backend)
     }
 
     /// The LocalQueue that the job is labelled with, or null.
@@ -197,7 +209,7 @@ impl Job {
 
     /// The job with its automatic roles set for a size.
     pub fn resized(&self, size: u32) -> Self {
-        let mut job = self.clone();
+        let mut job = Self { facts: OnceLock::new(), ..self.clone() };
         for (at, replicas) in self.auto_size.iter().flat_map(|auto| auto.counts(size)) {
             job.roles[at].replicas = replicas;
         }
@@ -238,12 +250,12 @@ impl Job {
 
     /// Whether a Pod in the job's namespace with these labels is one of the job's.
     pub fn owns(&self, label: impl Fn(&str) -> Option<Text>) -> bool {
-        let shared = self.operator.pod_labels(self);
+        let shared = &self.facts().pod_labels;
         if shared.is_empty() {
             return label(JOB_LABEL).is_some_and(|name| name == self.name);
         }
         shared.entries().iter().all(|(key, value)| label(key).as_deref() == value.as_str())
-            && self.operator.owns(self, &label)
+            && self.facts().has_generated_labels(label)
     }
 }
 

@@ -1,9 +1,8 @@
-//! What a kind tells the rest of muster about one job. Nothing else needs to know the kind.
+//! What a kind's operator does with one job.
 
-use super::{AutoSize, Expansion, Job, JobObject, Rendezvous, Role, Update};
+use super::{Expansion, Facts, Job, JobObject, Role, Update};
 use crate::base::diagnostic::Findings;
 use crate::base::source::{Located, Span};
-use crate::config::Backend;
 use crate::k8s::resources::Resources;
 use crate::yaml::{Node, Path, Text};
 
@@ -17,28 +16,15 @@ pub trait Operator: Send + Sync {
 
     fn gang(&self, job: &Job, priorities: Priorities) -> Gang;
 
-    /// Labels that every Pod of this job has and no other Pod has. Null if there are none.
-    fn pod_labels(&self, job: &Job) -> Node;
+    /// Others read these through [`Job::facts`], which this may not call.
+    fn facts(&self, job: &Job) -> Facts;
 
-    /// Decides on a Pod that has all of `pod_labels`, for a kind whose labels hold a generated name.
-    fn owns(&self, _job: &Job, _label: &dyn Fn(&str) -> Option<Text>) -> bool {
-        true
-    }
+    /// The kind's own rules that depend on counts or on the back end.
+    fn check(&self, _job: &Job, _findings: &mut Findings) {}
 
-    /// Whether `expand` makes what the operator makes. If not, it gives at most the Pod templates, for the rules to
-    /// judge: what the operator adds to their env is unknown, and the job object is all that can be rendered.
-    fn is_expanded(&self) -> bool {
-        true
-    }
-
-    /// The prefixes of the variables that the operator adds and `expand` does not show. `None` if it may add any.
-    fn added_variables(&self) -> Option<&[String]> {
-        self.is_expanded().then_some(&[])
-    }
-
-    /// Why the job's Pods are not known well enough to say whether they fit.
-    fn unknown_pods(&self) -> Option<&str> {
-        None
+    /// What the operator does when the field at `path`, under `spec`, changes on this job.
+    fn on_update(&self, path: &Path) -> Update {
+        Update::usual(path)
     }
 
     /// Writes the role's count into the job's document.
@@ -48,86 +34,15 @@ pub trait Operator: Send + Sync {
         }
     }
 
-    fn field_names(&self) -> FieldNames {
-        FieldNames { processes: "nprocPerNode", slots: "slotsPerWorker", launcher_as_host: "runLauncherAsWorker" }
-    }
-
-    /// The kind's own rules that depend on counts or on the back end.
-    fn check(&self, _job: &Job, _findings: &mut Findings) {}
-
-    /// The back end that the job itself chooses, whatever `--gang` says.
-    fn own_backend(&self) -> Option<Backend> {
-        None
-    }
-
-    /// Whether the webhook judges each `Role::template` as a Pod, before anything is added to it.
-    fn validates_templates(&self) -> bool {
-        false
-    }
-
-    /// Whether the operator makes the job's Service only if none of that name exists.
-    fn keeps_existing_service(&self) -> bool {
-        false
-    }
-
-    fn dormant(&self) -> Option<Dormant> {
-        None
-    }
-
-    /// What the job asks for that only a running operator can do.
+    /// What is lost if the job is delivered as bare Pods.
     fn operator_only_features(&self, _job: &Job) -> Vec<OperatorOnlyFeature> {
         Vec::new()
     }
 
-    fn cleanup(&self) -> Cleanup {
-        Cleanup::StopsRunningPods
-    }
-
-    /// The sizing that the job gets with no annotation.
-    fn own_sizing(&self, _job: &Job) -> Option<AutoSize> {
-        None
-    }
-
-    fn rendezvous(&self, _job: &Job, _role: &Role) -> Option<Rendezvous> {
-        None
-    }
-
-    fn mpi_world(&self, _job: &Job) -> Option<MpiWorld> {
-        None
-    }
-
-    fn ssh_secret(&self, _job: &Job) -> Option<SshSecret> {
-        None
-    }
-
-    /// Whether the operator refuses to change the field at `path` on a job that exists.
-    fn refuses_edit(&self, _path: &Path) -> bool {
-        false
-    }
-
-    /// What the operator does when the field at `path`, under `spec`, changes on this job.
-    fn on_update(&self, path: &Path) -> Update {
-        if self.refuses_edit(path) { Update::Refused } else { Update::usual(path) }
-    }
-
+    /// What has to change if the job is delivered as its object.
     fn job_object(&self, _job: &Job) -> JobObject {
         JobObject::default()
     }
-
-    /// Whether Pods get their host names from their owners' names, which then cannot be changed after expansion.
-    fn hosts_follow_name(&self) -> bool {
-        false
-    }
-}
-
-/// What the kind calls the fields that shared rules tell the user to set.
-#[derive(Clone, Copy)]
-pub struct FieldNames {
-    /// The number of torchrun processes in each Pod. Some kinds take only a number there.
-    pub processes: &'static str,
-    /// The number of MPI ranks on each host.
-    pub slots: &'static str,
-    pub launcher_as_host: &'static str,
 }
 
 /// What a gang back end needs to start a job's Pods together.
@@ -160,16 +75,6 @@ pub enum Membership {
     ReplacesScheduler,
     /// `expand` has marked them.
     Own,
-}
-
-/// A job whose operator starts no Pod for now.
-#[derive(Clone)]
-pub struct Dormant {
-    pub span: Span,
-    /// The words that follow "the job" in a message, such as `is suspended`.
-    pub reason: String,
-    /// Whether the operator makes its PodGroup even so, as one that only holds the Pods back does.
-    pub keeps_gang: bool,
 }
 
 /// A feature that bare Pods lose.
@@ -217,36 +122,4 @@ impl OperatorOnlyFeature {
             "size the job with `muster/max-replicas`",
         )
     }
-}
-
-/// What the operator does with Pods that still run when the job ends.
-pub enum Cleanup {
-    StopsRunningPods,
-    LeavesRunningPods {
-        span: Span,
-        fix: &'static str,
-        /// The keys below the job's root and the value that `fix` asks for, if it is one value.
-        setting: Option<(&'static [&'static str], &'static str)>,
-    },
-}
-
-/// Where `mpirun` runs and what it may start ranks on. Roles are positions in `Job::roles`.
-pub struct MpiWorld {
-    pub launcher: usize,
-    pub hosts: Vec<usize>,
-    /// The slots that the hostfile gives each host. `None` if the job gets only a list of hosts.
-    pub slots_per_host: Option<u32>,
-    pub slots_span: Span,
-}
-
-/// The Secret that a job's Pods mount and that muster never renders.
-pub struct SshSecret {
-    pub name: Text,
-    pub secret_type: &'static str,
-    pub labels: Node,
-    /// The data keys that hold the private key, and those that hold the public one.
-    pub private_keys: &'static [&'static str],
-    pub public_keys: &'static [&'static str],
-    /// Other text that the operator keeps there, and that the delivery pass keeps elsewhere.
-    pub verbatim_data: Node,
 }

@@ -1,6 +1,9 @@
 //! How an operator connects the processes of a job, so that no shared rule has to guess it from their env.
 
+use std::collections::BTreeMap;
+
 use super::{Duty, Job, Role};
+use crate::yaml::Text;
 
 /// The library for which an operator wires the Pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +29,10 @@ impl Rendezvous {
     /// A world of a fixed size.
     pub const fn fixed(library: Library) -> Self {
         Self { library, needs_every_pod: true, ranks_each_pod: false }
+    }
+
+    pub fn by_role(job: &Job, of_role: impl Fn(&Role) -> Option<Self>) -> BTreeMap<Text, Self> {
+        job.roles.iter().filter_map(|role| Some((role.name.clone(), of_role(role)?))).collect()
     }
 
     /// Whether the library has one world of numbered processes, so that a plan can say how many there are.

@@ -12,8 +12,8 @@ use super::{check_job_name, replica_count};
 use crate::base::diagnostic::Findings;
 use crate::base::source::Span;
 use crate::job::{
-    Arena, AutoSize, Blueprint, Cleanup, Duty, Expansion, Gang, Job, Kind, NamedJob, Operator, Priorities, Reading,
-    Rendezvous, Role, Stored, Stride,
+    Arena, AutoSize, Blueprint, Cleanup, Duty, Expansion, Facts, Gang, Job, Kind, NamedJob, Operator, Priorities,
+    Reading, Rendezvous, Role, Stored, Stride,
 };
 use crate::k8s::names::Syntax;
 use crate::k8s::pod::{self, env_var};
@@ -173,6 +173,21 @@ impl DfJob {
             main["volumeMounts"].push(&self.work_dir_mount);
         }
     }
+
+    fn own_sizing(&self, job: &Job) -> Option<AutoSize> {
+        let is_open = |role: usize| job.roles[role].replicas == 0;
+        let first_open = [WORKERS, SERVERS].into_iter().find(|&role| is_open(role))?;
+        let span = job.count_span(&job.roles[first_open]);
+        Some(AutoSize {
+            span,
+            min: 1,
+            max: self.max_workers,
+            stride: Stride::MultipleOf(1),
+            role: WORKERS,
+            role_takes_size: is_open(WORKERS),
+            followers: is_open(SERVERS).then_some((SERVERS, self.extra_servers)).into_iter().collect(),
+        })
+    }
 }
 
 impl Operator for DfJob {
@@ -201,34 +216,13 @@ impl Operator for DfJob {
         Gang { annotations: Node::NULL, ..RunPolicy::default().gang(job, priorities) }
     }
 
-    fn pod_labels(&self, _: &Job) -> Node {
-        Node::NULL
-    }
-
-    fn rendezvous(&self, job: &Job, role: &Role) -> Option<Rendezvous> {
-        Some(Rendezvous::tensorflow(job, role))
-    }
-
-    fn cleanup(&self) -> Cleanup {
-        Cleanup::LeavesRunningPods {
-            span: Span::NONE,
-            fix: "give PS no GPUs, since it is told to use none",
-            setting: None,
+    fn facts(&self, job: &Job) -> Facts {
+        let fix = "give PS no GPUs, since it is told to use none";
+        Facts {
+            cleanup: Cleanup::LeavesRunningPods { span: Span::NONE, fix, setting: None },
+            own_sizing: self.own_sizing(job),
+            rendezvous: Rendezvous::by_role(job, |role| Some(Rendezvous::tensorflow(job, role))),
+            ..Facts::default()
         }
-    }
-
-    fn own_sizing(&self, job: &Job) -> Option<AutoSize> {
-        let is_open = |role: usize| job.roles[role].replicas == 0;
-        let first_open = [WORKERS, SERVERS].into_iter().find(|&role| is_open(role))?;
-        let span = job.count_span(&job.roles[first_open]);
-        Some(AutoSize {
-            span,
-            min: 1,
-            max: self.max_workers,
-            stride: Stride::MultipleOf(1),
-            role: WORKERS,
-            role_takes_size: is_open(WORKERS),
-            followers: is_open(SERVERS).then_some((SERVERS, self.extra_servers)).into_iter().collect(),
-        })
     }
 }

@@ -1,4 +1,4 @@
-//! The expand and check stages: a job becomes the objects of its last replicas, and the rules judge those.
+//! The simulate and check stages: a job becomes a [`Simulation`], and the rules judge that.
 
 use super::Purpose;
 use super::collisions::Claimant;
@@ -8,10 +8,10 @@ use crate::base::crash;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT, rules};
 use crate::base::limits::OUTPUT_BYTES;
 use crate::config::Emit;
-use crate::deliver::{self, gang};
-use crate::job::{Extent, Job, JobId, Object};
+use crate::job::{AutoSize, Job, JobId, Object};
 use crate::rules::pitfalls::shared_store::Meeting;
 use crate::rules::{self, Subject};
+use crate::simulation::{Simulation, gang};
 use crate::sizing::{Origin, Outcome};
 
 rules! {
@@ -41,73 +41,60 @@ pub struct Checked {
 pub fn check(Resolved { job, is_sound }: Resolved, outcome: Outcome, context: &Context) -> (Checked, Vec<Diagnostic>) {
     let purpose = context.request.purpose;
     let mut findings = job.document.findings();
-    let objects = crash::working_on(job.document.source.path(), || {
-        check_at_each_size(&job, &outcome, is_sound, context, &mut findings)
+    let (claimant, meeting, output_bytes) = crash::working_on(job.document.source.path(), || {
+        // A job that has no size yet is checked at both of its bounds.
+        let unsized_job = if outcome.origin == Origin::Unresolved { job.auto_size.as_ref() } else { None };
+        let largest = unsized_job.map(|auto| job.resized(auto.largest()));
+        let mut simulation = Simulation::of(&job, context.inventory);
+        report_dormant(&job, &mut findings);
+        judge(&simulation, outcome.size, is_sound, context, &mut findings);
+        if let Some((auto, largest)) = unsized_job.zip(largest.as_ref()) {
+            simulation = Simulation::of(largest, context.inventory);
+            findings.unless_reported(|findings| judge(&simulation, Some(auto.largest()), is_sound, context, findings));
+            report_unsized(auto, context, &mut findings);
+        }
+        let bytes = if purpose.expands(&job) { output_bytes(&job, &simulation.objects) } else { 0 };
+        (Claimant::of_job(&job, &simulation.objects), Meeting::of(&simulation), bytes)
     });
     let mut diagnostics = job.document.conclude(findings);
     job.relate_references(&mut diagnostics);
     diagnostics.retain(|found| !job.ignores(found.rule));
-    let checked = Checked {
-        id: job.id(),
-        claimant: Claimant::of_job(&job, &objects),
-        meeting: Meeting::of(&job, &objects),
-        output_bytes: if purpose.expands(&job) { output_bytes(&job, &objects) } else { 0 },
-        kept: (purpose != Purpose::Check).then(|| Box::new((job, outcome))),
-    };
-    (checked, diagnostics)
+    let id = job.id();
+    let kept = (purpose != Purpose::Check).then(|| Box::new((job, outcome)));
+    (Checked { id, claimant, meeting, output_bytes, kept }, diagnostics)
 }
 
-/// A job that has no size yet is checked at both of its bounds.
-fn check_at_each_size(
-    job: &Job,
-    outcome: &Outcome,
-    is_sound: bool,
-    context: &Context,
-    findings: &mut Findings,
-) -> Vec<Object> {
-    if let Some(dormant) = job.operator.dormant() {
+fn report_dormant(job: &Job, findings: &mut Findings) {
+    if let Some(dormant) = &job.facts().dormant {
         let message = format!("the job {}, so it starts no Pod", dormant.reason);
         findings.report(&DORMANT_JOB, dormant.span, message, "remove this field to run it");
     }
-    let objects = expand_and_check(job, outcome.size, is_sound, context, findings);
-    let Some(auto) = job.auto_size.as_ref().filter(|_| outcome.origin == Origin::Unresolved) else { return objects };
-    let largest = job.resized(auto.largest());
-    let objects = findings
-        .unless_reported(|findings| expand_and_check(&largest, Some(auto.largest()), is_sound, context, findings));
+}
+
+fn report_unsized(auto: &AutoSize, context: &Context, findings: &mut Findings) {
     if !matches!(context.request.purpose, Purpose::Check | Purpose::Inspect) && !context.request.settings.locked {
         let message = "the job is sized from the cluster, and there is neither a snapshot nor a current lock entry";
         let help = "pass --snapshot FILE or --live, or pin its size with `muster lock`";
         findings.report(&UNSIZED_JOB, auto.span, message, help);
     }
-    objects
 }
 
-/// Returns the operator's objects for the last replica of each role.
-fn expand_and_check(
-    job: &Job,
-    size: Option<u32>,
-    is_sound: bool,
-    context: &Context,
-    findings: &mut Findings,
-) -> Vec<Object> {
-    let (inventory, purpose) = (context.inventory, context.request.purpose);
-    let priorities = |class: &str| inventory.priority(class);
-    let objects = deliver::verbatim(job, Extent::Last, &priorities);
-    let subject = Subject { job, objects: &objects, inventory, settings: &context.request.settings };
+fn judge(simulation: &Simulation, size: Option<u32>, is_sound: bool, context: &Context, findings: &mut Findings) {
+    let (job, purpose) = (simulation.job, context.request.purpose);
+    let subject = Subject::new(simulation, &context.request.settings);
     job.operator.check(job, findings);
     rules::pod::check(&subject, findings);
     // The rest would only echo a fault that is already reported, or guess at a job that cannot run.
     if is_sound {
-        gang::check(job, &objects, purpose.expands(job) || job.emit == Some(Emit::Pods), findings);
+        gang::check(job, &simulation.objects, purpose.expands(job) || job.emit == Some(Emit::Pods), findings);
         rules::objects::check_made(&subject, findings);
     }
     if !is_sound || findings.has_invalid() {
-        return objects;
+        return;
     }
     rules::pitfalls::check(&subject, findings);
     rules::cluster::check(&subject, findings);
     super::deliver::check(&subject, size, purpose, findings);
-    objects
 }
 
 fn output_bytes(job: &Job, objects: &[Object]) -> u64 {

@@ -81,7 +81,7 @@ impl Claimant {
             }
             claim
         };
-        let shares_service = job.emit == Some(Emit::Jobs) && job.operator.keeps_existing_service();
+        let shares_service = job.emit == Some(Emit::Jobs) && job.facts().keeps_existing_service;
         let made = objects.iter().filter(|object| !shares_service || object.node.kind() != "Service");
         Self::new(&job.document, job.namespace_or_default(), Some(made.map(claim).collect()))
     }

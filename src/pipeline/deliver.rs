@@ -13,6 +13,7 @@ use crate::deliver::{self, repo};
 use crate::job::{Extent, Job, Object};
 use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
 use crate::rules::{self, Subject};
+use crate::simulation::{self, Simulation};
 use crate::yaml::Node;
 
 /// The subfolder for objects that have no namespace. No namespace can have this name.
@@ -56,7 +57,7 @@ impl Target {
     }
 
     pub(super) fn verbatim(&self, at: usize, extent: Extent) -> Vec<Object> {
-        deliver::verbatim(&self.jobs[at], extent, &|class| self.inventory.priority(class))
+        simulation::lower(&self.jobs[at], extent, &self.inventory)
     }
 
     fn without_yielded(&self, at: usize, objects: Vec<Object>) -> Vec<Node> {
@@ -67,7 +68,7 @@ impl Target {
     }
 
     fn is_verbatim(&self, at: usize) -> bool {
-        self.purpose == Purpose::RenderVerbatim && self.jobs[at].operator.is_expanded()
+        self.purpose == Purpose::RenderVerbatim && self.jobs[at].facts().is_expanded()
     }
 
     fn is_passed_through(&self, at: usize) -> bool {
@@ -121,7 +122,8 @@ pub(super) fn check(subject: &Subject, size: Option<u32>, purpose: Purpose, find
     }
     if delivery == Some(Emit::Pods) {
         let pods = deliver::bare_pods(job, size, Extent::Last, &|class| inventory.priority(class));
-        let delivered = Subject { objects: &pods, ..*subject };
+        let simulation = Simulation::with_objects(job, pods, inventory);
+        let delivered = Subject::new(&simulation, settings);
         deliver::check_bare_pods(&delivered, findings);
         findings.unless_reported(|findings| {
             rules::pod::check(&delivered, findings);
@@ -173,7 +175,7 @@ impl Purpose {
 
     /// Whether every replica of the job will be written.
     pub(super) fn expands(self, job: &Job) -> bool {
-        self == Self::RenderVerbatim && job.operator.is_expanded()
+        self == Self::RenderVerbatim && job.facts().is_expanded()
             || self == Self::Deliver && job.emit != Some(Emit::Jobs)
     }
 }

@@ -68,9 +68,11 @@ fn read_job(kind: &'static Kind, document: &Document, context: &Context, finding
     }
     let checked = Document { root: root.clone(), ..document.clone() };
     let job = Job::read(kind, checked, &request.settings, *inventory, findings);
-    let job = job.filter(|job| within_replica_limit(job, findings));
-    let mut job = job.map(|job| Job { as_written: document.root.clone(), ..job });
-    job.iter_mut().for_each(|job| restart_on::join_revision(job, &inventory.repo, findings));
+    let mut job = job.filter(|job| within_replica_limit(job, findings));
+    if let Some(job) = &mut job {
+        job.as_written = document.root.clone();
+        restart_on::join_revision(job, &inventory.repo, findings);
+    }
     // This comes second, since the kind's own word on its name is the stricter and the more useful.
     findings.unless_reported(|findings| rules::objects::check_written(&root, findings));
     job

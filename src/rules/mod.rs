@@ -8,47 +8,27 @@ pub mod schemas;
 
 use crate::cluster::Inventory;
 use crate::config::Settings;
-use crate::job::{Job, Object, Role};
-use crate::yaml::Node;
+use crate::job::{Job, Object};
+pub use crate::simulation::RolePod;
+use crate::simulation::Simulation;
 
-/// A job at one size, with the objects of its last replicas.
+/// What the rules judge: a simulation, with its most used parts at hand.
 pub struct Subject<'a> {
+    pub simulation: &'a Simulation<'a>,
     pub job: &'a Job,
     pub objects: &'a [Object],
     pub inventory: &'a Inventory,
     pub settings: &'a Settings,
 }
 
-/// The Pod that stands for all of a role's: that of the highest index, or the template of its workload.
-#[derive(Clone, Copy)]
-pub struct RolePod<'a> {
-    pub role: &'a Role,
-    /// Has `metadata` and `spec`. Values that the user wrote keep their places; the operator's have none.
-    pub pod: &'a Node,
-    /// The Pod, or the workload that holds the template.
-    pub object: &'a Object,
-}
-
-impl RolePod<'_> {
-    pub fn spec(&self) -> &Node {
-        &self.pod["spec"]
-    }
-
-    pub fn main_container(&self) -> &Node {
-        &self.spec()["containers"][self.role.main_container]
-    }
-}
-
 impl<'a> Subject<'a> {
+    pub fn new(simulation: &'a Simulation<'a>, settings: &'a Settings) -> Self {
+        let Simulation { job, inventory, objects, .. } = simulation;
+        Self { simulation, job, objects, inventory, settings }
+    }
+
     /// One for each role that has Pods, in role order.
     pub fn role_pods(&self) -> impl Iterator<Item = RolePod<'a>> + use<'a> {
-        role_pods(self.job, self.objects)
+        self.simulation.role_pods()
     }
-}
-
-pub fn role_pods<'a>(job: &'a Job, objects: &'a [Object]) -> impl Iterator<Item = RolePod<'a>> {
-    job.roles.iter().enumerate().filter_map(|(at, role)| {
-        let mut own = objects.iter().rev().filter(|object| object.role == Some(at));
-        own.find_map(|object| Some(RolePod { role, pod: object.pod()?, object }))
-    })
 }

@@ -20,7 +20,7 @@ pub struct ExistingPods<'a> {
 
 impl<'a> ExistingPods<'a> {
     pub fn of(job: &Job, pods: &[OwnPod<'a>], accelerators: &Accelerators) -> Self {
-        let is_dormant = job.operator.dormant().is_some();
+        let is_dormant = job.is_dormant();
         let revision = if pods.iter().any(|own| own.revision().is_some()) { job.revision() } else { Text::default() };
         let is_current = |own: &OwnPod| !is_dormant && own.is_current(&revision, accelerators);
         let (mut current, mut unsettled): (Vec<_>, Vec<_>) = pods.iter().copied().partition(is_current);

@@ -130,7 +130,7 @@ impl Outcome {
 
     /// The accelerators that the job's Pods hold in all. `None` if its claims do not tell, or it has no size yet.
     pub fn gpus(&self, job: &Job, known: &Accelerators) -> Option<i64> {
-        if job.operator.dormant().is_some() {
+        if job.is_dormant() {
             return Some(0);
         }
         let add = |sum: i64, (at, role): (usize, &Role)| {
@@ -178,7 +178,7 @@ pub fn unseen(&Candidate { job, pin }: &Candidate) -> Outcome {
         origin,
         fit: Fit::Unknown,
         reason: "no snapshot of the cluster".into(),
-        presence: if job.operator.dormant().is_some() { Presence::Dormant } else { Presence::Absent },
+        presence: if job.is_dormant() { Presence::Dormant } else { Presence::Absent },
         placement: Vec::new(),
         depends_on_order: false,
         claimed: Vec::new(),

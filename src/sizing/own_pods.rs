@@ -30,7 +30,7 @@ pub fn find<'a>(workloads: &'a [Workload], pods: &'a [ClusterPod], residents: &m
     let in_use =
         RevisionsInUse::new(pods.iter().filter(|_| is_needed).map(|pod| (pod.namespace.as_str(), &pod.labels)));
     let names = workloads.iter().enumerate().flat_map(|(owner, workload)| {
-        let marked = move |(job, revision): (Job, _)| (owner, job.operator.pod_labels(&job), job, revision);
+        let marked = move |(job, revision): (Job, _)| (owner, job.facts().pod_labels.clone(), job, revision);
         in_use.names_of(workload.job).into_iter().map(marked)
     });
     // A job that is known only by its name comes last, so that it takes no Pod of a namesake of another kind.
@@ -40,7 +40,7 @@ pub fn find<'a>(workloads: &'a [Workload], pods: &'a [ClusterPod], residents: &m
         let selector = map! { "matchLabels" => labels.or(&map! { JOB_LABEL => &workloads[owner].job.name }) };
         for at in residents.selected(&selector, 0) {
             let pod = &pods[at];
-            let is_own = job.operator.owns(&job, &|key| pod.labels[key].scalar_text());
+            let is_own = job.facts().has_generated_labels(|key| pod.labels[key].scalar_text());
             if is_own && pod.namespace == job.namespace_or_default() && !std::mem::replace(&mut is_taken[at], true) {
                 let pod_set = workloads[owner].pod_set_of(pod);
                 owned[owner].extend(pod_set.map(|pod_set| OwnPod { at, pod, pod_set, revision_in_name }));

@@ -45,7 +45,7 @@ pub struct Preflight {
 impl Preflight {
     pub fn of<'a>(workload: &'a Workload<'a>, own: &[OwnPod], planner: &mut Planner<'a>) -> Self {
         let mut found = Self::default();
-        if let Some(reason) = workload.job.operator.unknown_pods() {
+        if let Some(reason) = workload.job.facts().unknown_pods() {
             found.doubt(Spoils::Everything, reason);
         }
         let mut holders = workload.job.roles.iter().map(|role| &role.template).chain([workload.job.root()]);

@@ -10,9 +10,10 @@ use crate::cluster::kueue::{QuotaHolder, Route};
 use crate::cluster::volcano;
 use crate::cluster::{ClusterPod, HostPort, Inventory};
 use crate::config::Emit;
-use crate::job::{Extent, JOB_LABEL, Job, REVISION_LABEL};
+use crate::job::{JOB_LABEL, Job, REVISION_LABEL};
 use crate::k8s::pod::REQUIRED;
 use crate::k8s::resources::Resources;
+use crate::simulation::Simulation;
 use crate::yaml::{Node, Text, list, map};
 
 /// Stands for a label value that each replica has to itself. No selector can name it.
@@ -25,7 +26,7 @@ pub struct PodSet<'a> {
     /// Whether these are the Pods of replica 0, set apart because a selector may single it out.
     pub is_first: bool,
     pub labels: Node,
-    /// The spec as it is after around.
+    /// The Pod spec with admission's defaults.
     pub spec: Node,
     pub requests: Resources,
     pub limits: Resources,
@@ -64,18 +65,16 @@ impl<'a> Workload<'a> {
         // Two replicas show which labels differ, and cost less to make than the most.
         let sample = job.auto_size.as_ref().map(|auto| job.resized(auto.largest().min(2)));
         let sample = sample.as_ref().unwrap_or(job);
-        let objects = sample.expand(Extent::Ends, None);
+        let simulation = Simulation::of(sample, around.inventory);
         let has_terms = job.roles.iter().any(|role| minds_other_pods(&role.template["spec"]));
-        let mut by_role = vec![Vec::new(); job.roles.len()];
-        for (role, pod) in objects.iter().filter_map(|object| Some((object.role?, object.pod()?))) {
-            by_role[role].push(pod);
+        let mut by_role = vec![None; job.roles.len()];
+        for role_pod in simulation.role_pods() {
+            by_role[role_pod.position] = Some((role_pod.first, role_pod.pod));
         }
         let (mut pod_sets, route) = (Vec::new(), Route::of(job, around.inventory));
         let queue = route.as_ref().and_then(|route| route.queue);
         for (at, role) in sample.roles.iter().enumerate().filter(|(_, role)| role.pods() > 0) {
-            let mut pods = by_role[at].iter().copied();
-            let first = pods.next().unwrap_or(&role.template);
-            let last = pods.next_back().unwrap_or(first);
+            let (first, last) = by_role[at].unwrap_or((&role.template, &role.template));
             let mut labels = last.labels().clone();
             for (key, value) in labels.entries_mut() {
                 if first.labels().get(key).is_some_and(|own| own != value) {
@@ -86,10 +85,10 @@ impl<'a> Workload<'a> {
             if labels != *first.labels() && may_stand_out() {
                 pod_sets.push(PodSet {
                     is_first: true,
-                    ..PodSet::new(job, at, first, first.labels().clone(), queue, around)
+                    ..PodSet::new(&simulation, at, first, first.labels().clone(), queue, around)
                 });
             }
-            pod_sets.push(PodSet::new(job, at, last, labels, queue, around));
+            pod_sets.push(PodSet::new(&simulation, at, last, labels, queue, around));
         }
         let volcano_queue = volcano::queue_name(job).map(|name| name.str().into());
         Self { job, pod_sets, route, volcano_queue, inventory: around.inventory }
@@ -173,15 +172,15 @@ impl<'a> PodSet<'a> {
     }
 
     fn new(
-        job: &Job,
+        simulation: &Simulation,
         role: usize,
         pod: &Node,
         mut labels: Node,
         queue: Option<QuotaHolder<'a>>,
         around: &Surroundings<'a, '_>,
     ) -> Self {
-        let inventory = around.inventory;
-        let spec = admission::admitted(&pod["spec"], job.namespace_or_default(), inventory);
+        let (job, inventory) = (simulation.job, around.inventory);
+        let spec = simulation.admit(pod)["spec"].clone();
         if job.emit != Some(Emit::Jobs) {
             labels.set(JOB_LABEL, &job.name);
             // The revision waits for the size. All that matters here is that no other job has it.

@@ -59,7 +59,7 @@ const KEEP_OPERATOR: &str = "or keep the operator with `muster/emit: jobs`";
 /// `subject` holds the delivered objects.
 pub fn check_bare_pods(subject: &Subject, findings: &mut Findings) {
     let job = subject.job;
-    if job.operator.dormant().is_some() {
+    if job.is_dormant() {
         return;
     }
     for feature in job.operator.operator_only_features(job) {
@@ -129,7 +129,7 @@ fn is_same_toleration(left: &Node, right: &Node) -> bool {
 fn check_clean_up(subject: &Subject, findings: &mut Findings) {
     let (endless, ending): (Vec<_>, Vec<_>) =
         subject.role_pods().map(|role_pod| role_pod.role).partition(|role| role.never_exits);
-    let operator_would = matches!(subject.job.operator.cleanup(), Cleanup::StopsRunningPods) && !ending.is_empty();
+    let operator_would = matches!(subject.job.facts().cleanup, Cleanup::StopsRunningPods) && !ending.is_empty();
     if let Some(first) = endless.first().filter(|_| operator_would) {
         let roles = words::series(endless.iter().map(|role| &role.name), "and");
         let message =
@@ -145,7 +145,7 @@ fn check_clean_up(subject: &Subject, findings: &mut Findings) {
 
 fn check_ssh_secret(subject: &Subject, findings: &mut Findings) {
     let job = subject.job;
-    let Some(secret) = job.operator.ssh_secret(job) else { return };
+    let Some(secret) = job.facts().ssh_secret.as_ref() else { return };
     let repo = &subject.inventory.repo;
     let is_made_by = |kind: &str, target: fn(&Node) -> &Node| {
         let mut makers = repo::of_kind(repo, job, kind).into_iter().flatten().map(|document| &document.root);

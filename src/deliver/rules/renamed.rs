@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use crate::base::diagnostic::{Diagnostic, Findings, rules};
 use crate::base::words::excerpt;
-use crate::deliver;
-use crate::job::{Extent, Job};
+use crate::job::Job;
 use crate::k8s::names::LABEL_LENGTH;
 use crate::rules::{self, Subject};
+use crate::simulation::Simulation;
 use crate::yaml::Node;
 
 rules! {
@@ -43,8 +43,8 @@ fn check_length(subject: &Subject, findings: &mut Findings) {
     let mut refusals = renamed.document.findings();
     Job::read(renamed.kind, renamed.document.clone(), subject.settings, subject.inventory, &mut refusals);
     renamed.operator.check(&renamed, &mut refusals);
-    let objects = deliver::verbatim(&renamed, Extent::Last, &|_| None);
-    rules::objects::check_made(&Subject { job: &renamed, objects: &objects, ..*subject }, &mut refusals);
+    let simulation = Simulation::of(&renamed, subject.inventory);
+    rules::objects::check_made(&Subject::new(&simulation, subject.settings), &mut refusals);
     let refusal = refusals.into_diagnostics().into_iter().find(Diagnostic::is_refusal).map(|found| found.message);
     let too_long = || (renamed.name.len() > LABEL_LENGTH).then(|| format!("it is over {LABEL_LENGTH} characters long"));
     if let Some(cause) = refusal.or_else(too_long) {

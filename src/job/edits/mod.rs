@@ -103,13 +103,13 @@ impl Job {
     pub fn has_revision_in_name(&self) -> bool {
         match self.emit {
             Some(Emit::Jobs) => self.is_replaced_on_edit(),
-            _ => self.operator.hosts_follow_name(),
+            _ => self.facts().hosts_follow_name,
         }
     }
 
     /// The job as `NAME-REVISION`.
     pub fn with_revision_in_name(&self, revision: &str) -> Self {
-        let mut job = self.clone();
+        let mut job = Self { facts: Default::default(), ..self.clone() };
         job.name = text!("{}-{revision}", self.name);
         job.document.root["metadata"].set("name", self.named(&job.name));
         job

@@ -10,7 +10,7 @@ pub(super) use self::stored::{INDEX_LABEL, KEPT_SPEC, OWNED_METADATA, progress, 
 use super::{count, dormant, gang_of};
 use crate::base::source::Located;
 use crate::job::{
-    Blueprint, Dormant, Duty, Expansion, Gang, Job, JobObject, Kind, Operator, OperatorOnlyFeature, Priorities,
+    Blueprint, Dormant, Duty, Expansion, Facts, Gang, Job, JobObject, Kind, Operator, OperatorOnlyFeature, Priorities,
     Reading, Role, Update,
 };
 use crate::k8s::batch::is_indexed;
@@ -113,8 +113,13 @@ impl Operator for BatchJob {
         gang_of(job, vec![if starts_together { job.pod_count() } else { job.pod_count().min(1) }])
     }
 
-    fn pod_labels(&self, job: &Job) -> Node {
-        map! { NAME_LABEL => job.named(&job.name) }
+    fn facts(&self, job: &Job) -> Facts {
+        Facts {
+            pod_labels: map! { NAME_LABEL => job.named(&job.name) },
+            hosts_follow_name: true,
+            dormant: self.dormant.clone(),
+            ..Facts::default()
+        }
     }
 
     /// `completions` follows the count, unless the Job has more work than Pods or leaves it to a queue.
@@ -124,14 +129,6 @@ impl Operator for BatchJob {
             root["spec"].set("completions", role.replicas);
         }
         root["spec"].set("parallelism", role.replicas);
-    }
-
-    fn dormant(&self) -> Option<Dormant> {
-        self.dormant.clone()
-    }
-
-    fn hosts_follow_name(&self) -> bool {
-        true
     }
 
     /// A suspended Job that has never run may still be sent elsewhere.

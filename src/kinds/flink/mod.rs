@@ -25,7 +25,7 @@ use self::version::Version;
 use crate::base::diagnostic::Findings;
 use crate::config::Backend;
 use crate::job::{
-    Blueprint, Cleanup, Expansion, Gang, Job, Kind, Operator, OperatorOnlyFeature, Priorities, Reading, Update,
+    Blueprint, Cleanup, Expansion, Facts, Gang, Job, Kind, Operator, OperatorOnlyFeature, Priorities, Reading, Update,
 };
 use crate::yaml::{Node, Path, map};
 
@@ -79,18 +79,7 @@ fn labelled(job: &Job, api_version: &str, kind: &str, name: impl Into<Node>, lab
     object
 }
 
-impl Operator for Cluster {
-    fn expand(&self, job: &Job, out: &mut Expansion) {
-        out.add(config::config_map(self, job, out.is_delivered()));
-        network::expand(self, job, out);
-        workloads::expand(self, job, out);
-        policies::expand(&self.spec, job, out);
-    }
-
-    fn gang(&self, job: &Job, _priorities: Priorities) -> Gang {
-        gang::of(self, job)
-    }
-
+impl Cluster {
     fn pod_labels(&self, job: &Job) -> Node {
         let (labels, spec) = (cluster_labels(job), &self.spec);
         let pods =
@@ -98,20 +87,6 @@ impl Operator for Cluster {
         let mut written = pods.flat_map(|pod| pod.pod_labels.entries());
         let overridden = written.any(|(key, value)| labels.get(key).is_some_and(|own| own != value));
         if overridden { Node::NULL } else { labels }
-    }
-
-    fn check(&self, job: &Job, findings: &mut Findings) {
-        if self.sound {
-            pitfalls::check(self, job, findings);
-        }
-    }
-
-    fn own_backend(&self) -> Option<Backend> {
-        Some(if self.spec.uses_volcano() { Backend::Volcano } else { Backend::None })
-    }
-
-    fn operator_only_features(&self, job: &Job) -> Vec<OperatorOnlyFeature> {
-        operator_only_features::of(&self.spec, job)
     }
 
     fn cleanup(&self) -> Cleanup {
@@ -122,18 +97,6 @@ impl Operator for Cluster {
                 setting: Some((&["spec", "job", "cleanupPolicy", "afterJobSucceeds"], "DeleteTaskManager")),
             },
             _ => Cleanup::StopsRunningPods,
-        }
-    }
-
-    /// The operator takes a savepoint and replaces the whole cluster, for any change to what it runs.
-    fn on_update(&self, path: &Path) -> Update {
-        match path.keys().as_slice() {
-            _ if self.refuses_edit(path) => Update::Refused,
-            [_, "job", "savepointGeneration" | "cleanupPolicy" | "restartPolicy" | "cancelRequested", ..] => {
-                Update::Applied
-            }
-            [_, "taskManager", "replicas"] if self.spec.job.is_none() => Update::Applied,
-            _ => Update::Restarts,
         }
     }
 
@@ -151,5 +114,49 @@ impl Operator for Cluster {
             }
         };
         refused_by_job || is_under(&["spec", "taskManager", "deploymentType"])
+    }
+}
+
+impl Operator for Cluster {
+    fn expand(&self, job: &Job, out: &mut Expansion) {
+        out.add(config::config_map(self, job, out.is_delivered()));
+        network::expand(self, job, out);
+        workloads::expand(self, job, out);
+        policies::expand(&self.spec, job, out);
+    }
+
+    fn gang(&self, job: &Job, _priorities: Priorities) -> Gang {
+        gang::of(self, job)
+    }
+
+    fn facts(&self, job: &Job) -> Facts {
+        Facts {
+            pod_labels: self.pod_labels(job),
+            own_backend: Some(if self.spec.uses_volcano() { Backend::Volcano } else { Backend::None }),
+            cleanup: self.cleanup(),
+            ..Facts::default()
+        }
+    }
+
+    fn check(&self, job: &Job, findings: &mut Findings) {
+        if self.sound {
+            pitfalls::check(self, job, findings);
+        }
+    }
+
+    fn operator_only_features(&self, job: &Job) -> Vec<OperatorOnlyFeature> {
+        operator_only_features::of(&self.spec, job)
+    }
+
+    /// The operator takes a savepoint and replaces the whole cluster, for any change to what it runs.
+    fn on_update(&self, path: &Path) -> Update {
+        match path.keys().as_slice() {
+            _ if self.refuses_edit(path) => Update::Refused,
+            [_, "job", "savepointGeneration" | "cleanupPolicy" | "restartPolicy" | "cancelRequested", ..] => {
+                Update::Applied
+            }
+            [_, "taskManager", "replicas"] if self.spec.job.is_none() => Update::Applied,
+            _ => Update::Restarts,
+        }
     }
 }

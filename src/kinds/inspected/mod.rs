@@ -12,7 +12,9 @@ use serde::Deserialize;
 use super::{gang_of, refuse_expansion, suspended};
 use crate::base::diagnostic::{Findings, rules};
 use crate::config::{Settings, TemplateEdits, Workload};
-use crate::job::{Blueprint, Dormant, Expansion, Gang, Job, Kind, Operator, Priorities, Reading, Update};
+use crate::job::{
+    Blueprint, Dormant, Expansion, Facts, Gang, Job, Kind, Operator, Priorities, Reading, Unmodelled, Update,
+};
 use crate::k8s::schema::INVALID_VALUE;
 use crate::yaml::{Node, Path, Text, map, text};
 
@@ -134,30 +136,19 @@ impl Operator for Inspected {
         )
     }
 
-    fn pod_labels(&self, job: &Job) -> Node {
-        let exact = self.pod_labels.iter().filter(|(_, value)| !value.ends_with('*'));
-        Node::from_entries(exact.map(|(key, value)| (key.as_str(), value.replace("{name}", &job.name))))
-    }
-
-    fn owns(&self, job: &Job, label: &dyn Fn(&str) -> Option<Text>) -> bool {
-        let mut generated = self.pod_labels.iter().filter_map(|(key, value)| Some((key, value.strip_suffix('*')?)));
-        generated.all(|(key, start)| {
-            let (value, start) = (label(key).unwrap_or_default(), start.replace("{name}", &job.name));
-            // With a dash in it, the rest would be part of the longer name of another job.
-            value.strip_prefix(&start).is_some_and(|suffix| !suffix.contains('-'))
-        })
-    }
-
-    fn is_expanded(&self) -> bool {
-        false
-    }
-
-    fn added_variables(&self) -> Option<&[String]> {
-        self.added_variables.as_deref()
-    }
-
-    fn unknown_pods(&self) -> Option<&str> {
-        self.unknown_pods.as_deref()
+    fn facts(&self, job: &Job) -> Facts {
+        let labels = self.pod_labels.iter().map(|(key, value)| (key.as_str(), value.replace("{name}", &job.name)));
+        let (generated, exact): (Vec<_>, Vec<_>) = labels.partition(|(_, value)| value.ends_with('*'));
+        let start = |(key, value): (&str, String)| (key.into(), value.trim_end_matches('*').into());
+        let unmodelled =
+            Unmodelled { added_variables: self.added_variables.clone(), unknown_pods: self.unknown_pods.clone() };
+        Facts {
+            pod_labels: Node::from_entries(exact),
+            generated_labels: generated.into_iter().map(start).collect(),
+            unmodelled: Some(unmodelled),
+            dormant: self.dormant.clone(),
+            ..Facts::default()
+        }
     }
 
     fn check(&self, job: &Job, findings: &mut Findings) {
@@ -166,10 +157,6 @@ impl Operator for Inspected {
             &format!("muster does not know what the operator of a {} makes", job.kind.name),
             findings,
         );
-    }
-
-    fn dormant(&self) -> Option<Dormant> {
-        self.dormant.clone()
     }
 
     fn on_update(&self, path: &Path) -> Update {

@@ -29,7 +29,7 @@ pub fn read(components: &Node, reading: &mut Reading) -> Wrapped {
             continue;
         };
         let Some(job) = read_job(kind, object, reading) else { continue };
-        match job.operator.unknown_pods() {
+        match job.facts().unknown_pods() {
             Some(reason) => wrapped.unknown_pods = Some(reason.into()),
             None => wrapped.roles.extend(of_job(job, reading)),
         }

@@ -19,13 +19,13 @@ use super::{dormant, gang_of, written_name};
 use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
 use crate::job::{
-    Arena, Blueprint, Dormant, Duty, Expansion, Gang, Job, JobObject, Kind, NamedJob, Operator, OperatorOnlyFeature,
-    Priorities, Reading, Role, Stored, Update,
+    Arena, Blueprint, Dormant, Duty, Expansion, Facts, Gang, Job, JobObject, Kind, NamedJob, Operator,
+    OperatorOnlyFeature, Priorities, Reading, Role, Stored, Update,
 };
 use crate::k8s::keep::Keep::{self, Each};
 use crate::k8s::keep::fields;
 use crate::k8s::resources::Resources;
-use crate::yaml::{Node, Path, map};
+use crate::yaml::{Path, map};
 
 pub const KINDS: &[Kind] = &[Kind {
     id: "JobSet",
@@ -113,10 +113,6 @@ impl JobSet<'_> {
 }
 
 impl Operator for Controller {
-    fn keeps_existing_service(&self) -> bool {
-        true
-    }
-
     fn expand(&self, job: &Job, out: &mut Expansion) {
         if self.dormant.as_ref().is_none_or(|dormant| dormant.keeps_gang) {
             JobSet { name: &job.name, root: &job.with_sized_counts() }.add_objects(job, out);
@@ -127,8 +123,14 @@ impl Operator for Controller {
         JobSet { name: &job.name, root: job.root() }.gang(job)
     }
 
-    fn pod_labels(&self, job: &Job) -> Node {
-        map! { NAME_LABEL => job.named(&job.name) }
+    fn facts(&self, job: &Job) -> Facts {
+        Facts {
+            pod_labels: map! { NAME_LABEL => job.named(&job.name) },
+            keeps_existing_service: true,
+            hosts_follow_name: true,
+            dormant: self.dormant.clone(),
+            ..Facts::default()
+        }
     }
 
     fn check(&self, job: &Job, findings: &mut Findings) {
@@ -137,14 +139,6 @@ impl Operator for Controller {
             findings.unless_reported(|findings| set.admit_counts(written_name(job.root()).1, findings));
         }
         set.check(job, findings);
-    }
-
-    fn dormant(&self) -> Option<Dormant> {
-        self.dormant.clone()
-    }
-
-    fn hosts_follow_name(&self) -> bool {
-        true
     }
 
     fn on_update(&self, path: &Path) -> Update {

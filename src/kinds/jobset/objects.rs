@@ -39,7 +39,7 @@ impl JobSet<'_> {
             in_set.total += u64::from(replicated.replicas());
             in_groups.entry(replicated.group()).or_default().total += u64::from(replicated.replicas());
         }
-        let is_suspended = job.operator.dormant().is_some();
+        let is_suspended = job.is_dormant();
         for (replicated, role) in self.jobs().zip(&job.roles) {
             let in_group = in_groups.entry(replicated.group()).or_default();
             let is_held_back = is_suspended && !replicated.dependencies().is_empty();

@@ -5,14 +5,17 @@ use super::{admission, mpi, on_update, pitfalls};
 use crate::base::diagnostic::Findings;
 use crate::config::Backend;
 use crate::job::{
-    Dormant, Duty, Expansion, FieldNames, Gang, Job, Library, Membership, MpiWorld, Operator, OperatorOnlyFeature,
-    Priorities, Rendezvous, Role, SshSecret, Update,
+    Dormant, Duty, Expansion, Facts, FieldNames, Gang, Job, Library, Membership, Operator, OperatorOnlyFeature,
+    Priorities, Rendezvous, Role, Update,
 };
 use crate::k8s::resources::Resources;
 use crate::kinds::jobset::NAME_LABEL;
 use crate::kinds::training::QUEUE_ANNOTATION;
 use crate::kinds::{written_name, written_total};
 use crate::yaml::{Node, Path, map};
+
+const FIELD_NAMES: FieldNames =
+    FieldNames { processes: "numProcPerNode", slots: "numProcPerNode", launcher_as_host: "runLauncherAsNode" };
 
 pub struct Trainer {
     /// The `spec` of the runtime.
@@ -66,13 +69,17 @@ impl Trainer {
             ..Gang::default()
         }
     }
+
+    fn own_backend(&self) -> Option<Backend> {
+        let policies = [("volcano", Backend::Volcano), ("coscheduling", Backend::SchedulerPlugins)];
+        policies
+            .into_iter()
+            .find(|(field, _)| self.runtime["podGroupPolicy"][*field].exists())
+            .map(|(_, backend)| backend)
+    }
 }
 
 impl Operator for Trainer {
-    fn keeps_existing_service(&self) -> bool {
-        true
-    }
-
     fn expand(&self, job: &Job, out: &mut Expansion) {
         if self.is_managed_elsewhere() {
             return;
@@ -93,8 +100,30 @@ impl Operator for Trainer {
         })
     }
 
-    fn pod_labels(&self, job: &Job) -> Node {
-        map! { NAME_LABEL => job.named(&job.name) }
+    fn facts(&self, job: &Job) -> Facts {
+        self.with(job, |train| {
+            let library = match train.policy() {
+                _ if !train.trainer().exists() => None,
+                Some(Policy::Torch) => Some(Library::Torch),
+                Some(Policy::Jax) => Some(Library::Jax),
+                Some(Policy::XGBoost) => Some(Library::XGBoost),
+                Some(Policy::Mpi | Policy::Flux) | None => None,
+            };
+            let rendezvous =
+                |role: &Role| if role.duty == Duty::Worker { library.map(Rendezvous::fixed) } else { None };
+            Facts {
+                pod_labels: map! { NAME_LABEL => job.named(&job.name) },
+                field_names: FIELD_NAMES,
+                own_backend: self.own_backend(),
+                keeps_existing_service: true,
+                hosts_follow_name: true,
+                dormant: self.dormant.clone(),
+                rendezvous: Rendezvous::by_role(job, rendezvous),
+                mpi_world: if self.is_mpi() { mpi::world(train, job) } else { None },
+                ssh_secret: (self.is_mpi() && !self.is_managed_elsewhere()).then(|| mpi::ssh_secret(train)),
+                ..Facts::default()
+            }
+        })
     }
 
     /// A launcher that is a node counts in `numNodes`, and not in the role.
@@ -103,10 +132,6 @@ impl Operator for Trainer {
         if role.replicas_path.is_some() {
             root["spec"]["trainer"].set("numNodes", role.replicas.saturating_add(launchers));
         }
-    }
-
-    fn field_names(&self) -> FieldNames {
-        FieldNames { processes: "numProcPerNode", slots: "numProcPerNode", launcher_as_host: "runLauncherAsNode" }
     }
 
     fn check(&self, job: &Job, findings: &mut Findings) {
@@ -126,22 +151,6 @@ impl Operator for Trainer {
         });
     }
 
-    fn own_backend(&self) -> Option<Backend> {
-        let policies = [("volcano", Backend::Volcano), ("coscheduling", Backend::SchedulerPlugins)];
-        policies
-            .into_iter()
-            .find(|(field, _)| self.runtime["podGroupPolicy"][*field].exists())
-            .map(|(_, backend)| backend)
-    }
-
-    fn dormant(&self) -> Option<Dormant> {
-        self.dormant.clone()
-    }
-
-    fn hosts_follow_name(&self) -> bool {
-        true
-    }
-
     fn on_update(&self, path: &Path) -> Update {
         on_update(path, self.dormant.is_some())
     }
@@ -150,23 +159,5 @@ impl Operator for Trainer {
         let mut lost = self.with(job, |train| train.view(&train.patched_template()).operator_only_features());
         lost.extend(job.root()["spec"].get("activeDeadlineSeconds").map(OperatorOnlyFeature::deadline));
         lost
-    }
-
-    fn rendezvous(&self, job: &Job, role: &Role) -> Option<Rendezvous> {
-        let library = match self.with(job, |train| train.policy().filter(|_| train.trainer().exists()))? {
-            Policy::Torch => Library::Torch,
-            Policy::Jax => Library::Jax,
-            Policy::XGBoost => Library::XGBoost,
-            Policy::Mpi | Policy::Flux => return None,
-        };
-        (role.duty == Duty::Worker).then_some(Rendezvous::fixed(library))
-    }
-
-    fn mpi_world(&self, job: &Job) -> Option<MpiWorld> {
-        self.is_mpi().then(|| self.with(job, |train| mpi::world(train, job)))?
-    }
-
-    fn ssh_secret(&self, job: &Job) -> Option<SshSecret> {
-        (self.is_mpi() && !self.is_managed_elsewhere()).then(|| self.with(job, mpi::ssh_secret))
     }
 }

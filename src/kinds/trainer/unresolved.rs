@@ -6,7 +6,9 @@ use super::lowering::NODE;
 use super::{NAME_LABEL, count_path, on_update};
 use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
-use crate::job::{Blueprint, Dormant, Duty, Expansion, Gang, Job, Operator, Priorities, Role, Update};
+use crate::job::{
+    Blueprint, Dormant, Duty, Expansion, Facts, Gang, Job, Operator, Priorities, Role, Unmodelled, Update,
+};
 use crate::kinds::{count, gang_of, refuse_expansion};
 use crate::yaml::{Node, Path, list, map};
 
@@ -36,16 +38,13 @@ impl Operator for Unresolved {
         gang_of(job, vec![job.pod_count()])
     }
 
-    fn pod_labels(&self, job: &Job) -> Node {
-        map! { NAME_LABEL => job.named(&job.name) }
-    }
-
-    fn is_expanded(&self) -> bool {
-        false
-    }
-
-    fn unknown_pods(&self) -> Option<&str> {
-        Some(&self.reason)
+    fn facts(&self, job: &Job) -> Facts {
+        Facts {
+            pod_labels: map! { NAME_LABEL => job.named(&job.name) },
+            unmodelled: Some(Unmodelled { added_variables: None, unknown_pods: Some(self.reason.clone()) }),
+            dormant: self.dormant.clone(),
+            ..Facts::default()
+        }
     }
 
     fn check(&self, job: &Job, findings: &mut Findings) {
@@ -54,9 +53,5 @@ impl Operator for Unresolved {
 
     fn on_update(&self, path: &Path) -> Update {
         on_update(path, self.dormant.is_some())
-    }
-
-    fn dormant(&self) -> Option<Dormant> {
-        self.dormant.clone()
     }
 }

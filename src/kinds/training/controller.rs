@@ -7,8 +7,8 @@ use super::{RunPolicy, pitfalls};
 use crate::base::diagnostic::Findings;
 use crate::base::source::{Located, Span};
 use crate::job::{
-    Blueprint, Cleanup, Dormant, Duty, Expansion, Gang, Job, JobObject, Operator, OperatorOnlyFeature, Priorities,
-    Reading, Rendezvous, Role,
+    Blueprint, Cleanup, Duty, Expansion, Facts, Gang, Job, JobObject, Operator, OperatorOnlyFeature, Priorities,
+    Reading, Rendezvous, Role, Update,
 };
 use crate::k8s::names::Syntax;
 use crate::k8s::pod::{self, env_var};
@@ -115,7 +115,7 @@ pub fn blueprint<W: Wiring>(
 
 impl<W: Wiring> Controller<W> {
     fn replica_labels(&self, job: &Job, role: &Role, index: u32) -> Node {
-        let mut labels = self.pod_labels(job);
+        let mut labels = job.facts().pod_labels.clone();
         labels.set(W::FRAMEWORK.labels.role, Node::from(role.name.to_lowercase()).located(role));
         labels.set(W::FRAMEWORK.labels.index, text!("{index}"));
         labels
@@ -154,7 +154,7 @@ impl<W: Wiring> Controller<W> {
 
 impl<W: Wiring> Operator for Controller<W> {
     fn expand(&self, job: &Job, out: &mut Expansion) {
-        if self.dormant().is_some() {
+        if job.is_dormant() {
             return;
         }
         let places = job.roles.iter().flat_map(|role| out.indices(role).map(move |index| (role, index)));
@@ -172,9 +172,15 @@ impl<W: Wiring> Operator for Controller<W> {
         self.run_policy.gang(job, priorities)
     }
 
-    fn pod_labels(&self, job: &Job) -> Node {
+    fn facts(&self, job: &Job) -> Facts {
         let Labels { controller: (key, controller), job_name, .. } = W::FRAMEWORK.labels;
-        map! { key => controller, job_name => job.named(&job.name) }
+        Facts {
+            pod_labels: map! { key => controller, job_name => job.named(&job.name) },
+            dormant: self.run_policy.dormant(),
+            cleanup: self.wiring.cleanup(&self.run_policy),
+            rendezvous: Rendezvous::by_role(job, |role| self.wiring.rendezvous(job, role)),
+            ..Facts::default()
+        }
     }
 
     fn check(&self, job: &Job, findings: &mut Findings) {
@@ -182,28 +188,16 @@ impl<W: Wiring> Operator for Controller<W> {
         pitfalls::check_queue_annotation(job, &self.run_policy, findings);
     }
 
-    fn rendezvous(&self, job: &Job, role: &Role) -> Option<Rendezvous> {
-        self.wiring.rendezvous(job, role)
-    }
-
-    fn dormant(&self) -> Option<Dormant> {
-        self.run_policy.dormant()
-    }
-
     fn operator_only_features(&self, _: &Job) -> Vec<OperatorOnlyFeature> {
         let restarts = self.exit_code_policies.iter().map(OperatorOnlyFeature::exit_code_restarts);
         self.run_policy.operator_only_features().chain(restarts).chain(self.wiring.operator_only_features()).collect()
-    }
-
-    fn cleanup(&self) -> Cleanup {
-        self.wiring.cleanup(&self.run_policy)
     }
 
     fn job_object(&self, _: &Job) -> JobObject {
         JobObject { time_to_live: self.run_policy.ttl_seconds_after_finished.span(), ..JobObject::default() }
     }
 
-    fn refuses_edit(&self, path: &Path) -> bool {
-        self.wiring.refuses_edit(path)
+    fn on_update(&self, path: &Path) -> Update {
+        if self.wiring.refuses_edit(path) { Update::Refused } else { Update::usual(path) }
     }
 }

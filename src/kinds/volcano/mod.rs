@@ -24,8 +24,8 @@ use self::spec::{Task, VolcanoJobSpec, given};
 use crate::base::diagnostic::Findings;
 use crate::config::Backend;
 use crate::job::{
-    Blueprint, Cleanup, Expansion, Gang, Job, JobObject, Kind, MpiWorld, Operator, OperatorOnlyFeature, Priorities,
-    Reading, Rendezvous, Role, SshSecret,
+    Blueprint, Expansion, Facts, Gang, Job, JobObject, Kind, Operator, OperatorOnlyFeature, Priorities, Reading,
+    Rendezvous, Role, Update,
 };
 use crate::yaml::{At, Node, Path, Step, map};
 
@@ -84,8 +84,19 @@ impl Operator for Volcano {
         pod_group::gang(self, job, priorities)
     }
 
-    fn pod_labels(&self, job: &Job) -> Node {
-        map! { pods::JOB_NAME => &job.name }
+    fn facts(&self, job: &Job) -> Facts {
+        // With both plugins, pytorch's comes last and is the one that counts ranks.
+        let rendezvous = |role: &Role| self.plugins.all().filter_map(|plugin| plugin.rendezvous(job, role)).last();
+        Facts {
+            pod_labels: map! { pods::JOB_NAME => &job.name },
+            own_backend: Some(Backend::Volcano),
+            validates_templates: true,
+            cleanup: completion::cleanup(&self.spec),
+            rendezvous: Rendezvous::by_role(job, rendezvous),
+            mpi_world: self.plugins.mpi.as_ref().and_then(|mpi| mpi.world(job)),
+            ssh_secret: self.plugins.ssh.as_ref().map(|ssh| ssh.secret(job)),
+            ..Facts::default()
+        }
     }
 
     fn check(&self, job: &Job, findings: &mut Findings) {
@@ -97,14 +108,6 @@ impl Operator for Volcano {
         dependencies::check_deadlock(self, job, findings);
         completion::check(self, job, findings);
         self.plugins.check(job, findings);
-    }
-
-    fn own_backend(&self) -> Option<Backend> {
-        Some(Backend::Volcano)
-    }
-
-    fn validates_templates(&self) -> bool {
-        true
     }
 
     fn operator_only_features(&self, _job: &Job) -> Vec<OperatorOnlyFeature> {
@@ -122,36 +125,20 @@ impl Operator for Volcano {
         lost
     }
 
-    fn cleanup(&self) -> Cleanup {
-        completion::cleanup(&self.spec)
-    }
-
-    /// With both plugins, pytorch's comes last and is the one that counts ranks.
-    fn rendezvous(&self, job: &Job, role: &Role) -> Option<Rendezvous> {
-        self.plugins.all().filter_map(|plugin| plugin.rendezvous(job, role)).last()
-    }
-
-    fn mpi_world(&self, job: &Job) -> Option<MpiWorld> {
-        self.plugins.mpi.as_ref()?.world(job)
-    }
-
-    fn ssh_secret(&self, job: &Job) -> Option<SshSecret> {
-        Some(self.plugins.ssh.as_ref()?.secret(job))
-    }
-
     fn job_object(&self, job: &Job) -> JobObject {
         job_object::needs(self, job)
     }
 
     /// The webhook lets only counts and the priority class change.
-    fn refuses_edit(&self, path: &Path) -> bool {
-        match path.0.as_slice() {
-            [Step::Key(top), ..] if top != "spec" => false,
-            [_, Step::Key(field)] => !matches!(field.as_str(), "minAvailable" | "priorityClassName"),
+    fn on_update(&self, path: &Path) -> Update {
+        let may_change = match path.0.as_slice() {
+            [Step::Key(top), ..] if top != "spec" => true,
+            [_, Step::Key(field)] => matches!(field.as_str(), "minAvailable" | "priorityClassName"),
             [_, Step::Key(list), Step::Index(_), Step::Key(field)] if list == "tasks" => {
-                !matches!(field.as_str(), "replicas" | "minAvailable")
+                matches!(field.as_str(), "replicas" | "minAvailable")
             }
-            _ => true,
-        }
+            _ => false,
+        };
+        if may_change { Update::usual(path) } else { Update::Refused }
     }
 }

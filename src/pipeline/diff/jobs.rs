@@ -149,7 +149,7 @@ fn by_operator(job: &Job, field: FieldChange) -> FieldChange {
         Update::Applied
     } else if field.is_under(&["spec"]) {
         job.operator.on_update(&field.steps)
-    } else if field.is_under(&["metadata", "labels", KUEUE_QUEUE_LABEL]) && job.operator.dormant().is_none() {
+    } else if field.is_under(&["metadata", "labels", KUEUE_QUEUE_LABEL]) && !job.is_dormant() {
         // Kueue's webhook lets only a suspended job change its queue.
         Update::Refused
     } else if field.is_under(&["apiVersion"]) {
@@ -178,7 +178,5 @@ pub fn is_needless_restart(old: Version, new: Version, causes: &[FieldChange]) -
         Node::from_items(objects.iter().map(|object| spelling::canonical(&object.node)))
     };
     let is_deliberate = |field: &FieldChange| field.steps.0.is_empty() || field.is_under(&["referenced"]);
-    new.job().operator.dormant().is_none()
-        && !causes.iter().any(is_deliberate)
-        && fields::is_same(&what_runs(old), &what_runs(new))
+    !new.job().is_dormant() && !causes.iter().any(is_deliberate) && fields::is_same(&what_runs(old), &what_runs(new))
 }

@@ -39,7 +39,7 @@ impl<'a> PodIndex<'a> {
 
     fn count(&self, job: &Job, counts: impl Fn(&ClusterPod) -> bool) -> usize {
         let under_one_name = |job: &Job| {
-            let shared = job.operator.pod_labels(job).or(&map! { JOB_LABEL => &job.name }).clone();
+            let shared = job.facts().pod_labels.or(&map! { JOB_LABEL => &job.name }).clone();
             let holders = shared.entries().iter().map(|(key, value)| {
                 self.by_label.get(&[job.namespace_or_default(), key, value.str()]).map_or(0, Vec::len)
             });

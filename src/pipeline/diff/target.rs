@@ -87,7 +87,7 @@ impl<'a> Comparison<'a> {
         pods: Option<&PodIndex>,
     ) -> Option<JobChange> {
         let job = new.or(old)?.job();
-        let runs = [old, new].map(|side| side.is_some_and(|version| version.job().operator.dormant().is_none()));
+        let runs = [old, new].map(|side| side.is_some_and(|version| !version.job().is_dormant()));
         let is_restarted =
             action == Action::Restart || fields.iter().any(|field| field.effect == Some(Update::Restarts));
         let is_refused = action == Action::Update && fields.iter().any(|field| field.refused);

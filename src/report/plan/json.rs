@@ -4,9 +4,9 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::ranks::ranks;
-use crate::config::Settings;
 use crate::job::{Job, Role};
 use crate::pipeline::Analysis;
+use crate::pipeline::Target;
 use crate::sizing::{Outcome, Seat, gang_minimum};
 
 pub fn json(analysis: &Analysis) -> Value {
@@ -19,13 +19,14 @@ pub fn json(analysis: &Analysis) -> Value {
             value
         };
         let planned = target.jobs.par_iter().zip(&target.outcomes).filter(|&it| super::is_listed(it, target));
-        jobs.par_extend(planned.map(|(job, outcome)| named(entry(job, outcome, &target.settings))));
+        jobs.par_extend(planned.map(|(job, outcome)| named(entry(job, outcome, target))));
         supplies.extend(target.supplies.iter().map(|supply| named(json!(supply))));
     }
     Value::from_iter([("version", Value::from(1)), ("jobs", jobs.into()), ("supplies", supplies.into())])
 }
 
-fn entry(job: &Job, outcome: &Outcome, settings: &Settings) -> Value {
+fn entry(job: &Job, outcome: &Outcome, target: &Target) -> Value {
+    let settings = &target.settings;
     let is_known = !job.has_unknown_size();
     let role = |(at, role): (usize, &Role)| {
         if !is_known {
@@ -50,7 +51,7 @@ fn entry(job: &Job, outcome: &Outcome, settings: &Settings) -> Value {
         "origin": outcome.origin,
         "sizing": sizing,
         "gpus": outcome.gpus(job, &settings.accelerators),
-        "ranks": ranks(job, settings).filter(|_| is_known),
+        "ranks": ranks(job, target).filter(|_| is_known),
         "gangMinimum": is_known.then(|| gang_minimum(job)),
         "presence": outcome.presence,
         "placement": outcome.placement.iter().map(seat).collect::<Value>(),

@@ -15,7 +15,7 @@ use self::ranks::ranks;
 use super::style::{self, paint, printable};
 use super::table::{aligned, wrapped};
 use crate::base::words::count;
-use crate::config::{Backend, Settings};
+use crate::config::Backend;
 use crate::job::{Job, Role};
 use crate::k8s::resources::Resources;
 use crate::pipeline::{Analysis, Target};
@@ -39,11 +39,9 @@ pub fn human(analysis: &Analysis) -> String {
 }
 
 fn of_target(target: &Target) -> String {
-    let settings = &*target.settings;
     let has_snapshot = target.inventory.snapshot.is_some();
     let planned = target.jobs.par_iter().zip(&target.outcomes).filter(|&it| is_listed(it, target));
-    let mut paragraphs: Vec<_> =
-        planned.map(|(job, outcome)| paragraph(job, outcome, has_snapshot, settings)).collect();
+    let mut paragraphs: Vec<_> = planned.map(|(job, outcome)| paragraph(job, outcome, has_snapshot, target)).collect();
     paragraphs.extend(supply::table(&target.supplies));
     paragraphs.extend(has_snapshot.then(|| summary(target)));
     paragraphs.join("\n")
@@ -54,10 +52,11 @@ fn is_listed((job, outcome): (&Job, &Outcome), target: &Target) -> bool {
     !job.is_chore(&target.settings.accelerators) || outcome.fit == Fit::Never
 }
 
-fn paragraph(job: &Job, outcome: &Outcome, has_snapshot: bool, settings: &Settings) -> String {
+fn paragraph(job: &Job, outcome: &Outcome, has_snapshot: bool, target: &Target) -> String {
+    let settings = &target.settings;
     let name = paint(style::STRONG, printable(&format!("{}/{}", job.namespace_or_default(), job.name)));
     let (word, colour) = state(outcome);
-    let title = vec![format!("{} {name}", job.kind.name), paint(colour, word), totals(job, outcome, settings)];
+    let title = vec![format!("{} {name}", job.kind.name), paint(colour, word), totals(job, outcome, target)];
     if job.has_unknown_size() {
         return aligned("", &[title]) + &wrapped("  ", &outcome.reason);
     }
@@ -87,7 +86,8 @@ fn state(outcome: &Outcome) -> (&'static str, Style) {
 }
 
 /// Reads like `4 Pods, 32 GPUs, 32 ranks, gang of 4`.
-fn totals(job: &Job, outcome: &Outcome, settings: &Settings) -> String {
+fn totals(job: &Job, outcome: &Outcome, target: &Target) -> String {
+    let settings = &target.settings;
     if outcome.origin == Origin::Unresolved {
         return "not sized yet".into();
     }
@@ -95,7 +95,7 @@ fn totals(job: &Job, outcome: &Outcome, settings: &Settings) -> String {
     let totals = [
         Some(count(job.pod_count(), "Pod")),
         outcome.gpus(job, &settings.accelerators).filter(|&gpus| gpus > 0).map(|gpus| count(gpus, "GPU")),
-        ranks(job, settings).map(|ranks| count(ranks, "rank")),
+        ranks(job, target).map(|ranks| count(ranks, "rank")),
         is_gang.then(|| format!("gang of {}", gang_minimum(job))),
     ];
     totals.into_iter().flatten().collect::<Vec<_>>().join(", ")
@@ -142,7 +142,7 @@ fn remarks(job: &Job, outcome: &Outcome, has_snapshot: bool) -> impl Iterator<It
         Some(auto) => Some(format!("a snapshot or a lock chooses its size, {} to {}", auto.smallest(), auto.largest())),
         None => has_snapshot.then(|| outcome.reason.clone()),
     };
-    let reason = match job.operator.dormant() {
+    let reason = match job.facts().dormant.as_ref() {
         Some(dormant) => {
             let otherwise = reason.map(|reason| format!("; if it ran now, {reason}")).unwrap_or_default();
             Some(format!("it {}, so it reserves nothing{otherwise}", dormant.reason))

@@ -1,24 +1,25 @@
 //! How many ranks the operator wires a job for.
 
 use crate::config::Settings;
-use crate::job::{Extent, Job, Rendezvous};
+use crate::job::{Job, Rendezvous};
 use crate::k8s::pod;
 use crate::k8s::resources::Resources;
-use crate::rules::{RolePod, role_pods};
+use crate::pipeline::Target;
+use crate::simulation::{RolePod, Simulation};
 
 /// The slots of an MPI hostfile, else the processes of all members. `None` if there is no such world, or if the
 /// job's own command decides its size.
-pub fn ranks(job: &Job, settings: &Settings) -> Option<u64> {
-    if let Some(world) = job.operator.mpi_world(job) {
+pub fn ranks(job: &Job, target: &Target) -> Option<u64> {
+    if let Some(world) = job.facts().mpi_world.clone() {
         let hosts: u64 = world.hosts.iter().map(|&role| u64::from(job.roles[role].pods())).sum();
         return hosts.checked_mul(world.slots_per_host?.into());
     }
-    let objects = job.expand(Extent::Last, None);
+    let (simulation, settings) = (Simulation::of(job, &target.inventory), &target.settings);
     let is_member = |it: &RolePod| job.rendezvous(it.role).is_some_and(Rendezvous::counts_ranks);
     let of_role = |sum: u64, member: RolePod| {
         sum.checked_add(processes(&member, settings)?.checked_mul(member.role.pods().into())?)
     };
-    role_pods(job, &objects).filter(is_member).try_fold(0, of_role).filter(|&ranks| ranks > 0)
+    simulation.role_pods().filter(is_member).try_fold(0, of_role).filter(|&ranks| ranks > 0)
 }
 
 /// How many processes each Pod of the role starts.

@@ -1,7 +1,7 @@
 //! The bounds that a namespace sets on each container and Pod.
 
 use crate::base::diagnostic::{Findings, rules};
-use crate::cluster::admission::{self, admitted, limit_ranges};
+use crate::cluster::admission::{self, limit_ranges};
 use crate::k8s::pod;
 use crate::k8s::resources::Resources;
 use crate::rules::Subject;
@@ -21,16 +21,16 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
         return;
     }
     for role_pod in subject.role_pods() {
-        let spec = admitted(role_pod.spec(), namespace, subject.inventory);
+        let spec = &role_pod.admitted()["spec"];
         let written = || pod::all_containers(role_pod.spec()).filter(|container| container["name"].is_written());
-        let containers = pod::all_containers(&spec).filter(|own| written().any(|it| it["name"] == own["name"]));
+        let containers = pod::all_containers(spec).filter(|own| written().any(|it| it["name"] == own["name"]));
         findings.within(role_pod.role, |findings| {
             for container in containers {
                 check_container(container, subject, findings);
             }
             for (name, range) in limit_ranges(subject.inventory, namespace) {
                 if range["type"].str() == "Pod" {
-                    let amounts = [Resources::of_pod(&spec), admission::limits(&spec)];
+                    let amounts = [Resources::of_pod(spec), admission::limits(spec)];
                     check_bounds("Pod", &Node::NULL, &amounts, (name, range), findings);
                 }
             }

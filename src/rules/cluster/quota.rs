@@ -4,7 +4,6 @@ use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;
 use crate::cluster::Resource;
-use crate::cluster::admission::admitted;
 use crate::k8s::pod;
 use crate::rules::Subject;
 use crate::yaml::Node;
@@ -25,13 +24,13 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
         return;
     }
     for role_pod in subject.role_pods() {
-        let spec = admitted(role_pod.spec(), namespace, inventory);
+        let spec = &role_pod.admitted()["spec"];
         // The server does not ask the containers of a Pod that has amounts of its own.
         if !spec["resources"].is_empty() {
             continue;
         }
-        for quota in inventory.quotas(namespace).filter(|quota| quota.covers(&spec)) {
-            for container in pod::all_containers(&spec) {
+        for quota in inventory.quotas(namespace).filter(|quota| quota.covers(spec)) {
+            for container in pod::all_containers(spec) {
                 let keys = quota.hard().map(|(key, _)| key);
                 let missing: Vec<_> = keys.filter_map(|key| lacked(container, key)).collect();
                 if !missing.is_empty() {

@@ -22,7 +22,7 @@ const LONGEST_HOST: usize = 253;
 const MOST_ADDRESSES: usize = 50;
 
 pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
-    if !job.operator.is_expanded() || job.pod_count() < 2 || !role.spec.host_aliases().is_empty() {
+    if !job.facts().is_expanded() || job.pod_count() < 2 || !role.spec.host_aliases().is_empty() {
         return;
     }
     check_call_back(job, role, findings);

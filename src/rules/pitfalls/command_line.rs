@@ -33,7 +33,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     for (container, script) in role.scripts().filter(|(container, _)| !container.command().is_empty()) {
         is_well_split &= findings.passes(|findings| {
             // An operator that muster does not follow may hand the items to a shell, as KubeRay does.
-            if job.operator.is_expanded() {
+            if job.facts().is_expanded() {
                 check_split(container, findings);
             }
             check_without_shell(container, script, findings);

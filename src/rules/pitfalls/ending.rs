@@ -22,7 +22,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     if job.mpi_launcher() != Some(role) && job.mpi_hosts().any(|host| host == role) {
         return check_stays(role, findings);
     }
-    let Some(position) = role.work_position().filter(|_| job.operator.is_expanded()) else { return };
+    let Some(position) = role.work_position().filter(|_| job.facts().is_expanded()) else { return };
     let [work, later @ ..] = &role.script.commands[position..] else { return };
     let earlier = &role.script.commands[..position];
     let is_in_foreground = |command: &&Command| matches!(command.joint, Joint::Sequence | Joint::And);

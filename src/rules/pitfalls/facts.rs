@@ -30,7 +30,7 @@ impl Deref for JobFacts<'_> {
 impl<'a> JobFacts<'a> {
     pub fn new(subject: &'a Subject<'a>) -> Self {
         let active_roles = subject.role_pods().map(|role_pod| RoleFacts::new(role_pod, subject)).collect();
-        Self { subject, active_roles, mpi: subject.job.operator.mpi_world(subject.job) }
+        Self { subject, active_roles, mpi: subject.job.facts().mpi_world.clone() }
     }
 
     /// The role at a position in `Job::roles`, unless it has no Pod.

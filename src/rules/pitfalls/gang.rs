@@ -73,7 +73,7 @@ fn is_indispensable(job: &JobFacts, role: &RoleFacts) -> bool {
 
 fn check_schedulers(job: &JobFacts, findings: &mut Findings) {
     let names = || job.active_roles.iter().map(|role| role.spec.scheduler_name());
-    let is_foreign = |name: &str| match (job.group_backend(), job.operator.own_backend()) {
+    let is_foreign = |name: &str| match (job.group_backend(), job.facts().own_backend) {
         (Backend::Volcano, None) => !name.contains("volcano"),
         // Such a job may name a Volcano that was installed under any name.
         (Backend::Volcano, Some(_)) => name == DEFAULT_SCHEDULER,

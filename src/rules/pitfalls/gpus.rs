@@ -62,7 +62,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
             words::count(role.gpus, "GPU")
         );
         let help = match job.mpi.as_ref().and_then(|world| world.slots_per_host) {
-            Some(_) => format!("remove the limit, or set `{}: true`", job.operator.field_names().launcher_as_host),
+            Some(_) => format!("remove the limit, or set `{}: true`", job.facts().field_names.launcher_as_host),
             None => "remove the limit".into(),
         };
         findings
@@ -141,10 +141,10 @@ fn check_processes(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     let count = peers.processes.known();
     let (cause, help) = match count {
         // The operator of an inspected kind may set the count, and torchtune runs a recipe for one device as it is.
-        None if !job.operator.is_expanded() || tool == Tool::Tune => return,
+        None if !job.facts().is_expanded() || tool == Tool::Tune => return,
         None => (format!("with no `{flag}`"), format!("set `{flag}` to {right}")),
         Some(count) if count.injected && !count.name.starts_with('-') => {
-            (format!("with this `{}`", job.operator.field_names().processes), format!("set it to {right}"))
+            (format!("with this `{}`", job.facts().field_names.processes), format!("set it to {right}"))
         }
         Some(count) => (format!("with {count}"), format!("set it to {right}")),
     };
@@ -173,7 +173,7 @@ fn check_cpus(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     let limit = &role.container.limits()["cpu"];
     let cpus = super::units(limit);
     if (1..=FEW).contains(&cpus) && role.accelerators == 0 && !may_get_gpu(role) {
-        let name = if count.injected { job.operator.field_names().processes } else { &count.name };
+        let name = if count.injected { job.facts().field_names.processes } else { &count.name };
         let message = format!(
             "with no GPU, `{}` starts a process for each CPU of the node, and the container is limited to {}",
             count.text,

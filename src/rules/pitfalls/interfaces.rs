@@ -41,7 +41,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
         return;
     }
     let hosts: Vec<_> = if job.mpi.is_some() { job.mpi_hosts().collect() } else { vec![role] };
-    let has_only_eth0 = job.operator.is_expanded()
+    let has_only_eth0 = job.facts().is_expanded()
         && hosts.iter().all(|host| !host.spec.host_network().is_true() && !host.may_have_other_devices());
     for list in nccl.iter().chain(gloo.iter().filter(|list| !list.text.starts_with(['^', '=']))) {
         let names = || list.text.trim_start_matches(['^', '=']).split(',');

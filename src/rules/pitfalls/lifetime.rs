@@ -47,7 +47,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     if role.accelerators > 0
         && never_exits(role)
         && job_ends
-        && let Cleanup::LeavesRunningPods { span, fix, setting } = job.operator.cleanup()
+        && let Cleanup::LeavesRunningPods { span, fix, setting } = job.facts().cleanup
     {
         let message =
             format!("the Pods of `{}` never exit, so they keep their GPUs after training has ended", role.name);

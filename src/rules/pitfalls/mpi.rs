@@ -87,7 +87,7 @@ impl<'a> Plan<'a> {
 
     fn set_slots(&self, count: u64) -> String {
         if self.from_hostfile {
-            format!("set `{}: {count}`", self.job.operator.field_names().slots)
+            format!("set `{}: {count}`", self.job.facts().field_names.slots)
         } else {
             format!("add `:{count}` to each host")
         }
@@ -230,7 +230,7 @@ impl<'a> Plan<'a> {
         if !self.slots_span.is_none() || !self.job.referenced_inputs.is_empty() {
             return advice::replace_number(self.slots_span, count);
         }
-        let field = ["spec", self.job.operator.field_names().slots];
+        let field = ["spec", self.job.facts().field_names.slots];
         i64::try_from(count).map(|count| edit::set(self.job.root(), &field, count)).unwrap_or_default()
     }
 

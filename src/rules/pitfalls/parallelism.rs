@@ -20,7 +20,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     if let Some(needed) = program.server_gpus() {
         return check_server(job, role, program, &needed, findings);
     }
-    if !job.operator.is_expanded() {
+    if !job.facts().is_expanded() {
         return;
     }
     if let Some(each) =

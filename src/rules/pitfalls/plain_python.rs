@@ -54,7 +54,7 @@ fn check_one_for_each(job: &JobFacts, role: &RoleFacts, program: Program, findin
     if role.is_one_process() && program.devices().is_unset() {
         let message = format!(
             "`{}` makes `WORLD_SIZE` {size}, and plain Python is one rank in each of {} Pods, so they wait for the rest",
-            job.operator.field_names().processes,
+            job.facts().field_names.processes,
             job.pod_count()
         );
         let help = "start the script with torchrun, unless it starts its own processes";

@@ -61,7 +61,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     let Some((launch, run)) = role.launches.remote().filter(|_| job.mpi_launcher() == Some(role)) else { return };
     let workers: Vec<_> = job.mpi_hosts().filter(|host| *host != role).collect();
     let saves_env = |role: &&RoleFacts| SAVES_ENV.iter().any(|text| role.mentions(text));
-    let uses_ssh = job.operator.ssh_secret(job).is_some() && !role.mentions("_agent");
+    let uses_ssh = job.facts().ssh_secret.is_some() && !role.mentions("_agent");
     let is_remote = !workers.is_empty() && !matches!(run.hosts, Hosts::Nowhere);
     // A script on either side may set anything.
     let starts_plainly = workers.iter().all(|worker| runs_only_sshd(worker)) && !launch.program().may_spawn();

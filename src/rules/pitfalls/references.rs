@@ -38,7 +38,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
         for (at, entry) in container.env().items().iter().enumerate() {
             first_entries.entry(entry["name"].str()).or_insert(at);
         }
-        let scope = Scope { container, script, first_entries, added: job.operator.added_variables(), has_index };
+        let scope = Scope { container, script, first_entries, added: job.facts().added_variables(), has_index };
         scope.check_env(findings);
         scope.check_arguments(findings);
         if let [only] = &script.commands[..]
@@ -48,7 +48,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
             scope.check_without_shell(role, &only.words, findings);
         }
     }
-    if job.operator.is_expanded() {
+    if job.facts().is_expanded() {
         check_wiring(role, findings);
     }
 }
@@ -244,7 +244,7 @@ fn check_wiring(role: &RoleFacts, findings: &mut Findings) {
 
 /// Reports Pods that ask for an index which they do not get, and says whether they get one.
 fn check_completion_index(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) -> bool {
-    if !job.operator.is_expanded() || is_indexed(&role.object["spec"]) {
+    if !job.facts().is_expanded() || is_indexed(&role.object["spec"]) {
         return true;
     }
     let has_default =

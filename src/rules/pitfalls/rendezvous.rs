@@ -17,7 +17,7 @@ rules! {
 }
 
 pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
-    if !job.operator.is_expanded() {
+    if !job.facts().is_expanded() {
         return;
     }
     let Some((launch, peers)) = role.launches.peers() else { return check_without_peers(job, role, findings) };

@@ -25,7 +25,7 @@ pub fn has_cluster_ip(service: &Node) -> bool {
 
 /// Whether a Service selects some of the role's Pods. Any of them may have the index that it asks for.
 pub fn selects(service: &Node, job: &JobFacts, role: &RoleFacts) -> bool {
-    let of_job = job.operator.pod_labels(job);
+    let of_job = &job.facts().pod_labels;
     let has = |key: &str, value: &Node| {
         let is_job_name = key.ends_with("job-name") && value.str() == role.object.name();
         is_job_name || [role.template.labels(), &of_job].iter().any(|labels| labels.get(key) == Some(value))
@@ -37,7 +37,7 @@ pub fn selects(service: &Node, job: &JobFacts, role: &RoleFacts) -> bool {
 pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     let is_first = job.active_roles.iter().find(|other| !other.launches.is_empty()) == Some(role);
     let Some((launch, peers)) = role.launches.peers().filter(|_| is_first && job.spans_pods(role)) else { return };
-    let Some(address) = peers.address.known().filter(|_| job.operator.is_expanded()) else { return };
+    let Some(address) = peers.address.known().filter(|_| job.facts().is_expanded()) else { return };
     match launch.tool {
         Tool::Torchrun if !address.injected => check_store_has_host(job, role, (launch, peers), address, findings),
         Tool::Server(_) => check_published(job, role, address, findings),

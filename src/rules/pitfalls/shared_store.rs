@@ -7,9 +7,8 @@ use crate::base::source::{Located, Location};
 use crate::base::words;
 use crate::job::command::launch::Launches;
 use crate::job::command::{self, Setting};
-use crate::job::{Job, Object};
 use crate::k8s::pod::Container;
-use crate::rules::role_pods;
+use crate::simulation::Simulation;
 
 rules! {
     /// Two jobs have the same rendezvous id in the same etcd.
@@ -28,9 +27,9 @@ pub struct Meeting {
 }
 
 impl Meeting {
-    pub fn of(job: &Job, objects: &[Object]) -> Option<Box<Self>> {
-        let mut containers =
-            role_pods(job, objects).map(|pod| Container(&pod.pod["spec"]["containers"][pod.role.main_container]));
+    pub fn of(simulation: &Simulation) -> Option<Box<Self>> {
+        let job = simulation.job;
+        let mut containers = simulation.role_pods().map(|pod| Container(pod.main_container()));
         let names_etcd = |container: &Container| {
             let backend = container.env_var("PET_RDZV_BACKEND").map(|entry| &entry["value"]);
             container.arguments().chain(backend).any(|text| text.str().contains("etcd"))

@@ -65,7 +65,7 @@ const OF_CONTAINER: &[RuleTable] = &[
 /// Checks the Pods of a job.
 pub fn check(subject: &Subject, findings: &mut Findings) {
     let Subject { job, inventory, settings, .. } = *subject;
-    if job.operator.validates_templates() {
+    if job.facts().validates_templates {
         for role in &job.roles {
             findings.within(role, |findings| {
                 validate_pod(&mut Validator::new(&role.template, "job", Some(job), findings).in_mode(Mode::Webhook));
@@ -73,7 +73,7 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
         }
     }
     let cluster = Cluster { inventory, version: inventory.version(settings.kubernetes_version) };
-    for RolePod { role, pod, object } in subject.role_pods() {
+    for RolePod { role, pod, object, .. } in subject.role_pods() {
         findings.within(role, |findings| check_one(pod, &object.node, Some(job), cluster, findings));
     }
 }

@@ -16,13 +16,13 @@ use crate::base::diagnostic::Findings;
 use crate::base::source::{Located, Span};
 use crate::base::words;
 use crate::job::{
-    Blueprint, Cleanup, Dormant, Expansion, Gang, Job, JobObject, Kind, MpiWorld, Operator, OperatorOnlyFeature,
-    Priorities, Reading, Role,
+    Blueprint, Expansion, Facts, Gang, Job, JobObject, Kind, Operator, OperatorOnlyFeature, Priorities, Reading, Role,
+    Update,
 };
 use crate::k8s::schema::MISSING_FIELD;
 use crate::kinds::training::{self, ReplicaSpec, RunPolicy};
 use crate::kinds::{INVALID_ROLE, rename_role};
-use crate::yaml::{At, Node, Path, Text, map};
+use crate::yaml::{At, Path, Text, map};
 
 pub const KIND: Kind = Kind {
     id: "MPIJob",
@@ -115,7 +115,7 @@ fn has_complete_containers(roles: &[Role], findings: &mut Findings) -> bool {
 
 impl Operator for TrainingOperator {
     fn expand(&self, job: &Job, out: &mut Expansion) {
-        if self.dormant().is_none() {
+        if !job.is_dormant() {
             self.add_objects(job, out);
         }
     }
@@ -124,16 +124,18 @@ impl Operator for TrainingOperator {
         self.run_policy.gang(job, priorities)
     }
 
-    fn pod_labels(&self, job: &Job) -> Node {
-        map! { OPERATOR_LABEL => "mpijob-controller", JOB_NAME_LABEL => job.named(&job.name) }
+    fn facts(&self, job: &Job) -> Facts {
+        Facts {
+            pod_labels: map! { OPERATOR_LABEL => "mpijob-controller", JOB_NAME_LABEL => job.named(&job.name) },
+            dormant: MANAGER.dormant(&self.run_policy),
+            cleanup: self.run_policy.cleanup(),
+            mpi_world: Some(self.hosts.world(job)),
+            ..Facts::default()
+        }
     }
 
     fn check(&self, job: &Job, findings: &mut Findings) {
         self.find_pitfalls(job, findings);
-    }
-
-    fn dormant(&self) -> Option<Dormant> {
-        MANAGER.dormant(&self.run_policy)
     }
 
     fn operator_only_features(&self, _: &Job) -> Vec<OperatorOnlyFeature> {
@@ -143,20 +145,16 @@ impl Operator for TrainingOperator {
             .collect()
     }
 
-    fn cleanup(&self) -> Cleanup {
-        self.run_policy.cleanup()
-    }
-
-    fn mpi_world(&self, job: &Job) -> Option<MpiWorld> {
-        Some(self.hosts.world(job))
-    }
-
     fn job_object(&self, _: &Job) -> JobObject {
         JobObject { time_to_live: self.run_policy.ttl_seconds_after_finished.span(), ..JobObject::default() }
     }
 
     /// With no webhook for this kind, only the CRD's own rule holds.
-    fn refuses_edit(&self, path: &Path) -> bool {
-        *path == Path::of(&["spec", "runPolicy", "schedulingPolicy", "queue"])
+    fn on_update(&self, path: &Path) -> Update {
+        if *path == Path::of(&["spec", "runPolicy", "schedulingPolicy", "queue"]) {
+            Update::Refused
+        } else {
+            Update::usual(path)
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! The ConfigMap and the Pods.
 
 use super::{TrainingOperator, access};
-use crate::job::{Expansion, Job, Operator, Role};
+use crate::job::{Expansion, Job, Role};
 use crate::k8s::pod::env_var;
 use crate::kinds::mpi::config::{self, DISCOVER_HOSTS, HOSTFILE, HOSTFILE_PATH};
 use crate::kinds::mpi::roles::{LAUNCHER, WORKER, launcher_name, worker_count, worker_name};
@@ -52,7 +52,7 @@ impl TrainingOperator {
 
     fn template(&self, job: &Job, role: &Role, role_label: &str) -> Node {
         let mut template = role.template.clone();
-        template["metadata"]["labels"].merge(&self.pod_labels(job));
+        template["metadata"]["labels"].merge(&job.facts().pod_labels);
         template.set_label("training.kubeflow.org/replica-type", role_label);
         template
     }

@@ -88,7 +88,7 @@ impl MpiOperator {
     /// The operator reads the counts of the first two roles, and gives a default only to those it knows.
     pub(super) fn check_countable(&self, job: &Job, findings: &mut Findings) {
         let adds_up = has_pod_group(job) && !scheduling_policy(job)["minResources"].exists() && min_member(job) != 0;
-        if !adds_up || self.specs.len() > 2 || job.operator.dormant().is_some() {
+        if !adds_up || self.specs.len() > 2 || job.is_dormant() {
             return;
         }
         if let Some((name, spec)) = roles::unknown(&self.specs).find(|(_, spec)| spec.replicas.is_none()) {

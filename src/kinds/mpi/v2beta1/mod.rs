@@ -15,12 +15,9 @@ use super::manager::Controller;
 use super::roles::{Hosts, ReplicaSpecs, WORKER};
 use super::{JOB_NAME_LABEL, OPERATOR_LABEL};
 use crate::base::diagnostic::Findings;
-use crate::job::{
-    Blueprint, Cleanup, Dormant, Expansion, Gang, Job, Kind, MpiWorld, Operator, OperatorOnlyFeature, Priorities,
-    Reading, SshSecret,
-};
+use crate::job::{Blueprint, Expansion, Facts, Gang, Job, Kind, Operator, OperatorOnlyFeature, Priorities, Reading};
 use crate::kinds::training::RunPolicy;
-use crate::yaml::{At, Node, Text, map};
+use crate::yaml::{At, Text, map};
 
 pub const KIND: Kind = Kind {
     id: "MPIJob",
@@ -107,17 +104,20 @@ impl Operator for MpiOperator {
         self.pod_group(job, priorities)
     }
 
-    fn pod_labels(&self, job: &Job) -> Node {
-        map! { OPERATOR_LABEL => "mpi-operator", JOB_NAME_LABEL => job.named(&job.name) }
+    fn facts(&self, job: &Job) -> Facts {
+        Facts {
+            pod_labels: map! { OPERATOR_LABEL => "mpi-operator", JOB_NAME_LABEL => job.named(&job.name) },
+            dormant: MANAGER.dormant(&self.run_policy),
+            cleanup: self.run_policy.cleanup(),
+            mpi_world: Some(self.hosts.world(job)),
+            ssh_secret: (!self.is_managed_elsewhere()).then(|| objects::ssh_secret(job)),
+            ..Facts::default()
+        }
     }
 
     fn check(&self, job: &Job, findings: &mut Findings) {
         self.validate_counts(job, findings);
         self.find_pitfalls(job, findings);
-    }
-
-    fn dormant(&self) -> Option<Dormant> {
-        MANAGER.dormant(&self.run_policy)
     }
 
     /// The retry limit and the deadline are not here, since the launcher's batch Job keeps them.
@@ -140,17 +140,5 @@ impl Operator for MpiOperator {
         });
         let time_to_live = self.run_policy.ttl_seconds_after_finished.map(OperatorOnlyFeature::time_to_live);
         [early_launcher, no_search_domain, time_to_live].into_iter().flatten().collect()
-    }
-
-    fn cleanup(&self) -> Cleanup {
-        self.run_policy.cleanup()
-    }
-
-    fn mpi_world(&self, job: &Job) -> Option<MpiWorld> {
-        Some(self.hosts.world(job))
-    }
-
-    fn ssh_secret(&self, job: &Job) -> Option<SshSecret> {
-        (!self.is_managed_elsewhere()).then(|| objects::ssh_secret(job))
     }
 }

@@ -5,7 +5,7 @@ use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::config::Emit;
 use crate::job::command::{mentions, only_idles};
-use crate::job::{Job, Operator, Role};
+use crate::job::{Job, Role};
 use crate::k8s::pod;
 use crate::kinds::mpi::roles::{self, LAUNCHER, WORKER};
 use crate::kinds::rename_role;
@@ -67,7 +67,7 @@ impl MpiOperator {
     fn check_deadlock(&self, job: &Job, workers: &Role, findings: &mut Findings) {
         let Some(policy) = &self.late_launcher else { return };
         // A suspended job gets its launcher at once, and Kueue suspends every job in its queues.
-        let exists_at_once = job.emit == Some(Emit::Pods) || self.dormant().is_some() || job.kueue_queue().exists();
+        let exists_at_once = job.emit == Some(Emit::Pods) || job.is_dormant() || job.kueue_queue().exists();
         let (needed, present) = (gang::min_member(job), workers.replicas);
         if exists_at_once || !gang::has_pod_group(job) || present == 0 || needed <= present.into() {
             return;

@@ -43,7 +43,7 @@ impl MpiOperator {
         }
         // The workers of a job that runs are judged as Pods. The operator checks the name of one that does not.
         let longest = worker_name(job, worker_count(job).saturating_sub(1));
-        if longest.len() > LABEL_LENGTH && job.operator.dormant().is_some() && Syntax::ServiceName.accepts(&job.name) {
+        if longest.len() > LABEL_LENGTH && job.is_dormant() && Syntax::ServiceName.accepts(&job.name) {
             findings.report(
                 &INVALID_JOB_NAME,
                 job.document.headline().span,

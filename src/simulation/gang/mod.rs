@@ -38,7 +38,7 @@ pub fn apply(job: &Job, objects: &mut Vec<Object>, priorities: Priorities) {
         Backend::None | Backend::Pdb => None,
     };
     // A suspended workload is marked for the group that it will join, which does not exist yet.
-    if job.operator.dormant().is_some_and(|dormant| !dormant.keeps_gang) {
+    if job.facts().dormant.as_ref().is_some_and(|dormant| !dormant.keeps_gang) {
         return;
     }
     let budget = (job.backend == Backend::Pdb).then(|| pdb::apply(job, objects)).flatten();

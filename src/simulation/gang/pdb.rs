@@ -7,7 +7,7 @@ pub fn apply(job: &Job, objects: &mut [Object]) -> Option<Node> {
     if job.pod_count() < 2 {
         return None;
     }
-    let mut selector = job.operator.pod_labels(job);
+    let mut selector = job.facts().pod_labels.clone();
     if selector.is_empty() {
         selector = map! { JOB_LABEL => job.named(&job.name) };
         objects.iter_mut().filter_map(Object::pod_mut).for_each(|pod| pod["metadata"]["labels"].merge(&selector));
