@@ -141,5 +141,19 @@ fn a_field_that_lacks_its_name_suffix_is_recognized() {
 fn check_and_plan_find_the_same() {
     let repo = Repo::copy_of("fixtures/rules");
     let (check, plan) = (repo.muster("check --emit pods").exits(1), repo.muster("plan --emit pods").exits(1));
-    assert!(check.stdout.matches("[duplicate-object]").count() > 50 && check.stdout == plan.stderr);
+    assert!(check.stdout.contains("more, which") && check.stdout == plan.stderr);
+}
+
+#[test]
+fn many_findings_of_one_rule_are_folded_and_errors_come_last() {
+    let repo = Repo::new();
+    for number in 10..30 {
+        repo.write(&format!("a{number}.yaml"), replaced(&named(&format!("job-{number}")), "image:", "imgae:"));
+    }
+    repo.write("z.yaml", "apiVersion: example.com/v1\nkind: Sample\nmetadata: {name: a}\n");
+    let text =
+        repo.muster("check").exits(1).says("error[unknown-field]: 17 more\n  a13.yaml:").says("and 5 more").stdout;
+    assert!(text.starts_with("note[not-checked]") && text.contains("20 errors"), "{text}");
+    assert_eq!(text.matches("╭─[a").count(), 3, "{text}");
+    assert_eq!(repo.muster("check --format concise").stdout.matches("error[unknown-field]").count(), 20);
 }
