@@ -9,6 +9,8 @@ metadata:
 spec:
   wait: true
   timeout: 2m # the next commit waits this long for a job that does not start
+  # Flux heeds the expression for batch Jobs only under a named account. This is the one that it runs as anyway.
+  serviceAccountName: kustomize-controller
   healthCheckExprs:
     - apiVersion: kubeflow.org/v1
       kind: PyTorchJob
@@ -22,6 +24,13 @@ spec:
     - {apiVersion: kubeflow.org/v1, kind: PaddleJob, failed: *failed, current: *current}
     - {apiVersion: kubeflow.org/v1, kind: JAXJob, failed: *failed, current: *current}
     - {apiVersion: kubeflow.org/v2beta1, kind: MPIJob, failed: *failed, current: *current}
+    # By Flux's own check, a batch Job is in progress until it completes.
+    - apiVersion: batch/v1
+      kind: Job
+      failed: *failed
+      current: >-
+        has(status.conditions) && status.conditions.exists(c, c.status == 'True' && c.type in ['Complete', 'Suspended']) ||
+        has(status.ready) && status.ready > 0 || has(status.succeeded) && status.succeeded > 0
     # A TrainJob or a JobSet that runs has no condition, only counts.
     - apiVersion: trainer.kubeflow.org/v1alpha1
       kind: TrainJob

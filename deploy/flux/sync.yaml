@@ -13,7 +13,7 @@ spec:
 ---
 # Flux tries every object before it creates any, and the cluster refuses a Pod whose ServiceAccount is missing, or a job
 # whose queue or runtime is. This one creates those, and the kinds that Flux applies first anyway, if they are missing.
-# `training` then takes them over.
+# `training` then takes them over. It has no `dependsOn`, which would hold up every commit for half a minute.
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata:
@@ -25,6 +25,7 @@ spec:
     name: training
   path: ./rendered
   interval: 10m
+  retryInterval: 30s
   prune: false
   patches:
     - target:
@@ -57,6 +58,5 @@ spec:
     name: training
   path: ./rendered
   interval: 10m
-  dependsOn:
-    - name: training-prerequisites
+  retryInterval: 30s # for a commit that brings a job together with its prerequisite
   prune: true # an edit makes a new gang, and this removes the old one

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::sync::{cluster, create_priority_classes};
 use super::{ALL_KINDS, deploy_file};
@@ -70,14 +70,9 @@ fn the_shipped_kustomizations_apply_every_example_where_one_alone_applies_nothin
             plane.kubectl(&format!("get sa default -n {namespace}"), "").code == 0
         });
     }
+    // The first try below may fail, and Flux would otherwise wait a whole interval for the next.
     let shipped = deploy_file("deploy/flux/sync.yaml");
-    assert_eq!(
-        shipped
-            .iter()
-            .filter(|object| object["spec"]["dependsOn"] == json!([{ "name": "training-prerequisites" }]))
-            .count(),
-        1
-    );
+    assert_eq!(shipped.iter().filter(|object| object["spec"]["retryInterval"] == "30s").count(), 2);
 
     for (example, flags) in [("fixtures/kinds", ALL_KINDS), ("fixtures/example", "")] {
         let (repo, mut existing) = (Repo::copy_of(example), BTreeSet::new());

@@ -103,9 +103,21 @@ fn argo_cd_shows_each_state() {
 #[test]
 fn flux_expressions_tell_failed_and_starting_jobs_from_the_others() {
     let patch = super::deploy_file("deploy/flux/health-patch.yaml").remove(0);
-    for (job, state) in jobs() {
+    // Without it, Flux's own check of batch Jobs comes first.
+    assert!(patch["spec"]["serviceAccountName"].is_string());
+    let ended = |how: &str| json!({ "conditions": [{ "type": how, "status": "True" }] });
+    let batch_jobs = [
+        (json!({ "active": 1, "ready": 0 }), State::Starting),
+        (json!({ "active": 1, "ready": 1 }), State::Running),
+        (ended("Suspended"), State::Suspended),
+        (ended("Complete"), State::Finished),
+        (ended("Failed"), State::Failed),
+    ]
+    .map(|(status, state)| (json!({ "apiVersion": "batch/v1", "kind": "Job", "status": status }), state));
+    let group = |object: &Value| object["apiVersion"].as_str().unwrap().split('/').next().map(String::from);
+    for (job, state) in jobs().into_iter().chain(batch_jobs) {
         let checks = patch["spec"]["healthCheckExprs"].as_array().unwrap();
-        let check = checks.iter().find(|check| check["kind"] == job["kind"]).unwrap();
+        let check = checks.iter().find(|check| check["kind"] == job["kind"] && group(check) == group(&job)).unwrap();
         let mut context = cel::Context::default();
         context.add_variable("status", &job["status"]).unwrap();
         let holds = |key: &str| {
