@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::collisions::SHARED_KIND;
-use super::{Analysis, Purpose, Target, scope};
+use super::{Analysis, Purpose, Target, placeholders, scope};
 use crate::base::diagnostic::Findings;
 use crate::base::files::relative_to;
 use crate::config::{Emit, Settings};
@@ -134,6 +134,7 @@ pub(super) fn check(subject: &Subject, size: Option<u32>, purpose: Purpose, find
     } else {
         return;
     }
+    placeholders::check_delivered(job.root(), findings);
     if job.has_revision_in_name() {
         deliver::check_renamed(subject, findings);
     }

@@ -93,7 +93,7 @@ fn a_placeholder_anywhere_gives_no_follow_on_finding_and_the_rest_is_judged() {
     assert_eq!(places(&repo, "--placeholders unknown"), [""; 0]);
     repo.muster("check --placeholders unknown -v")
         .says("1 file with unknown values")
-        .says("no value for ACCELERATOR, GPUS");
+        .says("no value for ACCELERATOR, EPOCHS");
     assert_eq!(places(&repo, "--placeholders unknown --var WORKERS=7"), ["job.yaml:16 nnodes-differs-from-pods"]);
     repo.edit("job.yaml", "64Gi", "64GB");
     assert_eq!(places(&repo, "--placeholders unknown"), ["job.yaml:22 invalid-quantity"]);
@@ -144,4 +144,67 @@ fn names_for_sed_and_terraform_are_placeholders_and_a_capital_letter_is_not() {
         assert_eq!(with(metadata), [""; 0], "{metadata}");
     }
     assert_eq!(with("name: llama-7B"), ["job.yaml:4 invalid-job-name"]);
+}
+
+fn with_script(script: &str) -> Repo {
+    Repo::with_job(&format!("{JOB}              command: [sh, -c, '{script}']\n"))
+}
+
+fn script(repo: &Repo, arguments: &str) -> serde_json::Value {
+    worker(repo, arguments)["template"]["spec"]["containers"][0]["command"][2].clone()
+}
+
+#[test]
+fn a_variable_that_the_script_sets_is_never_replaced() {
+    for own in ["TAG=run7; t $TAG", "export TAG=a && t ${TAG}", "for TAG in a b; do t $TAG; done", "read TAG; t $TAG"] {
+        let run = with_script(own).muster("render --var TAG=v1").exits(1).says("ambiguous-variable").says("`$${TAG}`");
+        assert_eq!(run.stdout, "");
+    }
+    let repo = with_script("t $TAG");
+    repo.write("job.yaml", repo.read("job.yaml") + "              env: [{name: TAG, value: other}]\n");
+    repo.muster("render --var TAG=v1").exits(1).says("ambiguous-variable");
+    assert_eq!(script(repo.edit("job.yaml", "other", "'${TAG}'"), "--var TAG=v1"), "t v1");
+    for (written, filled) in [
+        ("TAG=run7; t $${TAG}", "TAG=run7; t ${TAG}"),
+        ("export TAG=${TAG}; t $TAG ${TAG:0:1}", "export TAG=v1; t v1 ${TAG:0:1}"),
+        ("make TAG=x $TAG", "make TAG=x v1"),
+        ("t ${OWN:-${TAG}} $${RANK}", "t ${OWN:-v1} $${RANK}"),
+    ] {
+        assert_eq!(script(&with_script(written), "--var TAG=v1"), filled);
+    }
+}
+
+#[test]
+fn an_operator_is_applied_unless_a_shell_may_be_meant_to() {
+    let repo = Repo::with_job(&replaced(JOB, "train:1", "train:${SHA:0:7}-${OTHER:-${SHA%%3*}}"));
+    let image = &worker(&repo, "--var SHA=0123456789")["template"]["spec"]["containers"][0]["image"];
+    assert_eq!(image, "example.com/train:0123456-012");
+    with_script("t ${SHA:0:7}").muster("render --var SHA=0123456789").exits(1).says("ambiguous-variable");
+}
+
+#[test]
+fn an_escape_and_a_quoted_exemption_hold_as_they_do_for_flux() {
+    let map = |name: &str, annotations: &str| {
+        format!(
+            "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}, annotations: {{{annotations}}}}}\n\
+             data: {{run: 'echo $${{RANK}} ${{TAG}}'}}\n---\n"
+        )
+    };
+    let maps = map("a", "") + &map("b", "kustomize.toolkit.fluxcd.io/substitute: \"disabled\"");
+    let objects = Repo::with_job(&(maps + JOB)).objects("--emit jobs --var TAG=2");
+    assert_eq!([0, 1].map(|at| &objects[at]["data"]["run"]), ["echo ${RANK} 2", "echo $${RANK} ${TAG}"]);
+}
+
+#[test]
+fn no_job_is_delivered_with_a_variable_that_nothing_will_fill_in() {
+    let in_env = |value: &str| format!("{JOB}              env: [{{name: LR, value: '{value}'}}]\n");
+    let in_image = |tag: &str| replaced(JOB, "train:1", &format!("train:{tag}"));
+    for job in [in_image("${TAG}"), in_image("$TAG"), in_image("${TAG:0:2}"), in_env("${LR}"), in_env("${LR:=0.1}")] {
+        let repo = Repo::with_job(&job);
+        assert_eq!(repo.muster("render").exits(1).says("unfilled-placeholder").stdout, "");
+        repo.muster("check --emit jobs").exits(1).says("unfilled-placeholder");
+    }
+    let repo = Repo::with_job(&in_image("${TAG}"));
+    repo.write("env", "TAG=${VERSION}-cuda\n").muster("render --var-file env").exits(1).says("unfilled-placeholder");
+    repo.write("env", "TAG=\"2\".1\n").muster("render --var-file env").exits(2).says("env:1: text follows");
 }

@@ -1,9 +1,10 @@
 //! The field that a placeholder stands in, and a value that can stand in for it there.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
-use super::StandIns;
-use super::scan::Placeholder;
+use super::scan::{self, Form, Placeholder};
+use super::{StandIns, own};
 use crate::base::source::Span;
 use crate::yaml::{self, Node, Text};
 
@@ -18,10 +19,20 @@ pub struct Field {
     pub is_plain: bool,
     /// Whether the value has no space in it.
     is_word: bool,
+    pub own_value: OwnValue,
+}
+
+/// What the script or its container has set a variable of the placeholder's name to, by the time the shell reads it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OwnValue {
+    Unset,
+    /// The value that muster has for it, as with `export TAG=${TAG}`.
+    Same,
+    Other,
 }
 
 /// The field of each placeholder, or `None` for one in a comment. There are none at all if the text is no YAML.
-pub fn fields(text: &str, placeholders: &[Placeholder]) -> Option<Vec<Option<Field>>> {
+pub fn fields(text: &str, placeholders: &[Placeholder], values: &Node) -> Option<Vec<Option<Field>>> {
     // Masks of the same length keep every offset, and parse where braces would not.
     let masked = |blanks_lines: bool| {
         let mut masked = text.to_owned();
@@ -36,7 +47,8 @@ pub fn fields(text: &str, placeholders: &[Placeholder]) -> Option<Vec<Option<Fie
         masked
     };
     let documents = yaml::parse_scratch(&masked(false)).or_else(|_| yaml::parse_scratch(&masked(true))).ok()?;
-    let mut search = Search { text, placeholders, fields: vec![None; placeholders.len()], keys: Vec::new() };
+    let fields = vec![None; placeholders.len()];
+    let mut search = Search { text, placeholders, values, fields, keys: Vec::new(), env: Node::NULL };
     documents.iter().for_each(|document| search.visit(&document.root));
     Some(search.fields)
 }
@@ -54,12 +66,16 @@ pub fn is_own_line(text: &str, range: &Range<usize>) -> bool {
 struct Search<'a> {
     text: &'a str,
     placeholders: &'a [Placeholder<'a>],
+    values: &'a Node,
     fields: Vec<Option<Field>>,
     keys: Vec<Text>,
+    /// The `env` of the container that the search is in.
+    env: Node,
 }
 
 impl Search<'_> {
     fn visit(&mut self, node: &Node) {
+        let outer_env = node.get("env").map(|env| std::mem::replace(&mut self.env, env.clone()));
         for (key, value) in node.entries() {
             self.claim(value.key_span(), true);
             self.keys.push(key.clone());
@@ -70,6 +86,9 @@ impl Search<'_> {
         if node.as_str().is_some() {
             self.claim(node.value_span(), false);
         }
+        if let Some(env) = outer_env {
+            self.env = env;
+        }
     }
 
     fn claim(&mut self, span: Span, is_key: bool) {
@@ -77,19 +96,73 @@ impl Search<'_> {
         let written = self.text.get(range.clone()).unwrap_or_default();
         let first = self.placeholders.partition_point(|placeholder| placeholder.range.start < range.start);
         let inside = self.placeholders[first..].iter().take_while(|placeholder| placeholder.range.end <= range.end);
-        for (field, placeholder) in self.fields[first..].iter_mut().zip(inside) {
-            field.get_or_insert_with(|| Field {
-                keys: self.keys.clone(),
-                is_key,
-                is_whole: written.trim_matches(['"', '\'']).len() == placeholder.range.len(),
-                is_word: !written.contains(char::is_whitespace),
-                is_plain: !written.starts_with(['"', '\'']) && !written.contains('\n'),
-            });
+        let mut assignments = HashMap::new();
+        for (at, placeholder) in (first..).zip(inside) {
+            let mut field = Field { is_key, ..Field::of_value(&self.keys, written, placeholder) };
+            if self.values[placeholder.name].exists() && field.is_program_text() && !field.is_word {
+                let made =
+                    assignments.entry(placeholder.name).or_insert_with(|| self.assignments(written, placeholder.name));
+                let earlier = made.partition_point(|(end, _)| range.start + end <= placeholder.range.start);
+                field.own_value = made[..earlier].last().map_or(OwnValue::Unset, |(_, value)| *value);
+            }
+            self.fields[at].get_or_insert(field);
         }
+    }
+
+    /// From where in `script` on the shell has each value of its own for `name`.
+    fn assignments(&self, script: &str, name: &str) -> Vec<(usize, OwnValue)> {
+        let is_same = |word: &str| {
+            let word = word.trim_matches(['"', '\'', '\\']);
+            let is_itself = |found: &Placeholder| {
+                found.name == name
+                    && found.range.len() == word.len()
+                    && matches!(found.form, Form::Bare | Form::Braced(_))
+            };
+            word == self.values[name].str() || scan::placeholders(word).iter().any(is_itself)
+        };
+        let is_command = self.keys.last().is_some_and(|key| key == "command" || key == "args");
+        let from_env = self.env.named(name).filter(|_| is_command).map(|entry| {
+            (0, entry["value"].value_span().range_in(Span::SCRATCH).and_then(|range| self.text.get(range)))
+        });
+        let judged = |(end, word): (usize, Option<&str>)| {
+            (end, if word.is_some_and(is_same) { OwnValue::Same } else { OwnValue::Other })
+        };
+        from_env.into_iter().chain(own::assignments(script, name)).map(judged).collect()
     }
 }
 
 impl Field {
+    /// `written` is the whole value that holds the placeholder, as the file has it.
+    pub fn of_value(keys: &[Text], written: &str, placeholder: &Placeholder) -> Self {
+        Self {
+            keys: keys.into(),
+            is_key: false,
+            is_whole: written.trim_matches(['"', '\'']).len() == placeholder.range.len(),
+            is_word: !written.contains(char::is_whitespace),
+            is_plain: !written.starts_with(['"', '\'']) && !written.contains('\n'),
+            own_value: OwnValue::Unset,
+        }
+    }
+
+    /// Whether a change to it may restart Pods.
+    pub fn is_in_spec(&self) -> bool {
+        self.keys.first().is_some_and(|key| key == "spec")
+    }
+
+    /// Whether the kubelet reads it, and turns `$$` into `$`.
+    pub fn is_read_by_kubelet(&self) -> bool {
+        self.is_env_value() || matches!(self.key(), "command" | "args")
+    }
+
+    /// Whether the placeholder is all of an `env` value, which reaches the program as it is.
+    pub fn is_whole_env_value(&self) -> bool {
+        self.is_whole && self.is_env_value()
+    }
+
+    fn is_env_value(&self) -> bool {
+        self.key() == "value" && self.keys.iter().any(|key| key.to_lowercase().starts_with("env"))
+    }
+
     /// Whether a shell or a program reads the text, so that `$NAME` in it may be meant for them.
     pub fn is_program_text(&self) -> bool {
         const HOLDERS: [&str; 9] = [
@@ -104,11 +177,10 @@ impl Field {
             "rayStartParams",
         ];
         let key = self.key();
-        let is_env_value = key == "value" && self.keys.iter().any(|key| key.to_lowercase().starts_with("env"));
         let is_script =
             ["script", "Command", "YAML", "hostFormat", "source", "manifest"].iter().any(|end| key.ends_with(end));
         !key.starts_with("muster/")
-            && (is_env_value || is_script || self.keys.iter().any(|key| HOLDERS.contains(&key.as_str())))
+            && (self.is_env_value() || is_script || self.keys.iter().any(|key| HOLDERS.contains(&key.as_str())))
     }
 
     /// Whether it is one argument of a program, where no shell would fill it in.

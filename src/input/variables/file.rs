@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::expression::Expression;
 use super::scan::{self, Form};
 use crate::base::diagnostic::Failure;
 use crate::base::source::Source;
@@ -52,6 +53,10 @@ fn parse(source: &Arc<Source>, values: &mut Node) -> Result<(), Failure> {
                 split(assignment).ok_or_else(|| refuse("this sets no variable", "write NAME=value"))?;
             let (value, tail) =
                 read_value(written, values).ok_or_else(|| refuse("this quote is never closed", "close it"))?;
+            let unread = tail.lines().next().unwrap_or_default().trim_start_matches([' ', '\t', ';']);
+            if !unread.is_empty() && !unread.starts_with('#') {
+                return Err(refuse("text follows the closing quote", "put the whole value between the quotes"));
+            }
             values[name] = value.into();
             after = tail.find('\n').map_or("", |end| &tail[end..]);
         }
@@ -83,16 +88,18 @@ fn read_value<'a>(written: &'a str, known: &Node) -> Option<(String, &'a str)> {
     }
 }
 
+/// Fills in the names that have a value, and the defaults.
 fn expand(text: &str, known: &Node) -> String {
     let mut expanded = text.to_owned();
     for placeholder in scan::placeholders(text).iter().rev() {
         let value = match placeholder.form {
-            Form::Bare | Form::Braced(None) => known[placeholder.name].as_str(),
-            Form::Braced(default) => known[placeholder.name].non_empty().map(Node::str).or(default),
+            Form::Bare => known[placeholder.name].as_str().map(String::from),
+            Form::Braced(_) | Form::Computed => Expression::parse(&text[placeholder.range.clone()])
+                .and_then(|expression| expression.evaluate(&|name| known[name].as_str()).ok()),
             Form::Escaped | Form::Foreign | Form::Capitals => None,
         };
         if let Some(value) = value {
-            expanded.replace_range(placeholder.range.clone(), value);
+            expanded.replace_range(placeholder.range.clone(), &value);
         }
     }
     expanded

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::expression::Expression;
+
 pub struct Placeholder<'a> {
     pub range: Range<usize>,
     pub name: &'a str,
@@ -14,6 +16,8 @@ pub enum Form<'a> {
     Bare,
     /// `${NAME}`, or with a default, `${NAME:-x}` and `${NAME:=x}`.
     Braced(Option<&'a str>),
+    /// Any other [`Expression`], such as `${NAME:0:7}`.
+    Computed,
     /// `$${NAME}`, which is how Flux is told to leave `${NAME}` in place.
     Escaped,
     /// `{{ name }}`, `<name>` or `${some-name}`, which muster does not fill in.
@@ -67,7 +71,10 @@ fn read(text: &str) -> Option<(usize, &str, Form<'_>)> {
         return Some((3 + name.len(), name, Form::Escaped));
     }
     if let Some(rest) = line.strip_prefix("${") {
-        let name = name_at(rest)?;
+        let computed = || Expression::parse(line).map(|found| (found.length, found.name, Form::Computed));
+        let Some(name) = name_at(rest).filter(|name| !name.is_empty()) else {
+            return computed().filter(|(_, name, _)| name_at(name).is_some());
+        };
         let (operator, _) = rest[name.len()..].split_once('}')?;
         let default = operator.strip_prefix(":-").or(operator.strip_prefix(":="));
         // Terraform's names may have dashes and dots.
@@ -75,7 +82,7 @@ fn read(text: &str) -> Option<(usize, &str, Form<'_>)> {
             return Some((3 + name.len() + operator.len(), name, Form::Foreign));
         }
         let is_known = operator.is_empty() || default.is_some_and(|default| !default.contains("${"));
-        return is_known.then_some((3 + name.len() + operator.len(), name, Form::Braced(default)));
+        return is_known.then_some((3 + name.len() + operator.len(), name, Form::Braced(default))).or_else(computed);
     }
     if let Some(rest) = line.strip_prefix('$') {
         return name_at(rest).map(|name| (1 + name.len(), name, Form::Bare));
