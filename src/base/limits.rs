@@ -16,5 +16,11 @@ pub const TEMPLATE_RECURSION: usize = 100;
 pub const SNAPSHOT_OBJECT_BYTES: usize = 64 << 20;
 /// How long one run of kustomize or Helm may take.
 pub const BUILD_TIME: std::time::Duration = std::time::Duration::from_secs(60);
+/// What one chart may hold once it is unpacked. Helm has the same limit.
+pub const CHART_BYTES: u64 = 100 << 20;
+/// Charts within charts.
+pub const CHART_NESTING: usize = 8;
+/// The apps that one repo may define.
+pub const APPS: usize = 20_000;
 /// The items and entries that one value of a template may hold.
 pub const TEMPLATE_VALUES: usize = 100_000;

@@ -26,6 +26,8 @@ pub struct Chart {
     pub values: Vec<PathBuf>,
     /// Each is `KEY=VALUE`, as Helm's `--set` takes it.
     pub set: Vec<String>,
+    /// Values with their types. A key may be dotted.
+    pub table: BTreeMap<String, serde_json::Value>,
 }
 
 /// A kustomization or a local Helm chart to build.
@@ -54,30 +56,6 @@ enum Assignments {
     Table(BTreeMap<String, serde_json::Value>),
 }
 
-impl Assignments {
-    fn into_list(self) -> Vec<String> {
-        fn flatten(key: String, value: serde_json::Value) -> Vec<String> {
-            match value {
-                serde_json::Value::Object(inner) => {
-                    inner.into_iter().flat_map(|(name, value)| flatten(format!("{key}.{name}"), value)).collect()
-                }
-                serde_json::Value::Array(items) => {
-                    items.into_iter().enumerate().flat_map(|(at, item)| flatten(format!("{key}[{at}]"), item)).collect()
-                }
-                // Helm would end the value at a bare comma.
-                serde_json::Value::String(text) => {
-                    vec![format!("{key}={}", text.replace('\\', "\\\\").replace(',', "\\,"))]
-                }
-                other => vec![format!("{key}={other}")],
-            }
-        }
-        match self {
-            Self::List(list) => list,
-            Self::Table(table) => table.into_iter().flat_map(|(key, value)| flatten(key, value)).collect(),
-        }
-    }
-}
-
 impl TryFrom<SourceTable> for BuildSource {
     type Error = &'static str;
 
@@ -90,8 +68,12 @@ impl TryFrom<SourceTable> for BuildSource {
             }
             (Some(folder), None) => Ok(Self::Kustomization(folder)),
             (None, Some(folder)) => {
-                let set = set.map(Assignments::into_list).unwrap_or_default();
-                Ok(Self::Chart(Chart { folder, release, namespace, values, set }))
+                let (set, table) = match set {
+                    Some(Assignments::List(list)) => (list, BTreeMap::new()),
+                    Some(Assignments::Table(table)) => (Vec::new(), table),
+                    None => Default::default(),
+                };
+                Ok(Self::Chart(Chart { folder, release, namespace, values, set, table }))
             }
             _ => Err("a source is either a kustomization or a chart; give it one of `kustomize` and `chart`"),
         }

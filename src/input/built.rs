@@ -13,12 +13,14 @@ pub struct Documents(OnceLock<Vec<Node>>);
 /// A marked place in a built object.
 pub struct Mark<'a> {
     pub object: &'a Node,
+    /// Which document of the text that is.
+    pub position: usize,
     pub path: Vec<Step>,
     pub node: &'a Node,
     /// Whether the key is marked, as opposed to the value.
     pub is_key: bool,
     /// The marked text, if it is only a part of the value.
-    part: Option<&'a str>,
+    part: Option<(&'a str, Range<usize>)>,
 }
 
 impl Documents {
@@ -26,7 +28,8 @@ impl Documents {
         let roots = self.0.get_or_init(|| yaml::parse(built).into_iter().flatten().map(|parsed| parsed.root).collect());
         let span = built.whole().part(range);
         let start = span.part(0..0);
-        let object = roots[..roots.partition_point(|root| root.value_span().part(0..0) <= start)].last()?;
+        let position = roots.partition_point(|root| root.value_span().part(0..0) <= start).checked_sub(1)?;
+        let object = &roots[position];
         let (mut node, mut path) = (object, Vec::new());
         let holds = |child: &Node| child.key_span().contains(span) || child.value_span().contains(start);
         loop {
@@ -39,8 +42,10 @@ impl Documents {
                 .map(|(key, value)| (Step::Key(key.clone()), value));
             let item = || node.items().iter().position(holds).map(|at| (Step::Index(at), &node[at]));
             let Some((step, child)) = entry.or_else(item).filter(|_| !is_key) else {
-                let part = (!is_key && start != node.value_span().part(0..0)).then(|| built.slice(span));
-                return Some(Mark { object, path, node, is_key, part });
+                let is_part = !is_key && start != node.value_span().part(0..0);
+                let within = if is_part { span.range_in(node.value_span()) } else { None };
+                let part = within.map(|range| (built.slice(node.value_span()), range));
+                return Some(Mark { object, position, path, node, is_key, part });
             };
             path.push(step);
             node = child;
@@ -53,8 +58,15 @@ impl Mark<'_> {
     pub fn place_in(&self, written: &Node) -> Option<Location> {
         let is_scalar = written.scalar_text().is_some();
         let whole: Span = if self.is_key || !is_scalar { written.key_span() } else { written.value_span() };
-        let part = self.part.and_then(|part| whole.text().find(part).map(|at| whole.part(at..at + part.len())));
-        Location::of(part.unwrap_or(whole))
+        Location::of(self.part_in(whole).unwrap_or(whole))
+    }
+
+    /// Where the marked part of a value stands in the text that the value was made of.
+    pub fn part_in(&self, written: Span) -> Option<Span> {
+        let (value, range) = self.part.clone()?;
+        let part = value.get(range.clone())?;
+        same_line_in(value, range, written)
+            .or_else(|| written.text().find(part).map(|at| written.part(at..at + part.len())))
     }
 
     /// The last key of the path.
@@ -65,6 +77,17 @@ impl Mark<'_> {
     pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.path.iter().filter_map(|step| if let Step::Key(key) = step { Some(key.as_str()) } else { None })
     }
+}
+
+/// Where `range` of `text` stands in `written`, which has the same lines with another indentation or in quotes.
+pub fn same_line_in(text: &str, range: Range<usize>, written: Span) -> Option<Span> {
+    let start = text.get(..range.start)?.rfind('\n').map_or(0, |at| at + 1);
+    let padded = text[start..].lines().next()?;
+    let (line, indent) = (padded.trim(), padded.len() - padded.trim_start().len());
+    let earlier = text[..start].matches(line).count();
+    let at = written.text().match_indices(line).nth(earlier).filter(|(_, found)| !found.is_empty())?.0;
+    let offset = |of: usize| at + of.saturating_sub(start + indent).min(line.len());
+    Some(written.part(offset(range.start)..offset(range.end)))
 }
 
 /// How many scalars of `built` stand at the same place in `written`.

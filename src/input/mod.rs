@@ -1,17 +1,22 @@
 //! From a repo to text: which files there are, and what templates, variables, kustomize and Helm make of them.
 
 mod base;
+mod builder;
 mod built;
 pub mod discover;
+mod fetch;
 mod git;
 pub mod helm;
 pub mod kustomize;
 mod program;
 mod provider;
 pub mod template;
+pub mod traced;
 mod tracked;
 pub mod variables;
 
 pub use base::Base;
-pub use program::BuildError;
+pub use builder::{Builder, Memo};
+pub use fetch::{Remote, hex};
+pub use program::{BuildError, lies_in_repo_of};
 pub use provider::Files;

@@ -2,44 +2,71 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use wait_timeout::ChildExt;
 
+use crate::base::files::repo_root;
 use crate::base::limits::{BUILD_TIME, FILE_BYTES};
 use crate::base::source::{Location, Source, io_cause, read_text_from};
 use crate::yaml;
 
-/// Why a kustomization or a chart gave no objects.
+/// Why a kustomization, a chart or an app gave no objects.
+#[derive(Clone, Debug)]
 pub struct BuildError {
     pub location: Location,
     pub cause: String,
     pub help: String,
+    /// Whether it fails anywhere. Otherwise only muster cannot build it, for want of a program or of something remote.
+    pub is_certain: bool,
 }
 
 impl BuildError {
+    pub fn certain(location: Location, cause: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { location, cause: cause.into(), help: help.into(), is_certain: true }
+    }
+
+    pub fn unknown(location: Location, cause: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { is_certain: false, ..Self::certain(location, cause, help) }
+    }
+
+    pub(super) fn of_trouble(location: Location, program: &str, cause: &str) -> Self {
+        Self::unknown(location, format!("{program} did not finish: {cause}"), "try again, and check TMPDIR and PATH")
+    }
+
     /// The first of the files that is not valid YAML. muster's own parser names the line, which the programs do not.
     pub fn of_syntax<'s>(sources: impl IntoIterator<Item = &'s Arc<Source>>) -> Option<Self> {
         sources.into_iter().find_map(|source| {
             let error = yaml::parse(source).err()?;
-            Some(Self {
-                location: Location { source: source.clone(), span: error.span },
-                cause: format!("this is not valid YAML: {}", error.cause),
-                help: error.fix.into(),
-            })
+            let location = Location { source: source.clone(), span: error.span };
+            Some(Self::certain(location.traced(), format!("this is not valid YAML: {}", error.cause), error.fix))
         })
     }
 }
 
+/// Whether `path`, with its links followed, is in the repo that holds `folder`. With no Git, that is the working directory.
+pub fn lies_in_repo_of(path: &Path, folder: &Path) -> bool {
+    let real = |path: &Path| Path::new(".").join(path).canonicalize().ok();
+    let (Some(path), Some(folder)) = (real(path), real(folder)) else { return false };
+    let by_settings = || folder.ancestors().filter(|above| above.join(crate::config::FILE_NAME).is_file()).last();
+    let root = repo_root(&folder).or_else(by_settings).map(Path::to_owned).or_else(|| real(Path::new(".")));
+    path.starts_with(&folder) || root.is_some_and(|root| path.starts_with(root))
+}
+
+#[derive(Clone)]
 pub enum RunError {
     NotInstalled,
+    /// Something other than its input stopped it.
+    Trouble(String),
     /// The program failed, and said this.
     Complaint(String),
 }
 
-/// What version managers and Windows need in order to start a program.
-const KEPT_VARIABLES: [&str; 5] = ["PATH", "HOME", "TMPDIR", "SYSTEMROOT", "TEMP"];
+/// What version managers and Windows need in order to start a program, and where Helm may write.
+const KEPT_VARIABLES: [&str; 8] =
+    ["PATH", "HOME", "TMPDIR", "SYSTEMROOT", "TEMP", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"];
 
 pub fn command(program: &str) -> Command {
     let mut command = Command::new(program);
@@ -50,7 +77,7 @@ pub fn command(program: &str) -> Command {
 
 /// Returns what the command printed.
 pub fn output(command: &mut Command) -> Result<String, RunError> {
-    let trouble = |error: io::Error| RunError::Complaint(format!("it cannot be run: {}", io_cause(&error)));
+    let trouble = |error: io::Error| RunError::Trouble(format!("it cannot be run: {}", io_cause(&error)));
     // Files never fill up as pipes do, so nothing has to read while the program runs.
     let (mut stdout, mut stderr) = (tempfile::tempfile().map_err(trouble)?, tempfile::tempfile().map_err(trouble)?);
     command
@@ -62,14 +89,15 @@ pub fn output(command: &mut Command) -> Result<String, RunError> {
     })?;
     let Some(status) = child.wait_timeout(BUILD_TIME).map_err(trouble)? else {
         let _ = child.kill().and_then(|()| child.wait());
-        return Err(RunError::Complaint(format!("it is over the build time limit of {} s", BUILD_TIME.as_secs())));
+        return Err(RunError::Trouble(format!("it is over the build time limit of {} s", BUILD_TIME.as_secs())));
     };
     if !status.success() {
-        return Err(RunError::Complaint(complaint(&mut stderr).unwrap_or_else(|| format!("it ended with {status}"))));
+        return Err(complaint(&mut stderr)
+            .map_or_else(|| RunError::Trouble(format!("it ended with {status}")), RunError::Complaint));
     }
     stdout.rewind().map_err(trouble)?;
     read_text_from(stdout, 0)
-        .map_err(|error| RunError::Complaint(format!("its output cannot be read: {}", error.cause())))
+        .map_err(|error| RunError::Trouble(format!("its output cannot be read: {}", error.cause())))
 }
 
 /// The error on one line, without the warnings before it and the advice on flags after it.

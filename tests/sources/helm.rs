@@ -141,7 +141,7 @@ fn a_chart_that_does_not_build_is_unchecked_or_if_declared_an_error() {
         "name:",
         "dependencies: [{name: db, version: 1.0.0, repository: 'https://example.com'}]\nname:",
     );
-    repo.muster("render --chart train").exits(1).says("helm dependency build train");
+    repo.muster("render --chart train").exits(1).says("once with `--fetch`");
 }
 
 #[test]

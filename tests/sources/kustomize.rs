@@ -143,7 +143,7 @@ fn a_remote_base_is_never_fetched() {
     let repo = overlay("");
     repo.edit(PROD, "../../base", "../../base, 'https://example.com/org/repo//base'");
     assert_eq!(places(&repo, ""), [format!("{PROD}:1 unchecked-file")]);
-    repo.muster("render -k overlays/prod").exits(1).says("kustomize localize overlays/prod");
+    repo.muster("render -k overlays/prod").exits(1).says("once with `--fetch`");
 }
 
 #[test]

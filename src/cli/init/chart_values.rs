@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::base::source::Source;
-use crate::config::{self, Settings};
+use crate::config;
 use crate::input::{Files, helm};
 use crate::yaml::{self, Node};
 
@@ -58,7 +58,8 @@ pub fn find(folder: &Path, candidates: &[Candidate]) -> Option<Vec<PathBuf>> {
         missing.retain(|path| !best.sets(path));
         declared.values.push(best.path.clone());
         let layered = Arc::new(helm::Chart::read(&declared, Files::WorkTree).ok()?);
-        if layered.build(&declared, &Settings::default(), helm::Blanks::Marked).is_ok() {
+        let release = helm::Release::declared(&declared, None, None);
+        if layered.build(&release, &Default::default(), helm::Blanks::Marked, &Default::default()).is_ok() {
             return Some(declared.values);
         }
     }

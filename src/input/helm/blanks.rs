@@ -1,14 +1,14 @@
 //! Values that a chart leaves empty for its user to set. They are placeholders, as `${NAME}` is in a plain file.
 
 use super::actions::{mentions, words};
-use super::{Chart, values};
+use super::{Assignment, Chart, values};
 use crate::yaml::{Node, text};
 
 /// An action with any other function may treat an empty value as a choice, or expect a list or a map.
 const PRINTING: [&str; 7] = ["quote", "squote", "lower", "upper", "trim", "toString", "required"];
 
 /// Values that put `<KEY>` into each blank, or `None` if the chart has no blank.
-pub fn marked(chart: &Chart, set: &[String]) -> Option<Node> {
+pub fn marked(chart: &Chart, set: &[Assignment]) -> Option<Node> {
     let actions: Vec<_> = chart.actions().collect();
     mark("", &values::merged(chart, set), &actions)
 }

@@ -1,19 +1,15 @@
 //! Running Helm on a chart, and laying its complaints at the right file.
 
-use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use ignore::WalkBuilder;
-use sha2::{Digest, Sha256};
-
-use super::{CHART_FILE, Chart, blanks, lines, origins};
-use crate::base::source::{Location, Source, io_cause};
-use crate::config::{self, Settings};
-use crate::input::BuildError;
-use crate::input::program::{self, RunError};
-use crate::yaml::{self, Node};
+use super::release::{Capabilities, Release, Typing};
+use super::{CHART_FILE, Chart, actions, blanks, lines, origins};
+use crate::base::source::{Location, Source};
+use crate::input::builder::{HERE, Program, Run};
+use crate::input::program::RunError;
+use crate::input::{BuildError, Builder};
+use crate::yaml;
 
 /// What becomes of the values that a chart leaves empty for its user.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,92 +21,91 @@ pub enum Blanks {
 impl Chart {
     pub fn build(
         self: &Arc<Self>,
-        declared: &config::Chart,
-        settings: &Settings,
+        release: &Release,
+        cluster: &Capabilities,
         blanks: Blanks,
+        builder: &Builder,
     ) -> Result<Arc<Source>, BuildError> {
-        let flags = flags(declared, settings);
-        let run = || self.run(declared, &flags, blanks);
-        let text = if self.is_volatile() { once_for(self.digest(declared, &flags, blanks), run) } else { run() }?;
-        Ok(Source::built(self.manifest.path(), text, origins::Release::new(self.clone(), &declared.set)))
+        let chart = self.whole(builder)?;
+        let text = builder.output(&chart.run(release, cluster, blanks)).map_err(|error| chart.explain(error))?;
+        let origins = origins::Printed::new(chart.clone(), release.assignments.clone());
+        Ok(Source::built(chart.manifest.path(), (*text).into(), origins))
     }
 
-    /// The first value of `built` that another build of the same chart does not repeat.
+    /// The first value of each document of `built` that another build of the same chart does not repeat.
     pub fn unrepeated(
-        &self,
+        self: &Arc<Self>,
         built: &Arc<Source>,
-        declared: &config::Chart,
-        settings: &Settings,
+        release: &Release,
+        cluster: &Capabilities,
         blanks: Blanks,
-    ) -> Option<Location> {
-        let again = self.is_volatile().then(|| self.run(declared, &flags(declared, settings), blanks))?.ok()?;
-        let number = built.text().lines().zip(again.lines()).position(|(first, second)| first != second)? + 1;
-        let line = built.line_range(number);
-        let key_length = built.text()[line.clone()].find(": ").map_or(0, |at| at + 2);
-        Some(built.location(line.start + key_length..line.end))
-    }
-
-    fn run(&self, declared: &config::Chart, flags: &[String], blanks: Blanks) -> Result<String, BuildError> {
-        let blame =
-            |cause: String, help: &str| BuildError { location: self.manifest.clone().into(), cause, help: help.into() };
-        let marks = (blanks == Blanks::Marked).then(|| blanks::marked(self, &declared.set)).flatten();
-        let marks = marks.as_ref().map(saved).transpose();
-        let marks =
-            marks.map_err(|error| blame(format!("cannot make a scratch file: {}", io_cause(&error)), "set TMPDIR"))?;
-        // With `./` in front, no path reads as a flag, an address or a chart of a repository.
-        let local = |path: &Path| Path::new(".").join(path);
-        let mut helm = program::command("helm");
-        helm.args(["template", "--include-crds", "--skip-tests"]);
-        helm.args((marks.is_some() || self.has_remote_schema()).then_some("--skip-schema-validation"));
-        for path in declared.values.iter().map(|path| &**path).chain(marks.as_ref().map(|file| file.path())) {
-            helm.arg("--values").arg(local(path));
+        builder: &Builder,
+    ) -> Vec<Location> {
+        let Ok(chart) = self.whole(builder) else { return Vec::new() };
+        let tries = chart.tries_to_see_it_vary(release);
+        if tries == 0 {
+            return Vec::new();
         }
-        helm.args(flags).arg(local(&declared.folder));
-        program::output(&mut helm).map_err(|error| match error {
-            RunError::NotInstalled => {
-                blame("helm is not on PATH".into(), "install it: https://helm.sh/docs/intro/install/")
+        let mut run = chart.run(release, cluster, blanks);
+        for (_, bytes) in run.files.iter_mut().filter(|(path, _)| path.iter().any(|part| part == "templates")) {
+            if let Ok(text) = str::from_utf8(bytes) {
+                *bytes = actions::at_a_later_time(text).into_bytes().into();
             }
-            RunError::Complaint(complaint) => self.explain(&complaint),
-        })
-    }
-
-    /// Of all that goes into a build, wherever the chart lies.
-    fn digest(&self, declared: &config::Chart, flags: &[String], blanks: Blanks) -> [u8; 32] {
-        let mut hasher = Sha256::new();
-        let mut add = |bytes: &[u8]| hasher.update(Sha256::digest(bytes));
-        let folder = Path::new(".").join(&declared.folder);
-        let mut walk = WalkBuilder::new(&folder);
-        walk.standard_filters(false).follow_links(true).sort_by_file_name(Ord::cmp);
-        let entries = walk.filter_entry(|entry| entry.file_name() != ".git").build().flatten();
-        for path in entries.map(ignore::DirEntry::into_path).filter(|path| path.is_file()) {
-            add(path.strip_prefix(&folder).unwrap_or(&path).as_os_str().as_encoded_bytes());
-            add(&std::fs::read(&path).unwrap_or_default());
         }
-        self.overrides.iter().for_each(|source| add(source.text().as_bytes()));
-        flags.iter().for_each(|flag| add(flag.as_bytes()));
-        add(&[blanks as u8]);
-        hasher.finalize().into()
+        let others = (0..tries).map_while(|_| run.execute().ok());
+        others.map(|other| differences(built, &other)).find(|places| !places.is_empty()).unwrap_or_default()
     }
 
-    /// Helm would fetch what a values schema refers to.
-    fn has_remote_schema(&self) -> bool {
-        let schemas = self.files.iter().filter(|(path, _)| path.ends_with("values.schema.json"));
-        let mut targets = schemas.flat_map(|(_, schema)| schema.text().split("\"$ref\"").skip(1));
-        targets.any(|rest| rest.trim_start_matches([':', ' ', '\t', '\n', '"']).starts_with("http"))
+    fn whole(self: &Arc<Self>, builder: &Builder) -> Result<Arc<Self>, BuildError> {
+        if self.package.is_whole() {
+            return Ok(self.clone());
+        }
+        Ok(Arc::new(Self { package: self.package.with_dependencies(builder)?.into(), ..Self::clone(self) }))
     }
 
-    fn explain(&self, complaint: &str) -> BuildError {
+    fn run(&self, release: &Release, cluster: &Capabilities, blanks: Blanks) -> Run {
+        let marks = if blanks == Blanks::Marked { blanks::marked(self, &release.assignments) } else { None };
+        let marks = marks.map(|marks| yaml::stream(&[marks]));
+        let mut run = Run::new(Program::Helm);
+        run.files = self.package.for_helm(Path::new("chart"), release.skips_schema || marks.is_some()).collect();
+        run.arguments.push("--skip-tests".into());
+        if !release.skips_crds {
+            run.arguments.push("--include-crds".into());
+        }
+        for (at, text) in self.overrides.iter().map(|source| source.text()).chain(marks.as_deref()).enumerate() {
+            run.files.insert(format!("values-{at}.yaml").into(), text.as_bytes().into());
+            run.arguments.push(format!("--values={HERE}values-{at}.yaml"));
+        }
+        let given = [
+            release.namespace.as_ref().map(|name| format!("--namespace={name}")),
+            cluster.kube_version.as_ref().map(|version| format!("--kube-version={version}")),
+        ];
+        let served = cluster.api_versions.iter().map(|version| format!("--api-versions={version}"));
+        let assignments = release.assignments.iter().map(|assignment| match assignment.typing {
+            Typing::Json => format!("--set-json={}", assignment.text),
+            Typing::Guessed => format!("--set={}", assignment.text),
+            Typing::Text => format!("--set-string={}", assignment.text),
+        });
+        let given =
+            given.into_iter().flatten().chain(served).chain(assignments).chain(["--".into(), release.name.clone()]);
+        run.arguments.extend(given.map(|argument| argument.replace(HERE, "")));
+        run.arguments.push(format!("{HERE}chart"));
+        run
+    }
+
+    fn explain(&self, error: RunError) -> BuildError {
+        let manifest = Location::from(self.manifest.clone());
+        let complaint = match error {
+            RunError::NotInstalled => {
+                let help = "install it: https://helm.sh/docs/intro/install/";
+                return BuildError::unknown(manifest, "helm is not on PATH", help);
+            }
+            RunError::Trouble(cause) => return BuildError::of_trouble(manifest, "helm", &cause),
+            RunError::Complaint(complaint) => complaint,
+        };
         let own = ["values.yaml", CHART_FILE].into_iter().filter_map(|name| self.file(Path::new(name)));
         if let Some(error) = BuildError::of_syntax(own.chain(&self.overrides)) {
             return error;
-        }
-        if let Some((_, names)) = complaint.split_once("missing in charts/ directory: ") {
-            let dependencies = self.document(Path::new(CHART_FILE))["dependencies"].key_span();
-            return BuildError {
-                location: Location { source: self.manifest.clone(), span: dependencies },
-                cause: format!("the chart depends on {names}, and muster fetches nothing"),
-                help: format!("run `helm dependency build {}` first, or commit what it fetches", self.shown_folder()),
-            };
         }
         let places = complaint.split([' ', '(', ')', '"']).filter_map(|word| {
             let mut parts = word.split(':');
@@ -120,37 +115,21 @@ impl Chart {
         });
         // The last template that Helm names with a line is the innermost.
         let place = places.max_by_key(|place| !place.span.is_none());
-        BuildError {
-            location: place.unwrap_or_else(|| self.manifest.clone().into()),
-            cause: format!("helm says: {complaint}"),
-            help: "if it needs values, name their files in muster.toml, under `chart-values` or in its source".into(),
-        }
+        let help = "if it needs values, name their files in muster.toml, under `chart-values` or in its source";
+        BuildError::certain(place.unwrap_or(manifest).traced(), format!("helm says: {complaint}"), help)
     }
 }
 
-/// The arguments that name no file. The chart's folder has to follow them.
-fn flags(declared: &config::Chart, settings: &Settings) -> Vec<String> {
-    let namespace = declared.namespace.as_ref().or(settings.namespace.as_ref());
-    let options = [
-        namespace.map(|name| format!("--namespace={name}")),
-        settings.kubernetes_version.map(|version| format!("--kube-version={version}.0")),
-    ];
-    let assignments = declared.set.iter().map(|assignment| format!("--set={assignment}"));
-    let release = declared.release.as_deref().unwrap_or("release-name");
-    options.into_iter().flatten().chain(assignments).chain(["--".into(), release.into()]).collect()
-}
-
-fn saved(values: &Node) -> std::io::Result<tempfile::NamedTempFile> {
-    let (mut file, mut text) = (tempfile::NamedTempFile::new()?, String::new());
-    yaml::write(values, &mut text);
-    file.write_all(text.as_bytes()).map(|()| file)
-}
-
-/// A chart that nobody has edited gives both sides of a comparison the same text, even if it makes random values.
-fn once_for(digest: [u8; 32], build: impl FnOnce() -> Result<String, BuildError>) -> Result<String, BuildError> {
-    static BUILT: Mutex<BTreeMap<[u8; 32], String>> = Mutex::new(BTreeMap::new());
-    let built = || BUILT.lock().unwrap_or_else(PoisonError::into_inner);
-    let known = built().get(&digest).cloned();
-    let text = known.map_or_else(build, Ok)?;
-    Ok(built().entry(digest).or_insert(text).clone())
+fn differences(built: &Arc<Source>, other: &str) -> Vec<Location> {
+    let text = built.text();
+    let first = |(own, others): (std::ops::Range<usize>, std::ops::Range<usize>)| {
+        let same = text[own.clone()].bytes().zip(other[others.clone()].bytes()).take_while(|(a, b)| a == b).count();
+        if same == own.len() && same == others.len() {
+            return None;
+        }
+        let line = built.line_range(built.position(own.start + same).line);
+        let key_length = text[line.clone()].find(": ").map_or(0, |at| at + 2);
+        Some(built.location(line.start + key_length..line.end))
+    };
+    yaml::document_ranges(text).zip(yaml::document_ranges(other)).filter_map(first).collect()
 }

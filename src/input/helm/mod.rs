@@ -1,18 +1,20 @@
-//! Local charts, built by the real Helm.
+//! Charts, built by the real Helm.
 
 mod actions;
 mod blanks;
 mod build;
 mod lines;
 mod origins;
+mod package;
+mod release;
 mod values;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ignore::WalkBuilder;
-
 pub use self::build::Blanks;
+pub use self::package::Package;
+pub use self::release::{Assignment, Capabilities, Release, Typing, as_parameter, literal};
 use super::{BuildError, Files};
 use crate::base::source::{Location, Source};
 use crate::config;
@@ -22,11 +24,10 @@ pub const CHART_FILE: &str = "Chart.yaml";
 /// The folders of a chart that only Helm reads.
 const INNER_FOLDERS: [&str; 3] = ["templates", "charts", "crds"];
 
-/// The text of a chart and of its unpacked subcharts.
-#[derive(Debug)]
+/// A chart with its subcharts.
+#[derive(Clone, Debug)]
 pub struct Chart {
-    /// Each file, by its path from the chart's folder.
-    files: Vec<(PathBuf, Arc<Source>)>,
+    package: Arc<Package>,
     /// The files that the user laid over the chart's own values.
     overrides: Vec<Arc<Source>>,
     /// Where to point when no other file is to blame.
@@ -46,32 +47,67 @@ pub fn chart_of(path: &Path) -> Option<PathBuf> {
 impl Chart {
     pub fn read(declared: &config::Chart, files: Files) -> Result<Self, BuildError> {
         let read = |path: &Path| {
-            files.read(path).map_err(|error| BuildError {
-                location: Location::of_path(files.name(path)),
-                cause: format!("cannot read this: {}", error.cause()),
-                help: error.fix().into(),
+            files.read(path).map_err(|error| {
+                let cause = format!("cannot read this: {}", error.cause());
+                BuildError::certain(Location::of_path(files.name(path)), cause, error.fix())
             })
         };
-        let folder = &declared.folder;
-        let manifest = read(&folder.join(CHART_FILE))?;
+        let manifest = read(&declared.folder.join(CHART_FILE))?;
         let overrides = declared.values.iter().map(|path| read(path)).collect::<Result<_, _>>()?;
-        let mut walk = WalkBuilder::new(folder.join("values.yaml"));
-        for name in INNER_FOLDERS.iter().chain(&["values.schema.json"]) {
-            walk.add(folder.join(name));
-        }
-        let paths =
-            walk.standard_filters(false).sort_by_file_name(Ord::cmp).build().flatten().map(ignore::DirEntry::into_path);
-        let texts = paths.filter_map(|path| Some((path.strip_prefix(folder).ok()?.into(), files.read(&path).ok()?)));
-        let files = std::iter::once((CHART_FILE.into(), manifest.clone())).chain(texts).collect();
-        Ok(Self { files, overrides, manifest })
+        let package = Package::of_folder(&declared.folder, files)?;
+        let manifest = package.source(Path::new(CHART_FILE)).cloned().unwrap_or(manifest);
+        Ok(Self { package: package.into(), overrides, manifest })
+    }
+
+    /// `named_at` is blamed for all that is in the archive.
+    pub fn unpack(archive: &Path, named_at: &Location) -> Result<Self, BuildError> {
+        let package = Package::of_archive(archive, named_at)?;
+        let lacking = || BuildError::certain(named_at.clone(), "this archive is no chart", "package it with Helm");
+        let manifest = package.source(Path::new(CHART_FILE)).ok_or_else(lacking)?.clone();
+        Ok(Self { package: package.into(), overrides: Vec::new(), manifest })
+    }
+
+    /// A later one wins over an earlier one.
+    pub fn with_values(&self, overrides: Vec<Arc<Source>>) -> Self {
+        Self { overrides, ..self.clone() }
+    }
+
+    /// With another text in place of its own `values.yaml`.
+    pub fn with_defaults(&self, values: Arc<Source>) -> Self {
+        let mut package = Package::clone(&self.package);
+        let file = package::PackedFile { bytes: values.text().as_bytes().into(), source: Some(values) };
+        package.files.insert("values.yaml".into(), file);
+        Self { package: package.into(), ..self.clone() }
+    }
+
+    /// Whether it has all its dependencies without fetching any.
+    pub fn is_whole(&self) -> bool {
+        self.package.is_whole()
+    }
+
+    /// The files that make its objects, by their paths from its folder. Any other is only data that a template may read.
+    fn texts(&self) -> impl Iterator<Item = (&PathBuf, &Arc<Source>)> {
+        const OWN: [&str; 3] = [CHART_FILE, "values.yaml", "values.schema.json"];
+        let is_own = |path: &Path| OWN.iter().chain(&INNER_FOLDERS).any(|name| path.starts_with(name));
+        let own = self.package.files.iter().filter(move |(path, _)| is_own(path));
+        own.filter_map(|(path, file)| Some((path, file.source.as_ref()?)))
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
-        self.files.iter().map(|(_, source)| source).chain(&self.overrides)
+        self.texts().map(|(_, source)| source).chain(&self.overrides)
     }
 
     pub fn templates(&self) -> impl Iterator<Item = &Arc<Source>> {
-        self.files.iter().filter(|(path, _)| path.iter().any(|part| part == "templates")).map(|(_, source)| source)
+        self.texts().filter(|(path, _)| path.iter().any(|part| part == "templates")).map(|(_, source)| source)
+    }
+
+    fn helpers(&self) -> impl Iterator<Item = &Arc<Source>> {
+        self.texts().filter(|(path, _)| is_helper(path)).map(|(_, source)| source)
+    }
+
+    /// A file of the chart, by its path from the chart's folder.
+    pub fn file(&self, path: &Path) -> Option<&Arc<Source>> {
+        self.package.source(path)
     }
 
     /// A library chart only lends its templates to others.
@@ -84,10 +120,6 @@ impl Chart {
         self.manifest.name().rsplit_once('/').map_or(".", |(folder, _)| folder).into()
     }
 
-    fn file(&self, path: &Path) -> Option<&Arc<Source>> {
-        self.files.iter().find(|(own, _)| own == path).map(|(_, source)| source)
-    }
-
     fn document(&self, path: &Path) -> Node {
         self.file(path).map(|source| values::parse(source)).unwrap_or_default()
     }
@@ -95,7 +127,7 @@ impl Chart {
     /// The subcharts of the chart at `folder`, each with every name that it goes by and its own folder.
     fn subcharts(&self, folder: &Path) -> Vec<(String, PathBuf)> {
         let dependencies = &self.document(&folder.join(CHART_FILE))["dependencies"];
-        let manifests = self.files.iter().map(|(path, _)| path).filter(|path| path.ends_with(CHART_FILE));
+        let manifests = self.package.files.keys().filter(|path| path.ends_with(CHART_FILE));
         let mut subcharts = Vec::new();
         for path in manifests.filter(|path| path.ancestors().nth(2) == Some(&folder.join("charts"))) {
             let name = self.document(path)["name"].clone();
@@ -120,12 +152,12 @@ impl Chart {
         let names = built.text().split(origins::HEADING).skip(1).filter_map(|rest| rest.lines().next());
         let printers: Vec<_> = names.filter_map(|name| self.template(name)).collect();
         let is_own = |path: &Path| path.starts_with("templates") && !path.starts_with("templates/tests");
-        let own = self.files.iter().filter(move |(path, _)| is_own(path)).map(|(_, source)| source);
-        own.filter(move |source| !is_helper(source) && !printers.iter().any(|printer| Arc::ptr_eq(printer, source)))
+        let own = self.texts().filter(move |(path, _)| is_own(path) && !is_helper(path)).map(|(_, source)| source);
+        own.filter(move |source| !printers.iter().any(|printer| Arc::ptr_eq(printer, source)))
     }
 }
 
 /// A helper only defines text for other templates to print.
-fn is_helper(template: &Source) -> bool {
-    template.path().file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"))
+fn is_helper(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"))
 }

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use super::Chart;
 use super::actions::mentions;
 use super::lines::{Document, TemplateLine, only_best};
 use super::values::{self, Value};
+use super::{Assignment, Chart};
 use crate::base::source::{Location, Origins, Source};
 use crate::input::built::{Documents, Mark, is_same_scalar};
 use crate::yaml::{Node, Text};
@@ -15,14 +15,14 @@ use crate::yaml::{Node, Text};
 pub const HEADING: &str = "\n# Source: ";
 
 #[derive(Debug)]
-pub struct Release {
+pub struct Printed {
     chart: Arc<Chart>,
-    set: Vec<String>,
+    set: Vec<Assignment>,
     documents: Documents,
     values: OnceLock<Node>,
 }
 
-impl Origins for Release {
+impl Origins for Printed {
     fn origin(&self, built: &Source, range: Range<usize>) -> Location {
         let text = built.text();
         let start = text[..range.start].rfind(HEADING).map_or(0, |at| at + 1);
@@ -30,8 +30,7 @@ impl Origins for Release {
         let name = text[start..].lines().next().and_then(|heading| heading.strip_prefix(HEADING.trim_start()));
         let template = name.and_then(|name| self.chart.template(name));
 
-        let helpers = self.chart.templates().filter(|source| super::is_helper(source));
-        let document = Document::new(&text[start..end], template.into_iter().chain(helpers));
+        let document = Document::new(&text[start..end], template.into_iter().chain(self.chart.helpers()));
         let number = built.position(range.start).line - built.position(start).line + 1;
         let (printer, marked) = (document.printer(number), &text[range.clone()]);
         let in_values = self.documents.mark(built, range).and_then(|mark| {
@@ -48,9 +47,9 @@ impl Origins for Release {
     }
 }
 
-impl Release {
-    pub fn new(chart: Arc<Chart>, set: &[String]) -> Self {
-        Self { chart, set: set.into(), documents: Documents::default(), values: OnceLock::new() }
+impl Printed {
+    pub fn new(chart: Arc<Chart>, set: Vec<Assignment>) -> Self {
+        Self { chart, set, documents: Documents::default(), values: OnceLock::new() }
     }
 
     fn values(&self) -> &Node {

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::Chart;
+use super::{Assignment, Chart};
+use crate::base::limits::NESTING;
 use crate::base::source::Source;
 use crate::input::template::lay_over;
 use crate::yaml::{self, Node};
@@ -11,17 +12,30 @@ pub fn parse(source: &Source) -> Node {
     yaml::parse(source).into_iter().flatten().next().map(|parsed| parsed.root).unwrap_or_default()
 }
 
-/// What `set` assigns is left out, since no file holds it.
-pub fn merged(chart: &Chart, set: &[String]) -> Node {
+pub fn merged(chart: &Chart, assignments: &[Assignment]) -> Node {
     let mut values = defaults(chart, Path::new(""));
     chart.overrides.iter().for_each(|source| lay_over(&mut values, &parse(source)));
-    for (key, _) in set.iter().flat_map(|assignments| assignments.split(',')).filter_map(|it| it.split_once('=')) {
-        let mut keys = key.split('[').next().unwrap_or(key).split('.');
-        if let Some(value) = keys.try_fold(&mut values, |map, key| map.get_mut(key)) {
-            *value = Node::NULL;
+    let mut in_turn: Vec<_> = assignments.iter().collect();
+    in_turn.sort_by_key(|assignment| assignment.typing);
+    for Assignment { text, span, .. } in in_turn {
+        for (key, value) in split(text, ',').iter().filter_map(|pair| pair.split_once('=')) {
+            let keys = split(key, '.').into_iter().take(NESTING);
+            // The items of a list are not told apart, so the whole list is laid at the assignment.
+            let mut keys = keys.scan(false, |in_list, key| {
+                let name = key.split('[').next().unwrap_or_default().replace('\\', "");
+                (!std::mem::replace(in_list, key.contains('['))).then_some(name)
+            });
+            let slot = keys.by_ref().fold(&mut values, |map, key| &mut map[key.as_str()]);
+            *slot = Node::from(value.replace("\\,", ",")).located(*span);
         }
     }
     values
+}
+
+/// Splits at each `mark` that has no backslash before it.
+fn split(text: &str, mark: char) -> Vec<&str> {
+    let mut is_escaped = false;
+    text.split(|c| !std::mem::replace(&mut is_escaped, c == '\\') && c == mark).collect()
 }
 
 fn defaults(chart: &Chart, folder: &Path) -> Node {

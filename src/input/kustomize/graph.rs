@@ -2,19 +2,25 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::FILE_NAMES;
+use super::remote::is_remote;
 use crate::base::files::without_dots;
 use crate::base::source::{Located, Location, Source};
-use crate::input::{BuildError, Files};
+use crate::input::helm::{CHART_FILE, Package};
+use crate::input::{BuildError, Files, lies_in_repo_of};
 use crate::yaml::{self, Node};
 
 #[derive(Debug)]
 pub struct Kustomization {
     pub folder: PathBuf,
+    /// Its folder as reports show it.
+    pub(super) shown: PathBuf,
     pub source: Arc<Source>,
     pub root: Node,
+    /// Whether an app has changed `root`, or made it up.
+    pub(super) is_edited: bool,
     /// In the order in which kustomize applies them.
     pub inputs: Vec<Input>,
 }
@@ -27,6 +33,9 @@ pub struct Input {
     pub path: PathBuf,
     pub role: Role,
     pub content: Content,
+    /// The way to it from the kustomization.
+    written: PathBuf,
+    documents: OnceLock<Vec<Node>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +43,8 @@ pub enum Role {
     Resource,
     Component,
     Patch,
+    /// An entry of `helmCharts`.
+    Chart,
     /// A generator's data, or the configuration of a transformer.
     Other,
 }
@@ -43,8 +54,11 @@ pub enum Content {
     Kustomization(Arc<Kustomization>),
     /// It has no text if it is binary, as a generator's file may be.
     File(Option<Arc<Source>>),
+    Chart(Package),
     Remote,
     Missing,
+    /// It lies outside the repo.
+    Outside,
     /// It includes the kustomization that names it.
     Cycle,
 }
@@ -71,10 +85,24 @@ impl<'a> Reader<'a> {
         let root = yaml::parse(&source).ok().and_then(|mut documents| documents.pop()).map(|parsed| parsed.root);
         let root = root.unwrap_or_default();
         self.read.insert(real.clone(), None);
-        let inputs = named_inputs(&root).map(|(role, entry)| self.input(folder, role, entry)).collect();
-        let kustomization = Arc::new(Kustomization { folder: without_dots(folder), source, root, inputs });
+        let kustomization = Arc::new(self.assemble(folder, source, root));
         self.read.insert(real, Some(kustomization.clone()));
         Some(kustomization)
+    }
+
+    /// The kustomization `root`, as if it lay in `folder`. `source` is blamed where no line is.
+    pub fn edited(&mut self, folder: &Path, source: Arc<Source>, root: Node) -> Arc<Kustomization> {
+        Arc::new(Kustomization { is_edited: true, ..self.assemble(folder, source, root) })
+    }
+
+    fn assemble(&mut self, folder: &Path, source: Arc<Source>, root: Node) -> Kustomization {
+        let mut inputs: Vec<_> = named_inputs(&root).map(|(role, entry)| self.input(folder, role, entry)).collect();
+        for entry in plugin_inputs(&root, &inputs) {
+            inputs.push(self.input(folder, Role::Other, &entry));
+        }
+        inputs.extend(root["helmCharts"].items().iter().map(|entry| self.chart(folder, &root, entry)));
+        let folder = without_dots(folder);
+        Kustomization { shown: self.files.name(&folder), folder, source, root, is_edited: false, inputs }
     }
 
     fn input(&mut self, folder: &Path, role: Role, entry: &Node) -> Input {
@@ -84,6 +112,10 @@ impl<'a> Reader<'a> {
         let on_disk = Path::new(".").join(&path);
         let content = if is_remote(entry.str()) && (entry.str().contains("://") || !on_disk.exists()) {
             Content::Remote
+        } else if !on_disk.exists() {
+            Content::Missing
+        } else if Path::new(written).has_root() || on_disk.is_file() && !is_within_reach(written, folder) {
+            Content::Outside
         } else if on_disk.is_file() {
             Content::File(self.files.read(&path).ok())
         } else if FILE_NAMES.iter().any(|name| on_disk.join(name).is_file()) {
@@ -91,9 +123,36 @@ impl<'a> Reader<'a> {
         } else {
             Content::Missing
         };
-        Input { entry: entry.clone(), path, role, content }
+        Input { entry: entry.clone(), path, role, content, written: written.into(), documents: OnceLock::new() }
+    }
+
+    fn chart(&self, folder: &Path, root: &Node, entry: &Node) -> Input {
+        let home = Path::new(root["helmGlobals"]["chartHome"].non_empty().map_or("charts", Node::str));
+        let (name, written) = (entry["name"].str(), home.join(entry["name"].str()));
+        let path = match entry["version"].scalar_text() {
+            Some(version) if entry["repo"].exists() => folder.join(home).join(format!("{name}-{version}")).join(name),
+            _ => folder.join(&written),
+        };
+        let path = without_dots(&path);
+        let content = match (path.join(CHART_FILE).is_file(), entry["repo"].exists()) {
+            _ if written.has_root() => Content::Outside,
+            (true, _) if !lies_in_repo_of(&path, folder) => Content::Outside,
+            (true, _) => Package::of_folder(&path, self.files).map_or(Content::Missing, Content::Chart),
+            (false, true) => Content::Remote,
+            (false, false) => Content::Missing,
+        };
+        Input { entry: entry.clone(), path, role: Role::Chart, content, written, documents: OnceLock::new() }
     }
 }
+
+/// Flux lets a kustomization read any file of the repo, and Argo CD can be told to.
+fn is_within_reach(written: &str, folder: &Path) -> bool {
+    let path = folder.join(written);
+    let is_beside = Path::new(written).components().count() == 1 && !path.is_symlink();
+    is_beside || lies_in_repo_of(&path, folder)
+}
+
+const PLUGIN_FIELDS: [&str; 3] = ["transformers", "generators", "validators"];
 
 fn named_inputs(root: &Node) -> impl Iterator<Item = (Role, &Node)> {
     let listed = move |role, fields: &'static [&str]| {
@@ -101,25 +160,63 @@ fn named_inputs(root: &Node) -> impl Iterator<Item = (Role, &Node)> {
         entries.map(move |entry| (role, if entry.is_map() { &entry["path"] } else { entry }))
     };
     let generators = ["configMapGenerator", "secretGenerator"].into_iter().flat_map(|field| root[field].items());
-    let data = generators.flat_map(|it| it["files"].items().iter().chain(it["envs"].items()).chain([&it["env"]]));
+    let charts = root["helmCharts"].items().iter();
+    let data = generators.chain(charts).flat_map(data_files).chain([&root["openapi"]["path"]]);
     let all = listed(Role::Resource, &["resources", "bases"])
         .chain(listed(Role::Component, &["components"]))
         .chain(listed(Role::Patch, &["patchesStrategicMerge", "patches", "patchesJson6902"]))
-        .chain(listed(
-            Role::Other,
-            &["replacements", "transformers", "generators", "validators", "configurations", "crds"],
-        ))
-        .chain(data.chain([&root["openapi"]["path"]]).map(|entry| (Role::Other, entry)));
-    // Text that has several lines is a patch or a transformer written in place.
-    all.filter(|(_, entry)| !entry.str().is_empty() && !entry.str().trim().contains('\n'))
+        .chain(listed(Role::Other, &["replacements", "configurations", "crds"]))
+        .chain(listed(Role::Other, &PLUGIN_FIELDS))
+        .chain(data.map(|entry| (Role::Other, entry)));
+    all.filter(|(_, entry)| is_path(entry))
 }
 
-fn is_remote(written: &str) -> bool {
-    let host = written.split('/').next().unwrap_or_default();
-    written.contains("://") || host.contains('@') || host.starts_with("git::") || host.starts_with("github.com")
+/// Text that has several lines or is a map is a patch or a transformer written in place.
+fn is_path(entry: &Node) -> bool {
+    let text = entry.str().trim();
+    !text.is_empty() && !text.contains('\n') && !text.starts_with('{')
+}
+
+fn data_files(holder: &Node) -> impl Iterator<Item = &Node> {
+    let lists = ["files", "envs", "additionalValuesFiles", "paths"].into_iter().flat_map(|field| holder[field].items());
+    lists.chain(["env", "valuesFile"].map(|field| &holder[field]))
+}
+
+/// The files that kustomize's built-in plugins load. Their paths start at the kustomization that uses the plugin.
+fn plugin_inputs(root: &Node, inputs: &[Input]) -> Vec<Node> {
+    let mut configurations = Vec::new();
+    for entry in PLUGIN_FIELDS.iter().flat_map(|&field| root[field].items()) {
+        match inputs.iter().find(|input| input.entry == *entry) {
+            Some(Input { content: Content::Kustomization(inner), .. }) => {
+                configurations.extend(inner.all_inputs().flat_map(Input::documents).cloned());
+            }
+            Some(input) => configurations.extend_from_slice(input.documents()),
+            None => configurations.extend(yaml::parse_scratch(entry.str()).into_iter().flatten().map(|it| it.root)),
+        }
+    }
+    let named = |plugin: &Node| -> Vec<Node> {
+        let replacements = plugin["replacements"].items().iter().map(|replacement| &replacement["path"]);
+        let own = ["path", "targetFilePath", "repo"].map(|field| &plugin[field]);
+        data_files(plugin).chain(replacements).chain(own).filter(|entry| is_path(entry)).cloned().collect()
+    };
+    configurations.iter().filter(|plugin| plugin["apiVersion"].str() == "builtin").flat_map(named).collect()
 }
 
 impl Kustomization {
+    /// One that changes a text which no file holds, as a post-renderer does.
+    pub fn over(text: Arc<Source>, source: Arc<Source>, mut root: Node) -> Self {
+        let entry = Node::from("built.yaml");
+        root.set("resources", vec![entry.clone()]);
+        let (written, content) = (entry.str().into(), Content::File(Some(text)));
+        let input =
+            Input { entry, path: PathBuf::new(), role: Role::Resource, content, written, documents: OnceLock::new() };
+        Self { folder: PathBuf::new(), shown: PathBuf::new(), source, root, is_edited: true, inputs: vec![input] }
+    }
+
+    pub(super) fn location(&self, entry: &Node) -> Location {
+        Location::of(entry.span()).unwrap_or_else(|| self.source.clone().into()).traced()
+    }
+
     /// This one and all that it includes, each once.
     pub fn closure(&self) -> Vec<&Self> {
         let (mut all, mut seen) = (vec![self], std::collections::HashSet::new());
@@ -145,7 +242,10 @@ impl Kustomization {
     /// The text of every file that goes into the build, the kustomizations' own included.
     pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
         let own = self.closure().into_iter().map(|kustomization| &kustomization.source);
-        own.chain(self.all_inputs().filter_map(Input::source))
+        let charts =
+            self.all_inputs().filter_map(|it| if let Content::Chart(chart) = &it.content { Some(chart) } else { None });
+        let in_charts = charts.flat_map(|chart| chart.files.values().filter_map(|file| file.source.as_ref()));
+        own.chain(self.all_inputs().filter_map(Input::source)).chain(in_charts)
     }
 
     pub fn is_component(&self) -> bool {
@@ -164,36 +264,46 @@ impl Kustomization {
         self.closure().iter().all(|kustomization| kustomization.first_change().is_none())
     }
 
-    /// What would make kustomize fail, or reach for the network.
+    /// What would make kustomize fail.
     pub fn obstacle(&self) -> Option<BuildError> {
-        self.all_inputs().find_map(|input| {
+        let owned = self.closure().into_iter().flat_map(|owner| owner.inputs.iter().map(move |input| (owner, input)));
+        owned.into_iter().find_map(|(owner, input)| {
             let name = input.entry.str();
             let (cause, help) = match input.content {
-                Content::Remote => (
-                    "this is remote, and muster fetches nothing".into(),
-                    format!("vendor it with `kustomize localize {} NEW_FOLDER`, and commit that", self.shown_folder()),
-                ),
+                Content::Outside => ("this lies outside the repo".into(), "copy it into the repo"),
                 Content::Missing if Path::new(".").join(&input.path).is_dir() => {
-                    (format!("the folder `{name}` has no kustomization"), "add one, or name its files".into())
+                    (format!("the folder `{name}` has no kustomization"), "add one, or name its files")
                 }
                 Content::Missing => (
                     format!("{} does not exist", input.path.file_name().unwrap_or_default().display()),
-                    "correct the path; if a script makes the file, run that first".into(),
+                    "correct the path; if a script makes the file, run that first",
                 ),
-                Content::Cycle => (format!("`{name}` includes this kustomization in turn"), "break the cycle".into()),
-                Content::Kustomization(_) | Content::File(_) => return None,
+                Content::Cycle => (format!("`{name}` includes this kustomization in turn"), "break the cycle"),
+                Content::Kustomization(_) | Content::File(_) | Content::Chart(_) | Content::Remote => return None,
             };
-            Some(BuildError { location: Location::of(input.entry.span())?, cause, help })
+            Some(BuildError::certain(owner.location(&input.entry), cause, help))
         })
     }
 
     /// Its folder as reports show it.
     pub fn shown_folder(&self) -> String {
-        self.source.name().rsplit_once('/').map_or(".", |(folder, _)| folder).into()
+        self.shown.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
     }
 }
 
 impl Input {
+    pub(super) fn written(&self) -> &Path {
+        &self.written
+    }
+
+    /// It has none if it is no file, or no valid YAML.
+    pub fn documents(&self) -> &[Node] {
+        self.documents.get_or_init(|| {
+            let parsed = self.source().and_then(|source| yaml::parse(source).ok());
+            parsed.into_iter().flatten().map(|parsed| parsed.root).collect()
+        })
+    }
+
     pub fn source(&self) -> Option<&Arc<Source>> {
         if let Content::File(source) = &self.content { source.as_ref() } else { None }
     }

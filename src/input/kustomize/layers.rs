@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::graph::{Content, Input, Kustomization, Role};
-use crate::base::source::{Source, Span};
+use crate::base::source::Span;
 use crate::input::built::shared_scalars;
 use crate::yaml::{self, Node};
 
@@ -59,7 +59,7 @@ fn search<'a>(object: &Node, kustomization: &'a Kustomization, known: &mut Known
 }
 
 fn written<'a>(object: &Node, input: &Input) -> Vec<Lineage<'a>> {
-    let objects = documents(input.source().map(|source| &**source)).into_iter();
+    let objects = input.documents().iter().cloned();
     let objects =
         objects.flat_map(|root| if root["items"].is_list() { root["items"].items().to_vec() } else { vec![root] });
     let lineage = |root: Node| Lineage {
@@ -134,8 +134,8 @@ fn patches(kustomization: &Kustomization) -> Vec<(&Node, Node)> {
         let text = if entry.is_map() { entry["path"].or(&entry["patch"]) } else { entry };
         let file = kustomization.inputs.iter().find(|input| input.entry.value_span() == text.value_span());
         let patches = match file {
-            Some(input) => documents(input.source().map(|source| &**source)),
-            None => written_in_place(text, &kustomization.source),
+            Some(input) => input.documents().to_vec(),
+            None => written_in_place(text),
         };
         patches.into_iter().map(move |patch| (entry, patch))
     };
@@ -151,12 +151,9 @@ pub fn patch_named_in(kustomization: &Kustomization, complaint: &str) -> Option<
     })
 }
 
-fn documents(source: Option<&Source>) -> Vec<Node> {
-    source.and_then(|source| yaml::parse(source).ok()).into_iter().flatten().map(|parsed| parsed.root).collect()
-}
-
 /// The lines of a block scalar are YAML as they stand in the file, so its values get their own places.
-fn written_in_place(text: &Node, source: &Source) -> Vec<Node> {
+fn written_in_place(text: &Node) -> Vec<Node> {
+    let Some(source) = text.value_span().source() else { return Vec::new() };
     let Some(range) = text.value_span().range_in(source.whole()) else { return Vec::new() };
     let first_line = source.line_range(source.position(range.start).line);
     let raw = &source.text()[range.clone()];
@@ -165,5 +162,5 @@ fn written_in_place(text: &Node, source: &Source) -> Vec<Node> {
         Some('\'') => range.start + 1..range.end - 1,
         _ => first_line.start..range.end,
     };
-    yaml::parse_part(source, inner).into_iter().flatten().map(|parsed| parsed.root).collect()
+    yaml::parse_part(&source, inner).into_iter().flatten().map(|parsed| parsed.root).collect()
 }

@@ -158,5 +158,10 @@ fn set_by_generator(mark: &Mark, entry: &Node, kustomization: &Kustomization) ->
             Some(source.location(source.line_range(source.text().lines().position(gives_key)? + 1)))
         })
     };
-    listed.find(|item| gives_key(item.str())).and_then(|item| Location::of(item.value_span())).or_else(in_env_file)
+    let in_file = |item: &Node| {
+        let file = kustomization.inputs.iter().find(|input| input.entry == *item)?.source()?;
+        mark.part_in(file.whole())
+    };
+    let item = listed.find(|item| gives_key(item.str()));
+    item.and_then(|item| Location::of(in_file(item).unwrap_or(item.value_span()))).or_else(in_env_file)
 }

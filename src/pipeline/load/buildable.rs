@@ -9,7 +9,7 @@ use crate::base::diagnostic::{Diagnostic, rules};
 use crate::base::source::{Located, Location, Source};
 use crate::config::{self, Settings};
 use crate::input::kustomize::{self, Kustomization, Role};
-use crate::input::{BuildError, helm};
+use crate::input::{BuildError, Builder, helm};
 use crate::pipeline::coverage::{Gap, Tally};
 use crate::pipeline::{Purpose, Request, placeholders};
 
@@ -42,7 +42,7 @@ pub fn resources(kustomization: &Kustomization) -> impl Iterator<Item = &Arc<Sou
     kustomization.all_inputs().filter(|input| input.role == Role::Resource).filter_map(|input| input.source())
 }
 
-pub fn build_failed(BuildError { location, cause, help }: BuildError) -> Diagnostic {
+pub fn build_failed(BuildError { location, cause, help, .. }: BuildError) -> Diagnostic {
     let mut found = Diagnostic::new(&BUILD_FAILED, location, &cause, help);
     found.leaves_unchecked(cause);
     found
@@ -50,6 +50,15 @@ pub fn build_failed(BuildError { location, cause, help }: BuildError) -> Diagnos
 
 fn blanks(request: &Request) -> helm::Blanks {
     if placeholders::uses_stand_ins(request) { helm::Blanks::Marked } else { helm::Blanks::Kept }
+}
+
+fn release(declared: &config::Chart, request: &Request) -> helm::Release {
+    helm::Release::declared(declared, None, request.settings.namespace.as_deref())
+}
+
+fn capabilities(request: &Request) -> helm::Capabilities {
+    let kube_version = request.settings.kubernetes_version.map(|version| format!("{version}.0"));
+    helm::Capabilities { kube_version, api_versions: Vec::new() }
 }
 
 impl Buildable {
@@ -81,9 +90,14 @@ impl Buildable {
 
     pub fn build(&self, request: &Request) -> Result<File, BuildError> {
         let (source, namespace) = match self {
-            Self::Kustomization(kustomization) => (kustomize::build(kustomization)?, None),
+            Self::Kustomization(kustomization) => (kustomize::build(kustomization, &Builder::default())?, None),
             Self::Chart(chart, declared) => (
-                chart.build(declared, &request.settings, blanks(request))?,
+                chart.build(
+                    &release(declared, request),
+                    &capabilities(request),
+                    blanks(request),
+                    &Builder::default(),
+                )?,
                 declared.namespace.as_deref().map(Into::into),
             ),
         };
@@ -114,7 +128,9 @@ impl Buildable {
 
     pub fn unrepeatable(&self, built: &Arc<Source>, request: &Request) -> Option<Diagnostic> {
         let Self::Chart(chart, declared) = self else { return None };
-        let place = chart.unrepeated(built, declared, &request.settings, blanks(request))?;
+        let (release, cluster) = (release(declared, request), capabilities(request));
+        let place =
+            chart.unrepeated(built, &release, &cluster, blanks(request), &Builder::default()).into_iter().next()?;
         let message = "this is different at each build, so every sync changes it";
         Some(Diagnostic::new(&UNREPEATABLE_BUILD, place.traced(), message, "set it in a values file"))
     }

@@ -1,0 +1,232 @@
+//! The files of a chart as Helm loads them, with every archive unpacked and every dependency in place.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ignore::WalkBuilder;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::{CHART_FILE, values};
+use crate::base::files::without_dots;
+use crate::base::limits::{CHART_BYTES, CHART_NESTING};
+use crate::base::source::{Location, Source, decode, io_cause};
+use crate::input::builder::{Bytes, saved_bytes, stays_inside};
+use crate::input::traced::blamed_on;
+use crate::input::{BuildError, Builder, Files, Remote, lies_in_repo_of};
+
+const IGNORE_FILE: &str = ".helmignore";
+
+#[derive(Clone, Debug)]
+pub struct PackedFile {
+    pub bytes: Bytes,
+    /// It has none if it is binary.
+    pub source: Option<Arc<Source>>,
+}
+
+/// Each file by its path from the chart's folder.
+#[derive(Clone, Debug, Default)]
+pub struct Package {
+    pub files: BTreeMap<PathBuf, PackedFile>,
+    /// The dependencies that have to be fetched, each with the folder that it belongs in and the place that names it.
+    lacking: Vec<(PathBuf, Remote, Location)>,
+}
+
+impl Package {
+    pub fn of_folder(folder: &Path, files: Files) -> Result<Self, BuildError> {
+        let mut package = Self::default();
+        package.add_folder(Path::new(""), folder, files, 0)?;
+        Ok(package)
+    }
+
+    /// Nobody can edit a file in an archive, so `named_at` is blamed for all that is in it.
+    pub fn of_archive(archive: &Path, named_at: &Location) -> Result<Self, BuildError> {
+        let mut package = Self::default();
+        package.add_archive(Path::new(""), &saved_bytes(archive, None), named_at, 0)?;
+        Ok(package)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.lacking.is_empty()
+    }
+
+    pub fn with_dependencies(&self, builder: &Builder) -> Result<Self, BuildError> {
+        let mut whole = Self { files: self.files.clone(), lacking: Vec::new() };
+        for (place, remote, named_at) in &self.lacking {
+            whole.add_archive(place, &saved_bytes(&builder.fetcher.get(remote, named_at)?, None), named_at, 0)?;
+        }
+        Ok(whole)
+    }
+
+    pub fn source(&self, path: &Path) -> Option<&Arc<Source>> {
+        self.files.get(path)?.source.as_ref()
+    }
+
+    /// Its files at `place`. Helm would fetch what a values schema refers to, so such a schema is left out.
+    pub fn for_helm(&self, place: &Path, skips_schema: bool) -> impl Iterator<Item = (PathBuf, Bytes)> {
+        let is_left_out = move |path: &Path, file: &PackedFile| {
+            let stands_alone = || serde_json::from_slice(&file.bytes).map_or(true, |schema| !refers_elsewhere(&schema));
+            path.ends_with("values.schema.json") && (skips_schema || !stands_alone())
+        };
+        let given = self.files.iter().filter(move |(path, file)| !is_left_out(path, file));
+        given.map(move |(path, file)| (place.join(path), file.bytes.clone()))
+    }
+
+    fn add_folder(&mut self, place: &Path, folder: &Path, files: Files, depth: usize) -> Result<(), BuildError> {
+        let folder = &Path::new(".").join(folder);
+        let ignored = ignore_rules(folder);
+        let is_ignoring = ignored.is_some();
+        let mut walk = WalkBuilder::new(folder);
+        walk.standard_filters(false).follow_links(true).filter_entry(move |entry| {
+            let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
+            let is_ignored = ignored.as_ref().is_some_and(|rules| rules.matched(entry.path(), is_folder).is_ignore());
+            !is_ignored && entry.file_name() != ".git"
+        });
+        let mut room = CHART_BYTES;
+        for entry in walk.build().flatten() {
+            let blame =
+                |cause: &str, help| BuildError::certain(Location::of_path(files.name(entry.path())), cause, help);
+            if entry.path_is_symlink() && entry.depth() > 0 && !lies_in_repo_of(entry.path(), folder) {
+                return Err(blame("this link leads out of the repo", "copy what it names into the repo"));
+            }
+            let inner = entry.path().strip_prefix(folder).unwrap_or(entry.path());
+            let Some(size) = entry.metadata().ok().filter(std::fs::Metadata::is_file).map(|it| it.len()) else {
+                continue;
+            };
+            room = room.checked_sub(size).ok_or_else(|| blame(&too_large(), "list large files in .helmignore"))?;
+            if is_ignoring && inner == Path::new(IGNORE_FILE) {
+                continue;
+            }
+            let source = files.read(entry.path()).ok();
+            let bytes = saved_bytes(entry.path(), source.as_ref());
+            let whole = || Location::of_path(files.name(entry.path()));
+            self.add(place.join(inner), PackedFile { bytes, source }, whole, depth)?;
+        }
+        self.add_dependencies(place, folder, files, depth)
+    }
+
+    fn add(
+        &mut self,
+        path: PathBuf,
+        file: PackedFile,
+        blamed: impl FnOnce() -> Location,
+        depth: usize,
+    ) -> Result<(), BuildError> {
+        let is_subchart = path.parent().is_some_and(|folder| folder.ends_with("charts"));
+        if is_subchart && path.extension().is_some_and(|ending| ending == "tgz") {
+            return self.add_archive(&path.with_extension("unpacked"), &file.bytes, &blamed(), depth + 1);
+        }
+        self.files.insert(path, file);
+        Ok(())
+    }
+
+    fn add_archive(&mut self, place: &Path, bytes: &[u8], blamed: &Location, depth: usize) -> Result<(), BuildError> {
+        let unpacked = if depth > CHART_NESTING { Err(io::Error::other("it nests too deeply")) } else { unpack(bytes) };
+        let unpacked = unpacked.map_err(|error| {
+            let cause = format!("cannot unpack this chart: {}", io_cause(&error));
+            BuildError::unknown(blamed.clone(), cause, "fetch or package it again")
+        })?;
+        for (inner, bytes) in unpacked {
+            let source = decode(&bytes).ok().map(|text| blamed_on(text, blamed.clone()));
+            self.add(place.join(inner), PackedFile { bytes: bytes.into(), source }, || blamed.clone(), depth)?;
+        }
+        Ok(())
+    }
+
+    /// Argo CD and Flux supply the dependencies that `charts/` lacks.
+    fn add_dependencies(&mut self, place: &Path, folder: &Path, files: Files, depth: usize) -> Result<(), BuildError> {
+        let document =
+            |package: &Self, path: &Path| package.source(path).map(|it| values::parse(it)).unwrap_or_default();
+        let listed = |names: [&str; 2]| -> Vec<_> {
+            names.iter().flat_map(|name| document(self, &place.join(name))["dependencies"].items().to_vec()).collect()
+        };
+        let (wanted, locked) = (listed([CHART_FILE, "requirements.yaml"]), listed(["Chart.lock", "requirements.lock"]));
+        let charts = place.join("charts");
+        let is_manifest = |path: &&PathBuf| path.ends_with(CHART_FILE) && path.ancestors().nth(2) == Some(&charts);
+        let mut present: Vec<_> =
+            self.files.keys().filter(is_manifest).map(|path| document(self, path)["name"].clone()).collect();
+        for (at, dependency) in wanted.iter().enumerate() {
+            let (name, repository) = (&dependency["name"], dependency["repository"].str());
+            let Some(named_at) = Location::of(name.value_span()) else { continue };
+            if present.contains(name) || repository.is_empty() {
+                continue;
+            }
+            present.push(name.clone());
+            let place = charts.join(format!("dependency-{at}"));
+            if let Some(path) = repository.strip_prefix("file://") {
+                let inner = Path::new(".").join(without_dots(&folder.join(path)));
+                if depth >= CHART_NESTING || !inner.join(CHART_FILE).is_file() || !lies_in_repo_of(&inner, folder) {
+                    let cause = format!("the repo has no chart at `{path}`, or that chart depends on this one");
+                    return Err(BuildError::certain(named_at, cause, "correct `repository`"));
+                }
+                self.add_folder(&place, &inner, files, depth + 1)?;
+            } else {
+                let version = &locked.iter().find(|it| it["name"] == *name).unwrap_or(dependency)["version"];
+                let version = version.scalar_text().unwrap_or_default().into();
+                let remote = Remote::Chart { repository: repository.into(), name: name.str().into(), version };
+                self.lacking.push((place, remote, named_at));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn refers_elsewhere(schema: &serde_json::Value) -> bool {
+    const BUILT_IN: [&str; 6] = [
+        "schema",
+        "draft-04/schema",
+        "draft-06/schema",
+        "draft-07/schema",
+        "draft/2019-09/schema",
+        "draft/2020-12/schema",
+    ];
+    let is_elsewhere = |(key, value): (&String, &serde_json::Value)| match (key.as_str(), value.as_str()) {
+        ("$ref" | "$dynamicRef" | "$recursiveRef", Some(target)) => !target.starts_with('#'),
+        ("$schema", Some(url)) => {
+            let draft = ["http", "https"]
+                .iter()
+                .find_map(|scheme| url.strip_prefix(scheme)?.strip_prefix("://json-schema.org/"));
+            !draft.is_some_and(|draft| BUILT_IN.contains(&draft.trim_end_matches('#')))
+        }
+        _ => refers_elsewhere(value),
+    };
+    schema.as_object().into_iter().flatten().any(is_elsewhere)
+        || schema.as_array().into_iter().flatten().any(refers_elsewhere)
+}
+
+/// Without `!` and `**`, Helm reads its rules as Git does. With them, Helm is given everything and decides.
+fn ignore_rules(folder: &Path) -> Option<Gitignore> {
+    let text = Source::read(&folder.join(IGNORE_FILE)).ok()?;
+    let mut rules = GitignoreBuilder::new(folder);
+    for line in text.text().lines().map(str::trim).filter(|line| !line.starts_with('#')) {
+        if line.starts_with('!') || line.contains("**") || line.contains('{') {
+            return None;
+        }
+        rules.add_line(None, line).ok()?;
+    }
+    rules.build().ok()
+}
+
+/// The files of an archive, by their paths below its one top folder.
+fn unpack(bytes: &[u8]) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
+    let mut plain = Vec::new();
+    if flate2::read::GzDecoder::new(bytes).take(CHART_BYTES + 1).read_to_end(&mut plain)? as u64 > CHART_BYTES {
+        return Err(io::Error::other(too_large()));
+    }
+    let mut files = Vec::new();
+    for entry in tar::Archive::new(&plain[..]).entries()? {
+        let mut entry = entry?;
+        let path: PathBuf = entry.path()?.components().skip(1).collect();
+        if entry.header().entry_type().is_file() && stays_inside(&path) && !path.ends_with(IGNORE_FILE) {
+            let mut bytes = Vec::new();
+            entry.read_to_end(&mut bytes)?;
+            files.push((path, bytes));
+        }
+    }
+    Ok(files)
+}
+
+fn too_large() -> String {
+    format!("the chart is over the size limit of {} MiB", CHART_BYTES >> 20)
+}

@@ -1,0 +1,118 @@
+//! The files that kustomize is given. What is remote comes from the cache, so kustomize has no address to open.
+
+use std::collections::HashSet;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use super::graph::{Content, Input, Kustomization, Reader, Role};
+use super::remote;
+use crate::base::files::{absolute, without_dots};
+use crate::base::source::Location;
+use crate::input::builder::{HERE, Program, Run, saved_bytes, stays_inside};
+use crate::input::helm::Package;
+use crate::input::{BuildError, Builder, Files, Remote};
+use crate::yaml::{self, Node};
+
+struct Stage<'a> {
+    run: Run,
+    builder: &'a Builder,
+    done: HashSet<PathBuf>,
+}
+
+pub fn run_of(kustomization: &Kustomization, builder: &Builder) -> Result<Run, BuildError> {
+    let mut stage = Stage { run: Run::new(Program::Kustomize), builder, done: HashSet::new() };
+    let place = place_of(kustomization);
+    stage.add(kustomization, &place, 0)?;
+    // muster has already kept every file inside the repo, which is Flux's rule.
+    stage.run.arguments.extend(["--load-restrictor=LoadRestrictionsNone".into(), format!("{HERE}{}", place.display())]);
+    Ok(stage.run)
+}
+
+/// Where the work tree has it, so that a commit's copy gives the same run.
+pub fn place_of(kustomization: &Kustomization) -> PathBuf {
+    absolute(&kustomization.shown).components().filter(|part| matches!(part, Component::Normal(_))).collect()
+}
+
+impl Stage<'_> {
+    /// `hops` counts the remote repos on the way here.
+    fn add(&mut self, kustomization: &Kustomization, place: &Path, hops: usize) -> Result<(), BuildError> {
+        if !self.done.insert(place.into()) {
+            return Ok(());
+        }
+        let mut edited = kustomization.is_edited.then(|| kustomization.root.clone());
+        for input in &kustomization.inputs {
+            let inner = without_dots(&place.join(input.written()));
+            match &input.content {
+                Content::Kustomization(included) => self.add(included, &inner, hops)?,
+                Content::File(source) => drop(self.run.files.insert(inner, saved_bytes(&input.path, source.as_ref()))),
+                Content::Chart(package) => self.add_chart(&package.with_dependencies(self.builder)?, &inner),
+                Content::Remote if input.role == Role::Chart => self.add_remote_chart(kustomization, input, &inner)?,
+                Content::Remote => {
+                    let local = self.add_remote(kustomization, input, place, hops)?;
+                    replace(edited.get_or_insert_with(|| kustomization.root.clone()), &input.entry, &local);
+                }
+                Content::Missing | Content::Cycle | Content::Outside => {}
+            }
+        }
+        // With no repository to turn to, kustomize uses the chart that it is given.
+        if kustomization.root["helmCharts"].is_list() {
+            let root = edited.get_or_insert_with(|| kustomization.root.clone());
+            root["helmCharts"].items_mut().iter_mut().for_each(|chart| drop(chart.remove("repo")));
+        }
+        let text = edited.map_or_else(|| kustomization.source.text().into(), |root| yaml::stream(&[root]));
+        self.run.files.insert(place.join("kustomization.yaml"), text.into_bytes().into());
+        Ok(())
+    }
+
+    fn add_chart(&mut self, package: &Package, place: &Path) {
+        self.run.files.extend(package.for_helm(place, false));
+        if self.run.arguments.is_empty() {
+            self.run.arguments.push("--enable-helm".into());
+        }
+    }
+
+    fn add_remote_chart(&mut self, owner: &Kustomization, input: &Input, place: &Path) -> Result<(), BuildError> {
+        let field = |name: &str| input.entry[name].scalar_text().unwrap_or_default().to_string();
+        let remote = Remote::Chart { repository: field("repo"), name: field("name"), version: field("version") };
+        let named_at = owner.location(&input.entry);
+        self.add_chart(&Package::of_archive(&self.builder.fetcher.get(&remote, &named_at)?, &named_at)?, place);
+        Ok(())
+    }
+
+    /// Returns the path that stands for the address.
+    fn add_remote(
+        &mut self,
+        owner: &Kustomization,
+        input: &Input,
+        place: &Path,
+        hops: usize,
+    ) -> Result<String, BuildError> {
+        const MOST_HOPS: usize = 10;
+        let named_at = owner.location(&input.entry);
+        let is_listed = matches!(input.role, Role::Resource | Role::Component) && hops < MOST_HOPS;
+        let Some((remote, inner)) =
+            remote::parse(input.entry.str()).filter(|(_, inner)| is_listed && stays_inside(inner))
+        else {
+            let cause = "this is remote, and muster fetches only resources, components and charts";
+            return Err(BuildError::unknown(named_at, cause, "commit the file, and name it by its path"));
+        };
+        let (fetched, local) = (self.builder.fetcher.get(&remote, &named_at)?, Path::new(&remote.key()).join(&inner));
+        if fetched.is_file() {
+            self.run.files.insert(place.join(remote.key()), saved_bytes(&fetched, None));
+            return Ok(remote.key());
+        }
+        let in_remote = |cause: String| BuildError::unknown(named_at.clone(), cause, "correct the address");
+        let base: Arc<Kustomization> = Reader::new(Files::WorkTree)
+            .read(&fetched.join(&inner))
+            .ok_or_else(|| in_remote(format!("that repo has no kustomization in `{}`", inner.display())))?;
+        let added = base.obstacle().map_or_else(|| self.add(&base, &place.join(&local), hops + 1), Err);
+        added.map_err(|error| BuildError { location: Location::clone(&named_at), ..error })?;
+        Ok(local.to_string_lossy().into())
+    }
+}
+
+fn replace(root: &mut Node, entry: &Node, path: &str) {
+    for (_, list) in root.entries_mut() {
+        list.items_mut().iter_mut().filter(|item| *item == entry).for_each(|item| *item = path.into());
+    }
+}
