@@ -1,32 +1,40 @@
-//! What a container runs, as far as its text can tell: the one place that reads scripts and launchers' command
-//! lines. Whatever cannot be known is marked so, and rules stay silent about it.
+//! What a container runs, as far as the files can tell. Its script is parsed and evaluated, and never run. Each value
+//! is known, with its place, or unknown, with the reason.
 
+mod builtins;
+mod conditions;
 mod expansion;
 mod idle;
+mod kubelet;
 pub mod launch;
+mod mounts;
+mod parameters;
+mod pattern;
+mod programs;
 mod shell;
+mod simple;
 mod slips;
 mod state;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod variables;
 mod word;
 
 pub use idle::only_idles;
+pub use kubelet::{COMPLETION_INDEX, PodIdentity, is_name, is_name_character, is_wiring, references};
+pub use mounts::{Mounted, MountedFile};
 pub use slips::{Slip, SlipKind};
-pub use variables::{COMPLETION_INDEX, Variables, is_name, is_name_character, is_wiring, references};
-pub use word::{Excerpt, Origin, Setting, Word};
+pub use syntax::Parser;
+pub use variables::Variables;
+pub use word::{Excerpt, Origin, Setting, UNKNOWN, Word};
 
-use self::shell::Delivery;
-use self::state::{Shell, ShellOptions};
-use self::variables::Scope;
-use crate::k8s::pod::Container;
-use crate::yaml::{Node, list, map};
+use self::shell::Shell;
+use self::state::ShellOptions;
+use crate::k8s::pod::{Container, PodSpec};
+use crate::yaml::{Node, Text, list, map};
 
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "ash", "zsh"];
-/// More commands than this, or shells nested deeper, are not worth following.
-const MOST_COMMANDS: usize = 2000;
-const DEEPEST_SHELL: u8 = 3;
 
 /// What stands between a command and the next.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,38 +45,33 @@ pub enum Joint {
     Or,
     Pipe,
     Background,
-    /// A round bracket, after which anything may follow.
-    Bracket,
 }
 
-/// One program with its arguments, less wrappers such as `exec` and `env`.
+/// One program or builtin with its arguments, less wrappers such as `exec` and `env`. It has at least one word.
 #[derive(Clone)]
 pub struct Command<'a> {
     pub words: Vec<Word>,
     pub variables: Variables<'a>,
-    /// Whether it may not run at all, as in a branch of an `if`.
+    /// The files that it reads and writes with `<` and `>`.
+    pub redirections: Vec<Word>,
+    /// Whether it may well not run, as in a branch that the files do not decide.
     pub conditional: bool,
+    /// Whether it stands in a loop of unknown length. The words are then those of its first run.
+    pub repeats: bool,
     pub joint: Joint,
     pub options: ShellOptions,
     /// Whether it takes the place of its shell, so that nothing after it runs.
     pub replaces_shell: bool,
+    pub in_background: bool,
+    /// Whether the script waits for it to end.
+    pub is_awaited: bool,
+    /// Whether its failure changes what the script does, or the status with which that ends.
+    pub is_checked: bool,
     /// How many shells stand between the kubelet and it.
     pub shells: u8,
 }
 
-impl<'a> Command<'a> {
-    fn empty(variables: &Variables<'a>) -> Self {
-        Self {
-            words: Vec::new(),
-            variables: variables.clone(),
-            conditional: false,
-            joint: Joint::Sequence,
-            options: ShellOptions::default(),
-            replaces_shell: false,
-            shells: 0,
-        }
-    }
-
+impl Command<'_> {
     pub fn program(&self) -> &str {
         self.words.first().map_or("", |word| base_name(&word.text))
     }
@@ -77,25 +80,14 @@ impl<'a> Command<'a> {
         is_python(self.program())
     }
 
-    /// Drops the programs that only run the rest of their line.
-    fn unwrap(&mut self) {
-        let mut start = 0;
-        let text = |at: usize| self.words.get(at).map_or("", |word| word.text.as_str());
-        loop {
-            self.replaces_shell |= text(start) == "exec";
-            start += match (base_name(text(start)), text(start + 1)) {
-                ("tini" | "dumb-init", "--") | ("uv" | "poetry", "run") => 2,
-                ("timeout", limit) if limit.starts_with(|c: char| c.is_ascii_digit()) => 2,
-                ("exec" | "time" | "nohup" | "tini" | "dumb-init", _) => 1,
-                ("env", next) if !next.is_empty() => {
-                    let rest = self.words.iter().skip(start + 1);
-                    1 + rest.take_while(|word| self.variables.assign(word, Scope::Exported, false)).count()
-                }
-                _ => break,
-            };
-        }
-        self.words.drain(..start.min(self.words.len()));
+    pub fn never_ends(&self) -> bool {
+        programs::is_endless(&self.words)
     }
+}
+
+/// Whether a program is Python or one of the usual launchers.
+pub fn starts_work(program: &str) -> bool {
+    is_python(program) || matches!(program, "torchrun" | "mpirun" | "horovodrun" | "deepspeed" | "accelerate")
 }
 
 pub fn base_name(path: &str) -> &str {
@@ -142,77 +134,69 @@ pub fn script_position<'w>(words: impl IntoIterator<Item = &'w str>) -> Option<u
     shell_operand(words).and_then(|(at, is_script)| is_script.then_some(at))
 }
 
-/// Gives the text of the file at a path in the container, if the repo has it.
-pub type Files<'f, 'a> = &'f dyn Fn(&str) -> Option<&'a Node>;
+/// What a container's script can find outside the container's own text.
+pub struct Surroundings<'a, 's> {
+    pub spec: PodSpec<'a>,
+    pub pod: &'s PodIdentity,
+    /// Gives the ConfigMap of this name, if the files have it or the operator makes it.
+    pub config_map: &'s dyn Fn(&str) -> Option<&'a Node>,
+    pub parser: &'s Parser,
+}
 
-/// All that a container runs.
+fn with_no_surroundings<'a, T>(work: impl FnOnce(&Surroundings<'a, '_>) -> T) -> T {
+    let (pod, parser) = (&PodIdentity::default(), &Parser::default());
+    work(&Surroundings { spec: PodSpec(const { &Node::NULL }), pod, config_map: &|_| None, parser })
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ending {
+    /// It ends when its programs do.
+    Ends,
+    /// It comes to something like `sleep infinity`.
+    Never,
+    /// It ends with an error, whatever its programs do.
+    Fails,
+    /// It is too long to follow, and so has no commands.
+    #[default]
+    Unknown,
+}
+
+/// All that a container of one Pod runs.
 #[derive(Default)]
 pub struct Script<'a> {
-    /// They stand in the order in which they run.
+    /// They stand in the order in which they run, with those of functions, substitutions and mounted scripts.
     pub commands: Vec<Command<'a>>,
     pub slips: Vec<Slip>,
     /// The mounted files that were read as a part of it.
     pub files: Vec<&'a Node>,
+    pub ending: Ending,
+    /// The first part of it that `sh` is given and only bash knows.
+    pub needs_bash: Option<Excerpt>,
+    names_read: Vec<Text>,
 }
 
 impl<'a> Script<'a> {
     /// Where there is no `command`, the entrypoint is taken to run the `args`.
-    pub fn of(container: Container<'a>, files: Files<'_, 'a>) -> Self {
-        let variables = Variables::of(container);
-        let words = container.arguments().map(|argument| variables.expand_argument(argument)).collect();
-        let mut script = Self::default();
-        script.follow(Command { words, ..Command::empty(&variables) }, files);
-        if script.commands.len() < MOST_COMMANDS { script } else { Self::default() }
+    pub fn of(container: Container<'a>, around: &Surroundings<'a, '_>) -> Self {
+        let variables = Variables::within(container, around);
+        let words = container.arguments().map(|argument| variables.env.argument(argument)).collect();
+        Shell::run(words, variables, around)
     }
 
-    fn follow(&mut self, mut command: Command<'a>, files: Files<'_, 'a>) {
-        command.unwrap();
-        if command.words.is_empty() || self.commands.len() >= MOST_COMMANDS {
-            return;
-        }
-        let Some((script, delivery, options)) = self.inner_script(&command, files) else {
-            return self.commands.push(command);
-        };
-        let mut variables = command.variables.clone();
-        variables.start_shell();
-        let before = self.commands.len();
-        let slips = shell::read(&script, delivery, Shell::new(variables, options), &mut |inner| {
-            let conditional = inner.conditional || command.conditional;
-            self.follow(Command { conditional, shells: command.shells + 1, ..inner }, files);
-        });
-        self.slips.extend(slips);
-        // What follows the inner shell follows its last command.
-        if let Some(last) = self.commands[before..].last_mut().filter(|_| command.joint != Joint::Sequence) {
-            last.joint = Joint::Bracket;
-        }
+    /// Whether a shell looks at this variable.
+    pub fn reads(&self, name: &str) -> bool {
+        self.names_read.iter().any(|read| read == name)
     }
 
-    /// The script that the command hands to a shell, with the options that this shell starts with.
-    fn inner_script(&mut self, command: &Command, files: Files<'_, 'a>) -> Option<(Word, Delivery, ShellOptions)> {
-        const MOST_FILES: usize = 8;
-        let texts = || command.words.iter().map(|word| word.text.as_str());
-        let (at, is_script) = shell_operand(texts()).unwrap_or((0, false));
-        let operand = command.words.get(at).filter(|_| command.shells < DEEPEST_SHELL)?;
-        let mut options = ShellOptions::default();
-        options.set(texts().take(at));
-        if is_script {
-            let delivery = if command.shells == 0 { Delivery::Argument } else { Delivery::Computed };
-            return Some((operand.clone(), delivery, options));
-        }
-        let file = Some(&operand.text).filter(|path| path.starts_with('/')).and_then(|path| files(path))?;
-        let interpreter = file.str().lines().next()?.strip_prefix("#!").unwrap_or_default().split_whitespace();
-        if self.files.len() >= MOST_FILES || at == 0 && !interpreter.clone().any(is_shell) {
-            return None;
-        }
-        options.set(interpreter.filter(|_| at == 0));
-        self.files.push(file);
-        Some((Word { written: Excerpt::whole(file), ..Word::default() }, Delivery::File, options))
+    /// Whether an argument or a redirection of any command holds `text`.
+    pub fn holds(&self, text: &str) -> bool {
+        self.commands.iter().flat_map(|it| it.words.iter().chain(&it.redirections)).any(|word| word.text.contains(text))
     }
 }
 
 /// Every command of a container, in order, as far as the container's own text shows them.
 pub fn commands(container: Container<'_>) -> Vec<Command<'_>> {
-    Script::of(container, &|_| None).commands
+    with_no_surroundings(|around| Script::of(container, around).commands)
 }
 
 /// Asks a question of the commands that a shell would run for `script`, outside any container.

@@ -1,316 +1,518 @@
-//! Enough of the shell's grammar to find the simple commands of a script.
+//! Walks a script's tree as a shell would. Where a test cannot be decided it goes both ways, and keeps what they share.
 
-use std::ops::Range;
+use std::rc::Rc;
+
+use brush_parser::ast::{self, CompoundCommand};
 
 use super::slips::{self, Slip, SlipKind};
-use super::state::Shell;
-use super::variables::{is_name, is_name_character};
-use super::word::{Excerpt, Origin, UNKNOWN, Word};
-use super::{Command, Joint, expansion};
+use super::state::{Function, State, Status, hull};
+use super::syntax::{Source, range};
+use super::word::{Excerpt, Origin, Word};
+use super::{Command, Ending, Joint, Script, Surroundings, Variables, starts_work};
 
-const MOST_WORDS: usize = 1000;
-const MOST_COMMENTS: usize = 20;
+/// A script that needs more is given up.
+const MOST_STEPS: usize = 5000;
+const DEEPEST: usize = 60;
+/// A loop that has not ended after so many rounds counts as one of unknown length.
+const MOST_ROUNDS: usize = 64;
+const STACK_PER_LEVEL: usize = 256 * 1024;
 
-/// How a script reaches its shell.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Delivery {
-    /// It is an item of `command` or `args`, in which the kubelet replaces `$(NAME)` first.
-    Argument,
-    /// It is a file, from a ConfigMap.
-    File,
-    /// Another shell has put it together, so its text stands nowhere.
-    Computed,
+/// Where in the script the shell is. Whatever changes it puts it back.
+#[derive(Clone, Copy, Default)]
+pub struct Context {
+    pub shells: u8,
+    /// How many scopes of local variables are open.
+    pub calls: u8,
+    /// Whether the status is being tested, which turns `set -e` off.
+    pub is_in_test: bool,
+    pub is_in_background: bool,
+    /// Whether standard output leads into a `$(…)`.
+    pub is_captured: bool,
+    /// Whether the shell is the image's `sh`, which may be any.
+    pub is_sh: bool,
+    /// The position of the first command of the loop that is going round an unknown number of times.
+    pub repeats_from: Option<usize>,
 }
 
-/// Gives each command of the script to `found`, and returns the slips.
-pub fn read<'a>(script: &Word, delivery: Delivery, shell: Shell<'a>, found: &mut dyn FnMut(Command<'a>)) -> Vec<Slip> {
-    let text = if delivery == Delivery::Computed { &script.text } else { script.written.text() };
-    let mut reader = Reader {
-        script,
-        delivery,
-        text,
-        rest: text,
-        at: 0,
-        shell,
-        words: Vec::new(),
-        word: None,
-        redirecting: false,
-        heredoc_end: None,
-        line: Line::default(),
-        comments: Vec::new(),
-        slips: Vec::new(),
-        found,
-    };
-    while let Some(c) = reader.next() {
-        reader.step(c);
-        reader.at = reader.offset();
-    }
-    reader.end_command(Joint::Sequence);
-    reader.slips.extend(slips::folded_comment(&reader.comments));
-    reader.slips
+#[derive(Clone, Copy)]
+pub enum Jump {
+    Exit,
+    Return,
+    Break,
+    Continue,
+    /// The way never goes on.
+    Hang,
 }
 
-/// A line with its continuations.
-#[derive(Default)]
-struct Line {
-    start: usize,
-    /// Where the last backslash that continued it ends.
-    continued_at: Option<usize>,
-    has_commands: bool,
-    /// Whether a slip has cut it or the line before it short. What follows is then no news.
-    is_broken: bool,
+/// The ways that have left the script's order, each waiting for the end of its shell, function or loop.
+type Jumps<'a> = [Option<State<'a>>; 5];
+
+pub struct Shell<'a, 's> {
+    pub around: &'s Surroundings<'a, 's>,
+    pub script: Script<'a>,
+    pub state: State<'a>,
+    pub context: Context,
+    pub source: Rc<Source>,
+    /// What the next command would read from standard input.
+    pub input: Option<Word>,
+    pub has_trap: bool,
+    pub has_endless_child: bool,
+    jumps: Jumps<'a>,
+    steps: usize,
+    depth: usize,
 }
 
-struct Reader<'a, 's> {
-    script: &'s Word,
-    delivery: Delivery,
-    text: &'s str,
-    rest: &'s str,
-    /// The offset of the character that `step` was given.
-    at: usize,
-    shell: Shell<'a>,
-    words: Vec<Word>,
-    word: Option<Word>,
-    /// Whether the word being read names the file of a redirection.
-    redirecting: bool,
-    heredoc_end: Option<&'s str>,
-    line: Line,
-    comments: Vec<Excerpt>,
-    slips: Vec<Slip>,
-    found: &'s mut dyn FnMut(Command<'a>),
-}
-
-impl<'s> Reader<'_, 's> {
-    fn offset(&self) -> usize {
-        self.text.len() - self.rest.len()
-    }
-
-    fn next(&mut self) -> Option<char> {
-        let mut chars = self.rest.chars();
-        let next = chars.next();
-        self.rest = chars.as_str();
-        next
-    }
-
-    fn eat(&mut self, c: char) -> bool {
-        self.rest.strip_prefix(c).map(|rest| self.rest = rest).is_some()
-    }
-
-    fn take_until(&mut self, is_end: impl FnMut(char) -> bool) -> &'s str {
-        let (taken, rest) = self.rest.split_at(self.rest.find(is_end).unwrap_or(self.rest.len()));
-        self.rest = rest;
-        taken
-    }
-
-    /// The text up to the `close` that matches an `open` just read. Both are consumed.
-    fn take_enclosed(&mut self, open: char, close: char) -> &'s str {
-        let mut depth = 1_usize;
-        let inner = self.take_until(|c| {
-            depth = if c == close { depth - 1 } else { depth + usize::from(c == open) };
-            depth == 0
-        });
-        if self.next().is_none() && open == '\'' {
-            self.slip(SlipKind::UnclosedQuote, self.at..self.at + 1);
+impl<'a, 's> Shell<'a, 's> {
+    pub fn run(words: Vec<Word>, variables: Variables<'a>, around: &'s Surroundings<'a, 's>) -> Script<'a> {
+        let mut shell = Self {
+            around,
+            script: Script::default(),
+            state: State::new(variables),
+            context: Context::default(),
+            source: Rc::default(),
+            input: None,
+            has_trap: false,
+            has_endless_child: false,
+            jumps: Jumps::default(),
+            steps: 0,
+            depth: 0,
+        };
+        shell.start(words, Vec::new(), None);
+        shell.check_status();
+        if shell.steps > MOST_STEPS {
+            return Script::default();
         }
-        inner
+        slips::keep_first_of_each_command(&mut shell.script.slips);
+        let ending = match &shell.jumps[Jump::Hang as usize] {
+            Some(hung) if !hung.is_conditional || shell.state.is_dead => Ending::Never,
+            _ if !shell.state.is_conditional && shell.state.status.truth() == Some(false) => Ending::Fails,
+            _ => Ending::Ends,
+        };
+        Script { ending, ..shell.script }
     }
 
-    fn word(&mut self) -> &mut Word {
-        let (script, at, is_computed) = (self.script, self.at, self.delivery == Delivery::Computed);
-        self.word.get_or_insert_with(|| {
-            let written =
-                if is_computed { script.written.clone() } else { Excerpt::new(&script.written.string, at..at) };
-            Word { written, injected: is_computed && script.injected, ..Word::default() }
-        })
+    /// Counts work, and says whether the script goes on.
+    pub fn spend(&mut self, steps: usize) -> bool {
+        self.steps += steps;
+        self.state.is_dead |= self.steps > MOST_STEPS;
+        !self.state.is_dead
     }
 
-    fn slip(&mut self, kind: SlipKind, range: Range<usize>) {
-        if self.delivery != Delivery::Computed && !std::mem::replace(&mut self.line.is_broken, true) {
-            self.slips.push(Slip { kind, written: Excerpt::new(&self.script.written.string, range) });
+    pub fn nested(&mut self, work: impl FnOnce(&mut Self)) {
+        if self.spend(if self.depth < DEEPEST { 1 } else { MOST_STEPS }) {
+            let context = self.context;
+            self.depth += 1;
+            stacker::maybe_grow(STACK_PER_LEVEL, 8 * STACK_PER_LEVEL, || work(self));
+            self.depth -= 1;
+            self.context = context;
         }
     }
 
-    fn step(&mut self, c: char) {
-        match c {
-            ' ' | '\t' | '\r' => self.end_word(),
-            '#' if self.word.is_none() => self.skip_comment(),
-            '\\' => self.escape(),
-            '\'' => self.read_single_quoted(),
-            '"' => self.read_double_quoted(),
-            '$' | '`' => self.expand(c, false),
-            '<' | '>' => self.redirect(c),
-            '&' if self.eat('>') => self.redirect('>'),
-            // This is an array, as in `FLAGS=(-n 2)`, a pattern, or arithmetic.
-            '(' if self.word.is_some() && !self.rest.starts_with(')') || self.rest.starts_with('(') => {
-                self.take_enclosed('(', ')');
-                self.word().text.push(UNKNOWN);
-            }
-            '&' if self.eat('&') => self.end_command(Joint::And),
-            '&' => self.end_command(Joint::Background),
-            '|' if self.eat('|') => self.end_command(Joint::Or),
-            '|' => {
-                self.eat('&');
-                self.end_command(Joint::Pipe);
-            }
-            ';' => self.end_command(Joint::Sequence),
-            '(' | ')' => self.end_command(Joint::Bracket),
-            '\n' => self.end_line(),
-            _ => self.word().text.push(c),
+    pub fn slip(&mut self, kind: SlipKind, written: &Excerpt) {
+        self.script.slips.push(Slip { kind, written: written.clone() });
+    }
+
+    pub fn note_bash(&mut self, written: &Excerpt) {
+        if self.context.is_sh && self.script.needs_bash.is_none() {
+            self.script.needs_bash = Some(written.clone());
         }
     }
 
-    fn escape(&mut self) {
-        if let Some((kind, length)) = slips::of_backslash(self.rest, self.word.is_none()) {
-            self.slip(kind, self.at..self.at + length);
-        }
-        match self.next() {
-            Some('\n') => self.line.continued_at = Some(self.offset()),
-            Some(escaped) => self.word().text.push(escaped),
-            None => {}
-        }
+    pub fn set_status(&mut self, status: Status) {
+        (self.state.status, self.state.status_of) = (status, 0..0);
     }
 
-    fn skip_comment(&mut self) {
-        self.take_until(|c| c == '\n');
-        let range = self.at..self.offset();
-        let starts_continuation = self.line.continued_at.is_some_and(|end| self.text[end..self.at].trim().is_empty());
-        if starts_continuation && !self.words.is_empty() {
-            let first_line = &self.text[self.line.start..];
-            if slips::command_goes_on(self.rest, first_line.len() - first_line.trim_start().len()) {
-                self.slip(SlipKind::CommentInCommand, range.clone());
-            }
-        }
-        if self.delivery != Delivery::Computed && self.comments.len() < MOST_COMMENTS {
-            self.comments.push(Excerpt::new(&self.script.written.string, range));
-        }
+    /// Notes that something acts on the status.
+    pub fn check_status(&mut self) {
+        let commands = self.script.commands.get_mut(self.state.status_of.clone()).unwrap_or_default();
+        commands.iter_mut().for_each(|command| command.is_checked = true);
     }
 
-    fn read_single_quoted(&mut self) {
-        let quoted = self.take_enclosed('\'', '\'');
-        if self.delivery == Delivery::Argument && quoted.contains('$') {
-            let value = self.shell.variables.expand_argument(&quoted.into());
-            self.word().append(&value);
-        } else {
-            self.word().text.push_str(quoted);
-        }
+    pub fn jump(&mut self, jump: Jump) {
+        let state = self.state.take();
+        self.leave(jump, state);
     }
 
-    fn read_double_quoted(&mut self) {
-        self.word();
-        while let Some(c) = self.next() {
-            match c {
-                '"' => return,
-                '$' | '`' => self.expand(c, true),
-                '\\' if self.eat('\n') => {}
-                '\\' if self.rest.starts_with(['"', '$', '`', '\\']) => {
-                    let escaped = self.next();
-                    self.word().text.extend(escaped);
+    fn leave(&mut self, jump: Jump, state: State<'a>) {
+        match &mut self.jumps[jump as usize] {
+            _ if state.is_dead => {}
+            Some(earlier) => {
+                // No variable outlives its shell, so they need no merging.
+                if matches!(jump, Jump::Exit | Jump::Hang) {
+                    earlier.variables = state.variables.clone();
                 }
-                _ => self.word().text.push(c),
+                earlier.merge(state);
             }
+            none => *none = Some(state),
         }
-        self.slip(SlipKind::UnclosedQuote, self.at..self.at + 1);
     }
 
-    /// Reads what follows a `$`.
-    fn expansion(&mut self, quoted: bool) -> Word {
-        let is_for_kubelet = self.delivery == Delivery::Argument && !self.eat('$');
-        if self.eat('(') {
-            let inner = self.take_enclosed('(', ')');
-            let in_env = (is_for_kubelet && is_name(inner)).then(|| self.shell.variables.in_env(inner));
-            match inner.strip_prefix('(').and_then(|sum| sum.strip_suffix(')')) {
-                Some(sum) => expansion::arithmetic(sum, &self.shell.variables),
-                None => in_env
-                    .and_then(|value| value.known().or(value.word().filter(|it| it.origin != Origin::Other)).cloned())
-                    .unwrap_or_else(|| expansion::command(inner)),
+    /// Does the work, and then joins the ways that have left it by this sort of jump.
+    pub fn catch(&mut self, jump: Jump, work: impl FnOnce(&mut Self)) {
+        let (outer, was_conditional) = (self.jumps[jump as usize].take(), self.state.is_conditional);
+        work(self);
+        if let Some(state) = std::mem::replace(&mut self.jumps[jump as usize], outer) {
+            self.state.merge(state);
+            self.rejoin(was_conditional);
+        }
+    }
+
+    /// After the branches meet, what follows is as sure as before, unless one has left. One that fails is only a guard.
+    fn rejoin(&mut self, was_conditional: bool) {
+        let [exit, returned, others @ ..] = &self.jumps;
+        let has_left = others.iter().any(Option::is_some)
+            || [exit, returned].into_iter().flatten().any(|state| state.status.truth() != Some(false));
+        self.state.is_conditional &= was_conditional || has_left;
+    }
+
+    /// Does the work in a process of its own, of which only the status and the output come back.
+    pub fn subshell(&mut self, work: impl FnOnce(&mut Self)) {
+        let (before, mut outer, had_trap) = (self.state.clone(), std::mem::take(&mut self.jumps), self.has_trap);
+        self.nested(|shell| shell.catch(Jump::Exit, |shell| shell.catch(Jump::Return, work)));
+        std::mem::swap(&mut self.jumps, &mut outer);
+        let [_, _, broke, continued, hung] = outer;
+        [broke, continued].into_iter().flatten().for_each(|state| self.state.merge(state));
+        hung.into_iter().for_each(|state| self.leave(Jump::Hang, state));
+        (self.state.variables, self.state.functions) = (before.variables, before.functions);
+        (self.state.options, self.has_trap) = (before.options, had_trap);
+    }
+
+    /// Runs a script in this shell, and says whether it could be read.
+    pub fn read(&mut self, source: Source) -> bool {
+        self.spend(source.script.text.len() / 256);
+        let tree = self.around.parser.parse(&source.script.text);
+        if source.is_written {
+            tree.slips.iter().for_each(|(kind, range)| self.slip(*kind, &source.excerpt(range.clone())));
+            let comments: Vec<_> = tree.comments.iter().map(|range| source.excerpt(range.clone())).collect();
+            self.script.slips.extend(slips::folded_comment(&comments));
+        }
+        let Some(program) = &tree.program else { return false };
+        let outer = std::mem::replace(&mut self.source, source.into());
+        self.set_status(if program.complete_commands.is_empty() { Status::SUCCESS } else { self.state.status });
+        self.items(program.complete_commands.iter().flat_map(|list| &list.0));
+        self.source = outer;
+        true
+    }
+
+    pub fn list(&mut self, list: &ast::CompoundList) {
+        self.items(list.0.iter());
+    }
+
+    fn items<'t>(&mut self, mut items: impl Iterator<Item = &'t ast::CompoundListItem>) {
+        while let Some(item) = items.next().filter(|_| !self.state.is_dead) {
+            match item.1 {
+                ast::SeparatorOperator::Sequence => self.chain(&item.0),
+                ast::SeparatorOperator::Async => self.in_background(&item.0),
             }
-        } else if self.eat('{') {
-            expansion::parameter(self.take_enclosed('{', '}'), &mut self.shell.variables)
-        } else if !quoted && self.eat('\'') {
-            let mut is_escaped = false;
-            self.take_until(|c| !std::mem::replace(&mut is_escaped, c == '\\') && c == '\'');
-            self.next();
+            let is_final = |last: &Command| last.replaces_shell && !starts_work(last.program()) || last.never_ends();
+            if self.state.is_dead
+                && let Some(last) = self.script.commands.last().filter(|last| !last.conditional && is_final(last))
+                && !self.script.commands.iter().any(|command| starts_work(command.program()))
+            {
+                // Only a command of this very list counts, since a branch may be meant for some Pods alone.
+                let own = last.words[0].written.range.start;
+                let names = [item].into_iter().chain(items.by_ref()).flat_map(|item| programs_of(&item.0));
+                let mut names = names.skip_while(|name| self.blank(name).written.range.start != own);
+                if let Some(lost) = names.find(|name| starts_work(&name.value)) {
+                    self.slip(SlipKind::Unreached, &self.blank(lost).written);
+                }
+            }
+        }
+    }
+
+    pub fn blank(&self, word: &ast::Word) -> Word {
+        self.source.blank(word.loc.as_ref().map_or(0..0, range))
+    }
+
+    /// Gives the last command, if there is one at or after `start`, the sign that follows it.
+    fn join(&mut self, start: usize, joint: Joint) {
+        if let Some(last) = self.script.commands.get_mut(start..).and_then(<[_]>::last_mut) {
+            last.joint = joint;
+        }
+    }
+
+    fn in_background(&mut self, chain: &ast::AndOrList) {
+        let (before, start, hung) =
+            (self.state.clone(), self.script.commands.len(), self.jumps[Jump::Hang as usize].take());
+        self.subshell(|shell| {
+            shell.context.is_in_background = true;
+            shell.chain(chain);
+        });
+        self.has_endless_child |= self.state.is_dead && !before.is_conditional;
+        self.join(start, Joint::Background);
+        let output = if self.state.output.is_same(&before.output) {
+            before.output.clone()
+        } else {
             Word::unknown(Origin::Other)
-        } else {
-            let is_special = self.rest.starts_with(['#', '?', '!', '@', '*', '$']) && self.next().is_some();
-            let name = if is_special { "" } else { self.take_until(|c| !is_name_character(c)) };
-            expansion::parameter(name, &mut self.shell.variables)
-        }
+        };
+        (self.state, self.jumps[Jump::Hang as usize]) = (State { output, ..before }, hung);
+        self.set_status(Status::SUCCESS);
     }
 
-    fn expand(&mut self, sign: char, quoted: bool) {
-        let value = if sign == '`' { expansion::command(self.take_enclosed('`', '`')) } else { self.expansion(quoted) };
-        let is_assignment = |word: &Word| word.text.split_once('=').is_some_and(|(name, _)| is_name(name));
-        if quoted || self.word.as_ref().is_some_and(is_assignment) {
-            return self.word().append(&value);
-        }
-        for (at, part) in value.text.split([' ', '\t', '\n']).enumerate().take(MOST_WORDS) {
-            if at > 0 {
-                self.end_word_at(self.offset());
+    fn chain(&mut self, chain: &ast::AndOrList) {
+        let (was_conditional, mut start) = (self.state.is_conditional, self.script.commands.len());
+        self.pipeline(&chain.first, !chain.additional.is_empty());
+        let mut skipping: Option<State> = None;
+        for (at, next) in chain.additional.iter().enumerate() {
+            let (pipeline, joint) = match next {
+                ast::AndOr::And(pipeline) => (pipeline, Joint::And),
+                ast::AndOr::Or(pipeline) => (pipeline, Joint::Or),
+            };
+            self.join(start, joint);
+            self.check_status();
+            let mut failed = self.state.split();
+            if let Some(skipped) = skipping.take() {
+                if skipped.status == Status::SUCCESS { self.state.merge(skipped) } else { failed.merge(skipped) }
             }
-            if !part.is_empty() {
-                // Which of several words had the origin is lost.
-                let origin = if part.len() == value.text.len() { value.origin.clone() } else { Origin::Other };
-                self.word().append(&Word { origin, ..value.value_of("", part) });
+            skipping = Some(if joint == Joint::And { failed } else { std::mem::replace(&mut self.state, failed) });
+            start = self.script.commands.len();
+            self.pipeline(pipeline, at + 1 < chain.additional.len());
+        }
+        skipping.into_iter().for_each(|skipped| self.state.merge(skipped));
+        self.rejoin(was_conditional);
+    }
+
+    fn pipeline(&mut self, pipeline: &ast::Pipeline, is_tested: bool) {
+        self.nested(|shell| {
+            shell.context.is_in_test |= is_tested || pipeline.bang;
+            match &pipeline.seq[..] {
+                [command] => shell.command(command),
+                commands => shell.pipe(commands),
+            }
+            let is_block = matches!(&pipeline.seq[..], [ast::Command::Compound(block, _)]
+                if !matches!(block, CompoundCommand::Subshell(_) | CompoundCommand::Arithmetic(_)));
+            if pipeline.bang {
+                shell.check_status();
+                shell.state.status = Status::of(shell.state.status.truth().map(|is_true| !is_true));
+            } else if shell.state.options.errexit && !shell.context.is_in_test && !is_block && !shell.state.is_dead {
+                shell.check_status();
+                let was_conditional = shell.state.is_conditional;
+                let failed = shell.state.split();
+                shell.leave(Jump::Exit, failed);
+                shell.state.is_conditional = was_conditional;
+            }
+        });
+    }
+
+    fn pipe(&mut self, commands: &[ast::Command]) {
+        let (before, mut status, mut status_of) = (self.state.clone(), Status::SUCCESS, 0..0);
+        for (at, command) in commands.iter().enumerate() {
+            let (start, is_last) = (self.script.commands.len(), at + 1 == commands.len());
+            self.state = State { output: Word::default(), ..before.clone() };
+            self.subshell(|shell| shell.command(command));
+            if !is_last {
+                self.join(start, Joint::Pipe);
+                let output = std::mem::take(&mut self.state.output);
+                self.input = (self.context.is_captured && !self.state.is_dead).then_some(output);
+            }
+            if !before.options.pipefail {
+                (status, status_of) = (Status::SUCCESS, 0..0);
+            }
+            status = match (status, self.state.status) {
+                (earlier, Status::Is(0)) | (earlier @ Status::Open, Status::Presumed) => earlier,
+                (earlier, later) if earlier.truth() == Some(false) && later.truth().is_none() => Status::Failed,
+                (_, later) => later,
+            };
+            status_of = hull(&status_of, &self.state.status_of);
+        }
+        let output = std::mem::replace(&mut self.state.output, before.output);
+        self.state.output.append(&output);
+        (self.state.status, self.state.status_of) = (status, status_of);
+    }
+
+    fn command(&mut self, command: &ast::Command) {
+        let input = self.input.take();
+        match command {
+            ast::Command::Simple(simple) => self.simple(simple, input),
+            ast::Command::Compound(block, redirections) => self.block(block, redirections.as_ref()),
+            ast::Command::ExtendedTest(test, _) => {
+                let start = test.loc.start.index;
+                self.note_bash(&self.source.excerpt(start..start + 2));
+                let truth = self.extended_test(&test.expr);
+                self.set_status(Status::of(truth));
+            }
+            ast::Command::Function(ast::FunctionDefinition { fname, body }) => {
+                let functions = Rc::make_mut(&mut self.state.functions);
+                functions.retain(|other| other.name != fname.value);
+                functions.push(Rc::new(Function {
+                    name: fname.value.clone(),
+                    body: body.clone(),
+                    source: self.source.clone(),
+                }));
+                self.set_status(Status::SUCCESS);
             }
         }
     }
 
-    fn redirect(&mut self, sign: char) {
-        // The `2` of `2>&1` is no argument.
-        self.word.take_if(|word| word.number().is_some());
-        self.end_word();
-        let operator = self.take_until(|c| !matches!(c, '<' | '>' | '&' | '|'));
-        if sign == '<' && operator == "<" {
-            self.take_until(|c| !matches!(c, ' ' | '-'));
-            let marker = self.take_until(|c| c.is_whitespace() || ";&|<>)".contains(c));
-            self.heredoc_end = Some(marker.trim_matches(['\'', '"', '\\']));
-        } else if self.eat('(') {
-            self.take_enclosed('(', ')');
-        } else {
-            self.redirecting = true;
+    pub fn block(&mut self, block: &CompoundCommand, redirections: Option<&ast::RedirectList>) {
+        let (was_conditional, start) = (self.state.is_conditional, self.script.commands.len());
+        let targets: Vec<_> =
+            redirections.iter().flat_map(|list| &list.0).filter_map(|it| self.redirect(it, &mut None)).collect();
+        match block {
+            CompoundCommand::BraceGroup(group) => self.list(&group.list),
+            CompoundCommand::Subshell(group) => self.subshell(|shell| shell.list(&group.list)),
+            CompoundCommand::Arithmetic(sum) => self.test_sum(&sum.expr.value, &self.source.blank(range(&sum.loc))),
+            CompoundCommand::IfClause(clause) => self.branch(clause),
+            CompoundCommand::CaseClause(clause) => self.case(clause),
+            CompoundCommand::ForClause(clause) => self.for_each(clause),
+            CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => self.repeat(|shell, _| {
+                let mut other = shell.condition(&clause.0);
+                if matches!(block, CompoundCommand::UntilClause(_)) {
+                    std::mem::swap(&mut shell.state, &mut other);
+                }
+                shell.leave(Jump::Break, State { status: Status::Presumed, ..other });
+                shell.catch(Jump::Continue, |shell| shell.list(&clause.1.list));
+                false
+            }),
+            CompoundCommand::ArithmeticForClause(clause) => self.repeat(|shell, round| {
+                let at = shell.source.blank(range(&clause.loc));
+                for sum in [if round == 0 { &clause.initializer } else { &clause.updater }, &clause.condition] {
+                    shell.test_sum(
+                        sum.as_ref().map(|it| it.value.as_str()).filter(|it| !it.is_empty()).unwrap_or("1"),
+                        &at,
+                    );
+                }
+                let ended = shell.state.split();
+                shell.leave(Jump::Break, State { status: Status::Presumed, ..ended });
+                shell.catch(Jump::Continue, |shell| shell.list(&clause.body.list));
+                false
+            }),
+            CompoundCommand::Coprocess(_) => self.state.variables.note_unread("coproc"),
         }
+        if let Some(first) = self.script.commands.get_mut(start) {
+            first.redirections.extend(targets);
+        }
+        self.rejoin(was_conditional);
     }
 
-    fn end_line(&mut self) {
-        self.end_command(Joint::Sequence);
-        if let Some(marker) = self.heredoc_end.take() {
-            while self.take_until(|c| c == '\n').trim() != marker && self.next().is_some() {}
+    /// Goes on as if the list had succeeded, and gives the state in which it has failed.
+    fn condition(&mut self, list: &ast::CompoundList) -> State<'a> {
+        self.nested(|shell| {
+            shell.context.is_in_test = true;
+            shell.list(list);
+        });
+        self.check_status();
+        if self.state.status == Status::Presumed {
+            self.state.status = Status::Open;
         }
-        let is_broken = self.line.is_broken && self.rest.trim_start_matches([' ', '\t']).starts_with(['-', '#']);
-        self.line = Line { start: self.offset(), is_broken, ..Line::default() };
+        self.state.split()
     }
 
-    fn end_word(&mut self) {
-        self.end_word_at(self.at);
+    fn branch(&mut self, clause: &ast::IfClauseCommand) {
+        let others = clause.elses.iter().flatten().map(|other| (other.condition.as_ref(), &other.body));
+        let mut done = State { is_dead: true, ..self.state.clone() };
+        for (condition, body) in [(Some(&clause.condition), &clause.then)].into_iter().chain(others) {
+            let failed = condition.map(|condition| self.condition(condition));
+            self.list(body);
+            done.merge(self.state.take());
+            failed.into_iter().for_each(|failed| self.state = failed);
+        }
+        self.set_status(Status::SUCCESS);
+        self.state.merge(done);
     }
 
-    fn end_word_at(&mut self, end: usize) {
-        let Some(mut word) = self.word.take().filter(|_| !std::mem::take(&mut self.redirecting)) else { return };
-        if self.delivery != Delivery::Computed {
-            word.written.range.end = end;
+    fn case(&mut self, clause: &ast::CaseClauseCommand) {
+        let value = self.whole(&clause.value.value, &self.blank(&clause.value));
+        let mut done = State { is_dead: true, ..self.state.clone() };
+        let mut falling = done.clone();
+        for item in &clause.cases {
+            let answers: Vec<_> = item.patterns.iter().map(|pattern| self.matches(&value, pattern)).collect();
+            let truth = if answers.contains(&Some(true)) {
+                Some(true)
+            } else {
+                answers.iter().all(Option::is_some).then_some(false)
+            };
+            self.set_status(Status::of(truth));
+            let mut unmatched = self.state.split();
+            self.state.merge(falling.take());
+            item.cmd.iter().for_each(|body| self.list(body));
+            match item.post_action {
+                ast::CaseItemPostAction::ExitCase => done.merge(self.state.take()),
+                ast::CaseItemPostAction::UnconditionallyExecuteNextCaseItem => falling = self.state.take(),
+                ast::CaseItemPostAction::ContinueEvaluatingCases => unmatched.merge(self.state.take()),
+            }
+            self.state = unmatched;
         }
-        if self.words.len() < MOST_WORDS {
-            self.words.push(word);
-        } else {
-            // What is past the limit may hold any flag.
-            self.shell.guarded = true;
-        }
+        self.set_status(Status::SUCCESS);
+        [done, falling].into_iter().for_each(|state| self.state.merge(state));
     }
 
-    fn end_command(&mut self, joint: Joint) {
-        self.end_word();
-        self.redirecting = false;
-        let words = std::mem::take(&mut self.words);
-        let Some(first) = words.first() else { return };
-        let is_flag = first.written.text().starts_with('-')
-            && first.text.trim_start_matches('-').starts_with(char::is_alphabetic);
-        if is_flag && !self.line.has_commands && self.line.start > 0 && !self.shell.may_expect_pattern() {
-            self.slip(SlipKind::MissingBackslash, first.written.range.clone());
+    fn for_each(&mut self, clause: &ast::ForClauseCommand) {
+        let start = clause.loc.start.index;
+        let has_list = self
+            .source
+            .script
+            .text
+            .get(start..clause.body.loc.start.index)
+            .is_some_and(|head| head.split([' ', ';', '\n']).any(|word| word == "in"));
+        let mut items = match &clause.values {
+            Some(words) => words.iter().flat_map(|word| self.fields(&word.value, &self.blank(word))).collect(),
+            None if has_list => Vec::new(),
+            None => self.state.variables.items("@"),
+        };
+        if items.len() > MOST_ROUNDS || items.iter().any(|item| item.may_split) {
+            items = vec![Word::unknown_list(
+                items.iter().find(|it| it.may_split).map_or(Origin::Other, |it| it.origin.clone()),
+            )];
         }
-        self.line.has_commands = true;
-        if let Some(command) = self.shell.run(words, joint) {
-            (self.found)(command);
-        }
+        self.set_status(Status::SUCCESS);
+        self.repeat(|shell, round| {
+            let is_open = items.first().is_some_and(|item| item.may_split);
+            let Some(item) = items.get(if is_open { 0 } else { round }) else {
+                shell.jump(Jump::Break);
+                return true;
+            };
+            if is_open {
+                shell.state.is_conditional = true;
+                shell.leave(Jump::Break, shell.state.clone());
+            }
+            shell.assign(&clause.variable_name, item.clone());
+            shell.catch(Jump::Continue, |shell| shell.list(&clause.body.list));
+            !is_open
+        });
     }
+
+    /// Goes round until no way is left in the loop, or until a round brings nothing new. A round says whether it is
+    /// one of a known number.
+    fn repeat(&mut self, mut round: impl FnMut(&mut Self, usize) -> bool) {
+        let (start, outer) = (self.script.commands.len(), self.context);
+        self.catch(Jump::Break, |shell| {
+            for count in 0.. {
+                let before = shell.state.clone();
+                let is_counted = round(shell, count);
+                if !shell.spend(1) {
+                    return;
+                }
+                let may_have_left =
+                    shell.state.is_conditional && !before.is_conditional || shell.jumps[Jump::Break as usize].is_some();
+                let is_stuck = !is_counted && shell.state.variables.is_same(&before.variables);
+                if !may_have_left && !is_stuck && count < MOST_ROUNDS {
+                    continue;
+                }
+                shell.context.repeats_from.get_or_insert(start);
+                shell.script.commands[start..].iter_mut().for_each(|command| command.repeats = true);
+                if !is_counted && count > 0 {
+                    let is_conditional = shell.state.is_conditional || !is_stuck;
+                    shell.state.merge(before.clone());
+                    shell.state.is_conditional = is_conditional;
+                    if shell.state.variables.is_same(&before.variables) && shell.state.output.is_same(&before.output) {
+                        let can_end = shell.jumps[Jump::Break as usize].is_some();
+                        return if can_end { shell.state.is_dead = true } else { shell.jump(Jump::Hang) };
+                    }
+                }
+            }
+        });
+        self.context = outer;
+    }
+}
+
+/// The word that names the program of each simple command that starts a pipeline.
+fn programs_of(chain: &ast::AndOrList) -> impl Iterator<Item = &ast::Word> {
+    chain.iter().filter_map(|(_, pipeline)| {
+        let ast::Command::Simple(simple) = pipeline.seq.first()? else { return None };
+        match (simple.word_or_name.as_ref()?, simple.suffix.as_ref().and_then(|suffix| suffix.0.first())) {
+            (name, Some(ast::CommandPrefixOrSuffixItem::Word(program))) if name.value == "exec" => Some(program),
+            (name, _) => Some(name),
+        }
+    })
 }

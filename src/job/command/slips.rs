@@ -1,5 +1,10 @@
 //! Places where the shell reads a script other than its author can have meant.
 
+use std::ops::Range;
+
+use brush_parser::Token;
+
+use super::syntax::range;
 use super::word::Excerpt;
 use crate::base::source::Located;
 
@@ -20,6 +25,18 @@ pub enum SlipKind {
     /// YAML has folded the next line into a comment.
     FoldedComment,
     UnclosedQuote,
+    /// An `if`, a loop, a `case` or a brace is never closed.
+    UnclosedBlock,
+    /// A keyword or a joint stands where the grammar allows none.
+    Misplaced,
+    /// Blanks stand around the `=` of an assignment.
+    SpacedAssignment,
+    /// `set -u` or `${NAME:?}` stops the shell at a variable that nothing sets.
+    Unbound,
+    /// A file has `$(NAME)`, which only the kubelet takes for a variable.
+    VariableAsCommand,
+    /// The work stands after an `exec`, or after a command that never ends.
+    Unreached,
 }
 
 #[derive(Clone, Debug)]
@@ -28,8 +45,61 @@ pub struct Slip {
     pub written: Excerpt,
 }
 
+const MOST_COMMENTS: usize = 20;
+
+/// The slips of backslashes and comments, and the first comments.
+pub fn among_tokens(text: &str, tokens: &[Token]) -> (Vec<(SlipKind, Range<usize>)>, Vec<Range<usize>>) {
+    let (mut slips, mut comments, mut done, mut line_start) = (Vec::new(), Vec::new(), 0, 0);
+    for (at, token) in tokens.iter().enumerate() {
+        let Range { start, end } = range(token.location());
+        let is_document = tokens[at.saturating_sub(3)..at]
+            .iter()
+            .any(|it| matches!(it, Token::Operator(sign, _) if sign == "<<" || sign == "<<-"));
+        if matches!(token, Token::Word(..)) && !is_document {
+            // A backslash inside quotes or a substitution means what it says.
+            let bare = text[start..end].find(['\'', '"', '(', '`']).map_or(end, |length| start + length);
+            let last = text[start..end].rfind('\\').map(|at| start + at).filter(|at| at + 2 == end && *at > bare);
+            let backslashes = text[start..bare].match_indices('\\').map(|(at, _)| start + at).chain(last);
+            let judge =
+                |at: usize| of_backslash(&text[at + 1..], at == start).map(|(kind, length)| (kind, at..at + length));
+            slips.extend(backslashes.filter(|&at| !text[..at].ends_with('\\')).find_map(judge));
+        } else if token.to_str() == "\n" {
+            let gap = text.get(done..end).unwrap_or_default().trim_end_matches('\n');
+            if let Some((before, _)) = gap.split_once('#') {
+                let comment = done + before.len()..done + gap.len();
+                let line = &text[line_start..];
+                let indent = line.len() - line.trim_start().len();
+                let is_in_command = done > line_start && matches!(tokens[at - 1], Token::Word(..));
+                if before.contains("\\\n") && is_in_command && command_goes_on(&text[comment.end..], indent) {
+                    slips.push((SlipKind::CommentInCommand, comment.clone()));
+                }
+                if comments.len() < MOST_COMMENTS {
+                    comments.push(comment);
+                }
+            }
+            line_start = end.max(done);
+        }
+        done = done.max(end);
+    }
+    (slips, comments)
+}
+
+/// Drops each slip that only follows from the one before it, in the same command.
+pub fn keep_first_of_each_command(slips: &mut Vec<Slip>) {
+    slips.sort_by_key(|slip| slip.written.range.start);
+    let mut last: Option<Excerpt> = None;
+    slips.retain(|Slip { written, .. }| {
+        let earlier = last.replace(written.clone()).filter(|earlier| earlier.string == written.string);
+        let between = earlier.and_then(|earlier| written.string.str().get(earlier.range.start..written.range.end));
+        between.is_none_or(|text| {
+            let mut lines = text.lines().zip(text.lines().skip(1));
+            lines.any(|(above, line)| !above.ends_with('\\') && !line.trim_start().starts_with(['-', '#']))
+        })
+    });
+}
+
 /// Judges a backslash by the text after it. `starts_word` is whether a blank comes before it.
-pub fn of_backslash(after: &str, starts_word: bool) -> Option<(SlipKind, usize)> {
+fn of_backslash(after: &str, starts_word: bool) -> Option<(SlipKind, usize)> {
     let next = after.trim_start_matches([' ', '\t']);
     let blanks = after.len() - next.len();
     let kind = match next.chars().next() {
@@ -43,7 +113,7 @@ pub fn of_backslash(after: &str, starts_word: bool) -> Option<(SlipKind, usize)>
 }
 
 /// Whether the lines after a comment go on with a command whose first line has this `indent`.
-pub fn command_goes_on(after_comment: &str, indent: usize) -> bool {
+fn command_goes_on(after_comment: &str, indent: usize) -> bool {
     let next = after_comment.lines().skip(1).find(|line| !line.trim_start().starts_with('#')).unwrap_or_default();
     let word = next.trim_start();
     word.starts_with('-') || !word.is_empty() && next.len() - word.len() > indent

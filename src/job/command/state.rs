@@ -1,116 +1,171 @@
-//! What a shell remembers from one command to the next.
+//! What a shell remembers from one command to the next, along one way through its script.
 
-use super::variables::{Scope, Variables};
-use super::word::Word;
-use super::{Command, Joint, base_name};
+use std::ops::Range;
+use std::rc::Rc;
 
-/// Files that scripts read to find their tools, and that set nothing of a launcher's.
-const HARMLESS_FILES: [&str; 5] = ["activate", "conda.sh", ".bashrc", "profile", ".profile"];
+use brush_parser::ast;
+
+use super::syntax::Source;
+use super::variables::Variables;
+use super::word::{Origin, Word};
 
 /// The options of `set` that decide what a failure does and who sees a variable.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct ShellOptions {
     pub errexit: bool,
     pub pipefail: bool,
-    allexport: bool,
+    pub(super) nounset: bool,
+    pub(super) allexport: bool,
 }
 
 impl ShellOptions {
-    /// Takes in the arguments of `set`, or those of the shell itself.
-    pub(super) fn set<'w>(&mut self, arguments: impl IntoIterator<Item = &'w str>) {
-        let mut is_on = true;
-        for argument in arguments {
-            match argument {
-                "errexit" => self.errexit = is_on,
-                "pipefail" => self.pipefail = is_on,
-                "allexport" => self.allexport = is_on,
-                letters if letters.starts_with(['-', '+']) && !letters.starts_with("--") => {
-                    is_on = letters.starts_with('-');
-                    self.errexit = if letters.contains('e') { is_on } else { self.errexit };
-                    self.allexport = if letters.contains('a') { is_on } else { self.allexport };
-                }
-                _ => {}
+    /// Takes in the options at the start of the arguments of `set`, or of the shell itself, and counts them.
+    pub(super) fn set<'w>(&mut self, arguments: impl IntoIterator<Item = &'w str>) -> usize {
+        let (mut arguments, mut count) = (arguments.into_iter(), 0);
+        while let Some(flag) = arguments.next().filter(|flag| flag.starts_with(['-', '+'])) {
+            count += 1;
+            if flag == "--" {
+                break;
             }
+            for letter in flag.chars().take_while(|_| !flag.starts_with("--")) {
+                let name = if matches!(letter, 'o' | 'O') { arguments.next().inspect(|_| count += 1) } else { None };
+                let option = match (letter, name) {
+                    ('e', _) | (_, Some("errexit")) => &mut self.errexit,
+                    ('u', _) | (_, Some("nounset")) => &mut self.nounset,
+                    ('a', _) | (_, Some("allexport")) => &mut self.allexport,
+                    (_, Some("pipefail")) => &mut self.pipefail,
+                    _ => continue,
+                };
+                *option = flag.starts_with('-');
+            }
+        }
+        count
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Is(u8),
+    Failed,
+    /// A program that is there to do something, and so is expected to succeed.
+    Presumed,
+    /// The answer to a question that only the running script can ask.
+    Open,
+}
+
+impl Status {
+    pub const SUCCESS: Self = Self::Is(0);
+
+    pub fn of(truth: Option<bool>) -> Self {
+        truth.map_or(Self::Open, |is_true| Self::Is((!is_true).into()))
+    }
+
+    pub fn truth(self) -> Option<bool> {
+        match self {
+            Self::Is(code) => Some(code == 0),
+            Self::Failed => Some(false),
+            Self::Presumed | Self::Open => None,
         }
     }
 }
 
-pub struct Shell<'a> {
+pub struct Function {
+    pub name: String,
+    pub body: ast::FunctionBody,
+    pub source: Rc<Source>,
+}
+
+#[derive(Clone)]
+pub struct State<'a> {
     pub variables: Variables<'a>,
-    options: ShellOptions,
-    /// How many branches, loops and function bodies are open.
-    depth: usize,
-    open_cases: usize,
-    is_in_test: bool,
-    /// Whether a test or a failure decides if the next command runs.
-    pub guarded: bool,
+    pub functions: Rc<Vec<Rc<Function>>>,
+    pub options: ShellOptions,
+    pub status: Status,
+    /// The positions of the commands whose failure the status would show.
+    pub status_of: Range<usize>,
+    /// What has been printed inside `$(…)`.
+    pub output: Word,
+    /// Whether the script may well go another way.
+    pub is_conditional: bool,
+    /// Whether no way leads here, as after `exit`.
+    pub is_dead: bool,
 }
 
-impl<'a> Shell<'a> {
-    pub fn new(variables: Variables<'a>, options: ShellOptions) -> Self {
-        Self { variables, options, depth: 0, open_cases: 0, is_in_test: false, guarded: false }
-    }
-
-    /// Whether a line may rightly start with a flag, as a pattern of `case` or a part of `[[ … ]]` may.
-    pub fn may_expect_pattern(&self) -> bool {
-        self.open_cases > 0 || self.is_in_test
-    }
-
-    /// Takes in a simple command. It gives `None` for one that has only keywords and assignments.
-    pub fn run(&mut self, mut words: Vec<Word>, joint: Joint) -> Option<Command<'a>> {
-        let keywords = words.iter().take_while(|word| self.enter(&word.text)).count();
-        words.drain(..keywords);
-        if let Some(bracket) = words.iter().rfind(|word| matches!(word.text.as_str(), "[[" | "]]")) {
-            self.is_in_test = bracket.text == "[[";
+impl<'a> State<'a> {
+    pub fn new(variables: Variables<'a>) -> Self {
+        Self {
+            variables,
+            functions: Rc::default(),
+            options: ShellOptions::default(),
+            status: Status::SUCCESS,
+            status_of: 0..0,
+            output: Word::default(),
+            is_conditional: false,
+            is_dead: false,
         }
-        let conditional = self.depth > 0 || self.guarded;
-        let mut variables = self.variables.clone();
-        let assignments = words.iter().take_while(|word| variables.assign(word, Scope::Exported, conditional)).count();
-        let (assignments, command) = words.split_at(assignments);
-
-        let program = command.first().map_or("", |word| word.text.as_str());
-        let is_test = matches!(program, "[" | "[[" | "test");
-        self.guarded = joint == Joint::Or || joint == Joint::And && (self.guarded || is_test);
-        let Some((_, operands)) = command.split_first() else {
-            let scope = if self.options.allexport { Scope::Exported } else { Scope::Shell };
-            assignments.iter().for_each(|word| _ = self.variables.assign(word, scope, conditional));
-            return None;
-        };
-        self.run_builtin(program, operands, conditional);
-        words.drain(..assignments.len());
-        Some(Command { words, conditional, joint, options: self.options, ..Command::empty(&variables) })
     }
 
-    fn run_builtin(&mut self, program: &str, operands: &[Word], conditional: bool) {
-        let texts = operands.iter().map(|word| word.text.as_str());
-        match program {
-            "export" | "declare" | "readonly" | "local" => {
-                for word in operands {
-                    if !self.variables.assign(word, Scope::Exported, conditional) {
-                        self.variables.export(&word.text);
-                    }
-                }
+    /// Goes on as if the last command had succeeded, and gives the state in which it has failed.
+    pub fn split(&mut self) -> Self {
+        let mut failed = self.clone();
+        match self.status.truth() {
+            Some(true) => failed.is_dead = true,
+            Some(false) => self.is_dead = true,
+            None => {
+                self.is_conditional |= self.status == Status::Open;
+                (self.status, failed.status, failed.is_conditional) = (Status::SUCCESS, Status::Failed, true);
             }
-            "set" => self.options.set(texts),
-            "for" | "read" | "unset" => texts.for_each(|name| self.variables.forget(name)),
-            "source" | "." => match texts.map(base_name).next().unwrap_or_default() {
-                file if HARMLESS_FILES.contains(&file) => {}
-                file => self.variables.note_unread(&format!("source {file}")),
-            },
-            "eval" => self.variables.note_unread("eval"),
-            _ => {}
         }
+        failed
     }
 
-    /// Keeps count of open blocks, and says whether a command may follow the word.
-    fn enter(&mut self, word: &str) -> bool {
-        match word {
-            "if" | "while" | "until" | "{" | "for" | "case" | "function" => self.depth += 1,
-            "fi" | "done" | "esac" | "}" => self.depth = self.depth.saturating_sub(1),
-            "then" | "else" | "elif" | "do" | "!" => {}
-            _ => return false,
+    pub fn take(&mut self) -> Self {
+        let taken = self.clone();
+        self.is_dead = true;
+        taken
+    }
+
+    /// Keeps what holds whether the script came this way or the `other`.
+    pub fn merge(&mut self, other: Self) {
+        if other.is_dead {
+            return;
         }
-        self.open_cases = (self.open_cases + usize::from(word == "case")).saturating_sub(usize::from(word == "esac"));
-        !matches!(word, "for" | "case" | "function")
+        if self.is_dead {
+            *self = other;
+            return;
+        }
+        self.variables.merge(&other.variables);
+        if self.options != other.options {
+            self.variables.note_unread("set");
+        }
+        for function in other.functions.iter() {
+            match self.functions.iter().find(|own| own.name == function.name) {
+                Some(own) if !Rc::ptr_eq(own, function) => self.variables.note_unread(&function.name),
+                Some(_) => {}
+                None => Rc::make_mut(&mut self.functions).push(function.clone()),
+            }
+        }
+        let is_expected =
+            |state: &Self| !state.is_conditional && matches!(state.status, Status::Is(0) | Status::Presumed);
+        self.status = match (self.status, other.status) {
+            (ours, theirs) if ours == theirs => ours,
+            (ours, theirs) if ours.truth() == Some(false) && theirs.truth() == Some(false) => Status::Failed,
+            (Status::Is(0), Status::Presumed) | (Status::Presumed, Status::Is(0)) => Status::Presumed,
+            _ if is_expected(self) || is_expected(&other) => Status::Presumed,
+            _ => Status::Open,
+        };
+        self.status_of = hull(&self.status_of, &other.status_of);
+        if !self.output.is_same(&other.output) {
+            self.output = Word::unknown(Origin::Branch);
+        }
+        self.is_conditional &= other.is_conditional;
+    }
+}
+
+pub fn hull(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
+    match (a.is_empty(), b.is_empty()) {
+        (true, _) => b.clone(),
+        (_, true) => a.clone(),
+        _ => a.start.min(b.start)..a.end.max(b.end),
     }
 }

@@ -1,56 +1,48 @@
-//! The variables of a container: its env as the kubelet builds it, and what its script assigns.
+//! The variables of a shell, on top of its container's env.
 
-use std::collections::HashMap;
-use std::ops::Range;
 use std::rc::Rc;
 
-use super::word::{Excerpt, LONGEST_VALUE, Origin, Setting, Word};
+use super::kubelet::{Env, is_wiring};
+use super::word::{Origin, Setting, UNKNOWN, Word};
+use super::{Surroundings, with_no_surroundings};
 use crate::k8s::pod::Container;
-use crate::yaml::Node;
+use crate::yaml::{Node, Text};
 
-/// The Job controller adds this variable to the Pods of an Indexed Job, so no template shows it.
-pub const COMPLETION_INDEX: &str = "JOB_COMPLETION_INDEX";
-const LONGEST_SEARCH: usize = 64;
-const MOST_VARIABLES: usize = 200;
-/// How many references in the values of `env` are followed for one variable.
-const MOST_REFERENCES: usize = 16;
+const MOST_VARIABLES: usize = 300;
+/// A shell or the container's runtime sets these, whatever the image says.
+const ALWAYS_SET: &str = "PATH HOME UID EUID PPID SHLVL SHELL SECONDS LINENO OPTIND OSTYPE FUNCNAME PIPESTATUS _";
 
-#[derive(Clone)]
-struct Assigned {
-    value: Word,
-    is_exported: bool,
-}
-
-/// Whether the programs that a shell starts get a variable that it assigns.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Scope {
-    Shell,
-    Exported,
+#[derive(Clone, Default)]
+pub(super) struct Variable {
+    pub name: Text,
+    /// It is `None` while the value is the env's. No items means that it is unset, or an empty array.
+    pub items: Option<Vec<Word>>,
+    pub is_array: bool,
+    pub is_exported: bool,
+    /// Whether `declare` has made assignments to it mean something else.
+    pub is_special: bool,
+    /// How many function calls deep it is local, and the variable that it hides.
+    depth: u8,
+    hidden: Option<Rc<Variable>>,
 }
 
 #[derive(Clone)]
 pub struct Variables<'a> {
-    container: Container<'a>,
-    /// The positions in `env` of each name, if that list is too long to search.
-    positions: Option<Rc<HashMap<&'a str, Vec<usize>>>>,
+    pub(super) env: Rc<Env<'a>>,
     /// This is shared, since each command keeps the state that it ran in.
-    assigned: Rc<Vec<Assigned>>,
+    assigned: Rc<Vec<Rc<Variable>>>,
     /// The command, such as `source env.sh`, after which any variable may have another value.
     unread: Option<Rc<str>>,
 }
 
 impl<'a> Variables<'a> {
+    /// The env of a container, in no Pod in particular.
     pub fn of(container: Container<'a>) -> Self {
-        let entries = container.env().items();
-        let positions = (entries.len() > LONGEST_SEARCH).then(|| {
-            let mut positions = HashMap::<_, Vec<_>>::new();
-            entries
-                .iter()
-                .enumerate()
-                .for_each(|(at, entry)| positions.entry(entry["name"].str()).or_default().push(at));
-            Rc::new(positions)
-        });
-        Self { container, positions, assigned: Rc::default(), unread: None }
+        with_no_surroundings(|around| Self::within(container, around))
+    }
+
+    pub fn within(container: Container<'a>, around: &Surroundings<'a, '_>) -> Self {
+        Self { env: Rc::new(Env::of(container, around)), assigned: Rc::default(), unread: None }
     }
 
     pub fn unread(&self) -> Option<&str> {
@@ -59,201 +51,211 @@ impl<'a> Variables<'a> {
 
     /// The value that a program gets. `Unset` means that only the image or an unread file could set it.
     pub fn get(&self, name: &str) -> Setting {
-        match self.assigned(name).filter(|assigned| assigned.is_exported) {
-            Some(assigned) => assigned.value.clone().into(),
-            None => self.in_env(name),
-        }
-    }
-
-    /// What the shell puts in place of `$name`.
-    pub(super) fn expand(&self, name: &str) -> Word {
-        match (self.assigned(name).map_or_else(|| self.in_env(name), |it| it.value.clone().into()), name) {
-            (Setting::Known(word), _) => word,
-            (_, "HOSTNAME") => Word::unknown(Origin::OwnPod),
-            (_, "RANDOM" | "SRANDOM") => Word::unknown(Origin::Chance),
-            (Setting::Unknown(word), _) => word,
-            (Setting::Unset, _) if self.unread.is_some() => Word::unknown(Origin::Other),
-            (Setting::Unset, _) => Word::unknown(Origin::Unset(name.into())),
-        }
-    }
-
-    pub(super) fn in_env(&self, name: &str) -> Setting {
-        self.among(self.container.env().items(), name, &mut { MOST_REFERENCES })
-    }
-
-    /// The position of the last entry of this name among the first `entries` of `env`.
-    fn position(&self, entries: &[Node], name: &str) -> Option<usize> {
-        let Some(positions) = &self.positions else {
-            return entries.iter().rposition(|entry| entry["name"].str() == name);
+        let word = match self.find(name).map(|variable| (variable, &variable.items)) {
+            // Bash then hands on the variable that is hidden.
+            Some((variable, Some(items))) if variable.depth > 0 && items.is_empty() => return Setting::unknown(),
+            Some((variable, _)) if !variable.is_exported || variable.is_array => None,
+            Some((_, Some(items))) => items.first().cloned(),
+            _ => self.env.get(name),
         };
-        let own = positions.get(name)?;
-        own[..own.partition_point(|&at| at < entries.len())].last().copied()
+        word.map_or(Setting::Unset, Setting::from)
     }
 
     /// The entry of `env` that the process sees.
     pub fn entry(&self, name: &str) -> Option<&'a Node> {
-        let entries = self.container.env().items();
-        self.position(entries, name).map(|at| &entries[at])
-    }
-
-    /// A value of `env` can refer only to the entries before it.
-    fn among(&self, entries: &[Node], name: &str, references_left: &mut usize) -> Setting {
-        let Some(at) = self.position(entries, name) else {
-            return match name {
-                COMPLETION_INDEX => Word::unknown(Origin::PodIndex).into(),
-                _ if self.container.env_from().is_empty() => Setting::Unset,
-                _ => Setting::unknown(),
-            };
-        };
-        let (entry, earlier) = (&entries[at], &entries[..at]);
-        let mut word = if entry["valueFrom"].exists() {
-            let origin = origin_of_field(entry["valueFrom"]["fieldRef"]["fieldPath"].str());
-            Word { written: Excerpt::whole(&entry["name"]), ..Word::unknown(origin) }
-        } else {
-            substitute(&entry["value"], |name| {
-                *references_left = references_left.checked_sub(1)?;
-                self.among(earlier, name, references_left).word().cloned()
-            })
-        };
-        word.injected |= !entry["name"].is_written();
-        if matches!(name, "VC_TASK_INDEX" | "VK_TASK_INDEX") {
-            word.origin = Origin::PodIndex;
-        }
-        Word { name: name.into(), ..word }.into()
-    }
-
-    /// An item of `command` or `args` after the kubelet has replaced each `$(NAME)`.
-    pub(super) fn expand_argument(&self, argument: &Node) -> Word {
-        substitute(argument, |name| self.in_env(name).word().cloned())
+        let entries = self.env.container.env().items();
+        self.env.position(entries, name).map(|at| &entries[at])
     }
 
     /// The names that the user gives to programs, in the env or in the script.
     pub fn written_names(&self) -> impl Iterator<Item = &str> {
-        let entries = self.container.env().items().iter().map(|entry| &entry["name"]);
-        let exported = self.assigned.iter().filter(|it| it.is_exported).map(|it| &*it.value.name);
+        let entries = self.env.container.env().items().iter().map(|entry| &entry["name"]);
+        let exported = self.assigned.iter().filter(|it| it.is_exported && it.items.is_some()).map(|it| &*it.name);
         entries.filter(|name| name.is_written()).map(Node::str).chain(exported)
+    }
+
+    /// The names of all that a program gets, beside what its image sets, in order.
+    pub fn names(&self) -> Vec<Text> {
+        let entries = self.env.container.env().items().iter().map(|entry| entry["name"].str());
+        let mut names: Vec<Text> = entries.chain(self.written_names()).map(Text::from).collect();
+        names.extend(self.env.names_in_sources());
+        names.sort();
+        names.dedup();
+        names.retain(|name| !self.get(name).is_unset());
+        names
     }
 
     /// The assignments that only the shell itself sees.
     pub fn unexported(&self) -> impl Iterator<Item = &Word> {
-        self.assigned.iter().filter(|it| !it.is_exported).map(|it| &it.value)
+        self.assigned.iter().filter(|it| !it.is_exported && !it.is_array).filter_map(|it| it.items.as_ref()?.first())
     }
 
-    fn assigned(&self, name: &str) -> Option<&Assigned> {
-        self.assigned.iter().find(|assigned| assigned.value.name == name)
+    pub(super) fn find(&self, name: &str) -> Option<&Rc<Variable>> {
+        self.assigned.iter().find(|variable| variable.name == name)
     }
 
-    /// Takes in `NAME=value`, and says whether the word had that form.
-    pub(super) fn assign(&mut self, word: &Word, scope: Scope, conditional: bool) -> bool {
-        let Some((name, value)) = word.text.split_once('=') else { return false };
-        let bare = name.trim_end_matches('+');
-        if !is_name(bare) {
-            return false;
+    /// What the shell has under a name: nothing, one value, or the items of an array.
+    pub(super) fn items(&self, name: &str) -> Vec<Word> {
+        if let Some(items) = self.find(name).and_then(|variable| variable.items.as_ref()) {
+            return items.clone();
         }
-        let value = if conditional || bare != name || value.len() > LONGEST_VALUE {
-            Word { name: bare.into(), written: word.written.clone(), ..Word::unknown(Origin::Other) }
-        } else {
-            word.value_of(bare, value)
-        };
-        self.set(value, scope);
-        true
+        let is_always_set = || name.starts_with("BASH") || ALWAYS_SET.split(' ').any(|it| it == name);
+        vec![match (self.env.get(name), name) {
+            (Some(word), _) if word.origin != Origin::Outside || self.entry(name).is_some() => word,
+            (_, "HOSTNAME") => self.env.hostname(),
+            (_, "RANDOM" | "SRANDOM" | "EPOCHSECONDS") => Word::unknown(Origin::Chance),
+            (_, "IFS") => Word::plain(" \t\n"),
+            (_, "PWD") => Word::unknown(Origin::Other).derive(self.env.container.0["workingDir"].as_str()),
+            (Some(word), _) => word,
+            _ if self.unread.is_some() || is_always_set() => Word::unknown_list(Origin::Other),
+            _ => Word { is_missing: true, ..Word::unknown_list(Origin::Unset(name.into())) },
+        }]
     }
 
-    pub(super) fn export(&mut self, name: &str) {
-        if let Some(value) = self.assigned(name).map(|assigned| assigned.value.clone()) {
-            self.set(value, Scope::Exported);
+    /// Whether no image, entrypoint or operator can have set a variable that the files do not.
+    pub(super) fn is_surely_unset(&self, name: &str) -> bool {
+        is_wiring(name) && self.env.pod.has_all_env && !self.env.container.command().is_empty()
+    }
+
+    fn own(&self, name: &str) -> Variable {
+        let inherited =
+            || Variable { name: name.into(), is_exported: self.env.get(name).is_some(), ..Variable::default() };
+        self.find(name).map_or_else(inherited, |variable| Variable::clone(variable))
+    }
+
+    pub(super) fn change(&mut self, name: &str, change: impl FnOnce(&mut Variable)) {
+        let mut variable = self.own(name);
+        change(&mut variable);
+        let assigned = Rc::make_mut(&mut self.assigned);
+        match assigned.iter().position(|other| other.name == name) {
+            Some(at) => assigned[at] = variable.into(),
+            None if assigned.len() < MOST_VARIABLES => assigned.push(variable.into()),
+            None => self.note_unread(&format!("{name}=…")),
         }
     }
 
-    pub(super) fn forget(&mut self, name: &str) {
-        self.set(Word { name: name.into(), ..Word::unknown(Origin::Other) }, Scope::Exported);
+    /// Takes in `NAME=value`, which for an array means its first item.
+    pub(super) fn assign(&mut self, name: &str, value: Word) {
+        self.change(name, |variable| {
+            let value = if variable.is_special { value.derive(None::<&str>) } else { value };
+            let value = Word { name: name.into(), may_split: false, ..value };
+            match variable.items.as_mut().and_then(|items| items.first_mut()) {
+                Some(first) if first.may_split && variable.is_array => {}
+                Some(first) => *first = value,
+                None => variable.items = Some(vec![value]),
+            }
+        });
+    }
+
+    pub(super) fn assign_list(&mut self, name: &str, items: Vec<Word>) {
+        self.change(name, |variable| {
+            let items = if variable.is_special { vec![Word::unknown_list(Origin::Other)] } else { items };
+            (variable.items, variable.is_array) = (Some(items), true);
+        });
+    }
+
+    /// Gives a variable a new life, until the function at this `depth` of calls returns.
+    pub(super) fn make_local(&mut self, name: &str, depth: u8) {
+        let hidden = self.find(name).cloned();
+        self.change(name, |variable| {
+            if variable.depth < depth {
+                let (name, is_exported) = (name.into(), variable.is_exported);
+                *variable =
+                    Variable { name, items: Some(Vec::new()), is_exported, depth, hidden, ..Variable::default() };
+            }
+        });
+    }
+
+    pub(super) fn drop_locals(&mut self, depth: u8) {
+        let outer = |it: &Rc<Variable>| if it.depth < depth { Some(it.clone()) } else { it.hidden.clone() };
+        self.assigned = Rc::new(self.assigned.iter().filter_map(outer).collect());
+    }
+
+    pub(super) fn unset(&mut self, name: &str) {
+        self.change(name, |variable| match variable.depth {
+            0 => *variable = Variable { name: name.into(), items: Some(Vec::new()), ..Variable::default() },
+            // This may uncover the variable that it hides.
+            _ => (variable.items, variable.is_exported) = (Some(vec![Word::unknown_list(Origin::Other)]), true),
+        });
     }
 
     /// A new shell gets only the exported variables.
     pub(super) fn start_shell(&mut self) {
-        if self.unexported().next().is_some() {
-            Rc::make_mut(&mut self.assigned).retain(|assigned| assigned.is_exported);
-        }
+        let inherit = |variable: &Rc<Variable>| {
+            let (name, items) = (variable.name.clone(), self.get(&variable.name).word().cloned());
+            let is_exported = items.is_some();
+            let is_kept = name == "PWD" || name != "IFS" && (is_exported || self.env.get(&name).is_some());
+            let items = if name == "PWD" { variable.items.clone() } else { Some(Vec::from_iter(items)) };
+            is_kept.then(|| Rc::new(Variable { name, items, is_exported, ..Variable::default() }))
+        };
+        self.assigned = Rc::new(self.assigned.iter().filter_map(inherit).collect());
     }
 
     pub(super) fn note_unread(&mut self, command: &str) {
         self.unread.get_or_insert_with(|| command.into());
     }
 
-    fn set(&mut self, value: Word, scope: Scope) {
-        let name = value.name.clone();
-        let was_exported = self.assigned(&name).map_or_else(|| !self.in_env(&name).is_unset(), |it| it.is_exported);
-        let assigned = Rc::make_mut(&mut self.assigned);
-        assigned.retain(|other| other.value.name != name);
-        if assigned.len() < MOST_VARIABLES {
-            assigned.push(Assigned { value, is_exported: was_exported || scope == Scope::Exported });
-        } else {
-            self.note_unread(&format!("{name}=…"));
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        self.unread == other.unread && self.differing(other).is_empty()
+    }
+
+    fn differing(&self, other: &Self) -> Vec<Text> {
+        let is_shared =
+            |at: usize| self.assigned.get(at).zip(other.assigned.get(at)).is_some_and(|(a, b)| Rc::ptr_eq(a, b));
+        let count =
+            if Rc::ptr_eq(&self.assigned, &other.assigned) { 0 } else { self.assigned.len().max(other.assigned.len()) };
+        let changed = (0..count).filter(move |&at| !is_shared(at));
+        let names = changed.flat_map(|at| [self.assigned.get(at), other.assigned.get(at)]).flatten().map(|it| &it.name);
+        let differs = |name: &&Text| {
+            let shape = |it: Variable| (it.is_array, it.is_exported, it.is_special, it.depth);
+            let (ours, theirs) = (self.items(name), other.items(name));
+            shape(self.own(name)) != shape(other.own(name))
+                || ours.len() != theirs.len()
+                || ours.iter().zip(&theirs).any(|(a, b)| !a.is_same(b))
+        };
+        let mut names: Vec<_> = names.filter(differs).cloned().collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// Keeps what holds whether the script came this way or the `other`.
+    pub(super) fn merge(&mut self, other: &Self) {
+        for name in self.differing(other) {
+            let (mut items, their_items, theirs) = (self.items(&name), other.items(&name), other.own(&name));
+            self.change(&name, |ours| {
+                let is_alike = (ours.is_array, ours.is_exported, ours.depth)
+                    == (theirs.is_array, theirs.is_exported, theirs.depth);
+                let shared = items
+                    .iter()
+                    .zip(&their_items)
+                    .take_while(|(a, b)| is_alike && a.is_same(b) && !a.may_split)
+                    .count();
+                let mut rest = Word { name: name.clone(), ..Word::unknown_list(Origin::Branch) };
+                rest.written = their_items.iter().chain(&items).next().map(|it| it.written.clone()).unwrap_or_default();
+                if let ([a], [b], true) = (&items[..], &their_items[..], is_alike && !ours.is_array) {
+                    rest = with_more_flags(a, b).or_else(|| with_more_flags(b, a)).unwrap_or(rest);
+                }
+                items.truncate(if ours.is_array { shared } else { 0 });
+                items.push(rest);
+                if theirs.depth < ours.depth {
+                    (ours.depth, ours.hidden) = (theirs.depth, theirs.hidden);
+                }
+                ours.items = Some(items);
+                ours.is_array = ours.is_array && theirs.is_array
+                    || !ours.is_exported && !theirs.is_exported && (ours.is_array || theirs.is_array);
+                ours.is_exported |= theirs.is_exported;
+                ours.is_special |= theirs.is_special;
+            });
         }
+        self.unread = self.unread.take().or_else(|| other.unread.clone());
     }
 }
 
-fn origin_of_field(path: &str) -> Origin {
-    match path {
-        "metadata.name" | "metadata.uid" | "status.podIP" => Origin::OwnPod,
-        _ if path.contains("job-completion-index") => Origin::PodIndex,
-        _ => Origin::Other,
-    }
-}
-
-/// Each `$(NAME)` that the kubelet would look up, with its range. `$$` stands for one `$`, and starts none.
-pub fn references(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
-    let mut at = 0;
-    std::iter::from_fn(move || {
-        loop {
-            let start = at + text.get(at..)?.find('$')?;
-            let after = &text[start + 1..];
-            at = start + 1 + usize::from(after.starts_with('$'));
-            if let Some(inner) = after.strip_prefix('(') {
-                let (name, _) = inner.split_once(')')?;
-                at += name.len() + 2;
-                return Some((start..at, name));
-            }
-        }
-    })
-}
-
-fn substitute(string: &Node, mut value_of: impl FnMut(&str) -> Option<Word>) -> Word {
-    let (text, mut done) = (string.str(), 0);
-    let mut word = Word { written: Excerpt::whole(string), ..Word::default() };
-    if !text.contains('$') {
-        return Word { text: text.into(), ..word };
-    }
-    for (range, name) in references(text) {
-        word.text.push_str(&text[done..range.start].replace("$$", "$"));
-        word.append(&value_of(name).unwrap_or_else(|| Word::unknown(Origin::Other)));
-        // A shell's `$((2 * 4))` is one unknown value, with no bracket left over.
-        done = range.end + usize::from(name.starts_with('(') && text[range.end..].starts_with(')'));
-    }
-    word.text.push_str(&text[done..].replace("$$", "$"));
-    word
-}
-
-pub fn is_name(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && text.chars().all(is_name_character)
-}
-
-pub fn is_name_character(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
-}
-
-/// Whether operators and schedulers use this name to tell a Pod its place in a job. No image can know such a value.
-pub fn is_wiring(name: &str) -> bool {
-    const NAMES: [&str; 9] = [
-        "RANK",
-        "NODE_RANK",
-        "GROUP_RANK",
-        "LOCAL_RANK",
-        "WORLD_SIZE",
-        "NNODES",
-        "MASTER_ADDR",
-        "MASTER_PORT",
-        "MPI_HOST",
-    ];
-    NAMES.contains(&name) || ["PET_", "VC_", "VK_", "SLURM_", "OMPI_COMM_WORLD_"].iter().any(|it| name.starts_with(it))
+/// After a branch with `FLAGS="$FLAGS --more"`, the flags that were there before still are.
+fn with_more_flags(short: &Word, long: &Word) -> Option<Word> {
+    let known = short.text.trim_end_matches([' ', UNKNOWN]);
+    let is_whole = short.text.len() == known.len() || short.text[known.len()..].starts_with(' ');
+    let is_longer = is_whole && !known.is_empty() && long.text.strip_prefix(known)?.starts_with(' ');
+    is_longer.then(|| Word { origin: Origin::Branch, ..short.value_of(&short.name, &format!("{known} {UNKNOWN}")) })
 }

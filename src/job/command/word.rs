@@ -7,7 +7,7 @@ use crate::base::words;
 use crate::yaml::{Node, Text};
 
 /// Stands in a word for a part that is known only when the container runs.
-pub(super) const UNKNOWN: char = '\u{FFFC}';
+pub const UNKNOWN: char = '\u{FFFC}';
 pub(super) const LONGEST_VALUE: usize = 64 * 1024;
 
 /// A range of the text of a YAML string.
@@ -48,7 +48,7 @@ impl Located for Excerpt {
     }
 }
 
-/// What a word's value depends on, where that matters even if the value is unknown.
+/// What a word's value depends on. For an unknown word, this is the reason.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Origin {
     #[default]
@@ -61,6 +61,30 @@ pub enum Origin {
     OwnPod,
     /// A random number or the time.
     Chance,
+    /// The GPUs that the container finds.
+    Gpus,
+    /// What this program prints.
+    Output(Text),
+    /// A branch or a loop that only the running script decides.
+    Branch,
+    /// A Secret, or another object or field that the files do not show.
+    Outside,
+}
+
+impl Origin {
+    pub fn reason(&self) -> String {
+        match self {
+            Self::Other => "only the running script knows it".into(),
+            Self::Unset(name) => format!("only the image can set `{name}`"),
+            Self::PodIndex => "it follows the Pod's index".into(),
+            Self::OwnPod => "it follows the Pod's own name or address".into(),
+            Self::Chance => "it is random, or the time".into(),
+            Self::Gpus => "it follows the GPUs that the container finds".into(),
+            Self::Output(program) => format!("it is what `{}` prints", words::excerpt(program)),
+            Self::Branch => "it depends on a test that only the running script can decide".into(),
+            Self::Outside => "it comes from the cluster".into(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -72,19 +96,41 @@ pub struct Word {
     pub origin: Origin,
     /// The flag or the variable that it is the value of, as the user spelt it.
     pub name: Text,
+    /// Whether it stands for any number of words, as an unknown value outside quotes does.
+    pub may_split: bool,
+    /// Whether it is nothing but a variable that neither the Pod nor the script sets.
+    pub is_missing: bool,
+    /// The text holds only if the image does not set this variable, as the 8 of `${GPUS:-8}` does.
+    pub assumes: Option<Text>,
 }
 
 impl Word {
+    pub(super) fn plain(text: impl ToString) -> Self {
+        Self { text: text.to_string(), ..Self::default() }
+    }
+
     pub(super) fn unknown(origin: Origin) -> Self {
         Self { text: UNKNOWN.into(), origin, ..Self::default() }
+    }
+
+    pub(super) fn unknown_list(origin: Origin) -> Self {
+        Self { may_split: true, ..Self::unknown(origin) }
     }
 
     pub fn is_known(&self) -> bool {
         !self.text.contains(UNKNOWN)
     }
 
-    /// Whether the shell may turn it into any number of flags.
-    pub(super) fn is_opaque(&self) -> bool {
+    /// The name of the variable, if it `is_missing`.
+    pub(super) fn missing(&self) -> Option<&Text> {
+        match &self.origin {
+            Origin::Unset(name) if self.is_missing => Some(name),
+            _ => None,
+        }
+    }
+
+    /// Whether it may be a flag, or several.
+    pub fn is_opaque(&self) -> bool {
         self.text.starts_with(UNKNOWN) && !self.text.contains('/')
     }
 
@@ -92,27 +138,45 @@ impl Word {
         self.text.trim().parse::<u32>().ok().map(u64::from)
     }
 
-    pub(super) fn value_of(&self, name: &str, text: &str) -> Self {
-        let Self { written, injected, origin, .. } = self;
-        Self {
-            text: text.into(),
-            name: name.into(),
-            written: written.clone(),
-            injected: *injected,
-            origin: origin.clone(),
+    pub fn value_of(&self, name: &str, text: &str) -> Self {
+        let (text, name, written) = (text.into(), name.into(), self.written.clone());
+        let mut value = Self { text, name, written, may_split: self.may_split, ..Self::default() };
+        value.depend_on(self);
+        value.is_missing = self.is_missing && value.text == self.text;
+        value
+    }
+
+    /// A value that is worked out from this one, or that is unknown for this one's reason.
+    pub(super) fn derive(&self, text: Option<impl ToString>) -> Self {
+        let text = text.map(|text| text.to_string()).filter(|text| text.len() <= LONGEST_VALUE);
+        Self { may_split: false, is_missing: false, ..self.value_of("", &text.unwrap_or_else(|| UNKNOWN.into())) }
+    }
+
+    pub(super) fn depend_on(&mut self, value: &Self) {
+        self.injected |= value.injected;
+        if self.assumes.is_none() {
+            self.assumes.clone_from(&value.assumes);
+        }
+        // The first unknown part gives the reason.
+        if value.origin != Origin::Other && (self.origin == Origin::Other || self.is_known() && !value.is_known()) {
+            self.origin = value.origin.clone();
         }
     }
 
     pub(super) fn append(&mut self, value: &Self) {
-        if self.text.len() < LONGEST_VALUE {
+        self.depend_on(value);
+        if !value.text.is_empty() {
+            self.is_missing = self.text.is_empty() && value.is_missing;
+        }
+        if self.text.len() + value.text.len() <= LONGEST_VALUE {
             self.text.push_str(&value.text);
-        } else {
+        } else if !self.text.ends_with(UNKNOWN) {
             self.text.push(UNKNOWN);
         }
-        self.injected |= value.injected;
-        if self.origin == Origin::Other {
-            self.origin = value.origin.clone();
-        }
+    }
+
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        (&self.text, self.may_split, &self.assumes) == (&other.text, other.may_split, &other.assumes)
     }
 
     /// Where the value is written out, if it is. A fix may replace that text.
@@ -153,7 +217,7 @@ pub enum Setting {
 }
 
 impl Setting {
-    pub(super) fn unknown() -> Self {
+    pub fn unknown() -> Self {
         Self::Unknown(Word::unknown(Origin::Other))
     }
 
@@ -180,7 +244,7 @@ impl Setting {
         matches!(self, Self::Unset)
     }
 
-    pub(super) fn or_else(self, other: impl FnOnce() -> Self) -> Self {
+    pub fn or_else(self, other: impl FnOnce() -> Self) -> Self {
         if self.is_unset() { other() } else { self }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{JobFacts, RoleFacts};
 use crate::base::diagnostic::{Findings, rules};
-use crate::job::command::{Command, Joint};
+use crate::job::command::{Command, Ending, SlipKind};
 
 rules! {
     /// A script has a command that never ends, before or after the training.
@@ -10,6 +10,11 @@ rules! {
     /// What follows `sleep infinity` or `sshd -D` never runs. At the end of a script it keeps the Pod from ever
     /// finishing, so the job holds its GPUs until someone deletes it.
     SCRIPT_NEVER_ENDS = "script-never-ends", Pitfall, Warning;
+
+    /// A script hands its process to another program before it comes to the training.
+    ///
+    /// Nothing after `exec PROGRAM` runs. The container ends when that program does, and may even count as succeeded.
+    EXEC_BEFORE_TRAINING = "exec-before-training", Pitfall, Error;
 
     /// An MPI worker starts sshd in the background, and its script then ends.
     ///
@@ -22,27 +27,27 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     if job.mpi_launcher() != Some(role) && job.mpi_hosts().any(|host| host == role) {
         return check_stays(role, findings);
     }
-    let Some(position) = role.work_position().filter(|_| job.facts().is_expanded()) else { return };
-    let [work, later @ ..] = &role.script.commands[position..] else { return };
-    let earlier = &role.script.commands[..position];
-    let is_in_foreground = |command: &&Command| matches!(command.joint, Joint::Sequence | Joint::And);
-    // A command inside brackets may be a part of something that runs in the background.
-    let is_flat = role.script.commands.iter().all(|command| command.joint != Joint::Bracket);
-    if let Some(endless) = earlier.iter().filter(is_in_foreground).find(|command| is_flat && never_ends(command)) {
-        let message = format!("this `{}` never ends, so `{}` never starts", endless.program(), work.program());
-        findings.report(&SCRIPT_NEVER_ENDS, endless.words.first(), message, "remove it, or put `&` after it");
-    } else if let Some(endless) = later.last().filter(|last| never_ends(last) && is_in_foreground(&work))
+    let (Some(last), true) = (role.script.commands.last(), job.facts().is_expanded()) else { return };
+    if let Some(lost) = role.script.slips.iter().find(|slip| slip.kind == SlipKind::Unreached) {
+        let (program, lost) = (last.program(), lost.written.text());
+        if last.never_ends() {
+            let message = format!("this `{program}` never ends, so `{lost}` never starts");
+            findings.report(&SCRIPT_NEVER_ENDS, last.words.first(), message, "remove it, or put `&` after it");
+        } else {
+            let message = format!("`exec` puts `{program}` in the shell's place, so `{lost}` never starts");
+            findings.report(&EXEC_BEFORE_TRAINING, last.words.first(), message, "remove the `exec`");
+        }
+    } else if let Some(work) = role.work().filter(|work| !work.in_background)
+        && role.script.ending == Ending::Never
         && !role.never_exits
-        && !work.replaces_shell
+        && (last.never_ends() || last.repeats && last.program() == "sleep" && !work.repeats)
         && job.active_roles.iter().any(|role| role.accelerators > 0)
         && job.active_roles.first() == Some(role)
     {
-        let message = format!(
-            "this `{}` never ends, so the job keeps its GPUs after `{}` has finished",
-            endless.program(),
-            work.program()
-        );
-        findings.report(&SCRIPT_NEVER_ENDS, endless.words.first(), message, "remove it");
+        let what = if last.never_ends() { format!("`{}`", last.program()) } else { "loop".into() };
+        let message =
+            format!("this {what} never ends, so the job keeps its GPUs after `{}` has finished", work.program());
+        findings.report(&SCRIPT_NEVER_ENDS, last.words.first(), message, "remove it");
     }
 }
 
@@ -54,20 +59,10 @@ fn keeps_sshd_in_foreground(argument: &str) -> bool {
     argument.starts_with('-') && argument.contains(['D', 'd'])
 }
 
-fn never_ends(command: &Command) -> bool {
-    !command.conditional
-        && match command.program() {
-            "sleep" => has_argument(command, |time| matches!(time, "infinity" | "inf")),
-            "tail" => has_argument(command, |flag| flag == "-f") && has_argument(command, |file| file == "/dev/null"),
-            "sshd" => has_argument(command, keeps_sshd_in_foreground),
-            _ => false,
-        }
-}
-
 fn check_stays(role: &RoleFacts, findings: &mut Findings) {
     let Some(last) = role.script.commands.last().filter(|_| !role.container.command().is_empty()) else { return };
     let detaches = match last.program() {
-        "sshd" => last.joint == Joint::Background || !has_argument(last, keeps_sshd_in_foreground),
+        "sshd" => last.in_background || !has_argument(last, keeps_sshd_in_foreground),
         "service" => has_argument(last, |name| matches!(name, "ssh" | "sshd")),
         _ => false,
     };

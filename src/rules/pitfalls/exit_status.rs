@@ -2,7 +2,7 @@
 
 use super::{JobFacts, RoleFacts};
 use crate::base::diagnostic::{Findings, Fix, rules};
-use crate::job::command::{self, Command, Joint, Word};
+use crate::job::command::{self, Command, Ending, Joint, Word};
 use crate::yaml::edit;
 
 rules! {
@@ -25,50 +25,47 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     let Some(position) = role.work_position().filter(|_| role.script.slips.is_empty()) else { return };
     let [work, later @ ..] = &role.script.commands[position..] else { return };
     let trains = !role.launches.is_empty() || role.gpus > 0 || job.rendezvous(role).is_some();
-    let is_followed = later.iter().all(|command| command.shells == work.shells);
-    let Some(name) = work.words.first().filter(|_| trains && is_followed && work.shells > 0 && !work.conditional)
-    else {
+    if !trains || work.conditional || work.is_checked || role.script.ending != Ending::Ends {
         return;
-    };
-    let piped = if work.joint == Joint::Pipe {
-        later.iter().position(|it| it.joint != Joint::Pipe).map_or(0, |at| at + 1)
-    } else {
-        0
-    };
-    let (pipeline, after) = later.split_at(piped);
-    let joint = pipeline.last().unwrap_or(work).joint;
-    let is_brief = |command: &Command| BRIEF.contains(&command.program());
-    if joint == Joint::Background && after.iter().all(is_brief) {
+    }
+    let piped = role.script.commands[position..].iter().take_while(|command| command.joint == Joint::Pipe).count();
+    let (pipeline, after) = later.split_at(piped.min(later.len()));
+    let is_brief = |command: &Command| BRIEF.contains(&command.program()) || exits_with_zero(command);
+    let name = &work.words[0];
+    if !work.is_awaited && after.iter().all(is_brief) {
         let message =
             format!("`{}` runs in the background, and the script ends without waiting for it", work.program());
         findings.report(&TRAINING_NOT_AWAITED, name, message, "remove the `&`, or end with `wait $!`");
         return;
     }
-    // A Pod that is meant to stay, or a script that looks at the status, is its author's own affair.
-    let reads_status = ["$?", "PIPESTATUS", "trap "].iter().any(|text| role.mentions(text));
-    if reads_status || role.never_exits || after.iter().any(|it| matches!(it.program(), "sleep" | "tail")) {
+    // A Pod that is meant to stay, or a script that allows for a failure, is its author's own affair.
+    let allows_failure = pipeline.last().unwrap_or(work).joint == Joint::Or;
+    if allows_failure || role.never_exits || after.iter().any(|it| matches!(it.program(), "sleep" | "tail")) {
         return;
     }
-    let (cause, help) = match (pipeline.last(), joint, after.last()) {
-        (Some(last), Joint::Sequence | Joint::And, _) if !work.options.pipefail => (
+    let (cause, help) = match (pipeline.last(), after.last()) {
+        (_, Some(last)) if work.in_background && last.program() == "wait" => {
+            ("a bare `wait` always succeeds".into(), "end with `wait $!`")
+        }
+        _ if work.in_background => return,
+        (Some(last), _) if !work.options.pipefail => (
             format!("the pipeline ends with the status of `{}`", last.program()),
             "start the script with `set -o pipefail`",
         ),
-        (_, Joint::Background, Some(last)) if last.program() == "wait" && last.words.len() == 1 => {
-            ("a bare `wait` always succeeds".into(), "end with `wait $!`")
-        }
-        (_, Joint::Sequence, Some(last))
-            if !work.options.errexit && !work.replaces_shell && after.iter().all(is_brief) =>
-        {
-            (format!("the script ends with the status of `{}`", last.program()), "start the script with `set -e`")
-        }
-        (_, Joint::Sequence, Some(last)) if !work.options.errexit && !work.replaces_shell && exits_with_zero(last) => {
+        (_, Some(last)) if exits_with_zero(last) => {
             ("the script ends with `exit 0`".into(), "start the script with `set -e`")
+        }
+        (_, Some(last)) if after.iter().all(is_brief) => {
+            (format!("the script ends with the status of `{}`", last.program()), "start the script with `set -e`")
         }
         _ => return,
     };
     let message = format!("{cause}, so the Pod succeeds even if `{}` fails", work.program());
-    let fix = Some(work).filter(|work| work.joint != Joint::Background).and_then(|_| stop_at_failure(role, name));
+    let fix = if work.in_background || work.options.errexit && pipeline.is_empty() {
+        None
+    } else {
+        stop_at_failure(role, name)
+    };
     findings.report(&FAILURE_IGNORED, name, message, help).fix(fix);
 }
 

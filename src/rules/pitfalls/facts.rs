@@ -2,10 +2,10 @@
 
 use std::ops::Deref;
 
-use super::mounted_files;
 use crate::base::source::{Located, Span};
+use crate::cluster::Resource;
 use crate::job::command::launch::{Launches, Program};
-use crate::job::command::{Command, Script, Setting, Variables, Word};
+use crate::job::command::{Command, Parser, PodIdentity, Script, Setting, Surroundings, Variables, Word};
 use crate::job::{Job, MpiWorld, Object, Role};
 use crate::k8s::pod::{Container, PodSpec};
 use crate::k8s::resources::Resources;
@@ -117,8 +117,10 @@ impl<'a> RoleFacts<'a> {
         let (known, namespace) = (&subject.settings.accelerators, subject.job.namespace_or_default());
         let held =
             |container: Container| subject.inventory.accelerators_of_container(container.0, spec.0, namespace, known);
-        let read =
-            |container| (container, Script::of(container, &|path| mounted_files::find(subject, spec, container, path)));
+        let config_map = &|name: &str| subject.inventory.find(Resource::CONFIG_MAP, namespace, name).found();
+        let pod = &PodIdentity { has_all_env: subject.job.facts().is_expanded(), ..PodIdentity::default() };
+        let around = Surroundings { spec, pod, config_map, parser: &Parser::default() };
+        let read = |container| (container, Script::of(container, &around));
 
         let main = spec.container(role.main_container);
         let mut scripts: Vec<_> =

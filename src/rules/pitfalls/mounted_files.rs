@@ -3,10 +3,7 @@
 use super::{JobFacts, RoleFacts, advice};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
-use crate::cluster::Resource;
 use crate::job::command::Excerpt;
-use crate::k8s::pod::{Container, PodSpec};
-use crate::rules::Subject;
 use crate::yaml::Node;
 
 rules! {
@@ -15,21 +12,6 @@ rules! {
     /// The folder is a read-only ConfigMap. An MPIJob has `/etc/mpi/hostfile`. Volcano's svc plugin writes
     /// `/etc/volcano/TASK.host` for each task, with `_` for every `-` in its name.
     MISSING_HOST_FILE = "missing-host-file", Pitfall, Warning;
-}
-
-/// The text of the file at `path`, if it comes from a ConfigMap of the repo.
-pub fn find<'a>(subject: &Subject<'a>, spec: PodSpec<'a>, container: Container<'a>, path: &str) -> Option<&'a Node> {
-    container.volume_mounts().items().iter().find_map(|mount| {
-        let below = path.strip_prefix(mount["mountPath"].str().trim_end_matches('/'))?;
-        let name = if below.is_empty() { mount["subPath"].as_str() } else { below.strip_prefix('/') }?;
-        let source = &spec.volumes().named(mount["name"].str())?["configMap"];
-        let key = match source["items"].items() {
-            [] => name,
-            items => items.iter().find(|item| item["path"].str() == name)?["key"].str(),
-        };
-        let namespace = subject.job.namespace_or_default();
-        subject.inventory.find(Resource::CONFIG_MAP, namespace, source["name"].as_str()?).found()?["data"].get(key)
-    })
 }
 
 pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {

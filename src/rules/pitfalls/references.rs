@@ -17,14 +17,14 @@ rules! {
     ///
     /// In `command`, `args` and `env`, Kubernetes replaces only `$(NAME)`, so the program gets the text itself. A
     /// launcher that needs a number or an address there stops at start.
-    UNEXPANDED_VARIABLE = "unexpanded-variable", Pitfall, Error;
+    pub UNEXPANDED_VARIABLE = "unexpanded-variable", Pitfall, Error;
 
     /// A command or a variable refers to a variable that its container does not have at that point.
     ///
     /// Kubernetes replaces `$(NAME)` only from the container's own `env`, never from the image, and within `env` only
     /// from the entries above. The operator's entries come last. Otherwise the text stays as it is, and a shell
     /// puts in nothing for `$NAME`.
-    UNDEFINED_VARIABLE = "undefined-variable", Pitfall, Warning;
+    pub UNDEFINED_VARIABLE = "undefined-variable", Pitfall, Warning;
 }
 
 pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {

@@ -1,9 +1,10 @@
 //! Scripts whose lines the shell joins or parts other than their author thought.
 
+use super::references::{UNDEFINED_VARIABLE, UNEXPANDED_VARIABLE};
 use super::{RoleFacts, advice};
-use crate::base::diagnostic::{Findings, rules};
+use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
-use crate::job::command::{self, Command, Slip, SlipKind};
+use crate::job::command::{self, Command, Slip, SlipKind, starts_work};
 
 rules! {
     /// A command that is spread over several lines ends early, or runs on, where the shell reads it.
@@ -22,6 +23,18 @@ rules! {
     ///
     /// The shell stops with a syntax error when it comes to that line.
     UNCLOSED_QUOTE = "unclosed-quote", Pitfall, Error;
+
+    /// A script breaks the shell's grammar.
+    ///
+    /// The shell stops at a block that is never closed, and at a keyword or an `&&` with nothing before it. With blanks
+    /// around its `=`, an assignment is a command, and sets nothing.
+    SHELL_SYNTAX = "shell-syntax", Pitfall, Error;
+
+    /// A script that only bash can run is given to `sh`.
+    ///
+    /// In images built on Debian or Ubuntu, as the usual CUDA and PyTorch images are, `sh` is dash. That has no
+    /// `source`, `[[`, arrays or `${NAME/old/new}`. Name `bash` in its place.
+    SCRIPT_NEEDS_BASH = "script-needs-bash", Pitfall, Warning;
 }
 
 const KEEP_LINES: &str = "write the script under `|`, which keeps its line ends";
@@ -33,11 +46,17 @@ pub fn check(role: &RoleFacts, findings: &mut Findings) {
         script.slips.iter().filter(|slip| slip.written.string.is_written()).for_each(|slip| report(slip, findings));
         if script.slips.is_empty() {
             script.commands.iter().for_each(|command| check_swallowed(command, findings));
+            if let Some(written) = script.needs_bash.as_ref().filter(|written| written.string.is_written()) {
+                let message =
+                    format!("`sh` fails at `{}`, unless the image's `sh` is bash", words::excerpt(written.text()));
+                findings.report(&SCRIPT_NEEDS_BASH, written, message, "run the script with `bash`");
+            }
         }
     }
 }
 
 fn report(Slip { kind, written }: &Slip, findings: &mut Findings) {
+    let shown = words::excerpt(written.text());
     let (rule, message, help) = match kind {
         SlipKind::BlankAfterBackslash => (
             &BROKEN_CONTINUATION,
@@ -62,10 +81,7 @@ fn report(Slip { kind, written }: &Slip, findings: &mut Findings) {
         ),
         SlipKind::MissingBackslash => (
             &BROKEN_CONTINUATION,
-            format!(
-                "the line above is not continued, so the shell runs `{}` as a command",
-                words::excerpt(written.text())
-            ),
+            format!("the line above is not continued, so the shell runs `{shown}` as a command"),
             "end the line above with a backslash; under `>`, indent every line alike",
         ),
         SlipKind::FoldedBackslash => (
@@ -79,11 +95,36 @@ fn report(Slip { kind, written }: &Slip, findings: &mut Findings) {
         SlipKind::UnclosedQuote => {
             (&UNCLOSED_QUOTE, "this quote is never closed, so the shell stops with a syntax error".into(), "close it")
         }
+        SlipKind::UnclosedBlock => {
+            let help = "close it; `fi`, `done` and `}` each need a line of their own, or a `;` before them";
+            (&SHELL_SYNTAX, format!("this `{shown}` is never closed, so the shell stops with a syntax error"), help)
+        }
+        SlipKind::Misplaced => {
+            let help = "look for a missing `;`, backslash or command before it";
+            (&SHELL_SYNTAX, format!("the shell expects no `{shown}` here, and stops with a syntax error"), help)
+        }
+        SlipKind::SpacedAssignment => (
+            &SHELL_SYNTAX,
+            format!("`{shown}` has a blank before its `=`, so it fails and sets nothing"),
+            "write `NAME=value`, with no blanks",
+        ),
+        SlipKind::Unbound => (
+            &UNDEFINED_VARIABLE,
+            format!("nothing sets the variable that `{shown}` needs, so the shell stops here with an error"),
+            "define it in `env`; `muster render --verbatim` shows what the operator sets",
+        ),
+        SlipKind::VariableAsCommand => (
+            &UNEXPANDED_VARIABLE,
+            format!("Kubernetes replaces no `$(NAME)` in a file, so the shell runs the name in `{shown}` as a command"),
+            "write `${NAME}`",
+        ),
+        // What comes before it decides which rule that is.
+        SlipKind::Unreached => return,
     };
     // Where YAML has folded a line, only the backslash itself is in the file.
     let backslash = || command::Excerpt::new(&written.string, written.range.start..written.range.start + 1);
     let at = if written.text().starts_with('\\') { backslash() } else { written.clone() };
-    findings.report(rule, &at, message, help).fix(match kind {
+    findings.report(rule, &at, message, help).severity(Severity::Error).fix(match kind {
         SlipKind::BlankAfterBackslash => advice::replace(written, "\\").safe(help),
         SlipKind::GluedLines => advice::replace(written, " \\").safe(help),
         SlipKind::FoldedBackslash => advice::replace(&at, "").guess("remove the backslash"),
@@ -93,10 +134,6 @@ fn report(Slip { kind, written }: &Slip, findings: &mut Findings) {
 
 /// Reports a line such as `cd /work python train.py`.
 fn check_swallowed(command: &Command, findings: &mut Findings) {
-    let starts_work = |program: &str| {
-        command::is_python(program)
-            || matches!(program, "torchrun" | "mpirun" | "horovodrun" | "deepspeed" | "accelerate")
-    };
     if !PREPARATIONS.contains(&command.program()) {
         return;
     }

@@ -4,7 +4,7 @@ use super::{JobFacts, RoleFacts, advice, services};
 use crate::base::diagnostic::{Findings, rules};
 use crate::cluster::selector;
 use crate::job::command::launch::Program;
-use crate::job::command::{Joint, Setting, is_shell, mentions};
+use crate::job::command::{Setting, is_shell, mentions};
 use crate::k8s::pod;
 use crate::yaml::{Node, edit};
 
@@ -51,7 +51,7 @@ impl<'r> Server<'r> {
             || role.spec.init_containers().any(|container| pod::is_sidecar(container.0));
         let may_start_more = role.script.commands.iter().any(|command| {
             let is_script = is_shell(command.program()) || command.program().ends_with(".sh");
-            is_script || matches!(command.joint, Joint::Background | Joint::Bracket)
+            is_script || command.in_background
         });
         if has_sidecar || may_start_more || role.container.command().is_empty() || role.container.lifecycle().exists() {
             return false;

@@ -1,0 +1,188 @@
+//! The commands that change the shell itself.
+
+use super::shell::{Jump, Shell};
+use super::state::Status;
+use super::syntax::Source;
+use super::word::{Origin, Word};
+use super::{base_name, is_name};
+
+/// Files that scripts read to find their tools, and that set nothing of a launcher's.
+const HARMLESS_FILES: [&str; 5] = ["activate", "conda.sh", ".bashrc", "profile", ".profile"];
+const BUILTINS: &str = "export declare typeset local readonly set shift unset read mapfile readarray getopts let cd \
+    pushd popd source . eval exit return break continue wait trap [ test";
+
+impl Shell<'_, '_> {
+    pub fn builtin(&mut self, words: Vec<Word>, redirections: Vec<Word>, input: Option<Word>) {
+        let (program, operands) = (words[0].text.as_str(), &words[1..]);
+        let prints_to_variable = program == "printf" && operands.first().is_some_and(|flag| flag.text == "-v");
+        if !prints_to_variable && !BUILTINS.split(' ').any(|it| it == program) {
+            return self.start(words, redirections, input);
+        }
+        if matches!(program, "source" | "declare" | "typeset" | "let" | "pushd" | "mapfile" | "readarray") {
+            self.note_bash(&words[0].written);
+        }
+        if self.include(program, operands) {
+            return;
+        }
+        if matches!(program, "exit" | "return") && operands.is_empty() {
+            self.check_status();
+        }
+        let previous = self.state.status;
+        self.record(words.clone(), redirections, false);
+        self.set_status(Status::SUCCESS);
+        let (variables, count) = (&mut self.state.variables, operands.first().map(Word::number));
+        match program {
+            "export" | "declare" | "typeset" | "local" | "readonly" => self.declare(program, operands),
+            "set" => {
+                let options = self.state.options.set(operands.iter().map(|word| word.text.as_str()));
+                if options < operands.len() || operands.last().is_some_and(|last| last.text == "--") {
+                    variables.assign_list("@", operands[options..].to_vec());
+                }
+            }
+            "shift" => {
+                let (mut items, count) = (variables.items("@"), count.unwrap_or(Some(1)).map(|count| count as usize));
+                match count.filter(|&count| items.iter().take(count).all(|item| !item.may_split)) {
+                    Some(count) if count > items.len() => self.state.status = Status::Is(1),
+                    Some(count) => _ = items.drain(..count),
+                    None => (items, self.state.status) = (vec![Word::unknown_list(Origin::Other)], Status::Open),
+                }
+                variables.assign_list("@", items);
+            }
+            "unset" if operands.iter().all(|word| is_name(&word.text) || word.text == "-v") => {
+                operands.iter().for_each(|word| variables.unset(&word.text));
+            }
+            "read" | "mapfile" | "readarray" | "getopts" | "printf" => self.read_into(program, operands, input),
+            "let" => operands.iter().for_each(|sum| self.test_sum(&sum.text, sum)),
+            "cd" | "pushd" | "popd" => {
+                let path = operands.first().filter(|it| !it.text.starts_with('-')).and_then(|it| variables.path(it));
+                variables.assign_list("PWD", vec![Word::unknown(Origin::Other).derive(path)]);
+                self.state.status = Status::Presumed;
+            }
+            "exit" | "return" => {
+                self.state.status =
+                    count.map_or(previous, |code| code.map_or(Status::Open, |code| Status::Is(code as u8)));
+                self.jump(if program == "exit" { Jump::Exit } else { Jump::Return });
+            }
+            "break" | "continue" if count.is_none() => {
+                self.jump(if program == "break" { Jump::Break } else { Jump::Continue })
+            }
+            "break" | "continue" => _ = self.spend(usize::from(u16::MAX)),
+            "wait" => {
+                for command in self.script.commands.iter_mut().filter(|command| command.in_background) {
+                    command.is_awaited = true;
+                    command.is_checked |= !operands.is_empty();
+                }
+                if !operands.is_empty() {
+                    self.state.status = Status::Presumed;
+                } else if self.has_endless_child {
+                    self.jump(Jump::Hang);
+                }
+            }
+            "trap" => self.has_trap = true,
+            "[" | "test" => {
+                self.state.status = self.test(&operands[..operands.len().saturating_sub((program == "[").into())])
+            }
+            _ => {
+                let file = operands.first().filter(|_| program != "eval").map_or("", |file| base_name(&file.text));
+                if !HARMLESS_FILES.contains(&file) {
+                    variables.note_unread(format!("{} {file}", program.replace('.', "source")).trim());
+                }
+                self.state.status = Status::Presumed;
+            }
+        }
+    }
+
+    /// Runs the text of a `source` or an `eval`, and says whether it is known.
+    fn include(&mut self, program: &str, operands: &[Word]) -> bool {
+        let mut is_read = false;
+        match (program, operands) {
+            ("source" | ".", [file]) => {
+                if let Some(source) = self.script_in(file) {
+                    self.nested(|shell| shell.catch(Jump::Return, |shell| is_read = shell.read(source)));
+                }
+            }
+            ("eval", [first, rest @ ..])
+                if operands.iter().all(|word| !word.text.starts_with(super::word::UNKNOWN)) =>
+            {
+                let mut text = first.clone();
+                rest.iter().flat_map(|word| [Word::plain(" "), word.clone()]).for_each(|word| text.append(&word));
+                self.nested(|shell| is_read = shell.read(Source::computed(&text)));
+            }
+            _ => {}
+        }
+        is_read
+    }
+
+    fn declare(&mut self, program: &str, operands: &[Word]) {
+        let flags: String =
+            operands.iter().map(|word| word.text.as_str()).take_while(|it| it.starts_with('-')).collect();
+        let is_local = self.context.calls > 0 && !matches!(program, "export" | "readonly") && !flags.contains('g');
+        let is_export = program == "export" || flags.contains('x');
+        if flags.contains('n') && program != "export" {
+            self.state.variables.note_unread(&format!("{program} -n"));
+        }
+        for word in operands.iter().filter(|word| !word.text.starts_with('-') && !flags.contains(['f', 'F', 'p'])) {
+            let (target, value) =
+                word.text.split_once('=').map_or((&*word.text, None), |(name, value)| (name, Some(value)));
+            let name = target.strip_suffix('+').unwrap_or(target);
+            if !is_name(name) {
+                if word.is_known() && !name.contains('[') {
+                    self.state.status = Status::Is(1);
+                } else {
+                    self.state.variables.note_unread(&format!("{program} {}", word.written.text()));
+                }
+                continue;
+            }
+            if is_local {
+                self.state.variables.make_local(name, self.context.calls);
+            }
+            self.state.variables.change(name, |variable| {
+                variable.is_special |= flags.contains(['i', 'A', 'l', 'u']);
+                variable.is_array |= flags.contains(['a', 'A']);
+                if variable.is_array && variable.items.is_none() && !variable.is_exported {
+                    variable.items = Some(Vec::new());
+                }
+            });
+            if let Some(value) = value.map(|value| word.value_of(name, value)) {
+                self.assign(name, if name == target { value } else { self.appended(name, &value) });
+            }
+            if is_export {
+                self.state.variables.change(name, |variable| variable.is_exported = !flags.contains('n'));
+            }
+        }
+    }
+
+    fn read_into(&mut self, program: &str, operands: &[Word], input: Option<Word>) {
+        let (flags, names): (Vec<_>, Vec<_>) =
+            operands.iter().map(|it| it.text.as_str()).partition(|it| it.starts_with('-'));
+        let flags = flags.concat();
+        let is_list =
+            program.len() > "printf".len() && program != "getopts" || program == "read" && flags.contains('a');
+        let line = input.filter(|it| {
+            program == "read"
+                && is_list
+                && it.is_known()
+                && !it.text.contains('\\')
+                && flags.chars().all(|c| "-ra".contains(c))
+        });
+        self.state.status = if program == "printf" { Status::SUCCESS } else { Status::Open };
+        for name in
+            names.into_iter().take(if program == "printf" { 1 } else { usize::MAX }).filter(|name| is_name(name))
+        {
+            if let Some((input, (line, _))) =
+                line.as_ref().and_then(|input| Some((input, input.text.split_once('\n')?)))
+            {
+                let items = self.split(&input.derive(Some(line)));
+                self.state.variables.assign_list(name, items);
+                self.state.status = Status::SUCCESS;
+            } else if is_list {
+                self.state.variables.assign_list(name, vec![Word::unknown_list(Origin::Output(program.into()))]);
+            } else {
+                self.assign(name, Word::unknown(Origin::Output(program.into())));
+            }
+        }
+        if program == "getopts" {
+            self.assign("OPTARG", Word::unknown(Origin::Other));
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Tests and arithmetic.
+
+use brush_parser::ast::{
+    self, ArithmeticExpr as Sum, ArithmeticTarget, BinaryOperator as Operator, BinaryPredicate as Binary,
+    ExtendedTestExpr as Test, UnaryAssignmentOperator as Step, UnaryOperator, UnaryPredicate,
+};
+
+use super::pattern::Pattern;
+use super::shell::Shell;
+use super::state::Status;
+use super::syntax;
+use super::word::{Origin, UNKNOWN, Word};
+
+/// Stands in a sum for an unknown value, so that the rest can still be parsed.
+const UNKNOWN_NAME: &str = "_";
+
+impl Shell<'_, '_> {
+    /// The text of a word, if no doubt about it could turn a test the other way.
+    fn settled<'w>(&self, word: &'w Word) -> Option<&'w str> {
+        match word.missing() {
+            Some(name) if self.state.variables.is_surely_unset(name) => Some(""),
+            _ => (word.is_known() && word.assumes.is_none()).then_some(&word.text),
+        }
+    }
+
+    /// `[ … ]` and `test`, less the brackets.
+    pub fn test(&self, operands: &[Word]) -> Status {
+        let texts = operands.iter().filter(|word| !word.may_split || self.settled(word).is_none());
+        let Some(texts) = texts.map(|word| self.settled(word)).collect::<Option<Vec<_>>>() else { return Status::Open };
+        simple_test(&texts)
+    }
+
+    pub fn matches(&mut self, value: &Word, pattern: &ast::Word) -> Option<bool> {
+        let pattern = Pattern::of(&self.pattern(&pattern.value, &self.blank(pattern)))?;
+        let text = if pattern.matches_all() { "" } else { self.settled(value)? };
+        Some(pattern.prefixes(text).last() == Some(&text.len()))
+    }
+
+    pub fn extended_test(&mut self, test: &Test) -> Option<bool> {
+        match test {
+            Test::And(left, right) | Test::Or(left, right) => {
+                let (decisive, left) = (Some(matches!(test, Test::Or(..))), self.extended_test(left));
+                if left == decisive {
+                    return decisive;
+                }
+                let right = self.perhaps(left.is_some(), |shell| shell.extended_test(right));
+                if right == decisive { decisive } else { left.and(right) }
+            }
+            Test::Not(inner) => self.extended_test(inner).map(|is_true| !is_true),
+            Test::Parenthesized(inner) => self.extended_test(inner),
+            Test::UnaryTest(predicate, word) => {
+                let value = self.whole(&word.value, &self.blank(word));
+                match predicate {
+                    UnaryPredicate::StringHasZeroLength => Some(self.settled(&value)?.is_empty()),
+                    UnaryPredicate::StringHasNonZeroLength => Some(!self.settled(&value)?.is_empty()),
+                    _ => None,
+                }
+            }
+            Test::BinaryTest(predicate, left, right) => {
+                let value = self.whole(&left.value, &self.blank(left));
+                match predicate {
+                    Binary::StringExactlyMatchesPattern => return self.matches(&value, right),
+                    Binary::StringDoesNotExactlyMatchPattern => {
+                        return self.matches(&value, right).map(|is_true| !is_true);
+                    }
+                    Binary::LeftSortsBeforeRight | Binary::LeftSortsAfterRight => return None,
+                    Binary::StringMatchesRegex => {
+                        self.state.variables.assign_list("BASH_REMATCH", vec![Word::unknown_list(Origin::Other)])
+                    }
+                    _ => {}
+                }
+                let other = self.whole(&right.value, &self.blank(right));
+                compare(integer(self.settled(&value)?)?, &predicate.to_string(), integer(self.settled(&other)?)?)
+            }
+        }
+    }
+
+    /// Does work that the shell may skip, unless it `is_sure`.
+    fn perhaps<T>(&mut self, is_sure: bool, work: impl FnOnce(&mut Self) -> T) -> T {
+        let before = self.state.clone();
+        self.state.is_conditional |= !is_sure;
+        let result = work(self);
+        if !is_sure {
+            self.state.merge(before);
+        }
+        result
+    }
+
+    /// `(( … ))`.
+    pub fn test_sum(&mut self, text: &str, at: &Word) {
+        let value = self.sum(text, at);
+        self.set_status(Status::of(self.settled(&value).filter(|it| !it.is_empty()).map(|number| number != "0")));
+    }
+
+    /// `$(( … ))`.
+    pub fn sum(&mut self, text: &str, at: &Word) -> Word {
+        let mut inputs = self.whole(text, at);
+        let text = std::mem::take(&mut inputs.text).replace(UNKNOWN, UNKNOWN_NAME);
+        let value = syntax::arithmetic(&text).map(|sum| self.calculate(&sum, &mut inputs));
+        if value.is_none() && (text.contains(['=']) || text.contains("++") || text.contains("--")) {
+            self.state.variables.note_unread(&format!("(({text}))"));
+        }
+        inputs.derive(value.flatten())
+    }
+
+    fn calculate(&mut self, sum: &Sum, inputs: &mut Word) -> Option<i64> {
+        match sum {
+            Sum::Literal(number) => Some(*number),
+            Sum::Reference(target) => self.load(target, inputs),
+            Sum::UnaryOp(operator, inner) => self.calculate(inner, inputs).map(|number| match operator {
+                UnaryOperator::UnaryPlus => number,
+                UnaryOperator::UnaryMinus => number.wrapping_neg(),
+                UnaryOperator::BitwiseNot => !number,
+                UnaryOperator::LogicalNot => (number == 0).into(),
+            }),
+            Sum::BinaryOp(operator @ (Operator::LogicalAnd | Operator::LogicalOr), left, right) => {
+                let (decisive, left) = (matches!(operator, Operator::LogicalOr), self.calculate(left, inputs));
+                if left.is_some_and(|left| (left != 0) == decisive) {
+                    return Some(decisive.into());
+                }
+                left.and(self.perhaps(left.is_some(), |shell| shell.calculate(right, inputs)))
+                    .map(|it| (it != 0).into())
+            }
+            Sum::BinaryOp(operator, left, right) => {
+                apply(self.calculate(left, inputs), *operator, self.calculate(right, inputs))
+            }
+            Sum::Conditional(condition, then, otherwise) => match self.calculate(condition, inputs) {
+                Some(truth) => self.calculate(if truth == 0 { otherwise } else { then }, inputs),
+                None => {
+                    [then, otherwise]
+                        .into_iter()
+                        .for_each(|it| _ = self.perhaps(false, |shell| shell.calculate(it, inputs)));
+                    None
+                }
+            },
+            Sum::Assignment(target, value) => {
+                let value = self.calculate(value, inputs);
+                self.store(target, value, inputs)
+            }
+            Sum::BinaryAssignment(operator, target, value) => {
+                let value = apply(self.load(target, inputs), *operator, self.calculate(value, inputs));
+                self.store(target, value, inputs)
+            }
+            Sum::UnaryAssignment(step, target) => {
+                let (old, is_up) =
+                    (self.load(target, inputs), matches!(step, Step::PrefixIncrement | Step::PostfixIncrement));
+                let new = self.store(target, apply(old, Operator::Add, Some(if is_up { 1 } else { -1 })), inputs);
+                if matches!(step, Step::PrefixIncrement | Step::PrefixDecrement) { new } else { old }
+            }
+        }
+    }
+
+    fn load(&mut self, target: &ArithmeticTarget, inputs: &mut Word) -> Option<i64> {
+        let ArithmeticTarget::Variable(name) = target else { return None };
+        let value = self.variable(name).into_iter().next().unwrap_or_default();
+        inputs.depend_on(&value);
+        integer(&value.text)
+    }
+
+    fn store(&mut self, target: &ArithmeticTarget, value: Option<i64>, inputs: &Word) -> Option<i64> {
+        match target {
+            ArithmeticTarget::Variable(name) => {
+                self.assign(name, Word { origin: Origin::Other, ..inputs.derive(value) })
+            }
+            ArithmeticTarget::ArrayElement(name, _) => {
+                self.state.variables.assign_list(name, vec![Word::unknown_list(Origin::Other)])
+            }
+        }
+        value
+    }
+}
+
+/// A leading zero would make it octal, and an empty value counts as 0.
+fn integer(text: &str) -> Option<i64> {
+    match text.trim() {
+        "" | "0" => Some(0),
+        digits if digits.trim_start_matches(['-', '+']).starts_with('0') => None,
+        digits => digits.parse().ok(),
+    }
+}
+
+fn apply(left: Option<i64>, operator: Operator, right: Option<i64>) -> Option<i64> {
+    let (a, b) = (left?, right?);
+    match operator {
+        Operator::Add => a.checked_add(b),
+        Operator::Subtract => a.checked_sub(b),
+        Operator::Multiply => a.checked_mul(b),
+        Operator::Divide => a.checked_div(b),
+        Operator::Modulo => a.checked_rem(b),
+        Operator::Power => a.checked_pow(b.try_into().ok()?),
+        Operator::Comma => Some(b),
+        _ => compare(a, &operator.to_string(), b).map(i64::from),
+    }
+}
+
+fn compare(a: i64, sign: &str, b: i64) -> Option<bool> {
+    Some(match sign {
+        "-eq" | "==" => a == b,
+        "-ne" | "!=" => a != b,
+        "-lt" | "<" => a < b,
+        "-le" | "<=" => a <= b,
+        "-gt" | ">" => a > b,
+        "-ge" | ">=" => a >= b,
+        _ => return None,
+    })
+}
+
+fn simple_test(words: &[&str]) -> Status {
+    Status::of(match *words {
+        [] => Some(false),
+        [text] | ["-n", text] => Some(!text.is_empty()),
+        ["-z", text] => Some(text.is_empty()),
+        [a, "=" | "==", b] => Some(a == b),
+        [a, "!=", b] => Some(a != b),
+        // An empty variable outside quotes has left the test without its first operand.
+        ["=" | "==" | "!=" | "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge", _] => return Status::Is(2),
+        [a, sign @ ("-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge"), b] => match (a.trim().parse(), b.trim().parse()) {
+            (Ok(a), Ok(b)) => compare(a, sign, b),
+            _ => return Status::Is(2),
+        },
+        ["!", ref rest @ ..] if rest.len() <= 3 => match simple_test(rest) {
+            Status::Is(code @ (0 | 1)) => Some(code == 1),
+            other => return other,
+        },
+        _ => None,
+    })
+}

@@ -1,0 +1,101 @@
+//! The files that ConfigMaps put into a container.
+
+use super::{Surroundings, Variables, Word};
+use crate::k8s::pod::Container;
+use crate::yaml::Node;
+
+pub enum Mounted<'a> {
+    File(MountedFile<'a>),
+    /// The path lies in a volume whose files are all known, and is none of them.
+    Missing {
+        folder: &'a str,
+        names: Vec<&'a str>,
+    },
+}
+
+pub struct MountedFile<'a> {
+    /// It is null for a key of `binaryData`.
+    pub text: &'a Node,
+    /// The item's `mode` or the volume's `defaultMode`, if either is set.
+    pub mode: &'a Node,
+    /// The volume's `configMap` or `projected`.
+    pub volume: &'a Node,
+}
+
+impl MountedFile<'_> {
+    /// Even root runs no file that lacks every execute bit, and the default mode is 0644.
+    pub fn is_executable(&self) -> bool {
+        self.mode.exists() && self.mode.as_int().is_none_or(|mode| mode & 0o111 != 0)
+    }
+}
+
+impl<'a> Surroundings<'a, '_> {
+    /// The text of the file at `path`, if it comes from a ConfigMap that the files have.
+    pub fn file(&self, container: Container<'a>, path: &str) -> Option<&'a Node> {
+        match self.mounted(container, path)? {
+            Mounted::File(file) if file.text.exists() => Some(file.text),
+            _ => None,
+        }
+    }
+
+    /// It gives `None` for a path that lies in no such ConfigMap.
+    pub(super) fn mounted(&self, container: Container<'a>, path: &str) -> Option<Mounted<'a>> {
+        let folder = |mount: &'a Node| mount["mountPath"].str().trim_end_matches('/');
+        let holds = |mount: &&'a Node| {
+            path.strip_prefix(folder(mount)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        let mounts = container.volume_mounts().items();
+        let mount = mounts.iter().filter(holds).max_by_key(|mount| folder(mount).len())?;
+        let name = format!("{}{}", mount["subPath"].str(), &path[folder(mount).len()..]);
+        let name = name.trim_start_matches('/');
+        let volume = self.spec.volumes().named(mount["name"].str())?;
+        let sources: Vec<_> = match volume.get("configMap") {
+            Some(source) => vec![source],
+            None => volume.get("projected")?["sources"].items().iter().map(|source| &source["configMap"]).collect(),
+        };
+        let volume = volume["configMap"].or(&volume["projected"]);
+        let (mut names, mut is_complete) = (Vec::new(), !mount["subPathExpr"].exists());
+        for source in sources {
+            let found = source["name"].as_str().and_then(self.config_map).unwrap_or(const { &Node::NULL });
+            let keys = found["data"].entries().iter().chain(found["binaryData"].entries()).map(|(key, _)| key.as_str());
+            let listed =
+                source["items"].items().iter().map(|item| (item["path"].str(), item["key"].str(), &item["mode"]));
+            let mut files: Vec<_> = listed.collect();
+            if files.is_empty() {
+                files.extend(keys.map(|key| (key, key, const { &Node::NULL })));
+            }
+            if let Some((_, key, mode)) = files.iter().find(|(path, ..)| path.trim_start_matches("./") == name) {
+                let mode = mode.or(&volume["defaultMode"]);
+                return Some(Mounted::File(MountedFile { text: &found["data"][*key], mode, volume }));
+            }
+            is_complete &= !files.is_empty();
+            names.extend(files.iter().map(|(path, ..)| path.trim_start_matches("./")));
+        }
+        let is_inside = |file: &str, folder: &str| file.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'));
+        let is_folder = name.is_empty()
+            || name.starts_with("..")
+            || names.iter().any(|file| is_inside(file, name))
+            || mounts.iter().any(|other| is_inside(folder(other), path));
+        (is_complete && !is_folder).then(|| Mounted::Missing { folder: folder(mount), names })
+    }
+}
+
+impl Variables<'_> {
+    /// The absolute path that a word names, if the working directory is known or does not matter.
+    pub fn path(&self, word: &Word) -> Option<String> {
+        let mut start = if word.text.starts_with('/') { Word::plain("/") } else { self.items("PWD").pop()? };
+        start.text = format!("{}/{}", start.text, word.text);
+        if !start.is_known() || !start.text.starts_with('/') {
+            return None;
+        }
+        let mut parts = Vec::new();
+        for part in start.text.split('/') {
+            match part {
+                "" | "." => {}
+                ".." => _ = parts.pop(),
+                _ => parts.push(part),
+            }
+        }
+        Some(format!("/{}", parts.join("/")))
+    }
+}

@@ -1,0 +1,282 @@
+//! `$NAME`, and the operations of `${…}`.
+
+use brush_parser::word::{Parameter, ParameterExpr as Expr, ParameterTestType, SpecialParameter, SubstringMatchKind};
+
+use super::expansion::{Fields, Quoting, Wanted};
+use super::pattern::Pattern;
+use super::shell::{Jump, Shell};
+use super::slips::SlipKind;
+use super::state::Status;
+use super::word::{Origin, Word};
+use crate::yaml::Text;
+
+impl Shell<'_, '_> {
+    pub fn parameter(&mut self, expression: &Expr, quoting: Quoting, fields: &mut Fields) {
+        let at = fields.at;
+        let value = match expression {
+            Expr::Parameter { parameter, indirect: false } => return self.add_all(parameter, quoting, fields),
+            Expr::UseDefaultValues { parameter, indirect: false, test_type, default_value: operand }
+            | Expr::AssignDefaultValues { parameter, indirect: false, test_type, default_value: operand }
+            | Expr::UseAlternativeValue { parameter, indirect: false, test_type, alternative_value: operand }
+            | Expr::IndicateErrorIfNullOrUnset { parameter, indirect: false, test_type, error_message: operand } => {
+                return self.choose(
+                    expression,
+                    (parameter, test_type),
+                    operand.as_deref().unwrap_or_default(),
+                    quoting,
+                    fields,
+                );
+            }
+            Expr::ParameterLength { parameter, indirect: false } if list_joint(parameter).is_some() => {
+                count(&self.look_up(parameter, at))
+            }
+            Expr::ParameterLength { parameter, indirect: false } => {
+                self.transform(parameter, at, |text| Some(text.len().to_string()))
+            }
+            Expr::RemoveSmallestPrefixPattern { parameter, indirect: false, pattern }
+            | Expr::RemoveLargestPrefixPattern { parameter, indirect: false, pattern }
+            | Expr::RemoveSmallestSuffixPattern { parameter, indirect: false, pattern }
+            | Expr::RemoveLargestSuffixPattern { parameter, indirect: false, pattern } => {
+                let is_prefix = matches!(
+                    expression,
+                    Expr::RemoveSmallestPrefixPattern { .. } | Expr::RemoveLargestPrefixPattern { .. }
+                );
+                let is_largest = matches!(
+                    expression,
+                    Expr::RemoveLargestPrefixPattern { .. } | Expr::RemoveLargestSuffixPattern { .. }
+                );
+                let pattern = Pattern::of(&self.pattern(pattern.as_deref().unwrap_or_default(), at));
+                self.transform(parameter, at, |text| {
+                    let lengths = if is_prefix { pattern?.prefixes(text) } else { pattern?.suffixes(text) };
+                    let length = *if is_largest { lengths.last() } else { lengths.first() }.unwrap_or(&0);
+                    Some(if is_prefix { &text[length..] } else { &text[..text.len() - length] }.into())
+                })
+            }
+            Expr::ReplaceSubstring { parameter, indirect: false, pattern, replacement, match_kind } => {
+                self.note_bash(&at.written);
+                let pattern = Pattern::of(&self.pattern(pattern, at));
+                let new = self.whole(replacement.as_deref().unwrap_or_default(), at);
+                let is_plain = new.is_known() && new.assumes.is_none() && !new.text.contains(['&', '\\']);
+                self.transform(parameter, at, |text| match match_kind {
+                    SubstringMatchKind::FirstOccurrence if is_plain => pattern?.replace(text, &new.text, 1),
+                    SubstringMatchKind::Anywhere if is_plain => pattern?.replace(text, &new.text, usize::MAX),
+                    _ => None,
+                })
+            }
+            Expr::Substring { parameter, indirect: false, offset, length } => {
+                self.note_bash(&at.written);
+                let mut number = |sum: &str| self.sum(sum, at).text.parse::<isize>().ok();
+                let (offset, length) =
+                    (number(&offset.value), length.as_ref().map_or(Some(isize::MAX), |it| number(&it.value)));
+                self.transform(parameter, at, |text| {
+                    let start =
+                        if offset? < 0 { text.len().checked_add_signed(offset?)? } else { offset?.unsigned_abs() };
+                    Some(text.chars().skip(start).take(length?.try_into().ok()?).collect())
+                })
+            }
+            Expr::UppercasePattern { parameter, indirect: false, pattern: None } => {
+                self.transform(parameter, at, |text| Some(text.to_ascii_uppercase()))
+            }
+            Expr::LowercasePattern { parameter, indirect: false, pattern: None } => {
+                self.transform(parameter, at, |text| Some(text.to_ascii_lowercase()))
+            }
+            _ => Word::unknown_list(Origin::Other),
+        };
+        self.add(&value, if value.may_split { Quoting::Split } else { quoting }, fields);
+    }
+
+    /// What a length or a position means beyond ASCII depends on the image's locale.
+    fn transform(&mut self, parameter: &Parameter, at: &Word, change: impl FnOnce(&str) -> Option<String>) -> Word {
+        if list_joint(parameter).is_some() {
+            return Word::unknown_list(Origin::Other);
+        }
+        let value = self.look_up_strictly(parameter, at).pop().unwrap_or_default();
+        self.spend(value.text.len() / 1024);
+        value.derive(if value.text.is_ascii() { change(&value.text) } else { None })
+    }
+
+    fn look_up(&mut self, parameter: &Parameter, at: &Word) -> Vec<Word> {
+        let (name, index) = match parameter {
+            Parameter::Named(name) => (name.as_str(), Some(0)),
+            Parameter::NamedWithIndex { name, index } => {
+                (name.as_str(), self.sum(index, at).text.parse::<isize>().ok())
+            }
+            Parameter::NamedWithAllIndices { name, .. } => (name.as_str(), None),
+            Parameter::Positional(number) => ("@", isize::try_from(*number).ok().map(|number| number - 1)),
+            Parameter::Special(SpecialParameter::AllPositionalParameters { .. }) => ("@", None),
+            Parameter::Special(SpecialParameter::ShellName) => ("0", Some(0)),
+            Parameter::Special(SpecialParameter::PositionalParameterCount) => {
+                return vec![count(&self.state.variables.items("@"))];
+            }
+            Parameter::Special(SpecialParameter::LastExitStatus) => {
+                self.check_status();
+                return vec![if let Status::Is(code) = self.state.status {
+                    Word::plain(code)
+                } else {
+                    Word::unknown(Origin::Other)
+                }];
+            }
+            Parameter::Special(_) => return vec![Word::unknown(Origin::Other)],
+        };
+        let mut items = self.variable(name);
+        if list_joint(parameter).is_some() {
+            return items;
+        }
+        let index =
+            index.and_then(
+                |index| if index < 0 { items.len().checked_add_signed(index) } else { Some(index.unsigned_abs()) },
+            );
+        match (index, items.iter().position(|item| item.may_split)) {
+            (Some(0), Some(0)) => vec![Word { may_split: false, ..items.swap_remove(0) }],
+            (Some(index), None) => items.drain(..).nth(index).into_iter().collect(),
+            (Some(index), Some(open))
+                if index < open && matches!(parameter, Parameter::Positional(_) | Parameter::Named(_)) =>
+            {
+                vec![items.swap_remove(index)]
+            }
+            _ => vec![Word::unknown(Origin::Other)],
+        }
+    }
+
+    pub fn variable(&mut self, name: &str) -> Vec<Word> {
+        if name == "PIPESTATUS" {
+            let piped = self.script.commands.iter_mut().rev().skip(1).take_while(|it| it.joint == super::Joint::Pipe);
+            piped.for_each(|command| command.is_checked = true);
+        }
+        if !self.script.reads(name) {
+            self.script.names_read.push(name.into());
+        }
+        self.state.variables.items(name)
+    }
+
+    /// With `set -u`, a variable that is not set ends the shell.
+    fn look_up_strictly(&mut self, parameter: &Parameter, at: &Word) -> Vec<Word> {
+        let items = self.look_up(parameter, at);
+        if self.state.options.nounset
+            && list_joint(parameter).is_none()
+            && let (Some(false), assumes) = self.is_set(parameter, &items, false)
+            && self.is_sure(assumes.as_ref())
+        {
+            self.stop_at_unset(at);
+        }
+        items
+    }
+
+    fn is_sure(&self, assumed: Option<&Text>) -> bool {
+        assumed.is_none_or(|name| self.state.variables.is_surely_unset(name))
+    }
+
+    fn stop_at_unset(&mut self, at: &Word) {
+        if !self.state.is_conditional && !self.state.is_dead && self.state.variables.unread().is_none() {
+            self.slip(SlipKind::Unbound, &at.written);
+        }
+        self.set_status(Status::Failed);
+        self.jump(Jump::Exit);
+    }
+
+    /// Whether a parameter is set, or has a value if `needs_value`, and the variable that the image must lack for that.
+    fn is_set(&self, parameter: &Parameter, items: &[Word], needs_value: bool) -> (Option<bool>, Option<Text>) {
+        let variables = &self.state.variables;
+        match items {
+            [] => (Some(false), None),
+            [word] if word.is_known() => (Some(!needs_value || !word.text.is_empty()), word.assumes.clone()),
+            [word] => match word.missing() {
+                Some(name)
+                    if needs_value
+                        || matches!(parameter, Parameter::Named(own) if own == name)
+                            && variables.find(name).is_none() =>
+                {
+                    (Some(false), Some(name.clone()))
+                }
+                _ => (None, None),
+            },
+            _ => (items.iter().all(Word::is_known).then_some(true), None),
+        }
+    }
+
+    fn add_all(&mut self, parameter: &Parameter, quoting: Quoting, fields: &mut Fields) {
+        let (items, joins) = (self.look_up_strictly(parameter, fields.at), list_joint(parameter));
+        self.spend(items.len() / 16);
+        let stays_one = fields.wanted != Wanted::Fields || quoting == Quoting::Quoted && joins != Some(false);
+        if stays_one {
+            fields.current();
+        }
+        for (at, item) in items.iter().enumerate() {
+            if at > 0 && stays_one {
+                let joint = if joins == Some(true) {
+                    self.variable("IFS").pop().unwrap_or(Word::plain(" "))
+                } else {
+                    Word::plain(" ")
+                };
+                self.add(&joint.derive(Some(joint.text.chars().take(1).collect::<String>())), Quoting::Quoted, fields);
+            } else if at > 0 {
+                fields.end_field();
+            }
+            self.add(item, quoting, fields);
+            if joins.is_some() && !stays_one && quoting == Quoting::Quoted {
+                let field = fields.current();
+                field.may_split |= item.may_split;
+                // An item that is handed on as it is keeps its own place, where a fix can change it.
+                if field.text == item.text && item.written.string.exists() {
+                    field.written = item.written.clone();
+                }
+            }
+        }
+    }
+
+    /// `${NAME:-default}` and its kin.
+    fn choose(
+        &mut self,
+        expression: &Expr,
+        (parameter, test): (&Parameter, &ParameterTestType),
+        operand: &str,
+        quoting: Quoting,
+        fields: &mut Fields,
+    ) {
+        let items = self.look_up(parameter, fields.at);
+        let (is_set, assumes) = self.is_set(parameter, &items, matches!(test, ParameterTestType::UnsetOrNull));
+        let doubt = Word { assumes, ..Word::default() };
+        match (expression, is_set) {
+            (Expr::UseAlternativeValue { .. }, Some(false)) => self.add(&doubt, quoting, fields),
+            (Expr::UseAlternativeValue { .. }, Some(true)) | (Expr::UseDefaultValues { .. }, Some(false)) => {
+                self.add(&doubt, quoting, fields);
+                self.expand(operand, quoting, fields);
+            }
+            (Expr::UseAlternativeValue { .. }, None) => self.add(&Word::unknown(Origin::Other), quoting, fields),
+            (Expr::IndicateErrorIfNullOrUnset { .. }, Some(false)) if self.is_sure(doubt.assumes.as_ref()) => {
+                self.stop_at_unset(fields.at)
+            }
+            (Expr::AssignDefaultValues { .. }, Some(false) | None) => {
+                let mut value = self.whole(operand, fields.at);
+                value.depend_on(&doubt);
+                if is_set.is_none() || operand.contains(['\'', '\\']) {
+                    value = value.derive(None::<&str>);
+                }
+                self.assign(parameter.to_string().trim_matches(['$', '{', '}']), value.clone());
+                self.add(&value, quoting, fields);
+            }
+            (Expr::UseDefaultValues { .. }, None) => {
+                let origin = items.first().map(|item| item.origin.clone()).filter(|it| !matches!(it, Origin::Unset(_)));
+                let quoting = if list_joint(parameter).is_some() { Quoting::Split } else { quoting };
+                self.add(&Word::unknown(origin.unwrap_or_default()), quoting, fields);
+            }
+            _ => self.add_all(parameter, quoting, fields),
+        }
+    }
+}
+
+/// For `$@`, `$*` and whole arrays, whether quotes join the items.
+fn list_joint(parameter: &Parameter) -> Option<bool> {
+    match parameter {
+        Parameter::NamedWithAllIndices { concatenate, .. }
+        | Parameter::Special(SpecialParameter::AllPositionalParameters { concatenate }) => Some(*concatenate),
+        _ => None,
+    }
+}
+
+fn count(items: &[Word]) -> Word {
+    let mut all = Word::default();
+    items.iter().for_each(|item| all.depend_on(item));
+    let origin = if matches!(all.origin, Origin::Unset(_)) { Origin::Other } else { all.origin.clone() };
+    Word { origin, ..all.derive(items.iter().all(|item| !item.may_split).then_some(items.len())) }
+}

@@ -1,0 +1,161 @@
+//! What the small programs print with which scripts work out a rank, a count or a host.
+
+use super::expansion::unescape;
+use super::shell::Shell;
+use super::state::Status;
+use super::word::{Origin, UNKNOWN, Word};
+use super::{base_name, is_python};
+
+/// These are run for their answer, so a failure is as likely as a success.
+const QUESTIONS: &str =
+    "grep egrep pgrep ping nc which type command hash nslookup getent host cmp diff ls stat mountpoint kill ssh";
+
+pub fn status(words: &[Word]) -> Status {
+    match base_name(&words[0].text) {
+        "true" | ":" | "echo" | "printf" => Status::SUCCESS,
+        "false" => Status::Is(1),
+        program if !words[0].is_known() || QUESTIONS.split(' ').any(|it| it == program) => Status::Open,
+        _ => Status::Presumed,
+    }
+}
+
+pub fn is_endless(words: &[Word]) -> bool {
+    let mut operands = words[1..].iter().map(|word| word.text.as_str());
+    match base_name(&words[0].text) {
+        "sleep" => operands.any(|time| matches!(time, "infinity" | "inf")),
+        "tail" => {
+            operands.clone().any(|flag| matches!(flag, "-f" | "-F")) && !operands.any(|it| it.starts_with("--pid"))
+        }
+        "sshd" => operands.any(|flag| flag.starts_with('-') && !flag.starts_with("-o") && flag.contains('D')),
+        _ => false,
+    }
+}
+
+impl Shell<'_, '_> {
+    pub fn output(&mut self, words: &[Word], mut input: Option<Word>) -> Word {
+        let program = base_name(&words[0].text);
+        let mut operands: Vec<_> = words[1..].iter().map(|word| word.text.as_str()).collect();
+        if matches!(program, "cat" | "head" | "tail" | "cut" | "awk" | "wc" | "sed")
+            && let Some(file) = words[1..].last().filter(|file| file.text.starts_with('/') || program == "cat")
+        {
+            input = self.text_of(file).filter(|_| program != "wc");
+            operands.pop();
+        }
+        let mut inputs = Word::default();
+        words[1..].iter().chain(&input).for_each(|word| inputs.depend_on(word));
+        let variables = &self.state.variables;
+        let gpus =
+            variables.env.pod.gpus.and_then(|gpus| usize::try_from(gpus).ok()).filter(|gpus| (1..=64).contains(gpus));
+        let (origin, text) = match (program, &operands[..]) {
+            ("echo", ["-n", rest @ ..]) if !rest.concat().contains('\\') => return inputs.derive(Some(rest.join(" "))),
+            ("echo", all)
+                if !all.concat().contains('\\')
+                    && all.first().is_none_or(|it| !matches!(*it, "-e" | "-E" | "-ne" | "-en")) =>
+            {
+                return inputs.derive(Some(all.join(" ") + "\n"));
+            }
+            ("true" | "false" | ":" | "sleep" | "mkdir", _) => return Word::default(),
+            ("hostname", []) => {
+                return variables
+                    .env
+                    .hostname()
+                    .derive(variables.env.pod.hostname.as_ref().map(|name| format!("{name}\n")));
+            }
+            ("hostname", _) => (Origin::OwnPod, None),
+            ("pwd", []) => (Origin::Other, variables.path(&Word::plain(".")).map(|path| path + "\n")),
+            ("uuidgen", _) => (Origin::Chance, None),
+            ("date", format) if format.concat().contains(['s', 'S', 'N']) => (Origin::Chance, None),
+            ("nvidia-smi", ["-L" | "--list-gpus"]) => {
+                (Origin::Gpus, gpus.map(|gpus| format!("{UNKNOWN}\n").repeat(gpus)))
+            }
+            ("nvidia-smi", [query, format])
+                if matches!(*query, "--query-gpu=name" | "--query-gpu=index") && format.contains("noheader") =>
+            {
+                (Origin::Gpus, gpus.map(|gpus| format!("{UNKNOWN}\n").repeat(gpus)))
+            }
+            (_, ["-c", code])
+                if is_python(program) && code.replace(' ', "") == "importtorch;print(torch.cuda.device_count())" =>
+            {
+                let sees_all = variables.get("CUDA_VISIBLE_DEVICES").is_unset();
+                (Origin::Gpus, gpus.map(|gpus| format!("{gpus}\n")).filter(|_| sees_all))
+            }
+            _ => {
+                let is_list_of_gpus =
+                    |input: &Word| program == "wc" && input.origin == Origin::Gpus && input.text.ends_with('\n');
+                let text =
+                    input.as_ref().filter(|it| it.text.is_ascii() || is_list_of_gpus(it)).map(|it| it.text.as_str());
+                self.spend(text.map_or(0, str::len) / 1024);
+                match if words.iter().all(Word::is_known) { filter(program, &operands, text) } else { None } {
+                    Some(text) => return inputs.derive(Some(text)),
+                    None if inputs.origin == Origin::Gpus => (Origin::Other, None),
+                    None => (Origin::Output(program.into()), None),
+                }
+            }
+        };
+        Word::unknown(origin).derive(text)
+    }
+}
+
+fn filter(program: &str, operands: &[&str], input: Option<&str>) -> Option<String> {
+    let each_line = |change: &dyn Fn(&str) -> String| Some(input?.lines().map(|line| change(line) + "\n").collect());
+    match (program, operands) {
+        ("cat", []) => input.map(Into::into),
+        ("wc", ["-l"]) => Some(format!("{}\n", input?.matches('\n').count())),
+        ("wc", ["-w"]) => Some(format!("{}\n", input.filter(|it| it.is_ascii())?.split_whitespace().count())),
+        ("head", ["-1" | "-n1"] | ["-n", "1"]) => Some(input?.split_inclusive('\n').take(1).collect()),
+        ("tail", ["-1" | "-n1"] | ["-n", "1"]) => Some(input?.split_inclusive('\n').rev().take(1).collect()),
+        ("rev", []) => each_line(&|line| line.chars().rev().collect()),
+        ("tr", [from, to]) if !from.starts_with('-') || from.len() == 1 || *from == "-d" => {
+            let (from, to) =
+                if *from == "-d" { (unescape(to)?, String::new()) } else { (unescape(from)?, unescape(to)?) };
+            (from.len() == 1 && to.len() <= 1).then(|| input.map(|text| text.replace(&from, &to)))?
+        }
+        ("cut", _) => {
+            let (separator, field) =
+                (option(operands, "-d")?, option(operands, "-f")?.parse::<usize>().ok()?.checked_sub(1)?);
+            let is_plain =
+                separator.len() == 1 && operands.iter().filter(|it| it.len() > 1 && it.starts_with('-')).count() == 2;
+            let cut = |line: &str| {
+                if line.contains(separator) { line.split(separator).nth(field).unwrap_or_default() } else { line }
+                    .into()
+            };
+            if is_plain { each_line(&cut) } else { None }
+        }
+        ("awk", [flags @ .., code]) if flags.len() <= 2 => {
+            let separator = option(flags, "-F").filter(|it| it.len() == 1 && *it != " ")?;
+            let code = code.replace(' ', "");
+            let field = code.strip_prefix("{print$")?.strip_suffix('}')?;
+            let index = if field == "NF" { None } else { Some(field.parse::<usize>().ok()?.checked_sub(1)?) };
+            let pick = |line: &str| {
+                index
+                    .map_or(line.rsplit(separator).next(), |at| line.split(separator).nth(at))
+                    .unwrap_or_default()
+                    .into()
+            };
+            each_line(&pick)
+        }
+        ("dirname", [path]) if !path.ends_with('/') => Some(format!(
+            "{}\n",
+            path.rsplit_once('/').map_or(".", |(folder, _)| if folder.is_empty() { "/" } else { folder })
+        )),
+        ("basename", [path]) if !path.ends_with('/') && !path.starts_with('-') => {
+            Some(format!("{}\n", base_name(path)))
+        }
+        ("seq", [first @ .., last]) if first.len() < 2 => {
+            let (first, last) = (first.first().map_or(Some(1), |it| it.parse().ok())?, last.parse::<i16>().ok()?);
+            Some((first..=last).map(|number| format!("{number}\n")).collect())
+        }
+        ("expr", [a, sign, b]) => {
+            let (a, b) = (i64::from(a.parse::<i32>().ok()?), i64::from(b.parse::<i32>().ok()?));
+            let results = [("+", Some(a + b)), ("-", Some(a - b)), ("*", Some(a * b)), ("/", a.checked_div(b))];
+            Some(format!("{}\n", results.into_iter().find(|(it, _)| it == sign)?.1?))
+        }
+        _ => None,
+    }
+}
+
+/// The value of `-d,` or `-d ,`.
+fn option<'w>(operands: &[&'w str], flag: &str) -> Option<&'w str> {
+    let at = operands.iter().position(|word| word.starts_with(flag))?;
+    if operands[at] == flag { operands.get(at + 1).copied() } else { operands[at].get(flag.len()..) }
+}

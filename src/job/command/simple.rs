@@ -1,0 +1,372 @@
+//! A simple command: its assignments and redirections, and the function, script or program that it starts.
+
+use std::rc::Rc;
+
+use brush_parser::ast::{
+    self, CommandPrefixOrSuffixItem as Item, IoFileRedirectKind, IoFileRedirectTarget, IoRedirect,
+};
+
+use super::mounts::{Mounted, MountedFile};
+use super::shell::{Context, Jump, Shell};
+use super::slips::SlipKind;
+use super::state::{Function, ShellOptions, Status};
+use super::syntax::{self, Source};
+use super::word::{Excerpt, Origin, Word};
+use super::{Command, Joint, base_name, is_name, is_shell, programs, shell_operand};
+
+const MOST_WORDS: usize = 1000;
+
+impl<'a> Shell<'a, '_> {
+    pub fn simple(&mut self, simple: &ast::SimpleCommand, mut input: Option<Word>) {
+        let name = simple.word_or_name.as_ref();
+        let declares =
+            name.is_some_and(|name| matches!(&*name.value, "export" | "declare" | "typeset" | "local" | "readonly"));
+        let mut words = name.map(|name| self.fields(&name.value, &self.blank(name))).unwrap_or_default();
+        let (prefix, suffix) = (simple.prefix.iter().flat_map(|it| &it.0), simple.suffix.iter().flat_map(|it| &it.0));
+        let (mut redirections, mut arrays) = (Vec::new(), Vec::new());
+        for item in suffix.clone() {
+            match item {
+                Item::AssignmentWord(assignment, word) if declares => match &assignment.value {
+                    ast::AssignmentValue::Scalar(_) => words.push(self.whole(&word.value, &self.blank(word))),
+                    ast::AssignmentValue::Array(items) => {
+                        words.push(self.blank(word).derive(Some(&assignment.name)));
+                        arrays.push((assignment.name.to_string(), self.array(assignment, items)));
+                    }
+                },
+                Item::Word(word) | Item::AssignmentWord(_, word) => {
+                    words.extend(self.fields(&word.value, &self.blank(word)))
+                }
+                Item::ProcessSubstitution(_, group) => {
+                    words.push(self.source.blank(syntax::range(&group.loc)).derive(None::<&str>));
+                }
+                Item::IoRedirect(_) => {}
+            }
+            if !self.spend(words.len() / MOST_WORDS * MOST_WORDS) {
+                return;
+            }
+        }
+        for item in prefix.clone().chain(suffix) {
+            if let Item::IoRedirect(redirection) = item {
+                redirections.extend(self.redirect(redirection, &mut input));
+            }
+        }
+        let (depth, mut has_locals, substitutions) = (self.context.calls + 1, false, self.script.commands.len());
+        let mut substitutes = false;
+        for item in prefix {
+            let Item::AssignmentWord(assignment, word) = item else { continue };
+            has_locals = !words.is_empty();
+            substitutes |= word.value.contains('`') || word.value.replace("$((", "").contains("$(");
+            self.assignment(assignment, word, has_locals.then_some(depth));
+        }
+        if self.state.is_dead {
+            return;
+        }
+        if words.is_empty() {
+            // The status is that of the last `$(…)`, if there is one.
+            if !substitutes && self.script.commands.len() == substitutions {
+                self.set_status(Status::SUCCESS);
+            }
+            return;
+        }
+        self.look_for_slips(&words, simple.prefix.is_none());
+        self.context.calls += u8::from(has_locals);
+        match self.state.functions.iter().find(|function| function.name == words[0].text).cloned() {
+            Some(function) => self.call(&function, words),
+            None => self.builtin(words, redirections, input),
+        }
+        arrays.into_iter().for_each(|(name, items)| self.state.variables.assign_list(&name, items));
+        if has_locals {
+            self.state.variables.drop_locals(depth);
+        }
+    }
+
+    fn look_for_slips(&mut self, words: &[Word], stands_first: bool) {
+        let first = &words[0];
+        let is_flag = first.written.text().starts_with('-')
+            && first.text.trim_start_matches('-').starts_with(char::is_alphabetic);
+        let before = || first.written.string.str().get(..first.written.range.start).unwrap_or_default();
+        if is_flag && stands_first && self.source.is_written && before().trim_end_matches([' ', '\t']).ends_with('\n') {
+            self.slip(SlipKind::MissingBackslash, &first.written);
+        }
+        let is_variable = |word: &Word| is_name(&word.text) && !word.text.contains(char::is_lowercase);
+        if let [name, sign, ..] = &words[usize::from(first.text == "export")..]
+            && is_variable(name)
+            && sign.written.text().starts_with('=')
+        {
+            self.slip(
+                SlipKind::SpacedAssignment,
+                &Excerpt::new(&sign.written.string, name.written.range.start..sign.written.range.end),
+            );
+        }
+    }
+
+    pub fn assign(&mut self, name: &str, value: Word) {
+        self.state.variables.assign(name, value);
+        if self.state.options.allexport {
+            self.state.variables.change(name, |variable| variable.is_exported = true);
+        }
+    }
+
+    /// An assignment before a command lasts only for that command, which is at `depth`.
+    fn assignment(&mut self, assignment: &ast::Assignment, word: &ast::Word, depth: Option<u8>) {
+        let at = self.blank(word);
+        match (&assignment.name, &assignment.value) {
+            (ast::AssignmentName::VariableName(name), ast::AssignmentValue::Scalar(value)) => {
+                let mut value = self.whole(&value.value, &at);
+                if assignment.append {
+                    value = self.appended(name, &value);
+                }
+                if let Some(depth) = depth {
+                    self.state.variables.make_local(name, depth);
+                    self.state.variables.change(name, |variable| variable.is_exported = true);
+                }
+                self.assign(name, value);
+            }
+            (ast::AssignmentName::VariableName(name), ast::AssignmentValue::Array(items)) => {
+                let items = self.array(assignment, items);
+                self.state.variables.assign_list(name, items);
+            }
+            (ast::AssignmentName::ArrayElementName(name, _), _) => {
+                self.state.variables.assign_list(name, vec![Word::unknown_list(Origin::Other)]);
+            }
+        }
+    }
+
+    pub fn appended(&self, name: &str, more: &Word) -> Word {
+        let mut value = Word { written: more.written.clone(), ..Word::default() };
+        self.state.variables.items(name).first().into_iter().chain([more]).for_each(|part| value.append(part));
+        value
+    }
+
+    fn array(&mut self, assignment: &ast::Assignment, items: &[(Option<ast::Word>, ast::Word)]) -> Vec<Word> {
+        let (source, name) = (self.source.clone(), assignment.name.to_string());
+        let mut rest = syntax::range(&assignment.loc);
+        self.note_bash(&source.excerpt(rest.start..rest.end.min(rest.start + name.len() + 2)));
+        let mut all = if assignment.append { self.state.variables.items(&name) } else { Vec::new() };
+        for (key, item) in items {
+            if key.is_some() || all.len() > MOST_WORDS {
+                return vec![Word::unknown_list(Origin::Other)];
+            }
+            // The parser gives an item no position.
+            let found = source.script.text.get(rest.clone()).and_then(|text| text.find(&item.value));
+            let place = found.map_or(rest.clone(), |at| rest.start + at..rest.start + at + item.value.len());
+            rest.start = found.map_or(rest.start, |_| place.end);
+            all.extend(self.fields(&item.value, &source.blank(place)));
+        }
+        all
+    }
+
+    /// Gives the file that is named, if there is one.
+    pub fn redirect(&mut self, redirection: &IoRedirect, input: &mut Option<Word>) -> Option<Word> {
+        match redirection {
+            IoRedirect::HereDocument(_, document) => {
+                let (text, at) = (&document.doc.value, self.blank(&document.doc));
+                *input = Some(if document.requires_expansion {
+                    self.here_document(text, &at)
+                } else {
+                    at.derive(Some(text))
+                });
+            }
+            IoRedirect::HereString(_, word) => {
+                self.note_bash(&self.blank(word).written);
+                input.insert(self.whole(&word.value, &self.blank(word))).text.push('\n');
+            }
+            IoRedirect::OutputAndError(word, _) => {
+                self.context.is_captured = false;
+                return Some(self.whole(&word.value, &self.blank(word)));
+            }
+            IoRedirect::File(descriptor, kind, target) => {
+                let reads = matches!(kind, IoFileRedirectKind::Read | IoFileRedirectKind::DuplicateInput);
+                self.context.is_captured &= descriptor.unwrap_or((!reads).into()) != 1;
+                let file = match target {
+                    IoFileRedirectTarget::Filename(word) => Some(self.whole(&word.value, &self.blank(word))),
+                    _ => None,
+                };
+                if reads {
+                    *input = file.as_ref().and_then(|file| self.text_of(file));
+                }
+                return file;
+            }
+        }
+        None
+    }
+
+    fn mounted(&self, path: &Word) -> Option<Mounted<'a>> {
+        let variables = &self.state.variables;
+        self.around.mounted(variables.env.container, &variables.path(path)?)
+    }
+
+    fn mounted_file(&self, path: &Word) -> Option<MountedFile<'a>> {
+        match self.mounted(path)? {
+            Mounted::File(file) if file.text.exists() => Some(file),
+            _ => None,
+        }
+    }
+
+    pub fn text_of(&self, path: &Word) -> Option<Word> {
+        let text = self.mounted_file(path)?.text;
+        Some(Word { written: Excerpt::whole(text), injected: !text.is_written(), ..Word::plain(text.str()) })
+    }
+
+    pub fn script_in(&mut self, path: &Word) -> Option<Source> {
+        let (text, script) = (self.mounted_file(path)?.text, self.text_of(path)?);
+        if !self.script.files.iter().any(|file| std::ptr::eq(*file, text)) {
+            self.script.files.push(text);
+        }
+        Some(Source { script, is_written: true, splices: Vec::new() })
+    }
+
+    fn call(&mut self, function: &Function, mut words: Vec<Word>) {
+        let outer = std::mem::replace(&mut self.source, function.source.clone());
+        self.nested(|shell| {
+            shell.context.calls += 1;
+            let depth = shell.context.calls;
+            shell.state.variables.make_local("@", depth);
+            shell.state.variables.assign_list("@", words.split_off(1));
+            shell.catch(Jump::Return, |shell| shell.block(&function.body.0, function.body.1.as_ref()));
+            shell.state.variables.drop_locals(depth);
+        });
+        self.source = outer;
+    }
+
+    /// Starts a program, past those that only run the rest of their line.
+    pub fn start(&mut self, mut words: Vec<Word>, redirections: Vec<Word>, input: Option<Word>) {
+        let (before, mut replaces_shell, mut start) = (self.state.variables.clone(), false, 0);
+        let text = |at: usize| words.get(at).map_or("", |word| word.text.as_str());
+        loop {
+            replaces_shell |= text(start) == "exec";
+            start += match (base_name(text(start)), text(start + 1)) {
+                ("env", "-u") => {
+                    self.state.variables.unset(text(start + 2));
+                    3
+                }
+                ("tini" | "dumb-init" | "exec", "--") | ("uv" | "poetry", "run") => 2,
+                ("timeout", limit) if limit.starts_with(|c: char| c.is_ascii_digit()) => 2,
+                ("stdbuf", _) => 1 + words[start + 1..].iter().take_while(|word| word.text.starts_with('-')).count(),
+                ("exec" | "command" | "time" | "nohup" | "nice" | "tini" | "dumb-init" | "env", next)
+                    if !next.starts_with('-') && !next.is_empty() =>
+                {
+                    1
+                }
+                _ if start > 0 && !replaces_shell || start > 1 => {
+                    let Some((name, value)) = text(start).split_once('=').filter(|(name, _)| is_name(name)) else {
+                        break;
+                    };
+                    self.state.variables.assign(name, words[start].value_of(name, value));
+                    self.state.variables.change(name, |variable| variable.is_exported = true);
+                    1
+                }
+                _ => break,
+            };
+        }
+        words.drain(..start.min(words.len()));
+        if words.is_empty() || words[0].text == "exec" {
+            self.set_status(Status::SUCCESS);
+        } else {
+            if !self.start_shell(&words, input.as_ref()) {
+                self.program(words, redirections, input, replaces_shell);
+            }
+            if replaces_shell {
+                self.jump(Jump::Exit);
+            }
+        }
+        self.state.variables = before;
+    }
+
+    /// Follows the command if it hands a known script to a shell.
+    fn start_shell(&mut self, words: &[Word], input: Option<&Word>) -> bool {
+        let texts = || words.iter().map(|word| word.text.as_str());
+        let (mut options, mut interpreter) = (ShellOptions::default(), words[0].text.clone());
+        let (source, name) = match shell_operand(texts()) {
+            // What the kubelet hands over can be traced to its place.
+            Some((at, true))
+                if self.context.shells == 0
+                    && words[at].written.range.len() == words[at].written.string.str().len() =>
+            {
+                let (script, splices) = self.state.variables.env.script(&words[at].written.string);
+                (Some(Source { script, is_written: true, splices }), at + 1)
+            }
+            Some((at, true)) => (Some(Source::computed(&words[at])), at + 1),
+            Some((at, false)) => (self.script_in(&words[at]), at),
+            None if is_shell(&interpreter) => (input.map(Source::computed), words.len()),
+            None if interpreter.contains('/') => {
+                let Some(file) = self.mounted_file(&words[0]).filter(MountedFile::is_executable) else { return false };
+                // A shell runs a file that names no interpreter, and the kernel does not.
+                let own = if self.context.shells == 0 {
+                    ""
+                } else if self.context.is_sh {
+                    "sh"
+                } else {
+                    "bash"
+                };
+                let line = file.text.str().lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or(own);
+                let mut line = line.split_whitespace().skip_while(|word| !is_shell(word));
+                let Some(shell) = line.next() else { return false };
+                interpreter = shell.into();
+                options.set(line);
+                (self.script_in(&words[0]), 0)
+            }
+            None => return false,
+        };
+        let Some(source) = source else { return false };
+        options.set(texts().take(name).skip(1));
+        let mut is_read = true;
+        self.subshell(|shell| {
+            let (shells, is_sh) = (shell.context.shells + 1, matches!(base_name(&interpreter), "sh" | "dash"));
+            shell.context = Context { shells, calls: 0, is_in_test: false, is_sh, ..shell.context };
+            (shell.state.options, shell.state.functions) = (options, Rc::default());
+            shell.set_status(Status::SUCCESS);
+            let variables = &mut shell.state.variables;
+            variables.start_shell();
+            variables.assign_list("0", vec![words.get(name).unwrap_or(&words[0]).clone()]);
+            variables.assign_list("@", words.get(name + 1..).unwrap_or_default().to_vec());
+            if let Some(file) = words.get(name).filter(|_| shell_operand(texts()).is_none_or(|(_, is_text)| !is_text)) {
+                variables.assign_list("BASH_SOURCE", vec![file.clone()]);
+            }
+            is_read = shell.read(source);
+        });
+        is_read
+    }
+
+    fn program(&mut self, words: Vec<Word>, redirections: Vec<Word>, input: Option<Word>, replaces_shell: bool) {
+        if self.context.is_captured {
+            let output = self.output(&words, input);
+            self.state.output.append(&output);
+        }
+        let (is_endless, status) = (programs::is_endless(&words), programs::status(&words));
+        let cannot_run = words[0].text.contains('/')
+            && self
+                .mounted(&words[0])
+                .is_some_and(|found| !matches!(found, Mounted::File(file) if file.is_executable()));
+        self.record(words, redirections, replaces_shell);
+        self.state.status = if cannot_run { Status::Failed } else { status };
+        if is_endless {
+            self.jump(Jump::Hang);
+        }
+    }
+
+    pub fn record(&mut self, words: Vec<Word>, redirections: Vec<Word>, replaces_shell: bool) {
+        let (commands, written) = (&mut self.script.commands, &words[0].written);
+        let is_same = |it: &Command| it.words[0].written.range == written.range && it.words[0].text == words[0].text;
+        let earlier =
+            self.context.repeats_from.and_then(|start| Some(start + commands[start..].iter().position(is_same)?));
+        let at = earlier.unwrap_or(commands.len());
+        self.state.status_of = at..at + 1;
+        if earlier.is_none() {
+            commands.push(Command {
+                words,
+                variables: self.state.variables.clone(),
+                redirections,
+                conditional: self.state.is_conditional,
+                repeats: self.context.repeats_from.is_some(),
+                joint: Joint::Sequence,
+                options: self.state.options,
+                replaces_shell,
+                in_background: self.context.is_in_background,
+                is_awaited: !self.context.is_in_background,
+                is_checked: self.has_trap,
+                shells: self.context.shells,
+            });
+        }
+    }
+}

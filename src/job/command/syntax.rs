@@ -1,0 +1,273 @@
+//! brush-parser, kept from the texts on which it would overflow the stack, panic or take exponential time.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use brush_parser::word::{BraceExpressionOrText, WordPieceWithSource};
+use brush_parser::{ParseError, ParserOptions, SourceSpan, Token, TokenizerError, ast};
+
+use super::kubelet::Splice;
+use super::slips::{self, SlipKind};
+use super::word::{Excerpt, Origin, UNKNOWN, Word};
+
+const LONGEST_SCRIPT: usize = 256 * 1024;
+const MOST_BRACKETS: usize = 4000;
+const DEEPEST_BLOCK: usize = 10;
+const DEEPEST_WORD: usize = 8;
+const LONGEST_TEST: usize = 200;
+/// The tokenizer does not stop at the end of the text if a here-document with an empty tag is open there.
+const LAST_LINES: &str = "\n\n#";
+
+/// Parses each text once, however many Pods run it.
+#[derive(Default)]
+pub struct Parser(RefCell<HashMap<String, Rc<Tree>>>);
+
+#[derive(Default)]
+pub struct Tree {
+    /// It is `None` for a text that cannot be read.
+    pub program: Option<ast::Program>,
+    pub slips: Vec<(SlipKind, Range<usize>)>,
+    pub comments: Vec<Range<usize>>,
+}
+
+impl Parser {
+    pub(super) fn parse(&self, text: &str) -> Rc<Tree> {
+        if let Some(tree) = self.0.borrow().get(text) {
+            return tree.clone();
+        }
+        let brackets = text.bytes().filter(|byte| b"({[".contains(byte)).count();
+        let is_readable = text.len() <= LONGEST_SCRIPT && brackets <= MOST_BRACKETS && !text.contains('\r');
+        let tree = Rc::new(if is_readable { with_stack(brackets, || parse(text)) } else { Tree::default() });
+        self.0.borrow_mut().insert(text.into(), tree.clone());
+        tree
+    }
+}
+
+fn with_stack<T>(levels: usize, work: impl FnOnce() -> T) -> T {
+    let bytes = (512 + 16 * levels) * 1024;
+    stacker::maybe_grow(bytes, bytes, work)
+}
+
+fn options() -> ParserOptions {
+    ParserOptions { tilde_expansion_at_word_start: false, ..ParserOptions::default() }
+}
+
+fn parse(text: &str) -> Tree {
+    // The tokenizer panics if the tag of a here-document ends a substitution.
+    let ends_with_tag = |after: &str| {
+        let line = after.lines().next().unwrap_or_default();
+        line.matches([')', '}', ']']).count() > line.matches(['(', '{', '[']).count() && !line.contains("))")
+    };
+    if text.replace("<<<", "").split("<<").skip(1).any(ends_with_tag) {
+        return Tree::default();
+    }
+    let padded = format!("{text}{LAST_LINES}");
+    let offsets: Vec<_> = if text.is_ascii() { Vec::new() } else { text.char_indices().map(|(at, _)| at).collect() };
+    let byte = |index: usize| {
+        if offsets.is_empty() { index.min(text.len()) } else { *offsets.get(index).unwrap_or(&text.len()) }
+    };
+    // It takes a comment inside `$(…)` for code, and the bracket of a `case` for the end.
+    let may_misread = || {
+        text.lines()
+            .filter_map(|line| line.rsplit_once("$("))
+            .any(|(_, rest)| !rest.contains(')') || rest.contains("case "))
+    };
+    let mut tokens = match brush_parser::uncached_tokenize_str(&padded, &options().tokenizer_options()) {
+        Ok(tokens) => tokens,
+        Err(TokenizerError::UnterminatedSingleQuote(at) | TokenizerError::UnterminatedDoubleQuote(at))
+            if !may_misread() =>
+        {
+            return Tree {
+                slips: vec![(SlipKind::UnclosedQuote, byte(at.index)..byte(at.index + 1))],
+                ..Tree::default()
+            };
+        }
+        Err(_) => return Tree::default(),
+    };
+    // Its positions count characters, and take in the continuations around a word.
+    for token in &mut tokens {
+        let is_word = matches!(token, Token::Word(..)) || token.to_str() != "\n";
+        let (Token::Word(_, span) | Token::Operator(_, span)) = token;
+        let (mut start, mut end) = (byte(span.start.index), byte(span.end.index));
+        let mut written = text.get(start..end).unwrap_or_default();
+        while let Some(rest) =
+            written.strip_prefix("\\\n").or(written.strip_prefix([' ', '\t', '\n'])).filter(|_| is_word)
+        {
+            (start, written) = (end - rest.len(), rest);
+        }
+        end -= written.len() - written.trim_end_matches("\\\n").len();
+        (Arc::make_mut(&mut span.start).index, Arc::make_mut(&mut span.end).index) = (start.min(end), end);
+    }
+    let (mut slips, comments) = slips::among_tokens(text, &tokens);
+    let Some(open) = open_blocks(&tokens) else { return Tree::default() };
+    let program = brush_parser::parse_tokens(&tokens, &options());
+    let culprit = match &program {
+        Err(ParseError::ParsingNear(at)) => tokens.iter().find(|token| token.location().start.index == at.index),
+        Err(_) => open.last().copied(),
+        Ok(_) => None,
+    };
+    // It refuses some rarer parts of bash, so only a misplaced keyword or joint in plain company counts.
+    let is_plain = || {
+        !may_misread() && !["select ", "((", "coproc ", "<<", "|&", "=~", "time "].iter().any(|it| text.contains(it))
+    };
+    let is_structure = |token: &&Token| {
+        "if then elif else fi for while until do done case esac { } && || | ;".split(' ').any(|it| it == token.to_str())
+    };
+    if let Some(token) = culprit.filter(is_structure).filter(|_| slips.is_empty() && is_plain()) {
+        let kind = if matches!(program, Err(ParseError::ParsingNear(_))) {
+            SlipKind::Misplaced
+        } else {
+            SlipKind::UnclosedBlock
+        };
+        slips.push((kind, range(token.location())));
+    }
+    Tree { program: program.ok(), slips, comments }
+}
+
+/// The keywords whose blocks are still open at the end. It gives `None` for tokens that the parser must not see.
+fn open_blocks(tokens: &[Token]) -> Option<Vec<&Token>> {
+    let (mut open, mut starts_command, mut test_length) = (Vec::new(), true, 0);
+    for (at, token) in tokens.iter().enumerate() {
+        let (text, is_word) = (token.to_str(), matches!(token, Token::Word(..)));
+        let follows_name = at > 1 && tokens[at - 2].to_str() == "function";
+        match text {
+            "(" => open.push(token),
+            "if" | "case" | "for" | "while" | "until" | "{" | "coproc" if starts_command || follows_name => {
+                open.push(token)
+            }
+            ")" => _ = open.pop_if(|it| it.to_str() == "("),
+            "fi" | "esac" | "done" | "}" if starts_command => _ = open.pop(),
+            _ => {}
+        }
+        test_length = if text == "]]" || test_length == 0 && text != "[[" { 0 } else { test_length + 1 };
+        starts_command = !is_word
+            || "if then elif else while until do { } ! time fi done esac".split(' ').any(|it| it == text)
+                && (starts_command || follows_name);
+        let is_huge_descriptor = text.len() > 9
+            && text.bytes().all(|byte| byte.is_ascii_digit())
+            && tokens.get(at + 1).is_some_and(|next| next.to_str().starts_with(['<', '>']));
+        // Of a word, this stage parses only the subscript in `NAME[…]=`.
+        let has_subscript = text.trim_start_matches(super::is_name_character).starts_with('[');
+        if open.len() > DEEPEST_BLOCK
+            || test_length > LONGEST_TEST
+            || is_huge_descriptor
+            || has_subscript && !is_shallow(text)
+        {
+            return None;
+        }
+    }
+    Some(open)
+}
+
+/// The parser of words goes back and tries again at each level of brackets, and many times for a subscript.
+fn is_shallow(word: &str) -> bool {
+    let (mut open, mut bytes, mut previous) = (Vec::new(), word.bytes(), 0);
+    while let Some(byte) = bytes.next() {
+        match (open.last(), byte) {
+            (Some(&closer), _) if closer == byte => _ = open.pop(),
+            (Some(b'\''), _) => {}
+            (_, b'\\') => _ = bytes.next(),
+            (Some(b'"'), b'\'') => {}
+            (Some(b'"'), b'(' | b'{' | b'[') if previous != b'$' => {}
+            (_, b'\'' | b'"') => open.push(byte),
+            (_, b'(') => open.push(b')'),
+            (_, b'{') => open.push(b'}'),
+            (_, b'[') => open.push(b']'),
+            _ => {}
+        }
+        if open.len() + 2 * open.iter().filter(|&&closer| closer == b']').count() > DEEPEST_WORD {
+            return false;
+        }
+        previous = byte;
+    }
+    true
+}
+
+fn parse_shallow<T, E>(text: &str, parse: impl FnOnce() -> Result<T, E>) -> Option<T> {
+    let levels = text.bytes().filter(|byte| b"({[!~-+=?*".contains(byte)).count();
+    if is_shallow(text) && levels <= MOST_BRACKETS { with_stack(levels, parse).ok() } else { None }
+}
+
+pub fn pieces(word: &str) -> Option<Vec<WordPieceWithSource>> {
+    parse_shallow(word, || brush_parser::word::parse(word, &options()))
+}
+
+pub fn here_document(text: &str) -> Option<Vec<WordPieceWithSource>> {
+    parse_shallow(text, || brush_parser::word::parse_heredoc(text, &options()))
+}
+
+pub fn arithmetic(text: &str) -> Option<ast::ArithmeticExpr> {
+    if text.len() > LONGEST_TEST { None } else { parse_shallow(text, || brush_parser::arithmetic::parse(text.trim())) }
+}
+
+/// The parser panics on a number beyond 64 bits, and drops the zeros that pad one.
+pub fn braces(word: &str) -> Option<Vec<BraceExpressionOrText>> {
+    let mut numbers = word.split(|c: char| !c.is_ascii_digit());
+    if word.contains("..") && numbers.any(|number| number.len() > 9 || number.len() > 1 && number.starts_with('0')) {
+        return None;
+    }
+    parse_shallow(word, || brush_parser::word::parse_brace_expansions(word, &options()))?
+}
+
+pub fn range(span: &SourceSpan) -> Range<usize> {
+    span.start.index..span.end.index
+}
+
+/// The text of a script, and the way back from it to the file.
+#[derive(Default)]
+pub struct Source {
+    pub script: Word,
+    /// Whether the text stands in the file, but for the splices. If not, another shell has put it together.
+    pub is_written: bool,
+    pub splices: Vec<Splice>,
+}
+
+impl Source {
+    pub fn computed(script: &Word) -> Self {
+        match script.literal() {
+            Some(written) => Self { script: Word { written, ..script.clone() }, is_written: true, splices: Vec::new() },
+            None => Self { script: script.clone(), ..Self::default() },
+        }
+    }
+
+    pub fn excerpt(&self, range: Range<usize>) -> Excerpt {
+        let whole = &self.script.written;
+        if !self.is_written {
+            return whole.clone();
+        }
+        let back = |at: usize, is_end: bool| {
+            let before = self.splices.partition_point(|splice| splice.result.start < at);
+            whole.range.start
+                + match self.splices[..before].last() {
+                    Some(splice) if at < splice.result.end => {
+                        if is_end {
+                            splice.written.end
+                        } else {
+                            splice.written.start
+                        }
+                    }
+                    Some(splice) => splice.written.end + at - splice.result.end,
+                    None => at,
+                }
+        };
+        Excerpt::new(&whole.string, back(range.start, false)..back(range.end, true))
+    }
+
+    /// An empty word that stands at this place, and depends on what was put there.
+    pub fn blank(&self, range: Range<usize>) -> Word {
+        let mut word = Word { written: self.excerpt(range.clone()), ..Word::default() };
+        let first = self.splices.partition_point(|splice| splice.result.end <= range.start);
+        let spliced = self.splices[first..].iter().take_while(|splice| splice.result.start < range.end);
+        spliced.for_each(|splice| word.depend_on(&splice.value));
+        if !self.is_written {
+            word.depend_on(&self.script);
+            if !self.script.text.get(range).is_some_and(|text| text.contains(UNKNOWN)) {
+                word.origin = Origin::Other;
+            }
+        }
+        word
+    }
+}
