@@ -60,7 +60,8 @@ fn expected_secret(job: &Job, verbatim: bool) -> Result<SshSecret, Failure> {
 fn manifest(job: &Job, secret: &SshSecret, pair: &KeyPair, verbatim: bool) -> Node {
     let private = secret.private_keys.iter().map(|&key| (key, pair.private.as_str()));
     let public = secret.public_keys.iter().map(|&key| (key, pair.public.as_str()));
-    let other = secret.verbatim_data.entries().iter().filter(|_| verbatim).map(|(key, text)| (&**key, text.str()));
+    let data = secret.verbatim_data.as_ref().map(|make| make(job)).unwrap_or_default();
+    let other = data.entries().iter().filter(|_| verbatim).map(|(key, text)| (&**key, text.str()));
     let data = private.chain(public).chain(other).map(|(key, text)| (key, BASE64_STANDARD.encode(text)));
     let mut manifest = job.object("v1", "Secret", &secret.name);
     manifest["metadata"].set("labels", secret.labels.non_empty());

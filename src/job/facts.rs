@@ -125,5 +125,8 @@ pub struct SshSecret {
     pub private_keys: &'static [&'static str],
     pub public_keys: &'static [&'static str],
     /// Other text that the operator keeps there, and that the delivery pass keeps elsewhere.
-    pub verbatim_data: Node,
+    pub verbatim_data: Option<MakeData>,
 }
+
+/// Makes text that grows with the job, and so only when it is asked for.
+type MakeData = std::sync::Arc<dyn Fn(&super::Job) -> Node + Send + Sync>;

@@ -117,7 +117,7 @@ pub fn ssh_secret(train: TrainJob) -> SshSecret {
         labels: Node::NULL,
         private_keys: &[PRIVATE_KEY],
         public_keys: &[PUBLIC_KEY],
-        verbatim_data: Node::NULL,
+        verbatim_data: None,
     }
 }
 

@@ -23,7 +23,7 @@ pub fn ssh_secret(job: &Job) -> SshSecret {
         labels: map! { "app" => &job.name },
         private_keys: &[PRIVATE_KEY],
         public_keys: &[PUBLIC_KEY],
-        verbatim_data: Node::NULL,
+        verbatim_data: None,
     }
 }
 

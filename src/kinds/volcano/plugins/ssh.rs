@@ -58,7 +58,7 @@ impl Plugin for Ssh {
         let volume = if out.is_delivered() {
             // The config lists every host, so it changes with the job, and a sealed Secret must not.
             let mut config = job.object("v1", "ConfigMap", text!("{}-ssh-config", job.name));
-            config.set("data", self.config(job));
+            config.set("data", Self::config(job, self.port()));
             let sources = list![
                 map! { "secret" => map! { "name" => &name, "items" => items } },
                 map! { "configMap" => map! { "name" => config.name(), "items" => list![item(&CONFIG)] } },
@@ -89,13 +89,14 @@ impl Ssh {
     }
 
     pub fn secret(&self, job: &Job) -> SshSecret {
+        let port = self.port();
         SshSecret {
             name: secret_name(job),
             secret_type: "Opaque",
             labels: Node::NULL,
             private_keys: PRIVATE_KEYS,
             public_keys: PUBLIC_KEYS,
-            verbatim_data: self.config(job),
+            verbatim_data: Some(std::sync::Arc::new(move |job| Self::config(job, port))),
         }
     }
 
@@ -105,8 +106,7 @@ impl Ssh {
         self.has_own_key.then(|| OperatorOnlyFeature::new(self.has_own_key, loss, remedy))
     }
 
-    fn config(&self, job: &Job) -> Node {
-        let port = self.port();
+    fn config(job: &Job, port: i64) -> Node {
         let mut config = String::from("StrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n");
         for role in &job.roles {
             config.extend(pods::listed(role).map(|index| {
