@@ -22,6 +22,15 @@ pub struct Object {
     pub role: Option<usize>,
     /// Set if there is one such object for each replica.
     pub replica: Option<u32>,
+    /// Whether Kubernetes makes it from one of the operator's objects, as it does the Pods of a StatefulSet. It is
+    /// judged like any other, and never rendered.
+    pub is_indirect: bool,
+}
+
+impl From<Node> for Object {
+    fn from(node: Node) -> Self {
+        Self { node, role: None, replica: None, is_indirect: false }
+    }
 }
 
 impl Object {
@@ -100,17 +109,27 @@ impl Expansion<'_> {
 
     /// Adds an object that serves the whole job.
     pub fn add(&mut self, node: Node) {
-        self.objects.push(Object { node, role: None, replica: None });
+        self.objects.push(node.into());
     }
 
     /// Adds the one object that runs or serves a role, such as its StatefulSet.
     pub fn add_for_role(&mut self, role: &Role, node: Node) {
-        self.objects.push(Object { node, role: self.position(role), replica: None });
+        self.objects.push(Object { role: self.position(role), ..node.into() });
     }
 
     /// Adds an object of one replica. Its name ends in the index.
     pub fn add_for_replica(&mut self, role: &Role, index: u32, node: Node) {
-        self.objects.push(Object { node, role: self.position(role), replica: Some(index) });
+        self.objects.push(Object { role: self.position(role), replica: Some(index), ..node.into() });
+    }
+
+    /// Adds one of a series of objects that belong to no one role. Its name ends in the index.
+    pub fn add_numbered(&mut self, index: u32, node: Node) {
+        self.objects.push(Object { replica: Some(index), ..node.into() });
+    }
+
+    /// Adds an [indirect](Object::is_indirect) object of the role's Pod with this index.
+    pub fn add_indirect(&mut self, role: &Role, index: u32, node: Node) {
+        self.objects.push(Object { node, role: self.position(role), replica: Some(index), is_indirect: true });
     }
 
     fn position(&self, role: &Role) -> Option<usize> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{AutoSize, Rendezvous};
+use super::{AutoSize, Lifetime, Rendezvous};
 use crate::base::source::Span;
 use crate::config::Backend;
 use crate::yaml::{Node, Text};
@@ -22,8 +22,15 @@ pub struct Facts {
     pub own_sizing: Option<AutoSize>,
     /// Whether the webhook judges each `Role::template` as a Pod, before anything is added to it.
     pub validates_templates: bool,
-    /// Whether the operator makes the job's Service only if none of that name exists.
-    pub keeps_existing_service: bool,
+    /// The kinds of object that cannot clash by name: the operator keeps one that exists, or makes up another name.
+    pub yielding_kinds: &'static [&'static str],
+    /// It is set if the job is this many like groups, each of which runs without the others and is admitted alone.
+    pub groups: Option<u32>,
+    pub lifetime: Lifetime,
+    /// The job's annotations whose edit replaces its Pods.
+    pub restarting_annotations: &'static [&'static str],
+    /// Values that the stored object has unless others are written, so that writing one out changes nothing.
+    pub defaults: Node,
     /// Whether Pods get their host names from their owners' names, which then cannot be changed after expansion.
     pub hosts_follow_name: bool,
     pub cleanup: Cleanup,

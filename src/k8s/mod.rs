@@ -4,6 +4,7 @@ pub mod batch;
 pub mod cel;
 pub mod digest;
 pub mod document;
+pub mod duration;
 pub mod keep;
 pub mod names;
 pub mod pod;

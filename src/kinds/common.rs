@@ -1,14 +1,16 @@
 //! What several kinds read or check in the same way.
 
+use std::collections::HashMap;
+
 use super::{CANNOT_EXPAND, INVALID_JOB_NAME, INVALID_REPLICAS};
 use crate::base::diagnostic::{Findings, Fix};
 use crate::base::source::Located;
 use crate::base::words::{self, excerpt};
 use crate::config::Emit;
-use crate::job::{Dormant, Gang, Job, KUEUE_QUEUE_LABEL};
+use crate::job::{Dormant, Gang, Job, KUEUE_QUEUE_LABEL, Role};
 use crate::k8s::names::Syntax;
 use crate::k8s::resources::Resources;
-use crate::k8s::schema::{self, INVALID_VALUE};
+use crate::k8s::schema::{self, INVALID_VALUE, MISSING_FIELD};
 use crate::yaml::{At, Node, Text, edit, text};
 
 /// The job's name, with a `generateName` completed as the API server would, and the field that holds it.
@@ -123,4 +125,33 @@ pub fn respell<'a>(value: impl Located, choices: impl IntoIterator<Item = &'a st
 pub fn rename_role<'a>(roles: &Node, written: &str, known: impl IntoIterator<Item = &'a str>) -> Option<Fix> {
     let meant = words::closest(written, known).filter(|meant| !roles[*meant].exists())?;
     schema::correct_spelling(edit::rename(&roles[written], meant), written, meant)
+}
+
+/// Rules and reports tell roles apart by name, and these kinds may repeat one.
+pub fn number_namesakes(roles: &mut [Role]) {
+    let mut seen = HashMap::<Text, u32>::new();
+    for role in roles {
+        let earlier = seen.entry(role.name.clone()).or_default();
+        *earlier += 1;
+        if *earlier > 1 {
+            role.name = text!("{} ({earlier})", role.name);
+        }
+    }
+}
+
+/// Reports a Pod template of which no Pod can be made.
+pub fn has_container(template: &Node, findings: &mut Findings) -> bool {
+    let has_one = !template["spec"]["containers"].is_empty();
+    if !has_one {
+        findings.report(&MISSING_FIELD, template, "this Pod template has no container", "add one under `spec.containers`");
+    }
+    has_one
+}
+
+/// Reports a job that asks to be sized, of a kind whose counts muster does not write. Says whether it did.
+pub fn refuse_sizing(root: &Node, findings: &mut Findings) -> bool {
+    let Some(bound) = root.annotations().get("muster/max-replicas") else { return false };
+    let message = format!("muster does not size a {}, since it is delivered as it is written", root.kind());
+    findings.report(&INVALID_VALUE, bound, message, "remove the annotation");
+    true
 }

@@ -81,8 +81,8 @@ impl Claimant {
             }
             claim
         };
-        let shares_service = job.emit == Some(Emit::Jobs) && job.facts().keeps_existing_service;
-        let made = objects.iter().filter(|object| !shares_service || object.node.kind() != "Service");
+        let yielding = if job.emit == Some(Emit::Jobs) { job.facts().yielding_kinds } else { &[] };
+        let made = objects.iter().filter(|object| !object.is_indirect && !yielding.contains(&object.node.kind()));
         Self::new(&job.document, job.namespace_or_default(), Some(made.map(claim).collect()))
     }
 

@@ -87,11 +87,7 @@ impl Job {
     }
 
     pub fn lifetime(&self) -> Lifetime {
-        match self.kind.name {
-            "FlinkCluster" | "RayCluster" | "RayService" | "LeaderWorkerSet" | "CronJob" => Lifetime::Lasts,
-            "Deployment" | "StatefulSet" | "DaemonSet" | "Pod" => Lifetime::Foreign,
-            _ => Lifetime::Ends,
-        }
+        self.facts().lifetime
     }
 
     /// Argo CD and Helm make a hook anew for each sync, and never prune one.

@@ -134,6 +134,7 @@ impl Operator for Cluster {
             pod_labels: self.pod_labels(job),
             own_backend: Some(if self.spec.uses_volcano() { Backend::Volcano } else { Backend::None }),
             cleanup: self.cleanup(),
+            lifetime: crate::job::Lifetime::Lasts,
             ..Facts::default()
         }
     }

@@ -9,21 +9,20 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use serde::Deserialize;
 
-use super::{gang_of, refuse_expansion, suspended};
+use super::{gang_of, number_namesakes, refuse_expansion, refuse_sizing, suspended};
 use crate::base::diagnostic::{Findings, rules};
 use crate::config::{Settings, TemplateEdits, Workload};
 use crate::job::{
-    Blueprint, Dormant, Expansion, Facts, Gang, Job, Kind, Operator, Priorities, Reading, Unmodelled, Update,
+    Blueprint, Dormant, Expansion, Facts, Gang, Job, Kind, Lifetime, Operator, Priorities, Reading, Unmodelled, Update,
 };
-use crate::k8s::schema::INVALID_VALUE;
 use crate::yaml::{Node, Path, Text, map, text};
 
 rules! {
     /// An object of an inspected kind has no Pod template where muster looks for one, so nothing in it is checked.
     ///
-    /// A RayJob that runs on an existing cluster has none. For a kind under `[[workloads]]`, compare the paths in
+    /// A RayJob that runs on a cluster of which muster knows nothing has none. For a kind under `[[workloads]]`, compare the paths in
     /// `muster.toml` with the object.
-    NO_POD_TEMPLATE = "no-pod-template", Pitfall, Note;
+    pub NO_POD_TEMPLATE = "no-pod-template", Pitfall, Note;
 }
 
 #[expect(clippy::expect_used, reason = "no input reaches this, and every test of an inspected kind parses it")]
@@ -80,9 +79,7 @@ struct Inspected {
 fn read(reading: &mut Reading) -> Option<Blueprint> {
     let root = reading.root;
     let workload = workload(root.group(), root.version(), root.kind(), reading.settings)?;
-    if let Some(bound) = root.annotations().get("muster/max-replicas") {
-        let message = format!("muster does not size a {}, since it is delivered as it is written", root.kind());
-        reading.findings.report(&INVALID_VALUE, bound, message, "remove the annotation");
+    if refuse_sizing(root, reading.findings) {
         return None;
     }
     let mut roles = roles::read(workload, root, reading.findings);
@@ -92,7 +89,7 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
     if roles.is_empty() && wrapped.unknown_pods.is_none() && !reading.findings.has_invalid() {
         report_no_template(workload, root, reading.findings);
     }
-    roles::number_namesakes(&mut roles);
+    number_namesakes(&mut roles);
     let no_template = roles.is_empty().then(|| "it has no Pod template".into());
     let operator = Inspected {
         unknown_pods: wrapped.unknown_pods.or(no_template),
@@ -147,6 +144,7 @@ impl Operator for Inspected {
             generated_labels: generated.into_iter().map(start).collect(),
             unmodelled: Some(unmodelled),
             dormant: self.dormant.clone(),
+            lifetime: if job.kind.name == "CronJob" { Lifetime::Lasts } else { Lifetime::Ends },
             ..Facts::default()
         }
     }

@@ -1,7 +1,5 @@
 //! Reading roles by the paths of a [`Workload`].
 
-use std::collections::HashMap;
-
 use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
 use crate::base::words::excerpt;
@@ -10,7 +8,7 @@ use crate::job::{Duty, Role};
 use crate::k8s::pod;
 use crate::k8s::schema::{MISSING_FIELD, Schema, Validity};
 use crate::kinds::INVALID_REPLICAS;
-use crate::yaml::{Node, Text, map, text};
+use crate::yaml::{Node, map};
 
 const SHARED_MEMORY: &str = "/dev/shm";
 
@@ -103,17 +101,5 @@ fn add_shared_memory(template: &mut Node) {
     if main["volumeMounts"].items().iter().all(|mount| mount["mountPath"].str() != SHARED_MEMORY) {
         main["volumeMounts"].push(map! { "name" => VOLUME, "mountPath" => SHARED_MEMORY });
         add_volumes(template, [VOLUME].into_iter());
-    }
-}
-
-/// Rules and reports tell roles apart by name, and these kinds may repeat one.
-pub fn number_namesakes(roles: &mut [Role]) {
-    let mut seen = HashMap::<Text, u32>::new();
-    for role in roles {
-        let earlier = seen.entry(role.name.clone()).or_default();
-        *earlier += 1;
-        if *earlier > 1 {
-            role.name = text!("{} ({earlier})", role.name);
-        }
     }
 }

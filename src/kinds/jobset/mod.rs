@@ -126,7 +126,7 @@ impl Operator for Controller {
     fn facts(&self, job: &Job) -> Facts {
         Facts {
             pod_labels: map! { NAME_LABEL => job.named(&job.name) },
-            keeps_existing_service: true,
+            yielding_kinds: &["Service"],
             hosts_follow_name: true,
             dormant: self.dormant.clone(),
             ..Facts::default()

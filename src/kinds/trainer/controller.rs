@@ -115,7 +115,7 @@ impl Operator for Trainer {
                 pod_labels: map! { NAME_LABEL => job.named(&job.name) },
                 field_names: FIELD_NAMES,
                 own_backend: self.own_backend(),
-                keeps_existing_service: true,
+                yielding_kinds: &["Service"],
                 hosts_follow_name: true,
                 dormant: self.dormant.clone(),
                 rendezvous: Rendezvous::by_role(job, rendezvous),

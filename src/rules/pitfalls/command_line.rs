@@ -3,6 +3,7 @@
 use super::{JobFacts, RoleFacts, advice};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
+use crate::job::BAD_LAUNCHER_ARGUMENT;
 use crate::job::command::launch::{Launch, Mistake};
 use crate::job::command::{self, Excerpt, Script, Word};
 use crate::k8s::pod::Container;
@@ -16,13 +17,6 @@ rules! {
     /// and `&&` or `>` mean nothing. And `sh -c` runs only the one item after it: the others become `$0`, `$1` and so
     /// on, and never reach the program.
     MISSPLIT_COMMAND = "missplit-command", Pitfall, Error;
-
-    /// A launcher cannot read its own command line, and stops at start.
-    ///
-    /// torchrun, accelerate, deepspeed, horovodrun and mpirun take the first word that is no flag for the program to
-    /// start. So a flag that has lost its dashes or its value, or that is misspelt, leaves them nothing to run.
-    /// KubeRay hands `rayStartParams` to a shell, so `ray start` cannot read JSON that has no single quotes around it.
-    pub BAD_LAUNCHER_ARGUMENT = "bad-launcher-argument", Pitfall, Error;
 }
 
 const USE_A_SHELL: &str = "give each word its own item, or put `sh` and `-c` first";

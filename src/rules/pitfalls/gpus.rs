@@ -7,27 +7,15 @@ use crate::base::words;
 use crate::job::Duty;
 use crate::job::command::launch::{Counted, Hosts, Tool};
 use crate::job::command::{Joint, Setting, Variables};
+use crate::job::{LAUNCHER_HOLDS_GPUS, PROCESSES_DIFFER_FROM_GPUS};
 use crate::yaml::{Node, edit};
 
 rules! {
-    /// A launcher such as torchrun starts more or fewer processes than its container has GPUs.
-    ///
-    /// Each process takes the GPU of its local rank. With fewer, the other GPUs stay idle; with more, the extra
-    /// processes fail on a GPU that is not there. torchrun's value `auto` always fits. accelerate's
-    /// `--num_processes` counts the processes of all machines together. Ray's `num-gpus` must match too.
-    pub(super) PROCESSES_DIFFER_FROM_GPUS = "processes-differ-from-gpus", Pitfall, Warning;
-
     /// The ranks of a job have unequal numbers of GPUs.
     ///
     /// Plain `python` makes each Pod one rank, and the world size counts Pods, so GPUs above the smallest share
     /// go unused. A master is a rank like any other, and fails or holds the rest back if it alone has no GPU.
     pub(super) UNEQUAL_GPUS_PER_RANK = "unequal-gpus-per-rank", Pitfall, Warning;
-
-    /// A launcher reserves GPUs, and no rank runs on it.
-    ///
-    /// It only starts processes elsewhere, so its GPUs stay idle for the whole run. Remove them, or make the
-    /// launcher one of the hosts (`runLauncherAsWorker` in an MPIJob). The submitter of a RayJob needs no GPU either.
-    pub(super) LAUNCHER_HOLDS_GPUS = "launcher-holds-gpus", Pitfall, Warning;
 
     /// `CUDA_VISIBLE_DEVICES` hides GPUs that the container reserves.
     ///

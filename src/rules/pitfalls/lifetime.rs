@@ -5,7 +5,7 @@ use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::job::Cleanup;
 use crate::k8s::pod::PodSpec;
-use crate::yaml::edit;
+use crate::yaml::{Node, edit};
 
 rules! {
     /// Pods that never exit keep their GPUs after the job has ended.
@@ -51,7 +51,8 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     {
         let message =
             format!("the Pods of `{}` never exit, so they keep their GPUs after training has ended", role.name);
-        let change = setting.and_then(|(keys, value)| edit::set(job.root(), keys, value).guess(fix));
+        let typed = |value: &str| value.parse::<bool>().map_or_else(|_| Node::from(value), Node::from);
+        let change = setting.and_then(|(keys, value)| edit::set(job.root(), keys, typed(value)).guess(fix));
         findings.report(&GPUS_OUTLIVE_JOB, span, message, fix).related(role, "runs until it is stopped").fix(change);
     }
 }

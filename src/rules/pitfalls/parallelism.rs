@@ -1,6 +1,6 @@
 //! The sizes that a training framework or a server is told, against the ranks and GPUs that it gets.
 
-use super::gpus::PROCESSES_DIFFER_FROM_GPUS;
+use crate::job::PROCESSES_DIFFER_FROM_GPUS;
 use super::node_count::NNODES_DIFFERS_FROM_PODS;
 use super::{JobFacts, RoleFacts, advice, mpi, pod_count};
 use crate::base::diagnostic::{Findings, Severity, rules};

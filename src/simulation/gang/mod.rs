@@ -42,7 +42,7 @@ pub fn apply(job: &Job, objects: &mut Vec<Object>, priorities: Priorities) {
         return;
     }
     let budget = (job.backend == Backend::Pdb).then(|| pdb::apply(job, objects)).flatten();
-    objects.splice(0..0, group.into_iter().chain(budget).map(|node| Object { node, role: None, replica: None }));
+    objects.splice(0..0, group.into_iter().chain(budget).map(Object::from));
 }
 
 /// `objects` are the job's, after [`apply`]. Unless they are what `is_written`, Kueue admits the job object itself.

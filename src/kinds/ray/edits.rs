@@ -1,0 +1,81 @@
+//! What KubeRay does when a running object is edited.
+
+use super::cluster::{Owner, RayCluster};
+use crate::job::{Lifetime, Update};
+use crate::yaml::{Path, Step};
+
+/// What decides the effect of an edit, taken from the object.
+pub struct Edits {
+    owner: Owner,
+    /// Whether a change to the cluster's spec replaces its Pods.
+    replaces: bool,
+    groups: usize,
+}
+
+impl Edits {
+    pub fn of(cluster: RayCluster) -> Self {
+        let strategy = cluster.root["spec"]["upgradeStrategy"]["type"].str();
+        let replaces = match cluster.owner {
+            Owner::RayCluster => strategy == "Recreate",
+            Owner::RayJob => false,
+            Owner::RayService => strategy != "None",
+        };
+        Self { owner: cluster.owner, replaces, groups: cluster.workers().count() }
+    }
+
+    pub fn lifetime(&self) -> Lifetime {
+        match self.owner {
+            Owner::RayJob => Lifetime::Ends,
+            Owner::RayCluster => Lifetime::Lasts,
+            // A new name would drop the Services that its clients call, and no release has ever given it one.
+            Owner::RayService => Lifetime::Foreign,
+        }
+    }
+
+    pub fn on_update(&self, path: &Path) -> Update {
+        let keys = path.keys();
+        let in_cluster = keys.strip_prefix(self.owner.keys());
+        match (self.owner, &keys[..], in_cluster) {
+            (_, [_, "managedBy"], _) | (_, _, Some(["managedBy"] | ["gcsFaultToleranceOptions", "backend"])) => {
+                Update::Refused
+            }
+            (_, [_, "suspend" | "upgradeStrategy", ..], _) => Update::Applied,
+            (Owner::RayJob, [_, field, ..], _) if HEEDED_IN_JOB.contains(field) => Update::Applied,
+            (Owner::RayJob, ..) => Update::Ignored,
+            (_, _, Some(inner)) => self.in_cluster(inner, path),
+            // KubeRay changes a serve Service only when it turns to another cluster.
+            (_, [_, "serveService", ..], _) => Update::Ignored,
+            _ => Update::Applied,
+        }
+    }
+
+    fn in_cluster(&self, keys: &[&str], path: &Path) -> Update {
+        let is_service = self.owner == Owner::RayService;
+        let is_appended = matches!(path.0.last(), Some(Step::Index(at)) if *at >= self.groups) || self.groups == 0;
+        match keys {
+            ["workerGroupSpecs", "replicas" | "minReplicas" | "maxReplicas" | "scaleStrategy", ..] if is_service => {
+                Update::Ignored
+            }
+            ["workerGroupSpecs", "replicas" | "minReplicas" | "maxReplicas" | "scaleStrategy", ..] => Update::Applied,
+            [_, "template", "spec", "tolerations" | "schedulingGates", ..] | ["suspend"] => Update::Ignored,
+            ["workerGroupSpecs"] if is_appended && (is_service || !self.replaces) => Update::Applied,
+            _ if self.replaces => Update::Restarts,
+            _ if is_service => Update::Ignored,
+            // The operator and the autoscaler read these from the RayCluster as it runs.
+            ["workerGroupSpecs", "suspend" | "numOfHosts" | "idleTimeoutSeconds" | "priority"]
+            | ["autoscalerOptions", "idleTimeoutSeconds" | "upscalingMode"]
+            | ["headGroupSpec", "enableIngress" | "ingressOptions", ..] => Update::Applied,
+            _ => Update::Ignored,
+        }
+    }
+}
+
+/// The operator reads these while the job runs, or when it ends.
+const HEEDED_IN_JOB: [&str; 6] = [
+    "activeDeadlineSeconds",
+    "preRunningDeadlineSeconds",
+    "backoffLimit",
+    "shutdownAfterJobFinishes",
+    "ttlSecondsAfterFinished",
+    "deletionStrategy",
+];
