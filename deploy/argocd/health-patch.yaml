@@ -62,3 +62,23 @@ data:
     if state == "Complete" then return { status = "Healthy", message = "Finished" } end
     if state == "Suspended" then return { status = "Suspended", message = "Suspended, or waiting in a queue" } end
     return { status = "Progressing", message = state == "Running" and "Running" or "Starting" }
+  # These serve until they are removed, so they are Healthy while they run.
+  resource.customizations.health.ray.io_RayCluster: |
+    local state = (obj.status or {}).state
+    if state == "failed" then return { status = "Degraded", message = "Failed" } end
+    if state == "suspended" then return { status = "Suspended", message = "Suspended, or waiting in a queue" } end
+    if state == "ready" then return { status = "Healthy", message = "Running" } end
+    return { status = "Progressing", message = "Starting" }
+  resource.customizations.health.ray.io_RayService: &serving |
+    local holds = {}
+    for _, condition in ipairs((obj.status or {}).conditions or {}) do
+      if condition.reason == "ValidationFailed" or condition.reason == "InitializingTimeout" then
+        return { status = "Degraded", message = "Failed: " .. (condition.message or condition.reason) }
+      end
+      holds[condition.type] = condition.status == "True"
+    end
+    if holds.Suspended then return { status = "Suspended", message = "Suspended, or waiting in a queue" } end
+    if holds.UpgradeInProgress or holds.UpdateInProgress then return { status = "Progressing", message = "Updating" } end
+    if holds.Ready or holds.Available then return { status = "Healthy", message = "Running" } end
+    return { status = "Progressing", message = "Starting" }
+  resource.customizations.health.leaderworkerset.x-k8s.io_LeaderWorkerSet: *serving

@@ -63,3 +63,19 @@ spec:
         has(status.jobStatus) && status.jobStatus == 'FAILED' ||
         has(status.jobDeploymentStatus) && status.jobDeploymentStatus in ['Failed', 'ValidationFailed']
       current: has(status.jobDeploymentStatus) && status.jobDeploymentStatus in ['Running', 'Complete', 'Suspended']
+    - apiVersion: ray.io/v1
+      kind: RayCluster
+      failed: has(status.state) && status.state == 'failed'
+      current: has(status.state) && status.state in ['ready', 'suspended']
+    - &serving
+      apiVersion: ray.io/v1
+      kind: RayService
+      failed: >-
+        has(status.conditions) &&
+        status.conditions.exists(c, has(c.reason) && c.reason in ['ValidationFailed', 'InitializingTimeout'])
+      current: >-
+        has(status.conditions) &&
+        status.conditions.exists(c, c.status == 'True' && c.type in ['Ready', 'Available', 'Suspended'])
+    - <<: *serving
+      apiVersion: leaderworkerset.x-k8s.io/v1
+      kind: LeaderWorkerSet

@@ -15,6 +15,8 @@ enum State {
     Failed,
 }
 
+const SERVING: [&str; 4] = ["FlinkCluster", "RayCluster", "RayService", "LeaderWorkerSet"];
+
 fn jobs() -> Vec<(Value, State)> {
     use State::*;
     let holding = |types: &[&str]| {
@@ -56,6 +58,21 @@ fn jobs() -> Vec<(Value, State)> {
             "RayJob",
             by_word(|word| json!({ "jobDeploymentStatus": word }), ["Initializing", "Running", "Complete", "Failed"]),
         ),
+        ("ray.io/v1", "RayCluster", vec![(json!({ "state": "ready" }), Running), (json!({ "state": "suspended" }), Suspended)]),
+        (
+            "ray.io/v1",
+            "RayService",
+            vec![
+                (holding(&["Ready"]), Running),
+                (holding(&["Ready", "Suspended"]), Suspended),
+                (json!({ "conditions": [{ "type": "Ready", "status": "False", "reason": "ValidationFailed" }] }), Failed),
+            ],
+        ),
+        (
+            "leaderworkerset.x-k8s.io/v1",
+            "LeaderWorkerSet",
+            vec![(holding(&["Progressing"]), Starting), (holding(&["Progressing", "Available"]), Running)],
+        ),
         (
             "flinkoperator.k8s.io/v1beta1",
             "FlinkCluster",
@@ -89,7 +106,7 @@ fn argo_cd_shows_each_state() {
         argocd.args("admin settings resource-overrides health job.json --argocd-cm-path".split(' '));
         let (status, message) = match state {
             State::Starting => ("Progressing", "Starting"),
-            State::Running if job["kind"] == "FlinkCluster" => ("Healthy", "Running"),
+            State::Running if SERVING.iter().any(|kind| job["kind"] == *kind) => ("Healthy", "Running"),
             State::Running => ("Progressing", "Running"),
             State::Suspended => ("Suspended", "Suspended"),
             State::Finished => ("Healthy", "Finished"),

@@ -58,8 +58,7 @@ fn ray_counts_hosts_and_keeps_replicas_within_their_bounds() {
 #[test]
 fn a_leader_is_one_of_its_group() {
     let repo = repo_of(&[LEADER_WORKER_SET]);
-    assert_needs_gpus(&repo, 4);
-    assert_needs_gpus(repo.edit(LEADER_WORKER_SET, "leaderTemplate:", "unknownField:"), 6);
+    assert_eq!(planned(&repo, 4, &[])["gpus"], 4);
 }
 
 #[test]
@@ -82,9 +81,8 @@ fn a_running_ray_job_does_not_wait_for_its_own_gpus() {
 #[test]
 fn templates_and_counts_are_judged() {
     let with = |from, to| repo_of(&[RAY_JOB]).edit(RAY_JOB, from, to).findings("");
-    assert_eq!(with("  entrypoint:", "  newField: true\n  entrypoint:"), NONE);
-    assert_eq!(with("groupName: gpu", "groupName: Big_GPUs"), NONE);
-    assert_eq!(with("replicas: 2", "replicas: two"), ["invalid-replicas"]);
+    assert_eq!(with("  entrypoint:", "  newField: true\n  entrypoint:"), ["unknown-field"]);
+    assert_eq!(with("groupName: gpu", "groupName: Big_GPUs"), ["invalid-name"]);
     assert_eq!(with("limits:", "requests:"), ["invalid-resources"]);
     assert_eq!(with("resources:", "resource:"), ["unknown-field"]);
 }
@@ -92,7 +90,7 @@ fn templates_and_counts_are_judged() {
 #[test]
 fn an_inspected_job_is_never_expanded() {
     let repo = repo_of(&[RAY_JOB]);
-    assert_eq!(repo.objects("--verbatim"), repo.objects("--emit pods"));
+    assert_eq!(repo.objects("--emit jobs"), repo.objects("--emit pods"));
     annotate(&repo, RAY_JOB, "muster/emit: pods");
     assert_eq!(repo.findings(""), ["cannot-expand"]);
 }

@@ -45,6 +45,11 @@ fn train_jobs_and_job_sets_become_what_their_controllers_made() {
 }
 
 #[test]
+fn ray_and_leader_worker_sets_become_what_their_controllers_made() {
+    verdicts::replay("ray");
+}
+
+#[test]
 fn counts_with_device_claims_are_those_of_the_scheduler() {
     counts::replay("dra");
 }
