@@ -199,7 +199,7 @@ impl Operator for KubeRay {
         } else if self.owner == Owner::RayService {
             out.add(making.serve_service(&job.name, self.owner, &spec["serveService"]));
         }
-        if let Some(role) = job.roles.last().filter(|role| role.duty == Duty::Launcher) {
+        if let Some(role) = job.roles.last().filter(|role| role.duty == Duty::Other) {
             out.add_for_role(role, making.submitter_job(&role.template));
         }
     }

@@ -62,7 +62,7 @@ pub fn role(spec: &Node, image: Option<&Node>) -> Option<Role> {
         map! { "spec" => map! { "containers" => list![default_container(image?)], "restartPolicy" => "Never" } }
     };
     let span = written.span().or(spec["entrypoint"].span()).or(spec.span());
-    Some(Role { written_template: written.clone(), ..Role::single(ROLE, span, Duty::Launcher, template) })
+    Some(Role { written_template: written.clone(), ..Role::single(ROLE, span, Duty::Other, template) })
 }
 
 fn default_container(image: &Node) -> Node {
