@@ -19,7 +19,9 @@ mod stored;
 use std::sync::{Arc, OnceLock};
 
 pub use auto_size::{AutoSize, Stride};
-pub use edits::{JobObject, Lifetime, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION, RevisionsInUse, Update};
+pub use edits::{
+    JobObject, Lifetime, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION, RevisionsInUse, Update,
+};
 pub use expansion::{Expansion, Extent, Object};
 pub use facts::{Cleanup, Dormant, Facts, FieldNames, MpiWorld, SshSecret, Unmodelled};
 pub use find::{find, identify};

@@ -27,7 +27,12 @@ rules! {
 }
 
 /// Ray takes `num-gpus` on trust. A count of 0 keeps tasks off a node, and is meant.
-pub fn report_announced_gpus(at: impl Located, told: u64, held: u64, findings: &mut Findings) -> Option<&mut Diagnostic> {
+pub fn report_announced_gpus(
+    at: impl Located,
+    told: u64,
+    held: u64,
+    findings: &mut Findings,
+) -> Option<&mut Diagnostic> {
     if told == 0 || held == 0 || told == held {
         return None;
     }

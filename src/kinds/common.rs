@@ -143,7 +143,12 @@ pub fn number_namesakes(roles: &mut [Role]) {
 pub fn has_container(template: &Node, findings: &mut Findings) -> bool {
     let has_one = !template["spec"]["containers"].is_empty();
     if !has_one {
-        findings.report(&MISSING_FIELD, template, "this Pod template has no container", "add one under `spec.containers`");
+        findings.report(
+            &MISSING_FIELD,
+            template,
+            "this Pod template has no container",
+            "add one under `spec.containers`",
+        );
     }
     has_one
 }

@@ -18,8 +18,8 @@ mod volcano;
 pub use recognize::{Recognized, recognize};
 
 use self::common::{
-    check_domain_path, check_job_name, check_syntax, count, dormant, gang_of, has_container, number_namesakes, refuse_expansion, refuse_sizing, rename_role,
-    replica_count, respell, suspended, written_name, written_total,
+    check_domain_path, check_job_name, check_syntax, count, dormant, gang_of, has_container, number_namesakes,
+    refuse_expansion, refuse_sizing, rename_role, replica_count, respell, suspended, written_name, written_total,
 };
 use crate::base::diagnostic::{Findings, rules};
 use crate::config::Settings;
@@ -51,7 +51,8 @@ pub fn all() -> impl Iterator<Item = &'static Kind> + Clone {
 pub fn find(api_version: &str, name: &str, settings: &Settings) -> Option<&'static Kind> {
     let (group, version) = api_version.rsplit_once('/').unwrap_or(("", api_version));
     let serves = |known: &Kind| known.groups.contains(&group) || known.groups.is_empty() && !group.is_empty();
-    let expanded = all().chain(ray::OLDER_KINDS).find(|known| known.name == name && known.version == version && serves(known));
+    let expanded =
+        all().chain(ray::OLDER_KINDS).find(|known| known.name == name && known.version == version && serves(known));
     expanded.or_else(|| inspected::find(group, version, name, settings))
 }
 

@@ -64,7 +64,12 @@ impl Target {
         let is_yielded = |node: &Node| {
             node.kind() == SHARED_KIND && self.yielded_accounts[at].iter().any(|name| name == node.name())
         };
-        objects.into_iter().filter(|object| !object.is_indirect).map(|object| object.node).filter(|node| !is_yielded(node)).collect()
+        objects
+            .into_iter()
+            .filter(|object| !object.is_indirect)
+            .map(|object| object.node)
+            .filter(|node| !is_yielded(node))
+            .collect()
     }
 
     fn is_verbatim(&self, at: usize) -> bool {

@@ -58,14 +58,21 @@ fn jobs() -> Vec<(Value, State)> {
             "RayJob",
             by_word(|word| json!({ "jobDeploymentStatus": word }), ["Initializing", "Running", "Complete", "Failed"]),
         ),
-        ("ray.io/v1", "RayCluster", vec![(json!({ "state": "ready" }), Running), (json!({ "state": "suspended" }), Suspended)]),
+        (
+            "ray.io/v1",
+            "RayCluster",
+            vec![(json!({ "state": "ready" }), Running), (json!({ "state": "suspended" }), Suspended)],
+        ),
         (
             "ray.io/v1",
             "RayService",
             vec![
                 (holding(&["Ready"]), Running),
                 (holding(&["Ready", "Suspended"]), Suspended),
-                (json!({ "conditions": [{ "type": "Ready", "status": "False", "reason": "ValidationFailed" }] }), Failed),
+                (
+                    json!({ "conditions": [{ "type": "Ready", "status": "False", "reason": "ValidationFailed" }] }),
+                    Failed,
+                ),
             ],
         ),
         (

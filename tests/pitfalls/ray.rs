@@ -10,7 +10,8 @@ const SHUTDOWN: &str = "shutdownAfterJobFinishes: true";
 /// `cluster` and `group` are more fields for the cluster and for its workers, which have two GPUs each.
 fn ray_job(spec: &str, cluster: &str, group: &str) -> String {
     let template = |more: &str| format!("template: {{spec: {{containers: [{{name: ray, image: ray:1, {more}}}]}}}}");
-    let [head, worker] = ["", "nvidia.com/gpu: 2"].map(|gpus| template(&format!("resources: {{limits: {{cpu: 2, {gpus}}}}}")));
+    let [head, worker] =
+        ["", "nvidia.com/gpu: 2"].map(|gpus| template(&format!("resources: {{limits: {{cpu: 2, {gpus}}}}}")));
     let entrypoint = if spec.contains("entrypoint") { "" } else { "entrypoint: python train.py, " };
     format!(
         "apiVersion: ray.io/v1\nkind: RayJob\nmetadata: {{name: train}}\nspec: {{{entrypoint}rayClusterSpec: {{\
@@ -26,7 +27,14 @@ fn a_cluster_that_stays_by_default_keeps_its_gpus() {
         (ray_job("", "", ""), "gpus-outlive-job"),
         (ray_job(SHUTDOWN, "", ""), QUIET),
         (ray_job("shutdownAfterJobFinishes: false", "", ""), QUIET),
-        (ray_job("deletionStrategy: {deletionRules: [{policy: DeleteCluster, condition: {jobStatus: FAILED}}]}", "", ""), QUIET),
+        (
+            ray_job(
+                "deletionStrategy: {deletionRules: [{policy: DeleteCluster, condition: {jobStatus: FAILED}}]}",
+                "",
+                "",
+            ),
+            QUIET,
+        ),
         (ray_job("", scales, "minReplicas: 0"), QUIET),
         (ray_job("", scales, "minReplicas: 1"), "gpus-outlive-job"),
     ];
@@ -110,7 +118,8 @@ fn json_in_a_start_parameter_is_quoted_for_the_shell() {
 #[test]
 fn the_start_line_follows_the_containers_own_command() {
     const NEVER_JOINS: &str = "ray-node-never-joins";
-    let with = |fields: &str| ray_job(SHUTDOWN, "", "").replacen("image: ray:1,", &format!("image: ray:1, {fields},"), 1);
+    let with =
+        |fields: &str| ray_job(SHUTDOWN, "", "").replacen("image: ray:1,", &format!("image: ray:1, {fields},"), 1);
     let cases = [
         (with("args: [pip install a]"), QUIET),
         (with("command: [sh, -c, pip install a]"), NEVER_JOINS),
@@ -133,7 +142,9 @@ fn refusals_of_the_operator_beyond_the_recordings() {
     let job = |spec: &str| ray_job(&format!("{SHUTDOWN}, {spec}"), "", "");
     let cluster = |fields: &str| ray_job(SHUTDOWN, fields, "");
     let rules = |rules: &str| ray_job(&format!("deletionStrategy: {{deletionRules: [{rules}]}}"), "", "");
-    let after = |policy: &str, seconds: u32| format!("{{policy: {policy}, condition: {{jobStatus: FAILED, ttlSeconds: {seconds}}}}},");
+    let after = |policy: &str, seconds: u32| {
+        format!("{{policy: {policy}, condition: {{jobStatus: FAILED, ttlSeconds: {seconds}}}}},")
+    };
     let cases = [
         (job("activeDeadlineSeconds: 0"), REFUSED),
         (job("submissionMode: K8sJob"), REFUSED),

@@ -64,7 +64,12 @@ impl LeaderWorkerSet<'_> {
             let count = value.as_int().filter(|count| *count >= 0).or(percent.map(|it| (it * groups + rounding) / 100));
             if count.is_none() {
                 let message = format!("`{key}` cannot be `{}`", excerpt(&value.scalar_text().unwrap_or_default()));
-                findings.report(&INVALID_VALUE, value, message, "use a number with no quotes, or a percentage up to `100%`");
+                findings.report(
+                    &INVALID_VALUE,
+                    value,
+                    message,
+                    "use a number with no quotes, or a percentage up to `100%`",
+                );
             }
             count
         });
@@ -112,7 +117,8 @@ impl LeaderWorkerSet<'_> {
         }
         let policy = &self.group()["restartPolicy"];
         if matches!(policy.str(), "None" | "Default") && self.size() > 1 && joins_leader(self.worker_template()) {
-            let message = "the group is one server, and with this `restartPolicy` a Pod that restarts cannot join it again";
+            let message =
+                "the group is one server, and with this `restartPolicy` a Pod that restarts cannot join it again";
             let help = "use `RecreateGroupOnPodRestart`";
             let fix = edit::replace(policy, "RecreateGroupOnPodRestart").guess(help);
             findings.report(&GROUP_RESTARTS_IN_PART, policy, message, help).fix(fix);

@@ -107,7 +107,8 @@ impl LeaderWorkerSet<'_> {
             SUBGROUP_TOPOLOGY => subgroups.and(annotations[SUBGROUP_TOPOLOGY].non_empty()),
         });
         let claims = self.claim_templates().iter().map(|claim| {
-            let kept = ["accessModes", "storageClassName", "volumeMode", "resources"].map(|key| (key, &claim["spec"][key]));
+            let kept =
+                ["accessModes", "storageClassName", "volumeMode", "resources"].map(|key| (key, &claim["spec"][key]));
             let metadata = map! { "name" => &claim["metadata"]["name"], "namespace" => job.namespace.as_ref() };
             map! { "metadata" => metadata, "spec" => Node::from_entries(kept).located(&claim["spec"]) }.located(claim)
         });
@@ -189,14 +190,15 @@ fn headless_service(job: &Job, name: &str, selector: Node) -> Node {
 fn keep_together(pod: &mut Node, annotation: &str, label: &str) {
     let Some(topology) = pod.annotations().get(annotation).cloned() else { return };
     let values = list![&pod.labels()[label]];
-    let has_term = |side: &str| {
-        pod["spec"]["affinity"][side][REQUIRED].items().iter().any(|term| term["topologyKey"] == topology)
-    };
+    let has_term =
+        |side: &str| pod["spec"]["affinity"][side][REQUIRED].items().iter().any(|term| term["topologyKey"] == topology);
     if has_term("podAffinity") && has_term("podAntiAffinity") {
         return;
     }
-    let test = |operator: &str, values: Option<&Node>| map! { "key" => label, "operator" => operator, "values" => values };
-    let term = |tests: Node| map! { "labelSelector" => map! { "matchExpressions" => tests }, "topologyKey" => &topology };
+    let test =
+        |operator: &str, values: Option<&Node>| map! { "key" => label, "operator" => operator, "values" => values };
+    let term =
+        |tests: Node| map! { "labelSelector" => map! { "matchExpressions" => tests }, "topologyKey" => &topology };
     let affinity = &mut pod["spec"]["affinity"];
     affinity["podAffinity"][REQUIRED].push(term(list![test("In", Some(&values))]));
     affinity["podAntiAffinity"][REQUIRED].push(term(list![test("Exists", None), test("NotIn", Some(&values))]));

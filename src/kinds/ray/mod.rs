@@ -27,8 +27,8 @@ use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
 use crate::base::words::excerpt;
 use crate::job::{
-    Blueprint, Cleanup, Dormant, Duty, Expansion, Facts, Gang, Job, Kind, Operator, Priorities,
-    Reading, Role, Unmodelled, Update,
+    Blueprint, Cleanup, Dormant, Duty, Expansion, Facts, Gang, Job, Kind, Operator, Priorities, Reading, Role,
+    Unmodelled, Update,
 };
 use crate::k8s::resource::Resource;
 use crate::yaml::{Node, Path, Text, map, text};
@@ -128,14 +128,15 @@ fn read(owner: Owner, reading: &mut Reading) -> Option<Blueprint> {
         roles.extend(submitter::role(spec, head.container().0.get("image")));
     }
     number_namesakes(&mut roles);
-    let unknown_pods = selected.filter(|_| roles.is_empty() && Submission::of(spec) == Some(Submission::K8sJob)).map(|name| {
-        let reason = format!("it runs on the RayCluster `{}`, which is not among these files", excerpt(name.str()));
-        if !findings.has_invalid() {
-            let message = format!("the job's submitter is not checked, since {reason}");
-            findings.report(&NO_POD_TEMPLATE, name, message, "check the two together");
-        }
-        reason
-    });
+    let unknown_pods =
+        selected.filter(|_| roles.is_empty() && Submission::of(spec) == Some(Submission::K8sJob)).map(|name| {
+            let reason = format!("it runs on the RayCluster `{}`, which is not among these files", excerpt(name.str()));
+            if !findings.has_invalid() {
+                let message = format!("the job's submitter is not checked, since {reason}");
+                findings.report(&NO_POD_TEMPLATE, name, message, "check the two together");
+            }
+            reason
+        });
     // The setting stays out of the revision, which it was never part of for these kinds.
     let domain = reading.settings.operator.cluster_domain.as_deref().filter(|domain| !domain.is_empty());
     let domain = domain.unwrap_or("cluster.local").into();
@@ -157,7 +158,8 @@ impl KubeRay {
     }
 
     fn dormant(&self, root: &Node) -> Option<Dormant> {
-        dormant(root, refusals::CONTROLLER).or_else(|| suspended(root, &RayCluster::of(self.owner, root).spec["suspend"]))
+        dormant(root, refusals::CONTROLLER)
+            .or_else(|| suspended(root, &RayCluster::of(self.owner, root).spec["suspend"]))
     }
 
     /// A RayJob's cluster stays by default. Whoever writes `false` means to keep it.

@@ -25,7 +25,8 @@ impl RayCluster<'_> {
         });
         let mut ports: BTreeMap<_, _> = declared.collect();
         if ports.is_empty() {
-            let defaults = [("client", 10001), ("gcs-server", GCS_PORT), ("dashboard", DASHBOARD_PORT), ("serve", 8000)];
+            let defaults =
+                [("client", 10001), ("gcs-server", GCS_PORT), ("dashboard", DASHBOARD_PORT), ("serve", 8000)];
             ports.extend(defaults.map(|(name, number)| (name.into(), number.into())));
         }
         ports.entry("metrics".into()).or_insert(METRICS_PORT.into());
@@ -79,7 +80,10 @@ impl Making<'_> {
             let mut service = self.job.object("v1", "Service", text!("{}-headless", self.name));
             service.set_label("ray.io/headless-worker-svc", &self.name);
             let selector = map! { CLUSTER_LABEL => &self.name, NODE_TYPE_LABEL => "worker" };
-            service.set("spec", map! { "selector" => selector, "clusterIP" => "None", "publishNotReadyAddresses" => true });
+            service.set(
+                "spec",
+                map! { "selector" => selector, "clusterIP" => "None", "publishNotReadyAddresses" => true },
+            );
             out.add(service);
         }
         if cluster.root.annotations()[SERVE_ANNOTATION].str() == "true" && !cluster.upgrades_incrementally() {

@@ -76,7 +76,8 @@ fn check_groups(cluster: RayCluster, findings: &mut Findings) {
     let mut names = HashSet::new();
     for group in cluster.workers() {
         if !names.insert(group.name().str()) {
-            let message = format!("two groups are named `{}`, so each counts the other's Pods", excerpt(group.name().str()));
+            let message =
+                format!("two groups are named `{}`, so each counts the other's Pods", excerpt(group.name().str()));
             findings.report(&RAY_GROUP_MISSIZED, group.name(), message, "rename one");
         }
         if let Some(wanted) = group.0["replicas"].as_int().filter(|wanted| *wanted > group.most().into()) {
@@ -124,7 +125,8 @@ fn check_command(container: Container, findings: &mut Findings) {
         return;
     };
     let script = script_position(words.iter().map(|word| word.str())).and_then(|at| words.get(at));
-    let first_command = |script: &Node| script.str().trim().split([';', '&', '|', '\n']).next().map(|it| it.trim().to_owned());
+    let first_command =
+        |script: &Node| script.str().trim().split([';', '&', '|', '\n']).next().map(|it| it.trim().to_owned());
     if last.str().trim_end_matches([' ', '\t']).ends_with(['\n', ';', '&']) {
         let message = "KubeRay adds `&& ray start` after this text, where bash takes it for a syntax error";
         let help = "end the text with a command, with no `;`, `&` or new line after it (in YAML, `|-` drops the last)";
@@ -133,7 +135,8 @@ fn check_command(container: Container, findings: &mut Findings) {
         && let Some((program, _)) = first.split_once(' ').filter(|_| !first.starts_with(['"', '\'', '#']))
         && !["set", "echo", "export", "ulimit"].contains(&program)
     {
-        let message = format!("KubeRay drops the quotes around this script, so `{}` runs with no arguments", excerpt(program));
+        let message =
+            format!("KubeRay drops the quotes around this script, so `{}` runs with no arguments", excerpt(program));
         let help = format!("remove the shell and its `-c`, since bash reads the line anyway, {KEEP}");
         findings.report(&RAY_NODE_NEVER_JOINS, *script, message, help);
     } else if only_idles(words.iter().copied()) {
@@ -156,7 +159,8 @@ fn check_parameters(group: Group, line: &StartLine, container: Container, findin
                 .fix(edit::set(group.parameters(), &[name], format!("'{text}'")).guess("quote it for the shell"));
         }
         let variable = text.strip_prefix('$').map(|rest| rest.trim_matches(['{', '}', '(', ')']));
-        let is_variable = |name: &&str| is_name(name) && name.chars().all(|c| is_name_character(c) && !c.is_lowercase());
+        let is_variable =
+            |name: &&str| is_name(name) && name.chars().all(|c| is_name_character(c) && !c.is_lowercase());
         if let Some(variable) = variable.filter(is_variable)
             && !["HOSTNAME", "HOME", "PWD", "RANDOM"].contains(&variable)
             && container.env_var(variable).is_none()

@@ -165,7 +165,8 @@ impl Making<'_> {
             add_missing(container, "RAY_ENABLE_K8S_TOKEN_AUTH", "true");
             if container["volumeMounts"].named(TOKEN_VOLUME).is_none() {
                 let path = "/var/run/secrets/ray.io/serviceaccount";
-                container["volumeMounts"].push(map! { "name" => TOKEN_VOLUME, "mountPath" => path, "readOnly" => true });
+                container["volumeMounts"]
+                    .push(map! { "name" => TOKEN_VOLUME, "mountPath" => path, "readOnly" => true });
             }
         } else if effective_env(container, "RAY_AUTH_TOKEN").is_none() {
             let named = self.cluster.spec["authOptions"]["secretName"].non_empty();

@@ -36,8 +36,13 @@ pub fn admit(cluster: RayCluster, findings: &mut Findings) {
     let suspend = spec.get("suspend").filter(|flag| flag.is_true());
     for (key, value) in [("suspend", suspend), ("ttlSecondsAfterFinished", ttl)] {
         if let Some(value) = value.filter(|_| !spec[SHUTDOWN].is_true()) {
-            refuse(value, &format!("`{key}` without `{SHUTDOWN}`"), &format!("{SET_SHUTDOWN}, or remove this"), findings)
-                .fix(edit::set(spec, &[SHUTDOWN], true).guess(SET_SHUTDOWN));
+            refuse(
+                value,
+                &format!("`{key}` without `{SHUTDOWN}`"),
+                &format!("{SET_SHUTDOWN}, or remove this"),
+                findings,
+            )
+            .fix(edit::set(spec, &[SHUTDOWN], true).guess(SET_SHUTDOWN));
         }
     }
     check_embedded(spec, "runtimeEnvYAML", "does not start the job", findings);
@@ -88,7 +93,9 @@ fn check_mode(cluster: RayCluster, findings: &mut Findings) {
         None => {
             let (mode, names) = (&spec["submissionMode"], Submission::NAMES.map(|(name, _)| name));
             let message = format!("there is no mode `{}`, so the cluster starts and gets no job", excerpt(mode.str()));
-            findings.report(&REFUSED_BY_KUBERAY, mode, message, words::suggest(mode.str(), names)).fix(respell(mode, names));
+            findings
+                .report(&REFUSED_BY_KUBERAY, mode, message, words::suggest(mode.str(), names))
+                .fix(respell(mode, names));
         }
         Some(Submission::Interactive) if spec["backoffLimit"].as_int() > Some(0) => {
             refuse(&spec["backoffLimit"], "a `backoffLimit` in `InteractiveMode`", "remove it", findings);
@@ -105,7 +112,8 @@ fn check_mode(cluster: RayCluster, findings: &mut Findings) {
         report_lost_port(cluster, ("dashboard", DASHBOARD_PORT), "the job is never submitted", findings);
     }
     let version = &cluster.spec["rayVersion"];
-    let is_too_old = cluster.version().map_or(version.str().parse::<u32>().map_or(true, |major| major < 3), |it| it < (2, 6));
+    let is_too_old =
+        cluster.version().map_or(version.str().parse::<u32>().map_or(true, |major| major < 3), |it| it < (2, 6));
     let has_submitter = matches!(Submission::of(spec), Some(Submission::K8sJob | Submission::Sidecar));
     if has_submitter && !spec["metadata"].is_empty() && !version.is_empty() && is_too_old {
         let help = "set `rayVersion` to the version of Ray in the image";
@@ -116,8 +124,11 @@ fn check_mode(cluster: RayCluster, findings: &mut Findings) {
 fn check_deletion(cluster: RayCluster, strategy: &Node, findings: &mut Findings) {
     let spec = &cluster.root["spec"];
     let (rules, ends) = (&strategy["deletionRules"], [&strategy["onSuccess"], &strategy["onFailure"]]);
-    let is_whole =
-        if rules.exists() { ends.iter().all(|end| !end.exists()) } else { ends.iter().all(|end| end["policy"].exists()) };
+    let is_whole = if rules.exists() {
+        ends.iter().all(|end| !end.exists())
+    } else {
+        ends.iter().all(|end| end["policy"].exists())
+    };
     if !is_whole {
         let help = "give it either `deletionRules`, or a `policy` under both `onSuccess` and `onFailure`";
         refuse(strategy, "this `deletionStrategy`", help, findings);
@@ -153,7 +164,12 @@ fn check_deletion_rules(rules: &Node, findings: &mut Findings) {
         let steps: Vec<_> = ORDER.iter().filter_map(|policy| policies.get(policy)).collect();
         for [earlier, later] in steps.array_windows().filter(|[earlier, later]| wait(later) < wait(earlier)) {
             let what = format!("`{}` before `{}`", later["policy"].str(), earlier["policy"].str());
-            refuse(&later["condition"], &what, &format!("give it a `ttlSeconds` of at least {}", wait(earlier)), findings);
+            refuse(
+                &later["condition"],
+                &what,
+                &format!("give it a `ttlSeconds` of at least {}", wait(earlier)),
+                findings,
+            );
         }
     }
 }
@@ -172,7 +188,9 @@ pub fn check_pitfalls(cluster: RayCluster, findings: &mut Findings) {
     let submitter = PodSpec::of(&spec["submitterPodTemplate"]).container(0);
     check_entrypoint(&spec["entrypoint"], findings);
     check_working_directory(cluster, submitter, findings);
-    if let Some((name, gpus)) = Resources::read(submitter.limits()).iter().find(|(name, it)| is_gpu(name) && !it.is_zero()) {
+    if let Some((name, gpus)) =
+        Resources::read(submitter.limits()).iter().find(|(name, it)| is_gpu(name) && !it.is_zero())
+    {
         let idle = words::count(gpus.units(), "GPU");
         let message = format!("the submitter only sends the job to Ray, so it holds {idle} idle for the whole run");
         findings.report(&LAUNCHER_HOLDS_GPUS, &submitter.limits()[name.as_str()], message, "remove the limit");

@@ -7,8 +7,8 @@ use super::refusals::{check_least, refuse, report_lost_port};
 use super::start::DASHBOARD_PORT;
 use crate::base::diagnostic::Findings;
 use crate::base::words::{self, excerpt};
-use crate::k8s::schema::respell;
 use crate::k8s::duration;
+use crate::k8s::schema::respell;
 use crate::yaml::Node;
 
 pub fn admit(cluster: RayCluster, findings: &mut Findings) {

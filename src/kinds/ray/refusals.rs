@@ -46,7 +46,8 @@ pub fn check_envelope(owner: Owner, root: &Node, findings: &mut Findings) {
     let longest = if owner == Owner::RayCluster { 53 } else { 47 };
     let (name, written) = written_name(root);
     if name.len() > longest {
-        let message = format!("KubeRay takes a {} name of up to {longest} characters, not {}", owner.name(), name.len());
+        let message =
+            format!("KubeRay takes a {} name of up to {longest} characters, not {}", owner.name(), name.len());
         let help = format!("cut {}", words::count(name.len() - longest, "character"));
         findings.report(&INVALID_JOB_NAME, written, message, help);
     } else {
@@ -84,7 +85,12 @@ pub fn check_cluster(cluster: RayCluster, findings: &mut Findings) {
     check_authentication(cluster, findings);
     check_gates(cluster.spec, findings);
     if let Some(strategy) = cluster.spec["upgradeStrategy"].get("type").filter(|_| cluster.owner != Owner::RayCluster) {
-        refuse(strategy, &format!("an `upgradeStrategy` in the cluster of a {}", cluster.owner.name()), "remove it", findings);
+        refuse(
+            strategy,
+            &format!("an `upgradeStrategy` in the cluster of a {}", cluster.owner.name()),
+            "remove it",
+            findings,
+        );
     }
     if cluster.root.annotations()[SERVE_ANNOTATION].str() == "true" && cluster.serve_ports().next().is_none() {
         report_lost_port(cluster, ("serve", 8000), &format!("with `{SERVE_ANNOTATION}` no Pod starts"), findings);
@@ -188,7 +194,12 @@ fn check_autoscaler(cluster: RayCluster, findings: &mut Findings) {
     let options = &cluster.spec["autoscalerOptions"];
     check_least(options, "idleTimeoutSeconds", 0, findings);
     if let Some(entry) = options["env"].named(AUTOSCALER_COMMAND) {
-        refuse(&entry["name"], &format!("`{AUTOSCALER_COMMAND}` here, since it sets that itself"), "remove it", findings);
+        refuse(
+            &entry["name"],
+            &format!("`{AUTOSCALER_COMMAND}` here, since it sets that itself"),
+            "remove it",
+            findings,
+        );
     }
     if !cluster.autoscales() {
         if let Some(entry) = asks_for_v2(cluster) {

@@ -27,7 +27,8 @@ impl StartLine {
         let written = group.parameters().entries().iter().map(|(key, value)| (key.clone(), value.str().into()));
         let mut line = Self { is_head: group.is_head(), parameters: written.collect() };
         line.take_group_resources(&group.0["resources"]);
-        let labels: BTreeMap<_, _> = group.0["labels"].entries().iter().map(|(key, value)| (key, value.str())).collect();
+        let labels: BTreeMap<_, _> =
+            group.0["labels"].entries().iter().map(|(key, value)| (key, value.str())).collect();
         if !labels.is_empty() {
             let pairs: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
             line.set("labels", pairs.join(","));

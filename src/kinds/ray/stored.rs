@@ -92,7 +92,8 @@ pub const OF_SERVICE: Stored = Stored {
             _ => None,
         };
         let has_failed = |it: &Node| matches!(it["reason"].str(), "InitializingTimeout" | "ValidationFailed");
-        let otherwise = if status["conditions"].items().iter().any(has_failed) { State::Failed } else { State::Pending };
+        let otherwise =
+            if status["conditions"].items().iter().any(has_failed) { State::Failed } else { State::Pending };
         Progress::from_conditions(status, state_of).or(Some(Progress::new(otherwise, status)))
     },
     job_of_pod: |_, labels| owner_of_cluster(labels[CLUSTER_LABEL].str()).map(NamedJob::IfItExists),

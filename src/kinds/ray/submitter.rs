@@ -106,7 +106,11 @@ impl Making<'_> {
         let wait = wait_for_dashboard(&format!("http://localhost:{port}"), &url);
         let mut container = default_container(&head.0["image"]);
         // The dashboard has no address yet when the head is made.
-        self.set_up(&mut container, format!("{wait} ray job submit --address {url} {}", submit_arguments(self.job)), "");
+        self.set_up(
+            &mut container,
+            format!("{wait} ray job submit --address {url} {}", submit_arguments(self.job)),
+            "",
+        );
         container.located(&self.job.root()["spec"]["submissionMode"])
     }
 

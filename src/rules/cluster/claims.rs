@@ -26,7 +26,9 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
         seen.push(name);
         let modes = claim["status"]["accessModes"].or(&claim["spec"]["accessModes"]).items();
         let has = |mode: &str| modes.iter().any(|own| own.str() == mode);
-        if modes.is_empty() || has("ReadWriteMany") || has("ReadOnlyMany") {
+        // A StatefulSet gives each Pod a claim of its own.
+        let is_own = subject.simulation.objects.iter().any(|made| made.is_indirect && made.node.name() == name.str());
+        if is_own || modes.is_empty() || has("ReadWriteMany") || has("ReadOnlyMany") {
             continue;
         }
         let sharers: Vec<_> = subject.role_pods().filter(|it| claim_names(*it).any(|own| own == name)).collect();

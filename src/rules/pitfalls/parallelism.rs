@@ -1,10 +1,10 @@
 //! The sizes that a training framework or a server is told, against the ranks and GPUs that it gets.
 
-use crate::job::PROCESSES_DIFFER_FROM_GPUS;
 use super::node_count::NNODES_DIFFERS_FROM_PODS;
 use super::{JobFacts, RoleFacts, advice, mpi, pod_count};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
+use crate::job::PROCESSES_DIFFER_FROM_GPUS;
 use crate::job::command::launch::{Product, Program};
 
 rules! {
