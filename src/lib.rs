@@ -20,6 +20,8 @@ mod kinds;
 
 mod cluster;
 
+mod apps;
+
 mod simulation;
 
 mod rules;

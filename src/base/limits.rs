@@ -22,5 +22,7 @@ pub const CHART_BYTES: u64 = 100 << 20;
 pub const CHART_NESTING: usize = 8;
 /// The apps that one repo may define.
 pub const APPS: usize = 20_000;
+/// Apps of apps.
+pub const APP_NESTING: usize = 20;
 /// The items and entries that one value of a template may hold.
 pub const TEMPLATE_VALUES: usize = 100_000;

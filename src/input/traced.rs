@@ -1,6 +1,7 @@
 //! Texts that muster itself makes from what a person wrote, each with the way back.
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::built::{Documents, same_line_in};
@@ -17,6 +18,26 @@ pub fn blamed_on(text: String, place: Location) -> Arc<Source> {
         }
     }
     Source::built(place.source.path().to_owned(), text, Blamed(place))
+}
+
+/// The same text. What it has from one of the folders is traced to the place that goes with that folder.
+pub fn diverted(text: &Arc<Source>, folders: &[(PathBuf, Location)]) -> Arc<Source> {
+    #[derive(Debug)]
+    struct Diverted(Arc<Source>, Vec<(PathBuf, Location)>);
+    impl Origins for Diverted {
+        fn origin(&self, _: &Source, range: Range<usize>) -> Location {
+            outside_of(&self.1, &self.0.location(range))
+        }
+    }
+    let path = outside_of(folders, &text.clone().into()).source.path().to_owned();
+    Source::built(path, text.text().into(), Diverted(text.clone(), folders.into()))
+}
+
+/// Where `place` was written, or what stands for that if it is in one of the folders.
+pub fn outside_of(folders: &[(PathBuf, Location)], place: &Location) -> Location {
+    let written = place.traced();
+    let stand_in = folders.iter().find(|(folder, _)| written.source.path().starts_with(folder));
+    stand_in.map_or(written, |(_, named_at)| named_at.traced())
 }
 
 /// The content of a string that is a file in itself, such as `helm.values`. `written` is where the string stands.

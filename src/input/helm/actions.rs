@@ -16,7 +16,7 @@ impl Chart {
 
     /// How many more builds it takes to see it vary, if it does. `tpl` runs the actions in values and data too.
     pub(super) fn tries_to_see_it_vary(&self, release: &Release) -> usize {
-        let files = self.package.files.values().filter_map(|file| file.source.as_ref()).chain(&self.overrides);
+        let files = self.files().chain(&self.overrides);
         let texts = files.map(|source| source.text()).chain(release.assignments.iter().map(|it| it.text.as_str()));
         let tries = |action: &str| {
             let is_volatile =
@@ -27,6 +27,12 @@ impl Chart {
             if is_unordered && is_called { 8 } else { usize::from(is_unordered || words(action).any(is_volatile)) }
         };
         texts.flat_map(actions).map(tries).max().unwrap_or_default()
+    }
+
+    /// Whether a build may fail here and pass in the cluster, since the chart asks what is there.
+    pub fn depends_on_cluster(&self, has_unknown_apis: bool) -> bool {
+        let asks = |word: &str| word == "lookup" || has_unknown_apis && word.contains(".Capabilities");
+        self.actions().flat_map(words).any(asks)
     }
 
     /// The paths of the values that it names in full, such as `workload.gpus`.

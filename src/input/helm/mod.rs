@@ -80,9 +80,9 @@ impl Chart {
         Self { package: package.into(), ..self.clone() }
     }
 
-    /// Whether it has all its dependencies without fetching any.
-    pub fn is_whole(&self) -> bool {
-        self.package.is_whole()
+    /// Every text of it that a template may read, without the values that are laid over it.
+    pub fn files(&self) -> impl Iterator<Item = &Arc<Source>> {
+        self.package.files.values().filter_map(|file| file.source.as_ref())
     }
 
     /// The files that make its objects, by their paths from its folder. Any other is only data that a template may read.

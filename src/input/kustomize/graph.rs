@@ -292,7 +292,7 @@ impl Kustomization {
 }
 
 impl Input {
-    pub(super) fn written(&self) -> &Path {
+    pub fn written(&self) -> &Path {
         &self.written
     }
 

@@ -3,6 +3,7 @@
 mod graph;
 mod layers;
 mod origins;
+mod plain;
 mod remote;
 mod stage;
 
@@ -10,10 +11,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use graph::{Content, Kustomization, Reader, Role};
+pub use plain::unchanged_files;
 
 use super::program::RunError;
 use super::{BuildError, Builder};
-use crate::base::source::{Location, Source};
+use crate::base::source::{Located, Location, Source};
+use crate::yaml::Node;
 
 pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
@@ -45,12 +48,22 @@ fn explain(kustomization: &Kustomization, complaint: &str) -> BuildError {
     if let Some(error) = BuildError::of_syntax(own.chain(manifests.filter_map(|input| input.source()))) {
         return error;
     }
+    let resources = kustomization.all_inputs().filter(|input| input.role == Role::Resource);
+    let is_no_object = |root: &&Node| root.kind().is_empty() || !root["metadata"].exists() && !root["items"].exists();
+    if let Some(place) =
+        resources.flat_map(|input| input.documents()).find(is_no_object).and_then(|root| Location::of(root.span()))
+    {
+        let cause = "this is no Kubernetes object, so kustomize builds nothing of what includes it";
+        return BuildError::certain(place.traced(), cause, "give it a `kind` and a name, or move it out of the build");
+    }
     let depth = |inner: &&Kustomization| complaint.rfind(&format!("{}'", stage::place_of(inner).display()));
     let culprit = kustomization.closure().into_iter().rev().max_by_key(depth).unwrap_or(kustomization);
     let last_named =
         culprit.inputs.iter().filter(|input| input.source().is_some() && complaint.contains(input.entry.str()));
     let named = last_named.max_by_key(|input| complaint.rfind(input.entry.str())).map(|input| input.entry.value_span());
-    let place = named.or_else(|| layers::patch_named_in(culprit, complaint)).and_then(Location::of);
+    let mut counts = culprit.root["replicas"].items().iter().map(|entry| &entry["name"]);
+    let count = counts.find(|name| complaint.contains(&format!("with name {} ", name.str()))).map(Node::value_span);
+    let place = named.or(count).or_else(|| layers::patch_named_in(culprit, complaint)).and_then(Location::of);
     let cause = complaint.rsplit_once("accumulation of path '").and_then(|(_, rest)| rest.split_once("': "));
     BuildError {
         location: place.unwrap_or_else(|| culprit.source.clone().into()).traced(),

@@ -1,0 +1,56 @@
+//! A source that is a folder of plain files.
+
+use std::path::Path;
+
+use crate::apps::listing::{Pattern, Star, files_under, slashed};
+use crate::apps::reading::{Checkout, Reading};
+use crate::apps::{App, Part};
+use crate::base::source::Location;
+use crate::input::{BuildError, lies_in_repo_of};
+use crate::yaml::Node;
+
+const SKIP_MARK: &str = "+argocd:skip-file-rendering";
+
+pub fn add(
+    options: &Node,
+    checkout: &Checkout,
+    folder: &Path,
+    app: &mut App,
+    reading: &Reading,
+) -> Result<(), BuildError> {
+    let pattern = |field: &str| options[field].non_empty().map(|it| Pattern::new(it.str(), Star::CrossesFolders));
+    let (include, exclude) = (pattern("include"), pattern("exclude"));
+    let mut files = Vec::new();
+    for path in files_under(folder, options["recurse"].is_true()) {
+        let name = slashed(path.strip_prefix(folder).unwrap_or(&path));
+        let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
+        let is_picked = include.as_ref().is_none_or(|it| it.matches(&name))
+            && !exclude.as_ref().is_some_and(|it| it.matches(&name));
+        if !is_picked || !["yaml", "yml", "json", "jsonnet"].contains(&ending) {
+            continue;
+        }
+        let whole = || Location::of_path(reading.repo.files.name(&path));
+        if path.is_symlink() && !lies_in_repo_of(&path, &checkout.root) {
+            return Err(BuildError::certain(
+                whole(),
+                "this link leads out of the repo",
+                "copy what it names into the repo",
+            ));
+        }
+        match reading.repo.files.read(&path) {
+            Ok(text) if text.text().contains(SKIP_MARK) => {}
+            Ok(text) if ending == "jsonnet" => {
+                let help = "pipe what `jsonnet` prints into `muster check -`";
+                app.recipe.errors.push(BuildError::unknown(whole(), "muster does not run Jsonnet", help));
+                app.reads.push(text);
+            }
+            Ok(text) => files.push(text),
+            Err(error) => {
+                let cause = format!("cannot read this: {}", error.cause());
+                app.recipe.errors.push(BuildError::unknown(whole(), cause, error.fix()));
+            }
+        }
+    }
+    app.add(Part::Files(files));
+    Ok(())
+}

@@ -1,0 +1,185 @@
+//! A Kustomization: the kustomization that Flux writes for it, and what Flux does to the result.
+
+use std::path::Path;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::{Context, Variables, set_common_metadata};
+use crate::apps::listing::{files_under, slashed};
+use crate::apps::reading::{Checkout, Reading};
+use crate::apps::{App, Built, Part, objects};
+use crate::base::source::{Located, Location};
+use crate::input::BuildError;
+use crate::input::kustomize::{self, Role};
+use crate::yaml::{Node, map};
+
+/// The manifests that Flux leaves out of a source, unless that has `ignore`.
+const USUALLY_IGNORED: [&str; 12] = [
+    ".github/",
+    ".circleci/",
+    ".travis.yml",
+    ".gitlab-ci.yml",
+    "appveyor.yml",
+    ".drone.yml",
+    "cloudbuild.yaml",
+    "codeship-services.yml",
+    "codeship-steps.yml",
+    ".goreleaser.yml",
+    ".sops.yaml",
+    ".flux.yaml",
+];
+
+pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(), BuildError> {
+    let spec = &context.root["spec"];
+    app.prunes = spec["prune"].is_true();
+    app.deletes_with_app = match spec["deletionPolicy"].str() {
+        "" | "MirrorPrune" => app.prunes,
+        policy => policy != "Orphan",
+    };
+    let (path, named_at) = (spec["path"].str(), app.place(&spec["path"]));
+    let checkout = context.checkout(&spec["sourceRef"], path, app, reading)?;
+    let folder = checkout.source(path, &named_at, app)?;
+    if !folder.is_dir() {
+        return Err(BuildError::certain(
+            named_at,
+            "Flux needs the path of a folder",
+            "name the folder that holds this file",
+        ));
+    }
+    let own = reading.kustomizations.read(&folder);
+    let mut root = match &own {
+        Some(own) => own.root.clone(),
+        None => {
+            let rules = context.find(&spec["sourceRef"]).map(|source| &source.root["spec"]["ignore"]);
+            let found = manifests(&folder, &checkout, rules.and_then(Node::as_str), reading);
+            map! { "resources" => Node::from_items(found.into_iter().map(|path| Node::from(path).located(&spec["path"]))) }
+        }
+    };
+    let is_empty = own.is_none() && root["resources"].is_empty() && spec["components"].is_empty();
+    edit(&mut root, spec, &folder);
+    let kustomization = match own {
+        _ if is_empty => return Ok(()),
+        Some(own) if root == own.root || BuildError::of_syntax([&own.source]).is_some() => own,
+        Some(own) => reading.kustomizations.edited(&folder, own.source.clone(), root),
+        None => reading.kustomizations.edited(&folder, app.definition.source.clone(), root),
+    };
+    let chart = kustomization.all_inputs().find(|input| input.role == Role::Chart).map(|input| app.place(&input.entry));
+    app.add(Part::Kustomization(kustomization));
+    if let Some(place) = chart {
+        return Err(BuildError::certain(place, "Flux's kustomize runs no Helm", "use a HelmRelease for this chart"));
+    }
+    app.recipe.variables = Variables::read(context, app)?;
+    Ok(())
+}
+
+/// Every YAML file below the folder, but a folder with a kustomization in place of what it holds.
+fn manifests(folder: &Path, checkout: &Checkout, rules: Option<&str>, reading: &mut Reading) -> Vec<String> {
+    let ignored = ignored(checkout, rules, reading);
+    let mut files = files_under(folder, true);
+    files.retain(|file| !ignored.matched_path_or_any_parents(checkout.shown(file), false).is_ignore());
+    let built: std::collections::HashSet<_> =
+        files.iter().filter(|file| kustomize::is_kustomization(file)).filter_map(|file| file.parent()).collect();
+    let mut found: Vec<_> = (files.iter())
+        .filter_map(|file| {
+            let is_yaml = file.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
+            file.ancestors().filter(|above| built.contains(above)).last().or(is_yaml.then_some(file))
+        })
+        .map(|path| format!("./{}", slashed(path.strip_prefix(folder).unwrap_or(path))))
+        .collect();
+    found.dedup();
+    found
+}
+
+fn ignored(checkout: &Checkout, rules: Option<&str>, reading: &mut Reading) -> Gitignore {
+    let mut lines = Vec::new();
+    let listing = reading.listing(&checkout.root);
+    let mut files: Vec<_> = listing.files.iter().filter(|file| Path::new(file).ends_with(".sourceignore")).collect();
+    files.sort_by_key(|file| file.len());
+    for file in files {
+        let Ok(text) = reading.repo.files.read(&checkout.root.join(file)) else { continue };
+        let folder = file.trim_end_matches(".sourceignore");
+        for line in text.text().lines().filter(|line| !line.starts_with('#') && !line.trim().is_empty()) {
+            let (sign, pattern) = line.strip_prefix('!').map_or(("", line), |pattern| ("!", pattern));
+            let depth = if pattern.trim_end_matches('/').contains('/') { "" } else { "**/" };
+            lines.push(format!("{sign}/{folder}{depth}{}", pattern.trim_start_matches('/')));
+        }
+    }
+    lines.extend(rules.iter().flat_map(|rules| rules.lines()).map(String::from));
+    let usual = USUALLY_IGNORED.into_iter().filter(|_| rules.is_none());
+    let mut builder = GitignoreBuilder::new("");
+    usual.chain(lines.iter().map(String::as_str)).for_each(|line| drop(builder.add_line(None, line)));
+    builder.build().unwrap_or_else(|_| Gitignore::empty())
+}
+
+fn edit(root: &mut Node, spec: &Node, folder: &Path) {
+    let replaced = [("targetNamespace", "namespace"), ("namePrefix", "namePrefix"), ("nameSuffix", "nameSuffix")];
+    for (from, into) in replaced.into_iter().chain([("buildMetadata", "buildMetadata")]) {
+        spec[from].non_empty().into_iter().for_each(|value| root.set(into, value));
+    }
+    spec["patches"].items().iter().for_each(|patch| root["patches"].push(patch));
+    let is_wanted =
+        |component: &&Node| !spec["ignoreMissingComponents"].is_true() || folder.join(component.str()).exists();
+    spec["components"].items().iter().filter(is_wanted).for_each(|component| root["components"].push(component));
+    for image in spec["images"].items() {
+        match root["images"].items_mut().iter_mut().find(|old| old["name"] == image["name"]) {
+            None => root["images"].push(image),
+            Some(old) => {
+                image["newName"].non_empty().into_iter().for_each(|name| old.set("newName", name));
+                if !image["newTag"].or(&image["digest"]).is_empty() {
+                    ["newTag", "digest"].into_iter().for_each(|field| old.set(field, &image[field]));
+                }
+            }
+        }
+    }
+}
+
+pub fn finish(app: &App, built: &mut Built) -> Result<(), BuildError> {
+    let spec = &app.definition.root["spec"];
+    if let Some(variables) = &app.recipe.variables {
+        variables.fill(built)?;
+    }
+    for text in std::mem::take(&mut built.texts) {
+        let before = objects::objects(&text)?;
+        let mut after = before.clone();
+        after.iter_mut().for_each(|object| set_common_metadata(object, spec));
+        after.retain(|object| !is_marked(object, "reconcile", "disabled") && !is_marked(object, "ssa", "Ignore"));
+        for object in &mut after {
+            if object.namespace().is_empty() && is_surely_namespaced(object) {
+                let place = Location { source: text.clone(), span: object["metadata"]["name"].span() };
+                let cause = format!(
+                    "{} has no namespace, so Flux applies nothing of the Kustomization `{}`",
+                    object.title(),
+                    app.definition.root.name()
+                );
+                return Err(BuildError::certain(
+                    place,
+                    cause,
+                    "set `metadata.namespace`, or the Kustomization's `targetNamespace`",
+                ));
+            }
+            if spec["decryption"].exists() && object.kind() == "Secret" && object.remove("sops").is_some() {
+                // Only the cluster has the key, and no check depends on what a Secret holds.
+                let fields = object.entries_mut().filter(|(key, _)| matches!(key.as_str(), "data" | "stringData"));
+                fields.flat_map(|(_, data)| data.entries_mut()).for_each(|(_, value)| *value = "".into());
+            }
+        }
+        built.texts.extend(objects::rewritten(&text, &before, after));
+    }
+    Ok(())
+}
+
+fn is_marked(object: &Node, key: &str, value: &str) -> bool {
+    let key = format!("kustomize.toolkit.fluxcd.io/{key}");
+    [object.labels(), object.annotations()].iter().any(|map| map[key.as_str()].str().eq_ignore_ascii_case(value))
+}
+
+fn is_surely_namespaced(object: &Node) -> bool {
+    match (object.group(), object.kind()) {
+        ("", kind) => {
+            ["ConfigMap", "Secret", "Service", "ServiceAccount", "Pod", "PersistentVolumeClaim"].contains(&kind)
+        }
+        ("batch" | "apps" | "ray.io" | "jobset.x-k8s.io" | "leaderworkerset.x-k8s.io" | "batch.volcano.sh", _) => true,
+        ("kubeflow.org" | "trainer.kubeflow.org", kind) => kind.ends_with("Job") || kind == "TrainingRuntime",
+        (group, kind) => group.ends_with(".toolkit.fluxcd.io") || kind == "FlinkCluster" || kind == "LocalQueue",
+    }
+}

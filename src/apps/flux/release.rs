@@ -1,0 +1,181 @@
+//! A HelmRelease: its chart, its values and its post-renderers.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use super::{Context, set_common_metadata, store};
+use crate::apps::objects::{self, HELM_HOOK, listed, runs_with_release};
+use crate::apps::reading::Reading;
+use crate::apps::{App, Built, Part, Repo};
+use crate::base::files::without_dots;
+use crate::base::source::{Located, Source};
+use crate::input::helm::{self, Assignment, CHART_FILE, Capabilities, Chart, Release, Typing};
+use crate::input::kustomize::{self, Kustomization};
+use crate::input::template::lay_over;
+use crate::input::{BuildError, Remote, hex};
+use crate::yaml::{Node, map};
+
+pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(), BuildError> {
+    let (root, spec) = (context.root, &context.root["spec"]);
+    (app.prunes, app.deletes_with_app) = (true, true);
+    app.namespace =
+        spec["targetNamespace"].or(&root["metadata"]["namespace"]).non_empty().map(|name| name.str().into());
+    let mut release = Release {
+        name: release_name(root),
+        namespace: app.namespace.as_deref().map(Into::into),
+        assignments: Vec::new(),
+        skips_crds: spec["install"]["crds"].str() == "Skip" || spec["install"]["skipCRDs"].is_true(),
+        skips_schema: ["install", "upgrade"].iter().any(|&action| spec[action]["disableSchemaValidation"].is_true()),
+    };
+    let values = values(context, &mut release.assignments, app);
+    let chart = chart(context, app, reading)?;
+    let values = values.inspect_err(|_| app.reads.extend(chart.files().cloned()))?;
+    app.add(Part::Chart(chart.with_values(values).into(), release, Capabilities::default()));
+    Ok(())
+}
+
+fn release_name(root: &Node) -> String {
+    const LONGEST: usize = 53;
+    let name = match (root["spec"]["releaseName"].str(), root["spec"]["targetNamespace"].str()) {
+        ("", "") => root.name().into(),
+        ("", namespace) => format!("{namespace}-{}", root.name()),
+        (name, _) => name.into(),
+    };
+    if name.len() <= LONGEST {
+        return name;
+    }
+    format!("{}-{}", &name[..name.floor_char_boundary(LONGEST - 13)], hex(&Sha256::digest(&name)[..6]))
+}
+
+fn values(context: &Context, assignments: &mut Vec<Assignment>, app: &mut App) -> Result<Vec<Arc<Source>>, BuildError> {
+    let spec = &context.root["spec"];
+    let mut texts = Vec::new();
+    for reference in spec["valuesFrom"].items() {
+        let is_optional = reference["optional"].is_true();
+        let document = match context.find(reference) {
+            None if is_optional => continue,
+            None => return Err(context.undefined(reference, app)),
+            Some(document) => document,
+        };
+        let named_at = app.place(&reference["name"]);
+        let encrypted =
+            || BuildError::unknown(named_at.clone(), "these values are encrypted", "keep only secrets in them");
+        let data = store::data(&document.root).ok_or_else(encrypted)?;
+        let key = reference["valuesKey"].non_empty().map_or("values.yaml", Node::str);
+        let value = match data.get(key) {
+            None if is_optional => continue,
+            None => {
+                let cause = format!("{} has no key `{key}`", document.root.title());
+                return Err(BuildError::certain(named_at, cause, "add it, or correct `valuesKey`"));
+            }
+            Some(value) => value,
+        };
+        let text = objects::embedded(value, named_at);
+        app.reads.push(text.clone());
+        let Some(path) = reference["targetPath"].non_empty() else {
+            texts.push(text);
+            continue;
+        };
+        let written = value.str();
+        let is_quoted = ['"', '\''].iter().any(|&quote| written.starts_with(quote) && written.ends_with(quote));
+        let (typing, written) = match written {
+            _ if reference["literal"].is_true() => (Typing::Text, helm::literal(written)),
+            _ if is_quoted => (Typing::Text, written.trim_matches(['"', '\'']).into()),
+            _ => (Typing::Guessed, written.into()),
+        };
+        let key = format!("{}=", path.str());
+        assignments.retain(|earlier| !earlier.text.starts_with(&key));
+        assignments.push(Assignment { typing, text: key + &written, span: value.span() });
+    }
+    texts.extend(spec["values"].non_empty().map(|inline| objects::as_text(inline, app.place(inline))));
+    Ok(texts)
+}
+
+fn chart(context: &Context, app: &mut App, reading: &mut Reading) -> Result<Chart, BuildError> {
+    let spec = &context.root["spec"];
+    let find = |reference: &Node, app: &App| context.find(reference).ok_or_else(|| context.undefined(reference, app));
+    let template = match spec["chartRef"].non_empty() {
+        None => &spec["chart"]["spec"],
+        Some(reference) if reference.kind() == "HelmChart" => {
+            let found = find(reference, app)?;
+            app.recipe.kept.push([found.source.clone()].into());
+            &found.root["spec"]
+        }
+        Some(reference) => {
+            let source = &find(reference, app)?.root["spec"];
+            let (repository, name) = source["url"].str().rsplit_once('/').unwrap_or_default();
+            let version = source["ref"]["digest"].or(&source["ref"]["semver"]).or(&source["ref"]["tag"]);
+            let version = version.scalar_text().filter(|tag| tag != "latest").unwrap_or_default().into();
+            let remote = Remote::Chart { repository: repository.into(), name: name.into(), version };
+            return reading.remote_chart(&remote, &app.place(&reference["name"]));
+        }
+    };
+    let (name, reference, named_at) = (template["chart"].str(), &template["sourceRef"], app.place(&template["chart"]));
+    let (chart, checkout) = if reference.kind() == "HelmRepository" {
+        let repository = find(reference, app)?.root["spec"]["url"].str().into();
+        let version = template["version"].scalar_text().unwrap_or_default().into();
+        (reading.remote_chart(&Remote::Chart { repository, name: name.into(), version }, &named_at)?, None)
+    } else {
+        let checkout = context.checkout(reference, name, app, reading)?;
+        let chart = reading.chart(&checkout.source(name, &named_at, app)?, &named_at)?;
+        if checkout.is_here && template["reconcileStrategy"].str() != "Revision" {
+            let manifest = chart.file(Path::new(CHART_FILE)).and_then(|text| objects::documents(text).ok()?.pop());
+            app.chart_version = manifest.and_then(|manifest| manifest["version"].scalar_text());
+        }
+        (chart, Some(checkout))
+    };
+
+    // These files take the place of the chart's own values.
+    let (mut defaults, may_lack) = (Node::NULL, template["ignoreMissingValuesFiles"].is_true());
+    for entry in template["valuesFiles"].items() {
+        let named_at = app.place(entry);
+        let text = match &checkout {
+            Some(checkout) => match checkout.path(&checkout.root, entry.str(), &named_at)? {
+                path if path.exists() => Some(reading.file(&path, checkout, &named_at)?),
+                _ => None,
+            },
+            None => chart.file(&without_dots(entry.str().as_ref())).cloned(),
+        };
+        if text.is_none() && !may_lack {
+            app.reads.extend(chart.files().cloned());
+            let help = "name it from the root of its source, which for a Git repo is not the chart's folder";
+            return Err(BuildError::certain(named_at, "there is no such values file", help));
+        }
+        for text in text.iter() {
+            app.reads.push(text.clone());
+            objects::documents(text)?.first().into_iter().for_each(|values| lay_over(&mut defaults, values));
+        }
+    }
+    if defaults.is_empty() {
+        return Ok(chart);
+    }
+    Ok(chart.with_defaults(objects::as_text(&defaults, app.place(&template["valuesFiles"]))))
+}
+
+pub fn finish(app: &App, built: &mut Built, repo: &Repo) -> Result<(), BuildError> {
+    let spec = &app.definition.root["spec"];
+    let runs_hooks = !["install", "upgrade"].iter().all(|&action| spec[action]["disableHooks"].is_true());
+    let is_hook = |object: &Node| object.annotations()[HELM_HOOK].exists();
+    let is_applied = |object: &Node| !is_hook(object) || runs_hooks && runs_with_release(&listed(object, HELM_HOOK));
+    let spares_hooks = spec["postRenderStrategy"].str() == "nohooks";
+    for printed in std::mem::take(&mut built.texts) {
+        let before = objects::objects(&printed)?;
+        let applied = before.iter().filter(|object| is_applied(object)).cloned();
+        let (spared, rendered): (Vec<_>, Vec<_>) = applied.partition(|object| spares_hooks && is_hook(object));
+        built.texts.extend(objects::rewritten(&printed, &before, spared));
+        let Some(mut text) = objects::rewritten(&printed, &before, rendered) else { continue };
+        for renderer in spec["postRenderers"].items().iter().filter_map(|it| it["kustomize"].non_empty()) {
+            let root = map! { "patches" => &renderer["patches"], "images" => &renderer["images"] };
+            let kustomization = Kustomization::over(text, app.definition.source.clone(), root);
+            text = kustomize::build(&kustomization.into(), repo.builder)
+                .map_err(|error| BuildError { help: "correct `postRenderers`".into(), ..error })?;
+        }
+        let before = objects::objects(&text)?;
+        let mut after = before.clone();
+        after.iter_mut().for_each(|object| set_common_metadata(object, spec));
+        built.texts.extend(objects::rewritten(&text, &before, after));
+    }
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! The objects that Flux's definitions refer to, as the repo applies them to each cluster.
+
+use std::collections::HashMap;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use crate::apps::Cluster;
+use crate::apps::seeds::AppKind;
+use crate::k8s::document::Document;
+use crate::yaml::{Node, Text};
+
+const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
+
+/// By kind and name.
+#[derive(Default)]
+pub struct Store(HashMap<(Text, Text), Vec<(Cluster, Document)>>);
+
+pub fn may_hold_values(text: &str) -> bool {
+    ["ConfigMap", "Secret", "configMapGenerator", "secretGenerator"].iter().any(|word| text.contains(word))
+}
+
+/// Each has a `kind` and a `name`.
+pub fn references(definition: &Node) -> impl Iterator<Item = &Node> {
+    let is_flux = matches!(AppKind::of(definition), Some(AppKind::Kustomization | AppKind::HelmRelease));
+    let spec = &definition["spec"];
+    let sources = [&spec["sourceRef"], &spec["chartRef"], &spec["chart"]["spec"]["sourceRef"]];
+    let all = sources.into_iter().chain(spec["postBuild"]["substituteFrom"].items()).chain(spec["valuesFrom"].items());
+    all.filter(move |reference| is_flux && reference.exists())
+}
+
+impl Store {
+    pub fn add(&mut self, cluster: &Cluster, document: &Document) {
+        let object = &document.root;
+        if matches!((object.group(), object.kind()), (SOURCE_GROUP, _) | ("", "ConfigMap" | "Secret")) {
+            let key = (object.kind().into(), object.name().into());
+            self.0.entry(key).or_default().push((cluster.clone(), document.clone()));
+        }
+    }
+
+    /// The references of a definition to what is not known to be on its cluster.
+    pub fn lacking<'a>(&self, cluster: &Cluster, definition: &'a Node) -> impl Iterator<Item = &'a Node> {
+        let is_there =
+            move |reference: &Node| self.candidates(reference, definition.namespace()).any(|(own, _)| own == cluster);
+        references(definition).filter(move |reference| !is_there(reference))
+    }
+
+    /// A source may be set up from another folder. Values may differ between clusters, so those never come from another.
+    pub fn find(&self, cluster: &Cluster, reference: &Node, namespace: &str) -> Option<&Document> {
+        let own = self.candidates(reference, namespace).rfind(|(own, _)| own == cluster);
+        let source = || self.candidates(reference, namespace).find(|(_, it)| it.root.group() == SOURCE_GROUP);
+        own.or_else(source).map(|(_, document)| document)
+    }
+
+    /// What names no namespace may be applied to any.
+    fn candidates<'s>(
+        &'s self,
+        reference: &Node,
+        namespace: &str,
+    ) -> impl DoubleEndedIterator<Item = &'s (Cluster, Document)> + use<'s> {
+        let namespace = Text::from(reference["namespace"].non_empty().map_or(namespace, Node::str));
+        let named = self.0.get(&(reference.kind().into(), reference["name"].str().into())).into_iter().flatten();
+        named.filter(move |(_, it)| namespace.is_empty() || ["", &namespace].contains(&it.root.namespace()))
+    }
+}
+
+/// The entries of a ConfigMap or a Secret, or `None` if SOPS has encrypted them.
+pub fn data(object: &Node) -> Option<Node> {
+    if object["sops"].exists() {
+        return None;
+    }
+    let mut data = object["data"].clone();
+    if object.kind() == "Secret" {
+        for (_, value) in data.entries_mut() {
+            let bytes = BASE64_STANDARD.decode(value.str().replace(['\n', '\r'], "")).ok()?;
+            *value = Node::from(String::from_utf8(bytes).ok()?).located(&*value);
+        }
+        data.merge(&object["stringData"]);
+    }
+    Some(data)
+}

@@ -1,0 +1,276 @@
+//! The apps that the repo's Argo CD and Flux objects define, each built as its controller would build it.
+
+mod addresses;
+mod argocd;
+mod flux;
+mod listing;
+mod names;
+mod objects;
+mod reading;
+mod search;
+mod seeds;
+mod sets;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+pub use self::search::find;
+use crate::base::source::{Located, Location, Source};
+use crate::input::helm::{Blanks, Capabilities, Chart, Release};
+use crate::input::kustomize::{self, Kustomization};
+use crate::input::{BuildError, Builder, Files, traced};
+use crate::k8s::document::Document;
+use crate::yaml::{Node, Text};
+
+/// One version of the repo.
+pub struct Repo<'a> {
+    /// Its top folder on the disk.
+    pub root: &'a Path,
+    pub files: Files<'a>,
+    /// Its addresses, as the settings give them.
+    pub urls: &'a [String],
+    /// The addresses of its Git remotes.
+    pub remotes: &'a [String],
+    pub builder: &'a Builder,
+    /// What the charts of an app see of its cluster.
+    pub capabilities: &'a (dyn Fn(&App) -> Capabilities + Sync),
+}
+
+/// An Application, a Kustomization or a HelmRelease. An ApplicationSet is one only if muster cannot list its apps.
+pub struct App {
+    /// No other app has it.
+    pub name: String,
+    pub controller: Controller,
+    pub definition: Document,
+    /// The position of the app that applies its definition.
+    pub parent: Option<usize>,
+    /// The files that define it and its ancestors, as reports name them.
+    pub defined_in: Vec<PathBuf>,
+    pub cluster: Cluster,
+    /// Where its objects go if they name no namespace.
+    pub namespace: Option<Text>,
+    /// Whether a sync deletes the objects that have left it.
+    pub prunes: bool,
+    /// Whether it syncs without being asked to.
+    pub is_automatic: bool,
+    /// Whether its objects are deleted along with its definition.
+    pub deletes_with_app: bool,
+    pub revision: Revision,
+    /// The version of its chart, if Flux takes up edits to the chart's files only when that changes.
+    pub chart_version: Option<Text>,
+    /// The folders of this repo that it is built from, on the disk.
+    pub folders: Vec<PathBuf>,
+    /// The texts that go into it, other than its definition.
+    pub reads: Vec<Arc<Source>>,
+    /// The sources that it leaves to muster's plugin. They are no part of what it builds.
+    pub plugins: Vec<Plugin>,
+    recipe: Recipe,
+    built: OnceLock<Built>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Controller {
+    ArgoCd,
+    Flux,
+}
+
+/// Two that are equal are the same cluster. Two that differ may be too.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Cluster {
+    /// The one where the controller runs that is given the definitions in this folder.
+    Unnamed {
+        root: String,
+    },
+    Named(String),
+}
+
+/// What an app follows of this repo.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Revision {
+    Head,
+    Branch(String),
+    /// A tag, a commit or a range of versions.
+    Pinned(String),
+}
+
+pub struct Plugin {
+    pub folder: PathBuf,
+    /// What Argo CD passes as `ARGOCD_APP_PARAMETERS`.
+    pub parameters: Node,
+    /// What it passes as `ARGOCD_APP_NAME`.
+    pub app_name: String,
+}
+
+#[derive(Default)]
+pub struct Built {
+    /// What a sync applies. There is none if an error is certain.
+    pub texts: Vec<Arc<Source>>,
+    pub errors: Vec<BuildError>,
+    /// Objects that a sync applies too, and that muster knows only in part. Each has an error.
+    pub withheld: Vec<Arc<Source>>,
+}
+
+/// What is known of a build before any program has run.
+#[derive(Default)]
+struct Recipe {
+    parts: Vec<Part>,
+    errors: Vec<BuildError>,
+    variables: Option<flux::Variables>,
+    /// The folders of other repos that it reads, each with the place that names the repo.
+    borrowed: Vec<(PathBuf, Location)>,
+    /// The texts that its definition and its parts point into.
+    kept: Vec<Arc<[Arc<Source>]>>,
+}
+
+enum Part {
+    Files(Vec<Arc<Source>>),
+    Kustomization(Arc<Kustomization>),
+    /// The capabilities are those that the app itself sets.
+    Chart(Arc<Chart>, Release, Capabilities),
+}
+
+/// Whether a text may bear on which apps there are. It costs far less than parsing.
+pub fn may_define(text: &str) -> bool {
+    text.contains("toolkit.fluxcd.io/v")
+        || text.contains("argoproj.io/v1alpha1") && text.contains("Application")
+        || text.contains(argocd::BUILD_OPTIONS)
+}
+
+impl App {
+    fn new(controller: Controller, definition: Document, cluster: Cluster) -> Self {
+        Self {
+            name: definition.root.name().into(),
+            controller,
+            definition,
+            parent: None,
+            defined_in: Vec::new(),
+            cluster,
+            namespace: None,
+            prunes: false,
+            is_automatic: true,
+            deletes_with_app: false,
+            revision: Revision::Head,
+            chart_version: None,
+            folders: Vec::new(),
+            reads: Vec::new(),
+            plugins: Vec::new(),
+            recipe: Recipe::default(),
+            built: OnceLock::new(),
+        }
+    }
+
+    /// Builds it the first time, and remembers the result.
+    pub fn build(&self, repo: &Repo) -> &Built {
+        self.built.get_or_init(|| {
+            let mut built = Built { errors: self.recipe.errors.clone(), ..Built::default() };
+            for part in &self.recipe.parts {
+                match self.build_part(part, repo) {
+                    Ok(texts) => built.texts.extend(texts),
+                    Err(error) => built.errors.push(error),
+                }
+            }
+            let finished = match self.controller {
+                Controller::ArgoCd => argocd::finish(&mut built, self.namespace.as_deref()),
+                Controller::Flux => flux::finish(self, &mut built, repo),
+            };
+            built.errors.extend(finished.err());
+            if built.errors.iter().any(|error| error.is_certain) {
+                built.texts.clear();
+            }
+            for error in &mut built.errors {
+                error.location = traced::outside_of(&self.recipe.borrowed, &error.location);
+            }
+            if !self.recipe.borrowed.is_empty() {
+                built.texts = built.texts.iter().map(|text| traced::diverted(text, &self.recipe.borrowed)).collect();
+            }
+            built
+        })
+    }
+
+    fn build_part(&self, part: &Part, repo: &Repo) -> Result<Vec<Arc<Source>>, BuildError> {
+        match part {
+            Part::Files(files) => Ok(files.clone()),
+            Part::Kustomization(kustomization) => match kustomize::unchanged_files(kustomization) {
+                Some(files) if self.recipe.variables.is_none() => Ok(files),
+                _ => Ok(vec![kustomize::build(kustomization, repo.builder)?]),
+            },
+            Part::Chart(chart, release, own) => {
+                let mut cluster = (repo.capabilities)(self);
+                cluster.kube_version = own.kube_version.clone().or(cluster.kube_version);
+                if !own.api_versions.is_empty() {
+                    cluster.api_versions.clone_from(&own.api_versions);
+                }
+                // A chart may insist on a kind or a version that the real cluster has.
+                let is_guess = cluster.api_versions.is_empty();
+                let built = chart.build(release, &cluster, Blanks::Kept, repo.builder);
+                built.map(|text| vec![text]).map_err(|error| match error.cause.starts_with("helm says") {
+                    true => BuildError {
+                        help: format!(
+                            "correct the chart, or the values that {} gives it",
+                            self.definition.root.title()
+                        ),
+                        is_certain: error.is_certain && !chart.depends_on_cluster(is_guess),
+                        ..error
+                    },
+                    false => error,
+                })
+            }
+        }
+    }
+
+    fn add(&mut self, part: Part) {
+        match &part {
+            Part::Files(files) => self.reads.extend_from_slice(files),
+            Part::Kustomization(kustomization) => {
+                let own = |source: &&Arc<Source>| !Arc::ptr_eq(source, &self.definition.source);
+                self.reads.extend(kustomization.sources().filter(own).cloned());
+            }
+            Part::Chart(chart, ..) => self.reads.extend(chart.files().cloned()),
+        }
+        self.recipe.parts.push(part);
+    }
+
+    /// The place of a field of its definition.
+    fn place(&self, field: &Node) -> Location {
+        if field.span().is_none() { self.definition.headline() } else { self.definition.location(field) }
+    }
+}
+
+impl fmt::Display for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unnamed { root } => write!(f, "the cluster of {root}"),
+            Self::Named(name) => f.write_str(name),
+        }
+    }
+}
+
+impl Revision {
+    /// Argo CD has one field for all, and so only the spelling tells a tag from a branch.
+    fn of(written: &str) -> Self {
+        let is_commit = written.len() >= 7 && written.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_version =
+            written.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit() || "*^~<>=".contains(c));
+        match written {
+            "" | "HEAD" => Self::Head,
+            _ if is_commit || is_version && !written.contains('/') && written.contains(['.', '*']) => {
+                Self::Pinned(written.into())
+            }
+            _ if written.strip_prefix('v').is_some_and(|number| number.parse::<u32>().is_ok()) => {
+                Self::Pinned(written.into())
+            }
+            _ => match written.strip_prefix("refs/tags/") {
+                Some(tag) => Self::Pinned(tag.into()),
+                None => Self::Branch(written.trim_start_matches("refs/heads/").into()),
+            },
+        }
+    }
+
+    fn name(&self) -> &str {
+        match self {
+            Self::Head => "",
+            Self::Branch(name) | Self::Pinned(name) => name,
+        }
+    }
+}

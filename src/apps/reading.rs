@@ -1,0 +1,140 @@
+//! What the apps of one repo share while they are read.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::addresses::Addresses;
+use super::listing::Listing;
+use super::{App, Repo, Revision};
+use crate::base::files::without_dots;
+use crate::base::source::{Location, Source};
+use crate::config;
+use crate::input::helm::{CHART_FILE, Chart};
+use crate::input::{BuildError, Remote, kustomize, lies_in_repo_of};
+
+pub struct Reading<'a> {
+    pub repo: &'a Repo<'a>,
+    pub addresses: Addresses,
+    pub kustomizations: kustomize::Reader<'a>,
+    /// What Argo CD passes to kustomize, if its settings are in the repo.
+    pub build_options: Option<String>,
+    pub charts: HashMap<PathBuf, Result<Chart, BuildError>>,
+    pub listings: HashMap<PathBuf, Rc<Listing>>,
+}
+
+/// This repo, or a copy of another.
+#[derive(Clone)]
+pub struct Checkout {
+    pub root: PathBuf,
+    pub is_here: bool,
+    /// Where an app names it.
+    pub named_at: Location,
+}
+
+impl Reading<'_> {
+    /// `path` is what the app wants of it.
+    pub fn checkout(
+        &self,
+        url: &str,
+        revision: &Revision,
+        path: &str,
+        named_at: Location,
+    ) -> Result<Checkout, BuildError> {
+        if self.addresses.is_here(url, self.repo.root, path) {
+            return Ok(Checkout { root: self.repo.root.into(), is_here: true, named_at });
+        }
+        let remote = Remote::Git { url: url.into(), revision: revision.name().into() };
+        let root = self.repo.builder.fetcher.get(&remote, &named_at).map_err(|error| BuildError {
+            help: format!("{}; if it is this repo, list it under `repo-urls` in muster.toml", error.help),
+            ..error
+        })?;
+        Ok(Checkout { root, is_here: false, named_at })
+    }
+
+    pub fn listing(&mut self, root: &Path) -> Rc<Listing> {
+        self.listings.entry(root.into()).or_insert_with(|| Listing::of(root).into()).clone()
+    }
+
+    pub fn file(&self, path: &Path, checkout: &Checkout, named_at: &Location) -> Result<Arc<Source>, BuildError> {
+        if path.exists() && !lies_in_repo_of(path, &checkout.root) {
+            return Err(leaves_repo(named_at));
+        }
+        self.repo.files.read(path).map_err(|error| BuildError {
+            is_certain: !path.exists(),
+            ..BuildError::certain(
+                named_at.clone(),
+                format!("cannot read {}: {}", checkout.shown(path), error.cause()),
+                error.fix(),
+            )
+        })
+    }
+
+    /// The chart in a folder, or in an archive of the repo.
+    pub fn chart(&mut self, path: &Path, named_at: &Location) -> Result<Chart, BuildError> {
+        if path.is_file() {
+            return Chart::unpack(path, named_at);
+        }
+        if !path.join(CHART_FILE).exists() {
+            return Err(BuildError::certain(
+                named_at.clone(),
+                "this folder has no Chart.yaml",
+                "name the chart's folder",
+            ));
+        }
+        let declared = config::Chart { folder: path.into(), ..config::Chart::default() };
+        self.charts.entry(path.into()).or_insert_with(|| Chart::read(&declared, self.repo.files)).clone()
+    }
+
+    pub fn remote_chart(&self, remote: &Remote, named_at: &Location) -> Result<Chart, BuildError> {
+        Chart::unpack(&self.repo.builder.fetcher.get(remote, named_at)?, named_at)
+    }
+}
+
+impl Checkout {
+    /// Where `written` leads from the folder `from`. A path that starts with `/` starts at the root.
+    pub fn path(&self, from: &Path, written: &str, named_at: &Location) -> Result<PathBuf, BuildError> {
+        let from = from.strip_prefix(&self.root).unwrap_or(Path::new(""));
+        let inside = without_dots(
+            &written.strip_prefix('/').map_or_else(|| from.join(written), |rest| rest.trim_start_matches('/').into()),
+        );
+        if inside.starts_with("..") { Err(leaves_repo(named_at)) } else { Ok(self.root.join(inside)) }
+    }
+
+    /// What an app is built from, which has to be there.
+    pub fn source(&self, written: &str, named_at: &Location, app: &mut App) -> Result<PathBuf, BuildError> {
+        let path = self.path(&self.root, written, named_at)?;
+        self.lend_to(app);
+        if self.is_here {
+            app.folders.push(path.clone());
+        }
+        if !path.exists() {
+            let cause = format!("the repo has no `{written}`");
+            let error = BuildError::certain(named_at.clone(), cause, "correct the path; Git keeps no empty folder");
+            // Another revision may have it.
+            let follows_work_tree = match &app.revision {
+                Revision::Head => true,
+                Revision::Branch(name) => ["main", "master"].contains(&name.as_str()),
+                Revision::Pinned(_) => false,
+            };
+            return Err(BuildError { is_certain: follows_work_tree || !self.is_here, ..error });
+        }
+        if lies_in_repo_of(&path, &self.root) { Ok(path) } else { Err(leaves_repo(named_at)) }
+    }
+
+    /// Nobody edits the files of another repo here, so what they hold is laid at the place that names it.
+    pub fn lend_to(&self, app: &mut App) {
+        if !self.is_here {
+            app.recipe.borrowed.push((self.root.clone(), self.named_at.clone()));
+        }
+    }
+
+    pub fn shown(&self, path: &Path) -> String {
+        super::listing::slashed(path.strip_prefix(&self.root).unwrap_or(path))
+    }
+}
+
+fn leaves_repo(named_at: &Location) -> BuildError {
+    BuildError::certain(named_at.clone(), "this leads out of the repo", "name something in the repo")
+}

@@ -1,0 +1,259 @@
+//! From the seeds to every app: each parent is built, and what it applies is read in turn.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::flux::{self, Store};
+use super::listing::files_under;
+use super::reading::Reading;
+use super::seeds::{self, AppKind, Seed, SeedForm, documents_of};
+use super::{App, Cluster, Controller, Repo, argocd, may_define, names, objects, sets};
+use crate::base::files::absolute;
+use crate::base::limits;
+use crate::base::source::Source;
+use crate::input::{BuildError, traced};
+use crate::k8s::document::Document;
+use crate::yaml::{self, Text, map};
+
+/// `paths` are the files of the whole repo that [`may_define`] picks. A parent comes before its children.
+pub fn find(repo: &Repo, paths: &[PathBuf]) -> Vec<App> {
+    if paths.is_empty() {
+        return Vec::new();
+    }
+    let (seeds, reading) = seeds::gather(repo, paths);
+    let defines = |seed: &Seed, kind| seed.written.iter().any(|it| AppKind::of(&it.root) == Some(kind));
+    let mut search = Search {
+        has_flux_tree: seeds.iter().any(|seed| defines(seed, AppKind::Kustomization)),
+        reading,
+        found: Vec::new(),
+        waiting: Vec::new(),
+        seen: HashSet::new(),
+        store: Store::default(),
+        claims: HashMap::new(),
+        stocked_folders: HashSet::new(),
+    };
+    let numbered: Vec<_> = seeds.iter().enumerate().collect();
+    for batch in numbered.chunk_by(|(_, a), (_, b)| !b.is_inner || a.is_inner && a.folder() == b.folder()) {
+        let unclaimed: Vec<_> = batch.iter().filter(|(_, seed)| search.claimants(seed).next().is_none()).collect();
+        unclaimed.into_iter().for_each(|(at, seed)| search.plant(*at, seed));
+        search.grow();
+    }
+    // A seed that a later tree turns out to apply is no root.
+    let mut is_root = vec![true; seeds.len()];
+    for (at, seed) in numbered.iter().rev() {
+        is_root[*at] = !search.claimants(seed).any(|other| other != *at && is_root[other]);
+    }
+    let (mut apps, mut positions) = (Vec::new(), Vec::new());
+    for Found { mut app, seed, .. } in search.found {
+        positions.push(apps.len());
+        if is_root[seed] {
+            app.parent = app.parent.map(|parent| positions[parent]);
+            apps.push(app);
+        }
+    }
+    names::make_unique(&mut apps);
+    apps
+}
+
+struct Search<'a> {
+    reading: Reading<'a>,
+    /// Whether the repo says which folders Flux applies. A HelmRelease that lies elsewhere is then applied by nobody.
+    has_flux_tree: bool,
+    found: Vec<Found>,
+    waiting: Vec<Definition>,
+    /// An app that applies its own definition is still one app.
+    seen: HashSet<(usize, Cluster, AppKind, Text, Text)>,
+    store: Store,
+    /// The seeds whose apps read each file, or apply the definitions in each folder.
+    claims: HashMap<PathBuf, Vec<usize>>,
+    stocked_folders: HashSet<PathBuf>,
+}
+
+struct Found {
+    app: App,
+    seed: usize,
+    is_opened: bool,
+}
+
+struct Definition {
+    document: Document,
+    kind: AppKind,
+    seed: usize,
+    parent: Option<usize>,
+    /// The cluster that it is applied to.
+    host: Cluster,
+}
+
+impl Search<'_> {
+    fn claimants(&self, seed: &Seed) -> impl Iterator<Item = usize> {
+        let name = absolute(&self.reading.repo.files.name(&seed.head));
+        let claimants: Vec<_> = name.ancestors().filter_map(|path| self.claims.get(path)).flatten().copied().collect();
+        claimants.into_iter()
+    }
+
+    fn plant(&mut self, at: usize, seed: &Seed) {
+        let host = seed.cluster(self.reading.repo);
+        let has_flux_tree = self.has_flux_tree;
+        let is_stray = |it: &Document| has_flux_tree && AppKind::of(&it.root) == Some(AppKind::HelmRelease);
+        let starts_tree = |it: &Document| AppKind::of(&it.root).is_some() && !is_stray(it);
+        let mut documents = match &seed.form {
+            SeedForm::Kustomization(_) if !seed.written.iter().any(starts_tree) => seed.written.clone(),
+            _ => seed.objects(&mut self.reading),
+        };
+        documents.retain(|it| !is_stray(it));
+        if let SeedForm::File(text) = &seed.form {
+            self.found.extend(unreadable(text, &host).map(|app| Found { app, seed: at, is_opened: true }));
+            let has_references = documents.iter().any(|it| flux::references(&it.root).next().is_some());
+            if has_references && self.stocked_folders.insert(seed.folder().into()) {
+                self.stock_from(seed.folder(), &host);
+            }
+        }
+        self.take_in(documents, at, None, &host);
+    }
+
+    /// Files that lie together are applied together.
+    fn stock_from(&mut self, folder: &Path, host: &Cluster) {
+        let is_yaml = |path: &&PathBuf| path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
+        let paths = files_under(folder, false);
+        let texts: Vec<_> =
+            paths.iter().filter(is_yaml).filter_map(|path| self.reading.repo.files.read(path).ok()).collect();
+        documents_of(&texts).iter().for_each(|document| self.store.add(host, document));
+    }
+
+    fn take_in(&mut self, documents: Vec<Document>, seed: usize, parent: Option<usize>, host: &Cluster) {
+        for mut document in documents {
+            let inherited = parent.and_then(|parent| self.found[parent].app.namespace.as_ref());
+            if let Some(namespace) = inherited {
+                document.root["metadata"].set_default("namespace", namespace);
+            }
+            self.store.add(host, &document);
+            let Some(kind) = AppKind::of(&document.root) else { continue };
+            let key = |namespace: &str| (seed, host.clone(), kind, namespace.into(), document.root.name().into());
+            if !self.seen.contains(&key("")) && self.seen.insert(key(document.root.namespace())) {
+                self.waiting.push(Definition { document, kind, seed, parent, host: host.clone() });
+            }
+        }
+    }
+
+    /// A definition waits while another app may still bring what it refers to.
+    fn grow(&mut self) {
+        while !self.waiting.is_empty() {
+            let lacks = |it: &Definition| self.store.lacking(&it.host, &it.document.root).next().is_some();
+            let (mut ready, mut waiting): (Vec<_>, Vec<_>) =
+                std::mem::take(&mut self.waiting).into_iter().partition(|it| !lacks(it));
+            if ready.is_empty() {
+                let lacking = waiting.iter().flat_map(|it| self.store.lacking(&it.host, &it.document.root));
+                let names: HashSet<_> = lacking.map(|reference| Text::from(reference["name"].str())).collect();
+                let providers = self.unopened(|text| {
+                    flux::may_hold_values(text) && names.iter().any(|name| text.contains(name.as_str()))
+                });
+                if !providers.is_empty() {
+                    self.waiting = waiting;
+                    self.open(&providers);
+                    continue;
+                }
+                let turn =
+                    |it: &Definition| (it.kind == AppKind::HelmRelease, it.document.root["spec"]["dependsOn"].exists());
+                let first = waiting.iter().map(turn).min();
+                (ready, waiting) = waiting.into_iter().partition(|it| Some(turn(it)) == first);
+            }
+            self.waiting = waiting;
+            let start = self.found.len();
+            ready.into_iter().for_each(|definition| self.read(definition));
+            let is_parent = |at: &usize| self.found[*at].app.reads.iter().any(|text| may_define(text.text()));
+            self.open(&(start..self.found.len()).filter(is_parent).collect::<Vec<_>>());
+        }
+    }
+
+    fn unopened(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<usize> {
+        let is_picked = |found: &Found| !found.is_opened && found.app.reads.iter().any(|text| is_wanted(text.text()));
+        (0..self.found.len()).filter(|at| is_picked(&self.found[*at])).collect()
+    }
+
+    fn read(&mut self, Definition { document, kind, seed, parent, host }: Definition) {
+        let file = document.headline().traced().source.path().to_owned();
+        let mut defined_in = parent.map(|parent| self.found[parent].app.defined_in.clone()).unwrap_or_default();
+        defined_in.insert(0, file);
+        let is_runaway = self.found.len() >= limits::APPS || defined_in.len() > limits::APP_NESTING;
+        let apps = match kind {
+            _ if is_runaway => {
+                let cause = "the apps are over muster's limit, in number or in depth";
+                let error =
+                    BuildError::unknown(document.headline(), cause, "see whether an app makes copies of itself");
+                vec![App::unbuilt(kind, document, host, error)]
+            }
+            AppKind::Application => vec![argocd::read(document, &host, &mut self.reading)],
+            AppKind::ApplicationSet => sets::read(&document, &host, &mut self.reading),
+            AppKind::Kustomization | AppKind::HelmRelease => {
+                let unknown = parent.and_then(|parent| flux::unknown_variable(&self.found[parent].app, &document));
+                match unknown {
+                    Some(error) => vec![App::unbuilt(kind, document, host, error)],
+                    None => vec![flux::read(document, kind, &host, &self.store, &mut self.reading)],
+                }
+            }
+        };
+        for mut app in apps {
+            let borrowed = &app.recipe.borrowed;
+            for text in
+                app.reads.iter_mut().filter(|text| borrowed.iter().any(|(root, _)| text.path().starts_with(root)))
+            {
+                *text = traced::diverted(text, borrowed);
+            }
+            (app.parent, app.defined_in) = (parent, defined_in.clone());
+            self.found.push(Found { app, seed, is_opened: false });
+        }
+    }
+
+    /// Builds apps, to learn what they apply.
+    fn open(&mut self, positions: &[usize]) {
+        let (repo, found) = (self.reading.repo, &self.found);
+        let applied = |at: &usize| documents_of(&found[*at].app.build(repo).texts);
+        let all: Vec<_> = positions.par_iter().map(applied).collect();
+        for (&at, mut documents) in positions.iter().zip(all) {
+            self.found[at].is_opened = true;
+            let Found { app, seed, .. } = &self.found[at];
+            let (built, seed, host) = (app.build(repo), *seed, app.cluster.clone());
+            documents.extend(documents_of(&built.withheld));
+            // If only muster cannot build it, its files are the best word on its children, and start trees of their own.
+            if !documents.is_empty() || built.errors.iter().all(|error| error.is_certain) {
+                let has_children = documents.iter().any(|it| AppKind::of(&it.root).is_some());
+                let folders =
+                    app.folders.iter().filter(|folder| has_children && absolute(folder) != absolute(repo.root));
+                let files = app.reads.iter().map(|text| text.path().to_owned());
+                for path in files.chain(folders.map(|folder| repo.files.name(folder))) {
+                    self.claims.entry(absolute(&path)).or_default().push(seed);
+                }
+            }
+            self.take_in(documents, seed, Some(at), &host);
+        }
+    }
+}
+
+impl App {
+    pub(super) fn unbuilt(kind: AppKind, definition: Document, cluster: Cluster, error: BuildError) -> Self {
+        let is_argo = matches!(kind, AppKind::Application | AppKind::ApplicationSet);
+        let mut app = Self::new(if is_argo { Controller::ArgoCd } else { Controller::Flux }, definition, cluster);
+        app.recipe.errors.push(error);
+        app
+    }
+}
+
+/// A definition that no longer parses has not been removed.
+fn unreadable(text: &Arc<Source>, host: &Cluster) -> Option<App> {
+    let error = objects::documents(text).err()?;
+    let (kind, mut root) = yaml::headers(text.text()).flatten().find_map(|header| {
+        let root = map! { "apiVersion" => header.api_version, "kind" => header.kind };
+        Some((AppKind::of(&root)?, root))
+    })?;
+    let name = text.text().lines().find_map(|line| line.strip_prefix("  name:")).unwrap_or("unreadable");
+    root["metadata"].set("name", name.trim().trim_matches(['"', '\'']));
+    // It may be a template, which some script fills in before it is applied.
+    let is_certain = !text.text().contains("{{") && !text.text().contains("{%") && !text.text().contains("${");
+    let mut app =
+        App::unbuilt(kind, Document { source: text.clone(), root }, host.clone(), BuildError { is_certain, ..error });
+    app.defined_in.push(text.path().into());
+    Some(app)
+}

@@ -1,0 +1,163 @@
+//! What somebody may have applied by hand to start a tree of apps: a file, a kustomization or a chart.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::addresses::Addresses;
+use super::listing::{Listing, slashed};
+use super::reading::Reading;
+use super::{Cluster, Repo, argocd, objects};
+use crate::base::files::absolute;
+use crate::base::source::Source;
+use crate::input::helm::{self, Blanks, Capabilities, Release};
+use crate::input::kustomize::{self, Content, Kustomization, Role};
+use crate::k8s::document::Document;
+use crate::yaml::Node;
+
+pub struct Seed {
+    /// Its file, `kustomization.yaml` or `Chart.yaml`, on the disk.
+    pub head: PathBuf,
+    pub form: SeedForm,
+    /// The objects of its files that bear on apps, before any build.
+    pub written: Vec<Document>,
+    /// Whether it lies in the folder of an app that another seed defines, and so is likely to be a child.
+    pub is_inner: bool,
+}
+
+pub enum SeedForm {
+    File(Arc<Source>),
+    Kustomization(Arc<Kustomization>),
+    Chart,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AppKind {
+    Application,
+    ApplicationSet,
+    Kustomization,
+    HelmRelease,
+}
+
+impl AppKind {
+    pub fn of(object: &Node) -> Option<Self> {
+        match (object.group(), object.kind()) {
+            ("argoproj.io", "Application") => Some(Self::Application),
+            ("argoproj.io", "ApplicationSet") => Some(Self::ApplicationSet),
+            ("kustomize.toolkit.fluxcd.io", "Kustomization") => Some(Self::Kustomization),
+            ("helm.toolkit.fluxcd.io", "HelmRelease") => Some(Self::HelmRelease),
+            _ => None,
+        }
+    }
+}
+
+/// Outer seeds come first, and charts last.
+pub fn gather<'a>(repo: &'a Repo<'a>, paths: &[PathBuf]) -> (Vec<Seed>, Reading<'a>) {
+    let (mut charts, mut files) = (BTreeSet::new(), BTreeMap::new());
+    for path in paths {
+        match helm::chart_of(path) {
+            Some(chart) => drop(charts.insert(chart.join(helm::CHART_FILE))),
+            None => files.extend(repo.files.read(path).ok().map(|text| (absolute(path), (written_in(&text), text)))),
+        }
+    }
+    let addresses = Addresses::new(repo, files.values().flat_map(|(written, _)| written).map(|it| &it.root));
+    let build_options = files.values().find_map(|(_, text)| argocd::build_options_in(text.text()));
+
+    let (listing, mut reader) = (Listing::of(repo.root), kustomize::Reader::new(repo.files));
+    let heads = listing.files.iter().map(|file| repo.root.join(file)).filter(|path| kustomize::is_kustomization(path));
+    let all: Vec<_> = heads.filter_map(|head| Some((reader.read(head.parent()?)?, head))).collect();
+    let inputs = || all.iter().flat_map(|(kustomization, _)| &kustomization.inputs);
+    let included: HashSet<_> = inputs()
+        .filter_map(|it| if let Content::Kustomization(inner) = &it.content { Some(Arc::as_ptr(inner)) } else { None })
+        .collect();
+    let mut seeds = Vec::new();
+    for (kustomization, head) in all.iter().filter(|(it, _)| !included.contains(&Arc::as_ptr(it)) && !it.is_component())
+    {
+        let resources = kustomization.all_inputs().filter(|input| input.role == Role::Resource);
+        let written: Vec<_> =
+            resources.filter_map(|input| files.get(&absolute(&input.path))).flat_map(|(it, _)| it.clone()).collect();
+        if !written.is_empty() {
+            let form = SeedForm::Kustomization(kustomization.clone());
+            seeds.push(Seed { head: absolute(head), form, written, is_inner: false });
+        }
+    }
+    let taken: HashSet<_> = inputs().map(|input| absolute(&input.path)).collect();
+    for (head, (written, text)) in files {
+        if !taken.contains(&head) && !kustomize::is_kustomization(&head) {
+            seeds.push(Seed { head, form: SeedForm::File(text), written, is_inner: false });
+        }
+    }
+    mark_inner(&mut seeds, repo.root);
+    seeds.sort_by(|left, right| left.turn().cmp(&right.turn()));
+    let chart =
+        |head: PathBuf| Seed { head: absolute(&head), form: SeedForm::Chart, written: Vec::new(), is_inner: true };
+    seeds.extend(charts.into_iter().map(chart));
+    let listings = HashMap::from([(repo.root.into(), listing.into())]);
+    (seeds, Reading { repo, addresses, kustomizations: reader, build_options, charts: HashMap::new(), listings })
+}
+
+fn written_in(text: &Arc<Source>) -> Vec<Document> {
+    let bears = |object: &Node| AppKind::of(object).is_some() || object.group() == "source.toolkit.fluxcd.io";
+    let all = objects::objects(text).unwrap_or_default().into_iter();
+    all.filter(bears).map(|root| Document { source: text.clone(), root }).collect()
+}
+
+fn mark_inner(seeds: &mut [Seed], root: &Path) {
+    let mut owners: HashMap<PathBuf, Vec<usize>> = HashMap::new();
+    for (at, seed) in seeds.iter().enumerate() {
+        let specs = seed.written.iter().flat_map(|it| [&it.root["spec"], &it.root["spec"]["template"]["spec"]]);
+        let sources = specs.flat_map(|spec| [spec, &spec["source"]].into_iter().chain(spec["sources"].items()));
+        for path in sources.filter_map(|source| source["path"].as_str()) {
+            owners.entry(absolute(&root.join(path.trim_start_matches('/')))).or_default().push(at);
+        }
+    }
+    for (at, seed) in seeds.iter_mut().enumerate() {
+        seed.is_inner =
+            seed.head.ancestors().filter_map(|folder| owners.get(folder)).flatten().any(|owner| *owner != at);
+    }
+}
+
+impl Seed {
+    fn turn(&self) -> (bool, Option<&Path>, &Path) {
+        (self.is_inner, self.head.parent(), &self.head)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.head.parent().unwrap_or(&self.head)
+    }
+
+    /// Flux's own folder belongs to the cluster's folder above it.
+    pub fn cluster(&self, repo: &Repo) -> Cluster {
+        let folder = self.folder();
+        let folder = if folder.ends_with("flux-system") { folder.parent().unwrap_or(folder) } else { folder };
+        let inside = slashed(folder.strip_prefix(absolute(repo.root)).unwrap_or(folder));
+        Cluster::Unnamed { root: if inside.is_empty() { ".".into() } else { inside } }
+    }
+
+    /// Its objects. What does not build gives those of its files, since most builds change no app.
+    pub fn objects(&self, reading: &mut Reading) -> Vec<Document> {
+        let builder = reading.repo.builder;
+        let texts = match &self.form {
+            SeedForm::File(text) => Some(vec![text.clone()]),
+            SeedForm::Kustomization(kustomization) => kustomize::unchanged_files(kustomization)
+                .or_else(|| kustomize::build(kustomization, builder).ok().map(|text| vec![text])),
+            SeedForm::Chart => {
+                let chart = reading.chart(self.folder(), &crate::base::source::Location::of_path(&self.head)).ok();
+                let release = Release::declared(&Default::default(), None, None);
+                let built = |chart: helm::Chart| {
+                    Arc::new(chart).build(&release, &Capabilities::default(), Blanks::Kept, builder).ok()
+                };
+                chart.and_then(built).map(|text| vec![text])
+            }
+        };
+        texts.map_or_else(|| self.written.clone(), |texts| documents_of(&texts))
+    }
+}
+
+pub fn documents_of(texts: &[Arc<Source>]) -> Vec<Document> {
+    let of_text = |text: &Arc<Source>| {
+        let (source, all) = (text.clone(), objects::objects(text).unwrap_or_default());
+        all.into_iter().map(move |root| Document { source: source.clone(), root })
+    };
+    texts.iter().flat_map(of_text).collect()
+}
