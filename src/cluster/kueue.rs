@@ -25,11 +25,43 @@ pub struct ResourceGroup<'a>(&'a Node);
 #[derive(Clone, Copy)]
 pub struct FlavorQuotas<'a>(&'a Node);
 
+#[derive(PartialEq)]
 pub struct Quota<'a> {
     pub resource: &'a str,
     pub nominal: Quantity,
     pub borrowing_limit: Option<Quantity>,
     pub lending_limit: Option<Quantity>,
+}
+
+/// Whom a ClusterQueue's jobs may evict.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Victims {
+    Nobody,
+    LowerPriority,
+    LowerOrNewerEqualPriority,
+    Any,
+}
+
+/// A ClusterQueue's `preemption` and `flavorFungibility`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct QueuePolicy {
+    pub within_queue: Victims,
+    pub within_cohort: Victims,
+    /// If a job that borrows may evict from other queues, the highest priority of its victims.
+    pub while_borrowing: Option<i64>,
+    /// Whether Kueue looks at later flavors once it has found one in which the job would borrow.
+    pub avoids_borrowing: bool,
+    /// The same, for one in which the job would evict.
+    pub avoids_evicting: bool,
+    /// Whether a flavor that needs evictions beats one that needs a loan.
+    pub prefers_evicting: bool,
+    pub is_strict: bool,
+}
+
+impl QueuePolicy {
+    pub fn may_evict(self) -> bool {
+        self.within_queue != Victims::Nobody || self.within_cohort != Victims::Nobody
+    }
 }
 
 /// The queues that a job goes through, as far as they are known.
@@ -90,19 +122,58 @@ impl<'a> QuotaHolder<'a> {
         used.and_then(|used| used["total"].as_quantity()).unwrap_or_default()
     }
 
-    /// How many workloads wait at the head of a `StrictFIFO` queue. `None` if the snapshot has left that out.
-    pub fn blocking_workloads(self) -> Option<i64> {
-        let is_strict = self.0["spec"]["queueingStrategy"].str() == "StrictFIFO";
-        if is_strict && self.0["status"].exists() { self.0["status"]["pendingWorkloads"].as_int() } else { Some(0) }
+    /// How many Workloads wait in it. `None` if the snapshot has left that out.
+    pub fn pending(self) -> Option<i64> {
+        if self.0["status"].exists() { self.0["status"]["pendingWorkloads"].as_int() } else { Some(0) }
     }
 
-    /// Whether a later flavor with quota of its own comes before one that has to borrow.
-    pub fn avoids_borrowing(self) -> bool {
-        self.0["spec"]["flavorFungibility"]["whenCanBorrow"].str() == "TryNextFlavor"
+    pub fn policy(self) -> QueuePolicy {
+        let (preemption, fungibility) = (&self.0["spec"]["preemption"], &self.0["spec"]["flavorFungibility"]);
+        let victims = |field: &str| match preemption[field].str() {
+            "LowerPriority" => Victims::LowerPriority,
+            "LowerOrNewerEqualPriority" => Victims::LowerOrNewerEqualPriority,
+            "Any" => Victims::Any,
+            _ => Victims::Nobody,
+        };
+        let borrowing = &preemption["borrowWithinCohort"];
+        QueuePolicy {
+            within_queue: victims("withinClusterQueue"),
+            within_cohort: victims("reclaimWithinCohort"),
+            while_borrowing: (borrowing["policy"].str() == "LowerPriority")
+                .then(|| borrowing["maxPriorityThreshold"].as_int().unwrap_or(i64::MAX)),
+            avoids_borrowing: fungibility["whenCanBorrow"].str() == "TryNextFlavor",
+            avoids_evicting: !matches!(fungibility["whenCanPreempt"].str(), "MayStopSearch" | "Preempt"),
+            prefers_evicting: fungibility["preference"].str() == "PreemptionOverBorrowing",
+            is_strict: self.0["spec"]["queueingStrategy"].str() == "StrictFIFO",
+        }
     }
 
     pub fn has_admission_checks(self) -> bool {
         !self.0["spec"]["admissionChecks"].or(&self.0["spec"]["admissionChecksStrategy"]).is_empty()
+    }
+
+    /// Whether it admits nothing.
+    pub fn is_on_hold(self) -> bool {
+        is_on_hold(self.0)
+    }
+
+    /// Whether Kueue divides quota by past or present use. Only then does it report a share.
+    pub fn shares_fairly(self) -> bool {
+        self.0["status"]["fairSharing"].exists()
+            || self.0["spec"]["fairSharing"].exists()
+            || self.0["spec"]["admissionScope"]["admissionMode"].str() == "UsageBasedAdmissionFairSharing"
+    }
+
+    /// Each quota, with the name of its flavor.
+    pub fn quotas(self) -> impl Iterator<Item = (&'a str, Quota<'a>)> {
+        let flavors = self.groups().flat_map(ResourceGroup::flavors);
+        flavors.flat_map(|flavor| flavor.quotas().map(move |quota| (flavor.name(), quota)))
+    }
+
+    /// Whether the two admit the same jobs, whatever defaults the API server has filled in.
+    pub fn is_like(self, other: Self) -> bool {
+        let terms = |it: Self| (it.cohort(), it.policy(), it.is_on_hold());
+        terms(self) == terms(other) && self.quotas().eq(other.quotas())
     }
 
     pub fn namespace_selector(self) -> &'a Node {
@@ -138,12 +209,21 @@ impl<'a> FlavorQuotas<'a> {
 impl<'a> Route<'a> {
     /// `None` if Kueue has no say over the job.
     pub fn of(job: &'a Job, inventory: &'a Inventory) -> Option<Self> {
-        let label = job.kueue_queue().non_empty().map(Node::str);
+        Self::named(job.kueue_queue().non_empty().map(Node::str), job.namespace_or_default(), inventory)
+    }
+
+    /// The route of a job whose queue label has this value.
+    pub fn named(label: Option<&'a str>, namespace: &str, inventory: &'a Inventory) -> Option<Self> {
         let name = label.unwrap_or(DEFAULT_QUEUE);
-        let local = inventory.find(Resource::LOCAL_QUEUE, job.namespace_or_default(), name).found();
+        let local = inventory.find(Resource::LOCAL_QUEUE, namespace, name).found();
         let queue =
             local.and_then(|it| inventory.find(Resource::CLUSTER_QUEUE, "", it["spec"]["clusterQueue"].str()).found());
         (label.is_some() || local.is_some()).then_some(Self { name, local, queue: queue.map(QuotaHolder) })
+    }
+
+    /// The LocalQueue or the ClusterQueue on it that evicts all its jobs.
+    pub fn drained(&self) -> Option<&'a Node> {
+        self.local.into_iter().chain(self.queue.map(|queue| queue.0)).find(|queue| is_drained(queue))
     }
 
     /// `requests` has each resource that Kueue charges some Pod of the job for.
@@ -163,7 +243,7 @@ impl<'a> Route<'a> {
             refusals.push(Refusal::NoClusterQueue { local: self.name, name: local["spec"]["clusterQueue"].str() });
         }
         let mut both = [local].into_iter().chain(self.queue.map(|queue| queue.0));
-        let held = both.find(|queue| queue["spec"]["stopPolicy"].str().starts_with("Hold"));
+        let held = both.find(|queue| is_on_hold(queue));
         refusals.extend(held.map(|held| Refusal::OnHold { kind: held.kind(), name: held.name() }));
         let Some(holder) = self.queue else { return refusals };
 
@@ -203,6 +283,16 @@ impl fmt::Display for Refusal<'_> {
             }
         }
     }
+}
+
+/// Whether a ClusterQueue or a LocalQueue admits nothing.
+pub fn is_on_hold(queue: &Node) -> bool {
+    queue["spec"]["stopPolicy"].str().starts_with("Hold")
+}
+
+/// Whether a ClusterQueue or a LocalQueue evicts all that it has admitted.
+pub fn is_drained(queue: &Node) -> bool {
+    queue["spec"]["stopPolicy"].str() == "HoldAndDrain"
 }
 
 /// The Pod that Kueue judges for a role. For a job object it is the template, without what the operator adds later.

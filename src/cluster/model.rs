@@ -75,6 +75,17 @@ impl ClusterNode {
 }
 
 impl Snapshot {
+    /// An object of a cluster-wide resource, as the cluster has it.
+    pub fn find(&self, resource: Resource, name: &str) -> Option<&Node> {
+        let objects = self.objects.get(&resource)?;
+        objects.get(objects.binary_search_by(|object| object.name().cmp(name)).ok()?)
+    }
+
+    /// The moment that it shows. Raw kubectl output is taken to be new.
+    pub fn now(&self) -> Timestamp {
+        self.taken.unwrap_or_else(Timestamp::now)
+    }
+
     /// A listing of one kind with none of its companion means that there are none, unless those were forbidden.
     pub(super) fn note_empty_kinds(&mut self) {
         let has_no_groups = self.pods.iter().all(|pod| pod.group.is_none());

@@ -5,15 +5,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::file::{Labels, amounts, is_false};
-use super::timestamp;
+use super::{timestamp, volcano};
 use crate::config::Accelerators;
+use crate::job::JOB_LABEL;
 use crate::k8s::document::DEFAULT_NAMESPACE;
 use crate::k8s::pod;
 use crate::k8s::resources::Resources;
 use crate::kinds;
 use crate::yaml::{Node, Text, map, text};
-
-const VOLCANO_GROUP_ANNOTATION: &str = "scheduling.k8s.io/group-name";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
@@ -182,7 +181,7 @@ impl ClusterPod {
             message: unscheduled.and_then(|condition| text(&condition["message"])),
             gates: spec["schedulingGates"].items().iter().map(|gate| gate["name"].str().into()).collect(),
             restarts: restarts.fold(0, u32::saturating_add),
-            group: text(&object.annotations()[VOLCANO_GROUP_ANNOTATION]),
+            group: text(&object.annotations()[volcano::GROUP_ANNOTATION]),
             workload: text(&object.annotations()["kueue.x-k8s.io/workload"]),
             priority: spec["priority"].as_int().and_then(|it| it.try_into().ok()).or(unwritten),
             placement: if is_waiting { placement(spec, status) } else { Node::NULL },
@@ -215,6 +214,21 @@ impl ClusterPod {
             held.add(&known.among(self.claimed.as_ref()?));
         }
         Some(held)
+    }
+
+    /// The kind and the name of the job that it belongs to, else its own.
+    pub fn job(&self) -> (&str, &str) {
+        const NAMING_LABELS: [(&str, &str); 2] =
+            [("jobset.sigs.k8s.io/jobset-name", "JobSet"), ("leaderworkerset.sigs.k8s.io/name", "LeaderWorkerSet")];
+        let delivered = self.annotations["muster/kind"].as_str().zip(self.labels[JOB_LABEL].as_str());
+        let labelled = || NAMING_LABELS.into_iter().find_map(|(key, kind)| Some((kind, self.labels[key].as_str()?)));
+        let owner = self.owner.as_ref().or(self.controller.as_ref()).and_then(|owner| owner.split_once('/'));
+        match (delivered.or_else(labelled).or(owner), self.labels["pod-template-hash"].as_str()) {
+            (Some(("ReplicaSet", name)), Some(hash)) => {
+                ("Deployment", name.strip_suffix(hash).map_or(name, |name| name.trim_end_matches('-')))
+            }
+            (job, _) => job.unwrap_or(("Pod", &self.name)),
+        }
     }
 
     pub fn is_finished(&self) -> bool {

@@ -9,6 +9,10 @@ use crate::yaml::Node;
 /// Volcano makes this queue when it starts, and puts every job there that names none.
 pub const DEFAULT_QUEUE: &str = "default";
 
+const RAY_QUEUE: &str = "volcano.sh/queue-name";
+const QUEUE_ANNOTATION: &str = "scheduling.volcano.sh/queue-name";
+pub const GROUP_ANNOTATION: &str = "scheduling.k8s.io/group-name";
+
 #[derive(Clone, Copy)]
 pub struct Queue<'a>(pub &'a Node);
 
@@ -17,7 +21,20 @@ pub struct PodGroup<'a>(pub &'a Node);
 
 /// The name of the job's queue, if Volcano schedules it.
 pub fn queue_name(job: &Job) -> Option<Node> {
-    (job.group_backend() == Backend::Volcano).then(|| job.gang().queue.or(&DEFAULT_QUEUE.into()).clone())
+    let (labels, default) = (job.root().labels(), Node::from(DEFAULT_QUEUE));
+    if job.group_backend() == Backend::Volcano {
+        return Some(job.gang().queue.or(&default).clone());
+    }
+    if labels["ray.io/scheduler-name"].str() == "volcano"
+        || job.kind.name.starts_with("Ray") && labels[RAY_QUEUE].exists()
+    {
+        return Some(labels[RAY_QUEUE].or(&default).clone());
+    }
+    // Volcano makes a PodGroup for Pods that have none, in the queue that they or their owner name.
+    let pod =
+        job.roles.iter().map(|role| &role.template).find(|pod| pod["spec"]["schedulerName"].str() == "volcano")?;
+    let named = pod.annotations()[QUEUE_ANNOTATION].or(&job.root().annotations()[QUEUE_ANNOTATION]);
+    (!pod.annotations()[GROUP_ANNOTATION].exists()).then(|| named.or(&default).clone())
 }
 
 pub fn queues(inventory: &Inventory) -> impl Iterator<Item = Queue<'_>> {
@@ -46,6 +63,15 @@ impl<'a> Queue<'a> {
 
     pub fn guarantee(self) -> Resources {
         Resources::read(&self.0["spec"]["guarantee"]["resource"])
+    }
+
+    /// Its share under the `capacity` plugin.
+    pub fn deserved(self) -> Resources {
+        Resources::read(&self.0["spec"]["deserved"])
+    }
+
+    pub fn is_reclaimable(self) -> bool {
+        self.0["spec"]["reclaimable"].as_bool() != Some(false)
     }
 
     pub fn allocated(self) -> Resources {

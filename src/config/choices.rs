@@ -20,6 +20,7 @@ pub enum Backend {
     Kueue,
     Pdb,
     Kubernetes,
+    Kai,
 }
 
 impl Backend {
@@ -31,6 +32,7 @@ impl Backend {
             Self::Kueue => "kueue",
             Self::Pdb => "pdb",
             Self::Kubernetes => "kubernetes",
+            Self::Kai => "kai",
         }
     }
 }

@@ -3,7 +3,9 @@
 use super::naming::{Naming, takes_revision};
 use crate::base::source::Located;
 use crate::job::Object;
-use crate::simulation::gang::{COSCHEDULING_GROUP_LABEL, KUEUE_GROUP_LABEL, VOLCANO_GROUP_ANNOTATION};
+use crate::simulation::gang::{
+    COSCHEDULING_GROUP_LABEL, KAI_GROUP_ANNOTATION, KUEUE_GROUP_LABEL, VOLCANO_GROUP_ANNOTATION,
+};
 use crate::yaml::{Node, Text};
 
 /// Stands for each item of a list.
@@ -19,6 +21,7 @@ const POD_REFERENCES: &[(&str, &[&str])] = &[
     ("ConfigMap", &["spec", "initContainers", EACH, "envFrom", EACH, "configMapRef", "name"]),
     ("PodGroup", &["metadata", "annotations", VOLCANO_GROUP_ANNOTATION]),
     ("PodGroup", &["metadata", "annotations", "scheduling.volcano.sh/group-name"]),
+    ("PodGroup", &["metadata", "annotations", KAI_GROUP_ANNOTATION]),
     ("PodGroup", &["metadata", "labels", COSCHEDULING_GROUP_LABEL]),
     ("PodGroup", &["spec", "schedulingGroup", "podGroupName"]),
     (KUEUE_GROUP, &["metadata", "labels", KUEUE_GROUP_LABEL]),

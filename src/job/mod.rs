@@ -21,6 +21,7 @@ use std::sync::{Arc, OnceLock};
 pub use auto_size::{AutoSize, Stride};
 pub use edits::{
     JobObject, Lifetime, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION, RevisionsInUse, Update,
+    split_revision,
 };
 pub use expansion::{Expansion, Extent, Object};
 pub use facts::{Cleanup, Dormant, Facts, FieldNames, MpiWorld, SshSecret, Unmodelled};
@@ -49,6 +50,7 @@ pub const REVISION_LABEL: &str = "muster/revision";
 pub const REPLICAS_ANNOTATION: &str = "muster/replicas";
 pub const SIZING_ANNOTATION: &str = "muster/sizing";
 pub const KUEUE_QUEUE_LABEL: &str = "kueue.x-k8s.io/queue-name";
+pub const KAI_QUEUE_LABEL: &str = "kai.scheduler/queue";
 pub const KUEUE_PRIORITY_LABEL: &str = "kueue.x-k8s.io/priority-class";
 
 /// What tells a job from every other in its target.
@@ -197,9 +199,14 @@ impl Job {
         self.facts().own_backend.unwrap_or(self.backend)
     }
 
+    /// The object whose labels and annotations Kueue reads. Of a CronJob it sees only the Jobs.
+    pub fn queued_object(&self) -> &Node {
+        if self.root().kind() == "CronJob" { &self.root()["spec"]["jobTemplate"] } else { self.root() }
+    }
+
     /// The LocalQueue that the job is labelled with, or null.
     pub fn kueue_queue(&self) -> &Node {
-        &self.root().labels()[KUEUE_QUEUE_LABEL]
+        &self.queued_object().labels()[KUEUE_QUEUE_LABEL]
     }
 
     /// The DNS name of `host` in the job's namespace. With none known it stays short, which resolves in any.

@@ -1,7 +1,7 @@
 //! The revision of a job. It is in the name of every running Pod, so a change to what goes into it
 //! restarts every job of every user.
 
-use super::{Job, KUEUE_PRIORITY_LABEL, RUN_ANNOTATION};
+use super::{Job, KAI_QUEUE_LABEL, KUEUE_PRIORITY_LABEL, RUN_ANNOTATION};
 use crate::config::Backend;
 use crate::k8s::digest;
 use crate::yaml::{Node, Text, map};
@@ -19,7 +19,10 @@ impl Job {
             "name" => &self.name,
             "spec" => &self.with_counts(|_| true)["spec"],
             "gang" => backend.name(),
-            "queue" => for_kueue(self.kueue_queue()),
+            "queue" => match backend {
+                Backend::Kai => Some(self.root().labels()[KAI_QUEUE_LABEL].clone()),
+                _ => for_kueue(self.kueue_queue()),
+            },
             "priority" => for_kueue(&self.root().labels()[KUEUE_PRIORITY_LABEL]),
             "settings" => Node::from_entries(self.used_settings.0.clone()),
             "run" => self.root().annotations()[RUN_ANNOTATION].non_empty(),

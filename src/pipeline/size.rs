@@ -46,7 +46,7 @@ pub fn size(
     let is_unknown: Vec<_> = candidates.iter().map(|candidate| candidate.job.has_unknown_size()).collect();
     let known: Vec<_> = (0..candidates.len()).filter(|&at| !is_unknown[at]).collect();
     let planned: Vec<_> = known.iter().map(|&at| Candidate { ..candidates[at] }).collect();
-    let mut sizing = sizing::size(&planned, inventory, &request.settings);
+    let mut sizing = sizing::size(&planned, &[], inventory, &request.settings);
     sizing.diagnostics.iter_mut().for_each(|(at, _)| *at = known[*at]);
     for (at, candidate) in candidates.iter().enumerate().filter(|(at, _)| is_unknown[*at]) {
         let reason = "its size or place depends on a placeholder that has no value".into();

@@ -1,16 +1,15 @@
 //! Trying counts of one job against the quotas, the queues and the nodes, with no lasting effect.
 
-use super::budget::{Accounts, Budgets, Charge};
+use super::budget::{Accounts, Budgets, Charge, QueueId};
 use super::devices::Grant;
-use super::kueue::{self, Admission, Assignment, Miss};
+use super::kueue::{self, Miss};
 use super::ledger::Ledger;
 use super::limit::{Blocker, Limit};
 use super::obstacles;
 use super::packing::Packer;
-use super::volcano::Headroom;
+use super::queues::{BoxedGate, Flavors, Regime, flavors_of};
 use super::workload::Workload;
 use crate::job::Job;
-use crate::k8s::resources::Resources;
 
 /// The state of the cluster that an attempt is made in.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,10 +28,9 @@ pub struct FitAttempt<'t, 'a> {
     accounts: &'t Accounts<'a>,
     budgets: &'t Budgets<'a>,
     moment: Moment,
-    pub admission: Option<Admission<'a>>,
-    headroom: Headroom,
-    /// What Volcano must have room for to enqueue the job.
-    min_resources: Resources,
+    gates: Vec<(QueueId, BoxedGate<'t, 'a>)>,
+    /// The Pods of each Pod set that the last attempt left to the scheduler.
+    pub unpinned: Vec<u32>,
     pub packer: Packer<'t, 'a>,
 }
 
@@ -54,11 +52,10 @@ enum Stop {
     Short(usize),
 }
 
-/// What went well: the charges, the flavors, and the Pods of each Pod set that the scheduler places freely.
+/// What a job that fits is given.
 struct Passed<'a> {
     charges: Vec<Charge<'a>>,
-    flavors: Vec<&'a str>,
-    unpinned: Vec<u32>,
+    flavors: Flavors<'a>,
 }
 
 impl<T: Into<Limit>> From<T> for Stop {
@@ -76,26 +73,15 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
         moment: Moment,
     ) -> Self {
         let is_ideal = moment != Moment::Now;
-        let admission =
-            workload.cluster_queue().map(|queue| Admission::new(workload, queue, &budgets.cohorts, is_ideal));
-        let headroom = accounts.volcano_queue.map(|queue| budgets.volcano.headroom(queue, ledger, is_ideal));
-        Self {
-            workload,
-            settled,
-            accounts,
-            budgets,
-            moment,
-            admission,
-            headroom: headroom.unwrap_or_default(),
-            min_resources: Resources::default(),
-            packer: Packer::new(workload, ledger, is_ideal),
-        }
+        let gates = budgets.gates(workload, accounts, ledger, is_ideal);
+        let packer = Packer::new(workload, ledger, is_ideal);
+        Self { workload, settled, accounts, budgets, moment, gates, unpinned: Vec::new(), packer }
     }
 
-    /// Sets the job, at some size, whose Pods the next counts are. A gang that has started is enqueued already.
-    pub fn consider(&mut self, job: impl FnOnce() -> Job) {
-        if self.accounts.volcano_queue.is_some() && !self.has_started() {
-            self.min_resources = self.workload.min_resources(&job());
+    /// Sets the job, at some size, whose Pods the next counts are. A gang that has started is in its queue already.
+    pub fn consider(&mut self, job: impl Fn() -> Job) {
+        if !self.has_started() {
+            self.gates.iter_mut().for_each(|(_, gate)| gate.consider(&job));
         }
     }
 
@@ -108,9 +94,19 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
     }
 
     pub fn book(&mut self, counts: &[u32]) -> Result<Booking<'a>, Limit> {
-        let Passed { charges, flavors, unpinned } = self.run(counts).map_err(|stop| self.explain(stop))?;
+        let Passed { charges, flavors } = self.run(counts).map_err(|stop| self.explain(stop))?;
+        let flavors = flavors.iter().map(|(_, flavor)| flavor.name()).collect();
         let (seats, grants) = (self.packer.placed.clone(), self.packer.grants.clone());
-        Ok(Booking { seats, grants, charges, flavors, depends_on_order: self.packer.depends_on_order(&unpinned) })
+        Ok(Booking { seats, grants, charges, flavors, depends_on_order: self.packer.depends_on_order(&self.unpinned) })
+    }
+
+    /// Why no queue runs a job with this many Pods in all.
+    pub fn refusal(&self, counts: &[u32]) -> Option<Blocker> {
+        self.gates.iter().find_map(|(_, gate)| gate.refuses(counts))
+    }
+
+    pub fn regimes(&self, counts: &[u32]) -> Vec<Regime<'a>> {
+        self.gates.iter().map(|(_, gate)| gate.regime(counts)).collect()
     }
 
     fn has_started(&self) -> bool {
@@ -125,64 +121,61 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
     }
 
     fn run(&mut self, counts: &[u32]) -> Result<Passed<'a>, Stop> {
-        let workload = self.workload;
         let missing: Vec<_> = counts.iter().zip(self.settled).map(|(count, has)| count.saturating_sub(*has)).collect();
-        if let Some(blocker) = self.uneven_slice(counts) {
+        if let Some(blocker) = self.refusal(counts) {
             return Err(blocker.into());
         }
-        let mut charges =
-            self.budgets.price(self.accounts, &missing, self.moment != Moment::Now).map_err(Limit::Budget)?;
-        if let Some(excess) = self.headroom.allocation_excess(workload, &missing) {
-            return Err(Limit::Budget(excess).into());
-        }
-        let (assignment, unpinned) = self.admit_and_place(&missing)?;
-        if let Some(excess) = self.headroom.enqueue_excess(workload, &self.min_resources) {
-            return Err(Limit::Budget(excess).into());
-        }
-        charges.extend(self.accounts.volcano_queue.map(|queue| Charge::Volcano(queue, workload.requests(&missing))));
-        if let Some(queue) = workload.cluster_queue() {
-            charges.extend(assignment.charges.iter().map(|&(key, amount)| Charge::Kueue(queue.name(), key, amount)));
-        }
-        let flavors = assignment.flavors.iter().map(|(_, flavor)| flavor.name()).collect();
-        Ok(Passed { charges, flavors, unpinned })
+        let charges = self.budgets.price(self.accounts, &missing, self.moment != Moment::Now).map_err(Limit::Budget)?;
+        let mut passed = self.admit_and_place(&missing)?;
+        passed.charges.extend(charges);
+        self.gates.iter().find_map(|(_, gate)| gate.last_limit()).map_or(Ok(passed), |limit| Err(limit.into()))
     }
 
-    /// Kueue goes on to the next flavor only if its topology has no room. On the ideal cluster any flavor will do,
+    fn admit(&self, missing: &[u32], passed_over: &[(usize, &str)]) -> Result<Passed<'a>, Option<Limit>> {
+        let mut passed = Passed { charges: Vec::new(), flavors: Vec::new() };
+        for (queue, gate) in &self.gates {
+            let admission = gate.admit(missing, passed_over)?;
+            passed.flavors.extend(admission.flavors);
+            passed.charges.extend(admission.usage.into_iter().map(|(key, amount)| Charge::Queue(*queue, key, amount)));
+        }
+        Ok(passed)
+    }
+
+    /// A queue goes on to the next flavor only if its topology has no room. On the ideal cluster any flavor will do,
     /// since the job gets a later one whenever the earlier ones are in use.
-    fn admit_and_place(&mut self, missing: &[u32]) -> Result<(Assignment<'a>, Vec<u32>), Stop> {
+    fn admit_and_place(&mut self, missing: &[u32]) -> Result<Passed<'a>, Stop> {
         let (mut passed_over, mut last_stop) = (Vec::new(), None);
         loop {
-            let assigned = self.admission.as_ref().map(|admission| admission.assign(missing, &passed_over));
-            let assignment = match assigned.unwrap_or_else(|| Ok(Assignment::default())) {
-                Ok(assignment) => assignment,
-                Err(excess) => {
-                    let stop = last_stop.or(excess.map(|excess| Limit::Budget(excess).into()));
-                    return Err(stop.unwrap_or_else(|| self.mismatch().into()));
-                }
+            let passed = match self.admit(missing, &passed_over) {
+                Ok(passed) => passed,
+                Err(limit) => return Err(last_stop.or(limit.map(Stop::Limit)).unwrap_or(Stop::Short(0))),
             };
-            let (role, tries_next, stop) = match self.place(&assignment, missing) {
-                Ok(Ok(unpinned)) => return Ok((assignment, unpinned)),
+            let (role, tries_next, stop) = match self.place(&passed.flavors, missing) {
+                Ok(Ok(())) => return Ok(passed),
                 Ok(Err(short)) => (self.workload.pod_sets[short].role, false, self.short_of(short)),
                 Err(Miss { role, reason, is_admitted }) => {
                     let remedy = "ask for fewer Pods or a wider level, or make the topology `preferred`";
                     (role, !is_admitted, Blocker::passing(role, reason, remedy).into())
                 }
             };
-            let spent = assignment.of_role(role).last().filter(|_| tries_next || self.moment != Moment::Now);
-            let Some(flavor) = spent else { return Err(stop) };
-            passed_over.push((role, flavor.name()));
+            let (Some(spent), true) =
+                (flavors_of(&passed.flavors, role).last(), tries_next || self.moment != Moment::Now)
+            else {
+                return Err(stop);
+            };
+            passed_over.push((role, spent.name()));
             last_stop = Some(stop);
         }
     }
 
     /// Pins the roles that have a topology, and packs the others. The inner error is a Pod set that is left short.
-    fn place(&mut self, assignment: &Assignment<'a>, missing: &[u32]) -> Result<Result<Vec<u32>, usize>, Miss> {
+    fn place(&mut self, flavors: &Flavors<'a>, missing: &[u32]) -> Result<Result<(), usize>, Miss> {
         let workload = self.workload;
-        self.packer.aim(workload.pod_sets.iter().map(|it| it.placement_in(assignment.of_role(it.role))).collect());
+        self.packer.aim(workload.pod_sets.iter().map(|it| it.placement_in(flavors_of(flavors, it.role))).collect());
         let mut counts = workload.by_pod_set(missing, self.settled);
         let heeds_topology = !self.has_started() && self.moment != Moment::Ideal { has_pools: true };
-        for roles in if heeds_topology && self.admission.is_some() { workload.topology_groups() } else { Vec::new() } {
-            let Some(flavor) = assignment.of_role(roles[0]).find(|flavor| !flavor.levels.is_empty()) else { continue };
+        for roles in if heeds_topology && !flavors.is_empty() { workload.topology_groups() } else { Vec::new() } {
+            let Some(flavor) = flavors_of(flavors, roles[0]).find(|flavor| !flavor.levels.is_empty()) else { continue };
             let tree = self.packer.ledger.fleet.domain_tree(&flavor.levels);
             kueue::place(&mut self.packer, workload, &roles, &counts, (flavor.name(), &tree))?;
             for (count, _) in counts.iter_mut().zip(&workload.pod_sets).filter(|(_, it)| roles.contains(&it.role)) {
@@ -190,7 +183,8 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
             }
         }
         self.packer.pin();
-        Ok(self.packer.pack(&counts).map(|()| counts))
+        self.unpinned = counts;
+        Ok(self.packer.pack(&self.unpinned))
     }
 
     fn short_of(&self, pod_set: usize) -> Stop {
@@ -205,21 +199,5 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
             }
             None => Stop::Short(pod_set),
         }
-    }
-
-    pub fn uneven_slice(&self, counts: &[u32]) -> Option<Blocker> {
-        self.workload.by_role().find_map(|pod_set| {
-            let (role, pods) = (pod_set.role, counts[pod_set.role]);
-            let (size, name) = (pod_set.queued.topology.uneven_slice(pods)?, &self.workload.job.roles[role].name);
-            let reason = format!("`{name}` has {pods} Pods in slices of {size}, and Kueue leaves the odd ones gated");
-            Some(Blocker::lasting(role, reason, format!("use a multiple of {size}")))
-        })
-    }
-
-    /// Why some role has no flavor to try.
-    fn mismatch(&self) -> Blocker {
-        let found = self.workload.by_role().find_map(|it| Some((it.role, it.queued.mismatch.clone()?)));
-        let (role, reason) = found.unwrap_or_default();
-        Blocker::lasting(role, reason, "change its selectors, tolerations or topology annotations to suit a flavor")
     }
 }

@@ -1,15 +1,18 @@
-//! The limits above the nodes, and what each job has taken of them: ResourceQuotas, Kueue quota and Volcano queues.
+//! The limits above the nodes, and what each job has taken of them: ResourceQuotas and queues.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::kueue::{self, Cohorts};
+use super::kai::Kai;
+use super::kueue::Kueue;
+use super::ledger::Ledger;
 use super::limit::Excess;
 use super::own_pods::OwnPod;
-use super::volcano::Queues;
+use super::queues::{Admitted, BoxedGate, Flavors, Key, Queues};
+use super::volcano::Volcano;
 use super::workload::{PodSet, Workload};
 use crate::cluster::quota::{Measure, ResourceQuota};
-use crate::cluster::{ClusterPod, Inventory, selector};
+use crate::cluster::{ClusterPod, Inventory};
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
 use crate::yaml::{Node, Text};
@@ -27,14 +30,25 @@ struct Line<'a> {
 pub struct Accounts<'a> {
     /// Each line of a ResourceQuota, with the Pod sets that it counts.
     lines: Vec<(usize, Vec<&'a PodSet<'a>>)>,
-    pub volcano_queue: Option<usize>,
+    pub queues: Vec<QueueId>,
+    /// The flavors in which Kueue has given it quota already.
+    pub admitted: Option<Flavors<'a>>,
 }
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum System {
+    Volcano,
+    Kai,
+    Kueue,
+}
+
+/// A queue, by its position in its system.
+pub type QueueId = (System, usize);
 
 /// An amount that a job adds to some usage.
 pub enum Charge<'a> {
     Quota(usize, Quantity),
-    Kueue(&'a str, kueue::Key<'a>, Quantity),
-    Volcano(usize, Resources),
+    Queue(QueueId, Key<'a>, Quantity),
 }
 
 pub struct Budgets<'a> {
@@ -43,13 +57,40 @@ pub struct Budgets<'a> {
     lines: Vec<Line<'a>>,
     /// The lines of each ResourceQuota, by namespace and name.
     quotas: HashMap<(&'a str, &'a str), Range<usize>>,
-    pub cohorts: Cohorts<'a>,
-    pub volcano: Queues,
+    volcano: Volcano<'a>,
+    kai: Kai<'a>,
+    pub kueue: Kueue<'a>,
+}
+
+impl System {
+    pub const ALL: [Self; 3] = [Self::Volcano, Self::Kai, Self::Kueue];
 }
 
 impl<'a> Budgets<'a> {
-    pub fn new(inventory: &'a Inventory, pods: &'a [ClusterPod], volcano: Queues) -> Self {
-        Self { inventory, pods, lines: Vec::new(), quotas: HashMap::new(), cohorts: Cohorts::new(inventory), volcano }
+    pub fn new(
+        inventory: &'a Inventory,
+        pods: &'a [ClusterPod],
+        volcano: Volcano<'a>,
+        kai: Kai<'a>,
+        kueue: Kueue<'a>,
+    ) -> Self {
+        Self { inventory, pods, lines: Vec::new(), quotas: HashMap::new(), volcano, kai, kueue }
+    }
+
+    pub fn system(&self, system: System) -> &dyn Queues<'a> {
+        match system {
+            System::Volcano => &self.volcano,
+            System::Kai => &self.kai,
+            System::Kueue => &self.kueue,
+        }
+    }
+
+    pub fn system_mut(&mut self, system: System) -> &mut dyn Queues<'a> {
+        match system {
+            System::Volcano => &mut self.volcano,
+            System::Kai => &mut self.kai,
+            System::Kueue => &mut self.kueue,
+        }
     }
 
     pub fn accounts(&mut self, workload: &'a Workload<'a>) -> Accounts<'a> {
@@ -59,7 +100,25 @@ impl<'a> Budgets<'a> {
             let counted: Vec<_> = workload.by_role().filter(|pod_set| quota.covers(&pod_set.spec)).collect();
             lines.extend(self.open(namespace, quota).map(|line| (line, counted.clone())));
         }
-        Accounts { lines, volcano_queue: workload.volcano_queue.as_ref().map(|name| self.volcano.open(name)) }
+        let queues = System::ALL.into_iter().filter_map(|it| Some((it, self.system_mut(it).open(workload)?))).collect();
+        Accounts { lines, queues, admitted: None }
+    }
+
+    /// The say of each of the job's queues, now or on the empty cluster.
+    pub fn gates(
+        &self,
+        workload: &'a Workload<'a>,
+        accounts: &Accounts<'a>,
+        ledger: &Ledger,
+        when_empty: bool,
+    ) -> Vec<(QueueId, BoxedGate<'_, 'a>)> {
+        let gate = |(system, queue): QueueId| -> BoxedGate<'_, 'a> {
+            match &accounts.admitted {
+                Some(flavors) if system == System::Kueue && !when_empty => Box::new(Admitted(flavors.clone())),
+                _ => self.system(system).gate(workload, queue, ledger, when_empty),
+            }
+        };
+        accounts.queues.iter().map(|&queue| (queue, gate(queue))).collect()
     }
 
     /// What this many more Pods of each role would take of the ResourceQuotas.
@@ -98,47 +157,29 @@ impl<'a> Budgets<'a> {
             refunds
                 .push(Charge::Quota(*at, measure.of_pod(&pod.requests, &pod.limits, &pod_set.claim_usage).min(*used)));
         }
-        if let Some(queue) = accounts.volcano_queue.filter(|_| own.is_bound()) {
-            let unaccounted = pod.requests.beyond(self.volcano.allocated(queue));
-            refunds.push(Charge::Volcano(queue, pod.requests.beyond(&unaccounted)));
-        }
-        if let Some(queue) = workload.cluster_queue().filter(|_| own.is_bound()) {
-            refunds.extend(self.kueue_refunds(queue.name(), own, labels));
+        for &(system, queue) in if own.is_bound() { &accounts.queues[..] } else { &[] } {
+            let held = self.system(system).held_by(workload, queue, own, labels);
+            refunds.extend(held.into_iter().map(|(key, amount)| Charge::Queue((system, queue), key, amount)));
         }
         refunds.iter().for_each(|refund| self.apply(refund, |amount| Quantity::ZERO - amount));
         refunds
     }
 
-    /// A Pod does not say which flavors it has, so they are told by the `labels` of its node and by their usage.
-    fn kueue_refunds(&self, queue: &'a str, own: &OwnPod<'a>, labels: &Node) -> Vec<Charge<'a>> {
-        let request = &own.pod_set.queued;
-        let held = |flavor: &'a kueue::Flavor<'a>| {
-            flavor.quotas.quotas().map(move |quota| {
-                // A Pod of another revision holds what it asked for then.
-                let asked = own.pod.requests.get(quota.resource).filter(|_| own.pod.requests != own.pod_set.requests);
-                ((flavor.name(), quota.resource), asked.unwrap_or(request.charge(quota.resource)))
-            })
-        };
-        let mut refunds = Vec::new();
-        for flavors in &request.groups {
-            let mut likely = flavors.iter().filter(|flavor| selector::includes(labels, &flavor.node_labels));
-            let covering =
-                likely.clone().find(|it| held(it).all(|(key, amount)| self.cohorts.used(queue, key) >= amount));
-            for (key, amount) in covering.or_else(|| likely.next()).into_iter().flat_map(held) {
-                refunds.push(Charge::Kueue(queue, key, amount.min(self.cohorts.used(queue, key))));
+    /// Takes a Pod of another job, which is deleted, out of the ResourceQuotas that surely count it.
+    pub fn forget(&mut self, pod: &'a ClusterPod) {
+        for quota in self.inventory.quotas(&pod.namespace).filter(|quota| !quota.is_scoped()) {
+            for at in self.open(&pod.namespace, quota) {
+                let line = &mut self.lines[at];
+                let held = line.measure.of_pod(&pod.requests, &pod.limits, &Resources::default());
+                line.used = line.used - held.min(line.used);
             }
         }
-        refunds
     }
 
     fn apply(&mut self, charge: &Charge<'a>, signed: fn(Quantity) -> Quantity) {
-        match charge {
-            Charge::Quota(line, amount) => self.lines[*line].used = self.lines[*line].used + signed(*amount),
-            Charge::Kueue(queue, key, amount) => self.cohorts.charge(queue, *key, signed(*amount)),
-            Charge::Volcano(queue, amounts) => {
-                let amounts = amounts.iter().map(|(name, amount)| (name.clone(), signed(amount))).collect();
-                self.volcano.allocate(*queue, &amounts);
-            }
+        match *charge {
+            Charge::Quota(line, amount) => self.lines[line].used = self.lines[line].used + signed(amount),
+            Charge::Queue((system, queue), key, amount) => self.system_mut(system).charge(queue, key, signed(amount)),
         }
     }
 

@@ -4,7 +4,7 @@ use super::workload::Workload;
 use crate::config::{Accelerators, Backend};
 use crate::job::{Job, Role};
 
-/// How many Pods the job needs before it can run.
+/// How many Pods the job's gang needs before it starts.
 pub fn minimum(job: &Job) -> u32 {
     let all = job.pod_count();
     if job.group_backend() == Backend::Kueue {
@@ -13,28 +13,85 @@ pub fn minimum(job: &Job) -> u32 {
     u32::try_from(job.gang().min_member).unwrap_or(all).max(1).min(all)
 }
 
-/// How many of its Pods must fit. Kueue admits a job whole or not at all.
-pub fn needed(job: &Job, workload: &Workload) -> u32 {
-    if workload.route.is_some() { job.pod_count() } else { minimum(job) }
+/// The parts of a job with which it can run.
+pub struct Parts {
+    /// The Pods of each role of the whole job.
+    pub all: Vec<u32>,
+    /// The fewest Pods that must fit.
+    pub least: u32,
+    /// The Pods of each role that every part has.
+    floor: Vec<u32>,
+    /// How many groups it has that start one by one.
+    pub groups: Option<u32>,
+    /// The roles, by what a Pod costs.
+    cheapest_first: Vec<usize>,
 }
 
-/// The cheapest `pods` Pods of the job, by role, that include those it `has` and each role's own minimum.
-pub fn cheapest(job: &Job, workload: &Workload, accelerators: &Accelerators, has: &[u32], pods: u32) -> Vec<u32> {
-    if pods >= job.pod_count() {
-        return job.roles.iter().map(Role::pods).collect();
+impl Parts {
+    /// `has` are the Pods of each role that run already.
+    pub fn of(job: &Job, workload: &Workload, accelerators: &Accelerators, has: &[u32]) -> Self {
+        let (all, total): (Vec<_>, _) = (job.roles.iter().map(Role::pods).collect(), job.pod_count());
+        let groups = job.facts().groups.filter(|&groups| groups > 1 && all.iter().all(|pods| pods % groups == 0));
+        let mut floor = has.to_vec();
+        let mut least = match (groups, &workload.route) {
+            (Some(groups), _) => total / groups,
+            // Kueue admits a job whole or not at all, unless the job says that fewer Pods will do.
+            (None, Some(_)) => least_parallelism(job).unwrap_or(total).min(total),
+            (None, None) => minimum(job),
+        };
+        if least < total && groups.is_none() {
+            let minimums = job.gang().role_minimums;
+            // Volcano ignores the minimums of tasks when they add up to more than the job's.
+            let binds = sum(&minimums) <= least;
+            for (role, awaited) in awaited(job).into_iter().enumerate() {
+                let of_gang = if binds { minimums.get(role).copied().unwrap_or(0) } else { 0 };
+                floor[role] = floor[role].max(of_gang.max(awaited).min(all[role]));
+            }
+            least = least.max(sum(&floor));
+        }
+        let mut pod_sets: Vec<_> = workload.by_role().collect();
+        pod_sets.sort_by_key(|pod_set| (accelerators.count(&pod_set.requests), pod_set.requests.get("cpu")));
+        Self { all, least, floor, groups, cheapest_first: pod_sets.into_iter().map(|it| it.role).collect() }
     }
-    let minimums = job.gang().role_minimums;
-    // Volcano ignores the minimums of tasks when they add up to more than the job's.
-    let binds = minimums.iter().copied().map(u64::from).sum::<u64>() <= minimum(job).into();
-    let mut counts = has.to_vec();
-    for ((count, role), least) in counts.iter_mut().zip(&job.roles).zip(minimums).filter(|_| binds) {
-        *count = least.min(role.pods()).max(*count);
+
+    /// The sizes of the parts that are less than the whole, in order.
+    pub fn fewer(&self) -> Vec<u32> {
+        let step = if self.groups.is_some() { self.least.max(1) } else { 1 };
+        (self.least..sum(&self.all)).step_by(step as usize).collect()
     }
-    let mut pod_sets: Vec<_> = workload.by_role().collect();
-    pod_sets.sort_by_key(|pod_set| (accelerators.count(&pod_set.requests), pod_set.requests.get("cpu")));
-    for pod_set in pod_sets {
-        let missing = pods.saturating_sub(counts.iter().fold(0, |sum, &count| count.saturating_add(sum)));
-        counts[pod_set.role] = counts[pod_set.role].saturating_add(missing).min(job.roles[pod_set.role].pods());
+
+    /// The cheapest part of `pods` Pods, by role.
+    pub fn counts(&self, pods: u32) -> Vec<u32> {
+        if pods >= sum(&self.all) {
+            return self.all.clone();
+        }
+        if let Some(groups) = self.groups {
+            return self.all.iter().map(|all| all / groups * (pods / self.least.max(1))).collect();
+        }
+        let mut counts = self.floor.clone();
+        for &role in &self.cheapest_first {
+            counts[role] = counts[role].saturating_add(pods.saturating_sub(sum(&counts))).min(self.all[role]);
+        }
+        counts
     }
-    counts
+}
+
+pub fn sum(counts: &[u32]) -> u32 {
+    counts.iter().fold(0, |sum, &count| count.saturating_add(sum))
+}
+
+/// Kueue's partial admission, which only a batch Job has.
+fn least_parallelism(job: &Job) -> Option<u32> {
+    let written = job.queued_object().annotations()["kueue.x-k8s.io/job-min-parallelism"].scalar_text()?;
+    written.parse().ok().filter(|&least| least > 0 && job.kind.is_built_in())
+}
+
+/// The Pods of each role that the job's processes wait for, whatever its gang needs.
+fn awaited(job: &Job) -> Vec<u32> {
+    let facts = job.facts();
+    let is_awaited = |at: usize, role: &Role| {
+        facts.rendezvous.get(&role.name).is_some_and(|rendezvous| rendezvous.needs_every_pod)
+            || facts.mpi_world.as_ref().is_some_and(|world| world.launcher == at || world.hosts.contains(&at))
+    };
+    job.roles.iter().enumerate().map(|(at, role)| if is_awaited(at, role) { role.pods() } else { 0 }).collect()
 }

@@ -2,13 +2,14 @@
 
 use super::attempt::{FitAttempt, Moment};
 use super::budget::Accounts;
+use super::gang_size::Parts;
 use super::ledger::Ledger;
 use super::limit::Limit;
+use super::obstacles;
 use super::packing::Packer;
 use super::planner::Planner;
 use super::verdict::Decision;
 use super::workload::Workload;
-use super::{gang_size, obstacles};
 use crate::job::Job;
 
 pub struct Ideal<'a> {
@@ -25,8 +26,9 @@ pub fn busy_or_never<'a>(
     limit: Limit,
     planner: &mut Planner<'a>,
 ) -> Decision {
-    let (none, pods) = (vec![0; job.roles.len()], gang_size::needed(job, workload));
-    let counts = gang_size::cheapest(job, workload, &planner.settings.accelerators, &none, pods);
+    let none = vec![0; job.roles.len()];
+    let parts = Parts::of(job, workload, &planner.settings.accelerators, &none);
+    let (pods, counts) = (parts.least, parts.counts(parts.least));
     let (budgets, Ideal { ledger, pools }) = planner.ideal();
     let moment = Moment::Ideal { has_pools: pools.last().is_some_and(Option::is_some) };
     let mut attempt = FitAttempt::new(workload, &none, accounts, (budgets, ledger), moment);

@@ -4,17 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::attempt::{Booking, FitAttempt, Moment};
 use super::budget::{Accounts, Charge};
+use super::contention::Preemption;
 use super::existing_pods::ExistingPods;
-use super::limit::{Excess, Limit};
+use super::gang_size::{self, Parts};
+use super::kueue::State;
+use super::limit::{Blocker, Limit};
 use super::own_pods::OwnPod;
 use super::planner::Planner;
 use super::preflight::{Doubt, Preflight, Spoils};
 use super::search::{self, Fitted};
+use super::standing::Standing;
 use super::verdict::{self, Decision, Judgement};
+use super::victims::Victim;
 use super::workload::Workload;
-use super::{Fit, Origin, Outcome, Presence, Seat, gang_size, ideal};
+use super::{Fit, Origin, Outcome, Presence, Seat, ideal};
 use crate::base::diagnostic::Findings;
-use crate::job::{AutoSize, Job, Role};
+use crate::job::{AutoSize, Role};
 use crate::yaml::Node;
 
 pub struct JobPlanner<'a> {
@@ -23,14 +28,17 @@ pub struct JobPlanner<'a> {
     /// The size that a lock or its running Pods pin it to.
     pub size: Option<u32>,
     pub origin: Origin,
+    /// A job that is fitted afresh has none until it has a size.
+    pub standing: Option<Standing<'a>>,
 }
 
 /// The ledger and the budgets, as one job works on them.
-struct JobLedger<'t, 'a> {
-    workload: &'a Workload<'a>,
-    planner: &'t mut Planner<'a>,
-    accounts: Accounts<'a>,
-    preflight: Preflight,
+pub struct JobLedger<'t, 'a> {
+    pub workload: &'a Workload<'a>,
+    pub planner: &'t mut Planner<'a>,
+    pub accounts: Accounts<'a>,
+    pub preflight: Preflight,
+    pub evicts: Vec<Victim>,
 }
 
 /// Pods that were taken off their nodes and out of the budgets, with what would put them back.
@@ -39,41 +47,66 @@ struct Lifted<'a> {
     refunds: Vec<Charge<'a>>,
 }
 
+/// The room for the whole job, or what stops it and the largest part that has room.
+pub type Attempted<'a> = Result<Booking<'a>, (Limit, Option<(u32, Box<Booking<'a>>)>)>;
+
 impl<'a> JobPlanner<'a> {
-    pub fn take(&self, planner: &mut Planner<'a>, findings: &mut Findings) -> Outcome {
-        let (workload, written) = (self.workload, self.workload.job);
-        let (accounts, preflight) = (planner.budgets.accounts(workload), Preflight::of(workload, self.own, planner));
-        let mut ledger = JobLedger { workload, planner, accounts, preflight };
-        let open = written.auto_size.as_ref().filter(|_| self.size.is_none());
+    pub fn has_started(&self) -> bool {
+        self.standing.as_ref().is_some_and(Standing::has_started)
+    }
+
+    /// The job's ClusterQueue, and how far it would have to borrow now.
+    pub fn queue_and_loan(&self, planner: &Planner<'a>) -> Option<(usize, usize)> {
+        let kueue = &planner.budgets.kueue;
+        let applicant = kueue.applicant(self.workload)?;
+        let counts: Vec<_> = self.standing.as_ref()?.job.roles.iter().map(Role::pods).collect();
+        Some((applicant.queue, kueue.loan(&applicant, &counts)))
+    }
+
+    pub fn take(mut self, planner: &mut Planner<'a>, findings: &mut Findings) -> Outcome {
+        let (workload, first_ahead) = (self.workload, planner.started_ahead.len());
+        let mut ledger = JobLedger::new(workload, self.own, planner);
+        let open = workload.job.auto_size.as_ref().filter(|_| self.size.is_none());
         let mut fitted = open.map(|auto| ledger.fresh_size(auto, self.own));
         let size = self.size.or(fitted.as_ref().map(|fitted| fitted.size));
-        let resized = size.map(|size| written.resized(size));
-        let job = resized.as_ref().unwrap_or(written);
+        let standing =
+            self.standing.take().unwrap_or_else(|| Standing::after_sync(workload, self.own, size, ledger.planner));
+        let (job, existing) = (&*standing.job, &standing.existing);
+        let is_awake = existing.presence != Presence::Dormant;
 
-        let existing = ExistingPods::of(job, self.own, &ledger.planner.settings.accelerators);
-        let beside_old = ledger.excess_beside_old_gang(job, &existing, self.own);
+        let booked = fitted.as_mut().and_then(|fitted| fitted.booking.take());
+        if booked.is_none() && is_awake && !standing.is_settled() {
+            ledger.let_rivals_ahead(Some(&standing));
+        }
         let lifted = ledger.lift(&existing.unsettled);
-        let (decision, booking) = match fitted.as_mut().and_then(|fitted| fitted.booking.take()) {
+        let (decision, booking) = match booked {
             Some(booking) => (Decision::Fits, Some(booking)),
             // A fresh size promises the whole gang, so only another job may start in part.
-            None => ledger.judge(job, &existing, self.origin != Origin::Fitted),
+            None => ledger.judge(&standing, self.origin != Origin::Fitted),
         };
-        let is_awake = existing.presence != Presence::Dormant;
         let booking = booking.filter(|_| is_awake);
         match &booking {
             Some(booking) => ledger.reserve(booking),
-            None => ledger.leave_waiting(job, &existing, lifted, &decision),
+            None => ledger.leave_waiting(&standing, lifted, &decision),
         }
 
-        let placement = ledger.placement(&existing, booking.as_ref());
-        let nodes = placement.iter().map(|seat| &seat.node).collect::<BTreeSet<_>>().len();
-        let flavors = booking.iter().flat_map(|booking| booking.flavors.iter().copied()).collect();
-        let judgement = Judgement { job, decision: &decision, settled: existing.settled.iter().sum(), nodes, flavors };
+        let placement = ledger.placement(existing, booking.as_ref());
+        let judgement = Judgement {
+            job,
+            decision: &decision,
+            settled: existing.settled.iter().sum(),
+            nodes: placement.iter().map(|seat| &seat.node).collect::<BTreeSet<_>>().len(),
+            flavors: booking.iter().flat_map(|booking| booking.flavors.iter().copied()).collect(),
+            evicts: &ledger.evicts,
+            ahead: &ledger.planner.started_ahead[first_ahead..],
+        };
         let needs_room = matches!(decision, Decision::Fits | Decision::Starts { .. });
         let doubt = ledger.doubt_about(&decision);
         let (fit, reason) = match (doubt, open, &fitted) {
             (Some(doubt), ..) => (Fit::Unknown, doubt.reason.clone()),
-            (_, Some(auto), Some(fitted)) if needs_room => (Fit::Fits, verdict::of_size(auto, fitted)),
+            (_, Some(auto), Some(fitted)) if needs_room && ledger.evicts.is_empty() => {
+                (Fit::Fits, verdict::of_size(auto, fitted))
+            }
             _ if needs_room && !is_awake => (Fit::Fits, "there is room for it".into()),
             _ => (judgement.fit(), judgement.reason()),
         };
@@ -83,13 +116,23 @@ impl<'a> JobPlanner<'a> {
                 (Some(_), None) => {}
                 (None, _) => judgement.report(self.is_committed(), findings),
             }
-            if let Some(excess) = beside_old.filter(|_| needs_room) {
-                verdict::report_blocked_replacement(job, &excess, findings);
+            judgement.report_evictions(findings);
+            if let Some(excess) = standing.beside_old.as_ref().filter(|_| needs_room) {
+                verdict::report_blocked_replacement(job, excess, findings);
             }
         }
-        let depends_on_order = booking.is_some_and(|booking| booking.depends_on_order);
-        let (origin, presence) = (self.origin, existing.presence);
-        Outcome { size, origin, fit, reason, presence, placement, depends_on_order, claimed: Vec::new() }
+        Outcome {
+            size,
+            origin: self.origin,
+            fit,
+            reason,
+            presence: existing.presence,
+            placement,
+            depends_on_order: booking.is_some_and(|booking| booking.depends_on_order),
+            claimed: Vec::new(),
+            evicts: ledger.evicts,
+            is_evicted: false,
+        }
     }
 
     fn is_committed(&self) -> bool {
@@ -98,9 +141,14 @@ impl<'a> JobPlanner<'a> {
     }
 }
 
-impl<'a> JobLedger<'_, 'a> {
+impl<'t, 'a> JobLedger<'t, 'a> {
+    pub fn new(workload: &'a Workload<'a>, own: &[OwnPod], planner: &'t mut Planner<'a>) -> Self {
+        let (accounts, preflight) = (planner.budgets.accounts(workload), Preflight::of(workload, own, planner));
+        Self { workload, planner, accounts, preflight, evicts: Vec::new() }
+    }
+
     /// Runs `search` on the cluster as it is now, and notes what muster could not decide meanwhile.
-    fn attempting<T>(&mut self, settled: &[u32], search: impl FnOnce(&mut FitAttempt<'_, 'a>) -> T) -> T {
+    pub fn attempting<T>(&mut self, settled: &[u32], search: impl FnOnce(&mut FitAttempt<'_, 'a>) -> T) -> T {
         let shared = (&self.planner.budgets, &mut self.planner.ledger);
         let mut attempt = FitAttempt::new(self.workload, settled, &self.accounts, shared, Moment::Now);
         let found = search(&mut attempt);
@@ -110,46 +158,39 @@ impl<'a> JobLedger<'_, 'a> {
         found
     }
 
-    /// The size that fits once all the job's own Pods are gone.
+    /// The size that fits, with no eviction, once all the job's own Pods are gone.
     fn fresh_size(&mut self, auto: &AutoSize, own: &[OwnPod<'a>]) -> Fitted<'a> {
         let is_blind = self.preflight.doubts.iter().any(|doubt| doubt.spoils == Spoils::Size);
         if is_blind || self.preflight.blockers.iter().any(|blocker| blocker.is_lasting) {
             return Fitted { size: auto.smallest(), next: None, booking: None };
         }
+        self.let_rivals_ahead(None);
         let (lifted, none) = (self.lift(own), vec![0; self.workload.job.roles.len()]);
-        let books = own.is_empty() && self.preflight.blockers.is_empty();
+        let tickets = self.planner.tickets_of(self.workload.job, own);
+        let states: Vec<_> = tickets.iter().map(|&at| self.planner.budgets.kueue.set_state(at, State::Out)).collect();
+        // Kueue may evict for a job that would fit in another flavor without that.
+        let may_evict = self.workload.cluster_queue().is_some_and(|queue| queue.policy().may_evict());
+        let books = own.is_empty() && tickets.is_empty() && self.preflight.blockers.is_empty() && !may_evict;
         let fitted = self.attempting(&none, |attempt| search::largest_size(attempt, auto, books));
-        self.put_back(lifted, |_| true);
+        for (ticket, state) in tickets.into_iter().zip(states) {
+            self.planner.budgets.kueue.set_state(ticket, state);
+        }
+        self.put_back(lifted);
         fitted
     }
 
-    fn judge(
-        &mut self,
-        job: &Job,
-        existing: &ExistingPods,
-        may_start_in_part: bool,
-    ) -> (Decision, Option<Booking<'a>>) {
-        let (workload, accelerators) = (self.workload, &self.planner.settings.accelerators);
-        let counts: Vec<_> = job.roles.iter().map(Role::pods).collect();
+    pub fn judge(&mut self, standing: &Standing<'a>, may_start_in_part: bool) -> (Decision, Option<Booking<'a>>) {
+        let (workload, job, existing) = (self.workload, &*standing.job, &standing.existing);
         match existing.presence {
             Presence::Finished => return (Decision::Finished, None),
-            Presence::Running if existing.is_ending || existing.settled == counts => {
-                return (Decision::Running, Some(Booking::default()));
-            }
+            _ if standing.is_settled() => return (Decision::Running, Some(Booking::default())),
             _ => {}
         }
-        let least = gang_size::needed(job, workload);
-        let fewer: Vec<_> = (least..job.pod_count()).filter(|_| may_start_in_part).collect();
-        let part = |pods| gang_size::cheapest(job, workload, accelerators, &existing.settled, pods);
+        let parts = Parts::of(job, workload, &self.planner.settings.accelerators, &existing.settled);
+        let fewer = if may_start_in_part { parts.fewer() } else { Vec::new() };
         let attempted = match self.preflight.blockers.first() {
             Some(blocker) => Err((blocker.clone().into(), None)),
-            None => self.attempting(&existing.settled, |attempt| {
-                attempt.consider(|| job.clone());
-                attempt.book(&counts).map_err(|limit| {
-                    let most = search::last_that(&fewer, |&pods| attempt.fits(&part(pods)));
-                    (limit, most.and_then(|&pods| Some((pods, Box::new(attempt.book(&part(pods)).ok()?)))))
-                })
-            }),
+            None => self.contend(standing, &parts, &fewer),
         };
         match attempted {
             Ok(booking) => (Decision::Fits, Some(booking)),
@@ -158,31 +199,71 @@ impl<'a> JobLedger<'_, 'a> {
                 None => (Decision::Starts { pods, limit }, Some(*booking)),
             },
             Err((Limit::Blocked(blocker), None)) if blocker.is_lasting => {
-                (Decision::Never { pods: least, limit: Limit::Blocked(blocker) }, None)
+                (Decision::Never { pods: parts.least, limit: Limit::Blocked(blocker) }, None)
             }
-            Err((limit, None)) => (ideal::busy_or_never(job, workload, &self.accounts, limit, self.planner), None),
+            Err((limit, None)) => {
+                let Planner { budgets, ledger, .. } = &*self.planner;
+                let mut queues = self.accounts.queues.iter();
+                if let Some(reason) =
+                    queues.find_map(|&(it, at)| budgets.system(it).may_make_room(workload, at, &limit, ledger))
+                {
+                    self.preflight.doubt(Spoils::Wait, reason);
+                }
+                (ideal::busy_or_never(job, workload, &self.accounts, limit, self.planner), None)
+            }
         }
     }
 
-    fn doubt_about(&self, decision: &Decision) -> Option<&Doubt> {
+    /// Asks the job's queue for quota and then the nodes for room, and evicts as Kueue and the scheduler would.
+    fn contend(&mut self, standing: &Standing<'a>, parts: &Parts, fewer: &[u32]) -> Attempted<'a> {
+        let (job, settled) = (&*standing.job, &standing.existing.settled);
+        let may_evict = standing.existing.presence != Presence::Dormant;
+        let granted =
+            if may_evict { self.ask_kueue(standing, parts, fewer).map_err(|it| (it.into(), None))? } else { None };
+        let counts = granted.as_ref().unwrap_or(&parts.all);
+        let fewer = &fewer[..fewer.partition_point(|&pods| pods < gang_size::sum(counts))];
+        let attempt = |ledger: &mut Self| {
+            ledger.attempting(settled, |attempt| {
+                attempt.consider(|| job.clone());
+                attempt.book(counts).map_err(|limit| {
+                    let most = search::last_that(fewer, |&pods| attempt.fits(&parts.counts(pods)));
+                    (limit, most.and_then(|&pods| Some((pods, Box::new(attempt.book(&parts.counts(pods)).ok()?)))))
+                })
+            })
+        };
+        let attempted = match attempt(self) {
+            Err((limit @ Limit::Nodes(_), part)) if may_evict => match self.preempt_pods(settled, counts) {
+                Preemption::None => Err((limit, part)),
+                Preemption::MakesRoom => attempt(self),
+                Preemption::InVain => Err((limit, None)),
+            },
+            attempted => attempted,
+        };
+        match attempted {
+            Ok(booking) if *counts != parts.all => {
+                let limit = Blocker::passing(0, "Kueue has quota for no more".into(), "let it run with fewer Pods");
+                Err((limit.into(), Some((gang_size::sum(counts), Box::new(booking)))))
+            }
+            attempted => attempted,
+        }
+    }
+
+    pub fn doubt_about(&self, decision: &Decision) -> Option<&Doubt> {
         let is_blocked = !self.preflight.blockers.is_empty();
         let is_refused = self.preflight.blockers.iter().any(|blocker| blocker.is_lasting);
         self.preflight.doubts.iter().find(|doubt| match decision {
             Decision::Finished | Decision::Running => false,
-            Decision::Fits | Decision::Starts { .. } => !matches!(doubt.spoils, Spoils::Shortage | Spoils::Never),
+            Decision::Fits | Decision::Starts { .. } => {
+                !matches!(doubt.spoils, Spoils::Shortage | Spoils::Never | Spoils::Wait)
+            }
             // Claims that are left out can only make a shortage worse.
-            Decision::Busy { .. } => !is_blocked && matches!(doubt.spoils, Spoils::Shortage | Spoils::Everything),
-            Decision::Never { .. } => !is_refused && !matches!(doubt.spoils, Spoils::Fits | Spoils::Size),
+            Decision::Busy { .. } => {
+                !is_blocked && !matches!(doubt.spoils, Spoils::Fits | Spoils::Never | Spoils::Size)
+            }
+            Decision::Never { .. } => {
+                !is_refused && matches!(doubt.spoils, Spoils::Shortage | Spoils::Never | Spoils::Everything)
+            }
         })
-    }
-
-    /// The quota that refuses a new revision while the old one is still there. An operator replaces Pods in place.
-    fn excess_beside_old_gang(&self, job: &Job, existing: &ExistingPods, own: &[OwnPod]) -> Option<Box<Excess>> {
-        if existing.presence != Presence::Outdated || own.iter().all(|own| own.revision().is_none()) {
-            return None;
-        }
-        let missing: Vec<_> = job.roles.iter().zip(&existing.settled).map(|(role, has)| role.pods() - has).collect();
-        self.planner.budgets.price(&self.accounts, &missing, false).err()
     }
 
     fn lift(&mut self, pods: &[OwnPod<'a>]) -> Lifted<'a> {
@@ -197,22 +278,24 @@ impl<'a> JobLedger<'_, 'a> {
         lifted
     }
 
-    /// Every Pod counts against the budgets again, and those that `stay` get their nodes back.
-    fn put_back(&mut self, lifted: Lifted<'a>, stays: impl Fn(&OwnPod) -> bool) {
-        for (own, node) in lifted.nodes.into_iter().filter(|(own, _)| stays(own)) {
+    fn put_back(&mut self, lifted: Lifted<'a>) {
+        for (own, node) in lifted.nodes {
             self.planner.ledger.seat(own.at, own.pod, node);
         }
         self.planner.budgets.charge(&lifted.refunds);
     }
 
-    /// A sync prunes the Pods of an old revision. Those of an operator stay until new ones can take their place.
-    fn leave_waiting(&mut self, job: &Job, existing: &ExistingPods, lifted: Lifted<'a>, decision: &Decision) {
-        let is_awake = existing.presence != Presence::Dormant;
-        self.put_back(lifted, |own| is_awake && own.revision().is_none() && !own.pod.terminating);
-        if let (Some(queue), Decision::Busy { .. }, true) = (self.accounts.volcano_queue, decision, is_awake) {
-            let missing: Vec<_> =
-                job.roles.iter().zip(&existing.settled).map(|(role, has)| role.pods() - has).collect();
-            self.planner.budgets.volcano.wait(queue, &self.workload.requests(&missing));
+    fn leave_waiting(&mut self, standing: &Standing, lifted: Lifted<'a>, decision: &Decision) {
+        self.put_back(lifted);
+        if !matches!(decision, Decision::Busy { .. }) || standing.existing.presence == Presence::Dormant {
+            return;
+        }
+        let missing = standing.existing.missing(&standing.job.roles.iter().map(Role::pods).collect::<Vec<_>>());
+        for &(system, queue) in &self.accounts.queues {
+            self.planner.budgets.system_mut(system).wait(self.workload, queue, &missing);
+        }
+        if self.accounts.admitted.is_none() && self.preflight.blockers.is_empty() {
+            self.planner.budgets.kueue.leave_at_head(self.workload, &missing);
         }
     }
 

@@ -12,7 +12,7 @@ use crate::config::Accelerators;
 use crate::job::Job;
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
-use crate::yaml::Text;
+use crate::yaml::{Node, Text};
 
 pub const POD_SLOTS: &str = "pods";
 /// The kubelet's default, for a pool or a hand-written node that does not say.
@@ -175,6 +175,22 @@ impl<'a> Ledger<'a> {
             terminating: false,
             node: Some(node),
         });
+    }
+
+    /// Gives a node to a Pod of which only the requests are known, and says which resident it is.
+    pub fn lodge(&mut self, job: (&'a str, &'a str), demand: &Demand, node: usize, accelerators: i64) -> usize {
+        let (at, nothing) = (self.residents.all.len(), const { &Node::NULL });
+        self.take(demand, node, 1);
+        self.holdings.add(job, at, node, accelerators);
+        self.residents.add(Resident {
+            namespace: job.0,
+            labels: nothing,
+            host_ports: &[],
+            anti_affinity: nothing,
+            terminating: false,
+            node: Some(node),
+        });
+        at
     }
 
     /// The accelerators of any sort that are free on the node.

@@ -2,7 +2,9 @@
 
 mod attempt;
 mod budget;
+mod contention;
 mod devices;
+mod evictions;
 mod existing_pods;
 mod fingerprint;
 mod fleet;
@@ -10,6 +12,7 @@ mod gang_size;
 mod holdings;
 mod ideal;
 mod job_planner;
+mod kai;
 mod kueue;
 mod ledger;
 mod limit;
@@ -20,11 +23,16 @@ mod obstacles;
 mod own_pods;
 mod packing;
 mod planner;
+mod preemption;
 mod preflight;
+mod queues;
 mod residents;
+mod rivals;
 mod search;
+mod standing;
 mod supply;
 mod verdict;
+mod victims;
 mod volcano;
 mod workload;
 
@@ -32,6 +40,7 @@ pub use fingerprint::fingerprint;
 pub use gang_size::minimum as gang_minimum;
 pub use obstacles::devices;
 pub use supply::Supply;
+pub use victims::{Displacement, Victim};
 
 use serde::Serialize;
 
@@ -116,6 +125,10 @@ pub struct Outcome {
     pub depends_on_order: bool,
     /// What each Pod holds, for the roles with resource claims whose devices can be counted.
     pub claimed: Vec<(usize, Resources)>,
+    /// The running jobs that Kueue or the scheduler preempts for it.
+    pub evicts: Vec<Victim>,
+    /// Whether it runs now, and loses its Pods to another job or to a drained queue.
+    pub is_evicted: bool,
 }
 
 impl Outcome {
@@ -141,6 +154,7 @@ impl Outcome {
     }
 }
 
+#[derive(Default)]
 pub struct Sizing {
     /// There is one for each candidate, in order.
     pub outcomes: Vec<Outcome>,
@@ -148,14 +162,15 @@ pub struct Sizing {
     pub diagnostics: Vec<(usize, Diagnostic)>,
     /// Each type of accelerator in the snapshot, once every job has had its turn.
     pub supplies: Vec<Supply>,
+    /// The running jobs that lose their quota to something other than a job of the repo.
+    pub displaced: Vec<Displacement>,
 }
 
-pub fn size(candidates: &[Candidate], inventory: &Inventory, settings: &Settings) -> Sizing {
+/// `removed` are the jobs that the sync prunes, whose room is then free.
+pub fn size(candidates: &[Candidate], removed: &[&Job], inventory: &Inventory, settings: &Settings) -> Sizing {
     let mut sizing = match &inventory.snapshot {
-        Some(snapshot) => planner::plan(candidates, snapshot, inventory, settings),
-        None => {
-            Sizing { outcomes: candidates.iter().map(unseen).collect(), diagnostics: Vec::new(), supplies: Vec::new() }
-        }
+        Some(snapshot) => planner::plan(candidates, removed, (snapshot, inventory), settings),
+        None => Sizing { outcomes: candidates.iter().map(unseen).collect(), ..Sizing::default() },
     };
     for (outcome, Candidate { job, .. }) in sizing.outcomes.iter_mut().zip(candidates) {
         let specs =
@@ -182,5 +197,7 @@ pub fn unseen(&Candidate { job, pin }: &Candidate) -> Outcome {
         placement: Vec::new(),
         depends_on_order: false,
         claimed: Vec::new(),
+        evicts: Vec::new(),
+        is_evicted: false,
     }
 }

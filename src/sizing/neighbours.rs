@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::fleet::{Exclusion, NodeFilter, Topology};
 use super::ledger::Ledger;
+use super::residents::Seated;
 use super::workload::{PodSet, Workload};
 use crate::cluster::selector::{self, clash};
 use crate::yaml::{Node, map};
@@ -39,6 +40,8 @@ struct DomainCounts {
     counted: Vec<bool>,
     /// The nodes whose Pods count, if not all.
     scope: Option<Vec<bool>>,
+    /// The residents that count, in order.
+    residents: Vec<usize>,
     counts: Vec<u32>,
     total: u32,
     /// How many domains in scope have each count. Only a spread has this.
@@ -52,11 +55,25 @@ pub struct Neighbours(Vec<Vec<DomainCounts>>);
 impl DomainCounts {
     fn new(constraint: Constraint, test: Test, topology: Rc<Topology>, counted: Vec<bool>) -> Self {
         let counts = vec![0; topology.members.len()];
-        Self { constraint, test, topology, counted, scope: None, counts, total: 0, levels: BTreeMap::new() }
+        Self {
+            constraint,
+            test,
+            topology,
+            counted,
+            scope: None,
+            residents: Vec::new(),
+            counts,
+            total: 0,
+            levels: BTreeMap::new(),
+        }
     }
 
-    fn with(mut self, nodes: impl IntoIterator<Item = usize>) -> Self {
-        nodes.into_iter().for_each(|node| self.count(node, 1));
+    fn with(mut self, seated: impl IntoIterator<Item = Seated>) -> Self {
+        for Seated { resident, node } in seated {
+            self.residents.push(resident);
+            self.count(node, 1);
+        }
+        self.residents.sort_unstable();
         self
     }
 
@@ -107,6 +124,16 @@ impl Neighbours {
     /// Notes that a Pod of this Pod set came to the node, or left it.
     pub fn count(&mut self, pod_set: usize, node: usize, change: i32) {
         self.0.iter_mut().flatten().filter(|check| check.counted[pod_set]).for_each(|check| check.count(node, change));
+    }
+
+    /// Notes that a resident left its node, or came back.
+    pub fn count_resident(&mut self, Seated { resident, node }: Seated, change: i32) {
+        for check in self.0.iter_mut().flatten() {
+            let first = check.residents.partition_point(|&it| it < resident);
+            for _ in 0..check.residents[first..].partition_point(|&it| it == resident) {
+                check.count(node, change);
+            }
+        }
     }
 
     /// The filter that keeps a Pod of this Pod set off the node for now.
@@ -163,10 +190,10 @@ impl Survey<'_, '_> {
         terms.iter().all(|term| self.ledger.residents.picks(term, self.namespace, self.namespace, &pod_set.labels))
     }
 
-    /// Which Pod sets all of the terms pick, and the node of each resident that they pick.
-    fn picked(&mut self, terms: &[Node]) -> (Vec<bool>, Vec<usize>) {
+    /// Which Pod sets all of the terms pick, and the residents that they pick.
+    fn picked(&mut self, terms: &[Node]) -> (Vec<bool>, Vec<Seated>) {
         let own = self.pod_sets.iter().map(|pod_set| self.picks_own(terms, pod_set)).collect();
-        (own, self.ledger.residents.picked(terms, self.namespace).filter_map(|resident| resident.node).collect())
+        (own, self.ledger.residents.picked(terms, self.namespace).map(|(seated, _)| seated).collect())
     }
 
     fn repulsions(&mut self, pod_set: &PodSet) -> Vec<DomainCounts> {
@@ -181,7 +208,7 @@ impl Survey<'_, '_> {
             return checks;
         }
         // Each topology key gets the Pod sets, and the nodes of residents, that repel it or that it repels.
-        let mut foes = BTreeMap::<&str, (Vec<bool>, Vec<usize>)>::new();
+        let mut foes = BTreeMap::<&str, (Vec<bool>, Vec<Seated>)>::new();
         let none = || (vec![false; self.pod_sets.len()], Vec::new());
         for (key, nodes) in self.ledger.residents.repelling(self.namespace, &pod_set.labels) {
             foes.entry(key).or_insert_with(none).1.extend(nodes);
@@ -259,9 +286,9 @@ impl Survey<'_, '_> {
         };
         let counted = self.pod_sets.iter().map(|other| selector::selects(picking, &other.labels)).collect();
         let term = [map! { "labelSelector" => picking }];
-        let peers = self.ledger.residents.picked(&term, self.namespace).filter(|peer| !peer.terminating);
+        let peers = self.ledger.residents.picked(&term, self.namespace).filter(|(_, peer)| !peer.terminating);
         let levels = BTreeMap::from([(0, domains)]);
         DomainCounts { scope: Some(scope), levels, ..DomainCounts::new(Constraint::Spread, test, topology, counted) }
-            .with(peers.filter_map(|peer| peer.node))
+            .with(peers.map(|(seated, _)| seated))
     }
 }

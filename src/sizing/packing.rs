@@ -87,6 +87,11 @@ impl<'p, 'a> Packer<'p, 'a> {
         self.pinned = self.placed.len();
     }
 
+    /// The Pod set and the node of each Pod of the last attempt that no queue has pinned.
+    pub fn unpinned(&self) -> &[(usize, usize)] {
+        &self.placed[self.pinned..]
+    }
+
     pub fn selector_failure(&self, pod_set: usize) -> Option<&SelectorFailure> {
         self.selector_failures.get(pod_set)?.as_ref()
     }

@@ -1,19 +1,27 @@
 //! Gives each job its turn at one ledger, so that nothing is promised twice.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
+use jiff::Timestamp;
 use rayon::prelude::*;
 
 use super::budget::Budgets;
 use super::fleet::{self, Fleet};
 use super::ideal::Ideal;
 use super::job_planner::JobPlanner;
+use super::kai::Kai;
+use super::kueue::{Kueue, State};
 use super::ledger::{self, Ledger};
+use super::own_pods::{self, OwnPod};
+use super::preemption::Tenants;
 use super::residents::Residents;
-use super::volcano::Queues;
+use super::rivals::{Lodging, Waiter};
+use super::standing::Standing;
+use super::victims::Displacement;
+use super::volcano::Volcano;
 use super::workload::{Surroundings, Workload};
-use super::{Candidate, Origin, Pin, Sizing, own_pods, supply};
+use super::{Candidate, Fit, Origin, Outcome, Pin, Presence, Sizing, supply};
 use crate::cluster::{Inventory, Resource, Snapshot};
 use crate::config::Settings;
 use crate::job::Job;
@@ -23,13 +31,29 @@ pub struct Planner<'a> {
     pub settings: &'a Settings,
     pub ledger: Ledger<'a>,
     pub budgets: Budgets<'a>,
-    snapshot: &'a Snapshot,
+    pub snapshot: &'a Snapshot,
     pub inventory: &'a Inventory,
+    pub now: Timestamp,
     /// Whether Pods hold devices through claims that the snapshot does not list.
     pub hides_allocations: bool,
-    /// Whether Pods wait that may belong to PodGroups which the snapshot does not list.
-    pub hides_pod_groups: bool,
-    workloads: &'a [Workload<'a>],
+    pub tolerates_devices: bool,
+    pub workloads: &'a [Workload<'a>],
+    /// The workload of each Pod that belongs to one, by the Pod's position in the snapshot.
+    pub owners: HashMap<usize, usize>,
+    /// The lowest priority among the Pods that hold a node.
+    pub lowest_priority: i64,
+    /// It is made for the first job that may preempt.
+    pub tenants: Option<Tenants<'a>>,
+    /// The node of each Pod that the plan has removed for good, in order.
+    pub vacated: Vec<usize>,
+    pub waiters: Vec<Waiter>,
+    /// The room of each Workload that the plan has started.
+    pub lodgings: HashMap<usize, Vec<Lodging>>,
+    /// The jobs that waited and have started, as `namespace/name`.
+    pub started_ahead: Vec<String>,
+    /// What evicts each of the `workloads` that is evicted.
+    pub evicted: HashMap<usize, String>,
+    pub displaced: Vec<Displacement>,
     ideal: Option<Ideal<'a>>,
 }
 
@@ -48,76 +72,162 @@ impl<'a> Planner<'a> {
         let jobs = &self.snapshot.jobs;
         jobs.binary_search_by(|it| (it.namespace(), it.name()).cmp(&(job.namespace_or_default(), &job.name))).is_ok()
     }
+
+    /// The Workloads that a job of the repo has in the snapshot.
+    pub fn tickets_of(&self, job: &Job, own: &[OwnPod]) -> Vec<usize> {
+        self.budgets.kueue.tickets.of_job(job, own.iter().map(|own| own.at))
+    }
 }
 
-pub fn plan(candidates: &[Candidate], snapshot: &Snapshot, inventory: &Inventory, settings: &Settings) -> Sizing {
+/// Runs `work` on the cluster of the snapshot. It also gets the Pods that each of the jobs has there.
+pub fn with_cluster<T>(
+    jobs: &[&Job],
+    (snapshot, inventory): (&Snapshot, &Inventory),
+    settings: &Settings,
+    work: impl for<'a> FnOnce(&mut Planner<'a>, &'a [Vec<OwnPod<'a>>]) -> T,
+) -> T {
     let Snapshot { nodes, pods, .. } = snapshot;
-    let known = ledger::residents_of(pods, nodes, inventory);
-    let around = Surroundings {
-        inventory,
-        tolerates_devices: fleet::tolerates_devices(nodes),
-        is_repelled: &|namespace, labels| !known.repelling(namespace, labels).is_empty(),
-    };
-    let workloads: Vec<_> = candidates.par_iter().map(|candidate| Workload::of(candidate.job, &around)).collect();
+    let (known, tolerates_devices) = (ledger::residents_of(pods, nodes, inventory), fleet::tolerates_devices(nodes));
+    let is_repelled = |namespace: &str, labels: &_| !known.repelling(namespace, labels).is_empty();
+    let around = Surroundings { inventory, tolerates_devices, is_repelled: &is_repelled };
+    let workloads: Vec<_> = jobs.par_iter().map(|job| Workload::of(job, &around)).collect();
     let mut ledger = Ledger::new(Fleet::new(nodes.into()), known, Some(pods), &workloads, &settings.accelerators);
     let owned = own_pods::find(&workloads, pods, &mut ledger.residents);
-
-    let turn = |at: usize| {
-        let Candidate { job, pin } = candidates[at];
-        let (size, origin) = match (&job.auto_size, pin) {
-            (None, _) => (None, Origin::Written),
-            (Some(_), Pin::Locked(size)) => (Some(size), Origin::Lock),
-            (Some(auto), Pin::Running) => own_pods::recorded_size(job, auto, &owned[at])
-                .map_or((None, Origin::Fitted), |size| (Some(size), Origin::Running)),
-            (Some(_), Pin::Released) => (None, Origin::Fitted),
-        };
-        (at, JobPlanner { workload: &workloads[at], own: &owned[at], size, origin })
-    };
-    let mut turns: Vec<_> = (0..candidates.len()).into_par_iter().map(turn).collect();
-    turns.sort_by_cached_key(|(_, turn)| {
-        let (job, is_open) = (turn.workload.job, turn.origin == Origin::Fitted);
-        let has_started = !is_open && turn.own.iter().any(|own| own.is_bound());
-        let priority = Reverse(priority(turn.workload, inventory));
-        (is_open, !has_started, priority, job.namespace_or_default(), &job.name, job.kind.id)
-    });
+    let owners: HashMap<_, _> =
+        owned.iter().enumerate().flat_map(|(owner, pods)| pods.iter().map(move |own| (own.at, owner))).collect();
+    let others: Vec<_> = (0..pods.len()).filter(|at| !pods[*at].is_finished() && !owners.contains_key(at)).collect();
+    let other_pods = || others.iter().map(|&at| &pods[at]);
 
     let own_groups =
         owned.iter().flatten().filter_map(|own| Some((own.pod.namespace.as_str(), own.pod.group.as_deref()?)));
-    let queues = Queues::new(inventory, pods, &own_groups.collect(), settings.volcano_queue_plugin);
-    let own_pods: HashSet<_> = owned.iter().flatten().map(|own| own.at).collect();
-    let others =
-        || pods.iter().enumerate().filter(|(at, pod)| !pod.is_finished() && !own_pods.contains(at)).map(|(_, pod)| pod);
+    let mut volcano = Volcano::new(inventory, pods, &own_groups.collect(), settings.volcano_queue_plugin);
+    volcano.hides_pod_groups =
+        !inventory.knows_all(Resource::VOLCANO_POD_GROUP) && other_pods().any(|pod| pod.node_name.is_none());
+    let (kai, kueue) = (Kai::new(inventory, other_pods()), Kueue::new(inventory, snapshot, settings));
+    let (bound, unknown) = (pods.iter().filter(|pod| pod.node_name.is_some()), inventory.lowest_priority());
     let mut planner = Planner {
         settings,
         ledger,
-        budgets: Budgets::new(inventory, pods, queues),
+        budgets: Budgets::new(inventory, pods, volcano, kai, kueue),
         snapshot,
         inventory,
+        now: snapshot.now(),
         hides_allocations: !inventory.knows_all(Resource::RESOURCE_CLAIM)
-            && others().any(|pod| pod.has_claims && pod.node_name.is_some()),
-        hides_pod_groups: !inventory.knows_all(Resource::VOLCANO_POD_GROUP)
-            && others().any(|pod| pod.node_name.is_none()),
+            && other_pods().any(|pod| pod.has_claims && pod.node_name.is_some()),
+        tolerates_devices,
         workloads: &workloads,
+        owners,
+        lowest_priority: bound.map(|pod| pod.priority.map_or(unknown, i64::from)).min().unwrap_or(i64::MAX),
+        tenants: None,
+        vacated: Vec::new(),
+        waiters: Vec::new(),
+        lodgings: HashMap::new(),
+        started_ahead: Vec::new(),
+        evicted: HashMap::new(),
+        displaced: Vec::new(),
         ideal: None,
     };
-    let (mut outcomes, mut diagnostics) = (Vec::new(), Vec::new());
-    for (at, turn) in turns {
-        let job = turn.workload.job;
-        let mut findings = job.document.findings();
-        outcomes.push((at, turn.take(&mut planner, &mut findings)));
-        diagnostics.extend(job.document.conclude(findings).into_iter().map(|found| (at, found)));
-    }
-    outcomes.sort_by_key(|(at, _)| *at);
-    let outcomes = outcomes.into_iter().map(|(_, outcome)| outcome).collect();
-    Sizing { outcomes, diagnostics, supplies: supply::of(&planner.ledger, pods) }
+    planner.gather_waiters(others.iter().copied());
+    work(&mut planner, &owned)
 }
 
-/// The priority of the job's gang, else the highest among its Pods.
-fn priority(workload: &Workload, inventory: &Inventory) -> i64 {
-    let job = workload.job;
-    let of_gang = || inventory.priority(job.gang().priority_class.str());
-    let of_pods = || {
-        workload.pod_sets.iter().filter_map(|pod_set| inventory.priority(pod_set.spec["priorityClassName"].str())).max()
+pub fn plan(
+    candidates: &[Candidate],
+    removed: &[&Job],
+    cluster: (&Snapshot, &Inventory),
+    settings: &Settings,
+) -> Sizing {
+    let jobs: Vec<_> = candidates.iter().map(|candidate| candidate.job).chain(removed.iter().copied()).collect();
+    let pins: Vec<_> = candidates.iter().map(|candidate| candidate.pin).collect();
+    with_cluster(&jobs, cluster, settings, |planner, owned| take_turns(&pins, owned, planner))
+}
+
+fn take_turns<'a>(pins: &[Pin], owned: &'a [Vec<OwnPod<'a>>], planner: &mut Planner<'a>) -> Sizing {
+    let (mut outcomes, mut diagnostics) = (Vec::new(), Vec::new());
+    let mut take = |(at, turn): (usize, JobPlanner<'a>), planner: &mut Planner<'a>| {
+        let job = turn.workload.job;
+        let mut findings = job.document.findings();
+        outcomes.push((at, turn.take(planner, &mut findings)));
+        diagnostics.extend(job.document.conclude(findings).into_iter().map(|found| (at, found)));
     };
-    inventory.knows_any(Resource::PRIORITY_CLASS).then(|| of_gang().or_else(of_pods)).flatten().unwrap_or(0)
+    let (mut turns, mut borrowers, mut deferred) =
+        (turns(pins, owned, planner).into_iter().peekable(), Vec::new(), HashSet::new());
+    while let Some(turn) = turns.next_if(|(_, turn)| turn.has_started()) {
+        take(turn, planner);
+    }
+    planner.drain_queues();
+    planner.note_cut_quotas();
+    // Kueue serves the jobs that stay within their queue's quota before those that borrow.
+    while let Some(turn) = turns.next_if(|(_, turn)| turn.standing.is_some()) {
+        match turn.1.queue_and_loan(planner) {
+            Some((queue, loan)) if loan > 0 || deferred.contains(&queue) => {
+                deferred.insert(queue);
+                borrowers.push(turn);
+            }
+            _ => take(turn, planner),
+        }
+    }
+    borrowers.into_iter().chain(turns).for_each(|turn| take(turn, planner));
+
+    let supplies = supply::of(&planner.ledger, &planner.snapshot.pods);
+    while planner.start_workload_ahead(None).is_some() {}
+    outcomes.sort_by_key(|(at, _)| *at);
+    let conclude = |(at, outcome): (usize, Outcome)| match planner.evicted.remove(&at) {
+        Some(cause) if outcome.presence == Presence::Running => {
+            Outcome { fit: Fit::Busy, reason: format!("it is evicted, since {cause}"), is_evicted: true, ..outcome }
+        }
+        _ => outcome,
+    };
+    let outcomes = outcomes.into_iter().map(conclude).collect();
+    Sizing { outcomes, diagnostics, supplies, displaced: std::mem::take(&mut planner.displaced) }
+}
+
+/// Frees all that the sync prunes, and gives the turns in order, each with the position of its job.
+/// The workloads that have no pin are those that the sync removes.
+fn turns<'a>(pins: &[Pin], owned: &'a [Vec<OwnPod<'a>>], planner: &mut Planner<'a>) -> Vec<(usize, JobPlanner<'a>)> {
+    let workloads = planner.workloads;
+    planner.finish_evictions();
+    for (at, (workload, own)) in workloads.iter().zip(owned).enumerate() {
+        let tickets = planner.tickets_of(workload.job, own);
+        // A job of the repo takes its own turn, in place of its Workload's.
+        for &ticket in &tickets {
+            if planner.budgets.kueue.tickets.all[ticket].state == State::Waiting {
+                planner.budgets.kueue.set_state(ticket, State::Out);
+            }
+        }
+        if at >= pins.len() {
+            planner.prune(workload, own, &tickets);
+        }
+    }
+    let size = |at: usize| match (&workloads[at].job.auto_size, pins[at]) {
+        (None, _) => (None, Origin::Written),
+        (Some(_), Pin::Locked(size)) => (Some(size), Origin::Lock),
+        (Some(auto), Pin::Running) => own_pods::recorded_size(workloads[at].job, auto, &owned[at])
+            .map_or((None, Origin::Fitted), |size| (Some(size), Origin::Running)),
+        (Some(_), Pin::Released) => (None, Origin::Fitted),
+    };
+    let sizes: Vec<_> = (0..pins.len()).into_par_iter().map(size).collect();
+    let turn = |(at, (size, origin)): (usize, _)| {
+        let (workload, own) = (&workloads[at], &owned[at][..]);
+        let standing = (origin != Origin::Fitted).then(|| Standing::after_sync(workload, own, size, planner));
+        (at, JobPlanner { workload, own, size, origin, standing })
+    };
+    let mut turns: Vec<_> = sizes.into_iter().enumerate().map(turn).collect();
+    turns.sort_by_cached_key(|(_, turn)| {
+        let (workload, job) = (turn.workload, turn.workload.job);
+        let of_kueue = workload.route.as_ref().and_then(|_| planner.budgets.kueue.priority(workload));
+        let since = turn.standing.as_ref().and_then(|standing| standing.since).unwrap_or(Timestamp::MAX);
+        let place = (Reverse(of_kueue.unwrap_or_else(|| workload.priority())), since);
+        let is_new = !turn.own.iter().any(OwnPod::is_bound);
+        (
+            turn.standing.is_none(),
+            !turn.has_started(),
+            place,
+            is_new,
+            job.namespace_or_default(),
+            &job.name,
+            job.kind.id,
+        )
+    });
+    turns
 }

@@ -1,21 +1,25 @@
 //! What can be said of a job before any count is tried: what blocks it outright, and what muster cannot know.
 
+use super::budget::System;
 use super::devices::Trouble;
 use super::limit::Blocker;
 use super::own_pods::OwnPod;
 use super::planner::Planner;
 use super::workload::{PodSet, Workload};
 use crate::base::words;
-use crate::cluster::kueue::{QuotaHolder, Refusal, Route};
-use crate::cluster::volcano::{DEFAULT_QUEUE, Queue};
-use crate::cluster::{Lookup, Resource, selector};
+use crate::cluster::{Resource, kai};
 use crate::config::KubernetesVersion;
-use crate::job::KUEUE_PRIORITY_LABEL;
-use crate::k8s::resources::Resources;
 
-const EXCLUSIVE_TOPOLOGY: &str = "alpha.jobset.sigs.k8s.io/exclusive-topology";
+/// The annotations by which parts of a job keep a domain to themselves, with what those parts are called.
+const EXCLUSIVE_TOPOLOGIES: [(&str, &str); 3] = [
+    ("alpha.jobset.sigs.k8s.io/exclusive-topology", "Jobs"),
+    ("leaderworkerset.sigs.k8s.io/exclusive-topology", "groups"),
+    ("leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology", "subgroups"),
+];
 /// From this version on, a DeviceClass can serve an extended resource.
 const SERVES_EXTENDED_RESOURCES: KubernetesVersion = KubernetesVersion(36);
+/// From this version on, DeviceTaintRules are on by default.
+const TAINTS_DEVICES: KubernetesVersion = KubernetesVersion(37);
 
 /// Which answers a doubt spoils.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +30,10 @@ pub enum Spoils {
     Shortage,
     /// The ideal cluster may have more room than muster sees.
     Never,
+    /// Room may be made for a job that has none now.
+    Wait,
+    /// Whether it starts now, but not whether it ever could.
+    Now,
     Everything,
     /// Nothing is known of its claims, so not even a size can be estimated.
     Size,
@@ -48,19 +56,22 @@ impl Preflight {
         if let Some(reason) = workload.job.facts().unknown_pods() {
             found.doubt(Spoils::Everything, reason);
         }
-        let mut holders = workload.job.roles.iter().map(|role| &role.template).chain([workload.job.root()]);
-        if holders.any(|holder| holder.annotations()[EXCLUSIVE_TOPOLOGY].exists()) {
-            found.unmodelled(Spoils::Fits, "each of its Jobs takes a domain to itself");
+        for (key, parts) in EXCLUSIVE_TOPOLOGIES {
+            let mut holders = workload.job.roles.iter().map(|role| &role.template).chain([workload.job.root()]);
+            if holders.any(|holder| holder.annotations()[key].exists()) {
+                found.unmodelled(Spoils::Fits, &format!("each of its {parts} takes a domain to itself"));
+            }
         }
         for pod_set in workload.by_role() {
             found.check_claims(workload, pod_set, planner);
             found.check_pod(pod_set, planner);
         }
-        if let Some(route) = &workload.route {
-            found.check_kueue(workload, route, own, planner);
+        let is_on_cluster = !own.is_empty() || planner.has_job_object(workload.job);
+        for system in System::ALL {
+            planner.budgets.system(system).check(workload, is_on_cluster, &mut found);
         }
-        if let Some(queue) = &workload.volcano_queue {
-            found.check_volcano(workload, queue, planner);
+        if planner.snapshot.forbidden.iter().any(|name| name == Resource::RESOURCE_QUOTA.plural) {
+            found.doubt(Spoils::Fits, "the snapshot was taken without the permission to list ResourceQuotas");
         }
         found.blockers.sort_by_key(|blocker| !blocker.is_lasting);
         found
@@ -70,16 +81,12 @@ impl Preflight {
         self.doubts.push(Doubt { spoils, reason: reason.into() });
     }
 
-    fn unmodelled(&mut self, spoils: Spoils, what: &str) {
+    pub fn unmodelled(&mut self, spoils: Spoils, what: &str) {
         self.doubt(spoils, format!("{what}, which muster does not model"));
     }
 
-    fn unlisted(&mut self, spoils: Spoils, resource: Resource) {
-        self.doubt(spoils, format!("the snapshot does not list `{}.{}`", resource.plural, resource.group));
-    }
-
     /// Notes a cause that a cluster rule reports.
-    fn reported(&mut self, reason: String, is_lasting: bool) {
+    pub fn reported(&mut self, reason: String, is_lasting: bool) {
         self.blockers.push(Blocker { role: 0, reason, remedy: None, is_lasting });
     }
 
@@ -96,8 +103,12 @@ impl Preflight {
                 let reason = format!("its {} `{}` does not exist", resource.kind, words::excerpt(&name));
                 self.blockers.push(Blocker::lasting(pod_set.role, reason, remedy));
             }
-            Ok(_) if planner.hides_allocations => self.unlisted(Spoils::Size, Resource::RESOURCE_CLAIM),
+            Ok(_) if planner.hides_allocations => self.doubt(Spoils::Size, unlisted(Resource::RESOURCE_CLAIM)),
             Ok(_) => {}
+        }
+        if planner.snapshot.version >= Some(TAINTS_DEVICES) && !planner.inventory.knows_all(Resource::DEVICE_TAINT_RULE)
+        {
+            self.doubt(Spoils::Fits, unlisted(Resource::DEVICE_TAINT_RULE));
         }
         if !planner.settings.pools.is_empty() {
             self.doubt(Spoils::Never, "the nodes that a pool may add have published no devices yet");
@@ -110,7 +121,7 @@ impl Preflight {
     fn check_pod(&mut self, pod_set: &PodSet, planner: &Planner) {
         let Planner { inventory, settings, ledger, .. } = planner;
         let scheduler = pod_set.spec["schedulerName"].str();
-        let is_modelled = matches!(scheduler, "" | "default-scheduler")
+        let is_modelled = matches!(scheduler, "" | "default-scheduler" | kai::SCHEDULER)
             || ["volcano", "scheduler-plugins"].iter().any(|known| scheduler.contains(known))
             || settings.operator.scheduler_name.as_deref() == Some(scheduler);
         if !is_modelled {
@@ -132,109 +143,14 @@ impl Preflight {
                     &format!("DeviceClass `{class}` serves `{name}` from claimed devices"),
                 );
             } else if !is_offered && may_be_served && !inventory.knows_all(Resource::DEVICE_CLASS) {
-                self.unlisted(Spoils::Shortage, Resource::DEVICE_CLASS);
+                self.doubt(Spoils::Shortage, unlisted(Resource::DEVICE_CLASS));
             } else if name.starts_with("volcano.sh/vgpu-") {
                 self.unmodelled(Spoils::Everything, "its Pods share GPUs through Volcano");
             }
         }
     }
+}
 
-    fn check_kueue<'a>(&mut self, workload: &Workload<'a>, route: &Route<'a>, own: &[OwnPod], planner: &Planner) {
-        let (job, inventory) = (workload.job, planner.inventory);
-        let mut requests = Resources::default();
-        workload.by_role().for_each(|pod_set| requests.raise_to(&pod_set.queued.requests));
-        for refusal in route.refusals(job.namespace_or_default(), &requests, inventory, &planner.settings.accelerators)
-        {
-            match refusal {
-                Refusal::Uncovered { is_certain: false, .. } => {
-                    self.doubt(Spoils::Fits, format!("{refusal}, and Kueue may or may not be set to leave that out"));
-                }
-                _ => self.reported(refusal.to_string(), !matches!(refusal, Refusal::OnHold { .. })),
-            }
-        }
-        let Some(queue) = route.queue else {
-            return self.doubt(Spoils::Fits, format!("the snapshot does not show Kueue's queue `{}`", route.name));
-        };
-        self.check_flavors(queue, planner);
-        let (name, namespace) = (queue.name(), job.namespace_or_default());
-        let is_known = inventory.find(Resource::NAMESPACE, "", namespace).found().is_some();
-        if !is_known && !selector::selects(queue.namespace_selector(), &inventory.namespace_labels(namespace)) {
-            self.doubt(
-                Spoils::Fits,
-                format!("the snapshot does not show whether ClusterQueue `{name}` selects `{namespace}`"),
-            );
-        }
-        if queue.cohort().is_some() && !inventory.knows_all(Resource::COHORT) {
-            self.unlisted(Spoils::Everything, Resource::COHORT);
-        }
-        if queue.has_admission_checks() {
-            self.unmodelled(Spoils::Everything, &format!("ClusterQueue `{name}` has admission checks"));
-        }
-        // A job that is on the cluster already, or that has a priority, may be at the head of the queue itself.
-        let may_lead = !own.is_empty()
-            || planner.has_job_object(job)
-            || job.root().labels()[KUEUE_PRIORITY_LABEL].exists()
-            || workload.by_role().any(|pod_set| !pod_set.spec["priorityClassName"].is_empty());
-        match queue.blocking_workloads() {
-            Some(0) => {}
-            Some(waiting) if !may_lead => {
-                let reason = format!(
-                    "ClusterQueue `{name}` is `StrictFIFO`, and has {} ahead of it",
-                    words::count(waiting, "workload")
-                );
-                self.blockers.push(Blocker::passing(0, reason, "let it wait, or use another queue"));
-            }
-            _ => self
-                .doubt(Spoils::Fits, format!("ClusterQueue `{name}` is `StrictFIFO`, and others may wait ahead of it")),
-        }
-    }
-
-    fn check_flavors(&mut self, queue: QuotaHolder, planner: &Planner) {
-        for flavor in queue.groups().flat_map(|group| group.flavors()) {
-            let object = planner.inventory.find(Resource::RESOURCE_FLAVOR, "", flavor.name()).found();
-            let topology = object.and_then(|object| object["spec"]["topologyName"].as_str());
-            let needed = [(Resource::RESOURCE_FLAVOR, Some(flavor.name())), (Resource::TOPOLOGY, topology)];
-            for (resource, name) in needed.into_iter().filter_map(|(resource, name)| Some((resource, name?))) {
-                match planner.inventory.find(resource, "", name) {
-                    Lookup::Found(_) => {}
-                    Lookup::Unknown => self.unlisted(Spoils::Everything, resource),
-                    Lookup::Absent => {
-                        let reason = format!(
-                            "ClusterQueue `{}` is inactive without its {} `{name}`",
-                            queue.name(),
-                            resource.kind
-                        );
-                        self.blockers.push(Blocker::passing(
-                            0,
-                            reason,
-                            format!("add the {} to the repo", resource.kind),
-                        ));
-                    }
-                }
-            }
-        }
-    }
-
-    fn check_volcano(&mut self, workload: &Workload, name: &str, planner: &Planner) {
-        match planner.inventory.find(Resource::VOLCANO_QUEUE, "", name) {
-            Lookup::Found(queue) => {
-                if let Some(state) = Queue(queue).closure() {
-                    self.reported(format!("queue `{name}` is {state}"), false);
-                }
-                if planner.hides_pod_groups {
-                    self.unlisted(Spoils::Fits, Resource::VOLCANO_POD_GROUP);
-                }
-            }
-            _ if name == DEFAULT_QUEUE => {}
-            Lookup::Absent => self.reported(format!("the cluster has no queue `{}`", words::excerpt(name)), true),
-            Lookup::Unknown => self.unlisted(Spoils::Fits, Resource::VOLCANO_QUEUE),
-        }
-        let spec = workload.job.gang().volcano_spec;
-        if spec["networkTopology"].exists() && spec["networkTopology"]["mode"].str() != "soft" {
-            self.unmodelled(Spoils::Fits, "its PodGroup has a hard `networkTopology`");
-        }
-        if spec["subGroupPolicy"].items().iter().any(|policy| policy["networkTopology"].exists()) {
-            self.unmodelled(Spoils::Fits, "its partitions have a `networkTopology`");
-        }
-    }
+pub fn unlisted(resource: Resource) -> String {
+    format!("the snapshot does not list `{}`", resource.full_name())
 }

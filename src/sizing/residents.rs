@@ -17,6 +17,13 @@ pub struct Resident<'a> {
     pub node: Option<usize>,
 }
 
+/// A resident that holds a node.
+#[derive(Clone, Copy)]
+pub struct Seated {
+    pub resident: usize,
+    pub node: usize,
+}
+
 /// The residents that have one label key.
 #[derive(Default)]
 struct LabelIndex<'a> {
@@ -102,15 +109,20 @@ impl<'a> Residents<'a> {
         })
     }
 
-    /// The residents that all of these terms of a Pod in namespace `from` pick.
-    pub fn picked(&mut self, terms: &[Node], from: &str) -> impl Iterator<Item = &Resident<'a>> + use<'_, 'a> {
+    /// The residents with a node that all of these terms of a Pod in namespace `from` pick.
+    pub fn picked(
+        &mut self,
+        terms: &[Node],
+        from: &str,
+    ) -> impl Iterator<Item = (Seated, &Resident<'a>)> + use<'_, 'a> {
         let key = (digest::of(&Node::from_items(terms)), Text::from(from));
         let mut known = self.picked.remove(&key).unwrap_or_default();
         let likely = terms.first().map(|term| self.selected(&term["labelSelector"], known.seen)).unwrap_or_default();
         let is_picked = |it: &Resident| terms.iter().all(|term| self.picks(term, from, it.namespace, it.labels));
         known.residents.extend(likely.into_iter().filter(|&at| is_picked(&self.all[at])));
         known.seen = self.all.len();
-        self.picked.entry(key).or_insert(known).residents.iter().map(|&at| &self.all[at])
+        let (all, known) = (&self.all, self.picked.entry(key).or_insert(known));
+        known.residents.iter().filter_map(|&at| Some((Seated { resident: at, node: all[at].node? }, &all[at])))
     }
 
     /// The positions of the residents, of any namespace, that a label selector picks, from position `first` on.
@@ -141,19 +153,23 @@ impl<'a> Residents<'a> {
         found
     }
 
-    /// The nodes on which one of these ports is taken.
-    pub fn holding(&self, ports: &[HostPort]) -> impl Iterator<Item = usize> {
-        let holders = ports.iter().filter_map(|port| self.by_port.get(&port.port)).flatten().map(|&at| &self.all[at]);
-        holders.filter(|holder| clash(holder.host_ports, ports)).filter_map(|holder| holder.node)
+    fn seated(&self, resident: usize) -> Option<Seated> {
+        Some(Seated { resident, node: self.all[resident].node? })
     }
 
-    /// The topology key of each anti-affinity term that keeps such a Pod away, with the nodes of its owners.
-    pub fn repelling(&self, namespace: &str, labels: &Node) -> Vec<(&'a str, Vec<usize>)> {
+    /// The residents that have taken one of these ports.
+    pub fn holding(&self, ports: &[HostPort]) -> impl Iterator<Item = Seated> {
+        let holders = ports.iter().filter_map(|port| self.by_port.get(&port.port)).flatten();
+        holders.filter(|&&at| clash(self.all[at].host_ports, ports)).filter_map(|&at| self.seated(at))
+    }
+
+    /// The topology key of each anti-affinity term that keeps such a Pod away, with its owners.
+    pub fn repelling(&self, namespace: &str, labels: &Node) -> Vec<(&'a str, Vec<Seated>)> {
         let index: &TermIndex = &self.terms_by_label;
         let keys = labels.entries().iter().map(|(key, value)| Some((key.as_str(), value.str()))).chain([None]);
         let likely = keys.filter_map(|key| index.get(&key)).flatten().map(|&at| &self.terms[at]);
         let repelling = likely.filter(|it| self.picks(it.term, it.namespace, namespace, labels));
-        let nodes = |it: &SharedTerm| it.owners.iter().filter_map(|&owner| self.all[owner].node).collect();
+        let nodes = |it: &SharedTerm| it.owners.iter().filter_map(|&owner| self.seated(owner)).collect();
         repelling.map(|it| (it.term["topologyKey"].str(), nodes(it))).collect()
     }
 

@@ -16,18 +16,15 @@ pub struct Fitted<'a> {
 pub fn largest_size<'a>(attempt: &mut FitAttempt<'_, 'a>, auto: &AutoSize, books: bool) -> Fitted<'a> {
     let job = attempt.workload.job;
     let mut sizes = auto.sizes();
-    if attempt.admission.is_some() {
-        sizes.retain(|&size| attempt.uneven_slice(&counts(job, auto, size)).is_none());
-    }
+    let is_queued = attempt.workload.cluster_queue().is_some();
+    sizes.retain(|&size| !is_queued || attempt.refusal(&counts(job, auto, size)).is_none());
     let prepare = |attempt: &mut FitAttempt, size: u32| {
         attempt.consider(|| job.resized(size));
         counts(job, auto, size)
     };
     // Kueue gives a larger gang another flavor, so 6 may fit where 4 do not. Only sizes of one regime are bisected.
-    let regimes: Vec<_> = match attempt.admission.as_ref().filter(|admission| admission.has_choice()) {
-        Some(admission) => sizes.iter().map(|&size| Some(admission.regime(&counts(job, auto, size)))).collect(),
-        None => Vec::new(),
-    };
+    let regime = |&size: &u32| attempt.regimes(&counts(job, auto, size));
+    let regimes: Vec<_> = if is_queued { sizes.iter().map(regime).collect() } else { Vec::new() };
     let positions: Vec<_> = (0..sizes.len()).collect();
     let mut runs = positions.chunk_by(|&left, &right| regimes.get(left) == regimes.get(right)).rev();
     let best = runs.find_map(|run| {

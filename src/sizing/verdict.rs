@@ -6,10 +6,11 @@ use super::Fit;
 use super::limit::{Excess, Limit};
 use super::preflight::{Doubt, Spoils};
 use super::search::Fitted;
+use super::victims::Victim;
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::source::{Located, Span};
 use crate::base::words;
-use crate::job::{AutoSize, Job};
+use crate::job::{AutoSize, Job, KUEUE_PRIORITY_LABEL};
 
 rules! {
     /// A job could not start even on the empty cluster, with every node healthy.
@@ -24,6 +25,12 @@ rules! {
     /// Other Pods, or jobs of the repo that come before it, hold the nodes or the quota that it needs. An automatic
     /// job gets its smallest size. `muster plan` shows what is in the way.
     CLUSTER_BUSY = "cluster-busy", Cluster, Warning;
+
+    /// Starting a job evicts others that run now.
+    ///
+    /// Kueue or the scheduler takes their quota or their nodes for it, by priority or because they have borrowed.
+    /// They lose all work since their last checkpoint. Lower the job's priority, or ask for less, to let it wait.
+    EVICTS_JOBS = "evicts-jobs", Cluster, Warning;
 
     /// A ResourceQuota cannot hold a job's new Pods beside those that they replace.
     ///
@@ -77,6 +84,9 @@ pub struct Judgement<'a> {
     pub nodes: usize,
     /// The Kueue flavors that it gets.
     pub flavors: BTreeSet<&'a str>,
+    pub evicts: &'a [Victim],
+    /// The jobs that waited already, and start before it.
+    pub ahead: &'a [String],
 }
 
 /// Why a fresh fit gave its size.
@@ -96,6 +106,19 @@ impl Judgement<'_> {
     }
 
     pub fn reason(&self) -> String {
+        let evicted = words::count(self.evicts.len(), "job");
+        let aside = match (self.fit(), self.evicts, self.ahead) {
+            (Fit::Fits, [_, ..], _) => format!("after it evicts {evicted}, "),
+            (_, [_, ..], _) => format!("it evicts {evicted} and still cannot start whole; before that, "),
+            (Fit::Busy, _, [_, ..]) => {
+                format!("the room that comes free goes to {}, ahead of it in line; ", few(self.ahead))
+            }
+            _ => String::new(),
+        };
+        aside + &self.room()
+    }
+
+    fn room(&self) -> String {
         let (all, nodes) = (self.job.pod_count(), words::count(self.nodes, "node"));
         match self.decision {
             Decision::Finished => "it has finished, and reserves nothing".into(),
@@ -122,7 +145,14 @@ impl Judgement<'_> {
             Limit::Budget(excess) if excess.is_min_resources => {
                 format!("{}, and the `minResources` of its PodGroup ask for {}", limit.summary(), excess.needed)
             }
-            Limit::Budget(excess) => format!("{}, and the job needs {}", limit.summary(), excess.needed),
+            Limit::Budget(excess) => {
+                format!(
+                    "{}, and the job needs {}{}",
+                    limit.summary(),
+                    excess.needed,
+                    if settled > 0 { " more" } else { "" }
+                )
+            }
             Limit::Nodes(shortfall) if shortfall.is_homeless && settled == 0 => {
                 format!("no node takes a Pod of `{}`: {}", self.job.roles[shortfall.role].name, shortfall.summary)
             }
@@ -136,6 +166,24 @@ impl Judgement<'_> {
     fn minimum_span(&self) -> Span {
         let auto = self.job.auto_size.as_ref().filter(|auto| self.job.roles[auto.role].replicas == auto.smallest());
         auto.map(|_| &self.job.root().annotations()["muster/min-replicas"]).span()
+    }
+
+    pub fn report_evictions(&self, findings: &mut Findings) {
+        if self.evicts.is_empty() {
+            return;
+        }
+        let names: Vec<_> =
+            self.evicts.iter().map(|victim| format!("{victim} ({})", words::count(victim.gpus, "GPU"))).collect();
+        let tie = if self.evicts.iter().any(|victim| victim.is_tie) { ", or others that tie with them" } else { "" };
+        let classes = self.job.roles.iter().map(|role| &role.template["spec"]["priorityClassName"]);
+        let class = classes
+            .fold(self.job.queued_object().labels()[KUEUE_PRIORITY_LABEL].span(), |span, class| span.or(class.span()));
+        findings.report(
+            &EVICTS_JOBS,
+            class.or(self.job.document.headline().span),
+            format!("starting the job evicts {}{tie}", few(&names)),
+            "tell their owners, or lower the job's priority or size so that it waits",
+        );
     }
 
     /// A job that `is_committed` is locked or running, and must not hold up the others.
@@ -178,6 +226,15 @@ impl Judgement<'_> {
             Severity::Error
         });
     }
+}
+
+/// The first names, and how many more there are.
+pub fn few(names: &[String]) -> String {
+    const MOST_NAMED: usize = 3;
+    let mut names = names.to_vec();
+    names.dedup();
+    let rest = (names.len() > MOST_NAMED).then(|| format!("{} more", names.len() - MOST_NAMED));
+    words::series(names.into_iter().take(MOST_NAMED).chain(rest), "and")
 }
 
 pub fn report_blocked_replacement(job: &Job, excess: &Excess, findings: &mut Findings) {

@@ -3,14 +3,20 @@
 use std::collections::{HashMap, HashSet};
 
 use super::ledger::{self, Column, Ledger, POD_SLOTS};
-use super::limit::Excess;
+use super::limit::{Excess, Limit};
+use super::own_pods::OwnPod;
+use super::preflight::{Preflight, Spoils, unlisted};
+use super::queues::{Admission, BoxedGate, Gate, Key, Queues, Usage};
 use super::workload::Workload;
-use crate::cluster::volcano::{self, PodGroup};
-use crate::cluster::{ClusterPod, Inventory, Resource};
+use crate::base::words;
+use crate::cluster::volcano::{self, DEFAULT_QUEUE, PodGroup};
+use crate::cluster::{ClusterPod, Inventory, Lookup, Resource};
 use crate::config::QueuePlugin;
+use crate::job::Job;
+use crate::k8s::quantity::Quantity;
 use crate::k8s::resource::References;
 use crate::k8s::resources::Resources;
-use crate::yaml::Text;
+use crate::yaml::{Node, Text};
 
 /// Volcano enqueues gangs until they ask for this many times the cluster.
 const OVERCOMMIT: f64 = 1.2;
@@ -34,9 +40,14 @@ struct Queue {
     elastic: Resources,
     /// What its Pods with no node ask for.
     pending: Resources,
+    /// The lowest priority among its Pods that have a node.
+    lowest_priority: Option<i64>,
 }
 
-pub struct Queues {
+pub struct Volcano<'a> {
+    inventory: &'a Inventory,
+    /// Whether Pods wait that may belong to PodGroups which the snapshot does not list.
+    pub hides_pod_groups: bool,
     plugin: QueuePlugin,
     /// The first is the root, which stands for the cluster.
     all: Vec<Queue>,
@@ -52,8 +63,10 @@ struct Line {
 }
 
 /// The limits that one job meets.
-#[derive(Default)]
-pub struct Headroom {
+struct Headroom<'a> {
+    workload: &'a Workload<'a>,
+    /// What Volcano must have room for to enqueue the job.
+    min_resources: Resources,
     to_allocate: Vec<Line>,
     to_enqueue: Vec<Line>,
 }
@@ -62,19 +75,20 @@ fn amount(resources: &Resources, column: &Column) -> i64 {
     resources.get(&column.name).map_or(0, |amount| ledger::counted(&column.name, amount))
 }
 
-impl Queues {
+impl<'a> Volcano<'a> {
     /// `planned` has the namespace and name of each PodGroup of the repo's jobs, whose needs the plan itself decides.
     pub fn new(
-        inventory: &Inventory,
+        inventory: &'a Inventory,
         pods: &[ClusterPod],
         planned: &HashSet<(&str, &str)>,
         plugin: QueuePlugin,
     ) -> Self {
         let root = Queue { name: "root".into(), ..Queue::default() };
-        let mut queues = Self { plugin, by_name: HashMap::from([(root.name.clone(), 0)]), all: vec![root] };
+        let by_name = HashMap::from([(root.name.clone(), 0)]);
+        let mut queues = Self { inventory, hides_pod_groups: false, plugin, by_name, all: vec![root] };
         let written: Vec<_> = volcano::queues(inventory).filter(|queue| queue.name() != "root").collect();
         for queue in &written {
-            let (at, parent) = (queues.open(queue.name()), queues.by_parent_name(queue.parent()));
+            let (at, parent) = (queues.position(queue.name()), queues.by_parent_name(queue.parent()));
             let parent = if queues.lineage(parent).any(|it| it == at) { 0 } else { parent };
             let own = &mut queues.all[at];
             (own.parent, own.weight) = (Some(parent), queue.weight() as f64);
@@ -86,7 +100,7 @@ impl Queues {
         // The status is all that a snapshot without PodGroups has.
         let parents: HashSet<_> = written.iter().map(|queue| queue.parent()).collect();
         for queue in &written {
-            let (at, reported) = (queues.open(queue.name()), queue.allocated());
+            let (at, reported) = (queues.position(queue.name()), queue.allocated());
             queues.all[at].is_active |= !parents.contains(queue.name()) && reported.iter().any(|(_, it)| !it.is_zero());
             queues.all[at].allocated.raise_to(&reported);
         }
@@ -94,22 +108,29 @@ impl Queues {
     }
 
     fn count_groups(&mut self, inventory: &Inventory, pods: &[ClusterPod], planned: &HashSet<(&str, &str)>) {
-        let mut members = HashMap::<_, (i64, Resources, Resources)>::new();
-        for pod in pods.iter().filter(|pod| !pod.is_finished()) {
+        let mut members = HashMap::<_, (i64, Resources, Resources, Option<i64>)>::new();
+        // A Pod that is being deleted holds its node, but no longer counts for its queue.
+        for pod in pods.iter().filter(|pod| !pod.is_finished() && !pod.terminating) {
             let Some(group) = &pod.group else { continue };
-            let (bound, allocated, pending) = members.entry((pod.namespace.as_str(), group.as_str())).or_default();
+            let (bound, allocated, pending, lowest) =
+                members.entry((pod.namespace.as_str(), group.as_str())).or_default();
             *bound += i64::from(pod.node_name.is_some());
+            if pod.node_name.is_some() {
+                *lowest = lowest.iter().copied().chain([pod.priority.unwrap_or(0).into()]).min();
+            }
             if pod.node_name.is_some() { allocated } else { pending }.add(&pod.requests);
         }
         for group in inventory.all(Resource::VOLCANO_POD_GROUP).into_iter().map(PodGroup) {
             let id = (group.0.namespace(), group.0.name());
-            let ((bound, allocated, pending), least) = (members.remove(&id).unwrap_or_default(), group.min_resources());
-            let at = self.open(group.queue());
+            let ((bound, allocated, pending, lowest), least) =
+                (members.remove(&id).unwrap_or_default(), group.min_resources());
+            let at = self.position(group.queue());
             self.allocate(at, &allocated);
+            self.all[at].lowest_priority = self.all[at].lowest_priority.into_iter().chain(lowest).min();
             if planned.contains(&id) {
                 continue;
             }
-            self.wait(at, &pending);
+            self.ask(at, &pending);
             let lacking = if group.is_enqueued(bound) { least.beyond(&allocated) } else { Resources::default() };
             for queue in self.lineage(at).collect::<Vec<_>>() {
                 self.all[queue].enqueued.add(&lacking);
@@ -119,7 +140,7 @@ impl Queues {
     }
 
     /// The position of a queue. One that is not known has no limits.
-    pub fn open(&mut self, name: &str) -> usize {
+    fn position(&mut self, name: &str) -> usize {
         *self.by_name.entry(name.into()).or_insert_with(|| {
             self.all.push(Queue { name: name.into(), parent: Some(0), weight: 1.0, ..Queue::default() });
             self.all.len() - 1
@@ -127,27 +148,24 @@ impl Queues {
     }
 
     fn by_parent_name(&mut self, name: &str) -> usize {
-        if name.is_empty() { 0 } else { self.open(name) }
+        if name.is_empty() { 0 } else { self.position(name) }
     }
 
     /// Negative amounts give back.
-    pub fn allocate(&mut self, queue: usize, amounts: &Resources) {
+    fn allocate(&mut self, queue: usize, amounts: &Resources) {
         self.all[queue].is_active = true;
         self.lineage(queue).collect::<Vec<_>>().into_iter().for_each(|at| self.all[at].allocated.add(amounts));
     }
 
     /// Pods that wait claim their queue's share, even if their gang can never start.
-    pub fn wait(&mut self, queue: usize, amounts: &Resources) {
+    fn ask(&mut self, queue: usize, amounts: &Resources) {
         self.all[queue].is_active = true;
         self.all[queue].pending.add(amounts);
     }
 
-    pub fn allocated(&self, queue: usize) -> &Resources {
-        &self.all[queue].allocated
-    }
-
-    pub fn headroom(&self, queue: usize, ledger: &Ledger, when_empty: bool) -> Headroom {
-        let mut headroom = Headroom::default();
+    fn headroom(&self, workload: &'a Workload<'a>, queue: usize, ledger: &Ledger, when_empty: bool) -> Headroom<'a> {
+        let (min_resources, to_allocate, to_enqueue) = Default::default();
+        let mut headroom = Headroom { workload, min_resources, to_allocate, to_enqueue };
         let heeded = if self.plugin == QueuePlugin::Capacity { usize::MAX } else { 1 };
         for column in ledger.columns.iter().filter(|column| column.name != POD_SLOTS) {
             let spent = |resources: &Resources| if when_empty { 0 } else { amount(resources, column).max(0) };
@@ -225,20 +243,108 @@ impl Queues {
         }
     }
 
+    /// Another queue that holds more accelerators than its share, and lets Volcano take them back.
+    fn debtor(&self, queue: usize, ledger: &Ledger) -> Option<&'a str> {
+        let competing = self.all.iter().enumerate().filter(|&(at, own)| at == queue || own.is_active && at != 0);
+        let weights: f64 = competing.map(|(_, own)| own.weight).sum();
+        let mut others = volcano::queues(self.inventory).filter(|other| other.is_reclaimable());
+        let exceeds = |other: &volcano::Queue| {
+            let Some(&at) = self.by_name.get(other.name()) else { return false };
+            let share = |column: &Column| match self.plugin {
+                QueuePlugin::Capacity => amount(&other.deserved(), column) as f64,
+                QueuePlugin::Proportion => column.total as f64 * self.all[at].weight / weights,
+            };
+            let is_over = |column: &Column| amount(&self.all[at].allocated, column) as f64 > share(column);
+            self.lineage(queue).all(|own| own != at) && ledger.accelerators().any(is_over)
+        };
+        others.find(exceeds).map(volcano::Queue::name)
+    }
+
     fn lineage(&self, queue: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(queue), |&at| self.all[at].parent)
     }
 }
 
-impl Headroom {
-    /// The first limit that this many more Pods of each role would break.
-    pub fn allocation_excess(&self, workload: &Workload, counts: &[u32]) -> Option<Box<Excess>> {
-        let needed = (!self.to_allocate.is_empty()).then(|| workload.requests(counts))?;
-        self.to_allocate.iter().find_map(|line| line.excess(&needed, workload, false))
+impl<'a> Queues<'a> for Volcano<'a> {
+    fn open(&mut self, workload: &Workload<'a>) -> Option<usize> {
+        workload.volcano_queue.as_ref().map(|name| self.position(name))
     }
 
-    pub fn enqueue_excess(&self, workload: &Workload, min_resources: &Resources) -> Option<Box<Excess>> {
-        self.to_enqueue.iter().find_map(|line| line.excess(min_resources, workload, true))
+    fn check(&self, workload: &Workload<'a>, _: bool, found: &mut Preflight) {
+        let Some(name) = &workload.volcano_queue else { return };
+        match self.inventory.find(Resource::VOLCANO_QUEUE, "", name) {
+            Lookup::Found(queue) => {
+                if let Some(state) = volcano::Queue(queue).closure() {
+                    found.reported(format!("queue `{name}` is {state}"), false);
+                }
+                if self.hides_pod_groups {
+                    found.doubt(Spoils::Fits, unlisted(Resource::VOLCANO_POD_GROUP));
+                }
+            }
+            _ if name == DEFAULT_QUEUE => {}
+            Lookup::Absent => found.reported(format!("the cluster has no queue `{}`", words::excerpt(name)), true),
+            Lookup::Unknown => found.doubt(Spoils::Fits, unlisted(Resource::VOLCANO_QUEUE)),
+        }
+        let spec = workload.job.gang().volcano_spec;
+        if spec["networkTopology"].exists() && spec["networkTopology"]["mode"].str() != "soft" {
+            found.unmodelled(Spoils::Fits, "its PodGroup has a hard `networkTopology`");
+        }
+        if spec["subGroupPolicy"].items().iter().any(|policy| policy["networkTopology"].exists()) {
+            found.unmodelled(Spoils::Fits, "its partitions have a `networkTopology`");
+        }
+    }
+
+    fn gate(&self, workload: &'a Workload<'a>, queue: usize, ledger: &Ledger, when_empty: bool) -> BoxedGate<'_, 'a> {
+        Box::new(self.headroom(workload, queue, ledger, when_empty))
+    }
+
+    fn held_by(&self, _: &Workload<'a>, queue: usize, own: &OwnPod<'a>, _: &Node) -> Usage<'a> {
+        if own.pod.terminating {
+            return Vec::new();
+        }
+        let counted = |name: &str| self.all[queue].allocated.get(name).unwrap_or_default().max(Quantity::ZERO);
+        own.pod.requests.iter().map(|(name, amount)| (("", name.as_str()), amount.min(counted(name)))).collect()
+    }
+
+    fn charge(&mut self, queue: usize, (_, resource): Key<'a>, amount: Quantity) {
+        self.allocate(queue, &[(Text::from(resource), amount)].into_iter().collect());
+    }
+
+    fn wait(&mut self, workload: &Workload<'a>, queue: usize, counts: &[u32]) {
+        self.ask(queue, &workload.requests(counts));
+    }
+
+    /// A snapshot does not show whether the scheduler runs its `preempt` and `reclaim` actions.
+    fn may_make_room(&self, workload: &Workload<'a>, queue: usize, limit: &Limit, ledger: &Ledger) -> Option<String> {
+        let outranks = self.all[queue].lowest_priority.is_some_and(|lowest| lowest < workload.priority());
+        let deed = match limit {
+            Limit::Blocked(_) => return None,
+            _ if outranks => "preempt Pods of lower priority in its queue".into(),
+            Limit::Budget(_) => return None,
+            Limit::Nodes(_) => format!("reclaim GPUs from queue `{}`", self.debtor(queue, ledger)?),
+        };
+        Some(format!("Volcano may {deed}, which muster does not model"))
+    }
+}
+
+impl<'a> Gate<'a> for Headroom<'a> {
+    fn consider(&mut self, sized: &dyn Fn() -> Job) {
+        self.min_resources = self.workload.min_resources(&sized());
+    }
+
+    fn admit(&self, counts: &[u32], _: &[(usize, &str)]) -> Result<Admission<'a>, Option<Limit>> {
+        let needed = self.workload.requests(counts);
+        if let Some(excess) = self.to_allocate.iter().find_map(|line| line.excess(&needed, self.workload, false)) {
+            return Err(Some(Limit::Budget(excess)));
+        }
+        let usage = self.workload.by_role().flat_map(|pod_set| {
+            pod_set.requests.iter().map(|(name, amount)| (("", name.as_str()), amount * counts[pod_set.role]))
+        });
+        Ok(Admission { flavors: Vec::new(), usage: usage.collect() })
+    }
+
+    fn last_limit(&self) -> Option<Limit> {
+        self.to_enqueue.iter().find_map(|line| line.excess(&self.min_resources, self.workload, true)).map(Limit::Budget)
     }
 }
 

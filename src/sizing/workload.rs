@@ -8,7 +8,7 @@ use crate::cluster::admission;
 use crate::cluster::dra::ClaimSource;
 use crate::cluster::kueue::{QuotaHolder, Route};
 use crate::cluster::volcano;
-use crate::cluster::{ClusterPod, HostPort, Inventory};
+use crate::cluster::{ClusterPod, HostPort, Inventory, Resource};
 use crate::config::Emit;
 use crate::job::{JOB_LABEL, Job, REVISION_LABEL};
 use crate::k8s::pod::REQUIRED;
@@ -101,6 +101,15 @@ impl<'a> Workload<'a> {
 
     pub fn cluster_queue(&self) -> Option<QuotaHolder<'a>> {
         self.route.as_ref()?.queue
+    }
+
+    /// The priority of the job's gang, else the highest among its Pods.
+    pub fn priority(&self) -> i64 {
+        if !self.inventory.knows_any(Resource::PRIORITY_CLASS) {
+            return 0;
+        }
+        let of_pods = self.pod_sets.iter().filter_map(|it| self.inventory.priority(it.spec["priorityClassName"].str()));
+        self.inventory.priority(self.job.gang().priority_class.str()).or(of_pods.max()).unwrap_or(0)
     }
 
     /// What this many Pods of each role request together.
@@ -224,7 +233,7 @@ fn minds_other_pods(spec: &Node) -> bool {
         || !spec["topologySpreadConstraints"].is_empty()
 }
 
-fn placement(spec: &Node, requests: &Resources, tolerates_devices: bool) -> Placement {
+pub fn placement(spec: &Node, requests: &Resources, tolerates_devices: bool) -> Placement {
     let any = |key: &str, effect: &str| map! { "key" => key, "operator" => "Exists", "effect" => effect };
     let mut tolerations = spec["tolerations"].clone();
     tolerations

@@ -85,10 +85,12 @@ fn a_passing_state_makes_a_job_wait_and_a_lasting_one_stops_it() {
 
 #[test]
 fn a_gang_starts_in_part_if_its_minimum_fits() {
-    let needing = |pods: u32| {
-        annotated(fixed("train", 8, template(1)), "gang", "volcano")
-            .set("spec runPolicy schedulingPolicy minAvailable", pods)
+    let with_minimum = |job: Value, pods: u32| {
+        annotated(job, "gang", "volcano").set("spec runPolicy schedulingPolicy minAvailable", pods)
     };
+    // Workers that all-reduce wait for each other, whatever the gang says.
+    assert_eq!(plan(&with_minimum(fixed("train", 8, template(1)), 4), &nodes([6]))["fit"], "never");
+    let needing = |pods| with_minimum(with_role(fixed("train", 7, template(1)), "PS", 1, template(1)), pods);
     let entry = plan(&needing(4), &nodes([6]));
     assert_eq!(
         entry["reason"],

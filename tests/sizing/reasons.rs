@@ -45,9 +45,9 @@ fn a_label_that_no_node_has_is_named_with_the_nearest() {
 
 #[test]
 fn another_scheduler_makes_the_fit_unknown() {
-    let entry = plan(&fixed("train", 1, template(1).set("spec schedulerName", "kai-scheduler")), &nodes([8]));
+    let entry = plan(&fixed("train", 1, template(1).set("spec schedulerName", "yunikorn")), &nodes([8]));
     assert_eq!(entry["fit"], "unknown");
-    assert_eq!(entry["reason"], "its Pods use the scheduler `kai-scheduler`, which muster does not model");
+    assert_eq!(entry["reason"], "its Pods use the scheduler `yunikorn`, which muster does not model");
 }
 
 #[test]

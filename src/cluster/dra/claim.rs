@@ -18,6 +18,8 @@ pub struct ClaimSpec {
     pub constraints: Vec<MatchAttribute>,
     /// A field of the claim whose effect muster does not model.
     pub unmodelled: Option<&'static str>,
+    /// Whether a request tolerates some taint of a device.
+    pub has_tolerations: bool,
 }
 
 #[derive(Clone)]
@@ -91,6 +93,7 @@ impl ClaimSpec {
     fn choice(&mut self, name: Text, fields: &Node) -> Choice {
         let mut unmodelled = ["adminAccess", "capacity", "derivedAttributes"].into_iter();
         self.unmodelled = self.unmodelled.or(unmodelled.find(|field| is_set(&fields[*field])));
+        self.has_tolerations |= !fields["tolerations"].is_empty();
         let count = match fields["allocationMode"].str() {
             "All" => Count::All,
             _ => Count::Exactly(fields["count"].as_int().map_or(1, |count| count.clamp(1, u32::MAX.into()) as u32)),

@@ -38,6 +38,26 @@ pub type DeviceId<'a> = (&'a str, &'a str, &'a str);
 #[derive(Clone, Copy)]
 pub struct ResourceSlice<'a>(&'a Node);
 
+#[derive(Clone, Copy)]
+pub struct TaintRule<'a>(pub &'a Node);
+
+impl TaintRule<'_> {
+    /// Whether it keeps new claims off the device, as far as its names tell. With no selector it picks no device.
+    pub fn may_taint(self, device: Device) -> bool {
+        let selector = &self.0["spec"]["deviceSelector"];
+        let names = [("driver", device.driver), ("pool", device.pool), ("device", device.name)];
+        matches!(self.0["spec"]["taint"]["effect"].str(), "NoSchedule" | "NoExecute")
+            && selector.exists()
+            && names.into_iter().all(|(field, name)| selector[field].as_str().is_none_or(|picked| picked == name))
+    }
+
+    /// Whether it also picks by class or by CEL, as it could before Kubernetes 1.35.
+    pub fn has_expressions(self) -> bool {
+        let selector = &self.0["spec"]["deviceSelector"];
+        !selector["deviceClassName"].or(&selector["selectors"]).is_empty()
+    }
+}
+
 impl<'a> ResourceSlice<'a> {
     pub fn of(object: &'a Node) -> Self {
         Self(&object["spec"])

@@ -190,9 +190,24 @@ impl Field {
 
     /// Whether the job's size or place on the cluster may depend on it.
     pub fn affects_fit(&self) -> bool {
-        const PLACEMENT: [&str; 6] =
-            ["nodeSelector", "affinity", "tolerations", "nodeName", "queue", "kueue.x-k8s.io/queue-name"];
+        const PLACEMENT: [&str; 14] = [
+            "resources",
+            "resourceClaims",
+            "nodeSelector",
+            "affinity",
+            "tolerations",
+            "topologySpreadConstraints",
+            "nodeName",
+            "schedulerName",
+            "runtimeClassName",
+            "priorityClassName",
+            "queue",
+            "kueue.x-k8s.io/queue-name",
+            "kueue.x-k8s.io/priority-class",
+            "kai.scheduler/queue",
+        ];
         self.is_amount()
+            || self.keys == ["metadata", "namespace"]
             || self.is_number() && !self.key().ends_with("ort")
             || self.keys.iter().any(|key| PLACEMENT.contains(&key.as_str()))
     }

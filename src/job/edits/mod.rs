@@ -4,7 +4,7 @@ mod revisions;
 
 use serde::Serialize;
 
-pub use self::revisions::RevisionsInUse;
+pub use self::revisions::{RevisionsInUse, split_revision};
 use super::Job;
 use crate::base::source::Span;
 use crate::config::{Emit, OnEdit};

@@ -15,7 +15,7 @@ impl<'a> RevisionsInUse<'a> {
     pub fn new(pods: impl Iterator<Item = (&'a str, &'a Node)>) -> Self {
         let mut found = Self::default();
         for (namespace, labels) in pods {
-            for (name, revision) in labels.entries().iter().filter_map(|(_, value)| split(value.str())) {
+            for (name, revision) in labels.entries().iter().filter_map(|(_, value)| split_revision(value.str())) {
                 found.0.entry((namespace, name)).or_default().insert(revision);
             }
         }
@@ -33,7 +33,7 @@ impl<'a> RevisionsInUse<'a> {
 }
 
 /// `train-0a1b2c3d` is the job `train` at the revision `0a1b2c3d`.
-fn split(name: &str) -> Option<(&str, &str)> {
+pub fn split_revision(name: &str) -> Option<(&str, &str)> {
     let is_revision = |text: &str| {
         text.len() == REVISION_LENGTH && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
     };

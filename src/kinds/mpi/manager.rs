@@ -2,7 +2,7 @@
 
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
-use crate::job::Dormant;
+use crate::job::{Dormant, Job};
 use crate::kinds::respell;
 use crate::kinds::training::{MULTIKUEUE, RunPolicy};
 use crate::yaml::At;
@@ -34,8 +34,8 @@ impl Controller {
         }
     }
 
-    pub fn dormant(self, policy: &RunPolicy) -> Option<Dormant> {
-        let Some(manager) = self.other(policy) else { return policy.dormant() };
+    pub fn dormant(self, policy: &RunPolicy, job: &Job) -> Option<Dormant> {
+        let Some(manager) = self.other(policy) else { return policy.dormant(job) };
         let reason = format!("is managed by {}", words::excerpt(manager));
         Some(Dormant { span: manager.span, reason, keeps_gang: false })
     }

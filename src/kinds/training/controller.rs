@@ -176,7 +176,7 @@ impl<W: Wiring> Operator for Controller<W> {
         let Labels { controller: (key, controller), job_name, .. } = W::FRAMEWORK.labels;
         Facts {
             pod_labels: map! { key => controller, job_name => job.named(&job.name) },
-            dormant: self.run_policy.dormant(),
+            dormant: self.run_policy.dormant(job),
             cleanup: self.wiring.cleanup(&self.run_policy),
             rendezvous: Rendezvous::by_role(job, |role| self.wiring.rendezvous(job, role)),
             ..Facts::default()

@@ -66,10 +66,11 @@ impl RunPolicy {
         }
     }
 
-    pub fn dormant(&self) -> Option<Dormant> {
+    /// A job in a Kueue queue is written as suspended, and Kueue starts it.
+    pub fn dormant(&self, job: &Job) -> Option<Dormant> {
         let (span, reason) = match (&self.managed_by, &self.suspend) {
             (Some(manager), _) if manager.value == MULTIKUEUE => (manager.span, format!("is managed by {MULTIKUEUE}")),
-            (_, Some(suspend)) if suspend.value => (suspend.span, "is suspended".into()),
+            (_, Some(suspend)) if suspend.value && !job.kueue_queue().exists() => (suspend.span, "is suspended".into()),
             _ => return None,
         };
         Some(Dormant { span, reason, keeps_gang: false })

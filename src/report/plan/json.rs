@@ -56,5 +56,6 @@ fn entry(job: &Job, outcome: &Outcome, target: &Target) -> Value {
         "presence": outcome.presence,
         "placement": outcome.placement.iter().map(seat).collect::<Value>(),
         "dependsOnOrder": outcome.depends_on_order,
+        "evicts": outcome.evicts,
     })
 }

@@ -77,6 +77,7 @@ fn state(outcome: &Outcome) -> (&'static str, Style) {
     match (outcome.presence, outcome.fit) {
         (Presence::Dormant, _) => ("dormant", style::FAINT),
         (Presence::Finished, _) => ("finished", style::FAINT),
+        _ if outcome.is_evicted => ("evicted", style::ERROR),
         (Presence::Running, Fit::Fits) => ("running", style::GOOD),
         (_, Fit::Fits) => ("fits", style::GOOD),
         (_, Fit::Busy) => ("busy", style::WARNING),
@@ -151,7 +152,8 @@ fn remarks(job: &Job, outcome: &Outcome, has_snapshot: bool) -> impl Iterator<It
     };
     let presence = (outcome.presence == Presence::Outdated).then(|| "it replaces its Pods that run now".into());
     let order = "the fit depends on order: a scheduler that places some Pods first can leave others with no node";
-    [reason, presence, outcome.depends_on_order.then(|| order.into())].into_iter().flatten()
+    let evictions: Vec<_> = outcome.evicts.iter().map(|victim| format!("it evicts {}", victim.described())).collect();
+    [reason, presence, outcome.depends_on_order.then(|| order.into())].into_iter().flatten().chain(evictions)
 }
 
 /// Reads like `3 jobs (and 1 plain Job with no GPU)`.

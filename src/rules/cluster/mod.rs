@@ -2,6 +2,7 @@
 
 mod claims;
 mod classes;
+mod kai;
 mod kueue;
 mod limit_range;
 mod mesh;
@@ -18,7 +19,7 @@ use crate::cluster::{Inventory, Resource};
 rules! {
     /// A job names a queue that neither the cluster nor the repo has.
     ///
-    /// Volcano refuses such a job, and Kueue leaves it waiting for good. Name a queue that exists, or add the
+    /// Volcano refuses such a job, and Kueue and KAI leave it waiting for good. Name a queue that exists, or add the
     /// queue to the repo.
     UNKNOWN_QUEUE = "unknown-queue", Cluster, Error;
 
@@ -32,6 +33,7 @@ rules! {
 pub fn check(subject: &Subject, findings: &mut Findings) {
     claims::check(subject, findings);
     served::check_pod_group(subject, findings);
+    kai::check_fractions(subject, findings);
     if subject.inventory.is_empty() {
         return;
     }
@@ -39,6 +41,7 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
     classes::check(subject, findings);
     volcano::check(subject, findings);
     kueue::check(subject, findings);
+    kai::check_queue(subject, findings);
     limit_range::check(subject, findings);
     quota::check(subject, findings);
     missing::check(subject, findings);

@@ -8,10 +8,10 @@ use crate::cluster::{Lookup, Resource};
 use crate::rules::Subject;
 
 rules! {
-    /// A job names a Volcano queue that has child queues.
+    /// A job names a queue of Volcano or KAI that has child queues.
     ///
-    /// Only a leaf queue takes jobs, so Volcano turns this one away. Name one of the children.
-    PARENT_QUEUE = "parent-queue", Cluster, Error;
+    /// Only a leaf queue takes jobs, so this one never starts. Name one of the children.
+    pub PARENT_QUEUE = "parent-queue", Cluster, Error;
 }
 
 pub fn check(subject: &Subject, findings: &mut Findings) {

@@ -77,6 +77,7 @@ fn check_schedulers(job: &JobFacts, findings: &mut Findings) {
         (Backend::Volcano, None) => !name.contains("volcano"),
         // Such a job may name a Volcano that was installed under any name.
         (Backend::Volcano, Some(_)) => name == DEFAULT_SCHEDULER,
+        (Backend::Kai, _) => name != crate::cluster::kai::SCHEDULER,
         // The coscheduling plugin can be built into any scheduler, the default one too.
         _ => match &job.subject.settings.operator.scheduler_name {
             Some(configured) => name != configured,

@@ -1,5 +1,6 @@
 //! Gang scheduling back ends: what makes a job's Pods start together or not at all.
 
+mod kai;
 mod kubernetes;
 mod kueue;
 mod pdb;
@@ -11,6 +12,7 @@ use crate::config::Backend;
 use crate::job::{Gang, Job, Membership, Object, Priorities};
 use crate::yaml::{Node, Text};
 
+pub use kai::GROUP_ANNOTATION as KAI_GROUP_ANNOTATION;
 pub use kueue::GROUP_LABEL as KUEUE_GROUP_LABEL;
 pub use scheduler_plugins::GROUP_LABEL as COSCHEDULING_GROUP_LABEL;
 pub use volcano::GROUP_ANNOTATION as VOLCANO_GROUP_ANNOTATION;
@@ -18,8 +20,8 @@ pub use volcano::GROUP_ANNOTATION as VOLCANO_GROUP_ANNOTATION;
 rules! {
     /// The gang back end cannot serve this job.
     ///
-    /// Kueue's Pod groups need a queue and take only bare Pods. No operator makes Kubernetes' own PodGroup, and any
-    /// PodGroup needs a minimum that its API accepts.
+    /// Kueue's Pod groups need a queue and take only bare Pods. No operator makes Kubernetes' own PodGroup, a job
+    /// object reaches KAI only by its `schedulerName`, and any PodGroup needs a minimum that its API accepts.
     /// Change the job, or choose another back end for it with `muster/gang`.
     UNSUPPORTED_GANG = "unsupported-gang", Invalid, Error;
 }
@@ -31,12 +33,14 @@ pub fn apply(job: &Job, objects: &mut Vec<Object>, priorities: Priorities) {
         Backend::Volcano => Some(volcano::apply(job, &gang(), objects)),
         Backend::SchedulerPlugins => Some(scheduler_plugins::apply(job, &gang(), objects)),
         Backend::Kubernetes => Some(kubernetes::apply(job, &gang(), objects)),
+        Backend::Kai => Some(kai::apply(job, &gang(), objects)),
         Backend::Kueue => {
             kueue::apply(job, objects);
             None
         }
         Backend::None | Backend::Pdb => None,
     };
+    kai::pass_on_queue(job, objects);
     // A suspended workload is marked for the group that it will join, which does not exist yet.
     if job.facts().dormant.as_ref().is_some_and(|dormant| !dormant.keeps_gang) {
         return;
@@ -53,7 +57,11 @@ pub fn check(job: &Job, objects: &[Object], is_written: bool, findings: &mut Fin
     if job.group_backend() == Backend::Kubernetes {
         kubernetes::check(job, findings);
     }
-    let least = i64::from(matches!(job.group_backend(), Backend::SchedulerPlugins | Backend::Kubernetes));
+    if job.group_backend() == Backend::Kai {
+        kai::check(job, findings);
+    }
+    let least =
+        i64::from(matches!(job.group_backend(), Backend::SchedulerPlugins | Backend::Kubernetes | Backend::Kai));
     for spec in objects.iter().filter(|object| object.node.kind() == "PodGroup").map(|group| &group.node["spec"]) {
         let minimum = spec["minMember"].or(&spec["schedulingPolicy"]["gang"]["minCount"]);
         if let Some(count) = minimum.as_int().filter(|&count| count < least) {

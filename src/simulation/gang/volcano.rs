@@ -1,9 +1,8 @@
 //! Volcano's PodGroup.
 
+pub use crate::cluster::volcano::GROUP_ANNOTATION;
 use crate::job::{Gang, Job, Membership, Object};
 use crate::yaml::Node;
-
-pub const GROUP_ANNOTATION: &str = "scheduling.k8s.io/group-name";
 
 pub fn apply(job: &Job, gang: &Gang, objects: &mut [Object]) -> Node {
     super::enrol(job, gang, objects, "volcano", |pod, role| {

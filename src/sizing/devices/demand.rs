@@ -100,6 +100,9 @@ impl<'a> Devices<'a> {
         if let Some(field) = spec.unmodelled {
             return Err(Trouble::Unknown(format!("its claim uses `{field}`, which muster does not model")));
         }
+        if spec.has_tolerations && self.tainted.contains(&true) {
+            return Err(Trouble::Unknown("its claim tolerates taints of devices, which muster does not model".into()));
+        }
         let mut requests = Vec::new();
         for request in &spec.requests {
             let wanted = |choice: &Choice| {

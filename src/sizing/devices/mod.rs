@@ -13,7 +13,7 @@ pub use demand::{DeviceDemand, Trouble};
 
 use self::matcher::Matcher;
 use super::fleet::Fleet;
-use crate::cluster::dra::{Allocation, Device, ResourceSlice};
+use crate::cluster::dra::{Allocation, Device, ResourceSlice, TaintRule};
 use crate::cluster::{ClusterPod, Inventory, Resource};
 use crate::config::KubernetesVersion;
 use crate::k8s::resource::References;
@@ -53,6 +53,8 @@ pub struct Devices<'a> {
     reach: Vec<Vec<Range<usize>>>,
     /// The devices that use a feature which muster does not model, with its name.
     unmodelled: Vec<(usize, &'static str)>,
+    /// Whether a DeviceTaintRule keeps new claims off each device. The ideal cluster has no such taint.
+    tainted: Vec<bool>,
     /// The devices of pools that lack a slice.
     incomplete: Vec<Range<usize>>,
     /// The devices that go when a Pod goes, by its position in the snapshot.
@@ -74,6 +76,7 @@ impl<'a> Devices<'a> {
             free_accelerators: vec![0; fleet.nodes.len()],
             reach: vec![Vec::new(); fleet.nodes.len()],
             unmodelled: Vec::new(),
+            tainted: Vec::new(),
             incomplete: Vec::new(),
             of_pod: HashMap::new(),
             shared: Vec::new(),
@@ -104,7 +107,13 @@ impl<'a> Devices<'a> {
 
     fn add(&mut self, slice: ResourceSlice<'a>, fleet: &mut Fleet) -> Range<usize> {
         let (first, home) = (self.all.len(), slice.node_name().and_then(|name| fleet.position(name)));
+        let rules: Vec<_> = self.inventory.list(Resource::DEVICE_TAINT_RULE, "").map(TaintRule).collect();
         for device in slice.devices() {
+            let mut taints = rules.iter().filter(|rule| !self.is_ideal && rule.may_taint(device));
+            self.tainted.push(taints.clone().any(|rule| !rule.has_expressions()));
+            if taints.any(|rule| rule.has_expressions()) {
+                self.unmodelled.push((self.all.len(), "a DeviceTaintRule with selectors"));
+            }
             self.unmodelled.extend(device.unmodelled().map(|feature| (self.all.len(), feature)));
             self.accelerator_nodes.push(home.filter(|_| device.resource().is_some()));
             self.holders.push(Holder::Cluster);
@@ -148,6 +157,7 @@ impl<'a> Devices<'a> {
     }
 
     fn give(&mut self, device: usize, holder: Holder) {
+        let holder = if self.tainted[device] { Holder::Cluster } else { holder };
         let before = std::mem::replace(&mut self.holders[device], holder);
         if let Some(node) = self.accelerator_nodes[device] {
             self.free_accelerators[node] += i64::from(holder == Holder::Nobody) - i64::from(before == Holder::Nobody);

@@ -2,12 +2,10 @@
 
 use std::collections::HashMap;
 
-use crate::cluster::kueue::{Quota, QuotaHolder};
+use crate::cluster::kueue::{QueuePolicy, QuotaHolder};
 use crate::cluster::{Inventory, Resource};
 use crate::k8s::quantity::Quantity;
-
-/// A flavor and a resource.
-pub type Key<'a> = (&'a str, &'a str);
+use crate::sizing::queues::Key;
 
 /// What a queue or a cohort has of one resource of one flavor.
 #[derive(Clone, Copy, Default)]
@@ -21,17 +19,30 @@ struct Share {
 }
 
 #[derive(Default)]
-struct Member<'a> {
-    parent: Option<usize>,
+pub struct Member<'a> {
+    /// A cohort has neither.
+    pub queue: Option<(QuotaHolder<'a>, QueuePolicy)>,
+    pub parent: Option<usize>,
+    pub children: Vec<usize>,
+    pub root: usize,
+    /// The number of steps down to its farthest queue.
+    height: usize,
     shares: HashMap<Key<'a>, Share>,
 }
 
 /// The queues and the cohorts, as a forest.
 #[derive(Default)]
 pub struct Cohorts<'a> {
-    members: Vec<Member<'a>>,
+    pub members: Vec<Member<'a>>,
     queues: HashMap<&'a str, usize>,
     cohorts: HashMap<&'a str, usize>,
+}
+
+/// The usage of the forest with changes that are only being tried.
+pub struct Balance<'c, 'a> {
+    cohorts: &'c Cohorts<'a>,
+    is_empty: bool,
+    changed: HashMap<(usize, Key<'a>), Share>,
 }
 
 impl Share {
@@ -46,6 +57,13 @@ impl Share {
 
     fn used_of_parent(self) -> Quantity {
         positive(self.used - self.kept())
+    }
+
+    /// Adds quota and usage, and gives the parts of both that reach its parent.
+    fn add(&mut self, (quota, usage): (Quantity, Quantity)) -> (Quantity, Quantity) {
+        let before = *self;
+        (self.total, self.used) = (self.total + quota, self.used + usage);
+        (self.lent() - before.lent(), self.used_of_parent() - before.used_of_parent())
     }
 }
 
@@ -63,70 +81,68 @@ impl<'a> Cohorts<'a> {
         for queue in inventory.list(Resource::CLUSTER_QUEUE, "").map(QuotaHolder) {
             forest.queues.insert(queue.name(), forest.members.len());
             holders.push((forest.members.len(), queue));
-            forest.members.push(Member::default());
+            forest.members.push(Member { queue: Some((queue, queue.policy())), ..Member::default() });
         }
         for &(member, holder) in &holders {
             let parent = holder.cohort().map(|name| forest.cohort(name));
             // Kueue refuses a cycle of cohorts, and here the link that would close one is left out.
-            forest.members[member].parent = parent.filter(|&parent| forest.lineage(parent).all(|it| it != member));
-            for (key, quota) in quotas(holder) {
-                let share = forest.members[member].shares.entry(key).or_default();
+            if let Some(parent) = parent.filter(|&parent| forest.lineage(parent).all(|it| it != member)) {
+                forest.members[member].parent = Some(parent);
+                forest.members[parent].children.push(member);
+            }
+            for (flavor, quota) in holder.quotas() {
+                let share = forest.members[member].shares.entry((flavor, quota.resource)).or_default();
                 (share.borrowing_limit, share.lending_limit) = (quota.borrowing_limit, quota.lending_limit);
             }
         }
+        for member in 0..forest.members.len() {
+            for (steps, ancestor) in forest.lineage(member).collect::<Vec<_>>().into_iter().enumerate() {
+                forest.members[ancestor].height = forest.members[ancestor].height.max(steps);
+                forest.members[member].root = ancestor;
+            }
+        }
         for (member, holder) in holders {
-            for (key, quota) in quotas(holder) {
-                forest.add(member, key, quota.nominal, holder.reserved(key.0, key.1));
+            for (flavor, quota) in holder.quotas() {
+                forest.add(member, (flavor, quota.resource), (quota.nominal, holder.reserved(flavor, quota.resource)));
             }
         }
         forest
     }
 
+    pub fn position(&self, queue: &str) -> Option<usize> {
+        self.queues.get(queue).copied()
+    }
+
+    /// The queue or the cohort of this name.
+    pub fn member(&self, resource: Resource, name: &str) -> Option<usize> {
+        if resource == Resource::COHORT { self.cohorts.get(name).copied() } else { self.position(name) }
+    }
+
+    /// The ClusterQueues that can lend to this one, and itself.
+    pub fn family(&self, queue: usize) -> impl Iterator<Item = (usize, QuotaHolder<'a>, QueuePolicy)> {
+        let related = self.members.iter().enumerate().filter(move |(_, it)| it.root == self.members[queue].root);
+        related.filter_map(|(at, member)| member.queue.map(|(holder, policy)| (at, holder, policy)))
+    }
+
     /// A negative amount gives quota back.
-    pub fn charge(&mut self, queue: &str, key: Key<'a>, amount: Quantity) {
-        if let Some(&member) = self.queues.get(queue) {
-            self.add(member, key, Quantity::ZERO, amount);
-        }
+    pub fn charge(&mut self, queue: usize, key: Key<'a>, amount: Quantity) {
+        self.add(queue, key, (Quantity::ZERO, amount));
     }
 
-    pub fn used(&self, queue: &str, key: Key<'a>) -> Quantity {
-        self.queues.get(queue).map_or(Quantity::ZERO, |&member| self.share(member, key).used)
+    /// The usage as it is, or as if no queue used anything.
+    pub fn balance(&self, is_empty: bool) -> Balance<'_, 'a> {
+        Balance { cohorts: self, is_empty, changed: HashMap::new() }
     }
 
-    /// What the queue can take now, or if no queue used anything.
-    pub fn available(&self, queue: &str, key: Key<'a>, when_empty: bool) -> Quantity {
-        let lineage: Vec<_> = self.queues.get(queue).into_iter().flat_map(|&member| self.lineage(member)).collect();
-        let mut of_parent: Option<Quantity> = None;
-        for share in lineage.into_iter().rev().map(|member| self.share(member, key)) {
-            let share = if when_empty { Share { used: Quantity::ZERO, ..share } } else { share };
-            of_parent = Some(match of_parent {
-                None => share.total - share.used,
-                Some(free) => {
-                    let allowed = share.borrowing_limit.map(|limit| share.lent() - share.used_of_parent() + limit);
-                    positive(share.kept() - share.used) + allowed.map_or(free, |allowed| allowed.min(free))
-                }
-            });
-        }
-        positive(of_parent.unwrap_or_default())
-    }
-
-    /// Adds quota and usage to a member, and passes on to each ancestor the part that reaches it.
-    fn add(&mut self, member: usize, key: Key<'a>, mut quota: Quantity, mut usage: Quantity) {
+    fn add(&mut self, member: usize, key: Key<'a>, mut amounts: (Quantity, Quantity)) {
         let mut next = Some(member);
         while let Some(member) = next.map(|at| &mut self.members[at]) {
-            let share = member.shares.entry(key).or_default();
-            let before = *share;
-            (share.total, share.used) = (share.total + quota, share.used + usage);
-            (quota, usage) = (share.lent() - before.lent(), share.used_of_parent() - before.used_of_parent());
+            amounts = member.shares.entry(key).or_default().add(amounts);
             next = member.parent;
         }
     }
 
-    fn share(&self, member: usize, key: Key<'a>) -> Share {
-        self.members[member].shares.get(&key).copied().unwrap_or_default()
-    }
-
-    fn lineage(&self, member: usize) -> impl Iterator<Item = usize> {
+    pub fn lineage(&self, member: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(member), |&at| self.members[at].parent)
     }
 
@@ -139,7 +155,91 @@ impl<'a> Cohorts<'a> {
     }
 }
 
-fn quotas(holder: QuotaHolder<'_>) -> impl Iterator<Item = (Key<'_>, Quota<'_>)> {
-    let flavors = holder.groups().flat_map(|group| group.flavors());
-    flavors.flat_map(|flavor| flavor.quotas().map(move |quota| ((flavor.name(), quota.resource), quota)))
+impl<'a> Balance<'_, 'a> {
+    pub fn take(&mut self, queue: usize, usage: &[(Key<'a>, Quantity)]) {
+        usage.iter().for_each(|&(key, amount)| self.charge(queue, key, amount));
+    }
+
+    pub fn give_back(&mut self, queue: usize, usage: &[(Key<'a>, Quantity)]) {
+        usage.iter().for_each(|&(key, amount)| self.charge(queue, key, Quantity::ZERO - amount));
+    }
+
+    fn charge(&mut self, queue: usize, key: Key<'a>, amount: Quantity) {
+        let mut amounts = (Quantity::ZERO, amount);
+        for member in self.cohorts.lineage(queue) {
+            let mut share = self.share(member, key);
+            amounts = share.add(amounts);
+            self.changed.insert((member, key), share);
+        }
+    }
+
+    pub fn used(&self, member: usize, key: Key<'a>) -> Quantity {
+        self.share(member, key).used
+    }
+
+    pub fn nominal(&self, queue: usize, key: Key<'a>) -> Quantity {
+        self.share(queue, key).total
+    }
+
+    /// What a queue may still take before it meets its `borrowingLimit`, if it has one.
+    pub fn below_limit(&self, queue: usize, key: Key<'a>) -> Option<Quantity> {
+        let share = self.share(queue, key);
+        share.borrowing_limit.map(|limit| share.total + limit - share.used)
+    }
+
+    pub fn available(&self, queue: usize, key: Key<'a>) -> Quantity {
+        // What is free is the least of what each level lets through, plus what the levels below it keep.
+        let (mut kept_below, mut most) = (Quantity::ZERO, None::<Quantity>);
+        for member in self.cohorts.lineage(queue) {
+            let share = self.share(member, key);
+            let through = if self.cohorts.members[member].parent.is_none() {
+                Some(share.total - share.used)
+            } else {
+                kept_below = kept_below + positive(share.kept() - share.used);
+                share.borrowing_limit.map(|limit| share.lent() - share.used_of_parent() + limit)
+            };
+            most = most.into_iter().chain(through.map(|amount| amount + kept_below)).min();
+        }
+        positive(most.unwrap_or_default())
+    }
+
+    pub fn holds(&self, queue: usize, usage: &[(Key<'a>, Quantity)]) -> bool {
+        usage.iter().all(|&(key, amount)| amount <= self.available(queue, key))
+    }
+
+    /// Whether a queue or a cohort would use more than its own quota with `amount` added.
+    pub fn borrows(&self, member: usize, key: Key<'a>, amount: Quantity) -> bool {
+        let share = self.share(member, key);
+        share.used + amount > share.total
+    }
+
+    pub fn borrows_any(&self, member: usize, keys: &[Key<'a>]) -> bool {
+        keys.iter().any(|&key| self.borrows(member, key, Quantity::ZERO))
+    }
+
+    /// What is left of `amount` once the member has spent the quota that it lends to nobody.
+    pub fn beyond_kept(&self, member: usize, key: Key<'a>, amount: Quantity) -> Quantity {
+        let share = self.share(member, key);
+        positive(amount - positive(share.kept() - share.used))
+    }
+
+    /// The height of the lowest subtree whose own quota holds `amount` more, and whether there is anything above it.
+    pub fn loan(&self, queue: usize, key: Key<'a>, mut amount: Quantity) -> (usize, bool) {
+        let members = &self.cohorts.members;
+        for member in self.cohorts.lineage(queue) {
+            if !self.borrows(member, key, amount) {
+                return (members[member].height, members[member].parent.is_some());
+            }
+            amount = self.beyond_kept(member, key, amount);
+        }
+        (members[members[queue].root].height, false)
+    }
+
+    fn share(&self, member: usize, key: Key<'a>) -> Share {
+        if let Some(&share) = self.changed.get(&(member, key)) {
+            return share;
+        }
+        let share = self.cohorts.members[member].shares.get(&key).copied().unwrap_or_default();
+        if self.is_empty { Share { used: Quantity::ZERO, ..share } } else { share }
+    }
 }

@@ -8,11 +8,14 @@ use crate::job::{Job, Role};
 use crate::k8s::pod::REQUIRED;
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
+use crate::sizing::queues::Key;
 use crate::yaml::{Node, Text};
 
 #[derive(Clone)]
 pub struct Flavor<'a> {
-    pub quotas: FlavorQuotas<'a>,
+    name: &'a str,
+    /// Its name with each resource that it has quota for.
+    pub keys: Vec<Key<'a>>,
     pub node_labels: Node,
     pub tolerations: Node,
     taints: Node,
@@ -36,7 +39,26 @@ impl<'a> QueueRequest<'a> {
     pub fn new(job: &Job, role: &Role, expanded: &Node, queue: QuotaHolder<'a>, inventory: &Inventory) -> Self {
         let pod = kueue::judged_pod(job, role, expanded);
         let requests = kueue::charge(pod, job.namespace_or_default(), inventory);
-        let mut request = Self { requests, topology: TopologyRequest::of(pod, role), ..Self::default() };
+        Self::of_pod(&role.name, &pod["spec"], requests, TopologyRequest::of(pod, role), queue, inventory)
+    }
+
+    /// The request of one of the `podSets` of a Workload.
+    pub fn of_pod_set(pod_set: &Node, queue: QuotaHolder<'a>, inventory: &Inventory) -> Self {
+        let (spec, asked) = (&pod_set["template"]["spec"], &pod_set["topologyRequest"]);
+        let level = asked["required"].or(&asked["preferred"]).scalar_text();
+        let topology = TopologyRequest { is_written: !asked.is_empty(), level, ..TopologyRequest::default() };
+        Self::of_pod(pod_set["name"].str(), spec, Resources::of_pod(spec), topology, queue, inventory)
+    }
+
+    fn of_pod(
+        role: &str,
+        spec: &Node,
+        requests: Resources,
+        topology: TopologyRequest,
+        queue: QuotaHolder<'a>,
+        inventory: &Inventory,
+    ) -> Self {
+        let mut request = Self { requests, topology, ..Self::default() };
         let flavors = |group: ResourceGroup<'a>| group.flavors().map(|quotas| Flavor::new(quotas, inventory));
         let has_only_topologies = queue.groups().flat_map(flavors).all(|flavor| !flavor.levels.is_empty());
         for group in queue.groups() {
@@ -47,18 +69,28 @@ impl<'a> QueueRequest<'a> {
             let (mut suited, mut objections) = (Vec::new(), Vec::new());
             for flavor in flavors(group) {
                 let of_topology = || flavor.objection_to_topology(&request.topology, has_only_topologies);
-                match flavor.objection_to_pod(&pod["spec"]).or_else(of_topology) {
+                match flavor.objection_to_pod(spec).or_else(of_topology) {
                     Some(objection) => objections.push(format!("`{}` {objection}", flavor.name())),
                     None => suited.push(flavor),
                 }
             }
             if suited.is_empty() {
-                let (queue, role, objections) = (queue.name(), &role.name, objections.join(", "));
+                let (queue, objections) = (queue.name(), objections.join(", "));
                 request.mismatch = Some(format!("no flavor of ClusterQueue `{queue}` suits `{role}`: {objections}"));
             }
             request.groups.push(suited);
         }
         request
+    }
+
+    /// What this many Pods take of a flavor.
+    pub fn usage<'r>(
+        &'r self,
+        flavor: &'r Flavor<'a>,
+        pods: u32,
+    ) -> impl Iterator<Item = (Key<'a>, Quantity)> + use<'r, 'a> {
+        let lines = flavor.keys.iter().map(move |&key| (key, self.charge(key.1) * pods));
+        lines.filter(|(_, amount)| !amount.is_zero())
     }
 
     /// What one Pod takes of a resource.
@@ -74,7 +106,8 @@ impl<'a> Flavor<'a> {
         let spec = spec_of(Resource::RESOURCE_FLAVOR, quotas.name());
         let topology = spec_of(Resource::TOPOLOGY, spec["topologyName"].str());
         Self {
-            quotas,
+            name: quotas.name(),
+            keys: quotas.quotas().map(|quota| (quotas.name(), quota.resource)).collect(),
             node_labels: spec["nodeLabels"].clone(),
             tolerations: spec["tolerations"].clone(),
             taints: spec["nodeTaints"].clone(),
@@ -83,7 +116,7 @@ impl<'a> Flavor<'a> {
     }
 
     pub fn name(&self) -> &'a str {
-        self.quotas.name()
+        self.name
     }
 
     /// Of a Pod's selectors, Kueue heeds only the keys that the flavor has.

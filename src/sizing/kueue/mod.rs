@@ -1,141 +1,229 @@
-//! Kueue's admission: each role gets one flavor of each resource group, by quota alone and before any node is seen.
+//! Kueue: its quota, its Workloads, and whom it admits and evicts.
 
+mod assignment;
+mod checks;
 mod cohorts;
+mod cycle;
 mod flavors;
+mod gate;
+mod preemption;
+mod tickets;
 mod topology;
 mod topology_placement;
 
-pub use cohorts::{Cohorts, Key};
+pub use assignment::{Applicant, Assignment};
+pub use cycle::{Nomination, Precedence, Start};
 pub use flavors::{Flavor, QueueRequest};
+pub use tickets::State;
 pub use topology::DomainTree;
 pub use topology_placement::{Miss, place};
 
-use super::limit::Excess;
-use super::workload::{PodSet, Workload};
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use jiff::Timestamp;
+
+use self::cohorts::Cohorts;
+use self::cycle::Stall;
+use self::gate::QuotaGate;
+use self::tickets::Tickets;
+use super::ledger::Ledger;
+use super::own_pods::OwnPod;
+use super::preflight::Preflight;
+use super::queues::{BoxedGate, Flavors, Key, Queues, Usage, amount_of};
+use super::workload::Workload;
 use crate::cluster::kueue::QuotaHolder;
+use crate::cluster::{Inventory, Resource, Snapshot, selector};
+use crate::config::Settings;
+use crate::job::KUEUE_PRIORITY_LABEL;
 use crate::k8s::quantity::Quantity;
+use crate::yaml::Node;
 
-/// One resource of one flavor, as it stands for one role.
-struct Line<'a> {
-    key: Key<'a>,
-    each: Quantity,
-    free: Quantity,
-    /// What is free without a loan.
-    own: Quantity,
-    /// What would be free if no queue used anything.
-    most: Quantity,
+/// What is known of a tree of cohorts, or of a queue that is in none.
+#[derive(Clone, Default)]
+struct Family {
+    shares_fairly: bool,
+    /// Whether the plan has freed quota in it, or the repo changes its terms.
+    has_changed: bool,
+    /// A waiting Workload that the plan has started, though Kueue may not.
+    guessed_start: Option<usize>,
 }
 
-struct Offer<'a> {
-    flavor: &'a Flavor<'a>,
-    lines: Vec<Line<'a>>,
+pub struct Kueue<'a> {
+    inventory: &'a Inventory,
+    settings: &'a Settings,
+    pub cohorts: Cohorts<'a>,
+    pub tickets: Tickets<'a>,
+    /// By the position of the root.
+    families: Vec<Family>,
+    /// The stalled heads that the last cycle met.
+    stalls: Vec<Stall<'a>>,
+    /// The repo's jobs that are left as stalled heads.
+    planned_stalls: Vec<Stall<'a>>,
+    /// The requests of waiting Workloads, by queue and by the address of the pod sets, which equal ones share.
+    shapes: HashMap<(usize, usize), Rc<[QueueRequest<'a>]>>,
+    /// Since when each job of the repo that is in line already has waited, by its address.
+    queued_since: HashMap<usize, Timestamp>,
 }
 
-/// What the queue can offer one job. Counts are by role.
-pub struct Admission<'a> {
-    queue: QuotaHolder<'a>,
-    /// The offers of each resource group of each role.
-    groups: Vec<(&'a PodSet<'a>, Vec<Offer<'a>>)>,
-}
-
-#[derive(Default)]
-pub struct Assignment<'a> {
-    /// Each role with each of its flavors.
-    pub flavors: Vec<(usize, &'a Flavor<'a>)>,
-    pub charges: Vec<(Key<'a>, Quantity)>,
-}
-
-impl<'a> Assignment<'a> {
-    pub fn of_role(&self, role: usize) -> impl Iterator<Item = &'a Flavor<'a>> {
-        self.flavors.iter().filter(move |(own, _)| *own == role).map(|(_, flavor)| *flavor)
-    }
-
-    /// What the line's quota would have to hold, with these Pods added.
-    fn needed(&self, line: &Line, pods: u32) -> Quantity {
-        let earlier = self.charges.iter().filter(|(key, _)| *key == line.key);
-        earlier.fold(line.each * pods, |sum, (_, amount)| sum + *amount)
-    }
-}
-
-impl<'a> Admission<'a> {
-    pub fn new(workload: &'a Workload<'a>, queue: QuotaHolder<'a>, cohorts: &Cohorts<'a>, when_empty: bool) -> Self {
-        let offer = |pod_set: &PodSet, flavor: &'a Flavor<'a>| {
-            let lines = flavor.quotas.quotas().map(|quota| {
-                let key = (flavor.name(), quota.resource);
-                let used = if when_empty { Quantity::ZERO } else { cohorts.used(queue.name(), key) };
-                Line {
-                    key,
-                    each: pod_set.queued.charge(quota.resource),
-                    free: cohorts.available(queue.name(), key, when_empty),
-                    own: quota.nominal - used,
-                    most: cohorts.available(queue.name(), key, true),
-                }
-            });
-            Offer { flavor, lines: lines.filter(|line| !line.each.is_zero()).collect() }
-        };
-        let mut groups = Vec::new();
-        for pod_set in workload.by_role() {
-            for flavors in &pod_set.queued.groups {
-                groups.push((pod_set, flavors.iter().map(|flavor| offer(pod_set, flavor)).collect()));
+impl<'a> Kueue<'a> {
+    pub fn new(inventory: &'a Inventory, snapshot: &'a Snapshot, settings: &'a Settings) -> Self {
+        let mut cohorts = Cohorts::new(inventory);
+        let tickets = Tickets::new(inventory, &cohorts, &snapshot.pods);
+        // A queue's status lags behind its Workloads.
+        for (queue, admitted) in tickets.admitted_in.iter().enumerate() {
+            let mut sums = HashMap::<_, Quantity>::new();
+            for &(key, amount) in admitted.iter().flat_map(|&at| &tickets.all[at].usage) {
+                sums.entry(key).and_modify(|sum| *sum = *sum + amount).or_insert(amount);
+            }
+            for (key, sum) in sums {
+                let unreported = sum - cohorts.balance(false).used(queue, key);
+                cohorts.charge(queue, key, unreported.max(Quantity::ZERO));
             }
         }
-        Self { queue, groups }
-    }
-
-    /// `passed_over` has the roles and flavors that had quota, and turned out to have no room.
-    /// The error is `None` if those leave some role with no flavor to try.
-    pub fn assign(&self, counts: &[u32], passed_over: &[(usize, &str)]) -> Result<Assignment<'a>, Option<Box<Excess>>> {
-        let mut assignment = Assignment::default();
-        for (pod_set, offers) in &self.groups {
-            let (role, pods) = (pod_set.role, counts[pod_set.role]);
-            let open = offers.iter().filter(|offer| !passed_over.contains(&(role, offer.flavor.name())));
-            let has_enough = |offer: &Offer, amount: fn(&Line) -> Quantity| {
-                pods == 0 || offer.lines.iter().all(|line| assignment.needed(line, pods) <= amount(line))
-            };
-            let mut fitting = open.clone().filter(|offer| has_enough(offer, |line| line.free));
-            let unborrowed =
-                fitting.clone().find(|it| self.queue.avoids_borrowing() && has_enough(it, |line| line.own));
-            let Some(offer) = unborrowed.or_else(|| fitting.next()) else {
-                let short =
-                    open.rev().filter_map(|it| it.lines.iter().find(|line| assignment.needed(line, pods) > line.free));
-                return Err(short.max_by_key(|line| line.free).map(|line| self.excess(role, line, counts)));
-            };
-            assignment.flavors.push((role, offer.flavor));
-            assignment.charges.extend(offer.lines.iter().map(|line| (line.key, line.each * pods)));
+        let mut families = vec![Family::default(); cohorts.members.len()];
+        for resource in [Resource::COHORT, Resource::CLUSTER_QUEUE] {
+            for holder in inventory.list(resource, "").map(QuotaHolder) {
+                let Some(member) = cohorts.member(resource, holder.name()) else { continue };
+                let family = &mut families[cohorts.members[member].root];
+                family.shares_fairly |= holder.shares_fairly();
+                family.has_changed |=
+                    snapshot.find(resource, holder.name()).is_none_or(|it| !holder.is_like(QuotaHolder(it)));
+            }
         }
-        Ok(assignment)
+        let (stalls, planned_stalls, shapes, queued_since) = Default::default();
+        Self { inventory, settings, cohorts, tickets, families, stalls, planned_stalls, shapes, queued_since }
     }
 
-    pub fn has_choice(&self) -> bool {
-        self.groups.iter().any(|(_, offers)| offers.len() > 1)
+    /// The job's WorkloadPriorityClass decides, else its Pods' class. `None` if the snapshot does not show the value.
+    pub fn priority(&self, workload: &Workload) -> Option<i64> {
+        match workload.job.queued_object().labels()[KUEUE_PRIORITY_LABEL].non_empty() {
+            Some(class) => {
+                self.inventory.find(Resource::WORKLOAD_PRIORITY_CLASS, "", class.str()).found()?["value"].as_int()
+            }
+            None => {
+                let written = workload.job.roles.iter().map(|role| &role.template["spec"]["priorityClassName"]);
+                let mut classes = [workload.job.gang().priority_class].into_iter().chain(written.cloned());
+                let class = classes.find(|class| !class.is_empty()).unwrap_or_default();
+                self.inventory.priority_of_pod(class.str())
+            }
+        }
     }
 
-    /// All that decides the flavors. Among counts for which it is the same, fewer Pods fit whenever more do.
-    pub fn regime(&self, counts: &[u32]) -> (Vec<&'a str>, Vec<bool>) {
-        let first_choice = self.assign(counts, &[]).unwrap_or_default().flavors;
-        let has_quota = self.groups.iter().flat_map(|(pod_set, offers)| {
-            offers.iter().map(|offer| offer.lines.iter().all(|line| line.each * counts[pod_set.role] <= line.free))
-        });
-        (first_choice.into_iter().map(|(_, flavor)| flavor.name()).collect(), has_quota.collect())
+    pub fn applicant(&self, workload: &'a Workload<'a>) -> Option<Applicant<'a, 'a>> {
+        let queue = self.cohorts.position(workload.cluster_queue()?.name())?;
+        let (holder, policy) = self.cohorts.members[queue].queue?;
+        let since = self.queued_since.get(&std::ptr::from_ref(workload).addr()).copied();
+        let place = (Reverse(self.priority(workload).unwrap_or(0)), since.unwrap_or(Timestamp::MAX));
+        let roles = workload.by_role().map(|pod_set| (pod_set.role, &pod_set.queued)).collect();
+        Some(Applicant { queue, holder, policy, place, roles })
     }
 
-    fn excess(&self, role: usize, line: &Line, counts: &[u32]) -> Box<Excess> {
-        let (flavor, resource) = line.key;
-        let loans = self.queue.cohort().map(|name| format!(", with loans from cohort `{name}`,")).unwrap_or_default();
-        // Only a role with no other flavor is sure to draw on this one too.
-        let sharers = self.groups.iter().filter(|(pod_set, offers)| pod_set.role == role || offers.len() == 1);
-        let costs = sharers.flat_map(|(pod_set, offers)| {
-            let same = offers.iter().flat_map(|offer| &offer.lines).filter(|other| other.key == line.key);
-            same.map(|other| other.each * counts[pod_set.role])
-        });
-        Box::new(Excess {
-            role,
-            title: format!("flavor `{flavor}` of ClusterQueue `{}`{loans}", self.queue.name()),
-            key: resource.into(),
-            needed: costs.fold(Quantity::ZERO, |sum, cost| sum + cost),
-            left: line.free,
-            hard: line.most,
-            is_min_resources: false,
-        })
+    /// Gives a job the place that its Workload has in the queue.
+    pub fn keep_place(&mut self, workload: &Workload, since: Timestamp) {
+        self.queued_since.insert(std::ptr::from_ref(workload).addr(), since);
+    }
+
+    /// The flavors that a job's own Workload was given.
+    pub fn flavors_held(&self, workload: &'a Workload<'a>, ticket: usize) -> Flavors<'a> {
+        let (assignments, mut held) = (self.tickets.all[ticket].workload.assignments(), Vec::new());
+        for pod_set in workload.by_role() {
+            let role = &workload.job.roles[pod_set.role].name;
+            let own = assignments.iter().find(|it| it["name"].str().eq_ignore_ascii_case(role));
+            let given = || own.map_or(assignments, std::slice::from_ref).iter().flat_map(|it| it["flavors"].entries());
+            let is_given = |flavor: &&Flavor| given().any(|(_, name)| name.str() == flavor.name());
+            let flavors = pod_set.queued.groups.iter().filter_map(|flavors| flavors.iter().find(is_given));
+            held.extend(flavors.map(|flavor| (pod_set.role, flavor)));
+        }
+        held
+    }
+
+    /// Changes the state of a Workload, and with it the usage of its queue. It gives the state before.
+    pub fn set_state(&mut self, ticket: usize, state: State) -> State {
+        let ticket = &mut self.tickets.all[ticket];
+        let holds = |state| matches!(state, State::Admitted | State::Started);
+        if holds(state) != holds(ticket.state) {
+            for &(key, amount) in &ticket.usage {
+                self.cohorts.charge(ticket.queue, key, if holds(state) { amount } else { Quantity::ZERO - amount });
+            }
+        }
+        std::mem::replace(&mut ticket.state, state)
+    }
+
+    /// Has the Workloads that wait in the queue's cohort tried again, since quota was freed.
+    pub fn wake(&mut self, queue: usize) {
+        let (members, root) = (&self.cohorts.members, self.cohorts.members[queue].root);
+        self.families[root].has_changed = true;
+        self.tickets.waiting.iter_mut().filter(|(at, _)| members[**at].root == root).for_each(|(_, it)| it.next = 0);
+    }
+
+    /// Whether the victims held more of what was short than the job takes.
+    pub fn leaves_over(&self, assignment: &Assignment<'_, 'a>, victims: &[(usize, bool)]) -> bool {
+        let freed: Vec<_> = victims.iter().flat_map(|&(at, _)| self.tickets.all[at].usage.iter().copied()).collect();
+        assignment.short.iter().any(|&key| amount_of(&freed, key) > amount_of(&assignment.usage, key))
+    }
+
+    /// Leaves a job that gets no quota at the head of its queue, if that is `StrictFIFO`.
+    pub fn leave_at_head(&mut self, workload: &'a Workload<'a>, counts: &[u32]) {
+        let Some(applicant) = self.applicant(workload).filter(|it| it.policy.is_strict) else { return };
+        if self
+            .planned_stalls
+            .iter()
+            .any(|stall| stall.queue == applicant.queue && stall.precedence.1 <= applicant.place)
+        {
+            return;
+        }
+        if let Err(assignment) = self.nominate(&applicant, counts, &mut |_, _, _| true) {
+            let name = format!("{}/{}", workload.job.namespace_or_default(), workload.job.name);
+            self.planned_stalls.push(self.stall(&applicant, name, assignment));
+        }
+    }
+
+    fn shares_fairly(&self, queue: usize) -> bool {
+        self.families[self.cohorts.members[queue].root].shares_fairly
+    }
+}
+
+impl<'a> Queues<'a> for Kueue<'a> {
+    fn open(&mut self, workload: &Workload<'a>) -> Option<usize> {
+        self.cohorts.position(workload.cluster_queue()?.name())
+    }
+
+    fn check(&self, workload: &Workload<'a>, is_on_cluster: bool, found: &mut Preflight) {
+        if let Some(route) = &workload.route {
+            self.check_route(workload, route, is_on_cluster, found);
+        }
+    }
+
+    fn gate(&self, workload: &'a Workload<'a>, _: usize, _: &Ledger, when_empty: bool) -> BoxedGate<'_, 'a> {
+        Box::new(QuotaGate { kueue: self, workload, applicant: self.applicant(workload), when_empty })
+    }
+
+    /// A Pod does not say which flavors it has, so without its Workload they are told by its node and by their usage.
+    fn held_by(&self, _: &Workload<'a>, queue: usize, own: &OwnPod<'a>, node_labels: &Node) -> Usage<'a> {
+        if self.tickets.of_pod(own.at).is_some() {
+            return Vec::new();
+        }
+        let (request, balance) = (&own.pod_set.queued, self.cohorts.balance(false));
+        let held = |flavor: &'a Flavor<'a>| {
+            flavor.keys.iter().map(move |&key| {
+                // A Pod of another revision holds what it asked for then.
+                let asked = if own.pod.requests == own.pod_set.requests { None } else { own.pod.requests.get(key.1) };
+                (key, asked.unwrap_or(request.charge(key.1)))
+            })
+        };
+        let mut usage = Vec::new();
+        for flavors in &request.groups {
+            let mut likely = flavors.iter().filter(|flavor| selector::includes(node_labels, &flavor.node_labels));
+            let covering = likely.clone().find(|it| held(it).all(|(key, amount)| balance.used(queue, key) >= amount));
+            let lines = covering.or_else(|| likely.next()).into_iter().flat_map(held);
+            usage.extend(lines.map(|(key, amount)| (key, amount.min(balance.used(queue, key)))));
+        }
+        usage
+    }
+
+    fn charge(&mut self, queue: usize, key: Key<'a>, amount: Quantity) {
+        self.cohorts.charge(queue, key, amount);
     }
 }

@@ -127,7 +127,7 @@ impl Operator for TrainingOperator {
     fn facts(&self, job: &Job) -> Facts {
         Facts {
             pod_labels: map! { OPERATOR_LABEL => "mpijob-controller", JOB_NAME_LABEL => job.named(&job.name) },
-            dormant: MANAGER.dormant(&self.run_policy),
+            dormant: MANAGER.dormant(&self.run_policy, job),
             cleanup: self.run_policy.cleanup(),
             mpi_world: Some(self.hosts.world(job)),
             ..Facts::default()

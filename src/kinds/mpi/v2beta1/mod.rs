@@ -107,7 +107,7 @@ impl Operator for MpiOperator {
     fn facts(&self, job: &Job) -> Facts {
         Facts {
             pod_labels: map! { OPERATOR_LABEL => "mpi-operator", JOB_NAME_LABEL => job.named(&job.name) },
-            dormant: MANAGER.dormant(&self.run_policy),
+            dormant: MANAGER.dormant(&self.run_policy, job),
             cleanup: self.run_policy.cleanup(),
             mpi_world: Some(self.hosts.world(job)),
             ssh_secret: (!self.is_managed_elsewhere()).then(|| objects::ssh_secret(job)),

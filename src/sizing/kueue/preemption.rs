@@ -1,0 +1,158 @@
+//! Kueue's classical preemption: it takes Workloads in a fixed order until the job fits, then spares those that it can.
+
+use std::collections::HashMap;
+
+use super::Kueue;
+use super::assignment::Applicant;
+use super::cohorts::Balance;
+use super::tickets::{State, Ticket};
+use crate::cluster::kueue::Victims;
+use crate::k8s::quantity::Quantity;
+use crate::sizing::queues::Key;
+
+/// The groups of candidates, in the order in which Kueue takes them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Claim {
+    /// The job is within the quota of a subtree that the candidate's queue is not in.
+    ByQuota,
+    ByPriority,
+    OwnQueue,
+}
+
+/// The search for the victims of one job. Workloads are positions in `Tickets::all`.
+pub struct Hunt<'h, 'k, 'a> {
+    kueue: &'k Kueue<'a>,
+    applicant: &'h Applicant<'h, 'a>,
+    usage: &'h [(Key<'a>, Quantity)],
+    short: &'h [Key<'a>],
+    /// The other queues that borrow what is short, each with the lowest cohort that it shares with the job's queue.
+    borrowers: HashMap<usize, (Claim, usize)>,
+}
+
+impl<'h, 'k, 'a> Hunt<'h, 'k, 'a> {
+    pub fn new(
+        kueue: &'k Kueue<'a>,
+        applicant: &'h Applicant<'h, 'a>,
+        usage: &'h [(Key<'a>, Quantity)],
+        short: &'h [Key<'a>],
+    ) -> Self {
+        let mut hunt = Self { kueue, applicant, usage, short, borrowers: HashMap::new() };
+        if applicant.policy.within_cohort != Victims::Nobody {
+            hunt.find_borrowers();
+        }
+        hunt
+    }
+
+    fn find_borrowers(&mut self) {
+        let (cohorts, balance) = (&self.kueue.cohorts, self.kueue.cohorts.balance(false));
+        let (mut remaining, mut claim) = (self.usage.to_vec(), Claim::ByPriority);
+        for member in cohorts.lineage(self.applicant.queue) {
+            let Some(cohort) = cohorts.members[member].parent else { break };
+            if remaining.iter().all(|&(key, amount)| !balance.borrows(member, key, amount)) {
+                claim = Claim::ByQuota;
+            }
+            remaining.iter_mut().for_each(|(key, amount)| *amount = balance.beyond_kept(member, *key, *amount));
+            let mut others: Vec<_> = cohorts.members[cohort].children.iter().filter(|&&it| it != member).collect();
+            while let Some(&other) = others.pop() {
+                if balance.borrows_any(other, self.short) {
+                    others.extend(&cohorts.members[other].children);
+                    self.borrowers.insert(other, (claim, cohort));
+                }
+            }
+        }
+    }
+
+    /// The group of a Workload that the policies let the job evict.
+    fn claim_on(&self, ticket: &Ticket<'a>) -> Option<Claim> {
+        let (policy, place) = (self.applicant.policy, self.applicant.place);
+        let (claim, victims) = match ticket.queue == self.applicant.queue {
+            true => (Claim::OwnQueue, policy.within_queue),
+            false => (self.borrowers.get(&ticket.queue)?.0, policy.within_cohort),
+        };
+        let is_allowed = match victims {
+            Victims::Nobody => false,
+            Victims::LowerPriority => place.0 < ticket.place.0,
+            Victims::LowerOrNewerEqualPriority => place < ticket.place,
+            Victims::Any => true,
+        };
+        let is_candidate = is_allowed && ticket.state == State::Admitted;
+        (is_candidate && ticket.usage.iter().any(|(key, _)| self.short.contains(key))).then_some(claim)
+    }
+
+    fn candidates(&self, claim: Claim) -> impl Iterator<Item = usize> {
+        let tickets = &self.kueue.tickets;
+        let pool = match claim {
+            Claim::OwnQueue => &tickets.admitted_in[self.applicant.queue][..],
+            _ if self.borrowers.values().any(|(own, _)| *own == claim) => &tickets.admitted,
+            _ => &[],
+        };
+        let spares_higher = claim == Claim::OwnQueue || self.applicant.policy.within_cohort != Victims::Any;
+        let end = pool.partition_point(|&at| !spares_higher || tickets.all[at].priority() <= self.applicant.priority());
+        pool[..end].iter().copied().filter(move |&at| self.claim_on(&tickets.all[at]) == Some(claim))
+    }
+
+    /// The victims, and the usage without them. `has_room` says whether a topology holds the job without them.
+    pub fn victims(&self, has_room: &mut dyn FnMut(&[usize]) -> bool) -> Option<(Vec<usize>, Balance<'k, 'a>)> {
+        if !self.applicant.policy.may_evict() {
+            return None;
+        }
+        let (queue, balance) = (self.applicant.queue, self.kueue.cohorts.balance(false));
+        let has = |claim| self.candidates(claim).next().is_some();
+        let is_forbidden = self.applicant.policy.while_borrowing.is_none();
+        let is_under_quota = self.short.iter().all(|&key| balance.used(queue, key) < balance.nominal(queue, key));
+        let by_quota = has(Claim::ByQuota);
+        let may_borrow: &[bool] = match () {
+            () if !by_quota && !has(Claim::ByPriority) || is_forbidden && !is_under_quota => &[true],
+            () if is_forbidden && !by_quota => &[false, true],
+            () => &[true, false],
+        };
+        may_borrow.iter().find_map(|&may_borrow| self.pick(may_borrow, has_room))
+    }
+
+    fn pick(
+        &self,
+        may_borrow: bool,
+        has_room: &mut dyn FnMut(&[usize]) -> bool,
+    ) -> Option<(Vec<usize>, Balance<'k, 'a>)> {
+        let (queue, tickets) = (self.applicant.queue, &self.kueue.tickets.all);
+        let mut balance = self.kueue.cohorts.balance(false);
+        let mut fits = |balance: &Balance<'_, 'a>, victims: &[usize]| {
+            let borrows = || self.usage.iter().any(|&(key, amount)| balance.borrows(queue, key, amount));
+            (may_borrow || !borrows()) && balance.holds(queue, self.usage) && has_room(victims)
+        };
+        let groups = [Claim::ByQuota, Claim::ByPriority, Claim::OwnQueue];
+        let (mut candidates, mut victims) = (groups.into_iter().flat_map(|claim| self.candidates(claim)), Vec::new());
+        while victims.is_empty() || !fits(&balance, &victims) {
+            let victim = candidates.find(|&at| self.is_still_fair(&tickets[at], may_borrow, &balance))?;
+            balance.give_back(tickets[victim].queue, &tickets[victim].usage);
+            victims.push(victim);
+        }
+        for at in (0..victims.len() - 1).rev() {
+            let spared = victims.remove(at);
+            balance.take(tickets[spared].queue, &tickets[spared].usage);
+            if !fits(&balance, &victims) {
+                balance.give_back(tickets[spared].queue, &tickets[spared].usage);
+                victims.insert(at, spared);
+            }
+        }
+        Some((victims, balance))
+    }
+
+    /// Another queue loses Workloads only as long as it borrows.
+    fn is_still_fair(&self, ticket: &Ticket<'a>, may_borrow: bool, balance: &Balance<'_, 'a>) -> bool {
+        let Some(&(claim, cohort)) = self.borrowers.get(&ticket.queue) else { return true };
+        let is_low = |most| ticket.priority() <= most && ticket.priority() < self.applicant.priority();
+        let mut below = self.kueue.cohorts.lineage(ticket.queue).take_while(|&member| member != cohort);
+        (!may_borrow || claim == Claim::ByQuota || self.applicant.policy.while_borrowing.is_some_and(is_low))
+            && below.all(|member| balance.borrows_any(member, self.short))
+    }
+
+    /// Whether only its uid puts this victim before a Workload that stays.
+    pub fn is_tied(&self, victim: usize, victims: &[usize]) -> bool {
+        let tickets = &self.kueue.tickets;
+        let (own, rank) = (&tickets.all[victim], tickets.all[victim].eviction_rank());
+        let first = tickets.admitted.partition_point(|&at| tickets.all[at].eviction_rank() < rank);
+        let mut equals = tickets.admitted[first..].iter().take_while(|&&at| tickets.all[at].eviction_rank() == rank);
+        equals.any(|at| !victims.contains(at) && self.claim_on(&tickets.all[*at]) == self.claim_on(own))
+    }
+}

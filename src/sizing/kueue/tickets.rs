@@ -1,0 +1,161 @@
+//! The Workloads of the snapshot, as the plan changes them: who holds quota, who waits, and whose Pods are whose.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+
+use jiff::Timestamp;
+
+use super::cohorts::Cohorts;
+use crate::cluster::{ClusterPod, Inventory, KueueWorkload, Place};
+use crate::job::{Job, split_revision};
+use crate::sizing::queues::Usage;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Waiting,
+    Admitted,
+    /// The plan has admitted it, and does not evict it again.
+    Started,
+    /// It holds no quota, and is in no queue.
+    Out,
+}
+
+pub struct Ticket<'a> {
+    pub workload: KueueWorkload<'a>,
+    /// A position in `Cohorts::members`.
+    pub queue: usize,
+    pub place: Place,
+    pub reserved: Option<Timestamp>,
+    pub state: State,
+    pub usage: Usage<'a>,
+    /// Positions in the snapshot.
+    pub pods: Vec<usize>,
+    /// Whether Kueue has yet to try it. If not, it waits for a change in its cohort.
+    pub is_fresh: bool,
+}
+
+/// The Workloads that wait in one ClusterQueue, in order.
+#[derive(Default)]
+pub struct WaitingList {
+    pub tickets: Vec<usize>,
+    /// Those before this position have been tried since quota was last freed.
+    pub next: usize,
+}
+
+#[derive(Default)]
+pub struct Tickets<'a> {
+    pub all: Vec<Ticket<'a>>,
+    /// Those that hold quota in the snapshot, in the order in which Kueue evicts.
+    pub admitted: Vec<usize>,
+    /// The same, by queue.
+    pub admitted_in: Vec<Vec<usize>>,
+    pub waiting: BTreeMap<usize, WaitingList>,
+    of_pod: HashMap<usize, usize>,
+    /// By namespace, and by the kind and the name in Git of the job object.
+    of_job: HashMap<(&'a str, &'a str, &'a str), Vec<usize>>,
+}
+
+impl Ticket<'_> {
+    pub fn priority(&self) -> i64 {
+        self.place.0.0
+    }
+
+    /// The lowest priority goes first, then the latest admission.
+    pub fn eviction_rank(&self) -> (i64, Reverse<Timestamp>) {
+        (self.priority(), Reverse(self.reserved.unwrap_or(Timestamp::MAX)))
+    }
+
+    /// `team-a/train`.
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.workload.namespace(), self.workload.job_name())
+    }
+}
+
+impl<'a> Tickets<'a> {
+    pub fn new(inventory: &'a Inventory, cohorts: &Cohorts<'a>, pods: &'a [ClusterPod]) -> Self {
+        let ticket = |workload: KueueWorkload<'a>| {
+            Some(Ticket {
+                workload,
+                queue: cohorts.position(workload.cluster_queue(inventory)?)?,
+                place: workload.place(),
+                reserved: workload.reserved_at(),
+                state: match () {
+                    () if workload.holds_quota() => State::Admitted,
+                    () if workload.is_set_aside() => State::Out,
+                    () => State::Waiting,
+                },
+                usage: workload.usage(),
+                pods: Vec::new(),
+                is_fresh: workload.refusal().is_none(),
+            })
+        };
+        let all: Vec<_> = KueueWorkload::unfinished(inventory).filter_map(ticket).collect();
+        let mut admitted: Vec<_> = (0..all.len()).filter(|&at| all[at].state == State::Admitted).collect();
+        admitted.sort_by_cached_key(|&at| (all[at].eviction_rank(), all[at].workload.0["metadata"]["uid"].str()));
+        let mut admitted_in = vec![Vec::new(); cohorts.members.len()];
+        admitted.iter().for_each(|&at| admitted_in[all[at].queue].push(at));
+        let mut waiting = BTreeMap::<_, WaitingList>::new();
+        for (at, ticket) in all.iter().enumerate().filter(|(_, ticket)| ticket.state == State::Waiting) {
+            waiting.entry(ticket.queue).or_default().tickets.push(at);
+        }
+        waiting.values_mut().for_each(|list| list.tickets.sort_by_key(|&at| all[at].place));
+        let mut tickets = Self { all, admitted, admitted_in, waiting, ..Self::default() };
+        if !tickets.all.is_empty() {
+            tickets.link(pods);
+        }
+        tickets
+    }
+
+    fn link(&mut self, pods: &'a [ClusterPod]) {
+        let mut by_name = HashMap::new();
+        for (at, Ticket { workload, .. }) in self.all.iter().enumerate() {
+            let namespace = workload.namespace();
+            by_name.insert((namespace, "Workload", workload.0.name()), at);
+            for owner in workload.0["metadata"]["ownerReferences"].items() {
+                let known = by_name.entry((namespace, owner.kind(), owner["name"].str())).or_insert(at);
+                if workload.holds_quota() {
+                    *known = at;
+                }
+            }
+            if let Some((kind, name)) = workload.owner() {
+                for name in [name].into_iter().chain(split_revision(name).map(|(name, _)| name)) {
+                    self.of_job.entry((namespace, kind, name)).or_default().push(at);
+                }
+            }
+        }
+        for (at, pod) in pods.iter().enumerate() {
+            let named = pod.workload.as_deref().or(pod.labels["kueue.x-k8s.io/pod-group-name"].as_str());
+            let owner = pod.owner.as_ref().or(pod.controller.as_ref()).and_then(|owner| owner.split_once('/'));
+            let mut names =
+                named.map(|name| ("Workload", name)).into_iter().chain([("Pod", pod.name.as_str())]).chain(owner);
+            let find = |(kind, name)| by_name.get(&(pod.namespace.as_str(), kind, name)).copied();
+            if let Some(ticket) = names.find_map(find).or_else(|| find(pod.job())) {
+                self.all[ticket].pods.push(at);
+                self.of_pod.insert(at, ticket);
+            }
+        }
+    }
+
+    pub fn of_pod(&self, pod: usize) -> Option<usize> {
+        self.of_pod.get(&pod).copied()
+    }
+
+    /// The Workloads of a job of the repo, of any revision. `pods` are the positions of its Pods.
+    pub fn of_job(&self, job: &Job, pods: impl Iterator<Item = usize>) -> Vec<usize> {
+        let named = self.of_job.get(&(job.namespace_or_default(), job.kind.name, job.name.as_str()));
+        let mut found: Vec<_> = named.into_iter().flatten().copied().collect();
+        found.extend(pods.filter_map(|pod| self.of_pod(pod)));
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// Puts an evicted Workload back in its old place.
+    pub fn requeue(&mut self, ticket: usize) {
+        (self.all[ticket].state, self.all[ticket].is_fresh) = (State::Waiting, true);
+        let list = self.waiting.entry(self.all[ticket].queue).or_default();
+        let at = list.tickets.partition_point(|&other| self.all[other].place <= self.all[ticket].place);
+        list.tickets.insert(at, ticket);
+        list.next = list.next.min(at);
+    }
+}

@@ -1,0 +1,143 @@
+//! The Workloads and the Pods that wait on the cluster already. Those ahead of a job take what the plan frees first.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::kueue::{Precedence, Start, State};
+use super::ledger::Demand;
+use super::planner::Planner;
+use super::workload::placement;
+use crate::cluster::{ClusterPod, Place};
+use crate::k8s::resources::Resources;
+
+/// A Pod, or the Pods of a gang, that the scheduler has found no node for.
+pub struct Waiter {
+    place: Place,
+    pods: Vec<(usize, Demand)>,
+    /// How many of the vacated nodes it has been tried on.
+    seen: usize,
+}
+
+/// The room that the plan has given to a Pod of a Workload that waited.
+pub struct Lodging {
+    resident: usize,
+    node: usize,
+    demand: Demand,
+}
+
+/// Whether the Pod would start if a node had room. One that was refused for another reason stays where it is.
+pub fn waits_for_room(pod: &ClusterPod) -> bool {
+    const WANTS: [&str; 4] = ["Insufficient", "Too many pods", "resource", "gang"];
+    let lacks_room = pod.message.as_ref().is_none_or(|message| WANTS.iter().any(|word| message.contains(word)));
+    let is_free_to_start = pod.gates.is_empty() && !pod.terminating && !pod.has_claims;
+    pod.node_name.is_none() && !pod.is_finished() && is_free_to_start && lacks_room
+}
+
+impl<'a> Planner<'a> {
+    /// `others` are the positions of the Pods that belong to no job of the repo.
+    pub fn gather_waiters(&mut self, others: impl Iterator<Item = usize>) {
+        let mut gangs = BTreeMap::<_, Waiter>::new();
+        for (at, pod) in others.map(|at| (at, &self.snapshot.pods[at])).filter(|(_, pod)| waits_for_room(pod)) {
+            let place = (Reverse(pod.priority.unwrap_or(0).into()), pod.created.unwrap_or(Timestamp::MIN));
+            let name = (&pod.namespace, pod.group.is_some(), pod.group.as_ref().unwrap_or(&pod.name));
+            let waiter = gangs.entry(name).or_insert(Waiter { place, pods: Vec::new(), seen: 0 });
+            waiter.pods.push((at, self.ledger.demand(&pod.requests)));
+        }
+        self.waiters = gangs.into_values().collect();
+        self.waiters.sort_by_key(|waiter| waiter.place);
+    }
+
+    /// Gives the vacated nodes to the waiting Pods that the scheduler takes before a Pod of this place.
+    pub fn let_pods_ahead(&mut self, place: Place) {
+        let mut waiters = std::mem::take(&mut self.waiters);
+        for waiter in waiters.iter_mut().take_while(|waiter| waiter.place <= place) {
+            let Some(&(first, _)) = waiter.pods.first() else { continue };
+            // A Pod that has preempted others has their node kept for it.
+            let nominated = self.snapshot.pods[first].placement["nominatedNodeName"].as_str();
+            if let ([_], Some(node)) = (&waiter.pods[..], nominated.and_then(|it| self.ledger.fleet.position(it))) {
+                self.seat_waiting(first, node);
+                waiter.pods.clear();
+            } else if waiter.seen < self.vacated.len() {
+                self.try_waiter(waiter);
+            }
+        }
+        self.waiters = waiters;
+    }
+
+    /// Only a vacated node can have changed the scheduler's answer, but the rest of a gang may go anywhere.
+    fn try_waiter(&mut self, waiter: &mut Waiter) {
+        let first_new = std::mem::replace(&mut waiter.seen, self.vacated.len());
+        let mut seats = Vec::new();
+        for (at, demand) in &waiter.pods {
+            let (pod, ledger) = (&self.snapshot.pods[*at], &mut self.ledger);
+            let anywhere = if seats.is_empty() { 0 } else { ledger.fleet.nodes.len() };
+            let mut nodes = self.vacated[first_new..].iter().copied().chain(0..anywhere);
+            let Some(roomy) = nodes.find(|&node| ledger.shortage(demand, node).is_none()) else { break };
+            let filter = ledger.fleet.node_filter(&placement(&pod.placement, &pod.requests, false));
+            let takes = |&node: &usize| filter.exclusions[node].is_none() && ledger.shortage(demand, node).is_none();
+            let Some(node) = [roomy].into_iter().chain(nodes).find(takes) else { break };
+            ledger.take(demand, node, 1);
+            seats.push(node);
+        }
+        waiter.pods.iter().zip(&seats).for_each(|((_, demand), &node)| self.ledger.take(demand, node, -1));
+        if seats.len() == waiter.pods.len() {
+            waiter.pods.drain(..).zip(seats).for_each(|((at, _), node)| self.seat_waiting(at, node));
+        }
+    }
+
+    fn seat_waiting(&mut self, at: usize, node: usize) {
+        let pod = &self.snapshot.pods[at];
+        self.ledger.seat(at, pod, Some(node));
+        self.ledger.holdings.add(
+            (&pod.namespace, pod.job().1),
+            at,
+            node,
+            self.settings.accelerators.count(&pod.requests),
+        );
+        self.started_ahead.push(format!("{}/{}", pod.namespace, pod.job().1));
+    }
+
+    /// Starts the next Workload that Kueue admits before a job of this queue and precedence, or at all.
+    pub fn start_workload_ahead(&mut self, job: Option<(usize, Precedence)>) -> Option<usize> {
+        let Start { ticket, victims, usage, pods, .. } = self.budgets.kueue.next_start(job)?;
+        let own = &self.budgets.kueue.tickets.all[ticket];
+        let (name, workload, queue) = (own.name(), own.workload, own.queue);
+        let cause = format!("{name}, which waits now, takes its quota");
+        let evicted = self.evict_workloads(&victims, &cause);
+        self.displace(evicted, &cause, true);
+        self.budgets.kueue.tickets.all[ticket].usage = usage;
+        self.budgets.kueue.set_state(ticket, State::Started);
+        if !victims.is_empty() {
+            self.budgets.kueue.wake(queue);
+        }
+        let (ledger, mut lodgings) = (&mut self.ledger, Vec::new());
+        for (count, spec) in pods {
+            let requests = Resources::of_pod(&spec);
+            let (demand, gpus) = (ledger.demand(&requests), self.settings.accelerators.count(&requests));
+            let filter = ledger.fleet.node_filter(&placement(&spec, &requests, self.tolerates_devices));
+            let mut nodes: Vec<_> =
+                filter.open.iter().copied().filter(|&it| ledger.shortage(&demand, it).is_none()).collect();
+            nodes.sort_by_key(|&node| ledger.free_accelerators(node));
+            let seats =
+                nodes.into_iter().flat_map(|node| std::iter::repeat_n(node, ledger.room(&demand, node) as usize));
+            for node in seats.take(count as usize).collect::<Vec<_>>() {
+                let resident = ledger.lodge((workload.namespace(), workload.job_name()), &demand, node, gpus);
+                lodgings.push(Lodging { resident, node, demand: demand.clone() });
+            }
+        }
+        self.lodgings.insert(ticket, lodgings);
+        self.started_ahead.push(name);
+        Some(ticket)
+    }
+
+    /// Frees the nodes of a Workload that the plan has started.
+    pub fn dislodge(&mut self, ticket: usize) {
+        for Lodging { resident, node, demand } in self.lodgings.remove(&ticket).unwrap_or_default() {
+            self.ledger.take(&demand, node, -1);
+            self.ledger.residents.all[resident].node = None;
+            self.vacated.push(node);
+        }
+    }
+}
