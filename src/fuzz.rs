@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use crate::base::source::decode;
 use crate::cluster::Snapshot;
-use crate::config::{Emit, Placeholders, Settings};
+use crate::config::{Emit, Placeholders, Settings, SettingsFile};
 use crate::input::variables;
 use crate::k8s::quantity::Quantity;
 use crate::k8s::schema::compile_pattern;
-use crate::pipeline::{self, Purpose, Request};
+use crate::pipeline::flags::Input;
+use crate::pipeline::{self, Invocation, Request, Scope};
 use crate::report::{self, Format};
 use crate::yaml::{self, Node};
 
@@ -34,10 +35,13 @@ fn written(root: &Node) -> String {
 /// A whole file reaches the readers of placeholders, flags, schedules and durations, and the builders of fixes.
 pub fn manifest(bytes: &[u8]) {
     with_file(bytes, |path| {
-        let mut settings = Settings::at(path.with_file_name(""));
+        let mut settings = Settings::default();
+        settings.root = path.with_file_name("");
         (settings.placeholders, settings.emit) = (Placeholders::Unknown, Some(Emit::Pods));
-        let paths = [path];
-        let analysis = pipeline::run(&Request::new(&paths, Arc::new(settings), None, Purpose::Check)).ok().unwrap();
+        let invocation =
+            Invocation::new(Input { paths: vec![path], ..Input::default() }, SettingsFile::default(), None);
+        let scope = Scope::Env(Arc::new(invocation.env(settings, None).ok().unwrap()));
+        let analysis = pipeline::run(&Request::new(&invocation, scope)).ok().unwrap();
         for format in [Format::Human, Format::Json] {
             assert!(!report::check(&analysis.report, format).is_empty());
         }

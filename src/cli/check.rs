@@ -1,11 +1,11 @@
 //! `muster check`.
 
 use super::fix::FixFlags;
-use super::input::Input;
-use super::{Exit, Outcome, base, output};
+use super::{Exit, Outcome, invocation, output};
 use crate::base::diagnostic::Severity;
 use crate::input::Files;
-use crate::pipeline::{self, Purpose, Request};
+use crate::pipeline::flags::Input;
+use crate::pipeline::{self, Request, Scope};
 use crate::report::{self, Format};
 
 #[derive(clap::Args)]
@@ -43,15 +43,19 @@ pub fn run(args: Args) -> Outcome {
 }
 
 fn check(args: &Args) -> Outcome {
-    let requests = args.input.requests(Purpose::Check, |settings| settings.allow_empty = args.allow_empty)?;
-    let denies_warnings = args.deny_warnings || requests.iter().any(|request| request.settings.deny_warnings);
+    let invocation = invocation::start(args.input.clone())?;
+    let request = Request::new(&invocation, Scope::Everything);
+    let request = Request { keeps_jobs: false, allows_empty: args.allow_empty, ..request };
+    let mut denies_warnings = args.deny_warnings;
+    for env in invocation.covered_envs() {
+        denies_warnings |= invocation.file.settings(env.as_deref())?.deny_warnings;
+    }
     let fails_at = if denies_warnings { Severity::Warning } else { Severity::Error };
-    let before = args.base.as_deref().map(|reference| base::analyze(reference, &args.input, &requests)).transpose()?;
+    let before = args.base.as_deref().map(|reference| pipeline::run_at_base(reference, &request)).transpose()?;
     let is_styled = matches!(args.format, Format::Human | Format::Concise | Format::Github);
     let print = if is_styled { output::styled } else { output::data };
     let check = |files: Files| {
-        let requests: Vec<_> = requests.iter().map(|request| Request { files, ..request.clone() }).collect();
-        let mut report = pipeline::run_all(&requests)?.report;
+        let mut report = pipeline::run(&Request { files, ..request.clone() })?.report;
         before.iter().for_each(|(_, before)| report.subtract(&before.report));
         Ok(report)
     };

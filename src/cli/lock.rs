@@ -1,9 +1,12 @@
 //! `muster lock`.
 
-use super::input::Input;
-use super::{Exit, Outcome, output};
-use crate::base::diagnostic::Failure;
-use crate::pipeline::{self, Purpose, Request, Resize};
+use std::sync::Arc;
+
+use super::{Exit, Outcome, invocation, output};
+use crate::base::diagnostic::{Failure, Group};
+use crate::config::RuleSelector;
+use crate::pipeline::flags::Input;
+use crate::pipeline::{self, Delivery, Env, Invocation, Request, Resize, Scope};
 use crate::report::written;
 use crate::sizing::lock::Lock;
 
@@ -17,33 +20,40 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    args.input.for_each_env(|input| run_env(&args, input))
-}
-
-fn run_env(args: &Args, input: &Input) -> Outcome {
-    let mut settings = input.flags.settings()?;
-    // `locked` in muster.toml is for the commands that read the lock. This one is how it gets current.
-    settings.locked = input.flags.locked;
-    let request = input.request(settings, Purpose::Lock)?;
-    let settings = request.settings.clone();
+    let invocation = invocation::start(args.input)?;
+    let names = invocation::written_envs(&invocation).ok_or_else(|| {
+        Failure::new("the lock has the sizes of a whole env", "name the env with --env, in place of --target")
+    })?;
+    let envs: Vec<_> = names.into_iter().map(|name| env(&invocation, name)).collect::<Result<_, _>>()?;
     let resize = match &args.resize {
         None => Resize::Nothing,
-        Some(_) if request.snapshot.is_none() => {
+        Some(_) if envs.iter().any(|env| env.snapshot.is_none()) => {
             return Err(Failure::new("resizing needs to see the cluster", "pass --snapshot FILE or --live"));
         }
         Some(names) if names.is_empty() => Resize::All,
         Some(names) => Resize::Named(names),
     };
-    let analysis = pipeline::run(&Request { resize, ..request })?;
+    let analysis = pipeline::run(&Request { resize, ..Request::new(&invocation, Scope::Written(envs)) })?;
     output::diagnostics(&analysis);
-    if analysis.report.summary.errors > 0 {
+    if analysis.has_errors() {
         return Ok(Exit::Faults);
     }
-    let before = if settings.locked {
-        None
-    } else {
-        Lock::write(&analysis.delivered().jobs, analysis.partial_paths.is_none(), &settings)?
-    };
-    output::styled(&written::lock(analysis.delivered(), before.as_ref(), &settings))?;
+    for target in &analysis.targets {
+        let (settings, is_whole) = (&target.settings, target.partial_paths().is_none());
+        let before = if settings.locked { None } else { Lock::write(&target.jobs, is_whole, settings)? };
+        output::styled(&written::lock(target, before.as_ref(), settings))?;
+    }
     Ok(Exit::Clean)
+}
+
+/// The sizes are for `render`, so they are chosen as it would choose them.
+fn env(invocation: &Invocation, name: Option<&str>) -> Result<Arc<Env>, Failure> {
+    let mut settings = invocation.settings(name)?;
+    // `locked` in muster.toml is for the commands that read the lock. This one is how it gets current.
+    settings.locked = invocation.input.flags.locked;
+    // `render` may yet be given `--emit`.
+    if settings.emit.is_none() {
+        settings.allow.push(RuleSelector::Group(Group::Delivery));
+    }
+    Ok(invocation.env(settings, Some(Delivery::Rendered))?.into())
 }

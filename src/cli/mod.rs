@@ -1,13 +1,12 @@
 //! The command line. All printing happens here.
 
 mod argocd;
-mod base;
 mod check;
 mod completions;
 mod explain;
 mod fix;
 mod init;
-mod input;
+mod invocation;
 mod lock;
 mod output;
 mod plan;
@@ -16,6 +15,7 @@ mod schema;
 mod snapshot;
 mod ssh_key;
 mod status;
+mod targets;
 
 use std::process::ExitCode;
 
@@ -42,6 +42,8 @@ enum Command {
     Render(render::Args),
     /// Show each job's size and fit, and what a merge would do
     Plan(plan::Args),
+    /// List what is applied together, and who applies it
+    Targets(targets::Args),
     /// Pin the replica counts that muster chose, in muster.lock
     Lock(lock::Args),
     /// Capture the cluster in a file
@@ -87,6 +89,7 @@ pub fn run() -> ExitCode {
         Command::Check(args) => check::run(args),
         Command::Render(args) => render::run(args),
         Command::Plan(args) => plan::run(args),
+        Command::Targets(args) => targets::run(args),
         Command::Lock(args) => lock::run(args),
         Command::Snapshot(args) => snapshot::run(args),
         Command::Status(args) => status::run(args),

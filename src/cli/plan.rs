@@ -2,9 +2,9 @@
 
 use std::mem::ManuallyDrop;
 
-use super::input::Input;
-use super::{Exit, Outcome, base, output};
-use crate::pipeline::{self, Purpose, diff};
+use super::{Exit, Outcome, invocation, output};
+use crate::pipeline::flags::Input;
+use crate::pipeline::{self, Request, Scope, diff};
 use crate::report;
 
 #[derive(clap::Args)]
@@ -27,9 +27,10 @@ enum Format {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let requests = args.input.requests(Purpose::Inspect, |_| {})?;
-    let before = args.base.as_deref().map(|reference| base::analyze(reference, &args.input, &requests)).transpose()?;
-    let mut analysis = ManuallyDrop::new(pipeline::run_all(&requests)?);
+    let invocation = invocation::start(args.input)?;
+    let request = Request::new(&invocation, Scope::Everything);
+    let before = args.base.as_deref().map(|reference| pipeline::run_at_base(reference, &request)).transpose()?;
+    let mut analysis = ManuallyDrop::new(pipeline::run(&request)?);
     let merge = before.map(|(base, before)| diff::compare(&base, &before, &mut analysis));
     output::diagnostics(&analysis);
     match args.format {

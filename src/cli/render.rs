@@ -3,15 +3,18 @@
 use std::collections::BTreeSet;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::input::Input;
-use super::{Exit, Outcome, output};
-
+use super::{Exit, Outcome, invocation, output};
 use crate::base::diagnostic::Failure;
+use crate::base::files::absolute;
+use crate::config::Settings;
 use crate::deliver::output_dir::{self, Rendering};
-use crate::pipeline::{self, Analysis, Purpose, Target, partial};
+use crate::pipeline::flags::Input;
+use crate::pipeline::partial::{self, Reconciled};
+use crate::pipeline::{self, Analysis, Delivery, Env, Invocation, Request, Scope, Target};
 use crate::report::manifests::{self, Format};
 use crate::report::written;
 use crate::sizing::lock::Lock;
@@ -37,34 +40,61 @@ pub struct Args {
     input: Input,
 }
 
-pub fn run(args: Args) -> Outcome {
-    if args.input.all_envs && !all_envs_are_clean(&args)? {
-        return Ok(Exit::Faults);
+impl Args {
+    /// Neither a format nor the operator's own objects are what the configured folder is for.
+    fn folder(&self, settings: &Settings) -> Option<PathBuf> {
+        let configured = if self.format.is_none() && !self.verbatim { settings.out.clone() } else { None };
+        self.out.clone().or(configured).filter(|folder| folder != Path::new("-"))
     }
-    args.input.for_each_env(|input| run_env(&args, input))
 }
 
-/// No env is written unless all can be, and each needs a folder of its own.
-fn all_envs_are_clean(args: &Args) -> Result<bool, Failure> {
-    let requests = args.input.requests(Purpose::Deliver, |_| {})?;
-    let folders: BTreeSet<_> = requests.iter().filter_map(|request| request.settings.out.as_ref()).collect();
-    if folders.len() < requests.len() || args.out.is_some() || args.format.is_some() || args.verbatim {
+/// Where one env goes.
+struct Destination {
+    folder: PathBuf,
+    /// Whether it is the configured folder, which holds all of the env's input.
+    is_configured: bool,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let invocation = invocation::start(args.input.clone())?;
+    let Some(names) = invocation::written_envs(&invocation) else { return print_target(&args, &invocation) };
+    let prepared: Vec<_> = names.iter().map(|name| prepare(&args, &invocation, *name)).collect::<Result<_, _>>()?;
+    let (envs, destinations): (Vec<_>, Vec<_>) = prepared.into_iter().unzip();
+    let folders: BTreeSet<_> = destinations.iter().flatten().map(|it| absolute(&it.folder)).collect();
+    if args.input.all_envs && names != [None] && (folders.len() < envs.len() || args.out.is_some()) {
         let help = "give each [env.NAME] its own `out`, and drop --out, --format and --verbatim";
         return Err(Failure::new("--all-envs writes one folder for each env", help));
     }
-    let analysis = pipeline::run_all(&requests)?;
-    if analysis.has_errors() {
-        output::diagnostics(&analysis);
+    let mut analysis = ManuallyDrop::new(pipeline::run(&Request::new(&invocation, Scope::Written(envs)))?);
+    if folders.is_empty() || analysis.has_errors() {
+        return print(&analysis, args.format.unwrap_or(Format::Yaml));
     }
-    Ok(!analysis.has_errors())
+    let destinations: Vec<_> = destinations.into_iter().flatten().collect();
+    let mut moved = Vec::new();
+    for (target, Destination { folder, is_configured }) in analysis.targets.iter_mut().zip(&destinations) {
+        match partial::reconcile(target, folder, *is_configured, &invocation)? {
+            Reconciled::MovedAway(files) => moved.push(files),
+            Reconciled::Clashes(clashes) => {
+                output::diagnostics(&clashes);
+                return Ok(Exit::Faults);
+            }
+        }
+    }
+    output::diagnostics(&analysis);
+    let parts = analysis.targets.iter().zip(&destinations).zip(moved).map(|((target, destination), moved_away)| {
+        let rendering = Rendering { moved_away, ..target.rendering(|objects| Format::Yaml.encode(objects)) };
+        (destination.folder.as_path(), rendering, target)
+    });
+    keep_folders(&args, &parts.collect::<Vec<_>>())
 }
 
-fn run_env(args: &Args, input: &Input) -> Outcome {
-    let mut settings = input.flags.settings()?;
-    // Neither a format nor the operator's own objects are what the configured folder is for.
-    let configured = settings.out.clone().filter(|_| args.format.is_none() && !args.verbatim);
-    let folder = args.out.clone().or(configured).filter(|folder| folder != Path::new("-"));
-    settings.never_input.extend(folder.clone());
+fn prepare(
+    args: &Args,
+    invocation: &Invocation,
+    name: Option<&str>,
+) -> Result<(Arc<Env>, Option<Destination>), Failure> {
+    let mut settings = invocation.settings(name)?;
+    let folder = args.folder(&settings);
     if folder.is_none() && (args.check || args.fail_on_change) {
         return Err(Failure::new(
             "there is no output folder to compare with",
@@ -74,28 +104,49 @@ fn run_env(args: &Args, input: &Input) -> Outcome {
     if folder.is_some() && args.format == Some(Format::Json) {
         return Err(Failure::new("an output folder is always YAML", "drop --format, or write to standard output"));
     }
-    let is_whole_repo = folder.is_some() && folder == settings.out;
+    let is_configured = folder.is_some() && folder == settings.out;
+    if is_configured {
+        partial::check_folder_is_own(invocation, name)?;
+    }
     settings.out = folder.clone().or(settings.out);
-    let request = input.request(settings, if args.verbatim { Purpose::RenderVerbatim } else { Purpose::Deliver })?;
-    let analysis = ManuallyDrop::new(pipeline::run(&request)?);
-    let Some(folder) = folder.filter(|_| !analysis.has_errors()) else {
-        return print(&analysis, args.format.unwrap_or(Format::Yaml));
-    };
-    let mut rendering = analysis.rendering(|objects| Format::Yaml.encode(objects));
-    if let Some(clashes) = partial::reconcile(&mut rendering, &folder, is_whole_repo, &request)? {
-        output::diagnostics(&clashes);
+    let env = invocation.env(settings, Some(if args.verbatim { Delivery::Verbatim } else { Delivery::Rendered }))?;
+    Ok((env.into(), folder.map(|folder| Destination { folder, is_configured })))
+}
+
+/// Prints what would be applied for a target that is no env's own input.
+fn print_target(args: &Args, invocation: &Invocation) -> Outcome {
+    let has_folder = args.out.as_ref().is_some_and(|folder| folder != Path::new("-"));
+    if has_folder || args.check || args.fail_on_change || args.verbatim {
+        let help = "drop --out, --check, --fail-on-change and --verbatim, or pipe the output into `muster render -`";
+        return Err(Failure::new("only an env's own paths and sources can be kept in a folder or expanded", help));
+    }
+    let analysis = ManuallyDrop::new(pipeline::run(&Request::new(invocation, Scope::Everything))?);
+    if !analysis.has_errors() && analysis.targets.iter().any(|target| !target.is_built) {
+        output::diagnostics(&analysis);
         return Ok(Exit::Faults);
     }
-    output::diagnostics(&analysis);
-    if args.check {
-        return compare(&folder, &rendering, analysis.delivered());
+    print(&analysis, args.format.unwrap_or(Format::Yaml))
+}
+
+fn keep_folders(args: &Args, parts: &[(&Path, Rendering, &Target)]) -> Outcome {
+    // No folder is written unless all can be.
+    if parts.len() > 1 && !args.check {
+        parts.iter().try_for_each(|(folder, rendering, _)| output_dir::diff(folder, rendering).map(drop))?;
     }
-    let has_changed = write(&folder, &rendering, analysis.delivered())?;
-    Ok(Exit::faults_if(args.fail_on_change && has_changed))
+    let mut has_faults = false;
+    for (folder, rendering, target) in parts {
+        has_faults |= if args.check {
+            compare(folder, rendering, target)? == Exit::Faults
+        } else {
+            write(folder, rendering, target)? && args.fail_on_change
+        };
+    }
+    Ok(Exit::faults_if(has_faults))
 }
 
 /// Returns whether any file has changed.
-fn write(folder: &Path, rendering: &Rendering, Target { settings, jobs, .. }: &Target) -> Result<bool, Failure> {
+fn write(folder: &Path, rendering: &Rendering, target: &Target) -> Result<bool, Failure> {
+    let (settings, jobs) = (&target.settings, &target.jobs);
     let write_folder = || output_dir::write(folder, rendering);
     let (changes, has_lock_changed) = if settings.locked {
         (write_folder()?, false)
@@ -107,7 +158,8 @@ fn write(folder: &Path, rendering: &Rendering, Target { settings, jobs, .. }: &T
     Ok(has_lock_changed || !changes.is_empty())
 }
 
-fn compare(folder: &Path, rendering: &Rendering, Target { settings, jobs, .. }: &Target) -> Outcome {
+fn compare(folder: &Path, rendering: &Rendering, target: &Target) -> Outcome {
+    let (settings, jobs) = (&target.settings, &target.jobs);
     let mut diff = output_dir::diff(folder, rendering)?;
     let lock = Lock::read(settings)?;
     let wanted = lock.updated(jobs, rendering.scope.is_none(), settings);
@@ -125,12 +177,13 @@ pub fn print(analysis: &Analysis, format: Format) -> Outcome {
     if analysis.report.summary.errors > 0 {
         return Ok(Exit::Faults);
     }
-    let target = analysis.delivered();
     let mut stream = manifests::Stream::new(format);
     // Nothing can fail from here on, so jobs go out in batches and are never all in memory.
-    for batch in target.items().chunks(JOBS_PER_BATCH) {
-        let parts: Vec<_> = batch.par_iter().map(|&item| format.encode(&target.objects(item))).collect();
-        parts.into_iter().try_for_each(|part| output::data(&stream.part(part)))?;
+    for target in &analysis.targets {
+        for batch in target.items().chunks(JOBS_PER_BATCH) {
+            let parts: Vec<_> = batch.par_iter().map(|&item| format.encode(&target.objects(item))).collect();
+            parts.into_iter().try_for_each(|part| output::data(&stream.part(part)))?;
+        }
     }
     output::data(&stream.end())?;
     Ok(Exit::Clean)

@@ -3,12 +3,12 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use super::input::ConfigFlags;
 use super::{Exit, Outcome, output};
 use crate::base::diagnostic::Failure;
 use crate::base::files;
 use crate::base::words::{count, series};
 use crate::cluster::{self, Connection, Snapshot};
+use crate::pipeline::flags::ConfigFlags;
 use crate::report::style::{self, paint, printable};
 
 #[derive(clap::Args)]

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::input::{ClusterFlags, ConfigFlags};
 use super::{Exit, Outcome, output};
 use crate::base::diagnostic::Failure;
 use crate::cluster::status::{self, JobStatus};
@@ -10,6 +9,7 @@ use crate::cluster::{self, Snapshot};
 use crate::config::Settings;
 use crate::job;
 use crate::k8s::document::DEFAULT_NAMESPACE;
+use crate::pipeline::flags::{ClusterFlags, ConfigFlags};
 use crate::report::{self, pretty_json};
 
 #[derive(clap::Args)]
@@ -80,7 +80,8 @@ fn read(args: &Args, settings: &Settings) -> Result<Arc<Snapshot>, Failure> {
     let names_cluster = *live || connection.context.is_some() || connection.kubeconfig.is_some();
     match snapshot.as_ref().or(settings.snapshot.as_ref()) {
         Some(path) if !names_cluster && !args.nodes => Snapshot::read_partial(path).map(Arc::new),
-        _ => args.cluster.read(settings)?.ok_or_else(|| {
+        Some(path) if !names_cluster => Snapshot::read(path).map(Arc::new),
+        _ => super::invocation::live(&args.cluster)?.ok_or_else(|| {
             Failure::new(
                 "there is no cluster to show",
                 "pass --live or --snapshot FILE, or set `snapshot` in muster.toml",

@@ -11,10 +11,10 @@ use crate::yaml::{Node, Text};
 
 pub struct Inventory {
     pub snapshot: Option<Arc<Snapshot>>,
-    /// The repo's objects that are no jobs, with the namespace of the settings filled in.
+    /// The target's own objects that are no jobs, with the namespace of the settings filled in.
     pub repo: Vec<Document>,
     /// Every object, by resource and then by namespace and name. Objects with no namespace of their own have `""`.
-    index: BTreeMap<Resource, BTreeMap<(Text, Text), Node>>,
+    index: Arc<BTreeMap<Resource, BTreeMap<(Text, Text), Node>>>,
 }
 
 impl References for Inventory {
@@ -41,7 +41,12 @@ impl Inventory {
             *entry = object.clone();
             entry.set_default("status", status);
         }
-        Self { snapshot, repo, index }
+        Self { snapshot, repo, index: index.into() }
+    }
+
+    /// The same cluster, for a target whose own objects are `repo`.
+    pub fn for_target(&self, repo: Vec<Document>) -> Self {
+        Self { snapshot: self.snapshot.clone(), repo, index: self.index.clone() }
     }
 
     /// `namespace` is ignored for a cluster-wide resource.

@@ -1,5 +1,6 @@
 //! Finding and reading `muster.toml`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,53 +14,92 @@ use crate::base::{files, words};
 pub const FILE_NAME: &str = "muster.toml";
 const FORMAT_VERSION: i64 = 1;
 
+/// `muster.toml`, read once however many envs it has. With no file, every setting has its default.
+#[derive(Default)]
+pub struct SettingsFile {
+    source: Option<Arc<Source>>,
+    /// The top level, without the envs.
+    top: Table,
+    overlays: Table,
+    /// What each env sets by itself, and under `None` the top level. Paths start at the working directory.
+    layers: BTreeMap<Option<String>, Settings>,
+}
+
 /// Reads `file`, or else the nearest `muster.toml` above the working directory, with `env` laid over it.
-/// Paths in the result are relative to the working directory.
 pub fn load(file: Option<&Path>, env: Option<&str>) -> Result<Settings, Failure> {
-    let Some(file) = file.map(Path::to_owned).or_else(nearest) else {
-        let missing = |env| {
-            Failure::new(
-                format!("there is no {FILE_NAME} to define the env `{env}`"),
-                "run muster inside the repo, or pass --config",
-            )
-        };
-        return env.map_or_else(|| Ok(Settings::default()), |env| Err(missing(env)));
-    };
-    let source = Source::read(&file).map_err(|error| error.failure(&file))?;
-    let failure = |error| toml_failure(&error, &source);
-    let whole = |message: String, help: String| Failure::new(message, help).at(source.clone());
+    SettingsFile::read(file)?.settings(env)
+}
 
-    let mut table: Table = source.text().parse().map_err(failure)?;
-    if let Some(version) = table.get("version").and_then(Value::as_integer).filter(|&version| version > FORMAT_VERSION)
-    {
-        return Err(whole(
-            format!("format version {version} is newer than this muster reads"),
-            "upgrade muster".into(),
-        ));
-    }
-    // Typed from the text before any overlay, since only the text has lines to point at.
-    let mut settings: Settings = toml::from_str(source.text()).map_err(failure)?;
-    if let Some((name, _)) =
-        settings.env.iter().find(|(_, overlay)| overlay.version.is_some() || !overlay.env.is_empty())
-    {
-        return Err(whole(format!("[env.{name}] sets `version` or `env`"), "move it to the top level".into()));
-    }
-    let layers = settings.env.values().chain([&settings]);
-    let never_input: Vec<_> = layers.flat_map(|layer| [&layer.out, &layer.snapshot]).flatten().cloned().collect();
+impl SettingsFile {
+    /// Reads `file`, or else the nearest `muster.toml` above the working directory.
+    pub fn read(file: Option<&Path>) -> Result<Self, Failure> {
+        let Some(file) = file.map(Path::to_owned).or_else(nearest) else { return Ok(Self::default()) };
+        let source = Source::read(&file).map_err(|error| error.failure(&file))?;
+        let failure = |error| toml_failure(&error, &source);
+        let whole = |message: String, help: &str| Failure::new(message, help).at(source.clone());
 
-    if let Some(env) = env {
-        let Some(Value::Table(overlay)) = table.get("env").and_then(|envs| envs.get(env)).cloned() else {
-            let known = settings.env.keys().map(String::as_str);
-            let help = if settings.env.is_empty() { "add that table".into() } else { words::suggest(env, known) };
-            return Err(whole(format!("there is no [env.{env}]"), help));
-        };
-        lay_over(&mut table, overlay);
-        settings = table.try_into().map_err(failure)?;
+        let mut top: Table = source.text().parse().map_err(failure)?;
+        if let Some(version) = top.get("version").and_then(Value::as_integer).filter(|&it| it > FORMAT_VERSION) {
+            return Err(whole(format!("format version {version} is newer than this muster reads"), "upgrade muster"));
+        }
+        // Typed from the text before any overlay, since only the text has lines to point at.
+        let mut settings: Settings = toml::from_str(source.text()).map_err(failure)?;
+        let envs = std::mem::take(&mut settings.env);
+        if let Some((name, _)) = envs.iter().find(|(_, overlay)| overlay.version.is_some() || !overlay.env.is_empty()) {
+            return Err(whole(format!("[env.{name}] sets `version` or `env`"), "move it to the top level"));
+        }
+        let named = envs.into_iter().map(|(name, layer)| (Some(name), layer));
+        let mut layers: BTreeMap<_, _> = named.chain([(None, settings)]).collect();
+        layers.values_mut().for_each(|layer| layer.anchor_paths(&file));
+        let overlays = if let Some(Value::Table(overlays)) = top.remove("env") { overlays } else { Table::new() };
+        Ok(Self { source: Some(source), top, overlays, layers })
     }
-    settings.never_input = never_input;
-    settings.env_name = env.map(String::from);
-    settings.anchor_paths(file);
-    Ok(settings)
+
+    pub fn path(&self) -> Option<&Path> {
+        self.source.as_deref().map(Source::path)
+    }
+
+    /// The top level with `env` laid over it. Paths in the result start at the working directory.
+    pub fn settings(&self, env: Option<&str>) -> Result<Settings, Failure> {
+        let Some(source) = &self.source else {
+            let missing = |env| {
+                Failure::new(
+                    format!("there is no {FILE_NAME} to define the env `{env}`"),
+                    "run muster inside the repo, or pass --config",
+                )
+            };
+            return env.map_or_else(|| Ok(Settings::default()), |env| Err(missing(env)));
+        };
+        let failure = |error| toml_failure(&error, source);
+        let mut table = self.top.clone();
+        if let Some(env) = env {
+            let Some(Value::Table(overlay)) = self.overlays.get(env).cloned() else {
+                let known = self.envs().map(|(name, _)| name);
+                let help = if self.overlays.is_empty() { "add that table".into() } else { words::suggest(env, known) };
+                return Err(Failure::new(format!("there is no [env.{env}]"), help).at(source.clone()));
+            };
+            lay_over(&mut table, overlay);
+        }
+        let mut settings: Settings = table.try_into().map_err(failure)?;
+        settings.env_name = env.map(String::from);
+        settings.anchor_paths(source.path());
+        Ok(settings)
+    }
+
+    /// Each env's name, with what its own table sets.
+    pub fn envs(&self) -> impl Iterator<Item = (&str, &Settings)> + Clone {
+        self.layers.iter().filter_map(|(name, layer)| Some((name.as_deref()?, layer)))
+    }
+
+    /// What the table of one env sets, or the top level.
+    pub fn layer(&self, env: Option<&str>) -> Option<&Settings> {
+        self.layers.get(&env.map(String::from))
+    }
+
+    /// The output folders and snapshots of every env, which are never input.
+    pub fn outputs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.layers.values().flat_map(|layer| [&layer.out, &layer.snapshot]).flatten()
+    }
 }
 
 /// The search ends at the root of the Git repo, so that a checkout never borrows a stranger's settings.
@@ -80,9 +120,9 @@ fn lay_over(base: &mut Table, overlay: Table) {
 }
 
 impl Settings {
-    fn anchor_paths(&mut self, file: PathBuf) {
+    fn anchor_paths(&mut self, file: &Path) {
         let root = file.parent().unwrap_or(Path::new(""));
-        let lists = [&mut self.paths, &mut self.crds, &mut self.never_input, &mut self.var_files];
+        let lists = [&mut self.paths, &mut self.crds, &mut self.apps, &mut self.var_files];
         let of_sources = self.sources.iter_mut().flat_map(BuildSource::paths_mut);
         for path in lists.into_iter().flatten().chain(of_sources).chain(&mut self.out).chain(&mut self.snapshot) {
             *path = root.join(&*path);
@@ -92,7 +132,6 @@ impl Settings {
         };
         self.chart_values = self.chart_values.iter().map(anchored).collect();
         self.root = root.into();
-        self.file = Some(file);
     }
 }
 

@@ -15,7 +15,7 @@ use serde::Deserialize;
 
 pub use accelerators::Accelerators;
 pub use choices::{Age, Backend, Emit, KubernetesVersion, Level, OnEdit, RuleSelector};
-pub use file::{FILE_NAME, load, toml_failure};
+pub use file::{FILE_NAME, SettingsFile, load, toml_failure};
 pub use queue_plugin::QueuePlugin;
 pub use workloads::{FieldPath, TemplateEdits, Workload, WorkloadRole};
 
@@ -40,6 +40,10 @@ pub struct Settings {
     /// Kustomizations and charts to build. They are applied together with `paths`.
     #[schemars(with = "Vec<sources::SourceTable>")]
     pub sources: Vec<BuildSource>,
+    /// Files and folders that define the Argo CD and Flux apps which, with their children, go to this env's cluster.
+    pub apps: Vec<PathBuf>,
+    /// The addresses by which apps name this repo. The default is those of its Git remotes.
+    pub repo_urls: Vec<String>,
     /// Values files for the charts that `check` and `plan` find by themselves, by the folder of the chart.
     pub chart_values: BTreeMap<PathBuf, Vec<PathBuf>>,
     /// Values for `$NAME` and `${NAME}`. They win over those of `var-files`.
@@ -95,26 +99,11 @@ pub struct Settings {
     /// The folder of `muster.toml`. Empty for the working directory.
     #[serde(skip)]
     pub root: PathBuf,
-    /// The `muster.toml` that was read.
-    #[serde(skip)]
-    pub file: Option<PathBuf>,
     #[serde(skip)]
     pub env_name: Option<String>,
-    /// Whether finding no job is fine, as it is for a hook in a repo that has none yet.
-    #[serde(skip)]
-    pub allow_empty: bool,
-    /// The output folders and snapshots of every env, which are never input.
-    #[serde(skip)]
-    pub never_input: Vec<PathBuf>,
-    /// Whether `sources` came from the command line, and so are only a part of the repo.
-    #[serde(skip)]
-    pub has_source_flags: bool,
     /// The texts that `values` point into.
     #[serde(skip)]
     pub values_files: Vec<std::sync::Arc<crate::base::source::Source>>,
-    /// What to call standard input.
-    #[serde(skip)]
-    pub stdin_name: Option<PathBuf>,
     /// The values of `--set` and `--var`. They are not in Git, so they may be tokens.
     #[serde(skip)]
     pub concealed: Vec<String>,
@@ -177,11 +166,6 @@ pub struct Pool {
 }
 
 impl Settings {
-    /// The defaults, for a repo with no `muster.toml`.
-    pub fn at(root: PathBuf) -> Self {
-        Self { root, ..Self::default() }
-    }
-
     /// The folder of `muster.toml`, else the working directory.
     pub fn root(&self) -> &Path {
         if self.root.as_os_str().is_empty() { Path::new(".") } else { &self.root }
@@ -190,10 +174,6 @@ impl Settings {
     /// Whether the settings say what to read, as they do in a repo that muster delivers.
     pub fn names_its_input(&self) -> bool {
         !self.paths.is_empty() || !self.sources.is_empty()
-    }
-
-    pub fn env_names(&self) -> Vec<String> {
-        self.env.keys().cloned().collect()
     }
 
     /// `text` without the values that were given on the command line.

@@ -6,10 +6,9 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, mpsc};
 
 use ignore::WalkBuilder;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 pub use super::git::LfsPointer;
-use super::{helm, kustomize, tracked};
+use super::{Filter, Selection, helm, kustomize, tracked};
 use crate::base::diagnostic::Failure;
 use crate::base::files::repo_root;
 use crate::base::source::{ReadError, io_cause};
@@ -37,8 +36,10 @@ pub enum Class {
     /// A file whose name is not that of a manifest.
     OtherName,
     Excluded,
-    /// An output folder's file, a snapshot, a CRD or a values file.
+    /// A snapshot, a CRD or a values file.
     NeverInput,
+    /// It lies in a folder for output or for CRDs.
+    InBarredFolder,
     Absent(Absence),
     Unreadable(ReadError),
 }
@@ -60,32 +61,6 @@ pub fn display_path(path: &Path) -> PathBuf {
     if tidy.as_os_str().is_empty() { ".".into() } else { tidy }
 }
 
-/// The paths that were named, else the configured ones, else the root of a repo that declares no source.
-pub fn roots(named: &[PathBuf], settings: &Settings) -> Vec<PathBuf> {
-    match [named, &settings.paths].into_iter().find(|paths| !paths.is_empty()) {
-        Some(paths) => paths.into(),
-        None if settings.sources.is_empty() => vec![settings.root().into()],
-        None => Vec::new(),
-    }
-}
-
-/// Whether the paths to read are just the configured ones, named or not.
-pub fn is_configured(named: &[PathBuf], settings: &Settings) -> bool {
-    let real = |path: &PathBuf| path.canonicalize().ok();
-    let is_listed =
-        |path| real(path).is_some() && settings.paths.iter().any(|configured| real(configured) == real(path));
-    settings.names_its_input() && named.iter().all(is_listed)
-}
-
-/// Whether `named` takes in everything that a run with no path would read.
-pub fn covers_all(named: &[PathBuf], settings: &Settings) -> bool {
-    let real = |paths: Vec<PathBuf>| paths.into_iter().filter_map(|path| path.canonicalize().ok()).collect::<Vec<_>>();
-    let mut usual = roots(&[], settings);
-    usual.extend(settings.sources.iter().map(|source| source.folder().into()));
-    let covers = |named: Vec<PathBuf>| real(usual).iter().all(|usual| named.iter().any(|path| usual.starts_with(path)));
-    !settings.has_source_flags && (named.is_empty() || covers(real(named.into())))
-}
-
 /// Whether a file's name suggests YAML or JSON, even with a slip or another ending, as in `job.yaml-template`.
 pub fn is_named_like_a_manifest(path: &Path) -> bool {
     const ENDINGS: [&str; 9] = ["tpl", "tmpl", "template", "j2", "jinja", "jinja2", "in", "envsubst", "txt"];
@@ -98,9 +73,9 @@ pub fn is_named_like_a_manifest(path: &Path) -> bool {
 }
 
 /// Sorted by path.
-pub fn discover(named: &[PathBuf], settings: &Settings) -> Result<Vec<Entry>, Failure> {
-    let roots = roots(named, settings);
-    let filter = Arc::new(Filter::new(settings)?);
+pub fn discover(selection: &Selection, settings: &Settings) -> Result<Vec<Entry>, Failure> {
+    let roots = selection.roots(settings);
+    let filter = Arc::new(Filter::new(selection, settings)?);
     let (mut entries, mut may_repeat) = (Vec::new(), roots.len() > 1);
     for root in &roots {
         let mut add_named = |path: PathBuf, class| entries.push(Entry { path, is_named: true, class });
@@ -109,7 +84,7 @@ pub fn discover(named: &[PathBuf], settings: &Settings) -> Result<Vec<Entry>, Fa
             continue;
         }
         let real = fs::canonicalize(root).or_else(|_| fs::metadata(root).map(|_| root.clone()));
-        let real = real.map_err(|error| missing_root(root, &error, named.is_empty()))?;
+        let real = real.map_err(|error| missing_root(root, &error, selection.named.is_empty()))?;
         match (real.is_dir(), filter.is_never_input(&real), helm::chart_of(root)) {
             // Reading nothing there would render nothing, and prune every job.
             (true, true, _) => {
@@ -143,7 +118,7 @@ pub fn manifests_in(path: &Path) -> Result<Vec<PathBuf>, Failure> {
     Ok(entries.map(ignore::DirEntry::into_path).filter(is_manifest).collect())
 }
 
-fn has_manifest_extension(path: &Path) -> bool {
+pub(super) fn has_manifest_extension(path: &Path) -> bool {
     let name = path.as_os_str().as_encoded_bytes();
     EXTENSIONS
         .iter()
@@ -232,7 +207,7 @@ impl Walk<'_> {
     fn classify(&self, path: &Path, is_in_chart: bool) -> Class {
         let real = self.real(path);
         if self.filter.is_never_input(&real) {
-            Class::NeverInput
+            if self.filter.bars_by_name(&real) { Class::NeverInput } else { Class::InBarredFolder }
         } else if kustomize::is_kustomization(path) {
             Class::Kustomization
         } else if !self.filter.includes(&real) {
@@ -304,51 +279,4 @@ impl Entry {
     fn found(path: &Path, class: Class) -> Self {
         Self { path: display_path(path), is_named: false, class }
     }
-}
-
-/// The settings that choose files. Its methods take absolute paths.
-pub struct Filter {
-    excluded: Gitignore,
-    included: Gitignore,
-    never_input: Vec<PathBuf>,
-}
-
-impl Filter {
-    pub fn new(settings: &Settings) -> Result<Self, Failure> {
-        let root = fs::canonicalize(settings.root()).unwrap_or_default();
-        let compile = |setting: &str, patterns: &[String]| {
-            let mut builder = GitignoreBuilder::new(&root);
-            let added = patterns.iter().try_for_each(|pattern| builder.add_line(None, pattern).map(drop));
-            added.and_then(|()| builder.build()).map_err(|error| {
-                Failure::new(
-                    format!("`{setting}` in muster.toml has a bad pattern: {error}"),
-                    "write it as in .gitignore",
-                )
-            })
-        };
-        let never_input = settings.never_input.iter().chain(&settings.out).chain(&settings.snapshot);
-        Ok(Self {
-            excluded: compile("exclude", &settings.exclude)?,
-            included: compile("include", &settings.include)?,
-            never_input: never_input.filter_map(|path| fs::canonicalize(path).ok()).collect(),
-        })
-    }
-
-    pub fn includes(&self, path: &Path) -> bool {
-        has_manifest_extension(path) || matches(&self.included, path, false)
-    }
-
-    fn excludes(&self, path: &Path, is_folder: bool) -> bool {
-        matches(&self.excluded, path, is_folder)
-    }
-
-    fn is_never_input(&self, path: &Path) -> bool {
-        self.never_input.iter().any(|barred| path.starts_with(barred))
-    }
-}
-
-fn matches(patterns: &Gitignore, path: &Path, is_folder: bool) -> bool {
-    !patterns.is_empty()
-        && path.starts_with(patterns.path())
-        && patterns.matched_path_or_any_parents(path, is_folder).is_ignore()
 }

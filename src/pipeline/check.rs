@@ -1,9 +1,8 @@
 //! The simulate and check stages: a job becomes a [`Simulation`], and the rules judge that.
 
-use super::Purpose;
 use super::collisions::Claimant;
 use super::resolve::Resolved;
-use super::target::Context;
+use super::stages::Context;
 use crate::base::crash;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT, rules};
 use crate::base::limits::OUTPUT_BYTES;
@@ -22,8 +21,8 @@ rules! {
 
     /// An automatic job has no count to render with.
     ///
-    /// Its size comes from `muster.lock` or from a snapshot of the cluster. With neither, `check` validates
-    /// it at both bounds, and `render` stops rather than guess.
+    /// Its size comes from `muster.lock` or from a snapshot of the cluster. Where muster delivers it, having
+    /// neither is an error. Elsewhere `check` validates it at both bounds.
     UNSIZED_JOB = "unsized-job", Invalid, Error;
 }
 
@@ -39,7 +38,7 @@ pub struct Checked {
 }
 
 pub fn check(Resolved { job, is_sound }: Resolved, outcome: Outcome, context: &Context) -> (Checked, Vec<Diagnostic>) {
-    let purpose = context.request.purpose;
+    let delivery = context.target.delivery;
     let mut findings = job.document.findings();
     let (claimant, meeting, output_bytes) = crash::working_on(job.document.source.path(), || {
         // A job that has no size yet is checked at both of its bounds.
@@ -53,14 +52,14 @@ pub fn check(Resolved { job, is_sound }: Resolved, outcome: Outcome, context: &C
             findings.unless_reported(|findings| judge(&simulation, Some(auto.largest()), is_sound, context, findings));
             report_unsized(auto, context, &mut findings);
         }
-        let bytes = if purpose.expands(&job) { output_bytes(&job, &simulation.objects) } else { 0 };
+        let bytes = if delivery.expands(&job) { output_bytes(&job, &simulation.objects) } else { 0 };
         (Claimant::of_job(&job, &simulation.objects), Meeting::of(&simulation), bytes)
     });
     let mut diagnostics = job.document.conclude(findings);
     job.relate_references(&mut diagnostics);
     diagnostics.retain(|found| !job.ignores(found.rule));
     let id = job.id();
-    let kept = (purpose != Purpose::Check).then(|| Box::new((job, outcome)));
+    let kept = context.request.keeps_jobs.then(|| Box::new((job, outcome)));
     (Checked { id, claimant, meeting, output_bytes, kept }, diagnostics)
 }
 
@@ -72,7 +71,7 @@ fn report_dormant(job: &Job, findings: &mut Findings) {
 }
 
 fn report_unsized(auto: &AutoSize, context: &Context, findings: &mut Findings) {
-    if !matches!(context.request.purpose, Purpose::Check | Purpose::Inspect) && !context.request.settings.locked {
+    if context.target.delivery.is_written() && !context.target.settings.locked {
         let message = "the job is sized from the cluster, and there is neither a snapshot nor a current lock entry";
         let help = "pass --snapshot FILE or --live, or pin its size with `muster lock`";
         findings.report(&UNSIZED_JOB, auto.span, message, help);
@@ -80,13 +79,13 @@ fn report_unsized(auto: &AutoSize, context: &Context, findings: &mut Findings) {
 }
 
 fn judge(simulation: &Simulation, size: Option<u32>, is_sound: bool, context: &Context, findings: &mut Findings) {
-    let (job, purpose) = (simulation.job, context.request.purpose);
-    let subject = Subject::new(simulation, &context.request.settings);
+    let (job, delivery) = (simulation.job, context.target.delivery);
+    let subject = Subject::new(simulation, &context.target.settings);
     job.operator.check(job, findings);
     rules::pod::check(&subject, findings);
     // The rest would only echo a fault that is already reported, or guess at a job that cannot run.
     if is_sound {
-        gang::check(job, &simulation.objects, purpose.expands(job) || job.emit == Some(Emit::Pods), findings);
+        gang::check(job, &simulation.objects, delivery.expands(job) || job.emit == Some(Emit::Pods), findings);
         rules::objects::check_made(&subject, findings);
     }
     if !is_sound || findings.has_invalid() {
@@ -94,7 +93,7 @@ fn judge(simulation: &Simulation, size: Option<u32>, is_sound: bool, context: &C
     }
     rules::pitfalls::check(&subject, findings);
     rules::cluster::check(&subject, findings);
-    super::deliver::check(&subject, size, purpose, findings);
+    super::deliver::check(&subject, size, delivery, findings);
 }
 
 fn output_bytes(job: &Job, objects: &[Object]) -> u64 {

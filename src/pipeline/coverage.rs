@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::Request;
+use super::Delivery;
 use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::source::{Location, Source};
 use crate::k8s::document::Document;
@@ -26,7 +26,7 @@ rules! {
     ///
     /// YAML that is no Kubernetes object, and the control objects of kustomize, Argo CD and Flux, are neither
     /// checked nor rendered. In a folder they are only counted.
-    SKIPPED_DOCUMENT = "skipped-document", Pitfall, Note;
+    pub SKIPPED_DOCUMENT = "skipped-document", Pitfall, Note;
 }
 
 /// What became of a file.
@@ -130,18 +130,8 @@ impl Gap {
     }
 
     /// For what an earlier render may have held.
-    pub fn of_left_out(self, location: Location, request: &Request) -> Diagnostic {
-        if request.purpose.writes() { self.refusal(location) } else { self.of_unchecked(location) }
-    }
-
-    /// For what is not on the disk. Under paths that are delivered, `check` fails as `render` will.
-    pub fn of_absent(self, location: Location, request: &Request) -> Diagnostic {
-        if request.settings.names_its_input() { self.refusal(location) } else { self.of_left_out(location, request) }
-    }
-
-    /// For what `check` has read, and `render` will stop at.
-    pub fn foretold(self, location: Location) -> Diagnostic {
-        Diagnostic { severity: Severity::Warning, unchecked: None, ..self.refusal(location) }
+    pub fn of_left_out(self, location: Location, delivery: Delivery) -> Diagnostic {
+        if delivery.is_written() { self.refusal(location) } else { self.of_unchecked(location) }
     }
 
     fn refusal(self, location: Location) -> Diagnostic {

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::collisions::SHARED_KIND;
-use super::{Analysis, Purpose, Target, placeholders, scope};
+use super::{Delivery, Target, placeholders, scope};
 use crate::base::diagnostic::Findings;
 use crate::base::files::relative_to;
 use crate::config::{Emit, Settings};
 use crate::deliver::output_dir::{self, OutputFile, Rendering};
 use crate::deliver::{self, repo};
+use crate::input::discover::display_path;
 use crate::job::{Extent, Job, Object};
 use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
 use crate::rules::{self, Subject};
@@ -73,11 +74,28 @@ impl Target {
     }
 
     fn is_verbatim(&self, at: usize) -> bool {
-        self.purpose == Purpose::RenderVerbatim && self.jobs[at].facts().is_expanded()
+        self.delivery == Delivery::Verbatim && self.jobs[at].facts().is_expanded()
     }
 
     fn is_passed_through(&self, at: usize) -> bool {
         self.jobs[at].kind.passes_through && !self.is_verbatim(at)
+    }
+
+    /// The paths that were read, from the root of the settings, if they may be only a part of the env's input.
+    pub fn partial_paths(&self) -> Option<Vec<String>> {
+        let (selection, settings) = (&self.env.selection, &*self.settings);
+        let flagged = if selection.has_source_flags { &settings.sources[..] } else { &[] };
+        let paths = selection.named.iter().map(PathBuf::as_path).chain(flagged.iter().map(|source| source.folder()));
+        let from_root = |path| relative_to(settings.root(), &display_path(path));
+        (!selection.covers_all(settings)).then(|| paths.map(from_root).collect())
+    }
+
+    pub fn rendering(&self, encode: fn(&[Node]) -> String) -> Rendering<'_> {
+        Rendering {
+            files: self.items().into_iter().map(|item| self.output_file(item, encode)).collect(),
+            scope: self.partial_paths(),
+            moved_away: BTreeMap::new(),
+        }
     }
 
     fn output_file<'a>(&'a self, item: Item<'a>, encode: fn(&[Node]) -> String) -> OutputFile<'a> {
@@ -87,18 +105,6 @@ impl Target {
         };
         let input = relative_to(self.settings.root(), document.source.path());
         OutputFile { name, input, content: Box::new(move || encode(&self.objects(item))) }
-    }
-}
-
-impl Analysis {
-    pub fn rendering(&self, encode: fn(&[Node]) -> String) -> Rendering<'_> {
-        let target = self.delivered();
-        let from_root = |path: &PathBuf| relative_to(target.settings.root(), path);
-        Rendering {
-            files: target.items().into_iter().map(|item| target.output_file(item, encode)).collect(),
-            scope: self.partial_paths.as_ref().map(|paths| paths.iter().map(from_root).collect()),
-            moved_away: BTreeMap::new(),
-        }
     }
 }
 
@@ -119,13 +125,13 @@ fn job_file_name(job: &Job) -> String {
 
 /// Runs the rules about syncing the job, as far as it is known that and how it will be synced.
 /// `subject` holds the operator's objects.
-pub(super) fn check(subject: &Subject, size: Option<u32>, purpose: Purpose, findings: &mut Findings) {
+pub(super) fn check(subject: &Subject, size: Option<u32>, delivery: Delivery, findings: &mut Findings) {
     let Subject { job, inventory, settings, .. } = *subject;
-    let delivery = purpose.delivery(job.emit);
-    if delivery.is_some() {
+    let emit = delivery.emit(job.emit);
+    if emit.is_some() {
         deliver::check_name(job.root(), findings);
     }
-    if delivery == Some(Emit::Pods) {
+    if emit == Some(Emit::Pods) {
         let pods = deliver::bare_pods(job, size, Extent::Last, &|class| inventory.priority(class));
         let simulation = Simulation::with_objects(job, pods, inventory);
         let delivered = Subject::new(&simulation, settings);
@@ -134,7 +140,7 @@ pub(super) fn check(subject: &Subject, size: Option<u32>, purpose: Purpose, find
             rules::pod::check(&delivered, findings);
             rules::objects::check_made(&delivered, findings);
         });
-    } else if is_synced_as_object(job, settings, purpose) {
+    } else if is_synced_as_object(job, settings, delivery) {
         deliver::check_job_object(subject, findings);
     } else {
         return;
@@ -146,10 +152,14 @@ pub(super) fn check(subject: &Subject, size: Option<u32>, purpose: Purpose, find
 }
 
 /// A kind that is always delivered as its object may just as well be applied by hand, so `check` needs a sign of a sync.
-fn is_synced_as_object(job: &Job, settings: &Settings, purpose: Purpose) -> bool {
+fn is_synced_as_object(job: &Job, settings: &Settings, delivery: Delivery) -> bool {
     let is_set_up = settings.emit.is_some() || settings.out.is_some() || job.is_replaced_on_edit();
-    let is_synced = purpose == Purpose::Deliver || is_set_up || job.root().annotations()["muster/emit"].exists();
-    job.emit == Some(Emit::Jobs) && purpose != Purpose::RenderVerbatim && is_synced
+    let is_synced = match delivery {
+        Delivery::Rendered | Delivery::AsWritten => true,
+        Delivery::Unsaid => is_set_up || job.root().annotations()["muster/emit"].exists(),
+        Delivery::Verbatim | Delivery::Never => false,
+    };
+    job.emit == Some(Emit::Jobs) && is_synced
 }
 
 /// The name holds the object's group, which tells a `batch` Job from Volcano's.
@@ -162,26 +172,4 @@ fn file_name(object: &Node) -> String {
         kind.trim_end_matches('.'),
         name,
     )
-}
-
-impl Purpose {
-    /// Whether objects or the lock will be written. Only what the settings declare is built then.
-    pub(super) fn writes(self) -> bool {
-        !matches!(self, Self::Check | Self::Inspect)
-    }
-
-    /// What a job or another object is delivered as, if the delivery rules apply to it.
-    pub(super) fn delivery(self, emit: Option<Emit>) -> Option<Emit> {
-        match self {
-            Self::Deliver => Some(emit.unwrap_or(Emit::Pods)),
-            Self::Check | Self::Inspect | Self::Lock => emit.filter(|&emit| emit == Emit::Pods),
-            Self::RenderVerbatim => None,
-        }
-    }
-
-    /// Whether every replica of the job will be written.
-    pub(super) fn expands(self, job: &Job) -> bool {
-        self == Self::RenderVerbatim && job.facts().is_expanded()
-            || self == Self::Deliver && job.emit != Some(Emit::Jobs)
-    }
 }

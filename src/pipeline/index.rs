@@ -7,11 +7,12 @@ use rayon::prelude::*;
 
 use super::coverage::{Fate, Gap, Tally};
 use super::load::{File, Signs};
-use super::{Request, placeholders, scope, strays};
+use super::stages::Context;
+use super::{AppliedBy, TargetSpec, placeholders, scope, strays};
 use crate::base::diagnostic::{Diagnostic, OVER_LIMIT, rules};
 use crate::base::source::{Located, Location, Source};
 use crate::base::{crash, words};
-use crate::cluster::Inventory;
+use crate::cluster::Resource;
 use crate::deliver::repo::apply_order;
 use crate::input::variables::StandIns;
 use crate::job::Kind;
@@ -56,14 +57,14 @@ pub struct JobDocument {
 }
 
 /// Returns the jobs of the files. Their other objects go into the tally.
-pub fn sort_out_all(files: &[File], stand_ins: StandIns, request: &Request) -> (Vec<Unresolved>, Tally) {
+pub fn sort_out_all(files: &[File], stand_ins: StandIns, target: &TargetSpec) -> (Vec<Unresolved>, Tally) {
     let sort = |file: &File| {
         let mut tally = Tally::default();
-        let filled = placeholders::fill(file, stand_ins, request, &mut tally);
-        if has_only_job_headers(filled.file.source.text(), request) {
+        let filled = placeholders::fill(file, stand_ins, target, &mut tally);
+        if has_only_job_headers(filled.file.source.text(), target) {
             return (Unresolved::Unparsed(filled), tally);
         }
-        (Unresolved::Parsed(sort_out(filled, request, &mut tally)), tally)
+        (Unresolved::Parsed(sort_out(filled, target, &mut tally)), tally)
     };
     let sorted = files.par_iter().fold(<(Vec<_>, Tally)>::default, |(mut jobs, mut tally), file| {
         let (unresolved, found) = crash::working_on(file.source.path(), || sort(file));
@@ -78,41 +79,39 @@ pub fn sort_out_all(files: &[File], stand_ins: StandIns, request: &Request) -> (
     })
 }
 
-fn has_only_job_headers(text: &str, request: &Request) -> bool {
-    let is_job = |header: yaml::Header| kinds::find(&header.api_version, &header.kind, &request.settings).is_some();
+fn has_only_job_headers(text: &str, target: &TargetSpec) -> bool {
+    let is_job = |header: yaml::Header| kinds::find(&header.api_version, &header.kind, &target.settings).is_some();
     let mut headers = yaml::headers(text).peekable();
     headers.peek().is_some() && headers.all(|header| header.is_some_and(is_job))
 }
 
-/// The cluster as it will be after the target is synced. `lent` objects can be looked up, and are not the target's.
-pub fn inventory(mut own: Vec<Document>, lent: Vec<Document>, schemas: &Schemas, request: &Request) -> Inventory {
+/// The objects that are no jobs, with their namespaces and in the order in which they are applied.
+pub fn placed(mut own: Vec<Document>, schemas: &Schemas, target: &TargetSpec) -> Vec<Document> {
     for Document { root, .. } in &mut own {
         if !schemas.declares_cluster_wide(root).unwrap_or_else(|| scope::is_cluster_wide(root)) {
-            root["metadata"].set_default("namespace", request.settings.namespace.as_deref());
+            root["metadata"].set_default("namespace", target.settings.namespace.as_deref());
         }
     }
     own.sort_by(|left, right| apply_order(&left.root).cmp(&apply_order(&right.root)));
-    let borrowed = lent.len();
-    let mut inventory = Inventory::new(request.snapshot.clone(), lent.into_iter().chain(own).collect());
-    inventory.repo.drain(..borrowed);
-    inventory
+    own
 }
 
 /// Judges the objects that are delivered as they were written.
-pub fn check_others(inventory: &Inventory, schemas: &Schemas, request: &Request) -> Vec<Diagnostic> {
+pub fn check_others(&Context { target, schemas, inventory, .. }: &Context, has_jobs: bool) -> Vec<Diagnostic> {
     let check = |document: &Document| {
         let mut findings = document.findings();
-        rules::objects::check_passed_through(&document.root, schemas, inventory, &request.settings, &mut findings);
-        if request.purpose.delivery(request.settings.emit).is_some() {
+        rules::objects::check_passed_through(&document.root, schemas, inventory, &target.settings, &mut findings);
+        if target.delivery.emit(target.settings.emit).is_some() {
             deliver::check_name(&document.root, &mut findings);
         }
         document.conclude(findings)
     };
-    inventory
-        .repo
-        .par_iter()
-        .flat_map_iter(|document| crash::working_on(document.source.path(), || check(document)))
-        .collect()
+    // Most of what a cluster runs has nothing to do with jobs, and is for other tools to judge.
+    let is_judged = |document: &&Document| {
+        has_jobs || target.applied_by == AppliedBy::Muster || Resource::of(&document.root).is_some()
+    };
+    let judged = inventory.repo.par_iter().filter(is_judged);
+    judged.flat_map_iter(|document| crash::working_on(document.source.path(), || check(document))).collect()
 }
 
 /// The objects of a document: itself, or the items of a `List`.
@@ -135,17 +134,17 @@ pub fn syntax_error(source: &Arc<Source>, error: SyntaxError) -> Diagnostic {
 }
 
 /// Returns the jobs of a file. Its other objects go into the tally.
-pub fn sort_out(Filled { file, unknown }: Filled, request: &Request, tally: &mut Tally) -> Vec<JobDocument> {
+pub fn sort_out(Filled { file, unknown }: Filled, target: &TargetSpec, tally: &mut Tally) -> Vec<JobDocument> {
     let source = &file.source;
     let (jobs_before, others_before, mut jobs) = (tally.jobs, tally.others.len(), Vec::new());
-    let Some(documents) = parse(&file, request, tally) else { return jobs };
+    let Some(documents) = parse(&file, target, tally) else { return jobs };
     for parsed in &documents {
         for root in objects(&parsed.root) {
             let mut document = Document { source: source.clone(), root: root.clone() };
             if file.namespace.is_some() && root["metadata"].is_map() && !scope::is_cluster_wide(root) {
                 document.root["metadata"].set_default("namespace", file.namespace.as_ref());
             }
-            jobs.extend(sort_out_object(document, parsed, &file, request, tally));
+            jobs.extend(sort_out_object(document, parsed, &file, target, tally));
         }
     }
     let (found_jobs, others) = (tally.jobs - jobs_before, tally.others.len() - others_before);
@@ -160,7 +159,11 @@ pub fn sort_out(Filled { file, unknown }: Filled, request: &Request, tally: &mut
 }
 
 /// Gives `None`, after accounting for the file, if none of it is to be read.
-fn parse(File { source, is_named, is_build, .. }: &File, request: &Request, tally: &mut Tally) -> Option<Vec<Parsed>> {
+fn parse(
+    File { source, is_named, is_build, .. }: &File,
+    target: &TargetSpec,
+    tally: &mut Tally,
+) -> Option<Vec<Parsed>> {
     let mut skip = |reason| tally.skip_file(source.clone().into(), reason, *is_named);
     match yaml::parse(source) {
         Ok(documents) if documents.is_empty() && !is_build => skip("holds no document"),
@@ -175,21 +178,21 @@ fn parse(File { source, is_named, is_build, .. }: &File, request: &Request, tall
                 .iter()
                 .map(|parsed| &parsed.root)
                 .filter(|root| !root["status"].exists() && !root["items"].exists());
-            if let Some((span, _)) = written.find_map(|root| strays::hidden_job(root, &request.settings)) {
+            if let Some((span, _)) = written.find_map(|root| strays::hidden_job(root, &target.settings)) {
                 let gap = Gap::new(
                     "a Node with a `status` makes this file count as a snapshot",
                     "move the job to a file of its own",
                 );
-                tally.diagnostics.push(gap.of_left_out(Location { source: source.clone(), span }, request));
+                tally.diagnostics.push(gap.of_left_out(Location { source: source.clone(), span }, target.delivery));
             }
         }
 
-        Err(error) if !is_named && !error.over_limit && is_for_another_tool(source, request) => {
+        Err(error) if !is_named && !error.over_limit && is_for_another_tool(source, target) => {
             skip("is not a Kubernetes object");
         }
-        Err(_) if placeholders::is_foreign_template(source, request) => {
+        Err(_) if placeholders::is_foreign_template(source, target) => {
             skip("is a template of another tool");
-            if Signs::of([source.text()], &request.settings).holds_job() {
+            if Signs::of([source.text()], &target.settings).holds_job() {
                 let gap = Gap::new(
                     "it holds a job, and is a template of another tool",
                     "pipe its output into `muster check -`",
@@ -203,25 +206,31 @@ fn parse(File { source, is_named, is_build, .. }: &File, request: &Request, tall
 }
 
 /// A catalogue has playbooks and the like beside its samples. Where files are delivered, such a text may be a garbled job.
-fn is_for_another_tool(source: &Source, request: &Request) -> bool {
+fn is_for_another_tool(source: &Source, target: &TargetSpec) -> bool {
     let has_header = ["kind", "apiVersion"].iter().any(|key| source.text().contains(key));
-    request.settings.each_file && !request.purpose.writes() && !has_header
+    target.settings.each_file && !target.delivery.is_written() && !has_header
 }
 
 fn sort_out_object(
     document: Document,
     parsed: &Parsed,
     file: &File,
-    request: &Request,
+    target: &TargetSpec,
     tally: &mut Tally,
 ) -> Option<JobDocument> {
     let (root, mut findings) = (&document.root, document.findings());
-    let recognized = kinds::recognize(root, &request.settings, &mut findings);
+    let recognized = kinds::recognize(root, &target.settings, &mut findings);
     if let (Recognized::Other, Some(reason)) = (&recognized, strays::reason(root)) {
+        strays::check_runs_together(parsed, &mut findings);
         if findings.passes(|findings| strays::check_slips(root, findings)) {
+            if target.delivery.is_written() {
+                strays::check_not_delivered(root, &mut findings);
+            }
             tally.skip_document(document.location(root.span()), reason, file.is_named);
-            let hidden = strays::hidden_job(root, &request.settings).filter(|_| root.kind().is_empty());
-            tally.diagnostics.extend(hidden.map(|(span, gap)| gap.of_left_out(document.location(span), request)));
+            let hidden = strays::hidden_job(root, &target.settings).filter(|_| root.kind().is_empty());
+            tally
+                .diagnostics
+                .extend(hidden.map(|(span, gap)| gap.of_left_out(document.location(span), target.delivery)));
         }
         tally.diagnostics.extend(document.conclude(findings));
         return None;

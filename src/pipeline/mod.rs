@@ -1,12 +1,14 @@
-//! From paths to checked, sized jobs, in stages: load, index, resolve, size, expand, check, deliver.
+//! From a repo to checked, sized jobs, in stages: targets, index, resolve, size, simulate, check, deliver.
 
 mod check;
 mod collisions;
 mod coverage;
 mod deliver;
 pub mod diff;
+mod envs;
 mod findings;
 pub mod fix;
+pub mod flags;
 mod index;
 mod load;
 pub mod partial;
@@ -15,91 +17,93 @@ mod resolve;
 mod scope;
 mod secrets;
 mod size;
+mod stages;
 mod strays;
 mod summary;
-mod target;
+mod targets;
 
-use std::path::PathBuf;
+use std::ops::Deref;
 use std::sync::Arc;
 
 pub use self::coverage::Fate;
-use self::coverage::Tally;
-
+pub use self::envs::{Env, Invocation};
 pub use self::size::Resize;
 pub use self::summary::{CheckReport, Summary};
+pub use self::targets::{AppliedBy, Cluster, Delivery, TOP_LEVEL, TargetSpec, plugin};
 use crate::base::diagnostic::Failure;
-use crate::cluster::{self, Inventory, Snapshot};
-use crate::config::Settings;
+use crate::cluster::Inventory;
 use crate::input::variables::StandIns;
-use crate::input::{Files, discover};
+use crate::input::{Base, Files};
 use crate::job::Job;
 use crate::k8s::schema;
 use crate::sizing::{Outcome, Supply};
 use crate::yaml::Text;
 
-/// What the caller will do with the jobs, which decides the rules that apply.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    /// Only the findings are wanted, so no job is kept.
-    Check,
-    Inspect,
-    Lock,
-    Deliver,
-    RenderVerbatim,
+/// Which of the repo's targets a run is about.
+#[derive(Clone)]
+pub enum Scope {
+    /// All that the flags leave.
+    Everything,
+    /// Those of one env.
+    Env(Arc<Env>),
+    /// The own input of these envs, of which the caller will write the objects or the lock.
+    Written(Vec<Arc<Env>>),
 }
 
 #[derive(Clone)]
 pub struct Request<'a> {
-    /// The paths on the command line. With none, the configured paths or else the working directory are read.
-    pub paths: &'a [PathBuf],
+    pub invocation: &'a Invocation,
     pub files: Files<'a>,
-    pub settings: Arc<Settings>,
-    pub snapshot: Option<Arc<Snapshot>>,
-    pub purpose: Purpose,
+    pub scope: Scope,
     pub resize: Resize<'a>,
+    /// Whether the caller wants the jobs too, and not only the findings.
+    pub keeps_jobs: bool,
+    /// Whether finding no job is fine, as it is for a hook in a repo that has none yet.
+    pub allows_empty: bool,
 }
 
 impl<'a> Request<'a> {
-    pub fn new(
-        paths: &'a [PathBuf],
-        settings: Arc<Settings>,
-        snapshot: Option<Arc<Snapshot>>,
-        purpose: Purpose,
-    ) -> Self {
-        Self { paths, files: Files::WorkTree, settings, snapshot, purpose, resize: Resize::Nothing }
+    pub fn new(invocation: &'a Invocation, scope: Scope) -> Self {
+        Self {
+            invocation,
+            files: Files::WorkTree,
+            scope,
+            resize: Resize::Nothing,
+            keeps_jobs: true,
+            allows_empty: false,
+        }
     }
 }
 
 pub struct Analysis {
-    /// There is always one, and there are more only for `Purpose::Check` and `Purpose::Inspect`.
+    /// For [`Scope::Written`], there is one for each env, in order.
     pub targets: Vec<Target>,
-    /// The paths that were read, if they may be only a part of the repo.
-    pub partial_paths: Option<Vec<PathBuf>>,
     pub report: CheckReport,
 }
 
-/// Objects that are applied together. Names must differ, and GPUs are shared out, within one.
+/// A target that has been through the stages.
 pub struct Target {
-    /// What reports call it, such as `overlays/prod`. It is empty for the plain files of a repo with no env.
-    pub name: String,
-    pub settings: Arc<Settings>,
+    pub spec: TargetSpec,
     /// They have their final counts, and are sorted by namespace and name so that moving a file changes no output.
     pub jobs: Vec<Job>,
     /// There is one for each of `jobs`.
     pub outcomes: Vec<Outcome>,
+    /// The GPUs of its cluster. Of the targets on one cluster, only the last has them.
     pub supplies: Vec<Supply>,
     pub inventory: Inventory,
-    purpose: Purpose,
     /// For each job, the ServiceAccounts that it names and something else writes.
     yielded_accounts: Vec<Vec<Text>>,
 }
 
-impl Analysis {
-    /// The target of a command that writes objects or the lock.
-    pub fn delivered(&self) -> &Target {
-        &self.targets[0]
-    }
+impl Deref for Target {
+    type Target = TargetSpec;
 
+    fn deref(&self) -> &TargetSpec {
+        &self.spec
+    }
+}
+
+impl Analysis {
     pub fn has_errors(&self) -> bool {
         self.report.summary.errors > 0
     }
@@ -112,37 +116,24 @@ impl Target {
 }
 
 pub fn run(request: &Request) -> Result<Analysis, Failure> {
-    run_all(std::slice::from_ref(request))
+    rayon::in_place_scope(|scope| {
+        scope.spawn(|_| schema::compile_usual_types());
+        let listing = targets::resolve(request)?;
+        let mut judged = stages::run(&listing.targets, StandIns::First, request)?;
+        if judged.iter().any(|first| first.tally.with_unknowns > 0) {
+            let second = stages::run(&listing.targets, StandIns::Second, request)?;
+            for (first, second) in judged.iter_mut().zip(second).filter(|(first, _)| first.tally.with_unknowns > 0) {
+                placeholders::keep_common(&mut first.tally.diagnostics, &second.tally.diagnostics);
+            }
+        }
+        Ok(summary::conclude(listing, judged, request))
+    })
 }
 
-/// Runs a request for each env, and reports on them as one.
-pub fn run_all(requests: &[Request]) -> Result<Analysis, Failure> {
-    let (mut targets, mut tallies) = (Vec::new(), Vec::new());
-    for request in requests {
-        let (own, tally) = rayon::in_place_scope(|scope| {
-            scope.spawn(|_| schema::compile_usual_types());
-            run_env(request)
-        })?;
-        targets.extend(own);
-        tallies.push((request, tally));
-    }
-    let partial = requests.first().filter(|request| !discover::covers_all(request.paths, &request.settings));
-    let partial_paths = partial.map(|Request { paths, settings, .. }| {
-        let flagged = settings.sources.iter().map(|source| source.folder()).filter(|_| settings.has_source_flags);
-        paths.iter().map(PathBuf::as_path).chain(flagged).map(discover::display_path).collect()
-    });
-    let report = CheckReport::new(tallies, targets.len() > 1);
-    Ok(Analysis { targets, partial_paths, report })
-}
-
-fn run_env(request: &Request) -> Result<(Vec<Target>, Tally), Failure> {
-    let (loaded, mut tally) = load::load(request)?;
-    let (targets, mut found) = target::run_all(&loaded, StandIns::First, request)?;
-    if found.with_unknowns > 0 {
-        let (_, second) = target::run_all(&loaded, StandIns::Second, request)?;
-        placeholders::keep_common(&mut found.diagnostics, &second.diagnostics);
-    }
-    tally.absorb(found);
-    tally.diagnostics.extend(request.snapshot.iter().flat_map(|snapshot| cluster::check(snapshot, &request.settings)));
-    Ok((targets, tally))
+/// Runs a request on the repo as it was where the work tree left `reference`.
+pub fn run_at_base(reference: &str, request: &Request) -> Result<(Base, Analysis), Failure> {
+    let base = request.invocation.check_out(reference)?;
+    let analysis = run(&Request { files: Files::Commit(&base), allows_empty: true, ..request.clone() });
+    let at_base = |failure: Failure| Failure { message: format!("at {reference}: {}", failure.message), ..failure };
+    Ok((base, analysis.map_err(at_base)?))
 }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::Request;
 use super::coverage::Tally;
 use super::index::{Filled, YAML_SYNTAX};
 use super::load::File;
+use super::{Env, TargetSpec};
 use crate::base::diagnostic::{Diagnostic, Findings, Group, OVER_LIMIT, rules};
 use crate::base::source::{Location, Source};
 use crate::base::words;
@@ -42,23 +42,23 @@ const FORMS: [(&str, &str, &str); 4] = [
     ("<", ">", "write the value here"),
 ];
 
-pub fn uses_stand_ins(request: &Request) -> bool {
-    request.settings.placeholders == Placeholders::Unknown && !request.purpose.writes()
+pub fn uses_stand_ins(env: &Env) -> bool {
+    env.settings.placeholders == Placeholders::Unknown && !env.delivery.is_written()
 }
 
-pub fn fill(file: &File, stand_ins: StandIns, request: &Request, tally: &mut Tally) -> Filled {
-    let settings = &request.settings;
+pub fn fill(file: &File, stand_ins: StandIns, target: &TargetSpec, tally: &mut Tally) -> Filled {
+    let settings = &target.settings;
     let uses_variables = !settings.vars.is_empty() || settings.placeholders == Placeholders::Unknown;
     if !uses_variables && !variables::has_default(file.source.text()) {
         return Filled { file: file.clone(), unknown: BTreeSet::new() };
     }
-    let filled = variables::fill(&file.source, &settings.vars, uses_stand_ins(request).then_some(stand_ins));
+    let filled = variables::fill(&file.source, &settings.vars, uses_stand_ins(&target.env).then_some(stand_ins));
     if file.source.text().contains("apiVersion") {
         tally.diagnostics.extend(filled.doubts.into_iter().map(|(place, doubt)| ambiguous(place, doubt)));
     }
     // Other YAML has placeholders of its own, as a workflow does.
     let holds_objects = file.source.text().contains("apiVersion") && !filled.unfilled.is_empty();
-    if uses_stand_ins(request) {
+    if uses_stand_ins(&target.env) {
         tally.with_unknowns += usize::from(holds_objects);
     } else if uses_variables && holds_objects {
         // The server takes `image: ${IMAGE}`, and the Pod then never starts.
@@ -102,8 +102,8 @@ fn unfilled(placeholder: &str, place: Location, help: &str) -> Diagnostic {
 }
 
 /// Whether a text that is no YAML has another tool's loops and conditions, in a run that tolerates placeholders.
-pub fn is_foreign_template(source: &Source, request: &Request) -> bool {
-    uses_stand_ins(request) && ["{{", "{%", "%{"].iter().any(|mark| source.text().contains(mark))
+pub fn is_foreign_template(source: &Source, target: &TargetSpec) -> bool {
+    uses_stand_ins(&target.env) && ["{{", "{%", "%{"].iter().any(|mark| source.text().contains(mark))
 }
 
 /// Keeps the findings that a run with other stand-ins has too, since those do not depend on the stand-ins.

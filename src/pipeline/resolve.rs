@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::coverage::Tally;
 use super::index::{self, JobDocument, Unresolved};
-use super::target::Context;
+use super::stages::Context;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT};
 use crate::base::{crash, limits};
 use crate::deliver::restart_on;
@@ -37,7 +37,7 @@ fn parse(file: Unresolved, context: &Context) -> (Vec<JobDocument>, Tally) {
     let documents = match file {
         Unresolved::Unparsed(filled) => {
             let source = filled.file.source.clone();
-            crash::working_on(source.path(), || index::sort_out(filled, context.request, &mut tally))
+            crash::working_on(source.path(), || index::sort_out(filled, context.target, &mut tally))
         }
         Unresolved::Parsed(documents) => documents,
     };
@@ -60,17 +60,19 @@ fn resolve_file(documents: Vec<JobDocument>, mut tally: Tally, context: &Context
 }
 
 fn read_job(kind: &'static Kind, document: &Document, context: &Context, findings: &mut Findings) -> Option<Job> {
-    let Context { request, schemas, inventory, .. } = context;
+    let Context { target, schemas, inventory, .. } = context;
     let mut root = document.root.clone();
     let schema = schemas.find(&root, Some(kind));
     if schema.is_some_and(|schema| schema.check(&mut root, findings) == Validity::Unusable) {
         return None;
     }
     let checked = Document { root: root.clone(), ..document.clone() };
-    let job = Job::read(kind, checked, &request.settings, *inventory, findings);
+    let job = Job::read(kind, checked, &target.settings, *inventory, findings);
     let mut job = job.filter(|job| within_replica_limit(job, findings));
     if let Some(job) = &mut job {
         job.as_written = document.root.clone();
+        // A kind's rules about its running operator must know when `render` delivers bare Pods by default.
+        job.emit = target.delivery.emit(job.emit).or(job.emit);
         restart_on::join_revision(job, &inventory.repo, findings);
     }
     // This comes second, since the kind's own word on its name is the stricter and the more useful.

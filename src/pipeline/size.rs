@@ -1,13 +1,12 @@
 //! The size stage: each automatic job gets its counts, and every job a verdict on whether it fits.
 
+use super::AppliedBy;
 use super::coverage::Tally;
-
 use super::resolve::Resolved;
-use super::target::Context;
+use super::stages::Context;
 use crate::base::diagnostic::{Diagnostic, Failure, rules};
-use crate::config::Settings;
 use crate::job::{self, Job};
-use crate::sizing::lock::{Lock, Locked};
+use crate::sizing::lock::Locked;
 use crate::sizing::{self, Candidate, Outcome, Pin, Supply};
 
 rules! {
@@ -28,49 +27,59 @@ pub enum Resize<'a> {
     Named(&'a [String]),
 }
 
-/// Writes the counts into `resolved`, and returns an outcome for each job.
+/// Sizes the jobs of several targets on one cluster. Each slice has an entry for each target, and so has the result.
+/// The counts are written into `targets`.
 pub fn size(
-    resolved: &mut [Resolved],
-    context: &Context,
-    tally: &mut Tally,
-) -> Result<(Vec<Outcome>, Vec<Supply>), Failure> {
-    let Context { request, inventory, lock, .. } = context;
-    for Resolved { job, .. } in &mut *resolved {
-        // A kind's rules about its running operator must know when `render` delivers bare Pods by default.
-        job.emit = request.purpose.delivery(job.emit).or(job.emit);
+    targets: &mut [Vec<Resolved>],
+    contexts: &[Context],
+    tallies: &mut [Tally],
+) -> Result<(Vec<Vec<Outcome>>, Vec<Supply>), Failure> {
+    let Some(Context { inventory, target: first, .. }) = contexts.first() else { return Ok(Default::default()) };
+    // Each candidate has the position of its target and its own position there.
+    let (mut candidates, mut places, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
+    for (of_target, (resolved, context)) in targets.iter().zip(contexts).enumerate() {
+        let jobs: Vec<_> = resolved.iter().map(|resolved| &resolved.job).collect();
+        let pins = pins(&jobs, context, &mut tallies[of_target].diagnostics)?;
+        let mut own = Vec::new();
+        for (at, (job, pin)) in jobs.into_iter().zip(pins).enumerate() {
+            // A made-up count says nothing of the real job, and must take no room from the others.
+            own.push(job.has_unknown_size().then(|| Outcome {
+                reason: "its size or place depends on a placeholder that has no value".into(),
+                origin: sizing::Origin::Unresolved,
+                ..sizing::unseen(&Candidate { job, pin })
+            }));
+            if !job.has_unknown_size() {
+                candidates.push(Candidate { job, pin });
+                places.push((of_target, at));
+            }
+        }
+        outcomes.push(own);
     }
-    let jobs: Vec<_> = resolved.iter().map(|resolved| &resolved.job).collect();
-    let pins = pins(&jobs, lock, request.resize, &request.settings, &mut tally.diagnostics)?;
-    let candidates: Vec<_> = jobs.into_iter().zip(pins).map(|(job, pin)| Candidate { job, pin }).collect();
-    // A made-up count says nothing of the real job, and must take no room from the others.
-    let is_unknown: Vec<_> = candidates.iter().map(|candidate| candidate.job.has_unknown_size()).collect();
-    let known: Vec<_> = (0..candidates.len()).filter(|&at| !is_unknown[at]).collect();
-    let planned: Vec<_> = known.iter().map(|&at| Candidate { ..candidates[at] }).collect();
-    let mut sizing = sizing::size(&planned, &[], inventory, &request.settings);
-    sizing.diagnostics.iter_mut().for_each(|(at, _)| *at = known[*at]);
-    for (at, candidate) in candidates.iter().enumerate().filter(|(at, _)| is_unknown[*at]) {
-        let reason = "its size or place depends on a placeholder that has no value".into();
-        sizing.outcomes.insert(at, Outcome { reason, origin: sizing::Origin::Unresolved, ..sizing::unseen(candidate) });
+    let sizing = sizing::size(&candidates, &[], inventory, &first.settings);
+    for (candidate, found) in sizing.diagnostics {
+        let (of_target, at) = places[candidate];
+        let Resolved { job, is_sound } = &targets[of_target][at];
+        if *is_sound && !job.ignores(found.rule) {
+            tallies[of_target].diagnostics.push(found);
+        }
     }
-    let is_heeded =
-        |(at, found): &(usize, Diagnostic)| resolved[*at].is_sound && !resolved[*at].job.ignores(found.rule);
-    tally.diagnostics.extend(sizing.diagnostics.into_iter().filter(is_heeded).map(|(_, found)| found));
-    for (Resolved { job, .. }, outcome) in resolved.iter_mut().zip(&sizing.outcomes) {
+    for (&(of_target, at), outcome) in places.iter().zip(sizing.outcomes) {
+        outcomes[of_target][at] = Some(outcome);
+    }
+    let outcomes: Vec<Vec<_>> = outcomes.into_iter().map(|own| own.into_iter().flatten().collect()).collect();
+    for (Resolved { job, .. }, outcome) in targets.iter_mut().flatten().zip(outcomes.iter().flatten()) {
         if let Some(size) = outcome.size {
             *job = job.resized(size);
         }
     }
-    Ok((sizing.outcomes, sizing.supplies))
+    Ok((outcomes, sizing.supplies))
 }
 
 /// What holds each job at its size. With `--locked`, a job that the lock does not hold is also reported.
-fn pins(
-    jobs: &[&Job],
-    lock: &Lock,
-    resize: Resize,
-    settings: &Settings,
-    diagnostics: &mut Vec<Diagnostic>,
-) -> Result<Vec<Pin>, Failure> {
+fn pins(jobs: &[&Job], context: &Context, diagnostics: &mut Vec<Diagnostic>) -> Result<Vec<Pin>, Failure> {
+    let Context { request, target, lock, .. } = context;
+    let settings = &*target.settings;
+    let resize = if target.applied_by == AppliedBy::Muster { request.resize } else { Resize::Nothing };
     let names = if let Resize::Named(names) = resize { names } else { &[] };
     let released: Vec<_> = names.iter().map(|name| job::find(jobs, name)).collect::<Result<_, _>>()?;
     if let Some(fixed) = released.iter().find(|job| job.auto_size.is_none()) {

@@ -1,7 +1,7 @@
 //! Documents that are not to be applied with the jobs, and objects that a slip has made to look like those.
 
-use super::coverage::Gap;
-use crate::base::diagnostic::{Findings, rules};
+use super::coverage::{Gap, SKIPPED_DOCUMENT};
+use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::source::{Located, Span};
 use crate::base::words;
 use crate::config::Settings;
@@ -85,6 +85,15 @@ fn check_header(root: &Node, findings: &mut Findings) {
             format!("this object has no `{key}`"),
             "add it",
         );
+    }
+}
+
+/// Reports a HelmRelease among files that muster delivers, where its author expects it to be applied with them.
+pub fn check_not_delivered(root: &Node, findings: &mut Findings) {
+    if root.kind() == "HelmRelease" {
+        let message = format!("the HelmRelease `{}` is left out of what muster renders", words::excerpt(root.name()));
+        let help = "have Flux apply it from a folder of its own, outside `paths`, or list it under `exclude`";
+        findings.report(&SKIPPED_DOCUMENT, &root["kind"], message, help).severity(Severity::Warning);
     }
 }
 

@@ -6,12 +6,15 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::Request;
 use super::coverage::{Fate, Tally};
 use super::findings::{self, Settled};
+use super::stages::Judged;
+use super::targets::{Build, Listing, Loaded};
+use super::{Analysis, AppliedBy, Env, Request, Scope};
 use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::source::{Location, Source};
 use crate::base::words;
+use crate::cluster;
 use crate::config::Settings;
 use crate::input::discover;
 use crate::kinds;
@@ -38,6 +41,8 @@ pub struct Summary {
     pub with_placeholders: usize,
     /// Whether every job was held against a snapshot of its cluster.
     pub fit_checked: bool,
+    /// How many envs of `muster.toml` the flags have left out.
+    pub envs_left_out: usize,
     /// How many findings are not shown, since the base has them too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at_base: Option<usize>,
@@ -60,23 +65,83 @@ pub struct CheckReport {
     pub summary: Summary,
 }
 
+/// Joins what the resolver and the stages have found, and keeps the targets that there is something to say about.
+pub fn conclude(listing: Listing, judged: Vec<Judged>, request: &Request) -> Analysis {
+    let Listing { targets: loaded, accounts: mut by_env, envs_left_out } = listing;
+    let mut positions: HashMap<_, _> = by_env.iter().enumerate().map(|(at, (env, _))| (Arc::as_ptr(env), at)).collect();
+    let (mut targets, mut idle, mut fit_checked) = (Vec::new(), None, true);
+    for (loaded, Judged { target, mut tally }) in loaded.into_iter().zip(judged).filter(|(it, _)| it.is_reported) {
+        let has_jobs = tally.jobs > 0;
+        fit_checked &= !has_jobs || target.inventory.snapshot.is_some();
+        account_for_builds(loaded, &mut tally);
+        let label = (!target.name.is_empty()).then(|| Arc::<str>::from(target.name.as_str()));
+        tally.diagnostics.iter_mut().for_each(|found| found.target.clone_from(&label));
+        let at = *positions.entry(Arc::as_ptr(&target.env)).or_insert_with(|| {
+            by_env.push((target.env.clone(), Tally::default()));
+            by_env.len() - 1
+        });
+        by_env[at].1.absorb(tally);
+        let is_asked_for = matches!(request.scope, Scope::Written(_)) || request.invocation.input.target.is_some();
+        let is_listed = match target.applied_by {
+            AppliedBy::Muster => has_jobs || !target.inventory.repo.is_empty() || !target.is_built,
+            AppliedBy::Nobody => has_jobs || !target.is_built,
+        };
+        if is_asked_for || is_listed {
+            targets.push(target);
+        } else {
+            idle.get_or_insert(target);
+        }
+    }
+    if targets.is_empty() {
+        targets.extend(idle);
+    }
+    let has_jobs = by_env.iter().any(|(_, tally)| tally.jobs > 0);
+    for (at, (env, tally)) in by_env.iter_mut().enumerate() {
+        tally.diagnostics.extend(env.snapshot.iter().flat_map(|snapshot| cluster::check(snapshot, &env.settings)));
+        let needs_jobs = if env.delivery.is_written() { tally.jobs == 0 } else { !has_jobs && at == 0 };
+        if needs_jobs && !request.allows_empty && request.invocation.input.target.is_none() {
+            tally.diagnostics.extend(no_jobs(env, tally));
+        }
+    }
+    let mut report = CheckReport::new(by_env, targets.len() > 1);
+    (report.summary.fit_checked, report.summary.envs_left_out) = (fit_checked, envs_left_out);
+    Analysis { targets, report }
+}
+
+/// An overlay or a chart that nobody applies and that holds no job is no concern of muster's.
+fn account_for_builds(Loaded { spec, builds, found, .. }: Loaded, tally: &mut Tally) {
+    let is_foreign = spec.applied_by == AppliedBy::Nobody && !builds.is_empty() && tally.jobs == 0 && found.is_empty();
+    if is_foreign {
+        *tally = Tally { skipped: 1, ..Tally::default() };
+    }
+    for Build { name, inputs, has_succeeded } in builds {
+        let fate = match (is_foreign, has_succeeded) {
+            (true, _) => Fate::NoJob("belongs to a kustomization or a chart that has no job"),
+            (false, true) => Fate::Built(name),
+            (false, false) => Fate::NotBuilt(name),
+        };
+        tally.fates.extend(inputs.iter().map(|source| (source.path().into(), fate.clone())));
+        if !is_foreign {
+            tally.sources.extend(inputs);
+        }
+    }
+    tally.diagnostics.extend(found);
+}
+
 impl CheckReport {
-    /// Joins the runs of one or more envs.
-    pub fn new(runs: Vec<(&Request, Tally)>, names_targets: bool) -> Self {
+    fn new(by_env: Vec<(Arc<Env>, Tally)>, names_targets: bool) -> Self {
         let mut report = Self::default();
         let (mut settled, mut unchecked) = (Vec::<Settled>::new(), BTreeSet::new());
-        report.summary.fit_checked = runs.iter().all(|(request, tally)| request.snapshot.is_some() || tally.jobs == 0);
-        for (request, mut tally) in runs {
-            tally.diagnostics.extend(no_jobs(request, &tally));
+        for (env, tally) in by_env {
             // Silencing a rule does not make a job checked.
             for found in &tally.diagnostics {
                 let Some(reason) = &found.unchecked else { continue };
                 let source = found.location.traced().source;
-                let reason = request.settings.conceal(reason);
+                let reason = env.settings.conceal(reason);
                 report.fates.push((source.path().into(), Fate::Unchecked(reason.clone())));
                 unchecked.insert(Unchecked { file: source.name(), reason });
             }
-            settled.extend(findings::settle(tally.diagnostics, &request.settings));
+            settled.extend(findings::settle(tally.diagnostics, &env.settings));
             report.sources.extend(tally.sources);
             report.fates.extend(tally.fates);
             report.summary.jobs += tally.jobs;
@@ -122,9 +187,9 @@ impl CheckReport {
     }
 }
 
-fn no_jobs(Request { paths, settings, .. }: &Request, tally: &Tally) -> Option<Diagnostic> {
-    let is_expected = || settings.allow_empty || discover::is_configured(paths, settings);
-    if tally.jobs > 0 || is_expected() || tally.diagnostics.iter().any(|found| found.severity == Severity::Error) {
+fn no_jobs(Env { selection, settings, .. }: &Env, tally: &Tally) -> Option<Diagnostic> {
+    let paths = &selection.named;
+    if selection.is_configured(settings) || tally.diagnostics.iter().any(|found| found.severity == Severity::Error) {
         return None;
     }
     let first = paths.first().map_or(".".into(), |path| discover::display_path(path));

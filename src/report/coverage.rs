@@ -29,6 +29,7 @@ pub fn limits(summary: Summary) -> Vec<String> {
         (summary.unchecked > 0).then(|| format!("{} unchecked", summary.unchecked)),
         (summary.with_placeholders > 0)
             .then(|| format!("{} with unknown values", count(summary.with_placeholders, "file"))),
+        (summary.envs_left_out > 0).then(|| format!("{} left out", count(summary.envs_left_out, "env"))),
         (!summary.fit_checked).then(|| "fit not checked (no snapshot)".into()),
     ];
     limits.into_iter().flatten().collect()
@@ -66,8 +67,9 @@ pub fn files(report: &CheckReport) -> String {
 pub fn plan_line(summary: Summary) -> String {
     let limits = limits(Summary { fit_checked: true, ..summary });
     if limits.is_empty() {
-        String::new()
-    } else {
-        format!("{}; `muster check --verbose` lists them\n", paint(style::WARNING, limits.join("; ")))
+        return String::new();
     }
+    let has_files = summary.unchecked + summary.with_placeholders > 0;
+    let hint = if has_files { "`muster check --verbose` lists the files" } else { "--all-envs covers them all" };
+    format!("{}; {hint}\n", paint(style::WARNING, limits.join("; ")))
 }

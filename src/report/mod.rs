@@ -19,6 +19,7 @@ mod sarif;
 pub mod status;
 pub mod style;
 pub mod table;
+pub mod targets;
 pub mod written;
 
 pub use coverage::{limits, summary_line};

@@ -61,22 +61,22 @@ fn whatever_hides_a_job_is_counted_and_stops_render_until_it_is_excluded() {
 }
 
 #[test]
-fn a_job_that_no_render_has_held_is_checked_and_not_started() {
+fn a_job_that_no_render_has_held_stops_check_as_it_stops_render() {
     let ignored = repo();
     commit(ignored.write("jobs/runs/b.yaml", job("b")).write(".gitignore", "runs/\n"));
-    ignored
-        .write("jobs/runs/untracked.yaml", job("c"))
-        .muster("check")
-        .exits(0)
-        .says("Checked 2 jobs")
-        .says("warning[left-out]");
+    ignored.write("jobs/runs/untracked.yaml", job("c")).muster("check").exits(1).says("error[left-out]");
+    ignored.muster("check --each-file").exits(0).says("Checked 2 jobs");
     ignored.muster("render").exits(1).says("`.gitignore` names it").says("1 error");
     // What Argo CD sends has no `.git`, and all of it is tracked.
     std::fs::remove_dir_all(ignored.path(".git")).unwrap();
     ignored.muster("argocd").exits(1).says("2 errors");
 
     let beside_chart = repo();
-    beside_chart.write("jobs/Chart.yaml", "name: jobs\n").muster("check").exits(0).says("Checked 1 job");
+    beside_chart
+        .write("jobs/Chart.yaml", "name: jobs\n")
+        .muster("check")
+        .exits(1)
+        .says("it lies beside a `Chart.yaml`");
     beside_chart.muster("render").exits(1).says("it lies beside a `Chart.yaml`");
 }
 
@@ -127,7 +127,7 @@ fn verbose_lists_every_file_with_what_became_of_it() {
         "emit",
         "exclude = ['old']\nemit",
     );
-    insta::assert_snapshot!(repo.muster("check --verbose --format concise").exits(0).stdout);
+    insta::assert_snapshot!(repo.muster("check --verbose --format concise").exits(1).stdout);
 }
 
 #[test]

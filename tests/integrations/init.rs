@@ -24,7 +24,10 @@ fn the_settings_in_comments_are_real() {
     for key in ["namespace", "gang", "out"] {
         repo.edit("muster.toml", &format!("# {key} = "), &format!("{key} = "));
     }
-    repo.edit("jobs/example.yaml", "# annotations:\n  #", "annotations:\n ").muster("check").exits(0);
+    repo.edit("jobs/example.yaml", "# annotations:\n  #", "annotations:\n ")
+        .muster("check")
+        .exits(1)
+        .says("unsized-job");
     repo.edit("muster.toml", "# snapshot = ", "snapshot = ").muster("check").exits(2).says("cluster.json");
 }
 

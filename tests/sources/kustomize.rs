@@ -135,7 +135,7 @@ fn a_complaint_of_kustomize_lands_on_the_patch_that_it_is_about() {
 #[test]
 fn render_builds_nothing_undeclared_and_says_so() {
     let repo = overlay("namePrefix: prod-\n");
-    repo.muster("render --emit jobs").exits(0).says("warning[overlay-not-applied]").says("name: train");
+    repo.muster("render --emit jobs").exits(1).says("error[overlay-not-applied]");
 }
 
 #[test]

@@ -137,9 +137,9 @@ fn a_gang_cannot_wait_for_a_job_that_waits_for_it() {
 fn a_job_that_kueue_holds_is_not_dormant() {
     let repo = repo_of(&[JOB_SET]);
     add_to(&repo, JOB_SET, "  suspend: true\n");
-    assert_eq!(repo.findings(""), ["dormant-job"]);
+    assert_eq!(repo.findings("--allow delivery"), ["dormant-job"]);
     repo.edit(JOB_SET, "  name: slices\n", "  name: slices\n  labels: {kueue.x-k8s.io/queue-name: research}\n");
-    assert_eq!(repo.findings(""), NONE);
+    assert_eq!(repo.findings("--allow delivery"), NONE);
 }
 
 #[test]
@@ -148,5 +148,5 @@ fn a_job_set_may_bring_its_own_service() {
     let name = repo.objects("--verbatim").into_iter().find(|object| object["kind"] == "Service").unwrap();
     let head = format!("apiVersion: v1\nkind: Service\nmetadata: {{name: {}}}\n", name["metadata"]["name"]);
     repo.write("jobs/service.yaml", head + "spec: {clusterIP: None}\n");
-    assert_eq!(repo.findings(""), NONE);
+    assert_eq!(repo.findings("--allow delivery"), NONE);
 }

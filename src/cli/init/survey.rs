@@ -10,10 +10,10 @@ use crate::base::diagnostic::Failure;
 use crate::base::source::read_text;
 use crate::base::words::{count, series};
 use crate::config::{Placeholders, Settings};
-use crate::input::discover::Filter;
+use crate::input::Filter;
 use crate::input::helm::CHART_FILE;
 use crate::kinds;
-use crate::pipeline::{self, CheckReport, Fate, Purpose, Request};
+use crate::pipeline::{self, CheckReport, Fate, Invocation, Request, Scope};
 
 /// With more overlays and charts than this, the repo is a collection and they are no clusters of one team.
 const MOST_ENVS: usize = 8;
@@ -36,7 +36,7 @@ pub struct Survey {
 impl Survey {
     pub fn take() -> Result<Self, Failure> {
         let first = check(&BTreeSet::new(), &ChartValues::new())?;
-        let filter = Filter::new(&Settings::default())?;
+        let filter = Filter::new(&Default::default(), &Settings::default())?;
         let unread =
             first.fates.iter().filter(|(path, fate)| matches!(fate, Fate::Unchecked(_)) && !filter.includes(path));
         let include: BTreeSet<_> = unread.filter_map(|(path, _)| template_pattern(path)).collect();
@@ -211,9 +211,11 @@ fn values_for_unbuilt_charts(report: &CheckReport) -> ChartValues {
 
 fn check(include: &BTreeSet<String>, chart_values: &ChartValues) -> Result<CheckReport, Failure> {
     let mut settings = Settings::default();
-    (settings.allow_empty, settings.placeholders) = (true, Placeholders::Unknown);
+    settings.placeholders = Placeholders::Unknown;
     (settings.include, settings.chart_values) = (include.iter().cloned().collect(), chart_values.clone());
-    Ok(pipeline::run(&Request::new(&[], settings.into(), None, Purpose::Check))?.report)
+    let invocation = Invocation::new(Default::default(), Default::default(), None);
+    let request = Request::new(&invocation, Scope::Env(invocation.env(settings, None)?.into()));
+    Ok(pipeline::run(&Request { allows_empty: true, ..request })?.report)
 }
 
 /// `*.yaml-template` for a name that says that the file is filled in. A backup gets none.

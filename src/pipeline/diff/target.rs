@@ -75,8 +75,9 @@ impl<'a> Comparison<'a> {
     }
 
     fn is_broken(&self, document: &Document) -> bool {
-        !self.files_with_errors.is_empty()
-            && self.files_with_errors.contains(&relative_to(Path::new("."), document.source.path()))
+        !self.target.is_built
+            || !self.files_with_errors.is_empty()
+                && self.files_with_errors.contains(&relative_to(Path::new("."), document.source.path()))
     }
 
     fn job_change(

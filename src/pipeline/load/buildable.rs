@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::File;
 use super::signs::Signs;
+use super::{File, Reading};
 use crate::base::diagnostic::{Diagnostic, rules};
 use crate::base::source::{Located, Location, Source};
 use crate::config::{self, Settings};
 use crate::input::kustomize::{self, Kustomization, Role};
-use crate::input::{BuildError, Builder, helm};
-use crate::pipeline::coverage::{Gap, Tally};
-use crate::pipeline::{Purpose, Request, placeholders};
+use crate::input::{BuildError, helm};
+use crate::pipeline::coverage::Gap;
+use crate::pipeline::placeholders;
 
 rules! {
     /// A kustomization or a chart that the settings or a flag name cannot be built.
@@ -22,9 +22,9 @@ rules! {
 
     /// A job is read from its file, and a kustomization would have changed it.
     ///
-    /// `render`, `lock` and `argocd` build only the sources that are declared, so the job is delivered without the
+    /// muster delivers only the sources that are declared, so the job would be delivered without the
     /// patches, names and images of this kustomization. Declare it under `[[sources]]`; that may restart the job.
-    OVERLAY_NOT_APPLIED = "overlay-not-applied", Delivery, Warning;
+    OVERLAY_NOT_APPLIED = "overlay-not-applied", Delivery, Error;
 
     /// A declared chart gives another text at each build.
     ///
@@ -38,27 +38,18 @@ pub enum Buildable {
     Chart(Arc<helm::Chart>, config::Chart),
 }
 
-pub fn resources(kustomization: &Kustomization) -> impl Iterator<Item = &Arc<Source>> {
-    kustomization.all_inputs().filter(|input| input.role == Role::Resource).filter_map(|input| input.source())
-}
-
 pub fn build_failed(BuildError { location, cause, help, .. }: BuildError) -> Diagnostic {
     let mut found = Diagnostic::new(&BUILD_FAILED, location, &cause, help);
     found.leaves_unchecked(cause);
     found
 }
 
-fn blanks(request: &Request) -> helm::Blanks {
-    if placeholders::uses_stand_ins(request) { helm::Blanks::Marked } else { helm::Blanks::Kept }
+fn blanks(reading: Reading) -> helm::Blanks {
+    if placeholders::uses_stand_ins(reading.env) { helm::Blanks::Marked } else { helm::Blanks::Kept }
 }
 
-fn release(declared: &config::Chart, request: &Request) -> helm::Release {
-    helm::Release::declared(declared, None, request.settings.namespace.as_deref())
-}
-
-fn capabilities(request: &Request) -> helm::Capabilities {
-    let kube_version = request.settings.kubernetes_version.map(|version| format!("{version}.0"));
-    helm::Capabilities { kube_version, api_versions: Vec::new() }
+fn release(declared: &config::Chart, reading: Reading) -> helm::Release {
+    helm::Release::declared(declared, None, reading.env.settings.namespace.as_deref())
 }
 
 impl Buildable {
@@ -88,15 +79,15 @@ impl Buildable {
         Signs::of(self.files().into_iter().map(|source| source.text()), settings)
     }
 
-    pub fn build(&self, request: &Request) -> Result<File, BuildError> {
+    pub fn build(&self, reading: Reading) -> Result<File, BuildError> {
         let (source, namespace) = match self {
-            Self::Kustomization(kustomization) => (kustomize::build(kustomization, &Builder::default())?, None),
+            Self::Kustomization(kustomization) => (kustomize::build(kustomization, reading.builder)?, None),
             Self::Chart(chart, declared) => (
                 chart.build(
-                    &release(declared, request),
-                    &capabilities(request),
-                    blanks(request),
-                    &Builder::default(),
+                    &release(declared, reading),
+                    &reading.env.capabilities(),
+                    blanks(reading),
+                    reading.builder,
                 )?,
                 declared.namespace.as_deref().map(Into::into),
             ),
@@ -104,14 +95,23 @@ impl Buildable {
         Ok(File { source, is_named: false, is_build: true, namespace })
     }
 
-    /// Accounts for a source that muster found by itself, and returns the files that can be judged as they stand.
-    pub fn leave_unchecked(&self, error: BuildError, request: &Request, tally: &mut Tally) -> Vec<File> {
-        let gap = Gap::new(format!("`{}` cannot be built: {}", self.name(), error.cause), error.help);
-        tally.diagnostics.push(gap.of_unchecked(error.location));
-        // A plan would show the counts of the base as those of the overlay.
-        let (Self::Kustomization(kustomization), Purpose::Check) = (self, request.purpose) else { return Vec::new() };
+    /// The files that a kustomization and all that it includes name in one role.
+    pub fn inputs(&self, role: Role) -> impl Iterator<Item = &Arc<Source>> {
+        let kustomization = if let Self::Kustomization(kustomization) = self { Some(kustomization) } else { None };
+        let inputs = kustomization.into_iter().flat_map(|it| it.all_inputs());
+        inputs.filter(move |input| input.role == role).filter_map(|input| input.source())
+    }
+
+    /// The patch files of a kustomization itself.
+    pub fn own_patches(&self) -> impl Iterator<Item = &Arc<Source>> {
+        let inputs = if let Self::Kustomization(kustomization) = self { &kustomization.inputs[..] } else { &[] };
+        inputs.iter().filter(|input| input.role == Role::Patch).filter_map(|input| input.source())
+    }
+
+    /// What can be judged as it stands when the build fails.
+    pub fn unbuilt_files(&self) -> Vec<File> {
         let mut seen = HashSet::new();
-        let once = resources(kustomization).filter(|source| seen.insert(source.path()));
+        let once = self.inputs(Role::Resource).filter(|source| seen.insert(source.path()));
         once.map(|source| File { is_build: true, ..File::plain(source.clone(), false) }).collect()
     }
 
@@ -120,17 +120,16 @@ impl Buildable {
         let Self::Chart(chart, _) = self else { return Vec::new() };
         let jobs = chart.silent_templates(built).filter(|template| Signs::of([template.text()], settings).holds_job());
         let report = |template: &Arc<Source>| {
-            let help = "name values that switch it on, under `chart-values` in muster.toml";
+            let help = "name values that switch it on in muster.toml, in the chart's source or under `chart-values`";
             Gap::new("it holds a job that the chart's values switch off", help).of_unchecked(template.clone().into())
         };
         jobs.map(report).collect()
     }
 
-    pub fn unrepeatable(&self, built: &Arc<Source>, request: &Request) -> Option<Diagnostic> {
+    pub fn unrepeatable(&self, built: &Arc<Source>, reading: Reading) -> Option<Diagnostic> {
         let Self::Chart(chart, declared) = self else { return None };
-        let (release, cluster) = (release(declared, request), capabilities(request));
-        let place =
-            chart.unrepeated(built, &release, &cluster, blanks(request), &Builder::default()).into_iter().next()?;
+        let (release, cluster) = (release(declared, reading), reading.env.capabilities());
+        let place = chart.unrepeated(built, &release, &cluster, blanks(reading), reading.builder).into_iter().next()?;
         let message = "this is different at each build, so every sync changes it";
         Some(Diagnostic::new(&UNREPEATABLE_BUILD, place.traced(), message, "set it in a values file"))
     }
@@ -139,7 +138,9 @@ impl Buildable {
     pub fn unapplied(&self, is_taken: impl Fn(&Source) -> bool, settings: &Settings) -> Option<Diagnostic> {
         let Self::Kustomization(kustomization) = self else { return None };
         let change = Location::of(kustomization.first_change()?.span())?;
-        let job = resources(kustomization)
+        let job = self
+            .inputs(Role::Resource)
+            .chain(self.own_patches())
             .find(|source| !is_taken(source) && Signs::of([source.text()], settings).holds_job())?;
         let message = format!("this is not applied: the job in {} is read as its file has it", job.name());
         let help = format!("to build it, add `[[sources]]` with `kustomize = \"{}\"` to muster.toml", self.name());

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::Reading;
 use super::signs::Signs;
 use crate::base::diagnostic::{Diagnostic, Failure, OVER_LIMIT, rules};
 use crate::base::limits::FILE_BYTES;
@@ -13,7 +14,7 @@ use crate::input::discover::{self, Class, Entry, LfsPointer};
 use crate::input::template;
 use crate::k8s::document::Document;
 use crate::pipeline::coverage::{Gap, Tally};
-use crate::pipeline::{Request, index};
+use crate::pipeline::index;
 use crate::rules::schemas;
 use crate::yaml::{self, Text};
 
@@ -44,14 +45,14 @@ impl File {
 }
 
 /// Reads a manifest, and renders it if it is a template. Whatever else becomes of it goes into the tally.
-pub fn read(entry: &Entry, request: &Request, tally: &mut Tally) -> Option<File> {
-    let settings = &*request.settings;
-    let stdin_name = settings.stdin_name.as_deref().filter(|_| entry.path == Path::new(discover::STDIN));
+pub fn read(entry: &Entry, reading: Reading, tally: &mut Tally) -> Option<File> {
+    let (env, settings) = (reading.env, &*reading.env.settings);
+    let stdin_name = env.selection.stdin_name.as_deref().filter(|_| entry.path == Path::new(discover::STDIN));
     let path = stdin_name.unwrap_or(&entry.path);
-    let name = request.files.name(path);
+    let name = reading.files.name(path);
     // Repos keep data sets, editor settings and lock files in JSON, often huge or with comments.
     let is_stray_json = !entry.is_named && name.extension().is_some_and(|extension| extension == "json");
-    let source = match request.files.read(&entry.path) {
+    let source = match reading.files.read(&entry.path) {
         Ok(source) if stdin_name.is_some() => Source::new(&name, source.text().into()),
         Ok(source) => source,
         Err(ReadError::TooLarge) if is_stray_json => return skipped(Location::of_path(name), "is data", entry, tally),
@@ -66,7 +67,7 @@ pub fn read(entry: &Entry, request: &Request, tally: &mut Tally) -> Option<File>
             "it is in Git LFS and was not fetched",
             "run `git lfs pull`, or give actions/checkout `lfs: true`",
         );
-        tally.diagnostics.push(gap.of_absent(source.into(), request));
+        tally.diagnostics.push(gap.of_left_out(source.into(), env.delivery));
         return None;
     }
     let is_object = |key: &&str| text.contains(key);
@@ -74,9 +75,9 @@ pub fn read(entry: &Entry, request: &Request, tally: &mut Tally) -> Option<File>
         return skipped(source.into(), "is data", entry, tally);
     }
     if text.starts_with(output_dir::MARK) {
-        if !entry.is_named && !is_in_output_folder(&entry.path, request) && Signs::of([text], settings).holds_job() {
+        if !entry.is_named && !is_in_output_folder(&entry.path, reading) && Signs::of([text], settings).holds_job() {
             let gap = Gap::new("it holds a job, and its first line says that muster wrote it", "remove that line");
-            tally.diagnostics.push(gap.of_left_out(source.into(), request));
+            tally.diagnostics.push(gap.of_left_out(source.into(), env.delivery));
             return None;
         }
         return skipped(source.into(), "was written by muster", entry, tally);
@@ -90,7 +91,7 @@ pub fn read(entry: &Entry, request: &Request, tally: &mut Tally) -> Option<File>
     match template::render(source, path, settings) {
         Ok(rendered) => {
             tally.diagnostics.extend(rendered.warnings);
-            tally.included.extend(rendered.included.iter().map(|path| request.files.name(path)));
+            tally.included.extend(rendered.included.iter().map(|path| reading.files.name(path)));
             Some(File::plain(rendered.source, entry.is_named))
         }
         Err(found) => {
@@ -105,8 +106,8 @@ fn skipped(location: Location, reason: &'static str, entry: &Entry, tally: &mut 
     None
 }
 
-fn is_in_output_folder(path: &Path, request: &Request) -> bool {
-    let index = request.files.read(&path.with_file_name("../kustomization.yaml"));
+fn is_in_output_folder(path: &Path, reading: Reading) -> bool {
+    let index = reading.files.read(&path.with_file_name("../kustomization.yaml"));
     index.is_ok_and(|index| index.text().starts_with(output_dir::MARK))
 }
 
@@ -116,15 +117,15 @@ pub fn unreadable(path: &Path, error: &ReadError) -> Diagnostic {
 }
 
 /// The CustomResourceDefinitions that `--crd` and the settings name.
-pub fn configured_crds(request: &Request) -> Result<Vec<Document>, Failure> {
+pub fn configured_crds(reading: Reading) -> Result<Vec<Document>, Failure> {
     let stop = |found: Diagnostic| Failure::new(found.message, found.help).at(found.location);
     let mut crds = Vec::new();
-    for path in &request.settings.crds {
+    for path in &reading.env.settings.crds {
         let before = crds.len();
         for path in discover::manifests_in(path)? {
             let mut tally = Tally::default();
             let Some(File { source, .. }) =
-                read(&Entry { path, is_named: false, class: Class::Manifest }, request, &mut tally)
+                read(&Entry { path, is_named: false, class: Class::Manifest }, reading, &mut tally)
             else {
                 tally.diagnostics.pop().map_or(Ok(()), |found| Err(stop(found)))?;
                 continue;

@@ -1,76 +1,63 @@
-//! The load stage: from paths and sources to the texts of each target, with an account of every file.
+//! From files, kustomizations and charts to texts that hold objects.
 
 mod buildable;
 mod file;
 mod signs;
-mod sources;
 mod unread;
 
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
+pub use self::buildable::{Buildable, build_failed};
 pub use self::file::{File, configured_crds};
 pub use self::signs::Signs;
-use self::sources::Claims;
-use super::Request;
 use super::coverage::{Fate, Tally};
+use super::{Env, Request};
 use crate::base::crash;
-use crate::base::diagnostic::Failure;
-use crate::input::discover::{self, Class, Entry};
+use crate::input::discover::{Class, Entry};
+use crate::input::{Builder, Files};
 
-pub struct Loaded {
-    /// The first holds the plain files and the declared sources, and is there even if it is empty.
-    pub targets: Vec<TargetFiles>,
-    /// Files that belong to no target, and may hold something that a job refers to.
-    pub lent: Vec<File>,
+/// The version of the repo that is read, and the env whose settings apply.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    pub files: Files<'a>,
+    pub env: &'a Arc<Env>,
+    pub builder: &'a Builder,
 }
 
-pub struct TargetFiles {
-    pub name: String,
-    /// The file or folder that it comes from.
-    pub place: PathBuf,
-    pub files: Vec<File>,
+impl<'a> Reading<'a> {
+    pub fn new(request: &Request<'a>, env: &'a Arc<Env>) -> Self {
+        Self { files: request.files, env, builder: &request.invocation.builder }
+    }
 }
 
-pub fn load(request: &Request) -> Result<(Loaded, Tally), Failure> {
-    let entries = discover::discover(request.paths, &request.settings)?;
-    let mut tally = Tally::default();
-    let (mut loaded, claims) = sources::build(&entries, request, &mut tally)?;
-    let unclaimed: Vec<_> = entries.iter().filter(|entry| !claims.take(entry, request, &mut tally)).collect();
-
-    let read = |entry: &&Entry| crash::working_on(&entry.path, || read(entry, request));
-    let (files, found): (Vec<_>, Vec<_>) = unclaimed.par_iter().map(read).unzip();
+/// Returns the texts of the plain files. What became of every other entry goes into the tally.
+pub fn read_all(entries: &[&Entry], reading: Reading, tally: &mut Tally) -> Vec<File> {
+    let read = |entry: &&Entry| crash::working_on(&entry.path, || read(entry, reading));
+    let (files, found): (Vec<_>, Vec<_>) = entries.par_iter().map(read).unzip();
     found.into_iter().for_each(|found| tally.absorb(found));
     // Only now is it known which files the templates include.
-    let gaps: Vec<_> = unclaimed.par_iter().filter_map(|entry| unread::gap(entry, &tally.included, request)).collect();
+    let gaps: Vec<_> = entries.par_iter().filter_map(|entry| unread::gap(entry, &tally.included, reading)).collect();
     tally.diagnostics.extend(gaps);
-
-    let files = files.into_iter().flatten();
-    if request.settings.each_file && !request.purpose.writes() {
-        let alone =
-            |file: File| TargetFiles { name: file.source.name(), place: file.source.path().into(), files: vec![file] };
-        loaded.targets.extend(files.map(alone));
-    } else if let Some(plain) = loaded.targets.first_mut() {
-        plain.files.extend(files);
-    }
-    Ok((loaded, tally))
+    files.into_iter().flatten().collect()
 }
 
-fn read(entry: &Entry, request: &Request) -> (Option<File>, Tally) {
-    let (name, mut tally) = (request.files.name(&entry.path), Tally::default());
+fn read(entry: &Entry, reading: Reading) -> (Option<File>, Tally) {
+    let (name, mut tally) = (reading.files.name(&entry.path), Tally::default());
+    let is_written = reading.env.delivery.is_written();
     let mut file = None;
     match &entry.class {
-        Class::Manifest => file = file::read(entry, request, &mut tally),
+        Class::Manifest => file = file::read(entry, reading, &mut tally),
         // `render` never delivered these, so it stops at them. Checking them does no harm.
-        Class::Ignored | Class::InChartFolder if !request.purpose.writes() && unread::holds_job(entry, request) => {
-            file = file::read(entry, request, &mut tally);
+        Class::Ignored | Class::InChartFolder if !is_written && unread::holds_job(entry, reading) => {
+            file = file::read(entry, reading, &mut tally);
         }
         Class::Ignored => tally.record(name, Fate::NoJob("is named by .gitignore")),
         Class::InChartFolder => tally.record(name, Fate::NoJob("belongs to a chart")),
         Class::Kustomization => tally.skip_path(name, "belongs to kustomize", entry.is_named),
         Class::NeverInput if entry.is_named => tally.skip_path(name, NEVER_INPUT, true),
-        Class::NeverInput => tally.record(name, Fate::NoJob(NEVER_INPUT)),
+        Class::NeverInput | Class::InBarredFolder => tally.record(name, Fate::NoJob(NEVER_INPUT)),
         Class::OtherName => tally.record(name, Fate::NoJob("does not end in .yaml, .yml or .json")),
         Class::Excluded => tally.record(name, Fate::Excluded),
         Class::Unreadable(error) => tally.diagnostics.push(file::unreadable(&name, error)),
@@ -80,15 +67,3 @@ fn read(entry: &Entry, request: &Request) -> (Option<File>, Tally) {
 }
 
 const NEVER_INPUT: &str = "is a snapshot, a CRD, a values file or output";
-
-impl Claims {
-    /// Whether a source has taken the file, so that it is not also read alone.
-    fn take(&self, entry: &Entry, request: &Request, tally: &mut Tally) -> bool {
-        let name = request.files.name(&entry.path);
-        let Some(claim) = self.of(&name, entry.is_named) else { return false };
-        if let Fate::NoJob(reason) = claim {
-            tally.skip_path(name, reason, false);
-        }
-        true
-    }
-}

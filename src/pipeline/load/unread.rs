@@ -5,25 +5,25 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::Reading;
 use super::signs::Signs;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::{Location, as_utf8, read_text};
 use crate::deliver::output_dir;
 use crate::input::discover::{self, Absence, Class, Entry};
 use crate::input::template;
-use crate::pipeline::Request;
 use crate::pipeline::coverage::Gap;
 
-pub fn holds_job(entry: &Entry, request: &Request) -> bool {
-    read_text(&entry.path).is_ok_and(|text| Signs::of([text.as_str()], &request.settings).holds_job())
+pub fn holds_job(entry: &Entry, reading: Reading) -> bool {
+    read_text(&entry.path).is_ok_and(|text| Signs::of([text.as_str()], &reading.env.settings).holds_job())
 }
 
 /// `included` are the files that templates have read.
-pub fn gap(entry: &Entry, included: &HashSet<PathBuf>, request: &Request) -> Option<Diagnostic> {
-    let (path, settings) = (&entry.path, &request.settings);
-    let location = || Location::of_path(request.files.name(path));
+pub fn gap(entry: &Entry, included: &HashSet<PathBuf>, reading: Reading) -> Option<Diagnostic> {
+    let (path, settings, delivery) = (&entry.path, &reading.env.settings, reading.env.delivery);
+    let location = || Location::of_path(reading.files.name(path));
     let (cause, help) = match entry.class {
-        Class::Absent(absence) => return Some(of_absence(absence).of_absent(location(), request)),
+        Class::Absent(absence) => return Some(of_absence(absence).of_left_out(location(), delivery)),
         Class::Ignored => ("`.gitignore` names it", "Git tracks it all the same: take it out of `.gitignore`".into()),
         Class::InChartFolder => (
             "it lies beside a `Chart.yaml`",
@@ -38,13 +38,7 @@ pub fn gap(entry: &Entry, included: &HashSet<PathBuf>, request: &Request) -> Opt
                 format!("rename it, or add `include = [\"{pattern}\"]` to muster.toml"),
             )
         }
-        Class::NeverInput
-            if !settings
-                .never_input
-                .iter()
-                .chain(&settings.snapshot)
-                .any(|file| file.file_name() == path.file_name()) =>
-        {
+        Class::InBarredFolder => {
             ("it lies in a folder for output or for CRDs", "move it to the folder of the jobs".into())
         }
         Class::Manifest if template::is_partial(path) => {
@@ -55,18 +49,18 @@ pub fn gap(entry: &Entry, included: &HashSet<PathBuf>, request: &Request) -> Opt
     let text = read_text(path).ok().filter(|text| !text.starts_with(output_dir::MARK))?;
     let is_for_including =
         template::is_template(path) && (text.contains("{%") || template::is_partial(path) && text.contains("{{"));
-    if is_for_including || included.contains(&request.files.name(path)) {
+    if is_for_including || included.contains(&reading.files.name(path)) {
         return None;
     }
     let signs = Signs::of([text.as_str()], settings);
     let gap = Gap::new(format!("it holds {}, but {cause}", signs.noun()), help);
-    match (request.purpose.writes(), &entry.class) {
-        (true, _) => signs.must_not_vanish().then(|| gap.of_left_out(location(), request)),
-        (false, Class::Ignored | Class::InChartFolder) => {
-            (signs.holds_job() && settings.names_its_input()).then(|| gap.foretold(location()))
-        }
-        (false, _) => signs.holds_job().then(|| gap.of_left_out(location(), request)),
-    }
+    let is_missed = match entry.class {
+        _ if delivery.is_written() => signs.must_not_vanish(),
+        // These have been read.
+        Class::Ignored | Class::InChartFolder => false,
+        _ => signs.holds_job(),
+    };
+    is_missed.then(|| gap.of_left_out(location(), delivery))
 }
 
 /// Only a file whose ending names no format is opened, since a repo has thousands of others.

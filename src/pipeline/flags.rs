@@ -1,16 +1,14 @@
 //! The flags that say what to read and how, and their precedence over `muster.toml`.
 
-use std::mem::ManuallyDrop;
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Exit, Outcome};
 use crate::base::diagnostic::Failure;
-use crate::cluster::{Connection, Snapshot};
+use crate::cluster::Connection;
 use crate::config::{self, Backend, BuildSource, Chart, Emit, KubernetesVersion, Placeholders, RuleSelector, Settings};
-use crate::input::{template, variables};
+use crate::input::{Selection, helm, template, variables};
 use crate::k8s::names::Syntax;
-use crate::pipeline::{self, Analysis, Purpose, Request};
 
 /// Which settings apply.
 #[derive(Clone, Default, clap::Args)]
@@ -99,6 +97,9 @@ pub struct JobFlags {
     /// Fail if an automatic job has no current entry in muster.lock
     #[arg(long)]
     pub locked: bool,
+    /// Whether these are an Application's parameters, in which a comma is text.
+    #[arg(skip)]
+    pub are_parameters: bool,
     #[command(flatten)]
     pub sources: SourceFlags,
     #[command(flatten)]
@@ -117,6 +118,12 @@ pub struct Input {
     /// Run for every [env.NAME] of muster.toml
     #[arg(long, conflicts_with = "env", help_heading = "Settings")]
     pub all_envs: bool,
+    /// Take only this one of the targets that `muster targets` lists
+    #[arg(long, value_name = "NAME", help_heading = "Sources")]
+    pub target: Option<String>,
+    /// Let Helm and kustomize fetch remote charts, dependencies and bases, into a cache that later runs use offline
+    #[arg(long, help_heading = "Sources")]
+    pub fetch: bool,
 }
 
 impl ConfigFlags {
@@ -126,22 +133,16 @@ impl ConfigFlags {
 }
 
 impl ClusterFlags {
-    pub fn read(&self, settings: &Settings) -> Result<Option<Arc<Snapshot>>, Failure> {
-        if self.live {
-            return super::snapshot::capture(&self.connection).map(|snapshot| Some(snapshot.into()));
-        }
-        if self.connection.context.is_some() || self.connection.kubeconfig.is_some() {
+    /// The cluster to read now, if one is asked for.
+    pub fn live(&self) -> Result<Option<&Connection>, Failure> {
+        if !self.live && (self.connection.context.is_some() || self.connection.kubeconfig.is_some()) {
             return Err(Failure::new("--context and --kubeconfig do nothing without --live", "add --live"));
         }
-        self.snapshot.as_ref().or(settings.snapshot.as_ref()).map(|path| Snapshot::read(path).map(Arc::new)).transpose()
+        Ok(self.live.then_some(&self.connection))
     }
 }
 
 impl JobFlags {
-    pub fn settings(&self) -> Result<Settings, Failure> {
-        self.lay_over(self.config.settings()?)
-    }
-
     pub fn lay_over(&self, mut settings: Settings) -> Result<Settings, Failure> {
         settings.namespace = self.namespace.clone().or(settings.namespace);
         settings.gang = self.gang.unwrap_or(settings.gang);
@@ -152,7 +153,6 @@ impl JobFlags {
         self.lay_over_sources(&mut settings)?;
         settings.allow.extend(&self.allow);
         settings.crds.extend(self.crd.iter().cloned());
-        settings.never_input.extend(self.values.iter().chain(&settings.crds).cloned());
         if let Some((namespace, fault)) =
             settings.namespace.as_ref().and_then(|name| Some((name, Syntax::DnsLabel.fault(name)?)))
         {
@@ -162,8 +162,7 @@ impl JobFlags {
     }
 
     fn lay_over_sources(&self, settings: &mut Settings) -> Result<(), Failure> {
-        let SourceFlags { kustomize, chart, release, var, var_file, placeholders, each_file, stdin_filename } =
-            &self.sources;
+        let SourceFlags { kustomize, chart, release, var, var_file, placeholders, each_file, .. } = &self.sources;
         settings.values_files = template::apply_flags(&mut settings.values.0, &self.values, &self.set)?;
         variables::gather(settings, var_file, var)?;
         let given = self.set.iter().chain(var).filter_map(|assignment| assignment.split_once('='));
@@ -174,7 +173,6 @@ impl JobFlags {
         settings.concealed.sort_by_key(|value| std::cmp::Reverse(value.len()));
         settings.placeholders = placeholders.unwrap_or(settings.placeholders);
         settings.each_file |= each_file;
-        settings.stdin_name.clone_from(stdin_filename);
 
         if !kustomize.is_empty() || !chart.is_empty() {
             let charts = chart.iter().map(|folder| Chart {
@@ -184,12 +182,15 @@ impl JobFlags {
             });
             let kustomizations = kustomize.iter().cloned().map(BuildSource::Kustomization);
             settings.sources = kustomizations.chain(charts.map(BuildSource::Chart)).collect();
-            (settings.paths, settings.has_source_flags) = (Vec::new(), true);
+            settings.paths.clear();
         }
         for source in &mut settings.sources {
             if let BuildSource::Chart(chart) = source {
                 chart.values.extend_from_slice(&self.values);
-                chart.set.extend_from_slice(&self.set);
+                chart.set.extend(self.set.iter().map(|assignment| match assignment.split_once('=') {
+                    Some((key, value)) if self.are_parameters => format!("{key}={}", helm::as_parameter(value)),
+                    _ => assignment.clone(),
+                }));
             }
         }
         Ok(())
@@ -203,45 +204,15 @@ impl JobFlags {
 }
 
 impl Input {
-    /// Itself, or with `--all-envs` a copy for each env.
-    pub fn per_env(&self) -> Result<Vec<Self>, Failure> {
-        let names = if self.all_envs { self.flags.config.settings()?.env_names() } else { Vec::new() };
-        let for_env = |env| {
-            let mut input = Self { all_envs: false, ..self.clone() };
-            input.flags.config.env = env;
-            input
-        };
-        let envs =
-            if names.is_empty() { vec![self.flags.config.env.clone()] } else { names.into_iter().map(Some).collect() };
-        Ok(envs.into_iter().map(for_env).collect())
-    }
-
-    /// Runs a command that writes, once for each env.
-    pub fn for_each_env(&self, command: impl Fn(&Self) -> Outcome) -> Outcome {
-        let mut exit = Exit::Clean;
-        for input in self.per_env()? {
-            exit = Exit::faults_if(command(&input)? == Exit::Faults || exit == Exit::Faults);
+    /// `outputs` are those of every env.
+    pub(super) fn selection(&self, outputs: Arc<HashSet<PathBuf>>) -> Selection {
+        let SourceFlags { kustomize, chart, stdin_filename, .. } = &self.flags.sources;
+        Selection {
+            named: self.paths.clone(),
+            has_source_flags: !kustomize.is_empty() || !chart.is_empty(),
+            stdin_name: stdin_filename.clone(),
+            values: self.flags.values.clone(),
+            outputs,
         }
-        Ok(exit)
-    }
-
-    /// One request for each env. `adjust` has the last word on its settings.
-    pub fn requests(&self, purpose: Purpose, adjust: impl Fn(&mut Settings)) -> Result<Vec<Request<'_>>, Failure> {
-        let request = |input: &Self| {
-            let mut settings = input.flags.settings()?;
-            adjust(&mut settings);
-            self.request(settings, purpose)
-        };
-        self.per_env()?.iter().map(request).collect()
-    }
-
-    pub fn request(&self, settings: Settings, purpose: Purpose) -> Result<Request<'_>, Failure> {
-        let snapshot = self.flags.cluster.read(&settings)?;
-        Ok(Request::new(&self.paths, settings.into(), snapshot, purpose))
-    }
-
-    /// Never freed: the process ends with the command, and freeing every tree would only delay that.
-    pub fn analyze(&self, settings: Settings, purpose: Purpose) -> Result<ManuallyDrop<Analysis>, Failure> {
-        pipeline::run(&self.request(settings, purpose)?).map(ManuallyDrop::new)
     }
 }

@@ -10,11 +10,12 @@ use crate::base::diagnostic::Failure;
 use crate::base::files;
 use crate::base::source::io_cause;
 use crate::config::{BuildSource, FILE_NAME, Settings};
-use crate::input::{Files, discover, kustomize};
+use crate::input::{Files, Selection, kustomize};
 
 /// Folders are absolute and free of symbolic links.
 pub struct Checkout {
-    /// The working directory.
+    /// The way from the working directory to the app's folder.
+    pub way: PathBuf,
     pub app: PathBuf,
     pub settings_folder: PathBuf,
     /// `muster.toml`, from the working directory.
@@ -24,16 +25,17 @@ pub struct Checkout {
 
 impl Checkout {
     /// `source_path` is the app's path in its repo.
-    pub fn find(source_path: Option<&str>) -> Result<Self, Failure> {
-        let app = fs::canonicalize(".").map_err(|error| {
-            Failure::new(format!("cannot read the working directory: {}", io_cause(&error)), "check its permissions")
+    pub fn find(way: &Path, source_path: Option<&str>) -> Result<Self, Failure> {
+        let app = fs::canonicalize(way).map_err(|error| {
+            Failure::new(format!("cannot read the app's folder: {}", io_cause(&error)), "check the app's path")
         })?;
         let root = repo_root(&app, source_path);
         let in_repo = app.ancestors().take_while(|folder| root.is_none_or(|root| folder.starts_with(root)));
         let (levels, settings_folder) =
             in_repo.enumerate().find(|(_, folder)| folder.join(FILE_NAME).exists()).ok_or_else(no_settings)?;
         let checkout = Self {
-            settings_file: files::up(levels).join(FILE_NAME),
+            way: way.into(),
+            settings_file: files::without_dots(&way.join(files::up(levels)).join(FILE_NAME)),
             settings_folder: settings_folder.into(),
             root: root.unwrap_or(settings_folder).into(),
             app: app.clone(),
@@ -44,10 +46,10 @@ impl Checkout {
 
     /// A path in a parameter, which starts at the app's folder.
     pub fn parameter_path(&self, written: &str) -> Result<PathBuf, String> {
-        let path = Path::new(".").join(written);
+        let path = self.way.join(written);
         // One answer for both faults, so that it tells nothing of what exists outside.
         let is_inside = fs::canonicalize(&path).is_ok_and(|real| real.starts_with(&self.settings_folder));
-        if path.is_relative() && is_inside {
+        if Path::new(written).is_relative() && is_inside {
             Ok(path)
         } else {
             Err(format!("`{written}` does not exist or is outside the folder of {FILE_NAME}"))
@@ -61,7 +63,7 @@ impl Checkout {
 
     /// Fails if anything that a render of `paths` would read is outside the repo.
     pub fn confine_reads(&self, paths: &[PathBuf], settings: &Settings) -> Result<(), Failure> {
-        let mut inputs = discover::roots(paths, settings);
+        let mut inputs = Selection { named: paths.into(), ..Selection::default() }.roots(settings);
         inputs.extend(settings.sources.iter().flat_map(paths_read_by));
         let lock = self.settings_file.with_extension("lock");
         for path in inputs.iter().chain(&settings.crds).chain(&settings.snapshot).chain([&lock]) {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::checkout::Checkout;
 use crate::base::diagnostic::Failure;
 use crate::base::words;
-use crate::cli::input::Input;
+use crate::pipeline::flags::Input;
 
 const WHERE_TO_MEND: &str = "correct `spec.source.plugin.parameters` in the Application";
 
@@ -144,7 +144,7 @@ pub fn read(text: Option<&str>, checkout: &Checkout) -> Result<Input, Failure> {
         Failure::new(format!("ARGOCD_APP_PARAMETERS is not a list of parameters: {error}"), WHERE_TO_MEND)
     })?;
     let mut input = Input::default();
-    input.flags.locked = true;
+    (input.flags.locked, input.flags.are_parameters) = (true, true);
     for given in all.into_iter().flatten() {
         let name = given.name.clone();
         let parameter = PARAMETERS.iter().find(|known| known.name == name).ok_or_else(|| {

@@ -1,0 +1,123 @@
+//! Which files a run reads: what the command line names, and the settings that choose files.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::discover::has_manifest_extension;
+use crate::base::diagnostic::Failure;
+use crate::config::Settings;
+
+/// What the command line says about the files to read.
+#[derive(Clone, Default)]
+pub struct Selection {
+    /// With none, the configured paths or else the root of the settings are read.
+    pub named: Vec<PathBuf>,
+    /// Whether the sources came from flags, and so are only a part of the repo.
+    pub has_source_flags: bool,
+    /// What to call standard input.
+    pub stdin_name: Option<PathBuf>,
+    /// The files of `--values`.
+    pub values: Vec<PathBuf>,
+    /// The output folders and snapshots of every env, with no link in their paths.
+    pub outputs: Arc<HashSet<PathBuf>>,
+}
+
+fn real(path: &PathBuf) -> Option<PathBuf> {
+    fs::canonicalize(path).ok()
+}
+
+impl Selection {
+    /// The paths that were named, else the configured ones, else the root of a repo that declares no source.
+    pub fn roots(&self, settings: &Settings) -> Vec<PathBuf> {
+        match [&self.named, &settings.paths].into_iter().find(|paths| !paths.is_empty()) {
+            Some(paths) => paths.clone(),
+            None if settings.sources.is_empty() => vec![settings.root().into()],
+            None => Vec::new(),
+        }
+    }
+
+    /// Whether the paths to read are just the configured ones, named or not.
+    pub fn is_configured(&self, settings: &Settings) -> bool {
+        let is_listed = |path| real(path).is_some() && settings.paths.iter().any(|listed| real(listed) == real(path));
+        settings.names_its_input() && self.named.iter().all(is_listed)
+    }
+
+    /// Whether it takes in everything that a run with no path would read.
+    pub fn covers_all(&self, settings: &Settings) -> bool {
+        let named: Vec<_> = self.named.iter().filter_map(real).collect();
+        let is_covered = |usual: &PathBuf| named.iter().any(|path| usual.starts_with(path));
+        !self.has_source_flags && (self.named.is_empty() || usual_input(settings).iter().all(is_covered))
+    }
+
+    /// Whether it takes in anything that a run with no path would read.
+    pub fn covers_some(&self, settings: &Settings) -> bool {
+        let named: Vec<_> = self.named.iter().filter_map(real).collect();
+        let meets = |usual: &PathBuf| named.iter().any(|path| usual.starts_with(path) || path.starts_with(usual));
+        !self.has_source_flags && (self.named.is_empty() || usual_input(settings).iter().any(meets))
+    }
+}
+
+fn usual_input(settings: &Settings) -> Vec<PathBuf> {
+    let sources = settings.sources.iter().map(|source| source.folder().into());
+    Selection::default().roots(settings).into_iter().chain(sources).filter_map(|path| real(&path)).collect()
+}
+
+/// The settings that choose files. Its methods take absolute paths.
+pub struct Filter {
+    excluded: Gitignore,
+    included: Gitignore,
+    outputs: Arc<HashSet<PathBuf>>,
+    /// What else is never input.
+    barred: Vec<PathBuf>,
+}
+
+impl Filter {
+    pub fn new(selection: &Selection, settings: &Settings) -> Result<Self, Failure> {
+        let root = fs::canonicalize(settings.root()).unwrap_or_default();
+        let compile = |setting: &str, patterns: &[String]| {
+            let mut builder = GitignoreBuilder::new(&root);
+            let added = patterns.iter().try_for_each(|pattern| builder.add_line(None, pattern).map(drop));
+            added.and_then(|()| builder.build()).map_err(|error| {
+                Failure::new(
+                    format!("`{setting}` in muster.toml has a bad pattern: {error}"),
+                    "write it as in .gitignore",
+                )
+            })
+        };
+        let barred = selection.values.iter().chain(&settings.crds).chain(&settings.out).chain(&settings.snapshot);
+        Ok(Self {
+            excluded: compile("exclude", &settings.exclude)?,
+            included: compile("include", &settings.include)?,
+            outputs: selection.outputs.clone(),
+            barred: barred.filter_map(real).collect(),
+        })
+    }
+
+    pub fn includes(&self, path: &Path) -> bool {
+        has_manifest_extension(path) || matches(&self.included, path, false)
+    }
+
+    pub fn excludes(&self, path: &Path, is_folder: bool) -> bool {
+        matches(&self.excluded, path, is_folder)
+    }
+
+    /// Whether it is a snapshot, a CRD, a values file or an output folder, or lies in a folder of those.
+    pub fn is_never_input(&self, path: &Path) -> bool {
+        (!self.outputs.is_empty() || !self.barred.is_empty()) && path.ancestors().any(|it| self.bars_by_name(it))
+    }
+
+    /// Whether a flag or a setting names this very path as something other than input.
+    pub fn bars_by_name(&self, path: &Path) -> bool {
+        self.outputs.contains(path) || self.barred.iter().any(|barred| barred == path)
+    }
+}
+
+fn matches(patterns: &Gitignore, path: &Path, is_folder: bool) -> bool {
+    !patterns.is_empty()
+        && path.starts_with(patterns.path())
+        && patterns.matched_path_or_any_parents(path, is_folder).is_ignore()
+}

@@ -1,0 +1,242 @@
+//! Taking the targets through the stages after loading, one cluster at a time.
+
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::check::{self, Checked};
+use super::collisions::{self, Claimant};
+use super::coverage::Tally;
+use super::index::{self, Unresolved};
+use super::load::{self, Reading};
+use super::resolve::{self, Resolved};
+use super::targets::Loaded;
+use super::{AppliedBy, Cluster, Env, Request, Target, TargetSpec, size};
+use crate::base::diagnostic::Failure;
+use crate::cluster::{Inventory, Resource};
+use crate::input::variables::StandIns;
+use crate::k8s::document::Document;
+use crate::kinds;
+use crate::rules::schemas::Schemas;
+use crate::sizing::lock::Lock;
+use crate::sizing::{Outcome, Supply};
+
+/// What the stages after the index know.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub request: &'a Request<'a>,
+    pub target: &'a TargetSpec,
+    pub schemas: &'a Schemas,
+    pub inventory: &'a Inventory,
+    pub lock: &'a Lock,
+}
+
+/// A target, with what was found in it.
+pub struct Judged {
+    pub target: Target,
+    pub tally: Tally,
+}
+
+/// A target whose texts are sorted into jobs and other objects.
+struct Indexed<'a> {
+    /// Its position in the list.
+    at: usize,
+    loaded: &'a Loaded,
+    unresolved: Vec<Unresolved>,
+    tally: Tally,
+}
+
+/// What the targets of one env have in common.
+struct Common {
+    schemas: Schemas,
+    lock: Arc<Lock>,
+    /// A runtime is installed apart from the jobs that use it, so a target may refer to one of another.
+    runtimes: Vec<Document>,
+}
+
+type Commons = HashMap<*const Env, Common>;
+
+/// Jobs of one target that have been checked.
+#[derive(Default)]
+struct Batch {
+    jobs: Vec<Checked>,
+    supplies: Vec<Supply>,
+    tally: Tally,
+}
+
+/// The result has the order of `targets`.
+pub fn run(targets: &[Loaded], stand_ins: StandIns, request: &Request) -> Result<Vec<Judged>, Failure> {
+    let index = |(at, loaded)| Indexed::new(at, loaded, stand_ins);
+    let indexed: Vec<_> = targets.par_iter().enumerate().map(index).collect();
+    let commons = commons(&indexed, request)?;
+    let mut clusters = BTreeMap::<&Cluster, Vec<_>>::new();
+    for target in indexed {
+        let spec = &target.loaded.spec;
+        clusters.entry(&spec.cluster).or_default().push((target, &commons[&Arc::as_ptr(&spec.env)]));
+    }
+    let done = clusters.into_par_iter().map(|(_, members)| run_cluster(members, request));
+    let mut judged: Vec<_> = done.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
+    judged.sort_by_key(|(at, _)| *at);
+
+    let mut commons = commons;
+    for (at, Judged { target, tally }) in &mut judged {
+        if targets[*at].is_reported
+            && let Some(common) = commons.remove(&Arc::as_ptr(&target.env))
+        {
+            tally.diagnostics.extend(common.schemas.defects());
+        }
+    }
+    Ok(judged.into_iter().map(|(_, judged)| judged).collect())
+}
+
+impl<'a> Indexed<'a> {
+    fn new(at: usize, loaded: &'a Loaded, stand_ins: StandIns) -> Self {
+        let (unresolved, tally) = index::sort_out_all(&loaded.files, stand_ins, &loaded.spec);
+        Self { at, loaded, unresolved, tally }
+    }
+}
+
+fn commons(targets: &[Indexed], request: &Request) -> Result<Commons, Failure> {
+    let mut by_env = HashMap::<_, Vec<_>>::new();
+    targets.iter().for_each(|target| by_env.entry(Arc::as_ptr(&target.loaded.spec.env)).or_default().push(target));
+    let (mut commons, mut locks) = (Commons::new(), HashMap::<PathBuf, Arc<Lock>>::new());
+    for env in targets.iter().map(|target| &target.loaded.spec.env) {
+        let Some(members) = by_env.remove(&Arc::as_ptr(env)) else { continue };
+        let others = || members.iter().flat_map(|target| &target.tally.others);
+        let crds = load::configured_crds(Reading::new(request, env))?;
+        let lock = match locks.entry(Lock::path(&env.settings)) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(Lock::read(&env.settings)?.into()).clone(),
+        };
+        let is_runtime = |document: &&Document| {
+            members.len() > 1
+                && Resource::of(&document.root).is_some_and(|it| kinds::referenced().any(|known| known == it))
+        };
+        let runtimes = others().filter(is_runtime).cloned().collect();
+        commons.insert(Arc::as_ptr(env), Common { schemas: Schemas::new(others().chain(&crds)), lock, runtimes });
+    }
+    Ok(commons)
+}
+
+fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Result<Vec<(usize, Judged)>, Failure> {
+    let inventories = inventories(&mut members);
+    let contexts = members.iter().zip(&inventories).map(|((target, common), inventory)| Context {
+        request,
+        target: &target.loaded.spec,
+        schemas: &common.schemas,
+        inventory,
+        lock: &common.lock,
+    });
+    let contexts: Vec<_> = contexts.collect();
+    let is_reported = members.iter().any(|(target, _)| target.loaded.is_reported);
+    let shares_gpus = is_reported && inventories.iter().any(|inventory| inventory.snapshot.is_some());
+    let take_jobs = |(target, _): &mut (Indexed, _)| {
+        if shares_gpus || target.loaded.is_reported { std::mem::take(&mut target.unresolved) } else { Vec::new() }
+    };
+    let unresolved: Vec<_> = members.iter_mut().map(take_jobs).collect();
+    let mut batches = if shares_gpus {
+        run_together(unresolved, &contexts)?
+    } else {
+        let apart = unresolved.into_par_iter().zip(&contexts).map(|(files, context)| run_apart(files, context));
+        apart.collect::<Result<_, _>>()?
+    };
+    batches.par_iter_mut().zip(&contexts).zip(&members).for_each(|((batch, context), (target, _))| {
+        if target.loaded.is_reported {
+            let has_jobs = batch.tally.jobs + target.tally.jobs > 0;
+            batch.tally.diagnostics.extend(index::check_others(context, has_jobs));
+        }
+    });
+    let parts = members.into_par_iter().zip(batches).zip(inventories);
+    Ok(parts.map(|(((target, _), batch), inventory)| (target.at, conclude(target, batch, inventory))).collect())
+}
+
+/// One for each target. They all find the objects of the whole cluster.
+fn inventories(members: &mut [(Indexed, &Common)]) -> Vec<Inventory> {
+    let place = |(target, common): &mut (Indexed, &Common)| {
+        index::placed(std::mem::take(&mut target.tally.others), &common.schemas, &target.loaded.spec)
+    };
+    let own: Vec<_> = members.iter_mut().map(place).collect();
+    let specs = || members.iter().map(|(target, _)| &target.loaded.spec);
+    // What muster writes may not depend on anything that is not applied to the same cluster.
+    let lent = match members.first() {
+        Some((first, common)) if !specs().any(|spec| spec.delivery.is_written()) => {
+            nearest_last(&common.runtimes, Path::new(first.loaded.spec.file.as_deref().unwrap_or_default()))
+        }
+        _ => Vec::new(),
+    };
+    let snapshot = specs().find_map(|spec| spec.env.snapshot.clone());
+    let whole = Inventory::new(snapshot, lent.into_iter().chain(own.iter().flatten().cloned()).collect());
+    own.into_iter().map(|documents| whole.for_target(documents)).collect()
+}
+
+/// Of two objects with one name the later wins, so the one that lies nearest to the target goes last.
+fn nearest_last(shared: &[Document], place: &Path) -> Vec<Document> {
+    let mut documents = shared.to_vec();
+    documents.sort_by_key(|document| {
+        document.source.path().iter().zip(place).take_while(|(left, right)| left == right).count()
+    });
+    documents
+}
+
+/// With no cluster to share, jobs meet only in their names.
+fn run_apart(unresolved: Vec<Unresolved>, context: &Context) -> Result<Batch, Failure> {
+    // Few files at a time keep `check` small, and several keep the code of each stage in the processor's cache.
+    const FILES_PER_BATCH: usize = 16;
+    let run = |files| Ok(run_together(vec![files], std::slice::from_ref(context))?.pop().unwrap_or_default());
+    let merge = |mut whole: Batch, part: Batch| {
+        whole.jobs.extend(part.jobs);
+        whole.tally.absorb(part.tally);
+        Ok(whole)
+    };
+    unresolved.into_par_iter().chunks(FILES_PER_BATCH).map(run).try_reduce(Batch::default, merge)
+}
+
+/// Sizes the jobs of several targets against one cluster, and gives a batch for each target.
+fn run_together(unresolved: Vec<Vec<Unresolved>>, contexts: &[Context]) -> Result<Vec<Batch>, Failure> {
+    let resolved = unresolved.into_par_iter().zip(contexts).map(|(files, context)| resolve::resolve(files, context));
+    let (mut jobs, mut tallies): (Vec<_>, Vec<_>) = resolved.unzip();
+    let (outcomes, supplies) = size::size(&mut jobs, contexts, &mut tallies)?;
+    let parts = jobs.into_par_iter().zip(outcomes).zip(tallies).zip(contexts);
+    let mut batches: Vec<_> =
+        parts.map(|(((jobs, outcomes), tally), context)| check_all(jobs, outcomes, tally, context)).collect();
+    if let Some(last) = batches.iter_mut().rev().find(|batch| !batch.jobs.is_empty()) {
+        last.supplies = supplies;
+    } else if let Some(first) = batches.first_mut() {
+        first.supplies = supplies;
+    }
+    Ok(batches)
+}
+
+fn check_all(jobs: Vec<Resolved>, outcomes: Vec<Outcome>, mut tally: Tally, context: &Context) -> Batch {
+    let checked = jobs.into_par_iter().zip(outcomes).map(|(job, outcome)| check::check(job, outcome, context));
+    let (jobs, found): (Vec<_>, Vec<_>) = checked.unzip();
+    tally.diagnostics.extend(found.into_iter().flatten());
+    Batch { jobs, supplies: Vec::new(), tally }
+}
+
+/// Judges what shows only in the target as a whole.
+fn conclude(Indexed { loaded, mut tally, .. }: Indexed, batch: Batch, mut inventory: Inventory) -> Judged {
+    let Batch { jobs: mut checked, supplies, tally: found } = batch;
+    tally.absorb(found);
+    // Their headers said that they were jobs, and a later key said otherwise.
+    inventory.repo.append(&mut tally.others);
+    checked.sort_by(|left, right| left.id.cmp(&right.id));
+    let written: Vec<_> = inventory.repo.iter().map(Claimant::of_written).collect();
+    let claimants: Vec<_> = written.iter().chain(checked.iter().map(|job| &job.claimant)).collect();
+    tally.diagnostics.extend(collisions::check(&claimants).into_iter().chain(check::output_size(&checked)));
+    tally
+        .diagnostics
+        .extend(crate::rules::pitfalls::shared_store::check(checked.iter().flat_map(|job| job.meeting.as_deref())));
+    let yielded_accounts = collisions::yielded_accounts(&claimants);
+
+    let spec = loaded.spec.clone();
+    // A plan would show the counts of the base as those of an overlay that does not build.
+    if spec.applied_by == AppliedBy::Nobody && !spec.is_built {
+        checked.clear();
+    }
+    let (jobs, outcomes) = checked.into_iter().filter_map(|job| job.kept).map(|kept| *kept).unzip();
+    Judged { target: Target { spec, jobs, outcomes, supplies, inventory, yielded_accounts }, tally }
+}

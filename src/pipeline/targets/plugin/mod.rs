@@ -1,0 +1,111 @@
+//! What an Application selects when it names muster as its plugin.
+
+mod checkout;
+mod parameters;
+
+use std::path::{Path, PathBuf};
+
+use self::checkout::Checkout;
+pub use self::parameters::announcement;
+use crate::base::diagnostic::Failure;
+use crate::config::{self, BuildSource, KubernetesVersion, Settings, SettingsFile};
+use crate::input::{Files, helm};
+use crate::pipeline::flags::Input;
+
+/// What Argo CD tells the plugin about an app.
+pub struct Call {
+    pub name: Option<String>,
+    /// The way from the working directory to the app's folder.
+    pub folder: PathBuf,
+    /// The app's path in its repo.
+    pub source_path: Option<String>,
+    /// As JSON.
+    pub parameters: Option<String>,
+    /// The destination's.
+    pub namespace: Option<String>,
+    pub kubernetes_version: Option<KubernetesVersion>,
+}
+
+/// The flags of `render` that an app stands for, and the settings with those laid over them.
+pub struct Selected {
+    pub input: Input,
+    pub file: SettingsFile,
+    pub settings: Settings,
+    /// Whether its folder may hold no job, as one that the settings name may once the last job is removed.
+    pub allows_empty: bool,
+}
+
+pub fn select(call: &Call) -> Result<Selected, Failure> {
+    let checkout = Checkout::find(&call.folder, call.source_path.as_deref())?;
+    let mut input = parameters::read(call.parameters.as_deref(), &checkout)?;
+    input.flags.kubernetes_version = call.kubernetes_version;
+
+    let file = SettingsFile::read(Some(&checkout.settings_file))?;
+    let mut settings = file.settings(input.flags.config.env.as_deref())?;
+    // As in Argo CD itself, the destination is only for objects that would have no namespace.
+    settings.namespace = settings.namespace.or_else(|| call.namespace.clone());
+    // Only a parameter unlocks, and it unlocks whatever the file says.
+    settings.locked = false;
+    checkout.confine_variable_files(&settings)?;
+    let mut settings = input.flags.lay_over(settings)?;
+    let mut allows_empty = false;
+    if input.paths.is_empty() {
+        input.paths = app_paths(&checkout, &file, &mut settings)?;
+        allows_empty = settings.names_its_input();
+    }
+    checkout.confine_reads(&input.paths, &settings)?;
+    call.name.iter().try_for_each(|app| check_release_names(app, &settings))?;
+    Ok(Selected { input, file, settings, allows_empty })
+}
+
+/// Argo CD names a release after its app, and `render` does not know the app. Either default could rename what runs.
+fn check_release_names(app: &str, settings: &Settings) -> Result<(), Failure> {
+    for source in &settings.sources {
+        if let BuildSource::Chart(declared @ config::Chart { release: None, .. }) = source
+            && let Ok(chart) = helm::Chart::read(declared, Files::WorkTree)
+            && chart.sources().any(|file| file.text().contains(".Release.Name"))
+        {
+            let message = format!("the chart {} prints its release name, and has none", declared.folder.display());
+            let help = format!(
+                "give its source `release = \"{app}\"`, as Argo CD would; if this plugin has already synced it, keep its names with `release = \"release-name\"`"
+            );
+            return Err(Failure::new(message, help));
+        }
+    }
+    Ok(())
+}
+
+/// An app below `muster.toml` gets only the jobs under its own folder, or two apps would own each other's.
+fn app_paths(checkout: &Checkout, file: &SettingsFile, settings: &mut Settings) -> Result<Vec<PathBuf>, Failure> {
+    const HELP: &str =
+        "point the app at the folder of muster.toml or at a folder of jobs, or set the parameter `paths`";
+    let (app, had_input) = (&checkout.app, settings.names_its_input());
+    if *app == checkout.settings_folder {
+        return Ok(Vec::new());
+    }
+    let holds_app = |path: &PathBuf| path.canonicalize().is_ok_and(|real| app.starts_with(real));
+    if file.outputs().chain(&settings.crds).any(holds_app) {
+        return Err(Failure::new("the app's path is in a folder that muster never reads jobs from", HELP));
+    }
+    // A source is built only if it lies under the app, so that the app of a base does not get its overlays.
+    settings.sources.retain(|source| source.folder().canonicalize().is_ok_and(|real| real.starts_with(app)));
+    if !settings.sources.is_empty() {
+        let mut inside = configured_inside(app, settings);
+        inside.extend(settings.sources.iter().map(|source| source.folder().into()));
+        return Ok(if settings.paths.iter().any(holds_app) { vec![checkout.way.clone()] } else { inside });
+    }
+    if !had_input || settings.paths.iter().any(holds_app) {
+        return Ok(vec![checkout.way.clone()]);
+    }
+    let inside = configured_inside(app, settings);
+    if inside.is_empty() {
+        return Err(Failure::new("the app's path holds none of the `paths` or `sources` of muster.toml", HELP));
+    }
+    Ok(inside)
+}
+
+/// A path that is missing stays in, to fail as it does for `render`.
+fn configured_inside(app: &Path, settings: &Settings) -> Vec<PathBuf> {
+    let is_elsewhere = |path: &PathBuf| path.canonicalize().is_ok_and(|real| !real.starts_with(app));
+    settings.paths.iter().filter(|path| !is_elsewhere(path)).cloned().collect()
+}

@@ -1,0 +1,177 @@
+//! The overlays and charts under an env's paths that nothing declares or applies.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::{Build, Loaded, Taken, TargetSpec, values_files};
+use crate::base::files::absolute;
+use crate::config;
+use crate::deliver::output_dir;
+use crate::input::discover::{Class, Entry};
+use crate::input::helm;
+use crate::input::kustomize::{self, Content, Role};
+use crate::pipeline::coverage::{Gap, Tally};
+use crate::pipeline::load::{Buildable, Reading, build_failed};
+
+pub struct Unused<'a> {
+    entries: &'a [Entry],
+    sources: Vec<Buildable>,
+    /// Other targets build these, and the repo may have further values for them.
+    charts_in_use: Vec<Buildable>,
+}
+
+/// The files that are not to be read by themselves.
+#[derive(Default)]
+pub struct Elsewhere {
+    pub built: Taken,
+    /// A patch looks like a job, and is only a part of one.
+    pub patches: Taken,
+}
+
+impl<'a> Unused<'a> {
+    pub fn find(
+        entries: &'a [Entry],
+        reader: &mut kustomize::Reader,
+        reading: Reading,
+        taken: &Taken,
+        tally: &mut Tally,
+    ) -> Self {
+        let read = |entry: &Entry| match entry.class {
+            Class::Kustomization if !taken.has(&reading.files.name(&entry.path)) => {
+                let kustomization = reader.read(entry.path.parent()?)?;
+                let is_output = kustomization.source.text().starts_with(output_dir::MARK);
+                (!is_output).then_some(Buildable::Kustomization(kustomization))
+            }
+            Class::Chart => {
+                let mut given = reading.env.settings.chart_values.iter();
+                let values = given.find(|(folder, _)| absolute(folder) == absolute(&entry.path));
+                let values = values.map(|(_, files)| files.clone()).unwrap_or_default();
+                let chart = config::Chart { folder: entry.path.clone(), values, ..config::Chart::default() };
+                let read = helm::Chart::read(&chart, reading.files);
+                let read = read.map_err(|error| tally.diagnostics.push(build_failed(error))).ok()?;
+                (!read.is_library()).then(|| Buildable::Chart(read.into(), chart))
+            }
+            _ => None,
+        };
+        let (charts_in_use, sources) = entries.iter().filter_map(read).partition(|it| taken.has(it.head().path()));
+        Self { entries, sources, charts_in_use }
+    }
+
+    /// Reports what stands in the way of a delivery, and with `builds` makes a target of each of the others.
+    pub fn settle(&self, reading: Reading, taken: &Taken, builds: bool, tally: &mut Tally) -> (Vec<Loaded>, Elsewhere) {
+        let (env, mut elsewhere) = (reading.env, Elsewhere::default());
+        let is_written = env.delivery.is_written();
+        let mut unapplied = HashSet::new();
+        for source in &self.sources {
+            elsewhere.patches.add(source.own_patches());
+            if is_written && let Some(found) = source.unapplied(|file| taken.has(file.path()), &env.settings) {
+                tally.diagnostics.push(found);
+                unapplied.insert(source.head().path());
+            }
+        }
+        let mut wanted = Vec::new();
+        for source in outermost(&self.sources) {
+            let is_read_as_plain_files = match source {
+                Buildable::Chart(chart, _) if is_written => !pass_over(chart, source, reading, builds, tally),
+                // `render` reads the files of a kustomization that is not declared, and so must every command.
+                Buildable::Kustomization(_) if is_written => {
+                    source.inputs(Role::Resource).all(|file| !taken.has(file.path()))
+                        || unapplied.contains(source.head().path())
+                }
+                _ => false,
+            };
+            if builds && !is_read_as_plain_files {
+                wanted.push(source);
+            }
+        }
+        if !builds {
+            return (Vec::new(), elsewhere);
+        }
+
+        let charts: Vec<_> = wanted.iter().copied().chain(&self.charts_in_use).collect();
+        let releases = values_files::releases(&charts, self.entries, reading, taken);
+        let of_values = releases.par_iter().map(|(source, file)| build(source, Some(file), reading));
+        let mut targets: Vec<_> = of_values.collect();
+        // A chart that is meant for values files need not build without them, nor hold a job.
+        let with_values: HashSet<_> = releases.iter().map(|(source, _)| source.head().path()).collect();
+        let by_default = wanted.par_iter().filter_map(|source| {
+            let mut target = build(source, None, reading);
+            if with_values.contains(source.head().path()) {
+                target.found.clear();
+                return target.spec.is_built.then_some(target);
+            }
+            Some(target)
+        });
+        targets.par_extend(by_default);
+        targets.sort_by(|left, right| left.spec.name.cmp(&right.spec.name));
+        if is_written {
+            elsewhere.built.add(wanted.iter().map(|source| source.head()));
+        } else {
+            elsewhere.built.add(targets.iter().flat_map(Loaded::inputs));
+        }
+        (targets, elsewhere)
+    }
+}
+
+/// `values` is the file that makes this release of a chart differ from the others.
+fn build(source: &Buildable, values: Option<&PathBuf>, reading: Reading) -> Loaded {
+    let shown = values.map(|file| file.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"));
+    let name = shown.as_ref().map_or_else(|| source.name(), |file| format!("{} with {file}", source.name()));
+    let file = shown.unwrap_or_else(|| source.head().name());
+    let mut target = Loaded::new(TargetSpec::of_unused(reading.env, name.clone(), file));
+    let settings = &reading.env.settings;
+    match source.build(reading) {
+        Ok(file) => {
+            // A chart with several kinds of job has a values file for each.
+            if values.is_none() {
+                target.found = source.switched_off(&file.source, settings);
+            }
+            target.files.push(file);
+        }
+        Err(error) if source.signs(settings).holds_job() => {
+            let gap = Gap::new(format!("`{name}` cannot be built: {}", error.cause), error.help);
+            target.found.push(gap.of_unchecked(error.location));
+            (target.files, target.spec.is_built) = (source.unbuilt_files(), false);
+        }
+        Err(_) => target.files = source.unbuilt_files(),
+    }
+    target.builds.push(Build::of(source, name, target.spec.is_built));
+    target
+}
+
+/// Those that no other one includes, and that can be built alone.
+fn outermost(found: &[Buildable]) -> impl Iterator<Item = &Buildable> {
+    let inputs = found.iter().flat_map(|source| match source {
+        Buildable::Kustomization(kustomization) => &kustomization.inputs[..],
+        Buildable::Chart(..) => &[],
+    });
+    let included: HashSet<_> = inputs
+        .filter_map(
+            |input| if let Content::Kustomization(inner) = &input.content { Some(Arc::as_ptr(inner)) } else { None },
+        )
+        .collect();
+    found.iter().filter(move |source| match source {
+        Buildable::Kustomization(it) => !included.contains(&Arc::as_ptr(it)) && !it.is_component(),
+        Buildable::Chart(..) => true,
+    })
+}
+
+/// Accounts for a chart among delivered files that is not declared, and returns whether it is a real chart.
+fn pass_over(chart: &helm::Chart, source: &Buildable, reading: Reading, is_built: bool, tally: &mut Tally) -> bool {
+    // A real chart was never delivered. Plain files that a stray `Chart.yaml` has made into one may have been.
+    let is_real = chart.templates().any(|template| template.text().contains("{{"));
+    let holds_job = source.signs(&reading.env.settings).holds_job();
+    let help = format!("declare it in muster.toml with `[[sources]]` and `chart = \"{}\"`", chart.shown_folder());
+    let gap = Gap::new("this chart holds a job, and is not among the declared sources", help);
+    let location = chart.manifest.clone().into();
+    match (holds_job, is_real, is_built) {
+        (true, false, _) => tally.diagnostics.push(gap.of_left_out(location, reading.env.delivery)),
+        (true, true, false) => tally.diagnostics.push(gap.of_unchecked(location)),
+        (false, _, false) => tally.skip_path(chart.shown_folder().into(), "is a chart that is not declared", false),
+        (_, _, true) => {}
+    }
+    is_real || !holds_job
+}

@@ -1,0 +1,87 @@
+//! The values files that lie in a repo for `helm install -f`, with the chart that each is for.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use super::Taken;
+use crate::base::files::absolute;
+use crate::config;
+use crate::input::discover::{Class, Entry};
+use crate::input::helm;
+use crate::pipeline::load::{Buildable, Reading};
+use crate::yaml::{self, Node};
+
+/// A chart that holds a job, with the top-level keys of the values that it reads.
+struct Reader<'a> {
+    declared: &'a config::Chart,
+    folder: PathBuf,
+    keys: BTreeSet<&'a str>,
+}
+
+/// Each file that no target uses and that suits one of the charts: the chart with that file over its values, and its name.
+pub fn releases(
+    sources: &[&Buildable],
+    entries: &[Entry],
+    reading: Reading,
+    taken: &Taken,
+) -> Vec<(Buildable, PathBuf)> {
+    let readers: Vec<_> = sources.iter().filter_map(|source| Reader::of(source, reading)).collect();
+    if readers.is_empty() {
+        return Vec::new();
+    }
+    let mut by_key = HashMap::<&str, Vec<&Reader>>::new();
+    for reader in &readers {
+        reader.keys.iter().for_each(|key| by_key.entry(key).or_default().push(reader));
+    }
+    let in_use: HashSet<_> = sources.iter().flat_map(|source| source.files()).map(|it| absolute(it.path())).collect();
+    let release = |entry: &Entry| {
+        let name = reading.files.name(&entry.path);
+        let is_yaml = name.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
+        let is_hidden = name.iter().any(|part| part != ".." && part.as_encoded_bytes().starts_with(b"."));
+        let is_free = !taken.has(&name) && !in_use.contains(&absolute(&name));
+        if !matches!(entry.class, Class::Manifest | Class::InChartFolder) || !is_yaml || is_hidden || !is_free {
+            return None;
+        }
+        let values = values_in(&entry.path, reading)?;
+        let (path, is_in_chart) = (absolute(&entry.path), matches!(entry.class, Class::InChartFolder));
+        // A file may keep one key that is out of use, so the chart reads its first or its second.
+        let candidates = values.entries().iter().take(2).filter_map(|(key, _)| by_key.get(key.as_str())).flatten();
+        let suited = candidates.filter(|reader| reader.takes(&values, &path, is_in_chart));
+        let nearness = |reader: &&&Reader| path.iter().zip(&reader.folder).take_while(|(its, own)| its == own).count();
+        let mut declared = suited.max_by_key(nearness)?.declared.clone();
+        declared.values.push(entry.path.clone());
+        let chart = helm::Chart::read(&declared, reading.files).ok()?;
+        Some((Buildable::Chart(chart.into(), declared), name))
+    };
+    entries.par_iter().filter_map(release).collect()
+}
+
+/// `None` for a file that holds objects, or anything but one map.
+fn values_in(path: &Path, reading: Reading) -> Option<Node> {
+    let source = reading.files.read(path).ok()?;
+    if source.text().lines().any(|line| line.starts_with("apiVersion:")) {
+        return None;
+    }
+    let [document] = <[_; 1]>::try_from(yaml::parse(&source).ok()?).ok()?;
+    (document.root.is_map() && !document.root["apiVersion"].exists()).then_some(document.root)
+}
+
+impl<'a> Reader<'a> {
+    fn of(source: &'a Buildable, reading: Reading) -> Option<Self> {
+        let Buildable::Chart(chart, declared) = source else { return None };
+        let keys = || chart.used_values().into_iter().filter_map(|path| path.split('.').next()).collect();
+        let holds_job = source.signs(&reading.env.settings).holds_job();
+        holds_job.then(|| Self { declared, folder: absolute(&declared.folder), keys: keys() })
+    }
+
+    /// Whether the chart reads nearly all of the file's keys. Far from the chart, a single key may match by chance.
+    fn takes(&self, values: &Node, path: &Path, is_in_chart: bool) -> bool {
+        let read = values.entries().iter().filter(|(key, _)| self.keys.contains(key.as_str())).count();
+        let unread = values.entries().len() - read;
+        let is_inside = path.starts_with(&self.folder);
+        let is_named_so = path.iter().rev().take(2).any(|part| part.to_string_lossy().contains("values"));
+        (unread * 4 <= read || unread == 1 && read > 1) && (is_inside || !is_in_chart && (read > 1 || is_named_so))
+    }
+}
