@@ -12,6 +12,9 @@ pub struct Args {
     /// Also show what merging the work tree into this Git branch or commit would do
     #[arg(long, value_name = "REF")]
     base: Option<String>,
+    /// Also show the processes of each job: their hosts, ranks, GPUs and where they meet
+    #[arg(long)]
+    ranks: bool,
     /// The form of the plan; Markdown is for a pull request
     #[arg(long, default_value = "human")]
     format: Format,
@@ -37,13 +40,13 @@ pub fn run(args: Args) -> Outcome {
         Format::Human => {
             let merge = merge.map(|merge| format!("\n{}", report::diff::human(&merge)));
             output::styled(
-                &(report::plan::human(&analysis)
+                &(report::plan::human(&analysis, args.ranks)
                     + &merge.unwrap_or_default()
                     + &report::coverage::plan_line(analysis.report.summary)),
             )?;
         }
         Format::Json => {
-            let mut plan = report::plan::json(&analysis);
+            let mut plan = report::plan::json(&analysis, args.ranks);
             plan["summary"] = serde_json::json!(analysis.report.summary);
             plan["unchecked"] = serde_json::json!(analysis.report.unchecked);
             if let Some(merge) = merge {

@@ -10,6 +10,8 @@ pub enum Extent {
     Ends,
     /// The last replica of each role. It has the longest names, and is enough to judge them all.
     Last,
+    /// The replica with this index, or the last if a role has fewer.
+    Only(u32),
 }
 
 /// Gives the delivered name of a Pod or another object that takes the revision into its name.
@@ -90,6 +92,7 @@ impl Expansion<'_> {
     pub fn indices_below(&self, count: u32) -> impl Iterator<Item = u32> + use<> {
         let last = count.saturating_sub(1);
         let (first, stride) = match self.extent {
+            Extent::Only(index) => (index.min(last), count.max(1)),
             Extent::Whole => (0, 1),
             Extent::Ends => (0, last.max(1)),
             Extent::Last => (last, 1),

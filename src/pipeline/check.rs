@@ -8,7 +8,7 @@ use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT, rules};
 use crate::base::limits::OUTPUT_BYTES;
 use crate::config::Emit;
 use crate::job::{AutoSize, Job, JobId, Object};
-use crate::rules::pitfalls::shared_store::Meeting;
+use crate::rules::pitfalls::shared_store::StoreUser;
 use crate::rules::{self, Subject};
 use crate::simulation::{Simulation, gang};
 use crate::sizing::{Origin, Outcome};
@@ -30,7 +30,7 @@ rules! {
 pub struct Checked {
     pub id: JobId,
     pub claimant: Claimant,
-    pub meeting: Option<Box<Meeting>>,
+    pub meeting: Option<Box<StoreUser>>,
     /// About how many bytes rendering the job writes. It is 0 if the job will not be rendered.
     output_bytes: u64,
     /// The job itself, unless only its findings are wanted.
@@ -46,14 +46,14 @@ pub fn check(Resolved { job, is_sound }: Resolved, outcome: Outcome, context: &C
         let largest = unsized_job.map(|auto| job.resized(auto.largest()));
         let mut simulation = Simulation::of(&job, context.inventory);
         report_dormant(&job, &mut findings);
-        judge(&simulation, outcome.size, is_sound, context, &mut findings);
+        let meeting = judge(&simulation, outcome.size, is_sound, context, &mut findings);
         if let Some((auto, largest)) = unsized_job.zip(largest.as_ref()) {
             simulation = Simulation::of(largest, context.inventory);
             findings.unless_reported(|findings| judge(&simulation, Some(auto.largest()), is_sound, context, findings));
             report_unsized(auto, context, &mut findings);
         }
         let bytes = if delivery.expands(&job) { output_bytes(&job, &simulation.objects) } else { 0 };
-        (Claimant::of_job(&job, &simulation.objects), Meeting::of(&simulation), bytes)
+        (Claimant::of_job(&job, &simulation.objects), meeting, bytes)
     });
     let mut diagnostics = job.document.conclude(findings);
     job.relate_references(&mut diagnostics);
@@ -78,7 +78,13 @@ fn report_unsized(auto: &AutoSize, context: &Context, findings: &mut Findings) {
     }
 }
 
-fn judge(simulation: &Simulation, size: Option<u32>, is_sound: bool, context: &Context, findings: &mut Findings) {
+fn judge(
+    simulation: &Simulation,
+    size: Option<u32>,
+    is_sound: bool,
+    context: &Context,
+    findings: &mut Findings,
+) -> Option<Box<StoreUser>> {
     let (job, delivery) = (simulation.job, context.target.delivery);
     let subject = Subject::new(simulation, &context.target.settings);
     job.operator.check(job, findings);
@@ -89,11 +95,12 @@ fn judge(simulation: &Simulation, size: Option<u32>, is_sound: bool, context: &C
         rules::objects::check_made(&subject, findings);
     }
     if !is_sound || findings.has_invalid() {
-        return;
+        return None;
     }
-    rules::pitfalls::check(&subject, findings);
+    let meeting = rules::pitfalls::check(&subject, findings);
     rules::cluster::check(&subject, findings);
     super::deliver::check(&subject, size, delivery, findings);
+    meeting
 }
 
 fn output_bytes(job: &Job, objects: &[Object]) -> u64 {

@@ -1,8 +1,21 @@
 //! What a job becomes at one size. Sizing, the rules and delivery all read this, and none expands a job itself.
 
+mod dns;
 pub mod gang;
+mod placement;
+mod pod;
+mod processes;
+mod table;
+mod world;
 
 use std::sync::OnceLock;
+
+pub use dns::{Destination, Miss, PodId};
+pub use placement::Placement;
+pub use pod::PodFacts;
+pub use processes::{PodRange, Processes};
+pub use table::{Row, Value};
+pub use world::{Member, World};
 
 use crate::cluster::{Inventory, admission};
 use crate::job::{Extent, Job, Object, Role};
@@ -18,6 +31,8 @@ pub struct Simulation<'a> {
     /// The objects of the first replica of each role that has several.
     pub first_objects: Vec<Object>,
     roles: Vec<SimulatedRole>,
+    /// The Pods of other replicas. They are made only if they are asked for.
+    between: [OnceLock<Object>; processes::MOST_BETWEEN],
 }
 
 struct SimulatedRole {
@@ -63,7 +78,19 @@ impl<'a> Simulation<'a> {
         let role = |(position, (last, first)): (usize, (Option<usize>, _))| {
             Some(SimulatedRole { position, last: last?, first, admitted: OnceLock::new() })
         };
-        Self { job, inventory, roles: places.enumerate().filter_map(role).collect(), objects, first_objects }
+        Self {
+            job,
+            inventory,
+            roles: places.enumerate().filter_map(role).collect(),
+            objects,
+            first_objects,
+            between: Default::default(),
+        }
+    }
+
+    /// The objects of one kind that the operator makes.
+    pub fn made(&self, kind: &str) -> impl Iterator<Item = &Object> {
+        self.objects.iter().filter(move |object| object.node.kind() == kind)
     }
 
     /// One for each role that has Pods, in role order.
@@ -78,6 +105,7 @@ impl<'a> Simulation<'a> {
                 first: simulated.first.and_then(|at| self.first_objects[at].pod()).unwrap_or(pod),
                 object,
                 simulation: self,
+                first_object: simulated.first.map_or(object, |at| &self.first_objects[at]),
                 admitted: &simulated.admitted,
             })
         })
@@ -103,6 +131,7 @@ pub struct RolePod<'a> {
     pub first: &'a Node,
     /// The Pod, or the workload that holds the template.
     pub object: &'a Object,
+    first_object: &'a Object,
     simulation: &'a Simulation<'a>,
     admitted: &'a OnceLock<Node>,
 }
@@ -112,8 +141,28 @@ impl<'a> RolePod<'a> {
         &self.pod["spec"]
     }
 
-    pub fn main_container(&self) -> &'a Node {
-        &self.spec()["containers"][self.role.main_container]
+    /// How many of the role's Pods run together. Of a job that is several like groups, only the first is worked out.
+    fn count(&self) -> u32 {
+        self.role.pods() / self.simulation.job.facts().groups.unwrap_or(1).max(1)
+    }
+
+    /// How many Pods come from each of the role's objects.
+    fn per_object(&self) -> u32 {
+        (self.role.pods() / self.object.replica.map_or(1, |last| last.saturating_add(1))).max(1)
+    }
+
+    /// The object of the role's Pod with this ordinal, unless too many have been asked for.
+    fn object_of(&self, ordinal: u32) -> Option<&'a Object> {
+        let replica = ordinal / self.per_object();
+        let is_it = |it: &Object| it.role == Some(self.position) && it.replica.is_none_or(|own| own == replica);
+        let Simulation { job, inventory, between, .. } = self.simulation;
+        let mut made = [self.object, self.first_object].into_iter().chain(between.iter().filter_map(OnceLock::get));
+        made.find(|it| is_it(it)).or_else(|| {
+            let free = between.iter().find(|place| place.get().is_none())?;
+            let object =
+                lower(job, Extent::Only(replica), inventory).into_iter().rfind(|it| is_it(it) && it.pod().is_some())?;
+            Some(free.get_or_init(|| object))
+        })
     }
 
     /// The Pod as quotas, policies and the scheduler see it, with admission's defaults.

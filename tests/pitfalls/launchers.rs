@@ -135,7 +135,7 @@ fn what_muster_cannot_read_turns_an_error_into_a_warning() {
         let repo = Repo::new();
         repo.write("job.yaml", pytorch(|role| role.script(script)));
         let report = repo.muster(&format!("check --format json {ANY_MEMORY}")).json();
-        let found = &report["diagnostics"][0];
+        let found = report["diagnostics"].as_array().unwrap().last().unwrap();
         assert_eq!([&found["rule"], &found["severity"]], [NODES, severity], "{script}");
     }
 }

@@ -11,6 +11,7 @@ mod ray;
 mod scripts;
 mod servers;
 mod torchrun;
+mod worlds;
 
 use crate::training::builder::{MPI, PYTORCH, Role, role, with_metadata};
 

@@ -40,7 +40,7 @@ fn nodes_must_match_the_pods() {
         (with("--exit-barrier-timeout 60 --duplicate-stderr-filters x --nnodes=4"), DIFFER),
         (with("--nnodes=3"), QUIET),
         (with("--nnodes=$PET_NNODES"), QUIET),
-        (with("--nnodes=${NODES:-2}"), QUIET),
+        (with("--nnodes=${NODES:-3}"), QUIET),
         (job("nprocPerNode: '4'", "torchrun --nnodes=$WORLD_SIZE a.py"), DIFFER),
         (sized(&with("--nnodes=3")), "fixed-count-in-sized-job"),
         (sized(&with("")), QUIET),

@@ -3,6 +3,7 @@
 mod compare;
 mod counts;
 mod defaults;
+mod launches;
 mod verdicts;
 
 use std::fs;

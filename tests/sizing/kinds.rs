@@ -54,12 +54,12 @@ fn a_dfjob_sizes_itself_with_four_more_parameter_servers() {
 }
 
 #[test]
-fn ranks_are_given_only_where_the_operator_decides_them() {
+fn ranks_are_those_that_the_launcher_or_else_the_operator_decides() {
     let repo = Repo::copy_of("fixtures/kinds");
     let ranks = |name: &str| planned(&repo).into_iter().find(|entry| entry["name"] == name).unwrap()["ranks"].as_u64();
     assert_eq!(["bert-finetune", "segmenter", "click-ranking"].map(ranks), [Some(12), Some(8), None]);
     repo.edit("pytorchjob.yaml", "\"4\"", "auto");
     assert_eq!(ranks("bert-finetune"), Some(12));
     repo.edit("pytorchjob.yaml", "torchrun, ", "torchrun, --nproc-per-node=2, ");
-    assert_eq!(ranks("bert-finetune"), None);
+    assert_eq!(ranks("bert-finetune"), Some(6));
 }

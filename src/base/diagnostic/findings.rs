@@ -1,6 +1,8 @@
 //! Collecting what the rules find in one document.
 
-use super::{Diagnostic, Rule};
+use std::collections::{HashMap, HashSet};
+
+use super::{Diagnostic, Rule, Severity};
 use crate::base::source::{Located, Location};
 
 #[derive(Debug)]
@@ -48,6 +50,43 @@ impl Findings {
         let earlier = self.list.len();
         check(self);
         self.list.len() == earlier
+    }
+
+    /// Runs `check`, and says whether it found an error.
+    pub fn finds_error(&mut self, check: impl FnOnce(&mut Self)) -> bool {
+        let earlier = self.list.len();
+        check(self);
+        self.list[earlier..].iter().any(|found| found.severity == Severity::Error)
+    }
+
+    /// Runs `check`, and makes one finding of those that say the same in several places, as each role's copy of a
+    /// command does. Its fix then mends them all.
+    pub fn once_per_cause(&mut self, check: impl FnOnce(&mut Self)) {
+        let (earlier, mut firsts) = (self.list.len(), HashMap::new());
+        check(self);
+        let mut seen = HashSet::new();
+        for found in self.list.split_off(earlier) {
+            if !seen.insert((found.rule.name, found.location.span, found.help.clone())) {
+                continue;
+            }
+            let at = *firsts.entry(found.statement()).or_insert(self.list.len());
+            let Some(first) = self.list.get_mut(at) else {
+                self.list.push(found);
+                continue;
+            };
+            if let Some((fix, more)) = first.fix.as_mut().zip(found.fix)
+                && first.location.source.whole().contains(found.location.span)
+                && more.edits.iter().all(|new| fix.edits.iter().all(|old| old.span != new.span))
+            {
+                fix.edits.extend(more.edits);
+                fix.edits.sort_by_key(|edit| edit.span);
+            }
+            first.related.push((found.location, "and here".into()));
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty()
     }
 
     /// Whether the cluster would refuse the document.

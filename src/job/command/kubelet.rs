@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use super::Surroundings;
 use super::word::{Excerpt, Origin, Word};
+use crate::k8s::batch::INDEX_LABEL;
 use crate::k8s::pod::Container;
 use crate::yaml::{Node, Text};
 
 /// The Job controller adds this variable to the Pods of an Indexed Job, so no template shows it.
 pub const COMPLETION_INDEX: &str = "JOB_COMPLETION_INDEX";
-const INDEX_KEY: &str = "batch.kubernetes.io/job-completion-index";
 const LONGEST_SEARCH: usize = 64;
 /// How many references in the values of `env` are followed for one variable.
 const MOST_REFERENCES: usize = 16;
@@ -73,7 +73,7 @@ impl<'a> Env<'a> {
     /// A value of `env` can refer only to the entries before it.
     fn among(&self, entries: &[Node], name: &str, references_left: &mut usize) -> Option<Word> {
         let Some(at) = self.position(entries, name) else {
-            let word = if name == COMPLETION_INDEX { self.field(INDEX_KEY) } else { self.in_sources(name)? };
+            let word = if name == COMPLETION_INDEX { self.field(INDEX_LABEL) } else { self.in_sources(name)? };
             return Some(Word { name: name.into(), ..word });
         };
         let (entry, earlier) = (&entries[at], &entries[..at]);
@@ -122,7 +122,7 @@ impl<'a> Env<'a> {
             "metadata.name" => (pod.name.as_deref(), Origin::OwnPod),
             "metadata.uid" | "status.podIP" => (None, Origin::OwnPod),
             "metadata.namespace" if pod.namespace.is_some() => (pod.namespace.as_deref(), Origin::Other),
-            _ if path.contains(INDEX_KEY) => (pod.annotations[INDEX_KEY].as_str(), Origin::PodIndex),
+            _ if path.contains(INDEX_LABEL) => (pod.annotations[INDEX_LABEL].as_str(), Origin::PodIndex),
             _ if label.or(annotation).is_some() => (label.or(annotation), Origin::Other),
             _ => (None, Origin::Outside),
         };

@@ -3,13 +3,13 @@
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::ranks::ranks;
+use super::ranks;
 use crate::job::{Job, Role};
 use crate::pipeline::Analysis;
 use crate::pipeline::Target;
 use crate::sizing::{Outcome, Seat, gang_minimum};
 
-pub fn json(analysis: &Analysis) -> Value {
+pub fn json(analysis: &Analysis, shows_ranks: bool) -> Value {
     let (mut jobs, mut supplies) = (Vec::new(), Vec::new());
     for target in &analysis.targets {
         let named = |mut value: Value| {
@@ -19,7 +19,13 @@ pub fn json(analysis: &Analysis) -> Value {
             value
         };
         let planned = target.jobs.par_iter().zip(&target.outcomes).filter(|&it| super::is_listed(it, target));
-        jobs.par_extend(planned.map(|(job, outcome)| named(entry(job, outcome, target))));
+        jobs.par_extend(planned.map(|(job, outcome)| {
+            let mut entry = named(entry(job, outcome, target));
+            if shows_ranks && !job.has_unknown_size() {
+                entry["processes"] = ranks::with_table(job, target, ranks::json);
+            }
+            entry
+        }));
         supplies.extend(target.supplies.iter().map(|supply| named(json!(supply))));
     }
     Value::from_iter([("version", Value::from(1)), ("jobs", jobs.into()), ("supplies", supplies.into())])
@@ -51,7 +57,7 @@ fn entry(job: &Job, outcome: &Outcome, target: &Target) -> Value {
         "origin": outcome.origin,
         "sizing": sizing,
         "gpus": outcome.gpus(job, &settings.accelerators),
-        "ranks": ranks(job, target).filter(|_| is_known),
+        "ranks": if is_known { ranks::total(job, target) } else { None },
         "gangMinimum": is_known.then(|| gang_minimum(job)),
         "presence": outcome.presence,
         "placement": outcome.placement.iter().map(seat).collect::<Value>(),

@@ -11,7 +11,6 @@ use std::collections::BTreeMap;
 use anstyle::Style;
 use rayon::prelude::*;
 
-use self::ranks::ranks;
 use super::style::{self, paint, printable};
 use super::table::{aligned, wrapped};
 use crate::base::words::count;
@@ -24,10 +23,15 @@ use crate::sizing::{Fit, Origin, Outcome, Presence, devices, gang_minimum};
 /// What a role's line has left for the names of its nodes.
 const NODES_WIDTH: usize = 52;
 
-pub fn human(analysis: &Analysis) -> String {
+/// `shows_ranks` adds each job's table of processes.
+pub fn human(analysis: &Analysis, shows_ranks: bool) -> String {
     let section = |target: &Target| match target.name.as_str() {
-        "" => of_target(target),
-        name => format!("{}\n\n{}", paint(style::STRONG, printable(&format!("── {name} ──"))), of_target(target)),
+        "" => of_target(target, shows_ranks),
+        name => format!(
+            "{}\n\n{}",
+            paint(style::STRONG, printable(&format!("── {name} ──"))),
+            of_target(target, shows_ranks)
+        ),
     };
     let mut sections: Vec<_> = analysis.targets.iter().map(section).collect();
     let blind: Vec<_> = analysis.targets.iter().filter(|target| target.inventory.snapshot.is_none()).collect();
@@ -38,10 +42,14 @@ pub fn human(analysis: &Analysis) -> String {
     sections.join("\n")
 }
 
-fn of_target(target: &Target) -> String {
+fn of_target(target: &Target, shows_ranks: bool) -> String {
     let has_snapshot = target.inventory.snapshot.is_some();
     let planned = target.jobs.par_iter().zip(&target.outcomes).filter(|&it| is_listed(it, target));
-    let mut paragraphs: Vec<_> = planned.map(|(job, outcome)| paragraph(job, outcome, has_snapshot, target)).collect();
+    let with_ranks = |(job, outcome): (&Job, &Outcome)| {
+        let table = (shows_ranks && !job.has_unknown_size()).then(|| ranks::with_table(job, target, ranks::human));
+        paragraph(job, outcome, has_snapshot, target) + &table.unwrap_or_default()
+    };
+    let mut paragraphs: Vec<_> = planned.map(with_ranks).collect();
     paragraphs.extend(supply::table(&target.supplies));
     paragraphs.extend(has_snapshot.then(|| summary(target)));
     paragraphs.join("\n")
@@ -96,7 +104,7 @@ fn totals(job: &Job, outcome: &Outcome, target: &Target) -> String {
     let totals = [
         Some(count(job.pod_count(), "Pod")),
         outcome.gpus(job, &settings.accelerators).filter(|&gpus| gpus > 0).map(|gpus| count(gpus, "GPU")),
-        ranks(job, target).map(|ranks| count(ranks, "rank")),
+        ranks::total(job, target).map(|ranks| count(ranks, "rank")),
         is_gang.then(|| format!("gang of {}", gang_minimum(job))),
     ];
     totals.into_iter().flatten().collect::<Vec<_>>().join(", ")

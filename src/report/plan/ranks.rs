@@ -1,38 +1,120 @@
-//! How many ranks the operator wires a job for.
+//! The table of a job's processes, and its total.
 
-use crate::config::Settings;
-use crate::job::{Job, Rendezvous};
-use crate::k8s::pod;
-use crate::k8s::resources::Resources;
+use serde_json::json;
+
+use crate::base::source::Location;
+use crate::base::words::count;
+use crate::job::Job;
 use crate::pipeline::Target;
-use crate::simulation::{RolePod, Simulation};
+use crate::report::style::printable;
+use crate::report::table::{aligned, wrapped};
+use crate::simulation::{Processes, Row, Simulation, Value};
 
-/// The slots of an MPI hostfile, else the processes of all members. `None` if there is no such world, or if the
-/// job's own command decides its size.
-pub fn ranks(job: &Job, target: &Target) -> Option<u64> {
-    if let Some(world) = job.facts().mpi_world.clone() {
-        let hosts: u64 = world.hosts.iter().map(|&role| u64::from(job.roles[role].pods())).sum();
-        return hosts.checked_mul(world.slots_per_host?.into());
-    }
-    let (simulation, settings) = (Simulation::of(job, &target.inventory), &target.settings);
-    let is_member = |it: &RolePod| job.rendezvous(it.role).is_some_and(Rendezvous::counts_ranks);
-    let of_role = |sum: u64, member: RolePod| {
-        sum.checked_add(processes(&member, settings)?.checked_mul(member.role.pods().into())?)
-    };
-    simulation.role_pods().filter(is_member).try_fold(0, of_role).filter(|&ranks| ranks > 0)
+pub fn with_table<T>(job: &Job, target: &Target, read: impl FnOnce(&[Row]) -> T) -> T {
+    let simulation = Simulation::of(job, &target.inventory);
+    read(&Processes::of(&simulation, &target.settings.accelerators).table())
 }
 
-/// How many processes each Pod of the role starts.
-fn processes(member: &RolePod, settings: &Settings) -> Option<u64> {
-    let container = member.main_container();
-    let mentions = |text: &str| pod::Container(container).arguments().any(|word| word.str().contains(text));
-    let gpus = settings.accelerators.count(&Resources::of_container(container)).unsigned_abs();
-    let setting = pod::effective_env(container, "PET_NPROC_PER_NODE").map(|entry| entry["value"].str());
-    match setting {
-        _ if mentions("nproc") => None,
-        Some("auto" | "gpu") if mentions("torchrun") => Some(gpus).filter(|&gpus| gpus > 0),
-        // Any script may start a process for each GPU.
-        Some("auto" | "gpu") | None => (gpus <= 1 && !pod::has_claims(member.spec())).then_some(1),
-        Some(number) => number.parse().ok(),
+/// How many processes the job starts in all. `None` if it starts no world, or if a count is not known.
+pub fn total(job: &Job, target: &Target) -> Option<u64> {
+    let of_row = |row: &Row| row.per_pod.known()?.checked_mul(row.ordinals.len() as u64);
+    let sum = |rows: &[Row]| rows.iter().try_fold(0_u64, |sum, row| sum.checked_add(of_row(row)?));
+    with_table(job, target, sum)?.checked_mul(job.facts().groups.unwrap_or(1).into()).filter(|&ranks| ranks > 0)
+}
+
+/// The ranks of a row, which are those of each Pod if each is a world of its own.
+fn ranks(row: &Row) -> Option<(u64, u64)> {
+    let pods = if row.world.is_some() { row.ordinals.len() as u64 } else { 1 };
+    let (first, each) = (*row.first_rank.known()?, *row.per_pod.known()?);
+    Some((first, first.checked_add(each.checked_mul(pods)?.checked_sub(1)?)?))
+}
+
+fn range((first, last): (u64, u64)) -> String {
+    if first == last { first.to_string() } else { format!("{first}-{last}") }
+}
+
+fn hosts(row: &Row) -> String {
+    let Some((first, last)) = &row.hosts else {
+        return format!("{} of {}", count(row.ordinals.len() as u64, "Pod"), row.pod.name);
+    };
+    match first.rsplit_once('-').zip(last.rsplit_once('-')) {
+        _ if first == last => first.clone(),
+        Some(((stem, low), (other, high))) if stem == other => format!("{stem}-[{low}-{high}]"),
+        _ => format!("{first} to {last}"),
+    }
+}
+
+/// One line for Pods that start the same, and then why each `?` is not known.
+pub fn human(rows: &[Row]) -> String {
+    if rows.is_empty() {
+        return wrapped("  ", "It starts no ranks that muster can see.");
+    }
+    let line = |row: &Row| {
+        let gpus = row.per_pod.known().map(|&each| match each.min(row.pod.gpus) {
+            0 => "none".into(),
+            used => format!("{} of {}", range((0, used - 1)), row.pod.gpus),
+        });
+        let size = row
+            .world_size
+            .known()
+            .map(|size| format!("{size}{}", if row.world.is_none() && row.ordinals.len() > 1 { " each" } else { "" }));
+        let launcher = row.launch.map(|launch| launch.tool.to_string());
+        let cells = [
+            Some(hosts(row)),
+            row.per_pod.known().map(u64::to_string),
+            ranks(row).map(range),
+            size,
+            gpus,
+            row.address.known().cloned(),
+            launcher,
+        ];
+        cells.map(|cell| printable(cell.as_deref().unwrap_or("?"))).into()
+    };
+    let titles = ["HOSTS", "EACH", "RANKS", "WORLD", "GPUS", "MEET AT", "STARTED BY"].map(String::from).into();
+    let mut notes = Vec::new();
+    for row in rows {
+        let unknown = [row.per_pod.reason(), row.first_rank.reason(), row.world_size.reason(), row.address.reason()];
+        let assumed = row.launch.and_then(|launch| launch.assumes).map(|it| format!("This assumes that {it}."));
+        for note in unknown.into_iter().flatten().map(|reason| format!("?: {reason}")).chain(assumed) {
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
+        }
+    }
+    let lines: Vec<Vec<_>> = [titles].into_iter().chain(rows.iter().map(line)).collect();
+    format!(
+        "\n{}{}",
+        aligned("  ", &lines),
+        String::from_iter(notes.iter().map(|note| wrapped("  ", &printable(note))))
+    )
+}
+
+pub fn json(rows: &[Row]) -> serde_json::Value {
+    let of_row = |row: &Row| {
+        json!({
+            "role": row.pod.name,
+            "pods": row.ordinals.len(),
+            "firstHost": row.hosts.as_ref().map(|(first, _)| first),
+            "lastHost": row.hosts.as_ref().map(|(_, last)| last),
+            "launcher": row.launch.map(|launch| launch.tool.to_string()),
+            "gpusPerPod": row.pod.gpus_are_known.then_some(row.pod.gpus),
+            "world": row.world,
+            "perPod": value(&row.per_pod),
+            "firstRank": value(&row.first_rank),
+            "worldSize": value(&row.world_size),
+            "address": value(&row.address),
+        })
+    };
+    rows.iter().map(of_row).collect()
+}
+
+fn value<T: serde::Serialize>(value: &Value<T>) -> serde_json::Value {
+    match value {
+        Value::Known(value, span) => {
+            let place = Location::of(*span).map(|place| place.traced());
+            let line = place.as_ref().and_then(Location::start).map(|start| start.line);
+            json!({ "value": value, "file": place.as_ref().map(|place| place.source.name()), "line": line })
+        }
+        Value::Unknown(reason) => json!({ "value": null, "reason": reason }),
     }
 }

@@ -1,37 +1,60 @@
 //! Written addresses, against the names that the job's Pods really have.
 
-use std::net::Ipv4Addr;
-
-use super::host_names::HostNames;
 use super::{JobFacts, RoleFacts, advice};
-use crate::base::diagnostic::{Findings, Severity, rules};
+use crate::base::diagnostic::{Diagnostic, Findings, rules};
 use crate::base::words;
-use crate::job::command::launch::{Hosts, Tool};
+use crate::job::command::launch::{Hosts, Tool, host_of};
 use crate::job::command::{Excerpt, Word};
 use crate::k8s::batch::is_indexed;
+use crate::simulation::{Destination, Miss, World};
+use crate::yaml::Node;
 
 rules! {
     /// An address is meant for one of the job's own Pods, and no Pod or Service has that name.
     ///
     /// The other Pods wait for it until they time out. Each kind names its hosts in its own way, and most names hold
     /// the job's name, so they change with it. Where the operator sets a variable such as `MASTER_ADDR`, use that.
-    UNRESOLVED_ADDRESS = "unresolved-address", Pitfall, Warning;
+    /// It is a warning if the name may be that of a Service which muster was not given.
+    UNRESOLVED_ADDRESS = "unresolved-address", Pitfall, Error;
 }
 
-const LONGEST_HOST: usize = 253;
 const MOST_ADDRESSES: usize = 50;
 
+/// Judges the addresses that a script or mpirun is given. The one at which a world meets is judged with that world.
 pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
-    if !job.facts().is_expanded() || job.pod_count() < 2 || !role.spec.host_aliases().is_empty() {
+    if !job.facts().is_expanded() || job.pod_count() < 2 {
         return;
     }
     check_call_back(job, role, findings);
-    let meeting = role.launches.peers().filter(|(_, peers)| !peers.meets_in_etcd() && !peers.is_standalone);
-    let meeting = meeting.filter(|_| job.spans_pods(role)).and_then(|(_, peers)| peers.address.known());
-    let is_reported = meeting.is_some_and(|address| check_address(job, role, address, true, findings));
-    if !is_reported {
-        written_addresses(role).iter().any(|address| check_address(job, role, address, false, findings));
+    check_etcd(job, role, findings);
+    let meeting = role.joins().and_then(|(_, peers)| peers.host());
+    for address in written_addresses(role) {
+        for host in address.text.split(',').take(MOST_ADDRESSES).map(host_of).filter(|host| Some(*host) != meeting) {
+            // The ssh config of an MPI job can complete a bare host name.
+            if let Destination::Nowhere(miss) = job.processes.dns().resolve(host, role)
+                && !(miss == Miss::WrongDomain && job.mpi.is_some() && !host.contains('.'))
+                && let Some(found) = report(job, role, &address, host, miss, None, findings)
+            {
+                return advice::assume("something dials it", found);
+            }
+        }
     }
+}
+
+/// A store outside the job may have any name. But one of the repo's Services on the same port is likely the one meant.
+fn check_etcd(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) -> Option<()> {
+    let (_, peers) = role.launches.peers().filter(|(_, peers)| peers.meets_in_etcd())?;
+    let (host, (port, address)) = peers.host().filter(|host| !host.contains('.')).zip(peers.meeting_port())?;
+    let has_port =
+        |service: &&Node| service["spec"]["ports"].items().iter().any(|it| super::units(&it["port"]) == port);
+    if job.processes.dns().resolve(host, role) == Destination::Nowhere(Miss::NoSuchName) {
+        let meant = super::services::of_repo(job).find(has_port)?.name();
+        let message =
+            format!("`{}` in `{}` is the name of no Service, so it never resolves", words::excerpt(host), address.name);
+        let found = findings.report(&UNRESOLVED_ADDRESS, address, message, format!("did you mean `{meant}`?"));
+        advice::assume("the cluster has no such Service", found);
+    }
+    Some(())
 }
 
 /// Intel MPI's helpers call the launcher by its bare host name, unless it is told to hand out an address.
@@ -48,12 +71,12 @@ fn check_call_back(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     };
     if matches!(run.hosts, Hosts::Operators)
         && !job.active_roles.iter().any(has_own_dns)
-        && HostNames::of(job).is_some_and(|names| !names.resolves(host))
-        && !has_own_service(job, host)
+        && job.processes.dns().service(host).is_none()
+        && job.subject.objects.iter().any(|it| it.node.kind() == "Service" && it.replica.is_none())
     {
         let message = format!("Intel MPI tells the workers to call `{host}`, which does not resolve in their Pods");
         let help = "set `I_MPI_HYDRA_IFACE=eth0`, and it gives them its IP address";
-        findings.report(&UNRESOLVED_ADDRESS, &launch.name, message, help);
+        advice::assume("the image has Intel MPI", findings.report(&UNRESOLVED_ADDRESS, &launch.name, message, help));
     }
 }
 
@@ -81,54 +104,71 @@ fn written_addresses(role: &RoleFacts) -> Vec<Word> {
     found
 }
 
-/// Says whether it reported. `is_meeting` is whether the launcher's nodes meet there.
-fn check_address(job: &JobFacts, role: &RoleFacts, address: &Word, is_meeting: bool, findings: &mut Findings) -> bool {
-    let hosts = address.text.split(',').take(MOST_ADDRESSES).map(host_of);
-    let is_fixed_ip = |host: &str| host.parse().is_ok_and(|ip: Ipv4Addr| !ip.is_loopback() && !ip.is_unspecified());
-    if is_meeting
-        && hosts.clone().any(is_fixed_ip)
-        && !role.spec.host_network().is_true()
-        && !role.may_have_other_devices()
-    {
-        let message = format!("{address} is a fixed IP address, and each Pod gets a new one, so the nodes never meet");
-        findings.report(&UNRESOLVED_ADDRESS, address, message, "use the host name of the first Pod");
-        return true;
-    }
-    let mut own_hosts = hosts.filter(|host| host.len() <= LONGEST_HOST && is_meant_for(job, host)).peekable();
-    let Some(names) = own_hosts.peek().and_then(|_| HostNames::of(job)) else { return false };
-    // A search domain, the ssh config of an MPI job or a Pod's own hosts file can complete a bare host name.
-    let completes = !role.spec.dns_searches().is_empty() || job.mpi.is_some() || role.pods() == 1;
-    let is_found = |host: &str| names.resolves(host) || completes && names.is_host(host) || has_own_service(job, host);
-    let Some(host) = own_hosts.find(|host| !is_found(host)) else { return false };
-
-    let nearest = names.nearest(host);
-    if address.injected {
-        let real = nearest.map_or(String::new(), |name| format!("; the first Pod is `{name}`"));
-        let message = format!("the operator sets {address}, which does not resolve with this `subdomain`{real}");
-        let help = "remove `subdomain`, so that the Pods get the names that the operator expects";
-        findings.report(&UNRESOLVED_ADDRESS, role.spec.subdomain(), message, help).severity(Severity::Error);
-        return true;
-    }
-    let is_batch_job = names.is_batch_job(host.split('.').next().unwrap_or_default());
-    let cause =
-        if is_batch_job { "names a Job and lacks the index of a Pod" } else { "is the name of no Pod or Service" };
-    let message = format!("`{}` in `{}` {cause}, so it never resolves", words::excerpt(host), address.name);
-    let help = match &nearest {
+/// Reports a `host` in `address` that leads nowhere, unless it may be meant for something outside the job. `world` is
+/// the one that meets there.
+pub fn report<'f>(
+    job: &JobFacts,
+    role: &RoleFacts,
+    address: &Word,
+    host: &str,
+    miss: Miss,
+    world: Option<&World>,
+    findings: &'f mut Findings,
+) -> Option<&'f mut Diagnostic> {
+    // The store of a complete world is in one of its own Pods.
+    let is_own = world.is_some_and(|world| world.is_complete() && world.nodes() > 1);
+    let (nearest, subdomain) = (job.processes.dns().nearest(host), role.spec.subdomain());
+    let mut help = match &nearest {
         Some(name) => format!("did you mean `{name}`?"),
         None if job.made("Job").any(|it| !is_indexed(&it.node["spec"])) => {
             "set `completionMode: Indexed`, without which the Pods of a Job get random names".into()
         }
-        None => "give the Pods a `subdomain` that is the name of a headless Service, and add it to the address".into(),
+        None => "give the Pods a `subdomain` that is the name of a headless Service, and add it to the address; a JobSet does both unless `enableDNSHostnames` is off".into(),
     };
-    let fix = nearest.zip(address.literal()).and_then(|(name, literal)| {
+    let cause = match miss {
+        Miss::FixedIp if !is_own => return None,
+        Miss::NoSuchName if !is_own && !is_meant_for(job, host) => return None,
+        Miss::FixedIp => {
+            let message =
+                format!("{address} is a fixed IP address, and each Pod gets a new one, so the nodes never meet");
+            let found = findings.report(&UNRESOLVED_ADDRESS, address, message, "use the host name of the first Pod");
+            advice::assume("it is no Service's", found);
+            return Some(found);
+        }
+        Miss::WrongDomain if address.injected && subdomain.is_written() => {
+            let real = nearest.map_or(String::new(), |name| format!("; the first Pod is `{name}`"));
+            let message = format!("the operator sets {address}, which does not resolve with this `subdomain`{real}");
+            let help = "remove `subdomain`, so that the Pods get the names that the operator expects";
+            return Some(findings.report(&UNRESOLVED_ADDRESS, subdomain, message, help));
+        }
+        Miss::HasPort => {
+            help = "give the port a flag or a variable of its own".into();
+            "is taken for a host name, port and all".into()
+        }
+        Miss::NotSelected(service) => {
+            help = "let its `selector` match the labels of the Pods".into();
+            format!("is a Pod that the Service `{}` does not select", service.name())
+        }
+        Miss::NoService => {
+            help = format!("add a Service `{}` with `clusterIP: None` that selects these Pods", subdomain.str());
+            "needs a headless Service with the name of its subdomain".into()
+        }
+        Miss::LacksIndex => "names a Job and lacks the index of a Pod".into(),
+        Miss::WrongDomain | Miss::NoSuchName => "is the name of no Pod or Service".to_owned(),
+    };
+    let message = format!("`{}` in `{}` {cause}, so it never resolves", words::excerpt(host), address.name);
+    let fix = nearest.filter(|name| help.contains(name)).zip(address.literal()).and_then(|(name, literal)| {
         let start = literal.range.start + address.text.find(host).filter(|_| !address.text.contains(','))?;
         advice::replace(&Excerpt::new(&literal.string, start..start + host.len()), &name)
             .guess(format!("write `{name}`"))
     });
-    // Any other name might be that of a Service which muster was not given.
-    let severity = if is_batch_job { Severity::Error } else { Severity::Warning };
-    findings.report(&UNRESOLVED_ADDRESS, address, message, help).severity(severity).fix(fix);
-    true
+    let found = findings.report(&UNRESOLVED_ADDRESS, address, message, help).fix(fix);
+    match miss {
+        Miss::NotSelected(service) => _ = found.related(&service["spec"]["selector"], "the selector"),
+        Miss::NoService | Miss::NoSuchName => advice::assume("the cluster has no such Service", found),
+        _ => {}
+    }
+    Some(found)
 }
 
 /// Whether a host name is made like those of the job's Pods, perhaps from a name that the job once had.
@@ -141,20 +181,4 @@ fn is_meant_for(job: &JobFacts, host: &str) -> bool {
         let role = role.name.to_ascii_lowercase();
         after_job == Some(&role) || is_numbered && (stem == role || stem.ends_with(&format!("-{role}")))
     }) || after_job.is_some_and(|rest| rest.chars().all(|c| c.is_ascii_digit() || c == '-'))
-}
-
-/// Whether the repo has a Service for the name.
-fn has_own_service(job: &JobFacts, host: &str) -> bool {
-    let first_label = host.split('.').next().unwrap_or_default();
-    job.subject.inventory.repo.iter().any(|it| it.root.kind() == "Service" && it.root.name() == first_label)
-}
-
-/// Whether an address leads each Pod to itself.
-pub fn is_local(address: &str) -> bool {
-    matches!(host_of(address), "localhost" | "127.0.0.1" | "0.0.0.0") || address.is_empty() || address.starts_with(':')
-}
-
-pub fn host_of(address: &str) -> &str {
-    let without_scheme = address.trim().rsplit("://").next().unwrap_or_default();
-    without_scheme.split([':', '/']).next().unwrap_or_default()
 }

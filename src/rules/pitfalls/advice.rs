@@ -8,12 +8,20 @@ use crate::k8s::pod::Container;
 use crate::yaml::edit::{self, Change};
 use crate::yaml::text;
 
-/// Makes a finding a warning at most if a part of the launch was not understood, and names that part.
+/// Makes a finding a warning at most if a part of the launch was not understood or was assumed, and names that part.
 pub fn allow_for(launch: &Launch, found: &mut Diagnostic) {
     if let Some(unread) = launch.doubt() {
         found.severity = found.severity.min(Severity::Warning);
         found.help += &format!(" (muster cannot tell what `{unread}` changes)");
+    } else if let Some(assumption) = launch.assumes {
+        assume(assumption, found);
     }
+}
+
+/// Makes a finding a warning at most, and says what it rests on.
+pub fn assume(assumption: &str, found: &mut Diagnostic) {
+    found.severity = found.severity.min(Severity::Warning);
+    found.help += &format!(" (assuming that {assumption})");
 }
 
 pub fn replace(excerpt: &Excerpt, text: &str) -> Change {

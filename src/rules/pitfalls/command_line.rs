@@ -3,12 +3,9 @@
 use super::{JobFacts, RoleFacts, advice};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
-use crate::job::BAD_LAUNCHER_ARGUMENT;
-use crate::job::command::launch::{Launch, Mistake};
-use crate::job::command::{self, Excerpt, Script, Word};
+use crate::job::command::{self, Excerpt, Script};
 use crate::k8s::pod::Container;
 use crate::yaml::Node;
-use crate::yaml::edit::Change;
 
 rules! {
     /// A container's command is split into list items in the wrong places.
@@ -16,35 +13,19 @@ rules! {
     /// No shell splits `command`, so its first item is the whole name of a program, each other item is one argument,
     /// and `&&` or `>` mean nothing. And `sh -c` runs only the one item after it: the others become `$0`, `$1` and so
     /// on, and never reach the program.
-    MISSPLIT_COMMAND = "missplit-command", Pitfall, Error;
+    pub(super) MISSPLIT_COMMAND = "missplit-command", Pitfall, Error;
 }
 
 const USE_A_SHELL: &str = "give each word its own item, or put `sh` and `-c` first";
 const SHELL_SIGNS: [&str; 7] = ["&&", "||", "|", ">", ">>", "2>&1", "\\"];
 
 pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
-    let mut is_well_split = true;
     for (container, script) in role.scripts().filter(|(container, _)| !container.command().is_empty()) {
-        is_well_split &= findings.passes(|findings| {
-            // An operator that muster does not follow may hand the items to a shell, as KubeRay does.
-            if job.facts().is_expanded() {
-                check_split(container, findings);
-            }
-            check_without_shell(container, script, findings);
-        });
-    }
-    if is_well_split && role.script.slips.is_empty() {
-        // An entrypoint may split the `args` again.
-        let is_sure =
-            |mistake: &&Mistake| !matches!(mistake, Mistake::Joined(_)) || !role.container.command().is_empty();
-        for launch in &role.launches.0 {
-            launch
-                .mistakes()
-                .iter()
-                .take(1)
-                .filter(is_sure)
-                .for_each(|mistake| report_mistake(launch, mistake, findings));
+        // An operator that muster does not follow may hand the items to a shell, as KubeRay does.
+        if job.facts().is_expanded() {
+            check_split(container, findings);
         }
+        check_without_shell(container, script, findings);
     }
 }
 
@@ -133,7 +114,10 @@ fn check_without_shell(container: Container, script: &Script, findings: &mut Fin
                     advice::replace(&Excerpt::new(item, flag.len()..flag.len() + 1), "=").guess("join them with `=`"),
                 );
             }
-            found.severity(Severity::Warning);
+            // A launcher surely stops at it, while the script may split it again.
+            if command::launch::Launches::of(&script.commands).0.iter().all(|it| it.mistakes().is_empty()) {
+                found.severity(Severity::Warning);
+            }
         }
     }
 }
@@ -143,57 +127,4 @@ fn joined_flag(item: &str) -> Option<&str> {
     let (flag, value) = item.split_once(' ')?;
     let name = flag.strip_prefix("--")?;
     (command::is_name(&name.replace(['-', '.'], "_")) && !value.trim().is_empty()).then_some(flag)
-}
-
-fn report_mistake(launch: &Launch, mistake: &Mistake, findings: &mut Findings) {
-    let (tool, rule) = (launch.tool, &BAD_LAUNCHER_ARGUMENT);
-    let spelt = |word: &Word, start: &str, new: &str| {
-        let range = word.written.range.start..word.written.range.start + start.len();
-        let is_literal = word.written.text().starts_with(start);
-        if is_literal { advice::replace(&Excerpt::new(&word.written.string, range), new) } else { Change::default() }
-    };
-    let found = match mistake {
-        Mistake::LacksDashes(word) => {
-            let start = word.text.split('=').next().unwrap_or_default();
-            let flag = format!("--{}", start.trim_start_matches(|c: char| !c.is_ascii()));
-            let message = format!("{word} lacks the dashes of a flag, so {tool} takes it for the program to start");
-            let fix = spelt(word, start, &flag).guess(format!("write `{flag}`"));
-            findings.report(rule, word, message, format!("write `{flag}`")).fix(fix)
-        }
-        Mistake::LacksValue(flag) => findings.report(
-            rule,
-            flag,
-            format!("{flag} has no value, so {tool} stops at start"),
-            "give it one, or remove it",
-        ),
-        // A variable that nothing has expanded has a rule of its own.
-        Mistake::NotANumber(word) if word.text.contains('$') => return,
-        Mistake::NotANumber(word) => {
-            let help = "write the bare number; in a list item, quotes after `=` reach the program";
-            findings.report(rule, word, format!("{word} is no number, so {tool} stops at start"), help)
-        }
-        Mistake::Joined(word) => {
-            let message = format!("{word} is one argument where {tool} needs two, so it stops at start");
-            findings.report(&MISSPLIT_COMMAND, word, message, "give each word its own item")
-        }
-        Mistake::Misspelt { flag, meant } => {
-            let start = flag.text.split('=').next().unwrap_or_default();
-            let message = format!("{tool} has no flag `{}`, so it stops at start", words::excerpt(start));
-            let fix = spelt(flag, start, meant).guess(format!("write `{meant}`"));
-            findings
-                .report(rule, flag, message, format!("did you mean `{meant}`?"))
-                .severity(Severity::Warning)
-                .fix(fix)
-        }
-        Mistake::Refused { value, advice } => {
-            findings.report(rule, value, format!("{tool} refuses {value}, and stops at start"), *advice)
-        }
-        Mistake::PythonAsScript(word) => {
-            let message = format!("{tool} starts Python itself, so it looks for a script named {word} and fails");
-            findings.report(rule, word, message, "name only the script")
-        }
-    };
-    if !matches!(mistake, Mistake::Misspelt { .. }) {
-        advice::allow_for(launch, found);
-    }
 }

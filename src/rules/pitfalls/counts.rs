@@ -58,7 +58,7 @@ pub fn describe(job: &JobFacts, roles: &[&RoleFacts], noun: &str) -> String {
 
 fn pods_at(job: &JobFacts, roles: &[&RoleFacts], auto: &AutoSize, size: u32) -> u64 {
     let pods = |role: &&RoleFacts| {
-        let is_own = |position| job.role_at(position).is_some_and(|sized| sized == *role);
+        let is_own = |position: usize| position == role.position;
         let replicas =
             auto.counts(size).find(|&(position, _)| is_own(position)).map_or(role.replicas, |(_, count)| count);
         replicas.saturating_mul(role.pods_per_replica)

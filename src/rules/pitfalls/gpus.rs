@@ -5,8 +5,8 @@ use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;
 use crate::job::Duty;
+use crate::job::command::Setting;
 use crate::job::command::launch::{Counted, Hosts, Tool};
-use crate::job::command::{Joint, Setting, Variables};
 use crate::job::{LAUNCHER_HOLDS_GPUS, PROCESSES_DIFFER_FROM_GPUS};
 use crate::yaml::{Node, edit};
 
@@ -49,7 +49,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
             "no rank runs on the launcher, so it holds {} idle for the whole run",
             words::count(role.gpus, "GPU")
         );
-        let help = match job.mpi.as_ref().and_then(|world| world.slots_per_host) {
+        let help = match job.mpi.and_then(|world| world.slots_per_host) {
             Some(_) => format!("remove the limit, or set `{}: true`", job.facts().field_names.launcher_as_host),
             None => "remove the limit".into(),
         };
@@ -81,16 +81,14 @@ pub fn only_launches(job: &JobFacts, role: &RoleFacts) -> bool {
 /// Says whether it reported.
 fn check_visible(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) -> bool {
     const NAME: &str = "CUDA_VISIBLE_DEVICES";
-    if let Some(none) =
-        Variables::of(role.container).get(VISIBLE_TO_CONTAINER).known().filter(|it| it.text == "none" && !it.injected)
-    {
+    if let Some(none) = role.env.get(VISIBLE_TO_CONTAINER).known().filter(|it| it.text == "none" && !it.injected) {
         let message = format!("{none} hides the {} that this container reserves", words::count(role.gpus, "GPU"));
         findings.report(&HIDDEN_GPUS, none, message, "remove the variable, which the device plugin sets");
         return true;
     }
     // The script's own choice counts only for a launcher, since it may run other programs on the other GPUs.
-    let alone = role.launches.peers().filter(|_| role.script.commands.iter().all(|it| it.joint != Joint::Background));
-    let variables = alone.map_or_else(|| Variables::of(role.container), |(launch, _)| launch.variables.clone());
+    let alone = role.launches.peers().filter(|_| role.script.commands.iter().all(|it| !it.in_background));
+    let variables = alone.map_or(&role.env, |(launch, _)| &launch.variables);
     let on_line = job.mpi_launcher().and_then(|launcher| launcher.launches.remote());
     let on_line = on_line.and_then(|(_, run)| run.rank_env.iter().rfind(|word| word.name == NAME));
     let Setting::Known(list) = on_line.map_or_else(|| variables.get(NAME), |word| word.clone().into()) else {
@@ -102,17 +100,19 @@ fn check_visible(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) -> b
     let visible =
         indices.iter().take_while(|&&index| u64::try_from(index).is_ok_and(|index| index < role.gpus)).count() as u64;
     let sees_node = role.container.privileged().is_true();
-    if visible >= role.gpus || sees_node || alone.is_none() && role.mentions(NAME) {
+    if visible >= role.gpus || sees_node || alone.is_none() && role.sets(NAME) {
         return false;
     }
-    let idle =
-        format!("{} of the {} that this container reserves", role.gpus - visible, words::count(role.gpus, "GPU"));
+    let idle = match role.gpus {
+        1 => "the container's only GPU".into(),
+        gpus => format!("{} of the {gpus} GPUs that this container reserves, and leaves them idle", gpus - visible),
+    };
     if list.injected {
-        let message = format!("this role gets {list}, which leaves idle {idle}");
+        let message = format!("this role gets {list}, which hides {idle}");
         findings.report(&HIDDEN_GPUS, role.gpu_limit, message, "remove the limit");
     } else {
-        let message = format!("{list} leaves idle {idle}");
-        let entry = role.container.env_var(NAME).filter(|_| !role.mentions(NAME));
+        let message = format!("{list} hides {idle}");
+        let entry = role.container.env_var(NAME).filter(|_| !role.sets(NAME));
         findings
             .report(&HIDDEN_GPUS, &list, message, "remove the variable, or reserve fewer GPUs")
             .fix(entry.and_then(|entry| edit::remove(entry).guess("remove the variable")));
@@ -129,7 +129,7 @@ fn check_processes(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     let count = peers.processes.known();
     let (cause, help) = match count {
         // The operator of an inspected kind may set the count, and torchtune runs a recipe for one device as it is.
-        None if !job.facts().is_expanded() || tool == Tool::Tune => return,
+        None if !job.facts().is_expanded() || tool == Tool::Tune || peers.counted == Counted::One => return,
         None => (format!("with no `{flag}`"), format!("set `{flag}` to {right}")),
         Some(count) if count.injected && !count.name.starts_with('-') => {
             (format!("with this `{}`", job.facts().field_names.processes), format!("set it to {right}"))

@@ -1,10 +1,12 @@
 //! The launcher of an MPI job, when it starts no rank on the workers or starts the wrong thing there.
 
 use super::node_count::NNODES_DIFFERS_FROM_PODS;
+use super::rendezvous::NO_RENDEZVOUS;
 use super::{JobFacts, RoleFacts, advice, pod_count};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
 use crate::job::command::launch::{DEEPSPEED_HOSTFILE, Hosts, Launch, Layout, Remote, Tool};
+use crate::simulation::Destination;
 
 rules! {
     /// A launcher is told of no host, so every rank starts in its own Pod.
@@ -25,10 +27,11 @@ rules! {
     /// one's format. Another finds no hosts, and the chosen one refuses the flag. Set `mpiImplementation`.
     WRONG_MPI_IMPLEMENTATION = "wrong-mpi-implementation", Pitfall, Warning;
 
-    /// Open MPI is started as root, and has no leave to run so.
+    /// Open MPI is started as root, and lacks `--allow-run-as-root`.
     ///
-    /// mpirun exits at once. Pass `--allow-run-as-root`, or run the launcher as another user.
-    MPIRUN_AS_ROOT = "mpirun-as-root", Pitfall, Warning;
+    /// mpirun exits at once. Pass the flag, set both `OMPI_ALLOW_RUN_AS_ROOT` and `OMPI_ALLOW_RUN_AS_ROOT_CONFIRM`
+    /// to 1, or run the launcher as another user.
+    MPIRUN_AS_ROOT = "mpirun-as-root", Pitfall, Error;
 
     /// An MPIJob `v1` has more hosts than Open MPI starts by itself.
     ///
@@ -67,6 +70,15 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
             "pass `--allow-run-as-root`",
         );
         advice::allow_for(launch, found.related(user, "the user"));
+    }
+    let address = role.for_ranks("MASTER_ADDR").filter(|_| job.spans_pods(role) && !launch.program().may_spawn());
+    if let Some(address) = address.filter(|it| job.processes.dns().resolve(&it.text, role) == Destination::Itself) {
+        let message =
+            format!("{address} is each Pod's own rendezvous, so the ranks wait for each other until they time out");
+        advice::assume(
+            "the script dials it",
+            findings.report(&NO_RENDEZVOUS, &address, message, "name the first worker"),
+        );
     }
     check_host_count(job, launch, run, findings);
     check_nested(job, launch, run, findings);
@@ -129,7 +141,7 @@ fn check_host_count(job: &JobFacts, launch: &Launch, run: &Remote, findings: &mu
 fn check_nested(job: &JobFacts, launch: &Launch, run: &Remote, findings: &mut Findings) {
     let Some(inner) = launch.inner().filter(|inner| inner.doubt().is_none()) else { return };
     let hosts = pod_count(job.mpi_hosts());
-    let slots = job.mpi.as_ref().and_then(|world| world.slots_per_host).map(u64::from);
+    let slots = job.mpi.and_then(|world| world.slots_per_host).map(u64::from);
     let per_host = run.per_host.as_ref().map(|(count, _)| *count).or(slots.filter(|_| run.ranks.is_unset()));
     let shares_pods =
         per_host.is_some_and(|count| count > 1) || run.ranks.number().is_some_and(|(count, _)| count > hosts);

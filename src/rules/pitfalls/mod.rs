@@ -10,18 +10,16 @@ mod exit_status;
 mod facts;
 mod gang;
 mod gpus;
-mod host_names;
 mod interfaces;
 mod launcher;
+mod launcher_line;
 mod lifetime;
-mod meeting;
 mod metadata;
 mod mounted_files;
 mod mpi;
 mod network;
 mod node_count;
 mod parallelism;
-mod plain_python;
 mod rank_env;
 mod ray;
 mod references;
@@ -36,37 +34,56 @@ pub mod shared_store;
 use self::facts::{JobFacts, RoleFacts, pod_count, units};
 use super::Subject;
 use crate::base::diagnostic::Findings;
+use crate::simulation::Processes;
 
-pub fn check(subject: &Subject, findings: &mut Findings) {
-    let job = &JobFacts::new(subject);
-    for role in &job.active_roles {
-        findings.within(role, |findings| {
-            command_line::check(job, role, findings);
-            script::check(role, findings);
-            references::check(job, role, findings);
-            env::check(role, findings);
-            exit_status::check(job, role, findings);
-            ending::check(job, role, findings);
-            gpus::check(job, role, findings);
-            lifetime::check(job, role, findings);
-            network::check(job, role, findings);
-            interfaces::check(job, role, findings);
-            addresses::check(job, role, findings);
-            mounted_files::check(job, role, findings);
-            rendezvous::check(job, role, findings);
-            plain_python::check(job, role, findings);
-            launcher::check(job, role, findings);
-            parallelism::check(job, role, findings);
-            rank_env::check(job, role, findings);
-            servers::check(job, role, findings);
-            services::check(job, role, findings);
-            shared_memory::check(job, role, findings);
-            shared_node::check(job, role, findings);
+/// Returns where the job meets, if other jobs can meet there too.
+pub fn check(subject: &Subject, findings: &mut Findings) -> Option<Box<shared_store::StoreUser>> {
+    let processes = Processes::of(subject.simulation, &subject.settings.accelerators);
+    let (job, has_own_finding) = (&JobFacts::new(subject, &processes), !findings.is_empty());
+    let each_role = |findings: &mut Findings, checks: &[fn(&JobFacts, &RoleFacts, &mut Findings)]| {
+        for role in job.active_roles {
+            findings.within(role, |findings| checks.iter().for_each(|check| check(job, role, findings)));
+        }
+    };
+    findings.once_per_cause(|findings| {
+        // What a command would have started is not judged if it cannot start.
+        let is_split_well = findings.passes(|findings| each_role(findings, &[command_line::check]));
+        let has_error = findings.finds_error(|findings| {
+            each_role(
+                findings,
+                &[|_, role, findings| script::check(role, findings), references::check, mounted_files::check],
+            );
         });
-    }
+        let pods = || processes.ranges().flat_map(|pods| [pods.first, pods.last]);
+        if is_split_well && !has_error && pods().all(|pod| pod.script.slips.is_empty()) {
+            pods().for_each(|pod| findings.within(pod, |findings| launcher_line::check(pod, findings)));
+            if pods().flat_map(|pod| &pod.launches.0).all(|launch| launch.can_start()) {
+                rendezvous::check(job, has_own_finding, findings);
+            }
+        }
+        each_role(
+            findings,
+            &[addresses::check, gpus::check, launcher::check, parallelism::check, exit_status::check, ending::check],
+        );
+    });
+    each_role(
+        findings,
+        &[
+            |_, role, findings| env::check(role, findings),
+            lifetime::check,
+            network::check,
+            interfaces::check,
+            rank_env::check,
+            servers::check,
+            services::check,
+            shared_memory::check,
+            shared_node::check,
+        ],
+    );
     gpus::check_equal_shares(job, findings);
     mpi::check(job, findings);
     ray::check(job, findings);
     gang::check(job, findings);
     metadata::check(job, findings);
+    shared_store::StoreUser::of(job)
 }

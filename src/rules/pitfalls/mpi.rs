@@ -4,10 +4,11 @@ use super::counts::{self, CountSuits};
 use super::gpus::UNEQUAL_GPUS_PER_RANK;
 use super::{JobFacts, RoleFacts, advice, pod_count};
 use crate::base::diagnostic::{Findings, Fix, rules};
-use crate::base::source::{Located, Span};
+use crate::base::source::Located;
 use crate::base::words;
-use crate::job::command::launch::{Hosts, Launch, Product, Remote, Tool};
-use crate::job::command::{Setting, Word};
+use crate::job::command::is_python;
+use crate::job::command::launch::{Product, Tool};
+use crate::simulation::Placement;
 use crate::yaml::edit::{self, Change};
 
 rules! {
@@ -28,7 +29,7 @@ pub fn check(job: &JobFacts, findings: &mut Findings) {
     let Some(launcher) = job.mpi_launcher() else { return };
     for launch in launcher.launches.0.iter().filter(|launch| !launch.conditional && launch.mistakes().is_empty()) {
         let is_main = launcher.launches.main().is_some_and(|main| main.position == launch.position);
-        let Some(plan) = Plan::new(job, launch) else { continue };
+        let Some(plan) = job.processes.place(launch).map(|placement| Plan { job, placement }) else { continue };
         findings.within(launcher, |findings| {
             if !plan.check_slots(is_main, findings) && is_main {
                 plan.check_gpus(findings);
@@ -37,54 +38,21 @@ pub fn check(job: &JobFacts, findings: &mut Findings) {
     }
 }
 
-/// How many ranks the job's launcher starts, if that is known.
-pub fn world_size(job: &JobFacts) -> Option<u64> {
-    let (launch, run) = job.mpi_launcher()?.launches.remote().filter(|(launch, _)| !launch.program().may_spawn())?;
-    let filled = || Plan::new(job, launch).map(|plan| plan.per_host().saturating_mul(plan.hosts));
-    if run.ranks.is_unset() { filled() } else { run.ranks.number().map(|(count, _)| count) }
-}
-
-/// Whether the list names each host once, with no count of slots.
-fn is_plain_list(list: &Word, hosts: u64) -> bool {
-    !list.text.contains(':') && list.text.split(',').count() as u64 == hosts
-}
-
-/// One launch and the hosts that it is given.
+/// The placement of one launch, under judgement.
 struct Plan<'a> {
     job: &'a JobFacts<'a>,
-    launch: &'a Launch<'a>,
-    run: &'a Remote,
-    roles: Vec<&'a RoleFacts<'a>>,
-    hosts: u64,
-    slots: u64,
-    slots_span: Span,
-    from_hostfile: bool,
+    placement: Placement<'a>,
 }
 
-impl<'a> Plan<'a> {
-    fn new(job: &'a JobFacts<'a>, launch: &'a Launch<'a>) -> Option<Self> {
-        let (world, run) = (job.mpi.as_ref()?, launch.remote().filter(|run| run.placement_is_known && !run.elastic)?);
-        let roles: Vec<_> = job.mpi_hosts().collect();
-        let hosts = Some(pod_count(roles.iter().copied())).filter(|&hosts| hosts > 0)?;
-        let (slots, slots_span, from_hostfile) = match (&run.hosts, world.slots_per_host) {
-            (Hosts::Operators, Some(slots)) if slots > 0 => (slots.into(), world.slots_span, true),
-            (Hosts::List(list), None) if list.injected && is_plain_list(list, hosts) => (1, list.span(), false),
-            _ => return None,
-        };
-        let uses_all_hosts =
-            run.host_count.is_unset() || run.host_count.number().is_some_and(|(count, _)| count == hosts);
-        uses_all_hosts.then_some(Self { job, launch, run, roles, hosts, slots, slots_span, from_hostfile })
-    }
+impl<'a> std::ops::Deref for Plan<'a> {
+    type Target = Placement<'a>;
 
-    /// The most ranks that go to one host before the next.
-    fn per_host(&self) -> u64 {
-        self.run.per_host.as_ref().map_or(self.slots, |(count, _)| *count)
+    fn deref(&self) -> &Placement<'a> {
+        &self.placement
     }
+}
 
-    fn ranks(&self) -> Option<(u64, &Word)> {
-        self.run.ranks.known().and_then(|word| Some((word.number().filter(|&count| count > 0)?, word)))
-    }
-
+impl Plan<'_> {
     fn set_slots(&self, count: u64) -> String {
         if self.from_hostfile {
             format!("set `{}: {count}`", self.job.facts().field_names.slots)
@@ -107,7 +75,7 @@ impl<'a> Plan<'a> {
             advice::allow_for(self.launch, found.related(self.slots_span, "the slots").fix(self.fit_to_gpus()));
             return true;
         }
-        let Some((ranks, word)) = self.ranks() else { return false };
+        let Some((ranks, word)) = self.asked() else { return false };
         let per_host = self.per_host();
         let suits = CountSuits {
             runs: &|hosts| !strict || ranks <= hosts.saturating_mul(per_host),
@@ -162,25 +130,26 @@ impl<'a> Plan<'a> {
                 .related(most.gpu_limit, "the others' GPUs");
             return;
         }
-        let (per_host, all_gpus) = (self.per_host(), gpus.saturating_mul(self.hosts));
-        let (ranks, busiest) = match (self.ranks(), &self.run.ranks) {
-            (Some((ranks, _)), _) if self.run.round_robin || ranks > per_host.saturating_mul(self.hosts) => {
-                (ranks, ranks.div_ceil(self.hosts))
-            }
-            (Some((ranks, _)), _) => (ranks, ranks.min(per_host)),
-            (None, Setting::Unset) => (per_host.saturating_mul(self.hosts), per_host),
+        let all_hosts = pod_count(self.roles.iter().copied());
+        // A launcher that is told to leave hosts out has a rule of its own.
+        let (per_host, all_gpus) =
+            (self.per_host(), gpus.saturating_mul(if self.from_hostfile { self.hosts } else { all_hosts }));
+        let (ranks, busiest) = match self.size().zip(self.shares()) {
+            Some((ranks, shares)) => (ranks, shares.first().map_or(0, |&(_, ranks)| ranks)),
             // Whatever the count is, it cannot be above the slots.
-            (None, _) if self.run.keeps_to_slots => (per_host.saturating_mul(self.hosts), 0),
-            (None, _) => return,
+            None if self.run.keeps_to_slots => (per_host.saturating_mul(self.hosts), 0),
+            None => return,
         };
         let program = self.launch.program();
         if let Some(each) = program.gpus_per_rank() {
             return self.check_several_each(&each, busiest, most, findings);
         }
-        // One rank for each host, asked for in so many words, is a program that drives all its GPUs.
+        // One rank for each host, asked for in so many words, may be a program that drives all its GPUs.
         let drives_several = ranks >= self.hosts
             && (program.may_spawn()
-                || matches!(self.run.per_host, Some((1, _))) && self.launch.tool != Tool::Deepspeed);
+                || matches!(self.run.per_host, Some((1, _)))
+                    && self.launch.tool != Tool::Deepspeed
+                    && !is_python(program.name()));
         let outcome = if busiest > gpus {
             format!("{busiest} ranks share the {} of one host", words::count(gpus, "GPU"))
         } else if ranks < all_gpus && !drives_several {
@@ -188,13 +157,16 @@ impl<'a> Plan<'a> {
         } else {
             return;
         };
-        let wrong_total = self.ranks().filter(|_| ranks != all_gpus);
+        let wrong_total = self.asked().filter(|_| ranks != all_gpus);
         let (at, cause, mut help) = match (&self.run.per_host, wrong_total) {
             (Some((count, word)), _) if *count != gpus => {
                 (word.span(), word.to_string(), format!("ask for {gpus} ranks on each host"))
             }
             (None, _) if self.slots != gpus => {
                 (self.slots_span, format!("{} on each host", words::count(self.slots, "slot")), self.set_slots(gpus))
+            }
+            _ if self.hosts < all_hosts && !self.from_hostfile => {
+                (self.slots_span, format!("{} of the {all_hosts} hosts", self.hosts), "list every host".into())
             }
             (_, Some((_, word))) => (word.span(), word.to_string(), format!("use `{} {all_gpus}`", word.name)),
             _ => return,
@@ -246,7 +218,7 @@ impl<'a> Plan<'a> {
         let on_line = self.run.per_host.as_ref().filter(|(count, _)| *count != per_host);
         let on_line =
             on_line.map(|(_, word)| word.number().map(|_| advice::set_value(word, per_host)).unwrap_or_default());
-        let total = match self.ranks() {
+        let total = match self.asked() {
             // Only mpirun can do without a count.
             Some(_) if self.job.auto_size.is_some() && self.launch.tool != Tool::Mpirun => return None,
             Some((_, word)) if self.job.auto_size.is_some() => {

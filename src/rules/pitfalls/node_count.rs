@@ -1,10 +1,13 @@
 //! A launcher's count of nodes, against the Pods that run it.
 
 use super::counts::{self, CountSuits};
-use super::{JobFacts, RoleFacts, advice, pod_count};
+use super::rendezvous::{Meeting, NO_RENDEZVOUS};
+use super::{RoleFacts, advice};
 use crate::base::diagnostic::{Findings, Severity, rules};
-use crate::job::command::launch::{Launch, Peers, Tool};
-use crate::job::command::only_idles;
+use crate::base::words;
+use crate::job::command::Word;
+use crate::job::command::launch::Tool;
+use crate::simulation::{Destination, Member, PodRange};
 
 rules! {
     /// A count of nodes, such as torchrun's `--nnodes`, disagrees with the number of Pods that train.
@@ -14,80 +17,157 @@ rules! {
     pub(super) NNODES_DIFFERS_FROM_PODS = "nnodes-differs-from-pods", Pitfall, Error;
 }
 
-/// `nodes` are the roles that run a launcher. Says whether it reported.
-pub fn check(
-    job: &JobFacts,
-    role: &RoleFacts,
-    (launch, peers): (&Launch, &Peers),
-    nodes: &[&RoleFacts],
-    findings: &mut Findings,
-) -> bool {
-    if check_idle_role(job, (launch, peers), findings) {
-        return true;
+pub fn check(it: &Meeting, findings: &mut Findings) {
+    let (job, Member { pods, launch, peers, dials, .. }) = (it.job, *it.member);
+    let (role, nodes) = (pods.last, it.world.nodes());
+    let Some((least, most)) = peers.wanted_nodes() else { return };
+    let Some(count) = peers.nodes.known() else {
+        if nodes > 1 && !it.member.dials_itself() && !it.may_run_plainly() {
+            let message = format!(
+                "{} has no `{}` and takes itself for the only node, so the other Pods find no rendezvous to join",
+                launch.tool, peers.names.nodes
+            );
+            it.weigh(&launch.name, findings.report(&NO_RENDEZVOUS, &launch.name, message, it.how_to_wire()));
+        }
+        return;
+    };
+    let is_plain = it.member.is_plain();
+    // Pods whose commands cannot be read may join, unless the operator wires only this role.
+    let is_outside =
+        |other: &PodRange| other.last.joins().is_none_or(|(launch, _)| launch.tool == Tool::Plain && !is_plain);
+    let is_expected = |other: &PodRange| job.rendezvous(other.last).is_some() || job.rendezvous(role).is_none();
+    let outside = job.processes.ranges().filter(|it| is_outside(it) || !it.is_regular).filter(is_expected);
+    let (absent, unread): (Vec<_>, Vec<_>) = outside.partition(|it| {
+        it.is_regular
+            && (it.last.is_idle() || it.last.is_one_process() && !it.last.container.command().is_empty() && !is_plain)
+    });
+    let [absent_count, unread] = [&absent, &unread].map(|ranges| ranges.iter().map(PodRange::count).sum::<u64>());
+    if nodes + unread < least
+        && least <= nodes + unread + absent_count
+        && let Some(absent) = absent.first()
+    {
+        return report_absent(it, count, absent.last, findings);
     }
+    // Each role or batch Job may be a world of its own, at an address that is not known.
+    let is_a_part = !matches!(dials, Destination::Pod(_) | Destination::Itself)
+        && job.rendezvous(role).is_none()
+        && job.auto_size.is_none()
+        && [role.pods(), role.pods_per_replica].iter().any(|&part| (least..=most).contains(&part.into()));
     // The operator's own count is right, or has a rule of the kind's.
-    let range = peers.node_range().filter(|(_, _, count)| !(count.injected && count.name == "PET_NNODES"));
-    let Some((least, most, count)) = range else { return false };
-    let pods = pod_count(nodes.iter().copied());
-    // Other Pods may start the launcher from a script that cannot be read.
-    let may_launch = |other: &&RoleFacts| other.launches.is_empty() && !only_idles(other.container.arguments());
-    let unread = pod_count(job.active_roles.iter().filter(may_launch));
-    let is_ranked = role.injected("PET_NODE_RANK").or(role.injected("PET_RDZV_ENDPOINT")).is_some();
-    // Each Pod may be a job of its own, as in a sweep. And where no operator joins the Pods, each role or batch Job may.
-    let parts = [role.pods(), role.pods_per_replica].map(u64::from);
-    let is_a_part = job.rendezvous(role).is_none() && parts.iter().any(|part| (least..=most).contains(part));
-    if most == 1 && !is_ranked || is_a_part && job.auto_size.is_none() {
-        return false;
+    let is_operators = count.injected && count.name == "PET_NNODES" && job.worlds.len() == 1;
+    if is_a_part
+        || is_operators
+        || it.world.members.iter().any(|it| !it.pods.is_regular && it.dials == Destination::Unknown)
+    {
+        return;
     }
-    let suits = |pods: u64| least <= pods + unread && pods <= most;
-    let is_given = role.injected("PET_NNODES").is_some();
-    let flag_has_default = launch.tool == Tool::Torchrun;
-    let follow = match (is_given, flag_has_default) {
+    if it.member.is_plain() {
+        return check_plain(it, count, least, unread, findings);
+    }
+    let suits = |nodes: u64| least <= nodes + unread && nodes <= most;
+    let (is_given, has_default) =
+        (role.injected("PET_NNODES").is_some(), launch.tool == Tool::Torchrun && count.name.starts_with('-'));
+    let follow = match (is_given, has_default) {
         (true, true) => format!("remove `{}`, and torchrun takes the count from the operator", count.name),
         (true, false) => "take the count from `PET_NNODES`, which the operator sets".into(),
         (false, _) => "take the count from a variable that follows the job's size".into(),
     };
-    if counts::cannot_follow_size(job, nodes, count, CountSuits { runs: &suits, fills: &suits }, &follow, findings) {
-        return true;
+    let mut roles: Vec<_> = it.world.members.iter().map(|member| member.pods.last).collect();
+    roles.dedup();
+    if counts::cannot_follow_size(job, &roles, count, CountSuits { runs: &suits, fills: &suits }, &follow, findings)
+        || suits(nodes)
+    {
+        return;
     }
-    if suits(pods) {
-        return false;
-    }
-    let (outcome, severity) = match (pods > most, least == most) {
+    // Where nothing names these Pods, the other nodes may be those of another job.
+    let is_closed = job.made("Service").next().is_some()
+        || job.rendezvous(role).is_some()
+        || peers.host().is_some_and(|it| it.starts_with(job.name.as_str()));
+    let completions = super::units(&role.object["spec"]["completions"]);
+    let is_in_waves = completions > role.pods().into() && (least..=most).contains(&completions);
+    let (outcome, severity) = match (nodes > most, least == most) {
+        (false, _) if !is_closed && !is_in_waves && nodes < 2 => return,
         (false, _) => ("it waits for the missing nodes until it times out", Severity::Error),
         (true, _) if peers.is_static() => ("the extra nodes fail", Severity::Error),
-        (true, true) if most > 1 => ("the extra nodes wait until they time out", Severity::Error),
-        (true, _) => ("the extra nodes take no part in the same training", Severity::Warning),
+        (true, true) => ("the extra nodes wait, and then fail", Severity::Error),
+        (true, false) => ("the extra nodes take no part in the training", Severity::Warning),
     };
-    let everyone: Vec<_> = job.active_roles.iter().collect();
-    let has = counts::describe(job, if pods > most { nodes } else { &everyone }, "Pod");
-    let message = format!("{} has {count} and the job has {has}, so {outcome}", launch.tool);
-    let help = if job.auto_size.is_none() && !is_given { format!("set `{}` to {pods}", count.name) } else { follow };
-    let fix = match job.auto_size {
-        _ if is_given && flag_has_default && count.name.starts_with('-') => {
-            advice::remove_flag(role.container, count).guess(format!("remove `{}`", count.name))
+    let has = match nodes == job.processes.pod_count() {
+        true if is_in_waves => format!("the Job runs {} at a time", words::count(nodes, "Pod")),
+        true if job.facts().groups.is_some() => format!("each group has {}", words::count(nodes, "Pod")),
+        true => format!("the job has {}", counts::describe(job, &roles, "Pod")),
+        false => format!("only {nodes} of the job's {} Pods meet there", job.processes.pod_count()),
+    };
+    let message = format!("{} has {count} and {has}, so {outcome}", launch.tool);
+    let (help, fix) = match job.auto_size {
+        _ if is_in_waves => (
+            format!("set `parallelism` to {completions}"),
+            advice::set_number(&role.object["spec"]["parallelism"], completions),
+        ),
+        _ if is_given && has_default => {
+            (follow, advice::remove_flag(role.container, count).guess(format!("remove `{}`", count.name)))
         }
-        Some(_) => None,
-        None => advice::set_count(count, pods).filter(|_| unread == 0),
+        None if !is_given => (
+            format!("set `{}` to {nodes}", count.name),
+            if unread == 0 { advice::set_count(count, nodes) } else { None },
+        ),
+        _ => (follow, None),
     };
-    let found = findings.report(&NNODES_DIFFERS_FROM_PODS, count, message, help);
-    advice::allow_for(launch, found.severity(severity).fix(fix));
-    true
+    let found =
+        it.weigh(count, findings.report(&NNODES_DIFFERS_FROM_PODS, count, message, help).severity(severity).fix(fix));
+    if nodes < least && !is_closed && !is_in_waves && found.severity == Severity::Error {
+        advice::assume("no other job's Pods join", found);
+    }
 }
 
-/// Reports a role that only sleeps while the launcher counts on it, and says whether it did.
-fn check_idle_role(job: &JobFacts, (launch, peers): (&Launch, &Peers), findings: &mut Findings) -> bool {
-    let is_idle = |role: &&RoleFacts| !role.container.command().is_empty() && only_idles(role.container.arguments());
-    let Some((least, _, count)) = peers.node_range().filter(|(least, ..)| *least <= job.pod_count().into()) else {
-        return false;
+fn report_absent(it: &Meeting, count: &Word, absent: &RoleFacts, findings: &mut Findings) {
+    let tool = it.member.launch.tool;
+    let does = if absent.is_idle() { "only idles" } else { "runs plain Python" };
+    let who = if absent == it.member.pods.last {
+        format!("a Pod of `{}`", absent.name)
+    } else {
+        format!("`{}`", absent.name)
     };
-    let working = pod_count(job.active_roles.iter().filter(|role| !is_idle(role)));
-    let Some(idle) = job.active_roles.iter().find(is_idle).filter(|_| working < least) else { return false };
-    let message = format!(
-        "{} has {count} and `{}` only idles, so it waits for those nodes until it times out",
-        launch.tool, idle.name
-    );
-    let help = "run the launcher in every role, since it starts nothing in other Pods";
-    advice::allow_for(launch, findings.report(&NNODES_DIFFERS_FROM_PODS, idle.container.command(), message, help));
-    true
+    let message = format!("{tool} has {count} and {who} {does}, so it waits for the missing nodes until it times out");
+    let help = "start it in every Pod, since it starts nothing in the others";
+    let found = findings.report(&NNODES_DIFFERS_FROM_PODS, absent.container.command(), message, help);
+    match absent.is_idle() {
+        true => _ = it.weigh(count, found),
+        false => advice::assume("the script starts no launcher itself", found),
+    }
+}
+
+/// The size counts Pods in some scripts and processes in others.
+fn check_plain(it: &Meeting, count: &Word, size: u64, unread: u64, findings: &mut Findings) {
+    let (role, nodes) = (it.member.pods.last, it.world.nodes());
+    let gpus: u64 = it.world.members.iter().map(|it| it.pods.last.gpus * it.pods.count()).sum();
+    let found = if count.injected {
+        if size <= it.job.pod_count().into()
+            || !role.is_one_process()
+            || !it.member.launch.program().devices().is_unset()
+        {
+            return;
+        }
+        let message = format!(
+            "`{}` makes `WORLD_SIZE` {size}, and plain Python is one rank in each of {nodes} Pods, so they wait for the rest",
+            it.job.facts().field_names.processes,
+        );
+        findings.report(&NO_RENDEZVOUS, role.injected("PET_NPROC_PER_NODE"), message, "start the script with torchrun")
+    } else if (nodes..=nodes + unread).contains(&size)
+        || size == gpus
+        || gpus == 0 && size.is_multiple_of(nodes)
+        || nodes < 2 && !role.spec.subdomain().exists()
+    {
+        return;
+    } else {
+        let outcome = if size > nodes { "they wait for the missing ranks" } else { "the extra ones fail" };
+        let message = format!("the script has {count} and the job has {}, so {outcome}", words::count(nodes, "Pod"));
+        let help = if role.injected("WORLD_SIZE").is_some() {
+            "use the operator's `WORLD_SIZE`".into()
+        } else {
+            format!("set it to {nodes}")
+        };
+        findings.report(&NNODES_DIFFERS_FROM_PODS, count, message, help)
+    };
+    it.weigh(count, found);
 }

@@ -1,11 +1,12 @@
 //! The sizes that a training framework or a server is told, against the ranks and GPUs that it gets.
 
 use super::node_count::NNODES_DIFFERS_FROM_PODS;
-use super::{JobFacts, RoleFacts, advice, mpi, pod_count};
+use super::{JobFacts, RoleFacts, advice, pod_count};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
 use crate::job::PROCESSES_DIFFER_FROM_GPUS;
 use crate::job::command::launch::{Product, Program};
+use crate::simulation::Member;
 
 rules! {
     /// The parallel sizes of a model do not fit the job's ranks or GPUs.
@@ -68,17 +69,16 @@ fn report(role: &RoleFacts, sizes: &Product, message: String, findings: &mut Fin
 
 /// How many ranks the role's program runs among, if that is known.
 fn world_size(job: &JobFacts, role: &RoleFacts) -> Option<u64> {
-    let Some((_, peers)) = role.launches.peers() else { return mpi::world_size(job).filter(|&ranks| ranks > 0) };
-    let nodes = match peers.node_range() {
-        Some((least, most, _)) if least == most => least,
-        None if peers.nodes.is_unset() => 1,
-        _ => return None,
+    let ranks = match role.launches.remote().filter(|(launch, _)| !launch.program().may_spawn()) {
+        Some((launch, run)) => {
+            run.ranks.number().map(|(count, _)| count).or_else(|| job.processes.place(launch)?.size())
+        }
+        None => {
+            let is_counted = |it: &Member| !it.is_plain() && it.peers.wanted_nodes().is_some();
+            job.world_of(role).filter(|world| world.is_complete() && world.members.iter().all(is_counted))?.size()
+        }
     };
-    let processes = peers.processes_per_pod(role.gpus)?;
-    let is_alike = |other: &RoleFacts| {
-        other.launches.peers().is_none_or(|(_, it)| it.processes_per_pod(other.gpus) == Some(processes))
-    };
-    Some(nodes * processes).filter(|&ranks| ranks > 0 && job.active_roles.iter().all(is_alike))
+    ranks.filter(|&ranks| ranks > 0)
 }
 
 fn check_server(job: &JobFacts, role: &RoleFacts, program: Program, needed: &Product, findings: &mut Findings) {
@@ -101,11 +101,11 @@ fn check_server(job: &JobFacts, role: &RoleFacts, program: Program, needed: &Pro
 
 /// Lightning multiplies its nodes by its devices, and waits for that many ranks whatever the launcher says.
 fn check_lightning(job: &JobFacts, role: &RoleFacts, program: Program, findings: &mut Findings) {
-    let launched = role.launches.peers().map(|(_, peers)| peers);
-    let pods = match launched.map(|peers| peers.node_range()) {
-        Some(range) => range.filter(|(least, most, _)| least == most).map(|(count, ..)| count),
-        None if job.mpi.is_some() => Some(pod_count(job.mpi_hosts())),
-        None => job.rendezvous(role).filter(|it| it.ranks_each_pod).map(|_| job.pod_count().into()),
+    let pods = match (job.world_of(role), role.joins()) {
+        (Some(world), Some((_, peers))) => {
+            (world.is_complete() && peers.wanted_nodes().is_some() || role.launches.is_empty()).then(|| world.nodes())
+        }
+        _ => job.mpi.map(|_| pod_count(job.mpi_hosts())),
     };
     let (nodes, devices) = (program.nodes(), program.devices());
     if let Some(((_, word), pods)) = nodes.number().zip(pods).filter(|((nodes, _), pods)| nodes != pods) {

@@ -40,8 +40,8 @@ const FOR_RANKS: &[&str] = &[
     "TRANSFORMERS_",
     "MLFLOW_",
 ];
-/// A script that has one of these hands its environment on by itself.
-const SAVES_ENV: [&str; 7] = ["environ", "nccl.conf", "printenv", "env |", "env >", "export -p", "deepspeed_env"];
+/// The files through which a script can hand its environment on by itself.
+const ENV_FILES: [&str; 5] = ["environment", "nccl.conf", "deepspeed_env", "profile", "bashrc"];
 
 fn is_for_ranks(name: &str) -> bool {
     FOR_RANKS.iter().any(|prefix| name.starts_with(prefix))
@@ -60,7 +60,13 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     check_exported(role, findings);
     let Some((launch, run)) = role.launches.remote().filter(|_| job.mpi_launcher() == Some(role)) else { return };
     let workers: Vec<_> = job.mpi_hosts().filter(|host| *host != role).collect();
-    let saves_env = |role: &&RoleFacts| SAVES_ENV.iter().any(|text| role.mentions(text));
+    let saves_env = |role: &&RoleFacts| {
+        let lists_env = |it: &command::Command| {
+            matches!(it.program(), "env" | "printenv")
+                || it.words.get(1).is_some_and(|flag| flag.text == "-p") && it.program() == "export"
+        };
+        role.script.commands.iter().any(lists_env) || ENV_FILES.iter().any(|file| role.mentions(file))
+    };
     let uses_ssh = job.facts().ssh_secret.is_some() && !role.mentions("_agent");
     let is_remote = !workers.is_empty() && !matches!(run.hosts, Hosts::Nowhere);
     // A script on either side may set anything.
@@ -102,9 +108,9 @@ fn check_forwarded(
     }
     // A file that the launcher reads may give the ranks anything.
     for worker in workers.iter().filter(|_| launch.doubt().is_none()) {
-        let own = Variables::of(worker.container);
-        let lost = lost_names(&own, is_for_ranks, |name| {
-            is_given(name) || is_named(name) || lost.contains(&name) || worker.mentions(name)
+        let own = &worker.env;
+        let lost = lost_names(own, is_for_ranks, |name| {
+            is_given(name) || is_named(name) || lost.contains(&name) || is_used(worker, name)
         });
         let Some(first) = lost.first() else { continue };
         let message =
@@ -139,7 +145,8 @@ fn some_of(names: &[&str]) -> String {
 
 /// Whether the role's own command line takes the variable's value.
 fn is_used(role: &RoleFacts, name: &str) -> bool {
-    ["$", "${", "$("].iter().any(|start| role.mentions(&format!("{start}{name}")))
+    role.script.reads(name)
+        || role.container.arguments().any(|it| command::references(it.str()).any(|(_, used)| used == name))
 }
 
 fn check_exported(role: &RoleFacts, findings: &mut Findings) {

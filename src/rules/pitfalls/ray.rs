@@ -8,7 +8,7 @@ use crate::job::command::launch::Program;
 use crate::job::report_announced_gpus;
 
 pub fn check(job: &JobFacts, findings: &mut Findings) {
-    for role in &job.active_roles {
+    for role in job.active_roles {
         findings.within(role, |findings| check_announced(role, findings));
     }
 }

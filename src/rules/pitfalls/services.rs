@@ -1,12 +1,10 @@
 //! The user's own Services, against the addresses at which a job's Pods meet.
 
-use super::addresses::host_of;
-use super::host_names::HostNames;
 use super::rendezvous::NO_RENDEZVOUS;
-use super::{JobFacts, RoleFacts, advice, servers};
+use super::{JobFacts, RoleFacts, servers};
 use crate::base::diagnostic::Findings;
-use crate::job::command::launch::{Launch, Peers, Tool};
-use crate::job::command::{Word, mentions};
+use crate::job::command::Word;
+use crate::job::command::launch::{Tool, host_of};
 use crate::yaml::{Node, edit};
 
 /// The repo's objects in the job's namespace that are no jobs.
@@ -38,45 +36,8 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     let is_first = job.active_roles.iter().find(|other| !other.launches.is_empty()) == Some(role);
     let Some((launch, peers)) = role.launches.peers().filter(|_| is_first && job.spans_pods(role)) else { return };
     let Some(address) = peers.address.known().filter(|_| job.facts().is_expanded()) else { return };
-    match launch.tool {
-        Tool::Torchrun if !address.injected => check_store_has_host(job, role, (launch, peers), address, findings),
-        Tool::Server(_) => check_published(job, role, address, findings),
-        _ => {}
-    }
-}
-
-/// With c10d, the node that finds the endpoint among its own names and addresses opens the store.
-fn check_store_has_host(
-    job: &JobFacts,
-    role: &RoleFacts,
-    (launch, peers): (&Launch, &Peers),
-    address: &Word,
-    findings: &mut Findings,
-) {
-    let is_told = |role: &RoleFacts| role.mentions("is_host") || mentions(role.container.env(), "is_host");
-    let is_c10d = peers.backend.known().is_some_and(|backend| backend.text == "c10d");
-    if !is_c10d || job.active_roles.iter().any(|role| is_told(role) || !role.spec.host_aliases().is_empty()) {
-        return;
-    }
-    let mut labels = host_of(&address.text).split('.');
-    let name = labels.next().unwrap_or_default();
-    let is_elsewhere = labels.next().is_some_and(|namespace| namespace != job.namespace_or_default());
-    let Some(names) = HostNames::of(job).filter(|names| !is_elsewhere && !names.is_host(name)) else { return };
-    // Another role may call the same store by a local name, and so open it.
-    let is_shared = |other: &RoleFacts| {
-        other.launches.peers().and_then(|(_, it)| it.address.known()).is_some_and(|it| it.text == address.text)
-    };
-    let is_for_job = |service: &&Node| service.name() == name && has_cluster_ip(service) && selects(service, job, role);
-    if let Some(service) = of_repo(job).find(is_for_job).filter(|_| job.active_roles.iter().all(is_shared)) {
-        let message = format!(
-            "{address} is a Service's own IP address, which no node takes for itself, so none opens the c10d store"
-        );
-        let help = match names.nearest(name) {
-            Some(host) => format!("use the first Pod's name, `{host}`"),
-            None => "give the Service `clusterIP: None`, and let it select only the first Pod".into(),
-        };
-        let found = findings.report(&NO_RENDEZVOUS, address, message, help);
-        advice::allow_for(launch, found.related(&service["metadata"]["name"], "the Service"));
+    if let Tool::Server(_) = launch.tool {
+        check_published(job, role, address, findings);
     }
 }
 

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::JobFacts;
 use crate::base::diagnostic::{Diagnostic, ObjectReference, rules};
 use crate::base::source::{Located, Location};
 use crate::base::words;
-use crate::job::command::launch::Launches;
-use crate::job::command::{self, Setting};
-use crate::k8s::pod::Container;
-use crate::simulation::Simulation;
+use crate::job::command::Setting;
 
 rules! {
     /// Two jobs have the same rendezvous id in the same etcd.
@@ -19,24 +17,17 @@ rules! {
 }
 
 /// Where a job's nodes meet, if other jobs can meet there too.
-pub struct Meeting {
+pub struct StoreUser {
     endpoint: String,
     run_id: String,
     job: ObjectReference,
     location: Location,
 }
 
-impl Meeting {
-    pub fn of(simulation: &Simulation) -> Option<Box<Self>> {
-        let job = simulation.job;
-        let mut containers = simulation.role_pods().map(|pod| Container(pod.main_container()));
-        let names_etcd = |container: &Container| {
-            let backend = container.env_var("PET_RDZV_BACKEND").map(|entry| &entry["value"]);
-            container.arguments().chain(backend).any(|text| text.str().contains("etcd"))
-        };
-        let container = containers.find(names_etcd).filter(|_| !job.ignores(&SHARED_RENDEZVOUS))?;
-        let launches = Launches::of(&command::commands(container));
-        let (_, peers) = launches.peers().filter(|(_, peers)| peers.meets_in_etcd())?;
+impl StoreUser {
+    pub(super) fn of(job: &JobFacts) -> Option<Box<Self>> {
+        let mut all = job.active_roles.iter().filter_map(|role| role.launches.peers());
+        let (_, peers) = all.find(|(_, peers)| peers.meets_in_etcd() && !job.ignores(&SHARED_RENDEZVOUS))?;
         let address = peers.address.known()?;
         let run_id = match &peers.run_id {
             Setting::Unset => "none".into(),
@@ -55,12 +46,12 @@ impl Meeting {
 }
 
 /// Reports each job that meets where an earlier one does.
-pub fn check<'m>(meetings: impl Iterator<Item = &'m Meeting>) -> Vec<Diagnostic> {
+pub fn check<'m>(meetings: impl Iterator<Item = &'m StoreUser>) -> Vec<Diagnostic> {
     let mut meetings: Vec<_> = meetings.collect();
     meetings.sort_by_key(|meeting| &meeting.job);
     let mut first_jobs = BTreeMap::new();
-    let clash = |meeting: &'m Meeting| {
-        let first: &Meeting = first_jobs.entry((&meeting.endpoint, &meeting.run_id)).or_insert(meeting);
+    let clash = |meeting: &'m StoreUser| {
+        let first: &StoreUser = first_jobs.entry((&meeting.endpoint, &meeting.run_id)).or_insert(meeting);
         let message = format!(
             "{} has the same run id `{}` in the same etcd, so the two jobs join each other's rendezvous",
             first.job,

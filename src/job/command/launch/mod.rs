@@ -1,19 +1,21 @@
 //! One model of a launch: how many processes start on how many Pods, who has which rank, where they meet, and
 //! which variables reach them. Each launcher is a table of its flags and a few lines that fill in the model.
 
+mod accelerate;
 mod options;
 mod peers;
 mod program;
 mod remote;
 
 pub use options::Mistake;
-pub use peers::{Counted, Peers};
+pub use peers::{Counted, Isolation, Peers, host_of};
 pub use program::{Product, Program};
 pub use remote::{DEEPSPEED_HOSTFILE, Forwarding, Hosts, Remote};
 
 use self::options::{Options, Syntax};
-use super::{Command, Variables, Word, base_name, is_python};
+use super::{Command, Origin, Setting, Variables, Word, base_name, is_python, is_wiring};
 use crate::base::words;
+use crate::yaml::Node;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
@@ -27,6 +29,8 @@ pub enum Tool {
     Mpirun,
     Horovodrun,
     Deepspeed,
+    /// There is none: the program joins its world by itself.
+    Plain,
 }
 
 impl Tool {
@@ -51,6 +55,7 @@ impl Tool {
             ("torchrun", _) => (Self::Torchrun, 1),
             ("tune", "run") => (Self::Tune, 2),
             ("accelerate", "launch") => (Self::Accelerate, 2),
+            ("accelerate", next) if next.ends_with(".py") || accelerate::SYNTAX.has(next) => (Self::Accelerate, 1),
             ("accelerate-launch", _) => (Self::Accelerate, 1),
             ("llamafactory-cli" | "lmf", "train") => (Self::LlamaFactory, 2),
             ("swift" | "megatron", "pt" | "sft" | "rlhf") => (Self::Swift, 2),
@@ -66,11 +71,11 @@ impl Tool {
     fn syntax(self) -> Option<&'static Syntax> {
         match self {
             Self::Torchrun | Self::Tune => Some(&peers::TORCHRUN),
-            Self::Accelerate => Some(&peers::ACCELERATE),
+            Self::Accelerate => Some(&accelerate::SYNTAX),
             Self::Mpirun => Some(&remote::MPIRUN),
             Self::Horovodrun => Some(&remote::HOROVODRUN),
             Self::Deepspeed => Some(&remote::DEEPSPEED),
-            Self::LlamaFactory | Self::Swift | Self::Server(_) => None,
+            Self::LlamaFactory | Self::Swift | Self::Server(_) | Self::Plain => None,
         }
     }
 }
@@ -87,6 +92,7 @@ impl std::fmt::Display for Tool {
             Self::Mpirun => "mpirun",
             Self::Horovodrun => "horovodrun",
             Self::Deepspeed => "deepspeed",
+            Self::Plain => "the script",
         })
     }
 }
@@ -95,6 +101,17 @@ impl std::fmt::Display for Tool {
 pub enum Layout {
     Peers(Peers),
     Remote(Remote),
+}
+
+/// What a launcher finds in its container.
+pub struct Equipment<'e, 'a> {
+    pub gpus: Option<u64>,
+    /// Gives the text of the file at a path, if the repo has it.
+    pub file: &'e dyn Fn(&str) -> Option<&'a Node>,
+}
+
+impl Equipment<'_, '_> {
+    const UNKNOWN: Self = Self { gpus: None, file: &|_| None };
 }
 
 pub struct Launch<'a> {
@@ -106,12 +123,14 @@ pub struct Launch<'a> {
     pub conditional: bool,
     pub variables: Variables<'a>,
     pub layout: Layout,
+    /// What must hold of the image or the script for the layout to be right. It completes "assuming that".
+    pub assumes: Option<&'static str>,
     options: Options,
 }
 
 impl<'a> Launch<'a> {
-    fn read(words: &[Word], variables: &Variables<'a>) -> Option<Self> {
-        let (tool, length) = Tool::of(words)?;
+    fn read(words: &[Word], variables: &Variables<'a>, equipment: &Equipment) -> Option<Self> {
+        let ((tool, length), name) = (Tool::of(words)?, words.first()?);
         let arguments = &words[length..];
         if arguments
             .first()
@@ -120,28 +139,58 @@ impl<'a> Launch<'a> {
             return None;
         }
         let mut options = tool.syntax().map_or_else(|| Options::none(words), |syntax| Options::read(syntax, arguments));
-        if matches!(tool, Tool::Torchrun | Tool::Accelerate | Tool::Deepspeed) {
-            options.expect_script();
-            options.refuse("rdzv_backend", |name| matches!(name, "nccl" | "gloo" | "mpi"), "use `c10d` or `static`");
-            options.refuse("rdzv_endpoint", |address| address.contains("://"), "write `HOST:PORT`, with no scheme");
+        if length == 1 && base_name(&name.text) == "accelerate" {
+            options.stop(name, "is given no subcommand".into(), "write `accelerate launch`");
         }
-        if tool == Tool::Horovodrun {
-            options.refuse("hosts", remote::lacks_slots, "write each host as `NAME:SLOTS`");
+        let is_legacy = words[length - 1].text == "torch.distributed.launch";
+        if let Some(flag) = options.any("use_env").cloned()
+            && !is_legacy
+        {
+            options.stop(&flag, format!("has no flag `{}`", flag.name), "remove it");
         }
         let layout = match tool {
             Tool::Torchrun => Layout::Peers(Peers::torchrun(&options, variables)),
             Tool::Tune => Layout::Peers(Peers::tune(&options, variables)),
-            Tool::Accelerate => Layout::Peers(Peers::accelerate(&options, variables)),
+            Tool::Accelerate => Layout::Peers(accelerate::read(&mut options, variables, equipment)),
             Tool::LlamaFactory => Layout::Peers(Peers::llama_factory(variables)),
             Tool::Swift => Layout::Peers(Peers::swift(variables)?),
-            Tool::Server(name) => Layout::Peers(Peers::server(name == "SGLang", |flag| Program(words).setting(flag))?),
+            Tool::Server(name) => Layout::Peers(Peers::server(name == "SGLang", Program(words))?),
             Tool::Deepspeed if options.has("no_ssh") => Layout::Peers(Peers::deepspeed(&options)),
             Tool::Deepspeed => Layout::Remote(Remote::deepspeed(&options, variables)),
             Tool::Mpirun => Layout::Remote(Remote::mpirun(&options, variables)),
             Tool::Horovodrun => Layout::Remote(Remote::horovodrun(&options, variables)),
+            Tool::Plain => return None,
         };
-        let (name, variables) = (words.first()?.clone(), variables.clone());
-        Some(Self { tool, name, position: 0, conditional: false, variables, layout, options })
+        match (&layout, tool) {
+            (Layout::Peers(peers), Tool::Torchrun | Tool::Tune) => peers.validate(&mut options),
+            (Layout::Remote(run), _) => run.validate(tool, name, &mut options),
+            _ => {}
+        }
+        if matches!(tool, Tool::Torchrun | Tool::Accelerate | Tool::Deepspeed) {
+            options.expect_script(name);
+        }
+        let has_defaults = tool == Tool::Accelerate
+            && !options.has("config_file")
+            && ["multi_gpu use_fsdp use_deepspeed", "num_machines", "num_processes"]
+                .iter()
+                .any(|it| options.any(it).is_none());
+        let (name, variables, assumes) =
+            (name.clone(), variables.clone(), has_defaults.then_some(accelerate::DEFAULTS));
+        Some(Self { tool, name, position: 0, conditional: false, variables, layout, assumes, options })
+    }
+
+    /// A command that is no launcher, if it is told of a world to join.
+    pub fn plain(command: &Command<'a>, position: usize) -> Option<Self> {
+        Some(Self {
+            tool: Tool::Plain,
+            name: command.words.first()?.clone(),
+            position,
+            conditional: command.conditional,
+            layout: Layout::Peers(Peers::plain(Program(&command.words), &command.variables)?),
+            variables: command.variables.clone(),
+            assumes: Some("the script is one process, and joins the world that it is told of"),
+            options: Options::none(&command.words),
+        })
     }
 
     /// What each process runs.
@@ -151,11 +200,25 @@ impl<'a> Launch<'a> {
 
     /// The launcher that each process runs in its turn.
     pub fn inner(&self) -> Option<Self> {
-        Self::read(&self.options.operands, &self.variables).filter(|_| self.tool.syntax().is_some())
+        self.tool.syntax()?;
+        Self::read(&self.options.operands, &self.variables, &Equipment::UNKNOWN)
     }
 
     pub fn mistakes(&self) -> &[Mistake] {
         &self.options.mistakes
+    }
+
+    /// Whether it has no mistake, and needs no rank or address that nothing sets.
+    pub fn can_start(&self) -> bool {
+        let wiring = self.peers().into_iter().flat_map(|it| [&it.nodes, &it.node_rank, &it.address]);
+        let is_missing =
+            |it: &Setting| matches!(it, Setting::Unknown(Word { origin: Origin::Unset(name), .. }) if is_wiring(name));
+        self.mistakes().is_empty() && !wiring.into_iter().any(is_missing)
+    }
+
+    /// A flag that muster does not know this launcher to have.
+    pub fn unknown_flag(&self) -> Option<&Word> {
+        self.options.unread.as_ref().filter(|word| word.text.starts_with('-') && !self.options.is_open)
     }
 
     /// What muster could not read, and what may make the launch differ from the model.
@@ -185,8 +248,12 @@ pub struct Launches<'a>(pub Vec<Launch<'a>>);
 
 impl<'a> Launches<'a> {
     pub fn of(commands: &[Command<'a>]) -> Self {
+        Self::with(commands, &Equipment::UNKNOWN)
+    }
+
+    pub fn with(commands: &[Command<'a>], equipment: &Equipment) -> Self {
         let launch = |(position, command): (usize, &Command<'a>)| {
-            let launch = Launch::read(&command.words, &command.variables)?;
+            let launch = Launch::read(&command.words, &command.variables, equipment)?;
             Some(Launch { position, conditional: command.conditional, ..launch })
         };
         Self(commands.iter().enumerate().filter_map(launch).collect())

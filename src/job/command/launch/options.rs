@@ -42,6 +42,10 @@ impl Syntax {
         self.flags().find(|(flag, _)| flag.split('|').any(fits)).map(|(flag, takes)| (name_of(flag), takes))
     }
 
+    pub fn has(&self, word: &str) -> bool {
+        word.starts_with("--") && self.exactly(word.split('=').next().unwrap_or(word)).is_some()
+    }
+
     fn find(&self, spelling: &str) -> Option<(&'static str, Takes)> {
         self.exactly(spelling).or_else(|| {
             let written = spelling.strip_prefix("--").filter(|_| self.abbreviates)?.replace('-', "_");
@@ -71,8 +75,6 @@ fn name_of(flag: &'static str) -> &'static str {
 pub enum Mistake {
     /// The word that is taken for the program is a flag with no dashes, or with a typographic one.
     LacksDashes(Word),
-    /// The flag is followed by another in place of its value.
-    LacksValue(Word),
     NotANumber(Word),
     /// One word holds a flag and its value, or a key and its value.
     Joined(Word),
@@ -80,12 +82,12 @@ pub enum Mistake {
         flag: Word,
         meant: String,
     },
-    /// The launcher runs its operand with Python, and that operand is `python`.
-    PythonAsScript(Word),
-    /// The launcher refuses this value. `advice` says what it takes.
-    Refused {
-        value: Word,
-        advice: &'static str,
+    /// `problem` follows the launcher's name. `assumes` is what must hold of the image for it to be one.
+    Other {
+        at: Word,
+        problem: String,
+        help: &'static str,
+        assumes: Option<&'static str>,
     },
 }
 
@@ -117,7 +119,9 @@ impl Options {
                 options.unread = options.unread.or(Some(word.clone()).filter(|_| options.is_open));
                 break;
             }
-            if word.text == "--" || !word.text.starts_with('-') {
+            // Python's argparse takes a word with a blank in it for no flag.
+            let has_blank = syntax.pairs.is_empty() && spelling(word).contains(char::is_whitespace);
+            if word.text == "--" || !word.text.starts_with('-') || has_blank {
                 rest = if word.text == "--" { after } else { rest };
                 options.check_program(syntax, rest.first());
                 break;
@@ -133,6 +137,10 @@ impl Options {
         self.mistakes.extend(joined(syntax, word, after).cloned().map(Mistake::Joined));
         let spelling = spelling(word);
         let attached = word.text.get(spelling.len() + 1..).map(|value| word.value_of(spelling, value));
+        let lacks_dash = syntax.pairs.is_empty() && spelling.len() > 2 && !spelling.starts_with("--");
+        if lacks_dash && syntax.exactly(spelling).is_some() {
+            self.mistakes.push(Mistake::Misspelt { flag: word.clone(), meant: format!("-{spelling}") });
+        }
         let Some((name, takes)) = syntax.find(spelling) else {
             self.mistakes.extend(syntax.meant(spelling).map(|meant| Mistake::Misspelt { flag: word.clone(), meant }));
             self.unread.get_or_insert_with(|| word.clone());
@@ -150,7 +158,7 @@ impl Options {
             }
             (_, None, [value, ..]) if !lacks_value(syntax, name, value) => (value.value_of(spelling, &value.text), 1),
             _ => {
-                self.mistakes.push(Mistake::LacksValue(word.clone()));
+                self.stop(word, format!("finds no value for {word}"), "give it one, or remove it");
                 return 0;
             }
         };
@@ -178,16 +186,46 @@ impl Options {
         }
     }
 
-    /// Notes a mistake if the operand is `python`, for a launcher that adds the interpreter itself.
-    pub fn expect_script(&mut self) {
-        let program = self.operands.first().filter(|program| is_python(&program.text) && !self.has("no_python"));
-        self.mistakes.extend(program.cloned().map(Mistake::PythonAsScript));
+    /// Judges the operand of a launcher that runs it with Python.
+    pub fn expect_script(&mut self, launcher: &Word) {
+        let Some(script) = self.operands.first().cloned() else {
+            return self.stop(launcher, "is given no script".into(), "name it after the flags, on the same line");
+        };
+        let (problem, help) = match script.text.as_str() {
+            _ if self.has("no_python") && self.has("module") => {
+                ("refuses both `--no-python` and `-m` for", "keep one of them")
+            }
+            text if is_python(text) && !self.has("no_python") => {
+                ("starts Python itself, and finds no script named", "name only the script")
+            }
+            text if text.ends_with(".py") && self.has("module") => {
+                ("finds no module named", "remove `-m`, or the `.py`")
+            }
+            text if text.ends_with(".sh") && !self.has("no_python") => {
+                ("hands Python the shell script", "pass `--no-python`")
+            }
+            text if text.trim().is_empty() || text.starts_with('-') || text.contains(" -") || text.contains(".py ") => {
+                ("finds no script named", "give each word its own item, with no quotes around several")
+            }
+            _ => return,
+        };
+        self.stop(&script, format!("{problem} {script}"), help);
     }
 
-    /// Notes a mistake if a flag has a value that `is_wrong`.
-    pub fn refuse(&mut self, name: &str, is_wrong: impl Fn(&str) -> bool, advice: &'static str) {
-        let wrong = self.all(name).last().filter(|value| is_wrong(&value.text)).cloned();
-        self.mistakes.extend(wrong.map(|value| Mistake::Refused { value, advice }));
+    pub fn refuse(&mut self, value: Option<&Word>, help: &'static str) {
+        if let Some(value) = value {
+            self.stop(value, format!("refuses {value}"), help);
+        }
+    }
+
+    pub fn stop(&mut self, at: &Word, problem: String, help: &'static str) {
+        let problem = format!("{problem}, so it stops at start");
+        self.mistakes.push(Mistake::Other { at: at.clone(), problem, help, assumes: None });
+    }
+
+    pub fn lacks(&mut self, at: &Word, problem: String, assumes: &'static str) {
+        let assumes = (!self.has("config_file")).then_some(assumes);
+        self.mistakes.push(Mistake::Other { at: at.clone(), problem, help: "pass that flag", assumes });
     }
 
     pub fn has(&self, name: &str) -> bool {

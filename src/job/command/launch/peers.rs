@@ -1,7 +1,8 @@
-//! Launchers that every Pod runs for itself, and that then meet: torchrun and those built on it.
+//! Launchers that every Pod runs for itself, and that then meet: torchrun, and those that are built on it or like it.
 
+use super::Program;
 use super::options::{Options, Syntax};
-use crate::job::command::{Setting, Variables, Word};
+use crate::job::command::{Setting, UNKNOWN, Variables, Word};
 use crate::yaml::text;
 
 /// These are the flags of `torch/distributed/run.py` and `launch.py`.
@@ -13,20 +14,6 @@ pub const TORCHRUN: Syntax = Syntax {
     pairs: "",
     switches: "standalone module|m no_python run_path use_env virtual_local_rank",
     abbreviates: true,
-};
-
-/// These are the flags of `accelerate/commands/launch.py`.
-pub const ACCELERATE: Syntax = Syntax {
-    numbers: "num_processes num_machines machine_rank main_process_port max_restarts num_cpu_threads_per_process",
-    values: "config_file mixed_precision dynamo_backend dynamo_mode gpu_ids main_process_ip tee|t log_dir role \
-        rdzv_backend rdzv_conf monitor_interval vm env main_training_function deepspeed_multinode_launcher \
-        deepspeed_* zero_stage zero3_* offload_* gradient_* fsdp_* megatron_lm_* parallelism_config_* aws_* mpirun_* \
-        fp8_backend fp8_margin fp8_interval fp8_format fp8_amax_* fp8_override_* fp8_opt_level fp8_enable_* fp8_pad_*",
-    pairs: "",
-    switches: "quiet|q cpu multi_gpu tpu enable_cpu_affinity dynamo_use_* use_deepspeed use_fsdp use_parallelism_config \
-        use_megatron_lm same_network module|m no_python tpu_cluster no_tpu_cluster tpu_use_sudo downcast_bf16 \
-        fp8_use_autocast_during_eval debug",
-    abbreviates: false,
 };
 
 /// What a launcher calls its settings: flags, or variables for one that has no flags for them.
@@ -46,23 +33,33 @@ const TORCHRUN_NAMES: Names = Names {
     address: "--master_addr",
     port: "--master_port",
 };
-const ACCELERATE_NAMES: Names = Names {
-    nodes: "--num_machines",
-    processes: "--num_processes",
-    node_rank: "--machine_rank",
-    address: "--main_process_ip",
-    port: "--main_process_port",
-};
 const DEEPSPEED_NAMES: Names = Names { nodes: "--num_nodes", processes: "--num_gpus", ..TORCHRUN_NAMES };
-const SERVER_NAMES: Names =
+const VLLM_NAMES: Names =
     Names { node_rank: "--node-rank", address: "--master-addr", port: "--master-port", ..TORCHRUN_NAMES };
-const SGLANG_NAMES: Names = Names { address: "--dist-init-addr", port: "", ..SERVER_NAMES };
+const SGLANG_NAMES: Names = Names { address: "--dist-init-addr", port: "", ..VLLM_NAMES };
 const VARIABLE_NAMES: Names = Names {
     nodes: "NNODES",
     processes: "NPROC_PER_NODE",
     node_rank: "NODE_RANK",
     address: "MASTER_ADDR",
     port: "MASTER_PORT",
+};
+const PLAIN_NAMES: Names = Names { nodes: "WORLD_SIZE", processes: "", node_rank: "RANK", ..VARIABLE_NAMES };
+const JAX_NAMES: Names = Names {
+    nodes: "NUM_PROCESSES",
+    processes: "",
+    node_rank: "PROCESS_ID",
+    address: "COORDINATOR_ADDRESS",
+    port: "COORDINATOR_PORT",
+};
+const TRAINER_JAX_NAMES: Names =
+    Names { nodes: "JAX_NUM_PROCESSES", node_rank: "JAX_PROCESS_ID", address: "JAX_COORDINATOR_ADDRESS", ..JAX_NAMES };
+const TRACKER_NAMES: Names = Names {
+    nodes: "DMLC_NUM_WORKER",
+    processes: "",
+    node_rank: "DMLC_TASK_ID",
+    address: "DMLC_TRACKER_URI",
+    port: "DMLC_TRACKER_PORT",
 };
 
 /// What the count of processes means.
@@ -74,6 +71,18 @@ pub enum Counted {
     PerNodeOrEachGpu,
     /// It is shared among all nodes, and the number of one node's GPUs if it is not given.
     InAll,
+    /// There is no launcher, so the program is the one process.
+    One,
+}
+
+/// Why a launcher meets nobody, whatever it is told of other nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isolation {
+    Standalone,
+    /// torchtune adds `--standalone` unless there is an endpoint.
+    NoEndpoint,
+    /// accelerate starts torchrun only for several GPUs, or if a flag asks for it.
+    NoTorchrun,
 }
 
 #[derive(Debug)]
@@ -83,18 +92,22 @@ pub struct Peers {
     pub processes: Setting,
     pub counted: Counted,
     pub node_rank: Setting,
-    /// Where the nodes meet. It may end in a port.
+    /// Where the nodes meet.
     pub address: Setting,
+    /// Whether the address may end in a port. If not, a port there is taken for a part of the host's name.
+    pub is_endpoint: bool,
     pub port: Setting,
     /// How they meet. If it is unset or `static`, each must be told its rank.
     pub backend: Setting,
     pub run_id: Setting,
-    /// Whether it was told to meet nobody.
-    pub is_standalone: bool,
+    /// Whether `--rdzv_conf` may say which node opens the store.
+    pub may_name_host: bool,
+    pub isolation: Option<Isolation>,
 }
 
 impl Peers {
-    fn named(names: &'static Names, counted: Counted, setting: impl Fn(&str) -> Setting) -> Self {
+    pub(super) fn named(names: &'static Names, counted: Counted, setting: impl Fn(&str) -> Setting) -> Self {
+        let setting = |name: &str| if name.is_empty() { Setting::Unset } else { setting(name) };
         Self {
             names,
             nodes: setting(names.nodes),
@@ -102,10 +115,12 @@ impl Peers {
             counted,
             node_rank: setting(names.node_rank),
             address: setting(names.address),
+            is_endpoint: false,
             port: setting(names.port),
             backend: Setting::Unset,
             run_id: Setting::Unset,
-            is_standalone: false,
+            may_name_host: false,
+            isolation: None,
         }
     }
 
@@ -118,48 +133,23 @@ impl Peers {
         let mut peers = Self {
             backend: setting("rdzv_backend"),
             run_id: setting("rdzv_id"),
-            is_standalone: setting("standalone").number().is_some_and(|(on, _)| on > 0),
+            may_name_host: setting("rdzv_conf").word().is_some_and(|it| !it.is_known() || it.text.contains("is_host")),
+            isolation: setting("standalone").number().is_some_and(|(on, _)| on > 0).then_some(Isolation::Standalone),
             ..Self::named(&TORCHRUN_NAMES, Counted::PerNode, setting)
         };
         // Only the static back end looks at the master's address, and only if there is no endpoint.
         let endpoint = setting("rdzv_endpoint");
-        if !endpoint.is_unset() || peers.assigns_ranks() {
-            (peers.address, peers.port) = (endpoint, Setting::Unset);
+        if endpoint.word().is_some_and(|endpoint| !endpoint.text.is_empty()) || peers.assigns_ranks() {
+            (peers.address, peers.port, peers.is_endpoint) = (endpoint, Setting::Unset, true);
         }
         peers
     }
 
-    /// torchtune starts torchrun only if it has a flag for it, and adds `--standalone` unless there is an endpoint.
+    /// torchtune starts torchrun only if it has a flag for it.
     pub fn tune(options: &Options, variables: &Variables) -> Self {
-        let peers = Self::torchrun(options, variables);
-        let lacks_endpoint = options.get("rdzv_endpoint").or_else(|| variables.get("PET_RDZV_ENDPOINT")).is_unset();
-        let wants_peers =
-            options.any("nnodes nproc_per_node").is_some() && peers.node_range().is_some_and(|(least, ..)| least > 1);
-        Self { is_standalone: peers.is_standalone || lacks_endpoint && wants_peers, ..peers }
-    }
-
-    /// accelerate fills in torchrun's arguments. For one machine it leaves all but the processes to `PET_<NAME>`.
-    pub fn accelerate(options: &Options, variables: &Variables) -> Self {
-        let has_config = options.has("config_file");
-        let setting = |flag: &str| {
-            let given = options.get(flag.trim_start_matches('-'));
-            if has_config { given.or_else(Setting::unknown) } else { given }
-        };
-        let mut peers =
-            Self { backend: setting("rdzv_backend"), ..Self::named(&ACCELERATE_NAMES, Counted::InAll, setting) };
-        let is_one_machine = peers.nodes.is_unset() || peers.nodes.number().is_some_and(|(count, _)| count == 1);
-        if is_one_machine && variables.get("PET_NNODES").known().is_some() {
-            let torchrun = Self::torchrun(&Options::default(), variables);
-            peers =
-                Self { names: peers.names, processes: peers.processes, counted: Counted::PerNodeOrEachGpu, ..torchrun };
-        }
-        let is_standard = options.all("deepspeed_multinode_launcher").any(|launcher| launcher.text == "standard");
-        if options.has("use_deepspeed") && !is_standard || options.has("mpirun_*") {
-            // One Pod then starts the others.
-            (peers.nodes, peers.processes) = (Setting::unknown(), Setting::unknown());
-        }
-        if options.any("cpu tpu gpu_ids").is_some() {
-            peers.processes = Setting::unknown();
+        let mut peers = Self::torchrun(options, variables);
+        if options.any("nnodes nproc_per_node").is_some() && (!peers.is_endpoint || peers.address.is_unset()) {
+            peers.isolation.get_or_insert(Isolation::NoEndpoint);
         }
         peers
     }
@@ -184,16 +174,86 @@ impl Peers {
         is_asked.then(|| Self::named(&VARIABLE_NAMES, Counted::PerNode, setting))
     }
 
-    /// vLLM and SGLang span several Pods by flags like torchrun's. `flag` finds one among their many others.
-    pub fn server(is_sglang: bool, flag: impl Fn(&str) -> Setting) -> Option<Self> {
-        let names = if is_sglang { &SGLANG_NAMES } else { &SERVER_NAMES };
-        let peers = Self { processes: Setting::unknown(), ..Self::named(names, Counted::PerNode, flag) };
-        peers.nodes.known().is_some().then_some(peers)
+    /// vLLM and SGLang span several Pods by flags like torchrun's.
+    pub fn server(is_sglang: bool, program: Program) -> Option<Self> {
+        let flag = |name: &str| match (name, is_sglang) {
+            ("--nnodes", false) => program.setting("nnodes n"),
+            ("--node-rank", false) => program.setting("node_rank r"),
+            ("--dist-init-addr", _) => program.setting("dist_init_addr nccl_init_addr"),
+            _ => program.setting(name),
+        };
+        let peers = Self::named(if is_sglang { &SGLANG_NAMES } else { &VLLM_NAMES }, Counted::PerNode, flag);
+        peers.nodes.known()?;
+        Some(Self { processes: Setting::unknown(), is_endpoint: is_sglang, ..peers })
+    }
+
+    /// A program with no launcher, which is told of its world by its own flags, else by variables as for `env://`.
+    /// It gives `None` if nothing tells it of one.
+    pub fn plain(program: Program, variables: &Variables) -> Option<Self> {
+        let own = program.own_world();
+        let is_told =
+            |names: &&Names| [names.nodes, names.node_rank].iter().any(|it| variables.get(it).known().is_some());
+        let names = [&PLAIN_NAMES, &JAX_NAMES, &TRAINER_JAX_NAMES, &TRACKER_NAMES].into_iter().find(is_told);
+        let names = names.or(own.size.known().map(|_| &PLAIN_NAMES))?;
+        let mut peers = Self::named(names, Counted::One, |name| variables.get(name));
+        peers.is_endpoint = names.address.contains("COORDINATOR");
+        if !own.size.is_unset() {
+            // Such a script may take its rank and its address from anywhere.
+            let rank = own.rank.or_else(|| peers.node_rank).or_else(Setting::unknown);
+            (peers.nodes, peers.node_rank, peers.address) = (own.size, rank, peers.address.or_else(Setting::unknown));
+        }
+        if own.address.word().is_some_and(|address| address.text != "env://") {
+            (peers.address, peers.port, peers.is_endpoint) = (own.address, Setting::unknown(), true);
+        }
+        Some(peers)
+    }
+
+    /// What an operator's variables ask of a command that cannot be read.
+    pub fn wired(variables: &Variables) -> Option<Self> {
+        let torchrun = Self::torchrun(&Options::default(), variables);
+        if torchrun.nodes.is_unset() { Self::plain(Program(&[]), variables) } else { Some(torchrun) }
+    }
+
+    /// Notes each value that torchrun refuses. One that the operator gives has a rule of its kind's.
+    pub(super) fn validate(&self, options: &mut Options) {
+        let is_integer = |text: &str| text.trim().parse::<i64>().is_ok();
+        let is_count = |text: &str| text.trim().parse::<u64>().is_ok_and(|count| count > 0);
+        let is_device = |text: &str| matches!(text, "auto" | "mlu" | "musa") || text.len() == 3 && text.ends_with("pu");
+        let mut require = |setting: &Setting, holds: &dyn Fn(&str) -> bool, advice| {
+            let is_own = |word: &&Word| !(word.injected && word.name.starts_with("PET_"));
+            options.refuse(setting.known().filter(is_own).filter(|word| !holds(&word.text)), advice);
+        };
+        require(
+            &self.nodes,
+            &|text| range(text).is_some_and(|(least, most)| 0 < least && least <= most),
+            "give the number of Pods",
+        );
+        require(&self.processes, &|text| is_count(text) || is_device(text), "give a number, or `gpu`");
+        require(&self.node_rank, &is_integer, "give the index of the Pod");
+        require(&self.port, &|text| text.trim().parse::<u16>().is_ok(), "give a port of at most 65535");
+        require(
+            &self.backend,
+            &|name| !matches!(name, "nccl" | "gloo" | "mpi" | "env" | "tcp" | ""),
+            "use `c10d` or `static`",
+        );
+        if self.isolation.is_some() || self.meets_in_etcd() {
+            return;
+        }
+        let is_host =
+            |text: &str| !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "_.:-[]".contains(c));
+        let is_endpoint = |text: &str| match text.trim().rsplit_once(':') {
+            Some((host, port)) if !text.ends_with(']') => is_host(host) && port.parse::<u16>().is_ok(),
+            _ => !self.is_static() && (text.is_empty() || is_host(text.trim())),
+        };
+        match self.is_endpoint {
+            true => require(&self.address, &is_endpoint, "write `HOST:PORT`, with no scheme"),
+            false => require(&self.address, &|text| is_host(text.trim_start()), "give the name of the first Pod"),
+        }
     }
 
     /// Whether nodes are surely told their ranks, as opposed to agreeing on them at a rendezvous.
     pub fn is_static(&self) -> bool {
-        !self.is_standalone && self.backend.known().map_or(self.backend.is_unset(), |backend| backend.text == "static")
+        self.isolation.is_none() && self.backend.known().map_or(self.backend.is_unset(), |it| it.text == "static")
     }
 
     pub fn assigns_ranks(&self) -> bool {
@@ -208,24 +268,64 @@ impl Peers {
     /// The least and the most nodes, with the word that says so.
     pub fn node_range(&self) -> Option<(u64, u64, &Word)> {
         let word = self.nodes.known()?;
-        let (least, most) = word.text.split_once(':').unwrap_or((&word.text, &word.text));
-        let number = |text: &str| text.trim().parse::<u32>().ok().map(u64::from);
-        let (least, most) = (number(least)?, number(most)?);
+        let (least, most) = range(&word.text)?;
         // The static back end waits for the most.
         Some((if self.is_static() { most } else { least }, most, word))
     }
 
+    /// The same, with the default of one node.
+    pub fn wanted_nodes(&self) -> Option<(u64, u64)> {
+        let is_default = self.nodes.is_unset() && self.counted != Counted::One;
+        if is_default { Some((1, 1)) } else { self.node_range().map(|(least, most, _)| (least, most)) }
+    }
+
+    /// The rank that the node is told, if that is what it gets.
+    pub fn rank(&self) -> Option<i64> {
+        match &self.node_rank {
+            Setting::Unset if self.is_static() && self.counted != Counted::One => Some(0),
+            Setting::Known(rank) if self.is_static() => rank.text.trim().parse::<i32>().ok().map(i64::from),
+            _ => None,
+        }
+    }
+
+    /// The host that it dials, as it is written.
+    pub fn host(&self) -> Option<&str> {
+        let address = match &self.address {
+            _ if self.isolation.is_some() => return Some("localhost"),
+            _ if matches!(self.backend, Setting::Unknown(_)) => return None,
+            Setting::Unset => return (self.counted != Counted::One).then_some("localhost"),
+            Setting::Known(address) | Setting::Unknown(address) => address.text.trim(),
+        };
+        let host = if self.is_endpoint { host_of(address) } else { address };
+        (!host.contains(UNKNOWN) && !address.starts_with("file:")).then_some(host)
+    }
+
     /// The port on which the nodes meet, with the word that says so.
     pub fn meeting_port(&self) -> Option<(u64, &Word)> {
-        let in_address =
-            self.address.known().and_then(|word| Some((word.text.rsplit_once(':')?.1.parse().ok()?, word)));
-        in_address.or(self.port.number()).filter(|_| !self.is_standalone)
+        let in_address = |word: &Word| word.text.rsplit_once(':')?.1.parse().ok();
+        match self.address.word() {
+            _ if self.isolation.is_some() => None,
+            Some(word) if self.is_endpoint && word.text.contains(':') => Some((in_address(word)?, word)),
+            _ => self.port.number(),
+        }
+    }
+
+    /// The same, with torchrun's defaults.
+    pub fn port_number(&self) -> Option<u64> {
+        let has_default = self.names.port.contains('_') && self.counted != Counted::One && self.port.is_unset();
+        let is_left_out =
+            self.address.word().is_none_or(|it| !self.is_endpoint || it.is_known() && !it.text.contains(':'));
+        match self.meeting_port() {
+            Some((port, _)) => Some(port),
+            None if has_default && is_left_out && self.is_static() => Some(29500),
+            None => (has_default && is_left_out && self.assigns_ranks() && !self.meets_in_etcd()).then_some(29400),
+        }
     }
 
     /// How many processes it starts in a Pod that has so many GPUs.
     pub fn processes_per_pod(&self, gpus: u64) -> Option<u64> {
         let given = match &self.processes {
-            Setting::Unset if self.counted == Counted::PerNode => 1,
+            Setting::Unset if matches!(self.counted, Counted::PerNode | Counted::One) => 1,
             Setting::Known(word) if !matches!(word.text.as_str(), "gpu" | "auto") => word.number()?,
             Setting::Unknown(_) => return None,
             _ => Some(gpus).filter(|&gpus| gpus > 0)?,
@@ -235,4 +335,18 @@ impl Peers {
             _ => Some(given),
         }
     }
+}
+
+/// Reads `MIN:MAX`, or one number for both.
+fn range(text: &str) -> Option<(u64, u64)> {
+    let (least, most) = text.split_once(':').unwrap_or((text, text));
+    let number = |text: &str| text.trim().parse::<u32>().ok().map(u64::from);
+    number(least).zip(number(most))
+}
+
+/// The host of `HOST`, `HOST:PORT` or a URL.
+pub fn host_of(address: &str) -> &str {
+    let rest = address.trim().rsplit("://").next().unwrap_or_default();
+    let ends = if rest.starts_with('[') { &[']'][..] } else { &[':', '/'] };
+    rest.trim_start_matches('[').split(ends).next().unwrap_or_default()
 }

@@ -1,9 +1,9 @@
 //! Launchers that one Pod runs to start ranks in the others: the `mpirun` of Open MPI, MPICH and Intel MPI,
 //! `horovodrun` and `deepspeed`.
 
+use super::Tool;
 use super::options::{Options, Syntax};
-use crate::job::command::word::UNKNOWN;
-use crate::job::command::{Setting, Variables, Word};
+use crate::job::command::{Setting, UNKNOWN, Variables, Word};
 
 /// These are the flags of Open MPI 4 and 5, and of Hydra, which MPICH and Intel MPI share.
 pub const MPIRUN: Syntax = Syntax {
@@ -11,12 +11,14 @@ pub const MPIRUN: Syntax = Syntax {
     values: "x wd|wdir path prefix map_by bind_to binding rank_by output_filename output timeout tmpdir tune am \
         report_uri display iface launcher|bootstrap launcher_exec|bootstrap_exec bootstrap_exec_args genvlist|envlist \
         host|H hosts hostfile|machinefile|default_hostfile f stdin app configfile rankfile|rf npersocket grr \
-        cpus_per_proc|cpus_per_rank cpu_set|cpu_list add_host add_hostfile launch_agent runtime_options",
+        cpus_per_proc|cpus_per_rank cpu_set|cpu_list add_host add_hostfile launch_agent runtime_options \
+        max_restarts preload_files report_pid personality xterm ppr",
     pairs: "mca|gmca|omca|prtemca|pmixmca genv|env",
     switches: "allow_run_as_root tag_output timestamp_output merge_stderr_to_stdout report_bindings display_map \
         display_allocation display_devel_map use_hwthread_cpus enable_recovery oversubscribe nooversubscribe quiet|q \
         verbose|v d debug_daemons leave_session_attached l|prepend_rank print_rank_map genvall|envall \
-        genvnone|envnone pernode bynode byslot nolocal rr noprefix",
+        genvnone|envnone pernode bynode byslot nolocal rr noprefix \
+        bind_to_core bind_to_socket bycore display_topo display_devel_allocation show_progress do_not_launch xml",
     abbreviates: false,
 };
 
@@ -46,7 +48,7 @@ pub const DEEPSPEED: Syntax = Syntax {
 };
 
 /// Options that place ranks in a way that is not followed here.
-const UNFOLLOWED: &str = "app configfile rankfile npersocket nolocal cpus_per_proc rr grr add_host add_hostfile";
+const UNFOLLOWED: &str = "app configfile ppr rankfile npersocket nolocal cpus_per_proc rr grr add_host add_hostfile";
 const HYDRA_ONLY: &str = "ppn f genv genvall genvlist hosts launcher launcher_exec iface l";
 const OPEN_MPI_ONLY: &str = "allow_run_as_root mca x tag_output npernode oversubscribe";
 const OPEN_MPI_HOSTFILE: &str = "OMPI_MCA_orte_default_hostfile";
@@ -104,7 +106,7 @@ pub struct Remote {
     pub rank_env: Vec<Word>,
     /// A flag of another MPI than the one that the operator has prepared for, and the name of that other.
     pub foreign_flag: Option<(Word, &'static str)>,
-    /// Whether it is Open MPI, and has no leave to run as root.
+    /// Whether it is Open MPI, and lacks `--allow-run-as-root`.
     pub refuses_root: bool,
 }
 
@@ -146,8 +148,9 @@ impl Remote {
             } else if !variables.get(OPEN_MPI_HOSTFILE).is_unset() {
                 run.hosts = Hosts::Other;
             }
-        } else if run.operators_hostfile.is_some() && matches!(run.hosts, Hosts::List(_)) {
-            // The list then picks from the hostfile.
+        } else if run.operators_hostfile.is_some() && matches!(&run.hosts, Hosts::List(list) if lacks_slots(&list.text))
+        {
+            // The list then picks from the hostfile, and which slots count depends on the version.
             run.hosts = Hosts::Other;
         }
 
@@ -156,9 +159,10 @@ impl Remote {
         run.placement_is_known =
             may_oversubscribe.is_some() && !keys.chain(variables.written_names()).any(affects_placement);
         run.keeps_to_slots = is_open_mpi && may_oversubscribe == Some(false);
+        let is_not_one = |name: &&str| variables.get(name).word().is_none_or(|it| it.is_known() && it.text != "1");
         run.refuses_root = is_open_mpi
             && options.get("allow_run_as_root").is_unset()
-            && variables.get("OMPI_ALLOW_RUN_AS_ROOT").is_unset();
+            && ["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"].iter().any(is_not_one);
         run.read_forwarding(options, variables, is_open_mpi);
         run
     }
@@ -200,6 +204,20 @@ impl Remote {
         }
     }
 
+    pub(super) fn validate(&self, tool: Tool, launcher: &Word, options: &mut Options) {
+        let is_no_count = |count: &&Word| count.number().is_none();
+        options.refuse(self.ranks.known().filter(is_no_count), "give the number of ranks");
+        if let Some(list) = options.any("hosts").filter(|list| tool == Tool::Horovodrun && lacks_slots(&list.text)) {
+            options.refuse(Some(&list.clone()), "write each host as `NAME:SLOTS`");
+        }
+        if options.operands.is_empty()
+            && options.unread.is_none()
+            && options.any("app configfile config_file").is_none()
+        {
+            options.stop(launcher, "is given no program".into(), "name it after the flags, on the same line");
+        }
+    }
+
     /// horovodrun reads no default hostfile, and forwards every variable.
     pub fn horovodrun(options: &Options, variables: &Variables) -> Self {
         let elastic = options.any("min_np max_np host_discovery_script slots_per_host").is_some();
@@ -231,7 +249,7 @@ impl Remote {
 }
 
 /// Whether a host in the list has no `:SLOTS`, which mpirun takes for one slot and horovodrun refuses.
-pub fn lacks_slots(list: &str) -> bool {
+fn lacks_slots(list: &str) -> bool {
     !list.is_empty() && !list.contains(UNKNOWN) && list.split(',').any(|host| !host.contains(':'))
 }
 

@@ -1,0 +1,266 @@
+//! One Pod of a job: who it is, what it holds, and what its containers run.
+
+use std::ops::Deref;
+
+use super::RolePod;
+use crate::base::source::{Located, Span};
+use crate::cluster::Resource;
+use crate::config::Accelerators;
+use crate::job::command::launch::{Equipment, Launch, Launches, Peers, Program};
+use crate::job::command::{Command, Ending, Parser, PodIdentity, Script, Setting, Surroundings, Variables, Word};
+use crate::job::{Object, Role};
+use crate::k8s::batch::{INDEX_LABEL, is_indexed};
+use crate::k8s::pod::{Container, PodSpec};
+use crate::k8s::resources::Resources;
+use crate::yaml::{Node, Text, text};
+
+/// Programs and shell words that start no training.
+const IDLE: &str = "sleep tail cat echo printf date true false : wait exit set export cd [ [[ test mkdir ls env printenv \
+    hostname nvidia-smi pip pip3 touch ulimit trap cp ln rm chmod";
+
+pub struct PodFacts<'a> {
+    role: &'a Role,
+    /// The position of its role in `Job::roles`.
+    pub position: usize,
+    /// Its place among the Pods of its role.
+    pub ordinal: u32,
+    pub identity: PodIdentity,
+    /// The Pod, or the workload that holds its template.
+    pub object: &'a Node,
+    pub annotations: &'a Node,
+    pub spec: PodSpec<'a>,
+    /// The container that trains: the one with a launcher, else the one with GPUs, else the main one.
+    pub container: Container<'a>,
+    /// The variables with which that container starts.
+    pub env: Variables<'a>,
+    pub script: Script<'a>,
+    pub launches: Launches<'a>,
+    /// The program that joins a world with no launcher.
+    plain: Option<Launch<'a>>,
+    /// What the user's other containers run.
+    other_scripts: Vec<(Container<'a>, Script<'a>)>,
+    /// How many GPUs the container has, of the sorts that take one process each. Zero also if that is unknown.
+    pub gpus: u64,
+    pub gpus_are_known: bool,
+    /// The name of their resource.
+    pub gpu_name: Text,
+    /// Where they are asked for.
+    pub gpu_limit: &'a Node,
+    /// How many accelerators of any sort the Pod holds.
+    pub accelerators: u64,
+}
+
+impl Deref for PodFacts<'_> {
+    type Target = Role;
+
+    fn deref(&self) -> &Role {
+        self.role
+    }
+}
+
+impl Located for PodFacts<'_> {
+    fn span(&self) -> Span {
+        self.role.span
+    }
+}
+
+/// Pods of one role are equal.
+impl PartialEq for PodFacts<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.position == other.position
+    }
+}
+
+/// The names and the labels that the Pod with this ordinal gets from `object` and its controller.
+pub(super) fn identity(role: RolePod, object: &Object, ordinal: u32) -> PodIdentity {
+    let (pod, owner, job) = (object.pod().unwrap_or(&object.node), object.node.name(), role.simulation.job);
+    let written = |field: &str| pod["spec"][field].non_empty().map(|name| Text::from(name.str()));
+    let mut identity = PodIdentity {
+        name: object.is_pod().then(|| owner.into()),
+        hostname: written("hostname").or_else(|| object.is_pod().then(|| owner.into())),
+        subdomain: written("subdomain"),
+        namespace: job.namespace.clone(),
+        labels: pod.labels().clone(),
+        annotations: pod.annotations().clone(),
+        has_all_env: job.facts().is_expanded(),
+        ..PodIdentity::default()
+    };
+    if object.node.kind() == "Job" {
+        identity.labels.set("job-name", owner);
+        identity.labels.set("batch.kubernetes.io/job-name", owner);
+        if is_indexed(&object.node["spec"]) {
+            let index = ordinal % role.per_object();
+            identity.hostname = Some(text!("{owner}-{index}"));
+            identity.labels.set(INDEX_LABEL, text!("{index}"));
+            identity.annotations.set(INDEX_LABEL, text!("{index}"));
+        }
+    }
+    identity
+}
+
+impl<'a> PodFacts<'a> {
+    /// It gives `None` if the simulation has made all the Pods that it may.
+    pub(super) fn of(role_pod: RolePod<'a>, ordinal: u32, known: &Accelerators, parser: &Parser) -> Option<Self> {
+        let (simulation, role, object) = (role_pod.simulation, role_pod.role, role_pod.object_of(ordinal)?);
+        let (pod, inventory, namespace) = (object.pod()?, simulation.inventory, simulation.job.namespace_or_default());
+        let (spec, identity) = (PodSpec::of(pod), identity(role_pod, object, ordinal));
+        let config_map = |name: &str| {
+            let made = simulation.made("ConfigMap").map(|made| &made.node).find(|made| made.name() == name);
+            made.or_else(|| inventory.find(Resource::CONFIG_MAP, namespace, name).found())
+        };
+        let read = |container: Container<'a>| {
+            let held = inventory.accelerators_of_container(container.0, spec.0, namespace, known);
+            let gpus = held.as_ref().map(|held| gpus_among(held).unwrap_or_default());
+            let mut pod = PodIdentity { gpus: gpus.as_ref().map(|(_, count)| *count), ..identity.clone() };
+            if spec.host_network().is_true() {
+                pod.hostname = None;
+            }
+            let surroundings = Surroundings { spec, pod: &pod, config_map: &config_map, parser };
+            let script = Script::of(container, &surroundings);
+            let file = |path: &str| surroundings.file(container, path);
+            let equipment = Equipment { gpus: pod.gpus, file: &file };
+            (
+                container,
+                Launches::with(&script.commands, &equipment),
+                script,
+                Variables::within(container, &surroundings),
+                gpus,
+            )
+        };
+        let main = spec.container(role.main_container);
+        let mut all: Vec<_> = [main].into_iter().chain(spec.containers().filter(|it| !it.is(main))).map(read).collect();
+        let with_gpus = || all.iter().position(|(.., gpus)| gpus.as_ref().is_some_and(|(_, count)| *count > 0));
+        let trainer = all.iter().position(|(_, launches, ..)| !launches.is_empty()).or_else(with_gpus).unwrap_or(0);
+        let (container, mut launches, script, env, held) = all.remove(trainer);
+        all.extend(spec.init_containers().filter(|container| container.0["name"].is_written()).map(read));
+        if container.command().is_empty() {
+            for launch in &mut launches.0 {
+                launch.assumes.get_or_insert("the image's entrypoint runs these `args` as they are");
+            }
+        }
+        let (gpus_are_known, (gpu_name, gpus)) = (held.is_some(), held.unwrap_or_default());
+        let of_pod = inventory.accelerators_of_pod(spec.0, namespace, known);
+        let mut facts = Self {
+            role,
+            position: role_pod.position,
+            ordinal,
+            identity,
+            object: &object.node,
+            annotations: pod.annotations(),
+            spec,
+            container,
+            env,
+            script,
+            launches,
+            plain: None,
+            other_scripts: all.into_iter().map(|(container, _, script, ..)| (container, script)).collect(),
+            gpus,
+            gpus_are_known,
+            gpu_limit: container.limits()[gpu_name.as_str()].or(container.resources()),
+            gpu_name,
+            accelerators: known.count(&of_pod.unwrap_or_else(|| Resources::of_pod(spec.0))).unsigned_abs(),
+        };
+        if facts.launches.is_empty() && facts.program().is_some_and(|it| !it.may_spawn() && it.server().is_none()) {
+            facts.plain = facts.work().zip(facts.work_position()).and_then(|(work, at)| Launch::plain(work, at));
+        }
+        Some(facts)
+    }
+
+    /// The launcher, or else the program, with which it joins other Pods.
+    pub fn joins(&self) -> Option<(&Launch<'a>, &Peers)> {
+        self.launches.peers().or_else(|| self.plain.as_ref().and_then(|plain| Some((plain, plain.peers()?))))
+    }
+
+    /// Whether it surely starts nothing that could join a world.
+    pub fn is_idle(&self) -> bool {
+        let is_idle = |command: &Command| IDLE.split_ascii_whitespace().any(|name| name == command.program());
+        let is_read = self.script.ending != Ending::Unknown && self.variables().unread().is_none();
+        is_read
+            && !self.container.command().is_empty()
+            && self.script.commands.iter().all(is_idle)
+            && !self.container.lifecycle().exists()
+    }
+
+    /// Each of the user's containers, with what it runs.
+    pub fn scripts(&self) -> impl Iterator<Item = (Container<'a>, &Script<'a>)> {
+        let others = self.other_scripts.iter().map(|(container, script)| (*container, script));
+        [(self.container, &self.script)].into_iter().chain(others)
+    }
+
+    /// The value that the operator gave a variable, if the process sees that one.
+    pub fn injected(&self, name: &str) -> Option<&'a Node> {
+        self.container.env_var(name).filter(|entry| !entry["name"].is_written()).map(|entry| &entry["value"])
+    }
+
+    /// The position of the command that does the work: the one launcher, else the last Python program or server.
+    pub fn work_position(&self) -> Option<usize> {
+        if !self.launches.is_empty() {
+            return self.launches.main().map(|launch| launch.position);
+        }
+        let works = |command: &Command| {
+            let program = Program(&command.words);
+            let has_script = command.is_python() && command.words.iter().any(|word| word.text.ends_with(".py"));
+            has_script || program.server().is_some() || program.is_nccl_test()
+        };
+        self.script.commands.iter().rposition(works)
+    }
+
+    /// The program that trains.
+    pub fn program(&self) -> Option<Program<'_>> {
+        match self.launches.main() {
+            Some(launch) => Some(launch.program()),
+            None => self.work().filter(|work| !work.conditional).map(|work| Program(&work.words)),
+        }
+    }
+
+    pub fn work(&self) -> Option<&Command<'a>> {
+        self.script.commands.get(self.work_position()?)
+    }
+
+    /// The variables with which the work starts, else those with which the script ends.
+    pub fn variables(&self) -> Variables<'a> {
+        let command = self.work().or(self.script.commands.last());
+        command.map_or(&self.env, |command| &command.variables).clone()
+    }
+
+    /// The value that the user gives a variable for the ranks: on the launcher's line, in the script or in the env.
+    pub fn for_ranks(&self, name: &str) -> Option<Word> {
+        let on_line = self.launches.remote().and_then(|(_, run)| run.rank_env.iter().rfind(|word| word.name == name));
+        let setting = on_line.map_or_else(|| self.variables().get(name), |word| Setting::from(word.clone()));
+        setting.known().filter(|word| !word.injected).cloned()
+    }
+
+    /// Whether an argument of any command that the container runs holds `text`.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.script.holds(text)
+    }
+
+    /// Whether the script gives a variable another value than the container's `env` does.
+    pub fn sets(&self, name: &str) -> bool {
+        let in_env = self.env.get(name).word().span();
+        self.script.commands.iter().any(|command| command.variables.get(name).word().span() != in_env)
+    }
+
+    /// Whether the container ends by running Python directly.
+    pub fn is_one_process(&self) -> bool {
+        let is_launcher = |word: &Word| word.text.contains("launch") || word.text.contains("spawn");
+        let is_plain = |last: &Command| last.is_python() && !last.words.iter().any(is_launcher);
+        self.launches.is_empty() && self.script.commands.last().is_some_and(is_plain)
+    }
+
+    /// Whether the container may have a device that is no GPU, such as a second network interface.
+    pub fn may_have_other_devices(&self) -> bool {
+        let is_device = |name: &str| name.contains('/') && name != self.gpu_name;
+        let is_about_networks = |key: &str| ["network", "interfaces", "cni"].iter().any(|word| key.contains(word));
+        self.container.limits().entries().iter().any(|(name, _)| is_device(name))
+            || self.annotations.entries().iter().any(|(key, _)| is_about_networks(key))
+            || self.spec.has_claims()
+    }
+}
+
+/// A TPU chip, a Neuron device and a MIG slice each have their own relation to processes.
+fn gpus_among(accelerators: &Resources) -> Option<(Text, u64)> {
+    let is_gpu = |name: &str| !["tpu", "neuron", "/mig-"].iter().any(|sort| name.contains(sort));
+    let (name, amount) = accelerators.iter().find(|(name, amount)| is_gpu(name) && amount.units() > 0)?;
+    Some((name.clone(), amount.units().min(u32::MAX.into()).unsigned_abs()))
+}

@@ -1,0 +1,152 @@
+//! The worlds that the Pods of a job form, when each Pod starts its own processes.
+
+use super::dns::{Destination, PodId};
+use super::processes::{PodRange, Processes, differs_by_pod};
+use crate::job::command::launch::{Counted, Launch, Peers};
+
+/// Some like Pods, as nodes of a world.
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    pub pods: PodRange<'a>,
+    /// That of the last Pod.
+    pub launch: &'a Launch<'a>,
+    pub peers: &'a Peers,
+    /// It is `Itself` only if there are several Pods.
+    pub dials: Destination<'a>,
+    /// The node ranks that the first and the last Pod are told.
+    pub ranks: Option<(i64, i64)>,
+}
+
+impl Member<'_> {
+    pub fn is_plain(&self) -> bool {
+        self.peers.counted == Counted::One
+    }
+
+    pub fn dials_itself(&self) -> bool {
+        self.dials == Destination::Itself
+            || self.pods.count() == 1 && self.dials == Destination::Pod(self.pods.last.id())
+    }
+
+    /// How many processes each Pod starts. A plain program may start more for the GPUs that it finds.
+    pub fn processes(&self) -> Option<u64> {
+        self.peers.processes_per_pod(self.pods.last.gpus)
+    }
+
+    /// Whether each Pod has a run id of its own.
+    pub fn has_own_ids(&self) -> bool {
+        let Some(id) = self.peers.run_id.word().filter(|id| differs_by_pod(id)) else { return false };
+        let first = self.pods.first.joins().and_then(|(_, peers)| peers.run_id.known());
+        first.is_none_or(|first| first.text != id.text)
+    }
+}
+
+/// The Pods that are meant to meet. Whether they do is for the rules to say.
+pub struct World<'a> {
+    pub members: Vec<Member<'a>>,
+    /// Whether each Pod is a whole world by itself, as in a sweep.
+    pub is_each_alone: bool,
+}
+
+impl World<'_> {
+    /// How many Pods meet.
+    pub fn nodes(&self) -> u64 {
+        if self.is_each_alone { 1 } else { self.members.iter().map(|member| member.pods.count()).sum() }
+    }
+
+    /// Whether it has as many nodes as each of them waits for, as far as that is known.
+    pub fn is_complete(&self) -> bool {
+        let nodes = self.nodes();
+        self.members
+            .iter()
+            .filter_map(|it| it.peers.wanted_nodes())
+            .all(|(least, most)| (least..=most).contains(&nodes))
+    }
+
+    /// How many processes it has.
+    pub fn size(&self) -> Option<u64> {
+        let of_member = |it: &Member| it.processes()?.checked_mul(if self.is_each_alone { 1 } else { it.pods.count() });
+        self.members.iter().try_fold(0_u64, |sum, it| sum.checked_add(of_member(it)?))
+    }
+
+    /// The Pod that opens the store: node 0, else the one that others dial.
+    pub fn host(&self) -> Option<PodId> {
+        let dialled = |member: &Member| if let Destination::Pod(pod) = member.dials { Some(pod) } else { None };
+        let by_others = self.members.iter().filter(|it| !it.dials_itself()).find_map(dialled);
+        let mut zeros = self.members.iter().filter(|it| matches!(it.ranks, Some((0, _)))).map(|it| it.pods.first.id());
+        let zero = zeros.clone().find(|zero| Some(*zero) == by_others).or_else(|| zeros.next());
+        zero.or(by_others).or_else(|| self.members.iter().find_map(dialled))
+    }
+}
+
+impl Processes<'_> {
+    fn member<'p>(&'p self, pods: PodRange<'p>) -> Option<Member<'p>> {
+        let ((_, first), (launch, peers)) = (pods.first.joins()?, pods.last.joins()?);
+        let dials = match (self.destination(pods.first, first), self.destination(pods.last, peers)) {
+            (one, other) if one == other => one,
+            _ if pods.is_regular => Destination::Itself,
+            _ => Destination::Unknown,
+        };
+        let ranks = if pods.is_regular { first.rank().zip(peers.rank()) } else { None };
+        Some(Member { pods, launch, peers, dials, ranks })
+    }
+
+    /// How many Pods of each role the launch waits for before it trains, by position in `Job::roles`.
+    pub fn pods_awaited(&self) -> Vec<u32> {
+        let mut awaited = vec![0_u32; self.simulation.job.roles.len()];
+        // mpirun starts its helper on every host that it is given, whether or not ranks go there.
+        if self.mpi_launcher().and_then(|it| self.place(it.launches.remote()?.0)).is_some_and(|it| it.from_hostfile) {
+            self.mpi_hosts().for_each(|host| awaited[host.position] = host.pods());
+        }
+        for world in self.worlds().iter().filter(|world| !world.is_each_alone) {
+            let mut left = world.members.iter().filter_map(|it| Some(it.peers.wanted_nodes()?.0)).max().unwrap_or(0);
+            for member in &world.members {
+                let taken = left.min(member.pods.count());
+                awaited[member.pods.last.position] += u32::try_from(taken).unwrap_or(0);
+                left -= taken;
+            }
+        }
+        awaited
+    }
+
+    /// Pods that dial the same place are one world, if that makes it complete. All the others are taken for one more.
+    pub fn worlds(&self) -> Vec<World<'_>> {
+        let mut members: Vec<_> = self.ranges().filter_map(|pods| self.member(pods)).collect();
+        // A launcher meets only other launchers.
+        if members.iter().any(|member| !member.is_plain()) {
+            members.retain(|member| !member.is_plain());
+        }
+        let mut worlds = Vec::<World>::new();
+        for &member in &members {
+            let wants_nobody = member.peers.wanted_nodes() == Some((1, 1));
+            let is_shared = |other: &Member| other.dials == member.dials && !other.dials_itself();
+            let is_each_alone = wants_nobody
+                && match member.dials {
+                    Destination::Pod(_) if member.dials_itself() => {
+                        member.peers.isolation.is_some() || !members.iter().any(is_shared)
+                    }
+                    Destination::Pod(_) => member.has_own_ids(),
+                    _ => true,
+                };
+            let dials_same = |world: &&mut World| {
+                let other = &world.members[0];
+                let is_pod = matches!(member.dials, Destination::Pod(_));
+                !world.is_each_alone
+                    && other.dials == member.dials
+                    && (is_pod || other.peers.host() == member.peers.host())
+            };
+            match worlds.iter_mut().find(dials_same) {
+                Some(world) if !is_each_alone => world.members.push(member),
+                _ => worlds.push(World { members: vec![member], is_each_alone }),
+            }
+        }
+        let (mut worlds, short): (Vec<_>, Vec<_>) = worlds
+            .into_iter()
+            .partition(|it| it.is_complete() && (it.is_each_alone || it.members[0].dials != Destination::Itself));
+        let mut members: Vec<_> = short.into_iter().flat_map(|world| world.members).collect();
+        members.sort_by_key(|member| (member.pods.first.position, member.pods.first.ordinal));
+        if !members.is_empty() {
+            worlds.push(World { members, is_each_alone: false });
+        }
+        worlds
+    }
+}

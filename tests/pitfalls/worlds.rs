@@ -1,0 +1,186 @@
+//! The worlds that a job's processes form: the table of them, and how sure each finding about them is.
+
+use serde_json::{Value, json};
+
+use super::{ANY_MEMORY, mpi, pytorch};
+use crate::support::Repo;
+use crate::training::builder::*;
+
+/// A JobSet of `jobs` Indexed Jobs with `pods` Pods each, which have two GPUs and run `script`.
+fn job_set(jobs: u32, pods: u32, script: &str) -> String {
+    format!(
+        "apiVersion: jobset.x-k8s.io/v1alpha2\nkind: JobSet\nmetadata: {{name: t, namespace: ml}}\n\
+         spec: {{replicatedJobs: [{{name: w, replicas: {jobs}, template: {{spec: {{completions: {pods}, \
+         parallelism: {pods}, template: {{spec: {{restartPolicy: Never, containers: [{{name: main, image: a:1, \
+         command: [bash, -c, {script:?}], resources: {{limits: {{nvidia.com/gpu: 2}}}}, env: [{{name: JOB, valueFrom: \
+         {{fieldRef: {{fieldPath: \"metadata.labels['jobset.sigs.k8s.io/job-index']\"}}}}}}]}}]}}}}}}}}}}]}}\n"
+    )
+}
+
+fn run(job: &str, command: &str) -> Value {
+    let repo = Repo::new();
+    repo.write("job.yaml", job);
+    repo.muster(&format!("{command} --format json {ANY_MEMORY}")).json()
+}
+
+/// Each case is a job with its one finding, as the severity, the rule and a part of the message or help.
+#[track_caller]
+fn assert_verdicts<const N: usize>(cases: [(String, &str); N]) {
+    for (job, expected) in cases {
+        let report = run(&job, "check");
+        let line =
+            |found: &Value| ["severity", "rule", "message", "help"].map(|key| found[key].as_str().unwrap()).join(" ");
+        let found: Vec<_> = report["diagnostics"].as_array().unwrap().iter().map(line).collect();
+        let is_right = match (expected.split_once(": "), &found[..]) {
+            (Some((start, part)), [only]) => only.starts_with(start) && only.contains(part),
+            (None, []) => true,
+            _ => false,
+        };
+        assert!(is_right, "{job}should give [{expected}], and gives {found:#?}");
+    }
+}
+
+/// Each row as its Pods, its processes in each, its first rank and the size of its world.
+fn rows(job: &str) -> Value {
+    let plan = run(job, "plan --ranks");
+    let row = |row: &Value| {
+        json!([row["pods"], row["perPod"]["value"], row["firstRank"]["value"], row["worldSize"]["value"]])
+    };
+    plan["jobs"][0]["processes"].as_array().unwrap().iter().map(row).collect()
+}
+
+const STATIC: &str = "torchrun --nproc_per_node 2 --master_addr t-w-0-0.t";
+
+#[test]
+fn the_table_has_a_row_for_pods_that_start_the_same() {
+    let huge = job_set(1, 20_000, &format!("{STATIC} --nnodes 20000 --node_rank $JOB_COMPLETION_INDEX a.py"));
+    let launched = |line| mpi(|role| role.runs(line), |role| role);
+    for (job, expected) in [
+        (pytorch(|role| role.runs("torchrun a.py")), json!([[1, 4, 0, 12], [2, 4, 4, 12]])),
+        (
+            pytorch(|role| role.runs("torchrun --nproc_per_node=$(N) a.py")),
+            json!([[1, null, 0, null], [2, null, null, null]]),
+        ),
+        (huge, json!([[20_000, 2, 0, 40_000]])),
+        (job_set(1, 3, "torchrun --standalone --nproc_per_node 2 a.py"), json!([[3, 2, 0, 2]])),
+        (launched("mpirun a"), json!([[2, 4, 0, 8]])),
+        (launched("mpirun -np 6 a"), json!([[1, 4, 0, 6], [1, 2, 4, 6]])),
+        (launched("mpirun -np 6 --map-by node a"), json!([[2, 3, null, 6]])),
+    ] {
+        assert_eq!(rows(&job), expected, "{job}");
+    }
+}
+
+#[test]
+fn the_table_says_where_a_value_is_written_or_why_it_is_unknown() {
+    let job =
+        job_set(1, 2, "torchrun --nnodes 2 --nproc_per_node 2 --rdzv_backend c10d --rdzv_endpoint $(find-head) a.py");
+    let row = &run(&job, "plan --ranks")["jobs"][0]["processes"][0];
+    assert_eq!(row["perPod"], json!({"value": 2, "file": "job.yaml", "line": 4}));
+    assert!(row["address"]["reason"].as_str().unwrap().contains("find-head"), "{row}");
+    assert!(row["firstRank"]["reason"].as_str().unwrap().contains("rendezvous"), "{row}");
+    assert!(run(&job, "plan")["jobs"][0].get("processes").is_none());
+
+    let repo = Repo::new();
+    repo.write("job.yaml", pytorch(|role| role.runs("torchrun a.py")));
+    let plan = repo.muster("plan --ranks").stdout;
+    let line = plan.lines().find(|line| line.contains("train-worker-[0-1]")).unwrap();
+    assert_eq!(
+        Vec::from_iter(line.split_whitespace()).join(" "),
+        "train-worker-[0-1] 4 4-11 12 0-3 of 4 train-master-0:23456 torchrun"
+    );
+}
+
+#[test]
+fn pods_between_the_ends_count_too() {
+    let some = |test: &str, nodes| {
+        job_set(
+            1,
+            1000,
+            &format!(
+                "if [ $JOB_COMPLETION_INDEX {test} ]; then {STATIC} --nnodes {nodes} --node_rank $JOB_COMPLETION_INDEX a.py; fi"
+            ),
+        )
+    };
+    let of_jobs = |flags: &str| job_set(3, 4, &format!("torchrun --nproc_per_node 2 {flags} a.py"));
+    assert_verdicts([
+        (some("-lt 700", 700), ""),
+        (some("-lt 700", 701), "error nnodes-differs-from-pods: only idles"),
+        (of_jobs("--nnodes 12 --master_addr t-w-0-0.t --node_rank $((JOB * 4 + JOB_COMPLETION_INDEX))"), ""),
+        (
+            of_jobs("--nnodes 12 --master_addr t-w-0-0.t --node_rank $JOB_COMPLETION_INDEX"),
+            "error no-rendezvous: the same rank",
+        ),
+        (of_jobs("--nnodes 4 --master_addr t-w-$JOB-0.t --node_rank $JOB_COMPLETION_INDEX"), ""),
+        (
+            of_jobs("--nnodes 4 --master_addr t-w-0-0.t --node_rank $JOB_COMPLETION_INDEX"),
+            "error nnodes-differs-from-pods: fail",
+        ),
+        (
+            job_set(
+                500,
+                4,
+                "torchrun --nproc_per_node 2 --nnodes 4 --master_addr t-w-$JOB-0.t --node_rank $JOB_COMPLETION_INDEX a.py",
+            ),
+            "",
+        ),
+    ]);
+}
+
+#[test]
+fn what_follows_from_the_files_is_one_error_and_the_rest_says_what_it_assumes() {
+    let all = |script: &str| pytorch(|role| role.script(script));
+    let two = |flags: &str| job_set(1, 2, &format!("torchrun --nproc_per_node 2 --nnodes 2 {flags} a.py"));
+    assert_verdicts([
+        (all("torchrun --nnodes 4 --master_addr localhost a.py"), "error nnodes-differs-from-pods: waits"),
+        (all("torchrun --master_addr localhost a.py"), "error no-rendezvous: own rendezvous"),
+        (all("torchrun --master_addr train-worker-0 a.py"), "error no-rendezvous: use `train-master-0`"),
+        (all("torchrun --master_port $RANDOM a.py"), "error no-rendezvous: differs from Pod to Pod"),
+        (all("torchrun --rdzv_id run-$RANK a.py"), "error no-rendezvous: the id"),
+        (all("torchrun --rdzv_endpoint $MASTER_ADDR a.py"), "error bad-launcher-argument: HOST:PORT"),
+        (all("torchrun --nproc_per_node all a.py"), "error bad-launcher-argument: refuses"),
+        (all("torchrun --epochs 3 a.py"), "warning bad-launcher-argument: assuming"),
+        (all("torchrun --nnodes ${NODES:-2} a.py"), "warning nnodes-differs-from-pods: does not set `NODES`"),
+        (all("torchrun --standalone --nnodes 1 a.py"), "warning no-rendezvous: trains alone"),
+        (all("torchrun --standalone --nnodes 1 a.py --seed $RANK"), ""),
+        (all("export MASTER_ADDR=localhost; python a.py"), "warning no-rendezvous: assuming"),
+        (two("--node_rank $JOB_COMPLETION_INDEX --master_addr t-w-0-0"), "error unresolved-address: t-w-0-0.t"),
+        (two("--node_rank $JOB_COMPLETION_INDEX --master_addr head"), "warning unresolved-address: no such Service"),
+        (two("--node_rank $JOB_COMPLETION_INDEX --master_addr head.example.com"), ""),
+        (two("--node_rank $((JOB_COMPLETION_INDEX + 1)) --master_addr t-w-0-0.t"), "error no-rendezvous: last rank"),
+    ]);
+}
+
+#[test]
+fn one_fix_mends_the_command_of_every_role() {
+    let repo = Repo::new();
+    repo.write("job.yaml", pytorch(|role| role.runs("torchrun --nproc_per_node=2 a.py")));
+    let report = repo.muster(&format!("check --format json {ANY_MEMORY}")).json();
+    assert_eq!(report["diagnostics"].as_array().unwrap().len(), 1);
+    repo.muster(&format!("check --fix --unsafe-fixes --deny-warnings {ANY_MEMORY}")).exits(0);
+}
+
+#[test]
+fn accelerate_reads_its_mounted_config_and_starts_torchrun_only_when_asked() {
+    let configured = |flags: &str| {
+        let config = "distributed_type: MULTI_GPU\nnum_machines: 3\nnum_processes: 12\nmachine_rank: 0\n\
+                      main_process_ip: train-master-0\nmain_process_port: 29500\n";
+        let job = pytorch(|role| {
+            role.script(&format!("accelerate launch --config_file /etc/a/config.yaml {flags} a.py"))
+                .container("volumeMounts: [{name: a, mountPath: /etc/a}]")
+                .pod("volumes: [{name: a, configMap: {name: a}}]")
+        });
+        format!("{job}---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata: {{config.yaml: {config:?}}}\n")
+    };
+    let machines =
+        "--num_machines 2 --num_processes 2 --machine_rank $JOB_COMPLETION_INDEX --main_process_ip t-w-0-0.t";
+    let one_gpu =
+        |flags: &str| job_set(1, 2, &format!("accelerate launch {flags} {machines} a.py")).replace("gpu: 2", "gpu: 1");
+    assert_verdicts([
+        (configured(""), "error no-rendezvous: the same rank"),
+        (configured("--machine_rank $RANK"), ""),
+        (one_gpu("--multi_gpu"), ""),
+        (one_gpu(""), "warning no-rendezvous: trains alone"),
+        (one_gpu("--multi_gpu --use_fsdp"), "error bad-launcher-argument: beside"),
+    ]);
+}
