@@ -1,4 +1,4 @@
-//! `plan` when the GPUs are claimed devices, and when Kueue places the jobs in a topology.
+//! `plan` when the GPUs are claimed devices, when Kueue places the jobs in a topology, and when it evicts for them.
 
 use std::fs;
 use std::path::Path;
@@ -15,6 +15,7 @@ pub fn run(folder: &Path, plain: Cost) {
     for (name, allocation, label) in [
         ("devices", Allocation::Devices, "with 40,000 claimed devices"),
         ("topology", Allocation::Topology, "under a three-level Kueue topology"),
+        ("preemption", Allocation::Preemption, "on full nodes with 5,000 Workloads"),
     ] {
         write_jobs(&folder.join(name), allocation);
         cluster::write_dump(&folder.join("raw.json"), NODES, allocation);
@@ -49,8 +50,12 @@ fn write_jobs(folder: &Path, allocation: Allocation) {
         } else {
             metadata["labels"] = json!({ "kueue.x-k8s.io/queue-name": "training" });
             resources["limits"]["nvidia.com/gpu"] = gpus.into();
-            pod["spec"]["nodeSelector"] = json!({ "nvidia.com/gpu.product": product });
-            pod["metadata"]["annotations"]["kueue.x-k8s.io/podset-required-topology"] = LEVELS[at % 2].into();
+            if allocation == Allocation::Topology {
+                pod["spec"]["nodeSelector"] = json!({ "nvidia.com/gpu.product": product });
+                pod["metadata"]["annotations"]["kueue.x-k8s.io/podset-required-topology"] = LEVELS[at % 2].into();
+            } else {
+                metadata["labels"]["kueue.x-k8s.io/priority-class"] = "urgent".into();
+            }
         }
         pod["spec"]["containers"] =
             json!([{ "name": "tensorflow", "image": "example.com/train:1", "resources": resources }]);

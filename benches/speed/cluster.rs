@@ -27,6 +27,8 @@ pub enum Allocation {
     Devices,
     /// Each team has a Kueue queue, over one flavor with the topology `LEVELS`.
     Topology,
+    /// Workloads hold every GPU, more wait, and each team's queue may evict.
+    Preemption,
 }
 
 /// Writes item by item: a child's peak memory is never reported below that of its parent.
@@ -45,12 +47,18 @@ pub fn write_dump(path: &Path, nodes: usize, allocation: Allocation) {
         if let Some(claim) = (allocation == Allocation::Devices).then(|| claim_gpus(&mut pod)).flatten() {
             write(claim);
         }
+        if allocation == Allocation::Preemption && at / nodes == DAEMONS.len() {
+            join_workload(&mut pod, at % nodes * 4 / 5);
+        }
         write(pod);
     }
     match allocation {
         Allocation::Plain => {}
         Allocation::Devices => (0..nodes).map(|at| slice(at, &mut random)).chain([device_class()]).for_each(write),
         Allocation::Topology => (0..TEAMS).flat_map(team_queues).chain(topology()).for_each(write),
+        Allocation::Preemption => {
+            (0..nodes).map(|at| workload(at, nodes, &mut random)).chain(evicting_queues()).for_each(write);
+        }
     }
     write!(file, "\n    ],\n    \"kind\": \"List\"\n}}\n").and_then(|()| file.flush()).unwrap();
 }
@@ -66,7 +74,7 @@ fn node(at: usize, allocation: Allocation, random: &mut Rng) -> Value {
         "nvidia.com/gpu.product": PRODUCTS[at % PRODUCTS.len()], "topology.kubernetes.io/zone": format!("zone-{}", at % 4),
     });
     match allocation {
-        Allocation::Plain => {}
+        Allocation::Plain | Allocation::Preemption => {}
         Allocation::Devices => resources["nvidia.com/gpu"] = "0".into(),
         Allocation::Topology => {
             (labels[LEVELS[0]], labels[LEVELS[1]]) = (format!("b{}", at / 500).into(), format!("r{}", at / 25).into());
@@ -194,6 +202,46 @@ fn team_queues(team: usize) -> [Value; 2] {
             json!({ "cohortName": "all", "namespaceSelector": {}, "resourceGroups": [group] }),
         ),
     ]
+}
+
+/// Makes the Pod hold its whole node for a Workload.
+fn join_workload(pod: &mut Value, workload: usize) {
+    pod["metadata"]["namespace"] = format!("team-{}", workload % TEAMS).into();
+    pod["metadata"]["annotations"] = json!({ "kueue.x-k8s.io/workload": format!("job-{workload}") });
+    pod["spec"]["containers"][0]["resources"] = json!({ "limits": { "nvidia.com/gpu": "8" } });
+}
+
+/// Four in five hold one node or two, and the rest wait.
+fn workload(at: usize, nodes: usize, random: &mut Rng) -> Value {
+    let (team, count, is_admitted) =
+        (format!("team-{}", at % TEAMS), 1 + usize::from(at.is_multiple_of(4)), at < nodes * 4 / 5);
+    let containers = json!([{ "name": "main", "resources": { "limits": { "nvidia.com/gpu": "8" } } }]);
+    let pod_set = json!({ "name": "main", "count": count, "template": { "spec": { "containers": containers } } });
+    let priority = if is_admitted { random.choice([0, 0, 100, 500]) } else { Some(0) };
+    let spec = json!({ "queueName": "training", "priority": priority, "podSets": [pod_set] });
+    let mut workload = object(KUEUE, "Workload", &format!("job-{at}"), spec);
+    let owner = json!({ "apiVersion": "batch/v1", "kind": "Job", "name": format!("run-{at}") });
+    workload["metadata"] = json!({ "name": format!("job-{at}"), "namespace": team, "uid": uid(random), "creationTimestamp": CREATED, "ownerReferences": [owner] });
+    let assignment = json!({ "name": "main", "count": count, "flavors": { "nvidia.com/gpu": "gpus" }, "resourceUsage": { "nvidia.com/gpu": (8 * count).to_string() } });
+    workload["status"] = match is_admitted {
+        true => {
+            json!({ "admission": { "clusterQueue": team, "podSetAssignments": [assignment] }, "conditions": conditions(&["QuotaReserved", "Admitted"]) })
+        }
+        false => {
+            json!({ "conditions": [{ "type": "QuotaReserved", "status": "False", "message": "insufficient unused quota" }] })
+        }
+    };
+    workload
+}
+
+fn evicting_queues() -> impl Iterator<Item = Value> {
+    let evicting = |[local, mut queue]: [Value; 2]| {
+        queue["spec"]["preemption"] = json!({ "withinClusterQueue": "LowerPriority", "reclaimWithinCohort": "Any" });
+        [local, queue]
+    };
+    let mut class = object(KUEUE, "WorkloadPriorityClass", "urgent", Value::Null);
+    class["value"] = 1000.into();
+    (0..TEAMS).map(team_queues).flat_map(evicting).chain([class, object(KUEUE, "ResourceFlavor", "gpus", json!({}))])
 }
 
 fn topology() -> [Value; 2] {

@@ -6,6 +6,7 @@ mod completions;
 mod explain;
 mod fix;
 mod init;
+mod inquiry;
 mod invocation;
 mod lock;
 mod output;

@@ -2,7 +2,7 @@
 
 use std::mem::ManuallyDrop;
 
-use super::{Exit, Outcome, invocation, output};
+use super::{Exit, Outcome, inquiry, invocation, output};
 use crate::pipeline::flags::Input;
 use crate::pipeline::{self, Request, Scope, diff};
 use crate::report;
@@ -19,11 +19,13 @@ pub struct Args {
     #[arg(long, default_value = "human")]
     format: Format,
     #[command(flatten)]
+    inquiry: inquiry::Args,
+    #[command(flatten)]
     input: Input,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     Human,
     Json,
     Markdown,
@@ -31,6 +33,9 @@ enum Format {
 
 pub fn run(args: Args) -> Outcome {
     let invocation = invocation::start(args.input)?;
+    if let Some(inquiry) = args.inquiry.get() {
+        return inquiry::run(&inquiry, &invocation, args.format);
+    }
     let request = Request::new(&invocation, Scope::Everything);
     let before = args.base.as_deref().map(|reference| pipeline::run_at_base(reference, &request)).transpose()?;
     let mut analysis = ManuallyDrop::new(pipeline::run(&request)?);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Exit, Outcome, output};
 use crate::base::diagnostic::Failure;
 use crate::cluster::status::{self, JobStatus};
-use crate::cluster::{self, Snapshot};
+use crate::cluster::{self, Inventory, Snapshot};
 use crate::config::Settings;
 use crate::job;
 use crate::k8s::document::DEFAULT_NAMESPACE;
@@ -25,6 +25,9 @@ pub struct Args {
     /// Show the use of GPUs on each node
     #[arg(long, conflicts_with = "job")]
     nodes: bool,
+    /// Show each queue's quota and use, and the jobs that wait in it
+    #[arg(long, conflicts_with_all = ["job", "nodes"])]
+    queues: bool,
     /// The form of the report
     #[arg(long, default_value = "human")]
     format: Format,
@@ -46,6 +49,15 @@ pub fn run(args: Args) -> Outcome {
     let stale = cluster::check(&snapshot, &settings);
     if let Some(stale) = stale.filter(|found| settings.severity(found.rule, found.severity).is_some()) {
         output::stderr(&report::status::finding(stale));
+    }
+    if args.queues {
+        let inventory = Inventory::new(Some(snapshot.clone()), Vec::new());
+        let queues = status::queues(&inventory, &settings.accelerators);
+        match args.format {
+            Format::Human => output::styled(&report::status::queues::human(&queues, &snapshot))?,
+            Format::Json => output::data(&pretty_json(&report::status::queues::json(&queues, &snapshot)))?,
+        }
+        return Ok(Exit::Clean);
     }
     let jobs = status::jobs(&snapshot, &settings);
     if args.nodes {
@@ -90,9 +102,10 @@ fn read(args: &Args, settings: &Settings) -> Result<Arc<Snapshot>, Failure> {
     }
 }
 
-/// What `[KIND/][NAMESPACE/]NAME` means: one job, which an operator and bare Pods may both be running.
+/// What `[KIND/][NAMESPACE/]NAME` means: one revision of a job by its name on the cluster, or all by its name in Git.
 fn find<'a, 's>(jobs: &[&'a JobStatus<'s>], wanted: &str) -> Result<Vec<&'a JobStatus<'s>>, Failure> {
-    let identities: Vec<_> = jobs.iter().map(|job| job.identity()).collect();
+    let names = |job: &JobStatus<'s>| [job.identity(), job.identity_in_git()];
+    let identities: Vec<_> = jobs.iter().flat_map(|job| names(job)).collect();
     let meant = identities[job::identify(&identities, wanted, "muster status -A")?];
-    Ok(jobs.iter().copied().filter(|job| job.identity() == meant).collect())
+    Ok(jobs.iter().copied().filter(|job| names(job).contains(&meant)).collect())
 }

@@ -157,6 +157,14 @@ impl<'a> QuotaHolder<'a> {
         is_on_hold(self.0)
     }
 
+    /// Why it admits nothing, in Kueue's words if it has any.
+    pub fn closure(self) -> Option<String> {
+        let mut conditions = self.0["status"]["conditions"].items().iter();
+        let inactive = conditions.find(|it| it["type"].str() == "Active" && it["status"].str() == "False");
+        let said = inactive.and_then(|condition| condition["message"].as_str()).map(String::from);
+        said.or_else(|| self.is_on_hold().then(|| "it is on hold".into()))
+    }
+
     /// Whether Kueue divides quota by past or present use. Only then does it report a share.
     pub fn shares_fairly(self) -> bool {
         self.0["status"]["fairSharing"].exists()

@@ -70,6 +70,10 @@ impl<'a> KueueWorkload<'a> {
         self.since("QuotaReserved")
     }
 
+    pub fn admitted_at(self) -> Option<Timestamp> {
+        self.since("Admitted")
+    }
+
     /// Whether it has been told to give its quota back.
     pub fn is_leaving(self) -> bool {
         self.holds_quota() && (self.is("Evicted") || self.is_deactivated())

@@ -231,6 +231,11 @@ impl ClusterPod {
         }
     }
 
+    /// The name of its Workload, if it says.
+    pub fn kueue_workload(&self) -> Option<&str> {
+        self.workload.as_deref().or(self.labels["kueue.x-k8s.io/pod-group-name"].as_str())
+    }
+
     pub fn is_finished(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }

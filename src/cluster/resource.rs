@@ -192,10 +192,13 @@ const QUEUED_POD: Keep = fields![
     "affinity": fields!["nodeAffinity": fields!["requiredDuringSchedulingIgnoredDuringExecution"]],
 ];
 
-const POD_GROUP: Keep = object!(
-    "spec": fields!["queue", "minMember", "minResources"],
+const POD_GROUP: Keep = fields![
+    "apiVersion",
+    "kind",
+    "metadata": fields!["name", "namespace", "labels": Keep::Labels, "creationTimestamp"],
+    "spec": fields!["queue", "minMember", "minResources", "priorityClassName"],
     "status": fields!["phase", "conditions": Each(&fields!["type", "status", "reason", "message"])],
-);
+];
 
 // A driver's opaque `config` may hold anything, so it stays out of classes, templates and claims.
 const DEVICE_CLASS: Keep = object!("spec": fields!["selectors", "extendedResourceName"]);

@@ -10,7 +10,7 @@ use crate::yaml::Node;
 pub const DEFAULT_QUEUE: &str = "default";
 
 const RAY_QUEUE: &str = "volcano.sh/queue-name";
-const QUEUE_ANNOTATION: &str = "scheduling.volcano.sh/queue-name";
+pub const QUEUE_ANNOTATION: &str = "scheduling.volcano.sh/queue-name";
 pub const GROUP_ANNOTATION: &str = "scheduling.k8s.io/group-name";
 
 #[derive(Clone, Copy)]
@@ -91,6 +91,24 @@ impl<'a> PodGroup<'a> {
 
     pub fn min_resources(self) -> Resources {
         Resources::read(&self.0["spec"]["minResources"])
+    }
+
+    /// Volcano ends the name of a job's PodGroup with the job's uid.
+    pub fn job_name(self) -> &'a str {
+        const UID_LENGTH: usize = 36;
+        let name = self.0.name();
+        let parts = name.len().checked_sub(UID_LENGTH + 1).and_then(|at| name.split_at_checked(at));
+        parts.filter(|(_, uid)| uid.starts_with('-') && uid.matches('-').count() == 5).map_or(name, |(job, _)| job)
+    }
+
+    pub fn waits(self) -> bool {
+        matches!(self.0["status"]["phase"].str(), "" | "Pending" | "Inqueue")
+    }
+
+    /// Why it does not run, in Volcano's words.
+    pub fn obstacle(self) -> Option<&'a str> {
+        let mut conditions = self.0["status"]["conditions"].items().iter();
+        conditions.find(|it| it["type"].str() == "Unschedulable" && it["status"].str() == "True")?["message"].as_str()
     }
 
     /// Whether Volcano keeps its `minResources` for it, when this many of its Pods have nodes.

@@ -36,7 +36,7 @@ use crate::input::variables::StandIns;
 use crate::input::{Base, Files};
 use crate::job::Job;
 use crate::k8s::schema;
-use crate::sizing::{Outcome, Supply};
+use crate::sizing::{Aftermath, Outcome};
 use crate::yaml::Text;
 
 /// Which of the repo's targets a run is about.
@@ -88,8 +88,8 @@ pub struct Target {
     pub jobs: Vec<Job>,
     /// There is one for each of `jobs`.
     pub outcomes: Vec<Outcome>,
-    /// The GPUs of its cluster. Of the targets on one cluster, only the last has them.
-    pub supplies: Vec<Supply>,
+    /// What the plan leaves of its cluster. Of the targets on one cluster, only the last has it.
+    pub aftermath: Aftermath,
     pub inventory: Inventory,
     /// For each job, the ServiceAccounts that it names and something else writes.
     yielded_accounts: Vec<Vec<Text>>,

@@ -7,7 +7,7 @@ use super::stages::Context;
 use crate::base::diagnostic::{Diagnostic, Failure, rules};
 use crate::job::{self, Job};
 use crate::sizing::lock::Locked;
-use crate::sizing::{self, Candidate, Outcome, Pin, Supply};
+use crate::sizing::{self, Aftermath, Candidate, Outcome, Pin};
 
 rules! {
     /// With `--locked`, an automatic job has no current entry in `muster.lock`.
@@ -33,7 +33,7 @@ pub fn size(
     targets: &mut [Vec<Resolved>],
     contexts: &[Context],
     tallies: &mut [Tally],
-) -> Result<(Vec<Vec<Outcome>>, Vec<Supply>), Failure> {
+) -> Result<(Vec<Vec<Outcome>>, Aftermath), Failure> {
     let Some(Context { inventory, target: first, .. }) = contexts.first() else { return Ok(Default::default()) };
     // Each candidate has the position of its target and its own position there.
     let (mut candidates, mut places, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
@@ -72,7 +72,7 @@ pub fn size(
             *job = job.resized(size);
         }
     }
-    Ok((outcomes, sizing.supplies))
+    Ok((outcomes, sizing.aftermath))
 }
 
 /// What holds each job at its size. With `--locked`, a job that the lock does not hold is also reported.

@@ -22,7 +22,7 @@ use crate::k8s::document::Document;
 use crate::kinds;
 use crate::rules::schemas::Schemas;
 use crate::sizing::lock::Lock;
-use crate::sizing::{Outcome, Supply};
+use crate::sizing::{Aftermath, Outcome};
 
 /// What the stages after the index know.
 #[derive(Clone, Copy)]
@@ -63,7 +63,7 @@ type Commons = HashMap<*const Env, Common>;
 #[derive(Default)]
 struct Batch {
     jobs: Vec<Checked>,
-    supplies: Vec<Supply>,
+    aftermath: Aftermath,
     tally: Tally,
 }
 
@@ -198,14 +198,14 @@ fn run_apart(unresolved: Vec<Unresolved>, context: &Context) -> Result<Batch, Fa
 fn run_together(unresolved: Vec<Vec<Unresolved>>, contexts: &[Context]) -> Result<Vec<Batch>, Failure> {
     let resolved = unresolved.into_par_iter().zip(contexts).map(|(files, context)| resolve::resolve(files, context));
     let (mut jobs, mut tallies): (Vec<_>, Vec<_>) = resolved.unzip();
-    let (outcomes, supplies) = size::size(&mut jobs, contexts, &mut tallies)?;
+    let (outcomes, aftermath) = size::size(&mut jobs, contexts, &mut tallies)?;
     let parts = jobs.into_par_iter().zip(outcomes).zip(tallies).zip(contexts);
     let mut batches: Vec<_> =
         parts.map(|(((jobs, outcomes), tally), context)| check_all(jobs, outcomes, tally, context)).collect();
     if let Some(last) = batches.iter_mut().rev().find(|batch| !batch.jobs.is_empty()) {
-        last.supplies = supplies;
+        last.aftermath = aftermath;
     } else if let Some(first) = batches.first_mut() {
-        first.supplies = supplies;
+        first.aftermath = aftermath;
     }
     Ok(batches)
 }
@@ -214,12 +214,12 @@ fn check_all(jobs: Vec<Resolved>, outcomes: Vec<Outcome>, mut tally: Tally, cont
     let checked = jobs.into_par_iter().zip(outcomes).map(|(job, outcome)| check::check(job, outcome, context));
     let (jobs, found): (Vec<_>, Vec<_>) = checked.unzip();
     tally.diagnostics.extend(found.into_iter().flatten());
-    Batch { jobs, supplies: Vec::new(), tally }
+    Batch { jobs, aftermath: Aftermath::default(), tally }
 }
 
 /// Judges what shows only in the target as a whole.
 fn conclude(Indexed { loaded, mut tally, .. }: Indexed, batch: Batch, mut inventory: Inventory) -> Judged {
-    let Batch { jobs: mut checked, supplies, tally: found } = batch;
+    let Batch { jobs: mut checked, aftermath, tally: found } = batch;
     tally.absorb(found);
     // Their headers said that they were jobs, and a later key said otherwise.
     inventory.repo.append(&mut tally.others);
@@ -238,5 +238,5 @@ fn conclude(Indexed { loaded, mut tally, .. }: Indexed, batch: Batch, mut invent
         checked.clear();
     }
     let (jobs, outcomes) = checked.into_iter().filter_map(|job| job.kept).map(|kept| *kept).unzip();
-    Judged { target: Target { spec, jobs, outcomes, supplies, inventory, yielded_accounts }, tally }
+    Judged { target: Target { spec, jobs, outcomes, aftermath, inventory, yielded_accounts }, tally }
 }

@@ -1,5 +1,7 @@
 //! What a merge would do, for a terminal. The wording is shared with the pull request comment.
 
+use std::collections::HashSet;
+
 use anstyle::Style;
 
 use super::style::{self, paint, printable};
@@ -15,6 +17,7 @@ pub fn human(merge: &Merge) -> String {
     let jobs: Vec<_> = changed_jobs(merge).collect();
     let heading = paint(style::STRONG, format_args!("Merging into {}", printable(&merge.reference)));
     let mut text = format!("{heading} {}\n", summary(merge, jobs.iter().map(|change| change.action.name())));
+    text.extend(merge.evictions.iter().map(|it| table::wrapped("  ", &on_target(it.what.described(), &it.target))));
     let job_row = |change: &&JobChange| {
         let gpus = Some(gpus(change.gpus))
             .filter(|gpus| gpus != "0")
@@ -71,7 +74,9 @@ pub fn changed_jobs(merge: &Merge) -> impl Iterator<Item = &JobChange> + Clone {
 
 /// Follows "Merging": `restarts 1 job and adds 2 jobs (GPUs 16 → 40).` `verbs` has one for each changed job, grouped.
 pub fn summary<'a>(merge: &Merge, verbs: impl Iterator<Item = &'a str>) -> String {
-    let verbs: Vec<_> = verbs.collect();
+    let evicted =
+        merge.evictions.iter().filter(|it| it.what.is_evicted).map(|it| (&it.target, it.what.victim.to_string()));
+    let verbs: Vec<_> = std::iter::repeat_n("evict", evicted.collect::<HashSet<_>>().len()).chain(verbs).collect();
     let parts = verbs.chunk_by(PartialEq::eq).map(|group| format!("{}s {}", group[0], count(group.len(), "job")));
     let total =
         Some(merge.gpus).filter(|total| total.before != total.after).map(|total| format!(" (GPUs {})", gpus(total)));

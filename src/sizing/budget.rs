@@ -165,8 +165,9 @@ impl<'a> Budgets<'a> {
         refunds
     }
 
-    /// Takes a Pod of another job, which is deleted, out of the ResourceQuotas that surely count it.
+    /// Takes a Pod of another job, which is deleted, out of the limits that surely count it.
     pub fn forget(&mut self, pod: &'a ClusterPod) {
+        System::ALL.into_iter().for_each(|system| self.system_mut(system).forget(pod));
         for quota in self.inventory.quotas(&pod.namespace).filter(|quota| !quota.is_scoped()) {
             for at in self.open(&pod.namespace, quota) {
                 let line = &mut self.lines[at];

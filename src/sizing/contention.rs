@@ -71,6 +71,9 @@ impl<'a> JobLedger<'_, 'a> {
     ) -> Result<Option<Vec<u32>>, Blocker> {
         let (workload, kueue) = (self.workload, &self.planner.budgets.kueue);
         let Some(applicant) = kueue.applicant(workload) else { return Ok(None) };
+        if self.accounts.admitted.is_some() {
+            return Ok(None);
+        }
         if let Some(ticket) = standing.admitted {
             self.accounts.admitted = Some(kueue.flavors_held(workload, ticket));
             let counts = kueue.tickets.all[ticket].workload.assignments().iter().filter_map(|it| it["count"].as_int());

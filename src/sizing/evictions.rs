@@ -21,14 +21,17 @@ impl<'a> Planner<'a> {
         node
     }
 
+    /// Frees the node and the limits of a Pod that nothing replaces.
+    pub fn end_pod(&mut self, at: usize) {
+        if self.vacate(at).is_some() {
+            self.budgets.forget(&self.snapshot.pods[at]);
+        }
+    }
+
     /// Kueue deletes every Pod of a Workload, and frees its quota.
     pub fn end_workload(&mut self, ticket: usize) {
         self.budgets.kueue.set_state(ticket, State::Out);
-        for at in self.budgets.kueue.tickets.all[ticket].pods.clone() {
-            if self.vacate(at).is_some() {
-                self.budgets.forget(&self.snapshot.pods[at]);
-            }
-        }
+        self.budgets.kueue.tickets.all[ticket].pods.clone().into_iter().for_each(|at| self.end_pod(at));
         self.dislodge(ticket);
     }
 
@@ -101,9 +104,7 @@ impl<'a> Planner<'a> {
         }
         for (cause, pods) in by_cause {
             let victims = self.name_victims(&pods, &cause);
-            for (at, _) in pods {
-                self.vacate(at);
-            }
+            pods.into_iter().for_each(|(at, _)| self.end_pod(at));
             self.displace(victims, &cause, true);
         }
     }

@@ -242,7 +242,7 @@ pub fn tolerates_devices(nodes: &[ClusterNode]) -> bool {
     keys.any(|(key, _)| MARKS.iter().any(|mark| key.starts_with(mark)))
 }
 
-fn pool_node(pool: &Pool, at: usize) -> ClusterNode {
+pub fn pool_node(pool: &Pool, at: usize) -> ClusterNode {
     let name = text!("{}/{at}", pool.name);
     let mut labels = map! { "kubernetes.io/hostname" => &name, "kubernetes.io/os" => "linux" };
     labels.merge(&pool.labels.0);

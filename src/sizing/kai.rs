@@ -138,6 +138,13 @@ impl<'a> Queues<'a> for Kai<'a> {
         }
     }
 
+    fn forget(&mut self, pod: &'a ClusterPod) {
+        let Some(queue) = self.position(pod.labels[KAI_QUEUE_LABEL].str()) else { return };
+        for key in RESOURCES.map(|resource| ("limit", resource)) {
+            self.charge(queue, key, Quantity::ZERO - kai::amount(&pod.requests, key.1).min(self.used(queue, key)));
+        }
+    }
+
     /// KAI reclaims for a queue that is below its fair share, and moves Pods to close gaps.
     fn may_make_room(&self, _: &Workload<'a>, _: usize, limit: &Limit, _: &Ledger) -> Option<String> {
         let is_used = |at| self.used(at, ("limit", "gpu")) > self.used(at, ("quota", "gpu"));

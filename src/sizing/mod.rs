@@ -8,9 +8,11 @@ mod evictions;
 mod existing_pods;
 mod fingerprint;
 mod fleet;
+mod forecast;
 mod gang_size;
 mod holdings;
 mod ideal;
+pub mod inquiry;
 mod job_planner;
 mod kai;
 mod kueue;
@@ -160,7 +162,13 @@ pub struct Sizing {
     pub outcomes: Vec<Outcome>,
     /// Each comes with the position of its candidate.
     pub diagnostics: Vec<(usize, Diagnostic)>,
-    /// Each type of accelerator in the snapshot, once every job has had its turn.
+    pub aftermath: Aftermath,
+}
+
+/// The cluster once every job has had its turn.
+#[derive(Default)]
+pub struct Aftermath {
+    /// Each type of accelerator in the snapshot.
     pub supplies: Vec<Supply>,
     /// The running jobs that lose their quota to something other than a job of the repo.
     pub displaced: Vec<Displacement>,

@@ -21,7 +21,7 @@ use super::standing::Standing;
 use super::victims::Displacement;
 use super::volcano::Volcano;
 use super::workload::{Surroundings, Workload};
-use super::{Candidate, Fit, Origin, Outcome, Pin, Presence, Sizing, supply};
+use super::{Aftermath, Candidate, Fit, Origin, Outcome, Pin, Presence, Sizing, supply};
 use crate::cluster::{Inventory, Resource, Snapshot};
 use crate::config::Settings;
 use crate::job::Job;
@@ -179,7 +179,11 @@ fn take_turns<'a>(pins: &[Pin], owned: &'a [Vec<OwnPod<'a>>], planner: &mut Plan
         _ => outcome,
     };
     let outcomes = outcomes.into_iter().map(conclude).collect();
-    Sizing { outcomes, diagnostics, supplies, displaced: std::mem::take(&mut planner.displaced) }
+    Sizing {
+        outcomes,
+        diagnostics,
+        aftermath: Aftermath { supplies, displaced: std::mem::take(&mut planner.displaced) },
+    }
 }
 
 /// Frees all that the sync prunes, and gives the turns in order, each with the position of its job.

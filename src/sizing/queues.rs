@@ -6,6 +6,7 @@ use super::limit::{Blocker, Limit};
 use super::own_pods::OwnPod;
 use super::preflight::Preflight;
 use super::workload::Workload;
+use crate::cluster::ClusterPod;
 use crate::job::Job;
 use crate::k8s::quantity::Quantity;
 use crate::yaml::Node;
@@ -32,6 +33,9 @@ pub trait Queues<'a> {
 
     /// A negative amount gives back.
     fn charge(&mut self, queue: usize, key: Key<'a>, amount: Quantity);
+
+    /// Gives back what a running Pod of another job holds, as far as the Pod itself tells.
+    fn forget(&mut self, _pod: &'a ClusterPod) {}
 
     /// Notes that this many Pods of each role are left waiting.
     fn wait(&mut self, _workload: &Workload<'a>, _queue: usize, _counts: &[u32]) {}

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::kueue::{Precedence, Start, State};
+use super::kueue::{Precedence, Start};
 use super::ledger::Demand;
 use super::planner::Planner;
 use super::workload::placement;
@@ -101,17 +101,16 @@ impl<'a> Planner<'a> {
 
     /// Starts the next Workload that Kueue admits before a job of this queue and precedence, or at all.
     pub fn start_workload_ahead(&mut self, job: Option<(usize, Precedence)>) -> Option<usize> {
-        let Start { ticket, victims, usage, pods, .. } = self.budgets.kueue.next_start(job)?;
+        let Start { ticket, victims, usage, pods, has_topology, .. } = self.budgets.kueue.next_start(job)?;
         let own = &self.budgets.kueue.tickets.all[ticket];
         let (name, workload, queue) = (own.name(), own.workload, own.queue);
         let cause = format!("{name}, which waits now, takes its quota");
         let evicted = self.evict_workloads(&victims, &cause);
         self.displace(evicted, &cause, true);
-        self.budgets.kueue.tickets.all[ticket].usage = usage;
-        self.budgets.kueue.set_state(ticket, State::Started);
         if !victims.is_empty() {
             self.budgets.kueue.wake(queue);
         }
+        let wanted: usize = pods.iter().map(|(count, _)| *count as usize).sum();
         let (ledger, mut lodgings) = (&mut self.ledger, Vec::new());
         for (count, spec) in pods {
             let requests = Resources::of_pod(&spec);
@@ -127,6 +126,11 @@ impl<'a> Planner<'a> {
                 lodgings.push(Lodging { resident, node, demand: demand.clone() });
             }
         }
+        let needs_domain = workload.pod_sets().iter().any(|pod_set| {
+            let asked = &pod_set["topologyRequest"];
+            wanted > 1 && asked["required"].or(&asked["podSetSliceRequiredTopology"]).exists()
+        });
+        self.budgets.kueue.start(ticket, usage, has_topology && (needs_domain || lodgings.len() < wanted));
         self.lodgings.insert(ticket, lodgings);
         self.started_ahead.push(name);
         Some(ticket)

@@ -27,7 +27,7 @@ pub struct Victim {
     pub is_tie: bool,
 }
 
-/// A victim of something other than a job of the repo.
+/// A victim, and the cause.
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Displacement {
@@ -40,10 +40,6 @@ pub struct Displacement {
 }
 
 impl Victim {
-    pub fn identity(&self) -> (&str, &str, &str) {
-        (&self.namespace, &self.name, &self.kind)
-    }
-
     pub fn running_for(&self) -> Option<String> {
         self.running_seconds.map(short_duration)
     }
@@ -55,8 +51,16 @@ impl Victim {
             Some(count(self.gpus, "GPU")),
             self.running_for().map(|time| format!("running for {time}")),
         ];
-        let tie = if self.is_tie { ", or another job that ties with it" } else { "" };
-        format!("{self} ({}){tie}", parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+        let tie = if self.is_tie { "; or another job that ties with it" } else { "" };
+        format!("{self} ({}{tie})", parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl Displacement {
+    /// Reads like ``Job a/b (8 GPUs) is evicted: ClusterQueue `c` is drained``.
+    pub fn described(&self) -> String {
+        let fate = if self.is_evicted { "is evicted" } else { "is at risk" };
+        format!("{} {fate}: {}", self.victim.described(), self.cause)
     }
 }
 

@@ -310,6 +310,14 @@ impl<'a> Queues<'a> for Volcano<'a> {
         self.allocate(queue, &[(Text::from(resource), amount)].into_iter().collect());
     }
 
+    fn forget(&mut self, pod: &'a ClusterPod) {
+        let group = |name: &Text| self.inventory.find(Resource::VOLCANO_POD_GROUP, &pod.namespace, name).found();
+        if let (Some(group), false) = (pod.group.as_ref().and_then(group), pod.terminating) {
+            let queue = self.position(PodGroup(group).queue());
+            pod.requests.iter().for_each(|(name, amount)| self.charge(queue, ("", name), Quantity::ZERO - amount));
+        }
+    }
+
     fn wait(&mut self, workload: &Workload<'a>, queue: usize, counts: &[u32]) {
         self.ask(queue, &workload.requests(counts));
     }

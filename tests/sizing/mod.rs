@@ -9,6 +9,7 @@ mod kueue;
 mod ledger;
 mod neighbours;
 mod pins;
+mod queues;
 mod random;
 mod reasons;
 mod report;

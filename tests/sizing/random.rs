@@ -6,6 +6,9 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 use super::dra::{self, DRIVER};
 use super::*;
 
+/// The Pods of a cluster with priorities started on one of this many days.
+pub const START_DAYS: u32 = 9;
+
 pub struct Case {
     random: TestRng,
     /// Also that of its namespace.
@@ -53,6 +56,43 @@ impl Case {
             _ => pod,
         };
         self.local(automatic("train", pod))
+    }
+
+    /// A crowded cluster. Its Pods go at once when evicted, and have the label `started`, for the day on which they did.
+    pub fn cluster_with_priorities(&mut self) -> Vec<Value> {
+        let mut objects = vec![object("v1", "Namespace", &self.name)];
+        for at in 0..self.pick(&[2, 3, 4]) {
+            let name = format!("{}-n{at}", self.name);
+            let offer = json!({ "cpu": "32", "memory": "64Gi", "pods": self.pick(&["4", "12"]), GPU: "8" });
+            objects.push(self.node(&name).set("status", json!({ "capacity": offer, "allocatable": offer })));
+            let shares: &[u32] = self.pick(&[&[8][..], &[4, 4], &[4, 2, 2], &[2, 2, 2, 2], &[4, 2, 0], &[4, 2, 1, 1]]);
+            for (pod, &gpus) in shares.iter().enumerate() {
+                let mut spec = self.demands(&[gpus]).set("spec terminationGracePeriodSeconds", 0);
+                if self.one_in(10) {
+                    spec = self.minding(spec, "podAntiAffinity", &["train"]);
+                }
+                let started = self.random.random_range(1..=START_DAYS).to_string();
+                let labels = json!({ "app": self.pick(&["db", "web", "web"]), "started": started });
+                let pod = resident(&format!("other-{at}-{pod}"), &name, spec).set("metadata labels", labels);
+                let class = self.pick(&["scavenger", "low", "low", "mid", "high"]);
+                objects.push(self.local(pod.set("spec priorityClassName", class)));
+            }
+        }
+        if self.one_in(3) {
+            let spec = json!({ "maxUnavailable": 0, "selector": { "matchLabels": { "app": "db" } } });
+            objects.push(self.local(object("policy/v1", "PodDisruptionBudget", "db").set("spec", spec)));
+        }
+        objects
+    }
+
+    pub fn urgent_job(&mut self) -> Value {
+        let class = self.pick(&["low", "mid", "mid", "high", "high", "high", "patient"]);
+        let mut pod = self.template(&[1, 2, 4, 4, 8]).set("spec priorityClassName", class);
+        if self.one_in(4) {
+            pod = self.minding(pod, "podAntiAffinity", &["train", "db"]);
+        }
+        let workers = self.pick(&[1, 1, 2, 3]);
+        self.local(fixed("train", workers, pod))
     }
 
     /// A cluster whose nodes publish devices, some of them allocated, with a claim template.

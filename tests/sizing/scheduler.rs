@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use super::random::Case;
+use super::random::{Case, START_DAYS};
 use super::*;
 use crate::support::control_plane::ControlPlane;
 use crate::support::setting;
@@ -45,13 +45,27 @@ fn cluster(objects: Vec<Value>) -> ControlPlane {
     let plane = ControlPlane::start();
     let class = object("node.k8s.io/v1", "RuntimeClass", "heavy").set("handler", "heavy");
     plane.create(&[class.set("overhead podFixed cpu", "1500m"), super::dra::gpu_class()]);
+    let classes = [("scavenger", -10), ("low", 10), ("mid", 500), ("high", 1000)]
+        .map(|(name, value)| priority_class(name, value));
+    plane.create(&[&classes[..], &[priority_class("patient", 2000).set("preemptionPolicy", "Never")]].concat());
     plane.create(&objects);
+    for day in 1..=START_DAYS {
+        let started: Vec<_> =
+            objects.iter().filter(|it| it["metadata"]["labels"]["started"] == day.to_string()).cloned().collect();
+        let patch = json!({ "status": { "startTime": format!("2026-01-{day:02}T00:00:00Z") } });
+        if !started.is_empty() {
+            plane.kubectl(&format!("patch -f - --subresource status --type merge -p {patch}"), &list(started)).exits(0);
+        }
+    }
     let claims: Vec<_> = objects.iter().filter(|object| object["kind"] == "ResourceClaim").cloned().collect();
     if !claims.is_empty() {
         plane.kubectl("apply --server-side --subresource status -f -", &list(claims)).exits(0);
     }
-    let ending = list(objects.into_iter().filter(|object| object["metadata"]["labels"]["fate"] == "ends"));
-    plane.kubectl(r#"patch -f - --subresource status --type merge -p {"status":{"phase":"Failed"}}"#, &ending).exits(0);
+    let ending: Vec<_> = objects.into_iter().filter(|object| object["metadata"]["labels"]["fate"] == "ends").collect();
+    if !ending.is_empty() {
+        let patch = r#"patch -f - --subresource status --type merge -p {"status":{"phase":"Failed"}}"#;
+        plane.kubectl(patch, &list(ending)).exits(0);
+    }
     // With no kubelet, they never go.
     plane.kubectl("delete pods -A -l fate=terminates --wait=false", "").exits(0);
     plane
@@ -65,6 +79,10 @@ fn is_bound(pod: &Value) -> bool {
 fn schedule(plane: &mut ControlPlane, pods: &[Value], settled: fn(&Value) -> bool) -> Vec<Value> {
     plane.create(pods);
     plane.start_scheduler();
+    settle(plane, settled)
+}
+
+fn settle(plane: &ControlPlane, settled: fn(&Value) -> bool) -> Vec<Value> {
     let start = Instant::now();
     loop {
         std::thread::sleep(Duration::from_secs(2));
@@ -139,6 +157,50 @@ fn the_placement_of_a_mixed_gang_is_feasible() {
         assert!(waiting.is_empty(), "{}", waiting.join("\n"));
         eprintln!("{} gangs with room, {} Pods bound", jobs.len(), pods.len());
     });
+}
+
+#[test]
+#[ignore = "needs etcd, kube-apiserver, kube-scheduler and kubectl"]
+fn a_job_with_a_priority_starts_and_evicts_as_planned() {
+    on_random_clusters(Case::cluster_with_priorities, Case::urgent_job, |mut plane, jobs| {
+        let others =
+            |plane: &ControlPlane| -> HashSet<_> { plane.list("pods -A -l started").iter().map(place_of).collect() };
+        let is_judged = |pod: &Value| {
+            let has_no_hope =
+                pod["status"]["conditions"][0]["message"].as_str().is_some_and(|it| it.contains("preemption:"));
+            is_bound(pod) || has_no_hope && pod["status"]["nominatedNodeName"].is_null()
+        };
+        let (before, mut pods) = (others(&plane), Vec::new());
+        plane.start_scheduler();
+        // Pods that preempt at the same time race for each other's victims, so each job gets one Pod at a time.
+        for round in 0..jobs.iter().map(|job| job.pods.len()).max().unwrap() {
+            plane.create(&jobs.iter().filter_map(|job| job.pods.get(round)).cloned().collect::<Vec<_>>());
+            pods = settle(&plane, is_judged);
+            assert!(pods.iter().all(is_judged));
+        }
+        let evicted = &before - &others(&plane);
+        let (mut evicting, mut tied) = (0, 0);
+        for Answer { entry, .. } in &jobs {
+            let starts = pods.iter().filter(|pod| pod["metadata"]["namespace"] == entry["namespace"]).all(is_bound);
+            assert!(entry["fit"] != "unknown" && starts == (entry["fit"] == "fits"), "{entry}");
+            let real: HashSet<_> =
+                evicted.iter().filter(|(namespace, _)| *namespace == entry["namespace"]).cloned().collect();
+            let (ties, sure): (Vec<_>, Vec<_>) =
+                entry["evicts"].as_array().unwrap().iter().partition(|it| it["isTie"] == true);
+            let sure: HashSet<_> = sure.into_iter().map(|it| (it["namespace"].clone(), it["name"].clone())).collect();
+            assert!(
+                if ties.is_empty() { sure == real } else { sure.is_subset(&real) && sure != real },
+                "{real:?}\n{entry}"
+            );
+            (evicting, tied) = (evicting + usize::from(!real.is_empty()), tied + usize::from(!ties.is_empty()));
+        }
+        assert!(evicting * 3 > jobs.len() && tied * 2 < evicting, "{evicting} jobs evicted, {tied} by a tie");
+        eprintln!("{} jobs, {evicting} that evict, {tied} by a tie, {} Pods evicted", jobs.len(), evicted.len());
+    });
+}
+
+fn place_of(pod: &Value) -> (Value, Value) {
+    (pod["metadata"]["namespace"].clone(), pod["metadata"]["name"].clone())
 }
 
 /// Each Pod selects its planned node, so that it must still pass every filter there.

@@ -4,6 +4,7 @@ mod flags;
 mod gather;
 mod job_pod;
 mod nodes;
+mod queues;
 mod run;
 mod waiting;
 
@@ -15,13 +16,15 @@ pub use crate::job::State;
 pub use flags::Flag;
 pub use job_pod::JobPod;
 pub use nodes::{NodeUse, nodes};
+pub use queues::{QueueStatus, QuotaUse, WaitingJob, queues, waiting_for_nodes};
 
 use crate::cluster::{Inventory, Snapshot};
 use crate::config::Settings;
-use crate::job::{Arena, Progress, StoredRole};
+use crate::job::{Arena, Progress, StoredRole, split_revision};
 use crate::kinds;
 use gather::Group;
 use run::Run;
+use waiting::Workloads;
 
 /// A job's state, and when it started and ended.
 #[derive(Clone, Copy)]
@@ -65,15 +68,21 @@ impl<'a> JobStatus<'a> {
     pub fn identity(&self) -> [&'a str; 3] {
         [self.kind, self.namespace, self.name]
     }
+
+    /// The same, without the revision that delivery has put into the name.
+    pub fn identity_in_git(&self) -> [&'a str; 3] {
+        [self.kind, self.namespace, split_revision(self.name).map_or(self.name, |(name, _)| name)]
+    }
 }
 
 /// The jobs are sorted by namespace, name and kind. Times count up to the moment of the snapshot, if it has one.
 pub fn jobs<'a>(snapshot: &'a Arc<Snapshot>, settings: &Settings) -> Vec<JobStatus<'a>> {
-    let now = snapshot.taken.unwrap_or_else(Timestamp::now);
+    let now = snapshot.now();
     let inventory = Inventory::new(Some(snapshot.clone()), Vec::new());
     let groups = gather::groups(snapshot, &settings.accelerators, now);
-    let mut jobs: Vec<_> =
-        groups.into_iter().map(|group| status_of(group, snapshot, &inventory, settings, now)).collect();
+    let workloads = Workloads::new(&inventory);
+    let status = |group| status_of(group, snapshot, (&inventory, &workloads), settings, now);
+    let mut jobs: Vec<_> = groups.into_iter().map(status).collect();
     // Migrations and the like would bury the jobs that train.
     let is_chore = |job: &JobStatus| {
         job.requested_gpus == Some(0) && kinds::all().any(|kind| kind.id == job.kind && kind.is_built_in())
@@ -86,7 +95,7 @@ pub fn jobs<'a>(snapshot: &'a Arc<Snapshot>, settings: &Settings) -> Vec<JobStat
 fn status_of<'a>(
     mut group: Group<'a>,
     snapshot: &Snapshot,
-    inventory: &Inventory,
+    (inventory, workloads): (&Inventory, &Workloads),
     settings: &Settings,
     now: Timestamp,
 ) -> JobStatus<'a> {
@@ -124,7 +133,7 @@ fn status_of<'a>(
         allocated_gpus,
         chief,
         dashboard: dashboard(&group, snapshot, settings),
-        waiting: waiting::reason(&group, &run, timeline.state, inventory),
+        waiting: waiting::reason(&group, &run, timeline.state, inventory, workloads),
         flags: flags::of(&group.members, &run, timeline.state, allocated_gpus),
         pods: group.members,
     }

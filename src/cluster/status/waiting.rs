@@ -1,22 +1,49 @@
 //! Why a job has not started, in the words of whatever holds it back.
 
+use std::collections::HashMap;
+
 use super::gather::Group;
 use super::run::Run;
 use super::{JobPod, State};
 use crate::base::words::count;
 use crate::cluster::volcano::PodGroup;
-use crate::cluster::{ClusterPod, Inventory, Phase, Resource};
+use crate::cluster::{ClusterPod, Inventory, KueueWorkload, Phase, Resource};
 use crate::job::KUEUE_QUEUE_LABEL;
 use crate::yaml::Node;
 
 const KUEUE_GATE: &str = "kueue.x-k8s.io/admission";
 /// A container gives these while it starts as it should.
 const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
-/// Volcano ends the name of a job's PodGroup with the job's uid.
-const UID_LENGTH: usize = 36;
+
+/// Kueue's Workloads, by namespace and by the name of their job or their group of Pods.
+pub struct Workloads<'a>(HashMap<(&'a str, &'a str), Vec<KueueWorkload<'a>>>);
+
+impl<'a> Workloads<'a> {
+    pub fn new(inventory: &'a Inventory) -> Self {
+        let mut by_name = HashMap::<_, Vec<_>>::new();
+        for workload in KueueWorkload::unfinished(inventory) {
+            let name = workload.owner().map_or(workload.0.name(), |(_, name)| name);
+            by_name.entry((workload.namespace(), name)).or_default().push(workload);
+        }
+        Self(by_name)
+    }
+
+    fn obstacle(&self, group: &Group, run: &Run) -> Option<String> {
+        let kind = group.object.map(Node::kind);
+        let of_pods = run.present().filter_map(|member| member.pod.kueue_workload());
+        let named = [group.name].into_iter().chain(of_pods).filter_map(|name| self.0.get(&(group.namespace, name)));
+        let mut own = named.flatten().filter(|it| it.owner().is_none_or(|(owner, _)| kind == Some(owner)));
+        own.find_map(|workload| Some(format!("{}: {}", not_admitted(workload.local_queue()), workload.obstacle()?)))
+    }
+}
 
 /// The earliest obstacle counts: a queue comes before the scheduler, and that before the node.
-pub fn reason(group: &Group, run: &Run, state: State, inventory: &Inventory) -> Option<String> {
+pub fn reason(group: &Group, run: &Run, state: State, inventory: &Inventory, workloads: &Workloads) -> Option<String> {
+    if matches!(state, State::Suspended | State::Pending)
+        && let Some(said) = workloads.obstacle(group, run)
+    {
+        return Some(said);
+    }
     if state == State::Suspended {
         return Some(not_admitted(group.object?.labels()[KUEUE_QUEUE_LABEL].as_str()?));
     }
@@ -52,10 +79,7 @@ fn gated(pending: &[&ClusterPod]) -> Option<String> {
 
 /// An operator makes no Pod until Volcano has let the job's PodGroup into its queue.
 fn held_by_volcano(group: &Group, pending: &[&ClusterPod], inventory: &Inventory) -> Option<String> {
-    let is_named_after_job = |pod_group: &&Node| {
-        let rest = pod_group.name().strip_prefix(group.name);
-        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('-') && rest.len() == UID_LENGTH + 1)
-    };
+    let is_named_after_job = |it: &&Node| it.name() == group.name || PodGroup(it).job_name() == group.name;
     let pod_group = match pending.iter().find(|pod| pod.node_name.is_none()) {
         Some(pod) => inventory.find(Resource::VOLCANO_POD_GROUP, group.namespace, pod.group.as_ref()?).found()?,
         None if group.members.is_empty() => {
@@ -63,12 +87,8 @@ fn held_by_volcano(group: &Group, pending: &[&ClusterPod], inventory: &Inventory
         }
         None => return None,
     };
-    let is_obstacle =
-        |condition: &&Node| condition["type"].str() == "Unschedulable" && condition["status"].str() == "True";
-    let said =
-        pod_group["status"]["conditions"].items().iter().find(is_obstacle).and_then(|found| found["message"].as_str());
     let held = format!("Volcano holds it in the queue `{}`", PodGroup(pod_group).queue());
-    match said {
+    match PodGroup(pod_group).obstacle() {
         Some(message) => Some(format!("{held}: {message}")),
         None => (pod_group["status"]["phase"].str() == "Pending").then_some(held),
     }
@@ -76,9 +96,12 @@ fn held_by_volcano(group: &Group, pending: &[&ClusterPod], inventory: &Inventory
 
 fn unscheduled(pending: &[&ClusterPod]) -> Option<String> {
     let (message, pods) = first_cause(pending, |pod| pod.message.as_deref().filter(|_| pod.node_name.is_none()))?;
-    // The rest goes through the same nodes again, to say that no Pod can be evicted.
-    let verdict = message.split(" preemption:").next().unwrap_or(message).trim_end_matches('.');
-    Some(format!("the scheduler finds no node for {pods}: {verdict}"))
+    Some(format!("the scheduler finds no node for {pods}: {}", verdict(message)))
+}
+
+/// The scheduler's message without the part that goes through the same nodes again, to say that nobody can be evicted.
+pub fn verdict(message: &str) -> &str {
+    message.split(" preemption:").next().unwrap_or(message).trim_end_matches('.')
 }
 
 fn unstarted(pending: &[&ClusterPod]) -> Option<String> {

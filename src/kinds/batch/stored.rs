@@ -7,7 +7,8 @@ use crate::k8s::keep::fields;
 use crate::yaml::Node;
 
 pub const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
-pub const KEPT_SPEC: Keep = fields!["parallelism", "completions", "template": Stored::TEMPLATE];
+pub const KEPT_SPEC: Keep =
+    fields!["parallelism", "completions", "activeDeadlineSeconds", "template": Stored::TEMPLATE];
 /// The owner tells a job in its own right from a part of another.
 pub const OWNED_METADATA: Keep = fields![
     "name",

@@ -52,7 +52,7 @@ pub const OF_JOB: Stored = Stored {
         "apiVersion",
         "kind",
         "metadata": OWNED_METADATA,
-        "spec": fields!["rayClusterSpec": CLUSTER],
+        "spec": fields!["activeDeadlineSeconds", "rayClusterSpec": CLUSTER],
         "status": fields!["jobDeploymentStatus", "jobStatus", "startTime", "endTime"],
     ],
     roles: |object| roles(Owner::RayJob, object),

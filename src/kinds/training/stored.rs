@@ -13,6 +13,7 @@ pub const STORED: Stored = Stored {
         "kind",
         "metadata": Stored::METADATA,
         "spec": fields![
+            "runPolicy": fields!["activeDeadlineSeconds"],
             "pytorchReplicaSpecs": ROLES,
             "tfReplicaSpecs": ROLES,
             "xgbReplicaSpecs": ROLES,

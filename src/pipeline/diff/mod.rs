@@ -1,5 +1,6 @@
 //! What merging the work tree into a base would do to each job and each other object.
 
+mod evictions;
 mod fields;
 mod jobs;
 mod pairs;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+pub use self::evictions::{Eviction, evictions};
 pub use self::fields::FieldChange;
 pub use self::pods::PodIndex;
 pub use self::rules::is_about_merge;
@@ -111,6 +113,7 @@ pub struct Merge {
     /// The gravest change comes first.
     pub changes: Vec<JobChange>,
     pub objects: Vec<ObjectChange>,
+    pub evictions: Vec<Eviction>,
     /// What limits the comparison.
     pub caveats: Vec<String>,
     /// How many files hold a job that muster could not judge, and so could not compare.
@@ -161,6 +164,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
         gpus: GpuChange::total(changes.iter()),
         changes,
         objects,
+        evictions: evictions::caused(before, after),
         caveats,
         unchecked: after.report.summary.unchecked,
         unchecked_edits,

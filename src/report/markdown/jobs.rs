@@ -49,6 +49,7 @@ fn state(job: &Job, outcome: &Outcome, pods: &PodIndex) -> (&'static str, String
                 format!("{} failed, and {} still running", count(failed, "Pod"), pods.running(job)),
             );
         }
+        _ if outcome.is_evicted => "**evicted**",
         (Presence::Dormant, _) => "suspended",
         (Presence::Finished, _) => "finished",
         (Presence::Running, Fit::Fits) => "running",

@@ -1,6 +1,7 @@
 //! The plan as a pull request comment: what happens and what is at risk on top, and the details folded.
 
 mod changes;
+mod evictions;
 mod jobs;
 mod text;
 
@@ -9,16 +10,20 @@ use super::diff;
 use super::style::printable;
 use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::words::{self, count, path_excerpt};
-use crate::pipeline::diff::{Merge, is_about_merge};
+use crate::pipeline::diff::{Merge, evictions, is_about_merge};
 use crate::pipeline::{Analysis, Target};
 
-/// The bytes that a section may take. Four large and five small ones stay under GitHub's limit of 65,536.
+/// The bytes that a section may take. Four large and six small ones stay under GitHub's limit of 65,536.
 const LARGE: usize = 10_000;
 const SMALL: usize = 4_000;
 
 pub fn plan(analysis: &Analysis, merge: Option<&Merge>) -> String {
     let mut text = format!("### muster\n\n{}\n", headline(analysis, merge));
     text += &alert("CAUTION", "Nothing is deployed until these errors are fixed", errors(analysis), SMALL);
+    text += &match merge {
+        Some(merge) => evictions::evicted(&merge.evictions),
+        None => evictions::evicted(&evictions(analysis)),
+    };
     if let Some(merge) = merge {
         text += &changes::jobs(merge);
         text += &alert("WARNING", "At risk", risks(analysis, merge), SMALL);
@@ -68,7 +73,7 @@ fn risks(analysis: &Analysis, merge: &Merge) -> Vec<String> {
         let subject = found.object.as_deref().map_or_else(|| found.location.to_string(), ToString::to_string);
         format!("{}: {}. {}.", code(&subject), message(&found.message), message(&capitalized(&found.help)))
     });
-    of_merge.chain(changes::risks(merge)).collect()
+    of_merge.chain(changes::risks(merge)).chain(evictions::risks(&merge.evictions)).collect()
 }
 
 fn capitalized(text: &str) -> String {

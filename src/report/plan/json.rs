@@ -10,7 +10,7 @@ use crate::pipeline::Target;
 use crate::sizing::{Outcome, Seat, gang_minimum};
 
 pub fn json(analysis: &Analysis, shows_ranks: bool) -> Value {
-    let (mut jobs, mut supplies) = (Vec::new(), Vec::new());
+    let (mut jobs, mut supplies, mut displaced) = (Vec::new(), Vec::new(), Vec::new());
     for target in &analysis.targets {
         let named = |mut value: Value| {
             if !target.name.is_empty() {
@@ -26,9 +26,15 @@ pub fn json(analysis: &Analysis, shows_ranks: bool) -> Value {
             }
             entry
         }));
-        supplies.extend(target.supplies.iter().map(|supply| named(json!(supply))));
+        supplies.extend(target.aftermath.supplies.iter().map(|supply| named(json!(supply))));
+        displaced.extend(target.aftermath.displaced.iter().map(|it| named(json!(it))));
     }
-    Value::from_iter([("version", Value::from(1)), ("jobs", jobs.into()), ("supplies", supplies.into())])
+    Value::from_iter([
+        ("version", Value::from(1)),
+        ("jobs", jobs.into()),
+        ("supplies", supplies.into()),
+        ("displaced", displaced.into()),
+    ])
 }
 
 fn entry(job: &Job, outcome: &Outcome, target: &Target) -> Value {

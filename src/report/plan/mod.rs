@@ -1,5 +1,6 @@
 //! The report of `plan`, for a terminal: a paragraph for each job, then the GPUs that are left.
 
+pub mod inquiry;
 mod json;
 mod ranks;
 mod supply;
@@ -50,7 +51,12 @@ fn of_target(target: &Target, shows_ranks: bool) -> String {
         paragraph(job, outcome, has_snapshot, target) + &table.unwrap_or_default()
     };
     let mut paragraphs: Vec<_> = planned.map(with_ranks).collect();
-    paragraphs.extend(supply::table(&target.supplies));
+    let displaced: String =
+        target.aftermath.displaced.iter().map(|it| wrapped("  ", &printable(&it.described()))).collect();
+    if !displaced.is_empty() {
+        paragraphs.push(format!("{}\n{displaced}", paint(style::WARNING, "Running jobs that lose their quota")));
+    }
+    paragraphs.extend(supply::table(&target.aftermath.supplies));
     paragraphs.extend(has_snapshot.then(|| summary(target)));
     paragraphs.join("\n")
 }

@@ -2,6 +2,7 @@
 
 pub mod json;
 mod nodes;
+pub mod queues;
 
 use anstyle::Style;
 

@@ -46,7 +46,7 @@ pub struct Start<'a> {
     pub usage: Usage<'a>,
     /// The count of each pod set, and its Pod spec with what its flavors add.
     pub pods: Vec<(u32, Node)>,
-    has_topology: bool,
+    pub has_topology: bool,
     precedence: Precedence,
 }
 
@@ -165,11 +165,17 @@ impl<'a> Kueue<'a> {
             job.is_none_or(|(own, precedence)| own == *queue || start.precedence <= precedence)
                 && self.stalled_by(*queue, start.precedence, &start.usage, &start.victims).is_none()
         });
-        let (queue, start) = starts.into_iter().min_by_key(|(_, start)| start.precedence)?;
-        if start.has_topology || self.shares_fairly(queue) {
-            self.families[self.cohorts.members[queue].root].guessed_start = Some(start.ticket);
+        starts.into_iter().map(|(_, start)| start).min_by_key(|start| start.precedence)
+    }
+
+    /// Gives a Workload its quota. One with a topology starts only if that has room, which may not be known.
+    pub fn start(&mut self, ticket: usize, usage: Usage<'a>, may_lack_room: bool) {
+        let queue = self.tickets.all[ticket].queue;
+        if may_lack_room || self.shares_fairly(queue) {
+            self.families[self.cohorts.members[queue].root].guessed_start = Some(ticket);
         }
-        Some(start)
+        self.tickets.all[ticket].usage = usage;
+        self.set_state(ticket, State::Started);
     }
 
     /// The first Workload of a queue that can start, among those whose place is no later than `last`.

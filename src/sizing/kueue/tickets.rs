@@ -124,7 +124,7 @@ impl<'a> Tickets<'a> {
             }
         }
         for (at, pod) in pods.iter().enumerate() {
-            let named = pod.workload.as_deref().or(pod.labels["kueue.x-k8s.io/pod-group-name"].as_str());
+            let named = pod.kueue_workload();
             let owner = pod.owner.as_ref().or(pod.controller.as_ref()).and_then(|owner| owner.split_once('/'));
             let mut names =
                 named.map(|name| ("Workload", name)).into_iter().chain([("Pod", pod.name.as_str())]).chain(owner);

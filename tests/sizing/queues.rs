@@ -1,0 +1,403 @@
+//! Who starts, who is evicted and who waits.
+
+use super::*;
+use crate::delivery::committed;
+
+const API: &str = "kueue.x-k8s.io/v1beta2";
+const QUOTA: &str = "spec resourceGroups 0 flavors 0 resources 0 nominalQuota";
+
+/// A Workload of one Pod that waits in the queue `training`, and was made on this day of January.
+fn waiting(name: &str, gpus: u32, priority: i32, day: u32) -> Value {
+    let pod_set = json!({ "name": "main", "count": 1, "template": template(gpus) });
+    let refusal = json!({ "type": "QuotaReserved", "status": "False", "message": "insufficient unused quota" });
+    in_team(object(API, "Workload", &format!("job-{name}")))
+        .set("metadata ownerReferences", json!([{ "kind": "TFJob", "name": name }]))
+        .set("metadata creationTimestamp", on(day))
+        .set("spec", json!({ "queueName": "training", "priority": priority, "podSets": [pod_set] }))
+        .set("status conditions", [refusal])
+}
+
+fn on(day: u32) -> String {
+    format!("2026-01-{day:02}T00:00:00Z")
+}
+
+/// Such a Workload with quota of `shared`, and its Pod.
+fn admitted(name: &str, gpus: u32, priority: i32, day: u32, node: &str) -> [Value; 2] {
+    let assignment = json!({ "name": "main", "count": 1, "flavors": { GPU: "any" }, "resourceUsage": { GPU: gpus } });
+    let conditions =
+        ["QuotaReserved", "Admitted"].map(|it| json!({ "type": it, "status": "True", "lastTransitionTime": on(day) }));
+    let workload = waiting(name, gpus, priority, day)
+        .set("status admission", json!({ "clusterQueue": "shared", "podSetAssignments": [assignment] }))
+        .set("status conditions", conditions);
+    [workload, pod_of(name, gpus, node).set("status startTime", on(day))]
+}
+
+/// The Pod that the operator makes for `fixed(name, 1, template(gpus))`.
+fn pod_of(name: &str, gpus: u32, node: &str) -> Value {
+    let labels = json!({
+        "training.kubeflow.org/job-name": name,
+        "training.kubeflow.org/operator-name": "tfjob-controller",
+        "training.kubeflow.org/replica-type": "worker",
+    });
+    let owner = json!({ "apiVersion": "kubeflow.org/v1", "kind": "TFJob", "name": name });
+    resident(&format!("{name}-worker-0"), node, template(gpus))
+        .set("metadata labels", labels)
+        .set("metadata ownerReferences", [owner])
+}
+
+/// Two nodes of 8 GPUs, and a queue with all 16 that evicts lower priorities.
+fn cluster(edit: impl Fn(Value) -> Value, others: &[&[Value]]) -> Vec<Value> {
+    let [local, shared] = kueue_queues(&[("any", 16)]);
+    let shared = edit(shared.set("spec preemption withinClusterQueue", "LowerPriority"));
+    let class = object(API, "WorkloadPriorityClass", "urgent").set("value", 1000);
+    [&nodes([8, 8])[..], &[local, shared, class, object(API, "ResourceFlavor", "any")], &others.concat()].concat()
+}
+
+fn job(name: &str, workers: u32, gpus: u32) -> Value {
+    annotated(in_kueue_queue(fixed(name, workers, template(gpus))), "emit", "jobs")
+}
+
+fn urgent(job: Value) -> Value {
+    job.set("metadata labels kueue.x-k8s.io/priority-class", "urgent")
+}
+
+/// The verdict, and the name of each victim. A `?` marks a tie.
+fn outcome(entry: &Value) -> String {
+    let victims = entry["evicts"].as_array().unwrap().iter();
+    let names =
+        victims.map(|it| format!(" {}{}", it["name"].as_str().unwrap(), if it["isTie"] == true { "?" } else { "" }));
+    entry["fit"].as_str().unwrap().to_string() + &names.collect::<String>()
+}
+
+fn outcomes(jobs: &[Value], cluster: &[Value]) -> Vec<String> {
+    planned(&scene(jobs, cluster)).iter().map(outcome).collect()
+}
+
+/// Two runs that fill the cluster. `young` has run for less time.
+fn full() -> Vec<Value> {
+    [admitted("old", 8, 0, 1, "n0"), admitted("young", 8, 0, 2, "n1")].concat()
+}
+
+#[test]
+fn no_victim_is_promised_to_two_jobs() {
+    let jobs = ["a", "b", "c"].map(|name| urgent(job(name, 1, 8)));
+    assert_eq!(outcomes(&jobs, &cluster(|it| it, &[&full()])), ["fits young", "fits old", "busy"]);
+}
+
+#[test]
+fn a_victim_that_only_its_uid_decides_is_a_tie() {
+    let twins = [admitted("a", 8, 0, 1, "n0"), admitted("b", 8, 0, 1, "n1")].concat();
+    assert_eq!(outcomes(&[urgent(job("train", 1, 8))], &cluster(|it| it, &[&twins])), ["fits a?"]);
+    assert_eq!(outcomes(&[urgent(job("train", 2, 8))], &cluster(|it| it, &[&twins])), ["fits a b"]);
+}
+
+#[test]
+fn an_automatic_job_is_not_sized_by_evicting() {
+    let train = urgent(annotated(job("train", 1, 4), "max-replicas", "4"));
+    let half = plan(&train, &cluster(|it| it, &[&admitted("old", 8, 0, 1, "n0")]));
+    assert_eq!((room(&half), outcome(&half)), (2, "fits".into()));
+    let crowded = plan(&train, &cluster(|it| it, &[&full()]));
+    assert_eq!((room(&crowded), outcome(&crowded)), (1, "fits young".into()));
+}
+
+#[test]
+fn a_job_of_the_repo_that_is_evicted_does_not_fit() {
+    let entries = planned(&scene(&[urgent(job("train", 1, 8)), job("young", 1, 8)], &cluster(|it| it, &[&full()])));
+    assert_eq!(entries[1]["reason"], "it is evicted, since TFJob team-a/train takes its quota");
+    assert_eq!(entries[1]["fit"], "busy");
+}
+
+#[test]
+fn kueue_counts_quota_and_not_nodes() {
+    let halves = [admitted("a", 4, 0, 1, "n0"), admitted("b", 4, 0, 2, "n1")].concat();
+    let kept = [admitted("c", 4, 2000, 1, "n0"), admitted("d", 4, 2000, 1, "n1")].concat();
+    assert_eq!(outcomes(&[urgent(job("train", 1, 8))], &cluster(|it| it, &[&halves, &kept])), ["busy b a"]);
+}
+
+#[test]
+fn in_a_topology_kueue_evicts_until_a_domain_has_room() {
+    let topology = object(API, "Topology", "hosts").set("spec levels", json!([{ "nodeLabel": HOST }]));
+    let halves = [admitted("a", 4, 0, 1, "n0"), admitted("b", 4, 0, 2, "n1")].concat();
+    let mut objects = cluster(|it| it, &[&halves, &[topology]]);
+    objects.iter_mut().find(|it| it["kind"] == "ResourceFlavor").unwrap()["spec"] = json!({ "topologyName": "hosts" });
+    assert_eq!(outcomes(&[urgent(job("train", 1, 8)), job("wait", 1, 8)], &objects), ["fits b", "busy"]);
+}
+
+#[test]
+fn a_job_with_a_workload_is_not_charged_twice() {
+    let [workload, _] = admitted("train", 8, 0, 1, "n0");
+    let objects = cluster(|it| it, &[&[workload], &admitted("old", 8, 0, 1, "n1")]);
+    assert_eq!(outcomes(&[job("train", 1, 8)], &objects), ["fits"]);
+}
+
+#[test]
+fn a_job_that_waits_keeps_its_place() {
+    let strict = |queue: Value| queue.set("spec queueingStrategy", "StrictFIFO").set("status pendingWorkloads", 2);
+    let fit = |day| {
+        let line = [waiting("train", 8, 0, day), waiting("huge", 16, 0, 5)];
+        plan(&job("train", 1, 8), &cluster(strict, &[&admitted("old", 8, 0, 1, "n0"), &line]))["reason"].clone()
+    };
+    assert_eq!(fit(4), "there is room on 1 node, in flavor `any`");
+    assert_eq!(fit(6), "ClusterQueue `shared` is `StrictFIFO`, and team-a/huge waits ahead of it");
+}
+
+#[test]
+fn a_new_count_sends_a_job_to_the_back_of_its_queue() {
+    let objects = cluster(
+        |it| it,
+        &[
+            &admitted("train", 8, 0, 1, "n0"),
+            &[waiting("next", 16, 0, 2).set("spec podSets 0 count", 2).set("spec podSets 0 template", template(8))],
+        ],
+    );
+    assert_eq!(outcomes(&[job("train", 1, 8)], &objects), ["fits"]);
+    let entry = plan(&job("train", 2, 8), &objects);
+    assert_eq!(entry["fit"], "busy");
+    assert!(entry["reason"].as_str().unwrap().starts_with("the room that comes free goes to team-a/next"), "{entry}");
+}
+
+#[test]
+fn a_restart_loses_its_node_to_a_pod_that_waits_for_it() {
+    let repo = scene(&[fixed("train", 1, template(8))], &nodes([8]));
+    let running = as_running(&repo);
+    let fit = |rival: Value| {
+        let rival = rival.set("spec nodeName", Value::Null).set("status phase", "Pending");
+        let edited = fixed("train", 1, template(8).set("spec containers 0 image", "example.com/train:2"));
+        plan(&edited, &[&nodes([8])[..], &running, &[rival]].concat())["fit"].clone()
+    };
+    let rival = resident("rival", "", template(8));
+    assert_eq!(fit(rival.clone()), "busy");
+    assert_eq!(fit(rival.clone().set("spec priority", -1)), "fits");
+    assert_eq!(fit(rival.set("spec nodeSelector pool", "other")), "fits");
+}
+
+#[test]
+fn what_muster_cannot_see_or_does_not_model_is_unknown_only_where_it_matters() {
+    let used = |queue: Value| {
+        queue.set("status flavorsReservation", json!([{ "name": "any", "resources": [{ "name": GPU, "total": 12 }] }]))
+    };
+    let unlisted = cluster(used, &[]);
+    assert_eq!(outcomes(&[urgent(job("train", 1, 4))], &unlisted), ["fits"]);
+    assert_eq!(outcomes(&[urgent(job("train", 1, 8))], &unlisted), ["unknown"]);
+    assert_eq!(outcomes(&[urgent(job("train", 3, 8))], &unlisted), ["never"]);
+    let fair = cluster(|queue| queue.set("status fairSharing weightedShare", 0), &[&full()]);
+    assert_eq!(outcomes(&[urgent(job("train", 1, 8))], &fair), ["unknown"]);
+    assert_eq!(outcomes(&[job("train", 1, 8)], &fair), ["busy"]);
+}
+
+#[test]
+fn a_snapshot_without_priorities_leaves_preemption_unknown() {
+    let fit = |class: &str| {
+        let repo = scene(&[fixed("train", 1, template(8).set("spec priorityClassName", class))], &[]);
+        let pod = json!({ "namespace": "a", "name": "b", "node": "n0", "phase": "Running", "requests": { GPU: "8" } });
+        let classes = [priority_class("high", 1000), priority_class("plain", 0)];
+        let node = json!({ "name": "n0", "allocatable": { GPU: "8" } });
+        let old =
+            json!({ "musterSnapshot": 1, "objects": { "PriorityClass": classes }, "nodes": [node], "pods": [pod] });
+        outcome(&planned(repo.write("cluster.json", old.to_string()))[0])
+    };
+    assert_eq!([fit("high"), fit("plain")], ["unknown", "busy"]);
+}
+
+#[test]
+fn volcano_may_preempt_and_does_not_charge_pods_that_are_leaving() {
+    let group = in_team(object("scheduling.volcano.sh/v1beta1", "PodGroup", "other")).set("spec queue", "small");
+    let other = resident("other", "n0", template(4)).set("metadata annotations scheduling.k8s.io/group-name", "other");
+    let fit = |class: &str, other: Value| {
+        let job = in_volcano_queue(fixed("train", 1, template(4).set("spec priorityClassName", class)), "small");
+        let queue = volcano_queue("small", json!({ "capability": { GPU: "4" } }));
+        let classes = [priority_class("high", 1000), priority_class("plain", 0)];
+        outcome(&plan(&job, &[&[gpu_node("n0", 8), queue, group.clone(), other][..], &classes].concat()))
+    };
+    assert_eq!([fit("plain", other.clone()), fit("high", other.clone())], ["busy", "unknown"]);
+    assert_eq!(fit("plain", other.set("metadata deletionTimestamp", on(1))), "fits");
+}
+
+#[test]
+fn a_tainted_device_is_not_given_out() {
+    let rule = object("resource.k8s.io/v1", "DeviceTaintRule", "broken").set("spec deviceSelector device", "gpu-0");
+    let room = |effect: &str| {
+        let slice = dra::slice("n0", (0..4).map(|at| dra::gpu(at, "H100", "80Gi")).collect());
+        let claim = in_team(dra::claim_template(dra::exactly(&[dra::gpus(1)])));
+        let rule = rule.clone().set("spec taint", json!({ "key": "broken", "effect": effect }));
+        workers(&dra::claiming(template(0)), &[gpu_node("n0", 0), dra::gpu_class(), slice, claim, rule])
+    };
+    assert_eq!([room("NoSchedule"), room("None")], [3, 4]);
+}
+
+fn kai_queue(name: &str, quota: i32, limit: i32) -> Value {
+    let open = json!({ "quota": -1, "limit": -1 });
+    let resources = json!({ "gpu": { "quota": quota, "limit": limit }, "cpu": open, "memory": open });
+    object("scheduling.run.ai/v2", "Queue", name).set("spec resources", resources)
+}
+
+fn in_kai_queue(job: Value) -> Value {
+    annotated(job, "gang", "kai").set("metadata labels kai.scheduler/queue", "team")
+}
+
+#[test]
+fn kai_holds_a_job_to_the_limits_of_its_queue_and_those_above() {
+    let team = kai_queue("team", 2, 6).set("spec parentQueue", "department");
+    let size = |class: &str, department: Value| {
+        let job = in_kai_queue(automatic("train", template(1).set("spec priorityClassName", class)));
+        let classes = [priority_class("train", 50), priority_class("build", 100)];
+        room(&plan(&job, &[&[gpu_node("n0", 16), team.clone(), department][..], &classes].concat()))
+    };
+    assert_eq!(size("train", kai_queue("department", -1, -1)), 6);
+    assert_eq!(size("train", kai_queue("department", -1, 8).set(&format!("status allocated {GPU}"), "5")), 3);
+    assert_eq!(size("build", kai_queue("department", -1, -1)), 2);
+
+    let fit = |gpus, other: Value| {
+        outcome(&plan(
+            &in_kai_queue(fixed("train", gpus, template(1))),
+            &[gpu_node("n0", 16), kai_queue("team", 2, 6), other],
+        ))
+    };
+    let wanting = kai_queue("other", 8, -1).set(&format!("status requested {GPU}"), "8");
+    assert_eq!([2, 4, 7].map(|gpus| fit(gpus, wanting.clone())), ["fits", "unknown", "never"]);
+}
+
+#[test]
+fn kai_gets_a_pod_group_and_the_queue_of_bare_pods() {
+    let objects = scene(&[in_kai_queue(fixed("train", 2, template(1)))], &nodes([8])).objects("");
+    let group = objects.iter().find(|object| object["kind"] == "PodGroup").unwrap();
+    assert_eq!(
+        (&group["apiVersion"], &group["spec"]),
+        (&json!("scheduling.run.ai/v2alpha2"), &json!({ "minMember": 2, "queue": "team" }))
+    );
+    let pod = objects.iter().find(|object| object["kind"] == "Pod").unwrap();
+    assert_eq!(pod["metadata"]["annotations"]["pod-group-name"], group["metadata"]["name"]);
+    assert_eq!(
+        (&pod["spec"]["schedulerName"], &pod["metadata"]["labels"]["kai.scheduler/queue"]),
+        (&json!("kai-scheduler"), &json!("team"))
+    );
+
+    let alone = annotated(
+        in_kai_queue(fixed("train", 1, template(1).set("spec schedulerName", "kai-scheduler"))),
+        "gang",
+        "none",
+    );
+    let objects = scene(&[alone], &nodes([8])).objects("");
+    assert!(objects.iter().any(|it| it["kind"] == "Pod" && it["metadata"]["labels"]["kai.scheduler/queue"] == "team"));
+}
+
+#[test]
+fn kai_refuses_a_fraction_that_makes_no_sense() {
+    let refusals = |annotations: Value, gpus| {
+        let job = in_kai_queue(fixed("train", 1, template(gpus).set("metadata annotations", annotations)));
+        verdicts(&scene(&[job], &nodes([8]))).iter().filter(|it| *it == "error invalid-gpu-fraction").count()
+    };
+    for (annotations, gpus, expected) in [
+        (json!({ "gpu-fraction": "0.5", "gpu-fraction-num-devices": "2" }), 0, 0),
+        (json!({ "gpu-memory": "8192", "gpu-fraction-container-name": "tensorflow" }), 0, 0),
+        (json!({ "gpu-fraction": "1.5" }), 1, 2),
+        (json!({ "gpu-fraction": "0.5", "gpu-memory": "8192" }), 0, 1),
+        (json!({ "gpu-memory": "8Gi" }), 0, 1),
+        (json!({ "gpu-fraction-num-devices": "2" }), 0, 1),
+        (json!({ "gpu-fraction": "0.5", "gpu-fraction-container-name": "other" }), 0, 1),
+    ] {
+        assert_eq!(refusals(annotations.clone(), gpus), expected, "{annotations}");
+    }
+}
+
+/// A repo whose `main` has the first objects, and whose work tree has the second.
+fn merging([before, after]: [&[Value]; 2], cluster: &[Value]) -> Repo {
+    let repo = scene(before, cluster);
+    committed(&repo);
+    write_jobs(&repo, after);
+    repo
+}
+
+/// The comment down to its first fold, without the times that change by the day.
+fn top_of_comment(repo: &Repo) -> String {
+    let comment = repo.muster("plan --base main --format markdown").stdout;
+    regex::Regex::new(r"\d+d(\d+h)?").unwrap().replace_all(comment.split("<details").next().unwrap(), "TIME").into()
+}
+
+#[test]
+fn the_comment_starts_with_the_evictions() {
+    let repo =
+        merging([&[job("old", 1, 8)], &[job("old", 1, 8), urgent(job("train", 1, 8))]], &cluster(|it| it, &[&full()]));
+    insta::assert_snapshot!(top_of_comment(&repo));
+}
+
+#[test]
+fn a_drained_queue_and_a_cut_quota_show_their_victims() {
+    let objects = cluster(|queue| queue.set("spec cohortName", "all"), &[&full()]);
+    let queue = objects.iter().find(|it| it["kind"] == "ClusterQueue").unwrap();
+    let comment = |edited: Value, others: &[Value]| {
+        top_of_comment(&merging(
+            [&[queue.clone(), job("old", 1, 8)], &[edited, job("old", 1, 8)]],
+            &[&objects, others].concat(),
+        ))
+    };
+    let [local, lender] = kueue_queues(&[("any", 8)]);
+    let lender = lender
+        .set("metadata name", "lender")
+        .set("spec cohortName", "all")
+        .set("spec preemption reclaimWithinCohort", "Any");
+    let (local, cut) =
+        (local.set("metadata name", "lender").set("spec clusterQueue", "lender"), queue.clone().set(QUOTA, 8));
+    let claimant = waiting("claimant", 8, 0, 3).set("spec queueName", "lender");
+    insta::assert_snapshot!(
+        [
+            comment(queue.clone().set("spec stopPolicy", "HoldAndDrain"), &[]),
+            comment(cut.clone(), std::slice::from_ref(&lender)),
+            comment(cut, &[lender, local, claimant]),
+        ]
+        .join("\n=====\n")
+    );
+}
+
+/// A snapshot of 4 January, on which `old` has a day left and `young` three.
+fn with_deadlines(line: &[Value]) -> Repo {
+    let mut running = full();
+    running[0]["spec"]["maximumExecutionTimeSeconds"] = (4 * 86_400).into();
+    running[2]["spec"]["maximumExecutionTimeSeconds"] = (5 * 86_400).into();
+    let used = |queue: Value| {
+        queue.set("status flavorsReservation", json!([{ "name": "any", "resources": [{ "name": GPU, "total": 16 }] }]))
+    };
+    let repo = scene(&[], &cluster(used, &[&running, line]));
+    let saved = repo.muster("snapshot --from cluster.json -o -").exits(0).json().set("takenAt", on(4));
+    repo.write("cluster.json", saved.to_string())
+        .write("muster.toml", "snapshot = \"cluster.json\"\nallow = [\"stale-snapshot\"]\n");
+    repo
+}
+
+#[test]
+fn the_latest_start_follows_from_the_deadlines_and_the_line() {
+    let latest = |line: &[Value], gpus| {
+        with_deadlines(line).muster(&format!("plan --gpus {gpus} --queue training --format json")).exits(0).json()["latestStart"].clone()
+    };
+    let next = waiting("next", 8, 0, 3);
+    assert_eq!([latest(&[], 8), latest(&[], 16)], [on(5), on(7)]);
+    assert_eq!(
+        [latest(std::slice::from_ref(&next), 8), latest(std::slice::from_ref(&next), 16)],
+        [on(7).into(), Value::Null]
+    );
+    assert_eq!(latest(&[next.set("spec maximumExecutionTimeSeconds", 86_400)], 8), on(6));
+}
+
+#[test]
+fn the_reports_on_queues() {
+    let repo = with_deadlines(&[waiting("next", 8, 0, 3), waiting("first", 4, 10, 4)]);
+    let commands = [
+        "status --queues",
+        "status --queues --format json",
+        "plan --gpus 4 --queue shared",
+        "plan --gpus 8 --queue training --priority-class urgent",
+        "plan --gpus 24 --queue training",
+        "plan --gpus 8 --queue traning",
+        "plan --gpus 8",
+    ];
+    insta::assert_snapshot!(commands.map(|command| format!("$ muster {command}\n{}", repo.muster(command))).join("\n"));
+}
+
+#[test]
+fn status_gives_kueues_reason_and_knows_a_job_by_its_name_in_git() {
+    let condition = json!({ "type": "Suspended", "status": "True" });
+    let object = job("next-0a1b2c3d", 1, 8).set("status conditions", [condition]);
+    let repo = scene(&[], &cluster(|it| it, &[&[object, waiting("next-0a1b2c3d", 8, 0, 3)]]));
+    let reason = repo.muster("status next --format json").exits(0).json()["jobs"][0]["waiting"].take();
+    assert_eq!(reason, "Kueue has not admitted it to the queue `training`: insufficient unused quota");
+}
