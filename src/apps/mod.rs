@@ -33,6 +33,8 @@ pub struct Repo<'a> {
     /// The addresses of its Git remotes.
     pub remotes: &'a [String],
     pub builder: &'a Builder,
+    /// Whether an app that is pinned to a tag or a commit is built from that, and not from the files as they are now.
+    pub follows_pins: bool,
     /// What the charts of an app see of its cluster.
     pub capabilities: &'a (dyn Fn(&App) -> Capabilities + Sync),
 }
@@ -85,7 +87,7 @@ pub enum Cluster {
     Named(String),
 }
 
-/// What an app follows of this repo.
+/// What an app follows of this repo. One that is built from its pin has nothing left to follow, and counts as `Head`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Revision {
     Head,

@@ -20,6 +20,7 @@ pub struct Reading<'a> {
     pub kustomizations: kustomize::Reader<'a>,
     /// What Argo CD passes to kustomize, if its settings are in the repo.
     pub build_options: Option<String>,
+    pub follows_pins: bool,
     pub charts: HashMap<PathBuf, Result<Chart, BuildError>>,
     pub listings: HashMap<PathBuf, Rc<Listing>>,
 }
@@ -43,6 +44,9 @@ impl Reading<'_> {
         named_at: Location,
     ) -> Result<Checkout, BuildError> {
         if self.addresses.is_here(url, self.repo.root, path) {
+            if let Some(root) = self.pin(revision) {
+                return Ok(Checkout { root, is_here: false, named_at });
+            }
             return Ok(Checkout { root: self.repo.root.into(), is_here: true, named_at });
         }
         let remote = Remote::Git { url: url.into(), revision: revision.name().into() };
@@ -51,6 +55,32 @@ impl Reading<'_> {
             ..error
         })?;
         Ok(Checkout { root, is_here: false, named_at })
+    }
+
+    fn pin(&self, revision: &Revision) -> Option<PathBuf> {
+        if self.follows_pins && *revision != Revision::Head {
+            self.repo.builder.pins.get(revision.name())
+        } else {
+            None
+        }
+    }
+
+    /// Reads an app from its pins, if it has any. Its files in the work tree remain its own, and are no other target's.
+    pub fn at_pins(&mut self, read: impl Fn(&mut Self) -> App) -> App {
+        let current = read(self);
+        // The plugin is run on the work tree, and nothing else.
+        if !self.repo.follows_pins || !current.plugins.is_empty() || !current.has_pin(self.repo) {
+            return current;
+        }
+        self.follows_pins = true;
+        let mut pinned = read(self);
+        self.follows_pins = false;
+        pinned.reads.extend(current.reads);
+        pinned.folders = current.folders;
+        if self.repo.builder.pins.get(current.revision.name()).is_some() {
+            pinned.revision = Revision::Head;
+        }
+        pinned
     }
 
     pub fn listing(&mut self, root: &Path) -> Rc<Listing> {
@@ -89,6 +119,16 @@ impl Reading<'_> {
 
     pub fn remote_chart(&self, remote: &Remote, named_at: &Location) -> Result<Chart, BuildError> {
         Chart::unpack(&self.repo.builder.fetcher.get(remote, named_at)?, named_at)
+    }
+}
+
+impl App {
+    fn has_pin(&self, repo: &Repo) -> bool {
+        let others =
+            self.definition.root["spec"]["sources"].items().iter().map(|source| source["targetRevision"].str());
+        let mut names =
+            others.chain([self.revision.name()]).filter(|name| !matches!(*name, "" | "HEAD" | "main" | "master"));
+        names.any(|name| repo.builder.pins.get(name).is_some())
     }
 }
 

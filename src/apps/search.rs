@@ -185,13 +185,17 @@ impl Search<'_> {
                     BuildError::unknown(document.headline(), cause, "see whether an app makes copies of itself");
                 vec![App::unbuilt(kind, document, host, error)]
             }
-            AppKind::Application => vec![argocd::read(document, &host, &mut self.reading)],
+            AppKind::Application => {
+                vec![self.reading.at_pins(|reading| argocd::read(document.clone(), &host, reading))]
+            }
             AppKind::ApplicationSet => sets::read(&document, &host, &mut self.reading),
             AppKind::Kustomization | AppKind::HelmRelease => {
                 let unknown = parent.and_then(|parent| flux::unknown_variable(&self.found[parent].app, &document));
                 match unknown {
                     Some(error) => vec![App::unbuilt(kind, document, host, error)],
-                    None => vec![flux::read(document, kind, &host, &self.store, &mut self.reading)],
+                    None => vec![
+                        self.reading.at_pins(|reading| flux::read(document.clone(), kind, &host, &self.store, reading)),
+                    ],
                 }
             }
         };

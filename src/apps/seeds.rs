@@ -93,7 +93,18 @@ pub fn gather<'a>(repo: &'a Repo<'a>, paths: &[PathBuf]) -> (Vec<Seed>, Reading<
         |head: PathBuf| Seed { head: absolute(&head), form: SeedForm::Chart, written: Vec::new(), is_inner: true };
     seeds.extend(charts.into_iter().map(chart));
     let listings = HashMap::from([(repo.root.into(), listing.into())]);
-    (seeds, Reading { repo, addresses, kustomizations: reader, build_options, charts: HashMap::new(), listings })
+    (
+        seeds,
+        Reading {
+            repo,
+            addresses,
+            kustomizations: reader,
+            build_options,
+            charts: HashMap::new(),
+            listings,
+            follows_pins: false,
+        },
+    )
 }
 
 fn written_in(text: &Arc<Source>) -> Vec<Document> {

@@ -18,6 +18,8 @@ pub const SNAPSHOT_OBJECT_BYTES: usize = 64 << 20;
 pub const BUILD_TIME: std::time::Duration = std::time::Duration::from_secs(60);
 /// What one chart may hold once it is unpacked. Helm has the same limit.
 pub const CHART_BYTES: u64 = 100 << 20;
+/// What the cache of builds is cut back to, whenever a run adds to it.
+pub const BUILD_CACHE_BYTES: u64 = 256 << 20;
 /// Charts within charts.
 pub const CHART_NESTING: usize = 8;
 /// The apps that one repo may define.

@@ -9,7 +9,9 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use sha2::{Digest, Sha256};
 
+use super::cache::BuildCache;
 use super::fetch::Fetcher;
+use super::pins::Pins;
 use super::program::{self, RunError};
 use crate::base::source::{Source, decode, io_cause};
 
@@ -20,6 +22,10 @@ pub type Bytes = Arc<[u8]>;
 pub struct Builder {
     outputs: Memo<[u8; 32], Result<Arc<str>, RunError>>,
     pub fetcher: Fetcher,
+    pub pins: Pins,
+    cache: Option<BuildCache>,
+    /// What each program says of itself, or `None` if it does not run.
+    versions: Memo<&'static str, Option<String>>,
 }
 
 #[derive(Clone, Copy)]
@@ -35,10 +41,12 @@ pub(super) struct Run {
     pub arguments: Vec<String>,
     /// By their paths in the folder where it runs.
     pub files: BTreeMap<PathBuf, Bytes>,
+    /// Whether it may print something else next time, such as a random password.
+    pub may_vary: bool,
 }
 
 /// Works out the value of each key once, however many threads ask for it.
-pub struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
+pub(super) struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
 
 impl<K, V> Default for Memo<K, V> {
     fn default() -> Self {
@@ -56,17 +64,61 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
 impl Builder {
     /// Without `may_fetch`, what is remote comes from the cache or not at all.
     pub fn new(may_fetch: bool) -> Self {
-        Self { outputs: Memo::default(), fetcher: Fetcher::new(may_fetch) }
+        Self { fetcher: Fetcher::new(may_fetch), cache: BuildCache::of_user(), ..Self::default() }
+    }
+
+    /// It then neither uses the builds of earlier runs nor leaves any for later ones.
+    pub fn without_cache(self) -> Self {
+        Self { cache: None, ..self }
     }
 
     pub(super) fn output(&self, run: &Run) -> Result<Arc<str>, RunError> {
-        self.outputs.get(run.digest(), || run.execute())
+        let digest = run.digest();
+        self.outputs.get(digest, || {
+            let cache = if run.may_vary { None } else { self.cache.as_ref() };
+            let Some((cache, versions)) = cache.and_then(|cache| Some((cache, self.versions_for(run, cache)?))) else {
+                return run.execute();
+            };
+            let inputs = Sha256::new().chain_update(digest).chain_update(versions).finalize().into();
+            match cache.get(&inputs) {
+                Some(text) => Ok(text.into()),
+                None => run.execute().inspect(|text| _ = cache.put(&inputs, text)),
+            }
+        })
     }
+
+    fn versions_for(&self, run: &Run, cache: &BuildCache) -> Option<String> {
+        let of = |program| self.versions.get(program, || version(program, cache));
+        match run.program {
+            Program::Helm => of("helm"),
+            Program::Kustomize => of("kustomize").or_else(|| of("kubectl")),
+        }
+    }
+}
+
+/// Asking takes as long as a build, so the answer is kept for as long as the program's file stays the same.
+fn version(program: &str, cache: &BuildCache) -> Option<String> {
+    /// A smaller file is a script or a version manager's shim, which may start another program each time.
+    const LEAST_BYTES: u64 = 4 << 20;
+    let folders = std::env::var_os("PATH")?;
+    let found = std::env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.is_file());
+    let identity = found.and_then(|path| {
+        let (real, metadata) = (path.canonicalize().ok()?, path.metadata().ok()?);
+        let facts =
+            format!("{real:?} {} {:?} {:?}", metadata.len(), metadata.modified().ok()?, metadata.created().ok());
+        (real.ends_with(program) && metadata.len() >= LEAST_BYTES).then(|| Sha256::digest(facts).into())
+    });
+    identity.and_then(|identity| cache.get(&identity)).or_else(|| {
+        let flags = if program == "kubectl" { &["--client"][..] } else { &[] };
+        let said = program::output(program::command(program).arg("version").args(flags)).ok()?;
+        identity.and_then(|identity| cache.put(&identity, &said));
+        Some(said)
+    })
 }
 
 impl Run {
     pub fn new(program: Program) -> Self {
-        Self { program, arguments: Vec::new(), files: BTreeMap::new() }
+        Self { program, arguments: Vec::new(), files: BTreeMap::new(), may_vary: false }
     }
 
     fn digest(&self) -> [u8; 32] {

@@ -76,7 +76,11 @@ impl Fetcher {
 /// Where muster keeps what it can get or build again.
 pub(super) fn cache_folder() -> Option<PathBuf> {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let shared = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+    let shared = || {
+        variable("XDG_CACHE_HOME")
+            .or_else(|| Some(variable("HOME")?.join(".cache")))
+            .or_else(|| variable("LOCALAPPDATA"))
+    };
     variable("MUSTER_CACHE_DIR").or_else(|| Some(shared()?.join("muster"))).and_then(|it| std::path::absolute(it).ok())
 }
 

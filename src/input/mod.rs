@@ -3,11 +3,13 @@
 mod base;
 mod builder;
 mod built;
+mod cache;
 pub mod discover;
 mod fetch;
 mod git;
 pub mod helm;
 pub mod kustomize;
+mod pins;
 mod program;
 mod provider;
 mod selection;
@@ -17,7 +19,7 @@ mod tracked;
 pub mod variables;
 
 pub use base::Base;
-pub use builder::{Builder, Memo};
+pub use builder::Builder;
 pub use fetch::{Remote, hex};
 pub use program::{BuildError, lies_in_repo_of};
 pub use provider::Files;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::{Context, Variables, set_common_metadata};
+use super::{Context, Variables, set_common_metadata, variables};
 use crate::apps::listing::{files_under, slashed};
 use crate::apps::reading::{Checkout, Reading};
 use crate::apps::{App, Built, Part, objects};
@@ -144,6 +144,9 @@ pub fn finish(app: &App, built: &mut Built) -> Result<(), BuildError> {
         after.iter_mut().for_each(|object| set_common_metadata(object, spec));
         after.retain(|object| !is_marked(object, "reconcile", "disabled") && !is_marked(object, "ssa", "Ignore"));
         for object in &mut after {
+            if let Some(error) = app.recipe.variables.as_ref().and_then(|_| variables::retyped(object, &text)) {
+                return Err(error);
+            }
             if object.namespace().is_empty() && is_surely_namespaced(object) {
                 let place = Location { source: text.clone(), span: object["metadata"]["name"].span() };
                 let cause = format!(

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Context, store};
+use crate::apps::seeds::AppKind;
 use crate::apps::{App, Built};
 use crate::base::source::{Located, Location, Making, Piece, Pieces, Source};
 use crate::input::BuildError;
@@ -20,14 +21,21 @@ pub struct Variables {
 }
 
 impl Variables {
-    pub(super) fn read(context: &Context, app: &App) -> Result<Option<Self>, BuildError> {
+    pub(super) fn read(context: &Context, app: &mut App) -> Result<Option<Self>, BuildError> {
         let post_build = &context.root["spec"]["postBuild"];
         let is_always = post_build["substituteStrategy"].str() == "Always";
         let mut variables = Self { values: Node::empty_map(), unread: None, has_hidden: false, is_always };
         for reference in post_build["substituteFrom"].items() {
             let found = context.find(reference);
             match found.and_then(|document| store::data(&document.root)) {
-                Some(data) => variables.values.merge(&data),
+                // No finding should quote a Secret.
+                Some(data) if reference.kind() == "Secret" => {
+                    data.entries().iter().for_each(|(name, value)| variables.values.set(name, value.str()));
+                }
+                Some(data) => {
+                    variables.values.merge(&data);
+                    app.recipe.kept.push(found.iter().map(|document| document.source.clone()).collect());
+                }
                 None => {
                     variables.has_hidden |= found.is_some() || !reference["optional"].is_true();
                     variables.unread = Some(reference.clone());
@@ -88,6 +96,30 @@ impl Variables {
         }
         Ok(())
     }
+}
+
+/// kustomize drops the quotes of `"${EPOCHS}"` before Flux fills it in, so the usual advice to add them is no help.
+pub(super) fn retyped(object: &Node, text: &Arc<Source>) -> Option<BuildError> {
+    fn container_strings<'a>(node: &'a Node, found: &mut Vec<&'a Node>) {
+        for container in node["containers"].items().iter().chain(node["initContainers"].items()) {
+            found.extend(container["env"].items().iter().map(|entry| &entry["value"]));
+            found.extend(container["args"].items().iter().chain(container["command"].items()));
+        }
+        node.entries().iter().map(|(_, value)| value).chain(node.items()).for_each(|it| container_strings(it, found));
+    }
+    let mut strings = Vec::new();
+    // The values of a chart may look like a Pod, and still take any type.
+    if AppKind::of(object).is_none() {
+        container_strings(object, &mut strings);
+    }
+    strings.into_iter().find_map(|value| {
+        let range = value.value_span().range_in(text.whole())?;
+        let is_retyped = value.scalar_text().is_some() && value.as_str().is_none();
+        let cause = format!("this becomes {} in {}, which needs a string there", value.type_name(), object.title());
+        let help = "kustomize drops the quotes around `${NAME}`; set a variable `q: '\"'`, and write `${q}${NAME}${q}`";
+        let is_filled = text.makings(range.clone()).any(|making| making == Making::Computed);
+        (is_retyped && is_filled).then(|| BuildError::certain(text.location(range), cause, help))
+    })
 }
 
 fn refusal((place, cause): (Location, String)) -> BuildError {

@@ -46,7 +46,8 @@ pub fn read(set: &Document, host: &Cluster, reading: &mut Reading) -> Vec<App> {
                 errors.push(BuildError::certain(place, cause, "make the name from a parameter in which they differ"));
                 continue;
             }
-            let mut app = argocd::read(Document { source: set.source.clone(), root }, host, reading);
+            let definition = Document { source: set.source.clone(), root };
+            let mut app = reading.at_pins(|reading| argocd::read(definition.clone(), host, reading));
             app.deletes_with_app &=
                 !matches!(spec["syncPolicy"]["applicationsSync"].str(), "create-only" | "create-update");
             app.reads.extend(parameters.files);

@@ -68,6 +68,7 @@ impl Chart {
         let marks = marks.map(|marks| yaml::stream(&[marks]));
         let mut run = Run::new(Program::Helm);
         run.files = self.package.for_helm(Path::new("chart"), release.skips_schema || marks.is_some()).collect();
+        run.may_vary = self.tries_to_see_it_vary(release) > 0;
         run.arguments.push("--skip-tests".into());
         if !release.skips_crds {
             run.arguments.push("--include-crds".into());

@@ -82,8 +82,7 @@ impl<'a> Reader<'a> {
             return known.clone();
         }
         let source = FILE_NAMES.iter().find_map(|name| self.files.read(&without_dots(&folder.join(name))).ok())?;
-        let root = yaml::parse(&source).ok().and_then(|mut documents| documents.pop()).map(|parsed| parsed.root);
-        let root = root.unwrap_or_default();
+        let root = yaml::parse(&source).into_iter().flatten().next().map(|parsed| parsed.root).unwrap_or_default();
         self.read.insert(real.clone(), None);
         let kustomization = Arc::new(self.assemble(folder, source, root));
         self.read.insert(real, Some(kustomization.clone()));
@@ -95,7 +94,8 @@ impl<'a> Reader<'a> {
         Arc::new(Kustomization { is_edited: true, ..self.assemble(folder, source, root) })
     }
 
-    fn assemble(&mut self, folder: &Path, source: Arc<Source>, root: Node) -> Kustomization {
+    fn assemble(&mut self, folder: &Path, source: Arc<Source>, mut root: Node) -> Kustomization {
+        respell(&mut root, 0);
         let mut inputs: Vec<_> = named_inputs(&root).map(|(role, entry)| self.input(folder, role, entry)).collect();
         for entry in plugin_inputs(&root, &inputs) {
             inputs.push(self.input(folder, Role::Other, &entry));
@@ -152,6 +152,23 @@ fn is_within_reach(written: &str, folder: &Path) -> bool {
     is_beside || lies_in_repo_of(&path, folder)
 }
 
+/// kustomize takes a field in any case, as in `Resources`.
+fn respell(node: &mut Node, depth: usize) {
+    const FIELDS: &str = "resources bases components patches patchesStrategicMerge patchesJson6902 replacements \
+        configurations crds transformers generators validators configMapGenerator secretGenerator openapi helmCharts \
+        helmGlobals chartHome repo valuesFile additionalValuesFiles path files envs env";
+    if node.is_map() {
+        for (key, value) in node.entry_list() {
+            let Some(field) = FIELDS.split(' ').find(|field| field.eq_ignore_ascii_case(key)) else { continue };
+            *key = field.into();
+            if depth == 0 {
+                respell(value, 1);
+            }
+        }
+    }
+    node.items_mut().iter_mut().for_each(|item| respell(item, depth));
+}
+
 const PLUGIN_FIELDS: [&str; 3] = ["transformers", "generators", "validators"];
 
 fn named_inputs(root: &Node) -> impl Iterator<Item = (Role, &Node)> {
@@ -189,6 +206,10 @@ fn plugin_inputs(root: &Node, inputs: &[Input]) -> Vec<Node> {
         match inputs.iter().find(|input| input.entry == *entry) {
             Some(Input { content: Content::Kustomization(inner), .. }) => {
                 configurations.extend(inner.all_inputs().flat_map(Input::documents).cloned());
+                // A patch there could give a plugin any address.
+                if !inner.changes_nothing() && inner.sources().any(|source| source.text().contains("://")) {
+                    return vec![Node::from("plugin://").located(entry)];
+                }
             }
             Some(input) => configurations.extend_from_slice(input.documents()),
             None => configurations.extend(yaml::parse_scratch(entry.str()).into_iter().flatten().map(|it| it.root)),
@@ -199,7 +220,13 @@ fn plugin_inputs(root: &Node, inputs: &[Input]) -> Vec<Node> {
         let own = ["path", "targetFilePath", "repo"].map(|field| &plugin[field]);
         data_files(plugin).chain(replacements).chain(own).filter(|entry| is_path(entry)).cloned().collect()
     };
-    configurations.iter().filter(|plugin| plugin["apiVersion"].str() == "builtin").flat_map(named).collect()
+    let listed = configurations.iter().flat_map(|list| list["items"].items());
+    configurations
+        .iter()
+        .chain(listed)
+        .filter(|plugin| plugin["apiVersion"].str() == "builtin")
+        .flat_map(named)
+        .collect()
 }
 
 impl Kustomization {
@@ -266,6 +293,10 @@ impl Kustomization {
 
     /// What would make kustomize fail.
     pub fn obstacle(&self) -> Option<BuildError> {
+        let unparsed = self.closure().into_iter().filter(|inner| !inner.root.exists());
+        if let Some(error) = BuildError::of_syntax(unparsed.map(|inner| &inner.source)) {
+            return Some(error);
+        }
         let owned = self.closure().into_iter().flat_map(|owner| owner.inputs.iter().map(move |input| (owner, input)));
         owned.into_iter().find_map(|(owner, input)| {
             let name = input.entry.str();

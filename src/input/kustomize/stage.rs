@@ -54,6 +54,10 @@ impl Stage<'_> {
                 Content::Missing | Content::Cycle | Content::Outside => {}
             }
         }
+        if let Some(old) = kustomization.root.get("helmChartInflationGenerator") {
+            let cause = "muster does not build this old form, which would fetch its chart";
+            return Err(BuildError::unknown(kustomization.location(old), cause, "use `helmCharts`"));
+        }
         // With no repository to turn to, kustomize uses the chart that it is given.
         if kustomization.root["helmCharts"].is_list() {
             let root = edited.get_or_insert_with(|| kustomization.root.clone());
@@ -69,6 +73,8 @@ impl Stage<'_> {
         if self.run.arguments.is_empty() {
             self.run.arguments.push("--enable-helm".into());
         }
+        // What varies may lie in the kustomization's own values, which nothing here looks into.
+        self.run.may_vary = true;
     }
 
     fn add_remote_chart(&mut self, owner: &Kustomization, input: &Input, place: &Path) -> Result<(), BuildError> {

@@ -1,9 +1,10 @@
 //! What the `postBuild` of a Flux Kustomization does to the built text.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::expression::Expression;
-use super::{SUBSTITUTE_KEY, splice};
+use super::{SUBSTITUTE_KEY, splice_from};
 use crate::base::source::{Location, Making, Source};
 use crate::base::words;
 use crate::yaml::{self, Node};
@@ -11,7 +12,8 @@ use crate::yaml::{self, Node};
 /// `values` maps each name to a string. The error is the place and the reason for which Flux fails the whole build.
 pub fn substitute_as_flux(source: &Arc<Source>, values: &Node) -> Result<Arc<Source>, (Location, String)> {
     let text = source.text();
-    let on_one_line = |(name, value): &(yaml::Text, Node)| (name.clone(), value.str().replace('\n', ""));
+    let on_one_line =
+        |(name, value): &(yaml::Text, Node)| (name.clone(), Node::from(value.str().replace('\n', "")).located(value));
     let values = Node::from_entries(values.entries().iter().map(on_one_line));
     let mut replacements = Vec::new();
     for document in yaml::document_ranges(text) {
@@ -33,7 +35,11 @@ pub fn substitute_as_flux(source: &Arc<Source>, values: &Node) -> Result<Arc<Sou
             replacements.push((start..from, replacement, Making::Computed));
         }
     }
-    Ok(if replacements.is_empty() { source.clone() } else { splice(source, replacements) })
+    let origin = |range: Range<usize>| {
+        let value = Expression::parse(&text[range.clone()]).and_then(|expression| values[expression.name].non_empty());
+        value.and_then(|value| Location::of(value.value_span())).unwrap_or_else(|| source.location(range))
+    };
+    Ok(if replacements.is_empty() { source.clone() } else { splice_from(source, replacements, origin) })
 }
 
 /// The length of the expression that `text` starts with, and its value or its fault.

@@ -225,16 +225,25 @@ impl Filling<'_> {
 }
 
 fn splice(source: &Arc<Source>, replacements: Vec<(Range<usize>, String, Making)>) -> Arc<Source> {
+    splice_from(source, replacements, |range| source.location(range))
+}
+
+/// `origin` says what to blame for the text that replaces a range.
+fn splice_from(
+    source: &Arc<Source>,
+    replacements: Vec<(Range<usize>, String, Making)>,
+    origin: impl Fn(Range<usize>) -> Location,
+) -> Arc<Source> {
     let (mut text, mut pieces, mut copied_to) = (String::new(), Vec::new(), 0);
     let mut add = |part: &str, written, making| {
-        pieces.push(Piece { start: text.len(), written: source.location(written), making });
+        pieces.push(Piece { start: text.len(), written, making });
         text.push_str(part);
     };
     for (range, replacement, making) in replacements {
-        add(&source.text()[copied_to..range.start], copied_to..range.start, Making::Copied);
+        add(&source.text()[copied_to..range.start], source.location(copied_to..range.start), Making::Copied);
         copied_to = range.end;
-        add(&replacement, range, making);
+        add(&replacement, origin(range), making);
     }
-    add(&source.text()[copied_to..], copied_to..source.text().len(), Making::Copied);
+    add(&source.text()[copied_to..], source.location(copied_to..source.text().len()), Making::Copied);
     Source::built(source.path(), text, Pieces(pieces))
 }

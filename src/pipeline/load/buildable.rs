@@ -5,19 +5,22 @@ use std::sync::Arc;
 
 use super::signs::Signs;
 use super::{File, Reading};
-use crate::base::diagnostic::{Diagnostic, rules};
+use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::source::{Located, Location, Source};
 use crate::config::{self, Settings};
 use crate::input::kustomize::{self, Kustomization, Role};
 use crate::input::{BuildError, helm};
+use crate::job::RESTART_ON_ANNOTATION;
+use crate::kinds;
 use crate::pipeline::coverage::Gap;
 use crate::pipeline::placeholders;
+use crate::yaml::{self, Node};
 
 rules! {
     /// A kustomization or a chart that the settings or a flag name cannot be built.
     ///
     /// muster runs the real `kustomize` (or `kubectl kustomize`) and `helm`, with no plugins and no network. The
-    /// message gives their complaint, or the command that fetches what is missing.
+    /// message gives their complaint. A remote chart or base has to be fetched once, with `--fetch`.
     BUILD_FAILED = "build-failed", Invalid, Error;
 
     /// A job is read from its file, and a kustomization would have changed it.
@@ -30,7 +33,8 @@ rules! {
     ///
     /// Functions such as `randAlphaNum`, `uuidv4` and `now` have a new result every time. Each render then differs from
     /// the last, so a sync restarts the job or is refused, although nobody edited it. Set the value in a values file.
-    UNREPEATABLE_BUILD = "unrepeatable-build", Delivery, Warning;
+    /// If the value is in no job, and in nothing that a job restarts on, this is a warning.
+    UNREPEATABLE_BUILD = "unrepeatable-build", Delivery, Error;
 }
 
 pub enum Buildable {
@@ -129,9 +133,25 @@ impl Buildable {
     pub fn unrepeatable(&self, built: &Arc<Source>, reading: Reading) -> Option<Diagnostic> {
         let Self::Chart(chart, declared) = self else { return None };
         let (release, cluster) = (release(declared, reading), reading.env.capabilities());
-        let place = chart.unrepeated(built, &release, &cluster, blanks(reading), reading.builder).into_iter().next()?;
-        let message = "this is different at each build, so every sync changes it";
-        Some(Diagnostic::new(&UNREPEATABLE_BUILD, place.traced(), message, "set it in a values file"))
+        let places = chart.unrepeated(built, &release, &cluster, blanks(reading), reading.builder);
+        let first = places.first()?;
+        let objects: Vec<_> = yaml::parse(built).into_iter().flatten().map(|parsed| parsed.root).collect();
+        let is_job = |object: &Node| kinds::is_job_kind(object.kind(), &reading.env.settings);
+        let restarts_job = |place: &&Location| {
+            let is_before = |object: &&Node| object.value_span() <= place.span;
+            objects.iter().rfind(is_before).is_some_and(|varying| {
+                let entry = format!("{}/{}", varying.kind(), varying.name());
+                is_job(varying)
+                    || objects.iter().any(|job| job.annotations()[RESTART_ON_ANNOTATION].str().contains(&entry))
+            })
+        };
+        let (place, severity, effect) = match places.iter().find(restarts_job) {
+            Some(place) => (place, Severity::Error, "would restart a job or be refused"),
+            None => (first, Severity::Warning, "changes it"),
+        };
+        let message = format!("this is different at each build, so every sync {effect}");
+        let found = Diagnostic::new(&UNREPEATABLE_BUILD, place.traced(), message, "set it in a values file");
+        Some(Diagnostic { severity, ..found })
     }
 
     /// `is_taken` tells the files that a declared source builds.

@@ -1,4 +1,4 @@
-//! The functions for lists and maps. Those that change a map in place are left out, since values here are copies.
+//! The functions for lists and maps. Values here are copies, so nothing changes a parameter in place.
 
 use super::functions::{integer, text, to_integer, wrong_type};
 use super::print::printed;
@@ -81,9 +81,27 @@ pub fn call(name: &str, arguments: &[Node]) -> Result<Option<Node>, Fault> {
             }
             value.clone()
         }
-        ("deepCopy", [value]) => value.clone(),
+        // Go also changes the first map, which only a map that was just made can hide.
+        ("merge" | "mergeOverwrite", [first, others @ ..]) if first.value_span().is_none() && first.is_map() => {
+            let mut merged = first.clone();
+            for other in others {
+                merge(&mut merged, entries(other)?, name == "mergeOverwrite");
+            }
+            merged
+        }
+        ("deepCopy", [value]) => Node::new(value.value().clone()),
         _ => return Ok(None),
     }))
+}
+
+fn merge(into: &mut Node, other: &Node, overwrites: bool) {
+    for (key, value) in other.entries() {
+        match into.get_mut(key) {
+            Some(old) if old.is_map() && value.is_map() => merge(old, value, overwrites),
+            Some(old) if !overwrites && is_true(old) => {}
+            _ => into[key.as_str()] = value.clone(),
+        }
+    }
 }
 
 fn index<'a>(holder: &'a Node, step: &Node) -> Result<&'a Node, Fault> {

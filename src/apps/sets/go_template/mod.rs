@@ -5,6 +5,8 @@ mod functions;
 mod parse;
 mod print;
 mod strings;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 
@@ -185,7 +187,7 @@ impl Execution<'_> {
         // What a function makes of one parameter is still that parameter's doing.
         let from = arguments.iter().rev().map(Node::value_span).find(|span| !span.is_none());
         Ok(match from {
-            Some(span) if result.value_span().is_none() => result.located(span),
+            Some(span) if result.value_span().is_none() && !result.is_map() => result.located(span),
             _ => result,
         })
     }

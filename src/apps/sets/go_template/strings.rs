@@ -30,6 +30,12 @@ pub fn call(name: &str, arguments: &[Node]) -> Called {
             };
             words.map(capital).collect::<String>().into()
         }
+        ("kebabcase" | "snakecase", [value]) if is_wordy(text(value)?) => {
+            words(value.str()).join(if name == "kebabcase" { "-" } else { "_" }).to_lowercase().into()
+        }
+        ("camelcase", [value]) if is_wordy(text(value)?) && !value.str().contains(char::is_uppercase) => {
+            words(value.str()).iter().map(|word| word[..1].to_uppercase() + &word[1..]).collect::<String>().into()
+        }
         ("trim", [value]) => text(value)?.trim().into(),
         ("nospace", [value]) => text(value)?.split_whitespace().collect::<String>().into(),
         ("trimAll" | "trimall", [set, value]) => text(value)?.trim_matches(|c| set.str().contains(c)).into(),
@@ -110,6 +116,23 @@ pub fn call(name: &str, arguments: &[Node]) -> Called {
         }
         _ => return Err(Fault::Unsupported(format!("the template function `{name}`, with these arguments"))),
     })
+}
+
+/// Whether it is only words of letters with single marks between them. Go has rules of its own for the rest.
+fn is_wordy(text: &str) -> bool {
+    text.split(['-', '_', ' ']).all(|word| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphabetic()))
+}
+
+/// A capital starts a word after a small letter, and before one.
+fn words(text: &str) -> Vec<&str> {
+    let mut words = Vec::new();
+    for part in text.split(['-', '_', ' ']) {
+        let is_small = |at: usize| part.as_bytes().get(at).is_some_and(u8::is_ascii_lowercase);
+        let starts = (1..part.len()).filter(|&at| !is_small(at) && (is_small(at - 1) || is_small(at + 1)));
+        let mut from = 0;
+        words.extend(starts.chain([part.len()]).map(|end| &part[std::mem::replace(&mut from, end)..end]));
+    }
+    words
 }
 
 fn count_of(value: &Node) -> Result<usize, Fault> {
