@@ -133,6 +133,10 @@ impl Shell<'_, '_> {
                 }
                 continue;
             }
+            // If the variable was set for this call alone, bash may now keep it.
+            if program == "export" && self.state.variables.find(name).is_some_and(|it| it.depth > 0 && it.is_exported) {
+                self.state.variables.note_unread(&format!("export {name}"));
+            }
             if is_local {
                 self.state.variables.make_local(name, self.context.calls);
             }
@@ -147,7 +151,7 @@ impl Shell<'_, '_> {
                 self.assign(name, if name == target { value } else { self.appended(name, &value) });
             }
             if is_export {
-                self.state.variables.change(name, |variable| variable.is_exported = !flags.contains('n'));
+                self.state.variables.export(name, !flags.contains('n'));
             }
         }
     }

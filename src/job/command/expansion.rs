@@ -112,9 +112,7 @@ impl<'w> Fields<'w> {
 impl Shell<'_, '_> {
     pub fn fields(&mut self, text: &str, at: &Word) -> Vec<Word> {
         let mut fields = Fields::new(at, Wanted::Fields);
-        let has_braces = text.match_indices('{').any(|(at, _)| !text[..at].ends_with('$'))
-            && (text.contains(',') || text.contains(".."));
-        if !has_braces {
+        if !may_have_braces(text) {
             self.expand(text, Quoting::Bare, &mut fields);
         } else if let Some(texts) = syntax::braces(text).and_then(|parts| spell_out(&parts)) {
             for text in texts {
@@ -130,6 +128,12 @@ impl Shell<'_, '_> {
             return vec![Word { written: at.written.clone(), ..Word::unknown_list(Origin::Other) }];
         }
         fields.done
+    }
+
+    /// An assignment after `export` or its kin is split only if it has braces to expand.
+    pub fn declared(&mut self, text: &str, at: &Word) -> Vec<Word> {
+        let texts = if may_have_braces(text) { syntax::braces(text).and_then(|parts| spell_out(&parts)) } else { None };
+        if texts.is_some_and(|texts| texts.len() > 1) { self.fields(text, at) } else { vec![self.whole(text, at)] }
     }
 
     pub fn whole(&mut self, text: &str, at: &Word) -> Word {
@@ -236,6 +240,10 @@ impl Shell<'_, '_> {
         output.text.truncate(output.text.trim_end_matches('\n').len());
         output
     }
+}
+
+fn may_have_braces(text: &str) -> bool {
+    text.match_indices('{').any(|(at, _)| !text[..at].ends_with('$')) && (text.contains(',') || text.contains(".."))
 }
 
 /// The texts that `a{b,c}` and `{1..3}` stand for.

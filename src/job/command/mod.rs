@@ -3,6 +3,8 @@
 
 mod builtins;
 mod conditions;
+#[cfg(all(test, unix))]
+mod differential;
 mod expansion;
 mod idle;
 mod kubelet;
@@ -23,7 +25,7 @@ mod word;
 
 pub use idle::only_idles;
 pub use kubelet::{COMPLETION_INDEX, PodIdentity, is_name, is_name_character, is_wiring, references};
-pub use mounts::{Mounted, MountedFile};
+pub use mounts::{Mounted, MountedFile, NamedFile, SSH_KEY_TOO_OPEN};
 pub use slips::{Slip, SlipKind};
 pub use syntax::Parser;
 pub use variables::Variables;
@@ -169,6 +171,8 @@ pub struct Script<'a> {
     pub slips: Vec<Slip>,
     /// The mounted files that were read as a part of it.
     pub files: Vec<&'a Node>,
+    /// Each path in a command that leads into a ConfigMap.
+    pub named_files: Vec<NamedFile<'a>>,
     pub ending: Ending,
     /// The first part of it that `sh` is given and only bash knows.
     pub needs_bash: Option<Excerpt>,

@@ -1,14 +1,32 @@
 //! The files that ConfigMaps put into a container.
 
 use super::{Surroundings, Variables, Word};
+use crate::base::diagnostic::rules;
 use crate::k8s::pod::Container;
 use crate::yaml::Node;
+
+rules! {
+    /// A private key is mounted so that others can read it, and ssh refuses such a key.
+    ///
+    /// A Secret's files have mode 0644 by default, and `fsGroup` makes every mounted file readable by the group. ssh
+    /// minds only when it runs as root, who owns the file. mpi-operator restricts its key only when `sshAuthMountPath`
+    /// is exactly `/root/.ssh`, and Trainer always mounts its own readable by the group.
+    pub SSH_KEY_TOO_OPEN = "ssh-key-too-open", Pitfall, Warning;
+}
+
+pub struct NamedFile<'a> {
+    /// The position of the command, and that of the path among its words and then its redirections.
+    pub command: usize,
+    pub position: usize,
+    pub path: Word,
+    pub found: Mounted<'a>,
+}
 
 pub enum Mounted<'a> {
     File(MountedFile<'a>),
     /// The path lies in a volume whose files are all known, and is none of them.
     Missing {
-        folder: &'a str,
+        folder: &'a Node,
         names: Vec<&'a str>,
     },
 }
@@ -76,7 +94,7 @@ impl<'a> Surroundings<'a, '_> {
             || name.starts_with("..")
             || names.iter().any(|file| is_inside(file, name))
             || mounts.iter().any(|other| is_inside(folder(other), path));
-        (is_complete && !is_folder).then(|| Mounted::Missing { folder: folder(mount), names })
+        (is_complete && !is_folder).then(|| Mounted::Missing { folder: &mount["mountPath"], names })
     }
 }
 

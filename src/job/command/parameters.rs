@@ -212,6 +212,11 @@ impl Shell<'_, '_> {
             } else if at > 0 {
                 fields.end_field();
             }
+            // Whether an empty item makes a field depends on `IFS`.
+            let is_open = item.text.is_empty() && items.len() > 1 && !stays_one && quoting == Quoting::Split;
+            if is_open && self.state.variables.find("IFS").is_some() {
+                self.add(&Word::unknown(Origin::Other), quoting, fields);
+            }
             self.add(item, quoting, fields);
             if joins.is_some() && !stays_one && quoting == Quoting::Quoted {
                 let field = fields.current();

@@ -6,7 +6,7 @@ use brush_parser::ast::{
     self, CommandPrefixOrSuffixItem as Item, IoFileRedirectKind, IoFileRedirectTarget, IoRedirect,
 };
 
-use super::mounts::{Mounted, MountedFile};
+use super::mounts::{Mounted, MountedFile, NamedFile};
 use super::shell::{Context, Jump, Shell};
 use super::slips::SlipKind;
 use super::state::{Function, ShellOptions, Status};
@@ -27,7 +27,7 @@ impl<'a> Shell<'a, '_> {
         for item in suffix.clone() {
             match item {
                 Item::AssignmentWord(assignment, word) if declares => match &assignment.value {
-                    ast::AssignmentValue::Scalar(_) => words.push(self.whole(&word.value, &self.blank(word))),
+                    ast::AssignmentValue::Scalar(_) => words.extend(self.declared(&word.value, &self.blank(word))),
                     ast::AssignmentValue::Array(items) => {
                         words.push(self.blank(word).derive(Some(&assignment.name)));
                         arrays.push((assignment.name.to_string(), self.array(assignment, items)));
@@ -103,7 +103,7 @@ impl<'a> Shell<'a, '_> {
     pub fn assign(&mut self, name: &str, value: Word) {
         self.state.variables.assign(name, value);
         if self.state.options.allexport {
-            self.state.variables.change(name, |variable| variable.is_exported = true);
+            self.state.variables.export(name, true);
         }
     }
 
@@ -118,7 +118,7 @@ impl<'a> Shell<'a, '_> {
                 }
                 if let Some(depth) = depth {
                     self.state.variables.make_local(name, depth);
-                    self.state.variables.change(name, |variable| variable.is_exported = true);
+                    self.state.variables.export(name, true);
                 }
                 self.assign(name, value);
             }
@@ -253,7 +253,7 @@ impl<'a> Shell<'a, '_> {
                         break;
                     };
                     self.state.variables.assign(name, words[start].value_of(name, value));
-                    self.state.variables.change(name, |variable| variable.is_exported = true);
+                    self.state.variables.export(name, true);
                     1
                 }
                 _ => break,
@@ -346,13 +346,26 @@ impl<'a> Shell<'a, '_> {
     }
 
     pub fn record(&mut self, words: Vec<Word>, redirections: Vec<Word>, replaces_shell: bool) {
-        let (commands, written) = (&mut self.script.commands, &words[0].written);
+        let (commands, written) = (&self.script.commands, &words[0].written);
         let is_same = |it: &Command| it.words[0].written.range == written.range && it.words[0].text == words[0].text;
         let earlier =
             self.context.repeats_from.and_then(|start| Some(start + commands[start..].iter().position(is_same)?));
         let at = earlier.unwrap_or(commands.len());
         self.state.status_of = at..at + 1;
         if earlier.is_none() {
+            let mut found = Vec::new();
+            if self.state.variables.env.container.volume_mounts().exists() {
+                found.extend(words.iter().chain(&redirections).enumerate().filter_map(|(position, word)| {
+                    let path = word.text.split_once("=/").map_or(&*word.text, |(flag, _)| &word.text[flag.len() + 1..]);
+                    let path = word.value_of(
+                        "",
+                        Some(path).filter(|it| it.contains('/') || it.ends_with(".py") || it.ends_with(".sh"))?,
+                    );
+                    Some(NamedFile { command: at, position, found: self.mounted(&path)?, path })
+                }));
+            }
+            self.script.named_files.extend(found);
+            let commands = &mut self.script.commands;
             commands.push(Command {
                 words,
                 variables: self.state.variables.clone(),

@@ -18,8 +18,9 @@ const MOST_BRACKETS: usize = 4000;
 const DEEPEST_BLOCK: usize = 10;
 const DEEPEST_WORD: usize = 8;
 const LONGEST_TEST: usize = 200;
-/// The tokenizer does not stop at the end of the text if a here-document with an empty tag is open there.
-const LAST_LINES: &str = "\n\n#";
+/// The tokenizer does not stop at the end of the text if a here-document with an empty tag is open there. No
+/// script holds a NUL, so no tag matches this comment.
+const LAST_LINES: &str = "\n\n#\0";
 
 /// Parses each text once, however many Pods run it.
 #[derive(Default)]
@@ -39,7 +40,7 @@ impl Parser {
             return tree.clone();
         }
         let brackets = text.bytes().filter(|byte| b"({[".contains(byte)).count();
-        let is_readable = text.len() <= LONGEST_SCRIPT && brackets <= MOST_BRACKETS && !text.contains('\r');
+        let is_readable = text.len() <= LONGEST_SCRIPT && brackets <= MOST_BRACKETS && !text.contains(['\r', '\0']);
         let tree = Rc::new(if is_readable { with_stack(brackets, || parse(text)) } else { Tree::default() });
         self.0.borrow_mut().insert(text.into(), tree.clone());
         tree
@@ -61,7 +62,8 @@ fn parse(text: &str) -> Tree {
         let line = after.lines().next().unwrap_or_default();
         line.matches([')', '}', ']']).count() > line.matches(['(', '{', '[']).count() && !line.contains("))")
     };
-    if text.replace("<<<", "").split("<<").skip(1).any(ends_with_tag) {
+    let substituted = ["$(", "${", "$["].iter().filter_map(|start| text.find(start)).min().map_or("", |at| &text[at..]);
+    if substituted.replace("<<<", "").split("<<").skip(1).any(ends_with_tag) {
         return Tree::default();
     }
     let padded = format!("{text}{LAST_LINES}");
@@ -132,12 +134,10 @@ fn open_blocks(tokens: &[Token]) -> Option<Vec<&Token>> {
     let (mut open, mut starts_command, mut test_length) = (Vec::new(), true, 0);
     for (at, token) in tokens.iter().enumerate() {
         let (text, is_word) = (token.to_str(), matches!(token, Token::Word(..)));
-        let follows_name = at > 1 && tokens[at - 2].to_str() == "function";
+        let follows_name = at > 1 && matches!(tokens[at - 2].to_str(), "function" | "coproc" | "for");
         match text {
-            "(" => open.push(token),
-            "if" | "case" | "for" | "while" | "until" | "{" | "coproc" if starts_command || follows_name => {
-                open.push(token)
-            }
+            "(" | "coproc" => open.push(token),
+            "if" | "case" | "for" | "while" | "until" | "{" if starts_command || follows_name => open.push(token),
             ")" => _ = open.pop_if(|it| it.to_str() == "("),
             "fi" | "esac" | "done" | "}" if starts_command => _ = open.pop(),
             _ => {}

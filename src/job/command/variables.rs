@@ -19,10 +19,12 @@ pub(super) struct Variable {
     pub items: Option<Vec<Word>>,
     pub is_array: bool,
     pub is_exported: bool,
+    /// Whether only some of the ways that lead here have exported it.
+    is_export_open: bool,
     /// Whether `declare` has made assignments to it mean something else.
     pub is_special: bool,
     /// How many function calls deep it is local, and the variable that it hides.
-    depth: u8,
+    pub depth: u8,
     hidden: Option<Rc<Variable>>,
 }
 
@@ -55,6 +57,7 @@ impl<'a> Variables<'a> {
             // Bash then hands on the variable that is hidden.
             Some((variable, Some(items))) if variable.depth > 0 && items.is_empty() => return Setting::unknown(),
             Some((variable, _)) if !variable.is_exported || variable.is_array => None,
+            Some((variable, _)) if variable.is_export_open => Some(Word::unknown(Origin::Branch)),
             Some((_, Some(items))) => items.first().cloned(),
             _ => self.env.get(name),
         };
@@ -147,6 +150,10 @@ impl<'a> Variables<'a> {
         });
     }
 
+    pub(super) fn export(&mut self, name: &str, is_exported: bool) {
+        self.change(name, |variable| (variable.is_exported, variable.is_export_open) = (is_exported, false));
+    }
+
     pub(super) fn assign_list(&mut self, name: &str, items: Vec<Word>) {
         self.change(name, |variable| {
             let items = if variable.is_special { vec![Word::unknown_list(Origin::Other)] } else { items };
@@ -159,9 +166,16 @@ impl<'a> Variables<'a> {
         let hidden = self.find(name).cloned();
         self.change(name, |variable| {
             if variable.depth < depth {
-                let (name, is_exported) = (name.into(), variable.is_exported);
-                *variable =
-                    Variable { name, items: Some(Vec::new()), is_exported, depth, hidden, ..Variable::default() };
+                let (name, is_exported, is_export_open) = (name.into(), variable.is_exported, variable.is_export_open);
+                *variable = Variable {
+                    name,
+                    items: Some(Vec::new()),
+                    is_exported,
+                    is_export_open,
+                    depth,
+                    hidden,
+                    ..Variable::default()
+                };
             }
         });
     }
@@ -207,7 +221,7 @@ impl<'a> Variables<'a> {
         let changed = (0..count).filter(move |&at| !is_shared(at));
         let names = changed.flat_map(|at| [self.assigned.get(at), other.assigned.get(at)]).flatten().map(|it| &it.name);
         let differs = |name: &&Text| {
-            let shape = |it: Variable| (it.is_array, it.is_exported, it.is_special, it.depth);
+            let shape = |it: Variable| (it.is_array, it.is_exported, it.is_export_open, it.is_special, it.depth);
             let (ours, theirs) = (self.items(name), other.items(name));
             shape(self.own(name)) != shape(other.own(name))
                 || ours.len() != theirs.len()
@@ -242,8 +256,13 @@ impl<'a> Variables<'a> {
                     (ours.depth, ours.hidden) = (theirs.depth, theirs.hidden);
                 }
                 ours.items = Some(items);
-                ours.is_array = ours.is_array && theirs.is_array
-                    || !ours.is_exported && !theirs.is_exported && (ours.is_array || theirs.is_array);
+                ours.is_export_open |= ours.is_array != theirs.is_array;
+                ours.is_array = if ours.is_exported || theirs.is_exported {
+                    ours.is_array && theirs.is_array
+                } else {
+                    ours.is_array || theirs.is_array
+                };
+                ours.is_export_open |= theirs.is_export_open || ours.is_exported != theirs.is_exported;
                 ours.is_exported |= theirs.is_exported;
                 ours.is_special |= theirs.is_special;
             });

@@ -53,6 +53,14 @@ fn check_manager(cluster: &Cluster, manager: &Manager, findings: &mut Findings) 
         let help = "remove this property, so that the size follows the limit";
         findings.report(&FLINK_MEMORY_OVER_LIMIT, written, message, help).related(limit, "the limit");
     }
+    let mut parts = OTHER_MODELS.iter().filter(|key| key.starts_with("memory.")).filter_map(|key| model.property(key));
+    if let Some(part) = parts.find(|part| allowed > 0.0 && size(part.str()).is_some_and(|size| size > allowed)) {
+        let message =
+            format!("this part of the {}'s memory alone is more than its limit of {}", manager.role, amount(limit));
+        findings
+            .report(&FLINK_MEMORY_OVER_LIMIT, part, message, "lower it, or raise the limit")
+            .related(limit, "the limit");
+    }
     let heap = model.heap(process)?;
     // A TaskManager still has its framework's heap then.
     let starts = heap > 0.0 || (heap == 0.0 && manager.role == TASK_MANAGER);

@@ -7,7 +7,7 @@ mod roles;
 mod v1;
 mod v2beta1;
 
-pub(super) use self::v2beta1::{SSH_KEY_TOO_OPEN, WORKER_WITHOUT_SSHD};
+pub(super) use self::v2beta1::WORKER_WITHOUT_SSHD;
 use super::training::{GROUPS, STORED};
 use crate::job::{Job, Kind};
 use crate::yaml::Node;

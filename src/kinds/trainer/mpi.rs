@@ -6,11 +6,11 @@ use super::lowering::{NODE, TrainJob, container_mut, pod_spec_mut, replace_or_ap
 use crate::base::diagnostic::Findings;
 use crate::base::source::{Located, Span};
 use crate::base::words::excerpt;
-use crate::job::command::{mentions, only_idles};
+use crate::job::command::{SSH_KEY_TOO_OPEN, mentions, only_idles};
 use crate::job::{Job, MpiWorld, SshSecret};
 use crate::k8s::pod::{self, env_var};
 use crate::kinds::jobset::{JobSet, ReplicatedJob};
-use crate::kinds::mpi::{SSH_KEY_TOO_OPEN, WORKER_WITHOUT_SSHD};
+use crate::kinds::mpi::WORKER_WITHOUT_SSHD;
 use crate::kinds::training::pitfalls::IGNORED_FIELD;
 use crate::yaml::{Node, Text, list, map, text};
 

@@ -5,7 +5,7 @@ use crate::base::diagnostic::{Findings, Fix, rules};
 use crate::job::command::Word;
 
 rules! {
-    /// NCCL or Gloo is told to use a network over which the job's Pods cannot reach each other.
+    /// NCCL, Gloo or Open MPI is told to use a network over which the job's Pods cannot reach each other.
     ///
     /// The loopback interface leads only to the Pod itself, and a Pod has none of its node's interfaces unless it is
     /// on the host network: its own is `eth0`. Gloo takes whole names, with none of NCCL's `^` and `=`. A list of
@@ -15,16 +15,9 @@ rules! {
 
 const NCCL: &str = "NCCL_SOCKET_IFNAME";
 const GLOO: &str = "GLOO_SOCKET_IFNAME";
-/// Linux and the usual drivers name a machine's interfaces so.
-const OF_NODES: [&str; 5] = ["ens", "eno", "enp", "bond", "ib"];
+const OPEN_MPI: [&str; 2] = ["OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_oob_tcp_if_include"];
 
 pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
-    if !role.mentions("CCL_")
-        && !role.mentions(GLOO)
-        && !role.variables().written_names().any(|it| it == GLOO || it.starts_with("NCCL_"))
-    {
-        return;
-    }
     let mut report = |word: &Word, problem: &str, help: &str, fix: Option<Fix>| {
         findings.report(&UNUSABLE_INTERFACE, word, format!("{word} {problem}"), help).fix(fix);
     };
@@ -37,13 +30,16 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
             None,
         );
     }
-    if !job.spans_pods(role) {
+    let mpi: Vec<_> =
+        OPEN_MPI.iter().filter_map(|name| role.for_ranks(name).or_else(|| parameter(role, name))).collect();
+    let is_off = role.for_ranks("NCCL_IB_DISABLE").is_some_and(|flag| flag.text == "1");
+    if nccl.is_none() && gloo.is_none() && mpi.is_empty() && !is_off || !job.spans_pods(role) {
         return;
     }
     let hosts: Vec<_> = if job.mpi.is_some() { job.mpi_hosts().collect() } else { vec![role] };
     let has_only_eth0 = job.facts().is_expanded()
-        && hosts.iter().all(|host| !host.spec.host_network().is_true() && !host.may_have_other_devices());
-    for list in nccl.iter().chain(gloo.iter().filter(|list| !list.text.starts_with(['^', '=']))) {
+        && hosts.iter().all(|host| !host.spec.host_network().is_true() && !may_have_other_interfaces(host));
+    for list in nccl.iter().chain(gloo.iter().filter(|list| !list.text.starts_with(['^', '=']))).chain(&mpi) {
         let names = || list.text.trim_start_matches(['^', '=']).split(',');
         let excludes = list.text.starts_with('^');
         if !excludes && names().all(|name| name == "lo") {
@@ -63,16 +59,15 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
         } else if excludes && !names().any(|name| !name.is_empty() && "lo".starts_with(name)) {
             let fix = advice::set_value(list, format!("{},lo", list.text)).guess("exclude `lo` too");
             report(list, "does not exclude `lo`, which NCCL then picks, so the Pods never meet", "add `lo` to it", fix);
-        } else if has_only_eth0 && !excludes && names().all(|name| OF_NODES.iter().any(|it| name.starts_with(it))) {
+        } else if has_only_eth0 && !excludes && !names().any(may_be_eth0) {
             report(
                 list,
-                "names an interface of the node, and these Pods have only `eth0`",
+                "names an interface that these Pods lack: they have only `eth0`",
                 "use `eth0`, or the host network",
                 None,
             );
         }
     }
-    let is_off = role.for_ranks("NCCL_IB_DISABLE").is_some_and(|flag| flag.text == "1");
     if let Some(network) = role.for_ranks("NCCL_NET").filter(|network| is_off && network.text == "IB") {
         report(
             &network,
@@ -81,4 +76,25 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
             None,
         );
     }
+}
+
+/// NCCL takes the start of a name, and Open MPI also a subnet.
+fn may_be_eth0(name: &str) -> bool {
+    "eth0".starts_with(name) || name.contains(['/', '$', '"', '\'']) || name.trim() != name
+}
+
+/// The value of `--mca NAME VALUE` on the launcher's line.
+fn parameter(role: &RoleFacts, variable: &str) -> Option<Word> {
+    let (name, words) = (variable.trim_start_matches("OMPI_MCA_"), &role.work()?.words);
+    let [_, value] = words.windows(2).find(|pair| pair[0].text == name)? else { return None };
+    value.is_known().then(|| value.value_of(name, &value.text))
+}
+
+/// A further network comes from an annotation, a claim or a device. EFA's devices bring no interface.
+fn may_have_other_interfaces(role: &RoleFacts) -> bool {
+    let is_device = |name: &str| name.contains('/') && name != role.gpu_name && name != "vpc.amazonaws.com/efa";
+    let is_about_networks = |key: &str| ["network", "interfaces", "cni"].iter().any(|word| key.contains(word));
+    role.container.limits().entries().iter().any(|(name, _)| is_device(name))
+        || role.annotations.entries().iter().any(|(key, _)| is_about_networks(key))
+        || role.spec.has_claims()
 }

@@ -1,10 +1,10 @@
-//! Files that ConfigMaps put into a container: the scripts that it runs, and the operator's lists of hosts.
+//! Files that ConfigMaps and Secrets put into a container: its scripts, its keys, and the operator's lists of hosts.
 
 use super::{JobFacts, RoleFacts, advice};
-use crate::base::diagnostic::{Findings, rules};
+use crate::base::diagnostic::{Findings, Fix, Severity, rules};
 use crate::base::words;
-use crate::job::command::Excerpt;
-use crate::yaml::Node;
+use crate::job::command::{self, Command, Excerpt, Joint, Mounted, MountedFile, NamedFile, SSH_KEY_TOO_OPEN, Word};
+use crate::yaml::{Node, edit};
 
 rules! {
     /// A command reads a file from the operator's folder, and the operator puts no such file there.
@@ -12,39 +12,168 @@ rules! {
     /// The folder is a read-only ConfigMap. An MPIJob has `/etc/mpi/hostfile`. Volcano's svc plugin writes
     /// `/etc/volcano/TASK.host` for each task, with `_` for every `-` in its name.
     MISSING_HOST_FILE = "missing-host-file", Pitfall, Warning;
+
+    /// A command names a file in a mounted ConfigMap, and the ConfigMap has no such file.
+    ///
+    /// The volume hides whatever the image has in that folder, and nothing can be written there. It has a file for each
+    /// key, or only for the `items` if it lists any. This is an error for a script, and a warning for any other file.
+    MISSING_MOUNTED_FILE = "missing-mounted-file", Pitfall, Error;
+
+    /// A script from a ConfigMap is started as a program, and cannot be.
+    ///
+    /// The files of a ConfigMap have mode 0644 by default, and `chmod` fails on them. Set `defaultMode: 0755` on the
+    /// volume, and start the script with a `#!` line. Or give it to an interpreter, as in `bash run.sh`.
+    SCRIPT_NOT_EXECUTABLE = "script-not-executable", Pitfall, Error;
 }
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
-    for mount in role.container.volume_mounts().items().iter().filter(|mount| !mount["mountPath"].is_written()) {
-        let Some(source) = role.spec.volumes().named(mount["name"].str()).map(|volume| &volume["configMap"]) else {
+/// These do not mind a path that is not there.
+const TOLERANT: [&str; 8] = ["[", "test", "echo", "printf", "ls", "rm", "export", "find"];
+
+pub fn check(_: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+    for (container, script) in role.scripts() {
+        // An entrypoint may do anything with its `args`.
+        let is_sure = !container.command().is_empty();
+        let is_needed = |command: &Command| {
+            !command.conditional && command.joint != Joint::Or && !TOLERANT.contains(&command.program())
+        };
+        let mut reported = None;
+        for named in script.named_files.iter().filter(|named| named.path.written.string.is_written()) {
+            let command = &script.commands[named.command];
+            match &named.found {
+                _ if !is_needed(command) || reported == Some(&named.path.text) => continue,
+                Mounted::File(file) if named.position == 0 && is_sure => check_can_start(command, file, findings),
+                Mounted::File(_) => continue,
+                Mounted::Missing { folder, names } => {
+                    report_missing(command, named, (folder, names), is_sure, findings)
+                }
+            }
+            reported = Some(&named.path.text);
+        }
+    }
+    check_keys(role, findings);
+}
+
+fn check_can_start(command: &Command, file: &MountedFile, findings: &mut Findings) {
+    let program = &command.words[0];
+    if !file.is_executable() {
+        let mode = file.mode.as_int().unwrap_or(0o644);
+        let message =
+            format!("{program} is mounted with mode {mode:04o}, so starting it fails with `permission denied`");
+        let help = "set `defaultMode: 0755` on the volume, or name its interpreter first";
+        let fix = set_mode(file.volume, file.mode, 0o755, "make it executable");
+        findings
+            .report(&SCRIPT_NOT_EXECUTABLE, program, message, help)
+            .related(file.mode.or(file.volume), "mounted here")
+            .fix(fix);
+    } else if command.shells == 0 && file.text.exists() && !file.text.str().starts_with("#!") {
+        let message = format!("{program} does not start with `#!`, so the container fails with `exec format error`");
+        let help = "make `#!/bin/bash` its very first line, or name its interpreter first";
+        findings.report(&SCRIPT_NOT_EXECUTABLE, program, message, help).related(file.text, "the script");
+    }
+}
+
+fn set_mode(volume: &Node, written: &Node, mode: i64, purpose: &str) -> Option<Fix> {
+    let change =
+        if written.exists() { edit::replace(written, mode) } else { edit::set(volume, &["defaultMode"], mode) };
+    change.guess(format!("{purpose}: {mode} is {mode:04o} in octal"))
+}
+
+fn report_missing(
+    command: &Command,
+    named: &NamedFile,
+    (folder, names): (&Node, &[&str]),
+    is_sure: bool,
+    findings: &mut Findings,
+) {
+    let (path, program) = (&named.path, command.program());
+    let runs_scripts = command::is_shell(program) || command::starts_work(program) || matches!(program, "source" | ".");
+    let has_suffix = |word: &Word| word.text.ends_with(".py") || word.text.ends_with(".sh");
+    let script = command.words.iter().position(has_suffix).unwrap_or(1);
+    let is_script = named.position == 0 || runs_scripts && named.position == script;
+    // A relative word may be anything, such as the name of a model.
+    if !is_script && !path.text.starts_with('/') {
+        return;
+    }
+    let name = command::base_name(&path.text);
+    let literal = path.literal().map(|it| Excerpt::new(&it.string, it.range.end - name.len()..it.range.end));
+    let known = names.iter().copied().filter(|file| !file.starts_with("VC_"));
+    let fix = words::closest(name, known.clone()).zip(literal.as_ref());
+    let fix = fix.and_then(|(meant, literal)| advice::replace(literal, meant).guess(format!("write `{meant}`")));
+    let (at, help) = (literal.as_ref().unwrap_or(&path.written), words::suggest(name, known));
+    if folder.is_written() {
+        let message = format!("the ConfigMap that is mounted at `{}` has no file {path}", words::excerpt(folder.str()));
+        let level = if is_script && is_sure { Severity::Error } else { Severity::Warning };
+        findings
+            .report(&MISSING_MOUNTED_FILE, at, message, help)
+            .related(folder, "mounted here")
+            .severity(level)
+            .fix(fix);
+    } else {
+        findings
+            .report(&MISSING_HOST_FILE, at, format!("the operator makes no file {path}, so reading it fails"), help)
+            .fix(fix);
+    }
+}
+
+/// Judges the keys that the user's own volumes give to ssh and sshd.
+fn check_keys(role: &RoleFacts, findings: &mut Findings) {
+    let security = |field: &str| role.container.0["securityContext"][field].or(&role.spec.0["securityContext"][field]);
+    if !security("runAsUser").as_int().map_or(!security("runAsNonRoot").is_true(), |user| user == 0) {
+        return;
+    }
+    let group = security("fsGroup");
+    for mount in role.container.volume_mounts().items().iter().filter(|mount| mount["mountPath"].is_written()) {
+        let Some(volume) = role.spec.volumes().named(mount["name"].str()).and_then(|it| it.get("secret")) else {
             continue;
         };
-        let Some(made) = job.made("ConfigMap").find(|made| made.node.name() == source["name"].str()) else { continue };
-        let folder = format!("{}/", mount["mountPath"].str());
-        let files = &made.node["data"];
-        for argument in role.container.arguments().filter(|argument| argument.is_written()) {
-            check_paths(argument, &folder, files, findings);
+        let folder = mount["mountPath"].str().trim_end_matches('/');
+        let Some(key) = private_keys(role)
+            .find(|key| key.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')))
+        else {
+            continue;
+        };
+        let name = format!("{}{}", mount["subPath"].str(), &key[folder.len()..]);
+        let item = volume["items"].items().iter().find(|item| item["path"].str() == name.trim_start_matches('/'));
+        let written = item.and_then(|item| item.get("mode")).unwrap_or(&volume["defaultMode"]);
+        let mode = if written.exists() { written.as_int().unwrap_or(0) } else { 0o644 };
+        if item.is_none() && !volume["items"].is_empty() {
+            continue;
+        }
+        if mode & 0o077 != 0 {
+            let message =
+                format!("`{}` is mounted with mode {mode:04o}, so root's ssh refuses this key", words::excerpt(&key));
+            let fix = set_mode(volume, written, 0o400, "keep it private");
+            findings.report(&SSH_KEY_TOO_OPEN, written.or(volume), message, "set `defaultMode: 0400`").fix(fix);
+        } else if group.exists() {
+            let message = format!(
+                "`fsGroup` makes `{}` readable by the group, so root's ssh refuses this key",
+                words::excerpt(&key)
+            );
+            findings.report(
+                &SSH_KEY_TOO_OPEN,
+                group,
+                message,
+                "use `supplementalGroups`, or copy the key and restrict the copy",
+            );
         }
     }
 }
 
-fn check_paths(argument: &Node, folder: &str, files: &Node, findings: &mut Findings) {
-    let text = argument.str();
-    let missing = text.match_indices(folder).find_map(|(at, _)| {
-        let (start, is_in_name) = (at + folder.len(), |c: char| c.is_ascii_alphanumeric() || "._-".contains(c));
-        let end = text[start..].find(|c| !is_in_name(c)).map_or(text.len(), |length| start + length);
-        let is_whole =
-            start < end && !text[end..].starts_with(['$', '*', '{', '?', '[']) && !text[..at].ends_with(is_in_name);
-        (is_whole && files.get(&text[start..end]).is_none()).then(|| Excerpt::new(argument, start..end))
-    });
-    let Some(name) = missing else { return };
-    let line = text[..name.range.start].rsplit('\n').next().unwrap_or_default();
-    if line.trim_start().starts_with('#') {
-        return;
-    }
-    let known = files.entries().iter().map(|(file, _)| file.as_str()).filter(|file| !file.starts_with("VC_"));
-    let fix = words::closest(name.text(), known.clone())
-        .and_then(|meant| advice::replace(&name, meant).guess(format!("write `{meant}`")));
-    let message = format!("the operator makes no file `{folder}{}`, so reading it fails", words::excerpt(name.text()));
-    findings.report(&MISSING_HOST_FILE, &name, message, words::suggest(name.text(), known)).fix(fix);
+/// The paths that follow `-i` on the line of ssh or of a launcher, else the default key of a launch over ssh.
+fn private_keys(role: &RoleFacts) -> impl Iterator<Item = String> {
+    let uses_ssh =
+        |command: &&Command| matches!(command.program(), "ssh" | "scp" | "mpirun" | "mpiexec" | "horovodrun");
+    role.script.commands.iter().filter(uses_ssh).filter_map(|command| {
+        let agent = command.variables.get("OMPI_MCA_plm_rsh_args");
+        let mut words = command.words.iter().chain(agent.known()).flat_map(|word| word.text.split_whitespace());
+        let names_key = |word: &&str| matches!(*word, "-i" | "--ssh-identity-file");
+        match words.find(names_key).map(|_| words.next()) {
+            Some(path) => path.map(String::from),
+            None => role
+                .launches
+                .remote()
+                .filter(|_| role.injected("OMPI_MCA_plm_rsh_agent").is_none())
+                .map(|_| "/root/.ssh/id_rsa".into()),
+        }
+    })
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 
-pub(in crate::kinds) use self::pitfalls::{SSH_KEY_TOO_OPEN, WORKER_WITHOUT_SSHD};
+pub(in crate::kinds) use self::pitfalls::WORKER_WITHOUT_SSHD;
 use super::manager::Controller;
 use super::roles::{Hosts, ReplicaSpecs, WORKER};
 use super::{JOB_NAME_LABEL, OPERATOR_LABEL};

@@ -4,7 +4,7 @@ use super::{AT_STARTUP, MANAGER, MpiOperator, ROOT_SSH_FOLDER, gang};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::config::Emit;
-use crate::job::command::{mentions, only_idles};
+use crate::job::command::{SSH_KEY_TOO_OPEN, mentions, only_idles};
 use crate::job::{Job, Role};
 use crate::k8s::pod;
 use crate::kinds::mpi::roles::{self, LAUNCHER, WORKER};
@@ -31,13 +31,6 @@ rules! {
     /// mpi-operator starts sshd only in a worker with neither `command` nor `args`, and Trainer never does. Without it the launcher has
     /// nothing to connect to. Remove the command, or end it with `exec /usr/sbin/sshd -De`.
     pub(in crate::kinds) WORKER_WITHOUT_SSHD = "worker-without-sshd", Pitfall, Error;
-
-    /// The launcher's private key is mounted so that others can read it, and ssh refuses such a key.
-    ///
-    /// `fsGroup` makes every mounted file readable by the group, and mpi-operator restricts the key only when
-    /// `sshAuthMountPath` is exactly `/root/.ssh`. ssh minds only when it runs as root, who owns the file.
-    /// Trainer always mounts the key readable by its group.
-    pub(in crate::kinds) SSH_KEY_TOO_OPEN = "ssh-key-too-open", Pitfall, Warning;
 }
 
 impl MpiOperator {
