@@ -33,8 +33,11 @@ fn run_example(rule: &str, stem: &str) -> Result<Run, String> {
     let format = if command.starts_with("check") { "--format concise" } else { "" };
     if let Ok(base) = fs::read(folder.join("base.yaml")) {
         let repo = Repo::new();
+        if let Ok(cluster) = fs::read(folder.join("cluster.yaml")) {
+            repo.write("cluster.yaml", cluster);
+        }
         committed(repo.write(file, base)).write(file, &text);
-        return Ok(repo.muster(&format!("{command} {file} {format}")));
+        return Ok(repo.muster(&format!("{command} {file} {snapshot} {format}")));
     }
     Ok(muster_in(&folder, &format!("{command} {file} {snapshot} {format}")))
 }

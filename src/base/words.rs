@@ -3,6 +3,8 @@
 use std::fmt::Display;
 
 const LONGEST_EXCERPT: usize = 70;
+/// Fewer letters than this give no secret away.
+pub const SHORTEST_TELLING: usize = 6;
 
 /// `1 job`, `2 jobs`.
 pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
@@ -61,10 +63,11 @@ pub fn path_excerpt(path: &str) -> String {
 /// `text` with stars in the place of `secret`, also where [`excerpt`] has cut that short.
 pub fn conceal(text: &str, secret: &str) -> String {
     const STARS: &str = "***";
-    const SHORTEST_TELLING: usize = 6;
     if secret.len() < SHORTEST_TELLING {
         // Inside other words, so few letters tell nothing, and stars would only garble the text.
-        let quoted = [("`", "`"), ("\"", "\""), (": ", "`"), ("=", "`")].into_iter().filter(|_| !secret.is_empty());
+        let quoted = [("`", "`"), ("\"", "\""), (": ", "`"), (": ", "\n"), ("=", "`")]
+            .into_iter()
+            .filter(|_| !secret.is_empty());
         return quoted.fold(text.into(), |text: String, (open, close)| {
             text.replace(&format!("{open}{secret}{close}"), &format!("{open}{STARS}{close}"))
         });

@@ -15,6 +15,9 @@ pub struct Args {
     /// Fit these jobs afresh, or all if none is named. A job whose count changes restarts
     #[arg(long, value_name = "JOB", num_args = 0.., conflicts_with = "locked")]
     resize: Option<Vec<String>>,
+    /// Keep these jobs, or all if none is named, under the names that the snapshot shows, each until it is edited
+    #[arg(long, value_name = "JOB", num_args = 0.., conflicts_with_all = ["locked", "resize"])]
+    adopt: Option<Vec<String>>,
     #[command(flatten)]
     input: Input,
 }
@@ -25,13 +28,15 @@ pub fn run(args: Args) -> Outcome {
         Failure::new("the lock has the sizes of a whole env", "name the env with --env, in place of --target")
     })?;
     let envs: Vec<_> = names.into_iter().map(|name| env(&invocation, name)).collect::<Result<_, _>>()?;
-    let resize = match &args.resize {
-        None => Resize::Nothing,
-        Some(_) if envs.iter().any(|env| env.snapshot.is_none()) => {
-            return Err(Failure::new("resizing needs to see the cluster", "pass --snapshot FILE or --live"));
+    let resize = match (&args.resize, &args.adopt) {
+        (None, None) => Resize::Nothing,
+        (resize, _) if envs.iter().any(|env| env.snapshot.is_none()) => {
+            let action = if resize.is_some() { "resizing" } else { "adopting" };
+            return Err(Failure::new(format!("{action} needs to see the cluster"), "pass --snapshot FILE or --live"));
         }
-        Some(names) if names.is_empty() => Resize::All,
-        Some(names) => Resize::Named(names),
+        (Some(names), _) if names.is_empty() => Resize::All,
+        (Some(names), _) => Resize::Named(names),
+        (_, Some(names)) => Resize::Adopt(names),
     };
     let analysis = pipeline::run(&Request { resize, ..Request::new(&invocation, Scope::Written(envs)) })?;
     output::diagnostics(&analysis);

@@ -14,7 +14,7 @@ use crate::config::Settings;
 use crate::deliver::output_dir::{self, Rendering};
 use crate::pipeline::flags::Input;
 use crate::pipeline::partial::{self, Reconciled};
-use crate::pipeline::{self, Analysis, Delivery, Env, Invocation, Request, Scope, Target};
+use crate::pipeline::{self, Analysis, Confidential, Delivery, Env, Invocation, Request, Scope, Target};
 use crate::report::manifests::{self, Format};
 use crate::report::written;
 use crate::sizing::lock::Lock;
@@ -85,7 +85,7 @@ pub fn run(args: Args) -> Outcome {
         let rendering = Rendering { moved_away, ..target.rendering(|objects| Format::Yaml.encode(objects)) };
         (destination.folder.as_path(), rendering, target)
     });
-    keep_folders(&args, &parts.collect::<Vec<_>>())
+    keep_folders(&args, &parts.collect::<Vec<_>>(), &analysis.report.confidential)
 }
 
 fn prepare(
@@ -128,7 +128,7 @@ fn print_target(args: &Args, invocation: &Invocation) -> Outcome {
     print(&analysis, args.format.unwrap_or(Format::Yaml))
 }
 
-fn keep_folders(args: &Args, parts: &[(&Path, Rendering, &Target)]) -> Outcome {
+fn keep_folders(args: &Args, parts: &[(&Path, Rendering, &Target)], confidential: &Confidential) -> Outcome {
     // No folder is written unless all can be.
     if parts.len() > 1 && !args.check {
         parts.iter().try_for_each(|(folder, rendering, _)| output_dir::diff(folder, rendering).map(drop))?;
@@ -136,7 +136,7 @@ fn keep_folders(args: &Args, parts: &[(&Path, Rendering, &Target)]) -> Outcome {
     let mut has_faults = false;
     for (folder, rendering, target) in parts {
         has_faults |= if args.check {
-            compare(folder, rendering, target)? == Exit::Faults
+            compare(folder, rendering, target, confidential)? == Exit::Faults
         } else {
             write(folder, rendering, target)? && args.fail_on_change
         };
@@ -158,9 +158,9 @@ fn write(folder: &Path, rendering: &Rendering, target: &Target) -> Result<bool, 
     Ok(has_lock_changed || !changes.is_empty())
 }
 
-fn compare(folder: &Path, rendering: &Rendering, target: &Target) -> Outcome {
+fn compare(folder: &Path, rendering: &Rendering, target: &Target, confidential: &Confidential) -> Outcome {
     let (settings, jobs) = (&target.settings, &target.jobs);
-    let mut diff = output_dir::diff(folder, rendering)?;
+    let mut diff = confidential.conceal(&output_dir::diff(folder, rendering)?);
     let lock = Lock::read(settings)?;
     let wanted = lock.updated(jobs, rendering.scope.is_none(), settings);
     if !settings.locked && wanted != lock {

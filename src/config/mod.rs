@@ -22,7 +22,6 @@ pub use workloads::{FieldPath, TemplateEdits, Workload, WorkloadRole};
 pub use sources::{BuildSource, Chart, Placeholders};
 
 use crate::base::diagnostic::{Group, Rule, Severity};
-use crate::base::words;
 use crate::yaml::{Text, Untyped};
 
 /// The settings of a repo. Every key is optional, and flags win over the file.
@@ -107,6 +106,9 @@ pub struct Settings {
     /// The values of `--set` and `--var`. They are not in Git, so they may be tokens.
     #[serde(skip)]
     pub concealed: Vec<String>,
+    /// Whether the output goes to Argo CD, which runs Helm's hooks at their times.
+    #[serde(skip)]
+    pub is_for_argo_cd: bool,
 }
 
 /// The operators' start-up settings that change what they make. Setting one restarts the jobs that use it.
@@ -174,11 +176,6 @@ impl Settings {
     /// Whether the settings say what to read, as they do in a repo that muster delivers.
     pub fn names_its_input(&self) -> bool {
         !self.paths.is_empty() || !self.sources.is_empty()
-    }
-
-    /// `text` without the values that were given on the command line.
-    pub fn conceal(&self, text: &str) -> String {
-        self.concealed.iter().fold(text.into(), |text, secret| words::conceal(&text, secret))
     }
 
     /// How a finding of `rule` is reported, or `None` if it is silenced.

@@ -31,6 +31,9 @@ pub struct Workload {
     /// Whether each Pod is of use without the others, so that the job can start when one fits.
     #[serde(default)]
     pub independent_pods: bool,
+    /// Whether its jobs finish by themselves. `on-edit = "auto"` replaces those, and updates all others.
+    #[serde(default)]
+    pub runs_to_an_end: bool,
     /// Whether the operator mounts memory at `/dev/shm` itself.
     #[serde(default)]
     pub shared_memory: bool,
@@ -76,6 +79,8 @@ pub struct WorkloadRole {
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum TemplateEdits {
+    /// The next run has the new template, which is all that an edit is meant to do.
+    NextRun,
     /// It replaces the Pods.
     Restart,
     /// The running Pods keep the old template.

@@ -1,7 +1,9 @@
 //! Objects that are delivered as they were written: jobs for a cluster that runs their operator, and everything else.
 
-use super::NO_SUBSTITUTION;
+use super::{NO_SUBSTITUTION, contested, keep_from_pruning};
+use crate::config::Settings;
 use crate::job::{JOB_LABEL, Job, REVISION_LABEL};
+use crate::k8s::document::Document;
 use crate::yaml::{Node, Path, Step};
 
 /// What the API server writes under `metadata`. It refuses the first three from an apply.
@@ -17,34 +19,42 @@ const SERVER_FIELDS: [&str; 9] = [
     "ownerReferences",
 ];
 
-/// The claims that the job needs, and then the job itself.
-pub fn job_object(job: &Job) -> Vec<Node> {
-    let is_untouched = keeps_its_bytes(job) && job.auto_size.is_none();
-    let mut root = without_server_fields(if is_untouched { job.as_written.clone() } else { job.with_sized_counts() });
+/// The claims that the job needs, and then the job itself. `repo` holds the other objects that are applied with it.
+pub fn job_object(job: &Job, repo: &[Document], settings: &Settings) -> Vec<Node> {
+    let mut root = without_server_fields(job.with_sized_counts());
     root["metadata"].set("namespace", job.namespace.as_ref());
-    if keeps_its_bytes(job) {
-        return vec![root];
-    }
     root.remove("status");
-    let needs = job.operator.job_object(job);
+    let mut needs = job.operator.job_object(job);
     for (path, value) in &needs.writes {
         write(&mut root, path, value);
     }
-    if would_be_substituted(&root) && !root.annotations()[NO_SUBSTITUTION.0].exists() {
+    for (path, _) in contested::of_job(job, &needs, repo, settings) {
+        write(&mut root, &path, &Node::NULL);
+    }
+    // A kind that passes through is the user's own object, so Flux may be meant to fill it in. It may not do that to
+    // one with a revision, which would then no longer cover what runs.
+    let is_for_flux_to_fill = job.kind.passes_through && !job.is_replaced_on_edit();
+    if !is_for_flux_to_fill && would_be_substituted(&root) && !root.annotations()[NO_SUBSTITUTION.0].exists() {
         root.set_annotation(NO_SUBSTITUTION.0, NO_SUBSTITUTION.1);
     }
-    if job.is_replaced_on_edit() {
-        let revision = job.revision();
-        root["metadata"].set("name", job.with_revision_in_name(&revision).name);
-        root.set_label(JOB_LABEL, &job.name);
-        root.set_label(REVISION_LABEL, revision);
+    if job.has_revision_in_name() {
+        root["metadata"].set("name", job.delivered_name());
     }
+    if job.has_revision_in_name() || job.is_replaced_on_edit() {
+        root.set_label(JOB_LABEL, &job.name);
+        root.set_label(REVISION_LABEL, job.revision());
+    }
+    needs.claims.iter_mut().for_each(keep_from_pruning);
     needs.claims.into_iter().chain([root]).collect()
 }
 
-/// The first release passed some kinds through unread, and an upgrade must not touch those that run.
-pub fn keeps_its_bytes(job: &Job) -> bool {
-    job.kind.passes_through && !job.is_replaced_on_edit()
+/// An object of `repo` that is no job.
+pub fn other_object(object: &Node, repo: &[Document]) -> Node {
+    let mut object = without_server_fields(object.clone());
+    if let Some(count) = contested::scaled_count(&object, repo) {
+        write(&mut object, &count, &Node::NULL);
+    }
+    object
 }
 
 fn write(root: &mut Node, path: &Path, value: &Node) {

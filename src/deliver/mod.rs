@@ -3,7 +3,9 @@
 //! No sync option both leaves an unchanged Pod alone and replaces a changed gang whole. So whatever
 //! runs takes the job's revision into its name: an edit makes a new gang, and pruning removes the old one.
 
+mod contested;
 mod duplicates;
+pub mod hooks;
 mod job_object;
 mod naming;
 pub mod output_dir;
@@ -11,10 +13,14 @@ mod references;
 pub mod repo;
 pub mod restart_on;
 mod rules;
+pub mod sightings;
 pub mod uses;
 
-pub use job_object::{job_object, without_server_fields};
-pub use rules::{check_bare_pods, check_job_object, check_name, check_renamed};
+pub use job_object::{job_object, other_object, without_server_fields};
+pub use rules::{
+    Links, check_applied_as_written, check_bare_pods, check_job_object, check_links, check_name, check_renamed,
+    check_sighted,
+};
 
 use self::naming::Naming;
 
@@ -73,11 +79,8 @@ fn adapt(object: &mut Node, job: &Job, naming: &Naming) {
         // A Job that deletes itself would be created again, and so run for ever.
         "Job" => drop(object["spec"].remove("ttlSecondsAfterFinished")),
         // An account that the user named may be on the cluster already, and in use by others.
-        "ServiceAccount" if is_named_by_user(object.name(), job) => {
-            object.set_annotation("kustomize.toolkit.fluxcd.io/prune", "disabled");
-            object.set_annotation("argocd.argoproj.io/sync-options", "Prune=false");
-            object.set_annotation("argocd.argoproj.io/compare-options", "IgnoreExtraneous");
-        }
+        "ServiceAccount" if is_named_by_user(object.name(), job) => keep_from_pruning(object),
+        "PersistentVolumeClaim" => keep_from_pruning(object),
         "PodGroup" if object.annotations().exists() => {
             let steers_sync = |key: &str| {
                 ["argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/", "kubectl.kubernetes.io/", "muster/"]
@@ -88,6 +91,16 @@ fn adapt(object: &mut Node, job: &Job, naming: &Naming) {
         }
         _ => {}
     }
+}
+
+/// The object stays on the cluster when it leaves Git, and does not keep its app out of sync.
+fn keep_from_pruning(object: &mut Node) {
+    const OPTIONS: &str = "argocd.argoproj.io/sync-options";
+    let own = object.annotations()[OPTIONS].str().split(',').filter(|it| !it.is_empty() && !it.contains("Prune="));
+    let options = own.chain(["Prune=false"]).collect::<Vec<_>>().join(",");
+    object.set_annotation("kustomize.toolkit.fluxcd.io/prune", "disabled");
+    object.set_annotation(OPTIONS, options);
+    object.set_annotation("argocd.argoproj.io/compare-options", "IgnoreExtraneous");
 }
 
 fn is_named_by_user(account: &str, job: &Job) -> bool {

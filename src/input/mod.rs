@@ -15,7 +15,7 @@ mod provider;
 mod selection;
 pub mod template;
 pub mod traced;
-mod tracked;
+pub mod tracked;
 pub mod variables;
 
 pub use base::Base;

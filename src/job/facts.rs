@@ -26,13 +26,13 @@ pub struct Facts {
     pub yielding_kinds: &'static [&'static str],
     /// It is set if the job is this many like groups, each of which runs without the others and is admitted alone.
     pub groups: Option<u32>,
-    pub lifetime: Lifetime,
     /// The job's annotations whose edit replaces its Pods.
     pub restarting_annotations: &'static [&'static str],
     /// Values that the stored object has unless others are written, so that writing one out changes nothing.
     pub defaults: Node,
     /// Whether Pods get their host names from their owners' names, which then cannot be changed after expansion.
     pub hosts_follow_name: bool,
+    pub lifetime: Lifetime,
     pub cleanup: Cleanup,
     /// What the operator tells the Pods about their peers, by the name of their role.
     pub rendezvous: BTreeMap<Text, Rendezvous>,

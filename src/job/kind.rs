@@ -27,7 +27,6 @@ pub struct Kind {
     /// It is `None` for a kind that snapshots leave out.
     pub stored: Option<&'static Stored>,
     /// Whether its objects are delivered as they were written, whatever `emit` says, unless one asks for Pods itself.
-    /// The first release passed these kinds through, and an upgrade may change no byte of them.
     pub passes_through: bool,
 }
 
@@ -35,6 +34,10 @@ impl Kind {
     /// Whether Kubernetes itself serves it.
     pub fn is_built_in(&self) -> bool {
         matches!(self.groups, [group] if !group.contains('.'))
+    }
+
+    pub fn is_served_by(&self, group: &str) -> bool {
+        self.groups.is_empty() || self.groups.contains(&group)
     }
 
     pub fn api_version(&self) -> String {

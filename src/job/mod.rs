@@ -20,7 +20,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use auto_size::{AutoSize, Stride};
 pub use edits::{
-    JobObject, Lifetime, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION, RevisionsInUse, Update,
+    Adoption, JobObject, Lifetime, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION, RevisionsInUse, Update,
     split_revision,
 };
 pub use expansion::{Expansion, Extent, Object};
@@ -78,11 +78,13 @@ pub struct Job {
     pub backend: Backend,
     pub emit: Option<Emit>,
     pub on_edit: OnEdit,
-    /// The document with the nulls that its schema drops.
-    pub as_written: Node,
+    /// Its entry in the lock, which may no longer hold. See [`Job::adopted_name`].
+    pub adoption: Option<Adoption>,
     pub ignored: Vec<RuleSelector>,
     /// What the job takes from other objects, by name. Each entry joins the revision.
     pub referenced_inputs: Node,
+    /// The entries of those that do not, since they are not delivered with the job.
+    pub borrowed_inputs: Vec<Text>,
     pub used_settings: UsedSettings,
 }
 
@@ -121,7 +123,8 @@ impl Job {
             backend: settings.gang,
             emit: if kind.passes_through { Some(Emit::Jobs) } else { settings.emit },
             on_edit: settings.on_edit,
-            as_written: document.root.clone(),
+            adoption: None,
+            borrowed_inputs: Vec::new(),
             ignored: Vec::new(),
             referenced_inputs: reading.referenced_inputs,
             used_settings: reading.used_settings,

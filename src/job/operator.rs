@@ -39,6 +39,11 @@ pub trait Operator: Send + Sync {
         Vec::new()
     }
 
+    /// The job as its own target describes it, if it has borrowed inputs. Only that enters its revision.
+    fn without_borrowed(&self, _job: &Job) -> Option<Job> {
+        None
+    }
+
     /// What has to change if the job is delivered as its object.
     fn job_object(&self, _job: &Job) -> JobObject {
         JobObject::default()

@@ -1,7 +1,7 @@
 //! The revision of a job. It is in the name of every running Pod, so a change to what goes into it
 //! restarts every job of every user.
 
-use super::{Job, KAI_QUEUE_LABEL, KUEUE_PRIORITY_LABEL, RUN_ANNOTATION};
+use super::{Blueprint, Job, KAI_QUEUE_LABEL, KUEUE_PRIORITY_LABEL, RUN_ANNOTATION};
 use crate::config::Backend;
 use crate::k8s::digest;
 use crate::yaml::{Node, Text, map};
@@ -11,6 +11,11 @@ pub const REVISION_LENGTH: usize = 8;
 impl Job {
     /// Everything that restarts the job when it changes. Only input counts, never what muster makes of it.
     pub fn revision_inputs(&self) -> Node {
+        if let Some(alone) = self.operator.without_borrowed(self) {
+            return alone.revision_inputs();
+        }
+        let referenced =
+            self.referenced_inputs.entries().iter().filter(|(entry, _)| !self.borrowed_inputs.contains(entry));
         let backend = self.group_backend();
         let for_kueue = |label: &Node| (backend == Backend::Kueue).then(|| label.clone());
         map! {
@@ -26,12 +31,23 @@ impl Job {
             "priority" => for_kueue(&self.root().labels()[KUEUE_PRIORITY_LABEL]),
             "settings" => Node::from_entries(self.used_settings.0.clone()),
             "run" => self.root().annotations()[RUN_ANNOTATION].non_empty(),
-            "referenced" => self.referenced_inputs.non_empty(),
+            "referenced" => Node::from_entries(referenced.cloned()).non_empty(),
         }
     }
 
-    /// The job's counts must be resolved first, since they are part of it.
-    pub fn revision(&self) -> Text {
+    /// The job runs under this, unless it is [adopted](super::Adoption) under another.
+    pub fn revision_of_inputs(&self) -> Text {
         digest::hex(&self.revision_inputs(), REVISION_LENGTH)
+    }
+
+    /// The job with its sized counts, as `read` makes it out from them.
+    pub fn read_again(&self, read: impl FnOnce(&Node) -> Blueprint) -> Self {
+        let mut job = Self { facts: Default::default(), ..self.clone() };
+        job.document.root = self.with_sized_counts();
+        Blueprint { roles: job.roles, operator: job.operator } = read(&job.document.root);
+        if job.group_backend() != Backend::SchedulerPlugins {
+            job.used_settings.0.remove("scheduler-name");
+        }
+        job
     }
 }

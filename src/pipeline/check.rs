@@ -1,5 +1,6 @@
 //! The simulate and check stages: a job becomes a [`Simulation`], and the rules judge that.
 
+use super::Delivery;
 use super::collisions::Claimant;
 use super::resolve::Resolved;
 use super::stages::Context;
@@ -7,6 +8,7 @@ use crate::base::crash;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT, rules};
 use crate::base::limits::OUTPUT_BYTES;
 use crate::config::Emit;
+use crate::deliver::Links;
 use crate::job::{AutoSize, Job, JobId, Object};
 use crate::rules::pitfalls::shared_store::StoreUser;
 use crate::rules::{self, Subject};
@@ -31,6 +33,7 @@ pub struct Checked {
     pub id: JobId,
     pub claimant: Claimant,
     pub meeting: Option<Box<StoreUser>>,
+    pub links: Option<Box<Links>>,
     /// About how many bytes rendering the job writes. It is 0 if the job will not be rendered.
     output_bytes: u64,
     /// The job itself, unless only its findings are wanted.
@@ -40,7 +43,7 @@ pub struct Checked {
 pub fn check(Resolved { job, is_sound }: Resolved, outcome: Outcome, context: &Context) -> (Checked, Vec<Diagnostic>) {
     let delivery = context.target.delivery;
     let mut findings = job.document.findings();
-    let (claimant, meeting, output_bytes) = crash::working_on(job.document.source.path(), || {
+    let (claimant, meeting, links, output_bytes) = crash::working_on(job.document.source.path(), || {
         // A job that has no size yet is checked at both of its bounds.
         let unsized_job = if outcome.origin == Origin::Unresolved { job.auto_size.as_ref() } else { None };
         let largest = unsized_job.map(|auto| job.resized(auto.largest()));
@@ -53,14 +56,16 @@ pub fn check(Resolved { job, is_sound }: Resolved, outcome: Outcome, context: &C
             report_unsized(auto, context, &mut findings);
         }
         let bytes = if delivery.expands(&job) { output_bytes(&job, &simulation.objects) } else { 0 };
-        (Claimant::of_job(&job, &simulation.objects), meeting, bytes)
+        let is_named_by_muster = is_sound && matches!(delivery, Delivery::Rendered | Delivery::Unsaid);
+        let links = if is_named_by_muster { Links::of(&simulation, &context.target.settings) } else { None };
+        (Claimant::of_job(&job, &simulation.objects), meeting, links, bytes)
     });
     let mut diagnostics = job.document.conclude(findings);
     job.relate_references(&mut diagnostics);
     diagnostics.retain(|found| !job.ignores(found.rule));
     let id = job.id();
     let kept = context.request.keeps_jobs.then(|| Box::new((job, outcome)));
-    (Checked { id, claimant, meeting, output_bytes, kept }, diagnostics)
+    (Checked { id, claimant, meeting, links, output_bytes, kept }, diagnostics)
 }
 
 fn report_dormant(job: &Job, findings: &mut Findings) {

@@ -9,7 +9,7 @@ use crate::base::diagnostic::Findings;
 use crate::base::files::relative_to;
 use crate::config::{Emit, Settings};
 use crate::deliver::output_dir::{self, OutputFile, Rendering};
-use crate::deliver::{self, repo};
+use crate::deliver::{self, hooks, repo};
 use crate::input::discover::display_path;
 use crate::job::{Extent, Job, Object};
 use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
@@ -31,18 +31,24 @@ pub enum Item<'a> {
 impl Target {
     /// Everything that `render` writes, in order: first the objects that jobs may need, then the jobs.
     pub fn items(&self) -> Vec<Item<'_>> {
-        let others = self.inventory.repo.iter().map(|document| (Item::Other(document), document.root.clone()));
-        // The first release wrote these kinds among the other objects, and they keep their places.
-        let (early, late): (Vec<_>, Vec<_>) = (0..self.jobs.len()).partition(|&at| self.is_passed_through(at));
-        let mut first: Vec<_> = others.chain(early.iter().map(|&at| (Item::Job(at), placed(&self.jobs[at])))).collect();
-        first.sort_by(|(_, left), (_, right)| repo::apply_order(left).cmp(&repo::apply_order(right)));
-        first.into_iter().map(|(item, _)| item).chain(late.into_iter().map(Item::Job)).collect()
+        let mut others: Vec<_> =
+            self.inventory.repo.iter().filter(|document| !self.leaves_out(&document.root, None)).collect();
+        others.sort_by(|left, right| repo::apply_order(&left.root).cmp(&repo::apply_order(&right.root)));
+        let jobs = (0..self.jobs.len()).filter(|&at| !self.leaves_out(self.jobs[at].root(), Some(&self.jobs[at])));
+        others.into_iter().map(Item::Other).chain(jobs.map(Item::Job)).collect()
+    }
+
+    /// A hook for deleting a release would run at the first sync. Argo CD knows better, but not for bare Pods.
+    fn leaves_out(&self, object: &Node, job: Option<&Job>) -> bool {
+        let is_run_later = self.settings.is_for_argo_cd && job.is_none_or(|job| job.emit == Some(Emit::Jobs));
+        self.delivery == Delivery::Rendered && !is_run_later && hooks::is_never_installed(object)
     }
 
     /// Every object that `render` writes for an item.
     pub fn objects(&self, item: Item) -> Vec<Node> {
         match item {
-            Item::Other(document) => vec![deliver::without_server_fields(document.root.clone())],
+            Item::Other(document) if self.delivery == Delivery::AsWritten => vec![document.root.clone()],
+            Item::Other(document) => vec![deliver::other_object(&document.root, &self.inventory.repo)],
             Item::Job(at) if self.is_verbatim(at) => self.without_yielded(at, self.verbatim(at, Extent::Whole)),
             Item::Job(at) => self.delivered(at, Extent::Whole),
         }
@@ -52,7 +58,7 @@ impl Target {
     pub(super) fn delivered(&self, at: usize, extent: Extent) -> Vec<Node> {
         let (job, priorities) = (&self.jobs[at], |class: &str| self.inventory.priority(class));
         if job.emit == Some(Emit::Jobs) {
-            return deliver::job_object(job);
+            return deliver::job_object(job, &self.inventory.repo, &self.settings);
         }
         self.without_yielded(at, deliver::bare_pods(job, self.outcomes[at].size, extent, &priorities))
     }
@@ -75,10 +81,6 @@ impl Target {
 
     fn is_verbatim(&self, at: usize) -> bool {
         self.delivery == Delivery::Verbatim && self.jobs[at].facts().is_expanded()
-    }
-
-    fn is_passed_through(&self, at: usize) -> bool {
-        self.jobs[at].kind.passes_through && !self.is_verbatim(at)
     }
 
     /// The paths that were read, from the root of the settings, if they may be only a part of the env's input.
@@ -140,6 +142,8 @@ pub(super) fn check(subject: &Subject, size: Option<u32>, delivery: Delivery, fi
             rules::pod::check(&delivered, findings);
             rules::objects::check_made(&delivered, findings);
         });
+    } else if delivery == Delivery::AsWritten {
+        return deliver::check_applied_as_written(subject, &|_| true, findings);
     } else if is_synced_as_object(job, settings, delivery) {
         deliver::check_job_object(subject, findings);
     } else {
@@ -151,13 +155,18 @@ pub(super) fn check(subject: &Subject, size: Option<u32>, delivery: Delivery, fi
     }
 }
 
+/// Whether it is known that muster delivers the job, in either form.
+pub(super) fn is_delivered(job: &Job, settings: &Settings, delivery: Delivery) -> bool {
+    delivery.emit(job.emit) == Some(Emit::Pods) || is_synced_as_object(job, settings, delivery)
+}
+
 /// A kind that is always delivered as its object may just as well be applied by hand, so `check` needs a sign of a sync.
 fn is_synced_as_object(job: &Job, settings: &Settings, delivery: Delivery) -> bool {
     let is_set_up = settings.emit.is_some() || settings.out.is_some() || job.is_replaced_on_edit();
     let is_synced = match delivery {
-        Delivery::Rendered | Delivery::AsWritten => true,
+        Delivery::Rendered => true,
         Delivery::Unsaid => is_set_up || job.root().annotations()["muster/emit"].exists(),
-        Delivery::Verbatim | Delivery::Never => false,
+        Delivery::Verbatim | Delivery::AsWritten | Delivery::Never => false,
     };
     job.emit == Some(Emit::Jobs) && is_synced
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::Display;
 
 use super::placeholders;
-use super::secrets::Secrets;
+use super::secrets::{Confidential, Excerpts};
 use crate::base::diagnostic::{Diagnostic, Group, Severity};
 use crate::base::words;
 use crate::config::Settings;
@@ -20,18 +20,19 @@ pub struct Settled {
 }
 
 /// Applies the levels of one env, and moves each finding to the file that a person wrote.
-pub fn settle(diagnostics: Vec<Diagnostic>, settings: &Settings) -> Vec<Settled> {
-    let mut secrets = Secrets::default();
+pub fn settle(diagnostics: Vec<Diagnostic>, settings: &Settings, confidential: &Confidential) -> Vec<Settled> {
+    let mut secrets = Excerpts::new(confidential);
     let mut settle = |found: Diagnostic| {
         let mut found = placeholders::recognize(found);
         found.severity = settings.severity(found.rule, found.severity)?;
         let was_built = found.location.source.is_built();
         secrets.conceal(&mut found);
-        trace(&mut found, settings, &mut secrets);
+        trace(&mut found, confidential, &mut secrets);
+        let is_about_object = found.object.as_ref().is_some_and(|object| !object.is_secret());
         for text in
             [&mut found.message, &mut found.help].into_iter().chain(found.related.iter_mut().map(|(_, label)| label))
         {
-            *text = settings.conceal(text);
+            *text = if is_about_object { confidential.conceal(text) } else { confidential.conceal_complaint(text) };
         }
         Some(Settled { found, was_built })
     };
@@ -52,7 +53,7 @@ fn without_echoes(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
 }
 
 /// Moves a finding about built text to the file that gave the text, and quotes the built line.
-fn trace(found: &mut Diagnostic, settings: &Settings, secrets: &mut Secrets) {
+fn trace(found: &mut Diagnostic, confidential: &Confidential, secrets: &mut Excerpts) {
     let (built, written) = (secrets.masked(&found.location), found.location.traced());
     let is_secret = built.line_text() != found.location.line_text();
     // kustomize prints a flow list with an item to a line, which tells the reader nothing new.
@@ -72,7 +73,7 @@ fn trace(found: &mut Diagnostic, settings: &Settings, secrets: &mut Secrets) {
     }
     found.related.retain(|(location, _)| location.order() != found.location.order());
     if let Some(line) = built.line_text().filter(|_| !is_same_line && !has_stand_in) {
-        found.help += &format!(" (the line renders as `{}`)", words::excerpt(&settings.conceal(line.trim())));
+        found.help += &format!(" (the line renders as `{}`)", words::excerpt(&confidential.conceal(line.trim())));
     }
 }
 

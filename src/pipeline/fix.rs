@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::CheckReport;
 use crate::base::diagnostic::{Applicability, Diagnostic, Failure, Fix, Key};
 use crate::base::files;
-use crate::base::source::{Saved, Source, Span, decode};
+use crate::base::source::{Saved, Source, Span, decode, read_text};
 use crate::input::Files;
-use crate::yaml;
+use crate::yaml::{self, Node};
 
 /// One fix can uncover another finding, and fixes at one place take turns. Real files need two or three passes.
 const MOST_PASSES: usize = 50;
@@ -52,7 +52,34 @@ impl Fixable {
 }
 
 fn bytes_on_disk(source: &Source) -> Option<Vec<u8>> {
-    Some(source.path()).filter(|path| path.is_file()).and_then(|path| fs::read(path).ok())
+    let path = source.path();
+    (path.is_file() && is_in_repo(path) && !is_named_by_kustomization(path)).then(|| fs::read(path).ok())?
+}
+
+/// Whether the file itself, wherever links lead, lies in the repo that muster runs in. With no repo, a file counts
+/// unless a link leads from the working directory to outside it.
+fn is_in_repo(path: &Path) -> bool {
+    let (Ok(real), Ok(here)) = (path.canonicalize(), Path::new(".").canonicalize()) else { return false };
+    match files::repo_root(&here) {
+        Some(root) => real.starts_with(root) && !real.starts_with(root.join(".git")),
+        None => real.starts_with(&here) || !files::without_dots(&here.join(path)).starts_with(&here),
+    }
+}
+
+/// A patch, or a resource of an overlay that was not built, is not the text that will be applied.
+fn is_named_by_kustomization(path: &Path) -> bool {
+    fn mentions(node: &Node, name: &str) -> bool {
+        let mut inner = node.items().iter().chain(node.entries().iter().map(|(_, value)| value));
+        node.str().trim_start_matches("./") == name || inner.any(|node| mentions(node, name))
+    }
+    let path = files::absolute(path);
+    let root = files::repo_root(&path);
+    path.ancestors().skip(1).take_while(|folder| root.is_none_or(|root| folder.starts_with(root))).any(|folder| {
+        let names = ["kustomization.yaml", "kustomization.yml", "Kustomization"].iter();
+        let texts = names.filter_map(|name| read_text(&folder.join(name)).ok());
+        let mut documents = texts.filter_map(|text| yaml::parse_scratch(&text).ok()).flatten();
+        documents.any(|document| mentions(&document.root, &files::relative_to(folder, &path)))
+    })
 }
 
 impl Offer<'_> {

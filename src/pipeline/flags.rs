@@ -170,7 +170,6 @@ impl JobFlags {
         let values =
             given.flat_map(|(_, value)| value.split(',').filter_map(|part| part.rsplit('=').next()).chain([value]));
         settings.concealed = values.map(String::from).collect();
-        settings.concealed.sort_by_key(|value| std::cmp::Reverse(value.len()));
         settings.placeholders = placeholders.unwrap_or(settings.placeholders);
         settings.each_file |= each_file;
 

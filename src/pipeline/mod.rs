@@ -1,5 +1,6 @@
 //! From a repo to checked, sized jobs, in stages: targets, index, resolve, size, simulate, check, deliver.
 
+mod adopt;
 mod check;
 mod collisions;
 mod coverage;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 
 pub use self::coverage::Fate;
 pub use self::envs::{Env, Invocation};
+pub use self::secrets::{Confidential, holds_secret};
 pub use self::size::Resize;
 pub use self::summary::{CheckReport, Summary};
 pub use self::targets::{AppliedBy, Cluster, Delivery, TOP_LEVEL, TargetSpec, plugin};

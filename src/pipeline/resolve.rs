@@ -7,7 +7,7 @@ use super::index::{self, JobDocument, Unresolved};
 use super::stages::Context;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT};
 use crate::base::{crash, limits};
-use crate::deliver::restart_on;
+use crate::deliver::{repo, restart_on};
 use crate::job::{Job, Kind};
 use crate::k8s::document::Document;
 use crate::k8s::schema::Validity;
@@ -70,7 +70,7 @@ fn read_job(kind: &'static Kind, document: &Document, context: &Context, finding
     let job = Job::read(kind, checked, &target.settings, *inventory, findings);
     let mut job = job.filter(|job| within_replica_limit(job, findings));
     if let Some(job) = &mut job {
-        job.as_written = document.root.clone();
+        job.borrowed_inputs = repo::borrowed_inputs(job, &inventory.repo);
         // A kind's rules about its running operator must know when `render` delivers bare Pods by default.
         job.emit = target.delivery.emit(job.emit).or(job.emit);
         restart_on::join_revision(job, &inventory.repo, findings);

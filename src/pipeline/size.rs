@@ -1,9 +1,9 @@
 //! The size stage: each automatic job gets its counts, and every job a verdict on whether it fits.
 
-use super::AppliedBy;
 use super::coverage::Tally;
 use super::resolve::Resolved;
 use super::stages::Context;
+use super::{AppliedBy, adopt};
 use crate::base::diagnostic::{Diagnostic, Failure, rules};
 use crate::job::{self, Job};
 use crate::sizing::lock::Locked;
@@ -25,6 +25,8 @@ pub enum Resize<'a> {
     All,
     /// Each is `[KIND/]NAME`.
     Named(&'a [String]),
+    /// No job is fitted afresh. These, or all if none is named, are held to the name and size that they run under.
+    Adopt(&'a [String]),
 }
 
 /// Sizes the jobs of several targets on one cluster. Each slice has an entry for each target, and so has the result.
@@ -35,11 +37,14 @@ pub fn size(
     tallies: &mut [Tally],
 ) -> Result<(Vec<Vec<Outcome>>, Aftermath), Failure> {
     let Some(Context { inventory, target: first, .. }) = contexts.first() else { return Ok(Default::default()) };
+    let look = |(resolved, context): (&mut Vec<Resolved>, _)| adopt::look(resolved, context);
+    let seen: Vec<_> = targets.iter_mut().zip(contexts).map(look).collect::<Result<_, _>>()?;
     // Each candidate has the position of its target and its own position there.
     let (mut candidates, mut places, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
     for (of_target, (resolved, context)) in targets.iter().zip(contexts).enumerate() {
         let jobs: Vec<_> = resolved.iter().map(|resolved| &resolved.job).collect();
         let pins = pins(&jobs, context, &mut tallies[of_target].diagnostics)?;
+        let pins = pins.into_iter().zip(&seen[of_target]).map(|(pin, seen)| seen.size.map_or(pin, Pin::Locked));
         let mut own = Vec::new();
         for (at, (job, pin)) in jobs.into_iter().zip(pins).enumerate() {
             // A made-up count says nothing of the real job, and must take no room from the others.
@@ -71,6 +76,9 @@ pub fn size(
         if let Some(size) = outcome.size {
             *job = job.resized(size);
         }
+    }
+    for (at, resolved) in targets.iter_mut().enumerate() {
+        tallies[at].diagnostics.extend(adopt::settle(resolved, &seen[at], &contexts[at])?);
     }
     Ok((outcomes, sizing.aftermath))
 }

@@ -230,6 +230,9 @@ fn conclude(Indexed { loaded, mut tally, .. }: Indexed, batch: Batch, mut invent
     tally
         .diagnostics
         .extend(crate::rules::pitfalls::shared_store::check(checked.iter().flat_map(|job| job.meeting.as_deref())));
+    tally
+        .diagnostics
+        .extend(crate::deliver::check_links(checked.iter().filter_map(|job| job.links.as_deref()), &inventory.repo));
     let yielded_accounts = collisions::yielded_accounts(&claimants);
 
     let spec = loaded.spec.clone();

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::coverage::{Fate, Tally};
 use super::findings::{self, Settled};
+use super::secrets::Confidential;
 use super::stages::Judged;
 use super::targets::{Build, Listing, Loaded};
 use super::{Analysis, AppliedBy, Env, Request, Scope};
@@ -63,10 +64,12 @@ pub struct CheckReport {
     /// Every file under the paths, in order.
     pub fates: Vec<(PathBuf, Fate)>,
     pub summary: Summary,
+    pub confidential: Confidential,
 }
 
 /// Joins what the resolver and the stages have found, and keeps the targets that there is something to say about.
-pub fn conclude(listing: Listing, judged: Vec<Judged>, request: &Request) -> Analysis {
+pub fn conclude(listing: Listing, mut judged: Vec<Judged>, request: &Request) -> Analysis {
+    let confidential = Confidential::learn(&listing.targets, &mut judged);
     let Listing { targets: loaded, accounts: mut by_env, envs_left_out } = listing;
     let mut positions: HashMap<_, _> = by_env.iter().enumerate().map(|(at, (env, _))| (Arc::as_ptr(env), at)).collect();
     let (mut targets, mut idle, mut fit_checked) = (Vec::new(), None, true);
@@ -103,7 +106,7 @@ pub fn conclude(listing: Listing, judged: Vec<Judged>, request: &Request) -> Ana
             tally.diagnostics.extend(no_jobs(env, tally));
         }
     }
-    let mut report = CheckReport::new(by_env, targets.len() > 1);
+    let mut report = CheckReport::new(by_env, targets.len() > 1, confidential);
     (report.summary.fit_checked, report.summary.envs_left_out) = (fit_checked, envs_left_out);
     Analysis { targets, report }
 }
@@ -129,19 +132,19 @@ fn account_for_builds(Loaded { spec, builds, found, .. }: Loaded, tally: &mut Ta
 }
 
 impl CheckReport {
-    fn new(by_env: Vec<(Arc<Env>, Tally)>, names_targets: bool) -> Self {
-        let mut report = Self::default();
+    fn new(by_env: Vec<(Arc<Env>, Tally)>, names_targets: bool, confidential: Confidential) -> Self {
+        let mut report = Self { confidential, ..Self::default() };
         let (mut settled, mut unchecked) = (Vec::<Settled>::new(), BTreeSet::new());
         for (env, tally) in by_env {
             // Silencing a rule does not make a job checked.
             for found in &tally.diagnostics {
                 let Some(reason) = &found.unchecked else { continue };
                 let source = found.location.traced().source;
-                let reason = env.settings.conceal(reason);
+                let reason = report.confidential.conceal_complaint(reason);
                 report.fates.push((source.path().into(), Fate::Unchecked(reason.clone())));
                 unchecked.insert(Unchecked { file: source.name(), reason });
             }
-            settled.extend(findings::settle(tally.diagnostics, &env.settings));
+            settled.extend(findings::settle(tally.diagnostics, &env.settings, &report.confidential));
             report.sources.extend(tally.sources);
             report.fates.extend(tally.fates);
             report.summary.jobs += tally.jobs;
@@ -161,7 +164,8 @@ impl CheckReport {
     /// Takes in what was found after the run, by comparing it with another.
     pub fn add(&mut self, by_target: Vec<(Vec<Diagnostic>, &Settings)>) {
         let names_targets = by_target.len() > 1;
-        let settled = by_target.into_iter().flat_map(|(found, settings)| findings::settle(found, settings));
+        let settled =
+            by_target.into_iter().flat_map(|(found, settings)| findings::settle(found, settings, &self.confidential));
         self.diagnostics.extend(findings::merge(settled.collect(), names_targets));
         self.diagnostics.sort_by(|left, right| left.location.order().cmp(&right.location.order()));
         self.count();

@@ -130,6 +130,16 @@ pub fn killed_pods(change: &JobChange) -> Option<String> {
     change.killed_pods.filter(|&pods| pods > 0).map(|pods| format!("kills {}", count(pods, "running Pod")))
 }
 
+pub fn rerun(change: &JobChange) -> Option<String> {
+    (change.has_finished && change.action == Action::Restart).then(|| "it has finished, and will run again".into())
+}
+
+/// The shared files that restart a job, each written by `show`.
+pub fn shared_cause(change: &JobChange, show: impl Fn(&str) -> String) -> Option<String> {
+    let files = words::series(change.shared_files.iter().take(USERS_SHOWN).map(|file| show(file)), "and");
+    (!files.is_empty()).then(|| format!("its own files are unchanged, and the restart comes from {files}"))
+}
+
 /// What becomes of an edit of a job that keeps its name.
 pub fn update_effect(change: &JobChange) -> Option<&'static str> {
     Some(match change.fields.iter().filter_map(|field| field.effect).max()? {
@@ -144,7 +154,8 @@ pub fn update_effect(change: &JobChange) -> Option<&'static str> {
 /// What a reviewer must not miss.
 fn hazard(change: &JobChange) -> Option<String> {
     let is_notable = change.fields.iter().any(|field| field.effect > Some(Update::Applied));
-    let parts = [killed_pods(change), update_effect(change).filter(|_| is_notable).map(String::from)];
+    let effect = update_effect(change).filter(|_| is_notable).map(String::from);
+    let parts = [killed_pods(change), rerun(change), shared_cause(change, printable), effect];
     Some(parts.into_iter().flatten().collect::<Vec<_>>().join("; ")).filter(|text| !text.is_empty())
 }
 

@@ -8,7 +8,7 @@ use crate::base::diagnostic::{Applicability, Diagnostic, Fix};
 use crate::base::source::decode;
 use crate::base::words::count;
 use crate::pipeline::fix::{Fixed, FixedFile};
-use crate::yaml::{self, Node};
+use crate::pipeline::holds_secret;
 
 pub fn made(fixed: &Fixed) -> String {
     let mut text = String::new();
@@ -53,14 +53,6 @@ fn file_patch(path: &Path, file: &FixedFile) -> String {
     }
     let lines = similar::TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&before, &after);
     lines.unified_diff().header(&format!("a/{name}"), &format!("b/{name}")).to_string()
-}
-
-fn holds_secret(text: &str) -> bool {
-    fn is_secret(object: &Node) -> bool {
-        object.kind() == "Secret" || object["items"].items().iter().any(is_secret)
-    }
-    text.contains("Secret")
-        && yaml::parse_scratch(text).ok().is_none_or(|all| all.iter().any(|document| is_secret(&document.root)))
 }
 
 /// A patch for a terminal.

@@ -56,12 +56,19 @@ pub fn lock(target: &Target, before: Option<&Lock>, settings: &Settings) -> Stri
         };
         Some(vec![printable(&job.to_string()), printable(&counts.collect::<Vec<_>>().join(", ")), change])
     });
-    let rows: Vec<_> = rows.collect();
+    let adopted = target.jobs.iter().filter_map(|job| {
+        let name = format!("adopted as {}", job.adopted_name()?);
+        let is_new = before.is_some_and(|lock| lock.adoption(job, settings) != job.adoption.as_ref());
+        let change = if is_new { paint(style::GOOD, "new") } else { paint(style::FAINT, "unchanged") };
+        Some(vec![printable(&job.to_string()), printable(&name), change])
+    });
+    let rows: Vec<_> = rows.chain(adopted).collect();
+    let pinned = target.jobs.iter().filter(|job| job.auto_size.is_some() || job.adopted_name().is_some()).count();
     let verb = if before.is_some() { "now pins" } else { "already pins" };
     let summary = if rows.is_empty() {
-        "No job is automatic, so there is nothing to pin".into()
+        "No job is automatic or adopted, so there is nothing to pin".into()
     } else {
-        format!("{} {verb} {}", shown(&Lock::path(settings)), count(rows.len(), "job"))
+        format!("{} {verb} {}", shown(&Lock::path(settings)), count(pinned, "job"))
     };
     format!("{}{summary}\n", table::aligned("  ", &rows))
 }

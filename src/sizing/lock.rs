@@ -1,4 +1,4 @@
-//! `muster.lock`: the sizes of automatic jobs, pinned so that a new snapshot restarts nothing.
+//! `muster.lock`: the sizes of automatic jobs and the names of adopted ones, pinned so that nothing restarts.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -11,11 +11,12 @@ use crate::base::diagnostic::Failure;
 use crate::base::files;
 use crate::base::source::{Location, ReadError, Source, Span};
 use crate::config::{Settings, toml_failure};
-use crate::job::Job;
+use crate::job::{Adoption, Job, split_revision};
 use crate::sizing::fingerprint;
 
 const FILE_NAME: &str = "muster.lock";
-const FORMAT_VERSION: i64 = 1;
+/// A lock that adopts no job is written as version 1, which every release reads.
+const FORMAT_VERSION: i64 = 2;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Lock {
@@ -33,6 +34,12 @@ struct Key {
 
 #[derive(Clone, PartialEq)]
 struct Entry {
+    size: Option<Size>,
+    adoption: Option<Adoption>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Size {
     replicas: BTreeMap<String, u32>,
     fingerprint: String,
 }
@@ -47,7 +54,7 @@ struct StoredLock {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct StoredEntry {
     #[serde(default)]
     env: String,
@@ -55,8 +62,34 @@ struct StoredEntry {
     namespace: String,
     kind: String,
     name: String,
-    replicas: BTreeMap<String, u32>,
-    fingerprint: String,
+    replicas: Option<BTreeMap<String, u32>>,
+    fingerprint: Option<String>,
+    adopted_as: Option<String>,
+    revision: Option<String>,
+}
+
+impl StoredEntry {
+    /// The error says what is wrong with it.
+    fn read(self) -> Result<(Key, Entry), &'static str> {
+        let Self { env, namespace, kind, name, replicas, fingerprint, adopted_as, revision } = self;
+        if replicas.is_some() != fingerprint.is_some() || adopted_as.is_none() && replicas.is_none() {
+            return Err("this entry needs both `replicas` and `fingerprint`");
+        }
+        if adopted_as.is_some() != revision.is_some() {
+            return Err("this entry needs both `adopted-as` and `revision`");
+        }
+        let is_own = |adopted: &str| adopted == name || split_revision(adopted).is_some_and(|(stem, _)| stem == name);
+        if !adopted_as.as_deref().is_none_or(is_own) {
+            return Err("`adopted-as` must be the job's name, with or without a revision");
+        }
+        let entry = Entry {
+            size: replicas.zip(fingerprint).map(|(replicas, fingerprint)| Size { replicas, fingerprint }),
+            adoption: adopted_as
+                .zip(revision)
+                .map(|(name, revision)| Adoption { name: name.into(), revision: revision.into() }),
+        };
+        Ok((Key { env, namespace, kind, name }, entry))
+    }
 }
 
 /// What the lock says of an automatic job.
@@ -115,10 +148,8 @@ impl Lock {
                 source.whole().part(at..at + marker.len()),
             ));
         }
-        let damaged = |error| Failure {
-            help: "restore the file from Git; deleting it would resize every automatic job".into(),
-            ..toml_failure(&error, &source)
-        };
+        const RESTORE: &str = "restore the file from Git; deleting it would resize or rename the jobs that it pins";
+        let damaged = |error| Failure { help: RESTORE.into(), ..toml_failure(&error, &source) };
         let table: toml::Table = text.parse().map_err(damaged)?;
         if let Some(version) =
             table.get("version").and_then(toml::Value::as_integer).filter(|&version| version > FORMAT_VERSION)
@@ -132,24 +163,30 @@ impl Lock {
         let mut lock = Self::default();
         for stored in toml::from_str::<StoredLock>(text).map_err(damaged)?.job {
             let span = source.whole().part(stored.span());
-            let StoredEntry { env, namespace, kind, name, replicas, fingerprint } = stored.into_inner();
-            let entry = Entry { replicas, fingerprint };
-            if lock
-                .entries
-                .insert(Key { env, namespace, kind, name }, entry.clone())
-                .is_some_and(|other| other != entry)
-            {
+            let (key, entry) = stored.into_inner().read().map_err(|cause| refuse(cause, RESTORE, span))?;
+            if lock.entries.insert(key, entry.clone()).is_some_and(|other| other != entry) {
                 return Err(refuse("the lock has two entries for this job", "keep the one that is deployed", span));
             }
         }
         Ok(lock)
     }
 
+    fn entry(&self, job: &Job, settings: &Settings) -> Option<&Entry> {
+        if self.entries.is_empty() {
+            return None;
+        }
+        let keys = [Some(Key::of(job, settings)), Key::respelled(job, settings)];
+        keys.iter().flatten().find_map(|key| self.entries.get(key))
+    }
+
+    pub fn adoption(&self, job: &Job, settings: &Settings) -> Option<&Adoption> {
+        self.entry(job, settings)?.adoption.as_ref()
+    }
+
     /// `None` for a job with fixed counts.
     pub fn find(&self, job: &Job, settings: &Settings) -> Option<Locked> {
         let auto = job.auto_size.as_ref()?;
-        let keys = [Some(Key::of(job, settings)), Key::respelled(job, settings)];
-        let Some(entry) = keys.iter().flatten().find_map(|key| self.entries.get(key)) else {
+        let Some(entry) = self.entry(job, settings).and_then(|entry| entry.size.as_ref()) else {
             return Some(Locked::Missing);
         };
         let stored =
@@ -173,13 +210,18 @@ impl Lock {
             if let Some(old) = Key::respelled(job, settings).filter(|_| settings.namespace.is_some()) {
                 lock.entries.remove(&old);
             }
-            let Some(auto) = &job.auto_size else {
+            let size = job.auto_size.as_ref().map(|auto| Size {
+                replicas: auto
+                    .sized_roles()
+                    .map(|at| (job.roles[at].name.to_string(), job.roles[at].replicas))
+                    .collect(),
+                fingerprint: fingerprint(job, auto).into(),
+            });
+            if size.is_none() && job.adoption.is_none() {
                 lock.entries.remove(&key);
-                continue;
-            };
-            let replicas =
-                auto.sized_roles().map(|at| (job.roles[at].name.to_string(), job.roles[at].replicas)).collect();
-            lock.entries.insert(key, Entry { replicas, fingerprint: fingerprint(job, auto).into() });
+            } else {
+                lock.entries.insert(key, Entry { size, adoption: job.adoption.clone() });
+            }
         }
         lock
     }
@@ -236,9 +278,12 @@ impl Lock {
     }
 
     pub fn to_text(&self) -> String {
-        let mut text = format!(
-            "# Written by muster. Commit it: it keeps automatic jobs at their size.\nversion = {FORMAT_VERSION}\n"
-        );
+        let (version, purpose) = if self.entries.values().any(|entry| entry.adoption.is_some()) {
+            (FORMAT_VERSION, "jobs at their names and sizes")
+        } else {
+            (1, "automatic jobs at their size")
+        };
+        let mut text = format!("# Written by muster. Commit it: it keeps {purpose}.\nversion = {version}\n");
         for (key, entry) in &self.entries {
             text.push_str("\n[[job]]\n");
             let names = [("env", &key.env), ("namespace", &key.namespace), ("kind", &key.kind), ("name", &key.name)];
@@ -246,10 +291,13 @@ impl Lock {
                 .into_iter()
                 .filter(|(_, value)| !value.is_empty())
                 .map(|(field, value)| (field, toml::Value::from(value.as_str())));
-            for (field, value) in names.chain([
-                ("replicas", entry.replicas.clone().into()),
-                ("fingerprint", entry.fingerprint.as_str().into()),
-            ]) {
+            let size = entry.size.iter().flat_map(|size| {
+                [("replicas", size.replicas.clone().into()), ("fingerprint", size.fingerprint.as_str().into())]
+            });
+            let adoption = entry.adoption.iter().flat_map(|adoption| {
+                [("adopted-as", adoption.name.as_str().into()), ("revision", adoption.revision.as_str().into())]
+            });
+            for (field, value) in names.chain(size).chain(adoption) {
                 let _ = writeln!(text, "{field} = {value}");
             }
         }

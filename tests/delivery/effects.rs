@@ -31,8 +31,9 @@ fn repo_with_objects() -> Repo {
 }
 
 /// The merge, and the level and rule of each finding.
-fn plan(repo: &Repo) -> (Value, Vec<String>) {
-    let run = repo.muster("plan --base main --format json --allow pitfall").exits(0);
+pub fn plan(repo: &Repo) -> (Value, Vec<String>) {
+    let run = repo.muster("plan --base main --format json --allow pitfall");
+    assert_eq!(run.code, i32::from(run.stderr.contains("error[")), "{run}");
     let findings = run.stderr.lines().filter_map(|line| line.split_once("]: ")?.0.split_once('['));
     (run.json()["base"].clone(), findings.map(|(level, rule)| format!("{level} {rule}")).collect())
 }
@@ -93,9 +94,12 @@ fn a_claim_or_a_namespace_that_leaves_is_a_loss_unless_it_is_kept() {
     let repo = repo_with_objects();
     committed(repo.write("namespace.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: team-a}}"));
     let (merge, findings) = plan(repo.remove("data.yaml").remove("namespace.yaml"));
-    assert_eq!(findings, ["warning prunes-data"; 2]);
+    assert_eq!(findings, ["error prunes-data"; 2]);
     assert!(merge["objects"].as_array().unwrap().iter().all(|object| object["stillUsed"] == true));
-    repo.write("muster.toml", "[rules]\nprunes-data = \"error\"").muster("plan --base main").exits(1);
+    repo.write("muster.toml", "[rules]\nprunes-data = \"warning\"").muster("plan --base main").exits(0);
+
+    let meant = CLAIM.replace("team-a}", "team-a, annotations: {muster/ignore: prunes-data}}");
+    assert_eq!(plan(committed(repo.write("data.yaml", meant)).remove("data.yaml")).1, [""; 0]);
 
     let kept = CLAIM.replace("team-a}", "team-a, annotations: {argocd.argoproj.io/sync-options: Prune=false}}");
     assert_eq!(plan(committed(repo.write("data.yaml", kept)).remove("data.yaml")).1, [""; 0]);
@@ -111,8 +115,8 @@ fn claims_that_swap_or_cannot_change_are_named() {
     repo.muster("plan --base main").says("`/ckpt` moves from the claim `train-pvc-1` to `train-pvc-0`");
     let after = |from, to| plan(repo.write("job.yaml", VOLCANO).edit("job.yaml", from, to)).1;
     assert_eq!(after("2Gi", "3Gi"), [""; 0]);
-    assert_eq!(after("2Gi", "1Gi"), ["warning edit-not-applied"]);
-    assert_eq!(after("ReadWriteMany", "ReadWriteMany, ReadOnlyMany"), ["warning edit-not-applied"]);
+    assert_eq!(after("2Gi", "1Gi"), ["error edit-not-applied"]);
+    assert_eq!(after("ReadWriteMany", "ReadWriteMany, ReadOnlyMany"), ["error edit-not-applied"]);
 }
 
 #[test]
@@ -144,7 +148,7 @@ fn writing_out_a_default_of_the_webhook_is_not_refused() {
     let repo = Repo::new();
     let (merge, findings) =
         plan(committed(repo.write("job.yaml", example("bad.yaml"))).write("job.yaml", example("good.yaml")));
-    assert_eq!((&merge["changes"][0]["action"], findings), (&json!("update"), vec![]));
+    assert!(findings.is_empty() && !merge.to_string().contains("\"refused\":true"), "{merge}");
 }
 
 #[test]
@@ -202,7 +206,7 @@ fn one_comment_covers_every_env_and_says_each_risk_once() {
     let repo = repo_with_objects();
     committed(repo.write("muster.toml", "[env.prod]\n[env.staging]\nemit = \"jobs\""));
     repo.remove("data.yaml").edit("bystander.yaml", "train:1", "train:2");
-    let run = repo.muster("plan --base main --all-envs --format markdown").exits(0);
+    let run = repo.muster("plan --base main --all-envs --format markdown").exits(1);
     let run = run
         .says("| **restarts** | `TFJob team-a/bystander` | `prod` |")
         .says("| `staging` | 2 | `image`: running Pods do not");

@@ -105,7 +105,7 @@ fn a_lock_that_cannot_be_read_is_left_alone() {
     let repo = repo();
     for (text, complaint) in [
         (VERSION_1.replace("replicas", "<<<<<<< HEAD\nreplicas = {}\n=======\nreplicas"), "muster.lock:8:1"),
-        (VERSION_1.replace("version = 1", "version = 2\nnovelty = 1"), "upgrade muster"),
+        (VERSION_1.replace("version = 1", "version = 3\nnovelty = 1"), "upgrade muster"),
         (VERSION_1.replace("3 }", "\"3\" }"), "restore the file from Git"),
     ] {
         repo.write("muster.lock", &text);

@@ -1,5 +1,6 @@
 //! Nothing restarts by accident, and nothing is half written.
 
+mod adoption;
 mod argo_cd;
 mod edits;
 mod effects;
@@ -10,6 +11,7 @@ mod merge;
 mod objects;
 mod output_dir;
 mod revision;
+mod safety;
 mod sync;
 
 use serde_json::Value;

@@ -158,3 +158,17 @@ fn the_fixes_of_each_rule_remove_its_findings_and_bring_no_new_one() {
     assert_eq!(rules(&after).difference(&rules(&before)).collect::<Vec<_>>(), [""; 0]);
     assert_eq!(check(""), after);
 }
+
+#[test]
+fn a_fix_stays_in_the_repo_and_out_of_a_kustomization() {
+    let (repo, outside) = (Repo::new(), Repo::with_job(JOB));
+    repo.git("init -q");
+    symlink(outside.root(), repo.path("shared")).unwrap();
+    repo.muster("check --fix").exits(1);
+    assert_eq!(outside.read("job.yaml"), JOB);
+
+    repo.write("k/patch.yaml", JOB)
+        .write("k/kustomization.yaml", "resources: [missing.yaml]\npatches: [{path: ./patch.yaml}]");
+    repo.muster("check --fix k/patch.yaml");
+    assert_eq!(repo.read("k/patch.yaml"), JOB);
+}

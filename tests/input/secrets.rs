@@ -1,7 +1,8 @@
 //! No report shows the value of a Secret, or one that was given on the command line.
 
-use crate::support::Repo;
+use crate::delivery::committed;
 use crate::support::jobs::TRAIN;
+use crate::support::{Repo, Run, muster_command};
 
 const FORMATS: [&str; 3] = ["check", "check --format json", "plan --format markdown"];
 
@@ -38,4 +39,72 @@ fn a_value_from_a_flag_stays_hidden_even_where_it_is_cut_short() {
         let run = repo.muster(&format!("{command} --set key={long} --var PORT=swordfish")).exits(1).to_string();
         assert!(run.contains("***") && !run.contains("hunter2") && !run.contains("swordfish"), "{run}");
     }
+}
+
+const PRIVATE: &str = "not-for-reviewers";
+
+#[track_caller]
+fn assert_hidden(repo: &Repo, arguments: &[&str]) -> String {
+    let run = Run::of(muster_command(repo.root(), "").args(arguments), "").to_string();
+    assert!(!run.contains(PRIVATE) && !run.contains("bm90LWZvci1yZXZpZXdlcn"), "{run}");
+    run
+}
+
+#[test]
+fn a_private_value_is_in_no_diff_however_yaml_spells_it() {
+    let repo = Repo::with_job(TRAIN);
+    repo.write("muster.toml", "paths = ['job.yaml']\nout = 'out'\nemit = 'jobs'").muster("render").exits(0);
+    committed(&repo).write("job.yaml", format!("{TRAIN}              env: [{{name: KEY, value: \"${{KEY}}\"}}]\n"));
+    repo.write("local.env", format!("export KEY='{PRIVATE}' # Not in Git.\n"));
+    let given = ["", "\n", "\nsecond-line", "\\\\x"].map(|end| format!("--var=KEY={PRIVATE}{end}"));
+    for source in given.iter().map(String::as_str).chain(["--var-file=local.env"]) {
+        for command in [&["render", "--check"][..], &["plan", "--base=main"], &["plan", "--base=main", "--format=json"]]
+        {
+            assert!(assert_hidden(&repo, &[command, &[source]].concat()).contains("***"));
+        }
+    }
+    repo.git("add local.env");
+    repo.muster("plan --base main --var-file local.env").says(PRIVATE);
+}
+
+#[test]
+fn a_secret_that_is_not_in_git_is_not_written_to_the_folder() {
+    let secret =
+        |value: &str| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, stringData: {{t: '{value}'}}}}");
+    let repo = Repo::new();
+    committed(repo.write("jobs/job.yaml", TRAIN).write("muster.toml", "paths = ['jobs']\nout = 'out'"));
+    repo.write("jobs/secret.yaml", secret(PRIVATE));
+    assert!(assert_hidden(&repo, &["render"]).contains("error[untracked-secret]") && !repo.path("out").exists());
+    repo.write("jobs/secret.yaml", secret("${TOKEN}")).git("add jobs");
+    repo.muster("render --var TOKEN=abc").exits(1).says("untracked-secret");
+    repo.write("jobs/secret.yaml", secret("public")).muster("render").exits(0);
+}
+
+#[test]
+#[ignore = "needs kustomize and helm"]
+fn nor_does_a_secret_show_in_what_builds_it() {
+    let patch = format!(
+        "patches:\n- patch: |\n    apiVersion: v1\n    kind: Secret\n    metadata: {{name: s}}\n    stringData: {{t: {PRIVATE}}}"
+    );
+    let literal = format!("secretGenerator: [{{name: s, literals: ['TOKEN: {PRIVATE}']}}]");
+    let repo = Repo::new();
+    repo.write("k/job.yaml", TRAIN).write("k/s.env", format!("TOKEN {PRIVATE}\n"));
+    for fault in [&literal, &patch, "secretGenerator: [{name: s, envs: [s.env]}]"] {
+        repo.write("k/kustomization.yaml", format!("resources: [job.yaml]\n{fault}\n"));
+        for format in ["human", "json", "sarif"] {
+            assert_hidden(&repo, &["check", "-k", "k", "--format", format]);
+        }
+    }
+    repo.write("c/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}")
+        .write("c/values.yaml", format!("workers: -1\nhub: {PRIVATE}\n"))
+        .write("c/templates/job.yaml", TRAIN.replace("replicas: 2", "replicas: {{ .Values.workers }}"))
+        .write(
+            "c/templates/s.yaml",
+            "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata:\n  t: {{ .Values.hub | b64enc }}\n",
+        );
+    assert!(assert_hidden(&repo, &["check", "--chart", "c"]).contains("workers: -1"));
+
+    repo.write("k/s.env", format!("TOKEN={PRIVATE}\n")).write(".gitignore", "*.env");
+    committed(&repo);
+    assert!(assert_hidden(&repo, &["render", "-k", "k", "--out", "out"]).contains("error[untracked-secret]"));
 }

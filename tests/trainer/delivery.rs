@@ -1,21 +1,24 @@
-//! These kinds are delivered as the first release passed them through, unless a job asks for Pods.
+//! These kinds are delivered as their own objects, unless a job asks for Pods.
 
 use super::{BATCH_JOB, JOB_SET, RUNTIMES, TRAIN_JOB, annotate, batch_jobs, main_container, repo_of};
-use crate::support::{Repo, env_value, labels};
+use crate::support::jobs::{gpu_node, list};
+use crate::support::{Repo, env_value, labels, replaced};
 
 #[test]
-fn the_folder_that_the_first_release_wrote_has_no_drift() {
-    let repo = Repo::copy_of("fixtures/workloads");
-    for arguments in ["", "--emit pods"] {
-        repo.muster(&format!("render --check {arguments}")).exits(0);
+fn a_runtime_from_the_snapshot_is_no_part_of_the_revision() {
+    let repo = repo_of(&[RUNTIMES, TRAIN_JOB]);
+    let runtimes = list(repo.objects("").into_iter().filter(|object| object["kind"] != "TrainJob"));
+    repo.remove(RUNTIMES).write("muster.toml", "emit = 'jobs'\non-edit = 'auto'\nallow = ['cluster']");
+    let names = |flags: &str| labels(&repo.objects(&format!("{TRAIN_JOB} {flags}")));
+    for (from, to) in [("numNodes: 3", "numNodes: 3"), ("    numNodes: 3\n", "")] {
+        repo.edit(TRAIN_JOB, from, to);
+        let unseen = names("");
+        for cluster in [runtimes.clone(), replaced(&runtimes, "\"numNodes\":1", "\"numNodes\":2").replace("2.9", "3.0")]
+        {
+            repo.write("cluster.json", cluster.replacen('[', &format!("[{},", gpu_node("n", 64)), 1));
+            assert_eq!(names("--snapshot cluster.json"), unseen);
+        }
     }
-}
-
-#[test]
-fn the_stream_keeps_the_order_of_the_first_release() {
-    let kinds = "ClusterTrainingRuntime CronJob Job JobSet LeaderWorkerSet RayJob TrainJob TrainJob TrainingRuntime Service Pod";
-    let objects = Repo::copy_of("fixtures/workloads").objects("--out -");
-    assert_eq!(objects.iter().map(|object| object["kind"].as_str().unwrap()).collect::<Vec<_>>().join(" "), kinds);
 }
 
 #[test]

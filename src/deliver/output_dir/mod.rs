@@ -97,7 +97,7 @@ pub fn diff(folder: &Path, rendering: &Rendering) -> Result<String, Failure> {
 }
 
 fn holds_secret(text: &str) -> bool {
-    text.lines().any(|line| line.trim_start() == "kind: Secret")
+    text.lines().any(|line| line.trim_start_matches([' ', '-']) == "kind: Secret" || line.contains("stringData:"))
 }
 
 pub fn unified_diff(path: &Path, old: &str, new: &str) -> String {

@@ -1,7 +1,7 @@
 //! What is lost or unsafe without the operator.
 
-use super::{apply_order, sync_settings};
-use crate::base::diagnostic::{Findings, rules};
+use super::{apply_order, stops_pruning, sync_settings};
+use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
 use crate::cluster::Resource;
 use crate::config::Backend;
@@ -26,7 +26,8 @@ rules! {
     /// A job has an annotation for Argo CD or Flux, and its bare Pods do not get it.
     ///
     /// muster relies on pruning to replace a gang, and on creating each Pod only once, so it does not pass on `Prune=false`,
-    /// sync waves, hooks and the like. They work on the job object, with `muster/emit: jobs`.
+    /// sync waves, hooks and the like. They work on the job object, with `muster/emit: jobs`. It is an error
+    /// if the annotation was to keep the job, or to hold it back.
     DROPPED_SYNC_ANNOTATION = "dropped-sync-annotation", Delivery, Warning;
 
     /// Kueue adds a toleration to Pods that have their own, so applying them again is refused.
@@ -86,7 +87,12 @@ pub fn check_bare_pods(subject: &Subject, findings: &mut Findings) {
     for (key, value) in sync_settings(job.root()) {
         let message =
             format!("`{key}` has no effect, since the job object is not delivered and its Pods do not get it");
-        findings.report(&DROPPED_SYNC_ANNOTATION, value.key_span(), message, format!("remove it, {KEEP_OPERATOR}"));
+        let holds_back = ["Delete", "SyncFail", "Skip", "Ignore"].iter().any(|word| value.str().contains(word));
+        let is_guard =
+            stops_pruning(key, value.str()) || holds_back && (key.ends_with("/hook") || key.ends_with("/ssa"));
+        findings
+            .report(&DROPPED_SYNC_ANNOTATION, value.key_span(), message, format!("remove it, {KEEP_OPERATOR}"))
+            .severity(if is_guard { Severity::Error } else { Severity::Warning });
     }
     if job.group_backend() == Backend::Kueue {
         check_flavor_tolerations(subject, findings);

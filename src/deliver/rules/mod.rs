@@ -2,12 +2,16 @@
 
 mod apply_order;
 mod bare_pods;
+mod cut_off;
 mod job_object;
 mod renamed;
+mod sighted;
 
 pub use self::bare_pods::check_bare_pods;
-pub use self::job_object::check_job_object;
+pub use self::cut_off::{Links, check_links};
+pub use self::job_object::{check_applied_as_written, check_job_object};
 pub use self::renamed::check_renamed;
+pub use self::sighted::check_sighted;
 use crate::base::diagnostic::{Findings, rules};
 use crate::yaml::{Node, Text};
 
@@ -44,4 +48,13 @@ fn sync_settings(object: &Node) -> impl Iterator<Item = &(Text, Node)> {
         _ => false,
     };
     object.annotations().entries().iter().chain(object.labels().entries()).filter(move |(key, _)| steers(key))
+}
+
+/// Whether an annotation or label of [`sync_settings`] keeps its object when it leaves Git.
+fn stops_pruning(key: &str, value: &str) -> bool {
+    match key.rsplit('/').next() {
+        Some("sync-options") => value.split(',').any(|option| option.trim() == "Prune=false"),
+        Some("prune" | "reconcile") => value.eq_ignore_ascii_case("disabled"),
+        _ => false,
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::base::diagnostic::{Diagnostic, Findings, rules};
+use crate::base::diagnostic::{Diagnostic, Findings, Severity, rules};
 use crate::base::words::excerpt;
 use crate::job::Job;
 use crate::k8s::names::LABEL_LENGTH;
@@ -15,8 +15,16 @@ rules! {
     ///
     /// Under `on-edit = "replace"`, and for a TrainJob or JobSet with `muster/emit: pods`, the job is delivered as
     /// `NAME-REVISION`, and its Services and Pods follow. The written name never resolves, so the job hangs. Use the address
-    /// that the operator puts into the environment, such as `$MASTER_ADDR`.
-    WRITTEN_HOST_NAME = "written-host-name", Delivery, Warning;
+    /// that the operator puts into the environment, such as `$MASTER_ADDR`. It is a warning if the job's own annotation asks
+    /// for the new name.
+    WRITTEN_HOST_NAME = "written-host-name", Delivery, Error;
+
+    /// A job is replaced on each edit, and its new name loses its state or cuts off something that names it.
+    ///
+    /// A Flink cluster takes no savepoint when it is pruned, and claims that are named after a job start empty. A Service,
+    /// an autoscaler, a route or another job goes on looking for the plain name. Annotate the job with
+    /// `muster/on-edit: update`, or with `muster/on-edit: replace` if the loss is meant.
+    pub UNSAFE_RENAME = "unsafe-rename", Delivery, Error;
 
     /// A job's name is too long to take its revision.
     ///
@@ -36,6 +44,22 @@ pub fn check_renamed(subject: &Subject, findings: &mut Findings) {
         check_length(subject, findings);
     }
     OwnHosts::of(subject).check(&job.root()["spec"], findings);
+    if job.is_replaced_on_edit() && !job.asks_to_be_replaced() {
+        check_state(job, findings);
+    }
+}
+
+pub const KEEP_NAME: &str = "annotate the job with `muster/on-edit: update`; if it already runs under a name with a \
+    revision, also run `muster lock --adopt`, or keep replacing it with `muster/on-edit: replace`";
+
+fn check_state(job: &Job, findings: &mut Findings) {
+    let spec = &job.root()["spec"];
+    let mut holders = spec.entries().iter().map(|(_, inner)| inner).chain([spec]);
+    let has_claims = holders.any(|holder| !holder["volumeClaimTemplates"].is_empty());
+    if let Some(state) = job.operator.job_object(job).state.or(has_claims.then_some("the data in its claims")) {
+        let message = format!("each edit replaces the {} under a new name, so it loses {state}", job.kind.name);
+        findings.report(&UNSAFE_RENAME, job.document.headline().span, message, KEEP_NAME);
+    }
 }
 
 fn check_length(subject: &Subject, findings: &mut Findings) {
@@ -73,16 +97,19 @@ impl<'a> OwnHosts<'a> {
 
     fn check(&self, node: &Node, findings: &mut Findings) {
         if let Some(host) = self.find(node.str()) {
-            findings.report(
-                &WRITTEN_HOST_NAME,
-                node,
-                format!(
-                    "`{}` will not resolve, since the job is delivered as `{}-REVISION`",
-                    excerpt(host),
-                    self.job.name
-                ),
-                self.advice(),
-            );
+            let is_asked = self.job.asks_to_be_replaced() || !self.job.is_replaced_on_edit();
+            findings
+                .report(
+                    &WRITTEN_HOST_NAME,
+                    node,
+                    format!(
+                        "`{}` will not resolve, since the job is delivered as `{}-REVISION`",
+                        excerpt(host),
+                        self.job.name
+                    ),
+                    self.advice(),
+                )
+                .severity(if is_asked { Severity::Warning } else { Severity::Error });
         }
         // These name other things, which may well be called after the job.
         let may_hold_address =

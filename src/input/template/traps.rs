@@ -12,12 +12,14 @@ rules! {
     ///
     /// The line break after a `{% %}` tag is dropped, so that a tag on a line of its own leaves no trace. After text, that
     /// makes two commands into one. End the tag with `+%}` to keep the break, or with `-%}` to say that joining is meant.
+    /// It is an error where muster delivers the job.
     TAG_JOINS_LINES = "tag-joins-lines", Pitfall, Warning;
 
     /// A template prints a value in another form than it was written in.
     ///
     /// A boolean prints as `True` or `False`, and the number `1.10` as `1.1`. Where the text matters, as in an image
-    /// tag or a variable, quote the value where it is set, or print a boolean with `| lower`.
+    /// tag or a variable, quote the value where it is set, or print a boolean with `| lower`. It is an error where
+    /// muster delivers the job.
     VALUE_PRINTS_DIFFERENTLY = "value-prints-differently", Pitfall, Warning;
 }
 

@@ -1,9 +1,11 @@
 //! What an edit does to a job whose object is delivered: its operator gets an update, or a new job replaces it.
 
+mod adoption;
 mod revisions;
 
 use serde::Serialize;
 
+pub use self::adoption::Adoption;
 pub use self::revisions::{RevisionsInUse, split_revision};
 use super::Job;
 use crate::base::source::Span;
@@ -73,12 +75,18 @@ pub struct JobObject {
     pub claims: Vec<Node>,
     /// Where the job sets a time after which its operator deletes the job object.
     pub time_to_live: Span,
+    /// The counts that the operator's own autoscaler writes, and that each sync would set back.
+    pub written_by_autoscaler: Vec<Path>,
+    /// The templates of the claims that the operator makes, and deletes together with the job.
+    pub deleted_claims: Vec<Node>,
+    /// What the job loses under a new name, in words that follow "loses".
+    pub state: Option<&'static str>,
 }
 
 impl Job {
     /// Whether an edit of the job object makes a new one, under a new name.
     pub fn is_replaced_on_edit(&self) -> bool {
-        let is_asked = match (self.on_edit, self.lifetime()) {
+        let is_asked = match (self.on_edit, self.facts().lifetime) {
             (OnEdit::Update, _) | (_, Lifetime::Foreign) => false,
             (OnEdit::Replace, _) => true,
             (OnEdit::Auto, lifetime) => lifetime == Lifetime::Ends,
@@ -86,8 +94,9 @@ impl Job {
         self.emit == Some(Emit::Jobs) && is_asked && !self.is_hook()
     }
 
-    pub fn lifetime(&self) -> Lifetime {
-        self.facts().lifetime
+    /// Whether the job's own annotation says that a new name is meant, whatever it cuts off or loses.
+    pub fn asks_to_be_replaced(&self) -> bool {
+        self.root().annotations()[ON_EDIT_ANNOTATION].str() == "replace"
     }
 
     /// Argo CD and Helm make a hook anew for each sync, and never prune one.
@@ -98,7 +107,9 @@ impl Job {
     /// Whether the cluster knows the job as `NAME-REVISION`, so that its Pods' labels and host names hold the revision.
     pub fn has_revision_in_name(&self) -> bool {
         match self.emit {
-            Some(Emit::Jobs) => self.is_replaced_on_edit(),
+            Some(Emit::Jobs) => {
+                self.adopted_name().map_or_else(|| self.is_replaced_on_edit(), |name| *name != self.name)
+            }
             _ => self.facts().hosts_follow_name,
         }
     }

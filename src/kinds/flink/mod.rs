@@ -25,7 +25,8 @@ use self::version::Version;
 use crate::base::diagnostic::Findings;
 use crate::config::Backend;
 use crate::job::{
-    Blueprint, Cleanup, Expansion, Facts, Gang, Job, Kind, Operator, OperatorOnlyFeature, Priorities, Reading, Update,
+    Blueprint, Cleanup, Expansion, Facts, Gang, Job, JobObject, Kind, Lifetime, Operator, OperatorOnlyFeature,
+    Priorities, Reading, Update,
 };
 use crate::yaml::{Node, Path, map};
 
@@ -133,9 +134,20 @@ impl Operator for Cluster {
         Facts {
             pod_labels: self.pod_labels(job),
             own_backend: Some(if self.spec.uses_volcano() { Backend::Volcano } else { Backend::None }),
+            lifetime: Lifetime::Lasts,
             cleanup: self.cleanup(),
-            lifetime: crate::job::Lifetime::Lasts,
             ..Facts::default()
+        }
+    }
+
+    fn job_object(&self, job: &Job) -> JobObject {
+        let is_autoscaled = self.spec.task_manager.own.horizontal_pod_autoscaler.is_some() && job.auto_size.is_none();
+        JobObject {
+            written_by_autoscaler: Vec::from_iter(
+                is_autoscaled.then(|| Path::of(&["spec", "taskManager", "replicas"])),
+            ),
+            state: Some("its state, since no savepoint is taken"),
+            ..JobObject::default()
         }
     }
 

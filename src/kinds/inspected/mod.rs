@@ -70,6 +70,7 @@ pub fn find(group: &str, version: &str, name: &str, settings: &Settings) -> Opti
 struct Inspected {
     pod_labels: BTreeMap<String, String>,
     independent_pods: bool,
+    lifetime: Lifetime,
     added_variables: Option<Vec<String>>,
     template_edits: Option<TemplateEdits>,
     dormant: Option<Dormant>,
@@ -95,6 +96,7 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
         unknown_pods: wrapped.unknown_pods.or(no_template),
         pod_labels: workload.pod_labels.clone(),
         independent_pods: workload.independent_pods,
+        lifetime: if workload.runs_to_an_end { Lifetime::Ends } else { Lifetime::Lasts },
         added_variables: workload.added_variables.clone(),
         template_edits: workload.template_edits,
         dormant: workload.suspend.as_ref().and_then(|path| suspended(root, path.find(root))),
@@ -143,8 +145,8 @@ impl Operator for Inspected {
             pod_labels: Node::from_entries(exact),
             generated_labels: generated.into_iter().map(start).collect(),
             unmodelled: Some(unmodelled),
+            lifetime: self.lifetime,
             dormant: self.dormant.clone(),
-            lifetime: if job.kind.name == "CronJob" { Lifetime::Lasts } else { Lifetime::Ends },
             ..Facts::default()
         }
     }
@@ -163,6 +165,7 @@ impl Operator for Inspected {
             .array_windows()
             .any(|[outer, inner]| outer.to_lowercase().ends_with("template") && matches!(*inner, "spec" | "metadata"));
         match self.template_edits.filter(|_| is_in_pod) {
+            Some(TemplateEdits::NextRun) => Update::Applied,
             Some(TemplateEdits::Restart) => Update::Restarts,
             Some(TemplateEdits::Ignored) => Update::Ignored,
             Some(TemplateEdits::Refused) => Update::Refused,

@@ -164,7 +164,12 @@ impl Operator for Controller {
             writes.push((spec.key("template").key("spec").key("restartPolicy"), "OnFailure".into()));
         }
         writes.retain(|(path, _)| !job.root().at(&path.0).exists());
-        JobObject { writes, time_to_live: job.root()["spec"]["ttlSecondsAfterFinished"].span(), ..JobObject::default() }
+        JobObject {
+            writes,
+            time_to_live: job.root()["spec"]["ttlSecondsAfterFinished"].span(),
+            deleted_claims: JobSet { name: &job.name, root: job.root() }.deleted_claims(),
+            ..JobObject::default()
+        }
     }
 
     fn operator_only_features(&self, job: &Job) -> Vec<OperatorOnlyFeature> {

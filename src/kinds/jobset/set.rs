@@ -74,6 +74,13 @@ impl<'a> JobSet<'a> {
         self.spec()["volumeClaimPolicies"].items().iter().flat_map(|policy| policy["templates"].items())
     }
 
+    /// The templates of the claims that go when the set does.
+    pub fn deleted_claims(self) -> Vec<Node> {
+        let policies = self.spec()["volumeClaimPolicies"].items().iter();
+        let deleting = policies.filter(|policy| policy["retentionPolicy"]["whenDeleted"].str() != "Retain");
+        deleting.flat_map(|policy| policy["templates"].items()).cloned().collect()
+    }
+
     pub fn claim_name(self, template: &Node) -> Text {
         text!("{}-{}", template.name(), self.name)
     }

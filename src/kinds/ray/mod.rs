@@ -27,8 +27,8 @@ use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
 use crate::base::words::excerpt;
 use crate::job::{
-    Blueprint, Cleanup, Dormant, Duty, Expansion, Facts, Gang, Job, Kind, Operator, Priorities, Reading, Role,
-    Unmodelled, Update,
+    Blueprint, Cleanup, Dormant, Duty, Expansion, Facts, Gang, Job, JobObject, Kind, Operator, Priorities, Reading,
+    Role, Unmodelled, Update,
 };
 use crate::k8s::resource::Resource;
 use crate::yaml::{Node, Path, Text, map, text};
@@ -245,6 +245,15 @@ impl Operator for KubeRay {
         if self.owner == Owner::RayJob {
             ray_job::check_pitfalls(RayCluster::of(self.owner, job.root()), findings);
         }
+    }
+
+    /// KubeRay copies a RayJob's or a RayService's counts into a RayCluster, and the autoscaler writes only to that.
+    fn job_object(&self, job: &Job) -> JobObject {
+        let cluster = RayCluster::of(self.owner, job.root());
+        let groups =
+            if self.owner == Owner::RayCluster && cluster.autoscales() { cluster.workers().count() } else { 0 };
+        let count = |at| Path::of(&["spec", "workerGroupSpecs"]).index(at).key("replicas");
+        JobObject { written_by_autoscaler: (0..groups).map(count).collect(), ..JobObject::default() }
     }
 
     fn on_update(&self, path: &Path) -> Update {

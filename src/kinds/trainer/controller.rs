@@ -5,8 +5,8 @@ use super::{admission, mpi, on_update, pitfalls};
 use crate::base::diagnostic::Findings;
 use crate::config::Backend;
 use crate::job::{
-    Dormant, Duty, Expansion, Facts, FieldNames, Gang, Job, Library, Membership, Operator, OperatorOnlyFeature,
-    Priorities, Rendezvous, Role, Update,
+    Dormant, Duty, Expansion, Facts, FieldNames, Gang, Job, JobObject, Library, Membership, Operator,
+    OperatorOnlyFeature, Priorities, Rendezvous, Role, Update,
 };
 use crate::k8s::resources::Resources;
 use crate::kinds::jobset::NAME_LABEL;
@@ -149,6 +149,16 @@ impl Operator for Trainer {
                 pitfalls::check(train, set, job, findings);
             }
         });
+    }
+
+    fn without_borrowed(&self, job: &Job) -> Option<Job> {
+        let read = |root: &Node| super::unresolved::blueprint(root, String::new(), self.dormant.clone());
+        (!job.borrowed_inputs.is_empty()).then(|| job.read_again(read))
+    }
+
+    fn job_object(&self, job: &Job) -> JobObject {
+        let deleted_claims = self.with(job, |train| train.view(&train.patched_template()).deleted_claims());
+        JobObject { deleted_claims, ..JobObject::default() }
     }
 
     fn on_update(&self, path: &Path) -> Update {

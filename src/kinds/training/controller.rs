@@ -50,6 +50,11 @@ pub trait Wiring: Send + Sync + 'static {
         RunPolicy::refuses_edit(path)
     }
 
+    /// The role whose count the operator's own autoscaler writes.
+    fn autoscaled_role<'a>(&self, _job: &'a Job) -> Option<&'a Role> {
+        None
+    }
+
     fn operator_only_features(&self) -> Option<OperatorOnlyFeature> {
         None
     }
@@ -193,8 +198,13 @@ impl<W: Wiring> Operator for Controller<W> {
         self.run_policy.operator_only_features().chain(restarts).chain(self.wiring.operator_only_features()).collect()
     }
 
-    fn job_object(&self, _: &Job) -> JobObject {
-        JobObject { time_to_live: self.run_policy.ttl_seconds_after_finished.span(), ..JobObject::default() }
+    fn job_object(&self, job: &Job) -> JobObject {
+        let autoscaled = self.wiring.autoscaled_role(job).filter(|_| job.auto_size.is_none());
+        JobObject {
+            time_to_live: self.run_policy.ttl_seconds_after_finished.span(),
+            written_by_autoscaler: Vec::from_iter(autoscaled.and_then(|role| role.replicas_path.clone())),
+            ..JobObject::default()
+        }
     }
 
     fn on_update(&self, path: &Path) -> Update {

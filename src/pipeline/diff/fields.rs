@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 
 use crate::base::words;
-use crate::config::Settings;
 use crate::job::Update;
 use crate::k8s::digest::holds_quantities;
+use crate::pipeline::Confidential;
 use crate::yaml::{self, Node, Path, Step};
 
 /// Stands for a value of a Secret.
@@ -52,10 +52,10 @@ impl FieldChange {
         Self { effect: Some(effect), refused: effect == Update::Refused, ..self }
     }
 
-    /// Hides values from the command line now, since a report may cut one in two and so hide it from a later search.
-    pub fn conceal(&mut self, settings: &Settings) {
-        conceal(&mut self.before, settings);
-        conceal(&mut self.after, settings);
+    /// Hides private values now, since a report may cut one in two and so hide it from a later search.
+    pub fn conceal(&mut self, confidential: &Confidential) {
+        conceal(&mut self.before, confidential);
+        conceal(&mut self.after, confidential);
     }
 
     /// Whether the field is at or under these keys.
@@ -101,12 +101,16 @@ impl FieldChange {
     }
 }
 
-fn conceal(value: &mut Node, settings: &Settings) {
-    if let Some(shown) = value.as_str().map(|text| settings.conceal(text)).filter(|shown| shown != value.str()) {
+fn conceal(value: &mut Node, confidential: &Confidential) {
+    if let Some(text) = value.scalar_text()
+        && let shown =
+            if value.as_str().is_some() { confidential.conceal_value(&text) } else { confidential.conceal(&text) }
+        && shown != text
+    {
         *value = shown.into();
     }
-    value.items_mut().iter_mut().for_each(|item| conceal(item, settings));
-    value.entries_mut().for_each(|(_, inner)| conceal(inner, settings));
+    value.items_mut().iter_mut().for_each(|item| conceal(item, confidential));
+    value.entries_mut().for_each(|(_, inner)| conceal(inner, confidential));
 }
 
 /// No value of a Secret is in the result, wherever the Secret is nested.

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::fields::{self, FieldChange};
 use super::pairs::Pair;
-use super::{Action, spelling, updates};
+use super::{Action, kueue, spelling, updates};
 use crate::cluster::Resource;
 use crate::config::Emit;
-use crate::job::{Extent, Job, KUEUE_QUEUE_LABEL, RUN_ANNOTATION, Update};
+use crate::deliver::hooks;
+use crate::job::{Extent, Job, RUN_ANNOTATION, Update};
 use crate::pipeline::Target;
 use crate::sizing::Outcome;
 use crate::yaml::{Node, Step};
@@ -43,15 +44,20 @@ impl<'a> Version<'a> {
 
     /// Whether an edit gives what runs a new name.
     pub fn is_replaced(self) -> bool {
-        !self.is_job_object() || self.job().is_replaced_on_edit()
+        self.job().is_renamed_on_edit()
     }
 
     /// Everything that its delivered objects are made from, but for priority classes.
     fn inputs(self) -> Node {
         let (job, accounts) = (self.job(), &self.target.yielded_accounts[self.at]);
         let delivery = [self.is_job_object(), self.is_replaced()];
-        let inputs =
-            [job.as_written.clone(), job.revision_inputs(), job.namespace.as_ref().into(), job.backend.name().into()];
+        let inputs = [
+            job.root().clone(),
+            job.revision_inputs(),
+            job.adopted_name().into(),
+            job.namespace.as_ref().into(),
+            job.backend.name().into(),
+        ];
         Node::from_items(inputs.into_iter().chain([Node::from_items(delivery), Node::from_items(accounts)]))
     }
 }
@@ -79,16 +85,17 @@ pub fn compare(pair: Pair<Version>, have_other_priorities: bool) -> (Action, Vec
 fn edit(old: Version, new: Version) -> (Action, Vec<FieldChange>) {
     let (before, after) = (old.delivered(), new.delivered());
     let mut causes = revision_changes(old.job(), new.job());
-    let switch = delivery_switch(old, new);
-    if switch.is_some() || new.is_replaced() && old.job().revision() != new.job().revision() {
-        let refused = in_place(old, &before, &after).into_iter().filter(|field| field.refused);
+    if old.is_job_object() != new.is_job_object() || old.job().delivered_name() != new.job().delivered_name() {
+        let adoption = || FieldChange::new("muster.lock", old.job().delivered_name(), new.job().delivered_name());
+        let switch = delivery_switch(old, new).or_else(|| causes.is_empty().then(adoption));
+        let refused = in_place(old, new, &before, &after).into_iter().filter(|field| field.refused);
         return (Action::Restart, switch.into_iter().chain(causes).chain(refused).collect());
     }
     // A job object that keeps its name never learns of these.
     causes.retain(|field| field.path == RUN_ANNOTATION || field.is_under(&["referenced"]));
     let mut changed: Vec<_> = causes.into_iter().map(|field| field.with_effect(Update::Ignored)).collect();
     let is_new = |field: &FieldChange| !field.is_under(&["metadata", "annotations", RUN_ANNOTATION]);
-    changed.extend(in_place(old, &before, &after).into_iter().filter(is_new));
+    changed.extend(in_place(old, new, &before, &after).into_iter().filter(is_new));
     let is_unchanged = changed.is_empty() && fields::is_same(&Node::from_items(before), &Node::from_items(after));
     (if is_unchanged { Action::Leave } else { Action::Update }, changed)
 }
@@ -113,7 +120,7 @@ fn revision_changes(old: &Job, new: &Job) -> Vec<FieldChange> {
 }
 
 /// The changes to objects that keep their names. A change that every replica has is given once.
-fn in_place(old: Version, before: &[Node], after: &[Node]) -> Vec<FieldChange> {
+fn in_place(old: Version, new: Version, before: &[Node], after: &[Node]) -> Vec<FieldChange> {
     let earlier: BTreeMap<_, _> = before.iter().map(|object| ((object.kind(), object.name()), object)).collect();
     let (mut changed, mut seen) = (Vec::new(), HashSet::new());
     for object in after {
@@ -125,7 +132,7 @@ fn in_place(old: Version, before: &[Node], after: &[Node]) -> Vec<FieldChange> {
                     Some(default) if !field.before.exists() && *default == field.after => {
                         field.with_effect(Update::Applied)
                     }
-                    _ => by_operator(old.job(), field),
+                    _ => by_operator(old, new, field),
                 };
                 changed.extend(fields::between(was, object).into_iter().map(judged));
             }
@@ -144,19 +151,29 @@ fn in_place(old: Version, before: &[Node], after: &[Node]) -> Vec<FieldChange> {
     changed
 }
 
-fn by_operator(job: &Job, field: FieldChange) -> FieldChange {
-    let effect = if field.is_respelled_quantity() || job.is_hook() {
-        Update::Applied
-    } else if field.is_under(&["spec"]) {
-        job.operator.on_update(&field.steps)
-    } else if field.is_under(&["metadata", "labels", KUEUE_QUEUE_LABEL]) && !job.is_dormant() {
-        // Kueue's webhook lets only a suspended job change its queue.
+fn by_operator(old: Version, new: Version, field: FieldChange) -> FieldChange {
+    let job = old.job();
+    let default = job.facts().defaults.at(&field.steps.0);
+    let spells_default = [&field.before, &field.after].iter().all(|value| !value.exists() || *value == default);
+    if spells_default || field.is_respelled_quantity() || hooks::is_made_for_each_sync(job, &new.target.settings) {
+        return field.with_effect(Update::Applied);
+    }
+    let effect = if updates::is_refused(job.root(), &field) {
         Update::Refused
+    } else if field.is_under(&["spec"]) {
+        // The edit may also change how the operator takes edits, and then the new way counts.
+        match [job, new.job()].map(|job| job.operator.on_update(&field.steps)) {
+            [Update::Restarts, now @ Update::Ignored] | [Update::Ignored, now @ Update::Restarts] => now,
+            [before, _] => before,
+        }
+    } else if job.facts().restarting_annotations.iter().any(|key| field.is_under(&["metadata", "annotations", key])) {
+        Update::Restarts
     } else if field.is_under(&["apiVersion"]) {
         Update::Unknown
     } else {
         Update::Applied
     };
+    let effect = kueue::effect([job, new.job()], &field, effect);
     field.with_effect(if effect == Update::Refused && is_forced(job.root()) { Update::Restarts } else { effect })
 }
 
@@ -171,12 +188,17 @@ fn is_forced(object: &Node) -> bool {
 pub fn is_needless_restart(old: Version, new: Version, causes: &[FieldChange]) -> bool {
     let what_runs = |version: Version| {
         let job = version.job();
-        if version.is_job_object() {
-            return spelling::canonical(&job.with_counts(|_| true)["spec"]);
-        }
-        let objects = version.target.verbatim(version.at, Extent::Ends);
-        Node::from_items(objects.iter().map(|object| spelling::canonical(&object.node)))
+        let spec = version.is_job_object().then(|| spelling::canonical(&job.with_counts(|_| true)["spec"]));
+        // The spec of a job object says all, unless the operator also reads another object, such as a runtime.
+        let is_enough = spec.is_some() && job.referenced_inputs.is_empty();
+        let objects = if is_enough { Vec::new() } else { version.target.verbatim(version.at, Extent::Ends) };
+        Node::from_items(objects.iter().map(|object| spelling::canonical(&object.node)).chain(spec))
     };
-    let is_deliberate = |field: &FieldChange| field.steps.0.is_empty() || field.is_under(&["referenced"]);
+    // An object under `muster/restart-on` joins the revision as a hash, and a runtime as itself.
+    let is_listed = |field: &FieldChange| field.is_under(&["referenced"]) && field.steps.0.len() == 2;
+    let is_deliberate = |field: &FieldChange| {
+        let is_unseen = field.is_under(&["referenced"]) && !new.job().facts().is_expanded();
+        field.path == RUN_ANNOTATION || field.path == "emit" || is_listed(field) || is_unseen
+    };
     !new.job().is_dormant() && !causes.iter().any(is_deliberate) && fields::is_same(&what_runs(old), &what_runs(new))
 }

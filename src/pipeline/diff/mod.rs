@@ -3,9 +3,11 @@
 mod evictions;
 mod fields;
 mod jobs;
+mod kueue;
 mod pairs;
 mod pods;
 mod rules;
+mod shared;
 mod spelling;
 mod target;
 mod updates;
@@ -65,6 +67,10 @@ pub struct JobChange {
     pub gpus: GpuChange,
     /// How many of its Pods run now and would be deleted. `None` with no snapshot.
     pub killed_pods: Option<usize>,
+    /// Whether the snapshot shows that it had finished, so that a restart runs it again.
+    pub has_finished: bool,
+    /// The files that restart it, if it shares them all with other jobs.
+    pub shared_files: Vec<String>,
     pub fields: Vec<FieldChange>,
     /// Whether it has Pods before and after the merge. A suspended job has none.
     #[serde(skip)]
@@ -151,6 +157,10 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
         diagnostics.push((named.collect(), &*target.settings));
     }
     after.report.add(diagnostics);
+    let of_objects = objects.iter_mut().flat_map(|change: &mut ObjectChange| &mut change.fields);
+    for field in changes.iter_mut().flat_map(|change: &mut JobChange| &mut change.fields).chain(of_objects) {
+        [before, after].iter().for_each(|side| field.conceal(&side.report.confidential));
+    }
     changes.sort_by_key(|change| change.action);
     objects.sort_by_key(|change| change.action);
     caveats.extend(moved_caveat(moved));

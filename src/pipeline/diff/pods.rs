@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::cluster::{ClusterPod, Phase};
-use crate::job::{JOB_LABEL, Job, RevisionsInUse};
+use crate::deliver::sightings::Sightings;
+use crate::job::{JOB_LABEL, Job, RevisionsInUse, State};
 use crate::pipeline::Target;
 use crate::yaml::map;
 
@@ -11,11 +12,13 @@ pub struct PodIndex<'a> {
     /// The key is a namespace, a label and its value.
     by_label: HashMap<[&'a str; 3], Vec<&'a ClusterPod>>,
     revisions: RevisionsInUse<'a>,
+    sightings: Sightings<'a>,
 }
 
 impl<'a> PodIndex<'a> {
     /// It covers the namespaces of `jobs`, and is `None` if the target has no snapshot.
-    pub fn new<'j>(target: &'a Target, jobs: impl Iterator<Item = &'j Job>) -> Option<Self> {
+    pub fn new<'j>(target: &'a Target, jobs: impl Iterator<Item = &'j Job> + Clone) -> Option<Self> {
+        let sightings = Sightings::new(target.inventory.snapshot.as_ref()?, jobs.clone());
         let namespaces: HashSet<_> = jobs.map(Job::namespace_or_default).collect();
         let all = target.inventory.snapshot.as_ref()?.pods.iter();
         let pods = all.filter(|pod| !pod.terminating && namespaces.contains(&*pod.namespace));
@@ -25,12 +28,22 @@ impl<'a> PodIndex<'a> {
                 by_label.entry([&*pod.namespace, key, value.str()]).or_default().push(pod);
             }
         }
-        Some(Self { by_label, revisions: RevisionsInUse::new(pods.map(|pod| (&*pod.namespace, &pod.labels))) })
+        Some(Self {
+            by_label,
+            sightings,
+            revisions: RevisionsInUse::new(pods.map(|pod| (&*pod.namespace, &pod.labels))),
+        })
     }
 
     /// How many of the job's Pods have started and not ended.
     pub fn running(&self, job: &Job) -> usize {
         self.count(job, |pod| pod.phase == Phase::Running || pod.phase == Phase::Pending && pod.node_name.is_some())
+    }
+
+    /// How the job has finished under the name that it is delivered under.
+    pub fn ending(&self, job: &Job) -> Option<State> {
+        let name = job.delivered_name();
+        self.sightings.of(job).iter().find(|seen| seen.name == name)?.ending()
     }
 
     pub fn failed(&self, job: &Job) -> usize {

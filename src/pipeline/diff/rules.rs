@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::fields::FieldChange;
 use super::jobs::{self, Version};
-use crate::base::diagnostic::{Findings, Rule, Severity, rules};
+use super::pairs::Pair;
+use super::{Action, JobChange, PodIndex};
+use crate::base::diagnostic::{Diagnostic, Findings, Rule, Severity, rules};
 use crate::base::source::{Located, Span};
 use crate::base::words::{self, excerpt};
+use crate::config::RuleSelector;
 use crate::deliver::uses::Use;
-use crate::job::{Extent, Job, RESTART_ON_ANNOTATION, RUN_ANNOTATION, Update};
+use crate::job::{Extent, Job, Lifetime, RESTART_ON_ANNOTATION, RUN_ANNOTATION, State, Update};
 use crate::k8s::pod;
 use crate::yaml::{Node, Step, Text};
 
@@ -16,46 +19,156 @@ rules! {
     /// An edit restarts a job, and its new Pods would be just like the old ones.
     ///
     /// The revision is a hash of the job as written, so `1024Mi` for a `sizeLimit` of `1Gi`, or a default that is now written
-    /// out, makes a new one. Keep the old spelling until the job has finished. Only `plan --base` reports this.
+    /// out, makes a new one. So does a runtime's image that the job overrides. Keep the old spelling until the job has
+    /// finished, or keep the job's name with `muster lock --adopt JOB`. Only `plan --base` reports this.
     NEEDLESS_RESTART = "needless-restart", Delivery, Warning;
 
     /// Something changes under its old name, and the change is refused or does not reach the running job.
     ///
     /// Operators leave running Pods as they are, a container reads its environment once, and some fields may never change.
     /// A refused object fails each sync, and under Flux it holds up all others. `on-edit = "replace"`, `muster/run` and
-    /// `muster/restart-on` restart a job with the change. Only `plan --base` reports this.
-    EDIT_NOT_APPLIED = "edit-not-applied", Delivery, Warning;
+    /// `muster/restart-on` restart a job with the change. A refusal is an error, and the rest a warning. Only
+    /// `plan --base` reports this.
+    EDIT_NOT_APPLIED = "edit-not-applied", Delivery, Error;
 
-    /// A merge deletes a volume claim or a Namespace, or moves a mount to another claim.
+    /// A merge deletes a volume claim or a Namespace, or restarts a job without its data.
     ///
-    /// Argo CD and Flux delete whatever leaves the render, and with most storage classes a claim takes its data with it.
-    /// Volcano's `volumeClaim`s are named by position, so a new order swaps them. Declare a claim that must last as an object
-    /// of its own, and keep it in Git. Only `plan --base` reports this.
-    PRUNES_DATA = "prunes-data", Delivery, Warning;
+    /// Argo CD and Flux delete whatever leaves the render, and with most storage classes a claim takes its data with it. A
+    /// claim that is named after a job, or by its position, starts empty when that changes. Declare a claim that must last
+    /// as an object of its own, and keep it in Git. If the loss is meant, first merge the annotation
+    /// `muster/ignore: prunes-data` on the claim or its job. Only `plan --base` reports this.
+    PRUNES_DATA = "prunes-data", Delivery, Error;
+
+    /// A merge removes a training runtime that a TrainJob still uses.
+    ///
+    /// The sync prunes the runtime. The job also gets a new revision, so the one that runs is stopped for one that cannot
+    /// start. Keep the runtime until its jobs are gone. Only `plan --base` reports this.
+    REMOVES_RUNTIME = "removes-runtime", Delivery, Error;
+
+    /// A change to a shared chart, base or runtime would run a job again that has already succeeded.
+    ///
+    /// The job gets a new name, so it starts afresh and may overwrite its results. Remove finished jobs from Git. To keep
+    /// one as it is, run `muster lock --adopt JOB`; to run it again, set a new `muster/run`. Only `plan --base` reports this.
+    RERUNS_FINISHED_JOB = "reruns-finished-job", Delivery, Error;
 }
 
 /// Whether a finding is about what a merge does, and not about the files as they are.
 pub fn is_about_merge(rule: &Rule) -> bool {
-    [&NEEDLESS_RESTART, &EDIT_NOT_APPLIED, &PRUNES_DATA].contains(&rule)
+    [&NEEDLESS_RESTART, &EDIT_NOT_APPLIED, &PRUNES_DATA, &REMOVES_RUNTIME, &RERUNS_FINISHED_JOB].contains(&rule)
 }
 
 pub fn check_restart(old: Version, new: Version, causes: &[FieldChange], findings: &mut Findings) {
     if jobs::is_needless_restart(old, new, causes) {
         let message = format!("this change to {} restarts the job, though no Pod would differ", names(causes.iter()));
-        let help = "undo it, or merge it when the job has finished";
+        let help = format!("undo it, or keep the job running with `muster lock --adopt {}`", new.job().name);
         findings.report(&NEEDLESS_RESTART, place(causes.iter()), message, help);
     }
     check_mounts(old, new, findings);
+    check_state(old, new, causes, findings);
+}
+
+/// Whether the `muster/ignore` of an object, or of the job that makes it, covers the rule.
+pub fn is_meant(object: &Node, maker: Option<&Job>, rule: &Rule) -> bool {
+    let mut listed = object.annotations()["muster/ignore"].str().split(',').filter_map(|name| name.trim().parse().ok());
+    listed.any(|selector: RuleSelector| selector.covers(rule)) || maker.is_some_and(|job| job.ignores(rule))
+}
+
+/// What a removal takes with it, and whether a restart repeats work that is done.
+pub fn check_outcome([old, new]: Pair<Version>, change: &JobChange, pods: Option<&PodIndex>) -> Vec<Diagnostic> {
+    let Some((old, job)) = old.zip(new.or(old).map(Version::job)) else { return Vec::new() };
+    let mut findings = job.document.findings();
+    check_runtime(old.job(), job, &mut findings);
+    let has_succeeded = || pods.and_then(|pods| pods.ending(old.job())) == Some(State::Succeeded);
+    match change.action {
+        Action::Remove if !is_kept(job.root()) => check_removal(old, &mut findings),
+        Action::Restart if !change.shared_files.is_empty() && has_succeeded() => {
+            report_rerun(job, &change.shared_files, &mut findings);
+        }
+        _ => {}
+    }
+    job.document.conclude(findings).into_iter().filter(|found| !job.ignores(found.rule)).collect()
+}
+
+fn report_rerun(job: &Job, shared: &[String], findings: &mut Findings) {
+    let files = listed(shared.iter().map(String::as_str));
+    let message = format!("the job `{}` has succeeded, and the change to {files} would run it again", job.name);
+    let help = format!(
+        "remove the job from Git, or keep it with `muster lock --adopt {}`; to run it again, set a new `{RUN_ANNOTATION}`",
+        job.name
+    );
+    findings.report(&RERUNS_FINISHED_JOB, Span::NONE, message, help);
+}
+
+/// What the operator keeps under the job's name, where no sync can see it or spare it.
+fn check_state(old: Version, new: Version, causes: &[FieldChange], findings: &mut Findings) {
+    let needs = old.job().operator.job_object(old.job());
+    let is_restored = causes.iter().any(|field| field.short_name() == "fromSavepoint" && field.after.exists());
+    if let Some(state) = needs.state.filter(|_| !is_restored && !new.job().asks_to_be_replaced()) {
+        let help =
+            "take a savepoint, and name it in `fromSavepoint`; under its operator, `on-edit = \"auto\"` does that";
+        findings.report(&PRUNES_DATA, place(causes.iter()), format!("the restarted job loses {state}"), help);
+    }
+    let claims = |version: Version| {
+        let renamed = Some(version.job()).filter(|job| job.has_revision_in_name());
+        let job = renamed.map_or_else(|| version.job().clone(), |job| job.with_revision_in_name(&job.revision()));
+        let objects = job.expand(Extent::Last, None).into_iter().map(|object| object.node);
+        let claims = objects.filter(|object| object.kind() == "PersistentVolumeClaim");
+        claims.map(|claim| Text::from(claim.name())).collect::<BTreeSet<_>>()
+    };
+    // The claims that muster makes for a job object keep the plain name.
+    if needs.claims.is_empty()
+        && (old.job().has_revision_in_name() || new.job().has_revision_in_name())
+        && let Some(lost) = claims(old).difference(&claims(new)).next()
+    {
+        let message = format!("the restarted job gets a new, empty claim in place of `{lost}`");
+        findings.report(
+            &PRUNES_DATA,
+            place(causes.iter()),
+            message,
+            "mount a claim that you name for data that must last",
+        );
+    }
+}
+
+fn check_removal(old: Version, findings: &mut Findings) {
+    let job = old.job();
+    for claim in job.operator.job_object(job).deleted_claims.iter().filter(|_| old.is_job_object()) {
+        let message = format!(
+            "removing the job `{}` deletes its claim `{}`, and with most storage classes the data",
+            job.name,
+            claim.name()
+        );
+        let help = "first merge `retentionPolicy: {whenDeleted: Retain}`, or `muster/ignore: prunes-data` on the job if that is meant";
+        findings.report(&PRUNES_DATA, Span::NONE, message, help);
+    }
+}
+
+fn check_runtime(old: &Job, new: &Job, findings: &mut Findings) {
+    let own_runtime = |job: &Job| {
+        let mut entries = job.referenced_inputs.entries().iter().map(|(entry, _)| entry);
+        entries.find(|entry| entry.contains("TrainingRuntime/") && !job.borrowed_inputs.contains(entry)).cloned()
+    };
+    let reference = &new.root()["spec"]["runtimeRef"];
+    if let Some(runtime) =
+        own_runtime(old).filter(|_| own_runtime(new).is_none() && old.root()["spec"]["runtimeRef"] == *reference)
+    {
+        let message = format!("this merge removes `{runtime}`, and the job `{}` still uses it", new.name);
+        findings.report(&REMOVES_RUNTIME, &reference["name"], message, "keep the runtime until its jobs are removed");
+    }
 }
 
 /// `fields` are those of the job, and of the objects that it makes.
 pub fn check_job_fields(version: Version, fields: &[FieldChange], findings: &mut Findings) {
     let name = &version.job().name;
-    let replace = "set `muster/on-edit: replace`, so that an edit starts a new job";
+    let restart = match version.job().facts().lifetime {
+        _ if version.is_replaced() => format!("set a new `{RUN_ANNOTATION}` too, to restart the job with it"),
+        Lifetime::Foreign => "undo this, or give the object a new name".into(),
+        _ => "set `muster/on-edit: replace`, so that an edit starts a new job".into(),
+    };
     let (of_parts, own): (Vec<_>, Vec<_>) = fields.iter().partition(|field| field.is_of_part);
     if let Some(refused) = some(own.iter().copied().filter(|field| field.refused)) {
         let message = format!("the cluster refuses to change {} of the existing job `{name}`", names(refused.clone()));
-        findings.report(&EDIT_NOT_APPLIED, place(refused), message, replace);
+        findings.report(&EDIT_NOT_APPLIED, place(refused), message, &restart);
     }
     if let Some(refused) = some(of_parts.iter().copied().filter(|field| field.refused)) {
         let paths = words::series(refused.clone().take(3).map(|field| format!("`{}`", excerpt(&field.path))), "and");
@@ -69,8 +182,7 @@ pub fn check_job_fields(version: Version, fields: &[FieldChange], findings: &mut
     let is_lost = |field: &&FieldChange| field.effect == Some(Update::Ignored) && !is_cosmetic(field);
     if let Some(lost) = some(fields.iter().filter(is_lost)) {
         let message = format!("this change to {} will not reach the running job `{name}`", names(lost.clone()));
-        let rerun = format!("set a new `{RUN_ANNOTATION}` too, to restart the job with it");
-        findings.report(&EDIT_NOT_APPLIED, place(lost), message, if version.is_replaced() { &rerun } else { replace });
+        findings.report(&EDIT_NOT_APPLIED, place(lost), message, restart).severity(Severity::Warning);
     }
 }
 
@@ -114,10 +226,14 @@ pub fn check_object_fields(object: &Node, fields: &[FieldChange], running_on: &[
 
 /// Whether deleting the object deletes data, and nothing tells Argo CD or Flux to keep it.
 pub fn loses_data_when_pruned(object: &Node) -> bool {
+    object.group().is_empty() && matches!(object.kind(), "PersistentVolumeClaim" | "Namespace") && !is_kept(object)
+}
+
+/// Whether the object stays on the cluster when it leaves Git.
+pub fn is_kept(object: &Node) -> bool {
     let flux = "kustomize.toolkit.fluxcd.io/prune";
-    let is_kept = object.annotations()["argocd.argoproj.io/sync-options"].str().contains("Prune=false")
-        || object.annotations()[flux].or(&object.labels()[flux]).str() == "disabled";
-    object.group().is_empty() && matches!(object.kind(), "PersistentVolumeClaim" | "Namespace") && !is_kept
+    object.annotations()["argocd.argoproj.io/sync-options"].str().contains("Prune=false")
+        || object.annotations()[flux].or(&object.labels()[flux]).str() == "disabled"
 }
 
 pub fn report_pruned(object: &Node, findings: &mut Findings) {
@@ -125,7 +241,7 @@ pub fn report_pruned(object: &Node, findings: &mut Findings) {
         "Namespace" => format!("this merge deletes the Namespace `{}`, with every job and claim in it", object.name()),
         _ => format!("this merge deletes the claim `{}`, and with most storage classes its data", object.name()),
     };
-    let help = "to keep it, leave it in Git as an object of its own, or first annotate it so that it is not pruned";
+    let help = "keep it in Git; if this is meant, first merge the annotation `muster/ignore: prunes-data` on it";
     findings.report(&PRUNES_DATA, Span::NONE, message, help);
 }
 

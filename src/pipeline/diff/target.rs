@@ -8,10 +8,10 @@ use rayon::prelude::*;
 use super::jobs::{self, Version};
 use super::pairs::{self, Identity, Pair};
 use super::users::Users;
-use super::{Action, FieldChange, GpuChange, JobChange, ObjectChange, PodIndex, fields, rules, updates};
+use super::{Action, FieldChange, GpuChange, JobChange, ObjectChange, PodIndex, fields, rules, shared, updates};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::files::relative_to;
-use crate::deliver::without_server_fields;
+use crate::deliver::{hooks, without_server_fields};
 use crate::job::{Job, JobId, Update};
 use crate::k8s::document::Document;
 use crate::pipeline::Target;
@@ -50,6 +50,7 @@ impl<'a> Comparison<'a> {
         let mut pairs =
             pairs::objects(self.sides.map(|side| side.into_iter().flat_map(versions).collect()), job_identity);
         pairs.retain(|[old, new]| new.is_some() || !old.is_some_and(|old| self.is_broken(&old.job().document)));
+        pairs.retain(|pair| !pair.iter().flatten().all(|side| hooks::is_never_installed(side.job().root())));
         let have_other_priorities =
             self.sides[0].zip(self.sides[1]).is_some_and(|sides| jobs::have_other_priorities(sides.into()));
         let compared: Vec<_> = pairs.par_iter().map(|&pair| jobs::compare(pair, have_other_priorities)).collect();
@@ -64,13 +65,11 @@ impl<'a> Comparison<'a> {
                 diff.note_edit(old, new, action, &fields);
             }
             fresh.extend(pair[1].filter(|_| matches!(action, Action::Restart | Action::Add)).map(|new| new.job().id()));
-            diff.jobs.extend(self.job_change(pair, action, fields, pods.as_ref()));
+            let change = self.job_change(pair, action, fields, pods.as_ref());
+            diff.diagnostics.extend(change.iter().flat_map(|change| rules::check_outcome(pair, change, pods.as_ref())));
+            diff.jobs.extend(change);
         }
         self.compare_objects(&changed, &fresh, &mut diff);
-        let of_objects = diff.objects.iter_mut().flat_map(|change| &mut change.fields);
-        for field in diff.jobs.iter_mut().flat_map(|change| &mut change.fields).chain(of_objects) {
-            self.sides.iter().flatten().for_each(|side| field.conceal(&side.settings));
-        }
         diff
     }
 
@@ -102,6 +101,9 @@ impl<'a> Comparison<'a> {
             action,
             gpus: GpuChange { before: count(old), after: count(new) },
             killed_pods: pods.map(|pods| doomed.map_or(0, |old| pods.running(old.job()))),
+            has_finished: action != Action::Leave
+                && old.zip(pods).is_some_and(|(old, pods)| pods.ending(old.job()).is_some()),
+            shared_files: if is_restarted { shared::files(job, &fields, &self.target.settings) } else { Vec::new() },
             fields,
             runs,
             is_restarted: is_restarted && !is_refused,
@@ -119,7 +121,7 @@ impl<'a> Comparison<'a> {
             [Some(old), Some(new)] => {
                 (old.maker.is_none() || new.maker.is_none()) && !fields::is_same(&old.object, &new.object)
             }
-            [Some(old), None] => !self.is_broken(old.document),
+            [Some(old), None] => !self.is_broken(old.document) && !rules::is_kept(&old.object),
             _ => true,
         });
         if pairs.is_empty() {
@@ -142,10 +144,7 @@ impl<'a> Comparison<'a> {
                 rules::report_pruned(object, &mut findings);
             }
             diff.diagnostics.extend(
-                document
-                    .conclude(findings)
-                    .into_iter()
-                    .filter(|found| !maker.is_some_and(|job| job.ignores(found.rule))),
+                document.conclude(findings).into_iter().filter(|found| !rules::is_meant(object, *maker, found.rule)),
             );
             diff.gains_namespace |= old.zip(new).is_some_and(|(old, new)| is_elsewhere(&old.object, &new.object));
 

@@ -1,6 +1,7 @@
 //! What the API server does when an object that is no job changes under its old name.
 
 use super::fields::{self, FieldChange};
+use super::kueue;
 use crate::deliver;
 use crate::job::Update;
 use crate::yaml::{Node, Step};
@@ -13,13 +14,48 @@ const IMMUTABLE: &[(&str, &[&[&str]])] = &[
     ("PriorityClass", &[&["value"], &["preemptionPolicy"]]),
     ("RuntimeClass", &[&["handler"]]),
     ("StorageClass", &[&["provisioner"], &["parameters"], &["reclaimPolicy"], &["volumeBindingMode"]]),
-    ("PersistentVolume", &[&["spec", "nfs"], &["spec", "hostPath"], &["spec", "local"], &["spec", "volumeMode"]]),
+    ("IngressClass", &[&["spec", "controller"]]),
+    ("VolumeAttributesClass", &[&["driverName"], &["parameters"]]),
+    ("CustomResourceDefinition", &[&["spec", "scope"], &["spec", "names", "kind"]]),
+    ("ResourceQuota", &[&["spec", "scopes"]]),
     ("Deployment", &[&["spec", "selector"]]),
     ("DaemonSet", &[&["spec", "selector"]]),
-    ("StatefulSet", &[&["spec", "selector"], &["spec", "serviceName"], &["spec", "volumeClaimTemplates"]]),
+    ("ReplicaSet", &[&["spec", "selector"]]),
+    (
+        "StatefulSet",
+        &[
+            &["spec", "selector"],
+            &["spec", "serviceName"],
+            &["spec", "volumeClaimTemplates"],
+            &["spec", "podManagementPolicy"],
+        ],
+    ),
     ("ResourceClaim", &[&["spec"]]),
     ("ResourceClaimTemplate", &[&["spec"]]),
     ("LocalQueue", &[&["spec", "clusterQueue"]]),
+    ("Topology", &[&["spec", "levels"]]),
+    ("AdmissionCheck", &[&["spec", "controllerName"]]),
+];
+
+/// The rest of a PersistentVolume's `spec` says where its data is.
+const MUTABLE_IN_VOLUME: [&str; 7] = [
+    "capacity",
+    "accessModes",
+    "claimRef",
+    "persistentVolumeReclaimPolicy",
+    "storageClassName",
+    "mountOptions",
+    "volumeAttributesClassName",
+];
+
+/// What the API server stores for an immutable field that is left out.
+const DEFAULTS: [(&str, &str); 6] = [
+    ("type", "Opaque"),
+    ("podManagementPolicy", "OrderedReady"),
+    ("volumeMode", "Filesystem"),
+    ("reclaimPolicy", "Delete"),
+    ("volumeBindingMode", "Immediate"),
+    ("preemptionPolicy", "PreemptLowerPriority"),
 ];
 
 /// Each changed field, with what becomes of it.
@@ -36,16 +72,27 @@ fn effect(object: &Node, field: &FieldChange) -> Update {
         Update::Applied
     } else if deliver::is_create_only(object) {
         Update::Ignored
-    } else if is_refused(object, field) {
+    } else if is_refused(object, field) || kueue::refuses(object, field, false) {
         Update::Refused
     } else {
         Update::Applied
     }
 }
 
-fn is_refused(object: &Node, field: &FieldChange) -> bool {
+pub fn is_refused(object: &Node, field: &FieldChange) -> bool {
     let is_under_any = |paths: &[&[&str]]| paths.iter().any(|keys| field.is_under(keys));
+    let spells_default =
+        |(written, other): (&Node, &Node)| !other.exists() && DEFAULTS.contains(&(field.short_name(), written.str()));
     match object.kind() {
+        _ if [(&field.before, &field.after), (&field.after, &field.before)].into_iter().any(spells_default) => false,
+        "PersistentVolume" if field.is_under(&["spec", "nodeAffinity"]) => object["spec"]["nodeAffinity"].exists(),
+        "PersistentVolume" if field.is_under(&["spec", "csi", "controllerExpandSecretRef"]) => field.before.exists(),
+        "PersistentVolume" => {
+            field.is_under(&["spec"]) && !MUTABLE_IN_VOLUME.iter().any(|key| field.is_under(&["spec", key]))
+        }
+        "ResourceFlavor" if object["spec"]["topologyName"].exists() => {
+            is_under_any(&[&["spec", "nodeLabels"], &["spec", "tolerations"], &["spec", "topologyName"]])
+        }
         "ConfigMap" | "Secret" if object["immutable"].is_true() => !field.is_under(&["metadata"]),
         // An address that the server chose stays when the manifest leaves it out, and `None` is no such address.
         "Service" if field.is_under(&["spec", "clusterIP"]) => field.after.exists() || field.before.str() == "None",

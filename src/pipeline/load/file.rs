@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::Reading;
 use super::signs::Signs;
-use crate::base::diagnostic::{Diagnostic, Failure, OVER_LIMIT, rules};
+use crate::base::diagnostic::{Diagnostic, Failure, OVER_LIMIT, Severity, rules};
 use crate::base::limits::FILE_BYTES;
 use crate::base::source::{Location, ReadError, Source};
+use crate::pipeline::Delivery;
 
 use crate::deliver::output_dir;
 use crate::input::discover::{self, Class, Entry, LfsPointer};
@@ -90,7 +91,9 @@ pub fn read(entry: &Entry, reading: Reading, tally: &mut Tally) -> Option<File> 
     }
     match template::render(source, path, settings) {
         Ok(rendered) => {
-            tally.diagnostics.extend(rendered.warnings);
+            // What a template did not mean to say must not reach a cluster.
+            let severity = if reading.env.delivery == Delivery::Rendered { Severity::Error } else { Severity::Warning };
+            tally.diagnostics.extend(rendered.warnings.into_iter().map(|found| Diagnostic { severity, ..found }));
             tally.included.extend(rendered.included.iter().map(|path| reading.files.name(path)));
             Some(File::plain(rendered.source, entry.is_named))
         }

@@ -129,10 +129,14 @@ pub fn risks(merge: &Merge) -> impl Iterator<Item = String> {
             Some(Fit::Never) => Some("the new Pods can never start".into()),
             _ => None,
         };
-        let parts: Vec<_> =
-            diff::killed_pods(change).map(|killed| format!("merging {killed}")).into_iter().chain(wait).collect();
-        (!parts.is_empty())
-            .then(|| format!("{}: {}.", subject(diff::title(change), &change.target), parts.join(", and ")))
+        let parts: Vec<_> = diff::killed_pods(change)
+            .map(|killed| format!("merging {killed}"))
+            .into_iter()
+            .chain(diff::rerun(change))
+            .chain(diff::shared_cause(change, code))
+            .chain(wait)
+            .collect();
+        (!parts.is_empty()).then(|| format!("{}: {}.", subject(diff::title(change), &change.target), parts.join("; ")))
     };
     let still_used = merge.objects.iter().filter(|change| change.is_still_used).map(move |change| {
         let users = diff::users(change, code).unwrap_or_default();

@@ -20,6 +20,7 @@ const SMALL: usize = 4_000;
 pub fn plan(analysis: &Analysis, merge: Option<&Merge>) -> String {
     let mut text = format!("### muster\n\n{}\n", headline(analysis, merge));
     text += &alert("CAUTION", "Nothing is deployed until these errors are fixed", errors(analysis), SMALL);
+    text += &alert("CAUTION", "Do not merge this as it is", of_merge(analysis, Severity::Error).collect(), SMALL);
     text += &match merge {
         Some(merge) => evictions::evicted(&merge.evictions),
         None => evictions::evicted(&evictions(analysis)),
@@ -64,16 +65,24 @@ fn cluster(target: &Target) -> Option<String> {
 
 fn errors(analysis: &Analysis) -> Vec<String> {
     let errors = analysis.report.diagnostics.iter().filter(|found| found.severity == Severity::Error);
+    let errors = errors.filter(|found| !is_about_merge(found.rule));
     errors.map(|found| format!("{}: {}", code(&found.location.to_string()), message(&found.message))).collect()
 }
 
 fn risks(analysis: &Analysis, merge: &Merge) -> Vec<String> {
-    let warnings = analysis.report.diagnostics.iter().filter(|found| found.severity == Severity::Warning);
-    let of_merge = warnings.filter(|found| is_about_merge(found.rule)).map(|found| {
+    of_merge(analysis, Severity::Warning)
+        .chain(changes::risks(merge))
+        .chain(evictions::risks(&merge.evictions))
+        .collect()
+}
+
+/// These stop no render, so the sync would go ahead.
+fn of_merge(analysis: &Analysis, level: Severity) -> impl Iterator<Item = String> {
+    let at_level = analysis.report.diagnostics.iter().filter(move |found| found.severity == level);
+    at_level.filter(|found| is_about_merge(found.rule)).map(|found| {
         let subject = found.object.as_deref().map_or_else(|| found.location.to_string(), ToString::to_string);
         format!("{}: {}. {}.", code(&subject), message(&found.message), message(&capitalized(&found.help)))
-    });
-    of_merge.chain(changes::risks(merge)).chain(evictions::risks(&merge.evictions)).collect()
+    })
 }
 
 fn capitalized(text: &str) -> String {

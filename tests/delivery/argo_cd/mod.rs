@@ -12,7 +12,7 @@ use self::server::{ArgoCd, is_loopback_only, run_in_own_network};
 use super::{committed, deploy_file};
 use crate::support::Repo;
 use crate::support::control_plane::{ControlPlane, wait_until};
-use crate::support::jobs::named;
+use crate::support::jobs::{gpu_node, list, named};
 
 /// Each app has its own repo, and a namespace of its name.
 struct App {
@@ -168,4 +168,48 @@ fn every_source_syncs_without_a_needless_restart_or_a_wrong_prune() {
         }
     });
     wait_until("the last jobs are pruned", || uids(plane).is_empty());
+}
+
+#[test]
+#[ignore = "needs argocd, redis-server, etcd, kube-apiserver, kube-controller-manager, kubectl, unshare and ip"]
+fn running_jobs_are_adopted_and_only_an_edit_replaces_one() {
+    if !is_loopback_only() {
+        return run_in_own_network();
+    }
+    let plane = ControlPlane::start().with_controllers("garbagecollector");
+    plane.install_kind("kubeflow.org/v1", "TFJob");
+    let _argo_cd = ArgoCd::start(&plane);
+    let (plane, apps) = (&plane, [App { name: "team-a", repo: Repo::new(), jobs: "jobs" }]);
+    let repo = apps[0].repo.write("jobs/one.yaml", named("one")).write("jobs/two.yaml", named("two"));
+
+    // At first Argo CD applies the folder itself.
+    let mut application = deploy_file("deploy/argocd/application.yaml").remove(0);
+    let address = format!("file://{}", committed(repo).root().display());
+    application["metadata"]["name"] = "team-a".into();
+    application["spec"]["destination"]["namespace"] = "team-a".into();
+    application["spec"]["source"] = json!({ "repoURL": address, "targetRevision": "main", "path": "jobs" });
+    plane.create(&[json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": "team-a" } }), application]);
+    wait_for(plane, &apps, "the plain folder is synced", is_synced);
+    let first = uids(plane);
+    assert_eq!(Vec::from_iter(first.keys()), ["team-a TFJob one", "team-a TFJob two"]);
+
+    let elsewhere = Repo::new();
+    elsewhere.write("cluster.json", list(plane.list("tfjobs -A").into_iter().chain([gpu_node("n", 8)])));
+    let snapshot = format!("--snapshot {}", elsewhere.path("cluster.json").display());
+    repo.write("muster.toml", "paths = [\"jobs\"]\nemit = \"jobs\"\non-edit = \"auto\"");
+    repo.muster(&format!("render {snapshot}")).exits(1).says("renames-running-job");
+    repo.muster(&format!("lock {snapshot} --adopt")).exits(0);
+    commit_to_each(plane, &apps, |_| {});
+    wait_for(plane, &apps, "the lock is synced", is_synced);
+    let plugin = json!({ "spec": { "source": { "path": ".", "plugin": { "name": "muster" } } } });
+    plane.kubectl(&format!("patch application team-a -n argocd --type merge -p {plugin}"), "").exits(0);
+    wait_until("the plugin has labelled both jobs", || plane.list("tfjobs -A -l muster/job").len() == 2);
+    wait_for(plane, &apps, "the plugin's output is synced", is_synced);
+    assert_eq!(uids(plane), first);
+
+    commit_to_each(plane, &apps, |app| _ = app.repo.edit("jobs/one.yaml", "train:1", "train:2"));
+    wait_for(plane, &apps, "an edit is synced", is_synced);
+    let edited = Vec::from_iter(uids(plane));
+    assert!(edited.len() == 2 && edited[0].0.starts_with("team-a TFJob one-"), "{edited:?}");
+    assert_eq!(edited[1].1, first["team-a TFJob two"]);
 }

@@ -136,6 +136,11 @@ impl ElasticPolicy {
         variables.into_iter().filter(|(_, value): &(_, Node)| value.exists()).map(|(name, value)| env_var(name, value))
     }
 
+    pub fn is_autoscaled(&self, workers: &Role) -> bool {
+        let (min, max) = self.bounds(workers);
+        self.metrics.is_some() && min < max
+    }
+
     pub fn autoscaler(&self, job: &Job, workers: &Role) -> Option<Node> {
         let metrics = self.metrics.as_ref()?;
         let (min, max) = self.bounds(workers);

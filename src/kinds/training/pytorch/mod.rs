@@ -178,6 +178,11 @@ impl Wiring for PyTorch {
         }
     }
 
+    fn autoscaled_role<'a>(&self, job: &'a Job) -> Option<&'a Role> {
+        let workers = job.role(WORKER)?;
+        self.elastic.as_ref()?.is_autoscaled(workers).then_some(workers)
+    }
+
     fn operator_only_features(&self) -> Option<OperatorOnlyFeature> {
         self.elastic.as_ref()?.metrics.as_ref().map(OperatorOnlyFeature::autoscaling)
     }

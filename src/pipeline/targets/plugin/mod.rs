@@ -47,6 +47,7 @@ pub fn select(call: &Call) -> Result<Selected, Failure> {
     // Only a parameter unlocks, and it unlocks whatever the file says.
     settings.locked = false;
     checkout.confine_variable_files(&settings)?;
+    settings.is_for_argo_cd = true;
     let mut settings = input.flags.lay_over(settings)?;
     let mut allows_empty = false;
     if input.paths.is_empty() {

@@ -1,0 +1,58 @@
+//! The fields that a sync and the cluster would fight over, since a sync restores whatever is in Git.
+
+use super::{hooks, repo};
+use crate::base::source::Located;
+use crate::config::Settings;
+use crate::job::{Duty, Job, JobObject, KUEUE_QUEUE_LABEL};
+use crate::k8s::document::Document;
+use crate::yaml::{Node, Path};
+
+/// Who is on the other side.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rival {
+    /// It deletes the finished job, and the sync creates it again.
+    TimeToLive,
+    /// It suspends and resumes the job.
+    Kueue,
+    Autoscaler,
+}
+
+/// The contested fields that the job writes out.
+pub fn of_job(job: &Job, needs: &JobObject, repo: &[Document], settings: &Settings) -> Vec<(Path, Rival)> {
+    let (root, mut found) = (job.root(), Vec::new());
+    // A CronJob's own `suspend` stops its schedule. Kueue sees only the Jobs that it makes.
+    let is_queued = root.labels()[KUEUE_QUEUE_LABEL].exists() && job.kind.name != "CronJob";
+    let is_rerun = !needs.time_to_live.is_none() && !hooks::is_made_for_each_sync(job, settings);
+    for holder in [Path::of(&["spec"]), Path::of(&["spec", "runPolicy"])] {
+        for (key, value) in root.at(&holder.0).entries() {
+            if is_rerun && key.starts_with("ttl") && value.span() == needs.time_to_live {
+                found.push((holder.clone().key(key), Rival::TimeToLive));
+            } else if is_queued && key == "suspend" {
+                found.push((holder.clone().key(key), Rival::Kueue));
+            }
+        }
+    }
+    let is_scaled = job.auto_size.is_none() && is_scaled([job.namespace_or_default(), job.kind.name, &job.name], repo);
+    let scaled = is_scaled.then(|| match job.roles.iter().find(|role| role.duty == Duty::Worker) {
+        Some(workers) if !root["spec"]["replicas"].exists() => workers.replicas_path.clone(),
+        _ => Some(Path::of(&["spec", "replicas"])),
+    });
+    let counts = needs.written_by_autoscaler.iter().cloned().chain(scaled.flatten());
+    found.extend(counts.filter(|path| root.at(&path.0).exists()).map(|path| (path, Rival::Autoscaler)));
+    found
+}
+
+/// The count of an object that is no job, if an autoscaler in `repo` writes it.
+pub fn scaled_count(object: &Node, repo: &[Document]) -> Option<Path> {
+    let target = [object.namespace_or_default(), object.kind(), object.name()];
+    (object["spec"]["replicas"].exists() && is_scaled(target, repo)).then(|| Path::of(&["spec", "replicas"]))
+}
+
+fn is_scaled([namespace, kind, name]: [&str; 3], repo: &[Document]) -> bool {
+    let autoscalers = ["HorizontalPodAutoscaler", "ScaledObject"].map(|kind| repo::in_namespace(repo, namespace, kind));
+    autoscalers.into_iter().flatten().flatten().any(|Document { root, .. }| {
+        let target = &root["spec"]["scaleTargetRef"];
+        // KEDA's ScaledObject may leave the kind out.
+        target["name"].str() == name && target["kind"].as_str().unwrap_or("Deployment") == kind
+    })
+}

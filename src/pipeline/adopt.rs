@@ -1,0 +1,111 @@
+//! Holding jobs to the names under which they already run. It goes around sizing, since a revision covers the counts.
+
+use super::resolve::Resolved;
+use super::stages::Context;
+use super::{AppliedBy, Resize};
+use crate::base::diagnostic::{Diagnostic, Failure};
+use crate::base::words;
+use crate::config::Emit;
+use crate::deliver::check_sighted;
+use crate::deliver::sightings::{Sighting, Sightings};
+use crate::job::{self, Adoption, Job};
+use crate::yaml::Text;
+
+/// What the snapshot shows of one job.
+#[derive(Default)]
+pub struct Seen<'a> {
+    sightings: Vec<Sighting<'a>>,
+    /// Whether `lock --adopt` asks for this job.
+    is_wanted: bool,
+    /// The size that it runs at, if it is automatic and is being adopted.
+    pub size: Option<u32>,
+}
+
+/// Gives each job its adoption from the lock.
+pub fn look<'a>(resolved: &mut [Resolved], context: &Context<'a>) -> Result<Vec<Seen<'a>>, Failure> {
+    if context.target.applied_by != AppliedBy::Muster {
+        return Ok(resolved.iter().map(|_| Seen::default()).collect());
+    }
+    let wanted = if let Resize::Adopt(names) = context.request.resize { Some(names) } else { None };
+    for Resolved { job, .. } in &mut *resolved {
+        job.adoption = context.lock.adoption(job, &context.target.settings).cloned();
+    }
+    let jobs: Vec<_> = resolved.iter().map(|resolved| &resolved.job).collect();
+    let matters = |job: &&Job| wanted.is_some() || job.adoption.is_some() || is_delivered(job, context);
+    let snapshot = context.inventory.snapshot.as_deref().filter(|_| jobs.iter().any(matters));
+    let index =
+        snapshot.map(|snapshot| Sightings::new(snapshot, jobs.iter().copied().filter(matters))).unwrap_or_default();
+    let named: Vec<_> =
+        wanted.unwrap_or_default().iter().map(|name| job::find(&jobs, name)).collect::<Result<_, _>>()?;
+    let see = |job: &Job| {
+        let is_named = named.iter().any(|other| std::ptr::eq(*other, job));
+        // A job that was edited since its adoption is not taken back unasked.
+        let is_wanted = is_named || wanted.is_some_and(<[_]>::is_empty) && job.adoption.is_none();
+        let mut seen = Seen { sightings: index.of(job), is_wanted, size: None };
+        match seen.to_adopt(job)? {
+            Some(sighting) if job.auto_size.is_some() => {
+                seen.size = Some(sighting.size(job).ok_or_else(|| unsizable(job))?)
+            }
+            None if is_named => {
+                let message = format!("the snapshot does not show {job} in the form that it is delivered in");
+                return Err(Failure::new(message, "take a fresh snapshot, and compare the namespace and `emit`"));
+            }
+            _ => {}
+        }
+        Ok(seen)
+    };
+    jobs.iter().copied().map(see).collect()
+}
+
+fn unsizable(job: &Job) -> Failure {
+    let message = format!("{job} runs with counts that its file does not allow, so adopting it would resize it");
+    Failure::new(message, "make its bounds and its other counts agree with the running job")
+}
+
+fn is_delivered(job: &Job, context: &Context) -> bool {
+    super::deliver::is_delivered(job, &context.target.settings, context.target.delivery)
+}
+
+impl<'a> Seen<'a> {
+    /// The job that has not finished, else the one that has.
+    fn to_adopt(&self, job: &Job) -> Result<Option<&Sighting<'a>>, Failure> {
+        if !self.is_wanted {
+            return Ok(None);
+        }
+        let is_bare = job.emit != Some(Emit::Jobs);
+        let same_form = self.sightings.iter().filter(|seen| seen.is_bare == is_bare);
+        let (finished, unfinished): (Vec<_>, Vec<_>) = same_form.partition(|seen| seen.has_finished());
+        match &(if unfinished.is_empty() { finished } else { unfinished })[..] {
+            [] => Ok(None),
+            [only] => Ok(Some(only)),
+            several => {
+                let names = words::series(several.iter().map(|seen| format!("`{}`", seen.name)), "and");
+                let help = "delete all but one, and take a new snapshot; or name the other jobs to adopt";
+                Err(Failure::new(format!("the snapshot shows {job} as {names}"), help))
+            }
+        }
+    }
+}
+
+/// Adopts the jobs that are wanted, now that they have their counts, and reports each that would be renamed.
+pub fn settle(resolved: &mut [Resolved], seen: &[Seen], context: &Context) -> Result<Vec<Diagnostic>, Failure> {
+    let mut diagnostics = Vec::new();
+    for (Resolved { job, is_sound }, seen) in resolved.iter_mut().zip(seen) {
+        let is_shown = |name: &Text| seen.sightings.iter().any(|sighting| sighting.name == *name);
+        if let Some(Sighting { name, .. }) = seen.to_adopt(job)? {
+            job.adoption = None;
+            if job.delivered_name() != *name {
+                job.adoption = Some(Adoption { name: name.clone(), revision: job.revision_of_inputs() });
+            }
+        } else if context.inventory.snapshot.is_some() && job.adopted_name().is_none() {
+            // An adoption that has ended stays for as long as its job is seen, to say that stopping it is meant.
+            job.adoption.take_if(|adoption| !is_shown(&adoption.name));
+        }
+        if *is_sound && !seen.sightings.is_empty() && is_delivered(job, context) {
+            let mut findings = job.document.findings();
+            check_sighted(job, &seen.sightings, &context.target.settings, &mut findings);
+            diagnostics.extend(job.document.conclude(findings).into_iter().filter(|found| !job.ignores(found.rule)));
+        }
+    }
+    Ok(diagnostics)
+}

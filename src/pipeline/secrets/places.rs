@@ -1,0 +1,78 @@
+//! Where a text holds the values of Secrets, going by its structure.
+
+use std::ops::Range;
+
+use crate::base::source::{Source, Span};
+use crate::base::words;
+use crate::yaml::{self, Node};
+
+pub fn of_secrets(source: &Source) -> Vec<Range<usize>> {
+    let text = source.text();
+    if !["ecret", "stringData", "/data"].iter().any(|sign| text.contains(sign)) {
+        return Vec::new();
+    }
+    let Ok(documents) = yaml::parse(source) else {
+        let is_secret = |document: &Range<usize>| text[document.clone()].lines().any(names_secret);
+        return yaml::document_ranges(text)
+            .filter(is_secret)
+            .flat_map(|document| values_by_line(text, document))
+            .collect();
+    };
+    let mut spans = Vec::new();
+    documents.iter().for_each(|parsed| find_secrets(&parsed.root, &mut spans));
+    // A value that a second key of the same name has replaced is in the file all the same.
+    let dropped = documents.iter().filter(|parsed| is_secret(&parsed.root) && !parsed.duplicate_keys.is_empty());
+    let whole_documents = dropped.filter_map(|parsed| parsed.root.value_span().range_in(source.whole()));
+    let exact = spans.iter().filter_map(|span| span.range_in(source.whole()));
+    exact.chain(whole_documents.flat_map(|document| values_by_line(text, document))).collect()
+}
+
+pub fn holds_secret(text: &str) -> bool {
+    !of_secrets(&Source::new("", text.into())).is_empty()
+}
+
+pub fn visit_scalars(node: &Node, visit: &mut dyn FnMut(&Node)) {
+    if node.scalar_text().is_some() {
+        visit(node);
+    }
+    node.entries().iter().map(|(_, value)| value).chain(node.items()).for_each(|inner| visit_scalars(inner, visit));
+}
+
+/// A slip in `kind` is a likely reason for a finding, and must not uncover the values.
+fn is_secret(root: &Node) -> bool {
+    let kind = root.entries().iter().find(|(key, _)| words::closest(key, ["kind"]).is_some());
+    root["stringData"].exists() || kind.is_some_and(|(_, kind)| words::closest(kind.str(), ["Secret"]).is_some())
+}
+
+fn names_secret(line: &str) -> bool {
+    ["kind: Secret", "\"kind\": \"Secret\"", "stringData:", "secretGenerator:"].iter().any(|sign| line.contains(sign))
+}
+
+/// A Secret may lie inside another object, as in a List or an AppWrapper, or be patched by a kustomization.
+fn find_secrets(node: &Node, spans: &mut Vec<Span>) {
+    const PUBLIC: [&str; 5] = ["apiVersion", "kind", "metadata", "type", "immutable"];
+    let mut hide = |value: &Node| visit_scalars(value, &mut |scalar| spans.push(scalar.value_span()));
+    // A reference to a Secret has its kind too, and a name beside that.
+    let has_values = node["data"].exists() || node["stringData"].exists() || !node["name"].exists();
+    if has_values && is_secret(node) {
+        node.entries().iter().filter(|(key, _)| !PUBLIC.contains(&key.as_str())).for_each(|(_, value)| hide(value));
+        return hide(&node.annotations()["kubectl.kubernetes.io/last-applied-configuration"]);
+    }
+    node["secretGenerator"].items().iter().for_each(|generator| hide(&generator["literals"]));
+    if node["op"].exists() && ["/data", "/stringData"].iter().any(|start| node["path"].str().starts_with(start)) {
+        hide(&node["value"]);
+    }
+    let inline = node["patchesStrategicMerge"].items().iter().chain(node.get("patch"));
+    inline.filter(|patch| node["target"].kind() == "Secret" || names_secret(patch.str())).for_each(hide);
+    node.entries().iter().map(|(_, value)| value).chain(node.items()).for_each(|inner| find_secrets(inner, spans));
+}
+
+/// All that follows the first key of each line, for text whose structure cannot be trusted.
+fn values_by_line(text: &str, document: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let lines = text[document.clone()].split_inclusive('\n');
+    let placed = lines.scan(document.start, |start, line| Some((std::mem::replace(start, *start + line.len()), line)));
+    placed.filter(|(_, line)| !line.starts_with("---")).map(|(start, line)| {
+        let key_end = line.find(": ").or_else(|| line.trim_end().strip_suffix(':').map(str::len));
+        start + key_end.map_or(0, |end| end + 1)..start + line.len()
+    })
+}

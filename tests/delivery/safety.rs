@@ -1,0 +1,227 @@
+//! No default loses a job or its data, or runs a finished job again.
+
+use serde_json::{Value, json};
+
+use super::committed;
+use super::edits::VOLCANO;
+use super::effects::plan;
+use crate::support::jobs::{annotated, gpu_node, list, named};
+use crate::support::{Repo, find, labels, project, replaced};
+
+fn fixture(path: &str) -> String {
+    std::fs::read_to_string(project("fixtures").join(path)).unwrap()
+}
+
+fn repo(on_edit: &str, job: &str) -> Repo {
+    let repo = Repo::new();
+    let settings = "paths = ['jobs']\nnamespace = 'team-a'\nemit = 'jobs'\nallow = ['pitfall']";
+    repo.write("muster.toml", format!("{settings}\non-edit = '{on_edit}'\n")).write("jobs/job.yaml", job);
+    repo.write("jobs/.gitkeep", "");
+    repo
+}
+
+fn queued(job: &str, more_labels: &str) -> String {
+    job.replacen("\nmetadata:\n", &format!("\nmetadata:\n  labels: {{kueue.x-k8s.io/queue-name: q{more_labels}}}\n"), 1)
+}
+
+fn object(api_version: &str, kind: &str, spec: Value) -> String {
+    json!({ "apiVersion": api_version, "kind": kind, "metadata": { "name": "user" }, "spec": spec }).to_string()
+}
+
+const SERVER: &str = "apiVersion: leaderworkerset.x-k8s.io/v1
+kind: LeaderWorkerSet
+metadata:
+  name: serve
+spec:
+  replicas: 2
+  leaderWorkerTemplate:
+    size: 3
+    workerTemplate: {spec: {containers: [{name: main, image: 'example.com/serve:1', resources: {requests: {cpu: 4}}}]}}
+";
+
+const SET_WITH_CLAIM: &str = "apiVersion: jobset.x-k8s.io/v1alpha2
+kind: JobSet
+metadata:
+  name: set
+spec:
+  volumeClaimPolicies:
+    - templates: [{metadata: {name: ckpt}, spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Ti}}}}]
+      retentionPolicy: {whenDeleted: Delete}
+  replicatedJobs:
+    - name: w
+      template: {spec: {template: {spec: {containers: [{name: c, image: 'example.com/x:1', volumeMounts: [{name: ckpt, mountPath: /c}]}]}}}}
+";
+
+fn autoscaler(api_version: &str, kind: &str, name: &str) -> String {
+    let target = json!({ "apiVersion": api_version, "kind": kind, "name": name });
+    object("autoscaling/v2", "HorizontalPodAutoscaler", json!({ "maxReplicas": 4, "scaleTargetRef": target }))
+}
+
+#[test]
+fn auto_replaces_only_what_runs_to_an_end() {
+    let is_renamed =
+        |job: &str| repo("auto", job).objects("").last().unwrap()["metadata"]["labels"]["muster/revision"].is_string();
+    for job in [named("a"), fixture("workloads/jobs/rayjob.yaml"), fixture("workloads/jobs/jobset.yaml")] {
+        assert!(is_renamed(&job), "{job}");
+    }
+    assert!(!is_renamed(SERVER) && !is_renamed(&fixture("kinds/flink-application.yaml")));
+}
+
+#[test]
+fn a_rename_that_loses_state_must_be_asked_for() {
+    let flink = fixture("kinds/flink-application.yaml");
+    repo("replace", &flink).muster("render").exits(1).says("unsafe-rename").says("savepoint");
+    repo("replace", &annotated(&flink, "muster/on-edit: replace")).muster("render").exits(0);
+}
+
+#[test]
+fn so_must_one_that_cuts_off_a_reference() {
+    let service = |selector: Value| object("v1", "Service", json!({ "selector": selector, "ports": [{ "port": 80 }] }));
+    let client =
+        |address: &str| named("client") + &format!("              env: [{{name: PEER, value: '{address}'}}]\n");
+    let batch = fixture("workloads/jobs/job.yaml");
+    for (job, user, is_cut_off) in [
+        (SERVER, service(json!({ "leaderworkerset.sigs.k8s.io/name": "serve" })), true),
+        (SERVER, service(json!({ "app": "serve" })), false),
+        (SERVER, autoscaler("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "serve"), true),
+        (SERVER, autoscaler("apps/v1", "Deployment", "serve"), false),
+        (&batch, service(json!({ "job-name": "embed" })), true),
+        (&named("train"), client("http://train-worker-0.team-a.svc:2222"), true),
+        (&named("train"), client("train-worker-0.team-b.svc"), false),
+        (&named("train"), client("/logs/train-worker-0"), false),
+    ] {
+        let repo = repo("replace", job);
+        let findings = repo.write("jobs/user.yaml", &user).findings("");
+        assert_eq!(findings.contains(&"unsafe-rename".into()), is_cut_off, "{user}: {findings:?}");
+        repo.write("jobs/job.yaml", annotated(job, "muster/on-edit: replace"));
+        assert!(!repo.findings("").contains(&"unsafe-rename".into()));
+    }
+}
+
+#[test]
+fn what_a_sync_would_fight_over_is_left_out() {
+    let policy = "spec:\n  runPolicy: {suspend: true, ttlSecondsAfterFinished: 60, backoffLimit: 1}\n  tfR";
+    let job = replaced(&named("a"), "spec:\n  tfR", policy);
+    let delivered = |job: &str| repo("update", job).objects("")[0]["spec"]["runPolicy"].clone();
+    assert_eq!(delivered(&queued(&job, "")), json!({ "backoffLimit": 1 }));
+    assert_eq!(delivered(&job), json!({ "backoffLimit": 1, "suspend": true }));
+    assert_eq!(delivered(&annotated(&job, "argocd.argoproj.io/hook: Sync"))["ttlSecondsAfterFinished"], 60);
+
+    let repo = repo("auto", SERVER);
+    let count = || find(&repo.objects(""), "LeaderWorkerSet", "serve")["spec"]["replicas"].clone();
+    assert_eq!(count(), 2);
+    repo.write("jobs/hpa.json", autoscaler("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "serve"));
+    assert_eq!(count(), Value::Null);
+}
+
+#[test]
+fn a_hook_for_deleting_a_release_is_not_in_the_folder() {
+    let hook = |name: &str, events: &str| annotated(&named(name), &format!("helm.sh/hook: {events}"));
+    let jobs =
+        [hook("wipe", "pre-delete"), hook("undo", "post-rollback, test"), hook("seed", "post-install,pre-delete")];
+    let repo = repo("update", &jobs.join("---\n"));
+    repo.muster("render --out out").exits(0);
+    assert_eq!(crate::support::files_under(&repo.path("out")), ["kustomization.yaml", "team-a/tfjob-seed.yaml"]);
+}
+
+#[test]
+fn a_claim_that_muster_makes_outlives_its_job() {
+    for emit in ["jobs", "pods"] {
+        let repo = repo("auto", VOLCANO);
+        let objects = repo.edit("muster.toml", "emit = 'jobs'", &format!("emit = '{emit}'")).objects("");
+        let marks = &find(&objects, "PersistentVolumeClaim", "train-pvc-0")["metadata"]["annotations"];
+        assert_eq!(
+            [&marks["kustomize.toolkit.fluxcd.io/prune"], &marks["argocd.argoproj.io/sync-options"]],
+            ["disabled", "Prune=false"]
+        );
+        let (merge, findings) = plan(committed(&repo).remove("jobs/job.yaml"));
+        assert_eq!((&merge["objects"], findings), (&json!([]), vec![]));
+    }
+}
+
+#[test]
+fn a_claim_that_the_operator_makes_is_not_lost_in_silence() {
+    let findings = |job: &str, edit: &dyn Fn(&Repo) -> &Repo| plan(edit(committed(&repo("auto", job)))).1;
+    let retained = replaced(SET_WITH_CLAIM, "Delete}", "Retain}");
+    assert_eq!(findings(&retained, &|repo| repo.edit("jobs/job.yaml", "x:1", "x:2")), ["error prunes-data"]);
+    assert_eq!(findings(SET_WITH_CLAIM, &|repo| repo.remove("jobs/job.yaml")), ["error prunes-data"]);
+    assert_eq!(findings(&retained, &|repo| repo.remove("jobs/job.yaml")), [""; 0]);
+}
+
+#[test]
+fn kueue_has_its_say_on_an_edit() {
+    let effect = |job: &str, from: &str, to: &str| {
+        let (merge, _) = plan(committed(&repo("update", job)).edit("jobs/job.yaml", from, to));
+        merge["changes"][0]["fields"][0]["effect"].as_str().unwrap().to_owned()
+    };
+    let job = queued(&named("a"), ", kueue.x-k8s.io/priority-class: low, kueue.x-k8s.io/max-exec-time-seconds: '60'");
+    let server = queued(SERVER, "");
+    for (job, from, to, expected) in [
+        (&job, "replicas: 2", "replicas: 3", "restarts"),
+        (&job, "train:1", "train:2", "restarts"),
+        (&job, "          containers:", "          hostname: h\n          containers:", "ignored"),
+        (&job, "class: low", "class: high", "applied"),
+        (&job, ", kueue.x-k8s.io/priority-class: low", "", "refused"),
+        (&job, "'60'", "'90'", "refused"),
+        (&server, "serve:1", "serve:2", "restarts"),
+        (&server, "cpu: 4", "cpu: 8", "refused"),
+        (&server, "size: 3", "size: 4", "refused"),
+    ] {
+        assert_eq!(effect(job, from, to), expected, "{from} to {to}");
+    }
+    let moved = repo("replace", &job);
+    committed(&moved)
+        .edit("jobs/job.yaml", "name: q", "name: r")
+        .muster("plan --base main")
+        .exits(1)
+        .says("a new `muster/run`");
+}
+
+#[test]
+fn a_field_that_may_never_change_is_refused_unless_it_is_only_spelt_out() {
+    let volume =
+        "{capacity: {storage: 1Ti}, accessModes: [ReadWriteMany], csi: {driver: example.com, volumeHandle: one}}";
+    let flavor = "{topologyName: t, nodeLabels: {pool: one}}";
+    for (header, spec, from, to, is_refused) in [
+        ("v1, kind: PersistentVolume", volume, "one", "two", true),
+        ("v1, kind: PersistentVolume", volume, "1Ti", "2Ti", false),
+        ("v1, kind: PersistentVolume", volume, "csi:", "volumeMode: Filesystem, csi:", false),
+        ("v1, kind: ResourceQuota", "{hard: {pods: 9}, scopes: [NotTerminating]}", "Not", "", true),
+        ("kueue.x-k8s.io/v1beta2, kind: Topology", "{levels: [{nodeLabel: rack}]}", "rack", "block", true),
+        ("kueue.x-k8s.io/v1beta2, kind: ResourceFlavor", flavor, "one", "two", true),
+        ("kueue.x-k8s.io/v1beta2, kind: ResourceFlavor", "{nodeLabels: {pool: one}}", "one", "two", false),
+    ] {
+        let repo = repo("auto", &named("a"));
+        repo.write("jobs/other.yaml", format!("{{apiVersion: {header}, metadata: {{name: x}}, spec: {spec}}}"));
+        let (merge, findings) = plan(committed(&repo).edit("jobs/other.yaml", from, to));
+        assert_eq!(merge["objects"][0]["fields"][0]["refused"], is_refused, "{header}: {to}");
+        assert_eq!(findings.contains(&"error edit-not-applied".into()), is_refused);
+    }
+}
+
+#[test]
+fn a_shared_runtime_neither_reruns_nor_strands_its_jobs() {
+    let repo = repo("auto", &fixture("workloads/jobs/trainjob.yaml"));
+    repo.write("jobs/runtimes.yaml", fixture("workloads/jobs/runtimes.yaml"));
+    let mut objects = repo.objects("");
+    let names = labels(&objects);
+    objects.last_mut().unwrap()["status"] = json!({ "conditions": [{ "type": "Complete", "status": "True" }] });
+    repo.write("cluster.json", list(objects.into_iter().chain([gpu_node("n", 64)])));
+    committed(repo.edit(
+        "muster.toml",
+        "allow = ['pitfall']",
+        "allow = ['pitfall', 'cluster']\nsnapshot = 'cluster.json'",
+    ));
+
+    let (merge, findings) = plan(repo.edit("jobs/runtimes.yaml", "torch:2.9", "torch:3.0"));
+    assert_eq!(
+        (&merge["changes"][0]["sharedFiles"], &merge["changes"][0]["hasFinished"]),
+        (&json!(["jobs/runtimes.yaml"]), &json!(true))
+    );
+    assert!(findings.contains(&"error reruns-finished-job".into()), "{findings:?}");
+    repo.muster("plan --base main --format markdown").says("has finished").says("`jobs/runtimes.yaml`");
+    repo.muster("lock --adopt").exits(0);
+    assert_eq!(labels(&repo.objects("")), names);
+
+    assert!(plan(repo.remove("muster.lock").remove("jobs/runtimes.yaml")).1.contains(&"error removes-runtime".into()));
+}
