@@ -10,7 +10,7 @@ mod world;
 
 use std::sync::OnceLock;
 
-pub use dns::{Destination, Miss, PodId};
+pub use dns::{Destination, Miss};
 pub use placement::Placement;
 pub use pod::PodFacts;
 pub use processes::{PodRange, Processes};

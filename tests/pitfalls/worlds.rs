@@ -184,3 +184,28 @@ fn accelerate_reads_its_mounted_config_and_starts_torchrun_only_when_asked() {
         (one_gpu("--multi_gpu --use_fsdp"), "error bad-launcher-argument: beside"),
     ]);
 }
+
+#[test]
+fn a_launcher_refuses_what_its_own_parser_does() {
+    let all = |script: &str| pytorch(|role| role.script(script));
+    let launched = |flags: &str| mpi(|role| role.script(&format!("mpirun {flags} python a.py")), |role| role);
+    let c10d = "torchrun --rdzv_backend c10d --rdzv_endpoint $MASTER_ADDR:29400";
+    assert_verdicts([
+        (all("python -m torchrun a.py"), "error bad-launcher-argument: no module"),
+        (all("python /usr/bin/torchrun a.py"), ""),
+        (all("torchrun --standalone=true a.py"), "error bad-launcher-argument: takes no value"),
+        (all("torchrun --max_restarts three a.py"), "error bad-launcher-argument: no number"),
+        (all("torchrun --tee all a.py"), "error bad-launcher-argument: standard output"),
+        (all("torchrun --tee 0:3,1:2 --rdzv_conf timeout=900 a.py"), ""),
+        (all("torchrun --master_port 0 a.py"), "error no-rendezvous: differs from Pod to Pod"),
+        (all(&format!("{c10d} --rdzv_conf is_host=0 a.py")), "error no-rendezvous: `is_host` is off"),
+        (all(&format!("{c10d} --rdzv_conf is_host=$((RANK == 0)) a.py")), ""),
+        (all("torchrun --nnodes 4 a.py && torchrun --nnodes 4 b.py"), "error nnodes-differs-from-pods: waits"),
+        (all("torchrun --nproc_per_node $(nproc) a.py"), "warning processes-differ-from-gpus: counts CPUs"),
+        (launched("--map-by gpu"), "error bad-launcher-argument: refuses"),
+        (launched("--map-by NODE:PE=2 --bind-to none"), ""),
+        (launched("-mca btl"), "error bad-launcher-argument: no value"),
+        (launched("--np=8"), "warning bad-launcher-argument: Open MPI 4"),
+        (launched("-np 8 python b.py : -np 1"), "error ranks-exceed-slots: -np 9"),
+    ]);
+}

@@ -44,10 +44,26 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
 /// A store outside the job may have any name. But one of the repo's Services on the same port is likely the one meant.
 fn check_etcd(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) -> Option<()> {
     let (_, peers) = role.launches.peers().filter(|(_, peers)| peers.meets_in_etcd())?;
+    let destination = job.processes.dns().resolve(peers.host()?, role);
+    if matches!(destination, Destination::Itself | Destination::Pod(_))
+        && job.active_roles.iter().all(|it| {
+            it.spec.all_containers().all(|other| other.is(it.container) || !other.0["name"].is_written())
+                && it.script.commands.iter().all(|it| it.program() != "etcd")
+        })
+    {
+        let message = "this back end meets in an etcd, and its endpoint is one of the job's own Pods, which runs none";
+        let found = findings.report(
+            &UNRESOLVED_ADDRESS,
+            peers.backend.word(),
+            message,
+            "use `c10d`, or name the Service of an etcd",
+        );
+        advice::assume("the image starts none", found);
+    }
     let (host, (port, address)) = peers.host().filter(|host| !host.contains('.')).zip(peers.meeting_port())?;
     let has_port =
         |service: &&Node| service["spec"]["ports"].items().iter().any(|it| super::units(&it["port"]) == port);
-    if job.processes.dns().resolve(host, role) == Destination::Nowhere(Miss::NoSuchName) {
+    if destination == Destination::Nowhere(Miss::NoSuchName) {
         let meant = super::services::of_repo(job).find(has_port)?.name();
         let message =
             format!("`{}` in `{}` is the name of no Service, so it never resolves", words::excerpt(host), address.name);

@@ -18,6 +18,14 @@ pub fn allow_for(launch: &Launch, found: &mut Diagnostic) {
     }
 }
 
+/// The same for a finding about these words, whose values may be defaults that the image can replace.
+pub fn weigh<'w>(launch: &Launch, words: impl IntoIterator<Item = &'w Word>, found: &mut Diagnostic) {
+    match words.into_iter().find_map(|word| word.assumes.as_ref()) {
+        Some(name) => assume(&format!("the image does not set `{name}`"), found),
+        None => allow_for(launch, found),
+    }
+}
+
 /// Makes a finding a warning at most, and says what it rests on.
 pub fn assume(assumption: &str, found: &mut Diagnostic) {
     found.severity = found.severity.min(Severity::Warning);

@@ -33,7 +33,7 @@ pub fn cannot_follow_size(
     findings: &mut Findings,
 ) -> bool {
     let Some(auto) = job.auto_size.as_ref().filter(|_| !count.injected) else { return false };
-    let pods_at = |size| pods_at(job, roles, auto, size);
+    let pods_at = |size| pods_at(roles, auto, size);
     let (least, most) = (pods_at(auto.smallest()), pods_at(auto.largest()));
     let fails_now = job.subject.inventory.snapshot.is_some() && !(suits.runs)(super::pod_count(roles.iter().copied()));
     let suits_all = (suits.fills)(least) && (suits.fills)(most);
@@ -50,13 +50,13 @@ pub fn cannot_follow_size(
 /// How many Pods `roles` have, as in `4 hosts`, or `2 to 4 hosts` while no cluster has settled the size.
 pub fn describe(job: &JobFacts, roles: &[&RoleFacts], noun: &str) -> String {
     let unsettled = job.auto_size.as_ref().filter(|_| job.subject.inventory.snapshot.is_none());
-    match unsettled.map(|auto| [auto.smallest(), auto.largest()].map(|size| pods_at(job, roles, auto, size))) {
+    match unsettled.map(|auto| [auto.smallest(), auto.largest()].map(|size| pods_at(roles, auto, size))) {
         Some([least, most]) if least < most => format!("{least} to {most} {noun}s"),
         _ => words::count(super::pod_count(roles.iter().copied()), noun),
     }
 }
 
-fn pods_at(job: &JobFacts, roles: &[&RoleFacts], auto: &AutoSize, size: u32) -> u64 {
+fn pods_at(roles: &[&RoleFacts], auto: &AutoSize, size: u32) -> u64 {
     let pods = |role: &&RoleFacts| {
         let is_own = |position: usize| position == role.position;
         let replicas =

@@ -5,8 +5,8 @@ use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;
 use crate::job::Duty;
-use crate::job::command::Setting;
 use crate::job::command::launch::{Counted, Hosts, Tool};
+use crate::job::command::{Origin, Setting};
 use crate::job::{LAUNCHER_HOLDS_GPUS, PROCESSES_DIFFER_FROM_GPUS};
 use crate::yaml::{Node, edit};
 
@@ -89,9 +89,12 @@ fn check_visible(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) -> b
     // The script's own choice counts only for a launcher, since it may run other programs on the other GPUs.
     let alone = role.launches.peers().filter(|_| role.script.commands.iter().all(|it| !it.in_background));
     let variables = alone.map_or(&role.env, |(launch, _)| &launch.variables);
+    let chosen = alone.and_then(|(_, peers)| peers.devices.known()).filter(|ids| ids.text != "all");
     let on_line = job.mpi_launcher().and_then(|launcher| launcher.launches.remote());
     let on_line = on_line.and_then(|(_, run)| run.rank_env.iter().rfind(|word| word.name == NAME));
-    let Setting::Known(list) = on_line.map_or_else(|| variables.get(NAME), |word| word.clone().into()) else {
+    let Setting::Known(list) = on_line
+        .map_or_else(|| chosen.map_or_else(|| variables.get(NAME), |it| it.clone().into()), |word| word.clone().into())
+    else {
         return false;
     };
     let indices = list.text.split(',').map(str::trim).filter(|index| !index.is_empty()).map(str::parse::<i64>);
@@ -123,6 +126,16 @@ fn check_visible(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) -> b
 fn check_processes(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     let Some((launch, peers)) = role.launches.peers() else { return };
     let (gpus, tool, flag) = (role.gpus, launch.tool, peers.names.processes);
+    if let Some(count) =
+        peers.processes.word().filter(|it| it.text == "cpu" || it.origin == Origin::Output("nproc".into()))
+    {
+        let message =
+            format!("`{}` counts CPUs, so {tool} starts a process for each of those and not for each GPU", count.name);
+        advice::allow_for(
+            launch,
+            findings.report(&PROCESSES_DIFFER_FROM_GPUS, count, message, format!("set it to {gpus}")),
+        );
+    }
     let Some(processes) = peers.processes_per_pod(gpus).filter(|&processes| processes != gpus) else { return };
     let nodes = peers.nodes.number().filter(|_| peers.counted == Counted::InAll).map_or(1, |(nodes, _)| nodes);
     let right = gpus * nodes;
@@ -148,7 +161,7 @@ fn check_processes(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     let fix = count.filter(|_| suits_all).and_then(|count| advice::set_count(count, right));
     let at = count.unwrap_or(&launch.name).span().or(role.gpu_limit.span());
     let found = findings.report(&PROCESSES_DIFFER_FROM_GPUS, at, message, help);
-    advice::allow_for(launch, found.related(role.gpu_limit, "the GPUs").fix(fix));
+    advice::weigh(launch, count, found.related(role.gpu_limit, "the GPUs").fix(fix));
 }
 
 fn check_cpus(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {

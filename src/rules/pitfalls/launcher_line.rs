@@ -16,7 +16,10 @@ pub fn check(pod: &RoleFacts, findings: &mut Findings) {
             // An entrypoint may split the `args` again.
             (Some(Mistake::Joined(_)), _) if pod.container.command().is_empty() => {}
             (Some(mistake), _) => report(launch, mistake, findings),
-            (None, Some(flag)) if matches!(launch.tool, Tool::Torchrun | Tool::Accelerate) => {
+            (None, Some(flag))
+                if matches!(launch.tool, Tool::Torchrun | Tool::Accelerate)
+                    || launch.remote().is_some_and(|run| run.is_open_mpi) =>
+            {
                 let message = no_such_flag(launch.tool, flag);
                 let found = findings.report(
                     &BAD_LAUNCHER_ARGUMENT,
@@ -81,9 +84,9 @@ fn report(launch: &Launch, mistake: &Mistake, findings: &mut Findings) {
             (at, found)
         }
     };
-    match &word.assumes {
-        Some(name) => advice::assume(&format!("the image does not set `{name}`"), found),
-        None if launch.conditional => advice::assume("this command is reached", found),
-        None => advice::allow_for(launch, found),
+    if launch.conditional {
+        advice::assume("this command is reached", found);
+    } else {
+        advice::weigh(launch, [word], found);
     }
 }

@@ -14,6 +14,7 @@ mod interfaces;
 mod launcher;
 mod launcher_line;
 mod lifetime;
+mod meeting;
 mod metadata;
 mod mounted_files;
 mod mpi;

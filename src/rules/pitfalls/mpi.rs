@@ -72,7 +72,7 @@ impl Plan<'_> {
             );
             let at = word.span();
             let found = findings.report(&RANKS_EXCEED_SLOTS, at, message, self.set_slots(*count));
-            advice::allow_for(self.launch, found.related(self.slots_span, "the slots").fix(self.fit_to_gpus()));
+            advice::weigh(self.launch, [word], found.related(self.slots_span, "the slots").fix(self.fit_to_gpus()));
             return true;
         }
         let Some((ranks, word)) = self.asked() else { return false };
@@ -102,7 +102,7 @@ impl Plan<'_> {
                 _ => follow,
             };
             let found = findings.report(&RANKS_EXCEED_SLOTS, word, message, help);
-            advice::allow_for(self.launch, found.related(self.slots_span, "the slots").fix(self.fit_to_gpus()));
+            advice::weigh(self.launch, [word], found.related(self.slots_span, "the slots").fix(self.fit_to_gpus()));
         }
         !runs
     }

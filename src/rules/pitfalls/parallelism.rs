@@ -63,7 +63,14 @@ fn report(role: &RoleFacts, sizes: &Product, message: String, findings: &mut Fin
         "change these sizes, or the job's GPUs",
     );
     if let Some(launch) = role.launches.main() {
-        advice::allow_for(launch, found);
+        advice::weigh(
+            launch,
+            sizes
+                .factors
+                .iter()
+                .chain(launch.peers().into_iter().flat_map(|it| [it.nodes.word(), it.processes.word()]).flatten()),
+            found,
+        );
     }
 }
 

@@ -37,20 +37,20 @@ pub fn read(options: &mut Options, variables: &Variables, equipment: &Equipment)
     let is_unread = config.is_none() && !path.is_unset();
     let from_config =
         |key: &str| if is_unread { Setting::unknown() } else { config.map_or(Setting::Unset, |it| entry(it, key)) };
-    let setting =
-        |flag: &str| options.get(flag.trim_start_matches('-')).or_else(|| from_config(flag.trim_start_matches('-')));
-    let mut peers = Peers::named(&NAMES, Counted::InAll, setting);
+    let setting = |options: &Options, flag: &str| {
+        options.get(flag.trim_start_matches('-')).or_else(|| from_config(flag.trim_start_matches('-')))
+    };
+    let mut peers = Peers::named(&NAMES, Counted::InAll, |flag| setting(options, flag));
     // The flag has a default, which a config file does not replace.
     peers.backend = options.get("rdzv_backend");
-    peers.may_name_host = !options.get("rdzv_conf").is_unset();
+    peers.conf = options.get("rdzv_conf");
     let is_one_machine = peers.wanted_nodes() == Some((1, 1));
     let kind = from_config("distributed_type");
     let is_kind = |name: &str| kind.known().is_some_and(|kind| kind.text == name);
-    let is_standard = setting("deepspeed_multinode_launcher").known().is_some_and(|it| it.text == "standard");
+    let is_standard = setting(options, "deepspeed_multinode_launcher").known().is_some_and(|it| it.text == "standard");
     let is_followed = options.any("cpu tpu mpirun_*").is_none()
         && (is_one_machine || is_standard || !options.has("use_deepspeed") && !is_kind("DEEPSPEED"))
         && ["XLA", "MULTI_CPU"].iter().all(|name| !is_kind(name));
-    let has_own_gpus = setting("gpu_ids").known().is_some_and(|ids| ids.text != "all");
     let starts_torchrun = match (&kind, equipment.gpus) {
         _ if options.any("multi_gpu use_fsdp use_deepspeed use_megatron_lm").is_some() => Some(true),
         (Setting::Known(kind), _) => Some(kind.text != "NO"),
@@ -64,13 +64,12 @@ pub fn read(options: &mut Options, variables: &Variables, equipment: &Equipment)
         (peers.nodes, peers.processes) = (Setting::unknown(), Setting::unknown());
     } else if starts_torchrun == Some(false) {
         // The one process that it starts may still find its world in the variables.
-        let alone = Peers {
-            isolation: Some(Isolation::NoTorchrun),
-            counted: Counted::PerNode,
-            processes: Setting::Unset,
-            ..peers
+        let processes = match peers.processes.number() {
+            Some((1, one)) => one.clone().into(),
+            _ => Setting::Unset,
         };
-        return Peers::plain(Program(&[]), variables).unwrap_or(alone);
+        let alone = Peers { isolation: Some(Isolation::NoTorchrun), counted: Counted::PerNode, ..peers };
+        return Peers { processes, ..Peers::plain(Program(&[]), variables).unwrap_or(alone) };
     } else if is_one_machine && variables.get("PET_NNODES").known().is_some() {
         // For one machine it leaves the nodes to torchrun's own variables.
         let torchrun = Peers::torchrun(&Options::default(), variables);
@@ -78,7 +77,8 @@ pub fn read(options: &mut Options, variables: &Variables, equipment: &Equipment)
         let (processes, backend) = (peers.processes, peers.backend);
         peers = Peers { names: &NAMES, processes, counted: Counted::PerNodeOrEachGpu, backend, port, ..torchrun };
     }
-    if has_own_gpus {
+    peers.devices = setting(options, "gpu_ids");
+    if peers.devices.known().is_some_and(|ids| ids.text != "all") && peers.processes.is_unset() {
         peers.processes = Setting::unknown();
     }
     peers
@@ -101,8 +101,14 @@ fn validate(options: &mut Options, peers: &Peers, starts_torchrun: bool) {
     if let Some(((_, word), (flag, _))) = machines.zip(needed.iter().find(|(_, it)| it.is_unset())) {
         let outcome =
             if peers.node_rank.is_unset() { "stops at start" } else { "keeps looking for a host named `None`" };
-        options.lacks(word, format!("has {word} and no `{flag}`, so it {outcome}"), DEFAULTS);
+        let assumes = (!options.has("config_file")).then_some(DEFAULTS);
+        options.note(word, format!("has {word} and no `{flag}`, so it {outcome}"), "pass that flag", assumes);
     }
+    options.require(
+        "mixed_precision",
+        |it| matches!(it, "no" | "fp16" | "bf16" | "fp8"),
+        "use `no`, `fp16`, `bf16` or `fp8`",
+    );
     peers.validate(options);
 }
 

@@ -42,9 +42,12 @@ impl Tool {
             return Some((Self::Server(server), 1));
         }
         if is_python(program) {
+            if base_name(text(1)) == "torchrun" {
+                return Some((Self::Torchrun, 2));
+            }
             let at = (1..words.len()).take_while(|&at| text(at).starts_with('-')).find(|&at| text(at) == "-m")? + 1;
             let tool = match text(at) {
-                "torch.distributed.run" | "torch.distributed.launch" => Self::Torchrun,
+                "torch.distributed.run" | "torch.distributed.launch" | "torchrun" => Self::Torchrun,
                 "accelerate.commands.launch" => Self::Accelerate,
                 "deepspeed.launcher.runner" => Self::Deepspeed,
                 _ => return None,
@@ -142,6 +145,13 @@ impl<'a> Launch<'a> {
         if length == 1 && base_name(&name.text) == "accelerate" {
             options.stop(name, "is given no subcommand".into(), "write `accelerate launch`");
         }
+        if length > 1 && words[length - 1].text == "torchrun" {
+            options.stop(
+                &words[length - 1],
+                "is no module or script that Python can find".into(),
+                "run `torchrun` itself",
+            );
+        }
         let is_legacy = words[length - 1].text == "torch.distributed.launch";
         if let Some(flag) = options.any("use_env").cloned()
             && !is_legacy
@@ -191,6 +201,15 @@ impl<'a> Launch<'a> {
             assumes: Some("the script is one process, and joins the world that it is told of"),
             options: Options::none(&command.words),
         })
+    }
+
+    /// Whether it starts the same processes as an earlier launch, whatever they run.
+    fn repeats(&self, earlier: &Self) -> bool {
+        let text = |setting: &Setting| setting.word().map(|word| word.text.clone());
+        let outline =
+            |it: &Peers| ([&it.nodes, &it.processes, &it.node_rank, &it.address, &it.backend].map(text), it.isolation);
+        self.tool == earlier.tool
+            && self.peers().zip(earlier.peers()).is_some_and(|(one, other)| outline(one) == outline(other))
     }
 
     /// What each process runs.
@@ -263,10 +282,12 @@ impl<'a> Launches<'a> {
         self.0.is_empty()
     }
 
-    /// The one launch that does the job's work. Of several, any may be a preparation that need not fill the job.
+    /// The launch that does the job's work. Of several that differ, any may be a preparation that need not fill the job.
     pub fn main(&self) -> Option<&Launch<'a>> {
         let mut working = self.0.iter().filter(|launch| self.0.len() == 1 || !launch.program().is_probe());
-        working.next().filter(|launch| working.next().is_none() && !launch.conditional && launch.mistakes().is_empty())
+        let is_sure = |launch: &&Launch| !launch.conditional && launch.mistakes().is_empty();
+        let first = working.next().filter(is_sure)?;
+        working.try_fold(first, |earlier, launch| launch.repeats(earlier).then_some(launch).filter(is_sure))
     }
 
     pub fn peers(&self) -> Option<(&Launch<'a>, &Peers)> {

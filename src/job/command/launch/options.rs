@@ -147,8 +147,18 @@ impl Options {
             return usize::from(attached.is_none() && looks_like_value(after));
         };
         let (value, used) = match (takes, attached, after) {
+            (Takes::Nothing, Some(_), _) if syntax.pairs.is_empty() => {
+                self.stop(word, format!("takes no value for `{spelling}`"), "remove the value");
+                return 0;
+            }
             (_, Some(value), _) => (value, 0),
             (Takes::Nothing, None, _) => (word.value_of(spelling, "1"), 0),
+            (Takes::Pair, None, [key, value, ..])
+                if is_python(&value.text) && !key.text.contains('=') && name == "mca" =>
+            {
+                self.stop(key, format!("finds no value for {key}"), "give it one, or remove it");
+                return 1;
+            }
             (Takes::Pair, None, [key, value, ..]) if !key.text.contains('=') => {
                 (value.value_of(&key.text, &value.text), 2)
             }
@@ -162,11 +172,15 @@ impl Options {
                 return 0;
             }
         };
-        let is_countable = |c: char| c.is_ascii_alphanumeric() || ":-".contains(c);
-        if takes == Takes::Number
-            && value.is_known()
-            && (value.text.is_empty() || !value.text.trim().chars().all(is_countable))
-        {
+        // torchrun reads its two counts later, since they may be a range or a keyword.
+        let is_number = match name {
+            "nnodes" | "nproc_per_node" => {
+                !value.text.is_empty()
+                    && value.text.trim().chars().all(|c| c.is_ascii_alphanumeric() || ":-".contains(c))
+            }
+            _ => value.text.trim().parse::<i64>().is_ok(),
+        };
+        if takes == Takes::Number && value.is_known() && !is_number {
             self.mistakes.push(Mistake::NotANumber(value.clone()));
         }
         self.flags.push((name, value));
@@ -204,6 +218,9 @@ impl Options {
             text if text.ends_with(".sh") && !self.has("no_python") => {
                 ("hands Python the shell script", "pass `--no-python`")
             }
+            "true" | "True" | "false" | "False" if !self.has("no_python") => {
+                ("finds no script named", "remove it, since the flag before it takes no value")
+            }
             text if text.trim().is_empty() || text.starts_with('-') || text.contains(" -") || text.contains(".py ") => {
                 ("finds no script named", "give each word its own item, with no quotes around several")
             }
@@ -218,14 +235,17 @@ impl Options {
         }
     }
 
-    pub fn stop(&mut self, at: &Word, problem: String, help: &'static str) {
-        let problem = format!("{problem}, so it stops at start");
-        self.mistakes.push(Mistake::Other { at: at.clone(), problem, help, assumes: None });
+    /// Refuses the last value of a flag unless it `holds`.
+    pub fn require(&mut self, flag: &str, holds: impl Fn(&str) -> bool, help: &'static str) {
+        self.refuse(self.get(flag).known().filter(|value| !holds(&value.text)), help);
     }
 
-    pub fn lacks(&mut self, at: &Word, problem: String, assumes: &'static str) {
-        let assumes = (!self.has("config_file")).then_some(assumes);
-        self.mistakes.push(Mistake::Other { at: at.clone(), problem, help: "pass that flag", assumes });
+    pub fn stop(&mut self, at: &Word, problem: String, help: &'static str) {
+        self.note(at, format!("{problem}, so it stops at start"), help, None);
+    }
+
+    pub fn note(&mut self, at: &Word, problem: String, help: &'static str, assumes: Option<&'static str>) {
+        self.mistakes.push(Mistake::Other { at: at.clone(), problem, help, assumes });
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -234,6 +254,15 @@ impl Options {
 
     pub fn all(&self, name: &str) -> impl Iterator<Item = &Word> {
         self.flags.iter().filter(move |(own, _)| *own == name).map(|(_, value)| value)
+    }
+
+    /// The first value that `=` joins to its flag.
+    pub fn attached(&self) -> Option<&Word> {
+        let is_attached = |value: &&Word| {
+            value.name.starts_with('-')
+                && value.written.text().strip_prefix(value.name.as_str()).is_some_and(|rest| rest.starts_with('='))
+        };
+        self.flags.iter().map(|(_, value)| value).find(is_attached)
     }
 
     /// The first of these flags that is given.

@@ -100,8 +100,10 @@ pub struct Peers {
     /// How they meet. If it is unset or `static`, each must be told its rank.
     pub backend: Setting,
     pub run_id: Setting,
-    /// Whether `--rdzv_conf` may say which node opens the store.
-    pub may_name_host: bool,
+    /// The settings of the back end, of which `is_host` says whether this node opens the store.
+    pub conf: Setting,
+    /// The GPUs that the launcher itself lets its processes see.
+    pub devices: Setting,
     pub isolation: Option<Isolation>,
 }
 
@@ -119,7 +121,8 @@ impl Peers {
             port: setting(names.port),
             backend: Setting::Unset,
             run_id: Setting::Unset,
-            may_name_host: false,
+            conf: Setting::Unset,
+            devices: Setting::Unset,
             isolation: None,
         }
     }
@@ -133,7 +136,7 @@ impl Peers {
         let mut peers = Self {
             backend: setting("rdzv_backend"),
             run_id: setting("rdzv_id"),
-            may_name_host: setting("rdzv_conf").word().is_some_and(|it| !it.is_known() || it.text.contains("is_host")),
+            conf: setting("rdzv_conf"),
             isolation: setting("standalone").number().is_some_and(|(on, _)| on > 0).then_some(Isolation::Standalone),
             ..Self::named(&TORCHRUN_NAMES, Counted::PerNode, setting)
         };
@@ -219,6 +222,15 @@ impl Peers {
         let is_integer = |text: &str| text.trim().parse::<i64>().is_ok();
         let is_count = |text: &str| text.trim().parse::<u64>().is_ok_and(|count| count > 0);
         let is_device = |text: &str| matches!(text, "auto" | "mlu" | "musa") || text.len() == 3 && text.ends_with("pu");
+        let is_streams =
+            |text: &str| text.split(',').all(|it| matches!(it.rsplit(':').next(), Some("0" | "1" | "2" | "3")));
+        options.require("tee", is_streams, "give 1 for standard output, 2 for standard error, or 3 for both");
+        options.require("redirects", is_streams, "give 1 for standard output, 2 for standard error, or 3 for both");
+        options.require(
+            "start_method",
+            |it| matches!(it, "spawn" | "fork" | "forkserver"),
+            "use `spawn`, `fork` or `forkserver`",
+        );
         let mut require = |setting: &Setting, holds: &dyn Fn(&str) -> bool, advice| {
             let is_own = |word: &&Word| !(word.injected && word.name.starts_with("PET_"));
             options.refuse(setting.known().filter(is_own).filter(|word| !holds(&word.text)), advice);
@@ -233,8 +245,15 @@ impl Peers {
         require(&self.port, &|text| text.trim().parse::<u16>().is_ok(), "give a port of at most 65535");
         require(
             &self.backend,
-            &|name| !matches!(name, "nccl" | "gloo" | "mpi" | "env" | "tcp" | ""),
+            &|name| !matches!(name, "nccl" | "gloo" | "mpi" | "env" | "tcp" | "" | "C10D" | "C10d" | "Static"),
             "use `c10d` or `static`",
+        );
+        let has_value =
+            |pair: &str| pair.split_once('=').is_some_and(|(key, value)| !key.is_empty() && !value.is_empty());
+        require(
+            &self.conf,
+            &|text| text.trim().is_empty() || text.split(',').all(has_value),
+            "write `KEY=VALUE,KEY=VALUE`",
         );
         if self.isolation.is_some() || self.meets_in_etcd() {
             return;
@@ -258,6 +277,14 @@ impl Peers {
 
     pub fn assigns_ranks(&self) -> bool {
         self.backend.known().is_some_and(|backend| backend.text != "static")
+    }
+
+    /// Whether `is_host` tells this node to open the store. It is `Unset` if the node goes by its own name.
+    pub fn is_host(&self) -> Setting {
+        let Setting::Known(conf) = &self.conf else { return self.conf.clone() };
+        let value = conf.text.split(',').find_map(|pair| pair.trim().strip_prefix("is_host="));
+        let is_on = |text: &str| matches!(text.to_ascii_lowercase().as_str(), "1" | "true" | "t" | "yes" | "y");
+        value.map_or(Setting::Unset, |text| conf.value_of("is_host", if is_on(text) { "1" } else { "0" }).into())
     }
 
     /// Whether the nodes meet in a store that is none of the job's Pods.

@@ -49,6 +49,9 @@ pub const DEEPSPEED: Syntax = Syntax {
 
 /// Options that place ranks in a way that is not followed here.
 const UNFOLLOWED: &str = "app configfile ppr rankfile npersocket nolocal cpus_per_proc rr grr add_host add_hostfile";
+/// What Open MPI 4 or 5 can map or bind to.
+const OBJECTS: &str =
+    "none slot node board socket package numa core hwthread l1cache l2cache l3cache seq dist rankfile cpu-list span";
 const HYDRA_ONLY: &str = "ppn f genv genvall genvlist hosts launcher launcher_exec iface l";
 const OPEN_MPI_ONLY: &str = "allow_run_as_root mca x tag_output npernode oversubscribe";
 const OPEN_MPI_HOSTFILE: &str = "OMPI_MCA_orte_default_hostfile";
@@ -108,6 +111,7 @@ pub struct Remote {
     pub foreign_flag: Option<(Word, &'static str)>,
     /// Whether it is Open MPI, and lacks `--allow-run-as-root`.
     pub refuses_root: bool,
+    pub is_open_mpi: bool,
 }
 
 /// Whether an MCA parameter or a variable of this name moves ranks or adds slots.
@@ -138,7 +142,7 @@ impl Remote {
         let for_hydra = HYDRA_HOSTFILES.iter().any(|name| variables.get(name).known().is_some());
         let is_open_mpi = hydra_flag.is_none() && (open_mpi_flag.is_some() || for_open_mpi);
         run.foreign_flag = match (hydra_flag, open_mpi_flag) {
-            (Some(flag), None) if for_open_mpi && !for_hydra => Some((flag.clone(), "MPICH or Intel MPI")),
+            (Some(flag), _) if for_open_mpi && !for_hydra => Some((flag.clone(), "MPICH or Intel MPI")),
             (None, Some(flag)) if for_hydra && !for_open_mpi => Some((flag.clone(), "Open MPI")),
             _ => None,
         };
@@ -154,10 +158,14 @@ impl Remote {
             run.hosts = Hosts::Other;
         }
 
+        if options.operands.iter().any(|word| word.text == ":") {
+            run.ranks = ranks_of_all_programs(&run.ranks, &options.operands).unwrap_or_else(Setting::unknown);
+        }
         let may_oversubscribe = run.read_placement(options);
         let keys = options.all("mca").chain(options.all("genv")).map(|pair| pair.name.as_str());
         run.placement_is_known =
             may_oversubscribe.is_some() && !keys.chain(variables.written_names()).any(affects_placement);
+        run.is_open_mpi = is_open_mpi;
         run.keeps_to_slots = is_open_mpi && may_oversubscribe == Some(false);
         let is_not_one = |name: &&str| variables.get(name).word().is_none_or(|it| it.is_known() && it.text != "1");
         run.refuses_root = is_open_mpi
@@ -169,7 +177,9 @@ impl Remote {
 
     /// Says whether there may be more ranks than slots, or gives `None` for a placement that is not followed.
     fn read_placement(&mut self, options: &Options) -> Option<bool> {
-        if options.any(UNFOLLOWED).is_some() || options.operands.iter().any(|word| word.text == ":") {
+        if options.any(UNFOLLOWED).is_some()
+            || options.operands.iter().any(|word| word.text == ":") && self.ranks.known().is_none()
+        {
             return None;
         }
         self.round_robin = options.has("bynode");
@@ -205,8 +215,30 @@ impl Remote {
     }
 
     pub(super) fn validate(&self, tool: Tool, launcher: &Word, options: &mut Options) {
-        let is_no_count = |count: &&Word| count.number().is_none();
-        options.refuse(self.ranks.known().filter(is_no_count), "give the number of ranks");
+        if self.is_open_mpi {
+            // Any start of an object's name will do.
+            let is_object = |text: &str| OBJECTS.split(' ').any(|object| object.starts_with(text));
+            let is_policy = |text: &str| match text.to_ascii_lowercase().split([':', ',']).collect::<Vec<_>>()[..] {
+                ["ppr", count, object, ..] => count.parse::<u32>().is_ok() && is_object(object),
+                [object, ..] => object != "ppr" && (is_object(object) || object.contains('=')),
+                [] => true,
+            };
+            options.require("map_by", is_policy, "use `slot`, `node` or `ppr:N:node`");
+            options.require("bind_to", is_policy, "use `none`, `core` or `socket`");
+            if let Some(value) = options.attached().cloned() {
+                let problem = format!("reads no `=` after `{}`, so it stops at start", value.name);
+                options.note(&value, problem, "give the value as a word of its own", Some("the image has Open MPI 4"));
+            }
+        }
+        if let Some(program) =
+            options.operands.first().filter(|it| it.text.contains(".py") && it.text.contains(' ')).cloned()
+        {
+            options.stop(
+                &program,
+                format!("finds no program named {program}"),
+                "give each word its own item, with no quotes around several",
+            );
+        }
         if let Some(list) = options.any("hosts").filter(|list| tool == Tool::Horovodrun && lacks_slots(&list.text)) {
             options.refuse(Some(&list.clone()), "write each host as `NAME:SLOTS`");
         }
@@ -246,6 +278,19 @@ impl Remote {
         }
         run
     }
+}
+
+/// The sum of the counts in `-np 1 a : -np 3 b`, if each further program has a count and no other flag.
+fn ranks_of_all_programs(first: &Setting, operands: &[Word]) -> Option<Setting> {
+    let (count, word) = first.number()?;
+    let add = |sum: u64, program: &[Word]| match program {
+        [flag, count, name, ..] if matches!(&*flag.text, "-np" | "-n") && !name.text.starts_with('-') => {
+            Some(sum + count.number()?)
+        }
+        _ => None,
+    };
+    let sum = operands.split(|word| word.text == ":").skip(1).try_fold(count, add)?;
+    Some(word.value_of(&word.name, &sum.to_string()).into())
 }
 
 /// Whether a host in the list has no `:SLOTS`, which mpirun takes for one slot and horovodrun refuses.

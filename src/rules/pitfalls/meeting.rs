@@ -1,0 +1,229 @@
+//! What the members of a world must agree on in order to meet: the address, their ranks, the port and the id.
+
+use super::rendezvous::{Meeting, why_isolated};
+use super::{addresses, advice};
+use crate::base::diagnostic::{Findings, Severity};
+use crate::job::command::launch::{Isolation, Peers, Tool};
+use crate::job::command::{Origin, Setting};
+use crate::simulation::{Destination, Member};
+
+const WAIT: &str = "so the nodes wait for each other until they time out";
+
+/// `env://` has a default for none of its four variables.
+pub fn check_variables(it: &Meeting, findings: &mut Findings) {
+    let Member { launch, peers: Peers { names, nodes, node_rank, address, port, .. }, .. } = it.member;
+    let all = [(names.nodes, nodes), (names.node_rank, node_rank), (names.address, address), (names.port, port)];
+    let mut numbers = [nodes, node_rank, port].into_iter().filter_map(Setting::known);
+    if let Some(word) = numbers
+        .find(|word| it.member.is_plain() && word.text.trim().parse::<i64>().is_err() && !word.text.contains('$'))
+    {
+        let message = format!("{word} is no number, so the script stops before the rendezvous");
+        it.report(Some(word), message, it.how_to_wire(), findings);
+        return;
+    }
+    let mut missing = all.iter().filter(|(_, value)| value.is_unset()).map(|(name, _)| *name);
+    let is_told_otherwise = |name: &str| {
+        launch.variables.unexported().any(|it| it.name == name && name.starts_with("MASTER_"))
+            || !launch.variables.get("NODE_RANK").is_unset()
+    };
+    if let (Some(name), None) = (missing.next(), missing.next())
+        && it.member.is_plain()
+        && names.node_rank == "RANK"
+        && it.world.nodes() > 1
+        && !is_told_otherwise(name)
+    {
+        let message =
+            format!("`env://` needs `{name}` too, and the script does not get it, so it stops before the rendezvous");
+        it.report(None, message, format!("export `{name}`, or put it in `env`"), findings);
+    }
+}
+
+pub fn check_address(it: &Meeting, findings: &mut Findings) {
+    let Member { pods, launch, peers, dials, .. } = *it.member;
+    let (address, dns, host) = (peers.address.word(), it.job.processes.dns(), it.world.host());
+    let shown = || {
+        address
+            .map(|word| if word.is_known() { word.to_string() } else { format!("`{}`", word.name) })
+            .unwrap_or_default()
+    };
+    let declines = |it: &Member| {
+        [it.pods.first, it.pods.last]
+            .iter()
+            .all(|pod| pod.joins().is_some_and(|(_, it)| matches!(it.is_host().number(), Some((0, _)))))
+    };
+    let mut help = it.how_to_wire();
+    let problem = match (peers.isolation, dials) {
+        (None, Destination::Nowhere(miss)) => {
+            let found = address.zip(peers.host()).and_then(|(word, host)| {
+                addresses::report(it.job, pods.last, word, host, miss, Some(it.world), findings)
+            });
+            if let Some((found, word)) = found.zip(address) {
+                it.weigh(word, found);
+            }
+            return;
+        }
+        _ if it.world.nodes() < 2 => return,
+        (Some(Isolation::NoTorchrun), _) => {
+            let message =
+                format!("{}, so each Pod trains alone, with no rendezvous", why_isolated(Isolation::NoTorchrun));
+            it.report(None, message, help, findings);
+            return;
+        }
+        (Some(isolation), _) => why_isolated(isolation).into(),
+        _ if peers.assigns_ranks() && !peers.meets_in_etcd() && it.world.members.iter().all(declines) => {
+            "`is_host` is off in every Pod, and none opens the c10d store".into()
+        }
+        (_, Destination::Pod(pod)) if Some(pod) == host => return,
+        _ if it.member.dials_itself()
+            && !it.world.members.iter().any(|other| other.dials == dials && !other.dials_itself()) =>
+        {
+            match address {
+                Some(_) => format!("{} is each Pod's own rendezvous", shown()),
+                None if peers.assigns_ranks() && launch.tool != Tool::Accelerate => {
+                    "this back end reads no master address, and there is no `--rdzv_endpoint`".into()
+                }
+                None => format!("{} has no master address or rendezvous endpoint but its own Pod", launch.tool),
+            }
+        }
+        (_, Destination::Pod(_)) => {
+            let Some(name) = host.and_then(|host| dns.address(host)) else { return };
+            help = format!("use `{name}`");
+            format!("{} is not the Pod that opens the rendezvous, which is `{name}`", shown())
+        }
+        (_, Destination::Service(service)) => {
+            let (selected, first) = dns.selected(service);
+            let has_ip = super::services::has_cluster_ip(service);
+            let lacks = |port: u64| service["spec"]["ports"].items().iter().all(|it| super::units(&it["port"]) != port);
+            let is_opened = it.world.members.iter().any(|it| it.dials_itself() || !it.peers.is_host().is_unset());
+            help = first
+                .and_then(|pod| dns.address(pod))
+                .map_or("give the Service `clusterIP: None`, and let it select only the first Pod".into(), |name| {
+                    format!("use the first Pod's name, `{name}`")
+                });
+            match peers.port_number().filter(|&port| has_ip && lacks(port)) {
+                _ if selected == 0 && peers.is_static() && host.is_some() => {
+                    format!("{} is a Service that selects none of these Pods", shown())
+                }
+                _ if selected == 0 => return,
+                _ if has_ip && peers.assigns_ranks() && !is_opened => format!(
+                    "{} is a Service's own IP address, which no node takes for itself, and none opens the c10d store",
+                    shown()
+                ),
+                Some(port) => format!("{} is a Service that does not forward port {port}", shown()),
+                None => return,
+            }
+        }
+        _ => return,
+    };
+    let at = if peers.isolation.is_some() { None } else { address };
+    let found = it.report(at, format!("{problem}, {WAIT}"), help, findings);
+    if let Destination::Service(service) = dials {
+        found.related(&service["metadata"]["name"], "the Service");
+    }
+}
+
+pub fn check_rank(it: &Meeting, findings: &mut Findings) {
+    let Member { pods, launch, peers, ranks: Some((first, last)), .. } = *it.member else { return };
+    let (rank, flag) = (peers.node_rank.word(), peers.names.node_rank);
+    let name = rank.map_or(flag, |rank| &rank.name);
+    let overlaps = |other: &&Member| {
+        let is_dense = |member: &Member, (low, high): (i64, i64)| (high - low).unsigned_abs() < member.pods.count();
+        other.ranks.is_some_and(|ranks| {
+            ranks.0 <= last && first <= ranks.1 && is_dense(other, ranks) && is_dense(it.member, (first, last))
+        })
+    };
+    let mut earlier = it.world.members.iter().take_while(|other| !std::ptr::eq(*other, it.member));
+    let is_shared = first == last && pods.count() > 1 && !it.world.is_each_alone;
+    let beyond =
+        peers.wanted_nodes().map(|(_, most)| most).filter(|&most| u64::try_from(last).is_ok_and(|last| last >= most));
+    let completions = super::units(&pods.last.object["spec"]["completions"]);
+    let is_in_waves =
+        first < last && peers.wanted_nodes().is_some_and(|(_, most)| most == pods.count() && most < completions);
+    let problem = match (rank, earlier.find(overlaps), beyond) {
+        (None, twin, _) if is_shared || twin.is_some() => {
+            format!("{} has no `{flag}` or rendezvous back end, and each Pod takes itself for node 0", launch.tool)
+        }
+        (Some(rank), ..) if is_shared => {
+            format!("{rank} gives {} Pods the same rank at the rendezvous", pods.count())
+        }
+        (_, Some(twin), _) if twin.pods.last == pods.last => {
+            format!("`{name}` gives several Pods of this role the same rank")
+        }
+        (_, Some(twin), _) => {
+            format!("`{name}` gives a Pod here the same rank as one of `{}`", twin.pods.last.name)
+        }
+        (Some(rank), _, Some(1)) if !rank.injected => {
+            format!("{rank} on the only node leaves no rank 0 to open the rendezvous")
+        }
+        (_, _, Some(nodes @ 2..)) => {
+            format!("`{name}` is {last} in a Pod, and the last rank of {nodes} nodes is {}", nodes - 1)
+        }
+        (Some(rank), ..) if rank.origin == Origin::PodIndex && is_in_waves => {
+            format!("the Job has more completions than nodes, and `{name}` is beyond the last rank in its later Pods")
+        }
+        _ if first < 0 => format!("`{name}` is {first} in a Pod, and ranks start at 0"),
+        _ => return,
+    };
+    let fix = match rank {
+        Some(rank) if beyond == Some(1) => advice::set_count(rank, 0),
+        Some(rank) if pods.last.injected("RANK").is_some() && rank.name.starts_with('-') => {
+            advice::set_value(rank, "$(RANK)").guess("use `$(RANK)`")
+        }
+        _ => None,
+    };
+    let help = if beyond == Some(1) { "set it to 0".into() } else { it.how_to_wire() };
+    let found = it.report(rank, format!("{problem}, {WAIT}"), help, findings).fix(fix);
+    // Since 2.13, one node that is told no port meets nobody, whatever its rank.
+    if beyond == Some(1) && peers.meeting_port().is_none() {
+        found.severity(Severity::Warning);
+    }
+}
+
+/// Compares a member with the one that opens the store.
+pub fn check_agreement(it: &Meeting, findings: &mut Findings) {
+    let (peers, members) = (it.member.peers, &it.world.members);
+    let is_host = |member: &&Member| it.world.host().is_some_and(|host| host.role == member.pods.last.position);
+    let first = members.iter().find(is_host).unwrap_or(&members[0]);
+    let own_port = peers.port.word().filter(|port| port.origin == Origin::Chance);
+    // For port 0 the kernel picks a free one.
+    let own_port = own_port.or(peers.meeting_port().filter(|(port, _)| *port == 0).map(|(_, word)| word));
+    let text = |setting: &Setting, default: &str| match setting {
+        Setting::Unknown(_) => None,
+        _ => Some(setting.known().map_or(default, |word| &word.text).to_owned()),
+    };
+    let values = |peers: &Peers| {
+        [peers.port_number().map(|port| port.to_string()), text(&peers.backend, "static"), text(&peers.run_id, "none")]
+    };
+    let words = |peers: &'_ Peers| {
+        [peers.meeting_port().map(|(_, word)| word), peers.backend.word(), peers.run_id.word()]
+            .map(|word| word.cloned())
+    };
+    let differs = |&at: &usize| {
+        values(peers)[at].as_ref().zip(values(first.peers)[at].as_ref()).is_some_and(|(own, other)| own != other)
+    };
+    let (word, problem) = if let Some(word) =
+        own_port.or(it.member.has_own_ids().then(|| peers.run_id.word()).flatten())
+    {
+        (
+            Some(word.clone()),
+            format!("`{}` differs from Pod to Pod, and each value is a rendezvous of its own", word.name),
+        )
+    } else if let Some(at) = (0..3).find(differs) {
+        let [own, other] = [peers, first.peers].map(|peers| values(peers)[at].clone().unwrap_or_default());
+        // The value that someone wrote is the one to change.
+        let word =
+            [peers, first.peers].into_iter().filter_map(|peers| words(peers)[at].clone()).find(|word| !word.injected);
+        let (what, role) = (["port", "back end", "id"][at], &it.member.pods.last.name);
+        let place = if first.pods.last == it.member.pods.last {
+            "its first Pod".into()
+        } else {
+            format!("`{}`", first.pods.last.name)
+        };
+        (word, format!("the rendezvous has the {what} `{own}` in `{role}` and `{other}` in {place}"))
+    } else {
+        return;
+    };
+    if it.world.nodes() > 1 {
+        it.report(word.as_ref(), format!("{problem}, {WAIT}"), "use the same value in every Pod".into(), findings);
+    }
+}
