@@ -4,6 +4,7 @@
 
 mod support;
 
+mod admission;
 mod capture;
 mod delivery;
 mod fixes;

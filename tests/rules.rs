@@ -73,7 +73,9 @@ fn assert_examples(rules: &[String]) {
 
 #[test]
 fn each_rule_gives_its_pinned_report_on_its_bad_example_and_passes_its_good_one() {
-    assert_examples(&Vec::from_iter(rule_names().into_iter().filter(|rule| !has_chart(rule))));
+    // `admission::live` runs the examples that need a cluster.
+    let is_plain = |rule: &String| !has_chart(rule) && rule != "refused-by-server";
+    assert_examples(&Vec::from_iter(rule_names().into_iter().filter(is_plain)));
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod cluster;
 mod jobs;
 mod limits;
 mod measure;
+mod policies;
 mod sources;
 
 use std::fs;
@@ -77,6 +78,7 @@ fn check(folder: &Path) {
             row(&format!("`{command}`, {label}"), *cost, &lead.unwrap_or_default());
         }
     }
+    policies::run(folder);
 }
 
 /// Writes `NAME.raw.json` as kubectl prints it, and `NAME.json` as muster keeps it.

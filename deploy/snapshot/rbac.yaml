@@ -15,8 +15,8 @@ rules:
     resources: [runtimeclasses]
     verbs: [list]
 
-  # Whether what a Pod names exists. muster asks only for names, but this rule would let the account read the
-  # contents of ConfigMaps too. Take `configmaps` out if yours hold anything private.
+  # Whether what a Pod names exists. muster asks only for names, and for the ConfigMaps that are a policy's params, but
+  # this rule would let the account read all of them. Take `configmaps` out if yours hold anything private.
   - apiGroups: [""]
     resources: [configmaps, serviceaccounts]
     verbs: [list]
@@ -45,10 +45,15 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list]
 
-  # The policies that jobs and their Pods must pass.
+  # The policies that jobs and their Pods must pass. If a policy's params are no ConfigMaps, add a rule to list their kind.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
     verbs: [list]
+
+  # `muster snapshot --crds`.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get]
 
   # The jobs that operators run.
   - apiGroups: [kubeflow.org]

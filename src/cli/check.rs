@@ -3,9 +3,10 @@
 use super::fix::FixFlags;
 use super::{Exit, Outcome, invocation, output};
 use crate::base::diagnostic::Severity;
+use crate::cluster::Server;
 use crate::input::Files;
 use crate::pipeline::flags::Input;
-use crate::pipeline::{self, Request, Scope};
+use crate::pipeline::{self, Request, Scope, dry_run};
 use crate::report::{self, Format};
 
 #[derive(clap::Args)]
@@ -22,6 +23,9 @@ pub struct Args {
     /// Report only the findings that this Git branch or commit does not have
     #[arg(long, value_name = "REF")]
     base: Option<String>,
+    /// Also send each job, and one Pod of each role, to the cluster's webhooks as a dry run. Nothing is stored
+    #[arg(long, requires = "live")]
+    server_dry_run: bool,
     /// List every file with what became of it
     #[arg(short, long)]
     verbose: bool,
@@ -45,7 +49,7 @@ pub fn run(args: Args) -> Outcome {
 fn check(args: &Args) -> Outcome {
     let invocation = invocation::start(args.input.clone())?;
     let request = Request::new(&invocation, Scope::Everything);
-    let request = Request { keeps_jobs: false, allows_empty: args.allow_empty, ..request };
+    let request = Request { keeps_jobs: args.server_dry_run, allows_empty: args.allow_empty, ..request };
     let mut denies_warnings = args.deny_warnings;
     for env in invocation.covered_envs() {
         denies_warnings |= invocation.file.settings(env.as_deref())?.deny_warnings;
@@ -54,8 +58,11 @@ fn check(args: &Args) -> Outcome {
     let before = args.base.as_deref().map(|reference| pipeline::run_at_base(reference, &request)).transpose()?;
     let is_styled = matches!(args.format, Format::Human | Format::Concise | Format::Github);
     let print = if is_styled { output::styled } else { output::data };
+    let server = args.server_dry_run.then(|| Server::connect(&args.input.flags.cluster.connection)).transpose()?;
     let check = |files: Files| {
-        let mut report = pipeline::run(&Request { files, ..request.clone() })?.report;
+        let mut analysis = pipeline::run(&Request { files, ..request.clone() })?;
+        server.iter().try_for_each(|server| dry_run::ask(server, &mut analysis))?;
+        let mut report = analysis.report;
         before.iter().for_each(|(_, before)| report.subtract(&before.report));
         Ok(report)
     };

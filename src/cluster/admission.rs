@@ -1,9 +1,12 @@
 //! What the API server adds to a Pod before the quota and the scheduler see it.
 
+use std::sync::LazyLock;
+
 use crate::cluster::{Inventory, Resource};
+use crate::k8s::cel::unknown;
 use crate::k8s::pod;
 use crate::k8s::resources::Resources;
-use crate::yaml::Node;
+use crate::yaml::{Node, Text, list, map};
 
 /// The spec with the namespace's default requests and limits, and what its RuntimeClass brings.
 pub fn admitted(spec: &Node, namespace: &str, inventory: &Inventory) -> Node {
@@ -21,6 +24,75 @@ pub fn admitted(spec: &Node, namespace: &str, inventory: &Inventory) -> Node {
     if spec["priorityClassName"].is_empty() {
         spec.set("priorityClassName", inventory.default_priority_class());
     }
+    spec
+}
+
+/// A Pod stays five minutes on a node that has stopped answering, unless it says otherwise.
+pub fn with_tolerations(mut spec: Node) -> Node {
+    for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
+        let covers =
+            |own: &Node| ["", key].contains(&own["key"].str()) && matches!(own["effect"].str(), "" | "NoExecute");
+        if !spec["tolerations"].items().iter().any(covers) {
+            let key = Text::new_static(key);
+            spec["tolerations"].push(
+                map! { "key" => key, "operator" => "Exists", "effect" => "NoExecute", "tolerationSeconds" => 300 },
+            );
+        }
+    }
+    spec
+}
+
+/// The spec with its ServiceAccount, that account's pull secrets, and the volume with its token.
+pub fn with_service_account(mut spec: Node, namespace: &str, inventory: &Inventory) -> Node {
+    const TOKEN_PATH: Text = Text::new_static("/var/run/secrets/kubernetes.io/serviceaccount");
+    const TOKEN_VOLUME: &str = "kube-api-access-xxxxx";
+    static SOURCES: LazyLock<Node> = LazyLock::new(|| {
+        let file = |path: &str, field: &str, source: Node| list![map! { "path" => path, field => source }];
+        let own_namespace = map! { "apiVersion" => "v1", "fieldPath" => "metadata.namespace" };
+        list![
+            map! { "serviceAccountToken" => map! { "expirationSeconds" => 3607, "path" => "token" } },
+            map! { "configMap" => map! { "name" => "kube-root-ca.crt", "items" => file("ca.crt", "key", "ca.crt".into()) } },
+            map! { "downwardAPI" => map! { "items" => file("namespace", "fieldRef", own_namespace) } },
+        ]
+    });
+    let name = ["serviceAccountName", "serviceAccount"].into_iter().find_map(|field| spec.get(field)?.non_empty());
+    let name = name.map_or_else(|| "default".into(), Node::clone);
+    let account = Node::from(inventory.find(Resource::SERVICE_ACCOUNT, namespace, name.str()).found());
+    spec.set("serviceAccountName", name);
+    spec.set_default("imagePullSecrets", &account["imagePullSecrets"]);
+    let wish = spec.get("automountServiceAccountToken").or(account.get("automountServiceAccountToken"));
+    if wish.and_then(Node::as_bool) == Some(false) {
+        return spec;
+    }
+    let (mount, mut is_needed) =
+        (map! { "name" => TOKEN_VOLUME, "readOnly" => true, "mountPath" => TOKEN_PATH }, false);
+    for mounts in pod::all_containers_mut(&mut spec).map(|container| &mut container["volumeMounts"]) {
+        if !mounts.items().iter().any(|own| own["mountPath"] == mount["mountPath"]) {
+            mounts.push(&mount);
+            is_needed = true;
+        }
+    }
+    if is_needed {
+        spec["volumes"].push(map! { "name" => TOKEN_VOLUME, "projected" => map! { "sources" => &*SOURCES } });
+    }
+    spec
+}
+
+/// The spec with the priority and the preemption policy of its class.
+pub fn with_priority(mut spec: Node, inventory: &Inventory) -> Node {
+    let preempts = Node::from("PreemptLowerPriority");
+    let name = spec.get("priorityClassName").map_or("", Node::str);
+    let (priority, policy) = match (name, inventory.find(Resource::PRIORITY_CLASS, "", name).found()) {
+        (_, Some(class)) => {
+            (class["value"].as_int().unwrap_or(0).into(), class["preemptionPolicy"].or(&preempts).clone())
+        }
+        ("", _) => (0.into(), preempts),
+        ("system-cluster-critical", _) => (2_000_000_000.into(), preempts),
+        ("system-node-critical", _) => (2_000_001_000.into(), preempts),
+        _ => (unknown(), unknown()),
+    };
+    spec.set_default("priority", priority);
+    spec.set_default("preemptionPolicy", policy);
     spec
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::policy::Policy;
 use super::{Resource, Snapshot};
 use crate::config::KubernetesVersion;
 use crate::k8s::document::Document;
@@ -15,6 +16,7 @@ pub struct Inventory {
     pub repo: Vec<Document>,
     /// Every object, by resource and then by namespace and name. Objects with no namespace of their own have `""`.
     index: Arc<BTreeMap<Resource, BTreeMap<(Text, Text), Node>>>,
+    policies: Arc<[Policy]>,
 }
 
 impl References for Inventory {
@@ -41,12 +43,19 @@ impl Inventory {
             *entry = object.clone();
             entry.set_default("status", status);
         }
-        Self { snapshot, repo, index: index.into() }
+        let mut inventory = Self { snapshot, repo, index: index.into(), policies: Arc::default() };
+        inventory.policies = Policy::all(&inventory).into();
+        inventory
     }
 
     /// The same cluster, for a target whose own objects are `repo`.
     pub fn for_target(&self, repo: Vec<Document>) -> Self {
-        Self { snapshot: self.snapshot.clone(), repo, index: self.index.clone() }
+        Self { snapshot: self.snapshot.clone(), repo, index: self.index.clone(), policies: self.policies.clone() }
+    }
+
+    /// The admission policies that are bound.
+    pub fn policies(&self) -> &[Policy] {
+        &self.policies
     }
 
     /// `namespace` is ignored for a cluster-wide resource.

@@ -34,7 +34,7 @@ impl Resource {
         ADMISSION,
         "ValidatingAdmissionPolicyBinding",
         "validatingadmissionpolicybindings",
-        object!("spec"),
+        object!("spec", "status"),
     );
     pub const VOLCANO_POD_GROUP: Self = Self::local("scheduling.volcano.sh", "PodGroup", "podgroups", POD_GROUP);
     pub const DEVICE_CLASS: Self = Self::global(DRA, "DeviceClass", "deviceclasses", DEVICE_CLASS);

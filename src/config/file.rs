@@ -122,7 +122,7 @@ fn lay_over(base: &mut Table, overlay: Table) {
 impl Settings {
     fn anchor_paths(&mut self, file: &Path) {
         let root = file.parent().unwrap_or(Path::new(""));
-        let lists = [&mut self.paths, &mut self.crds, &mut self.apps, &mut self.var_files];
+        let lists = [&mut self.paths, &mut self.crds, &mut self.policies, &mut self.apps, &mut self.var_files];
         let of_sources = self.sources.iter_mut().flat_map(BuildSource::paths_mut);
         for path in lists.into_iter().flatten().chain(of_sources).chain(&mut self.out).chain(&mut self.snapshot) {
             *path = root.join(&*path);

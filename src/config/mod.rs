@@ -75,6 +75,8 @@ pub struct Settings {
     pub locked: bool,
     /// Files and folders of CustomResourceDefinitions that replace the built-in schemas.
     pub crds: Vec<PathBuf>,
+    /// Files and folders of admission policies, with their bindings, params and Namespaces. They are never delivered.
+    pub policies: Vec<PathBuf>,
     /// The cluster's version, such as `1.33`. The default is the snapshot's, else 1.34.
     pub kubernetes_version: Option<KubernetesVersion>,
     /// The resources that count as GPUs. A name that ends in `*` is a prefix.

@@ -38,7 +38,7 @@ pub enum Class {
     Excluded,
     /// A snapshot, a CRD or a values file.
     NeverInput,
-    /// It lies in a folder for output or for CRDs.
+    /// It lies in a folder for output, CRDs or policies.
     InBarredFolder,
     Absent(Absence),
     Unreadable(ReadError),

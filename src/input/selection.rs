@@ -88,7 +88,13 @@ impl Filter {
                 )
             })
         };
-        let barred = selection.values.iter().chain(&settings.crds).chain(&settings.out).chain(&settings.snapshot);
+        let barred = selection
+            .values
+            .iter()
+            .chain(&settings.crds)
+            .chain(&settings.policies)
+            .chain(&settings.out)
+            .chain(&settings.snapshot);
         Ok(Self {
             excluded: compile("exclude", &settings.exclude)?,
             included: compile("include", &settings.include)?,
@@ -105,7 +111,7 @@ impl Filter {
         matches(&self.excluded, path, is_folder)
     }
 
-    /// Whether it is a snapshot, a CRD, a values file or an output folder, or lies in a folder of those.
+    /// Whether it is a snapshot, a CRD, a policy, a values file or an output folder, or lies in a folder of those.
     pub fn is_never_input(&self, path: &Path) -> bool {
         (!self.outputs.is_empty() || !self.barred.is_empty()) && path.ancestors().any(|it| self.bars_by_name(it))
     }

@@ -2,6 +2,7 @@
 
 pub mod batch;
 pub mod cel;
+pub mod defaults;
 pub mod digest;
 pub mod document;
 pub mod duration;

@@ -1,19 +1,24 @@
 //! The simulate and check stages: a job becomes a [`Simulation`], and the rules judge that.
 
 use super::Delivery;
+use super::TargetSpec;
 use super::collisions::Claimant;
 use super::resolve::Resolved;
 use super::stages::Context;
 use crate::base::crash;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT, rules};
 use crate::base::limits::OUTPUT_BYTES;
+use crate::cluster::Inventory;
 use crate::config::Emit;
 use crate::deliver::Links;
+use crate::deliver::job_object;
 use crate::job::{AutoSize, Job, JobId, Object};
+use crate::rules::admission::Admission;
 use crate::rules::pitfalls::shared_store::StoreUser;
 use crate::rules::{self, Subject};
 use crate::simulation::{Simulation, gang};
 use crate::sizing::{Origin, Outcome};
+use crate::yaml::Node;
 
 rules! {
     /// A job is suspended, or another controller manages it, so it starts no Pod.
@@ -104,8 +109,20 @@ fn judge(
     }
     let meeting = rules::pitfalls::check(&subject, findings);
     rules::cluster::check(&subject, findings);
+    let admission = Admission::new(context.inventory, context.schemas, subject.settings);
+    admission.check_job(&subject, || as_applied(job, context.target, context.inventory), findings);
     super::deliver::check(&subject, size, delivery, findings);
     meeting
+}
+
+/// The job as a sync would apply it, after any claims that muster makes for it.
+pub fn as_applied(job: &Job, target: &TargetSpec, inventory: &Inventory) -> Vec<Node> {
+    if target.delivery.emit(job.emit) == Some(Emit::Jobs) {
+        return job_object(job, &inventory.repo, &target.settings);
+    }
+    let mut root = job.with_sized_counts();
+    root["metadata"].set("namespace", job.namespace.as_ref());
+    vec![root]
 }
 
 fn output_bytes(job: &Job, objects: &[Object]) -> u64 {

@@ -108,7 +108,10 @@ pub fn check_others(&Context { target, schemas, inventory, .. }: &Context, has_j
     };
     // Most of what a cluster runs has nothing to do with jobs, and is for other tools to judge.
     let is_judged = |document: &&Document| {
-        has_jobs || target.applied_by == AppliedBy::Muster || Resource::of(&document.root).is_some()
+        has_jobs
+            || target.applied_by == AppliedBy::Muster
+            || Resource::of(&document.root).is_some()
+            || rules::queues::resembles_one(&document.root)
     };
     let judged = inventory.repo.par_iter().filter(is_judged);
     judged.flat_map_iter(|document| crash::working_on(document.source.path(), || check(document))).collect()

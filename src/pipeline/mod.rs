@@ -6,6 +6,7 @@ mod collisions;
 mod coverage;
 mod deliver;
 pub mod diff;
+pub mod dry_run;
 mod envs;
 mod findings;
 pub mod fix;
@@ -15,7 +16,6 @@ mod load;
 pub mod partial;
 mod placeholders;
 mod resolve;
-mod scope;
 mod secrets;
 mod size;
 mod stages;
@@ -33,11 +33,12 @@ pub use self::size::Resize;
 pub use self::summary::{CheckReport, Summary};
 pub use self::targets::{AppliedBy, Cluster, Delivery, TOP_LEVEL, TargetSpec, plugin};
 use crate::base::diagnostic::Failure;
-use crate::cluster::Inventory;
+use crate::cluster::{Inventory, scope};
 use crate::input::variables::StandIns;
 use crate::input::{Base, Files};
 use crate::job::Job;
 use crate::k8s::schema;
+use crate::rules::schemas::Schemas;
 use crate::sizing::{Aftermath, Outcome};
 use crate::yaml::Text;
 
@@ -93,6 +94,7 @@ pub struct Target {
     /// What the plan leaves of its cluster. Of the targets on one cluster, only the last has it.
     pub aftermath: Aftermath,
     pub inventory: Inventory,
+    schemas: Arc<Schemas>,
     /// For each job, the ServiceAccounts that it names and something else writes.
     yielded_accounts: Vec<Vec<Text>>,
 }

@@ -20,6 +20,7 @@ use crate::cluster::{Inventory, Resource};
 use crate::input::variables::StandIns;
 use crate::k8s::document::Document;
 use crate::kinds;
+use crate::rules::objects::check_passed_through;
 use crate::rules::schemas::Schemas;
 use crate::sizing::lock::Lock;
 use crate::sizing::{Aftermath, Outcome};
@@ -51,7 +52,9 @@ struct Indexed<'a> {
 
 /// What the targets of one env have in common.
 struct Common {
-    schemas: Schemas,
+    schemas: Arc<Schemas>,
+    /// The objects under `policies`, which every target is checked against.
+    policies: Vec<Document>,
     lock: Arc<Lock>,
     /// A runtime is installed apart from the jobs that use it, so a target may refer to one of another.
     runtimes: Vec<Document>,
@@ -86,6 +89,19 @@ pub fn run(targets: &[Loaded], stand_ins: StandIns, request: &Request) -> Result
         if targets[*at].is_reported
             && let Some(common) = commons.remove(&Arc::as_ptr(&target.env))
         {
+            for document in &common.policies {
+                let mut findings = document.findings();
+                check_passed_through(
+                    &document.root,
+                    &common.schemas,
+                    &target.inventory,
+                    &target.settings,
+                    &mut findings,
+                );
+                let found = document.conclude(findings).into_iter();
+                // They are not sent to the cluster, so they need not pass each other.
+                tally.diagnostics.extend(found.filter(|found| found.is_refusal() || found.unchecked.is_some()));
+            }
             tally.diagnostics.extend(common.schemas.defects());
         }
     }
@@ -116,7 +132,10 @@ fn commons(targets: &[Indexed], request: &Request) -> Result<Commons, Failure> {
                 && Resource::of(&document.root).is_some_and(|it| kinds::referenced().any(|known| known == it))
         };
         let runtimes = others().filter(is_runtime).cloned().collect();
-        commons.insert(Arc::as_ptr(env), Common { schemas: Schemas::new(others().chain(&crds)), lock, runtimes });
+        let policies = load::configured_policies(Reading::new(request, env))?;
+        let schemas = Arc::new(Schemas::new(policies.iter().chain(others()).chain(&crds)));
+        let policies = index::placed(policies, &schemas, &members[0].loaded.spec);
+        commons.insert(Arc::as_ptr(env), Common { schemas, policies, lock, runtimes });
     }
     Ok(commons)
 }
@@ -150,7 +169,9 @@ fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Resul
         }
     });
     let parts = members.into_par_iter().zip(batches).zip(inventories);
-    Ok(parts.map(|(((target, _), batch), inventory)| (target.at, conclude(target, batch, inventory))).collect())
+    Ok(parts
+        .map(|(((target, common), batch), inventory)| (target.at, conclude(target, batch, inventory, common)))
+        .collect())
 }
 
 /// One for each target. They all find the objects of the whole cluster.
@@ -168,7 +189,9 @@ fn inventories(members: &mut [(Indexed, &Common)]) -> Vec<Inventory> {
         _ => Vec::new(),
     };
     let snapshot = specs().find_map(|spec| spec.env.snapshot.clone());
-    let whole = Inventory::new(snapshot, lent.into_iter().chain(own.iter().flatten().cloned()).collect());
+    let policies = members.first().map(|(_, common)| common.policies.clone()).unwrap_or_default();
+    let whole =
+        Inventory::new(snapshot, policies.into_iter().chain(lent).chain(own.iter().flatten().cloned()).collect());
     own.into_iter().map(|documents| whole.for_target(documents)).collect()
 }
 
@@ -218,7 +241,12 @@ fn check_all(jobs: Vec<Resolved>, outcomes: Vec<Outcome>, mut tally: Tally, cont
 }
 
 /// Judges what shows only in the target as a whole.
-fn conclude(Indexed { loaded, mut tally, .. }: Indexed, batch: Batch, mut inventory: Inventory) -> Judged {
+fn conclude(
+    Indexed { loaded, mut tally, .. }: Indexed,
+    batch: Batch,
+    mut inventory: Inventory,
+    common: &Common,
+) -> Judged {
     let Batch { jobs: mut checked, aftermath, tally: found } = batch;
     tally.absorb(found);
     // Their headers said that they were jobs, and a later key said otherwise.
@@ -241,5 +269,16 @@ fn conclude(Indexed { loaded, mut tally, .. }: Indexed, batch: Batch, mut invent
         checked.clear();
     }
     let (jobs, outcomes) = checked.into_iter().filter_map(|job| job.kept).map(|kept| *kept).unzip();
-    Judged { target: Target { spec, jobs, outcomes, aftermath, inventory, yielded_accounts }, tally }
+    Judged {
+        target: Target {
+            spec,
+            jobs,
+            outcomes,
+            aftermath,
+            inventory,
+            schemas: common.schemas.clone(),
+            yielded_accounts,
+        },
+        tally,
+    }
 }

@@ -15,7 +15,7 @@ use super::{Analysis, AppliedBy, Env, Request, Scope};
 use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::source::{Location, Source};
 use crate::base::words;
-use crate::cluster;
+use crate::cluster::{self, Resource};
 use crate::config::Settings;
 use crate::input::discover;
 use crate::kinds;
@@ -42,6 +42,9 @@ pub struct Summary {
     pub with_placeholders: usize,
     /// Whether every job was held against a snapshot of its cluster.
     pub fit_checked: bool,
+    /// Whether some job's snapshot does not show the cluster's admission policies.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub policies_unknown: bool,
     /// How many envs of `muster.toml` the flags have left out.
     pub envs_left_out: usize,
     /// How many findings are not shown, since the base has them too.
@@ -72,10 +75,13 @@ pub fn conclude(listing: Listing, mut judged: Vec<Judged>, request: &Request) ->
     let confidential = Confidential::learn(&listing.targets, &mut judged);
     let Listing { targets: loaded, accounts: mut by_env, envs_left_out } = listing;
     let mut positions: HashMap<_, _> = by_env.iter().enumerate().map(|(at, (env, _))| (Arc::as_ptr(env), at)).collect();
-    let (mut targets, mut idle, mut fit_checked) = (Vec::new(), None, true);
+    let (mut targets, mut idle, mut fit_checked, mut policies_unknown) = (Vec::new(), None, true, false);
     for (loaded, Judged { target, mut tally }) in loaded.into_iter().zip(judged).filter(|(it, _)| it.is_reported) {
         let has_jobs = tally.jobs > 0;
         fit_checked &= !has_jobs || target.inventory.snapshot.is_some();
+        let shows = |resource| target.inventory.snapshot.is_none() || target.inventory.knows_all(resource);
+        policies_unknown |=
+            has_jobs && !(shows(Resource::ADMISSION_POLICY) && shows(Resource::ADMISSION_POLICY_BINDING));
         account_for_builds(loaded, &mut tally);
         let label = (!target.name.is_empty()).then(|| Arc::<str>::from(target.name.as_str()));
         tally.diagnostics.iter_mut().for_each(|found| found.target.clone_from(&label));
@@ -108,6 +114,7 @@ pub fn conclude(listing: Listing, mut judged: Vec<Judged>, request: &Request) ->
     }
     let mut report = CheckReport::new(by_env, targets.len() > 1, confidential);
     (report.summary.fit_checked, report.summary.envs_left_out) = (fit_checked, envs_left_out);
+    report.summary.policies_unknown = policies_unknown;
     Analysis { targets, report }
 }
 

@@ -30,6 +30,7 @@ pub fn limits(summary: Summary) -> Vec<String> {
         (summary.with_placeholders > 0)
             .then(|| format!("{} with unknown values", count(summary.with_placeholders, "file"))),
         (summary.envs_left_out > 0).then(|| format!("{} left out", count(summary.envs_left_out, "env"))),
+        summary.policies_unknown.then(|| "policies not checked (not in the snapshot)".into()),
         (!summary.fit_checked).then(|| "fit not checked (no snapshot)".into()),
     ];
     limits.into_iter().flatten().collect()
@@ -65,7 +66,7 @@ pub fn files(report: &CheckReport) -> String {
 
 /// The line that ends a plan which leaves something out. A plan says for itself when it has no snapshot.
 pub fn plan_line(summary: Summary) -> String {
-    let limits = limits(Summary { fit_checked: true, ..summary });
+    let limits = limits(Summary { fit_checked: true, policies_unknown: false, ..summary });
     if limits.is_empty() {
         return String::new();
     }

@@ -1,9 +1,11 @@
 //! The rules that hold for every kind. They see jobs only through the model and the objects made.
 
+pub mod admission;
 pub mod cluster;
 pub mod objects;
 pub mod pitfalls;
 pub mod pod;
+pub mod queues;
 pub mod schemas;
 
 use crate::cluster::Inventory;

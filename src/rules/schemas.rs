@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
+use super::queues::{self, QueueKind};
 use crate::base::diagnostic::{Diagnostic, rules};
 use crate::base::words::excerpt;
 use crate::job::Kind;
+use crate::k8s::cel::Environment;
 use crate::k8s::document::Document;
 use crate::k8s::schema::{Schema, built_in};
 use crate::kinds;
@@ -25,6 +27,9 @@ pub struct Schemas {
     of_kinds: HashMap<&'static str, OnceLock<Schema>>,
     /// The CRDs are found by group and kind, and the latest comes first.
     custom: HashMap<(Text, Text), Vec<Custom>>,
+    /// The schemas of the queueing systems' objects are found by group, kind and version.
+    of_queues: HashMap<[&'static str; 3], OnceLock<Schema>>,
+    environment: Environment,
 }
 
 struct Custom {
@@ -74,10 +79,13 @@ impl Schemas {
             custom.entry(key).or_default().insert(0, Custom::new(crd));
         }
         let slugs = kinds::all().map(|kind| kind.slug).chain(kinds::referenced_kinds().map(|kind| kind.slug));
+        let versions = |own: &'static QueueKind| own.versions.iter().map(|version| [own.group, own.kind, version]);
         Self {
             built_in: built_in::VALIDATED.iter().map(|_| OnceLock::new()).collect(),
             of_kinds: slugs.map(|slug| (slug, OnceLock::new())).collect(),
             custom,
+            of_queues: queues::all().flat_map(versions).map(|key| (key, OnceLock::new())).collect(),
+            environment: Environment::default(),
         }
     }
 
@@ -93,7 +101,21 @@ impl Schemas {
             let (slug, spec) = kind.map(|kind| (kind.slug, kind.spec_schema)).or_else(referenced)?;
             Some(self.of_kinds.get(slug)?.get_or_init(|| Schema::of_kind(spec)))
         };
-        custom.filter(|schema| schema.defect().is_none()).or_else(built_in).or_else(of_kind)
+        let of_queue = || {
+            let own = queues::kind_of(root)?;
+            let version = own.versions.iter().find(|version| **version == root.version())?;
+            Some(self.of_queues.get(&[own.group, own.kind, *version])?.get_or_init(|| own.schema(version)))
+        };
+        custom.filter(|schema| schema.defect().is_none()).or_else(built_in).or_else(of_kind).or_else(of_queue)
+    }
+
+    /// It compiles every CEL expression of the run: those of the CRDs, and those of the policies.
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
+    pub fn plural(&self, root: &Node) -> Option<&str> {
+        self.crds_of(root).first()?.crd.root["spec"]["names"]["plural"].as_str()
     }
 
     pub fn declares_cluster_wide(&self, root: &Node) -> Option<bool> {

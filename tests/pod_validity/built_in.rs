@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::dry_run::DryRun;
 use super::mutants::Mutator;
 use crate::support::control_plane::ControlPlane;
+use crate::support::dry_run::DryRun;
 use crate::support::jobs::TRAIN;
 use crate::support::{Repo, setting};
 

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use super::dry_run::DryRun;
 use crate::support::Repo;
 use crate::support::control_plane::{ControlPlane, wait_until};
+use crate::support::dry_run::DryRun;
 
 struct Case {
     object: Value,

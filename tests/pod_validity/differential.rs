@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::dry_run::DryRun;
 use super::mutants::{Edit, Mutator, POD_EDITS};
 use crate::support::control_plane::{ControlPlane, wait_until};
+use crate::support::dry_run::DryRun;
 use crate::support::{Repo, setting, upstream_crds};
 
 const NAME: &str = "unnamed";

@@ -3,7 +3,6 @@
 mod built_in;
 mod crds;
 mod differential;
-mod dry_run;
 mod findings;
 mod fixes;
 mod mutants;

@@ -36,6 +36,11 @@ fn pods_are_refused_where_the_api_server_refused_them() {
 }
 
 #[test]
+fn jobs_are_refused_where_a_policy_or_a_webhook_refused_them() {
+    verdicts::replay("policy");
+}
+
+#[test]
 fn counts_are_those_of_the_scheduler() {
     counts::replay("placement");
 }

@@ -34,10 +34,12 @@ pub fn replay(suite: &str) {
     let cases: Vec<_> = verdicts.as_object().unwrap().iter().map(case).collect();
     let (repo, mut by_flags) = (Repo::new(), BTreeMap::<_, Vec<_>>::new());
     for case in &cases {
-        by_flags.entry(case.prepare(&repo)).or_default().push(case);
+        // A CRD holds for all the files of a run.
+        let apart = case.text.contains("CustomResourceDefinition").then_some(&case.name);
+        by_flags.entry((case.prepare(&repo), apart)).or_default().push(case);
     }
     let mut complaints = Vec::new();
-    for (flags, cases) in by_flags {
+    for ((flags, _), cases) in by_flags {
         let to_render = check(&repo, &flags, &cases, &mut complaints);
         for batch in batches(to_render) {
             complaints.extend(render(&repo, &flags, &batch));

@@ -1,6 +1,7 @@
 //! Running muster in a scratch folder, and reading what it prints.
 
 pub mod control_plane;
+pub mod dry_run;
 pub mod jobs;
 
 use std::fs;

@@ -1,10 +1,10 @@
-//! One GET at a time, with a time limit and with patience for a busy server.
+//! One request at a time, with a time limit and with patience for a busy server.
 
 use std::cell::RefCell;
 use std::error::Error;
 use std::time::Duration;
 
-use http::{Request, StatusCode, Uri, header};
+use http::{Method, Request, StatusCode, Uri, header};
 use http_body_util::BodyExt;
 use jiff::Timestamp;
 use kube::client::{AuthError, Body};
@@ -37,6 +37,7 @@ pub struct Api {
 pub struct Reply {
     pub status: StatusCode,
     pub body: Vec<u8>,
+    pub warnings: Vec<String>,
     retry_after: Option<Duration>,
 }
 
@@ -105,11 +106,18 @@ impl Api {
     }
 
     pub fn get(&self, path: &str, accept: &str) -> Result<Reply, Failure> {
+        self.request(Method::GET, path, &[("accept", accept)], &[])
+    }
+
+    /// The request may be sent several times, so it must change nothing.
+    pub fn request(&self, method: Method, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Result<Reply, Failure> {
         let mut tries = 0;
         loop {
             tries += 1;
             let client = self.client()?;
-            let limited = async { tokio::time::timeout(self.timeout, Self::send(&client, path, accept)).await };
+            let start = Request::builder().method(&method).uri(path);
+            let request = headers.iter().fold(start, |request, &(name, value)| request.header(name, value));
+            let limited = async { tokio::time::timeout(self.timeout, Self::send(&client, request, body)).await };
             let outcome = self.runtime.block_on(limited).map_err(|_| self.stalled(path))?;
             let pause = match &outcome {
                 Ok(reply) => reply.pause(tries),
@@ -123,15 +131,16 @@ impl Api {
         }
     }
 
-    async fn send(client: &Client, path: &str, accept: &str) -> Result<Reply, kube::Error> {
-        let request = Request::get(path)
-            .header(header::ACCEPT, accept)
-            .header(header::USER_AGENT, concat!("muster/", env!("CARGO_PKG_VERSION")));
-        let request = request.body(Body::empty()).map_err(kube::Error::HttpError)?;
+    async fn send(client: &Client, request: http::request::Builder, body: &[u8]) -> Result<Reply, kube::Error> {
+        let request = request.header(header::USER_AGENT, concat!("muster/", env!("CARGO_PKG_VERSION")));
+        let request = request.body(Body::from(body.to_vec())).map_err(kube::Error::HttpError)?;
         let (head, body) = client.send(request).await?.into_parts();
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let body = body.collect().await?.to_bytes().into();
-        Ok(Reply { status: head.status, body, retry_after: seconds.map(Duration::from_secs) })
+        // A warning is written as `299 - "text"`.
+        let text = |value: &http::HeaderValue| serde_json::from_slice(value.as_bytes().strip_prefix(b"299 - ")?).ok();
+        let warnings = head.headers.get_all(header::WARNING).iter().filter_map(text).collect();
+        Ok(Reply { status: head.status, body, warnings, retry_after: seconds.map(Duration::from_secs) })
     }
 
     /// The failure for a request that the server refused. `action` follows "cannot".

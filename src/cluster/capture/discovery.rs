@@ -3,6 +3,7 @@
 use http::StatusCode;
 
 use super::api::{Api, JSON, Reply};
+use super::escaped;
 use crate::base::diagnostic::Failure;
 use crate::cluster::{Captured, Resource};
 use crate::config::KubernetesVersion;
@@ -13,6 +14,7 @@ use crate::yaml::{Node, Text, text};
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 
 /// One version of one kind.
+#[derive(Clone)]
 pub struct Served {
     pub group: Text,
     pub version: Text,
@@ -35,9 +37,26 @@ impl Served {
     }
 
     pub fn path(&self) -> String {
-        let Self { group, version, plural, .. } = self;
-        if group.is_empty() { format!("/api/{version}/{plural}") } else { format!("/apis/{group}/{version}/{plural}") }
+        self.path_in(None)
     }
+
+    pub fn path_in(&self, namespace: Option<&str>) -> String {
+        let scope = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+        format!("{}{scope}/{}", root(&self.group, &self.version), self.plural)
+    }
+}
+
+fn root(group: &str, version: &str) -> String {
+    if group.is_empty() {
+        format!("/api/{}", escaped(version))
+    } else {
+        format!("/apis/{}/{}", escaped(group), escaped(version))
+    }
+}
+
+/// The kind that `header` names with its `apiVersion` and `kind`, if the cluster serves it.
+pub fn find(api: &Api, header: &Node) -> Result<Option<Served>, Failure> {
+    Ok(resources_of(api, header.group(), header.version())?.into_iter().find(|served| served.kind == header.kind()))
 }
 
 /// Nodes and Pods come first, since nothing is of use without them.
@@ -86,7 +105,7 @@ fn is_custom(group: &str) -> bool {
 }
 
 fn resources_of(api: &Api, group: &str, version: &str) -> Result<Vec<Served>, Failure> {
-    let path = format!("/apis/{group}/{version}");
+    let path = root(group, version);
     let reply = api.get(&path, JSON)?;
     // Such a group belongs to an extension server that is down, and none of muster's kinds is served by one.
     if reply.status == StatusCode::SERVICE_UNAVAILABLE {

@@ -3,6 +3,8 @@
 mod api;
 mod connection;
 mod discovery;
+mod params;
+mod server;
 
 use std::collections::BTreeSet;
 
@@ -13,12 +15,13 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use api::{Api, Reply};
 pub use connection::Connection;
 use discovery::Served;
+pub use server::{Answer, Server};
 
 use super::captured::DASHBOARD;
 use super::read::Collector;
 use super::{Captured, Resource, Snapshot};
 use crate::base::diagnostic::Failure;
-use crate::yaml::text;
+use crate::yaml::{Node, text};
 
 /// Asks for a list without the contents of its objects.
 const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -59,7 +62,9 @@ pub fn capture(connection: &Connection, progress: Progress) -> Result<Snapshot, 
             (Err(_), _) => {}
         }
     }
+    params::capture(&api, &mut snapshot)?;
     snapshot.forbidden.sort();
+    snapshot.forbidden.dedup();
     snapshot.note_empty_kinds();
     snapshot.put_in_order();
     Ok(snapshot)
@@ -113,6 +118,16 @@ fn essential(api: &Api, served: &Served, reply: &Reply) -> Failure {
         format!("the permission to `list` `{name}` across the cluster is missing: {}", reply.message()),
         "bind the user to the ClusterRole in deploy/snapshot/rbac.yaml, or choose another --context",
     )
+}
+
+/// The object without what the server and kubectl note in its metadata, which changes with every edit.
+fn without_bookkeeping(object: &Node) -> Node {
+    let mut object = object.clone();
+    let metadata = &mut object["metadata"];
+    metadata["annotations"].remove("kubectl.kubernetes.io/last-applied-configuration");
+    let is_kept = |key: &str| matches!(key, "name" | "namespace" | "labels" | "annotations");
+    metadata.entry_list().retain(|(key, value)| is_kept(key) && !value.is_empty());
+    object
 }
 
 /// A value for a query string.

@@ -3,10 +3,9 @@
 mod accelerators;
 mod cel;
 mod claim;
-mod ordered;
 
 pub use accelerators::note_claimed;
-pub use cel::{Interpreter, Match};
+pub use cel::{Interpreter, Match, compile_selector};
 pub use claim::{Allocation, Choice, ClaimSource, ClaimSpec, Count, MOST_DEVICES, expressions};
 
 use crate::yaml::{Node, Text};

@@ -1,5 +1,6 @@
 //! Reading and editing the `spec` of a Pod or a Pod template.
 
+pub mod security;
 mod views;
 
 pub use views::{Container, PodSpec};

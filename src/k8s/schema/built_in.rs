@@ -1,6 +1,9 @@
 //! The kinds that Kubernetes itself serves, and has served, up to version 1.37.
 
-use k8s_openapi::api::{apps, autoscaling, batch, core, networking, node, policy, rbac, resource, scheduling, storage};
+use k8s_openapi::api::{
+    admissionregistration, apps, autoscaling, batch, core, networking, node, policy, rbac, resource, scheduling,
+    storage,
+};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions;
 use schemars::JsonSchema;
 
@@ -21,7 +24,7 @@ const fn of<T: k8s_openapi::Resource + JsonSchema>() -> BuiltIn {
     BuiltIn { api_version: T::API_VERSION, kind: T::KIND, schema: T::json_schema }
 }
 
-pub static VALIDATED: [BuiltIn; 32] = [
+pub static VALIDATED: [BuiltIn; 34] = [
     of::<core::v1::ConfigMap>(),
     of::<core::v1::LimitRange>(),
     of::<core::v1::Namespace>(),
@@ -32,6 +35,8 @@ pub static VALIDATED: [BuiltIn; 32] = [
     of::<core::v1::Secret>(),
     of::<core::v1::Service>(),
     of::<core::v1::ServiceAccount>(),
+    of::<admissionregistration::v1::ValidatingAdmissionPolicy>(),
+    of::<admissionregistration::v1::ValidatingAdmissionPolicyBinding>(),
     of::<apiextensions::v1::CustomResourceDefinition>(),
     of::<apps::v1::DaemonSet>(),
     of::<apps::v1::Deployment>(),
@@ -60,7 +65,6 @@ pub static VALIDATED: [BuiltIn; 32] = [
 const NOT_VALIDATED: &[(&str, &str)] = &[
     ("v1", "Binding ComponentStatus Endpoints Event Node PodTemplate ReplicationController"),
     ("admissionregistration.k8s.io/v1", "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding"),
-    ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding"),
     ("admissionregistration.k8s.io/v1", WEBHOOKS),
     ("apiregistration.k8s.io/v1", "APIService"),
     ("apps/v1", "ControllerRevision"),
@@ -82,6 +86,7 @@ const RBAC: &str = "ClusterRole ClusterRoleBinding Role RoleBinding";
 /// Each row has an `apiVersion`, some of its kinds, and the first minor version that no longer serves them.
 const REMOVED: &[(&str, &str, u32)] = &[
     ("admissionregistration.k8s.io/v1beta1", WEBHOOKS, 22),
+    ("admissionregistration.k8s.io/v1beta1", "ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding", 34),
     ("apiextensions.k8s.io/v1beta1", "CustomResourceDefinition", 22),
     ("apiregistration.k8s.io/v1beta1", "APIService", 22),
     ("apps/v1beta1", "Deployment StatefulSet", 16),

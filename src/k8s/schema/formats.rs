@@ -72,6 +72,10 @@ pub fn named(name: &str) -> Option<&'static Format> {
     FORMATS.iter().find(|format| name.chars().filter(|&c| c != '-').eq(format.name.chars()))
 }
 
+pub fn has_format(name: &str, text: &str) -> bool {
+    named(name).is_none_or(|format| (format.accepts)(text))
+}
+
 /// Decodes as Go does, which skips line breaks and minds no stray bits at the end.
 pub fn decode_base64(text: &str) -> Option<Vec<u8>> {
     let config = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);

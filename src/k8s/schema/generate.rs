@@ -108,7 +108,7 @@ pub fn close(schema: &mut Value) {
     subschemas(schema).for_each(close);
 }
 
-/// muster does not evaluate a CRD's CEL rules, so they count as prose.
+/// A CRD's CEL rules count as prose here, since they are run apart from the JSON Schema.
 pub fn is_prose(keyword: &str) -> bool {
     matches!(keyword, "description" | "title" | "example" | "externalDocs" | "x-kubernetes-validations")
 }

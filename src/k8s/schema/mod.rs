@@ -17,6 +17,7 @@ mod shared;
 mod types;
 mod unknown;
 mod validate;
+mod validations;
 mod view;
 
 pub use editors::{ForEditors, of_settings};
@@ -24,9 +25,9 @@ pub use explain::{
     DUPLICATE_ITEM, INVALID_VALUE, MISSING_FIELD, UNAVAILABLE_API_VERSION, UNKNOWN_FIELD, correct_spelling,
     report_unserved, respell,
 };
-pub use formats::decode_base64;
-pub use generate::SpecSchema;
-#[cfg(any(fuzzing, test))]
+pub use formats::{decode_base64, has_format};
+pub use generate::{QUANTITY_PATTERN, SpecSchema};
 pub use pattern::compile as compile_pattern;
 pub use shared::compile_usual_types;
 pub use validate::{Schema, Validity};
+pub use validations::{ASK_THE_SERVER, NOT_EVALUATED};

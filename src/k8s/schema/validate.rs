@@ -11,8 +11,10 @@ use super::compiled::{Compiled, LAZY_REFERENCE, ROOT};
 use super::explain::{self, Fault, Problem};
 use super::generate::{self, Decoding, LIST_KEYS, SpecSchema};
 use super::repair::Repair;
+use super::validations::Validations;
 use super::{crd, shared};
 use crate::base::diagnostic::Findings;
+use crate::k8s::cel::Environment;
 use crate::yaml::{Node, Path, Step};
 
 /// Explaining a fault searches the object, so only this many are explained.
@@ -21,6 +23,7 @@ const MOST_FAULTS: usize = 100;
 pub struct Schema {
     compiled: Arc<Compiled>,
     origin: Origin,
+    validations: Option<Validations>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,12 +62,12 @@ impl Schema {
         let open_api = serde_json::to_value(&version["schema"]["openAPIV3Schema"]).unwrap_or_default();
         let mut json = crd::translate(open_api, version["subresources"]["status"].exists());
         json["properties"]["apiVersion"]["enum"] = served.into();
-        Self::new(json, Origin::Crd)
+        Self { validations: Validations::of(&version["schema"]["openAPIV3Schema"]), ..Self::new(json, Origin::Crd) }
     }
 
     fn new(json: Value, origin: Origin) -> Self {
         let decoding = if origin == Origin::BuiltIn { Decoding::GoType } else { Decoding::CustomResource };
-        Self { compiled: Compiled::new(json, decoding), origin }
+        Self { compiled: Compiled::new(json, decoding), origin, validations: None }
     }
 
     /// Why the schema itself cannot be used, as with a CRD whose pattern does not parse.
@@ -89,6 +92,28 @@ impl Schema {
         repairs.sort_by(|left, right| right.path.cmp(&left.path));
         repairs.into_iter().for_each(|repair| repair.apply(root));
         if self.refused_form(root).is_none() { Validity::Repaired } else { Validity::Unusable }
+    }
+
+    /// Runs a CRD's CEL rules on an object that has passed [`Self::check`]. With an `old` one, those for an edit are run.
+    pub fn check_rules(&self, root: &Node, old: Option<&Node>, environment: &Environment, findings: &mut Findings) {
+        // The server drops the status that it is sent.
+        let stored = |object: &Node| {
+            let mut stored = self.with_defaults(object);
+            stored.remove("status");
+            stored
+        };
+        if let Some(validations) = &self.validations {
+            validations.check(&stored(root), old.map(stored).as_ref(), environment, findings);
+        }
+    }
+
+    pub fn with_defaults(&self, root: &Node) -> Node {
+        let (view, mut object) = (self.compiled.view(), root.clone());
+        view.drop_nulls(&mut object);
+        if self.origin == Origin::Crd {
+            view.fill_defaults(&mut object);
+        }
+        object
     }
 
     /// Gives the object as the server validates it, unless it passes. A CRD's defaults stay out of `root`.

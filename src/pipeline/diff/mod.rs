@@ -1,5 +1,6 @@
 //! What merging the work tree into a base would do to each job and each other object.
 
+mod admission;
 mod evictions;
 mod fields;
 mod jobs;
@@ -142,6 +143,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     let files_with_errors: HashSet<_> = broken.map(|path| relative_to(Path::new("."), path)).collect();
     let edited: Vec<_> = unbuilt.map(|(path, _)| path).filter(|path| base.differs_in(path)).collect();
     let (unchecked_edits, mut caveats) = (edited.len(), Vec::from_iter(unchecked_caveat(&edited)));
+    caveats.extend(admission::shut_out(before, after));
     caveats.extend(self::caveats(base, before, after));
     let (mut changes, mut objects, mut moved, mut gains_namespace) = (Vec::new(), Vec::new(), Vec::new(), false);
     let mut diagnostics = Vec::new();
@@ -156,6 +158,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
         let named = diff.diagnostics.into_iter().map(|found| Diagnostic { target: name.clone(), ..found });
         diagnostics.push((named.collect(), &*target.settings));
     }
+    diagnostics.extend(admission::refused_edits(before, &after.targets, &after.report.diagnostics));
     after.report.add(diagnostics);
     let of_objects = objects.iter_mut().flat_map(|change: &mut ObjectChange| &mut change.fields);
     for field in changes.iter_mut().flat_map(|change: &mut JobChange| &mut change.fields).chain(of_objects) {

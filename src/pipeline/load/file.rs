@@ -17,7 +17,7 @@ use crate::k8s::document::Document;
 use crate::pipeline::coverage::{Gap, Tally};
 use crate::pipeline::index;
 use crate::rules::schemas;
-use crate::yaml::{self, Text};
+use crate::yaml::{self, Node, Text};
 
 rules! {
     /// A file or folder cannot be read as text.
@@ -121,27 +121,40 @@ pub fn unreadable(path: &Path, error: &ReadError) -> Diagnostic {
 
 /// The CustomResourceDefinitions that `--crd` and the settings name.
 pub fn configured_crds(reading: Reading) -> Result<Vec<Document>, Failure> {
-    let stop = |found: Diagnostic| Failure::new(found.message, found.help).at(found.location);
     let mut crds = Vec::new();
     for path in &reading.env.settings.crds {
         let before = crds.len();
-        for path in discover::manifests_in(path)? {
-            let mut tally = Tally::default();
-            let Some(File { source, .. }) =
-                read(&Entry { path, is_named: false, class: Class::Manifest }, reading, &mut tally)
-            else {
-                tally.diagnostics.pop().map_or(Ok(()), |found| Err(stop(found)))?;
-                continue;
-            };
-            for parsed in yaml::parse(&source).map_err(|error| stop(index::syntax_error(&source, error)))? {
-                let roots = index::objects(&parsed.root).into_iter().filter(|root| schemas::is_crd(root));
-                crds.extend(roots.map(|root| Document { source: source.clone(), root: root.clone() }));
-            }
-        }
+        crds.extend(objects_in(path, reading)?.into_iter().filter(|document| schemas::is_crd(&document.root)));
         if crds.len() == before {
             let message = format!("there is no CustomResourceDefinition in {}", path.display());
-            return Err(Failure::new(message, "save one with `kubectl get crd NAME -o yaml`"));
+            return Err(Failure::new(message, "save the cluster's with `muster snapshot --crds DIR`"));
         }
     }
     Ok(crds)
+}
+
+/// The objects under the setting `policies`.
+pub fn configured_policies(reading: Reading) -> Result<Vec<Document>, Failure> {
+    let all = reading.env.settings.policies.iter().map(|path| objects_in(path, reading));
+    Ok(all.collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+fn objects_in(path: &Path, reading: Reading) -> Result<Vec<Document>, Failure> {
+    let stop = |found: Diagnostic| Failure::new(found.message, found.help).at(found.location);
+    let mut objects = Vec::new();
+    for path in discover::manifests_in(path)? {
+        let mut tally = Tally::default();
+        let Some(File { source, .. }) =
+            read(&Entry { path, is_named: false, class: Class::Manifest }, reading, &mut tally)
+        else {
+            tally.diagnostics.pop().map_or(Ok(()), |found| Err(stop(found)))?;
+            continue;
+        };
+        for parsed in yaml::parse(&source).map_err(|error| stop(index::syntax_error(&source, error)))? {
+            let is_object = |root: &&Node| !root.kind().is_empty() && root["metadata"].exists();
+            let roots = index::objects(&parsed.root).into_iter().filter(is_object);
+            objects.extend(roots.map(|root| Document { source: source.clone(), root: root.clone() }));
+        }
+    }
+    Ok(objects)
 }

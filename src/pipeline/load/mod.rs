@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 pub use self::buildable::{Buildable, build_failed};
-pub use self::file::{File, configured_crds};
+pub use self::file::{File, configured_crds, configured_policies};
 pub use self::signs::Signs;
 use super::coverage::{Fate, Tally};
 use super::{Env, Request};

@@ -39,7 +39,7 @@ pub fn gap(entry: &Entry, included: &HashSet<PathBuf>, reading: Reading) -> Opti
             )
         }
         Class::InBarredFolder => {
-            ("it lies in a folder for output or for CRDs", "move it to the folder of the jobs".into())
+            ("it lies in a folder for output, CRDs or policies", "move it to the folder of the jobs".into())
         }
         Class::Manifest if template::is_partial(path) => {
             ("a name that starts with `_` is only for including", "rename it".into())

@@ -13,8 +13,9 @@ rules! {
     /// A job names a PriorityClass that neither the cluster nor the repo has.
     ///
     /// The job is stored, and then the API server refuses each of its Pods. If only a Volcano PodGroup names the
-    /// class, the job runs at the default priority, and this is a warning.
-    UNKNOWN_PRIORITY_CLASS = "unknown-priority-class", Cluster, Error;
+    /// class, the job runs at the default priority, and this is a warning. A job whose label names a WorkloadPriorityClass
+    /// that does not exist is stored too, and Kueue never starts it.
+    pub UNKNOWN_PRIORITY_CLASS = "unknown-priority-class", Cluster, Error;
 
     /// A Pod names a RuntimeClass that neither the cluster nor the repo has.
     ///

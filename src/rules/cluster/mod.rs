@@ -4,12 +4,12 @@ mod claims;
 mod classes;
 mod kai;
 mod kueue;
-mod limit_range;
 mod mesh;
 mod missing;
-mod quota;
 mod served;
 mod volcano;
+
+pub(super) use classes::UNKNOWN_PRIORITY_CLASS;
 
 use super::Subject;
 use crate::base::diagnostic::{Findings, rules};
@@ -42,14 +42,12 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
     volcano::check(subject, findings);
     kueue::check(subject, findings);
     kai::check_queue(subject, findings);
-    limit_range::check(subject, findings);
-    quota::check(subject, findings);
     missing::check(subject, findings);
     mesh::check(subject, findings);
 }
 
 /// The fix for naming an object that does not exist.
-fn existing(inventory: &Inventory, resource: Resource, namespace: &str, written: &str) -> String {
+pub(super) fn existing(inventory: &Inventory, resource: Resource, namespace: &str, written: &str) -> String {
     const MOST_WORTH_COMPARING: usize = 200;
     const MOST_WORTH_LISTING: usize = 6;
     let names: Vec<_> =

@@ -14,6 +14,7 @@ mod names;
 mod network_policy;
 mod passed_through;
 mod persistent_volume;
+mod policies;
 mod quota;
 mod served;
 mod service;
@@ -34,12 +35,12 @@ use crate::k8s::schema::built_in;
 use crate::yaml::Node;
 
 rules! {
-    /// A built-in object, such as a claim, a Role or a batch Job, breaks one of the API server's rules for its kind.
+    /// An object, such as a claim, a Role or a queue, breaks a rule that the API server or a webhook has for its kind.
     ///
     /// If you wrote the object, the sync fails. Operators also copy claims, autoscaler metrics, ingress hosts and
     /// deadlines from a job into objects of their own without checking them. The job is then stored, and the operator
     /// fails to make that object, again and again.
-    INVALID_OBJECT = "invalid-object", Invalid, Error;
+    pub INVALID_OBJECT = "invalid-object", Invalid, Error;
 }
 
 /// Checks the objects that a job makes.
@@ -88,7 +89,7 @@ fn check_envelope(validator: &mut Validator) {
 }
 
 /// The Pod that an object of a built-in kind is, or the template that it holds.
-fn pod_of(object: &Node) -> Option<&Node> {
+pub fn pod_of(object: &Node) -> Option<&Node> {
     match object.kind() {
         "Pod" => Some(object),
         "CronJob" => object["spec"]["jobTemplate"]["spec"].get("template"),
@@ -129,6 +130,8 @@ fn check_rules_of_kind(validator: &mut Validator) {
         "Service" => (SPEC, service::SPEC),
         "StatefulSet" => (SPEC, workloads::STATEFUL_SET),
         "StorageClass" => (WHOLE, classes::STORAGE),
+        "ValidatingAdmissionPolicy" => (SPEC, policies::POLICY),
+        "ValidatingAdmissionPolicyBinding" => (SPEC, policies::BINDING),
         _ => return,
     };
     let rule = match object.kind() {

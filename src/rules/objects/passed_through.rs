@@ -7,8 +7,10 @@ use crate::cluster::Inventory;
 use crate::config::Settings;
 use crate::k8s::schema::{Validity, built_in};
 use crate::kinds;
+use crate::rules::admission::Admission;
 use crate::rules::pod::validator::Validator;
 use crate::rules::pod::{self, Cluster, versions};
+use crate::rules::queues;
 use crate::rules::schemas::Schemas;
 use crate::yaml::Node;
 
@@ -46,12 +48,21 @@ pub fn check_passed_through(
     if is_built_in && validity == Some(Validity::Valid) {
         check_built_in(&mut decoded, cluster, findings);
     }
-    if let Some(kind) = kinds::referenced_kind(object) {
-        // Its Pods are checked and counted with each job that uses it.
-        if validity == Some(Validity::Valid) {
-            (kind.check)(&decoded, findings);
-        }
-    } else if !findings.has_invalid() {
+    let referenced = kinds::referenced_kind(object);
+    if validity == Some(Validity::Valid) {
+        referenced.iter().for_each(|kind| (kind.check)(&decoded, findings));
+        queues::check(&decoded, inventory, findings);
+    }
+    // A CRD's rules would say again what muster has said in its own words.
+    if let Some(schema) = schema.filter(|_| !findings.has_invalid()) {
+        schema.check_rules(&decoded, None, schemas.environment(), findings);
+    }
+    if findings.has_invalid() {
+        return;
+    }
+    Admission::new(inventory, schemas, settings).check_written(&decoded, findings);
+    // The Pods of a runtime are checked and counted with each job that uses it.
+    if referenced.is_none() {
         note_what_is_left(object, schema.is_some(), is_built_in, settings, findings);
     }
 }

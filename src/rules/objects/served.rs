@@ -4,11 +4,12 @@ use crate::base::diagnostic::{Findings, rules};
 use crate::base::words::{self, excerpt};
 use crate::config::KubernetesVersion;
 use crate::k8s::schema::{UNAVAILABLE_API_VERSION, built_in, correct_spelling};
+use crate::rules::queues::{self, QueueKind};
 use crate::rules::schemas::Schemas;
 use crate::yaml::{Node, edit};
 
 rules! {
-    /// An object is nearly one of Kubernetes' own, but its `kind` or its `apiVersion` is misspelt.
+    /// An object is nearly one of Kubernetes' own or of a queueing system's, but its `kind` or its `apiVersion` is misspelt.
     ///
     /// No cluster serves it, so the sync fails with "no matches for kind". Kinds are case-sensitive.
     UNKNOWN_KIND = "unknown-kind", Invalid, Error;
@@ -22,12 +23,14 @@ pub fn check(object: &Node, schemas: &Schemas, version: KubernetesVersion, findi
     findings.passes(|findings| {
         if let Some(served) = schemas.served_versions(object) {
             check_custom(object, served, findings);
+        } else if let Some(kind) = queues::kind_of(object) {
+            check_queue_version(object, kind, findings);
         } else if let Some(removed) = built_in::removed_in(own.0, own.1) {
             check_old(object, KubernetesVersion(removed), version, findings);
         } else if built_in::stable().any(|known| known == own) {
             check_new(object, version, findings);
-        } else if !may_be_newer(object, version) {
-            check_spelling(object, findings);
+        } else if !may_be_newer(object, version) && findings.passes(|findings| check_spelling(object, findings)) {
+            check_queue_spelling(object, findings);
         }
     })
 }
@@ -98,8 +101,43 @@ fn check_spelling(object: &Node, findings: &mut Findings) {
     }
     let siblings = built_in::stable().filter(|(known, _)| group_of(known) == group).map(|(_, kind)| kind);
     if let Some(meant) = words::closest(kind, siblings) {
-        let fix = correct_spelling(edit::replace(&object["kind"], meant), kind, meant);
-        let message = format!("there is no kind `{}`", excerpt(kind));
-        findings.report(&UNKNOWN_KIND, &object["kind"], message, format!("write `kind: {meant}`")).fix(fix);
+        report_kind(object, meant, findings);
     }
+}
+
+/// An alpha may be older than muster, and any other version newer. One that is no version at all is a slip.
+fn check_queue_version(object: &Node, kind: &QueueKind, findings: &mut Findings) {
+    let is_number = |digits: &str| digits.parse::<u8>().is_ok();
+    let is_version = |rest: &str| match rest.split_once("alpha").or(rest.split_once("beta")) {
+        Some((major, minor)) => is_number(major) && is_number(minor),
+        None => is_number(rest),
+    };
+    if !object.version().strip_prefix('v').is_some_and(is_version) {
+        check_custom(object, &kind.api_versions(), findings);
+    }
+}
+
+fn check_queue_spelling(object: &Node, findings: &mut Findings) {
+    let (group, kind) = (object["apiVersion"].str().split('/').next().unwrap_or_default(), object.kind());
+    // Volcano's jobs are in another group than its queues, and `x-` is easily lost.
+    let is_near = |own: &&QueueKind| {
+        words::closest(group, [own.group]).is_some()
+            || group == "batch.volcano.sh" && own.group.ends_with(".volcano.sh")
+    };
+    if let Some(meant) = queues::all().filter(|own| own.kind == kind && !built_in::has_previews(group)).find(is_near) {
+        let version = meant.versions.iter().find(|own| **own == object.version()).unwrap_or(&meant.versions[0]);
+        let (written, api_version) = (&object["apiVersion"], format!("{}/{version}", meant.group));
+        let message = format!("there is no {kind} in `{}`", excerpt(written.str()));
+        let fix = edit::replace(written, &api_version).guess(format!("write `{api_version}`"));
+        findings.report(&UNKNOWN_KIND, written, message, format!("write `apiVersion: {api_version}`")).fix(fix);
+    } else if let Some(meant) = words::closest(kind, queues::all().filter(|own| own.group == group).map(|own| own.kind))
+    {
+        report_kind(object, meant, findings);
+    }
+}
+
+fn report_kind(object: &Node, meant: &str, findings: &mut Findings) {
+    let fix = correct_spelling(edit::replace(&object["kind"], meant), object.kind(), meant);
+    let message = format!("there is no kind `{}`", excerpt(object.kind()));
+    findings.report(&UNKNOWN_KIND, &object["kind"], message, format!("write `kind: {meant}`")).fix(fix);
 }

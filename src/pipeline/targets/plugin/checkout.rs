@@ -66,7 +66,9 @@ impl Checkout {
         let mut inputs = Selection { named: paths.into(), ..Selection::default() }.roots(settings);
         inputs.extend(settings.sources.iter().flat_map(paths_read_by));
         let lock = self.settings_file.with_extension("lock");
-        for path in inputs.iter().chain(&settings.crds).chain(&settings.snapshot).chain([&lock]) {
+        for path in
+            inputs.iter().chain(&settings.crds).chain(&settings.policies).chain(&settings.snapshot).chain([&lock])
+        {
             self.confine(path)?;
             let mut walk = WalkBuilder::new(path);
             walk.standard_filters(false).follow_links(true).filter_entry(|entry| entry.file_name() != ".git");

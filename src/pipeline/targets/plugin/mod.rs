@@ -85,7 +85,7 @@ fn app_paths(checkout: &Checkout, file: &SettingsFile, settings: &mut Settings) 
         return Ok(Vec::new());
     }
     let holds_app = |path: &PathBuf| path.canonicalize().is_ok_and(|real| app.starts_with(real));
-    if file.outputs().chain(&settings.crds).any(holds_app) {
+    if file.outputs().chain(&settings.crds).chain(&settings.policies).any(holds_app) {
         return Err(Failure::new("the app's path is in a folder that muster never reads jobs from", HELP));
     }
     // A source is built only if it lies under the app, so that the app of a base does not get its overlays.

@@ -1,0 +1,140 @@
+//! The compiled expressions of one policy.
+
+use std::sync::Arc;
+
+use super::Request;
+use crate::k8s::cel::{
+    Binding, Compiled, Data, Declarations, Environment, Evaluator, Halt, Outcome, Program, Refusal, Type, Value,
+};
+use crate::yaml::{Node, Text, text};
+
+/// What every expression may name, in the order of [`Expressions::evaluator`]. The policy's variables follow.
+const GIVEN: [(&str, Type); 5] = [
+    ("object", Type::Dyn),
+    ("oldObject", Type::Dyn),
+    ("request", Type::Any),
+    ("namespaceObject", Type::Any),
+    ("authorizer", Type::Any),
+];
+const REQUEST: usize = 2;
+const NAMESPACE_OBJECT: usize = 3;
+
+pub struct Expression {
+    pub source: Node,
+    pub compiled: Compiled,
+}
+
+pub struct Message {
+    pub fixed: Node,
+    pub computed: Option<Expression>,
+}
+
+pub struct Expressions {
+    has_params: bool,
+    variables: Vec<Expression>,
+    pub(super) conditions: Vec<Expression>,
+    pub(super) validations: Vec<(Expression, Message)>,
+    pub(super) annotations: Vec<Expression>,
+    /// These two variables take some making, and most policies read neither.
+    reads_request: bool,
+    reads_namespace: bool,
+}
+
+impl Expression {
+    pub(super) fn run<'a>(&self, evaluator: &mut Evaluator<'a>) -> Outcome<'a> {
+        evaluator.run(self.compiled.as_ref().map_err(|refusal| not_compiled(&refusal.cause))?)
+    }
+
+    pub(super) fn holds(&self, evaluator: &mut Evaluator) -> Result<bool, Halt> {
+        Ok(matches!(self.run(evaluator)?, Value::Bool(true)))
+    }
+}
+
+/// The server demands the very type, and does not take `dyn` for it.
+fn typed(program: Arc<Program>, wanted: Type) -> Compiled {
+    if program.result == wanted || [program.result, wanted].contains(&Type::Any) {
+        return Ok(program);
+    }
+    let fix = if wanted == Type::Bool { "compare it, as in `a == true`" } else { "convert it, as in `string(a)`" };
+    Err(Refusal {
+        cause: format!("it has the type {}, and must have the type {wanted}", program.result),
+        fix: fix.into(),
+    })
+}
+
+/// A policy on the cluster has compiled there, so it may use what muster does not know yet.
+fn not_compiled(cause: &str) -> Halt {
+    Halt::Unknown(text!("has an expression that does not compile: {cause}"))
+}
+
+impl Expressions {
+    pub fn compile(spec: &Node, environment: &Environment) -> Self {
+        let mut declarations = Declarations::of(&GIVEN);
+        let has_params = spec["paramKind"].exists();
+        declarations.variables.extend(has_params.then(|| ("params".into(), Type::Dyn)));
+        let compile = |source: &Node, wanted, declarations: &Declarations| Expression {
+            source: source.clone(),
+            compiled: environment.compile(source.str(), declarations).and_then(|program| typed(program, wanted)),
+        };
+        let each = |list: &str, field: &str, wanted, declarations: &Declarations| -> Vec<_> {
+            spec[list].items().iter().map(|item| compile(&item[field], wanted, declarations)).collect()
+        };
+        let mut variables = Vec::new();
+        for variable in spec["variables"].items() {
+            let expression = variables.push_mut(compile(&variable["expression"], Type::Any, &declarations));
+            let own = expression.compiled.as_ref().map_or(Type::Any, |program| program.result);
+            declarations.variables.push((text!("variables.{}", variable["name"].str()), own));
+        }
+        declarations.variables.extend((!variables.is_empty()).then(|| ("variables".into(), Type::Any)));
+        let messages = spec["validations"].items().iter().map(|validation| Message {
+            fixed: validation["message"].clone(),
+            computed: validation["messageExpression"].non_empty().map(|own| compile(own, Type::String, &declarations)),
+        });
+        let mut all = Self {
+            has_params,
+            variables,
+            conditions: each("matchConditions", "expression", Type::Bool, &declarations),
+            validations: each("validations", "expression", Type::Bool, &declarations)
+                .into_iter()
+                .zip(messages)
+                .collect(),
+            annotations: each("auditAnnotations", "valueExpression", Type::Any, &declarations),
+            reads_request: false,
+            reads_namespace: false,
+        };
+        (all.reads_request, all.reads_namespace) = (all.reads(REQUEST), all.reads(NAMESPACE_OBJECT));
+        all
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Expression> {
+        let validations = self.validations.iter().flat_map(|(own, message)| [own].into_iter().chain(&message.computed));
+        self.variables.iter().chain(&self.conditions).chain(validations).chain(&self.annotations)
+    }
+
+    fn reads(&self, variable: usize) -> bool {
+        self.iter().any(|own| own.compiled.as_ref().is_ok_and(|program| program.reads_variable(variable)))
+    }
+
+    pub(super) fn evaluator<'a>(
+        &'a self,
+        request: &'a Request,
+        version: &str,
+        params: Option<&'a Node>,
+    ) -> Evaluator<'a> {
+        let consulted = |node: Option<&'a Node>| node.map_or(Ok(Value::Null), |node| Data::consulted(node).value(""));
+        let given = [
+            Data::judged(request.object_in(version)).value("object"),
+            consulted(request.old),
+            consulted(self.reads_request.then(|| request.attributes())),
+            consulted(self.reads_namespace.then(|| request.namespace_object())),
+            Err(Halt::Unknown(Text::new_static("asks the cluster's authorizer"))),
+        ];
+        let variables = self.variables.iter().map(|variable| match &variable.compiled {
+            Ok(program) => Binding::Lazy(program),
+            Err(refusal) => Binding::Ready(Err(not_compiled(&refusal.cause))),
+        });
+        let given = given.into_iter().chain(self.has_params.then(|| consulted(params)));
+        let all_at_once = Binding::Ready(Err(Halt::Unknown(Text::new_static("reads its variables as one value"))));
+        Evaluator::new(given.map(Binding::Ready).chain(variables).chain([all_at_once]))
+    }
+}

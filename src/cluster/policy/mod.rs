@@ -1,0 +1,164 @@
+//! ValidatingAdmissionPolicies with their bindings and params, and what they make of a request.
+
+mod expressions;
+mod matching;
+mod params;
+mod request;
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+pub use expressions::{Expression, Expressions};
+pub use params::{CAPTURED_PARAMS, names};
+pub use request::Request;
+
+use super::{Inventory, Resource};
+use crate::base::source::{Located, Span};
+use crate::k8s::cel::{Environment, Evaluator, Halt};
+use crate::yaml::Node;
+
+/// A policy that some binding names.
+pub struct Policy {
+    object: Node,
+    bindings: Vec<Node>,
+    /// The objects of the repo that are of its `paramKind`.
+    written_params: Vec<Node>,
+    /// They are compiled when a request first matches.
+    expressions: OnceLock<Expressions>,
+}
+
+/// What a policy has to say against a request.
+pub struct Objection<'a> {
+    pub policy: &'a str,
+    pub effect: Effect,
+    pub cause: String,
+    /// The value of the object that decided, if one did.
+    pub value: Option<&'a Node>,
+    /// The part of the policy or the binding that it comes from.
+    pub source: Span,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    Deny,
+    Warn,
+    /// muster cannot tell whether it objects.
+    Unknown,
+}
+
+/// One policy under one of its bindings.
+struct Hearing<'a, 'o> {
+    policy: &'a Policy,
+    binding: &'a Node,
+    objections: &'o mut Vec<Objection<'a>>,
+}
+
+impl Policy {
+    /// The inventory's `repo` must hold the objects of all the cluster's targets.
+    pub(super) fn all(inventory: &Inventory) -> Vec<Self> {
+        let mut bindings = HashMap::<_, Vec<_>>::new();
+        for binding in inventory.list(Resource::ADMISSION_POLICY_BINDING, "") {
+            bindings.entry(binding["spec"]["policyName"].str()).or_default().push(binding.clone());
+        }
+        let bound = |object: &Node| {
+            let (bindings, kind) = (bindings.remove(object.name())?, &object["spec"]["paramKind"]);
+            let written = inventory.repo.iter().map(|document| &document.root).take_while(|_| kind.exists());
+            let written_params = written.filter(|own| params::is_of_kind(own, kind)).cloned().collect();
+            Some(Self { object: object.clone(), bindings, written_params, expressions: OnceLock::new() })
+        };
+        inventory.list(Resource::ADMISSION_POLICY, "").filter_map(bound).collect()
+    }
+
+    /// Whether any of its rules names the resource, which spares the making of a request that none would match.
+    pub fn may_match(&self, group: &str, plural: &str) -> bool {
+        let rules = self.object["spec"]["matchConstraints"]["resourceRules"].items();
+        rules.iter().any(|rule| matching::names_resource(rule, group, plural))
+    }
+
+    pub fn judge<'a>(&'a self, request: &'a Request, environment: &Environment, objections: &mut Vec<Objection<'a>>) {
+        let spec = &self.object["spec"];
+        let Some(matched) = matching::of(&spec["matchConstraints"], request) else { return };
+        for binding in &self.bindings {
+            let Some(narrowed) = matching::of(&binding["spec"]["matchResources"], request) else { continue };
+            let expressions = self.expressions.get_or_init(|| Expressions::compile(spec, environment));
+            let (first, mut hearing) = (objections.len(), Hearing { policy: self, binding, objections });
+            match params::of(self, binding, request) {
+                Ok(all) => {
+                    for params in all {
+                        hearing.hear(expressions, expressions.evaluator(request, matched.version, params));
+                    }
+                }
+                Err(halt) => hearing.fail(halt, Some(Effect::Deny), None, &binding["spec"]["paramRef"]),
+            }
+            if matched.is_doubtful || narrowed.is_doubtful {
+                for objection in &mut objections[first..] {
+                    objection.effect = Effect::Unknown;
+                    objection.cause =
+                        format!("it selects by the labels of the Namespace `{}`, which are unknown", request.namespace);
+                }
+            }
+        }
+    }
+}
+
+impl<'a> Hearing<'a, '_> {
+    fn hear(&mut self, expressions: &'a Expressions, mut evaluator: Evaluator<'a>) {
+        let (first, actions) = (self.objections.len(), self.binding["spec"]["validationActions"].items());
+        let has = |action: &str| actions.iter().any(|own| own.str() == action);
+        let effect = has("Deny").then_some(Effect::Deny).or(has("Warn").then_some(Effect::Warn));
+        // One false condition outweighs the failure of another.
+        let (mut failure, mut doubt) = (None, None);
+        for condition in &expressions.conditions {
+            match condition.holds(&mut evaluator) {
+                Ok(true) => {}
+                Ok(false) => return,
+                Err(unknown @ Halt::Unknown(_)) => doubt = Some((unknown, &condition.source)),
+                Err(halt) => failure = Some((halt, evaluator.last_read(), &condition.source)),
+            }
+        }
+        match failure {
+            Some((halt, value, source)) => self.fail(halt, effect, value, source),
+            None => self.validate(expressions, &mut evaluator, effect),
+        }
+        // A condition that muster cannot decide matters only if the policy would object.
+        if let Some((unknown, source)) = doubt.filter(|_| self.objections.len() > first) {
+            self.objections.truncate(first);
+            self.fail(unknown, effect, None, source);
+        }
+    }
+
+    fn validate(&mut self, expressions: &'a Expressions, evaluator: &mut Evaluator<'a>, effect: Option<Effect>) {
+        for (validation, message) in &expressions.validations {
+            let (outcome, value) = (validation.holds(evaluator), evaluator.last_read());
+            match outcome {
+                Ok(true) => {}
+                Ok(false) => {
+                    let computed = message.computed.as_ref().and_then(|own| own.compiled.as_deref().ok());
+                    let cause = evaluator.message(computed, &message.fixed, &validation.source);
+                    self.object(effect, cause, value, &validation.source);
+                }
+                Err(halt) => self.fail(halt, effect, value, &validation.source),
+            }
+        }
+        for annotation in &expressions.annotations {
+            match annotation.run(evaluator) {
+                Ok(_) | Err(Halt::Unknown(_)) => {}
+                Err(halt) => self.fail(halt, Some(Effect::Deny), evaluator.last_read(), &annotation.source),
+            }
+        }
+    }
+
+    fn fail(&mut self, halt: Halt, effect: Option<Effect>, value: Option<&'a Node>, source: &Node) {
+        if let Halt::Unknown(_) = halt {
+            self.object(effect.map(|_| Effect::Unknown), halt.to_string(), None, source);
+        } else if self.policy.object["spec"]["failurePolicy"].str() != "Ignore" {
+            self.object(effect, format!("it fails ({halt}), and its `failurePolicy` is `Fail`"), value, source);
+        }
+    }
+
+    /// A binding that only audits has no effect.
+    fn object(&mut self, effect: Option<Effect>, cause: String, value: Option<&'a Node>, source: &Node) {
+        let (policy, source) = (self.policy.object.name(), source.span());
+        self.objections.extend(effect.map(|effect| Objection { policy, effect, cause, value, source }));
+    }
+}

@@ -1,0 +1,64 @@
+//! The objects that a binding gives its policy as `params`.
+
+use std::collections::HashSet;
+
+use super::{Policy, Request};
+use crate::cluster::selector::selects;
+use crate::cluster::{Inventory, Resource};
+use crate::k8s::cel::Halt;
+use crate::yaml::{Node, text};
+
+/// In a snapshot, a binding's `status` has its params under this key, beside the `paramKind` and the `paramRef` that
+/// they were listed for.
+pub const CAPTURED_PARAMS: &str = "params";
+
+pub fn is_of_kind(object: &Node, param_kind: &Node) -> bool {
+    (object.kind(), object.group()) == (param_kind.kind(), param_kind.group())
+}
+
+/// Whether a `paramRef` picks the object, wherever that is.
+pub fn names(reference: &Node, object: &Node) -> bool {
+    match reference["name"].non_empty() {
+        Some(name) => name.str() == object.name(),
+        None => selects(&reference["selector"], object.labels()),
+    }
+}
+
+/// The policy runs once for each, and `None` stands for no params.
+pub fn of<'a>(policy: &'a Policy, binding: &'a Node, request: &Request<'a>) -> Result<Vec<Option<&'a Node>>, Halt> {
+    let (kind, reference, status) =
+        (&policy.object["spec"]["paramKind"], &binding["spec"]["paramRef"], &binding["status"]);
+    if !kind.exists() || !reference.exists() {
+        return Ok(vec![None]);
+    }
+    let namespace = reference["namespace"].non_empty().map_or(request.namespace, Node::str);
+    // One that names no namespace is cluster-wide, or goes where the sync sends it.
+    let is_near = |object: &&Node| object.namespace() == namespace || object.namespace().is_empty();
+    let written = policy.written_params.iter().rev();
+    let mut found: Vec<&Node> = Vec::new();
+    let mut seen = HashSet::new();
+    // An object of the repo takes the place of its namesake in the snapshot, even if it is no longer selected.
+    for object in written.chain(status[CAPTURED_PARAMS].items()).filter(|own| is_of_kind(own, kind)).filter(is_near) {
+        if seen.insert(object.name()) && names(reference, object) {
+            found.push(object);
+        }
+    }
+    let is_settled = !found.is_empty() && reference["name"].exists()
+        || status["paramKind"] == *kind && status["paramRef"] == *reference
+        || is_known_to_be_all(request.inventory, kind, reference, namespace, found.len());
+    match found.len() {
+        _ if !is_settled => {
+            Err(Halt::Unknown(text!("takes a {} as params, which the snapshot does not show", kind.kind())))
+        }
+        0 if reference["parameterNotFoundAction"].str() == "Deny" => {
+            Err(Halt::Error(text!("its binding finds no {} to be its params", kind.kind())))
+        }
+        _ => Ok(found.into_iter().map(Some).collect()),
+    }
+}
+
+/// With no snapshot, the repo stands for the cluster. A snapshot knows at least the names of ConfigMaps.
+fn is_known_to_be_all(inventory: &Inventory, kind: &Node, reference: &Node, namespace: &str, found: usize) -> bool {
+    let is_absent = |resource| inventory.find(resource, namespace, reference["name"].str()).is_absent();
+    inventory.snapshot.is_none() || found > 0 || reference["name"].exists() && Resource::of(kind).is_some_and(is_absent)
+}

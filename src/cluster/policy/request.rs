@@ -1,0 +1,111 @@
+//! One object on its way through admission, and the variables in which a policy sees it.
+
+use std::cell::OnceCell;
+
+use crate::cluster::{Inventory, Lookup, Resource};
+use crate::k8s::cel::unknown;
+use crate::yaml::{Node, map};
+
+pub struct Request<'a> {
+    /// The object as the server holds it after its defaults and its own mutations.
+    pub object: &'a Node,
+    /// What it takes the place of, in an update.
+    pub old: Option<&'a Node>,
+    /// It is empty for a cluster-wide object.
+    pub namespace: &'a str,
+    pub plural: &'a str,
+    /// The other versions in which its kind is served.
+    pub other_versions: Vec<&'a str>,
+    pub inventory: &'a Inventory,
+    attributes: OnceCell<Node>,
+    namespace_object: OnceCell<Node>,
+    converted: OnceCell<Node>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(object: &'a Node, plural: &'a str, inventory: &'a Inventory) -> Self {
+        let (attributes, namespace_object, converted) = Default::default();
+        let (namespace, other_versions) = (object.namespace(), Vec::new());
+        Self {
+            object,
+            old: None,
+            namespace,
+            plural,
+            other_versions,
+            inventory,
+            attributes,
+            namespace_object,
+            converted,
+        }
+    }
+
+    pub(super) fn operation(&self) -> &'static str {
+        if self.old.is_some() { "UPDATE" } else { "CREATE" }
+    }
+
+    /// One that the snapshot lacks will be made by the sync, with no labels of its own.
+    pub(super) fn knows_namespace(&self) -> bool {
+        !matches!(self.inventory.find(Resource::NAMESPACE, "", self.namespace), Lookup::Unknown)
+    }
+
+    /// Only the cluster knows how to convert more of an object than its metadata.
+    pub(super) fn object_in(&self, version: &str) -> &Node {
+        if version == self.object.version() {
+            return self.object;
+        }
+        self.converted.get_or_init(|| {
+            let mut converted = self.object.clone();
+            let rest = converted.entries_mut().filter(|(key, _)| !matches!(key.as_str(), "kind" | "metadata"));
+            rest.for_each(|(_, value)| *value = unknown());
+            converted
+        })
+    }
+
+    /// The variable `request`.
+    pub(super) fn attributes(&self) -> &Node {
+        self.attributes.get_or_init(|| {
+            let (group, version) = (self.object.group(), self.object.version());
+            let kind = map! { "group" => group, "version" => version, "kind" => self.object.kind() };
+            let resource = map! { "group" => group, "version" => version, "resource" => self.plural };
+            map! {
+                "kind" => &kind,
+                "requestKind" => kind,
+                "resource" => &resource,
+                "requestResource" => resource,
+                "name" => &self.object["metadata"]["name"],
+                "namespace" => self.object["metadata"]["namespace"].non_empty(),
+                "operation" => self.operation(),
+                "dryRun" => false,
+                "uid" => unknown(),
+                "userInfo" => unknown(),
+                "options" => unknown(),
+            }
+        })
+    }
+
+    /// The variable `namespaceObject`.
+    pub(super) fn namespace_object(&self) -> &Node {
+        self.namespace_object.get_or_init(|| {
+            if self.namespace.is_empty() {
+                return Node::NULL;
+            }
+            let annotations = match self.inventory.find(Resource::NAMESPACE, "", self.namespace) {
+                Lookup::Found(own) if own["metadata"]["name"].is_written() => own.annotations().non_empty().into(),
+                Lookup::Absent => Node::NULL,
+                // A snapshot leaves them out.
+                _ => unknown(),
+            };
+            let labels =
+                if self.knows_namespace() { self.inventory.namespace_labels(self.namespace) } else { unknown() };
+            let metadata = map! {
+                "name" => self.namespace,
+                "labels" => labels,
+                "annotations" => annotations,
+                "uid" => unknown(),
+                "creationTimestamp" => unknown(),
+                "resourceVersion" => unknown(),
+            };
+            map! { "metadata" => metadata, "spec" => unknown(), "status" => map! { "phase" => "Active" } }
+        })
+    }
+}

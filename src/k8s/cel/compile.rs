@@ -1,0 +1,477 @@
+//! From an expression's text to its terms, with the refusals that need no types of fields or items.
+
+use cel::IdedExpr;
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, SelectExpr, operators};
+
+use super::cost::Price;
+use super::library::{self, Function, Style};
+use super::term::{Element, Fold, Loop, Patterns, Term};
+use super::{Declarations, Halt, Program, Refusal, Type, Value};
+use crate::base::words::{self, excerpt};
+use crate::yaml::Text;
+
+/// The parser takes more stack for each level of nesting than a worker thread has to spare. This is address space, of
+/// which only the pages that an expression needs are ever touched.
+const STACK_BYTES: usize = 256 << 20;
+/// The API server's limits.
+const MOST_NESTING: u16 = 250;
+const MOST_CHARACTERS: usize = 100_000;
+/// The server converts a literal at once, and so refuses one that does not convert.
+const CONVERSIONS: [&str; 9] = ["bool", "bytes", "double", "duration", "dyn", "int", "string", "timestamp", "uint"];
+
+type Typed = Result<(Term, Type), Refusal>;
+
+struct Compiler<'a> {
+    declarations: &'a Declarations,
+    locals: Vec<(&'a str, Type)>,
+    youngest: Option<(&'static str, u32)>,
+    variables: Vec<usize>,
+    words: Option<Vec<Text>>,
+    /// The list that `format` takes may hold values of several types.
+    is_in_format: bool,
+}
+
+pub fn compile(source: &str, declarations: &Declarations) -> Result<Program, Refusal> {
+    let too_large = || refusal("it is too large", "split it into several expressions");
+    if source.chars().count() > MOST_CHARACTERS {
+        return Err(too_large());
+    }
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+    let compiled =
+        std::thread::scope(|scope| thread.spawn_scoped(scope, || parse(source, declarations)).ok()?.join().ok());
+    compiled.unwrap_or_else(|| Err(too_large()))
+}
+
+fn parse(source: &str, declarations: &Declarations) -> Result<Program, Refusal> {
+    // This environment has no macros, so they stay calls.
+    let parser = cel::Env::default().parser().max_recursion_depth(MOST_NESTING - 1);
+    let tree = parser.parse(source).map_err(|failure| {
+        let reason = failure.errors.first().map(|error| excerpt(&error.msg)).unwrap_or_default();
+        refusal(format!("it does not parse ({reason})"), "correct the expression")
+    })?;
+    let (locals, variables, words) = (Vec::new(), Vec::new(), Some(Vec::new()));
+    let mut compiler = Compiler { declarations, locals, youngest: None, variables, words, is_in_format: false };
+    let (root, result) = compiler.term(&tree)?;
+    let Compiler { youngest, variables, words, .. } = compiler;
+    Ok(Program { root, result, youngest, variables, words })
+}
+
+fn refusal(cause: impl Into<String>, fix: impl Into<String>) -> Refusal {
+    Refusal { cause: cause.into(), fix: fix.into() }
+}
+
+fn constant(value: impl Into<Value<'static>>) -> Typed {
+    let value = value.into();
+    let own = value.type_of();
+    Ok((Term::Constant(value), own))
+}
+
+/// `a.b.c`, if the expression is only that.
+fn dotted_name(expression: &IdedExpr) -> Option<String> {
+    match &expression.expr {
+        Expr::Ident(name) => Some(name.trim_start_matches('.').into()),
+        Expr::Select(select) => Some(format!("{}.{}", dotted_name(&select.operand)?, select.field)),
+        _ => None,
+    }
+}
+
+fn variable_name(expression: &IdedExpr) -> Result<&str, Refusal> {
+    match &expression.expr {
+        Expr::Ident(name) => Ok(name),
+        _ => Err(refusal("a macro needs the name of a variable first", "write it as in `list.all(item, item > 0)`")),
+    }
+}
+
+fn expect(found: Type, wanted: Type, what: &str) -> Result<(), Refusal> {
+    if found.fits(wanted) {
+        return Ok(());
+    }
+    Err(refusal(format!("{what} has the type {found}"), format!("give it one of type {wanted}")))
+}
+
+/// The type of what a value of this type holds.
+fn inside(container: Type) -> Type {
+    if container == Type::Dyn { Type::Dyn } else { Type::Any }
+}
+
+impl<'a> Compiler<'a> {
+    fn term(&mut self, expression: &'a IdedExpr) -> Typed {
+        match &expression.expr {
+            Expr::Literal(literal) => self.literal(literal),
+            Expr::Ident(name) => self.identifier(name.trim_start_matches('.')),
+            Expr::Select(select) => match dotted_name(expression).as_deref().and_then(Type::named) {
+                Some(named) => constant(named),
+                None => self.select(&select.operand, &select.field, false),
+            },
+            Expr::Call(call) => self.call(call),
+            Expr::List(list) => {
+                let optional = |at| list.optional_indices.contains(&at);
+                let items = self.elements(list.elements.iter().enumerate().map(|(at, item)| (item, optional(at))))?;
+                let values = items.iter().map(|item| match &item.term {
+                    Term::Constant(value) if !item.is_optional => Some(value),
+                    _ => None,
+                });
+                match values.collect::<Option<Vec<_>>>().map(Value::list) {
+                    Some(list) => constant(list),
+                    None => Ok((Term::List(items), Type::List)),
+                }
+            }
+            Expr::Map(map) => {
+                let entries = map.entries.iter().filter_map(|entry| match &entry.expr {
+                    EntryExpr::MapEntry(entry) => Some(entry),
+                    EntryExpr::StructField(_) => None,
+                });
+                let keys = self.elements(entries.clone().map(|entry| (&entry.key, false)))?;
+                let values = self.elements(entries.map(|entry| (&entry.value, entry.optional)))?;
+                Ok((Term::Map(keys.into_iter().map(|key| key.term).zip(values).collect()), Type::Map))
+            }
+            _ => Err(refusal("it builds an object, which it may not", "use a map")),
+        }
+    }
+
+    fn literal(&mut self, literal: &LiteralValue) -> Typed {
+        match literal {
+            LiteralValue::Boolean(flag) => constant(*flag.inner()),
+            LiteralValue::Bytes(bytes) => constant(bytes.inner().to_vec()),
+            LiteralValue::Double(number) => constant(*number.inner()),
+            LiteralValue::Int(number) => constant(*number.inner()),
+            LiteralValue::Null => constant(Value::Null),
+            LiteralValue::String(text) => constant(self.word(text.inner())),
+            LiteralValue::UInt(number) => constant(*number.inner()),
+        }
+    }
+
+    fn word(&mut self, word: &str) -> Text {
+        self.words.iter_mut().for_each(|words| words.push(word.into()));
+        word.into()
+    }
+
+    fn elements(&mut self, all: impl Iterator<Item = (&'a IdedExpr, bool)>) -> Result<Vec<Element>, Refusal> {
+        let (mut elements, mut common) = (Vec::new(), Type::Any);
+        for (expression, is_optional) in all {
+            let (term, own) = self.term(expression)?;
+            let own = if is_optional { Type::Any } else { own };
+            if common == Type::Any {
+                common = own;
+            } else if own != Type::Any && own != common && !self.is_in_format {
+                let cause = format!("a list or a map mixes the types {common} and {own}");
+                return Err(refusal(cause, "convert them to one, as with `string(a)` or `dyn(a)`"));
+            }
+            elements.push(Element { term, is_optional });
+        }
+        Ok(elements)
+    }
+
+    fn local(&self, name: &str) -> Option<(Term, Type)> {
+        let (back, (_, own)) = self.locals.iter().rev().enumerate().find(|(_, (own, _))| *own == name)?;
+        Some((Term::Local(back), *own))
+    }
+
+    fn declared(&mut self, name: &str) -> Option<(Term, Type)> {
+        let position = self.declarations.variables.iter().rposition(|(own, _)| own == name)?;
+        self.variables.push(position);
+        Some((Term::Variable(position), self.declarations.variables[position].1))
+    }
+
+    fn identifier(&mut self, name: &str) -> Typed {
+        if let Some(found) = self.local(name).or_else(|| self.declared(name)) {
+            return Ok(found);
+        }
+        Type::named(name).map(constant).unwrap_or_else(|| {
+            let names = self.declarations.variables.iter().map(|(own, _)| own.as_str());
+            let fix = match names.clone().find(|own| own.split_once('.').is_some_and(|(_, field)| field == name)) {
+                Some(meant) => format!("write `{meant}`"),
+                None => words::suggest(name, names.filter(|own| !own.contains('.'))),
+            };
+            Err(refusal(format!("there is no variable `{}`", excerpt(name)), fix))
+        })
+    }
+
+    /// The field of a variable whose fields are declared.
+    fn declared_field(&mut self, operand: &IdedExpr, field: &str) -> Option<Typed> {
+        let Expr::Ident(owner) = &operand.expr else { return None };
+        let dotted = self.declarations.variables.iter().filter_map(|(own, _)| own.split_once('.'));
+        let fields = dotted.filter(|(own, _)| own == owner).map(|(_, field)| field);
+        if self.local(owner).is_some() || fields.clone().next().is_none() {
+            return None;
+        }
+        let lacks = || refusal(format!("`{owner}` has no field `{}`", excerpt(field)), words::suggest(field, fields));
+        Some(self.declared(&format!("{owner}.{field}")).ok_or_else(lacks))
+    }
+
+    fn select(&mut self, operand: &'a IdedExpr, field: &str, is_optional: bool) -> Typed {
+        match self.declared_field(operand, field) {
+            Some(found) if !is_optional => found,
+            Some(found) => {
+                let (overloads, arguments) = (library::named("optional.of").collect(), vec![found?.0]);
+                Ok((Term::Call { overloads, arguments, price: Price::Flat }, Type::Optional))
+            }
+            None => {
+                let key = Term::Constant(self.word(field).into());
+                self.member(operand, key, is_optional)
+            }
+        }
+    }
+
+    fn member(&mut self, operand: &'a IdedExpr, key: Term, is_optional: bool) -> Typed {
+        let (operand, container) = self.term(operand)?;
+        if container.is_known() && !matches!(container, Type::List | Type::Map | Type::Optional) {
+            return Err(refusal(format!("a value of type {container} has no fields or items"), "use a function on it"));
+        }
+        let own = if is_optional || container == Type::Optional { Type::Optional } else { inside(container) };
+        Ok((Term::Member { operand: operand.into(), key: key.into(), is_optional }, own))
+    }
+
+    fn has(&mut self, select: &'a SelectExpr) -> Typed {
+        if self.declared_field(&select.operand, &select.field).transpose()?.is_some() {
+            return constant(true);
+        }
+        let field = self.word(&select.field).into();
+        Ok((Term::Has { operand: self.term(&select.operand)?.0.into(), field }, Type::Bool))
+    }
+
+    fn condition(&mut self, expression: &'a IdedExpr) -> Result<Term, Refusal> {
+        let (term, own) = self.term(expression)?;
+        expect(own, Type::Bool, "a condition").map(|()| term)
+    }
+
+    fn call(&mut self, call: &'a CallExpr) -> Typed {
+        let (name, target, arguments) = (call.func_name.as_str(), call.target.as_deref(), call.args.as_slice());
+        let namespace = target.and_then(dotted_name).filter(|namespace| self.local(namespace).is_none());
+        let qualified = namespace.map(|namespace| format!("{namespace}.{name}")).unwrap_or_default();
+        match (name, target, arguments) {
+            _ if library::named(&qualified).next().is_some() => self.function(&qualified, None, arguments),
+            (_, _, [variable, value, body]) if qualified == "cel.bind" && self.declarations.has_bind => {
+                let (value, own) = self.term(value)?;
+                let (body, result) = self.within(&[(variable_name(variable)?, own)], |this| this.term(body))?;
+                Ok((Term::Bind([value, body].into()), result))
+            }
+            (operators::HAS, None, [IdedExpr { expr: Expr::Select(select), .. }]) => self.has(select),
+            (operators::HAS, None, _) => Err(refusal("`has` takes only a field", "write `has(a.b)`, or `'b' in a`")),
+            (operators::LOGICAL_AND | operators::LOGICAL_OR, None, _) => {
+                let operands = arguments.iter().map(|operand| self.condition(operand)).collect::<Result<_, _>>()?;
+                Ok((Term::Logic { decisive: name == operators::LOGICAL_OR, operands }, Type::Bool))
+            }
+            (operators::CONDITIONAL, None, [condition, yes, no]) => self.conditional(condition, yes, no),
+            (
+                operators::OPT_SELECT,
+                None,
+                [operand, IdedExpr { expr: Expr::Literal(LiteralValue::String(field)), .. }],
+            ) => self.select(operand, field.inner(), true),
+            (operators::INDEX | operators::OPT_INDEX, None, [operand, key]) => {
+                let (key, _) = self.term(key)?;
+                if !matches!(key, Term::Constant(_)) {
+                    self.words = None;
+                }
+                self.member(operand, key, name == operators::OPT_INDEX)
+            }
+            ("or" | "orValue", Some(target), [other]) => {
+                let (first, second, unwraps) = (self.optional(target, name)?, self.term(other)?.0, name == "orValue");
+                let own = if unwraps { Type::Any } else { Type::Optional };
+                Ok((Term::Fallback { operands: [first, second].into(), unwraps }, own))
+            }
+            ("optMap" | "optFlatMap", Some(target), [variable, body]) => {
+                let operand = self.optional(target, name)?;
+                let (body, _) = self.within(&[(variable_name(variable)?, Type::Any)], |this| this.term(body))?;
+                Ok((Term::MapOptional { operands: [operand, body].into(), wraps: name == "optMap" }, Type::Optional))
+            }
+            _ => match target.zip(Macro::of(name, arguments.len())) {
+                Some((range, shape)) => self.fold(shape, range, arguments),
+                None => self.function(name, target, arguments),
+            },
+        }
+    }
+
+    fn optional(&mut self, expression: &'a IdedExpr, function: &str) -> Result<Term, Refusal> {
+        let (term, own) = self.term(expression)?;
+        expect(own, Type::Optional, &format!("what `{function}` is called on")).map(|()| term)
+    }
+
+    fn conditional(&mut self, condition: &'a IdedExpr, yes: &'a IdedExpr, no: &'a IdedExpr) -> Typed {
+        let (condition, (yes, first), (no, second)) = (self.condition(condition)?, self.term(yes)?, self.term(no)?);
+        if !first.goes_with(second) {
+            expect(second, first, "what follows `:`")?;
+        }
+        let own = match (first, second) {
+            (Type::Dyn, _) | (_, Type::Dyn) => Type::Dyn,
+            _ if first == second => first,
+            _ => Type::Any,
+        };
+        Ok((Term::Conditional([condition, yes, no].into()), own))
+    }
+
+    fn within<T>(&mut self, locals: &[(&'a str, Type)], compile: impl FnOnce(&mut Self) -> T) -> T {
+        self.locals.extend(locals);
+        let compiled = compile(self);
+        self.locals.truncate(self.locals.len() - locals.len());
+        compiled
+    }
+
+    fn fold(&mut self, shape: Macro, range: &'a IdedExpr, arguments: &'a [IdedExpr]) -> Typed {
+        let Macro { name, fold, variables, since } = shape;
+        let (range, container) = self.term(range)?;
+        if container != Type::Map {
+            expect(container, Type::List, &format!("what `{name}` runs over"))?;
+        }
+        if !matches!(range, Term::Constant(_)) {
+            self.words = None;
+        }
+        self.note_age(name, since);
+        let (names, rest) = arguments.split_at(variables);
+        let locals = names.iter().map(|name| Ok((variable_name(name)?, inside(container))));
+        let gives_truth = matches!(fold, Fold::All | Fold::Exists | Fold::ExistsOne);
+        let (filter, body) = self.within(&locals.collect::<Result<Vec<_>, _>>()?, |this| match rest {
+            [filter] if name == "filter" => Ok((Some(this.condition(filter)?), Term::Local(0))),
+            [filter, body] => Ok((Some(this.condition(filter)?), this.term(body)?.0)),
+            _ if gives_truth => Ok((None, this.condition(&rest[0])?)),
+            _ => Ok((None, this.term(&rest[0])?.0)),
+        })?;
+        let own = match fold {
+            Fold::All | Fold::Exists | Fold::ExistsOne => Type::Bool,
+            Fold::List | Fold::SortBy => Type::List,
+            Fold::Map | Fold::MapEntries => Type::Map,
+        };
+        Ok((Term::Loop(Box::new(Loop { fold, range, has_pairs: variables == 2, filter, body })), own))
+    }
+
+    fn note_age(&mut self, name: &'static str, since: u32) {
+        if since > self.youngest.map_or(0, |(_, minor)| minor) {
+            self.youngest = Some((name, since));
+        }
+    }
+
+    fn function(&mut self, name: &str, target: Option<&'a IdedExpr>, arguments: &'a [IdedExpr]) -> Typed {
+        let was_in_format = self.is_in_format;
+        self.is_in_format |= name == "format";
+        let typed = target.into_iter().chain(arguments).map(|argument| self.term(argument));
+        let (mut terms, mut types): (Vec<_>, Vec<_>) = typed.collect::<Result<_, _>>()?;
+        self.is_in_format = was_in_format;
+        let takes_pattern = library::named(name).any(|own| own.parameters.get(1) == Some(&Type::Pattern));
+        if takes_pattern && types.get(1).is_some_and(|own| own.fits(Type::String)) {
+            let pattern = pattern(terms.remove(1))?;
+            terms.insert(1, pattern);
+            types[1] = Type::Pattern;
+        }
+        let overloads = overloads(name, if target.is_some() { Style::Member } else { Style::Global }, &types)?;
+        let (first, others) = (overloads[0], &overloads[1..]);
+        self.note_age(first.name, others.iter().fold(first.since, |oldest, other| oldest.min(other.since)));
+        let own = match name {
+            _ if others.iter().all(|other| other.result == first.result) => first.result,
+            _ if types.contains(&Type::Any) => Type::Any,
+            _ => Type::Dyn,
+        };
+        let has_fixed_key =
+            matches!(terms.first(), Some(Term::Constant(_))) || matches!(terms.get(1), Some(Term::Constant(_)));
+        let compares_maps = matches!(name, operators::EQUALS | operators::NOT_EQUALS | operators::IN) && !has_fixed_key;
+        if name == "size" || compares_maps {
+            self.words = None;
+        }
+        if name == "format" {
+            check_format(&terms)?;
+        }
+        if let ([Term::Constant(value)], None) = (terms.as_slice(), target) {
+            match library::call(&overloads, std::slice::from_ref(value)) {
+                Ok(converted) if CONVERSIONS.contains(&name) || name == "quantity" => {
+                    return Ok((Term::Constant(converted), own));
+                }
+                Err(halt) if CONVERSIONS.contains(&name) => {
+                    return Err(refusal(halt.to_string(), "correct the literal"));
+                }
+                _ => {}
+            }
+        }
+        Ok((Term::Call { overloads, arguments: terms, price: Price::of(name) }, own))
+    }
+}
+
+/// The server holds a format that is written out against its values, as far as those are.
+fn check_format(terms: &[Term]) -> Result<(), Refusal> {
+    let refused = |cause: String| Err(refusal(cause, "give one value of the right type for each `%`"));
+    let (template, count) = match terms {
+        [Term::Constant(Value::String(template)), Term::List(values)] => (template, values.len()),
+        [Term::Constant(Value::String(template)), Term::Constant(values)] => {
+            match values.items().and_then(|values| library::interpolate(template, &values)) {
+                Err(halt @ Halt::Error(_)) => return refused(halt.to_string()),
+                _ => (template, values.length()),
+            }
+        }
+        _ => return Ok(()),
+    };
+    let clauses = template.replace("%%", "").matches('%').count();
+    if clauses == count {
+        Ok(())
+    } else {
+        refused(format!("the format has {} for {}", words::count(clauses, "clause"), words::count(count, "value")))
+    }
+}
+
+fn pattern(source: Term) -> Result<Term, Refusal> {
+    match source {
+        Term::Constant(text) => {
+            let compiled = Patterns::default().compile(&text);
+            compiled.map(Term::Constant).map_err(|halt| refusal(halt.to_string(), "write it in RE2's syntax"))
+        }
+        _ => Ok(Term::Pattern(source.into(), Patterns::default())),
+    }
+}
+
+/// The functions that a call may turn out to mean. There is at least one.
+fn overloads(name: &str, style: Style, types: &[Type]) -> Result<Vec<&'static Function>, Refusal> {
+    let is_equality = matches!(name, operators::EQUALS | operators::NOT_EQUALS);
+    let are_comparable = || matches!(*types, [left, right] if left.goes_with(right));
+    let is_ordering = name.contains(['<', '>']);
+    let are_ordered = || {
+        let is_scalar = |own: &Type| !own.is_known() || library::ORDERED.contains(own);
+        types.iter().all(is_scalar) && (are_comparable() || types.iter().all(|own| own.is_number()))
+    };
+    let fitting: Vec<_> =
+        library::named(name).filter(|own| own.style == style && own.takes(types.iter().copied())).collect();
+    if !fitting.is_empty() && (!is_equality || are_comparable()) && (!is_ordering || are_ordered()) {
+        return Ok(fitting);
+    }
+    if library::named(name).next().is_none() {
+        let fix = match words::closest(name, library::all().map(|own| own.name)) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => "use one of the functions of Kubernetes' CEL libraries".into(),
+        };
+        return Err(refusal(format!("there is no function `{}`", excerpt(name)), fix));
+    }
+    if is_ordering && types.iter().any(|own| matches!(own, Type::Quantity | Type::Semver)) {
+        let cause = "CEL cannot order quantities or versions with `<` and `>`";
+        return Err(refusal(cause, "write `a.compareTo(quantity('40Gi')) >= 0`"));
+    }
+    let given = if types.is_empty() { "no argument".into() } else { words::series(types, "and") };
+    Err(refusal(format!("`{}` cannot be used so, on {given}", name.trim_matches(['_', '@'])), "correct its arguments"))
+}
+
+#[derive(Clone, Copy)]
+struct Macro {
+    name: &'static str,
+    fold: Fold,
+    variables: usize,
+    since: u32,
+}
+
+impl Macro {
+    fn of(name: &str, arguments: usize) -> Option<Self> {
+        /// Each row has a name, the numbers of arguments and of variables, the fold, and the version that added it.
+        const ALL: [(&str, &[usize], usize, Fold, u32); 13] = [
+            ("all", &[2], 1, Fold::All, 0),
+            ("exists", &[2], 1, Fold::Exists, 0),
+            ("exists_one", &[2], 1, Fold::ExistsOne, 0),
+            ("map", &[2, 3], 1, Fold::List, 0),
+            ("filter", &[2], 1, Fold::List, 0),
+            ("all", &[3], 2, Fold::All, 32),
+            ("exists", &[3], 2, Fold::Exists, 32),
+            ("exists_one", &[3], 2, Fold::ExistsOne, 32),
+            ("existsOne", &[3], 2, Fold::ExistsOne, 32),
+            ("transformList", &[3, 4], 2, Fold::List, 32),
+            ("transformMap", &[3, 4], 2, Fold::Map, 32),
+            ("transformMapEntry", &[3, 4], 2, Fold::MapEntries, 32),
+            ("sortBy", &[2], 1, Fold::SortBy, 34),
+        ];
+        let (name, _, variables, fold, since) =
+            ALL.into_iter().find(|row| row.0 == name && row.1.contains(&arguments))?;
+        Some(Self { name, fold, variables, since })
+    }
+}

@@ -1,0 +1,111 @@
+//! Lists, and lists as sets.
+
+use std::cmp::Ordering;
+
+use super::operators::{self, order};
+use super::{Halt, ORDERED, Outcome, Type, Value};
+use crate::k8s::cel::cost::{LARGEST_VALUE, too_large};
+
+functions! {
+    Member "isSorted" (list: List) -> Bool = ordered(list)?.is_sorted_by(|a, b| a.compare(b) != Some(Ordering::Greater));
+    Member "sum" (list: List) -> Any = sum(list)?;
+    Member "min" (list: List) -> Any = extreme(list, Ordering::Less)?;
+    Member "max" (list: List) -> Any = extreme(list, Ordering::Greater)?;
+    Member "indexOf" (list: List, item: Any) -> Int = item.position_in(&list.items()?)?.map_or(-1, |at| at as i64);
+    Member "lastIndexOf" (list: List, item: Any) -> Int = last_position(list, item)?;
+    Global "sets.contains" (list: List, part: List) -> Bool = shared(list, part)? == part.length();
+    Global "sets.intersects" (a: List, b: List) -> Bool = shared(a, b)? > 0;
+    Global "sets.equivalent" (a: List, b: List) -> Bool = shared(a, b)? == b.length() && shared(b, a)? == a.length();
+    Member "slice" (list: List, start: Int, end: Int) -> List since 34 = slice(list, *start, *end)?;
+    Member "flatten" (list: List) -> List since 34 = Value::list(flatten(list, 1)?);
+    Member "flatten" (list: List, depth: Int) -> List since 34 = Value::list(flatten(list, *depth)?);
+    Member "reverse" (list: List) -> List since 34 = Value::list(list.items()?.iter().rev());
+    Member "distinct" (list: List) -> List since 34 = distinct(list)?;
+    Member "sort" (list: List) -> List since 34 = sort_by_key(list.items()?.iter().map(|a| (a.clone(), a.clone())).collect())?;
+    Global "lists.range" (end: Int) -> List since 34 = range(*end)?;
+    Member "includes" (list: List, item: Any) -> Bool since 37 = item.position_in(&list.items()?)?.is_some();
+    Member "includes" (one: Any, item: Any) -> Bool since 37 = one.equals(item)?;
+}
+
+fn ordered<'a>(list: &Value<'a>) -> Result<Vec<Value<'a>>, Halt> {
+    let items = list.items()?.into_owned();
+    if items.iter().all(|item| ORDERED.contains(&item.type_of())) { Ok(items) } else { Err(Halt::no_overload()) }
+}
+
+fn sum<'a>(list: &Value<'a>) -> Outcome<'a> {
+    let items = list.items()?;
+    let Some((first, rest)) = items.split_first() else { return Ok(Value::Int(0)) };
+    if !first.type_of().is_number() && first.type_of() != Type::Duration {
+        return Err(Halt::error(format!("no such overload: `sum` on a list of {}", first.type_of())));
+    }
+    let additions: Vec<_> = operators::FUNCTIONS.iter().filter(|function| function.name == "_+_").collect();
+    rest.iter().try_fold(first.clone(), |total, item| super::call(&additions, &[total, item.clone()]))
+}
+
+fn extreme<'a>(list: &Value<'a>, wanted: Ordering) -> Outcome<'a> {
+    let best =
+        ordered(list)?.into_iter().reduce(|best, next| if next.compare(&best) == Some(wanted) { next } else { best });
+    best.ok_or_else(|| Halt::error("an empty list has no `min` or `max`"))
+}
+
+fn last_position<'a>(list: &Value<'a>, item: &Value<'a>) -> Result<i64, Halt> {
+    let backwards: Vec<_> = list.items()?.iter().rev().cloned().collect();
+    Ok(item.position_in(&backwards)?.map_or(-1, |at| (backwards.len() - 1 - at) as i64))
+}
+
+/// How many items of `others` the list has.
+fn shared<'a>(list: &Value<'a>, others: &Value<'a>) -> Result<usize, Halt> {
+    let items = list.items()?;
+    others.items()?.iter().map(|other| Ok(usize::from(other.position_in(&items)?.is_some()))).sum()
+}
+
+fn slice<'a>(list: &Value<'a>, start: i64, end: i64) -> Outcome<'a> {
+    let items = list.items()?;
+    let part =
+        usize::try_from(start).ok().zip(usize::try_from(end).ok()).and_then(|(start, end)| items.get(start..end));
+    part.map(Value::list).ok_or_else(|| Halt::error(format!("cannot slice({start}, {end})")))
+}
+
+fn flatten<'a>(list: &Value<'a>, depth: i64) -> Result<Vec<Value<'a>>, Halt> {
+    if depth < 0 {
+        return Err(Halt::error("level must be non-negative"));
+    }
+    let mut flat = Vec::new();
+    for item in list.items()?.iter() {
+        if depth > 0 && item.type_of() == Type::List {
+            flat.extend(flatten(item, depth - 1)?);
+        } else {
+            flat.push(item.clone());
+        }
+        if flat.len() as u64 > LARGEST_VALUE {
+            return Err(too_large());
+        }
+    }
+    Ok(flat)
+}
+
+fn distinct<'a>(list: &Value<'a>) -> Outcome<'a> {
+    let mut kept = Vec::new();
+    for item in list.items()?.iter() {
+        if item.position_in(&kept)?.is_none() {
+            kept.push(item.clone());
+        }
+    }
+    Ok(Value::list(kept))
+}
+
+/// The second of each pair, in the order of the first.
+pub fn sort_by_key<'a>(mut pairs: Vec<(Value<'a>, Value<'a>)>) -> Outcome<'a> {
+    for (key, _) in &pairs {
+        order(key, key)?;
+        if key.type_of() != pairs[0].0.type_of() {
+            return Err(Halt::error("list elements must have the same type"));
+        }
+    }
+    pairs.sort_by(|(left, _), (right, _)| left.compare(right).unwrap_or(Ordering::Equal));
+    Ok(Value::list(pairs.into_iter().map(|(_, item)| item)))
+}
+
+fn range<'a>(end: i64) -> Outcome<'a> {
+    if end > LARGEST_VALUE as i64 { Err(too_large()) } else { Ok(Value::list(0..end)) }
+}

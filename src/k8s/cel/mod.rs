@@ -1,0 +1,118 @@
+//! CEL as Kubernetes sets it up, for admission policies, the rules of CRDs and device selectors.
+//!
+//! The `cel` crate parses. Evaluation is done here, since it must read muster's trees in place, count its cost, tell
+//! what is false from what cannot be known, and remember which of the user's values it read last.
+
+mod compile;
+mod cost;
+mod data;
+mod evaluate;
+mod library;
+mod term;
+mod value;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+pub use data::{Data, unknown};
+pub use evaluate::{Binding, Evaluator};
+pub use library::{quantity, version};
+pub use value::{Type, Value};
+
+use crate::yaml::Text;
+
+/// Compiles each expression once, however many policies, targets or devices it serves.
+#[derive(Default)]
+pub struct Environment {
+    programs: Mutex<HashMap<(Text, Declarations), Arc<OnceLock<Compiled>>>>,
+}
+
+pub type Compiled = Result<Arc<Program>, Refusal>;
+
+/// What an expression may name.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Declarations {
+    /// They are in the order of the evaluator's bindings. `a.b` declares the field `b` of `a`, which then has no other.
+    pub variables: Vec<(Text, Type)>,
+    /// Only device selectors have `cel.bind`.
+    pub has_bind: bool,
+}
+
+pub struct Program {
+    root: term::Term,
+    /// The type of its result, as far as it is known before it runs.
+    pub result: Type,
+    /// The youngest function that it calls, with the minor version of Kubernetes that added it.
+    pub youngest: Option<(&'static str, u32)>,
+    /// The positions of the variables that it reads.
+    variables: Vec<usize>,
+    /// Every field name and string in it, unless it may reach a field that it does not name.
+    words: Option<Vec<Text>>,
+}
+
+/// Why the API server does not compile an expression.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub cause: String,
+    pub fix: String,
+}
+
+/// Why an expression has no value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Halt {
+    NoSuchKey(Text),
+    /// Any other error that the API server meets too.
+    Error(Text),
+    OverCost,
+    /// Only the cluster can tell. This completes "it ...".
+    Unknown(Text),
+}
+
+pub type Outcome<'a> = Result<Value<'a>, Halt>;
+
+impl Environment {
+    pub fn compile(&self, source: &str, declarations: &Declarations) -> Compiled {
+        let key = (source.into(), declarations.clone());
+        let slot = self.programs.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        slot.get_or_init(|| compile::compile(source, declarations).map(Arc::new)).clone()
+    }
+}
+
+impl Declarations {
+    pub fn of(variables: &[(&str, Type)]) -> Self {
+        Self { variables: variables.iter().map(|&(name, own)| (name.into(), own)).collect(), has_bind: false }
+    }
+}
+
+impl Program {
+    pub fn reads_variable(&self, position: usize) -> bool {
+        self.variables.contains(&position)
+    }
+
+    /// Whether a field or a key of this name can change the result.
+    pub fn may_read(&self, name: &str) -> bool {
+        self.words.as_ref().is_none_or(|words| words.iter().any(|word| word == name))
+    }
+}
+
+impl Halt {
+    fn error(cause: impl fmt::Display) -> Self {
+        Self::Error(cause.to_string().into())
+    }
+
+    fn no_overload() -> Self {
+        Self::error("no such overload")
+    }
+}
+
+impl fmt::Display for Halt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoSuchKey(key) => write!(f, "no such key: {key}"),
+            Self::Error(cause) => f.write_str(cause),
+            Self::OverCost => f.write_str("it is over the cost limit"),
+            Self::Unknown(reason) => write!(f, "it {reason}"),
+        }
+    }
+}

@@ -1,0 +1,300 @@
+//! An object of a built-in kind as the API server holds it once it has decoded it into its Go type.
+//!
+//! Defaults are filled in, zero values are gone, and quantities are canonical strings.
+
+use crate::k8s::pod;
+use crate::k8s::quantity::Quantity;
+use crate::yaml::{Node, Text, Value, list, map};
+
+#[derive(Clone, Copy)]
+enum Fill {
+    Text(&'static str),
+    Number(i64),
+    Flag(bool),
+    EmptyMap,
+}
+
+type Fills = &'static [(&'static str, Fill)];
+
+/// The fields that Go holds by value, so that `false` or `0` in one is the same as nothing.
+const PLAIN_FIELDS: [&str; 19] = [
+    "failureThreshold",
+    "globalDefault",
+    "healthCheckNodePort",
+    "hostIPC",
+    "hostNetwork",
+    "hostPID",
+    "hostPort",
+    "initialDelaySeconds",
+    "minReadySeconds",
+    "nodePort",
+    "paused",
+    "periodSeconds",
+    "publishNotReadyAddresses",
+    "readOnly",
+    "stdin",
+    "stdinOnce",
+    "successThreshold",
+    "timeoutSeconds",
+    "tty",
+];
+/// Go holds these strings by pointer, so an empty one stays.
+const MAY_BE_EMPTY: [&str; 2] = ["storageClassName", "runtimeClassName"];
+/// The maps whose keys are the user's own.
+const TEXT_MAPS: [&str; 8] =
+    ["labels", "annotations", "nodeSelector", "matchLabels", "data", "binaryData", "parameters", "volumeAttributes"];
+const AMOUNT_MAPS: [&str; 9] =
+    ["limits", "requests", "overhead", "hard", "capacity", "max", "min", "default", "defaultRequest"];
+
+const POD_SPEC: Fills = &[
+    ("dnsPolicy", Fill::Text("ClusterFirst")),
+    ("restartPolicy", Fill::Text("Always")),
+    ("schedulerName", Fill::Text("default-scheduler")),
+    ("securityContext", Fill::EmptyMap),
+    ("terminationGracePeriodSeconds", Fill::Number(30)),
+];
+
+/// The defaults of a map, by the field that holds it.
+fn fills(field: &str) -> Fills {
+    match field {
+        "containers" | "initContainers" => &[
+            ("resources", Fill::EmptyMap),
+            ("terminationMessagePath", Fill::Text("/dev/termination-log")),
+            ("terminationMessagePolicy", Fill::Text("File")),
+        ],
+        "ports" => &[("protocol", Fill::Text("TCP"))],
+        "livenessProbe" | "readinessProbe" | "startupProbe" => &[
+            ("failureThreshold", Fill::Number(3)),
+            ("periodSeconds", Fill::Number(10)),
+            ("successThreshold", Fill::Number(1)),
+            ("timeoutSeconds", Fill::Number(1)),
+        ],
+        "httpGet" => &[("path", Fill::Text("/")), ("scheme", Fill::Text("HTTP"))],
+        "grpc" => &[("service", Fill::Text(""))],
+        "fieldRef" => &[("apiVersion", Fill::Text("v1"))],
+        "resourceFieldRef" => &[("divisor", Fill::Text("0"))],
+        "serviceAccountToken" => &[("expirationSeconds", Fill::Number(3600))],
+        "hostPath" => &[("type", Fill::Text(""))],
+        "template" | "jobTemplate" | "volumeClaimTemplate" => &[("metadata", Fill::EmptyMap)],
+        _ => &[],
+    }
+}
+
+/// The defaults of a `spec`, by its kind.
+fn fills_of_kind(kind: &str) -> Fills {
+    match kind {
+        "Pod" => &[("enableServiceLinks", Fill::Flag(true))],
+        "Job" => &[
+            ("backoffLimit", Fill::Number(6)),
+            ("completionMode", Fill::Text("NonIndexed")),
+            ("manualSelector", Fill::Flag(false)),
+            ("parallelism", Fill::Number(1)),
+            ("podReplacementPolicy", Fill::Text("TerminatingOrFailed")),
+            ("suspend", Fill::Flag(false)),
+        ],
+        "CronJob" => &[
+            ("concurrencyPolicy", Fill::Text("Allow")),
+            ("failedJobsHistoryLimit", Fill::Number(1)),
+            ("successfulJobsHistoryLimit", Fill::Number(3)),
+            ("suspend", Fill::Flag(false)),
+        ],
+        "Deployment" => &[
+            ("progressDeadlineSeconds", Fill::Number(600)),
+            ("replicas", Fill::Number(1)),
+            ("revisionHistoryLimit", Fill::Number(10)),
+        ],
+        "StatefulSet" => &[
+            ("podManagementPolicy", Fill::Text("OrderedReady")),
+            ("replicas", Fill::Number(1)),
+            ("revisionHistoryLimit", Fill::Number(10)),
+        ],
+        "DaemonSet" => &[("revisionHistoryLimit", Fill::Number(10))],
+        "ReplicaSet" => &[("replicas", Fill::Number(1))],
+        "Service" => &[
+            ("internalTrafficPolicy", Fill::Text("Cluster")),
+            ("sessionAffinity", Fill::Text("None")),
+            ("type", Fill::Text("ClusterIP")),
+        ],
+        "PersistentVolume" | "PersistentVolumeClaim" => &[("volumeMode", Fill::Text("Filesystem"))],
+        _ => &[],
+    }
+}
+
+pub fn decode(object: &mut Node) {
+    let kind = Text::from(object.kind());
+    normalize("", object);
+    if let Some(spec) = object.get_mut("spec") {
+        complete_spec(&kind, spec);
+        fill(spec, fills_of_kind(&kind));
+    }
+    if kind == "Pod" {
+        copy_app_armor(object);
+    }
+    if kind == "Secret" {
+        object.set_default("type", "Opaque");
+    }
+    if kind == "Namespace" {
+        object.set_label("kubernetes.io/metadata.name", object["metadata"]["name"].clone());
+    }
+    // A Job that has no labels takes those of its template.
+    if kind == "Job" && object.labels().is_empty() {
+        let labels = object["spec"]["template"].labels().non_empty().cloned();
+        object["metadata"].set("labels", labels);
+    }
+}
+
+/// The defaults that depend on other fields.
+fn complete_spec(kind: &str, spec: &mut Node) {
+    let rolling = |spec: &mut Node, field: &str, settings: Node| {
+        spec[field].set_default("type", "RollingUpdate");
+        if spec[field]["type"].str() == "RollingUpdate" {
+            settings.entries().iter().for_each(|(key, value)| spec[field]["rollingUpdate"].set_default(key, value));
+        }
+    };
+    match kind {
+        "Pod" => complete_pod(spec),
+        "Job" => {
+            if spec.get("parallelism").is_none() {
+                spec.set_default("completions", 1);
+            }
+            if spec.get("backoffLimitPerIndex").is_some() {
+                spec.set_default("backoffLimit", i32::MAX);
+            }
+            if spec.get("podFailurePolicy").is_some() {
+                spec.set_default("podReplacementPolicy", "Failed");
+            }
+        }
+        "Deployment" => rolling(spec, "strategy", map! { "maxSurge" => "25%", "maxUnavailable" => "25%" }),
+        "DaemonSet" => rolling(spec, "updateStrategy", map! { "maxSurge" => 0, "maxUnavailable" => 1 }),
+        "StatefulSet" => rolling(spec, "updateStrategy", map! { "partition" => 0 }),
+        "Service" => {
+            for port in spec.get_mut("ports").map(Node::items_mut).unwrap_or_default() {
+                port.set_default("targetPort", port.get("port").cloned());
+            }
+            if spec.get("clusterIP").is_some_and(|address| address.str() == "None") {
+                spec.set_default("clusterIPs", list!["None"]);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// A Pod gets these, and a template does not.
+fn complete_pod(spec: &mut Node) {
+    let shares_network = spec.get("hostNetwork").is_some_and(Node::is_true);
+    for container in pod::all_containers_mut(spec) {
+        let limits = Node::from(container.get("resources").and_then(|resources| resources.get("limits")));
+        for (name, limit) in limits.entries() {
+            container["resources"]["requests"].set_default(name, limit);
+        }
+        if shares_network {
+            for port in container.get_mut("ports").map(Node::items_mut).unwrap_or_default() {
+                port.set_default("hostPort", port.get("containerPort").cloned());
+            }
+        }
+    }
+}
+
+/// A container gets the profile that an annotation names for it, unless it has or inherits that already.
+fn copy_app_armor(pod: &mut Node) {
+    for (key, value) in pod.annotations().clone().entries() {
+        let Some(name) = key.strip_prefix("container.apparmor.security.beta.kubernetes.io/") else { continue };
+        let profile = match value.str().split_once('/') {
+            Some(("localhost", file)) => map! { "type" => "Localhost", "localhostProfile" => file },
+            Some(_) => map! { "type" => "RuntimeDefault" },
+            None => map! { "type" => "Unconfined" },
+        };
+        let spec = &mut pod["spec"];
+        if !value.is_empty() && spec.get("securityContext").and_then(|own| own.get("appArmorProfile")) != Some(&profile)
+        {
+            let named = pod::all_containers_mut(spec)
+                .filter(|container| container.get("name").is_some_and(|own| own.str() == name));
+            named.for_each(|container| container["securityContext"].set_default("appArmorProfile", &profile));
+        }
+    }
+}
+
+/// `field` holds `node`, or the list that it is an item of.
+fn normalize(field: &str, node: &mut Node) {
+    if node.is_list() {
+        return node.items_mut().iter_mut().for_each(|item| normalize(field, item));
+    }
+    if matches!(field, "sizeLimit" | "divisor") {
+        return canonicalize(node);
+    }
+    if !node.is_map() || TEXT_MAPS.contains(&field) || is_plain_variable(field, node) {
+        return;
+    }
+    if AMOUNT_MAPS.contains(&field) && node.entries().iter().all(|(_, amount)| amount.as_quantity().is_some()) {
+        return node.entries_mut().for_each(|(_, amount)| canonicalize(amount));
+    }
+    node.entry_list().retain_mut(|(key, value)| {
+        normalize(key, value);
+        !is_zero(field, key, value)
+    });
+    fill(node, fills(field));
+    match field {
+        "containers" | "initContainers" => {
+            let policy = default_pull_policy(node.get("image").map_or("", Node::str));
+            node.set_default("imagePullPolicy", policy);
+        }
+        "volumes" if node.entries().len() == 1 => node.set("emptyDir", Node::empty_map()),
+        "volumes" => {
+            let sources = node.entries_mut();
+            let files =
+                sources.filter(|(key, _)| matches!(key.as_str(), "configMap" | "downwardAPI" | "projected" | "secret"));
+            files.for_each(|(_, source)| source.set_default("defaultMode", 0o644));
+        }
+        "spec" if node.get("containers").is_some() => {
+            fill(node, POD_SPEC);
+            let account = node.get("serviceAccountName").or(node.get("serviceAccount")).cloned();
+            node.set("serviceAccountName", account.clone());
+            node.set("serviceAccount", account);
+        }
+        _ => {}
+    }
+}
+
+/// Most of a Pod is such entries, and they can stay shared with their template.
+fn is_plain_variable(field: &str, entry: &Node) -> bool {
+    field == "env" && entry.entries().iter().all(|(_, value)| !value.str().is_empty())
+}
+
+fn is_zero(holder: &str, key: &str, value: &Node) -> bool {
+    match value.value() {
+        Value::Null => true,
+        Value::Bool(false) | Value::Int(0) => PLAIN_FIELDS.contains(&key) && holder != "csi",
+        Value::Str(text) => text.is_empty() && !MAY_BE_EMPTY.contains(&key),
+        Value::List(items) => items.is_empty(),
+        Value::Map(entries) => entries.is_empty() && (TEXT_MAPS.contains(&key) || AMOUNT_MAPS.contains(&key)),
+        _ => false,
+    }
+}
+
+fn fill(node: &mut Node, fills: Fills) {
+    for &(key, fill) in fills {
+        if node.get(key).is_none() {
+            let value = match fill {
+                Fill::Text(text) => Text::new_static(text).into(),
+                Fill::Number(number) => number.into(),
+                Fill::Flag(flag) => flag.into(),
+                Fill::EmptyMap => Node::empty_map(),
+            };
+            node.entry_list().push((Text::new_static(key), value));
+        }
+    }
+}
+
+/// The server also rounds an amount up to thousandths, and keeps the form `1e3`.
+fn canonicalize(amount: &mut Node) {
+    let Some(quantity) = amount.as_quantity().filter(|_| !amount.str().contains('e')) else { return };
+    let is_exact = quantity.nanos() % 1_000_000 == 0;
+    let rounded = if is_exact { Some(quantity) } else { Quantity::parse(&format!("{}m", quantity.millis())) };
+    *amount = Node::from(rounded).located(&*amount);
+}
+
+pub fn default_pull_policy(image: &str) -> &'static str {
+    let (name, digest) = image.split_once('@').unwrap_or((image, ""));
+    let tag = name.rsplit('/').next().and_then(|last| last.split_once(':')).map(|(_, tag)| tag);
+    if tag.map_or(digest.is_empty(), |tag| tag == "latest") { "Always" } else { "IfNotPresent" }
+}

@@ -1,0 +1,54 @@
+//! Whose doing a value in a Pod is: the user's, or the operator's.
+
+use crate::base::source::{Located, Span};
+use crate::base::words::excerpt;
+use crate::yaml::Node;
+
+pub struct Blame<'a> {
+    /// The nearest place that a person wrote.
+    pub span: Span,
+    /// The name of the container that holds the value, if the operator adds that container.
+    pub added_container: Option<&'a str>,
+}
+
+impl<'a> Blame<'a> {
+    /// `value` is a part of `object`.
+    pub fn of(value: &Node, object: &'a Node) -> Self {
+        let mut way = Vec::new();
+        find(value, object, &mut way);
+        let is_added = |node: &&Node| node["image"].exists() && node["name"].exists() && !node["name"].is_written();
+        match way.iter().copied().find(is_added) {
+            Some(container) => Self { span: Span::NONE, added_container: Some(container["name"].str()) },
+            None => {
+                let span = way.iter().fold(value.span(), |nearest, node| nearest.or(node.span()));
+                Self { span, added_container: None }
+            }
+        }
+    }
+
+    /// Words that say where the value is, if it is not the user's, and what can be done about it then.
+    pub fn operator_note(&self) -> Option<(String, &'static str)> {
+        let name = self.added_container?;
+        let help = match name {
+            "init-pytorch" => {
+                "start the operator with a `--pytorch-init-container-template-file` that passes, or use `elasticPolicy` and \
+                 no Master, which needs no such container; if the operator has one already, ignore this rule"
+            }
+            "wait-for-master" => {
+                "remove `--wait-master-enabled` from the plugin's arguments, or wait in your own init container"
+            }
+            _ => "only the operator's own settings can change it; if they do already, ignore this rule",
+        };
+        Some((format!("the container `{}` that the operator adds", excerpt(name)), help))
+    }
+}
+
+/// Gathers the values from `wanted` up to `node`, if it is in there.
+fn find<'a>(wanted: &Node, node: &'a Node, way: &mut Vec<&'a Node>) -> bool {
+    let mut children = node.items().iter().chain(node.entries().iter().map(|(_, value)| value));
+    let is_on_the_way = std::ptr::eq(wanted, node) || children.any(|child| find(wanted, child, way));
+    if is_on_the_way {
+        way.push(node);
+    }
+    is_on_the_way
+}

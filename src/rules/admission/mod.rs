@@ -1,0 +1,136 @@
+//! What the API server's admission makes of a job, of all that it becomes, and of the objects beside it.
+
+mod blame;
+mod kueue;
+mod limit_range;
+mod pod_security;
+mod policies;
+mod quota;
+mod requests;
+mod topology;
+
+pub use pod_security::POD_SECURITY;
+pub use policies::DENIED_BY_POLICY;
+pub use requests::pod_request;
+
+use super::Subject;
+use super::objects::pod_of;
+use super::schemas::Schemas;
+use crate::base::diagnostic::Findings;
+use crate::cluster::admission::admitted;
+use crate::cluster::{Inventory, Resource};
+use crate::config::{Emit, KubernetesVersion, Settings};
+use crate::k8s::schema::built_in;
+use crate::yaml::Node;
+
+/// The cluster that objects are sent to.
+#[derive(Clone, Copy)]
+pub struct Admission<'a> {
+    inventory: &'a Inventory,
+    schemas: &'a Schemas,
+    version: KubernetesVersion,
+}
+
+impl<'a> Admission<'a> {
+    pub fn new(inventory: &'a Inventory, schemas: &'a Schemas, settings: &Settings) -> Self {
+        Self { inventory, schemas, version: inventory.version(settings.kubernetes_version) }
+    }
+
+    /// `job_object` gives the job as a sync would apply it.
+    pub fn check_job(self, subject: &Subject, job_object: impl FnOnce() -> Vec<Node>, findings: &mut Findings) {
+        let (job, namespace) = (subject.job, subject.job.namespace_or_default());
+        let has_operator = job.emit != Some(Emit::Pods);
+        kueue::check(subject, findings);
+        // A CRD's rules would say again what muster has said in its own words, so they come after those.
+        if let Some(schema) = self.schemas.find(job.root(), None) {
+            schema.check_rules(job.root(), None, self.schemas.environment(), findings);
+        }
+        if self.inventory.is_empty() {
+            return;
+        }
+        quota::check_job(subject, findings);
+        for role_pod in subject.role_pods() {
+            findings.within(role_pod.role, |findings| {
+                pod_security::check(self, role_pod.pod, namespace, findings);
+                limit_range::check_pod(self, namespace, || role_pod.admitted()["spec"].clone(), findings);
+            });
+        }
+        for claim in subject.objects.iter().filter(|object| object.node.kind() == Resource::CLAIM.kind) {
+            limit_range::check_claim(self, &claim.node, namespace, findings);
+        }
+        if self.inventory.policies().is_empty() {
+            return;
+        }
+        // A policy is also a house rule, so it judges the job even where only its Pods are delivered.
+        if self.is_matched(job.root()) {
+            job_object().iter().for_each(|object| policies::check(self, object, None, namespace, findings));
+        }
+        // A kind that Kubernetes runs itself, or that muster only inspects, is among its own objects.
+        let made = subject.objects.iter().filter(|object| !is_itself(&object.node, job.root()));
+        for object in made.filter(|object| !object.is_pod() && job.facts().is_expanded()) {
+            let role = object.role.map(|at| &job.roles[at]);
+            let owned = || requests::owned(&object.node, has_operator.then(|| job.root()));
+            if self.is_matched(&object.node) {
+                findings.within(role, |findings| policies::check(self, &owned(), None, namespace, findings));
+            }
+        }
+        if self.matches("", "pods") {
+            for role_pod in subject.role_pods() {
+                let pod = requests::pod_of_role(role_pod, job, has_operator);
+                findings.within(role_pod.role, |findings| policies::check(self, &pod, None, namespace, findings));
+            }
+        }
+    }
+
+    /// Judges an object that is delivered as it was written, and the Pods of a built-in workload.
+    pub fn check_written(self, object: &Node, findings: &mut Findings) {
+        let namespace = object.namespace_or_default();
+        let is_built_in = built_in::position(object["apiVersion"].str(), object.kind()).is_some();
+        match Resource::of(object) {
+            Some(own) if own == Resource::NAMESPACE => pod_security::check_labels(object.labels(), findings),
+            Some(own) if own == Resource::ADMISSION_POLICY => return policies::check_policy(self, object, findings),
+            Some(own) if own == Resource::ADMISSION_POLICY_BINDING => {
+                return policies::check_binding(self, object, findings);
+            }
+            Some(own) if own == Resource::CLAIM => {
+                limit_range::check_claim(self, object, namespace, findings);
+                quota::check_claim(self, object, findings);
+            }
+            _ => {}
+        }
+        if self.is_matched(object) {
+            policies::check(self, object, None, namespace, findings);
+        }
+        let Some(template) = pod_of(object).filter(|_| is_built_in) else { return };
+        findings.within(template, |findings| {
+            let spec = || admitted(&template["spec"], namespace, self.inventory);
+            pod_security::check(self, template, namespace, findings);
+            limit_range::check_pod(self, namespace, spec, findings);
+            if object.kind() != "Pod" && self.matches("", "pods") {
+                policies::check(self, &requests::pod_of_workload(template, object), None, namespace, findings);
+            }
+        });
+    }
+
+    /// Judges what a CRD or a policy says only of an edit.
+    pub fn check_edit(self, old: &Node, new: &Node, findings: &mut Findings) {
+        if let Some(schema) = self.schemas.find(new, None) {
+            schema.check_rules(new, Some(old), self.schemas.environment(), findings);
+        }
+        if self.is_matched(new) {
+            policies::check(self, new, Some(old), new.namespace_or_default(), findings);
+        }
+    }
+
+    fn is_matched(self, object: &Node) -> bool {
+        !self.inventory.policies().is_empty() && self.matches(object.group(), &requests::plural(object, self.schemas))
+    }
+
+    fn matches(self, group: &str, plural: &str) -> bool {
+        self.inventory.policies().iter().any(|policy| policy.may_match(group, plural))
+    }
+}
+
+fn is_itself(object: &Node, job: &Node) -> bool {
+    (object.group(), object.kind()) == (job.group(), job.kind())
+}

@@ -1,0 +1,130 @@
+//! Objects as their makers send them, and as the API server holds them when it validates them.
+
+use super::Admission;
+use crate::cluster::admission::{admitted, with_priority, with_service_account, with_tolerations};
+use crate::cluster::{Resource, scope};
+use crate::job::Job;
+use crate::k8s::cel::unknown;
+use crate::k8s::defaults;
+use crate::k8s::schema::built_in;
+use crate::rules::RolePod;
+use crate::rules::schemas::Schemas;
+use crate::yaml::{Node, Text, list, map, text};
+
+/// The name of an object's resource, such as `pytorchjobs`.
+pub fn plural(object: &Node, schemas: &Schemas) -> Text {
+    if let Some(declared) = schemas.plural(object) {
+        return declared.into();
+    }
+    let kind = object.kind().to_lowercase();
+    match kind.strip_suffix('y') {
+        Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => text!("{stem}ies"),
+        _ if kind == "endpoints" => kind.into(),
+        _ if kind.ends_with(['s', 'x']) || kind.ends_with("ch") => text!("{kind}es"),
+        _ => text!("{kind}s"),
+    }
+}
+
+pub fn other_versions<'a>(object: &Node, schemas: &'a Schemas) -> Vec<&'a str> {
+    let mut all: Vec<_> = match (schemas.served_versions(object), object.group()) {
+        (Some(served), _) => served.iter().filter_map(|api_version| api_version.rsplit('/').next()).collect(),
+        (None, "kueue.x-k8s.io") => vec!["v1beta2", "v1beta1"],
+        (None, "autoscaling") => vec!["v2", "v1"],
+        _ => Vec::new(),
+    };
+    all.retain(|version| *version != object.version());
+    all
+}
+
+/// The object as `owner`'s controller sends it.
+pub fn owned(object: &Node, owner: Option<&Node>) -> Node {
+    let mut object = object.clone();
+    object["metadata"].set("ownerReferences", owner.map(|owner| reference(owner["apiVersion"].str(), owner.kind())));
+    object
+}
+
+/// The name of the owner may hold a revision or a hash.
+fn reference(api_version: &str, kind: &str) -> Node {
+    list![map! {
+        "apiVersion" => api_version,
+        "kind" => kind,
+        "name" => unknown(),
+        "uid" => unknown(),
+        "controller" => true,
+        "blockOwnerDeletion" => true,
+    }]
+}
+
+pub fn pod_of_role(role_pod: RolePod, job: &Job, has_operator: bool) -> Node {
+    if role_pod.object.is_pod() {
+        owned(role_pod.pod, has_operator.then(|| job.root()))
+    } else {
+        pod_of_workload(role_pod.pod, &role_pod.object.node)
+    }
+}
+
+/// A Pod with the labels, the annotations and the spec of a template, and no name yet.
+pub fn pod_request(template: &Node) -> Node {
+    let metadata = map! { "labels" => template.labels(), "annotations" => template.annotations() };
+    map! { "apiVersion" => "v1", "kind" => "Pod", "metadata" => metadata, "spec" => &template["spec"] }
+}
+
+/// A Pod as the controller of a workload makes it from the template.
+pub fn pod_of_workload(template: &Node, workload: &Node) -> Node {
+    const JOB: &[&str] =
+        &["batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name", "controller-uid", "job-name"];
+    let (api_version, kind, labels): (_, _, &[&str]) = match workload.kind() {
+        "Job" | "CronJob" => ("batch/v1", "Job", JOB),
+        "Deployment" => ("apps/v1", "ReplicaSet", &["pod-template-hash"]),
+        "DaemonSet" => ("apps/v1", "DaemonSet", &["controller-revision-hash", "pod-template-generation"]),
+        "StatefulSet" => (
+            "apps/v1",
+            "StatefulSet",
+            &["apps.kubernetes.io/pod-index", "controller-revision-hash", "statefulset.kubernetes.io/pod-name"],
+        ),
+        other => (workload["apiVersion"].str(), other, &[]),
+    };
+    let mut pod = pod_request(template);
+    labels.iter().for_each(|label| pod.set_label(label, unknown()));
+    if workload.kind() == "Job" && !workload.name().is_empty() {
+        ["batch.kubernetes.io/job-name", "job-name"]
+            .into_iter()
+            .for_each(|label| pod.set_label(label, workload.name()));
+    }
+    if workload["spec"]["completionMode"].str() == "Indexed" {
+        pod.set_label("batch.kubernetes.io/job-completion-index", unknown());
+        pod.set_annotation("batch.kubernetes.io/job-completion-index", unknown());
+    }
+    let metadata = &mut pod["metadata"];
+    metadata.set("generateName", unknown());
+    metadata.set("ownerReferences", reference(api_version, kind));
+    pod
+}
+
+/// The object with its defaults, and with what the server's own admission plugins add.
+pub fn stored(admission: Admission, object: &Node, namespace: &str) -> Node {
+    let Admission { inventory, schemas, .. } = admission;
+    let is_built_in = built_in::position(object["apiVersion"].str(), object.kind()).is_some();
+    let mut stored = match schemas.find(object, None) {
+        Some(schema) if !is_built_in => schema.with_defaults(object),
+        _ => object.clone(),
+    };
+    if is_built_in && object.kind() == "Pod" {
+        let spec = stored.remove("spec").unwrap_or_default();
+        let spec = with_tolerations(admitted(&spec, namespace, inventory));
+        stored.set("spec", with_priority(with_service_account(spec, namespace, inventory), inventory));
+        stored.set("status", map! { "phase" => "Pending", "qosClass" => unknown() });
+    }
+    if is_built_in {
+        defaults::decode(&mut stored);
+    }
+    let is_cluster_wide = schemas.declares_cluster_wide(object).unwrap_or_else(|| scope::is_cluster_wide(object));
+    let counts_edits = object["spec"].exists() && Resource::of(object) != Some(Resource::NAMESPACE);
+    let metadata = &mut stored["metadata"];
+    metadata.set("namespace", (!is_cluster_wide).then_some(namespace));
+    metadata.set("generation", counts_edits.then(unknown));
+    for field in ["name", "uid", "creationTimestamp", "managedFields"] {
+        metadata.set_default(field, unknown());
+    }
+    stored
+}

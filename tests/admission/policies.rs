@@ -1,0 +1,170 @@
+//! Where the findings of Pod Security and of policies land, and what muster owns up to not knowing.
+
+use serde_json::{Value, json};
+
+use super::{binding, namespace, policy};
+use crate::delivery::committed;
+use crate::support::jobs::{TRAIN, gpu_node, list, named};
+use crate::support::{Repo, project, replaced};
+
+const PYTORCH: &str = include_str!("../../fixtures/recorded/policy/pss-restricted-pytorch-init.yaml");
+
+fn check(repo: &Repo, flags: &str) -> crate::support::Run {
+    repo.muster(&format!("check --format concise --allow pitfall {flags}"))
+}
+
+fn demanding(expression: &str) -> Value {
+    policy("rule", json!({ "validations": [{ "expression": expression }] }))
+}
+
+fn under(objects: impl IntoIterator<Item = Value>) -> Repo {
+    let repo = Repo::with_job(TRAIN);
+    repo.write("rule.json", list(objects));
+    repo
+}
+
+fn with_example(name: &str, job: &str) -> Repo {
+    let repo = Repo::with_job(job);
+    repo.write("policies/rule.yaml", std::fs::read(project("deploy/policies").join(name)).unwrap());
+    repo.write("muster.toml", "policies = [\"policies\"]\n");
+    repo
+}
+
+#[test]
+fn the_operators_own_container_is_named_with_what_can_be_done() {
+    let run = Repo::with_job(PYTORCH).muster("check --allow pitfall").exits(1);
+    run.says("the container `init-pytorch` that the operator adds lacks")
+        .says("--pytorch-init-container-template-file");
+    let run = check(
+        &with_example(
+            "registry.yaml",
+            &PYTORCH.replace("example.com/", "registry.example.com/").replace("restricted", "baseline"),
+        ),
+        "",
+    );
+    run.exits(1)
+        .says("denies the Pod for the container `init-pytorch` that the operator adds: every image must come from");
+}
+
+#[test]
+fn a_denial_lands_on_the_value_that_decided() {
+    check(&with_example("registry.yaml", TRAIN), "").exits(1).says("job.yaml:14:22: error[denied-by-policy]");
+    check(&with_example("registry.yaml", &replaced(TRAIN, "example.com", "registry.example.com")), "").exits(0);
+}
+
+#[test]
+fn the_examples_tell_good_jobs_from_bad() {
+    check(&with_example("required-label.yaml", PYTORCH), "").says("every job needs the label `team`");
+    let job = PYTORCH.replace("restricted", "baseline");
+    check(
+        &with_example("required-label.yaml", &replaced(&job, "{name: train, ", "{labels: {team: a}, name: train, ")),
+        "",
+    )
+    .exits(0);
+    check(&with_example("gpu-cap.yaml", &job), "").exits(0);
+    let large = replaced(&job, "nvidia.com/gpu: 1", "nvidia.com/gpu: '40'");
+    check(&with_example("gpu-cap.yaml", &large), "").exits(1).says("the job asks for 80 GPUs, and may have 64");
+}
+
+#[test]
+fn the_objects_under_policies_are_never_delivered() {
+    let objects = with_example("gpu-cap.yaml", TRAIN).objects("--emit jobs");
+    assert_eq!(crate::support::labels(&objects), ["TFJob/train"]);
+}
+
+#[test]
+fn hardening_is_offered_as_a_fix() {
+    let repo = under([namespace("team-a", json!({ "pod-security.kubernetes.io/enforce": "restricted" }))]);
+    check(&repo, "").exits(1).says("lacks `allowPrivilegeEscalation: false`, `capabilities.drop: [ALL]`");
+    check(&repo, "--fix --unsafe-fixes").exits(0);
+}
+
+#[test]
+fn what_only_the_cluster_knows_counts_as_unchecked_unless_the_rest_decides() {
+    let verdict = |expression: &str| check(&under([demanding(expression), binding("rule", json!({}))]), "");
+    for unknown in
+        ["request.userInfo.username == 'a'", "authorizer.path('/').check('get').allowed()", "object.metadata.uid != ''"]
+    {
+        verdict(unknown).exits(0).says("note[not-evaluated]").says("no problems; 1 unchecked");
+        assert!(!verdict(&format!("{unknown} || true")).exits(0).stdout.contains("unchecked"));
+        verdict(&format!("{unknown} && false")).exits(1);
+    }
+}
+
+#[test]
+fn a_selector_on_an_unseen_namespace_is_decided_only_by_its_name() {
+    let selecting = |labels: Value| {
+        binding("rule", json!({ "matchResources": { "namespaceSelector": { "matchLabels": labels } } }))
+    };
+    let verdict = |labels: Value| check(&under([demanding("false"), selecting(labels)]), "");
+    verdict(json!({ "tier": "gpu" })).exits(0).says("the labels of the Namespace `team-a`, which are unknown");
+    verdict(json!({ "kubernetes.io/metadata.name": "team-a" })).exits(1);
+    assert!(!verdict(json!({ "kubernetes.io/metadata.name": "other", "tier": "gpu" })).stdout.contains("unchecked"));
+}
+
+#[test]
+fn only_an_operators_pods_have_an_owner() {
+    let repo = under([
+        demanding("object.metadata.?ownerReferences[0].kind == optional.of('TFJob')"),
+        binding("rule", json!({})),
+    ]);
+    check(&repo, "--emit jobs").exits(0);
+    check(&repo, "--emit pods").exits(1);
+}
+
+#[test]
+fn the_last_line_says_that_a_snapshot_lacks_the_policies() {
+    let (repo, cluster) = (Repo::with_job(TRAIN), Repo::new());
+    let flags = format!("--snapshot {}", cluster.path("dump.json").display());
+    cluster.write("dump.json", list([gpu_node("a", 8)]));
+    check(&repo, &flags).exits(0).says("policies not checked (not in the snapshot)");
+    cluster.write("dump.json", list([gpu_node("a", 8), demanding("false"), binding("rule", json!({}))]));
+    assert!(!check(&repo, &flags).exits(1).says("policy `rule` denies the Pod").stdout.contains("not checked"));
+}
+
+#[test]
+fn runaway_expressions_end_in_a_finding() {
+    let doubling = |step: &str| {
+        let next = |at: usize| json!({ "name": format!("v{}", at + 1), "expression": step.replace('V', &format!("variables.v{at}")) });
+        let variables: Vec<_> =
+            [json!({ "name": "v0", "expression": "dyn(['a'])" })].into_iter().chain((0..60).map(next)).collect();
+        policy(
+            "rule",
+            json!({ "variables": variables, "validations": [{ "expression": "variables.v60 == variables.v60" }] }),
+        )
+    };
+    for step in ["V + V", "[V, V]", "[V.join() + V.join()]"] {
+        let run = check(&under([doubling(step), binding("rule", json!({}))]), "");
+        assert!(run.stdout.contains("takes more work") || run.stdout.contains("over the cost limit"), "{run}");
+    }
+    for deep in [format!("{}true{}", "(".repeat(5000), ")".repeat(5000)), format!("object{} == 1", ".a".repeat(5000))] {
+        check(&under([demanding(&deep), binding("rule", json!({}))]), "").exits(1).says("invalid-expression");
+    }
+}
+
+#[test]
+fn a_plan_names_the_jobs_that_an_edited_namespace_shuts_out() {
+    let repo = under([namespace("team-a", json!({ "pod-security.kubernetes.io/enforce": "baseline" }))]);
+    committed(repo.write("other.yaml", named("other"))).edit("rule.json", "baseline", "restricted");
+    let run = repo.muster("plan --base main").exits(1);
+    run.says("shuts out 2 jobs that it does not edit: TFJob team-a/other and TFJob team-a/train");
+}
+
+#[test]
+fn a_plan_judges_an_edit_by_the_rules_that_read_the_old_object() {
+    let budget = std::fs::read_to_string(project("fixtures/rules/broken-crd-rule/good.yaml")).unwrap();
+    let repo = Repo::with_job(&replaced(&budget, "self.most >= self.least", "self.least >= oldSelf.least"));
+    let rule = json!({ "apiGroups": ["kubeflow.org"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["tfjobs"] });
+    let count = "spec.tfReplicaSpecs.Worker.replicas";
+    let validation =
+        json!({ "expression": format!("object.{count} >= oldObject.{count}"), "message": "no job shrinks" });
+    let fields = json!({ "matchConstraints": { "resourceRules": [rule] }, "validations": [validation] });
+    committed(repo.write("rule.json", list([policy("rule", fields), binding("rule", json!({}))])));
+    repo.edit("job.yaml", "least: 4", "least: 5").edit("job.yaml", "replicas: 2", "replicas: 3");
+    repo.muster("plan --base main --emit jobs").exits(0);
+    repo.edit("job.yaml", "least: 5", "least: 3").edit("job.yaml", "replicas: 3", "replicas: 1");
+    check(&repo, "--emit jobs").exits(0);
+    let run = repo.muster("plan --base main --emit jobs").exits(1);
+    run.says("a rule of its CRD refuses the edit: least is above most")
+        .says("denies this edit of the TFJob: no job shrinks");
+}
