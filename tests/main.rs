@@ -23,6 +23,7 @@ mod schemas;
 mod sizing;
 mod sources;
 mod status;
+mod targets;
 mod trainer;
 mod training;
 mod tutorial;

@@ -18,7 +18,8 @@ fn rule_names() -> BTreeSet<String> {
 }
 
 /// Runs the example's first line if that is `# muster ARGUMENTS`, else `check`, with any `cluster.yaml` beside it.
-/// `check` prints its concise form. A `base.yaml` is what the example was on the branch `main`.
+/// `check` prints its concise form. A `base.yaml` is what the example was on the branch `main`, and a folder
+/// `repo` has the other files of its Git repo.
 fn run_example(rule: &str, stem: &str) -> Result<Run, String> {
     let folder = project("fixtures/rules").join(rule);
     let files = if folder.is_dir() { files_under(&folder) } else { Vec::new() };
@@ -31,12 +32,13 @@ fn run_example(rule: &str, stem: &str) -> Result<Run, String> {
         ""
     };
     let format = if command.starts_with("check") { "--format concise" } else { "" };
-    if let Ok(base) = fs::read(folder.join("base.yaml")) {
-        let repo = Repo::new();
+    let (base, has_repo) = (fs::read(folder.join("base.yaml")), folder.join("repo").is_dir());
+    if base.is_ok() || has_repo {
+        let repo = if has_repo { Repo::copy_of(&format!("fixtures/rules/{rule}/repo")) } else { Repo::new() };
         if let Ok(cluster) = fs::read(folder.join("cluster.yaml")) {
             repo.write("cluster.yaml", cluster);
         }
-        committed(repo.write(file, base)).write(file, &text);
+        committed(repo.write(file, base.unwrap_or_default())).write(file, &text);
         return Ok(repo.muster(&format!("{command} {file} {snapshot} {format}")));
     }
     Ok(muster_in(&folder, &format!("{command} {file} {snapshot} {format}")))

@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 
 use super::{Exit, Outcome, output, render};
 use crate::pipeline::plugin::{self, Call, Selected};
-use crate::pipeline::{self, Delivery, Env, Invocation, Request, Scope};
+use crate::pipeline::{self, Delivery, Invocation, Request, Scope};
 use crate::report::{self, manifests};
 
 #[derive(clap::Args)]
@@ -30,9 +30,10 @@ pub fn run(args: Args) -> Outcome {
     })?;
     let invocation = Invocation::new(input, file, None);
     let api_versions = variable("KUBE_API_VERSIONS").iter().flat_map(|all| all.split(',')).map(String::from).collect();
-    let env = Env { api_versions, ..invocation.env(settings, Some(Delivery::Rendered))? };
+    let mut env = invocation.env(settings, Some(Delivery::Rendered))?;
+    (env.api_versions, env.selection.is_of_app, env.selection.allows_empty) = (api_versions, true, allows_empty);
     let scope = Scope::Written(vec![env.into()]);
-    let mut analysis = ManuallyDrop::new(pipeline::run(&Request { allows_empty, ..Request::new(&invocation, scope) })?);
+    let mut analysis = ManuallyDrop::new(pipeline::run(&Request::new(&invocation, scope))?);
     // Argo CD shows only the start of what a plugin says.
     analysis.report.diagnostics.sort_by_key(|found| std::cmp::Reverse(found.severity));
     render::print(&analysis, manifests::Format::Yaml)

@@ -36,10 +36,14 @@ pub fn run(args: Args) -> Outcome {
     if let Some(inquiry) = args.inquiry.get() {
         return inquiry::run(&inquiry, &invocation, args.format);
     }
-    let request = Request::new(&invocation, Scope::Everything);
+    let request = Request { follows_pins: args.base.is_some(), ..Request::new(&invocation, Scope::Everything) };
     let before = args.base.as_deref().map(|reference| pipeline::run_at_base(reference, &request)).transpose()?;
-    let mut analysis = ManuallyDrop::new(pipeline::run(&request)?);
+    let mut analysis = ManuallyDrop::new(pipeline::run(&Request {
+        before: before.as_ref().map(|(_, analysis)| analysis),
+        ..request
+    })?);
     let merge = before.map(|(base, before)| diff::compare(&base, &before, &mut analysis));
+    analysis.keep_targets_with_jobs();
     output::diagnostics(&analysis);
     match args.format {
         Format::Human => {

@@ -121,7 +121,7 @@ fn print_target(args: &Args, invocation: &Invocation) -> Outcome {
         return Err(Failure::new("only an env's own paths and sources can be kept in a folder or expanded", help));
     }
     let analysis = ManuallyDrop::new(pipeline::run(&Request::new(invocation, Scope::Everything))?);
-    if !analysis.has_errors() && analysis.targets.iter().any(|target| !target.is_built) {
+    if !analysis.has_errors() && analysis.targets.iter().any(|target| !target.is_built()) {
         output::diagnostics(&analysis);
         return Ok(Exit::Faults);
     }

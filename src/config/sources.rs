@@ -24,6 +24,10 @@ pub struct Chart {
     pub namespace: Option<String>,
     /// A later file wins over an earlier one.
     pub values: Vec<PathBuf>,
+    /// How many of `values` the settings name. The flags add the others.
+    pub own_values: usize,
+    /// A pattern, from the folder of `muster.toml`, for values files that each make a release.
+    pub each: Option<String>,
     /// Each is `KEY=VALUE`, as Helm's `--set` takes it.
     pub set: Vec<String>,
     /// Values with their types. A key may be dotted.
@@ -45,6 +49,8 @@ pub struct SourceTable {
     /// The chart's values files. A later one wins over an earlier one.
     #[serde(default)]
     values: Vec<PathBuf>,
+    /// A pattern such as `experiments/*.yaml`. Each file that it matches is laid over `values` for a release named after it.
+    each: Option<String>,
     /// Single values for the chart, as a table or as a list of `KEY=VALUE`.
     set: Option<Assignments>,
 }
@@ -60,23 +66,44 @@ impl TryFrom<SourceTable> for BuildSource {
     type Error = &'static str;
 
     fn try_from(table: SourceTable) -> Result<Self, Self::Error> {
-        let SourceTable { kustomize, chart, release, namespace, values, set } = table;
-        let has_chart_keys = release.is_some() || namespace.is_some() || !values.is_empty() || set.is_some();
+        let SourceTable { kustomize, chart, release, namespace, values, each, set } = table;
+        let has_chart_keys =
+            release.is_some() || namespace.is_some() || !values.is_empty() || set.is_some() || each.is_some();
         match (kustomize, chart) {
-            (Some(_), None) if has_chart_keys => {
-                Err("`release`, `namespace`, `values` and `set` are only for a chart; set them in the kustomization")
-            }
+            (Some(_), None) if has_chart_keys => Err(
+                "`release`, `namespace`, `values`, `each` and `set` are only for a chart; set them in the kustomization",
+            ),
             (Some(folder), None) => Ok(Self::Kustomization(folder)),
+            (None, Some(_)) if release.is_some() && each.is_some() => {
+                Err("`each` names every release after its file; remove `release`")
+            }
             (None, Some(folder)) => {
                 let (set, table) = match set {
                     Some(Assignments::List(list)) => (list, BTreeMap::new()),
                     Some(Assignments::Table(table)) => (Vec::new(), table),
                     None => Default::default(),
                 };
-                Ok(Self::Chart(Chart { folder, release, namespace, values, set, table }))
+                Ok(Self::Chart(Chart {
+                    folder,
+                    release,
+                    namespace,
+                    own_values: values.len(),
+                    values,
+                    each,
+                    set,
+                    table,
+                }))
             }
             _ => Err("a source is either a kustomization or a chart; give it one of `kustomize` and `chart`"),
         }
+    }
+}
+
+impl Chart {
+    /// The part of `each` that has no wildcard.
+    pub fn folder_of_each(&self) -> Option<&str> {
+        let fixed = self.each.as_deref()?.split(['*', '?', '[', '{']).next()?;
+        Some(fixed.rsplit_once('/').map_or("", |(folder, _)| folder))
     }
 }
 

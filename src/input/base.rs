@@ -10,14 +10,17 @@ use super::discover::is_named_like_a_manifest;
 use super::git::{Git, LfsPointer, path_of};
 use super::{helm, kustomize};
 use crate::base::diagnostic::Failure;
-use crate::base::files::relative_to;
-use crate::base::source::{io_cause, read_text};
+use crate::base::files::{relative_to, without_dots};
+use crate::base::source::{Source, io_cause, read_text};
+use crate::yaml;
 
 pub struct Base {
     pub reference: String,
     pub commit: String,
     /// Whether the commit is where HEAD left the reference, which leaves out what others have merged since.
     pub is_merge_base: bool,
+    /// The name of the branch, without its remote, if the reference is one.
+    pub branch: Option<String>,
     work_tree: PathBuf,
     scratch: TempDir,
 }
@@ -48,7 +51,17 @@ impl Base {
         })?;
         let git_folder = git.line(["rev-parse", "--absolute-git-dir"]).map_err(no_repo)?;
         let (is_merge_base, commit) = (ancestor.is_some(), ancestor.unwrap_or(tip));
-        let base = Self { reference: reference.into(), is_merge_base, commit, work_tree, scratch };
+        let full_name = git
+            .line(["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", reference])
+            .unwrap_or_default();
+        let of_remote = full_name.strip_prefix("refs/remotes/").and_then(|rest| Some(rest.split_once('/')?.1));
+        // `HEAD` is whichever branch is being worked on, and says nothing of where that will be merged.
+        let branch = full_name
+            .strip_prefix("refs/heads/")
+            .or(of_remote)
+            .filter(|name| reference.ends_with(name))
+            .map(String::from);
+        let base = Self { reference: reference.into(), branch, is_merge_base, commit, work_tree, scratch };
         // An empty `.git` ends the search for ignore files where the real one does.
         let copied = create_folder(&base.empty_folder())
             .and_then(|()| base.copy(Path::new(&git_folder), &base.commit, Path::new(""), also));
@@ -70,9 +83,9 @@ impl Base {
         relative_to(Path::new("."), &self.work_tree.join(inside)).into()
     }
 
-    /// Whether the work tree has a file that the base lacks, or has with another text.
+    /// Whether only one side has the file, or each has another text.
     pub fn differs_in(&self, path: &Path) -> bool {
-        read_text(path).is_ok_and(|now| read_text(&self.locate(path)).ok() != Some(now))
+        read_text(path).ok() != read_text(&self.locate(path)).ok()
     }
 
     /// Stands for paths that the base does not have.
@@ -95,7 +108,9 @@ impl Base {
             create_folder(&folder.join(&entry.path))?;
         }
 
-        let wanted = wanted(&entries, &|path| also(&self.work_tree.join(prefix).join(path)));
+        let linked = link_targets(&git, &entries)?;
+        let is_linked = |path: &Path| path.ancestors().any(|own| linked.contains(own));
+        let wanted = wanted(&entries, &|path| is_linked(path) || also(&self.work_tree.join(prefix).join(path)));
         if git.line(["config", "--get-regexp", r"^remote\..*\.promisor$"]).is_ok() {
             // A partial clone fetches what it lacks in one go for a pack, and file by file for a checkout.
             let ids: String = wanted.iter().flat_map(|entry| [&entry.id, "\n"]).collect();
@@ -109,6 +124,10 @@ impl Base {
             wanted.iter().for_each(|entry| fill_from_lfs(&folder.join(&entry.path), git_folder));
         }
 
+        for chart in entries.iter().filter(|entry| entry.path.ends_with(helm::CHART_FILE)) {
+            self.lend_dependencies(&prefix.join(&chart.path));
+        }
+
         for Entry { id, path, .. } in entries.iter().filter(|entry| entry.mode == SUBMODULE) {
             let checked_out = self.work_tree.join(prefix).join(path).join(".git");
             // One that cannot be copied stays an empty folder, which the run reports as not checked out.
@@ -118,6 +137,43 @@ impl Base {
         }
         Ok(())
     }
+
+    /// What `helm dependency build` has fetched is kept out of Git, and serves a base that has none of its own.
+    fn lend_dependencies(&self, manifest: &Path) {
+        let [own, today] = [&self.files(), &self.work_tree].map(|root| root.join(manifest).with_file_name("charts"));
+        let archives = |folder: &Path| -> Vec<_> {
+            let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+            paths.filter(|path| path.extension().is_some_and(|ending| ending == "tgz")).collect()
+        };
+        let dependencies = |root: &Path| {
+            let source = Source::read(&root.join(manifest)).ok()?;
+            Some(yaml::parse(&source).ok()?.pop()?.root["dependencies"].clone())
+        };
+        let lent = archives(&today);
+        if !lent.is_empty() && archives(&own).is_empty() && dependencies(&self.files()) == dependencies(&self.work_tree)
+        {
+            // Without them the chart does not build, and the run reports that.
+            let _ = fs::create_dir_all(&own);
+            lent.iter().for_each(|archive| drop(fs::copy(archive, own.join(archive.file_name().unwrap_or_default()))));
+        }
+    }
+}
+
+/// Where the links among the entries lead, from the top of their repo.
+fn link_targets(git: &Git, entries: &[Entry]) -> Result<HashSet<PathBuf>, String> {
+    let links: Vec<_> = entries.iter().filter(|entry| entry.mode == LINK).collect();
+    if links.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let ids: String = links.iter().flat_map(|entry| [&entry.id, "\n"]).collect();
+    let answer = git.run(["cat-file", "--batch="], ids.as_bytes())?;
+    // Each has an empty heading, and then its target on one line.
+    let targets = answer.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
+    Ok(links
+        .iter()
+        .zip(targets)
+        .map(|(link, to)| without_dots(&link.path.with_file_name("").join(path_of(to))))
+        .collect())
 }
 
 impl Entry {

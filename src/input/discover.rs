@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use ignore::WalkBuilder;
 
 pub use super::git::LfsPointer;
-use super::{Filter, Selection, helm, kustomize, tracked};
+use super::{Files, Filter, Selection, helm, kustomize, tracked};
 use crate::base::diagnostic::Failure;
 use crate::base::files::repo_root;
 use crate::base::source::{ReadError, io_cause};
@@ -73,13 +73,13 @@ pub fn is_named_like_a_manifest(path: &Path) -> bool {
 }
 
 /// Sorted by path.
-pub fn discover(selection: &Selection, settings: &Settings) -> Result<Vec<Entry>, Failure> {
+pub fn discover(selection: &Selection, settings: &Settings, files: Files) -> Result<Vec<Entry>, Failure> {
     let roots = selection.roots(settings);
     let filter = Arc::new(Filter::new(selection, settings)?);
     let (mut entries, mut may_repeat) = (Vec::new(), roots.len() > 1);
     for root in &roots {
         let mut add_named = |path: PathBuf, class| entries.push(Entry { path, is_named: true, class });
-        if root == Path::new(STDIN) {
+        if root == Path::new(STDIN) || !root.exists() && files.is_file(root) {
             add_named(root.clone(), Class::Manifest);
             continue;
         }
@@ -93,7 +93,7 @@ pub fn discover(selection: &Selection, settings: &Settings) -> Result<Vec<Entry>
             }
             (false, true, _) => add_named(display_path(root), Class::NeverInput),
             (_, _, Some(chart)) => add_named(display_path(&chart), Class::Chart),
-            (true, ..) => may_repeat |= Walk { root, real_root: &real, filter: &filter }.run(&mut entries),
+            (true, ..) => may_repeat |= Walk { root, real_root: &real, filter: &filter, files }.run(&mut entries),
             _ if kustomize::is_kustomization(root) => add_named(display_path(root), Class::Kustomization),
             _ => add_named(display_path(root), Class::Manifest),
         }
@@ -138,6 +138,7 @@ struct Walk<'a> {
     root: &'a Path,
     real_root: &'a Path,
     filter: &'a Arc<Filter>,
+    files: Files<'a>,
 }
 
 impl Walk<'_> {
@@ -146,6 +147,10 @@ impl Walk<'_> {
         let ((mut found, followed_link), tracked) = rayon::join(|| self.list(true), || tracked::files(self.real_root));
         let hidden = self.hidden(&found, tracked);
         found.extend(hidden);
+        for path in self.files.only_in_memory(self.root) {
+            let is_in_chart = path.ancestors().any(|folder| folder.join(helm::CHART_FILE).exists());
+            found.push(self.unless_excluded(&path, self.classify(&path, is_in_chart)));
+        }
         let declared_below = found.iter().filter(|entry| entry.path.ends_with(".gitmodules"));
         let below = declared_below.filter_map(|entry| Some(self.real(entry.path.parent()?)));
         let repos: HashSet<_> = self.real_root.ancestors().map(PathBuf::from).chain(below).collect();

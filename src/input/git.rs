@@ -51,6 +51,12 @@ impl<'a> Git<'a> {
     }
 }
 
+/// The addresses of the remotes of the repo that holds a folder.
+pub fn remote_urls(folder: &Path) -> Vec<String> {
+    let listing = Git::new(folder).line(["config", "--get-regexp", r"^remote\..*\.url$"]).unwrap_or_default();
+    listing.lines().filter_map(|line| Some(line.split_once(' ')?.1.into())).collect()
+}
+
 /// A path as Git prints it with `-z`, which need not be UTF-8.
 pub fn path_of(bytes: &[u8]) -> PathBuf {
     #[cfg(unix)]

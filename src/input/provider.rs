@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Base;
 use super::discover::{STDIN, display_path};
-use crate::base::files::without_dots;
+use crate::base::files::{absolute, relative_to, without_dots};
 use crate::base::source::{ReadError, Source, read_text, read_text_from};
 
 /// Which version of the repo is read.
@@ -19,7 +19,7 @@ pub enum Files<'a> {
     Fixed(&'a HashMap<PathBuf, String>),
 }
 
-impl Files<'_> {
+impl<'a> Files<'a> {
     /// What reports call the file at `path`. A commit's files go by their names in the work tree.
     pub fn name(self, path: &Path) -> PathBuf {
         match self {
@@ -29,12 +29,33 @@ impl Files<'_> {
     }
 
     pub fn read(self, path: &Path) -> Result<Arc<Source>, ReadError> {
-        if let Self::Fixed(texts) = self
-            && let Some(text) = texts.get(&self.name(path))
-        {
-            return Ok(Source::new(self.name(path), text.clone()));
+        Ok(Source::new(self.name(path), self.text(path)?))
+    }
+
+    /// For a file that no finding will point into.
+    pub fn text(self, path: &Path) -> Result<String, ReadError> {
+        match self.unsaved(path) {
+            Some(text) => Ok(text.into()),
+            None if path == Path::new(STDIN) => read_text_from(io::stdin().lock(), 0),
+            None => read_text(path),
         }
-        let text = if path == Path::new(STDIN) { read_text_from(io::stdin().lock(), 0) } else { read_text(path) };
-        Ok(Source::new(self.name(path), text?))
+    }
+
+    pub fn is_file(self, path: &Path) -> bool {
+        self.unsaved(path).is_some() || path.is_file()
+    }
+
+    /// The files below a folder that a walk of the disk does not meet, since they have never been saved.
+    pub fn only_in_memory(self, folder: &Path) -> Vec<PathBuf> {
+        let Self::Fixed(texts) = self else { return Vec::new() };
+        let top = absolute(folder);
+        let inside = |name: &PathBuf| Some(folder.join(absolute(name).strip_prefix(&top).ok()?));
+        texts.keys().filter(|name| !name.exists()).filter_map(inside).collect()
+    }
+
+    fn unsaved(self, path: &Path) -> Option<&'a str> {
+        let Self::Fixed(texts) = self else { return None };
+        let respelled = || texts.get(Path::new(&relative_to(Path::new("."), path)));
+        texts.get(&self.name(path)).or_else(respelled).map(String::as_str)
     }
 }

@@ -18,6 +18,10 @@ pub struct Selection {
     pub named: Vec<PathBuf>,
     /// Whether the sources came from flags, and so are only a part of the repo.
     pub has_source_flags: bool,
+    /// Whether an Argo CD app has made the selection, through the plugin.
+    pub is_of_app: bool,
+    /// Whether it may hold no job, as a configured folder may once the last job is removed.
+    pub allows_empty: bool,
     /// What to call standard input.
     pub stdin_name: Option<PathBuf>,
     /// The files of `--values`.

@@ -20,7 +20,7 @@ rules! {
     ///
     /// Argo CD and Flux prune whatever is missing, so `render` stops. Fix the cause that the message names. If the
     /// file is not to be delivered, list it under `exclude` in `muster.toml`.
-    LEFT_OUT = "left-out", Invalid, Error;
+    pub LEFT_OUT = "left-out", Invalid, Error;
 
     /// A file that was named on the command line holds something that muster leaves out.
     ///

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::collisions::SHARED_KIND;
-use super::{Delivery, Target, placeholders, scope};
+use super::{AppliedBy, Delivery, Target, placeholders, scope};
 use crate::base::diagnostic::Findings;
 use crate::base::files::relative_to;
 use crate::config::{Emit, Settings};
@@ -57,6 +57,9 @@ impl Target {
     /// What a sync applies for the job at this position.
     pub(super) fn delivered(&self, at: usize, extent: Extent) -> Vec<Node> {
         let (job, priorities) = (&self.jobs[at], |class: &str| self.inventory.priority(class));
+        if self.applied_by != AppliedBy::Muster {
+            return vec![job.root().clone()];
+        }
         if job.emit == Some(Emit::Jobs) {
             return deliver::job_object(job, &self.inventory.repo, &self.settings);
         }

@@ -42,6 +42,11 @@ impl Env {
         self.settings.env_name.as_deref()
     }
 
+    /// Whether a flag or a setting says what its input is.
+    pub fn names_its_input(&self) -> bool {
+        self.settings.names_its_input() || !self.selection.named.is_empty()
+    }
+
     /// What a chart sees of its cluster.
     pub fn capabilities(&self) -> helm::Capabilities {
         let version = self.settings.kubernetes_version.or_else(|| self.snapshot.as_ref()?.version);
@@ -132,7 +137,12 @@ fn delivery_of(settings: &Settings, selection: &Selection, file: &SettingsFile) 
         let is_spanned = |folder: &Path| settings.paths.iter().any(|path| absolute(folder).starts_with(absolute(path)));
         settings.env_name.is_none() && sources.any(|source| is_spanned(source.folder()))
     };
-    let is_set_up = settings.out.is_some() || settings.names_its_input() && !is_catalogue && !spans_envs();
+    // Its `out` may be only a default for envs that each name their input.
+    let only_lends_out = settings.env_name.is_none()
+        && !settings.names_its_input()
+        && file.envs().any(|(_, layer)| layer.names_its_input());
+    let is_set_up =
+        settings.out.is_some() && !only_lends_out || settings.names_its_input() && !is_catalogue && !spans_envs();
     if is_set_up && selection.covers_some(settings) { Delivery::Rendered } else { Delivery::Unsaid }
 }
 

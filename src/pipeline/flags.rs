@@ -212,6 +212,7 @@ impl Input {
             stdin_name: stdin_filename.clone(),
             values: self.flags.values.clone(),
             outputs,
+            ..Selection::default()
         }
     }
 }

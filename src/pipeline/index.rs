@@ -8,11 +8,10 @@ use rayon::prelude::*;
 use super::coverage::{Fate, Gap, Tally};
 use super::load::{File, Signs};
 use super::stages::Context;
-use super::{AppliedBy, TargetSpec, placeholders, scope, strays};
+use super::{Delivery, TargetSpec, placeholders, scope, strays};
 use crate::base::diagnostic::{Diagnostic, OVER_LIMIT, rules};
 use crate::base::source::{Located, Location, Source};
 use crate::base::{crash, words};
-use crate::cluster::Resource;
 use crate::deliver::repo::apply_order;
 use crate::input::variables::StandIns;
 use crate::job::Kind;
@@ -106,14 +105,7 @@ pub fn check_others(&Context { target, schemas, inventory, .. }: &Context, has_j
         }
         document.conclude(findings)
     };
-    // Most of what a cluster runs has nothing to do with jobs, and is for other tools to judge.
-    let is_judged = |document: &&Document| {
-        has_jobs
-            || target.applied_by == AppliedBy::Muster
-            || Resource::of(&document.root).is_some()
-            || rules::queues::resembles_one(&document.root)
-    };
-    let judged = inventory.repo.par_iter().filter(is_judged);
+    let judged = inventory.repo.par_iter().filter(|document| target.concerns(&document.root, has_jobs));
     judged.flat_map_iter(|document| crash::working_on(document.source.path(), || check(document))).collect()
 }
 
@@ -223,7 +215,9 @@ fn sort_out_object(
 ) -> Option<JobDocument> {
     let (root, mut findings) = (&document.root, document.findings());
     let recognized = kinds::recognize(root, &target.settings, &mut findings);
-    if let (Recognized::Other, Some(reason)) = (&recognized, strays::reason(root)) {
+    // An app applies the objects that control other apps like any other.
+    let is_applied = target.delivery == Delivery::AsWritten && !root.name().is_empty();
+    if let (Recognized::Other, Some(reason), false) = (&recognized, strays::reason(root), is_applied) {
         strays::check_runs_together(parsed, &mut findings);
         if findings.passes(|findings| strays::check_slips(root, findings)) {
             if target.delivery.is_written() {

@@ -31,7 +31,7 @@ pub use self::envs::{Env, Invocation};
 pub use self::secrets::{Confidential, holds_secret};
 pub use self::size::Resize;
 pub use self::summary::{CheckReport, Summary};
-pub use self::targets::{AppliedBy, Cluster, Delivery, TOP_LEVEL, TargetSpec, plugin};
+pub use self::targets::{AppliedBy, Building, Cluster, Delivery, TOP_LEVEL, TargetSpec, plugin};
 use crate::base::diagnostic::Failure;
 use crate::cluster::{Inventory, scope};
 use crate::input::variables::StandIns;
@@ -59,6 +59,10 @@ pub struct Request<'a> {
     pub files: Files<'a>,
     pub scope: Scope,
     pub resize: Resize<'a>,
+    /// The same run at a Git base.
+    pub before: Option<&'a Analysis>,
+    /// Whether an app that tracks a tag or a commit is built from that, and not from the files as they are.
+    pub follows_pins: bool,
     /// Whether the caller wants the jobs too, and not only the findings.
     pub keeps_jobs: bool,
     /// Whether finding no job is fine, as it is for a hook in a repo that has none yet.
@@ -72,6 +76,8 @@ impl<'a> Request<'a> {
             files: Files::WorkTree,
             scope,
             resize: Resize::Nothing,
+            before: None,
+            follows_pins: false,
             keeps_jobs: true,
             allows_empty: false,
         }
@@ -108,6 +114,15 @@ impl Deref for Target {
 }
 
 impl Analysis {
+    /// Most apps of a cluster have no job, and a plan has nothing to show of those.
+    pub fn keep_targets_with_jobs(&mut self) {
+        if self.targets.iter().any(|target| !target.jobs.is_empty()) {
+            self.targets.retain(|target| !target.jobs.is_empty() || target.is_own_input() && target.is_synced());
+        } else {
+            self.targets.truncate(1);
+        }
+    }
+
     pub fn has_errors(&self) -> bool {
         self.report.summary.errors > 0
     }

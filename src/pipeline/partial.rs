@@ -91,7 +91,8 @@ pub fn check_folder_is_own(invocation: &Invocation, env: Option<&str>) -> Result
     let sources = if own.sources.is_empty() { &top.sources } else { &own.sources };
     for chart in &invocation.input.flags.sources.chart {
         let is_release = |source: &&BuildSource| absolute(source.folder()) == absolute(chart);
-        if sources.iter().filter(is_release).count() > 1 {
+        let has_each = |source: &BuildSource| matches!(source, BuildSource::Chart(chart) if chart.each.is_some());
+        if sources.iter().filter(is_release).count() > 1 || sources.iter().filter(is_release).any(has_each) {
             let message = format!("the output folder holds several releases of {}", chart.display());
             return Err(Failure::new(message, "render them all with no --chart, or pass `--out -`"));
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::coverage::Tally;
 use super::index::{Filled, YAML_SYNTAX};
 use super::load::File;
-use super::{Env, TargetSpec};
+use super::{Delivery, Env, TargetSpec};
 use crate::base::diagnostic::{Diagnostic, Findings, Group, OVER_LIMIT, rules};
 use crate::base::source::{Location, Source};
 use crate::base::words;
@@ -49,7 +49,7 @@ pub fn uses_stand_ins(env: &Env) -> bool {
 pub fn fill(file: &File, stand_ins: StandIns, target: &TargetSpec, tally: &mut Tally) -> Filled {
     let settings = &target.settings;
     let uses_variables = !settings.vars.is_empty() || settings.placeholders == Placeholders::Unknown;
-    if !uses_variables && !variables::has_default(file.source.text()) {
+    if target.delivery == Delivery::AsWritten || !uses_variables && !variables::has_default(file.source.text()) {
         return Filled { file: file.clone(), unknown: BTreeSet::new() };
     }
     let filled = variables::fill(&file.source, &settings.vars, uses_stand_ins(&target.env).then_some(stand_ins));

@@ -2,11 +2,14 @@
 
 use rayon::prelude::*;
 
+use super::Delivery;
 use super::coverage::Tally;
 use super::index::{self, JobDocument, Unresolved};
 use super::stages::Context;
+use super::targets::runtimes;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT};
 use crate::base::{crash, limits};
+use crate::config::{Emit, OnEdit};
 use crate::deliver::{repo, restart_on};
 use crate::job::{Job, Kind};
 use crate::k8s::document::Document;
@@ -73,7 +76,13 @@ fn read_job(kind: &'static Kind, document: &Document, context: &Context, finding
         job.borrowed_inputs = repo::borrowed_inputs(job, &inventory.repo);
         // A kind's rules about its running operator must know when `render` delivers bare Pods by default.
         job.emit = target.delivery.emit(job.emit).or(job.emit);
-        restart_on::join_revision(job, &inventory.repo, findings);
+        if target.delivery == Delivery::AsWritten {
+            // Nothing acts on muster's settings and annotations where Argo CD or Flux applies the file itself.
+            (job.emit, job.on_edit, job.auto_size) = (Some(Emit::Jobs), OnEdit::Update, None);
+        } else {
+            restart_on::join_revision(job, &inventory.repo, findings);
+            runtimes::check(job, target, findings);
+        }
     }
     // This comes second, since the kind's own word on its name is the stricter and the more useful.
     findings.unless_reported(|findings| rules::objects::check_written(&root, findings));

@@ -11,10 +11,11 @@ use super::check::{self, Checked};
 use super::collisions::{self, Claimant};
 use super::coverage::Tally;
 use super::index::{self, Unresolved};
-use super::load::{self, Reading};
+use super::load::{self, Reading, Texts};
 use super::resolve::{self, Resolved};
 use super::targets::Loaded;
-use super::{AppliedBy, Cluster, Env, Request, Target, TargetSpec, size};
+use super::targets::settle::{self, Unsettled};
+use super::{AppliedBy, Cluster, Delivery, Env, Request, Target, TargetSpec, size};
 use crate::base::diagnostic::Failure;
 use crate::cluster::{Inventory, Resource};
 use crate::input::variables::StandIns;
@@ -46,6 +47,8 @@ struct Indexed<'a> {
     /// Its position in the list.
     at: usize,
     loaded: &'a Loaded,
+    spec: TargetSpec,
+    has_jobs: bool,
     unresolved: Vec<Unresolved>,
     tally: Tally,
 }
@@ -73,12 +76,13 @@ struct Batch {
 /// The result has the order of `targets`.
 pub fn run(targets: &[Loaded], stand_ins: StandIns, request: &Request) -> Result<Vec<Judged>, Failure> {
     let index = |(at, loaded)| Indexed::new(at, loaded, stand_ins);
-    let indexed: Vec<_> = targets.par_iter().enumerate().map(index).collect();
+    let mut indexed: Vec<_> = targets.par_iter().enumerate().map(index).collect();
+    settle::settle(&mut indexed.iter_mut().map(Indexed::unsettled).collect::<Vec<_>>(), request);
     let commons = commons(&indexed, request)?;
-    let mut clusters = BTreeMap::<&Cluster, Vec<_>>::new();
+    let mut clusters = BTreeMap::<Cluster, Vec<_>>::new();
     for target in indexed {
-        let spec = &target.loaded.spec;
-        clusters.entry(&spec.cluster).or_default().push((target, &commons[&Arc::as_ptr(&spec.env)]));
+        let common = &commons[&Arc::as_ptr(&target.spec.env)];
+        clusters.entry(target.spec.cluster.clone()).or_default().push((target, common));
     }
     let done = clusters.into_par_iter().map(|(_, members)| run_cluster(members, request));
     let mut judged: Vec<_> = done.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
@@ -110,19 +114,27 @@ pub fn run(targets: &[Loaded], stand_ins: StandIns, request: &Request) -> Result
 
 impl<'a> Indexed<'a> {
     fn new(at: usize, loaded: &'a Loaded, stand_ins: StandIns) -> Self {
-        let (unresolved, tally) = index::sort_out_all(&loaded.files, stand_ins, &loaded.spec);
-        Self { at, loaded, unresolved, tally }
+        let (unresolved, mut tally) = index::sort_out_all(&loaded.files, stand_ins, &loaded.spec);
+        let has_jobs = tally.jobs > 0 || unresolved.iter().any(|file| matches!(file, Unresolved::Unparsed(_)));
+        if !has_jobs && loaded.spec.delivery == Delivery::AsWritten {
+            tally.diagnostics.clear();
+        }
+        Self { at, loaded, spec: loaded.spec.clone(), has_jobs, unresolved, tally }
+    }
+
+    fn unsettled(&mut self) -> Unsettled<'_> {
+        Unsettled { spec: &mut self.spec, has_jobs: self.has_jobs, found: &mut self.tally.diagnostics }
     }
 }
 
 fn commons(targets: &[Indexed], request: &Request) -> Result<Commons, Failure> {
     let mut by_env = HashMap::<_, Vec<_>>::new();
-    targets.iter().for_each(|target| by_env.entry(Arc::as_ptr(&target.loaded.spec.env)).or_default().push(target));
+    targets.iter().for_each(|target| by_env.entry(Arc::as_ptr(&target.spec.env)).or_default().push(target));
     let (mut commons, mut locks) = (Commons::new(), HashMap::<PathBuf, Arc<Lock>>::new());
-    for env in targets.iter().map(|target| &target.loaded.spec.env) {
+    for env in targets.iter().map(|target| &target.spec.env) {
         let Some(members) = by_env.remove(&Arc::as_ptr(env)) else { continue };
         let others = || members.iter().flat_map(|target| &target.tally.others);
-        let crds = load::configured_crds(Reading::new(request, env))?;
+        let crds = load::configured_crds(Reading::new(request, env, &Texts::new()))?;
         let lock = match locks.entry(Lock::path(&env.settings)) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(new) => new.insert(Lock::read(&env.settings)?.into()).clone(),
@@ -132,7 +144,7 @@ fn commons(targets: &[Indexed], request: &Request) -> Result<Commons, Failure> {
                 && Resource::of(&document.root).is_some_and(|it| kinds::referenced().any(|known| known == it))
         };
         let runtimes = others().filter(is_runtime).cloned().collect();
-        let policies = load::configured_policies(Reading::new(request, env))?;
+        let policies = load::configured_policies(Reading::new(request, env, &Texts::new()))?;
         let schemas = Arc::new(Schemas::new(policies.iter().chain(others()).chain(&crds)));
         let policies = index::placed(policies, &schemas, &members[0].loaded.spec);
         commons.insert(Arc::as_ptr(env), Common { schemas, policies, lock, runtimes });
@@ -142,20 +154,20 @@ fn commons(targets: &[Indexed], request: &Request) -> Result<Commons, Failure> {
 
 fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Result<Vec<(usize, Judged)>, Failure> {
     let inventories = inventories(&mut members);
-    let contexts = members.iter().zip(&inventories).map(|((target, common), inventory)| Context {
-        request,
-        target: &target.loaded.spec,
-        schemas: &common.schemas,
-        inventory,
-        lock: &common.lock,
-    });
-    let contexts: Vec<_> = contexts.collect();
     let is_reported = members.iter().any(|(target, _)| target.loaded.is_reported);
     let shares_gpus = is_reported && inventories.iter().any(|inventory| inventory.snapshot.is_some());
     let take_jobs = |(target, _): &mut (Indexed, _)| {
         if shares_gpus || target.loaded.is_reported { std::mem::take(&mut target.unresolved) } else { Vec::new() }
     };
     let unresolved: Vec<_> = members.iter_mut().map(take_jobs).collect();
+    let contexts = members.iter().zip(&inventories).map(|((target, common), inventory)| Context {
+        request,
+        target: &target.spec,
+        schemas: &common.schemas,
+        inventory,
+        lock: &common.lock,
+    });
+    let contexts: Vec<_> = contexts.collect();
     let mut batches = if shares_gpus {
         run_together(unresolved, &contexts)?
     } else {
@@ -164,8 +176,7 @@ fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Resul
     };
     batches.par_iter_mut().zip(&contexts).zip(&members).for_each(|((batch, context), (target, _))| {
         if target.loaded.is_reported {
-            let has_jobs = batch.tally.jobs + target.tally.jobs > 0;
-            batch.tally.diagnostics.extend(index::check_others(context, has_jobs));
+            batch.tally.diagnostics.extend(index::check_others(context, target.has_jobs));
         }
     });
     let parts = members.into_par_iter().zip(batches).zip(inventories);
@@ -177,18 +188,19 @@ fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Resul
 /// One for each target. They all find the objects of the whole cluster.
 fn inventories(members: &mut [(Indexed, &Common)]) -> Vec<Inventory> {
     let place = |(target, common): &mut (Indexed, &Common)| {
-        index::placed(std::mem::take(&mut target.tally.others), &common.schemas, &target.loaded.spec)
+        index::placed(std::mem::take(&mut target.tally.others), &common.schemas, &target.spec)
     };
     let own: Vec<_> = members.iter_mut().map(place).collect();
-    let specs = || members.iter().map(|(target, _)| &target.loaded.spec);
+    let specs = || members.iter().map(|(target, _)| &target.spec);
     // What muster writes may not depend on anything that is not applied to the same cluster.
     let lent = match members.first() {
         Some((first, common)) if !specs().any(|spec| spec.delivery.is_written()) => {
-            nearest_last(&common.runtimes, Path::new(first.loaded.spec.file.as_deref().unwrap_or_default()))
+            nearest_last(&common.runtimes, Path::new(first.spec.file.as_deref().unwrap_or_default()))
         }
         _ => Vec::new(),
     };
-    let snapshot = specs().find_map(|spec| spec.env.snapshot.clone());
+    let snapshot =
+        specs().filter(|spec| spec.env.selection.is_of_app).chain(specs()).find_map(TargetSpec::snapshot).cloned();
     let policies = members.first().map(|(_, common)| common.policies.clone()).unwrap_or_default();
     let whole =
         Inventory::new(snapshot, policies.into_iter().chain(lent).chain(own.iter().flatten().cloned()).collect());
@@ -242,7 +254,7 @@ fn check_all(jobs: Vec<Resolved>, outcomes: Vec<Outcome>, mut tally: Tally, cont
 
 /// Judges what shows only in the target as a whole.
 fn conclude(
-    Indexed { loaded, mut tally, .. }: Indexed,
+    Indexed { spec, has_jobs, mut tally, .. }: Indexed,
     batch: Batch,
     mut inventory: Inventory,
     common: &Common,
@@ -254,7 +266,9 @@ fn conclude(
     checked.sort_by(|left, right| left.id.cmp(&right.id));
     let written: Vec<_> = inventory.repo.iter().map(Claimant::of_written).collect();
     let claimants: Vec<_> = written.iter().chain(checked.iter().map(|job| &job.claimant)).collect();
-    tally.diagnostics.extend(collisions::check(&claimants).into_iter().chain(check::output_size(&checked)));
+    if has_jobs || spec.applied_by == AppliedBy::Muster {
+        tally.diagnostics.extend(collisions::check(&claimants).into_iter().chain(check::output_size(&checked)));
+    }
     tally
         .diagnostics
         .extend(crate::rules::pitfalls::shared_store::check(checked.iter().flat_map(|job| job.meeting.as_deref())));
@@ -263,9 +277,8 @@ fn conclude(
         .extend(crate::deliver::check_links(checked.iter().filter_map(|job| job.links.as_deref()), &inventory.repo));
     let yielded_accounts = collisions::yielded_accounts(&claimants);
 
-    let spec = loaded.spec.clone();
     // A plan would show the counts of the base as those of an overlay that does not build.
-    if spec.applied_by == AppliedBy::Nobody && !spec.is_built {
+    if spec.applied_by == AppliedBy::Nobody && !spec.is_built() {
         checked.clear();
     }
     let (jobs, outcomes) = checked.into_iter().filter_map(|job| job.kept).map(|kept| *kept).unzip();

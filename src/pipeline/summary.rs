@@ -73,7 +73,7 @@ pub struct CheckReport {
 /// Joins what the resolver and the stages have found, and keeps the targets that there is something to say about.
 pub fn conclude(listing: Listing, mut judged: Vec<Judged>, request: &Request) -> Analysis {
     let confidential = Confidential::learn(&listing.targets, &mut judged);
-    let Listing { targets: loaded, accounts: mut by_env, envs_left_out } = listing;
+    let Listing { targets: loaded, accounts: mut by_env, envs_left_out, apps } = listing;
     let mut positions: HashMap<_, _> = by_env.iter().enumerate().map(|(at, (env, _))| (Arc::as_ptr(env), at)).collect();
     let (mut targets, mut idle, mut fit_checked, mut policies_unknown) = (Vec::new(), None, true, false);
     for (loaded, Judged { target, mut tally }) in loaded.into_iter().zip(judged).filter(|(it, _)| it.is_reported) {
@@ -92,8 +92,11 @@ pub fn conclude(listing: Listing, mut judged: Vec<Judged>, request: &Request) ->
         by_env[at].1.absorb(tally);
         let is_asked_for = matches!(request.scope, Scope::Written(_)) || request.invocation.input.target.is_some();
         let is_listed = match target.applied_by {
-            AppliedBy::Muster => has_jobs || !target.inventory.repo.is_empty() || !target.is_built,
-            AppliedBy::Nobody => has_jobs || !target.is_built,
+            AppliedBy::Muster if target.is_own_input() => {
+                has_jobs || !target.inventory.repo.is_empty() || !target.is_built()
+            }
+            AppliedBy::Nobody => has_jobs || !target.is_built(),
+            _ => true,
         };
         if is_asked_for || is_listed {
             targets.push(target);
@@ -104,10 +107,15 @@ pub fn conclude(listing: Listing, mut judged: Vec<Judged>, request: &Request) ->
     if targets.is_empty() {
         targets.extend(idle);
     }
+    let (has_apps, is_writing) = (!apps.is_empty(), matches!(request.scope, Scope::Written(_)));
     let has_jobs = by_env.iter().any(|(_, tally)| tally.jobs > 0);
     for (at, (env, tally)) in by_env.iter_mut().enumerate() {
         tally.diagnostics.extend(env.snapshot.iter().flat_map(|snapshot| cluster::check(snapshot, &env.settings)));
-        let needs_jobs = if env.delivery.is_written() { tally.jobs == 0 } else { !has_jobs && at == 0 };
+        let needs_jobs = if env.delivery.is_written() && (!has_apps || env.selection.is_of_app || is_writing) {
+            tally.jobs == 0
+        } else {
+            !has_jobs && at == 0
+        };
         if needs_jobs && !request.allows_empty && request.invocation.input.target.is_none() {
             tally.diagnostics.extend(no_jobs(env, tally));
         }
@@ -115,6 +123,7 @@ pub fn conclude(listing: Listing, mut judged: Vec<Judged>, request: &Request) ->
     let mut report = CheckReport::new(by_env, targets.len() > 1, confidential);
     (report.summary.fit_checked, report.summary.envs_left_out) = (fit_checked, envs_left_out);
     report.summary.policies_unknown = policies_unknown;
+    drop(apps);
     Analysis { targets, report }
 }
 
@@ -200,7 +209,10 @@ impl CheckReport {
 
 fn no_jobs(Env { selection, settings, .. }: &Env, tally: &Tally) -> Option<Diagnostic> {
     let paths = &selection.named;
-    if selection.is_configured(settings) || tally.diagnostics.iter().any(|found| found.severity == Severity::Error) {
+    if selection.allows_empty
+        || selection.is_configured(settings)
+        || tally.diagnostics.iter().any(|found| found.severity == Severity::Error)
+    {
         return None;
     }
     let first = paths.first().map_or(".".into(), |path| discover::display_path(path));

@@ -22,8 +22,15 @@ pub fn human(merge: &Merge) -> String {
         let gpus = Some(gpus(change.gpus))
             .filter(|gpus| gpus != "0")
             .map(|gpus| format!("{gpus} GPU{}", if gpus == "1" { "" } else { "s" }));
+        let applier =
+            if change.applier.is_empty() { String::new() } else { format!(" (applied by {})", change.applier) };
         let hazard = hazard(change).map(|text| paint(style::ERROR, text)).unwrap_or_default();
-        vec![action(change.action), on_target(title(change), &change.target), gpus.unwrap_or_default(), hazard]
+        vec![
+            action(change.action),
+            on_target(title(change), &change.target) + &applier,
+            gpus.unwrap_or_default(),
+            hazard,
+        ]
     };
     let object_row = |change: &ObjectChange| {
         let users = users(change, printable).map(|users| format!("used by {users}"));
@@ -58,8 +65,8 @@ fn with_fields<'a>(rows: Vec<Vec<String>>, fields: impl Iterator<Item = &'a [Fie
 fn action(action: Action) -> String {
     let colour: Style = match action {
         Action::Restart | Action::Remove => style::ERROR,
-        Action::Update => style::WARNING,
-        Action::Add | Action::Leave => style::GOOD,
+        Action::Update | Action::Orphan => style::WARNING,
+        Action::Add | Action::Edit | Action::Leave => style::GOOD,
     };
     paint(colour, action.name())
 }

@@ -15,7 +15,7 @@ pub fn human(analysis: &Analysis) -> String {
         vec![
             paint(style::STRONG, printable(target.listed_name())),
             target.applied_by.name().into(),
-            printable(target.cluster.name().unwrap_or("-")),
+            printable(target.cluster_name().as_deref().unwrap_or("-")),
             printable(target.file.as_deref().unwrap_or("-")),
             workloads(target),
         ]
@@ -31,7 +31,7 @@ fn workloads(target: &Target) -> String {
     let names =
         target.jobs.iter().take(WORKLOADS_NAMED).map(|job| printable(&format!("{} {}", job.kind.name, job.name)));
     let rest = (target.jobs.len() > WORKLOADS_NAMED).then(|| format!("{} more", target.jobs.len() - WORKLOADS_NAMED));
-    let unbuilt = (!target.is_built).then(|| paint(style::WARNING, "what could not be built"));
+    let unbuilt = (!target.is_built()).then(|| paint(style::WARNING, "what could not be built"));
     match series(names.chain(rest).chain(unbuilt), "and") {
         none if none.is_empty() => paint(style::FAINT, "none"),
         some => some,
@@ -49,8 +49,8 @@ pub fn json(analysis: &Analysis) -> Value {
             "appliedBy": target.applied_by,
             "file": target.file,
             "env": target.env.name(),
-            "cluster": target.cluster.name(),
-            "built": target.is_built,
+            "cluster": target.cluster_name(),
+            "built": target.is_built(),
             "workloads": workloads.collect::<Value>(),
         })
     };

@@ -7,6 +7,7 @@ mod jobs;
 mod kueue;
 mod pairs;
 mod pods;
+mod reach;
 mod rules;
 mod shared;
 mod spelling;
@@ -14,7 +15,7 @@ mod target;
 mod updates;
 mod users;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ use serde::Serialize;
 
 pub use self::evictions::{Eviction, evictions};
 pub use self::fields::FieldChange;
+use self::pairs::Share;
 pub use self::pods::PodIndex;
 pub use self::rules::is_about_merge;
 use self::target::Comparison;
@@ -29,7 +31,7 @@ use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::files::relative_to;
 use crate::base::words;
 use crate::input::Base;
-use crate::pipeline::{Analysis, Fate};
+use crate::pipeline::{Analysis, AppliedBy, Cluster, Fate};
 use crate::sizing::Fit;
 use crate::yaml::Text;
 
@@ -41,6 +43,10 @@ pub enum Action {
     /// It changes under its old name. The effect of each field says what follows.
     Update,
     Add,
+    /// It leaves Git and runs on, since its app does not prune it.
+    Orphan,
+    /// It changes in a target that nobody applies.
+    Edit,
     Leave,
 }
 
@@ -51,6 +57,8 @@ impl Action {
             Self::Remove => "remove",
             Self::Update => "update",
             Self::Add => "add",
+            Self::Orphan => "orphan",
+            Self::Edit => "edit",
             Self::Leave => "leave",
         }
     }
@@ -61,6 +69,13 @@ impl Action {
 pub struct JobChange {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub target: String,
+    pub applied_by: AppliedBy,
+    /// Who carries the change out, in words. It is empty if the repo does not say.
+    #[serde(skip)]
+    pub applier: &'static str,
+    /// It is `None` for a target that nobody applies.
+    #[serde(serialize_with = "cluster_name")]
+    pub cluster: Option<Cluster>,
     pub kind: &'static str,
     pub namespace: Text,
     pub name: Text,
@@ -139,17 +154,25 @@ fn total(mut counts: impl Iterator<Item = Option<i64>>) -> Option<i64> {
 pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     let errors = after.report.diagnostics.iter().filter(|found| found.severity == Severity::Error);
     let unbuilt = after.report.fates.iter().filter(|(_, fate)| matches!(fate, Fate::NotBuilt(_) | Fate::Unchecked(_)));
-    let broken = errors.map(|found| found.location.source.path()).chain(unbuilt.clone().map(|(path, _)| &**path));
+    let broken = errors.map(|found| found.location.source.path()).chain(unbuilt.map(|(path, _)| &**path));
     let files_with_errors: HashSet<_> = broken.map(|path| relative_to(Path::new("."), path)).collect();
-    let edited: Vec<_> = unbuilt.map(|(path, _)| path).filter(|path| base.differs_in(path)).collect();
+    let shares = pairs::shares([&before.targets, &after.targets]);
+    let edited = unjudged_edits(base, [before, after], &shares);
     let (unchecked_edits, mut caveats) = (edited.len(), Vec::from_iter(unchecked_caveat(&edited)));
     caveats.extend(admission::shut_out(before, after));
     caveats.extend(self::caveats(base, before, after));
     let (mut changes, mut objects, mut moved, mut gains_namespace) = (Vec::new(), Vec::new(), Vec::new(), false);
     let mut diagnostics = Vec::new();
-    for sides @ [old, new] in pairs::targets([&before.targets, &after.targets]) {
-        let Some(target) = new.or(old) else { continue };
-        let diff = Comparison { sides, target, files_with_errors: &files_with_errors }.run();
+    let newly_broken =
+        shares.iter().filter(|share| share.stops_building()).filter_map(|share| share.sides[1]?.app.as_ref());
+    let broken_apps: HashSet<_> = newly_broken.filter_map(|app| app.defined_in.first().cloned()).collect();
+    for share in &shares {
+        let (sides, is_cut_short) = (share.sides, share.is_cut_short(&broken_apps));
+        let Some(target) = sides[1].or(sides[0]) else { continue };
+        let mut diff = Comparison { share, sides, target, files_with_errors: &files_with_errors, is_cut_short }.run();
+        share.limit(&mut diff, base);
+        diff.diagnostics.extend(share.check_base());
+        caveats.extend(diff.caveats);
         changes.extend(diff.jobs);
         objects.extend(diff.objects);
         moved.extend(diff.moved);
@@ -174,7 +197,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     Merge {
         reference: base.reference.clone(),
         commit: base.commit.clone(),
-        gpus: GpuChange::total(changes.iter()),
+        gpus: GpuChange::of_one_cluster(&changes),
         changes,
         objects,
         evictions: evictions::caused(before, after),
@@ -184,7 +207,24 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     }
 }
 
+fn cluster_name<S: serde::Serializer>(cluster: &Option<Cluster>, serializer: S) -> Result<S::Ok, S::Error> {
+    cluster.as_ref().and_then(Cluster::name).serialize(serializer)
+}
+
 impl GpuChange {
+    /// The GPUs of different clusters add up to nothing, so this is unknown unless the merge is about one.
+    fn of_one_cluster(changes: &[JobChange]) -> Self {
+        let clusters = |only_changed: bool| -> BTreeSet<_> {
+            let counted = changes.iter().filter(|change| !only_changed || change.action != Action::Leave);
+            counted.filter_map(|change| change.cluster.as_ref()).collect()
+        };
+        let meant = Some(clusters(true)).filter(|changed| !changed.is_empty()).unwrap_or_else(|| clusters(false));
+        if meant.len() > 1 {
+            return Self { before: None, after: None };
+        }
+        Self::total(changes.iter().filter(|change| change.cluster.as_ref().is_some_and(|own| meant.contains(own))))
+    }
+
     pub fn total<'a>(changes: impl Iterator<Item = &'a JobChange> + Clone) -> Self {
         Self {
             before: total(changes.clone().map(|change| change.gpus.before)),
@@ -193,7 +233,22 @@ impl GpuChange {
     }
 }
 
-fn unchecked_caveat(edited: &[&PathBuf]) -> Option<String> {
+/// The files that the merge adds, edits or removes, and that hold something which muster could not judge.
+fn unjudged_edits(base: &Base, sides: [&Analysis; 2], shares: &[Share]) -> BTreeSet<PathBuf> {
+    let fates = sides.iter().flat_map(|side| &side.report.fates);
+    let unbuilt =
+        fates.filter(|(_, fate)| matches!(fate, Fate::NotBuilt(_) | Fate::Unchecked(_))).map(|(path, _)| &**path);
+    // A job with such an error has dropped out, and is in no list of changes.
+    let [_, after] = sides;
+    let has_lost_jobs = after.targets.iter().map(|target| target.jobs.len()).sum::<usize>() < after.report.summary.jobs;
+    let refusals =
+        after.report.diagnostics.iter().filter(|found| found.is_refusal() && (has_lost_jobs || found.object.is_none()));
+    let suspects: BTreeSet<_> = unbuilt.chain(refusals.map(|found| found.location.source.path())).collect();
+    let of_apps = shares.iter().filter_map(Share::unjudged_edit);
+    suspects.into_iter().filter(|path| base.differs_in(path)).chain(of_apps).map(PathBuf::from).collect()
+}
+
+fn unchecked_caveat(edited: &BTreeSet<PathBuf>) -> Option<String> {
     let others = (edited.len() > 1).then(|| format!(" and {}", words::count(edited.len() - 1, "more file")));
     let files = format!("{}{}", edited.first()?.display(), others.unwrap_or_default());
     Some(format!("This merge edits {files}, which could not be checked. It may change a job that is not listed here."))

@@ -1,9 +1,12 @@
 //! Matching what the base has with what the work tree has.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::k8s::document::DEFAULT_NAMESPACE;
-use crate::pipeline::Target;
+use super::jobs::Version;
+use crate::apps::{self, App};
+use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
+use crate::pipeline::{Cluster, Delivery, Target};
+use crate::yaml::Node;
 
 /// Something before and after the merge. At least one side has it.
 pub type Pair<T> = [Option<T>; 2];
@@ -18,10 +21,128 @@ pub struct Identity<'a> {
     pub group: &'a str,
 }
 
-/// Targets go by name. One that has a new name is still the same cluster if it is the only one of its env.
-pub fn targets(sides: [&[Target]; 2]) -> Vec<Pair<&Target>> {
-    let named = by_key(sides.map(|targets| targets.iter().collect()), |target| &target.name);
-    match_leftovers(named, |target| &target.settings.env_name, |_, _| true)
+/// The jobs and other objects that go from one target at the base to one in the work tree.
+pub struct Share<'a> {
+    pub sides: Pair<&'a Target>,
+    /// What the work tree has of the older target. It differs from `sides[1]` for what has moved to another.
+    pub successor: Option<&'a Target>,
+    pub jobs: Vec<Pair<Version<'a>>>,
+    pub objects: Vec<Pair<Written<'a>>>,
+}
+
+/// An object that is no job, with its target.
+pub type Written<'a> = (&'a Target, &'a Document);
+
+/// There is one for each pair of targets, and one for each way along which something moves.
+pub fn shares<'a>(sides: [&'a [Target]; 2]) -> Vec<Share<'a>> {
+    let pairs = targets(sides);
+    let address = |side: Option<&Target>| side.map(std::ptr::from_ref);
+    let mut shares: Vec<_> = pairs.iter().map(|&sides| Share::new(sides, sides[1])).collect();
+    let (mut homes, mut moves) = (HashMap::new(), HashMap::new());
+    for (at, pair) in pairs.iter().enumerate() {
+        homes.extend(pair.iter().flatten().map(|&target| (std::ptr::from_ref(target), at)));
+    }
+    let mut share_of = |sides: Pair<&'a Target>, shares: &mut Vec<Share<'a>>| match sides
+        .map(|side| address(side).map(|target| homes[&target]))
+    {
+        [Some(from), Some(to)] if from != to => *moves.entry((from, to)).or_insert_with(|| {
+            shares.push(Share::new(sides, pairs[from][1]));
+            shares.len() - 1
+        }),
+        [from, to] => from.or(to).unwrap_or_default(),
+    };
+    let versions = |target: &'a Target| (0..target.jobs.len()).map(|at| Version { target, at }).collect();
+    for pair in across(&pairs, versions, |version| version.target, job_identity) {
+        let at = share_of(pair.map(|side| side.map(|version| version.target)), &mut shares);
+        shares[at].jobs.push(pair);
+    }
+    let with_jobs: HashSet<_> =
+        shares.iter().filter(|share| !share.jobs.is_empty()).flat_map(|it| it.sides.map(address)).collect();
+    let written = |target: &'a Target| {
+        let has_jobs = with_jobs.contains(&address(Some(target)));
+        let own = target.inventory.repo.iter().filter(|document| target.concerns(&document.root, has_jobs));
+        own.map(|document| (target, document)).collect()
+    };
+    for pair in across(&pairs, written, |(target, _)| target, |(_, document)| object_identity(&document.root)) {
+        let at = share_of(pair.map(|side| side.map(|(target, _)| target)), &mut shares);
+        shares[at].objects.push(pair);
+    }
+    shares
+}
+
+impl<'a> Share<'a> {
+    fn new(sides: Pair<&'a Target>, successor: Option<&'a Target>) -> Self {
+        Self { sides, successor, jobs: Vec::new(), objects: Vec::new() }
+    }
+}
+
+/// An app goes by its object, since the name that reports give it depends on the other apps.
+fn targets(sides: [&[Target]; 2]) -> Vec<Pair<&Target>> {
+    fn app(target: &Target) -> Option<&App> {
+        target.app.as_deref().filter(|_| !target.is_own_input())
+    }
+    let object = |target| app(target).map(|app| object_identity(&app.definition.root));
+    let place = |target| (object(target), app(target).map(|app| &app.cluster));
+    let named = by_key(sides.map(|targets| targets.iter().collect()), |target| (place(target), &target.name));
+    let placed = match_leftovers(named, place, |old, _| app(old).is_some());
+    // The folder that defines an app only hints at its cluster.
+    let is_unnamed = |target| app(target).is_some_and(|app| matches!(app.cluster, apps::Cluster::Unnamed { .. }));
+    match_leftovers(placed, object, |old, new| is_unnamed(old) && is_unnamed(new))
+}
+
+/// Pairs the things of each pair of targets, and then follows those that have moved to another target.
+fn across<'a, T: Copy>(
+    targets: &[Pair<&'a Target>],
+    list: impl Fn(&'a Target) -> Vec<T>,
+    target: impl Fn(T) -> &'a Target,
+    identity: impl Fn(T) -> Identity<'a>,
+) -> Vec<Pair<T>> {
+    let within =
+        targets.iter().flat_map(|pair| objects(pair.map(|side| side.map(&list).unwrap_or_default()), &identity));
+    let mut pairs: Vec<_> = within.collect();
+    if targets.len() > 1 {
+        let stays = |old, new| {
+            let [from, to] = [old, new].map(|it| identity(it).namespace);
+            (from == to || from.is_empty()) && may_share_cluster(target(old), target(new))
+        };
+        pairs = match_leftovers(pairs, |it| (identity(it), &target(it).cluster), stays);
+        pairs =
+            match_leftovers(pairs, |it| (Identity { namespace: "", ..identity(it) }, target(it).is_synced()), stays);
+        pairs = match_leftovers(pairs, |it| Identity { namespace: "", ..identity(it) }, stays);
+    }
+    // What an app takes up starts, and what it lets go of stops, however long the file has been there.
+    let lies_idle = |it, other| {
+        let (own, other) = (target(it), target(other));
+        own.delivery == Delivery::Never && other.is_synced() || !own.is_synced() && other.app.is_some()
+    };
+    for pair in &mut pairs {
+        match *pair {
+            [Some(old), Some(new)] if lies_idle(old, new) => pair[0] = None,
+            [Some(old), Some(new)] if lies_idle(new, old) => pair[1] = None,
+            _ => {}
+        }
+    }
+    pairs
+}
+
+fn may_share_cluster(old: &Target, new: &Target) -> bool {
+    let is_open =
+        |target: &Target| target.delivery == Delivery::Never || target.cluster == Cluster::OfEnv(String::new());
+    match (&old.app, &new.app) {
+        (Some(from), Some(to)) => {
+            from.cluster == to.cluster || old.cluster == new.cluster && old.cluster.name().is_some()
+        }
+        _ => old.cluster == new.cluster || is_open(old) || is_open(new),
+    }
+}
+
+fn job_identity(version: Version<'_>) -> Identity<'_> {
+    let job = version.job();
+    Identity { namespace: job.namespace.as_deref().unwrap_or_default(), name: &job.name, kind: job.kind.id, group: "" }
+}
+
+pub fn object_identity(object: &Node) -> Identity<'_> {
+    Identity { namespace: object.namespace(), name: object.name(), kind: object.kind(), group: object.group() }
 }
 
 /// An object that gets a namespace in this merge is taken to have been applied to that one all along.

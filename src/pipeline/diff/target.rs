@@ -6,7 +6,7 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::jobs::{self, Version};
-use super::pairs::{self, Identity, Pair};
+use super::pairs::{self, Pair, Share, object_identity};
 use super::users::Users;
 use super::{Action, FieldChange, GpuChange, JobChange, ObjectChange, PodIndex, fields, rules, shared, updates};
 use crate::base::diagnostic::Diagnostic;
@@ -14,7 +14,7 @@ use crate::base::files::relative_to;
 use crate::deliver::{hooks, without_server_fields};
 use crate::job::{Job, JobId, Update};
 use crate::k8s::document::Document;
-use crate::pipeline::Target;
+use crate::pipeline::{AppliedBy, Delivery, Target};
 use crate::yaml::Node;
 
 /// What the merge does to one target.
@@ -27,14 +27,19 @@ pub struct TargetDiff {
     pub moved: Vec<String>,
     /// Whether something that had no namespace gets one.
     pub gains_namespace: bool,
+    pub caveats: Vec<String>,
 }
 
 pub struct Comparison<'a> {
+    pub share: &'a Share<'a>,
+    /// Those of `share`.
     pub sides: Pair<&'a Target>,
     /// The newer of the two.
     pub target: &'a Target,
     /// What has vanished from one of these files was probably broken, not removed.
     pub files_with_errors: &'a HashSet<String>,
+    /// Whether all that has vanished did so because something no longer builds.
+    pub is_cut_short: bool,
 }
 
 /// An object that is no job, with the document that it comes from. That is a job's for a claim which the job makes.
@@ -46,14 +51,19 @@ struct Delivered<'a> {
 
 impl<'a> Comparison<'a> {
     pub fn run(&self) -> TargetDiff {
-        let versions = |target: &'a Target| (0..target.jobs.len()).map(move |at| Version { target, at });
-        let mut pairs =
-            pairs::objects(self.sides.map(|side| side.into_iter().flat_map(versions).collect()), job_identity);
+        let mut pairs = self.share.jobs.clone();
         pairs.retain(|[old, new]| new.is_some() || !old.is_some_and(|old| self.is_broken(&old.job().document)));
         pairs.retain(|pair| !pair.iter().flatten().all(|side| hooks::is_never_installed(side.job().root())));
         let have_other_priorities =
             self.sides[0].zip(self.sides[1]).is_some_and(|sides| jobs::have_other_priorities(sides.into()));
-        let compared: Vec<_> = pairs.par_iter().map(|&pair| jobs::compare(pair, have_other_priorities)).collect();
+        let compare = |&pair| match (self.share.pruning_move(pair), jobs::compare(pair, have_other_priorities)) {
+            (Some(moved), (_, fields)) => {
+                let causes = fields.into_iter().map(|field| FieldChange { effect: None, refused: false, ..field });
+                (Action::Restart, [moved].into_iter().chain(causes).collect())
+            }
+            (None, compared) => compared,
+        };
+        let compared: Vec<_> = pairs.par_iter().map(compare).collect();
 
         let changed = pairs.iter().zip(&compared).filter(|(_, (action, _))| *action != Action::Leave);
         let changed: Vec<_> = changed.map(|(pair, _)| *pair).collect();
@@ -65,7 +75,8 @@ impl<'a> Comparison<'a> {
                 diff.note_edit(old, new, action, &fields);
             }
             fresh.extend(pair[1].filter(|_| matches!(action, Action::Restart | Action::Add)).map(|new| new.job().id()));
-            let change = self.job_change(pair, action, fields, pods.as_ref());
+            let change =
+                self.job_change(pair, action, fields, pods.as_ref()).map(|change| self.share.applied(pair, change));
             diff.diagnostics.extend(change.iter().flat_map(|change| rules::check_outcome(pair, change, pods.as_ref())));
             diff.jobs.extend(change);
         }
@@ -74,7 +85,7 @@ impl<'a> Comparison<'a> {
     }
 
     fn is_broken(&self, document: &Document) -> bool {
-        !self.target.is_built
+        self.is_cut_short
             || !self.files_with_errors.is_empty()
                 && self.files_with_errors.contains(&relative_to(Path::new("."), document.source.path()))
     }
@@ -95,6 +106,13 @@ impl<'a> Comparison<'a> {
         let count = |side: Option<Version>| side.map_or(Some(0), Version::gpus);
         Some(JobChange {
             target: self.target.name.clone(),
+            applied_by: if self.target.delivery == Delivery::Never {
+                AppliedBy::Nobody
+            } else {
+                self.target.applied_by
+            },
+            applier: self.target.applier(),
+            cluster: (self.target.delivery != Delivery::Never).then(|| self.target.cluster.clone()),
             kind: job.kind.name,
             namespace: job.namespace_or_default().into(),
             name: job.name.clone(),
@@ -113,7 +131,10 @@ impl<'a> Comparison<'a> {
 
     /// `fresh` are the jobs that this merge starts or restarts.
     fn compare_objects(&self, changed_jobs: &[Pair<Version<'a>>], fresh: &BTreeSet<JobId>, diff: &mut TargetDiff) {
-        let sides = [0, 1].map(|side| delivered(self.sides[side], changed_jobs.iter().filter_map(|pair| pair[side])));
+        let sides = [0, 1].map(|side| {
+            let written = self.share.objects.iter().filter_map(|pair| pair[side]).map(|(_, document)| document);
+            delivered(written, changed_jobs.iter().filter_map(|pair| pair[side]))
+        });
         let mut pairs =
             pairs::objects(sides.each_ref().map(|side| side.iter().collect()), |own| object_identity(&own.object));
         pairs.retain(|pair| match pair {
@@ -121,7 +142,7 @@ impl<'a> Comparison<'a> {
             [Some(old), Some(new)] => {
                 (old.maker.is_none() || new.maker.is_none()) && !fields::is_same(&old.object, &new.object)
             }
-            [Some(old), None] => !self.is_broken(old.document) && !rules::is_kept(&old.object),
+            [Some(old), None] => self.share.prunes() && !self.is_broken(old.document) && !rules::is_kept(&old.object),
             _ => true,
         });
         if pairs.is_empty() {
@@ -181,7 +202,10 @@ impl TargetDiff {
         let [from, to] =
             [old, new].map(|version| version.job().document.source.path().parent().unwrap_or(Path::new("")));
         // An output folder is applied as a whole, wherever its inputs are.
-        let has_moved = from != to && !relative_to(from, to).is_empty() && new.target.settings.out.is_none();
+        let has_moved = from != to
+            && !relative_to(from, to).is_empty()
+            && new.target.settings.out.is_none()
+            && new.target.app.is_none();
         if has_moved && action != Action::Restart {
             let [from, to] = [from, to].map(|folder| shown_folder(new.target.settings.root(), folder));
             self.moved.push(format!("{job} moves from {from}/ to {to}/"));
@@ -198,8 +222,10 @@ fn is_elsewhere(old: &Node, new: &Node) -> bool {
 }
 
 /// The target's own objects, and the claims that `jobs` make.
-fn delivered<'a>(target: Option<&'a Target>, jobs: impl Iterator<Item = Version<'a>>) -> Vec<Delivered<'a>> {
-    let written = target.into_iter().flat_map(|target| &target.inventory.repo);
+fn delivered<'a>(
+    written: impl Iterator<Item = &'a Document>,
+    jobs: impl Iterator<Item = Version<'a>>,
+) -> Vec<Delivered<'a>> {
     let written = written.map(|document| Delivered {
         object: without_server_fields(document.root.clone()),
         document,
@@ -211,13 +237,4 @@ fn delivered<'a>(target: Option<&'a Target>, jobs: impl Iterator<Item = Version<
         claims.map(move |object| Delivered { object, document: &job.document, maker: Some(job) })
     });
     written.chain(made).collect()
-}
-
-fn job_identity(version: Version<'_>) -> Identity<'_> {
-    let job = version.job();
-    Identity { namespace: job.namespace.as_deref().unwrap_or_default(), name: &job.name, kind: job.kind.id, group: "" }
-}
-
-fn object_identity(object: &Node) -> Identity<'_> {
-    Identity { namespace: object.namespace(), name: object.name(), kind: object.kind(), group: object.group() }
 }

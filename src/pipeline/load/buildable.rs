@@ -1,6 +1,7 @@
 //! A kustomization or a chart: building it, and what can be wrong with a build.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::signs::Signs;
@@ -9,7 +10,7 @@ use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::source::{Located, Location, Source};
 use crate::config::{self, Settings};
 use crate::input::kustomize::{self, Kustomization, Role};
-use crate::input::{BuildError, helm};
+use crate::input::{BuildError, discover, helm};
 use crate::job::RESTART_ON_ANNOTATION;
 use crate::kinds;
 use crate::pipeline::coverage::Gap;
@@ -119,13 +120,27 @@ impl Buildable {
         once.map(|source| File { is_build: true, ..File::plain(source.clone(), false) }).collect()
     }
 
-    /// Reports each template that holds a job, and that the chart's values left out of `built`.
-    pub fn switched_off(&self, built: &Source, settings: &Settings) -> Vec<Diagnostic> {
-        let Self::Chart(chart, _) = self else { return Vec::new() };
-        let jobs = chart.silent_templates(built).filter(|template| Signs::of([template.text()], settings).holds_job());
+    /// Reports each template that holds a job, and that the chart's values or its `.helmignore` left out of `built`.
+    pub fn switched_off(&self, built: &Source, Reading { files, env, .. }: Reading) -> Vec<Diagnostic> {
+        let Self::Chart(chart, declared) = self else { return Vec::new() };
+        let settings = &env.settings;
+        let on_disk = discover::manifests_in(&declared.folder.join("templates")).unwrap_or_default();
+        let is_ignored =
+            |path: &&PathBuf| path.strip_prefix(&declared.folder).is_ok_and(|inner| chart.file(inner).is_none());
+        let ignored: Vec<_> = on_disk.iter().filter(is_ignored).filter_map(|path| files.read(path).ok()).collect();
+        let jobs = chart
+            .silent_templates(built)
+            .chain(&ignored)
+            .filter(|template| Signs::of([template.text()], settings).holds_job());
         let report = |template: &Arc<Source>| {
-            let help = "name values that switch it on in muster.toml, in the chart's source or under `chart-values`";
-            Gap::new("it holds a job that the chart's values switch off", help).of_unchecked(template.clone().into())
+            let gap = if ignored.iter().any(|own| Arc::ptr_eq(own, template)) {
+                Gap::new("it holds a job, and `.helmignore` names it", "take it out of `.helmignore`")
+            } else {
+                let help =
+                    "name values that switch it on in muster.toml, in the chart's source or under `chart-values`";
+                Gap::new("it holds a job that the chart's values switch off", help)
+            };
+            gap.of_unchecked(template.clone().into())
         };
         jobs.map(report).collect()
     }

@@ -53,7 +53,7 @@ pub fn read(entry: &Entry, reading: Reading, tally: &mut Tally) -> Option<File> 
     let name = reading.files.name(path);
     // Repos keep data sets, editor settings and lock files in JSON, often huge or with comments.
     let is_stray_json = !entry.is_named && name.extension().is_some_and(|extension| extension == "json");
-    let source = match reading.files.read(&entry.path) {
+    let source = match reading.texts.get(&entry.path).cloned().map_or_else(|| reading.files.read(&entry.path), Ok) {
         Ok(source) if stdin_name.is_some() => Source::new(&name, source.text().into()),
         Ok(source) => source,
         Err(ReadError::TooLarge) if is_stray_json => return skipped(Location::of_path(name), "is data", entry, tally),

@@ -5,6 +5,8 @@ mod file;
 mod signs;
 mod unread;
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -15,8 +17,12 @@ pub use self::signs::Signs;
 use super::coverage::{Fate, Tally};
 use super::{Env, Request};
 use crate::base::crash;
+use crate::base::source::Source;
 use crate::input::discover::{Class, Entry};
 use crate::input::{Builder, Files};
+
+/// Files that have been read already, by the paths at which the walk met them.
+pub type Texts = HashMap<PathBuf, Arc<Source>>;
 
 /// The version of the repo that is read, and the env whose settings apply.
 #[derive(Clone, Copy)]
@@ -24,11 +30,12 @@ pub struct Reading<'a> {
     pub files: Files<'a>,
     pub env: &'a Arc<Env>,
     pub builder: &'a Builder,
+    pub texts: &'a Texts,
 }
 
 impl<'a> Reading<'a> {
-    pub fn new(request: &Request<'a>, env: &'a Arc<Env>) -> Self {
-        Self { files: request.files, env, builder: &request.invocation.builder }
+    pub fn new(request: &Request<'a>, env: &'a Arc<Env>, texts: &'a Texts) -> Self {
+        Self { files: request.files, env, builder: &request.invocation.builder, texts }
     }
 }
 

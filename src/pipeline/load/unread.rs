@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use super::Reading;
 use super::signs::Signs;
 use crate::base::diagnostic::Diagnostic;
-use crate::base::source::{Location, as_utf8, read_text};
+use crate::base::source::{Location, as_utf8};
 use crate::deliver::output_dir;
 use crate::input::discover::{self, Absence, Class, Entry};
 use crate::input::template;
 use crate::pipeline::coverage::Gap;
 
 pub fn holds_job(entry: &Entry, reading: Reading) -> bool {
-    read_text(&entry.path).is_ok_and(|text| Signs::of([text.as_str()], &reading.env.settings).holds_job())
+    reading.files.text(&entry.path).is_ok_and(|text| Signs::of([text.as_str()], &reading.env.settings).holds_job())
 }
 
 /// `included` are the files that templates have read.
@@ -46,7 +46,7 @@ pub fn gap(entry: &Entry, included: &HashSet<PathBuf>, reading: Reading) -> Opti
         }
         _ => return None,
     };
-    let text = read_text(path).ok().filter(|text| !text.starts_with(output_dir::MARK))?;
+    let text = reading.files.text(path).ok().filter(|text| !text.starts_with(output_dir::MARK))?;
     let is_for_including =
         template::is_template(path) && (text.contains("{%") || template::is_partial(path) && text.contains("{{"));
     if is_for_including || included.contains(&reading.files.name(path)) {

@@ -1,7 +1,11 @@
 //! The resolver: from the repo, the settings and the flags to the list of targets, with the texts of each.
 
+mod apps;
+mod definitions;
 mod own;
 pub mod plugin;
+pub mod runtimes;
+pub mod settle;
 mod spec;
 mod unused;
 mod values_files;
@@ -10,16 +14,21 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use self::spec::{AppliedBy, Cluster, Delivery, TOP_LEVEL, TargetSpec};
+use rayon::prelude::*;
+
+use self::apps::{Resolver, Synced};
+pub use self::spec::{AppliedBy, Building, Cluster, Delivery, TOP_LEVEL, TargetSpec};
 use super::coverage::Tally;
 use super::envs::Side;
 use super::load::{File, Reading};
 use super::{Env, Request, Scope};
+use crate::apps::App;
 use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::base::files::absolute;
 use crate::base::source::Source;
 use crate::base::words;
 use crate::input::discover;
+use crate::yaml;
 
 pub struct Listing {
     pub targets: Vec<Loaded>,
@@ -27,6 +36,8 @@ pub struct Listing {
     pub accounts: Vec<(Arc<Env>, Tally)>,
     /// How many envs of `muster.toml` the run says nothing about.
     pub envs_left_out: usize,
+    /// Findings point into their texts.
+    pub apps: Vec<Arc<App>>,
 }
 
 /// A target with its texts.
@@ -50,6 +61,15 @@ pub struct Build {
 impl Loaded {
     fn new(spec: TargetSpec) -> Self {
         Self { spec, files: Vec::new(), builds: Vec::new(), found: Vec::new(), is_reported: true }
+    }
+
+    fn fail(&mut self, found: Diagnostic) {
+        self.found.push(found);
+        self.spec.build = Building::Failed;
+    }
+
+    fn leave_unbuilt(&mut self) {
+        self.spec.build = self.spec.build.max(Building::Unknown);
     }
 
     /// Every file that goes into it.
@@ -80,24 +100,37 @@ pub fn resolve(request: &Request) -> Result<Listing, Failure> {
         Scope::Env(env) => Ok(vec![env.clone()]),
         Scope::Written(envs) => Ok(envs.clone()),
     }?;
-    let mut listing = Listing { targets: Vec::new(), accounts: Vec::new(), envs_left_out: 0 };
-    let mut of_envs = Taken::default();
-    for env in &envs {
-        let reading = Reading::new(request, env);
+    let walk = |env: &Arc<Env>| discover::discover(&env.selection, &env.settings, request.files);
+    let entries: Vec<_> = envs.par_iter().map(walk).collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
+    let last = envs.last().zip(entries.last());
+    let (definitions, texts) = last.map(|(env, entries)| definitions::find(request, env, entries)).unwrap_or_default();
+    let mut synced = Resolver { request, side: &side, envs: &envs, texts: &texts }.resolve(&definitions)?;
+
+    let is_writing = matches!(request.scope, Scope::Written(_));
+    let (mut targets, mut accounts, mut of_envs) = (Vec::new(), Vec::new(), Taken::default());
+    for (env, entries) in envs.iter().zip(&entries) {
+        let mut taken = synced.taken_from(env, is_writing);
         // A top level that muster does not deliver is only there for what the envs leave.
-        let takes_the_rest = env.name().is_none() && !env.delivery.is_written();
-        let taken = if takes_the_rest { std::mem::take(&mut of_envs) } else { Taken::default() };
-        let entries = discover::discover(&env.selection, &env.settings)?;
-        let (targets, tally) = own::load(&entries, reading, taken, !matches!(request.scope, Scope::Written(_)))?;
+        if env.name().is_none() && !env.delivery.is_written() {
+            taken.0.extend(of_envs.0.drain());
+        }
+        let (mut own, tally) = own::load(entries, Reading::new(request, env, &texts), taken, !is_writing)?;
         if env.name().is_some()
             && env.settings.names_its_input()
             && envs.last().is_some_and(|last| last.name().is_none())
         {
-            of_envs.add(targets.iter().flat_map(Loaded::inputs));
+            of_envs.add(own.iter().flat_map(Loaded::inputs));
         }
-        listing.targets.extend(targets);
-        listing.accounts.push((env.clone(), tally));
+        if let Some(own) = own.first_mut() {
+            synced.join(own, is_writing);
+        }
+        targets.extend(own);
+        accounts.push((env.clone(), tally));
     }
+    targets.extend(synced.targets);
+    accounts.extend(synced.accounts);
+    make_names_unique(&mut targets);
+    let mut listing = Listing { targets, accounts, envs_left_out: 0, apps: synced.apps };
     if matches!(request.scope, Scope::Everything) {
         let covered: HashSet<_> = listing.targets.iter().filter_map(|target| target.spec.env.name()).collect();
         listing.envs_left_out = request.invocation.file.envs().filter(|(name, _)| !covered.contains(name)).count();
@@ -106,6 +139,57 @@ pub fn resolve(request: &Request) -> Result<Listing, Failure> {
         }
     }
     Ok(listing)
+}
+
+impl Synced {
+    /// The files that are not an env's own, since an app applies them.
+    fn taken_from(&self, env: &Env, is_writing: bool) -> Taken {
+        let mut taken = Taken::default();
+        if !env.names_its_input() {
+            taken.add(self.apps.iter().flat_map(|app| &app.reads));
+        } else if is_writing || env.settings.out.is_some() {
+            // What muster is told to write is its own, whoever else applies it.
+            return taken;
+        }
+        // A file that was named for the apps that it defines has not been passed over.
+        let named = Taken(env.selection.named.iter().map(|path| absolute(path)).collect());
+        let holds_only_apps = |source: &&Arc<Source>| {
+            let defines_app =
+                |header: yaml::Header| crate::apps::may_define(&format!("{} {}", header.api_version, header.kind));
+            named.has(source.path()) && yaml::headers(source.text()).all(|header| header.is_some_and(defines_app))
+        };
+        taken.add(self.apps.iter().map(|app| &app.definition.source).filter(holds_only_apps));
+        let takes = |target: &&Loaded| {
+            let (own, other) = (env.name(), target.spec.env.name());
+            own.is_none() || own == other || other.is_none() && target.spec.applied_by != AppliedBy::Muster
+        };
+        taken.add(self.targets.iter().filter(takes).flat_map(Loaded::inputs));
+        taken
+    }
+
+    /// Gives an env's own target the app that applies its output folder.
+    fn join(&mut self, own: &mut Loaded, is_writing: bool) {
+        if let Some(out) = own.spec.settings.out.as_deref().map(absolute) {
+            let applies = |app: &&Arc<App>| app.folders.iter().any(|folder| absolute(folder).starts_with(&out));
+            own.spec.app = self.of_outputs.iter().find(applies).cloned();
+        }
+        // An app that applies the very files that are being rendered would have its jobs counted twice.
+        if is_writing && !self.targets.is_empty() {
+            let mut written = Taken::default();
+            written.add(own.inputs());
+            self.targets.retain(|target| !target.inputs().any(|file| written.has(file.path())));
+        }
+    }
+}
+
+/// An app may be named like an env or a folder.
+fn make_names_unique(targets: &mut [Loaded]) {
+    let mut seen = HashSet::new();
+    for Loaded { spec, .. } in targets {
+        while !seen.insert(spec.name.clone()) {
+            spec.name = format!("app/{}", spec.name);
+        }
+    }
 }
 
 impl Listing {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::unused::Unused;
-use super::{Build, Loaded, Taken, TargetSpec};
+use super::{Build, Loaded, Taken, TargetSpec, runtimes, values_files};
 use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::base::files::absolute;
 use crate::base::source::Source;
@@ -58,6 +58,7 @@ pub fn load(
     } else {
         own.files.extend(plain);
     }
+    own.spec.unread_runtimes = runtimes::unread(&own, reading);
     targets.insert(0, own);
     Ok((targets, tally))
 }
@@ -78,13 +79,14 @@ fn declared(reader: &mut kustomize::Reader, reading: Reading, own: &mut Loaded) 
             BuildSource::Chart(chart) if !chart.folder.join(helm::CHART_FILE).exists() => {
                 return Err(missing(helm::CHART_FILE));
             }
-            BuildSource::Chart(chart) => match helm::Chart::read(chart, files) {
-                Ok(read) => sources.push(Buildable::Chart(read.into(), chart.clone())),
-                Err(error) => {
-                    own.found.push(build_failed(error));
-                    own.spec.is_built = false;
+            BuildSource::Chart(chart) => {
+                for release in values_files::each(chart, reading)? {
+                    match helm::Chart::read(&release, files) {
+                        Ok(read) => sources.push(Buildable::Chart(read.into(), release)),
+                        Err(error) => own.fail(build_failed(error)),
+                    }
                 }
-            },
+            }
         }
     }
     if !env.selection.named.is_empty() && !env.selection.has_source_flags {
@@ -98,7 +100,7 @@ fn declared(reader: &mut kustomize::Reader, reading: Reading, own: &mut Loaded) 
 fn build(declared: &[Buildable], reading: Reading, own: &mut Loaded) {
     let build_one = |source: &Buildable| {
         let file = source.build(reading)?;
-        let mut found = source.switched_off(&file.source, &reading.env.settings);
+        let mut found = source.switched_off(&file.source, reading);
         found.extend(source.unrepeatable(&file.source, reading));
         Ok((file, found))
     };
@@ -111,8 +113,7 @@ fn build(declared: &[Buildable], reading: Reading, own: &mut Loaded) {
                 own.found.extend(found);
             }
             Err(error) => {
-                own.found.push(build_failed(error));
-                own.spec.is_built = false;
+                own.fail(build_failed(error));
             }
         }
     }

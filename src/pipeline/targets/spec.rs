@@ -4,9 +4,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::config::{Emit, Settings};
+use crate::apps::{self, App, Controller};
+use crate::cluster::{Resource, Snapshot};
+use crate::config::{BuildSource, Emit, Settings};
 use crate::job::Job;
-use crate::pipeline::Env;
+use crate::k8s::document::Document;
+use crate::pipeline::{Env, strays};
+use crate::rules;
+use crate::yaml::Node;
 
 /// What `muster targets` and `--target` call the plain files and sources of the top level.
 pub const TOP_LEVEL: &str = ".";
@@ -24,14 +29,30 @@ pub struct TargetSpec {
     pub env: Arc<Env>,
     /// Those of `env`.
     pub settings: Arc<Settings>,
-    /// Whether all of it could be built, so that what it lacks is really gone.
-    pub is_built: bool,
+    /// The Argo CD or Flux object that syncs it.
+    pub app: Option<Arc<App>>,
+    /// The overlay or the release, if nobody applies it, as `[[sources]]` would declare it.
+    pub source: Option<BuildSource>,
+    pub build: Building,
+    /// The runtimes that its env renders and that it does not read.
+    pub(super) unread_runtimes: Arc<[Document]>,
+}
+
+/// Whether a target has all of its objects. The worst comes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Building {
+    Whole,
+    /// muster cannot build a part of it, though its controller may.
+    Unknown,
+    Failed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum AppliedBy {
     Muster,
+    ArgoCd,
+    Flux,
     Nobody,
 }
 
@@ -54,6 +75,8 @@ pub enum Delivery {
 pub enum Cluster {
     /// The cluster of an env, or with the empty name that of the top level.
     OfEnv(String),
+    /// Where an app goes that no env claims.
+    OfApp(apps::Cluster),
     /// The target of this name is an alternative to the others, and meets none of them.
     Alone(String),
 }
@@ -67,10 +90,13 @@ impl TargetSpec {
             applied_by: AppliedBy::Muster,
             file: None,
             delivery: env.delivery,
-            cluster: Cluster::OfEnv(name.into()),
+            cluster: Cluster::of_env(env),
             env: env.clone(),
             settings: env.settings.clone(),
-            is_built: true,
+            app: None,
+            source: None,
+            build: Building::Whole,
+            unread_runtimes: Arc::default(),
         }
     }
 
@@ -87,6 +113,65 @@ impl TargetSpec {
         }
     }
 
+    pub(super) fn of_app(env: &Arc<Env>, app: &Arc<App>) -> Self {
+        Self {
+            name: app.name.clone(),
+            file: Some(app.definition.headline().traced().source.name()),
+            delivery: Delivery::AsWritten,
+            app: Some(app.clone()),
+            ..Self::of_env(env)
+        }
+    }
+
+    /// Whether it is an env's own paths and sources.
+    pub fn is_own_input(&self) -> bool {
+        self.applied_by == AppliedBy::Muster && self.file.is_none()
+    }
+
+    /// Whether it is just the plain files that no app applies.
+    pub(super) fn takes_the_rest(&self) -> bool {
+        self.is_own_input() && !self.env.names_its_input() && !self.env.selection.is_of_app
+    }
+
+    /// Whether the repo says that something applies it.
+    pub fn is_synced(&self) -> bool {
+        matches!(self.delivery, Delivery::Rendered | Delivery::AsWritten)
+    }
+
+    pub fn is_built(&self) -> bool {
+        self.build == Building::Whole
+    }
+
+    /// That of its env, unless it may be on another cluster.
+    pub fn snapshot(&self) -> Option<&Arc<Snapshot>> {
+        let is_elsewhere = matches!(self.cluster, Cluster::OfApp(_)) && self.applied_by != AppliedBy::Muster;
+        if is_elsewhere { None } else { self.env.snapshot.as_ref() }
+    }
+
+    /// Whether muster judges and plans one of its objects that is no job. Most of what a cluster runs has nothing to do with jobs.
+    pub fn concerns(&self, object: &Node, has_jobs: bool) -> bool {
+        let bears_on_jobs =
+            || Resource::of(object).is_some_and(|it| ![Resource::CONFIG_MAP, Resource::SERVICE_ACCOUNT].contains(&it));
+        self.applied_by == AppliedBy::Muster
+            || strays::reason(object).is_none() && (has_jobs || bears_on_jobs() || rules::queues::resembles_one(object))
+    }
+
+    /// Who carries out a change to it, in words. It is empty if the repo does not say.
+    pub fn applier(&self) -> &'static str {
+        match self.app.as_ref().map(|app| (app.controller, app.is_automatic)) {
+            Some((Controller::ArgoCd, true)) => "Argo CD",
+            Some((Controller::ArgoCd, false)) => "Argo CD, once somebody syncs it",
+            Some((Controller::Flux, true)) => "Flux",
+            Some((Controller::Flux, false)) => "Flux, once it is resumed",
+            None if self.delivery == Delivery::Never => "nobody",
+            None => "",
+        }
+    }
+
+    pub fn cluster_name(&self) -> Option<String> {
+        self.cluster.name().or_else(|| Some(self.app.as_ref()?.cluster.to_string()))
+    }
+
     /// The name for `--target`.
     pub fn listed_name(&self) -> &str {
         if self.name.is_empty() { TOP_LEVEL } else { &self.name }
@@ -97,16 +182,23 @@ impl AppliedBy {
     pub fn name(self) -> &'static str {
         match self {
             Self::Muster => "muster",
+            Self::ArgoCd => "argocd",
+            Self::Flux => "flux",
             Self::Nobody => "nobody",
         }
     }
 }
 
 impl Cluster {
+    pub(super) fn of_env(env: &Env) -> Self {
+        Self::OfEnv(env.name().unwrap_or_default().into())
+    }
+
     /// `None` if nothing names it.
-    pub fn name(&self) -> Option<&str> {
+    pub fn name(&self) -> Option<String> {
         match self {
-            Self::OfEnv(name) if !name.is_empty() => Some(name),
+            Self::OfEnv(name) if !name.is_empty() => Some(name.clone()),
+            Self::OfApp(cluster) => Some(cluster.to_string()),
             Self::OfEnv(_) | Self::Alone(_) => None,
         }
     }

@@ -101,7 +101,7 @@ impl<'a> Unused<'a> {
             let mut target = build(source, None, reading);
             if with_values.contains(source.head().path()) {
                 target.found.clear();
-                return target.spec.is_built.then_some(target);
+                return target.spec.is_built().then_some(target);
             }
             Some(target)
         });
@@ -122,23 +122,28 @@ fn build(source: &Buildable, values: Option<&PathBuf>, reading: Reading) -> Load
     let name = shown.as_ref().map_or_else(|| source.name(), |file| format!("{} with {file}", source.name()));
     let file = shown.unwrap_or_else(|| source.head().name());
     let mut target = Loaded::new(TargetSpec::of_unused(reading.env, name.clone(), file));
+    target.spec.source = Some(match source {
+        Buildable::Kustomization(_) => config::BuildSource::Kustomization(source.name().into()),
+        Buildable::Chart(_, declared) => config::BuildSource::Chart(declared.clone()),
+    });
     let settings = &reading.env.settings;
     match source.build(reading) {
         Ok(file) => {
             // A chart with several kinds of job has a values file for each.
             if values.is_none() {
-                target.found = source.switched_off(&file.source, settings);
+                target.found = source.switched_off(&file.source, reading);
             }
             target.files.push(file);
         }
         Err(error) if source.signs(settings).holds_job() => {
             let gap = Gap::new(format!("`{name}` cannot be built: {}", error.cause), error.help);
             target.found.push(gap.of_unchecked(error.location));
-            (target.files, target.spec.is_built) = (source.unbuilt_files(), false);
+            target.files = source.unbuilt_files();
+            target.leave_unbuilt();
         }
         Err(_) => target.files = source.unbuilt_files(),
     }
-    target.builds.push(Build::of(source, name, target.spec.is_built));
+    target.builds.push(Build::of(source, name, target.spec.is_built()));
     target
 }
 

@@ -1,15 +1,17 @@
-//! The values files that lie in a repo for `helm install -f`, with the chart that each is for.
+//! Values files that each make a release of a chart: those that `each` names, and those that lie ready for `helm install -f`.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use globset::GlobBuilder;
 use rayon::prelude::*;
 
 use super::Taken;
-use crate::base::files::absolute;
+use crate::base::diagnostic::Failure;
+use crate::base::files::{absolute, relative_to};
 use crate::config;
-use crate::input::discover::{Class, Entry};
-use crate::input::helm;
+use crate::input::discover::{self, Class, Entry};
+use crate::input::{Files, helm};
 use crate::pipeline::load::{Buildable, Reading};
 use crate::yaml::{self, Node};
 
@@ -56,6 +58,32 @@ pub fn releases(
         Some((Buildable::Chart(chart.into(), declared), name))
     };
     entries.par_iter().filter_map(release).collect()
+}
+
+/// The releases of a declared chart: itself, or with `each` one for every file that matches, named after it.
+pub fn each(chart: &config::Chart, Reading { files, env, .. }: Reading) -> Result<Vec<config::Chart>, Failure> {
+    let Some(pattern) = chart.each.as_deref().map(|pattern| pattern.trim_start_matches("./")) else {
+        return Ok(vec![chart.clone()]);
+    };
+    let glob = GlobBuilder::new(pattern).literal_separator(true).build().map_err(|error| {
+        Failure::new(format!("`each` in muster.toml has a bad pattern: {error}"), "write it like `experiments/*.yaml`")
+    })?;
+    let (glob, root) = (glob.compile_matcher(), env.settings.root());
+    let folder = root.join(chart.folder_of_each().unwrap_or_default());
+    // A slip in the folder's name must not pass for the removal of every release.
+    if !folder.is_dir() && !matches!(files, Files::Commit(_)) {
+        let message = format!("`each` in muster.toml names {}, which is no folder", files.name(&folder).display());
+        return Err(Failure::new(message, "correct it, or keep the empty folder in Git with a `.gitkeep`"));
+    }
+    let mut paths = discover::manifests_in(&folder).unwrap_or_default();
+    paths.extend(files.only_in_memory(&folder));
+    let release = |path: PathBuf| {
+        let mut release =
+            config::Chart { release: Some(path.file_stem()?.to_string_lossy().into()), each: None, ..chart.clone() };
+        release.values.insert(chart.own_values, path);
+        Some(release)
+    };
+    Ok(paths.into_iter().filter(|path| glob.is_match(relative_to(root, path))).filter_map(release).collect())
 }
 
 /// `None` for a file that holds objects, or anything but one map.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::text::{code, fenced, folded, table};
 use super::{LARGE, SMALL};
 use crate::base::words::{excerpt, path_excerpt};
+use crate::pipeline::Cluster;
 use crate::pipeline::diff::{Action, FieldChange, GpuChange, JobChange, Merge, ObjectChange};
 use crate::report::diff;
 use crate::report::style::printable;
@@ -20,6 +21,8 @@ enum Verb {
     /// A suspended job comes or goes, and no Pod with it.
     Add,
     Remove,
+    Orphan,
+    Edit,
 }
 
 impl Verb {
@@ -27,6 +30,8 @@ impl Verb {
         let is_refused = change.action == Action::Update && change.fields.iter().any(|field| field.refused);
         match (change.runs, change.action) {
             _ if is_refused => Self::Update,
+            (_, Action::Orphan) => Self::Orphan,
+            (_, Action::Edit) => Self::Edit,
             ([true, true], _) if change.is_restarted => Self::Restart,
             ([true, false], _) => Self::Stop,
             ([false, true], _) => Self::Start,
@@ -44,6 +49,8 @@ impl Verb {
             Self::Update => "update",
             Self::Add => "add",
             Self::Remove => "remove",
+            Self::Orphan => "orphan",
+            Self::Edit => "edit",
         }
     }
 }
@@ -61,13 +68,15 @@ pub fn verbs(merge: &Merge) -> impl Iterator<Item = &'static str> {
 /// The GPUs of each cluster, if the merge has jobs on several.
 pub fn by_cluster(merge: &Merge) -> String {
     let mut clusters = BTreeMap::<_, Vec<_>>::new();
-    merge.changes.iter().for_each(|change| clusters.entry(&change.target).or_default().push(change));
+    for change in &merge.changes {
+        change.cluster.iter().for_each(|cluster| clusters.entry(cluster).or_default().push(change));
+    }
     if clusters.len() < 2 || diff::changed_jobs(merge).next().is_none() {
         return String::new();
     }
-    let row = |(name, changes): (&&String, &Vec<&JobChange>)| {
+    let row = |(name, changes): (&&Cluster, &Vec<&JobChange>)| {
         let changed = changes.iter().filter(|change| change.action != Action::Leave).count();
-        let name = if name.is_empty() { "the plain files".into() } else { cluster(name) };
+        let name = name.name().map_or("the top level's".into(), |name| cluster(&name));
         [name, format!("{changed} of {}", changes.len()), diff::gpus(GpuChange::total(changes.iter().copied()))]
     };
     table(
@@ -88,16 +97,26 @@ pub fn jobs(merge: &Merge) -> String {
             _ => "",
         };
         let cause = match change.action {
-            Action::Add => "new job".into(),
+            Action::Add if change.fields.is_empty() => "new job".into(),
+            Action::Add => format!("{}: the old job is not pruned, and runs on", cause(&change.fields)),
+            Action::Orphan => "removed from Git, but not pruned: it runs on".into(),
             Action::Remove => "removed from Git".into(),
             _ => cause(&change.fields),
         };
         let effect = diff::update_effect(change).map(|effect| format!(": {effect}")).unwrap_or_default();
         let (verb, title) = (format!("**{}s**", verb.name()), code(&diff::title(change)));
-        [verb, title, cluster(&change.target), diff::gpus(change.gpus), fit.into(), cause + &effect]
+        [
+            verb,
+            title,
+            cluster(&change.target),
+            change.applier.into(),
+            diff::gpus(change.gpus),
+            fit.into(),
+            cause + &effect,
+        ]
     };
     let rows: Vec<_> = in_order(merge).into_iter().map(row).collect();
-    table(["Change", "Job", "Cluster", ":GPUs", "Fits", "Why"], &rows, LARGE)
+    table(["Change", "Job", "Target", "Applied by", ":GPUs", "Fits", "Why"], &rows, LARGE)
 }
 
 pub fn objects(merge: &Merge) -> String {
@@ -111,7 +130,7 @@ pub fn objects(merge: &Merge) -> String {
         [verb.into(), code(&diff::object_title(change)), cluster(&change.target), users, cause(&change.fields)]
     };
     table(
-        ["Change", "Other object", "Cluster", "Used by", "Fields"],
+        ["Change", "Other object", "Target", "Used by", "Fields"],
         &merge.objects.iter().map(row).collect::<Vec<_>>(),
         SMALL,
     )

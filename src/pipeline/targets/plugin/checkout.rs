@@ -66,6 +66,11 @@ impl Checkout {
         let mut inputs = Selection { named: paths.into(), ..Selection::default() }.roots(settings);
         inputs.extend(settings.sources.iter().flat_map(paths_read_by));
         let lock = self.settings_file.with_extension("lock");
+        for source in &settings.sources {
+            if let BuildSource::Chart(chart) = source {
+                inputs.extend(chart.folder_of_each().map(|folder| settings.root().join(folder)));
+            }
+        }
         for path in
             inputs.iter().chain(&settings.crds).chain(&settings.policies).chain(&settings.snapshot).chain([&lock])
         {

@@ -62,7 +62,7 @@ pub fn select(call: &Call) -> Result<Selected, Failure> {
 /// Argo CD names a release after its app, and `render` does not know the app. Either default could rename what runs.
 fn check_release_names(app: &str, settings: &Settings) -> Result<(), Failure> {
     for source in &settings.sources {
-        if let BuildSource::Chart(declared @ config::Chart { release: None, .. }) = source
+        if let BuildSource::Chart(declared @ config::Chart { release: None, each: None, .. }) = source
             && let Ok(chart) = helm::Chart::read(declared, Files::WorkTree)
             && chart.sources().any(|file| file.text().contains(".Release.Name"))
         {

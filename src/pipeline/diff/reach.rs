@@ -1,0 +1,196 @@
+//! How much of a change the sync carries out: an app may prune nothing or track a tag, and a target may have no app.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::jobs::Version;
+use super::pairs::{Pair, Share};
+use super::target::TargetDiff;
+use super::{Action, FieldChange, JobChange};
+use crate::apps::{App, Revision};
+use crate::base::diagnostic::{Diagnostic, rules};
+use crate::base::files::absolute;
+use crate::base::source::Location;
+use crate::input::Base;
+use crate::job::Job;
+use crate::pipeline::{Building, Delivery, Target};
+
+rules! {
+    /// A target does not build at the base, so muster cannot tell what the merge does to its jobs.
+    ///
+    /// The cluster still runs what the last good commit applied, and this merge may restart or prune any of that. Compare
+    /// with that commit, and then merge with this rule allowed. Only `plan --base` reports this.
+    BASE_NOT_BUILT = "base-not-built", Delivery, Error;
+}
+
+impl Share<'_> {
+    /// Whether the sync deletes what leaves the older target.
+    pub fn prunes(&self) -> bool {
+        match (self.successor, self.sides[0].and_then(|old| old.app.as_deref())) {
+            // Whoever syncs by hand is asked whether to prune.
+            (Some(new), _) => new.app.as_ref().is_none_or(|app| app.prunes || !app.is_automatic),
+            (None, old) => old.is_none_or(|app| app.deletes_with_app),
+        }
+    }
+
+    /// Whether what the older target had is missing only because something no longer builds.
+    /// `broken` are the files that define such apps, whose children are missing too.
+    pub fn is_cut_short(&self, broken: &HashSet<PathBuf>) -> bool {
+        match (self.sides[0], self.successor) {
+            (_, Some(new)) => new.build == Building::Failed || self.stops_building(),
+            (old, None) => old
+                .and_then(|old| old.app.as_ref())
+                .is_some_and(|app| app.defined_in.iter().any(|file| broken.contains(file))),
+        }
+    }
+
+    pub fn stops_building(&self) -> bool {
+        self.successor.or(self.sides[1]).is_some_and(|new| !new.is_built())
+            && self.sides[0].is_none_or(|old| old.is_built())
+    }
+
+    fn apps(&self) -> Pair<&App> {
+        self.sides.map(|side| side.and_then(|target| target.app.as_deref()))
+    }
+
+    fn is_move(&self) -> bool {
+        self.sides[1].is_some_and(|new| self.successor.is_none_or(|own| !std::ptr::eq(own, new)))
+            && self.sides[0].is_some()
+    }
+
+    /// The file that defines an app, if the merge changes the app in a way that muster cannot follow.
+    pub fn unjudged_edit(&self) -> Option<&Path> {
+        let [old, new] = self.apps();
+        let is_blind = self.sides.iter().flatten().any(|side| side.build == Building::Unknown)
+            || [old, new].iter().flatten().any(|app| matches!(app.revision, Revision::Pinned(_)));
+        let is_same = old.zip(new).is_some_and(|(old, new)| {
+            let is_pinned = matches!(new.revision, Revision::Pinned(_));
+            old.definition.root == new.definition.root && (is_pinned || texts(old, |_| true) == texts(new, |_| true))
+        });
+        if is_blind && !is_same && !self.is_move() {
+            new.or(old)?.defined_in.first().map(PathBuf::as_path)
+        } else {
+            None
+        }
+    }
+
+    pub fn check_base(&self) -> Option<Diagnostic> {
+        let [Some(old), Some(new)] = self.sides else { return None };
+        let is_unknown = old.build == Building::Failed && new.is_built() && new.is_synced() && !new.jobs.is_empty();
+        if !is_unknown || self.is_move() {
+            return None;
+        }
+        let place = new
+            .app
+            .as_ref()
+            .map_or_else(|| Location::of_path(crate::config::FILE_NAME), |app| app.definition.headline());
+        let message = format!(
+            "`{}` does not build at the base, so what this merge does to its jobs is unknown",
+            new.listed_name()
+        );
+        let help = "see that with `--base` and the last commit that built, and then pass `--allow base-not-built`";
+        Some(Diagnostic::new(&BASE_NOT_BUILT, place, message, help))
+    }
+
+    /// Why the merge does not reach the cluster, to follow the target's name.
+    fn obstacle(&self, base: &Base) -> Option<String> {
+        let [Some(old), Some(new)] = self.apps() else { return None };
+        if self.is_move() || old.definition.root != new.definition.root {
+            return None;
+        }
+        match (&new.revision, &new.chart_version) {
+            (Revision::Pinned(name), _) => Some(format!("tracks {name}")),
+            (Revision::Branch(name), _) if base.branch.as_ref().is_some_and(|own| own != name) => {
+                Some(format!("tracks the branch {name}"))
+            }
+            (_, Some(version)) if old.chart_version == new.chart_version => {
+                let folders: Vec<_> = new.folders.iter().map(|folder| absolute(folder)).collect();
+                let is_outside = |path: &Path| !folders.iter().any(|folder| absolute(path).starts_with(folder));
+                let only_chart_differs =
+                    texts(old, is_outside) == texts(new, is_outside) && texts(old, |_| true) != texts(new, |_| true);
+                only_chart_differs.then(|| format!("stays at the version {version} of its chart"))
+            }
+            _ => None,
+        }
+    }
+
+    /// Takes out of the differences what the sync will not do.
+    pub fn limit(&self, diff: &mut TargetDiff, base: &Base) {
+        let Some(target) = self.sides[1].or(self.sides[0]) else { return };
+        let has_changes = !diff.objects.is_empty() || diff.jobs.iter().any(|change| change.action != Action::Leave);
+        if target.delivery == Delivery::Never {
+            *diff = TargetDiff {
+                jobs: std::mem::take(&mut diff.jobs),
+                objects: std::mem::take(&mut diff.objects),
+                ..TargetDiff::default()
+            };
+            diff.objects.iter_mut().for_each(|change| change.deletes_data = false);
+            let of_objects = diff.objects.iter_mut().flat_map(|change| &mut change.fields);
+            for field in diff.jobs.iter_mut().flat_map(|change| &mut change.fields).chain(of_objects) {
+                (field.effect, field.refused) = (None, false);
+            }
+        } else if has_changes && let Some(obstacle) = self.obstacle(base) {
+            let caveat = format!("{} {obstacle}, so the edits to its files are not applied.", target.listed_name());
+            *diff = TargetDiff { jobs: std::mem::take(&mut diff.jobs), caveats: vec![caveat], ..TargetDiff::default() };
+            diff.jobs.retain(|change| change.action != Action::Add);
+            for change in &mut diff.jobs {
+                change.fields.clear();
+                change.keeps_running(Action::Leave);
+            }
+        }
+    }
+
+    /// Corrects the change of one job for who applies it.
+    pub fn applied(&self, [old, new]: Pair<Version>, mut change: JobChange) -> JobChange {
+        let is_pruned = self.prunes() && old.is_some_and(|old| !is_kept(old.job(), old.target));
+        match change.action {
+            action if new.or(old).is_some_and(|version| version.target.delivery == Delivery::Never) => {
+                change.action = if matches!(action, Action::Restart | Action::Update) { Action::Edit } else { action };
+                (change.runs, change.is_restarted, change.killed_pods, change.fit) = ([false; 2], false, None, None);
+            }
+            Action::Remove if !is_pruned => change.keeps_running(Action::Orphan),
+            Action::Restart if !self.prunes() => {
+                // The job with the new name starts beside the old one.
+                change.gpus.after = change.gpus.before.zip(change.gpus.after).map(|(old, new)| old.saturating_add(new));
+                (change.action, change.runs[0], change.is_restarted) = (Action::Add, false, false);
+                change.killed_pods = change.killed_pods.map(|_| 0);
+            }
+            _ => {}
+        }
+        change
+    }
+
+    /// The move of a job to another app, if the first one then prunes it.
+    pub fn pruning_move(&self, [old, new]: Pair<Version>) -> Option<FieldChange> {
+        let ([Some(from), Some(to)], old, new) = (self.apps(), old?, new?) else { return None };
+        let is_pruned = self.is_move() && self.prunes() && !is_kept(old.job(), old.target);
+        let is_other = from.definition.root.reference() != to.definition.root.reference();
+        (is_pruned && is_other).then(|| FieldChange::new("target", old.target.listed_name(), new.target.listed_name()))
+    }
+}
+
+impl JobChange {
+    fn keeps_running(&mut self, action: Action) {
+        (self.action, self.runs[1], self.gpus.after, self.is_restarted) =
+            (action, self.runs[0], self.gpus.before, false);
+        self.killed_pods = self.killed_pods.map(|_| 0);
+    }
+}
+
+fn texts(app: &App, is_wanted: impl Fn(&Path) -> bool) -> Vec<(&Path, &str)> {
+    app.reads.iter().filter(|text| is_wanted(text.path())).map(|text| (text.path(), text.text())).collect()
+}
+
+/// Whether the job's own marks tell its app not to prune it.
+fn is_kept(job: &Job, target: &Target) -> bool {
+    let (root, flux) = (job.root(), "kustomize.toolkit.fluxcd.io/prune");
+    match target.app.as_ref().map(|app| app.definition.root.kind()) {
+        Some("Application") => {
+            let options = root.annotations()["argocd.argoproj.io/sync-options"].str();
+            options.split(',').any(|option| option.trim() == "Prune=false") || job.is_hook()
+        }
+        Some("Kustomization") => root.annotations()[flux].or(&root.labels()[flux]).str() == "disabled",
+        Some("HelmRelease") => root.annotations()["helm.sh/resource-policy"].str() == "keep" || job.is_hook(),
+        _ => false,
+    }
+}

@@ -1,0 +1,284 @@
+//! The targets that the repo's Argo CD and Flux objects define.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::definitions::Definitions;
+use super::{AppliedBy, Build, Cluster, Delivery, Loaded, Taken, TargetSpec, own, plugin};
+use crate::apps::{self, App, Built, Controller, Plugin};
+use crate::base::diagnostic::{Diagnostic, Failure, Severity};
+use crate::base::files::{absolute, relative_to};
+use crate::base::source::Source;
+use crate::config::Settings;
+use crate::deliver::output_dir;
+use crate::input::{BuildError, Selection, discover, helm};
+use crate::pipeline::coverage::{Gap, Tally};
+use crate::pipeline::envs::{Side, real_outputs};
+use crate::pipeline::load::{File, Reading, Signs, Texts, build_failed};
+use crate::pipeline::{Env, Request, Scope};
+use crate::yaml;
+
+/// What the repo's apps apply.
+#[derive(Default)]
+pub struct Synced {
+    /// Every app. Their texts must outlive the findings that point into them.
+    pub apps: Vec<Arc<App>>,
+    pub targets: Vec<Loaded>,
+    /// One for each app that leaves a folder to the plugin.
+    pub accounts: Vec<(Arc<Env>, Tally)>,
+    /// The apps that apply a folder which muster writes.
+    pub of_outputs: Vec<Arc<App>>,
+}
+
+/// Where an app goes.
+struct Home {
+    env: Arc<Env>,
+    /// Whether `apps` in the settings says so.
+    is_assigned: bool,
+}
+
+pub struct Resolver<'a> {
+    pub request: &'a Request<'a>,
+    pub side: &'a Side<'a>,
+    pub envs: &'a [Arc<Env>],
+    pub texts: &'a Texts,
+}
+
+impl Resolver<'_> {
+    pub fn resolve(&self, Definitions { root, paths, remotes }: &Definitions) -> Result<Synced, Failure> {
+        let Some(first) = self.envs.last().filter(|_| !paths.is_empty()) else { return Ok(Synced::default()) };
+        let assigned = self.assignments();
+        let mut homes: HashMap<_, _> = self.envs.iter().map(|env| (env.name(), env.clone())).collect();
+        if self.covers_every_app() {
+            for name in assigned.values().copied().chain([None]) {
+                if !homes.contains_key(&name) {
+                    homes.insert(name, self.side.env(name)?.into());
+                }
+            }
+        }
+        // An env that is nothing but settings for a cluster can be tried on the apps that have none.
+        let takes_any = |env: &&Arc<Env>| !env.settings.names_its_input() && env.settings.apps.is_empty();
+        let fallback = homes.get(&None).or(self.envs.first().filter(takes_any));
+        let home = |app: &App| {
+            let files = app.defined_in.iter().map(|file| absolute(file));
+            match files.into_iter().find_map(|file| file.ancestors().find_map(|path| assigned.get(path).copied())) {
+                Some(name) => homes.get(&name).map(|env| Home { env: env.clone(), is_assigned: true }),
+                None => fallback.map(|env| Home { env: env.clone(), is_assigned: false }),
+            }
+        };
+        let repo = apps::Repo {
+            root,
+            files: self.request.files,
+            urls: &first.settings.repo_urls,
+            remotes,
+            follows_pins: self.request.follows_pins,
+            builder: &self.request.invocation.builder,
+            capabilities: &|app| home(app).map_or_else(helm::Capabilities::default, |home| home.env.capabilities()),
+        };
+        let apps: Vec<_> = apps::find(&repo, paths).into_iter().map(Arc::new).collect();
+        let (of_outputs, others): (Vec<_>, Vec<_>) = apps.iter().partition(|app| applies_output(app, first));
+
+        let regions = self.regions(root);
+        let load = |app: &&Arc<App>| {
+            let (home, mut targets, mut accounts) = (home(app), Vec::new(), Vec::new());
+            let is_reported = !matches!(self.request.scope, Scope::Written(_)) && touches(app, &regions, self.request);
+            if let Some(home) = &home {
+                let built = app.build(&repo);
+                if app.plugins.is_empty() || !built.texts.is_empty() || !built.errors.is_empty() {
+                    targets.push(Loaded { is_reported, ..as_written(app, built, home) });
+                }
+            }
+            for (at, source) in app.plugins.iter().enumerate().filter(|_| is_reported) {
+                let name = if targets.is_empty() { app.name.clone() } else { format!("{}/{}", app.name, at + 1) };
+                if let Some((target, tally)) = self.through_plugin(app, source, home.as_ref(), root, first) {
+                    accounts.push((target.spec.env.clone(), tally));
+                    targets.push(Loaded { spec: TargetSpec { name, ..target.spec }, ..target });
+                }
+            }
+            (targets, accounts)
+        };
+        let (targets, accounts): (Vec<_>, Vec<_>) = others.par_iter().map(load).unzip();
+        Ok(Synced {
+            targets: targets.into_iter().flatten().collect(),
+            accounts: accounts.into_iter().flatten().collect(),
+            of_outputs: of_outputs.into_iter().cloned().collect(),
+            apps,
+        })
+    }
+
+    fn covers_every_app(&self) -> bool {
+        matches!(self.request.scope, Scope::Everything) && self.request.invocation.input.flags.config.env.is_none()
+    }
+
+    /// The env of each path under `apps`. Both sides go by today's settings, since those move no app.
+    fn assignments(&self) -> HashMap<PathBuf, Option<&str>> {
+        let files = self.side.settings_file().into_iter().chain([&self.request.invocation.file]);
+        let layers = files.flat_map(|file| {
+            let envs = file.envs().map(|(name, layer)| (Some(name), layer));
+            file.layer(None).map(|top| (None, top)).into_iter().chain(envs)
+        });
+        let name = |path: &PathBuf| absolute(&self.request.files.name(path));
+        layers.flat_map(|(env, layer)| layer.apps.iter().map(move |path| (name(path), env))).collect()
+    }
+
+    /// The folders that the run is about. It is empty if that is the whole repo.
+    fn regions(&self, root: &Path) -> Vec<PathBuf> {
+        let invocation = self.request.invocation;
+        let own = [invocation.file.layer(None).map_or(Path::new("."), Settings::root).to_owned()];
+        let named = if invocation.input.paths.is_empty() { &own[..] } else { &invocation.input.paths };
+        let regions: Vec<_> = named.iter().map(|path| absolute(path)).collect();
+        if regions.contains(&absolute(&self.request.files.name(root))) { Vec::new() } else { regions }
+    }
+
+    /// What `muster argocd` will render for one source of an app. `None` if the flags leave its env out.
+    fn through_plugin(
+        &self,
+        app: &Arc<App>,
+        source: &Plugin,
+        home: Option<&Home>,
+        root: &Path,
+        fallback: &Arc<Env>,
+    ) -> Option<(Loaded, Tally)> {
+        let is_assigned = home.is_some_and(|home| home.is_assigned);
+        let spec = |env: &Arc<Env>| TargetSpec {
+            applied_by: AppliedBy::Muster,
+            delivery: Delivery::Rendered,
+            cluster: home.map_or_else(|| Cluster::OfApp(app.cluster.clone()), |home| cluster(app, home)),
+            ..TargetSpec::of_app(env, app)
+        };
+        let load = || -> Result<_, Failure> {
+            let env = Arc::new(self.plugin_env(app, source, root, home.filter(|home| home.is_assigned))?);
+            let chosen = self.request.invocation.input.flags.config.env.as_deref();
+            if !is_assigned && chosen.is_some() && chosen != env.name() {
+                return Ok(None);
+            }
+            let reading = Reading::new(self.request, &env, self.texts);
+            let entries = discover::discover(&env.selection, &env.settings, self.request.files)?;
+            let (targets, tally) = own::load(&entries, reading, Taken::default(), false)?;
+            Ok(targets.into_iter().next().map(|own| {
+                let TargetSpec { build, unread_runtimes, .. } = own.spec;
+                (Loaded { spec: TargetSpec { build, unread_runtimes, ..spec(&env) }, ..own }, tally)
+            }))
+        };
+        load().unwrap_or_else(|failure| {
+            let cause = format!("the plugin would fail: {}", failure.message);
+            let mut target = Loaded::new(spec(fallback));
+            target.fail(build_failed(BuildError::certain(app.definition.headline(), cause, failure.help)));
+            Some((target, Tally::default()))
+        })
+    }
+
+    fn plugin_env(&self, app: &App, source: &Plugin, root: &Path, home: Option<&Home>) -> Result<Env, Failure> {
+        let plugin::Selected { input, file, mut settings, allows_empty } = plugin::select(&plugin::Call {
+            name: Some(source.app_name.clone()),
+            folder: Path::new(".").join(&source.folder),
+            source_path: Some(relative_to(root, &source.folder)),
+            parameters: serde_json::to_string(&source.parameters).ok(),
+            namespace: app.namespace.as_deref().map(String::from),
+            kubernetes_version: None,
+        })?;
+        let flags = &self.request.invocation.input.flags;
+        settings.allow.extend(&flags.allow);
+        settings.locked &= !self.side.is_base();
+        let snapshot = match &flags.cluster.snapshot {
+            Some(path) => self.request.invocation.snapshot(Some(path))?,
+            None => self.side.snapshot(settings.snapshot.as_deref(), settings.env_name.as_deref())?,
+        };
+        Ok(Env {
+            settings: settings.into(),
+            snapshot: snapshot.or_else(|| home?.env.snapshot.clone()),
+            selection: Selection { is_of_app: true, allows_empty, ..input.selection(real_outputs(&file)) },
+            delivery: Delivery::Rendered,
+            api_versions: Vec::new(),
+        })
+    }
+}
+
+fn applies_output(app: &App, any: &Env) -> bool {
+    let is_output = |folder: &PathBuf| {
+        folder.canonicalize().is_ok_and(|real| real.ancestors().any(|path| any.selection.outputs.contains(path)))
+    };
+    let is_written_by_muster = |text: &Arc<Source>| text.text().starts_with(output_dir::MARK);
+    !app.folders.is_empty() && app.folders.iter().all(is_output)
+        || !app.reads.is_empty() && app.reads.iter().all(is_written_by_muster)
+}
+
+fn touches(app: &App, regions: &[PathBuf], request: &Request) -> bool {
+    let is_inside = |path: &Path| regions.iter().any(|region| absolute(path).starts_with(region));
+    let meets = |folder: &PathBuf| {
+        let folder = absolute(&request.files.name(folder));
+        regions.iter().any(|region| folder.starts_with(region) || region.starts_with(&folder))
+    };
+    regions.is_empty()
+        || app.defined_in.iter().any(|file| is_inside(file))
+        || app.reads.iter().any(|text| is_inside(text.path()))
+        || app.folders.iter().chain(app.plugins.iter().map(|plugin| &plugin.folder)).any(meets)
+}
+
+fn cluster(app: &App, home: &Home) -> Cluster {
+    if home.is_assigned { Cluster::of_env(&home.env) } else { Cluster::OfApp(app.cluster.clone()) }
+}
+
+/// An app that its controller builds and applies.
+fn as_written(app: &Arc<App>, built: &Built, home: &Home) -> Loaded {
+    let applied_by = match app.controller {
+        Controller::ArgoCd => AppliedBy::ArgoCd,
+        Controller::Flux => AppliedBy::Flux,
+    };
+    let mut target =
+        Loaded::new(TargetSpec { applied_by, cluster: cluster(app, home), ..TargetSpec::of_app(&home.env, app) });
+    let file = |source: &Arc<Source>| File {
+        source: source.clone(),
+        is_named: false,
+        is_build: true,
+        namespace: app.namespace.clone(),
+    };
+    target.files = built.texts.iter().filter(|text| !text.text().starts_with(output_dir::MARK)).map(file).collect();
+    let matters = !built.errors.is_empty() && may_hold_workload(app, built, &home.env.settings);
+    for error in built.errors.iter().cloned() {
+        if error.is_certain {
+            let mut found = build_failed(error);
+            // With nothing read, as after a slip in its path, nobody can say what it was meant to hold.
+            if !matters && !app.reads.is_empty() {
+                (found.severity, found.unchecked) = (Severity::Warning, None);
+            }
+            target.fail(found);
+        } else {
+            target.leave_unbuilt();
+            if matters {
+                let gap = Gap::new(format!("`{}` cannot be built: {}", app.name, error.cause), error.help);
+                target.found.push(gap.of_unchecked(error.location));
+            }
+        }
+    }
+    target.builds.push(Build {
+        name: app.name.clone(),
+        inputs: app.reads.clone(),
+        has_succeeded: built.errors.is_empty(),
+    });
+    target
+}
+
+/// For an app that was not built, only its texts can tell.
+fn may_hold_workload(app: &App, built: &Built, settings: &Settings) -> bool {
+    let mut definition = String::new();
+    yaml::write(&app.definition.root, &mut definition);
+    let texts = || app.reads.iter().chain(&built.withheld).map(|text| text.text()).chain([definition.as_str()]);
+    let fails = built.errors.iter().any(|error| error.is_certain);
+    let signs = Signs::of(texts(), settings);
+    signs.holds_job()
+        || fails && signs.must_not_vanish()
+        || texts().flat_map(str::lines).any(|line| asks_for_accelerators(line, settings))
+}
+
+/// Whether a line of values gives a count of accelerators. A toleration only names the resource.
+fn asks_for_accelerators(line: &str, settings: &Settings) -> bool {
+    let line = line.replace('\\', "");
+    let words: Vec<_> = line.split([' ', ':', '=', ',', '{', '}', '"', '\'']).filter(|word| !word.is_empty()).collect();
+    let is_count = |word: &str| word.parse::<u32>().is_ok_and(|count| count > 0);
+    let names_them = |key: &str| settings.accelerators.includes(key) || key.to_lowercase().contains("gpu");
+    !line.trim_start().starts_with('#') && words.windows(2).any(|pair| names_them(pair[0]) && is_count(pair[1]))
+}

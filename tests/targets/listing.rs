@@ -1,0 +1,148 @@
+//! `muster targets`, `--target`, and which cluster each target is on.
+
+use serde_json::json;
+
+use super::{app, commit, synced_repo, with_plugin};
+use crate::support::jobs::{automatic, gpu_node, list, named};
+use crate::support::{Repo, labels};
+
+/// Each as `name appliedBy env`.
+#[track_caller]
+fn targets(repo: &Repo, arguments: &str) -> Vec<String> {
+    let listing = repo.muster(&format!("targets --format json {arguments}")).exits(0).json();
+    let line = |target: &serde_json::Value| {
+        ["name", "appliedBy", "env"].map(|key| target[key].as_str().unwrap_or("-")).join(" ")
+    };
+    listing["targets"].as_array().unwrap().iter().map(line).collect()
+}
+
+fn fits(repo: &Repo) -> Vec<String> {
+    let plan = repo.muster("plan --format json").json();
+    plan["jobs"].as_array().unwrap().iter().map(|job| job["fit"].as_str().unwrap().into()).collect()
+}
+
+#[test]
+fn with_no_settings_each_app_is_a_target_and_render_asks_which() {
+    let repo = synced_repo();
+    repo.write("drafts/job.yaml", named("draft"));
+    assert_eq!(targets(&repo, ""), [". muster -", "east argocd -", "west argocd -"]);
+    insta::assert_snapshot!(repo.muster("targets").exits(0).stdout);
+    repo.muster("check").exits(0).says("Checked 3 jobs");
+    repo.muster("render").exits(1).says("applies jobs of this repo itself").says("--target");
+    assert_eq!(labels(&repo.objects("--target east")), ["TFJob/east"]);
+    assert_eq!(labels(&repo.objects("--target . --emit jobs")), ["TFJob/draft"]);
+    repo.muster("check --target eats").exits(2).says("did you mean `east`");
+}
+
+#[test]
+fn a_folder_on_the_command_line_is_judged_as_the_app_that_applies_it() {
+    let repo = synced_repo();
+    assert_eq!(targets(&repo, "west"), ["west argocd -"]);
+    assert_eq!(labels(&repo.objects("west --emit jobs")), ["TFJob/west"]);
+}
+
+#[test]
+fn muster_changes_nothing_in_what_an_app_applies() {
+    let repo = synced_repo();
+    repo.write("muster.toml", "emit = 'jobs'\non-edit = 'replace'\nvars.TAG = 'x'")
+        .write("east/job.yaml", automatic("east"));
+    repo.edit("east/job.yaml", "train:1\n", "train:1\n              args: ['$TAG']\n");
+    let [job] = &repo.objects("--target east")[..] else { panic!() };
+    let worker = &job["spec"]["tfReplicaSpecs"]["Worker"];
+    assert_eq!((&job["metadata"]["name"], &worker["replicas"]), (&json!("east"), &json!(2)));
+    assert_eq!(worker["template"]["spec"]["containers"][0]["args"][0], "$TAG");
+}
+
+#[test]
+fn apps_on_one_cluster_share_its_gpus_and_those_on_two_do_not() {
+    let repo = synced_repo();
+    repo.write("cluster.json", list([gpu_node("n", 3)])).write("muster.toml", "snapshot = 'cluster.json'");
+    assert_eq!(fits(&repo), ["fits", "busy"]);
+
+    repo.write("apps/west.yaml", app("west", "west", |spec| spec["destination"]["name"] = "other".into()));
+    assert_eq!((fits(&repo), repo.findings("")), (vec!["unknown".into(); 2], vec!["unknown-cluster".into()]));
+    repo.write(
+        "muster.toml",
+        "snapshot = 'cluster.json'\n[env.a]\napps = ['apps/east.yaml']\n[env.b]\napps = ['apps/west.yaml']",
+    );
+    assert_eq!(fits(&repo), ["fits", "fits"]);
+    assert_eq!(targets(&repo, ""), ["east argocd a", "west argocd b"]);
+    assert_eq!(targets(&repo, "--env b"), ["west argocd b"]);
+    repo.muster("check --env b").exits(0).says("1 env left out");
+}
+
+#[test]
+fn a_job_sees_the_objects_of_another_app_on_its_cluster() {
+    let repo = synced_repo();
+    let limits = json!({ "limits": [{ "type": "Container", "max": { "nvidia.com/gpu": "0" } }] });
+    let range = json!({ "apiVersion": "v1", "kind": "LimitRange", "metadata": { "name": "none" }, "spec": limits });
+    repo.write("platform/range.json", range.to_string())
+        .write("apps/platform.yaml", app("platform", "platform", |_| {}));
+    repo.muster("check").exits(1).says("east/job.yaml");
+    repo.edit("apps/platform.yaml", "\"gpu\"", "\"other\"").muster("check").exits(0);
+}
+
+#[test]
+fn a_plugin_app_is_checked_with_its_own_parameters() {
+    let repo = synced_repo();
+    repo.write("muster.toml", "paths = ['east', 'west']").write("east/job.yaml", automatic("east"));
+    repo.write("apps/east.yaml", app("east", "east", with_plugin));
+    assert_eq!(targets(&repo, ""), ["east muster -", "west argocd -"]);
+    assert_eq!(repo.findings(""), ["stale-lock"]);
+    repo.write(
+        "apps/east.yaml",
+        app("east", "east", |spec| {
+            spec["source"]["plugin"] = json!({ "name": "muster", "parameters": [{ "name": "evn", "string": "a" }] })
+        }),
+    );
+    repo.muster("check").exits(1).says("the plugin would fail").says("apps/east.yaml");
+}
+
+#[test]
+fn the_app_that_applies_the_output_folder_belongs_to_musters_target() {
+    let repo = Repo::new();
+    repo.write("jobs/a.yaml", named("a")).write("muster.toml", "paths = ['jobs']\nout = 'rendered'");
+    repo.write("app.yaml", app("jobs", "rendered", |_| {})).muster("render").exits(0);
+    repo.git("init -q");
+    commit(&repo);
+    assert_eq!(targets(&repo, ""), [". muster -"]);
+    repo.edit("jobs/a.yaml", "train:1", "train:2").muster("plan --base main").exits(0).says("(applied by Argo CD)");
+}
+
+#[test]
+fn envs_that_share_an_output_folder_are_not_rendered() {
+    let repo = Repo::new();
+    repo.write("dev/a.yaml", named("a")).write("prod/b.yaml", named("b"));
+    repo.write("muster.toml", "out = 'rendered'\n[env.dev]\npaths = ['dev']\n[env.prod]\npaths = ['prod']");
+    repo.muster("render --env dev").exits(2).says("also the output folder of [env.prod]");
+    assert_eq!(targets(&repo, ""), ["dev muster dev", "prod muster prod"]);
+}
+
+fn with_chart(repo: &Repo) -> &Repo {
+    let job = named("'{{ .Release.Name }}'").replace("replicas: 2", "replicas: {{ .Values.workers }}");
+    repo.write("chart/Chart.yaml", "apiVersion: v2\nname: chart\nversion: 0.1.0\n")
+        .write("chart/values.yaml", "workers: 2\ntag: 1\n")
+        .write("chart/templates/job.yaml", job.replace("train:1", "train:{{ .Values.tag }}"))
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn each_makes_a_release_of_every_values_file() {
+    let repo = Repo::new();
+    with_chart(&repo).write("runs/small.yaml", "workers: 3\n").write("runs/old/large.yaml", "workers: 9\n");
+    repo.write("muster.toml", "emit = 'jobs'\nsources = [{ chart = 'chart', each = 'runs/*.yaml' }]").git("init -q");
+    commit(&repo);
+    assert_eq!(labels(&repo.objects("")), ["TFJob/small"]);
+    repo.remove("runs/small.yaml").write("runs/big.yaml", "workers: 8\n");
+    assert_eq!(super::changes(&repo), ["remove small", "add big"]);
+    repo.edit("muster.toml", "runs/", "rnus/").muster("render").exits(2).says("rnus");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_values_file_that_nothing_uses_is_judged_with_its_chart() {
+    let repo = Repo::new();
+    with_chart(&repo).write("runs/sft.yaml", "workers: -3\ntag: 2\n").write("runs/model.yaml", "layers: 3\ntag: 2\n");
+    assert_eq!(targets(&repo, ""), ["chart nobody -", "chart with runs/sft.yaml nobody -"]);
+    repo.muster("check").exits(1).says("runs/sft.yaml:1");
+}

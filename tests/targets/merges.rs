@@ -1,0 +1,103 @@
+//! `plan --base` in a repo that Argo CD syncs.
+
+use serde_json::json;
+
+use super::{app, changes, commit, synced_repo, with_plugin};
+use crate::support::jobs::named;
+
+const NONE: [&str; 0] = [];
+
+#[test]
+fn an_edit_is_an_update_that_its_app_applies_and_a_file_with_no_app_is_only_edited() {
+    let repo = synced_repo();
+    commit(repo.write("drafts/job.yaml", named("draft")));
+    repo.edit("east/job.yaml", "replicas: 2", "replicas: 4").edit("drafts/job.yaml", "replicas: 2", "replicas: 9");
+    assert_eq!(changes(&repo), ["update east", "edit draft"]);
+    insta::assert_snapshot!(repo.muster("plan --base main --format markdown").exits(0).stdout);
+}
+
+#[test]
+fn a_job_starts_when_an_app_takes_its_file_up() {
+    let repo = synced_repo();
+    commit(repo.write("drafts/job.yaml", named("draft")));
+    repo.remove("drafts/job.yaml").write("east/draft.yaml", named("draft"));
+    repo.remove("west/job.yaml").write("drafts/west.yaml", named("west"));
+    assert_eq!(changes(&repo), ["remove west", "add draft"]);
+}
+
+#[test]
+fn a_job_that_moves_to_another_app_restarts_only_if_the_first_prunes() {
+    let repo = synced_repo();
+    repo.remove("west/job.yaml").write("east/west.yaml", named("west"));
+    assert_eq!(changes(&repo), ["restart west"]);
+    repo.edit("apps/west.yaml", "\"prune\": true", "\"prune\": false");
+    assert_eq!(changes(&repo), NONE);
+    repo.remove("east/west.yaml");
+    assert_eq!(changes(&repo), ["orphan west"]);
+}
+
+#[test]
+fn a_removed_app_takes_its_jobs_along_only_with_its_finalizer() {
+    let repo = synced_repo();
+    let finalizer = "\"finalizers\": [\"resources-finalizer.argocd.argoproj.io\"], \"namespace\": \"argocd\"";
+    commit(repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", finalizer));
+    repo.remove("apps/east.yaml").remove("apps/west.yaml").write("apps/new.yaml", app("new", "new", |_| {}));
+    repo.write("new/job.yaml", named("new"));
+    assert_eq!(changes(&repo), ["remove east", "add new", "orphan west"]);
+}
+
+#[test]
+fn turning_the_plugin_on_restarts_what_it_renames() {
+    let repo = synced_repo();
+    commit(repo.write("muster.toml", "paths = ['east']\nemit = 'jobs'\non-edit = 'replace'"));
+    repo.write("apps/east.yaml", app("east", "east", with_plugin));
+    assert_eq!(changes(&repo), ["restart east"]);
+}
+
+#[test]
+fn gpus_are_added_up_within_a_cluster_and_never_across_two() {
+    let repo = synced_repo();
+    let total = || repo.muster("plan --base main --format json").json()["base"]["gpus"].clone();
+    repo.edit("east/job.yaml", "replicas: 2", "replicas: 3");
+    assert_eq!(total(), json!({ "before": 4, "after": 5 }));
+    commit(repo.edit("apps/west.yaml", "\"gpu\"", "\"other\""));
+    repo.edit("east/job.yaml", "replicas: 3", "replicas: 4");
+    assert_eq!(total(), json!({ "before": 3, "after": 4 }));
+    repo.edit("west/job.yaml", "replicas: 2", "replicas: 4");
+    assert_eq!(total(), json!({ "before": null, "after": null }));
+}
+
+#[test]
+fn an_app_that_tracks_another_branch_is_not_reached() {
+    let repo = synced_repo();
+    commit(
+        repo.write("apps/east.yaml", app("east", "east", |spec| spec["source"]["targetRevision"] = "stable".into())),
+    );
+    repo.remove("east/job.yaml");
+    assert_eq!(changes(&repo), NONE);
+    repo.muster("plan --base main").exits(0).says("east tracks the branch stable");
+}
+
+#[test]
+fn a_side_that_does_not_build_is_an_error_and_removes_nothing() {
+    let repo = synced_repo();
+    repo.write("apps/east.yaml", app("east", "eats", |_| {}));
+    assert_eq!(changes(&repo), NONE);
+    repo.muster("plan --base main").exits(1).says("build-failed").says("could not be checked");
+    commit(&repo);
+    repo.write("apps/east.yaml", app("east", "east", |_| {}));
+    repo.muster("plan --base main").exits(1).says("base-not-built");
+}
+
+#[test]
+fn an_edit_to_what_muster_cannot_build_is_named() {
+    let repo = synced_repo();
+    let remote = |version: &str| {
+        let source = json!({ "repoURL": "https://charts.example.com", "chart": "ray", "targetRevision": version });
+        app("ray", "", |spec| spec["source"] = source)
+    };
+    commit(repo.write("apps/ray.yaml", remote("1.0.0")));
+    repo.muster("plan --base main").exits(0).says("changes no job");
+    let plan = repo.write("apps/ray.yaml", remote("2.0.0")).muster("plan --base main").exits(0);
+    assert!(!plan.says("This merge edits apps/ray.yaml").stdout.contains("changes no job"));
+}
