@@ -8,6 +8,7 @@ use super::{Resource, Snapshot};
 use crate::config::KubernetesVersion;
 use crate::k8s::document::Document;
 use crate::k8s::resource::{Lookup, References};
+use crate::kinds::SELECTABLE;
 use crate::yaml::{Node, Text};
 
 pub struct Inventory {
@@ -34,7 +35,11 @@ impl Inventory {
         let mut index = BTreeMap::<_, BTreeMap<_, Node>>::new();
         let captured = snapshot.iter().flat_map(|snapshot| &snapshot.objects);
         let captured = captured.flat_map(|(resource, objects)| objects.iter().map(|object| (*resource, object)));
-        let written = repo.iter().filter_map(|document| Some((Resource::of(&document.root)?, &document.root)));
+        let resource = |object| {
+            Resource::of(object)
+                .or_else(|| [Resource::SERVICE, SELECTABLE].into_iter().find(|it| it.is_kind_of(object)))
+        };
+        let written = repo.iter().filter_map(|document| Some((resource(&document.root)?, &document.root)));
         for (resource, object) in captured.chain(written) {
             let namespace = object.namespace_or_default();
             let entry = index.entry(resource).or_default().entry(key(resource, namespace, object.name())).or_default();

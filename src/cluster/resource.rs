@@ -43,6 +43,8 @@ impl Resource {
     pub const CLAIM_TEMPLATE: Self = Self::local(DRA, "ResourceClaimTemplate", "resourceclaimtemplates", TEMPLATE);
     pub const DEVICE_TAINT_RULE: Self = Self::global(DRA, "DeviceTaintRule", "devicetaintrules", object!("spec"));
     pub const COMPUTE_DOMAIN: Self = Self::local("resource.nvidia.com", "ComputeDomain", "computedomains", DOMAIN);
+    /// Snapshots leave Services out, so only those of the repo are known.
+    pub const SERVICE: Self = Self::local("", "Service", "services", NAME_ONLY);
     pub const CONFIG_MAP: Self = Self::local("", "ConfigMap", "configmaps", NAME_ONLY);
     pub const SERVICE_ACCOUNT: Self = Self::local("", "ServiceAccount", "serviceaccounts", NAME_ONLY);
 

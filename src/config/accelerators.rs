@@ -6,6 +6,9 @@ use serde::Deserialize;
 use crate::k8s::resources::Resources;
 use crate::yaml::Node;
 
+/// Stands for the names that NVIDIA's device plugin can be told to give each model, such as `nvidia.com/a100`.
+const RENAMED: &str = "nvidia.com/MODEL";
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Accelerators(Vec<String>);
@@ -16,6 +19,7 @@ impl Default for Accelerators {
             "nvidia.com/gpu",
             "nvidia.com/gpu.shared",
             "nvidia.com/mig-*",
+            RENAMED,
             "amd.com/gpu",
             "amd.com/spx_*",
             "amd.com/dpx_*",
@@ -42,6 +46,7 @@ impl Accelerators {
         let is_part = || ["-memory", "-memory-percentage", "-core", "-cores"].iter().any(|end| resource.ends_with(end));
         self.0.iter().any(|name| match name.strip_suffix('*') {
             Some(prefix) => resource.starts_with(prefix) && !is_part(),
+            None if name == RENAMED => resource.strip_prefix("nvidia.com/").is_some_and(names_a_gpu) && !is_part(),
             None => name == resource,
         })
     }
@@ -59,4 +64,19 @@ impl Accelerators {
     pub fn of_pod(&self, spec: &Node) -> Option<Resources> {
         (!crate::k8s::pod::has_claims(spec)).then(|| self.among(&Resources::of_pod(spec)))
     }
+}
+
+/// NVIDIA's network adapters share the prefix, so a name counts only if one of its words is a GPU's.
+fn names_a_gpu(name: &str) -> bool {
+    const SERIES: [&str; 16] =
+        ["a", "b", "h", "k", "l", "m", "p", "t", "v", "ad", "ga", "gb", "gh", "tu", "rtx", "gtx"];
+    let is_model = |word: &str| {
+        let (series, number) = word.split_at(word.find(|c: char| c.is_ascii_digit()).unwrap_or(word.len()));
+        let has_two_digits = matches!(number.as_bytes(), [b'1'..=b'9', b'0'..=b'9', ..]);
+        SERIES.contains(&series) && has_two_digits
+            || ["a2", "l2", "l4", "p4", "t4", "gpu", "vgpu", "rtx", "tesla", "geforce", "quadro"].contains(&word)
+    };
+    let name = name.to_ascii_lowercase();
+    let is_other = ["rdma", "sriov", "roce", "nic", "mem"].iter().any(|word| name.contains(word));
+    !is_other && name.split(|c: char| !c.is_ascii_alphanumeric()).any(is_model)
 }

@@ -34,6 +34,17 @@ pub struct Workload {
     /// Whether its jobs finish by themselves. `on-edit = "auto"` replaces those, and updates all others.
     #[serde(default)]
     pub runs_to_an_end: bool,
+    /// Whether each replica serves alone, so that a queue too admits them one by one.
+    #[serde(default)]
+    pub independent_replicas: bool,
+    /// The field that holds the labels of its Pods, such as `spec.selector.matchLabels`.
+    pub pod_selector: Option<FieldPath>,
+    /// Whether only those of its objects count that ask for accelerators.
+    #[serde(default)]
+    pub needs_accelerators: bool,
+    /// Whether its objects keep their names under `on-edit = "replace"` too.
+    #[serde(default)]
+    pub never_renamed: bool,
     /// Whether the operator mounts memory at `/dev/shm` itself.
     #[serde(default)]
     pub shared_memory: bool,
@@ -95,9 +106,9 @@ pub enum TemplateEdits {
 pub struct FieldPath(pub String);
 
 impl FieldPath {
-    /// Gives null if there is nothing at the path.
+    /// Gives null if there is nothing at the path. The path `.` leads to `root` itself.
     pub fn find<'a>(&self, root: &'a Node) -> &'a Node {
-        self.0.split('.').fold(root, |node, step| {
+        self.0.split('.').filter(|step| !step.is_empty()).fold(root, |node, step| {
             let indexed = step.strip_suffix(']').and_then(|step| step.split_once('['));
             match indexed.and_then(|(key, index)| Some((key, index.parse::<usize>().ok()?))) {
                 Some((key, index)) => &node[key][index],

@@ -21,9 +21,11 @@ const SERVER_FIELDS: [&str; 9] = [
 
 /// The claims that the job needs, and then the job itself. `repo` holds the other objects that are applied with it.
 pub fn job_object(job: &Job, repo: &[Document], settings: &Settings) -> Vec<Node> {
-    let mut root = without_server_fields(job.with_sized_counts());
+    let mut root = without_server_fields(job.untouched.clone().unwrap_or_else(|| job.with_sized_counts()));
     root["metadata"].set("namespace", job.namespace.as_ref());
-    root.remove("status");
+    if job.untouched.is_none() || job.is_replaced_on_edit() {
+        root.remove("status");
+    }
     let mut needs = job.operator.job_object(job);
     for (path, value) in &needs.writes {
         write(&mut root, path, value);

@@ -33,6 +33,8 @@ pub struct Facts {
     /// Whether Pods get their host names from their owners' names, which then cannot be changed after expansion.
     pub hosts_follow_name: bool,
     pub lifetime: Lifetime,
+    /// Whether the job is delivered like an object that is no job: as it was written, and in its place among those.
+    pub is_untouched: bool,
     pub cleanup: Cleanup,
     /// What the operator tells the Pods about their peers, by the name of their role.
     pub rendezvous: BTreeMap<Text, Rendezvous>,
@@ -42,11 +44,25 @@ pub struct Facts {
 }
 
 /// An operator of which muster knows at most the Pod templates. The job object is all that can be rendered.
+#[derive(Clone, Default)]
 pub struct Unmodelled {
     /// The prefixes of the variables that the operator adds to the Pods. `None` if it may add any.
     pub added_variables: Option<Vec<String>>,
     /// Why the job's Pods are not known well enough to say whether they fit.
     pub unknown_pods: Option<String>,
+    pub sight: Sight,
+}
+
+/// How much of a job's Pods muster sees.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Sight {
+    /// Their whole templates.
+    #[default]
+    Templates,
+    /// The parts that the user wrote. An image or a volume that the operator supplies is made up.
+    Parts,
+    /// Parts that only look like those of Pods, in a kind that muster does not know.
+    Shapes,
 }
 
 impl Facts {
@@ -58,6 +74,10 @@ impl Facts {
     /// The prefixes of the variables that the operator adds and the expansion does not show. `None` if it may add any.
     pub fn added_variables(&self) -> Option<&[String]> {
         self.unmodelled.as_ref().map_or(Some(&[]), |operator| operator.added_variables.as_deref())
+    }
+
+    pub fn sight(&self) -> Sight {
+        self.unmodelled.as_ref().map_or(Sight::Templates, |operator| operator.sight)
     }
 
     pub fn unknown_pods(&self) -> Option<&str> {

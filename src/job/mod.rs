@@ -24,13 +24,14 @@ pub use edits::{
     split_revision,
 };
 pub use expansion::{Expansion, Extent, Object};
-pub use facts::{Cleanup, Dormant, Facts, FieldNames, MpiWorld, SshSecret, Unmodelled};
+pub use facts::{Cleanup, Dormant, Facts, FieldNames, MpiWorld, Sight, SshSecret, Unmodelled};
 pub use find::{find, identify};
 pub use kind::{Blueprint, Kind, Reading};
 pub use operator::{Gang, Membership, Operator, OperatorOnlyFeature, Priorities};
 pub use pitfalls::{BAD_LAUNCHER_ARGUMENT, LAUNCHER_HOLDS_GPUS, PROCESSES_DIFFER_FROM_GPUS, report_announced_gpus};
 pub use rendezvous::{Library, Rendezvous};
 pub use role::{Duty, Role};
+pub use stand_ins::{holds_placeholder, temper};
 pub use stored::{Arena, NamedJob, Progress, State, Stored, StoredRole};
 
 use crate::base::diagnostic::{Diagnostic, Findings, Rule};
@@ -80,6 +81,8 @@ pub struct Job {
     pub on_edit: OnEdit,
     /// Its entry in the lock, which may no longer hold. See [`Job::adopted_name`].
     pub adoption: Option<Adoption>,
+    /// The document before its schema dropped its nulls, if it [is delivered as it was written](Facts::is_untouched).
+    pub untouched: Option<Node>,
     pub ignored: Vec<RuleSelector>,
     /// What the job takes from other objects, by name. Each entry joins the revision.
     pub referenced_inputs: Node,
@@ -125,6 +128,7 @@ impl Job {
             on_edit: settings.on_edit,
             adoption: None,
             borrowed_inputs: Vec::new(),
+            untouched: None,
             ignored: Vec::new(),
             referenced_inputs: reading.referenced_inputs,
             used_settings: reading.used_settings,

@@ -1,6 +1,7 @@
 //! Jobs that were read with made-up values in the place of placeholders.
 
-use super::Job;
+use super::{Job, Sight};
+use crate::base::diagnostic::{Findings, Severity};
 use crate::base::source::Making;
 
 impl Job {
@@ -9,6 +10,21 @@ impl Job {
         let source = &self.document.source;
         let mut makings =
             self.root().value_span().range_in(source.whole()).into_iter().flat_map(|range| source.makings(range));
-        makings.any(|making| making == Making::StandIn { affects_fit: true })
+        self.facts().sight() == Sight::Shapes || makings.any(|making| making == Making::StandIn { affects_fit: true })
     }
+}
+
+/// Whether a text has a gap that its object's own controller fills, as Argo Workflows, Tekton and Katib do.
+pub fn holds_placeholder(text: &str) -> bool {
+    ["{{", "${", "$("].iter().any(|mark| text.contains(mark))
+}
+
+/// Weakens the findings from position `first` on, which are about Pods that were found by their shape.
+pub fn temper(findings: &mut Findings, first: usize) {
+    findings.revise(first, |found| {
+        found.severity = found.severity.min(Severity::Warning);
+        found.fix = None;
+        let mut places = found.related.iter().map(|(place, _)| place).chain([&found.location]);
+        !places.any(|place| holds_placeholder(place.text()))
+    });
 }

@@ -16,6 +16,12 @@ pub struct Resource {
     pub keep: Keep,
 }
 
+impl Resource {
+    pub fn is_kind_of(self, object: &Node) -> bool {
+        object.kind() == self.kind && object.group() == self.group
+    }
+}
+
 impl PartialEq for Resource {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()

@@ -15,6 +15,7 @@ mod trainer;
 mod training;
 mod volcano;
 
+pub use ray::SELECTABLE;
 pub use recognize::{Recognized, recognize};
 
 use self::common::{
@@ -56,6 +57,24 @@ pub fn find(api_version: &str, name: &str, settings: &Settings) -> Option<&'stat
     expanded.or_else(|| inspected::find(group, version, name, settings))
 }
 
+/// The kind of an object that is a job only for what it holds: a Deployment with accelerators, say, or an object of an
+/// unknown kind with a Pod or a job inside.
+pub fn find_by_content(root: &Node, settings: &Settings) -> Option<&'static Kind> {
+    if referenced_kind(root).is_some() { None } else { inspected::find_by_content(root, settings) }
+}
+
+/// Whether an object is or holds a workload. A batch Job or a CronJob counts only with accelerators.
+pub fn is_workload(root: &Node, settings: &Settings) -> bool {
+    match find(root["apiVersion"].str(), root.kind(), settings) {
+        Some(kind) if kind.is_built_in() => {
+            let job = root["spec"].get("jobTemplate").unwrap_or(root);
+            inspected::has_accelerators(&job["spec"]["template"]["spec"], settings)
+        }
+        Some(_) => true,
+        None => find_by_content(root, settings).is_some(),
+    }
+}
+
 /// Whether any kind of job has this name.
 pub fn is_job_kind(name: &str, settings: &Settings) -> bool {
     names(settings).any(|(_, known)| known == name)
@@ -64,7 +83,11 @@ pub fn is_job_kind(name: &str, settings: &Settings) -> bool {
 /// The group and the name of every kind of job, expanded or inspected.
 pub fn names(settings: &Settings) -> impl Iterator<Item = (&str, &str)> {
     let expanded = all().map(|kind| (kind.groups.first().copied().unwrap_or_default(), kind.name));
-    expanded.chain(inspected::workloads(settings).map(|known| (known.group.as_str(), known.kind.as_str())))
+    expanded.chain(
+        inspected::workloads(settings)
+            .filter(|known| !known.needs_accelerators)
+            .map(|known| (known.group.as_str(), known.kind.as_str())),
+    )
 }
 
 /// The kinds that snapshots hold.

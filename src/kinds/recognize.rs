@@ -105,12 +105,17 @@ fn has_roles_of(root: &Node, known: &Kind) -> bool {
 /// Only a slip in the name of the kind or of its group is one.
 fn check_for_slip(root: &Node, settings: &Settings, findings: &mut Findings) {
     let (kind, group) = (root.kind(), root.group());
-    let known: Vec<_> = super::names(settings).filter(|(group, _)| !group.is_empty()).collect();
+    let runtimes = super::referenced().map(|resource| (resource.group, resource.kind));
+    let known: Vec<_> = super::names(settings).chain(runtimes).filter(|(group, _)| !group.is_empty()).collect();
     let in_group = known.iter().filter(|(own, _)| *own == group).map(|(_, name)| *name);
-    let of_kind = known.iter().filter(|(_, name)| *name == kind).map(|(own, _)| *own);
+    // Early releases of Kubeflow Trainer served its kinds in `kubeflow.org` itself.
+    let has_moved_to = |own: &&str| group == "kubeflow.org" && own.ends_with(".kubeflow.org");
+    let mut of_kind = known.iter().filter(|(_, name)| *name == kind).map(|(own, _)| *own);
     if let Some(meant) = words::closest(kind, in_group).filter(|&meant| meant != kind) {
         report_kind(root, meant, findings);
-    } else if let Some(meant) = words::closest(group, of_kind).filter(|&meant| meant != group) {
+    } else if let Some(meant) =
+        words::closest(group, of_kind.clone()).or_else(|| of_kind.find(has_moved_to)).filter(|&meant| meant != group)
+    {
         let message = format!("there is no {kind} in the group `{}`", words::excerpt(group));
         findings.report(
             &UNSUPPORTED_KIND,

@@ -12,8 +12,9 @@ use crate::cluster::Inventory;
 use crate::config::Emit;
 use crate::deliver::Links;
 use crate::deliver::job_object;
-use crate::job::{AutoSize, Job, JobId, Object};
+use crate::job::{AutoSize, Job, JobId, Object, Sight};
 use crate::rules::admission::Admission;
+use crate::rules::links::selectors::Offer;
 use crate::rules::pitfalls::shared_store::StoreUser;
 use crate::rules::{self, Subject};
 use crate::simulation::{Simulation, gang};
@@ -39,6 +40,7 @@ pub struct Checked {
     pub claimant: Claimant,
     pub meeting: Option<Box<StoreUser>>,
     pub links: Option<Box<Links>>,
+    pub offer: Option<Box<Offer>>,
     /// About how many bytes rendering the job writes. It is 0 if the job will not be rendered.
     output_bytes: u64,
     /// The job itself, unless only its findings are wanted.
@@ -48,7 +50,7 @@ pub struct Checked {
 pub fn check(Resolved { job, is_sound }: Resolved, outcome: Outcome, context: &Context) -> (Checked, Vec<Diagnostic>) {
     let delivery = context.target.delivery;
     let mut findings = job.document.findings();
-    let (claimant, meeting, links, output_bytes) = crash::working_on(job.document.source.path(), || {
+    let (claimant, meeting, links, offer, output_bytes) = crash::working_on(job.document.source.path(), || {
         // A job that has no size yet is checked at both of its bounds.
         let unsized_job = if outcome.origin == Origin::Unresolved { job.auto_size.as_ref() } else { None };
         let largest = unsized_job.map(|auto| job.resized(auto.largest()));
@@ -63,14 +65,17 @@ pub fn check(Resolved { job, is_sound }: Resolved, outcome: Outcome, context: &C
         let bytes = if delivery.expands(&job) { output_bytes(&job, &simulation.objects) } else { 0 };
         let is_named_by_muster = is_sound && matches!(delivery, Delivery::Rendered | Delivery::Unsaid);
         let links = if is_named_by_muster { Links::of(&simulation, &context.target.settings) } else { None };
-        (Claimant::of_job(&job, &simulation.objects), meeting, links, bytes)
+        (Claimant::of_job(&job, &simulation.objects), meeting, links, Offer::of(&simulation), bytes)
     });
+    if job.facts().sight() == Sight::Shapes {
+        crate::job::temper(&mut findings, 0);
+    }
     let mut diagnostics = job.document.conclude(findings);
     job.relate_references(&mut diagnostics);
     diagnostics.retain(|found| !job.ignores(found.rule));
     let id = job.id();
     let kept = context.request.keeps_jobs.then(|| Box::new((job, outcome)));
-    (Checked { id, claimant, meeting, links, output_bytes, kept }, diagnostics)
+    (Checked { id, claimant, meeting, links, offer, output_bytes, kept }, diagnostics)
 }
 
 fn report_dormant(job: &Job, findings: &mut Findings) {
@@ -108,6 +113,7 @@ fn judge(
         return None;
     }
     let meeting = rules::pitfalls::check(&subject, findings);
+    rules::links::check(&subject, findings);
     rules::cluster::check(&subject, findings);
     let admission = Admission::new(context.inventory, context.schemas, subject.settings);
     admission.check_job(&subject, || as_applied(job, context.target, context.inventory), findings);

@@ -65,6 +65,8 @@ pub struct Tally {
     pub diagnostics: Vec<Diagnostic>,
     /// Objects that are no jobs, on their way to the index.
     pub others: Vec<Document>,
+    /// Copies of the jobs that others may name, on the same way.
+    pub selectable: Vec<Document>,
 }
 
 impl Tally {
@@ -77,6 +79,7 @@ impl Tally {
         self.with_unknowns += other.with_unknowns;
         self.diagnostics.extend(other.diagnostics);
         self.others.extend(other.others);
+        self.selectable.extend(other.selectable);
     }
 
     pub fn record(&mut self, file: PathBuf, fate: Fate) {

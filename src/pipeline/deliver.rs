@@ -31,11 +31,15 @@ pub enum Item<'a> {
 impl Target {
     /// Everything that `render` writes, in order: first the objects that jobs may need, then the jobs.
     pub fn items(&self) -> Vec<Item<'_>> {
-        let mut others: Vec<_> =
-            self.inventory.repo.iter().filter(|document| !self.leaves_out(&document.root, None)).collect();
-        others.sort_by(|left, right| repo::apply_order(&left.root).cmp(&repo::apply_order(&right.root)));
+        let others = self.inventory.repo.iter().filter(|document| !self.leaves_out(&document.root, None));
         let jobs = (0..self.jobs.len()).filter(|&at| !self.leaves_out(self.jobs[at].root(), Some(&self.jobs[at])));
-        others.into_iter().map(Item::Other).chain(jobs.map(Item::Job)).collect()
+        let (untouched, late): (Vec<_>, Vec<_>) =
+            jobs.partition(|&at| self.jobs[at].untouched.is_some() && !self.is_verbatim(at));
+        let others = others.map(|document| (Item::Other(document), document.root.clone()));
+        let mut first: Vec<_> =
+            others.chain(untouched.into_iter().map(|at| (Item::Job(at), placed(&self.jobs[at])))).collect();
+        first.sort_by(|(_, left), (_, right)| repo::apply_order(left).cmp(&repo::apply_order(right)));
+        first.into_iter().map(|(item, _)| item).chain(late.into_iter().map(Item::Job)).collect()
     }
 
     /// A hook for deleting a release would run at the first sync. Argo CD knows better, but not for bare Pods.

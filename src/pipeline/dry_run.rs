@@ -9,7 +9,7 @@ use crate::base::diagnostic::{Diagnostic, Failure, Findings, Severity, rules};
 use crate::base::source::{Located, Span};
 use crate::cluster::{Answer, Server};
 use crate::config::Emit;
-use crate::job::Job;
+use crate::job::{Job, Sight};
 use crate::k8s::schema::NOT_EVALUATED;
 use crate::rules::admission;
 use crate::simulation::Simulation;
@@ -65,6 +65,9 @@ fn ask_about(server: &Server, job: &Job, target: &Target) -> Result<Findings, Fa
         && let Some(object) = as_applied(job, target, &target.inventory).pop()
     {
         report(server.try_applying(&object)?, job.root().kind(), Span::NONE, &mut findings);
+    }
+    if job.facts().sight() != Sight::Templates {
+        return Ok(findings);
     }
     for role_pod in Simulation::of(job, &target.inventory).role_pods() {
         let answer = server.try_creating(&named(admission::pod_request(role_pod.pod), job))?;

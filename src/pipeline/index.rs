@@ -16,7 +16,7 @@ use crate::deliver::repo::apply_order;
 use crate::input::variables::StandIns;
 use crate::job::Kind;
 use crate::k8s::document::Document;
-use crate::kinds::{self, Recognized};
+use crate::kinds::{self, Recognized, SELECTABLE};
 use crate::rules::schemas::Schemas;
 use crate::yaml::{self, Node, Parsed, SyntaxError};
 use crate::{deliver, rules};
@@ -79,7 +79,10 @@ pub fn sort_out_all(files: &[File], stand_ins: StandIns, target: &TargetSpec) ->
 }
 
 fn has_only_job_headers(text: &str, target: &TargetSpec) -> bool {
-    let is_job = |header: yaml::Header| kinds::find(&header.api_version, &header.kind, &target.settings).is_some();
+    let is_job = |header: yaml::Header| {
+        kinds::find(&header.api_version, &header.kind, &target.settings)
+            .is_some_and(|kind| kind.name != SELECTABLE.kind)
+    };
     let mut headers = yaml::headers(text).peekable();
     headers.peek().is_some() && headers.all(|header| header.is_some_and(is_job))
 }
@@ -214,7 +217,12 @@ fn sort_out_object(
     tally: &mut Tally,
 ) -> Option<JobDocument> {
     let (root, mut findings) = (&document.root, document.findings());
-    let recognized = kinds::recognize(root, &target.settings, &mut findings);
+    let recognized = match kinds::recognize(root, &target.settings, &mut findings) {
+        Recognized::Other if strays::reason(root).is_none() => {
+            kinds::find_by_content(root, &target.settings).map_or(Recognized::Other, Recognized::Job)
+        }
+        recognized => recognized,
+    };
     // An app applies the objects that control other apps like any other.
     let is_applied = target.delivery == Delivery::AsWritten && !root.name().is_empty();
     if let (Recognized::Other, Some(reason), false) = (&recognized, strays::reason(root), is_applied) {
@@ -245,6 +253,9 @@ fn sort_out_object(
     }
     let found = document.conclude(findings);
     tally.jobs += usize::from(!matches!(recognized, Recognized::Other));
+    if SELECTABLE.is_kind_of(root) {
+        tally.selectable.push(document.clone());
+    }
     match recognized {
         Recognized::Job(kind) => return Some(JobDocument { kind, document, found }),
         Recognized::NearMiss => {}

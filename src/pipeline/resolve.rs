@@ -5,16 +5,18 @@ use rayon::prelude::*;
 use super::Delivery;
 use super::coverage::Tally;
 use super::index::{self, JobDocument, Unresolved};
+use super::scope;
 use super::stages::Context;
 use super::targets::runtimes;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT};
 use crate::base::{crash, limits};
 use crate::config::{Emit, OnEdit};
 use crate::deliver::{repo, restart_on};
-use crate::job::{Job, Kind};
+use crate::job::{Job, Kind, Sight};
 use crate::k8s::document::Document;
 use crate::k8s::schema::Validity;
 use crate::rules;
+use crate::rules::objects::NOT_CHECKED;
 
 pub struct Resolved {
     pub job: Job,
@@ -74,6 +76,15 @@ fn read_job(kind: &'static Kind, document: &Document, context: &Context, finding
     let mut job = job.filter(|job| within_replica_limit(job, findings));
     if let Some(job) = &mut job {
         job.borrowed_inputs = repo::borrowed_inputs(job, &inventory.repo);
+        job.untouched = job.facts().is_untouched.then(|| document.root.clone());
+        // A kind that was found by its shape may be one of the cluster's own.
+        if schemas.declares_cluster_wide(&root).unwrap_or_else(|| scope::is_cluster_wide(&root)) {
+            job.namespace = root["metadata"]["namespace"].as_str().map(Into::into);
+        }
+        if schema.is_none() && job.facts().sight() != Sight::Shapes {
+            let message = format!("muster has no schema for {}, so it checks only the Pods", kind.name);
+            findings.report(&NOT_CHECKED, &root["kind"], message, "pass its CRD with --crd").once_per_kind();
+        }
         // A kind's rules about its running operator must know when `render` delivers bare Pods by default.
         job.emit = target.delivery.emit(job.emit).or(job.emit);
         if target.delivery == Delivery::AsWritten {

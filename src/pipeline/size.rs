@@ -50,10 +50,16 @@ pub fn size(
         let mut own = Vec::new();
         for (at, (job, pin)) in jobs.into_iter().zip(pins).enumerate() {
             // A made-up count says nothing of the real job, and must take no room from the others.
-            own.push(job.has_unknown_size().then(|| Outcome {
-                reason: "its size or place depends on a placeholder that has no value".into(),
-                origin: sizing::Origin::Unresolved,
-                ..sizing::unseen(&Candidate { job, pin })
+            own.push(job.has_unknown_size().then(|| {
+                Outcome {
+                    reason: job
+                        .facts()
+                        .unknown_pods()
+                        .unwrap_or("its size or place depends on a placeholder that has no value")
+                        .into(),
+                    origin: sizing::Origin::Unresolved,
+                    ..sizing::unseen(&Candidate { job, pin })
+                }
             }));
             if !job.has_unknown_size() {
                 candidates.push(Candidate { job, pin });

@@ -191,6 +191,10 @@ fn inventories(members: &mut [(Indexed, &Common)]) -> Vec<Inventory> {
         index::placed(std::mem::take(&mut target.tally.others), &common.schemas, &target.spec)
     };
     let own: Vec<_> = members.iter_mut().map(place).collect();
+    let place_jobs = |(target, common): &mut (Indexed, &Common)| {
+        index::placed(std::mem::take(&mut target.tally.selectable), &common.schemas, &target.spec)
+    };
+    let selectable: Vec<_> = members.iter_mut().flat_map(place_jobs).collect();
     let specs = || members.iter().map(|(target, _)| &target.spec);
     // What muster writes may not depend on anything that is not applied to the same cluster.
     let lent = match members.first() {
@@ -202,8 +206,10 @@ fn inventories(members: &mut [(Indexed, &Common)]) -> Vec<Inventory> {
     let snapshot =
         specs().filter(|spec| spec.env.selection.is_of_app).chain(specs()).find_map(TargetSpec::snapshot).cloned();
     let policies = members.first().map(|(_, common)| common.policies.clone()).unwrap_or_default();
-    let whole =
-        Inventory::new(snapshot, policies.into_iter().chain(lent).chain(own.iter().flatten().cloned()).collect());
+    let whole = Inventory::new(
+        snapshot,
+        policies.into_iter().chain(lent).chain(selectable).chain(own.iter().flatten().cloned()).collect(),
+    );
     own.into_iter().map(|documents| whole.for_target(documents)).collect()
 }
 
@@ -275,6 +281,8 @@ fn conclude(
     tally
         .diagnostics
         .extend(crate::deliver::check_links(checked.iter().filter_map(|job| job.links.as_deref()), &inventory.repo));
+    let offers = checked.iter().filter_map(|job| job.offer.as_deref());
+    tally.diagnostics.extend(crate::rules::links::selectors::check(offers, &inventory));
     let yielded_accounts = collisions::yielded_accounts(&claimants);
 
     // A plan would show the counts of the base as those of an overlay that does not build.

@@ -2,6 +2,7 @@
 
 pub mod admission;
 pub mod cluster;
+pub mod links;
 pub mod objects;
 pub mod pitfalls;
 pub mod pod;

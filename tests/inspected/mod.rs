@@ -1,5 +1,8 @@
 //! Kinds that muster knows as data: the built-in ones, and those under `[[workloads]]`.
 
+mod links;
+mod others;
+
 use serde_json::{Value, json};
 
 use crate::support::Repo;
@@ -8,7 +11,6 @@ use crate::trainer::{annotate, repo_of};
 
 const RAY_JOB: &str = "jobs/rayjob.yaml";
 const LEADER_WORKER_SET: &str = "jobs/leaderworkerset.yaml";
-const NONE: [&str; 0] = [];
 
 const SWEEP: &str = "\
 apiVersion: example.com/v3
@@ -106,10 +108,10 @@ fn an_inspected_job_is_never_sized() {
 fn a_declared_kind_is_judged_and_planned() {
     let repo = Repo::with_job(SWEEP);
     repo.write("muster.toml", DECLARATION);
-    assert_eq!(repo.findings(""), NONE);
+    assert_eq!(repo.findings(""), ["not-checked"]);
     assert_needs_gpus(&repo, 3);
     assert_eq!(planned(&repo, 3, &[])["roles"][0]["name"], "search");
-    assert_eq!(repo.edit("muster.toml", "['results']", "[]").findings(""), ["mount-without-volume"]);
+    assert_eq!(repo.edit("muster.toml", "['results']", "[]").findings(""), ["not-checked", "mount-without-volume"]);
 }
 
 #[test]
@@ -131,7 +133,10 @@ fn a_wrapper_has_the_pods_and_the_faults_of_what_it_wraps() {
         metadata: {{name: web}}
         spec: {{replicas: 3, template: {{spec: {{containers: [{container}]}}}}}}\n"
     ));
-    assert_eq!(repo.findings(""), NONE);
+    assert_eq!(repo.findings(""), ["not-checked"]);
     assert_needs_gpus(&repo, 5);
-    assert_eq!(repo.edit("job.yaml", "name: tensorflow", "name: main").findings(""), ["missing-main-container"]);
+    assert_eq!(
+        repo.edit("job.yaml", "name: tensorflow", "name: main").findings(""),
+        ["not-checked", "missing-main-container"]
+    );
 }

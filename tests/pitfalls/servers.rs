@@ -48,8 +48,8 @@ fn a_probe_needs_a_port_that_is_served() {
         (probed("proxy & vllm serve m --port 8200", 8000), QUIET),
         (probed("vllm serve m --headless", 8000), UNSERVED),
         (probed("vllm serve m --headless $MORE", 8000), UNSERVED),
-        (probed("python -m sglang.launch_server", 8000), UNSERVED),
-        (probed("python -m sglang.launch_server", 30000), QUIET),
+        (probed("python -m sglang.launch_server --host 0.0.0.0", 8000), UNSERVED),
+        (probed("python -m sglang.launch_server --host 0.0.0.0", 30000), QUIET),
     ];
     assert_findings("", cases);
 }
@@ -69,7 +69,7 @@ fn a_service_must_suit_the_server_behind_it() {
 
 #[test]
 fn the_first_node_of_a_server_needs_its_name_before_it_is_ready() {
-    let script = "python -m sglang.launch_server --nnodes 2 --node-rank $JOB_COMPLETION_INDEX --dist-init-addr train-0.pods:5000";
+    let script = "python -m sglang.launch_server --host 0.0.0.0 --nnodes 2 --node-rank $JOB_COMPLETION_INDEX --dist-init-addr train-0.pods:5000";
     let (probed, headless) = (indexed(script, "readinessProbe: {httpGet: {port: 30000}}"), "clusterIP: None");
     assert_rule(&probed, &service("pods", "train", headless), "no-rendezvous");
     assert_rule(&probed, &service("pods", "train", "clusterIP: None, publishNotReadyAddresses: true"), QUIET);

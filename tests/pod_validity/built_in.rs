@@ -52,7 +52,7 @@ fn a_built_in_kind_takes_what_a_custom_resource_would_not() {
 }
 
 #[test]
-fn a_kind_with_no_schema_gets_a_note_and_only_gpus_leave_it_unchecked() {
+fn a_kind_with_no_schema_gets_a_note() {
     for (api_version, kind) in [
         ("serving.knative.dev/v1", "Service"),
         ("networking.x-k8s.io/v1", "Ingress"),
@@ -61,15 +61,6 @@ fn a_kind_with_no_schema_gets_a_note_and_only_gpus_leave_it_unchecked() {
     ] {
         assert_eq!(beside_a_job(api_version, kind, "spec: {}").findings(""), ["not-checked"], "{api_version}");
     }
-    let pod = "spec: {containers: [{name: a, image: a, resources: {limits: {nvidia.com/gpu: 1}}}]}";
-    let check = |api_version, kind, rest: &str| beside_a_job(api_version, kind, rest).muster("check").exits(0);
-    check("example.com/v1", "Sweep", &format!("spec: {{trial: {{{pod}}}}}")).says("its Pods are not checked");
-    check("v1", "Pod", pod).says("this Pod is valid, but its GPUs are not counted");
-    let unchecked = |api_version, kind, rest: &str| {
-        beside_a_job(api_version, kind, rest).muster("check --format json").json()["summary"]["unchecked"].clone()
-    };
-    assert_eq!(unchecked("example.com/v1", "Sweep", pod), 1);
-    assert_eq!(unchecked("example.com/v1", "Sweep", &pod.replace("nvidia.com/gpu", "cpu")), 0);
 }
 
 #[test]

@@ -94,6 +94,15 @@ impl Findings {
         self.list.iter().any(Diagnostic::is_refusal)
     }
 
+    pub fn count(&self) -> usize {
+        self.list.len()
+    }
+
+    /// Lets `keep` change each finding from position `first` on, and drops those for which it says no.
+    pub fn revise(&mut self, first: usize, mut keep: impl FnMut(&mut Diagnostic) -> bool) {
+        self.list.extract_if(first.., |found| !keep(found)).for_each(drop);
+    }
+
     pub fn into_diagnostics(self) -> Vec<Diagnostic> {
         self.list
     }

@@ -1,7 +1,7 @@
 //! Whether Flink can start in the memory that it is given, by Flink's own arithmetic. Sizes are in MiB.
 
+use super::Cluster;
 use super::manager::{Manager, amount};
-use super::{Cluster, TASK_MANAGER};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::yaml::{Node, text};
@@ -18,15 +18,16 @@ rules! {
     ///
     /// A `memory.process.size` in `flinkProperties` replaces the size that the operator derives from the limit.
     /// The container is killed when the process grows past that limit. Remove the property, or raise the limit.
+    /// A part of the process, such as `memory.flink.size`, cannot be larger than the whole.
     FLINK_MEMORY_OVER_LIMIT = "flink-memory-over-limit", Pitfall, Warning;
 }
 
-const MEBIBYTE: f64 = 1_048_576.0;
+pub const MEBIBYTE: f64 = 1_048_576.0;
 /// With one of these, Flink derives its parts in another order.
 const OTHER_MODELS: [&str; 5] =
     ["memory.flink.size", "memory.heap.size", "memory.task.heap.size", "heap.size", "heap.mb"];
 
-pub fn check(cluster: &Cluster, findings: &mut Findings) {
+pub(super) fn check(cluster: &Cluster, findings: &mut Findings) {
     // Before 1.11 the JobManager has no such model, and the TaskManager's defaults vary by patch release.
     if cluster.version.at_least(1, 11) {
         for manager in cluster.managers() {
@@ -36,13 +37,13 @@ pub fn check(cluster: &Cluster, findings: &mut Findings) {
 }
 
 fn check_manager(cluster: &Cluster, manager: &Manager, findings: &mut Findings) -> Option<()> {
-    let model = Model { manager, properties: &cluster.spec.flink_properties };
+    let model = Model { component: manager.component, properties: &cluster.spec.flink_properties };
     let written = model.property("memory.process.size");
+    let limit = &manager.pod.resources()["limits"]["memory"];
     let process = match written {
         Some(written) => size(written.str())?,
         None => manager.memory_property(cluster.version)?.1 as f64,
     };
-    let limit = &manager.pod.resources()["limits"]["memory"];
     let allowed = amount(limit).units() as f64 / MEBIBYTE;
     if let Some(written) = written.filter(|_| allowed > 0.0 && process > allowed) {
         let message = format!(
@@ -53,47 +54,63 @@ fn check_manager(cluster: &Cluster, manager: &Manager, findings: &mut Findings) 
         let help = "remove this property, so that the size follows the limit";
         findings.report(&FLINK_MEMORY_OVER_LIMIT, written, message, help).related(limit, "the limit");
     }
-    let mut parts = OTHER_MODELS.iter().filter(|key| key.starts_with("memory.")).filter_map(|key| model.property(key));
-    if let Some(part) = parts.find(|part| allowed > 0.0 && size(part.str()).is_some_and(|size| size > allowed)) {
-        let message =
-            format!("this part of the {}'s memory alone is more than its limit of {}", manager.role, amount(limit));
-        findings
-            .report(&FLINK_MEMORY_OVER_LIMIT, part, message, "lower it, or raise the limit")
-            .related(limit, "the limit");
-    }
-    let heap = model.heap(process)?;
-    // A TaskManager still has its framework's heap then.
-    let starts = heap > 0.0 || (heap == 0.0 && manager.role == TASK_MANAGER);
-    if starts || OTHER_MODELS.iter().any(|key| model.property(key).is_some()) {
-        return None;
-    }
-    let mut larger = (1..=1024).map(|step| f64::from(step) * 64.0).filter(|&size| size > process);
-    let enough = larger.find(|&size| model.heap(size).is_some_and(|heap| heap >= 128.0));
-    let help = match (enough, written) {
-        (None, _) => format!("lower the `{}.memory.*` properties", manager.component),
-        (Some(enough), Some(_)) => format!("use at least {enough}m"),
-        (Some(enough), None) => {
-            format!("give it at least {}Mi", (enough * 100.0 / f64::from(manager.process_ratio())).ceil())
-        }
+    let remedy = |enough: f64| match written {
+        Some(_) => format!("use at least {enough}m"),
+        None => format!("give it at least {}Mi", (enough * 100.0 / f64::from(manager.process_ratio())).ceil()),
     };
-    let message = format!(
-        "the {} exits at start: a process size of {process:.0} MiB leaves no heap after the memory that Flink sets aside",
-        manager.role
-    );
-    findings.report(&FLINK_MEMORY_TOO_SMALL, written.unwrap_or(manager.memory()).span(), message, help);
-    Some(())
+    model.check_parts(process, written.unwrap_or(manager.memory()), remedy, findings)
 }
 
 /// Each method gives `None` if a property cannot be read.
-struct Model<'a> {
-    manager: &'a Manager<'a>,
-    properties: &'a Node,
+pub struct Model<'a> {
+    /// `jobmanager` or `taskmanager`.
+    pub component: &'a str,
+    pub properties: &'a Node,
 }
 
 impl Model<'_> {
-    fn property(&self, key: &str) -> Option<&Node> {
+    /// Reports a process of the size that is set `at`, if its parts do not fit it. `remedy` is given one that is enough.
+    pub fn check_parts(
+        &self,
+        process: f64,
+        at: &Node,
+        remedy: impl Fn(f64) -> String,
+        findings: &mut Findings,
+    ) -> Option<()> {
+        let role = if self.is_task_manager() { "TaskManager" } else { "JobManager" };
+        let parts = ["memory.flink.size", "memory.heap.size", "memory.task.heap.size"];
+        let is_too_large = |part: &&Node| size(part.str()).is_some_and(|size| size > process);
+        if let Some(part) = parts.iter().filter_map(|key| self.property(key)).find(is_too_large) {
+            let message = format!(
+                "this is more memory than the {role}'s whole process of {process:.0} MiB, so it exits at start"
+            );
+            findings
+                .report(&FLINK_MEMORY_OVER_LIMIT, part, message, "lower it, or raise the memory")
+                .related(at, "the memory");
+        }
+        let heap = self.heap(process)?;
+        // A TaskManager still has its framework's heap then.
+        let starts = heap > 0.0 || (heap == 0.0 && self.is_task_manager());
+        if starts || OTHER_MODELS.iter().any(|key| self.property(key).is_some()) {
+            return None;
+        }
+        let mut larger = (1..=1024).map(|step| f64::from(step) * 64.0).filter(|&size| size > process);
+        let enough = larger.find(|&size| self.heap(size).is_some_and(|heap| heap >= 128.0));
+        let help = enough.map_or_else(|| format!("lower the `{}.memory.*` properties", self.component), remedy);
+        let message = format!(
+            "the {role} exits at start: a process size of {process:.0} MiB leaves no heap after the memory that Flink sets aside"
+        );
+        findings.report(&FLINK_MEMORY_TOO_SMALL, at.span(), message, help);
+        Some(())
+    }
+
+    fn is_task_manager(&self) -> bool {
+        self.component == "taskmanager"
+    }
+
+    pub fn property(&self, key: &str) -> Option<&Node> {
         let is_key =
-            |name: &str| name.strip_prefix(self.manager.component).and_then(|rest| rest.strip_prefix('.')) == Some(key);
+            |name: &str| name.strip_prefix(self.component).and_then(|rest| rest.strip_prefix('.')) == Some(key);
         self.properties.entries().iter().find(|(name, _)| is_key(name)).map(|(_, value)| value)
     }
 
@@ -120,7 +137,7 @@ impl Model<'_> {
         let jvm =
             self.size("memory.jvm-metaspace.size", 256.0)? + self.bounded_share("jvm-overhead", process, 192.0)?;
         let flink = process - jvm;
-        if self.manager.role != TASK_MANAGER {
+        if !self.is_task_manager() {
             return Some(flink - self.size("memory.off-heap.size", 128.0)?);
         }
         let fixed = self.size("memory.framework.heap.size", 128.0)?
@@ -132,7 +149,7 @@ impl Model<'_> {
 }
 
 /// Reads a size as Flink does: `1728m`, `2 gb`, or plain bytes.
-fn size(text: &str) -> Option<f64> {
+pub fn size(text: &str) -> Option<f64> {
     let text = text.trim();
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let power = match unit.trim().to_ascii_lowercase().as_str() {

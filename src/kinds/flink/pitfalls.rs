@@ -13,7 +13,7 @@ rules! {
     ///
     /// The operator's webhook refuses every change to the `spec` of such a cluster, even the one that adds the
     /// field, and the sync fails until someone deletes the cluster. Set `spec.job.savepointsDir` from the start.
-    FLINK_NO_SAVEPOINTS_DIR = "flink-no-savepoints-dir", Pitfall, Warning;
+    pub FLINK_NO_SAVEPOINTS_DIR = "flink-no-savepoints-dir", Pitfall, Warning;
 
     /// A Flink job's parallelism is above the number of task slots.
     ///
@@ -33,16 +33,16 @@ rules! {
     /// It replaces the JobManager's address and ports in `flinkProperties`, lets `batchSchedulerName` replace the
     /// whole `batchScheduler`, uses a TLS Secret only with `useTls`, and makes no submitter Pod in Application mode.
     /// The message says where the setting belongs.
-    FLINK_SETTING_IGNORED = "flink-setting-ignored", Pitfall, Warning;
+    pub FLINK_SETTING_IGNORED = "flink-setting-ignored", Pitfall, Warning;
 
     /// A Flink job's `jarFile` is a URL, and its submitter opens only local files.
     ///
     /// The operator hands the value to `flink run` as it is. The submitter fails with a missing JAR while the
     /// cluster idles. Put the JAR into the image, or fetch it into a volume with `spec.job.initContainers`.
-    FLINK_REMOTE_JAR = "flink-remote-jar", Pitfall, Warning;
+    pub FLINK_REMOTE_JAR = "flink-remote-jar", Pitfall, Warning;
 }
 
-pub fn check(cluster: &Cluster, job: &Job, findings: &mut Findings) {
+pub(super) fn check(cluster: &Cluster, job: &Job, findings: &mut Findings) {
     let spec = &cluster.spec;
     memory::check(cluster, findings);
     check_savepoints(spec, job, findings);

@@ -1,7 +1,13 @@
-//! Kinds that muster knows only as data: where their Pod templates and counts are. It judges, fits and plans their
-//! Pods, and delivers each object as it was written.
+//! Kinds that muster knows only as data, or not at all. It judges the Pods that it can see in them, fits and plans
+//! those that it can count, and delivers each object as it was written.
 
+mod flink;
+mod kserve;
+mod kubernetes;
+mod parts;
 mod roles;
+mod shapes;
+mod spark;
 mod wrapped;
 
 use std::collections::BTreeMap;
@@ -13,7 +19,8 @@ use super::{gang_of, number_namesakes, refuse_expansion, refuse_sizing, suspende
 use crate::base::diagnostic::{Findings, rules};
 use crate::config::{Settings, TemplateEdits, Workload};
 use crate::job::{
-    Blueprint, Dormant, Expansion, Facts, Gang, Job, Kind, Lifetime, Operator, Priorities, Reading, Unmodelled, Update,
+    Blueprint, Dormant, Expansion, Facts, Gang, Job, Kind, Lifetime, Operator, Priorities, Reading, Role, Sight,
+    Unmodelled, Update,
 };
 use crate::yaml::{Node, Path, Text, map, text};
 
@@ -45,13 +52,37 @@ pub fn workloads(settings: &Settings) -> impl Iterator<Item = &Workload> {
     settings.workloads.iter().chain(&*BUILT_IN)
 }
 
-/// A kind lives as long as the program, so each one that is met is made once and kept.
+/// The inspected kind of this name, if every object of it is a job.
 pub fn find(group: &str, version: &str, name: &str, settings: &Settings) -> Option<&'static Kind> {
+    let is_always = !workload(group, version, name, settings)?.needs_accelerators;
+    is_always.then(|| kind(group, version, name))
+}
+
+/// The kind of an object that is a job only for what it holds.
+pub fn find_by_content(root: &Node, settings: &Settings) -> Option<&'static Kind> {
+    let (group, version, name) = (root.group(), root.version(), root.kind());
+    let is_job = match workload(group, version, name, settings) {
+        Some(workload) => {
+            roles::templates(workload, root).any(|it| shapes::asks_for_accelerators(&it["spec"], settings))
+        }
+        // Kubernetes' other kinds at most describe Pods, as a CRD or a ConfigMap may.
+        None => group.contains('.') && !kubernetes::serves(group) && shapes::holds_workload(root, settings),
+    };
+    // The values of an object that sops has encrypted say nothing.
+    (is_job && !root["sops"].exists()).then(|| kind(group, version, name))
+}
+
+pub fn has_accelerators(pod_spec: &Node, settings: &Settings) -> bool {
+    shapes::asks_for_accelerators(pod_spec, settings)
+}
+
+/// A kind lives as long as the program, so each one that is met is made once and kept.
+fn kind(group: &str, version: &str, name: &str) -> &'static Kind {
     static MET: Mutex<BTreeMap<[Text; 3], &Kind>> = Mutex::new(BTreeMap::new());
-    workload(group, version, name, settings)?;
     let keep = |text: &str| &*String::from(text).leak();
     // Locks and reports tell kinds apart by their ids alone.
-    let is_taken = super::all().any(|known| known.id == name);
+    let is_taken = super::all().any(|known| known.id == name)
+        || BUILT_IN.iter().any(|known| known.needs_accelerators && known.kind == name && known.group != group);
     let make = || Kind {
         id: if is_taken { keep(&format!("{name}.{group}")) } else { keep(name) },
         name: keep(name),
@@ -64,50 +95,95 @@ pub fn find(group: &str, version: &str, name: &str, settings: &Settings) -> Opti
         passes_through: true,
     };
     let mut met = MET.lock().unwrap_or_else(PoisonError::into_inner);
-    Some(met.entry([group, version, name].map(Text::from)).or_insert_with(|| Box::leak(make().into())))
+    met.entry([group, version, name].map(Text::from)).or_insert_with(|| Box::leak(make().into()))
 }
 
+/// Which Pods must start together.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Cohesion {
+    #[default]
+    AllPods,
+    /// One of each role is enough, unless Kueue admits the job.
+    AnyPod,
+    AnyReplica,
+}
+
+#[derive(Default)]
 struct Inspected {
     pod_labels: BTreeMap<String, String>,
-    independent_pods: bool,
-    lifetime: Lifetime,
-    added_variables: Option<Vec<String>>,
+    pod_selector: Node,
+    cohesion: Cohesion,
+    unmodelled: Unmodelled,
     template_edits: Option<TemplateEdits>,
+    /// It takes the place of `template_edits`.
+    on_update: Option<fn(&[&str]) -> Update>,
+    lifetime: Lifetime,
     dormant: Option<Dormant>,
-    unknown_pods: Option<String>,
 }
 
 fn read(reading: &mut Reading) -> Option<Blueprint> {
     let root = reading.root;
-    let workload = workload(root.group(), root.version(), root.kind(), reading.settings)?;
     if refuse_sizing(root, reading.findings) {
         return None;
     }
+    let (mut roles, operator) = match workload(root.group(), root.version(), root.kind(), reading.settings) {
+        Some(workload) => read_declared(workload, reading),
+        None => {
+            let unknown_pods = Some(format!("muster does not know how many Pods a {} has", root.kind()));
+            let unmodelled = Unmodelled { unknown_pods, sight: Sight::Shapes, ..Unmodelled::default() };
+            (shapes::read(reading), Inspected { unmodelled, lifetime: Lifetime::Foreign, ..Inspected::default() })
+        }
+    };
+    number_namesakes(&mut roles);
+    Some(Blueprint { roles, operator: Arc::new(operator) })
+}
+
+fn read_declared(workload: &Workload, reading: &mut Reading) -> (Vec<Role>, Inspected) {
+    let root = reading.root;
+    let assembler = parts::assembler(&workload.group, &workload.kind).filter(|_| workload.roles.is_empty());
+    let mut assembly = match (assembler, &workload.wraps) {
+        (Some(assembler), _) => (assembler.read)(root, reading.findings),
+        (None, Some(components)) => wrapped::read(components.find(root), reading),
+        (None, None) => parts::Assembly::default(),
+    };
     let mut roles = roles::read(workload, root, reading.findings);
-    let wrapped =
-        workload.wraps.as_ref().map(|components| wrapped::read(components.find(root), reading)).unwrap_or_default();
-    roles.extend(wrapped.roles);
-    if roles.is_empty() && wrapped.unknown_pods.is_none() && !reading.findings.has_invalid() {
+    roles.append(&mut assembly.roles);
+    if workload.shared_memory {
+        roles.iter_mut().for_each(|role| roles::add_shared_memory(&mut role.template));
+    }
+    if roles.is_empty() && assembly.unknown_pods.is_none() && !reading.findings.has_invalid() {
         report_no_template(workload, root, reading.findings);
     }
-    number_namesakes(&mut roles);
     let no_template = roles.is_empty().then(|| "it has no Pod template".into());
     let operator = Inspected {
-        unknown_pods: wrapped.unknown_pods.or(no_template),
         pod_labels: workload.pod_labels.clone(),
-        independent_pods: workload.independent_pods,
-        lifetime: if workload.runs_to_an_end { Lifetime::Ends } else { Lifetime::Lasts },
-        added_variables: workload.added_variables.clone(),
+        pod_selector: workload.pod_selector.as_ref().map(|path| path.find(root)).into(),
+        cohesion: match (workload.independent_replicas, workload.independent_pods) {
+            (true, _) => Cohesion::AnyReplica,
+            (_, true) => Cohesion::AnyPod,
+            _ => Cohesion::AllPods,
+        },
+        unmodelled: Unmodelled {
+            added_variables: workload.added_variables.clone(),
+            unknown_pods: assembly.unknown_pods.or(no_template).or_else(|| kubernetes::unknown_pods(root)),
+            sight: if assembler.is_some() { Sight::Parts } else { Sight::Templates },
+        },
         template_edits: workload.template_edits,
-        dormant: workload.suspend.as_ref().and_then(|path| suspended(root, path.find(root))),
+        on_update: assembler.map(|assembler| assembler.on_update).or_else(|| kubernetes::on_update(root)),
+        lifetime: match (workload.never_renamed, workload.runs_to_an_end) {
+            (true, _) => Lifetime::Foreign,
+            (_, true) => Lifetime::Ends,
+            _ => Lifetime::Lasts,
+        },
+        dormant: assembly.dormant.or_else(|| suspended(root, workload.suspend.as_ref()?.find(root))),
     };
-    Some(Blueprint { roles, operator: Arc::new(operator) })
+    (roles, operator)
 }
 
 fn report_no_template(workload: &Workload, root: &Node, findings: &mut Findings) {
     let paths = workload.roles.iter().map(|role| role.each.as_ref().unwrap_or(&role.template)).chain(&workload.wraps);
     let reason = match crate::base::words::one_of(paths) {
-        places if places.is_empty() => format!("`[[workloads]]` gives {} no roles", workload.kind),
+        places if places.is_empty() => format!("muster finds no Pod in its {}", workload.kind),
         places => format!("its {} has no Pod template at {places}", workload.kind),
     };
     let help = "if it should have one, compare it with the kind's paths under `[[workloads]]`";
@@ -119,6 +195,9 @@ fn report_no_template(workload: &Workload, root: &Node, findings: &mut Findings)
 impl Operator for Inspected {
     /// Each role's template stands alone as a PodTemplate, which is never rendered.
     fn expand(&self, job: &Job, out: &mut Expansion) {
+        if kubernetes::is_workload(job.root()) {
+            return kubernetes::expand(job, out);
+        }
         for role in &job.roles {
             let name = job.kind.id.to_lowercase();
             let mut object = job.object("v1", "PodTemplate", text!("{name}.{}", job.name));
@@ -128,25 +207,31 @@ impl Operator for Inspected {
     }
 
     fn gang(&self, job: &Job, _: Priorities) -> Gang {
-        let can_start_alone = self.independent_pods && !job.kueue_queue().exists();
-        gang_of(
-            job,
-            job.roles.iter().map(|role| if can_start_alone { role.pods().min(1) } else { role.pods() }).collect(),
-        )
+        let minimum = |role: &Role| match self.cohesion {
+            Cohesion::AnyReplica => role.pods().min(role.pods_per_replica),
+            Cohesion::AnyPod if !job.kueue_queue().exists() => role.pods().min(1),
+            _ => role.pods(),
+        };
+        gang_of(job, job.roles.iter().map(minimum).collect())
     }
 
     fn facts(&self, job: &Job) -> Facts {
         let labels = self.pod_labels.iter().map(|(key, value)| (key.as_str(), value.replace("{name}", &job.name)));
         let (generated, exact): (Vec<_>, Vec<_>) = labels.partition(|(_, value)| value.ends_with('*'));
         let start = |(key, value): (&str, String)| (key.into(), value.trim_end_matches('*').into());
-        let unmodelled =
-            Unmodelled { added_variables: self.added_variables.clone(), unknown_pods: self.unknown_pods.clone() };
+        let mut pod_labels = Node::from_entries(exact);
+        pod_labels.merge(&self.pod_selector);
+        let replicas = job.roles.first().map(|role| role.replicas);
+        let has_groups =
+            self.cohesion == Cohesion::AnyReplica && job.roles.iter().all(|it| Some(it.replicas) == replicas);
         Facts {
-            pod_labels: Node::from_entries(exact),
+            pod_labels,
             generated_labels: generated.into_iter().map(start).collect(),
-            unmodelled: Some(unmodelled),
-            lifetime: self.lifetime,
+            unmodelled: Some(self.unmodelled.clone()),
             dormant: self.dormant.clone(),
+            lifetime: self.lifetime,
+            is_untouched: true,
+            groups: if has_groups { replicas } else { None },
             ..Facts::default()
         }
     }
@@ -160,8 +245,11 @@ impl Operator for Inspected {
     }
 
     fn on_update(&self, path: &Path) -> Update {
-        let is_in_pod = path
-            .keys()
+        let keys = path.keys();
+        if let Some(on_update) = self.on_update {
+            return on_update(&keys);
+        }
+        let is_in_pod = keys
             .array_windows()
             .any(|[outer, inner]| outer.to_lowercase().ends_with("template") && matches!(*inner, "spec" | "metadata"));
         match self.template_edits.filter(|_| is_in_pod) {
@@ -169,6 +257,7 @@ impl Operator for Inspected {
             Some(TemplateEdits::Restart) => Update::Restarts,
             Some(TemplateEdits::Ignored) => Update::Ignored,
             Some(TemplateEdits::Refused) => Update::Refused,
+            Some(TemplateEdits::NextRun) => Update::Applied,
             None => Update::Unknown,
         }
     }

@@ -23,11 +23,12 @@ pub fn read(workload: &Workload, root: &Node, findings: &mut Findings) -> Vec<Ro
     let added: Vec<_> = claims.chain(workload.added_volumes.iter().map(String::as_str)).collect();
     for role in &mut roles {
         add_volumes(&mut role.template, added.iter().copied());
-        if workload.shared_memory {
-            add_shared_memory(&mut role.template);
-        }
     }
     roles
+}
+
+pub fn templates<'a>(workload: &'a Workload, root: &'a Node) -> impl Iterator<Item = &'a Node> {
+    workload.roles.iter().flat_map(move |role| items(role, root).into_iter().map(|(_, item)| role.template.find(item)))
 }
 
 /// The parts of the object that each hold one role, with their keys if they are in a map.
@@ -72,9 +73,18 @@ pub fn count(value: &Node, findings: &mut Findings) -> Option<u32> {
     count
 }
 
+/// The count that is written, else `default`.
+pub fn count_or(value: &Node, default: u32, findings: &mut Findings) -> u32 {
+    if value.exists() { count(value, findings).unwrap_or(default) } else { default }
+}
+
 /// A role of one Pod. Gives `None` if there is no template, or after reporting why no Pod can be made of it.
 pub fn role_of(name: &str, template: &Node, findings: &mut Findings) -> Option<Role> {
     let mut checked = template.clone();
+    // A whole Pod may stand for its own template.
+    if template.kind() == "Pod" {
+        checked = super::parts::pick(template, "metadata spec");
+    }
     if !template.exists() || Schema::of_pod_template().check(&mut checked, findings) == Validity::Unusable {
         return None;
     }
@@ -95,7 +105,7 @@ pub fn add_volumes<'a>(template: &mut Node, names: impl Iterator<Item = &'a str>
     }
 }
 
-fn add_shared_memory(template: &mut Node) {
+pub fn add_shared_memory(template: &mut Node) {
     const VOLUME: &str = "shared-mem";
     let Some(main) = pod::containers_mut(&mut template["spec"]).first_mut() else { return };
     if main["volumeMounts"].items().iter().all(|mount| mount["mountPath"].str() != SHARED_MEMORY) {

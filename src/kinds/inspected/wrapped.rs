@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::parts::Assembly;
 use super::roles::{add_volumes, count, role_of};
 use crate::base::limits::REPLICAS_PER_JOB;
 use crate::base::source::{Located, Location};
@@ -13,28 +14,29 @@ use crate::k8s::schema::{Schema, Validity, built_in};
 use crate::kinds;
 use crate::yaml::{Node, map};
 
-#[derive(Default)]
-pub struct Wrapped {
-    pub roles: Vec<Role>,
-    /// Why the Pods of one of the wrapped jobs are not known.
-    pub unknown_pods: Option<String>,
-}
-
-pub fn read(components: &Node, reading: &mut Reading) -> Wrapped {
-    let mut wrapped = Wrapped::default();
+pub fn read(components: &Node, reading: &mut Reading) -> Assembly {
+    let mut wrapped = Assembly::default();
     for component in components.items() {
         let object = &component["template"];
-        let Some(kind) = kinds::find(object["apiVersion"].str(), object.kind(), reading.settings) else {
-            wrapped.roles.extend(of_pod_sets(component, reading));
-            continue;
+        let roles = match kinds::find(object["apiVersion"].str(), object.kind(), reading.settings) {
+            Some(kind) => roles_of(kind, object, reading),
+            None => Ok(of_pod_sets(component, reading)),
         };
-        let Some(job) = read_job(kind, object, reading) else { continue };
-        match job.facts().unknown_pods() {
-            Some(reason) => wrapped.unknown_pods = Some(reason.into()),
-            None => wrapped.roles.extend(of_job(job, reading)),
+        match roles {
+            Ok(roles) => wrapped.roles.extend(roles),
+            Err(reason) => wrapped.unknown_pods = Some(reason),
         }
     }
     wrapped
+}
+
+/// The roles of a job inside another object, or why its Pods are not known.
+pub fn roles_of(kind: &'static Kind, object: &Node, reading: &mut Reading) -> Result<Vec<Role>, String> {
+    let Some(job) = read_job(kind, object, reading) else { return Ok(Vec::new()) };
+    match job.facts().unknown_pods() {
+        Some(reason) => Err(reason.into()),
+        None => Ok(of_job(job, reading)),
+    }
 }
 
 fn read_job(kind: &'static Kind, object: &Node, reading: &mut Reading) -> Option<Job> {

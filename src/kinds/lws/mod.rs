@@ -160,6 +160,7 @@ impl Operator for Controller {
             pod_labels: map! { NAME_LABEL => job.named(&job.name) },
             groups: job.roles.first().map(|role| role.replicas),
             lifetime: Lifetime::Lasts,
+            is_untouched: true,
             yielding_kinds: &["Service"],
             restarting_annotations: &[EXCLUSIVE_TOPOLOGY, SUBGROUP_TOPOLOGY],
             defaults: map! {

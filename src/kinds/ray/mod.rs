@@ -75,8 +75,8 @@ pub const OLDER_KINDS: &[Kind] = &[
     Kind { version: "v1alpha1", ..CLUSTER },
 ];
 
-/// What a RayJob with a `clusterSelector` looks up.
-pub const STANDING_CLUSTER: Resource = Resource {
+/// The one kind of job that another can name: a RayJob with a `clusterSelector` looks up its RayCluster.
+pub const SELECTABLE: Resource = Resource {
     group: "ray.io",
     kind: "RayCluster",
     plural: "rayclusters",
@@ -119,7 +119,7 @@ fn read(owner: Owner, reading: &mut Reading) -> Option<Blueprint> {
     let selected = spec["clusterSelector"].non_empty().map(|selector| &selector[CLUSTER_LABEL]);
     let standing = selected.map(|name| {
         let namespace = root["metadata"]["namespace"].as_str().or(reading.settings.namespace.as_deref());
-        let found = reading.references.find(STANDING_CLUSTER, namespace.unwrap_or("default"), name.str()).found();
+        let found = reading.references.find(SELECTABLE, namespace.unwrap_or("default"), name.str()).found();
         found.cloned().unwrap_or_else(|| map! { "metadata" => map! { "name" => name } })
     });
     let mut roles = if standing.is_none() && cluster.spec.exists() { cluster.roles() } else { Vec::new() };
@@ -224,7 +224,7 @@ impl Operator for KubeRay {
             _ if self.standing.is_some() => (map! { cluster::OWNER_LABEL => job.named(&job.name) }, Vec::new()),
             _ => (map! { "ray.io/is-ray-node" => "yes" }, vec![(CLUSTER_LABEL.into(), text!("{}-", job.name))]),
         };
-        let unmodelled = |reason: &String| Unmodelled { added_variables: None, unknown_pods: Some(reason.clone()) };
+        let unmodelled = |reason: &String| Unmodelled { unknown_pods: Some(reason.clone()), ..Unmodelled::default() };
         Facts {
             pod_labels,
             generated_labels,
@@ -232,6 +232,7 @@ impl Operator for KubeRay {
             dormant: self.dormant(job.root()),
             cleanup: self.cleanup(job.root()),
             lifetime: self.edits.lifetime(),
+            is_untouched: true,
             yielding_kinds: &["Pod", "Service", "Ingress", "Role", "RoleBinding"],
             ..Facts::default()
         }

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use super::lowering::{NODE, TrainJob, container_mut, pod_spec_mut, replace_or_append, set_env};
-use crate::base::diagnostic::Findings;
+use super::lowering::{NODE, STEP_LABEL, TrainJob, container_mut, pod_spec_mut, replace_or_append, set_env};
+use crate::base::diagnostic::{Findings, Severity};
 use crate::base::source::{Located, Span};
 use crate::base::words::excerpt;
 use crate::job::command::{SSH_KEY_TOO_OPEN, mentions, only_idles};
@@ -141,6 +141,15 @@ pub fn check(train: TrainJob, set: JobSet, findings: &mut Findings) {
         let message = "nothing starts sshd on these nodes, so the launcher has nothing to connect to";
         findings.report(&WORKER_WITHOUT_SSHD, &node["command"], message, "run `/usr/sbin/sshd -De`");
     }
+    let command = &train.trainer()["command"];
+    if !command.is_empty() && *command == node["command"] && !has_sshd {
+        let label = &nodes.0["template"].labels()[STEP_LABEL];
+        let message = "with this label the job's `command` replaces sshd on the nodes too, so the launcher has nothing to connect to";
+        findings
+            .report(&WORKER_WITHOUT_SSHD, label, message, "keep the label on the launcher alone")
+            .related(command, "the command")
+            .severity(Severity::Error);
+    }
     let image = &train.trainer()["image"];
     if image.exists() && *image == mpirun["image"] && *image != node["image"] {
         let message = format!(
@@ -161,5 +170,27 @@ fn check_key_mode(train: TrainJob, launcher: ReplicatedJob, container: &Node, fi
             "Trainer mounts the private key readable by its group, so root's ssh refuses it and reaches no node";
         let help = "run as another user, with `fsGroup` and with `sshAuthMountPath` in its home";
         findings.report(&SSH_KEY_TOO_OPEN, user, message, help);
+    }
+    if user.as_int().is_none_or(|user| user == 0) && !["chmod", "cp "].iter().any(|word| mentions(container, word)) {
+        check_own_key_mounts(launcher.pod_spec(), container, findings);
+    }
+}
+
+/// A runtime may mount the key a second time, and point ssh at that copy.
+fn check_own_key_mounts(spec: &Node, container: &Node, findings: &mut Findings) {
+    for mount in container["volumeMounts"].items() {
+        let Some(secret) = spec["volumes"].named(mount["name"].str()).map(|volume| &volume["secret"]) else { continue };
+        for key in
+            secret["items"].items().iter().filter(|item| item["key"].str() == PRIVATE_KEY && item["key"].is_written())
+        {
+            let written = key["mode"].or(&secret["defaultMode"]);
+            let mode = written.as_int().unwrap_or(0o644);
+            let path = format!("-i {}/{}", mount["mountPath"].str().trim_end_matches('/'), key["path"].str());
+            if mode & 0o077 != 0 && mentions(container, &path) {
+                let message =
+                    format!("the private key gets the mode {mode:04o}, so root's ssh refuses it and reaches no node");
+                findings.report(&SSH_KEY_TOO_OPEN, written.or(secret), message, "set `defaultMode: 0600`");
+            }
+        }
     }
 }

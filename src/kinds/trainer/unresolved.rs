@@ -41,7 +41,7 @@ impl Operator for Unresolved {
     fn facts(&self, job: &Job) -> Facts {
         Facts {
             pod_labels: map! { NAME_LABEL => job.named(&job.name) },
-            unmodelled: Some(Unmodelled { added_variables: None, unknown_pods: Some(self.reason.clone()) }),
+            unmodelled: Some(Unmodelled { unknown_pods: Some(self.reason.clone()), ..Unmodelled::default() }),
             dormant: self.dormant.clone(),
             ..Facts::default()
         }

@@ -20,6 +20,7 @@ use crate::base::diagnostic::Findings;
 use crate::cluster::admission::admitted;
 use crate::cluster::{Inventory, Resource};
 use crate::config::{Emit, KubernetesVersion, Settings};
+use crate::job::Sight;
 use crate::k8s::schema::built_in;
 use crate::yaml::Node;
 
@@ -48,12 +49,16 @@ impl<'a> Admission<'a> {
         if self.inventory.is_empty() {
             return;
         }
-        quota::check_job(subject, findings);
-        for role_pod in subject.role_pods() {
-            findings.within(role_pod.role, |findings| {
-                pod_security::check(self, role_pod.pod, namespace, findings);
-                limit_range::check_pod(self, namespace, || role_pod.admitted()["spec"].clone(), findings);
-            });
+        // A Pod that muster has put together from parts lacks what its operator adds to satisfy such rules.
+        let has_whole_pods = job.facts().sight() == Sight::Templates;
+        if has_whole_pods {
+            quota::check_job(subject, findings);
+            for role_pod in subject.role_pods() {
+                findings.within(role_pod.role, |findings| {
+                    pod_security::check(self, role_pod.pod, namespace, findings);
+                    limit_range::check_pod(self, namespace, || role_pod.admitted()["spec"].clone(), findings);
+                });
+            }
         }
         for claim in subject.objects.iter().filter(|object| object.node.kind() == Resource::CLAIM.kind) {
             limit_range::check_claim(self, &claim.node, namespace, findings);
@@ -74,7 +79,7 @@ impl<'a> Admission<'a> {
                 findings.within(role, |findings| policies::check(self, &owned(), None, namespace, findings));
             }
         }
-        if self.matches("", "pods") {
+        if has_whole_pods && self.matches("", "pods") {
             for role_pod in subject.role_pods() {
                 let pod = requests::pod_of_role(role_pod, job, has_operator);
                 findings.within(role_pod.role, |findings| policies::check(self, &pod, None, namespace, findings));

@@ -21,7 +21,7 @@ mod service;
 mod size;
 mod workloads;
 
-pub use passed_through::check_passed_through;
+pub use passed_through::{NOT_CHECKED, check_passed_through};
 
 use super::Subject;
 use super::pod::constraint::Constraint::IfSet;

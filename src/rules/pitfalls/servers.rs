@@ -12,7 +12,7 @@ rules! {
     /// A probe or a Service points at a port on which the inference server does not listen.
     ///
     /// The Pod is restarted or never ready, or no request reaches it. vLLM and SGLang listen on their `--port`, and
-    /// with `--headless` vLLM opens no HTTP port at all.
+    /// with `--headless` vLLM opens no HTTP port at all. SGLang listens only on 127.0.0.1 unless it has a `--host`.
     UNSERVED_PORT = "unserved-port", Pitfall, Warning;
 
     /// A Service named `vllm` sets a variable that vLLM reads.
@@ -43,6 +43,14 @@ impl<'r> Server<'r> {
         };
         let is_headless = program.0.iter().any(|word| word.text == "--headless");
         Some(Self { name, program, port, is_headless })
+    }
+
+    /// Whether only its own Pod can reach it. The kubelet probes the Pod's address.
+    fn is_local(&self) -> bool {
+        match self.program.setting("host") {
+            Setting::Unset => self.name == "SGLang" && self.program.setting("config").is_unset(),
+            host => host.known().is_some_and(|host| matches!(host.text.as_str(), "127.0.0.1" | "localhost")),
+        }
     }
 
     /// Whether surely nothing in the Pod listens on `port`.
@@ -96,6 +104,13 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
         let action = role.container.0[name]["httpGet"].or(&role.container.0[name]["tcpSocket"]);
         if let Some(port) = Some(&action["port"]).filter(|_| !action["host"].exists()).filter(is_unserved) {
             server.report(port, outcome, findings);
+        } else if server.is_local()
+            && !action["host"].exists()
+            && server.port.is_some()
+            && port_number(role, &action["port"]) == server.port
+        {
+            let message = format!("{} listens only on 127.0.0.1, where no probe reaches it, so {outcome}", server.name);
+            findings.report(&UNSERVED_PORT, &action["port"], message, "give the server `--host 0.0.0.0`");
         }
     }
     check_targets(job, role, &server, findings);

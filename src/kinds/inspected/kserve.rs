@@ -1,0 +1,92 @@
+//! KServe's InferenceService and LLMInferenceService, as of KServe v0.20.0. A serving runtime or a preset supplies
+//! whatever they leave out.
+
+use super::parts::{Assembler, Assembly, CONTAINER_FIELDS, POD_FIELDS, main_container, pick, role_of_parts};
+use super::roles::count_or;
+use crate::base::diagnostic::Findings;
+use crate::base::source::Located;
+use crate::job::{Dormant, Duty, Role, Update};
+use crate::yaml::{Node, map};
+
+pub const SERVICE: Assembler = Assembler { read: read_service, on_update };
+pub const LLM_SERVICE: Assembler = Assembler { read: read_llm_service, on_update };
+
+/// The fields of a predictor or an explainer that each stand for its main container.
+const SERVERS: &str = "model huggingface lightgbm onnx paddle pmml pytorch sklearn tensorflow triton xgboost art";
+
+fn on_update(keys: &[&str]) -> Update {
+    const IN_PLACE: [&str; 9] = [
+        "replicas",
+        "minReplicas",
+        "maxReplicas",
+        "scaling",
+        "autoScaling",
+        "scaleMetric",
+        "scaleTarget",
+        "canaryTrafficPercent",
+        "deploymentStrategy",
+    ];
+    match keys {
+        [_, "router", ..] => Update::Applied,
+        [_, field, ..] | [_, _, field, ..] if IN_PLACE.contains(field) => Update::Applied,
+        _ => Update::Restarts,
+    }
+}
+
+fn stopped(root: &Node) -> Option<Dormant> {
+    let flag = &root.annotations()["serving.kserve.io/stop"];
+    let dormant = || Dormant { span: flag.span(), reason: "is stopped".into(), keeps_gang: false };
+    flag.str().eq_ignore_ascii_case("true").then(dormant)
+}
+
+fn read_service(root: &Node, findings: &mut Findings) -> Assembly {
+    let mut roles = Vec::new();
+    for name in ["predictor", "transformer", "explainer"] {
+        let Some(component) = root["spec"].get(name) else { continue };
+        let mut spec = pick(component, POD_FIELDS);
+        if let Some(server) = SERVERS.split(' ').find_map(|key| component.get(key)) {
+            let mut container = pick(server, CONTAINER_FIELDS);
+            container.remove("name");
+            main_container(&mut spec, "kserve-container").merge(&container);
+        }
+        let replicas = count_or(&component["minReplicas"], 1, findings);
+        if !spec["containers"].is_empty() {
+            let role = role_of_parts(name, component, pick(component, "labels annotations"), spec, findings);
+            roles.extend(role.map(|role| Role { duty: Duty::Worker, replicas, never_exits: true, ..role }));
+        }
+    }
+    let spans_nodes = root["spec"]["predictor"]["workerSpec"].exists();
+    let unknown_pods = spans_nodes.then(|| "its serving runtime decides how many workers it has".into());
+    Assembly { roles, unknown_pods, dormant: stopped(root) }
+}
+
+fn read_llm_service(root: &Node, findings: &mut Findings) -> Assembly {
+    let mut roles = Vec::new();
+    for (name, stage) in [("decode", &root["spec"]), ("prefill", &root["spec"]["prefill"])] {
+        if !stage.exists() {
+            continue;
+        }
+        let replicas = count_or(stage["replicas"].or(&stage["scaling"]["minReplicas"]), 1, findings);
+        let workers = if stage["worker"].exists() { group_size(&stage["parallelism"], findings) - 1 } else { 0 };
+        for (key, suffix, pods_per_replica) in [("template", "", 1), ("worker", "-worker", workers)] {
+            let (written, mut spec) = (&stage[key], pick(&stage[key], POD_FIELDS));
+            main_container(&mut spec, "main");
+            if pods_per_replica > 0 {
+                let metadata = map! { "labels" => &stage["labels"], "annotations" => &stage["annotations"] };
+                let role = role_of_parts(&format!("{name}{suffix}"), written.or(stage), metadata, spec, findings);
+                let counted = |role| Role { duty: Duty::Worker, replicas, pods_per_replica, never_exits: true, ..role };
+                roles.extend(role.map(counted));
+            }
+        }
+    }
+    let has_presets = !root["spec"]["baseRefs"].is_empty() && !root["spec"]["template"].exists();
+    let unknown_pods = has_presets.then(|| "its Pods come from the presets under `baseRefs`".into());
+    Assembly { roles, unknown_pods, dormant: stopped(root) }
+}
+
+/// The number of Pods that hold one copy of the model.
+fn group_size(parallelism: &Node, findings: &mut Findings) -> u32 {
+    let [data, local, stages] =
+        ["data", "dataLocal", "pipeline"].map(|key| count_or(&parallelism[key], 1, findings).max(1));
+    if parallelism["data"].exists() || parallelism["dataLocal"].exists() { (data / local).max(1) } else { stages }
+}

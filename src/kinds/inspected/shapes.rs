@@ -1,0 +1,159 @@
+//! Finding Pods by their shape, in a kind of which muster knows nothing.
+
+use super::parts::{CONTAINER_FIELDS, POD_FIELDS, pick, role_of_parts};
+use super::roles::add_shared_memory;
+use super::wrapped;
+use crate::base::diagnostic::rules;
+use crate::base::source::{Located, Span};
+use crate::base::words::excerpt;
+use crate::config::Settings;
+use crate::job::{Kind, Reading, Role, holds_placeholder, temper};
+use crate::k8s::names::Syntax;
+use crate::k8s::pod;
+use crate::kinds;
+use crate::yaml::{self, Node, Text, Value, list, map};
+
+rules! {
+    /// muster does not know a kind, and has judged the Pods, containers and jobs that it found inside by their shape.
+    ///
+    /// It cannot tell how many of them run, so they take no room in a plan, and what it finds there is at most a
+    /// warning. Declare the kind under `[[workloads]]` to have its Pods counted.
+    JUDGED_BY_SHAPE = "judged-by-shape", Pitfall, Note;
+}
+
+enum Shape {
+    Job(&'static Kind),
+    /// It has the `metadata` that stands beside the spec.
+    PodSpec(Node),
+    Container,
+}
+
+struct Piece {
+    shape: Shape,
+    node: Node,
+    /// The nearest name or key above it.
+    name: Text,
+}
+
+/// Whether there is a job anywhere below `root`, or a Pod or a container with accelerators.
+pub fn holds_workload(root: &Node, settings: &Settings) -> bool {
+    !pieces(root, settings).is_empty()
+}
+
+/// Whether a Pod spec asks for accelerators or claims devices. An amount that is yet to be filled in counts.
+pub fn asks_for_accelerators(spec: &Node, settings: &Settings) -> bool {
+    pod::has_claims(spec) || pod::all_containers(spec).any(|container| has_accelerators(container, settings))
+}
+
+fn has_accelerators(container: &Node, settings: &Settings) -> bool {
+    let mut amounts = ["limits", "requests"].into_iter().flat_map(|side| container["resources"][side].entries());
+    amounts.any(|(name, amount)| {
+        settings.accelerators.includes(name)
+            && amount.as_quantity().map_or_else(|| holds_placeholder(amount.str()), |amount| !amount.is_zero())
+    })
+}
+
+fn pieces(root: &Node, settings: &Settings) -> Vec<Piece> {
+    let mut found = Vec::new();
+    for (key, value) in root.entries().iter().filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status")) {
+        search(value, &Node::NULL, key, settings, &mut found);
+    }
+    found
+}
+
+fn search(node: &Node, parent: &Node, name: &str, settings: &Settings, found: &mut Vec<Piece>) {
+    if let Some(text) = node.as_str() {
+        // An Argo Workflow holds the objects that it creates as text.
+        if text.contains("apiVersion:") && text.contains("\nspec:") {
+            for parsed in yaml::parse_scratch(text).into_iter().flatten() {
+                search(&relocated(&parsed.root, node.span()), parent, name, settings, found);
+            }
+        }
+        return;
+    }
+    let name = node["name"].as_str().filter(|own| !own.is_empty() && !holds_placeholder(own)).unwrap_or(name);
+    if let Some(shape) = shape_of(node, parent, settings) {
+        found.push(Piece { shape, node: node.clone(), name: name.into() });
+        return;
+    }
+    for item in node.items() {
+        search(item, parent, name, settings, found);
+    }
+    for (key, value) in node.entries() {
+        let is_telling = !node["name"].exists() && !matches!(key.as_str(), "spec" | "template" | "container");
+        search(value, node, if is_telling { key } else { name }, settings, found);
+    }
+}
+
+fn shape_of(node: &Node, parent: &Node, settings: &Settings) -> Option<Shape> {
+    if node["containers"].is_list() && asks_for_accelerators(node, settings) {
+        return Some(Shape::PodSpec(pick(&parent["metadata"], "labels annotations")));
+    }
+    if has_accelerators(node, settings) {
+        return Some(Shape::Container);
+    }
+    // A plain Job counts only by its Pod spec, since many are chores.
+    let kind = node.get("apiVersion").and_then(|version| kinds::find(version.str(), node.kind(), settings));
+    kind.filter(|kind| !kind.is_built_in() && node["spec"].is_map()).map(Shape::Job)
+}
+
+/// A copy of a tree that was read from a string, in which every value has that string's place.
+fn relocated(node: &Node, span: Span) -> Node {
+    let copy = match node.value() {
+        Value::Map(entries) => {
+            Node::from_entries(entries.iter().map(|(key, value)| (key.clone(), relocated(value, span))))
+        }
+        Value::List(items) => Node::from_items(items.iter().map(|item| relocated(item, span))),
+        scalar => Node::new(scalar.clone()),
+    };
+    copy.located(span)
+}
+
+pub fn read(reading: &mut Reading) -> Vec<Role> {
+    let root = reading.root;
+    let message = format!("muster does not know {}, so it judges the Pods inside by their shape", excerpt(root.kind()));
+    let help = "to have them counted, declare the kind under `[[workloads]]` in muster.toml";
+    reading.findings.report(&JUDGED_BY_SHAPE, &root["kind"], message, help).once_per_kind();
+    let (before, mut roles) = (reading.findings.count(), Vec::new());
+    for Piece { shape, mut node, name } in pieces(root, reading.settings) {
+        match shape {
+            Shape::Job(kind) => {
+                if node.name().is_empty() || holds_placeholder(node.name()) {
+                    node["metadata"].set("name", "job");
+                }
+                roles.extend(wrapped::roles_of(kind, &node, reading).unwrap_or_default());
+            }
+            Shape::PodSpec(metadata) => {
+                let mut spec = pick(&node, POD_FIELDS);
+                pod::all_containers_mut(&mut spec).for_each(|it| *it = as_container(it));
+                roles.extend(role_of_parts(&name, &node, metadata, spec, reading.findings));
+            }
+            Shape::Container => {
+                let spec = map! { "containers" => list![as_container(&node)] };
+                let mut role = role_of_parts(&name, &node, Node::NULL, spec, reading.findings);
+                // The Pod around it is not in sight, and may well have some.
+                role.iter_mut().for_each(|role| add_shared_memory(&mut role.template));
+                roles.extend(role);
+            }
+        }
+    }
+    temper(reading.findings, before);
+    roles
+}
+
+/// Many kinds use a container's field names for values of their own, so only those of the usual type count.
+fn as_container(node: &Node) -> Node {
+    let mut container = pick(node, CONTAINER_FIELDS);
+    container.entry_list().retain(|(key, value)| match key.as_str() {
+        "name" | "image" | "imagePullPolicy" | "workingDir" => value.as_str().is_some(),
+        "command" | "args" => value.is_list(),
+        "env" | "volumeMounts" => value.is_list() && value.items().iter().all(|item| item["name"].exists()),
+        "envFrom" | "resources" => true,
+        _ => node["image"].as_str().is_some(),
+    });
+    container.set("resources", node.get("resources").map(|resources| pick(resources, "limits requests claims")));
+    if !Syntax::DnsLabel.accepts(node["name"].str()) {
+        container.remove("name");
+    }
+    container
+}

@@ -1,0 +1,177 @@
+//! Services that were meant for a job's Pods, and select none.
+
+use std::collections::HashMap;
+
+use super::names::is_slip;
+use crate::base::diagnostic::{Diagnostic, Findings, rules};
+use crate::base::source::Location;
+use crate::base::words::excerpt;
+use crate::cluster::{Inventory, Resource, selector};
+use crate::job::Sight;
+use crate::simulation::Simulation;
+use crate::yaml::{Node, Text};
+
+rules! {
+    /// A Service selects no Pod, and nearly selects those of a job.
+    ///
+    /// It gets no endpoint, so every call to it fails. Either one label differs, or the two are in different
+    /// namespaces, as when only one of them names its own.
+    SERVICE_SELECTS_NOTHING = "service-selects-nothing", Pitfall, Warning;
+}
+
+/// The Pods that a workload offers to Services.
+pub struct Offer {
+    /// `None` if it is left to whoever applies the object.
+    namespace: Option<Text>,
+    /// The labels of each role's Pods. A value is `true` if it differs between Pods, or is made up on the cluster.
+    labels: Vec<Node>,
+    /// The labels that tell the job from every other.
+    identity: Node,
+    /// It is `None` if the workload is no job, or its operator adds labels that muster does not know.
+    headline: Option<Location>,
+}
+
+impl Offer {
+    /// Gives `None` if there is no Service to compare it with.
+    pub fn of(simulation: &Simulation) -> Option<Box<Self>> {
+        if !simulation.inventory.knows_any(Resource::SERVICE) {
+            return None;
+        }
+        let (job, facts) = (simulation.job, simulation.job.facts());
+        let labels = simulation.role_pods().map(|it| {
+            let mut labels = it.pod.labels().clone();
+            labels.merge(&facts.pod_labels);
+            if it.object.node.kind() == "Job" {
+                labels.merge(&Node::from_entries(JOB_LABELS.map(|key| (key, it.object.node.name()))));
+            }
+            for (key, value) in labels.entries_mut().filter(|(_, value)| !value.is_written()) {
+                let is_fixed =
+                    facts.pod_labels.get(key).is_some() || JOB_LABELS.contains(&key.as_str()) && job.kind.is_built_in();
+                if !is_fixed {
+                    *value = true.into();
+                }
+            }
+            labels
+        });
+        let is_known = facts.sight() == Sight::Templates && (facts.is_expanded() || job.kind.is_built_in());
+        Some(Box::new(Self {
+            namespace: job.namespace.clone(),
+            labels: labels.collect(),
+            identity: facts.pod_labels.clone(),
+            headline: is_known.then(|| job.document.headline()),
+        }))
+    }
+
+    fn of_other(object: &Node) -> Option<Self> {
+        let pod = if object.kind() == "Pod" { object } else { object["spec"].get("template")? };
+        let namespace = object["metadata"]["namespace"].as_str().map(Text::from);
+        Some(Self { namespace, labels: vec![pod.labels().clone()], identity: Node::NULL, headline: None })
+    }
+
+    /// The entries of `wanted` that the nearest role's Pods lack.
+    fn lacks<'w>(&self, wanted: &'w Node) -> Option<(&Node, Vec<&'w (Text, Node)>)> {
+        let missing = |labels: &Node| -> Vec<_> {
+            let has = |key: &str, value: &Node| is_added_later(key) || labels[key].is_true() || labels[key] == *value;
+            wanted.entries().iter().filter(|(key, value)| !has(key, value)).collect()
+        };
+        self.labels.iter().map(|labels| (labels, missing(labels))).min_by_key(|(_, missing)| missing.len())
+    }
+}
+
+const JOB_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
+
+/// Whether Kubernetes or muster gives Pods this label on their way.
+fn is_added_later(key: &str) -> bool {
+    key.starts_with("muster/") || ["-index", "-hash", "-uid", "/pod-name"].iter().any(|end| key.ends_with(end))
+}
+
+pub fn check<'a>(jobs: impl Iterator<Item = &'a Offer>, inventory: &Inventory) -> Vec<Diagnostic> {
+    let jobs: Vec<_> = jobs.collect();
+    if jobs.is_empty() {
+        return Vec::new();
+    }
+    let others: Vec<_> = inventory.repo.iter().filter_map(|document| Offer::of_other(&document.root)).collect();
+    let (mut by_label, mut by_key) = (HashMap::<_, Vec<&Offer>>::new(), HashMap::<_, Vec<&Offer>>::new());
+    for offer in jobs.into_iter().chain(&others) {
+        for (key, value) in offer.labels.iter().flat_map(Node::entries) {
+            by_label.entry((key.as_str(), value.as_str())).or_default().push(offer);
+            by_key.entry(key.as_str()).or_default().push(offer);
+        }
+    }
+    let services = inventory.repo.iter().filter(|document| Resource::SERVICE.is_kind_of(&document.root));
+    let judged = services.flat_map(|document| {
+        const MOST_WORTH_COMPARING: usize = 200;
+        let (service, mut findings) = (&document.root, document.findings());
+        let wanted = service["spec"]["selector"].entries().iter().filter(|(key, _)| !is_added_later(key));
+        let having = |(key, value): &'_ (Text, Node)| {
+            [value.as_str(), None]
+                .map(|value| by_label.get(&(key.as_str(), value)).cloned().unwrap_or_default())
+                .concat()
+        };
+        let count = |(key, value): &&(Text, Node)| by_label.get(&(key.as_str(), value.as_str())).map_or(0, Vec::len);
+        // Whatever it selects has its rarest label, and whatever it nearly selects has at least that label's key.
+        let mut near = wanted.clone().min_by_key(count).map(having).unwrap_or_default();
+        let with_keys = wanted.filter_map(|(key, _)| by_key.get(key.as_str()));
+        near.extend(with_keys.flat_map(|offers| offers.iter().take(MOST_WORTH_COMPARING)));
+        check_service(service, &near, inventory, &mut findings);
+        document.conclude(findings)
+    });
+    judged.collect()
+}
+
+fn check_service(service: &Node, near: &[&Offer], inventory: &Inventory, findings: &mut Findings) {
+    let (wanted, namespace) = (&service["spec"]["selector"], service["metadata"]["namespace"].as_str());
+    let compared = || near.iter().filter_map(|offer| Some((*offer, offer.lacks(wanted)?)));
+    let is_beside = |offer: &Offer| offer.namespace.as_deref() == namespace;
+    let mut running = inventory.snapshot.iter().flat_map(|snapshot| &snapshot.pods);
+    if compared().any(|(offer, (_, missing))| missing.is_empty() && is_beside(offer)) {
+        return;
+    }
+    let miss = compared().find_map(|(offer, (labels, missing))| {
+        let headline = offer.headline.as_ref()?;
+        let (at, message, help) = match missing[..] {
+            [] => {
+                let place = |namespace: Option<&str>| {
+                    namespace.map_or("names no namespace".into(), |it| format!("is in the namespace `{it}`"))
+                };
+                let message = format!(
+                    "the Service {} and its job {}, so it selects no Pod",
+                    place(namespace),
+                    place(offer.namespace.as_deref())
+                );
+                let is_default = |namespace: Option<&str>| namespace.is_none_or(|it| it == "default");
+                if is_default(namespace) && is_default(offer.namespace.as_deref()) {
+                    return None;
+                }
+                (
+                    service["metadata"]["namespace"].or(&service["metadata"]["name"]),
+                    message,
+                    "give both the same namespace".into(),
+                )
+            }
+            [(key, value)] if is_beside(offer) => {
+                let own = labels[key.as_str()].as_str();
+                let names_job = !offer.identity.is_empty() && selector::includes(wanted, &offer.identity);
+                if !names_job && !own.is_some_and(|own| is_slip(value.str(), own)) {
+                    return None;
+                }
+                let message = format!("no Pod has `{key}: {}`, so the Service selects none", excerpt(value.str()));
+                (
+                    value,
+                    message,
+                    own.map_or(format!("give the job's Pods this label, or remove `{key}` here"), |own| {
+                        format!("the job's Pods have `{own}`")
+                    }),
+                )
+            }
+            _ => return None,
+        };
+        Some((at, message, help, headline))
+    });
+    if let Some((at, message, help, headline)) = miss
+        && !running
+            .any(|pod| pod.namespace == service.namespace_or_default() && selector::includes(&pod.labels, wanted))
+    {
+        findings.report(&SERVICE_SELECTS_NOTHING, at, message, help).related(headline.span, "the job");
+    }
+}
