@@ -17,6 +17,8 @@ pub struct Inventory {
     pub repo: Vec<Document>,
     /// Every object, by resource and then by namespace and name. Objects with no namespace of their own have `""`.
     index: Arc<BTreeMap<Resource, BTreeMap<(Text, Text), Node>>>,
+    /// The Services that the repo puts on the cluster, by namespace and name. No snapshot has any.
+    services: Arc<BTreeMap<(Text, Text), Node>>,
     policies: Arc<[Policy]>,
 }
 
@@ -48,19 +50,32 @@ impl Inventory {
             *entry = object.clone();
             entry.set_default("status", status);
         }
-        let mut inventory = Self { snapshot, repo, index: index.into(), policies: Arc::default() };
+        let services = repo.iter().map(|it| &it.root).filter(|it| it.kind() == "Service" && it.group().is_empty());
+        let services =
+            Arc::new(services.map(|it| ((it.namespace_or_default().into(), it.name().into()), it.clone())).collect());
+        let mut inventory = Self { snapshot, repo, services, index: index.into(), policies: Arc::default() };
         inventory.policies = Policy::all(&inventory).into();
         inventory
     }
 
     /// The same cluster, for a target whose own objects are `repo`.
     pub fn for_target(&self, repo: Vec<Document>) -> Self {
-        Self { snapshot: self.snapshot.clone(), repo, index: self.index.clone(), policies: self.policies.clone() }
+        Self {
+            snapshot: self.snapshot.clone(),
+            repo,
+            services: self.services.clone(),
+            index: self.index.clone(),
+            policies: self.policies.clone(),
+        }
     }
 
     /// The admission policies that are bound.
     pub fn policies(&self) -> &[Policy] {
         &self.policies
+    }
+
+    pub fn service(&self, namespace: &str, name: &str) -> Option<&Node> {
+        self.services.get(&(namespace.into(), name.into()))
     }
 
     /// `namespace` is ignored for a cluster-wide resource.

@@ -213,14 +213,7 @@ impl<'a> Dns<'a> {
     pub fn service(&self, name: &str) -> Option<&'a Node> {
         let Simulation { job, inventory, .. } = self.simulation;
         let mut made = self.simulation.made("Service").map(|made| &made.node);
-        let is_it = |it: &&Node| {
-            it.kind() == "Service"
-                && it.name() == name
-                && it.group().is_empty()
-                && it.namespace_or_default() == job.namespace_or_default()
-        };
-        made.find(|made| made.name() == name)
-            .or_else(|| inventory.repo.iter().map(|document| &document.root).find(is_it))
+        made.find(|made| made.name() == name).or_else(|| inventory.service(job.namespace_or_default(), name))
     }
 
     /// How many of the job's Pods a Service selects, and the first of them.

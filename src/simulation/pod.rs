@@ -7,7 +7,9 @@ use crate::base::source::{Located, Span};
 use crate::cluster::Resource;
 use crate::config::Accelerators;
 use crate::job::command::launch::{Equipment, Launch, Launches, Peers, Program};
-use crate::job::command::{Command, Ending, Parser, PodIdentity, Script, Setting, Surroundings, Variables, Word};
+use crate::job::command::{
+    Command, Ending, Parser, PodIdentity, Script, Setting, Surroundings, Variables, Word, references,
+};
 use crate::job::{Object, Role};
 use crate::k8s::batch::{INDEX_LABEL, is_indexed};
 use crate::k8s::pod::{Container, PodSpec};
@@ -90,6 +92,8 @@ pub(super) fn identity(role: RolePod, object: &Object, ordinal: u32) -> PodIdent
         identity.labels.set("batch.kubernetes.io/job-name", owner);
         if is_indexed(&object.node["spec"]) {
             let index = ordinal % role.per_object();
+            // The API server ends the name with five random characters, for which these stand.
+            identity.name = Some(text!("{owner}-{index}-xxxxx"));
             identity.hostname = Some(text!("{owner}-{index}"));
             identity.labels.set(INDEX_LABEL, text!("{index}"));
             identity.annotations.set(INDEX_LABEL, text!("{index}"));
@@ -233,6 +237,12 @@ impl<'a> PodFacts<'a> {
     /// Whether an argument of any command that the container runs holds `text`.
     pub fn mentions(&self, text: &str) -> bool {
         self.script.holds(text)
+    }
+
+    /// Whether the container's own command line or script takes a variable's value.
+    pub fn reads(&self, name: &str) -> bool {
+        self.script.reads(name)
+            || self.container.arguments().any(|it| references(it.str()).any(|(_, used)| used == name))
     }
 
     /// Whether the script gives a variable another value than the container's `env` does.

@@ -144,6 +144,12 @@ fn what_follows_from_the_files_is_one_error_and_the_rest_says_what_it_assumes() 
         (all("torchrun --standalone --nnodes 1 a.py"), "warning no-rendezvous: trains alone"),
         (all("torchrun --standalone --nnodes 1 a.py --seed $RANK"), ""),
         (all("export MASTER_ADDR=localhost; python a.py"), "warning no-rendezvous: assuming"),
+        (all("export WORLD_SIZE=$((WORLD_SIZE * 8)); python a.py"), "warning nnodes-differs-from-pods: WORLD_SIZE=24"),
+        (all("torchrun --no-python torchrun --standalone a.py"), "warning nested-launchers: launcher itself"),
+        (
+            PYTORCH.job("elasticPolicy: {}", &[role("Worker", 2).runs("python a.py")]),
+            "warning no-rendezvous: no `RANK`",
+        ),
         (two("--node_rank $JOB_COMPLETION_INDEX --master_addr t-w-0-0"), "error unresolved-address: t-w-0-0.t"),
         (two("--node_rank $JOB_COMPLETION_INDEX --master_addr head"), "warning unresolved-address: no such Service"),
         (two("--node_rank $JOB_COMPLETION_INDEX --master_addr head.example.com"), ""),
@@ -208,4 +214,14 @@ fn a_launcher_refuses_what_its_own_parser_does() {
         (launched("--np=8"), "warning bad-launcher-argument: Open MPI 4"),
         (launched("-np 8 python b.py : -np 1"), "error ranks-exceed-slots: -np 9"),
     ]);
+}
+
+#[test]
+fn the_table_hides_a_secret_in_an_address() {
+    let repo = Repo::new();
+    repo.write("job.yaml", pytorch(|role| role.runs("torchrun --master_addr=${HEAD}.example.com a.py")));
+    for format in ["human", "json"] {
+        let run = repo.muster(&format!("plan --ranks --format {format} --var HEAD=hidden-head"));
+        assert!(run.stdout.contains("***.example.com") && !run.stdout.contains("hidden-head"), "{run}");
+    }
 }

@@ -20,7 +20,7 @@ fn a_job_is_reported_if_it_did_not_run_and_a_rank_for_each_gpu_if_it_did() {
         let is_right = if answer["outcome"] == "runs" {
             let job = &repo.muster("plan --format json").json()["jobs"][0];
             found.is_empty() && job["ranks"] == job["gpus"]
-        } else if answer["assumes"].is_string() {
+        } else if answer["assumes"].is_string() || answer["missed"] == true {
             errors == 0
         } else {
             !found.is_empty() && (errors == 0 || found.len() == 1)

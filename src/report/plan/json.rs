@@ -21,8 +21,8 @@ pub fn json(analysis: &Analysis, shows_ranks: bool) -> Value {
         let planned = target.jobs.par_iter().zip(&target.outcomes).filter(|&it| super::is_listed(it, target));
         jobs.par_extend(planned.map(|(job, outcome)| {
             let mut entry = named(entry(job, outcome, target));
-            if shows_ranks && !job.has_unknown_size() {
-                entry["processes"] = ranks::with_table(job, target, ranks::json);
+            if shows_ranks {
+                entry["processes"] = ranks::with_table(job, target, &analysis.report.confidential, ranks::json).into();
             }
             entry
         }));

@@ -18,7 +18,7 @@ use crate::base::words::count;
 use crate::config::Backend;
 use crate::job::{Job, Role};
 use crate::k8s::resources::Resources;
-use crate::pipeline::{Analysis, Target};
+use crate::pipeline::{Analysis, Confidential, Target};
 use crate::sizing::{Fit, Origin, Outcome, Presence, devices, gang_minimum};
 
 /// What a role's line has left for the names of its nodes.
@@ -26,13 +26,12 @@ const NODES_WIDTH: usize = 52;
 
 /// `shows_ranks` adds each job's table of processes.
 pub fn human(analysis: &Analysis, shows_ranks: bool) -> String {
+    let ranks = shows_ranks.then_some(&analysis.report.confidential);
     let section = |target: &Target| match target.name.as_str() {
-        "" => of_target(target, shows_ranks),
-        name => format!(
-            "{}\n\n{}",
-            paint(style::STRONG, printable(&format!("── {name} ──"))),
-            of_target(target, shows_ranks)
-        ),
+        "" => of_target(target, ranks),
+        name => {
+            format!("{}\n\n{}", paint(style::STRONG, printable(&format!("── {name} ──"))), of_target(target, ranks))
+        }
     };
     let mut sections: Vec<_> = analysis.targets.iter().map(section).collect();
     let blind: Vec<_> = analysis.targets.iter().filter(|target| target.inventory.snapshot.is_none()).collect();
@@ -43,11 +42,12 @@ pub fn human(analysis: &Analysis, shows_ranks: bool) -> String {
     sections.join("\n")
 }
 
-fn of_target(target: &Target, shows_ranks: bool) -> String {
+/// `ranks` is given if the tables of processes are shown, and holds what they must hide.
+fn of_target(target: &Target, ranks: Option<&Confidential>) -> String {
     let has_snapshot = target.inventory.snapshot.is_some();
     let planned = target.jobs.par_iter().zip(&target.outcomes).filter(|&it| is_listed(it, target));
     let with_ranks = |(job, outcome): (&Job, &Outcome)| {
-        let table = (shows_ranks && !job.has_unknown_size()).then(|| ranks::with_table(job, target, ranks::human));
+        let table = ranks.and_then(|hidden| ranks::with_table(job, target, hidden, ranks::human));
         paragraph(job, outcome, has_snapshot, target) + &table.unwrap_or_default()
     };
     let mut paragraphs: Vec<_> = planned.map(with_ranks).collect();

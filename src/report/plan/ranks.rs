@@ -5,21 +5,32 @@ use serde_json::json;
 use crate::base::source::Location;
 use crate::base::words::count;
 use crate::job::Job;
-use crate::pipeline::Target;
+use crate::pipeline::{Confidential, Target};
 use crate::report::style::printable;
 use crate::report::table::{aligned, wrapped};
 use crate::simulation::{Processes, Row, Simulation, Value};
 
-pub fn with_table<T>(job: &Job, target: &Target, read: impl FnOnce(&[Row]) -> T) -> T {
-    let simulation = Simulation::of(job, &target.inventory);
-    read(&Processes::of(&simulation, &target.settings.accelerators).table())
+/// Lets `show` see the table with no secret in it. It gives `None` if the job's size is not known.
+pub fn with_table<T>(job: &Job, target: &Target, hidden: &Confidential, show: fn(&[Row]) -> T) -> Option<T> {
+    (!job.has_unknown_size()).then(|| {
+        let simulation = Simulation::of(job, &target.inventory);
+        let processes = Processes::of(&simulation, &target.settings.accelerators);
+        let mut rows = processes.table();
+        for row in &mut rows {
+            let (Value::Known(address, _) | Value::Unknown(address)) = &mut row.address;
+            *address = hidden.conceal(address);
+        }
+        show(&rows)
+    })
 }
 
 /// How many processes the job starts in all. `None` if it starts no world, or if a count is not known.
 pub fn total(job: &Job, target: &Target) -> Option<u64> {
     let of_row = |row: &Row| row.per_pod.known()?.checked_mul(row.ordinals.len() as u64);
-    let sum = |rows: &[Row]| rows.iter().try_fold(0_u64, |sum, row| sum.checked_add(of_row(row)?));
-    with_table(job, target, sum)?.checked_mul(job.facts().groups.unwrap_or(1).into()).filter(|&ranks| ranks > 0)
+    let simulation = Simulation::of(job, &target.inventory);
+    let processes = Processes::of(&simulation, &target.settings.accelerators);
+    let sum = processes.table().iter().try_fold(0_u64, |sum, row| sum.checked_add(of_row(row)?))?;
+    sum.checked_mul(job.facts().groups.unwrap_or(1).into()).filter(|&ranks| ranks > 0)
 }
 
 /// The ranks of a row, which are those of each Pod if each is a world of its own.

@@ -41,10 +41,7 @@ fn check_spelling(role: &RoleFacts, findings: &mut Findings) {
     let on_line = role.launches.remote().into_iter().flat_map(|(_, run)| &run.rank_env).map(|word| word.name.as_str());
     for name in variables.written_names().chain(on_line) {
         let Some(meant) = meant_variable(name) else { continue };
-        if role.mentions(&format!("${name}"))
-            || role.mentions(&format!("{{{name}"))
-            || role.mentions(&format!("({name})"))
-        {
+        if role.reads(name) {
             continue;
         }
         let in_script = || {

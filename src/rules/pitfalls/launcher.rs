@@ -15,7 +15,7 @@ rules! {
     /// deepspeed need `--hostfile`, a Volcano job needs `--host`, and plain Python starts nothing elsewhere.
     MPIRUN_WITHOUT_HOSTS = "mpirun-without-hosts", Pitfall, Warning;
 
-    /// mpirun starts another launcher as each of its ranks.
+    /// mpirun or torchrun starts another launcher as each of its ranks.
     ///
     /// Every copy then starts a process for each GPU of its Pod and trains on its own, and the copies in one Pod
     /// fight over its GPUs and one port. Use one launcher: let mpirun start Python, or give deepspeed the hostfile.
@@ -41,6 +41,15 @@ rules! {
 }
 
 pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+    if let Some((launch, _)) = role.launches.peers()
+        && let Some(inner) = launch.inner().filter(|inner| matches!(inner.tool, Tool::Torchrun | Tool::Deepspeed))
+    {
+        let message = format!(
+            "{} is a launcher itself, so each copy that {} starts has a world of its own",
+            inner.tool, launch.tool
+        );
+        findings.report(&NESTED_LAUNCHERS, &inner.name, message, "use only one of them");
+    }
     if job.mpi_launcher() != Some(role) {
         return;
     }

@@ -4,7 +4,7 @@ use super::rendezvous::{Meeting, why_isolated};
 use super::{addresses, advice};
 use crate::base::diagnostic::{Findings, Severity};
 use crate::job::command::launch::{Isolation, Peers, Tool};
-use crate::job::command::{Origin, Setting};
+use crate::job::command::{Origin, Setting, Word};
 use crate::simulation::{Destination, Member};
 
 const WAIT: &str = "so the nodes wait for each other until they time out";
@@ -51,6 +51,11 @@ pub fn check_address(it: &Meeting, findings: &mut Findings) {
             .iter()
             .all(|pod| pod.joins().is_some_and(|(_, it)| matches!(it.is_host().number(), Some((0, _)))))
     };
+    let is_loopback = |own: &&Word| dns.resolve(&own.text, pods.last) == Destination::Itself;
+    if let Some(own) = peers.own_address.known().filter(is_loopback) && peers.assigns_ranks() && it.world.nodes() > 1 {
+        it.report(Some(own), format!("{own} sends each rank to its own Pod after the rendezvous, {WAIT}"), "remove the flag".into(), findings);
+        return;
+    }
     let mut help = it.how_to_wire();
     let problem = match (peers.isolation, dials) {
         (None, Destination::Nowhere(miss)) => {

@@ -88,6 +88,10 @@ pub fn check(it: &Meeting, findings: &mut Findings) {
     let (outcome, severity) = match (nodes > most, least == most) {
         (false, _) if !is_closed && !is_in_waves && nodes < 2 => return,
         (false, _) => ("it waits for the missing nodes until it times out", Severity::Error),
+        // Since 2.13, one node that is told no port meets nobody.
+        (true, _) if peers.is_static() && most == 1 && peers.meeting_port().is_none() => {
+            ("the other Pods fail, or train alone", Severity::Error)
+        }
         (true, _) if peers.is_static() => ("the extra nodes fail", Severity::Error),
         (true, true) => ("the extra nodes wait, and then fail", Severity::Error),
         (true, false) => ("the extra nodes take no part in the training", Severity::Warning),
@@ -141,7 +145,7 @@ fn report_absent(it: &Meeting, count: &Word, absent: &RoleFacts, findings: &mut 
 fn check_plain(it: &Meeting, count: &Word, size: u64, unread: u64, findings: &mut Findings) {
     let (role, nodes) = (it.member.pods.last, it.world.nodes());
     let gpus: u64 = it.world.members.iter().map(|it| it.pods.last.gpus * it.pods.count()).sum();
-    let found = if count.injected {
+    let found = if role.injected("WORLD_SIZE").is_some_and(|given| count.injected && given.str() == count.text) {
         if size <= it.job.pod_count().into()
             || !role.is_one_process()
             || !it.member.launch.program().devices().is_unset()

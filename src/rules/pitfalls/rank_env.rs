@@ -100,7 +100,7 @@ fn check_forwarded(
         Tool::Deepspeed => "list each in `.deepspeed_env`".to_owned(),
         _ => format!("pass `-x {name}` to mpirun, and likewise for any other"),
     };
-    let lost = lost_names(&launch.variables, matters, |name| is_given(name) || is_used(role, name));
+    let lost = lost_names(&launch.variables, matters, |name| is_given(name) || role.reads(name));
     if let Some(first) = lost.first() {
         let message = format!("{} does not forward {}, so no rank on a worker gets it", launch.tool, some_of(&lost));
         let at = launch.variables.get(first).word().span();
@@ -110,7 +110,7 @@ fn check_forwarded(
     for worker in workers.iter().filter(|_| launch.doubt().is_none()) {
         let own = &worker.env;
         let lost = lost_names(own, is_for_ranks, |name| {
-            is_given(name) || is_named(name) || lost.contains(&name) || is_used(worker, name)
+            is_given(name) || is_named(name) || lost.contains(&name) || worker.reads(name)
         });
         let Some(first) = lost.first() else { continue };
         let message =
@@ -143,17 +143,11 @@ fn some_of(names: &[&str]) -> String {
     words::series(named.chain(rest), "or")
 }
 
-/// Whether the role's own command line takes the variable's value.
-fn is_used(role: &RoleFacts, name: &str) -> bool {
-    role.script.reads(name)
-        || role.container.arguments().any(|it| command::references(it.str()).any(|(_, used)| used == name))
-}
-
 fn check_exported(role: &RoleFacts, findings: &mut Findings) {
     let Some(work) = role.work().filter(|work| work.variables.unread().is_none()) else { return };
     let is_lost = |word: &&command::Word| {
         let is_for_programs = is_for_ranks(&word.name) || word.name.starts_with("CUDA_VISIBLE");
-        is_for_programs && !is_used(role, &word.name) && word.written.text().starts_with(word.name.as_str())
+        is_for_programs && !role.reads(&word.name) && word.written.text().starts_with(word.name.as_str())
     };
     if let Some(lost) = work.variables.unexported().find(is_lost) {
         let message = format!("`{}` is not exported, so `{}` never sees it", lost.name, work.program());

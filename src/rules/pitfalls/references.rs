@@ -247,8 +247,10 @@ fn check_completion_index(job: &JobFacts, role: &RoleFacts, findings: &mut Findi
     if !job.facts().is_expanded() || is_indexed(&role.object["spec"]) {
         return true;
     }
-    let has_default =
-        || role.mentions(&format!("{COMPLETION_INDEX}:-")) || role.container.env_var(COMPLETION_INDEX).is_some();
+    let has_default = || {
+        role.container.arguments().any(|it| it.str().contains(&format!("{COMPLETION_INDEX}:-")))
+            || role.container.env_var(COMPLETION_INDEX).is_some()
+    };
     let reads = |text: &&Node| {
         let in_shell = shell_references(text.str());
         let mut all = command::references(text.str()).chain(in_shell).filter(|(_, name)| *name == COMPLETION_INDEX);

@@ -51,20 +51,37 @@ pub fn check(job: &JobFacts, is_explained: bool, findings: &mut Findings) {
         });
     }
     for role in job.active_roles.iter().filter(|role| job.pod_count() > 1 && is_wired(role)) {
-        if let Some((launch, run)) = role.launches.remote()
-            && matches!(run.hosts, Hosts::Nowhere)
-            && !super::launcher::may_have_default_hostfile(role, launch)
-        {
-            let message = format!(
-                "{} has no hostfile and starts ranks only in its own Pod, so each Pod trains alone",
-                launch.tool
-            );
-            let help = "start the script with torchrun, which takes its rendezvous from the operator";
-            advice::allow_for(
-                launch,
-                findings.report(&NO_RENDEZVOUS, &launch.name, message, help).severity(Severity::Warning),
-            );
-        }
+        check_joins(role, findings);
+    }
+}
+
+/// Reports Pods that the operator tells where to meet, and that start nothing which goes there.
+fn check_joins(role: &RoleFacts, findings: &mut Findings) {
+    let help = "start the script with torchrun, which takes its rendezvous from the operator";
+    if let Some((launch, run)) = role.launches.remote()
+        && matches!(run.hosts, Hosts::Nowhere)
+        && !super::launcher::may_have_default_hostfile(role, launch)
+    {
+        let message =
+            format!("{} has no hostfile and starts ranks only in its own Pod, so each Pod trains alone", launch.tool);
+        advice::allow_for(
+            launch,
+            findings.report(&NO_RENDEZVOUS, &launch.name, message, help).severity(Severity::Warning),
+        );
+    } else if let Some(work) = role.work()
+        && role.is_one_process()
+        && role.joins().is_none()
+        && role.pods() > 1
+        && !role.container.command().is_empty()
+        && work.words.iter().all(|word| !word.injected && word.is_known())
+        && ["RANK", "NODE_RANK", "MASTER_ADDR"].iter().all(|name| work.variables.get(name).is_unset())
+    {
+        let message =
+            "the operator sets only torchrun's `PET_` variables and no `RANK`, so plain Python finds no rendezvous";
+        advice::assume(
+            "the script does not read them itself",
+            findings.report(&NO_RENDEZVOUS, work.words.first(), message, help),
+        );
     }
 }
 

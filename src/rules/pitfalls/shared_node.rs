@@ -94,7 +94,7 @@ fn check_devices(role: &RoleFacts, nodes: &[ClusterNode], findings: &mut Finding
     let of_node = chosen.known().filter(|list| !list.injected && (list.text == "all" || by_index(&list.text)));
     let privileged = role.container.privileged();
     let (at, cause, reach, help) = match of_node {
-        _ if role.gpus == 0 || role.mentions("CUDA_VISIBLE_DEVICES") => return,
+        _ if role.gpus == 0 || role.sets("CUDA_VISIBLE_DEVICES") => return,
         _ if privileged.is_true() => {
             (privileged.span(), "a privileged container".into(), "sees", "remove `privileged`, or reserve whole nodes")
         }

@@ -104,6 +104,8 @@ pub struct Peers {
     pub conf: Setting,
     /// The GPUs that the launcher itself lets its processes see.
     pub devices: Setting,
+    /// The address that the node tells the others, if that is not its own name.
+    pub own_address: Setting,
     pub isolation: Option<Isolation>,
 }
 
@@ -123,6 +125,7 @@ impl Peers {
             run_id: Setting::Unset,
             conf: Setting::Unset,
             devices: Setting::Unset,
+            own_address: Setting::Unset,
             isolation: None,
         }
     }
@@ -137,6 +140,7 @@ impl Peers {
             backend: setting("rdzv_backend"),
             run_id: setting("rdzv_id"),
             conf: setting("rdzv_conf"),
+            own_address: setting("local_addr"),
             isolation: setting("standalone").number().is_some_and(|(on, _)| on > 0).then_some(Isolation::Standalone),
             ..Self::named(&TORCHRUN_NAMES, Counted::PerNode, setting)
         };

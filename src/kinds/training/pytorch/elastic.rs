@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{WORKER, replica_name};
-use crate::base::diagnostic::{Findings, rules};
+use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::source::{Located, Span};
 use crate::base::words;
 use crate::job::{Job, Role};
@@ -20,8 +20,9 @@ rules! {
     ///
     /// The rendezvous takes from `minReplicas` to `maxReplicas` nodes, and a Master counts as one. With too
     /// few Pods it never completes, and Pods over the maximum wait outside it with their GPUs. A missing bound
-    /// defaults to the other one, or to the number of workers.
-    ELASTIC_RANGE_EXCLUDES_PODS = "elastic-range-excludes-pods", Pitfall, Warning;
+    /// defaults to the other one, or to the number of workers. It is a warning for Pods over the maximum, which may be
+    /// spares, and for a job that is sized from the cluster.
+    ELASTIC_RANGE_EXCLUDES_PODS = "elastic-range-excludes-pods", Pitfall, Error;
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -99,6 +100,11 @@ impl ElasticPolicy {
         let at = at.span().or(job.root()["spec"]["elasticPolicy"].span());
         findings
             .report(&ELASTIC_RANGE_EXCLUDES_PODS, at, message, help)
+            .severity(if min > max || pods < min && job.auto_size.is_none() {
+                Severity::Error
+            } else {
+                Severity::Warning
+            })
             .related(job.count_span(workers), "the workers");
     }
 

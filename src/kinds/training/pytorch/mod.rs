@@ -165,6 +165,15 @@ impl Wiring for PyTorch {
     fn check(&self, job: &Job, findings: &mut Findings) {
         framework::check_one_master(job, findings);
         let Some(workers) = job.role(WORKER) else { return };
+        // A negative count is read as 0, and has its own error.
+        if workers
+            .replicas_path
+            .as_ref()
+            .and_then(|path| job.root().at(&path.0).as_int())
+            .is_some_and(|count| count < 0)
+        {
+            return;
+        }
         if workers.replicas == 0 {
             let message = "the operator refuses a role with zero replicas";
             findings.report(
