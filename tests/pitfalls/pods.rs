@@ -9,7 +9,10 @@ fn workers() -> Role {
 
 #[track_caller]
 fn assert_roles<const N: usize>(cases: [(Role, &'static str); N]) {
-    assert_findings("--allow no-rendezvous", cases.map(|(role, rule)| (PYTORCH.job("elasticPolicy: {}", &[role]), rule)));
+    assert_findings(
+        "--allow no-rendezvous",
+        cases.map(|(role, rule)| (PYTORCH.job("elasticPolicy: {}", &[role]), rule)),
+    );
 }
 
 #[test]

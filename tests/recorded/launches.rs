@@ -6,7 +6,7 @@ use super::{assert_none, read, read_json};
 use crate::support::Repo;
 
 #[test]
-fn a_job_is_reported_if_it_did_not_run_and_a_rank_for_each_gpu_if_it_did() {
+fn a_job_that_ran_has_a_rank_for_each_gpu_and_any_other_is_reported_with_at_most_one_error() {
     let outcomes = read_json("launch/outcomes.json").unwrap();
     let cases = outcomes.as_object().unwrap();
     let complaint = |(name, answer): (&String, &Value)| {
@@ -23,7 +23,7 @@ fn a_job_is_reported_if_it_did_not_run_and_a_rank_for_each_gpu_if_it_did() {
         } else if answer["assumes"].is_string() || answer["missed"] == true {
             errors == 0
         } else {
-            !found.is_empty() && (errors == 0 || found.len() == 1)
+            !found.is_empty() && errors <= 1
         };
         (!is_right).then(|| format!("{name}: {answer}, and muster finds {rules:?}"))
     };

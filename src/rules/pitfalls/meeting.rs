@@ -52,8 +52,16 @@ pub fn check_address(it: &Meeting, findings: &mut Findings) {
             .all(|pod| pod.joins().is_some_and(|(_, it)| matches!(it.is_host().number(), Some((0, _)))))
     };
     let is_loopback = |own: &&Word| dns.resolve(&own.text, pods.last) == Destination::Itself;
-    if let Some(own) = peers.own_address.known().filter(is_loopback) && peers.assigns_ranks() && it.world.nodes() > 1 {
-        it.report(Some(own), format!("{own} sends each rank to its own Pod after the rendezvous, {WAIT}"), "remove the flag".into(), findings);
+    if let Some(own) = peers.own_address.known().filter(is_loopback)
+        && peers.assigns_ranks()
+        && it.world.nodes() > 1
+    {
+        it.report(
+            Some(own),
+            format!("{own} sends each rank to its own Pod after the rendezvous, {WAIT}"),
+            "remove the flag".into(),
+            findings,
+        );
         return;
     }
     let mut help = it.how_to_wire();
