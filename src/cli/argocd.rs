@@ -4,8 +4,10 @@ use std::env;
 use std::mem::ManuallyDrop;
 
 use super::{Exit, Outcome, output, render};
+use crate::base::diagnostic::{Failure, Group, Severity};
+use crate::config::RuleSelector;
 use crate::pipeline::plugin::{self, Call, Selected};
-use crate::pipeline::{self, Delivery, Invocation, Request, Scope};
+use crate::pipeline::{self, Analysis, Delivery, Invocation, Request, Scope};
 use crate::report::{self, manifests};
 
 #[derive(clap::Args)]
@@ -20,23 +22,38 @@ pub fn run(args: Args) -> Outcome {
         output::data(&report::pretty_json(&plugin::announcement()))?;
         return Ok(Exit::Clean);
     }
-    let Selected { input, file, settings, allows_empty } = plugin::select(&Call {
+    let call = Call {
         name: variable("ARGOCD_APP_NAME"),
         folder: ".".into(),
         source_path: variable("ARGOCD_APP_SOURCE_PATH"),
         parameters: variable("ARGOCD_APP_PARAMETERS"),
         namespace: variable("ARGOCD_APP_NAMESPACE"),
         kubernetes_version: variable("KUBE_VERSION").and_then(|version| version.parse().ok()),
-    })?;
+    };
+    let mut analysis = analyze(&call, None)?;
+    // A queue or a class that is new on the cluster may come from another app of the repo, as `check` has seen.
+    let mut errors = analysis.report.diagnostics.iter().filter(|found| found.severity == Severity::Error);
+    if analysis.has_errors()
+        && errors.all(|found| found.rule.group == Group::Cluster)
+        && plugin::passes_in_its_repo(&call)
+    {
+        analysis = analyze(&call, Some(RuleSelector::Group(Group::Cluster)))?;
+    }
+    // Argo CD shows only the start of what a plugin says.
+    analysis.report.diagnostics.sort_by_key(|found| std::cmp::Reverse(found.severity));
+    render::print(&analysis, manifests::Format::Yaml)
+}
+
+/// The process ends with the command, so the result is never freed.
+fn analyze(call: &Call, allowed: Option<RuleSelector>) -> Result<ManuallyDrop<Analysis>, Failure> {
+    let Selected { input, file, mut settings, allows_empty } = plugin::select(call)?;
+    settings.allow.extend(allowed);
     let invocation = Invocation::new(input, file, None);
     let api_versions = variable("KUBE_API_VERSIONS").iter().flat_map(|all| all.split(',')).map(String::from).collect();
     let mut env = invocation.env(settings, Some(Delivery::Rendered))?;
     (env.api_versions, env.selection.is_of_app, env.selection.allows_empty) = (api_versions, true, allows_empty);
     let scope = Scope::Written(vec![env.into()]);
-    let mut analysis = ManuallyDrop::new(pipeline::run(&Request::new(&invocation, scope))?);
-    // Argo CD shows only the start of what a plugin says.
-    analysis.report.diagnostics.sort_by_key(|found| std::cmp::Reverse(found.severity));
-    render::print(&analysis, manifests::Format::Yaml)
+    pipeline::run(&Request::new(&invocation, scope)).map(ManuallyDrop::new)
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -105,12 +105,6 @@ pub struct Settings {
     /// The texts that `values` point into.
     #[serde(skip)]
     pub values_files: Vec<std::sync::Arc<crate::base::source::Source>>,
-    /// The values of `--set` and `--var`. They are not in Git, so they may be tokens.
-    #[serde(skip)]
-    pub concealed: Vec<String>,
-    /// Whether the output goes to Argo CD, which runs Helm's hooks at their times.
-    #[serde(skip)]
-    pub is_for_argo_cd: bool,
 }
 
 /// The operators' start-up settings that change what they make. Setting one restarts the jobs that use it.

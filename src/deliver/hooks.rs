@@ -15,8 +15,5 @@ pub fn is_never_installed(object: &Node) -> bool {
 
 /// Whether whoever applies the job takes it for a hook. The output folder is for Flux, which takes it for a plain job.
 pub fn is_made_for_each_sync(job: &Job, settings: &Settings) -> bool {
-    job.is_hook()
-        && (settings.out.is_none()
-            || settings.is_for_argo_cd
-            || job.root().annotations()["argocd.argoproj.io/hook"].exists())
+    job.is_hook() && (settings.out.is_none() || job.root().annotations()["argocd.argoproj.io/hook"].exists())
 }

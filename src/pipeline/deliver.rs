@@ -44,7 +44,7 @@ impl Target {
 
     /// A hook for deleting a release would run at the first sync. Argo CD knows better, but not for bare Pods.
     fn leaves_out(&self, object: &Node, job: Option<&Job>) -> bool {
-        let is_run_later = self.settings.is_for_argo_cd && job.is_none_or(|job| job.emit == Some(Emit::Jobs));
+        let is_run_later = self.env.selection.is_of_app && job.is_none_or(|job| job.emit == Some(Emit::Jobs));
         self.delivery == Delivery::Rendered && !is_run_later && hooks::is_never_installed(object)
     }
 

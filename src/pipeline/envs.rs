@@ -35,6 +35,8 @@ pub struct Env {
     pub delivery: Delivery,
     /// The APIs that its cluster serves, if Argo CD has said so.
     pub api_versions: Vec<String>,
+    /// The values of `--set` and `--var`. They are not in Git, so they may be tokens.
+    pub given_values: Vec<String>,
 }
 
 impl Env {
@@ -101,6 +103,7 @@ impl Invocation {
             selection,
             delivery,
             api_versions: Vec::new(),
+            given_values: self.input.flags.given_values(),
         })
     }
 
@@ -262,6 +265,13 @@ impl<'a> Earlier<'a> {
             (selection.named, settings.sources) = (vec![base.empty_folder()], Vec::new());
         }
         let snapshot = side.snapshot(settings.snapshot.as_deref(), name)?;
-        Ok(Env { settings: settings.into(), snapshot, selection, delivery, api_versions: Vec::new() })
+        Ok(Env {
+            settings: settings.into(),
+            snapshot,
+            selection,
+            delivery,
+            api_versions: Vec::new(),
+            given_values: self.input.flags.given_values(),
+        })
     }
 }

@@ -165,11 +165,6 @@ impl JobFlags {
         let SourceFlags { kustomize, chart, release, var, var_file, placeholders, each_file, .. } = &self.sources;
         settings.values_files = template::apply_flags(&mut settings.values.0, &self.values, &self.set)?;
         variables::gather(settings, var_file, var)?;
-        let given = self.set.iter().chain(var).filter_map(|assignment| assignment.split_once('='));
-        // Helm's `--set a=1,b=2` holds two values.
-        let values =
-            given.flat_map(|(_, value)| value.split(',').filter_map(|part| part.rsplit('=').next()).chain([value]));
-        settings.concealed = values.map(String::from).collect();
         settings.placeholders = placeholders.unwrap_or(settings.placeholders);
         settings.each_file |= each_file;
 
@@ -193,6 +188,15 @@ impl JobFlags {
             }
         }
         Ok(())
+    }
+
+    /// The values of `--set` and `--var`.
+    pub(super) fn given_values(&self) -> Vec<String> {
+        let given = self.set.iter().chain(&self.sources.var).filter_map(|assignment| assignment.split_once('='));
+        // Helm's `--set a=1,b=2` holds two values.
+        let values =
+            given.flat_map(|(_, value)| value.split(',').filter_map(|part| part.rsplit('=').next()).chain([value]));
+        values.map(String::from).collect()
     }
 
     /// Each flag that takes files or folders, apart from the snapshot and the settings.

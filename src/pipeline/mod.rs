@@ -116,8 +116,13 @@ impl Deref for Target {
 impl Analysis {
     /// Most apps of a cluster have no job, and a plan has nothing to show of those.
     pub fn keep_targets_with_jobs(&mut self) {
-        if self.targets.iter().any(|target| !target.jobs.is_empty()) {
-            self.targets.retain(|target| !target.jobs.is_empty() || target.is_own_input() && target.is_synced());
+        let is_shown = |target: &Target| {
+            !target.jobs.is_empty()
+                || !target.aftermath.supplies.is_empty()
+                || target.is_own_input() && target.is_synced()
+        };
+        if self.targets.iter().any(is_shown) {
+            self.targets.retain(is_shown);
         } else {
             self.targets.truncate(1);
         }

@@ -13,8 +13,8 @@ use super::coverage::Tally;
 use super::index::{self, Unresolved};
 use super::load::{self, Reading, Texts};
 use super::resolve::{self, Resolved};
-use super::targets::Loaded;
 use super::targets::settle::{self, Unsettled};
+use super::targets::{Loaded, clashes};
 use super::{AppliedBy, Cluster, Delivery, Env, Request, Target, TargetSpec, size};
 use crate::base::diagnostic::Failure;
 use crate::cluster::{Inventory, Resource};
@@ -179,6 +179,16 @@ fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Resul
             batch.tally.diagnostics.extend(index::check_others(context, target.has_jobs));
         }
     });
+    let jobs = contexts.iter().zip(&batches).map(|(context, batch)| (context.target, &batch.jobs[..]));
+    for (at, clash) in clashes::check(jobs) {
+        batches[at].tally.diagnostics.push(clash);
+    }
+    // What sizing says of the whole cluster goes with the last target that a report shows.
+    let shown =
+        |with_jobs: bool| members.iter().rposition(|(it, _)| it.loaded.is_reported && (it.has_jobs || !with_jobs));
+    if let Some(at) = shown(true).or(shown(false)) {
+        batches[at].aftermath = std::mem::take(&mut batches[0].aftermath);
+    }
     let parts = members.into_par_iter().zip(batches).zip(inventories);
     Ok(parts
         .map(|(((target, common), batch), inventory)| (target.at, conclude(target, batch, inventory, common)))
@@ -243,9 +253,7 @@ fn run_together(unresolved: Vec<Vec<Unresolved>>, contexts: &[Context]) -> Resul
     let parts = jobs.into_par_iter().zip(outcomes).zip(tallies).zip(contexts);
     let mut batches: Vec<_> =
         parts.map(|(((jobs, outcomes), tally), context)| check_all(jobs, outcomes, tally, context)).collect();
-    if let Some(last) = batches.iter_mut().rev().find(|batch| !batch.jobs.is_empty()) {
-        last.aftermath = aftermath;
-    } else if let Some(first) = batches.first_mut() {
+    if let Some(first) = batches.first_mut() {
         first.aftermath = aftermath;
     }
     Ok(batches)

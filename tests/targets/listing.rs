@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{app, commit, synced_repo, with_plugin};
 use crate::support::jobs::{automatic, gpu_node, list, named};
-use crate::support::{Repo, labels};
+use crate::support::{Repo, Run, labels, muster_command};
 
 /// Each as `name appliedBy env`.
 #[track_caller]
@@ -80,6 +80,43 @@ fn a_job_sees_the_objects_of_another_app_on_its_cluster() {
         .write("apps/platform.yaml", app("platform", "platform", |_| {}));
     repo.muster("check").exits(1).says("east/job.yaml");
     repo.edit("apps/platform.yaml", "\"gpu\"", "\"other\"").muster("check").exits(0);
+}
+
+#[test]
+fn the_plugin_knows_of_a_class_that_another_app_brings() {
+    let repo = synced_repo();
+    let class = |name: &str| json!({ "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": { "name": name }, "value": 1 });
+    repo.write("cluster.json", list([gpu_node("n", 8), class("old")]))
+        .write("west/class.json", class("new").to_string());
+    repo.write("muster.toml", "paths = ['east']\nsnapshot = 'cluster.json'")
+        .write("apps/east.yaml", app("east", "east", with_plugin));
+    repo.edit("east/job.yaml", "          containers:", "          priorityClassName: new\n          containers:");
+    let plugin = || Run::of(muster_command(&repo.path("east"), "argocd").env("ARGOCD_APP_NAME", "east"), "");
+    repo.muster("check").exits(0);
+    plugin().exits(0);
+    repo.remove("west/class.json").muster("check").exits(1);
+    plugin().exits(1).says("unknown-priority-class");
+}
+
+#[test]
+fn one_job_in_two_apps_clashes_only_if_they_surely_share_a_cluster() {
+    let repo = synced_repo();
+    repo.write("west/job.yaml", named("east")).muster("check").exits(1).says("`east` and `west` both apply the job");
+    for name in ["east", "west"] {
+        repo.edit(&format!("apps/{name}.yaml"), "\"gpu\"", "\"in-cluster\"");
+    }
+    repo.muster("check").exits(0);
+}
+
+#[test]
+fn a_release_that_flux_does_not_reach_is_named_if_it_asks_for_gpus() {
+    let repo = Repo::with_job(&named("a"));
+    let spec = json!({ "path": "./live", "prune": true, "sourceRef": { "kind": "GitRepository", "name": "repo" } });
+    let sync = json!({ "apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": { "name": "all" }, "spec": spec });
+    let release =
+        "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: ray}\nspec:\n  values: {gpus: 8}\n";
+    repo.write("sync.yaml", sync.to_string()).write("live/.gitkeep", "").write("spare/ray.yaml", release);
+    repo.muster("check").says("spare/ray.yaml").says("1 unchecked");
 }
 
 #[test]

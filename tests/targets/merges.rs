@@ -55,6 +55,15 @@ fn turning_the_plugin_on_restarts_what_it_renames() {
 }
 
 #[test]
+fn an_object_of_one_app_is_known_to_be_used_by_the_jobs_of_another() {
+    let repo = synced_repo();
+    let class = json!({ "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": { "name": "high" }, "value": 9 });
+    repo.edit("east/job.yaml", "          containers:", "          priorityClassName: high\n          containers:");
+    commit(repo.write("west/class.json", class.to_string()));
+    repo.remove("west/class.json").muster("plan --base main").says("used by TFJob team-a/east").says("still in use");
+}
+
+#[test]
 fn gpus_are_added_up_within_a_cluster_and_never_across_two() {
     let repo = synced_repo();
     let total = || repo.muster("plan --base main --format json").json()["base"]["gpus"].clone();

@@ -4,13 +4,15 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use crate::pipeline::Analysis;
+use crate::pipeline::{Analysis, Cluster};
 use crate::sizing::Displacement;
 
 #[derive(Serialize)]
 pub struct Eviction {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub target: String,
+    #[serde(skip)]
+    cluster: Cluster,
     #[serde(flatten)]
     pub what: Displacement,
 }
@@ -28,7 +30,7 @@ pub fn evictions(analysis: &Analysis) -> Vec<Eviction> {
             })
         });
         let own = by_jobs.chain(target.aftermath.displaced.iter().cloned());
-        all.extend(own.map(|what| Eviction { target: target.name.clone(), what }));
+        all.extend(own.map(|what| Eviction { target: target.name.clone(), cluster: target.cluster.clone(), what }));
     }
     // A job that is evicted is no longer merely at risk.
     let evicted: HashSet<_> = all.iter().filter(|it| it.what.is_evicted).map(Eviction::key).collect();
@@ -44,7 +46,7 @@ pub fn caused(before: &Analysis, after: &Analysis) -> Vec<Eviction> {
 }
 
 impl Eviction {
-    fn key(&self) -> (String, String) {
-        (self.target.clone(), self.what.victim.to_string())
+    fn key(&self) -> (Cluster, String) {
+        (self.cluster.clone(), self.what.victim.to_string())
     }
 }

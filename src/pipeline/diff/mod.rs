@@ -166,10 +166,13 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     let newly_broken =
         shares.iter().filter(|share| share.stops_building()).filter_map(|share| share.sides[1]?.app.as_ref());
     let broken_apps: HashSet<_> = newly_broken.filter_map(|app| app.defined_in.first().cloned()).collect();
+    let users = [before, &*after].map(|side| users::UsersByCluster::new(&side.targets));
     for share in &shares {
         let (sides, is_cut_short) = (share.sides, share.is_cut_short(&broken_apps));
         let Some(target) = sides[1].or(sides[0]) else { continue };
-        let mut diff = Comparison { share, sides, target, files_with_errors: &files_with_errors, is_cut_short }.run();
+        let mut diff =
+            Comparison { users: &users, share, sides, target, files_with_errors: &files_with_errors, is_cut_short }
+                .run();
         share.limit(&mut diff, base);
         diff.diagnostics.extend(share.check_base());
         caveats.extend(diff.caveats);
@@ -182,6 +185,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
         diagnostics.push((named.collect(), &*target.settings));
     }
     diagnostics.extend(admission::refused_edits(before, &after.targets, &after.report.diagnostics));
+    drop(users);
     after.report.add(diagnostics);
     let of_objects = objects.iter_mut().flat_map(|change: &mut ObjectChange| &mut change.fields);
     for field in changes.iter_mut().flat_map(|change: &mut JobChange| &mut change.fields).chain(of_objects) {

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::jobs::{self, Version};
 use super::pairs::{self, Pair, Share, object_identity};
-use super::users::Users;
+use super::users::UsersByCluster;
 use super::{Action, FieldChange, GpuChange, JobChange, ObjectChange, PodIndex, fields, rules, shared, updates};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::files::relative_to;
@@ -30,7 +30,8 @@ pub struct TargetDiff {
     pub caveats: Vec<String>,
 }
 
-pub struct Comparison<'a> {
+pub struct Comparison<'a, 'b> {
+    pub users: &'b [UsersByCluster<'a>; 2],
     pub share: &'a Share<'a>,
     /// Those of `share`.
     pub sides: Pair<&'a Target>,
@@ -49,7 +50,7 @@ struct Delivered<'a> {
     maker: Option<&'a Job>,
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> Comparison<'a, '_> {
     pub fn run(&self) -> TargetDiff {
         let mut pairs = self.share.jobs.clone();
         pairs.retain(|[old, new]| new.is_some() || !old.is_some_and(|old| self.is_broken(&old.job().document)));
@@ -148,7 +149,8 @@ impl<'a> Comparison<'a> {
         if pairs.is_empty() {
             return;
         }
-        let users = self.sides.map(|side| side.map(Users::new).unwrap_or_default());
+        let users =
+            |side: usize, object: &Node| self.users[side].of(object, &self.sides[side].unwrap_or(self.target).cluster);
         for [old, new] in pairs {
             let Some(Delivered { object, document, maker }) = new.or(old) else { continue };
             let mut findings = document.findings();
@@ -157,7 +159,7 @@ impl<'a> Comparison<'a> {
                 (Some(_), None) => (Action::Remove, Vec::new()),
                 _ => (Action::Add, Vec::new()),
             };
-            let used_now = users[1].of(object);
+            let used_now = users(1, object);
             let running_on: Vec<_> = used_now.iter().filter(|(job, _)| !fresh.contains(&job.id())).copied().collect();
             rules::check_object_fields(object, &fields, &running_on, &mut findings);
             let deletes_data = action == Action::Remove && rules::loses_data_when_pruned(object);
@@ -169,7 +171,7 @@ impl<'a> Comparison<'a> {
             );
             diff.gains_namespace |= old.zip(new).is_some_and(|(old, new)| is_elsewhere(&old.object, &new.object));
 
-            let used = if used_now.is_empty() && action == Action::Remove { users[0].of(object) } else { used_now };
+            let used = if used_now.is_empty() && action == Action::Remove { users(0, object) } else { used_now };
             let used_by: BTreeSet<_> = used.iter().map(|(job, _)| *job).chain(*maker).map(Job::to_string).collect();
             diff.objects.push(ObjectChange {
                 target: self.target.name.clone(),

@@ -1,21 +1,37 @@
-//! The jobs that use each object of a target.
+//! The jobs that use each object of a cluster.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use crate::deliver::repo;
 use crate::deliver::uses::{self, Use, Uses};
 use crate::job::Job;
-use crate::pipeline::Target;
+use crate::pipeline::{Cluster, Target};
 use crate::yaml::{Node, Text};
 
 /// The key is a kind, a name and the job's namespace. Each job is also under the empty namespace.
 #[derive(Default)]
-pub struct Users<'a>(HashMap<[Text; 3], Vec<(&'a Job, Use)>>);
+struct Users<'a>(HashMap<[Text; 3], Vec<(&'a Job, Use)>>);
+
+/// The users on each cluster of one side, worked out when they are first asked for.
+pub struct UsersByCluster<'a>(HashMap<&'a Cluster, (Vec<&'a Target>, OnceLock<Users<'a>>)>);
+
+impl<'a> UsersByCluster<'a> {
+    pub fn new(targets: &'a [Target]) -> Self {
+        let mut clusters = HashMap::<_, (Vec<_>, _)>::new();
+        targets.iter().for_each(|target| clusters.entry(&target.cluster).or_default().0.push(target));
+        Self(clusters)
+    }
+
+    pub fn of(&self, object: &Node, cluster: &Cluster) -> &[(&'a Job, Use)] {
+        self.0.get(cluster).map_or(&[], |(targets, users)| users.get_or_init(|| Users::new(targets)).of(object))
+    }
+}
 
 impl<'a> Users<'a> {
-    pub fn new(target: &'a Target) -> Self {
+    fn new(targets: &[&'a Target]) -> Self {
         let mut users = Self::default();
-        for job in &target.jobs {
+        for (job, target) in targets.iter().flat_map(|target| target.jobs.iter().map(move |job| (job, target))) {
             for ((kind, name), how) in with_indirect(job, target) {
                 for namespace in [job.namespace_or_default(), ""] {
                     users.0.entry([kind.clone(), name.clone(), namespace.into()]).or_default().push((job, how));
@@ -25,7 +41,7 @@ impl<'a> Users<'a> {
         users
     }
 
-    pub fn of(&self, object: &Node) -> &[(&'a Job, Use)] {
+    fn of(&self, object: &Node) -> &[(&'a Job, Use)] {
         let name = &object["metadata"]["name"];
         let (kind, name) = match object.kind() {
             "ResourceQuota" | "LimitRange" => ("Namespace", object.namespace()),

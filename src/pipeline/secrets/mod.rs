@@ -20,7 +20,7 @@ use super::stages::Judged;
 use super::targets::Loaded;
 use crate::base::source::{Source, read_text};
 use crate::base::words::{self, SHORTEST_TELLING};
-use crate::config::Settings;
+use crate::pipeline::Env;
 use crate::yaml::{self, Node};
 
 /// What one run has learnt must stay out of its reports.
@@ -41,7 +41,7 @@ impl Confidential {
         let (mut known, untracked, mut seen) = (Self::default(), Untracked::default(), HashSet::new());
         for Loaded { spec, builds, .. } in loaded {
             if seen.insert(Arc::as_ptr(&spec.settings).addr()) {
-                known.learn_settings(&spec.settings, &untracked);
+                known.learn_settings(&spec.env, &untracked);
             }
             for source in builds.iter().flat_map(|build| &build.inputs).filter(|it| seen.insert(Arc::as_ptr(it).addr()))
             {
@@ -60,10 +60,10 @@ impl Confidential {
         known
     }
 
-    fn learn_settings(&mut self, settings: &Settings, untracked: &Untracked) {
+    fn learn_settings(&mut self, Env { settings, given_values, .. }: &Env, untracked: &Untracked) {
         // Even a short value is hidden if it was given as such. In a file it is as likely a count as a secret.
-        self.hidden.extend_from_slice(&settings.concealed);
-        self.private.extend_from_slice(&settings.concealed);
+        self.hidden.extend_from_slice(given_values);
+        self.private.extend_from_slice(given_values);
         for text in settings.var_files.iter().filter(|path| untracked.has(path)).filter_map(|path| read_text(path).ok())
         {
             let names = text.lines().filter_map(|line| line.split_once('=')?.0.split_whitespace().last());

@@ -16,7 +16,7 @@ rules! {
 }
 
 pub fn check(secret: &Document, target: &Target, private: &[String], untracked: &Untracked) -> Vec<Diagnostic> {
-    if target.delivery != Delivery::Rendered || target.settings.out.is_none() || target.settings.is_for_argo_cd {
+    if target.delivery != Delivery::Rendered || target.settings.out.is_none() {
         return Vec::new();
     }
     let holds = |value: &str, part: &String| {

@@ -14,7 +14,7 @@ use crate::base::files::{absolute, relative_to};
 use crate::base::source::Source;
 use crate::config::Settings;
 use crate::deliver::output_dir;
-use crate::input::{BuildError, Selection, discover, helm};
+use crate::input::{BuildError, Files, Selection, discover, helm};
 use crate::pipeline::coverage::{Gap, Tally};
 use crate::pipeline::envs::{Side, real_outputs};
 use crate::pipeline::load::{File, Reading, Signs, Texts, build_failed};
@@ -193,7 +193,30 @@ impl Resolver<'_> {
             selection: Selection { is_of_app: true, allows_empty, ..input.selection(real_outputs(&file)) },
             delivery: Delivery::Rendered,
             api_versions: Vec::new(),
+            given_values: input.flags.given_values(),
         })
+    }
+}
+
+impl Synced {
+    /// Reports each HelmRelease that asks for GPUs and that no Kustomization of the repo reaches, so that it was not built.
+    pub fn stray_releases(&self, definitions: &Definitions, files: Files, env: &Env) -> Vec<Diagnostic> {
+        let mut reached = Taken::default();
+        reached.add(self.apps.iter().flat_map(|app| app.reads.iter().chain([&app.definition.source])));
+        reached.0.extend(self.apps.iter().flat_map(|app| &app.defined_in).map(|file| absolute(file)));
+        let root = absolute(&files.name(env.settings.root()));
+        let report = |path: &PathBuf| {
+            let name = files.name(path);
+            if reached.has(&name) || !absolute(&name).starts_with(&root) {
+                return None;
+            }
+            let source = files.read(path).ok()?;
+            let is_release = yaml::headers(source.text()).flatten().any(|header| header.kind == "HelmRelease");
+            let has_gpus = is_release && source.text().lines().any(|line| asks_for_accelerators(line, &env.settings));
+            let cause = "this HelmRelease asks for GPUs, and no Flux Kustomization of the repo applies it";
+            has_gpus.then(|| Gap::new(cause, "add it to one").of_unchecked(source.into()))
+        };
+        definitions.paths.iter().filter_map(report).collect()
     }
 }
 

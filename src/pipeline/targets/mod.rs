@@ -1,6 +1,7 @@
 //! The resolver: from the repo, the settings and the flags to the list of targets, with the texts of each.
 
 mod apps;
+pub mod clashes;
 mod definitions;
 mod own;
 pub mod plugin;
@@ -126,6 +127,12 @@ pub fn resolve(request: &Request) -> Result<Listing, Failure> {
         }
         targets.extend(own);
         accounts.push((env.clone(), tally));
+    }
+    if let Some((env, tally)) = accounts.last_mut()
+        && !env.names_its_input()
+        && !is_writing
+    {
+        tally.diagnostics.extend(synced.stray_releases(&definitions, request.files, env));
     }
     targets.extend(synced.targets);
     accounts.extend(synced.accounts);

@@ -6,7 +6,7 @@ use crate::base::words::path_excerpt;
 use crate::pipeline::diff::Eviction;
 
 pub fn evicted(evictions: &[Eviction]) -> String {
-    let row = |Eviction { target, what }: &Eviction| {
+    let row = |Eviction { target, what, .. }: &Eviction| {
         let victim = &what.victim;
         let tie = if victim.is_tie { "; another job ties with it, and may go instead" } else { "" };
         [

@@ -9,7 +9,7 @@ use ignore::WalkBuilder;
 use crate::base::diagnostic::Failure;
 use crate::base::files;
 use crate::base::source::io_cause;
-use crate::config::{BuildSource, FILE_NAME, Settings};
+use crate::config::{BuildSource, FILE_NAME, Settings, SettingsFile};
 use crate::input::{Files, Selection, kustomize};
 
 /// Folders are absolute and free of symbolic links.
@@ -82,6 +82,17 @@ impl Checkout {
             links.try_for_each(|link| self.confine(link.path()))?;
         }
         Ok(())
+    }
+
+    /// Fails if any link in the repo, or any path of any env, leads outside it.
+    pub fn confine_all(&self) -> Result<(), Failure> {
+        let file = SettingsFile::read(Some(&self.settings_file))?;
+        self.confine_reads(std::slice::from_ref(&self.root), &Settings::default())?;
+        file.envs().map(|(name, _)| Some(name)).chain([None]).try_for_each(|env| {
+            let settings = file.settings(env)?;
+            self.confine_variable_files(&settings)?;
+            self.confine_reads(&[], &settings)
+        })
     }
 
     fn confine(&self, path: &Path) -> Result<(), Failure> {

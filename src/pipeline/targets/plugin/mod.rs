@@ -11,6 +11,7 @@ use crate::base::diagnostic::Failure;
 use crate::config::{self, BuildSource, KubernetesVersion, Settings, SettingsFile};
 use crate::input::{Files, helm};
 use crate::pipeline::flags::Input;
+use crate::pipeline::{self, Invocation, Request, Scope};
 
 /// What Argo CD tells the plugin about an app.
 pub struct Call {
@@ -47,7 +48,7 @@ pub fn select(call: &Call) -> Result<Selected, Failure> {
     // Only a parameter unlocks, and it unlocks whatever the file says.
     settings.locked = false;
     checkout.confine_variable_files(&settings)?;
-    settings.is_for_argo_cd = true;
+    settings.out = None;
     let mut settings = input.flags.lay_over(settings)?;
     let mut allows_empty = false;
     if input.paths.is_empty() {
@@ -57,6 +58,19 @@ pub fn select(call: &Call) -> Result<Selected, Failure> {
     checkout.confine_reads(&input.paths, &settings)?;
     call.name.iter().try_for_each(|app| check_release_names(app, &settings))?;
     Ok(Selected { input, file, settings, allows_empty })
+}
+
+/// Whether the repo defines the app, and `check --target` passes it with the other apps of its cluster in view.
+pub fn passes_in_its_repo(call: &Call) -> bool {
+    let check = || -> Result<bool, Failure> {
+        let checkout = Checkout::find(&call.folder, call.source_path.as_deref())?;
+        checkout.confine_all()?;
+        let file = SettingsFile::read(Some(&checkout.settings_file))?;
+        let invocation = Invocation::new(Input { target: call.name.clone(), ..Input::default() }, file, None);
+        let analysis = pipeline::run(&Request { keeps_jobs: false, ..Request::new(&invocation, Scope::Everything) })?;
+        Ok(!analysis.has_errors() && analysis.targets.iter().all(|target| target.env.selection.is_of_app))
+    };
+    call.name.is_some() && check().unwrap_or(false)
 }
 
 /// Argo CD names a release after its app, and `render` does not know the app. Either default could rename what runs.
