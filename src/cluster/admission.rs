@@ -28,7 +28,7 @@ pub fn admitted(spec: &Node, namespace: &str, inventory: &Inventory) -> Node {
 }
 
 /// A Pod stays five minutes on a node that has stopped answering, unless it says otherwise.
-pub fn with_tolerations(mut spec: Node) -> Node {
+pub fn add_tolerations(spec: &mut Node) {
     for key in ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"] {
         let covers =
             |own: &Node| ["", key].contains(&own["key"].str()) && matches!(own["effect"].str(), "" | "NoExecute");
@@ -39,47 +39,46 @@ pub fn with_tolerations(mut spec: Node) -> Node {
             );
         }
     }
-    spec
 }
 
-/// The spec with its ServiceAccount, that account's pull secrets, and the volume with its token.
-pub fn with_service_account(mut spec: Node, namespace: &str, inventory: &Inventory) -> Node {
+/// Names the ServiceAccount, and adds its pull secrets and the volume with its token.
+pub fn add_service_account(spec: &mut Node, namespace: &str, inventory: &Inventory) {
     const TOKEN_PATH: Text = Text::new_static("/var/run/secrets/kubernetes.io/serviceaccount");
     const TOKEN_VOLUME: &str = "kube-api-access-xxxxx";
-    static SOURCES: LazyLock<Node> = LazyLock::new(|| {
+    static VOLUME: LazyLock<Node> = LazyLock::new(|| {
         let file = |path: &str, field: &str, source: Node| list![map! { "path" => path, field => source }];
         let own_namespace = map! { "apiVersion" => "v1", "fieldPath" => "metadata.namespace" };
-        list![
+        let sources = list![
             map! { "serviceAccountToken" => map! { "expirationSeconds" => 3607, "path" => "token" } },
             map! { "configMap" => map! { "name" => "kube-root-ca.crt", "items" => file("ca.crt", "key", "ca.crt".into()) } },
             map! { "downwardAPI" => map! { "items" => file("namespace", "fieldRef", own_namespace) } },
-        ]
+        ];
+        map! { "name" => TOKEN_VOLUME, "projected" => map! { "sources" => sources, "defaultMode" => 0o644 } }
     });
-    let name = ["serviceAccountName", "serviceAccount"].into_iter().find_map(|field| spec.get(field)?.non_empty());
-    let name = name.map_or_else(|| "default".into(), Node::clone);
+    let name = spec.get("serviceAccountName").map_or_else(|| "default".into(), Node::clone);
     let account = Node::from(inventory.find(Resource::SERVICE_ACCOUNT, namespace, name.str()).found());
+    spec.set("serviceAccount", &name);
     spec.set("serviceAccountName", name);
     spec.set_default("imagePullSecrets", &account["imagePullSecrets"]);
     let wish = spec.get("automountServiceAccountToken").or(account.get("automountServiceAccountToken"));
     if wish.and_then(Node::as_bool) == Some(false) {
-        return spec;
+        return;
     }
     let (mount, mut is_needed) =
         (map! { "name" => TOKEN_VOLUME, "readOnly" => true, "mountPath" => TOKEN_PATH }, false);
-    for mounts in pod::all_containers_mut(&mut spec).map(|container| &mut container["volumeMounts"]) {
+    for mounts in pod::all_containers_mut(spec).map(|container| &mut container["volumeMounts"]) {
         if !mounts.items().iter().any(|own| own["mountPath"] == mount["mountPath"]) {
             mounts.push(&mount);
             is_needed = true;
         }
     }
     if is_needed {
-        spec["volumes"].push(map! { "name" => TOKEN_VOLUME, "projected" => map! { "sources" => &*SOURCES } });
+        spec["volumes"].push(&*VOLUME);
     }
-    spec
 }
 
-/// The spec with the priority and the preemption policy of its class.
-pub fn with_priority(mut spec: Node, inventory: &Inventory) -> Node {
+/// Adds the priority and the preemption policy of its class.
+pub fn add_priority(spec: &mut Node, inventory: &Inventory) {
     let preempts = Node::from("PreemptLowerPriority");
     let name = spec.get("priorityClassName").map_or("", Node::str);
     let (priority, policy) = match (name, inventory.find(Resource::PRIORITY_CLASS, "", name).found()) {
@@ -93,7 +92,6 @@ pub fn with_priority(mut spec: Node, inventory: &Inventory) -> Node {
     };
     spec.set_default("priority", priority);
     spec.set_default("preemptionPolicy", policy);
-    spec
 }
 
 /// Each item of the namespace's LimitRanges, with the name of its object.

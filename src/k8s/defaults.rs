@@ -2,6 +2,9 @@
 //!
 //! Defaults are filled in, zero values are gone, and quantities are canonical strings.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
 use crate::k8s::pod;
 use crate::k8s::quantity::Quantity;
 use crate::yaml::{Node, Text, Value, list, map};
@@ -41,8 +44,17 @@ const PLAIN_FIELDS: [&str; 19] = [
 /// Go holds these strings by pointer, so an empty one stays.
 const MAY_BE_EMPTY: [&str; 2] = ["storageClassName", "runtimeClassName"];
 /// The maps whose keys are the user's own.
-const TEXT_MAPS: [&str; 8] =
-    ["labels", "annotations", "nodeSelector", "matchLabels", "data", "binaryData", "parameters", "volumeAttributes"];
+const TEXT_MAPS: [&str; 9] = [
+    "labels",
+    "annotations",
+    "nodeSelector",
+    "matchLabels",
+    "data",
+    "stringData",
+    "binaryData",
+    "parameters",
+    "volumeAttributes",
+];
 const AMOUNT_MAPS: [&str; 9] =
     ["limits", "requests", "overhead", "hard", "capacity", "max", "min", "default", "defaultRequest"];
 
@@ -132,6 +144,9 @@ pub fn decode(object: &mut Node) {
     }
     if kind == "Secret" {
         object.set_default("type", "Opaque");
+        for (key, text) in object.remove("stringData").unwrap_or_default().entries() {
+            object["data"].set_entry(key, Node::from(STANDARD.encode(text.str())).located(text));
+        }
     }
     if kind == "Namespace" {
         object.set_label("kubernetes.io/metadata.name", object["metadata"]["name"].clone());
@@ -166,7 +181,14 @@ fn complete_spec(kind: &str, spec: &mut Node) {
         }
         "Deployment" => rolling(spec, "strategy", map! { "maxSurge" => "25%", "maxUnavailable" => "25%" }),
         "DaemonSet" => rolling(spec, "updateStrategy", map! { "maxSurge" => 0, "maxUnavailable" => 1 }),
-        "StatefulSet" => rolling(spec, "updateStrategy", map! { "partition" => 0 }),
+        "StatefulSet" => {
+            rolling(spec, "updateStrategy", map! { "partition" => 0 });
+            // Go writes this field even when it is empty.
+            spec.set_default("serviceName", "");
+            for field in ["whenDeleted", "whenScaled"] {
+                spec["persistentVolumeClaimRetentionPolicy"].set_default(field, "Retain");
+            }
+        }
         "Service" => {
             for port in spec.get_mut("ports").map(Node::items_mut).unwrap_or_default() {
                 port.set_default("targetPort", port.get("port").cloned());
@@ -216,20 +238,21 @@ fn copy_app_armor(pod: &mut Node) {
 
 /// `field` holds `node`, or the list that it is an item of.
 fn normalize(field: &str, node: &mut Node) {
-    if node.is_list() {
+    if node.items().first().is_some_and(Node::is_map) {
         return node.items_mut().iter_mut().for_each(|item| normalize(field, item));
     }
-    if matches!(field, "sizeLimit" | "divisor") {
-        return canonicalize(node);
-    }
-    if !node.is_map() || TEXT_MAPS.contains(&field) || is_plain_variable(field, node) {
+    if !node.is_map() || is_settled(field, node) || TEXT_MAPS.contains(&field) {
         return;
     }
     if AMOUNT_MAPS.contains(&field) && node.entries().iter().all(|(_, amount)| amount.as_quantity().is_some()) {
         return node.entries_mut().for_each(|(_, amount)| canonicalize(amount));
     }
     node.entry_list().retain_mut(|(key, value)| {
-        normalize(key, value);
+        match value.value() {
+            Value::List(_) | Value::Map(_) => normalize(key, value),
+            _ if matches!(key.as_str(), "sizeLimit" | "divisor") => canonicalize(value),
+            _ => {}
+        }
         !is_zero(field, key, value)
     });
     fill(node, fills(field));
@@ -256,8 +279,8 @@ fn normalize(field: &str, node: &mut Node) {
 }
 
 /// Most of a Pod is such entries, and they can stay shared with their template.
-fn is_plain_variable(field: &str, entry: &Node) -> bool {
-    field == "env" && entry.entries().iter().all(|(_, value)| !value.str().is_empty())
+fn is_settled(field: &str, entry: &Node) -> bool {
+    matches!(field, "env" | "volumeMounts") && entry.entries().iter().all(|(_, value)| !value.str().is_empty())
 }
 
 fn is_zero(holder: &str, key: &str, value: &Node) -> bool {

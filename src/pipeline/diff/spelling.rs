@@ -1,5 +1,6 @@
 //! Telling a new spelling from a new value.
 
+use crate::k8s::defaults::default_pull_policy;
 use crate::k8s::digest::holds_quantities;
 use crate::yaml::{Node, Value};
 
@@ -63,10 +64,4 @@ fn is_default(key: &str, value: &Node, holder: &Node) -> bool {
         Value::Str(text) => DEFAULT_TEXTS.contains(&(key, text)) || text.is_empty() && key == "value",
         _ => false,
     }
-}
-
-fn default_pull_policy(image: &str) -> &'static str {
-    let last_part = image.rsplit('/').next().unwrap_or(image);
-    let is_latest = last_part.split('@').next().is_some_and(|name| name.ends_with(":latest"));
-    if is_latest || !last_part.contains(':') { "Always" } else { "IfNotPresent" }
 }

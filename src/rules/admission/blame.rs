@@ -17,7 +17,7 @@ impl<'a> Blame<'a> {
         let mut way = Vec::new();
         find(value, object, &mut way);
         let is_added = |node: &&Node| node["image"].exists() && node["name"].exists() && !node["name"].is_written();
-        match way.iter().copied().find(is_added) {
+        match way.iter().copied().find(is_added).filter(|_| !value.is_written() || value.is_map()) {
             Some(container) => Self { span: Span::NONE, added_container: Some(container["name"].str()) },
             None => {
                 let span = way.iter().fold(value.span(), |nearest, node| nearest.or(node.span()));

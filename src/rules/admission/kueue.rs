@@ -89,7 +89,8 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
 }
 
 fn check_spelling(keys: &Node, findings: &mut Findings) {
-    let known = || KEYS.into_iter().chain(topology::KEYS);
+    // The last is for plain Pods, and is close to a key of a topology.
+    let known = || KEYS.into_iter().chain(topology::KEYS).chain(["kueue.x-k8s.io/pod-group-name"]);
     for (key, value) in keys.entries().iter().filter(|(key, _)| key.contains("ueue") && !known().any(|own| own == *key))
     {
         if let Some(meant) = words::closest(key, known()) {

@@ -1,7 +1,7 @@
 //! Objects as their makers send them, and as the API server holds them when it validates them.
 
 use super::Admission;
-use crate::cluster::admission::{admitted, with_priority, with_service_account, with_tolerations};
+use crate::cluster::admission::{add_priority, add_service_account, add_tolerations, admitted};
 use crate::cluster::{Resource, scope};
 use crate::job::Job;
 use crate::k8s::cel::unknown;
@@ -71,10 +71,8 @@ pub fn pod_request(template: &Node) -> Node {
 
 /// A Pod as the controller of a workload makes it from the template.
 pub fn pod_of_workload(template: &Node, workload: &Node) -> Node {
-    const JOB: &[&str] =
-        &["batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name", "controller-uid", "job-name"];
     let (api_version, kind, labels): (_, _, &[&str]) = match workload.kind() {
-        "Job" | "CronJob" => ("batch/v1", "Job", JOB),
+        "Job" | "CronJob" => ("batch/v1", "Job", &[]),
         "Deployment" => ("apps/v1", "ReplicaSet", &["pod-template-hash"]),
         "DaemonSet" => ("apps/v1", "DaemonSet", &["controller-revision-hash", "pod-template-generation"]),
         "StatefulSet" => (
@@ -86,10 +84,8 @@ pub fn pod_of_workload(template: &Node, workload: &Node) -> Node {
     };
     let mut pod = pod_request(template);
     labels.iter().for_each(|label| pod.set_label(label, unknown()));
-    if workload.kind() == "Job" && !workload.name().is_empty() {
-        ["batch.kubernetes.io/job-name", "job-name"]
-            .into_iter()
-            .for_each(|label| pod.set_label(label, workload.name()));
+    if kind == "Job" {
+        label_for_job(&mut pod, if workload.kind() == "Job" { workload.name() } else { "" });
     }
     if workload["spec"]["completionMode"].str() == "Indexed" {
         pod.set_label("batch.kubernetes.io/job-completion-index", unknown());
@@ -109,14 +105,21 @@ pub fn stored(admission: Admission, object: &Node, namespace: &str) -> Node {
         Some(schema) if !is_built_in => schema.with_defaults(object),
         _ => object.clone(),
     };
-    if is_built_in && object.kind() == "Pod" {
-        let spec = stored.remove("spec").unwrap_or_default();
-        let spec = with_tolerations(admitted(&spec, namespace, inventory));
-        stored.set("spec", with_priority(with_service_account(spec, namespace, inventory), inventory));
-        stored.set("status", map! { "phase" => "Pending", "qosClass" => unknown() });
-    }
-    if is_built_in {
-        defaults::decode(&mut stored);
+    match object.kind() {
+        _ if !is_built_in => {}
+        "Pod" => {
+            stored.set("spec", admitted(&object["spec"], namespace, inventory));
+            defaults::decode(&mut stored);
+            let spec = &mut stored["spec"];
+            add_tolerations(spec);
+            add_service_account(spec, namespace, inventory);
+            add_priority(spec, inventory);
+            stored.set("status", map! { "phase" => "Pending", "qosClass" => unknown() });
+        }
+        _ => {
+            defaults::decode(&mut stored);
+            add_generated(&mut stored);
+        }
     }
     let is_cluster_wide = schemas.declares_cluster_wide(object).unwrap_or_else(|| scope::is_cluster_wide(object));
     let counts_edits = object["spec"].exists() && Resource::of(object) != Some(Resource::NAMESPACE);
@@ -127,4 +130,33 @@ pub fn stored(admission: Admission, object: &Node, namespace: &str) -> Node {
         metadata.set_default(field, unknown());
     }
     stored
+}
+
+/// The fields of a built-in kind that the server chooses a value for.
+fn add_generated(object: &mut Node) {
+    let (kind, name) = (Text::from(object.kind()), Text::from(object.name()));
+    let Some(spec) = object.get_mut("spec") else { return };
+    let fields: &[&str] = match kind.as_str() {
+        "Job" if !spec["manualSelector"].is_true() => {
+            label_for_job(&mut spec["template"], &name);
+            &["selector"]
+        }
+        "PersistentVolumeClaim" => &["storageClassName"],
+        "Service" if spec["type"].str() != "ExternalName" => {
+            &["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"]
+        }
+        _ => &[],
+    };
+    let missing = fields.iter().filter(|field| spec.get(field).is_none());
+    spec.merge(&Node::from_entries(missing.map(|&field| (field, unknown()))));
+}
+
+/// `name` is that of the Job, or empty if it is generated.
+fn label_for_job(pod: &mut Node, name: &str) {
+    for label in ["batch.kubernetes.io/job-name", "job-name"] {
+        pod.set_label(label, if name.is_empty() { unknown() } else { name.into() });
+    }
+    ["batch.kubernetes.io/controller-uid", "controller-uid"]
+        .into_iter()
+        .for_each(|label| pod.set_label(label, unknown()));
 }

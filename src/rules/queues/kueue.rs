@@ -297,7 +297,7 @@ fn checked_flavors(validator: &mut Validator, spec: &Node) {
     for name in checks.iter().flat_map(|check| check["onFlavors"].items()) {
         if !own.clone().any(|flavor| flavor == name.str()) {
             let cause = format!("the queue has no flavor `{}`", excerpt(name.str()));
-            validator.refuse(name, cause, words::suggest(name.str(), own.clone()));
+            validator.refuse(name, cause, "list it under `resourceGroups`, or take it out here");
         }
     }
 }
