@@ -28,17 +28,17 @@ pub fn run(args: Args) -> Outcome {
         Failure::new("the lock has the sizes of a whole env", "name the env with --env, in place of --target")
     })?;
     let envs: Vec<_> = names.into_iter().map(|name| env(&invocation, name)).collect::<Result<_, _>>()?;
-    let resize = match (&args.resize, &args.adopt) {
-        (None, None) => Resize::Nothing,
-        (resize, _) if envs.iter().any(|env| env.snapshot.is_none()) => {
-            let action = if resize.is_some() { "resizing" } else { "adopting" };
-            return Err(Failure::new(format!("{action} needs to see the cluster"), "pass --snapshot FILE or --live"));
-        }
-        (Some(names), _) if names.is_empty() => Resize::All,
-        (Some(names), _) => Resize::Named(names),
-        (_, Some(names)) => Resize::Adopt(names),
+    if (args.resize.is_some() || args.adopt.is_some()) && envs.iter().any(|env| env.snapshot.is_none()) {
+        let action = if args.resize.is_some() { "resizing" } else { "adopting" };
+        return Err(Failure::new(format!("{action} needs to see the cluster"), "pass --snapshot FILE or --live"));
+    }
+    let resize = match &args.resize {
+        None => Resize::Nothing,
+        Some(names) if names.is_empty() => Resize::All,
+        Some(names) => Resize::Named(names),
     };
-    let analysis = pipeline::run(&Request { resize, ..Request::new(&invocation, Scope::Written(envs)) })?;
+    let adopt = args.adopt.as_deref();
+    let analysis = pipeline::run(&Request { resize, adopt, ..Request::new(&invocation, Scope::Written(envs)) })?;
     output::diagnostics(&analysis);
     if analysis.has_errors() {
         return Ok(Exit::Faults);

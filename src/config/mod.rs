@@ -65,7 +65,8 @@ pub struct Settings {
     pub gang: Backend,
     /// What `render` writes: the operator's objects, or the job objects themselves.
     pub emit: Option<Emit>,
-    /// What an edit does to a job object: `update` keeps its name, and `replace` makes a new job and prunes the old one.
+    /// What an edit does to a job object: `update` keeps its name, `replace` makes a new job and prunes the old one, and
+    /// `auto` replaces only the jobs that run to an end.
     pub on_edit: OnEdit,
     /// Rules and rule groups to silence.
     pub allow: Vec<RuleSelector>,

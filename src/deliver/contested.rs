@@ -1,8 +1,7 @@
 //! The fields that a sync and the cluster would fight over, since a sync restores whatever is in Git.
 
-use super::{hooks, repo};
+use super::repo;
 use crate::base::source::Located;
-use crate::config::Settings;
 use crate::job::{Duty, Job, JobObject, KUEUE_QUEUE_LABEL};
 use crate::k8s::document::Document;
 use crate::yaml::{Node, Path};
@@ -18,11 +17,11 @@ pub enum Rival {
 }
 
 /// The contested fields that the job writes out.
-pub fn of_job(job: &Job, needs: &JobObject, repo: &[Document], settings: &Settings) -> Vec<(Path, Rival)> {
+pub fn of_job(job: &Job, needs: &JobObject, repo: &[Document], is_hook: bool) -> Vec<(Path, Rival)> {
     let (root, mut found) = (job.root(), Vec::new());
     // A CronJob's own `suspend` stops its schedule. Kueue sees only the Jobs that it makes.
     let is_queued = root.labels()[KUEUE_QUEUE_LABEL].exists() && job.kind.name != "CronJob";
-    let is_rerun = !needs.time_to_live.is_none() && !hooks::is_made_for_each_sync(job, settings);
+    let is_rerun = !needs.time_to_live.is_none() && !is_hook;
     for holder in [Path::of(&["spec"]), Path::of(&["spec", "runPolicy"])] {
         for (key, value) in root.at(&holder.0).entries() {
             if is_rerun && key.starts_with("ttl") && value.span() == needs.time_to_live {

@@ -13,7 +13,9 @@ pub fn is_never_installed(object: &Node) -> bool {
     !events.is_empty() && events.split(',').all(is_later)
 }
 
-/// Whether whoever applies the job takes it for a hook. The output folder is for Flux, which takes it for a plain job.
-pub fn is_made_for_each_sync(job: &Job, settings: &Settings) -> bool {
-    job.is_hook() && (settings.out.is_none() || job.root().annotations()["argocd.argoproj.io/hook"].exists())
+/// Whether whoever applies the job takes it for a hook. `app` is the Application, Kustomization or HelmRelease that
+/// does, if that is known. If not, an output folder is taken to be for Flux.
+pub fn is_made_for_each_sync(job: &Job, app: Option<&Node>, settings: &Settings) -> bool {
+    let is_for_argo_cd = job.root().annotations()["argocd.argoproj.io/hook"].exists();
+    job.is_hook() && app.map_or(settings.out.is_none() || is_for_argo_cd, |app| app.kind() != "Kustomization")
 }

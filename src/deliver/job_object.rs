@@ -1,6 +1,6 @@
 //! Objects that are delivered as they were written: jobs for a cluster that runs their operator, and everything else.
 
-use super::{NO_SUBSTITUTION, contested, keep_from_pruning};
+use super::{NO_SUBSTITUTION, contested, hooks, keep_from_pruning};
 use crate::config::Settings;
 use crate::job::{JOB_LABEL, Job, REVISION_LABEL};
 use crate::k8s::document::Document;
@@ -30,7 +30,7 @@ pub fn job_object(job: &Job, repo: &[Document], settings: &Settings) -> Vec<Node
     for (path, value) in &needs.writes {
         write(&mut root, path, value);
     }
-    for (path, _) in contested::of_job(job, &needs, repo, settings) {
+    for (path, _) in contested::of_job(job, &needs, repo, hooks::is_made_for_each_sync(job, None, settings)) {
         write(&mut root, &path, &Node::NULL);
     }
     // A kind that passes through is the user's own object, so Flux may be meant to fill it in. It may not do that to

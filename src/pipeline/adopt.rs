@@ -2,7 +2,7 @@
 
 use super::resolve::Resolved;
 use super::stages::Context;
-use super::{AppliedBy, Resize};
+use super::AppliedBy;
 use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::base::words;
 use crate::config::Emit;
@@ -26,7 +26,7 @@ pub fn look<'a>(resolved: &mut [Resolved], context: &Context<'a>) -> Result<Vec<
     if context.target.applied_by != AppliedBy::Muster {
         return Ok(resolved.iter().map(|_| Seen::default()).collect());
     }
-    let wanted = if let Resize::Adopt(names) = context.request.resize { Some(names) } else { None };
+    let wanted = context.request.adopt;
     for Resolved { job, .. } in &mut *resolved {
         job.adoption = context.lock.adoption(job, &context.target.settings).cloned();
     }

@@ -117,7 +117,7 @@ fn judge(
     rules::cluster::check(&subject, findings);
     let admission = Admission::new(context.inventory, context.schemas, subject.settings);
     admission.check_job(&subject, || as_applied(job, context.target, context.inventory), findings);
-    super::deliver::check(&subject, size, delivery, findings);
+    super::deliver::check(&subject, size, context.target, findings);
     meeting
 }
 

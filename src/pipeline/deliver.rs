@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::collisions::SHARED_KIND;
-use super::{AppliedBy, Delivery, Target, placeholders, scope};
+use super::{AppliedBy, Delivery, Target, TargetSpec, placeholders, scope};
 use crate::base::diagnostic::Findings;
 use crate::base::files::relative_to;
 use crate::config::{Emit, Settings};
@@ -134,7 +134,8 @@ fn job_file_name(job: &Job) -> String {
 
 /// Runs the rules about syncing the job, as far as it is known that and how it will be synced.
 /// `subject` holds the operator's objects.
-pub(super) fn check(subject: &Subject, size: Option<u32>, delivery: Delivery, findings: &mut Findings) {
+pub(super) fn check(subject: &Subject, size: Option<u32>, target: &TargetSpec, findings: &mut Findings) {
+    let (delivery, app) = (target.delivery, target.app.as_deref());
     let Subject { job, inventory, settings, .. } = *subject;
     let emit = delivery.emit(job.emit);
     if emit.is_some() {
@@ -149,14 +150,17 @@ pub(super) fn check(subject: &Subject, size: Option<u32>, delivery: Delivery, fi
             rules::pod::check(&delivered, findings);
             rules::objects::check_made(&delivered, findings);
         });
-    } else if delivery == Delivery::AsWritten {
-        return deliver::check_applied_as_written(subject, &|_| true, findings);
+    } else if let (Delivery::AsWritten, Some(app)) = (delivery, app) {
+        return deliver::check_applied_as_written(subject, &app.definition.root, findings);
     } else if is_synced_as_object(job, settings, delivery) {
         deliver::check_job_object(subject, findings);
     } else {
         return;
     }
-    placeholders::check_delivered(job.root(), findings);
+    placeholders::check_delivered(job, findings);
+    if let Some(app) = app.filter(|app| app.is_automatic && !app.prunes && job.is_renamed_on_edit()) {
+        deliver::report_no_pruning(&app.definition, findings);
+    }
     if job.has_revision_in_name() {
         deliver::check_renamed(subject, findings);
     }

@@ -63,6 +63,8 @@ pub struct Request<'a> {
     pub before: Option<&'a Analysis>,
     /// Whether an app that tracks a tag or a commit is built from that, and not from the files as they are.
     pub follows_pins: bool,
+    /// The jobs to hold to the names and sizes that they run under. With no name, it is all of them.
+    pub adopt: Option<&'a [String]>,
     /// Whether the caller wants the jobs too, and not only the findings.
     pub keeps_jobs: bool,
     /// Whether finding no job is fine, as it is for a hook in a repo that has none yet.
@@ -78,6 +80,7 @@ impl<'a> Request<'a> {
             resize: Resize::Nothing,
             before: None,
             follows_pins: false,
+            adopt: None,
             keeps_jobs: true,
             allows_empty: false,
         }

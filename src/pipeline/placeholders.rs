@@ -12,7 +12,7 @@ use crate::base::words;
 use crate::config::Placeholders;
 use crate::input::variables::{self, Doubt, StandIns};
 use crate::k8s::schema::UNKNOWN_FIELD;
-use crate::yaml::Node;
+use crate::job::{Job, Lifetime};
 
 rules! {
     /// A `${VARIABLE}`, `{{ value }}` or `<placeholder>` was never filled in.
@@ -89,8 +89,8 @@ fn ambiguous(place: Location, doubt: Doubt) -> Diagnostic {
 }
 
 /// The variables that a job would be delivered with, as when `--var` or `--env` was forgotten.
-pub fn check_delivered(job: &Node, findings: &mut Findings) {
-    for place in variables::leftovers(job) {
+pub fn check_delivered(job: &Job, findings: &mut Findings) {
+    for place in variables::leftovers(job.root(), job.facts().lifetime != Lifetime::Foreign) {
         let Diagnostic { message, help, .. } = unfilled(place.text(), place.clone(), GIVE_A_VALUE);
         findings.report(&UNFILLED_PLACEHOLDER, place.span, message, help);
     }

@@ -27,8 +27,6 @@ pub enum Resize<'a> {
     All,
     /// Each is `[KIND/]NAME`.
     Named(&'a [String]),
-    /// No job is fitted afresh. These, or all if none is named, are held to the name and size that they run under.
-    Adopt(&'a [String]),
 }
 
 /// Sizes the jobs of several targets on one cluster. Each slice has an entry for each target, and so has the result.

@@ -138,7 +138,7 @@ pub fn killed_pods(change: &JobChange) -> Option<String> {
 }
 
 pub fn rerun(change: &JobChange) -> Option<String> {
-    (change.has_finished && change.action == Action::Restart).then(|| "it has finished, and will run again".into())
+    change.runs_again.then(|| "it has finished, and will run again".into())
 }
 
 /// The shared files that restart a job, each written by `show`.

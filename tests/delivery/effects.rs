@@ -145,7 +145,7 @@ fn each_field_of_a_job_object_says_what_its_operator_does() {
 #[test]
 fn writing_out_a_default_of_the_webhook_is_not_refused() {
     let example = |name: &str| std::fs::read(project("fixtures/rules/second-apply-refused").join(name)).unwrap();
-    let repo = Repo::new();
+    let repo = Repo::copy_of("fixtures/rules/second-apply-refused/repo");
     let (merge, findings) =
         plan(committed(repo.write("job.yaml", example("bad.yaml"))).write("job.yaml", example("good.yaml")));
     assert!(findings.is_empty() && !merge.to_string().contains("\"refused\":true"), "{merge}");

@@ -215,7 +215,7 @@ fn a_shared_runtime_neither_reruns_nor_strands_its_jobs() {
 
     let (merge, findings) = plan(repo.edit("jobs/runtimes.yaml", "torch:2.9", "torch:3.0"));
     assert_eq!(
-        (&merge["changes"][0]["sharedFiles"], &merge["changes"][0]["hasFinished"]),
+        (&merge["changes"][0]["sharedFiles"], &merge["changes"][0]["runsAgain"]),
         (&json!(["jobs/runtimes.yaml"]), &json!(true))
     );
     assert!(findings.contains(&"error reruns-finished-job".into()), "{findings:?}");
@@ -224,4 +224,53 @@ fn a_shared_runtime_neither_reruns_nor_strands_its_jobs() {
     assert_eq!(labels(&repo.objects("")), names);
 
     assert!(plan(repo.remove("muster.lock").remove("jobs/runtimes.yaml")).1.contains(&"error removes-runtime".into()));
+}
+
+/// A repo whose folder `jobs` an app applies as it is written. `more` are further fields of the app's `spec`.
+fn applied_by(kind: &str, more: Value, job: &str) -> Repo {
+    let address = "https://example.com/ml/jobs.git";
+    let (api_version, mut spec) = if kind == "Application" {
+        let destination = json!({ "server": "https://kubernetes.default.svc", "namespace": "team-a" });
+        ("argoproj.io/v1alpha1", json!({ "project": "a", "source": { "repoURL": address, "path": "jobs" }, "destination": destination }))
+    } else {
+        let source = json!({ "kind": "GitRepository", "name": "user" });
+        let spec = json!({ "interval": "1m", "path": "jobs", "prune": true, "targetNamespace": "team-a", "sourceRef": source });
+        ("kustomize.toolkit.fluxcd.io/v1", spec)
+    };
+    spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    let repo = Repo::new();
+    repo.write("apps/app.yaml", object(api_version, kind, spec)).write("jobs/job.yaml", job);
+    repo.write("apps/git.yaml", object("source.toolkit.fluxcd.io/v1", "GitRepository", json!({ "url": address })));
+    repo.write("muster.toml", format!("repo-urls = ['{address}']\nallow = ['pitfall']"));
+    repo
+}
+
+#[test]
+fn an_app_that_applies_a_job_itself_is_told_what_it_fights_over() {
+    let has = |more: Value, job: &str, rule: &str| applied_by("Application", more, job).findings("").contains(&rule.into());
+    let suspended = replaced(&queued(&named("a"), ""), "spec:\n  tfR", "spec:\n  runPolicy: {suspend: true}\n  tfR");
+    let ignoring = |kind: &str| json!({ "ignoreDifferences": [{ "kind": kind, "jsonPointers": ["/spec/runPolicy/suspend"] }] });
+    assert!(has(ignoring("PyTorchJob"), &suspended, "sync-undoes-field"));
+    assert!(!has(ignoring("TFJob"), &suspended, "sync-undoes-field"));
+    assert!(has(json!({}), &replaced(&suspended, "suspend: true", "ttlSecondsAfterFinished: 1"), "ttl-reruns-job"));
+    let server_side = json!({ "syncPolicy": { "syncOptions": ["ServerSideApply=true"] } });
+    assert!(!has(server_side.clone(), SET_WITH_CLAIM, "second-apply-refused"));
+    assert!(has(server_side, VOLCANO, "second-apply-refused"));
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn only_the_marks_of_the_app_at_hand_count() {
+    let claim = "{apiVersion: v1, kind: PersistentVolumeClaim, spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}},
+        metadata: {name: data, annotations: {argocd.argoproj.io/sync-options: Prune=false}}}";
+    for (kind, expected) in [("Application", vec![]), ("Kustomization", vec!["error prunes-data"])] {
+        let repo = applied_by(kind, json!({}), VOLCANO);
+        let findings = plan(committed(repo.write("jobs/claim.yaml", claim)).remove("jobs/claim.yaml")).1;
+        assert_eq!(Vec::from_iter(findings.iter().filter(|found| found.starts_with("error"))), expected);
+    }
+    for (force, effect) in [(false, "refused"), (true, "restarts")] {
+        let repo = applied_by("Kustomization", json!({ "force": force }), VOLCANO);
+        let (merge, _) = plan(committed(&repo).edit("jobs/job.yaml", "train:1", "train:2"));
+        assert_eq!(merge["changes"][0]["fields"][0]["effect"], effect);
+    }
 }

@@ -1,6 +1,7 @@
 //! What is lost or unsafe in a sync.
 
 mod apply_order;
+mod as_written;
 mod bare_pods;
 mod cut_off;
 mod job_object;
@@ -9,7 +10,8 @@ mod sighted;
 
 pub use self::bare_pods::check_bare_pods;
 pub use self::cut_off::{Links, check_links};
-pub use self::job_object::{check_applied_as_written, check_job_object};
+pub use self::as_written::check_applied_as_written;
+pub use self::job_object::{check_job_object, report_no_pruning};
 pub use self::renamed::check_renamed;
 pub use self::sighted::check_sighted;
 use crate::base::diagnostic::{Findings, rules};

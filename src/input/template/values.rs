@@ -12,16 +12,16 @@ pub fn apply_flags(values: &mut Node, files: &[PathBuf], assignments: &[String])
     let mut texts = Vec::new();
     for path in files {
         let source = Source::read(path).map_err(|error| error.failure(path))?;
-        let broken = |error: yaml::SyntaxError| {
-            Failure::new(format!("this is not valid YAML: {}", error.cause), error.fix)
-                .at(Location { source: source.clone(), span: error.span })
+        // The line is named and not shown, since such a file may hold tokens.
+        let refuse = |span, cause: &str, help: &str| {
+            Failure::new(format!("{}: {cause}", Location { source: source.clone(), span }), help)
         };
+        let broken = |error: yaml::SyntaxError| refuse(error.span, &format!("this is not valid YAML: {}", error.cause), error.fix);
         // The values keep their places, so their text must outlive this loop.
         texts.push(source.clone());
         for document in yaml::parse(&source).map_err(broken)? {
             if !document.root.is_map() {
-                return Err(Failure::new("a values file must be a map", "write `name: value` lines")
-                    .at(Location { source, span: document.root.span() }));
+                return Err(refuse(document.root.span(), "a values file must be a map", "write `name: value` lines"));
             }
             lay_over(values, &document.root);
         }

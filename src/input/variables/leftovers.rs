@@ -6,16 +6,17 @@ use super::{SUBSTITUTE_KEY, lacks_value};
 use crate::base::source::Location;
 use crate::yaml::{Node, Text};
 
-/// The place of each `$NAME` and `${NAME}` that nothing on the cluster will fill in.
-pub fn leftovers(object: &Node) -> Vec<Location> {
+/// The place of each `$NAME` and `${NAME}` that nothing on the cluster will fill in. If it is not `known` which
+/// fields the object's operator reads as programs, only an image counts.
+pub fn leftovers(object: &Node, known: bool) -> Vec<Location> {
     let is_exempt = [object.labels(), object.annotations()].iter().any(|map| map[SUBSTITUTE_KEY].str() == "disabled");
-    let mut search = Search { is_exempt, keys: Vec::new(), found: Vec::new() };
+    let mut search = Search { images_only: is_exempt || !known, keys: Vec::new(), found: Vec::new() };
     search.visit(object);
     search.found
 }
 
 struct Search {
-    is_exempt: bool,
+    images_only: bool,
     keys: Vec<Text>,
     found: Vec<Location>,
 }
@@ -28,7 +29,7 @@ impl Search {
             self.keys.pop();
         }
         node.items().iter().for_each(|item| self.visit(item));
-        if node.str().contains('$') {
+        if node.str().contains('$') && (!self.images_only || self.keys.last().is_some_and(|key| key == "image")) {
             self.search_text(node);
         }
     }
@@ -38,7 +39,7 @@ impl Search {
         for placeholder in scan::placeholders(place.text()) {
             let field = Field::of_value(&self.keys, place.text(), &placeholder);
             let is_variable = matches!(placeholder.form, Form::Bare | Form::Braced(_) | Form::Computed);
-            if !is_variable || !lacks_value(&placeholder, &field) || self.is_exempt && field.is_program_text() {
+            if !is_variable || !lacks_value(&placeholder, &field) {
                 continue;
             }
             let place = Location { span: place.span.part(placeholder.range), ..place.clone() };

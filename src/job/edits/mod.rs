@@ -71,6 +71,8 @@ pub enum Lifetime {
 pub struct JobObject {
     /// Values that a webhook or the operator would write, and that the next apply would take away. Null removes a field.
     pub writes: Vec<(Path, Node)>,
+    /// Whether even a server-side apply takes them away, since it replaces the lists that hold them.
+    pub has_atomic_lists: bool,
     /// Claims that the operator would make anew at each apply. `writes` makes the job name these.
     pub claims: Vec<Node>,
     /// Where the job sets a time after which its operator deletes the job object.

@@ -38,6 +38,11 @@ impl<'a> Version<'a> {
         self.target.delivered(self.at, Extent::Ends)
     }
 
+    /// The Application, Kustomization or HelmRelease that applies it.
+    pub fn app(self) -> Option<&'a Node> {
+        self.target.app.as_ref().map(|app| &app.definition.root)
+    }
+
     pub fn is_job_object(self) -> bool {
         self.job().emit == Some(Emit::Jobs)
     }
@@ -155,7 +160,7 @@ fn by_operator(old: Version, new: Version, field: FieldChange) -> FieldChange {
     let job = old.job();
     let default = job.facts().defaults.at(&field.steps.0);
     let spells_default = [&field.before, &field.after].iter().all(|value| !value.exists() || *value == default);
-    if spells_default || field.is_respelled_quantity() || hooks::is_made_for_each_sync(job, &new.target.settings) {
+    if spells_default || field.is_respelled_quantity() || hooks::is_made_for_each_sync(job, new.app(), &new.target.settings) {
         return field.with_effect(Update::Applied);
     }
     let effect = if updates::is_refused(job.root(), &field) {
@@ -174,14 +179,23 @@ fn by_operator(old: Version, new: Version, field: FieldChange) -> FieldChange {
         Update::Applied
     };
     let effect = kueue::effect([job, new.job()], &field, effect);
-    field.with_effect(if effect == Update::Refused && is_forced(job.root()) { Update::Restarts } else { effect })
+    field.with_effect(if effect == Update::Refused && is_forced(new) { Update::Restarts } else { effect })
 }
 
 /// Whether Argo CD or Flux deletes the object and makes it again when an update is refused.
-fn is_forced(object: &Node) -> bool {
-    let flux = "kustomize.toolkit.fluxcd.io/force";
-    object.annotations()["argocd.argoproj.io/sync-options"].str().contains("Force=true")
-        || object.annotations()[flux].or(&object.labels()[flux]).str().eq_ignore_ascii_case("enabled")
+pub fn is_forced(version: Version) -> bool {
+    let (object, flux) = (version.job().root(), "kustomize.toolkit.fluxcd.io/force");
+    let app = version.app().map(|app| (app.kind(), &app["spec"]));
+    let of_app = app.into_iter().flat_map(|(_, spec)| spec["syncPolicy"]["syncOptions"].items());
+    let mut options = of_app.chain([&object.annotations()["argocd.argoproj.io/sync-options"]]);
+    let by_argo_cd = options.any(|option| option.str().contains("Force=true"));
+    let by_flux = object.annotations()[flux].or(&object.labels()[flux]).str().eq_ignore_ascii_case("enabled");
+    match app {
+        Some(("Application", _)) => by_argo_cd,
+        Some(("Kustomization", spec)) => by_flux || spec["force"].is_true(),
+        Some(_) => false,
+        None => by_argo_cd || by_flux,
+    }
 }
 
 /// Whether a restart would start the very Pods that it stops, and nobody asked for that.

@@ -83,8 +83,8 @@ pub struct JobChange {
     pub gpus: GpuChange,
     /// How many of its Pods run now and would be deleted. `None` with no snapshot.
     pub killed_pods: Option<usize>,
-    /// Whether the snapshot shows that it had finished, so that a restart runs it again.
-    pub has_finished: bool,
+    /// Whether the snapshot shows that it has finished, and the merge starts it afresh.
+    pub runs_again: bool,
     /// The files that restart it, if it shares them all with other jobs.
     pub shared_files: Vec<String>,
     pub fields: Vec<FieldChange>,

@@ -12,8 +12,8 @@ use crate::base::diagnostic::{Diagnostic, rules};
 use crate::base::files::absolute;
 use crate::base::source::Location;
 use crate::input::Base;
-use crate::job::Job;
-use crate::pipeline::{Building, Delivery, Target};
+use crate::deliver::hooks;
+use crate::pipeline::{Building, Delivery};
 
 rules! {
     /// A target does not build at the base, so muster cannot tell what the merge does to its jobs.
@@ -142,7 +142,7 @@ impl Share<'_> {
 
     /// Corrects the change of one job for who applies it.
     pub fn applied(&self, [old, new]: Pair<Version>, mut change: JobChange) -> JobChange {
-        let is_pruned = self.prunes() && old.is_some_and(|old| !is_kept(old.job(), old.target));
+        let is_pruned = self.prunes() && old.is_some_and(|old| !is_kept(old));
         match change.action {
             action if new.or(old).is_some_and(|version| version.target.delivery == Delivery::Never) => {
                 change.action = if matches!(action, Action::Restart | Action::Update) { Action::Edit } else { action };
@@ -163,7 +163,7 @@ impl Share<'_> {
     /// The move of a job to another app, if the first one then prunes it.
     pub fn pruning_move(&self, [old, new]: Pair<Version>) -> Option<FieldChange> {
         let ([Some(from), Some(to)], old, new) = (self.apps(), old?, new?) else { return None };
-        let is_pruned = self.is_move() && self.prunes() && !is_kept(old.job(), old.target);
+        let is_pruned = self.is_move() && self.prunes() && !is_kept(old);
         let is_other = from.definition.root.reference() != to.definition.root.reference();
         (is_pruned && is_other).then(|| FieldChange::new("target", old.target.listed_name(), new.target.listed_name()))
     }
@@ -182,15 +182,7 @@ fn texts(app: &App, is_wanted: impl Fn(&Path) -> bool) -> Vec<(&Path, &str)> {
 }
 
 /// Whether the job's own marks tell its app not to prune it.
-fn is_kept(job: &Job, target: &Target) -> bool {
-    let (root, flux) = (job.root(), "kustomize.toolkit.fluxcd.io/prune");
-    match target.app.as_ref().map(|app| app.definition.root.kind()) {
-        Some("Application") => {
-            let options = root.annotations()["argocd.argoproj.io/sync-options"].str();
-            options.split(',').any(|option| option.trim() == "Prune=false") || job.is_hook()
-        }
-        Some("Kustomization") => root.annotations()[flux].or(&root.labels()[flux]).str() == "disabled",
-        Some("HelmRelease") => root.annotations()["helm.sh/resource-policy"].str() == "keep" || job.is_hook(),
-        _ => false,
-    }
+fn is_kept(old: Version) -> bool {
+    let is_hook = hooks::is_made_for_each_sync(old.job(), old.app(), &old.target.settings);
+    old.app().is_some() && old.is_job_object() && (is_hook || super::rules::is_kept(old.job().root(), old.target))
 }

@@ -13,6 +13,7 @@ use crate::config::RuleSelector;
 use crate::deliver::uses::Use;
 use crate::job::{Extent, Job, Lifetime, RESTART_ON_ANNOTATION, RUN_ANNOTATION, State, Update};
 use crate::k8s::pod;
+use crate::pipeline::Target;
 use crate::yaml::{Node, Step, Text};
 
 rules! {
@@ -80,8 +81,8 @@ pub fn check_outcome([old, new]: Pair<Version>, change: &JobChange, pods: Option
     check_runtime(old.job(), job, &mut findings);
     let has_succeeded = || pods.and_then(|pods| pods.ending(old.job())) == Some(State::Succeeded);
     match change.action {
-        Action::Remove if !is_kept(job.root()) => check_removal(old, &mut findings),
-        Action::Restart if !change.shared_files.is_empty() && has_succeeded() => {
+        Action::Remove => check_removal(old, &mut findings),
+        _ if change.runs_again && !change.shared_files.is_empty() && has_succeeded() => {
             report_rerun(job, &change.shared_files, &mut findings);
         }
         _ => {}
@@ -224,16 +225,21 @@ pub fn check_object_fields(object: &Node, fields: &[FieldChange], running_on: &[
     findings.report(&EDIT_NOT_APPLIED, Span::NONE, message, help).severity(severity);
 }
 
-/// Whether deleting the object deletes data, and nothing tells Argo CD or Flux to keep it.
-pub fn loses_data_when_pruned(object: &Node) -> bool {
-    object.group().is_empty() && matches!(object.kind(), "PersistentVolumeClaim" | "Namespace") && !is_kept(object)
+pub fn holds_data(object: &Node) -> bool {
+    object.group().is_empty() && matches!(object.kind(), "PersistentVolumeClaim" | "Namespace")
 }
 
-/// Whether the object stays on the cluster when it leaves Git.
-pub fn is_kept(object: &Node) -> bool {
-    let flux = "kustomize.toolkit.fluxcd.io/prune";
-    object.annotations()["argocd.argoproj.io/sync-options"].str().contains("Prune=false")
-        || object.annotations()[flux].or(&object.labels()[flux]).str() == "disabled"
+/// Whether the object's own marks keep it on the cluster when it leaves the target. With no app known, any mark counts.
+pub fn is_kept(object: &Node, target: &Target) -> bool {
+    let (marks, flux) = (object.annotations(), "kustomize.toolkit.fluxcd.io/prune");
+    let by_argo_cd = marks["argocd.argoproj.io/sync-options"].str().split(',').any(|it| it.trim() == "Prune=false");
+    let by_flux = marks[flux].or(&object.labels()[flux]).str() == "disabled";
+    match target.app.as_ref().map(|app| app.definition.root.kind()) {
+        Some("Application") => by_argo_cd,
+        Some("Kustomization") => by_flux,
+        Some(_) => marks["helm.sh/resource-policy"].str() == "keep",
+        None => by_argo_cd || by_flux,
+    }
 }
 
 pub fn report_pruned(object: &Node, findings: &mut Findings) {

@@ -54,7 +54,11 @@ impl<'a> Comparison<'a, '_> {
     pub fn run(&self) -> TargetDiff {
         let mut pairs = self.share.jobs.clone();
         pairs.retain(|[old, new]| new.is_some() || !old.is_some_and(|old| self.is_broken(&old.job().document)));
-        pairs.retain(|pair| !pair.iter().flatten().all(|side| hooks::is_never_installed(side.job().root())));
+        let never_starts = |side: &Version| {
+            let ignores_hooks = side.target.applied_by != AppliedBy::Muster && side.app().is_some_and(|app| app.kind() == "Kustomization");
+            hooks::is_never_installed(side.job().root()) && !ignores_hooks
+        };
+        pairs.retain(|pair| !pair.iter().flatten().all(never_starts));
         let have_other_priorities =
             self.sides[0].zip(self.sides[1]).is_some_and(|sides| jobs::have_other_priorities(sides.into()));
         let compare = |&pair| match (self.share.pruning_move(pair), jobs::compare(pair, have_other_priorities)) {
@@ -120,7 +124,7 @@ impl<'a> Comparison<'a, '_> {
             action,
             gpus: GpuChange { before: count(old), after: count(new) },
             killed_pods: pods.map(|pods| doomed.map_or(0, |old| pods.running(old.job()))),
-            has_finished: action != Action::Leave
+            runs_again: (action == Action::Restart || is_restarted && new.is_some_and(jobs::is_forced))
                 && old.zip(pods).is_some_and(|(old, pods)| pods.ending(old.job()).is_some()),
             shared_files: if is_restarted { shared::files(job, &fields, &self.target.settings) } else { Vec::new() },
             fields,
@@ -143,7 +147,7 @@ impl<'a> Comparison<'a, '_> {
             [Some(old), Some(new)] => {
                 (old.maker.is_none() || new.maker.is_none()) && !fields::is_same(&old.object, &new.object)
             }
-            [Some(old), None] => self.share.prunes() && !self.is_broken(old.document) && !rules::is_kept(&old.object),
+            [Some(old), None] => self.share.prunes() && !self.is_broken(old.document) && !self.sides[0].is_some_and(|target| rules::is_kept(&old.object, target)),
             _ => true,
         });
         if pairs.is_empty() {
@@ -162,7 +166,7 @@ impl<'a> Comparison<'a, '_> {
             let used_now = users(1, object);
             let running_on: Vec<_> = used_now.iter().filter(|(job, _)| !fresh.contains(&job.id())).copied().collect();
             rules::check_object_fields(object, &fields, &running_on, &mut findings);
-            let deletes_data = action == Action::Remove && rules::loses_data_when_pruned(object);
+            let deletes_data = action == Action::Remove && rules::holds_data(object);
             if deletes_data {
                 rules::report_pruned(object, &mut findings);
             }

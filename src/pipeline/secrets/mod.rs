@@ -50,7 +50,13 @@ impl Confidential {
         }
         for Judged { target, tally } in judged {
             for secret in target.inventory.repo.iter().filter(|document| document.root.kind() == "Secret") {
-                known.in_secrets.extend(values_of(&secret.root).map(|(_, value)| value));
+                for value in values_of(&secret.root) {
+                    // Flux may fill it into any other object. So long a value is no common word.
+                    if value.len() >= 2 * SHORTEST_TELLING && !value.contains(char::is_whitespace) {
+                        known.hidden.extend(spellings(&value));
+                    }
+                    known.in_secrets.push(value);
+                }
                 tally.diagnostics.extend(published::check(secret, target, &known.private, &untracked));
             }
         }
@@ -75,11 +81,15 @@ impl Confidential {
 
     fn learn_input(&mut self, source: &Source, untracked: &Untracked) {
         let (text, folder) = (source.text(), source.path().parent().unwrap_or(Path::new("")));
+        // A template holds only the names of values, and a complaint about it needs those.
+        if text.contains("{{") {
+            return;
+        }
         self.in_secrets.extend(
             places::of_secrets(source).into_iter().map(|range| text[range].trim().trim_matches(['"', '\'']).into()),
         );
         // A chart's own files are public, and are untracked whenever the chart was fetched.
-        let is_values = !text.contains("apiVersion") && !text.contains("{{") && !is_kustomization(source);
+        let is_values = !text.contains("apiVersion") && !is_kustomization(source);
         let is_private = is_values
             && source.path().extension().is_some_and(|it| ["yaml", "yml", "json"].iter().any(|own| it == *own))
             && !(source.path().ends_with("values.yaml") && folder.join("Chart.yaml").exists())
@@ -87,7 +97,11 @@ impl Confidential {
         if !is_private && !(is_kustomization(source) && text.contains("Generator")) {
             return;
         }
-        for yaml::Parsed { root, .. } in yaml::parse(source).unwrap_or_default() {
+        let parsed = yaml::parse(source);
+        if is_private && parsed.is_err() {
+            self.private.extend(places::values_by_line(text, 0..text.len()).map(|range| text[range].trim().into()));
+        }
+        for yaml::Parsed { root, .. } in parsed.unwrap_or_default() {
             if is_private {
                 places::visit_scalars(&root, &mut |value| self.private.extend(value.as_str().map(String::from)));
             }
@@ -124,7 +138,7 @@ impl Confidential {
     /// The same for what another program has said, which may quote any of its input.
     pub fn conceal_complaint(&self, text: &str) -> String {
         let words = self.in_secrets.iter().flat_map(|value| value.split(is_separator).chain(value.rsplit('=').next()));
-        let mut parts: Vec<_> = words.filter(|word| word.len() >= SHORTEST_TELLING && !word.ends_with(':')).collect();
+        let mut parts: Vec<_> = words.filter(|word| word.len() >= SHORTEST_TELLING && !word.ends_with(':') && *word != "Secret").collect();
         parts.sort_by_key(|part| Reverse(part.len()));
         parts.into_iter().fold(self.conceal(text), |text, secret| words::conceal(&text, secret))
     }
@@ -158,12 +172,12 @@ fn spellings(value: &str) -> impl Iterator<Item = String> {
 }
 
 /// Each value of a Secret, as its Pods get it.
-fn values_of(secret: &Node) -> impl Iterator<Item = (&Node, String)> {
+fn values_of(secret: &Node) -> impl Iterator<Item = String> {
     let decoded = secret["data"].entries().iter().filter_map(|(_, value)| {
         let bytes = BASE64_STANDARD.decode(value.str().split_whitespace().collect::<String>()).ok()?;
-        Some((value, String::from_utf8_lossy(&bytes).into_owned()))
+        Some(String::from_utf8_lossy(&bytes).into_owned())
     });
     let plain =
-        secret["stringData"].entries().iter().filter_map(|(_, value)| Some((value, value.scalar_text()?.into())));
+        secret["stringData"].entries().iter().filter_map(|(_, value)| Some(value.scalar_text()?.into()));
     decoded.chain(plain)
 }

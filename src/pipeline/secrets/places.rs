@@ -68,7 +68,7 @@ fn find_secrets(node: &Node, spans: &mut Vec<Span>) {
 }
 
 /// All that follows the first key of each line, for text whose structure cannot be trusted.
-fn values_by_line(text: &str, document: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+pub fn values_by_line(text: &str, document: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     let lines = text[document.clone()].split_inclusive('\n');
     let placed = lines.scan(document.start, |start, line| Some((std::mem::replace(start, *start + line.len()), line)));
     placed.filter(|(_, line)| !line.starts_with("---")).map(|(start, line)| {

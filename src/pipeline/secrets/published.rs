@@ -24,7 +24,7 @@ pub fn check(secret: &Document, target: &Target, private: &[String], untracked: 
     };
     let (file, mut findings) = (secret.location(&secret.root["kind"]).traced().source, secret.findings());
     let origin = if values_of(&secret.root)
-        .any(|(_, value)| !value.is_empty() && private.iter().any(|part| holds(&value, part)))
+        .any(|value| !value.is_empty() && private.iter().any(|part| holds(&value, part)))
     {
         "a value from an untracked file or the command line".into()
     } else if values_of(&secret.root).next().is_some() && !file.text().contains("{{") && untracked.has(file.path()) {

@@ -1,0 +1,104 @@
+//! What goes wrong when Argo CD or Flux applies a job again and again, just as it is written.
+
+use super::job_object::TTL_RERUNS_JOB;
+use crate::base::diagnostic::{Findings, rules};
+use crate::base::source::Located;
+use crate::base::words;
+use crate::deliver::contested::{self, Rival};
+use crate::deliver::{hooks, is_create_only};
+use crate::job::{Job, JobObject};
+use crate::rules::Subject;
+use crate::yaml::{Node, Path, Step};
+
+rules! {
+    /// A job writes out a field that Kueue or an autoscaler changes, so each sync sets it back.
+    ///
+    /// Kueue clears `suspend` when it admits a job, and a sync that sets it again stops the Pods. An autoscaler's count is
+    /// undone in the same way. Remove the field, or list it under the Application's `ignoreDifferences`. Where muster
+    /// delivers the job, it leaves the field out.
+    SYNC_UNDOES_FIELD = "sync-undoes-field", Delivery, Warning;
+
+    /// A job object leaves out a default that its webhook writes, so a second apply is refused.
+    ///
+    /// The webhook fills in the field only when the job is created. The next client-side apply, which is Argo CD's
+    /// default, takes it away again, and the field may not change. Write the value into the job. Where muster delivers
+    /// the job, it does that itself.
+    SECOND_APPLY_REFUSED = "second-apply-refused", Delivery, Warning;
+}
+
+/// `app` is the Application, Kustomization or HelmRelease that applies the job.
+pub fn check_applied_as_written(subject: &Subject, app: &Node, findings: &mut Findings) {
+    let Subject { job, inventory, settings, .. } = *subject;
+    let needs = job.operator.job_object(job);
+    let is_hook = hooks::is_made_for_each_sync(job, Some(app), settings);
+    for (path, rival) in contested::of_job(job, &needs, &inventory.repo, is_hook) {
+        let (rule, message, help) = match rival {
+            Rival::TimeToLive => (
+                &TTL_RERUNS_JOB,
+                "the finished job is deleted after this time, and the next sync then runs it again",
+                "remove this TTL, and remove the job from Git when it has finished",
+            ),
+            _ if !restores(app, job.root(), &path) => continue,
+            Rival::Kueue => (
+                &SYNC_UNDOES_FIELD,
+                "Kueue changes `suspend` to start the job, and each sync sets it back, which stops the Pods",
+                "remove it; Kueue holds a job in its queue by itself",
+            ),
+            Rival::Autoscaler => (
+                &SYNC_UNDOES_FIELD,
+                "an autoscaler changes this count, and each sync sets it back",
+                "remove it, or have the sync ignore it, as with Argo CD's `ignoreDifferences`",
+            ),
+        };
+        findings.report(rule, job.root().at(&path.0), message, help);
+    }
+    if !is_hook && takes_defaults_away(app, job, &needs) {
+        check_defaults(job, &needs, findings);
+    }
+}
+
+/// Whether a sync sets a field back once the cluster has changed it.
+fn restores(app: &Node, job: &Node, path: &Path) -> bool {
+    let names_field = |expression: &Node| {
+        let last = expression.str().rsplit(['/', '.']).next().unwrap_or_default().trim_end_matches(['[', ']', '?']);
+        path.keys().contains(&last)
+    };
+    let covers = |rule: &Node, target: &Node, lists: &[&str]| {
+        let matches = |key: &str, own: &str| ["", "*", own].contains(&target[key].str());
+        let is_listed = lists.iter().flat_map(|list| rule[*list].items()).any(names_field);
+        matches("kind", job.kind()) && matches("name", job.name()) && (is_listed || !rule["managedFieldsManagers"].is_empty())
+    };
+    match app.kind() {
+        "Kustomization" => !is_create_only(job),
+        "HelmRelease" => {
+            let drift = &app["spec"]["driftDetection"];
+            drift["mode"].str() == "enabled" && !drift["ignore"].items().iter().any(|rule| covers(rule, &rule["target"], &["paths"]))
+        }
+        _ => !app["spec"]["ignoreDifferences"].items().iter().any(|rule| covers(rule, rule, &["jsonPointers", "jqPathExpressions"])),
+    }
+}
+
+/// Helm sends only what has changed, and a server-side apply merges the lists whose items have a key.
+fn takes_defaults_away(app: &Node, job: &Job, needs: &JobObject) -> bool {
+    let mut options = app["spec"]["syncPolicy"]["syncOptions"].items().iter().chain([&job.root().annotations()["argocd.argoproj.io/sync-options"]]);
+    let is_server_side = app.kind() == "Kustomization" || options.any(|option| option.str().contains("ServerSideApply=true"));
+    app.kind() != "HelmRelease" && !is_create_only(job.root()) && (!is_server_side || needs.has_atomic_lists)
+}
+
+fn check_defaults(job: &Job, needs: &JobObject, findings: &mut Findings) {
+    // An apply takes away only what lies in a list, and a claim is no default.
+    let is_in_list = |path: &Path| path.0.iter().any(|step| matches!(step, Step::Index(_)));
+    let mut defaults = needs.writes.iter().filter(|(path, _)| is_in_list(path) && !path.keys().contains(&"volumes")).peekable();
+    let Some((_, way)) = defaults.peek().and_then(|(path, _)| path.0.split_last()) else { return };
+    let mut fields: Vec<_> = defaults
+        .filter_map(|(path, value)| Some(format!("`{}: {}`", path.keys().last()?, words::excerpt(&value.scalar_text()?))))
+        .collect();
+    fields.sort();
+    fields.dedup();
+    findings.report(
+        &SECOND_APPLY_REFUSED,
+        job.root().at(way).span(),
+        "the webhook fills in fields here, and refuses a later apply that leaves them out",
+        format!("add {} wherever the job lacks it; that changes nothing in a job that runs", words::series(fields, "and")),
+    );
+}
