@@ -1,8 +1,8 @@
 //! Holding jobs to the names under which they already run. It goes around sizing, since a revision covers the counts.
 
+use super::AppliedBy;
 use super::resolve::Resolved;
 use super::stages::Context;
-use super::AppliedBy;
 use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::base::words;
 use crate::config::Emit;

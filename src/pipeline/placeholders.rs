@@ -11,8 +11,8 @@ use crate::base::source::{Location, Source};
 use crate::base::words;
 use crate::config::Placeholders;
 use crate::input::variables::{self, Doubt, StandIns};
-use crate::k8s::schema::UNKNOWN_FIELD;
 use crate::job::{Job, Lifetime};
+use crate::k8s::schema::UNKNOWN_FIELD;
 
 rules! {
     /// A `${VARIABLE}`, `{{ value }}` or `<placeholder>` was never filled in.

@@ -231,7 +231,10 @@ fn applied_by(kind: &str, more: Value, job: &str) -> Repo {
     let address = "https://example.com/ml/jobs.git";
     let (api_version, mut spec) = if kind == "Application" {
         let destination = json!({ "server": "https://kubernetes.default.svc", "namespace": "team-a" });
-        ("argoproj.io/v1alpha1", json!({ "project": "a", "source": { "repoURL": address, "path": "jobs" }, "destination": destination }))
+        (
+            "argoproj.io/v1alpha1",
+            json!({ "project": "a", "source": { "repoURL": address, "path": "jobs" }, "destination": destination }),
+        )
     } else {
         let source = json!({ "kind": "GitRepository", "name": "user" });
         let spec = json!({ "interval": "1m", "path": "jobs", "prune": true, "targetNamespace": "team-a", "sourceRef": source });
@@ -247,9 +250,11 @@ fn applied_by(kind: &str, more: Value, job: &str) -> Repo {
 
 #[test]
 fn an_app_that_applies_a_job_itself_is_told_what_it_fights_over() {
-    let has = |more: Value, job: &str, rule: &str| applied_by("Application", more, job).findings("").contains(&rule.into());
+    let has =
+        |more: Value, job: &str, rule: &str| applied_by("Application", more, job).findings("").contains(&rule.into());
     let suspended = replaced(&queued(&named("a"), ""), "spec:\n  tfR", "spec:\n  runPolicy: {suspend: true}\n  tfR");
-    let ignoring = |kind: &str| json!({ "ignoreDifferences": [{ "kind": kind, "jsonPointers": ["/spec/runPolicy/suspend"] }] });
+    let ignoring =
+        |kind: &str| json!({ "ignoreDifferences": [{ "kind": kind, "jsonPointers": ["/spec/runPolicy/suspend"] }] });
     assert!(has(ignoring("PyTorchJob"), &suspended, "sync-undoes-field"));
     assert!(!has(ignoring("TFJob"), &suspended, "sync-undoes-field"));
     assert!(has(json!({}), &replaced(&suspended, "suspend: true", "ttlSecondsAfterFinished: 1"), "ttl-reruns-job"));

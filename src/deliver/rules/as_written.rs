@@ -66,32 +66,45 @@ fn restores(app: &Node, job: &Node, path: &Path) -> bool {
     let covers = |rule: &Node, target: &Node, lists: &[&str]| {
         let matches = |key: &str, own: &str| ["", "*", own].contains(&target[key].str());
         let is_listed = lists.iter().flat_map(|list| rule[*list].items()).any(names_field);
-        matches("kind", job.kind()) && matches("name", job.name()) && (is_listed || !rule["managedFieldsManagers"].is_empty())
+        matches("kind", job.kind())
+            && matches("name", job.name())
+            && (is_listed || !rule["managedFieldsManagers"].is_empty())
     };
     match app.kind() {
         "Kustomization" => !is_create_only(job),
         "HelmRelease" => {
             let drift = &app["spec"]["driftDetection"];
-            drift["mode"].str() == "enabled" && !drift["ignore"].items().iter().any(|rule| covers(rule, &rule["target"], &["paths"]))
+            drift["mode"].str() == "enabled"
+                && !drift["ignore"].items().iter().any(|rule| covers(rule, &rule["target"], &["paths"]))
         }
-        _ => !app["spec"]["ignoreDifferences"].items().iter().any(|rule| covers(rule, rule, &["jsonPointers", "jqPathExpressions"])),
+        _ => !app["spec"]["ignoreDifferences"]
+            .items()
+            .iter()
+            .any(|rule| covers(rule, rule, &["jsonPointers", "jqPathExpressions"])),
     }
 }
 
 /// Helm sends only what has changed, and a server-side apply merges the lists whose items have a key.
 fn takes_defaults_away(app: &Node, job: &Job, needs: &JobObject) -> bool {
-    let mut options = app["spec"]["syncPolicy"]["syncOptions"].items().iter().chain([&job.root().annotations()["argocd.argoproj.io/sync-options"]]);
-    let is_server_side = app.kind() == "Kustomization" || options.any(|option| option.str().contains("ServerSideApply=true"));
+    let mut options = app["spec"]["syncPolicy"]["syncOptions"]
+        .items()
+        .iter()
+        .chain([&job.root().annotations()["argocd.argoproj.io/sync-options"]]);
+    let is_server_side =
+        app.kind() == "Kustomization" || options.any(|option| option.str().contains("ServerSideApply=true"));
     app.kind() != "HelmRelease" && !is_create_only(job.root()) && (!is_server_side || needs.has_atomic_lists)
 }
 
 fn check_defaults(job: &Job, needs: &JobObject, findings: &mut Findings) {
     // An apply takes away only what lies in a list, and a claim is no default.
     let is_in_list = |path: &Path| path.0.iter().any(|step| matches!(step, Step::Index(_)));
-    let mut defaults = needs.writes.iter().filter(|(path, _)| is_in_list(path) && !path.keys().contains(&"volumes")).peekable();
+    let mut defaults =
+        needs.writes.iter().filter(|(path, _)| is_in_list(path) && !path.keys().contains(&"volumes")).peekable();
     let Some((_, way)) = defaults.peek().and_then(|(path, _)| path.0.split_last()) else { return };
     let mut fields: Vec<_> = defaults
-        .filter_map(|(path, value)| Some(format!("`{}: {}`", path.keys().last()?, words::excerpt(&value.scalar_text()?))))
+        .filter_map(|(path, value)| {
+            Some(format!("`{}: {}`", path.keys().last()?, words::excerpt(&value.scalar_text()?)))
+        })
         .collect();
     fields.sort();
     fields.dedup();
@@ -99,6 +112,9 @@ fn check_defaults(job: &Job, needs: &JobObject, findings: &mut Findings) {
         &SECOND_APPLY_REFUSED,
         job.root().at(way).span(),
         "the webhook fills in fields here, and refuses a later apply that leaves them out",
-        format!("add {} wherever the job lacks it; that changes nothing in a job that runs", words::series(fields, "and")),
+        format!(
+            "add {} wherever the job lacks it; that changes nothing in a job that runs",
+            words::series(fields, "and")
+        ),
     );
 }

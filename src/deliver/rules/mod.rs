@@ -8,9 +8,9 @@ mod job_object;
 mod renamed;
 mod sighted;
 
+pub use self::as_written::check_applied_as_written;
 pub use self::bare_pods::check_bare_pods;
 pub use self::cut_off::{Links, check_links};
-pub use self::as_written::check_applied_as_written;
 pub use self::job_object::{check_job_object, report_no_pruning};
 pub use self::renamed::check_renamed;
 pub use self::sighted::check_sighted;

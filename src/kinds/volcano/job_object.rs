@@ -27,5 +27,11 @@ pub fn needs(volcano: &Volcano, job: &Job) -> JobObject {
         writes.extend([(field("volumeClaim"), Node::NULL), (field("volumeClaimName"), claim.name().into())]);
         claims.push(claim);
     }
-    JobObject { writes, has_atomic_lists: true, claims, time_to_live: volcano.spec.ttl_seconds_after_finished.span(), ..JobObject::default() }
+    JobObject {
+        writes,
+        has_atomic_lists: true,
+        claims,
+        time_to_live: volcano.spec.ttl_seconds_after_finished.span(),
+        ..JobObject::default()
+    }
 }

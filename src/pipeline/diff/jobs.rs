@@ -160,7 +160,10 @@ fn by_operator(old: Version, new: Version, field: FieldChange) -> FieldChange {
     let job = old.job();
     let default = job.facts().defaults.at(&field.steps.0);
     let spells_default = [&field.before, &field.after].iter().all(|value| !value.exists() || *value == default);
-    if spells_default || field.is_respelled_quantity() || hooks::is_made_for_each_sync(job, new.app(), &new.target.settings) {
+    if spells_default
+        || field.is_respelled_quantity()
+        || hooks::is_made_for_each_sync(job, new.app(), &new.target.settings)
+    {
         return field.with_effect(Update::Applied);
     }
     let effect = if updates::is_refused(job.root(), &field) {

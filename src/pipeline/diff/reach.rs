@@ -11,8 +11,8 @@ use crate::apps::{App, Revision};
 use crate::base::diagnostic::{Diagnostic, rules};
 use crate::base::files::absolute;
 use crate::base::source::Location;
-use crate::input::Base;
 use crate::deliver::hooks;
+use crate::input::Base;
 use crate::pipeline::{Building, Delivery};
 
 rules! {

@@ -55,7 +55,8 @@ impl<'a> Comparison<'a, '_> {
         let mut pairs = self.share.jobs.clone();
         pairs.retain(|[old, new]| new.is_some() || !old.is_some_and(|old| self.is_broken(&old.job().document)));
         let never_starts = |side: &Version| {
-            let ignores_hooks = side.target.applied_by != AppliedBy::Muster && side.app().is_some_and(|app| app.kind() == "Kustomization");
+            let ignores_hooks = side.target.applied_by != AppliedBy::Muster
+                && side.app().is_some_and(|app| app.kind() == "Kustomization");
             hooks::is_never_installed(side.job().root()) && !ignores_hooks
         };
         pairs.retain(|pair| !pair.iter().flatten().all(never_starts));
@@ -147,7 +148,11 @@ impl<'a> Comparison<'a, '_> {
             [Some(old), Some(new)] => {
                 (old.maker.is_none() || new.maker.is_none()) && !fields::is_same(&old.object, &new.object)
             }
-            [Some(old), None] => self.share.prunes() && !self.is_broken(old.document) && !self.sides[0].is_some_and(|target| rules::is_kept(&old.object, target)),
+            [Some(old), None] => {
+                self.share.prunes()
+                    && !self.is_broken(old.document)
+                    && !self.sides[0].is_some_and(|target| rules::is_kept(&old.object, target))
+            }
             _ => true,
         });
         if pairs.is_empty() {

@@ -138,7 +138,8 @@ impl Confidential {
     /// The same for what another program has said, which may quote any of its input.
     pub fn conceal_complaint(&self, text: &str) -> String {
         let words = self.in_secrets.iter().flat_map(|value| value.split(is_separator).chain(value.rsplit('=').next()));
-        let mut parts: Vec<_> = words.filter(|word| word.len() >= SHORTEST_TELLING && !word.ends_with(':') && *word != "Secret").collect();
+        let mut parts: Vec<_> =
+            words.filter(|word| word.len() >= SHORTEST_TELLING && !word.ends_with(':') && *word != "Secret").collect();
         parts.sort_by_key(|part| Reverse(part.len()));
         parts.into_iter().fold(self.conceal(text), |text, secret| words::conceal(&text, secret))
     }
@@ -177,7 +178,6 @@ fn values_of(secret: &Node) -> impl Iterator<Item = String> {
         let bytes = BASE64_STANDARD.decode(value.str().split_whitespace().collect::<String>()).ok()?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     });
-    let plain =
-        secret["stringData"].entries().iter().filter_map(|(_, value)| Some(value.scalar_text()?.into()));
+    let plain = secret["stringData"].entries().iter().filter_map(|(_, value)| Some(value.scalar_text()?.into()));
     decoded.chain(plain)
 }
