@@ -14,7 +14,7 @@ use crate::input::{BuildError, discover, helm};
 use crate::job::RESTART_ON_ANNOTATION;
 use crate::kinds;
 use crate::pipeline::coverage::Gap;
-use crate::pipeline::placeholders;
+use crate::pipeline::{Env, placeholders};
 use crate::yaml::{self, Node};
 
 rules! {
@@ -57,6 +57,12 @@ fn release(declared: &config::Chart, reading: Reading) -> helm::Release {
     helm::Release::declared(declared, None, reading.env.settings.namespace.as_deref())
 }
 
+/// A new snapshot may not change what `render` writes. The plugin is told the real version, as any chart under Argo CD is.
+fn capabilities(env: &Env) -> helm::Capabilities {
+    let is_open = env.delivery.is_written() && !env.selection.is_of_app && env.settings.kubernetes_version.is_none();
+    if is_open { helm::Capabilities::default() } else { env.capabilities() }
+}
+
 impl Buildable {
     pub fn name(&self) -> String {
         match self {
@@ -90,7 +96,7 @@ impl Buildable {
             Self::Chart(chart, declared) => (
                 chart.build(
                     &release(declared, reading),
-                    &reading.env.capabilities(),
+                    &capabilities(reading.env),
                     blanks(reading),
                     reading.builder,
                 )?,
@@ -145,9 +151,22 @@ impl Buildable {
         jobs.map(report).collect()
     }
 
+    /// Reports a chart that asks for the cluster's version, and gets whichever its Helm was built for.
+    pub fn unversioned(&self, env: &Env) -> Option<Diagnostic> {
+        const QUESTION: &str = ".Capabilities.KubeVersion";
+        let (Self::Chart(chart, _), None) = (self, capabilities(env).kube_version) else { return None };
+        let version = env.snapshot.as_ref()?.version?;
+        let (template, at) =
+            chart.templates().find_map(|template| Some((template, template.text().find(QUESTION)?)))?;
+        let message = format!("this is the version that Helm was built for, and the cluster has {version}");
+        let help = format!("set `kubernetes-version = \"{version}\"` in muster.toml");
+        let found = Diagnostic::new(&UNREPEATABLE_BUILD, template.location(at..at + QUESTION.len()), message, help);
+        Some(Diagnostic { severity: Severity::Warning, ..found })
+    }
+
     pub fn unrepeatable(&self, built: &Arc<Source>, reading: Reading) -> Option<Diagnostic> {
         let Self::Chart(chart, declared) = self else { return None };
-        let (release, cluster) = (release(declared, reading), reading.env.capabilities());
+        let (release, cluster) = (release(declared, reading), capabilities(reading.env));
         let places = chart.unrepeated(built, &release, &cluster, blanks(reading), reading.builder);
         let first = places.first()?;
         let objects: Vec<_> = yaml::parse(built).into_iter().flatten().map(|parsed| parsed.root).collect();

@@ -87,8 +87,9 @@ impl Resolver<'_> {
             let is_reported = !matches!(self.request.scope, Scope::Written(_)) && touches(app, &regions, self.request);
             if let Some(home) = &home {
                 let built = app.build(&repo);
+                let is_asked_for = self.request.invocation.input.target.as_ref() == Some(&app.name);
                 if app.plugins.is_empty() || !built.texts.is_empty() || !built.errors.is_empty() {
-                    targets.push(Loaded { is_reported, ..as_written(app, built, home) });
+                    targets.push(Loaded { is_reported, ..as_written(app, built, home, is_asked_for) });
                 }
             }
             for (at, source) in app.plugins.iter().enumerate().filter(|_| is_reported) {
@@ -246,7 +247,7 @@ fn cluster(app: &App, home: &Home) -> Cluster {
 }
 
 /// An app that its controller builds and applies.
-fn as_written(app: &Arc<App>, built: &Built, home: &Home) -> Loaded {
+fn as_written(app: &Arc<App>, built: &Built, home: &Home, is_asked_for: bool) -> Loaded {
     let applied_by = match app.controller {
         Controller::ArgoCd => AppliedBy::ArgoCd,
         Controller::Flux => AppliedBy::Flux,
@@ -260,7 +261,7 @@ fn as_written(app: &Arc<App>, built: &Built, home: &Home) -> Loaded {
         namespace: app.namespace.clone(),
     };
     target.files = built.texts.iter().filter(|text| !text.text().starts_with(output_dir::MARK)).map(file).collect();
-    let matters = !built.errors.is_empty() && may_hold_workload(app, built, &home.env.settings);
+    let matters = !built.errors.is_empty() && (is_asked_for || may_hold_workload(app, built, &home.env.settings));
     for error in built.errors.iter().cloned() {
         if error.is_certain {
             let mut found = build_failed(error);
