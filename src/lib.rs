@@ -34,6 +34,8 @@ mod pipeline;
 
 mod report;
 
+mod lsp;
+
 mod cli;
 
 #[cfg(any(fuzzing, test))]

@@ -13,6 +13,7 @@ mod input;
 mod inspected;
 mod install;
 mod integrations;
+mod lsp;
 mod mpi;
 mod pitfalls;
 mod pod_validity;

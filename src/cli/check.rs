@@ -1,12 +1,12 @@
 //! `muster check`.
 
 use super::fix::FixFlags;
-use super::{Exit, Outcome, invocation, output};
+use super::{Exit, Outcome, invocation, output, progress};
 use crate::base::diagnostic::Severity;
 use crate::cluster::Server;
 use crate::input::Files;
 use crate::pipeline::flags::Input;
-use crate::pipeline::{self, Request, Scope, dry_run};
+use crate::pipeline::{Request, Scope, dry_run};
 use crate::report::{self, Format};
 
 #[derive(clap::Args)]
@@ -55,12 +55,12 @@ fn check(args: &Args) -> Outcome {
         denies_warnings |= invocation.file.settings(env.as_deref())?.deny_warnings;
     }
     let fails_at = if denies_warnings { Severity::Warning } else { Severity::Error };
-    let before = args.base.as_deref().map(|reference| pipeline::run_at_base(reference, &request)).transpose()?;
+    let before = args.base.as_deref().map(|reference| progress::run_at_base(reference, &request)).transpose()?;
     let is_styled = matches!(args.format, Format::Human | Format::Concise | Format::Github);
     let print = if is_styled { output::styled } else { output::data };
     let server = args.server_dry_run.then(|| Server::connect(&args.input.flags.cluster.connection)).transpose()?;
     let check = |files: Files| {
-        let mut analysis = pipeline::run(&Request { files, ..request.clone() })?;
+        let mut analysis = progress::run(&Request { files, ..request.clone() })?;
         server.iter().try_for_each(|server| dry_run::ask(server, &mut analysis))?;
         let mut report = analysis.report;
         before.iter().for_each(|(_, before)| report.subtract(&before.report));

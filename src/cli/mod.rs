@@ -9,8 +9,10 @@ mod init;
 mod inquiry;
 mod invocation;
 mod lock;
+mod lsp;
 mod output;
 mod plan;
+mod progress;
 mod render;
 mod schema;
 mod snapshot;
@@ -53,6 +55,8 @@ enum Command {
     Status(status::Args),
     /// Render as an Argo CD plugin
     Argocd(argocd::Args),
+    /// Serve an editor with findings, fixes and hover
+    Lsp(lsp::Args),
     /// Set up a repo
     Init(init::Args),
     /// Explain a rule, or list them all
@@ -95,6 +99,7 @@ pub fn run() -> ExitCode {
         Command::Snapshot(args) => snapshot::run(args),
         Command::Status(args) => status::run(args),
         Command::Argocd(args) => argocd::run(args),
+        Command::Lsp(args) => lsp::run(args),
         Command::Init(args) => init::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Schema(args) => schema::run(args),

@@ -2,9 +2,9 @@
 
 use std::mem::ManuallyDrop;
 
-use super::{Exit, Outcome, inquiry, invocation, output};
+use super::{Exit, Outcome, inquiry, invocation, output, progress};
 use crate::pipeline::flags::Input;
-use crate::pipeline::{self, Request, Scope, diff};
+use crate::pipeline::{Request, Scope, diff};
 use crate::report;
 
 #[derive(clap::Args)]
@@ -37,8 +37,8 @@ pub fn run(args: Args) -> Outcome {
         return inquiry::run(&inquiry, &invocation, args.format);
     }
     let request = Request { follows_pins: args.base.is_some(), ..Request::new(&invocation, Scope::Everything) };
-    let before = args.base.as_deref().map(|reference| pipeline::run_at_base(reference, &request)).transpose()?;
-    let mut analysis = ManuallyDrop::new(pipeline::run(&Request {
+    let before = args.base.as_deref().map(|reference| progress::run_at_base(reference, &request)).transpose()?;
+    let mut analysis = ManuallyDrop::new(progress::run(&Request {
         before: before.as_ref().map(|(_, analysis)| analysis),
         ..request
     })?);

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Exit, Outcome, invocation, output};
+use super::{Exit, Outcome, invocation, output, progress};
 use crate::base::diagnostic::Failure;
 use crate::base::files::absolute;
 use crate::config::Settings;
 use crate::deliver::output_dir::{self, Rendering};
 use crate::pipeline::flags::Input;
 use crate::pipeline::partial::{self, Reconciled};
-use crate::pipeline::{self, Analysis, Confidential, Delivery, Env, Invocation, Request, Scope, Target};
+use crate::pipeline::{Analysis, Confidential, Delivery, Env, Invocation, Request, Scope, Target};
 use crate::report::manifests::{self, Format};
 use crate::report::written;
 use crate::sizing::lock::Lock;
@@ -65,7 +65,7 @@ pub fn run(args: Args) -> Outcome {
         let help = "give each [env.NAME] its own `out`, and drop --out, --format and --verbatim";
         return Err(Failure::new("--all-envs writes one folder for each env", help));
     }
-    let mut analysis = ManuallyDrop::new(pipeline::run(&Request::new(&invocation, Scope::Written(envs)))?);
+    let mut analysis = ManuallyDrop::new(progress::run(&Request::new(&invocation, Scope::Written(envs)))?);
     if folders.is_empty() || analysis.has_errors() {
         return print(&analysis, args.format.unwrap_or(Format::Yaml));
     }
@@ -120,7 +120,7 @@ fn print_target(args: &Args, invocation: &Invocation) -> Outcome {
         let help = "drop --out, --check, --fail-on-change and --verbatim, or pipe the output into `muster render -`";
         return Err(Failure::new("only an env's own paths and sources can be kept in a folder or expanded", help));
     }
-    let analysis = ManuallyDrop::new(pipeline::run(&Request::new(invocation, Scope::Everything))?);
+    let analysis = ManuallyDrop::new(progress::run(&Request::new(invocation, Scope::Everything))?);
     if !analysis.has_errors() && analysis.targets.iter().any(|target| !target.is_built()) {
         output::diagnostics(&analysis);
         return Ok(Exit::Faults);

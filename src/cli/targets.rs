@@ -2,9 +2,9 @@
 
 use std::mem::ManuallyDrop;
 
-use super::{Exit, Outcome, invocation, output};
+use super::{Exit, Outcome, invocation, output, progress};
 use crate::pipeline::flags::Input;
-use crate::pipeline::{self, Request, Scope};
+use crate::pipeline::{Request, Scope};
 use crate::report::{self, targets};
 
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ enum Format {
 pub fn run(args: Args) -> Outcome {
     let invocation = invocation::start(args.input)?;
     let request = Request { allows_empty: true, ..Request::new(&invocation, Scope::Everything) };
-    let analysis = ManuallyDrop::new(pipeline::run(&request)?);
+    let analysis = ManuallyDrop::new(progress::run(&request)?);
     match args.format {
         Format::Human => output::styled(&targets::human(&analysis))?,
         Format::Json => output::data(&report::pretty_json(&targets::json(&analysis)))?,

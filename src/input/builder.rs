@@ -72,6 +72,10 @@ impl Builder {
         Self { cache: None, ..self }
     }
 
+    pub fn builds(&self) -> usize {
+        self.outputs.0.lock().unwrap_or_else(PoisonError::into_inner).len()
+    }
+
     pub(super) fn output(&self, run: &Run) -> Result<Arc<str>, RunError> {
         let digest = run.digest();
         self.outputs.get(digest, || {

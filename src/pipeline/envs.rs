@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Delivery;
@@ -19,6 +20,7 @@ pub struct Invocation {
     pub input: Input,
     pub file: SettingsFile,
     pub(super) builder: Builder,
+    pub(super) jobs_checked: AtomicUsize,
     outputs: Arc<HashSet<PathBuf>>,
     /// The cluster as `--live` has read it.
     live: Option<Arc<Snapshot>>,
@@ -72,7 +74,13 @@ impl Invocation {
             file,
             live,
             snapshots: Mutex::default(),
+            jobs_checked: AtomicUsize::new(0),
         }
+    }
+
+    /// How many builds have been started so far, and how many jobs checked.
+    pub fn progress(&self) -> (usize, usize) {
+        (self.builder.builds(), self.jobs_checked.load(Ordering::Relaxed))
     }
 
     /// The envs that `--env` and `--all-envs` choose. `None` is the top level.

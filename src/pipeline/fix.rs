@@ -41,14 +41,21 @@ impl Fixable {
         found: &'a Diagnostic,
         bytes_of: impl FnOnce(&Source) -> Option<Vec<u8>>,
     ) -> Option<Offer<'a>> {
-        // Reports and diffs show the text of a fix.
-        let is_secret = found.object.as_ref().is_some_and(|object| object.is_secret());
-        let fix = found.fix.as_ref().filter(|_| !is_secret)?;
-        let source = fix.edits.first()?.span.source().filter(|source| !source.is_built())?;
+        let (fix, source) = of_written_text(found)?;
         let read = || Saved::new(bytes_of(&source)?, source.text()).map(Arc::new);
         let saved = self.saved.entry(source.whole()).or_insert_with(read).clone()?;
         Some(Offer { found, fix, source, saved })
     }
+}
+
+/// The finding's fix, with the text that it edits, if a person wrote that text.
+pub fn of_written_text(found: &Diagnostic) -> Option<(&Fix, Arc<Source>)> {
+    // Reports and diffs show the text of a fix.
+    if found.object.as_ref().is_some_and(|object| object.is_secret()) {
+        return None;
+    }
+    let fix = found.fix.as_ref()?;
+    Some((fix, fix.edits.first()?.span.source().filter(|source| !source.is_built())?))
 }
 
 fn bytes_on_disk(source: &Source) -> Option<Vec<u8>> {

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::coverage::{Fate, Gap, Tally};
 use super::load::{File, Signs};
 use super::stages::Context;
+use super::targets::Loaded;
 use super::{Delivery, TargetSpec, placeholders, scope, strays};
 use crate::base::diagnostic::{Diagnostic, OVER_LIMIT, rules};
 use crate::base::source::{Located, Location, Source};
@@ -99,7 +100,11 @@ pub fn placed(mut own: Vec<Document>, schemas: &Schemas, target: &TargetSpec) ->
 }
 
 /// Judges the objects that are delivered as they were written.
-pub fn check_others(&Context { target, schemas, inventory, .. }: &Context, has_jobs: bool) -> Vec<Diagnostic> {
+pub fn check_others(
+    &Context { target, schemas, inventory, .. }: &Context,
+    loaded: &Loaded,
+    has_jobs: bool,
+) -> Vec<Diagnostic> {
     let check = |document: &Document| {
         let mut findings = document.findings();
         rules::objects::check_passed_through(&document.root, schemas, inventory, &target.settings, &mut findings);
@@ -108,7 +113,11 @@ pub fn check_others(&Context { target, schemas, inventory, .. }: &Context, has_j
         }
         document.conclude(findings)
     };
-    let judged = inventory.repo.par_iter().filter(|document| target.concerns(&document.root, has_jobs));
+    let is_new = |document: &Document| {
+        loaded.known.is_empty() || loaded.files.iter().any(|file| file.source.path() == document.source.path())
+    };
+    let judged =
+        inventory.repo.par_iter().filter(|document| is_new(document) && target.concerns(&document.root, has_jobs));
     judged.flat_map_iter(|document| crash::working_on(document.source.path(), || check(document))).collect()
 }
 
@@ -150,7 +159,8 @@ pub fn sort_out(Filled { file, unknown }: Filled, target: &TargetSpec, tally: &m
         tally.sources.push(source.clone());
         tally.record(source.path().into(), Fate::Read { jobs: found_jobs, others, unknown });
     } else if !file.is_build {
-        let reason = documents.iter().find_map(|parsed| strays::reason(&parsed.root));
+        let reason =
+            documents.iter().find_map(|it| strays::reason(&it.root).or(strays::fragment(&it.root, source.path())));
         tally.record(source.path().into(), Fate::NoJob(reason.unwrap_or("holds no object")));
     }
     jobs
@@ -217,6 +227,18 @@ fn sort_out_object(
     tally: &mut Tally,
 ) -> Option<JobDocument> {
     let (root, mut findings) = (&document.root, document.findings());
+    if let Some(reason) = strays::fragment(root, file.source.path())
+        && !file.is_build
+        && !target.delivery.is_written()
+        && target.app.is_none()
+    {
+        tally.skip_document(document.location(root.span()), reason, file.is_named);
+        if root.kind() == "Pod" && kinds::is_workload(root, &target.settings) {
+            let gap = Gap::new(format!("it asks for accelerators, and {reason}"), "check the Pod that the tool makes");
+            tally.diagnostics.push(gap.of_unchecked(document.headline()));
+        }
+        return None;
+    }
     let recognized = match kinds::recognize(root, &target.settings, &mut findings) {
         Recognized::Other if strays::reason(root).is_none() => {
             kinds::find_by_content(root, &target.settings).map_or(Recognized::Other, Recognized::Job)

@@ -1,6 +1,7 @@
 //! From a repo to checked, sized jobs, in stages: targets, index, resolve, size, simulate, check, deliver.
 
 mod adopt;
+mod bystanders;
 mod check;
 mod collisions;
 mod coverage;
@@ -15,6 +16,7 @@ mod index;
 mod load;
 pub mod partial;
 mod placeholders;
+mod recheck;
 mod resolve;
 mod secrets;
 mod size;
@@ -26,8 +28,10 @@ mod targets;
 use std::ops::Deref;
 use std::sync::Arc;
 
+pub use self::collisions::DUPLICATE_OBJECT;
 pub use self::coverage::Fate;
 pub use self::envs::{Env, Invocation};
+pub use self::recheck::Recollection;
 pub use self::secrets::{Confidential, holds_secret};
 pub use self::size::Resize;
 pub use self::summary::{CheckReport, Summary};
@@ -146,15 +150,20 @@ pub fn run(request: &Request) -> Result<Analysis, Failure> {
     rayon::in_place_scope(|scope| {
         scope.spawn(|_| schema::compile_usual_types());
         let listing = targets::resolve(request)?;
-        let mut judged = stages::run(&listing.targets, StandIns::First, request)?;
-        if judged.iter().any(|first| first.tally.with_unknowns > 0) {
-            let second = stages::run(&listing.targets, StandIns::Second, request)?;
-            for (first, second) in judged.iter_mut().zip(second).filter(|(first, _)| first.tally.with_unknowns > 0) {
-                placeholders::keep_common(&mut first.tally.diagnostics, &second.tally.diagnostics);
-            }
-        }
+        let judged = judge(&listing, request)?;
         Ok(summary::conclude(listing, judged, request))
     })
+}
+
+fn judge(listing: &targets::Listing, request: &Request) -> Result<Vec<stages::Judged>, Failure> {
+    let mut judged = stages::run(&listing.targets, StandIns::First, request)?;
+    if judged.iter().any(|first| first.tally.with_unknowns > 0) {
+        let second = stages::run(&listing.targets, StandIns::Second, request)?;
+        for (first, second) in judged.iter_mut().zip(second).filter(|(first, _)| first.tally.with_unknowns > 0) {
+            placeholders::keep_common(&mut first.tally.diagnostics, &second.tally.diagnostics);
+        }
+    }
+    Ok(judged)
 }
 
 /// Runs a request on the repo as it was where the work tree left `reference`.

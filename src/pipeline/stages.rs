@@ -4,6 +4,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use rayon::prelude::*;
 
@@ -119,6 +120,7 @@ impl<'a> Indexed<'a> {
         if !has_jobs && loaded.spec.delivery == Delivery::AsWritten {
             tally.diagnostics.clear();
         }
+        tally.others.extend_from_slice(&loaded.known);
         Self { at, loaded, spec: loaded.spec.clone(), has_jobs, unresolved, tally }
     }
 
@@ -176,7 +178,7 @@ fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Resul
     };
     batches.par_iter_mut().zip(&contexts).zip(&members).for_each(|((batch, context), (target, _))| {
         if target.loaded.is_reported {
-            batch.tally.diagnostics.extend(index::check_others(context, target.has_jobs));
+            batch.tally.diagnostics.extend(index::check_others(context, target.loaded, target.has_jobs));
         }
     });
     let jobs = contexts.iter().zip(&batches).map(|(context, batch)| (context.target, &batch.jobs[..]));
@@ -260,6 +262,7 @@ fn run_together(unresolved: Vec<Vec<Unresolved>>, contexts: &[Context]) -> Resul
 }
 
 fn check_all(jobs: Vec<Resolved>, outcomes: Vec<Outcome>, mut tally: Tally, context: &Context) -> Batch {
+    context.request.invocation.jobs_checked.fetch_add(jobs.len(), Ordering::Relaxed);
     let checked = jobs.into_par_iter().zip(outcomes).map(|(job, outcome)| check::check(job, outcome, context));
     let (jobs, found): (Vec<_>, Vec<_>) = checked.unzip();
     tally.diagnostics.extend(found.into_iter().flatten());

@@ -1,5 +1,7 @@
 //! Documents that are not to be applied with the jobs, and objects that a slip has made to look like those.
 
+use std::path::Path;
+
 use super::coverage::{Gap, SKIPPED_DOCUMENT};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::source::{Located, Span};
@@ -31,6 +33,23 @@ pub fn reason(root: &Node) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+/// Why a document that looks like an object is only a part of one, to follow "it".
+pub fn fragment(root: &Node, file: &Path) -> Option<&'static str> {
+    if root["$patch"].exists() {
+        return Some("is a patch");
+    }
+    // Spark, Flink and Airflow make Pods from such a file, and bring the image themselves.
+    let containers = root["spec"]["containers"].items();
+    let lacks_image = containers.is_empty() || containers.iter().any(|container| container["image"].is_empty());
+    let is_of_tool = |container: &Node| {
+        ["spark-kubernetes-", "flink-main-"].iter().any(|it| container["name"].str().starts_with(it))
+    };
+    let is_named_so =
+        || file.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().contains("template"));
+    let is_template = root.kind() == "Pod" && lacks_image && (containers.iter().any(is_of_tool) || is_named_so());
+    is_template.then_some("is a Pod template for another tool")
 }
 
 fn is_object(root: &Node) -> bool {

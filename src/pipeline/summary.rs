@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::bystanders;
 use super::coverage::{Fate, Tally};
 use super::findings::{self, Settled};
 use super::secrets::Confidential;
@@ -72,6 +73,7 @@ pub struct CheckReport {
 
 /// Joins what the resolver and the stages have found, and keeps the targets that there is something to say about.
 pub fn conclude(listing: Listing, mut judged: Vec<Judged>, request: &Request) -> Analysis {
+    bystanders::quieten(&listing.targets, &mut judged);
     let confidential = Confidential::learn(&listing.targets, &mut judged);
     let Listing { targets: loaded, accounts: mut by_env, envs_left_out, apps } = listing;
     let mut positions: HashMap<_, _> = by_env.iter().enumerate().map(|(at, (env, _))| (Arc::as_ptr(env), at)).collect();

@@ -3,6 +3,7 @@
 mod concise;
 pub mod coverage;
 pub mod diff;
+pub mod editor_schemas;
 mod excerpt;
 pub mod fixes;
 pub mod github;
@@ -67,7 +68,7 @@ pub fn check_failing_at(review: &CheckReport, format: Format, fails_at: Severity
 }
 
 /// For formats that have no field for the help.
-fn message_and_help(found: &Diagnostic) -> String {
+pub fn message_and_help(found: &Diagnostic) -> String {
     format!("{}\nhelp: {}", style::printable(&found.message), style::printable(&found.help))
 }
 

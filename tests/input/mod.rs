@@ -5,6 +5,7 @@ mod crds;
 mod diagnostics;
 mod discovery;
 mod encodings;
+mod first_run;
 mod fuzz;
 mod limits;
 mod secrets;

@@ -12,6 +12,7 @@ fn what_it_writes_has_no_finding_and_renders() {
     insta::assert_snapshot!(repo.muster("init"));
     assert_eq!(files_under(repo.root()), [WORKFLOW, HOOKS, "jobs/.gitkeep", "jobs/example.yaml", "muster.toml"]);
     assert_eq!(repo.findings(""), [""; 0]);
+    repo.muster("init --deliver argocd").exits(0).says("wrote muster.toml").says("Run `muster render`");
     assert_eq!(repo.muster("render").exits(0).stderr, "");
     assert_eq!(repo.objects("--emit pods").iter().filter(|object| object["kind"] == "Pod").count(), 3);
     repo.remove("jobs/example.yaml").muster("check").exits(0);
@@ -20,8 +21,8 @@ fn what_it_writes_has_no_finding_and_renders() {
 #[test]
 fn the_settings_in_comments_are_real() {
     let repo = Repo::new();
-    repo.muster("init").exits(0);
-    for key in ["namespace", "gang", "out"] {
+    repo.muster("init --deliver flux").exits(0);
+    for key in ["namespace", "gang"] {
         repo.edit("muster.toml", &format!("# {key} = "), &format!("{key} = "));
     }
     repo.edit("jobs/example.yaml", "# annotations:\n  #", "annotations:\n ")
@@ -29,6 +30,42 @@ fn the_settings_in_comments_are_real() {
         .exits(1)
         .says("unsized-job");
     repo.edit("muster.toml", "# snapshot = ", "snapshot = ").muster("check").exits(2).says("cluster.json");
+}
+
+#[test]
+fn without_deliver_it_hides_no_folder_renames_nothing_and_adds_no_sample() {
+    let repo = Repo::new();
+    repo.write("web/namespace.yaml", "apiVersion: v1\nkind: Namespace\nmetadata: {name: web}\n");
+    repo.muster("init").exits(0).says("no job that muster can read");
+    assert_eq!(files_under(repo.root()), [WORKFLOW, HOOKS, "muster.toml", "web/namespace.yaml"]);
+    repo.write("later/train.yaml", job("train")).muster("check").exits(0).says("Checked 1 job");
+    assert_eq!(repo.objects("--emit jobs")[1]["metadata"]["name"], "train");
+}
+
+#[test]
+fn deliver_covers_claims_too_and_leaves_settings_that_already_deliver() {
+    let repo = Repo::new();
+    let claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\nspec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}\n";
+    repo.write("jobs/train.yaml", job("train"))
+        .write("storage/data.yaml", claim)
+        .write("muster.toml", "[vars]\nA = \"1\"\n");
+    repo.muster("init --deliver flux").exits(0).says("muster lock --adopt");
+    let settings = repo.read("muster.toml");
+    for line in ["paths = [\"jobs\", \"storage\"]", "on-edit = \"auto\"", "out = \"rendered\"", "[vars]\nA = \"1\""] {
+        assert!(settings.contains(&format!("\n{line}\n")), "{settings}");
+    }
+    repo.muster("render").exits(0).says("persistentvolumeclaim-data.yaml");
+    repo.muster("init --deliver argocd --emit pods").exits(0).says("kept  muster.toml");
+    assert_eq!(repo.read("muster.toml"), settings);
+}
+
+#[test]
+fn it_suggests_no_render_that_would_fail() {
+    let repo = Repo::new();
+    let run = repo.write("runs/a.yaml", job("tune")).write("runs/b.yaml", job("tune")).muster("init --deliver argocd");
+    assert!(
+        !run.exits(0).says("Mend the errors that `muster render` would stop at").stdout.contains("Run `muster render")
+    );
 }
 
 #[test]

@@ -220,7 +220,7 @@ fn init_finds_the_values_that_a_chart_needs() {
     repo.remove(VALUES).write("train/values-base.yaml", common).write("envs/values-prod.yaml", workers);
     repo.write("other/values.yaml", format!("{values}a: 1\nb: 2\n")).muster("init").exits(0);
     let settings = repo.read("muster.toml");
-    assert!(settings.contains(r#"values = ["train/values-base.yaml", "envs/values-prod.yaml"]"#), "{settings}");
+    assert!(settings.contains(r#""train" = ["train/values-base.yaml", "envs/values-prod.yaml"]"#), "{settings}");
     repo.muster("check").exits(0).says("Checked 1 job");
 }
 

@@ -68,11 +68,9 @@ fn init_covers_a_catalogue_with_placeholders_and_adds_no_sample() {
         .write("samples/b/job.yaml", JOB)
         .write("docs/mkdocs.yml", "a: !!python/name:x\n");
     repo.write("recipes/job.yaml-template", replaced(JOB, "replicas: 3", "replicas: $WORKERS"));
-    repo.muster("init").exits(0).says("3 jobs, under recipes and samples").says("1 file with placeholders: WORKERS");
+    repo.muster("init").exits(0).says("3 jobs in plain files").says("1 file with placeholders: WORKERS");
     let settings = repo.read("muster.toml");
-    for line in
-        ["paths = [\"recipes\", \"samples\"]", "each-file = true", "include = [\"*.yaml-template\"]", "emit = \"jobs\""]
-    {
+    for line in ["each-file = true", "include = [\"*.yaml-template\"]"] {
         assert!(settings.contains(&format!("\n{line}\n")), "{settings}");
     }
     assert!(!repo.path("jobs").exists());
@@ -86,7 +84,7 @@ fn init_makes_an_env_of_each_overlay() {
     repo.write("base/job.yaml", JOB).write("base/kustomization.yaml", "resources: [job.yaml]\n");
     repo.write("overlays/prod/kustomization.yaml", "resources: [../../base]\nnamespace: prod\n");
     repo.write("overlays/dev/kustomization.yaml", "resources: [../../base]\nnamespace: dev\n");
-    repo.muster("init").exits(0).says("2 kustomizations: overlays/dev and overlays/prod");
+    repo.muster("init --deliver argocd").exits(0).says("no app uses: overlays/dev and overlays/prod");
     repo.muster("check").exits(0).says("Checked 2 jobs");
     assert_eq!(repo.objects("--env dev")[0]["metadata"]["namespace"], "dev");
 }

@@ -22,6 +22,13 @@ pub struct ForEditors {
     pub with_kubernetes_docs: bool,
 }
 
+impl built_in::BuiltIn {
+    pub fn for_editors(&self) -> ForEditors {
+        let (api_version, annotations) = (self.api_version.into(), json!({}));
+        ForEditors { api_version, kind: self.kind, spec: self.schema, annotations, with_kubernetes_docs: true }
+    }
+}
+
 impl ForEditors {
     /// Unlike muster, other tools must be told that an optional field may be null.
     pub fn schema(self) -> Value {

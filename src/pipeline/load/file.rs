@@ -4,6 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Reading;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
 use super::signs::Signs;
 use crate::base::diagnostic::{Diagnostic, Failure, OVER_LIMIT, Severity, rules};
 use crate::base::limits::FILE_BYTES;
@@ -71,8 +74,7 @@ pub fn read(entry: &Entry, reading: Reading, tally: &mut Tally) -> Option<File> 
         tally.diagnostics.push(gap.of_left_out(source.into(), env.delivery));
         return None;
     }
-    let is_object = |key: &&str| text.contains(key);
-    if is_stray_json && !["\"kind\"", "\"apiVersion\""].iter().any(is_object) {
+    if is_stray_json && is_data(text) {
         return skipped(source.into(), "is data", entry, tally);
     }
     if text.starts_with(output_dir::MARK) {
@@ -102,6 +104,24 @@ pub fn read(entry: &Entry, reading: Reading, tally: &mut Tally) -> Option<File> 
             None
         }
     }
+}
+
+/// Whether JSON, or JSON Lines, holds nothing that is meant to be applied. Text with a fault is judged by its words.
+fn is_data(text: &str) -> bool {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Header {
+        api_version: Option<IgnoredAny>,
+        kind: Option<IgnoredAny>,
+        metadata: Option<IgnoredAny>,
+    }
+    if !text.contains("\"apiVersion\"") && !(text.contains("\"kind\"") && text.contains("\"metadata\"")) {
+        return true;
+    }
+    let mut records = serde_json::Deserializer::from_str(text).into_iter::<Header>();
+    let is_no_object = |header: Header| [header.api_version, header.kind, header.metadata].iter().flatten().count() < 2;
+    // One large record may wrap a job, which is then reported. A log has many.
+    records.next().is_some_and(|first| first.is_ok_and(is_no_object)) && records.next().is_some()
 }
 
 fn skipped(location: Location, reason: &'static str, entry: &Entry, tally: &mut Tally) -> Option<File> {

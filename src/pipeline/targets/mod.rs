@@ -29,8 +29,10 @@ use crate::base::files::absolute;
 use crate::base::source::Source;
 use crate::base::words;
 use crate::input::discover;
+use crate::k8s::document::Document;
 use crate::yaml;
 
+#[derive(Default)]
 pub struct Listing {
     pub targets: Vec<Loaded>,
     /// What became of each env's files, apart from those that a target has built.
@@ -46,6 +48,8 @@ pub struct Loaded {
     pub spec: TargetSpec,
     pub files: Vec<File>,
     pub builds: Vec<Build>,
+    /// Its objects in files that an earlier run has judged, and that are only looked up now.
+    pub known: Vec<Document>,
     /// What building it has found.
     pub found: Vec<Diagnostic>,
     /// Whether the run is about it. The others only share their objects and their cluster.
@@ -60,8 +64,8 @@ pub struct Build {
 }
 
 impl Loaded {
-    fn new(spec: TargetSpec) -> Self {
-        Self { spec, files: Vec::new(), builds: Vec::new(), found: Vec::new(), is_reported: true }
+    pub(super) fn new(spec: TargetSpec) -> Self {
+        Self { spec, files: Vec::new(), builds: Vec::new(), known: Vec::new(), found: Vec::new(), is_reported: true }
     }
 
     fn fail(&mut self, found: Diagnostic) {

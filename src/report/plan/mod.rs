@@ -61,6 +61,12 @@ fn of_target(target: &Target, ranks: Option<&Confidential>) -> String {
     paragraphs.join("\n")
 }
 
+/// What one job becomes, under the name of its target.
+pub fn of_job(job: &Job, outcome: &Outcome, target: &Target) -> String {
+    let heading = if target.name.is_empty() { String::new() } else { format!("{}:\n", printable(&target.name)) };
+    heading + &paragraph(job, outcome, target.inventory.snapshot.is_some(), target)
+}
+
 /// A plain Job or CronJob with no accelerator is listed only if it can never run.
 fn is_listed((job, outcome): (&Job, &Outcome), target: &Target) -> bool {
     !job.is_chore(&target.settings.accelerators) || outcome.fit == Fit::Never

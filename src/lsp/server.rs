@@ -1,0 +1,207 @@
+//! The loop that answers the client.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+
+use crossbeam_channel::{Receiver, select_biased};
+use ls_types::notification::{self as heard, Notification as _};
+use ls_types::request::{self as asked, Request as _};
+use ls_types::{ClientCapabilities, MessageType, PublishDiagnosticsParams, ShowMessageParams, Uri};
+use lsp_server::{Connection, ErrorCode, Message, Notification, Request, Response};
+use serde_json::json;
+
+use super::columns::Columns;
+use super::fields::FieldDocs;
+use super::workspace::{Finished, Workspace, name_of};
+use super::{actions, findings, hover};
+use crate::base::diagnostic::Failure;
+use crate::pipeline::flags::Input;
+
+pub struct Server {
+    connection: Connection,
+    columns: Columns,
+    workspace: Workspace,
+    finished: Receiver<Finished>,
+    field_docs: FieldDocs,
+    /// What the client shows now, so that only a change is sent.
+    shown: HashMap<PathBuf, Vec<ls_types::Diagnostic>>,
+    /// The last failure that had no file to stand in.
+    announced: Option<String>,
+    /// The files whose text has changed since their findings were sent.
+    edited: BTreeSet<PathBuf>,
+    is_shut_down: bool,
+}
+
+impl Server {
+    pub fn new(
+        connection: Connection,
+        client: &ClientCapabilities,
+        columns: Columns,
+        input: Input,
+    ) -> Result<Self, Failure> {
+        let (workspace, finished) = Workspace::new(input)?;
+        let server = Self {
+            connection,
+            columns,
+            workspace,
+            finished,
+            field_docs: FieldDocs::default(),
+            shown: HashMap::new(),
+            announced: None,
+            edited: BTreeSet::new(),
+            is_shut_down: false,
+        };
+        let watching = client.workspace.as_ref().and_then(|workspace| workspace.did_change_watched_files);
+        if watching.is_some_and(|watching| watching.dynamic_registration == Some(true)) {
+            // A chart or an overlay may read a file of any name.
+            let options = json!({ "watchers": [{ "globPattern": "**/*" }] });
+            let method = heard::DidChangeWatchedFiles::METHOD;
+            let params = json!({ "registrations": [{ "id": "files", "method": method, "registerOptions": options }] });
+            server.send(Request::new(0.into(), asked::RegisterCapability::METHOD.into(), params));
+        }
+        Ok(server)
+    }
+
+    /// Returns whether the client asked for a shutdown before it left.
+    pub fn run(mut self) -> bool {
+        loop {
+            // Keystrokes that have piled up are judged once.
+            if self.connection.receiver.is_empty() {
+                self.catch_up();
+            }
+            select_biased! {
+                recv(self.connection.receiver) -> message => match message {
+                    Ok(Message::Request(request)) => self.answer(request),
+                    Ok(Message::Notification(note)) if note.method != heard::Exit::METHOD => {
+                        // The protocol has no way to refuse a notification.
+                        let _ = self.hear(note);
+                    }
+                    Ok(Message::Response(_)) => {}
+                    Ok(Message::Notification(_)) | Err(_) => return self.is_shut_down,
+                },
+                recv(self.finished) -> finished => {
+                    finished.into_iter().for_each(|finished| self.workspace.adopt(finished));
+                    self.show_everything();
+                }
+                recv(self.workspace.alarm()) -> _ => self.workspace.start_whole_run(),
+            }
+        }
+    }
+
+    fn hear(&mut self, Notification { method, params }: Notification) -> Option<()> {
+        fn read<N: heard::Notification>(params: serde_json::Value) -> Option<N::Params> {
+            serde_json::from_value(params).ok()
+        }
+        match method.as_str() {
+            heard::DidOpenTextDocument::METHOD => {
+                let document = read::<heard::DidOpenTextDocument>(params)?.text_document;
+                self.edit(document.uri, document.version, document.text)?;
+            }
+            heard::DidChangeTextDocument::METHOD => {
+                let mut change = read::<heard::DidChangeTextDocument>(params)?;
+                self.edit(change.text_document.uri, change.text_document.version, change.content_changes.pop()?.text)?;
+            }
+            heard::DidCloseTextDocument::METHOD => {
+                self.workspace.close(&name_of(&read::<heard::DidCloseTextDocument>(params)?.text_document.uri)?);
+            }
+            heard::DidSaveTextDocument::METHOD | heard::DidChangeConfiguration::METHOD => self.workspace.outdate(),
+            heard::DidChangeWatchedFiles::METHOD => {
+                let changes = read::<heard::DidChangeWatchedFiles>(params)?.changes;
+                let mut names = changes.iter().filter_map(|change| name_of(&change.uri));
+                if names.any(|name| !name.iter().any(|part| part == ".git")) {
+                    self.workspace.outdate();
+                }
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn edit(&mut self, uri: Uri, version: i32, text: String) -> Option<()> {
+        let name = name_of(&uri)?;
+        self.workspace.edit(name.clone(), uri, version, text);
+        self.edited.insert(name);
+        Some(())
+    }
+
+    fn answer(&mut self, Request { id, method, params }: Request) {
+        fn with<R: asked::Request>(
+            params: serde_json::Value,
+            answer: impl FnOnce(R::Params) -> R::Result,
+        ) -> Result<serde_json::Value, (ErrorCode, String)> {
+            let answered = serde_json::from_value(params).and_then(|params| serde_json::to_value(answer(params)));
+            answered.map_err(|error| (ErrorCode::InvalidParams, error.to_string()))
+        }
+        self.catch_up();
+        let Self { workspace, columns, field_docs, .. } = self;
+        let result = match method.as_str() {
+            _ if self.is_shut_down => Err((ErrorCode::InvalidRequest, "the server has been shut down".into())),
+            asked::Shutdown::METHOD => {
+                self.is_shut_down = true;
+                Ok(serde_json::Value::Null)
+            }
+            asked::HoverRequest::METHOD => with::<asked::HoverRequest>(params, |params| {
+                hover::at(&params.text_document_position_params, workspace, field_docs, *columns)
+            }),
+            asked::CodeActionRequest::METHOD => {
+                with::<asked::CodeActionRequest>(params, |params| actions::within(&params, workspace, *columns))
+            }
+            _ => Err((ErrorCode::MethodNotFound, format!("muster does not answer {method}"))),
+        };
+        self.send(match result {
+            Ok(value) => Response::new_ok(id, value),
+            Err((code, message)) => Response::new_err(id, code as i32, message),
+        });
+    }
+
+    /// An edit that muster can judge by itself always gets an answer, which tells the client that its findings are current.
+    fn catch_up(&mut self) {
+        for name in std::mem::take(&mut self.edited) {
+            if self.workspace.recheck(&name) {
+                let found = self.diagnostics(&name);
+                self.show(name, found);
+            }
+        }
+    }
+
+    fn show_everything(&mut self) {
+        let names: BTreeSet<_> = self.workspace.files().chain(self.shown.keys().map(|name| &**name)).collect();
+        let current = names.into_iter().map(|name| (name.to_owned(), self.diagnostics(name)));
+        let changed: Vec<_> = current.filter(|(name, found)| self.shown.get(name) != Some(found)).collect();
+        changed.into_iter().for_each(|(name, found)| self.show(name, found));
+
+        let homeless = self.workspace.failure().filter(|failure| failure.location.is_none());
+        let text = homeless.map(|failure| format!("muster: {}; {}", failure.message, failure.help));
+        if let Some(message) = text.clone().filter(|text| self.announced.as_ref() != Some(text)) {
+            self.notify::<heard::ShowMessage>(ShowMessageParams { typ: MessageType::ERROR, message });
+        }
+        self.announced = text;
+    }
+
+    fn diagnostics(&self, name: &Path) -> Vec<ls_types::Diagnostic> {
+        let failure = self.workspace.failure().and_then(|failure| findings::of_failure(failure, name, self.columns));
+        let found =
+            self.workspace.findings(name).iter().map(|found| findings::of(found, &self.workspace, self.columns));
+        failure.into_iter().chain(found).collect()
+    }
+
+    fn show(&mut self, name: PathBuf, diagnostics: Vec<ls_types::Diagnostic>) {
+        let Some(uri) = self.workspace.uri_of(&name) else { return };
+        let version = self.workspace.buffer(&name).map(|buffer| buffer.version);
+        if diagnostics.is_empty() && version.is_none() {
+            self.shown.remove(&name);
+        } else {
+            self.shown.insert(name, diagnostics.clone());
+        }
+        self.notify::<heard::PublishDiagnostics>(PublishDiagnosticsParams { uri, diagnostics, version });
+    }
+
+    fn notify<N: heard::Notification>(&self, params: N::Params) {
+        self.send(Notification::new(N::METHOD.into(), params));
+    }
+
+    fn send(&self, message: impl Into<Message>) {
+        // A client that has left closes the input too, which ends the loop.
+        let _ = self.connection.sender.send(message.into());
+    }
+}

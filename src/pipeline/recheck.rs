@@ -1,0 +1,64 @@
+//! Judging one edited file among the objects that an earlier run has read, without reading the repo again.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::coverage::Tally;
+use super::load::{self, File, Reading};
+use super::targets::{self, Listing, Loaded};
+use super::{Analysis, Request, TargetSpec, judge, summary};
+use crate::apps::App;
+use crate::base::diagnostic::Failure;
+use crate::input::discover::{Class, Entry};
+use crate::k8s::document::Document;
+
+/// What a run has learnt of the repo's targets.
+pub struct Recollection {
+    /// Each target, with its objects that are no jobs.
+    targets: Vec<(TargetSpec, Vec<Document>)>,
+    /// Findings point into their texts.
+    _apps: Vec<Arc<App>>,
+    /// For each file that muster reads itself, the positions of the targets that take it, and how they do.
+    readers: HashMap<PathBuf, Vec<(usize, File)>>,
+}
+
+impl Recollection {
+    pub fn with_run(request: &Request) -> Result<(Self, Analysis), Failure> {
+        let listing = targets::resolve(request)?;
+        let judged = judge(&listing, request)?;
+        let mut readers = HashMap::<_, Vec<_>>::new();
+        for (at, target) in listing.targets.iter().enumerate().filter(|(_, target)| target.is_reported) {
+            for file in target.files.iter().filter(|file| !file.is_build) {
+                readers.entry(file.source.path().into()).or_default().push((at, file.clone()));
+            }
+        }
+        let targets = judged.iter().map(|it| (it.target.spec.clone(), it.target.inventory.repo.clone())).collect();
+        Ok((Self { targets, _apps: listing.apps.clone(), readers }, summary::conclude(listing, judged, request)))
+    }
+
+    /// The file's own jobs and findings, without those that only other jobs can show, such as a name that is taken.
+    /// `None` if no target reads the file by itself.
+    pub fn recheck(&self, name: &Path, request: &Request) -> Option<Result<Analysis, Failure>> {
+        let readers = self.readers.get(name)?;
+        let entry = Entry { path: name.into(), is_named: false, class: Class::Manifest };
+        let mut listing = Listing::default();
+        for (at, (spec, objects)) in self.targets.iter().enumerate() {
+            let reader = readers.iter().find(|(reader, _)| *reader == at);
+            if reader.is_none() && objects.is_empty() {
+                continue;
+            }
+            let mut target = Loaded::new(spec.clone());
+            target.known = objects.iter().filter(|object| object.source.path() != name).cloned().collect();
+            target.is_reported = false;
+            if let Some((_, earlier)) = reader {
+                let mut tally = Tally::default();
+                let read = load::read_all(&[&entry], Reading::new(request, &spec.env, &Default::default()), &mut tally);
+                target.files = read.into_iter().map(|File { source, .. }| File { source, ..earlier.clone() }).collect();
+                (target.found, target.is_reported) = (tally.diagnostics, true);
+            }
+            listing.targets.push(target);
+        }
+        Some(judge(&listing, request).map(|judged| summary::conclude(listing, judged, request)))
+    }
+}

@@ -1,0 +1,60 @@
+//! What a repo holds beside its jobs, and that must not turn a first check red.
+
+use crate::support::jobs::TRAIN;
+use crate::support::{Repo, replaced};
+
+const BAD_SERVICE: &str = "apiVersion: v1\nkind: Service\nmetadata: {name: web}\nspec: {ports: [{port: 0}]}\n";
+const STUB: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: token}\ndata: {token: PUT_YOUR_TOKEN_HERE}\n";
+
+fn repo() -> Repo {
+    let repo = Repo::new();
+    repo.write("jobs/train.yaml", TRAIN);
+    repo
+}
+
+#[test]
+fn a_fault_far_from_any_job_is_an_error_only_where_it_is_delivered_or_named() {
+    let repo = repo();
+    repo.write("web/service.yaml", BAD_SERVICE).write("ci/pipeline.yaml", "a: [1\n");
+    repo.muster("check").exits(0).says("web/service.yaml").says("1 warning");
+    repo.muster("check web/service.yaml jobs").exits(1);
+    repo.write("muster.toml", "paths = [\"jobs\", \"web\"]\n").muster("check").exits(1);
+    repo.remove("muster.toml")
+        .write("jobs/service.yaml", replaced(BAD_SERVICE, "web", "beside"))
+        .muster("check")
+        .exits(1);
+}
+
+#[test]
+fn a_garbled_job_is_an_error_wherever_it_lies() {
+    repo()
+        .write("other/job.yaml", replaced(TRAIN, "replicas: 2", "replicas: [2"))
+        .muster("check")
+        .exits(1)
+        .says("yaml-syntax");
+}
+
+#[test]
+fn a_stub_counts_only_once_a_job_uses_it() {
+    let repo = repo();
+    assert_eq!(repo.write("jobs/token.yaml", STUB).findings(""), [""; 0]);
+    repo.write("jobs/train.yaml", format!("{TRAIN}              envFrom: [{{secretRef: {{name: token}}}}]\n"));
+    repo.muster("check").exits(1).says("jobs/token.yaml");
+}
+
+#[test]
+fn fragments_and_data_are_not_judged_as_objects() {
+    let repo = repo();
+    repo.write("jobs/drop.yaml", "$patch: delete\napiVersion: batch/v1\nkind: Job\nmetadata: {name: old}\n");
+    let template =
+        "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {containers: [{name: spark-kubernetes-executor}]}\n";
+    let event = "{\"object\": {\"apiVersion\": \"v1\", \"kind\": \"Pod\"}}\n";
+    repo.write("jobs/executor.yaml", template).write("jobs/events.json", event.repeat(2));
+    repo.write("jobs/tokenizer.json", format!("{{\"vocab\": {{\"kind\": 1, \"{}\": 2}}}}", "ab".repeat(600)));
+    assert_eq!(repo.findings(""), [""; 0]);
+    repo.muster("check --verbose")
+        .says("it is a patch")
+        .says("it is a Pod template for another tool")
+        .says("it is data");
+    repo.edit("jobs/executor.yaml", "spark-kubernetes-executor", "main").muster("check").exits(1).says("`image`");
+}
