@@ -6,7 +6,7 @@ metadata:
   name: muster-snapshot
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods, namespaces, resourcequotas, limitranges, persistentvolumeclaims]
+    resources: [nodes, pods, namespaces, resourcequotas, limitranges, persistentvolumeclaims, persistentvolumes]
     verbs: [list]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]

@@ -57,14 +57,15 @@ pub fn is_preemptible(job: &Job, inventory: &Inventory) -> bool {
     }
 }
 
-pub fn shares_gpus(pod: &Node) -> bool {
-    pod.annotations()[FRACTION].or(&pod.annotations()[FRACTION_MEMORY]).exists()
+/// Whether a Pod with these annotations asks for part of a GPU.
+pub fn shares_gpus(annotations: &Node) -> bool {
+    annotations[FRACTION].or(&annotations[FRACTION_MEMORY]).exists()
 }
 
-/// The part of a GPU that a Pod asks for, over all its devices.
-pub fn fraction(pod: &Node) -> Quantity {
-    let devices = pod.annotations()[FRACTION_DEVICES].scalar_text().and_then(|text| text.parse().ok());
-    pod.annotations()[FRACTION].as_quantity().unwrap_or_default() * devices.unwrap_or(1)
+/// That part, over all its devices. A request for memory is left out, since its share depends on the card.
+pub fn fraction(annotations: &Node) -> Quantity {
+    let devices = annotations[FRACTION_DEVICES].scalar_text().and_then(|text| text.parse().ok());
+    annotations[FRACTION].as_quantity().unwrap_or_default() * devices.unwrap_or(1)
 }
 
 /// What these requests take of one of the [`RESOURCES`].

@@ -19,6 +19,7 @@ mod read;
 mod resource;
 pub mod scope;
 pub mod selector;
+pub mod sidecars;
 pub mod status;
 pub mod volcano;
 

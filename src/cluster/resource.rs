@@ -17,6 +17,7 @@ impl Resource {
     pub const RESOURCE_QUOTA: Self = Self::local("", "ResourceQuota", "resourcequotas", LIMIT);
     pub const LIMIT_RANGE: Self = Self::local("", "LimitRange", "limitranges", LIMIT);
     pub const CLAIM: Self = Self::local("", "PersistentVolumeClaim", "persistentvolumeclaims", CLAIM);
+    pub const VOLUME: Self = Self::global("", "PersistentVolume", "persistentvolumes", VOLUME);
     pub const VOLCANO_QUEUE: Self = Self::global("scheduling.volcano.sh", "Queue", "queues", LIMIT);
     pub const LOCAL_QUEUE: Self = Self::local(KUEUE, "LocalQueue", "localqueues", LIMIT);
     pub const CLUSTER_QUEUE: Self = Self::global(KUEUE, "ClusterQueue", "clusterqueues", LIMIT);
@@ -57,6 +58,7 @@ impl Resource {
             Self::RESOURCE_QUOTA,
             Self::LIMIT_RANGE,
             Self::CLAIM,
+            Self::VOLUME,
             Self::VOLCANO_QUEUE,
             Self::LOCAL_QUEUE,
             Self::CLUSTER_QUEUE,
@@ -122,6 +124,7 @@ const NAMESPACE: Keep = fields![
 ];
 const PRIORITY: Keep = object!("value", "globalDefault", "preemptionPolicy");
 const RUNTIME: Keep = object!("overhead": fields!["podFixed": Amounts], "scheduling");
+const VOLUME: Keep = fields!["apiVersion", "kind", "metadata": fields!["name"], "spec": fields!["nodeAffinity"]];
 const CLAIM: Keep = object!(
     "spec": fields!["accessModes", "volumeName", "volumeMode", "storageClassName", "resources": RESOURCES],
     "status": fields!["phase", "accessModes"],

@@ -112,7 +112,7 @@ impl<'a> Planner<'a> {
     /// Names the jobs that run on quota which the repo takes from their queue. Kueue evicts none for that alone.
     pub fn note_cut_quotas(&mut self) {
         for queue in self.inventory.list(Resource::CLUSTER_QUEUE, "").map(QuotaHolder) {
-            let Some(before) = self.snapshot.find(Resource::CLUSTER_QUEUE, queue.name()).map(QuotaHolder) else {
+            let Some(before) = self.snapshot.find(Resource::CLUSTER_QUEUE, "", queue.name()).map(QuotaHolder) else {
                 continue;
             };
             let Some(member) = self.budgets.kueue.cohorts.position(queue.name()) else { continue };

@@ -42,6 +42,8 @@ pub struct Placement {
     pub flavors: Vec<Text>,
     /// The terms of a required node affinity.
     pub terms: Node,
+    /// The same, for each volume that only some nodes reach, with the name of its claim.
+    pub volumes: Vec<(Text, Node)>,
     pub tolerations: Node,
 }
 
@@ -52,6 +54,7 @@ impl Placement {
             Node::from_items(&self.labels),
             Node::from_items(&self.flavors),
             &self.terms,
+            Node::from_items(self.volumes.iter().map(|(claim, terms)| list![claim, terms])),
             &self.tolerations
         ])
     }
@@ -183,6 +186,9 @@ impl<'a> Fleet<'a> {
 
     fn selected(&mut self, placement: &Placement) -> Vec<bool> {
         let mut marks = self.selected_by(&placement.terms);
+        for (_, terms) in &placement.volumes {
+            marks.iter_mut().zip(self.selected_by(terms)).for_each(|(mark, is_reached)| *mark &= is_reached);
+        }
         if let Some(name) = placement.node_name.as_deref() {
             self.by_name.narrow(&mut marks, |own| own == Some(name));
         }

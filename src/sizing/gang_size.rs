@@ -1,8 +1,10 @@
 //! Which Pods of a job must start together.
 
 use super::workload::Workload;
+use crate::cluster::Inventory;
 use crate::config::{Accelerators, Backend};
 use crate::job::{Job, Role};
+use crate::simulation::{Processes, Simulation};
 
 /// How many Pods the job's gang needs before it starts.
 pub fn minimum(job: &Job) -> u32 {
@@ -43,7 +45,7 @@ impl Parts {
             let minimums = job.gang().role_minimums;
             // Volcano ignores the minimums of tasks when they add up to more than the job's.
             let binds = sum(&minimums) <= least;
-            for (role, awaited) in awaited(job).into_iter().enumerate() {
+            for (role, awaited) in awaited(job, workload.inventory, accelerators).into_iter().enumerate() {
                 let of_gang = if binds { minimums.get(role).copied().unwrap_or(0) } else { 0 };
                 floor[role] = floor[role].max(of_gang.max(awaited).min(all[role]));
             }
@@ -86,12 +88,15 @@ fn least_parallelism(job: &Job) -> Option<u32> {
     written.parse().ok().filter(|&least| least > 0 && job.kind.is_built_in())
 }
 
-/// The Pods of each role that the job's processes wait for, whatever its gang needs.
-fn awaited(job: &Job) -> Vec<u32> {
-    let facts = job.facts();
-    let is_awaited = |at: usize, role: &Role| {
-        facts.rendezvous.get(&role.name).is_some_and(|rendezvous| rendezvous.needs_every_pod)
-            || facts.mpi_world.as_ref().is_some_and(|world| world.launcher == at || world.hosts.contains(&at))
-    };
-    job.roles.iter().enumerate().map(|(at, role)| if is_awaited(at, role) { role.pods() } else { 0 }).collect()
+/// The Pods of each role that the job's processes wait for, whatever its gang needs. A launcher's own flags say most.
+fn awaited(job: &Job, inventory: &Inventory, accelerators: &Accelerators) -> Vec<u32> {
+    let mut awaited = Processes::of(&Simulation::of(job, inventory), accelerators).pods_awaited();
+    if sum(&awaited) == 0 {
+        let needs_all = |role: &Role| job.facts().rendezvous.get(&role.name).is_some_and(|it| it.needs_every_pod);
+        awaited = job.roles.iter().map(|role| if needs_all(role) { role.pods() } else { 0 }).collect();
+    }
+    if let Some(world) = &job.facts().mpi_world {
+        awaited[world.launcher] = awaited[world.launcher].max(1);
+    }
+    awaited
 }

@@ -86,7 +86,13 @@ impl<'a> JobPlanner<'a> {
         };
         let booking = booking.filter(|_| is_awake);
         match &booking {
-            Some(booking) => ledger.reserve(booking),
+            Some(booking) => {
+                ledger.reserve(booking);
+                ledger.check_sidecars(booking);
+                if self.own.is_empty() && !ledger.planner.has_job_object(job) {
+                    ledger.check_object_quotas(job);
+                }
+            }
             None => ledger.leave_waiting(&standing, lifted, &decision),
         }
 

@@ -88,7 +88,7 @@ impl<'a> Kai<'a> {
 fn needed(workload: &Workload, counts: &[u32], resource: &str) -> Quantity {
     workload.by_role().fold(Quantity::ZERO, |sum, pod_set| {
         let fraction =
-            if resource == "gpu" { kai::fraction(&workload.job.roles[pod_set.role].template) } else { Quantity::ZERO };
+            if resource == "gpu" { kai::fraction(&pod_set.annotations) } else { Quantity::ZERO };
         sum + (kai::amount(&pod_set.requests, resource) + fraction) * counts[pod_set.role]
     })
 }
@@ -114,7 +114,7 @@ impl<'a> Queues<'a> for Kai<'a> {
             Lookup::Absent => found.reported(format!("KAI has no queue `{}`", words::excerpt(name)), true),
             Lookup::Unknown => found.doubt(Spoils::Fits, unlisted(Resource::KAI_QUEUE)),
         }
-        if workload.job.roles.iter().any(|role| kai::shares_gpus(&role.template)) {
+        if workload.by_role().any(|pod_set| kai::shares_gpus(&pod_set.annotations)) {
             found.unmodelled(Spoils::Fits, "its Pods share GPUs through KAI");
         }
         let mut holders = workload.job.roles.iter().map(|role| &role.template).chain([workload.job.root()]);

@@ -28,6 +28,10 @@ pub fn of_placement(placement: &Placement, nodes: &[ClusterNode]) -> (String, Op
     }
     let by_labels = |node: &ClusterNode| placement.labels.iter().all(|labels| selector::includes(&node.labels, labels));
     if nodes.iter().any(by_labels) {
+        if !placement.volumes.is_empty() {
+            let claims = words::series(placement.volumes.iter().map(|(claim, _)| format!("`{claim}`")), "and");
+            return (format!("no node that it selects reaches the volume of {claims}"), Some("use a volume in the nodes' zone".into()));
+        }
         return ("no node matches its node affinity".into(), Some("compare its terms with the nodes' labels".into()));
     }
     let pairs = placement.labels.iter().flat_map(Node::entries).map(|(key, value)| format!("`{key}={}`", value.str()));

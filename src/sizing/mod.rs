@@ -19,6 +19,7 @@ mod kueue;
 mod ledger;
 mod limit;
 pub mod lock;
+mod margins;
 mod mismatch;
 mod neighbours;
 mod obstacles;
@@ -36,6 +37,7 @@ mod supply;
 mod verdict;
 mod victims;
 mod volcano;
+mod volumes;
 mod workload;
 
 pub use fingerprint::fingerprint;

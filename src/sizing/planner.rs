@@ -24,7 +24,8 @@ use super::workload::{Surroundings, Workload};
 use super::{Aftermath, Candidate, Fit, Origin, Outcome, Pin, Presence, Sizing, supply};
 use crate::cluster::{Inventory, Resource, Snapshot};
 use crate::config::Settings;
-use crate::job::Job;
+use crate::job::{Job, split_revision};
+use crate::yaml::Node;
 
 /// All that the jobs share.
 pub struct Planner<'a> {
@@ -67,10 +68,17 @@ impl<'a> Planner<'a> {
         (&self.budgets, ideal)
     }
 
-    /// Whether the snapshot has the job object itself.
+    /// The job's objects in the snapshot, of any revision.
+    pub fn job_objects(&self, job: &Job) -> impl Iterator<Item = &'a Node> {
+        let (jobs, namespace, name) = (&self.snapshot.jobs, job.namespace_or_default(), job.name.as_str());
+        let from_first = jobs[jobs.partition_point(|it| (it.namespace(), it.name()) < (namespace, name))..].iter();
+        let alike = from_first.take_while(move |it| it.namespace() == namespace && it.name().starts_with(name));
+        let is_named = move |it: &Node| it.name() == name || split_revision(it.name()).is_some_and(|(stem, _)| stem == name);
+        alike.filter(move |it| it.kind() == job.kind.name && is_named(it))
+    }
+
     pub fn has_job_object(&self, job: &Job) -> bool {
-        let jobs = &self.snapshot.jobs;
-        jobs.binary_search_by(|it| (it.namespace(), it.name()).cmp(&(job.namespace_or_default(), &job.name))).is_ok()
+        self.job_objects(job).next().is_some()
     }
 
     /// The Workloads that a job of the repo has in the snapshot.

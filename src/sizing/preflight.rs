@@ -5,6 +5,7 @@ use super::devices::Trouble;
 use super::limit::Blocker;
 use super::own_pods::OwnPod;
 use super::planner::Planner;
+use super::volumes;
 use super::workload::{PodSet, Workload};
 use crate::base::words;
 use crate::cluster::{Resource, kai};
@@ -65,6 +66,13 @@ impl Preflight {
         for pod_set in workload.by_role() {
             found.check_claims(workload, pod_set, planner);
             found.check_pod(pod_set, planner);
+            let namespace = workload.job.namespace_or_default();
+            if volumes::may_be_zonal(&pod_set.spec, namespace, planner.inventory, &mut planner.ledger.fleet) {
+                found.doubt(Spoils::Fits, format!("a volume may tie it to one zone, and {}", unlisted(Resource::VOLUME)));
+            }
+            if matches!(pod_set.annotations["volcano.sh/numa-topology-policy"].str(), "restricted" | "single-numa-node") {
+                found.unmodelled(Spoils::Fits, "its Pods ask for NUMA alignment");
+            }
         }
         let is_on_cluster = !own.is_empty() || planner.has_job_object(workload.job);
         for system in System::ALL {

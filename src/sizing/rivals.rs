@@ -18,6 +18,8 @@ pub struct Waiter {
     pods: Vec<(usize, Demand)>,
     /// How many of the vacated nodes it has been tried on.
     seen: usize,
+    /// Whether the scheduler has yet to look at it, so that any node may take it.
+    is_untried: bool,
 }
 
 /// The room that the plan has given to a Pod of a Workload that waited.
@@ -42,7 +44,8 @@ impl<'a> Planner<'a> {
         for (at, pod) in others.map(|at| (at, &self.snapshot.pods[at])).filter(|(_, pod)| waits_for_room(pod)) {
             let place = (Reverse(pod.priority.unwrap_or(0).into()), pod.created.unwrap_or(Timestamp::MIN));
             let name = (&pod.namespace, pod.group.is_some(), pod.group.as_ref().unwrap_or(&pod.name));
-            let waiter = gangs.entry(name).or_insert(Waiter { place, pods: Vec::new(), seen: 0 });
+            let is_untried = pod.reason.is_none() && pod.placement["schedulerName"].str() == "default-scheduler";
+            let waiter = gangs.entry(name).or_insert(Waiter { place, pods: Vec::new(), seen: 0, is_untried });
             waiter.pods.push((at, self.ledger.demand(&pod.requests)));
         }
         self.waiters = gangs.into_values().collect();
@@ -59,7 +62,7 @@ impl<'a> Planner<'a> {
             if let ([_], Some(node)) = (&waiter.pods[..], nominated.and_then(|it| self.ledger.fleet.position(it))) {
                 self.seat_waiting(first, node);
                 waiter.pods.clear();
-            } else if waiter.seen < self.vacated.len() {
+            } else if waiter.is_untried || waiter.seen < self.vacated.len() {
                 self.try_waiter(waiter);
             }
         }
@@ -69,10 +72,10 @@ impl<'a> Planner<'a> {
     /// Only a vacated node can have changed the scheduler's answer, but the rest of a gang may go anywhere.
     fn try_waiter(&mut self, waiter: &mut Waiter) {
         let first_new = std::mem::replace(&mut waiter.seen, self.vacated.len());
-        let mut seats = Vec::new();
+        let (mut seats, is_untried) = (Vec::new(), std::mem::take(&mut waiter.is_untried));
         for (at, demand) in &waiter.pods {
             let (pod, ledger) = (&self.snapshot.pods[*at], &mut self.ledger);
-            let anywhere = if seats.is_empty() { 0 } else { ledger.fleet.nodes.len() };
+            let anywhere = if seats.is_empty() && !is_untried { 0 } else { ledger.fleet.nodes.len() };
             let mut nodes = self.vacated[first_new..].iter().copied().chain(0..anywhere);
             let Some(roomy) = nodes.find(|&node| ledger.shortage(demand, node).is_none()) else { break };
             let filter = ledger.fleet.node_filter(&placement(&pod.placement, &pod.requests, false));

@@ -14,6 +14,8 @@ use super::own_pods::OwnPod;
 use super::planner::Planner;
 use super::workload::Workload;
 use crate::cluster::KueueWorkload;
+use crate::config::Emit;
+use crate::kinds;
 use crate::job::{Job, Role, split_revision};
 use crate::yaml::Node;
 
@@ -49,6 +51,9 @@ impl<'a> Standing<'a> {
         let is_requeued = is_replaced || with_pods.iter().any(is_resized);
         if is_requeued {
             existing = ExistingPods::of(&job, own, true, known);
+        }
+        if existing.presence != Presence::Dormant && has_finished(&job, planner) {
+            existing.presence = Presence::Finished;
         }
         let stays = |at: &usize| {
             let ticket = &tickets.all[*at];
@@ -92,6 +97,20 @@ impl<'a> Standing<'a> {
             _ => false,
         }
     }
+}
+
+/// Whether the job object that the sync applies is on the cluster and has ended. Its Pods may be gone by now.
+fn has_finished(job: &Job, planner: &Planner) -> bool {
+    let mut namesakes = planner.job_objects(job).peekable();
+    if job.emit == Some(Emit::Pods) || namesakes.peek().is_none() {
+        return false;
+    }
+    let name = if job.is_replaced_on_edit() { job.with_revision_in_name(&job.revision()).name } else { job.name.clone() };
+    let progress = |object: &Node| {
+        let (_, stored) = kinds::stored().find(|(kind, _)| kind.id == job.kind.id)?;
+        (stored.progress)(object)
+    };
+    namesakes.filter(|object| object.name() == name).filter_map(progress).any(|progress| progress.state.is_finished())
 }
 
 /// Kueue answers a new count with a new Workload. Only pod sets that are the job's roles can be compared.

@@ -4,6 +4,7 @@ use super::kueue::{Flavor, QueueRequest};
 use std::cmp::Reverse;
 
 use super::fleet::Placement;
+use super::volumes;
 use crate::cluster::admission;
 use crate::cluster::dra::ClaimSource;
 use crate::cluster::kueue::{QuotaHolder, Route};
@@ -26,6 +27,7 @@ pub struct PodSet<'a> {
     /// Whether these are the Pods of replica 0, set apart because a selector may single it out.
     pub is_first: bool,
     pub labels: Node,
+    pub annotations: Node,
     /// The Pod spec with admission's defaults.
     pub spec: Node,
     pub requests: Resources,
@@ -48,7 +50,7 @@ pub struct Workload<'a> {
     pub pod_sets: Vec<PodSet<'a>>,
     pub route: Option<Route<'a>>,
     pub volcano_queue: Option<Text>,
-    inventory: &'a Inventory,
+    pub inventory: &'a Inventory,
 }
 
 /// What shapes a Pod besides its job.
@@ -214,11 +216,15 @@ impl<'a> PodSet<'a> {
             is_first: false,
             limits: admission::limits(&spec),
             host_ports: HostPort::of_pod(&spec),
-            placement: placement(&spec, &requests, around.tolerates_devices),
+            placement: Placement {
+                volumes: volumes::reach(&spec, job.namespace_or_default(), inventory),
+                ..placement(&spec, &requests, around.tolerates_devices)
+            },
             affinity: terms(&spec["affinity"]["podAffinity"][REQUIRED]),
             anti_affinity: terms(&spec["affinity"]["podAntiAffinity"][REQUIRED]),
             spread: terms(&spec["topologySpreadConstraints"]),
             labels,
+            annotations: pod.annotations().clone(),
             requests,
             queued: queue.map(|it| QueueRequest::new(job, &job.roles[role], pod, it, inventory)).unwrap_or_default(),
             claims,
@@ -248,6 +254,7 @@ pub fn placement(spec: &Node, requests: &Resources, tolerates_devices: bool) -> 
         labels: vec![spec["nodeSelector"].clone()],
         flavors: Vec::new(),
         terms: spec["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"].clone(),
+        volumes: Vec::new(),
         tolerations,
     }
 }

@@ -225,6 +225,55 @@ fn a_tainted_device_is_not_given_out() {
     assert_eq!([room("NoSchedule"), room("None")], [3, 4]);
 }
 
+#[test]
+fn a_pod_that_the_scheduler_has_yet_to_try_gets_its_node_first() {
+    let pending = resident("rival", "", template(8)).set("spec nodeName", Value::Null).set("status phase", "Pending");
+    let refused = pending.clone().set("status conditions", json!([{ "type": "PodScheduled", "reason": "Unschedulable" }]));
+    assert_eq!([pending, refused].map(|pod| workers(&template(8), &[&nodes([8, 8])[..], &[pod]].concat())), [1, 2]);
+}
+
+#[test]
+fn a_job_whose_object_has_ended_takes_no_room() {
+    let ended = job("a", 2, 8).set("status conditions", json!([{ "type": "Succeeded", "status": "True" }]));
+    assert_eq!(outcomes(&[job("a", 2, 8), job("b", 2, 8)], &cluster(|it| it, &[&[ended]])), ["fits", "fits"]);
+}
+
+#[test]
+fn a_launch_must_have_room_for_the_nodes_that_it_waits_for() {
+    let fit = |nnodes: &str| {
+        let command = ["torchrun", nnodes, "--rdzv-backend=c10d", "--rdzv-endpoint=train-worker-0", "train.py"];
+        let pod = template(8).set("spec containers 0 name", "pytorch").set("spec containers 0 command", command);
+        let job = in_team(object("kubeflow.org/v1", "PyTorchJob", "train"))
+            .set("spec pytorchReplicaSpecs Worker", json!({ "replicas": 4, "template": pod }))
+            .set("spec elasticPolicy", json!({ "minReplicas": 1, "maxReplicas": 4 }))
+            .set("spec runPolicy schedulingPolicy minAvailable", 1);
+        outcome(&plan(&annotated(job, "gang", "volcano"), &nodes([8, 8])))
+    };
+    assert_eq!([fit("--nnodes=2:4"), fit("--nnodes=3:4")], ["fits", "never"]);
+}
+
+#[test]
+fn a_volume_ties_pods_to_its_zone() {
+    const ZONE: &str = "topology.kubernetes.io/zone";
+    let claim = in_team(object("v1", "PersistentVolumeClaim", "data")).set("spec", json!({ "volumeName": "disk", "accessModes": ["ReadWriteOnce"] }));
+    let terms = json!([{ "matchExpressions": [{ "key": ZONE, "operator": "In", "values": ["b"] }] }]);
+    let disk = object("v1", "PersistentVolume", "disk").set("spec nodeAffinity required nodeSelectorTerms", terms);
+    let zoned = |name, gpus, zone| gpu_node(name, gpus).set(&format!("metadata labels {ZONE}"), zone);
+    let cluster = [zoned("n0", 8, "a"), zoned("n1", 4, "b"), claim, disk];
+    let job = |gpus| fixed("train", 1, template(gpus).set("spec volumes", json!([{ "name": "data", "persistentVolumeClaim": { "claimName": "data" } }])));
+    assert_eq!([4, 8].map(|gpus| outcome(&plan(&job(gpus), &cluster))), ["fits", "never"]);
+    assert_eq!(outcome(&plan(&job(8), &cluster[..3])), "unknown");
+}
+
+#[test]
+fn a_sidecar_or_a_quota_on_objects_is_doubted_only_where_it_could_decide() {
+    let meshed = object("v1", "Namespace", "team-a").set("metadata labels istio-injection", "enabled");
+    let fit = |cpu| outcome(&plan(&fixed("train", 1, requesting(template(1), "cpu", cpu)), &[gpu_node("n0", 8), meshed.clone()]));
+    assert_eq!([fit("63"), fit("64")], ["fits", "unknown"]);
+    let fit = |workers| outcome(&plan(&fixed("train", workers, template(1)), &[gpu_node("n0", 8), quota(json!({ "services": "3" }))]));
+    assert_eq!([fit(3), fit(4)], ["fits", "unknown"]);
+}
+
 fn kai_queue(name: &str, quota: i32, limit: i32) -> Value {
     let open = json!({ "quota": -1, "limit": -1 });
     let resources = json!({ "gpu": { "quota": quota, "limit": limit }, "cpu": open, "memory": open });

@@ -3,6 +3,7 @@
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::cluster::Resource;
+use crate::cluster::sidecars::MESHES;
 use crate::rules::Subject;
 use crate::yaml::Node;
 
@@ -14,32 +15,6 @@ rules! {
     /// opts in is taken at its word.
     SIDECAR_INJECTED = "sidecar-injected", Cluster, Warning;
 }
-
-struct Mesh {
-    name: &'static str,
-    injects_into: fn(namespace: &Node) -> bool,
-    /// The label or annotation by which a Pod decides for itself.
-    switch: &'static str,
-    opt_out: &'static str,
-}
-
-const MESHES: [Mesh; 2] = [
-    Mesh {
-        name: "an Istio",
-        injects_into: |namespace| match namespace.labels()["istio-injection"].as_str() {
-            Some(setting) => setting == "enabled",
-            None => namespace.labels()["istio.io/rev"].exists(),
-        },
-        switch: "sidecar.istio.io/inject",
-        opt_out: "the label `sidecar.istio.io/inject: \"false\"`",
-    },
-    Mesh {
-        name: "a Linkerd",
-        injects_into: |namespace| namespace.annotations()["linkerd.io/inject"].str() == "enabled",
-        switch: "linkerd.io/inject",
-        opt_out: "the annotation `linkerd.io/inject: disabled`",
-    },
-];
 
 pub fn check(subject: &Subject, findings: &mut Findings) {
     let name = subject.job.namespace_or_default();

@@ -89,7 +89,7 @@ impl<'a> Kueue<'a> {
                 let family = &mut families[cohorts.members[member].root];
                 family.shares_fairly |= holder.shares_fairly();
                 family.has_changed |=
-                    snapshot.find(resource, holder.name()).is_none_or(|it| !holder.is_like(QuotaHolder(it)));
+                    snapshot.find(resource, "", holder.name()).is_none_or(|it| !holder.is_like(QuotaHolder(it)));
             }
         }
         let (stalls, planned_stalls, shapes, queued_since) = Default::default();
