@@ -111,7 +111,7 @@ impl<'a> JobLedger<'_, 'a> {
         let kueue = &mut self.planner.budgets.kueue;
         assignment.usage.iter().for_each(|&(key, amount)| kueue.charge(applicant.queue, key, amount));
         if leaves_over {
-            kueue.wake(applicant.queue);
+            kueue.offer_rest(applicant.queue);
         }
         self.accounts.admitted = Some(assignment.flavors);
         Ok(Some(counts))

@@ -38,7 +38,11 @@ pub fn find<'a>(workloads: &'a [Workload], pods: &'a [ClusterPod], residents: &m
     names.sort_by_key(|(_, labels, ..)| labels.is_empty());
     for (owner, labels, job, revision_in_name) in names {
         let selector = map! { "matchLabels" => labels.or(&map! { JOB_LABEL => &workloads[owner].job.name }) };
-        for at in residents.selected(&selector, 0) {
+        let found = match job.root().kind() {
+            "Pod" => ClusterPod::position(pods, job.namespace_or_default(), &job.name).into_iter().collect(),
+            _ => residents.selected(&selector, 0),
+        };
+        for at in found {
             let pod = &pods[at];
             let is_own = job.facts().has_generated_labels(|key| pod.labels[key].scalar_text());
             if is_own && pod.namespace == job.namespace_or_default() && !std::mem::replace(&mut is_taken[at], true) {

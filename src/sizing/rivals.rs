@@ -111,7 +111,7 @@ impl<'a> Planner<'a> {
         let evicted = self.evict_workloads(&victims, &cause);
         self.displace(evicted, &cause, true);
         if !victims.is_empty() {
-            self.budgets.kueue.wake(queue);
+            self.budgets.kueue.offer_rest(queue);
         }
         let wanted: usize = pods.iter().map(|(count, _)| *count as usize).sum();
         let (ledger, mut lodgings) = (&mut self.ledger, Vec::new());

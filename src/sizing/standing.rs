@@ -105,7 +105,7 @@ fn has_finished(job: &Job, planner: &Planner) -> bool {
     if job.emit == Some(Emit::Pods) || namesakes.peek().is_none() {
         return false;
     }
-    let name = if job.is_replaced_on_edit() { job.with_revision_in_name(&job.revision()).name } else { job.name.clone() };
+    let name = if job.emit == Some(Emit::Jobs) { job.delivered_name() } else { job.name.clone() };
     let progress = |object: &Node| {
         let (_, stored) = kinds::stored().find(|(kind, _)| kind.id == job.kind.id)?;
         (stored.progress)(object)

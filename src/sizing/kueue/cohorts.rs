@@ -1,6 +1,6 @@
 //! Kueue's quota: what each ClusterQueue can still take, with what its cohort lends.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::cluster::kueue::{QueuePolicy, QuotaHolder};
 use crate::cluster::{Inventory, Resource};
@@ -27,7 +27,8 @@ pub struct Member<'a> {
     pub root: usize,
     /// The number of steps down to its farthest queue.
     height: usize,
-    shares: HashMap<Key<'a>, Share>,
+    /// There are few, so a list is faster than a map.
+    shares: Vec<(Key<'a>, Share)>,
 }
 
 /// The queues and the cohorts, as a forest.
@@ -42,7 +43,8 @@ pub struct Cohorts<'a> {
 pub struct Balance<'c, 'a> {
     cohorts: &'c Cohorts<'a>,
     is_empty: bool,
-    changed: HashMap<(usize, Key<'a>), Share>,
+    /// By member, and by position among its shares.
+    changed: BTreeMap<(usize, usize), Share>,
 }
 
 impl Share {
@@ -64,6 +66,20 @@ impl Share {
         let before = *self;
         (self.total, self.used) = (self.total + quota, self.used + usage);
         (self.lent() - before.lent(), self.used_of_parent() - before.used_of_parent())
+    }
+}
+
+impl<'a> Member<'a> {
+    fn position(&self, key: Key) -> Option<usize> {
+        self.shares.iter().position(|(own, _)| own.1 == key.1 && own.0 == key.0)
+    }
+
+    fn share(&mut self, key: Key<'a>) -> &mut Share {
+        let at = self.position(key).unwrap_or_else(|| {
+            self.shares.push((key, Share::default()));
+            self.shares.len() - 1
+        });
+        &mut self.shares[at].1
     }
 }
 
@@ -91,7 +107,7 @@ impl<'a> Cohorts<'a> {
                 forest.members[parent].children.push(member);
             }
             for (flavor, quota) in holder.quotas() {
-                let share = forest.members[member].shares.entry((flavor, quota.resource)).or_default();
+                let share = forest.members[member].share((flavor, quota.resource));
                 (share.borrowing_limit, share.lending_limit) = (quota.borrowing_limit, quota.lending_limit);
             }
         }
@@ -131,13 +147,13 @@ impl<'a> Cohorts<'a> {
 
     /// The usage as it is, or as if no queue used anything.
     pub fn balance(&self, is_empty: bool) -> Balance<'_, 'a> {
-        Balance { cohorts: self, is_empty, changed: HashMap::new() }
+        Balance { cohorts: self, is_empty, changed: BTreeMap::new() }
     }
 
     fn add(&mut self, member: usize, key: Key<'a>, mut amounts: (Quantity, Quantity)) {
         let mut next = Some(member);
         while let Some(member) = next.map(|at| &mut self.members[at]) {
-            amounts = member.shares.entry(key).or_default().add(amounts);
+            amounts = member.share(key).add(amounts);
             next = member.parent;
         }
     }
@@ -169,7 +185,7 @@ impl<'a> Balance<'_, 'a> {
         for member in self.cohorts.lineage(queue) {
             let mut share = self.share(member, key);
             amounts = share.add(amounts);
-            self.changed.insert((member, key), share);
+            self.changed.extend(self.cohorts.members[member].position(key).map(|at| ((member, at), share)));
         }
     }
 
@@ -236,10 +252,11 @@ impl<'a> Balance<'_, 'a> {
     }
 
     fn share(&self, member: usize, key: Key<'a>) -> Share {
-        if let Some(&share) = self.changed.get(&(member, key)) {
+        let Some(at) = self.cohorts.members[member].position(key) else { return Share::default() };
+        if let Some(&share) = self.changed.get(&(member, at)) {
             return share;
         }
-        let share = self.cohorts.members[member].shares.get(&key).copied().unwrap_or_default();
+        let share = self.cohorts.members[member].shares[at].1;
         if self.is_empty { Share { used: Quantity::ZERO, ..share } } else { share }
     }
 }

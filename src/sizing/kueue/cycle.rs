@@ -1,6 +1,5 @@
 //! Kueue's scheduling cycle: it tries the head of each queue, those that borrow least first, then by priority and age.
 
-use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::Kueue;
@@ -16,6 +15,9 @@ use crate::k8s::resources::Resources;
 use crate::sizing::queues::Usage;
 use crate::sizing::search::last_that;
 use crate::yaml::Node;
+
+/// How many refused shapes of a queue are remembered.
+const RECENT: usize = 32;
 
 /// How far a head must borrow, and its place. The least goes first.
 pub type Precedence = (usize, Place);
@@ -49,9 +51,6 @@ pub struct Start<'a> {
     pub has_topology: bool,
     precedence: Precedence,
 }
-
-/// Workloads of one queue, shape and priority get one answer.
-type Sort = (usize, usize, i64);
 
 impl<'a> Kueue<'a> {
     /// The error is the assignment of a job that could fit, and has nobody to evict.
@@ -154,11 +153,11 @@ impl<'a> Kueue<'a> {
         let job = job.filter(|&(queue, _)| !self.shares_fairly(queue));
         let is_related = |&queue: &usize| root.is_none_or(|root| self.cohorts.members[queue].root == root);
         let queues: Vec<_> = self.tickets.waiting.keys().copied().filter(is_related).collect();
-        let (mut starts, mut refused) = (Vec::new(), HashSet::new());
+        let mut starts = Vec::new();
         self.stalls.clear();
         for queue in queues {
             let last = job.filter(|&(own, (loan, _))| own == queue || loan == 0).map(|(_, (_, place))| place);
-            starts.extend(self.head(queue, last, &mut refused).map(|start| (queue, start)));
+            starts.extend(self.head(queue, last).map(|start| (queue, start)));
         }
         self.stalls.sort_by_key(|stall| stall.precedence);
         starts.retain(|(queue, start)| {
@@ -179,10 +178,15 @@ impl<'a> Kueue<'a> {
     }
 
     /// The first Workload of a queue that can start, among those whose place is no later than `last`.
-    fn head(&mut self, queue: usize, last: Option<Place>, refused: &mut HashSet<Sort>) -> Option<Start<'a>> {
+    fn head(&mut self, queue: usize, last: Option<Place>) -> Option<Start<'a>> {
         let (holder, policy) = self.cohorts.members[queue].queue?;
         let has_changed = self.families[self.cohorts.members[queue].root].has_changed;
-        while !holder.is_on_hold() {
+        if holder.is_on_hold() {
+            return None;
+        }
+        // Workloads of one shape and priority get one answer.
+        let mut refused = Vec::new();
+        loop {
             let list = self.tickets.waiting.get(&queue)?;
             let at = *list.tickets.get(list.next)?;
             let ticket = &self.tickets.all[at];
@@ -190,9 +194,10 @@ impl<'a> Kueue<'a> {
                 break;
             }
             let may_start = ticket.is_fresh || has_changed;
-            let sort = (queue, ticket.workload.pod_sets().as_ptr().addr(), ticket.priority());
-            if ticket.state == State::Waiting && (policy.is_strict || may_start && !refused.contains(&sort)) {
-                match self.try_waiting(at) {
+            let may_evict = ticket.is_fresh || list.next >= list.hunted || policy.is_strict;
+            let sort = (ticket.shape, ticket.priority(), may_evict);
+            if ticket.state == State::Waiting && (policy.is_strict || may_start && !refused.iter().rev().take(RECENT).any(|it| *it == sort)) {
+                match self.try_waiting(at, may_evict) {
                     Some(Ok(start)) if may_start => return Some(start),
                     Some(Ok(start)) => {
                         let name = self.tickets.all[at].name();
@@ -203,23 +208,37 @@ impl<'a> Kueue<'a> {
                         self.stalls.push(stall);
                         break;
                     }
-                    Some(Err(_)) => drop(refused.insert(sort)),
+                    Some(Err(_)) => refused.push(sort),
                     None => {}
                 }
             }
+            self.tickets.all[at].is_fresh = false;
             self.tickets.waiting.get_mut(&queue)?.next += 1;
         }
         None
     }
 
     /// `None` if the Workload is not in line at all.
-    fn try_waiting(&mut self, at: usize) -> Option<Result<Start<'a>, Stall<'a>>> {
+    fn try_waiting(&mut self, at: usize, may_evict: bool) -> Option<Result<Start<'a>, Stall<'a>>> {
         let (ticket, inventory) = (&self.tickets.all[at], self.inventory);
         let (workload, queue, place) = (ticket.workload, ticket.queue, ticket.place);
         let ((holder, policy), pod_sets) = (self.cohorts.members[queue].queue?, workload.pod_sets());
         let read = || pod_sets.iter().map(|pod_set| QueueRequest::of_pod_set(pod_set, holder, inventory)).collect();
-        let requests: Rc<[_]> = self.shapes.entry((queue, pod_sets.as_ptr().addr())).or_insert_with(read).clone();
+        let requests: Rc<[_]> = self.shapes.entry((queue, ticket.shape)).or_insert_with(read).clone();
         let applicant = Applicant { queue, holder, policy, place, roles: requests.iter().enumerate().collect() };
+
+        let counts: Vec<_> = pod_sets.iter().map(|pod_set| workload.count(pod_set)).collect();
+        // Kueue lets one pod set of a Workload have a `minCount`.
+        let least =
+            pod_sets.iter().enumerate().find_map(|(at, it)| Some((at, u32::try_from(it["minCount"].as_int()?).ok()?)));
+        let fewer: Vec<_> = least.into_iter().flat_map(|(at, least)| least..counts[at].min(REPLICAS_PER_JOB)).collect();
+        let part = |pods| {
+            (0..counts.len()).map(|at| if least.is_some_and(|it| it.0 == at) { pods } else { counts[at] }).collect()
+        };
+        let smallest = fewer.first().map_or_else(|| counts.clone(), |&pods| part(pods));
+        if !may_evict && applicant.assign(&self.cohorts.balance(false), None, &smallest, &[]).is_err() {
+            return Some(Err(self.stall(&applicant, String::new(), None)));
+        }
 
         let mut asked = Resources::default();
         requests.iter().for_each(|request| asked.raise_to(&request.requests));
@@ -232,14 +251,6 @@ impl<'a> Kueue<'a> {
             }
         }
 
-        let counts: Vec<_> = pod_sets.iter().map(|pod_set| workload.count(pod_set)).collect();
-        // Kueue lets one pod set of a Workload have a `minCount`.
-        let least =
-            pod_sets.iter().enumerate().find_map(|(at, it)| Some((at, u32::try_from(it["minCount"].as_int()?).ok()?)));
-        let fewer: Vec<_> = least.into_iter().flat_map(|(at, least)| least..counts[at].min(REPLICAS_PER_JOB)).collect();
-        let part = |pods| {
-            (0..counts.len()).map(|at| if least.is_some_and(|it| it.0 == at) { pods } else { counts[at] }).collect()
-        };
         Some(match self.nominate_in_part(&applicant, &counts, (&fewer, &part), &mut |_, _, _| true) {
             Ok(Nomination { counts, assignment, victims }) => {
                 let spec = |(role, pod_set): (usize, &Node)| {

@@ -27,7 +27,7 @@ use jiff::Timestamp;
 use self::cohorts::Cohorts;
 use self::cycle::Stall;
 use self::gate::QuotaGate;
-use self::tickets::Tickets;
+use self::tickets::{Tickets, WaitingList};
 use super::ledger::Ledger;
 use super::own_pods::OwnPod;
 use super::preflight::Preflight;
@@ -151,11 +151,20 @@ impl<'a> Kueue<'a> {
         std::mem::replace(&mut ticket.state, state)
     }
 
-    /// Has the Workloads that wait in the queue's cohort tried again, since quota was freed.
+    /// Has the Workloads that wait in the queue's cohort tried again, since a job has left it.
     pub fn wake(&mut self, queue: usize) {
+        self.waiting_beside(queue).for_each(|list| (list.next, list.hunted) = (0, 0));
+    }
+
+    /// Offers them the quota that an eviction has left over, which gives none of them a new victim.
+    pub fn offer_rest(&mut self, queue: usize) {
+        self.waiting_beside(queue).for_each(|list| list.rewind(0));
+    }
+
+    fn waiting_beside(&mut self, queue: usize) -> impl Iterator<Item = &mut WaitingList> {
         let (members, root) = (&self.cohorts.members, self.cohorts.members[queue].root);
         self.families[root].has_changed = true;
-        self.tickets.waiting.iter_mut().filter(|(at, _)| members[**at].root == root).for_each(|(_, it)| it.next = 0);
+        self.tickets.waiting.iter_mut().filter(move |(at, _)| members[**at].root == root).map(|(_, list)| list)
     }
 
     /// Whether the victims held more of what was short than the job takes.

@@ -1,6 +1,7 @@
 //! Kueue's classical preemption: it takes Workloads in a fixed order until the job fits, then spares those that it can.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 
 use super::Kueue;
 use super::assignment::Applicant;
@@ -26,7 +27,7 @@ pub struct Hunt<'h, 'k, 'a> {
     usage: &'h [(Key<'a>, Quantity)],
     short: &'h [Key<'a>],
     /// The other queues that borrow what is short, each with the lowest cohort that it shares with the job's queue.
-    borrowers: HashMap<usize, (Claim, usize)>,
+    borrowers: BTreeMap<usize, (Claim, usize)>,
 }
 
 impl<'h, 'k, 'a> Hunt<'h, 'k, 'a> {
@@ -36,7 +37,7 @@ impl<'h, 'k, 'a> Hunt<'h, 'k, 'a> {
         usage: &'h [(Key<'a>, Quantity)],
         short: &'h [Key<'a>],
     ) -> Self {
-        let mut hunt = Self { kueue, applicant, usage, short, borrowers: HashMap::new() };
+        let mut hunt = Self { kueue, applicant, usage, short, borrowers: BTreeMap::new() };
         if applicant.policy.within_cohort != Victims::Nobody {
             hunt.find_borrowers();
         }
@@ -64,6 +65,9 @@ impl<'h, 'k, 'a> Hunt<'h, 'k, 'a> {
 
     /// The group of a Workload that the policies let the job evict.
     fn claim_on(&self, ticket: &Ticket<'a>) -> Option<Claim> {
+        if ticket.state != State::Admitted {
+            return None;
+        }
         let (policy, place) = (self.applicant.policy, self.applicant.place);
         let (claim, victims) = match ticket.queue == self.applicant.queue {
             true => (Claim::OwnQueue, policy.within_queue),
@@ -75,20 +79,35 @@ impl<'h, 'k, 'a> Hunt<'h, 'k, 'a> {
             Victims::LowerOrNewerEqualPriority => place < ticket.place,
             Victims::Any => true,
         };
-        let is_candidate = is_allowed && ticket.state == State::Admitted;
-        (is_candidate && ticket.usage.iter().any(|(key, _)| self.short.contains(key))).then_some(claim)
+        (is_allowed && ticket.usage.iter().any(|(key, _)| self.short.contains(key))).then_some(claim)
     }
 
-    fn candidates(&self, claim: Claim) -> impl Iterator<Item = usize> {
+    /// The candidates of one queue, in order.
+    fn candidates_in(&self, queue: usize, victims: Victims) -> impl Iterator<Item = usize> {
         let tickets = &self.kueue.tickets;
-        let pool = match claim {
-            Claim::OwnQueue => &tickets.admitted_in[self.applicant.queue][..],
-            _ if self.borrowers.values().any(|(own, _)| *own == claim) => &tickets.admitted,
-            _ => &[],
-        };
-        let spares_higher = claim == Claim::OwnQueue || self.applicant.policy.within_cohort != Victims::Any;
-        let end = pool.partition_point(|&at| !spares_higher || tickets.all[at].priority() <= self.applicant.priority());
-        pool[..end].iter().copied().filter(move |&at| self.claim_on(&tickets.all[at]) == Some(claim))
+        let (pool, priority) = (&tickets.admitted_in[queue], self.applicant.priority());
+        let end = pool.partition_point(|&at| match victims {
+            Victims::Nobody => false,
+            Victims::LowerPriority => tickets.all[at].priority() < priority,
+            Victims::LowerOrNewerEqualPriority => tickets.all[at].priority() <= priority,
+            Victims::Any => true,
+        });
+        pool[..end].iter().copied().filter(|&at| self.claim_on(&tickets.all[at]).is_some())
+    }
+
+    /// The candidates of a group, in order. Its queues are merged only as far as they are read.
+    fn candidates(&self, claim: Claim) -> impl Iterator<Item = usize> {
+        let (policy, tickets) = (self.applicant.policy, &self.kueue.tickets.all);
+        let own = (claim == Claim::OwnQueue).then_some((self.applicant.queue, policy.within_queue));
+        let others = self.borrowers.iter().filter(|(_, it)| it.0 == claim).map(|(&queue, _)| (queue, policy.within_cohort));
+        let mut queues: Vec<_> = own.into_iter().chain(others).map(|(it, victims)| self.candidates_in(it, victims)).collect();
+        let mut next_of = move |queue: usize| queues.get_mut(queue).map(|it| it.next().map(|at| Reverse((tickets[at].turn, at, queue))));
+        let mut heads: BinaryHeap<_> = (0..).map_while(&mut next_of).flatten().collect();
+        std::iter::from_fn(move || {
+            let Reverse((_, at, queue)) = heads.pop()?;
+            heads.extend(next_of(queue).flatten());
+            Some(at)
+        })
     }
 
     /// The victims, and the usage without them. `has_room` says whether a topology holds the job without them.
@@ -149,10 +168,10 @@ impl<'h, 'k, 'a> Hunt<'h, 'k, 'a> {
 
     /// Whether only its uid puts this victim before a Workload that stays.
     pub fn is_tied(&self, victim: usize, victims: &[usize]) -> bool {
-        let tickets = &self.kueue.tickets;
-        let (own, rank) = (&tickets.all[victim], tickets.all[victim].eviction_rank());
-        let first = tickets.admitted.partition_point(|&at| tickets.all[at].eviction_rank() < rank);
-        let mut equals = tickets.admitted[first..].iter().take_while(|&&at| tickets.all[at].eviction_rank() == rank);
-        equals.any(|at| !victims.contains(at) && self.claim_on(&tickets.all[*at]) == self.claim_on(own))
+        let tickets = &self.kueue.tickets.all;
+        let Some(claim) = self.claim_on(&tickets[victim]) else { return false };
+        let ranks = self.candidates(claim).filter(|at| !victims.contains(at)).map(|at| tickets[at].eviction_rank());
+        let own = tickets[victim].eviction_rank();
+        ranks.take_while(|rank| *rank <= own).any(|rank| rank == own)
     }
 }

@@ -26,6 +26,10 @@ pub struct Ticket<'a> {
     pub queue: usize,
     pub place: Place,
     pub reserved: Option<Timestamp>,
+    /// Its position in `Tickets::admitted`.
+    pub turn: usize,
+    /// The address of its pod sets, which equal ones share.
+    pub shape: usize,
     pub state: State,
     pub usage: Usage<'a>,
     /// Positions in the snapshot.
@@ -40,6 +44,15 @@ pub struct WaitingList {
     pub tickets: Vec<usize>,
     /// Those before this position have been tried since quota was last freed.
     pub next: usize,
+    /// Those before this position have found nobody to evict, and only quota that is free can help them.
+    pub hunted: usize,
+}
+
+impl WaitingList {
+    /// Has the Workloads from this position on tried again, for what is free.
+    pub fn rewind(&mut self, at: usize) {
+        (self.hunted, self.next) = (self.hunted.max(self.next), self.next.min(at));
+    }
 }
 
 #[derive(Default)]
@@ -84,14 +97,17 @@ impl<'a> Tickets<'a> {
                     () if workload.is_set_aside() => State::Out,
                     () => State::Waiting,
                 },
+                turn: 0,
+                shape: workload.pod_sets().as_ptr().addr(),
                 usage: workload.usage(),
                 pods: Vec::new(),
                 is_fresh: workload.refusal().is_none(),
             })
         };
-        let all: Vec<_> = KueueWorkload::unfinished(inventory).filter_map(ticket).collect();
+        let mut all: Vec<_> = KueueWorkload::unfinished(inventory).filter_map(ticket).collect();
         let mut admitted: Vec<_> = (0..all.len()).filter(|&at| all[at].state == State::Admitted).collect();
         admitted.sort_by_cached_key(|&at| (all[at].eviction_rank(), all[at].workload.0["metadata"]["uid"].str()));
+        admitted.iter().enumerate().for_each(|(turn, &at)| all[at].turn = turn);
         let mut admitted_in = vec![Vec::new(); cohorts.members.len()];
         admitted.iter().for_each(|&at| admitted_in[all[at].queue].push(at));
         let mut waiting = BTreeMap::<_, WaitingList>::new();
@@ -156,6 +172,6 @@ impl<'a> Tickets<'a> {
         let list = self.waiting.entry(self.all[ticket].queue).or_default();
         let at = list.tickets.partition_point(|&other| self.all[other].place <= self.all[ticket].place);
         list.tickets.insert(at, ticket);
-        list.next = list.next.min(at);
+        list.rewind(at);
     }
 }
