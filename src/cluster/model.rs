@@ -78,7 +78,8 @@ impl Snapshot {
     /// An object as the cluster has it. One of a cluster-wide resource has the namespace `""`.
     pub fn find(&self, resource: Resource, namespace: &str, name: &str) -> Option<&Node> {
         let objects = self.objects.get(&resource)?;
-        objects.get(objects.binary_search_by(|object| (object.namespace(), object.name()).cmp(&(namespace, name))).ok()?)
+        objects
+            .get(objects.binary_search_by(|object| (object.namespace(), object.name()).cmp(&(namespace, name))).ok()?)
     }
 
     /// The moment that it shows. Raw kubectl output is taken to be new.

@@ -29,7 +29,8 @@ pub const MESHES: [Mesh; 2] = [
 ];
 
 /// The annotations by which a Pod asks for other sidecars.
-const REQUESTS: [(&str, &str); 2] = [("gke-gcsfuse/volumes", "a Cloud Storage FUSE"), ("vault.hashicorp.com/agent-inject", "a Vault")];
+const REQUESTS: [(&str, &str); 2] =
+    [("gke-gcsfuse/volumes", "a Cloud Storage FUSE"), ("vault.hashicorp.com/agent-inject", "a Vault")];
 
 /// The sort of sidecar that a Pod with these labels and annotations gets in a namespace, with its article.
 pub fn injected(namespace: Option<&Node>, labels: &Node, annotations: &Node) -> Option<&'static str> {

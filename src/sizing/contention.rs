@@ -10,7 +10,7 @@ use super::job_planner::JobLedger;
 use super::kueue::{Applicant, Assignment, Nomination};
 use super::limit::Blocker;
 use super::planner::Planner;
-use super::preemption::Tenants;
+use super::preemption::{Memory, Tenants};
 use super::preflight::Spoils;
 use super::queues::Queues;
 use super::standing::Standing;
@@ -170,13 +170,14 @@ impl<'a> JobLedger<'_, 'a> {
             return Preemption::None;
         }
         let pods = &self.planner.snapshot.pods;
-        let tenants =
-            self.planner.tenants.take().unwrap_or_else(|| Tenants::new(pods, &self.planner.ledger, inventory));
+        let Planner { tenants, ledger, .. } = &mut *self.planner;
+        let (tenants, mut memory) =
+            tenants.take().unwrap_or_else(|| (Tenants::new(pods, ledger, inventory), Memory::default()));
         let preempted = self.attempting(settled, |attempt| {
             attempt.fits(counts);
-            tenants.preempt(&mut attempt.packer, workload, &attempt.unpinned, &priorities)
+            tenants.preempt(&mut attempt.packer, &mut memory, &attempt.unpinned, &priorities)
         });
-        self.planner.tenants = Some(tenants);
+        self.planner.tenants = Some((tenants, memory));
 
         let lacks_priorities =
             priorities.contains(&Some(i64::MAX)) || preempted.pods.iter().any(|&(at, _)| pods[at].priority.is_none());

@@ -87,8 +87,7 @@ impl<'a> Kai<'a> {
 
 fn needed(workload: &Workload, counts: &[u32], resource: &str) -> Quantity {
     workload.by_role().fold(Quantity::ZERO, |sum, pod_set| {
-        let fraction =
-            if resource == "gpu" { kai::fraction(&pod_set.annotations) } else { Quantity::ZERO };
+        let fraction = if resource == "gpu" { kai::fraction(&pod_set.annotations) } else { Quantity::ZERO };
         sum + (kai::amount(&pod_set.requests, resource) + fraction) * counts[pod_set.role]
     })
 }

@@ -38,6 +38,8 @@ pub struct Ledger<'a> {
     pub holdings: Holdings<'a>,
     /// The accelerators, and then the other resources that some job asks for.
     pub columns: Vec<Column>,
+    /// How often a Pod of the snapshot has left each node or come to it.
+    pub moves: Vec<usize>,
 }
 
 /// The snapshot's Pods, in its order, each on the node that it holds.
@@ -117,7 +119,7 @@ impl<'a> Ledger<'a> {
             }
         }
         let devices = Devices::new(residents.inventory, &mut fleet, pods);
-        Self { fleet, residents, devices, holdings, columns }
+        Self { moves: vec![0; fleet.nodes.len()], fleet, residents, devices, holdings, columns }
     }
 
     pub fn demand(&self, requests: &Resources) -> Demand {
@@ -154,6 +156,7 @@ impl<'a> Ledger<'a> {
         for (node, pods) in [(before, -1), (node, 1)] {
             if let Some(node) = node {
                 self.take(&demand, node, pods);
+                self.moves[node] += 1;
             }
         }
         before

@@ -20,8 +20,14 @@ const SIDECAR: [(&str, &str); 2] = [("cpu", "250m"), ("memory", "256Mi")];
 impl JobLedger<'_, '_> {
     /// Doubts a fit that leaves no room for the sidecars which a webhook adds. The booking is in the ledger already.
     pub fn check_sidecars(&mut self, booking: &Booking) {
-        let namespace = self.planner.inventory.find(Resource::NAMESPACE, "", self.workload.job.namespace_or_default()).found();
-        let sidecars: Vec<_> = self.workload.pod_sets.iter().map(|it| sidecars::injected(namespace, &it.labels, &it.annotations)).collect();
+        let namespace =
+            self.planner.inventory.find(Resource::NAMESPACE, "", self.workload.job.namespace_or_default()).found();
+        let sidecars: Vec<_> = self
+            .workload
+            .pod_sets
+            .iter()
+            .map(|it| sidecars::injected(namespace, &it.labels, &it.annotations))
+            .collect();
         let Some(name) = sidecars.iter().flatten().next() else { return };
         let mut by_node = BTreeMap::<_, i64>::new();
         for &(_, node) in booking.seats.iter().filter(|(pod_set, _)| sidecars[*pod_set].is_some()) {
@@ -33,7 +39,8 @@ impl JobLedger<'_, '_> {
             columns.any(|column| by_node.iter().any(|(&node, pods)| column.free[node] < each * pods))
         };
         if SIDECAR.into_iter().any(is_tight) {
-            self.preflight.doubt(Spoils::Fits, format!("its Pods fill their nodes, and a webhook adds {name} sidecar to each"));
+            self.preflight
+                .doubt(Spoils::Fits, format!("its Pods fill their nodes, and a webhook adds {name} sidecar to each"));
         }
     }
 
@@ -41,8 +48,14 @@ impl JobLedger<'_, '_> {
     pub fn check_object_quotas(&mut self, job: &Job) {
         let inventory = self.planner.inventory;
         let quotas = inventory.quotas(job.namespace_or_default()).filter(|quota| !quota.is_scoped());
-        let is_of_objects = |key: &str| key.contains("storage") && !key.contains("ephemeral") || !key.contains("pods") && (key.starts_with("count/") || OLD_KEYS.contains(&key));
-        let mut lines = quotas.flat_map(|quota| quota.hard().map(move |(key, hard)| (quota, key, hard))).filter(|it| is_of_objects(it.1)).peekable();
+        let is_of_objects = |key: &str| {
+            key.contains("storage") && !key.contains("ephemeral")
+                || !key.contains("pods") && (key.starts_with("count/") || OLD_KEYS.contains(&key))
+        };
+        let mut lines = quotas
+            .flat_map(|quota| quota.hard().map(move |(key, hard)| (quota, key, hard)))
+            .filter(|it| is_of_objects(it.1))
+            .peekable();
         if lines.peek().is_none() {
             return;
         }
@@ -56,7 +69,9 @@ impl JobLedger<'_, '_> {
         }
         let excess = lines.find_map(|(quota, key, hard)| {
             let (needed, left) = (needed.get(key)?, (hard - quota.used(key)).max(Quantity::ZERO));
-            (needed > left).then(|| format!("ResourceQuota `{}` has {left} `{key}` left, and the job makes {needed}", quota.name()))
+            (needed > left).then(|| {
+                format!("ResourceQuota `{}` has {left} `{key}` left, and the job makes {needed}", quota.name())
+            })
         });
         if let Some(excess) = excess {
             self.preflight.doubt(Spoils::Fits, excess);

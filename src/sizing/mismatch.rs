@@ -30,7 +30,10 @@ pub fn of_placement(placement: &Placement, nodes: &[ClusterNode]) -> (String, Op
     if nodes.iter().any(by_labels) {
         if !placement.volumes.is_empty() {
             let claims = words::series(placement.volumes.iter().map(|(claim, _)| format!("`{claim}`")), "and");
-            return (format!("no node that it selects reaches the volume of {claims}"), Some("use a volume in the nodes' zone".into()));
+            return (
+                format!("no node that it selects reaches the volume of {claims}"),
+                Some("use a volume in the nodes' zone".into()),
+            );
         }
         return ("no node matches its node affinity".into(), Some("compare its terms with the nodes' labels".into()));
     }

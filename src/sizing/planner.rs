@@ -14,7 +14,7 @@ use super::kai::Kai;
 use super::kueue::{Kueue, State};
 use super::ledger::{self, Ledger};
 use super::own_pods::{self, OwnPod};
-use super::preemption::Tenants;
+use super::preemption::{Memory, Tenants};
 use super::residents::Residents;
 use super::rivals::{Lodging, Waiter};
 use super::standing::Standing;
@@ -44,7 +44,7 @@ pub struct Planner<'a> {
     /// The lowest priority among the Pods that hold a node.
     pub lowest_priority: i64,
     /// It is made for the first job that may preempt.
-    pub tenants: Option<Tenants<'a>>,
+    pub tenants: Option<(Tenants<'a>, Memory)>,
     /// The node of each Pod that the plan has removed for good, in order.
     pub vacated: Vec<usize>,
     pub waiters: Vec<Waiter>,
@@ -73,7 +73,8 @@ impl<'a> Planner<'a> {
         let (jobs, namespace, name) = (&self.snapshot.jobs, job.namespace_or_default(), job.name.as_str());
         let from_first = jobs[jobs.partition_point(|it| (it.namespace(), it.name()) < (namespace, name))..].iter();
         let alike = from_first.take_while(move |it| it.namespace() == namespace && it.name().starts_with(name));
-        let is_named = move |it: &Node| it.name() == name || split_revision(it.name()).is_some_and(|(stem, _)| stem == name);
+        let is_named =
+            move |it: &Node| it.name() == name || split_revision(it.name()).is_some_and(|(stem, _)| stem == name);
         alike.filter(move |it| it.kind() == job.kind.name && is_named(it))
     }
 

@@ -3,13 +3,13 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
 
 use jiff::Timestamp;
 
 use super::ledger::{Demand, Ledger};
 use super::packing::Packer;
 use super::residents::Seated;
-use super::workload::Workload;
 use crate::cluster::{ClusterPod, Inventory, Resource, selector};
 use crate::k8s::resource::References;
 
@@ -47,7 +47,18 @@ struct Loss {
 }
 
 /// The victims on one node, each with whether it ties with a Pod of another job that is spared.
-type Choice = Vec<(usize, bool)>;
+type Choice = Rc<[(usize, bool)]>;
+
+/// What a node would lose for a Pod of one sort, and the state of the node for which that holds.
+struct Known {
+    free: Vec<i64>,
+    moves: usize,
+    choice: Option<(Loss, Choice)>,
+}
+
+/// Many jobs have Pods of one size and priority, and few nodes change between them.
+#[derive(Default)]
+pub struct Memory(Vec<(Demand, i64, BTreeMap<usize, Known>)>);
 
 /// The outcome of preemption for one job.
 #[derive(Default)]
@@ -61,6 +72,9 @@ struct Preemptor<'r, 'p, 'a> {
     packer: &'r mut Packer<'p, 'a>,
     tenants: &'r Tenants<'a>,
     gone: HashSet<usize>,
+    /// The nodes of those.
+    lost_on: Vec<usize>,
+    memory: &'r mut Memory,
 }
 
 impl<'a> Tenants<'a> {
@@ -95,15 +109,16 @@ impl<'a> Tenants<'a> {
     pub fn preempt(
         &self,
         packer: &mut Packer<'_, 'a>,
-        workload: &Workload,
+        memory: &mut Memory,
         counts: &[u32],
         priorities: &[Option<i64>],
     ) -> Preempted {
         let mut left = counts.to_vec();
         packer.unpinned().iter().for_each(|&(pod_set, _)| left[pod_set] = left[pod_set].saturating_sub(1));
-        let mut order: Vec<_> = (0..workload.pod_sets.len()).collect();
+        let mut order: Vec<_> = (0..counts.len()).collect();
         order.sort_by_key(|&pod_set| Reverse(priorities[pod_set]));
-        let (mut preemptor, mut pods) = (Preemptor { packer, tenants: self, gone: HashSet::new() }, Vec::new());
+        let (mut preemptor, mut pods) =
+            (Preemptor { packer, tenants: self, gone: HashSet::new(), lost_on: Vec::new(), memory }, Vec::new());
         for pod_set in order {
             if let Some(priority) = priorities[pod_set] {
                 pods.extend(preemptor.place(pod_set, priority, &mut left[pod_set]));
@@ -121,7 +136,7 @@ impl<'a> Tenants<'a> {
 
 impl Preemptor<'_, '_, '_> {
     /// Places the Pods that are `left` of one Pod set, and gives their victims.
-    fn place(&mut self, pod_set: usize, priority: i64, left: &mut u32) -> Choice {
+    fn place(&mut self, pod_set: usize, priority: i64, left: &mut u32) -> Vec<(usize, bool)> {
         let filter = self.packer.node_filters[pod_set].clone();
         if !self.gone.is_empty() {
             filter.open.iter().for_each(|&node| *left -= self.packer.put(pod_set, node, *left));
@@ -132,7 +147,7 @@ impl Preemptor<'_, '_, '_> {
         while *left > 0 {
             while choices.len() <= sample {
                 let Some(&node) = nodes.next() else { break };
-                choices.extend(self.choice(pod_set, priority, node));
+                choices.extend(self.remembered_choice(pod_set, priority, node));
             }
             is_sampled |= choices.len() > sample;
             let Some(((loss, node), choice)) = choices.pop_first() else { break };
@@ -150,6 +165,7 @@ impl Preemptor<'_, '_, '_> {
             }
             *left -= self.packer.put(pod_set, node, *left);
             choices.extend(self.choice(pod_set, priority, node));
+            self.lost_on.push(node);
             picks.push((loss, choice));
         }
 
@@ -158,7 +174,7 @@ impl Preemptor<'_, '_, '_> {
         for (loss, choice) in picks {
             let mut equals = choices.range((loss, 0)..=(loss, usize::MAX));
             is_tied = is_tied || equals.any(|(_, other)| self.jobs(other) != self.jobs(&choice));
-            victims.extend(choice.into_iter().map(|(pod, ties_on_node)| (pod, is_tied || ties_on_node)));
+            victims.extend(choice.iter().map(|&(pod, ties_on_node)| (pod, is_tied || ties_on_node)));
         }
         victims
     }
@@ -169,6 +185,33 @@ impl Preemptor<'_, '_, '_> {
 
     fn job(&self, pod: usize) -> (&str, (&str, &str)) {
         (&self.tenants.pods[pod].namespace, self.tenants.pods[pod].job())
+    }
+
+    fn remembered_choice(&mut self, pod_set: usize, priority: i64, node: usize) -> Option<((Loss, usize), Choice)> {
+        const MOST_SORTS: usize = 32;
+        let Packer { ledger, demands, neighbours, device_demands, .. } = &*self.packer;
+        if neighbours.constrain(pod_set) || device_demands[pod_set].least_devices() > 0 || self.lost_on.contains(&node)
+        {
+            return self.choice(pod_set, priority, node);
+        }
+        let (sorts, demand) = (&mut self.memory.0, &demands[pod_set]);
+        if sorts.first().is_none_or(|(known, of, _)| (known, *of) != (demand, priority)) {
+            let found = sorts.iter().position(|(known, of, _)| (known, *of) == (demand, priority));
+            let sort = found.map_or_else(|| (demand.clone(), priority, BTreeMap::new()), |at| sorts.remove(at));
+            sorts.insert(0, sort);
+            sorts.truncate(MOST_SORTS);
+        }
+        let free = || demand.iter().map(|&(column, _)| ledger.columns[column].free[node]);
+        let moves = ledger.moves[node];
+        if let Some(known) = sorts[0].2.get(&node).filter(|it| it.moves == moves && free().eq(it.free.iter().copied()))
+        {
+            return known.choice.clone().map(|(loss, choice)| ((loss, node), choice));
+        }
+        let free = free().collect();
+        let found = self.choice(pod_set, priority, node);
+        let choice = found.clone().map(|((loss, _), choice)| (loss, choice));
+        self.memory.0[0].2.insert(node, Known { free, moves, choice });
+        found
     }
 
     /// The scheduler takes every lower Pod off the node, and puts back those with which the new one still fits.

@@ -68,9 +68,13 @@ impl Preflight {
             found.check_pod(pod_set, planner);
             let namespace = workload.job.namespace_or_default();
             if volumes::may_be_zonal(&pod_set.spec, namespace, planner.inventory, &mut planner.ledger.fleet) {
-                found.doubt(Spoils::Fits, format!("a volume may tie it to one zone, and {}", unlisted(Resource::VOLUME)));
+                found.doubt(
+                    Spoils::Fits,
+                    format!("a volume may tie it to one zone, and {}", unlisted(Resource::VOLUME)),
+                );
             }
-            if matches!(pod_set.annotations["volcano.sh/numa-topology-policy"].str(), "restricted" | "single-numa-node") {
+            if matches!(pod_set.annotations["volcano.sh/numa-topology-policy"].str(), "restricted" | "single-numa-node")
+            {
                 found.unmodelled(Spoils::Fits, "its Pods ask for NUMA alignment");
             }
         }

@@ -15,8 +15,8 @@ use super::planner::Planner;
 use super::workload::Workload;
 use crate::cluster::KueueWorkload;
 use crate::config::Emit;
-use crate::kinds;
 use crate::job::{Job, Role, split_revision};
+use crate::kinds;
 use crate::yaml::Node;
 
 pub struct Standing<'a> {

@@ -28,7 +28,8 @@ pub fn reach(spec: &Node, namespace: &str, inventory: &Inventory) -> Vec<(Text, 
 
 /// Whether a volume that the snapshot does not show may be in one zone of several, as a disk is.
 pub fn may_be_zonal(spec: &Node, namespace: &str, inventory: &Inventory, fleet: &mut Fleet) -> bool {
-    let is_disk = |claim: &Node| claim["spec"]["accessModes"].items().iter().all(|mode| mode.str().starts_with("ReadWriteOnce"));
+    let is_disk =
+        |claim: &Node| claim["spec"]["accessModes"].items().iter().all(|mode| mode.str().starts_with("ReadWriteOnce"));
     bound(spec, namespace, inventory).iter().any(|(claim, volume)| matches!(volume, Lookup::Unknown) && is_disk(claim))
         && fleet.topology("topology.kubernetes.io/zone").members.len() > 1
 }

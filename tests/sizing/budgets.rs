@@ -25,7 +25,9 @@ fn a_quota_counts_the_more_of_its_status_and_the_pods() {
 #[test]
 fn a_quota_counts_pods_and_the_defaults_of_a_limit_range() {
     let defaults = limit_range(json!({ "default": { "cpu": "4" }, "defaultRequest": { "cpu": "2" } }));
-    for (key, expected) in [("pods", 12), ("requests.cpu", 6), ("cpu", 6), ("limits.cpu", 3), ("count/deployments.apps", 32)] {
+    for (key, expected) in
+        [("pods", 12), ("requests.cpu", 6), ("cpu", 6), ("limits.cpu", 3), ("count/deployments.apps", 32)]
+    {
         let cluster = [gpu_node("n0", 32), defaults.clone(), quota(json!({ key: "12" }))];
         assert_eq!(workers(&template(1), &cluster), expected, "{key}");
     }

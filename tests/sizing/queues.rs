@@ -228,7 +228,8 @@ fn a_tainted_device_is_not_given_out() {
 #[test]
 fn a_pod_that_the_scheduler_has_yet_to_try_gets_its_node_first() {
     let pending = resident("rival", "", template(8)).set("spec nodeName", Value::Null).set("status phase", "Pending");
-    let refused = pending.clone().set("status conditions", json!([{ "type": "PodScheduled", "reason": "Unschedulable" }]));
+    let refused =
+        pending.clone().set("status conditions", json!([{ "type": "PodScheduled", "reason": "Unschedulable" }]));
     assert_eq!([pending, refused].map(|pod| workers(&template(8), &[&nodes([8, 8])[..], &[pod]].concat())), [1, 2]);
 }
 
@@ -255,12 +256,20 @@ fn a_launch_must_have_room_for_the_nodes_that_it_waits_for() {
 #[test]
 fn a_volume_ties_pods_to_its_zone() {
     const ZONE: &str = "topology.kubernetes.io/zone";
-    let claim = in_team(object("v1", "PersistentVolumeClaim", "data")).set("spec", json!({ "volumeName": "disk", "accessModes": ["ReadWriteOnce"] }));
+    let claim = in_team(object("v1", "PersistentVolumeClaim", "data"))
+        .set("spec", json!({ "volumeName": "disk", "accessModes": ["ReadWriteOnce"] }));
     let terms = json!([{ "matchExpressions": [{ "key": ZONE, "operator": "In", "values": ["b"] }] }]);
     let disk = object("v1", "PersistentVolume", "disk").set("spec nodeAffinity required nodeSelectorTerms", terms);
     let zoned = |name, gpus, zone| gpu_node(name, gpus).set(&format!("metadata labels {ZONE}"), zone);
     let cluster = [zoned("n0", 8, "a"), zoned("n1", 4, "b"), claim, disk];
-    let job = |gpus| fixed("train", 1, template(gpus).set("spec volumes", json!([{ "name": "data", "persistentVolumeClaim": { "claimName": "data" } }])));
+    let job = |gpus| {
+        fixed(
+            "train",
+            1,
+            template(gpus)
+                .set("spec volumes", json!([{ "name": "data", "persistentVolumeClaim": { "claimName": "data" } }])),
+        )
+    };
     assert_eq!([4, 8].map(|gpus| outcome(&plan(&job(gpus), &cluster))), ["fits", "never"]);
     assert_eq!(outcome(&plan(&job(8), &cluster[..3])), "unknown");
 }
@@ -268,9 +277,13 @@ fn a_volume_ties_pods_to_its_zone() {
 #[test]
 fn a_sidecar_or_a_quota_on_objects_is_doubted_only_where_it_could_decide() {
     let meshed = object("v1", "Namespace", "team-a").set("metadata labels istio-injection", "enabled");
-    let fit = |cpu| outcome(&plan(&fixed("train", 1, requesting(template(1), "cpu", cpu)), &[gpu_node("n0", 8), meshed.clone()]));
+    let fit = |cpu| {
+        outcome(&plan(&fixed("train", 1, requesting(template(1), "cpu", cpu)), &[gpu_node("n0", 8), meshed.clone()]))
+    };
     assert_eq!([fit("63"), fit("64")], ["fits", "unknown"]);
-    let fit = |workers| outcome(&plan(&fixed("train", workers, template(1)), &[gpu_node("n0", 8), quota(json!({ "services": "3" }))]));
+    let fit = |workers| {
+        outcome(&plan(&fixed("train", workers, template(1)), &[gpu_node("n0", 8), quota(json!({ "services": "3" }))]))
+    };
     assert_eq!([fit(3), fit(4)], ["fits", "unknown"]);
 }
 
@@ -360,7 +373,20 @@ fn merging([before, after]: [&[Value]; 2], cluster: &[Value]) -> Repo {
 /// The comment down to its first fold, without the times that change by the day.
 fn top_of_comment(repo: &Repo) -> String {
     let comment = repo.muster("plan --base main --format markdown").stdout;
-    regex::Regex::new(r"\d+d(\d+h)?").unwrap().replace_all(comment.split("<details").next().unwrap(), "TIME").into()
+    let top = comment.split("<details").next().unwrap().lines().filter(|line| !line.starts_with("Checked"));
+    regex::Regex::new(r"\d+d(\d+h)?(\d+m)?").unwrap().replace_all(&top.collect::<Vec<_>>().join("\n"), "TIME").into()
+}
+
+#[test]
+fn a_removed_job_frees_its_room_for_whoever_is_first_in_line() {
+    let fit = |line: &[Value]| {
+        let repo = merging([&[job("old", 1, 8)], &[job("train", 1, 8)]], &cluster(|it| it, &[&full(), line]));
+        outcome(&repo.muster("plan --base main --format json").json()["jobs"][0])
+    };
+    assert_eq!(
+        [fit(&[]), fit(&[waiting("next", 8, 0, 3)]), fit(&[waiting("next", 8, -1, 3)])],
+        ["fits", "busy", "fits"]
+    );
 }
 
 #[test]

@@ -196,7 +196,9 @@ impl<'a> Kueue<'a> {
             let may_start = ticket.is_fresh || has_changed;
             let may_evict = ticket.is_fresh || list.next >= list.hunted || policy.is_strict;
             let sort = (ticket.shape, ticket.priority(), may_evict);
-            if ticket.state == State::Waiting && (policy.is_strict || may_start && !refused.iter().rev().take(RECENT).any(|it| *it == sort)) {
+            if ticket.state == State::Waiting
+                && (policy.is_strict || may_start && !refused.iter().rev().take(RECENT).any(|it| *it == sort))
+            {
                 match self.try_waiting(at, may_evict) {
                     Some(Ok(start)) if may_start => return Some(start),
                     Some(Ok(start)) => {

@@ -99,9 +99,13 @@ impl<'h, 'k, 'a> Hunt<'h, 'k, 'a> {
     fn candidates(&self, claim: Claim) -> impl Iterator<Item = usize> {
         let (policy, tickets) = (self.applicant.policy, &self.kueue.tickets.all);
         let own = (claim == Claim::OwnQueue).then_some((self.applicant.queue, policy.within_queue));
-        let others = self.borrowers.iter().filter(|(_, it)| it.0 == claim).map(|(&queue, _)| (queue, policy.within_cohort));
-        let mut queues: Vec<_> = own.into_iter().chain(others).map(|(it, victims)| self.candidates_in(it, victims)).collect();
-        let mut next_of = move |queue: usize| queues.get_mut(queue).map(|it| it.next().map(|at| Reverse((tickets[at].turn, at, queue))));
+        let others =
+            self.borrowers.iter().filter(|(_, it)| it.0 == claim).map(|(&queue, _)| (queue, policy.within_cohort));
+        let mut queues: Vec<_> =
+            own.into_iter().chain(others).map(|(it, victims)| self.candidates_in(it, victims)).collect();
+        let mut next_of = move |queue: usize| {
+            queues.get_mut(queue).map(|it| it.next().map(|at| Reverse((tickets[at].turn, at, queue))))
+        };
         let mut heads: BinaryHeap<_> = (0..).map_while(&mut next_of).flatten().collect();
         std::iter::from_fn(move || {
             let Reverse((_, at, queue)) = heads.pop()?;
