@@ -1,43 +1,59 @@
 //! The files and folders of a repo, and the patterns that pick among them.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::WalkBuilder;
 
+use crate::input::Files;
+
 /// Sorted paths from the root, with `/` on every system. What Git ignores is left out, as a controller never gets it.
 pub struct Listing {
     pub files: Vec<String>,
+    /// Flux's `.sourceignore` files among them, the outermost first.
+    pub ignore_files: Vec<String>,
 }
 
 impl Listing {
-    pub fn of(root: &Path) -> Self {
+    pub fn of(root: &Path, repo: Files) -> Self {
         let mut files: Vec<_> =
-            walk(root, true, None).iter().map(|path| slashed(path.strip_prefix(root).unwrap_or(path))).collect();
+            walk(root, true, None, repo).iter().map(|path| slashed(path.strip_prefix(root).unwrap_or(path))).collect();
         files.sort();
-        Self { files }
+        let is_ignore_file = |file: &&String| file.rsplit('/').next() == Some(".sourceignore");
+        let mut ignore_files: Vec<_> = files.iter().filter(is_ignore_file).cloned().collect();
+        ignore_files.sort_by_key(String::len);
+        Self { files, ignore_files }
     }
 
-    /// Git has no empty folder.
-    pub fn folders(&self) -> BTreeSet<&str> {
-        self.files.iter().flat_map(|file| file.match_indices('/').map(|(at, _)| &file[..at])).collect()
+    /// The files that a pattern or its folders may match, going by how it starts.
+    pub fn near(&self, pattern: &str) -> impl Iterator<Item = &str> {
+        let start = pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+        let later = &self.files[self.files.partition_point(|file| file.as_str() < start)..];
+        later[..later.partition_point(|file| file.starts_with(start))].iter().map(String::as_str)
     }
+}
+
+/// The folders that hold a file. Git has no other.
+pub fn folders_of(file: &str) -> impl Iterator<Item = &str> {
+    file.match_indices('/').map(|(at, _)| &file[..at])
 }
 
 /// In the order of Go's `filepath.Walk`, which does not follow a link to a folder.
-pub fn files_under(folder: &Path, recurses: bool) -> Vec<PathBuf> {
-    walk(folder, false, if recurses { None } else { Some(1) })
+pub fn files_under(folder: &Path, recurses: bool, repo: Files) -> Vec<PathBuf> {
+    walk(folder, false, if recurses { None } else { Some(1) }, repo)
 }
 
-fn walk(folder: &Path, heeds_git: bool, depth: Option<usize>) -> Vec<PathBuf> {
+fn walk(folder: &Path, heeds_git: bool, depth: Option<usize>, repo: Files) -> Vec<PathBuf> {
     let mut walk = WalkBuilder::new(folder);
-    walk.standard_filters(false).git_ignore(heeds_git).max_depth(depth).sort_by_file_name(Ord::cmp);
+    walk.standard_filters(false).git_ignore(heeds_git).max_depth(depth);
     let entries = walk.filter_entry(|entry| entry.file_name() != ".git").build().flatten();
-    entries
-        .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()) || entry.path().is_file())
-        .map(ignore::DirEntry::into_path)
-        .collect()
+    let is_file =
+        |entry: &ignore::DirEntry| entry.file_type().is_some_and(|kind| kind.is_file()) || entry.path().is_file();
+    let unsaved =
+        repo.only_in_memory(folder).into_iter().filter(|path| depth.is_none() || path.parent() == Some(folder));
+    let mut files: Vec<_> = entries.filter(is_file).map(ignore::DirEntry::into_path).chain(unsaved).collect();
+    files.sort();
+    files
 }
 
 pub fn slashed(path: &Path) -> String {

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod argocd;
+mod chart;
 mod flux;
 mod listing;
 mod names;
@@ -15,9 +16,10 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use self::chart::ChartPart;
 pub use self::search::find;
 use crate::base::source::{Located, Location, Source};
-use crate::input::helm::{Blanks, Capabilities, Chart, Release};
+use crate::input::helm::Capabilities;
 use crate::input::kustomize::{self, Kustomization};
 use crate::input::{BuildError, Builder, Files, traced};
 use crate::k8s::document::Document;
@@ -128,8 +130,7 @@ struct Recipe {
 enum Part {
     Files(Vec<Arc<Source>>),
     Kustomization(Arc<Kustomization>),
-    /// The capabilities are those that the app itself sets.
-    Chart(Arc<Chart>, Release, Capabilities),
+    Chart(ChartPart),
 }
 
 /// Whether a text may bear on which apps there are. It costs far less than parsing.
@@ -167,9 +168,8 @@ impl App {
         self.built.get_or_init(|| {
             let mut built = Built { errors: self.recipe.errors.clone(), ..Built::default() };
             for part in &self.recipe.parts {
-                match self.build_part(part, repo) {
-                    Ok(texts) => built.texts.extend(texts),
-                    Err(error) => built.errors.push(error),
+                if let Err(error) = self.build_part(part, repo, &mut built) {
+                    built.errors.push(error);
                 }
             }
             let finished = match self.controller {
@@ -190,35 +190,21 @@ impl App {
         })
     }
 
-    fn build_part(&self, part: &Part, repo: &Repo) -> Result<Vec<Arc<Source>>, BuildError> {
+    fn build_part(&self, part: &Part, repo: &Repo, built: &mut Built) -> Result<(), BuildError> {
         match part {
-            Part::Files(files) => Ok(files.clone()),
-            Part::Kustomization(kustomization) => match kustomize::unchanged_files(kustomization) {
-                Some(files) if self.recipe.variables.is_none() => Ok(files),
-                _ => Ok(vec![kustomize::build(kustomization, repo.builder)?]),
-            },
-            Part::Chart(chart, release, own) => {
-                let mut cluster = (repo.capabilities)(self);
-                cluster.kube_version = own.kube_version.clone().or(cluster.kube_version);
-                if !own.api_versions.is_empty() {
-                    cluster.api_versions.clone_from(&own.api_versions);
+            Part::Files(files) => built.texts.extend_from_slice(files),
+            Part::Kustomization(kustomization) => {
+                // Flux fills in variables after kustomize has dropped the quotes and the comments.
+                let files =
+                    if self.recipe.variables.is_none() { kustomize::unchanged_files(kustomization) } else { None };
+                match files {
+                    Some(files) => built.texts.extend(files),
+                    None => built.texts.push(kustomize::build(kustomization, repo.builder)?),
                 }
-                // A chart may insist on a kind or a version that the real cluster has.
-                let is_guess = cluster.api_versions.is_empty();
-                let built = chart.build(release, &cluster, Blanks::Kept, repo.builder);
-                built.map(|text| vec![text]).map_err(|error| match error.cause.starts_with("helm says") {
-                    true => BuildError {
-                        help: format!(
-                            "correct the chart, or the values that {} gives it",
-                            self.definition.root.title()
-                        ),
-                        is_certain: error.is_certain && !chart.depends_on_cluster(is_guess),
-                        ..error
-                    },
-                    false => error,
-                })
             }
+            Part::Chart(part) => part.build(self, repo, built)?,
         }
+        Ok(())
     }
 
     fn add(&mut self, part: Part) {
@@ -228,7 +214,7 @@ impl App {
                 let own = |source: &&Arc<Source>| !Arc::ptr_eq(source, &self.definition.source);
                 self.reads.extend(kustomization.sources().filter(own).cloned());
             }
-            Part::Chart(chart, ..) => self.reads.extend(chart.files().cloned()),
+            Part::Chart(part) => self.reads.extend(part.chart.files().cloned()),
         }
         self.recipe.parts.push(part);
     }

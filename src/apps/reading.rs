@@ -84,7 +84,7 @@ impl Reading<'_> {
     }
 
     pub fn listing(&mut self, root: &Path) -> Rc<Listing> {
-        self.listings.entry(root.into()).or_insert_with(|| Listing::of(root).into()).clone()
+        self.listings.entry(root.into()).or_insert_with(|| Listing::of(root, self.repo.files).into()).clone()
     }
 
     pub fn file(&self, path: &Path, checkout: &Checkout, named_at: &Location) -> Result<Arc<Source>, BuildError> {

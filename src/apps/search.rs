@@ -117,7 +117,7 @@ impl Search<'_> {
     /// Files that lie together are applied together.
     fn stock_from(&mut self, folder: &Path, host: &Cluster) {
         let is_yaml = |path: &&PathBuf| path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
-        let paths = files_under(folder, false);
+        let paths = files_under(folder, false, self.reading.repo.files);
         let texts: Vec<_> =
             paths.iter().filter(is_yaml).filter_map(|path| self.reading.repo.files.read(path).ok()).collect();
         documents_of(&texts).iter().for_each(|document| self.store.add(host, document));
@@ -155,8 +155,12 @@ impl Search<'_> {
                     self.open(&providers);
                     continue;
                 }
-                let turn =
-                    |it: &Definition| (it.kind == AppKind::HelmRelease, it.document.root["spec"]["dependsOn"].exists());
+                // What lacks only its source can be built, and may bring the values that the others lack.
+                let turn = |it: &Definition| {
+                    let mut lacking = self.store.lacking(&it.host, &it.document.root);
+                    let lacks_values = lacking.any(|reference| flux::may_hold_values(reference.kind()));
+                    (lacks_values, it.kind == AppKind::HelmRelease, it.document.root["spec"]["dependsOn"].exists())
+                };
                 let first = waiting.iter().map(turn).min();
                 (ready, waiting) = waiting.into_iter().partition(|it| Some(turn(it)) == first);
             }

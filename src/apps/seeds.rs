@@ -63,7 +63,7 @@ pub fn gather<'a>(repo: &'a Repo<'a>, paths: &[PathBuf]) -> (Vec<Seed>, Reading<
     let addresses = Addresses::new(repo, files.values().flat_map(|(written, _)| written).map(|it| &it.root));
     let build_options = files.values().find_map(|(_, text)| argocd::build_options_in(text.text()));
 
-    let (listing, mut reader) = (Listing::of(repo.root), kustomize::Reader::new(repo.files));
+    let (listing, mut reader) = (Listing::of(repo.root, repo.files), kustomize::Reader::new(repo.files));
     let heads = listing.files.iter().map(|file| repo.root.join(file)).filter(|path| kustomize::is_kustomization(path));
     let all: Vec<_> = heads.filter_map(|head| Some((reader.read(head.parent()?)?, head))).collect();
     let inputs = || all.iter().flat_map(|(kustomization, _)| &kustomization.inputs);

@@ -63,13 +63,9 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
 
 impl Builder {
     /// Without `may_fetch`, what is remote comes from the cache or not at all.
-    pub fn new(may_fetch: bool) -> Self {
-        Self { fetcher: Fetcher::new(may_fetch), cache: BuildCache::of_user(), ..Self::default() }
-    }
-
-    /// It then neither uses the builds of earlier runs nor leaves any for later ones.
-    pub fn without_cache(self) -> Self {
-        Self { cache: None, ..self }
+    pub fn new(may_fetch: bool, keeps_builds: bool) -> Self {
+        let cache = if keeps_builds { BuildCache::of_user() } else { None };
+        Self { fetcher: Fetcher::new(may_fetch), cache, ..Self::default() }
     }
 
     pub fn builds(&self) -> usize {

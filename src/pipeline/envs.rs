@@ -69,7 +69,7 @@ impl Invocation {
     pub fn new(input: Input, file: SettingsFile, live: Option<Arc<Snapshot>>) -> Self {
         Self {
             outputs: real_outputs(&file),
-            builder: Builder::new(input.fetch),
+            builder: Builder::new(input.fetch, !input.no_cache),
             input,
             file,
             live,

@@ -124,6 +124,9 @@ pub struct Input {
     /// Let Helm and kustomize fetch remote charts, dependencies and bases, into a cache that later runs use offline
     #[arg(long, help_heading = "Sources")]
     pub fetch: bool,
+    /// Run Helm and kustomize for every build, and keep none for later runs
+    #[arg(long, help_heading = "Sources")]
+    pub no_cache: bool,
 }
 
 impl ConfigFlags {

@@ -1,5 +1,6 @@
 //! muster against the answers of the real operators, API server and schedulers. `docs/recordings.md` describes them.
 
+mod apps;
 mod compare;
 mod counts;
 mod defaults;
@@ -23,6 +24,12 @@ fn read_json(path: &str) -> Option<Value> {
 #[track_caller]
 fn assert_none(complaints: &[String], cases: usize) {
     assert!(cases > 0 && complaints.is_empty(), "of {cases} cases:\n{}", complaints.join("\n"));
+}
+
+#[test]
+#[ignore = "needs helm and kustomize"]
+fn apps_give_the_jobs_that_argo_cd_and_flux_applied() {
+    apps::replay();
 }
 
 #[test]

@@ -234,3 +234,39 @@ fn a_random_value_is_no_edit_and_a_chart_that_stops_building_is_no_removal() {
     let broken = repo.edit(VALUES, "worker:", "workers:").muster("plan --base main");
     broken.says("edits 1 file that could not be checked and changes no other job").says("edits train/values.yaml");
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_set_table_keeps_its_types_unless_that_would_change_a_job_of_the_last_release() {
+    let repo = chart();
+    let data = "{steps: 'n{{ .Values.steps }}', flag: {{ kindOf .Values.flag }}, args: 'n{{ len .Values.args }}', text: '{{ .Values.text }}'}";
+    repo.write(
+        "train/templates/seen.yaml",
+        format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: seen}}\ndata: {data}\n"),
+    );
+    let set = "{ steps = 2000000, flag = 'false', args = [], text = '{a,b}' }";
+    repo.edit(VALUES, "tag:", "args: [a]\ntag:")
+        .write("muster.toml", format!("[[sources]]\nchart = 'train'\nset = {set}"));
+    let seen = crate::support::find(&repo.objects(""), "ConfigMap", "seen")["data"].clone();
+    assert_eq!(seen, serde_json::json!({ "steps": "n2000000", "flag": "string", "args": "n0", "text": "{a,b}" }));
+    repo.edit(TEMPLATE, "{{ .Values.tag }}", "{{ if .Values.flag }}a{{ else }}b{{ end }}");
+    repo.muster("render").exits(1).says("keeps its type");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_job_that_varies_is_refused_and_another_object_is_a_warning() {
+    for action in ["now | date \"2006\"", "htpasswd \"a\" \"b\" | sha1sum", "tpl \"{{ randAlpha 9 }}\" ."] {
+        let repo = chart();
+        let data =
+            format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata: {{a: 'v{{{{ {action} }}}}'}}\n");
+        repo.write("train/templates/data.yaml", data)
+            .muster("render --chart train")
+            .exits(0)
+            .says("warning[unrepeatable-build]");
+        repo.edit(TEMPLATE, ".Values.tag", action)
+            .muster("render --chart train")
+            .exits(1)
+            .says("error[unrepeatable-build]");
+    }
+}

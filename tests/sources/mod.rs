@@ -1,5 +1,8 @@
 //! Jobs that come from kustomizations, charts and variables, and the targets that they make up.
 
+mod apps;
+mod cache;
+mod fetch;
 mod helm;
 mod kustomize;
 mod targets;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{AppSource, revision_of};
 use crate::apps::listing::{Pattern, Star};
 use crate::apps::reading::{Checkout, Reading};
-use crate::apps::{App, Part, objects};
+use crate::apps::{App, ChartPart, Part, objects};
 use crate::base::files::without_dots;
 use crate::base::source::{Located, Source};
 use crate::input::BuildError;
@@ -50,13 +50,14 @@ pub fn add(
         name: given("releaseName").unwrap_or_else(|| app.definition.root.name().into()),
         namespace: given("namespace").or_else(|| app.namespace.as_deref().map(Into::into)),
         assignments: options["parameters"].items().iter().map(parameter).chain(from_files).collect(),
+        keeps_tests: !options["skipTests"].is_true(),
         skips_crds: options["skipCrds"].is_true(),
         skips_schema: options["skipSchemaValidation"].is_true(),
     };
     let api_versions = options["apiVersions"].items().iter().map(|version| version.str().into()).collect();
     let capabilities = Capabilities { kube_version: given("kubeVersion"), api_versions };
     source.environment.report_to(app);
-    app.add(Part::Chart(chart.with_values(values).into(), release, capabilities));
+    app.add(Part::Chart(ChartPart { chart: chart.with_values(values).into(), release, capabilities }));
     Ok(())
 }
 
@@ -138,7 +139,7 @@ impl FileFinder<'_, '_> {
         let written = Some(checkout.shown(path)).filter(|written| written.contains(['*', '?', '[']))?;
         let (pattern, listing) = (Pattern::new(&written, Star::DoubleCrosses), self.reading.listing(&checkout.root));
         let mut files: Vec<_> =
-            listing.files.iter().filter(|file| pattern.matches(file)).map(|file| checkout.root.join(file)).collect();
+            listing.near(&written).filter(|file| pattern.matches(file)).map(|file| checkout.root.join(file)).collect();
         // The files of a folder come before those of its subfolders.
         files.sort_by(|left, right| left.parent().cmp(&right.parent()));
         Some(files.into_iter().map(|file| FilePlace::Repo(checkout.clone(), file)).collect())

@@ -21,7 +21,7 @@ pub fn add(
     let pattern = |field: &str| options[field].non_empty().map(|it| Pattern::new(it.str(), Star::CrossesFolders));
     let (include, exclude) = (pattern("include"), pattern("exclude"));
     let mut files = Vec::new();
-    for path in files_under(folder, options["recurse"].is_true()) {
+    for path in files_under(folder, options["recurse"].is_true(), reading.repo.files) {
         let name = slashed(path.strip_prefix(folder).unwrap_or(&path));
         let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
         let is_picked = include.as_ref().is_none_or(|it| it.matches(&name))

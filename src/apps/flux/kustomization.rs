@@ -11,7 +11,7 @@ use crate::apps::{App, Built, Part, objects};
 use crate::base::source::{Located, Location};
 use crate::input::BuildError;
 use crate::input::kustomize::{self, Role};
-use crate::yaml::{Node, map};
+use crate::yaml::{Node, list, map};
 
 /// The manifests that Flux leaves out of a source, unless that has `ignore`.
 const USUALLY_IGNORED: [&str; 12] = [
@@ -56,6 +56,10 @@ pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(
         }
     };
     let is_empty = own.is_none() && root["resources"].is_empty() && spec["components"].is_empty();
+    if own.is_some() && root["resources"].is_empty() {
+        // This is how Flux keeps kustomize from refusing an empty kustomization.
+        root.set("buildMetadata", list!["originAnnotations"]);
+    }
     edit(&mut root, spec, &folder);
     let kustomization = match own {
         _ if is_empty => return Ok(()),
@@ -75,7 +79,7 @@ pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(
 /// Every YAML file below the folder, but a folder with a kustomization in place of what it holds.
 fn manifests(folder: &Path, checkout: &Checkout, rules: Option<&str>, reading: &mut Reading) -> Vec<String> {
     let ignored = ignored(checkout, rules, reading);
-    let mut files = files_under(folder, true);
+    let mut files = files_under(folder, true, reading.repo.files);
     files.retain(|file| !ignored.matched_path_or_any_parents(checkout.shown(file), false).is_ignore());
     let built: std::collections::HashSet<_> =
         files.iter().filter(|file| kustomize::is_kustomization(file)).filter_map(|file| file.parent()).collect();
@@ -93,9 +97,7 @@ fn manifests(folder: &Path, checkout: &Checkout, rules: Option<&str>, reading: &
 fn ignored(checkout: &Checkout, rules: Option<&str>, reading: &mut Reading) -> Gitignore {
     let mut lines = Vec::new();
     let listing = reading.listing(&checkout.root);
-    let mut files: Vec<_> = listing.files.iter().filter(|file| Path::new(file).ends_with(".sourceignore")).collect();
-    files.sort_by_key(|file| file.len());
-    for file in files {
+    for file in &listing.ignore_files {
         let Ok(text) = reading.repo.files.read(&checkout.root.join(file)) else { continue };
         let folder = file.trim_end_matches(".sourceignore");
         for line in text.text().lines().filter(|line| !line.starts_with('#') && !line.trim().is_empty()) {

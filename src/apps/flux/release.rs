@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use super::{Context, set_common_metadata, store};
 use crate::apps::objects::{self, HELM_HOOK, listed, runs_with_release};
 use crate::apps::reading::Reading;
-use crate::apps::{App, Built, Part, Repo};
+use crate::apps::{App, Built, ChartPart, Part, Repo};
 use crate::base::files::without_dots;
 use crate::base::source::{Located, Source};
 use crate::input::helm::{self, Assignment, CHART_FILE, Capabilities, Chart, Release, Typing};
@@ -26,13 +26,18 @@ pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(
         name: release_name(root),
         namespace: app.namespace.as_deref().map(Into::into),
         assignments: Vec::new(),
+        keeps_tests: true,
         skips_crds: spec["install"]["crds"].str() == "Skip" || spec["install"]["skipCRDs"].is_true(),
         skips_schema: ["install", "upgrade"].iter().any(|&action| spec[action]["disableSchemaValidation"].is_true()),
     };
     let values = values(context, &mut release.assignments, app);
     let chart = chart(context, app, reading)?;
     let values = values.inspect_err(|_| app.reads.extend(chart.files().cloned()))?;
-    app.add(Part::Chart(chart.with_values(values).into(), release, Capabilities::default()));
+    app.add(Part::Chart(ChartPart {
+        chart: chart.with_values(values).into(),
+        release,
+        capabilities: Capabilities::default(),
+    }));
     Ok(())
 }
 

@@ -1,8 +1,10 @@
 //! The git generator, which gives parameters for each folder or file that matches.
 
+use std::collections::BTreeSet;
+
 use super::generators::{Generated, Generators, Parameters, as_json, flattened};
 use super::go_template::normalized;
-use crate::apps::listing::{Pattern, Star};
+use crate::apps::listing::{Pattern, Star, folders_of};
 use crate::apps::{Revision, objects};
 use crate::input::{BuildError, traced};
 use crate::yaml::{Node, map};
@@ -19,10 +21,15 @@ impl Generators<'_, '_> {
         let checkout = self.reading.checkout(url.str(), &revision, first["path"].str(), self.set.location(url))?;
         let listing = self.reading.listing(&checkout.root);
 
+        // Files are picked by `git ls-files`, for which a folder's name stands for all that is in it.
+        let path_of = |entry: &Node| match entry["path"].str() {
+            written if is_of_folders => written.to_owned(),
+            written => written.trim_start_matches("./").trim_end_matches('/').to_owned(),
+        };
+        let paths: Vec<_> = entries.iter().map(path_of).collect();
+        let near: BTreeSet<_> = paths.iter().flat_map(|path| listing.near(path)).collect();
         let matcher = |entry: &Node| {
-            let written = entry["path"].str();
-            // Files are picked by `git ls-files`, for which a folder's name stands for all that is in it.
-            let written = if is_of_folders { written } else { written.trim_start_matches("./").trim_end_matches('/') };
+            let written = path_of(entry);
             let star = if is_of_folders { Star::StaysInFolder } else { Star::CrossesFolders };
             let (pattern, folder) =
                 (Pattern::new(&written.replace('{', "\\{").replace('}', "\\}"), star), format!("{written}/"));
@@ -40,12 +47,13 @@ impl Generators<'_, '_> {
         let mut all = Vec::new();
         if is_of_folders {
             let is_hidden = |folder: &str| folder.split('/').any(|part| part.starts_with('.'));
-            for folder in listing.folders().into_iter().filter(is_picked).filter(|folder| !is_hidden(folder)) {
+            let folders: BTreeSet<_> = near.into_iter().flat_map(folders_of).collect();
+            for folder in folders.into_iter().filter(is_picked).filter(|folder| !is_hidden(folder)) {
                 all.push(Parameters { values: self.with_path(&Node::NULL, folder, None, options)?, files: Vec::new() });
             }
             return Ok(all);
         }
-        for file in listing.files.iter().map(String::as_str).filter(is_picked) {
+        for file in near.into_iter().filter(is_picked) {
             let mut text = self.reading.file(&checkout.root.join(file), &checkout, &checkout.named_at)?;
             if !checkout.is_here {
                 text = traced::blamed_on(text.text().into(), checkout.named_at.clone());

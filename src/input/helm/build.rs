@@ -69,7 +69,9 @@ impl Chart {
         let mut run = Run::new(Program::Helm);
         run.files = self.package.for_helm(Path::new("chart"), release.skips_schema || marks.is_some()).collect();
         run.may_vary = self.tries_to_see_it_vary(release) > 0;
-        run.arguments.push("--skip-tests".into());
+        if !release.keeps_tests {
+            run.arguments.push("--skip-tests".into());
+        }
         if !release.skips_crds {
             run.arguments.push("--include-crds".into());
         }
@@ -121,16 +123,20 @@ impl Chart {
     }
 }
 
-fn differences(built: &Arc<Source>, other: &str) -> Vec<Location> {
+/// The first value of each document of `built` that `other` does not have there.
+pub fn differences(built: &Arc<Source>, other: &str) -> Vec<Location> {
     let text = built.text();
     let first = |(own, others): (std::ops::Range<usize>, std::ops::Range<usize>)| {
         let same = text[own.clone()].bytes().zip(other[others.clone()].bytes()).take_while(|(a, b)| a == b).count();
         if same == own.len() && same == others.len() {
             return None;
         }
-        let line = built.line_range(built.position(own.start + same).line);
+        // A document that the other lacks differs from its heading on, which is no part of its object.
+        let body = text[own.clone()].find("\nkind:").map_or(0, |at| at + 1);
+        let line = built.line_range(built.position(own.start + if others.is_empty() { body } else { same }).line);
         let key_length = text[line.clone()].find(": ").map_or(0, |at| at + 2);
         Some(built.location(line.start + key_length..line.end))
     };
-    yaml::document_ranges(text).zip(yaml::document_ranges(other)).filter_map(first).collect()
+    let others = yaml::document_ranges(other).chain(std::iter::repeat(0..0));
+    yaml::document_ranges(text).zip(others).filter_map(first).collect()
 }

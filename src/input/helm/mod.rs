@@ -12,7 +12,7 @@ mod values;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use self::build::Blanks;
+pub use self::build::{Blanks, differences};
 pub use self::package::Package;
 pub use self::release::{Assignment, Capabilities, Release, Typing, as_parameter, literal};
 use super::{BuildError, Files};

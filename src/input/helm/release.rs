@@ -10,6 +10,7 @@ pub struct Release {
     pub name: String,
     pub namespace: Option<String>,
     pub assignments: Vec<Assignment>,
+    pub keeps_tests: bool,
     pub skips_crds: bool,
     pub skips_schema: bool,
 }
@@ -55,6 +56,20 @@ impl Release {
             assignments,
             ..Self::default()
         }
+    }
+
+    /// The same with no types but those that Helm guesses, as muster 0.1 passed a `set` table. `None` if that is no change.
+    pub fn untyped(&self) -> Option<Self> {
+        let is_typed = |Assignment { typing, text, .. }: &Assignment| {
+            let value = text.split_once('=').map_or("", |(_, value)| value).to_lowercase();
+            let is_guessed = ["true", "false", "null"].contains(&value.as_str()) || value.parse::<i64>().is_ok();
+            *typing == Typing::Json || *typing == Typing::Text && (is_guessed || value.starts_with("\\{"))
+        };
+        let is_empty = |it: &&Assignment| it.typing == Typing::Json && it.text.ends_with([']', '}']);
+        let guessed =
+            |it: &Assignment| Assignment { typing: Typing::Guessed, text: it.text.replacen("=\\{", "={", 1), ..*it };
+        let assignments = self.assignments.iter().filter(|it| !is_empty(it)).map(guessed).collect();
+        self.assignments.iter().any(is_typed).then(|| Self { assignments, ..self.clone() })
     }
 }
 

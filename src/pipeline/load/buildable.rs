@@ -63,6 +63,19 @@ fn capabilities(env: &Env) -> helm::Capabilities {
     if is_open { helm::Capabilities::default() } else { env.capabilities() }
 }
 
+/// The first of the places in `built` that is in a job, or in something that a job restarts on.
+fn restarting_job<'a>(built: &Source, places: &'a [Location], settings: &Settings) -> Option<&'a Location> {
+    let objects: Vec<_> = yaml::parse(built).into_iter().flatten().map(|parsed| parsed.root).collect();
+    places.iter().find(|place| {
+        let is_before = |object: &&Node| object.value_span() <= place.span;
+        objects.iter().rfind(is_before).or(objects.first()).is_some_and(|changed| {
+            let entry = format!("{}/{}", changed.kind(), changed.name());
+            kinds::is_job_kind(changed.kind(), settings)
+                || objects.iter().any(|job| job.annotations()[RESTART_ON_ANNOTATION].str().contains(&entry))
+        })
+    })
+}
+
 impl Buildable {
     pub fn name(&self) -> String {
         match self {
@@ -169,23 +182,28 @@ impl Buildable {
         let (release, cluster) = (release(declared, reading), capabilities(reading.env));
         let places = chart.unrepeated(built, &release, &cluster, blanks(reading), reading.builder);
         let first = places.first()?;
-        let objects: Vec<_> = yaml::parse(built).into_iter().flatten().map(|parsed| parsed.root).collect();
-        let is_job = |object: &Node| kinds::is_job_kind(object.kind(), &reading.env.settings);
-        let restarts_job = |place: &&Location| {
-            let is_before = |object: &&Node| object.value_span() <= place.span;
-            objects.iter().rfind(is_before).is_some_and(|varying| {
-                let entry = format!("{}/{}", varying.kind(), varying.name());
-                is_job(varying)
-                    || objects.iter().any(|job| job.annotations()[RESTART_ON_ANNOTATION].str().contains(&entry))
-            })
-        };
-        let (place, severity, effect) = match places.iter().find(restarts_job) {
+        let (place, severity, effect) = match restarting_job(built, &places, &reading.env.settings) {
             Some(place) => (place, Severity::Error, "would restart a job or be refused"),
             None => (first, Severity::Warning, "changes it"),
         };
         let message = format!("this is different at each build, so every sync {effect}");
         let found = Diagnostic::new(&UNREPEATABLE_BUILD, place.traced(), message, "set it in a values file");
         Some(Diagnostic { severity, ..found })
+    }
+
+    /// An upgrade must not rename a job in silence, and muster 0.1 let Helm guess the types of a `set` table.
+    pub fn retyped(&self, built: &Arc<Source>, reading: Reading) -> Option<Diagnostic> {
+        let Self::Chart(chart, declared) = self else { return None };
+        let untyped = release(declared, reading).untyped()?;
+        let other = chart.build(&untyped, &capabilities(reading.env), blanks(reading), reading.builder).ok()?;
+        let places = [helm::differences(built, other.text()), helm::differences(&other, built.text())];
+        let in_either = [built, &other].into_iter().zip(&places);
+        let place =
+            in_either.filter_map(|(text, places)| restarting_job(text, places, &reading.env.settings)).next()?;
+        let cause = "this job depends on whether a value of `set` keeps its type, and muster 0.1 dropped that";
+        let help =
+            "to keep the job as it ran, write `set` as a list of `KEY=VALUE`; to keep the type, use a values file";
+        Some(build_failed(BuildError::certain(place.traced(), cause, help)))
     }
 
     /// `is_taken` tells the files that a declared source builds.

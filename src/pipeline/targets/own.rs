@@ -101,7 +101,8 @@ fn build(declared: &[Buildable], reading: Reading, own: &mut Loaded) {
     let build_one = |source: &Buildable| {
         let file = source.build(reading)?;
         let mut found = source.switched_off(&file.source, reading);
-        found.extend(source.unrepeatable(&file.source, reading).into_iter().chain(source.unversioned(reading.env)));
+        found.extend(source.unrepeatable(&file.source, reading).or_else(|| source.retyped(&file.source, reading)));
+        found.extend(source.unversioned(reading.env));
         Ok((file, found))
     };
     let results: Vec<_> = declared.par_iter().map(build_one).collect();

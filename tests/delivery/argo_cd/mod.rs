@@ -2,6 +2,7 @@
 
 #![expect(clippy::print_stdout, reason = "a run that fails must show what Argo CD was doing")]
 
+mod merges;
 mod server;
 
 use std::collections::BTreeMap;

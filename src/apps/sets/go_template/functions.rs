@@ -64,11 +64,7 @@ pub fn call(name: &str, arguments: &[Node]) -> Called {
             print::json(value).replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026").into()
         }
         ("toPrettyJson", [value]) => serde_json::to_string_pretty(&print::as_data(value)).unwrap_or_default().into(),
-        ("toYaml", [value]) => {
-            let mut written = String::new();
-            yaml::write(&print::as_data(value), &mut written);
-            written.trim_end_matches('\n').into()
-        }
+        ("toYaml", [value]) => print::block(value).into(),
         ("fromYaml" | "fromYamlArray" | "fromJson" | "mustFromJson", [value]) => {
             match yaml::parse_scratch(text(value)?) {
                 Ok(documents) => documents.first().map(|parsed| as_json(&unplaced(&parsed.root))).unwrap_or_default(),

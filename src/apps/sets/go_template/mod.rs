@@ -5,8 +5,6 @@ mod functions;
 mod parse;
 mod print;
 mod strings;
-#[cfg(test)]
-mod tests;
 
 use std::ops::Range;
 

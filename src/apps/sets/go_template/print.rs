@@ -1,7 +1,7 @@
 //! Values as Go prints them.
 
 use super::Fault;
-use crate::yaml::{Node, Text, Value};
+use crate::yaml::{self, Node, Text, Value};
 
 pub fn sorted(map: &Node) -> Vec<(&Text, &Node)> {
     let mut entries: Vec<_> = map.entries().iter().map(|(key, value)| (key, value)).collect();
@@ -46,6 +46,27 @@ pub fn as_data(value: &Node) -> Node {
         }
         _ => value.clone(),
     }
+}
+
+/// As `toYaml` does, which puts the items of a list right under its key.
+pub fn block(value: &Node) -> String {
+    let indented = |inner: &Node| block(inner).replace('\n', "\n  ");
+    let entry = |(key, inner): (&Text, &Node)| {
+        let key = block(&key.into());
+        match inner.value() {
+            Value::List(items) if !items.is_empty() => format!("{key}:\n{}", block(inner)),
+            Value::Map(entries) if !entries.is_empty() => format!("{key}:\n  {}", indented(inner)),
+            _ => format!("{key}: {}", block(inner)),
+        }
+    };
+    let mut lines: Vec<_> = sorted(value).into_iter().map(entry).collect();
+    lines.extend(value.items().iter().map(|item| format!("- {}", indented(item))));
+    if !lines.is_empty() {
+        return lines.join("\n");
+    }
+    let mut scalar = String::new();
+    yaml::write(&Node::from_items([as_data(value)]), &mut scalar);
+    scalar["- ".len()..].trim_end_matches('\n').into()
 }
 
 pub fn json(value: &Node) -> String {

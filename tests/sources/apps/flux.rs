@@ -1,0 +1,111 @@
+use super::{apps, indented, platform, workers};
+use crate::sources::{JOB, places};
+use crate::support::labels;
+
+/// `more` goes on from line 8.
+fn kustomization(name: &str, path: &str, more: &str) -> String {
+    format!(
+        "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {{name: {name}, namespace: flux-system}}\n\
+         spec:\n  sourceRef: {{kind: GitRepository, name: flux-system}}\n  path: {path}\n  prune: true\n{}",
+        indented(more, 2)
+    )
+}
+
+/// `more` goes on from line 6.
+fn release(more: &str) -> String {
+    format!(
+        "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {{name: run, namespace: ml}}\nspec:\n  \
+         chart: {{spec: {{chart: train, sourceRef: {{kind: GitRepository, name: flux-system}}}}}}\n{}",
+        indented(more, 2)
+    )
+}
+
+#[test]
+#[ignore = "needs helm and kustomize"]
+fn a_finding_lands_on_the_line_that_gave_a_release_its_value() {
+    let generator = "resources: [run.yaml]\nconfigMapGenerator: [{name: v, files: [values.yaml], options: {disableNameSuffixHash: true}}]";
+    let patch = "postRenderers:\n- kustomize:\n    patches:\n    - target: {kind: TFJob}\n      patch: |\n        - op: replace\n          \
+                 path: /spec/tfReplicaSpecs/Worker/replicas\n          value: -2";
+    for (more, place) in [
+        ("values:\n  workers: 2\n  memory: 4GB", "ml/run.yaml:8 invalid-quantity"),
+        ("valuesFrom: [{kind: ConfigMap, name: v}]", "ml/values.yaml:2 invalid-quantity"),
+        (patch, "ml/run.yaml:13 invalid-replicas"),
+    ] {
+        let repo = platform();
+        repo.write("sync.yaml", kustomization("ml", "ml", "targetNamespace: ml"))
+            .write("ml/kustomization.yaml", generator);
+        repo.write("ml/run.yaml", release(more)).write("ml/values.yaml", "workers: 8\nmemory: 8GB\n");
+        assert_eq!(places(&repo, ""), [place], "{more}");
+    }
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn variables_come_from_a_config_map_that_a_sibling_applies() {
+    let repo = platform();
+    let from = "targetNamespace: ml\npostBuild: {substituteFrom: [{kind: ConfigMap, name: sizes}]}";
+    for (cluster, memory) in [("dev", "1Gi"), ("prod", "1GB")] {
+        let sizes = format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: sizes}}\ndata:\n  MEMORY: {memory}\n");
+        repo.write(&format!("clusters/{cluster}/a.yaml"), kustomization("jobs", "jobs", from));
+        repo.write(
+            &format!("clusters/{cluster}/b.yaml"),
+            kustomization("sizes", &format!("sizes/{cluster}"), "targetNamespace: flux-system"),
+        );
+        repo.write(&format!("sizes/{cluster}/sizes.yaml"), sizes);
+    }
+    repo.write("jobs/job.yaml", JOB.replace("4Gi", "${MEMORY}"));
+    assert_eq!(apps(&repo), ["clusters/dev/jobs", "clusters/dev/sizes", "clusters/prod/jobs", "clusters/prod/sizes"]);
+    assert_eq!(places(&repo, ""), ["sizes/prod/sizes.yaml:5 invalid-quantity"]);
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn only_the_job_that_needs_a_variable_of_the_cluster_is_unchecked() {
+    let repo = platform();
+    let from = "targetNamespace: ml\npostBuild: {substituteFrom: [{kind: Secret, name: private}]}";
+    repo.write("sync.yaml", kustomization("jobs", "jobs", from)).write("jobs/a.yaml", JOB.replace("4Gi", "${MEMORY}"));
+    repo.write("jobs/b.yaml", JOB.replace("name: train", "name: other").replace("4Gi", "${SPARE:=4GB}"));
+    assert_eq!(places(&repo, ""), ["jobs/a.yaml:16 unchecked-file", "jobs/b.yaml:16 invalid-quantity"]);
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn a_number_that_loses_its_quotes_is_explained_and_the_advice_works() {
+    let repo = platform();
+    repo.write(
+        "sync.yaml",
+        kustomization("jobs", "jobs", "targetNamespace: ml\npostBuild: {substitute: {EPOCHS: '3', q: '\"'}}"),
+    );
+    repo.write("jobs/a.yaml", format!("{JOB}              env: [{{name: EPOCHS, value: \"${{EPOCHS}}\"}}]\n"));
+    repo.muster("check --format concise").exits(1).says("becomes a number").says("${q}${NAME}${q}");
+    repo.edit("jobs/a.yaml", "${EPOCHS}", "${q}${EPOCHS}${q}").muster("check").exits(0);
+}
+
+#[test]
+fn a_plain_folder_needs_no_kustomize_and_heeds_sourceignore() {
+    let repo = platform();
+    repo.write("sync.yaml", kustomization("jobs", "jobs", "")).write("jobs/.sourceignore", "drafts/\n");
+    repo.write("jobs/a.yaml", JOB.replace("name: train", "name: train\n  namespace: ml"))
+        .write("jobs/x/drafts/b.yaml", "a: 1");
+    assert_eq!(labels(&repo.objects("--target jobs")), ["TFJob/train"]);
+    assert_eq!(workers(&repo, "jobs"), 3);
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_release_applies_no_hook_for_a_delete_and_has_the_dependencies_of_its_repo() {
+    let repo = platform();
+    let hook = |name: &str| {
+        format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}, annotations: {{helm.sh/hook: {name}}}}}\n")
+    };
+    repo.write("common/Chart.yaml", "{apiVersion: v2, name: common, version: 1.0.0}");
+    repo.write("common/templates/a.yaml", hook("pre-install")).write("common/templates/b.yaml", hook("pre-delete"));
+    repo.edit(
+        "train/Chart.yaml",
+        "}",
+        ", dependencies: [{name: common, version: 1.0.0, repository: 'file://../common'}]}",
+    );
+    let mut made = labels(&repo.write("run.yaml", release("")).objects("--target run"));
+    made.sort();
+    assert_eq!(made, ["ConfigMap/pre-install", "TFJob/run"]);
+}

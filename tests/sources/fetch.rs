@@ -1,0 +1,181 @@
+//! `--fetch`, against a server of files on loopback.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::JOB;
+use super::apps::{URL, application, platform};
+use crate::delivery::committed;
+use crate::support::{Repo, Run, muster_command};
+
+struct Server {
+    files: Repo,
+    url: String,
+    requests: Arc<AtomicUsize>,
+    /// The user's home, which holds the cache.
+    home: Repo,
+}
+
+impl Server {
+    fn start(files: Repo) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let (requests, root) = (Arc::new(AtomicUsize::new(0)), files.root().to_owned());
+        let counted = requests.clone();
+        std::thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                counted.fetch_add(1, Ordering::SeqCst);
+                let head: Vec<_> =
+                    BufReader::new(&stream).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+                let path = head.first().and_then(|line| line.split([' ', '?']).nth(1)).unwrap_or_default();
+                let body = std::fs::read(root.join(path.trim_start_matches('/')));
+                let (status, body) = body.map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
+                let head = format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len());
+                let _ = stream.write_all(&[head.as_bytes(), &body].concat());
+            }
+        });
+        Self { files, url, requests, home: Repo::new() }
+    }
+
+    /// With the chart `train` in a Helm repository.
+    fn of_charts() -> Self {
+        let server = Self::start(platform());
+        server.publish();
+        server
+    }
+
+    fn publish(&self) {
+        for arguments in [&["package", "train"][..], &["repo", "index", "."]] {
+            Run::of(Command::new("helm").args(arguments).current_dir(self.files.root()), "").exits(0);
+        }
+    }
+
+    fn muster(&self, repo: &Repo, arguments: &str) -> Run {
+        Run::of(muster_command(repo.root(), arguments).env("HOME", self.home.root()), "")
+    }
+
+    /// Runs muster, which must not call the server.
+    #[track_caller]
+    fn offline(&self, repo: &Repo, arguments: &str) -> Run {
+        let before = self.requests.load(Ordering::SeqCst);
+        let run = self.muster(repo, arguments);
+        assert_eq!(self.requests.load(Ordering::SeqCst), before, "{run}");
+        run
+    }
+
+    /// The command fails until it has fetched once, and then says `words` with no connection.
+    #[track_caller]
+    fn is_needed_once(&self, repo: &Repo, command: &str, words: &str) {
+        self.offline(repo, command).exits(1).says("--fetch");
+        self.muster(repo, &format!("{command} --fetch")).exits(0).says(words);
+        self.offline(repo, command).exits(0).says(words);
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_chart_of_an_application_is_fetched_once_and_judged_with_its_values() {
+    let (server, repo) = (Server::of_charts(), Repo::new());
+    let source = "chart: train\ntargetRevision: 1.0.0\nhelm:\n  valuesObject:\n    workers: 7";
+    repo.write("app.yaml", application("a", source).replace(URL, &server.url));
+    server.is_needed_once(&repo, "render --target a", "replicas: 7");
+    repo.edit("app.yaml", "workers: 7", "memory: 4GB");
+    server.offline(&repo, "check --fetch --format concise").exits(1).says("app.yaml:13:");
+    repo.edit("app.yaml", "1.0.0", "9.0.0");
+    server.muster(&repo, "render --target a --fetch").exits(1).says("cannot fetch the chart `train`");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_range_of_versions_moves_only_when_it_is_fetched_again() {
+    let (server, repo) = (Server::of_charts(), Repo::new());
+    let source = format!(
+        "{{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {{name: charts}}, spec: {{url: '{}'}}}}",
+        server.url
+    );
+    let release = "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: a, namespace: ml}, \
+                   spec: {chart: {spec: {chart: train, version: 1.x, sourceRef: {kind: HelmRepository, name: charts}}}}}";
+    repo.write("sources/charts.yaml", source).write("release.yaml", release);
+    server.is_needed_once(&repo, "render --target a", "replicas: 3");
+    server.files.edit("train/Chart.yaml", "1.0.0", "1.1.0").edit("train/values.yaml", "workers: 3", "workers: 5");
+    server.publish();
+    server.offline(&repo, "render --target a").says("replicas: 3");
+    server.muster(&repo, "render --target a --fetch").says("replicas: 5");
+}
+
+#[test]
+#[ignore = "needs helm and kustomize"]
+fn dependencies_and_the_charts_of_a_kustomization_are_fetched_without_a_write_to_the_repo() {
+    let chart =
+        |server: &Server, address: &str| format!("{{name: train, version: 1.0.0, {address}: '{}'}}", server.url);
+    let (server, repo) = (Server::of_charts(), Repo::new());
+    let manifest =
+        format!("{{apiVersion: v2, name: all, version: 1.0.0, dependencies: [{}]}}", chart(&server, "repository"));
+    repo.write("all/Chart.yaml", manifest).write("all/values.yaml", "train: {workers: 6}");
+    server.is_needed_once(&repo, "render --chart all --emit jobs", "replicas: 6");
+
+    let server = Server::of_charts();
+    let entry = chart(&server, "releaseName: a, valuesInline: {workers: 9}, repo");
+    repo.write("overlay/kustomization.yaml", format!("helmCharts: [{entry}]"));
+    server.is_needed_once(&repo, "render -k overlay --emit jobs", "replicas: 9");
+    assert_eq!(
+        crate::support::files_under(repo.root()),
+        ["all/Chart.yaml", "all/values.yaml", "overlay/kustomization.yaml"]
+    );
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn remote_bases_files_and_repos_are_fetched() {
+    let (upstream, files) = (Repo::new(), Repo::with_job(JOB));
+    upstream.write("base/job.yaml", JOB).write("base/kustomization.yaml", "{resources: [job.yaml], nameSuffix: -base}");
+    committed(&upstream).git("tag v1");
+    files.git(&format!("clone --quiet --bare {} ml/jobs.git", upstream.root().display()));
+    files.git("-C ml/jobs.git update-server-info");
+    let (server, repo) = (Server::start(files), Repo::new());
+    for (address, name) in [("ml/jobs.git//base?ref=v1", "name: a-train-base"), ("job.yaml", "name: a-train\n")] {
+        repo.write(
+            "overlay/kustomization.yaml",
+            format!("{{resources: ['{}/{address}'], namePrefix: a-}}", server.url),
+        );
+        server.is_needed_once(&repo, "render -k overlay --emit jobs", name);
+    }
+    let repo = platform();
+    repo.write("app.yaml", application("a", "path: base").replace(URL, &format!("{}/ml/jobs.git", server.url)));
+    server.is_needed_once(&repo, "render --target a", "name: train-base");
+}
+
+#[test]
+#[ignore = "needs helm and kustomize"]
+fn no_build_opens_an_address_that_its_files_name() {
+    let server = Server::start(Repo::new());
+    let url = &server.url;
+    let schemas = [
+        format!(r#"{{"$ref": "{url}/a.json"}}"#),
+        format!(r#"{{"$schema": "{url}/a.json"}}"#),
+        format!(r#"{{"$id": "{url}/a.json", "properties": {{"workers": {{"\u0024ref": "b.json"}}}}}}"#),
+    ];
+    for schema in schemas {
+        server.offline(platform().write("train/values.schema.json", schema), "check").exits(0).says("Checked 1 job");
+    }
+    let plugins = [
+        ("transformers", format!("kind: PatchTransformer, path: '{url}/a.yaml'")),
+        ("transformers", format!("kind: PatchStrategicMergeTransformer, paths: ['{url}/a.yaml']")),
+        ("transformers", format!("kind: ReplacementTransformer, replacements: [{{path: '{url}/a.yaml'}}]")),
+        ("generators", format!("kind: ConfigMapGenerator, files: ['a={url}/a']")),
+    ];
+    for (field, plugin) in plugins {
+        let plugin = format!("{{apiVersion: builtin, metadata: {{name: a}}, {plugin}}}");
+        let list = format!("{{apiVersion: v1, kind: List, items: [{plugin}]}}");
+        for entry in ["plugin.yaml".into(), "list.yaml".into(), "plugins".into(), format!("\"{plugin}\"")] {
+            let repo = Repo::with_job(JOB);
+            repo.write("plugin.yaml", &plugin).write("list.yaml", &list);
+            repo.write("plugins/kustomization.yaml", "resources: [a.yaml]").write("plugins/a.yaml", &plugin);
+            repo.write("kustomization.yaml", format!("{{resources: [job.yaml], {field}: [{entry}]}}"));
+            server.offline(&repo, "render -k .").exits(1).says("remote");
+        }
+    }
+}
