@@ -19,7 +19,7 @@ pub fn holds_placeholder(text: &str) -> bool {
     ["{{", "${", "$("].iter().any(|mark| text.contains(mark))
 }
 
-/// Weakens the findings from position `first` on, which are about Pods that were found by their shape.
+/// Weakens the findings from position `first` on, which are about Pods whose faults may not stop them.
 pub fn temper(findings: &mut Findings, first: usize) {
     findings.revise(first, |found| {
         found.severity = found.severity.min(Severity::Warning);

@@ -1,7 +1,9 @@
 //! Kinds that muster knows as data: the built-in ones, and those under `[[workloads]]`.
 
+mod edits;
 mod links;
 mod others;
+mod status;
 
 use serde_json::{Value, json};
 

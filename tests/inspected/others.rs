@@ -86,6 +86,9 @@ fn a_deployment_is_a_job_only_with_accelerators() {
     assert_eq!(plain.muster("check --format json").json()["summary"]["jobs"], 0);
     assert_eq!(findings(DEPLOYMENT), NONE);
     assert_eq!(findings(&DEPLOYMENT.replace("'1']", "'2']")), ["parallelism-does-not-fit"]);
+    let by_image = DEPLOYMENT.replace("command: [vllm, serve, ", "args: [").replace("'1']", "'2']");
+    assert_eq!(findings(&by_image), NONE);
+    assert_eq!(findings(&by_image.replace("example.com/server", "vllm/vllm-openai")), ["parallelism-does-not-fit"]);
 }
 
 #[test]

@@ -92,7 +92,7 @@ impl<'a> Groups<'a> {
     fn position_for(&mut self, pod: &'a ClusterPod) -> Option<usize> {
         let (namespace, labelled) = (pod.namespace.as_str(), LabelledJobs::of(pod));
         if let Some(name) = job_pod::revision(pod).and(pod.labels[JOB_LABEL].as_str()) {
-            let inferred = labelled.named.or(labelled.if_it_exists).map(|(kind, _)| kind);
+            let inferred = labelled.named.or(labelled.if_it_exists.last().copied()).map(|(kind, _)| kind);
             let kind = pod.annotations[KIND_ANNOTATION].as_str().or(inferred).unwrap_or(ANY_KIND);
             let known = self.find(namespace, (kind, name), true);
             return known.or_else(|| Some(self.add(Group { is_bare: true, ..Group::new(kind, namespace, name) })));
@@ -100,9 +100,7 @@ impl<'a> Groups<'a> {
         let named = pod.owner.as_ref().and_then(|owner| owner.split_once('/')).or(labelled.named);
         // Arena gives the same labels to the job's TensorBoard.
         let release = arena_release(&pod.labels).filter(|_| named.is_some() || job_pod::is_replica(pod));
-        let known = [named.or(release), labelled.if_it_exists]
-            .into_iter()
-            .flatten()
+        let known = named.or(release).into_iter().chain(labelled.if_it_exists.into_iter().rev())
             .find_map(|job| self.find(namespace, job, false));
         known.or_else(|| {
             let (kind, name) = named.or(release)?;
@@ -115,17 +113,17 @@ impl<'a> Groups<'a> {
 /// The jobs that a Pod's labels name.
 struct LabelledJobs<'a> {
     named: Option<JobName<'a>>,
-    if_it_exists: Option<JobName<'a>>,
+    if_it_exists: Vec<JobName<'a>>,
 }
 
 impl<'a> LabelledJobs<'a> {
     fn of(pod: &'a ClusterPod) -> Self {
-        let (mut certain, mut of_unknown_kind, mut if_it_exists) = (None, None, None);
+        let (mut certain, mut of_unknown_kind, mut if_it_exists) = (None, None, Vec::new());
         for (kind, stored) in kinds::stored() {
             match (stored.job_of_pod)(kind, &pod.labels) {
                 Some(NamedJob::Certain(name)) => certain = certain.or(Some((kind.id, name))),
                 Some(NamedJob::OfUnknownKind(name)) => of_unknown_kind = Some((ANY_KIND, name)),
-                Some(NamedJob::IfItExists(name)) => if_it_exists = Some((kind.id, name)),
+                Some(NamedJob::IfItExists(name)) => if_it_exists.push((kind.id, name)),
                 None => {}
             }
         }

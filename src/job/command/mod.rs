@@ -183,7 +183,8 @@ impl<'a> Script<'a> {
     /// Where there is no `command`, the entrypoint is taken to run the `args`.
     pub fn of(container: Container<'a>, around: &Surroundings<'a, '_>) -> Self {
         let variables = Variables::within(container, around);
-        let words = container.arguments().map(|argument| variables.env.argument(argument)).collect();
+        let entrypoint = container.known_entrypoint().iter().map(|word| variables.env.argument(&(*word).into()));
+        let words = entrypoint.chain(container.arguments().map(|argument| variables.env.argument(argument))).collect();
         Shell::run(words, variables, around)
     }
 

@@ -86,6 +86,13 @@ impl<'a> Container<'a> {
         self.command().items().iter().chain(self.args().items())
     }
 
+    /// What the image runs in the place of a missing `command`. It is empty unless the image is a well-known one.
+    pub fn known_entrypoint(self) -> &'static [&'static str] {
+        let repository = self.0["image"].str().split('@').next().unwrap_or_default();
+        let is_vllm = repository.rsplit_once("vllm/vllm-openai").is_some_and(|(_, tag)| tag.is_empty() || tag.starts_with(':'));
+        if is_vllm && self.command().is_empty() { &["vllm", "serve"] } else { &[] }
+    }
+
     /// The entry of `env` that the process sees, which is the last of its name.
     pub fn env_var(self, name: &str) -> Option<&'a Node> {
         super::effective_env(self.0, name)

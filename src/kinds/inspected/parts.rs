@@ -35,7 +35,7 @@ pub fn assembler(group: &str, kind: &str) -> Option<&'static Assembler> {
 }
 
 pub const CONTAINER_FIELDS: &str = "name image imagePullPolicy command args workingDir env envFrom ports resources \
-    volumeMounts livenessProbe readinessProbe startupProbe lifecycle securityContext";
+    volumeMounts lifecycle securityContext";
 pub const POD_FIELDS: &str = "containers initContainers volumes nodeSelector nodeName affinity tolerations \
     topologySpreadConstraints schedulerName priorityClassName runtimeClassName serviceAccountName securityContext \
     imagePullSecrets hostNetwork hostIPC hostPID hostAliases dnsPolicy dnsConfig enableServiceLinks resourceClaims \
@@ -61,6 +61,8 @@ pub fn role_of_parts(name: &str, at: &Node, metadata: Node, mut spec: Node, find
     for (position, container) in pod::all_containers_mut(&mut spec).enumerate().filter(|(_, it)| it.is_map()) {
         container.set_default("name", format!("container-{position}"));
         container.set_default("image", "unknown");
+        // KServe and Knative complete a probe, so one that looks broken may be fine.
+        container.entry_list().retain(|(key, _)| !key.ends_with("Probe"));
     }
     let mounts = pod::all_containers(&spec).flat_map(|container| container["volumeMounts"].items());
     let mounted: Vec<_> = mounts.filter_map(|mount| mount["name"].as_str().map(String::from)).collect();

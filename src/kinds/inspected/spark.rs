@@ -4,7 +4,7 @@
 use super::parts::{Assembler, Assembly, main_container, pick, role_of_parts};
 use super::roles::count_or;
 use crate::base::diagnostic::Findings;
-use crate::job::{Duty, Role, Update};
+use crate::job::{Duty, Role, Update, temper};
 use crate::yaml::{Node, Text, map, text};
 
 pub const APPLICATION: Assembler = Assembler {
@@ -72,7 +72,13 @@ fn role(application: &Node, name: &str, findings: &mut Findings) -> Option<Role>
     set_resources(application, name, &mut main["resources"]);
     spec["containers"].extend(own["sidecars"].items());
     spec.entry_list().retain(|(_, value)| value.exists());
-    role_of_parts(name, own, metadata, spec, findings)
+    let before = findings.count();
+    let role = role_of_parts(name, own, metadata, spec, findings);
+    // The CRD takes anything under `template`, and the operator drops what it cannot read.
+    if own["template"].exists() {
+        temper(findings, before);
+    }
+    role
 }
 
 fn set_resources(application: &Node, name: &str, resources: &mut Node) {

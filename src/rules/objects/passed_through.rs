@@ -63,7 +63,7 @@ pub fn check_passed_through(
     Admission::new(inventory, schemas, settings).check_written(&decoded, findings);
     // The Pods of a runtime are checked and counted with each job that uses it.
     if referenced.is_none() {
-        note_what_is_left(object, schema.is_some(), is_built_in, settings, findings);
+        note_what_is_left(object, schema.is_some(), settings, findings);
     }
 }
 
@@ -75,23 +75,14 @@ fn check_built_in(object: &mut Node, cluster: Cluster, findings: &mut Findings) 
     }
 }
 
-fn note_what_is_left(object: &Node, has_schema: bool, is_built_in: bool, settings: &Settings, findings: &mut Findings) {
+fn note_what_is_left(object: &Node, has_schema: bool, settings: &Settings, findings: &mut Findings) {
     let (at, kind) = (&object["kind"], excerpt(object.kind()));
     let declare = "if it is a job, declare its kind under `[[workloads]]` in muster.toml";
     // A CRD describes Pods without holding any.
     let has_gpus = object.kind() != "CustomResourceDefinition" && asks_for_accelerators(object, settings);
-    if has_gpus && is_built_in {
-        let help = "`plan` counts them once a snapshot shows its Pods";
-        let note = findings
-            .report(&NOT_CHECKED, at, format!("this {kind} is valid, but its GPUs are not counted"), help)
-            .once_per_kind();
-        // The other built-in workloads serve for ever, and only a Pod runs to an end as a job does.
-        if object.kind() == "Pod" {
-            note.leaves_unchecked("its Pod is valid, but muster does not fit it");
-        }
-    } else if has_gpus {
-        let message = format!("muster does not know {kind}, so its Pods are not checked and its GPUs not counted");
-        let reason = format!("muster does not know the kind {kind}, which asks for GPUs");
+    if has_gpus {
+        let message = format!("muster does not take a {kind} for a job, so its GPUs are not counted");
+        let reason = format!("its {kind} asks for GPUs, and is no job that muster knows");
         findings.report(&NOT_CHECKED, at, message, declare).leaves_unchecked(reason);
     } else if !has_schema {
         let help = if served::is_built_in_group(object.group()) {

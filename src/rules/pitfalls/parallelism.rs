@@ -89,18 +89,22 @@ fn world_size(job: &JobFacts, role: &RoleFacts) -> Option<u64> {
 }
 
 fn check_server(job: &JobFacts, role: &RoleFacts, program: Program, needed: &Product, findings: &mut Findings) {
-    let is_alone = job.pod_count() == 1 && program.setting("nnodes").is_unset() && !role.mentions("ray");
+    // Each group of a job that has several holds its own copy of the model.
+    let groups = job.facts().groups.unwrap_or(1).max(1);
+    let is_one_pod = job.pod_count() <= groups;
+    let is_alone = is_one_pod && program.setting("nnodes").is_unset() && !role.mentions("ray");
     let gpus = match program.setting("nnodes").number() {
         Some((nodes, _)) => role.gpus * nodes,
         None if is_alone => role.gpus,
         // It may take the GPUs of the job's other Pods, but those of a job that grows cannot be counted.
-        None if job.pod_count() == 1 || job.active_roles.iter().any(|it| !it.gpus_are_known || it.gpus == 0) => return,
-        None => job.active_roles.iter().map(|other| other.gpus * u64::from(other.pods())).sum(),
+        None if is_one_pod || job.active_roles.iter().any(|it| !it.gpus_are_known || it.gpus == 0) => return,
+        None => job.active_roles.iter().map(|other| other.gpus * u64::from(other.pods() / groups)).sum(),
     };
     if (1..needed.value).contains(&gpus) && !role.container.privileged().is_true() {
         let message = format!(
-            "with {needed} the model takes {} GPUs and the job has {gpus}, so the server never starts",
-            needed.value
+            "with {needed} the model takes {} GPUs and {} has {gpus}, so the server never starts",
+            needed.value,
+            if groups > 1 { "each replica" } else { "the job" }
         );
         report(role, needed, message, findings);
     }

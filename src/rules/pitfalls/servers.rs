@@ -2,6 +2,7 @@
 
 use super::{JobFacts, RoleFacts, advice, services};
 use crate::base::diagnostic::{Findings, rules};
+use crate::base::source::Located;
 use crate::cluster::selector;
 use crate::job::command::launch::Program;
 use crate::job::command::{Setting, is_shell, mentions};
@@ -61,7 +62,8 @@ impl<'r> Server<'r> {
             let is_script = is_shell(command.program()) || command.program().ends_with(".sh");
             is_script || command.in_background
         });
-        if has_sidecar || may_start_more || role.container.command().is_empty() || role.container.lifecycle().exists() {
+        let has_unknown_entrypoint = role.container.command().is_empty() && role.container.known_entrypoint().is_empty();
+        if has_sidecar || may_start_more || has_unknown_entrypoint || role.container.lifecycle().exists() {
             return false;
         }
         let is_written = role.mentions(&port.to_string()) || mentions(role.container.env(), &port.to_string());
@@ -148,7 +150,7 @@ fn check_links(job: &JobFacts, role: &RoleFacts, server: &Server, findings: &mut
         let message = format!("the Service `vllm` sets `{NAME}` to a URL in these Pods, so vLLM stops at start");
         let help = "set `enableServiceLinks: false` in the Pod, or rename the Service";
         findings
-            .report(&SERVICE_SETS_VARIABLE, server.program.0.first(), message, help)
+            .report(&SERVICE_SETS_VARIABLE, server.program.0.first().span().or(role.container.span()), message, help)
             .related(&service["metadata"]["name"], "the Service")
             .fix(edit::set(role.spec.0, &["enableServiceLinks"], false).guess("turn the Services' variables off"));
     }

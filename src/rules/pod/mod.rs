@@ -91,7 +91,8 @@ pub fn check_one(pod: &Node, owner: &Node, job: Option<&Job>, cluster: Cluster, 
     let pod = completed.as_ref().unwrap_or(pod);
     let kept = versions::check_pod(pod, cluster.version, findings);
     let mode = if owner.kind() == "Pod" { Mode::Server } else { Mode::Template };
-    let validator = Validator::new(kept.as_ref().unwrap_or(pod), owner.kind(), job, findings);
+    let noun = if owner.kind() == "PodTemplate" && job.is_some() { "Pod" } else { owner.kind() };
+    let validator = Validator::new(kept.as_ref().unwrap_or(pod), noun, job, findings);
     let validator = &mut validator.in_mode(mode).for_version(cluster.version);
     validate_pod(validator);
     spec::check_classes(validator, cluster.inventory);
