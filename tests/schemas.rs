@@ -10,7 +10,7 @@ use crate::support::jobs::TRAIN;
 use crate::support::{Repo, assert_current, files_under, muster_in, project, upstream_crds};
 
 /// Each schema that has a current operator, and the file of its CRD.
-const UPSTREAM: [(&str, &str); 9] = [
+const UPSTREAM: [(&str, &str); 13] = [
     ("flinkcluster-v1beta1", "flinkoperator.k8s.io_flinkclusters.yaml"),
     ("jaxjob-v1", "kubeflow.org_jaxjobs.yaml"),
     ("mpijob-v1", "kubeflow.org_mpijobs_v1.yaml"),
@@ -20,6 +20,11 @@ const UPSTREAM: [(&str, &str); 9] = [
     ("tfjob-v1", "kubeflow.org_tfjobs.yaml"),
     ("volcanojob-v1alpha1", "batch.volcano.sh_jobs.yaml"),
     ("xgboostjob-v1", "kubeflow.org_xgboostjobs.yaml"),
+    // These lie beside that folder, since the test server installs all that is in it.
+    ("leaderworkerset-v1", "../crds-ray/leaderworkerset.x-k8s.io_leaderworkersets.yaml"),
+    ("raycluster-v1", "../crds-ray/ray.io_rayclusters.yaml"),
+    ("rayjob-v1", "../crds-ray/ray.io_rayjobs.yaml"),
+    ("rayservice-v1", "../crds-ray/ray.io_rayservices.yaml"),
 ];
 
 /// The ends of the differences that are meant.
@@ -27,13 +32,14 @@ const DELIBERATE: &[&str] = &[
     // The webhook writes these before the schema is applied, so a file may leave them out.
     "spec.flinkVersion: required is false, upstream true",
     "spec.batchScheduler.name: required is false, upstream true",
+    "spec.networkConfig.subdomainPolicy: required is false, upstream true",
     // muster asks every kind for its `spec` after the schema, with a message of its own.
     "flinkcluster-v1beta1 spec: required is false, upstream true",
     // A quantity. A bare fraction is left to `invalid-quantity`, which can say how to write it.
     r#"type is ["number","string"], upstream ["integer","string"]"#,
     // One Pod template serves every kind. `field-too-new` warns of these two, which only some CRDs have.
     "template.spec.schedulingGroup: only here",
-    "template.spec.workloadRef: only here",
+    "emplate.spec.workloadRef: only here",
     // Kubernetes 1.37 added these, and muster refuses them for an older cluster.
     "spec.evictionResponders: only here",
     "emptyDir.mode: only here",
@@ -47,6 +53,9 @@ const DELIBERATE: &[&str] = &[
     "httpGet.protocol: only here",
     // Kubernetes 1.37 added this to the status of a claim, which nobody writes.
     "status.healthStatus: only here",
+    // Nor does anybody write the status of a Service.
+    r#"Service.status.conditions[].status: enum is [], upstream ["False","True","Unknown"]"#,
+    "Service.status.loadBalancer.ingress[].ports[].error: required is false, upstream true",
 ];
 
 #[test]

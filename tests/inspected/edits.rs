@@ -15,13 +15,22 @@ fn assert_effects(job: &str, cases: &[(&str, &str, &str)]) {
         assert!(job.contains(from), "{from}");
         repo.write("job.yaml", job.replacen(from, to, 1));
         let plan = repo.muster("plan --base HEAD --format json").json();
-        assert_eq!(plan["changes"][0]["fields"][0]["effect"], *effect, "{from} to {to}: {}", plan["changes"]);
+        assert_eq!(
+            plan["base"]["changes"][0]["fields"][0]["effect"], *effect,
+            "{from} to {to}: {}",
+            plan["base"]["changes"]
+        );
     }
 }
 
 fn ray(kind: &str, spec: &str) -> String {
-    let cluster = format!("headGroupSpec: {{template: {POD}}}, workerGroupSpecs: [{{groupName: a, replicas: 1, template: {POD}}} ]");
-    format!("apiVersion: ray.io/v1\nkind: {kind}\nmetadata: {{name: ray}}\nspec: {{{}}}\n", spec.replace("CLUSTER", &cluster))
+    let cluster = format!(
+        "headGroupSpec: {{template: {POD}}}, workerGroupSpecs: [{{groupName: a, replicas: 1, template: {POD}}} ]"
+    );
+    format!(
+        "apiVersion: ray.io/v1\nkind: {kind}\nmetadata: {{name: ray}}\nspec: {{{}}}\n",
+        spec.replace("CLUSTER", &cluster)
+    )
 }
 
 #[test]

@@ -34,7 +34,8 @@ fn a_cluster_in_between_is_shown_as_the_job_that_made_it() {
         let head = pod(&format!("{name}-head"), labels, owner("RayCluster", &name_of_cluster));
         objects.extend([object("ray.io/v1", kind, name, status), cluster, head]);
     }
-    let labels = json!({ "leaderworkerset.sigs.k8s.io/name": "serve", "leaderworkerset.sigs.k8s.io/worker-index": "0" });
+    let labels =
+        json!({ "leaderworkerset.sigs.k8s.io/name": "serve", "leaderworkerset.sigs.k8s.io/worker-index": "0" });
     objects.push(object("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "serve", json!({ "readyReplicas": 1 })));
     objects.push(pod("serve-0", labels, json!([])));
 

@@ -100,7 +100,10 @@ impl<'a> Groups<'a> {
         let named = pod.owner.as_ref().and_then(|owner| owner.split_once('/')).or(labelled.named);
         // Arena gives the same labels to the job's TensorBoard.
         let release = arena_release(&pod.labels).filter(|_| named.is_some() || job_pod::is_replica(pod));
-        let known = named.or(release).into_iter().chain(labelled.if_it_exists.into_iter().rev())
+        let known = named
+            .or(release)
+            .into_iter()
+            .chain(labelled.if_it_exists.into_iter().rev())
             .find_map(|job| self.find(namespace, job, false));
         known.or_else(|| {
             let (kind, name) = named.or(release)?;

@@ -89,7 +89,8 @@ impl<'a> Container<'a> {
     /// What the image runs in the place of a missing `command`. It is empty unless the image is a well-known one.
     pub fn known_entrypoint(self) -> &'static [&'static str] {
         let repository = self.0["image"].str().split('@').next().unwrap_or_default();
-        let is_vllm = repository.rsplit_once("vllm/vllm-openai").is_some_and(|(_, tag)| tag.is_empty() || tag.starts_with(':'));
+        let is_vllm =
+            repository.rsplit_once("vllm/vllm-openai").is_some_and(|(_, tag)| tag.is_empty() || tag.starts_with(':'));
         if is_vllm && self.command().is_empty() { &["vllm", "serve"] } else { &[] }
     }
 

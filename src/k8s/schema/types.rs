@@ -85,6 +85,9 @@ pub fn match_custom_resource(definitions: &mut Map<String, Value>) {
         {
             *metadata = json!({ "$ref": format!("#/$defs/{EMBEDDED_META}") });
             embeds_metadata = true;
+            if let Some(Value::Array(required)) = schema.get_mut("required") {
+                required.retain(|name| name != "metadata");
+            }
         }
         close(schema);
     }

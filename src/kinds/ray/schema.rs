@@ -4,12 +4,10 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{
-    EnvFromSource, EnvVar, EnvVarSource, PodTemplateSpec, ResourceRequirements, SecurityContext, ServiceSpec,
-    ServiceStatus, VolumeMount,
+    EnvFromSource, EnvVar, EnvVarSource, PodTemplateSpec, ResourceRequirements, SecurityContext, Service, VolumeMount,
 };
 use k8s_openapi::api::networking::v1::{IngressTLS, NetworkPolicyEgressRule, NetworkPolicyIngressRule};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::JsonSchema;
 
 type Strings = BTreeMap<String, String>;
@@ -41,7 +39,7 @@ struct HeadGroup {
     resources: Option<Strings>,
     labels: Option<Strings>,
     service_type: Option<String>,
-    head_service: Option<EmbeddedService>,
+    head_service: Option<Service>,
     enable_ingress: Option<bool>,
     ingress_options: Option<IngressOptions>,
 }
@@ -73,16 +71,6 @@ struct WorkerGroup {
 #[serde(rename_all = "camelCase")]
 struct ScaleStrategy {
     workers_to_delete: Option<Vec<String>>,
-}
-
-#[derive(JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct EmbeddedService {
-    api_version: Option<String>,
-    kind: Option<String>,
-    metadata: Option<ObjectMeta>,
-    spec: Option<ServiceSpec>,
-    status: Option<ServiceStatus>,
 }
 
 #[derive(JsonSchema)]
@@ -350,7 +338,7 @@ enum DeploymentEnd {
 pub struct RayServiceSpec {
     ray_cluster_config: RayClusterSpec,
     serve_config_v2: Option<String>,
-    serve_service: Option<EmbeddedService>,
+    serve_service: Option<Service>,
     exclude_head_pod_from_serve_svc: Option<bool>,
     upgrade_strategy: Option<ServiceUpgrade>,
     #[schemars(range(min = 0))]

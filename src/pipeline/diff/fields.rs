@@ -207,14 +207,21 @@ struct NamedItem<'a> {
     new: &'a Node,
 }
 
+/// Ray's worker groups have a key of their own for it.
+fn name_of(item: &Node) -> Option<&str> {
+    item.first_of(&["name", "groupName"])
+}
+
 /// The items of two lists, if names tell them apart and the shared ones keep their order.
 fn items_by_name<'a>(before: &'a Node, after: &'a Node) -> Option<Vec<NamedItem<'a>>> {
     let positions = |list: &'a Node| {
-        let named = list.items().iter().enumerate().map(|(at, item)| Some((item["name"].as_str()?, at)));
+        let named = list.items().iter().enumerate().map(|(at, item)| Some((name_of(item)?, at)));
         named.collect::<Option<HashMap<_, _>>>().filter(|names| !names.is_empty() && names.len() == list.items().len())
     };
     let (old_positions, new_positions) = (positions(before)?, positions(after)?);
-    let named = |list: &'a Node| list.items().iter().enumerate().map(|(at, item)| (at, item["name"].str(), item));
+    let named = |list: &'a Node| {
+        list.items().iter().enumerate().map(|(at, item)| (at, name_of(item).unwrap_or_default(), item))
+    };
     if !named(before).filter_map(|(_, name, _)| new_positions.get(name)).is_sorted() {
         return None;
     }

@@ -62,7 +62,8 @@ impl<'r> Server<'r> {
             let is_script = is_shell(command.program()) || command.program().ends_with(".sh");
             is_script || command.in_background
         });
-        let has_unknown_entrypoint = role.container.command().is_empty() && role.container.known_entrypoint().is_empty();
+        let has_unknown_entrypoint =
+            role.container.command().is_empty() && role.container.known_entrypoint().is_empty();
         if has_sidecar || may_start_more || has_unknown_entrypoint || role.container.lifecycle().exists() {
             return false;
         }
