@@ -21,6 +21,7 @@ use crate::base::diagnostic::Failure;
 use crate::cluster::{Inventory, Resource};
 use crate::input::variables::StandIns;
 use crate::k8s::document::Document;
+use crate::k8s::schema::NOT_EVALUATED;
 use crate::kinds;
 use crate::rules::objects::check_passed_through;
 use crate::rules::schemas::Schemas;
@@ -105,7 +106,7 @@ pub fn run(targets: &[Loaded], stand_ins: StandIns, request: &Request) -> Result
                 );
                 let found = document.conclude(findings).into_iter();
                 // They are not sent to the cluster, so they need not pass each other.
-                tally.diagnostics.extend(found.filter(|found| found.is_refusal() || found.unchecked.is_some()));
+                tally.diagnostics.extend(found.filter(|found| found.is_refusal() || *found.rule == NOT_EVALUATED));
             }
             tally.diagnostics.extend(common.schemas.defects());
         }

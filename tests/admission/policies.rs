@@ -168,3 +168,19 @@ fn a_plan_judges_an_edit_by_the_rules_that_read_the_old_object() {
     run.says("a rule of its CRD refuses the edit: least is above most")
         .says("denies this edit of the TFJob: no job shrinks");
 }
+
+#[test]
+fn a_house_rule_that_cannot_work_is_pointed_out() {
+    let repo = with_example("registry.yaml", TRAIN);
+    check(repo.edit("policies/rule.yaml", "policyName: own-registry", "policyName: own"), "")
+        .says("muster knows no binding");
+    check(repo.edit("policies/rule.yaml", "PolicyBinding", "PolicyBindng"), "").exits(1).says("unknown-kind");
+}
+
+#[test]
+fn pods_that_muster_sees_only_in_parts_are_not_called_checked() {
+    let spark = "{apiVersion: sparkoperator.k8s.io/v1beta2, kind: SparkApplication, metadata: {name: a, namespace: team-a}, \
+                 spec: {type: Python, image: a, sparkVersion: '4', driver: {cores: 1}, executor: {instances: 1}}}";
+    let repo = with_example("registry.yaml", spark);
+    check(&repo, "").exits(0).says("the policies on Pods are not evaluated").says("1 unchecked");
+}

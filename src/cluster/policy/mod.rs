@@ -69,6 +69,10 @@ impl Policy {
         inventory.list(Resource::ADMISSION_POLICY, "").filter_map(bound).collect()
     }
 
+    pub fn name(&self) -> &str {
+        self.object.name()
+    }
+
     /// Whether any of its rules names the resource, which spares the making of a request that none would match.
     pub fn may_match(&self, group: &str, plural: &str) -> bool {
         let rules = self.object["spec"]["matchConstraints"]["resourceRules"].items();

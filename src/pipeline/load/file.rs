@@ -171,7 +171,8 @@ fn objects_in(path: &Path, reading: Reading) -> Result<Vec<Document>, Failure> {
             continue;
         };
         for parsed in yaml::parse(&source).map_err(|error| stop(index::syntax_error(&source, error)))? {
-            let is_object = |root: &&Node| !root.kind().is_empty() && root["metadata"].exists();
+            let is_object =
+                |root: &&Node| (root["apiVersion"].exists() || root["kind"].exists()) && root.kind() != "Kustomization";
             let roots = index::objects(&parsed.root).into_iter().filter(is_object);
             objects.extend(roots.map(|root| Document { source: source.clone(), root: root.clone() }));
         }

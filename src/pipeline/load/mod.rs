@@ -73,4 +73,4 @@ fn read(entry: &Entry, reading: Reading) -> (Option<File>, Tally) {
     (file, tally)
 }
 
-const NEVER_INPUT: &str = "is a snapshot, a CRD, a values file or output";
+const NEVER_INPUT: &str = "is a snapshot, a CRD, a policy, a values file or output";

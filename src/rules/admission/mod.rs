@@ -17,11 +17,13 @@ use super::Subject;
 use super::objects::pod_of;
 use super::schemas::Schemas;
 use crate::base::diagnostic::Findings;
+use crate::base::source::Span;
 use crate::cluster::admission::admitted;
 use crate::cluster::{Inventory, Resource};
 use crate::config::{Emit, KubernetesVersion, Settings};
 use crate::job::Sight;
-use crate::k8s::schema::built_in;
+use crate::k8s::pod::security::Level;
+use crate::k8s::schema::{NOT_EVALUATED, built_in};
 use crate::yaml::Node;
 
 /// The cluster that objects are sent to.
@@ -59,6 +61,8 @@ impl<'a> Admission<'a> {
                     limit_range::check_pod(self, namespace, || role_pod.admitted()["spec"].clone(), findings);
                 });
             }
+        } else {
+            self.check_parts(subject, findings);
         }
         for claim in subject.objects.iter().filter(|object| object.node.kind() == Resource::CLAIM.kind) {
             limit_range::check_claim(self, &claim.node, namespace, findings);
@@ -79,12 +83,27 @@ impl<'a> Admission<'a> {
                 findings.within(role, |findings| policies::check(self, &owned(), None, namespace, findings));
             }
         }
-        if has_whole_pods && self.matches("", "pods") {
+        if has_whole_pods && job.root().kind() != "Pod" && self.matches("", "pods") {
             for role_pod in subject.role_pods() {
                 let pod = requests::pod_of_role(role_pod, job, has_operator);
                 findings.within(role_pod.role, |findings| policies::check(self, &pod, None, namespace, findings));
             }
         }
+    }
+
+    /// What the user wrote may break a rule by itself. Whether the whole Pod meets every rule stays open.
+    fn check_parts(self, subject: &Subject, findings: &mut Findings) {
+        let (job, namespace) = (subject.job, subject.job.namespace_or_default());
+        if job.facts().sight() == Sight::Parts {
+            subject.role_pods().for_each(|own| pod_security::check_written_values(self, own.pod, namespace, findings));
+        }
+        let judge = match pod_security::enforced_level(self, namespace) {
+            _ if self.matches("", "pods") => "the policies on Pods are",
+            Some(Level::Restricted) => "Pod Security is",
+            _ => return,
+        };
+        let reason = format!("{judge} not evaluated, since muster sees only parts of a {}'s Pods", job.root().kind());
+        findings.report(&NOT_EVALUATED, Span::NONE, &reason, "try it in a test namespace").leaves_unchecked(reason);
     }
 
     /// Judges an object that is delivered as it was written, and the Pods of a built-in workload.

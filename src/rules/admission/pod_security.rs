@@ -5,7 +5,7 @@ use super::blame::Blame;
 use crate::base::diagnostic::{Findings, Fix, Severity, rules};
 use crate::base::words::{self, excerpt};
 use crate::cluster::Resource;
-use crate::k8s::pod::security::{self, LABEL_PREFIX, LEVELS, Setting, Standard, Violation};
+use crate::k8s::pod::security::{self, LABEL_PREFIX, LEVELS, Level, Setting, Standard, Violation};
 use crate::k8s::schema::{INVALID_VALUE, respell};
 use crate::yaml::{Node, edit, list, map};
 
@@ -18,7 +18,28 @@ rules! {
     pub POD_SECURITY = "pod-security", Cluster, Error;
 }
 
+pub fn enforced_level(admission: Admission, namespace: &str) -> Option<Level> {
+    let labels = admission.inventory.find(Resource::NAMESPACE, "", namespace).found()?.labels();
+    Standard::of(labels, "enforce", admission.version.0).map(|standard| standard.level)
+}
+
 pub fn check(admission: Admission, pod: &Node, namespace: &str, findings: &mut Findings) {
+    check_for(|_| true, admission, pod, namespace, findings);
+}
+
+/// For a Pod to which its operator adds more than muster knows.
+pub fn check_written_values(admission: Admission, pod: &Node, namespace: &str, findings: &mut Findings) {
+    let is_written = |violation: &Violation| matches!(violation, Violation::Value { at, .. } if at.is_written());
+    check_for(is_written, admission, pod, namespace, findings);
+}
+
+fn check_for(
+    counts: fn(&Violation) -> bool,
+    admission: Admission,
+    pod: &Node,
+    namespace: &str,
+    findings: &mut Findings,
+) {
     let Some(labels) = admission.inventory.find(Resource::NAMESPACE, "", namespace).found().map(Node::labels) else {
         return;
     };
@@ -35,7 +56,7 @@ pub fn check(admission: Admission, pod: &Node, namespace: &str, findings: &mut F
         "enforce" => (Severity::Error, "so the Pod is refused"),
         _ => (Severity::Warning, "so the API server warns"),
     };
-    for violation in violations {
+    for violation in violations.into_iter().filter(counts) {
         let (Violation::Value { at, .. } | Violation::Lacks { container: at, .. }) = violation;
         let blame = Blame::of(at, pod);
         let (cause, help) = describe(&violation, &blame, &level);

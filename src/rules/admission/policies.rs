@@ -62,6 +62,10 @@ fn report(Objection { policy, effect, cause, value, source }: Objection, request
 }
 
 pub fn check_policy(admission: Admission, policy: &Node, findings: &mut Findings) {
+    if !admission.inventory.policies().iter().any(|bound| bound.name() == policy.name()) {
+        let message = "muster knows no binding of this policy, so no job is checked against it";
+        findings.report(&NOT_EVALUATED, Span::NONE, message, "add a ValidatingAdmissionPolicyBinding that names it");
+    }
     for expression in Expressions::compile(&policy["spec"], admission.schemas.environment()).iter() {
         if let Some((cause, help)) = fault(expression, admission) {
             let message = format!("the API server refuses this expression: {cause}");
