@@ -24,7 +24,7 @@ rules! {
 }
 
 /// Adds the server's answers to the report. The analysis must have kept its jobs.
-pub fn ask(server: &Server, Analysis { targets, report }: &mut Analysis) -> Result<(), Failure> {
+pub fn ask(server: &Server, Analysis { targets, report, .. }: &mut Analysis) -> Result<(), Failure> {
     let errors = report.diagnostics.iter().filter(|found| found.severity == Severity::Error);
     let broken: HashSet<_> = errors.filter_map(|found| found.object.clone()).collect();
     let (mut by_target, mut answered) = (Vec::new(), HashSet::new());

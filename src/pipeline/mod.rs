@@ -43,7 +43,7 @@ use crate::input::{Base, Files};
 use crate::job::Job;
 use crate::k8s::schema;
 use crate::rules::schemas::Schemas;
-use crate::sizing::{Aftermath, Outcome};
+use crate::sizing::{Aftermath, Fit, Outcome};
 use crate::yaml::Text;
 
 /// Which of the repo's targets a run is about.
@@ -95,6 +95,8 @@ pub struct Analysis {
     /// For [`Scope::Written`], there is one for each env, in order.
     pub targets: Vec<Target>,
     pub report: CheckReport,
+    /// Whether Argo CD or Flux applies some of the targets by itself, and so whatever muster finds in them.
+    pub has_direct_apps: bool,
 }
 
 /// A target that has been through the stages.
@@ -124,7 +126,10 @@ impl Analysis {
     /// Most apps of a cluster have no job, and a plan has nothing to show of those.
     pub fn keep_targets_with_jobs(&mut self) {
         let is_shown = |target: &Target| {
-            !target.jobs.is_empty()
+            target
+                .planned()
+                .any(|(job, outcome)| !job.is_chore(&target.settings.accelerators) || outcome.fit == Fit::Never)
+                || !target.jobs.is_empty() && target.applied_by == AppliedBy::Muster
                 || !target.aftermath.supplies.is_empty()
                 || target.is_own_input() && target.is_synced()
         };

@@ -284,7 +284,9 @@ fn conclude(
     checked.sort_by(|left, right| left.id.cmp(&right.id));
     let written: Vec<_> = inventory.repo.iter().map(Claimant::of_written).collect();
     let claimants: Vec<_> = written.iter().chain(checked.iter().map(|job| &job.claimant)).collect();
-    if has_jobs || spec.applied_by == AppliedBy::Muster {
+    // The files that no app applies are not applied together either.
+    let is_pile = spec.is_own_input() && spec.delivery == Delivery::Never;
+    if !is_pile && (has_jobs || spec.applied_by == AppliedBy::Muster) {
         tally.diagnostics.extend(collisions::check(&claimants).into_iter().chain(check::output_size(&checked)));
     }
     tally

@@ -12,7 +12,7 @@ use super::findings::{self, Settled};
 use super::secrets::Confidential;
 use super::stages::Judged;
 use super::targets::{Build, Listing, Loaded};
-use super::{Analysis, AppliedBy, Env, Request, Scope};
+use super::{Analysis, AppliedBy, Delivery, Env, Request, Scope};
 use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::source::{Location, Source};
 use crate::base::words;
@@ -126,7 +126,8 @@ pub fn conclude(listing: Listing, mut judged: Vec<Judged>, request: &Request) ->
     (report.summary.fit_checked, report.summary.envs_left_out) = (fit_checked, envs_left_out);
     report.summary.policies_unknown = policies_unknown;
     drop(apps);
-    Analysis { targets, report }
+    let has_direct_apps = targets.iter().any(|target| target.delivery == Delivery::AsWritten);
+    Analysis { targets, report, has_direct_apps }
 }
 
 /// An overlay or a chart that nobody applies and that holds no job is no concern of muster's.

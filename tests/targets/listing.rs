@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{app, commit, synced_repo, with_plugin};
 use crate::support::jobs::{automatic, gpu_node, list, named};
-use crate::support::{Repo, Run, labels, muster_command};
+use crate::support::{Repo, Run, labels, muster_command, muster_in};
 
 /// Each as `name appliedBy env`.
 #[track_caller]
@@ -32,6 +32,14 @@ fn with_no_settings_each_app_is_a_target_and_render_asks_which() {
     assert_eq!(labels(&repo.objects("--target east")), ["TFJob/east"]);
     assert_eq!(labels(&repo.objects("--target . --emit jobs")), ["TFJob/draft"]);
     repo.muster("check --target eats").exits(2).says("did you mean `east`");
+}
+
+#[test]
+fn the_apps_of_another_team_are_no_concern_of_settings_in_a_subfolder() {
+    let repo = synced_repo();
+    repo.write("ml/muster.toml", "emit = 'jobs'").write("ml/job.yaml", named("own"));
+    muster_in(&repo.path("ml"), "check").exits(0).says("Checked 1 job");
+    muster_in(&repo.path("ml"), "render").exits(0).says("name: own");
 }
 
 #[test]

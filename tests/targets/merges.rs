@@ -64,6 +64,27 @@ fn an_object_of_one_app_is_known_to_be_used_by_the_jobs_of_another() {
 }
 
 #[test]
+fn a_deployment_that_gains_a_gpu_is_not_deleted() {
+    let repo = synced_repo();
+    let server = |limits: serde_json::Value| {
+        let (labels, container) = (
+            json!({ "app": "a" }),
+            json!({ "name": "a", "image": "example.com/a:1", "resources": { "limits": limits } }),
+        );
+        let template = json!({ "metadata": { "labels": labels }, "spec": { "containers": [container] } });
+        let spec = json!({ "selector": { "matchLabels": labels }, "template": template });
+        json!({ "apiVersion": "apps/v1", "kind": "Deployment", "metadata": { "name": "serve" }, "spec": spec })
+            .to_string()
+    };
+    commit(repo.write("east/serve.json", server(json!({ "cpu": 1 }))));
+    let plan = repo
+        .write("east/serve.json", server(json!({ "nvidia.com/gpu": 1 })))
+        .muster("plan --base main --format json")
+        .json();
+    assert_eq!((changes(&repo), &plan["base"]["objects"]), (vec!["add serve".into()], &json!([])));
+}
+
+#[test]
 fn gpus_are_added_up_within_a_cluster_and_never_across_two() {
     let repo = synced_repo();
     let total = || repo.muster("plan --base main --format json").json()["base"]["gpus"].clone();

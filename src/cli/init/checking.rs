@@ -56,7 +56,7 @@ impl Checking {
     }
 
     pub fn has_manifests(&self) -> bool {
-        let Analysis { report, targets } = &self.analysis;
+        let Analysis { report, targets, .. } = &self.analysis;
         let is_build_file =
             |path: &Path| path.ends_with(CHART_FILE) || path.file_stem() == Some("kustomization".as_ref());
         report.fates.iter().any(|(path, fate)| !matches!(fate, Fate::NoJob(_)) || is_build_file(path))
@@ -114,7 +114,7 @@ impl Checking {
 
     /// One line for each sort of thing that was found.
     pub fn found(&self) -> Vec<String> {
-        let Analysis { report, targets } = &self.analysis;
+        let Analysis { report, targets, .. } = &self.analysis;
         let mut by_applier = BTreeMap::<_, Vec<_>>::new();
         for target in targets.iter().filter(|target| !target.jobs.is_empty()) {
             let whereabouts = match target.applied_by {

@@ -278,8 +278,12 @@ fn caveats(base: &Base, before: &Analysis, after: &Analysis) -> Vec<String> {
                 .into(),
         ),
         (
-            after.has_errors(),
+            after.has_errors() && !after.has_direct_apps,
             "Nothing is rendered until the errors are fixed, and a job that cannot be read is left out here.".into(),
+        ),
+        (
+            after.has_errors() && after.has_direct_apps,
+            "The errors do not keep an app from syncing, and a job that cannot be read is left out here.".into(),
         ),
     ];
     caveats.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()

@@ -1,6 +1,6 @@
 //! Matching what the base has with what the work tree has.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::jobs::Version;
 use crate::apps::{self, App};
@@ -66,6 +66,19 @@ pub fn shares<'a>(sides: [&'a [Target]; 2]) -> Vec<Share<'a>> {
     for pair in across(&pairs, written, |(target, _)| target, |(_, document)| object_identity(&document.root)) {
         let at = share_of(pair.map(|side| side.map(|(target, _)| target)), &mut shares);
         shares[at].objects.push(pair);
+    }
+    // A Deployment that gains or loses its GPUs is an object on one side and a job on the other, and is not pruned.
+    for Share { jobs, objects, .. } in shares.iter_mut().filter(|share| !share.objects.is_empty()) {
+        let lone = jobs.iter().filter(|pair| pair.iter().any(Option::is_none)).flatten().flatten();
+        let as_jobs: BTreeSet<_> = lone
+            .map(|it| Identity {
+                namespace: it.job().namespace.as_deref().unwrap_or_default(),
+                ..object_identity(it.job().root())
+            })
+            .collect();
+        objects.retain(|pair| {
+            !pair.iter().flatten().any(|(_, document)| as_jobs.contains(&object_identity(&document.root)))
+        });
     }
     shares
 }

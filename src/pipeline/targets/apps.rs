@@ -1,6 +1,6 @@
 //! The targets that the repo's Argo CD and Flux objects define.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -79,9 +79,16 @@ impl Resolver<'_> {
             capabilities: &|app| home(app).map_or_else(helm::Capabilities::default, |home| home.env.capabilities()),
         };
         let apps: Vec<_> = apps::find(&repo, paths).into_iter().map(Arc::new).collect();
-        let (of_outputs, others): (Vec<_>, Vec<_>) = apps.iter().partition(|app| applies_output(app, first));
+        let (of_outputs, mut others): (Vec<_>, Vec<_>) = apps.iter().partition(|app| applies_output(app, first));
 
-        let regions = self.regions(root);
+        let invocation = self.request.invocation;
+        let own_root = [invocation.file.layer(None).map_or(Path::new("."), Settings::root).to_owned()];
+        let named = if invocation.input.paths.is_empty() { &own_root[..] } else { &invocation.input.paths };
+        let (regions, own) = (self.regions(named, root), self.regions(&own_root, root));
+        // In a large repo, the apps of other teams matter only if they share a cluster with those of these settings.
+        let is_near = |app: &App| touches(app, &own, self.request) || touches(app, &regions, self.request);
+        let clusters: HashSet<_> = apps.iter().filter(|app| is_near(app)).map(|app| &app.cluster).collect();
+        others.retain(|app| clusters.contains(&app.cluster) || home(app).is_some_and(|home| home.is_assigned));
         let load = |app: &&Arc<App>| {
             let (home, mut targets, mut accounts) = (home(app), Vec::new(), Vec::new());
             let is_reported = !matches!(self.request.scope, Scope::Written(_)) && touches(app, &regions, self.request);
@@ -125,11 +132,8 @@ impl Resolver<'_> {
         layers.flat_map(|(env, layer)| layer.apps.iter().map(move |path| (name(path), env))).collect()
     }
 
-    /// The folders that the run is about. It is empty if that is the whole repo.
-    fn regions(&self, root: &Path) -> Vec<PathBuf> {
-        let invocation = self.request.invocation;
-        let own = [invocation.file.layer(None).map_or(Path::new("."), Settings::root).to_owned()];
-        let named = if invocation.input.paths.is_empty() { &own[..] } else { &invocation.input.paths };
+    /// The paths in full, or none if they take in the whole repo.
+    fn regions(&self, named: &[PathBuf], root: &Path) -> Vec<PathBuf> {
         let regions: Vec<_> = named.iter().map(|path| absolute(path)).collect();
         if regions.contains(&absolute(&self.request.files.name(root))) { Vec::new() } else { regions }
     }

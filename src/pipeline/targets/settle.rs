@@ -28,9 +28,10 @@ pub fn settle(targets: &mut [Unsettled], request: &Request) {
     let is_direct = |target: &&Unsettled| target.spec.delivery == Delivery::AsWritten;
     let direct = targets.iter().filter(applies_jobs).find(is_direct).and_then(|target| target.spec.app.clone());
     let has_synced_jobs = targets.iter().any(|target| applies_jobs(&target));
-    for Unsettled { spec, found, .. } in targets.iter_mut().filter(|target| target.spec.takes_the_rest()) {
+    let has_apps = targets.iter().any(|target| target.spec.app.is_some());
+    for Unsettled { spec, found, has_jobs } in targets.iter_mut().filter(|target| target.spec.takes_the_rest()) {
         match (spec.delivery, &direct) {
-            (Delivery::Unsaid, _) if has_synced_jobs => {
+            (Delivery::Unsaid, _) if has_synced_jobs || has_apps && !*has_jobs => {
                 (spec.delivery, spec.cluster) = (Delivery::Never, Cluster::Alone(spec.name.clone()));
             }
             (Delivery::Rendered | Delivery::Verbatim, Some(app)) if request.invocation.input.target.is_none() => {

@@ -19,7 +19,12 @@ const SMALL: usize = 4_000;
 
 pub fn plan(analysis: &Analysis, merge: Option<&Merge>) -> String {
     let mut text = format!("### muster\n\n{}\n", headline(analysis, merge));
-    text += &alert("CAUTION", "Nothing is deployed until these errors are fixed", errors(analysis), SMALL);
+    let title = if analysis.has_direct_apps {
+        "Fix these errors before merging, since they do not stop a sync"
+    } else {
+        "Nothing is deployed until these errors are fixed"
+    };
+    text += &alert("CAUTION", title, errors(analysis), SMALL);
     text += &alert("CAUTION", "Do not merge this as it is", of_merge(analysis, Severity::Error).collect(), SMALL);
     text += &match merge {
         Some(merge) => evictions::evicted(&merge.evictions),
