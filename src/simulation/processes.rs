@@ -51,7 +51,7 @@ impl<'a> Processes<'a> {
         let last = |role: RolePod<'a>| Some((role, read(role, role.count().saturating_sub(1))?));
         let (roles, pods): (Vec<_>, Vec<_>) = simulation.role_pods().filter_map(last).unzip();
         let mut all = Self { simulation, role_count: pods.len(), pods, ranges: Vec::new(), names: OnceCell::new() };
-        for (last, role) in roles.into_iter().enumerate() {
+        for (last, role) in roles.into_iter().enumerate().filter(|(_, role)| role.count() > 0) {
             let first = if all.pods[last].ordinal == 0 { Some(last) } else { all.add(read(role, 0)) };
             let mut open = vec![(first.unwrap_or(last), last)];
             while let Some((first, last)) = open.pop() {
@@ -122,7 +122,7 @@ impl<'a> Processes<'a> {
     }
 
     pub fn pod_count(&self) -> u64 {
-        self.roles().iter().map(|last| u64::from(last.ordinal) + 1).sum()
+        self.ranges().map(|pods| pods.count()).sum()
     }
 
     /// All Pods, in order.
