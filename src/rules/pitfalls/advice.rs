@@ -29,7 +29,10 @@ pub fn weigh<'w>(launch: &Launch, words: impl IntoIterator<Item = &'w Word>, fou
 /// Makes a finding a warning at most, and says what it rests on.
 pub fn assume(assumption: &str, found: &mut Diagnostic) {
     found.severity = found.severity.min(Severity::Warning);
-    found.help += &format!(" (assuming that {assumption})");
+    found.help = match found.help.strip_suffix(')') {
+        Some(open) if open.contains(" (assuming that ") => format!("{open}, and that {assumption})"),
+        _ => format!("{} (assuming that {assumption})", found.help),
+    };
 }
 
 pub fn replace(excerpt: &Excerpt, text: &str) -> Change {
