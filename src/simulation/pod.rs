@@ -136,9 +136,12 @@ impl<'a> PodFacts<'a> {
         let with_gpus = || all.iter().position(|(.., gpus)| gpus.as_ref().is_some_and(|(_, count)| *count > 0));
         let trainer = all.iter().position(|(_, launches, ..)| !launches.is_empty()).or_else(with_gpus).unwrap_or(0);
         let (container, mut launches, script, env, held) = all.remove(trainer);
+        let has_other_launcher = all.iter().any(|(_, launches, ..)| !launches.is_empty());
         all.extend(spec.init_containers().filter(|container| container.0["name"].is_written()).map(read));
-        if container.command().is_empty() {
-            for launch in &mut launches.0 {
+        for launch in &mut launches.0 {
+            if has_other_launcher {
+                launch.assumes.get_or_insert("no other container of the Pod joins");
+            } else if container.command().is_empty() {
                 launch.assumes.get_or_insert("the image's entrypoint runs these `args` as they are");
             }
         }

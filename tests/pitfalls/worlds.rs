@@ -150,6 +150,19 @@ fn what_follows_from_the_files_is_one_error_and_the_rest_says_what_it_assumes() 
             PYTORCH.job("elasticPolicy: {}", &[role("Worker", 2).runs("python a.py")]),
             "warning no-rendezvous: no `RANK`",
         ),
+        (all("torchrun --nnodes 1:3 --rdzv_backend c10d a.py"), "warning no-rendezvous: trains alone"),
+        (all("torchrun --nnodes $(count) --master_addr localhost a.py"), "warning no-rendezvous: several nodes"),
+        (
+            all("torchrun --nnodes 6 --master_addr other.example.com a.py"),
+            "warning nnodes-differs-from-pods: no other job",
+        ),
+        (
+            all(
+                "for i in 1 2; do torchrun --nnodes 6 --rdzv_backend c10d --rdzv_endpoint $MASTER_ADDR a.py & done; wait $!",
+            ),
+            "",
+        ),
+        (all("RDZV_ID=a NNODES=3 llamafactory-cli train a.yaml"), ""),
         (two("--node_rank $JOB_COMPLETION_INDEX --master_addr t-w-0-0"), "error unresolved-address: t-w-0-0.t"),
         (two("--node_rank $JOB_COMPLETION_INDEX --master_addr head"), "warning unresolved-address: no such Service"),
         (two("--node_rank $JOB_COMPLETION_INDEX --master_addr head.example.com"), ""),

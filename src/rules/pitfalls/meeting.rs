@@ -7,8 +7,6 @@ use crate::job::command::launch::{Isolation, Peers, Tool};
 use crate::job::command::{Origin, Setting, Word};
 use crate::simulation::{Destination, Member};
 
-const WAIT: &str = "so the nodes wait for each other until they time out";
-
 /// `env://` has a default for none of its four variables.
 pub fn check_variables(it: &Meeting, findings: &mut Findings) {
     let Member { launch, peers: Peers { names, nodes, node_rank, address, port, .. }, .. } = it.member;
@@ -56,9 +54,9 @@ pub fn check_address(it: &Meeting, findings: &mut Findings) {
         && peers.assigns_ranks()
         && it.world.nodes() > 1
     {
-        it.report(
+        it.report_apart(
             Some(own),
-            format!("{own} sends each rank to its own Pod after the rendezvous, {WAIT}"),
+            &format!("{own} sends each rank to its own Pod after the rendezvous"),
             "remove the flag".into(),
             findings,
         );
@@ -129,7 +127,7 @@ pub fn check_address(it: &Meeting, findings: &mut Findings) {
         _ => return,
     };
     let at = if peers.isolation.is_some() { None } else { address };
-    let found = it.report(at, format!("{problem}, {WAIT}"), help, findings);
+    let found = it.report_apart(at, &problem, help, findings);
     if let Destination::Service(service) = dials {
         found.related(&service["metadata"]["name"], "the Service");
     }
@@ -185,7 +183,7 @@ pub fn check_rank(it: &Meeting, findings: &mut Findings) {
         _ => None,
     };
     let help = if beyond == Some(1) { "set it to 0".into() } else { it.how_to_wire() };
-    let found = it.report(rank, format!("{problem}, {WAIT}"), help, findings).fix(fix);
+    let found = it.report_apart(rank, &problem, help, findings).fix(fix);
     // Since 2.13, one node that is told no port meets nobody, whatever its rank.
     if beyond == Some(1) && peers.meeting_port().is_none() {
         found.severity(Severity::Warning);
@@ -237,6 +235,6 @@ pub fn check_agreement(it: &Meeting, findings: &mut Findings) {
         return;
     };
     if it.world.nodes() > 1 {
-        it.report(word.as_ref(), format!("{problem}, {WAIT}"), "use the same value in every Pod".into(), findings);
+        it.report_apart(word.as_ref(), &problem, "use the same value in every Pod".into(), findings);
     }
 }

@@ -7,7 +7,7 @@ use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
 use crate::job::command::Word;
 use crate::job::command::launch::Tool;
-use crate::simulation::{Destination, Member, PodRange};
+use crate::simulation::{Destination, Member, Miss, PodRange};
 
 rules! {
     /// A count of nodes, such as torchrun's `--nnodes`, disagrees with the number of Pods that train.
@@ -79,10 +79,14 @@ pub fn check(it: &Meeting, findings: &mut Findings) {
     {
         return;
     }
-    // Where nothing names these Pods, the other nodes may be those of another job.
-    let is_closed = job.made("Service").next().is_some()
-        || job.rendezvous(role).is_some()
-        || peers.host().is_some_and(|it| it.starts_with(job.name.as_str()));
+    // Where nothing names these Pods, or they dial something else, the other nodes may be those of another job.
+    let is_elsewhere = peers.host().is_some()
+        && !peers.meets_in_etcd()
+        && matches!(dials, Destination::Unknown | Destination::Nowhere(Miss::NoSuchName));
+    let is_closed = !is_elsewhere
+        && (job.made("Service").next().is_some()
+            || job.rendezvous(role).is_some()
+            || peers.host().is_some_and(|it| it.starts_with(job.name.as_str())));
     let completions = super::units(&role.object["spec"]["completions"]);
     let is_in_waves = completions > role.pods().into() && (least..=most).contains(&completions);
     let (outcome, severity) = match (nodes > most, least == most) {

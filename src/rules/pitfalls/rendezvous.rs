@@ -4,8 +4,8 @@
 use super::meeting::{check_address, check_agreement, check_rank, check_variables};
 use super::{JobFacts, RoleFacts, advice, node_count};
 use crate::base::diagnostic::{Diagnostic, Findings, Severity, rules};
-use crate::job::command::Word;
 use crate::job::command::launch::{Hosts, Isolation, Tool};
+use crate::job::command::{Setting, Word};
 use crate::simulation::{Member, World};
 
 rules! {
@@ -107,6 +107,30 @@ impl Meeting<'_> {
         let word = at.unwrap_or(&self.member.launch.name);
         let at = if word.written.string.is_written() { word } else { &self.member.launch.name };
         self.weigh(word, findings.report(&NO_RENDEZVOUS, at, message, help))
+    }
+
+    /// Reports a `problem` that keeps the nodes from meeting, with what follows from it.
+    pub fn report_apart<'f>(
+        &self,
+        at: Option<&Word>,
+        problem: &str,
+        help: String,
+        findings: &'f mut Findings,
+    ) -> &'f mut Diagnostic {
+        let Member { pods, peers, .. } = self.member;
+        let is_own = self.member.dials_itself() || self.member.has_own_ids();
+        let goes_on = is_own && matches!(peers.wanted_nodes(), Some((1, 2..)));
+        let outcome =
+            if goes_on { "each Pod trains alone" } else { "the nodes wait for each other until they time out" };
+        let found = self.report(at, format!("{problem}, so {outcome}"), help, findings);
+        if goes_on {
+            found.severity(Severity::Warning);
+        } else if matches!(peers.nodes, Setting::Unknown(_)) {
+            advice::assume("the launcher waits for several nodes", found);
+        } else if self.member.dials_itself() && pods.last.spec.host_network().is_true() && self.world.nodes() > 1 {
+            advice::assume("the Pods land on different nodes", found);
+        }
+        found
     }
 
     /// Says whether it reported.

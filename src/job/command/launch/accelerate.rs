@@ -61,7 +61,7 @@ pub fn read(options: &mut Options, variables: &Variables, equipment: &Equipment)
     };
     validate(options, &peers, is_followed && starts_torchrun == Some(true));
     if !is_followed {
-        (peers.nodes, peers.processes) = (Setting::unknown(), Setting::unknown());
+        peers = Peers { processes: Setting::unknown(), ..peers.unfollowed() };
     } else if starts_torchrun == Some(false) {
         // The one process that it starts may still find its world in the variables.
         let processes = match peers.processes.number() {

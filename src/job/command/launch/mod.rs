@@ -124,6 +124,7 @@ pub struct Launch<'a> {
     /// Its position among the commands of the script.
     pub position: usize,
     pub conditional: bool,
+    in_background: bool,
     pub variables: Variables<'a>,
     pub layout: Layout,
     /// What must hold of the image or the script for the layout to be right. It completes "assuming that".
@@ -186,7 +187,17 @@ impl<'a> Launch<'a> {
                 .any(|it| options.any(it).is_none());
         let (name, variables, assumes) =
             (name.clone(), variables.clone(), has_defaults.then_some(accelerate::DEFAULTS));
-        Some(Self { tool, name, position: 0, conditional: false, variables, layout, assumes, options })
+        Some(Self {
+            tool,
+            name,
+            position: 0,
+            conditional: false,
+            in_background: false,
+            variables,
+            layout,
+            assumes,
+            options,
+        })
     }
 
     /// A command that is no launcher, if it is told of a world to join.
@@ -196,6 +207,7 @@ impl<'a> Launch<'a> {
             name: command.words.first()?.clone(),
             position,
             conditional: command.conditional,
+            in_background: command.in_background,
             layout: Layout::Peers(Peers::plain(Program(&command.words), &command.variables)?),
             variables: command.variables.clone(),
             assumes: Some("the script is one process, and joins the world that it is told of"),
@@ -209,6 +221,7 @@ impl<'a> Launch<'a> {
         let outline =
             |it: &Peers| ([&it.nodes, &it.processes, &it.node_rank, &it.address, &it.backend].map(text), it.isolation);
         self.tool == earlier.tool
+            && !earlier.in_background
             && self.peers().zip(earlier.peers()).is_some_and(|(one, other)| outline(one) == outline(other))
     }
 
@@ -273,7 +286,7 @@ impl<'a> Launches<'a> {
     pub fn with(commands: &[Command<'a>], equipment: &Equipment) -> Self {
         let launch = |(position, command): (usize, &Command<'a>)| {
             let launch = Launch::read(&command.words, &command.variables, equipment)?;
-            Some(Launch { position, conditional: command.conditional, ..launch })
+            Some(Launch { position, conditional: command.conditional, in_background: command.in_background, ..launch })
         };
         Self(commands.iter().enumerate().filter_map(launch).collect())
     }

@@ -171,7 +171,7 @@ impl Peers {
     /// LLaMA-Factory gives torchrun a flag for each of its variables, or a default of its own.
     pub fn llama_factory(variables: &Variables) -> Self {
         let peers = Self::named(&VARIABLE_NAMES, Counted::PerNodeOrEachGpu, |name| variables.get(name));
-        if variables.get("RDZV_ID").is_unset() { peers } else { Self { nodes: Setting::unknown(), ..peers } }
+        if variables.get("RDZV_ID").is_unset() { peers } else { peers.unfollowed() }
     }
 
     /// ms-swift gives torchrun a flag only for the variables that are set, and without the first two starts none.
@@ -213,6 +213,11 @@ impl Peers {
             (peers.address, peers.port, peers.is_endpoint) = (own.address, Setting::unknown(), true);
         }
         Some(peers)
+    }
+
+    /// The same launcher in a mode of which muster knows neither the nodes nor how they meet.
+    pub(super) fn unfollowed(self) -> Self {
+        Self { nodes: Setting::unknown(), backend: Setting::unknown(), ..self }
     }
 
     /// What an operator's variables ask of a command that cannot be read.
