@@ -24,6 +24,8 @@ mod apps;
 
 mod simulation;
 
+mod migrate;
+
 mod rules;
 
 mod sizing;

@@ -14,6 +14,7 @@ mod inspected;
 mod install;
 mod integrations;
 mod lsp;
+mod migrate;
 mod mpi;
 mod pitfalls;
 mod pod_validity;

@@ -10,6 +10,7 @@ mod inquiry;
 mod invocation;
 mod lock;
 mod lsp;
+mod migrate;
 mod output;
 mod plan;
 mod progress;
@@ -49,6 +50,8 @@ enum Command {
     Targets(targets::Args),
     /// Pin the replica counts that muster chose, in muster.lock
     Lock(lock::Args),
+    /// Turn jobs of Kubeflow's older kinds into TrainJobs, and say what differs
+    Migrate(migrate::Args),
     /// Capture the cluster in a file
     Snapshot(snapshot::Args),
     /// Show the jobs on the cluster
@@ -96,6 +99,7 @@ pub fn run() -> ExitCode {
         Command::Plan(args) => plan::run(args),
         Command::Targets(args) => targets::run(args),
         Command::Lock(args) => lock::run(args),
+        Command::Migrate(args) => migrate::run(args),
         Command::Snapshot(args) => snapshot::run(args),
         Command::Status(args) => status::run(args),
         Command::Argocd(args) => argocd::run(args),

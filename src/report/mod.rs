@@ -13,6 +13,7 @@ mod json;
 mod junit;
 pub mod manifests;
 pub mod markdown;
+pub mod migration;
 pub mod plan;
 mod repo_paths;
 pub mod rules;

@@ -51,6 +51,60 @@ fn the_script_must_end_as_the_training_does() {
 }
 
 #[test]
+fn a_value_is_that_of_the_shell_which_starts_the_launcher() {
+    const NODES: &str = "nnodes-differs-from-pods";
+    assert_scripts([
+        ("ID=$(nvidia-smi -L | cut -d')' -f1); torchrun a.py", QUIET),
+        ("ID=$(nvidia-smi -L | cut -d'(' -f1); torchrun --nnodes=8 a.py", NODES),
+        ("N=3; (N=1; python prep.py); torchrun --nnodes=$N a.py", QUIET),
+        ("N=3; grep -q big /etc/mode && N=4; torchrun --nnodes=$N a.py", QUIET),
+        ("N=1; echo 3 | read N; torchrun --nnodes=$N a.py", NODES),
+        ("run() { local n=$1; shift; torchrun --nnodes=$n \"$@\"; }; run 2 a.py", NODES),
+        ("A=(--nnodes 2); if [ -d /x ]; then A+=(--tee 3); fi; A=(--nnodes 3); torchrun \"${A[@]}\" a.py", QUIET),
+        ("(P=4); torchrun --nproc_per_node=$P a.py", "undefined-variable"),
+        ("set -u; torchrun --node_rank=$NODE_RANK a.py", "undefined-variable"),
+        ("set -u; export PYTHONPATH=/src:$PYTHONPATH; torchrun a.py", QUIET),
+        ("set -e; quiet() { set +e; }; torchrun a.py; echo done", QUIET),
+        ("# bootstrap the run\ntorchrun a.py; echo done", "failure-ignored"),
+        ("for try in 1 2 3; do torchrun --nnodes=2 a.py && break; done", NODES),
+    ]);
+}
+
+#[test]
+fn a_mounted_file_must_be_there_and_able_to_start() {
+    let job = |command: &str, source: &str| {
+        let mounts = |role: Role| {
+            let role = role.runs(command).container("workingDir: /, volumeMounts: [{name: s, mountPath: /scripts}]");
+            role.pod(&format!("volumes: [{{name: s, {source}}}]"))
+        };
+        let data = r##"{run.sh: "#!/bin/sh\ntorchrun a.py", bare.sh: torchrun a.py}"##;
+        format!("{}\n---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: s}}, data: {data}}}", pytorch(mounts))
+    };
+    let (plain, executable) = ("configMap: {name: s}", "configMap: {name: s, defaultMode: 0755}");
+    let cases = [
+        (job("scripts/run.sh", plain), "script-not-executable"),
+        (job("/scripts/bare.sh", executable), "script-not-executable"),
+        (job("/scripts/run.sh", executable), QUIET),
+        (job("/scripts/go", "configMap: {name: s, items: [{key: run.sh, path: go, mode: 0500}]}"), QUIET),
+        (
+            job("sh /scripts/bare.sh", "configMap: {name: s, items: [{key: run.sh, path: run.sh}]}"),
+            "missing-mounted-file",
+        ),
+        (
+            job("torchrun a.py --config=/scripts/a.yaml", "projected: {sources: [{configMap: {name: s}}]}"),
+            "missing-mounted-file",
+        ),
+        (job("sh /scripts/other.sh", "projected: {sources: [{configMap: {name: s}}, {secret: {name: t}}]}"), QUIET),
+        (job("sh /scripts/other.sh", "configMap: {name: elsewhere}"), QUIET),
+    ];
+    for (job, rule) in cases {
+        let mut rules = Repo::with_job(&job).findings(ANY_MEMORY);
+        rules.dedup();
+        assert_eq!(rules.join(" "), rule, "{job}");
+    }
+}
+
+#[test]
 fn a_list_of_items_is_no_script() {
     const SPLIT: &str = "missplit-command";
     let cases = [

@@ -133,15 +133,6 @@ impl<'a> Env<'a> {
         Word::unknown(Origin::OwnPod).derive(self.pod.hostname.as_ref())
     }
 
-    /// The names that a source of `envFrom` gives, as far as the files have it.
-    pub fn names_in_sources(&self) -> impl Iterator<Item = Text> {
-        self.container.env_from().items().iter().flat_map(|source| {
-            let data =
-                self.config_maps.get(source["configMapRef"]["name"].str()).map_or(&[][..], |data| data.entries());
-            data.iter().map(|(key, _)| format!("{}{key}", source["prefix"].str()).into())
-        })
-    }
-
     /// An item of `command` or `args` after the kubelet has replaced each `$(NAME)`.
     pub fn argument(&self, argument: &Node) -> Word {
         substitute(argument, |name| self.get(name), Undefined::Unknown).0

@@ -173,6 +173,10 @@ pub struct Script<'a> {
     pub files: Vec<&'a Node>,
     /// Each path in a command that leads into a ConfigMap.
     pub named_files: Vec<NamedFile<'a>>,
+    /// The variables that a subshell or another script has set for itself alone, with the position of the next command.
+    pub left_behind: Vec<(usize, Word)>,
+    /// The names of the functions that start Python or a launcher, whether or not they are called.
+    pub working_functions: Vec<Word>,
     pub ending: Ending,
     /// The first part of it that `sh` is given and only bash knows.
     pub needs_bash: Option<Excerpt>,

@@ -157,7 +157,7 @@ impl Shell<'_, '_> {
             && let (Some(false), assumes) = self.is_set(parameter, &items, false)
             && self.is_sure(assumes.as_ref())
         {
-            self.stop_at_unset(at);
+            self.stop_at_unset(at, assumes.is_some());
         }
         items
     }
@@ -166,9 +166,9 @@ impl Shell<'_, '_> {
         assumed.is_none_or(|name| self.state.variables.is_surely_unset(name))
     }
 
-    fn stop_at_unset(&mut self, at: &Word) {
+    fn stop_at_unset(&mut self, at: &Word, may_be_in_image: bool) {
         if !self.state.is_conditional && !self.state.is_dead && self.state.variables.unread().is_none() {
-            self.slip(SlipKind::Unbound, &at.written);
+            self.slip(if may_be_in_image { SlipKind::UnboundUnlessInImage } else { SlipKind::Unbound }, &at.written);
         }
         self.set_status(Status::Failed);
         self.jump(Jump::Exit);
@@ -249,7 +249,7 @@ impl Shell<'_, '_> {
             }
             (Expr::UseAlternativeValue { .. }, None) => self.add(&Word::unknown(Origin::Other), quoting, fields),
             (Expr::IndicateErrorIfNullOrUnset { .. }, Some(false)) if self.is_sure(doubt.assumes.as_ref()) => {
-                self.stop_at_unset(fields.at)
+                self.stop_at_unset(fields.at, doubt.assumes.is_some())
             }
             (Expr::AssignDefaultValues { .. }, Some(false) | None) => {
                 let mut value = self.whole(operand, fields.at);

@@ -173,6 +173,12 @@ impl<'a, 's> Shell<'a, 's> {
         let [_, _, broke, continued, hung] = outer;
         [broke, continued].into_iter().flatten().for_each(|state| self.state.merge(state));
         hung.into_iter().for_each(|state| self.leave(Jump::Hang, state));
+        if self.context.shells > 0 {
+            let position = self.script.commands.len();
+            self.script
+                .left_behind
+                .extend(self.state.variables.added_since(&before.variables).map(|value| (position, value)));
+        }
         (self.state.variables, self.state.functions) = (before.variables, before.functions);
         (self.state.options, self.has_trap) = (before.options, had_trap);
     }
@@ -332,6 +338,11 @@ impl<'a, 's> Shell<'a, 's> {
                 self.set_status(Status::of(truth));
             }
             ast::Command::Function(ast::FunctionDefinition { fname, body }) => {
+                if let CompoundCommand::BraceGroup(group) = &body.0
+                    && group.list.0.iter().flat_map(|item| programs_of(&item.0)).any(|name| starts_work(&name.value))
+                {
+                    self.script.working_functions.push(self.blank(fname).derive(Some(&fname.value)));
+                }
                 let functions = Rc::make_mut(&mut self.state.functions);
                 functions.retain(|other| other.name != fname.value);
                 functions.push(Rc::new(Function {

@@ -33,6 +33,8 @@ pub enum SlipKind {
     SpacedAssignment,
     /// `set -u` or `${NAME:?}` stops the shell at a variable that nothing sets.
     Unbound,
+    /// The same, if the image does not set it either.
+    UnboundUnlessInImage,
     /// A file has `$(NAME)`, which only the kubelet takes for a variable.
     VariableAsCommand,
     /// The work stands after an `exec`, or after a command that never ends.

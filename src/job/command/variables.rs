@@ -77,17 +77,6 @@ impl<'a> Variables<'a> {
         entries.filter(|name| name.is_written()).map(Node::str).chain(exported)
     }
 
-    /// The names of all that a program gets, beside what its image sets, in order.
-    pub fn names(&self) -> Vec<Text> {
-        let entries = self.env.container.env().items().iter().map(|entry| entry["name"].str());
-        let mut names: Vec<Text> = entries.chain(self.written_names()).map(Text::from).collect();
-        names.extend(self.env.names_in_sources());
-        names.sort();
-        names.dedup();
-        names.retain(|name| !self.get(name).is_unset());
-        names
-    }
-
     /// The assignments that only the shell itself sees.
     pub fn unexported(&self) -> impl Iterator<Item = &Word> {
         self.assigned.iter().filter(|it| !it.is_exported && !it.is_array).filter_map(|it| it.items.as_ref()?.first())
@@ -211,6 +200,12 @@ impl<'a> Variables<'a> {
 
     pub(super) fn is_same(&self, other: &Self) -> bool {
         self.unread == other.unread && self.differing(other).is_empty()
+    }
+
+    /// The values of the variables that are new since `before`.
+    pub(super) fn added_since(&self, before: &Self) -> impl Iterator<Item = Word> {
+        let added = self.assigned.iter().filter(|it| !it.is_array && before.find(&it.name).is_none());
+        added.filter_map(|variable| variable.items.as_ref()?.first().cloned()).collect::<Vec<_>>().into_iter()
     }
 
     fn differing(&self, other: &Self) -> Vec<Text> {

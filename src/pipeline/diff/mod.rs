@@ -5,6 +5,7 @@ mod evictions;
 mod fields;
 mod jobs;
 mod kueue;
+mod migrations;
 mod pairs;
 mod pods;
 mod reach;
@@ -186,6 +187,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     }
     diagnostics.extend(admission::refused_edits(before, &after.targets, &after.report.diagnostics));
     drop(users);
+    diagnostics.extend(migrations::check(before, &after.targets));
     after.report.add(diagnostics);
     let of_objects = objects.iter_mut().flat_map(|change: &mut ObjectChange| &mut change.fields);
     for field in changes.iter_mut().flat_map(|change: &mut JobChange| &mut change.fields).chain(of_objects) {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::fields::FieldChange;
 use super::jobs::{self, Version};
+use super::migrations::{MIGRATION_DIFFERS, MIGRATION_LOSES};
 use super::pairs::Pair;
 use super::{Action, JobChange, PodIndex};
 use crate::base::diagnostic::{Diagnostic, Findings, Rule, Severity, rules};
@@ -55,7 +56,16 @@ rules! {
 
 /// Whether a finding is about what a merge does, and not about the files as they are.
 pub fn is_about_merge(rule: &Rule) -> bool {
-    [&NEEDLESS_RESTART, &EDIT_NOT_APPLIED, &PRUNES_DATA, &REMOVES_RUNTIME, &RERUNS_FINISHED_JOB].contains(&rule)
+    [
+        &MIGRATION_LOSES,
+        &MIGRATION_DIFFERS,
+        &NEEDLESS_RESTART,
+        &EDIT_NOT_APPLIED,
+        &PRUNES_DATA,
+        &REMOVES_RUNTIME,
+        &RERUNS_FINISHED_JOB,
+    ]
+    .contains(&rule)
 }
 
 pub fn check_restart(old: Version, new: Version, causes: &[FieldChange], findings: &mut Findings) {

@@ -59,7 +59,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
         } else if excludes && !names().any(|name| !name.is_empty() && "lo".starts_with(name)) {
             let fix = advice::set_value(list, format!("{},lo", list.text)).guess("exclude `lo` too");
             report(list, "does not exclude `lo`, which NCCL then picks, so the Pods never meet", "add `lo` to it", fix);
-        } else if has_only_eth0 && !excludes && !names().any(may_be_eth0) {
+        } else if has_only_eth0 && !excludes && !names().any(may_exist) {
             report(
                 list,
                 "names an interface that these Pods lack: they have only `eth0`",
@@ -78,9 +78,9 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     }
 }
 
-/// NCCL takes the start of a name, and Open MPI also a subnet.
-fn may_be_eth0(name: &str) -> bool {
-    "eth0".starts_with(name) || name.contains(['/', '$', '"', '\'']) || name.trim() != name
+/// NCCL takes the start of a name, and Open MPI also a subnet. Multus, which a webhook may bring in, names its own `net1`.
+fn may_exist(name: &str) -> bool {
+    "eth0".starts_with(name) || name.starts_with("net") || name.contains(['/', '$', '"', '\'']) || name.trim() != name
 }
 
 /// The value of `--mca NAME VALUE` on the launcher's line.

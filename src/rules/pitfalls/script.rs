@@ -4,7 +4,7 @@ use super::references::{UNDEFINED_VARIABLE, UNEXPANDED_VARIABLE};
 use super::{RoleFacts, advice};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
-use crate::job::command::{self, Command, Slip, SlipKind, starts_work};
+use crate::job::command::{self, Command, Ending, Origin, Slip, SlipKind, Word, starts_work};
 
 rules! {
     /// A command that is spread over several lines ends early, or runs on, where the shell reads it.
@@ -35,6 +35,11 @@ rules! {
     /// In images built on Debian or Ubuntu, as the usual CUDA and PyTorch images are, `sh` is dash. That has no
     /// `source`, `[[`, arrays or `${NAME/old/new}`. Name `bash` in its place.
     SCRIPT_NEEDS_BASH = "script-needs-bash", Pitfall, Warning;
+
+    /// A script has its training in a function, and never calls that.
+    ///
+    /// The container ends at once, and counts as succeeded. Call the function on the script's last line.
+    FUNCTION_NOT_CALLED = "function-not-called", Pitfall, Warning;
 }
 
 const KEEP_LINES: &str = "write the script under `|`, which keeps its line ends";
@@ -42,6 +47,27 @@ const KEEP_LINES: &str = "write the script under `|`, which keeps its line ends"
 const PREPARATIONS: [&str; 8] = ["cd", "export", "set", "ulimit", "sleep", "mkdir", "source", "unset"];
 
 pub fn check(role: &RoleFacts, findings: &mut Findings) {
+    if role.script.slips.is_empty() {
+        check_left_behind(role, findings);
+        // A branch that this Pod does not take may call it, so its name must stand nowhere else.
+        if let Some(name) = role.script.working_functions.first().filter(|_| role.is_idle())
+            && role.script.ending == Ending::Ends
+            && role
+                .container
+                .arguments()
+                .chain(role.script.files.iter().copied())
+                .map(|text| text.str().matches(&name.text).count())
+                .sum::<usize>()
+                == 1
+        {
+            findings.report(
+                &FUNCTION_NOT_CALLED,
+                name,
+                format!("nothing calls {name}, so the script trains nothing"),
+                "call it at the end",
+            );
+        }
+    }
     for (_, script) in role.scripts() {
         script.slips.iter().filter(|slip| slip.written.string.is_written()).for_each(|slip| report(slip, findings));
         if script.slips.is_empty() {
@@ -110,7 +136,12 @@ fn report(Slip { kind, written }: &Slip, findings: &mut Findings) {
         ),
         SlipKind::Unbound => (
             &UNDEFINED_VARIABLE,
-            format!("nothing sets the variable that `{shown}` needs, so the shell stops here with an error"),
+            format!("nothing gives `{shown}` its value, so the shell stops here with an error"),
+            "pass it to the script, or give it a default with `:-`",
+        ),
+        SlipKind::UnboundUnlessInImage => (
+            &UNDEFINED_VARIABLE,
+            format!("nothing sets the variable in `{shown}`, so the shell stops here, unless the image sets it"),
             "define it in `env`; `muster render --verbatim` shows what the operator sets",
         ),
         SlipKind::VariableAsCommand => (
@@ -121,15 +152,41 @@ fn report(Slip { kind, written }: &Slip, findings: &mut Findings) {
         // What comes before it decides which rule that is.
         SlipKind::Unreached => return,
     };
+    let level = if *kind == SlipKind::UnboundUnlessInImage { Severity::Warning } else { Severity::Error };
     // Where YAML has folded a line, only the backslash itself is in the file.
     let backslash = || command::Excerpt::new(&written.string, written.range.start..written.range.start + 1);
     let at = if written.text().starts_with('\\') { backslash() } else { written.clone() };
-    findings.report(rule, &at, message, help).severity(Severity::Error).fix(match kind {
+    findings.report(rule, &at, message, help).severity(level).fix(match kind {
         SlipKind::BlankAfterBackslash => advice::replace(written, "\\").safe(help),
         SlipKind::GluedLines => advice::replace(written, " \\").safe(help),
         SlipKind::FoldedBackslash => advice::replace(&at, "").guess("remove the backslash"),
         _ => None,
     });
+}
+
+/// Reports a variable that the work needs, and that was set where the work cannot see it.
+fn check_left_behind(role: &RoleFacts, findings: &mut Findings) {
+    let Some((position, work)) =
+        role.work_position().zip(role.work()).filter(|(_, work)| work.variables.unread().is_none())
+    else {
+        return;
+    };
+    let is_missed = |value: &Word| {
+        let is_read = work.words.iter().any(|word| word.origin == Origin::Unset(value.name.clone()));
+        let is_for_torch = role.launches.is_empty() && matches!(&*value.name, "RANK" | "WORLD_SIZE" | "MASTER_ADDR");
+        is_read && !command::is_wiring(&value.name) || is_for_torch && work.variables.get(&value.name).is_unset()
+    };
+    if let Some((_, value)) = role.script.left_behind.iter().find(|(next, value)| *next <= position && is_missed(value))
+    {
+        let message =
+            format!("`{}` is set in a shell of its own here, so `{}` never sees it", value.name, work.program());
+        findings.report(
+            &UNDEFINED_VARIABLE,
+            value,
+            message,
+            "set it outside brackets and pipes; read another script with `source`",
+        );
+    }
 }
 
 /// Reports a line such as `cd /work python train.py`.

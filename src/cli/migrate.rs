@@ -1,0 +1,151 @@
+//! `muster migrate`.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::{Exit, Outcome, invocation, output};
+use crate::base::diagnostic::{Failure, Severity};
+use crate::base::source::{Saved, decode};
+use crate::base::{files, words};
+use crate::input::Files;
+use crate::job::{self, Job};
+use crate::migrate::{self, Difference, KINDS, Migration};
+use crate::pipeline::flags::Input;
+use crate::pipeline::{self, Analysis, Request, Scope};
+use crate::report;
+
+#[derive(clap::Args)]
+#[command(
+    mut_arg("paths", |paths| paths.value_name("JOB").help("Jobs, as [KIND/][NAMESPACE/]NAME, or their files and folders [default: all]")),
+    after_help = "A PyTorchJob, MPIJob, JAXJob or XGBoostJob becomes a TrainJob. The manifests go to standard output, and what \
+        differs for the processes to standard error. If something is lost, the exit status is 1."
+)]
+pub struct Args {
+    /// Use this runtime of the repo or the snapshot, and write none
+    #[arg(long, value_name = "NAME")]
+    runtime: Option<String>,
+    /// Replace each job in its file, unless something is lost
+    #[arg(long)]
+    write: bool,
+    #[command(flatten)]
+    input: Input,
+}
+
+/// The bytes of each file before and after.
+type Edits = BTreeMap<PathBuf, [Vec<u8>; 2]>;
+
+pub fn run(mut args: Args) -> Outcome {
+    let is_name = |path: &mut PathBuf| {
+        !path.exists() && path != Path::new("-") && path.extension().is_none_or(|it| it != "yaml" && it != "yml")
+    };
+    let names: Vec<_> =
+        args.input.paths.extract_if(.., is_name).map(|name| name.to_string_lossy().into_owned()).collect();
+    let invocation = invocation::start(args.input)?;
+    let request = Request::new(&invocation, Scope::Everything);
+    let before = pipeline::run(&request)?;
+    let chosen = chosen(&before, &names).inspect_err(|_| output::diagnostics(&before))?;
+    let mut migrations = Vec::new();
+    for (target, jobs) in before.targets.iter().zip(&chosen).filter(|(_, jobs)| !jobs.is_empty()) {
+        migrations.extend(migrate::migrate(jobs, args.runtime.as_deref(), &target.inventory, &target.settings)?);
+    }
+    // An overlay's patches would no longer find a job that changed its kind beneath them.
+    let built = before.targets.iter().flat_map(|target| &target.jobs).filter(|job| job.document.source.is_built());
+    let bases: HashSet<_> =
+        built.map(|job| job.document.location(&job.root()["kind"]).traced().source.path().to_owned()).collect();
+    migrations.iter_mut().filter(|it| bases.contains(it.old.document.source.path())).for_each(|it| it.range = None);
+    let edits = edits(&mut migrations);
+    let texts: HashMap<_, _> =
+        edits.iter().filter_map(|(path, [_, after])| Some((path.clone(), decode(after).ok()?))).collect();
+    let after = if texts.is_empty() {
+        None
+    } else {
+        Some(pipeline::run(&Request { files: Files::Fixed(&texts), ..request.clone() })?)
+    };
+    let errors = |analysis: &'_ Analysis| {
+        analysis
+            .report
+            .diagnostics
+            .iter()
+            .filter(|found| found.severity == Severity::Error)
+            .cloned()
+            .collect::<Vec<_>>()
+    };
+    let known: HashSet<_> = errors(&before).iter().map(|found| found.key()).collect();
+    for found in after.iter().flat_map(errors).filter(|found| !known.contains(&found.key())) {
+        let is_about = |it: &Migration| found.object.as_ref().is_some_and(|object| object.name == it.old.name);
+        let at = migrations.iter().position(is_about).unwrap_or_default();
+        let text = format!("{} ({}: {})", found.message, found.rule.name, found.help);
+        migrations[at].differences.insert(0, Difference::loss("check", text));
+    }
+
+    let is_written = args.write && !migrations.iter().any(Migration::has_loss);
+    if is_written {
+        write(&edits)?;
+    }
+    let printed = migrations.iter().filter(|it| !is_written || it.range.is_none());
+    output::data(&printed.map(|it| format!("---\n{}", it.text)).collect::<String>())?;
+    output::stderr(&before.report.confidential.conceal(&report::migration::human(&migrations, args.write)));
+    Ok(Exit::faults_if(migrations.iter().any(Migration::has_loss)))
+}
+
+/// The jobs to migrate, for each target. One that several targets share counts for the first.
+fn chosen<'a>(analysis: &'a Analysis, names: &[String]) -> Result<Vec<Vec<&'a Job>>, Failure> {
+    let all: Vec<_> = analysis.targets.iter().flat_map(|target| &target.jobs).collect();
+    let kinds = words::series(KINDS, "or");
+    let mut wanted = Vec::new();
+    for name in names {
+        let found = job::find(&all, name)?;
+        if !KINDS.contains(&found.kind.id) {
+            return Err(Failure::new(format!("{found} cannot be migrated"), format!("name a {kinds}")));
+        }
+        wanted.push(found.id());
+    }
+    let mut seen = HashSet::new();
+    let mut is_chosen = |job: &&Job| {
+        let place = job.document.headline();
+        KINDS.contains(&job.kind.id)
+            && (names.is_empty() || wanted.contains(&job.id()))
+            && seen.insert((
+                place.source.path().to_owned(),
+                place.range(),
+                job.document.source.is_built().then(|| place.source.text().to_owned()),
+            ))
+    };
+    let chosen: Vec<Vec<_>> =
+        analysis.targets.iter().map(|target| target.jobs.iter().filter(&mut is_chosen).collect()).collect();
+    if chosen.iter().all(Vec::is_empty) {
+        return Err(Failure::new(format!("there is no {kinds} that can be read"), "`muster plan` lists the jobs"));
+    }
+    Ok(chosen)
+}
+
+/// A job whose text is no file on the disk, such as standard input, loses its range.
+fn edits(migrations: &mut [Migration]) -> Edits {
+    let mut by_file = BTreeMap::<_, Vec<_>>::new();
+    for migration in migrations.iter_mut().filter(|it| it.range.is_some()) {
+        by_file.entry(migration.old.document.source.path()).or_default().push(migration);
+    }
+    let edit = |(path, mut migrations): (&Path, Vec<&mut Migration>)| {
+        let text = migrations.first()?.old.document.source.text();
+        let Some(saved) = std::fs::read(path).ok().and_then(|bytes| Saved::new(bytes, text)) else {
+            migrations.iter_mut().for_each(|it| it.range = None);
+            return None;
+        };
+        migrations.sort_by_key(|it| it.range.as_ref().map(|range| range.start));
+        let parts = migrations.iter().filter_map(|it| Some((it.range.clone()?, it.text.strip_suffix('\n')?)));
+        Some((path.to_owned(), [saved.bytes().to_vec(), saved.edited(parts)]))
+    };
+    by_file.into_iter().filter_map(edit).collect()
+}
+
+fn write(edits: &Edits) -> Result<(), Failure> {
+    if let Some((path, _)) =
+        edits.iter().find(|(path, [before, _])| !std::fs::read(path).is_ok_and(|now| now == *before))
+    {
+        return Err(Failure::new(
+            format!("{} changed meanwhile, so no file was written", path.display()),
+            "run the command again",
+        ));
+    }
+    edits.iter().try_for_each(|(path, [_, after])| files::replace(path, after))
+}

@@ -1,0 +1,222 @@
+//! Writes a short TrainJob, and a runtime that has the details of its Pods.
+
+use super::compare::{Difference, retry_limit};
+use super::{mpi, variables};
+use crate::base::source::Located;
+use crate::config::Backend;
+use crate::job::{Duty, Job};
+use crate::simulation::{PodFacts, Processes};
+use crate::yaml::{Node, list, map, text};
+
+pub const API_VERSION: &str = "trainer.kubeflow.org/v1alpha1";
+pub const NAMESPACED: &str = "TrainingRuntime";
+/// The name of the container that trains, and of its replicated job.
+pub const NODE: &str = "node";
+/// The most items that `command`, `args` and `env` of a TrainJob may have.
+const LONGEST_LIST: usize = 128;
+const PATCHED_IN_POD: &str = "serviceAccountName volumes imagePullSecrets securityContext nodeSelector affinity \
+    tolerations schedulingGates terminationGracePeriodSeconds";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Runtime {
+    /// It is written for the job.
+    Own,
+    /// It exists, so the job can only patch it.
+    Named,
+}
+
+pub struct Converted {
+    /// It has no `runtimeRef` yet.
+    pub job: Node,
+    /// That of the runtime.
+    pub spec: Node,
+    /// What no comparison of the two jobs would show.
+    pub differences: Vec<Difference>,
+}
+
+/// The `processes` are those that the `old` job has once it runs.
+pub fn convert(old: &Job, processes: &Processes, runtime: Runtime) -> Converted {
+    let (mut trainer, mut differences) = (Node::empty_map(), Vec::new());
+    let mut spec = match (processes.mpi_launcher(), processes.roles().iter().max_by_key(|pod| pod.duty == Duty::Worker))
+    {
+        (Some(launcher), _) => mpi::runtime(processes, launcher, runtime, &mut trainer, &mut differences),
+        (None, Some(pod)) => peers(processes, pod, runtime, &mut trainer),
+        (None, None) => {
+            differences.push(Difference::loss("Pods", "the job has none, so there is nothing to carry over"));
+            map! { "template" => map! { "spec" => map! { "replicatedJobs" => list![] } } }
+        }
+    };
+    join_gang(processes, &mut spec, &mut differences);
+    let order = ["image", "command", "args", "env", "numNodes", "numProcPerNode", "resourcesPerNode"];
+    trainer.entry_list().sort_by_key(|(key, _)| order.iter().position(|own| own == key));
+    let policy = &old.root()["spec"]["runPolicy"];
+    let manager = policy.get("managedBy").filter(|manager| manager.str().contains("multikueue"));
+    let job_spec = map! {
+        "runtimeRef" => Node::empty_map(),
+        "suspend" => policy.get("suspend"),
+        "managedBy" => manager,
+        "activeDeadlineSeconds" => policy["activeDeadlineSeconds"].or(&old.root()["spec"]["activeDeadlineSeconds"]),
+        "trainer" => trainer,
+        "runtimePatches" => if runtime == Runtime::Named { patches(&spec["template"]) } else { Node::NULL },
+    };
+    let job =
+        map! { "apiVersion" => API_VERSION, "kind" => "TrainJob", "metadata" => metadata(old), "spec" => job_spec };
+    Converted { job, spec, differences }
+}
+
+/// A job whose Pods all run the same command becomes one replicated job.
+fn peers(processes: &Processes, pod: &PodFacts, runtime: Runtime, trainer: &mut Node) -> Node {
+    let old = processes.simulation.job;
+    let mut job = replicated_job(NODE, old, pod, true);
+    let container = node_container(&mut job);
+    move_to_trainer(container, &["image", "command", "args", "env"], trainer);
+    trainer.set("numNodes", Node::from(old.pod_count()).located(old.count_span(pod)));
+    let per_node = pod.injected("PET_NPROC_PER_NODE");
+    trainer.set(
+        "numProcPerNode",
+        per_node.and_then(|count| Some(Node::from(count.str().parse::<i32>().ok()?).located(count))),
+    );
+    // With `resourcesPerNode`, Trainer drops a container's claims.
+    if !container["resources"]["claims"].exists() {
+        trainer.set("resourcesPerNode", container.remove("resources"));
+    }
+    variables::supply(processes, pod, runtime, container, trainer);
+    let policy = match old.kind.id {
+        "JAXJob" => "jax",
+        "XGBoostJob" => "xgboost",
+        _ => "torch",
+    };
+    map! {
+        "mlPolicy" => map! { "numNodes" => 1, policy => Node::empty_map() },
+        "template" => map! { "spec" => map! { "replicatedJobs" => list![job] } },
+    }
+}
+
+pub fn move_to_trainer(container: &mut Node, fields: &[&str], trainer: &mut Node) {
+    for &field in fields {
+        if container[field].items().len() <= LONGEST_LIST / 2 {
+            trainer.set(field, container.remove(field).filter(|value| !value.is_empty()));
+        }
+    }
+}
+
+pub fn node_container(job: &mut Node) -> &mut Node {
+    let containers = job["template"]["spec"]["template"]["spec"]["containers"].item_list();
+    let at = containers.iter().position(|container| container["name"].str() == NODE).unwrap_or_else(|| {
+        containers.push(map! { "name" => NODE });
+        containers.len() - 1
+    });
+    &mut containers[at]
+}
+
+/// The Pods of a role as their author wrote them, with the old operator's way to treat a failure.
+pub fn replicated_job(name: &str, old: &Job, pod: &PodFacts, is_trainer: bool) -> Node {
+    let mut template = pod.written_template.or(&pod.template).clone();
+    let containers = template["spec"]["containers"].items_mut();
+    if let Some(container) = containers.iter_mut().find(|container| container["name"] == pod.container.0["name"]) {
+        container.set("name", NODE);
+        // The old operator's entry of the same name came later, and won.
+        if container["env"].exists() {
+            container["env"].item_list().retain(|entry| pod.injected(entry["name"].str()).is_none());
+        }
+    }
+    template
+        .get_mut("metadata")
+        .into_iter()
+        .for_each(|metadata| _ = ["name", "namespace"].map(|key| metadata.remove(key)));
+    let (limit, by_exit_code) = retry_limit(old, pod);
+    let restarts = pod.spec.0["restartPolicy"].str() != "Never";
+    template["spec"].set("restartPolicy", if restarts { "OnFailure" } else { "Never" });
+    // The old operator may have set these.
+    for key in ["schedulerName", "dnsPolicy"] {
+        template["spec"].set(key, &pod.spec.0[key]);
+    }
+    let signals = map! { "operator" => "NotIn", "values" => list![130, 134, 137, 139, 143] };
+    let failures = map! { "rules" => list![map! { "action" => "FailJob", "onExitCodes" => signals }] };
+    let spec = map! {
+        "backoffLimit" => limit.unwrap_or(i32::MAX.into()),
+        "podFailurePolicy" => by_exit_code.then_some(failures),
+        "template" => template,
+    };
+    let labels = map! { "labels" => map! { "trainer.kubeflow.org/trainjob-ancestor-step" => "trainer" } };
+    map! { "name" => name, "template" => map! { "metadata" => is_trainer.then_some(labels), "spec" => spec } }
+}
+
+/// Trainer takes the gang from the runtime.
+fn join_gang(processes: &Processes, spec: &mut Node, differences: &mut Vec<Difference>) {
+    let old = processes.simulation.job;
+    let (gang, is_for_volcano) =
+        (old.gang(), processes.roles().iter().any(|pod| pod.spec.0["schedulerName"].str() == "volcano"));
+    let policy = match old.group_backend() {
+        Backend::SchedulerPlugins => {
+            map! { "coscheduling" => map! { "scheduleTimeoutSeconds" => &gang.timeout_seconds } }
+        }
+        backend if backend == Backend::Volcano || is_for_volcano => map! { "volcano" => Node::empty_map() },
+        backend => {
+            if backend == Backend::None && !old.root()["spec"]["runPolicy"]["schedulingPolicy"].is_empty() {
+                let text = "`schedulingPolicy` is for a gang scheduler, and nothing says which; pass --gang";
+                differences.push(Difference::loss("gang", text));
+            }
+            return;
+        }
+    };
+    if policy["volcano"].exists() && gang.queue.exists() {
+        spec["template"].set_annotation("scheduling.volcano.sh/queue-name", &gang.queue);
+    }
+    for job in spec["template"]["spec"]["replicatedJobs"].items_mut() {
+        // A gang counts every Pod, so none may wait for another.
+        job.remove("dependsOn");
+        let pod = &mut job["template"]["spec"]["template"]["spec"];
+        pod.set_default("priorityClassName", policy.get("volcano").map(|_| &gang.priority_class));
+    }
+    spec.set("podGroupPolicy", policy);
+}
+
+/// What a TrainJob may change in a runtime that it shares.
+fn patches(set: &Node) -> Node {
+    let only = |node: &Node, fields: &str| {
+        let kept = node.entries().iter().filter(|(key, _)| fields.split(' ').any(|field| field == key));
+        Node::from_entries(kept.cloned())
+    };
+    let patch = |job: &Node| {
+        let pod = &job["template"]["spec"]["template"];
+        let mut spec = only(&pod["spec"], PATCHED_IN_POD);
+        let container = pod["spec"]["containers"].named(NODE).map(|it| only(it, "name volumeMounts securityContext"));
+        spec.set("containers", container.filter(|it| it.entries().len() > 1).map(|it| list![it]));
+        let pod = map! { "metadata" => pod["metadata"].non_empty(), "spec" => spec.non_empty() };
+        pod.non_empty()
+            .map(|pod| map! { "name" => &job["name"], "template" => map! { "spec" => map! { "template" => pod } } })
+    };
+    let jobs = Node::from_items(set["spec"]["replicatedJobs"].items().iter().filter_map(patch));
+    let set = map! { "metadata" => set["metadata"].non_empty(), "spec" => jobs.non_empty().map(|jobs| map! { "replicatedJobs" => jobs }) };
+    let patch =
+        |set| list![map! { "manager" => "muster.dev/migrate", "trainingRuntimeSpec" => map! { "template" => set } }];
+    set.non_empty().map(patch).into()
+}
+
+fn metadata(old: &Job) -> Node {
+    let is_kept = |key: &str| matches!(key, "name" | "generateName" | "namespace" | "labels" | "annotations");
+    let mut metadata =
+        Node::from_entries(old.root()["metadata"].entries().iter().filter(|(key, _)| is_kept(key)).cloned());
+    let Some(annotations) = metadata.get_mut("annotations") else { return metadata };
+    for key in ["kubectl.kubernetes.io/last-applied-configuration", "muster/role", "scheduling.volcano.sh/queue-name"] {
+        annotations.remove(key);
+    }
+    // The bounds counted the workers, and now count every node.
+    if let Some(auto) = old.auto_size.as_ref().filter(|_| annotations["muster/max-replicas"].exists()) {
+        let hosts = old.facts().mpi_world.as_ref().map(|world| &world.hosts);
+        let is_node = |at: usize| at != auto.role && hosts.is_none_or(|hosts| hosts.contains(&at));
+        let others: u32 =
+            old.roles.iter().enumerate().filter(|(at, _)| is_node(*at)).map(|(_, role)| role.pods()).sum();
+        if others > 0 {
+            for (key, size) in [("muster/min-replicas", auto.smallest()), ("muster/max-replicas", auto.largest())] {
+                let bound = Node::from(text!("{}", size + others)).located(annotations[key].span());
+                annotations.set(key, bound);
+            }
+        }
+    }
+    if annotations.is_empty() {
+        metadata.remove("annotations");
+    }
+    metadata
+}

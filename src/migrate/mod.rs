@@ -1,0 +1,138 @@
+//! From a job of Kubeflow's older kinds to a TrainJob, and what differs between any job and its successor.
+
+mod compare;
+mod convert;
+mod mpi;
+mod text;
+mod variables;
+
+use std::ops::Range;
+
+pub use self::compare::{Difference, Side, compare};
+use self::convert::{API_VERSION, Converted, NAMESPACED, Runtime};
+use crate::base::diagnostic::Failure;
+use crate::base::source::Source;
+use crate::cluster::Inventory;
+use crate::config::Settings;
+use crate::job::Job;
+use crate::k8s::document::Document;
+use crate::yaml::{self, Node, Text, text};
+use crate::{kinds, simulation};
+
+pub const KINDS: [&str; 4] = ["PyTorchJob", "MPIJob", "JAXJob", "XGBoostJob"];
+
+pub struct Migration<'a> {
+    pub old: &'a Job,
+    /// The TrainJob, after its runtime if this is the first job to use that.
+    pub text: String,
+    /// What `text` replaces in the job's file. It is `None` if the job is no document of a plain YAML file.
+    pub range: Option<Range<usize>>,
+    /// The kind and the name of the runtime.
+    pub runtime: String,
+    /// The losses come first.
+    pub differences: Vec<Difference>,
+}
+
+impl Migration<'_> {
+    pub fn has_loss(&self) -> bool {
+        self.differences.iter().any(|difference| difference.is_loss)
+    }
+}
+
+/// Migrates jobs of one target. With `runtime` they all use that one, which must exist.
+pub fn migrate<'a>(
+    jobs: &[&'a Job],
+    runtime: Option<&str>,
+    inventory: &Inventory,
+    settings: &Settings,
+) -> Result<Vec<Migration<'a>>, Failure> {
+    let known: Vec<_> = kinds::referenced().filter(|it| it.kind.ends_with(NAMESPACED)).collect();
+    let (mut made, mut drafts, mut lent) = (Vec::<(&Job, Node)>::new(), Vec::new(), Vec::new());
+    for &old in jobs {
+        let namespace = old.namespace_or_default();
+        let existing = || known.iter().flat_map(|&resource| inventory.list(resource, namespace));
+        let named = match runtime.map(|name| (name, existing().filter(|it| it.name() == name).last())) {
+            Some((name, None)) => {
+                let help =
+                    "keep it in the repo or pass --snapshot, so that the Pods can be compared; or leave out --runtime";
+                return Err(Failure::new(format!("there is no runtime `{name}` for {old}"), help));
+            }
+            found => found.and_then(|(_, runtime)| runtime),
+        };
+        // Another target may hold it.
+        lent.extend(named.map(|root| Document { root: root.clone(), ..old.document.clone() }));
+        let awake = Side { job: old, inventory, settings }.awake();
+        let simulation = simulation::Simulation::of(&awake, inventory);
+        let processes = simulation::Processes::of(&simulation, &settings.accelerators);
+        let Converted { mut job, spec, differences } =
+            convert::convert(old, &processes, if named.is_some() { Runtime::Named } else { Runtime::Own });
+        // Jobs in different folders may be applied apart, so each folder gets its own.
+        let folder = |job: &Job| {
+            (job.document.source.path().parent().map(std::path::Path::to_owned), job.document.source.is_built())
+        };
+        let nearby = made
+            .iter()
+            .filter(|(user, _)| user.namespace == old.namespace && folder(user) == folder(old))
+            .map(|(_, it)| it);
+        let in_repo = inventory
+            .repo
+            .iter()
+            .map(|it| &it.root)
+            .filter(|it| it.kind() == NAMESPACED && it.namespace() == old.root().namespace());
+        let (runtime, is_new) = match named.or_else(|| nearby.chain(in_repo).find(|it| it["spec"] == spec)) {
+            Some(found) => (found.clone(), false),
+            None => {
+                let is_free = |name: &Text| existing().chain(made.iter().map(|(_, it)| it)).all(|it| it.name() != name);
+                let numbered = (2..).map(|number| text!("{}-runtime-{number}", old.name));
+                let name =
+                    [text!("{}-runtime", old.name)].into_iter().chain(numbered).find(is_free).unwrap_or_default();
+                let metadata = yaml::map! { "name" => name, "namespace" => old.root()["metadata"].get("namespace") };
+                (
+                    yaml::map! { "apiVersion" => API_VERSION, "kind" => NAMESPACED, "metadata" => metadata, "spec" => spec },
+                    true,
+                )
+            }
+        };
+        job["spec"].set("runtimeRef", yaml::map! { "kind" => runtime.kind(), "name" => runtime.name() });
+        let written = text::write(old, is_new.then_some(&runtime).into_iter().chain([&job]));
+        let migration = Migration {
+            old,
+            runtime: format!("{} {}", runtime.kind(), runtime.name()),
+            differences: differences.into_iter().chain(written.lost_comments).collect(),
+            text: written.text,
+            range: written.range,
+        };
+        // What is compared is the text itself, as a later run would read it.
+        let source = Source::new(old.document.source.path(), migration.text.clone());
+        let roots = yaml::parse(&source).unwrap_or_default().into_iter().map(|parsed| parsed.root);
+        drafts.push((migration, roots.map(|root| Document { source: source.clone(), root }).collect::<Vec<_>>()));
+        made.extend(is_new.then_some((old, runtime)));
+    }
+    let runtimes = drafts.iter().flat_map(|(_, documents)| documents).filter(|it| it.root.kind() == NAMESPACED);
+    let known = inventory.repo.iter().chain(runtimes).cloned().chain(lent).collect();
+    let extended = Inventory::new(inventory.snapshot.clone(), known);
+    let conclude = |(mut migration, mut documents): (Migration<'a>, Vec<Document>)| {
+        let old = Side { job: migration.old, inventory, settings };
+        match read(documents.pop(), &extended, settings) {
+            Ok(new) => migration.differences.extend(compare(old, Side { job: &new, inventory: &extended, ..old })),
+            Err(reason) => {
+                migration.differences.push(Difference::loss("job", format!("Trainer would refuse it: {reason}")))
+            }
+        }
+        migration.differences.sort_by_key(|difference| !difference.is_loss);
+        migration
+    };
+    Ok(drafts.into_iter().map(conclude).collect())
+}
+
+fn read(document: Option<Document>, inventory: &Inventory, settings: &Settings) -> Result<Job, String> {
+    let (document, kind) =
+        document.zip(kinds::find(API_VERSION, "TrainJob", settings)).ok_or("its text cannot be read")?;
+    let mut findings = document.findings();
+    let job = Job::read(kind, document, settings, inventory, &mut findings);
+    let refusal = findings.into_diagnostics().into_iter().find(|found| found.is_refusal());
+    match (job, refusal) {
+        (Some(job), None) => Ok(job),
+        (_, refusal) => Err(refusal.map(|found| found.message).unwrap_or_default()),
+    }
+}

@@ -1,0 +1,103 @@
+//! The variables that the old operator set, and that Trainer does not.
+
+use super::convert::Runtime;
+use crate::job::command::launch::Tool;
+use crate::job::command::{self, Ending, Script};
+use crate::k8s::pod::{Container, env_var};
+use crate::simulation::{PodFacts, Processes};
+use crate::yaml::{Node, map, text};
+
+const FROM_TRAINER: [&str; 5] =
+    ["PET_NNODES", "PET_NPROC_PER_NODE", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT"];
+/// These only told the old operator's own parts apart, or are Trainer's to choose.
+const OF_OPERATOR: [&str; 5] = [
+    "K_MPI_JOB_ROLE",
+    "OMPI_MCA_plm_rsh_agent",
+    "OMPI_MCA_plm_rsh_args",
+    "I_MPI_HYDRA_BOOTSTRAP",
+    "I_MPI_HYDRA_BOOTSTRAP_EXEC",
+];
+/// Their values name the hosts and the port of one operator.
+pub const ADDRESSES: [&str; 7] = [
+    "MASTER_ADDR",
+    "MASTER_PORT",
+    "PET_MASTER_ADDR",
+    "PET_MASTER_PORT",
+    "PET_RDZV_ENDPOINT",
+    "COORDINATOR_ADDRESS",
+    "WORKER_ADDRS",
+];
+/// Through this, a host name follows the job if muster gives that a new name.
+const SET_NAME: &str = "JOBSET_NAME";
+/// Where Trainer puts the number of nodes, for torch and for JAX.
+pub const NODE_COUNTS: [&str; 2] = ["PET_NNODES", "JAX_NUM_PROCESSES"];
+const MOST_HOSTS: u32 = 64;
+
+pub fn is_named_by(container: Container, script: &Script, name: &str) -> bool {
+    let texts = container.arguments().chain(script.files.iter().copied());
+    script.reads(name)
+        || texts.flat_map(|text| text.str().split(|c| !command::is_name_character(c))).any(|word| word == name)
+}
+
+/// Whether the processes of a Pod may depend on a variable of their operator's.
+pub fn may_read(pod: &PodFacts, name: &str) -> bool {
+    let is_read = pod.script.ending != Ending::Unknown && pod.variables().unread().is_none();
+    // torchrun gives its processes these itself.
+    let is_replaced = matches!(name, "RANK" | "WORLD_SIZE" | "MASTER_ADDR" | "MASTER_PORT")
+        && is_read
+        && pod.launches.main().is_some_and(|launch| launch.tool == Tool::Torchrun)
+        && pod
+            .script
+            .commands
+            .iter()
+            .filter(|it| it.is_python() || it.program().ends_with(".sh") || it.program() == "torchrun")
+            .count()
+            == 1;
+    is_named_by(pod.container, &pod.script, name) || !is_replaced && !OF_OPERATOR.contains(&name)
+}
+
+/// What does not depend on the job goes into the runtime, if that is the job's to write.
+pub fn supply(processes: &Processes, pod: &PodFacts, runtime: Runtime, container: &mut Node, trainer: &mut Node) {
+    let old = processes.simulation.job;
+    let field = |name: &str, path: &str| map! { "name" => name, "valueFrom" => map! { "fieldRef" => map! { "fieldPath" => path } } };
+    let host = |index: u32| format!("$({SET_NAME})-node-0-{index}.$({SET_NAME})");
+    let (pods, own_prefix) = (old.pod_count(), format!("{}-worker-", old.name));
+    let count = NODE_COUNTS[usize::from(old.kind.id == "JAXJob")];
+    let (mut shared, mut own) = (Vec::new(), Vec::new());
+    for name in
+        pod.container.env().items().iter().map(|entry| &entry["name"]).filter(|name| !name.is_written()).map(Node::str)
+    {
+        let Some(value) =
+            pod.injected(name).map(Node::str).filter(|_| may_read(pod, name) && !FROM_TRAINER.contains(&name))
+        else {
+            continue;
+        };
+        let follows_nodes = value == text!("{pods}") && runtime == Runtime::Own && old.kind.id != "XGBoostJob";
+        match name {
+            "RANK" | "PROCESS_ID" => {
+                shared.push(field(name, "metadata.annotations['batch.kubernetes.io/job-completion-index']"))
+            }
+            "MASTER_ADDR" | "COORDINATOR_ADDRESS" => shared.push(env_var(name, host(0))),
+            "PET_RDZV_ENDPOINT" if value.starts_with(&own_prefix) => {
+                shared.push(env_var(name, format!("{}:{}", host(0), value.rsplit(':').next().unwrap_or_default())));
+            }
+            // Trainer fills in an entry of its own name where it stands, so the next one can refer to it.
+            "WORLD_SIZE" | "NUM_PROCESSES" if follows_nodes => {
+                shared.extend([map! { "name" => count }, env_var(name, text!("$({count})"))])
+            }
+            "WORLD_SIZE" | "NUM_PROCESSES" => own.push(env_var(name, value)),
+            "WORKER_ADDRS" if pods > MOST_HOSTS => {}
+            "WORKER_ADDRS" => own.push(env_var(name, (1..pods).map(host).collect::<Vec<_>>().join(","))),
+            _ => shared.push(env_var(name, value)),
+        }
+    }
+    if shared.iter().chain(&own).any(|entry| entry["value"].str().contains(SET_NAME)) {
+        shared.insert(0, field(SET_NAME, "metadata.labels['jobset.sigs.k8s.io/jobset-name']"));
+    }
+    if runtime == Runtime::Named {
+        own.splice(0..0, std::mem::take(&mut shared));
+    }
+    for (holder, entries) in [(container, shared), (trainer, own)] {
+        entries.into_iter().for_each(|entry| holder["env"].push(entry));
+    }
+}

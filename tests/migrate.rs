@@ -1,0 +1,244 @@
+//! `muster migrate`, and the same comparison in `plan --base`.
+
+use std::process::Command;
+
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+use crate::delivery::committed;
+use crate::support::{Repo, Run, files_under, project, replaced};
+
+const TORCHRUN: &str = "\
+# Trains the ranker.
+apiVersion: kubeflow.org/v1
+kind: PyTorchJob
+metadata:
+  name: train
+  namespace: ml
+  labels: {kueue.x-k8s.io/queue-name: research}
+spec:
+  runPolicy: {activeDeadlineSeconds: 3600, backoffLimit: 2}
+  pytorchReplicaSpecs:
+    # The master trains too.
+    Master:
+      replicas: 1
+      template: &pod
+        spec:
+          # Only this pool has the data.
+          nodeSelector: {pool: a100}
+          containers:
+            - name: pytorch
+              image: example.com/train:1 # Pinned for the paper.
+              command: [torchrun, train.py]
+              resources: {limits: {nvidia.com/gpu: 1}}
+              volumeMounts: [{name: checkpoints, mountPath: /out}]
+          volumes:
+            - name: checkpoints
+              persistentVolumeClaim: {claimName: checkpoints}
+    Worker: {replicas: 1, template: *pod}
+";
+
+const MPI: &str = "\
+apiVersion: kubeflow.org/v2beta1
+kind: MPIJob
+metadata: {name: train, namespace: ml}
+spec:
+  runPolicy: {cleanPodPolicy: Running}
+  mpiReplicaSpecs:
+    Launcher:
+      replicas: 1
+      template:
+        spec:
+          containers:
+            - name: launcher
+              image: example.com/train:1
+              command: [mpirun, --allow-run-as-root, --bind-to, none, python, /workspace/train.py]
+    Worker:
+      replicas: 2
+      template:
+        spec:
+          containers: [{name: worker, image: example.com/train:1, resources: {limits: {nvidia.com/gpu: 1}}}]
+";
+
+fn plain() -> String {
+    replaced(TORCHRUN, "[torchrun, train.py]", "[python, train.py]")
+}
+
+/// The job and its runtime after `--write`.
+fn migrated(job: &str) -> (Repo, Run) {
+    let repo = Repo::with_job(job);
+    let run = repo.muster("migrate --write").exits(0);
+    (repo, run)
+}
+
+fn losses(run: &Run) -> Vec<&str> {
+    run.stderr.lines().filter_map(|line| line.strip_prefix("  lost")).map(str::trim).collect()
+}
+
+#[test]
+fn a_job_becomes_a_short_train_job_with_its_comments() {
+    let (repo, run) = migrated(TORCHRUN);
+    insta::assert_snapshot!(format!("{}\n{}", repo.read("job.yaml"), run.stderr));
+    assert_eq!(repo.findings(""), [""; 0]);
+}
+
+#[test]
+fn only_the_job_changes_in_its_file() {
+    let (before, after) =
+        ("# First.\r\napiVersion: v1\r\nkind: ConfigMap\r\nmetadata: {name: a}\r\n---\r\n", "\r\n# Last.\r\n");
+    let (repo, _) = migrated(&format!("\u{feff}{before}{}{after}", TORCHRUN.replace('\n', "\r\n")));
+    let text = repo.read("job.yaml");
+    assert!(text.starts_with(&format!("\u{feff}{before}# Trains")) && text.ends_with(after), "{text}");
+    assert!(text.contains("kind: TrainJob\r\n") && !text.replace("\r\n", "").contains('\n'), "{text}");
+}
+
+#[test]
+fn a_program_that_reads_the_old_variables_gets_them_at_any_size() {
+    let (repo, _) = migrated(&plain());
+    repo.edit("job.yaml", "numNodes: 2", "numNodes: 5");
+    repo.muster("plan --ranks").exits(0).says("train-node-0-0.train:23456");
+    assert_eq!(repo.findings(""), [""; 0]);
+    assert!(!migrated(TORCHRUN).0.read("job.yaml").contains("WORLD_SIZE"));
+    assert!(migrated(&replaced(TORCHRUN, "train.py]", "train.py, $(RANK)]")).0.read("job.yaml").contains("name: RANK"));
+}
+
+#[test]
+fn jobs_with_the_same_pods_share_a_runtime() {
+    let other =
+        |name: &str| TORCHRUN.replace("name: train\n", &format!("name: {name}\n")).replace("train.py", "tune.py");
+    let repo = Repo::with_job(TORCHRUN);
+    repo.write("later.yaml", other("later")).write("tune.yaml", other("tune"));
+    repo.write("far.yaml", other("far").replace("a100", "h100"));
+    repo.muster("migrate train tune far --write").exits(0);
+    repo.muster("migrate --write")
+        .exits(0)
+        .says("later (later.yaml) becomes a TrainJob with the TrainingRuntime train-runtime");
+    let runtimes = |file: &str| repo.read(file).matches("\nkind: TrainingRuntime").count();
+    assert_eq!(["job.yaml", "tune.yaml", "later.yaml", "far.yaml"].map(runtimes), [1, 0, 0, 1]);
+    repo.muster("check").exits(0);
+}
+
+#[test]
+fn the_bounds_of_an_automatic_job_come_to_count_every_node() {
+    let job = replaced(TORCHRUN, "  namespace: ml\n", "  namespace: ml\n  annotations: {muster/max-replicas: '7'}\n");
+    let text = migrated(&job).0.read("job.yaml");
+    assert!(text.contains("muster/max-replicas: \"8\"") && text.contains("muster/min-replicas: \"2\""), "{text}");
+}
+
+#[test]
+fn a_suspended_job_stays_so() {
+    let job = replaced(&replaced(TORCHRUN, "backoffLimit: 2", "suspend: true"), "kueue.x-k8s.io/queue-name", "team");
+    assert!(migrated(&job).0.read("job.yaml").contains("\n  suspend: true\n"));
+}
+
+#[test]
+fn a_loss_is_named_and_nothing_is_written() {
+    let own_worker =
+        "template: {spec: {containers: [{name: pytorch, image: example.com/train:1, command: [torchrun, train.py]}]}}";
+    for (from, to, loss) in [
+        ("backoffLimit: 2", "ttlSecondsAfterFinished: 60", "clean-up: `ttlSecondsAfterFinished` is gone"),
+        ("  runPolicy", "  elasticPolicy: {minReplicas: 1, maxReplicas: 3}\n  runPolicy", "elastic from 1 to 3 nodes"),
+        ("template: *pod", own_worker, "mounts: in Master, `/out` had"),
+        ("train.py]", "train.py, --board=train-master-0]", "names a host `train-master-…`"),
+        ("backoffLimit: 2", "schedulingPolicy: {queue: a}", "pass --gang"),
+    ] {
+        let job = replaced(TORCHRUN, from, to);
+        let repo = Repo::with_job(&job);
+        let run = repo.muster("migrate --write").exits(1);
+        assert!(losses(&run).iter().any(|line| line.contains(loss)) && run.stdout.contains("kind: TrainJob"), "{run}");
+        assert_eq!(repo.read("job.yaml"), job);
+    }
+}
+
+#[test]
+fn a_gang_keeps_its_queue() {
+    let job = replaced(
+        &replaced(TORCHRUN, "backoffLimit: 2", "schedulingPolicy: {queue: a}"),
+        "kueue.x-k8s.io/queue-name",
+        "team",
+    );
+    let repo = Repo::with_job(&job);
+    repo.muster("migrate --write --gang volcano").exits(0);
+    let objects = repo.objects("--verbatim");
+    let group = objects.iter().find(|object| object["kind"] == "PodGroup").unwrap();
+    assert_eq!([&group["spec"]["queue"], &group["spec"]["minMember"]], [&json!("a"), &json!(2)]);
+}
+
+#[test]
+fn a_named_runtime_is_patched() {
+    let repo = Repo::with_job(&plain());
+    repo.muster("migrate --runtime torch").exits(2).says("there is no runtime `torch`");
+    let example = std::fs::read_to_string(project("fixtures/rules/migration-loses/good.yaml")).unwrap();
+    let runtime = example.split("---").next().unwrap().replace("kind: Training", "kind: ClusterTraining");
+    repo.write("runtime.yaml", &runtime);
+    assert_eq!(losses(&repo.muster("migrate --runtime torch").exits(1)).len(), 1);
+    repo.write("runtime.yaml", runtime.replace("backoffLimit: 0", "backoffLimit: 2"));
+    repo.muster("migrate --runtime torch --write").exits(0);
+    let job = repo.objects("--verbatim").into_iter().find(|object| object["kind"] == "Job").unwrap();
+    assert_eq!(job["spec"]["template"]["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"], "checkpoints");
+}
+
+#[test]
+fn a_job_that_is_built_is_only_printed() {
+    let job = replaced(TORCHRUN, "train:1", "train:${TAG}");
+    let repo = Repo::with_job(&job);
+    let run = repo.muster("migrate --write --var TAG=7").exits(0).says("Put the printed text in its place in job.yaml");
+    assert!(run.stdout.contains("kind: TrainJob") && repo.read("job.yaml") == job, "{run}");
+}
+
+#[test]
+fn a_migration_by_hand_is_compared_in_the_plan() {
+    let repo = Repo::with_job(&plain());
+    committed(&repo).muster("migrate --write").exits(0);
+    let careful = repo.read("job.yaml");
+    assert!(!repo.muster("plan --base main").exits(0).stderr.contains("migration-loses"));
+    for (from, to, loss) in [
+        ("numNodes: 2", "numNodes: 1", "Pods: it had 2, and now has 1"),
+        ("mountPath: /out", "mountPath: /data", "`/out` had"),
+        ("name: WORLD_SIZE", "name: SIZE", "nothing sets `WORLD_SIZE` now"),
+    ] {
+        repo.write("job.yaml", replaced(&careful, from, to));
+        let run = repo.muster("plan --base main").says("warning[migration-loses]");
+        assert!(run.stderr.split_whitespace().collect::<Vec<_>>().join(" ").contains(loss), "{run}");
+    }
+}
+
+#[test]
+fn every_recorded_job_migrates_or_has_its_loss_named() {
+    let folder = project("fixtures/recorded/operators");
+    let is_old = |name: &String| ["pytorchjob", "mpijob", "jaxjob", "xgboostjob"].iter().any(|it| name.starts_with(it));
+    let is_migrated = |name: String| {
+        let repo = Repo::with_job(&std::fs::read_to_string(folder.join(&name)).unwrap());
+        (repo.muster("check --allow pitfall").code == 0).then(|| {
+            let run = repo.muster("migrate --write --allow pitfall");
+            assert!(run.code == i32::from(!losses(&run).is_empty()), "{name}: {run}");
+            repo.muster("check --allow pitfall").exits(0);
+            run.code == 0
+        })
+    };
+    let names = files_under(&folder).into_par_iter().filter(|name| is_old(name) && name.ends_with(".yaml"));
+    let (migrated, refused): (Vec<_>, Vec<_>) = names.filter_map(is_migrated).partition(|&is_migrated| is_migrated);
+    assert!(migrated.len() > 15 && refused.len() > 5, "{} and {}", migrated.len(), refused.len());
+}
+
+/// Each rank that has finished, with its local rank and the size of its world.
+fn rehearse(repo: &Repo) -> Vec<[Value; 3]> {
+    let mut command = Command::new(project("fixtures/rehearsal/rehearse"));
+    command.arg(repo.path("job.yaml")).env("MUSTER", env!("CARGO_BIN_EXE_muster"));
+    let report = Run::of(&mut command, "").exits(0).json();
+    assert_eq!(report["outcome"], "runs", "{report}");
+    let ranks = report["ranks"].as_array().unwrap().iter();
+    ranks.map(|rank| ["rank", "local_rank", "size"].map(|key| rank[key].clone())).collect()
+}
+
+#[test]
+#[ignore = "needs torch, Open MPI 4, sshd and leave to make namespaces"]
+fn rehearsal_gives_the_same_ranks_before_and_after() {
+    for job in [TORCHRUN.into(), plain(), MPI.into()] {
+        let [before, after] = std::thread::scope(|scope| {
+            let runs = [Repo::with_job(&job), migrated(&job).0].map(|repo| scope.spawn(move || rehearse(&repo)));
+            runs.map(|run| run.join().unwrap())
+        });
+        assert!(before.len() == 2 && before == after, "{before:?} and {after:?} for:\n{job}");
+    }
+}
