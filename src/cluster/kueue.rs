@@ -154,7 +154,13 @@ impl<'a> QuotaHolder<'a> {
 
     /// Whether it admits nothing.
     pub fn is_on_hold(self) -> bool {
-        is_on_hold(self.0)
+        is_on_hold(self.0) || self.is_terminating()
+    }
+
+    /// Whether it is deleted, and stays only until its jobs have ended.
+    pub fn is_terminating(self) -> bool {
+        let mut conditions = self.0["status"]["conditions"].items().iter();
+        self.0["metadata"]["deletionTimestamp"].exists() || conditions.any(|it| it["reason"].str() == "Terminating")
     }
 
     /// Why it admits nothing, in Kueue's words if it has any.

@@ -58,6 +58,14 @@ impl<'a> KueueWorkload<'a> {
         self.0["spec"]["priority"].as_int().unwrap_or(0)
     }
 
+    /// The class that its priority comes from, and whether that is a WorkloadPriorityClass.
+    pub fn priority_class(self) -> Option<(&'a str, bool)> {
+        let spec = &self.0["spec"];
+        let is_of_workload = spec["priorityClassRef"].kind() == "WorkloadPriorityClass"
+            || spec["priorityClassSource"].str() == "kueue.x-k8s.io/workloadpriorityclass";
+        Some((spec["priorityClassRef"]["name"].or(&spec["priorityClassName"]).non_empty()?.str(), is_of_workload))
+    }
+
     pub fn pod_sets(self) -> &'a [Node] {
         self.0["spec"]["podSets"].items()
     }

@@ -131,7 +131,10 @@ const CLAIM: Keep = object!(
 );
 
 /// Quotas, limit ranges, queues and flavors. Of the counts of workloads, only that of the waiting ones decides anything.
-const LIMIT: Keep = object!(
+const LIMIT: Keep = fields![
+    "apiVersion",
+    "kind",
+    "metadata": fields!["name", "namespace", "labels": Keep::Labels, "deletionTimestamp"],
     "spec",
     "status": fields![
         "hard": Amounts,
@@ -146,7 +149,7 @@ const LIMIT: Keep = object!(
         "pendingWorkloads",
         "conditions": Each(&fields!["type", "status", "reason", "message"]),
     ],
-);
+];
 
 const BUDGET: Keep = object!("spec": fields!["selector"], "status": fields!["disruptionsAllowed"]);
 
@@ -164,6 +167,9 @@ const WORKLOAD: Keep = fields![
     "spec": fields![
         "queueName",
         "priority",
+        "priorityClassRef": fields!["kind", "name"],
+        "priorityClassName",
+        "priorityClassSource",
         "active",
         "maximumExecutionTimeSeconds",
         "podSets": Each(&fields![

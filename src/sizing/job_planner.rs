@@ -116,13 +116,14 @@ impl<'a> JobPlanner<'a> {
             _ if needs_room && !is_awake => (Fit::Fits, "there is room for it".into()),
             _ => (judgement.fit(), judgement.reason()),
         };
+        let may_spare = fit == Fit::Unknown || job.root()["spec"]["schedule"].exists();
         if is_awake {
             match (doubt, open.zip(size)) {
                 (Some(doubt), Some((auto, size))) => verdict::report_doubt(auto, size, doubt, findings),
                 (Some(_), None) => {}
                 (None, _) => judgement.report(self.is_committed(), findings),
             }
-            judgement.report_evictions(findings);
+            judgement.report_evictions(may_spare, findings);
             if let Some(excess) = standing.beside_old.as_ref().filter(|_| needs_room) {
                 verdict::report_blocked_replacement(job, excess, findings);
             }
@@ -137,6 +138,7 @@ impl<'a> JobPlanner<'a> {
             depends_on_order: booking.is_some_and(|booking| booking.depends_on_order),
             claimed: Vec::new(),
             evicts: ledger.evicts,
+            may_spare,
             is_evicted: false,
         }
     }

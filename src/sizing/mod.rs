@@ -131,11 +131,18 @@ pub struct Outcome {
     pub claimed: Vec<(usize, Resources)>,
     /// The running jobs that Kueue or the scheduler preempts for it.
     pub evicts: Vec<Victim>,
+    /// Whether those evictions are only likely, since its verdict is unknown or it starts on a schedule.
+    pub may_spare: bool,
     /// Whether it runs now, and loses its Pods to another job or to a drained queue.
     pub is_evicted: bool,
 }
 
 impl Outcome {
+    /// A line for each victim.
+    pub fn evictions(&self) -> impl Iterator<Item = String> {
+        self.evicts.iter().map(|victim| format!("it {} {}", verdict::evicts(self.may_spare), victim.described()))
+    }
+
     /// The accelerators of each Pod of the role at this position. `None` if its claims do not tell.
     pub fn accelerators(&self, job: &Job, role: usize, known: &Accelerators) -> Option<Resources> {
         let spec = &job.roles[role].template["spec"];
@@ -208,6 +215,7 @@ pub fn unseen(&Candidate { job, pin }: &Candidate) -> Outcome {
         depends_on_order: false,
         claimed: Vec::new(),
         evicts: Vec::new(),
+        may_spare: false,
         is_evicted: false,
     }
 }

@@ -24,7 +24,7 @@ use super::workload::{Surroundings, Workload};
 use super::{Aftermath, Candidate, Fit, Origin, Outcome, Pin, Presence, Sizing, supply};
 use crate::cluster::{Inventory, Resource, Snapshot};
 use crate::config::Settings;
-use crate::job::{Job, split_revision};
+use crate::job::{Job, KUEUE_PRIORITY_LABEL, split_revision};
 use crate::yaml::Node;
 
 /// All that the jobs share.
@@ -156,7 +156,12 @@ fn take_turns<'a>(pins: &[Pin], owned: &'a [Vec<OwnPod<'a>>], planner: &mut Plan
     let mut take = |(at, turn): (usize, JobPlanner<'a>), planner: &mut Planner<'a>| {
         let job = turn.workload.job;
         let mut findings = job.document.findings();
-        outcomes.push((at, turn.take(planner, &mut findings)));
+        let outcome = turn.take(planner, &mut findings);
+        for victim in if outcome.may_spare { &outcome.evicts[..] } else { &[] } {
+            let workloads = planner.workloads;
+            planner.evicted.retain(|&owner, _| !victim.is(workloads[owner].job));
+        }
+        outcomes.push((at, outcome));
         diagnostics.extend(job.document.conclude(findings).into_iter().map(|found| (at, found)));
     };
     let (mut turns, mut borrowers, mut deferred) =
@@ -199,9 +204,14 @@ fn take_turns<'a>(pins: &[Pin], owned: &'a [Vec<OwnPod<'a>>], planner: &mut Plan
 /// The workloads that have no pin are those that the sync removes.
 fn turns<'a>(pins: &[Pin], owned: &'a [Vec<OwnPod<'a>>], planner: &mut Planner<'a>) -> Vec<(usize, JobPlanner<'a>)> {
     let workloads = planner.workloads;
+    let tickets: Vec<_> = workloads.iter().zip(owned).map(|(it, own)| planner.tickets_of(it.job, own)).collect();
+    let classes = workloads.iter().zip(&tickets).take(pins.len()).flat_map(|(workload, tickets)| {
+        let class = workload.job.queued_object().labels()[KUEUE_PRIORITY_LABEL].as_str();
+        tickets.iter().filter_map(move |&ticket| Some((ticket, class?)))
+    });
+    planner.budgets.kueue.follow_priority_classes(&classes.collect(), planner.snapshot);
     planner.finish_evictions();
-    for (at, (workload, own)) in workloads.iter().zip(owned).enumerate() {
-        let tickets = planner.tickets_of(workload.job, own);
+    for (at, ((workload, own), tickets)) in workloads.iter().zip(owned).zip(tickets).enumerate() {
         // A job of the repo takes its own turn, in place of its Workload's.
         for &ticket in &tickets {
             if planner.budgets.kueue.tickets.all[ticket].state == State::Waiting {

@@ -168,7 +168,7 @@ impl Judgement<'_> {
         auto.map(|_| &self.job.root().annotations()["muster/min-replicas"]).span()
     }
 
-    pub fn report_evictions(&self, findings: &mut Findings) {
+    pub fn report_evictions(&self, may_spare: bool, findings: &mut Findings) {
         if self.evicts.is_empty() {
             return;
         }
@@ -181,7 +181,7 @@ impl Judgement<'_> {
         findings.report(
             &EVICTS_JOBS,
             class.or(self.job.document.headline().span),
-            format!("starting the job evicts {}{tie}", few(&names)),
+            format!("starting the job {} {}{tie}", evicts(may_spare), few(&names)),
             "tell their owners, or lower the job's priority or size so that it waits",
         );
     }
@@ -226,6 +226,10 @@ impl Judgement<'_> {
             Severity::Error
         });
     }
+}
+
+pub fn evicts(may_spare: bool) -> &'static str {
+    if may_spare { "may evict" } else { "evicts" }
 }
 
 /// The first names, and how many more there are.

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::base::words::count;
 use crate::cluster::short_duration;
+use crate::job::Job;
 use crate::yaml::Text;
 
 #[derive(Clone, Serialize)]
@@ -40,6 +41,10 @@ pub struct Displacement {
 }
 
 impl Victim {
+    pub fn is(&self, job: &Job) -> bool {
+        self.name == job.name && self.namespace == job.namespace_or_default() && self.kind == job.kind.name
+    }
+
     pub fn running_for(&self) -> Option<String> {
         self.running_seconds.map(short_duration)
     }

@@ -108,6 +108,40 @@ fn a_job_of_the_repo_that_is_evicted_does_not_fit() {
 }
 
 #[test]
+fn a_new_priority_protects_a_job_that_runs() {
+    let mut running = full();
+    running[2]["spec"]["priorityClassRef"] = json!({ "kind": "WorkloadPriorityClass", "name": "low" });
+    let low = object(API, "WorkloadPriorityClass", "low").set("value", 0);
+    let objects = cluster(|it| it, &[&running, std::slice::from_ref(&low)]);
+    for protection in [urgent(job("young", 1, 8)), low.set("value", 2000)] {
+        assert_eq!(outcomes(&[urgent(job("train", 1, 8)), protection], &objects)[0], "fits old");
+    }
+}
+
+#[test]
+fn a_queue_that_is_being_deleted_evicts_nobody() {
+    let objects = cluster(|queue| queue.set("metadata deletionTimestamp", on(3)), &[&full()]);
+    assert_eq!(outcomes(&[urgent(job("train", 1, 8))], &objects), ["busy"]);
+}
+
+#[test]
+fn the_victims_of_a_job_that_may_not_start_now_are_only_at_risk() {
+    let prebuilt = urgent(job("train", 1, 8)).set("metadata labels kueue.x-k8s.io/prebuilt-workload-name", "absent");
+    let run = urgent(in_kueue_queue(json!({ "spec": { "template": template(8).set("spec restartPolicy", "Never") } })));
+    let yearly = in_team(object("batch/v1", "CronJob", "train"))
+        .set("spec", json!({ "schedule": "@yearly", "jobTemplate": run }));
+    for new in [prebuilt, yearly] {
+        let repo = merging([&[job("young", 1, 8)], &[job("young", 1, 8), new]], &cluster(|it| it, &[&full()]));
+        let plan = repo.muster("plan --base main --format json").json();
+        let victim = &plan["base"]["evictions"][0];
+        assert_eq!(
+            (&victim["name"], &victim["isEvicted"], &plan["jobs"][1]["fit"]),
+            (&json!("young"), &json!(false), &json!("fits"))
+        );
+    }
+}
+
+#[test]
 fn kueue_counts_quota_and_not_nodes() {
     let halves = [admitted("a", 4, 0, 1, "n0"), admitted("b", 4, 0, 2, "n1")].concat();
     let kept = [admitted("c", 4, 2000, 1, "n0"), admitted("d", 4, 2000, 1, "n1")].concat();

@@ -25,8 +25,8 @@ pub fn evictions(analysis: &Analysis) -> Vec<Eviction> {
             let victims = outcome.evicts.iter().cloned();
             victims.map(move |victim| Displacement {
                 victim,
-                cause: format!("`{job}` takes its place"),
-                is_evicted: true,
+                cause: format!("`{job}` {} its place", if outcome.may_spare { "may take" } else { "takes" }),
+                is_evicted: !outcome.may_spare,
             })
         });
         let own = by_jobs.chain(target.aftermath.displaced.iter().cloned());

@@ -32,8 +32,7 @@ pub fn human(answer: &Answer, snapshot: &Snapshot) -> String {
         (Fit::Busy, None) => Some("the deadlines of the other jobs set no latest start".into()),
         _ => None,
     };
-    let evictions = outcome.evicts.iter().map(|victim| format!("it evicts {}", victim.described()));
-    let remarks = [outcome.reason.clone()].into_iter().chain(evictions).chain(latest);
+    let remarks = [outcome.reason.clone()].into_iter().chain(outcome.evictions()).chain(latest);
     let remarks: String = remarks.map(|remark| wrapped("  ", &printable(&remark))).collect();
     let ahead =
         if answer.ahead.is_empty() { String::new() } else { format!("\nAhead of it:\n{}", waiting(&answer.ahead)) };

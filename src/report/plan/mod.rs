@@ -172,7 +172,7 @@ fn remarks(job: &Job, outcome: &Outcome, has_snapshot: bool) -> impl Iterator<It
     };
     let presence = (outcome.presence == Presence::Outdated).then(|| "it replaces its Pods that run now".into());
     let order = "the fit depends on order: a scheduler that places some Pods first can leave others with no node";
-    let evictions: Vec<_> = outcome.evicts.iter().map(|victim| format!("it evicts {}", victim.described())).collect();
+    let evictions: Vec<_> = outcome.evictions().collect();
     [reason, presence, outcome.depends_on_order.then(|| order.into())].into_iter().flatten().chain(evictions)
 }
 

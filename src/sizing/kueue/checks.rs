@@ -49,6 +49,18 @@ impl<'a> Kueue<'a> {
         if queue.cohort().is_some() && !inventory.knows_all(Resource::COHORT) {
             found.doubt(Spoils::Everything, unlisted(Resource::COHORT));
         }
+        if queue.is_terminating() {
+            found.blockers.push(Blocker::passing(
+                0,
+                format!("ClusterQueue `{name}` is being deleted"),
+                "use another queue",
+            ));
+        }
+        let object = job.queued_object();
+        let mut keys = ["kueue.x-k8s.io/prebuilt-workload-name", "kueue.x-k8s.io/admission-gated-by"].into_iter();
+        if let Some(key) = keys.find(|key| object.labels()[*key].or(&object.annotations()[*key]).exists()) {
+            found.unmodelled(Spoils::Now, &format!("by `{key}` another controller has a say in its admission"));
+        }
         if queue.has_admission_checks() {
             found.unmodelled(Spoils::Everything, &format!("ClusterQueue `{name}` has admission checks"));
         }

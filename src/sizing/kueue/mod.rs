@@ -19,7 +19,7 @@ pub use topology::DomainTree;
 pub use topology_placement::{Miss, place};
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use jiff::Timestamp;
@@ -118,6 +118,29 @@ impl<'a> Kueue<'a> {
         let place = (Reverse(self.priority(workload).unwrap_or(0)), since.unwrap_or(Timestamp::MAX));
         let roles = workload.by_role().map(|pod_set| (pod_set.role, &pod_set.queued)).collect();
         Some(Applicant { queue, holder, policy, place, roles })
+    }
+
+    /// Kueue gives a Workload a new priority when its job names another WorkloadPriorityClass, or that gets a new value.
+    /// `renamed` has the Workloads of the repo's jobs, with the class that each job names.
+    pub fn follow_priority_classes(&mut self, renamed: &HashMap<usize, &str>, snapshot: &Snapshot) {
+        let (resource, mut queues) = (Resource::WORKLOAD_PRIORITY_CLASS, BTreeSet::new());
+        for (at, ticket) in self.tickets.all.iter_mut().enumerate() {
+            let class = match (ticket.workload.priority_class(), renamed.get(&at).copied()) {
+                (Some((_, false)), _) | (None, None) => continue,
+                (_, Some(class)) | (Some((class, _)), None) => class,
+            };
+            let value = self.inventory.find(resource, "", class).found().and_then(|it| it["value"].as_int());
+            let stored = snapshot.find(resource, "", class).and_then(|it| it["value"].as_int());
+            let is_edited = value != stored || ticket.workload.priority_class().is_none_or(|(own, _)| own != class);
+            if let Some(value) = value.filter(|&value| is_edited && value != ticket.priority()) {
+                ticket.place.0 = Reverse(value);
+                queues.insert(ticket.queue);
+            }
+        }
+        if !queues.is_empty() {
+            self.tickets.put_in_order();
+            queues.into_iter().for_each(|queue| self.wake(queue));
+        }
     }
 
     /// Gives a job the place that its Workload has in the queue.

@@ -104,22 +104,30 @@ impl<'a> Tickets<'a> {
                 is_fresh: workload.refusal().is_none(),
             })
         };
-        let mut all: Vec<_> = KueueWorkload::unfinished(inventory).filter_map(ticket).collect();
-        let mut admitted: Vec<_> = (0..all.len()).filter(|&at| all[at].state == State::Admitted).collect();
+        let all = KueueWorkload::unfinished(inventory).filter_map(ticket).collect();
+        let mut tickets = Self { all, admitted_in: vec![Vec::new(); cohorts.members.len()], ..Self::default() };
+        if !tickets.all.is_empty() {
+            tickets.put_in_order();
+            tickets.link(pods);
+        }
+        tickets
+    }
+
+    /// Sorts the Workloads by their priorities. It must come before any is tried or evicted.
+    pub fn put_in_order(&mut self) {
+        let Self { all, admitted, admitted_in, waiting, .. } = self;
+        *admitted = (0..all.len()).filter(|&at| all[at].state == State::Admitted).collect();
         admitted.sort_by_cached_key(|&at| (all[at].eviction_rank(), all[at].workload.0["metadata"]["uid"].str()));
-        admitted.iter().enumerate().for_each(|(turn, &at)| all[at].turn = turn);
-        let mut admitted_in = vec![Vec::new(); cohorts.members.len()];
-        admitted.iter().for_each(|&at| admitted_in[all[at].queue].push(at));
-        let mut waiting = BTreeMap::<_, WaitingList>::new();
+        admitted_in.iter_mut().for_each(Vec::clear);
+        for (turn, &at) in admitted.iter().enumerate() {
+            all[at].turn = turn;
+            admitted_in[all[at].queue].push(at);
+        }
+        waiting.clear();
         for (at, ticket) in all.iter().enumerate().filter(|(_, ticket)| ticket.state == State::Waiting) {
             waiting.entry(ticket.queue).or_default().tickets.push(at);
         }
         waiting.values_mut().for_each(|list| list.tickets.sort_by_key(|&at| all[at].place));
-        let mut tickets = Self { all, admitted, admitted_in, waiting, ..Self::default() };
-        if !tickets.all.is_empty() {
-            tickets.link(pods);
-        }
-        tickets
     }
 
     fn link(&mut self, pods: &'a [ClusterPod]) {
