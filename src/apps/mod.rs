@@ -60,6 +60,8 @@ pub struct App {
     pub is_automatic: bool,
     /// Whether its objects are deleted along with its definition.
     pub deletes_with_app: bool,
+    /// Whether an ApplicationSet makes it.
+    pub is_generated: bool,
     pub revision: Revision,
     /// The version of its chart, if Flux takes up edits to the chart's files only when that changes.
     pub chart_version: Option<Text>,
@@ -153,6 +155,7 @@ impl App {
             prunes: false,
             is_automatic: true,
             deletes_with_app: false,
+            is_generated: false,
             revision: Revision::Head,
             chart_version: None,
             folders: Vec::new(),

@@ -34,6 +34,11 @@ impl References for Inventory {
 
 impl Inventory {
     pub fn new(snapshot: Option<Arc<Snapshot>>, repo: Vec<Document>) -> Self {
+        Self::after_sync(snapshot, &[], repo)
+    }
+
+    /// The sync deletes the `pruned` objects, which the snapshot still shows.
+    pub fn after_sync(snapshot: Option<Arc<Snapshot>>, pruned: &[&Node], repo: Vec<Document>) -> Self {
         let mut index = BTreeMap::<_, BTreeMap<_, Node>>::new();
         let captured = snapshot.iter().flat_map(|snapshot| &snapshot.objects);
         let captured = captured.flat_map(|(resource, objects)| objects.iter().map(|object| (*resource, object)));
@@ -49,6 +54,11 @@ impl Inventory {
             let status = entry.remove("status");
             *entry = object.clone();
             entry.set_default("status", status);
+        }
+        for (resource, object) in pruned.iter().filter_map(|object| Some((Resource::of(object)?, object))) {
+            if let Some(objects) = index.get_mut(&resource) {
+                objects.remove(&key(resource, object.namespace_or_default(), object.name()));
+            }
         }
         let services = repo.iter().map(|it| &it.root).filter(|it| it.kind() == "Service" && it.group().is_empty());
         let services =

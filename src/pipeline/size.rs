@@ -1,11 +1,9 @@
 //! The size stage: each automatic job gets its counts, and every job a verdict on whether it fits.
 
-use std::collections::BTreeSet;
-
 use super::coverage::Tally;
 use super::resolve::Resolved;
 use super::stages::Context;
-use super::{AppliedBy, Building, Delivery, Request, Target, adopt};
+use super::{AppliedBy, adopt};
 use crate::base::diagnostic::{Diagnostic, Failure, rules};
 use crate::job::{self, Job};
 use crate::sizing::lock::Locked;
@@ -36,7 +34,9 @@ pub fn size(
     contexts: &[Context],
     tallies: &mut [Tally],
 ) -> Result<(Vec<Vec<Outcome>>, Aftermath), Failure> {
-    let Some(Context { inventory, target: first, .. }) = contexts.first() else { return Ok(Default::default()) };
+    let Some(Context { inventory, target: first, pruning, .. }) = contexts.first() else {
+        return Ok(Default::default());
+    };
     let look = |(resolved, context): (&mut Vec<Resolved>, _)| adopt::look(resolved, context);
     let seen: Vec<_> = targets.iter_mut().zip(contexts).map(look).collect::<Result<_, _>>()?;
     // Each candidate has the position of its target and its own position there.
@@ -66,7 +66,10 @@ pub fn size(
         }
         outcomes.push(own);
     }
-    let sizing = sizing::size(&candidates, &removed(targets, contexts), inventory, &first.settings);
+    // A job that could not be read is missing too, and runs on.
+    let is_whole = !tallies.iter().flat_map(|tally| &tally.diagnostics).any(Diagnostic::is_refusal);
+    let removed = if is_whole { pruning.jobs(targets.iter().flatten().map(|it| it.job.id())) } else { Vec::new() };
+    let sizing = sizing::size(&candidates, &removed, inventory, &first.settings);
     for (candidate, found) in sizing.diagnostics {
         let (of_target, at) = places[candidate];
         let Resolved { job, is_sound } = &targets[of_target][at];
@@ -87,24 +90,6 @@ pub fn size(
         tallies[at].diagnostics.extend(adopt::settle(resolved, &seen[at], &contexts[at])?);
     }
     Ok((outcomes, sizing.aftermath))
-}
-
-/// The jobs of the base that this cluster's targets no longer have, and that the sync prunes.
-fn removed<'a>(targets: &[Vec<Resolved>], contexts: &[Context<'a>]) -> Vec<&'a Job> {
-    let Some(Context { request: Request { before: Some(before), .. }, target, inventory, .. }) = contexts.first()
-    else {
-        return Vec::new();
-    };
-    if inventory.snapshot.is_none() || contexts.iter().any(|context| context.target.build == Building::Failed) {
-        return Vec::new();
-    }
-    let kept: BTreeSet<_> = targets.iter().flatten().map(|resolved| resolved.job.id()).collect();
-    let prunes = |old: &&Target| {
-        old.cluster == target.cluster
-            && old.delivery != Delivery::Never
-            && old.app.as_ref().is_none_or(|app| app.prunes)
-    };
-    before.targets.iter().filter(prunes).flat_map(|old| &old.jobs).filter(|job| !kept.contains(&job.id())).collect()
 }
 
 /// What holds each job at its size. With `--locked`, a job that the lock does not hold is also reported.

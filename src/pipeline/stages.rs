@@ -11,13 +11,14 @@ use rayon::prelude::*;
 use super::check::{self, Checked};
 use super::collisions::{self, Claimant};
 use super::coverage::Tally;
+use super::diff::Pruning;
 use super::index::{self, Unresolved};
 use super::load::{self, Reading, Texts};
 use super::resolve::{self, Resolved};
 use super::targets::settle::{self, Unsettled};
 use super::targets::{Loaded, clashes};
 use super::{AppliedBy, Cluster, Delivery, Env, Request, Target, TargetSpec, size};
-use crate::base::diagnostic::Failure;
+use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::cluster::{Inventory, Resource};
 use crate::input::variables::StandIns;
 use crate::k8s::document::Document;
@@ -36,6 +37,7 @@ pub struct Context<'a> {
     pub schemas: &'a Schemas,
     pub inventory: &'a Inventory,
     pub lock: &'a Lock,
+    pub pruning: &'a Pruning<'a>,
 }
 
 /// A target, with what was found in it.
@@ -122,7 +124,9 @@ impl<'a> Indexed<'a> {
             tally.diagnostics.clear();
         }
         tally.others.extend_from_slice(&loaded.known);
-        Self { at, loaded, spec: loaded.spec.clone(), has_jobs, unresolved, tally }
+        let mut spec = loaded.spec.clone();
+        spec.is_empty = !has_jobs && tally.others.is_empty() && tally.diagnostics.is_empty();
+        Self { at, loaded, spec, has_jobs, unresolved, tally }
     }
 
     fn unsettled(&mut self) -> Unsettled<'_> {
@@ -156,7 +160,12 @@ fn commons(targets: &[Indexed], request: &Request) -> Result<Commons, Failure> {
 }
 
 fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Result<Vec<(usize, Judged)>, Failure> {
-    let inventories = inventories(&mut members);
+    // With no snapshot there is nothing to take away, and what a file with a fault held has not left.
+    let has_lost_files = members.iter().flat_map(|(it, _)| &it.tally.diagnostics).any(Diagnostic::is_refusal);
+    let specs: Vec<_> = members.iter().map(|(target, _)| &target.spec).collect();
+    let is_known = !has_lost_files && specs.iter().any(|spec| spec.snapshot().is_some());
+    let pruning = if is_known { Pruning::new(request.before, &specs) } else { Pruning::default() };
+    let inventories = inventories(&mut members, &pruning);
     let is_reported = members.iter().any(|(target, _)| target.loaded.is_reported);
     let shares_gpus = is_reported && inventories.iter().any(|inventory| inventory.snapshot.is_some());
     let take_jobs = |(target, _): &mut (Indexed, _)| {
@@ -169,6 +178,7 @@ fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Resul
         schemas: &common.schemas,
         inventory,
         lock: &common.lock,
+        pruning: &pruning,
     });
     let contexts: Vec<_> = contexts.collect();
     let mut batches = if shares_gpus {
@@ -199,7 +209,7 @@ fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Resul
 }
 
 /// One for each target. They all find the objects of the whole cluster.
-fn inventories(members: &mut [(Indexed, &Common)]) -> Vec<Inventory> {
+fn inventories(members: &mut [(Indexed, &Common)], pruning: &Pruning) -> Vec<Inventory> {
     let place = |(target, common): &mut (Indexed, &Common)| {
         index::placed(std::mem::take(&mut target.tally.others), &common.schemas, &target.spec)
     };
@@ -219,8 +229,9 @@ fn inventories(members: &mut [(Indexed, &Common)]) -> Vec<Inventory> {
     let snapshot =
         specs().filter(|spec| spec.env.selection.is_of_app).chain(specs()).find_map(TargetSpec::snapshot).cloned();
     let policies = members.first().map(|(_, common)| common.policies.clone()).unwrap_or_default();
-    let whole = Inventory::new(
+    let whole = Inventory::after_sync(
         snapshot,
+        &pruning.objects(own.iter().flatten()),
         policies.into_iter().chain(lent).chain(selectable).chain(own.iter().flatten().cloned()).collect(),
     );
     own.into_iter().map(|documents| whole.for_target(documents)).collect()

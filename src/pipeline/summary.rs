@@ -116,7 +116,7 @@ pub fn conclude(listing: Listing, mut judged: Vec<Judged>, request: &Request) ->
         let needs_jobs = if env.delivery.is_written() && (!has_apps || env.selection.is_of_app || is_writing) {
             tally.jobs == 0
         } else {
-            !has_jobs && at == 0
+            !has_jobs && !has_apps && at == 0
         };
         if needs_jobs && !request.allows_empty && request.invocation.input.target.is_none() {
             tally.diagnostics.extend(no_jobs(env, tally));

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{app, changes, commit, synced_repo, with_plugin};
-use crate::support::jobs::named;
+use crate::support::jobs::{gpu_node, list, named};
 
 const NONE: [&str; 0] = [];
 
@@ -44,6 +44,73 @@ fn a_removed_app_takes_its_jobs_along_only_with_its_finalizer() {
     repo.remove("apps/east.yaml").remove("apps/west.yaml").write("apps/new.yaml", app("new", "new", |_| {}));
     repo.write("new/job.yaml", named("new"));
     assert_eq!(changes(&repo), ["remove east", "add new", "orphan west"]);
+}
+
+#[test]
+fn an_app_is_not_emptied_unless_it_allows_that() {
+    let repo = synced_repo();
+    commit(repo.edit("apps/east.yaml", "\"allowEmpty\": true", "\"allowEmpty\": false"));
+    repo.remove("east/job.yaml").remove("west/job.yaml");
+    assert_eq!(changes(&repo), ["remove west", "orphan east"]);
+    repo.muster("plan --base main").exits(0).says("east would be empty");
+}
+
+#[test]
+fn a_child_app_goes_only_if_its_parent_prunes() {
+    let repo = synced_repo();
+    let finalizer = "\"finalizers\": [\"resources-finalizer.argocd.argoproj.io\"], \"namespace\": \"argocd\"";
+    repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", finalizer);
+    let child = repo.read("apps/east.yaml");
+    for (prunes, change) in [(true, "remove east"), (false, "orphan east")] {
+        repo.write("root.yaml", app("root", "apps", |spec| spec["syncPolicy"]["automated"]["prune"] = prunes.into()));
+        commit(repo.write("apps/east.yaml", &child));
+        repo.remove("apps/east.yaml");
+        assert_eq!(changes(&repo), [change]);
+    }
+    repo.muster("plan --base main --target east").exits(0).says("orphan");
+}
+
+#[test]
+fn a_deleted_namespace_takes_the_jobs_of_other_apps_along() {
+    let repo = synced_repo();
+    commit(repo.write("west/namespace.yaml", "apiVersion: v1\nkind: Namespace\nmetadata: {name: team-a}\n"));
+    repo.remove("west/namespace.yaml");
+    assert_eq!(changes(&repo), ["remove east", "remove west"]);
+}
+
+#[test]
+fn a_job_is_planned_without_the_class_that_the_merge_prunes() {
+    let repo = synced_repo();
+    let class = json!({ "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": { "name": "high" }, "value": 9 });
+    repo.write("west/class.json", class.to_string()).write("muster.toml", "snapshot = 'cluster.json'");
+    commit(repo.write("cluster.json", list([gpu_node("n", 8), class])));
+    repo.edit("east/job.yaml", "          containers:", "          priorityClassName: high\n          containers:");
+    repo.remove("west/class.json").muster("plan --base main").exits(1).says("unknown-priority-class");
+    let plan = repo.edit("apps/west.yaml", "\"prune\": true", "\"prune\": false").muster("plan --base main");
+    assert!(!plan.stderr.contains("unknown-priority-class"));
+}
+
+#[test]
+fn pointing_an_app_at_another_branch_or_editing_what_another_plugin_reads_is_named() {
+    let repo = synced_repo();
+    repo.write("apps/east.yaml", app("east", "east", |spec| spec["source"]["targetRevision"] = "dev".into()));
+    repo.muster("plan --base main").says("This merge edits apps/east.yaml,");
+    commit(
+        repo.write("apps/east.yaml", app("east", "east", |spec| spec["source"]["plugin"] = json!({ "name": "tanka" }))),
+    );
+    repo.edit("east/job.yaml", "train:1", "train:2")
+        .muster("plan --base main")
+        .exits(0)
+        .says("This merge edits east/job.yaml,");
+}
+
+#[test]
+fn a_removed_env_takes_its_jobs_along() {
+    let repo = synced_repo();
+    repo.remove("apps/east.yaml").remove("apps/west.yaml");
+    commit(repo.write("muster.toml", "[env.a]\npaths = ['east']\n[env.b]\npaths = ['west']"));
+    repo.write("muster.toml", "[env.a]\npaths = ['east']");
+    assert_eq!(changes(&repo), ["remove west"]);
 }
 
 #[test]

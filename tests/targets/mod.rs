@@ -18,7 +18,7 @@ fn app(name: &str, path: &str, edit: impl FnOnce(&mut Value)) -> String {
         "project": "default",
         "source": { "repoURL": URL, "path": path },
         "destination": { "name": "gpu", "namespace": "team-a" },
-        "syncPolicy": { "automated": { "prune": true } },
+        "syncPolicy": { "automated": { "prune": true, "allowEmpty": true } },
     });
     edit(&mut spec);
     let metadata = json!({ "name": name, "namespace": "argocd" });

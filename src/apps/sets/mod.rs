@@ -48,6 +48,7 @@ pub fn read(set: &Document, host: &Cluster, reading: &mut Reading) -> Vec<App> {
             }
             let definition = Document { source: set.source.clone(), root };
             let mut app = reading.at_pins(|reading| argocd::read(definition.clone(), host, reading));
+            app.is_generated = true;
             app.deletes_with_app &=
                 !matches!(spec["syncPolicy"]["applicationsSync"].str(), "create-only" | "create-update");
             app.reads.extend(parameters.files);

@@ -8,6 +8,7 @@ mod kueue;
 mod migrations;
 mod pairs;
 mod pods;
+mod pruned;
 mod reach;
 mod rules;
 mod shared;
@@ -26,6 +27,7 @@ pub use self::evictions::{Eviction, evictions};
 pub use self::fields::FieldChange;
 use self::pairs::Share;
 pub use self::pods::PodIndex;
+pub use self::pruned::Pruning;
 pub use self::rules::is_about_merge;
 use self::target::Comparison;
 use crate::base::diagnostic::{Diagnostic, Severity};
@@ -163,7 +165,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     caveats.extend(admission::shut_out(before, after));
     caveats.extend(self::caveats(base, before, after));
     let (mut changes, mut objects, mut moved, mut gains_namespace) = (Vec::new(), Vec::new(), Vec::new(), false);
-    let mut diagnostics = Vec::new();
+    let (mut diagnostics, mut deleted_namespaces) = (Vec::new(), HashSet::new());
     let newly_broken =
         shares.iter().filter(|share| share.stops_building()).filter_map(|share| share.sides[1]?.app.as_ref());
     let broken_apps: HashSet<_> = newly_broken.filter_map(|app| app.defined_in.first().cloned()).collect();
@@ -178,6 +180,8 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
         diff.diagnostics.extend(share.check_base());
         caveats.extend(diff.caveats);
         changes.extend(diff.jobs);
+        let namespaces = diff.objects.iter().filter(|change| change.deletes_data && change.kind == "Namespace");
+        deleted_namespaces.extend(namespaces.map(|change| (target.cluster.clone(), change.name.clone())));
         objects.extend(diff.objects);
         moved.extend(diff.moved);
         gains_namespace |= diff.gains_namespace;
@@ -188,6 +192,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     diagnostics.extend(admission::refused_edits(before, &after.targets, &after.report.diagnostics));
     drop(users);
     diagnostics.extend(migrations::check(before, &after.targets));
+    reach::stop_with_namespaces(&mut changes, &deleted_namespaces);
     after.report.add(diagnostics);
     let of_objects = objects.iter_mut().flat_map(|change: &mut ObjectChange| &mut change.fields);
     for field in changes.iter_mut().flat_map(|change: &mut JobChange| &mut change.fields).chain(of_objects) {
@@ -250,7 +255,7 @@ fn unjudged_edits(base: &Base, sides: [&Analysis; 2], shares: &[Share]) -> BTree
     let refusals =
         after.report.diagnostics.iter().filter(|found| found.is_refusal() && (has_lost_jobs || found.object.is_none()));
     let suspects: BTreeSet<_> = unbuilt.chain(refusals.map(|found| found.location.source.path())).collect();
-    let of_apps = shares.iter().filter_map(Share::unjudged_edit);
+    let of_apps = shares.iter().filter_map(|share| share.unjudged_edit(base));
     suspects.into_iter().filter(|path| base.differs_in(path)).chain(of_apps).map(PathBuf::from).collect()
 }
 

@@ -126,7 +126,8 @@ fn across<'a, T: Copy>(
     // What an app takes up starts, and what it lets go of stops, however long the file has been there.
     let lies_idle = |it, other| {
         let (own, other) = (target(it), target(other));
-        own.delivery == Delivery::Never && other.is_synced() || !own.is_synced() && other.app.is_some()
+        own.delivery == Delivery::Never && other.is_synced()
+            || !own.is_synced() && (other.app.is_some() || other.is_synced() && own.env.name() != other.env.name())
     };
     for pair in &mut pairs {
         match *pair {

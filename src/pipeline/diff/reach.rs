@@ -1,19 +1,20 @@
 //! How much of a change the sync carries out: an app may prune nothing or track a tag, and a target may have no app.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::jobs::Version;
 use super::pairs::{Pair, Share};
 use super::target::TargetDiff;
-use super::{Action, FieldChange, JobChange};
+use super::{Action, FieldChange, JobChange, pruned};
 use crate::apps::{App, Revision};
 use crate::base::diagnostic::{Diagnostic, rules};
 use crate::base::files::absolute;
 use crate::base::source::Location;
 use crate::deliver::hooks;
 use crate::input::Base;
-use crate::pipeline::{Building, Delivery};
+use crate::pipeline::{Building, Cluster, Delivery};
+use crate::yaml::{Node, Text};
 
 rules! {
     /// A target does not build at the base, so muster cannot tell what the merge does to its jobs.
@@ -26,11 +27,7 @@ rules! {
 impl Share<'_> {
     /// Whether the sync deletes what leaves the older target.
     pub fn prunes(&self) -> bool {
-        match (self.successor, self.sides[0].and_then(|old| old.app.as_deref())) {
-            // Whoever syncs by hand is asked whether to prune.
-            (Some(new), _) => new.app.as_ref().is_none_or(|app| app.prunes || !app.is_automatic),
-            (None, old) => old.is_none_or(|app| app.deletes_with_app),
-        }
+        self.sides[0].is_none_or(|old| pruned::prunes(old, self.successor.map(|new| &new.spec)))
     }
 
     /// Whether what the older target had is missing only because something no longer builds.
@@ -58,19 +55,27 @@ impl Share<'_> {
             && self.sides[0].is_some()
     }
 
-    /// The file that defines an app, if the merge changes the app in a way that muster cannot follow.
-    pub fn unjudged_edit(&self) -> Option<&Path> {
+    /// A file by which the merge changes an app in a way that muster cannot follow.
+    pub fn unjudged_edit(&self, base: &Base) -> Option<&Path> {
         let [old, new] = self.apps();
-        let is_blind = self.sides.iter().flatten().any(|side| side.build == Building::Unknown)
-            || [old, new].iter().flatten().any(|app| matches!(app.revision, Revision::Pinned(_)));
-        let is_same = old.zip(new).is_some_and(|(old, new)| {
-            let is_pinned = matches!(new.revision, Revision::Pinned(_));
-            old.definition.root == new.definition.root && (is_pinned || texts(old, |_| true) == texts(new, |_| true))
-        });
-        if is_blind && !is_same && !self.is_move() {
-            new.or(old)?.defined_in.first().map(PathBuf::as_path)
-        } else {
-            None
+        let is_elsewhere = |app: &App| match &app.revision {
+            Revision::Head => false,
+            Revision::Pinned(_) => true,
+            Revision::Branch(name) => match &base.branch {
+                Some(own) => own != name,
+                None => old.zip(new).is_some_and(|(old, new)| old.revision != new.revision),
+            },
+        };
+        let follows_other = [old, new].into_iter().flatten().any(is_elsewhere);
+        if self.is_move() || !follows_other && self.sides.iter().flatten().all(|side| side.build != Building::Unknown) {
+            return None;
+        }
+        match (old, new) {
+            (Some(old), Some(new)) if old.definition.root == new.definition.root && old.revision == new.revision => {
+                let [before, after] = [old, new].map(|app| BTreeSet::from_iter(texts(app, |_| !follows_other)));
+                before.symmetric_difference(&after).next().map(|(path, _)| *path)
+            }
+            _ => new.or(old)?.defined_in.first().map(PathBuf::as_path),
         }
     }
 
@@ -95,7 +100,7 @@ impl Share<'_> {
     /// Why the merge does not reach the cluster, to follow the target's name.
     fn obstacle(&self, base: &Base) -> Option<String> {
         let [Some(old), Some(new)] = self.apps() else { return None };
-        if self.is_move() || old.definition.root != new.definition.root {
+        if self.is_move() || old.definition.root != new.definition.root || old.revision != new.revision {
             return None;
         }
         match (&new.revision, &new.chart_version) {
@@ -118,6 +123,15 @@ impl Share<'_> {
     pub fn limit(&self, diff: &mut TargetDiff, base: &Base) {
         let Some(target) = self.sides[1].or(self.sides[0]) else { return };
         let has_changes = !diff.objects.is_empty() || diff.jobs.iter().any(|change| change.action != Action::Leave);
+        if self.sides[0].is_some_and(|old| !old.is_empty)
+            && self.successor.is_some_and(|new| new.is_built() && pruned::refuses_to_empty(new))
+        {
+            let name = self.successor.unwrap_or(target).listed_name();
+            diff.caveats.extend(
+                (!self.is_move())
+                    .then(|| format!("{name} would be empty, and Argo CD prunes nothing then without `allowEmpty`.")),
+            );
+        }
         if target.delivery == Delivery::Never {
             *diff = TargetDiff {
                 jobs: std::mem::take(&mut diff.jobs),
@@ -169,6 +183,18 @@ impl Share<'_> {
     }
 }
 
+/// A Namespace takes every job in it along, whoever applies those.
+pub fn stop_with_namespaces(changes: &mut [JobChange], deleted: &HashSet<(Cluster, Text)>) {
+    for change in changes.iter_mut().filter(|change| !matches!(change.action, Action::Add | Action::Remove)) {
+        if change.cluster.as_ref().is_some_and(|cluster| deleted.contains(&(cluster.clone(), change.namespace.clone())))
+        {
+            (change.action, change.runs[1], change.gpus.after, change.killed_pods) =
+                (Action::Remove, false, Some(0), None);
+            change.fields = vec![FieldChange::new("Namespace", &change.namespace, Node::NULL)];
+        }
+    }
+}
+
 impl JobChange {
     fn keeps_running(&mut self, action: Action) {
         (self.action, self.runs[1], self.gpus.after, self.is_restarted) =
@@ -182,7 +208,7 @@ fn texts(app: &App, is_wanted: impl Fn(&Path) -> bool) -> Vec<(&Path, &str)> {
 }
 
 /// Whether the job's own marks tell its app not to prune it.
-fn is_kept(old: Version) -> bool {
+pub fn is_kept(old: Version) -> bool {
     let is_hook = hooks::is_made_for_each_sync(old.job(), old.app(), &old.target.settings);
     old.app().is_some() && old.is_job_object() && (is_hook || super::rules::is_kept(old.job().root(), old.target))
 }

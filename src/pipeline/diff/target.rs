@@ -202,7 +202,7 @@ impl TargetDiff {
         let job = new.job();
         if action != Action::Leave {
             let mut findings = job.document.findings();
-            if action == Action::Restart {
+            if action == Action::Restart && fields.iter().all(|field| field.path != "target") {
                 rules::check_restart(old, new, fields, &mut findings);
             }
             rules::check_job_fields(new, fields, &mut findings);

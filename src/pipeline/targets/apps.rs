@@ -96,7 +96,10 @@ impl Resolver<'_> {
                 let built = app.build(&repo);
                 let is_asked_for = self.request.invocation.input.target.as_ref() == Some(&app.name);
                 if app.plugins.is_empty() || !built.texts.is_empty() || !built.errors.is_empty() {
-                    targets.push(Loaded { is_reported, ..as_written(app, built, home, is_asked_for) });
+                    targets.push(Loaded {
+                        is_reported,
+                        ..as_written(app, built, home, self.inputs(app, built, root), is_asked_for)
+                    });
                 }
             }
             for (at, source) in app.plugins.iter().enumerate().filter(|_| is_reported) {
@@ -106,6 +109,7 @@ impl Resolver<'_> {
                     targets.push(Loaded { spec: TargetSpec { name, ..target.spec }, ..target });
                 }
             }
+            targets.iter_mut().for_each(|target| target.spec.parent = app.parent.map(|at| apps[at].clone()));
             (targets, accounts)
         };
         let (targets, accounts): (Vec<_>, Vec<_>) = others.par_iter().map(load).unzip();
@@ -115,6 +119,17 @@ impl Resolver<'_> {
             of_outputs: of_outputs.into_iter().cloned().collect(),
             apps,
         })
+    }
+
+    /// Nobody knows what another plugin reads, so all in its folder counts, unless that is the whole repo.
+    fn inputs(&self, app: &App, built: &Built, root: &Path) -> Vec<Arc<Source>> {
+        let is_opaque = app.reads.is_empty() && app.plugins.is_empty() && app.definition.root.kind() == "Application";
+        if !is_opaque || built.errors.iter().all(|error| error.is_certain) {
+            return app.reads.clone();
+        }
+        let folders = app.folders.iter().filter(|folder| absolute(folder) != absolute(root));
+        let paths = folders.flat_map(|folder| discover::manifests_in(folder).unwrap_or_default());
+        paths.filter_map(|path| self.request.files.read(&path).ok()).collect()
     }
 
     fn covers_every_app(&self) -> bool {
@@ -251,7 +266,7 @@ fn cluster(app: &App, home: &Home) -> Cluster {
 }
 
 /// An app that its controller builds and applies.
-fn as_written(app: &Arc<App>, built: &Built, home: &Home, is_asked_for: bool) -> Loaded {
+fn as_written(app: &Arc<App>, built: &Built, home: &Home, inputs: Vec<Arc<Source>>, is_asked_for: bool) -> Loaded {
     let applied_by = match app.controller {
         Controller::ArgoCd => AppliedBy::ArgoCd,
         Controller::Flux => AppliedBy::Flux,
@@ -265,7 +280,8 @@ fn as_written(app: &Arc<App>, built: &Built, home: &Home, is_asked_for: bool) ->
         namespace: app.namespace.clone(),
     };
     target.files = built.texts.iter().filter(|text| !text.text().starts_with(output_dir::MARK)).map(file).collect();
-    let matters = !built.errors.is_empty() && (is_asked_for || may_hold_workload(app, built, &home.env.settings));
+    let matters =
+        !built.errors.is_empty() && (is_asked_for || may_hold_workload(app, built, &inputs, &home.env.settings));
     for error in built.errors.iter().cloned() {
         if error.is_certain {
             let mut found = build_failed(error);
@@ -282,19 +298,15 @@ fn as_written(app: &Arc<App>, built: &Built, home: &Home, is_asked_for: bool) ->
             }
         }
     }
-    target.builds.push(Build {
-        name: app.name.clone(),
-        inputs: app.reads.clone(),
-        has_succeeded: built.errors.is_empty(),
-    });
+    target.builds.push(Build { name: app.name.clone(), inputs, has_succeeded: built.errors.is_empty() });
     target
 }
 
 /// For an app that was not built, only its texts can tell.
-fn may_hold_workload(app: &App, built: &Built, settings: &Settings) -> bool {
+fn may_hold_workload(app: &App, built: &Built, inputs: &[Arc<Source>], settings: &Settings) -> bool {
     let mut definition = String::new();
     yaml::write(&app.definition.root, &mut definition);
-    let texts = || app.reads.iter().chain(&built.withheld).map(|text| text.text()).chain([definition.as_str()]);
+    let texts = || inputs.iter().chain(&built.withheld).map(|text| text.text()).chain([definition.as_str()]);
     let fails = built.errors.iter().any(|error| error.is_certain);
     let signs = Signs::of(texts(), settings);
     signs.holds_job()

@@ -146,7 +146,7 @@ pub fn resolve(request: &Request) -> Result<Listing, Failure> {
         let covered: HashSet<_> = listing.targets.iter().filter_map(|target| target.spec.env.name()).collect();
         listing.envs_left_out = request.invocation.file.envs().filter(|(name, _)| !covered.contains(name)).count();
         if let Some(name) = &request.invocation.input.target {
-            listing.narrow(name, side.is_base())?;
+            listing.narrow(name, side.is_base() || request.before.is_some_and(|base| !base.targets.is_empty()))?;
         }
     }
     Ok(listing)
@@ -204,11 +204,11 @@ fn make_names_unique(targets: &mut [Loaded]) {
 }
 
 impl Listing {
-    /// A base may well lack the target.
-    fn narrow(&mut self, name: &str, is_base: bool) -> Result<(), Failure> {
+    /// One side of a merge may well lack the target.
+    fn narrow(&mut self, name: &str, may_lack: bool) -> Result<(), Failure> {
         self.targets.iter_mut().for_each(|target| target.is_reported = target.spec.listed_name() == name);
         let chosen = self.targets.iter().find(|target| target.is_reported).map(|target| &target.spec);
-        if chosen.is_none() && !is_base {
+        if chosen.is_none() && !may_lack {
             let known = self.targets.iter().map(|target| target.spec.listed_name());
             let hint = words::closest(name, known).map(|meant| format!("did you mean `{meant}`? "));
             let help = format!("{}`muster targets` lists them", hint.unwrap_or_default());

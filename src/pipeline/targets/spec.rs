@@ -33,7 +33,11 @@ pub struct TargetSpec {
     pub app: Option<Arc<App>>,
     /// The overlay or the release, if nobody applies it, as `[[sources]]` would declare it.
     pub source: Option<BuildSource>,
+    /// The app that applies the definition of that one.
+    pub parent: Option<Arc<App>>,
     pub build: Building,
+    /// Whether it has no object at all. The index stage finds that out.
+    pub is_empty: bool,
     /// The runtimes that its env renders and that it does not read.
     pub(super) unread_runtimes: Arc<[Document]>,
 }
@@ -94,6 +98,8 @@ impl TargetSpec {
             env: env.clone(),
             settings: env.settings.clone(),
             app: None,
+            parent: None,
+            is_empty: false,
             source: None,
             build: Building::Whole,
             unread_runtimes: Arc::default(),

@@ -100,7 +100,7 @@ pub fn jobs(merge: &Merge) -> String {
             Action::Add if change.fields.is_empty() => "new job".into(),
             Action::Add => format!("{}: the old job is not pruned, and runs on", cause(&change.fields)),
             Action::Orphan => "removed from Git, but not pruned: it runs on".into(),
-            Action::Remove => "removed from Git".into(),
+            Action::Remove if change.fields.is_empty() => "removed from Git".into(),
             _ => cause(&change.fields),
         };
         let effect = diff::update_effect(change).map(|effect| format!(": {effect}")).unwrap_or_default();
