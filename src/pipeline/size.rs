@@ -5,6 +5,7 @@ use super::resolve::Resolved;
 use super::stages::Context;
 use super::{AppliedBy, adopt};
 use crate::base::diagnostic::{Diagnostic, Failure, rules};
+use crate::cluster::Inventory;
 use crate::job::{self, Job};
 use crate::sizing::lock::Locked;
 use crate::sizing::{self, Aftermath, Candidate, Outcome, Pin};
@@ -41,11 +42,12 @@ pub fn size(
     let seen: Vec<_> = targets.iter_mut().zip(contexts).map(look).collect::<Result<_, _>>()?;
     // Each candidate has the position of its target and its own position there.
     let (mut candidates, mut places, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
+    let mut origins = Vec::new();
     for (of_target, (resolved, context)) in targets.iter().zip(contexts).enumerate() {
         let jobs: Vec<_> = resolved.iter().map(|resolved| &resolved.job).collect();
         let pins = pins(&jobs, context, &mut tallies[of_target].diagnostics)?;
         let pins = pins.into_iter().zip(&seen[of_target]).map(|(pin, seen)| seen.size.map_or(pin, Pin::Locked));
-        let mut own = Vec::new();
+        let (mut own, start) = (Vec::new(), candidates.len());
         for (at, (job, pin)) in jobs.into_iter().zip(pins).enumerate() {
             // A made-up count says nothing of the real job, and must take no room from the others.
             own.push(job.has_unknown_size().then(|| {
@@ -65,11 +67,16 @@ pub fn size(
             }
         }
         outcomes.push(own);
+        if contexts.len() > 1 && context.target.env.selection.is_of_app {
+            let pinned = pin_as_the_plugin_would(&mut candidates[start..], context);
+            origins.extend(pinned.into_iter().map(|(at, origin)| (start + at, origin)));
+        }
     }
     // A job that could not be read is missing too, and runs on.
     let is_whole = !tallies.iter().flat_map(|tally| &tally.diagnostics).any(Diagnostic::is_refusal);
     let removed = if is_whole { pruning.jobs(targets.iter().flatten().map(|it| it.job.id())) } else { Vec::new() };
-    let sizing = sizing::size(&candidates, &removed, inventory, &first.settings);
+    let mut sizing = sizing::size(&candidates, &removed, inventory, &first.settings);
+    origins.into_iter().for_each(|(at, origin)| sizing.outcomes[at].origin = origin);
     for (candidate, found) in sizing.diagnostics {
         let (of_target, at) = places[candidate];
         let Resolved { job, is_sound } = &targets[of_target][at];
@@ -90,6 +97,24 @@ pub fn size(
         tallies[at].diagnostics.extend(adopt::settle(resolved, &seen[at], &contexts[at])?);
     }
     Ok((outcomes, sizing.aftermath))
+}
+
+/// The plugin sees only its own app, so that is where an unlocked job gets its count, whatever other apps take.
+/// Returns the position of each such job, with where its count comes from.
+fn pin_as_the_plugin_would(candidates: &mut [Candidate], context: &Context) -> Vec<(usize, sizing::Origin)> {
+    let is_open = |it: &Candidate| it.job.auto_size.is_some() && !matches!(it.pin, Pin::Locked(_));
+    let mut origins = Vec::new();
+    if candidates.iter().any(is_open) {
+        let alone = Inventory::new(context.inventory.snapshot.clone(), context.inventory.repo.clone());
+        let outcomes = sizing::size(candidates, &[], &alone, &context.target.settings).outcomes;
+        for (at, (candidate, outcome)) in candidates.iter_mut().zip(outcomes).enumerate() {
+            if let (true, Some(size)) = (is_open(candidate), outcome.size) {
+                candidate.pin = Pin::Locked(size);
+                origins.push((at, outcome.origin));
+            }
+        }
+    }
+    origins
 }
 
 /// What holds each job at its size. With `--locked`, a job that the lock does not hold is also reported.

@@ -107,6 +107,17 @@ fn the_plugin_knows_of_a_class_that_another_app_brings() {
 }
 
 #[test]
+fn an_unlocked_job_has_the_count_that_the_plugin_gives_it_without_seeing_other_apps() {
+    let repo = synced_repo();
+    let unlocked = json!({ "name": "muster", "parameters": [{ "name": "locked", "string": "false" }] });
+    repo.write("apps/east.yaml", app("east", "east", |spec| spec["source"]["plugin"] = unlocked));
+    repo.write("east/job.yaml", automatic("east")).write("cluster.json", list([gpu_node("n", 6)]));
+    let plan = repo.write("muster.toml", "snapshot = 'cluster.json'").muster("plan --format json").json();
+    assert_eq!((&plan["jobs"][0]["sizing"]["size"], &plan["jobs"][0]["origin"]), (&json!(6), &json!("fitted")));
+    assert!(fits(&repo).contains(&"busy".into()));
+}
+
+#[test]
 fn one_job_in_two_apps_clashes_only_if_they_surely_share_a_cluster() {
     let repo = synced_repo();
     repo.write("west/job.yaml", named("east")).muster("check").exits(1).says("`east` and `west` both apply the job");
