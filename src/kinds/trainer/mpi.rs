@@ -142,7 +142,10 @@ pub fn check(train: TrainJob, set: JobSet, findings: &mut Findings) {
         findings.report(&WORKER_WITHOUT_SSHD, &node["command"], message, "run `/usr/sbin/sshd -De`");
     }
     let command = &train.trainer()["command"];
-    if !command.is_empty() && *command == node["command"] && !has_sshd {
+    // The arguments that were meant for sshd stay behind, and may well name it.
+    let mut others = pod::all_containers(nodes.pod_spec()).filter(|other| other["name"].str() != NODE);
+    let keeps_sshd = node["lifecycle"].exists() || mentions(command, "sshd") || others.any(|it| mentions(it, "sshd"));
+    if !command.is_empty() && *command == node["command"] && !keeps_sshd {
         let label = &nodes.0["template"].labels()[STEP_LABEL];
         let message = "with this label the job's `command` replaces sshd on the nodes too, so the launcher has nothing to connect to";
         findings
