@@ -86,6 +86,9 @@ fn a_deployment_is_a_job_only_with_accelerators() {
     assert_eq!(plain.muster("check --format json").json()["summary"]["jobs"], 0);
     assert_eq!(findings(DEPLOYMENT), NONE);
     assert_eq!(findings(&DEPLOYMENT.replace("'1']", "'2']")), ["parallelism-does-not-fit"]);
+    let copies = |flags: &str| findings(&DEPLOYMENT.replace("'1']", &format!("'1', --data-parallel-size=2{flags}]")));
+    assert_eq!(copies(""), ["parallelism-does-not-fit"]);
+    assert_eq!(copies(", --data-parallel-size-local=1, --data-parallel-address=head"), NONE);
     let by_image = DEPLOYMENT.replace("command: [vllm, serve, ", "args: [").replace("'1']", "'2']");
     assert_eq!(findings(&by_image), NONE);
     assert_eq!(findings(&by_image.replace("example.com/server", "vllm/vllm-openai")), ["parallelism-does-not-fit"]);
@@ -120,6 +123,9 @@ fn flink_has_enough_task_managers_for_its_slots() {
 fn spark_needs_a_driver_and_an_executor_with_its_overhead() {
     let repo = Repo::with_job(SPARK);
     assert_eq!((findings(SPARK), planned(&repo, 3, &[])["gpus"].take()), (vec![], json!(3)));
+    let by_property = "sparkConf: {spark.executor.resource.gpu.amount: '2', spark.executor.resource.gpu.vendor: amd.com}";
+    let configured = SPARK.replace(", gpu: {name: nvidia.com/gpu, quantity: 1}", "").replace("type: Python", by_property);
+    assert_eq!(planned(&Repo::with_job(&configured), 3, &[])["gpus"], 6);
     let node = |memory: &str| {
         let amounts = json!({ "cpu": "64", "memory": memory, "pods": "10", "nvidia.com/gpu": "8" });
         json!({ "apiVersion": "v1", "kind": "Node", "metadata": { "name": "a" }, "status": { "allocatable": amounts } })
@@ -134,6 +140,8 @@ fn spark_needs_a_driver_and_an_executor_with_its_overhead() {
 #[test]
 fn kserve_services_count_their_replicas_and_workers() {
     assert_eq!((findings(INFERENCE), planned(&Repo::with_job(INFERENCE), 4, &[])["gpus"].take()), (vec![], json!(4)));
+    let split = INFERENCE.replace("name: '',", "args: [--tensor_parallel_size=4],");
+    assert_eq!(findings(&split), ["parallelism-does-not-fit"]);
     let pod = "{containers: [{name: main, resources: {limits: {nvidia.com/gpu: 8}}}]}";
     let llm = format!(
         "apiVersion: serving.kserve.io/v1alpha2\nkind: LLMInferenceService\nmetadata: {{name: chat}}\n\
@@ -147,6 +155,7 @@ fn a_container_in_an_unknown_kind_is_judged_around_its_placeholders() {
     let repo = Repo::with_job(WORKFLOW);
     assert_eq!(repo.findings(""), ["judged-by-shape"]);
     assert_eq!(planned(&repo, 8, &[])["fit"], "unknown");
+    assert_eq!(Repo::with_job(&WORKFLOW.replace("resources:", "computeResources:")).findings(""), ["judged-by-shape"]);
     repo.edit("job.yaml", "{limits: {nvidia.com/gpu: 1, ", "{requests: {nvidia.com/gpu: 1}, limits: {");
     repo.muster("check").exits(0).says("warning[invalid-resources]");
 }

@@ -6,7 +6,7 @@ use super::roles::count_or;
 use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
 use crate::job::{Dormant, Duty, Role, Update};
-use crate::yaml::{Node, map};
+use crate::yaml::{Node, list, map};
 
 pub const SERVICE: Assembler = Assembler { read: read_service, on_update };
 pub const LLM_SERVICE: Assembler = Assembler { read: read_llm_service, on_update };
@@ -47,6 +47,11 @@ fn read_service(root: &Node, findings: &mut Findings) -> Assembly {
         if let Some(server) = SERVERS.split(' ').find_map(|key| component.get(key)) {
             let mut container = pick(server, CONTAINER_FIELDS);
             container.remove("name");
+            // These runtimes hand their arguments to vLLM. With workers, a server has more GPUs than are in sight.
+            let format = server["modelFormat"]["name"].str().to_lowercase();
+            if matches!(format.as_str(), "huggingface" | "vllm") && !component["workerSpec"].exists() {
+                container.set_default("command", list!["vllm", "serve"]);
+            }
             main_container(&mut spec, "kserve-container").merge(&container);
         }
         let replicas = count_or(&component["minReplicas"], 1, findings);

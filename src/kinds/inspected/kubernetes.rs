@@ -1,4 +1,4 @@
-//! Kubernetes' own Deployments, StatefulSets, DaemonSets and Pods, when they ask for accelerators.
+//! Kubernetes' own Deployments, ReplicaSets, StatefulSets, DaemonSets and Pods, when they ask for accelerators.
 
 use crate::job::{Expansion, Job, Update};
 use crate::kinds::stateful_set;
@@ -10,7 +10,7 @@ pub fn serves(group: &str) -> bool {
 }
 
 pub fn is_workload(root: &Node) -> bool {
-    matches!((root.group(), root.kind()), ("apps", "Deployment" | "StatefulSet" | "DaemonSet") | ("", "Pod"))
+    matches!((root.group(), root.kind()), ("apps", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet") | ("", "Pod"))
 }
 
 /// Nothing stands between such an object and its Pods, so it is judged as itself.
@@ -54,7 +54,7 @@ pub fn on_update(root: &Node) -> Option<fn(&[&str]) -> Update> {
         None
     } else if root.kind() == "Pod" {
         Some(of_pod)
-    } else if spec["updateStrategy"]["type"].str() == "OnDelete" || spec["paused"].is_true() {
+    } else if spec["updateStrategy"]["type"].str() == "OnDelete" || spec["paused"].is_true() || root.kind() == "ReplicaSet" {
         Some(|keys| of_set(keys, Update::Ignored))
     } else {
         Some(|keys| of_set(keys, Update::Restarts))

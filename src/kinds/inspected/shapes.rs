@@ -46,11 +46,16 @@ pub fn asks_for_accelerators(spec: &Node, settings: &Settings) -> bool {
 }
 
 fn has_accelerators(container: &Node, settings: &Settings) -> bool {
-    let mut amounts = ["limits", "requests"].into_iter().flat_map(|side| container["resources"][side].entries());
+    let mut amounts = ["limits", "requests"].into_iter().flat_map(|side| resources_of(container)[side].entries());
     amounts.any(|(name, amount)| {
         settings.accelerators.includes(name)
             && amount.as_quantity().map_or_else(|| holds_placeholder(amount.str()), |amount| !amount.is_zero())
     })
+}
+
+/// Tekton has a name of its own for them.
+fn resources_of(container: &Node) -> &Node {
+    container["resources"].or(&container["computeResources"])
 }
 
 fn pieces(root: &Node, settings: &Settings) -> Vec<Piece> {
@@ -151,7 +156,7 @@ fn as_container(node: &Node) -> Node {
         "envFrom" | "resources" => true,
         _ => node["image"].as_str().is_some(),
     });
-    container.set("resources", node.get("resources").map(|resources| pick(resources, "limits requests claims")));
+    container.set("resources", resources_of(node).non_empty().map(|resources| pick(resources, "limits requests claims")));
     if !Syntax::DnsLabel.accepts(node["name"].str()) {
         container.remove("name");
     }

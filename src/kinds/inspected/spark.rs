@@ -100,6 +100,8 @@ fn set_resources(application: &Node, name: &str, resources: &mut Node) {
     }
     if let Some(device) = own["gpu"]["name"].as_str() {
         resources["limits"].set(device, &own["gpu"]["quantity"]);
+    } else if let Some(vendor) = setting("resource.gpu.vendor").as_str() {
+        resources["limits"].set(&format!("{vendor}/gpu"), setting("resource.gpu.amount"));
     }
 }
 

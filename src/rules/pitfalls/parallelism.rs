@@ -18,7 +18,7 @@ rules! {
 
 pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     let Some(program) = role.program().filter(|program| program.0.len() > 1) else { return };
-    if let Some(needed) = program.server_gpus() {
+    if let Some(needed) = program.local_server_gpus().or_else(|| program.server_gpus()) {
         return check_server(job, role, program, &needed, findings);
     }
     if !job.facts().is_expanded() {

@@ -134,6 +134,18 @@ impl<'w> Program<'w> {
         self.server().and_then(|_| self.product(&SERVER_PARALLEL))
     }
 
+    /// What all the copies of the model take that one vLLM process runs. Gives `None` if some may be on other nodes.
+    pub fn local_server_gpus(self) -> Option<Product> {
+        let is_spread = |word: &Word| {
+            let flag = word.text.replace('_', "-");
+            flag.starts_with("--data-parallel-") && !matches!(flag.split('=').next(), Some("--data-parallel-size"))
+                || ["-dpl", "-dpa", "-dpr", "-dpb", "-dpn", "--config", "--headless"].iter().any(|it| flag.starts_with(it))
+                || word.is_opaque()
+        };
+        let is_local = self.server() == Some("vLLM") && !self.0.iter().any(is_spread) && self.setting("nnodes").is_unset();
+        is_local.then(|| self.product(&[&SERVER_PARALLEL[..], &["data_parallel_size dp"]].concat()))?
+    }
+
     pub fn is_probe(self) -> bool {
         PROBES.contains(&self.name())
     }
