@@ -142,3 +142,13 @@ fn a_wrapper_has_the_pods_and_the_faults_of_what_it_wraps() {
         ["not-checked", "missing-main-container"]
     );
 }
+
+#[test]
+fn a_subgroup_of_any_size_is_refused_without_listing_its_hosts() {
+    let pod = "{spec: {containers: [{name: a, image: a, resources: {limits: {google.com/tpu: 4}}}]}}";
+    let repo = Repo::with_job(&format!(
+        "apiVersion: leaderworkerset.x-k8s.io/v1\nkind: LeaderWorkerSet\nmetadata: {{name: chat}}\nspec: \
+         {{leaderWorkerTemplate: {{size: 2, subGroupPolicy: {{subGroupSize: 2147483647}}, workerTemplate: {pod}}}}}\n"
+    ));
+    assert_eq!(repo.findings(""), ["invalid-value"]);
+}

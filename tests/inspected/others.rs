@@ -123,8 +123,10 @@ fn flink_has_enough_task_managers_for_its_slots() {
 fn spark_needs_a_driver_and_an_executor_with_its_overhead() {
     let repo = Repo::with_job(SPARK);
     assert_eq!((findings(SPARK), planned(&repo, 3, &[])["gpus"].take()), (vec![], json!(3)));
-    let by_property = "sparkConf: {spark.executor.resource.gpu.amount: '2', spark.executor.resource.gpu.vendor: amd.com}";
-    let configured = SPARK.replace(", gpu: {name: nvidia.com/gpu, quantity: 1}", "").replace("type: Python", by_property);
+    let by_property =
+        "sparkConf: {spark.executor.resource.gpu.amount: '2', spark.executor.resource.gpu.vendor: amd.com}";
+    let configured =
+        SPARK.replace(", gpu: {name: nvidia.com/gpu, quantity: 1}", "").replace("type: Python", by_property);
     assert_eq!(planned(&Repo::with_job(&configured), 3, &[])["gpus"], 6);
     let node = |memory: &str| {
         let amounts = json!({ "cpu": "64", "memory": memory, "pods": "10", "nvidia.com/gpu": "8" });

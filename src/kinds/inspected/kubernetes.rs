@@ -10,7 +10,10 @@ pub fn serves(group: &str) -> bool {
 }
 
 pub fn is_workload(root: &Node) -> bool {
-    matches!((root.group(), root.kind()), ("apps", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet") | ("", "Pod"))
+    matches!(
+        (root.group(), root.kind()),
+        ("apps", "Deployment" | "ReplicaSet" | "StatefulSet" | "DaemonSet") | ("", "Pod")
+    )
 }
 
 /// Nothing stands between such an object and its Pods, so it is judged as itself.
@@ -54,7 +57,10 @@ pub fn on_update(root: &Node) -> Option<fn(&[&str]) -> Update> {
         None
     } else if root.kind() == "Pod" {
         Some(of_pod)
-    } else if spec["updateStrategy"]["type"].str() == "OnDelete" || spec["paused"].is_true() || root.kind() == "ReplicaSet" {
+    } else if spec["updateStrategy"]["type"].str() == "OnDelete"
+        || spec["paused"].is_true()
+        || root.kind() == "ReplicaSet"
+    {
         Some(|keys| of_set(keys, Update::Ignored))
     } else {
         Some(|keys| of_set(keys, Update::Restarts))

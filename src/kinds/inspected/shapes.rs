@@ -156,7 +156,8 @@ fn as_container(node: &Node) -> Node {
         "envFrom" | "resources" => true,
         _ => node["image"].as_str().is_some(),
     });
-    container.set("resources", resources_of(node).non_empty().map(|resources| pick(resources, "limits requests claims")));
+    container
+        .set("resources", resources_of(node).non_empty().map(|resources| pick(resources, "limits requests claims")));
     if !Syntax::DnsLabel.accepts(node["name"].str()) {
         container.remove("name");
     }

@@ -32,7 +32,7 @@ pub fn add_variables(set: LeaderWorkerSet, place: &Place, spec: &mut Node) {
     // A leader with no TPUs is no host, and the workers' numbers start one lower.
     let first_host = u32::from(!is_requested(set.leader_template()));
     let position = place.worker.saturating_sub(first_host);
-    let (hosts, position) = match set.subgroup_size() {
+    let (hosts, position) = match set.subgroup_size().map(|part| part.min(set.size())) {
         Some(part) => {
             holders.truncate(1);
             let subgroup = if first_host == 1 { position / part } else { place.subgroup.unwrap_or_default() };

@@ -66,10 +66,7 @@ impl Making<'_> {
         if head.0["enableIngress"].is_true() {
             out.add(self.ingress());
         }
-        let mut selector = self.head_selector();
-        if let Some(application) = head.template().labels().get(APPLICATION.0) {
-            selector.set(APPLICATION.0, application);
-        }
+        let selector = self.own_head_selector();
         let mut service = self.head_service(self.head_service_name(), &selector);
         service["metadata"]["labels"].merge(&selector);
         for (key, value) in cluster.spec["headServiceAnnotations"].entries() {
@@ -132,7 +129,14 @@ impl Making<'_> {
         service
     }
 
-    pub fn head_selector(&self) -> Node {
+    /// The cluster's own Service follows the head's template in this one label.
+    pub fn own_head_selector(&self) -> Node {
+        let mut selector = self.head_selector();
+        selector.merge(&map! { APPLICATION.0 => &self.cluster.head().template().labels()[APPLICATION.0] });
+        selector
+    }
+
+    fn head_selector(&self) -> Node {
         map! {
             CLUSTER_LABEL => &self.name,
             NODE_TYPE_LABEL => "head",

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Making;
-use super::cluster::{APPLICATION, Group, Owner, RayCluster};
+use super::cluster::{Group, Owner, RayCluster};
 use super::pods::{SHARED_MEMORY, START_COMMAND};
 use super::start::{DASHBOARD_PORT, GCS_PORT, StartLine};
 use crate::base::diagnostic::{Findings, Severity, rules};
@@ -61,10 +61,7 @@ impl Making<'_> {
     }
 
     fn check_selected(&self, labels: &Node, findings: &mut Findings) {
-        let mut selector = self.head_selector();
-        if let Some(application) = self.cluster.head().template().labels().get(APPLICATION.0) {
-            selector.set(APPLICATION.0, application);
-        }
+        let selector = self.own_head_selector();
         for (key, _) in selector.entries().iter().filter(|(key, wanted)| labels[key.as_str()] != *wanted) {
             let message = format!("with this `{key}` the head's Service does not select it, so nothing finds the head");
             findings.report(&RAY_NODE_NEVER_JOINS, &labels[key.as_str()], message, "remove the label");

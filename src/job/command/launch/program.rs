@@ -139,10 +139,13 @@ impl<'w> Program<'w> {
         let is_spread = |word: &Word| {
             let flag = word.text.replace('_', "-");
             flag.starts_with("--data-parallel-") && !matches!(flag.split('=').next(), Some("--data-parallel-size"))
-                || ["-dpl", "-dpa", "-dpr", "-dpb", "-dpn", "--config", "--headless"].iter().any(|it| flag.starts_with(it))
+                || ["-dpl", "-dpa", "-dpr", "-dpb", "-dpn", "--config", "--headless"]
+                    .iter()
+                    .any(|it| flag.starts_with(it))
                 || word.is_opaque()
         };
-        let is_local = self.server() == Some("vLLM") && !self.0.iter().any(is_spread) && self.setting("nnodes").is_unset();
+        let is_local =
+            self.server() == Some("vLLM") && !self.0.iter().any(is_spread) && self.setting("nnodes").is_unset();
         is_local.then(|| self.product(&[&SERVER_PARALLEL[..], &["data_parallel_size dp"]].concat()))?
     }
 
