@@ -160,7 +160,7 @@ fn write(folder: &Path, rendering: &Rendering, target: &Target) -> Result<bool, 
 
 fn compare(folder: &Path, rendering: &Rendering, target: &Target, confidential: &Confidential) -> Outcome {
     let (settings, jobs) = (&target.settings, &target.jobs);
-    let mut diff = confidential.conceal(&output_dir::diff(folder, rendering)?);
+    let mut diff = confidential.conceal_diff(&output_dir::diff(folder, rendering)?);
     let lock = Lock::read(settings)?;
     let wanted = lock.updated(jobs, rendering.scope.is_none(), settings);
     if !settings.locked && wanted != lock {

@@ -13,6 +13,8 @@ pub enum Rival {
     TimeToLive,
     /// It suspends and resumes the job.
     Kueue,
+    /// Kueue lowers the count to what fits, and refuses to have it raised again.
+    PartialAdmission,
     Autoscaler,
 }
 
@@ -54,4 +56,22 @@ fn is_scaled([namespace, kind, name]: [&str; 3], repo: &[Document]) -> bool {
         // KEDA's ScaledObject may leave the kind out.
         target["name"].str() == name && target["kind"].as_str().unwrap_or("Deployment") == kind
     })
+}
+
+/// The contested fields that cannot be left out, since the job needs them or restarts when they go.
+pub fn lasting(job: &Job) -> Vec<(Path, Rival)> {
+    let (root, spec) = (job.root(), &job.root()["spec"]);
+    let deletes_itself = |policy: &Node| policy["policy"].str() == "DeleteSelf";
+    let strategy = &spec["deletionStrategy"];
+    let mut policies = strategy["deletionRules"].items().iter().chain([&strategy["onSuccess"], &strategy["onFailure"]]);
+    let is_admitted_in_part =
+        root.labels()[KUEUE_QUEUE_LABEL].exists() && root.annotations()["kueue.x-k8s.io/job-min-parallelism"].exists();
+    let found = match job.kind.name {
+        "RayJob" if policies.any(deletes_itself) => ("deletionStrategy", Rival::TimeToLive),
+        "SparkApplication" => ("timeToLiveSeconds", Rival::TimeToLive),
+        "Workflow" => ("ttlStrategy", Rival::TimeToLive),
+        "Job" if is_admitted_in_part => ("parallelism", Rival::PartialAdmission),
+        _ => return Vec::new(),
+    };
+    Vec::from_iter(spec[found.0].exists().then(|| (Path::of(&["spec", found.0]), found.1)))
 }

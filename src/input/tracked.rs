@@ -32,3 +32,9 @@ pub fn empty_submodules(folder: &Path) -> Vec<PathBuf> {
         settings.filter(|(key, _)| key.trim() == "path").map(|(_, path)| folder.join(path.trim().trim_matches('"')));
     paths.filter(|path| fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none())).collect()
 }
+
+/// Whether `.gitignore` keeps the file out of the repo in the working directory.
+pub fn is_ignored(path: &Path) -> bool {
+    let arguments = ["check-ignore", "--quiet", "--"].map(Path::new);
+    Git::new(Path::new(".")).run(arguments.into_iter().chain([path]), b"").is_ok()
+}

@@ -153,7 +153,7 @@ pub(super) fn check(subject: &Subject, size: Option<u32>, target: &TargetSpec, f
     } else if let (Delivery::AsWritten, Some(app)) = (delivery, app) {
         return deliver::check_applied_as_written(subject, &app.definition.root, findings);
     } else if is_synced_as_object(job, settings, delivery) {
-        deliver::check_job_object(subject, findings);
+        deliver::check_job_object(subject, app.map(|app| &app.definition.root), findings);
     } else {
         return;
     }

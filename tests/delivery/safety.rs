@@ -80,12 +80,26 @@ fn so_must_one_that_cuts_off_a_reference() {
     let client =
         |address: &str| named("client") + &format!("              env: [{{name: PEER, value: '{address}'}}]\n");
     let batch = fixture("workloads/jobs/job.yaml");
+    let expression = json!({ "key": "job-name", "operator": "In", "values": ["embed"] });
+    let rule =
+        json!({ "apiGroups": ["batch"], "resources": ["jobs/status"], "resourceNames": ["embed"], "verbs": ["get"] });
+    let role = json!({ "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": { "name": "r" }, "rules": [rule] });
     for (job, user, is_cut_off) in [
         (SERVER, service(json!({ "leaderworkerset.sigs.k8s.io/name": "serve" })), true),
         (SERVER, service(json!({ "app": "serve" })), false),
         (SERVER, autoscaler("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "serve"), true),
         (SERVER, autoscaler("apps/v1", "Deployment", "serve"), false),
         (&batch, service(json!({ "job-name": "embed" })), true),
+        (
+            &batch,
+            object(
+                "networking.k8s.io/v1",
+                "NetworkPolicy",
+                json!({ "podSelector": { "matchExpressions": [expression] } }),
+            ),
+            true,
+        ),
+        (&batch, role.to_string(), true),
         (&named("train"), client("http://train-worker-0.team-a.svc:2222"), true),
         (&named("train"), client("train-worker-0.team-b.svc"), false),
         (&named("train"), client("/logs/train-worker-0"), false),
@@ -278,4 +292,45 @@ fn only_the_marks_of_the_app_at_hand_count() {
         let (merge, _) = plan(committed(&repo).edit("jobs/job.yaml", "train:1", "train:2"));
         assert_eq!(merge["changes"][0]["fields"][0]["effect"], effect);
     }
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn a_base_stands_out_only_if_another_job_has_it_too() {
+    for (overlays, shared) in [(&["a"][..], json!([])), (&["a", "b"], json!(["base/job.yaml"]))] {
+        let repo = Repo::new();
+        repo.write("base/job.yaml", named("train")).write("base/kustomization.yaml", "resources: [job.yaml]");
+        let mut settings = String::new();
+        for name in overlays {
+            repo.write(&format!("{name}/kustomization.yaml"), format!("resources: [../base]\nnamePrefix: {name}-"));
+            settings += &format!("[[sources]]\nkustomize = '{name}'\n");
+        }
+        let (merge, _) =
+            plan(committed(repo.write("muster.toml", settings)).edit("base/job.yaml", "train:1", "train:2"));
+        assert_eq!(merge["changes"][0]["sharedFiles"], shared);
+    }
+}
+
+#[test]
+fn a_job_goes_with_the_definition_of_its_kind() {
+    let version = json!({ "name": "v1", "served": true, "storage": true,
+        "schema": { "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } } });
+    let spec = json!({ "group": "kubeflow.org", "scope": "Namespaced", "names": { "kind": "TFJob", "plural": "tfjobs" }, "versions": [version] });
+    let definition =
+        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", spec).replace("user", "tfjobs.kubeflow.org");
+    let repo = repo("auto", &named("a"));
+    let (merge, findings) = plan(committed(repo.write("jobs/crd.json", definition)).remove("jobs/crd.json"));
+    assert_eq!((&merge["changes"][0]["action"], findings), (&json!("remove"), vec!["error prunes-data".into()]));
+}
+
+#[test]
+fn a_field_that_cannot_be_left_out_is_reported() {
+    let strategy = "\nspec:\n  deletionStrategy: {onSuccess: {policy: DeleteSelf}, onFailure: {policy: DeleteNone}}\n";
+    let ray = fixture("workloads/jobs/rayjob.yaml")
+        .replacen("\nspec:\n", strategy, 1)
+        .replace("Finishes: true", "Finishes: false");
+    repo("auto", &ray).muster("render").exits(1).says("error[ttl-reruns-job]");
+    let partial =
+        annotated(&queued(&fixture("workloads/jobs/job.yaml"), ""), "kueue.x-k8s.io/job-min-parallelism: '1'");
+    repo("auto", &partial).muster("render").says("warning[sync-undoes-field]");
 }

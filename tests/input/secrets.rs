@@ -108,3 +108,27 @@ fn nor_does_a_secret_show_in_what_builds_it() {
     committed(&repo);
     assert!(assert_hidden(&repo, &["render", "-k", "k", "--out", "out"]).contains("error[untracked-secret]"));
 }
+
+#[test]
+fn nor_is_a_variable_from_an_ignored_file_and_no_diff_shows_what_it_was() {
+    let repo = Repo::with_job(&format!("{TRAIN}              env: [{{name: A, value: '${{KEY}}'}}]\n"));
+    repo.write("muster.toml", "paths = ['job.yaml']\nout = 'out'\nemit = 'jobs'\nvar-files = ['.env']")
+        .write(".gitignore", ".env");
+    committed(repo.write(".env", format!("KEY={PRIVATE}")));
+    assert!(assert_hidden(&repo, &["render"]).contains("error[untracked-secret]"));
+    repo.muster("render --allow untracked-secret").exits(0);
+    repo.write(".env", "KEY=another-value");
+    assert!(assert_hidden(&repo, &["render", "--check", "--allow=untracked-secret"]).contains("is out of date"));
+}
+
+#[test]
+fn a_plan_hides_a_token_in_env_and_a_secrets_misspelt_key() {
+    let text = format!(
+        "{TRAIN}              env: [{{name: HF_TOKEN, value: {PRIVATE}1}}]\n---\n\
+         {{apiVersion: v1, kind: Secret, metadata: {{name: s}}, stringdata: {{t: {PRIVATE}1}}}}"
+    );
+    let repo = Repo::with_job(&text);
+    let plan =
+        committed(&repo).edit("job.yaml", "reviewers1", "reviewers2").muster("plan --base main").says("HF_TOKEN");
+    assert!(!plan.stdout.contains(PRIVATE), "{plan}");
+}

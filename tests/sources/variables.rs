@@ -204,6 +204,9 @@ fn no_job_is_delivered_with_a_variable_that_nothing_will_fill_in() {
         assert_eq!(repo.muster("render").exits(1).says("unfilled-placeholder").stdout, "");
         repo.muster("check --emit jobs").exits(1).says("unfilled-placeholder");
     }
+    let argument =
+        Repo::with_job(&format!("{JOB}              command: [python, a.py, '--x=${{UNSET}}', 'out=${{run.dir}}']\n"));
+    argument.muster("render --var OTHER=1").exits(1).says("`${UNSET}` is a placeholder").says("1 error");
     let repo = Repo::with_job(&in_image("${TAG}"));
     repo.write("env", "TAG=${VERSION}-cuda\n").muster("render --var-file env").exits(1).says("unfilled-placeholder");
     repo.write("env", "TAG=\"2\".1\n").muster("render --var-file env").exits(2).says("env:1: text follows");

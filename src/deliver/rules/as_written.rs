@@ -1,7 +1,7 @@
 //! What goes wrong when Argo CD or Flux applies a job again and again, just as it is written.
 
 use super::job_object::TTL_RERUNS_JOB;
-use crate::base::diagnostic::{Findings, rules};
+use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::source::Located;
 use crate::base::words;
 use crate::deliver::contested::{self, Rival};
@@ -11,6 +11,12 @@ use crate::rules::Subject;
 use crate::yaml::{Node, Path, Step};
 
 rules! {
+    /// A job has Argo CD's options `Force=true` and `Replace=true`, so every sync starts it again.
+    ///
+    /// Argo CD deletes and creates such an object whenever anything in its app is synced, edited or not. Remove the
+    /// options, or add `ApplyOutOfSyncOnly=true` to the app. It is an error where muster delivers the job.
+    SYNC_RESTARTS_JOB = "sync-restarts-job", Delivery, Warning;
+
     /// A job writes out a field that Kueue or an autoscaler changes, so each sync sets it back.
     ///
     /// Kueue clears `suspend` when it admits a job, and a sync that sets it again stops the Pods. An autoscaler's count is
@@ -31,12 +37,39 @@ pub fn check_applied_as_written(subject: &Subject, app: &Node, findings: &mut Fi
     let Subject { job, inventory, settings, .. } = *subject;
     let needs = job.operator.job_object(job);
     let is_hook = hooks::is_made_for_each_sync(job, Some(app), settings);
-    for (path, rival) in contested::of_job(job, &needs, &inventory.repo, is_hook) {
+    report_contested(job, contested::of_job(job, &needs, &inventory.repo, is_hook), app, Severity::Warning, findings);
+    if !is_hook {
+        check_as_is(subject, app, Severity::Warning, findings);
+    }
+    if !is_hook && takes_defaults_away(app, job, &needs) {
+        check_defaults(job, &needs, findings);
+    }
+}
+
+/// Judges what muster would leave in the job too. `app` is null if it is not known, and `loss` is the level of a rerun.
+pub fn check_as_is(Subject { job, settings, .. }: &Subject, app: &Node, loss: Severity, findings: &mut Findings) {
+    report_contested(job, contested::lasting(job), app, loss, findings);
+    let own = &job.root().annotations()["argocd.argoproj.io/sync-options"];
+    let options = app["spec"]["syncPolicy"]["syncOptions"].items().iter().chain([own]);
+    let option = |name: &str| options.clone().find(|written| written.str().contains(name));
+    let is_under_argo_cd = matches!(app.kind(), "" | "Application");
+    if let Some(force) = option("Force=true").filter(|_| is_under_argo_cd && option("Replace=true").is_some())
+        && option("ApplyOutOfSyncOnly=true").is_none()
+        && !job.is_chore(&settings.accelerators)
+    {
+        let message = "with `Force` and `Replace`, each sync of the app deletes the job and starts it again";
+        let help = "remove both; with `on-edit = \"auto\"`, muster replaces a job only when it is edited";
+        findings.report(&SYNC_RESTARTS_JOB, force, message, help).severity(loss);
+    }
+}
+
+fn report_contested(job: &Job, fields: Vec<(Path, Rival)>, app: &Node, loss: Severity, findings: &mut Findings) {
+    for (path, rival) in fields {
         let (rule, message, help) = match rival {
             Rival::TimeToLive => (
                 &TTL_RERUNS_JOB,
-                "the finished job is deleted after this time, and the next sync then runs it again",
-                "remove this TTL, and remove the job from Git when it has finished",
+                "the finished job is deleted, and the next sync then runs it again",
+                "remove this, and remove the job from Git when it has finished",
             ),
             _ if !restores(app, job.root(), &path) => continue,
             Rival::Kueue => (
@@ -44,16 +77,22 @@ pub fn check_applied_as_written(subject: &Subject, app: &Node, findings: &mut Fi
                 "Kueue changes `suspend` to start the job, and each sync sets it back, which stops the Pods",
                 "remove it; Kueue holds a job in its queue by itself",
             ),
+            Rival::PartialAdmission => (
+                &SYNC_UNDOES_FIELD,
+                "Kueue may lower this count to admit the job, and then refuses each sync that sets it back",
+                "have the sync ignore it, as with Argo CD's `ignoreDifferences`, or remove `job-min-parallelism`",
+            ),
             Rival::Autoscaler => (
                 &SYNC_UNDOES_FIELD,
                 "an autoscaler changes this count, and each sync sets it back",
                 "remove it, or have the sync ignore it, as with Argo CD's `ignoreDifferences`",
             ),
         };
-        findings.report(rule, job.root().at(&path.0), message, help);
-    }
-    if !is_hook && takes_defaults_away(app, job, &needs) {
-        check_defaults(job, &needs, findings);
+        findings.report(rule, job.root().at(&path.0), message, help).severity(if rival == Rival::TimeToLive {
+            loss
+        } else {
+            Severity::Warning
+        });
     }
 }
 

@@ -1,6 +1,7 @@
 //! What names a job that is delivered under another name, and so no longer finds it.
 
 use std::collections::HashMap;
+use std::iter::repeat;
 
 use super::renamed::{KEEP_NAME, UNSAFE_RENAME};
 use crate::base::diagnostic::Diagnostic;
@@ -9,14 +10,14 @@ use crate::base::words::excerpt;
 use crate::config::{OnEdit, Settings};
 use crate::k8s::document::Document;
 use crate::simulation::Simulation;
-use crate::yaml::{Node, Text};
+use crate::yaml::{Node, Text, text};
 
 /// A way to name a job, within a namespace.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Handle {
     /// A label of its Pods, with the value.
     Label(Text, Text),
-    /// Its kind and name.
+    /// The plural of its kind, in lower case, and its name.
     Object(Text, Text),
     Service(Text),
 }
@@ -68,12 +69,16 @@ fn handles(simulation: &Simulation) -> Vec<Handle> {
     let services = objects.iter().map(|object| &object.node).filter(|object| object.kind() == "Service");
     let services =
         services.map(Node::name).filter(|name| name.contains(&*job.name)).map(|name| Handle::Service(name.into()));
-    labels.chain(services).chain([Handle::Object(job.kind.name.into(), job.name.clone())]).collect()
+    labels.chain(services).chain([Handle::Object(plural(job.kind.name), job.name.clone())]).collect()
+}
+
+fn plural(kind: &str) -> Text {
+    text!("{}s", kind.to_lowercase())
 }
 
 fn mentions(object: &Node, namespace: &str) -> Vec<Mention> {
     let mut search = Search { namespace, found: Vec::new() };
-    ["spec", "data"].into_iter().for_each(|key| search.visit(key, &object[key]));
+    ["spec", "data", "rules"].into_iter().for_each(|key| search.visit(key, &object[key]));
     search.found
 }
 
@@ -96,8 +101,21 @@ impl Search<'_> {
                     self.add(None, Handle::Label(label.clone(), value.str().into()), value);
                 }
             }
+            "matchExpressions" => {
+                for value in node["values"].items() {
+                    self.add(None, Handle::Label(node["key"].str().into(), value.str().into()), value);
+                }
+            }
+            "rules" => {
+                for (kind, name) in
+                    node["resources"].items().iter().flat_map(|kind| repeat(kind).zip(node["resourceNames"].items()))
+                {
+                    let kind = kind.str().split('/').next().unwrap_or_default();
+                    self.add(None, Handle::Object(kind.into(), name.str().into()), name);
+                }
+            }
             "scaleTargetRef" | "targetRef" => {
-                self.add(None, Handle::Object(node.kind().into(), name.str().into()), name)
+                self.add(None, Handle::Object(plural(node.kind()), name.str().into()), name)
             }
             "service" | "backendRefs" | "to" if name.exists() => {
                 self.add(node["namespace"].as_str(), Handle::Service(name.str().into()), name);
@@ -150,7 +168,7 @@ pub fn check_links<'a>(jobs: impl Iterator<Item = &'a Links> + Clone, others: &[
         let mut finding = lost.remove(&key)?.finding.clone();
         let name = match handle {
             Handle::Label(key, value) => format!("the selector `{key}: {}`", excerpt(value)),
-            Handle::Object(kind, name) => format!("a reference to the {kind} `{name}`"),
+            Handle::Object(kind, name) => format!("a reference to `{kind}/{name}`"),
             Handle::Service(name) => format!("the address `{name}`"),
         };
         finding.message = format!("the job is delivered with its revision in its name, so {name} no longer finds it");

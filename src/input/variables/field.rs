@@ -20,6 +20,8 @@ pub struct Field {
     /// Whether the value has no space in it.
     is_word: bool,
     pub own_value: OwnValue,
+    /// Whether it is an argument of a command that starts no shell, in a run that has variables to fill in.
+    pub is_final_argument: bool,
 }
 
 /// What the script or its container has set a variable of the placeholder's name to, by the time the shell reads it.
@@ -48,7 +50,7 @@ pub fn fields(text: &str, placeholders: &[Placeholder], values: &Node) -> Option
     };
     let documents = yaml::parse_scratch(&masked(false)).or_else(|_| yaml::parse_scratch(&masked(true))).ok()?;
     let fields = vec![None; placeholders.len()];
-    let mut search = Search { text, placeholders, values, fields, keys: Vec::new(), env: Node::NULL };
+    let mut search = Search { text, placeholders, values, fields, keys: Vec::new(), container: Node::NULL };
     documents.iter().for_each(|document| search.visit(&document.root));
     Some(search.fields)
 }
@@ -69,13 +71,14 @@ struct Search<'a> {
     values: &'a Node,
     fields: Vec<Option<Field>>,
     keys: Vec<Text>,
-    /// The `env` of the container that the search is in.
-    env: Node,
+    /// The container that the search is in.
+    container: Node,
 }
 
 impl Search<'_> {
     fn visit(&mut self, node: &Node) {
-        let outer_env = node.get("env").map(|env| std::mem::replace(&mut self.env, env.clone()));
+        let is_container = ["env", "command"].iter().any(|key| node[*key].exists());
+        let outer = is_container.then(|| std::mem::replace(&mut self.container, node.clone()));
         for (key, value) in node.entries() {
             self.claim(value.key_span(), true);
             self.keys.push(key.clone());
@@ -86,8 +89,8 @@ impl Search<'_> {
         if node.as_str().is_some() {
             self.claim(node.value_span(), false);
         }
-        if let Some(env) = outer_env {
-            self.env = env;
+        if let Some(container) = outer {
+            self.container = container;
         }
     }
 
@@ -105,8 +108,18 @@ impl Search<'_> {
                 let earlier = made.partition_point(|(end, _)| range.start + end <= placeholder.range.start);
                 field.own_value = made[..earlier].last().map_or(OwnValue::Unset, |(_, value)| *value);
             }
+            // A name from `env` has a rule of its own, which says how to have the kubelet fill it in.
+            field.is_final_argument = field.is_argument()
+                && !self.values.is_empty()
+                && self.container["env"].named(placeholder.name).is_none()
+                && self.starts_no_shell();
             self.fields[at].get_or_insert(field);
         }
+    }
+
+    fn starts_no_shell(&self) -> bool {
+        let program = self.container["command"][0].str().rsplit('/').next().unwrap_or_default();
+        ["python", "torchrun", "accelerate", "vllm"].iter().any(|known| program.starts_with(known))
     }
 
     /// From where in `script` on the shell has each value of its own for `name`.
@@ -121,7 +134,7 @@ impl Search<'_> {
             word == self.values[name].str() || scan::placeholders(word).iter().any(is_itself)
         };
         let is_command = self.keys.last().is_some_and(|key| key == "command" || key == "args");
-        let from_env = self.env.named(name).filter(|_| is_command).map(|entry| {
+        let from_env = self.container["env"].named(name).filter(|_| is_command).map(|entry| {
             (0, entry["value"].value_span().range_in(Span::SCRATCH).and_then(|range| self.text.get(range)))
         });
         let judged = |(end, word): (usize, Option<&str>)| {
@@ -141,6 +154,7 @@ impl Field {
             is_word: !written.contains(char::is_whitespace),
             is_plain: !written.starts_with(['"', '\'']) && !written.contains('\n'),
             own_value: OwnValue::Unset,
+            is_final_argument: false,
         }
     }
 

@@ -112,7 +112,7 @@ fn lacks_value(placeholder: &Placeholder, field: &Field) -> bool {
     // `$name` in lower case is as likely to be a part of a pattern or a path, and `${env:HOME}` is for a program.
     let is_in_capitals = !placeholder.name.contains(char::is_lowercase);
     match placeholder.form {
-        Form::Braced(_) | Form::Computed if field.is_whole_env_value() => is_in_capitals,
+        Form::Braced(_) | Form::Computed if field.is_whole_env_value() || field.is_final_argument => is_in_capitals,
         _ if field.is_program_text() => false,
         Form::Bare | Form::Computed => is_in_capitals,
         Form::Braced(_) | Form::Foreign | Form::Capitals => true,

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::base::words;
 use crate::job::Update;
 use crate::k8s::digest::holds_quantities;
-use crate::pipeline::Confidential;
+use crate::pipeline::secrets::{Confidential, is_named_as_secret};
 use crate::yaml::{self, Node, Path, Step};
 
 /// Stands for a value of a Secret.
@@ -158,9 +158,8 @@ fn compare(before: &Node, after: &Node, place: Place, changes: &mut Vec<FieldCha
         for (side, map) in [before, after].into_iter().enumerate() {
             map.entries().iter().for_each(|(key, value)| keys.entry(key).or_insert([&ABSENT; 2])[side] = value);
         }
-        let is_secret = is_secret(before) || is_secret(after);
         for (key, [old, new]) in keys {
-            compare(old, new, place.key(key, is_secret && may_hold_values(key)), changes);
+            compare(old, new, place.key(key, is_secret(before, key) || is_secret(after, key)), changes);
         }
     } else if let Some(items) = items_by_name(before, after) {
         for NamedItem { name, at, old, new } in items {
@@ -177,13 +176,11 @@ fn compare(before: &Node, after: &Node, place: Place, changes: &mut Vec<FieldCha
     }
 }
 
-fn is_secret(object: &Node) -> bool {
-    object.kind() == "Secret"
-}
-
-/// kubectl copies a whole Secret into an annotation, so `metadata` counts too.
-fn may_hold_values(key: &str) -> bool {
-    matches!(key, "data" | "stringData" | "metadata")
+/// Whether the value under `key` is secret. kubectl copies a whole Secret into an annotation, so `metadata` counts too.
+fn is_secret(holder: &Node, key: &str) -> bool {
+    let is_in_secret =
+        holder.kind() == "Secret" && !matches!(key, "apiVersion" | "kind" | "name" | "type" | "immutable");
+    is_in_secret || key == "stringData" || key == "value" && is_named_as_secret(holder["name"].str())
 }
 
 fn hidden(value: &Node) -> Node {
@@ -191,10 +188,10 @@ fn hidden(value: &Node) -> Node {
 }
 
 fn without_secrets(value: &Node) -> Node {
-    let (mut copy, is_secret) = (value.clone(), is_secret(value));
+    let mut copy = value.clone();
     copy.items_mut().iter_mut().for_each(|item| *item = without_secrets(item));
     for (key, inner) in copy.entries_mut() {
-        *inner = if is_secret && may_hold_values(key) { hidden(inner) } else { without_secrets(inner) };
+        *inner = if is_secret(value, key) { hidden(inner) } else { without_secrets(inner) };
     }
     copy
 }

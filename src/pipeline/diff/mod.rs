@@ -1,6 +1,7 @@
 //! What merging the work tree into a base would do to each job and each other object.
 
 mod admission;
+mod cascade;
 mod evictions;
 mod fields;
 mod jobs;
@@ -80,6 +81,9 @@ pub struct JobChange {
     #[serde(serialize_with = "cluster_name")]
     pub cluster: Option<Cluster>,
     pub kind: &'static str,
+    /// The API group of the job object. Bare Pods have none.
+    #[serde(skip)]
+    pub object_group: Option<Text>,
     pub namespace: Text,
     pub name: Text,
     pub action: Action,
@@ -165,25 +169,32 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     caveats.extend(admission::shut_out(before, after));
     caveats.extend(self::caveats(base, before, after));
     let (mut changes, mut objects, mut moved, mut gains_namespace) = (Vec::new(), Vec::new(), Vec::new(), false);
-    let (mut diagnostics, mut deleted_namespaces) = (Vec::new(), HashSet::new());
+    let (mut diagnostics, mut holders) = (Vec::new(), Vec::new());
     let newly_broken =
         shares.iter().filter(|share| share.stops_building()).filter_map(|share| share.sides[1]?.app.as_ref());
     let broken_apps: HashSet<_> = newly_broken.filter_map(|app| app.defined_in.first().cloned()).collect();
     let users = [before, &*after].map(|side| users::UsersByCluster::new(&side.targets));
+    let sharing = shared::Sharing::new(&after.targets);
     for share in &shares {
         let (sides, is_cut_short) = (share.sides, share.is_cut_short(&broken_apps));
         let Some(target) = sides[1].or(sides[0]) else { continue };
-        let mut diff =
-            Comparison { users: &users, share, sides, target, files_with_errors: &files_with_errors, is_cut_short }
-                .run();
+        let mut diff = Comparison {
+            sharing: &sharing,
+            users: &users,
+            share,
+            sides,
+            target,
+            files_with_errors: &files_with_errors,
+            is_cut_short,
+        }
+        .run();
         share.limit(&mut diff, base);
         diff.diagnostics.extend(share.check_base());
         caveats.extend(diff.caveats);
         changes.extend(diff.jobs);
-        let namespaces = diff.objects.iter().filter(|change| change.deletes_data && change.kind == "Namespace");
-        deleted_namespaces.extend(namespaces.map(|change| (target.cluster.clone(), change.name.clone())));
         objects.extend(diff.objects);
         moved.extend(diff.moved);
+        holders.extend(diff.holders);
         gains_namespace |= diff.gains_namespace;
         let name = (!target.name.is_empty()).then(|| Arc::from(target.name.as_str()));
         let named = diff.diagnostics.into_iter().map(|found| Diagnostic { target: name.clone(), ..found });
@@ -192,7 +203,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     diagnostics.extend(admission::refused_edits(before, &after.targets, &after.report.diagnostics));
     drop(users);
     diagnostics.extend(migrations::check(before, &after.targets));
-    reach::stop_with_namespaces(&mut changes, &deleted_namespaces);
+    cascade::remove_held(&mut changes, &holders);
     after.report.add(diagnostics);
     let of_objects = objects.iter_mut().flat_map(|change: &mut ObjectChange| &mut change.fields);
     for field in changes.iter_mut().flat_map(|change: &mut JobChange| &mut change.fields).chain(of_objects) {

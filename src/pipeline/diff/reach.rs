@@ -13,8 +13,7 @@ use crate::base::files::absolute;
 use crate::base::source::Location;
 use crate::deliver::hooks;
 use crate::input::Base;
-use crate::pipeline::{Building, Cluster, Delivery};
-use crate::yaml::{Node, Text};
+use crate::pipeline::{Building, Delivery};
 
 rules! {
     /// A target does not build at the base, so muster cannot tell what the merge does to its jobs.
@@ -180,18 +179,6 @@ impl Share<'_> {
         let is_pruned = self.is_move() && self.prunes() && !is_kept(old);
         let is_other = from.definition.root.reference() != to.definition.root.reference();
         (is_pruned && is_other).then(|| FieldChange::new("target", old.target.listed_name(), new.target.listed_name()))
-    }
-}
-
-/// A Namespace takes every job in it along, whoever applies those.
-pub fn stop_with_namespaces(changes: &mut [JobChange], deleted: &HashSet<(Cluster, Text)>) {
-    for change in changes.iter_mut().filter(|change| !matches!(change.action, Action::Add | Action::Remove)) {
-        if change.cluster.as_ref().is_some_and(|cluster| deleted.contains(&(cluster.clone(), change.namespace.clone())))
-        {
-            (change.action, change.runs[1], change.gpus.after, change.killed_pods) =
-                (Action::Remove, false, Some(0), None);
-            change.fields = vec![FieldChange::new("Namespace", &change.namespace, Node::NULL)];
-        }
     }
 }
 

@@ -33,7 +33,7 @@ rules! {
     /// `plan --base` reports this.
     EDIT_NOT_APPLIED = "edit-not-applied", Delivery, Error;
 
-    /// A merge deletes a volume claim or a Namespace, or restarts a job without its data.
+    /// A merge deletes a claim, a volume, a Namespace or a CustomResourceDefinition, or restarts a job without its data.
     ///
     /// Argo CD and Flux delete whatever leaves the render, and with most storage classes a claim takes its data with it. A
     /// claim that is named after a job, or by its position, starts empty when that changes. Declare a claim that must last
@@ -236,7 +236,11 @@ pub fn check_object_fields(object: &Node, fields: &[FieldChange], running_on: &[
 }
 
 pub fn holds_data(object: &Node) -> bool {
-    object.group().is_empty() && matches!(object.kind(), "PersistentVolumeClaim" | "Namespace")
+    match (object.group(), object.kind()) {
+        ("", "PersistentVolume") => object["spec"]["persistentVolumeReclaimPolicy"].str() == "Delete",
+        ("", "PersistentVolumeClaim" | "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition") => true,
+        _ => false,
+    }
 }
 
 /// Whether the object's own marks keep it on the cluster when it leaves the target. With no app known, any mark counts.
@@ -255,6 +259,10 @@ pub fn is_kept(object: &Node, target: &Target) -> bool {
 pub fn report_pruned(object: &Node, findings: &mut Findings) {
     let message = match object.kind() {
         "Namespace" => format!("this merge deletes the Namespace `{}`, with every job and claim in it", object.name()),
+        "CustomResourceDefinition" => {
+            format!("this merge deletes the definition `{}`, with every object of that kind", object.name())
+        }
+        "PersistentVolume" => format!("this merge deletes the volume `{}`, with its data", object.name()),
         _ => format!("this merge deletes the claim `{}`, and with most storage classes its data", object.name()),
     };
     let help = "keep it in Git; if this is meant, first merge the annotation `muster/ignore: prunes-data` on it";

@@ -1,21 +1,55 @@
 //! Restarts that a job's own files did not ask for, since they come from a chart, a base or a runtime.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::fields::FieldChange;
 use crate::base::source::{Located, Location};
 use crate::config::{self, Settings};
 use crate::job::Job;
+use crate::pipeline::Target;
 use crate::yaml::Node;
 
-/// The files that the changes come from. It is empty if any change comes from a file of the job's own.
-pub fn files(job: &Job, changes: &[FieldChange], settings: &Settings) -> Vec<String> {
-    let files = changes.iter().map(|change| shared_file(job, change, settings)).collect::<Option<BTreeSet<_>>>();
-    files.into_iter().flatten().collect()
+/// The files that the built jobs of a run are written in.
+pub struct Sharing<'a> {
+    targets: &'a [Target],
+    /// How many jobs each file defines. It is counted when a restart first needs it.
+    definitions: OnceLock<BTreeMap<PathBuf, usize>>,
 }
 
-fn shared_file(job: &Job, change: &FieldChange, settings: &Settings) -> Option<String> {
+impl<'a> Sharing<'a> {
+    pub fn new(targets: &'a [Target]) -> Self {
+        Self { targets, definitions: OnceLock::new() }
+    }
+
+    /// The files that the changes come from. It is empty if any change comes from a file of the job's own.
+    pub fn files(&self, job: &Job, changes: &[FieldChange], settings: &Settings) -> Vec<String> {
+        let files =
+            changes.iter().map(|change| shared_file(job, change, settings, self)).collect::<Option<BTreeSet<_>>>();
+        files.into_iter().flatten().collect()
+    }
+
+    /// A file that defines no job, such as a base's kustomization or a chart's values, goes into the nearest ones.
+    fn goes_into_several(&self, file: &Path) -> bool {
+        let definitions = self.definitions.get_or_init(|| {
+            let mut counts = BTreeMap::new();
+            for job in self.targets.iter().flat_map(|target| &target.jobs).filter(|job| job.document.source.is_built())
+            {
+                *counts.entry(job.document.location(&job.root()["kind"]).traced().source.path().into()).or_default() +=
+                    1;
+            }
+            counts
+        });
+        let count_under = |folder: &Path| {
+            let inside = definitions.range(PathBuf::from(folder)..).take_while(|(path, _)| path.starts_with(folder));
+            inside.take(2).map(|(_, jobs)| jobs).sum::<usize>()
+        };
+        file.ancestors().map(count_under).find(|&jobs| jobs > 0) > Some(1)
+    }
+}
+
+fn shared_file(job: &Job, change: &FieldChange, settings: &Settings, sharing: &Sharing) -> Option<String> {
     let settings_file = || settings.root.join(config::FILE_NAME).display().to_string();
     if change.is_under(&["settings"]) {
         return Some(settings_file());
@@ -31,7 +65,8 @@ fn shared_file(job: &Job, change: &FieldChange, settings: &Settings) -> Option<S
         return Some(settings.var_files.last().map_or_else(settings_file, |path| path.display().to_string()));
     }
     let file = after.or(before)?.source;
-    let is_shared = change.is_under(&["referenced"]) || is_part_of_chart(file.path()) || is_in_base(file.path(), job);
+    let is_for_reuse = is_part_of_chart(file.path()) || is_in_base(file.path(), job);
+    let is_shared = change.is_under(&["referenced"]) || is_for_reuse && sharing.goes_into_several(file.path());
     is_shared.then(|| file.name())
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
+use super::cascade::Holder;
 use super::jobs::{self, Version};
 use super::pairs::{self, Pair, Share, object_identity};
 use super::users::UsersByCluster;
@@ -28,9 +29,11 @@ pub struct TargetDiff {
     /// Whether something that had no namespace gets one.
     pub gains_namespace: bool,
     pub caveats: Vec<String>,
+    pub holders: Vec<Holder>,
 }
 
 pub struct Comparison<'a, 'b> {
+    pub sharing: &'b shared::Sharing<'a>,
     pub users: &'b [UsersByCluster<'a>; 2],
     pub share: &'a Share<'a>,
     /// Those of `share`.
@@ -120,6 +123,7 @@ impl<'a> Comparison<'a, '_> {
             applier: self.target.applier(),
             cluster: (self.target.delivery != Delivery::Never).then(|| self.target.cluster.clone()),
             kind: job.kind.name,
+            object_group: new.or(old)?.is_job_object().then(|| job.root().group().into()),
             namespace: job.namespace_or_default().into(),
             name: job.name.clone(),
             action,
@@ -127,7 +131,11 @@ impl<'a> Comparison<'a, '_> {
             killed_pods: pods.map(|pods| doomed.map_or(0, |old| pods.running(old.job()))),
             runs_again: (action == Action::Restart || is_restarted && new.is_some_and(jobs::is_forced))
                 && old.zip(pods).is_some_and(|(old, pods)| pods.ending(old.job()).is_some()),
-            shared_files: if is_restarted { shared::files(job, &fields, &self.target.settings) } else { Vec::new() },
+            shared_files: if is_restarted {
+                self.sharing.files(job, &fields, &self.target.settings)
+            } else {
+                Vec::new()
+            },
             fields,
             runs,
             is_restarted: is_restarted && !is_refused,
@@ -174,6 +182,7 @@ impl<'a> Comparison<'a, '_> {
             let deletes_data = action == Action::Remove && rules::holds_data(object);
             if deletes_data {
                 rules::report_pruned(object, &mut findings);
+                diff.holders.extend(Holder::of(object, &self.target.cluster));
             }
             diff.diagnostics.extend(
                 document.conclude(findings).into_iter().filter(|found| !rules::is_meant(object, *maker, found.rule)),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Confidential, is_separator, places};
+use super::{Confidential, is_named_as_secret, is_separator, places};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::{Location, Source, Span};
 use crate::base::words::{self, SHORTEST_TELLING};
@@ -88,14 +88,7 @@ fn secret_words<'a>(text: &'a str, confidential: &'a Confidential) -> impl Itera
             .trim_end_matches([' ', '"', '\''])
             .strip_suffix([':', '='])
             .map(|key| key.trim_end_matches([' ', '"']));
-        let key = key
-            .and_then(|key| key.rsplit(is_separator).next())
-            .unwrap_or_default()
-            .to_lowercase()
-            .replace(['_', '-'], "");
-        let is_named_so = ["token", "password", "passwd", "apikey", "accesskey", "secretkey", "privatekey"]
-            .iter()
-            .any(|end| key.ends_with(end));
+        let is_named_so = key.and_then(|key| key.rsplit(is_separator).next()).is_some_and(is_named_as_secret);
         let is_private =
             word.len() >= SHORTEST_TELLING && confidential.private.iter().any(|value| value.contains(word));
         let is_known = !word.ends_with(':') && (is_private || confidential.is_part_of_secret(word));

@@ -48,7 +48,8 @@ impl Confidential {
                 known.learn_input(source, &untracked);
             }
         }
-        for Judged { target, tally } in judged {
+        for (loaded, Judged { target, tally }) in loaded.iter().zip(judged) {
+            let found_before = tally.diagnostics.len();
             for secret in target.inventory.repo.iter().filter(|document| document.root.kind() == "Secret") {
                 for value in values_of(&secret.root) {
                     // Flux may fill it into any other object. So long a value is no common word.
@@ -58,6 +59,9 @@ impl Confidential {
                     known.in_secrets.push(value);
                 }
                 tally.diagnostics.extend(published::check(secret, target, &known.private, &untracked));
+            }
+            if tally.diagnostics.len() == found_before {
+                tally.diagnostics.extend(published::check_variables(loaded));
             }
         }
         known.hidden.extend(known.private.iter().flat_map(|value| spellings(value)));
@@ -129,6 +133,35 @@ impl Confidential {
         self.hidden.iter().fold(text.into(), |text, secret| words::conceal(&text, secret))
     }
 
+    /// The same for a unified diff of manifests. What a private value replaces was most likely one too.
+    pub fn conceal_diff(&self, diff: &str) -> String {
+        let concealed = self.conceal(diff);
+        let key = |line: &str| Some(line.get(1..)?.split_once(": ")?.0.to_owned());
+        let mut shown = String::new();
+        for hunk in concealed.split_inclusive("\n@@") {
+            let starred: HashSet<_> =
+                hunk.lines().filter(|it| it.starts_with('+') && it.contains("***")).filter_map(key).collect();
+            let mut is_token = false;
+            for line in hunk.split_inclusive('\n') {
+                let (own, value) = line.split_once(": ").unwrap_or_default();
+                is_token = if own.ends_with(" name") {
+                    is_named_as_secret(value.trim())
+                } else {
+                    is_token && own.ends_with(" value")
+                };
+                let was_private = line.starts_with('-')
+                    && !line.contains("***")
+                    && key(line).is_some_and(|key| starred.contains(&key));
+                if was_private || is_token && own.ends_with(" value") {
+                    shown.extend([own, ": ***\n"]);
+                } else {
+                    shown += line;
+                }
+            }
+        }
+        shown
+    }
+
     /// The same for a whole value, which is hidden even if it is short.
     pub fn conceal_value(&self, value: &str) -> String {
         let is_whole = !value.is_empty() && self.hidden.iter().any(|secret| secret == value);
@@ -147,6 +180,14 @@ impl Confidential {
     fn is_part_of_secret(&self, word: &str) -> bool {
         self.in_secrets.iter().any(|value| value == word || word.len() >= SHORTEST_TELLING && value.contains(word))
     }
+}
+
+/// Whether a variable or a key is called `HF_TOKEN`, `dbPassword` or the like.
+pub fn is_named_as_secret(name: &str) -> bool {
+    const ENDINGS: [&str; 8] =
+        ["token", "password", "passwd", "apikey", "accesskey", "secretkey", "privatekey", "clientsecret"];
+    let name = name.to_lowercase().replace(['_', '-'], "");
+    ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
 fn is_separator(letter: char) -> bool {

@@ -156,8 +156,11 @@ impl TargetSpec {
 
     /// Whether muster judges and plans one of its objects that is no job. Most of what a cluster runs has nothing to do with jobs.
     pub fn concerns(&self, object: &Node, has_jobs: bool) -> bool {
-        let bears_on_jobs =
-            || Resource::of(object).is_some_and(|it| ![Resource::CONFIG_MAP, Resource::SERVICE_ACCOUNT].contains(&it));
+        let bears_on_jobs = || {
+            Resource::of(object).is_some_and(|it| ![Resource::CONFIG_MAP, Resource::SERVICE_ACCOUNT].contains(&it))
+                || object.kind() == "CustomResourceDefinition"
+                    && crate::kinds::is_job_kind(object["spec"]["names"]["kind"].str(), &self.settings)
+        };
         self.applied_by == AppliedBy::Muster
             || strays::reason(object).is_none() && (has_jobs || bears_on_jobs() || rules::queues::resembles_one(object))
     }

@@ -101,6 +101,7 @@ pub fn jobs(merge: &Merge) -> String {
             Action::Add => format!("{}: the old job is not pruned, and runs on", cause(&change.fields)),
             Action::Orphan => "removed from Git, but not pruned: it runs on".into(),
             Action::Remove if change.fields.is_empty() => "removed from Git".into(),
+            Action::Remove => format!("deleted with its {}", cause(&change.fields)),
             _ => cause(&change.fields),
         };
         let effect = diff::update_effect(change).map(|effect| format!(": {effect}")).unwrap_or_default();
