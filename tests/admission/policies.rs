@@ -184,3 +184,59 @@ fn pods_that_muster_sees_only_in_parts_are_not_called_checked() {
     let repo = with_example("registry.yaml", spark);
     check(&repo, "").exits(0).says("the policies on Pods are not evaluated").says("1 unchecked");
 }
+
+fn on(resource: &str, validation: Value) -> [Value; 2] {
+    let rule = json!({ "apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": [resource] });
+    [
+        policy("rule", json!({ "matchConstraints": { "resourceRules": [rule] }, "validations": [validation] })),
+        binding("rule", json!({})),
+    ]
+}
+
+#[test]
+fn nothing_that_is_computed_from_a_secret_is_shown() {
+    let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "a" }, "stringData": { "key": "hunter2pass" } });
+    for validation in [
+        json!({ "expression": "false", "messageExpression": "'bad ' + string(object.data.key)" }),
+        json!({ "expression": "int(object.data.key) == 1" }),
+    ] {
+        let run = check(&under(on("secrets", validation).into_iter().chain([secret.clone()])), "").exits(1);
+        assert!(!run.says("denies the Secret").stdout.contains("aHVudGVy"));
+    }
+}
+
+#[test]
+fn the_first_pod_and_what_kubernetes_makes_of_a_workload_are_judged_too() {
+    check(&under(on("pods", json!({ "expression": "!object.metadata.name.endsWith('-0')" }))), "").exits(1);
+
+    let claim =
+        json!({ "spec": { "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "2Ti" } } } });
+    let volume = json!({ "name": "a", "ephemeral": { "volumeClaimTemplate": claim } });
+    let pod = json!({ "restartPolicy": "Never", "containers": [{ "name": "a", "image": "a" }], "volumes": [volume] });
+    let spec = json!({ "schedule": "@daily", "jobTemplate": { "spec": { "template": { "spec": pod } } } });
+    let cron = json!({ "apiVersion": "batch/v1", "kind": "CronJob", "metadata": { "name": "a" }, "spec": spec });
+    for (resource, expression, kind) in [
+        ("jobs", "object.spec.backoffLimit < 6", "Job"),
+        ("persistentvolumeclaims", "object.spec.resources.requests.storage != '2Ti'", "PersistentVolumeClaim"),
+    ] {
+        let repo = under(on(resource, json!({ "expression": expression })).into_iter().chain([cron.clone()]));
+        check(&repo, "").exits(1).says(&format!("denies the {kind}")).says("1 error");
+    }
+}
+
+#[test]
+fn a_quota_counts_the_job_and_its_services() {
+    let check_under = |key: &str, most: u32| {
+        let metadata = json!({ "name": "a", "namespace": "team-a" });
+        check(
+            &under([
+                json!({ "apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": { "hard": { key: most } } }),
+            ]),
+            "",
+        )
+    };
+    for (key, needed) in [("services", 2), ("count/services", 2), ("count/tfjobs.kubeflow.org", 1)] {
+        check_under(key, needed).exits(0);
+        check_under(key, needed - 1).exits(1).says(&format!("the job needs {needed}"));
+    }
+}

@@ -50,6 +50,8 @@ pub enum Effect {
 struct Hearing<'a, 'o> {
     policy: &'a Policy,
     binding: &'a Node,
+    /// Whether the object or the params are a Secret, so that no text that is computed from them may be shown.
+    is_confidential: bool,
     objections: &'o mut Vec<Objection<'a>>,
 }
 
@@ -82,10 +84,12 @@ impl Policy {
     pub fn judge<'a>(&'a self, request: &'a Request, environment: &Environment, objections: &mut Vec<Objection<'a>>) {
         let spec = &self.object["spec"];
         let Some(matched) = matching::of(&spec["matchConstraints"], request) else { return };
+        let is_confidential = [request.object, &spec["paramKind"]].iter().any(|own| own.kind() == "Secret");
         for binding in &self.bindings {
             let Some(narrowed) = matching::of(&binding["spec"]["matchResources"], request) else { continue };
             let expressions = self.expressions.get_or_init(|| Expressions::compile(spec, environment));
-            let (first, mut hearing) = (objections.len(), Hearing { policy: self, binding, objections });
+            let (first, mut hearing) =
+                (objections.len(), Hearing { policy: self, binding, is_confidential, objections });
             match params::of(self, binding, request) {
                 Ok(all) => {
                     for params in all {
@@ -138,6 +142,7 @@ impl<'a> Hearing<'a, '_> {
                 Ok(true) => {}
                 Ok(false) => {
                     let computed = message.computed.as_ref().and_then(|own| own.compiled.as_deref().ok());
+                    let computed = if self.is_confidential { None } else { computed };
                     let cause = evaluator.message(computed, &message.fixed, &validation.source);
                     self.object(effect, cause, value, &validation.source);
                 }
@@ -156,7 +161,8 @@ impl<'a> Hearing<'a, '_> {
         if let Halt::Unknown(_) = halt {
             self.object(effect.map(|_| Effect::Unknown), halt.to_string(), None, source);
         } else if self.policy.object["spec"]["failurePolicy"].str() != "Ignore" {
-            self.object(effect, format!("it fails ({halt}), and its `failurePolicy` is `Fail`"), value, source);
+            let detail = if self.is_confidential { String::new() } else { format!(" ({halt})") };
+            self.object(effect, format!("it fails{detail}, and its `failurePolicy` is `Fail`"), value, source);
         }
     }
 

@@ -42,7 +42,6 @@ impl<'a> Admission<'a> {
     /// `job_object` gives the job as a sync would apply it.
     pub fn check_job(self, subject: &Subject, job_object: impl FnOnce() -> Vec<Node>, findings: &mut Findings) {
         let (job, namespace) = (subject.job, subject.job.namespace_or_default());
-        let has_operator = job.emit != Some(Emit::Pods);
         kueue::check(subject, findings);
         // A CRD's rules would say again what muster has said in its own words, so they come after those.
         if let Some(schema) = self.schemas.find(job.root(), None) {
@@ -64,30 +63,62 @@ impl<'a> Admission<'a> {
         } else {
             self.check_parts(subject, findings);
         }
-        for claim in subject.objects.iter().filter(|object| object.node.kind() == Resource::CLAIM.kind) {
-            limit_range::check_claim(self, &claim.node, namespace, findings);
+        quota::check_counts(self, subject, findings);
+        self.check_objects(subject, job_object, findings);
+        if has_whole_pods && job.root().kind() != "Pod" && self.matches("", "pods") {
+            for role_pod in subject.role_pods() {
+                let check = |pod: &Node, findings: &mut Findings| {
+                    policies::check(self, &requests::pod_of_role(pod, role_pod, job), None, namespace, findings);
+                };
+                findings.within(role_pod.role, |findings| {
+                    check(role_pod.pod, findings);
+                    if !std::ptr::eq(role_pod.first, role_pod.pod) {
+                        findings.unless_reported(|findings| check(role_pod.first, findings));
+                    }
+                });
+            }
         }
-        if self.inventory.policies().is_empty() {
-            return;
-        }
+    }
+
+    /// Judges the job, and all that it becomes but its Pods.
+    fn check_objects(self, subject: &Subject, job_object: impl FnOnce() -> Vec<Node>, findings: &mut Findings) {
+        let (job, namespace) = (subject.job, subject.job.namespace_or_default());
         // A policy is also a house rule, so it judges the job even where only its Pods are delivered.
         if self.is_matched(job.root()) {
             job_object().iter().for_each(|object| policies::check(self, object, None, namespace, findings));
         }
+        self.check_offspring(job.root(), namespace, findings);
         // A kind that Kubernetes runs itself, or that muster only inspects, is among its own objects.
-        let made = subject.objects.iter().filter(|object| !is_itself(&object.node, job.root()));
-        for object in made.filter(|object| !object.is_pod() && job.facts().is_expanded()) {
-            let role = object.role.map(|at| &job.roles[at]);
-            let owned = || requests::owned(&object.node, has_operator.then(|| job.root()));
-            if self.is_matched(&object.node) {
-                findings.within(role, |findings| policies::check(self, &owned(), None, namespace, findings));
-            }
+        for object in subject.objects.iter().filter(|object| !is_itself(&object.node, job.root())) {
+            let (role, node) = (object.role.map(|at| &job.roles[at]), &object.node);
+            findings.within(role, |findings| {
+                if !object.is_pod() && job.facts().is_expanded() {
+                    self.check_one(node, || requests::owned(node, job), namespace, findings);
+                }
+                findings.unless_reported(|findings| self.check_offspring(node, namespace, findings));
+            });
         }
-        if has_whole_pods && job.root().kind() != "Pod" && self.matches("", "pods") {
-            for role_pod in subject.role_pods() {
-                let pod = requests::pod_of_role(role_pod, job, has_operator);
-                findings.within(role_pod.role, |findings| policies::check(self, &pod, None, namespace, findings));
-            }
+        if job.root().kind() == "TrainJob" && job.emit != Some(Emit::Pods) && self.matches("jobset.x-k8s.io", "jobsets")
+        {
+            let reason = "the policies on JobSets are not evaluated for the one that a TrainJob becomes";
+            findings.report(&NOT_EVALUATED, Span::NONE, reason, "try it in a test namespace").leaves_unchecked(reason);
+        }
+    }
+
+    /// `sent` gives the object as its maker sends it.
+    fn check_one(self, object: &Node, sent: impl FnOnce() -> Node, namespace: &str, findings: &mut Findings) {
+        if object.kind() == Resource::CLAIM.kind {
+            limit_range::check_claim(self, object, namespace, findings);
+            quota::check_claim(self, object, namespace, findings);
+        }
+        if self.is_matched(object) {
+            policies::check(self, &sent(), None, namespace, findings);
+        }
+    }
+
+    fn check_offspring(self, object: &Node, namespace: &str, findings: &mut Findings) {
+        for made in requests::offspring(object) {
+            self.check_one(&made, || made.clone(), namespace, findings);
         }
     }
 
@@ -116,15 +147,10 @@ impl<'a> Admission<'a> {
             Some(own) if own == Resource::ADMISSION_POLICY_BINDING => {
                 return policies::check_binding(self, object, findings);
             }
-            Some(own) if own == Resource::CLAIM => {
-                limit_range::check_claim(self, object, namespace, findings);
-                quota::check_claim(self, object, findings);
-            }
             _ => {}
         }
-        if self.is_matched(object) {
-            policies::check(self, object, None, namespace, findings);
-        }
+        self.check_one(object, || object.clone(), namespace, findings);
+        self.check_offspring(object, namespace, findings);
         let Some(template) = pod_of(object).filter(|_| is_built_in) else { return };
         findings.within(template, |findings| {
             let spec = || admitted(&template["spec"], namespace, self.inventory);

@@ -1,12 +1,17 @@
 //! What a ResourceQuota refuses even in an empty namespace.
 
-use super::Admission;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use super::requests::plural;
+use super::{Admission, is_itself};
 use crate::base::diagnostic::{Diagnostic, Findings, Severity, rules};
-use crate::base::source::Located;
+use crate::base::source::{Located, Span};
 use crate::base::words;
 use crate::cluster::quota::{Measure, ResourceQuota};
 use crate::cluster::{Inventory, Resource, admission};
-use crate::job::Job;
+use crate::config::Emit;
+use crate::job::{Job, Object};
 use crate::k8s::pod;
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
@@ -24,7 +29,7 @@ rules! {
     /// A job or a volume claim needs more than the whole of a ResourceQuota in its namespace.
     ///
     /// The API server refuses the Pods that go over it, and the others hold their GPUs while they wait. With a
-    /// snapshot, `never-fits` says this of a job.
+    /// snapshot, `never-fits` says this of a job's Pods.
     OVER_QUOTA = "over-quota", Cluster, Error;
 }
 
@@ -66,9 +71,7 @@ fn check_total(job: &Job, role_pods: &[RolePod], quota: ResourceQuota, findings:
         (Resources::of_pod(spec), admission::limits(spec))
     };
     let amounts: Vec<_> = role_pods.iter().map(amounts).collect();
-    // An automatic job takes no more than fits, so only its least size can be too much.
-    let least = job.auto_size.as_ref().map(|auto| job.resized(auto.smallest()));
-    let roles = &least.as_ref().unwrap_or(job).roles;
+    let roles = &at_its_least(job).roles;
     for (key, hard) in quota.hard() {
         let Some(measure) = Measure::of_key(key) else { continue };
         let each = amounts.iter().map(|(requests, limits)| measure.of_pod(requests, limits, &Resources::default()));
@@ -94,11 +97,40 @@ fn check_total(job: &Job, role_pods: &[RolePod], quota: ResourceQuota, findings:
     }
 }
 
-pub fn check_claim(admission: Admission, claim: &Node, findings: &mut Findings) {
+/// Holds the job, and the objects other than Pods that it becomes, against the quotas on their numbers.
+pub fn check_counts(admission: Admission, subject: &Subject, findings: &mut Findings) {
+    let job = subject.job;
+    for quota in admission.inventory.quotas(job.namespace_or_default()).filter(|quota| !quota.is_scoped()) {
+        let least = at_its_least(job);
+        let own = (job.emit != Some(Emit::Pods)).then_some((job.root(), 1));
+        let made = subject.objects.iter().filter(|object| !object.is_pod() && !is_itself(&object.node, job.root()));
+        let copies = |object: &Object| object.replica.and(object.role).map_or(1, |role| least.roles[role].replicas);
+        let mut counts = BTreeMap::<_, i64>::new();
+        for (object, copies) in made.map(|object| (&object.node, copies(object))).chain(own) {
+            let name = [plural(object, admission.schemas).as_str(), object.group()].join(".");
+            *counts.entry(name.trim_end_matches('.').to_owned()).or_default() += i64::from(copies);
+        }
+        for (key, hard) in quota.hard() {
+            let count = counts.get(key.trim_start_matches("count/")).copied().unwrap_or(0);
+            if Quantity::whole(count) > hard {
+                let message =
+                    format!("ResourceQuota `{}` allows {hard} `{key}`, and the job needs {count}", quota.name());
+                findings.report(&OVER_QUOTA, Span::NONE, message, "ask for less, or have the quota raised");
+            }
+        }
+    }
+}
+
+/// An automatic job takes no more than fits, so only its least size can be too much.
+fn at_its_least(job: &Job) -> Cow<'_, Job> {
+    job.auto_size.as_ref().map_or(Cow::Borrowed(job), |auto| Cow::Owned(job.resized(auto.smallest())))
+}
+
+pub fn check_claim(admission: Admission, claim: &Node, namespace: &str, findings: &mut Findings) {
     let (written, class) =
         (&claim["spec"]["resources"]["requests"]["storage"], claim["spec"]["storageClassName"].str());
     let keys = ["requests.storage", &format!("{class}.storageclass.storage.k8s.io/requests.storage")];
-    for quota in admission.inventory.quotas(claim.namespace_or_default()).filter(|quota| !quota.is_scoped()) {
+    for quota in admission.inventory.quotas(namespace).filter(|quota| !quota.is_scoped()) {
         for (key, hard) in
             quota.hard().filter(|&(key, hard)| keys.contains(&key.as_str()) && written.as_quantity() > Some(hard))
         {

@@ -3,11 +3,14 @@
 use super::Admission;
 use crate::cluster::admission::{add_priority, add_service_account, add_tolerations, admitted};
 use crate::cluster::{Resource, scope};
+use crate::config::Emit;
 use crate::job::Job;
 use crate::k8s::cel::unknown;
 use crate::k8s::defaults;
+use crate::k8s::pod::all_containers_mut;
 use crate::k8s::schema::built_in;
 use crate::rules::RolePod;
+use crate::rules::objects::pod_of;
 use crate::rules::schemas::Schemas;
 use crate::yaml::{Node, Text, list, map, text};
 
@@ -36,11 +39,37 @@ pub fn other_versions<'a>(object: &Node, schemas: &'a Schemas) -> Vec<&'a str> {
     all
 }
 
-/// The object as `owner`'s controller sends it.
-pub fn owned(object: &Node, owner: Option<&Node>) -> Node {
-    let mut object = object.clone();
-    object["metadata"].set("ownerReferences", owner.map(|owner| reference(owner["apiVersion"].str(), owner.kind())));
+/// One of a job's objects as its operator sends it. Without an operator it has no owner.
+pub fn owned(object: &Node, job: &Job) -> Node {
+    let (mut object, owner) = (object.clone(), job.root());
+    if job.emit != Some(Emit::Pods) {
+        object["metadata"].set("ownerReferences", reference(owner["apiVersion"].str(), owner.kind()));
+    }
     object
+}
+
+/// What Kubernetes' own controllers make of a workload or a Pod, other than Pods.
+pub fn offspring(object: &Node) -> Vec<Node> {
+    let spec = &object["spec"];
+    let from = |api_version: &str, kind: &str, template: &Node, spec: &Node| {
+        let owner = reference(object["apiVersion"].str(), object.kind());
+        let metadata =
+            map! { "labels" => template.labels(), "annotations" => template.annotations(), "ownerReferences" => owner };
+        map! { "apiVersion" => api_version, "kind" => kind, "metadata" => metadata, "spec" => spec }
+    };
+    let workload = match (object.group(), object.kind()) {
+        ("batch", "CronJob") => Some(from("batch/v1", "Job", &spec["jobTemplate"], &spec["jobTemplate"]["spec"])),
+        ("apps", "Deployment") => {
+            let own = map! { "replicas" => &spec["replicas"], "selector" => &spec["selector"], "template" => &spec["template"] };
+            Some(from("apps/v1", "ReplicaSet", &spec["template"], &own))
+        }
+        ("" | "apps" | "batch", _) => None,
+        _ => return Vec::new(),
+    };
+    let volumes = pod_of(object).map_or(&[][..], |pod| pod["spec"]["volumes"].items());
+    let ephemeral = volumes.iter().filter_map(|volume| volume["ephemeral"].get("volumeClaimTemplate"));
+    let claims = spec["volumeClaimTemplates"].items().iter().chain(ephemeral);
+    claims.map(|claim| from("v1", Resource::CLAIM.kind, claim, &claim["spec"])).chain(workload).collect()
 }
 
 /// The name of the owner may hold a revision or a hash.
@@ -55,12 +84,9 @@ fn reference(api_version: &str, kind: &str) -> Node {
     }]
 }
 
-pub fn pod_of_role(role_pod: RolePod, job: &Job, has_operator: bool) -> Node {
-    if role_pod.object.is_pod() {
-        owned(role_pod.pod, has_operator.then(|| job.root()))
-    } else {
-        pod_of_workload(role_pod.pod, &role_pod.object.node)
-    }
+/// `pod` is the first or the last of the role's.
+pub fn pod_of_role(pod: &Node, role_pod: RolePod, job: &Job) -> Node {
+    if role_pod.object.is_pod() { owned(pod, job) } else { pod_of_workload(pod, &role_pod.object.node) }
 }
 
 /// A Pod with the labels, the annotations and the spec of a template, and no name yet.
@@ -90,6 +116,13 @@ pub fn pod_of_workload(template: &Node, workload: &Node) -> Node {
     if workload["spec"]["completionMode"].str() == "Indexed" {
         pod.set_label("batch.kubernetes.io/job-completion-index", unknown());
         pod.set_annotation("batch.kubernetes.io/job-completion-index", unknown());
+        let source = map! { "fieldPath" => "metadata.labels['batch.kubernetes.io/job-completion-index']" };
+        let index = map! { "name" => "JOB_COMPLETION_INDEX", "valueFrom" => map! { "fieldRef" => source } };
+        for env in all_containers_mut(&mut pod["spec"]).map(|container| &mut container["env"]) {
+            if env.named(index["name"].str()).is_none() {
+                env.push(&index);
+            }
+        }
     }
     let metadata = &mut pod["metadata"];
     metadata.set("generateName", unknown());
