@@ -11,6 +11,7 @@ mod reading;
 mod search;
 mod seeds;
 mod sets;
+mod slips;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -138,6 +139,7 @@ enum Part {
 /// Whether a text may bear on which apps there are. It costs far less than parsing.
 pub fn may_define(text: &str) -> bool {
     text.contains("toolkit.fluxcd.io/v")
+        || text.contains("source.extensions.fluxcd.io/v")
         || text.contains("argoproj.io/v1alpha1") && text.contains("Application")
         || text.contains(argocd::BUILD_OPTIONS)
 }
@@ -176,7 +178,7 @@ impl App {
                 }
             }
             let finished = match self.controller {
-                Controller::ArgoCd => argocd::finish(&mut built, self.namespace.as_deref()),
+                Controller::ArgoCd => argocd::finish(self, &mut built),
                 Controller::Flux => flux::finish(self, &mut built, repo),
             };
             built.errors.extend(finished.err());

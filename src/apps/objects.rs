@@ -63,3 +63,14 @@ pub fn as_text(tree: &Node, fallback: Location) -> Arc<Source> {
 pub fn embedded(string: &Node, fallback: Location) -> Arc<Source> {
     traced::embedded(string.str(), Location::of(string.value_span()).unwrap_or(fallback))
 }
+
+pub fn is_surely_namespaced(object: &Node) -> bool {
+    match (object.group(), object.kind()) {
+        ("", kind) => {
+            ["ConfigMap", "Secret", "Service", "ServiceAccount", "Pod", "PersistentVolumeClaim"].contains(&kind)
+        }
+        ("batch" | "apps" | "ray.io" | "jobset.x-k8s.io" | "leaderworkerset.x-k8s.io" | "batch.volcano.sh", _) => true,
+        ("kubeflow.org" | "trainer.kubeflow.org", kind) => kind.ends_with("Job") || kind == "TrainingRuntime",
+        (group, kind) => group.ends_with(".toolkit.fluxcd.io") || kind == "FlinkCluster" || kind == "LocalQueue",
+    }
+}

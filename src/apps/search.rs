@@ -10,7 +10,7 @@ use super::flux::{self, Store};
 use super::listing::files_under;
 use super::reading::Reading;
 use super::seeds::{self, AppKind, Seed, SeedForm, documents_of};
-use super::{App, Cluster, Controller, Repo, argocd, may_define, names, objects, sets};
+use super::{App, Cluster, Controller, Repo, argocd, may_define, names, objects, sets, slips};
 use crate::base::files::absolute;
 use crate::base::limits;
 use crate::base::source::Source;
@@ -204,6 +204,7 @@ impl Search<'_> {
             }
         };
         for mut app in apps {
+            app.recipe.errors.extend(slips::first_in(&app.definition));
             let borrowed = &app.recipe.borrowed;
             for text in
                 app.reads.iter_mut().filter(|text| borrowed.iter().any(|(root, _)| text.path().starts_with(root)))

@@ -108,7 +108,9 @@ pub fn gather<'a>(repo: &'a Repo<'a>, paths: &[PathBuf]) -> (Vec<Seed>, Reading<
 }
 
 fn written_in(text: &Arc<Source>) -> Vec<Document> {
-    let bears = |object: &Node| AppKind::of(object).is_some() || object.group() == "source.toolkit.fluxcd.io";
+    let bears = |object: &Node| {
+        AppKind::of(object).is_some() || object.group().starts_with("source.") && object.group().ends_with(".fluxcd.io")
+    };
     let all = objects::objects(text).unwrap_or_default().into_iter();
     all.filter(bears).map(|root| Document { source: text.clone(), root }).collect()
 }

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::apps::Built;
 use crate::apps::objects::{self, HELM_HOOK, listed, runs_with_release};
+use crate::apps::{App, Built};
 use crate::base::source::{Located, Location, Source};
 use crate::input::BuildError;
 use crate::yaml::Node;
@@ -12,7 +12,8 @@ use crate::yaml::Node;
 const HOOK: &str = "argocd.argoproj.io/hook";
 
 /// Of two objects with one name the last wins, whole.
-pub fn finish(built: &mut Built, namespace: Option<&str>) -> Result<(), BuildError> {
+pub fn finish(app: &App, built: &mut Built) -> Result<(), BuildError> {
+    let namespace = app.namespace.as_deref();
     let (mut names, mut texts) = (HashSet::new(), Vec::new());
     for text in built.texts.iter().rev() {
         let before = manifests(text)?;
@@ -23,6 +24,15 @@ pub fn finish(built: &mut Built, namespace: Option<&str>) -> Result<(), BuildErr
         };
         let mut after: Vec<_> = before.iter().rev().filter(|it| is_last(it) && is_synced(it)).cloned().collect();
         after.reverse();
+        if let Some((object, (cause, help))) = after.iter().find_map(|object| Some((object, refusal(object, app)?))) {
+            let metadata = &object["metadata"];
+            let place = Location { source: text.clone(), span: metadata["name"].or(&metadata["generateName"]).span() };
+            return Err(BuildError::certain(
+                place,
+                format!("Argo CD cannot sync this {}: {cause}", object.kind()),
+                help,
+            ));
+        }
         texts.extend(objects::rewritten(text, &before, after));
     }
     texts.reverse();
@@ -46,6 +56,30 @@ fn manifests(text: &Arc<Source>) -> Result<Vec<Node>, BuildError> {
             let help = "give it a `kind`, or move it out of the app's folder";
             Err(BuildError::certain(place, "this is no Kubernetes object, so Argo CD syncs nothing of its app", help))
         }
+    }
+}
+
+fn refusal(object: &Node, app: &App) -> Option<(&'static str, &'static str)> {
+    const REPLACE: &str = "Replace=true";
+    let is_hook = [HOOK, HELM_HOOK].iter().any(|key| object.annotations()[*key].exists());
+    let is_created = listed(object, "argocd.argoproj.io/sync-options").contains(&REPLACE)
+        || app.definition.root["spec"]["syncPolicy"]["syncOptions"]
+            .items()
+            .iter()
+            .any(|option| option.str() == REPLACE);
+    if object.name().is_empty() && object["metadata"]["generateName"].exists() && !is_hook && !is_created {
+        Some(("only a hook may have `generateName` and no name", "give it a `name`"))
+    } else if !is_hook
+        && object.namespace().is_empty()
+        && app.namespace.is_none()
+        && objects::is_surely_namespaced(object)
+    {
+        Some((
+            "it has no namespace, and nor has the app",
+            "set `metadata.namespace`, or the app's `destination.namespace`",
+        ))
+    } else {
+        None
     }
 }
 

@@ -1,33 +1,16 @@
 //! A Kustomization: the kustomization that Flux writes for it, and what Flux does to the result.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-
+use super::artifact::Artifact;
 use super::{Context, Variables, set_common_metadata, variables};
 use crate::apps::listing::{files_under, slashed};
-use crate::apps::reading::{Checkout, Reading};
+use crate::apps::reading::Reading;
 use crate::apps::{App, Built, Part, objects};
 use crate::base::source::{Located, Location};
 use crate::input::BuildError;
-use crate::input::kustomize::{self, Role};
+use crate::input::kustomize::{self, Content, Role};
 use crate::yaml::{Node, list, map};
-
-/// The manifests that Flux leaves out of a source, unless that has `ignore`.
-const USUALLY_IGNORED: [&str; 12] = [
-    ".github/",
-    ".circleci/",
-    ".travis.yml",
-    ".gitlab-ci.yml",
-    "appveyor.yml",
-    ".drone.yml",
-    "cloudbuild.yaml",
-    "codeship-services.yml",
-    "codeship-steps.yml",
-    ".goreleaser.yml",
-    ".sops.yaml",
-    ".flux.yaml",
-];
 
 pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(), BuildError> {
     let spec = &context.root["spec"];
@@ -36,9 +19,9 @@ pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(
         "" | "MirrorPrune" => app.prunes,
         policy => policy != "Orphan",
     };
-    let (path, named_at) = (spec["path"].str(), app.place(&spec["path"]));
-    let checkout = context.checkout(&spec["sourceRef"], path, app, reading)?;
-    let folder = checkout.source(path, &named_at, app)?;
+    let named_at = app.place(&spec["path"]);
+    let artifact = Artifact::of(context, &spec["sourceRef"], spec["path"].str(), app, reading)?;
+    let folder = artifact.checkout.source(&artifact.path, &named_at, app)?;
     if !folder.is_dir() {
         return Err(BuildError::certain(
             named_at,
@@ -46,12 +29,19 @@ pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(
             "name the folder that holds this file",
         ));
     }
-    let own = reading.kustomizations.read(&folder);
+    let head = kustomize::FILE_NAMES.iter().map(|name| folder.join(name)).find(|path| path.is_file());
+    let own = if head.is_some_and(|head| artifact.has(&head)) { reading.kustomizations.read(&folder) } else { None };
     let mut root = match &own {
         Some(own) => own.root.clone(),
         None => {
-            let rules = context.find(&spec["sourceRef"]).map(|source| &source.root["spec"]["ignore"]);
-            let found = manifests(&folder, &checkout, rules.and_then(Node::as_str), reading);
+            let mut files = files_under(&folder, true, reading.repo.files);
+            if let Some(first) = files.first()
+                && !files.iter().any(|file| artifact.has(file))
+            {
+                artifact.require(first, || named_at.clone())?;
+            }
+            files.retain(|file| artifact.has(file));
+            let found = manifests(&folder, &files);
             map! { "resources" => Node::from_items(found.into_iter().map(|path| Node::from(path).located(&spec["path"]))) }
         }
     };
@@ -68,7 +58,17 @@ pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(
         None => reading.kustomizations.edited(&folder, app.definition.source.clone(), root),
     };
     let chart = kustomization.all_inputs().find(|input| input.role == Role::Chart).map(|input| app.place(&input.entry));
-    app.add(Part::Kustomization(kustomization));
+    app.add(Part::Kustomization(kustomization.clone()));
+    for input in kustomization.all_inputs() {
+        match &input.content {
+            Content::File(_) => artifact.require(&input.path, || app.place(&input.entry))?,
+            Content::Kustomization(inner) => {
+                let head = inner.folder.join(inner.source.path().file_name().unwrap_or_default());
+                artifact.require(&head, || app.place(&input.entry))?;
+            }
+            _ => {}
+        }
+    }
     if let Some(place) = chart {
         return Err(BuildError::certain(place, "Flux's kustomize runs no Helm", "use a HelmRelease for this chart"));
     }
@@ -77,10 +77,7 @@ pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(
 }
 
 /// Every YAML file below the folder, but a folder with a kustomization in place of what it holds.
-fn manifests(folder: &Path, checkout: &Checkout, rules: Option<&str>, reading: &mut Reading) -> Vec<String> {
-    let ignored = ignored(checkout, rules, reading);
-    let mut files = files_under(folder, true, reading.repo.files);
-    files.retain(|file| !ignored.matched_path_or_any_parents(checkout.shown(file), false).is_ignore());
+fn manifests(folder: &Path, files: &[PathBuf]) -> Vec<String> {
     let built: std::collections::HashSet<_> =
         files.iter().filter(|file| kustomize::is_kustomization(file)).filter_map(|file| file.parent()).collect();
     let mut found: Vec<_> = (files.iter())
@@ -92,25 +89,6 @@ fn manifests(folder: &Path, checkout: &Checkout, rules: Option<&str>, reading: &
         .collect();
     found.dedup();
     found
-}
-
-fn ignored(checkout: &Checkout, rules: Option<&str>, reading: &mut Reading) -> Gitignore {
-    let mut lines = Vec::new();
-    let listing = reading.listing(&checkout.root);
-    for file in &listing.ignore_files {
-        let Ok(text) = reading.repo.files.read(&checkout.root.join(file)) else { continue };
-        let folder = file.trim_end_matches(".sourceignore");
-        for line in text.text().lines().filter(|line| !line.starts_with('#') && !line.trim().is_empty()) {
-            let (sign, pattern) = line.strip_prefix('!').map_or(("", line), |pattern| ("!", pattern));
-            let depth = if pattern.trim_end_matches('/').contains('/') { "" } else { "**/" };
-            lines.push(format!("{sign}/{folder}{depth}{}", pattern.trim_start_matches('/')));
-        }
-    }
-    lines.extend(rules.iter().flat_map(|rules| rules.lines()).map(String::from));
-    let usual = USUALLY_IGNORED.into_iter().filter(|_| rules.is_none());
-    let mut builder = GitignoreBuilder::new("");
-    usual.chain(lines.iter().map(String::as_str)).for_each(|line| drop(builder.add_line(None, line)));
-    builder.build().unwrap_or_else(|_| Gitignore::empty())
 }
 
 fn edit(root: &mut Node, spec: &Node, folder: &Path) {
@@ -149,7 +127,7 @@ pub fn finish(app: &App, built: &mut Built) -> Result<(), BuildError> {
             if let Some(error) = app.recipe.variables.as_ref().and_then(|_| variables::retyped(object, &text)) {
                 return Err(error);
             }
-            if object.namespace().is_empty() && is_surely_namespaced(object) {
+            if object.namespace().is_empty() && objects::is_surely_namespaced(object) {
                 let place = Location { source: text.clone(), span: object["metadata"]["name"].span() };
                 let cause = format!(
                     "{} has no namespace, so Flux applies nothing of the Kustomization `{}`",
@@ -176,15 +154,4 @@ pub fn finish(app: &App, built: &mut Built) -> Result<(), BuildError> {
 fn is_marked(object: &Node, key: &str, value: &str) -> bool {
     let key = format!("kustomize.toolkit.fluxcd.io/{key}");
     [object.labels(), object.annotations()].iter().any(|map| map[key.as_str()].str().eq_ignore_ascii_case(value))
-}
-
-fn is_surely_namespaced(object: &Node) -> bool {
-    match (object.group(), object.kind()) {
-        ("", kind) => {
-            ["ConfigMap", "Secret", "Service", "ServiceAccount", "Pod", "PersistentVolumeClaim"].contains(&kind)
-        }
-        ("batch" | "apps" | "ray.io" | "jobset.x-k8s.io" | "leaderworkerset.x-k8s.io" | "batch.volcano.sh", _) => true,
-        ("kubeflow.org" | "trainer.kubeflow.org", kind) => kind.ends_with("Job") || kind == "TrainingRuntime",
-        (group, kind) => group.ends_with(".toolkit.fluxcd.io") || kind == "FlinkCluster" || kind == "LocalQueue",
-    }
 }

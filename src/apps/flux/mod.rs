@@ -1,5 +1,6 @@
 //! Kustomizations and HelmReleases, read as Flux's controllers read them.
 
+mod artifact;
 mod kustomization;
 mod release;
 mod store;
@@ -7,9 +8,9 @@ mod variables;
 
 pub use self::store::{Store, may_hold_values, references};
 pub use self::variables::{Variables, unknown_variable};
-use super::reading::{Checkout, Reading};
+use super::reading::Reading;
 use super::seeds::AppKind;
-use super::{App, Built, Cluster, Controller, Repo, Revision};
+use super::{App, Built, Cluster, Controller, Repo};
 use crate::input::BuildError;
 use crate::k8s::document::Document;
 use crate::yaml::Node;
@@ -49,47 +50,6 @@ pub fn finish(app: &App, built: &mut Built, repo: &Repo) -> Result<(), BuildErro
 impl Context<'_> {
     fn find(&self, reference: &Node) -> Option<&Document> {
         self.store.find(self.host, reference, self.root.namespace())
-    }
-
-    /// The repo that a `sourceRef` names. One that no file defines was made when Flux was set up, for this repo.
-    fn checkout(&self, reference: &Node, path: &str, app: &mut App, reading: &Reading) -> Result<Checkout, BuildError> {
-        let named_at = app.place(&reference["name"]);
-        let (kind, name) = (reference.kind(), reference["name"].str());
-        if kind != "GitRepository" {
-            let help = "run muster in the repo that its files come from";
-            return Err(BuildError::unknown(
-                named_at,
-                format!("it comes from the {kind} `{name}`, which muster does not read"),
-                help,
-            ));
-        }
-        let Some(source) = self.find(reference) else {
-            let checkout = Checkout { root: reading.repo.root.into(), is_here: true, named_at };
-            return match checkout.path(&checkout.root, path, &checkout.named_at) {
-                Ok(path) if !path.exists() && name != "flux-system" => Err(self.undefined(reference, app)),
-                _ => Ok(checkout),
-            };
-        };
-        let (spec, wanted) = (&source.root["spec"], &source.root["spec"]["ref"]);
-        let given = |field: &str| wanted[field].non_empty().and_then(Node::scalar_text).map(String::from);
-        let revision = (given("commit").map(Revision::Pinned))
-            .or_else(|| given("name").map(|name| Revision::of(&name)))
-            .or_else(|| given("semver").or_else(|| given("tag")).map(Revision::Pinned))
-            .unwrap_or_else(|| given("branch").map_or(Revision::Head, Revision::Branch));
-        let checkout = reading.checkout(spec["url"].str(), &revision, path, named_at)?;
-        app.is_automatic &= !spec["suspend"].is_true();
-        if checkout.is_here {
-            app.revision = revision;
-        }
-        let is_included = |it: &Node| {
-            let into = it["toPath"].or(&it["repository"]["name"]).str();
-            crate::base::files::without_dots(path.as_ref()).starts_with(crate::base::files::without_dots(into.as_ref()))
-        };
-        if spec["include"].items().iter().any(is_included) {
-            let cause = "it comes from a repo that its GitRepository includes";
-            return Err(BuildError::unknown(checkout.named_at, cause, "run muster in that repo"));
-        }
-        Ok(checkout)
     }
 
     fn undefined(&self, reference: &Node, app: &App) -> BuildError {

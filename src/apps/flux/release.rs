@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
+use super::artifact::Artifact;
 use super::{Context, set_common_metadata, store};
 use crate::apps::objects::{self, HELM_HOOK, listed, runs_with_release};
 use crate::apps::reading::Reading;
@@ -108,6 +109,9 @@ fn chart(context: &Context, app: &mut App, reading: &mut Reading) -> Result<Char
             app.recipe.kept.push([found.source.clone()].into());
             &found.root["spec"]
         }
+        Some(reference) if reference.kind() == "ExternalArtifact" => {
+            &map! { "chart" => Node::from(".").located(&reference["name"]), "sourceRef" => reference, "reconcileStrategy" => "Revision" }
+        }
         Some(reference) => {
             let source = &find(reference, app)?.root["spec"];
             let (repository, name) = source["url"].str().rsplit_once('/').unwrap_or_default();
@@ -118,29 +122,37 @@ fn chart(context: &Context, app: &mut App, reading: &mut Reading) -> Result<Char
         }
     };
     let (name, reference, named_at) = (template["chart"].str(), &template["sourceRef"], app.place(&template["chart"]));
-    let (chart, checkout) = if reference.kind() == "HelmRepository" {
+    let (chart, artifact) = if reference.kind() == "HelmRepository" {
         let repository = find(reference, app)?.root["spec"]["url"].str().into();
         let version = template["version"].scalar_text().unwrap_or_default().into();
         (reading.remote_chart(&Remote::Chart { repository, name: name.into(), version }, &named_at)?, None)
     } else {
-        let checkout = context.checkout(reference, name, app, reading)?;
-        let chart = reading.chart(&checkout.source(name, &named_at, app)?, &named_at)?;
-        if checkout.is_here && template["reconcileStrategy"].str() != "Revision" {
+        let artifact = Artifact::of(context, reference, name, app, reading)?;
+        let folder = artifact.checkout.source(&artifact.path, &named_at, app)?;
+        let mut chart = reading.chart(&folder, &named_at)?;
+        if folder.is_dir() {
+            let reads = |_: &BuildError| app.reads.extend(chart.files().cloned());
+            artifact.require(&folder.join(CHART_FILE), || named_at.clone()).inspect_err(reads)?;
+            chart = chart.with_only(|inner| !folder.join(inner).exists() || artifact.has(&folder.join(inner)));
+        }
+        if artifact.checkout.is_here && template["reconcileStrategy"].str() != "Revision" {
             let manifest = chart.file(Path::new(CHART_FILE)).and_then(|text| objects::documents(text).ok()?.pop());
             app.chart_version = manifest.and_then(|manifest| manifest["version"].scalar_text());
         }
-        (chart, Some(checkout))
+        (chart, Some(artifact))
     };
 
     // These files take the place of the chart's own values.
     let (mut defaults, may_lack) = (Node::NULL, template["ignoreMissingValuesFiles"].is_true());
     for entry in template["valuesFiles"].items() {
         let named_at = app.place(entry);
-        let text = match &checkout {
-            Some(checkout) => match checkout.path(&checkout.root, entry.str(), &named_at)? {
-                path if path.exists() => Some(reading.file(&path, checkout, &named_at)?),
-                _ => None,
-            },
+        let text = match &artifact {
+            Some(artifact @ Artifact { checkout, .. }) => {
+                match checkout.path(&checkout.root, entry.str(), &named_at)? {
+                    path if path.exists() && artifact.has(&path) => Some(reading.file(&path, checkout, &named_at)?),
+                    _ => None,
+                }
+            }
             None => chart.file(&without_dots(entry.str().as_ref())).cloned(),
         };
         if text.is_none() && !may_lack {

@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use crate::apps::Cluster;
 use crate::apps::seeds::AppKind;
 use crate::k8s::document::Document;
-use crate::yaml::{Node, Text};
+use crate::yaml::{Node, Text, map};
 
 const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
 
@@ -32,6 +32,16 @@ pub fn references(definition: &Node) -> impl Iterator<Item = &Node> {
 impl Store {
     pub fn add(&mut self, cluster: &Cluster, document: &Document) {
         let object = &document.root;
+        let artifacts = if object.kind() == "ArtifactGenerator" { object["spec"]["artifacts"].items() } else { &[] };
+        for artifact in artifacts {
+            let root = map! {
+                "apiVersion" => format!("{SOURCE_GROUP}/v1"),
+                "kind" => "ExternalArtifact",
+                "metadata" => map! { "name" => &artifact["name"], "namespace" => &object["metadata"]["namespace"] },
+                "spec" => map! { "copy" => &artifact["copy"], "sources" => &object["spec"]["sources"] },
+            };
+            self.add(cluster, &Document { source: document.source.clone(), root });
+        }
         if matches!((object.group(), object.kind()), (SOURCE_GROUP, _) | ("", "ConfigMap" | "Secret")) {
             let key = (object.kind().into(), object.name().into());
             self.0.entry(key).or_default().push((cluster.clone(), document.clone()));

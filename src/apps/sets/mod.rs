@@ -14,8 +14,10 @@ use super::reading::Reading;
 use super::seeds::AppKind;
 use super::{App, Cluster, argocd, objects};
 use crate::base::source::{Located, Source};
+use crate::base::words;
 use crate::input::BuildError;
 use crate::k8s::document::Document;
+use crate::k8s::names::Syntax;
 use crate::yaml::{Node, list, map};
 
 /// A generator that muster cannot run stands as an app of its own, with the reason.
@@ -51,6 +53,11 @@ pub fn read(set: &Document, host: &Cluster, reading: &mut Reading) -> Vec<App> {
             app.is_generated = true;
             app.deletes_with_app &=
                 !matches!(spec["syncPolicy"]["applicationsSync"].str(), "create-only" | "create-update");
+            if !Syntax::DnsSubdomain.accepts(&name) {
+                let cause = format!("the cluster refuses an Application named `{}`", words::excerpt(&name));
+                let help = "use `basenameNormalized`, or pass the name through `normalize`";
+                app.recipe.errors.push(BuildError::certain(app.definition.headline(), cause, help));
+            }
             app.reads.extend(parameters.files);
             app.recipe.kept.extend([texts.into(), shared.clone()]);
             apps.push(app);

@@ -72,6 +72,13 @@ impl Chart {
         Self { overrides, ..self.clone() }
     }
 
+    /// `is_kept` is given each file's path from the chart's folder.
+    pub fn with_only(self, is_kept: impl Fn(&Path) -> bool) -> Self {
+        let mut package = Package::clone(&self.package);
+        package.files.retain(|path, _| is_kept(path));
+        Self { package: package.into(), ..self }
+    }
+
     /// With another text in place of its own `values.yaml`.
     pub fn with_defaults(&self, values: Arc<Source>) -> Self {
         let mut package = Package::clone(&self.package);

@@ -143,3 +143,14 @@ fn a_job_that_every_merge_changes_is_never_called_unchanged() {
         repo.muster("plan --base main").says(words).says("1 unchecked");
     }
 }
+
+#[test]
+fn what_a_sync_cannot_apply_is_an_error_and_a_misspelt_field_is_named() {
+    let (repo, app) = (platform(), application("a", "path: jobs"));
+    repo.write("jobs/job.yaml", JOB).write("app.yaml", app.replace(", namespace: ml", ""));
+    repo.muster("check").exits(1).says("it has no namespace");
+    repo.write("app.yaml", &app).edit("jobs/job.yaml", "name: train", "generateName: train-");
+    repo.muster("check").exits(1).says("only a hook");
+    repo.write("jobs/job.yaml", JOB).write("app.yaml", application("a", "path: jobs\ndirectory: {recurs: true}"));
+    repo.muster("check --format concise").exits(0).says("app.yaml:10:").says("write `recurse`");
+}

@@ -109,3 +109,44 @@ fn a_release_applies_no_hook_for_a_delete_and_has_the_dependencies_of_its_repo()
     made.sort();
     assert_eq!(made, ["ConfigMap/pre-install", "TFJob/run"]);
 }
+
+#[test]
+#[ignore = "needs helm and kustomize"]
+fn flux_gets_no_link_and_nothing_that_its_source_leaves_out() {
+    let source =
+        "apiVersion: source.toolkit.fluxcd.io/v1\nkind: GitRepository\nmetadata: {name: flux-system}\nspec:\n  url: ";
+    let with_source = |more: &str| {
+        let repo = platform();
+        repo.write("source.yaml", format!("{source}{}\n  {more}\n", super::URL));
+        repo.write("base/job.yaml", JOB).write("base/kustomization.yaml", "resources: [job.yaml]");
+        repo.write("sync.yaml", kustomization("jobs", "jobs", "targetNamespace: ml"));
+        repo.write("jobs/kustomization.yaml", "resources: [../base]");
+        repo
+    };
+    with_source("ignore: \"/*\\n!/jobs\"").muster("check").exits(1).says("its source ignores it");
+    with_source("sparseCheckout: [jobs]").muster("check").exits(1).says("only other folders");
+    assert_eq!(workers(&with_source("ignore: \"*.yaml\\n!/jobs\\n!/base/\""), "jobs"), 3);
+
+    let repo = with_source("ignore: job.yaml");
+    std::os::unix::fs::symlink(
+        "../base/kustomization.yaml",
+        repo.remove("jobs/kustomization.yaml").path("jobs/link.yaml"),
+    )
+    .unwrap();
+    repo.write("jobs/run.yaml", release("")).write("train/templates/other.yaml", JOB);
+    assert_eq!(labels(&repo.objects("--target jobs")), ["HelmRelease/run"]);
+    assert_eq!(labels(&repo.objects("--target run")), ["TFJob/train"]);
+}
+
+#[test]
+fn an_artifact_that_is_copied_from_folders_is_read_from_those() {
+    let repo = platform();
+    let generator = "apiVersion: source.extensions.fluxcd.io/v1beta1\nkind: ArtifactGenerator\nmetadata: {name: a}\nspec:\n  \
+                     sources: [{alias: all, kind: GitRepository, name: flux-system}]\n  \
+                     artifacts: [{name: ml, copy: [{from: '@all/teams/ml/jobs/**', to: '@artifact/jobs/'}]}]";
+    let sync =
+        kustomization("jobs", "./jobs", "").replace("GitRepository, name: flux-system", "ExternalArtifact, name: ml");
+    repo.write("artifacts.yaml", generator).write("sync.yaml", sync);
+    repo.write("teams/ml/jobs/a.yaml", JOB.replace("name: train", "name: train\n  namespace: ml"));
+    assert_eq!(workers(&repo, "jobs"), 3);
+}

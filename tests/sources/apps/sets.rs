@@ -48,6 +48,7 @@ fn what_stops_the_controller_is_an_error() {
     let go = &go.replace("{n:", "{run:");
     for (head, name, words) in [
         (&go[..], "{{ .absent }}", "there is no parameter `absent`"),
+        ("generators: [{list: {elements: [{run: Exp_1}]}}]", "{{run}}", "refuses an Application named `Exp_1`"),
         (go, "a{{ .run }}", "two Applications the name `a1`"),
         (go, "{{ if eq .run 1 }}a{{ end }}", "cannot compare"),
         ("generators: [{list: {elements: [{run: 1}]}}]", "a", "has to be a string"),

@@ -1,0 +1,47 @@
+//! Misspelt fields of a definition. The cluster drops or refuses them, so the app is not what its author meant.
+
+use super::seeds::AppKind;
+use crate::base::words;
+use crate::input::BuildError;
+use crate::k8s::document::Document;
+use crate::yaml::Node;
+
+const SOURCE: &str = "repoURL path targetRevision helm kustomize directory plugin chart ref name tagPrefix";
+const HELM: &str = "valueFiles parameters releaseName values valuesObject fileParameters version passCredentials namespace \
+    ignoreMissingValueFiles skipCrds skipTests skipSchemaValidation kubeVersion apiVersions";
+const KUSTOMIZE: &str =
+    "namePrefix nameSuffix namespace images replicas patches components commonLabels commonAnnotations";
+const KUSTOMIZATION: &str = "path prune targetNamespace namePrefix nameSuffix images patches components commonMetadata \
+    postBuild suspend force wait ignore healthChecks healthCheckExprs";
+const RELEASE: &str =
+    "chart chartRef values valuesFrom releaseName targetNamespace postRenderers commonMetadata suspend test";
+
+/// Only a field that is nearly one which shapes the build counts, since a newer controller may have more.
+pub fn first_in(definition: &Document) -> Option<BuildError> {
+    let spec = &definition.root["spec"];
+    let maps: Vec<(&Node, &str)> = match AppKind::of(&definition.root)? {
+        AppKind::Kustomization => {
+            vec![(spec, KUSTOMIZATION), (&spec["postBuild"], "substitute substituteFrom substituteStrategy")]
+        }
+        AppKind::HelmRelease => {
+            vec![(spec, RELEASE), (&spec["chart"]["spec"], "valuesFiles valuesFile version verify")]
+        }
+        AppKind::Application | AppKind::ApplicationSet => {
+            let sources = spec["sources"].items().iter().chain([&spec["source"]]);
+            let tools = [("helm", HELM), ("kustomize", KUSTOMIZE), ("directory", "recurse include exclude")];
+            sources
+                .flat_map(|it| tools.map(|(tool, fields)| (&it[tool], fields)).into_iter().chain([(it, SOURCE)]))
+                .collect()
+        }
+    };
+    maps.into_iter().find_map(|(map, fields)| {
+        let mut unknown = map.entries().iter().filter(|(key, _)| !fields.split(' ').any(|field| field == key));
+        unknown.find_map(|(key, value)| {
+            let meant = fields
+                .split(' ')
+                .find(|field| strsim::osa_distance(&field.to_lowercase(), &key.to_lowercase()) <= 1)?;
+            let cause = format!("`{}` is no field, so the cluster drops or refuses it", words::excerpt(key));
+            Some(BuildError::unknown(definition.location(value.key_span()), cause, format!("write `{meant}`")))
+        })
+    })
+}
