@@ -34,8 +34,49 @@ pub fn run(folder: &Path) {
         let repo = folder.join(name);
         let mut by_hand = Task::new(&repo, "sh", "-c");
         by_hand.arguments.push(format!("printf './%s\\n' s* | xargs -n 1 -P {cores} {program} {verb}").into());
-        let [own, peer] = race(&[muster(&repo, "check"), by_hand], 3)[..] else { continue };
+        let [own, peer] = race(&[muster(&repo, "check --no-cache"), by_hand], 3)[..] else { continue };
         let comparison = format!("{:.2} times the time of `{program} {verb}` on each", own.seconds / peer.seconds);
-        row(&format!("`check`, {SOURCES} {name}"), own, &comparison);
+        row(&format!("`check --no-cache`, {SOURCES} {name}"), own, &comparison);
+    }
+    if is_on_path("helm") {
+        releases(&folder.join("releases"), &job, cores.get());
+    }
+}
+
+/// Releases of one chart, of which one is edited before each run.
+fn releases(repo: &Path, job: &str, cores: usize) {
+    let template = job.replace("--epochs=3", "--epochs={{ .Values.epochs }}");
+    let mut files = vec![
+        ("chart/Chart.yaml".to_owned(), "{apiVersion: v2, name: train, version: 0.1.0}".to_owned()),
+        ("chart/templates/job.yaml".into(), template),
+    ];
+    for at in 0..SOURCES {
+        let source = format!("{{repoURL: example.com/a, path: chart, helm: {{valueFiles: [/values/s{at}.yaml]}}}}");
+        let spec = format!("{{destination: {{name: s{at}, namespace: a}}, source: {source}}}");
+        let app =
+            format!("apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {{name: s{at}}}\nspec: {spec}");
+        files.extend([(format!("apps/s{at}.yaml"), app), (format!("values/s{at}.yaml"), "epochs: 3".into())]);
+    }
+    for (path, text) in files {
+        fs::create_dir_all(repo.join(&path).parent().unwrap()).unwrap();
+        fs::write(repo.join(path), text).unwrap();
+    }
+    let shell = |script: String| {
+        let mut task = Task::new(repo, "sh", "-c");
+        task.arguments.push(script.into());
+        task
+    };
+    shell("git init -qb main && git add -A && git -c user.name=a -c user.email=a@example.com commit -qm a".into())
+        .run();
+    let commands = ["check", "plan --base main", "plan --base main --no-cache"];
+    let after_edit = |command: &str| {
+        let program = muster(repo, command).program;
+        shell(format!("echo \"epochs: $$\" >values/s0.yaml && MUSTER_CACHE_DIR=../cache exec '{program}' {command}"))
+    };
+    let by_hand = shell(format!("ls values/* | xargs -n 1 -P {cores} helm template chart --values"));
+    let costs = race(&[by_hand].into_iter().chain(commands.map(after_edit)).collect::<Vec<_>>(), 3);
+    for (command, own) in commands.into_iter().zip(&costs[1..]) {
+        let comparison = format!("{:.1} times as fast as `helm template` on each", costs[0].seconds / own.seconds);
+        row(&format!("`{command}`, {SOURCES} releases with one edit"), *own, &comparison);
     }
 }

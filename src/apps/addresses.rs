@@ -41,7 +41,9 @@ impl Addresses {
 }
 
 fn named_paths<'a>(node: &'a Node, uses: &mut Vec<(&'a str, &'a str)>) {
-    if let Some(url) = node["repoURL"].as_str().filter(|_| !node["chart"].exists()) {
+    if let Some(url) = node["repoURL"].as_str()
+        && !node["chart"].exists()
+    {
         uses.push((url, node["path"].or(&node["directories"][0]["path"]).or(&node["files"][0]["path"]).str()));
     }
     node.entries().iter().map(|(_, value)| value).chain(node.items()).for_each(|inner| named_paths(inner, uses));

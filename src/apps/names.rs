@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::listing::slashed;
 use super::{App, Cluster};
 
 /// Apps that share a name get whichever of their kind, cluster, namespace and file tells them apart.
@@ -12,7 +13,7 @@ pub fn make_unique(apps: &mut [App]) {
             Cluster::Unnamed { root: name } | Cluster::Named(name) => name.clone(),
         },
         |_, app| app.definition.root.namespace_or_default().into(),
-        |_, app| app.defined_in.last().map(|file| super::listing::slashed(file)).unwrap_or_default(),
+        |_, app| app.defined_in.last().map(|file| slashed(file)).unwrap_or_default(),
         |at, _| at.to_string(),
     ];
     for qualifier in qualifiers {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::addresses::Addresses;
-use super::listing::Listing;
+use super::listing::{Listing, slashed};
 use super::{App, Repo, Revision};
 use crate::base::files::without_dots;
 use crate::base::source::{Location, Source};
@@ -171,7 +171,7 @@ impl Checkout {
     }
 
     pub fn shown(&self, path: &Path) -> String {
-        super::listing::slashed(path.strip_prefix(&self.root).unwrap_or(path))
+        slashed(path.strip_prefix(&self.root).unwrap_or(path))
     }
 }
 

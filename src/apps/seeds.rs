@@ -9,7 +9,7 @@ use super::listing::{Listing, slashed};
 use super::reading::Reading;
 use super::{Cluster, Repo, argocd, objects};
 use crate::base::files::absolute;
-use crate::base::source::Source;
+use crate::base::source::{Location, Source};
 use crate::input::helm::{self, Blanks, Capabilities, Release};
 use crate::input::kustomize::{self, Content, Kustomization, Role};
 use crate::k8s::document::Document;
@@ -155,7 +155,7 @@ impl Seed {
             SeedForm::Kustomization(kustomization) => kustomize::unchanged_files(kustomization)
                 .or_else(|| kustomize::build(kustomization, builder).ok().map(|text| vec![text])),
             SeedForm::Chart => {
-                let chart = reading.chart(self.folder(), &crate::base::source::Location::of_path(&self.head)).ok();
+                let chart = reading.chart(self.folder(), &Location::of_path(&self.head)).ok();
                 let release = Release::declared(&Default::default(), None, None);
                 let built = |chart: helm::Chart| {
                     Arc::new(chart).build(&release, &Capabilities::default(), Blanks::Kept, builder).ok()

@@ -41,7 +41,7 @@ impl Documents {
                 .find(|(_, value)| holds(value))
                 .map(|(key, value)| (Step::Key(key.clone()), value));
             let item = || node.items().iter().position(holds).map(|at| (Step::Index(at), &node[at]));
-            let Some((step, child)) = entry.or_else(item).filter(|_| !is_key) else {
+            let Some((step, child)) = (if is_key { None } else { entry.or_else(item) }) else {
                 let is_part = !is_key && start != node.value_span().part(0..0);
                 let within = if is_part { span.range_in(node.value_span()) } else { None };
                 let part = within.map(|range| (built.slice(node.value_span()), range));

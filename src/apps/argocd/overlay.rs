@@ -115,7 +115,7 @@ fn put_named(list: &mut Node, entry: Node) {
 fn add_pairs(holder: &mut Node, field: &str, pairs: &Node, options: &Node, force: &str) -> Result<(), BuildError> {
     for (key, value) in pairs.entries() {
         let is_taken = holder.get(field).is_some_and(|old| old.get(key).is_some()) && !options[force].is_true();
-        if let Some(place) = Location::of(value.span()).filter(|_| is_taken) {
+        if is_taken && let Some(place) = Location::of(value.span()) {
             let cause = format!("the kustomization already sets `{key}`, so Argo CD cannot add it");
             return Err(BuildError::certain(place, cause, format!("remove one of the two, or set `{force}: true`")));
         }

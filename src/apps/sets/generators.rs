@@ -107,7 +107,9 @@ impl Generators<'_, '_> {
                 let differs = |(key, value): &&(yaml::Text, Node)| {
                     inner.values.get(key).is_some_and(|it| printed(it) != printed(value))
                 };
-                if let Some((key, _)) = outer.values.entries().iter().find(differs).filter(|_| !self.renderer.is_go()) {
+                if !self.renderer.is_go()
+                    && let Some((key, _)) = outer.values.entries().iter().find(differs)
+                {
                     return Err(self.fault(options, format!("both generators give `{key}`, with different values")));
                 }
                 lay_over(&mut inner.values, &outer.values);

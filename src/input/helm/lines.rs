@@ -141,7 +141,8 @@ impl<'a> TemplateLine<'a> {
     pub fn place_of(self, marked: &str) -> Location {
         let (text, start) = (self.text(), self.source.line_range(self.number).start);
         let action = || Some(text.find("{{")?..text.rfind("}}")? + 2);
-        let literal = text.split("{{").next().and_then(|head| head.rfind(marked)).filter(|_| !marked.is_empty());
+        let literal =
+            if marked.is_empty() { None } else { text.split("{{").next().and_then(|head| head.rfind(marked)) };
         match literal.map(|at| at..at + marked.len()).or_else(action) {
             Some(range) => self.source.location(start + range.start..start + range.end),
             None => whole_line(self.source, self.number),

@@ -107,7 +107,10 @@ impl<'a> Reader<'a> {
 
     fn input(&mut self, folder: &Path, role: Role, entry: &Node) -> Input {
         // A generator's file may be written `key=path`.
-        let written = entry.str().split_once('=').filter(|_| role == Role::Other).map_or(entry.str(), |(_, path)| path);
+        let written = match entry.str().split_once('=') {
+            Some((_, path)) if role == Role::Other => path,
+            _ => entry.str(),
+        };
         let path = without_dots(&folder.join(written));
         let on_disk = Path::new(".").join(&path);
         let content = if is_remote(entry.str()) && (entry.str().contains("://") || !on_disk.exists()) {

@@ -39,7 +39,9 @@ fn of_scalar(mark: &Mark, layers: &[Layer]) -> Option<Location> {
         _ => Vec::new(),
     });
     let mut culprits = affixes.filter(|affix| has_bad_character(affix.str()) && mark.node.str().contains(affix.str()));
-    if let Some(affix) = culprits.next().filter(|_| mark.key().to_lowercase().ends_with("name")) {
+    if let Some(affix) = culprits.next()
+        && mark.key().to_lowercase().ends_with("name")
+    {
         return Location::of(affix.value_span());
     }
     let mut setters = layers.iter().filter_map(|layer| match layer {

@@ -9,6 +9,8 @@ use sha2::{Digest, Sha256};
 use super::functions::{Called, integer, text, wrong_type};
 use super::print::{printed, quoted};
 use super::{Fault, too_large};
+use crate::apps::listing::slashed;
+use crate::base::files::without_dots;
 use crate::base::limits::FILE_BYTES;
 use crate::input::hex;
 use crate::yaml::Node;
@@ -154,7 +156,7 @@ fn numbered<'a>(parts: impl Iterator<Item = &'a str>) -> Node {
 }
 
 fn clean(path: &str) -> String {
-    let tidy = crate::apps::listing::slashed(&crate::base::files::without_dots(path.as_ref()));
+    let tidy = slashed(&without_dots(path.as_ref()));
     if tidy.is_empty() { ".".into() } else { tidy }
 }
 
