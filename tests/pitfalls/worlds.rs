@@ -162,6 +162,8 @@ fn what_follows_from_the_files_is_one_error_and_the_rest_says_what_it_assumes() 
             ),
             "",
         ),
+        (all("CUDA_VISIBLE_DEVICES=0,1 serve & CUDA_VISIBLE_DEVICES=2,3 torchrun --nproc_per_node 2 a.py"), ""),
+        (all("CUDA_VISIBLE_DEVICES=0,1 torchrun --nproc_per_node 4 a.py"), "warning hidden-gpus: find no GPU"),
         (all("RDZV_ID=a NNODES=3 llamafactory-cli train a.yaml"), ""),
         (two("--node_rank $JOB_COMPLETION_INDEX --master_addr t-w-0-0"), "error unresolved-address: t-w-0-0.t"),
         (two("--node_rank $JOB_COMPLETION_INDEX --master_addr head"), "warning unresolved-address: no such Service"),

@@ -35,7 +35,17 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
                 && !(miss == Miss::WrongDomain && job.mpi.is_some() && !host.contains('.'))
                 && let Some(found) = report(job, role, &address, host, miss, None, findings)
             {
-                return advice::assume("something dials it", found);
+                let is_host_list = role
+                    .launches
+                    .remote()
+                    .is_some_and(|(_, run)| matches!(&run.hosts, Hosts::List(list) if list.text == address.text));
+                if !is_host_list || miss == Miss::WrongDomain {
+                    advice::assume(
+                        if is_host_list { "no ssh config completes it" } else { "something dials it" },
+                        found,
+                    );
+                }
+                return;
             }
         }
     }
@@ -181,7 +191,9 @@ pub fn report<'f>(
     let found = findings.report(&UNRESOLVED_ADDRESS, address, message, help).fix(fix);
     match miss {
         Miss::NotSelected(service) => _ = found.related(&service["spec"]["selector"], "the selector"),
-        Miss::NoService | Miss::NoSuchName => advice::assume("the cluster has no such Service", found),
+        Miss::NoService | Miss::NoSuchName => {
+            advice::assume("no such Service comes from outside the checked files", found)
+        }
         _ => {}
     }
     Some(found)

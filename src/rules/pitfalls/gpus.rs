@@ -97,18 +97,17 @@ fn check_visible(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) -> b
     else {
         return false;
     };
-    let indices = list.text.split(',').map(str::trim).filter(|index| !index.is_empty()).map(str::parse::<i64>);
-    let Ok(indices) = indices.collect::<Result<Vec<_>, _>>() else { return false };
-    // CUDA stops reading at the first index that names no device.
-    let visible =
-        indices.iter().take_while(|&&index| u64::try_from(index).is_ok_and(|index| index < role.gpus)).count() as u64;
+    let Some(visible) = count_visible(&list.text, role.gpus) else { return false };
     let sees_node = role.container.privileged().is_true();
     if visible >= role.gpus || sees_node || alone.is_none() && role.sets(NAME) {
         return false;
     }
+    let processes = alone.and_then(|(_, peers)| peers.processes_per_pod(visible));
+    let outcome =
+        if processes > Some(visible) { "so some processes find no GPU of their own" } else { "and leaves them idle" };
     let idle = match role.gpus {
         1 => "the container's only GPU".into(),
-        gpus => format!("{} of the {gpus} GPUs that this container reserves, and leaves them idle", gpus - visible),
+        gpus => format!("{} of the {gpus} GPUs that this container reserves, {outcome}", gpus - visible),
     };
     if list.injected {
         let message = format!("this role gets {list}, which hides {idle}");
@@ -123,9 +122,21 @@ fn check_visible(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) -> b
     true
 }
 
+/// How many of a container's GPUs a list of indices shows. CUDA stops reading at the first that names no device.
+fn count_visible(list: &str, gpus: u64) -> Option<u64> {
+    let indices = list.split(',').map(str::trim).filter(|index| !index.is_empty()).map(|index| index.parse().ok());
+    let indices: Vec<i64> = indices.collect::<Option<_>>()?;
+    Some(indices.iter().take_while(|&&index| u64::try_from(index).is_ok_and(|index| index < gpus)).count() as u64)
+}
+
 fn check_processes(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     let Some((launch, peers)) = role.launches.peers() else { return };
-    let (gpus, tool, flag) = (role.gpus, launch.tool, peers.names.processes);
+    // The script may give the other GPUs to another program.
+    let visible = match launch.variables.get("CUDA_VISIBLE_DEVICES") {
+        _ if !role.sets("CUDA_VISIBLE_DEVICES") => Some(role.gpus),
+        list => list.known().and_then(|list| count_visible(&list.text, role.gpus)),
+    };
+    let (Some(gpus @ 1..), tool, flag) = (visible, launch.tool, peers.names.processes) else { return };
     if let Some(count) =
         peers.processes.word().filter(|it| it.text == "cpu" || it.origin == Origin::Output("nproc".into()))
     {

@@ -152,9 +152,8 @@ impl Remote {
             } else if !variables.get(OPEN_MPI_HOSTFILE).is_unset() {
                 run.hosts = Hosts::Other;
             }
-        } else if run.operators_hostfile.is_some() && matches!(&run.hosts, Hosts::List(list) if lacks_slots(&list.text))
-        {
-            // The list then picks from the hostfile, and which slots count depends on the version.
+        } else if !is_open_mpi && run.operators_hostfile.is_some() && matches!(run.hosts, Hosts::List(_)) {
+            // The list then picks from the hostfile. Open MPI takes the slots from the list alone.
             run.hosts = Hosts::Other;
         }
 
