@@ -52,7 +52,7 @@ impl Shell<'_, '_> {
                 operands.iter().for_each(|word| variables.unset(&word.text));
             }
             "read" | "mapfile" | "readarray" | "getopts" | "printf" => self.read_into(program, operands, input),
-            "let" => operands.iter().for_each(|sum| self.test_sum(&sum.text, sum)),
+            "let" => operands.iter().for_each(|sum| self.test_sum(&sum.text, &sum.derive(Some("")))),
             "cd" | "pushd" | "popd" => {
                 let path = operands.first().filter(|it| !it.text.starts_with('-')).and_then(|it| variables.path(it));
                 variables.assign_list("PWD", vec![Word::unknown(Origin::Other).derive(path)]);
@@ -136,6 +136,11 @@ impl Shell<'_, '_> {
             // If the variable was set for this call alone, bash may now keep it.
             if program == "export" && self.state.variables.find(name).is_some_and(|it| it.depth > 0 && it.is_exported) {
                 self.state.variables.note_unread(&format!("export {name}"));
+            }
+            // From here on, either name may change the other.
+            for alias in value.filter(|_| flags.contains('n') && program != "export").into_iter().flat_map(|it| [it, name]) {
+                self.state.variables.change(alias, |variable| variable.is_special = true);
+                self.assign(alias, Word::unknown(Origin::Other));
             }
             if is_local {
                 self.state.variables.make_local(name, self.context.calls);

@@ -4,7 +4,7 @@ use super::expansion::unescape;
 use super::shell::Shell;
 use super::state::Status;
 use super::word::{Origin, UNKNOWN, Word};
-use super::{base_name, is_python};
+use super::{base_name, is_python, is_shell, starts_work};
 
 /// These are run for their answer, so a failure is as likely as a success.
 const QUESTIONS: &str =
@@ -17,6 +17,26 @@ pub fn status(words: &[Word]) -> Status {
         program if !words[0].is_known() || QUESTIONS.split(' ').any(|it| it == program) => Status::Open,
         _ => Status::Presumed,
     }
+}
+
+/// How many words name a program that only runs the rest of its line, with that program's own flags.
+pub fn wrapper_length(words: &[Word]) -> Option<usize> {
+    let text = |at: usize| words.get(at).map_or("", |word| word.text.as_str());
+    let start = match (base_name(text(0)), text(1)) {
+        ("uv" | "poetry" | "pixi" | "conda" | "mamba" | "micromamba", "run") | ("nsys", "profile") | ("sudo", "-E") => 2,
+        ("timeout" | "taskset", limit) if limit.starts_with(|c: char| c.is_ascii_digit()) => 2,
+        ("tini" | "dumb-init" | "time" | "nohup" | "nice" | "ionice" | "stdbuf" | "numactl" | "timeout" | "taskset", _) => 1,
+        _ => return None,
+    };
+    if !text(start).starts_with('-') {
+        return (start < words.len()).then_some(start);
+    }
+    // Which flags take a value is not known, so the line must go on with a program that is.
+    let is_program = |at: usize| {
+        let is_known = starts_work(base_name(text(at))) || is_shell(text(at));
+        text(at - 1) == "--" || is_known && !matches!(text(at - 1), "--python" | "-p" | "--with" | "--name" | "-n" | "-o")
+    };
+    (start + 1..words.len()).find(|&at| is_program(at))
 }
 
 pub fn is_endless(words: &[Word]) -> bool {

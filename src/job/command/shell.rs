@@ -57,6 +57,8 @@ pub struct Shell<'a, 's> {
     pub input: Option<Word>,
     pub has_trap: bool,
     pub has_endless_child: bool,
+    /// The last test at which `set -e` has ended a shell for certain.
+    fatal_test: Option<Excerpt>,
     jumps: Jumps<'a>,
     steps: usize,
     depth: usize,
@@ -73,6 +75,7 @@ impl<'a, 's> Shell<'a, 's> {
             input: None,
             has_trap: false,
             has_endless_child: false,
+            fatal_test: None,
             jumps: Jumps::default(),
             steps: 0,
             depth: 0,
@@ -88,6 +91,9 @@ impl<'a, 's> Shell<'a, 's> {
             _ if !shell.state.is_conditional && shell.state.status.truth() == Some(false) => Ending::Fails,
             _ => Ending::Ends,
         };
+        if let Some(test) = shell.fatal_test.take().filter(|_| ending == Ending::Fails && shell.script.slips.is_empty()) {
+            shell.slip(SlipKind::StopsAtTest, &test);
+        }
         Script { ending, ..shell.script }
     }
 
@@ -293,11 +299,24 @@ impl<'a, 's> Shell<'a, 's> {
             } else if shell.state.options.errexit && !shell.context.is_in_test && !is_block && !shell.state.is_dead {
                 shell.check_status();
                 let was_conditional = shell.state.is_conditional;
+                if shell.state.status.truth() == Some(false) && !was_conditional && shell.state.variables.unread().is_none() {
+                    shell.fatal_test = shell.test_in(pipeline).or(shell.fatal_test.take());
+                }
                 let failed = shell.state.split();
                 shell.leave(Jump::Exit, failed);
                 shell.state.is_conditional = was_conditional;
             }
         });
+    }
+
+    fn test_in(&self, pipeline: &ast::Pipeline) -> Option<Excerpt> {
+        let place = match &pipeline.seq[..] {
+            [ast::Command::Compound(CompoundCommand::Arithmetic(sum), _)] => &sum.loc,
+            [ast::Command::ExtendedTest(test, _)] => &test.loc,
+            [ast::Command::Simple(simple)] => simple.word_or_name.as_ref().filter(|name| matches!(&*name.value, "let" | "[" | "test"))?.loc.as_ref()?,
+            _ => return None,
+        };
+        Some(self.source.excerpt(range(place)))
     }
 
     fn pipe(&mut self, commands: &[ast::Command]) {

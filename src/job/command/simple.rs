@@ -240,14 +240,9 @@ impl<'a> Shell<'a, '_> {
                     self.state.variables.unset(text(start + 2));
                     3
                 }
-                ("tini" | "dumb-init" | "exec", "--") | ("uv" | "poetry", "run") => 2,
-                ("timeout", limit) if limit.starts_with(|c: char| c.is_ascii_digit()) => 2,
-                ("stdbuf", _) => 1 + words[start + 1..].iter().take_while(|word| word.text.starts_with('-')).count(),
-                ("exec" | "command" | "time" | "nohup" | "nice" | "tini" | "dumb-init" | "env", next)
-                    if !next.starts_with('-') && !next.is_empty() =>
-                {
-                    1
-                }
+                ("exec", "--") => 2,
+                ("exec" | "command" | "env", next) if !next.starts_with('-') && !next.is_empty() => 1,
+                _ if let Some(length) = programs::wrapper_length(&words[start.min(words.len())..]) => length,
                 _ if start > 0 && !replaces_shell || start > 1 => {
                     let Some((name, value)) = text(start).split_once('=').filter(|(name, _)| is_name(name)) else {
                         break;

@@ -35,6 +35,8 @@ pub enum SlipKind {
     Unbound,
     /// The same, if the image does not set it either.
     UnboundUnlessInImage,
+    /// A test or a sum is false for certain, and `set -e` ends the script there.
+    StopsAtTest,
     /// A file has `$(NAME)`, which only the kubelet takes for a variable.
     VariableAsCommand,
     /// The work stands after an `exec`, or after a command that never ends.

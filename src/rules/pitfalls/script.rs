@@ -36,6 +36,11 @@ rules! {
     /// `source`, `[[`, arrays or `${NAME/old/new}`. Name `bash` in its place.
     SCRIPT_NEEDS_BASH = "script-needs-bash", Pitfall, Warning;
 
+    /// A script has `set -e`, and a test or a sum that is false for certain.
+    ///
+    /// The shell ends there with an error. `((i++))` and `let i++` are false while `i` is 0.
+    SCRIPT_STOPS_EARLY = "script-stops-early", Pitfall, Error;
+
     /// A script has its training in a function, and never calls that.
     ///
     /// The container ends at once, and counts as succeeded. Call the function on the script's last line.
@@ -143,6 +148,11 @@ fn report(Slip { kind, written }: &Slip, findings: &mut Findings) {
             &UNDEFINED_VARIABLE,
             format!("nothing sets the variable in `{shown}`, so the shell stops here, unless the image sets it"),
             "define it in `env`; `muster render --verbatim` shows what the operator sets",
+        ),
+        SlipKind::StopsAtTest => (
+            &SCRIPT_STOPS_EARLY,
+            format!("`{shown}` comes out false here, so `set -e` ends the script with an error"),
+            "put a test in an `if`; count with `i=$((i + 1))`, since a sum of 0 is false",
         ),
         SlipKind::VariableAsCommand => (
             &UNEXPANDED_VARIABLE,
