@@ -126,6 +126,13 @@ fn the_bounds_of_an_automatic_job_come_to_count_every_node() {
 }
 
 #[test]
+fn a_reference_to_the_container_follows_its_new_name() {
+    let env = "env: [{name: CPUS, valueFrom: {resourceFieldRef: {containerName: pytorch, resource: limits.cpu}}}]";
+    let (repo, _) = migrated(&replaced(TORCHRUN, "command: [torchrun", &format!("{env}\n              command: [torchrun")));
+    assert!(repo.read("job.yaml").contains("containerName: node"));
+}
+
+#[test]
 fn a_suspended_job_stays_so() {
     let job = replaced(&replaced(TORCHRUN, "backoffLimit: 2", "suspend: true"), "kueue.x-k8s.io/queue-name", "team");
     assert!(migrated(&job).0.read("job.yaml").contains("\n  suspend: true\n"));
@@ -140,6 +147,13 @@ fn a_loss_is_named_and_nothing_is_written() {
         ("  runPolicy", "  elasticPolicy: {minReplicas: 1, maxReplicas: 3}\n  runPolicy", "elastic from 1 to 3 nodes"),
         ("template: *pod", own_worker, "mounts: in Master, `/out` had"),
         ("train.py]", "train.py, --board=train-master-0]", "names a host `train-master-…`"),
+        ("[torchrun, train.py]", "[bash, -c, 'case $HOSTNAME in *master*) ./prepare;; esac; torchrun train.py']", "no longer runs `./prepare`"),
+        (
+            "template: *pod}\n",
+            "template: *pod}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: board, namespace: ml}\n\
+             spec: {selector: {training.kubeflow.org/job-name: train}, ports: [{port: 6006}]}\n",
+            "the Service `board` selects",
+        ),
         ("backoffLimit: 2", "schedulingPolicy: {queue: a}", "pass --gang"),
     ] {
         let job = replaced(TORCHRUN, from, to);

@@ -2,18 +2,21 @@
 
 use std::collections::BTreeSet;
 
+use super::convert::{NAMESPACED, renamed};
 use super::mpi::WITH_PRIVATE_KEY;
 use super::variables::{ADDRESSES, is_named_by, may_read};
 use crate::base::words::{self, excerpt};
 use crate::cluster::Inventory;
 use crate::config::{Backend, Emit, Settings};
-use crate::job::command::{Mounted, mentions};
+use crate::job::command::{Command, Mounted, mentions};
 use crate::job::{Cleanup, Duty, Job, KUEUE_PRIORITY_LABEL, KUEUE_QUEUE_LABEL};
 use crate::k8s::document::Document;
 use crate::k8s::pod::Container;
 use crate::k8s::resources::Resources;
 use crate::simulation::{PodFacts, Processes, Simulation};
 use crate::yaml::{self, Node, Text};
+
+const OLD_LABELS: &str = "training.kubeflow.org/";
 
 #[derive(Clone, Copy)]
 pub struct Side<'a> {
@@ -115,7 +118,11 @@ pub fn compare(old: Side, new: Side) -> Vec<Difference> {
     for (pods, is_same_pod) in pairs(&sides) {
         compare_pods(pods, [old.job, new.job], &mut found);
         compare_env(pods, is_same_pod, &mut found);
+        if is_same_pod {
+            compare_branches(pods, &mut found);
+        }
     }
+    compare_selections(&sides, &mut found);
     compare_handling(&simulations, &mut found);
     let roles = sides[0].roles().len();
     let line = |(mut difference, named): (Difference, Vec<Text>)| {
@@ -253,7 +260,7 @@ fn compare_pods(pods: [&PodFacts; 2], jobs: [&Job; 2], found: &mut Differences) 
     for key in keys.into_iter().filter(|key| !APART.contains(key) && *key != "hostname") {
         found.field("Pod", role, &format!("`{key}`"), pods.map(|pod| &pod.spec.0[key]));
     }
-    let (host, label) = (written["hostname"].or(&written["subdomain"]), "training.kubeflow.org/");
+    let (host, label) = (written["hostname"].or(&written["subdomain"]), OLD_LABELS);
     if host.exists()
         && (&new.identity.hostname, &new.identity.subdomain) != (&old.identity.hostname, &old.identity.subdomain)
     {
@@ -261,7 +268,7 @@ fn compare_pods(pods: [&PodFacts; 2], jobs: [&Job; 2], found: &mut Differences) 
     }
     found.field("Pod", role, "`dnsConfig`", [&written["dnsConfig"], &new.spec.0["dnsConfig"]]);
     for (group, own) in [("labels", &new.identity.labels), ("annotations", &new.identity.annotations)] {
-        for (key, value) in old.written_template["metadata"][group].entries() {
+        for (key, value) in carried(&old.written_template["metadata"][group], pods).entries() {
             found.field(
                 "Pod",
                 role,
@@ -347,6 +354,44 @@ fn compare_pods(pods: [&PodFacts; 2], jobs: [&Job; 2], found: &mut Differences) 
     }
 }
 
+/// A part of the old Pod as the new one should have it, whose main container may have another name.
+fn carried(node: &Node, [old, new]: [&PodFacts; 2]) -> Node {
+    renamed(node, old.container.0["name"].str(), new.container.0["name"].str())
+}
+
+/// The same script can go another way, as one that looks for `master` in its host name does.
+fn compare_branches(pods: [&PodFacts; 2], found: &mut Differences) {
+    let [old, new] = pods.map(|pod| {
+        let acts = |command: &&Command| command.shells > 0 && !matches!(command.program(), "echo" | "printf" | "[" | "test" | "export");
+        let line = |command: &Command| command.words.iter().map(|word| word.written.text()).collect::<Vec<_>>().join(" ");
+        pod.script.commands.iter().filter(acts).map(line).collect::<BTreeSet<_>>()
+    });
+    let [before, after] = pods.map(|pod| pod.container.arguments().chain(pod.script.files.iter().copied()).collect::<Vec<_>>());
+    if let Some(line) = old.symmetric_difference(&new).next().filter(|_| before == after) {
+        let verb = if old.contains(line) { "no longer runs" } else { "now also runs" };
+        found.add(true, "command", Some(pods[0]), format!("the script goes another way, and {verb} `{}`", excerpt(line)));
+    }
+}
+
+/// The objects that picked the old Pods by a label of their operator's, as a Service or a NetworkPolicy may.
+fn compare_selections([old, new]: &[Processes; 2], found: &mut Differences) {
+    fn selects(node: &Node, labels: &Node) -> bool {
+        let is_met = |(key, value): &(Text, Node)| labels[key.as_str()] == *value;
+        node.entries().iter().any(|(key, _)| key.starts_with(OLD_LABELS)) && node.entries().iter().all(is_met)
+            || node["key"].str().starts_with(OLD_LABELS) && node["values"].items().contains(&labels[node["key"].str()])
+            || node.items().iter().chain(node.entries().iter().map(|(_, value)| value)).any(|inner| selects(inner, labels))
+    }
+    let Simulation { job, inventory, .. } = new.simulation;
+    let picks = |side: &Processes, spec: &Node| side.ranges().any(|pods| selects(spec, &pods.first.identity.labels));
+    for object in inventory.repo.iter().map(|document| &document.root) {
+        let is_near = [job.namespace_or_default(), ""].contains(&object.namespace()) && !object.kind().ends_with(NAMESPACED);
+        if is_near && picks(old, &object["spec"]) && !picks(new, &object["spec"]) {
+            let text = format!("the {} `{}` selects by a `{OLD_LABELS}` label, which the new Pods lack; use `jobset.sigs.k8s.io/jobset-name`", object.kind(), object.name());
+            found.add(true, "labels", None, text);
+        }
+    }
+}
+
 fn times(most: i64) -> String {
     if most >= i32::MAX.into() { "with no limit".into() } else { format!("up to {}", words::count(most, "time")) }
 }
@@ -371,7 +416,7 @@ fn compare_containers(pods: [&PodFacts; 2], containers: [Container; 2], of: Stri
     } else if before != after && is_own {
         let at = before.iter().zip(&after).take_while(|(old, new)| old == new).count();
         let [before, after] = [before, after]
-            .map(|words| words.get(at).map_or("nothing".into(), |_| format!("`{}`", excerpt(&words[at..].join(" ")))));
+            .map(|words| words.get(at).map_or("empty".into(), |_| format!("`{}`", excerpt(&words[at..].join(" ")))));
         // A launch that is spelt anew is judged by its ranks.
         let [old, new] = pods
             .map(|pod| pod.program().map(|program| program.0.iter().map(|word| word.text.clone()).collect::<Vec<_>>()));
@@ -379,7 +424,7 @@ fn compare_containers(pods: [&PodFacts; 2], containers: [Container; 2], of: Stri
             old.is_none() || old != new || !of.is_empty(),
             "command",
             role,
-            format!("it has {after} where it had {before}{of}"),
+            format!("its end{of} was {before} and is now {after}"),
         );
     }
     for side in ["limits", "requests"] {
@@ -404,7 +449,8 @@ fn compare_containers(pods: [&PodFacts; 2], containers: [Container; 2], of: Stri
     // A mount is what lies at its path, whatever its volume is called.
     let mounted = |side: usize, path: &Node| {
         let mut mount = containers[side].volume_mounts().items().iter().find(|it| it["mountPath"] == *path)?.clone();
-        mount.merge(pods[side].spec.volumes().named(mount["name"].str())?);
+        let volume = pods[side].spec.volumes().named(mount["name"].str())?;
+ mount.merge(&if side == 0 { carried(volume, pods) } else { volume.clone() });
         _ = ["name", "mountPath"].map(|key| mount.remove(key));
         Some(mount)
     };
@@ -429,9 +475,8 @@ fn compare_containers(pods: [&PodFacts; 2], containers: [Container; 2], of: Stri
     if !of.is_empty() {
         let script = pods[0].scripts().find(|(own, _)| own.is(containers[0])).map(|(_, script)| script);
         for entry in
-            containers[0].env().items().iter().filter(|entry| containers[1].env_var(entry["name"].str()) != Some(entry))
-        {
-            let name = entry["name"].str();
+            containers[0].env().items().iter().filter(|entry| containers[1].env_var(entry["name"].str()) != Some(&carried(entry, pods))) {
+ let name = entry["name"].str();
             if entry["name"].is_written()
                 || containers[1].env_var(name).is_none()
                     && script.is_some_and(|it| is_named_by(containers[0], it, name))
@@ -466,7 +511,7 @@ fn compare_env([old, new]: [&PodFacts; 2], is_same_pod: bool, found: &mut Differ
                 found.add(true, "env", role, format!("nothing sets `{name}` now, and the command may read it"))
             }
             _ if is_written
-                && new.env.entry(name) != Some(entry)
+                && new.env.entry(name) != Some(&carried(entry, [old, new]))
                 && values.is_none_or(|(before, after)| before != after) =>
             {
                 found.add(true, "env", role, format!("`{name}` has another value"));

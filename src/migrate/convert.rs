@@ -109,9 +109,27 @@ pub fn node_container(job: &mut Node) -> &mut Node {
     &mut containers[at]
 }
 
+/// A part of a Pod, with its references to the container `from` made to the container `to`.
+pub fn renamed(node: &Node, from: &str, to: &str) -> Node {
+    const PROFILE: &str = "container.apparmor.security.beta.kubernetes.io/";
+    let mut node = node.clone();
+    if node.is_map() {
+        for (key, value) in node.entry_list() {
+            let is_reference = matches!(&**key, "containerName" | "kubectl.kubernetes.io/default-container");
+            *value = if is_reference && value.str() == from { Node::from(to).located(&*value) } else { renamed(value, from, to) };
+            if key.strip_prefix(PROFILE) == Some(from) {
+                *key = text!("{PROFILE}{to}");
+            }
+        }
+    } else if node.is_list() {
+        node.items_mut().iter_mut().for_each(|item| *item = renamed(item, from, to));
+    }
+    node
+}
+
 /// The Pods of a role as their author wrote them, with the old operator's way to treat a failure.
 pub fn replicated_job(name: &str, old: &Job, pod: &PodFacts, is_trainer: bool) -> Node {
-    let mut template = pod.written_template.or(&pod.template).clone();
+    let mut template = renamed(pod.written_template.or(&pod.template), pod.container.0["name"].str(), NODE);
     let containers = template["spec"]["containers"].items_mut();
     if let Some(container) = containers.iter_mut().find(|container| container["name"] == pod.container.0["name"]) {
         container.set("name", NODE);

@@ -30,13 +30,13 @@ pub fn human(migrations: &[Migration], should_write: bool) -> String {
     let jobs = words::count(migrations.len(), "job");
     let in_files = migrations.iter().filter(|migration| migration.range.is_some()).count();
     let summary = match (lost, should_write) {
+        (0, _) if in_files == 0 => paint(GOOD, format!("Nothing is lost in {jobs}. No file was written.")),
         (0, true) => {
             paint(GOOD, format!("Replaced {in_files} of {jobs}. The sync that applies them starts each anew."))
         }
-        (0, false) if in_files > 0 => {
+        (0, false) => {
             paint(GOOD, format!("Nothing is lost in {jobs}. Pass --write to edit the files."))
         }
-        (0, false) => paint(GOOD, format!("Nothing is lost in {jobs}.")),
         (_, true) => paint(ERROR, format!("Something is lost in {lost} of {jobs}, so no file was written.")),
         (_, false) => paint(ERROR, format!("Something is lost in {lost} of {jobs}.")),
     };
