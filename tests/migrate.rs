@@ -128,7 +128,8 @@ fn the_bounds_of_an_automatic_job_come_to_count_every_node() {
 #[test]
 fn a_reference_to_the_container_follows_its_new_name() {
     let env = "env: [{name: CPUS, valueFrom: {resourceFieldRef: {containerName: pytorch, resource: limits.cpu}}}]";
-    let (repo, _) = migrated(&replaced(TORCHRUN, "command: [torchrun", &format!("{env}\n              command: [torchrun")));
+    let (repo, _) =
+        migrated(&replaced(TORCHRUN, "command: [torchrun", &format!("{env}\n              command: [torchrun")));
     assert!(repo.read("job.yaml").contains("containerName: node"));
 }
 
@@ -147,7 +148,11 @@ fn a_loss_is_named_and_nothing_is_written() {
         ("  runPolicy", "  elasticPolicy: {minReplicas: 1, maxReplicas: 3}\n  runPolicy", "elastic from 1 to 3 nodes"),
         ("template: *pod", own_worker, "mounts: in Master, `/out` had"),
         ("train.py]", "train.py, --board=train-master-0]", "names a host `train-master-…`"),
-        ("[torchrun, train.py]", "[bash, -c, 'case $HOSTNAME in *master*) ./prepare;; esac; torchrun train.py']", "no longer runs `./prepare`"),
+        (
+            "[torchrun, train.py]",
+            "[bash, -c, 'case $HOSTNAME in *master*) ./prepare;; esac; torchrun train.py']",
+            "no longer runs `./prepare`",
+        ),
         (
             "template: *pod}\n",
             "template: *pod}\n---\napiVersion: v1\nkind: Service\nmetadata: {name: board, namespace: ml}\n\

@@ -362,14 +362,23 @@ fn carried(node: &Node, [old, new]: [&PodFacts; 2]) -> Node {
 /// The same script can go another way, as one that looks for `master` in its host name does.
 fn compare_branches(pods: [&PodFacts; 2], found: &mut Differences) {
     let [old, new] = pods.map(|pod| {
-        let acts = |command: &&Command| command.shells > 0 && !matches!(command.program(), "echo" | "printf" | "[" | "test" | "export");
-        let line = |command: &Command| command.words.iter().map(|word| word.written.text()).collect::<Vec<_>>().join(" ");
+        let acts = |command: &&Command| {
+            command.shells > 0 && !matches!(command.program(), "echo" | "printf" | "[" | "test" | "export")
+        };
+        let line =
+            |command: &Command| command.words.iter().map(|word| word.written.text()).collect::<Vec<_>>().join(" ");
         pod.script.commands.iter().filter(acts).map(line).collect::<BTreeSet<_>>()
     });
-    let [before, after] = pods.map(|pod| pod.container.arguments().chain(pod.script.files.iter().copied()).collect::<Vec<_>>());
+    let [before, after] =
+        pods.map(|pod| pod.container.arguments().chain(pod.script.files.iter().copied()).collect::<Vec<_>>());
     if let Some(line) = old.symmetric_difference(&new).next().filter(|_| before == after) {
         let verb = if old.contains(line) { "no longer runs" } else { "now also runs" };
-        found.add(true, "command", Some(pods[0]), format!("the script goes another way, and {verb} `{}`", excerpt(line)));
+        found.add(
+            true,
+            "command",
+            Some(pods[0]),
+            format!("the script goes another way, and {verb} `{}`", excerpt(line)),
+        );
     }
 }
 
@@ -379,14 +388,23 @@ fn compare_selections([old, new]: &[Processes; 2], found: &mut Differences) {
         let is_met = |(key, value): &(Text, Node)| labels[key.as_str()] == *value;
         node.entries().iter().any(|(key, _)| key.starts_with(OLD_LABELS)) && node.entries().iter().all(is_met)
             || node["key"].str().starts_with(OLD_LABELS) && node["values"].items().contains(&labels[node["key"].str()])
-            || node.items().iter().chain(node.entries().iter().map(|(_, value)| value)).any(|inner| selects(inner, labels))
+            || node
+                .items()
+                .iter()
+                .chain(node.entries().iter().map(|(_, value)| value))
+                .any(|inner| selects(inner, labels))
     }
     let Simulation { job, inventory, .. } = new.simulation;
     let picks = |side: &Processes, spec: &Node| side.ranges().any(|pods| selects(spec, &pods.first.identity.labels));
     for object in inventory.repo.iter().map(|document| &document.root) {
-        let is_near = [job.namespace_or_default(), ""].contains(&object.namespace()) && !object.kind().ends_with(NAMESPACED);
+        let is_near =
+            [job.namespace_or_default(), ""].contains(&object.namespace()) && !object.kind().ends_with(NAMESPACED);
         if is_near && picks(old, &object["spec"]) && !picks(new, &object["spec"]) {
-            let text = format!("the {} `{}` selects by a `{OLD_LABELS}` label, which the new Pods lack; use `jobset.sigs.k8s.io/jobset-name`", object.kind(), object.name());
+            let text = format!(
+                "the {} `{}` selects by a `{OLD_LABELS}` label, which the new Pods lack; use `jobset.sigs.k8s.io/jobset-name`",
+                object.kind(),
+                object.name()
+            );
             found.add(true, "labels", None, text);
         }
     }
@@ -450,7 +468,7 @@ fn compare_containers(pods: [&PodFacts; 2], containers: [Container; 2], of: Stri
     let mounted = |side: usize, path: &Node| {
         let mut mount = containers[side].volume_mounts().items().iter().find(|it| it["mountPath"] == *path)?.clone();
         let volume = pods[side].spec.volumes().named(mount["name"].str())?;
- mount.merge(&if side == 0 { carried(volume, pods) } else { volume.clone() });
+        mount.merge(&if side == 0 { carried(volume, pods) } else { volume.clone() });
         _ = ["name", "mountPath"].map(|key| mount.remove(key));
         Some(mount)
     };
@@ -474,9 +492,13 @@ fn compare_containers(pods: [&PodFacts; 2], containers: [Container; 2], of: Stri
     }
     if !of.is_empty() {
         let script = pods[0].scripts().find(|(own, _)| own.is(containers[0])).map(|(_, script)| script);
-        for entry in
-            containers[0].env().items().iter().filter(|entry| containers[1].env_var(entry["name"].str()) != Some(&carried(entry, pods))) {
- let name = entry["name"].str();
+        for entry in containers[0]
+            .env()
+            .items()
+            .iter()
+            .filter(|entry| containers[1].env_var(entry["name"].str()) != Some(&carried(entry, pods)))
+        {
+            let name = entry["name"].str();
             if entry["name"].is_written()
                 || containers[1].env_var(name).is_none()
                     && script.is_some_and(|it| is_named_by(containers[0], it, name))

@@ -116,7 +116,11 @@ pub fn renamed(node: &Node, from: &str, to: &str) -> Node {
     if node.is_map() {
         for (key, value) in node.entry_list() {
             let is_reference = matches!(&**key, "containerName" | "kubectl.kubernetes.io/default-container");
-            *value = if is_reference && value.str() == from { Node::from(to).located(&*value) } else { renamed(value, from, to) };
+            *value = if is_reference && value.str() == from {
+                Node::from(to).located(&*value)
+            } else {
+                renamed(value, from, to)
+            };
             if key.strip_prefix(PROFILE) == Some(from) {
                 *key = text!("{PROFILE}{to}");
             }

@@ -34,9 +34,7 @@ pub fn human(migrations: &[Migration], should_write: bool) -> String {
         (0, true) => {
             paint(GOOD, format!("Replaced {in_files} of {jobs}. The sync that applies them starts each anew."))
         }
-        (0, false) => {
-            paint(GOOD, format!("Nothing is lost in {jobs}. Pass --write to edit the files."))
-        }
+        (0, false) => paint(GOOD, format!("Nothing is lost in {jobs}. Pass --write to edit the files.")),
         (_, true) => paint(ERROR, format!("Something is lost in {lost} of {jobs}, so no file was written.")),
         (_, false) => paint(ERROR, format!("Something is lost in {lost} of {jobs}.")),
     };

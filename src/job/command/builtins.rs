@@ -138,7 +138,9 @@ impl Shell<'_, '_> {
                 self.state.variables.note_unread(&format!("export {name}"));
             }
             // From here on, either name may change the other.
-            for alias in value.filter(|_| flags.contains('n') && program != "export").into_iter().flat_map(|it| [it, name]) {
+            for alias in
+                value.filter(|_| flags.contains('n') && program != "export").into_iter().flat_map(|it| [it, name])
+            {
                 self.state.variables.change(alias, |variable| variable.is_special = true);
                 self.assign(alias, Word::unknown(Origin::Other));
             }

@@ -23,9 +23,14 @@ pub fn status(words: &[Word]) -> Status {
 pub fn wrapper_length(words: &[Word]) -> Option<usize> {
     let text = |at: usize| words.get(at).map_or("", |word| word.text.as_str());
     let start = match (base_name(text(0)), text(1)) {
-        ("uv" | "poetry" | "pixi" | "conda" | "mamba" | "micromamba", "run") | ("nsys", "profile") | ("sudo", "-E") => 2,
+        ("uv" | "poetry" | "pixi" | "conda" | "mamba" | "micromamba", "run") | ("nsys", "profile") | ("sudo", "-E") => {
+            2
+        }
         ("timeout" | "taskset", limit) if limit.starts_with(|c: char| c.is_ascii_digit()) => 2,
-        ("tini" | "dumb-init" | "time" | "nohup" | "nice" | "ionice" | "stdbuf" | "numactl" | "timeout" | "taskset", _) => 1,
+        (
+            "tini" | "dumb-init" | "time" | "nohup" | "nice" | "ionice" | "stdbuf" | "numactl" | "timeout" | "taskset",
+            _,
+        ) => 1,
         _ => return None,
     };
     if !text(start).starts_with('-') {
@@ -34,7 +39,8 @@ pub fn wrapper_length(words: &[Word]) -> Option<usize> {
     // Which flags take a value is not known, so the line must go on with a program that is.
     let is_program = |at: usize| {
         let is_known = starts_work(base_name(text(at))) || is_shell(text(at));
-        text(at - 1) == "--" || is_known && !matches!(text(at - 1), "--python" | "-p" | "--with" | "--name" | "-n" | "-o")
+        text(at - 1) == "--"
+            || is_known && !matches!(text(at - 1), "--python" | "-p" | "--with" | "--name" | "-n" | "-o")
     };
     (start + 1..words.len()).find(|&at| is_program(at))
 }

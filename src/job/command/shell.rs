@@ -91,7 +91,8 @@ impl<'a, 's> Shell<'a, 's> {
             _ if !shell.state.is_conditional && shell.state.status.truth() == Some(false) => Ending::Fails,
             _ => Ending::Ends,
         };
-        if let Some(test) = shell.fatal_test.take().filter(|_| ending == Ending::Fails && shell.script.slips.is_empty()) {
+        if let Some(test) = shell.fatal_test.take().filter(|_| ending == Ending::Fails && shell.script.slips.is_empty())
+        {
             shell.slip(SlipKind::StopsAtTest, &test);
         }
         Script { ending, ..shell.script }
@@ -299,7 +300,10 @@ impl<'a, 's> Shell<'a, 's> {
             } else if shell.state.options.errexit && !shell.context.is_in_test && !is_block && !shell.state.is_dead {
                 shell.check_status();
                 let was_conditional = shell.state.is_conditional;
-                if shell.state.status.truth() == Some(false) && !was_conditional && shell.state.variables.unread().is_none() {
+                if shell.state.status.truth() == Some(false)
+                    && !was_conditional
+                    && shell.state.variables.unread().is_none()
+                {
                     shell.fatal_test = shell.test_in(pipeline).or(shell.fatal_test.take());
                 }
                 let failed = shell.state.split();
@@ -313,7 +317,12 @@ impl<'a, 's> Shell<'a, 's> {
         let place = match &pipeline.seq[..] {
             [ast::Command::Compound(CompoundCommand::Arithmetic(sum), _)] => &sum.loc,
             [ast::Command::ExtendedTest(test, _)] => &test.loc,
-            [ast::Command::Simple(simple)] => simple.word_or_name.as_ref().filter(|name| matches!(&*name.value, "let" | "[" | "test"))?.loc.as_ref()?,
+            [ast::Command::Simple(simple)] => simple
+                .word_or_name
+                .as_ref()
+                .filter(|name| matches!(&*name.value, "let" | "[" | "test"))?
+                .loc
+                .as_ref()?,
             _ => return None,
         };
         Some(self.source.excerpt(range(place)))
