@@ -45,7 +45,7 @@ inputs:
     description: For the comment, and for fetching the base into a shallow checkout. May be empty.
     default: ${{ github.token }}
   version:
-    description: A release such as `0.1.0`, or `source` to build. The default is the Action's own release, else a build.
+    description: A release such as `0.2.0`, or `source` to build. The default is the Action's own release, else a build.
     default: ""
   sha256:
     description: The SHA-256 that the release archive must have. The default is the one published with the release.

@@ -4,10 +4,6 @@
 # shellcheck source=action/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-if is_true "$INPUT_ALL_ENVS"; then
-  fail "'fail-on-drift' compares the folder of one env; in place of 'all-envs', give it '--env NAME' in 'args'"
-fi
-
 log=$(scratch_folder)/log
 select_jobs
 

@@ -44,7 +44,7 @@ else
   if [ "$version" = source ]; then
     ask_for_build
   elif ! [[ $version =~ ^[0-9]+\.[0-9]+\.[0-9]+(-[0-9A-Za-z.]+)?$ ]]; then
-    fail "the input 'version' must be a release such as 0.1.0, or 'source'"
+    fail "the input 'version' must be a release such as 0.2.0, or 'source'"
   elif ! use_release "$version"; then
     [ -z "$INPUT_VERSION$INPUT_SHA256" ] || fail "cannot download muster $version for this runner"
     echo "No release $version could be downloaded for this runner, so muster is built from source"

@@ -1,5 +1,5 @@
 # muster for Argo CD's sidecar and for CI. From the root of the repo:
-#   docker build --file deploy/Dockerfile --tag example.com/muster:0.1.0 .
+#   docker build --file deploy/Dockerfile --tag example.com/muster:0.2.0 .
 
 FROM rust:1.95-alpine AS build
 # ring and mimalloc hold C code.

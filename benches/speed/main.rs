@@ -6,6 +6,7 @@
 
 mod allocation;
 mod cluster;
+mod editor;
 mod jobs;
 mod limits;
 mod measure;
@@ -26,8 +27,14 @@ const NODES: usize = 5000;
 type Part = (&'static str, fn(&Path));
 
 fn main() {
-    const PARTS: [Part; 5] =
-        [("check", check), ("plan", plan), ("sources", sources::run), ("growth", growth), ("limits", limits::run)];
+    const PARTS: [Part; 6] = [
+        ("check", check),
+        ("plan", plan),
+        ("sources", sources::run),
+        ("editor", editor::run),
+        ("growth", growth),
+        ("limits", limits::run),
+    ];
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR")).join("speed");
     for (name, run) in PARTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name)) {

@@ -8,7 +8,7 @@ spec:
     spec:
       containers:
         - name: muster
-          image: example.com/muster:0.1.0
+          image: example.com/muster:0.2.0
           command: [/var/run/argocd/argocd-cmp-server]
           securityContext:
             runAsNonRoot: true

@@ -25,7 +25,7 @@ jobs:
           persist-credentials: false
           submodules: recursive # add `lfs: true` if job files are in Git LFS
       # Checks the jobs and puts muster on PATH. Best pinned to a full commit SHA.
-      - uses: OWNER/muster@v0.1.0 # zizmor: ignore[unpinned-uses]
+      - uses: OWNER/muster@v0.2.0 # zizmor: ignore[unpinned-uses]
       # A push with this token starts no further run. So if another workflow's push wins the race, this run starts over.
       - name: Render, commit and push
         env:

@@ -26,7 +26,7 @@ jobs:
           ref: ${{ github.ref }}
           persist-credentials: false
       # Puts muster on PATH. Best pinned to a full commit SHA.
-      - uses: OWNER/muster@v0.1.0 # zizmor: ignore[unpinned-uses]
+      - uses: OWNER/muster@v0.2.0 # zizmor: ignore[unpinned-uses]
         # It also checks the jobs, which may fail for want of the very snapshot that comes next.
         continue-on-error: true
       - name: Capture

@@ -116,7 +116,9 @@ pub fn conclude(listing: Listing, mut judged: Vec<Judged>, request: &Request) ->
         let needs_jobs = if env.delivery.is_written() && (!has_apps || env.selection.is_of_app || is_writing) {
             tally.jobs == 0
         } else {
-            !has_jobs && !has_apps && at == 0
+            // Settings show that this is the right folder, and only a named path can then be a slip.
+            let is_set_up = request.invocation.file.path().is_some() && env.selection.named.is_empty();
+            !has_jobs && !has_apps && !is_set_up && at == 0
         };
         if needs_jobs && !request.allows_empty && request.invocation.input.target.is_none() {
             tally.diagnostics.extend(no_jobs(env, tally));

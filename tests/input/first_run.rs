@@ -26,6 +26,17 @@ fn a_fault_far_from_any_job_is_an_error_only_where_it_is_delivered_or_named() {
 }
 
 #[test]
+fn another_tool_s_template_and_a_repo_with_no_job_yet_pass_after_init() {
+    let repo = Repo::new();
+    repo.write("talos/cluster.yaml.j2", "name: {{ cluster }}\n")
+        .write("web/namespace.yaml", "apiVersion: v1\nkind: Namespace\nmetadata: {name: web}\n");
+    repo.muster("check").exits(1).says("no-jobs");
+    repo.muster("init").exits(0);
+    repo.muster("check --verbose").exits(0).says("it is a template of another tool");
+    repo.write("job.yaml.j2", replaced(TRAIN, "replicas: 2", "replicas: {{ workers }}")).muster("check").exits(1);
+}
+
+#[test]
 fn a_garbled_job_is_an_error_wherever_it_lies() {
     repo()
         .write("other/job.yaml", replaced(TRAIN, "replicas: 2", "replicas: [2"))

@@ -91,6 +91,11 @@ pub fn read(entry: &Entry, reading: Reading, tally: &mut Tally) -> Option<File> 
     if !template::is_template(&name) {
         return Some(File::plain(source, entry.is_named));
     }
+    // Ansible and Talos use Jinja too. A template that takes in others may get its job from them.
+    let is_for_another_tool = !entry.is_named
+        && !env.delivery.is_written()
+        && !["include", "import", "extends"].iter().any(|word| text.contains(word))
+        && !Signs::of([text], settings).must_not_vanish();
     match template::render(source, path, settings) {
         Ok(rendered) => {
             // What a template did not mean to say must not reach a cluster.
@@ -98,6 +103,9 @@ pub fn read(entry: &Entry, reading: Reading, tally: &mut Tally) -> Option<File> 
             tally.diagnostics.extend(rendered.warnings.into_iter().map(|found| Diagnostic { severity, ..found }));
             tally.included.extend(rendered.included.iter().map(|path| reading.files.name(path)));
             Some(File::plain(rendered.source, entry.is_named))
+        }
+        Err(_) if is_for_another_tool => {
+            skipped(Location::of_path(name), "is a template of another tool", entry, tally)
         }
         Err(found) => {
             tally.refuse(*found);
