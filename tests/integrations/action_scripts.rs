@@ -236,7 +236,7 @@ fn all_envs_annotates_the_patch_of_one_and_the_values_of_another() {
     let run = runner.step("check", &all_envs).exits(0);
     run.says("::error file=overlay/image.yaml,line=").says("::error file=chart/values.yaml,line=2,");
     assert_eq!(["jobs", "errors", "unchecked"].map(|name| runner.output(name).unwrap()), ["2", "2", "0"]);
-    runner.step("drift", &all_envs).exits(1).says("the folder of one env");
+    runner.step("drift", &all_envs).exits(1).says("output folder");
 }
 
 #[test]
