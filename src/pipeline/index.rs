@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::coverage::{Fate, Gap, Tally};
-use super::load::{File, Signs};
+use super::load::{File, Signs, unknown_request};
 use super::stages::Context;
 use super::targets::Loaded;
 use super::{Delivery, TargetSpec, placeholders, scope, strays};
@@ -145,6 +145,7 @@ pub fn sort_out(Filled { file, unknown }: Filled, target: &TargetSpec, tally: &m
     let source = &file.source;
     let (jobs_before, others_before, mut jobs) = (tally.jobs, tally.others.len(), Vec::new());
     let Some(documents) = parse(&file, target, tally) else { return jobs };
+    let findings_before = tally.diagnostics.len();
     for parsed in &documents {
         for root in objects(&parsed.root) {
             let mut document = Document { source: source.clone(), root: root.clone() };
@@ -162,6 +163,9 @@ pub fn sort_out(Filled { file, unknown }: Filled, target: &TargetSpec, tally: &m
         let reason =
             documents.iter().find_map(|it| strays::reason(&it.root).or(strays::fragment(&it.root, source.path())));
         tally.record(source.path().into(), Fate::NoJob(reason.unwrap_or("holds no object")));
+        if tally.diagnostics.len() == findings_before && documents.iter().all(|it| it.root.kind().is_empty()) {
+            name_unknown_request(source, target, tally);
+        }
     }
     jobs
 }
@@ -197,6 +201,7 @@ fn parse(
 
         Err(error) if !is_named && !error.over_limit && is_for_another_tool(source, target) => {
             skip("is not a Kubernetes object");
+            name_unknown_request(source, target, tally);
         }
         Err(_) if placeholders::is_foreign_template(source, target) => {
             skip("is a template of another tool");
@@ -206,11 +211,19 @@ fn parse(
                     "pipe its output into `muster check -`",
                 );
                 tally.diagnostics.push(gap.of_unchecked(source.clone().into()));
+            } else {
+                name_unknown_request(source, target, tally);
             }
         }
         Err(error) => tally.refuse(syntax_error(source, error)),
     }
     None
+}
+
+fn name_unknown_request(source: &Arc<Source>, target: &TargetSpec, tally: &mut Tally) {
+    if !target.delivery.is_written() {
+        tally.diagnostics.extend(unknown_request(source.text(), source.clone().into(), &target.settings));
+    }
 }
 
 /// A catalogue has playbooks and the like beside its samples. Where files are delivered, such a text may be a garbled job.

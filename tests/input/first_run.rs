@@ -37,6 +37,19 @@ fn another_tool_s_template_and_a_repo_with_no_job_yet_pass_after_init() {
 }
 
 #[test]
+fn values_that_ask_for_gpus_are_named_when_their_chart_is_elsewhere() {
+    let (repo, values) = (repo(), "worker:\n  resources:\n    limits:\n      nvidia.com/gpu: 8\n");
+    repo.write("infra/values.yaml", values)
+        .write("infra/ray.yaml.tftpl", values)
+        .write("infra/cpu.yaml", replaced(values, "8", "0"));
+    repo.muster("check --deny-warnings")
+        .exits(0)
+        .says("infra/values.yaml")
+        .says("ray.yaml.tftpl")
+        .says("; 2 unchecked");
+}
+
+#[test]
 fn a_garbled_job_is_an_error_wherever_it_lies() {
     repo()
         .write("other/job.yaml", replaced(TRAIN, "replicas: 2", "replicas: [2"))

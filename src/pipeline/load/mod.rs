@@ -14,6 +14,7 @@ use rayon::prelude::*;
 pub use self::buildable::{Buildable, build_failed};
 pub use self::file::{File, configured_crds, configured_policies};
 pub use self::signs::Signs;
+pub use self::unread::unknown_request;
 use super::coverage::{Fate, Tally};
 use super::{Env, Request};
 use crate::base::crash;

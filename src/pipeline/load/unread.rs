@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use super::Reading;
 use super::signs::Signs;
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::source::{Location, as_utf8};
+use crate::config::Settings;
 use crate::deliver::output_dir;
 use crate::input::discover::{self, Absence, Class, Entry};
 use crate::input::template;
@@ -60,7 +61,28 @@ pub fn gap(entry: &Entry, included: &HashSet<PathBuf>, reading: Reading) -> Opti
         Class::Ignored | Class::InChartFolder => false,
         _ => signs.holds_job(),
     };
-    is_missed.then(|| gap.of_left_out(location(), delivery))
+    match entry.class {
+        _ if is_missed => Some(gap.of_left_out(location(), delivery)),
+        Class::OtherName if !delivery.is_written() => unknown_request(&text, location(), settings),
+        _ => None,
+    }
+}
+
+/// Names a text that asks for accelerators and gives no object, as the values of a chart from elsewhere do.
+pub fn unknown_request(text: &str, location: Location, settings: &Settings) -> Option<Diagnostic> {
+    let is_request = |line: &str| {
+        let Some((key, count)) = line.split_once(':') else { return false };
+        let (key, count) = (key.trim_matches([' ', '-', '"', '\'']), count.trim_matches([' ', '"', '\'', ',']));
+        key.contains('/') && settings.accelerators.includes(key) && !count.is_empty() && !count.starts_with('0')
+    };
+    if !text.lines().any(is_request) {
+        return None;
+    }
+    let gap = Gap::new(
+        "it asks for accelerators, and is neither an object nor the values of a chart in this repo",
+        "pipe what is made from it into `muster check -`",
+    );
+    Some(Diagnostic { severity: Severity::Note, ..gap.of_unchecked(location) })
 }
 
 /// Only a file whose ending names no format is opened, since a repo has thousands of others.
