@@ -230,7 +230,7 @@ fn a_random_value_is_no_edit_and_a_chart_that_stops_building_is_no_removal() {
     let repo = chart();
     repo.edit(TEMPLATE, "{{ .Values.tag }}", "{{ randAlpha 20 }}");
     crate::delivery::committed(&repo).muster("plan --base main").exits(0).says("changes no job.");
-    repo.edit(VALUES, "replicas: 3", "replicas: 4").muster("plan --base main").exits(0).says("restarts 1 job");
+    repo.edit(VALUES, "replicas: 3", "replicas: 4").muster("plan --base main").exits(0).says("edits 1 job");
     let broken = repo.edit(VALUES, "worker:", "workers:").muster("plan --base main");
     broken.says("edits 1 file that could not be checked and changes no other job").says("edits train/values.yaml");
 }

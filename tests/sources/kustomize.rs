@@ -105,7 +105,7 @@ fn plan_builds_both_sides_and_names_the_overlay() {
     repo.git("commit --quiet --message first");
     repo.write("overlays/prod/more.yaml", patch(40));
     let change = &repo.muster("plan --base main --format json").exits(0).json()["base"]["changes"][0];
-    assert_eq!((&change["target"], &change["action"]), (&"overlays/prod".into(), &"restart".into()));
+    assert_eq!((&change["target"], &change["action"]), (&"overlays/prod".into(), &"edit".into()));
     assert_eq!((&change["fields"][0]["before"], &change["fields"][0]["after"]), (&3.into(), &40.into()));
 }
 
