@@ -1,5 +1,6 @@
 //! The targets that the repo's Argo CD and Flux objects define.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -54,8 +55,8 @@ impl Resolver<'_> {
         let mut homes: HashMap<_, _> = self.envs.iter().map(|env| (env.name(), env.clone())).collect();
         if self.covers_every_app() {
             for name in assigned.values().copied().chain([None]) {
-                if !homes.contains_key(&name) {
-                    homes.insert(name, self.side.env(name)?.into());
+                if let Entry::Vacant(home) = homes.entry(name) {
+                    home.insert(self.side.env(name)?.into());
                 }
             }
         }
@@ -102,7 +103,8 @@ impl Resolver<'_> {
                     });
                 }
             }
-            for (at, source) in app.plugins.iter().enumerate().filter(|_| is_reported) {
+            let plugins = if is_reported { &app.plugins[..] } else { &[] };
+            for (at, source) in plugins.iter().enumerate() {
                 let name = if targets.is_empty() { app.name.clone() } else { format!("{}/{}", app.name, at + 1) };
                 if let Some((target, tally)) = self.through_plugin(app, source, home.as_ref(), root, first) {
                     accounts.push((target.spec.env.clone(), tally));
