@@ -267,7 +267,7 @@ impl<'p, 'a> Packer<'p, 'a> {
         }
     }
 
-    fn room(&self, pod_set: usize, node: usize) -> i64 {
+    pub fn room(&self, pod_set: usize, node: usize) -> i64 {
         if self.node_filters[pod_set].exclusions[node].is_some()
             || self.ledger.shortage(&self.demands[pod_set], node).is_some()
         {

@@ -163,18 +163,22 @@ impl Preemptor<'_, '_, '_> {
                 self.count(tenant, node, -1);
                 self.gone.insert(tenant.pod);
             }
-            *left -= self.packer.put(pod_set, node, *left);
+            let placed = self.packer.put(pod_set, node, *left);
+            *left -= placed;
             choices.extend(self.choice(pod_set, priority, node));
             self.lost_on.push(node);
-            picks.push((loss, choice));
+            picks.push((loss, node, placed, choice));
         }
 
         // A pick is tied if a node that was left alone would have lost as little, and the later picks follow from it.
         let (mut victims, mut is_tied) = (Vec::new(), is_sampled);
-        for (loss, choice) in picks {
+        let last = picks.last().map(|&(loss, node, ..)| (loss, node, self.packer.room(pod_set, node)));
+        for (loss, node, placed, choice) in picks {
+            // Had an equal node with more room come first, this one would have been spared.
+            let is_avoidable = last.is_some_and(|it| it.0 == loss && it.1 != node && it.2 >= i64::from(placed));
             let mut equals = choices.range((loss, 0)..=(loss, usize::MAX));
             is_tied = is_tied || equals.any(|(_, other)| self.jobs(other) != self.jobs(&choice));
-            victims.extend(choice.iter().map(|&(pod, ties_on_node)| (pod, is_tied || ties_on_node)));
+            victims.extend(choice.iter().map(|&(pod, ties_on_node)| (pod, is_tied || is_avoidable || ties_on_node)));
         }
         victims
     }

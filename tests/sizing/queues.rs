@@ -220,6 +220,13 @@ fn what_muster_cannot_see_or_does_not_model_is_unknown_only_where_it_matters() {
 }
 
 #[test]
+fn a_victim_is_a_tie_if_an_equal_node_could_have_taken_every_pod() {
+    let job = fixed("train", 3, template(2).set("spec priorityClassName", "high"));
+    let residents = [resident("a", "n0", template(4)), resident("b", "n1", template(8))];
+    assert_eq!(outcomes(&[job], &[&nodes([4, 8])[..], &residents, &[priority_class("high", 1000)]].concat()), ["fits a? b"]);
+}
+
+#[test]
 fn a_snapshot_without_priorities_leaves_preemption_unknown() {
     let fit = |class: &str| {
         let repo = scene(&[fixed("train", 1, template(8).set("spec priorityClassName", class))], &[]);
