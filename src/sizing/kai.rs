@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::ledger::Ledger;
-use super::limit::{Excess, Limit};
+use super::limit::{Blocker, Excess, Limit};
 use super::own_pods::OwnPod;
 use super::preflight::{Preflight, Spoils, unlisted};
 use super::queues::{Admission, BoxedGate, Gate, Key, Queues, Usage, amount_of};
@@ -105,6 +105,15 @@ impl<'a> Queues<'a> for Kai<'a> {
                 found.reported(format!("KAI's queue `{name}` has queues below it, and takes no job itself"), true);
             }
             Lookup::Found(_) => {
+                let top = self.position(name).and_then(|queue| self.lineage(queue).last()).map(|at| self.all[at]);
+                match top.filter(|top| !top.parent().is_empty() && self.position(top.parent()).is_none()) {
+                    Some(top) if self.inventory.knows_all(Resource::KAI_QUEUE) => {
+                        let reason = format!("KAI ignores queue `{}`, whose parent `{}` does not exist", top.name(), top.parent());
+                        found.blockers.push(Blocker::lasting(0, reason, "add the parent queue, or remove `parentQueue`"));
+                    }
+                    Some(_) => found.doubt(Spoils::Fits, unlisted(Resource::KAI_QUEUE)),
+                    None => {}
+                }
                 if let Some(other) = self.position(name).and_then(|queue| self.competitor(workload, queue)) {
                     let what = format!("beyond its quota it competes with queue `{other}` by KAI's fair share");
                     found.unmodelled(Spoils::Fits, &what);

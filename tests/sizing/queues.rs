@@ -125,6 +125,14 @@ fn a_queue_that_is_being_deleted_evicts_nobody() {
 }
 
 #[test]
+fn a_broken_tree_of_queues_admits_nothing() {
+    let cohorts = [("a", "b"), ("b", "a")].map(|(name, parent)| object(API, "Cohort", name).set("spec parentName", parent));
+    assert_eq!(outcomes(&[job("train", 1, 8)], &cluster(|queue| queue.set("spec cohortName", "a"), &[&cohorts])), ["busy"]);
+    let orphan = kai_queue("team", -1, -1).set("spec parentQueue", "absent");
+    assert_eq!(outcomes(&[in_kai_queue(fixed("train", 1, template(1)))], &[gpu_node("n0", 8), orphan]), ["never"]);
+}
+
+#[test]
 fn the_victims_of_a_job_that_may_not_start_now_are_only_at_risk() {
     let prebuilt = urgent(job("train", 1, 8)).set("metadata labels kueue.x-k8s.io/prebuilt-workload-name", "absent");
     let run = urgent(in_kueue_queue(json!({ "spec": { "template": template(8).set("spec restartPolicy", "Never") } })));

@@ -49,6 +49,10 @@ impl<'a> Kueue<'a> {
         if queue.cohort().is_some() && !inventory.knows_all(Resource::COHORT) {
             found.doubt(Spoils::Everything, unlisted(Resource::COHORT));
         }
+        if self.cohorts.position(name).is_some_and(|at| self.cohorts.has_cycle(at)) {
+            let reason = format!("the cohorts above ClusterQueue `{name}` form a cycle, so Kueue admits nothing there");
+            found.blockers.push(Blocker::passing(0, reason, "remove the `parentName` of the top cohort"));
+        }
         if queue.is_terminating() {
             found.blockers.push(Blocker::passing(
                 0,

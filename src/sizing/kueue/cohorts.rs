@@ -25,6 +25,8 @@ pub struct Member<'a> {
     pub parent: Option<usize>,
     pub children: Vec<usize>,
     pub root: usize,
+    /// Whether it is a root only because its parent is below it.
+    pub closes_cycle: bool,
     /// The number of steps down to its farthest queue.
     height: usize,
     /// There are few, so a list is faster than a map.
@@ -101,10 +103,11 @@ impl<'a> Cohorts<'a> {
         }
         for &(member, holder) in &holders {
             let parent = holder.cohort().map(|name| forest.cohort(name));
-            // Kueue refuses a cycle of cohorts, and here the link that would close one is left out.
             if let Some(parent) = parent.filter(|&parent| forest.lineage(parent).all(|it| it != member)) {
                 forest.members[member].parent = Some(parent);
                 forest.members[parent].children.push(member);
+            } else {
+                forest.members[member].closes_cycle = parent.is_some();
             }
             for (flavor, quota) in holder.quotas() {
                 let share = forest.members[member].share((flavor, quota.resource));
@@ -132,6 +135,11 @@ impl<'a> Cohorts<'a> {
     /// The queue or the cohort of this name.
     pub fn member(&self, resource: Resource, name: &str) -> Option<usize> {
         if resource == Resource::COHORT { self.cohorts.get(name).copied() } else { self.position(name) }
+    }
+
+    /// Whether the cohorts above the queue form a cycle, in which Kueue admits nothing.
+    pub fn has_cycle(&self, queue: usize) -> bool {
+        self.members[self.members[queue].root].closes_cycle
     }
 
     /// The ClusterQueues that can lend to this one, and itself.

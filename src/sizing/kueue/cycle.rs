@@ -181,7 +181,7 @@ impl<'a> Kueue<'a> {
     fn head(&mut self, queue: usize, last: Option<Place>) -> Option<Start<'a>> {
         let (holder, policy) = self.cohorts.members[queue].queue?;
         let has_changed = self.families[self.cohorts.members[queue].root].has_changed;
-        if holder.is_on_hold() {
+        if holder.is_on_hold() || self.cohorts.has_cycle(queue) {
             return None;
         }
         // Workloads of one shape and priority get one answer.
