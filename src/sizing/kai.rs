@@ -108,8 +108,16 @@ impl<'a> Queues<'a> for Kai<'a> {
                 let top = self.position(name).and_then(|queue| self.lineage(queue).last()).map(|at| self.all[at]);
                 match top.filter(|top| !top.parent().is_empty() && self.position(top.parent()).is_none()) {
                     Some(top) if self.inventory.knows_all(Resource::KAI_QUEUE) => {
-                        let reason = format!("KAI ignores queue `{}`, whose parent `{}` does not exist", top.name(), top.parent());
-                        found.blockers.push(Blocker::lasting(0, reason, "add the parent queue, or remove `parentQueue`"));
+                        let reason = format!(
+                            "KAI ignores queue `{}`, whose parent `{}` does not exist",
+                            top.name(),
+                            top.parent()
+                        );
+                        found.blockers.push(Blocker::lasting(
+                            0,
+                            reason,
+                            "add the parent queue, or remove `parentQueue`",
+                        ));
                     }
                     Some(_) => found.doubt(Spoils::Fits, unlisted(Resource::KAI_QUEUE)),
                     None => {}

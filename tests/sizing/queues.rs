@@ -126,8 +126,12 @@ fn a_queue_that_is_being_deleted_evicts_nobody() {
 
 #[test]
 fn a_broken_tree_of_queues_admits_nothing() {
-    let cohorts = [("a", "b"), ("b", "a")].map(|(name, parent)| object(API, "Cohort", name).set("spec parentName", parent));
-    assert_eq!(outcomes(&[job("train", 1, 8)], &cluster(|queue| queue.set("spec cohortName", "a"), &[&cohorts])), ["busy"]);
+    let cohorts =
+        [("a", "b"), ("b", "a")].map(|(name, parent)| object(API, "Cohort", name).set("spec parentName", parent));
+    assert_eq!(
+        outcomes(&[job("train", 1, 8)], &cluster(|queue| queue.set("spec cohortName", "a"), &[&cohorts])),
+        ["busy"]
+    );
     let orphan = kai_queue("team", -1, -1).set("spec parentQueue", "absent");
     assert_eq!(outcomes(&[in_kai_queue(fixed("train", 1, template(1)))], &[gpu_node("n0", 8), orphan]), ["never"]);
 }
@@ -231,7 +235,10 @@ fn what_muster_cannot_see_or_does_not_model_is_unknown_only_where_it_matters() {
 fn a_victim_is_a_tie_if_an_equal_node_could_have_taken_every_pod() {
     let job = fixed("train", 3, template(2).set("spec priorityClassName", "high"));
     let residents = [resident("a", "n0", template(4)), resident("b", "n1", template(8))];
-    assert_eq!(outcomes(&[job], &[&nodes([4, 8])[..], &residents, &[priority_class("high", 1000)]].concat()), ["fits a? b"]);
+    assert_eq!(
+        outcomes(&[job], &[&nodes([4, 8])[..], &residents, &[priority_class("high", 1000)]].concat()),
+        ["fits a? b"]
+    );
 }
 
 #[test]

@@ -188,10 +188,7 @@ fn a_job_with_a_priority_starts_and_evicts_as_planned() {
             let (ties, sure): (Vec<_>, Vec<_>) =
                 entry["evicts"].as_array().unwrap().iter().partition(|it| it["isTie"] == true);
             let sure: HashSet<_> = sure.into_iter().map(|it| (it["namespace"].clone(), it["name"].clone())).collect();
-            assert!(
-                if ties.is_empty() { sure == real } else { sure.is_subset(&real) },
-                "{real:?}\n{entry}"
-            );
+            assert!(if ties.is_empty() { sure == real } else { sure.is_subset(&real) }, "{real:?}\n{entry}");
             (evicting, tied) = (evicting + usize::from(!real.is_empty()), tied + usize::from(!ties.is_empty()));
         }
         assert!(evicting * 3 > jobs.len() && tied * 2 < evicting, "{evicting} jobs evicted, {tied} by a tie");
