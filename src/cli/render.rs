@@ -46,6 +46,17 @@ impl Args {
         let configured = if self.format.is_none() && !self.verbatim { settings.out.clone() } else { None };
         self.out.clone().or(configured).filter(|folder| folder != Path::new("-"))
     }
+
+    /// A check for drift that names no folder and no env covers every env that has a folder of its own.
+    fn kept_envs(&self, invocation: &Invocation) -> Vec<Option<String>> {
+        let names_its_own = self.out.is_some() || self.input.target.is_some() || self.input.all_envs;
+        if names_its_own || !self.check && !self.fail_on_change {
+            return Vec::new();
+        }
+        let mut envs = invocation.covered_envs();
+        envs.retain(|env| invocation.file.layer(env.as_deref()).is_some_and(|layer| layer.out.is_some()));
+        envs
+    }
 }
 
 /// Where one env goes.
@@ -58,6 +69,8 @@ struct Destination {
 pub fn run(args: Args) -> Outcome {
     let invocation = invocation::start(args.input.clone())?;
     let Some(names) = invocation::written_envs(&invocation) else { return print_target(&args, &invocation) };
+    let kept = args.kept_envs(&invocation);
+    let names = if kept.is_empty() { names } else { kept.iter().map(Option::as_deref).collect() };
     let prepared: Vec<_> = names.iter().map(|name| prepare(&args, &invocation, *name)).collect::<Result<_, _>>()?;
     let (envs, destinations): (Vec<_>, Vec<_>) = prepared.into_iter().unzip();
     let folders: BTreeSet<_> = destinations.iter().flatten().map(|it| absolute(&it.folder)).collect();

@@ -232,3 +232,15 @@ fn kustomize_and_flux_build_the_folder_and_leave_scripts_alone() {
     empty.edit("out/kustomization.yaml", "[]", "[render-was-interrupted-so-run-it-again.yaml]");
     assert!(build(&empty).iter().all(|built| built.code != 0));
 }
+
+#[test]
+fn a_check_for_drift_covers_every_env_with_a_folder() {
+    let repo = Repo::new();
+    repo.write("jobs/a.yaml", TRAIN)
+        .write("muster.toml", "paths = ['jobs']\n[env.a]\nout = 'a'\n[env.b]\nout = 'b'\n[env.c]");
+    repo.muster("render --env a").exits(0);
+    repo.muster("render --check --env a").exits(0);
+    repo.muster("render --check").exits(1).says("b is out of date");
+    repo.muster("render --fail-on-change").exits(1);
+    repo.muster("render --check").exits(0);
+}
