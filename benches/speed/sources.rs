@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::measure::{Task, is_on_path, race};
-use crate::{jobs, muster, row};
+use crate::{MUSTER, jobs, muster, row};
 
 const SOURCES: usize = 100;
 
@@ -70,8 +70,7 @@ fn releases(repo: &Path, job: &str, cores: usize) {
         .run();
     let commands = ["check", "plan --base main", "plan --base main --no-cache"];
     let after_edit = |command: &str| {
-        let program = muster(repo, command).program;
-        shell(format!("echo \"epochs: $$\" >values/s0.yaml && MUSTER_CACHE_DIR=../cache exec '{program}' {command}"))
+        shell(format!("echo \"epochs: $$\" >values/s0.yaml && MUSTER_CACHE_DIR=../cache exec '{MUSTER}' {command}"))
     };
     let by_hand = shell(format!("ls values/* | xargs -n 1 -P {cores} helm template chart --values"));
     let costs = race(&[by_hand].into_iter().chain(commands.map(after_edit)).collect::<Vec<_>>(), 3);
