@@ -3,10 +3,12 @@
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, SelectExpr, operators};
 
+use super::calls::{check_format, overloads, pattern};
 use super::cost::Price;
-use super::library::{self, Function, Style};
-use super::term::{Element, Fold, Loop, Patterns, Term};
-use super::{Declarations, Halt, Program, Refusal, Type, Value};
+use super::library::{self, Style};
+use super::macros::Macro;
+use super::term::{Element, Fold, Loop, Term};
+use super::{Declarations, Program, Refusal, Type, Value};
 use crate::base::words::{self, excerpt};
 use crate::yaml::Text;
 
@@ -56,7 +58,7 @@ fn parse(source: &str, declarations: &Declarations) -> Result<Program, Refusal> 
     Ok(Program { root, result, youngest, variables, words })
 }
 
-fn refusal(cause: impl Into<String>, fix: impl Into<String>) -> Refusal {
+pub fn refusal(cause: impl Into<String>, fix: impl Into<String>) -> Refusal {
     Refusal { cause: cause.into(), fix: fix.into() }
 }
 
@@ -381,97 +383,5 @@ impl<'a> Compiler<'a> {
             }
         }
         Ok((Term::Call { overloads, arguments: terms, price: Price::of(name) }, own))
-    }
-}
-
-/// The server holds a format that is written out against its values, as far as those are.
-fn check_format(terms: &[Term]) -> Result<(), Refusal> {
-    let refused = |cause: String| Err(refusal(cause, "give one value of the right type for each `%`"));
-    let (template, count) = match terms {
-        [Term::Constant(Value::String(template)), Term::List(values)] => (template, values.len()),
-        [Term::Constant(Value::String(template)), Term::Constant(values)] => {
-            match values.items().and_then(|values| library::interpolate(template, &values)) {
-                Err(halt @ Halt::Error(_)) => return refused(halt.to_string()),
-                _ => (template, values.length()),
-            }
-        }
-        _ => return Ok(()),
-    };
-    let clauses = template.replace("%%", "").matches('%').count();
-    if clauses == count {
-        Ok(())
-    } else {
-        refused(format!("the format has {} for {}", words::count(clauses, "clause"), words::count(count, "value")))
-    }
-}
-
-fn pattern(source: Term) -> Result<Term, Refusal> {
-    match source {
-        Term::Constant(text) => {
-            let compiled = Patterns::default().compile(&text);
-            compiled.map(Term::Constant).map_err(|halt| refusal(halt.to_string(), "write it in RE2's syntax"))
-        }
-        _ => Ok(Term::Pattern(source.into(), Patterns::default())),
-    }
-}
-
-/// The functions that a call may turn out to mean. There is at least one.
-fn overloads(name: &str, style: Style, types: &[Type]) -> Result<Vec<&'static Function>, Refusal> {
-    let is_equality = matches!(name, operators::EQUALS | operators::NOT_EQUALS);
-    let are_comparable = || matches!(*types, [left, right] if left.goes_with(right));
-    let is_ordering = name.contains(['<', '>']);
-    let are_ordered = || {
-        let is_scalar = |own: &Type| !own.is_known() || library::ORDERED.contains(own);
-        types.iter().all(is_scalar) && (are_comparable() || types.iter().all(|own| own.is_number()))
-    };
-    let fitting: Vec<_> =
-        library::named(name).filter(|own| own.style == style && own.takes(types.iter().copied())).collect();
-    if !fitting.is_empty() && (!is_equality || are_comparable()) && (!is_ordering || are_ordered()) {
-        return Ok(fitting);
-    }
-    if library::named(name).next().is_none() {
-        let fix = match words::closest(name, library::all().map(|own| own.name)) {
-            Some(meant) => format!("did you mean `{meant}`?"),
-            None => "use one of the functions of Kubernetes' CEL libraries".into(),
-        };
-        return Err(refusal(format!("there is no function `{}`", excerpt(name)), fix));
-    }
-    if is_ordering && types.iter().any(|own| matches!(own, Type::Quantity | Type::Semver)) {
-        let cause = "CEL cannot order quantities or versions with `<` and `>`";
-        return Err(refusal(cause, "write `a.compareTo(quantity('40Gi')) >= 0`"));
-    }
-    let given = if types.is_empty() { "no argument".into() } else { words::series(types, "and") };
-    Err(refusal(format!("`{}` cannot be used so, on {given}", name.trim_matches(['_', '@'])), "correct its arguments"))
-}
-
-#[derive(Clone, Copy)]
-struct Macro {
-    name: &'static str,
-    fold: Fold,
-    variables: usize,
-    since: u32,
-}
-
-impl Macro {
-    fn of(name: &str, arguments: usize) -> Option<Self> {
-        /// Each row has a name, the numbers of arguments and of variables, the fold, and the version that added it.
-        const ALL: [(&str, &[usize], usize, Fold, u32); 13] = [
-            ("all", &[2], 1, Fold::All, 0),
-            ("exists", &[2], 1, Fold::Exists, 0),
-            ("exists_one", &[2], 1, Fold::ExistsOne, 0),
-            ("map", &[2, 3], 1, Fold::List, 0),
-            ("filter", &[2], 1, Fold::List, 0),
-            ("all", &[3], 2, Fold::All, 32),
-            ("exists", &[3], 2, Fold::Exists, 32),
-            ("exists_one", &[3], 2, Fold::ExistsOne, 32),
-            ("existsOne", &[3], 2, Fold::ExistsOne, 32),
-            ("transformList", &[3, 4], 2, Fold::List, 32),
-            ("transformMap", &[3, 4], 2, Fold::Map, 32),
-            ("transformMapEntry", &[3, 4], 2, Fold::MapEntries, 32),
-            ("sortBy", &[2], 1, Fold::SortBy, 34),
-        ];
-        let (name, _, variables, fold, since) =
-            ALL.into_iter().find(|row| row.0 == name && row.1.contains(&arguments))?;
-        Some(Self { name, fold, variables, since })
     }
 }
