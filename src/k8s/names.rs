@@ -167,6 +167,15 @@ pub fn parse_ip(text: &str) -> Option<IpAddr> {
     text.split_inclusive(['.', ':']).map(without_zeros).collect::<String>().parse().ok()
 }
 
+/// Go's `strconv.ParseBool`.
+pub fn parse_bool(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}
+
 /// Reads `10.0.0.0/8` as an address and the number of its bits that count.
 pub fn parse_cidr(text: &str) -> Option<(IpAddr, u32)> {
     let (address, bits) = text.split_once('/').filter(|(_, bits)| !bits.starts_with('+'))?;

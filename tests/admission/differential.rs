@@ -137,7 +137,7 @@ fn assert_agreement(cases: &[Case], theirs: &[Verdict], ours: &[Verdict], expect
         format!("{policy}\nin {}: {}\n  server: {theirs:?}\n  muster: {ours:?}\n", case.namespace, case.template)
     };
     let disagreements: Vec<_> = differing.map(describe).collect();
-    println!("{} cases, {counts:?}, {} disagreements", cases.len(), disagreements.len());
+    eprintln!("{} cases, {counts:?}, {} disagreements", cases.len(), disagreements.len());
     assert!(disagreements.is_empty(), "{}", disagreements.join("\n"));
     assert!(expected.iter().all(|word| counts.get(word).is_some_and(|count| count * 50 >= cases.len())), "{counts:?}");
 }

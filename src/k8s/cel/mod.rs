@@ -27,8 +27,11 @@ use crate::yaml::Text;
 /// Compiles each expression once, however many policies, targets or devices it serves.
 #[derive(Default)]
 pub struct Environment {
-    programs: Mutex<HashMap<(Text, Declarations), Arc<OnceLock<Compiled>>>>,
+    programs: Mutex<HashMap<(Text, Declarations), Slot>>,
 }
+
+/// It is filled outside the lock, so that different expressions compile at the same time.
+type Slot = Arc<OnceLock<Compiled>>;
 
 pub type Compiled = Result<Arc<Program>, Refusal>;
 

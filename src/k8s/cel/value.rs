@@ -16,6 +16,7 @@ use crate::yaml::Text;
 
 /// A type, without its parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(clippy::enum_variant_names, reason = "CEL has a type that is called `type`")]
 pub enum Type {
     /// muster does not follow the type, so it lets it pass as any.
     Any,

@@ -8,7 +8,7 @@ use crate::base::source::Located;
 use crate::base::words::{self, excerpt};
 use crate::cluster::Resource;
 use crate::job::{KUEUE_PRIORITY_LABEL, KUEUE_QUEUE_LABEL};
-use crate::k8s::names::Syntax;
+use crate::k8s::names::{Syntax, parse_bool};
 use crate::rules::Subject;
 use crate::rules::cluster::{UNKNOWN_PRIORITY_CLASS, existing};
 use crate::yaml::{Node, edit};
@@ -57,15 +57,6 @@ pub fn refuse(findings: &mut Findings, at: impl Located, cause: impl AsRef<str>,
     findings
         .report(&REFUSED_BY_KUEUE, at, format!("{}, so Kueue refuses the job", cause.as_ref()), help)
         .unless_reported();
-}
-
-/// Go's `strconv.ParseBool`.
-pub fn parse_switch(value: &Node) -> Option<bool> {
-    match value.str() {
-        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
-        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
-        _ => None,
-    }
 }
 
 pub fn check(subject: &Subject, findings: &mut Findings) {
@@ -149,7 +140,7 @@ fn check_batch(job: &Node, is_elastic: bool, findings: &mut Findings) {
     } else if least.exists() && is_elastic {
         refuse(findings, least, "an elastic job cannot be admitted in part", "remove one of the two annotations");
     }
-    match parse_switch(follows) {
+    match parse_bool(follows.str()) {
         None if follows.exists() => refuse(findings, follows, "this is no boolean", "use \"true\" or \"false\""),
         Some(true) if spec["completionMode"].str() != "Indexed" => {
             refuse(

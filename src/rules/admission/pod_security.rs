@@ -122,6 +122,6 @@ pub fn check_labels(labels: &Node, findings: &mut Findings) {
             _ => continue,
         };
         let message = format!("`{key}` cannot be `{}`, so the Namespace is refused", excerpt(value.str()));
-        findings.report(&INVALID_VALUE, value, message, help).fix(respell(value, LEVELS.into_iter()));
+        findings.report(&INVALID_VALUE, value, message, help).fix(respell(value, LEVELS));
     }
 }

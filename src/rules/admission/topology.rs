@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::kueue::{parse_switch, refuse};
+use super::kueue::refuse;
 use crate::base::diagnostic::Findings;
 use crate::base::words::{self, excerpt};
 use crate::job::{Job, Role};
 use crate::k8s::names::Syntax::QualifiedName;
+use crate::k8s::names::parse_bool;
 use crate::yaml::Node;
 
 const REQUIRED: &str = "kueue.x-k8s.io/podset-required-topology";
@@ -74,7 +75,7 @@ fn check_template(annotations: &Node, pods: u32, findings: &mut Findings) {
             );
         }
     }
-    if has(UNCONSTRAINED) && parse_switch(&annotations[UNCONSTRAINED]).is_none() {
+    if has(UNCONSTRAINED) && parse_bool(annotations[UNCONSTRAINED].str()).is_none() {
         refuse(findings, &annotations[UNCONSTRAINED], "this is no boolean", "use \"true\" or \"false\"");
     }
     if annotations[GROUP].str().parse::<u64>().is_ok() {

@@ -3,12 +3,13 @@
 use super::operators::fits;
 use super::time::{parse_duration, parse_timestamp};
 use super::{Halt, Type, Value, unreadable};
+use crate::k8s::names::parse_bool;
 
 functions! {
     Global "dyn" (a: Any) -> Dyn = a;
     Global "type" (a: Any) -> Type = a.type_of();
     Global "bool" (a: Bool) -> Bool = *a;
-    Global "bool" (text: String) -> Bool = parse_bool(text)?;
+    Global "bool" (text: String) -> Bool = parse_bool(text).ok_or_else(|| unreadable(text, "boolean"))?;
     Global "bytes" (a: Bytes) -> Bytes = a.to_vec();
     Global "bytes" (text: String) -> Bytes = text.as_bytes().to_vec();
     Global "double" (a: Double) -> Double = *a;
@@ -56,14 +57,6 @@ fn shortest(number: f64) -> String {
         Some((digits, exponent)) if !(-4..6).contains(&exponent) => format!("{digits}e{exponent:+03}"),
         None if number.is_infinite() => format!("{}Inf", if number > 0.0 { '+' } else { '-' }),
         _ => number.to_string(),
-    }
-}
-
-fn parse_bool(text: &str) -> Result<bool, Halt> {
-    match text {
-        "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
-        "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
-        _ => Err(unreadable(text, "boolean")),
     }
 }
 

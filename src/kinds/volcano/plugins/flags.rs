@@ -1,6 +1,7 @@
 //! Plugin arguments, read as Go's `flag` package reads them. Volcano only logs an error, and goes on
 //! with what was read up to there.
 
+use crate::k8s::names::parse_bool;
 use crate::base::source::Span;
 use crate::yaml::{At, Text};
 
@@ -55,7 +56,7 @@ impl<'a> Flags<'a> {
             };
             // Go stores a value before it looks at the error, so a bad one replaces the default.
             self.values.push((name, kind, At { value, span }));
-            if (kind == Type::Number && integer(value).is_err()) || (kind == Type::Switch && boolean(value).is_none()) {
+            if (kind == Type::Number && integer(value).is_err()) || (kind == Type::Switch && parse_bool(value).is_none()) {
                 return Err((Stop::BadValue(name, kind), at));
             }
         }
@@ -79,7 +80,7 @@ impl<'a> Flags<'a> {
     }
 
     pub fn switch(&self, name: &str) -> bool {
-        self.get(name, false, |text| boolean(text) == Some(true)).value
+        self.get(name, false, |text| parse_bool(text) == Some(true)).value
     }
 }
 
@@ -87,14 +88,6 @@ impl<'a> Flags<'a> {
 pub fn split(argument: &str) -> Option<(&str, Option<&str>)> {
     let flag = argument.strip_prefix("--").or(argument.strip_prefix('-')).filter(|flag| !flag.is_empty())?;
     Some(flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value))))
-}
-
-fn boolean(text: &str) -> Option<bool> {
-    match text {
-        "1" | "t" | "T" | "true" | "TRUE" | "True" => Some(true),
-        "0" | "f" | "F" | "false" | "FALSE" | "False" => Some(false),
-        _ => None,
-    }
 }
 
 /// A Go integer literal with a sign. The error is what Go leaves in the flag: 0, or the nearest bound.
