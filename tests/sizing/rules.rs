@@ -151,7 +151,10 @@ fn what_a_pod_names_must_exist_if_the_snapshot_lists_its_kind() {
 #[test]
 fn each_cluster_rule_finds_the_same_through_a_snapshot_file() {
     let files = files_under(&project("fixtures/rules"));
-    let rules: Vec<_> = files.iter().filter_map(|file| file.strip_suffix("/cluster.yaml")).collect();
+    // An example with a base needs a Git repo, and one that is a folder has no `bad.yaml` to run.
+    let has = |rule: &str, name: &str| files.contains(&format!("{rule}/{name}"));
+    let rules = files.iter().filter_map(|file| file.strip_suffix("/cluster.yaml"));
+    let rules: Vec<_> = rules.filter(|rule| has(rule, "bad.yaml") && !has(rule, "base.yaml")).collect();
     assert!(rules.len() > 10);
     rules.par_iter().for_each(|rule| {
         let repo = Repo::copy_of(&format!("fixtures/rules/{rule}"));

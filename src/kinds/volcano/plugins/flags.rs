@@ -1,8 +1,8 @@
 //! Plugin arguments, read as Go's `flag` package reads them. Volcano only logs an error, and goes on
 //! with what was read up to there.
 
-use crate::k8s::names::parse_bool;
 use crate::base::source::Span;
+use crate::k8s::names::parse_bool;
 use crate::yaml::{At, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +56,9 @@ impl<'a> Flags<'a> {
             };
             // Go stores a value before it looks at the error, so a bad one replaces the default.
             self.values.push((name, kind, At { value, span }));
-            if (kind == Type::Number && integer(value).is_err()) || (kind == Type::Switch && parse_bool(value).is_none()) {
+            if (kind == Type::Number && integer(value).is_err())
+                || (kind == Type::Switch && parse_bool(value).is_none())
+            {
                 return Err((Stop::BadValue(name, kind), at));
             }
         }
