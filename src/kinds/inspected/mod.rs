@@ -257,7 +257,6 @@ impl Operator for Inspected {
             Some(TemplateEdits::Restart) => Update::Restarts,
             Some(TemplateEdits::Ignored) => Update::Ignored,
             Some(TemplateEdits::Refused) => Update::Refused,
-            Some(TemplateEdits::NextRun) => Update::Applied,
             None => Update::Unknown,
         }
     }
