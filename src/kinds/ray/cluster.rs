@@ -26,26 +26,26 @@ const GENERATED: &str = "xxxxx";
 /// The kind of object that the user wrote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
-    RayCluster,
-    RayJob,
-    RayService,
+    Cluster,
+    Job,
+    Service,
 }
 
 impl Owner {
     pub fn name(self) -> &'static str {
         match self {
-            Self::RayCluster => "RayCluster",
-            Self::RayJob => "RayJob",
-            Self::RayService => "RayService",
+            Self::Cluster => "RayCluster",
+            Self::Job => "RayJob",
+            Self::Service => "RayService",
         }
     }
 
     /// The keys that lead from the object to its cluster's spec.
     pub fn keys(self) -> &'static [&'static str] {
         match self {
-            Self::RayCluster => &["spec"],
-            Self::RayJob => &["spec", "rayClusterSpec"],
-            Self::RayService => &["spec", "rayClusterConfig"],
+            Self::Cluster => &["spec"],
+            Self::Job => &["spec", "rayClusterSpec"],
+            Self::Service => &["spec", "rayClusterConfig"],
         }
     }
 }
@@ -65,7 +65,7 @@ impl<'a> RayCluster<'a> {
 
     /// The name of the RayCluster object, when the user's own is called `name`.
     pub fn name(self, name: &str) -> Text {
-        if self.owner == Owner::RayCluster { name.into() } else { text!("{name}-{GENERATED}") }
+        if self.owner == Owner::Cluster { name.into() } else { text!("{name}-{GENERATED}") }
     }
 
     pub fn head(self) -> Group<'a> {

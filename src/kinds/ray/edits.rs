@@ -16,19 +16,19 @@ impl Edits {
     pub fn of(cluster: RayCluster) -> Self {
         let strategy = cluster.root["spec"]["upgradeStrategy"]["type"].str();
         let replaces = match cluster.owner {
-            Owner::RayCluster => strategy == "Recreate",
-            Owner::RayJob => false,
-            Owner::RayService => strategy != "None",
+            Owner::Cluster => strategy == "Recreate",
+            Owner::Job => false,
+            Owner::Service => strategy != "None",
         };
         Self { owner: cluster.owner, replaces, groups: cluster.workers().count() }
     }
 
     pub fn lifetime(&self) -> Lifetime {
         match self.owner {
-            Owner::RayJob => Lifetime::Ends,
-            Owner::RayCluster => Lifetime::Lasts,
+            Owner::Job => Lifetime::Ends,
+            Owner::Cluster => Lifetime::Lasts,
             // A new name would drop the Services that its clients call, and no release has ever given it one.
-            Owner::RayService => Lifetime::Foreign,
+            Owner::Service => Lifetime::Foreign,
         }
     }
 
@@ -40,8 +40,8 @@ impl Edits {
                 Update::Refused
             }
             (_, [_, "suspend" | "upgradeStrategy", ..], _) => Update::Applied,
-            (Owner::RayJob, [_, field, ..], _) if HEEDED_IN_JOB.contains(field) => Update::Applied,
-            (Owner::RayJob, ..) => Update::Ignored,
+            (Owner::Job, [_, field, ..], _) if HEEDED_IN_JOB.contains(field) => Update::Applied,
+            (Owner::Job, ..) => Update::Ignored,
             (_, _, Some(inner)) => self.in_cluster(inner, path),
             // KubeRay changes a serve Service only when it turns to another cluster.
             (_, [_, "serveService", ..], _) => Update::Ignored,
@@ -50,7 +50,7 @@ impl Edits {
     }
 
     fn in_cluster(&self, keys: &[&str], path: &Path) -> Update {
-        let is_service = self.owner == Owner::RayService;
+        let is_service = self.owner == Owner::Service;
         let is_appended = matches!(path.0.last(), Some(Step::Index(at)) if *at >= self.groups) || self.groups == 0;
         match keys {
             ["workerGroupSpecs", "replicas" | "minReplicas" | "maxReplicas" | "scaleStrategy", ..] if is_service => {

@@ -52,7 +52,7 @@ impl RayCluster<'_> {
     }
 
     pub fn upgrades_incrementally(self) -> bool {
-        self.owner == Owner::RayService && self.root["spec"]["upgradeStrategy"]["type"].str() == INCREMENTAL
+        self.owner == Owner::Service && self.root["spec"]["upgradeStrategy"]["type"].str() == INCREMENTAL
     }
 }
 
@@ -84,7 +84,7 @@ impl Making<'_> {
             out.add(service);
         }
         if cluster.root.annotations()[SERVE_ANNOTATION].str() == "true" && !cluster.upgrades_incrementally() {
-            out.add(self.serve_service(&self.name, Owner::RayCluster, &Node::NULL));
+            out.add(self.serve_service(&self.name, Owner::Cluster, &Node::NULL));
         }
     }
 
@@ -118,7 +118,7 @@ impl Making<'_> {
         let labels =
             map! { OWNER_LABEL => name, OWNER_KIND_LABEL => owner.name(), SERVE_LABEL => text!("{name}-serve") };
         service["metadata"]["labels"].merge(&labels);
-        let is_serving = (owner == Owner::RayService).then_some("true");
+        let is_serving = (owner == Owner::Service).then_some("true");
         service["spec"].set("selector", map! { CLUSTER_LABEL => &self.name, SERVE_LABEL => is_serving });
         let port = |(name, number): (Text, Node)| {
             own["spec"]["ports"].named(&name).cloned().unwrap_or_else(|| map! { "name" => name, "port" => number })
@@ -206,7 +206,7 @@ impl Making<'_> {
         ingress.set_label(IDENTIFIER_LABEL, text!("{}-head", self.name));
         let mut annotations = cluster.root.annotations().clone();
         let class = annotations.remove("kubernetes.io/ingress.class");
-        if cluster.owner == Owner::RayService {
+        if cluster.owner == Owner::Service {
             annotations.merge(&map! {
                 "ray.io/hash-without-replicas-and-workers-to-delete" => "hash",
                 "ray.io/num-worker-groups" => text!("{}", cluster.workers().count()),

@@ -107,7 +107,7 @@ fn check_moved_ports(cluster: RayCluster, findings: &mut Findings) {
         report(gcs, "gcs-server", "no worker reaches the head");
     }
     if let Some(dashboard) = moved("dashboard-port", DASHBOARD_PORT)
-        && cluster.owner != Owner::RayCluster
+        && cluster.owner != Owner::Cluster
         && cluster.dashboard_port().and_then(|port| port.as_int()) != Some(dashboard.1)
     {
         report(dashboard, "dashboard", "KubeRay never reaches the dashboard");

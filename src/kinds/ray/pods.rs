@@ -124,7 +124,7 @@ impl Making<'_> {
         labels.set(CLUSTER_LABEL, &self.name);
         labels.set(NODE_TYPE_LABEL, node_type);
         labels.set(GROUP_LABEL, if group.is_head() { "headgroup".into() } else { group.name().clone() });
-        if self.cluster.owner == Owner::RayService {
+        if self.cluster.owner == Owner::Service {
             labels.set(SERVE_LABEL, text!("{}", !group.is_head()));
         }
         pod["metadata"].set("labels", labels);
@@ -235,7 +235,7 @@ impl Making<'_> {
             env_var(START_COMMAND, line.to_string()),
         ]);
         add_missing(ray, "RAY_PORT", self.gcs_port());
-        if self.cluster.owner == Owner::RayService {
+        if self.cluster.owner == Owner::Service {
             add_missing(ray, "RAY_timeout_ms_task_wait_for_death_info", "0");
             add_missing(ray, "RAY_gcs_server_request_timeout_seconds", "5");
             add_missing(ray, "RAY_SERVE_KV_TIMEOUT_S", "5");
@@ -274,7 +274,7 @@ impl Making<'_> {
         } else {
             run(&checks)
         };
-        let readiness = if self.cluster.owner == Owner::RayService && !group.is_head() {
+        let readiness = if self.cluster.owner == Owner::Service && !group.is_head() {
             let serve = ray["ports"].named("serve").and_then(|port| port["containerPort"].as_int());
             checks.push(fetch(10, serve.unwrap_or(8000), "-/healthz"));
             timed(run(&checks), 10, 1)

@@ -43,7 +43,7 @@ pub fn check_least(holder: &Node, key: &str, least: i64, findings: &mut Findings
 
 pub fn check_envelope(owner: Owner, root: &Node, findings: &mut Findings) {
     // The cluster of a RayJob or a RayService gets six more characters.
-    let longest = if owner == Owner::RayCluster { 53 } else { 47 };
+    let longest = if owner == Owner::Cluster { 53 } else { 47 };
     let (name, written) = written_name(root);
     if name.len() > longest {
         let message =
@@ -54,7 +54,7 @@ pub fn check_envelope(owner: Owner, root: &Node, findings: &mut Findings) {
         check_job_name(root, Syntax::ServiceName, findings);
     }
     let managers = [CONTROLLER, "kueue.x-k8s.io/multikueue"];
-    let inner = (owner != Owner::RayCluster).then(|| RayCluster::of(owner, root).spec);
+    let inner = (owner != Owner::Cluster).then(|| RayCluster::of(owner, root).spec);
     for manager in [&root["spec"]].into_iter().chain(inner).filter_map(|spec| spec.get("managedBy")) {
         if !managers.contains(&manager.str()) {
             let message = format!("`managedBy` cannot be `{}`", excerpt(manager.str()));
@@ -84,7 +84,7 @@ pub fn check_cluster(cluster: RayCluster, findings: &mut Findings) {
     check_autoscaler(cluster, findings);
     check_authentication(cluster, findings);
     check_gates(cluster.spec, findings);
-    if let Some(strategy) = cluster.spec["upgradeStrategy"].get("type").filter(|_| cluster.owner != Owner::RayCluster) {
+    if let Some(strategy) = cluster.spec["upgradeStrategy"].get("type").filter(|_| cluster.owner != Owner::Cluster) {
         refuse(
             strategy,
             &format!("an `upgradeStrategy` in the cluster of a {}", cluster.owner.name()),
@@ -231,7 +231,7 @@ fn check_authentication(cluster: RayCluster, findings: &mut Findings) {
         check_version(cluster, &options["mode"], "`mode: token`", (2, 52), findings);
     }
     let Some(flag) = options.get("enableK8sTokenAuth").filter(|flag| flag.is_true()) else { return };
-    if cluster.owner != Owner::RayCluster {
+    if cluster.owner != Owner::Cluster {
         refuse(flag, &format!("`enableK8sTokenAuth` in a {}", cluster.owner.name()), "remove it", findings);
     } else if !cluster.wants_token() {
         refuse(flag, "`enableK8sTokenAuth` without `mode: token`", "set `mode: token`", findings);

@@ -31,7 +31,7 @@ pub const OF_CLUSTER: Stored = Stored {
         "spec": CLUSTER,
         "status": fields!["state", "conditions": Stored::CONDITIONS],
     ],
-    roles: |object| roles(Owner::RayCluster, object),
+    roles: |object| roles(Owner::Cluster, object),
     progress: |object| {
         let state = match object["status"]["state"].str() {
             "ready" => State::Running,
@@ -55,7 +55,7 @@ pub const OF_JOB: Stored = Stored {
         "spec": fields!["activeDeadlineSeconds", "rayClusterSpec": CLUSTER],
         "status": fields!["jobDeploymentStatus", "jobStatus", "startTime", "endTime"],
     ],
-    roles: |object| roles(Owner::RayJob, object),
+    roles: |object| roles(Owner::Job, object),
     progress: |object| {
         let status = object.get("status")?;
         let state = match (status["jobDeploymentStatus"].str(), status["jobStatus"].str()) {
@@ -83,7 +83,7 @@ pub const OF_SERVICE: Stored = Stored {
         "spec": fields!["rayClusterConfig": CLUSTER],
         "status": fields!["conditions": Stored::CONDITIONS],
     ],
-    roles: |object| roles(Owner::RayService, object),
+    roles: |object| roles(Owner::Service, object),
     progress: |object| {
         let status = object.get("status")?;
         let state_of = |condition: &str| match condition {
