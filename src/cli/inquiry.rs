@@ -47,7 +47,7 @@ pub fn run(inquiry: &Inquiry, invocation: &Invocation, format: Format) -> Outcom
         Format::Human => output::styled(&answer::human(&found, &snapshot))?,
         Format::Json => output::data(&pretty_json(&answer::json(&found, &snapshot)))?,
         Format::Markdown => {
-            return Err(Failure::new("--gpus has no Markdown form", "use --format human or json").into());
+            return Err(Failure::new("--gpus has no Markdown form", "use --format human or json"));
         }
     }
     Ok(Exit::Clean)

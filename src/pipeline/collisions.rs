@@ -154,7 +154,7 @@ fn report(claim: &NameRange, (first, first_own): Owner, (second, second_own): Ow
     let help = format!("rename one, or move it to another namespace{alternatives}");
     let mut found = Diagnostic::new(&DUPLICATE_OBJECT, second.headline.clone(), message, help);
     let (kind, namespace) = (second_kind.clone(), second_own.family.namespace.clone());
-    found.object = Some(ObjectReference { kind, namespace, name: second_own.name().into() }.into());
+    found.object = Some(ObjectReference { kind, namespace, name: second_own.name() }.into());
     found.related.push((first.headline.clone(), "the other".into()));
     found
 }

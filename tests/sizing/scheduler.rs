@@ -51,7 +51,7 @@ fn cluster(objects: Vec<Value>) -> ControlPlane {
     plane.create(&objects);
     for day in 1..=START_DAYS {
         let started: Vec<_> =
-            objects.iter().filter(|it| it["metadata"]["labels"]["started"] == day.to_string()).cloned().collect();
+            objects.iter().filter(|it| it["metadata"]["labels"]["started"].as_str() == Some(&day.to_string())).cloned().collect();
         let patch = json!({ "status": { "startTime": format!("2026-01-{day:02}T00:00:00Z") } });
         if !started.is_empty() {
             plane.kubectl(&format!("patch -f - --subresource status --type merge -p {patch}"), &list(started)).exits(0);

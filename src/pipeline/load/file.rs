@@ -123,7 +123,8 @@ fn is_data(text: &str) -> bool {
         kind: Option<IgnoredAny>,
         metadata: Option<IgnoredAny>,
     }
-    if !text.contains("\"apiVersion\"") && !(text.contains("\"kind\"") && text.contains("\"metadata\"")) {
+    let has_header = text.contains("\"apiVersion\"") || text.contains("\"kind\"") && text.contains("\"metadata\"");
+    if !has_header {
         return true;
     }
     let mut records = serde_json::Deserializer::from_str(text).into_iter::<Header>();

@@ -98,7 +98,8 @@ impl Confidential {
             && source.path().extension().is_some_and(|it| ["yaml", "yml", "json"].iter().any(|own| it == *own))
             && !(source.path().ends_with("values.yaml") && folder.join("Chart.yaml").exists())
             && untracked.has(source.path());
-        if !is_private && !(is_kustomization(source) && text.contains("Generator")) {
+        let has_generator = is_kustomization(source) && text.contains("Generator");
+        if !is_private && !has_generator {
             return;
         }
         let parsed = yaml::parse(source);

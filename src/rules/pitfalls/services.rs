@@ -26,7 +26,7 @@ pub fn selects(service: &Node, job: &JobFacts, role: &RoleFacts) -> bool {
     let of_job = &job.facts().pod_labels;
     let has = |key: &str, value: &Node| {
         let is_job_name = key.ends_with("job-name") && value.str() == role.object.name();
-        is_job_name || [role.template.labels(), &of_job].iter().any(|labels| labels.get(key) == Some(value))
+        is_job_name || [role.template.labels(), of_job].iter().any(|labels| labels.get(key) == Some(value))
     };
     let mut wanted = service["spec"]["selector"].entries().iter().filter(|(key, _)| !key.ends_with("index")).peekable();
     wanted.peek().is_some() && wanted.all(|(key, value)| has(key, value))
