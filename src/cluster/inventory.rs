@@ -11,12 +11,15 @@ use crate::k8s::resource::{Lookup, References};
 use crate::kinds::SELECTABLE;
 use crate::yaml::{Node, Text};
 
+/// Objects by namespace and name.
+type ByName = BTreeMap<(Text, Text), Node>;
+
 pub struct Inventory {
     pub snapshot: Option<Arc<Snapshot>>,
     /// The target's own objects that are no jobs, with the namespace of the settings filled in.
     pub repo: Vec<Document>,
     /// Every object, by resource and then by namespace and name. Objects with no namespace of their own have `""`.
-    index: Arc<BTreeMap<Resource, BTreeMap<(Text, Text), Node>>>,
+    index: Arc<BTreeMap<Resource, ByName>>,
     /// The Services that the repo puts on the cluster, by namespace and name. No snapshot has any.
     services: Arc<BTreeMap<(Text, Text), Node>>,
     policies: Arc<[Policy]>,

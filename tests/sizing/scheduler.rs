@@ -50,8 +50,11 @@ fn cluster(objects: Vec<Value>) -> ControlPlane {
     plane.create(&[&classes[..], &[priority_class("patient", 2000).set("preemptionPolicy", "Never")]].concat());
     plane.create(&objects);
     for day in 1..=START_DAYS {
-        let started: Vec<_> =
-            objects.iter().filter(|it| it["metadata"]["labels"]["started"].as_str() == Some(&day.to_string())).cloned().collect();
+        let started: Vec<_> = objects
+            .iter()
+            .filter(|it| it["metadata"]["labels"]["started"].as_str() == Some(&day.to_string()))
+            .cloned()
+            .collect();
         let patch = json!({ "status": { "startTime": format!("2026-01-{day:02}T00:00:00Z") } });
         if !started.is_empty() {
             plane.kubectl(&format!("patch -f - --subresource status --type merge -p {patch}"), &list(started)).exits(0);

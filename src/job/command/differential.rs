@@ -1,6 +1,8 @@
 //! Generated scripts run in real bash, with a stub for the launcher. Whatever muster claims to know of the launcher's
 //! arguments and env must be so, however the questions that it cannot decide turn out.
 
+#![allow(clippy::unwrap_used)]
+
 use std::collections::HashMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;

@@ -51,8 +51,10 @@ pub struct Slip {
 
 const MOST_COMMENTS: usize = 20;
 
+type PlacedSlip = (SlipKind, Range<usize>);
+
 /// The slips of backslashes and comments, and the first comments.
-pub fn among_tokens(text: &str, tokens: &[Token]) -> (Vec<(SlipKind, Range<usize>)>, Vec<Range<usize>>) {
+pub fn among_tokens(text: &str, tokens: &[Token]) -> (Vec<PlacedSlip>, Vec<Range<usize>>) {
     let (mut slips, mut comments, mut done, mut line_start) = (Vec::new(), Vec::new(), 0, 0);
     for (at, token) in tokens.iter().enumerate() {
         let Range { start, end } = range(token.location());

@@ -104,7 +104,12 @@ impl Resolver<'_> {
                 }
             }
             let plugins = if is_reported { &app.plugins[..] } else { &[] };
-            for (at, source) in plugins.iter().enumerate() {
+            // The plugin looks for settings at and above its folder, so one above these settings never reads them.
+            let is_own = |source: &Plugin| {
+                let folder = absolute(&self.request.files.name(&source.folder));
+                own.is_empty() || own.iter().any(|own| folder.starts_with(own))
+            };
+            for (at, source) in plugins.iter().enumerate().filter(|(_, source)| is_own(source)) {
                 let name = if targets.is_empty() { app.name.clone() } else { format!("{}/{}", app.name, at + 1) };
                 if let Some((target, tally)) = self.through_plugin(app, source, home.as_ref(), root, first) {
                     accounts.push((target.spec.env.clone(), tally));

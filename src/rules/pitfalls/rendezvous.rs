@@ -37,8 +37,9 @@ pub fn check(job: &JobFacts, is_explained: bool, findings: &mut Findings) {
             check_rank(it, findings);
         }
     };
+    type Check<'a> = &'a dyn Fn(&Meeting, &mut Findings);
     for world in &job.worlds {
-        let checks: &[&dyn Fn(&Meeting, &mut Findings)] = match world.is_each_alone {
+        let checks: &[Check] = match world.is_each_alone {
             true => &[&check_alone],
             false => &[&node_count::check, &check_variables, &check_address, &check_rank, &check_agreement],
         };
