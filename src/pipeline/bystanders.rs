@@ -25,6 +25,10 @@ struct Workloads {
 /// Lowers or drops the findings about such files, in the targets that nothing is known to sync.
 pub fn quieten(loaded: &[Loaded], judged: &mut [Judged]) {
     let is_unsynced = |it: &Judged| !it.target.delivery.is_written() && it.target.app.is_none();
+    // Whoever names a folder wants all of it checked.
+    if judged.iter().any(|it| !it.target.env.selection.named.is_empty() && is_unsynced(it)) {
+        return;
+    }
     if !judged.iter().any(|it| is_unsynced(it) && !it.tally.diagnostics.is_empty()) {
         return;
     }
@@ -79,7 +83,8 @@ impl Workloads {
 
     /// Returns whether the finding stays.
     fn weigh(&self, found: &mut Diagnostic, source: &Source) -> bool {
-        if found.object.as_ref().is_some_and(|object| self.mention(&object.name)) {
+        let may_be_garbled_job = found.object.is_none() && source.text().contains("containers");
+        if may_be_garbled_job || found.object.as_ref().is_some_and(|object| self.mention(&object.name)) {
             return true;
         }
         let is_object = source.text().lines().any(|line| line.trim_start_matches([' ', '"']).starts_with("apiVersion"));

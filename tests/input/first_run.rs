@@ -17,7 +17,7 @@ fn a_fault_far_from_any_job_is_an_error_only_where_it_is_delivered_or_named() {
     let repo = repo();
     repo.write("web/service.yaml", BAD_SERVICE).write("ci/pipeline.yaml", "a: [1\n");
     repo.muster("check").exits(0).says("web/service.yaml").says("1 warning");
-    repo.muster("check web/service.yaml jobs").exits(1);
+    repo.muster("check web jobs").exits(1);
     repo.write("muster.toml", "paths = [\"jobs\", \"web\"]\n").muster("check").exits(1);
     repo.remove("muster.toml")
         .write("jobs/service.yaml", replaced(BAD_SERVICE, "web", "beside"))

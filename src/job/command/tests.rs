@@ -140,8 +140,8 @@ fn mpirun_is_read_in_every_spelling() {
     ] {
         assert_eq!(ranks(line), Some(8), "{line}");
     }
+    assert_eq!(ranks("mpirun -np 8 a : -np 2 b"), Some(10), "each program adds its ranks to one world");
     for line in [
-        "mpirun -np 8 a : -np 2 b",
         "mpirun -np 8 $FLAGS a",
         "mpirun -np 8 --some-option value --oversubscribe a",
         "mpirun -np 8 --mca rmaps_base_oversubscribe 1 a",

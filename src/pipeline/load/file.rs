@@ -91,9 +91,10 @@ pub fn read(entry: &Entry, reading: Reading, tally: &mut Tally) -> Option<File> 
     if !template::is_template(&name) {
         return Some(File::plain(source, entry.is_named));
     }
-    // Ansible and Talos use Jinja too. A template that takes in others may get its job from them.
+    // Ansible and Talos use Jinja too. A template that takes in others, or has no keys of its own, may still give a job.
     let is_for_another_tool = !entry.is_named
         && !env.delivery.is_written()
+        && text.contains(": ")
         && !["include", "import", "extends"].iter().any(|word| text.contains(word))
         && !Signs::of([text], settings).must_not_vanish();
     match template::render(source, path, settings) {
