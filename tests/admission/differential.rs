@@ -320,5 +320,5 @@ fn a_policy_sees_the_defaults_of_other_built_in_kinds() {
         repo.write(&format!("{name}.json"), list([object, policy(&name, fields), binding(&name, json!({}))]));
     }
     // What the server generates is unknown, and nothing may be known to differ.
-    repo.muster("check --format concise --allow pitfall").exits(0).says("2 unchecked");
+    repo.muster("check --format concise --allow pitfall").exits(0).says("3 unchecked");
 }

@@ -136,7 +136,10 @@ fn the_shipped_role_captures_all_that_a_plan_needs_and_nothing_private() {
         repo.write(format, plane.kubectl(&format!("get {kinds} -A -o {format}"), "").exits(0).stdout);
     }
     for file in ["now.json", "json", "yaml"] {
-        assert_eq!(repo.muster(&format!("plan jobs --format json --snapshot {file}")).exits(0).json(), live, "{file}");
+        let mut plan = repo.muster(&format!("plan jobs --format json --snapshot {file}")).exits(0).json();
+        // kubectl's dump cannot show that there is no policy.
+        let policies_unknown = plan["summary"].as_object_mut().unwrap().shift_remove("policiesUnknown");
+        assert_eq!((&plan, policies_unknown.is_some()), (&live, file != "now.json"), "{file}");
     }
 }
 
