@@ -53,7 +53,7 @@ impl DryRun {
         let request = request.header("content-type", "application/json").body(object.to_string().into_bytes().into());
         self.runtime.block_on(async {
             let (head, body) = self.client.send(request.unwrap()).await.unwrap().into_parts();
-            let answer: Value = serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap();
+            let answer: Value = serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
             let warnings =
                 head.headers.get_all("warning").iter().map(|text| String::from_utf8_lossy(text.as_bytes()).into());
             if head.status.is_success() {
