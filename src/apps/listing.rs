@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::WalkBuilder;
 
-use crate::input::Files;
+use crate::input::{Files, tracked};
 
-/// Sorted paths from the root, with `/` on every system. What Git ignores is left out, as a controller never gets it.
+/// Sorted paths from the root, with `/` on every system. What Git ignores and does not track is left out.
 pub struct Listing {
     pub files: Vec<String>,
     /// Flux's `.sourceignore` files among them, the outermost first.
@@ -16,9 +16,19 @@ pub struct Listing {
 
 impl Listing {
     pub fn of(root: &Path, repo: Files) -> Self {
-        let mut files: Vec<_> =
-            walk(root, true, None, repo).iter().map(|path| slashed(path.strip_prefix(root).unwrap_or(path))).collect();
+        // A commit has only tracked files, and a controller gets those whatever `.gitignore` says.
+        let heeds_git = !matches!(repo, Files::Commit(_));
+        let walked = walk(root, heeds_git, None, repo);
+        let mut files: Vec<_> = walked.iter().map(|path| slashed(path.strip_prefix(root).unwrap_or(path))).collect();
         files.sort();
+        if heeds_git {
+            let all = tracked::files(root).into_iter().flatten().map(|file| slashed(&file.path));
+            let missed: Vec<_> =
+                all.filter(|file| files.binary_search(file).is_err() && root.join(file).is_file()).collect();
+            files.extend(missed);
+            files.sort();
+            files.dedup();
+        }
         let is_ignore_file = |file: &&String| file.rsplit('/').next() == Some(".sourceignore");
         let mut ignore_files: Vec<_> = files.iter().filter(is_ignore_file).cloned().collect();
         ignore_files.sort_by_key(String::len);

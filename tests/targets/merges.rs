@@ -198,3 +198,21 @@ fn an_edit_to_what_muster_cannot_build_is_named() {
     let plan = repo.write("apps/ray.yaml", remote("2.0.0")).muster("plan --base main").exits(0);
     assert!(!plan.says("This merge edits apps/ray.yaml").stdout.contains("changes no job"));
 }
+
+#[test]
+fn a_generator_finds_a_tracked_folder_that_gitignore_names() {
+    let repo = synced_repo();
+    let mut template: serde_json::Value = serde_json::from_str(&app("{{path.basename}}", "{{path}}", |_| {})).unwrap();
+    template = json!({ "metadata": { "name": "{{path.basename}}" }, "spec": template["spec"] });
+    let git = json!({ "repoURL": super::URL, "revision": "HEAD", "directories": [{ "path": "runs/*" }] });
+    let set = json!({
+        "apiVersion": "argoproj.io/v1alpha1",
+        "kind": "ApplicationSet",
+        "metadata": { "name": "runs", "namespace": "argocd" },
+        "spec": { "generators": [{ "git": git }], "template": template },
+    });
+    commit(repo.write("apps/runs.yaml", format!("{set:#}\n")).write("runs/build/job.yaml", named("build")));
+    commit(repo.write(".gitignore", "build/\n"));
+    repo.edit("runs/build/job.yaml", "replicas: 2", "replicas: 4");
+    assert_eq!(changes(&repo), ["update build"]);
+}
