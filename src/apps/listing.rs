@@ -1,5 +1,6 @@
 //! The files and folders of a repo, and the patterns that pick among them.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -51,6 +52,25 @@ pub fn folders_of(file: &str) -> impl Iterator<Item = &str> {
 /// In the order of Go's `filepath.Walk`, which does not follow a link to a folder.
 pub fn files_under(folder: &Path, recurses: bool, repo: Files) -> Vec<PathBuf> {
     walk(folder, false, if recurses { None } else { Some(1) }, repo)
+}
+
+/// Takes out of the files below a folder of this repo those that no commit will have: Git ignores them, and does not track them.
+pub fn drop_ignored(files: &mut Vec<PathBuf>, folder: &Path, recurses: bool, repo: Files) {
+    if matches!(repo, Files::Commit(_)) {
+        return;
+    }
+    let mut walk = WalkBuilder::new(folder);
+    walk.standard_filters(false).git_ignore(true).parents(true).max_depth(if recurses { None } else { Some(1) });
+    let entries = walk.filter_entry(|entry| entry.file_name() != ".git").build().flatten();
+    let mut kept: HashSet<PathBuf> =
+        entries.map(ignore::DirEntry::into_path).chain(repo.only_in_memory(folder)).collect();
+    // Most folders have nothing that is ignored, and then Git need not run.
+    if files.iter().any(|file| !kept.contains(file))
+        && let Some(known) = tracked::files(folder)
+    {
+        kept.extend(known.iter().map(|file| folder.join(&file.path)));
+        files.retain(|file| kept.contains(file));
+    }
 }
 
 fn walk(folder: &Path, heeds_git: bool, depth: Option<usize>, repo: Files) -> Vec<PathBuf> {

@@ -216,3 +216,13 @@ fn a_generator_finds_a_tracked_folder_that_gitignore_names() {
     repo.edit("runs/build/job.yaml", "replicas: 2", "replicas: 4");
     assert_eq!(changes(&repo), ["update build"]);
 }
+
+#[test]
+fn an_ignored_file_counts_for_an_app_only_if_git_tracks_it() {
+    let repo = synced_repo();
+    commit(repo.write(".gitignore", "local*\n"));
+    repo.write("east/local.yaml", named("local"));
+    assert_eq!(changes(&repo), NONE);
+    repo.git("add -f east/local.yaml");
+    assert_eq!(changes(&repo), ["add local"]);
+}

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::apps::listing::{Pattern, Star, files_under, slashed};
+use crate::apps::listing::{Pattern, Star, drop_ignored, files_under, slashed};
 use crate::apps::reading::{Checkout, Reading};
 use crate::apps::{App, Part};
 use crate::base::source::Location;
@@ -21,7 +21,12 @@ pub fn add(
     let pattern = |field: &str| options[field].non_empty().map(|it| Pattern::new(it.str(), Star::CrossesFolders));
     let (include, exclude) = (pattern("include"), pattern("exclude"));
     let mut files = Vec::new();
-    for path in files_under(folder, options["recurse"].is_true(), reading.repo.files) {
+    let recurses = options["recurse"].is_true();
+    let mut paths = files_under(folder, recurses, reading.repo.files);
+    if checkout.is_here {
+        drop_ignored(&mut paths, folder, recurses, reading.repo.files);
+    }
+    for path in paths {
         let name = slashed(path.strip_prefix(folder).unwrap_or(&path));
         let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
         let is_picked = include.as_ref().is_none_or(|it| it.matches(&name))

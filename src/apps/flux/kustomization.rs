@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::artifact::Artifact;
 use super::{Context, Variables, set_common_metadata, variables};
-use crate::apps::listing::{files_under, slashed};
+use crate::apps::listing::{drop_ignored, files_under, slashed};
 use crate::apps::reading::Reading;
 use crate::apps::{App, Built, Part, objects};
 use crate::base::source::{Located, Location};
@@ -35,6 +35,9 @@ pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(
         Some(own) => own.root.clone(),
         None => {
             let mut files = files_under(&folder, true, reading.repo.files);
+            if artifact.checkout.is_here {
+                drop_ignored(&mut files, &folder, true, reading.repo.files);
+            }
             if let Some(first) = files.first()
                 && !files.iter().any(|file| artifact.has(file))
             {
