@@ -34,7 +34,7 @@ pub fn first_in(definition: &Document) -> Option<BuildError> {
                 .collect()
         }
     };
-    maps.into_iter().find_map(|(map, fields)| {
+    let misspelt = maps.into_iter().find_map(|(map, fields)| {
         let mut unknown = map.entries().iter().filter(|(key, _)| !fields.split(' ').any(|field| field == key));
         unknown.find_map(|(key, value)| {
             let meant = fields
@@ -43,5 +43,21 @@ pub fn first_in(definition: &Document) -> Option<BuildError> {
             let cause = format!("`{}` is no field, so the cluster drops or refuses it", words::excerpt(key));
             Some(BuildError::unknown(definition.location(value.key_span()), cause, format!("write `{meant}`")))
         })
-    })
+    });
+    misspelt.or_else(|| unquoted(definition))
+}
+
+/// A name or a path that YAML reads as a number or a boolean, such as `2024` or `y`.
+fn unquoted(definition: &Document) -> Option<BuildError> {
+    let (metadata, spec) = (&definition.root["metadata"], &definition.root["spec"]);
+    let mut fields: Vec<&Node> = vec![&spec["path"], &spec["targetNamespace"], &spec["releaseName"]];
+    for named in [metadata, &spec["destination"]] {
+        fields.extend([&named["name"], &named["namespace"]]);
+    }
+    for source in spec["sources"].items().iter().chain([&spec["source"]]) {
+        fields.extend([&source["path"], &source["helm"]["releaseName"]]);
+    }
+    let field = fields.into_iter().find(|field| field.exists() && field.as_str().is_none())?;
+    let cause = "YAML does not read this as a string, so the cluster refuses the definition";
+    Some(BuildError::unknown(definition.location(field), cause, "put it in quotes"))
 }

@@ -226,3 +226,14 @@ fn an_ignored_file_counts_for_an_app_only_if_git_tracks_it() {
     repo.git("add -f east/local.yaml");
     assert_eq!(changes(&repo), ["add local"]);
 }
+
+#[test]
+fn a_name_or_a_path_that_is_no_string_is_reported_and_removes_nothing() {
+    let repo = synced_repo();
+    repo.write("apps/east.yaml", app("east", "east", |spec| spec["destination"]["namespace"] = false.into()));
+    repo.muster("check").says("put it in quotes");
+    repo.write("apps/east.yaml", app("east", "east", |spec| spec["source"]["path"] = 2024.into()));
+    assert_eq!(changes(&repo), NONE);
+    repo.write("apps/east.yaml", app("y", "east", |_| {}).replace("\"y\"", "true"));
+    repo.muster("check").says("put it in quotes");
+}
