@@ -237,3 +237,11 @@ fn a_name_or_a_path_that_is_no_string_is_reported_and_removes_nothing() {
     repo.write("apps/east.yaml", app("y", "east", |_| {}).replace("\"y\"", "true"));
     repo.muster("check").says("put it in quotes");
 }
+
+#[test]
+fn a_job_that_two_apps_apply_counts_once() {
+    let repo = synced_repo();
+    repo.write("apps/again.yaml", app("again", "east", |_| {}));
+    let plan = repo.muster("plan --base main --format json").json();
+    assert_eq!(plan["base"]["gpus"], json!({ "before": 4, "after": 4 }));
+}

@@ -18,7 +18,7 @@ mod target;
 mod updates;
 mod users;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -244,7 +244,21 @@ impl GpuChange {
         if meant.len() > 1 {
             return Self { before: None, after: None };
         }
-        Self::total(changes.iter().filter(|change| change.cluster.as_ref().is_some_and(|own| meant.contains(own))))
+        // A job that two apps apply runs once.
+        let mut jobs = BTreeMap::<_, BTreeMap<&str, Vec<&JobChange>>>::new();
+        for change in changes.iter().filter(|change| change.cluster.as_ref().is_some_and(|own| meant.contains(own))) {
+            let job = (change.kind, change.object_group.as_deref(), change.namespace.as_str(), change.name.as_str());
+            jobs.entry(job).or_default().entry(change.target.as_str()).or_default().push(change);
+        }
+        let larger = |left: Option<i64>, right: Option<i64>| left.zip(right).map(|(left, right)| left.max(right));
+        let mut counts: Vec<Self> = Vec::new();
+        for by_target in jobs.values() {
+            let each = by_target.values().map(|own| Self::total(own.iter().copied()));
+            counts.extend(
+                each.reduce(|a, b| Self { before: larger(a.before, b.before), after: larger(a.after, b.after) }),
+            );
+        }
+        Self { before: total(counts.iter().map(|it| it.before)), after: total(counts.iter().map(|it| it.after)) }
     }
 
     pub fn total<'a>(changes: impl Iterator<Item = &'a JobChange> + Clone) -> Self {
