@@ -245,3 +245,10 @@ fn a_job_that_two_apps_apply_counts_once() {
     let plan = repo.muster("plan --base main --format json").json();
     assert_eq!(plan["base"]["gpus"], json!({ "before": 4, "after": 4 }));
 }
+
+#[test]
+fn a_change_of_destination_names_both_clusters() {
+    let repo = synced_repo();
+    repo.edit("apps/east.yaml", "\"gpu\"", "\"other\"");
+    repo.muster("plan --base main").says("east changes its destination from gpu to other.");
+}

@@ -168,6 +168,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     let (unchecked_edits, mut caveats) = (edited.len(), Vec::from_iter(unchecked_caveat(&edited)));
     caveats.extend(admission::shut_out(before, after));
     caveats.extend(self::caveats(base, before, after));
+    caveats.extend(pairs::redirections(&shares));
     let (mut changes, mut objects, mut moved, mut gains_namespace) = (Vec::new(), Vec::new(), Vec::new(), false);
     let (mut diagnostics, mut holders) = (Vec::new(), Vec::new());
     let newly_broken =

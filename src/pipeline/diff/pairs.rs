@@ -83,6 +83,29 @@ pub fn shares<'a>(sides: [&'a [Target]; 2]) -> Vec<Share<'a>> {
     shares
 }
 
+/// Names both clusters of each app with jobs that gets another destination, since its jobs show on each.
+pub fn redirections(shares: &[Share]) -> Vec<String> {
+    let mut left = BTreeMap::new();
+    for share in shares.iter().filter(|share| !share.jobs.is_empty()) {
+        if let [Some(old), None] = share.sides
+            && let Some(app) = old.app.as_deref()
+        {
+            left.insert((object_identity(&app.definition.root), &app.defined_in), &app.cluster);
+        }
+    }
+    let mut lines = Vec::new();
+    for share in shares {
+        if let [None, Some(new)] = share.sides
+            && let Some(app) = new.app.as_deref()
+            && let Some(from) = left.remove(&(object_identity(&app.definition.root), &app.defined_in))
+            && *from != app.cluster
+        {
+            lines.push(format!("{} changes its destination from {from} to {}.", new.listed_name(), app.cluster));
+        }
+    }
+    lines
+}
+
 impl<'a> Share<'a> {
     fn new(sides: Pair<&'a Target>, successor: Option<&'a Target>) -> Self {
         Self { sides, successor, jobs: Vec::new(), objects: Vec::new() }
