@@ -252,3 +252,11 @@ fn a_change_of_destination_names_both_clusters() {
     repo.edit("apps/east.yaml", "\"gpu\"", "\"other\"");
     repo.muster("plan --base main").says("east changes its destination from gpu to other.");
 }
+
+#[test]
+fn a_file_that_loses_its_app_and_so_its_namespace_is_no_new_job() {
+    let repo = synced_repo();
+    commit(repo.edit("east/job.yaml", "  namespace: team-a\n", ""));
+    repo.write("drafts/job.yaml", repo.read("east/job.yaml")).remove("east/job.yaml");
+    assert_eq!(changes(&repo), ["remove east"]);
+}

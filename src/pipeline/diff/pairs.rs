@@ -139,7 +139,10 @@ fn across<'a, T: Copy>(
     if targets.len() > 1 {
         let stays = |old, new| {
             let [from, to] = [old, new].map(|it| identity(it).namespace);
-            (from == to || from.is_empty()) && may_share_cluster(target(old), target(new))
+            // A file that an app lets go of loses the namespace that the app gave it.
+            let is_let_go =
+                to.is_empty() && target(old).app.is_some() && target(old).is_synced() && !target(new).is_synced();
+            (from == to || from.is_empty() || is_let_go) && may_share_cluster(target(old), target(new))
         };
         pairs = match_leftovers(pairs, |it| (identity(it), &target(it).cluster), stays);
         pairs =
