@@ -260,3 +260,14 @@ fn a_file_that_loses_its_app_and_so_its_namespace_is_no_new_job() {
     repo.write("drafts/job.yaml", repo.read("east/job.yaml")).remove("east/job.yaml");
     assert_eq!(changes(&repo), ["remove east"]);
 }
+
+#[test]
+fn a_label_on_an_app_that_tracks_another_branch_does_not_bring_the_edits_to_it() {
+    let repo = synced_repo();
+    commit(
+        repo.write("apps/east.yaml", app("east", "east", |spec| spec["source"]["targetRevision"] = "stable".into())),
+    );
+    repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", "\"labels\": {\"a\": \"b\"}, \"namespace\": \"argocd\"");
+    repo.remove("east/job.yaml");
+    assert_eq!(changes(&repo), NONE);
+}

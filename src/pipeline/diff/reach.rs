@@ -99,7 +99,8 @@ impl Share<'_> {
     /// Why the merge does not reach the cluster, to follow the target's name.
     fn obstacle(&self, base: &Base) -> Option<String> {
         let [Some(old), Some(new)] = self.apps() else { return None };
-        if self.is_move() || old.definition.root != new.definition.root || old.revision != new.revision {
+        if self.is_move() || old.definition.root["spec"] != new.definition.root["spec"] || old.revision != new.revision
+        {
             return None;
         }
         match (&new.revision, &new.chart_version) {
