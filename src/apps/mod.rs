@@ -13,6 +13,7 @@ mod seeds;
 mod sets;
 mod slips;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -116,6 +117,8 @@ pub struct Built {
     pub errors: Vec<BuildError>,
     /// Objects that a sync applies too, and that muster knows only in part. Each has an error.
     pub withheld: Vec<Arc<Source>>,
+    /// The objects that a sync neither applies nor prunes, by group, kind, namespace and name.
+    skipped: HashSet<[String; 4]>,
 }
 
 /// What is known of a build before any program has run.
@@ -193,6 +196,11 @@ impl App {
             }
             built
         })
+    }
+
+    /// Whether its build has the object, with a mark that tells the controller to leave it as it is.
+    pub fn skips(&self, object: &Node) -> bool {
+        self.built.get().is_some_and(|built| built.skipped.contains(&objects::identity(object)))
     }
 
     fn build_part(&self, part: &Part, repo: &Repo, built: &mut Built) -> Result<(), BuildError> {

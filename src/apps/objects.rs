@@ -32,6 +32,10 @@ pub fn rewritten(text: &Arc<Source>, before: &[Node], after: Vec<Node>) -> Optio
     }
 }
 
+pub fn identity(object: &Node) -> [String; 4] {
+    [object.group(), object.kind(), object.namespace(), object.name()].map(String::from)
+}
+
 /// The values of an annotation that is a list with commas.
 pub fn listed<'a>(object: &'a Node, annotation: &str) -> Vec<&'a str> {
     object.annotations()[annotation].str().split(',').map(str::trim).filter(|value| !value.is_empty()).collect()

@@ -271,3 +271,20 @@ fn a_label_on_an_app_that_tracks_another_branch_does_not_bring_the_edits_to_it()
     repo.remove("east/job.yaml");
     assert_eq!(changes(&repo), NONE);
 }
+
+#[test]
+fn what_flux_is_told_to_leave_alone_is_not_pruned() {
+    let repo = synced_repo();
+    let kustomization = json!({
+        "apiVersion": "kustomize.toolkit.fluxcd.io/v1",
+        "kind": "Kustomization",
+        "metadata": { "name": "east", "namespace": "flux-system" },
+        "spec": { "path": "./east", "prune": true, "sourceRef": { "kind": "GitRepository", "name": "flux-system" } },
+    });
+    commit(repo.write("apps/east.yaml", format!("{kustomization:#}\n")));
+    for mark in ["reconcile: disabled", "ssa: Ignore"] {
+        let annotation = format!("kustomize.toolkit.fluxcd.io/{mark}");
+        repo.write("east/job.yaml", crate::support::jobs::annotated(&named("east"), &annotation));
+        assert_eq!(changes(&repo), ["orphan east"]);
+    }
+}

@@ -125,7 +125,11 @@ pub fn finish(app: &App, built: &mut Built) -> Result<(), BuildError> {
         let before = objects::objects(&text)?;
         let mut after = before.clone();
         after.iter_mut().for_each(|object| set_common_metadata(object, spec));
-        after.retain(|object| !is_marked(object, "reconcile", "disabled") && !is_marked(object, "ssa", "Ignore"));
+        // These stay in Flux's inventory, so it does not prune them either.
+        let is_skipped =
+            |object: &Node| is_marked(object, "reconcile", "disabled") || is_marked(object, "ssa", "Ignore");
+        built.skipped.extend(after.iter().filter(|object| is_skipped(object)).map(objects::identity));
+        after.retain(|object| !is_skipped(object));
         for object in &mut after {
             if let Some(error) = app.recipe.variables.as_ref().and_then(|_| variables::retyped(object, &text)) {
                 return Err(error);

@@ -14,6 +14,7 @@ use crate::base::source::Location;
 use crate::deliver::hooks;
 use crate::input::Base;
 use crate::pipeline::{Building, Delivery};
+use crate::yaml::Node;
 
 rules! {
     /// A target does not build at the base, so muster cannot tell what the merge does to its jobs.
@@ -27,6 +28,11 @@ impl Share<'_> {
     /// Whether the sync deletes what leaves the older target.
     pub fn prunes(&self) -> bool {
         self.sides[0].is_none_or(|old| pruned::prunes(old, self.successor.map(|new| &new.spec)))
+    }
+
+    /// Whether an object of the older target is missing only because its app now leaves it as it is.
+    pub fn skips(&self, object: &Node) -> bool {
+        self.successor.and_then(|new| new.app.as_deref()).is_some_and(|app| app.skips(object))
     }
 
     /// Whether what the older target had is missing only because something no longer builds.
@@ -156,7 +162,7 @@ impl Share<'_> {
 
     /// Corrects the change of one job for who applies it.
     pub fn applied(&self, [old, new]: Pair<Version>, mut change: JobChange) -> JobChange {
-        let is_pruned = self.prunes() && old.is_some_and(|old| !is_kept(old));
+        let is_pruned = self.prunes() && old.is_some_and(|old| !is_kept(old) && !self.skips(old.job().root()));
         match change.action {
             action if new.or(old).is_some_and(|version| version.target.delivery == Delivery::Never) => {
                 change.action = if matches!(action, Action::Restart | Action::Update) { Action::Edit } else { action };
