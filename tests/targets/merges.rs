@@ -288,3 +288,10 @@ fn what_flux_is_told_to_leave_alone_is_not_pruned() {
         assert_eq!(changes(&repo), ["orphan east"]);
     }
 }
+
+#[test]
+fn a_plan_for_a_path_says_that_it_leaves_out_the_rest() {
+    let repo = synced_repo();
+    repo.remove("west/job.yaml").muster("plan --base main east").exits(0).says("This compares only east.");
+    assert!(!repo.muster("plan --base main .").stdout.contains("This compares only"));
+}

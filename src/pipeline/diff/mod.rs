@@ -169,6 +169,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     caveats.extend(admission::shut_out(before, after));
     caveats.extend(self::caveats(base, before, after));
     caveats.extend(pairs::redirections(&shares));
+    caveats.extend(narrowed_caveat(after));
     let (mut changes, mut objects, mut moved, mut gains_namespace) = (Vec::new(), Vec::new(), Vec::new(), false);
     let (mut diagnostics, mut holders) = (Vec::new(), Vec::new());
     let newly_broken =
@@ -320,6 +321,16 @@ fn caveats(base: &Base, before: &Analysis, after: &Analysis) -> Vec<String> {
         ),
     ];
     caveats.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
+}
+
+fn narrowed_caveat(after: &Analysis) -> Option<String> {
+    let selection = after.targets.iter().map(|target| &target.env.selection).find(|own| !own.is_of_app)?;
+    let names: Vec<String> = selection.named.iter().map(|path| relative_to(Path::new("."), path)).collect();
+    if names.is_empty() || names.iter().any(|name| name.is_empty()) {
+        return None;
+    }
+    let others = (names.len() > 1).then(|| format!(" and {}", words::count(names.len() - 1, "more path")));
+    Some(format!("This compares only {}{}. The merge may change jobs elsewhere.", names[0], others.unwrap_or_default()))
 }
 
 fn moved_caveat(moved: Vec<String>) -> Option<String> {
