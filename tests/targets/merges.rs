@@ -295,3 +295,12 @@ fn a_plan_for_a_path_says_that_it_leaves_out_the_rest() {
     repo.remove("west/job.yaml").muster("plan --base main east").exits(0).says("This compares only east.");
     assert!(!repo.muster("plan --base main .").stdout.contains("This compares only"));
 }
+
+#[test]
+fn a_move_to_an_app_of_the_same_name_says_how_the_two_differ() {
+    let repo = synced_repo();
+    let finalizer = "\"finalizers\": [\"resources-finalizer.argocd.argoproj.io\"], \"namespace\": \"argocd\"";
+    commit(repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", finalizer));
+    repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", "\"namespace\": \"apps\"");
+    repo.muster("plan --base main").says("Application apps/east");
+}

@@ -185,7 +185,15 @@ impl Share<'_> {
         let ([Some(from), Some(to)], old, new) = (self.apps(), old?, new?) else { return None };
         let is_pruned = self.is_move() && self.prunes() && !is_kept(old);
         let is_other = from.definition.root.reference() != to.definition.root.reference();
-        (is_pruned && is_other).then(|| FieldChange::new("target", old.target.listed_name(), new.target.listed_name()))
+        (is_pruned && is_other).then(|| {
+            let (before, after) = (old.target.listed_name(), new.target.listed_name());
+            if before != after {
+                return FieldChange::new("target", before, after);
+            }
+            // Only the namespace or the kind tells these two apps apart.
+            let (before, after) = (from.definition.root.title(), to.definition.root.title());
+            FieldChange::new("target", before.as_str(), after.as_str())
+        })
     }
 }
 
