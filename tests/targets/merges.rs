@@ -304,3 +304,18 @@ fn a_move_to_an_app_of_the_same_name_says_how_the_two_differ() {
     repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", "\"namespace\": \"apps\"");
     repo.muster("plan --base main").says("Application apps/east");
 }
+
+#[test]
+fn a_deleted_app_spares_what_may_not_be_deleted_and_not_what_may_not_be_pruned() {
+    let repo = synced_repo();
+    let finalizer = "\"finalizers\": [\"resources-finalizer.argocd.argoproj.io\"], \"namespace\": \"argocd\"";
+    repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", finalizer);
+    let definition = repo.read("apps/east.yaml");
+    for (option, change) in [("Prune=false", "remove east"), ("Delete=false", "orphan east")] {
+        let annotation = format!("argocd.argoproj.io/sync-options: {option}");
+        repo.write("east/job.yaml", crate::support::jobs::annotated(&named("east"), &annotation));
+        commit(repo.write("apps/east.yaml", &definition));
+        repo.remove("apps/east.yaml").remove("east/job.yaml");
+        assert_eq!(changes(&repo), [change]);
+    }
+}

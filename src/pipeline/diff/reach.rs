@@ -13,7 +13,7 @@ use crate::base::files::absolute;
 use crate::base::source::Location;
 use crate::deliver::hooks;
 use crate::input::Base;
-use crate::pipeline::{Building, Delivery};
+use crate::pipeline::{Building, Delivery, Target};
 use crate::yaml::Node;
 
 rules! {
@@ -28,6 +28,29 @@ impl Share<'_> {
     /// Whether the sync deletes what leaves the older target.
     pub fn prunes(&self) -> bool {
         self.sides[0].is_none_or(|old| pruned::prunes(old, self.successor.map(|new| &new.spec)))
+    }
+
+    /// Whether the older target is an Application that goes as a whole. Other marks than `Prune=false` count then.
+    fn ends_application(&self) -> bool {
+        let is_application = |old: &Target| {
+            !old.is_own_input() && old.app.as_ref().is_some_and(|app| app.definition.root.kind() == "Application")
+        };
+        self.successor.is_none() && self.sides[0].is_some_and(is_application)
+    }
+
+    /// Whether the marks of an object of the older target keep it on the cluster.
+    pub fn keeps(&self, object: &Node) -> bool {
+        if !self.ends_application() {
+            return self.sides[0].is_some_and(|old| super::rules::is_kept(object, old));
+        }
+        let marks = object.annotations();
+        marks["argocd.argoproj.io/sync-options"].str().split(',').any(|it| it.trim() == "Delete=false")
+            || marks["helm.sh/resource-policy"].str() == "keep"
+            || object.kind() == "CustomResourceDefinition"
+    }
+
+    fn keeps_job(&self, old: Version) -> bool {
+        if self.ends_application() { old.is_job_object() && self.keeps(old.job().root()) } else { is_kept(old) }
     }
 
     /// Whether an object of the older target is missing only because its app now leaves it as it is.
@@ -162,7 +185,7 @@ impl Share<'_> {
 
     /// Corrects the change of one job for who applies it.
     pub fn applied(&self, [old, new]: Pair<Version>, mut change: JobChange) -> JobChange {
-        let is_pruned = self.prunes() && old.is_some_and(|old| !is_kept(old) && !self.skips(old.job().root()));
+        let is_pruned = self.prunes() && old.is_some_and(|old| !self.keeps_job(old) && !self.skips(old.job().root()));
         match change.action {
             action if new.or(old).is_some_and(|version| version.target.delivery == Delivery::Never) => {
                 change.action = if matches!(action, Action::Restart | Action::Update) { Action::Edit } else { action };
@@ -183,7 +206,7 @@ impl Share<'_> {
     /// The move of a job to another app, if the first one then prunes it.
     pub fn pruning_move(&self, [old, new]: Pair<Version>) -> Option<FieldChange> {
         let ([Some(from), Some(to)], old, new) = (self.apps(), old?, new?) else { return None };
-        let is_pruned = self.is_move() && self.prunes() && !is_kept(old);
+        let is_pruned = self.is_move() && self.prunes() && !self.keeps_job(old);
         let is_other = from.definition.root.reference() != to.definition.root.reference();
         (is_pruned && is_other).then(|| {
             let (before, after) = (old.target.listed_name(), new.target.listed_name());

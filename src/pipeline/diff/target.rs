@@ -160,7 +160,7 @@ impl<'a> Comparison<'a, '_> {
                 self.share.prunes()
                     && !self.share.skips(&old.object)
                     && !self.is_broken(old.document)
-                    && !self.sides[0].is_some_and(|target| rules::is_kept(&old.object, target))
+                    && !self.share.keeps(&old.object)
             }
             _ => true,
         });
