@@ -319,3 +319,19 @@ fn a_deleted_app_spares_what_may_not_be_deleted_and_not_what_may_not_be_pruned()
         assert_eq!(changes(&repo), [change]);
     }
 }
+
+#[test]
+fn a_child_app_that_moves_out_of_its_parent_is_pruned_if_the_parent_now_prunes() {
+    let repo = synced_repo();
+    let finalizer = "\"finalizers\": [\"resources-finalizer.argocd.argoproj.io\"], \"namespace\": \"argocd\"";
+    repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", finalizer);
+    commit(
+        repo.write("root.yaml", app("root", "apps", |spec| spec["syncPolicy"]["automated"]["prune"] = false.into())),
+    );
+    repo.write("disabled/east.yaml", repo.read("apps/east.yaml")).remove("apps/east.yaml");
+    assert_eq!(changes(&repo), NONE);
+    repo.write("root.yaml", app("root", "apps", |_| {}));
+    assert_eq!(changes(&repo), ["remove east"]);
+    repo.remove("disabled/east.yaml");
+    assert_eq!(changes(&repo), ["remove east"]);
+}

@@ -26,6 +26,8 @@ pub struct Share<'a> {
     pub sides: Pair<&'a Target>,
     /// What the work tree has of the older target. It differs from `sides[1]` for what has moved to another.
     pub successor: Option<&'a Target>,
+    /// What the work tree has of the app that applied the older target's definition, if that builds.
+    pub parent: Option<&'a Target>,
     pub jobs: Vec<Pair<Version<'a>>>,
     pub objects: Vec<Pair<Written<'a>>>,
 }
@@ -35,7 +37,27 @@ pub type Written<'a> = (&'a Target, &'a Document);
 
 /// There is one for each pair of targets, and one for each way along which something moves.
 pub fn shares<'a>(sides: [&'a [Target]; 2]) -> Vec<Share<'a>> {
-    let pairs = targets(sides);
+    let mut pairs = targets(sides);
+    let mut built_apps = BTreeMap::new();
+    for target in sides[1].iter().filter(|target| target.is_built()) {
+        if let Some(app) = target.app.as_deref() {
+            built_apps.insert((object_identity(&app.definition.root), &app.cluster), target);
+        }
+    }
+    let parent_now = |old: &'a Target| -> Option<&'a Target> {
+        let parent: &'a App = old.parent.as_deref()?;
+        built_apps.get(&(object_identity(&parent.definition.root), &parent.cluster)).copied()
+    };
+    // A definition that leaves its parent is pruned, though its file is still somewhere in the repo.
+    for pair in &mut pairs {
+        if let [Some(old), Some(new)] = *pair
+            && new.parent.is_none()
+            && !old.is_own_input()
+            && parent_now(old).is_some_and(|parent| super::reach::goes_with_definition(old, parent))
+        {
+            pair[1] = None;
+        }
+    }
     let address = |side: Option<&Target>| side.map(std::ptr::from_ref);
     let mut shares: Vec<_> = pairs.iter().map(|&sides| Share::new(sides, sides[1])).collect();
     let (mut homes, mut moves) = (HashMap::new(), HashMap::new());
@@ -80,6 +102,9 @@ pub fn shares<'a>(sides: [&'a [Target]; 2]) -> Vec<Share<'a>> {
             !pair.iter().flatten().any(|(_, document)| as_jobs.contains(&object_identity(&document.root)))
         });
     }
+    for share in &mut shares {
+        share.parent = share.sides[0].and_then(parent_now);
+    }
     shares
 }
 
@@ -108,7 +133,7 @@ pub fn redirections(shares: &[Share]) -> Vec<String> {
 
 impl<'a> Share<'a> {
     fn new(sides: Pair<&'a Target>, successor: Option<&'a Target>) -> Self {
-        Self { sides, successor, jobs: Vec::new(), objects: Vec::new() }
+        Self { sides, successor, parent: None, jobs: Vec::new(), objects: Vec::new() }
     }
 }
 

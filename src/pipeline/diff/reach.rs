@@ -27,6 +27,11 @@ rules! {
 impl Share<'_> {
     /// Whether the sync deletes what leaves the older target.
     pub fn prunes(&self) -> bool {
+        if let (Some(old), None, Some(parent)) = (self.sides[0], self.successor, self.parent)
+            && old.app.as_ref().is_some_and(|app| !app.is_generated)
+        {
+            return goes_with_definition(old, parent);
+        }
         self.sides[0].is_none_or(|old| pruned::prunes(old, self.successor.map(|new| &new.spec)))
     }
 
@@ -226,6 +231,14 @@ impl JobChange {
             (action, self.runs[0], self.gpus.before, false);
         self.killed_pods = self.killed_pods.map(|_| 0);
     }
+}
+
+/// Whether the objects of an app are deleted once its parent, as the work tree has that, no longer applies its definition.
+pub fn goes_with_definition(old: &Target, parent: &Target) -> bool {
+    let (Some(app), Some(above)) = (old.app.as_deref(), parent.app.as_deref()) else { return false };
+    // Whoever syncs by hand is asked whether to prune.
+    let does_prune = above.prunes || !above.is_automatic;
+    app.deletes_with_app && does_prune && !super::rules::is_kept(&app.definition.root, parent)
 }
 
 fn texts(app: &App, is_wanted: impl Fn(&Path) -> bool) -> Vec<(&Path, &str)> {
