@@ -335,3 +335,20 @@ fn a_child_app_that_moves_out_of_its_parent_is_pruned_if_the_parent_now_prunes()
     repo.remove("disabled/east.yaml");
     assert_eq!(changes(&repo), ["remove east"]);
 }
+
+#[test]
+fn a_suspended_kustomization_that_leaves_git_deletes_nothing() {
+    let repo = synced_repo();
+    for (is_suspended, change) in [(false, "remove east"), (true, "orphan east")] {
+        let source = json!({ "kind": "GitRepository", "name": "flux-system" });
+        let kustomization = json!({
+            "apiVersion": "kustomize.toolkit.fluxcd.io/v1",
+            "kind": "Kustomization",
+            "metadata": { "name": "east", "namespace": "flux-system" },
+            "spec": { "path": "./east", "prune": true, "suspend": is_suspended, "sourceRef": source },
+        });
+        commit(repo.write("apps/east.yaml", format!("{kustomization:#}\n")));
+        repo.remove("apps/east.yaml");
+        assert_eq!(changes(&repo), [change]);
+    }
+}

@@ -37,6 +37,8 @@ pub fn read(definition: Document, kind: AppKind, host: &Cluster, store: &Store, 
         _ => kustomization::read(&context, &mut app, reading),
     };
     app.recipe.errors.extend(result.err());
+    // Neither controller cleans up after an object that is suspended.
+    app.deletes_with_app &= !spec["suspend"].is_true();
     app
 }
 
