@@ -67,6 +67,8 @@ pub struct App {
     pub revision: Revision,
     /// The version of its chart, if Flux takes up edits to the chart's files only when that changes.
     pub chart_version: Option<Text>,
+    /// What identifies the release of a HelmRelease, in words. If that changes, Flux uninstalls it and installs it anew.
+    pub release: Option<String>,
     /// The folders of this repo that it is built from, on the disk.
     pub folders: Vec<PathBuf>,
     /// The texts that go into it, other than its definition.
@@ -163,6 +165,7 @@ impl App {
             is_generated: false,
             revision: Revision::Head,
             chart_version: None,
+            release: None,
             folders: Vec::new(),
             reads: Vec::new(),
             plugins: Vec::new(),

@@ -352,3 +352,25 @@ fn a_suspended_kustomization_that_leaves_git_deletes_nothing() {
         assert_eq!(changes(&repo), [change]);
     }
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_helm_release_with_another_name_or_storage_is_installed_anew() {
+    let repo = synced_repo();
+    repo.remove("apps/east.yaml").remove("east/job.yaml").write("east/templates/job.yaml", named("east"));
+    repo.write("east/Chart.yaml", "apiVersion: v2\nname: east\nversion: 1.0.0\n");
+    let chart = json!({ "chart": "./east", "sourceRef": { "kind": "GitRepository", "name": "flux-system" } });
+    let release = json!({
+        "apiVersion": "helm.toolkit.fluxcd.io/v2",
+        "kind": "HelmRelease",
+        "metadata": { "name": "east", "namespace": "team-a" },
+        "spec": { "chart": { "spec": chart } },
+    });
+    commit(repo.write("apps/east.yaml", format!("{release:#}\n")));
+    for field in ["releaseName", "storageNamespace"] {
+        let mut edited = release.clone();
+        edited["spec"][field] = "other".into();
+        repo.write("apps/east.yaml", format!("{edited:#}\n"));
+        assert_eq!(changes(&repo), ["restart east"]);
+    }
+}

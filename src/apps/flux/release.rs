@@ -34,6 +34,15 @@ pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(
     let values = values(context, &mut release.assignments, app);
     let chart = chart(context, app, reading)?;
     let values = values.inspect_err(|_| app.reads.extend(chart.files().cloned()))?;
+    let manifest = chart.file(Path::new(CHART_FILE)).and_then(|text| objects::documents(text).ok()?.pop());
+    let namespace = |field: &str| spec[field].non_empty().map_or(root.namespace_or_default(), Node::str).to_owned();
+    app.release = Some(format!(
+        "release {}/{} of the chart {}, stored in {}",
+        namespace("targetNamespace"),
+        release.name,
+        manifest.unwrap_or_default()["name"].str(),
+        namespace("storageNamespace"),
+    ));
     app.add(Part::Chart(ChartPart {
         chart: chart.with_values(values).into(),
         release,

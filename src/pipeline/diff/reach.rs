@@ -211,6 +211,13 @@ impl Share<'_> {
     /// The move of a job to another app, if the first one then prunes it.
     pub fn pruning_move(&self, [old, new]: Pair<Version>) -> Option<FieldChange> {
         let ([Some(from), Some(to)], old, new) = (self.apps(), old?, new?) else { return None };
+        if let (Some(before), Some(after)) = (from.release.as_deref(), to.release.as_deref())
+            && before != after
+            && !self.is_move()
+            && !self.keeps_job(old)
+        {
+            return Some(FieldChange::new("target", before, after));
+        }
         let is_pruned = self.is_move() && self.prunes() && !self.keeps_job(old);
         let is_other = from.definition.root.reference() != to.definition.root.reference();
         (is_pruned && is_other).then(|| {
