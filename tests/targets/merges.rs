@@ -374,3 +374,16 @@ fn a_helm_release_with_another_name_or_storage_is_installed_anew() {
         assert_eq!(changes(&repo), ["restart east"]);
     }
 }
+
+#[test]
+fn a_child_app_that_moves_to_another_parent_restarts_its_jobs_if_the_first_prunes() {
+    let repo = synced_repo();
+    let finalizer = "\"finalizers\": [\"resources-finalizer.argocd.argoproj.io\"], \"namespace\": \"argocd\"";
+    repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", finalizer);
+    repo.write("one.yaml", app("one", "apps", |_| {})).write("two.yaml", app("two", "more", |_| {}));
+    commit(repo.write("more/.gitkeep", ""));
+    repo.write("more/east.yaml", repo.read("apps/east.yaml")).remove("apps/east.yaml");
+    assert_eq!(changes(&repo), ["restart east"]);
+    repo.edit("one.yaml", "\"prune\": true", "\"prune\": false");
+    assert_eq!(changes(&repo), NONE);
+}

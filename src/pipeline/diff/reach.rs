@@ -218,6 +218,16 @@ impl Share<'_> {
         {
             return Some(FieldChange::new("target", before, after));
         }
+        if let (Some(left), Some(joined)) = (old.target.parent.as_deref(), new.target.parent.as_deref())
+            && left.definition.root.reference() != joined.definition.root.reference()
+            && self.parent.is_some_and(|parent| goes_with_definition(old.target, parent))
+            && !self.is_move()
+            && !self.keeps_job(old)
+        {
+            // The first parent prunes the app, and the job with it.
+            let (before, after) = (left.definition.root.title(), joined.definition.root.title());
+            return Some(FieldChange::new("target", before.as_str(), after.as_str()));
+        }
         let is_pruned = self.is_move() && self.prunes() && !self.keeps_job(old);
         let is_other = from.definition.root.reference() != to.definition.root.reference();
         (is_pruned && is_other).then(|| {
