@@ -387,3 +387,11 @@ fn a_child_app_that_moves_to_another_parent_restarts_its_jobs_if_the_first_prune
     repo.edit("one.yaml", "\"prune\": true", "\"prune\": false");
     assert_eq!(changes(&repo), NONE);
 }
+
+#[test]
+fn a_base_branch_that_is_spelt_like_a_version_reaches_the_app_that_tracks_it() {
+    let repo = synced_repo();
+    commit(repo.write("apps/east.yaml", app("east", "east", |spec| spec["source"]["targetRevision"] = "v2".into())));
+    repo.git("branch v2");
+    repo.remove("east/job.yaml").muster("plan --base v2").exits(0).says("removes 1 job");
+}

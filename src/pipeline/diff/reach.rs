@@ -93,7 +93,7 @@ impl Share<'_> {
         let [old, new] = self.apps();
         let is_elsewhere = |app: &App| match &app.revision {
             Revision::Head => false,
-            Revision::Pinned(_) => true,
+            Revision::Pinned(name) => base.branch.as_ref() != Some(name),
             Revision::Branch(name) => match &base.branch {
                 Some(own) => own != name,
                 None => old.zip(new).is_some_and(|(old, new)| old.revision != new.revision),
@@ -138,7 +138,8 @@ impl Share<'_> {
             return None;
         }
         match (&new.revision, &new.chart_version) {
-            (Revision::Pinned(name), _) => Some(format!("tracks {name}")),
+            // A branch may be spelt like a version, as `v2` is.
+            (Revision::Pinned(name), _) if base.branch.as_ref() != Some(name) => Some(format!("tracks {name}")),
             (Revision::Branch(name), _) if base.branch.as_ref().is_some_and(|own| own != name) => {
                 Some(format!("tracks the branch {name}"))
             }
