@@ -395,3 +395,17 @@ fn a_base_branch_that_is_spelt_like_a_version_reaches_the_app_that_tracks_it() {
     repo.git("branch v2");
     repo.remove("east/job.yaml").muster("plan --base v2").exits(0).says("removes 1 job");
 }
+
+#[test]
+fn a_source_on_another_branch_does_not_hide_the_edits_to_the_next() {
+    let repo = synced_repo();
+    let sources = json!([
+        { "repoURL": super::URL, "path": "west", "targetRevision": "stable" },
+        { "repoURL": super::URL, "path": "east" },
+    ]);
+    commit(
+        repo.remove("apps/west.yaml").write("apps/east.yaml", app("east", "east", |spec| spec["sources"] = sources)),
+    );
+    repo.remove("east/job.yaml");
+    assert_eq!(changes(&repo), ["remove east"]);
+}

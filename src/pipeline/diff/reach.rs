@@ -137,6 +137,16 @@ impl Share<'_> {
         {
             return None;
         }
+        // If its sources of one repo track different revisions, the merge may reach any of them.
+        let sources = new.definition.root["spec"]["sources"].items();
+        let differ = |one: &Node, other: &Node| {
+            !one["chart"].exists()
+                && one["repoURL"].str() == other["repoURL"].str()
+                && one["targetRevision"].str() != other["targetRevision"].str()
+        };
+        if sources.iter().any(|one| sources.iter().any(|other| differ(one, other))) {
+            return None;
+        }
         match (&new.revision, &new.chart_version) {
             // A branch may be spelt like a version, as `v2` is.
             (Revision::Pinned(name), _) if base.branch.as_ref() != Some(name) => Some(format!("tracks {name}")),
