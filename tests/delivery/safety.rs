@@ -129,6 +129,14 @@ fn what_a_sync_would_fight_over_is_left_out() {
 }
 
 #[test]
+fn a_diff_hides_the_argument_that_a_private_one_replaces() {
+    let repo = repo("update", &(named("a") + "              args: ['--key=${KEY}']\n"));
+    repo.muster("render --out out --var KEY=first-value").exits(0);
+    let run = repo.muster("render --out out --check --var KEY=second-value").exits(1).says("--key=***").to_string();
+    assert!(!run.contains("first-value") && !run.contains("second-value"), "{run}");
+}
+
+#[test]
 fn a_hook_for_deleting_a_release_is_not_in_the_folder() {
     let hook = |name: &str, events: &str| annotated(&named(name), &format!("helm.sh/hook: {events}"));
     let jobs =

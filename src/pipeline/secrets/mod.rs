@@ -142,6 +142,13 @@ impl Confidential {
         for hunk in concealed.split_inclusive("\n@@") {
             let starred: HashSet<_> =
                 hunk.lines().filter(|it| it.starts_with('+') && it.contains("***")).filter_map(key).collect();
+            // An argument or a line of a script has no key, so the text before the stars tells it.
+            let leads: HashSet<_> =
+                hunk.lines().filter_map(|it| Some(it.strip_prefix('+')?.split_once("***")?.0)).collect();
+            let lead_of = |line: &str| {
+                let removed = line.strip_prefix('-')?;
+                leads.iter().copied().filter(|lead| removed.starts_with(*lead)).min_by_key(|lead| lead.len())
+            };
             let mut is_token = false;
             for line in hunk.split_inclusive('\n') {
                 let (own, value) = line.split_once(": ").unwrap_or_default();
@@ -155,6 +162,8 @@ impl Confidential {
                     && key(line).is_some_and(|key| starred.contains(&key));
                 if was_private || is_token && own.ends_with(" value") {
                     shown.extend([own, ": ***\n"]);
+                } else if let Some(lead) = lead_of(line) {
+                    shown.extend(["-", lead, "***\n"]);
                 } else {
                     shown += line;
                 }
