@@ -8,7 +8,7 @@ const HELM_HOOK: &str = "helm.sh/hook";
 
 /// Whether Helm would create the object only to delete, roll back or test a release.
 pub fn is_never_installed(object: &Node) -> bool {
-    let events = object.annotations()[HELM_HOOK].str();
+    let events = object.annotations()[HELM_HOOK].str().to_lowercase();
     let is_later = |event: &str| ["-delete", "-rollback", "test"].iter().any(|word| event.contains(word));
     !events.is_empty() && events.split(',').all(is_later)
 }

@@ -140,7 +140,7 @@ fn a_diff_hides_the_argument_that_a_private_one_replaces() {
 fn a_hook_for_deleting_a_release_is_not_in_the_folder() {
     let hook = |name: &str, events: &str| annotated(&named(name), &format!("helm.sh/hook: {events}"));
     let jobs =
-        [hook("wipe", "pre-delete"), hook("undo", "post-rollback, test"), hook("seed", "post-install,pre-delete")];
+        [hook("wipe", "pre-delete"), hook("undo", "Post-Rollback, test"), hook("seed", "post-install,pre-delete")];
     let repo = repo("update", &jobs.join("---\n"));
     repo.muster("render --out out").exits(0);
     assert_eq!(crate::support::files_under(&repo.path("out")), ["kustomization.yaml", "team-a/tfjob-seed.yaml"]);
