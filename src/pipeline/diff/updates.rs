@@ -60,8 +60,12 @@ const DEFAULTS: [(&str, &str); 6] = [
 
 /// Each changed field, with what becomes of it.
 pub fn between(before: &Node, after: &Node) -> Vec<FieldChange> {
+    // A Service may gain or lose its address as it stops or starts being an alias.
+    let is_alias = |object: &Node| object.kind() == "Service" && object["spec"]["type"].str() == "ExternalName";
+    let frees_address = is_alias(before) != is_alias(after) && !deliver::is_create_only(before);
     let judged = |field: FieldChange| {
-        let effect = effect(before, &field);
+        let is_free = frees_address && field.is_under(&["spec", "clusterIP"]);
+        let effect = if is_free { Update::Applied } else { effect(before, &field) };
         field.with_effect(effect)
     };
     fields::between(before, after).into_iter().map(judged).collect()
