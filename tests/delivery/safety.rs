@@ -171,6 +171,32 @@ fn a_claim_that_the_operator_makes_is_not_lost_in_silence() {
 }
 
 #[test]
+fn nor_is_one_that_a_stateful_set_deletes() {
+    let set = "apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: db}
+spec:
+  serviceName: db
+  replicas: 3
+  selector: {matchLabels: {a: b}}
+  template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: 'x:1', resources: {limits: {cpu: 1}}}]}}
+  volumeClaimTemplates: [{metadata: {name: d}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]
+  persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete, whenScaled: Delete}
+";
+    for (set, is_lost) in [
+        (set.to_owned(), true),
+        (set.replace("cpu", "nvidia.com/gpu"), true),
+        (set.replace(": Delete", ": Retain"), false),
+    ] {
+        let repo = repo("auto", &named("a"));
+        committed(repo.write("jobs/set.yaml", &set));
+        let loses = |repo: &Repo| plan(repo).1.contains(&"error prunes-data".into());
+        assert_eq!(loses(repo.edit("jobs/set.yaml", "replicas: 3", "replicas: 1")), is_lost, "{set}");
+        assert_eq!(loses(repo.remove("jobs/set.yaml")), is_lost, "{set}");
+    }
+}
+
+#[test]
 fn kueue_has_its_say_on_an_edit() {
     let effect = |job: &str, from: &str, to: &str| {
         let (merge, _) = plan(committed(&repo("update", job)).edit("jobs/job.yaml", from, to));

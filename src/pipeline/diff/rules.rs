@@ -143,6 +143,9 @@ fn check_state(old: Version, new: Version, causes: &[FieldChange], findings: &mu
 
 fn check_removal(old: Version, findings: &mut Findings) {
     let job = old.job();
+    if holds_data(job.root()) {
+        report_pruned(job.root(), findings);
+    }
     for claim in job.operator.job_object(job).deleted_claims.iter().filter(|_| old.is_job_object()) {
         let message = format!(
             "removing the job `{}` deletes its claim `{}`, and with most storage classes the data",
@@ -170,6 +173,7 @@ fn check_runtime(old: &Job, new: &Job, findings: &mut Findings) {
 
 /// `fields` are those of the job, and of the objects that it makes.
 pub fn check_job_fields(version: Version, fields: &[FieldChange], findings: &mut Findings) {
+    check_scale_down(version.job().root(), fields, findings);
     let name = &version.job().name;
     let restart = match version.job().facts().lifetime {
         _ if version.is_replaced() => format!("set a new `{RUN_ANNOTATION}` too, to restart the job with it"),
@@ -206,6 +210,7 @@ fn is_cosmetic(field: &FieldChange) -> bool {
 
 /// `running_on` are the jobs that use the object and that this merge does not restart.
 pub fn check_object_fields(object: &Node, fields: &[FieldChange], running_on: &[(&Job, Use)], findings: &mut Findings) {
+    check_scale_down(object, fields, findings);
     let title = format!("{} `{}`", object.kind(), object.name());
     if let Some(refused) = some(fields.iter().filter(|field| field.refused)) {
         let message =
@@ -239,7 +244,30 @@ pub fn holds_data(object: &Node) -> bool {
     match (object.group(), object.kind()) {
         ("", "PersistentVolume") => object["spec"]["persistentVolumeReclaimPolicy"].str() == "Delete",
         ("", "PersistentVolumeClaim" | "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition") => true,
-        _ => false,
+        _ => deletes_claims(object, "whenDeleted"),
+    }
+}
+
+/// Whether the object is a StatefulSet whose claims go with its Pods on that `occasion`.
+fn deletes_claims(object: &Node, occasion: &str) -> bool {
+    let spec = &object["spec"];
+    object.kind() == "StatefulSet"
+        && !spec["volumeClaimTemplates"].items().is_empty()
+        && spec["persistentVolumeClaimRetentionPolicy"][occasion].str() == "Delete"
+}
+
+fn check_scale_down(object: &Node, fields: &[FieldChange], findings: &mut Findings) {
+    let is_lowered = |field: &&FieldChange| {
+        let counts = field.before.as_int().zip(field.after.as_int());
+        field.is_under(&["spec", "replicas"]) && counts.is_some_and(|(before, after)| after < before)
+    };
+    if deletes_claims(object, "whenScaled")
+        && let Some(lowered) = fields.iter().find(is_lowered)
+    {
+        let message =
+            format!("scaling the StatefulSet `{}` down deletes the claims of the Pods that go", object.name());
+        let help = "set `whenScaled: Retain`, or annotate it with `muster/ignore: prunes-data` if that is meant";
+        findings.report(&PRUNES_DATA, &lowered.after, message, help);
     }
 }
 
@@ -262,6 +290,7 @@ pub fn report_pruned(object: &Node, findings: &mut Findings) {
         "CustomResourceDefinition" => {
             format!("this merge deletes the definition `{}`, with every object of that kind", object.name())
         }
+        "StatefulSet" => format!("this merge deletes the StatefulSet `{}`, with its claims", object.name()),
         "PersistentVolume" => format!("this merge deletes the volume `{}`, with its data", object.name()),
         _ => format!("this merge deletes the claim `{}`, and with most storage classes its data", object.name()),
     };
