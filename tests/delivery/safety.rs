@@ -249,6 +249,23 @@ fn a_field_that_may_never_change_is_refused_unless_it_is_only_spelt_out() {
 }
 
 #[test]
+fn nor_is_the_group_of_a_role_or_an_empty_map_of_parameters() {
+    for (header, from, added) in [
+        (
+            "rbac.authorization.k8s.io/v1, kind: RoleBinding, roleRef: {kind: Role, name: r}",
+            "name: r",
+            "apiGroup: rbac.authorization.k8s.io",
+        ),
+        ("storage.k8s.io/v1, kind: StorageClass, provisioner: a.b/c", "a.b/c", "parameters: {}"),
+    ] {
+        let repo = repo("auto", &named("a"));
+        repo.write("jobs/other.yaml", format!("{{apiVersion: {header}, metadata: {{name: x}}}}"));
+        let (merge, _) = plan(committed(&repo).edit("jobs/other.yaml", from, &format!("{from}, {added}")));
+        assert_eq!(merge["objects"][0]["fields"][0]["refused"], false, "{added}");
+    }
+}
+
+#[test]
 fn a_shared_runtime_neither_reruns_nor_strands_its_jobs() {
     let repo = repo("auto", &fixture("workloads/jobs/trainjob.yaml"));
     repo.write("jobs/runtimes.yaml", fixture("workloads/jobs/runtimes.yaml"));

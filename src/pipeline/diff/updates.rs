@@ -49,7 +49,8 @@ const MUTABLE_IN_VOLUME: [&str; 7] = [
 ];
 
 /// What the API server stores for an immutable field that is left out.
-const DEFAULTS: [(&str, &str); 6] = [
+const DEFAULTS: [(&str, &str); 7] = [
+    ("apiGroup", "rbac.authorization.k8s.io"),
     ("type", "Opaque"),
     ("podManagementPolicy", "OrderedReady"),
     ("volumeMode", "Filesystem"),
@@ -85,8 +86,10 @@ fn effect(object: &Node, field: &FieldChange) -> Update {
 
 pub fn is_refused(object: &Node, field: &FieldChange) -> bool {
     let is_under_any = |paths: &[&[&str]]| paths.iter().any(|keys| field.is_under(keys));
-    let spells_default =
-        |(written, other): (&Node, &Node)| !other.exists() && DEFAULTS.contains(&(field.short_name(), written.str()));
+    let spells_default = |(written, other): (&Node, &Node)| {
+        let is_no_parameter = field.short_name() == "parameters" && written.is_map() && written.is_empty();
+        !other.exists() && (is_no_parameter || DEFAULTS.contains(&(field.short_name(), written.str())))
+    };
     match object.kind() {
         _ if [(&field.before, &field.after), (&field.after, &field.before)].into_iter().any(spells_default) => false,
         "PersistentVolume" if field.is_under(&["spec", "nodeAffinity"]) => object["spec"]["nodeAffinity"].exists(),
