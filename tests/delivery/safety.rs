@@ -147,6 +147,13 @@ fn a_hook_for_deleting_a_release_is_not_in_the_folder() {
 }
 
 #[test]
+fn a_refused_edit_of_a_hook_is_given_a_step_that_works() {
+    let repo = repo("auto", &replaced(VOLCANO, "team-a}", "team-a, annotations: {helm.sh/hook: post-install}}"));
+    committed(repo.edit("muster.toml", "emit =", "out = 'out'\nemit =")).edit("jobs/job.yaml", "train:1", "train:2");
+    repo.muster("plan --base main").exits(1).says("a hook is never replaced");
+}
+
+#[test]
 fn a_claim_that_muster_makes_outlives_its_job() {
     for emit in ["jobs", "pods"] {
         let repo = repo("auto", VOLCANO);
