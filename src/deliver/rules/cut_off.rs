@@ -114,6 +114,7 @@ impl Search<'_> {
                     self.add(None, Handle::Object(kind.into(), name.str().into()), name);
                 }
             }
+            "containers" | "initContainers" => self.add_kubectl_arguments(node),
             "scaleTargetRef" | "targetRef" => {
                 self.add(None, Handle::Object(plural(node.kind()), name.str().into()), name)
             }
@@ -124,6 +125,26 @@ impl Search<'_> {
         }
         node.entries().iter().for_each(|(key, value)| self.visit(key, value));
         node.items().iter().for_each(|item| self.visit(key, item));
+    }
+
+    /// A container may wait for a job with `kubectl wait job/NAME`.
+    fn add_kubectl_arguments(&mut self, container: &Node) {
+        let items = container["command"].items().iter().chain(container["args"].items());
+        if !container["image"].str().contains("kubectl") && !items.clone().any(|item| item.str().contains("kubectl")) {
+            return;
+        }
+        let mut words: Vec<(&str, &Node)> = Vec::new();
+        for item in items {
+            let parts = item.str().split([' ', '\n', ';', '=', '"', '\'']).filter(|word| !word.is_empty());
+            words.extend(parts.map(|word| (word, item)));
+        }
+        let namespace = words.windows(2).find(|pair| matches!(pair[0].0, "-n" | "--namespace")).map(|pair| pair[1].0);
+        for (word, item) in words {
+            if let Some((resource, name)) = word.split_once('/') {
+                let kind = resource.split('.').next().unwrap_or_default().trim_end_matches('s');
+                self.add(namespace, Handle::Object(plural(kind), name.into()), item);
+            }
+        }
     }
 
     /// A word is an address if it has a scheme, a port or `.svc`, or is all of a variable or a `host`.
