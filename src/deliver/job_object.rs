@@ -50,6 +50,12 @@ pub fn job_object(job: &Job, repo: &[Document], settings: &Settings) -> Vec<Node
     needs.claims.into_iter().chain([root]).collect()
 }
 
+/// Whether the job sets a field that its delivered object lacks, whatever else is applied with it.
+pub fn leaves_out(job: &Job, field: &Path) -> bool {
+    let needs = job.operator.job_object(job);
+    contested::of_job(job, &needs, &[], job.is_hook()).iter().any(|(path, _)| path == field)
+}
+
 /// An object of `repo` that is no job.
 pub fn other_object(object: &Node, repo: &[Document]) -> Node {
     let mut object = without_server_fields(object.clone());

@@ -132,6 +132,16 @@ fn what_a_sync_would_fight_over_is_left_out() {
 }
 
 #[test]
+fn a_restart_for_a_field_that_is_left_out_is_needless() {
+    for field in ["ttlSecondsAfterFinished: 60", "suspend: true"] {
+        let policy = format!("spec:\n  runPolicy: {{backoffLimit: 1, {field}}}\n  tfR");
+        let repo = repo("auto", &replaced(&queued(&named("a"), ""), "spec:\n  tfR", &policy));
+        let findings = plan(committed(&repo).edit("jobs/job.yaml", &format!(", {field}"), "")).1;
+        assert!(findings.contains(&"warning needless-restart".into()), "{field}: {findings:?}");
+    }
+}
+
+#[test]
 fn a_diff_hides_the_argument_that_a_private_one_replaces() {
     let repo = repo("update", &(named("a") + "              args: ['--key=${KEY}']\n"));
     repo.muster("render --out out --var KEY=first-value").exits(0);

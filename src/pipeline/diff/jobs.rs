@@ -7,7 +7,7 @@ use super::pairs::Pair;
 use super::{Action, kueue, spelling, updates};
 use crate::cluster::Resource;
 use crate::config::Emit;
-use crate::deliver::hooks;
+use crate::deliver::{hooks, leaves_out};
 use crate::job::{Extent, Job, RUN_ANNOTATION, Update};
 use crate::pipeline::Target;
 use crate::sizing::Outcome;
@@ -217,5 +217,10 @@ pub fn is_needless_restart(old: Version, new: Version, causes: &[FieldChange]) -
         let is_unseen = field.is_under(&["referenced"]) && !new.job().facts().is_expanded();
         field.path == RUN_ANNOTATION || field.path == "emit" || is_listed(field) || is_unseen
     };
-    !new.job().is_dormant() && !causes.iter().any(is_deliberate) && fields::is_same(&what_runs(old), &what_runs(new))
+    // The revision covers a TTL or Kueue's `suspend` too, although neither is delivered.
+    let is_left_out = |field: &FieldChange| [old, new].iter().any(|side| leaves_out(side.job(), &field.steps));
+    let is_undelivered = new.is_job_object() && !causes.is_empty() && causes.iter().all(is_left_out);
+    !new.job().is_dormant()
+        && !causes.iter().any(is_deliberate)
+        && (is_undelivered || fields::is_same(&what_runs(old), &what_runs(new)))
 }
