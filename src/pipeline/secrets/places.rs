@@ -45,7 +45,13 @@ fn is_secret(root: &Node) -> bool {
 }
 
 fn names_secret(line: &str) -> bool {
-    ["kind: Secret", "\"kind\": \"Secret\"", "stringData:", "secretGenerator:"].iter().any(|sign| line.contains(sign))
+    has_any(line, &["kind:Secret", "stringData:", "secretGenerator:"])
+}
+
+/// Quotes and spaces do not count, so that a sign is found however YAML or JSON spells it.
+fn has_any(text: &str, signs: &[&str]) -> bool {
+    let bare = text.replace(['"', '\'', ' ', '\t'], "");
+    signs.iter().any(|sign| bare.contains(sign))
 }
 
 /// A Secret may lie inside another object, as in a List or an AppWrapper, or be patched by a kustomization.
@@ -75,4 +81,17 @@ pub fn values_by_line(text: &str, document: Range<usize>) -> impl Iterator<Item 
         let key_end = line.find(": ").or_else(|| line.trim_end().strip_suffix(':').map(str::len));
         start + key_end.map_or(0, |end| end + 1)..start + line.len()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::holds_secret;
+
+    #[test]
+    fn a_broken_secret_is_known_however_its_kind_is_quoted() {
+        for text in ["kind: 'Secret'\ndata: [", "kind:  \"Secret\"\ndata: [", r#"{"kind":"Secret","data":{"a":"b",,}}"#]
+        {
+            assert!(holds_secret(text), "{text}");
+        }
+    }
 }
