@@ -69,7 +69,13 @@ fn find_secrets(node: &Node, spans: &mut Vec<Span>) {
         hide(&node["value"]);
     }
     let inline = node["patchesStrategicMerge"].items().iter().chain(node.get("patch"));
-    inline.filter(|patch| node["target"].kind() == "Secret" || names_secret(patch.str())).for_each(hide);
+    let fills_secret = |patch: &&Node| match node["target"].kind() {
+        "Secret" => true,
+        // A target that has only a name or a label may be a Secret.
+        "" if has_any(patch.str(), &["path:/data", "path:/stringData"]) => true,
+        _ => names_secret(patch.str()),
+    };
+    inline.filter(fills_secret).for_each(hide);
     node.entries().iter().map(|(_, value)| value).chain(node.items()).for_each(|inner| find_secrets(inner, spans));
 }
 
@@ -86,6 +92,13 @@ pub fn values_by_line(text: &str, document: Range<usize>) -> impl Iterator<Item 
 #[cfg(test)]
 mod tests {
     use super::holds_secret;
+
+    #[test]
+    fn an_inline_patch_of_data_counts_unless_its_target_is_of_another_kind() {
+        let patch =
+            |target: &str| format!("patches: [{{target: {target}, patch: '[{{op: add, path: /data/a, value: b}}]'}}]");
+        assert!(holds_secret(&patch("{name: s}")) && !holds_secret(&patch("{kind: ConfigMap}")));
+    }
 
     #[test]
     fn a_broken_secret_is_known_however_its_kind_is_quoted() {
