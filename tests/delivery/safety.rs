@@ -255,6 +255,8 @@ fn a_field_that_may_never_change_is_refused_unless_it_is_only_spelt_out() {
         ("v1, kind: PersistentVolume", volume, "1Ti", "2Ti", false),
         ("v1, kind: PersistentVolume", volume, "csi:", "volumeMode: Filesystem, csi:", false),
         ("v1, kind: Service", "{clusterIP: None}", "clusterIP: None", "type: ExternalName, externalName: a.b", false),
+        ("v1, kind: Pod", "{activeDeadlineSeconds: 50, containers: [{name: c, image: 'x:1'}]}", "50", "90", true),
+        ("v1, kind: Pod", "{activeDeadlineSeconds: 50, containers: [{name: c, image: 'x:1'}]}", "50", "10", false),
         ("v1, kind: ResourceQuota", "{hard: {pods: 9}, scopes: [NotTerminating]}", "Not", "", true),
         ("kueue.x-k8s.io/v1beta2, kind: Topology", "{levels: [{nodeLabel: rack}]}", "rack", "block", true),
         ("kueue.x-k8s.io/v1beta2, kind: ResourceFlavor", flavor, "one", "two", true),

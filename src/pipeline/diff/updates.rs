@@ -107,8 +107,12 @@ pub fn is_refused(object: &Node, field: &FieldChange) -> bool {
             field.after.as_quantity() < field.before.as_quantity()
         }
         "PersistentVolumeClaim" => field.is_under(&["spec"]) && !field.is_under(&["spec", "volumeAttributesClassName"]),
+        // A deadline may be set or shortened, and no more.
+        "Pod" if field.is_under(&["spec", "activeDeadlineSeconds"]) => {
+            field.before.as_int().is_some_and(|before| field.after.as_int().is_none_or(|after| after > before))
+        }
         "Pod" => {
-            let may_change = ["tolerations", "activeDeadlineSeconds", "schedulingGates"];
+            let may_change = ["tolerations", "schedulingGates"];
             field.is_under(&["spec"])
                 && field.steps.0.last() != Some(&Step::Key("image".into()))
                 && !may_change.iter().any(|key| field.is_under(&["spec", key]))
