@@ -33,14 +33,18 @@ pub fn of_job(job: &Job, needs: &JobObject, repo: &[Document], is_hook: bool) ->
             }
         }
     }
-    let is_scaled = job.auto_size.is_none() && is_scaled([job.namespace_or_default(), job.kind.name, &job.name], repo);
-    let scaled = is_scaled.then(|| match job.roles.iter().find(|role| role.duty == Duty::Worker) {
+    let scaled = is_autoscaled(job, repo).then(|| match job.roles.iter().find(|role| role.duty == Duty::Worker) {
         Some(workers) if !root["spec"]["replicas"].exists() => workers.replicas_path.clone(),
         _ => Some(Path::of(&["spec", "replicas"])),
     });
     let counts = needs.written_by_autoscaler.iter().cloned().chain(scaled.flatten());
     found.extend(counts.filter(|path| root.at(&path.0).exists()).map(|path| (path, Rival::Autoscaler)));
     found
+}
+
+/// Whether an autoscaler in `repo` writes the job's count.
+pub fn is_autoscaled(job: &Job, repo: &[Document]) -> bool {
+    job.auto_size.is_none() && is_scaled([job.namespace_or_default(), job.kind.name, &job.name], repo)
 }
 
 /// The count of an object that is no job, if an autoscaler in `repo` writes it.

@@ -16,6 +16,7 @@ mod rules;
 pub mod sightings;
 pub mod uses;
 
+pub use contested::is_autoscaled;
 pub use job_object::{job_object, leaves_out, other_object, without_server_fields};
 pub use rules::{
     Links, check_applied_as_written, check_bare_pods, check_job_object, check_links, check_name, check_renamed,

@@ -408,3 +408,11 @@ fn a_field_that_cannot_be_left_out_is_reported() {
         annotated(&queued(&fixture("workloads/jobs/job.yaml"), ""), "kueue.x-k8s.io/job-min-parallelism: '1'");
     repo("auto", &partial).muster("render").says("warning[sync-undoes-field]");
 }
+
+#[test]
+fn a_plan_shows_the_count_that_a_new_autoscaler_takes_away() {
+    let repo = repo("auto", SERVER);
+    committed(&repo).write("jobs/hpa.json", autoscaler("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "serve"));
+    let (merge, _) = plan(&repo);
+    assert_eq!(merge["changes"][0]["fields"][0]["path"], "spec.replicas", "{merge}");
+}

@@ -7,7 +7,7 @@ use super::pairs::Pair;
 use super::{Action, kueue, spelling, updates};
 use crate::cluster::Resource;
 use crate::config::Emit;
-use crate::deliver::{hooks, leaves_out};
+use crate::deliver::{hooks, is_autoscaled, leaves_out};
 use crate::job::{Extent, Job, RUN_ANNOTATION, Update};
 use crate::pipeline::Target;
 use crate::sizing::Outcome;
@@ -55,7 +55,7 @@ impl<'a> Version<'a> {
     /// Everything that its delivered objects are made from, but for priority classes.
     fn inputs(self) -> Node {
         let (job, accounts) = (self.job(), &self.target.yielded_accounts[self.at]);
-        let delivery = [self.is_job_object(), self.is_replaced()];
+        let delivery = [self.is_job_object(), self.is_replaced(), is_autoscaled(job, &self.target.inventory.repo)];
         let inputs = [
             job.root().clone(),
             job.revision_inputs(),
