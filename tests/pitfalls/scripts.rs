@@ -10,6 +10,14 @@ fn assert_scripts<const N: usize>(cases: [(&str, &'static str); N]) {
 }
 
 #[test]
+fn a_named_descriptor_is_no_program() {
+    assert_scripts([
+        ("set -eu; exec {lock}>/tmp/lock; flock $lock; torchrun a.py", QUIET),
+        ("exec {out}>&1; torchrun --nnodes=2 a.py", "nnodes-differs-from-pods"),
+    ]);
+}
+
+#[test]
 fn a_command_must_go_on_where_its_author_thinks() {
     const BROKEN: &str = "broken-continuation";
     assert_scripts([

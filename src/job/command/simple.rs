@@ -33,6 +33,9 @@ impl<'a> Shell<'a, '_> {
                         arrays.push((assignment.name.to_string(), self.array(assignment, items)));
                     }
                 },
+                Item::Word(word) if self.names_descriptor(word) => {
+                    self.assign(word.value.trim_matches(['{', '}']), Word::unknown(Origin::Other));
+                }
                 Item::Word(word) | Item::AssignmentWord(_, word) => {
                     words.extend(self.fields(&word.value, &self.blank(word)))
                 }
@@ -78,6 +81,13 @@ impl<'a> Shell<'a, '_> {
         if has_locals {
             self.state.variables.drop_locals(depth);
         }
+    }
+
+    /// The parser takes the `{lock}` of `exec {lock}>file` for an argument.
+    fn names_descriptor(&self, word: &ast::Word) -> bool {
+        let after = word.loc.as_ref().and_then(|place| self.source.script.text.get(place.end.index..));
+        word.value.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).is_some_and(is_name)
+            && after.is_some_and(|text| text.starts_with(['<', '>']))
     }
 
     fn look_for_slips(&mut self, words: &[Word], stands_first: bool) {
