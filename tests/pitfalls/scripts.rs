@@ -37,6 +37,17 @@ fn a_command_must_go_on_where_its_author_thinks() {
 }
 
 #[test]
+fn only_a_time_with_its_seconds_differs_between_pods() {
+    assert_scripts([
+        ("torchrun --rdzv_id $(date +%s) a.py", "no-rendezvous"),
+        ("torchrun --rdzv_id $(date +%Y%m%d-sft) a.py", QUIET),
+        ("torchrun --rdzv_id $(date -r /data/run +%s) a.py", QUIET),
+        ("T=$(date +%F_%H%M%S); torchrun --rdzv_id ${T%_*} a.py", QUIET),
+        ("torchrun --rdzv_id $(( $(date +%s) / 86400 )) a.py", QUIET),
+    ]);
+}
+
+#[test]
 fn the_script_must_end_as_the_training_does() {
     const IGNORED: &str = "failure-ignored";
     assert_scripts([

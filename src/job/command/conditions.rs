@@ -100,6 +100,10 @@ impl Shell<'_, '_> {
         if value.is_none() && (text.contains(['=']) || text.contains("++") || text.contains("--")) {
             self.state.variables.note_unread(&format!("(({text}))"));
         }
+        // The time in hours or days may be the same in every Pod.
+        if inputs.origin == Origin::Chance && text.contains('/') {
+            inputs.origin = Origin::Other;
+        }
         inputs.derive(value.flatten())
     }
 

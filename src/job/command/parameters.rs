@@ -90,7 +90,11 @@ impl Shell<'_, '_> {
         if list_joint(parameter).is_some() {
             return Word::unknown_list(Origin::Other);
         }
-        let value = self.look_up_strictly(parameter, at).pop().unwrap_or_default();
+        let mut value = self.look_up_strictly(parameter, at).pop().unwrap_or_default();
+        // A part of the time, such as the day, may be the same in every Pod.
+        if value.origin == Origin::Chance {
+            value.origin = Origin::Other;
+        }
         self.spend(value.text.len() / 1024);
         value.derive(if value.text.is_ascii() { change(&value.text) } else { None })
     }

@@ -90,7 +90,7 @@ impl Shell<'_, '_> {
             ("hostname", _) => (Origin::OwnPod, None),
             ("pwd", []) => (Origin::Other, variables.path(&Word::plain(".")).map(|path| path + "\n")),
             ("uuidgen", _) => (Origin::Chance, None),
-            ("date", format) if format.concat().contains(['s', 'S', 'N']) => (Origin::Chance, None),
+            ("date", arguments) if prints_current_second(arguments) => (Origin::Chance, None),
             ("nvidia-smi", ["-L" | "--list-gpus"]) => {
                 (Origin::Gpus, gpus.map(|gpus| format!("{UNKNOWN}\n").repeat(gpus)))
             }
@@ -119,6 +119,14 @@ impl Shell<'_, '_> {
             }
         };
         Word::unknown(origin).derive(text)
+    }
+}
+
+/// With a flag such as `-d` or `-r`, `date` prints another time than now.
+fn prints_current_second(arguments: &[&str]) -> bool {
+    match arguments {
+        [format] | ["-u" | "--utc", format] => ["%s", "%S", "%N", "%3N", "-Is"].iter().any(|it| format.contains(*it)),
+        _ => false,
     }
 }
 
