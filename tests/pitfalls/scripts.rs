@@ -70,6 +70,15 @@ fn the_script_must_end_as_the_training_does() {
 }
 
 #[test]
+fn what_the_parser_lacks_is_no_syntax_error() {
+    assert_scripts([
+        ("( case $A in a) echo a;; esac ); torchrun a.py", QUIET),
+        ("case $A in a) echo a;; esac | cat; torchrun a.py", QUIET),
+        ("for i in a b; { echo $i; }; torchrun a.py", QUIET),
+    ]);
+}
+
+#[test]
 fn a_value_is_that_of_the_shell_which_starts_the_launcher() {
     const NODES: &str = "nnodes-differs-from-pods";
     assert_scripts([

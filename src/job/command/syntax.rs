@@ -112,8 +112,18 @@ fn parse(text: &str) -> Tree {
         Ok(_) => None,
     };
     // It refuses some rarer parts of bash, so only a misplaced keyword or joint in plain company counts.
+    let is_lacking = |at: usize| match tokens[at].to_str() {
+        "esac" => tokens.get(at + 1).is_some_and(|next| matches!(next.to_str(), ")" | "|")),
+        "for" => {
+            let mut head = tokens[at..].iter().take(LONGEST_TEST).map(|it| it.to_str());
+            head.find(|it| matches!(*it, "do" | "{")) == Some("{")
+        }
+        _ => false,
+    };
     let is_plain = || {
-        !may_misread() && !["select ", "((", "coproc ", "<<", "|&", "=~", "time "].iter().any(|it| text.contains(it))
+        !may_misread()
+            && !(0..tokens.len()).any(is_lacking)
+            && !["select ", "((", "coproc ", "<<", "|&", "=~", "time "].iter().any(|it| text.contains(it))
     };
     let is_structure = |token: &&Token| {
         "if then elif else fi for while until do done case esac { } && || | ;".split(' ').any(|it| it == token.to_str())
