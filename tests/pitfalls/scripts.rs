@@ -106,6 +106,15 @@ fn a_value_is_that_of_the_shell_which_starts_the_launcher() {
 }
 
 #[test]
+fn an_escaped_blank_may_be_a_separator() {
+    assert_scripts([
+        (r"hostname -I | cut -d \  -f1; torchrun a.py", QUIET),
+        (r"echo a b | tr \  ,; torchrun a.py", QUIET),
+        (r"echo a b | cut \ -f1; torchrun a.py", "folded-script"),
+    ]);
+}
+
+#[test]
 fn a_mounted_file_must_be_there_and_able_to_start() {
     let job = |command: &str, source: &str| {
         let mounts = |role: Role| {

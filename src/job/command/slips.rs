@@ -68,7 +68,11 @@ pub fn among_tokens(text: &str, tokens: &[Token]) -> (Vec<PlacedSlip>, Vec<Range
             let backslashes = text[start..bare].match_indices('\\').map(|(at, _)| start + at).chain(last);
             let judge =
                 |at: usize| of_backslash(&text[at + 1..], at == start).map(|(kind, length)| (kind, at..at + length));
-            slips.extend(backslashes.filter(|&at| !text[..at].ends_with('\\')).find_map(judge));
+            let slip = backslashes.filter(|&at| !text[..at].ends_with('\\')).find_map(judge);
+            let is_folded = matches!(slip, Some((SlipKind::FoldedBackslash, _)));
+            if !(is_folded && is_separator(&tokens[..=at])) {
+                slips.extend(slip);
+            }
         } else if token.to_str() == "\n" {
             let gap = text.get(done..end).unwrap_or_default().trim_end_matches('\n');
             if let Some((before, _)) = gap.split_once('#') {
@@ -88,6 +92,13 @@ pub fn among_tokens(text: &str, tokens: &[Token]) -> (Vec<PlacedSlip>, Vec<Range
         done = done.max(end);
     }
     (slips, comments)
+}
+
+/// Whether the last token gives a blank to a program that parts text at it, as in `cut -d \  -f1`.
+fn is_separator(tokens: &[Token]) -> bool {
+    let mut words = tokens.iter().rev().take_while(|it| matches!(it, Token::Word(..))).map(|it| it.to_str());
+    words.next().is_some_and(|last| last.ends_with("\\ "))
+        && words.take(4).any(|word| matches!(word, "cut" | "tr" | "awk" | "paste" | "sort"))
 }
 
 /// Drops each slip that only follows from the one before it, in the same command.
