@@ -149,6 +149,16 @@ fn a_mounted_file_must_be_there_and_able_to_start() {
 }
 
 #[test]
+fn redirected_output_may_still_be_captured() {
+    assert_scripts([
+        ("N=$(echo 3 >/dev/stdout); torchrun --nnodes=$N a.py", QUIET),
+        ("n() { echo 3 >&2; }; N=$(n 2>&1); torchrun --nnodes=$N a.py", QUIET),
+        ("n() { echo 3 >&3; }; N=$(n 3>&1); torchrun --nnodes=$N a.py", QUIET),
+        ("n() { echo hi >&2; echo 2; }; N=$(n); torchrun --nnodes=$N a.py", "nnodes-differs-from-pods"),
+    ]);
+}
+
+#[test]
 fn a_list_of_items_is_no_script() {
     const SPLIT: &str = "missplit-command";
     let cases = [

@@ -28,6 +28,8 @@ pub struct Context {
     pub is_in_background: bool,
     /// Whether standard output leads into a `$(…)`.
     pub is_captured: bool,
+    /// Whether standard error may lead there too.
+    pub captures_errors: bool,
     /// Whether the shell is the image's `sh`, which may be any.
     pub is_sh: bool,
     /// The position of the first command of the loop that is going round an unknown number of times.

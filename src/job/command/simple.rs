@@ -187,11 +187,26 @@ impl<'a> Shell<'a, '_> {
             }
             IoRedirect::File(descriptor, kind, target) => {
                 let reads = matches!(kind, IoFileRedirectKind::Read | IoFileRedirectKind::DuplicateInput);
-                self.context.is_captured &= descriptor.unwrap_or((!reads).into()) != 1;
+                let (from, was_captured) = (descriptor.unwrap_or((!reads).into()), self.context.is_captured);
+                self.context.is_captured &= from != 1;
                 let file = match target {
                     IoFileRedirectTarget::Filename(word) => Some(self.whole(&word.value, &self.blank(word))),
                     _ => None,
                 };
+                let (is_to_errors, is_to_stream) = match (target, &file) {
+                    (_, Some(file)) => (
+                        file.text == "/dev/stderr",
+                        file.text == "/dev/stdout" || file.text.contains("/fd/") || !file.is_known(),
+                    ),
+                    (IoFileRedirectTarget::Duplicate(word), _) => (word.value == "2", word.value != "2"),
+                    (IoFileRedirectTarget::Fd(number), _) => (*number == 2, *number != 2),
+                    _ => (false, true),
+                };
+                // The output may come back into the `$(…)` by another way.
+                if was_captured && from == 1 && (is_to_stream || is_to_errors && self.context.captures_errors) {
+                    self.state.output.append(&Word::unknown(Origin::Other));
+                }
+                self.context.captures_errors |= was_captured && from == 2 && is_to_stream;
                 if reads {
                     *input = file.as_ref().and_then(|file| self.text_of(file));
                 }
