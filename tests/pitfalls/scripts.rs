@@ -173,6 +173,14 @@ fn a_list_of_items_is_no_script() {
 }
 
 #[test]
+fn timeout_ends_what_would_not_end() {
+    assert_scripts([
+        ("set -e; torchrun a.py; timeout 60 tail -f log || true", QUIET),
+        ("timeout 60 tail -f log; torchrun --nnodes=2 a.py", "nnodes-differs-from-pods"),
+    ]);
+}
+
+#[test]
 fn a_script_from_a_config_map_is_judged_where_it_is_written() {
     let mounts = |role: Role| {
         let role = role.runs("bash /scripts/run.sh").container("volumeMounts: [{name: s, mountPath: /scripts}]");

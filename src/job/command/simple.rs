@@ -279,12 +279,23 @@ impl<'a> Shell<'a, '_> {
                 _ => break,
             };
         }
+        let is_timed = words.iter().take(start).any(|word| base_name(&word.text) == "timeout");
         words.drain(..start.min(words.len()));
         if words.is_empty() || words[0].text == "exec" {
             self.set_status(Status::SUCCESS);
         } else {
-            if !self.start_shell(&words, input.as_ref()) {
-                self.program(words, redirections, input, replaces_shell);
+            let run = |shell: &mut Self| {
+                if !shell.start_shell(&words, input.as_ref()) {
+                    shell.program(words, redirections, input, replaces_shell);
+                }
+            };
+            if is_timed {
+                // The way that hangs comes back with the options and functions of the shell that it hung in.
+                let (options, functions) = (self.state.options, self.state.functions.clone());
+                self.catch(Jump::Hang, run);
+                (self.state.options, self.state.functions) = (options, functions);
+            } else {
+                run(self);
             }
             if replaces_shell {
                 self.jump(Jump::Exit);
