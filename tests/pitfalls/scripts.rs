@@ -10,6 +10,14 @@ fn assert_scripts<const N: usize>(cases: [(&str, &'static str); N]) {
 }
 
 #[test]
+fn a_builtin_may_be_called_by_way_of_another() {
+    assert_scripts([
+        ("N=1; builtin export N=3; torchrun --nnodes=$N a.py", QUIET),
+        ("set -e; command set +e; [ 1 = 2 ]; torchrun a.py", QUIET),
+    ]);
+}
+
+#[test]
 fn a_named_descriptor_is_no_program() {
     assert_scripts([
         ("set -eu; exec {lock}>/tmp/lock; flock $lock; torchrun a.py", QUIET),

@@ -12,7 +12,12 @@ const BUILTINS: &str = "export declare typeset local readonly set shift unset re
     pushd popd source . eval exit return break continue wait trap [ test";
 
 impl Shell<'_, '_> {
-    pub fn builtin(&mut self, words: Vec<Word>, redirections: Vec<Word>, input: Option<Word>) {
+    pub fn builtin(&mut self, mut words: Vec<Word>, redirections: Vec<Word>, input: Option<Word>) {
+        if matches!(words[0].text.as_str(), "command" | "builtin")
+            && words.get(1).is_some_and(|next| BUILTINS.split(' ').any(|it| it == next.text))
+        {
+            words.remove(0);
+        }
         let (program, operands) = (words[0].text.as_str(), &words[1..]);
         let prints_to_variable = program == "printf" && operands.first().is_some_and(|flag| flag.text == "-v");
         if !prints_to_variable && !BUILTINS.split(' ').any(|it| it == program) {
