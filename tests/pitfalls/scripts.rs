@@ -45,6 +45,11 @@ fn a_command_must_go_on_where_its_author_thinks() {
 }
 
 #[test]
+fn a_pipe_waits_for_its_writers() {
+    assert_scripts([("{ torchrun a.py & } | cat", QUIET)]);
+}
+
+#[test]
 fn only_a_time_with_its_seconds_differs_between_pods() {
     assert_scripts([
         ("torchrun --rdzv_id $(date +%s) a.py", "no-rendezvous"),

@@ -338,6 +338,11 @@ impl<'a, 's> Shell<'a, 's> {
             self.subshell(|shell| shell.command(command));
             if !is_last {
                 self.join(start, Joint::Pipe);
+                // The reader of a pipe waits for each program that still writes to it.
+                if !self.context.is_in_background {
+                    let writers = self.script.commands[start..].iter_mut().filter(|it| it.redirections.is_empty());
+                    writers.for_each(|writer| writer.is_awaited = true);
+                }
                 let output = std::mem::take(&mut self.state.output);
                 self.input = (self.context.is_captured && !self.state.is_dead).then_some(output);
             }
