@@ -37,6 +37,8 @@ fn a_command_must_go_on_where_its_author_thinks() {
         ("torchrun a.py \\ --epochs 3", "folded-script"),
         ("cd /work torchrun a.py", "folded-script"),
         ("echo it's late; torchrun a.py", "unclosed-quote"),
+        ("X=$(grep '(a)' f |\n  # it's the last\n  tail -1)\ntorchrun a.py", QUIET),
+        ("X=$(ls $(pwd) |\n  # it's the last\n  tail -1)\ntorchrun a.py", QUIET),
         ("set -e; torchrun a.py \\\n  # --epochs 3\necho done", QUIET),
         ("torchrun a.py /my\\ data '#1' $# \"it's\" $'it\\'s' \\\n  --epochs 3", QUIET),
         ("case $1 in\n  -v) set -x;;\nesac\ntorchrun a.py", QUIET),

@@ -74,8 +74,8 @@ fn parse(text: &str) -> Tree {
     // It takes a comment inside `$(…)` for code, and the bracket of a `case` for the end.
     let may_misread = || {
         text.lines()
-            .filter_map(|line| line.rsplit_once("$("))
-            .any(|(_, rest)| !rest.contains(')') || rest.contains("case "))
+            .flat_map(|line| line.split_once("$(").into_iter().chain(line.rsplit_once("$(")))
+            .any(|(_, rest)| rest.matches(')').count() <= rest.matches('(').count() || rest.contains("case "))
     };
     let mut tokens = match brush_parser::uncached_tokenize_str(&padded, &options().tokenizer_options()) {
         Ok(tokens) => tokens,
