@@ -85,6 +85,15 @@ fn the_script_must_end_as_the_training_does() {
 }
 
 #[test]
+fn an_option_that_is_not_followed_leaves_a_doubt() {
+    assert_scripts([
+        ("set -e; shopt -s nocasematch; [[ A == a ]]; torchrun a.py", QUIET),
+        ("set -e; shopt -uo errexit; [ 1 = 2 ]; torchrun a.py", QUIET),
+        ("shopt -s nullglob; torchrun --nnodes=2 a.py", "nnodes-differs-from-pods"),
+    ]);
+}
+
+#[test]
 fn what_the_parser_lacks_is_no_syntax_error() {
     assert_scripts([
         ("( case $A in a) echo a;; esac ); torchrun a.py", QUIET),

@@ -19,6 +19,14 @@ impl Shell<'_, '_> {
             words.remove(0);
         }
         let (program, operands) = (words[0].text.as_str(), &words[1..]);
+        // These change what later commands mean.
+        let is_deep = |word: &Word| {
+            matches!(word.text.as_str(), "lastpipe" | "nocasematch" | "expand_aliases")
+                || word.text.starts_with('-') && word.text.contains('o')
+        };
+        if program == "shopt" && operands.iter().any(is_deep) {
+            self.state.variables.note_unread("shopt");
+        }
         let prints_to_variable = program == "printf" && operands.first().is_some_and(|flag| flag.text == "-v");
         if !prints_to_variable && !BUILTINS.split(' ').any(|it| it == program) {
             return self.start(words, redirections, input);
