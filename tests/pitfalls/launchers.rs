@@ -87,6 +87,17 @@ fn a_launcher_must_be_able_to_read_its_line() {
 }
 
 #[test]
+fn a_value_that_ends_in_python_is_not_the_program() {
+    assert_in_pytorch([("torchrun --log-dir /logs/python a.py", QUIET)]);
+    assert_in_mpi([
+        ("mpirun -np 8 -x PYTHONPATH=/opt/lib/python3.10 python a.py", QUIET),
+        ("mpirun -np 8 -x PY=/usr/bin/python3 python a.py", QUIET),
+        ("mpirun -np 8 -wdir /src/python python a.py", QUIET),
+        ("mpirun -np 8 -x /usr/bin/python a.py", "bad-launcher-argument"),
+    ]);
+}
+
+#[test]
 fn a_frameworks_own_sizes_must_fit_the_ranks() {
     const UNFIT: &str = "parallelism-does-not-fit";
     assert_in_pytorch([

@@ -154,7 +154,7 @@ impl Options {
             (_, Some(value), _) => (value, 0),
             (Takes::Nothing, None, _) => (word.value_of(spelling, "1"), 0),
             (Takes::Pair, None, [key, value, ..])
-                if is_python(&value.text) && !key.text.contains('=') && name == "mca" =>
+                if is_interpreter(value) && !key.text.contains('=') && name == "mca" =>
             {
                 self.stop(key, format!("finds no value for {key}"), "give it one, or remove it");
                 return 1;
@@ -297,14 +297,21 @@ fn joined<'w>(syntax: &Syntax, flag: &'w Word, after: &'w [Word]) -> Option<&'w 
     }
 }
 
+/// Whether a word is Python itself, as opposed to a value such as `PYTHONPATH=/opt/lib/python3.12` or `/src/python`.
+fn is_interpreter(word: &Word) -> bool {
+    is_python(&word.text)
+        && !word.text.contains('=')
+        && word.text.rsplit_once('/').is_none_or(|(folder, _)| folder.ends_with("bin"))
+}
+
 fn lacks_value(syntax: &Syntax, flag: &str, next: &Word) -> bool {
     let holds_flags = flag.ends_with("args");
-    !holds_flags && (is_python(&next.text) || next.text.starts_with("--") && syntax.exactly(spelling(next)).is_some())
+    !holds_flags && (is_interpreter(next) || next.text.starts_with("--") && syntax.exactly(spelling(next)).is_some())
 }
 
 /// Guesses whether the first of the words after an unknown flag is its value, as opposed to the program.
 fn looks_like_value(after: &[Word]) -> bool {
-    let is_program = |word: &Word| is_python(&word.text) || word.text.ends_with(".py") || word.text.ends_with(".sh");
+    let is_program = |word: &Word| is_interpreter(word) || word.text.ends_with(".py") || word.text.ends_with(".sh");
     match after {
         [value, next, ..] if !value.text.starts_with('-') && !is_program(value) => {
             is_program(next) || next.text.starts_with('-') && !value.text.contains('/')
