@@ -150,3 +150,11 @@ fn what_muster_cannot_read_turns_an_error_into_a_warning() {
         assert_eq!([&found["rule"], &found["severity"]], [NODES, severity], "{script}");
     }
 }
+
+#[test]
+fn a_question_to_a_launcher_is_no_launch() {
+    assert_in_mpi([
+        ("horovodrun -cb; horovodrun -v; mpirun -np 8 a", QUIET),
+        ("mpirun --allow-run-as-root --version; mpirun -version; mpirun -np 8 a", QUIET),
+    ]);
+}

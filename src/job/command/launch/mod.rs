@@ -136,10 +136,12 @@ impl<'a> Launch<'a> {
     fn read(words: &[Word], variables: &Variables<'a>, equipment: &Equipment) -> Option<Self> {
         let ((tool, length), name) = (Tool::of(words)?, words.first()?);
         let arguments = &words[length..];
-        if arguments
-            .first()
-            .is_some_and(|word| matches!(&*word.text, "--version" | "-V" | "--help" | "-h" | "--check-build"))
-        {
+        let only_informs = |word: &Word| match word.text.as_str() {
+            "--version" | "-version" | "-V" | "--help" | "-help" | "-h" | "-info" | "--check-build" | "-cb" => true,
+            "-v" => tool == Tool::Horovodrun,
+            _ => false,
+        };
+        if arguments.iter().take_while(|word| word.text.starts_with('-')).any(only_informs) {
             return None;
         }
         let mut options = tool.syntax().map_or_else(|| Options::none(words), |syntax| Options::read(syntax, arguments));
