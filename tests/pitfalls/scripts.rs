@@ -148,6 +148,14 @@ fn a_mounted_file_must_be_there_and_able_to_start() {
         let data = r##"{run.sh: "#!/bin/sh\ntorchrun a.py", bare.sh: torchrun a.py}"##;
         format!("{}\n---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: s}}, data: {data}}}", pytorch(mounts))
     };
+    let inside = |script: &str| {
+        let mounts = |role: Role| {
+            let role = role.script(script).container("workingDir: /s, volumeMounts: [{name: s, mountPath: /s}]");
+            role.pod("volumes: [{name: s, configMap: {name: s}}]")
+        };
+        let files = "{apiVersion: v1, kind: ConfigMap, metadata: {name: s}, data: {a.py: pass}}";
+        format!("{}\n---\n{files}", pytorch(mounts))
+    };
     let (plain, executable) = ("configMap: {name: s}", "configMap: {name: s, defaultMode: 0755}");
     let cases = [
         (job("scripts/run.sh", plain), "script-not-executable"),
@@ -164,6 +172,11 @@ fn a_mounted_file_must_be_there_and_able_to_start() {
         ),
         (job("sh /scripts/other.sh", "projected: {sources: [{configMap: {name: s}}, {secret: {name: t}}]}"), QUIET),
         (job("sh /scripts/other.sh", "configMap: {name: elsewhere}"), QUIET),
+        (inside("torchrun b.py"), "missing-mounted-file"),
+        (inside("torchrun --log-dir=logs/a -m train"), QUIET),
+        (inside("torchrun -m train --config=configs/x.py"), QUIET),
+        (inside("torchrun --no-python bash -c 'python /app/train.py'"), QUIET),
+        (inside("setup.sh && torchrun /app/train.py"), QUIET),
     ];
     for (job, rule) in cases {
         let mut rules = Repo::with_job(&job).findings(ANY_MEMORY);

@@ -90,8 +90,15 @@ fn report_missing(
     let has_suffix = |word: &Word| word.text.ends_with(".py") || word.text.ends_with(".sh");
     let script = command.words.iter().position(has_suffix).unwrap_or(1);
     let is_script = named.position == 0 || runs_scripts && named.position == script;
-    // A relative word may be anything, such as the name of a model.
-    if !is_script && !path.text.starts_with('/') {
+    // A relative word may be anything, such as the name of a model, a flag, or a program that `PATH` leads to.
+    let is_file = is_script
+        && !path.text.starts_with('-')
+        && !path.text.contains('=')
+        && (named.position > 0 || path.text.contains('/'));
+    let before = named.position.checked_sub(1).and_then(|at| command.words.get(at));
+    let is_code =
+        path.text.contains(' ') && before.is_some_and(|flag| flag.text.starts_with('-') && flag.text.ends_with('c'));
+    if is_code || !is_file && !path.text.starts_with('/') {
         return;
     }
     let name = command::base_name(&path.text);
