@@ -158,3 +158,13 @@ fn a_question_to_a_launcher_is_no_launch() {
         ("mpirun --allow-run-as-root --version; mpirun -version; mpirun -np 8 a", QUIET),
     ]);
 }
+
+#[test]
+fn a_batch_size_that_the_image_may_replace_is_no_error() {
+    for (global, micro, code) in [("32", "2", 1), ("${GBS:-32}", "2", 0), ("36", "${MBS:-2}", 0)] {
+        let script = format!("torchrun a.py --num-layers 2 --micro-batch-size {micro} --global-batch-size {global}");
+        let repo = Repo::with_job(&pytorch(|role| role.script(&script)));
+        let report = repo.muster(&format!("check --format concise {ANY_MEMORY}")).exits(code).stdout;
+        assert!(report.contains("[parallelism-does-not-fit]"), "{report}");
+    }
+}

@@ -2,9 +2,10 @@
 
 use super::node_count::NNODES_DIFFERS_FROM_PODS;
 use super::{JobFacts, RoleFacts, advice, pod_count};
-use crate::base::diagnostic::{Findings, Severity, rules};
+use crate::base::diagnostic::{Diagnostic, Findings, Severity, rules};
 use crate::base::words;
 use crate::job::PROCESSES_DIFFER_FROM_GPUS;
+use crate::job::command::Word;
 use crate::job::command::launch::{Product, Program};
 use crate::simulation::Member;
 
@@ -39,18 +40,23 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     let batches = program.batch_sizes();
     let Some(ranks) = (parts.is_some() || batches.is_some()).then(|| world_size(job, role)).flatten() else { return };
     let model_ranks = parts.as_ref().map_or(1, |parts| parts.value);
-    if let Some(parts) = parts.filter(|_| ranks % model_ranks != 0) {
+    if let Some(parts) = parts.as_ref().filter(|_| ranks % model_ranks != 0) {
         let message = format!(
             "with {parts} one model takes {model_ranks} ranks, which does not divide the job's {ranks}, so training stops at start"
         );
-        report(role, &parts, message, findings);
+        report(role, parts, message, findings);
     } else if let Some((global, micro)) = batches {
         let step = micro.saturating_mul(ranks / model_ranks);
         if global.number().is_some_and(|size| !size.is_multiple_of(step)) && step > 0 {
             let message = format!(
                 "{global} is no multiple of the {step} samples that all ranks take in one step, so training stops at start"
             );
-            findings.report(&PARALLELISM_DOES_NOT_FIT, &global, message, format!("use a multiple of {step}"));
+            let found =
+                findings.report(&PARALLELISM_DOES_NOT_FIT, &global, message, format!("use a multiple of {step}"));
+            let mut sizes = vec![global.clone()];
+            sizes.extend(program.setting("micro_batch_size").word().cloned());
+            sizes.extend(parts.into_iter().flat_map(|parts| parts.factors));
+            weigh(role, &sizes, found);
         }
     }
 }
@@ -62,15 +68,13 @@ fn report(role: &RoleFacts, sizes: &Product, message: String, findings: &mut Fin
         message,
         "change these sizes, or the job's GPUs",
     );
+    weigh(role, &sizes.factors, found);
+}
+
+fn weigh(role: &RoleFacts, sizes: &[Word], found: &mut Diagnostic) {
     if let Some(launch) = role.launches.main() {
-        advice::weigh(
-            launch,
-            sizes
-                .factors
-                .iter()
-                .chain(launch.peers().into_iter().flat_map(|it| [it.nodes.word(), it.processes.word()]).flatten()),
-            found,
-        );
+        let counts = launch.peers().into_iter().flat_map(|it| [it.nodes.word(), it.processes.word()]).flatten();
+        advice::weigh(launch, sizes.iter().chain(counts), found);
     }
 }
 
