@@ -20,6 +20,9 @@ fn a_reference_needs_a_variable_that_is_there_by_then() {
         (pytorch(|role| role.script("torchrun --node_rank $NODE_RANK a.py")), UNDEFINED),
         (pytorch(|role| role.script("NODE_RANK=$RANK; torchrun --node_rank $NODE_RANK a.py $(date)")), QUIET),
         (pytorch(|role| role.script("python a.py --shard $JOB_COMPLETION_INDEX")), UNDEFINED),
+        (pytorch(|role| role.script("JOB_COMPLETION_INDEX=$RANK; torchrun a.py $JOB_COMPLETION_INDEX")), QUIET),
+        (pytorch(|role| role.script(": ${JOB_COMPLETION_INDEX:=0}; torchrun a.py $JOB_COMPLETION_INDEX")), QUIET),
+        (pytorch(|role| role.script("if [[ -n $JOB_COMPLETION_INDEX ]]; then echo; fi; torchrun a.py")), QUIET),
     ];
     assert_findings(ANY_MEMORY, cases);
 }

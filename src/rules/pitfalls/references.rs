@@ -248,7 +248,10 @@ fn check_completion_index(job: &JobFacts, role: &RoleFacts, findings: &mut Findi
         return true;
     }
     let has_default = || {
-        role.container.arguments().any(|it| it.str().contains(&format!("{COMPLETION_INDEX}:-")))
+        // A script may also set it, or test whether it is there.
+        let forms = ["@:-", "@:=", "@=", "-n \"$@", "-z \"$@", "-n \"${@", "-z \"${@", "-n $@", "-z $@"];
+        let forms = forms.map(|form| form.replace('@', COMPLETION_INDEX));
+        role.container.arguments().any(|it| forms.iter().any(|form| it.str().contains(form.as_str())))
             || role.container.env_var(COMPLETION_INDEX).is_some()
     };
     let reads = |text: &&Node| {
