@@ -201,6 +201,8 @@ fn a_list_of_items_is_no_script() {
     let cases = [
         ("python, a.py, '&&', python, b.py", SPLIT),
         ("python, a.py, --epochs 3", SPLIT),
+        ("python, a.py, --fast, '|', tee, log", SPLIT),
+        ("python, a.py, --separator, '|', --header", QUIET),
         ("bash, python a.py", SPLIT),
         ("A=1, python, a.py", SPLIT),
         ("python, a.py, --title=first run, --note, a b", QUIET),

@@ -92,11 +92,16 @@ fn check_without_shell(container: Container, script: &Script, findings: &mut Fin
         return;
     }
     let mut previous = "";
-    for item in container.arguments() {
+    let mut items = container.arguments().peekable();
+    while let Some(item) = items.next() {
+        // Between two flags, as in `--separator | --header`, no program follows the sign.
+        let is_value = item.str() == "|"
+            && previous.starts_with("--")
+            && items.peek().is_none_or(|next| next.str().starts_with('-'));
         // The value of a flag such as `--mpi-args` is itself a list of flags.
         let holds_flags = std::mem::replace(&mut previous, item.str()).ends_with("args");
         let shown = words::excerpt(item.str().trim_end());
-        if item.is_written() && SHELL_SIGNS.contains(&item.str()) {
+        if item.is_written() && !is_value && SHELL_SIGNS.contains(&item.str()) {
             let message = format!("no shell reads this line, so `{}` gets `{shown}` as an argument", only.program());
             findings.report(
                 &MISSPLIT_COMMAND,
