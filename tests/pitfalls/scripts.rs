@@ -130,6 +130,16 @@ fn a_value_is_that_of_the_shell_which_starts_the_launcher() {
 }
 
 #[test]
+fn a_part_of_a_pods_name_may_be_shared() {
+    assert_scripts([
+        ("torchrun --rdzv_id $(hostname -f) a.py", "no-rendezvous"),
+        ("torchrun --rdzv_id $(hostname -d) a.py", QUIET),
+        ("N=$(hostname -f); torchrun --rdzv_id ${N%%-*} a.py", QUIET),
+        ("N=$(hostname -s); torchrun --master_addr ${N/worker-*/master-0} a.py", QUIET),
+    ]);
+}
+
+#[test]
 fn an_escaped_blank_may_be_a_separator() {
     assert_scripts([
         (r"hostname -I | cut -d \  -f1; torchrun a.py", QUIET),

@@ -96,6 +96,10 @@ impl Shell<'_, '_> {
             value.origin = Origin::Other;
         }
         self.spend(value.text.len() / 1024);
+        // What is made of a Pod's own name, such as the job's name or the master's, need not be the Pod's own.
+        if value.origin == Origin::OwnPod && !value.is_known() {
+            value.origin = Origin::Other;
+        }
         value.derive(if value.text.is_ascii() { change(&value.text) } else { None })
     }
 

@@ -87,6 +87,7 @@ impl Shell<'_, '_> {
                     .hostname()
                     .derive(variables.env.pod.hostname.as_ref().map(|name| format!("{name}\n")));
             }
+            ("hostname", ["-d" | "--domain"]) => (Origin::Output(program.into()), None),
             ("hostname", _) => (Origin::OwnPod, None),
             ("pwd", []) => (Origin::Other, variables.path(&Word::plain(".")).map(|path| path + "\n")),
             ("uuidgen", _) => (Origin::Chance, None),
