@@ -15,7 +15,7 @@ pub use placement::Placement;
 pub use pod::PodFacts;
 pub use processes::{PodRange, Processes};
 pub use table::{Row, Value};
-pub use world::{Member, World};
+pub use world::{Member, World, count_visible};
 
 use crate::cluster::{Inventory, admission};
 use crate::job::{Extent, Job, Object, Role};

@@ -29,7 +29,13 @@ impl Member<'_> {
 
     /// How many processes each Pod starts. A plain program may start more for the GPUs that it finds.
     pub fn processes(&self) -> Option<u64> {
-        self.peers.processes_per_pod(self.pods.last.gpus)
+        let pod = self.pods.last;
+        // A privileged container chooses among all the GPUs of its node.
+        let visible = match self.launch.variables.get("CUDA_VISIBLE_DEVICES").known() {
+            Some(list) if !pod.container.privileged().is_true() => count_visible(&list.text, pod.gpus),
+            _ => None,
+        };
+        self.peers.processes_per_pod(visible.unwrap_or(pod.gpus).min(pod.gpus))
     }
 
     /// Whether each Pod has a run id of its own.
@@ -38,6 +44,13 @@ impl Member<'_> {
         let first = self.pods.first.joins().and_then(|(_, peers)| peers.run_id.known());
         first.is_none_or(|first| first.text != id.text)
     }
+}
+
+/// How many of a container's GPUs a list of indices shows. CUDA stops reading at the first that names no device.
+pub fn count_visible(list: &str, gpus: u64) -> Option<u64> {
+    let indices = list.split(',').map(str::trim).filter(|index| !index.is_empty()).map(|index| index.parse().ok());
+    let indices: Vec<i64> = indices.collect::<Option<_>>()?;
+    Some(indices.iter().take_while(|&&index| u64::try_from(index).is_ok_and(|index| index < gpus)).count() as u64)
 }
 
 /// The Pods that are meant to meet. Whether they do is for the rules to say.

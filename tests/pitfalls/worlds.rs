@@ -240,3 +240,9 @@ fn the_table_hides_a_secret_in_an_address() {
         assert!(run.stdout.contains("***.example.com") && !run.stdout.contains("hidden-head"), "{run}");
     }
 }
+
+#[test]
+fn a_process_for_each_gpu_counts_only_the_visible_ones() {
+    let job = pytorch(|role| role.script("CUDA_VISIBLE_DEVICES=2,3 torchrun --nproc_per_node gpu a.py"));
+    assert_eq!(rows(&job), json!([[1, 2, 0, 6], [2, 2, 2, 6]]));
+}

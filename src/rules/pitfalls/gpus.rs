@@ -8,6 +8,7 @@ use crate::job::Duty;
 use crate::job::command::launch::{Counted, Hosts, Tool};
 use crate::job::command::{Origin, Setting};
 use crate::job::{LAUNCHER_HOLDS_GPUS, PROCESSES_DIFFER_FROM_GPUS};
+use crate::simulation::count_visible;
 use crate::yaml::{Node, edit};
 
 rules! {
@@ -120,13 +121,6 @@ fn check_visible(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) -> b
             .fix(entry.and_then(|entry| edit::remove(entry).guess("remove the variable")));
     }
     true
-}
-
-/// How many of a container's GPUs a list of indices shows. CUDA stops reading at the first that names no device.
-fn count_visible(list: &str, gpus: u64) -> Option<u64> {
-    let indices = list.split(',').map(str::trim).filter(|index| !index.is_empty()).map(|index| index.parse().ok());
-    let indices: Vec<i64> = indices.collect::<Option<_>>()?;
-    Some(indices.iter().take_while(|&&index| u64::try_from(index).is_ok_and(|index| index < gpus)).count() as u64)
 }
 
 fn check_processes(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
