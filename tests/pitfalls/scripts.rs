@@ -196,6 +196,14 @@ fn a_mounted_file_must_be_there_and_able_to_start() {
 }
 
 #[test]
+fn a_replacement_that_is_not_followed_is_unknown() {
+    assert_scripts([
+        (r#"set -e; X=a/b; [ "${X////_}" = a_b ]; torchrun a.py"#, QUIET),
+        (r#"set -e; X=ab; P=%b; [ "${X/$P/c}" = ac ]; torchrun a.py"#, QUIET),
+    ]);
+}
+
+#[test]
 fn redirected_output_may_still_be_captured() {
     assert_scripts([
         ("N=$(echo 3 >/dev/stdout); torchrun --nnodes=$N a.py", QUIET),

@@ -54,7 +54,10 @@ impl Shell<'_, '_> {
             }
             Expr::ReplaceSubstring { parameter, indirect: false, pattern, replacement, match_kind } => {
                 self.note_bash(&at.written);
-                let pattern = Pattern::of(&self.pattern(pattern, at));
+                let written = self.pattern(pattern, at);
+                // The parser finds no pattern in `${NAME////_}`, and a `#` or `%` from a variable anchors one.
+                let is_odd = written.text.is_empty() || written.text.starts_with(['#', '%']);
+                let pattern = if is_odd { None } else { Pattern::of(&written) };
                 let new = self.whole(replacement.as_deref().unwrap_or_default(), at);
                 let is_plain = new.is_known() && new.assumes.is_none() && !new.text.contains(['&', '\\']);
                 self.transform(parameter, at, |text| match match_kind {
