@@ -230,6 +230,11 @@ fn a_list_of_items_is_no_script() {
 }
 
 #[test]
+fn a_path_with_brackets_may_be_many_files() {
+    assert_scripts([("set -e; A=(/data/shard[0-9]); [ ${#A[@]} -gt 1 ]; torchrun a.py", QUIET)]);
+}
+
+#[test]
 fn timeout_ends_what_would_not_end() {
     assert_scripts([
         ("set -e; torchrun a.py; timeout 60 tail -f log || true", QUIET),

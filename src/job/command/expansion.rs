@@ -87,7 +87,7 @@ impl<'w> Fields<'w> {
                 if value.is_known() && field.len() < text.trim().len() {
                     value.origin = Origin::Other;
                 }
-                self.is_glob |= field.contains(['*', '?']);
+                self.is_glob |= field.contains(['*', '?']) || ['/', '[', ']'].iter().all(|&c| field.contains(c));
                 let is_one_word =
                     matches!(value.origin, Origin::PodIndex | Origin::OwnPod | Origin::Chance | Origin::Gpus);
                 self.current().may_split |= !value.is_known() && !is_one_word;
