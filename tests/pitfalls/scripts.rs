@@ -47,6 +47,14 @@ fn a_command_must_go_on_where_its_author_thinks() {
 }
 
 #[test]
+fn echo_prints_none_of_its_flags() {
+    assert_scripts([
+        (r#"N=$(echo -n -e 3); torchrun --nnodes="$N" a.py"#, QUIET),
+        (r#"N=$(echo -nE 3); torchrun --nnodes="$N" a.py"#, QUIET),
+    ]);
+}
+
+#[test]
 fn a_pipe_waits_for_its_writers() {
     assert_scripts([("{ torchrun a.py & } | cat", QUIET)]);
 }

@@ -73,11 +73,8 @@ impl Shell<'_, '_> {
         let gpus =
             variables.env.pod.gpus.and_then(|gpus| usize::try_from(gpus).ok()).filter(|gpus| (1..=64).contains(gpus));
         let (origin, text) = match (program, &operands[..]) {
-            ("echo", ["-n", rest @ ..]) if !rest.concat().contains('\\') => return inputs.derive(Some(rest.join(" "))),
-            ("echo", all)
-                if !all.concat().contains('\\')
-                    && all.first().is_none_or(|it| !matches!(*it, "-e" | "-E" | "-ne" | "-en")) =>
-            {
+            ("echo", ["-n", rest @ ..]) if is_echoed_as_written(rest) => return inputs.derive(Some(rest.join(" "))),
+            ("echo", all) if is_echoed_as_written(all) => {
                 return inputs.derive(Some(all.join(" ") + "\n"));
             }
             ("true" | "false" | ":" | "sleep" | "mkdir", _) => return Word::default(),
@@ -121,6 +118,11 @@ impl Shell<'_, '_> {
         };
         Word::unknown(origin).derive(text)
     }
+}
+
+fn is_echoed_as_written(words: &[&str]) -> bool {
+    let flags = words.first().and_then(|first| first.strip_prefix('-')).unwrap_or_default();
+    !words.concat().contains('\\') && (flags.is_empty() || !flags.chars().all(|c| "neE".contains(c)))
 }
 
 /// With a flag such as `-d` or `-r`, `date` prints another time than now.
