@@ -10,6 +10,14 @@ fn assert_scripts<const N: usize>(cases: [(&str, &'static str); N]) {
 }
 
 #[test]
+fn a_branch_may_replace_a_pods_own_address() {
+    assert_scripts([(
+        r#"A=$(hostname -i); if [ -f /ip ]; then A=$(cat /ip); fi; torchrun --master_addr "$A" a.py"#,
+        QUIET,
+    )]);
+}
+
+#[test]
 fn a_builtin_may_be_called_by_way_of_another() {
     assert_scripts([
         ("N=1; builtin export N=3; torchrun --nnodes=$N a.py", QUIET),

@@ -176,7 +176,11 @@ impl Word {
     }
 
     pub(super) fn is_same(&self, other: &Self) -> bool {
+        // Of two unknown values, one may be each Pod's own and the other not.
+        let is_own =
+            |word: &Self| !word.is_known() && matches!(word.origin, Origin::OwnPod | Origin::PodIndex | Origin::Chance);
         (&self.text, self.may_split, &self.assumes) == (&other.text, other.may_split, &other.assumes)
+            && is_own(self) == is_own(other)
     }
 
     /// Where the value is written out, if it is. A fix may replace that text.
