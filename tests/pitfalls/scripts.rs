@@ -101,6 +101,11 @@ fn the_script_must_end_as_the_training_does() {
 }
 
 #[test]
+fn the_shells_clock_runs_on() {
+    assert_scripts([("set -e; SECONDS=0; sleep 5; [ $SECONDS -gt 0 ]; torchrun a.py", QUIET)]);
+}
+
+#[test]
 fn an_option_that_is_not_followed_leaves_a_doubt() {
     assert_scripts([
         ("set -e; shopt -s nocasematch; [[ A == a ]]; torchrun a.py", QUIET),

@@ -129,7 +129,9 @@ impl<'a> Variables<'a> {
     /// Takes in `NAME=value`, which for an array means its first item.
     pub(super) fn assign(&mut self, name: &str, value: Word) {
         self.change(name, |variable| {
-            let value = if variable.is_special { value.derive(None::<&str>) } else { value };
+            // An assignment only starts the shell's clock or seeds its dice.
+            let is_moving = matches!(name, "SECONDS" | "RANDOM");
+            let value = if variable.is_special || is_moving { value.derive(None::<&str>) } else { value };
             let value = Word { name: name.into(), may_split: false, ..value };
             match variable.items.as_mut().and_then(|items| items.first_mut()) {
                 Some(first) if first.may_split && variable.is_array => {}
