@@ -151,6 +151,11 @@ fn a_value_is_that_of_the_shell_which_starts_the_launcher() {
 }
 
 #[test]
+fn an_item_of_an_array_may_be_read_into() {
+    assert_scripts([("set -u; A=(); printf -v 'A[0]' x; echo ${A[0]}; torchrun a.py", QUIET)]);
+}
+
+#[test]
 fn a_part_of_a_pods_name_may_be_shared() {
     assert_scripts([
         ("torchrun --rdzv_id $(hostname -f) a.py", "no-rendezvous"),

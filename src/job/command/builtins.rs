@@ -177,7 +177,7 @@ impl Shell<'_, '_> {
     }
 
     fn read_into(&mut self, program: &str, operands: &[Word], input: Option<Word>) {
-        let (flags, names): (Vec<_>, Vec<_>) =
+        let (flags, names): (Vec<&str>, Vec<&str>) =
             operands.iter().map(|it| it.text.as_str()).partition(|it| it.starts_with('-'));
         let flags = flags.concat();
         let is_list =
@@ -190,9 +190,11 @@ impl Shell<'_, '_> {
                 && flags.chars().all(|c| "-ra".contains(c))
         });
         self.state.status = if program == "printf" { Status::SUCCESS } else { Status::Open };
-        for name in
-            names.into_iter().take(if program == "printf" { 1 } else { usize::MAX }).filter(|name| is_name(name))
-        {
+        let names = || names.iter().copied().take(if program == "printf" { 1 } else { usize::MAX });
+        for (array, _) in names().filter_map(|name| name.split_once('[')).filter(|(array, _)| is_name(array)) {
+            self.state.variables.assign_list(array, vec![Word::unknown_list(Origin::Output(program.into()))]);
+        }
+        for name in names().filter(|name| is_name(name)) {
             if let Some((input, (line, _))) =
                 line.as_ref().and_then(|input| Some((input, input.text.split_once('\n')?)))
             {
