@@ -8,7 +8,7 @@ use crate::cluster::Resource;
 use crate::config::Accelerators;
 use crate::job::command::launch::{Equipment, Launch, Launches, Peers, Program};
 use crate::job::command::{
-    Command, Ending, Parser, PodIdentity, Script, Setting, Surroundings, Variables, Word, references,
+    Command, Ending, Parser, PodIdentity, Script, Setting, Surroundings, Variables, Word, references, starts_work,
 };
 use crate::job::{Object, Role};
 use crate::k8s::batch::{INDEX_LABEL, is_indexed};
@@ -17,8 +17,8 @@ use crate::k8s::resources::Resources;
 use crate::yaml::{Node, Text, text};
 
 /// Programs and shell words that start no training.
-const IDLE: &str = "sleep tail cat echo printf date true false : wait exit set export cd [ [[ test mkdir ls env printenv \
-    hostname nvidia-smi pip pip3 touch ulimit trap cp ln rm chmod";
+const IDLE: &str = "sleep tail cat echo printf date true false : wait exit set export cd [ [[ test mkdir ls printenv \
+    hostname nvidia-smi pip pip3 touch ulimit cp ln rm chmod";
 
 pub struct PodFacts<'a> {
     role: &'a Role,
@@ -180,7 +180,12 @@ impl<'a> PodFacts<'a> {
 
     /// Whether it surely starts nothing that could join a world.
     pub fn is_idle(&self) -> bool {
-        let is_idle = |command: &Command| IDLE.split_ascii_whitespace().any(|name| name == command.program());
+        let is_idle = |command: &Command| match command.program() {
+            // With a flag that is not followed, it still starts the rest of its line.
+            "env" => command.words.len() == 1,
+            "trap" => !command.words.iter().flat_map(|word| word.text.split_whitespace()).any(starts_work),
+            program => IDLE.split_ascii_whitespace().any(|name| name == program),
+        };
         let is_read = self.script.ending != Ending::Unknown && self.variables().unread().is_none();
         is_read
             && !self.container.command().is_empty()

@@ -101,6 +101,14 @@ fn the_script_must_end_as_the_training_does() {
 }
 
 #[test]
+fn a_pod_that_starts_its_launcher_by_a_detour_does_not_idle() {
+    assert_scripts([
+        ("if [ $RANK = 0 ]; then torchrun a.py; else env -C /app torchrun a.py; fi", QUIET),
+        ("if [ $RANK = 0 ]; then torchrun a.py; else trap 'torchrun a.py' EXIT; fi", QUIET),
+    ]);
+}
+
+#[test]
 fn the_shells_clock_runs_on() {
     assert_scripts([("set -e; SECONDS=0; sleep 5; [ $SECONDS -gt 0 ]; torchrun a.py", QUIET)]);
 }
