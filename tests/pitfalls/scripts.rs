@@ -241,6 +241,7 @@ fn a_replacement_that_is_not_followed_is_unknown() {
 fn redirected_output_may_still_be_captured() {
     assert_scripts([
         ("N=$(echo 3 >/dev/stdout); torchrun --nnodes=$N a.py", QUIET),
+        ("f() { exec >&2; echo hi; }; N=3$(f); torchrun --nnodes=$N a.py", QUIET),
         ("n() { echo 3 >&2; }; N=$(n 2>&1); torchrun --nnodes=$N a.py", QUIET),
         ("n() { echo 3 >&3; }; N=$(n 3>&1); torchrun --nnodes=$N a.py", QUIET),
         ("n() { echo hi >&2; echo 2; }; N=$(n); torchrun --nnodes=$N a.py", "nnodes-differs-from-pods"),

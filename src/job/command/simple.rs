@@ -48,6 +48,10 @@ impl<'a> Shell<'a, '_> {
                 return;
             }
         }
+        // Where the output of later commands goes is not followed.
+        if self.context.is_captured && matches!(&words[..], [only] if only.text == "exec") {
+            self.state.output.append(&Word::unknown(Origin::Other));
+        }
         for item in prefix.clone().chain(suffix) {
             if let Item::IoRedirect(redirection) = item {
                 redirections.extend(self.redirect(redirection, &mut input));
