@@ -42,6 +42,7 @@ fn a_command_must_go_on_where_its_author_thinks() {
         ("torchrun \\\n  # why\n  a.py", BROKEN),
         ("torchrun a.py \\\n\n  --epochs 3", BROKEN),
         ("torchrun a.py\\\n--epochs 3", BROKEN),
+        ("A=(\n  --a 1 \\\n  # --b 2\n  --c 3\n)\ntorchrun a.py \"${A[@]}\"", QUIET),
         ("torchrun a.py \\ --epochs 3", "folded-script"),
         ("cd /work torchrun a.py", "folded-script"),
         ("echo it's late; torchrun a.py", "unclosed-quote"),

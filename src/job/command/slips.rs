@@ -56,7 +56,14 @@ type PlacedSlip = (SlipKind, Range<usize>);
 /// The slips of backslashes and comments, and the first comments.
 pub fn among_tokens(text: &str, tokens: &[Token]) -> (Vec<PlacedSlip>, Vec<Range<usize>>) {
     let (mut slips, mut comments, mut done, mut line_start) = (Vec::new(), Vec::new(), 0, 0);
+    // Between the brackets of an array, no line end ends anything.
+    let mut is_in_array = false;
     for (at, token) in tokens.iter().enumerate() {
+        match token.to_str() {
+            "(" => is_in_array = at > 0 && tokens[at - 1].to_str().ends_with('='),
+            ")" => is_in_array = false,
+            _ => {}
+        }
         let Range { start, end } = range(token.location());
         let is_document = tokens[at.saturating_sub(3)..at]
             .iter()
@@ -79,7 +86,7 @@ pub fn among_tokens(text: &str, tokens: &[Token]) -> (Vec<PlacedSlip>, Vec<Range
                 let comment = done + before.len()..done + gap.len();
                 let line = &text[line_start..];
                 let indent = line.len() - line.trim_start().len();
-                let is_in_command = done > line_start && matches!(tokens[at - 1], Token::Word(..));
+                let is_in_command = !is_in_array && done > line_start && matches!(tokens[at - 1], Token::Word(..));
                 if before.contains("\\\n") && is_in_command && command_goes_on(&text[comment.end..], indent) {
                     slips.push((SlipKind::CommentInCommand, comment.clone()));
                 }
