@@ -51,6 +51,7 @@ fn a_command_must_go_on_where_its_author_thinks() {
         ("set -e; torchrun a.py \\\n  # --epochs 3\necho done", QUIET),
         ("torchrun a.py /my\\ data '#1' $# \"it's\" $'it\\'s' \\\n  --epochs 3", QUIET),
         ("case $1 in\n  -v) set -x;;\nesac\ntorchrun a.py", QUIET),
+        ("bash <<END\ntorchrun --nnodes \\$PET_NNODES \\\\\n  a.py\nEND", QUIET),
         ("cat <<END\n--it's \\ \nEND\ntorchrun a.py", QUIET),
     ]);
 }

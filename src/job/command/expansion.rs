@@ -151,7 +151,9 @@ impl Shell<'_, '_> {
 
     pub fn here_document(&mut self, text: &str, at: &Word) -> Word {
         let mut fields = Fields::new(at, Wanted::Whole);
-        let Some(pieces) = syntax::here_document(&text.replace("\\\n", "")) else { return at.derive(None::<&str>) };
+        // A backslash that is itself escaped continues no line.
+        let joined = Vec::from_iter(text.split(r"\\").map(|part| part.replace("\\\n", ""))).join(r"\\");
+        let Some(pieces) = syntax::here_document(&joined) else { return at.derive(None::<&str>) };
         self.pieces(&pieces, Quoting::Quoted, &mut fields);
         std::mem::take(fields.current())
     }
