@@ -99,6 +99,7 @@ fn the_script_must_end_as_the_training_does() {
         ("torchrun a.py; status=$?; echo done; exit $status", QUIET),
         ("torchrun a.py & wait $!", QUIET),
         ("exec torchrun a.py; echo never", QUIET),
+        ("exec $WRAPPER 2>&1; torchrun a.py", QUIET),
     ]);
 }
 

@@ -219,7 +219,9 @@ impl<'a, 's> Shell<'a, 's> {
                 ast::SeparatorOperator::Sequence => self.chain(&item.0),
                 ast::SeparatorOperator::Async => self.in_background(&item.0),
             }
-            let is_final = |last: &Command| last.replaces_shell && !starts_work(last.program()) || last.never_ends();
+            let is_final = |last: &Command| {
+                last.replaces_shell && last.words[0].is_known() && !starts_work(last.program()) || last.never_ends()
+            };
             if self.state.is_dead
                 && let Some(last) = self.script.commands.last().filter(|last| !last.conditional && is_final(last))
                 && !self.script.commands.iter().any(|command| starts_work(command.program()))
