@@ -146,6 +146,7 @@ fn a_value_is_that_of_the_shell_which_starts_the_launcher() {
         ("run() { local n=$1; shift; torchrun --nnodes=$n \"$@\"; }; run 2 a.py", NODES),
         ("A=(--nnodes 2); if [ -d /x ]; then A+=(--tee 3); fi; A=(--nnodes 3); torchrun \"${A[@]}\" a.py", QUIET),
         ("N=2; let N++; torchrun --nnodes=$N a.py", QUIET),
+        ("(return 0 2>/dev/null) && N=1 || N=3; torchrun --nnodes=$N a.py", QUIET),
         ("N=7; declare -n r=N; r=3; torchrun --nnodes=$N a.py", QUIET),
         ("set -e; i=0; let i++; torchrun a.py", "script-stops-early"),
         ("set -e; (i=0; ((i++))) || true; torchrun a.py", QUIET),

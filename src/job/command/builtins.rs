@@ -71,6 +71,10 @@ impl Shell<'_, '_> {
                 variables.assign_list("PWD", vec![Word::unknown(Origin::Other).derive(path)]);
                 self.state.status = Status::Presumed;
             }
+            // Bash refuses it here, by which scripts tell whether they are sourced.
+            "return" if self.context.calls == 0 && !self.context.is_sourced && !self.context.is_sh => {
+                self.state.status = Status::Failed;
+            }
             "exit" | "return" => {
                 self.state.status =
                     count.map_or(previous, |code| code.map_or(Status::Open, |code| Status::Is(code as u8)));
@@ -111,7 +115,10 @@ impl Shell<'_, '_> {
         match (program, operands) {
             ("source" | ".", [file]) => {
                 if let Some(source) = self.script_in(file) {
-                    self.nested(|shell| shell.catch(Jump::Return, |shell| is_read = shell.read(source)));
+                    self.nested(|shell| {
+                        shell.context.is_sourced = true;
+                        shell.catch(Jump::Return, |shell| is_read = shell.read(source));
+                    });
                 }
             }
             ("eval", [first, rest @ ..])

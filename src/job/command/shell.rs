@@ -23,6 +23,8 @@ pub struct Context {
     pub shells: u8,
     /// How many scopes of local variables are open.
     pub calls: u8,
+    /// Whether it is in a file that `source` reads.
+    pub is_sourced: bool,
     /// Whether the status is being tested, which turns `set -e` off.
     pub is_in_test: bool,
     pub is_in_background: bool,

@@ -348,7 +348,7 @@ impl<'a> Shell<'a, '_> {
         let mut is_read = true;
         self.subshell(|shell| {
             let (shells, is_sh) = (shell.context.shells + 1, matches!(base_name(&interpreter), "sh" | "dash"));
-            shell.context = Context { shells, calls: 0, is_in_test: false, is_sh, ..shell.context };
+            shell.context = Context { shells, calls: 0, is_sourced: false, is_in_test: false, is_sh, ..shell.context };
             (shell.state.options, shell.state.functions) = (options, Rc::default());
             shell.set_status(Status::SUCCESS);
             let variables = &mut shell.state.variables;
