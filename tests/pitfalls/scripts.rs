@@ -221,6 +221,7 @@ fn a_mounted_file_must_be_there_and_able_to_start() {
         (job("sh /scripts/other.sh", "projected: {sources: [{configMap: {name: s}}, {secret: {name: t}}]}"), QUIET),
         (job("sh /scripts/other.sh", "configMap: {name: elsewhere}"), QUIET),
         (inside("torchrun b.py"), "missing-mounted-file"),
+        (inside("uv run --directory /app torchrun b.py"), QUIET),
         (inside("torchrun --log-dir=logs/a -m train"), QUIET),
         (inside("torchrun -m train --config=configs/x.py"), QUIET),
         (inside("torchrun --no-python bash -c 'python /app/train.py'"), QUIET),

@@ -283,6 +283,10 @@ impl<'a> Shell<'a, '_> {
                 _ => break,
             };
         }
+        let moves = |word: &Word| word.text.starts_with("--directory") || word.text.starts_with("--cwd");
+        if words.iter().take(start).any(moves) {
+            self.state.variables.assign_list("PWD", vec![Word::unknown(Origin::Other)]);
+        }
         let is_timed = words.iter().take(start).any(|word| base_name(&word.text) == "timeout");
         words.drain(..start.min(words.len()));
         if words.is_empty() || words[0].text == "exec" {
