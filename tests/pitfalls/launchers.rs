@@ -105,6 +105,11 @@ fn a_frameworks_own_sizes_must_fit_the_ranks() {
         ("torchrun a.py --tensor-model-parallel-size 4 --pipeline-model-parallel-size 3", QUIET),
         ("torchrun a.py --num-layers 2 --micro-batch-size 2 --global-batch-size 32", UNFIT),
         ("torchrun a.py --num-layers 2 --micro-batch-size 2 --global-batch-size 48", QUIET),
+        ("torchrun a.py --num-layers 2 --micro-batch-size 2 --global-batch-size 16 --yaml-cfg a.yaml", QUIET),
+        (
+            "torchrun a.py --num-layers 2 --micro-batch-size 2 --global-batch-size 32 --decrease-batch-size-if-needed",
+            QUIET,
+        ),
         ("torchrun a.py trainer.num_nodes=2", NODES),
         ("torchrun a.py trainer.num_nodes=3 trainer.devices=8", PROCESSES),
         ("torchrun a.py trainer.num_nodes=3 trainer.devices=-1", QUIET),

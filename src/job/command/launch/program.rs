@@ -105,7 +105,9 @@ impl<'w> Program<'w> {
 
     /// Megatron-LM's global and micro batch sizes, if every size that bears on them is known.
     pub fn batch_sizes(self) -> Option<(Word, u64)> {
-        let is_megatron = !self.setting("num_layers").is_unset() && self.setting("rampup_batch_size").is_unset();
+        let is_megatron = !self.setting("num_layers").is_unset()
+            && self.setting("rampup_batch_size yaml_cfg ds_sequence_parallel_size").is_unset()
+            && !self.0.iter().any(|word| word.text == "--decrease-batch-size-if-needed");
         let is_known = MODEL_PARALLEL.iter().all(|keys| !matches!(self.setting(keys), Setting::Unknown(_)));
         let (micro, _) = self.setting("micro_batch_size").number().filter(|_| is_megatron && is_known)?;
         Some((self.setting("global_batch_size").known()?.clone(), micro))
