@@ -45,6 +45,7 @@ fn a_command_must_go_on_where_its_author_thinks() {
         ("A=(\n  --a 1 \\\n  # --b 2\n  --c 3\n)\ntorchrun a.py \"${A[@]}\"", QUIET),
         ("torchrun a.py \\ --epochs 3", "folded-script"),
         ("cd /work torchrun a.py", "folded-script"),
+        ("set -- torchrun --nnodes 3 a.py; exec \"$@\"", QUIET),
         ("echo it's late; torchrun a.py", "unclosed-quote"),
         ("X=$(grep '(a)' f |\n  # it's the last\n  tail -1)\ntorchrun a.py", QUIET),
         ("X=$(ls $(pwd) |\n  # it's the last\n  tail -1)\ntorchrun a.py", QUIET),

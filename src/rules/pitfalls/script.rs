@@ -201,7 +201,9 @@ fn check_left_behind(role: &RoleFacts, findings: &mut Findings) {
 
 /// Reports a line such as `cd /work python train.py`.
 fn check_swallowed(command: &Command, findings: &mut Findings) {
-    if !PREPARATIONS.contains(&command.program()) {
+    // `set -- python train.py` keeps the line for a later `"$@"`.
+    let keeps_line = command.program() == "set" && command.words.get(1).is_some_and(|word| word.text == "--");
+    if keeps_line || !PREPARATIONS.contains(&command.program()) {
         return;
     }
     let is_argument = |text: &str| text.starts_with('-') || text.ends_with(".py") || text == "launch";
