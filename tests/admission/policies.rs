@@ -240,3 +240,20 @@ fn a_quota_counts_the_job_and_its_services() {
         check_under(key, needed - 1).exits(1).says(&format!("the job needs {needed}"));
     }
 }
+
+#[test]
+fn each_place_in_a_policy_has_its_own_variables_and_type() {
+    let verdict = |mut fields: Value| {
+        fields["variables"] = json!([{ "name": "a", "expression": "true" }]);
+        fields["validations"] = json!([{ "expression": "variables.a" }]);
+        check(&under([policy("rule", fields), binding("rule", json!({}))]), "")
+    };
+    let condition = json!({ "matchConditions": [{ "name": "a", "expression": "variables.a" }] });
+    verdict(condition).exits(1).says("there is no variable `variables`");
+    let annotation = |value: &str| json!({ "auditAnnotations": [{ "key": "a", "valueExpression": value }] });
+    verdict(annotation("string(object.kind)")).exits(0);
+    verdict(annotation("null")).exits(0);
+    verdict(annotation("object.kind")).exits(1).says("invalid-expression");
+    let message = json!({ "expression": "true", "messageExpression": "authorizer.path('/').check('get').reason()" });
+    check(&under(on("pods", message)), "").exits(1).says("a message cannot use `authorizer`");
+}

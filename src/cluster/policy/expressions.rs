@@ -18,6 +18,7 @@ const GIVEN: [(&str, Type); 5] = [
 ];
 const REQUEST: usize = 2;
 const NAMESPACE_OBJECT: usize = 3;
+const AUTHORIZER: usize = 4;
 
 pub struct Expression {
     pub source: Node,
@@ -41,6 +42,10 @@ pub struct Expressions {
 }
 
 impl Expression {
+    fn and_then(self, check: fn(Arc<Program>) -> Compiled) -> Self {
+        Self { source: self.source, compiled: self.compiled.and_then(check) }
+    }
+
     pub(super) fn run<'a>(&self, evaluator: &mut Evaluator<'a>) -> Outcome<'a> {
         evaluator.run(self.compiled.as_ref().map_err(|refusal| not_compiled(&refusal.cause))?)
     }
@@ -62,6 +67,17 @@ fn typed(program: Arc<Program>, wanted: Type) -> Compiled {
     })
 }
 
+fn string_or_null(program: Arc<Program>) -> Compiled {
+    if program.result == Type::Null { Ok(program) } else { typed(program, Type::String) }
+}
+
+fn without_authorizer(program: Arc<Program>) -> Compiled {
+    if program.reads_variable(AUTHORIZER) {
+        return Err(Refusal { cause: "a message cannot use `authorizer`".into(), fix: "do without it".into() });
+    }
+    Ok(program)
+}
+
 /// A policy on the cluster has compiled there, so it may use what muster does not know yet.
 fn not_compiled(cause: &str) -> Halt {
     Halt::Unknown(text!("has an expression that does not compile: {cause}"))
@@ -79,6 +95,8 @@ impl Expressions {
         let each = |list: &str, field: &str, wanted, declarations: &Declarations| -> Vec<_> {
             spec[list].items().iter().map(|item| compile(&item[field], wanted, declarations)).collect()
         };
+        // The server compiles these with none of the policy's variables.
+        let conditions = each("matchConditions", "expression", Type::Bool, &declarations);
         let mut variables = Vec::new();
         for variable in spec["variables"].items() {
             let expression = variables.push_mut(compile(&variable["expression"], Type::Any, &declarations));
@@ -88,17 +106,22 @@ impl Expressions {
         declarations.variables.extend((!variables.is_empty()).then(|| ("variables".into(), Type::Any)));
         let messages = spec["validations"].items().iter().map(|validation| Message {
             fixed: validation["message"].clone(),
-            computed: validation["messageExpression"].non_empty().map(|own| compile(own, Type::String, &declarations)),
+            computed: validation["messageExpression"]
+                .non_empty()
+                .map(|own| compile(own, Type::String, &declarations).and_then(without_authorizer)),
         });
         let mut all = Self {
             has_params,
             variables,
-            conditions: each("matchConditions", "expression", Type::Bool, &declarations),
+            conditions,
             validations: each("validations", "expression", Type::Bool, &declarations)
                 .into_iter()
                 .zip(messages)
                 .collect(),
-            annotations: each("auditAnnotations", "valueExpression", Type::Any, &declarations),
+            annotations: each("auditAnnotations", "valueExpression", Type::Any, &declarations)
+                .into_iter()
+                .map(|own| own.and_then(string_or_null))
+                .collect(),
             reads_request: false,
             reads_namespace: false,
         };
