@@ -257,3 +257,15 @@ fn each_place_in_a_policy_has_its_own_variables_and_type() {
     let message = json!({ "expression": "true", "messageExpression": "authorizer.path('/').check('get').reason()" });
     check(&under(on("pods", message)), "").exits(1).says("a message cannot use `authorizer`");
 }
+
+#[test]
+fn a_match_condition_does_not_see_the_namespace() {
+    let verdict = |condition: &str| {
+        let validations = json!([{ "expression": "namespaceObject.metadata.name == 'team-a'" }]);
+        let fields =
+            json!({ "matchConditions": [{ "name": "a", "expression": condition }], "validations": validations });
+        check(&under([policy("rule", fields), binding("rule", json!({}))]), "")
+    };
+    verdict("true").exits(0);
+    verdict("namespaceObject.metadata.name == 'other'").exits(1).says("denies the Pod: it fails");
+}

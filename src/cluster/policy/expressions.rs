@@ -138,6 +138,13 @@ impl Expressions {
         self.iter().any(|own| own.compiled.as_ref().is_ok_and(|program| program.reads_variable(variable)))
     }
 
+    /// The match conditions run before this, since the server gives them null for `namespaceObject`.
+    pub(super) fn show_namespace<'a>(&self, request: &'a Request, evaluator: &mut Evaluator<'a>) {
+        if self.reads_namespace {
+            evaluator.rebind(NAMESPACE_OBJECT, Data::consulted(request.namespace_object()).value(""));
+        }
+    }
+
     pub(super) fn evaluator<'a>(
         &'a self,
         request: &'a Request,
@@ -149,7 +156,7 @@ impl Expressions {
             Data::judged(request.object_in(version)).value("object"),
             consulted(request.old),
             consulted(self.reads_request.then(|| request.attributes())),
-            consulted(self.reads_namespace.then(|| request.namespace_object())),
+            Ok(Value::Null),
             Err(Halt::Unknown(Text::new_static("asks the cluster's authorizer"))),
         ];
         let variables = self.variables.iter().map(|variable| match &variable.compiled {

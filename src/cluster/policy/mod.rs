@@ -93,7 +93,7 @@ impl Policy {
             match params::of(self, binding, request) {
                 Ok(all) => {
                     for params in all {
-                        hearing.hear(expressions, expressions.evaluator(request, matched.version, params));
+                        hearing.hear(expressions, request, expressions.evaluator(request, matched.version, params));
                     }
                 }
                 Err(halt) => hearing.fail(halt, Some(Effect::Deny), None, &binding["spec"]["paramRef"]),
@@ -110,7 +110,7 @@ impl Policy {
 }
 
 impl<'a> Hearing<'a, '_> {
-    fn hear(&mut self, expressions: &'a Expressions, mut evaluator: Evaluator<'a>) {
+    fn hear(&mut self, expressions: &'a Expressions, request: &'a Request, mut evaluator: Evaluator<'a>) {
         let (first, actions) = (self.objections.len(), self.binding["spec"]["validationActions"].items());
         let has = |action: &str| actions.iter().any(|own| own.str() == action);
         let effect = has("Deny").then_some(Effect::Deny).or(has("Warn").then_some(Effect::Warn));
@@ -124,6 +124,7 @@ impl<'a> Hearing<'a, '_> {
                 Err(halt) => failure = Some((halt, evaluator.last_read(), &condition.source)),
             }
         }
+        expressions.show_namespace(request, &mut evaluator);
         match failure {
             Some((halt, value, source)) => self.fail(halt, effect, value, source),
             None => self.validate(expressions, &mut evaluator, effect),
