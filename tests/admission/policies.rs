@@ -269,3 +269,9 @@ fn a_match_condition_does_not_see_the_namespace() {
     verdict("true").exits(0);
     verdict("namespaceObject.metadata.name == 'other'").exits(1).says("denies the Pod: it fails");
 }
+
+#[test]
+fn the_request_for_a_namespace_is_in_that_namespace() {
+    let rule = on("namespaces", json!({ "expression": "request.namespace == 'team-a'" }));
+    check(&under(rule.into_iter().chain([namespace("team-a", json!({}))])), "").exits(0);
+}

@@ -67,13 +67,15 @@ impl<'a> Request<'a> {
             let (group, version) = (self.object.group(), self.object.version());
             let kind = map! { "group" => group, "version" => version, "kind" => self.object.kind() };
             let resource = map! { "group" => group, "version" => version, "resource" => self.plural };
+            // A request for a Namespace counts as one in that namespace.
+            let field = if (group, self.plural) == ("", "namespaces") { "name" } else { "namespace" };
             map! {
                 "kind" => &kind,
                 "requestKind" => kind,
                 "resource" => &resource,
                 "requestResource" => resource,
                 "name" => &self.object["metadata"]["name"],
-                "namespace" => self.object["metadata"]["namespace"].non_empty(),
+                "namespace" => self.object["metadata"][field].non_empty(),
                 "operation" => self.operation(),
                 "dryRun" => false,
                 "uid" => unknown(),
