@@ -275,3 +275,18 @@ fn the_request_for_a_namespace_is_in_that_namespace() {
     let rule = on("namespaces", json!({ "expression": "request.namespace == 'team-a'" }));
     check(&under(rule.into_iter().chain([namespace("team-a", json!({}))])), "").exits(0);
 }
+
+#[test]
+fn a_selector_sees_the_labels_that_a_controller_generates() {
+    let pod = json!({ "restartPolicy": "Never", "containers": [{ "name": "a", "image": "a" }] });
+    let spec = json!({ "template": { "spec": pod } });
+    let job = json!({ "apiVersion": "batch/v1", "kind": "Job", "metadata": { "name": "a" }, "spec": spec });
+    for (operator, status) in [("Exists", 1), ("DoesNotExist", 0)] {
+        let selector =
+            json!({ "matchExpressions": [{ "key": "batch.kubernetes.io/controller-uid", "operator": operator }] });
+        let bound = binding("rule", json!({ "matchResources": { "objectSelector": selector } }));
+        let repo = Repo::new();
+        repo.write("all.json", list([job.clone(), demanding("false"), bound]));
+        check(&repo, "").exits(status);
+    }
+}

@@ -25,7 +25,7 @@ pub fn of<'a>(criteria: &Node, request: &'a Request) -> Option<Match<'a>> {
     let selector = &criteria["objectSelector"];
     let mut objects = [request.object].into_iter().chain(request.old);
     if version_in(&criteria["excludeResourceRules"]).is_some()
-        || !selector.is_empty() && !objects.any(|object| selects(selector, object.labels()))
+        || !selector.is_empty() && !objects.any(|object| selects_object(selector, object.labels()))
     {
         return None;
     }
@@ -33,6 +33,15 @@ pub fn of<'a>(criteria: &Node, request: &'a Request) -> Option<Match<'a>> {
         Some(false) => None,
         known => Some(Match { version, is_doubtful: known.is_none() }),
     }
+}
+
+/// A label whose value only the cluster knows exists all the same. No selector can list the value that it gets here.
+fn selects_object(selector: &Node, labels: &Node) -> bool {
+    if labels.entries().iter().all(|(_, value)| value.as_str().is_some()) {
+        return selects(selector, labels);
+    }
+    let filled = labels.entries().iter().map(|(key, value)| (key.as_str(), value.as_str().unwrap_or("?")));
+    selects(selector, &Node::from_entries(filled))
 }
 
 fn lists(rule: &Node, field: &str, value: &str) -> bool {
