@@ -290,3 +290,12 @@ fn a_selector_sees_the_labels_that_a_controller_generates() {
         check(&repo, "").exits(status);
     }
 }
+
+#[test]
+fn empty_metadata_of_a_custom_resource_is_gone() {
+    let metadata = json!({ "name": "a", "annotations": null, "labels": {} });
+    let own = json!({ "apiVersion": "example.com/v1", "kind": "Budget", "metadata": metadata });
+    let rule =
+        on("budgets", json!({ "expression": "!has(object.metadata.annotations) && !has(object.metadata.labels)" }));
+    check(&under(rule.into_iter().chain([own])), "").exits(0);
+}

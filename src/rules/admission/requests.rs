@@ -157,6 +157,8 @@ pub fn stored(admission: Admission, object: &Node, namespace: &str) -> Node {
     let is_cluster_wide = schemas.declares_cluster_wide(object).unwrap_or_else(|| scope::is_cluster_wide(object));
     let counts_edits = object["spec"].exists() && Resource::of(object) != Some(Resource::NAMESPACE);
     let metadata = &mut stored["metadata"];
+    // Go decodes the metadata of a custom resource too, and so drops what is empty there.
+    metadata.entry_list().retain(|(_, value)| !value.is_empty());
     metadata.set("namespace", (!is_cluster_wide).then_some(namespace));
     metadata.set("generation", counts_edits.then(unknown));
     for field in ["name", "uid", "creationTimestamp", "managedFields"] {
