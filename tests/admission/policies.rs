@@ -299,3 +299,13 @@ fn empty_metadata_of_a_custom_resource_is_gone() {
         on("budgets", json!({ "expression": "!has(object.metadata.annotations) && !has(object.metadata.labels)" }));
     check(&under(rule.into_iter().chain([own])), "").exits(0);
 }
+
+#[test]
+fn params_of_a_built_in_kind_are_read_as_stored() {
+    let metadata = json!({ "name": "a", "namespace": "team-a" });
+    let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": { "key": "v" } });
+    let validations = json!([{ "expression": "params.data.key == 'dg=='" }]);
+    let fields = json!({ "paramKind": { "apiVersion": "v1", "kind": "Secret" }, "validations": validations });
+    let reference = json!({ "paramRef": { "name": "a", "parameterNotFoundAction": "Deny" } });
+    check(&under([policy("rule", fields), binding("rule", reference), secret]), "").exits(0);
+}

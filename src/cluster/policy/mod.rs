@@ -65,7 +65,7 @@ impl Policy {
         let bound = |object: &Node| {
             let (bindings, kind) = (bindings.remove(object.name())?, &object["spec"]["paramKind"]);
             let written = inventory.repo.iter().map(|document| &document.root).take_while(|_| kind.exists());
-            let written_params = written.filter(|own| params::is_of_kind(own, kind)).cloned().collect();
+            let written_params = written.filter(|own| params::is_of_kind(own, kind)).map(params::stored).collect();
             Some(Self { object: object.clone(), bindings, written_params, expressions: OnceLock::new() })
         };
         inventory.list(Resource::ADMISSION_POLICY, "").filter_map(bound).collect()
