@@ -309,3 +309,22 @@ fn params_of_a_built_in_kind_are_read_as_stored() {
     let reference = json!({ "paramRef": { "name": "a", "parameterNotFoundAction": "Deny" } });
     check(&under([policy("rule", fields), binding("rule", reference), secret]), "").exits(0);
 }
+
+#[test]
+fn a_binding_fails_if_its_namespace_does_not_suit_its_params() {
+    let verdict = |resource: &str, kind: &str, namespace_of_params: &str| {
+        let [mut rule, _] = on(resource, json!({ "expression": "true" }));
+        rule["spec"]["paramKind"] = json!({ "apiVersion": "v1", "kind": kind });
+        let mut reference = json!({ "name": "a", "parameterNotFoundAction": "Allow" });
+        if !namespace_of_params.is_empty() {
+            reference["namespace"] = json!(namespace_of_params);
+        }
+        let role =
+            json!({ "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": { "name": "a" } });
+        check(&under([rule, binding("rule", json!({ "paramRef": reference })), role]), "")
+    };
+    verdict("pods", "Namespace", "").exits(0);
+    verdict("pods", "Namespace", "team-a").exits(1).says("names a namespace for a cluster-wide Namespace");
+    verdict("clusterroles", "ConfigMap", "team-a").exits(0);
+    verdict("clusterroles", "ConfigMap", "").exits(1).says("names no namespace");
+}

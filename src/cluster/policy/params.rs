@@ -42,7 +42,18 @@ pub fn of<'a>(policy: &'a Policy, binding: &'a Node, request: &Request<'a>) -> R
     if !kind.exists() || !reference.exists() {
         return Ok(vec![None]);
     }
-    let namespace = reference["namespace"].non_empty().map_or(request.namespace, Node::str);
+    // The server takes the request for a Namespace to be in that namespace.
+    let own = if request.plural == "namespaces" { request.object.name() } else { request.namespace };
+    match (Resource::of(kind).map(|resource| resource.namespaced), reference["namespace"].is_empty()) {
+        (Some(false), false) => {
+            return Err(Halt::Error(text!("its binding names a namespace for a cluster-wide {}", kind.kind())));
+        }
+        (Some(true), true) if own.is_empty() => {
+            return Err(Halt::Error(text!("its binding names no namespace in which to find a {}", kind.kind())));
+        }
+        _ => {}
+    }
+    let namespace = reference["namespace"].non_empty().map_or(own, Node::str);
     // One that names no namespace is cluster-wide, or goes where the sync sends it.
     let is_near = |object: &&Node| object.namespace() == namespace || object.namespace().is_empty();
     let written = policy.written_params.iter().rev();
