@@ -328,3 +328,27 @@ fn a_binding_fails_if_its_namespace_does_not_suit_its_params() {
     verdict("clusterroles", "ConfigMap", "team-a").exits(0);
     verdict("clusterroles", "ConfigMap", "").exits(1).says("names no namespace");
 }
+
+#[test]
+fn replica_sets_and_claims_have_what_their_controllers_give_them() {
+    let labels = json!({ "app": "a" });
+    let template =
+        json!({ "metadata": { "labels": labels }, "spec": { "containers": [{ "name": "a", "image": "a" }] } });
+    let spec = json!({ "minReadySeconds": 5, "selector": { "matchLabels": labels }, "template": template });
+    let deployment =
+        json!({ "apiVersion": "apps/v1", "kind": "Deployment", "metadata": { "name": "a" }, "spec": spec });
+    let mut set = deployment.clone();
+    let claim = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Gi" } } });
+    set["kind"] = json!("StatefulSet");
+    set["spec"]["volumeClaimTemplates"] = json!([{ "metadata": { "name": "data" }, "spec": claim }]);
+    for (workload, resource, expression) in [
+        (deployment, "replicasets", "object.spec.minReadySeconds == 5 && object.metadata.labels.size() == 2"),
+        (set, "persistentvolumeclaims", "object.metadata.labels.app == 'a' && !has(object.metadata.ownerReferences)"),
+    ] {
+        let verdict = |expression: &str| {
+            check(&under(on(resource, json!({ "expression": expression })).into_iter().chain([workload.clone()])), "")
+        };
+        verdict(expression).exits(0);
+        verdict(&format!("!({expression})")).exits(1);
+    }
+}

@@ -14,6 +14,8 @@ use crate::rules::objects::pod_of;
 use crate::rules::schemas::Schemas;
 use crate::yaml::{Node, Text, list, map, text};
 
+const TEMPLATE_HASH: &str = "pod-template-hash";
+
 /// The name of an object's resource, such as `pytorchjobs`.
 pub fn plural(object: &Node, schemas: &Schemas) -> Text {
     if let Some(declared) = schemas.plural(object) {
@@ -60,16 +62,34 @@ pub fn offspring(object: &Node) -> Vec<Node> {
     let workload = match (object.group(), object.kind()) {
         ("batch", "CronJob") => Some(from("batch/v1", "Job", &spec["jobTemplate"], &spec["jobTemplate"]["spec"])),
         ("apps", "Deployment") => {
-            let own = map! { "replicas" => &spec["replicas"], "selector" => &spec["selector"], "template" => &spec["template"] };
-            Some(from("apps/v1", "ReplicaSet", &spec["template"], &own))
+            let own = map! { "replicas" => &spec["replicas"], "selector" => &spec["selector"], "template" => &spec["template"], "minReadySeconds" => &spec["minReadySeconds"] };
+            let mut set = from("apps/v1", "ReplicaSet", &spec["template"], &own);
+            set.set_label(TEMPLATE_HASH, unknown());
+            set["spec"]["template"].set_label(TEMPLATE_HASH, unknown());
+            set["spec"]["selector"]["matchLabels"].set(TEMPLATE_HASH, unknown());
+            // It takes the annotations of the Deployment, and not those of the template.
+            set["metadata"].set("annotations", object.annotations());
+            set.set_annotation("deployment.kubernetes.io/revision", unknown());
+            Some(set)
         }
         ("" | "apps" | "batch", _) => None,
         _ => return Vec::new(),
     };
     let volumes = pod_of(object).map_or(&[][..], |pod| pod["spec"]["volumes"].items());
     let ephemeral = volumes.iter().filter_map(|volume| volume["ephemeral"].get("volumeClaimTemplate"));
-    let claims = spec["volumeClaimTemplates"].items().iter().chain(ephemeral);
-    claims.map(|claim| from("v1", Resource::CLAIM.kind, claim, &claim["spec"])).chain(workload).collect()
+    let claim = |template: &Node| from("v1", Resource::CLAIM.kind, template, &template["spec"]);
+    // A StatefulSet gives its claims the labels that it selects by, and owns them only if they go with it.
+    let kept = spec["volumeClaimTemplates"].items().iter().map(|template| {
+        let mut made = claim(template);
+        for (key, value) in spec["selector"]["matchLabels"].entries() {
+            made["metadata"]["labels"].set_entry(key, value);
+        }
+        if spec["persistentVolumeClaimRetentionPolicy"]["whenDeleted"].str() != "Delete" {
+            made["metadata"].remove("ownerReferences");
+        }
+        made
+    });
+    kept.chain(ephemeral.map(&claim)).chain(workload).collect()
 }
 
 /// The name of the owner may hold a revision or a hash.
@@ -99,7 +119,7 @@ pub fn pod_request(template: &Node) -> Node {
 pub fn pod_of_workload(template: &Node, workload: &Node) -> Node {
     let (api_version, kind, labels): (_, _, &[&str]) = match workload.kind() {
         "Job" | "CronJob" => ("batch/v1", "Job", &[]),
-        "Deployment" => ("apps/v1", "ReplicaSet", &["pod-template-hash"]),
+        "Deployment" => ("apps/v1", "ReplicaSet", &[TEMPLATE_HASH]),
         "DaemonSet" => ("apps/v1", "DaemonSet", &["controller-revision-hash", "pod-template-generation"]),
         "StatefulSet" => (
             "apps/v1",
