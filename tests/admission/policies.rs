@@ -352,3 +352,17 @@ fn replica_sets_and_claims_have_what_their_controllers_give_them() {
         verdict(&format!("!({expression})")).exits(1);
     }
 }
+
+#[test]
+fn a_quota_demands_amounts_of_a_pod_beside_the_jobs_too() {
+    let verdict = |resources: Value| {
+        let metadata = json!({ "name": "a", "namespace": "team-b" });
+        let spec = json!({ "containers": [{ "name": "a", "image": "a", "resources": resources }] });
+        let pod = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec });
+        let hard = json!({ "hard": { "requests.cpu": 8 } });
+        let quota = json!({ "apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": hard });
+        check(&under([pod, quota]), "")
+    };
+    verdict(json!({})).says("quota-needs-resources");
+    assert!(!verdict(json!({ "requests": { "cpu": 1 } })).stdout.contains("quota-needs-resources"));
+}

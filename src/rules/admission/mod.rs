@@ -156,6 +156,7 @@ impl<'a> Admission<'a> {
             let spec = || admitted(&template["spec"], namespace, self.inventory);
             pod_security::check(self, template, namespace, findings);
             limit_range::check_pod(self, namespace, spec, findings);
+            quota::check_template(self.inventory, template, namespace, findings);
             if object.kind() != "Pod" && self.matches("", "pods") {
                 policies::check(self, &requests::pod_of_workload(template, object), None, namespace, findings);
             }

@@ -37,7 +37,9 @@ pub fn check_job(subject: &Subject, findings: &mut Findings) {
     for quota in subject.inventory.quotas(subject.job.namespace_or_default()) {
         let covered: Vec<_> =
             subject.role_pods().filter(|role_pod| quota.covers(&role_pod.admitted()["spec"])).collect();
-        covered.iter().for_each(|&role_pod| check_compulsory(role_pod, quota, subject.inventory, findings));
+        for role_pod in &covered {
+            check_compulsory(&role_pod.admitted()["spec"], role_pod.role.span(), quota, subject.inventory, findings);
+        }
         // With a snapshot, sizing holds the job against what is left of the quota.
         if subject.inventory.snapshot.is_none() && !subject.job.is_dormant() {
             check_total(subject.job, &covered, quota, findings);
@@ -45,8 +47,18 @@ pub fn check_job(subject: &Subject, findings: &mut Findings) {
     }
 }
 
-fn check_compulsory(role_pod: RolePod, quota: ResourceQuota, inventory: &Inventory, findings: &mut Findings) {
-    let spec = &role_pod.admitted()["spec"];
+/// Judges the Pod template of a workload that is no job.
+pub fn check_template(inventory: &Inventory, template: &Node, namespace: &str, findings: &mut Findings) {
+    for quota in inventory.quotas(namespace) {
+        let spec = admission::admitted(&template["spec"], namespace, inventory);
+        if quota.covers(&spec) {
+            check_compulsory(&spec, template.span(), quota, inventory, findings);
+        }
+    }
+}
+
+/// `spec` is that of an admitted Pod, which is written `at` a role or a template.
+fn check_compulsory(spec: &Node, at: Span, quota: ResourceQuota, inventory: &Inventory, findings: &mut Findings) {
     // The server does not ask the containers of a Pod that has amounts of its own.
     if !spec["resources"].is_empty() {
         return;
@@ -60,7 +72,7 @@ fn check_compulsory(role_pod: RolePod, quota: ResourceQuota, inventory: &Invento
     for container in pod::all_containers(spec) {
         let missing: Vec<_> = quota.hard().filter_map(|(key, _)| lacked(container, key)).collect();
         if !missing.is_empty() {
-            report(container, &missing, quota.name(), role_pod.role, findings).severity(severity);
+            report(container, &missing, quota.name(), at, findings).severity(severity);
         }
     }
 }
