@@ -366,3 +366,18 @@ fn a_quota_demands_amounts_of_a_pod_beside_the_jobs_too() {
     verdict(json!({})).says("quota-needs-resources");
     assert!(!verdict(json!({ "requests": { "cpu": 1 } })).stdout.contains("quota-needs-resources"));
 }
+
+#[test]
+fn a_new_object_has_an_empty_status_and_an_edited_one_an_unknown_status() {
+    let pod = json!({ "restartPolicy": "Never", "containers": [{ "name": "a", "image": "a" }] });
+    let spec = json!({ "template": { "spec": pod } });
+    let job = json!({ "apiVersion": "batch/v1", "kind": "Job", "metadata": { "name": "a" }, "spec": spec });
+    let rule = on("jobs", json!({ "expression": "!has(object.status.active)" }));
+    check(&under(rule.into_iter().chain([job])), "").exits(0);
+
+    let [mut rule, bound] = on("tfjobs", json!({ "expression": "has(oldObject.status.completionTime)" }));
+    rule["spec"]["matchConstraints"]["resourceRules"][0]["operations"] = json!(["UPDATE"]);
+    let repo = Repo::with_job(TRAIN);
+    committed(repo.write("rule.json", list([rule, bound]))).edit("job.yaml", "replicas: 2", "replicas: 3");
+    repo.muster("plan --base main --emit jobs").exits(0).says("reads `status`, which only the cluster knows");
+}

@@ -26,8 +26,11 @@ rules! {
 
 /// `old` is the object that an update replaces.
 pub fn check(admission: Admission, object: &Node, old: Option<&Node>, namespace: &str, findings: &mut Findings) {
-    let stored = requests::stored(admission, object, namespace);
-    let old = old.map(|old| requests::stored(admission, old, namespace));
+    let stored = match old {
+        Some(_) => requests::running(admission, object, namespace),
+        None => requests::stored(admission, object, namespace),
+    };
+    let old = old.map(|old| requests::running(admission, old, namespace));
     let plural = requests::plural(object, admission.schemas);
     let mut request = Request::new(&stored, &plural, admission.inventory);
     (request.old, request.other_versions) = (old.as_ref(), requests::other_versions(object, admission.schemas));

@@ -172,6 +172,7 @@ pub fn stored(admission: Admission, object: &Node, namespace: &str) -> Node {
         _ => {
             defaults::decode(&mut stored);
             add_generated(&mut stored);
+            add_status(&mut stored);
         }
     }
     let is_cluster_wide = schemas.declares_cluster_wide(object).unwrap_or_else(|| scope::is_cluster_wide(object));
@@ -185,6 +186,26 @@ pub fn stored(admission: Admission, object: &Node, namespace: &str) -> Node {
         metadata.set_default(field, unknown());
     }
     stored
+}
+
+/// The server gives a new object of a built-in kind a status of its own.
+fn add_status(object: &mut Node) {
+    let status = match object.kind() {
+        "Job" | "CronJob" | "Deployment" => Node::empty_map(),
+        "Namespace" => map! { "phase" => "Active" },
+        _ if object["spec"].exists() => unknown(),
+        _ => return,
+    };
+    object.set("status", status);
+}
+
+/// The object on either side of an update, whose status is what its controller has made of it.
+pub fn running(admission: Admission, object: &Node, namespace: &str) -> Node {
+    let mut running = stored(admission, object, namespace);
+    if object["spec"].exists() {
+        running.set("status", unknown());
+    }
+    running
 }
 
 /// The fields of a built-in kind that the server chooses a value for.
