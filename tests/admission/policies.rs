@@ -381,3 +381,14 @@ fn a_new_object_has_an_empty_status_and_an_edited_one_an_unknown_status() {
     committed(repo.write("rule.json", list([rule, bound]))).edit("job.yaml", "replicas: 2", "replicas: 3");
     repo.muster("plan --base main --emit jobs").exits(0).says("reads `status`, which only the cluster knows");
 }
+
+#[test]
+fn a_request_names_the_version_that_the_policy_gets() {
+    let expression = "request.kind.version == 'v1beta2' && request.requestKind.version == 'v1beta1'";
+    let [mut rule, bound] = on("localqueues", json!({ "expression": expression }));
+    rule["spec"]["matchConstraints"]["resourceRules"][0]["apiVersions"] = json!(["v1beta2"]);
+    let (metadata, spec) = (json!({ "name": "a" }), json!({ "clusterQueue": "a" }));
+    let queue =
+        json!({ "apiVersion": "kueue.x-k8s.io/v1beta1", "kind": "LocalQueue", "metadata": metadata, "spec": spec });
+    assert!(!check(&under([rule, bound, queue]), "").stdout.contains("denied-by-policy"));
+}

@@ -155,7 +155,7 @@ impl Expressions {
         let given = [
             Data::judged(request.object_in(version)).value("object"),
             consulted(request.old),
-            consulted(self.reads_request.then(|| request.attributes())),
+            consulted(self.reads_request.then(|| request.attributes_in(version))),
             Ok(Value::Null),
             Err(Halt::Unknown(Text::new_static("asks the cluster's authorizer"))),
         ];

@@ -20,6 +20,7 @@ pub struct Request<'a> {
     attributes: OnceCell<Node>,
     namespace_object: OnceCell<Node>,
     converted: OnceCell<Node>,
+    converted_attributes: OnceCell<Node>,
 }
 
 impl<'a> Request<'a> {
@@ -36,6 +37,7 @@ impl<'a> Request<'a> {
             attributes,
             namespace_object,
             converted,
+            converted_attributes: OnceCell::new(),
         }
     }
 
@@ -61,8 +63,22 @@ impl<'a> Request<'a> {
         })
     }
 
-    /// The variable `request`.
-    pub(super) fn attributes(&self) -> &Node {
+    /// The variable `request`. Its `kind` and `resource` are in the version that the policy gets.
+    pub(super) fn attributes_in(&self, version: &str) -> &Node {
+        if version == self.object.version() {
+            return self.attributes();
+        }
+        self.converted_attributes.get_or_init(|| {
+            // The policies that share this may get different versions, if there are several.
+            let version = if self.other_versions.len() == 1 { Node::from(version) } else { unknown() };
+            let mut converted = self.attributes().clone();
+            converted["kind"].set("version", &version);
+            converted["resource"].set("version", &version);
+            converted
+        })
+    }
+
+    fn attributes(&self) -> &Node {
         self.attributes.get_or_init(|| {
             let (group, version) = (self.object.group(), self.object.version());
             let kind = map! { "group" => group, "version" => version, "kind" => self.object.kind() };
