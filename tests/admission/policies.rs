@@ -392,3 +392,15 @@ fn a_request_names_the_version_that_the_policy_gets() {
         json!({ "apiVersion": "kueue.x-k8s.io/v1beta1", "kind": "LocalQueue", "metadata": metadata, "spec": spec });
     assert!(!check(&under([rule, bound, queue]), "").stdout.contains("denied-by-policy"));
 }
+
+#[test]
+fn a_selector_on_a_generated_value_counts_as_unchecked() {
+    let pod = json!({ "restartPolicy": "Never", "containers": [{ "name": "a", "image": "a" }] });
+    let spec = json!({ "completionMode": "Indexed", "completions": 2, "template": { "spec": pod } });
+    let job = json!({ "apiVersion": "batch/v1", "kind": "Job", "metadata": { "name": "a" }, "spec": spec });
+    let selector = json!({ "matchLabels": { "batch.kubernetes.io/controller-uid": "a" } });
+    let bound = binding("rule", json!({ "matchResources": { "objectSelector": selector } }));
+    let repo = Repo::new();
+    repo.write("all.json", list([job, demanding("false"), bound]));
+    check(&repo, "").exits(0).says("a label whose value only the cluster knows").says("1 unchecked");
+}

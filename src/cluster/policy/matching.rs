@@ -12,6 +12,8 @@ pub struct Match<'a> {
     pub version: &'a str,
     /// Whether it depends on labels of the Namespace that muster does not know.
     pub is_doubtful: bool,
+    /// Whether it depends on the value of a label that a controller chooses.
+    pub needs_generated_label: bool,
 }
 
 pub fn of<'a>(criteria: &Node, request: &'a Request) -> Option<Match<'a>> {
@@ -23,25 +25,40 @@ pub fn of<'a>(criteria: &Node, request: &'a Request) -> Option<Match<'a>> {
     let rules = &criteria["resourceRules"];
     let version = if rules.is_empty() { request.object.version() } else { version_in(rules)? };
     let selector = &criteria["objectSelector"];
-    let mut objects = [request.object].into_iter().chain(request.old);
-    if version_in(&criteria["excludeResourceRules"]).is_some()
-        || !selector.is_empty() && !objects.any(|object| selects_object(selector, object.labels()))
-    {
+    if version_in(&criteria["excludeResourceRules"]).is_some() {
         return None;
     }
+    let of_new = selects_object(selector, request.object.labels());
+    let of_old = request.old.map_or(Some(false), |old| selects_object(selector, old.labels()));
+    if (of_new, of_old) == (Some(false), Some(false)) {
+        return None;
+    }
+    let needs_generated_label = of_new != Some(true) && of_old != Some(true);
     match selects_namespace(&criteria["namespaceSelector"], request) {
         Some(false) => None,
-        known => Some(Match { version, is_doubtful: known.is_none() }),
+        known => Some(Match { version, is_doubtful: known.is_none(), needs_generated_label }),
     }
 }
 
-/// A label whose value only the cluster knows exists all the same. No selector can list the value that it gets here.
-fn selects_object(selector: &Node, labels: &Node) -> bool {
-    if labels.entries().iter().all(|(_, value)| value.as_str().is_some()) {
-        return selects(selector, labels);
+/// A label whose value only the cluster knows exists all the same, so only what compares that value stays open.
+fn selects_object(selector: &Node, labels: &Node) -> Option<bool> {
+    if selector.is_empty() {
+        return Some(true);
     }
-    let filled = labels.entries().iter().map(|(key, value)| (key.as_str(), value.as_str().unwrap_or("?")));
-    selects(selector, &Node::from_entries(filled))
+    if labels.entries().iter().all(|(_, value)| value.as_str().is_some()) {
+        return Some(selects(selector, labels));
+    }
+    let is_known = |key: &str| !labels[key].exists() || labels[key].as_str().is_some();
+    let mut decidable = selector.clone();
+    decidable["matchLabels"].entry_list().retain(|(key, _)| is_known(key.as_str()));
+    decidable["matchExpressions"].item_list().retain(|own| is_known(own["key"].str()) || own["values"].is_empty());
+    let present = Node::from_entries(labels.entries().iter().map(|(key, value)| (key.as_str(), value.str())));
+    let holds = selects(&decidable, &present);
+    (!holds || size(&decidable) == size(selector)).then_some(holds)
+}
+
+fn size(selector: &Node) -> usize {
+    selector["matchLabels"].entries().len() + selector["matchExpressions"].items().len()
 }
 
 fn lists(rule: &Node, field: &str, value: &str) -> bool {
@@ -78,7 +95,6 @@ fn selects_namespace(selector: &Node, request: &Request) -> Option<bool> {
     let mut by_name = selector.clone();
     by_name["matchLabels"].entry_list().retain(|(key, _)| key == NAME_LABEL);
     by_name["matchExpressions"].item_list().retain(|expression| expression["key"].str() == NAME_LABEL);
-    let size = |selector: &Node| selector["matchLabels"].entries().len() + selector["matchExpressions"].items().len();
     let holds = selects(&by_name, &labels);
     (!holds || size(&by_name) == size(selector)).then_some(holds)
 }

@@ -104,6 +104,11 @@ impl Policy {
                     objection.cause =
                         format!("it selects by the labels of the Namespace `{}`, which are unknown", request.namespace);
                 }
+            } else if matched.needs_generated_label || narrowed.needs_generated_label {
+                for objection in &mut objections[first..] {
+                    objection.effect = Effect::Unknown;
+                    objection.cause = "it selects by a label whose value only the cluster knows".into();
+                }
             }
         }
     }
