@@ -404,3 +404,22 @@ fn a_selector_on_a_generated_value_counts_as_unchecked() {
     repo.write("all.json", list([job, demanding("false"), bound]));
     check(&repo, "").exits(0).says("a label whose value only the cluster knows").says("1 unchecked");
 }
+
+#[test]
+fn a_slice_of_a_leader_worker_set_is_within_one_group() {
+    let verdict = |replicas: u32, size: u32| {
+        let annotations = json!({
+            "kueue.x-k8s.io/podset-slice-required-topology": "host",
+            "kueue.x-k8s.io/podset-slice-size": "4",
+        });
+        let pod = json!({ "containers": [{ "name": "a", "image": "a" }] });
+        let template = json!({ "metadata": { "annotations": annotations }, "spec": pod });
+        let spec =
+            json!({ "replicas": replicas, "leaderWorkerTemplate": { "size": size, "workerTemplate": template } });
+        let (version, metadata) = ("leaderworkerset.x-k8s.io/v1", json!({ "name": "a" }));
+        let set = json!({ "apiVersion": version, "kind": "LeaderWorkerSet", "metadata": metadata, "spec": spec });
+        check(&under([set]), "")
+    };
+    verdict(4, 2).exits(1).says("a slice cannot have `4` of the role's 2 Pods");
+    verdict(0, 8).exits(0);
+}

@@ -38,7 +38,9 @@ pub fn check(job: &Job, is_elastic: bool, findings: &mut Findings) {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for role in job.roles.iter().filter(|role| !role.template.annotations().is_empty()) {
         let annotations = role.template.annotations();
-        check_template(annotations, role.pods(), findings);
+        // A LeaderWorkerSet is queued one group at a time.
+        let pods = if job.root().kind() == "LeaderWorkerSet" { role.pods_per_replica } else { role.pods() };
+        check_template(annotations, pods, findings);
         if let Some(level) = annotations.get(REQUIRED).or(annotations.get(PREFERRED)) {
             if is_elastic && job.root().group() == "batch" {
                 refuse(findings, level, "an elastic Job asks for a topology", "remove one of the two annotations");
