@@ -423,3 +423,25 @@ fn a_slice_of_a_leader_worker_set_is_within_one_group() {
     verdict(4, 2).exits(1).says("a slice cannot have `4` of the role's 2 Pods");
     verdict(0, 8).exits(0);
 }
+
+#[test]
+fn a_pod_has_what_its_stateful_set_or_its_job_gives_it() {
+    let labels = json!({ "app": "a" });
+    let mut template =
+        json!({ "metadata": { "labels": labels }, "spec": { "containers": [{ "name": "a", "image": "a" }] } });
+    let claim = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Gi" } } });
+    let claims = json!([{ "metadata": { "name": "data" }, "spec": claim }]);
+    let of_set = json!({ "serviceName": "s", "selector": { "matchLabels": labels }, "template": template, "volumeClaimTemplates": claims });
+    template["spec"]["restartPolicy"] = json!("Never");
+    let indexed = json!({ "completionMode": "Indexed", "completions": 2, "template": template });
+    let of_cron = json!({ "schedule": "@daily", "jobTemplate": { "spec": indexed } });
+    for (version, kind, spec, expression) in [
+        ("apps/v1", "StatefulSet", of_set, "object.spec.subdomain == 's' && object.spec.volumes[0].name == 'data'"),
+        ("batch/v1", "CronJob", of_cron, "has(object.spec.hostname) && has(object.metadata.finalizers)"),
+    ] {
+        let workload = json!({ "apiVersion": version, "kind": kind, "metadata": { "name": "a" }, "spec": spec });
+        let repo = Repo::new();
+        repo.write("all.json", list(on("pods", json!({ "expression": expression })).into_iter().chain([workload])));
+        check(&repo, "--allow-empty").exits(0);
+    }
+}

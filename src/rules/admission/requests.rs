@@ -132,8 +132,13 @@ pub fn pod_of_workload(template: &Node, workload: &Node) -> Node {
     labels.iter().for_each(|label| pod.set_label(label, unknown()));
     if kind == "Job" {
         label_for_job(&mut pod, if workload.kind() == "Job" { workload.name() } else { "" });
+        pod["metadata"].set("finalizers", list!["batch.kubernetes.io/job-tracking"]);
     }
-    if workload["spec"]["completionMode"].str() == "Indexed" {
+    if kind == "StatefulSet" {
+        add_identity(&mut pod["spec"], &workload["spec"]);
+    }
+    if workload["spec"]["jobTemplate"].or(workload)["spec"]["completionMode"].str() == "Indexed" {
+        pod["spec"].set("hostname", unknown());
         pod.set_label("batch.kubernetes.io/job-completion-index", unknown());
         pod.set_annotation("batch.kubernetes.io/job-completion-index", unknown());
         let source = map! { "fieldPath" => "metadata.labels['batch.kubernetes.io/job-completion-index']" };
@@ -148,6 +153,20 @@ pub fn pod_of_workload(template: &Node, workload: &Node) -> Node {
     metadata.set("generateName", unknown());
     metadata.set("ownerReferences", reference(api_version, kind));
     pod
+}
+
+/// A StatefulSet gives each Pod a name in its Service, and a volume for each of its claims.
+fn add_identity(spec: &mut Node, of_set: &Node) {
+    spec.set("hostname", unknown());
+    spec.set("subdomain", of_set["serviceName"].non_empty());
+    let claims = &of_set["volumeClaimTemplates"];
+    let volume =
+        |claim: &Node| map! { "name" => claim.name(), "persistentVolumeClaim" => map! { "claimName" => unknown() } };
+    let is_own = |own: &&Node| claims.items().iter().all(|claim| claim.name() != own["name"].str());
+    let own = spec.remove("volumes").unwrap_or_default();
+    let volumes: Vec<Node> =
+        claims.items().iter().map(volume).chain(own.items().iter().filter(is_own).cloned()).collect();
+    spec.set("volumes", volumes);
 }
 
 /// The object with its defaults, and with what the server's own admission plugins add.
