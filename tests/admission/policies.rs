@@ -445,3 +445,17 @@ fn a_pod_has_what_its_stateful_set_or_its_job_gives_it() {
         check(&repo, "--allow-empty").exits(0);
     }
 }
+
+#[test]
+fn a_service_of_type_node_port_gets_its_ports() {
+    let verdict = |kind: &str| {
+        let spec = json!({ "type": kind, "ports": [{ "port": 80 }] });
+        let service = json!({ "apiVersion": "v1", "kind": "Service", "metadata": { "name": "a" }, "spec": spec });
+        let rule = on("services", json!({ "expression": "object.spec.ports.all(port, !has(port.nodePort))" }));
+        let repo = Repo::new();
+        repo.write("all.json", list(rule.into_iter().chain([service])));
+        check(&repo, "--allow-empty")
+    };
+    verdict("ClusterIP").exits(0);
+    verdict("NodePort").exits(1).says("denies the Service");
+}

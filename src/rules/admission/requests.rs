@@ -231,6 +231,9 @@ pub fn running(admission: Admission, object: &Node, namespace: &str) -> Node {
 fn add_generated(object: &mut Node) {
     let (kind, name) = (Text::from(object.kind()), Text::from(object.name()));
     let Some(spec) = object.get_mut("spec") else { return };
+    if kind == "Service" {
+        add_node_ports(spec);
+    }
     let fields: &[&str] = match kind.as_str() {
         "Job" if !spec["manualSelector"].is_true() => {
             label_for_job(&mut spec["template"], &name);
@@ -244,6 +247,23 @@ fn add_generated(object: &mut Node) {
     };
     let missing = fields.iter().filter(|field| spec.get(field).is_none());
     spec.merge(&Node::from_entries(missing.map(|&field| (field, unknown()))));
+}
+
+/// What a Service gets if it is reached from outside the cluster.
+fn add_node_ports(spec: &mut Node) {
+    let is_balanced = spec["type"].str() == "LoadBalancer";
+    if !is_balanced && spec["type"].str() != "NodePort" {
+        return;
+    }
+    spec.set_default("externalTrafficPolicy", "Cluster");
+    if is_balanced {
+        spec.set_default("allocateLoadBalancerNodePorts", true);
+    }
+    if spec["allocateLoadBalancerNodePorts"].as_bool() != Some(false) {
+        for port in spec.get_mut("ports").map(Node::items_mut).unwrap_or_default() {
+            port.set_default("nodePort", unknown());
+        }
+    }
 }
 
 /// `name` is that of the Job, or empty if it is generated.
