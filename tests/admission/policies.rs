@@ -459,3 +459,11 @@ fn a_service_of_type_node_port_gets_its_ports() {
     verdict("ClusterIP").exits(0);
     verdict("NodePort").exits(1).says("denies the Service");
 }
+
+#[test]
+fn a_field_that_the_request_or_the_namespace_lacks_is_refused() {
+    let verdict = |expression: &str| check(&under(on("secrets", json!({ "expression": expression }))), "");
+    verdict("request.userinfo.username == 'a'").exits(1).says("`request` has no field `userinfo`");
+    verdict("has(namespaceObject.metadata.label)").exits(1).says("did you mean `labels`?");
+    verdict("request.userInfo.username == 'a' && [object].all(request, has(request.data))").exits(0);
+}

@@ -16,6 +16,25 @@ const GIVEN: [(&str, Type); 5] = [
     ("namespaceObject", Type::Any),
     ("authorizer", Type::Any),
 ];
+/// The fields that the server declares for `request` and `namespaceObject`.
+const OBJECTS: &[(&str, &str)] = &[
+    (
+        "request",
+        "kind resource subResource requestKind requestResource requestSubResource name namespace operation userInfo dryRun options",
+    ),
+    ("request.kind", "group version kind"),
+    ("request.requestKind", "group version kind"),
+    ("request.resource", "group version resource"),
+    ("request.requestResource", "group version resource"),
+    ("request.userInfo", "username uid groups extra"),
+    ("namespaceObject", "metadata spec status"),
+    (
+        "namespaceObject.metadata",
+        "name generateName namespace labels annotations UID creationTimestamp deletionGracePeriodSeconds deletionTimestamp generation resourceVersion finalizers",
+    ),
+    ("namespaceObject.spec", "finalizers"),
+    ("namespaceObject.status", "conditions phase"),
+];
 const REQUEST: usize = 2;
 const NAMESPACE_OBJECT: usize = 3;
 const AUTHORIZER: usize = 4;
@@ -85,7 +104,7 @@ fn not_compiled(cause: &str) -> Halt {
 
 impl Expressions {
     pub fn compile(spec: &Node, environment: &Environment) -> Self {
-        let mut declarations = Declarations::of(&GIVEN);
+        let mut declarations = Declarations { objects: OBJECTS, ..Declarations::of(&GIVEN) };
         let has_params = spec["paramKind"].exists();
         declarations.variables.extend(has_params.then(|| ("params".into(), Type::Dyn)));
         let compile = |source: &Node, wanted, declarations: &Declarations| Expression {

@@ -201,7 +201,20 @@ impl<'a> Compiler<'a> {
         Some(self.declared(&format!("{owner}.{field}")).ok_or_else(lacks))
     }
 
+    /// Refuses a field that one of the declared objects lacks.
+    fn check_field(&self, operand: &IdedExpr, field: &str) -> Result<(), Refusal> {
+        let Some(path) = dotted_name(operand) else { return Ok(()) };
+        let Some(&(_, fields)) = self.declarations.objects.iter().find(|own| own.0 == path) else { return Ok(()) };
+        let is_shadowed = self.local(path.split('.').next().unwrap_or_default()).is_some();
+        // A reserved word may also be written as in `__namespace__`.
+        if is_shadowed || fields.split(' ').any(|own| own == field.trim_matches('_')) {
+            return Ok(());
+        }
+        Err(refusal(format!("`{path}` has no field `{}`", excerpt(field)), words::suggest(field, fields.split(' '))))
+    }
+
     fn select(&mut self, operand: &'a IdedExpr, field: &str, is_optional: bool) -> Typed {
+        self.check_field(operand, field)?;
         match self.declared_field(operand, field) {
             Some(found) if !is_optional => found,
             Some(found) => {
@@ -225,6 +238,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn has(&mut self, select: &'a SelectExpr) -> Typed {
+        self.check_field(&select.operand, &select.field)?;
         if self.declared_field(&select.operand, &select.field).transpose()?.is_some() {
             return constant(true);
         }

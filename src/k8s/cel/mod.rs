@@ -40,6 +40,8 @@ pub type Compiled = Result<Arc<Program>, Refusal>;
 pub struct Declarations {
     /// They are in the order of the evaluator's bindings. `a.b` declares the field `b` of `a`, which then has no other.
     pub variables: Vec<(Text, Type)>,
+    /// The values that have only certain fields. Each has its path, and the names of its fields between spaces.
+    pub objects: &'static [(&'static str, &'static str)],
     /// Only device selectors have `cel.bind`.
     pub has_bind: bool,
 }
@@ -86,7 +88,7 @@ impl Environment {
 
 impl Declarations {
     pub fn of(variables: &[(&str, Type)]) -> Self {
-        Self { variables: variables.iter().map(|&(name, own)| (name.into(), own)).collect(), has_bind: false }
+        Self { variables: variables.iter().map(|&(name, own)| (name.into(), own)).collect(), ..Self::default() }
     }
 }
 
