@@ -25,6 +25,8 @@ pub struct Kai<'a> {
     used: HashMap<(usize, Key<'a>), Quantity>,
     /// The queues with Pods that wait, other than those of the repo's jobs.
     wanting: Vec<usize>,
+    /// The lowest priority that runs in each queue, as far as the Pods name their queue.
+    lowest: HashMap<usize, i64>,
 }
 
 struct KaiGate<'q, 'a> {
@@ -38,8 +40,8 @@ struct KaiGate<'q, 'a> {
 impl<'a> Kai<'a> {
     /// `others` are the Pods of the snapshot that belong to no job of the repo.
     pub fn new(inventory: &'a Inventory, others: impl Iterator<Item = &'a ClusterPod>) -> Self {
-        let mut kai =
-            Self { inventory, all: kai::queues(inventory).collect(), used: HashMap::new(), wanting: Vec::new() };
+        let all = kai::queues(inventory).collect();
+        let mut kai = Self { inventory, all, used: HashMap::new(), wanting: Vec::new(), lowest: HashMap::new() };
         for (at, queue) in kai.all.iter().enumerate() {
             for ((bound, field), resource) in BOUNDS.into_iter().flat_map(|bound| RESOURCES.map(|it| (bound, it))) {
                 kai.used.insert((at, (bound, resource)), queue.reported(resource, field));
@@ -54,6 +56,13 @@ impl<'a> Kai<'a> {
             wanting.sort_unstable();
             wanting.dedup();
             kai.wanting = wanting;
+            let pods = inventory.snapshot.iter().flat_map(|snapshot| &snapshot.pods);
+            for pod in pods.filter(|pod| pod.node_name.is_some() && !pod.is_finished()) {
+                if let Some(queue) = kai.position(pod.labels[KAI_QUEUE_LABEL].str()) {
+                    let priority = priority_of(pod, inventory);
+                    kai.lowest.entry(queue).and_modify(|it| *it = priority.min(*it)).or_insert(priority);
+                }
+            }
         }
         kai
     }
@@ -83,6 +92,42 @@ impl<'a> Kai<'a> {
         let other = self.wanting.iter().find(|other| self.lineage(queue).all(|own| own != **other))?;
         self.all[queue].bound("gpu", "quota").is_some_and(may_exceed).then(|| self.all[*other].name())
     }
+
+    /// Whether the job is stopped by a `limit` that jobs fill which KAI could evict for it: those of lower priority in
+    /// its queue, or those beyond the `quota` of another queue under that limit.
+    fn may_free(&self, workload: &Workload, queue: usize, excess: &Excess) -> bool {
+        let Some(resource) = RESOURCES.into_iter().find(|it| *it == excess.key.as_str()) else { return false };
+        let used = |at: usize, bound: &'static str| self.used(at, (bound, resource));
+        let exceeds = |at: usize, bound: &'static str| {
+            self.all[at].bound(resource, bound).is_some_and(|hard| used(at, bound) + excess.needed > hard)
+        };
+        let Some(full) = self.lineage(queue).find(|&at| exceeds(at, "limit")) else { return false };
+        if !kai::is_preemptible(workload.job, self.inventory) && self.lineage(queue).any(|at| exceeds(at, "quota")) {
+            return false;
+        }
+        let has_victims = |at: usize| used(at, "limit") > used(at, "quota");
+        let owes = |other: usize| {
+            has_victims(other)
+                && self.all[other].bound(resource, "quota").is_some_and(|quota| used(other, "limit") > quota)
+                && self.lineage(other).any(|at| at == full)
+                && self.lineage(queue).all(|at| at != other)
+        };
+        let usual = usual_priority(self.inventory);
+        let priority = self.inventory.priority(kai::priority_class(workload.job).str()).unwrap_or(usual);
+        let outranks = self.lowest.get(&queue).copied().unwrap_or(usual) < priority;
+        (outranks && has_victims(queue)) || (0..self.all.len()).any(owes)
+    }
+}
+
+/// The priority that KAI gives a job with no class.
+fn usual_priority(inventory: &Inventory) -> i64 {
+    inventory.priority("train").unwrap_or(50)
+}
+
+/// The priority of a Pod's group, as far as the Pod tells. One with no class has 0 in its `spec`.
+fn priority_of(pod: &ClusterPod, inventory: &Inventory) -> i64 {
+    let own = pod.priority.map(i64::from).filter(|&priority| priority != 0);
+    inventory.priority(pod.labels["priorityClassName"].str()).or(own).unwrap_or_else(|| usual_priority(inventory))
 }
 
 fn needed(workload: &Workload, counts: &[u32], resource: &str) -> Quantity {
@@ -162,7 +207,12 @@ impl<'a> Queues<'a> for Kai<'a> {
     }
 
     /// KAI reclaims for a queue that is below its fair share, and moves Pods to close gaps.
-    fn may_make_room(&self, _: &Workload<'a>, _: usize, limit: &Limit, _: &Ledger) -> Option<String> {
+    fn may_make_room(&self, workload: &Workload<'a>, queue: usize, limit: &Limit, _: &Ledger) -> Option<String> {
+        if let Limit::Budget(excess) = limit {
+            let may_free = self.may_free(workload, queue, excess);
+            return may_free
+                .then(|| "KAI may evict other jobs of its queues for it, which muster does not model".into());
+        }
         let is_used = |at| self.used(at, ("limit", "gpu")) > self.used(at, ("quota", "gpu"));
         (matches!(limit, Limit::Nodes(_)) && (0..self.all.len()).any(is_used))
             .then(|| "KAI may evict other jobs for it by fair share, which muster does not model".into())

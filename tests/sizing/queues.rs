@@ -376,6 +376,27 @@ fn kai_holds_a_job_to_the_limits_of_its_queue_and_those_above() {
 }
 
 #[test]
+fn kai_may_evict_for_a_job_that_a_limit_stops() {
+    let full = |queue: Value| queue.set(&format!("status allocated {GPU}"), "8");
+    let fit = |class: &str, queues: &[Value]| {
+        let job = in_kai_queue(fixed("train", 1, template(8).set("spec priorityClassName", class)));
+        let rest = [gpu_node("n0", 16), priority_class("train", 50), priority_class("high", 90)];
+        outcome(&plan(&job, &[&rest[..], queues].concat()))
+    };
+    let own = [full(kai_queue("team", 8, 8))];
+    assert_eq!([fit("train", &own), fit("high", &own)], ["busy", "unknown"]);
+    let beside = |quota: i32| {
+        let below = |queue: Value| queue.set("spec parentQueue", "department");
+        [
+            full(kai_queue("department", 8, 8)),
+            below(kai_queue("team", 8, -1)),
+            below(full(kai_queue("other", quota, -1))),
+        ]
+    };
+    assert_eq!([fit("train", &beside(8)), fit("train", &beside(0))], ["busy", "unknown"]);
+}
+
+#[test]
 fn kai_gets_a_pod_group_and_the_queue_of_bare_pods() {
     let objects = scene(&[in_kai_queue(fixed("train", 2, template(1)))], &nodes([8])).objects("");
     let group = objects.iter().find(|object| object["kind"] == "PodGroup").unwrap();
