@@ -546,6 +546,18 @@ fn the_reports_on_queues() {
 }
 
 #[test]
+fn a_pod_waits_in_the_queue_that_kai_gives_it() {
+    let pending = |name: &str, scheduler: &str| {
+        let pod = resident(name, "", template(8).set("spec schedulerName", scheduler));
+        pod.set("spec nodeName", Value::Null).set("status phase", "Pending")
+    };
+    let stranger = pending("stranger", "default-scheduler").set("metadata labels kai.scheduler/queue", "default-queue");
+    let objects = [gpu_node("n0", 8), kai_queue("default-queue", 8, 8), pending("plain", "kai-scheduler"), stranger];
+    let queue = scene(&[], &objects).muster("status --queues --format json").exits(0).json()["queues"][0].take();
+    assert_eq!((&queue["pending"], &queue["waiting"][0]["name"]), (&json!(1), &json!("plain")));
+}
+
+#[test]
 fn status_gives_kueues_reason_and_knows_a_job_by_its_name_in_git() {
     let condition = json!({ "type": "Suspended", "status": "True" });
     let object = job("next-0a1b2c3d", 1, 8).set("status conditions", [condition]);

@@ -162,7 +162,16 @@ impl<'a> Reader<'a> {
 
     fn of_kai(&self) -> Vec<QueueStatus<'a>> {
         let mut pods = HashMap::<_, Vec<_>>::new();
-        self.unscheduled().for_each(|pod| pods.entry(pod.labels[KAI_QUEUE_LABEL].str()).or_default().push(pod));
+        // An older snapshot does not name the scheduler, and there the label must do.
+        for pod in self.unscheduled() {
+            let label = &pod.labels[KAI_QUEUE_LABEL];
+            let queue = match pod.placement["schedulerName"].as_str() {
+                Some(kai::SCHEDULER) => label.or(&pod.labels["project"]).as_str().unwrap_or("default-queue"),
+                Some(_) => continue,
+                None => label.str(),
+            };
+            pods.entry(queue).or_default().push(pod);
+        }
         let status = |queue: KaiQueue<'a>| {
             let quotas = kai::RESOURCES.map(|resource| QuotaUse {
                 flavor: None,
