@@ -55,31 +55,29 @@ pub fn answer<'a>(
     let home = settings.namespace.as_deref().or(snapshot.context_namespace.as_deref()).unwrap_or(DEFAULT_NAMESPACE);
     let entrance = Entrance::find(inquiry.queue, home, inventory)?;
     let (resource, most) = accelerator(entrance, &snapshot.nodes, inventory, settings)?;
-    let gpus_per_pod = (1..=most.min(inquiry.gpus)).rev().find(|&each| inquiry.gpus.is_multiple_of(each)).unwrap_or(1);
-    let pods = inquiry.gpus / gpus_per_pod;
-    if pods > REPLICAS_PER_JOB {
-        return Err(Failure::new(
-            format!("{} GPUs would take over {REPLICAS_PER_JOB} Pods", inquiry.gpus),
-            "ask for fewer",
-        ));
-    }
-
-    let container = map! { "name" => "main", "image" => "image", "resources" => map! { "limits" => map! { resource.as_str() => gpus_per_pod } } };
-    let toleration = map! { "key" => &resource, "operator" => "Exists" };
-    // An indexed Job with a subdomain needs all its Pods at once.
-    let pod = map! { "restartPolicy" => "Never", "subdomain" => "job", "containers" => list![container], "tolerations" => list![toleration] };
-    let mut root = map! {
-        "apiVersion" => "batch/v1",
-        "kind" => "Job",
-        "metadata" => map! { "name" => "muster-inquiry", "namespace" => home },
-        "spec" => map! { "parallelism" => pods, "completions" => pods, "completionMode" => "Indexed", "template" => map! { "spec" => pod } },
+    let attempt = |gpus_per_pod: u32| -> Result<(u32, Job, i64, Outcome), Failure> {
+        let mut root = manifest(home, &resource, inquiry.gpus / gpus_per_pod, gpus_per_pod);
+        entrance.mark(&mut root);
+        let priority = prioritize(&mut root, inquiry.priority_class, entrance, inventory)?;
+        let job = read(root, inventory, settings)?;
+        let outcome =
+            super::size(&[Candidate { job: &job, pin: Pin::Released }], &[], inventory, settings).outcomes.remove(0);
+        Ok((gpus_per_pod, job, priority, outcome))
     };
-    entrance.mark(&mut root);
-    let priority = prioritize(&mut root, inquiry.priority_class, entrance, inventory)?;
-    let job = read(root, inventory, settings)?;
-
-    let outcome =
-        super::size(&[Candidate { job: &job, pin: Pin::Released }], &[], inventory, settings).outcomes.remove(0);
+    let divides = |each: &u32| inquiry.gpus.is_multiple_of(*each) && inquiry.gpus / *each <= REPLICAS_PER_JOB;
+    let mut sizes = (1..=most.min(inquiry.gpus)).rev().filter(divides);
+    let largest = sizes.next().ok_or_else(|| {
+        Failure::new(format!("{} GPUs would take over {REPLICAS_PER_JOB} Pods", inquiry.gpus), "ask for fewer")
+    })?;
+    let mut chosen = attempt(largest)?;
+    // The question is about GPUs, so the answer is not `never` while smaller Pods would do.
+    if chosen.3.fit == Fit::Never
+        && let Some(smaller) = sizes.filter_map(|each| attempt(each).ok()).find(|it| it.3.fit != Fit::Never)
+    {
+        chosen = smaller;
+    }
+    let (gpus_per_pod, job, priority, outcome) = chosen;
+    let pods = inquiry.gpus / gpus_per_pod;
     let latest_start =
         (outcome.fit == Fit::Busy).then(|| forecast::latest_start(&job, (snapshot, inventory), settings));
     let mut ahead = match entrance.queue() {
@@ -100,6 +98,19 @@ pub fn answer<'a>(
         ahead,
         latest_start: latest_start.flatten(),
     })
+}
+
+fn manifest(home: &str, resource: &Text, pods: u32, gpus_per_pod: u32) -> Node {
+    let container = map! { "name" => "main", "image" => "image", "resources" => map! { "limits" => map! { resource.as_str() => gpus_per_pod } } };
+    let toleration = map! { "key" => resource, "operator" => "Exists" };
+    // An indexed Job with a subdomain needs all its Pods at once.
+    let pod = map! { "restartPolicy" => "Never", "subdomain" => "job", "containers" => list![container], "tolerations" => list![toleration] };
+    map! {
+        "apiVersion" => "batch/v1",
+        "kind" => "Job",
+        "metadata" => map! { "name" => "muster-inquiry", "namespace" => home },
+        "spec" => map! { "parallelism" => pods, "completions" => pods, "completionMode" => "Indexed", "template" => map! { "spec" => pod } },
+    }
 }
 
 fn read(root: Node, inventory: &Inventory, settings: &Settings) -> Result<Job, Failure> {

@@ -531,6 +531,21 @@ fn the_latest_start_follows_from_the_deadlines_and_the_line() {
 }
 
 #[test]
+fn gpus_are_asked_for_in_smaller_pods_if_the_largest_never_fit() {
+    let ask = |cluster: &[Value], gpus: u32| {
+        let said = scene(&[], cluster).muster(&format!("plan --gpus {gpus}")).stdout;
+        said.lines().next().unwrap().to_string()
+    };
+    for (said, shape, verdict) in [
+        (ask(&nodes([8, 4, 4]), 16), "(4 Pods of 4)", "could start now"),
+        (ask(&nodes([8, 8]), 15), "(15 Pods of 1)", "could start now"),
+        (ask(&nodes([8, 8]), 24), "(3 Pods of 8)", "never fits"),
+    ] {
+        assert!(said.contains(shape) && said.ends_with(verdict), "{said}");
+    }
+}
+
+#[test]
 fn the_reports_on_queues() {
     let repo = with_deadlines(&[waiting("next", 8, 0, 3), waiting("first", 4, 10, 4)]);
     let commands = [
