@@ -87,7 +87,12 @@ pub fn answer<'a>(
         }
         None => status::waiting_for_nodes(inventory, &settings.accelerators),
     };
-    ahead.retain(|job| job.gpus > 0 && job.priority.is_none_or(|other| other >= priority));
+    // In a strict queue a job without GPUs holds up the line too.
+    let is_strict = match entrance {
+        Entrance::Kueue { queue: Some(queue), .. } => queue.0["spec"]["queueingStrategy"].str() == "StrictFIFO",
+        _ => false,
+    };
+    ahead.retain(|job| (is_strict || job.gpus > 0) && job.priority.is_none_or(|other| other >= priority));
     Ok(Answer {
         namespace: job.namespace_or_default().into(),
         queue: entrance.queue().map(|(_, name)| name.into()),

@@ -546,6 +546,17 @@ fn gpus_are_asked_for_in_smaller_pods_if_the_largest_never_fit() {
 }
 
 #[test]
+fn a_job_without_gpus_is_ahead_only_in_a_strict_queue() {
+    let ahead = |strategy: &str| {
+        let line = [waiting("prepare", 0, 0, 3)];
+        let repo = scene(&[], &cluster(|queue| queue.set("spec queueingStrategy", strategy), &[&full(), &line]));
+        let answer = repo.muster("plan --gpus 8 --queue training --format json").exits(0).json();
+        answer["ahead"].as_array().unwrap().len()
+    };
+    assert_eq!([ahead("StrictFIFO"), ahead("BestEffortFIFO")], [1, 0]);
+}
+
+#[test]
 fn the_reports_on_queues() {
     let repo = with_deadlines(&[waiting("next", 8, 0, 3), waiting("first", 4, 10, 4)]);
     let commands = [
