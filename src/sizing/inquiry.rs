@@ -16,6 +16,7 @@ use crate::config::{Emit, Settings};
 use crate::job::{Job, KAI_QUEUE_LABEL, KUEUE_PRIORITY_LABEL, KUEUE_QUEUE_LABEL};
 use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
 use crate::k8s::resource::References;
+use crate::k8s::resources::is_gpu;
 use crate::kinds;
 use crate::yaml::{Node, Text, list, map};
 
@@ -239,9 +240,20 @@ fn accelerator(
             }
         }
     }
-    let (resource, (_, most)) = offers.into_iter().max_by_key(|&(_, (total, _))| total).ok_or_else(|| {
-        let place = if quotas.is_some() { "of the queue's flavors" } else { "of the snapshot" };
-        Failure::new(format!("no node {place} offers GPUs as a resource"), "write the job, and run `muster plan` on it")
-    })?;
+    // Slices outnumber the cards that they are cut from, so whole GPUs come first if the queue has any.
+    let is_whole = |resource: &str| {
+        is_gpu(resource)
+            && quotas
+                .as_ref()
+                .is_none_or(|all| all.iter().any(|(_, it)| it.resource == resource && !it.nominal.is_zero()))
+    };
+    let (resource, (_, most)) =
+        offers.into_iter().max_by_key(|&(name, (total, _))| (is_whole(name), total)).ok_or_else(|| {
+            let place = if quotas.is_some() { "of the queue's flavors" } else { "of the snapshot" };
+            Failure::new(
+                format!("no node {place} offers GPUs as a resource"),
+                "write the job, and run `muster plan` on it",
+            )
+        })?;
     Ok((resource.into(), most.min(REPLICAS_PER_JOB.into()) as u32))
 }

@@ -557,6 +557,16 @@ fn a_job_without_gpus_is_ahead_only_in_a_strict_queue() {
 }
 
 #[test]
+fn a_question_about_gpus_is_not_answered_with_slices() {
+    let sliced = gpu_node("n1", 0).set("status allocatable nvidia.com/mig-1g.10gb", "56");
+    let resource = |cluster: &[Value]| {
+        scene(&[], cluster).muster("plan --gpus 8 --format json").exits(0).json()["resource"].clone()
+    };
+    assert_eq!(resource(&[gpu_node("n0", 8), sliced.clone()]), GPU);
+    assert_eq!(resource(&[sliced]), "nvidia.com/mig-1g.10gb");
+}
+
+#[test]
 fn the_reports_on_queues() {
     let repo = with_deadlines(&[waiting("next", 8, 0, 3), waiting("first", 4, 10, 4)]);
     let commands = [
