@@ -594,6 +594,20 @@ fn a_pod_waits_in_the_queue_that_kai_gives_it() {
 }
 
 #[test]
+fn a_pod_group_without_min_resources_waits_for_the_gpus_of_its_pods() {
+    let group = in_team(object("scheduling.volcano.sh/v1beta1", "PodGroup", "next"))
+        .set("spec queue", "small")
+        .set("status phase", "Inqueue");
+    let pod = resident("next", "", template(8))
+        .set("metadata annotations scheduling.k8s.io/group-name", "next")
+        .set("spec nodeName", Value::Null)
+        .set("status phase", "Pending");
+    let objects = [gpu_node("n0", 8), volcano_queue("small", json!({ "capability": { GPU: "4" } })), group, pod];
+    let report = scene(&[], &objects).muster("status --queues --format json").exits(0).json();
+    assert_eq!(report["queues"][0]["waiting"][0]["gpus"], 8);
+}
+
+#[test]
 fn status_gives_kueues_reason_and_knows_a_job_by_its_name_in_git() {
     let condition = json!({ "type": "Suspended", "status": "True" });
     let object = job("next-0a1b2c3d", 1, 8).set("status conditions", [condition]);

@@ -122,13 +122,22 @@ impl<'a> Reader<'a> {
     }
 
     fn of_volcano(&self) -> Vec<QueueStatus<'a>> {
+        // `minResources` is optional, and may cover only some of the Pods.
+        let mut asked = HashMap::<(&str, &str), i64>::new();
+        for pod in self.unscheduled() {
+            if let Some(group) = pod.group.as_deref() {
+                let gpus = asked.entry((pod.namespace.as_str(), group)).or_default();
+                *gpus = gpus.saturating_add(self.accelerators.count(&pod.requests));
+            }
+        }
         let mut waiting = HashMap::<_, Vec<_>>::new();
         for group in self.inventory.all(Resource::VOLCANO_POD_GROUP).into_iter().map(PodGroup).filter(|it| it.waits()) {
+            let of_pods = asked.get(&(group.0.namespace_or_default(), group.0.name())).copied().unwrap_or(0);
             waiting.entry(group.queue()).or_default().push(WaitingJob {
                 namespace: group.0.namespace_or_default(),
                 name: group.job_name(),
                 priority: self.inventory.priority_of_pod(group.0["spec"]["priorityClassName"].str()),
-                gpus: self.accelerators.count(&group.min_resources()),
+                gpus: self.accelerators.count(&group.min_resources()).max(of_pods),
                 waiting_seconds: self.age(group.0["metadata"]["creationTimestamp"].as_time()),
                 reason: group.obstacle().map(String::from),
             });
