@@ -85,8 +85,13 @@ impl<'a> JobLedger<'_, 'a> {
         }
         let existing = &standing.existing;
         if let Some(reason) = kueue.blind_spot(workload, applicant.queue) {
-            if kueue.may_have_victims(workload, &applicant, &existing.missing(&parts.all)) {
-                self.preflight.doubt(Spoils::Wait, format!("Kueue may evict other jobs for it, and {reason}"));
+            let missing = existing.missing(&parts.all);
+            if kueue.may_have_victims(workload, &applicant, &missing) {
+                // A plain `fits` would hide an eviction that Kueue prefers to what is free.
+                let may_shrink = !fewer.is_empty() && parts.groups.is_none();
+                let spoils =
+                    if kueue.may_evict_instead(&applicant, &missing, may_shrink) { Spoils::Now } else { Spoils::Wait };
+                self.preflight.doubt(spoils, format!("Kueue may evict other jobs for it, and {reason}"));
             }
             return Ok(None);
         }

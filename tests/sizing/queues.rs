@@ -232,6 +232,30 @@ fn what_muster_cannot_see_or_does_not_model_is_unknown_only_where_it_matters() {
 }
 
 #[test]
+fn an_eviction_that_kueue_may_prefer_to_free_quota_is_unknown_without_workloads() {
+    let used = |queue: Value| {
+        queue.set("status flavorsReservation", json!([{ "name": "any", "resources": [{ "name": GPU, "total": 12 }] }]))
+    };
+    let pod = template(4).set("spec restartPolicy", "Never");
+    let shrinking = urgent(in_kueue_queue(in_team(object("batch/v1", "Job", "train"))))
+        .set("metadata annotations kueue.x-k8s.io/job-min-parallelism", "1")
+        .set("spec", json!({ "parallelism": 2, "completions": 2, "suspend": true, "template": pod }));
+    assert_eq!(outcomes(&[shrinking], &cluster(used, &[])), ["unknown"]);
+
+    let fit = |when_can_preempt: &str| {
+        let [_, two] = kueue_queues(&[("any", 16), ("spare", 8)]);
+        let edit = |queue: Value| {
+            used(queue)
+                .set("spec resourceGroups", two["spec"]["resourceGroups"].clone())
+                .set("spec flavorFungibility whenCanPreempt", when_can_preempt)
+        };
+        let objects = cluster(edit, &[&[object(API, "ResourceFlavor", "spare")]]);
+        outcomes(&[urgent(job("train", 1, 8))], &objects).remove(0)
+    };
+    assert_eq!([fit("TryNextFlavor"), fit("MayStopSearch")], ["fits", "unknown"]);
+}
+
+#[test]
 fn a_victim_is_a_tie_if_an_equal_node_could_have_taken_every_pod() {
     let job = fixed("train", 3, template(2).set("spec priorityClassName", "high"));
     let residents = [resident("a", "n0", template(4)), resident("b", "n1", template(8))];

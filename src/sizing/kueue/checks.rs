@@ -117,11 +117,27 @@ impl<'a> Kueue<'a> {
         }
     }
 
+    /// Whether Kueue would rather evict than give the job what is free: fewer Pods, a later flavor or a loan.
+    pub fn may_evict_instead(&self, applicant: &Applicant<'_, 'a>, counts: &[u32], may_shrink: bool) -> bool {
+        let Ok(free) = applicant.assign(&self.cohorts.balance(false), None, counts, &[]) else { return may_shrink };
+        let policy = applicant.policy;
+        let has_choice = applicant.groups().any(|(.., flavors)| flavors.len() > 1);
+        let has_firsts = applicant
+            .groups()
+            .zip(&free.flavors)
+            .all(|((.., flavors), (_, given))| flavors.first().is_some_and(|first| first.name() == given.name()));
+        let shuns_loan = policy.prefers_evicting || (policy.avoids_borrowing && !policy.avoids_evicting);
+        has_choice && ((free.loan > 0 && shuns_loan) || (!has_firsts && !policy.avoids_evicting))
+    }
+
     /// Whether some Workload may hold quota that the job needs and may take.
     pub fn may_have_victims(&self, workload: &Workload, applicant: &Applicant<'_, 'a>, counts: &[u32]) -> bool {
         let (queue, policy, balance) = (applicant.queue, applicant.policy, self.cohorts.balance(false));
         let has_topology = applicant.groups().flat_map(|(.., flavors)| flavors).any(|it| !it.levels.is_empty());
-        if !policy.may_evict() || !has_topology && applicant.assign(&balance, None, counts, &[]).is_ok() {
+        let is_content = !has_topology
+            && applicant.assign(&balance, None, counts, &[]).is_ok()
+            && !self.may_evict_instead(applicant, counts, false);
+        if !policy.may_evict() || is_content {
             return false;
         }
         let keys = applicant.groups().flat_map(|(role, request, flavors)| {
