@@ -200,6 +200,10 @@ impl<'a> JobLedger<'_, 'a> {
                 self.evicts.extend(victims);
                 // The Pods that do start take the victims' room, so it stays taken.
                 if !preempted.places_all {
+                    if let Some((tenants, memory)) = &mut self.planner.tenants {
+                        tenants.retire(&preempted.pods);
+                        *memory = Memory::default();
+                    }
                     return Preemption::InVain;
                 }
                 for &(at, _) in &preempted.pods {

@@ -104,6 +104,12 @@ impl<'a> Tenants<'a> {
         Self { pods, by_node, allowed: allowed.collect() }
     }
 
+    /// Keeps later jobs from evicting these Pods, whose room has gone to another.
+    pub fn retire(&mut self, victims: &[(usize, bool)]) {
+        let gone: HashSet<usize> = victims.iter().map(|&(pod, _)| pod).collect();
+        self.by_node.iter_mut().for_each(|tenants| tenants.retain(|it| !gone.contains(&it.pod)));
+    }
+
     /// Goes on from the packer's last attempt at `counts`, which are by Pod set. The packer is of no use afterwards.
     /// `priorities` has that of each Pod set that may preempt.
     pub fn preempt(

@@ -266,6 +266,14 @@ fn a_victim_is_a_tie_if_an_equal_node_could_have_taken_every_pod() {
 }
 
 #[test]
+fn the_room_of_a_pod_that_is_evicted_in_vain_is_not_given_out_again() {
+    let job = |name: &str, workers: u32| fixed(name, workers, template(8).set("spec priorityClassName", "high"));
+    let residents = [resident("low", "n0", template(8)), resident("top", "n1", template(8)).set("spec priority", 2000)];
+    let objects = [&nodes([8, 8])[..], &residents, &[priority_class("high", 1000)]].concat();
+    assert_eq!(outcomes(&[job("a", 2), job("b", 1)], &objects), ["busy low", "busy"]);
+}
+
+#[test]
 fn a_snapshot_without_priorities_leaves_preemption_unknown() {
     let fit = |class: &str| {
         let repo = scene(&[fixed("train", 1, template(8).set("spec priorityClassName", class))], &[]);
