@@ -119,6 +119,13 @@ fn jobs_with_the_same_pods_share_a_runtime() {
 }
 
 #[test]
+fn a_runtime_in_another_folder_is_not_shared() {
+    let (repo, _) = migrated(TORCHRUN);
+    repo.write("team/tune.yaml", replaced(TORCHRUN, "name: train\n", "name: tune\n"));
+    repo.muster("migrate --write").exits(0).says("with the TrainingRuntime tune-runtime");
+}
+
+#[test]
 fn the_bounds_of_an_automatic_job_come_to_count_every_node() {
     let job = replaced(TORCHRUN, "  namespace: ml\n", "  namespace: ml\n  annotations: {muster/max-replicas: '7'}\n");
     let text = migrated(&job).0.read("job.yaml");

@@ -67,18 +67,19 @@ pub fn migrate<'a>(
         let Converted { mut job, spec, differences } =
             convert::convert(old, &processes, if named.is_some() { Runtime::Named } else { Runtime::Own });
         // Jobs in different folders may be applied apart, so each folder gets its own.
-        let folder = |job: &Job| {
-            (job.document.source.path().parent().map(std::path::Path::to_owned), job.document.source.is_built())
+        let folder = |document: &Document| {
+            (document.source.path().parent().map(std::path::Path::to_owned), document.source.is_built())
         };
         let nearby = made
             .iter()
-            .filter(|(user, _)| user.namespace == old.namespace && folder(user) == folder(old))
+            .filter(|(user, _)| user.namespace == old.namespace && folder(&user.document) == folder(&old.document))
             .map(|(_, it)| it);
         let in_repo = inventory
             .repo
             .iter()
+            .filter(|it| it.root.kind() == NAMESPACED && folder(it) == folder(&old.document))
             .map(|it| &it.root)
-            .filter(|it| it.kind() == NAMESPACED && it.namespace() == old.root().namespace());
+            .filter(|it| it.namespace() == old.root().namespace());
         let (runtime, is_new) = match named.or_else(|| nearby.chain(in_repo).find(|it| it["spec"] == spec)) {
             Some(found) => (found.clone(), false),
             None => {
