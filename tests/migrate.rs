@@ -133,6 +133,14 @@ fn the_bounds_of_an_automatic_job_come_to_count_every_node() {
 }
 
 #[test]
+fn a_shared_runtime_stands_before_every_job_of_its_file() {
+    let (repo, _) = migrated(&format!("{TORCHRUN}---\n{}", replaced(TORCHRUN, "name: train\n", "name: adapt\n")));
+    let text = repo.read("job.yaml");
+    let kinds: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("kind: ")).collect();
+    assert_eq!(kinds, ["TrainingRuntime", "TrainJob", "TrainJob"]);
+}
+
+#[test]
 fn a_reference_to_the_container_follows_its_new_name() {
     let env = "env: [{name: CPUS, valueFrom: {resourceFieldRef: {containerName: pytorch, resource: limits.cpu}}}]";
     let (repo, _) =

@@ -48,7 +48,12 @@ pub fn migrate<'a>(
 ) -> Result<Vec<Migration<'a>>, Failure> {
     let known: Vec<_> = kinds::referenced().filter(|it| it.kind.ends_with(NAMESPACED)).collect();
     let (mut made, mut drafts, mut lent) = (Vec::<(&Job, Node)>::new(), Vec::new(), Vec::new());
-    for &old in jobs {
+    // Trainer refuses a job that is applied before its runtime, so the job that is written first gets a shared one.
+    let mut jobs = jobs.to_vec();
+    jobs.sort_by_cached_key(|job| {
+        (job.document.source.path().to_owned(), job.document.headline().range().map(|range| range.start))
+    });
+    for old in jobs {
         let namespace = old.namespace_or_default();
         let existing = || known.iter().flat_map(|&resource| inventory.list(resource, namespace));
         let named = match runtime.map(|name| (name, existing().filter(|it| it.name() == name).last())) {
