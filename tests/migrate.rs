@@ -149,6 +149,16 @@ fn a_reference_to_the_container_follows_its_new_name() {
 }
 
 #[test]
+fn a_field_that_cannot_be_read_is_not_dropped() {
+    for (from, to) in [("backoffLimit", "backofLimit"), ("Worker: {replicas: 1", "Worker: {replicas: two")] {
+        let job = replaced(TORCHRUN, from, to);
+        let repo = Repo::with_job(&job);
+        repo.muster("migrate --write").exits(1).says("the old job is invalid");
+        assert_eq!(repo.read("job.yaml"), job);
+    }
+}
+
+#[test]
 fn a_suspended_job_stays_so() {
     let job = replaced(&replaced(TORCHRUN, "backoffLimit: 2", "suspend: true"), "kueue.x-k8s.io/queue-name", "team");
     assert!(migrated(&job).0.read("job.yaml").contains("\n  suspend: true\n"));

@@ -70,6 +70,17 @@ pub fn run(mut args: Args) -> Outcome {
             .cloned()
             .collect::<Vec<_>>()
     };
+    // A field that cannot be read is in neither simulation, so no comparison would miss it.
+    for found in before.report.diagnostics.iter().filter(|found| found.is_refusal()) {
+        for migration in &mut migrations {
+            let old = migration.old;
+            let is_there = migration.range.is_none() || found.location.source.path() == old.document.source.path();
+            if is_there && found.object.as_deref() == Some(&old.root().reference()) {
+                let text = format!("the old job is invalid: {} ({}: {})", found.message, found.rule.name, found.help);
+                migration.differences.insert(0, Difference::loss("check", text));
+            }
+        }
+    }
     let known: HashSet<_> = errors(&before).iter().map(|found| found.key()).collect();
     for found in after.iter().flat_map(errors).filter(|found| !known.contains(&found.key())) {
         let is_about = |it: &Migration| found.object.as_ref().is_some_and(|object| object.name == it.old.name);
