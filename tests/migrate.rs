@@ -209,6 +209,18 @@ fn a_gang_keeps_its_queue() {
 }
 
 #[test]
+fn an_object_that_names_an_old_host_is_a_loss() {
+    let map =
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: peers, namespace: ml}\ndata: {STORE: 'train-master-0:80'}\n";
+    let repo = Repo::with_job(TORCHRUN);
+    repo.write("peers.yaml", map)
+        .muster("migrate")
+        .exits(1)
+        .says("the ConfigMap `peers` names a host `train-master-…`");
+    repo.write("peers.yaml", replaced(map, "train-", "pre-train-")).muster("migrate").exits(0);
+}
+
+#[test]
 fn a_named_runtime_is_patched() {
     let repo = Repo::with_job(&plain());
     repo.muster("migrate --runtime torch").exits(2).says("there is no runtime `torch`");

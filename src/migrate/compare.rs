@@ -123,6 +123,7 @@ pub fn compare(old: Side, new: Side) -> Vec<Difference> {
         }
     }
     compare_selections(&sides, &mut found);
+    compare_hosts(&sides, &mut found);
     compare_handling(&simulations, &mut found);
     let roles = sides[0].roles().len();
     let line = |(mut difference, named): (Difference, Vec<Text>)| {
@@ -406,6 +407,34 @@ fn compare_selections([old, new]: &[Processes; 2], found: &mut Differences) {
                 object.name()
             );
             found.add(true, "labels", None, text);
+        }
+    }
+}
+
+/// The objects that name an old Pod as a host, as a ConfigMap or a dashboard's Deployment may.
+fn compare_hosts([old, new]: &[Processes; 2], found: &mut Differences) {
+    fn names(node: &Node, prefix: &str) -> bool {
+        let is_host = |word: &str| {
+            word.trim_start_matches('-').strip_prefix(prefix).is_some_and(|index| index.parse::<u32>().is_ok())
+        };
+        node.str().split(|c: char| !c.is_ascii_alphanumeric() && c != '-').any(is_host)
+            || node.items().iter().any(|item| names(item, prefix))
+            || node.entries().iter().any(|(_, value)| names(value, prefix))
+    }
+    let job = old.simulation.job;
+    for role in &job.roles {
+        let host = format!("{}-{}-", job.name, role.name.to_lowercase());
+        if new.ranges().any(|pods| pods.first.identity.hostname.as_ref().is_some_and(|own| own.starts_with(&host))) {
+            continue;
+        }
+        for object in new.simulation.inventory.repo.iter().map(|document| &document.root) {
+            let is_near =
+                [job.namespace_or_default(), ""].contains(&object.namespace()) && !object.kind().ends_with(NAMESPACED);
+            if is_near && ["spec", "data", "stringData"].into_iter().any(|key| names(&object[key], &host)) {
+                let (kind, name) = (object.kind(), object.name());
+                let text = format!("the {kind} `{name}` names a host `{host}…`, which no longer exists");
+                found.add(true, "address", None, text);
+            }
         }
     }
 }
