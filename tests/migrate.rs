@@ -103,6 +103,13 @@ fn a_program_that_reads_the_old_variables_gets_them_at_any_size() {
 }
 
 #[test]
+fn a_variable_that_changes_through_a_reference_is_listed() {
+    let env = "env: [{name: MASTER_PORT, value: '1234'}, {name: URL, value: 'x:$(MASTER_PORT)'}]";
+    let (_, run) = migrated(&replaced(&plain(), "command: [python", &format!("{env}\n              command: [python")));
+    run.says("`URL` has another value");
+}
+
+#[test]
 fn jobs_with_the_same_pods_share_a_runtime() {
     let other =
         |name: &str| TORCHRUN.replace("name: train\n", &format!("name: {name}\n")).replace("train.py", "tune.py");

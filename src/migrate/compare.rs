@@ -567,6 +567,11 @@ fn compare_env([old, new]: [&PodFacts; 2], is_same_pod: bool, found: &mut Differ
             {
                 found.add(true, "env", role, format!("`{name}` has another value"));
             }
+            Some((before, after))
+                if before != after && is_written && is_same_pod && entry["value"].str().contains("$(") =>
+            {
+                found.add(false, "env", role, format!("`{name}` has another value, from a variable that it refers to"));
+            }
             Some((before, after)) if before != after && !is_written && is_same_pod && !ADDRESSES.contains(&name) => {
                 match before.split_once(':') {
                     Some((least, most)) if name == "PET_NNODES" && least != most => {
