@@ -242,6 +242,16 @@ fn a_named_runtime_is_patched() {
 }
 
 #[test]
+fn a_job_that_a_sync_applies_before_its_runtime_is_not_written() {
+    let in_wave = |wave: &str| {
+        let annotations = format!("  annotations: {{argocd.argoproj.io/sync-wave: '{wave}'}}\n  labels:");
+        Repo::with_job(&replaced(TORCHRUN, "  labels:", &annotations)).muster("migrate --write")
+    };
+    in_wave("-1").exits(1).says("before its runtime");
+    in_wave("1").exits(0);
+}
+
+#[test]
 fn a_job_that_is_built_is_only_printed() {
     let job = replaced(TORCHRUN, "train:1", "train:${TAG}");
     let repo = Repo::with_job(&job);

@@ -47,6 +47,11 @@ pub fn convert(old: &Job, processes: &Processes, runtime: Runtime) -> Converted 
         }
     };
     join_gang(processes, &mut spec, &mut differences);
+    if runtime == Runtime::Own && is_applied_early(old) {
+        let text = "a sync wave or a hook applies the job before its runtime, so Trainer refuses it; \
+            apply the runtime first, and pass --runtime";
+        differences.push(Difference::loss("sync", text));
+    }
     let order = ["image", "command", "args", "env", "numNodes", "numProcPerNode", "resourcesPerNode"];
     trainer.entry_list().sort_by_key(|(key, _)| order.iter().position(|own| own == key));
     let policy = &old.root()["spec"]["runPolicy"];
@@ -62,6 +67,14 @@ pub fn convert(old: &Job, processes: &Processes, runtime: Runtime) -> Converted 
     let job =
         map! { "apiVersion" => API_VERSION, "kind" => "TrainJob", "metadata" => metadata(old), "spec" => job_spec };
     Converted { job, spec, differences }
+}
+
+/// Whether Argo CD or Helm applies the job before the objects that ask for no turn of their own.
+fn is_applied_early(old: &Job) -> bool {
+    let annotations = &old.root()["metadata"]["annotations"];
+    annotations["argocd.argoproj.io/sync-wave"].str().starts_with('-')
+        || annotations["argocd.argoproj.io/hook"].str().contains("PreSync")
+        || ["pre-install", "pre-upgrade"].into_iter().any(|hook| annotations["helm.sh/hook"].str().contains(hook))
 }
 
 /// A job whose Pods all run the same command becomes one replicated job.
