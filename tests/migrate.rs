@@ -260,6 +260,12 @@ fn a_job_that_is_built_is_only_printed() {
 }
 
 #[test]
+fn a_finalizer_that_is_left_out_is_listed() {
+    let (_, run) = migrated(&replaced(TORCHRUN, "  labels:", "  finalizers: [example.com/archive]\n  labels:"));
+    run.says("`finalizers` is left out");
+}
+
+#[test]
 fn a_migration_by_hand_is_compared_in_the_plan() {
     let repo = Repo::with_job(&plain());
     committed(&repo).muster("migrate --write").exits(0);

@@ -46,6 +46,12 @@ pub fn convert(old: &Job, processes: &Processes, runtime: Runtime) -> Converted 
             map! { "template" => map! { "spec" => map! { "replicatedJobs" => list![] } } }
         }
     };
+    for key in ["finalizers", "ownerReferences"] {
+        if !old.root()["metadata"][key].is_empty() {
+            let text = format!("`{key}` is left out, since what acts on it may know only the old kind");
+            differences.push(Difference { is_loss: false, topic: "metadata", text });
+        }
+    }
     join_gang(processes, &mut spec, &mut differences);
     if runtime == Runtime::Own && is_applied_early(old) {
         let text = "a sync wave or a hook applies the job before its runtime, so Trainer refuses it; \
