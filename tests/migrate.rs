@@ -283,6 +283,18 @@ fn a_migration_by_hand_is_compared_in_the_plan() {
 }
 
 #[test]
+fn the_namespace_that_an_app_gives_is_not_written() {
+    let app = "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: a, namespace: argocd}\nspec:\n  \
+        project: default\n  source: {repoURL: 'https://example.com/r.git', path: jobs}\n  \
+        destination: {server: 'https://kubernetes.default.svc', namespace: ml}\n";
+    let repo = Repo::new();
+    repo.write("app.yaml", app).write("jobs/job.yaml", replaced(TORCHRUN, "  namespace: ml\n", ""));
+    repo.muster("migrate --write").exits(0);
+    let text = repo.read("jobs/job.yaml");
+    assert!(text.contains("kind: TrainJob") && !text.contains("namespace"), "{text}");
+}
+
+#[test]
 fn every_recorded_job_migrates_or_has_its_loss_named() {
     let folder = project("fixtures/recorded/operators");
     let is_old = |name: &String| ["pytorchjob", "mpijob", "jaxjob", "xgboostjob"].iter().any(|it| name.starts_with(it));

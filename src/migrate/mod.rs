@@ -100,7 +100,13 @@ pub fn migrate<'a>(
             }
         };
         job["spec"].set("runtimeRef", yaml::map! { "kind" => runtime.kind(), "name" => runtime.name() });
-        let written = text::write(old, is_new.then_some(&runtime).into_iter().chain([&job]));
+        // An app gives its namespace to a job that names none, and another app may give the same file another.
+        let own_namespace = &old.root()["metadata"]["namespace"];
+        let mut documents: Vec<Node> = is_new.then(|| runtime.clone()).into_iter().chain([job]).collect();
+        if !own_namespace.is_written() {
+            documents.iter_mut().for_each(|root| _ = root["metadata"].remove("namespace"));
+        }
+        let written = text::write(old, documents.iter());
         let migration = Migration {
             old,
             runtime: format!("{} {}", runtime.kind(), runtime.name()),
@@ -110,7 +116,11 @@ pub fn migrate<'a>(
         };
         // What is compared is the text itself, as a later run would read it.
         let source = Source::new(old.document.source.path(), migration.text.clone());
-        let roots = yaml::parse(&source).unwrap_or_default().into_iter().map(|parsed| parsed.root);
+        let roots = yaml::parse(&source).unwrap_or_default().into_iter().map(|parsed| {
+            let mut root = parsed.root;
+            root["metadata"].set_default("namespace", own_namespace);
+            root
+        });
         drafts.push((migration, roots.map(|root| Document { source: source.clone(), root }).collect::<Vec<_>>()));
         made.extend(is_new.then_some((old, runtime)));
     }
