@@ -93,6 +93,16 @@ fn only_the_job_changes_in_its_file() {
 }
 
 #[test]
+#[ignore = "needs kustomize"]
+fn the_base_of_an_overlay_is_not_written_when_it_is_named() {
+    let repo = Repo::new();
+    repo.write("base/job.yaml", TORCHRUN).write("base/kustomization.yaml", "resources: [job.yaml]\n");
+    repo.write("prod/kustomization.yaml", "resources: [../base]\nnamePrefix: prod-\n");
+    repo.muster("migrate base/job.yaml --write").exits(0).says("Put the printed text in its place");
+    assert_eq!(repo.read("base/job.yaml"), TORCHRUN);
+}
+
+#[test]
 fn a_program_that_reads_the_old_variables_gets_them_at_any_size() {
     let (repo, _) = migrated(&plain());
     repo.edit("job.yaml", "numNodes: 2", "numNodes: 5");

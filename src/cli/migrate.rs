@@ -7,11 +7,12 @@ use super::{Exit, Outcome, invocation, output};
 use crate::base::diagnostic::{Failure, Severity};
 use crate::base::source::{Saved, decode};
 use crate::base::{files, words};
+use crate::config::SettingsFile;
 use crate::input::Files;
 use crate::job::{self, Job};
 use crate::migrate::{self, Difference, KINDS, Migration};
 use crate::pipeline::flags::Input;
-use crate::pipeline::{self, Analysis, Request, Scope};
+use crate::pipeline::{self, Analysis, Invocation, Request, Scope};
 use crate::report;
 
 #[derive(clap::Args)]
@@ -49,10 +50,19 @@ pub fn run(mut args: Args) -> Outcome {
         migrations.extend(migrate::migrate(jobs, args.runtime.as_deref(), &target.inventory, &target.settings)?);
     }
     // An overlay's patches would no longer find a job that changed its kind beneath them.
-    let built = before.targets.iter().flat_map(|target| &target.jobs).filter(|job| job.document.source.is_built());
-    let bases: HashSet<_> =
-        built.map(|job| job.document.location(&job.root()["kind"]).traced().source.path().to_owned()).collect();
-    migrations.iter_mut().filter(|it| bases.contains(it.old.document.source.path())).for_each(|it| it.range = None);
+    let mut bases = bases_of(&before);
+    if args.write && !invocation.input.paths.is_empty() {
+        // A file that is named is read without the overlays that use it.
+        let mut input = invocation.input.clone();
+        (input.paths, input.target) = (Vec::new(), None);
+        let file = SettingsFile::read(input.flags.config.config.as_deref())?;
+        let whole = Invocation::new(input, file, None);
+        if let Ok(analysis) = pipeline::run(&Request::new(&whole, Scope::Everything)) {
+            bases.extend(bases_of(&analysis));
+        }
+    }
+    let is_base = |job: &Job| bases.contains(&files::absolute(job.document.source.path()));
+    migrations.iter_mut().filter(|it| is_base(it.old)).for_each(|it| it.range = None);
     let edits = edits(&mut migrations);
     let texts: HashMap<_, _> =
         edits.iter().filter_map(|(path, [_, after])| Some((path.clone(), decode(after).ok()?))).collect();
@@ -97,6 +107,12 @@ pub fn run(mut args: Args) -> Outcome {
     output::data(&printed.map(|it| format!("---\n{}", it.text)).collect::<String>())?;
     output::stderr(&before.report.confidential.conceal(&report::migration::human(&migrations, args.write)));
     Ok(Exit::faults_if(migrations.iter().any(Migration::has_loss)))
+}
+
+/// The files from which a job is built.
+fn bases_of(analysis: &Analysis) -> HashSet<PathBuf> {
+    let built = analysis.targets.iter().flat_map(|target| &target.jobs).filter(|job| job.document.source.is_built());
+    built.map(|job| files::absolute(job.document.location(&job.root()["kind"]).traced().source.path())).collect()
 }
 
 /// The jobs to migrate, for each target. One that several targets share counts for the first.
