@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::coverage::Tally;
 use super::load::{self, File, Reading};
 use super::targets::{self, Listing, Loaded};
-use super::{Analysis, Request, TargetSpec, judge, summary};
+use super::{Analysis, AppliedBy, Request, TargetSpec, judge, summary};
 use crate::apps::App;
 use crate::base::diagnostic::Failure;
 use crate::input::discover::{Class, Entry};
@@ -29,7 +29,9 @@ impl Recollection {
         let judged = judge(&listing, request)?;
         let mut readers = HashMap::<_, Vec<_>>::new();
         for (at, target) in listing.targets.iter().enumerate().filter(|(_, target)| target.is_reported) {
-            for file in target.files.iter().filter(|file| !file.is_build) {
+            // Argo CD and Flux apply the files of a plain folder as they stand.
+            let is_app = matches!(target.spec.applied_by, AppliedBy::ArgoCd | AppliedBy::Flux);
+            for file in target.files.iter().filter(|file| !file.is_build || is_app && !file.source.is_built()) {
                 readers.entry(file.source.path().into()).or_default().push((at, file.clone()));
             }
         }

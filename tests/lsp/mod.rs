@@ -84,6 +84,19 @@ fn hover_gives_a_field_s_documentation_and_what_a_job_becomes() {
 }
 
 #[test]
+fn a_plain_file_of_an_app_is_judged_with_no_pause() {
+    let app = "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: a, namespace: argocd}\nspec:\n  \
+        project: default\n  source: {repoURL: 'https://example.com/r.git', path: jobs}\n  \
+        destination: {server: 'https://kubernetes.default.svc', namespace: team-a}\n";
+    let (repo, name) = (Repo::new(), "jobs/job.yaml");
+    let mut client = Client::start(repo.write("app.yaml", app).write(name, TRAIN), json!({}));
+    client.open(name);
+    client.shown(name, &[]);
+    client.type_in(name, &replaced(TRAIN, "replicas: 2", "replicas: 9"));
+    assert!(client.hover(name, 3, 9).contains("9 Pods, 9 GPUs"));
+}
+
+#[test]
 fn it_follows_other_files_the_snapshot_and_the_settings() {
     let repo = Repo::with_job(TRAIN);
     let mut client = Client::start(repo.write("other.yaml", named("other")), json!({}));
