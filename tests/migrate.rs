@@ -83,6 +83,14 @@ fn a_job_becomes_a_short_train_job_with_its_comments() {
 }
 
 #[test]
+fn a_fixed_world_size_is_a_loss_for_an_automatic_job() {
+    let job = replaced(&plain(), "  labels:", "  annotations: {muster/max-replicas: '7'}\n  labels:");
+    migrated(&job);
+    let job = job.replace("PyTorch", "XGBoost").replace("pytorchReplica", "xgbReplica").replace("pytorch", "xgboost");
+    Repo::with_job(&job).muster("migrate").exits(1).says("`WORLD_SIZE` now has a fixed value");
+}
+
+#[test]
 fn only_the_job_changes_in_its_file() {
     let (before, after) =
         ("# First.\r\napiVersion: v1\r\nkind: ConfigMap\r\nmetadata: {name: a}\r\n---\r\n", "\r\n# Last.\r\n");

@@ -53,6 +53,14 @@ pub fn convert(old: &Job, processes: &Processes, runtime: Runtime) -> Converted 
         }
     }
     join_gang(processes, &mut spec, &mut differences);
+    // What `variables::supply` could not derive from the count of nodes is right at one size only.
+    for name in ["WORLD_SIZE", "NUM_PROCESSES", "WORKER_ADDRS"] {
+        let is_fixed = trainer["env"].named(name).is_some_and(|entry| !entry["name"].is_written());
+        if is_fixed && old.auto_size.is_some() {
+            let text = format!("`{name}` now has a fixed value, which is wrong when the job gets another size");
+            differences.push(Difference::loss("size", text));
+        }
+    }
     if runtime == Runtime::Own && is_applied_early(old) {
         let text = "a sync wave or a hook applies the job before its runtime, so Trainer refuses it; \
             apply the runtime first, and pass --runtime";
