@@ -190,6 +190,15 @@ fn a_suspended_job_stays_so() {
 }
 
 #[test]
+fn an_object_that_refers_to_the_old_kind_is_a_loss() {
+    let scaler = "apiVersion: autoscaling/v2\nkind: HorizontalPodAutoscaler\nmetadata: {name: grow, namespace: ml}\n\
+        spec: {maxReplicas: 4, scaleTargetRef: {apiVersion: kubeflow.org/v1, kind: PyTorchJob, name: train}}\n";
+    let repo = Repo::with_job(TORCHRUN);
+    repo.write("scaler.yaml", scaler).muster("migrate").exits(1).says("`grow` refers to it as a PyTorchJob");
+    repo.write("scaler.yaml", replaced(scaler, "name: train", "name: other")).muster("migrate").exits(0);
+}
+
+#[test]
 fn a_loss_is_named_and_nothing_is_written() {
     let own_worker =
         "template: {spec: {containers: [{name: pytorch, image: example.com/train:1, command: [torchrun, train.py]}]}}";

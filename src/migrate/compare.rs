@@ -122,6 +122,7 @@ pub fn compare(old: Side, new: Side) -> Vec<Difference> {
             compare_branches(pods, &mut found);
         }
     }
+    compare_references(&sides, &mut found);
     compare_selections(&sides, &mut found);
     compare_hosts(&sides, &mut found);
     compare_handling(&simulations, &mut found);
@@ -380,6 +381,25 @@ fn compare_branches(pods: [&PodFacts; 2], found: &mut Differences) {
             Some(pods[0]),
             format!("the script goes another way, and {verb} `{}`", excerpt(line)),
         );
+    }
+}
+
+/// The objects that refer to the old job by its kind and name, as an autoscaler does.
+fn compare_references([old, new]: &[Processes; 2], found: &mut Differences) {
+    fn refers(node: &Node, job: &Job, home: &str) -> bool {
+        let namespace = node["namespace"].as_str().unwrap_or(home);
+        node["kind"].str() == job.kind.name
+            && node["name"].str() == job.name.as_str()
+            && [job.namespace_or_default(), ""].contains(&namespace)
+            || node.items().iter().any(|item| refers(item, job, home))
+            || node.entries().iter().any(|(_, value)| refers(value, job, home))
+    }
+    let job = old.simulation.job;
+    for object in new.simulation.inventory.repo.iter().map(|document| &document.root) {
+        if job.kind.name != new.simulation.job.kind.name && refers(&object["spec"], job, object.namespace()) {
+            let (kind, name) = (object.kind(), object.name());
+            found.add(true, "references", None, format!("the {kind} `{name}` refers to it as a {}", job.kind.name));
+        }
     }
 }
 
