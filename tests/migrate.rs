@@ -251,6 +251,7 @@ fn an_object_that_names_an_old_host_is_a_loss() {
         .muster("migrate")
         .exits(1)
         .says("the ConfigMap `peers` names a host `train-master-…`");
+    repo.write("peers.yaml", replaced(map, "master-0", "worker-$i")).muster("migrate").exits(1);
     repo.write("peers.yaml", replaced(map, "train-", "pre-train-")).muster("migrate").exits(0);
 }
 

@@ -435,7 +435,9 @@ fn compare_selections([old, new]: &[Processes; 2], found: &mut Differences) {
 fn compare_hosts([old, new]: &[Processes; 2], found: &mut Differences) {
     fn names(node: &Node, prefix: &str) -> bool {
         let is_host = |word: &str| {
-            word.trim_start_matches('-').strip_prefix(prefix).is_some_and(|index| index.parse::<u32>().is_ok())
+            word.trim_start_matches('-')
+                .strip_prefix(prefix)
+                .is_some_and(|index| index.bytes().all(|c| c.is_ascii_digit()))
         };
         node.str().split(|c: char| !c.is_ascii_alphanumeric() && c != '-').any(is_host)
             || node.items().iter().any(|item| names(item, prefix))
