@@ -229,6 +229,14 @@ fn a_loss_is_named_and_nothing_is_written() {
 }
 
 #[test]
+fn a_priority_that_kueue_took_from_the_policy_is_not_dropped() {
+    let job = replaced(TORCHRUN, "backoffLimit: 2", "schedulingPolicy: {priorityClass: high}");
+    Repo::with_job(&job).muster("migrate --gang kueue").exits(1).says("the priority `high`");
+    let job = replaced(&job, "nodeSelector: {pool: a100}", "priorityClassName: high");
+    Repo::with_job(&job).muster("migrate --gang kueue").exits(0);
+}
+
+#[test]
 fn a_gang_keeps_its_queue() {
     let job = replaced(
         &replaced(TORCHRUN, "backoffLimit: 2", "schedulingPolicy: {queue: a}"),

@@ -126,6 +126,7 @@ pub fn compare(old: Side, new: Side) -> Vec<Difference> {
     compare_selections(&sides, &mut found);
     compare_hosts(&sides, &mut found);
     compare_handling(&simulations, &mut found);
+    compare_priority(&sides, &mut found);
     let roles = sides[0].roles().len();
     let line = |(mut difference, named): (Difference, Vec<Text>)| {
         if !named.is_empty() && named.len() < roles {
@@ -618,6 +619,20 @@ fn compare_env([old, new]: [&PodFacts; 2], is_same_pod: bool, found: &mut Differ
     }
     if !unread.is_empty() {
         found.add(false, "env", role, format!("nothing sets {} now", words::series(unread, "or")));
+    }
+}
+
+/// Without its own label, Kueue takes a job's priority from `schedulingPolicy`, and failing that from the Pods.
+fn compare_priority([old, new]: &[Processes; 2], found: &mut Differences) {
+    let roots = [old.simulation.job.root(), new.simulation.job.root()];
+    let [class, new_class] = roots.map(|root| root["spec"]["runPolicy"]["schedulingPolicy"]["priorityClass"].str());
+    let counts = roots[0].labels()[KUEUE_QUEUE_LABEL].exists()
+        && roots.iter().all(|root| !root.labels()[KUEUE_PRIORITY_LABEL].exists());
+    let is_kept = class == new_class || new.roles().iter().any(|pod| pod.spec.0["priorityClassName"].str() == class);
+    if counts && !class.is_empty() && !is_kept {
+        let text =
+            format!("Kueue no longer gives it the priority `{class}`; set that as the Pods' `priorityClassName`");
+        found.add(true, "queue", None, text);
     }
 }
 
