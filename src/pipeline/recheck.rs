@@ -27,13 +27,17 @@ impl Recollection {
     pub fn with_run(request: &Request) -> Result<(Self, Analysis), Failure> {
         let listing = targets::resolve(request)?;
         let judged = judge(&listing, request)?;
-        let mut readers = HashMap::<_, Vec<_>>::new();
+        let mut readers = HashMap::<PathBuf, Vec<_>>::new();
         for (at, target) in listing.targets.iter().enumerate().filter(|(_, target)| target.is_reported) {
             // Argo CD and Flux apply the files of a plain folder as they stand.
             let is_app = matches!(target.spec.applied_by, AppliedBy::ArgoCd | AppliedBy::Flux);
             for file in target.files.iter().filter(|file| !file.is_build || is_app && !file.source.is_built()) {
                 readers.entry(file.source.path().into()).or_default().push((at, file.clone()));
             }
+        }
+        // What is found in an app's own file comes from its build.
+        for file in listing.apps.iter().flat_map(|app| &app.defined_in) {
+            readers.remove(file);
         }
         let targets = judged.iter().map(|it| (it.target.spec.clone(), it.target.inventory.repo.clone())).collect();
         Ok((Self { targets, _apps: listing.apps.clone(), readers }, summary::conclude(listing, judged, request)))

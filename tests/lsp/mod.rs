@@ -56,6 +56,22 @@ fn columns_are_counted_as_the_client_asks() {
 }
 
 #[test]
+#[ignore = "needs helm"]
+fn a_keystroke_in_a_release_keeps_what_its_build_has_shown() {
+    let release = "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: a, namespace: team-a}\n\
+        spec:\n  interval: 1m\n  chart: {spec: {chart: ./c, sourceRef: {kind: GitRepository, name: flux-system}}}\n  \
+        values: {count: 2}\n";
+    let repo = Repo::new();
+    repo.write("c/Chart.yaml", "apiVersion: v2\nname: c\nversion: 1.0.0\n").write("release.yaml", release);
+    repo.write("c/templates/job.yaml", replaced(TRAIN, "replicas: 2", "replicas: {{ .Values.count }}"));
+    let mut client = Client::start(&repo, json!({}));
+    client.open("release.yaml");
+    client.shown("release.yaml", &[]);
+    client.type_in("release.yaml", &format!("{release}# Typing.\n"));
+    assert!(client.hover("release.yaml", 2, 17).contains("2 Pods, 2 GPUs"));
+}
+
+#[test]
 fn a_fix_that_guesses_is_marked() {
     let repo = Repo::with_job(&replaced(TRAIN, "{nvidia.com/gpu: 1}", "{nvidia.com/gpu: 1, memory: 16GB}"));
     let mut client = Client::start(&repo, json!({}));
