@@ -1,6 +1,6 @@
 //! Judging one edited file among the objects that an earlier run has read, without reading the repo again.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -40,7 +40,19 @@ impl Recollection {
             readers.remove(file);
         }
         let targets = judged.iter().map(|it| (it.target.spec.clone(), it.target.inventory.repo.clone())).collect();
-        Ok((Self { targets, _apps: listing.apps.clone(), readers }, summary::conclude(listing, judged, request)))
+        let apps = listing.apps.clone();
+        let analysis = summary::conclude(listing, judged, request);
+        // A file with no job, such as that of a script, would lose what a job has found in it.
+        let jobs = || analysis.targets.iter().flat_map(|target| &target.jobs);
+        let names: HashSet<_> = jobs().map(|job| job.root().reference()).collect();
+        let homes: HashSet<_> = jobs().map(|job| job.document.source.path().to_owned()).collect();
+        for found in &analysis.report.diagnostics {
+            let file = found.location.source.path();
+            if found.object.as_deref().is_some_and(|object| names.contains(object)) && !homes.contains(file) {
+                readers.remove(file);
+            }
+        }
+        Ok((Self { targets, _apps: apps, readers }, analysis))
     }
 
     /// The file's own jobs and findings, without those that only other jobs can show, such as a name that is taken.

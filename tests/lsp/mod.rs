@@ -43,6 +43,23 @@ fn a_finding_follows_the_unsaved_text_and_its_fix_removes_it() {
 }
 
 #[test]
+fn a_keystroke_in_a_script_keeps_what_its_job_has_found() {
+    let script =
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: run}\ndata:\n  run.sh: torchrun --nnodes=5 train.py\n";
+    let repo = Repo::with_job(
+        "apiVersion: kubeflow.org/v1\nkind: PyTorchJob\nmetadata: {name: train}\nspec:\n  pytorchReplicaSpecs:\n    \
+        Master:\n      replicas: 1\n      template:\n        spec:\n          \
+        volumes: [{name: run, configMap: {name: run}}]\n          containers:\n          \
+        - {name: pytorch, image: 'a:1', command: [bash, /s/run.sh], volumeMounts: [{name: run, mountPath: /s}]}\n",
+    );
+    let mut client = Client::start(repo.write("script.yaml", script), json!({}));
+    client.shown("script.yaml", &["nnodes-differs-from-pods"]);
+    client.open("script.yaml");
+    client.type_in("script.yaml", &format!("{script}# Typing.\n"));
+    assert!(client.hover("script.yaml", 4, 29).starts_with("**nnodes-differs-from-pods**"));
+}
+
+#[test]
 fn columns_are_counted_as_the_client_asks() {
     let repo = Repo::with_job(&format!("{TRAIN}{NUMBER}"));
     for (asked, agreed, column) in [("utf-8", "utf-8", 31), ("utf-32", "utf-32", 27), ("other", "utf-16", 28)] {
