@@ -76,6 +76,16 @@ fn losses(run: &Run) -> Vec<&str> {
 }
 
 #[test]
+fn a_new_error_is_listed_under_the_job_that_has_it() {
+    let long = replaced(TORCHRUN, "name: train\n", &format!("name: {}\n", "a".repeat(50)));
+    let repo = Repo::with_job(&replaced(&long, "namespace: ml", "namespace: ab"));
+    repo.write("a.yaml", TORCHRUN).write("z.yaml", &long);
+    let run = repo.muster("migrate").exits(1);
+    let last = run.stderr.split("(z.yaml)").nth(1).unwrap();
+    assert!(last.contains("(invalid-job-name: "), "{run}");
+}
+
+#[test]
 fn a_job_becomes_a_short_train_job_with_its_comments() {
     let (repo, run) = migrated(TORCHRUN);
     insta::assert_snapshot!(format!("{}\n{}", repo.read("job.yaml"), run.stderr));

@@ -94,7 +94,10 @@ pub fn run(mut args: Args) -> Outcome {
     let known: HashSet<_> = errors(&before).iter().map(|found| found.key()).collect();
     for found in after.iter().flat_map(errors).filter(|found| !known.contains(&found.key())) {
         let is_about = |it: &Migration| found.object.as_ref().is_some_and(|object| object.name == it.old.name);
-        let at = migrations.iter().position(is_about).unwrap_or_default();
+        let is_in = |it: &Migration| it.old.document.source.path() == found.location.source.path();
+        let at = migrations.iter().position(|it| is_about(it) && is_in(it));
+        let at = at.or_else(|| migrations.iter().position(is_about));
+        let at = at.or_else(|| migrations.iter().position(is_in)).unwrap_or_default();
         let text = format!("{} ({}: {})", found.message, found.rule.name, found.help);
         migrations[at].differences.insert(0, Difference::loss("check", text));
     }
