@@ -317,6 +317,11 @@ fn a_migration_by_hand_is_compared_in_the_plan() {
     committed(&repo).muster("migrate --write").exits(0);
     let careful = repo.read("job.yaml");
     assert!(!repo.muster("plan --base main").exits(0).stderr.contains("migration-loses"));
+    repo.write(
+        "job.yaml",
+        replaced(&careful, "  trainer:\n", "  trainer:\n    env: [{name: NCCL_DEBUG, value: INFO}]\n"),
+    );
+    repo.muster("plan --base main").says("`NCCL_DEBUG`");
     for (from, to, loss) in [
         ("numNodes: 2", "numNodes: 1", "Pods: it had 2, and now has 1"),
         ("mountPath: /out", "mountPath: /data", "`/out` had"),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::convert::{NAMESPACED, renamed};
 use super::mpi::WITH_PRIVATE_KEY;
-use super::variables::{ADDRESSES, is_named_by, may_read};
+use super::variables::{ADDRESSES, NODE_COUNTS, SET_NAME, is_named_by, may_read};
 use crate::base::words::{self, excerpt};
 use crate::cluster::Inventory;
 use crate::config::{Backend, Emit, Settings};
@@ -615,6 +615,12 @@ fn compare_env([old, new]: [&PodFacts; 2], is_same_pod: bool, found: &mut Differ
                 }
             }
             _ => {}
+        }
+    }
+    for entry in new.container.env().items().iter().filter(|entry| entry["name"].is_written()) {
+        let name = entry["name"].str();
+        if old.env.entry(name).is_none() && name != SET_NAME && !NODE_COUNTS.contains(&name) {
+            found.add(false, "env", role, format!("`{name}` is now set"));
         }
     }
     if !unread.is_empty() {

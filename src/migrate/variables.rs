@@ -28,7 +28,7 @@ pub const ADDRESSES: [&str; 7] = [
     "WORKER_ADDRS",
 ];
 /// Through this, a host name follows the job if muster gives that a new name.
-const SET_NAME: &str = "JOBSET_NAME";
+pub const SET_NAME: &str = "JOBSET_NAME";
 /// Where Trainer puts the number of nodes, for torch and for JAX.
 pub const NODE_COUNTS: [&str; 2] = ["PET_NNODES", "JAX_NUM_PROCESSES"];
 const MOST_HOSTS: u32 = 64;
