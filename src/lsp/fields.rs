@@ -65,6 +65,9 @@ fn path_at(source: &Source, offset: usize) -> Option<(Node, Vec<Step>)> {
         false
     }
     let (place, mut path) = (source.whole().part(offset..offset), Vec::new());
-    let document = yaml::parse(source).ok()?.into_iter().find(|document| search(&document.root, place, &mut path))?;
+    // Another document of the file may be half typed.
+    let own = yaml::document_ranges(source.text()).find(|range| offset <= range.end)?;
+    let document =
+        yaml::parse_part(source, own).ok()?.into_iter().find(|document| search(&document.root, place, &mut path))?;
     Some((document.root, path))
 }

@@ -114,6 +114,8 @@ fn hover_gives_a_field_s_documentation_and_what_a_job_becomes() {
     client.type_in("job.yaml", &replaced(TRAIN, "replicas: 2", "replicas: 9"));
     assert!(client.hover("job.yaml", 3, 9).contains("never fits  9 Pods, 9 GPUs"));
     assert_eq!(client.hover("job.yaml", 900, 900), "");
+    client.type_in("job.yaml", &format!("a: 1\n---\n{TRAIN}---\nb: [\""));
+    assert_eq!(client.hover("job.yaml", 10, 8), "`replicas`: How many Pods this role has.");
 }
 
 #[test]
