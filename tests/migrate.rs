@@ -288,6 +288,12 @@ fn a_named_runtime_is_patched() {
 }
 
 #[test]
+fn an_error_that_the_old_job_had_too_is_no_loss() {
+    let (repo, _) = migrated(&replaced(TORCHRUN, "[torchrun, train.py]", "[bash, -c, torchrun train.py, a b]"));
+    repo.muster("check").exits(1).says("missplit-command");
+}
+
+#[test]
 fn a_job_that_a_sync_applies_before_its_runtime_is_not_written() {
     let in_wave = |wave: &str| {
         let annotations = format!("  annotations: {{argocd.argoproj.io/sync-wave: '{wave}'}}\n  labels:");

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::{Exit, Outcome, invocation, output};
-use crate::base::diagnostic::{Failure, Severity};
+use crate::base::diagnostic::{Diagnostic, Failure, Severity};
 use crate::base::source::{Saved, decode};
 use crate::base::{files, words};
 use crate::config::SettingsFile;
@@ -92,7 +92,13 @@ pub fn run(mut args: Args) -> Outcome {
         }
     }
     let known: HashSet<_> = errors(&before).iter().map(|found| found.key()).collect();
-    for found in after.iter().flat_map(errors).filter(|found| !known.contains(&found.key())) {
+    // A key has the object's kind and the field, and a migration changes both.
+    let said = |found: &Diagnostic| {
+        (found.object.as_ref().map(|object| (object.namespace.clone(), object.name.clone())), found.statement())
+    };
+    let carried: HashSet<_> = errors(&before).iter().map(said).collect();
+    let is_new = |found: &Diagnostic| !known.contains(&found.key()) && !carried.contains(&said(found));
+    for found in after.iter().flat_map(errors).filter(is_new) {
         let is_about = |it: &Migration| found.object.as_ref().is_some_and(|object| object.name == it.old.name);
         let is_in = |it: &Migration| it.old.document.source.path() == found.location.source.path();
         let at = migrations.iter().position(|it| is_about(it) && is_in(it));
