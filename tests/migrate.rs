@@ -154,6 +154,12 @@ fn jobs_with_the_same_pods_share_a_runtime() {
 }
 
 #[test]
+fn a_document_that_follows_three_dots_is_kept() {
+    let text = format!("{TORCHRUN}...\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\n");
+    assert_eq!(migrated(&text).0.read("job.yaml"), text);
+}
+
+#[test]
 fn a_runtime_in_another_folder_is_not_shared() {
     let (repo, _) = migrated(TORCHRUN);
     repo.write("team/tune.yaml", replaced(TORCHRUN, "name: train\n", "name: tune\n"));

@@ -51,7 +51,9 @@ pub fn write<'n>(old: &Job, documents: impl Iterator<Item = &'n Node>) -> Writte
         .collect();
     let text = format!("these have no place in the new text: {}", lost.join(", "));
     let is_own_document = yaml::headers(old_text).flatten().any(|header| header.kind == old.kind.name);
-    let is_plain = !source.is_built() && is_own_document && !old_text.starts_with(['{', '-']);
+    // After `...`, another document may begin with no `---`.
+    let is_alone = !old_text.contains("\n...");
+    let is_plain = !source.is_built() && is_own_document && is_alone && !old_text.starts_with(['{', '-']);
     Written {
         text: writer.out,
         range: is_plain.then_some(start..start + old_text.len()),
