@@ -318,6 +318,11 @@ fn a_job_that_is_built_is_only_printed() {
 }
 
 #[test]
+fn a_word_that_only_contains_an_old_host_is_no_loss() {
+    migrated(&replaced(TORCHRUN, "train.py]", "train.py, --out=/out/pretrain-worker-0, --log=train-worker-logs]"));
+}
+
+#[test]
 fn a_finalizer_that_is_left_out_is_listed() {
     let (_, run) = migrated(&replaced(TORCHRUN, "  labels:", "  finalizers: [example.com/archive]\n  labels:"));
     run.says("`finalizers` is left out");

@@ -289,9 +289,11 @@ fn compare_pods(pods: [&PodFacts; 2], jobs: [&Job; 2], found: &mut Differences) 
             container
                 .arguments()
                 .chain(container.env().items().iter().map(|it| &it["value"]))
-                .any(|it| it.is_written() && it.str().contains(&host))
+                .any(|it| it.is_written() && has_host(it.str(), &host))
         };
-        if (new.spec.all_containers().any(is_named) || new.script.holds(&host))
+        let mut words = new.script.commands.iter().flat_map(|it| it.words.iter().chain(&it.redirections));
+        let is_in_script = new.script.holds(&host) && words.any(|word| has_host(&word.text, &host));
+        if (new.spec.all_containers().any(is_named) || is_in_script)
             && !new.identity.hostname.as_ref().is_some_and(|own| own.starts_with(&host))
         {
             found.add(true, "address", role, format!("it names a host `{host}…`, which no longer exists"));
@@ -432,15 +434,17 @@ fn compare_selections([old, new]: &[Processes; 2], found: &mut Differences) {
     }
 }
 
+/// Whether a whole word is `prefix` with an index, or with none since a variable gives that.
+fn has_host(text: &str, prefix: &str) -> bool {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+    let mut indexes = words.filter_map(|word| word.trim_start_matches('-').strip_prefix(prefix));
+    indexes.any(|index| index.bytes().all(|c| c.is_ascii_digit()))
+}
+
 /// The objects that name an old Pod as a host, as a ConfigMap or a dashboard's Deployment may.
 fn compare_hosts([old, new]: &[Processes; 2], found: &mut Differences) {
     fn names(node: &Node, prefix: &str) -> bool {
-        let is_host = |word: &str| {
-            word.trim_start_matches('-')
-                .strip_prefix(prefix)
-                .is_some_and(|index| index.bytes().all(|c| c.is_ascii_digit()))
-        };
-        node.str().split(|c: char| !c.is_ascii_alphanumeric() && c != '-').any(is_host)
+        has_host(node.str(), prefix)
             || node.items().iter().any(|item| names(item, prefix))
             || node.entries().iter().any(|(_, value)| names(value, prefix))
     }
