@@ -106,6 +106,9 @@ fn reference(api_version: &str, kind: &str) -> Node {
 
 /// `pod` is the first or the last of the role's.
 pub fn pod_of_role(pod: &Node, role_pod: RolePod, job: &Job) -> Node {
+    if job.root().kind() == "CronJob" {
+        return pod_of_workload(pod, job.root());
+    }
     if role_pod.object.is_pod() { owned(pod, job) } else { pod_of_workload(pod, &role_pod.object.node) }
 }
 
