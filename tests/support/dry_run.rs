@@ -59,7 +59,8 @@ impl DryRun {
             if head.status.is_success() {
                 Ok((answer, warnings.collect()))
             } else {
-                Err(answer["message"].as_str().unwrap().into())
+                // A version that is not served gets a 404 in plain text.
+                Err(answer["message"].as_str().map_or_else(|| head.status.to_string(), String::from))
             }
         })
     }
