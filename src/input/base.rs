@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::discover::is_named_like_a_manifest;
+use super::discover::{has_manifest_extension, is_named_like_a_manifest};
 use super::git::{Git, LfsPointer, path_of};
 use super::{helm, kustomize};
 use crate::base::diagnostic::Failure;
@@ -88,6 +88,13 @@ impl Base {
         read_text(path).ok() != read_text(&self.locate(path)).ok()
     }
 
+    /// Whether a file is of a kind that is often large, and that the copy may therefore lack.
+    pub fn is_weights_or_data(path: &Path) -> bool {
+        const WEIGHTS_AND_DATA: [&str; 12] =
+            ["bin", "ckpt", "gif", "ipynb", "jpg", "mp4", "npy", "parquet", "pdf", "png", "pt", "safetensors"];
+        ends_in(path, &WEIGHTS_AND_DATA)
+    }
+
     /// Stands for paths that the base does not have.
     pub fn empty_folder(&self) -> PathBuf {
         self.files().join(".git")
@@ -111,18 +118,19 @@ impl Base {
         let linked = link_targets(&git, &entries)?;
         let is_linked = |path: &Path| path.ancestors().any(|own| linked.contains(own));
         let wanted = wanted(&entries, &|path| is_linked(path) || also(&self.work_tree.join(prefix).join(path)));
-        if git.line(["config", "--get-regexp", r"^remote\..*\.promisor$"]).is_ok() {
-            // A partial clone fetches what it lacks in one go for a pack, and file by file for a checkout.
-            let ids: String = wanted.iter().flat_map(|entry| [&entry.id, "\n"]).collect();
-            git.run(["pack-objects", "--stdout", "--window=0", "--quiet"], ids.as_bytes())?;
-        }
-        let names = wanted.iter().flat_map(|entry| [entry.path.as_os_str().as_encoded_bytes(), b"\0"]);
         git.run(["read-tree", commit], b"")?;
-        let into = format!("--prefix={}/", folder.display());
-        git.run(["checkout-index", "--force", "-z", "--stdin", &into], &names.collect::<Vec<_>>().concat())?;
-        if git_folder.join("lfs").is_dir() {
-            wanted.iter().for_each(|entry| fill_from_lfs(&folder.join(&entry.path), git_folder));
+        write_files(&git, git_folder, &wanted, &folder)?;
+        // An app may read a file of any name, such as Jsonnet, values or the text of a parameter.
+        let has_apps = wanted.iter().any(|entry| entry.mode != LINK && shows_apps(&folder.join(&entry.path)));
+        let is_for_apps = |path: &Path| has_apps && !Self::is_weights_or_data(path);
+        if has_apps {
+            let copied: HashSet<_> = wanted.iter().map(|entry| &entry.path).collect();
+            let files = entries.iter().filter(|entry| !matches!(&*entry.mode, FOLDER | SUBMODULE));
+            let rest: Vec<_> =
+                files.filter(|entry| is_for_apps(&entry.path) && !copied.contains(&entry.path)).collect();
+            write_files(&git, git_folder, &rest, &folder)?;
         }
+        let also_inside = |path: &Path| is_for_apps(path) || also(path);
 
         for chart in entries.iter().filter(|entry| entry.path.ends_with(helm::CHART_FILE)) {
             self.lend_dependencies(&prefix.join(&chart.path));
@@ -133,7 +141,7 @@ impl Base {
             // One that cannot be copied stays an empty folder, which the run reports as not checked out.
             let mut homes =
                 [git_folder.join("modules").join(path), checked_out].into_iter().filter(|home| home.exists());
-            homes.any(|home| self.copy(&home, id, &prefix.join(path), also).is_ok());
+            homes.any(|home| self.copy(&home, id, &prefix.join(path), &also_inside).is_ok());
         }
         Ok(())
     }
@@ -187,12 +195,6 @@ impl Entry {
 /// The files that a run may read. Sizes play no part, since asking for one makes a partial clone fetch the file.
 fn wanted<'a>(entries: &'a [Entry], also: &dyn Fn(&Path) -> bool) -> Vec<&'a Entry> {
     const SETTINGS: [&str; 5] = ["toml", "lock", "env", "gitignore", "gitmodules"];
-    const WEIGHTS_AND_DATA: [&str; 12] =
-        ["bin", "ckpt", "gif", "ipynb", "jpg", "mp4", "npy", "parquet", "pdf", "png", "pt", "safetensors"];
-    let ends_in = |path: &Path, endings: &[&str]| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        endings.contains(&name.rsplit('.').next().unwrap_or_default())
-    };
     let is_build_file = |path: &&Path| kustomize::is_kustomization(path) || path.ends_with(helm::CHART_FILE);
     let built: HashSet<_> =
         entries.iter().map(|entry| &*entry.path).filter(is_build_file).filter_map(Path::parent).collect();
@@ -203,9 +205,38 @@ fn wanted<'a>(entries: &'a [Entry], also: &dyn Fn(&Path) -> bool) -> Vec<&'a Ent
         _ if is_named_like_a_manifest(path) || ends_in(path, &SETTINGS) || also(path) => true,
         _ if path.ancestors().any(|folder| built.contains(folder)) => true,
         // A template may include any text.
-        _ => has_templates && !ends_in(path, &WEIGHTS_AND_DATA),
+        _ => has_templates && !Base::is_weights_or_data(path),
     };
     entries.iter().filter(is_wanted).collect()
+}
+
+fn ends_in(path: &Path, endings: &[&str]) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    endings.contains(&name.rsplit('.').next().unwrap_or_default())
+}
+
+/// Whether a file is a sign that Argo CD or Flux builds from the repo.
+fn shows_apps(file: &Path) -> bool {
+    let is_sign = |text: String| {
+        text.contains("toolkit.fluxcd.io/v") || text.contains("argoproj.io/v1alpha1") && text.contains("Application")
+    };
+    has_manifest_extension(file) && read_text(file).is_ok_and(is_sign)
+}
+
+/// Writes entries of the index into a folder.
+fn write_files(git: &Git, git_folder: &Path, entries: &[&Entry], folder: &Path) -> Result<(), String> {
+    if git.line(["config", "--get-regexp", r"^remote\..*\.promisor$"]).is_ok() {
+        // A partial clone fetches what it lacks in one go for a pack, and file by file for a checkout.
+        let ids: String = entries.iter().flat_map(|entry| [&entry.id, "\n"]).collect();
+        git.run(["pack-objects", "--stdout", "--window=0", "--quiet"], ids.as_bytes())?;
+    }
+    let names = entries.iter().flat_map(|entry| [entry.path.as_os_str().as_encoded_bytes(), b"\0"]);
+    let into = format!("--prefix={}/", folder.display());
+    git.run(["checkout-index", "--force", "-z", "--stdin", &into], &names.collect::<Vec<_>>().concat())?;
+    if git_folder.join("lfs").is_dir() {
+        entries.iter().for_each(|entry| fill_from_lfs(&folder.join(&entry.path), git_folder));
+    }
+    Ok(())
 }
 
 /// A pointer whose content was never fetched stays, and the run reports it.

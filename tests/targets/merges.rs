@@ -409,3 +409,11 @@ fn a_source_on_another_branch_does_not_hide_the_edits_to_the_next() {
     repo.remove("east/job.yaml");
     assert_eq!(changes(&repo), ["remove east"]);
 }
+
+#[test]
+fn the_base_has_what_an_app_reads_whatever_it_is_called() {
+    let repo = synced_repo();
+    commit(repo.write("east/a.jsonnet", "{}\n"));
+    repo.muster("plan --base main").says("changes no job");
+    repo.remove("east/a.jsonnet").muster("plan --base main").says("This merge edits east/a.jsonnet,");
+}
