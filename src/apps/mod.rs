@@ -201,6 +201,14 @@ impl App {
         })
     }
 
+    /// Whether a sync, automatic or by hand, is taken to delete what has left it.
+    pub fn may_prune(&self) -> bool {
+        let options = self.definition.root["spec"]["syncPolicy"]["syncOptions"].items();
+        // Whoever syncs Argo CD by hand is asked whether to prune. Flux goes by `prune` once it is resumed.
+        let is_asked = self.controller == Controller::ArgoCd && !self.is_automatic;
+        (self.prunes || is_asked) && !options.iter().any(|option| option.str() == "Prune=false")
+    }
+
     /// Whether its build has the object, with a mark that tells the controller to leave it as it is.
     pub fn skips(&self, object: &Node) -> bool {
         self.built.get().is_some_and(|built| built.skipped.contains(&objects::identity(object)))

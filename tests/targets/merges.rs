@@ -417,3 +417,32 @@ fn the_base_has_what_an_app_reads_whatever_it_is_called() {
     repo.muster("plan --base main").says("changes no job");
     repo.remove("east/a.jsonnet").muster("plan --base main").says("This merge edits east/a.jsonnet,");
 }
+
+#[test]
+fn an_app_whose_sync_options_forbid_pruning_removes_nothing() {
+    let repo = synced_repo();
+    let definition = app("east", "east", |spec| spec["syncPolicy"]["syncOptions"] = json!(["Prune=false"]));
+    commit(repo.write("apps/east.yaml", definition));
+    repo.remove("east/job.yaml");
+    assert_eq!(changes(&repo), ["orphan east"]);
+}
+
+/// A Flux Kustomization of the folder `east`.
+fn flux_app(prunes: bool, is_suspended: bool) -> String {
+    let source = json!({ "kind": "GitRepository", "name": "flux-system" });
+    let kustomization = json!({
+        "apiVersion": "kustomize.toolkit.fluxcd.io/v1",
+        "kind": "Kustomization",
+        "metadata": { "name": "east", "namespace": "flux-system" },
+        "spec": { "path": "./east", "prune": prunes, "suspend": is_suspended, "sourceRef": source },
+    });
+    format!("{kustomization:#}\n")
+}
+
+#[test]
+fn a_suspended_kustomization_that_does_not_prune_removes_nothing() {
+    let repo = synced_repo();
+    commit(repo.write("apps/east.yaml", flux_app(false, true)).write("east/other.yaml", named("other")));
+    repo.remove("east/job.yaml");
+    assert_eq!(changes(&repo), ["orphan east"]);
+}

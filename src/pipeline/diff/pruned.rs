@@ -69,11 +69,11 @@ impl<'a> Pruning<'a> {
 
 /// Whether the sync deletes what leaves a target of the base. `successor` is what the work tree has of it.
 pub fn prunes(old: &TargetSpec, successor: Option<&TargetSpec>) -> bool {
-    // Whoever syncs by hand is asked whether to prune.
-    let does_prune = |app: &App| app.prunes || !app.is_automatic;
     match (successor, old.app.as_deref()) {
-        (Some(new), _) => new.app.as_deref().is_none_or(does_prune) && !refuses_to_empty(new),
-        (None, Some(app)) => app.deletes_with_app && (app.is_generated || old.parent.as_deref().is_none_or(does_prune)),
+        (Some(new), _) => new.app.as_deref().is_none_or(App::may_prune) && !refuses_to_empty(new),
+        (None, Some(app)) => {
+            app.deletes_with_app && (app.is_generated || old.parent.as_deref().is_none_or(App::may_prune))
+        }
         (None, None) => true,
     }
 }

@@ -264,9 +264,7 @@ impl JobChange {
 /// Whether the objects of an app are deleted once its parent, as the work tree has that, no longer applies its definition.
 pub fn goes_with_definition(old: &Target, parent: &Target) -> bool {
     let (Some(app), Some(above)) = (old.app.as_deref(), parent.app.as_deref()) else { return false };
-    // Whoever syncs by hand is asked whether to prune.
-    let does_prune = above.prunes || !above.is_automatic;
-    app.deletes_with_app && does_prune && !super::rules::is_kept(&app.definition.root, parent)
+    app.deletes_with_app && above.may_prune() && !super::rules::is_kept(&app.definition.root, parent)
 }
 
 fn texts(app: &App, is_wanted: impl Fn(&Path) -> bool) -> Vec<(&Path, &str)> {
