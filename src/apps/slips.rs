@@ -44,7 +44,34 @@ pub fn first_in(definition: &Document) -> Option<BuildError> {
             Some(BuildError::unknown(definition.location(value.key_span()), cause, format!("write `{meant}`")))
         })
     });
-    misspelt.or_else(|| unquoted(definition))
+    mistyped(definition).or(misspelt).or_else(|| unquoted(definition))
+}
+
+/// A switch, a map or a list that is written as something else.
+fn mistyped(definition: &Document) -> Option<BuildError> {
+    let spec = &definition.root["spec"];
+    let (policy, automated) = (&spec["syncPolicy"], &spec["syncPolicy"]["automated"]);
+    let mut switches: Vec<&Node> = vec![&spec["prune"], &spec["suspend"], &spec["force"], &spec["wait"]];
+    switches.extend([&automated["prune"], &automated["enabled"], &automated["allowEmpty"], &automated["selfHeal"]]);
+    let mut maps: Vec<&Node> = vec![policy, automated, &spec["source"], &spec["destination"], &spec["postBuild"]];
+    let mut lists: Vec<&Node> = vec![&policy["syncOptions"], &spec["sources"], &spec["valuesFrom"]];
+    for source in spec["sources"].items().iter().chain([&spec["source"]]) {
+        let helm = &source["helm"];
+        switches.extend([&source["directory"]["recurse"], &helm["ignoreMissingValueFiles"], &helm["skipCrds"]]);
+        maps.extend([helm, &source["kustomize"], &source["directory"]]);
+        lists.extend([&helm["valueFiles"], &helm["parameters"], &helm["fileParameters"]]);
+    }
+    let switches = switches.into_iter().filter(|it| it.exists() && it.as_bool().is_none());
+    let maps = maps.into_iter().filter(|it| !it.is_empty() && !it.is_map());
+    let lists = lists.into_iter().filter(|it| !it.is_empty() && it.items().is_empty());
+    let mut wrong = switches
+        .map(|it| (it, "`true` or `false`"))
+        .chain(maps.map(|it| (it, "a map")))
+        .chain(lists.map(|it| (it, "a list")));
+    // What is still to be filled in may become anything.
+    let (field, meant) = wrong.find(|(it, _)| !it.str().contains("${") && !it.str().contains("{{"))?;
+    let cause = "this has the wrong type, so the cluster refuses the definition";
+    Some(BuildError::certain(definition.location(field), cause, format!("write {meant}")))
 }
 
 /// A name or a path that YAML reads as a number or a boolean, such as `2024` or `y`.

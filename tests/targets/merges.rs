@@ -446,3 +446,16 @@ fn a_suspended_kustomization_that_does_not_prune_removes_nothing() {
     repo.remove("east/job.yaml");
     assert_eq!(changes(&repo), ["orphan east"]);
 }
+
+#[test]
+fn a_wrong_type_in_a_definition_is_an_error_and_removes_nothing() {
+    let repo = synced_repo();
+    for definition in [
+        app("east", "east", |spec| spec["syncPolicy"]["automated"]["prune"] = 7.into()),
+        app("east", "east", |spec| spec["syncPolicy"]["automated"] = true.into()),
+        app("east", "east", |spec| spec["source"]["directory"] = json!({ "recurse": "[" })),
+    ] {
+        repo.write("apps/east.yaml", definition).muster("plan --base main").exits(1).says("has the wrong type");
+        assert_eq!(changes(&repo), NONE);
+    }
+}
