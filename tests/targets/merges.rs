@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{app, changes, commit, synced_repo, with_plugin};
-use crate::support::jobs::{gpu_node, list, named};
+use crate::support::jobs::{annotated, gpu_node, list, named};
 
 const NONE: [&str; 0] = [];
 
@@ -284,7 +284,7 @@ fn what_flux_is_told_to_leave_alone_is_not_pruned() {
     commit(repo.write("apps/east.yaml", format!("{kustomization:#}\n")));
     for mark in ["reconcile: disabled", "ssa: Ignore"] {
         let annotation = format!("kustomize.toolkit.fluxcd.io/{mark}");
-        repo.write("east/job.yaml", crate::support::jobs::annotated(&named("east"), &annotation));
+        repo.write("east/job.yaml", annotated(&named("east"), &annotation));
         assert_eq!(changes(&repo), ["orphan east"]);
     }
 }
@@ -313,7 +313,7 @@ fn a_deleted_app_spares_what_may_not_be_deleted_and_not_what_may_not_be_pruned()
     let definition = repo.read("apps/east.yaml");
     for (option, change) in [("Prune=false", "remove east"), ("Delete=false", "orphan east")] {
         let annotation = format!("argocd.argoproj.io/sync-options: {option}");
-        repo.write("east/job.yaml", crate::support::jobs::annotated(&named("east"), &annotation));
+        repo.write("east/job.yaml", annotated(&named("east"), &annotation));
         commit(repo.write("apps/east.yaml", &definition));
         repo.remove("apps/east.yaml").remove("east/job.yaml");
         assert_eq!(changes(&repo), [change]);
@@ -458,4 +458,14 @@ fn a_wrong_type_in_a_definition_is_an_error_and_removes_nothing() {
         repo.write("apps/east.yaml", definition).muster("plan --base main").exits(1).says("has the wrong type");
         assert_eq!(changes(&repo), NONE);
     }
+}
+
+#[test]
+fn an_edit_to_a_job_that_flux_only_creates_is_not_applied() {
+    let repo = synced_repo();
+    let job = annotated(&named("east"), "kustomize.toolkit.fluxcd.io/ssa: IfNotPresent");
+    commit(repo.write("apps/east.yaml", flux_app(true, false)).write("east/job.yaml", job));
+    repo.edit("east/job.yaml", "replicas: 2", "replicas: 4");
+    assert_eq!(changes(&repo), NONE);
+    repo.muster("plan --base main").says("Flux does not apply the edits");
 }

@@ -13,7 +13,7 @@ use crate::base::files::absolute;
 use crate::base::source::Location;
 use crate::deliver::hooks;
 use crate::input::Base;
-use crate::pipeline::{Building, Delivery, Target};
+use crate::pipeline::{AppliedBy, Building, Delivery, Target};
 use crate::yaml::Node;
 
 rules! {
@@ -177,6 +177,15 @@ impl Share<'_> {
                     .then(|| format!("{name} would be empty, and Argo CD prunes nothing then without `allowEmpty`.")),
             );
         }
+        for pair in &self.jobs {
+            if let [Some(old), Some(new)] = *pair
+                && is_only_created(new)
+                && old.job().root() != new.job().root()
+            {
+                let title = new.job().root().title();
+                diff.caveats.push(format!("{title} has `ssa: IfNotPresent`, so Flux does not apply the edits to it."));
+            }
+        }
         if target.delivery == Delivery::Never {
             *diff = TargetDiff {
                 jobs: std::mem::take(&mut diff.jobs),
@@ -206,6 +215,10 @@ impl Share<'_> {
             action if new.or(old).is_some_and(|version| version.target.delivery == Delivery::Never) => {
                 change.action = if matches!(action, Action::Restart | Action::Update) { Action::Edit } else { action };
                 (change.runs, change.is_restarted, change.killed_pods, change.fit) = ([false; 2], false, None, None);
+            }
+            Action::Update if new.is_some_and(is_only_created) => {
+                change.fields.clear();
+                change.keeps_running(Action::Leave);
             }
             Action::Remove if !is_pruned => change.keeps_running(Action::Orphan),
             Action::Restart if !self.prunes() => {
@@ -265,6 +278,13 @@ impl JobChange {
 pub fn goes_with_definition(old: &Target, parent: &Target) -> bool {
     let (Some(app), Some(above)) = (old.app.as_deref(), parent.app.as_deref()) else { return false };
     app.deletes_with_app && above.may_prune() && !super::rules::is_kept(&app.definition.root, parent)
+}
+
+/// Whether Flux creates the job if it is missing, and never changes it.
+fn is_only_created(new: Version) -> bool {
+    new.target.applied_by == AppliedBy::Flux
+        && new.app().is_some_and(|app| app.kind() == "Kustomization")
+        && new.job().root().annotations()["kustomize.toolkit.fluxcd.io/ssa"].str().eq_ignore_ascii_case("IfNotPresent")
 }
 
 fn texts(app: &App, is_wanted: impl Fn(&Path) -> bool) -> Vec<(&Path, &str)> {
