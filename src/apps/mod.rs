@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use self::chart::ChartPart;
+pub use self::listing::{drop_ignored, files_under};
 pub use self::search::find;
 use crate::base::source::{Located, Location, Source};
 use crate::input::helm::Capabilities;

@@ -469,3 +469,12 @@ fn an_edit_to_a_job_that_flux_only_creates_is_not_applied() {
     assert_eq!(changes(&repo), NONE);
     repo.muster("plan --base main").says("Flux does not apply the edits");
 }
+
+#[test]
+fn another_plugin_may_read_a_file_of_any_name() {
+    let repo = synced_repo();
+    repo.write("apps/east.yaml", app("east", "east", |spec| spec["source"]["plugin"] = json!({ "name": "cue" })));
+    commit(repo.write("east/main.cue", "replicas: 2\n").write(".gitignore", "*.log\n"));
+    assert!(!repo.write("east/run.log", "done\n").muster("plan --base main").stdout.contains("This merge edits"));
+    repo.write("east/main.cue", "replicas: 4\n").muster("plan --base main").says("This merge edits east/main.cue,");
+}

@@ -1,7 +1,7 @@
 //! The targets that the repo's Argo CD and Flux objects define.
 
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::base::files::{absolute, relative_to};
 use crate::base::source::Source;
 use crate::config::Settings;
 use crate::deliver::output_dir;
-use crate::input::{BuildError, Files, Selection, discover, helm};
+use crate::input::{Base, BuildError, Files, Selection, discover, helm};
 use crate::pipeline::coverage::{Gap, Tally};
 use crate::pipeline::envs::{Side, real_outputs};
 use crate::pipeline::load::{File, Reading, Signs, Texts, build_failed};
@@ -135,8 +135,15 @@ impl Resolver<'_> {
             return app.reads.clone();
         }
         let folders = app.folders.iter().filter(|folder| absolute(folder) != absolute(root));
-        let paths = folders.flat_map(|folder| discover::manifests_in(folder).unwrap_or_default());
-        paths.filter_map(|path| self.request.files.read(&path).ok()).collect()
+        let (files, mut paths) = (self.request.files, BTreeSet::new());
+        for folder in folders {
+            paths.extend(discover::manifests_in(folder).unwrap_or_default());
+            let mut all = apps::files_under(folder, true, files);
+            all.retain(|path| !Base::is_weights_or_data(path));
+            apps::drop_ignored(&mut all, folder, true, files);
+            paths.extend(all);
+        }
+        paths.iter().filter_map(|path| files.read(path).ok()).filter(|source| !source.text().is_empty()).collect()
     }
 
     fn covers_every_app(&self) -> bool {
