@@ -478,3 +478,9 @@ fn another_plugin_may_read_a_file_of_any_name() {
     assert!(!repo.write("east/run.log", "done\n").muster("plan --base main").stdout.contains("This merge edits"));
     repo.write("east/main.cue", "replicas: 4\n").muster("plan --base main").says("This merge edits east/main.cue,");
 }
+
+#[test]
+fn a_plan_for_a_target_says_that_it_leaves_out_the_rest() {
+    let repo = synced_repo();
+    repo.remove("west/job.yaml").muster("plan --base main --target east").says("This compares only the target");
+}

@@ -169,7 +169,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     caveats.extend(admission::shut_out(before, after));
     caveats.extend(self::caveats(base, before, after));
     caveats.extend(pairs::redirections(&shares));
-    caveats.extend(narrowed_caveat(after));
+    caveats.extend(narrowed_caveat(before, after));
     let (mut changes, mut objects, mut moved, mut gains_namespace) = (Vec::new(), Vec::new(), Vec::new(), false);
     let (mut diagnostics, mut holders) = (Vec::new(), Vec::new());
     let newly_broken =
@@ -323,7 +323,11 @@ fn caveats(base: &Base, before: &Analysis, after: &Analysis) -> Vec<String> {
     caveats.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
 }
 
-fn narrowed_caveat(after: &Analysis) -> Option<String> {
+fn narrowed_caveat(before: &Analysis, after: &Analysis) -> Option<String> {
+    if let Some(chosen) = after.targets.iter().chain(&before.targets).find(|target| target.is_chosen) {
+        let name = chosen.listed_name();
+        return Some(format!("This compares only the target `{name}`. The merge may change jobs elsewhere."));
+    }
     let selection = after.targets.iter().map(|target| &target.env.selection).find(|own| !own.is_of_app)?;
     let names: Vec<String> = selection.named.iter().map(|path| relative_to(Path::new("."), path)).collect();
     if names.is_empty() || names.iter().any(|name| name.is_empty()) {

@@ -206,7 +206,10 @@ fn make_names_unique(targets: &mut [Loaded]) {
 impl Listing {
     /// One side of a merge may well lack the target.
     fn narrow(&mut self, name: &str, may_lack: bool) -> Result<(), Failure> {
-        self.targets.iter_mut().for_each(|target| target.is_reported = target.spec.listed_name() == name);
+        for target in &mut self.targets {
+            target.is_reported = target.spec.listed_name() == name;
+            target.spec.is_chosen = target.is_reported;
+        }
         let chosen = self.targets.iter().find(|target| target.is_reported).map(|target| &target.spec);
         if chosen.is_none() && !may_lack {
             let known = self.targets.iter().map(|target| target.spec.listed_name());

@@ -38,6 +38,8 @@ pub struct TargetSpec {
     pub build: Building,
     /// Whether it has no object at all. The index stage finds that out.
     pub is_empty: bool,
+    /// Whether `--target` has narrowed the run to it.
+    pub is_chosen: bool,
     /// The runtimes that its env renders and that it does not read.
     pub(super) unread_runtimes: Arc<[Document]>,
 }
@@ -100,6 +102,7 @@ impl TargetSpec {
             app: None,
             parent: None,
             is_empty: false,
+            is_chosen: false,
             source: None,
             build: Building::Whole,
             unread_runtimes: Arc::default(),
