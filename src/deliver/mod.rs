@@ -94,11 +94,12 @@ fn adapt(object: &mut Node, job: &Job, naming: &Naming) {
     }
 }
 
-/// The object stays on the cluster when it leaves Git, and does not keep its app out of sync.
+/// The object stays on the cluster when it leaves Git or its app is deleted, and does not keep its app out of sync.
 fn keep_from_pruning(object: &mut Node) {
     const OPTIONS: &str = "argocd.argoproj.io/sync-options";
-    let own = object.annotations()[OPTIONS].str().split(',').filter(|it| !it.is_empty() && !it.contains("Prune="));
-    let options = own.chain(["Prune=false"]).collect::<Vec<_>>().join(",");
+    let own = object.annotations()[OPTIONS].str().split(',').filter(|it| !it.is_empty());
+    let own = own.filter(|it| !it.contains("Prune=") && !it.contains("Delete="));
+    let options = own.chain(["Prune=false", "Delete=false"]).collect::<Vec<_>>().join(",");
     object.set_annotation("kustomize.toolkit.fluxcd.io/prune", "disabled");
     object.set_annotation(OPTIONS, options);
     object.set_annotation("argocd.argoproj.io/compare-options", "IgnoreExtraneous");

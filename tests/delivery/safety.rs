@@ -174,7 +174,7 @@ fn a_claim_that_muster_makes_outlives_its_job() {
         let marks = &find(&objects, "PersistentVolumeClaim", "train-pvc-0")["metadata"]["annotations"];
         assert_eq!(
             [&marks["kustomize.toolkit.fluxcd.io/prune"], &marks["argocd.argoproj.io/sync-options"]],
-            ["disabled", "Prune=false"]
+            ["disabled", "Prune=false,Delete=false"]
         );
         let (merge, findings) = plan(committed(&repo).remove("jobs/job.yaml"));
         assert_eq!((&merge["objects"], findings), (&json!([]), vec![]));
