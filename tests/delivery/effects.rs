@@ -268,3 +268,12 @@ fn whatever_renders_other_bytes_is_mentioned() {
         }
     });
 }
+
+#[test]
+fn a_claim_that_becomes_a_hook_for_deleting_is_a_loss() {
+    let repo = repo_with_objects();
+    let hook = CLAIM.replace("team-a}", "team-a, annotations: {helm.sh/hook: pre-delete}}");
+    let (merge, findings) = plan(committed(&repo).write("data.yaml", hook));
+    assert_eq!(merge["objects"][0]["action"], "remove");
+    assert_eq!(findings, ["error prunes-data"]);
+}

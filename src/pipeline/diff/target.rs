@@ -57,6 +57,9 @@ impl<'a> Comparison<'a, '_> {
     pub fn run(&self) -> TargetDiff {
         let mut pairs = self.share.jobs.clone();
         pairs.retain(|[old, new]| new.is_some() || !old.is_some_and(|old| self.is_broken(&old.job().document)));
+        for side in pairs.iter_mut().flatten() {
+            *side = side.filter(|it| !is_left_out(it.target, it.job().root(), !it.is_job_object()));
+        }
         let never_starts = |side: &Version| {
             let ignores_hooks = side.target.applied_by != AppliedBy::Muster
                 && side.app().is_some_and(|app| app.kind() == "Kustomization");
@@ -146,7 +149,10 @@ impl<'a> Comparison<'a, '_> {
     /// `fresh` are the jobs that this merge starts or restarts.
     fn compare_objects(&self, changed_jobs: &[Pair<Version<'a>>], fresh: &BTreeSet<JobId>, diff: &mut TargetDiff) {
         let sides = [0, 1].map(|side| {
-            let written = self.share.objects.iter().filter_map(|pair| pair[side]).map(|(_, document)| document);
+            let written = self.share.objects.iter().filter_map(|pair| pair[side]);
+            let written = written
+                .filter(|(target, document)| !is_left_out(target, &document.root, false))
+                .map(|(_, document)| document);
             delivered(written, changed_jobs.iter().filter_map(|pair| pair[side]))
         });
         let mut pairs =
@@ -232,6 +238,12 @@ impl TargetDiff {
             self.moved.push(format!("{job} moves from {from}/ to {to}/"));
         }
     }
+}
+
+/// Whether the render omits the object as a hook, so that a sync prunes what it applied before.
+fn is_left_out(target: &Target, object: &Node, is_bare_pods: bool) -> bool {
+    let is_run_later = target.env.selection.is_of_app && !is_bare_pods;
+    target.delivery == Delivery::Rendered && !is_run_later && hooks::is_never_installed(object)
 }
 
 fn shown_folder(root: &Path, folder: &Path) -> String {
