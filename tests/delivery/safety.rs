@@ -416,3 +416,17 @@ fn a_plan_shows_the_count_that_a_new_autoscaler_takes_away() {
     let (merge, _) = plan(&repo);
     assert_eq!(merge["changes"][0]["fields"][0]["path"], "spec.replicas", "{merge}");
 }
+
+#[test]
+fn only_the_mark_of_flux_keeps_a_claim_of_an_output_folder() {
+    let claim = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data, annotations: {MARK}},
+        spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}";
+    for (mark, is_lost) in
+        [("argocd.argoproj.io/sync-options: Prune=false", true), ("kustomize.toolkit.fluxcd.io/prune: disabled", false)]
+    {
+        let repo = repo("auto", VOLCANO);
+        repo.edit("muster.toml", "emit =", "out = 'out'\nemit =").write("jobs/claim.yaml", claim.replace("MARK", mark));
+        let findings = plan(committed(&repo).remove("jobs/claim.yaml")).1;
+        assert_eq!(findings.iter().any(|found| found == "error prunes-data"), is_lost, "{mark}");
+    }
+}

@@ -272,7 +272,8 @@ fn check_scale_down(object: &Node, fields: &[FieldChange], findings: &mut Findin
     }
 }
 
-/// Whether the object's own marks keep it on the cluster when it leaves the target. With no app known, any mark counts.
+/// Whether the object's own marks keep it on the cluster when it leaves the target. With no app known, an
+/// output folder is taken to be for Flux, and elsewhere any mark counts.
 pub fn is_kept(object: &Node, target: &Target) -> bool {
     let (marks, flux) = (object.annotations(), "kustomize.toolkit.fluxcd.io/prune");
     let by_argo_cd = marks["argocd.argoproj.io/sync-options"].str().split(',').any(|it| it.trim() == "Prune=false");
@@ -281,6 +282,7 @@ pub fn is_kept(object: &Node, target: &Target) -> bool {
         Some("Application") => by_argo_cd,
         Some("Kustomization") => by_flux,
         Some(_) => marks["helm.sh/resource-policy"].str() == "keep",
+        None if target.settings.out.is_some() => by_flux,
         None => by_argo_cd || by_flux,
     }
 }
