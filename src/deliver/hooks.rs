@@ -5,17 +5,21 @@ use crate::job::Job;
 use crate::yaml::Node;
 
 const HELM_HOOK: &str = "helm.sh/hook";
+const ARGO_CD_HOOK: &str = "argocd.argoproj.io/hook";
 
-/// Whether Helm would create the object only to delete, roll back or test a release.
+/// Whether Helm or Argo CD would create the object only to delete, roll back or test a release, after a failed sync,
+/// or never.
 pub fn is_never_installed(object: &Node) -> bool {
     let events = object.annotations()[HELM_HOOK].str().to_lowercase();
     let is_later = |event: &str| ["-delete", "-rollback", "test"].iter().any(|word| event.contains(word));
+    let is_outside_sync = |phase: &str| matches!(phase.trim(), "Skip" | "SyncFail" | "PreDelete" | "PostDelete");
     !events.is_empty() && events.split(',').all(is_later)
+        || object.annotations()[ARGO_CD_HOOK].str().split(',').all(is_outside_sync)
 }
 
 /// Whether whoever applies the job takes it for a hook. `app` is the Application, Kustomization or HelmRelease that
 /// does, if that is known. If not, an output folder is taken to be for Flux.
 pub fn is_made_for_each_sync(job: &Job, app: Option<&Node>, settings: &Settings) -> bool {
-    let is_for_argo_cd = job.root().annotations()["argocd.argoproj.io/hook"].exists();
+    let is_for_argo_cd = job.root().annotations()[ARGO_CD_HOOK].exists();
     job.is_hook() && app.map_or(settings.out.is_none() || is_for_argo_cd, |app| app.kind() != "Kustomization")
 }

@@ -430,3 +430,13 @@ fn only_the_mark_of_flux_keeps_a_claim_of_an_output_folder() {
         assert_eq!(findings.iter().any(|found| found == "error prunes-data"), is_lost, "{mark}");
     }
 }
+
+#[test]
+fn a_hook_that_no_good_sync_runs_is_not_in_the_folder() {
+    let hook = |name: &str, phases: &str| annotated(&named(name), &format!("argocd.argoproj.io/hook: {phases}"));
+    for phases in ["PostDelete", "PreDelete", "SyncFail", "Skip", "SyncFail, PostDelete"] {
+        let repo = repo("update", &[hook("wipe", phases), hook("seed", "PostSync,SyncFail")].join("---\n"));
+        repo.muster("render --out out").exits(0);
+        assert_eq!(crate::support::files_under(&repo.path("out")), ["kustomization.yaml", "team-a/tfjob-seed.yaml"]);
+    }
+}
