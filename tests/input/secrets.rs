@@ -132,3 +132,23 @@ fn a_plan_hides_a_token_in_env_and_a_secrets_misspelt_key() {
         committed(&repo).edit("job.yaml", "reviewers1", "reviewers2").muster("plan --base main").says("HF_TOKEN");
     assert!(!plan.stdout.contains(PRIVATE), "{plan}");
 }
+
+#[test]
+fn an_excerpt_hides_a_comment_in_a_secret_a_broken_block_and_a_token_in_env() {
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n";
+    for text in [
+        format!("{TRAIN}---\n{secret}data:\n  a: no-base64! # It is {PRIVATE}.\n"),
+        format!("{TRAIN}---\n{secret}stringData:\n  a: |\n      first\n    {PRIVATE}: b\n"),
+        format!("{TRAIN}              env: [{{name: HF_TOKEN, value: {PRIVATE}, bogus: 1}}]\n"),
+    ] {
+        assert!(assert_hidden(&Repo::with_job(&text), &["check"]).contains("***"), "{text}");
+    }
+}
+
+#[test]
+fn a_plan_hides_a_token_in_a_config_map() {
+    let settings = format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: c}}\ndata: {{HF_TOKEN: {PRIVATE}1}}\n");
+    let repo = Repo::with_job(&format!("{TRAIN}---\n{settings}"));
+    committed(&repo).edit("job.yaml", "reviewers1", "reviewers2");
+    assert!(assert_hidden(&repo, &["plan", "--base=main"]).contains("HF_TOKEN"));
+}

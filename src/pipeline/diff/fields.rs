@@ -180,7 +180,8 @@ fn compare(before: &Node, after: &Node, place: Place, changes: &mut Vec<FieldCha
 fn is_secret(holder: &Node, key: &str) -> bool {
     let is_in_secret =
         holder.kind() == "Secret" && !matches!(key, "apiVersion" | "kind" | "name" | "type" | "immutable");
-    is_in_secret || key == "stringData" || key == "value" && is_named_as_secret(holder["name"].str())
+    let is_token = is_named_as_secret(key) && holder[key].as_str().is_some();
+    is_in_secret || is_token || key == "stringData" || key == "value" && is_named_as_secret(holder["name"].str())
 }
 
 fn hidden(value: &Node) -> Node {

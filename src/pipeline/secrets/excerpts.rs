@@ -58,15 +58,18 @@ impl<'a> Excerpts<'a> {
 fn mask(source: &Source, confidential: &Confidential) -> Option<Masked> {
     let text = source.text();
     let mut ranges = places::of_secrets(source);
+    ranges.extend(places::of_tokens(source));
     if !source.is_built() && holds_values(text) {
         ranges.extend(secret_words(text, confidential));
     }
-    if ranges.is_empty() {
+    // No message quotes a comment, so these are only starred.
+    let comments = places::of_comments(text);
+    if ranges.is_empty() && comments.is_empty() {
         return None;
     }
     ranges.sort_by_key(|range| range.start);
     let mut starred = text.as_bytes().to_vec();
-    for range in &ranges {
+    for range in ranges.iter().chain(&comments) {
         starred[range.clone()].iter_mut().filter(|byte| !byte.is_ascii_whitespace()).for_each(|byte| *byte = b'*');
     }
     let starred = String::from_utf8_lossy(&starred).into_owned();

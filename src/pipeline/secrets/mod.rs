@@ -160,7 +160,8 @@ impl Confidential {
                 let was_private = line.starts_with('-')
                     && !line.contains("***")
                     && key(line).is_some_and(|key| starred.contains(&key));
-                if was_private || is_token && own.ends_with(" value") {
+                let has_token_key = is_named_as_secret(own) && !matches!(value.trim(), "true" | "false");
+                if was_private || has_token_key || is_token && own.ends_with(" value") {
                     shown.extend([own, ": ***\n"]);
                 } else if let Some(lead) = lead_of(line) {
                     shown.extend(["-", lead, "***\n"]);

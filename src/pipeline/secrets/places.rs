@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::{is_named_as_secret, is_separator};
 use crate::base::source::{Source, Span};
 use crate::base::words;
 use crate::yaml::{self, Node};
@@ -79,14 +80,78 @@ fn find_secrets(node: &Node, spans: &mut Vec<Span>) {
     node.entries().iter().map(|(_, value)| value).chain(node.items()).for_each(|inner| find_secrets(inner, spans));
 }
 
-/// All that follows the first key of each line, for text whose structure cannot be trusted.
+/// All that follows the first key of each line, for text whose structure cannot be trusted. A block scalar has no
+/// keys, and where it ends is unknown, so every later line that is as deep counts whole.
 pub fn values_by_line(text: &str, document: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    let lines = text[document.clone()].split_inclusive('\n');
-    let placed = lines.scan(document.start, |start, line| Some((std::mem::replace(start, *start + line.len()), line)));
-    placed.filter(|(_, line)| !line.starts_with("---")).map(|(start, line)| {
+    let mut block_depth = usize::MAX;
+    placed_lines(text, document).filter(|(_, line)| !line.starts_with("---")).map(move |(start, line)| {
+        let depth = line.len() - line.trim_start().len();
+        let is_in_block = depth > block_depth || block_depth != usize::MAX && line.starts_with('\t');
+        if line.split_whitespace().skip(1).any(|word| word.starts_with(['|', '>'])) {
+            block_depth = block_depth.min(depth);
+        }
         let key_end = line.find(": ").or_else(|| line.trim_end().strip_suffix(':').map(str::len));
-        start + key_end.map_or(0, |end| end + 1)..start + line.len()
+        let kept = match key_end {
+            Some(end) if !is_in_block && !line[..end].trim_start_matches([' ', '-', '{']).contains([' ', '=']) => {
+                end + 1
+            }
+            _ => 0,
+        };
+        start + kept..start + line.len()
     })
+}
+
+/// Each line of a document, with where it starts in `text`.
+fn placed_lines(text: &str, document: Range<usize>) -> impl Iterator<Item = (usize, &str)> {
+    let lines = text[document.clone()].split_inclusive('\n');
+    lines.scan(document.start, |start, line| Some((std::mem::replace(start, *start + line.len()), line)))
+}
+
+/// The comments in Secrets, which often hold an old or a decoded value.
+pub fn of_comments(text: &str) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    for document in yaml::document_ranges(text).filter(|document| text[document.clone()].lines().any(names_secret)) {
+        for (start, line) in placed_lines(text, document) {
+            let mark = line.match_indices('#').find(|(at, _)| *at == 0 || line[..*at].ends_with([' ', '\t']));
+            found.extend(mark.map(|(at, _)| start + at + 1..start + line.len()));
+        }
+    }
+    found
+}
+
+/// The values of variables and keys that are called `HF_TOKEN` or the like, in any object.
+pub fn of_tokens(source: &Source) -> Vec<Range<usize>> {
+    let text = source.text();
+    let Ok(documents) = yaml::parse(source) else {
+        let (mut found, mut follows_name) = (Vec::new(), false);
+        for (start, line) in placed_lines(text, 0..text.len()) {
+            let has_name = line.contains("name") && line.split(is_separator).any(is_named_as_secret);
+            if let Some((key, value)) = line.split_once("value:").or_else(|| line.split_once(": "))
+                && (is_named_as_secret(key) || (has_name || follows_name) && line.contains("value:"))
+            {
+                found.push(start + line.len() - value.len()..start + line.len());
+            }
+            follows_name = has_name;
+        }
+        return found;
+    };
+    let mut spans = Vec::new();
+    documents.iter().for_each(|parsed| find_tokens(&parsed.root, &mut spans));
+    spans.iter().filter_map(|span| span.range_in(source.whole())).collect()
+}
+
+fn find_tokens(node: &Node, spans: &mut Vec<Span>) {
+    for (key, value) in node.entries() {
+        let is_token = is_named_as_secret(key) && value.as_str().is_some()
+            || key == "value" && is_named_as_secret(node["name"].str()) && value.scalar_text().is_some();
+        // A switch, a placeholder or a reference tells nothing, and a finding about one has to show it.
+        let is_public = value.is_empty() || value.as_bool().is_some() || value.str().starts_with(['$', '<', '{']);
+        if is_token && !is_public {
+            spans.push(value.value_span());
+        }
+        find_tokens(value, spans);
+    }
+    node.items().iter().for_each(|item| find_tokens(item, spans));
 }
 
 #[cfg(test)]
