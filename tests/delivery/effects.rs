@@ -277,3 +277,13 @@ fn a_claim_that_becomes_a_hook_for_deleting_is_a_loss() {
     assert_eq!(merge["objects"][0]["action"], "remove");
     assert_eq!(findings, ["error prunes-data"]);
 }
+
+#[test]
+fn an_immutable_secret_may_spell_its_value_another_way() {
+    for (data, expected) in [("aHVudGVyMg==", vec![]), ("aHVudGVyMw==", vec!["error edit-not-applied"])] {
+        let repo = repo_with_objects();
+        committed(repo.edit("token.yaml", "stringData", "immutable: true, stringData"));
+        repo.edit("token.yaml", "stringData: {key: hunter2}", &format!("data: {{key: {data}}}"));
+        assert_eq!(plan(&repo).1, expected);
+    }
+}

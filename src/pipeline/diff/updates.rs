@@ -1,5 +1,10 @@
 //! What the API server does when an object that is no job changes under its old name.
 
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
 use super::fields::{self, FieldChange};
 use super::kueue;
 use crate::deliver;
@@ -69,7 +74,23 @@ pub fn between(before: &Node, after: &Node) -> Vec<FieldChange> {
         let effect = if is_free { Update::Applied } else { effect(before, &field) };
         field.with_effect(effect)
     };
-    fields::between(before, after).into_iter().map(judged).collect()
+    let mut changed = fields::between(before, after);
+    if before.kind() == "Secret" && stored_data(before) == stored_data(after) {
+        changed.retain(|field| !field.is_under(&["data"]) && !field.is_under(&["stringData"]));
+    }
+    changed.into_iter().map(judged).collect()
+}
+
+/// The API server encodes a Secret's `stringData`, and writes it over `data`.
+fn stored_data(secret: &Node) -> BTreeMap<&str, String> {
+    let mut stored = BTreeMap::new();
+    for (key, value) in secret["data"].entries() {
+        stored.insert(key.as_str(), value.scalar_text().unwrap_or_default().replace(['\r', '\n'], ""));
+    }
+    for (key, value) in secret["stringData"].entries() {
+        stored.insert(key.as_str(), BASE64_STANDARD.encode(value.scalar_text().unwrap_or_default().as_str()));
+    }
+    stored
 }
 
 fn effect(object: &Node, field: &FieldChange) -> Update {
