@@ -128,7 +128,14 @@ struct Filling<'a> {
 
 impl Filling<'_> {
     fn evaluate(&self, written: &str) -> Option<String> {
-        Expression::parse(written)?.evaluate(&|name| self.values[name].as_str()).ok()
+        if let Some(expression) = Expression::parse(written) {
+            return expression.evaluate(&|name| self.values[name].as_str()).ok();
+        }
+        // What is left are the operators that only a shell has.
+        let inside = written.strip_prefix("${")?.strip_suffix('}')?;
+        let name = scan::name_at(inside)?;
+        let value = self.values[name].as_str()?;
+        Some(inside[name.len()..].strip_prefix('+').unwrap_or(value).into())
     }
 
     fn with_value(&mut self, placeholder: &Placeholder, field: Option<&Field>, written: Location) -> Option<String> {

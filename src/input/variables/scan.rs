@@ -16,7 +16,7 @@ pub enum Form<'a> {
     Bare,
     /// `${NAME}`, or with a default, `${NAME:-x}` and `${NAME:=x}`.
     Braced(Option<&'a str>),
-    /// Any other [`Expression`], such as `${NAME:0:7}`.
+    /// Any other [`Expression`], such as `${NAME:0:7}`, or a shell's `${NAME-x}`, `${NAME+x}` or `${NAME?x}`.
     Computed,
     /// `$${NAME}`, which is how Flux is told to leave `${NAME}` in place.
     Escaped,
@@ -77,6 +77,12 @@ fn read(text: &str) -> Option<(usize, &str, Form<'_>)> {
         };
         let (operator, _) = rest[name.len()..].split_once('}')?;
         let default = operator.strip_prefix(":-").or(operator.strip_prefix(":="));
+        // Flux lacks these operators of the shell. In lower case, a dash is more likely a part of the name.
+        let is_of_shell =
+            operator.starts_with(['+', '?']) || operator.starts_with('-') && !name.contains(char::is_lowercase);
+        if is_of_shell && !operator.contains("${") {
+            return Some((3 + name.len() + operator.len(), name, Form::Computed));
+        }
         // Terraform's names may have dashes and dots.
         if operator.starts_with(['-', '.']) && operator.chars().all(|c| c.is_ascii_lowercase() || "-._".contains(c)) {
             return Some((3 + name.len() + operator.len(), name, Form::Foreign));
@@ -100,4 +106,18 @@ fn read(text: &str) -> Option<(usize, &str, Form<'_>)> {
 pub fn name_at(text: &str) -> Option<&str> {
     let name = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()?;
     name.starts_with(|c: char| !c.is_ascii_digit()).then_some(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Form, placeholders};
+
+    #[test]
+    fn an_operator_that_only_a_shell_has_is_no_plain_text() {
+        for text in ["x/${A+d}/y", "x/${A-d}/y", "x/${A-1}/y", "x/${A?d}/y"] {
+            let found = placeholders(text);
+            assert!(found[0].form == Form::Computed && found[0].name == "A" && found[0].range == (2..8), "{text}");
+        }
+        assert!(placeholders("${job-name}")[0].form == Form::Foreign);
+    }
 }
