@@ -1,9 +1,12 @@
 //! `plan --gpus`: what would become of a job of some GPUs that nobody has written yet.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 
+use super::fleet::Fleet;
+use super::workload::placement;
 use super::{Candidate, Fit, Outcome, Pin, forecast};
 use crate::base::diagnostic::Failure;
 use crate::base::limits::REPLICAS_PER_JOB;
@@ -94,6 +97,9 @@ pub fn answer<'a>(
         _ => false,
     };
     ahead.retain(|job| (is_strict || job.gpus > 0) && job.priority.is_none_or(|other| other >= priority));
+    // Kueue gives out quota whatever the nodes say.
+    let stranded = if matches!(entrance, Entrance::Kueue { .. }) { HashSet::new() } else { stranded_jobs(snapshot) };
+    ahead.retain(|job| !job.is_set_aside && !stranded.contains(&(job.namespace, job.name)));
     Ok(Answer {
         namespace: job.namespace_or_default().into(),
         queue: entrance.queue().map(|(_, name)| name.into()),
@@ -104,6 +110,20 @@ pub fn answer<'a>(
         ahead,
         latest_start: latest_start.flatten(),
     })
+}
+
+/// The namespace and name of each job whose waiting Pods no node would take, however much room it had.
+fn stranded_jobs(snapshot: &Snapshot) -> HashSet<(&str, &str)> {
+    let mut fleet = Fleet::new(Cow::Borrowed(&snapshot.nodes[..]));
+    let (mut stranded, mut placeable) = (HashSet::new(), HashSet::new());
+    for pod in snapshot.pods.iter().filter(|pod| pod.node_name.is_none() && !pod.is_finished()) {
+        // An older snapshot does not show where a Pod may go.
+        let has_node = pod.placement.is_empty()
+            || !fleet.node_filter(&placement(&pod.placement, &pod.requests, false)).open.is_empty();
+        let jobs = if has_node { &mut placeable } else { &mut stranded };
+        jobs.insert((pod.namespace.as_str(), pod.job().1));
+    }
+    &stranded - &placeable
 }
 
 fn manifest(home: &str, resource: &Text, pods: u32, gpus_per_pod: u32) -> Node {

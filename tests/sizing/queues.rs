@@ -589,6 +589,31 @@ fn a_job_without_gpus_is_ahead_only_in_a_strict_queue() {
 }
 
 #[test]
+fn a_workload_in_back_off_is_not_ahead() {
+    let resting =
+        waiting("resting", 8, 0, 3).set("status conditions", [json!({ "type": "Requeued", "status": "False" })]);
+    let repo = scene(&[], &cluster(|it| it, &[&full(), &[resting, waiting("next", 8, 0, 4)]]));
+    let ahead = repo.muster("plan --gpus 8 --queue training --format json").exits(0).json()["ahead"].take();
+    assert_eq!((ahead.as_array().unwrap().len(), &ahead[0]["name"]), (1, &json!("next")));
+}
+
+/// A Pod of 8 GPUs with no owner, which the scheduler has yet to place.
+fn unplaced(name: &str) -> Value {
+    resident(name, "", template(8).set("spec schedulerName", "default-scheduler"))
+        .set("spec nodeName", Value::Null)
+        .set("spec tolerations", [json!({ "operator": "Exists" })])
+        .set("status phase", "Pending")
+}
+
+#[test]
+fn a_pod_that_no_node_would_take_is_not_ahead() {
+    let lost = unplaced("lost").set("spec nodeSelector", json!({ "pool": "gone" }));
+    let repo = scene(&[], &[gpu_node("n0", 8), lost, unplaced("next")]);
+    let ahead = repo.muster("plan --gpus 8 --format json").exits(0).json()["ahead"].take();
+    assert_eq!((ahead.as_array().unwrap().len(), &ahead[0]["name"]), (1, &json!("next")));
+}
+
+#[test]
 fn a_question_about_gpus_is_not_answered_with_slices() {
     let sliced = gpu_node("n1", 0).set("status allocatable nvidia.com/mig-1g.10gb", "56");
     let resource = |cluster: &[Value]| {

@@ -51,6 +51,9 @@ pub struct WaitingJob<'a> {
     pub waiting_seconds: Option<i64>,
     /// In the words of its queue or its scheduler.
     pub reason: Option<String>,
+    /// Whether its queue passes it over for now, as during a back-off.
+    #[serde(skip)]
+    pub is_set_aside: bool,
 }
 
 impl QuotaUse<'_> {
@@ -92,6 +95,7 @@ impl<'a> Reader<'a> {
                 gpus: self.accelerators.count(&workload.requests()),
                 waiting_seconds: self.age(workload.0["metadata"]["creationTimestamp"].as_time()),
                 reason: workload.obstacle(),
+                is_set_aside: workload.is_set_aside(),
             });
         }
         let status = |queue: QuotaHolder<'a>| {
@@ -140,6 +144,7 @@ impl<'a> Reader<'a> {
                 gpus: self.accelerators.count(&group.min_resources()).max(of_pods),
                 waiting_seconds: self.age(group.0["metadata"]["creationTimestamp"].as_time()),
                 reason: group.obstacle().map(String::from),
+                is_set_aside: false,
             });
         }
         let status = |queue: volcano::Queue<'a>| {
@@ -218,6 +223,7 @@ impl<'a> Reader<'a> {
                 gpus: 0,
                 waiting_seconds: self.age(pod.created),
                 reason: pod.message.as_deref().map(|message| super::waiting::verdict(message).into()),
+                is_set_aside: false,
             });
             job.gpus = job.gpus.saturating_add(self.accelerators.count(&pod.requests));
         }
