@@ -9,7 +9,7 @@ use super::kueue::State;
 use super::planner::{Planner, with_cluster};
 use super::standing::Standing;
 use super::verdict::Decision;
-use crate::cluster::{Inventory, Snapshot};
+use crate::cluster::{ClusterPod, Inventory, Snapshot};
 use crate::config::Settings;
 use crate::job::Job;
 
@@ -28,8 +28,12 @@ pub fn latest_start(job: &Job, cluster: (&Snapshot, &Inventory), settings: &Sett
 fn wait_for_room(planner: &mut Planner) -> Option<Timestamp> {
     planner.finish_evictions();
     let (workload, mut now, mut endings) = (planner.workloads.first()?, planner.now, deadlines(planner));
+    let snapshot = planner.snapshot;
+    let pods = &snapshot.pods;
     let standing = Standing::after_sync(workload, &[], None, planner);
     let (mut ledger, mut started) = (JobLedger::new(workload, &[], planner), HashSet::new());
+    let mut unplaced: Vec<_> = (0..pods.len()).filter(|&at| pods[at].node_name.is_none()).collect();
+    unplaced.retain(|&at| own_deadline(&pods[at]).is_some());
     loop {
         ledger.let_rivals_ahead(Some(&standing));
         let (decision, _) = ledger.judge(&standing, false);
@@ -40,9 +44,20 @@ fn wait_for_room(planner: &mut Planner) -> Option<Timestamp> {
         }
         let planner = &mut *ledger.planner;
         for &ticket in planner.lodgings.keys().filter(|&&ticket| started.insert(ticket)) {
-            let allowed = planner.budgets.kueue.tickets.all[ticket].workload.seconds_allowed();
+            let own = &planner.budgets.kueue.tickets.all[ticket];
+            let of_pods: Option<Vec<_>> = own.pods.iter().map(|&at| own_deadline(&pods[at])).collect();
+            let longest = of_pods.and_then(|seconds| seconds.into_iter().max());
+            let allowed = own.workload.seconds_allowed().into_iter().chain(longest).min();
             endings.extend(after(Some(now), allowed).map(|end| (end, Ending::Workload(ticket))));
         }
+        // The deadline of a Pod that waited runs from when it gets a node.
+        unplaced.retain(|&at| {
+            let is_seated = planner.ledger.residents.all[at].node.is_some();
+            if is_seated {
+                endings.extend(after(Some(now), own_deadline(&pods[at])).map(|end| (end, Ending::Pod(at))));
+            }
+            !is_seated
+        });
         now = now.max(endings.first()?.0);
         while let Some((_, ending)) = endings.first().copied().filter(|&(end, _)| end <= now) {
             endings.pop_first();
@@ -62,6 +77,10 @@ fn after(start: Option<Timestamp>, seconds: Option<i64>) -> Option<Timestamp> {
 }
 
 /// A Pod's own deadline counts only if it has no owner, since an owner makes a new Pod.
+fn own_deadline(pod: &ClusterPod) -> Option<i64> {
+    if pod.owner.is_some() || pod.controller.is_some() { None } else { pod.deadline.map(i64::from) }
+}
+
 fn deadlines(planner: &Planner) -> BTreeSet<(Timestamp, Ending)> {
     let (snapshot, tickets) = (planner.snapshot, &planner.budgets.kueue.tickets);
     let of_objects = snapshot.jobs.iter().filter_map(|job| {
@@ -74,7 +93,7 @@ fn deadlines(planner: &Planner) -> BTreeSet<(Timestamp, Ending)> {
         let pod = &snapshot.pods[at];
         match pod.owner.as_ref().or(pod.controller.as_ref()) {
             Some(owner) => of_objects.get(&(pod.namespace.as_str(), owner.split_once('/')?)).copied(),
-            None => after(pod.started, pod.deadline.map(i64::from)),
+            None => after(pod.started, own_deadline(pod)),
         }
     };
     let seated = (0..snapshot.pods.len()).filter(|&at| planner.ledger.residents.all[at].node.is_some());

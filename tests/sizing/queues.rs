@@ -614,6 +614,17 @@ fn a_pod_that_no_node_would_take_is_not_ahead() {
 }
 
 #[test]
+fn the_deadline_of_a_waiting_pod_runs_from_its_start() {
+    let running = resident("old", "n0", template(8)).set("status startTime", on(4));
+    let [running, next] = [running, unplaced("next")].map(|pod| pod.set("spec activeDeadlineSeconds", 86_400));
+    let repo = scene(&[], &[gpu_node("n0", 8), running, next]);
+    let saved = repo.muster("snapshot --from cluster.json -o -").exits(0).json().set("takenAt", on(4));
+    repo.write("cluster.json", saved.to_string())
+        .write("muster.toml", "snapshot = \"cluster.json\"\nallow = [\"stale-snapshot\"]\n");
+    assert_eq!(repo.muster("plan --gpus 8 --format json").exits(0).json()["latestStart"], on(6));
+}
+
+#[test]
 fn a_question_about_gpus_is_not_answered_with_slices() {
     let sliced = gpu_node("n1", 0).set("status allocatable nvidia.com/mig-1g.10gb", "56");
     let resource = |cluster: &[Value]| {
