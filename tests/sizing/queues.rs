@@ -625,6 +625,15 @@ fn the_deadline_of_a_waiting_pod_runs_from_its_start() {
 }
 
 #[test]
+fn a_long_reason_continues_two_columns_in() {
+    let refusal = json!({ "type": "QuotaReserved", "status": "False", "message": "word ".repeat(30) + "end" });
+    let line = [waiting("next", 8, 0, 3).set("status conditions", [refusal])];
+    let said = scene(&[], &cluster(|it| it, &[&line])).muster("status --queues").stdout;
+    let indents: Vec<_> = said.lines().filter_map(|line| line.find("word")).collect();
+    assert_eq!(indents, [6, 8]);
+}
+
+#[test]
 fn a_question_about_gpus_is_not_answered_with_slices() {
     let sliced = gpu_node("n1", 0).set("status allocatable nvidia.com/mig-1g.10gb", "56");
     let resource = |cluster: &[Value]| {

@@ -68,7 +68,9 @@ pub fn waiting(jobs: &[WaitingJob]) -> String {
         ]
     };
     let table = aligned("  ", &jobs.iter().enumerate().map(row).collect::<Vec<_>>());
-    let reason = |job: &WaitingJob| job.reason.as_ref().map(|reason| wrapped("      ", &printable(reason)));
+    // `wrapped` doubles the indent of later lines, which is too deep here.
+    let below = |reason: &str| wrapped("      ", &printable(reason)).replace("\n            ", "\n        ");
+    let reason = |job: &WaitingJob| job.reason.as_deref().map(below);
     table.lines().zip(jobs).map(|(line, job)| format!("{line}\n{}", reason(job).unwrap_or_default())).collect()
 }
 
