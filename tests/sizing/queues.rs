@@ -634,6 +634,16 @@ fn a_long_reason_continues_two_columns_in() {
 }
 
 #[test]
+fn an_unlisted_default_class_leaves_an_eviction_unknown() {
+    let fit = |priority: i32| {
+        let mut running = full();
+        running[1]["spec"]["priority"] = priority.into();
+        outcomes(&[job("train", 1, 8)], &cluster(|it| it, &[&running])).remove(0)
+    };
+    assert_eq!([fit(500), fit(0), fit(2_000_000_000)], ["unknown", "busy", "busy"]);
+}
+
+#[test]
 fn a_question_about_gpus_is_not_answered_with_slices() {
     let sliced = gpu_node("n1", 0).set("status allocatable nvidia.com/mig-1g.10gb", "56");
     let resource = |cluster: &[Value]| {

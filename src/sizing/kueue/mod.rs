@@ -40,6 +40,9 @@ use crate::job::KUEUE_PRIORITY_LABEL;
 use crate::k8s::quantity::Quantity;
 use crate::yaml::Node;
 
+/// Only the built-in classes are higher, and neither is a default.
+const HIGHEST_USER_PRIORITY: i32 = 1_000_000_000;
+
 /// What is known of a tree of cohorts, or of a queue that is in none.
 #[derive(Clone, Default)]
 struct Family {
@@ -65,6 +68,8 @@ pub struct Kueue<'a> {
     shapes: HashMap<(usize, usize), Rc<[QueueRequest<'a>]>>,
     /// Since when each job of the repo that is in line already has waited, by its address.
     queued_since: HashMap<usize, Timestamp>,
+    /// Whether Pods have PriorityClasses that the snapshot does not list, one of which may be the global default.
+    hides_default_class: bool,
 }
 
 impl<'a> Kueue<'a> {
@@ -93,7 +98,21 @@ impl<'a> Kueue<'a> {
             }
         }
         let (stalls, planned_stalls, shapes, queued_since) = Default::default();
-        Self { inventory, settings, cohorts, tickets, families, stalls, planned_stalls, shapes, queued_since }
+        let hides_default_class = !inventory.knows_all(Resource::PRIORITY_CLASS)
+            && inventory.default_priority_class().is_none()
+            && snapshot.pods.iter().filter_map(|pod| pod.priority).any(|it| it != 0 && it <= HIGHEST_USER_PRIORITY);
+        Self {
+            inventory,
+            settings,
+            cohorts,
+            tickets,
+            families,
+            stalls,
+            planned_stalls,
+            shapes,
+            queued_since,
+            hides_default_class,
+        }
     }
 
     /// The job's WorkloadPriorityClass decides, else its Pods' class. `None` if the snapshot does not show the value.
@@ -106,7 +125,11 @@ impl<'a> Kueue<'a> {
                 let written = workload.job.roles.iter().map(|role| &role.template["spec"]["priorityClassName"]);
                 let mut classes = [workload.job.gang().priority_class].into_iter().chain(written.cloned());
                 let class = classes.find(|class| !class.is_empty()).unwrap_or_default();
-                self.inventory.priority_of_pod(class.str())
+                if class.is_empty() && self.hides_default_class {
+                    None
+                } else {
+                    self.inventory.priority_of_pod(class.str())
+                }
             }
         }
     }
