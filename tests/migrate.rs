@@ -280,6 +280,15 @@ fn an_object_that_names_an_old_host_is_a_loss() {
 }
 
 #[test]
+fn a_variable_of_the_job_does_not_change_where_it_meets() {
+    let env = "env: [{name: JOBSET_NAME, value: q}]";
+    let (repo, _) =
+        migrated(&replaced(&plain(), "command: [python", &format!("{env}\n              command: [python")));
+    repo.muster("plan --ranks").exits(0).says("train-node-0-0.train:23456");
+    assert!(repo.read("job.yaml").contains("{name: JOBSET_NAME, value: q}"));
+}
+
+#[test]
 fn a_named_runtime_is_patched() {
     let repo = Repo::with_job(&plain());
     repo.muster("migrate --runtime torch").exits(2).says("there is no runtime `torch`");

@@ -623,7 +623,7 @@ fn compare_env([old, new]: [&PodFacts; 2], is_same_pod: bool, found: &mut Differ
     }
     for entry in new.container.env().items().iter().filter(|entry| entry["name"].is_written()) {
         let name = entry["name"].str();
-        if old.env.entry(name).is_none() && name != SET_NAME && !NODE_COUNTS.contains(&name) {
+        if old.env.entry(name).is_none() && !name.starts_with(SET_NAME) && !NODE_COUNTS.contains(&name) {
             found.add(false, "env", role, format!("`{name}` is now set"));
         }
     }

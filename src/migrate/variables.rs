@@ -60,7 +60,13 @@ pub fn may_read(pod: &PodFacts, name: &str) -> bool {
 pub fn supply(processes: &Processes, pod: &PodFacts, runtime: Runtime, container: &mut Node, trainer: &mut Node) {
     let old = processes.simulation.job;
     let field = |name: &str, path: &str| map! { "name" => name, "valueFrom" => map! { "fieldRef" => map! { "fieldPath" => path } } };
-    let host = |index: u32| format!("$({SET_NAME})-node-0-{index}.$({SET_NAME})");
+    // The job's own variable of that name would win, and send the processes to a host that does not exist.
+    let is_free =
+        |name: &String| pod.env.entry(name.as_str()).is_none() && pod.env.get(name.as_str()).known().is_none();
+    let numbered = (2..100).map(|number| format!("{SET_NAME}_{number}"));
+    let set_name = [SET_NAME.to_owned()].into_iter().chain(numbered).find(is_free);
+    let set_name = set_name.as_deref().unwrap_or(SET_NAME);
+    let host = |index: u32| format!("$({set_name})-node-0-{index}.$({set_name})");
     let (pods, own_prefix) = (old.pod_count(), format!("{}-worker-", old.name));
     let count = NODE_COUNTS[usize::from(old.kind.id == "JAXJob")];
     let (mut shared, mut own) = (Vec::new(), Vec::new());
@@ -91,8 +97,8 @@ pub fn supply(processes: &Processes, pod: &PodFacts, runtime: Runtime, container
             _ => shared.push(env_var(name, value)),
         }
     }
-    if shared.iter().chain(&own).any(|entry| entry["value"].str().contains(SET_NAME)) {
-        shared.insert(0, field(SET_NAME, "metadata.labels['jobset.sigs.k8s.io/jobset-name']"));
+    if shared.iter().chain(&own).any(|entry| entry["value"].str().contains(set_name)) {
+        shared.insert(0, field(set_name, "metadata.labels['jobset.sigs.k8s.io/jobset-name']"));
     }
     if runtime == Runtime::Named {
         own.splice(0..0, std::mem::take(&mut shared));
