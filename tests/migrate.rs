@@ -289,6 +289,19 @@ fn a_variable_of_the_job_does_not_change_where_it_meets() {
 }
 
 #[test]
+fn a_runtime_is_named_after_the_prefix_of_a_generated_name() {
+    let run = Repo::with_job(&replaced(TORCHRUN, "name: train\n", "generateName: train-\n")).muster("migrate");
+    assert!(run.stdout.contains("name: train-runtime\n") && !run.stdout.contains("xxxxx"), "{run}");
+}
+
+#[test]
+fn the_comment_that_names_the_old_schema_is_taken_out() {
+    let (repo, run) = migrated(&format!("# yaml-language-server: $schema=.schemas/pytorchjob.json\n{TORCHRUN}"));
+    run.says("these have no place in the new text: `# yaml-language-server");
+    assert_eq!(repo.read("job.yaml"), migrated(TORCHRUN).0.read("job.yaml"));
+}
+
+#[test]
 fn a_named_runtime_is_patched() {
     let repo = Repo::with_job(&plain());
     repo.muster("migrate --runtime torch").exits(2).says("there is no runtime `torch`");

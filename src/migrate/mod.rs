@@ -89,9 +89,11 @@ pub fn migrate<'a>(
             Some(found) => (found.clone(), false),
             None => {
                 let is_free = |name: &Text| existing().chain(made.iter().map(|(_, it)| it)).all(|it| it.name() != name);
-                let numbered = (2..).map(|number| text!("{}-runtime-{number}", old.name));
-                let name =
-                    [text!("{}-runtime", old.name)].into_iter().chain(numbered).find(is_free).unwrap_or_default();
+                // The name of a job with `generateName` ends in a stand-in for the random characters.
+                let given = &old.root()["metadata"];
+                let stem = given["name"].or(&given["generateName"]).str().trim_end_matches(['-', '.']);
+                let numbered = (2..).map(|number| text!("{stem}-runtime-{number}"));
+                let name = [text!("{stem}-runtime")].into_iter().chain(numbered).find(is_free).unwrap_or_default();
                 let metadata = yaml::map! { "name" => name, "namespace" => old.root()["metadata"].get("namespace") };
                 (
                     yaml::map! { "apiVersion" => API_VERSION, "kind" => NAMESPACED, "metadata" => metadata, "spec" => spec },

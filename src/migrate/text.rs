@@ -43,8 +43,21 @@ pub fn write<'n>(old: &Job, documents: impl Iterator<Item = &'n Node>) -> Writte
     }
     let comment =
         |line: &'_ str| Some(line[line.find(" #").or(line.starts_with('#').then_some(0))?..].trim().to_owned());
-    let lost: Vec<_> = old_text
-        .lines()
+    // An editor would hold the new text to the schema of the old kind.
+    let (mut first, mut next, mut schemas) = (start, start, Vec::new());
+    let is_schema =
+        |line: &str| line.contains("$schema=") && line.to_lowercase().contains(&old.kind.name.to_lowercase());
+    for line in source.text()[..start].split_inclusive('\n').rev().take_while(is_outside) {
+        next -= line.len();
+        if is_schema(line) {
+            first = next;
+            schemas.push(line);
+        }
+    }
+    let kept: String = source.text()[first..start].split_inclusive('\n').filter(|&line| !is_schema(line)).collect();
+    let lost: Vec<_> = schemas
+        .into_iter()
+        .chain(old_text.lines())
         .filter_map(comment)
         .filter(|it| !writer.out.contains(it.as_str()))
         .map(|it| format!("`{}`", words::excerpt(&it)))
@@ -55,8 +68,8 @@ pub fn write<'n>(old: &Job, documents: impl Iterator<Item = &'n Node>) -> Writte
     let is_alone = !old_text.contains("\n...");
     let is_plain = !source.is_built() && is_own_document && is_alone && !old_text.starts_with(['{', '-']);
     Written {
-        text: writer.out,
-        range: is_plain.then_some(start..start + old_text.len()),
+        text: if is_plain { kept + writer.out.as_str() } else { writer.out },
+        range: is_plain.then_some(first..start + old_text.len()),
         lost_comments: (!lost.is_empty() && is_plain).then_some(Difference { is_loss: false, topic: "comments", text }),
     }
 }
