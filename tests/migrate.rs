@@ -302,6 +302,16 @@ fn the_comment_that_names_the_old_schema_is_taken_out() {
 }
 
 #[test]
+#[ignore = "needs kustomize"]
+fn the_text_of_an_overlay_is_said_to_be_as_that_builds_it() {
+    let repo = Repo::new();
+    repo.write("base/job.yaml", TORCHRUN).write("base/kustomization.yaml", "resources: [job.yaml]\n");
+    repo.write("a/kustomization.yaml", "resources: [../base]\nnamePrefix: a-\n");
+    repo.write("b/kustomization.yaml", "resources: [../base]\nnamePrefix: b-\n");
+    repo.muster("migrate").exits(0).says("as a/kustomization.yaml builds it").says("as b/kustomization.yaml builds it");
+}
+
+#[test]
 fn a_named_runtime_is_patched() {
     let repo = Repo::with_job(&plain());
     repo.muster("migrate --runtime torch").exits(2).says("there is no runtime `torch`");

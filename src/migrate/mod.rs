@@ -109,10 +109,20 @@ pub fn migrate<'a>(
             documents.iter_mut().for_each(|root| _ = root["metadata"].remove("namespace"));
         }
         let written = text::write(old, documents.iter());
+        let (builder, place) = (&old.document.source, old.document.location(&old.root()["kind"]).traced());
+        let as_built = (builder.is_built() && builder.path() != place.source.path()).then(|| {
+            let text = format!(
+                "it is printed as {} builds it, with the names, the namespace and the values that it gets there; \
+                take those out before it goes into {}",
+                builder.name(),
+                place.source.name()
+            );
+            Difference { is_loss: false, topic: "text", text }
+        });
         let migration = Migration {
             old,
             runtime: format!("{} {}", runtime.kind(), runtime.name()),
-            differences: differences.into_iter().chain(written.lost_comments).collect(),
+            differences: differences.into_iter().chain(written.lost_comments).chain(as_built).collect(),
             text: written.text,
             range: written.range,
         };
