@@ -312,6 +312,26 @@ fn the_text_of_an_overlay_is_said_to_be_as_that_builds_it() {
 }
 
 #[test]
+fn another_job_that_names_an_old_host_is_a_loss() {
+    let other = replaced(TORCHRUN, "name: train\n", "name: tune\n");
+    let repo = Repo::with_job(TORCHRUN);
+    repo.write("tune.yaml", replaced(&other, "train.py]", "train.py, --store=train-master-0]"));
+    repo.muster("migrate train").exits(1).says("the PyTorchJob `tune` names a host `train-master-…`");
+    repo.write("tune.yaml", other).muster("migrate train").exits(0);
+}
+
+#[test]
+fn a_health_check_on_the_old_kind_is_a_loss() {
+    let app = "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\n\
+        metadata: {name: jobs, namespace: flux-system}\nspec:\n  interval: 5m\n  prune: true\n  path: ./jobs\n  \
+        sourceRef: {kind: GitRepository, name: flux-system}\n  \
+        healthChecks: [{apiVersion: kubeflow.org/v1, kind: PyTorchJob, name: train, namespace: ml}]\n";
+    let repo = Repo::new();
+    repo.write("flux.yaml", app).write("jobs/job.yaml", TORCHRUN);
+    repo.muster("migrate train").exits(1).says("the Kustomization `jobs` refers to it as a PyTorchJob");
+}
+
+#[test]
 fn a_named_runtime_is_patched() {
     let repo = Repo::with_job(&plain());
     repo.muster("migrate --runtime torch").exits(2).says("there is no runtime `torch`");

@@ -49,6 +49,7 @@ pub fn run(mut args: Args) -> Outcome {
     for (target, jobs) in before.targets.iter().zip(&chosen).filter(|(_, jobs)| !jobs.is_empty()) {
         migrations.extend(migrate::migrate(jobs, args.runtime.as_deref(), &target.inventory, &target.settings)?);
     }
+    migrations.iter_mut().for_each(|migration| add_dependents(migration, &before));
     // An overlay's patches would no longer find a job that changed its kind beneath them.
     let mut bases = bases_of(&before);
     if args.write && !invocation.input.paths.is_empty() {
@@ -116,6 +117,21 @@ pub fn run(mut args: Args) -> Outcome {
     output::data(&printed.map(|it| format!("---\n{}", it.text)).collect::<String>())?;
     output::stderr(&before.report.confidential.conceal(&report::migration::human(&migrations, args.write)));
     Ok(Exit::faults_if(migrations.iter().any(Migration::has_loss)))
+}
+
+/// The comparison sees neither other jobs, nor other targets, nor the app that syncs the job.
+fn add_dependents(migration: &mut Migration, analysis: &Analysis) {
+    let (old, mut objects) = (migration.old, Vec::new());
+    for target in &analysis.targets {
+        objects.extend(target.jobs.iter().filter(|job| job.name != old.name).map(Job::root));
+        objects.extend(target.inventory.repo.iter().map(|document| &document.root));
+        objects.extend(target.spec.app.iter().chain(&target.spec.parent).map(|app| &app.definition.root));
+    }
+    for difference in migrate::dependents(old, &objects) {
+        if !migration.differences.contains(&difference) {
+            migration.differences.insert(0, difference);
+        }
+    }
 }
 
 /// The files from which a job is built.

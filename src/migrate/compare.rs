@@ -387,8 +387,26 @@ fn compare_branches(pods: [&PodFacts; 2], found: &mut Differences) {
     }
 }
 
+/// What is lost for the `objects` that name `job` by its kind, or one of its Pods as a host.
+pub fn dependents(job: &Job, objects: &[&Node]) -> Vec<Difference> {
+    let hosts: Vec<_> = job.roles.iter().map(|role| format!("{}-{}-", job.name, role.name.to_lowercase())).collect();
+    let mut found = Differences::default();
+    for &object in objects {
+        note_reference(job, object, &mut found);
+        hosts.iter().for_each(|host| note_host(job, host, object, &mut found));
+    }
+    found.0.into_iter().map(|(difference, _)| difference).collect()
+}
+
 /// The objects that refer to the old job by its kind and name, as an autoscaler does.
 fn compare_references([old, new]: &[Processes; 2], found: &mut Differences) {
+    let job = old.simulation.job;
+    if job.kind.name != new.simulation.job.kind.name {
+        new.simulation.inventory.repo.iter().for_each(|document| note_reference(job, &document.root, found));
+    }
+}
+
+fn note_reference(job: &Job, object: &Node, found: &mut Differences) {
     fn refers(node: &Node, job: &Job, home: &str) -> bool {
         let namespace = node["namespace"].as_str().unwrap_or(home);
         node["kind"].str() == job.kind.name
@@ -397,12 +415,9 @@ fn compare_references([old, new]: &[Processes; 2], found: &mut Differences) {
             || node.items().iter().any(|item| refers(item, job, home))
             || node.entries().iter().any(|(_, value)| refers(value, job, home))
     }
-    let job = old.simulation.job;
-    for object in new.simulation.inventory.repo.iter().map(|document| &document.root) {
-        if job.kind.name != new.simulation.job.kind.name && refers(&object["spec"], job, object.namespace()) {
-            let (kind, name) = (object.kind(), object.name());
-            found.add(true, "references", None, format!("the {kind} `{name}` refers to it as a {}", job.kind.name));
-        }
+    if refers(&object["spec"], job, object.namespace()) {
+        let (kind, name) = (object.kind(), object.name());
+        found.add(true, "references", None, format!("the {kind} `{name}` refers to it as a {}", job.kind.name));
     }
 }
 
@@ -443,26 +458,27 @@ fn has_host(text: &str, prefix: &str) -> bool {
 
 /// The objects that name an old Pod as a host, as a ConfigMap or a dashboard's Deployment may.
 fn compare_hosts([old, new]: &[Processes; 2], found: &mut Differences) {
-    fn names(node: &Node, prefix: &str) -> bool {
-        has_host(node.str(), prefix)
-            || node.items().iter().any(|item| names(item, prefix))
-            || node.entries().iter().any(|(_, value)| names(value, prefix))
-    }
     let job = old.simulation.job;
     for role in &job.roles {
         let host = format!("{}-{}-", job.name, role.name.to_lowercase());
         if new.ranges().any(|pods| pods.first.identity.hostname.as_ref().is_some_and(|own| own.starts_with(&host))) {
             continue;
         }
-        for object in new.simulation.inventory.repo.iter().map(|document| &document.root) {
-            let is_near =
-                [job.namespace_or_default(), ""].contains(&object.namespace()) && !object.kind().ends_with(NAMESPACED);
-            if is_near && ["spec", "data", "stringData"].into_iter().any(|key| names(&object[key], &host)) {
-                let (kind, name) = (object.kind(), object.name());
-                let text = format!("the {kind} `{name}` names a host `{host}…`, which no longer exists");
-                found.add(true, "address", None, text);
-            }
-        }
+        new.simulation.inventory.repo.iter().for_each(|document| note_host(job, &host, &document.root, found));
+    }
+}
+
+fn note_host(job: &Job, host: &str, object: &Node, found: &mut Differences) {
+    fn names(node: &Node, prefix: &str) -> bool {
+        has_host(node.str(), prefix)
+            || node.items().iter().any(|item| names(item, prefix))
+            || node.entries().iter().any(|(_, value)| names(value, prefix))
+    }
+    let is_near =
+        [job.namespace_or_default(), ""].contains(&object.namespace()) && !object.kind().ends_with(NAMESPACED);
+    if is_near && ["spec", "data", "stringData"].into_iter().any(|key| names(&object[key], host)) {
+        let (kind, name) = (object.kind(), object.name());
+        found.add(true, "address", None, format!("the {kind} `{name}` names a host `{host}…`, which no longer exists"));
     }
 }
 

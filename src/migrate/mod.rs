@@ -8,7 +8,7 @@ mod variables;
 
 use std::ops::Range;
 
-pub use self::compare::{Difference, Side, compare};
+pub use self::compare::{Difference, Side, compare, dependents};
 use self::convert::{API_VERSION, Converted, NAMESPACED, Runtime};
 use crate::base::diagnostic::Failure;
 use crate::base::source::Source;
