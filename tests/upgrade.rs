@@ -20,7 +20,7 @@ const HARMLESS: [&str; 12] = [
     // The marks that keep a claim.
     "+annotations:",
     "+argocd.argoproj.io/compare-options: IgnoreExtraneous",
-    "+argocd.argoproj.io/sync-options: Prune=false",
+    "+argocd.argoproj.io/sync-options: Prune=false,Delete=false",
     "+kustomize.toolkit.fluxcd.io/prune: disabled",
     // What the cluster has stored anyway.
     "+completionMode: Indexed",
