@@ -296,3 +296,11 @@ fn a_script_from_a_config_map_is_judged_where_it_is_written() {
     let report = repo.muster(&format!("check --format concise {ANY_MEMORY}")).exits(1).stdout;
     assert!(report.starts_with("scripts.yaml:8:7") && report.contains("[nnodes-differs-from-pods]"), "{report}");
 }
+
+#[test]
+fn the_shell_reads_nothing_below_its_exit() {
+    assert_scripts([
+        ("torchrun a.py\nexit $?\nit's a note", QUIET),
+        ("cd /work || exit 1\necho it's late; torchrun a.py", "unclosed-quote"),
+    ]);
+}

@@ -18,6 +18,7 @@ const MOST_BRACKETS: usize = 4000;
 const DEEPEST_BLOCK: usize = 10;
 const DEEPEST_WORD: usize = 8;
 const LONGEST_TEST: usize = 200;
+const MOST_EXITS: usize = 8;
 /// The tokenizer does not stop at the end of the text if a here-document with an empty tag is open there. No
 /// script holds a NUL, so no tag matches this comment.
 const LAST_LINES: &str = "\n\n#\0";
@@ -41,7 +42,7 @@ impl Parser {
         }
         let brackets = text.bytes().filter(|byte| b"({[".contains(byte)).count();
         let is_readable = text.len() <= LONGEST_SCRIPT && brackets <= MOST_BRACKETS && !text.contains(['\r', '\0']);
-        let tree = Rc::new(if is_readable { with_stack(brackets, || parse(text)) } else { Tree::default() });
+        let tree = Rc::new(if is_readable { with_stack(brackets, || parse_to_exit(text)) } else { Tree::default() });
         self.0.borrow_mut().insert(text.into(), tree.clone());
         tree
     }
@@ -54,6 +55,29 @@ fn with_stack<T>(levels: usize, work: impl FnOnce() -> T) -> T {
 
 fn options() -> ParserOptions {
     ParserOptions { tilde_expansion_at_word_start: false, ..ParserOptions::default() }
+}
+
+/// A shell reads line by line, so it never sees what stands below an `exit` that is in no block.
+fn parse_to_exit(text: &str) -> Tree {
+    let whole = parse(text);
+    if whole.program.is_some() {
+        return whole;
+    }
+    let starts_command = |at: &usize| {
+        let before = text[..*at].trim_end_matches([' ', '\t']);
+        before.is_empty() || before.ends_with(['\n', ';'])
+    };
+    let exits = text.match_indices("exit").map(|(at, _)| at).filter(starts_command).take(MOST_EXITS);
+    let mut heads = exits.filter_map(|at| Some(parse(&text[..at + text[at..].find('\n')?])));
+    heads.find(|head| head.program.as_ref().is_some_and(has_plain_exit)).unwrap_or(whole)
+}
+
+fn has_plain_exit(program: &ast::Program) -> bool {
+    program.complete_commands.iter().flat_map(|list| &list.0).any(|item| {
+        let [ast::Command::Simple(simple)] = &item.0.first.seq[..] else { return false };
+        matches!(item.1, ast::SeparatorOperator::Sequence)
+            && simple.word_or_name.as_ref().is_some_and(|name| name.value == "exit")
+    })
 }
 
 fn parse(text: &str) -> Tree {
