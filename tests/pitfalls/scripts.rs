@@ -304,3 +304,9 @@ fn the_shell_reads_nothing_below_its_exit() {
         ("cd /work || exit 1\necho it's late; torchrun a.py", "unclosed-quote"),
     ]);
 }
+
+#[test]
+fn zsh_is_not_judged_as_bash() {
+    let job = pytorch(|role| role.container("command: [zsh, -c, '{ echo }; torchrun a.py']"));
+    assert_findings(ANY_MEMORY, [(job, QUIET)]);
+}

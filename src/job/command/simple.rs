@@ -348,6 +348,10 @@ impl<'a> Shell<'a, '_> {
             None => return false,
         };
         let Some(source) = source else { return false };
+        // Its grammar and its splitting of words are not those of bash.
+        if base_name(&interpreter) == "zsh" {
+            return false;
+        }
         options.set(texts().take(name).skip(1));
         let mut is_read = true;
         self.subshell(|shell| {
