@@ -310,3 +310,8 @@ fn zsh_is_not_judged_as_bash() {
     let job = pytorch(|role| role.container("command: [zsh, -c, '{ echo }; torchrun a.py']"));
     assert_findings(ANY_MEMORY, [(job, QUIET)]);
 }
+
+#[test]
+fn an_unset_variable_ends_only_its_subshell() {
+    assert_scripts([("set -u; (echo $1) || true; torchrun a.py", QUIET)]);
+}

@@ -178,7 +178,11 @@ impl Shell<'_, '_> {
     }
 
     fn stop_at_unset(&mut self, at: &Word, may_be_in_image: bool) {
-        if !self.state.is_conditional && !self.state.is_dead && self.state.variables.unread().is_none() {
+        if !self.state.is_conditional
+            && !self.state.is_dead
+            && !self.context.is_in_tested_subshell
+            && self.state.variables.unread().is_none()
+        {
             self.slip(if may_be_in_image { SlipKind::UnboundUnlessInImage } else { SlipKind::Unbound }, &at.written);
         }
         self.set_status(Status::Failed);

@@ -27,6 +27,8 @@ pub struct Context {
     pub is_sourced: bool,
     /// Whether the status is being tested, which turns `set -e` off.
     pub is_in_test: bool,
+    /// Whether it is in a subshell whose failure the script tests for.
+    pub is_in_tested_subshell: bool,
     pub is_in_background: bool,
     /// Whether standard output leads into a `$(…)`.
     pub is_captured: bool,
@@ -179,7 +181,10 @@ impl<'a, 's> Shell<'a, 's> {
     /// Does the work in a process of its own, of which only the status and the output come back.
     pub fn subshell(&mut self, work: impl FnOnce(&mut Self)) {
         let (before, mut outer, had_trap) = (self.state.clone(), std::mem::take(&mut self.jumps), self.has_trap);
-        self.nested(|shell| shell.catch(Jump::Exit, |shell| shell.catch(Jump::Return, work)));
+        self.nested(|shell| {
+            shell.context.is_in_tested_subshell |= shell.context.is_in_test;
+            shell.catch(Jump::Exit, |shell| shell.catch(Jump::Return, work));
+        });
         std::mem::swap(&mut self.jumps, &mut outer);
         let [_, _, broke, continued, hung] = outer;
         [broke, continued].into_iter().flatten().for_each(|state| self.state.merge(state));
