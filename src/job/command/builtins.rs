@@ -67,7 +67,11 @@ impl Shell<'_, '_> {
             "read" | "mapfile" | "readarray" | "getopts" | "printf" => self.read_into(program, operands, input),
             "let" => operands.iter().for_each(|sum| self.test_sum(&sum.text, &sum.derive(Some("")))),
             "cd" | "pushd" | "popd" => {
-                let path = operands.first().filter(|it| !it.text.starts_with('-')).and_then(|it| variables.path(it));
+                // The image may set the variable whose default names the folder.
+                let path = operands
+                    .first()
+                    .filter(|it| !it.text.starts_with('-') && it.assumes.is_none())
+                    .and_then(|it| variables.path(it));
                 variables.assign_list("PWD", vec![Word::unknown(Origin::Other).derive(path)]);
                 self.state.status = Status::Presumed;
             }

@@ -27,6 +27,8 @@ pub struct Context {
     pub is_sourced: bool,
     /// Whether the status is being tested, which turns `set -e` off.
     pub is_in_test: bool,
+    /// Whether it is in the condition of an `if` or a loop.
+    pub is_in_condition: bool,
     /// Whether it is in a subshell whose failure the script tests for.
     pub is_in_tested_subshell: bool,
     pub is_in_background: bool,
@@ -443,7 +445,7 @@ impl<'a, 's> Shell<'a, 's> {
     /// Goes on as if the list had succeeded, and gives the state in which it has failed.
     fn condition(&mut self, list: &ast::CompoundList) -> State<'a> {
         self.nested(|shell| {
-            shell.context.is_in_test = true;
+            (shell.context.is_in_test, shell.context.is_in_condition) = (true, true);
             shell.list(list);
         });
         self.check_status();

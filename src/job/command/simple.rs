@@ -397,7 +397,8 @@ impl<'a> Shell<'a, '_> {
         self.state.status_of = at..at + 1;
         if earlier.is_none() {
             let mut found = Vec::new();
-            if self.state.variables.env.container.volume_mounts().exists() {
+            let only_tries = self.context.is_in_condition && matches!(words[0].text.as_str(), "source" | ".");
+            if !only_tries && self.state.variables.env.container.volume_mounts().exists() {
                 found.extend(words.iter().chain(&redirections).enumerate().filter_map(|(position, word)| {
                     let path = word.text.split_once("=/").map_or(&*word.text, |(flag, _)| &word.text[flag.len() + 1..]);
                     let path = word.value_of(

@@ -89,7 +89,10 @@ fn report_missing(
     let runs_scripts = command::is_shell(program) || command::starts_work(program) || matches!(program, "source" | ".");
     let has_suffix = |word: &Word| word.text.ends_with(".py") || word.text.ends_with(".sh");
     let script = command.words.iter().position(has_suffix).unwrap_or(1);
-    let is_script = named.position == 0 || runs_scripts && named.position == script;
+    // What follows a module is only its arguments.
+    let runs_module = command::starts_work(program)
+        && command.words.iter().take(script).any(|word| matches!(word.text.as_str(), "-m" | "--module"));
+    let is_script = named.position == 0 || runs_scripts && !runs_module && named.position == script;
     // A relative word may be anything, such as the name of a model, a flag, or a program that `PATH` leads to.
     let is_file = is_script
         && !path.text.starts_with('-')
