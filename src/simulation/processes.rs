@@ -12,6 +12,8 @@ use crate::job::command::{Origin, Parser, Word};
 
 /// How many Pods are worked out besides the ends of each role.
 pub(super) const MOST_BETWEEN: usize = 24;
+/// How many Pods inside a range are held against its ends.
+const MOST_SAMPLES: usize = 8;
 
 pub struct Processes<'a> {
     pub simulation: &'a Simulation<'a>,
@@ -55,7 +57,13 @@ impl<'a> Processes<'a> {
             let first = if all.pods[last].ordinal == 0 { Some(last) } else { all.add(read(role, 0)) };
             let mut open = vec![(first.unwrap_or(last), last)];
             while let Some((first, last)) = open.pop() {
-                let is_regular = first == last || all.line_up(&all.pods[first], &all.pods[last]);
+                let (low, high) = (&all.pods[first], &all.pods[last]);
+                // In a role that has had to be cut, the ends of a part may line up by chance.
+                let is_part = high.ordinal - low.ordinal + 1 < role.count();
+                let is_one_object = low.ordinal / role.per_object() == high.ordinal / role.per_object();
+                let is_regular = first == last
+                    || all.line_up(low, high)
+                        && (!is_part || !is_one_object || ranks_step_evenly(low, high, |ordinal| read(role, ordinal)));
                 let halves = if is_regular {
                     None
                 } else {
@@ -151,6 +159,23 @@ impl<'a> Processes<'a> {
         };
         if destination == Destination::Itself { Destination::Pod(pod.id()) } else { destination }
     }
+}
+
+/// Whether the first few Pods between two ends have the ranks that those imply.
+fn ranks_step_evenly<'a>(
+    first: &PodFacts<'a>,
+    last: &PodFacts<'a>,
+    read: impl Fn(u32) -> Option<PodFacts<'a>>,
+) -> bool {
+    let (Some(low), Some(high)) = (rank_of(first), rank_of(last)) else { return true };
+    let step = (high - low) / i128::from(last.ordinal - first.ordinal).max(1);
+    (first.ordinal + 1..last.ordinal).take(MOST_SAMPLES).all(|ordinal| {
+        read(ordinal).is_none_or(|pod| rank_of(&pod) == Some(low + step * i128::from(ordinal - first.ordinal)))
+    })
+}
+
+fn rank_of(pod: &PodFacts) -> Option<i128> {
+    pod.joins()?.1.rank().map(i128::from)
 }
 
 /// Whether each Pod has a value of its own for the word.

@@ -246,3 +246,10 @@ fn a_process_for_each_gpu_counts_only_the_visible_ones() {
     let job = pytorch(|role| role.script("CUDA_VISIBLE_DEVICES=2,3 torchrun --nproc_per_node gpu a.py"));
     assert_eq!(rows(&job), json!([[1, 2, 0, 6], [2, 2, 2, 6]]));
 }
+
+#[test]
+fn ranks_may_come_in_any_order() {
+    let script = "R=(1 0 3 2); torchrun --nnodes 4 --nproc_per_node 2 --master_addr t-w-0-1.t --master_port 29500 \
+                  --node_rank ${R[$JOB_COMPLETION_INDEX]} a.py";
+    assert_verdicts([(job_set(1, 4, script), "")]);
+}
