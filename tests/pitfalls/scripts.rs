@@ -318,3 +318,11 @@ fn zsh_is_not_judged_as_bash() {
 fn an_unset_variable_ends_only_its_subshell() {
     assert_scripts([("set -u; (echo $1) || true; torchrun a.py", QUIET)]);
 }
+
+#[test]
+fn a_trap_may_set_a_variable() {
+    assert_scripts([
+        ("set -eu; unset OK; trap 'OK=1' USR1; sleep 9; echo $OK; torchrun a.py", QUIET),
+        ("set -e; trap 'OK=1' USR1; OK=0; sleep 9; [ $OK = 1 ]; torchrun a.py", QUIET),
+    ]);
+}

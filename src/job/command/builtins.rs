@@ -99,7 +99,7 @@ impl Shell<'_, '_> {
                     self.jump(Jump::Hang);
                 }
             }
-            "trap" => self.has_trap = true,
+            "trap" => self.trap(operands),
             "[" | "test" => {
                 self.state.status = self.test(&operands[..operands.len().saturating_sub((program == "[").into())])
             }
@@ -109,6 +109,29 @@ impl Shell<'_, '_> {
                     variables.note_unread(format!("{} {file}", program.replace('.', "source")).trim());
                 }
                 self.state.status = Status::Presumed;
+            }
+        }
+    }
+
+    /// A handler may run at any time, so what it assigns is never known again.
+    fn trap(&mut self, operands: &[Word]) {
+        self.has_trap = true;
+        let operands = &operands[usize::from(operands.first().is_some_and(|it| it.text == "--"))..];
+        let [handler, signals @ ..] = operands else { return };
+        if signals.iter().all(|signal| matches!(signal.text.as_str(), "EXIT" | "0")) {
+            return;
+        }
+        for word in handler.text.split([' ', '\t', '\n', ';', '&', '|', '(', ')']) {
+            if self.state.functions.iter().any(|function| function.name == word) {
+                self.state.variables.note_unread("trap");
+            }
+            let Some((name, _)) = word.split_once('=').or(word.split_once("++")) else { continue };
+            let name = name.trim_end_matches('+');
+            if is_name(name) {
+                self.state.variables.change(name, |variable| {
+                    variable.items = Some(vec![Word::unknown_list(Origin::Other)]);
+                    variable.is_special = true;
+                });
             }
         }
     }
