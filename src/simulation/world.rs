@@ -75,6 +75,20 @@ impl World<'_> {
             .all(|(least, most)| (least..=most).contains(&nodes))
     }
 
+    /// Whether its Pods may be several full runs that share a store, which tells them apart by their ids.
+    pub fn may_be_several_runs(&self) -> bool {
+        let nodes = self.nodes();
+        let is_a_part = |member: &Member| {
+            !member.peers.is_static()
+                && member.peers.wanted_nodes().is_some_and(|(least, most)| {
+                    least >= 2 && nodes > most && nodes.div_ceil(most.max(1)) <= nodes / least
+                })
+        };
+        let ends = self.members.iter().flat_map(|member| [member.pods.first, member.pods.last]);
+        let mut ids = ends.filter_map(|pod| Some(pod.joins()?.1.run_id.known()?.text.as_str()));
+        self.members.iter().all(is_a_part) && ids.next().is_some_and(|first| ids.any(|id| id != first))
+    }
+
     /// How many processes it has.
     pub fn size(&self) -> Option<u64> {
         let of_member = |it: &Member| it.processes()?.checked_mul(if self.is_each_alone { 1 } else { it.pods.count() });

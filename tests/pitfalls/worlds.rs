@@ -253,3 +253,10 @@ fn ranks_may_come_in_any_order() {
                   --node_rank ${R[$JOB_COMPLETION_INDEX]} a.py";
     assert_verdicts([(job_set(1, 4, script), "")]);
 }
+
+#[test]
+fn runs_with_ids_of_their_own_may_share_a_store() {
+    let script = "torchrun --nnodes 2 --nproc_per_node 2 --rdzv_backend c10d --rdzv_endpoint t-w-0-0.t \
+                  --rdzv_id g$((JOB_COMPLETION_INDEX/2)) a.py";
+    assert_verdicts([(job_set(1, 4, script), "")]);
+}

@@ -41,6 +41,7 @@ pub fn check(job: &JobFacts, is_explained: bool, findings: &mut Findings) {
     for world in &job.worlds {
         let checks: &[Check] = match world.is_each_alone {
             true => &[&check_alone],
+            false if world.may_be_several_runs() => &[&check_variables, &check_address],
             false => &[&node_count::check, &check_variables, &check_address, &check_rank, &check_agreement],
         };
         checks.iter().all(|check| {
