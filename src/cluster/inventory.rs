@@ -7,6 +7,7 @@ use super::policy::Policy;
 use super::{Resource, Snapshot};
 use crate::config::KubernetesVersion;
 use crate::k8s::document::Document;
+use crate::k8s::pod::security::LABEL_PREFIX;
 use crate::k8s::resource::{Lookup, References};
 use crate::kinds::SELECTABLE;
 use crate::yaml::{Node, Text};
@@ -55,7 +56,10 @@ impl Inventory {
             let entry = index.entry(resource).or_default().entry(key(resource, namespace, object.name())).or_default();
             // Applying an object leaves its status as it is.
             let status = entry.remove("status");
-            *entry = object.clone();
+            let before = std::mem::replace(entry, object.clone());
+            if resource == Resource::NAMESPACE {
+                keep_pod_security(&before, entry);
+            }
             entry.set_default("status", status);
         }
         for (resource, object) in pruned.iter().filter_map(|object| Some((Resource::of(object)?, object))) {
@@ -143,6 +147,15 @@ impl Inventory {
     /// The version to judge Pods by, unless one is `chosen`.
     pub fn version(&self, chosen: Option<KubernetesVersion>) -> KubernetesVersion {
         chosen.or_else(|| self.snapshot.as_ref()?.version).unwrap_or_default()
+    }
+}
+
+/// An apply keeps the labels that someone else has set.
+fn keep_pod_security(before: &Node, namespace: &mut Node) {
+    for (label, value) in before.labels().entries() {
+        if label.starts_with(LABEL_PREFIX) && !namespace.labels()[label.as_str()].exists() {
+            namespace["metadata"]["labels"].set_entry(label, value);
+        }
     }
 }
 

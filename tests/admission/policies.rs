@@ -467,3 +467,13 @@ fn a_field_that_the_request_or_the_namespace_lacks_is_refused() {
     verdict("has(namespaceObject.metadata.label)").exits(1).says("did you mean `labels`?");
     verdict("request.userInfo.username == 'a' && [object].all(request, has(request.data))").exits(0);
 }
+
+#[test]
+fn a_namespace_keeps_the_snapshots_level_unless_the_repo_sets_one() {
+    let level = |level: &str| json!({ "pod-security.kubernetes.io/enforce": level });
+    let cluster = Repo::new();
+    cluster.write("dump.json", list([gpu_node("a", 8), namespace("team-a", level("restricted"))]));
+    let flags = format!("--snapshot {}", cluster.path("dump.json").display());
+    check(&under([namespace("team-a", json!({}))]), &flags).exits(1).says("error[pod-security]");
+    check(&under([namespace("team-a", level("baseline"))]), &flags).exits(0);
+}
