@@ -477,3 +477,22 @@ fn a_namespace_keeps_the_snapshots_level_unless_the_repo_sets_one() {
     check(&under([namespace("team-a", json!({}))]), &flags).exits(1).says("error[pod-security]");
     check(&under([namespace("team-a", level("baseline"))]), &flags).exits(0);
 }
+
+#[test]
+fn a_quota_counts_the_objects_beside_the_jobs_and_what_kubernetes_makes() {
+    let object = |version: &str, kind: &str, spec: Value| json!({ "apiVersion": version, "kind": kind, "metadata": { "name": "a", "namespace": "team-b" }, "spec": spec });
+    let service = object("v1", "Service", json!({ "type": "LoadBalancer", "ports": [{ "port": 80 }] }));
+    let claim = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Gi" } } });
+    let pod = json!({ "restartPolicy": "Never", "containers": [{ "name": "a", "image": "a" }] });
+    let cron = json!({ "schedule": "@daily", "jobTemplate": { "spec": { "template": { "spec": pod } } } });
+    for (key, counted) in [
+        ("services.loadbalancers", service.clone()),
+        ("services.nodeports", service),
+        ("persistentvolumeclaims", object("v1", "PersistentVolumeClaim", claim)),
+        ("count/jobs.batch", object("batch/v1", "CronJob", cron)),
+    ] {
+        let quota = |most: u32| object("v1", "ResourceQuota", json!({ "hard": { key: most } }));
+        check(&under([quota(1), counted.clone()]), "").exits(0);
+        check(&under([quota(0), counted]), "").exits(1).says(&format!("allows 0 `{key}`"));
+    }
+}

@@ -118,6 +118,7 @@ impl<'a> Admission<'a> {
 
     fn check_offspring(self, object: &Node, namespace: &str, findings: &mut Findings) {
         for made in requests::offspring(object) {
+            quota::check_object(self, &made, namespace, findings);
             self.check_one(&made, || made.clone(), namespace, findings);
         }
     }
@@ -149,6 +150,7 @@ impl<'a> Admission<'a> {
             }
             _ => {}
         }
+        quota::check_object(self, object, namespace, findings);
         self.check_one(object, || object.clone(), namespace, findings);
         self.check_offspring(object, namespace, findings);
         let Some(template) = pod_of(object).filter(|_| is_built_in) else { return };

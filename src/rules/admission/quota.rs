@@ -9,7 +9,7 @@ use crate::base::diagnostic::{Diagnostic, Findings, Severity, rules};
 use crate::base::source::{Located, Span};
 use crate::base::words;
 use crate::cluster::quota::{Measure, ResourceQuota};
-use crate::cluster::{Inventory, Resource, admission};
+use crate::cluster::{Inventory, Resource, admission, scope};
 use crate::config::Emit;
 use crate::job::{Job, Object};
 use crate::k8s::pod;
@@ -130,6 +130,43 @@ pub fn check_counts(admission: Admission, subject: &Subject, findings: &mut Find
                 findings.report(&OVER_QUOTA, Span::NONE, message, "ask for less, or have the quota raised");
             }
         }
+    }
+}
+
+/// Holds one object, written beside the jobs or made by Kubernetes, against the quotas on numbers.
+pub fn check_object(admission: Admission, object: &Node, namespace: &str, findings: &mut Findings) {
+    for quota in admission.inventory.quotas(namespace).filter(|quota| !quota.is_scoped()) {
+        let declared = admission.schemas.declares_cluster_wide(object);
+        // A quota does not yet hold when it is itself created.
+        if declared.unwrap_or_else(|| scope::is_cluster_wide(object)) || object.kind() == "ResourceQuota" {
+            return;
+        }
+        let name = [plural(object, admission.schemas).as_str(), object.group()].join(".");
+        for (key, hard) in quota.hard() {
+            let count = count_under(key, name.trim_end_matches('.'), &object["spec"]);
+            if count > 0 && Quantity::whole(count) > hard {
+                let (quota, kind) = (quota.name(), words::excerpt(object.kind()));
+                let message = format!("ResourceQuota `{quota}` allows {hard} `{key}`, so the {kind} is refused");
+                findings.report(&OVER_QUOTA, &object["kind"], message, "ask for less, or have the quota raised");
+            }
+        }
+    }
+}
+
+/// What one object of a resource, such as `jobs.batch`, counts under a key of a quota.
+fn count_under(key: &str, resource: &str, spec: &Node) -> i64 {
+    match (resource, key, spec["type"].str()) {
+        ("services", "services.loadbalancers", "LoadBalancer") => 1,
+        ("services", "services.nodeports", kind @ ("NodePort" | "LoadBalancer")) => {
+            let allocates = kind == "NodePort" || spec["allocateLoadBalancerNodePorts"].as_bool() != Some(false);
+            let has_node_port = |port: &Node| allocates || port["nodePort"].as_int().is_some_and(|own| own != 0);
+            spec["ports"].items().iter().map(|port| i64::from(has_node_port(port))).sum()
+        }
+        ("persistentvolumeclaims", _, _) if key.contains(".storageclass.") => {
+            let class = key.strip_suffix(".storageclass.storage.k8s.io/persistentvolumeclaims");
+            i64::from(class == Some(spec["storageClassName"].str()))
+        }
+        _ => i64::from(key.trim_start_matches("count/") == resource),
     }
 }
 
