@@ -496,3 +496,20 @@ fn a_quota_counts_the_objects_beside_the_jobs_and_what_kubernetes_makes() {
         check(&under([quota(0), counted]), "").exits(1).says(&format!("allows 0 `{key}`"));
     }
 }
+
+#[test]
+fn params_that_a_selector_finds_in_the_repo_may_not_be_all() {
+    let cluster = Repo::new();
+    cluster.write("dump.json", list([gpu_node("a", 8)]));
+    let verdict = |expression: &str| {
+        let metadata = json!({ "name": "a", "namespace": "team-a", "labels": { "a": "b" } });
+        let params = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata });
+        let mut rule = demanding(expression);
+        rule["spec"]["paramKind"] = json!({ "apiVersion": "v1", "kind": "ConfigMap" });
+        let reference = json!({ "selector": { "matchLabels": { "a": "b" } }, "parameterNotFoundAction": "Deny" });
+        let repo = under([rule, binding("rule", json!({ "paramRef": reference })), params]);
+        check(&repo, &format!("--snapshot {}", cluster.path("dump.json").display()))
+    };
+    verdict("true").exits(0).says("which the snapshot does not show");
+    verdict("false").exits(1).says("denies the Pod");
+}

@@ -90,13 +90,13 @@ impl Policy {
             let expressions = self.expressions.get_or_init(|| Expressions::compile(spec, environment));
             let (first, mut hearing) =
                 (objections.len(), Hearing { policy: self, binding, is_confidential, objections });
-            match params::of(self, binding, request) {
-                Ok(all) => {
-                    for params in all {
-                        hearing.hear(expressions, request, expressions.evaluator(request, matched.version, params));
+            for params in params::of(self, binding, request) {
+                match params {
+                    Ok(params) => {
+                        hearing.hear(expressions, request, expressions.evaluator(request, matched.version, params))
                     }
+                    Err(halt) => hearing.fail(halt, Some(Effect::Deny), None, &binding["spec"]["paramRef"]),
                 }
-                Err(halt) => hearing.fail(halt, Some(Effect::Deny), None, &binding["spec"]["paramRef"]),
             }
             if matched.is_doubtful || narrowed.is_doubtful {
                 for objection in &mut objections[first..] {

@@ -35,21 +35,24 @@ pub fn names(reference: &Node, object: &Node) -> bool {
     }
 }
 
-/// The policy runs once for each, and `None` stands for no params.
-pub fn of<'a>(policy: &'a Policy, binding: &'a Node, request: &Request<'a>) -> Result<Vec<Option<&'a Node>>, Halt> {
+/// The params of one run of a policy, where `None` stands for no params, or why they cannot be had.
+pub type Params<'a> = Result<Option<&'a Node>, Halt>;
+
+/// The policy runs once for each.
+pub fn of<'a>(policy: &'a Policy, binding: &'a Node, request: &Request<'a>) -> Vec<Params<'a>> {
     let (kind, reference, status) =
         (&policy.object["spec"]["paramKind"], &binding["spec"]["paramRef"], &binding["status"]);
     if !kind.exists() || !reference.exists() {
-        return Ok(vec![None]);
+        return vec![Ok(None)];
     }
     // The server takes the request for a Namespace to be in that namespace.
     let own = if request.plural == "namespaces" { request.object.name() } else { request.namespace };
     match (Resource::of(kind).map(|resource| resource.namespaced), reference["namespace"].is_empty()) {
         (Some(false), false) => {
-            return Err(Halt::Error(text!("its binding names a namespace for a cluster-wide {}", kind.kind())));
+            return vec![Err(Halt::Error(text!("its binding names a namespace for a cluster-wide {}", kind.kind())))];
         }
         (Some(true), true) if own.is_empty() => {
-            return Err(Halt::Error(text!("its binding names no namespace in which to find a {}", kind.kind())));
+            return vec![Err(Halt::Error(text!("its binding names no namespace in which to find a {}", kind.kind())))];
         }
         _ => {}
     }
@@ -67,20 +70,18 @@ pub fn of<'a>(policy: &'a Policy, binding: &'a Node, request: &Request<'a>) -> R
     }
     let is_settled = !found.is_empty() && reference["name"].exists()
         || status["paramKind"] == *kind && status["paramRef"] == *reference
-        || is_known_to_be_all(request.inventory, kind, reference, namespace, found.len());
-    match found.len() {
-        _ if !is_settled => {
-            Err(Halt::Unknown(text!("takes a {} as params, which the snapshot does not show", kind.kind())))
-        }
-        0 if reference["parameterNotFoundAction"].str() == "Deny" => {
-            Err(Halt::Error(text!("its binding finds no {} to be its params", kind.kind())))
-        }
-        _ => Ok(found.into_iter().map(Some).collect()),
+        || is_known_to_be_all(request.inventory, kind, reference, namespace);
+    let mut all: Vec<Params<'a>> = found.into_iter().map(|object| Ok(Some(object))).collect();
+    if !is_settled {
+        all.push(Err(Halt::Unknown(text!("takes a {} as params, which the snapshot does not show", kind.kind()))));
+    } else if all.is_empty() && reference["parameterNotFoundAction"].str() == "Deny" {
+        all.push(Err(Halt::Error(text!("its binding finds no {} to be its params", kind.kind()))));
     }
+    all
 }
 
 /// With no snapshot, the repo stands for the cluster. A snapshot knows at least the names of ConfigMaps.
-fn is_known_to_be_all(inventory: &Inventory, kind: &Node, reference: &Node, namespace: &str, found: usize) -> bool {
+fn is_known_to_be_all(inventory: &Inventory, kind: &Node, reference: &Node, namespace: &str) -> bool {
     let is_absent = |resource| inventory.find(resource, namespace, reference["name"].str()).is_absent();
-    inventory.snapshot.is_none() || found > 0 || reference["name"].exists() && Resource::of(kind).is_some_and(is_absent)
+    inventory.snapshot.is_none() || reference["name"].exists() && Resource::of(kind).is_some_and(is_absent)
 }
