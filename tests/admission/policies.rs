@@ -513,3 +513,17 @@ fn params_that_a_selector_finds_in_the_repo_may_not_be_all() {
     verdict("true").exits(0).says("which the snapshot does not show");
     verdict("false").exits(1).says("denies the Pod");
 }
+
+#[test]
+fn a_plain_pod_needs_a_sound_queue_name_and_a_replication_controller_meets_pod_security() {
+    let spec = json!({ "containers": [{ "name": "a", "image": "a" }] });
+    let metadata = json!({ "name": "a", "labels": { "kueue.x-k8s.io/queue-name": "Bad_Q" } });
+    let pod = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec });
+    check(&under([pod]), "").exits(1).says("error[refused-by-kueue]");
+
+    let metadata = json!({ "name": "a", "namespace": "team-b" });
+    let spec = json!({ "template": { "metadata": { "labels": { "app": "a" } }, "spec": spec } });
+    let controller = json!({ "apiVersion": "v1", "kind": "ReplicationController", "metadata": metadata, "spec": spec });
+    let strict = namespace("team-b", json!({ "pod-security.kubernetes.io/enforce": "restricted" }));
+    check(&under([controller, strict]), "").exits(1).says("error[pod-security]");
+}

@@ -62,7 +62,7 @@ pub fn refuse(findings: &mut Findings, at: impl Located, cause: impl AsRef<str>,
 pub fn check(subject: &Subject, findings: &mut Findings) {
     let job = subject.job;
     if !GROUPS.contains(&job.root().group()) {
-        return;
+        return check_plain_workload(job.root(), findings);
     }
     // Kueue sees only the Jobs that a CronJob makes.
     let root = job.root()["spec"].get("jobTemplate").unwrap_or(job.root());
@@ -77,6 +77,22 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
     }
     topology::check(job, is_elastic, findings);
     check_priority_class(subject, root, findings);
+}
+
+/// Kueue also queues these kinds, Pod by Pod.
+pub fn check_plain_workload(object: &Node, findings: &mut Findings) {
+    if matches!((object.group(), object.kind()), ("", "Pod") | ("apps", "Deployment" | "StatefulSet")) {
+        check_name(&object.labels()[KUEUE_QUEUE_LABEL], findings);
+    }
+}
+
+fn check_name(name: &Node, findings: &mut Findings) {
+    if !name.exists() {
+        return;
+    }
+    if let Some(fault) = Syntax::DnsSubdomain.fault(name.str()) {
+        refuse(findings, name, format!("the name `{}` {fault}", excerpt(name.str())), Syntax::DnsSubdomain.fix());
+    }
 }
 
 fn check_spelling(keys: &Node, findings: &mut Findings) {
@@ -98,11 +114,8 @@ fn check_keys(root: &Node, kind: &str, is_elastic: bool, findings: &mut Findings
     let (labels, annotations) = (root.labels(), root.annotations());
     let is_set_of_pods = kind == "LeaderWorkerSet";
     let prebuilt = annotations[PREBUILT].or(&labels[PREBUILT]);
-    for name in [&labels[KUEUE_QUEUE_LABEL], prebuilt].into_iter().filter(|name| name.exists()) {
-        if let Some(fault) = Syntax::DnsSubdomain.fault(name.str()) {
-            refuse(findings, name, format!("the name `{}` {fault}", excerpt(name.str())), Syntax::DnsSubdomain.fix());
-        }
-    }
+    check_name(&labels[KUEUE_QUEUE_LABEL], findings);
+    check_name(prebuilt, findings);
     if kind == "JAXJob" && !prebuilt.is_empty() {
         refuse(findings, prebuilt, "a JAXJob cannot have a prebuilt Workload", "remove it");
     }

@@ -141,7 +141,8 @@ impl<'a> Admission<'a> {
     /// Judges an object that is delivered as it was written, and the Pods of a built-in workload.
     pub fn check_written(self, object: &Node, findings: &mut Findings) {
         let namespace = object.namespace_or_default();
-        let is_built_in = built_in::position(object["apiVersion"].str(), object.kind()).is_some();
+        let is_built_in = built_in::position(object["apiVersion"].str(), object.kind()).is_some()
+            || (object["apiVersion"].str(), object.kind()) == ("v1", "ReplicationController");
         match Resource::of(object) {
             Some(own) if own == Resource::NAMESPACE => pod_security::check_labels(object.labels(), findings),
             Some(own) if own == Resource::ADMISSION_POLICY => return policies::check_policy(self, object, findings),
@@ -150,6 +151,7 @@ impl<'a> Admission<'a> {
             }
             _ => {}
         }
+        kueue::check_plain_workload(object, findings);
         quota::check_object(self, object, namespace, findings);
         self.check_one(object, || object.clone(), namespace, findings);
         self.check_offspring(object, namespace, findings);
