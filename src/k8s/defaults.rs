@@ -58,6 +58,8 @@ const TEXT_MAPS: [&str; 9] = [
 const AMOUNT_MAPS: [&str; 9] =
     ["limits", "requests", "overhead", "hard", "capacity", "max", "min", "default", "defaultRequest"];
 
+const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+
 const POD_SPEC: Fills = &[
     ("dnsPolicy", Fill::Text("ClusterFirst")),
     ("restartPolicy", Fill::Text("Always")),
@@ -150,6 +152,21 @@ pub fn decode(object: &mut Node) {
     }
     if kind == "Namespace" {
         object.set_label("kubernetes.io/metadata.name", object["metadata"]["name"].clone());
+        if !object["spec"]["finalizers"].items().iter().any(|own| own.str() == "kubernetes") {
+            object["spec"]["finalizers"].push("kubernetes");
+        }
+    }
+    if kind == "NetworkPolicy" {
+        let types = if object["spec"]["egress"].is_empty() { list!["Ingress"] } else { list!["Ingress", "Egress"] };
+        object["spec"].set_default("policyTypes", types);
+    }
+    if matches!(kind.as_str(), "RoleBinding" | "ClusterRoleBinding") {
+        object["roleRef"].set_default("apiGroup", RBAC_GROUP);
+        for subject in object.get_mut("subjects").map(Node::items_mut).unwrap_or_default() {
+            if matches!(subject.kind(), "User" | "Group") {
+                subject.set_default("apiGroup", RBAC_GROUP);
+            }
+        }
     }
     // A Job that has no labels takes those of its template.
     if kind == "Job" && object.labels().is_empty() {

@@ -527,3 +527,33 @@ fn a_plain_pod_needs_a_sound_queue_name_and_a_replication_controller_meets_pod_s
     let strict = namespace("team-b", json!({ "pod-security.kubernetes.io/enforce": "restricted" }));
     check(&under([controller, strict]), "").exits(1).says("error[pod-security]");
 }
+
+#[test]
+fn bindings_network_policies_and_namespaces_have_their_defaults() {
+    let (group, metadata) = ("rbac.authorization.k8s.io", json!({ "name": "a" }));
+    let (role, user) =
+        (json!({ "apiGroup": group, "kind": "Role", "name": "a" }), json!({ "kind": "User", "name": "a" }));
+    let bound = json!({ "apiVersion": format!("{group}/v1"), "kind": "RoleBinding", "metadata": metadata, "roleRef": role, "subjects": [user] });
+    let network = json!({ "apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata, "spec": { "podSelector": {} } });
+    for (object, resource, expression) in [
+        (bound, "rolebindings", "object.subjects[0].apiGroup == object.roleRef.apiGroup"),
+        (network, "networkpolicies", "object.spec.policyTypes == ['Ingress']"),
+        (namespace("team-a", json!({})), "namespaces", "object.spec.finalizers == ['kubernetes']"),
+    ] {
+        check(&under(on(resource, json!({ "expression": expression })).into_iter().chain([object])), "").exits(0);
+    }
+}
+
+#[test]
+fn params_of_a_custom_kind_have_the_defaults_of_their_crd() {
+    let schema = json!({ "type": "object", "properties": { "most": { "type": "integer", "default": 4 } } });
+    let version = json!({ "name": "v1", "served": true, "storage": true, "schema": { "openAPIV3Schema": schema } });
+    let names = json!({ "kind": "Cap", "plural": "caps" });
+    let spec = json!({ "group": "example.com", "scope": "Cluster", "names": names, "versions": [version] });
+    let crd = json!({ "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": { "name": "caps.example.com" }, "spec": spec });
+    let params = json!({ "apiVersion": "example.com/v1", "kind": "Cap", "metadata": { "name": "a" } });
+    let mut rule = demanding("params.most == 4");
+    rule["spec"]["paramKind"] = json!({ "apiVersion": "example.com/v1", "kind": "Cap" });
+    let reference = json!({ "paramRef": { "name": "a", "parameterNotFoundAction": "Deny" } });
+    check(&under([crd, params, rule, binding("rule", reference)]), "").exits(0);
+}

@@ -23,6 +23,8 @@ pub struct Policy {
     bindings: Vec<Node>,
     /// The objects of the repo that are of its `paramKind`.
     written_params: Vec<Node>,
+    /// The same with the defaults of their CRD, which the inventory does not have.
+    defaulted_params: OnceLock<Vec<Node>>,
     /// They are compiled when a request first matches.
     expressions: OnceLock<Expressions>,
 }
@@ -66,7 +68,13 @@ impl Policy {
             let (bindings, kind) = (bindings.remove(object.name())?, &object["spec"]["paramKind"]);
             let written = inventory.repo.iter().map(|document| &document.root).take_while(|_| kind.exists());
             let written_params = written.filter(|own| params::is_of_kind(own, kind)).map(params::stored).collect();
-            Some(Self { object: object.clone(), bindings, written_params, expressions: OnceLock::new() })
+            Some(Self {
+                object: object.clone(),
+                bindings,
+                written_params,
+                defaulted_params: OnceLock::new(),
+                expressions: OnceLock::new(),
+            })
         };
         inventory.list(Resource::ADMISSION_POLICY, "").filter_map(bound).collect()
     }
@@ -81,16 +89,24 @@ impl Policy {
         rules.iter().any(|rule| matching::names_resource(rule, group, plural))
     }
 
-    pub fn judge<'a>(&'a self, request: &'a Request, environment: &Environment, objections: &mut Vec<Objection<'a>>) {
+    /// `with_defaults` gives a custom resource the defaults of its CRD.
+    pub fn judge<'a>(
+        &'a self,
+        request: &'a Request,
+        environment: &Environment,
+        with_defaults: impl Fn(&Node) -> Node,
+        objections: &mut Vec<Objection<'a>>,
+    ) {
         let spec = &self.object["spec"];
         let Some(matched) = matching::of(&spec["matchConstraints"], request) else { return };
         let is_confidential = [request.object, &spec["paramKind"]].iter().any(|own| own.kind() == "Secret");
+        let written = self.defaulted_params.get_or_init(|| self.written_params.iter().map(with_defaults).collect());
         for binding in &self.bindings {
             let Some(narrowed) = matching::of(&binding["spec"]["matchResources"], request) else { continue };
             let expressions = self.expressions.get_or_init(|| Expressions::compile(spec, environment));
             let (first, mut hearing) =
                 (objections.len(), Hearing { policy: self, binding, is_confidential, objections });
-            for params in params::of(self, binding, request) {
+            for params in params::of(self, written, binding, request) {
                 match params {
                     Ok(params) => {
                         hearing.hear(expressions, request, expressions.evaluator(request, matched.version, params))

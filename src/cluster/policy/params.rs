@@ -39,7 +39,7 @@ pub fn names(reference: &Node, object: &Node) -> bool {
 pub type Params<'a> = Result<Option<&'a Node>, Halt>;
 
 /// The policy runs once for each.
-pub fn of<'a>(policy: &'a Policy, binding: &'a Node, request: &Request<'a>) -> Vec<Params<'a>> {
+pub fn of<'a>(policy: &'a Policy, written: &'a [Node], binding: &'a Node, request: &Request<'a>) -> Vec<Params<'a>> {
     let (kind, reference, status) =
         (&policy.object["spec"]["paramKind"], &binding["spec"]["paramRef"], &binding["status"]);
     if !kind.exists() || !reference.exists() {
@@ -59,7 +59,7 @@ pub fn of<'a>(policy: &'a Policy, binding: &'a Node, request: &Request<'a>) -> V
     let namespace = reference["namespace"].non_empty().map_or(own, Node::str);
     // One that names no namespace is cluster-wide, or goes where the sync sends it.
     let is_near = |object: &&Node| object.namespace() == namespace || object.namespace().is_empty();
-    let written = policy.written_params.iter().rev();
+    let written = written.iter().rev();
     let mut found: Vec<&Node> = Vec::new();
     let mut seen = HashSet::new();
     // An object of the repo takes the place of its namesake in the snapshot, even if it is no longer selected.

@@ -36,7 +36,12 @@ pub fn check(admission: Admission, object: &Node, old: Option<&Node>, namespace:
     (request.old, request.other_versions) = (old.as_ref(), requests::other_versions(object, admission.schemas));
     let mut objections = Vec::new();
     for policy in admission.inventory.policies() {
-        policy.judge(&request, admission.schemas.environment(), &mut objections);
+        policy.judge(
+            &request,
+            admission.schemas.environment(),
+            |params| requests::with_crd_defaults(params, admission.schemas),
+            &mut objections,
+        );
     }
     for objection in objections {
         report(objection, &request, findings);

@@ -172,14 +172,20 @@ fn add_identity(spec: &mut Node, of_set: &Node) {
     spec.set("volumes", volumes);
 }
 
+/// An object of a built-in kind, or of one whose CRD is unknown, stays as it is.
+pub fn with_crd_defaults(object: &Node, schemas: &Schemas) -> Node {
+    let is_built_in = built_in::position(object["apiVersion"].str(), object.kind()).is_some();
+    match schemas.find(object, None) {
+        Some(schema) if !is_built_in => schema.with_defaults(object),
+        _ => object.clone(),
+    }
+}
+
 /// The object with its defaults, and with what the server's own admission plugins add.
 pub fn stored(admission: Admission, object: &Node, namespace: &str) -> Node {
     let Admission { inventory, schemas, .. } = admission;
     let is_built_in = built_in::position(object["apiVersion"].str(), object.kind()).is_some();
-    let mut stored = match schemas.find(object, None) {
-        Some(schema) if !is_built_in => schema.with_defaults(object),
-        _ => object.clone(),
-    };
+    let mut stored = with_crd_defaults(object, schemas);
     match object.kind() {
         _ if !is_built_in => {}
         "Pod" => {
