@@ -243,7 +243,9 @@ impl TargetDiff {
 /// Whether the render omits the object as a hook, so that a sync prunes what it applied before.
 fn is_left_out(target: &Target, object: &Node, is_bare_pods: bool) -> bool {
     let is_run_later = target.env.selection.is_of_app && !is_bare_pods;
-    target.delivery == Delivery::Rendered && !is_run_later && hooks::is_never_installed(object)
+    matches!(target.delivery, Delivery::Rendered | Delivery::Unsaid)
+        && !is_run_later
+        && hooks::is_never_installed(object)
 }
 
 fn shown_folder(root: &Path, folder: &Path) -> String {
