@@ -40,6 +40,7 @@ fn an_app_that_applies_its_own_folder_is_one_app() {
 }
 
 #[test]
+#[ignore = "needs helm"]
 fn apps_of_one_name_are_told_apart_by_their_folders() {
     let repo = platform();
     for cluster in ["dev", "prod"] {
