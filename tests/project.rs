@@ -77,8 +77,8 @@ fn the_readme_shows_the_comment_of_the_tutorial() {
 
 /// The commands of their `console` blocks run in `fixtures/example`.
 #[test]
-fn the_readme_and_the_page_on_sizing_show_real_output() {
-    let readme = read("README.md") + &read("docs/sizing.md");
+fn the_readme_and_the_page_on_fit_show_real_output() {
+    let readme = read("README.md") + &read("docs/fit.md");
     let blocks: Vec<_> =
         readme.split("```console\n$ muster ").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     assert!(blocks.len() >= 2);

@@ -29,7 +29,7 @@ fn examples_name_this_version() {
 
 #[test]
 fn the_page_of_the_action_lists_each_input_and_output() {
-    let (action, page) = (text("action.yml"), text("docs/github-action.md"));
+    let (action, page) = (text("action.yml"), text("docs/integrations.md"));
     let declarations = action.split("\nruns:").next().unwrap().lines();
     let names: Vec<_> = declarations.filter_map(|line| line.strip_prefix("  ")?.strip_suffix(':')).collect();
     assert!(names.len() > 10);

@@ -189,7 +189,7 @@ fn a_finding_lands_in_the_patch_that_is_being_typed() {
 #[test]
 #[ignore = "needs nvim"]
 fn neovim_shows_a_finding_applies_its_fix_and_sees_it_go() {
-    let manual = std::fs::read_to_string(project("docs/editors.md")).unwrap();
+    let manual = std::fs::read_to_string(project("docs/integrations.md")).unwrap();
     let set_up = manual.split("```lua\n").nth(1).unwrap().split("```").next().unwrap();
     let repo = Repo::with_job(&format!("{TRAIN}{NUMBER}"));
     repo.write("muster.toml", "").write("init.lua", replaced(set_up, "'muster', 'lsp'", &format!("'{MUSTER}', 'lsp'")));

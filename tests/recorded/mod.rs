@@ -1,4 +1,4 @@
-//! muster against the answers of the real operators, API server and schedulers. `docs/recordings.md` describes them.
+//! muster against the answers of the real operators, API server and schedulers. `docs/testing.md` describes them.
 
 mod apps;
 mod compare;

@@ -16,7 +16,7 @@ fn example(arguments: &str) -> String {
 
 #[test]
 fn reports_for_people_fit_100_columns_and_are_those_in_the_manual() {
-    let manual = std::fs::read_to_string(project("docs/status.md")).unwrap();
+    let manual = std::fs::read_to_string(project("docs/cluster.md")).unwrap();
     let commands = ["", "-A", "finetune", "ranking", "-n empty", "--nodes"];
     let reports = commands
         .map(|arguments| format!("{}\n{}", format!("$ muster status {arguments}").trim_end(), example(arguments)));
@@ -24,11 +24,12 @@ fn reports_for_people_fit_100_columns_and_are_those_in_the_manual() {
     assert!(reports.concat().lines().all(|line| line.chars().count() <= 100));
     // This cluster has no queue, so that report is the one which the tests of queues pin.
     let queues = include_str!("../sizing/snapshots/muster__sizing__queues__the_reports_on_queues.snap");
-    for shown in manual.split("```console\n").skip(1).map(|block| block.split("```").next().unwrap()) {
+    let blocks = manual.split("```console\n").skip(1).map(|block| block.split("```").next().unwrap());
+    for shown in blocks.filter(|block| block.starts_with("$ muster status")) {
         let is_of_queues = shown.strip_prefix("$ muster status --queues\n").is_some_and(|it| queues.contains(it));
         assert!(
             is_of_queues || reports.iter().any(|report| report == shown),
-            "docs/status.md is out of date:\n{shown}"
+            "docs/cluster.md is out of date:\n{shown}"
         );
     }
 }

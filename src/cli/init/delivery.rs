@@ -163,9 +163,9 @@ fn steps(invocation: &Invocation, has_top_level: bool, controller: Controller) -
         steps.push(format!("Run {} to see what is delivered.", one_of(working)));
     }
     steps.push(match controller {
-        Controller::Argocd => "Add the plugin to Argo CD, as docs/argocd.md in muster's repo shows.".into(),
+        Controller::Argocd => "Add the plugin to Argo CD, as docs/sync.md in muster's repo shows.".into(),
         Controller::Flux => {
-            format!("Commit {OUTPUT_FOLDER}/ and have Flux apply it, as docs/flux.md in muster's repo shows.")
+            format!("Commit {OUTPUT_FOLDER}/ and have Flux apply it, as docs/sync.md in muster's repo shows.")
         }
     });
     Ok(steps)
