@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::objects::{self, HELM_HOOK};
-use super::{App, Built, Controller, Repo};
+use super::{App, AppBuild, Repo, SyncController};
 use crate::input::BuildError;
 use crate::input::helm::{Blanks, Capabilities, Chart, Release};
 use crate::yaml::Node;
@@ -16,7 +16,7 @@ pub struct ChartPart {
 }
 
 impl ChartPart {
-    pub fn build(&self, app: &App, repo: &Repo, built: &mut Built) -> Result<(), BuildError> {
+    pub fn build(&self, app: &App, repo: &Repo, built: &mut AppBuild) -> Result<(), BuildError> {
         let Self { chart, release, capabilities: own } = self;
         let mut cluster = (repo.capabilities)(app);
         cluster.kube_version = own.kube_version.clone().or(cluster.kube_version);
@@ -33,7 +33,7 @@ impl ChartPart {
             BuildError { help, is_certain, ..error }
         })?;
         // Flux keeps what it built until an input changes, and Argo CD builds every commit afresh.
-        if app.controller == Controller::ArgoCd && text.text().contains("Job") {
+        if app.controller == SyncController::ArgoCd && text.text().contains("Job") {
             let places = chart.unrepeated(&text, release, &cluster, Blanks::Kept, repo.builder);
             let all = if places.is_empty() { Vec::new() } else { objects::documents(&text)? };
             let is_job = |object: &Node| object.kind().contains("Job") && !object.annotations()[HELM_HOOK].exists();

@@ -9,13 +9,13 @@ use ignore::WalkBuilder;
 use crate::input::{Files, tracked};
 
 /// Sorted paths from the root, with `/` on every system. What Git ignores and does not track is left out.
-pub struct Listing {
+pub struct FileListing {
     pub files: Vec<String>,
     /// Flux's `.sourceignore` files among them, the outermost first.
     pub ignore_files: Vec<String>,
 }
 
-impl Listing {
+impl FileListing {
     pub fn of(root: &Path, repo: Files) -> Self {
         // A commit has only tracked files, and a controller gets those whatever `.gitignore` says.
         let heeds_git = !matches!(repo, Files::Commit(_));
@@ -100,9 +100,9 @@ pub enum Star {
 }
 
 /// A pattern that is not valid matches nothing.
-pub struct Pattern(Option<GlobMatcher>);
+pub struct PathPattern(Option<GlobMatcher>);
 
-impl Pattern {
+impl PathPattern {
     pub fn new(written: &str, star: Star) -> Self {
         let mut pattern = written.to_owned();
         while star != Star::DoubleCrosses && pattern.contains("**") {

@@ -48,13 +48,13 @@ pub struct Repo<'a> {
 pub struct App {
     /// No other app has it.
     pub name: String,
-    pub controller: Controller,
+    pub controller: SyncController,
     pub definition: Document,
     /// The position of the app that applies its definition.
     pub parent: Option<usize>,
     /// The files that define it and its ancestors, as reports name them.
     pub defined_in: Vec<PathBuf>,
-    pub cluster: Cluster,
+    pub cluster: AppCluster,
     /// Where its objects go if they name no namespace.
     pub namespace: Option<Text>,
     /// Whether a sync deletes the objects that have left it.
@@ -75,20 +75,20 @@ pub struct App {
     /// The texts that go into it, other than its definition.
     pub reads: Vec<Arc<Source>>,
     /// The sources that it leaves to muster's plugin. They are no part of what it builds.
-    pub plugins: Vec<Plugin>,
+    pub plugins: Vec<PluginSource>,
     recipe: Recipe,
-    built: OnceLock<Built>,
+    built: OnceLock<AppBuild>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Controller {
+pub enum SyncController {
     ArgoCd,
     Flux,
 }
 
 /// Two that are equal are the same cluster. Two that differ may be too.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Cluster {
+pub enum AppCluster {
     /// The one where the controller runs that is given the definitions in this folder.
     Unnamed {
         root: String,
@@ -105,7 +105,7 @@ pub enum Revision {
     Pinned(String),
 }
 
-pub struct Plugin {
+pub struct PluginSource {
     pub folder: PathBuf,
     /// What Argo CD passes as `ARGOCD_APP_PARAMETERS`.
     pub parameters: Node,
@@ -114,7 +114,7 @@ pub struct Plugin {
 }
 
 #[derive(Default)]
-pub struct Built {
+pub struct AppBuild {
     /// What a sync applies. There is none if an error is certain.
     pub texts: Vec<Arc<Source>>,
     pub errors: Vec<BuildError>,
@@ -127,16 +127,16 @@ pub struct Built {
 /// What is known of a build before any program has run.
 #[derive(Default)]
 struct Recipe {
-    parts: Vec<Part>,
+    parts: Vec<RecipePart>,
     errors: Vec<BuildError>,
-    variables: Option<flux::Variables>,
+    variables: Option<flux::PostBuild>,
     /// The folders of other repos that it reads, each with the place that names the repo.
     borrowed: Vec<(PathBuf, Location)>,
     /// The texts that its definition and its parts point into.
     kept: Vec<Arc<[Arc<Source>]>>,
 }
 
-enum Part {
+enum RecipePart {
     Files(Vec<Arc<Source>>),
     Kustomization(Arc<Kustomization>),
     Chart(ChartPart),
@@ -151,7 +151,7 @@ pub fn may_define(text: &str) -> bool {
 }
 
 impl App {
-    fn new(controller: Controller, definition: Document, cluster: Cluster) -> Self {
+    fn new(controller: SyncController, definition: Document, cluster: AppCluster) -> Self {
         Self {
             name: definition.root.name().into(),
             controller,
@@ -176,17 +176,17 @@ impl App {
     }
 
     /// Builds it the first time, and remembers the result.
-    pub fn build(&self, repo: &Repo) -> &Built {
+    pub fn build(&self, repo: &Repo) -> &AppBuild {
         self.built.get_or_init(|| {
-            let mut built = Built { errors: self.recipe.errors.clone(), ..Built::default() };
+            let mut built = AppBuild { errors: self.recipe.errors.clone(), ..AppBuild::default() };
             for part in &self.recipe.parts {
                 if let Err(error) = self.build_part(part, repo, &mut built) {
                     built.errors.push(error);
                 }
             }
             let finished = match self.controller {
-                Controller::ArgoCd => argocd::finish(self, &mut built),
-                Controller::Flux => flux::finish(self, &mut built, repo),
+                SyncController::ArgoCd => argocd::finish(self, &mut built),
+                SyncController::Flux => flux::finish(self, &mut built, repo),
             };
             built.errors.extend(finished.err());
             if built.errors.iter().any(|error| error.is_certain) {
@@ -206,7 +206,7 @@ impl App {
     pub fn may_prune(&self) -> bool {
         let options = self.definition.root["spec"]["syncPolicy"]["syncOptions"].items();
         // Whoever syncs Argo CD by hand is asked whether to prune. Flux goes by `prune` once it is resumed.
-        let is_asked = self.controller == Controller::ArgoCd && !self.is_automatic;
+        let is_asked = self.controller == SyncController::ArgoCd && !self.is_automatic;
         (self.prunes || is_asked) && !options.iter().any(|option| option.str() == "Prune=false")
     }
 
@@ -215,10 +215,10 @@ impl App {
         self.built.get().is_some_and(|built| built.skipped.contains(&objects::identity(object)))
     }
 
-    fn build_part(&self, part: &Part, repo: &Repo, built: &mut Built) -> Result<(), BuildError> {
+    fn build_part(&self, part: &RecipePart, repo: &Repo, built: &mut AppBuild) -> Result<(), BuildError> {
         match part {
-            Part::Files(files) => built.texts.extend_from_slice(files),
-            Part::Kustomization(kustomization) => {
+            RecipePart::Files(files) => built.texts.extend_from_slice(files),
+            RecipePart::Kustomization(kustomization) => {
                 // Flux fills in variables after kustomize has dropped the quotes and the comments.
                 let files =
                     if self.recipe.variables.is_none() { kustomize::unchanged_files(kustomization) } else { None };
@@ -227,19 +227,19 @@ impl App {
                     None => built.texts.push(kustomize::build(kustomization, repo.builder)?),
                 }
             }
-            Part::Chart(part) => part.build(self, repo, built)?,
+            RecipePart::Chart(part) => part.build(self, repo, built)?,
         }
         Ok(())
     }
 
-    fn add(&mut self, part: Part) {
+    fn add(&mut self, part: RecipePart) {
         match &part {
-            Part::Files(files) => self.reads.extend_from_slice(files),
-            Part::Kustomization(kustomization) => {
+            RecipePart::Files(files) => self.reads.extend_from_slice(files),
+            RecipePart::Kustomization(kustomization) => {
                 let own = |source: &&Arc<Source>| !Arc::ptr_eq(source, &self.definition.source);
                 self.reads.extend(kustomization.sources().filter(own).cloned());
             }
-            Part::Chart(part) => self.reads.extend(part.chart.files().cloned()),
+            RecipePart::Chart(part) => self.reads.extend(part.chart.files().cloned()),
         }
         self.recipe.parts.push(part);
     }
@@ -250,7 +250,7 @@ impl App {
     }
 }
 
-impl fmt::Display for Cluster {
+impl fmt::Display for AppCluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unnamed { root } => write!(f, "the cluster of {root}"),

@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use super::listing::slashed;
-use super::{App, Cluster};
+use super::{App, AppCluster};
 
 /// Apps that share a name get whichever of their kind, cluster, namespace and file tells them apart.
 pub fn make_unique(apps: &mut [App]) {
     let qualifiers: [fn(usize, &App) -> String; 5] = [
         |_, app| app.definition.root.kind().to_lowercase(),
         |_, app| match &app.cluster {
-            Cluster::Unnamed { root: name } | Cluster::Named(name) => name.clone(),
+            AppCluster::Unnamed { root: name } | AppCluster::Named(name) => name.clone(),
         },
         |_, app| app.definition.root.namespace_or_default().into(),
         |_, app| app.defined_in.last().map(|file| slashed(file)).unwrap_or_default(),

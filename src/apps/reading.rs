@@ -6,15 +6,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::addresses::Addresses;
-use super::listing::{Listing, slashed};
+use super::listing::{FileListing, slashed};
 use super::{App, Repo, Revision};
 use crate::base::files::without_dots;
 use crate::base::source::{Location, Source};
 use crate::config;
 use crate::input::helm::{CHART_FILE, Chart};
-use crate::input::{BuildError, Remote, kustomize, lies_in_repo_of};
+use crate::input::{BuildError, RemoteSource, kustomize, lies_in_repo_of};
 
-pub struct Reading<'a> {
+pub struct AppReader<'a> {
     pub repo: &'a Repo<'a>,
     pub addresses: Addresses,
     pub kustomizations: kustomize::Reader<'a>,
@@ -22,19 +22,19 @@ pub struct Reading<'a> {
     pub build_options: Option<String>,
     pub follows_pins: bool,
     pub charts: HashMap<PathBuf, Result<Chart, BuildError>>,
-    pub listings: HashMap<PathBuf, Rc<Listing>>,
+    pub listings: HashMap<PathBuf, Rc<FileListing>>,
 }
 
 /// This repo, or a copy of another.
 #[derive(Clone)]
-pub struct Checkout {
+pub struct RepoCheckout {
     pub root: PathBuf,
     pub is_here: bool,
     /// Where an app names it.
     pub named_at: Location,
 }
 
-impl Reading<'_> {
+impl AppReader<'_> {
     /// `path` is what the app wants of it.
     pub fn checkout(
         &self,
@@ -42,19 +42,19 @@ impl Reading<'_> {
         revision: &Revision,
         path: &str,
         named_at: Location,
-    ) -> Result<Checkout, BuildError> {
+    ) -> Result<RepoCheckout, BuildError> {
         if self.addresses.is_here(url, self.repo.root, path) {
             if let Some(root) = self.pin(revision) {
-                return Ok(Checkout { root, is_here: false, named_at });
+                return Ok(RepoCheckout { root, is_here: false, named_at });
             }
-            return Ok(Checkout { root: self.repo.root.into(), is_here: true, named_at });
+            return Ok(RepoCheckout { root: self.repo.root.into(), is_here: true, named_at });
         }
-        let remote = Remote::Git { url: url.into(), revision: revision.name().into() };
+        let remote = RemoteSource::Git { url: url.into(), revision: revision.name().into() };
         let root = self.repo.builder.fetcher.get(&remote, &named_at).map_err(|error| BuildError {
             help: format!("{}; if it is this repo, list it under `repo-urls` in muster.toml", error.help),
             ..error
         })?;
-        Ok(Checkout { root, is_here: false, named_at })
+        Ok(RepoCheckout { root, is_here: false, named_at })
     }
 
     fn pin(&self, revision: &Revision) -> Option<PathBuf> {
@@ -83,11 +83,11 @@ impl Reading<'_> {
         pinned
     }
 
-    pub fn listing(&mut self, root: &Path) -> Rc<Listing> {
-        self.listings.entry(root.into()).or_insert_with(|| Listing::of(root, self.repo.files).into()).clone()
+    pub fn listing(&mut self, root: &Path) -> Rc<FileListing> {
+        self.listings.entry(root.into()).or_insert_with(|| FileListing::of(root, self.repo.files).into()).clone()
     }
 
-    pub fn file(&self, path: &Path, checkout: &Checkout, named_at: &Location) -> Result<Arc<Source>, BuildError> {
+    pub fn file(&self, path: &Path, checkout: &RepoCheckout, named_at: &Location) -> Result<Arc<Source>, BuildError> {
         if path.exists() && !lies_in_repo_of(path, &checkout.root) {
             return Err(leaves_repo(named_at));
         }
@@ -113,11 +113,11 @@ impl Reading<'_> {
                 "name the chart's folder",
             ));
         }
-        let declared = config::Chart { folder: path.into(), ..config::Chart::default() };
+        let declared = config::ChartSource { folder: path.into(), ..config::ChartSource::default() };
         self.charts.entry(path.into()).or_insert_with(|| Chart::read(&declared, self.repo.files)).clone()
     }
 
-    pub fn remote_chart(&self, remote: &Remote, named_at: &Location) -> Result<Chart, BuildError> {
+    pub fn remote_chart(&self, remote: &RemoteSource, named_at: &Location) -> Result<Chart, BuildError> {
         Chart::unpack(&self.repo.builder.fetcher.get(remote, named_at)?, named_at)
     }
 }
@@ -132,7 +132,7 @@ impl App {
     }
 }
 
-impl Checkout {
+impl RepoCheckout {
     /// Where `written` leads from the folder `from`. A path that starts with `/` starts at the root.
     pub fn path(&self, from: &Path, written: &str, named_at: &Location) -> Result<PathBuf, BuildError> {
         let from = from.strip_prefix(&self.root).unwrap_or(Path::new(""));

@@ -8,9 +8,9 @@ use rayon::prelude::*;
 
 use super::flux::{self, Store};
 use super::listing::files_under;
-use super::reading::Reading;
+use super::reading::AppReader;
 use super::seeds::{self, AppKind, Seed, SeedForm, documents_of};
-use super::{App, Cluster, Controller, Repo, argocd, may_define, names, objects, sets, slips};
+use super::{App, AppCluster, Repo, SyncController, argocd, may_define, names, objects, sets, slips};
 use crate::base::files::absolute;
 use crate::base::limits;
 use crate::base::source::Source;
@@ -25,7 +25,7 @@ pub fn find(repo: &Repo, paths: &[PathBuf]) -> Vec<App> {
     }
     let (seeds, reading) = seeds::gather(repo, paths);
     let defines = |seed: &Seed, kind| seed.written.iter().any(|it| AppKind::of(&it.root) == Some(kind));
-    let mut search = Search {
+    let mut search = AppSearch {
         has_flux_tree: seeds.iter().any(|seed| defines(seed, AppKind::Kustomization)),
         reading,
         found: Vec::new(),
@@ -47,7 +47,7 @@ pub fn find(repo: &Repo, paths: &[PathBuf]) -> Vec<App> {
         is_root[*at] = !search.claimants(seed).any(|other| other != *at && is_root[other]);
     }
     let (mut apps, mut positions) = (Vec::new(), Vec::new());
-    for Found { mut app, seed, .. } in search.found {
+    for FoundApp { mut app, seed, .. } in search.found {
         positions.push(apps.len());
         if is_root[seed] {
             app.parent = app.parent.map(|parent| positions[parent]);
@@ -58,36 +58,36 @@ pub fn find(repo: &Repo, paths: &[PathBuf]) -> Vec<App> {
     apps
 }
 
-struct Search<'a> {
-    reading: Reading<'a>,
+struct AppSearch<'a> {
+    reading: AppReader<'a>,
     /// Whether the repo says which folders Flux applies. A HelmRelease that lies elsewhere is then applied by nobody.
     has_flux_tree: bool,
-    found: Vec<Found>,
-    waiting: Vec<Definition>,
+    found: Vec<FoundApp>,
+    waiting: Vec<PendingDefinition>,
     /// An app that applies its own definition is still one app.
-    seen: HashSet<(usize, Cluster, AppKind, Text, Text)>,
+    seen: HashSet<(usize, AppCluster, AppKind, Text, Text)>,
     store: Store,
     /// The seeds whose apps read each file, or apply the definitions in each folder.
     claims: HashMap<PathBuf, Vec<usize>>,
     stocked_folders: HashSet<PathBuf>,
 }
 
-struct Found {
+struct FoundApp {
     app: App,
     seed: usize,
     is_opened: bool,
 }
 
-struct Definition {
+struct PendingDefinition {
     document: Document,
     kind: AppKind,
     seed: usize,
     parent: Option<usize>,
     /// The cluster that it is applied to.
-    host: Cluster,
+    host: AppCluster,
 }
 
-impl Search<'_> {
+impl AppSearch<'_> {
     fn claimants(&self, seed: &Seed) -> impl Iterator<Item = usize> {
         let name = absolute(&self.reading.repo.files.name(&seed.head));
         let claimants: Vec<_> = name.ancestors().filter_map(|path| self.claims.get(path)).flatten().copied().collect();
@@ -105,7 +105,7 @@ impl Search<'_> {
         };
         documents.retain(|it| !is_stray(it));
         if let SeedForm::File(text) = &seed.form {
-            self.found.extend(unreadable(text, &host).map(|app| Found { app, seed: at, is_opened: true }));
+            self.found.extend(unreadable(text, &host).map(|app| FoundApp { app, seed: at, is_opened: true }));
             let has_references = documents.iter().any(|it| flux::references(&it.root).next().is_some());
             if has_references && self.stocked_folders.insert(seed.folder().into()) {
                 self.stock_from(seed.folder(), &host);
@@ -115,7 +115,7 @@ impl Search<'_> {
     }
 
     /// Files that lie together are applied together.
-    fn stock_from(&mut self, folder: &Path, host: &Cluster) {
+    fn stock_from(&mut self, folder: &Path, host: &AppCluster) {
         let is_yaml = |path: &&PathBuf| path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
         let paths = files_under(folder, false, self.reading.repo.files);
         let texts: Vec<_> =
@@ -123,7 +123,7 @@ impl Search<'_> {
         documents_of(&texts).iter().for_each(|document| self.store.add(host, document));
     }
 
-    fn take_in(&mut self, documents: Vec<Document>, seed: usize, parent: Option<usize>, host: &Cluster) {
+    fn take_in(&mut self, documents: Vec<Document>, seed: usize, parent: Option<usize>, host: &AppCluster) {
         for mut document in documents {
             let inherited = parent.and_then(|parent| self.found[parent].app.namespace.as_ref());
             if let Some(namespace) = inherited {
@@ -133,7 +133,7 @@ impl Search<'_> {
             let Some(kind) = AppKind::of(&document.root) else { continue };
             let key = |namespace: &str| (seed, host.clone(), kind, namespace.into(), document.root.name().into());
             if !self.seen.contains(&key("")) && self.seen.insert(key(document.root.namespace())) {
-                self.waiting.push(Definition { document, kind, seed, parent, host: host.clone() });
+                self.waiting.push(PendingDefinition { document, kind, seed, parent, host: host.clone() });
             }
         }
     }
@@ -141,7 +141,7 @@ impl Search<'_> {
     /// A definition waits while another app may still bring what it refers to.
     fn grow(&mut self) {
         while !self.waiting.is_empty() {
-            let lacks = |it: &Definition| self.store.lacking(&it.host, &it.document.root).next().is_some();
+            let lacks = |it: &PendingDefinition| self.store.lacking(&it.host, &it.document.root).next().is_some();
             let (mut ready, mut waiting): (Vec<_>, Vec<_>) =
                 std::mem::take(&mut self.waiting).into_iter().partition(|it| !lacks(it));
             if ready.is_empty() {
@@ -156,7 +156,7 @@ impl Search<'_> {
                     continue;
                 }
                 // What lacks only its source can be built, and may bring the values that the others lack.
-                let turn = |it: &Definition| {
+                let turn = |it: &PendingDefinition| {
                     let mut lacking = self.store.lacking(&it.host, &it.document.root);
                     let lacks_values = lacking.any(|reference| flux::may_hold_values(reference.kind()));
                     (lacks_values, it.kind == AppKind::HelmRelease, it.document.root["spec"]["dependsOn"].exists())
@@ -173,11 +173,12 @@ impl Search<'_> {
     }
 
     fn unopened(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<usize> {
-        let is_picked = |found: &Found| !found.is_opened && found.app.reads.iter().any(|text| is_wanted(text.text()));
+        let is_picked =
+            |found: &FoundApp| !found.is_opened && found.app.reads.iter().any(|text| is_wanted(text.text()));
         (0..self.found.len()).filter(|at| is_picked(&self.found[*at])).collect()
     }
 
-    fn read(&mut self, Definition { document, kind, seed, parent, host }: Definition) {
+    fn read(&mut self, PendingDefinition { document, kind, seed, parent, host }: PendingDefinition) {
         let file = document.headline().traced().source.path().to_owned();
         let mut defined_in = parent.map(|parent| self.found[parent].app.defined_in.clone()).unwrap_or_default();
         defined_in.insert(0, file);
@@ -212,7 +213,7 @@ impl Search<'_> {
                 *text = traced::diverted(text, borrowed);
             }
             (app.parent, app.defined_in) = (parent, defined_in.clone());
-            self.found.push(Found { app, seed, is_opened: false });
+            self.found.push(FoundApp { app, seed, is_opened: false });
         }
     }
 
@@ -223,7 +224,7 @@ impl Search<'_> {
         let all: Vec<_> = positions.par_iter().map(applied).collect();
         for (&at, mut documents) in positions.iter().zip(all) {
             self.found[at].is_opened = true;
-            let Found { app, seed, .. } = &self.found[at];
+            let FoundApp { app, seed, .. } = &self.found[at];
             let (built, seed, host) = (app.build(repo), *seed, app.cluster.clone());
             documents.extend(documents_of(&built.withheld));
             // If only muster cannot build it, its files are the best word on its children, and start trees of their own.
@@ -242,16 +243,17 @@ impl Search<'_> {
 }
 
 impl App {
-    pub(super) fn unbuilt(kind: AppKind, definition: Document, cluster: Cluster, error: BuildError) -> Self {
+    pub(super) fn unbuilt(kind: AppKind, definition: Document, cluster: AppCluster, error: BuildError) -> Self {
         let is_argo = matches!(kind, AppKind::Application | AppKind::ApplicationSet);
-        let mut app = Self::new(if is_argo { Controller::ArgoCd } else { Controller::Flux }, definition, cluster);
+        let mut app =
+            Self::new(if is_argo { SyncController::ArgoCd } else { SyncController::Flux }, definition, cluster);
         app.recipe.errors.push(error);
         app
     }
 }
 
 /// A definition that no longer parses has not been removed.
-fn unreadable(text: &Arc<Source>, host: &Cluster) -> Option<App> {
+fn unreadable(text: &Arc<Source>, host: &AppCluster) -> Option<App> {
     let error = objects::documents(text).err()?;
     let (kind, mut root) = yaml::headers(text.text()).flatten().find_map(|header| {
         let root = map! { "apiVersion" => header.api_version, "kind" => header.kind };

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::addresses::Addresses;
-use super::listing::{Listing, slashed};
-use super::reading::Reading;
-use super::{Cluster, Repo, argocd, objects};
+use super::listing::{FileListing, slashed};
+use super::reading::AppReader;
+use super::{AppCluster, Repo, argocd, objects};
 use crate::base::files::absolute;
 use crate::base::source::{Location, Source};
 use crate::input::helm::{self, Blanks, Capabilities, Release};
@@ -52,7 +52,7 @@ impl AppKind {
 }
 
 /// Outer seeds come first, and charts last.
-pub fn gather<'a>(repo: &'a Repo<'a>, paths: &[PathBuf]) -> (Vec<Seed>, Reading<'a>) {
+pub fn gather<'a>(repo: &'a Repo<'a>, paths: &[PathBuf]) -> (Vec<Seed>, AppReader<'a>) {
     let (mut charts, mut files) = (BTreeSet::new(), BTreeMap::new());
     for path in paths {
         match helm::chart_of(path) {
@@ -63,7 +63,7 @@ pub fn gather<'a>(repo: &'a Repo<'a>, paths: &[PathBuf]) -> (Vec<Seed>, Reading<
     let addresses = Addresses::new(repo, files.values().flat_map(|(written, _)| written).map(|it| &it.root));
     let build_options = files.values().find_map(|(_, text)| argocd::build_options_in(text.text()));
 
-    let (listing, mut reader) = (Listing::of(repo.root, repo.files), kustomize::Reader::new(repo.files));
+    let (listing, mut reader) = (FileListing::of(repo.root, repo.files), kustomize::Reader::new(repo.files));
     let heads = listing.files.iter().map(|file| repo.root.join(file)).filter(|path| kustomize::is_kustomization(path));
     let all: Vec<_> = heads.filter_map(|head| Some((reader.read(head.parent()?)?, head))).collect();
     let inputs = || all.iter().flat_map(|(kustomization, _)| &kustomization.inputs);
@@ -95,7 +95,7 @@ pub fn gather<'a>(repo: &'a Repo<'a>, paths: &[PathBuf]) -> (Vec<Seed>, Reading<
     let listings = HashMap::from([(repo.root.into(), listing.into())]);
     (
         seeds,
-        Reading {
+        AppReader {
             repo,
             addresses,
             kustomizations: reader,
@@ -140,15 +140,15 @@ impl Seed {
     }
 
     /// Flux's own folder belongs to the cluster's folder above it.
-    pub fn cluster(&self, repo: &Repo) -> Cluster {
+    pub fn cluster(&self, repo: &Repo) -> AppCluster {
         let folder = self.folder();
         let folder = if folder.ends_with("flux-system") { folder.parent().unwrap_or(folder) } else { folder };
         let inside = slashed(folder.strip_prefix(absolute(repo.root)).unwrap_or(folder));
-        Cluster::Unnamed { root: if inside.is_empty() { ".".into() } else { inside } }
+        AppCluster::Unnamed { root: if inside.is_empty() { ".".into() } else { inside } }
     }
 
     /// Its objects. What does not build gives those of its files, since most builds change no app.
-    pub fn objects(&self, reading: &mut Reading) -> Vec<Document> {
+    pub fn objects(&self, reading: &mut AppReader) -> Vec<Document> {
         let builder = reading.repo.builder;
         let texts = match &self.form {
             SeedForm::File(text) => Some(vec![text.clone()]),

@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use super::{Exit, Outcome, output, render};
 use crate::base::diagnostic::{Failure, Group, Severity};
 use crate::config::RuleSelector;
-use crate::pipeline::plugin::{self, Call, Selected};
+use crate::pipeline::plugin::{self, PluginCall, Selected};
 use crate::pipeline::{self, Analysis, Delivery, Invocation, Request, Scope};
 use crate::report::{self, manifests};
 
@@ -22,7 +22,7 @@ pub fn run(args: Args) -> Outcome {
         output::data(&report::pretty_json(&plugin::announcement()))?;
         return Ok(Exit::Clean);
     }
-    let call = Call {
+    let call = PluginCall {
         name: variable("ARGOCD_APP_NAME"),
         folder: ".".into(),
         source_path: variable("ARGOCD_APP_SOURCE_PATH"),
@@ -45,7 +45,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 /// The process ends with the command, so the result is never freed.
-fn analyze(call: &Call, allowed: Option<RuleSelector>) -> Result<ManuallyDrop<Analysis>, Failure> {
+fn analyze(call: &PluginCall, allowed: Option<RuleSelector>) -> Result<ManuallyDrop<Analysis>, Failure> {
     let Selected { input, file, mut settings, allows_empty } = plugin::select(call)?;
     settings.allow.extend(allowed);
     let invocation = Invocation::new(input, file, None);

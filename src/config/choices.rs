@@ -55,14 +55,14 @@ pub enum OnEdit {
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-pub enum Level {
+pub enum RuleLevel {
     Off,
     Note,
     Warning,
     Error,
 }
 
-impl Level {
+impl RuleLevel {
     pub fn severity(self) -> Option<Severity> {
         match self {
             Self::Off => None,

@@ -14,12 +14,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use accelerators::Accelerators;
-pub use choices::{Age, Backend, Emit, KubernetesVersion, Level, OnEdit, RuleSelector};
+pub use choices::{Age, Backend, Emit, KubernetesVersion, OnEdit, RuleLevel, RuleSelector};
 pub use file::{FILE_NAME, SettingsFile, load, toml_failure};
 pub use queue_plugin::QueuePlugin;
-pub use workloads::{FieldPath, TemplateEdits, Workload, WorkloadRole};
+pub use workloads::{FieldPath, TemplateEdits, WorkloadKind, WorkloadRole};
 
-pub use sources::{BuildSource, Chart, Placeholders};
+pub use sources::{BuildSource, ChartSource, Placeholders};
 
 use crate::base::diagnostic::{Group, Rule, Severity};
 use crate::yaml::{Text, Untyped};
@@ -46,7 +46,7 @@ pub struct Settings {
     /// Values files for the charts that `check` and `plan` find by themselves, by the folder of the chart.
     pub chart_values: BTreeMap<PathBuf, Vec<PathBuf>>,
     /// Values for `$NAME` and `${NAME}`. They win over those of `var-files`.
-    pub vars: sources::Variables,
+    pub vars: sources::VariableValues,
     /// Files of `NAME=value` lines. A later one wins over an earlier one.
     pub var_files: Vec<PathBuf>,
     /// What `check` and `plan` do about a placeholder that has no value.
@@ -85,7 +85,7 @@ pub struct Settings {
     /// The plugin with which the Volcano scheduler shares the cluster among queues.
     pub volcano_queue_plugin: QueuePlugin,
     /// The level of a rule or a rule group.
-    pub rules: BTreeMap<RuleSelector, Level>,
+    pub rules: BTreeMap<RuleSelector, RuleLevel>,
     /// Values for `*.yaml.j2` templates.
     pub values: Untyped<BTreeMap<String, serde_json::Value>>,
     pub operator: OperatorSettings,
@@ -94,7 +94,7 @@ pub struct Settings {
     /// Node pools that an autoscaler can grow, even from zero.
     pub pools: Vec<Pool>,
     /// Kinds of your own operators, with the places of their Pod templates and counts.
-    pub workloads: Vec<Workload>,
+    pub workloads: Vec<WorkloadKind>,
     /// Overlays, one per cluster, chosen with `--env`.
     env: BTreeMap<String, Settings>,
 

@@ -14,11 +14,11 @@ use crate::yaml::Untyped;
 #[serde(try_from = "SourceTable")]
 pub enum BuildSource {
     Kustomization(PathBuf),
-    Chart(Chart),
+    Chart(ChartSource),
 }
 
 #[derive(Clone, Default)]
-pub struct Chart {
+pub struct ChartSource {
     pub folder: PathBuf,
     pub release: Option<String>,
     pub namespace: Option<String>,
@@ -83,7 +83,7 @@ impl TryFrom<SourceTable> for BuildSource {
                     Some(Assignments::Table(table)) => (Vec::new(), table),
                     None => Default::default(),
                 };
-                Ok(Self::Chart(Chart {
+                Ok(Self::Chart(ChartSource {
                     folder,
                     release,
                     namespace,
@@ -99,7 +99,7 @@ impl TryFrom<SourceTable> for BuildSource {
     }
 }
 
-impl Chart {
+impl ChartSource {
     /// The part of `each` that has no wildcard.
     pub fn folder_of_each(&self) -> Option<&str> {
         let fixed = self.each.as_deref()?.split(['*', '?', '[', '{']).next()?;
@@ -110,7 +110,7 @@ impl Chart {
 impl BuildSource {
     pub fn folder(&self) -> &Path {
         match self {
-            Self::Kustomization(folder) | Self::Chart(Chart { folder, .. }) => folder,
+            Self::Kustomization(folder) | Self::Chart(ChartSource { folder, .. }) => folder,
         }
     }
 
@@ -135,4 +135,4 @@ pub enum Placeholders {
 }
 
 /// Values by name. A number or a boolean counts as its text.
-pub type Variables = Untyped<BTreeMap<String, serde_json::Value>>;
+pub type VariableValues = Untyped<BTreeMap<String, serde_json::Value>>;

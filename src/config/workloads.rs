@@ -11,7 +11,7 @@ use crate::yaml::Node;
 /// A kind whose Pod templates muster judges, fits and plans. Its objects are delivered as they are written.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Workload {
+pub struct WorkloadKind {
     /// The API group, such as `example.com`.
     pub group: String,
     /// The version to inspect. The default is every version.

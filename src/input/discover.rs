@@ -17,7 +17,7 @@ use crate::config::Settings;
 pub const STDIN: &str = "-";
 const EXTENSIONS: [&str; 5] = [".yaml", ".yml", ".json", ".yaml.j2", ".yml.j2"];
 
-pub struct Entry {
+pub struct PathEntry {
     pub path: PathBuf,
     /// Whether the user named it, as opposed to a folder that holds it.
     pub is_named: bool,
@@ -73,12 +73,12 @@ pub fn is_named_like_a_manifest(path: &Path) -> bool {
 }
 
 /// Sorted by path.
-pub fn discover(selection: &Selection, settings: &Settings, files: Files) -> Result<Vec<Entry>, Failure> {
+pub fn discover(selection: &Selection, settings: &Settings, files: Files) -> Result<Vec<PathEntry>, Failure> {
     let roots = selection.roots(settings);
     let filter = Arc::new(Filter::new(selection, settings)?);
     let (mut entries, mut may_repeat) = (Vec::new(), roots.len() > 1);
     for root in &roots {
-        let mut add_named = |path: PathBuf, class| entries.push(Entry { path, is_named: true, class });
+        let mut add_named = |path: PathBuf, class| entries.push(PathEntry { path, is_named: true, class });
         if root == Path::new(STDIN) || !root.exists() && files.is_file(root) {
             add_named(root.clone(), Class::Manifest);
             continue;
@@ -143,7 +143,7 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     /// Returns whether it followed a link, which may lead to a file twice.
-    fn run(&self, entries: &mut Vec<Entry>) -> bool {
+    fn run(&self, entries: &mut Vec<PathEntry>) -> bool {
         let ((mut found, followed_link), tracked) = rayon::join(|| self.list(true), || tracked::files(self.real_root));
         let hidden = self.hidden(&found, tracked);
         found.extend(hidden);
@@ -158,14 +158,14 @@ impl Walk<'_> {
             if let Ok(inside) = submodule.strip_prefix(self.real_root)
                 && !self.filter.excludes(&submodule, true)
             {
-                found.push(Entry::found(&self.root.join(inside), Class::Absent(Absence::Submodule)));
+                found.push(PathEntry::found(&self.root.join(inside), Class::Absent(Absence::Submodule)));
             }
         }
         entries.append(&mut found);
         followed_link
     }
 
-    fn list(&self, follows_gitignore: bool) -> (Vec<Entry>, bool) {
+    fn list(&self, follows_gitignore: bool) -> (Vec<PathEntry>, bool) {
         let mut walker = WalkBuilder::new(self.root);
         // Only committed ignore files count, so that every machine reads the same files.
         walker.standard_filters(false).git_ignore(follows_gitignore).parents(follows_gitignore);
@@ -176,7 +176,7 @@ impl Walk<'_> {
         walker.filter_entry(move |entry| {
             let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
             if filter.excludes(&real_root.join(entry.path().strip_prefix(&root).unwrap_or(entry.path())), is_folder) {
-                let _ = exclusions.send(Entry::found(entry.path(), Class::Excluded));
+                let _ = exclusions.send(PathEntry::found(entry.path(), Class::Excluded));
                 return false;
             }
             // Links to links would otherwise double the walk at each level.
@@ -199,10 +199,10 @@ impl Walk<'_> {
             let path = entry.path();
             chart.take_if(|chart| !path.starts_with(chart));
             if entry.file_type().is_some_and(|kind| !kind.is_dir()) {
-                entries.push(Entry::found(path, self.classify(path, chart.is_some())));
+                entries.push(PathEntry::found(path, self.classify(path, chart.is_some())));
             } else if path.join(helm::CHART_FILE).exists() {
                 chart.get_or_insert_with(|| path.into());
-                entries.push(Entry::found(path, Class::Chart));
+                entries.push(PathEntry::found(path, Class::Chart));
             }
         }
         entries.extend(excluded.try_iter());
@@ -225,7 +225,7 @@ impl Walk<'_> {
     }
 
     /// The manifests that belong to the repo, and that the walk did not meet. Where Git cannot tell, every file belongs.
-    fn hidden(&self, found: &[Entry], tracked: Option<Vec<tracked::Tracked>>) -> Vec<Entry> {
+    fn hidden(&self, found: &[PathEntry], tracked: Option<Vec<tracked::Tracked>>) -> Vec<PathEntry> {
         let has_ignore_file = || {
             found.iter().any(|entry| entry.path.ends_with(".gitignore"))
                 || self.real_root.ancestors().any(|folder| folder.join(".gitignore").exists())
@@ -244,13 +244,13 @@ impl Walk<'_> {
                 && helm::chart_of(path).is_none()
         });
         let entry = |(path, is_sparse): (PathBuf, bool)| match path.exists() {
-            true => Some(Entry::found(&path, Class::Ignored)),
-            false => is_sparse.then(|| Entry::found(&path, Class::Absent(Absence::SparseCheckout))),
+            true => Some(PathEntry::found(&path, Class::Ignored)),
+            false => is_sparse.then(|| PathEntry::found(&path, Class::Absent(Absence::SparseCheckout))),
         };
         hidden.filter_map(entry).collect()
     }
 
-    fn obstacle(&self, error: ignore::Error, path: &Path) -> Option<Entry> {
+    fn obstacle(&self, error: ignore::Error, path: &Path) -> Option<PathEntry> {
         let class = match error {
             ignore::Error::WithDepth { err, .. } => return self.obstacle(*err, path),
             ignore::Error::WithPath { err, path } => return self.obstacle(*err, &path),
@@ -270,8 +270,8 @@ impl Walk<'_> {
         Some(self.unless_excluded(path, class))
     }
 
-    fn unless_excluded(&self, path: &Path, class: Class) -> Entry {
-        Entry::found(path, if self.filter.excludes(&self.real(path), true) { Class::Excluded } else { class })
+    fn unless_excluded(&self, path: &Path, class: Class) -> PathEntry {
+        PathEntry::found(path, if self.filter.excludes(&self.real(path), true) { Class::Excluded } else { class })
     }
 
     fn real(&self, path: &Path) -> PathBuf {
@@ -280,7 +280,7 @@ impl Walk<'_> {
     }
 }
 
-impl Entry {
+impl PathEntry {
     fn found(path: &Path, class: Class) -> Self {
         Self { path: display_path(path), is_named: false, class }
     }

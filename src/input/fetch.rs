@@ -12,7 +12,7 @@ use super::program::{self, RunError};
 use crate::base::source::{Location, io_cause};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Remote {
+pub enum RemoteSource {
     /// `version` may be a range, or empty for the newest.
     Chart { repository: String, name: String, version: String },
     /// `revision` is empty for the default branch.
@@ -25,7 +25,7 @@ pub enum Remote {
 pub struct Fetcher {
     may_fetch: bool,
     /// The error is `None` if nothing was tried.
-    places: Memo<Remote, Result<PathBuf, Option<String>>>,
+    places: Memo<RemoteSource, Result<PathBuf, Option<String>>>,
 }
 
 impl Fetcher {
@@ -34,7 +34,7 @@ impl Fetcher {
     }
 
     /// The archive of a chart, the folder of a repo, or the file of manifests. `named_at` is blamed for a failure.
-    pub fn get(&self, remote: &Remote, named_at: &Location) -> Result<PathBuf, BuildError> {
+    pub fn get(&self, remote: &RemoteSource, named_at: &Location) -> Result<PathBuf, BuildError> {
         self.places.get(remote.clone(), || self.find(remote)).map_err(|cause| match cause {
             None => BuildError::unknown(
                 named_at.clone(),
@@ -49,7 +49,7 @@ impl Fetcher {
         })
     }
 
-    fn find(&self, remote: &Remote) -> Result<PathBuf, Option<String>> {
+    fn find(&self, remote: &RemoteSource) -> Result<PathBuf, Option<String>> {
         let cache = cache_folder().map(|folder| folder.join("fetched"));
         let cache = cache.ok_or_else(|| self.may_fetch.then(|| "there is no cache; set MUSTER_CACHE_DIR".into()))?;
         let place = cache.join(remote.key());
@@ -88,7 +88,7 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-impl Remote {
+impl RemoteSource {
     fn title(&self) -> String {
         // An address may hold a password.
         let shown = |url: &str| match url.split_once("://") {

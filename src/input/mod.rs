@@ -20,7 +20,7 @@ pub mod variables;
 
 pub use base::Base;
 pub use builder::Builder;
-pub use fetch::{Remote, hex};
+pub use fetch::{RemoteSource, hex};
 pub use git::remote_urls;
 pub use program::{BuildError, lies_in_repo_of};
 pub use provider::Files;

@@ -15,7 +15,7 @@ use ls_types::{
 use lsp_server::Connection;
 
 use self::columns::Columns;
-use self::server::Server;
+use self::server::LanguageServer;
 use crate::base::diagnostic::Failure;
 use crate::base::source::io_cause;
 use crate::pipeline::flags::Input;
@@ -32,7 +32,7 @@ pub fn serve(input: Input) -> Result<bool, Failure> {
     }
     let columns = Columns::asked_by(&client.capabilities);
     connection.initialize_finish(id, serde_json::to_value(introduction(columns)).map_err(broken)?).map_err(broken)?;
-    let was_shut_down = Server::new(connection, &client.capabilities, columns, input)?.run();
+    let was_shut_down = LanguageServer::new(connection, &client.capabilities, columns, input)?.run();
     threads.join().map_err(broken)?;
     Ok(was_shut_down)
 }

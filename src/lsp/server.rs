@@ -17,7 +17,7 @@ use super::{actions, findings, hover};
 use crate::base::diagnostic::Failure;
 use crate::pipeline::flags::Input;
 
-pub struct Server {
+pub struct LanguageServer {
     connection: Connection,
     columns: Columns,
     workspace: Workspace,
@@ -32,7 +32,7 @@ pub struct Server {
     is_shut_down: bool,
 }
 
-impl Server {
+impl LanguageServer {
     pub fn new(
         connection: Connection,
         client: &ClientCapabilities,

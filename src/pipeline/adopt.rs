@@ -2,7 +2,7 @@
 
 use super::AppliedBy;
 use super::resolve::Resolved;
-use super::stages::Context;
+use super::stages::StageContext;
 use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::base::words;
 use crate::config::Emit;
@@ -22,7 +22,7 @@ pub struct Seen<'a> {
 }
 
 /// Gives each job its adoption from the lock.
-pub fn look<'a>(resolved: &mut [Resolved], context: &Context<'a>) -> Result<Vec<Seen<'a>>, Failure> {
+pub fn look<'a>(resolved: &mut [Resolved], context: &StageContext<'a>) -> Result<Vec<Seen<'a>>, Failure> {
     if context.target.applied_by != AppliedBy::Muster {
         return Ok(resolved.iter().map(|_| Seen::default()).collect());
     }
@@ -62,7 +62,7 @@ fn unsizable(job: &Job) -> Failure {
     Failure::new(message, "make its bounds and its other counts agree with the running job")
 }
 
-fn is_delivered(job: &Job, context: &Context) -> bool {
+fn is_delivered(job: &Job, context: &StageContext) -> bool {
     super::deliver::is_delivered(job, &context.target.settings, context.target.delivery)
 }
 
@@ -88,7 +88,7 @@ impl<'a> Seen<'a> {
 }
 
 /// Adopts the jobs that are wanted, now that they have their counts, and reports each that would be renamed.
-pub fn settle(resolved: &mut [Resolved], seen: &[Seen], context: &Context) -> Result<Vec<Diagnostic>, Failure> {
+pub fn settle(resolved: &mut [Resolved], seen: &[Seen], context: &StageContext) -> Result<Vec<Diagnostic>, Failure> {
     let mut diagnostics = Vec::new();
     for (Resolved { job, is_sound }, seen) in resolved.iter_mut().zip(seen) {
         let is_shown = |name: &Text| seen.sightings.iter().any(|sighting| sighting.name == *name);

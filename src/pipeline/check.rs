@@ -4,7 +4,7 @@ use super::Delivery;
 use super::TargetSpec;
 use super::collisions::Claimant;
 use super::resolve::Resolved;
-use super::stages::Context;
+use super::stages::StageContext;
 use crate::base::crash;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT, rules};
 use crate::base::limits::OUTPUT_BYTES;
@@ -47,7 +47,11 @@ pub struct Checked {
     pub kept: Option<Box<(Job, Outcome)>>,
 }
 
-pub fn check(Resolved { job, is_sound }: Resolved, outcome: Outcome, context: &Context) -> (Checked, Vec<Diagnostic>) {
+pub fn check(
+    Resolved { job, is_sound }: Resolved,
+    outcome: Outcome,
+    context: &StageContext,
+) -> (Checked, Vec<Diagnostic>) {
     let delivery = context.target.delivery;
     let mut findings = job.document.findings();
     let (claimant, meeting, links, offer, output_bytes) = crash::working_on(job.document.source.path(), || {
@@ -85,7 +89,7 @@ fn report_dormant(job: &Job, findings: &mut Findings) {
     }
 }
 
-fn report_unsized(auto: &AutoSize, context: &Context, findings: &mut Findings) {
+fn report_unsized(auto: &AutoSize, context: &StageContext, findings: &mut Findings) {
     if context.target.delivery.is_written() && !context.target.settings.locked {
         let message = "the job is sized from the cluster, and there is neither a snapshot nor a current lock entry";
         let help = "pass --snapshot FILE or --live, or pin its size with `muster lock`";
@@ -97,7 +101,7 @@ fn judge(
     simulation: &Simulation,
     size: Option<u32>,
     is_sound: bool,
-    context: &Context,
+    context: &StageContext,
     findings: &mut Findings,
 ) -> Option<Box<StoreUser>> {
     let (job, delivery) = (simulation.job, context.target.delivery);

@@ -24,12 +24,12 @@ pub const SHARED_KIND: &str = "ServiceAccount";
 /// A name, or a run of names that differ in a final index, so that replicas need not be listed.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct NameRange {
-    family: Family,
+    family: NameFamily,
     indices: Option<(u32, u32)>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Family {
+struct NameFamily {
     stem: Text,
     namespace: Text,
     kind: Text,
@@ -45,7 +45,7 @@ impl NameRange {
         let namespace = if namespace.is_empty() { DEFAULT_NAMESPACE } else { namespace };
         let stem = numbered.map_or(name, |(stem, _)| stem).into();
         let family =
-            Family { stem, namespace: namespace.into(), kind: object.kind().into(), group: object.group().into() };
+            NameFamily { stem, namespace: namespace.into(), kind: object.kind().into(), group: object.group().into() };
         Self { family, indices: numbered.map(|(_, index)| (index, index)) }
     }
 
@@ -138,9 +138,9 @@ pub fn check(claimants: &[&Claimant]) -> Vec<Diagnostic> {
 }
 
 /// A claimant, with its claim on its own name.
-type Owner<'a> = (&'a Claimant, &'a NameRange);
+type NameOwner<'a> = (&'a Claimant, &'a NameRange);
 
-fn report(claim: &NameRange, (first, first_own): Owner, (second, second_own): Owner) -> Diagnostic {
+fn report(claim: &NameRange, (first, first_own): NameOwner, (second, second_own): NameOwner) -> Diagnostic {
     let (kind, name) = (&claim.family.kind, claim.name());
     let (first_kind, second_kind) = (&first_own.family.kind, &second_own.family.kind);
     let message = if first_kind == kind && second_kind == kind {

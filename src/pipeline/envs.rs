@@ -94,7 +94,7 @@ impl Invocation {
 
     /// The envs that a report on the work tree covers.
     pub fn covered_envs(&self) -> Vec<Option<String>> {
-        Side::new(self, Files::WorkTree).covered_envs().into_iter().map(|env| env.map(String::from)).collect()
+        RepoSide::new(self, Files::WorkTree).covered_envs().into_iter().map(|env| env.map(String::from)).collect()
     }
 
     pub fn settings(&self, env: Option<&str>) -> Result<Settings, Failure> {
@@ -158,7 +158,7 @@ fn delivery_of(settings: &Settings, selection: &Selection, file: &SettingsFile) 
 }
 
 /// One version of the repo's settings. A Git base has its own, with its own lock and snapshot: that is what was deployed.
-pub(super) struct Side<'a> {
+pub(super) struct RepoSide<'a> {
     pub invocation: &'a Invocation,
     earlier: Option<Earlier<'a>>,
 }
@@ -172,7 +172,7 @@ struct Earlier<'a> {
     input: Input,
 }
 
-impl<'a> Side<'a> {
+impl<'a> RepoSide<'a> {
     pub fn new(invocation: &'a Invocation, files: Files<'a>) -> Self {
         let earlier = if let Files::Commit(base) = files { Some(Earlier::new(base, invocation)) } else { None };
         Self { invocation, earlier }
@@ -243,7 +243,7 @@ impl<'a> Earlier<'a> {
         Self { base, outputs: file.as_ref().map(real_outputs).unwrap_or_default(), file, input }
     }
 
-    fn env(&self, name: Option<&str>, side: &Side) -> Result<Env, Failure> {
+    fn env(&self, name: Option<&str>, side: &RepoSide) -> Result<Env, Failure> {
         let (base, now) = (self.base, side.invocation);
         let own = self.file.as_ref().and_then(|file| file.settings(name).ok());
         // A new env, or settings that this change repairs, cannot have been rendered.

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use crate::base::diagnostic::Failure;
 use crate::cluster::Connection;
-use crate::config::{self, Backend, BuildSource, Chart, Emit, KubernetesVersion, Placeholders, RuleSelector, Settings};
+use crate::config::{
+    self, Backend, BuildSource, ChartSource, Emit, KubernetesVersion, Placeholders, RuleSelector, Settings,
+};
 use crate::input::{Selection, helm, template, variables};
 use crate::k8s::names::Syntax;
 
@@ -172,10 +174,10 @@ impl JobFlags {
         settings.each_file |= each_file;
 
         if !kustomize.is_empty() || !chart.is_empty() {
-            let charts = chart.iter().map(|folder| Chart {
+            let charts = chart.iter().map(|folder| ChartSource {
                 folder: folder.clone(),
                 release: release.clone(),
-                ..Chart::default()
+                ..ChartSource::default()
             });
             let kustomizations = kustomize.iter().cloned().map(BuildSource::Kustomization);
             settings.sources = kustomizations.chain(charts.map(BuildSource::Chart)).collect();

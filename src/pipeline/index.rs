@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::coverage::{Fate, Gap, Tally};
 use super::load::{File, Signs, unknown_request};
-use super::stages::Context;
+use super::stages::StageContext;
 use super::targets::Loaded;
 use super::{Delivery, TargetSpec, placeholders, scope, strays};
 use crate::base::diagnostic::{Diagnostic, OVER_LIMIT, rules};
@@ -101,7 +101,7 @@ pub fn placed(mut own: Vec<Document>, schemas: &Schemas, target: &TargetSpec) ->
 
 /// Judges the objects that are delivered as they were written.
 pub fn check_others(
-    &Context { target, schemas, inventory, .. }: &Context,
+    &StageContext { target, schemas, inventory, .. }: &StageContext,
     loaded: &Loaded,
     has_jobs: bool,
 ) -> Vec<Diagnostic> {

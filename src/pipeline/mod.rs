@@ -35,7 +35,7 @@ pub use self::recheck::Recollection;
 pub use self::secrets::{Confidential, holds_secret};
 pub use self::size::Resize;
 pub use self::summary::{CheckReport, Summary};
-pub use self::targets::{AppliedBy, Building, Cluster, Delivery, TOP_LEVEL, TargetSpec, plugin};
+pub use self::targets::{AppliedBy, Building, Delivery, TOP_LEVEL, TargetCluster, TargetSpec, plugin};
 use crate::base::diagnostic::Failure;
 use crate::cluster::{Inventory, scope};
 use crate::input::variables::StandIns;
@@ -160,7 +160,7 @@ pub fn run(request: &Request) -> Result<Analysis, Failure> {
     })
 }
 
-fn judge(listing: &targets::Listing, request: &Request) -> Result<Vec<stages::Judged>, Failure> {
+fn judge(listing: &targets::TargetList, request: &Request) -> Result<Vec<stages::Judged>, Failure> {
     let mut judged = stages::run(&listing.targets, StandIns::First, request)?;
     if judged.iter().any(|first| first.tally.with_unknowns > 0) {
         let second = stages::run(&listing.targets, StandIns::Second, request)?;

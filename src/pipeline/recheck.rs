@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use super::coverage::Tally;
 use super::load::{self, File, Reading};
-use super::targets::{self, Listing, Loaded};
+use super::targets::{self, Loaded, TargetList};
 use super::{Analysis, AppliedBy, Request, TargetSpec, judge, summary};
 use crate::apps::App;
 use crate::base::diagnostic::Failure;
-use crate::input::discover::{Class, Entry};
+use crate::input::discover::{Class, PathEntry};
 use crate::k8s::document::Document;
 
 /// What a run has learnt of the repo's targets.
@@ -59,8 +59,8 @@ impl Recollection {
     /// `None` if no target reads the file by itself.
     pub fn recheck(&self, name: &Path, request: &Request) -> Option<Result<Analysis, Failure>> {
         let readers = self.readers.get(name)?;
-        let entry = Entry { path: name.into(), is_named: false, class: Class::Manifest };
-        let mut listing = Listing::default();
+        let entry = PathEntry { path: name.into(), is_named: false, class: Class::Manifest };
+        let mut listing = TargetList::default();
         for (at, (spec, objects)) in self.targets.iter().enumerate() {
             let reader = readers.iter().find(|(reader, _)| *reader == at);
             if reader.is_none() && objects.is_empty() {

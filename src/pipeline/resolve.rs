@@ -6,7 +6,7 @@ use super::Delivery;
 use super::coverage::Tally;
 use super::index::{self, JobDocument, Unresolved};
 use super::scope;
-use super::stages::Context;
+use super::stages::StageContext;
 use super::targets::runtimes;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT};
 use crate::base::{crash, limits};
@@ -25,7 +25,7 @@ pub struct Resolved {
 }
 
 /// Returns the jobs that are whole enough to go on with, in order of their ids.
-pub fn resolve(files: Vec<Unresolved>, context: &Context) -> (Vec<Resolved>, Tally) {
+pub fn resolve(files: Vec<Unresolved>, context: &StageContext) -> (Vec<Resolved>, Tally) {
     let parsed: Vec<_> = files.into_par_iter().map(|file| parse(file, context)).collect();
     let parts: Vec<_> = parsed.into_par_iter().map(|(jobs, tally)| resolve_file(jobs, tally, context)).collect();
     let (mut jobs, mut tally) = (Vec::new(), Tally::default());
@@ -37,7 +37,7 @@ pub fn resolve(files: Vec<Unresolved>, context: &Context) -> (Vec<Resolved>, Tal
     (jobs, tally)
 }
 
-fn parse(file: Unresolved, context: &Context) -> (Vec<JobDocument>, Tally) {
+fn parse(file: Unresolved, context: &StageContext) -> (Vec<JobDocument>, Tally) {
     let mut tally = Tally::default();
     let documents = match file {
         Unresolved::Unparsed(filled) => {
@@ -49,7 +49,7 @@ fn parse(file: Unresolved, context: &Context) -> (Vec<JobDocument>, Tally) {
     (documents, tally)
 }
 
-fn resolve_file(documents: Vec<JobDocument>, mut tally: Tally, context: &Context) -> (Vec<Resolved>, Tally) {
+fn resolve_file(documents: Vec<JobDocument>, mut tally: Tally, context: &StageContext) -> (Vec<Resolved>, Tally) {
     let mut jobs = Vec::new();
     for JobDocument { kind, document, found } in documents {
         let mut findings = document.findings();
@@ -64,8 +64,8 @@ fn resolve_file(documents: Vec<JobDocument>, mut tally: Tally, context: &Context
     (jobs, tally)
 }
 
-fn read_job(kind: &'static Kind, document: &Document, context: &Context, findings: &mut Findings) -> Option<Job> {
-    let Context { target, schemas, inventory, .. } = context;
+fn read_job(kind: &'static Kind, document: &Document, context: &StageContext, findings: &mut Findings) -> Option<Job> {
+    let StageContext { target, schemas, inventory, .. } = context;
     let mut root = document.root.clone();
     let schema = schemas.find(&root, Some(kind));
     if schema.is_some_and(|schema| schema.check(&mut root, findings) == Validity::Unusable) {

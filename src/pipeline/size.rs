@@ -2,7 +2,7 @@
 
 use super::coverage::Tally;
 use super::resolve::Resolved;
-use super::stages::Context;
+use super::stages::StageContext;
 use super::{AppliedBy, adopt};
 use crate::base::diagnostic::{Diagnostic, Failure, rules};
 use crate::cluster::Inventory;
@@ -32,10 +32,10 @@ pub enum Resize<'a> {
 /// The counts are written into `targets`.
 pub fn size(
     targets: &mut [Vec<Resolved>],
-    contexts: &[Context],
+    contexts: &[StageContext],
     tallies: &mut [Tally],
 ) -> Result<(Vec<Vec<Outcome>>, Aftermath), Failure> {
-    let Some(Context { inventory, target: first, pruning, .. }) = contexts.first() else {
+    let Some(StageContext { inventory, target: first, pruning, .. }) = contexts.first() else {
         return Ok(Default::default());
     };
     let look = |(resolved, context): (&mut Vec<Resolved>, _)| adopt::look(resolved, context);
@@ -101,7 +101,7 @@ pub fn size(
 
 /// The plugin sees only its own app, so that is where an unlocked job gets its count, whatever other apps take.
 /// Returns the position of each such job, with where its count comes from.
-fn pin_as_the_plugin_would(candidates: &mut [Candidate], context: &Context) -> Vec<(usize, sizing::Origin)> {
+fn pin_as_the_plugin_would(candidates: &mut [Candidate], context: &StageContext) -> Vec<(usize, sizing::Origin)> {
     let is_open = |it: &Candidate| it.job.auto_size.is_some() && !matches!(it.pin, Pin::Locked(_));
     let mut origins = Vec::new();
     if candidates.iter().any(is_open) {
@@ -118,8 +118,8 @@ fn pin_as_the_plugin_would(candidates: &mut [Candidate], context: &Context) -> V
 }
 
 /// What holds each job at its size. With `--locked`, a job that the lock does not hold is also reported.
-fn pins(jobs: &[&Job], context: &Context, diagnostics: &mut Vec<Diagnostic>) -> Result<Vec<Pin>, Failure> {
-    let Context { request, target, lock, .. } = context;
+fn pins(jobs: &[&Job], context: &StageContext, diagnostics: &mut Vec<Diagnostic>) -> Result<Vec<Pin>, Failure> {
+    let StageContext { request, target, lock, .. } = context;
     let settings = &*target.settings;
     let resize = if target.applied_by == AppliedBy::Muster { request.resize } else { Resize::Nothing };
     let names = if let Resize::Named(names) = resize { names } else { &[] };

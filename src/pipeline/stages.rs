@@ -17,7 +17,7 @@ use super::load::{self, Reading, Texts};
 use super::resolve::{self, Resolved};
 use super::targets::settle::{self, Unsettled};
 use super::targets::{Loaded, clashes};
-use super::{AppliedBy, Cluster, Delivery, Env, Request, Target, TargetSpec, size};
+use super::{AppliedBy, Delivery, Env, Request, Target, TargetCluster, TargetSpec, size};
 use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::cluster::{Inventory, Resource};
 use crate::input::variables::StandIns;
@@ -31,7 +31,7 @@ use crate::sizing::{Aftermath, Outcome};
 
 /// What the stages after the index know.
 #[derive(Clone, Copy)]
-pub struct Context<'a> {
+pub struct StageContext<'a> {
     pub request: &'a Request<'a>,
     pub target: &'a TargetSpec,
     pub schemas: &'a Schemas,
@@ -83,7 +83,7 @@ pub fn run(targets: &[Loaded], stand_ins: StandIns, request: &Request) -> Result
     let mut indexed: Vec<_> = targets.par_iter().enumerate().map(index).collect();
     settle::settle(&mut indexed.iter_mut().map(Indexed::unsettled).collect::<Vec<_>>(), request);
     let commons = commons(&indexed, request)?;
-    let mut clusters = BTreeMap::<Cluster, Vec<_>>::new();
+    let mut clusters = BTreeMap::<TargetCluster, Vec<_>>::new();
     for target in indexed {
         let common = &commons[&Arc::as_ptr(&target.spec.env)];
         clusters.entry(target.spec.cluster.clone()).or_default().push((target, common));
@@ -172,7 +172,7 @@ fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Resul
         if shares_gpus || target.loaded.is_reported { std::mem::take(&mut target.unresolved) } else { Vec::new() }
     };
     let unresolved: Vec<_> = members.iter_mut().map(take_jobs).collect();
-    let contexts = members.iter().zip(&inventories).map(|((target, common), inventory)| Context {
+    let contexts = members.iter().zip(&inventories).map(|((target, common), inventory)| StageContext {
         request,
         target: &target.spec,
         schemas: &common.schemas,
@@ -247,7 +247,7 @@ fn nearest_last(shared: &[Document], place: &Path) -> Vec<Document> {
 }
 
 /// With no cluster to share, jobs meet only in their names.
-fn run_apart(unresolved: Vec<Unresolved>, context: &Context) -> Result<Batch, Failure> {
+fn run_apart(unresolved: Vec<Unresolved>, context: &StageContext) -> Result<Batch, Failure> {
     // Few files at a time keep `check` small, and several keep the code of each stage in the processor's cache.
     const FILES_PER_BATCH: usize = 16;
     let run = |files| Ok(run_together(vec![files], std::slice::from_ref(context))?.pop().unwrap_or_default());
@@ -260,7 +260,7 @@ fn run_apart(unresolved: Vec<Unresolved>, context: &Context) -> Result<Batch, Fa
 }
 
 /// Sizes the jobs of several targets against one cluster, and gives a batch for each target.
-fn run_together(unresolved: Vec<Vec<Unresolved>>, contexts: &[Context]) -> Result<Vec<Batch>, Failure> {
+fn run_together(unresolved: Vec<Vec<Unresolved>>, contexts: &[StageContext]) -> Result<Vec<Batch>, Failure> {
     let resolved = unresolved.into_par_iter().zip(contexts).map(|(files, context)| resolve::resolve(files, context));
     let (mut jobs, mut tallies): (Vec<_>, Vec<_>) = resolved.unzip();
     let (outcomes, aftermath) = size::size(&mut jobs, contexts, &mut tallies)?;
@@ -273,7 +273,7 @@ fn run_together(unresolved: Vec<Vec<Unresolved>>, contexts: &[Context]) -> Resul
     Ok(batches)
 }
 
-fn check_all(jobs: Vec<Resolved>, outcomes: Vec<Outcome>, mut tally: Tally, context: &Context) -> Batch {
+fn check_all(jobs: Vec<Resolved>, outcomes: Vec<Outcome>, mut tally: Tally, context: &StageContext) -> Batch {
     context.request.invocation.jobs_checked.fetch_add(jobs.len(), Ordering::Relaxed);
     let checked = jobs.into_par_iter().zip(outcomes).map(|(job, outcome)| check::check(job, outcome, context));
     let (jobs, found): (Vec<_>, Vec<_>) = checked.unzip();

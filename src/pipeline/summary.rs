@@ -11,7 +11,7 @@ use super::coverage::{Fate, Tally};
 use super::findings::{self, Settled};
 use super::secrets::Confidential;
 use super::stages::Judged;
-use super::targets::{Build, Listing, Loaded};
+use super::targets::{Build, Loaded, TargetList};
 use super::{Analysis, AppliedBy, Delivery, Env, Request, Scope};
 use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::source::{Location, Source};
@@ -72,10 +72,10 @@ pub struct CheckReport {
 }
 
 /// Joins what the resolver and the stages have found, and keeps the targets that there is something to say about.
-pub fn conclude(listing: Listing, mut judged: Vec<Judged>, request: &Request) -> Analysis {
+pub fn conclude(listing: TargetList, mut judged: Vec<Judged>, request: &Request) -> Analysis {
     bystanders::quieten(&listing.targets, &mut judged);
     let confidential = Confidential::learn(&listing.targets, &mut judged);
-    let Listing { targets: loaded, accounts: mut by_env, envs_left_out, apps } = listing;
+    let TargetList { targets: loaded, accounts: mut by_env, envs_left_out, apps } = listing;
     let mut positions: HashMap<_, _> = by_env.iter().enumerate().map(|(at, (env, _))| (Arc::as_ptr(env), at)).collect();
     let (mut targets, mut idle, mut fit_checked, mut policies_unknown) = (Vec::new(), None, true, false);
     for (loaded, Judged { target, mut tally }) in loaded.into_iter().zip(judged).filter(|(it, _)| it.is_reported) {

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{AppSource, revision_of};
-use crate::apps::listing::{Pattern, Star};
-use crate::apps::reading::{Checkout, Reading};
-use crate::apps::{App, ChartPart, Part, objects};
+use crate::apps::listing::{PathPattern, Star};
+use crate::apps::reading::{AppReader, RepoCheckout};
+use crate::apps::{App, ChartPart, RecipePart, objects};
 use crate::base::files::without_dots;
 use crate::base::source::{Located, Source};
 use crate::input::BuildError;
@@ -18,7 +18,7 @@ pub fn add(
     source: &AppSource,
     chart: Result<Chart, BuildError>,
     app: &mut App,
-    reading: &mut Reading,
+    reading: &mut AppReader,
 ) -> Result<(), BuildError> {
     let options = &source.fields["helm"];
     let mut finder = FileFinder { source, chart: chart.as_ref().ok(), app, reading };
@@ -57,7 +57,7 @@ pub fn add(
     let api_versions = options["apiVersions"].items().iter().map(|version| version.str().into()).collect();
     let capabilities = Capabilities { kube_version: given("kubeVersion"), api_versions };
     source.environment.report_to(app);
-    app.add(Part::Chart(ChartPart { chart: chart.with_values(values).into(), release, capabilities }));
+    app.add(RecipePart::Chart(ChartPart { chart: chart.with_values(values).into(), release, capabilities }));
     Ok(())
 }
 
@@ -65,11 +65,11 @@ struct FileFinder<'a, 'r> {
     source: &'a AppSource<'a>,
     chart: Option<&'a Chart>,
     app: &'a mut App,
-    reading: &'a mut Reading<'r>,
+    reading: &'a mut AppReader<'r>,
 }
 
 enum FilePlace {
-    Repo(Checkout, PathBuf),
+    Repo(RepoCheckout, PathBuf),
     /// In a chart that came as an archive.
     Chart(PathBuf),
 }
@@ -137,7 +137,8 @@ impl FileFinder<'_, '_> {
     fn matches(&mut self, place: &FilePlace) -> Option<Vec<FilePlace>> {
         let FilePlace::Repo(checkout, path) = place else { return None };
         let written = Some(checkout.shown(path)).filter(|written| written.contains(['*', '?', '[']))?;
-        let (pattern, listing) = (Pattern::new(&written, Star::DoubleCrosses), self.reading.listing(&checkout.root));
+        let (pattern, listing) =
+            (PathPattern::new(&written, Star::DoubleCrosses), self.reading.listing(&checkout.root));
         let mut files: Vec<_> =
             listing.near(&written).filter(|file| pattern.matches(file)).map(|file| checkout.root.join(file)).collect();
         // The files of a folder come before those of its subfolders.

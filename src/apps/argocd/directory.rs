@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use crate::apps::listing::{Pattern, Star, drop_ignored, files_under, slashed};
-use crate::apps::reading::{Checkout, Reading};
-use crate::apps::{App, Part};
+use crate::apps::listing::{PathPattern, Star, drop_ignored, files_under, slashed};
+use crate::apps::reading::{AppReader, RepoCheckout};
+use crate::apps::{App, RecipePart};
 use crate::base::source::Location;
 use crate::input::{BuildError, lies_in_repo_of};
 use crate::yaml::Node;
@@ -13,12 +13,12 @@ const SKIP_MARK: &str = "+argocd:skip-file-rendering";
 
 pub fn add(
     options: &Node,
-    checkout: &Checkout,
+    checkout: &RepoCheckout,
     folder: &Path,
     app: &mut App,
-    reading: &Reading,
+    reading: &AppReader,
 ) -> Result<(), BuildError> {
-    let pattern = |field: &str| options[field].non_empty().map(|it| Pattern::new(it.str(), Star::CrossesFolders));
+    let pattern = |field: &str| options[field].non_empty().map(|it| PathPattern::new(it.str(), Star::CrossesFolders));
     let (include, exclude) = (pattern("include"), pattern("exclude"));
     let mut files = Vec::new();
     let recurses = options["recurse"].is_true();
@@ -56,6 +56,6 @@ pub fn add(
             }
         }
     }
-    app.add(Part::Files(files));
+    app.add(RecipePart::Files(files));
     Ok(())
 }

@@ -7,13 +7,13 @@ use crate::base::source::{Located, Location, Span};
 use crate::input::BuildError;
 use crate::yaml::{Node, map};
 
-pub struct Environment {
+pub struct BuildEnvironment {
     values: Node,
     /// A field that has used the id of the commit, which is not known before the merge.
     uses_commit: Cell<Span>,
 }
 
-impl Environment {
+impl BuildEnvironment {
     pub fn of(application: &Node, source: &Node) -> Self {
         let spec = &application["spec"];
         let values = map! {

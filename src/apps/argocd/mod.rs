@@ -8,14 +8,14 @@ mod sync;
 
 use std::path::{Path, PathBuf};
 
-use self::environment::Environment;
+use self::environment::BuildEnvironment;
 pub use self::overlay::{BUILD_OPTIONS, build_options_in};
 pub use self::sync::finish;
-use super::reading::{Checkout, Reading};
-use super::{App, Cluster, Controller, Plugin, Revision, objects};
+use super::reading::{AppReader, RepoCheckout};
+use super::{App, AppCluster, PluginSource, Revision, SyncController, objects};
 use crate::input::helm::CHART_FILE;
 use crate::input::kustomize::FILE_NAMES;
-use crate::input::{BuildError, Remote};
+use crate::input::{BuildError, RemoteSource};
 use crate::k8s::document::Document;
 use crate::yaml::Node;
 
@@ -27,19 +27,19 @@ struct AppSource<'a> {
     fields: Node,
     /// All sources of the app, for `$name/values.yaml`.
     siblings: &'a [Node],
-    environment: Environment,
+    environment: BuildEnvironment,
     /// It has none if it is a chart from a repository.
-    place: Option<(Checkout, PathBuf)>,
+    place: Option<(RepoCheckout, PathBuf)>,
 }
 
-pub fn read(definition: Document, host: &Cluster, reading: &mut Reading) -> App {
+pub fn read(definition: Document, host: &AppCluster, reading: &mut AppReader) -> App {
     let root = definition.root.clone();
     let (spec, destination) = (&root["spec"], &root["spec"]["destination"]);
     let cluster = match destination["name"].or(&destination["server"]).str().trim_end_matches('/') {
         "" | "in-cluster" | "https://kubernetes.default.svc" => host.clone(),
-        name => Cluster::Named(name.into()),
+        name => AppCluster::Named(name.into()),
     };
-    let mut app = App::new(Controller::ArgoCd, definition, cluster);
+    let mut app = App::new(SyncController::ArgoCd, definition, cluster);
     let automated = &spec["syncPolicy"]["automated"];
     app.namespace = destination["namespace"].non_empty().map(|name| name.str().into());
     app.is_automatic = automated.exists() && automated["enabled"].as_bool() != Some(false);
@@ -78,8 +78,8 @@ fn is_oci(source: &Node) -> bool {
     source["repoURL"].str().starts_with("oci://")
 }
 
-fn add_source(fields: &Node, siblings: &[Node], app: &mut App, reading: &mut Reading) -> Result<(), BuildError> {
-    let environment = Environment::of(&app.definition.root, fields);
+fn add_source(fields: &Node, siblings: &[Node], app: &mut App, reading: &mut AppReader) -> Result<(), BuildError> {
+    let environment = BuildEnvironment::of(&app.definition.root, fields);
     let mut source = AppSource { fields: fields.clone(), siblings, environment, place: None };
     let url = fields["repoURL"].str();
     if fields["chart"].non_empty().is_some() || is_oci(fields) {
@@ -89,7 +89,7 @@ fn add_source(fields: &Node, siblings: &[Node], app: &mut App, reading: &mut Rea
         };
         let repository = if repository.contains("://") { repository.into() } else { format!("oci://{repository}") };
         let version = fields["targetRevision"].scalar_text().unwrap_or_default().into();
-        let remote = Remote::Chart { repository, name: name.into(), version };
+        let remote = RemoteSource::Chart { repository, name: name.into(), version };
         let chart = reading.remote_chart(&remote, &app.place(fields["chart"].or(&fields["repoURL"])));
         return chart::add(&source, chart, app, reading);
     }
@@ -165,7 +165,7 @@ fn tool_for(folder: &Path) -> &'static str {
     }
 }
 
-fn add_plugin(plugin: &Node, checkout: &Checkout, folder: PathBuf, app: &mut App) -> Result<(), BuildError> {
+fn add_plugin(plugin: &Node, checkout: &RepoCheckout, folder: PathBuf, app: &mut App) -> Result<(), BuildError> {
     if plugin["name"].str() != PLUGIN || !checkout.is_here {
         let cause = match plugin["name"].non_empty() {
             Some(name) => format!("the plugin `{}` builds it", name.str()),
@@ -174,6 +174,6 @@ fn add_plugin(plugin: &Node, checkout: &Checkout, folder: PathBuf, app: &mut App
         return Err(BuildError::unknown(app.place(plugin), cause, "pipe what the plugin prints into `muster check -`"));
     }
     let app_name = app.definition.root.name().into();
-    app.plugins.push(Plugin { folder, parameters: plugin["parameters"].clone(), app_name });
+    app.plugins.push(PluginSource { folder, parameters: plugin["parameters"].clone(), app_name });
     Ok(())
 }

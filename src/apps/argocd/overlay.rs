@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::AppSource;
-use crate::apps::reading::Reading;
-use crate::apps::{App, Part};
+use crate::apps::reading::AppReader;
+use crate::apps::{App, RecipePart};
 use crate::base::source::{Located, Location};
 use crate::input::BuildError;
 use crate::input::kustomize::{Content, Kustomization, Role};
@@ -18,7 +18,7 @@ pub fn build_options_in(text: &str) -> Option<String> {
     Some(text.split_once(BUILD_OPTIONS)?.1.lines().take(5).collect())
 }
 
-pub fn add(source: &AppSource, folder: &Path, app: &mut App, reading: &mut Reading) -> Result<(), BuildError> {
+pub fn add(source: &AppSource, folder: &Path, app: &mut App, reading: &mut AppReader) -> Result<(), BuildError> {
     let options = &source.fields["kustomize"];
     let own = reading.kustomizations.read(folder).ok_or_else(|| {
         BuildError::certain(
@@ -33,7 +33,7 @@ pub fn add(source: &AppSource, folder: &Path, app: &mut App, reading: &mut Readi
     let kustomization = if is_changed { reading.kustomizations.edited(folder, own.source.clone(), root) } else { own };
     app.recipe.errors.extend(lacking_option(&kustomization, reading.build_options.as_deref()));
     source.environment.report_to(app);
-    app.add(Part::Kustomization(kustomization));
+    app.add(RecipePart::Kustomization(kustomization));
     edited
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::apps::objects::{self, HELM_HOOK, listed, runs_with_release};
-use crate::apps::{App, Built};
+use crate::apps::{App, AppBuild};
 use crate::base::source::{Located, Location, Source};
 use crate::input::BuildError;
 use crate::yaml::Node;
@@ -12,7 +12,7 @@ use crate::yaml::Node;
 const HOOK: &str = "argocd.argoproj.io/hook";
 
 /// Of two objects with one name the last wins, whole.
-pub fn finish(app: &App, built: &mut Built) -> Result<(), BuildError> {
+pub fn finish(app: &App, built: &mut AppBuild) -> Result<(), BuildError> {
     let namespace = app.namespace.as_deref();
     let (mut names, mut texts) = (HashSet::new(), Vec::new());
     for text in built.texts.iter().rev() {

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::Context;
+use super::FluxScope;
 use crate::apps::listing::slashed;
-use crate::apps::reading::{Checkout, Reading};
+use crate::apps::reading::{AppReader, RepoCheckout};
 use crate::apps::{App, Revision};
 use crate::base::files::without_dots;
 use crate::base::source::Location;
@@ -19,7 +19,7 @@ const USUALLY_IGNORED: &str = ".github/ .circleci/ .travis.yml .gitlab-ci.yml ap
     *.tar.gz *.zip";
 
 pub struct Artifact {
-    pub checkout: Checkout,
+    pub checkout: RepoCheckout,
     /// What the app wants of it, from the root of the repo.
     pub path: String,
     /// The last rule that matches a file, or a folder above it, decides.
@@ -33,11 +33,11 @@ pub struct Artifact {
 impl Artifact {
     /// The source that a `sourceRef` names. One that no file defines was made when Flux was set up, for this repo.
     pub(super) fn of(
-        context: &Context,
+        context: &FluxScope,
         reference: &Node,
         path: &str,
         app: &mut App,
-        reading: &mut Reading,
+        reading: &mut AppReader,
     ) -> Result<Self, BuildError> {
         let named_at = app.place(&reference["name"]);
         let (kind, name) = (reference.kind(), reference["name"].str());
@@ -53,7 +53,7 @@ impl Artifact {
         let checkout = if spec.exists() {
             checkout(spec, path, named_at, app, reading)?
         } else if name == "flux-system" || reading.repo.root.join(path.trim_start_matches('/')).exists() {
-            Checkout { root: reading.repo.root.into(), is_here: true, named_at }
+            RepoCheckout { root: reading.repo.root.into(), is_here: true, named_at }
         } else {
             return Err(context.undefined(reference, app));
         };
@@ -103,8 +103,8 @@ fn checkout(
     path: &str,
     named_at: Location,
     app: &mut App,
-    reading: &Reading,
-) -> Result<Checkout, BuildError> {
+    reading: &AppReader,
+) -> Result<RepoCheckout, BuildError> {
     let given = |field: &str| spec["ref"][field].non_empty().and_then(Node::scalar_text).map(String::from);
     let revision = (given("commit").map(Revision::Pinned))
         .or_else(|| given("name").map(|name| Revision::of(&name)))
@@ -142,7 +142,7 @@ fn copied_from<'a>(artifact: &'a Node, path: &str) -> Option<(&'a Node, String, 
     Some((source, slashed(&top.join(inside(path))), folders))
 }
 
-fn rules(checkout: &Checkout, own: &str, reading: &mut Reading) -> Vec<Gitignore> {
+fn rules(checkout: &RepoCheckout, own: &str, reading: &mut AppReader) -> Vec<Gitignore> {
     let is_rule = |line: &&str| !line.starts_with('#') && !line.trim().is_empty();
     let mut lines = Vec::new();
     for file in &reading.listing(&checkout.root).ignore_files {

@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use super::artifact::Artifact;
-use super::{Context, Variables, set_common_metadata, variables};
+use super::{FluxScope, PostBuild, set_common_metadata, variables};
 use crate::apps::listing::{drop_ignored, files_under, slashed};
-use crate::apps::reading::Reading;
-use crate::apps::{App, Built, Part, objects};
+use crate::apps::reading::AppReader;
+use crate::apps::{App, AppBuild, RecipePart, objects};
 use crate::base::source::{Located, Location};
 use crate::input::BuildError;
 use crate::input::kustomize::{self, Content, Role};
 use crate::yaml::{Node, list, map};
 
-pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(), BuildError> {
+pub fn read(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<(), BuildError> {
     let spec = &context.root["spec"];
     app.prunes = spec["prune"].is_true();
     app.deletes_with_app = match spec["deletionPolicy"].str() {
@@ -61,7 +61,7 @@ pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(
         None => reading.kustomizations.edited(&folder, app.definition.source.clone(), root),
     };
     let chart = kustomization.all_inputs().find(|input| input.role == Role::Chart).map(|input| app.place(&input.entry));
-    app.add(Part::Kustomization(kustomization.clone()));
+    app.add(RecipePart::Kustomization(kustomization.clone()));
     for input in kustomization.all_inputs() {
         match &input.content {
             Content::File(_) => artifact.require(&input.path, || app.place(&input.entry))?,
@@ -75,7 +75,7 @@ pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(
     if let Some(place) = chart {
         return Err(BuildError::certain(place, "Flux's kustomize runs no Helm", "use a HelmRelease for this chart"));
     }
-    app.recipe.variables = Variables::read(context, app)?;
+    app.recipe.variables = PostBuild::read(context, app)?;
     Ok(())
 }
 
@@ -116,7 +116,7 @@ fn edit(root: &mut Node, spec: &Node, folder: &Path) {
     }
 }
 
-pub fn finish(app: &App, built: &mut Built) -> Result<(), BuildError> {
+pub fn finish(app: &App, built: &mut AppBuild) -> Result<(), BuildError> {
     let spec = &app.definition.root["spec"];
     if let Some(variables) = &app.recipe.variables {
         variables.fill(built)?;

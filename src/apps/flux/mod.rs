@@ -7,31 +7,31 @@ mod store;
 mod variables;
 
 pub use self::store::{Store, may_hold_values, references};
-pub use self::variables::{Variables, unknown_variable};
-use super::reading::Reading;
+pub use self::variables::{PostBuild, unknown_variable};
+use super::reading::AppReader;
 use super::seeds::AppKind;
-use super::{App, Built, Cluster, Controller, Repo};
+use super::{App, AppBuild, AppCluster, Repo, SyncController};
 use crate::input::BuildError;
 use crate::k8s::document::Document;
 use crate::yaml::Node;
 
 /// A definition, and what it can refer to.
-struct Context<'a> {
+struct FluxScope<'a> {
     root: &'a Node,
-    host: &'a Cluster,
+    host: &'a AppCluster,
     store: &'a Store,
 }
 
-pub fn read(definition: Document, kind: AppKind, host: &Cluster, store: &Store, reading: &mut Reading) -> App {
+pub fn read(definition: Document, kind: AppKind, host: &AppCluster, store: &Store, reading: &mut AppReader) -> App {
     let root = definition.root.clone();
     let (spec, access) = (&root["spec"], &root["spec"]["kubeConfig"]);
     let cluster = match access["secretRef"]["name"].or(&access["configMapRef"]["name"]).as_str() {
-        Some(name) => Cluster::Named(format!("{}/{name}", root.namespace_or_default())),
+        Some(name) => AppCluster::Named(format!("{}/{name}", root.namespace_or_default())),
         None => host.clone(),
     };
-    let mut app = App::new(Controller::Flux, definition, cluster);
+    let mut app = App::new(SyncController::Flux, definition, cluster);
     app.is_automatic = !spec["suspend"].is_true();
-    let context = Context { root: &root, host, store };
+    let context = FluxScope { root: &root, host, store };
     let result = match kind {
         AppKind::HelmRelease => release::read(&context, &mut app, reading),
         _ => kustomization::read(&context, &mut app, reading),
@@ -42,14 +42,14 @@ pub fn read(definition: Document, kind: AppKind, host: &Cluster, store: &Store, 
     app
 }
 
-pub fn finish(app: &App, built: &mut Built, repo: &Repo) -> Result<(), BuildError> {
+pub fn finish(app: &App, built: &mut AppBuild, repo: &Repo) -> Result<(), BuildError> {
     match AppKind::of(&app.definition.root) {
         Some(AppKind::HelmRelease) => release::finish(app, built, repo),
         _ => kustomization::finish(app, built),
     }
 }
 
-impl Context<'_> {
+impl FluxScope<'_> {
     fn find(&self, reference: &Node) -> Option<&Document> {
         self.store.find(self.host, reference, self.root.namespace())
     }

@@ -6,19 +6,19 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 
 use super::artifact::Artifact;
-use super::{Context, set_common_metadata, store};
+use super::{FluxScope, set_common_metadata, store};
 use crate::apps::objects::{self, HELM_HOOK, listed, runs_with_release};
-use crate::apps::reading::Reading;
-use crate::apps::{App, Built, ChartPart, Part, Repo};
+use crate::apps::reading::AppReader;
+use crate::apps::{App, AppBuild, ChartPart, RecipePart, Repo};
 use crate::base::files::without_dots;
 use crate::base::source::{Located, Source};
 use crate::input::helm::{self, Assignment, CHART_FILE, Capabilities, Chart, Release, Typing};
 use crate::input::kustomize::{self, Kustomization};
 use crate::input::template::lay_over;
-use crate::input::{BuildError, Remote, hex};
+use crate::input::{BuildError, RemoteSource, hex};
 use crate::yaml::{Node, map};
 
-pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(), BuildError> {
+pub fn read(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<(), BuildError> {
     let (root, spec) = (context.root, &context.root["spec"]);
     (app.prunes, app.deletes_with_app) = (true, true);
     app.namespace =
@@ -43,7 +43,7 @@ pub fn read(context: &Context, app: &mut App, reading: &mut Reading) -> Result<(
         manifest.unwrap_or_default()["name"].str(),
         namespace("storageNamespace"),
     ));
-    app.add(Part::Chart(ChartPart {
+    app.add(RecipePart::Chart(ChartPart {
         chart: chart.with_values(values).into(),
         release,
         capabilities: Capabilities::default(),
@@ -64,7 +64,11 @@ fn release_name(root: &Node) -> String {
     format!("{}-{}", &name[..name.floor_char_boundary(LONGEST - 13)], hex(&Sha256::digest(&name)[..6]))
 }
 
-fn values(context: &Context, assignments: &mut Vec<Assignment>, app: &mut App) -> Result<Vec<Arc<Source>>, BuildError> {
+fn values(
+    context: &FluxScope,
+    assignments: &mut Vec<Assignment>,
+    app: &mut App,
+) -> Result<Vec<Arc<Source>>, BuildError> {
     let spec = &context.root["spec"];
     let mut texts = Vec::new();
     for reference in spec["valuesFrom"].items() {
@@ -108,7 +112,7 @@ fn values(context: &Context, assignments: &mut Vec<Assignment>, app: &mut App) -
     Ok(texts)
 }
 
-fn chart(context: &Context, app: &mut App, reading: &mut Reading) -> Result<Chart, BuildError> {
+fn chart(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<Chart, BuildError> {
     let spec = &context.root["spec"];
     let find = |reference: &Node, app: &App| context.find(reference).ok_or_else(|| context.undefined(reference, app));
     let template = match spec["chartRef"].non_empty() {
@@ -126,7 +130,7 @@ fn chart(context: &Context, app: &mut App, reading: &mut Reading) -> Result<Char
             let (repository, name) = source["url"].str().rsplit_once('/').unwrap_or_default();
             let version = source["ref"]["digest"].or(&source["ref"]["semver"]).or(&source["ref"]["tag"]);
             let version = version.scalar_text().filter(|tag| tag != "latest").unwrap_or_default().into();
-            let remote = Remote::Chart { repository: repository.into(), name: name.into(), version };
+            let remote = RemoteSource::Chart { repository: repository.into(), name: name.into(), version };
             return reading.remote_chart(&remote, &app.place(&reference["name"]));
         }
     };
@@ -134,7 +138,7 @@ fn chart(context: &Context, app: &mut App, reading: &mut Reading) -> Result<Char
     let (chart, artifact) = if reference.kind() == "HelmRepository" {
         let repository = find(reference, app)?.root["spec"]["url"].str().into();
         let version = template["version"].scalar_text().unwrap_or_default().into();
-        (reading.remote_chart(&Remote::Chart { repository, name: name.into(), version }, &named_at)?, None)
+        (reading.remote_chart(&RemoteSource::Chart { repository, name: name.into(), version }, &named_at)?, None)
     } else {
         let artifact = Artifact::of(context, reference, name, app, reading)?;
         let folder = artifact.checkout.source(&artifact.path, &named_at, app)?;
@@ -180,7 +184,7 @@ fn chart(context: &Context, app: &mut App, reading: &mut Reading) -> Result<Char
     Ok(chart.with_defaults(objects::as_text(&defaults, app.place(&template["valuesFiles"]))))
 }
 
-pub fn finish(app: &App, built: &mut Built, repo: &Repo) -> Result<(), BuildError> {
+pub fn finish(app: &App, built: &mut AppBuild, repo: &Repo) -> Result<(), BuildError> {
     let spec = &app.definition.root["spec"];
     let runs_hooks = !["install", "upgrade"].iter().all(|&action| spec[action]["disableHooks"].is_true());
     let is_hook = |object: &Node| object.annotations()[HELM_HOOK].exists();

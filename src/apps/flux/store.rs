@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use crate::apps::Cluster;
+use crate::apps::AppCluster;
 use crate::apps::seeds::AppKind;
 use crate::k8s::document::Document;
 use crate::yaml::{Node, Text, map};
@@ -14,7 +14,7 @@ const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
 
 /// By kind and name.
 #[derive(Default)]
-pub struct Store(HashMap<(Text, Text), Vec<(Cluster, Document)>>);
+pub struct Store(HashMap<(Text, Text), Vec<(AppCluster, Document)>>);
 
 pub fn may_hold_values(text: &str) -> bool {
     ["ConfigMap", "Secret", "configMapGenerator", "secretGenerator"].iter().any(|word| text.contains(word))
@@ -30,7 +30,7 @@ pub fn references(definition: &Node) -> impl Iterator<Item = &Node> {
 }
 
 impl Store {
-    pub fn add(&mut self, cluster: &Cluster, document: &Document) {
+    pub fn add(&mut self, cluster: &AppCluster, document: &Document) {
         let object = &document.root;
         let artifacts = if object.kind() == "ArtifactGenerator" { object["spec"]["artifacts"].items() } else { &[] };
         for artifact in artifacts {
@@ -49,14 +49,14 @@ impl Store {
     }
 
     /// The references of a definition to what is not known to be on its cluster.
-    pub fn lacking<'a>(&self, cluster: &Cluster, definition: &'a Node) -> impl Iterator<Item = &'a Node> {
+    pub fn lacking<'a>(&self, cluster: &AppCluster, definition: &'a Node) -> impl Iterator<Item = &'a Node> {
         let is_there =
             move |reference: &Node| self.candidates(reference, definition.namespace()).any(|(own, _)| own == cluster);
         references(definition).filter(move |reference| !is_there(reference))
     }
 
     /// A source may be set up from another folder. Values may differ between clusters, so those never come from another.
-    pub fn find(&self, cluster: &Cluster, reference: &Node, namespace: &str) -> Option<&Document> {
+    pub fn find(&self, cluster: &AppCluster, reference: &Node, namespace: &str) -> Option<&Document> {
         let own = self.candidates(reference, namespace).rfind(|(own, _)| own == cluster);
         let source = || self.candidates(reference, namespace).find(|(_, it)| it.root.group() == SOURCE_GROUP);
         own.or_else(source).map(|(_, document)| document)
@@ -67,7 +67,7 @@ impl Store {
         &'s self,
         reference: &Node,
         namespace: &str,
-    ) -> impl DoubleEndedIterator<Item = &'s (Cluster, Document)> + use<'s> {
+    ) -> impl DoubleEndedIterator<Item = &'s (AppCluster, Document)> + use<'s> {
         let namespace = Text::from(reference["namespace"].non_empty().map_or(namespace, Node::str));
         let named = self.0.get(&(reference.kind().into(), reference["name"].str().into())).into_iter().flatten();
         named.filter(move |(_, it)| namespace.is_empty() || ["", &namespace].contains(&it.root.namespace()))

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{Context, store};
+use super::{FluxScope, store};
 use crate::apps::seeds::AppKind;
-use crate::apps::{App, Built};
+use crate::apps::{App, AppBuild};
 use crate::base::source::{Located, Location, Making, Piece, Pieces, Source};
 use crate::input::BuildError;
 use crate::input::variables::substitute_as_flux;
 use crate::k8s::document::Document;
 use crate::yaml::{self, Node, Text};
 
-pub struct Variables {
+pub struct PostBuild {
     values: Node,
     /// A ConfigMap or a Secret that may set more, and that muster cannot read.
     unread: Option<Node>,
@@ -20,8 +20,8 @@ pub struct Variables {
     is_always: bool,
 }
 
-impl Variables {
-    pub(super) fn read(context: &Context, app: &mut App) -> Result<Option<Self>, BuildError> {
+impl PostBuild {
+    pub(super) fn read(context: &FluxScope, app: &mut App) -> Result<Option<Self>, BuildError> {
         let post_build = &context.root["spec"]["postBuild"];
         let is_always = post_build["substituteStrategy"].str() == "Always";
         let mut variables = Self { values: Node::empty_map(), unread: None, has_hidden: false, is_always };
@@ -64,7 +64,7 @@ impl Variables {
     }
 
     /// An object that needs a variable which only the cluster may have is withheld.
-    pub(super) fn fill(&self, built: &mut Built) -> Result<(), BuildError> {
+    pub(super) fn fill(&self, built: &mut AppBuild) -> Result<(), BuildError> {
         let mut values = self.values.clone();
         if self.has_hidden || self.is_always {
             // No text can name this one, and it makes Flux's rule for having no variable give way.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::go_template::printed;
 use super::render::Renderer;
 use crate::apps::objects;
-use crate::apps::reading::Reading;
+use crate::apps::reading::AppReader;
 use crate::base::limits;
 use crate::base::source::Source;
 use crate::cluster::selector::selects;
@@ -26,7 +26,7 @@ pub struct Parameters {
 pub struct Generators<'a, 'r> {
     pub set: &'a Document,
     pub renderer: &'a Renderer<'a>,
-    pub reading: &'a mut Reading<'r>,
+    pub reading: &'a mut AppReader<'r>,
     /// Every file that has been read.
     pub files: Vec<Arc<Source>>,
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::generators::{Generated, Generators, Parameters, as_json, flattened};
 use super::go_template::normalized;
-use crate::apps::listing::{Pattern, Star, folders_of};
+use crate::apps::listing::{PathPattern, Star, folders_of};
 use crate::apps::{Revision, objects};
 use crate::input::{BuildError, traced};
 use crate::yaml::{Node, map};
@@ -32,7 +32,7 @@ impl Generators<'_, '_> {
             let written = path_of(entry);
             let star = if is_of_folders { Star::StaysInFolder } else { Star::CrossesFolders };
             let (pattern, folder) =
-                (Pattern::new(&written.replace('{', "\\{").replace('}', "\\}"), star), format!("{written}/"));
+                (PathPattern::new(&written.replace('{', "\\{").replace('}', "\\}"), star), format!("{written}/"));
             (entry["exclude"].is_true(), move |path: &str| {
                 pattern.matches(path) || !is_of_folders && path.starts_with(&folder)
             })

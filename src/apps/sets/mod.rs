@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use self::generators::{Generators, Parameters};
 use self::render::Renderer;
-use super::reading::Reading;
+use super::reading::AppReader;
 use super::seeds::AppKind;
-use super::{App, Cluster, argocd, objects};
+use super::{App, AppCluster, argocd, objects};
 use crate::base::source::{Located, Source};
 use crate::base::words;
 use crate::input::BuildError;
@@ -21,7 +21,7 @@ use crate::k8s::names::Syntax;
 use crate::yaml::{Node, list, map};
 
 /// A generator that muster cannot run stands as an app of its own, with the reason.
-pub fn read(set: &Document, host: &Cluster, reading: &mut Reading) -> Vec<App> {
+pub fn read(set: &Document, host: &AppCluster, reading: &mut AppReader) -> Vec<App> {
     let spec = &set.root["spec"];
     let (mut apps, mut names, mut errors) = (Vec::new(), HashSet::new(), Vec::new());
     let mut read_files = Vec::new();
@@ -79,7 +79,7 @@ pub fn read(set: &Document, host: &Cluster, reading: &mut Reading) -> Vec<App> {
 }
 
 /// The folders that the apps of a set lie in, as far as its template says so without parameters.
-fn add_folders(app: &mut App, reading: &Reading) {
+fn add_folders(app: &mut App, reading: &AppReader) {
     let spec = app.definition.root["spec"]["template"]["spec"].clone();
     for source in spec["sources"].items().iter().chain(spec["source"].non_empty()) {
         let path = source["path"].str();

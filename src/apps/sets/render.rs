@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::go_template::{self, Fault, MissingKeys, Output};
+use super::go_template::{self, MissingKeys, Output, TemplateFault};
 use crate::apps::objects;
 use crate::base::source::{Location, Making, Piece, Pieces, Source};
 use crate::input::BuildError;
@@ -87,11 +87,11 @@ impl<'a> Renderer<'a> {
             false => Ok(replace_names(written.text(), parameters)),
         };
         let output = output.map_err(|(range, fault)| match fault {
-            Fault::Fails(cause) => {
+            TemplateFault::Fails(cause) => {
                 let help = "until this is mended, Argo CD changes no Application of the set";
                 BuildError::certain(written.location(range).traced(), format!("this template fails: {cause}"), help)
             }
-            Fault::Unsupported(what) => {
+            TemplateFault::Unsupported(what) => {
                 let help = "write it another way, or check the Applications that Argo CD makes";
                 BuildError::unknown(written.location(range).traced(), format!("muster does not have {what}"), help)
             }

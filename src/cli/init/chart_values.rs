@@ -43,7 +43,7 @@ impl Candidate {
 
 /// Adds the file that sets the most of what is still missing, and of those the nearest, until the chart builds.
 pub fn find(folder: &Path, candidates: &[Candidate]) -> Option<Vec<PathBuf>> {
-    let mut declared = config::Chart { folder: folder.into(), ..config::Chart::default() };
+    let mut declared = config::ChartSource { folder: folder.into(), ..config::ChartSource::default() };
     let chart = helm::Chart::read(&declared, Files::WorkTree).ok()?;
     let used = chart.used_values();
     let defaults = Candidate::read(&folder.join("values.yaml"));

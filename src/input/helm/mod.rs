@@ -45,7 +45,7 @@ pub fn chart_of(path: &Path) -> Option<PathBuf> {
 }
 
 impl Chart {
-    pub fn read(declared: &config::Chart, files: Files) -> Result<Self, BuildError> {
+    pub fn read(declared: &config::ChartSource, files: Files) -> Result<Self, BuildError> {
         let read = |path: &Path| {
             files.read(path).map_err(|error| {
                 let cause = format!("cannot read this: {}", error.cause());

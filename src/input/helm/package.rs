@@ -14,7 +14,7 @@ use crate::base::limits::{CHART_BYTES, CHART_NESTING};
 use crate::base::source::{Location, Source, decode, io_cause};
 use crate::input::builder::{Bytes, saved_bytes, stays_inside};
 use crate::input::traced::blamed_on;
-use crate::input::{BuildError, Builder, Files, Remote, lies_in_repo_of};
+use crate::input::{BuildError, Builder, Files, RemoteSource, lies_in_repo_of};
 
 const IGNORE_FILE: &str = ".helmignore";
 
@@ -30,7 +30,7 @@ pub struct PackedFile {
 pub struct Package {
     pub files: BTreeMap<PathBuf, PackedFile>,
     /// The dependencies that have to be fetched, each with the folder that it belongs in and the place that names it.
-    lacking: Vec<(PathBuf, Remote, Location)>,
+    lacking: Vec<(PathBuf, RemoteSource, Location)>,
 }
 
 impl Package {
@@ -164,7 +164,7 @@ impl Package {
             } else {
                 let version = &locked.iter().find(|it| it["name"] == *name).unwrap_or(dependency)["version"];
                 let version = version.scalar_text().unwrap_or_default().into();
-                let remote = Remote::Chart { repository: repository.into(), name: name.str().into(), version };
+                let remote = RemoteSource::Chart { repository: repository.into(), name: name.str().into(), version };
                 self.lacking.push((place, remote, named_at));
             }
         }

@@ -41,7 +41,7 @@ pub struct Capabilities {
 }
 
 impl Release {
-    pub fn declared(chart: &config::Chart, default_name: Option<&str>, default_namespace: Option<&str>) -> Self {
+    pub fn declared(chart: &config::ChartSource, default_name: Option<&str>, default_namespace: Option<&str>) -> Self {
         let mut assignments = Vec::new();
         chart.table.iter().for_each(|(key, value)| flatten(key, value, &mut assignments));
         for text in &chart.set {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::input::Remote;
+use crate::input::RemoteSource;
 
 pub fn is_remote(written: &str) -> bool {
     let host = written.split('/').next().unwrap_or_default();
@@ -10,11 +10,11 @@ pub fn is_remote(written: &str) -> bool {
 }
 
 /// What to fetch, and the folder in it.
-pub fn parse(written: &str) -> Option<(Remote, PathBuf)> {
+pub fn parse(written: &str) -> Option<(RemoteSource, PathBuf)> {
     let (address, query) = written.trim_start_matches("git::").split_once('?').unwrap_or((written, ""));
     let address = address.trim_start_matches("git::");
     if address.starts_with("http") && [".yaml", ".yml", ".json"].iter().any(|ending| address.ends_with(ending)) {
-        return Some((Remote::Manifests { url: written.into() }, PathBuf::new()));
+        return Some((RemoteSource::Manifests { url: written.into() }, PathBuf::new()));
     }
     let parameter = |name: &str| query.split('&').find_map(|pair| pair.strip_prefix(name));
     let revision = parameter("ref=").or_else(|| parameter("version=")).unwrap_or_default();
@@ -32,7 +32,10 @@ pub fn parse(written: &str) -> Option<(Remote, PathBuf)> {
     let end = after_azure_repo().or_else(|| rest.find("//")).or_else(|| Some(rest.find(".git/")? + 4));
     let end = end.or_else(|| Some(rest.match_indices('/').nth(parts - 1)?.0)).unwrap_or(rest.len());
     let revision = percent_encoding::percent_decode_str(revision).decode_utf8().ok()?.into();
-    Some((Remote::Git { url: format!("{scheme}{}", &rest[..end]), revision }, rest[end..].trim_matches('/').into()))
+    Some((
+        RemoteSource::Git { url: format!("{scheme}{}", &rest[..end]), revision },
+        rest[end..].trim_matches('/').into(),
+    ))
 }
 
 #[cfg(test)]
@@ -48,7 +51,7 @@ mod tests {
             ("git::ssh://git@example.com/a/b/c.git/d?version=2", "ssh://git@example.com/a/b/c.git", "2", "d"),
             ("https://example.com/a/b/_git/c/d", "https://example.com/a/b/_git/c", "", "d"),
         ] {
-            let remote = Remote::Git { url: url.into(), revision: revision.into() };
+            let remote = RemoteSource::Git { url: url.into(), revision: revision.into() };
             assert_eq!(parse(written), Some((remote, folder.into())), "{written}");
         }
     }

@@ -10,7 +10,7 @@ use crate::base::files::{absolute, without_dots};
 use crate::base::source::Location;
 use crate::input::builder::{HERE, Program, Run, saved_bytes, stays_inside};
 use crate::input::helm::Package;
-use crate::input::{BuildError, Builder, Files, Remote};
+use crate::input::{BuildError, Builder, Files, RemoteSource};
 use crate::yaml::{self, Node};
 
 struct Stage<'a> {
@@ -79,7 +79,7 @@ impl Stage<'_> {
 
     fn add_remote_chart(&mut self, owner: &Kustomization, input: &Input, place: &Path) -> Result<(), BuildError> {
         let field = |name: &str| input.entry[name].scalar_text().unwrap_or_default().to_string();
-        let remote = Remote::Chart { repository: field("repo"), name: field("name"), version: field("version") };
+        let remote = RemoteSource::Chart { repository: field("repo"), name: field("name"), version: field("version") };
         let named_at = owner.location(&input.entry);
         self.add_chart(&Package::of_archive(&self.builder.fetcher.get(&remote, &named_at)?, &named_at)?, place);
         Ok(())

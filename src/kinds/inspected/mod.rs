@@ -17,7 +17,7 @@ use serde::Deserialize;
 
 use super::{gang_of, number_namesakes, refuse_expansion, refuse_sizing, suspended};
 use crate::base::diagnostic::{Findings, rules};
-use crate::config::{Settings, TemplateEdits, Workload};
+use crate::config::{Settings, TemplateEdits, WorkloadKind};
 use crate::job::{
     Blueprint, Dormant, Expansion, Facts, Gang, Job, Kind, Lifetime, Operator, Priorities, Reading, Role, Sight,
     Unmodelled, Update,
@@ -33,22 +33,22 @@ rules! {
 }
 
 #[expect(clippy::expect_used, reason = "no input reaches this, and every test of an inspected kind parses it")]
-static BUILT_IN: LazyLock<Vec<Workload>> = LazyLock::new(|| {
+static BUILT_IN: LazyLock<Vec<WorkloadKind>> = LazyLock::new(|| {
     #[derive(Deserialize)]
     struct File {
-        workloads: Vec<Workload>,
+        workloads: Vec<WorkloadKind>,
     }
     toml::from_str::<File>(include_str!("built-in.toml")).expect("the built-in workloads are valid").workloads
 });
 
-fn workload<'a>(group: &str, version: &str, name: &str, settings: &'a Settings) -> Option<&'a Workload> {
-    let is_meant = |known: &&Workload| {
+fn workload<'a>(group: &str, version: &str, name: &str, settings: &'a Settings) -> Option<&'a WorkloadKind> {
+    let is_meant = |known: &&WorkloadKind| {
         known.kind == name && known.group == group && known.version.as_ref().is_none_or(|own| own == version)
     };
     workloads(settings).find(is_meant)
 }
 
-pub fn workloads(settings: &Settings) -> impl Iterator<Item = &Workload> {
+pub fn workloads(settings: &Settings) -> impl Iterator<Item = &WorkloadKind> {
     settings.workloads.iter().chain(&*BUILT_IN)
 }
 
@@ -138,7 +138,7 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
     Some(Blueprint { roles, operator: Arc::new(operator) })
 }
 
-fn read_declared(workload: &Workload, reading: &mut Reading) -> (Vec<Role>, Inspected) {
+fn read_declared(workload: &WorkloadKind, reading: &mut Reading) -> (Vec<Role>, Inspected) {
     let root = reading.root;
     let assembler = parts::assembler(&workload.group, &workload.kind).filter(|_| workload.roles.is_empty());
     let mut assembly = match (assembler, &workload.wraps) {
@@ -180,7 +180,7 @@ fn read_declared(workload: &Workload, reading: &mut Reading) -> (Vec<Role>, Insp
     (roles, operator)
 }
 
-fn report_no_template(workload: &Workload, root: &Node, findings: &mut Findings) {
+fn report_no_template(workload: &WorkloadKind, root: &Node, findings: &mut Findings) {
     let paths = workload.roles.iter().map(|role| role.each.as_ref().unwrap_or(&role.template)).chain(&workload.wraps);
     let reason = match crate::base::words::one_of(paths) {
         places if places.is_empty() => format!("muster finds no Pod in its {}", workload.kind),

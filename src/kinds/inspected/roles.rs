@@ -3,7 +3,7 @@
 use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
 use crate::base::words::excerpt;
-use crate::config::{FieldPath, Workload, WorkloadRole};
+use crate::config::{FieldPath, WorkloadKind, WorkloadRole};
 use crate::job::{Duty, Role};
 use crate::k8s::pod;
 use crate::k8s::schema::{MISSING_FIELD, Schema, Validity};
@@ -12,7 +12,7 @@ use crate::yaml::{Node, map};
 
 const SHARED_MEMORY: &str = "/dev/shm";
 
-pub fn read(workload: &Workload, root: &Node, findings: &mut Findings) -> Vec<Role> {
+pub fn read(workload: &WorkloadKind, root: &Node, findings: &mut Findings) -> Vec<Role> {
     let mut roles = Vec::new();
     for declared in &workload.roles {
         for (key, item) in items(declared, root) {
@@ -27,7 +27,7 @@ pub fn read(workload: &Workload, root: &Node, findings: &mut Findings) -> Vec<Ro
     roles
 }
 
-pub fn templates<'a>(workload: &'a Workload, root: &'a Node) -> impl Iterator<Item = &'a Node> {
+pub fn templates<'a>(workload: &'a WorkloadKind, root: &'a Node) -> impl Iterator<Item = &'a Node> {
     workload.roles.iter().flat_map(move |role| items(role, root).into_iter().map(|(_, item)| role.template.find(item)))
 }
 

@@ -6,7 +6,7 @@ use crate::base::diagnostic::{Diagnostic, ObjectReference, Severity};
 use crate::base::words;
 use crate::config::{Emit, Settings};
 use crate::k8s::document::Document;
-use crate::pipeline::{Analysis, AppliedBy, Cluster, Target};
+use crate::pipeline::{Analysis, AppliedBy, Target, TargetCluster};
 use crate::rules::admission::{Admission, DENIED_BY_POLICY, POD_SECURITY};
 
 /// What a sync applies under its own name, so that an edit of it is an update.
@@ -16,7 +16,7 @@ fn updated(target: &Target) -> impl Iterator<Item = &Document> {
     all.take_while(|_| target.applied_by != AppliedBy::Nobody)
 }
 
-fn identity<'a>(target: &'a Target, document: &'a Document) -> (&'a Cluster, &'a str, ObjectReference) {
+fn identity<'a>(target: &'a Target, document: &'a Document) -> (&'a TargetCluster, &'a str, ObjectReference) {
     (&target.cluster, document.root.group(), document.root.reference())
 }
 

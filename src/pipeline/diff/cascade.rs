@@ -1,17 +1,17 @@
 //! The jobs that stay in Git, and that the cluster deletes along with their Namespace or the definition of their kind.
 
 use super::{Action, FieldChange, JobChange};
-use crate::pipeline::Cluster;
+use crate::pipeline::TargetCluster;
 use crate::yaml::Node;
 
 /// An object that the merge prunes, and that holds others.
-pub struct Holder {
-    cluster: Cluster,
+pub struct PrunedOwner {
+    cluster: TargetCluster,
     object: Node,
 }
 
-impl Holder {
-    pub fn of(object: &Node, cluster: &Cluster) -> Option<Self> {
+impl PrunedOwner {
+    pub fn of(object: &Node, cluster: &TargetCluster) -> Option<Self> {
         let holds_others = matches!(object.kind(), "Namespace" | "CustomResourceDefinition");
         holds_others.then(|| Self { cluster: cluster.clone(), object: object.clone() })
     }
@@ -26,9 +26,9 @@ impl Holder {
     }
 }
 
-pub fn remove_held(changes: &mut [JobChange], holders: &[Holder]) {
+pub fn remove_held(changes: &mut [JobChange], holders: &[PrunedOwner]) {
     for job in changes.iter_mut().filter(|job| !matches!(job.action, Action::Remove | Action::Add)) {
-        if let Some(Holder { object, .. }) = holders.iter().find(|holder| holder.holds(job)) {
+        if let Some(PrunedOwner { object, .. }) = holders.iter().find(|holder| holder.holds(job)) {
             job.fields = vec![FieldChange::new(object.kind(), object.name(), Node::NULL)];
             (job.action, job.runs[1], job.gpus.after, job.is_restarted) = (Action::Remove, false, Some(0), false);
             (job.killed_pods, job.fit, job.runs_again) = (None, None, false);

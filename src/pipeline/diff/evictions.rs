@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use crate::pipeline::{Analysis, Cluster};
+use crate::pipeline::{Analysis, TargetCluster};
 use crate::sizing::Displacement;
 
 #[derive(Serialize)]
@@ -12,7 +12,7 @@ pub struct Eviction {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub target: String,
     #[serde(skip)]
-    cluster: Cluster,
+    cluster: TargetCluster,
     #[serde(flatten)]
     pub what: Displacement,
 }
@@ -46,7 +46,7 @@ pub fn caused(before: &Analysis, after: &Analysis) -> Vec<Eviction> {
 }
 
 impl Eviction {
-    fn key(&self) -> (Cluster, String) {
+    fn key(&self) -> (TargetCluster, String) {
         (self.cluster.clone(), self.what.victim.to_string())
     }
 }

@@ -26,16 +26,16 @@ use serde::Serialize;
 
 pub use self::evictions::{Eviction, evictions};
 pub use self::fields::FieldChange;
-use self::pairs::Share;
+use self::pairs::Transition;
 pub use self::pods::PodIndex;
 pub use self::pruned::Pruning;
 pub use self::rules::is_about_merge;
-use self::target::Comparison;
+use self::target::TargetComparison;
 use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::files::relative_to;
 use crate::base::words;
 use crate::input::Base;
-use crate::pipeline::{Analysis, AppliedBy, Cluster, Fate};
+use crate::pipeline::{Analysis, AppliedBy, Fate, TargetCluster};
 use crate::sizing::Fit;
 use crate::yaml::Text;
 
@@ -79,7 +79,7 @@ pub struct JobChange {
     pub applier: &'static str,
     /// It is `None` for a target that nobody applies.
     #[serde(serialize_with = "cluster_name")]
-    pub cluster: Option<Cluster>,
+    pub cluster: Option<TargetCluster>,
     pub kind: &'static str,
     /// The API group of the job object. Bare Pods have none.
     #[serde(skip)]
@@ -180,7 +180,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     for share in &shares {
         let (sides, is_cut_short) = (share.sides, share.is_cut_short(&broken_apps));
         let Some(target) = sides[1].or(sides[0]) else { continue };
-        let mut diff = Comparison {
+        let mut diff = TargetComparison {
             sharing: &sharing,
             users: &users,
             share,
@@ -231,8 +231,8 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     }
 }
 
-fn cluster_name<S: serde::Serializer>(cluster: &Option<Cluster>, serializer: S) -> Result<S::Ok, S::Error> {
-    cluster.as_ref().and_then(Cluster::name).serialize(serializer)
+fn cluster_name<S: serde::Serializer>(cluster: &Option<TargetCluster>, serializer: S) -> Result<S::Ok, S::Error> {
+    cluster.as_ref().and_then(TargetCluster::name).serialize(serializer)
 }
 
 impl GpuChange {
@@ -272,7 +272,7 @@ impl GpuChange {
 }
 
 /// The files that the merge adds, edits or removes, and that hold something which muster could not judge.
-fn unjudged_edits(base: &Base, sides: [&Analysis; 2], shares: &[Share]) -> BTreeSet<PathBuf> {
+fn unjudged_edits(base: &Base, sides: [&Analysis; 2], shares: &[Transition]) -> BTreeSet<PathBuf> {
     let fates = sides.iter().flat_map(|side| &side.report.fates);
     let unbuilt =
         fates.filter(|(_, fate)| matches!(fate, Fate::NotBuilt(_) | Fate::Unchecked(_))).map(|(path, _)| &**path);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::jobs::Version;
 use crate::apps::{self, App};
 use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
-use crate::pipeline::{Cluster, Delivery, Target};
+use crate::pipeline::{Delivery, Target, TargetCluster};
 use crate::yaml::Node;
 
 /// Something before and after the merge. At least one side has it.
@@ -22,21 +22,21 @@ pub struct Identity<'a> {
 }
 
 /// The jobs and other objects that go from one target at the base to one in the work tree.
-pub struct Share<'a> {
+pub struct Transition<'a> {
     pub sides: Pair<&'a Target>,
     /// What the work tree has of the older target. It differs from `sides[1]` for what has moved to another.
     pub successor: Option<&'a Target>,
     /// What the work tree has of the app that applied the older target's definition, if that builds.
     pub parent: Option<&'a Target>,
     pub jobs: Vec<Pair<Version<'a>>>,
-    pub objects: Vec<Pair<Written<'a>>>,
+    pub objects: Vec<Pair<TargetObject<'a>>>,
 }
 
 /// An object that is no job, with its target.
-pub type Written<'a> = (&'a Target, &'a Document);
+pub type TargetObject<'a> = (&'a Target, &'a Document);
 
 /// There is one for each pair of targets, and one for each way along which something moves.
-pub fn shares<'a>(sides: [&'a [Target]; 2]) -> Vec<Share<'a>> {
+pub fn shares<'a>(sides: [&'a [Target]; 2]) -> Vec<Transition<'a>> {
     let mut pairs = targets(sides);
     let mut built_apps = BTreeMap::new();
     for target in sides[1].iter().filter(|target| target.is_built()) {
@@ -59,16 +59,16 @@ pub fn shares<'a>(sides: [&'a [Target]; 2]) -> Vec<Share<'a>> {
         }
     }
     let address = |side: Option<&Target>| side.map(std::ptr::from_ref);
-    let mut shares: Vec<_> = pairs.iter().map(|&sides| Share::new(sides, sides[1])).collect();
+    let mut shares: Vec<_> = pairs.iter().map(|&sides| Transition::new(sides, sides[1])).collect();
     let (mut homes, mut moves) = (HashMap::new(), HashMap::new());
     for (at, pair) in pairs.iter().enumerate() {
         homes.extend(pair.iter().flatten().map(|&target| (std::ptr::from_ref(target), at)));
     }
-    let mut share_of = |sides: Pair<&'a Target>, shares: &mut Vec<Share<'a>>| match sides
+    let mut share_of = |sides: Pair<&'a Target>, shares: &mut Vec<Transition<'a>>| match sides
         .map(|side| address(side).map(|target| homes[&target]))
     {
         [Some(from), Some(to)] if from != to => *moves.entry((from, to)).or_insert_with(|| {
-            shares.push(Share::new(sides, pairs[from][1]));
+            shares.push(Transition::new(sides, pairs[from][1]));
             shares.len() - 1
         }),
         [from, to] => from.or(to).unwrap_or_default(),
@@ -90,7 +90,7 @@ pub fn shares<'a>(sides: [&'a [Target]; 2]) -> Vec<Share<'a>> {
         shares[at].objects.push(pair);
     }
     // A Deployment that gains or loses its GPUs is an object on one side and a job on the other, and is not pruned.
-    for Share { jobs, objects, .. } in shares.iter_mut().filter(|share| !share.objects.is_empty()) {
+    for Transition { jobs, objects, .. } in shares.iter_mut().filter(|share| !share.objects.is_empty()) {
         let lone = jobs.iter().filter(|pair| pair.iter().any(Option::is_none)).flatten().flatten();
         let as_jobs: BTreeSet<_> = lone
             .map(|it| Identity {
@@ -109,7 +109,7 @@ pub fn shares<'a>(sides: [&'a [Target]; 2]) -> Vec<Share<'a>> {
 }
 
 /// Names both clusters of each app with jobs that gets another destination, since its jobs show on each.
-pub fn redirections(shares: &[Share]) -> Vec<String> {
+pub fn redirections(shares: &[Transition]) -> Vec<String> {
     let mut left = BTreeMap::new();
     for share in shares.iter().filter(|share| !share.jobs.is_empty()) {
         if let [Some(old), None] = share.sides
@@ -131,7 +131,7 @@ pub fn redirections(shares: &[Share]) -> Vec<String> {
     lines
 }
 
-impl<'a> Share<'a> {
+impl<'a> Transition<'a> {
     fn new(sides: Pair<&'a Target>, successor: Option<&'a Target>) -> Self {
         Self { sides, successor, parent: None, jobs: Vec::new(), objects: Vec::new() }
     }
@@ -147,7 +147,7 @@ fn targets(sides: [&[Target]; 2]) -> Vec<Pair<&Target>> {
     let named = by_key(sides.map(|targets| targets.iter().collect()), |target| (place(target), &target.name));
     let placed = match_leftovers(named, place, |old, _| app(old).is_some());
     // The folder that defines an app only hints at its cluster.
-    let is_unnamed = |target| app(target).is_some_and(|app| matches!(app.cluster, apps::Cluster::Unnamed { .. }));
+    let is_unnamed = |target| app(target).is_some_and(|app| matches!(app.cluster, apps::AppCluster::Unnamed { .. }));
     match_leftovers(placed, object, |old, new| is_unnamed(old) && is_unnamed(new))
 }
 
@@ -192,7 +192,7 @@ fn across<'a, T: Copy>(
 
 fn may_share_cluster(old: &Target, new: &Target) -> bool {
     let is_open =
-        |target: &Target| target.delivery == Delivery::Never || target.cluster == Cluster::OfEnv(String::new());
+        |target: &Target| target.delivery == Delivery::Never || target.cluster == TargetCluster::OfEnv(String::new());
     match (&old.app, &new.app) {
         (Some(from), Some(to)) => {
             from.cluster == to.cluster || old.cluster == new.cluster && old.cluster.name().is_some()

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::jobs::Version;
-use super::pairs::{Pair, Share};
+use super::pairs::{Pair, Transition};
 use super::target::TargetDiff;
 use super::{Action, FieldChange, JobChange, pruned};
 use crate::apps::{App, Revision};
@@ -24,7 +24,7 @@ rules! {
     BASE_NOT_BUILT = "base-not-built", Delivery, Error;
 }
 
-impl Share<'_> {
+impl Transition<'_> {
     /// Whether the sync deletes what leaves the older target.
     pub fn prunes(&self) -> bool {
         if let (Some(old), None, Some(parent)) = (self.sides[0], self.successor, self.parent)

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::cascade::Holder;
+use super::cascade::PrunedOwner;
 use super::jobs::{self, Version};
-use super::pairs::{self, Pair, Share, object_identity};
+use super::pairs::{self, Pair, Transition, object_identity};
 use super::users::UsersByCluster;
 use super::{Action, FieldChange, GpuChange, JobChange, ObjectChange, PodIndex, fields, rules, shared, updates};
 use crate::base::diagnostic::Diagnostic;
@@ -29,13 +29,13 @@ pub struct TargetDiff {
     /// Whether something that had no namespace gets one.
     pub gains_namespace: bool,
     pub caveats: Vec<String>,
-    pub holders: Vec<Holder>,
+    pub holders: Vec<PrunedOwner>,
 }
 
-pub struct Comparison<'a, 'b> {
+pub struct TargetComparison<'a, 'b> {
     pub sharing: &'b shared::Sharing<'a>,
     pub users: &'b [UsersByCluster<'a>; 2],
-    pub share: &'a Share<'a>,
+    pub share: &'a Transition<'a>,
     /// Those of `share`.
     pub sides: Pair<&'a Target>,
     /// The newer of the two.
@@ -53,7 +53,7 @@ struct Delivered<'a> {
     maker: Option<&'a Job>,
 }
 
-impl<'a> Comparison<'a, '_> {
+impl<'a> TargetComparison<'a, '_> {
     pub fn run(&self) -> TargetDiff {
         let mut pairs = self.share.jobs.clone();
         pairs.retain(|[old, new]| new.is_some() || !old.is_some_and(|old| self.is_broken(&old.job().document)));
@@ -189,7 +189,7 @@ impl<'a> Comparison<'a, '_> {
             let deletes_data = action == Action::Remove && rules::holds_data(object);
             if deletes_data {
                 rules::report_pruned(object, &mut findings);
-                diff.holders.extend(Holder::of(object, &self.target.cluster));
+                diff.holders.extend(PrunedOwner::of(object, &self.target.cluster));
             }
             diff.diagnostics.extend(
                 document.conclude(findings).into_iter().filter(|found| !rules::is_meant(object, *maker, found.rule)),

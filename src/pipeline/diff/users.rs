@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use crate::deliver::repo;
 use crate::deliver::uses::{self, Use, Uses};
 use crate::job::Job;
-use crate::pipeline::{Cluster, Target};
+use crate::pipeline::{Target, TargetCluster};
 use crate::yaml::{Node, Text};
 
 /// The key is a kind, a name and the job's namespace. Each job is also under the empty namespace.
@@ -14,7 +14,7 @@ use crate::yaml::{Node, Text};
 struct Users<'a>(HashMap<[Text; 3], Vec<(&'a Job, Use)>>);
 
 /// The users on each cluster of one side, worked out when they are first asked for.
-pub struct UsersByCluster<'a>(HashMap<&'a Cluster, (Vec<&'a Target>, OnceLock<Users<'a>>)>);
+pub struct UsersByCluster<'a>(HashMap<&'a TargetCluster, (Vec<&'a Target>, OnceLock<Users<'a>>)>);
 
 impl<'a> UsersByCluster<'a> {
     pub fn new(targets: &'a [Target]) -> Self {
@@ -23,7 +23,7 @@ impl<'a> UsersByCluster<'a> {
         Self(clusters)
     }
 
-    pub fn of(&self, object: &Node, cluster: &Cluster) -> &[(&'a Job, Use)] {
+    pub fn of(&self, object: &Node, cluster: &TargetCluster) -> &[(&'a Job, Use)] {
         self.0.get(cluster).map_or(&[], |(targets, users)| users.get_or_init(|| Users::new(targets)).of(object))
     }
 }

@@ -40,7 +40,7 @@ rules! {
 
 pub enum Buildable {
     Kustomization(Arc<Kustomization>),
-    Chart(Arc<helm::Chart>, config::Chart),
+    Chart(Arc<helm::Chart>, config::ChartSource),
 }
 
 pub fn build_failed(BuildError { location, cause, help, .. }: BuildError) -> Diagnostic {
@@ -53,7 +53,7 @@ fn blanks(reading: Reading) -> helm::Blanks {
     if placeholders::uses_stand_ins(reading.env) { helm::Blanks::Marked } else { helm::Blanks::Kept }
 }
 
-fn release(declared: &config::Chart, reading: Reading) -> helm::Release {
+fn release(declared: &config::ChartSource, reading: Reading) -> helm::Release {
     helm::Release::declared(declared, None, reading.env.settings.namespace.as_deref())
 }
 

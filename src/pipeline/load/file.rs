@@ -14,7 +14,7 @@ use crate::base::source::{Location, ReadError, Source};
 use crate::pipeline::Delivery;
 
 use crate::deliver::output_dir;
-use crate::input::discover::{self, Class, Entry, LfsPointer};
+use crate::input::discover::{self, Class, LfsPointer, PathEntry};
 use crate::input::template;
 use crate::k8s::document::Document;
 use crate::pipeline::coverage::{Gap, Tally};
@@ -49,7 +49,7 @@ impl File {
 }
 
 /// Reads a manifest, and renders it if it is a template. Whatever else becomes of it goes into the tally.
-pub fn read(entry: &Entry, reading: Reading, tally: &mut Tally) -> Option<File> {
+pub fn read(entry: &PathEntry, reading: Reading, tally: &mut Tally) -> Option<File> {
     let (env, settings) = (reading.env, &*reading.env.settings);
     let stdin_name = env.selection.stdin_name.as_deref().filter(|_| entry.path == Path::new(discover::STDIN));
     let path = stdin_name.unwrap_or(&entry.path);
@@ -134,7 +134,7 @@ fn is_data(text: &str) -> bool {
     records.next().is_some_and(|first| first.is_ok_and(is_no_object)) && records.next().is_some()
 }
 
-fn skipped(location: Location, reason: &'static str, entry: &Entry, tally: &mut Tally) -> Option<File> {
+fn skipped(location: Location, reason: &'static str, entry: &PathEntry, tally: &mut Tally) -> Option<File> {
     tally.skip_file(location, reason, entry.is_named);
     None
 }
@@ -175,7 +175,7 @@ fn objects_in(path: &Path, reading: Reading) -> Result<Vec<Document>, Failure> {
     for path in discover::manifests_in(path)? {
         let mut tally = Tally::default();
         let Some(File { source, .. }) =
-            read(&Entry { path, is_named: false, class: Class::Manifest }, reading, &mut tally)
+            read(&PathEntry { path, is_named: false, class: Class::Manifest }, reading, &mut tally)
         else {
             tally.diagnostics.pop().map_or(Ok(()), |found| Err(stop(found)))?;
             continue;

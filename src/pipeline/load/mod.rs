@@ -19,7 +19,7 @@ use super::coverage::{Fate, Tally};
 use super::{Env, Request};
 use crate::base::crash;
 use crate::base::source::Source;
-use crate::input::discover::{Class, Entry};
+use crate::input::discover::{Class, PathEntry};
 use crate::input::{Builder, Files};
 
 /// Files that have been read already, by the paths at which the walk met them.
@@ -41,8 +41,8 @@ impl<'a> Reading<'a> {
 }
 
 /// Returns the texts of the plain files. What became of every other entry goes into the tally.
-pub fn read_all(entries: &[&Entry], reading: Reading, tally: &mut Tally) -> Vec<File> {
-    let read = |entry: &&Entry| crash::working_on(&entry.path, || read(entry, reading));
+pub fn read_all(entries: &[&PathEntry], reading: Reading, tally: &mut Tally) -> Vec<File> {
+    let read = |entry: &&PathEntry| crash::working_on(&entry.path, || read(entry, reading));
     let (files, found): (Vec<_>, Vec<_>) = entries.par_iter().map(read).unzip();
     found.into_iter().for_each(|found| tally.absorb(found));
     // Only now is it known which files the templates include.
@@ -51,7 +51,7 @@ pub fn read_all(entries: &[&Entry], reading: Reading, tally: &mut Tally) -> Vec<
     files.into_iter().flatten().collect()
 }
 
-fn read(entry: &Entry, reading: Reading) -> (Option<File>, Tally) {
+fn read(entry: &PathEntry, reading: Reading) -> (Option<File>, Tally) {
     let (name, mut tally) = (reading.files.name(&entry.path), Tally::default());
     let is_written = reading.env.delivery.is_written();
     let mut file = None;

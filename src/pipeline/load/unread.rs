@@ -11,16 +11,16 @@ use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::source::{Location, as_utf8};
 use crate::config::Settings;
 use crate::deliver::output_dir;
-use crate::input::discover::{self, Absence, Class, Entry};
+use crate::input::discover::{self, Absence, Class, PathEntry};
 use crate::input::template;
 use crate::pipeline::coverage::Gap;
 
-pub fn holds_job(entry: &Entry, reading: Reading) -> bool {
+pub fn holds_job(entry: &PathEntry, reading: Reading) -> bool {
     reading.files.text(&entry.path).is_ok_and(|text| Signs::of([text.as_str()], &reading.env.settings).holds_job())
 }
 
 /// `included` are the files that templates have read.
-pub fn gap(entry: &Entry, included: &HashSet<PathBuf>, reading: Reading) -> Option<Diagnostic> {
+pub fn gap(entry: &PathEntry, included: &HashSet<PathBuf>, reading: Reading) -> Option<Diagnostic> {
     let (path, settings, delivery) = (&entry.path, &reading.env.settings, reading.env.delivery);
     let location = || Location::of_path(reading.files.name(path));
     let (cause, help) = match entry.class {

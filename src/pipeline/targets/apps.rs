@@ -8,8 +8,8 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::definitions::Definitions;
-use super::{AppliedBy, Build, Cluster, Delivery, Loaded, Taken, TargetSpec, own, plugin};
-use crate::apps::{self, App, Built, Controller, Plugin};
+use super::{AppliedBy, Build, Delivery, Loaded, Taken, TargetCluster, TargetSpec, own, plugin};
+use crate::apps::{self, App, AppBuild, PluginSource, SyncController};
 use crate::base::diagnostic::{Diagnostic, Failure, Severity};
 use crate::base::files::{absolute, relative_to};
 use crate::base::source::Source;
@@ -17,7 +17,7 @@ use crate::config::Settings;
 use crate::deliver::output_dir;
 use crate::input::{Base, BuildError, Files, Selection, discover, helm};
 use crate::pipeline::coverage::{Gap, Tally};
-use crate::pipeline::envs::{Side, real_outputs};
+use crate::pipeline::envs::{RepoSide, real_outputs};
 use crate::pipeline::load::{File, Reading, Signs, Texts, build_failed};
 use crate::pipeline::{Env, Request, Scope};
 use crate::yaml;
@@ -43,7 +43,7 @@ struct Home {
 
 pub struct Resolver<'a> {
     pub request: &'a Request<'a>,
-    pub side: &'a Side<'a>,
+    pub side: &'a RepoSide<'a>,
     pub envs: &'a [Arc<Env>],
     pub texts: &'a Texts,
 }
@@ -105,7 +105,7 @@ impl Resolver<'_> {
             }
             let plugins = if is_reported { &app.plugins[..] } else { &[] };
             // The plugin looks for settings at and above its folder, so one above these settings never reads them.
-            let is_own = |source: &Plugin| {
+            let is_own = |source: &PluginSource| {
                 let folder = absolute(&self.request.files.name(&source.folder));
                 own.is_empty() || own.iter().any(|own| folder.starts_with(own))
             };
@@ -129,7 +129,7 @@ impl Resolver<'_> {
     }
 
     /// Nobody knows what another plugin reads, so all in its folder counts, unless that is the whole repo.
-    fn inputs(&self, app: &App, built: &Built, root: &Path) -> Vec<Arc<Source>> {
+    fn inputs(&self, app: &App, built: &AppBuild, root: &Path) -> Vec<Arc<Source>> {
         let is_opaque = app.reads.is_empty() && app.plugins.is_empty() && app.definition.root.kind() == "Application";
         if !is_opaque || built.errors.iter().all(|error| error.is_certain) {
             return app.reads.clone();
@@ -171,7 +171,7 @@ impl Resolver<'_> {
     fn through_plugin(
         &self,
         app: &Arc<App>,
-        source: &Plugin,
+        source: &PluginSource,
         home: Option<&Home>,
         root: &Path,
         fallback: &Arc<Env>,
@@ -180,7 +180,7 @@ impl Resolver<'_> {
         let spec = |env: &Arc<Env>| TargetSpec {
             applied_by: AppliedBy::Muster,
             delivery: Delivery::Rendered,
-            cluster: home.map_or_else(|| Cluster::OfApp(app.cluster.clone()), |home| cluster(app, home)),
+            cluster: home.map_or_else(|| TargetCluster::OfApp(app.cluster.clone()), |home| cluster(app, home)),
             ..TargetSpec::of_app(env, app)
         };
         let load = || -> Result<_, Failure> {
@@ -205,8 +205,8 @@ impl Resolver<'_> {
         })
     }
 
-    fn plugin_env(&self, app: &App, source: &Plugin, root: &Path, home: Option<&Home>) -> Result<Env, Failure> {
-        let plugin::Selected { input, file, mut settings, allows_empty } = plugin::select(&plugin::Call {
+    fn plugin_env(&self, app: &App, source: &PluginSource, root: &Path, home: Option<&Home>) -> Result<Env, Failure> {
+        let plugin::Selected { input, file, mut settings, allows_empty } = plugin::select(&plugin::PluginCall {
             name: Some(source.app_name.clone()),
             folder: Path::new(".").join(&source.folder),
             source_path: Some(relative_to(root, &source.folder)),
@@ -275,15 +275,15 @@ fn touches(app: &App, regions: &[PathBuf], request: &Request) -> bool {
         || app.folders.iter().chain(app.plugins.iter().map(|plugin| &plugin.folder)).any(meets)
 }
 
-fn cluster(app: &App, home: &Home) -> Cluster {
-    if home.is_assigned { Cluster::of_env(&home.env) } else { Cluster::OfApp(app.cluster.clone()) }
+fn cluster(app: &App, home: &Home) -> TargetCluster {
+    if home.is_assigned { TargetCluster::of_env(&home.env) } else { TargetCluster::OfApp(app.cluster.clone()) }
 }
 
 /// An app that its controller builds and applies.
-fn as_written(app: &Arc<App>, built: &Built, home: &Home, inputs: Vec<Arc<Source>>, is_asked_for: bool) -> Loaded {
+fn as_written(app: &Arc<App>, built: &AppBuild, home: &Home, inputs: Vec<Arc<Source>>, is_asked_for: bool) -> Loaded {
     let applied_by = match app.controller {
-        Controller::ArgoCd => AppliedBy::ArgoCd,
-        Controller::Flux => AppliedBy::Flux,
+        SyncController::ArgoCd => AppliedBy::ArgoCd,
+        SyncController::Flux => AppliedBy::Flux,
     };
     let mut target =
         Loaded::new(TargetSpec { applied_by, cluster: cluster(app, home), ..TargetSpec::of_app(&home.env, app) });
@@ -317,7 +317,7 @@ fn as_written(app: &Arc<App>, built: &Built, home: &Home, inputs: Vec<Arc<Source
 }
 
 /// For an app that was not built, only its texts can tell.
-fn may_hold_workload(app: &App, built: &Built, inputs: &[Arc<Source>], settings: &Settings) -> bool {
+fn may_hold_workload(app: &App, built: &AppBuild, inputs: &[Arc<Source>], settings: &Settings) -> bool {
     let mut definition = String::new();
     yaml::write(&app.definition.root, &mut definition);
     let texts = || inputs.iter().chain(&built.withheld).map(|text| text.text()).chain([definition.as_str()]);

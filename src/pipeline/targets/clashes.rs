@@ -16,9 +16,9 @@ pub fn check<'a>(targets: impl Iterator<Item = (&'a TargetSpec, &'a [Checked])>)
         let Some(app) = &spec.app else { continue };
         // Two root apps that each go to their controller's own cluster may be given to different controllers.
         let root = match app.cluster {
-            apps::Cluster::Named(_) => None,
-            apps::Cluster::Unnamed { .. } if app.parent.is_some() => app.defined_in.last(),
-            apps::Cluster::Unnamed { .. } => continue,
+            apps::AppCluster::Named(_) => None,
+            apps::AppCluster::Unnamed { .. } if app.parent.is_some() => app.defined_in.last(),
+            apps::AppCluster::Unnamed { .. } => continue,
         };
         for job in jobs {
             match owners.entry((&app.cluster, root, &job.id)) {

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use crate::apps;
 use crate::base::files::{absolute, levels_to_repo_root, up, without_dots};
 use crate::config::Settings;
-use crate::input::discover::{self, Class, Entry};
+use crate::input::discover::{self, Class, PathEntry};
 use crate::input::{Files, Selection, remote_urls};
 use crate::pipeline::load::Texts;
 use crate::pipeline::{Env, Request};
@@ -23,7 +23,7 @@ pub struct Definitions {
 
 /// Apps are often defined far from their jobs, so this searches the whole repo, unless the command names single files.
 /// It also returns the texts that it has read of the `entries` of `env`, so that they are not read twice.
-pub fn find(request: &Request, env: &Arc<Env>, entries: &[Entry]) -> (Definitions, Texts) {
+pub fn find(request: &Request, env: &Arc<Env>, entries: &[PathEntry]) -> (Definitions, Texts) {
     let (invocation, files) = (request.invocation, request.files);
     if env.selection.is_of_app || invocation.input.selection(Arc::default()).has_source_flags {
         return Default::default();
@@ -44,7 +44,7 @@ pub fn find(request: &Request, env: &Arc<Env>, entries: &[Entry]) -> (Definition
     } else {
         discover::discover(&Selection { named: vec![root.clone()], ..env.selection.clone() }, &env.settings, files).ok()
     };
-    let candidates = |entry: &Entry| match entry.class {
+    let candidates = |entry: &PathEntry| match entry.class {
         Class::Manifest | Class::InChartFolder | Class::Ignored | Class::Kustomization => vec![entry.path.clone()],
         Class::Chart => discover::manifests_in(&entry.path.join("templates")).unwrap_or_default(),
         _ => Vec::new(),

@@ -18,9 +18,9 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use self::apps::{Resolver, Synced};
-pub use self::spec::{AppliedBy, Building, Cluster, Delivery, TOP_LEVEL, TargetSpec};
+pub use self::spec::{AppliedBy, Building, Delivery, TOP_LEVEL, TargetCluster, TargetSpec};
 use super::coverage::Tally;
-use super::envs::Side;
+use super::envs::RepoSide;
 use super::load::{File, Reading};
 use super::{Env, Request, Scope};
 use crate::apps::App;
@@ -33,7 +33,7 @@ use crate::k8s::document::Document;
 use crate::yaml;
 
 #[derive(Default)]
-pub struct Listing {
+pub struct TargetList {
     pub targets: Vec<Loaded>,
     /// What became of each env's files, apart from those that a target has built.
     pub accounts: Vec<(Arc<Env>, Tally)>,
@@ -98,8 +98,8 @@ impl Taken {
     }
 }
 
-pub fn resolve(request: &Request) -> Result<Listing, Failure> {
-    let side = Side::new(request.invocation, request.files);
+pub fn resolve(request: &Request) -> Result<TargetList, Failure> {
+    let side = RepoSide::new(request.invocation, request.files);
     let envs = match &request.scope {
         Scope::Everything => side.covered_envs().into_iter().map(|name| side.env(name).map(Arc::new)).collect(),
         Scope::Env(env) => Ok(vec![env.clone()]),
@@ -141,7 +141,7 @@ pub fn resolve(request: &Request) -> Result<Listing, Failure> {
     targets.extend(synced.targets);
     accounts.extend(synced.accounts);
     make_names_unique(&mut targets);
-    let mut listing = Listing { targets, accounts, envs_left_out: 0, apps: synced.apps };
+    let mut listing = TargetList { targets, accounts, envs_left_out: 0, apps: synced.apps };
     if matches!(request.scope, Scope::Everything) {
         let covered: HashSet<_> = listing.targets.iter().filter_map(|target| target.spec.env.name()).collect();
         listing.envs_left_out = request.invocation.file.envs().filter(|(name, _)| !covered.contains(name)).count();
@@ -203,7 +203,7 @@ fn make_names_unique(targets: &mut [Loaded]) {
     }
 }
 
-impl Listing {
+impl TargetList {
     /// One side of a merge may well lack the target.
     fn narrow(&mut self, name: &str, may_lack: bool) -> Result<(), Failure> {
         for target in &mut self.targets {

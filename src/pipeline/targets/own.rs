@@ -12,7 +12,7 @@ use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::base::files::absolute;
 use crate::base::source::Source;
 use crate::config::BuildSource;
-use crate::input::discover::{Class, Entry};
+use crate::input::discover::{Class, PathEntry};
 use crate::input::{helm, kustomize};
 use crate::pipeline::coverage::{Gap, Tally};
 use crate::pipeline::load::{self, Buildable, Reading, Signs, build_failed};
@@ -20,7 +20,7 @@ use crate::pipeline::load::{self, Buildable, Reading, Signs, build_failed};
 /// Returns the env's own target, which is there even if it is empty, and then those that nobody applies.
 /// Other targets have the `taken` files. With no `builds_unused`, what nobody applies is only accounted for.
 pub fn load(
-    entries: &[Entry],
+    entries: &[PathEntry],
     reading: Reading,
     mut taken: Taken,
     builds_unused: bool,
@@ -127,7 +127,7 @@ impl Build {
 }
 
 /// Reports each job under the paths that a kustomization takes only as a generator's data, so that it is not delivered.
-fn jobs_as_data(declared: &[Buildable], entries: &[Entry], Reading { files, env, .. }: Reading) -> Vec<Diagnostic> {
+fn jobs_as_data(declared: &[Buildable], entries: &[PathEntry], Reading { files, env, .. }: Reading) -> Vec<Diagnostic> {
     let mut data = HashMap::<PathBuf, &Arc<Source>>::new();
     for source in declared.iter().flat_map(|source| source.inputs(kustomize::Role::Other)) {
         data.insert(absolute(source.path()), source);

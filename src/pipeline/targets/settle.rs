@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{AppliedBy, Cluster, Delivery, TargetSpec};
+use super::{AppliedBy, Delivery, TargetCluster, TargetSpec};
 use crate::base::diagnostic::{Diagnostic, rules};
 use crate::base::words;
 use crate::pipeline::coverage::LEFT_OUT;
@@ -32,7 +32,7 @@ pub fn settle(targets: &mut [Unsettled], request: &Request) {
     for Unsettled { spec, found, has_jobs } in targets.iter_mut().filter(|target| target.spec.takes_the_rest()) {
         match (spec.delivery, &direct) {
             (Delivery::Unsaid, _) if has_synced_jobs || has_apps && !*has_jobs => {
-                (spec.delivery, spec.cluster) = (Delivery::Never, Cluster::Alone(spec.name.clone()));
+                (spec.delivery, spec.cluster) = (Delivery::Never, TargetCluster::Alone(spec.name.clone()));
             }
             (Delivery::Rendered | Delivery::Verbatim, Some(app)) if request.invocation.input.target.is_none() => {
                 let message =
@@ -51,14 +51,14 @@ pub fn settle(targets: &mut [Unsettled], request: &Request) {
 /// If the apps with jobs and no env all go to one cluster, that is the cluster which the settings describe.
 fn join_clusters(targets: &mut [Unsettled], chosen: Option<&str>) {
     let counts = |target: &&Unsettled| chosen.map_or(target.has_jobs, |name| target.spec.listed_name() == name);
-    let is_of_app = |cluster: &&Cluster| matches!(cluster, Cluster::OfApp(_));
+    let is_of_app = |cluster: &&TargetCluster| matches!(cluster, TargetCluster::OfApp(_));
     let clusters: BTreeSet<_> =
         targets.iter().filter(counts).map(|target| &target.spec.cluster).filter(is_of_app).cloned().collect();
     // Settings that name their apps do not describe the cluster of the others.
     let may_join = |spec: &TargetSpec| clusters.contains(&spec.cluster) && spec.settings.apps.is_empty();
     if clusters.len() == 1 {
         let direct = targets.iter().find(|it| may_join(it.spec) && it.spec.applied_by != AppliedBy::Muster);
-        let home = direct.map_or(Cluster::OfEnv(String::new()), |target| Cluster::of_env(&target.spec.env));
+        let home = direct.map_or(TargetCluster::OfEnv(String::new()), |target| TargetCluster::of_env(&target.spec.env));
         targets.iter_mut().filter(|it| may_join(it.spec)).for_each(|target| target.spec.cluster = home.clone());
         return;
     }

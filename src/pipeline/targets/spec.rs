@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::apps::{self, App, Controller};
+use crate::apps::{self, App, SyncController};
 use crate::cluster::{Resource, Snapshot};
 use crate::config::{BuildSource, Emit, Settings};
 use crate::job::Job;
@@ -25,7 +25,7 @@ pub struct TargetSpec {
     /// The file that defines it.
     pub file: Option<String>,
     pub delivery: Delivery,
-    pub cluster: Cluster,
+    pub cluster: TargetCluster,
     pub env: Arc<Env>,
     /// Those of `env`.
     pub settings: Arc<Settings>,
@@ -78,11 +78,11 @@ pub enum Delivery {
 
 /// Targets on one cluster share its GPUs, and see each other's objects.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Cluster {
+pub enum TargetCluster {
     /// The cluster of an env, or with the empty name that of the top level.
     OfEnv(String),
     /// Where an app goes that no env claims.
-    OfApp(apps::Cluster),
+    OfApp(apps::AppCluster),
     /// The target of this name is an alternative to the others, and meets none of them.
     Alone(String),
 }
@@ -96,7 +96,7 @@ impl TargetSpec {
             applied_by: AppliedBy::Muster,
             file: None,
             delivery: env.delivery,
-            cluster: Cluster::of_env(env),
+            cluster: TargetCluster::of_env(env),
             env: env.clone(),
             settings: env.settings.clone(),
             app: None,
@@ -113,7 +113,7 @@ impl TargetSpec {
     pub fn of_unused(env: &Arc<Env>, name: String, file: String) -> Self {
         let name = env.name().map_or_else(|| name.clone(), |env| format!("{env}: {name}"));
         Self {
-            cluster: Cluster::Alone(name.clone()),
+            cluster: TargetCluster::Alone(name.clone()),
             name,
             applied_by: AppliedBy::Nobody,
             file: Some(file),
@@ -153,7 +153,7 @@ impl TargetSpec {
 
     /// That of its env, unless it may be on another cluster.
     pub fn snapshot(&self) -> Option<&Arc<Snapshot>> {
-        let is_elsewhere = matches!(self.cluster, Cluster::OfApp(_)) && self.applied_by != AppliedBy::Muster;
+        let is_elsewhere = matches!(self.cluster, TargetCluster::OfApp(_)) && self.applied_by != AppliedBy::Muster;
         if is_elsewhere { None } else { self.env.snapshot.as_ref() }
     }
 
@@ -171,10 +171,10 @@ impl TargetSpec {
     /// Who carries out a change to it, in words. It is empty if the repo does not say.
     pub fn applier(&self) -> &'static str {
         match self.app.as_ref().map(|app| (app.controller, app.is_automatic)) {
-            Some((Controller::ArgoCd, true)) => "Argo CD",
-            Some((Controller::ArgoCd, false)) => "Argo CD, once somebody syncs it",
-            Some((Controller::Flux, true)) => "Flux",
-            Some((Controller::Flux, false)) => "Flux, once it is resumed",
+            Some((SyncController::ArgoCd, true)) => "Argo CD",
+            Some((SyncController::ArgoCd, false)) => "Argo CD, once somebody syncs it",
+            Some((SyncController::Flux, true)) => "Flux",
+            Some((SyncController::Flux, false)) => "Flux, once it is resumed",
             None if self.delivery == Delivery::Never => "nobody",
             None => "",
         }
@@ -201,7 +201,7 @@ impl AppliedBy {
     }
 }
 
-impl Cluster {
+impl TargetCluster {
     pub(super) fn of_env(env: &Env) -> Self {
         Self::OfEnv(env.name().unwrap_or_default().into())
     }

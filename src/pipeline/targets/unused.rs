@@ -10,14 +10,14 @@ use super::{Build, Loaded, Taken, TargetSpec, values_files};
 use crate::base::files::absolute;
 use crate::config;
 use crate::deliver::output_dir;
-use crate::input::discover::{Class, Entry};
+use crate::input::discover::{Class, PathEntry};
 use crate::input::helm;
 use crate::input::kustomize::{self, Content, Role};
 use crate::pipeline::coverage::{Gap, Tally};
 use crate::pipeline::load::{Buildable, Reading, build_failed};
 
 pub struct Unused<'a> {
-    entries: &'a [Entry],
+    entries: &'a [PathEntry],
     sources: Vec<Buildable>,
     /// Other targets build these, and the repo may have further values for them.
     charts_in_use: Vec<Buildable>,
@@ -33,13 +33,13 @@ pub struct Elsewhere {
 
 impl<'a> Unused<'a> {
     pub fn find(
-        entries: &'a [Entry],
+        entries: &'a [PathEntry],
         reader: &mut kustomize::Reader,
         reading: Reading,
         taken: &Taken,
         tally: &mut Tally,
     ) -> Self {
-        let read = |entry: &Entry| match entry.class {
+        let read = |entry: &PathEntry| match entry.class {
             Class::Kustomization if !taken.has(&reading.files.name(&entry.path)) => {
                 let kustomization = reader.read(entry.path.parent()?)?;
                 let is_output = kustomization.source.text().starts_with(output_dir::MARK);
@@ -49,7 +49,8 @@ impl<'a> Unused<'a> {
                 let mut given = reading.env.settings.chart_values.iter();
                 let values = given.find(|(folder, _)| absolute(folder) == absolute(&entry.path));
                 let values = values.map(|(_, files)| files.clone()).unwrap_or_default();
-                let chart = config::Chart { folder: entry.path.clone(), values, ..config::Chart::default() };
+                let chart =
+                    config::ChartSource { folder: entry.path.clone(), values, ..config::ChartSource::default() };
                 let read = helm::Chart::read(&chart, reading.files);
                 let read = read.map_err(|error| tally.diagnostics.push(build_failed(error))).ok()?;
                 (!read.is_library()).then(|| Buildable::Chart(read.into(), chart))

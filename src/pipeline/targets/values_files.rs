@@ -10,14 +10,14 @@ use super::Taken;
 use crate::base::diagnostic::Failure;
 use crate::base::files::{absolute, relative_to};
 use crate::config;
-use crate::input::discover::{self, Class, Entry};
+use crate::input::discover::{self, Class, PathEntry};
 use crate::input::{Files, helm};
 use crate::pipeline::load::{Buildable, Reading};
 use crate::yaml::{self, Node};
 
 /// A chart that holds a job, with the top-level keys of the values that it reads.
-struct Reader<'a> {
-    declared: &'a config::Chart,
+struct JobChart<'a> {
+    declared: &'a config::ChartSource,
     folder: PathBuf,
     keys: BTreeSet<&'a str>,
 }
@@ -25,20 +25,20 @@ struct Reader<'a> {
 /// Each file that no target uses and that suits one of the charts: the chart with that file over its values, and its name.
 pub fn releases(
     sources: &[&Buildable],
-    entries: &[Entry],
+    entries: &[PathEntry],
     reading: Reading,
     taken: &Taken,
 ) -> Vec<(Buildable, PathBuf)> {
-    let readers: Vec<_> = sources.iter().filter_map(|source| Reader::of(source, reading)).collect();
+    let readers: Vec<_> = sources.iter().filter_map(|source| JobChart::of(source, reading)).collect();
     if readers.is_empty() {
         return Vec::new();
     }
-    let mut by_key = HashMap::<&str, Vec<&Reader>>::new();
+    let mut by_key = HashMap::<&str, Vec<&JobChart>>::new();
     for reader in &readers {
         reader.keys.iter().for_each(|key| by_key.entry(key).or_default().push(reader));
     }
     let in_use: HashSet<_> = sources.iter().flat_map(|source| source.files()).map(|it| absolute(it.path())).collect();
-    let release = |entry: &Entry| {
+    let release = |entry: &PathEntry| {
         let name = reading.files.name(&entry.path);
         let is_yaml = name.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
         let is_hidden = name.iter().any(|part| part != ".." && part.as_encoded_bytes().starts_with(b"."));
@@ -51,7 +51,8 @@ pub fn releases(
         // A file may keep one key that is out of use, so the chart reads its first or its second.
         let candidates = values.entries().iter().take(2).filter_map(|(key, _)| by_key.get(key.as_str())).flatten();
         let suited = candidates.filter(|reader| reader.takes(&values, &path, is_in_chart));
-        let nearness = |reader: &&&Reader| path.iter().zip(&reader.folder).take_while(|(its, own)| its == own).count();
+        let nearness =
+            |reader: &&&JobChart| path.iter().zip(&reader.folder).take_while(|(its, own)| its == own).count();
         let mut declared = suited.max_by_key(nearness)?.declared.clone();
         declared.values.push(entry.path.clone());
         let chart = helm::Chart::read(&declared, reading.files).ok()?;
@@ -61,7 +62,10 @@ pub fn releases(
 }
 
 /// The releases of a declared chart: itself, or with `each` one for every file that matches, named after it.
-pub fn each(chart: &config::Chart, Reading { files, env, .. }: Reading) -> Result<Vec<config::Chart>, Failure> {
+pub fn each(
+    chart: &config::ChartSource,
+    Reading { files, env, .. }: Reading,
+) -> Result<Vec<config::ChartSource>, Failure> {
     let Some(pattern) = chart.each.as_deref().map(|pattern| pattern.trim_start_matches("./")) else {
         return Ok(vec![chart.clone()]);
     };
@@ -78,8 +82,11 @@ pub fn each(chart: &config::Chart, Reading { files, env, .. }: Reading) -> Resul
     let mut paths = discover::manifests_in(&folder).unwrap_or_default();
     paths.extend(files.only_in_memory(&folder));
     let release = |path: PathBuf| {
-        let mut release =
-            config::Chart { release: Some(path.file_stem()?.to_string_lossy().into()), each: None, ..chart.clone() };
+        let mut release = config::ChartSource {
+            release: Some(path.file_stem()?.to_string_lossy().into()),
+            each: None,
+            ..chart.clone()
+        };
         release.values.insert(chart.own_values, path);
         Some(release)
     };
@@ -96,7 +103,7 @@ fn values_in(path: &Path, reading: Reading) -> Option<Node> {
     (document.root.is_map() && !document.root["apiVersion"].exists()).then_some(document.root)
 }
 
-impl<'a> Reader<'a> {
+impl<'a> JobChart<'a> {
     fn of(source: &'a Buildable, reading: Reading) -> Option<Self> {
         let Buildable::Chart(chart, declared) = source else { return None };
         let keys = || chart.used_values().into_iter().filter_map(|path| path.split('.').next()).collect();

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::text::{code, fenced, folded, table};
 use super::{LARGE, SMALL};
 use crate::base::words::{excerpt, path_excerpt};
-use crate::pipeline::Cluster;
+use crate::pipeline::TargetCluster;
 use crate::pipeline::diff::{Action, FieldChange, GpuChange, JobChange, Merge, ObjectChange};
 use crate::report::diff;
 use crate::report::style::printable;
@@ -74,7 +74,7 @@ pub fn by_cluster(merge: &Merge) -> String {
     if clusters.len() < 2 || diff::changed_jobs(merge).next().is_none() {
         return String::new();
     }
-    let row = |(name, changes): (&&Cluster, &Vec<&JobChange>)| {
+    let row = |(name, changes): (&&TargetCluster, &Vec<&JobChange>)| {
         let changed = changes.iter().filter(|change| change.action != Action::Leave).count();
         let name = name.name().map_or("the top level's".into(), |name| cluster(&name));
         [name, format!("{changed} of {}", changes.len()), diff::gpus(GpuChange::total(changes.iter().copied()))]

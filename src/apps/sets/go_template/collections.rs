@@ -2,12 +2,12 @@
 
 use super::functions::{integer, text, to_integer, wrong_type};
 use super::print::printed;
-use super::{Fault, fails, is_true, too_large};
+use super::{TemplateFault, fails, is_true, too_large};
 use crate::base::limits::TEMPLATE_VALUES;
 use crate::yaml::{Node, Value};
 
 /// `None` if it is none of them.
-pub fn call(name: &str, arguments: &[Node]) -> Result<Option<Node>, Fault> {
+pub fn call(name: &str, arguments: &[Node]) -> Result<Option<Node>, TemplateFault> {
     let list = |items: &mut dyn Iterator<Item = &Node>| Node::from_items(items);
     Ok(Some(match (name, arguments) {
         ("len", [value]) => match value.value() {
@@ -104,7 +104,7 @@ fn merge(into: &mut Node, other: &Node, overwrites: bool) {
     }
 }
 
-fn index<'a>(holder: &'a Node, step: &Node) -> Result<&'a Node, Fault> {
+fn index<'a>(holder: &'a Node, step: &Node) -> Result<&'a Node, TemplateFault> {
     match holder.value() {
         Value::Map(_) => Ok(&holder[text(step)?]),
         Value::List(items) => {
@@ -115,12 +115,12 @@ fn index<'a>(holder: &'a Node, step: &Node) -> Result<&'a Node, Fault> {
     }
 }
 
-fn items(list: &Node) -> Result<&[Node], Fault> {
+fn items(list: &Node) -> Result<&[Node], TemplateFault> {
     if list.is_list() { Ok(list.items()) } else { wrong_type(list, "a list") }
 }
 
 /// Go takes a missing value for an empty map.
-fn entries(map: &Node) -> Result<&Node, Fault> {
+fn entries(map: &Node) -> Result<&Node, TemplateFault> {
     if map.is_map() || !map.exists() { Ok(map) } else { wrong_type(map, "a map") }
 }
 

@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 
 use super::print::{self, printed};
-use super::{Fault, collections, fails, is_true, strings};
+use super::{TemplateFault, collections, fails, is_true, strings};
 use crate::apps::sets::generators::as_json;
 use crate::yaml::{self, Node, Value};
 
-pub type Called = Result<Node, Fault>;
+pub type Called = Result<Node, TemplateFault>;
 
 pub fn call(name: &str, arguments: &[Node]) -> Called {
     let first = |wanted: bool| arguments.iter().find(|value| is_true(value) == wanted);
@@ -24,9 +24,10 @@ pub fn call(name: &str, arguments: &[Node]) -> Called {
             None => return wrong_type(condition, "a boolean"),
         },
         ("fail", [cause]) => return fails(text(cause)?),
-        ("eq", [left, others @ ..]) if !others.is_empty() => {
-            others.iter().try_fold(false, |found, right| Ok::<_, Fault>(found || is_equal(left, right)?))?.into()
-        }
+        ("eq", [left, others @ ..]) if !others.is_empty() => others
+            .iter()
+            .try_fold(false, |found, right| Ok::<_, TemplateFault>(found || is_equal(left, right)?))?
+            .into(),
         ("ne", [left, right]) => (!is_equal(left, right)?).into(),
         ("lt", [left, right]) => compare(left, right)?.is_lt().into(),
         ("le", [left, right]) => compare(left, right)?.is_le().into(),
@@ -86,7 +87,7 @@ fn unplaced(node: &Node) -> Node {
     copy
 }
 
-pub fn wrong_type<T>(value: &Node, wanted: &str) -> Result<T, Fault> {
+pub fn wrong_type<T>(value: &Node, wanted: &str) -> Result<T, TemplateFault> {
     let is_float = matches!(value.value(), Value::Float(_));
     fails(format!(
         "a function needs {wanted}, and its argument is {}",
@@ -94,12 +95,12 @@ pub fn wrong_type<T>(value: &Node, wanted: &str) -> Result<T, Fault> {
     ))
 }
 
-pub fn text(value: &Node) -> Result<&str, Fault> {
+pub fn text(value: &Node) -> Result<&str, TemplateFault> {
     value.as_str().map_or_else(|| wrong_type(value, "a string"), Ok)
 }
 
 /// A number among the parameters is a float, which Go does not take for this.
-pub fn integer(value: &Node) -> Result<i64, Fault> {
+pub fn integer(value: &Node) -> Result<i64, TemplateFault> {
     value.as_int().map_or_else(|| wrong_type(value, "an integer"), Ok)
 }
 
@@ -132,14 +133,14 @@ fn kind(value: &Node) -> &'static str {
     }
 }
 
-fn is_equal(left: &Node, right: &Node) -> Result<bool, Fault> {
+fn is_equal(left: &Node, right: &Node) -> Result<bool, TemplateFault> {
     match (left.value(), right.value()) {
         (Value::Null, _) | (_, Value::Null) | (Value::Bool(_), Value::Bool(_)) => Ok(left == right),
         _ => compare(left, right).map(Ordering::is_eq),
     }
 }
 
-fn compare(left: &Node, right: &Node) -> Result<Ordering, Fault> {
+fn compare(left: &Node, right: &Node) -> Result<Ordering, TemplateFault> {
     match (left.value(), right.value()) {
         (Value::Int(left), Value::Int(right)) => Ok(left.cmp(right)),
         (Value::Float(left), Value::Float(right)) => Ok(left.total_cmp(right)),

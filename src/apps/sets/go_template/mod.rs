@@ -8,7 +8,7 @@ mod strings;
 
 use std::ops::Range;
 
-use self::parse::{Action, Keyword, Operand, Pipeline, Statement, Term};
+use self::parse::{Keyword, Operand, Pipeline, TemplateAction, TemplateStatement, TemplateTerm};
 pub use self::print::printed;
 pub use self::strings::normalized;
 use crate::base::limits::{FILE_BYTES, NESTING, TEMPLATE_STEPS, TEMPLATE_VALUES};
@@ -16,7 +16,7 @@ use crate::base::source::Span;
 use crate::yaml::{Node, Text, Value};
 
 #[derive(Debug)]
-pub enum Fault {
+pub enum TemplateFault {
     /// Go fails too.
     Fails(String),
     /// It completes "muster does not have".
@@ -24,7 +24,7 @@ pub enum Fault {
 }
 
 /// A fault comes with its action.
-type Placed<T> = Result<T, (Range<usize>, Fault)>;
+type Placed<T> = Result<T, (Range<usize>, TemplateFault)>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum MissingKeys {
@@ -47,12 +47,12 @@ pub fn render(template: &str, parameters: &Node, missing: MissingKeys) -> Placed
     Ok(run.output)
 }
 
-fn fails<T>(cause: impl Into<String>) -> Result<T, Fault> {
-    Err(Fault::Fails(cause.into()))
+fn fails<T>(cause: impl Into<String>) -> Result<T, TemplateFault> {
+    Err(TemplateFault::Fails(cause.into()))
 }
 
-fn too_large() -> Fault {
-    Fault::Unsupported("room for all that this template makes".into())
+fn too_large() -> TemplateFault {
+    TemplateFault::Unsupported("room for all that this template makes".into())
 }
 
 fn is_true(value: &Node) -> bool {
@@ -77,18 +77,18 @@ enum Flow {
 }
 
 impl Execution<'_> {
-    fn block(&mut self, body: &[Statement], dot: &Node) -> Placed<Flow> {
+    fn block(&mut self, body: &[TemplateStatement], dot: &Node) -> Placed<Flow> {
         for statement in body {
             match statement {
-                Statement::Text(range) => self.print(self.template[range.clone()].into(), range, None)?,
-                Statement::Print(action) => {
+                TemplateStatement::Text(range) => self.print(self.template[range.clone()].into(), range, None)?,
+                TemplateStatement::Print(action) => {
                     let value = self.action(action, dot)?;
                     if action.pipeline.variables.is_empty() {
                         let text = if value.exists() { printed(&value) } else { "<no value>".into() };
                         self.print(text, &action.range, Some(value.value_span()))?;
                     }
                 }
-                Statement::Control(keyword, action, body, otherwise) => {
+                TemplateStatement::Control(keyword, action, body, otherwise) => {
                     let scope = self.variables.len();
                     let value = self.action(action, dot)?;
                     let flow = match keyword {
@@ -102,8 +102,8 @@ impl Execution<'_> {
                         return Ok(flow);
                     }
                 }
-                Statement::Break => return Ok(Flow::Break),
-                Statement::Continue => return Ok(Flow::Continue),
+                TemplateStatement::Break => return Ok(Flow::Break),
+                TemplateStatement::Continue => return Ok(Flow::Continue),
             }
         }
         Ok(Flow::Next)
@@ -115,12 +115,12 @@ impl Execution<'_> {
         Ok(())
     }
 
-    fn spend(&mut self, bytes: u64) -> Result<(), Fault> {
+    fn spend(&mut self, bytes: u64) -> Result<(), TemplateFault> {
         (self.steps, self.bytes) = (self.steps + 1, self.bytes + bytes);
         if self.steps > TEMPLATE_STEPS || self.bytes > FILE_BYTES { Err(too_large()) } else { Ok(()) }
     }
 
-    fn repeat(&mut self, action: &Action, over: &Node, body: &[Statement]) -> Placed<Flow> {
+    fn repeat(&mut self, action: &TemplateAction, over: &Node, body: &[TemplateStatement]) -> Placed<Flow> {
         let turns: Vec<(Node, Node)> = match over.value() {
             Value::List(items) => (0_i64..).zip(items.iter()).map(|(at, item)| (at.into(), item.clone())).collect(),
             Value::Map(_) => print::sorted(over).into_iter().map(|(key, value)| (key.into(), value.clone())).collect(),
@@ -128,7 +128,12 @@ impl Execution<'_> {
                 (0..*count).map(|at| (at.into(), at.into())).collect()
             }
             Value::Int(_) => return Err((action.range.clone(), too_large())),
-            _ => return Err((action.range.clone(), Fault::Fails(format!("`range` is given {}", over.type_name())))),
+            _ => {
+                return Err((
+                    action.range.clone(),
+                    TemplateFault::Fails(format!("`range` is given {}", over.type_name())),
+                ));
+            }
         };
         let scope = self.variables.len();
         for (key, value) in turns {
@@ -141,11 +146,11 @@ impl Execution<'_> {
         Ok(Flow::Next)
     }
 
-    fn action(&mut self, action: &Action, dot: &Node) -> Placed<Node> {
+    fn action(&mut self, action: &TemplateAction, dot: &Node) -> Placed<Node> {
         self.pipeline(&action.pipeline, dot).map_err(|fault| (action.range.clone(), fault))
     }
 
-    fn pipeline(&mut self, pipeline: &Pipeline, dot: &Node) -> Result<Node, Fault> {
+    fn pipeline(&mut self, pipeline: &Pipeline, dot: &Node) -> Result<Node, TemplateFault> {
         let mut piped = None;
         for command in &pipeline.commands {
             piped = Some(self.command(command, piped, dot)?);
@@ -160,14 +165,14 @@ impl Execution<'_> {
         Ok(value)
     }
 
-    fn variable(&mut self, name: &str) -> Result<&mut Node, Fault> {
+    fn variable(&mut self, name: &str) -> Result<&mut Node, TemplateFault> {
         let found = self.variables.iter_mut().rfind(|(own, _)| own == name);
         found.map_or_else(|| fails(format!("there is no variable `${name}`")), |(_, value)| Ok(value))
     }
 
-    fn command(&mut self, operands: &[Operand], piped: Option<Node>, dot: &Node) -> Result<Node, Fault> {
+    fn command(&mut self, operands: &[Operand], piped: Option<Node>, dot: &Node) -> Result<Node, TemplateFault> {
         let (name, given) = match operands {
-            [Operand { term: Term::Function(name), .. }, given @ ..] => (name.as_str(), given),
+            [Operand { term: TemplateTerm::Function(name), .. }, given @ ..] => (name.as_str(), given),
             [only] if piped.is_none() => return self.operand(only, dot),
             _ => return fails("only a function takes arguments"),
         };
@@ -190,13 +195,13 @@ impl Execution<'_> {
         })
     }
 
-    fn operand(&mut self, operand: &Operand, dot: &Node) -> Result<Node, Fault> {
+    fn operand(&mut self, operand: &Operand, dot: &Node) -> Result<Node, TemplateFault> {
         let mut value = match &operand.term {
-            Term::Dot => dot.clone(),
-            Term::Variable(name) => self.variable(name)?.clone(),
-            Term::Literal(value) => value.clone(),
-            Term::Function(name) => functions::call(name, &[])?,
-            Term::Inner(pipeline) => self.pipeline(pipeline, dot)?,
+            TemplateTerm::Dot => dot.clone(),
+            TemplateTerm::Variable(name) => self.variable(name)?.clone(),
+            TemplateTerm::Literal(value) => value.clone(),
+            TemplateTerm::Function(name) => functions::call(name, &[])?,
+            TemplateTerm::Inner(pipeline) => self.pipeline(pipeline, dot)?,
         };
         for field in &operand.fields {
             value = match value.get(field) {

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use super::{Fault, Placed, fails};
+use super::{Placed, TemplateFault, fails};
 use crate::base::limits::TEMPLATE_RECURSION;
 use crate::yaml::{Node, Text, Value};
 
-pub enum Statement {
+pub enum TemplateStatement {
     Text(Range<usize>),
-    Print(Action),
+    Print(TemplateAction),
     /// The body, and what follows `else`.
-    Control(Keyword, Action, Vec<Statement>, Vec<Statement>),
+    Control(Keyword, TemplateAction, Vec<TemplateStatement>, Vec<TemplateStatement>),
     Break,
     Continue,
 }
@@ -22,7 +22,7 @@ pub enum Keyword {
     Range,
 }
 
-pub struct Action {
+pub struct TemplateAction {
     pub range: Range<usize>,
     pub pipeline: Pipeline,
 }
@@ -35,11 +35,11 @@ pub struct Pipeline {
 }
 
 pub struct Operand {
-    pub term: Term,
+    pub term: TemplateTerm,
     pub fields: Vec<Text>,
 }
 
-pub enum Term {
+pub enum TemplateTerm {
     Dot,
     Variable(Text),
     Literal(Node),
@@ -47,15 +47,15 @@ pub enum Term {
     Inner(Pipeline),
 }
 
-pub fn parse(template: &str) -> Placed<Vec<Statement>> {
-    let mut parser = Parser { template, at: 0, start: 0, depth: 0 };
+pub fn parse(template: &str) -> Placed<Vec<TemplateStatement>> {
+    let mut parser = TemplateParser { template, at: 0, start: 0, depth: 0 };
     let parsed = parser
         .block()
         .and_then(|(body, end)| if end.is_empty() { Ok(body) } else { fails(format!("`{end}` closes nothing")) });
     parsed.map_err(|fault| (parser.start..parser.at.max(parser.start), fault))
 }
 
-struct Parser<'a> {
+struct TemplateParser<'a> {
     template: &'a str,
     at: usize,
     /// Where the current action starts.
@@ -63,7 +63,7 @@ struct Parser<'a> {
     depth: usize,
 }
 
-impl<'a> Parser<'a> {
+impl<'a> TemplateParser<'a> {
     fn rest(&self) -> &'a str {
         &self.template[self.at..]
     }
@@ -96,9 +96,9 @@ impl<'a> Parser<'a> {
         ""
     }
 
-    fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T, Fault>) -> Result<T, Fault> {
+    fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T, TemplateFault>) -> Result<T, TemplateFault> {
         if self.depth >= TEMPLATE_RECURSION / 2 {
-            return Err(Fault::Unsupported("room for a template that nests this deeply".into()));
+            return Err(TemplateFault::Unsupported("room for a template that nests this deeply".into()));
         }
         self.depth += 1;
         let result = parse(self);
@@ -107,7 +107,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Returns where the action ends.
-    fn close(&mut self) -> Result<usize, Fault> {
+    fn close(&mut self) -> Result<usize, TemplateFault> {
         let trims = self.eat("-}}");
         if !trims && !self.eat("}}") {
             return fails("an action is not closed where it should be");
@@ -120,16 +120,16 @@ impl<'a> Parser<'a> {
     }
 
     /// The statements up to an `end`, an `else` or the end of the text, and which of those it was.
-    fn block(&mut self) -> Result<(Vec<Statement>, &'a str), Fault> {
+    fn block(&mut self) -> Result<(Vec<TemplateStatement>, &'a str), TemplateFault> {
         let mut body = Vec::new();
         loop {
             let Some((text, after)) = self.rest().split_once("{{") else {
-                body.push(Statement::Text(self.at..self.template.len()));
+                body.push(TemplateStatement::Text(self.at..self.template.len()));
                 return Ok((body, ""));
             };
             let trims = after.strip_prefix('-').is_some_and(|rest| rest.starts_with([' ', '\t', '\r', '\n']));
             let kept = if trims { text.trim_end_matches([' ', '\t', '\r', '\n']) } else { text };
-            body.push(Statement::Text(self.at..self.at + kept.len()));
+            body.push(TemplateStatement::Text(self.at..self.at + kept.len()));
             self.start = self.at + text.len();
             self.at = self.start + 2 + usize::from(trims);
             if self.eat("/*") {
@@ -138,22 +138,22 @@ impl<'a> Parser<'a> {
                 continue;
             }
             let statement = match self.keyword() {
-                "" => Statement::Print(self.action()?),
+                "" => TemplateStatement::Print(self.action()?),
                 word @ ("end" | "else") => return Ok((body, word)),
-                "break" => self.close().map(|_| Statement::Break)?,
-                "continue" => self.close().map(|_| Statement::Continue)?,
+                "break" => self.close().map(|_| TemplateStatement::Break)?,
+                "continue" => self.close().map(|_| TemplateStatement::Continue)?,
                 word => self.control(word)?,
             };
             body.push(statement);
         }
     }
 
-    fn control(&mut self, word: &str) -> Result<Statement, Fault> {
+    fn control(&mut self, word: &str) -> Result<TemplateStatement, TemplateFault> {
         let keyword = match word {
             "if" => Keyword::If,
             "with" => Keyword::With,
             "range" => Keyword::Range,
-            _ => return Err(Fault::Unsupported(format!("the template action `{word}`"))),
+            _ => return Err(TemplateFault::Unsupported(format!("the template action `{word}`"))),
         };
         self.nested(|parser| {
             let action = parser.action()?;
@@ -162,7 +162,7 @@ impl<'a> Parser<'a> {
             if end == "else" {
                 // `else if` shares the `end` of the first `if`.
                 if let word @ ("if" | "with") = parser.keyword() {
-                    return Ok(Statement::Control(keyword, action, body, vec![parser.control(word)?]));
+                    return Ok(TemplateStatement::Control(keyword, action, body, vec![parser.control(word)?]));
                 }
                 parser.close()?;
                 (otherwise, end) = parser.block()?;
@@ -170,16 +170,16 @@ impl<'a> Parser<'a> {
             if end != "end" {
                 return fails(format!("`{word}` has no `end`"));
             }
-            parser.close().map(|_| Statement::Control(keyword, action, body, otherwise))
+            parser.close().map(|_| TemplateStatement::Control(keyword, action, body, otherwise))
         })
     }
 
-    fn action(&mut self) -> Result<Action, Fault> {
+    fn action(&mut self) -> Result<TemplateAction, TemplateFault> {
         let pipeline = self.pipeline()?;
-        Ok(Action { range: self.start..self.close()?, pipeline })
+        Ok(TemplateAction { range: self.start..self.close()?, pipeline })
     }
 
-    fn pipeline(&mut self) -> Result<Pipeline, Fault> {
+    fn pipeline(&mut self) -> Result<Pipeline, TemplateFault> {
         let (before, mut variables) = (self.at, Vec::new());
         while (variables.is_empty() || self.eat(",")) && self.eat("$") {
             variables.push(self.name().into());
@@ -195,7 +195,7 @@ impl<'a> Parser<'a> {
         Ok(Pipeline { variables, declares, commands })
     }
 
-    fn command(&mut self) -> Result<Vec<Operand>, Fault> {
+    fn command(&mut self) -> Result<Vec<Operand>, TemplateFault> {
         let mut operands = Vec::new();
         loop {
             self.skip_spaces();
@@ -214,27 +214,29 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn term(&mut self) -> Result<Term, Fault> {
+    fn term(&mut self) -> Result<TemplateTerm, TemplateFault> {
         let rest = self.rest();
         if rest.starts_with('.') {
-            return Ok(Term::Dot);
+            return Ok(TemplateTerm::Dot);
         }
         if self.eat("$") {
-            return Ok(Term::Variable(self.name().into()));
+            return Ok(TemplateTerm::Variable(self.name().into()));
         }
         if self.eat("(") {
             let inner = self.nested(Self::pipeline)?;
-            return if self.eat(")") { Ok(Term::Inner(inner)) } else { fails("a `(` is not closed") };
+            return if self.eat(")") { Ok(TemplateTerm::Inner(inner)) } else { fails("a `(` is not closed") };
         }
         if let Some((raw, _)) = rest.strip_prefix('`').and_then(|rest| rest.split_once('`')) {
             self.at += raw.len() + 2;
-            return Ok(Term::Literal(raw.into()));
+            return Ok(TemplateTerm::Literal(raw.into()));
         }
         if rest.starts_with('"') {
             let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
-            let Some(Ok(text)) = strings.next() else { return Err(Fault::Unsupported("this form of a string".into())) };
+            let Some(Ok(text)) = strings.next() else {
+                return Err(TemplateFault::Unsupported("this form of a string".into()));
+            };
             self.at += strings.byte_offset();
-            return Ok(Term::Literal(text.into()));
+            return Ok(TemplateTerm::Literal(text.into()));
         }
         if rest.starts_with(|c: char| c.is_ascii_digit() || "+-'".contains(c)) {
             let number = &rest[..rest.find([' ', '\t', '\r', '\n', '|', ')', '}']).unwrap_or(rest.len())];
@@ -242,16 +244,16 @@ impl<'a> Parser<'a> {
             let is_octal = number.len() > 1 && number.starts_with('0') && !number.contains('.');
             let value = number.parse().map(Value::Int).or_else(|_| number.parse().map(Value::Float));
             return match value {
-                Ok(value) if !is_octal => Ok(Term::Literal(Node::new(value))),
-                _ => Err(Fault::Unsupported(format!("numbers of the form `{number}`"))),
+                Ok(value) if !is_octal => Ok(TemplateTerm::Literal(Node::new(value))),
+                _ => Err(TemplateFault::Unsupported(format!("numbers of the form `{number}`"))),
             };
         }
         match self.name() {
             "" => fails("Go cannot read this action"),
-            "nil" => Ok(Term::Literal(Node::NULL)),
-            word => {
-                Ok(word.parse::<bool>().map_or_else(|_| Term::Function(word.into()), |flag| Term::Literal(flag.into())))
-            }
+            "nil" => Ok(TemplateTerm::Literal(Node::NULL)),
+            word => Ok(word
+                .parse::<bool>()
+                .map_or_else(|_| TemplateTerm::Function(word.into()), |flag| TemplateTerm::Literal(flag.into()))),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Values as Go prints them.
 
-use super::Fault;
+use super::TemplateFault;
 use crate::yaml::{self, Node, Text, Value};
 
 pub fn sorted(map: &Node) -> Vec<(&Text, &Node)> {
@@ -84,8 +84,8 @@ pub fn json(value: &Node) -> String {
 }
 
 /// As `printf` does, for the usual verbs.
-pub fn formatted(format: &str, arguments: &[Node]) -> Result<String, Fault> {
-    let unsupported = || Fault::Unsupported(format!("the format `{format}` for these values"));
+pub fn formatted(format: &str, arguments: &[Node]) -> Result<String, TemplateFault> {
+    let unsupported = || TemplateFault::Unsupported(format!("the format `{format}` for these values"));
     let (mut text, mut rest, mut arguments) = (String::new(), format, arguments.iter());
     while let Some((before, after)) = rest.split_once('%') {
         text.push_str(before);

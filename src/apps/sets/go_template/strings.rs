@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::functions::{Called, integer, text, wrong_type};
 use super::print::{printed, quoted};
-use super::{Fault, too_large};
+use super::{TemplateFault, too_large};
 use crate::apps::listing::slashed;
 use crate::base::files::without_dots;
 use crate::base::limits::FILE_BYTES;
@@ -83,7 +83,7 @@ pub fn call(name: &str, arguments: &[Node]) -> Called {
         ("b64dec", [value]) => {
             match BASE64_STANDARD.decode(text(value)?).ok().and_then(|it| String::from_utf8(it).ok()) {
                 Some(decoded) => decoded.into(),
-                None => return Err(Fault::Unsupported("`b64dec` for what is no encoded text".into())),
+                None => return Err(TemplateFault::Unsupported("`b64dec` for what is no encoded text".into())),
             }
         }
         ("sha1sum", [value]) => hex(&Sha1::digest(text(value)?)).into(),
@@ -116,7 +116,7 @@ pub fn call(name: &str, arguments: &[Node]) -> Called {
             let most = usize::try_from(integer(count)?).unwrap_or(usize::MAX);
             Node::from_items(regex(pattern)?.find_iter(text(value)?).take(most).map(|it| it.as_str()))
         }
-        _ => return Err(Fault::Unsupported(format!("the template function `{name}`, with these arguments"))),
+        _ => return Err(TemplateFault::Unsupported(format!("the template function `{name}`, with these arguments"))),
     })
 }
 
@@ -137,12 +137,12 @@ fn words(text: &str) -> Vec<&str> {
     words
 }
 
-fn count_of(value: &Node) -> Result<usize, Fault> {
+fn count_of(value: &Node) -> Result<usize, TemplateFault> {
     usize::try_from(integer(value)?).or_else(|_| wrong_type(value, "a count"))
 }
 
 /// Returns `count`, if that many times `length` is no more than a file may hold.
-fn room_for(count: usize, length: usize) -> Result<usize, Fault> {
+fn room_for(count: usize, length: usize) -> Result<usize, TemplateFault> {
     if count.saturating_mul(length.max(1)) as u64 > FILE_BYTES { Err(too_large()) } else { Ok(count) }
 }
 
@@ -160,10 +160,10 @@ fn clean(path: &str) -> String {
     if tidy.is_empty() { ".".into() } else { tidy }
 }
 
-fn regex(pattern: &Node) -> Result<regex::Regex, Fault> {
+fn regex(pattern: &Node) -> Result<regex::Regex, TemplateFault> {
     RegexBuilder::new(text(pattern)?)
         .build()
-        .map_err(|_| Fault::Unsupported(format!("the pattern `{}`", pattern.str())))
+        .map_err(|_| TemplateFault::Unsupported(format!("the pattern `{}`", pattern.str())))
 }
 
 /// Argo CD's way to make a name of any text.

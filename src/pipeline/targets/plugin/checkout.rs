@@ -13,7 +13,7 @@ use crate::config::{BuildSource, FILE_NAME, Settings, SettingsFile};
 use crate::input::{Files, Selection, kustomize};
 
 /// Folders are absolute and free of symbolic links.
-pub struct Checkout {
+pub struct PluginCheckout {
     /// The way from the working directory to the app's folder.
     pub way: PathBuf,
     pub app: PathBuf,
@@ -23,7 +23,7 @@ pub struct Checkout {
     root: PathBuf,
 }
 
-impl Checkout {
+impl PluginCheckout {
     /// `source_path` is the app's path in its repo.
     pub fn find(way: &Path, source_path: Option<&str>) -> Result<Self, Failure> {
         let app = fs::canonicalize(way).map_err(|error| {

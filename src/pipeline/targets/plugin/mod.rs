@@ -5,7 +5,7 @@ mod parameters;
 
 use std::path::{Path, PathBuf};
 
-use self::checkout::Checkout;
+use self::checkout::PluginCheckout;
 pub use self::parameters::announcement;
 use crate::base::diagnostic::Failure;
 use crate::config::{self, BuildSource, KubernetesVersion, Settings, SettingsFile};
@@ -14,7 +14,7 @@ use crate::pipeline::flags::Input;
 use crate::pipeline::{self, Invocation, Request, Scope};
 
 /// What Argo CD tells the plugin about an app.
-pub struct Call {
+pub struct PluginCall {
     pub name: Option<String>,
     /// The way from the working directory to the app's folder.
     pub folder: PathBuf,
@@ -36,8 +36,8 @@ pub struct Selected {
     pub allows_empty: bool,
 }
 
-pub fn select(call: &Call) -> Result<Selected, Failure> {
-    let checkout = Checkout::find(&call.folder, call.source_path.as_deref())?;
+pub fn select(call: &PluginCall) -> Result<Selected, Failure> {
+    let checkout = PluginCheckout::find(&call.folder, call.source_path.as_deref())?;
     let mut input = parameters::read(call.parameters.as_deref(), &checkout)?;
     input.flags.kubernetes_version = call.kubernetes_version;
 
@@ -61,9 +61,9 @@ pub fn select(call: &Call) -> Result<Selected, Failure> {
 }
 
 /// Whether the repo defines the app, and `check --target` passes it with the other apps of its cluster in view.
-pub fn passes_in_its_repo(call: &Call) -> bool {
+pub fn passes_in_its_repo(call: &PluginCall) -> bool {
     let check = || -> Result<bool, Failure> {
-        let checkout = Checkout::find(&call.folder, call.source_path.as_deref())?;
+        let checkout = PluginCheckout::find(&call.folder, call.source_path.as_deref())?;
         checkout.confine_all()?;
         let file = SettingsFile::read(Some(&checkout.settings_file))?;
         let invocation = Invocation::new(Input { target: call.name.clone(), ..Input::default() }, file, None);
@@ -76,7 +76,7 @@ pub fn passes_in_its_repo(call: &Call) -> bool {
 /// Argo CD names a release after its app, and `render` does not know the app. Either default could rename what runs.
 fn check_release_names(app: &str, settings: &Settings) -> Result<(), Failure> {
     for source in &settings.sources {
-        if let BuildSource::Chart(declared @ config::Chart { release: None, each: None, .. }) = source
+        if let BuildSource::Chart(declared @ config::ChartSource { release: None, each: None, .. }) = source
             && let Ok(chart) = helm::Chart::read(declared, Files::WorkTree)
             && chart.sources().any(|file| file.text().contains(".Release.Name"))
         {
@@ -91,7 +91,7 @@ fn check_release_names(app: &str, settings: &Settings) -> Result<(), Failure> {
 }
 
 /// An app below `muster.toml` gets only the jobs under its own folder, or two apps would own each other's.
-fn app_paths(checkout: &Checkout, file: &SettingsFile, settings: &mut Settings) -> Result<Vec<PathBuf>, Failure> {
+fn app_paths(checkout: &PluginCheckout, file: &SettingsFile, settings: &mut Settings) -> Result<Vec<PathBuf>, Failure> {
     const HELP: &str =
         "point the app at the folder of muster.toml or at a folder of jobs, or set the parameter `paths`";
     let (app, had_input) = (&checkout.app, settings.names_its_input());

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::checkout::Checkout;
+use super::checkout::PluginCheckout;
 use crate::base::diagnostic::Failure;
 use crate::base::words;
 use crate::pipeline::flags::Input;
@@ -26,7 +26,7 @@ struct Parameter {
     collection: Collection,
     tooltip: &'static str,
     /// Takes one value. An error may give the fix after `; `.
-    apply: fn(&mut Input, &str, &Checkout) -> Result<(), String>,
+    apply: fn(&mut Input, &str, &PluginCheckout) -> Result<(), String>,
 }
 
 const PARAMETERS: &[Parameter] = &[
@@ -139,7 +139,7 @@ pub fn announcement() -> Vec<Value> {
 }
 
 /// `text` is absent when the app has no plugin block, and `null` when that has no parameters.
-pub fn read(text: Option<&str>, checkout: &Checkout) -> Result<Input, Failure> {
+pub fn read(text: Option<&str>, checkout: &PluginCheckout) -> Result<Input, Failure> {
     let all: Option<Vec<Given>> = serde_json::from_str(text.unwrap_or("null")).map_err(|error| {
         Failure::new(format!("ARGOCD_APP_PARAMETERS is not a list of parameters: {error}"), WHERE_TO_MEND)
     })?;
@@ -189,7 +189,7 @@ fn store<T>(slot: &mut Option<T>, value: T) -> Result<(), String> {
     slot.replace(value).map_or(Ok(()), |_| Err("there are two values; remove one".into()))
 }
 
-fn add_path(paths: &mut Vec<PathBuf>, written: &str, checkout: &Checkout) -> Result<(), String> {
+fn add_path(paths: &mut Vec<PathBuf>, written: &str, checkout: &PluginCheckout) -> Result<(), String> {
     checkout.parameter_path(written).map(|path| paths.push(path))
 }
 
