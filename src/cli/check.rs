@@ -3,7 +3,7 @@
 use super::fix::FixFlags;
 use super::{Exit, Outcome, invocation, output, progress};
 use crate::base::diagnostic::Severity;
-use crate::cluster::Server;
+use crate::cluster::ApiServer;
 use crate::input::Files;
 use crate::pipeline::flags::Input;
 use crate::pipeline::{Request, Scope, dry_run};
@@ -58,7 +58,7 @@ fn check(args: &Args) -> Outcome {
     let before = args.base.as_deref().map(|reference| progress::run_at_base(reference, &request)).transpose()?;
     let is_styled = matches!(args.format, Format::Human | Format::Concise | Format::Github);
     let print = if is_styled { output::styled } else { output::data };
-    let server = args.server_dry_run.then(|| Server::connect(&args.input.flags.cluster.connection)).transpose()?;
+    let server = args.server_dry_run.then(|| ApiServer::connect(&args.input.flags.cluster.connection)).transpose()?;
     let check = |files: Files| {
         let mut analysis = progress::run(&Request { files, ..request.clone() })?;
         server.iter().try_for_each(|server| dry_run::ask(server, &mut analysis))?;

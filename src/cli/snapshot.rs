@@ -8,7 +8,7 @@ use super::{Exit, Outcome, invocation, output};
 use crate::base::diagnostic::Failure;
 use crate::base::files;
 use crate::base::words::{count, series};
-use crate::cluster::{self, Connection, Server, Snapshot};
+use crate::cluster::{self, ApiServer, Connection, Snapshot};
 use crate::k8s::names::Syntax::DnsSubdomain;
 use crate::pipeline::flags::{ConfigFlags, Input, JobFlags};
 use crate::pipeline::{self, Delivery, Request, Scope};
@@ -83,7 +83,7 @@ fn used_crds(connection: &Connection, config: &ConfigFlags) -> Result<BTreeMap<T
     // A job that muster cannot read may be just what needs the cluster's CRD.
     let headers = analysis.report.sources.iter().flat_map(|source| yaml::headers(source.text()).flatten());
     kinds.extend(headers.map(|header| (header.api_version.as_str().into(), header.kind.as_str().into())));
-    let (server, mut crds) = (Server::connect(connection)?, BTreeMap::new());
+    let (server, mut crds) = (ApiServer::connect(connection)?, BTreeMap::new());
     for (api_version, kind) in kinds.into_iter().filter(|(api_version, _)| api_version.contains('.')) {
         let crd = server.definition(&map! { "apiVersion" => api_version, "kind" => kind })?;
         crds.extend(crd.filter(|crd| DnsSubdomain.accepts(crd.name())).map(|crd| (crd.name().into(), crd)));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::policy::Policy;
+use super::policy::BoundPolicy;
 use super::{Resource, Snapshot};
 use crate::config::KubernetesVersion;
 use crate::k8s::document::Document;
@@ -23,7 +23,7 @@ pub struct Inventory {
     index: Arc<BTreeMap<Resource, ByName>>,
     /// The Services that the repo puts on the cluster, by namespace and name. No snapshot has any.
     services: Arc<BTreeMap<(Text, Text), Node>>,
-    policies: Arc<[Policy]>,
+    policies: Arc<[BoundPolicy]>,
 }
 
 impl References for Inventory {
@@ -71,7 +71,7 @@ impl Inventory {
         let services =
             Arc::new(services.map(|it| ((it.namespace_or_default().into(), it.name().into()), it.clone())).collect());
         let mut inventory = Self { snapshot, repo, services, index: index.into(), policies: Arc::default() };
-        inventory.policies = Policy::all(&inventory).into();
+        inventory.policies = BoundPolicy::all(&inventory).into();
         inventory
     }
 
@@ -87,7 +87,7 @@ impl Inventory {
     }
 
     /// The admission policies that are bound.
-    pub fn policies(&self) -> &[Policy] {
+    pub fn policies(&self) -> &[BoundPolicy] {
         &self.policies
     }
 

@@ -25,7 +25,7 @@ pub mod volcano;
 
 pub use crate::k8s::resource::{Lookup, Resource};
 pub use age::{check, short_duration};
-pub use capture::{Answer, Connection, Server, capture};
+pub use capture::{ApiServer, Connection, DryRunAnswer, capture};
 use captured::Captured;
 pub use file::SnapshotFile;
 pub use inventory::Inventory;

@@ -124,7 +124,7 @@ impl<'de> Visitor<'de> for Keep {
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
         let mut entries = Vec::new();
-        while let Some(field) = access.next_key_seed(Field(self))? {
+        while let Some(field) = access.next_key_seed(KeptKey(self))? {
             entries.extend(next_entry(&mut access, field)?);
         }
         Ok(Node::new(Value::Map(entries.into())))
@@ -160,7 +160,7 @@ impl<'de> Visitor<'de> for Keep {
     }
 }
 
-/// Reads the value of a key that [`Field`] has read.
+/// Reads the value of a key that [`KeptKey`] has read.
 pub fn next_entry<'de, A: MapAccess<'de>>(
     access: &mut A,
     field: Option<(Text, Keep)>,
@@ -172,9 +172,9 @@ pub fn next_entry<'de, A: MapAccess<'de>>(
 }
 
 /// Reads a key of a map, and gives it with its keep-list if it is kept.
-pub struct Field(pub Keep);
+pub struct KeptKey(pub Keep);
 
-impl<'de> DeserializeSeed<'de> for Field {
+impl<'de> DeserializeSeed<'de> for KeptKey {
     type Value = Option<(Text, Keep)>;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
@@ -182,7 +182,7 @@ impl<'de> DeserializeSeed<'de> for Field {
     }
 }
 
-impl Visitor<'_> for Field {
+impl Visitor<'_> for KeptKey {
     type Value = Option<(Text, Keep)>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -7,7 +7,7 @@ use super::summary::Unchecked;
 use super::{Analysis, Target};
 use crate::base::diagnostic::{Diagnostic, Failure, Findings, Severity, rules};
 use crate::base::source::{Located, Span};
-use crate::cluster::{Answer, Server};
+use crate::cluster::{ApiServer, DryRunAnswer};
 use crate::config::Emit;
 use crate::job::{Job, Sight};
 use crate::k8s::schema::NOT_EVALUATED;
@@ -24,7 +24,7 @@ rules! {
 }
 
 /// Adds the server's answers to the report. The analysis must have kept its jobs.
-pub fn ask(server: &Server, Analysis { targets, report, .. }: &mut Analysis) -> Result<(), Failure> {
+pub fn ask(server: &ApiServer, Analysis { targets, report, .. }: &mut Analysis) -> Result<(), Failure> {
     let errors = report.diagnostics.iter().filter(|found| found.severity == Severity::Error);
     let broken: HashSet<_> = errors.filter_map(|found| found.object.clone()).collect();
     let (mut by_target, mut answered) = (Vec::new(), HashSet::new());
@@ -59,7 +59,7 @@ pub fn ask(server: &Server, Analysis { targets, report, .. }: &mut Analysis) -> 
     Ok(())
 }
 
-fn ask_about(server: &Server, job: &Job, target: &Target) -> Result<Findings, Failure> {
+fn ask_about(server: &ApiServer, job: &Job, target: &Target) -> Result<Findings, Failure> {
     let mut findings = job.document.findings();
     if job.emit != Some(Emit::Pods)
         && let Some(object) = as_applied(job, target, &target.inventory).pop()
@@ -82,19 +82,19 @@ fn named(mut pod: Node, job: &Job) -> Node {
     pod
 }
 
-fn report(answer: Answer, kind: &str, at: Span, findings: &mut Findings) {
+fn report(answer: DryRunAnswer, kind: &str, at: Span, findings: &mut Findings) {
     const HELP: &str = "change it as the message says, or ask the cluster's owner";
     match answer {
-        Answer::Admitted(warnings) => {
+        DryRunAnswer::Admitted(warnings) => {
             for warning in warnings {
                 let message = format!("the cluster warns of the {kind}: {warning}");
                 findings.report(&REFUSED_BY_SERVER, at, message, HELP).severity(Severity::Warning);
             }
         }
-        Answer::Refused(cause) => {
+        DryRunAnswer::Refused(cause) => {
             _ = findings.report(&REFUSED_BY_SERVER, at, format!("the cluster refuses the {kind}: {cause}"), HELP)
         }
-        Answer::Undecided(cause) => {
+        DryRunAnswer::Undecided(cause) => {
             let help = "run it again once the cluster has what is missing, or as a user who may create the object";
             let note =
                 findings.report(&NOT_EVALUATED, at, format!("the dry run of the {kind} has no verdict: {cause}"), help);

@@ -7,7 +7,7 @@ use super::queues::{self, QueueKind};
 use crate::base::diagnostic::{Diagnostic, rules};
 use crate::base::words::excerpt;
 use crate::job::Kind;
-use crate::k8s::cel::Environment;
+use crate::k8s::cel::CelEnvironment;
 use crate::k8s::document::Document;
 use crate::k8s::schema::{Schema, built_in};
 use crate::kinds;
@@ -29,7 +29,7 @@ pub struct Schemas {
     custom: HashMap<(Text, Text), Vec<Custom>>,
     /// The schemas of the queueing systems' objects are found by group, kind and version.
     of_queues: HashMap<[&'static str; 3], OnceLock<Schema>>,
-    environment: Environment,
+    environment: CelEnvironment,
 }
 
 struct Custom {
@@ -85,7 +85,7 @@ impl Schemas {
             of_kinds: slugs.map(|slug| (slug, OnceLock::new())).collect(),
             custom,
             of_queues: queues::all().flat_map(versions).map(|key| (key, OnceLock::new())).collect(),
-            environment: Environment::default(),
+            environment: CelEnvironment::default(),
         }
     }
 
@@ -110,7 +110,7 @@ impl Schemas {
     }
 
     /// It compiles every CEL expression of the run: those of the CRDs, and those of the policies.
-    pub fn environment(&self) -> &Environment {
+    pub fn environment(&self) -> &CelEnvironment {
         &self.environment
     }
 

@@ -15,7 +15,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use api::{Api, Reply};
 pub use connection::Connection;
 use discovery::Served;
-pub use server::{Answer, Server};
+pub use server::{ApiServer, DryRunAnswer};
 
 use super::captured::DASHBOARD;
 use super::read::Collector;
@@ -30,9 +30,9 @@ const PAGE_SIZE: usize = 500;
 const LIST_ATTEMPTS: usize = 4;
 
 /// Told what is being listed, and how many have arrived.
-pub type Progress<'a> = &'a dyn Fn(&str, usize);
+pub type OnProgress<'a> = &'a dyn Fn(&str, usize);
 
-pub fn capture(connection: &Connection, progress: Progress) -> Result<Snapshot, Failure> {
+pub fn capture(connection: &Connection, progress: OnProgress) -> Result<Snapshot, Failure> {
     let config = connection.config()?;
     let mut snapshot = Snapshot {
         taken: Timestamp::from_second(Timestamp::now().as_second()).ok(),
@@ -71,7 +71,7 @@ pub fn capture(connection: &Connection, progress: Progress) -> Result<Snapshot, 
 }
 
 /// Every object of a kind, or the reply which says that it is forbidden or absent.
-fn list(api: &Api, served: &Served, progress: Progress) -> Result<Result<Snapshot, Reply>, Failure> {
+fn list(api: &Api, served: &Served, progress: OnProgress) -> Result<Result<Snapshot, Reply>, Failure> {
     let name = served.name();
     let mut first_page = format!("{}?limit={PAGE_SIZE}", served.path());
     if matches!(served.captured(), Captured::Endpoints) {

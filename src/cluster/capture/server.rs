@@ -11,13 +11,13 @@ use super::{Connection, escaped, without_bookkeeping};
 use crate::base::diagnostic::Failure;
 use crate::yaml::{Node, Text};
 
-pub struct Server {
+pub struct ApiServer {
     api: Api,
     /// What discovery has said, by `apiVersion` and kind.
     served: RefCell<HashMap<(Text, Text), Option<Served>>>,
 }
 
-pub enum Answer {
+pub enum DryRunAnswer {
     /// It comes with the server's warnings.
     Admitted(Vec<String>),
     Refused(String),
@@ -25,7 +25,7 @@ pub enum Answer {
     Undecided(String),
 }
 
-impl Server {
+impl ApiServer {
     pub fn connect(connection: &Connection) -> Result<Self, Failure> {
         Ok(Self { api: Api::new(connection.config()?, connection.timeout())?, served: RefCell::default() })
     }
@@ -61,7 +61,7 @@ impl Server {
     }
 
     /// Applies the object as a sync would, so that it is an update if the object exists.
-    pub fn try_applying(&self, object: &Node) -> Result<Answer, Failure> {
+    pub fn try_applying(&self, object: &Node) -> Result<DryRunAnswer, Failure> {
         if object.name().is_empty() {
             return self.try_creating(object);
         }
@@ -69,25 +69,25 @@ impl Server {
         self.dry_run(Method::PATCH, &rest, "application/apply-patch+yaml", object)
     }
 
-    pub fn try_creating(&self, object: &Node) -> Result<Answer, Failure> {
+    pub fn try_creating(&self, object: &Node) -> Result<DryRunAnswer, Failure> {
         self.dry_run(Method::POST, "?dryRun=All&fieldManager=muster", JSON, object)
     }
 
-    fn dry_run(&self, method: Method, rest: &str, content_type: &str, object: &Node) -> Result<Answer, Failure> {
+    fn dry_run(&self, method: Method, rest: &str, content_type: &str, object: &Node) -> Result<DryRunAnswer, Failure> {
         let Some(served) = self.find(object)? else {
-            return Ok(Answer::Undecided(format!("the cluster serves no {} yet", object.kind())));
+            return Ok(DryRunAnswer::Undecided(format!("the cluster serves no {} yet", object.kind())));
         };
         let path = served.path_in(Some(&escaped(object.namespace_or_default()))) + rest;
         let body = serde_json::to_vec(object).unwrap_or_default();
         let reply = self.api.request(method, &path, &[("accept", JSON), ("content-type", content_type)], &body)?;
         match reply.status {
             StatusCode::UNAUTHORIZED | StatusCode::TOO_MANY_REQUESTS => Err(self.api.refusal("send a dry run", &reply)),
-            _ => Ok(Answer::of(reply)),
+            _ => Ok(DryRunAnswer::of(reply)),
         }
     }
 }
 
-impl Answer {
+impl DryRunAnswer {
     fn of(reply: Reply) -> Self {
         /// What a refusal says if it is about the user, the webhook, or an object that the same sync may bring.
         const BESIDE_THE_POINT: [&str; 6] = [

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::Device;
 use crate::base::words;
-use crate::k8s::cel::{self, Binding, Compiled, Declarations, Environment, Evaluator, Halt, Program, Type, Value};
+use crate::k8s::cel::{
+    self, Binding, CelEnvironment, CelProgram, CelValue, Compilation, Declarations, Evaluator, Halt, Type,
+};
 use crate::yaml::{Node, Text};
 
 /// What a selector makes of a device.
@@ -20,11 +22,11 @@ pub enum Match {
 }
 
 #[derive(Default)]
-pub struct Interpreter(Environment);
+pub struct Interpreter(CelEnvironment);
 
-pub struct Selector(Arc<Program>);
+pub struct Selector(Arc<CelProgram>);
 
-pub fn compile_selector(expression: &str, environment: &Environment) -> Compiled {
+pub fn compile_selector(expression: &str, environment: &CelEnvironment) -> Compilation {
     let variables = [
         ("device.driver", Type::String),
         ("device.attributes", Type::Map),
@@ -43,12 +45,12 @@ impl Interpreter {
 
     pub fn evaluate(&self, selector: &Selector, device: Device) -> Match {
         let fields = [
-            ("driver", Value::from(device.driver)),
+            ("driver", CelValue::from(device.driver)),
             ("attributes", by_domain(device, device.attributes(), attribute)),
             ("capacity", by_domain(device, device.capacities(), capacity)),
         ];
         let sharing = Err(Halt::Unknown("asks whether the device can be shared".into()));
-        let values = fields.clone().map(|(_, value)| Ok(value)).into_iter().chain([sharing, Ok(Value::map(fields))]);
+        let values = fields.clone().map(|(_, value)| Ok(value)).into_iter().chain([sharing, Ok(CelValue::map(fields))]);
         match Evaluator::new(values.map(Binding::Ready)).holds(&selector.0) {
             Ok(true) => Match::Yes,
             Ok(false) => Match::No,
@@ -65,21 +67,25 @@ impl Selector {
     }
 }
 
-fn by_domain(device: Device, facts: &[(Text, Node)], value: fn(&Node) -> Option<Value<'static>>) -> Value<'static> {
+fn by_domain(
+    device: Device,
+    facts: &[(Text, Node)],
+    value: fn(&Node) -> Option<CelValue<'static>>,
+) -> CelValue<'static> {
     let mut domains = BTreeMap::<_, Vec<_>>::new();
     for (key, fact) in facts {
         let (domain, name) = key.split_once('/').unwrap_or((device.driver, key));
         domains.entry(domain).or_default().extend(value(fact).map(|value| (name, value)));
     }
-    Value::domains(domains.into_iter().map(|(domain, facts)| (domain, Value::map(facts))))
+    CelValue::domains(domains.into_iter().map(|(domain, facts)| (domain, CelValue::map(facts))))
 }
 
-fn attribute(fact: &Node) -> Option<Value<'static>> {
-    let plain = fact["string"].as_str().map(Value::from);
-    let plain = plain.or(fact["int"].as_int().map(Value::Int)).or(fact["bool"].as_bool().map(Value::Bool));
+fn attribute(fact: &Node) -> Option<CelValue<'static>> {
+    let plain = fact["string"].as_str().map(CelValue::from);
+    let plain = plain.or(fact["int"].as_int().map(CelValue::Int)).or(fact["bool"].as_bool().map(CelValue::Bool));
     plain.or_else(|| cel::version(fact["version"].as_str()?).ok())
 }
 
-fn capacity(fact: &Node) -> Option<Value<'static>> {
+fn capacity(fact: &Node) -> Option<CelValue<'static>> {
     cel::quantity(&fact["value"].or(fact).scalar_text()?).ok()
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::Request;
+use super::AdmissionRequest;
 use crate::k8s::cel::{
-    Binding, Compiled, Data, Declarations, Environment, Evaluator, Halt, Outcome, Program, Refusal, Type, Value,
+    Binding, CelEnvironment, CelProgram, CelResult, CelValue, Compilation, CompileError, Data, Declarations, Evaluator,
+    Halt, Type,
 };
 use crate::yaml::{Node, Text, text};
 
-/// What every expression may name, in the order of [`Expressions::evaluator`]. The policy's variables follow.
+/// What every expression may name, in the order of [`PolicyExpressions::evaluator`]. The policy's variables follow.
 const GIVEN: [(&str, Type); 5] = [
     ("object", Type::Dyn),
     ("oldObject", Type::Dyn),
@@ -39,60 +40,60 @@ const REQUEST: usize = 2;
 const NAMESPACE_OBJECT: usize = 3;
 const AUTHORIZER: usize = 4;
 
-pub struct Expression {
+pub struct PolicyExpression {
     pub source: Node,
-    pub compiled: Compiled,
+    pub compiled: Compilation,
 }
 
 pub struct Message {
     pub fixed: Node,
-    pub computed: Option<Expression>,
+    pub computed: Option<PolicyExpression>,
 }
 
-pub struct Expressions {
+pub struct PolicyExpressions {
     has_params: bool,
-    variables: Vec<Expression>,
-    pub(super) conditions: Vec<Expression>,
-    pub(super) validations: Vec<(Expression, Message)>,
-    pub(super) annotations: Vec<Expression>,
+    variables: Vec<PolicyExpression>,
+    pub(super) conditions: Vec<PolicyExpression>,
+    pub(super) validations: Vec<(PolicyExpression, Message)>,
+    pub(super) annotations: Vec<PolicyExpression>,
     /// These two variables take some making, and most policies read neither.
     reads_request: bool,
     reads_namespace: bool,
 }
 
-impl Expression {
-    fn and_then(self, check: fn(Arc<Program>) -> Compiled) -> Self {
+impl PolicyExpression {
+    fn and_then(self, check: fn(Arc<CelProgram>) -> Compilation) -> Self {
         Self { source: self.source, compiled: self.compiled.and_then(check) }
     }
 
-    pub(super) fn run<'a>(&self, evaluator: &mut Evaluator<'a>) -> Outcome<'a> {
+    pub(super) fn run<'a>(&self, evaluator: &mut Evaluator<'a>) -> CelResult<'a> {
         evaluator.run(self.compiled.as_ref().map_err(|refusal| not_compiled(&refusal.cause))?)
     }
 
     pub(super) fn holds(&self, evaluator: &mut Evaluator) -> Result<bool, Halt> {
-        Ok(matches!(self.run(evaluator)?, Value::Bool(true)))
+        Ok(matches!(self.run(evaluator)?, CelValue::Bool(true)))
     }
 }
 
 /// The server demands the very type, and does not take `dyn` for it.
-fn typed(program: Arc<Program>, wanted: Type) -> Compiled {
+fn typed(program: Arc<CelProgram>, wanted: Type) -> Compilation {
     if program.result == wanted || [program.result, wanted].contains(&Type::Any) {
         return Ok(program);
     }
     let fix = if wanted == Type::Bool { "compare it, as in `a == true`" } else { "convert it, as in `string(a)`" };
-    Err(Refusal {
+    Err(CompileError {
         cause: format!("it has the type {}, and must have the type {wanted}", program.result),
         fix: fix.into(),
     })
 }
 
-fn string_or_null(program: Arc<Program>) -> Compiled {
+fn string_or_null(program: Arc<CelProgram>) -> Compilation {
     if program.result == Type::Null { Ok(program) } else { typed(program, Type::String) }
 }
 
-fn without_authorizer(program: Arc<Program>) -> Compiled {
+fn without_authorizer(program: Arc<CelProgram>) -> Compilation {
     if program.reads_variable(AUTHORIZER) {
-        return Err(Refusal { cause: "a message cannot use `authorizer`".into(), fix: "do without it".into() });
+        return Err(CompileError { cause: "a message cannot use `authorizer`".into(), fix: "do without it".into() });
     }
     Ok(program)
 }
@@ -102,12 +103,12 @@ fn not_compiled(cause: &str) -> Halt {
     Halt::Unknown(text!("has an expression that does not compile: {cause}"))
 }
 
-impl Expressions {
-    pub fn compile(spec: &Node, environment: &Environment) -> Self {
+impl PolicyExpressions {
+    pub fn compile(spec: &Node, environment: &CelEnvironment) -> Self {
         let mut declarations = Declarations { objects: OBJECTS, ..Declarations::of(&GIVEN) };
         let has_params = spec["paramKind"].exists();
         declarations.variables.extend(has_params.then(|| ("params".into(), Type::Dyn)));
-        let compile = |source: &Node, wanted, declarations: &Declarations| Expression {
+        let compile = |source: &Node, wanted, declarations: &Declarations| PolicyExpression {
             source: source.clone(),
             compiled: environment.compile(source.str(), declarations).and_then(|program| typed(program, wanted)),
         };
@@ -148,7 +149,7 @@ impl Expressions {
         all
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Expression> {
+    pub fn iter(&self) -> impl Iterator<Item = &PolicyExpression> {
         let validations = self.validations.iter().flat_map(|(own, message)| [own].into_iter().chain(&message.computed));
         self.variables.iter().chain(&self.conditions).chain(validations).chain(&self.annotations)
     }
@@ -158,7 +159,7 @@ impl Expressions {
     }
 
     /// The match conditions run before this, since the server gives them null for `namespaceObject`.
-    pub(super) fn show_namespace<'a>(&self, request: &'a Request, evaluator: &mut Evaluator<'a>) {
+    pub(super) fn show_namespace<'a>(&self, request: &'a AdmissionRequest, evaluator: &mut Evaluator<'a>) {
         if self.reads_namespace {
             evaluator.rebind(NAMESPACE_OBJECT, Data::consulted(request.namespace_object()).value(""));
         }
@@ -166,16 +167,17 @@ impl Expressions {
 
     pub(super) fn evaluator<'a>(
         &'a self,
-        request: &'a Request,
+        request: &'a AdmissionRequest,
         version: &str,
         params: Option<&'a Node>,
     ) -> Evaluator<'a> {
-        let consulted = |node: Option<&'a Node>| node.map_or(Ok(Value::Null), |node| Data::consulted(node).value(""));
+        let consulted =
+            |node: Option<&'a Node>| node.map_or(Ok(CelValue::Null), |node| Data::consulted(node).value(""));
         let given = [
             Data::judged(request.object_in(version)).value("object"),
             consulted(request.old),
             consulted(self.reads_request.then(|| request.attributes_in(version))),
-            Ok(Value::Null),
+            Ok(CelValue::Null),
             Err(Halt::Unknown(Text::new_static("asks the cluster's authorizer"))),
         ];
         let variables = self.variables.iter().map(|variable| match &variable.compiled {

@@ -1,13 +1,13 @@
 //! Which requests the `matchConstraints` of a policy, or the `matchResources` of a binding, pick.
 
-use super::Request;
+use super::AdmissionRequest;
 use crate::cluster::selector::selects;
 use crate::yaml::Node;
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 #[derive(Clone, Copy)]
-pub struct Match<'a> {
+pub struct PolicyMatch<'a> {
     /// The version in which the policy gets the object.
     pub version: &'a str,
     /// Whether it depends on labels of the Namespace that muster does not know.
@@ -16,7 +16,7 @@ pub struct Match<'a> {
     pub needs_generated_label: bool,
 }
 
-pub fn of<'a>(criteria: &Node, request: &'a Request) -> Option<Match<'a>> {
+pub fn of<'a>(criteria: &Node, request: &'a AdmissionRequest) -> Option<PolicyMatch<'a>> {
     let others = if criteria["matchPolicy"].str() == "Exact" { &[] } else { request.other_versions.as_slice() };
     let version_in = |rules: &Node| {
         let mut versions = [request.object.version()].into_iter().chain(others.iter().copied());
@@ -36,7 +36,7 @@ pub fn of<'a>(criteria: &Node, request: &'a Request) -> Option<Match<'a>> {
     let needs_generated_label = of_new != Some(true) && of_old != Some(true);
     match selects_namespace(&criteria["namespaceSelector"], request) {
         Some(false) => None,
-        known => Some(Match { version, is_doubtful: known.is_none(), needs_generated_label }),
+        known => Some(PolicyMatch { version, is_doubtful: known.is_none(), needs_generated_label }),
     }
 }
 
@@ -70,7 +70,7 @@ pub fn names_resource(rule: &Node, group: &str, plural: &str) -> bool {
     lists(rule, "apiGroups", group) && resources.any(|own| own == "*" || own == plural)
 }
 
-fn covers(rule: &Node, version: &str, request: &Request) -> bool {
+fn covers(rule: &Node, version: &str, request: &AdmissionRequest) -> bool {
     let (names, wrong_scope) =
         (&rule["resourceNames"], if request.namespace.is_empty() { "Namespaced" } else { "Cluster" });
     names_resource(rule, request.object.group(), request.plural)
@@ -80,7 +80,7 @@ fn covers(rule: &Node, version: &str, request: &Request) -> bool {
         && (names.is_empty() || names.items().iter().any(|name| name.str() == request.object.name()))
 }
 
-fn selects_namespace(selector: &Node, request: &Request) -> Option<bool> {
+fn selects_namespace(selector: &Node, request: &AdmissionRequest) -> Option<bool> {
     if selector.is_empty() {
         return Some(true);
     }

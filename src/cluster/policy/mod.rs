@@ -8,17 +8,17 @@ mod request;
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-pub use expressions::{Expression, Expressions};
+pub use expressions::{PolicyExpression, PolicyExpressions};
 pub use params::{CAPTURED_PARAMS, names};
-pub use request::Request;
+pub use request::AdmissionRequest;
 
 use super::{Inventory, Resource};
 use crate::base::source::{Located, Span};
-use crate::k8s::cel::{Environment, Evaluator, Halt};
+use crate::k8s::cel::{CelEnvironment, Evaluator, Halt};
 use crate::yaml::Node;
 
 /// A policy that some binding names.
-pub struct Policy {
+pub struct BoundPolicy {
     object: Node,
     bindings: Vec<Node>,
     /// The objects of the repo that are of its `paramKind`.
@@ -26,7 +26,7 @@ pub struct Policy {
     /// The same with the defaults of their CRD, which the inventory does not have.
     defaulted_params: OnceLock<Vec<Node>>,
     /// They are compiled when a request first matches.
-    expressions: OnceLock<Expressions>,
+    expressions: OnceLock<PolicyExpressions>,
 }
 
 /// What a policy has to say against a request.
@@ -50,14 +50,14 @@ pub enum Effect {
 
 /// One policy under one of its bindings.
 struct Hearing<'a, 'o> {
-    policy: &'a Policy,
+    policy: &'a BoundPolicy,
     binding: &'a Node,
     /// Whether the object or the params are a Secret, so that no text that is computed from them may be shown.
     is_confidential: bool,
     objections: &'o mut Vec<Objection<'a>>,
 }
 
-impl Policy {
+impl BoundPolicy {
     /// The inventory's `repo` must hold the objects of all the cluster's targets.
     pub(super) fn all(inventory: &Inventory) -> Vec<Self> {
         let mut bindings = HashMap::<_, Vec<_>>::new();
@@ -92,8 +92,8 @@ impl Policy {
     /// `with_defaults` gives a custom resource the defaults of its CRD.
     pub fn judge<'a>(
         &'a self,
-        request: &'a Request,
-        environment: &Environment,
+        request: &'a AdmissionRequest,
+        environment: &CelEnvironment,
         with_defaults: impl Fn(&Node) -> Node,
         objections: &mut Vec<Objection<'a>>,
     ) {
@@ -103,7 +103,7 @@ impl Policy {
         let written = self.defaulted_params.get_or_init(|| self.written_params.iter().map(with_defaults).collect());
         for binding in &self.bindings {
             let Some(narrowed) = matching::of(&binding["spec"]["matchResources"], request) else { continue };
-            let expressions = self.expressions.get_or_init(|| Expressions::compile(spec, environment));
+            let expressions = self.expressions.get_or_init(|| PolicyExpressions::compile(spec, environment));
             let (first, mut hearing) =
                 (objections.len(), Hearing { policy: self, binding, is_confidential, objections });
             for params in params::of(self, written, binding, request) {
@@ -131,7 +131,12 @@ impl Policy {
 }
 
 impl<'a> Hearing<'a, '_> {
-    fn hear(&mut self, expressions: &'a Expressions, request: &'a Request, mut evaluator: Evaluator<'a>) {
+    fn hear(
+        &mut self,
+        expressions: &'a PolicyExpressions,
+        request: &'a AdmissionRequest,
+        mut evaluator: Evaluator<'a>,
+    ) {
         let (first, actions) = (self.objections.len(), self.binding["spec"]["validationActions"].items());
         let has = |action: &str| actions.iter().any(|own| own.str() == action);
         let effect = has("Deny").then_some(Effect::Deny).or(has("Warn").then_some(Effect::Warn));
@@ -157,7 +162,7 @@ impl<'a> Hearing<'a, '_> {
         }
     }
 
-    fn validate(&mut self, expressions: &'a Expressions, evaluator: &mut Evaluator<'a>, effect: Option<Effect>) {
+    fn validate(&mut self, expressions: &'a PolicyExpressions, evaluator: &mut Evaluator<'a>, effect: Option<Effect>) {
         for (validation, message) in &expressions.validations {
             let (outcome, value) = (validation.holds(evaluator), evaluator.last_read());
             match outcome {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Policy, Request};
+use super::{AdmissionRequest, BoundPolicy};
 use crate::cluster::selector::selects;
 use crate::cluster::{Inventory, Resource};
 use crate::k8s::cel::Halt;
@@ -39,7 +39,12 @@ pub fn names(reference: &Node, object: &Node) -> bool {
 pub type Params<'a> = Result<Option<&'a Node>, Halt>;
 
 /// The policy runs once for each.
-pub fn of<'a>(policy: &'a Policy, written: &'a [Node], binding: &'a Node, request: &Request<'a>) -> Vec<Params<'a>> {
+pub fn of<'a>(
+    policy: &'a BoundPolicy,
+    written: &'a [Node],
+    binding: &'a Node,
+    request: &AdmissionRequest<'a>,
+) -> Vec<Params<'a>> {
     let (kind, reference, status) =
         (&policy.object["spec"]["paramKind"], &binding["spec"]["paramRef"], &binding["status"]);
     if !kind.exists() || !reference.exists() {

@@ -6,7 +6,7 @@ use crate::cluster::{Inventory, Lookup, Resource};
 use crate::k8s::cel::unknown;
 use crate::yaml::{Node, map};
 
-pub struct Request<'a> {
+pub struct AdmissionRequest<'a> {
     /// The object as the server holds it after its defaults and its own mutations.
     pub object: &'a Node,
     /// What it takes the place of, in an update.
@@ -23,7 +23,7 @@ pub struct Request<'a> {
     converted_attributes: OnceCell<Node>,
 }
 
-impl<'a> Request<'a> {
+impl<'a> AdmissionRequest<'a> {
     pub fn new(object: &'a Node, plural: &'a str, inventory: &'a Inventory) -> Self {
         let (attributes, namespace_object, converted) = Default::default();
         let (namespace, other_versions) = (object.namespace(), Vec::new());

@@ -9,7 +9,7 @@ use serde_json::error::Category;
 use super::{Collector, Fault, Window};
 use crate::cluster::Captured;
 use crate::cluster::file::MARK;
-use crate::k8s::keep::{Field, Keep, next_entry};
+use crate::k8s::keep::{Keep, KeptKey, next_entry};
 use crate::yaml::{Node, Text, Value, list};
 
 /// Whether `text` starts as JSON does, and not as YAML in flow style.
@@ -194,7 +194,7 @@ impl<'de> Visitor<'de> for Object {
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Node, A::Error> {
         let (mut keep, mut object) = (self.0, Node::new(Value::Map(Vec::with_capacity(5).into())));
-        while let Some(field) = access.next_key_seed(Field(keep))? {
+        while let Some(field) = access.next_key_seed(KeptKey(keep))? {
             let names_type = field.as_ref().is_some_and(|(key, _)| matches!(key.as_str(), "apiVersion" | "kind"));
             object.entry_list().extend(next_entry(&mut access, field)?);
             if names_type && object["apiVersion"].exists() && object["kind"].exists() {

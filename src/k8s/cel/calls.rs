@@ -3,17 +3,17 @@
 use cel::common::ast::operators;
 
 use super::compile::refusal;
-use super::library::{self, Function, Style};
-use super::term::{Patterns, Term};
-use super::{Halt, Refusal, Type, Value};
+use super::library::{self, CallStyle, Overload};
+use super::term::{CelTerm, Patterns};
+use super::{CelValue, CompileError, Halt, Type};
 use crate::base::words::{self, excerpt};
 
 /// The server holds a format that is written out against its values, as far as those are.
-pub fn check_format(terms: &[Term]) -> Result<(), Refusal> {
+pub fn check_format(terms: &[CelTerm]) -> Result<(), CompileError> {
     let refused = |cause: String| Err(refusal(cause, "give one value of the right type for each `%`"));
     let (template, count) = match terms {
-        [Term::Constant(Value::String(template)), Term::List(values)] => (template, values.len()),
-        [Term::Constant(Value::String(template)), Term::Constant(values)] => {
+        [CelTerm::Constant(CelValue::String(template)), CelTerm::List(values)] => (template, values.len()),
+        [CelTerm::Constant(CelValue::String(template)), CelTerm::Constant(values)] => {
             match values.items().and_then(|values| library::interpolate(template, &values)) {
                 Err(halt @ Halt::Error(_)) => return refused(halt.to_string()),
                 _ => (template, values.length()),
@@ -29,18 +29,18 @@ pub fn check_format(terms: &[Term]) -> Result<(), Refusal> {
     }
 }
 
-pub fn pattern(source: Term) -> Result<Term, Refusal> {
+pub fn pattern(source: CelTerm) -> Result<CelTerm, CompileError> {
     match source {
-        Term::Constant(text) => {
+        CelTerm::Constant(text) => {
             let compiled = Patterns::default().compile(&text);
-            compiled.map(Term::Constant).map_err(|halt| refusal(halt.to_string(), "write it in RE2's syntax"))
+            compiled.map(CelTerm::Constant).map_err(|halt| refusal(halt.to_string(), "write it in RE2's syntax"))
         }
-        _ => Ok(Term::Pattern(source.into(), Patterns::default())),
+        _ => Ok(CelTerm::Pattern(source.into(), Patterns::default())),
     }
 }
 
 /// The functions that a call may turn out to mean. There is at least one.
-pub fn overloads(name: &str, style: Style, types: &[Type]) -> Result<Vec<&'static Function>, Refusal> {
+pub fn overloads(name: &str, style: CallStyle, types: &[Type]) -> Result<Vec<&'static Overload>, CompileError> {
     let is_equality = matches!(name, operators::EQUALS | operators::NOT_EQUALS);
     let are_comparable = || matches!(*types, [left, right] if left.goes_with(right));
     let is_ordering = name.contains(['<', '>']);

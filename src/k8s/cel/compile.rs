@@ -5,10 +5,10 @@ use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, SelectExpr, oper
 
 use super::calls::{check_format, overloads, pattern};
 use super::cost::Price;
-use super::library::{self, Style};
+use super::library::{self, CallStyle};
 use super::macros::Macro;
-use super::term::{Element, Fold, Loop, Term};
-use super::{Declarations, Program, Refusal, Type, Value};
+use super::term::{CelTerm, Element, Fold, Loop};
+use super::{CelProgram, CelValue, CompileError, Declarations, Type};
 use crate::base::words::{self, excerpt};
 use crate::yaml::Text;
 
@@ -21,7 +21,7 @@ const MOST_CHARACTERS: usize = 100_000;
 /// The server converts a literal at once, and so refuses one that does not convert.
 const CONVERSIONS: [&str; 9] = ["bool", "bytes", "double", "duration", "dyn", "int", "string", "timestamp", "uint"];
 
-type Typed = Result<(Term, Type), Refusal>;
+type Typed = Result<(CelTerm, Type), CompileError>;
 
 struct Compiler<'a> {
     declarations: &'a Declarations,
@@ -33,7 +33,7 @@ struct Compiler<'a> {
     is_in_format: bool,
 }
 
-pub fn compile(source: &str, declarations: &Declarations) -> Result<Program, Refusal> {
+pub fn compile(source: &str, declarations: &Declarations) -> Result<CelProgram, CompileError> {
     let too_large = || refusal("it is too large", "split it into several expressions");
     if source.chars().count() > MOST_CHARACTERS {
         return Err(too_large());
@@ -44,7 +44,7 @@ pub fn compile(source: &str, declarations: &Declarations) -> Result<Program, Ref
     compiled.unwrap_or_else(|| Err(too_large()))
 }
 
-fn parse(source: &str, declarations: &Declarations) -> Result<Program, Refusal> {
+fn parse(source: &str, declarations: &Declarations) -> Result<CelProgram, CompileError> {
     // This environment has no macros, so they stay calls.
     let parser = cel::Env::default().parser().max_recursion_depth(MOST_NESTING - 1);
     let tree = parser.parse(source).map_err(|failure| {
@@ -55,17 +55,17 @@ fn parse(source: &str, declarations: &Declarations) -> Result<Program, Refusal> 
     let mut compiler = Compiler { declarations, locals, youngest: None, variables, words, is_in_format: false };
     let (root, result) = compiler.term(&tree)?;
     let Compiler { youngest, variables, words, .. } = compiler;
-    Ok(Program { root, result, youngest, variables, words })
+    Ok(CelProgram { root, result, youngest, variables, words })
 }
 
-pub fn refusal(cause: impl Into<String>, fix: impl Into<String>) -> Refusal {
-    Refusal { cause: cause.into(), fix: fix.into() }
+pub fn refusal(cause: impl Into<String>, fix: impl Into<String>) -> CompileError {
+    CompileError { cause: cause.into(), fix: fix.into() }
 }
 
-fn constant(value: impl Into<Value<'static>>) -> Typed {
+fn constant(value: impl Into<CelValue<'static>>) -> Typed {
     let value = value.into();
     let own = value.type_of();
-    Ok((Term::Constant(value), own))
+    Ok((CelTerm::Constant(value), own))
 }
 
 /// `a.b.c`, if the expression is only that.
@@ -77,14 +77,14 @@ fn dotted_name(expression: &IdedExpr) -> Option<String> {
     }
 }
 
-fn variable_name(expression: &IdedExpr) -> Result<&str, Refusal> {
+fn variable_name(expression: &IdedExpr) -> Result<&str, CompileError> {
     match &expression.expr {
         Expr::Ident(name) => Ok(name),
         _ => Err(refusal("a macro needs the name of a variable first", "write it as in `list.all(item, item > 0)`")),
     }
 }
 
-fn expect(found: Type, wanted: Type, what: &str) -> Result<(), Refusal> {
+fn expect(found: Type, wanted: Type, what: &str) -> Result<(), CompileError> {
     if found.fits(wanted) {
         return Ok(());
     }
@@ -110,12 +110,12 @@ impl<'a> Compiler<'a> {
                 let optional = |at| list.optional_indices.contains(&at);
                 let items = self.elements(list.elements.iter().enumerate().map(|(at, item)| (item, optional(at))))?;
                 let values = items.iter().map(|item| match &item.term {
-                    Term::Constant(value) if !item.is_optional => Some(value),
+                    CelTerm::Constant(value) if !item.is_optional => Some(value),
                     _ => None,
                 });
-                match values.collect::<Option<Vec<_>>>().map(Value::list) {
+                match values.collect::<Option<Vec<_>>>().map(CelValue::list) {
                     Some(list) => constant(list),
-                    None => Ok((Term::List(items), Type::List)),
+                    None => Ok((CelTerm::List(items), Type::List)),
                 }
             }
             Expr::Map(map) => {
@@ -125,7 +125,7 @@ impl<'a> Compiler<'a> {
                 });
                 let keys = self.elements(entries.clone().map(|entry| (&entry.key, false)))?;
                 let values = self.elements(entries.map(|entry| (&entry.value, entry.optional)))?;
-                Ok((Term::Map(keys.into_iter().map(|key| key.term).zip(values).collect()), Type::Map))
+                Ok((CelTerm::Map(keys.into_iter().map(|key| key.term).zip(values).collect()), Type::Map))
             }
             _ => Err(refusal("it builds an object, which it may not", "use a map")),
         }
@@ -137,7 +137,7 @@ impl<'a> Compiler<'a> {
             LiteralValue::Bytes(bytes) => constant(bytes.inner().to_vec()),
             LiteralValue::Double(number) => constant(*number.inner()),
             LiteralValue::Int(number) => constant(*number.inner()),
-            LiteralValue::Null => constant(Value::Null),
+            LiteralValue::Null => constant(CelValue::Null),
             LiteralValue::String(text) => constant(self.word(text.inner())),
             LiteralValue::UInt(number) => constant(*number.inner()),
         }
@@ -148,7 +148,7 @@ impl<'a> Compiler<'a> {
         word.into()
     }
 
-    fn elements(&mut self, all: impl Iterator<Item = (&'a IdedExpr, bool)>) -> Result<Vec<Element>, Refusal> {
+    fn elements(&mut self, all: impl Iterator<Item = (&'a IdedExpr, bool)>) -> Result<Vec<Element>, CompileError> {
         let (mut elements, mut common) = (Vec::new(), Type::Any);
         for (expression, is_optional) in all {
             let (term, own) = self.term(expression)?;
@@ -164,15 +164,15 @@ impl<'a> Compiler<'a> {
         Ok(elements)
     }
 
-    fn local(&self, name: &str) -> Option<(Term, Type)> {
+    fn local(&self, name: &str) -> Option<(CelTerm, Type)> {
         let (back, (_, own)) = self.locals.iter().rev().enumerate().find(|(_, (own, _))| *own == name)?;
-        Some((Term::Local(back), *own))
+        Some((CelTerm::Local(back), *own))
     }
 
-    fn declared(&mut self, name: &str) -> Option<(Term, Type)> {
+    fn declared(&mut self, name: &str) -> Option<(CelTerm, Type)> {
         let position = self.declarations.variables.iter().rposition(|(own, _)| own == name)?;
         self.variables.push(position);
-        Some((Term::Variable(position), self.declarations.variables[position].1))
+        Some((CelTerm::Variable(position), self.declarations.variables[position].1))
     }
 
     fn identifier(&mut self, name: &str) -> Typed {
@@ -202,7 +202,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// Refuses a field that one of the declared objects lacks.
-    fn check_field(&self, operand: &IdedExpr, field: &str) -> Result<(), Refusal> {
+    fn check_field(&self, operand: &IdedExpr, field: &str) -> Result<(), CompileError> {
         let Some(path) = dotted_name(operand) else { return Ok(()) };
         let Some(&(_, fields)) = self.declarations.objects.iter().find(|own| own.0 == path) else { return Ok(()) };
         let is_shadowed = self.local(path.split('.').next().unwrap_or_default()).is_some();
@@ -219,22 +219,22 @@ impl<'a> Compiler<'a> {
             Some(found) if !is_optional => found,
             Some(found) => {
                 let (overloads, arguments) = (library::named("optional.of").collect(), vec![found?.0]);
-                Ok((Term::Call { overloads, arguments, price: Price::Flat }, Type::Optional))
+                Ok((CelTerm::Call { overloads, arguments, price: Price::Flat }, Type::Optional))
             }
             None => {
-                let key = Term::Constant(self.word(field).into());
+                let key = CelTerm::Constant(self.word(field).into());
                 self.member(operand, key, is_optional)
             }
         }
     }
 
-    fn member(&mut self, operand: &'a IdedExpr, key: Term, is_optional: bool) -> Typed {
+    fn member(&mut self, operand: &'a IdedExpr, key: CelTerm, is_optional: bool) -> Typed {
         let (operand, container) = self.term(operand)?;
         if container.is_known() && !matches!(container, Type::List | Type::Map | Type::Optional) {
             return Err(refusal(format!("a value of type {container} has no fields or items"), "use a function on it"));
         }
         let own = if is_optional || container == Type::Optional { Type::Optional } else { inside(container) };
-        Ok((Term::Member { operand: operand.into(), key: key.into(), is_optional }, own))
+        Ok((CelTerm::Member { operand: operand.into(), key: key.into(), is_optional }, own))
     }
 
     fn has(&mut self, select: &'a SelectExpr) -> Typed {
@@ -243,10 +243,10 @@ impl<'a> Compiler<'a> {
             return constant(true);
         }
         let field = self.word(&select.field).into();
-        Ok((Term::Has { operand: self.term(&select.operand)?.0.into(), field }, Type::Bool))
+        Ok((CelTerm::Has { operand: self.term(&select.operand)?.0.into(), field }, Type::Bool))
     }
 
-    fn condition(&mut self, expression: &'a IdedExpr) -> Result<Term, Refusal> {
+    fn condition(&mut self, expression: &'a IdedExpr) -> Result<CelTerm, CompileError> {
         let (term, own) = self.term(expression)?;
         expect(own, Type::Bool, "a condition").map(|()| term)
     }
@@ -260,13 +260,13 @@ impl<'a> Compiler<'a> {
             (_, _, [variable, value, body]) if qualified == "cel.bind" && self.declarations.has_bind => {
                 let (value, own) = self.term(value)?;
                 let (body, result) = self.within(&[(variable_name(variable)?, own)], |this| this.term(body))?;
-                Ok((Term::Bind([value, body].into()), result))
+                Ok((CelTerm::Bind([value, body].into()), result))
             }
             (operators::HAS, None, [IdedExpr { expr: Expr::Select(select), .. }]) => self.has(select),
             (operators::HAS, None, _) => Err(refusal("`has` takes only a field", "write `has(a.b)`, or `'b' in a`")),
             (operators::LOGICAL_AND | operators::LOGICAL_OR, None, _) => {
                 let operands = arguments.iter().map(|operand| self.condition(operand)).collect::<Result<_, _>>()?;
-                Ok((Term::Logic { decisive: name == operators::LOGICAL_OR, operands }, Type::Bool))
+                Ok((CelTerm::Logic { decisive: name == operators::LOGICAL_OR, operands }, Type::Bool))
             }
             (operators::CONDITIONAL, None, [condition, yes, no]) => self.conditional(condition, yes, no),
             (
@@ -276,7 +276,7 @@ impl<'a> Compiler<'a> {
             ) => self.select(operand, field.inner(), true),
             (operators::INDEX | operators::OPT_INDEX, None, [operand, key]) => {
                 let (key, _) = self.term(key)?;
-                if !matches!(key, Term::Constant(_)) {
+                if !matches!(key, CelTerm::Constant(_)) {
                     self.words = None;
                 }
                 self.member(operand, key, name == operators::OPT_INDEX)
@@ -284,12 +284,12 @@ impl<'a> Compiler<'a> {
             ("or" | "orValue", Some(target), [other]) => {
                 let (first, second, unwraps) = (self.optional(target, name)?, self.term(other)?.0, name == "orValue");
                 let own = if unwraps { Type::Any } else { Type::Optional };
-                Ok((Term::Fallback { operands: [first, second].into(), unwraps }, own))
+                Ok((CelTerm::Fallback { operands: [first, second].into(), unwraps }, own))
             }
             ("optMap" | "optFlatMap", Some(target), [variable, body]) => {
                 let operand = self.optional(target, name)?;
                 let (body, _) = self.within(&[(variable_name(variable)?, Type::Any)], |this| this.term(body))?;
-                Ok((Term::MapOptional { operands: [operand, body].into(), wraps: name == "optMap" }, Type::Optional))
+                Ok((CelTerm::MapOptional { operands: [operand, body].into(), wraps: name == "optMap" }, Type::Optional))
             }
             _ => match target.zip(Macro::of(name, arguments.len())) {
                 Some((range, shape)) => self.fold(shape, range, arguments),
@@ -298,7 +298,7 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn optional(&mut self, expression: &'a IdedExpr, function: &str) -> Result<Term, Refusal> {
+    fn optional(&mut self, expression: &'a IdedExpr, function: &str) -> Result<CelTerm, CompileError> {
         let (term, own) = self.term(expression)?;
         expect(own, Type::Optional, &format!("what `{function}` is called on")).map(|()| term)
     }
@@ -313,7 +313,7 @@ impl<'a> Compiler<'a> {
             _ if first == second => first,
             _ => Type::Any,
         };
-        Ok((Term::Conditional([condition, yes, no].into()), own))
+        Ok((CelTerm::Conditional([condition, yes, no].into()), own))
     }
 
     fn within<T>(&mut self, locals: &[(&'a str, Type)], compile: impl FnOnce(&mut Self) -> T) -> T {
@@ -329,7 +329,7 @@ impl<'a> Compiler<'a> {
         if container != Type::Map {
             expect(container, Type::List, &format!("what `{name}` runs over"))?;
         }
-        if !matches!(range, Term::Constant(_)) {
+        if !matches!(range, CelTerm::Constant(_)) {
             self.words = None;
         }
         self.note_age(name, since);
@@ -337,7 +337,7 @@ impl<'a> Compiler<'a> {
         let locals = names.iter().map(|name| Ok((variable_name(name)?, inside(container))));
         let gives_truth = matches!(fold, Fold::All | Fold::Exists | Fold::ExistsOne);
         let (filter, body) = self.within(&locals.collect::<Result<Vec<_>, _>>()?, |this| match rest {
-            [filter] if name == "filter" => Ok((Some(this.condition(filter)?), Term::Local(0))),
+            [filter] if name == "filter" => Ok((Some(this.condition(filter)?), CelTerm::Local(0))),
             [filter, body] => Ok((Some(this.condition(filter)?), this.term(body)?.0)),
             _ if gives_truth => Ok((None, this.condition(&rest[0])?)),
             _ => Ok((None, this.term(&rest[0])?.0)),
@@ -347,7 +347,7 @@ impl<'a> Compiler<'a> {
             Fold::List | Fold::SortBy => Type::List,
             Fold::Map | Fold::MapEntries => Type::Map,
         };
-        Ok((Term::Loop(Box::new(Loop { fold, range, has_pairs: variables == 2, filter, body })), own))
+        Ok((CelTerm::Loop(Box::new(Loop { fold, range, has_pairs: variables == 2, filter, body })), own))
     }
 
     fn note_age(&mut self, name: &'static str, since: u32) {
@@ -368,7 +368,7 @@ impl<'a> Compiler<'a> {
             terms.insert(1, pattern);
             types[1] = Type::Pattern;
         }
-        let overloads = overloads(name, if target.is_some() { Style::Member } else { Style::Global }, &types)?;
+        let overloads = overloads(name, if target.is_some() { CallStyle::Member } else { CallStyle::Global }, &types)?;
         let (first, others) = (overloads[0], &overloads[1..]);
         self.note_age(first.name, others.iter().fold(first.since, |oldest, other| oldest.min(other.since)));
         let own = match name {
@@ -377,7 +377,7 @@ impl<'a> Compiler<'a> {
             _ => Type::Dyn,
         };
         let has_fixed_key =
-            matches!(terms.first(), Some(Term::Constant(_))) || matches!(terms.get(1), Some(Term::Constant(_)));
+            matches!(terms.first(), Some(CelTerm::Constant(_))) || matches!(terms.get(1), Some(CelTerm::Constant(_)));
         let compares_maps = matches!(name, operators::EQUALS | operators::NOT_EQUALS | operators::IN) && !has_fixed_key;
         if name == "size" || compares_maps {
             self.words = None;
@@ -385,10 +385,10 @@ impl<'a> Compiler<'a> {
         if name == "format" {
             check_format(&terms)?;
         }
-        if let ([Term::Constant(value)], None) = (terms.as_slice(), target) {
+        if let ([CelTerm::Constant(value)], None) = (terms.as_slice(), target) {
             match library::call(&overloads, std::slice::from_ref(value)) {
                 Ok(converted) if CONVERSIONS.contains(&name) || name == "quantity" => {
-                    return Ok((Term::Constant(converted), own));
+                    return Ok((CelTerm::Constant(converted), own));
                 }
                 Err(halt) if CONVERSIONS.contains(&name) => {
                     return Err(refusal(halt.to_string(), "correct the literal"));
@@ -396,6 +396,6 @@ impl<'a> Compiler<'a> {
                 _ => {}
             }
         }
-        Ok((Term::Call { overloads, arguments: terms, price: Price::of(name) }, own))
+        Ok((CelTerm::Call { overloads, arguments: terms, price: Price::of(name) }, own))
     }
 }

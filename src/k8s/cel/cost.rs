@@ -1,6 +1,6 @@
 //! What an evaluation may spend.
 
-use super::{Halt, Value};
+use super::{CelValue, Halt};
 
 /// The API server's limits, for one expression and for all that it runs on one object for one binding or CRD.
 const EXPRESSION_LIMIT: u64 = 1_000_000;
@@ -45,17 +45,17 @@ impl Price {
         }
     }
 
-    fn charge(self, arguments: &[Value]) -> u64 {
-        let length = |value: &Value| value.length() as u64;
+    fn charge(self, arguments: &[CelValue]) -> u64 {
+        let length = |value: &CelValue| value.length() as u64;
         match (self, arguments) {
-            (Self::Pass, [text @ Value::String(_), ..]) => length(text) / 10,
+            (Self::Pass, [text @ CelValue::String(_), ..]) => length(text) / 10,
             (Self::Pass, [list, ..]) => length(list),
-            (Self::Concatenation, [left @ (Value::String(_) | Value::Bytes(_)), right]) => {
+            (Self::Concatenation, [left @ (CelValue::String(_) | CelValue::Bytes(_)), right]) => {
                 (length(left) + length(right)).div_ceil(10)
             }
             (Self::Pairs, [list]) => length(list).pow(2),
             (Self::Pairs, [left, right]) => 1 + length(left) * length(right),
-            (Self::Match, [text, Value::Pattern(_), ..]) => (1 + length(text)).div_ceil(10),
+            (Self::Match, [text, CelValue::Pattern(_), ..]) => (1 + length(text)).div_ceil(10),
             // A list of constants is searched for free.
             (Self::Membership, _) => 0,
             _ => 1,
@@ -73,7 +73,7 @@ impl Meter {
         if self.spent - self.start > EXPRESSION_LIMIT || self.spent > BUDGET { Err(Halt::OverCost) } else { Ok(()) }
     }
 
-    pub fn charge_call(&mut self, price: Price, arguments: &[Value]) -> Result<(), Halt> {
+    pub fn charge_call(&mut self, price: Price, arguments: &[CelValue]) -> Result<(), Halt> {
         self.charge(price.charge(arguments))?;
         let sizes = arguments.iter().map(|argument| argument.bulk().size);
         self.work(if matches!(price, Price::Pairs) { sizes.fold(1, u64::saturating_mul) } else { sizes.sum() })
@@ -85,7 +85,7 @@ impl Meter {
     }
 
     /// Lets a new value pass, unless it is too large to go on with.
-    pub fn admit<'a>(&mut self, value: Value<'a>) -> Result<Value<'a>, Halt> {
+    pub fn admit<'a>(&mut self, value: CelValue<'a>) -> Result<CelValue<'a>, Halt> {
         let bulk = value.bulk();
         self.work(bulk.size)?;
         if bulk.size > LARGEST_VALUE || bulk.depth > DEEPEST_VALUE { Err(too_large()) } else { Ok(value) }

@@ -1,7 +1,7 @@
 //! The values of an object as an expression sees them. A CRD's schema gives some of them other types.
 
 use super::library::{parse_duration, parse_timestamp};
-use super::{Halt, Outcome, Value};
+use super::{CelResult, CelValue, Halt};
 use crate::k8s::schema::decode_base64;
 use crate::yaml::{self, Node, text};
 
@@ -55,10 +55,10 @@ impl<'a> Data<'a> {
     }
 
     /// `name` says what it is, if it turns out to be unknown.
-    pub fn value(self, name: &str) -> Outcome<'a> {
+    pub fn value(self, name: &str) -> CelResult<'a> {
         let keyword = |name: &str| self.schema.map_or("", |schema| schema[name].str());
         Ok(match *self.node.value() {
-            yaml::Value::Null => Value::Null,
+            yaml::Value::Null => CelValue::Null,
             yaml::Value::Bool(flag) => flag.into(),
             yaml::Value::Int(number) if keyword("type") == "number" => (number as f64).into(),
             yaml::Value::Int(number) => number.into(),
@@ -67,13 +67,13 @@ impl<'a> Data<'a> {
             }
             yaml::Value::Float(number) => number.into(),
             yaml::Value::Str(ref text) => match keyword("format") {
-                "duration" => Value::Duration(parse_duration(text).or_else(|_| parse_spelt_duration(text))?),
+                "duration" => CelValue::Duration(parse_duration(text).or_else(|_| parse_spelt_duration(text))?),
                 "date" => parse_timestamp(&format!("{text}T00:00:00Z"))?.into(),
                 "date-time" => parse_timestamp(text)?.into(),
                 "byte" => decode_base64(text).ok_or_else(|| Halt::error("it is not base64"))?.into(),
                 _ => text.clone().into(),
             },
-            yaml::Value::List(_) | yaml::Value::Map(_) => Value::Data(self),
+            yaml::Value::List(_) | yaml::Value::Map(_) => CelValue::Data(self),
         })
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::cost::{Meter, Price, too_large};
-use super::library::{self, Function};
-use super::term::{Element, Fold, Loop, Term};
-use super::{Halt, Outcome, Program, Type, Value};
+use super::library::{self, Overload};
+use super::term::{CelTerm, Element, Fold, Loop};
+use super::{CelProgram, CelResult, CelValue, Halt, Type};
 use crate::base::words::excerpt;
 use crate::yaml::{Node, Text, text};
 
@@ -13,15 +13,15 @@ use crate::yaml::{Node, Text, text};
 const MOST_DEPTH: u32 = 300;
 
 pub enum Binding<'a> {
-    Ready(Outcome<'a>),
+    Ready(CelResult<'a>),
     /// A policy's variable, which is evaluated when it is first read.
-    Lazy(&'a Program),
+    Lazy(&'a CelProgram),
 }
 
 pub struct Evaluator<'a> {
     /// Each comes with the value of the judged object that it read last.
     variables: Vec<(Binding<'a>, Option<&'a Node>)>,
-    locals: Vec<Value<'a>>,
+    locals: Vec<CelValue<'a>>,
     meter: Meter,
     depth: u32,
     last_read: Option<&'a Node>,
@@ -35,11 +35,11 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Gives a variable a new value. The budget goes on.
-    pub fn rebind(&mut self, position: usize, value: Outcome<'a>) {
+    pub fn rebind(&mut self, position: usize, value: CelResult<'a>) {
         self.variables[position] = (Binding::Ready(value), None);
     }
 
-    pub fn run(&mut self, program: &Program) -> Outcome<'a> {
+    pub fn run(&mut self, program: &CelProgram) -> CelResult<'a> {
         self.last_read = None;
         let outer = self.meter.start;
         self.meter.start = self.meter.spent();
@@ -48,16 +48,16 @@ impl<'a> Evaluator<'a> {
         outcome
     }
 
-    pub fn holds(&mut self, program: &Program) -> Result<bool, Halt> {
+    pub fn holds(&mut self, program: &CelProgram) -> Result<bool, Halt> {
         truth(self.run(program))
     }
 
     /// What a rule says when it fails: its computed message if that is one line, else its fixed one, else its own text.
-    pub fn message(&mut self, computed: Option<&Program>, fixed: &Node, rule: &Node) -> String {
+    pub fn message(&mut self, computed: Option<&CelProgram>, fixed: &Node, rule: &Node) -> String {
         const MOST_BYTES: usize = 5 << 10;
         let is_usable = |text: &str| (1..=MOST_BYTES).contains(&text.len()) && !text.contains('\n');
         match computed.map(|program| self.run(program)) {
-            Some(Ok(Value::String(text))) if is_usable(text.trim()) => text.trim().into(),
+            Some(Ok(CelValue::String(text))) if is_usable(text.trim()) => text.trim().into(),
             _ if !fixed.is_empty() => fixed.str().trim().into(),
             _ => format!("`{}` is false", excerpt(&rule.str().split_whitespace().collect::<Vec<_>>().join(" "))),
         }
@@ -69,37 +69,37 @@ impl<'a> Evaluator<'a> {
         self.last_read
     }
 
-    fn evaluate(&mut self, term: &Term) -> Outcome<'a> {
+    fn evaluate(&mut self, term: &CelTerm) -> CelResult<'a> {
         if self.depth == MOST_DEPTH {
             return Err(too_large());
         }
         self.depth += 1;
         let outcome = match term {
-            Term::Constant(value) => Ok(value.clone()),
-            Term::Variable(position) => self.variable(*position),
-            Term::Local(back) => self.meter.charge(1).map(|()| self.locals[self.locals.len() - 1 - back].clone()),
-            Term::Member { operand, key, is_optional } => self.member(operand, key, *is_optional),
-            Term::Has { operand, field } => self.has(operand, field),
-            Term::Logic { decisive, operands } => {
+            CelTerm::Constant(value) => Ok(value.clone()),
+            CelTerm::Variable(position) => self.variable(*position),
+            CelTerm::Local(back) => self.meter.charge(1).map(|()| self.locals[self.locals.len() - 1 - back].clone()),
+            CelTerm::Member { operand, key, is_optional } => self.member(operand, key, *is_optional),
+            CelTerm::Has { operand, field } => self.has(operand, field),
+            CelTerm::Logic { decisive, operands } => {
                 decide(*decisive, operands.iter().map(|operand| truth(self.evaluate(operand))))
             }
-            Term::Conditional(terms) => {
+            CelTerm::Conditional(terms) => {
                 truth(self.evaluate(&terms[0])).and_then(|holds| self.evaluate(&terms[if holds { 1 } else { 2 }]))
             }
-            Term::Fallback { operands, unwraps } => self.fall_back(operands, *unwraps),
-            Term::Call { overloads, arguments, price } => self.call(overloads, arguments, *price),
-            Term::Pattern(source, patterns) => self.evaluate(source).and_then(|source| patterns.compile(&source)),
-            Term::List(elements) => self.list(elements),
-            Term::Map(entries) => self.map(entries),
-            Term::Loop(each) => self.fold(each),
-            Term::Bind(terms) => self.evaluate(&terms[0]).and_then(|value| self.with_local(value, &terms[1])),
-            Term::MapOptional { operands, wraps } => self.map_optional(operands, *wraps),
+            CelTerm::Fallback { operands, unwraps } => self.fall_back(operands, *unwraps),
+            CelTerm::Call { overloads, arguments, price } => self.call(overloads, arguments, *price),
+            CelTerm::Pattern(source, patterns) => self.evaluate(source).and_then(|source| patterns.compile(&source)),
+            CelTerm::List(elements) => self.list(elements),
+            CelTerm::Map(entries) => self.map(entries),
+            CelTerm::Loop(each) => self.fold(each),
+            CelTerm::Bind(terms) => self.evaluate(&terms[0]).and_then(|value| self.with_local(value, &terms[1])),
+            CelTerm::MapOptional { operands, wraps } => self.map_optional(operands, *wraps),
         };
         self.depth -= 1;
         outcome
     }
 
-    fn variable(&mut self, position: usize) -> Outcome<'a> {
+    fn variable(&mut self, position: usize) -> CelResult<'a> {
         self.meter.charge(1)?;
         let outcome = match &self.variables[position] {
             (Binding::Ready(outcome), read) => {
@@ -121,24 +121,24 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Once one step of a path is optional, so are all that follow it.
-    fn member(&mut self, operand: &Term, key: &Term, is_optional: bool) -> Outcome<'a> {
+    fn member(&mut self, operand: &CelTerm, key: &CelTerm, is_optional: bool) -> CelResult<'a> {
         let (operand, key) = (self.evaluate(operand)?, self.evaluate(key)?);
         self.meter.charge(1)?;
         match operand {
-            Value::Optional(None) => Ok(Value::Optional(None)),
-            Value::Optional(Some(inner)) => Ok(self.find(&inner, &key)?.into()),
+            CelValue::Optional(None) => Ok(CelValue::Optional(None)),
+            CelValue::Optional(Some(inner)) => Ok(self.find(&inner, &key)?.into()),
             _ if is_optional => Ok(self.find(&operand, &key)?.into()),
             _ => self.find(&operand, &key)?.ok_or_else(|| match (operand.type_of(), &key) {
-                (_, Value::String(name)) => Halt::NoSuchKey(name.clone()),
+                (_, CelValue::String(name)) => Halt::NoSuchKey(name.clone()),
                 (Type::List, _) => Halt::error("index out of bounds"),
                 _ => Halt::error("no such key"),
             }),
         }
     }
 
-    fn has(&mut self, operand: &Term, field: &Value<'a>) -> Outcome<'a> {
+    fn has(&mut self, operand: &CelTerm, field: &CelValue<'a>) -> CelResult<'a> {
         let operand = match self.evaluate(operand)? {
-            Value::Optional(inner) => inner.map_or(Value::Null, |inner| Value::clone(&inner)),
+            CelValue::Optional(inner) => inner.map_or(CelValue::Null, |inner| CelValue::clone(&inner)),
             plain => plain,
         };
         match self.find(&operand, field) {
@@ -147,9 +147,9 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn find(&mut self, operand: &Value<'a>, key: &Value<'a>) -> Result<Option<Value<'a>>, Halt> {
-        if let Value::Data(data) = operand
-            && let (Value::String(name), true) = (key, data.node.is_map())
+    fn find(&mut self, operand: &CelValue<'a>, key: &CelValue<'a>) -> Result<Option<CelValue<'a>>, Halt> {
+        if let CelValue::Data(data) = operand
+            && let (CelValue::String(name), true) = (key, data.node.is_map())
         {
             let field = data.field(name);
             if data.is_judged {
@@ -160,22 +160,22 @@ impl<'a> Evaluator<'a> {
         match operand.type_of() {
             Type::List => {
                 let at = match *key {
-                    Value::Double(number) if number.fract() == 0.0 => number as i128,
+                    CelValue::Double(number) if number.fract() == 0.0 => number as i128,
                     _ => key.whole().ok_or_else(|| Halt::error("a list is indexed with a number"))?,
                 };
                 usize::try_from(at).ok().and_then(|at| self.item(operand, at)).transpose()
             }
             Type::Map => {
                 self.meter.work(operand.length() as u64)?;
-                let empty = matches!(operand, Value::Domains(_)).then(|| Ok(Value::map::<Text>([])));
+                let empty = matches!(operand, CelValue::Domains(_)).then(|| Ok(CelValue::map::<Text>([])));
                 operand.get(key).or(empty).transpose()
             }
             _ => Ok(None),
         }
     }
 
-    fn item(&mut self, list: &Value<'a>, at: usize) -> Option<Outcome<'a>> {
-        if let Value::Data(data) = list
+    fn item(&mut self, list: &CelValue<'a>, at: usize) -> Option<CelResult<'a>> {
+        if let CelValue::Data(data) = list
             && data.is_judged
         {
             self.last_read = data.node.items().get(at).or(self.last_read);
@@ -183,35 +183,35 @@ impl<'a> Evaluator<'a> {
         list.item(at)
     }
 
-    fn fall_back(&mut self, [first, second]: &[Term; 2], unwraps: bool) -> Outcome<'a> {
+    fn fall_back(&mut self, [first, second]: &[CelTerm; 2], unwraps: bool) -> CelResult<'a> {
         match self.evaluate(first)? {
-            Value::Optional(Some(inner)) if unwraps => Ok(Value::clone(&inner)),
-            Value::Optional(None) => self.evaluate(second),
-            present @ Value::Optional(_) => Ok(present),
+            CelValue::Optional(Some(inner)) if unwraps => Ok(CelValue::clone(&inner)),
+            CelValue::Optional(None) => self.evaluate(second),
+            present @ CelValue::Optional(_) => Ok(present),
             _ => Err(Halt::no_overload()),
         }
     }
 
-    fn map_optional(&mut self, [operand, body]: &[Term; 2], wraps: bool) -> Outcome<'a> {
+    fn map_optional(&mut self, [operand, body]: &[CelTerm; 2], wraps: bool) -> CelResult<'a> {
         match self.evaluate(operand)? {
-            Value::Optional(Some(inner)) => {
-                let result = self.with_local(Value::clone(&inner), body)?;
+            CelValue::Optional(Some(inner)) => {
+                let result = self.with_local(CelValue::clone(&inner), body)?;
                 self.meter.admit(if wraps { Some(result).into() } else { result })
             }
-            empty @ Value::Optional(None) => Ok(empty),
+            empty @ CelValue::Optional(None) => Ok(empty),
             _ => Err(Halt::no_overload()),
         }
     }
 
-    fn with_local(&mut self, value: Value<'a>, body: &Term) -> Outcome<'a> {
+    fn with_local(&mut self, value: CelValue<'a>, body: &CelTerm) -> CelResult<'a> {
         self.locals.push(value);
         let outcome = self.evaluate(body);
         self.locals.pop();
         outcome
     }
 
-    fn call(&mut self, overloads: &[&Function], arguments: &[Term], price: Price) -> Outcome<'a> {
-        let mut values = [const { Value::Null }; library::MOST_ARGUMENTS];
+    fn call(&mut self, overloads: &[&Overload], arguments: &[CelTerm], price: Price) -> CelResult<'a> {
+        let mut values = [const { CelValue::Null }; library::MOST_ARGUMENTS];
         for (value, argument) in values.iter_mut().zip(arguments) {
             *value = self.evaluate(argument)?;
         }
@@ -221,32 +221,32 @@ impl<'a> Evaluator<'a> {
         self.meter.admit(result)
     }
 
-    fn element(&mut self, element: &Element) -> Result<Option<Value<'a>>, Halt> {
+    fn element(&mut self, element: &Element) -> Result<Option<CelValue<'a>>, Halt> {
         match self.evaluate(&element.term)? {
             value if !element.is_optional => Ok(Some(value)),
-            Value::Optional(inner) => Ok(inner.map(|inner| Value::clone(&inner))),
+            CelValue::Optional(inner) => Ok(inner.map(|inner| CelValue::clone(&inner))),
             _ => Err(Halt::no_overload()),
         }
     }
 
-    fn list(&mut self, elements: &[Element]) -> Outcome<'a> {
+    fn list(&mut self, elements: &[Element]) -> CelResult<'a> {
         let items = elements.iter().filter_map(|element| self.element(element).transpose());
-        let list = Value::list(items.collect::<Result<Vec<_>, _>>()?);
+        let list = CelValue::list(items.collect::<Result<Vec<_>, _>>()?);
         self.meter.admit(list)
     }
 
-    fn map(&mut self, entries: &[(Term, Element)]) -> Outcome<'a> {
-        let mut built: Vec<(Value, Value)> = Vec::new();
+    fn map(&mut self, entries: &[(CelTerm, Element)]) -> CelResult<'a> {
+        let mut built: Vec<(CelValue, CelValue)> = Vec::new();
         for (key, element) in entries {
             let (key, value) = (self.evaluate(key)?, self.element(element)?);
             self.meter.work(built.len() as u64)?;
             built.retain(|(own, _)| own.equals(&key) != Ok(true));
             built.extend(value.map(|value| (key, value)));
         }
-        self.meter.admit(Value::map(built))
+        self.meter.admit(CelValue::map(built))
     }
 
-    fn fold(&mut self, each: &Loop) -> Outcome<'a> {
+    fn fold(&mut self, each: &Loop) -> CelResult<'a> {
         let range = self.evaluate(&each.range)?;
         if !matches!(range.type_of(), Type::List | Type::Map) {
             return Err(Halt::error(format!("a macro cannot run over a value of type {}", range.type_of())));
@@ -257,8 +257,8 @@ impl<'a> Evaluator<'a> {
         }
         let steps = steps.collect::<Result<Vec<_>, _>>()?;
         let folded = match each.fold {
-            Fold::List => Value::list(steps.into_iter().map(|(_, result)| result)),
-            Fold::Map => Value::map(steps),
+            Fold::List => CelValue::list(steps.into_iter().map(|(_, result)| result)),
+            Fold::Map => CelValue::map(steps),
             Fold::MapEntries => merge(steps.iter().map(|(_, entries)| entries))?,
             Fold::SortBy => library::sort_by_key(steps.into_iter().map(|(item, key)| (key, item)).collect())?,
             _ => {
@@ -270,18 +270,23 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Gives the first variable and the result of the body, unless the filter drops the member.
-    fn step(&mut self, each: &Loop, range: &Value<'a>, at: usize) -> Result<Option<(Value<'a>, Value<'a>)>, Halt> {
+    fn step(
+        &mut self,
+        each: &Loop,
+        range: &CelValue<'a>,
+        at: usize,
+    ) -> Result<Option<(CelValue<'a>, CelValue<'a>)>, Halt> {
         // The server also reads its accumulator, and for these two tests it and negates or joins it.
         self.meter.charge(if matches!(each.fold, Fold::All | Fold::Exists) { 3 } else { 1 })?;
         let (first, second) = match (range.key(at), each.has_pairs) {
             (Some(key), true) => (key.clone(), self.find(range, &key)?),
             (Some(key), false) => (key, None),
             (None, true) => (at.into(), self.item(range, at).transpose()?),
-            (None, false) => (self.item(range, at).transpose()?.unwrap_or(Value::Null), None),
+            (None, false) => (self.item(range, at).transpose()?.unwrap_or(CelValue::Null), None),
         };
         let outer = self.locals.len();
         self.locals.push(first.clone());
-        self.locals.extend(each.has_pairs.then(|| second.unwrap_or(Value::Null)));
+        self.locals.extend(each.has_pairs.then(|| second.unwrap_or(CelValue::Null)));
         let is_kept = each.filter.as_ref().map_or(Ok(true), |filter| truth(self.evaluate(filter)));
         let result = is_kept.and_then(|is_kept| is_kept.then(|| self.evaluate(&each.body)).transpose());
         self.locals.truncate(outer);
@@ -289,15 +294,15 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-fn truth(outcome: Outcome) -> Result<bool, Halt> {
+fn truth(outcome: CelResult) -> Result<bool, Halt> {
     match outcome? {
-        Value::Bool(flag) => Ok(flag),
+        CelValue::Bool(flag) => Ok(flag),
         other => Err(Halt::Error(text!("it gives a value of type {}, and no boolean", other.type_of()))),
     }
 }
 
 /// One decisive operand outweighs any error. Failing that, an unknown one might have been decisive.
-fn decide<'a>(decisive: bool, operands: impl Iterator<Item = Result<bool, Halt>>) -> Outcome<'a> {
+fn decide<'a>(decisive: bool, operands: impl Iterator<Item = Result<bool, Halt>>) -> CelResult<'a> {
     let mut halt = None;
     for operand in operands {
         match operand {
@@ -311,7 +316,7 @@ fn decide<'a>(decisive: bool, operands: impl Iterator<Item = Result<bool, Halt>>
     halt.map_or(Ok((!decisive).into()), Err)
 }
 
-fn merge<'v, 'a: 'v>(maps: impl Iterator<Item = &'v Value<'a>>) -> Outcome<'a> {
+fn merge<'v, 'a: 'v>(maps: impl Iterator<Item = &'v CelValue<'a>>) -> CelResult<'a> {
     let (mut merged, mut keys) = (Vec::new(), HashSet::new());
     for map in maps {
         if map.type_of() != Type::Map {
@@ -324,5 +329,5 @@ fn merge<'v, 'a: 'v>(maps: impl Iterator<Item = &'v Value<'a>>) -> Outcome<'a> {
             merged.push((key, value));
         }
     }
-    Ok(Value::map(merged))
+    Ok(CelValue::map(merged))
 }

@@ -20,20 +20,20 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 pub use data::{Data, unknown};
 pub use evaluate::{Binding, Evaluator};
 pub use library::{quantity, version};
-pub use value::{Type, Value};
+pub use value::{CelValue, Type};
 
 use crate::yaml::Text;
 
 /// Compiles each expression once, however many policies, targets or devices it serves.
 #[derive(Default)]
-pub struct Environment {
+pub struct CelEnvironment {
     programs: Mutex<HashMap<(Text, Declarations), Slot>>,
 }
 
 /// It is filled outside the lock, so that different expressions compile at the same time.
-type Slot = Arc<OnceLock<Compiled>>;
+type Slot = Arc<OnceLock<Compilation>>;
 
-pub type Compiled = Result<Arc<Program>, Refusal>;
+pub type Compilation = Result<Arc<CelProgram>, CompileError>;
 
 /// What an expression may name.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -46,8 +46,8 @@ pub struct Declarations {
     pub has_bind: bool,
 }
 
-pub struct Program {
-    root: term::Term,
+pub struct CelProgram {
+    root: term::CelTerm,
     /// The type of its result, as far as it is known before it runs.
     pub result: Type,
     /// The youngest function that it calls, with the minor version of Kubernetes that added it.
@@ -60,7 +60,7 @@ pub struct Program {
 
 /// Why the API server does not compile an expression.
 #[derive(Clone, Debug)]
-pub struct Refusal {
+pub struct CompileError {
     pub cause: String,
     pub fix: String,
 }
@@ -76,10 +76,10 @@ pub enum Halt {
     Unknown(Text),
 }
 
-pub type Outcome<'a> = Result<Value<'a>, Halt>;
+pub type CelResult<'a> = Result<CelValue<'a>, Halt>;
 
-impl Environment {
-    pub fn compile(&self, source: &str, declarations: &Declarations) -> Compiled {
+impl CelEnvironment {
+    pub fn compile(&self, source: &str, declarations: &Declarations) -> Compilation {
         let key = (source.into(), declarations.clone());
         let slot = self.programs.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
         slot.get_or_init(|| compile::compile(source, declarations).map(Arc::new)).clone()
@@ -92,7 +92,7 @@ impl Declarations {
     }
 }
 
-impl Program {
+impl CelProgram {
     pub fn reads_variable(&self, position: usize) -> bool {
         self.variables.contains(&position)
     }

@@ -6,69 +6,69 @@ use std::sync::{Arc, Mutex, PoisonError};
 use regex::Regex;
 
 use super::cost::Price;
-use super::library::Function;
-use super::{Halt, Outcome, Value};
+use super::library::Overload;
+use super::{CelResult, CelValue, Halt};
 use crate::k8s::schema::compile_pattern;
 use crate::yaml::Text;
 
-pub enum Term {
-    Constant(Value<'static>),
+pub enum CelTerm {
+    Constant(CelValue<'static>),
     /// A declared variable, by position.
     Variable(usize),
     /// A variable of a macro, counted from the innermost.
     Local(usize),
     /// `a.b` and `a[b]`, or with `is_optional` set `a.?b` and `a[?b]`.
     Member {
-        operand: Box<Term>,
-        key: Box<Term>,
+        operand: Box<CelTerm>,
+        key: Box<CelTerm>,
         is_optional: bool,
     },
     Has {
-        operand: Box<Term>,
-        field: Value<'static>,
+        operand: Box<CelTerm>,
+        field: CelValue<'static>,
     },
     /// `&&` if a false operand decides, and `||` if a true one does.
     Logic {
         decisive: bool,
-        operands: Vec<Term>,
+        operands: Vec<CelTerm>,
     },
-    Conditional(Box<[Term; 3]>),
+    Conditional(Box<[CelTerm; 3]>),
     /// `a.or(b)` and `a.orValue(b)`, which evaluate `b` only if they need it.
     Fallback {
-        operands: Box<[Term; 2]>,
+        operands: Box<[CelTerm; 2]>,
         unwraps: bool,
     },
     Call {
-        overloads: Vec<&'static Function>,
-        arguments: Vec<Term>,
+        overloads: Vec<&'static Overload>,
+        arguments: Vec<CelTerm>,
         price: Price,
     },
-    Pattern(Box<Term>, Patterns),
+    Pattern(Box<CelTerm>, Patterns),
     List(Vec<Element>),
-    Map(Vec<(Term, Element)>),
+    Map(Vec<(CelTerm, Element)>),
     Loop(Box<Loop>),
     /// `cel.bind`, with the value and the body.
-    Bind(Box<[Term; 2]>),
+    Bind(Box<[CelTerm; 2]>),
     /// `optMap` wraps the result of its body, and `optFlatMap` does not.
     MapOptional {
-        operands: Box<[Term; 2]>,
+        operands: Box<[CelTerm; 2]>,
         wraps: bool,
     },
 }
 
 /// A member of a list or a map. An optional one is left out if it is empty.
 pub struct Element {
-    pub term: Term,
+    pub term: CelTerm,
     pub is_optional: bool,
 }
 
 pub struct Loop {
     pub fold: Fold,
-    pub range: Term,
+    pub range: CelTerm,
     /// Whether it has a variable for the index or key, and one for the value.
     pub has_pairs: bool,
-    pub filter: Option<Term>,
-    pub body: Term,
+    pub filter: Option<CelTerm>,
+    pub body: CelTerm,
 }
 
 /// What a macro makes of the results of its body.
@@ -88,14 +88,14 @@ pub enum Fold {
 pub struct Patterns(Mutex<HashMap<Text, Result<Arc<Regex>, String>>>);
 
 impl Patterns {
-    pub fn compile(&self, pattern: &Value) -> Outcome<'static> {
+    pub fn compile(&self, pattern: &CelValue) -> CelResult<'static> {
         const MOST_KEPT: usize = 256;
-        let Value::String(pattern) = pattern else { return Err(Halt::no_overload()) };
+        let CelValue::String(pattern) = pattern else { return Err(Halt::no_overload()) };
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if known.len() > MOST_KEPT {
             known.clear();
         }
         let compiled = known.entry(pattern.clone()).or_insert_with(|| compile_pattern(pattern).map(Arc::new));
-        compiled.clone().map(Value::Pattern).map_err(Halt::error)
+        compiled.clone().map(CelValue::Pattern).map_err(Halt::error)
     }
 }

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use regex::Regex;
 
 use super::data::Data;
-use super::library::{Amount, Cidr, NamedFormat, Url, Version};
-use super::{Halt, Outcome};
+use super::library::{Amount, Cidr, NamedFormat, Semver, Url};
+use super::{CelResult, Halt};
 use crate::yaml::Text;
 
 /// A type, without its parameters.
@@ -46,7 +46,7 @@ pub enum Type {
 }
 
 #[derive(Clone)]
-pub enum Value<'a> {
+pub enum CelValue<'a> {
     Null,
     Bool(bool),
     Int(i64),
@@ -57,16 +57,16 @@ pub enum Value<'a> {
     /// In nanoseconds.
     Duration(i64),
     Timestamp(Timestamp),
-    List(Arc<Built<Value<'a>>>),
-    Map(Arc<Built<(Value<'a>, Value<'a>)>>),
+    List(Arc<Members<CelValue<'a>>>),
+    Map(Arc<Members<(CelValue<'a>, CelValue<'a>)>>),
     /// A map that gives an empty map for any key that it lacks, as the domains of a device do.
-    Domains(Arc<Built<(Value<'a>, Value<'a>)>>),
+    Domains(Arc<Members<(CelValue<'a>, CelValue<'a>)>>),
     /// A list or a map of an object.
     Data(Data<'a>),
-    Optional(Option<Arc<Value<'a>>>),
+    Optional(Option<Arc<CelValue<'a>>>),
     Type(Type),
     Quantity(Arc<Amount>),
-    Semver(Arc<Version>),
+    Semver(Arc<Semver>),
     Url(Arc<Url>),
     Ip(IpAddr),
     Cidr(Cidr),
@@ -75,7 +75,7 @@ pub enum Value<'a> {
 }
 
 /// The members of a list or a map that an expression has built.
-pub struct Built<T> {
+pub struct Members<T> {
     members: Vec<T>,
     bulk: Bulk,
 }
@@ -157,10 +157,10 @@ impl Bulk {
     }
 }
 
-impl<'a> Value<'a> {
+impl<'a> CelValue<'a> {
     pub fn list<T: Into<Self>>(items: impl IntoIterator<Item = T>) -> Self {
         let members: Vec<Self> = items.into_iter().map(Into::into).collect();
-        Self::List(Arc::new(Built { bulk: Bulk::around(members.iter().map(Self::bulk)), members }))
+        Self::List(Arc::new(Members { bulk: Bulk::around(members.iter().map(Self::bulk)), members }))
     }
 
     /// The keys must differ.
@@ -172,10 +172,10 @@ impl<'a> Value<'a> {
         Self::Domains(Self::built_entries(entries))
     }
 
-    fn built_entries<K: Into<Self>>(entries: impl IntoIterator<Item = (K, Self)>) -> Arc<Built<(Self, Self)>> {
+    fn built_entries<K: Into<Self>>(entries: impl IntoIterator<Item = (K, Self)>) -> Arc<Members<(Self, Self)>> {
         let members: Vec<(Self, Self)> = entries.into_iter().map(|(key, value)| (key.into(), value)).collect();
         let bulk = Bulk::around(members.iter().flat_map(|(key, value)| [key.bulk(), value.bulk()]));
-        Arc::new(Built { members, bulk })
+        Arc::new(Members { members, bulk })
     }
 
     pub fn type_of(&self) -> Type {
@@ -227,7 +227,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub(super) fn item(&self, at: usize) -> Option<Outcome<'a>> {
+    pub(super) fn item(&self, at: usize) -> Option<CelResult<'a>> {
         match self {
             Self::List(list) => list.members.get(at).cloned().map(Ok),
             Self::Data(data) => data.item(at).map(|item| item.value("an item")),
@@ -257,7 +257,7 @@ impl<'a> Value<'a> {
     }
 
     /// The value that a map has for a key.
-    pub(super) fn get(&self, key: &Self) -> Option<Outcome<'a>> {
+    pub(super) fn get(&self, key: &Self) -> Option<CelResult<'a>> {
         match (self, key) {
             (Self::Map(map) | Self::Domains(map), _) => {
                 let entry = map.members.iter().find(|(own, _)| own.equals(key) == Ok(true));
@@ -348,7 +348,7 @@ impl<'a> Value<'a> {
 
 macro_rules! value_from {
     ($($type:ty => $variant:ident),+) => {$(
-        impl From<$type> for Value<'_> {
+        impl From<$type> for CelValue<'_> {
             fn from(inner: $type) -> Self {
                 Self::$variant(inner.into())
             }
@@ -358,23 +358,23 @@ macro_rules! value_from {
 
 value_from! {
     bool => Bool, i64 => Int, u64 => Uint, f64 => Double, &str => String, String => String, Text => String,
-    Vec<u8> => Bytes, Timestamp => Timestamp, Type => Type, Amount => Quantity, Version => Semver, Url => Url,
+    Vec<u8> => Bytes, Timestamp => Timestamp, Type => Type, Amount => Quantity, Semver => Semver, Url => Url,
     IpAddr => Ip, Cidr => Cidr, &'static NamedFormat => Format
 }
 
-impl From<usize> for Value<'_> {
+impl From<usize> for CelValue<'_> {
     fn from(count: usize) -> Self {
         Self::Int(count.try_into().unwrap_or(i64::MAX))
     }
 }
 
-impl<'a> From<&Value<'a>> for Value<'a> {
+impl<'a> From<&CelValue<'a>> for CelValue<'a> {
     fn from(value: &Self) -> Self {
         value.clone()
     }
 }
 
-impl<'a, T: Into<Value<'a>>> From<Option<T>> for Value<'a> {
+impl<'a, T: Into<CelValue<'a>>> From<Option<T>> for CelValue<'a> {
     fn from(inner: Option<T>) -> Self {
         Self::Optional(inner.map(|inner| Arc::new(inner.into())))
     }

@@ -10,7 +10,7 @@ pub const LABEL_PREFIX: &str = "pod-security.kubernetes.io/";
 pub const LEVELS: [&str; 3] = ["privileged", "baseline", "restricted"];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
+pub enum SecurityLevel {
     Privileged,
     Baseline,
     Restricted,
@@ -19,7 +19,7 @@ pub enum Level {
 /// A level, as one minor version of Kubernetes defines it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Standard {
-    pub level: Level,
+    pub level: SecurityLevel,
     pub version: u32,
 }
 
@@ -28,11 +28,11 @@ pub enum Violation<'a> {
     /// `what` completes "does not allow ...".
     Value { at: &'a Node, what: String, fix: String },
     /// The settings that a container's `securityContext` must have, and that neither it nor the Pod's has.
-    Lacks { container: &'a Node, settings: Vec<Setting> },
+    Lacks { container: &'a Node, settings: Vec<Hardening> },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Setting {
+pub enum Hardening {
     NoEscalation,
     NoCapabilities,
     NonRoot,
@@ -100,10 +100,10 @@ impl Standard {
     /// What a Namespace's labels ask for in a mode such as `enforce`, of a server at this minor version.
     pub fn of(labels: &Node, mode: &str, server: u32) -> Option<Self> {
         let level = match labels.get(&format!("{LABEL_PREFIX}{mode}"))?.str() {
-            "privileged" => Level::Privileged,
-            "baseline" => Level::Baseline,
+            "privileged" => SecurityLevel::Privileged,
+            "baseline" => SecurityLevel::Baseline,
             // A label that cannot be read fails closed.
-            _ => Level::Restricted,
+            _ => SecurityLevel::Restricted,
         };
         let pinned = parse_version(labels[format!("{LABEL_PREFIX}{mode}-version").as_str()].str());
         Some(Self { level, version: pinned.unwrap_or(server).min(server) })
@@ -112,7 +112,7 @@ impl Standard {
     /// `pod` has `metadata` and `spec`.
     pub fn violations(self, pod: &Node) -> Vec<Violation<'_>> {
         let mut judge = Judge { standard: self, spec: &pod["spec"], found: Vec::new() };
-        if self.level > Level::Privileged {
+        if self.level > SecurityLevel::Privileged {
             judge.pod();
             judge.annotations(pod.annotations());
             all_containers(judge.spec).for_each(|container| judge.container(container));
@@ -121,13 +121,13 @@ impl Standard {
     }
 }
 
-impl fmt::Display for Level {
+impl fmt::Display for SecurityLevel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(LEVELS[*self as usize])
     }
 }
 
-impl fmt::Display for Setting {
+impl fmt::Display for Hardening {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::NoEscalation => "`allowPrivilegeEscalation: false`",
@@ -150,7 +150,7 @@ impl<'a> Judge<'a> {
     }
 
     fn restricts_since(&self, version: u32) -> bool {
-        self.standard.level == Level::Restricted && self.since(version)
+        self.standard.level == SecurityLevel::Restricted && self.since(version)
     }
 
     /// For the settings that only Linux has.
@@ -280,10 +280,10 @@ impl<'a> Judge<'a> {
         let is_set = |field: &str| own[field].exists() || of_pod[field].exists();
         let drops_all = own["capabilities"]["drop"].items().iter().any(|dropped| dropped.str() == "ALL");
         let demands = [
-            (Setting::NoEscalation, self.restricts_linux_since(8) && !own["allowPrivilegeEscalation"].exists()),
-            (Setting::NoCapabilities, self.restricts_linux_since(22) && !drops_all),
-            (Setting::NonRoot, self.restricts_since(0) && !self.has_own_users() && !is_set("runAsNonRoot")),
-            (Setting::Seccomp, self.restricts_linux_since(19) && !is_set("seccompProfile")),
+            (Hardening::NoEscalation, self.restricts_linux_since(8) && !own["allowPrivilegeEscalation"].exists()),
+            (Hardening::NoCapabilities, self.restricts_linux_since(22) && !drops_all),
+            (Hardening::NonRoot, self.restricts_since(0) && !self.has_own_users() && !is_set("runAsNonRoot")),
+            (Hardening::Seccomp, self.restricts_linux_since(19) && !is_set("seccompProfile")),
         ];
         let settings: Vec<_> = demands.into_iter().filter_map(|(setting, lacks)| lacks.then_some(setting)).collect();
         if !settings.is_empty() {

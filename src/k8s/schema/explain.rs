@@ -55,7 +55,7 @@ rules! {
     pub UNAVAILABLE_API_VERSION = "unavailable-api-version", Invalid, Error;
 }
 
-pub struct Fault {
+pub struct SchemaFault {
     pub path: Path,
     pub problem: Problem,
 }
@@ -74,16 +74,16 @@ pub enum Problem {
 }
 
 /// One refused object, with all of its faults.
-pub struct Context<'a> {
+pub struct RefusedObject<'a> {
     pub root: &'a Node,
     pub schema: SchemaView<'a>,
     pub origin: Origin,
-    pub faults: &'a [Fault],
+    pub faults: &'a [SchemaFault],
 }
 
-impl Context<'_> {
+impl RefusedObject<'_> {
     /// Reports the fault, unless another says it better.
-    pub fn report(&self, fault: &Fault, findings: &mut Findings) -> Option<Repair> {
+    pub fn report(&self, fault: &SchemaFault, findings: &mut Findings) -> Option<Repair> {
         let (path, node) = (&fault.path, self.root.at(&fault.path.0));
         let view = self.schema.at(&path.0).unwrap_or(self.schema.beside(&Json::Null));
         let patch = match &fault.problem {
@@ -131,7 +131,7 @@ impl Context<'_> {
     }
 
     /// Says that `next` and any later faults go unexplained.
-    pub fn report_overflow(&self, next: &Fault, findings: &mut Findings) {
+    pub fn report_overflow(&self, next: &SchemaFault, findings: &mut Findings) {
         let at = match &next.problem {
             Problem::Unknown(key) => &self.root.at(&next.path.0)[key.as_str()],
             _ => self.root.at(&next.path.0),

@@ -9,7 +9,7 @@ use regex::Regex;
 
 use crate::k8s::names::{parse_cidr, parse_ip};
 
-pub struct Format {
+pub struct StringFormat {
     /// This is the format's name without its dashes, as the server compares it.
     name: &'static str,
     /// Messages say that a value must be this.
@@ -40,11 +40,11 @@ macro_rules! uuid {
     }};
 }
 
-const fn format(name: &'static str, wanted: &'static str, accepts: fn(&str) -> bool) -> Format {
-    Format { name, wanted, accepts }
+const fn format(name: &'static str, wanted: &'static str, accepts: fn(&str) -> bool) -> StringFormat {
+    StringFormat { name, wanted, accepts }
 }
 
-static FORMATS: &[Format] = &[
+static FORMATS: &[StringFormat] = &[
     format("bsonobjectid", "24 hex digits", matching!("^[0-9a-fA-F]{24}$")),
     format("byte", "base64", |text| decode_base64(text).is_some()),
     format("cidr", "an address range such as `10.0.0.0/8`", |text| parse_cidr(text).is_some()),
@@ -68,7 +68,7 @@ static FORMATS: &[Format] = &[
     uuid!("uuid5", "5", "[89ab]"),
 ];
 
-pub fn named(name: &str) -> Option<&'static Format> {
+pub fn named(name: &str) -> Option<&'static StringFormat> {
     FORMATS.iter().find(|format| name.chars().filter(|&c| c != '-').eq(format.name.chars()))
 }
 

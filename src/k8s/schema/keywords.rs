@@ -6,7 +6,7 @@ use jsonschema::{Keyword, ValidationError};
 use regex::Regex;
 use serde_json::Value;
 
-use super::formats::Format;
+use super::formats::StringFormat;
 use super::generate::{LIST_KEYS, QUANTITY_PATTERN};
 use super::instance::Yaml;
 use super::pattern;
@@ -22,7 +22,7 @@ pub const GO_FORMAT: &str = "x-format";
 pub enum TextRule {
     Pattern(String, Regex),
     Quantity,
-    Format(&'static Format),
+    Format(&'static StringFormat),
 }
 
 impl TextRule {

@@ -14,7 +14,7 @@ pub fn home(root: &Node, schema: SchemaView, parent: &Path, key: &str) -> Option
         let climbed = parent.0[kept..].iter().filter(|step| matches!(step, Step::Key(_))).count();
         let start = Path(parent.0[..kept].to_vec());
         if let Some(view) = schema.at(&start.0).filter(|_| climbed <= FARTHEST) {
-            Search { root, key, value, found: &mut found }.descend(view, start, climbed);
+            HomeSearch { root, key, value, found: &mut found }.descend(view, start, climbed);
         }
     }
     found.into_iter().min_by_key(|(distance, _)| *distance)
@@ -32,14 +32,14 @@ pub fn map_of_properties(schema: SchemaView, parent: &Path, key: &str) -> Option
     })
 }
 
-struct Search<'a> {
+struct HomeSearch<'a> {
     root: &'a Node,
     key: &'a str,
     value: &'a Node,
     found: &'a mut Vec<(usize, Path)>,
 }
 
-impl Search<'_> {
+impl HomeSearch<'_> {
     fn descend(&mut self, view: SchemaView, path: Path, distance: usize) {
         let here = self.root.at(&path.0);
         if let Some(item) = view.items() {

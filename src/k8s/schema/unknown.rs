@@ -1,6 +1,6 @@
 //! A field that its map does not have: what it was meant to be called, or where it was meant to go.
 
-use super::explain::{Context, UNKNOWN_FIELD, correct_spelling, subject};
+use super::explain::{RefusedObject, UNKNOWN_FIELD, correct_spelling, subject};
 use super::misplaced;
 use super::repair::Patch;
 use super::validate::Origin;
@@ -13,7 +13,7 @@ use crate::yaml::{Node, Path, Step, edit};
 pub const MOST_COMPARED: usize = 100;
 
 /// `view` is the schema of the map at `path`, which holds `key`.
-pub fn report(context: &Context, path: &Path, key: &str, view: SchemaView, findings: &mut Findings) -> Patch {
+pub fn report(context: &RefusedObject, path: &Path, key: &str, view: SchemaView, findings: &mut Findings) -> Patch {
     let (root, parent) = (context.root, context.root.at(&path.0));
     let value = &parent[key];
     let fields: Vec<_> = view.fields().map(|(name, _)| name).collect();

@@ -8,13 +8,13 @@ use serde_json::Value;
 
 use super::built_in::BuiltIn;
 use super::compiled::{Compiled, LAZY_REFERENCE, ROOT};
-use super::explain::{self, Fault, Problem};
+use super::explain::{self, Problem, SchemaFault};
 use super::generate::{self, Decoding, LIST_KEYS, SpecSchema};
 use super::repair::Repair;
 use super::validations::Validations;
 use super::{crd, shared};
 use crate::base::diagnostic::Findings;
-use crate::k8s::cel::Environment;
+use crate::k8s::cel::CelEnvironment;
 use crate::yaml::{Node, Path, Step};
 
 /// Explaining a fault searches the object, so only this many are explained.
@@ -82,7 +82,7 @@ impl Schema {
         let mut faults = Vec::new();
         collect_faults(&self.compiled, ROOT, &refused, &Path::default(), &mut faults);
         let explained = faults.iter().take(MOST_FAULTS);
-        let context = explain::Context { root: &refused, schema: view, origin: self.origin, faults: &faults };
+        let context = explain::RefusedObject { root: &refused, schema: view, origin: self.origin, faults: &faults };
         let mut repairs: Vec<Repair> = explained.filter_map(|fault| context.report(fault, findings)).collect();
         if let Some(next) = faults.get(MOST_FAULTS) {
             context.report_overflow(next, findings);
@@ -95,7 +95,7 @@ impl Schema {
     }
 
     /// Runs a CRD's CEL rules on an object that has passed [`Self::check`]. With an `old` one, those for an edit are run.
-    pub fn check_rules(&self, root: &Node, old: Option<&Node>, environment: &Environment, findings: &mut Findings) {
+    pub fn check_rules(&self, root: &Node, old: Option<&Node>, environment: &CelEnvironment, findings: &mut Findings) {
         // The server drops the status that it is sent.
         let stored = |object: &Node| {
             let mut stored = self.with_defaults(object);
@@ -130,7 +130,7 @@ impl Schema {
 }
 
 /// `node` is at `base`, and is held against the definition with this `name`.
-fn collect_faults(schema: &Compiled, name: &str, node: &Node, base: &Path, faults: &mut Vec<Fault>) {
+fn collect_faults(schema: &Compiled, name: &str, node: &Node, base: &Path, faults: &mut Vec<SchemaFault>) {
     let Some((home, definition)) = schema.find(name) else { return };
     let Ok(validator) = definition.validator() else { return };
     for error in validator.iter_errors(node) {
@@ -138,7 +138,7 @@ fn collect_faults(schema: &Compiled, name: &str, node: &Node, base: &Path, fault
             return;
         }
         let (inner, path) = follow(node, base, error.instance_path().as_str());
-        let mut add = |problem| faults.push(Fault { path: path.clone(), problem });
+        let mut add = |problem| faults.push(SchemaFault { path: path.clone(), problem });
         match error.kind() {
             ValidationErrorKind::Custom { keyword, message } if keyword == LAZY_REFERENCE => {
                 collect_faults(home, message, inner, &path, faults)

@@ -5,7 +5,9 @@ use std::sync::OnceLock;
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words::excerpt;
-use crate::k8s::cel::{Binding, Compiled, Data, Declarations, Environment, Evaluator, Halt, Program, Type, Value};
+use crate::k8s::cel::{
+    Binding, CelEnvironment, CelProgram, CelValue, Compilation, Data, Declarations, Evaluator, Halt, Type,
+};
 use crate::yaml::{Node, Text};
 
 rules! {
@@ -30,14 +32,14 @@ const OLD_SELF: usize = 1;
 pub struct Validations {
     schema: Node,
     /// These are in the order of the schema's rules, and each is compiled when an object first reaches it.
-    compiled: Vec<OnceLock<Compiled>>,
+    compiled: Vec<OnceLock<Compilation>>,
     fields: Vec<(Text, Validations)>,
     /// For the items of a list, or the values of a map.
     members: Option<Box<Validations>>,
 }
 
-struct Run<'a, 'f> {
-    environment: &'a Environment,
+struct RuleWalk<'a, 'f> {
+    environment: &'a CelEnvironment,
     evaluator: Evaluator<'a>,
     kind: &'a str,
     is_update: bool,
@@ -55,14 +57,14 @@ impl Validations {
     }
 
     /// Both objects have their defaults. With an `old` one, only the rules that read it are run.
-    pub fn check(&self, object: &Node, old: Option<&Node>, environment: &Environment, findings: &mut Findings) {
-        let evaluator = Evaluator::new([SELF, OLD_SELF].map(|_| Binding::Ready(Ok(Value::Null))));
-        Run { environment, evaluator, kind: object.kind(), is_update: old.is_some(), findings }
+    pub fn check(&self, object: &Node, old: Option<&Node>, environment: &CelEnvironment, findings: &mut Findings) {
+        let evaluator = Evaluator::new([SELF, OLD_SELF].map(|_| Binding::Ready(Ok(CelValue::Null))));
+        RuleWalk { environment, evaluator, kind: object.kind(), is_update: old.is_some(), findings }
             .visit(self, object, old);
     }
 }
 
-impl<'a> Run<'a, '_> {
+impl<'a> RuleWalk<'a, '_> {
     fn visit(&mut self, part: &'a Validations, node: &'a Node, old: Option<&'a Node>) {
         if !node.exists() {
             return;
@@ -93,11 +95,11 @@ impl<'a> Run<'a, '_> {
         }
     }
 
-    fn compile(&self, source: &Node) -> Compiled {
+    fn compile(&self, source: &Node) -> Compilation {
         self.environment.compile(source.str(), &Declarations::of(&[("self", Type::Any), ("oldSelf", Type::Any)]))
     }
 
-    fn apply(&mut self, rule: &Node, program: &Program, schema: &'a Node, node: &'a Node, old: Option<&'a Node>) {
+    fn apply(&mut self, rule: &Node, program: &CelProgram, schema: &'a Node, node: &'a Node, old: Option<&'a Node>) {
         let (reads_old, is_optional) = (program.reads_variable(OLD_SELF), rule["optionalOldSelf"].is_true());
         if reads_old && old.is_none() && !is_optional || !reads_old && self.is_update {
             return;
@@ -105,7 +107,7 @@ impl<'a> Run<'a, '_> {
         let old = old.map(|old| Data::consulted(old).with_schema(schema).value("oldSelf")).transpose();
         self.evaluator.rebind(SELF, Data::judged(node).with_schema(schema).value("self"));
         self.evaluator
-            .rebind(OLD_SELF, old.map(|old| if is_optional { old.into() } else { old.unwrap_or(Value::Null) }));
+            .rebind(OLD_SELF, old.map(|old| if is_optional { old.into() } else { old.unwrap_or(CelValue::Null) }));
         let outcome = self.evaluator.holds(program);
         let read = self.evaluator.last_read().filter(|read| read.is_written());
         let cause = match outcome {

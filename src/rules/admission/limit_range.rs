@@ -19,7 +19,7 @@ rules! {
 }
 
 /// What one container, Pod or claim asks for.
-struct Demand<'a> {
+struct Bounded<'a> {
     /// The `type` of the ranges that bound it.
     kind: &'static str,
     /// The container, the spec of the Pod, or that of the claim.
@@ -39,22 +39,22 @@ pub fn check_pod(admission: Admission, namespace: &str, spec: impl FnOnce() -> N
     let spec = &spec();
     for holder in pod::all_containers(spec) {
         let (requests, limits) = (Resources::of_container(holder), Resources::read(&holder["resources"]["limits"]));
-        let demand = Demand { kind: "Container", holder, requests, limits };
+        let demand = Bounded { kind: "Container", holder, requests, limits };
         if findings.passes(|findings| demand.check(admission, namespace, spec, findings)) {
             demand.check_default_limits(findings);
         }
     }
     let (requests, limits) = (Resources::of_pod(spec), admission::limits(spec));
-    Demand { kind: "Pod", holder: spec, requests, limits }.check(admission, namespace, spec, findings);
+    Bounded { kind: "Pod", holder: spec, requests, limits }.check(admission, namespace, spec, findings);
 }
 
 pub fn check_claim(admission: Admission, claim: &Node, namespace: &str, findings: &mut Findings) {
     let requests = Resources::read(&claim["spec"]["resources"]["requests"]);
-    let demand = Demand { kind: "PersistentVolumeClaim", holder: &claim["spec"], limits: requests.clone(), requests };
+    let demand = Bounded { kind: "PersistentVolumeClaim", holder: &claim["spec"], limits: requests.clone(), requests };
     demand.check(admission, namespace, claim, findings);
 }
 
-impl Demand<'_> {
+impl Bounded<'_> {
     /// `whole` is the object that the holder is a part of.
     fn check(&self, admission: Admission, namespace: &str, whole: &Node, findings: &mut Findings) {
         let (noun, refused) = match self.kind {

@@ -22,7 +22,7 @@ use crate::cluster::admission::admitted;
 use crate::cluster::{Inventory, Resource};
 use crate::config::{Emit, KubernetesVersion, Settings};
 use crate::job::Sight;
-use crate::k8s::pod::security::Level;
+use crate::k8s::pod::security::SecurityLevel;
 use crate::k8s::schema::{NOT_EVALUATED, built_in};
 use crate::yaml::Node;
 
@@ -131,7 +131,7 @@ impl<'a> Admission<'a> {
         }
         let judge = match pod_security::enforced_level(self, namespace) {
             _ if self.matches("", "pods") => "the policies on Pods are",
-            Some(Level::Restricted) => "Pod Security is",
+            Some(SecurityLevel::Restricted) => "Pod Security is",
             _ => return,
         };
         let reason = format!("{judge} not evaluated, since muster sees only parts of a {}'s Pods", job.root().kind());

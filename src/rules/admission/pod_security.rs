@@ -5,7 +5,7 @@ use super::blame::Blame;
 use crate::base::diagnostic::{Findings, Fix, Severity, rules};
 use crate::base::words::{self, excerpt};
 use crate::cluster::Resource;
-use crate::k8s::pod::security::{self, LABEL_PREFIX, LEVELS, Level, Setting, Standard, Violation};
+use crate::k8s::pod::security::{self, Hardening, LABEL_PREFIX, LEVELS, SecurityLevel, Standard, Violation};
 use crate::k8s::schema::{INVALID_VALUE, respell};
 use crate::yaml::{Node, edit, list, map};
 
@@ -18,7 +18,7 @@ rules! {
     pub POD_SECURITY = "pod-security", Cluster, Error;
 }
 
-pub fn enforced_level(admission: Admission, namespace: &str) -> Option<Level> {
+pub fn enforced_level(admission: Admission, namespace: &str) -> Option<SecurityLevel> {
     let labels = admission.inventory.find(Resource::NAMESPACE, "", namespace).found()?.labels();
     Standard::of(labels, "enforce", admission.version.0).map(|standard| standard.level)
 }
@@ -80,7 +80,7 @@ fn describe(violation: &Violation, blame: &Blame, level: &str) -> (String, Strin
         },
         Violation::Lacks { container, settings } => {
             let lacked = words::series(settings, "and");
-            let is_inherited = settings.iter().all(|own| matches!(own, Setting::NonRoot | Setting::Seccomp));
+            let is_inherited = settings.iter().all(|own| matches!(own, Hardening::NonRoot | Hardening::Seccomp));
             let (name, help) = match blame.operator_note() {
                 Some((name, _)) if is_inherited => {
                     (name, "set that in the Pod's `securityContext`, which every container inherits")
@@ -96,16 +96,16 @@ fn describe(violation: &Violation, blame: &Blame, level: &str) -> (String, Strin
 }
 
 /// It is a guess, since the image may need root.
-fn harden(container: &Node, settings: &[Setting]) -> Option<Fix> {
-    let entry = |setting: &Setting| match setting {
-        Setting::NoEscalation => ("allowPrivilegeEscalation", Node::from(false)),
-        Setting::NoCapabilities => ("capabilities", map! { "drop" => list!["ALL"] }),
-        Setting::NonRoot => ("runAsNonRoot", true.into()),
-        Setting::Seccomp => ("seccompProfile", map! { "type" => "RuntimeDefault" }),
+fn harden(container: &Node, settings: &[Hardening]) -> Option<Fix> {
+    let entry = |setting: &Hardening| match setting {
+        Hardening::NoEscalation => ("allowPrivilegeEscalation", Node::from(false)),
+        Hardening::NoCapabilities => ("capabilities", map! { "drop" => list!["ALL"] }),
+        Hardening::NonRoot => ("runAsNonRoot", true.into()),
+        Hardening::Seccomp => ("seccompProfile", map! { "type" => "RuntimeDefault" }),
     };
     let change = match (container.get("securityContext"), settings[0]) {
         (None, _) => edit::set(container, &["securityContext"], Node::from_entries(settings.iter().map(entry))),
-        (Some(context), Setting::NoCapabilities) => edit::append(context, &["capabilities", "drop"], "ALL"),
+        (Some(context), Hardening::NoCapabilities) => edit::append(context, &["capabilities", "drop"], "ALL"),
         (Some(context), first) => edit::set(context, &[entry(&first).0], entry(&first).1),
     };
     change.guess("set it in the container's `securityContext`")

@@ -5,7 +5,7 @@ use super::{Admission, requests};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::source::Span;
 use crate::base::words::excerpt;
-use crate::cluster::policy::{Effect, Expression, Expressions, Objection, Request};
+use crate::cluster::policy::{AdmissionRequest, Effect, Objection, PolicyExpression, PolicyExpressions};
 use crate::cluster::{Lookup, Resource};
 use crate::k8s::schema::{ASK_THE_SERVER, NOT_EVALUATED};
 use crate::yaml::Node;
@@ -32,7 +32,7 @@ pub fn check(admission: Admission, object: &Node, old: Option<&Node>, namespace:
     };
     let old = old.map(|old| requests::running(admission, old, namespace));
     let plural = requests::plural(object, admission.schemas);
-    let mut request = Request::new(&stored, &plural, admission.inventory);
+    let mut request = AdmissionRequest::new(&stored, &plural, admission.inventory);
     (request.old, request.other_versions) = (old.as_ref(), requests::other_versions(object, admission.schemas));
     let mut objections = Vec::new();
     for policy in admission.inventory.policies() {
@@ -48,7 +48,11 @@ pub fn check(admission: Admission, object: &Node, old: Option<&Node>, namespace:
     }
 }
 
-fn report(Objection { policy, effect, cause, value, source }: Objection, request: &Request, findings: &mut Findings) {
+fn report(
+    Objection { policy, effect, cause, value, source }: Objection,
+    request: &AdmissionRequest,
+    findings: &mut Findings,
+) {
     let (policy, kind) = (excerpt(policy), request.object.kind());
     let what = if request.old.is_some() { format!("this edit of the {kind}") } else { format!("the {kind}") };
     if effect == Effect::Unknown {
@@ -74,7 +78,7 @@ pub fn check_policy(admission: Admission, policy: &Node, findings: &mut Findings
         let message = "muster knows no binding of this policy, so no job is checked against it";
         findings.report(&NOT_EVALUATED, Span::NONE, message, "add a ValidatingAdmissionPolicyBinding that names it");
     }
-    for expression in Expressions::compile(&policy["spec"], admission.schemas.environment()).iter() {
+    for expression in PolicyExpressions::compile(&policy["spec"], admission.schemas.environment()).iter() {
         if let Some((cause, help)) = fault(expression, admission) {
             let message = format!("the API server refuses this expression: {cause}");
             findings.report(&INVALID_EXPRESSION, &expression.source, message, help);
@@ -82,7 +86,7 @@ pub fn check_policy(admission: Admission, policy: &Node, findings: &mut Findings
     }
 }
 
-fn fault(Expression { compiled, .. }: &Expression, admission: Admission) -> Option<(String, String)> {
+fn fault(PolicyExpression { compiled, .. }: &PolicyExpression, admission: Admission) -> Option<(String, String)> {
     let program = match compiled {
         Ok(program) => program,
         Err(refusal) => return Some((refusal.cause.clone(), refusal.fix.clone())),

@@ -1,7 +1,7 @@
 //! The CEL expression of a device selector, which the API server compiles.
 
 use crate::cluster::dra::compile_selector;
-use crate::k8s::cel::{Environment, Type};
+use crate::k8s::cel::{CelEnvironment, Type};
 use crate::rules::pod::validator::Validator;
 use crate::yaml::Node;
 
@@ -12,7 +12,7 @@ pub fn check(validator: &mut Validator, expression: &Node) {
         validator.refuse(expression, "the selector takes over 10 KiB", "split it into several");
         return;
     }
-    match compile_selector(expression.str(), &Environment::default()) {
+    match compile_selector(expression.str(), &CelEnvironment::default()) {
         Err(refusal) => {
             validator.refuse(expression, format!("the selector does not compile: {}", refusal.cause), refusal.fix);
         }

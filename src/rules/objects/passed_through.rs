@@ -9,7 +9,7 @@ use crate::k8s::schema::{Validity, built_in};
 use crate::kinds;
 use crate::rules::admission::Admission;
 use crate::rules::pod::validator::Validator;
-use crate::rules::pod::{self, Cluster, versions};
+use crate::rules::pod::{self, TargetCluster, versions};
 use crate::rules::queues;
 use crate::rules::schemas::Schemas;
 use crate::yaml::Node;
@@ -30,7 +30,7 @@ pub fn check_passed_through(
     settings: &Settings,
     findings: &mut Findings,
 ) {
-    let cluster = Cluster { inventory, version: inventory.version(settings.kubernetes_version) };
+    let cluster = TargetCluster { inventory, version: inventory.version(settings.kubernetes_version) };
     if data::is_encrypted(object) {
         let message = format!("this {} is encrypted, so it is not checked", excerpt(object.kind()));
         findings
@@ -67,7 +67,7 @@ pub fn check_passed_through(
     }
 }
 
-fn check_built_in(object: &mut Node, cluster: Cluster, findings: &mut Findings) {
+fn check_built_in(object: &mut Node, cluster: TargetCluster, findings: &mut Findings) {
     versions::check_object(object, cluster.version, findings);
     check_rules_of_kind(&mut Validator::new(object, object.kind(), None, findings).for_version(cluster.version));
     if let Some(pod) = pod_of(object) {

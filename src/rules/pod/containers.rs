@@ -2,7 +2,7 @@
 
 use super::constraint::Constraint::{self, AtMostItems, Fields, Needs, OneOf, Required, With};
 use super::constraint::{RuleTable, WHOLE};
-use super::validator::{Mode, Validator};
+use super::validator::{ValidationMode, Validator};
 use crate::base::diagnostic::rules;
 use crate::k8s::names::Syntax::DnsLabel;
 use crate::k8s::pod::{all_containers, is_sidecar};
@@ -56,7 +56,10 @@ pub const OF_POD: RuleTable = (
 const RESTART_ALL: u32 = 36;
 
 fn restart_action(validator: &mut Validator, action: &Node) {
-    if action.str() == "RestartAllContainers" && validator.mode != Mode::Webhook && !validator.is_since(RESTART_ALL) {
+    if action.str() == "RestartAllContainers"
+        && validator.mode != ValidationMode::Webhook
+        && !validator.is_since(RESTART_ALL)
+    {
         let help = "use `Restart`, or give your cluster's version with `--kubernetes-version`";
         validator.refuse(action, format!("`RestartAllContainers` needs Kubernetes 1.{RESTART_ALL}"), help);
     }
@@ -87,10 +90,10 @@ fn init_container(validator: &mut Validator, container: &Node) {
             validator.refuse(field, format!("an init container cannot have `{key}`"), help);
         }
     }
-    if let Some(policy) = container["resizePolicy"].non_empty().filter(|_| validator.mode == Mode::Webhook) {
+    if let Some(policy) = container["resizePolicy"].non_empty().filter(|_| validator.mode == ValidationMode::Webhook) {
         validator.refuse(policy, "the operator takes no `resizePolicy` on an init container", "remove it");
     }
-    let has_rules = validator.mode != Mode::Webhook && !container["restartPolicyRules"].is_empty();
+    let has_rules = validator.mode != ValidationMode::Webhook && !container["restartPolicyRules"].is_empty();
     if has_rules && is_sidecar(container) && !validator.is_since(RESTART_ALL) {
         let message = format!("a sidecar cannot have `restartPolicyRules` before Kubernetes 1.{RESTART_ALL}");
         validator.refuse_field(&container["restartPolicyRules"], message);
@@ -105,11 +108,11 @@ fn init_container(validator: &mut Validator, container: &Node) {
 
 fn restarts(validator: &mut Validator, container: &Node, is_sidecar: bool) {
     match container.get("restartPolicy") {
-        Some(policy) if validator.mode == Mode::Webhook && !is_sidecar => {
+        Some(policy) if validator.mode == ValidationMode::Webhook && !is_sidecar => {
             let message = "the operator takes a container's own `restartPolicy` only as `Always` on an init container";
             validator.refuse(policy, message, "set the policy on the Pod");
         }
-        None if validator.mode != Mode::Webhook && !container["restartPolicyRules"].is_empty() => {
+        None if validator.mode != ValidationMode::Webhook && !container["restartPolicyRules"].is_empty() => {
             validator.missing("containers", container, "restartPolicy");
         }
         _ => {}

@@ -3,7 +3,7 @@
 use super::addresses;
 use super::constraint::Constraint::{AtMostItems, Fields, IfSet, Is, OneOf, Required, With};
 use super::constraint::{RuleTable, Table, WHOLE};
-use super::validator::{Mode, Validator};
+use super::validator::{ValidationMode, Validator};
 use crate::base::diagnostic::rules;
 use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain, SearchDomain};
 use crate::yaml::Node;
@@ -56,7 +56,7 @@ fn searches(validator: &mut Validator, config: &Node) {
     if domains.iter().map(|domain| domain.str().len() + 1).sum::<usize>() > 2048 + 1 {
         validator.refuse(&config["searches"], "the search list is over 2048 characters", "remove some domains");
     }
-    if validator.mode == Mode::Webhook {
+    if validator.mode == ValidationMode::Webhook {
         for domain in domains {
             validator.text("domain", domain.str().strip_suffix('.').unwrap_or(domain.str()), domain, DnsSubdomain);
         }

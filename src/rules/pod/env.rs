@@ -2,7 +2,7 @@
 
 use super::constraint::Constraint::{self, ExactlyOne, Fields, Is, Needs, OneOf, Required, With};
 use super::constraint::{RuleTable, Table, WHOLE};
-use super::validator::{Mode, Validator};
+use super::validator::{ValidationMode, Validator};
 use crate::base::diagnostic::rules;
 use crate::base::words::{self, excerpt};
 use crate::k8s::names::Syntax::{
@@ -53,7 +53,12 @@ pub const TABLE: RuleTable = (
 pub const FILE_FIELD: Table = &[("apiVersion", POD_VERSION), ("fieldPath", With(file_field))];
 
 fn name(validator: &mut Validator, name: &Node) {
-    validator.text("env name", name.str(), name, if validator.mode == Mode::Webhook { PlainEnvName } else { EnvName });
+    validator.text(
+        "env name",
+        name.str(),
+        name,
+        if validator.mode == ValidationMode::Webhook { PlainEnvName } else { EnvName },
+    );
 }
 
 fn prefix(validator: &mut Validator, prefix: &Node) {

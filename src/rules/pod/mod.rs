@@ -23,7 +23,7 @@ pub(super) mod versions;
 pub(super) mod volumes;
 
 use self::constraint::RuleTable;
-use self::validator::{Mode, Validator};
+use self::validator::{ValidationMode, Validator};
 use super::{RolePod, Subject};
 use crate::base::diagnostic::Findings;
 use crate::base::words;
@@ -68,11 +68,13 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
     if job.facts().validates_templates {
         for role in &job.roles {
             findings.within(role, |findings| {
-                validate_pod(&mut Validator::new(&role.template, "job", Some(job), findings).in_mode(Mode::Webhook));
+                validate_pod(
+                    &mut Validator::new(&role.template, "job", Some(job), findings).in_mode(ValidationMode::Webhook),
+                );
             });
         }
     }
-    let cluster = Cluster { inventory, version: inventory.version(settings.kubernetes_version) };
+    let cluster = TargetCluster { inventory, version: inventory.version(settings.kubernetes_version) };
     for RolePod { role, pod, object, .. } in subject.role_pods() {
         findings.within(role, |findings| check_one(pod, &object.node, Some(job), cluster, findings));
     }
@@ -80,17 +82,17 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
 
 /// What a Pod is validated against.
 #[derive(Clone, Copy)]
-pub struct Cluster<'a> {
+pub struct TargetCluster<'a> {
     pub inventory: &'a Inventory,
     pub version: KubernetesVersion,
 }
 
 /// `owner` is the Pod itself, or the workload whose template `pod` is. `job` is the one that made it, if any did.
-pub fn check_one(pod: &Node, owner: &Node, job: Option<&Job>, cluster: Cluster, findings: &mut Findings) {
+pub fn check_one(pod: &Node, owner: &Node, job: Option<&Job>, cluster: TargetCluster, findings: &mut Findings) {
     let completed = (owner.kind() == "StatefulSet").then(|| as_stateful_set_makes_it(pod, owner));
     let pod = completed.as_ref().unwrap_or(pod);
     let kept = versions::check_pod(pod, cluster.version, findings);
-    let mode = if owner.kind() == "Pod" { Mode::Server } else { Mode::Template };
+    let mode = if owner.kind() == "Pod" { ValidationMode::Server } else { ValidationMode::Template };
     let noun = if owner.kind() == "PodTemplate" && job.is_some() { "Pod" } else { owner.kind() };
     let validator = Validator::new(kept.as_ref().unwrap_or(pod), noun, job, findings);
     let validator = &mut validator.in_mode(mode).for_version(cluster.version);

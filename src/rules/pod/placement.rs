@@ -3,7 +3,7 @@
 use super::constraint::Constraint::{self, AtMostItems, Between, Fields, IfSet, Is, Needs, OneOf, Required, With};
 use super::constraint::{POSITIVE, RuleTable, Table, WHOLE};
 use super::metadata::{LABEL_SELECTOR, labels, operands};
-use super::validator::{Mode, Validator};
+use super::validator::{ValidationMode, Validator};
 use crate::base::diagnostic::rules;
 use crate::base::words::excerpt;
 use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain, LabelValue, QualifiedName};
@@ -164,7 +164,7 @@ fn label_keys(validator: &mut Validator, term: &Node) {
         // The server adds the Pod's own label to the selector, and then minds a key that is there twice.
         // A webhook minds any mention in a spread constraint.
         let added = match validator.mode {
-            Mode::Webhook => usize::from(term["maxSkew"].exists()),
+            ValidationMode::Webhook => usize::from(term["maxSkew"].exists()),
             _ if validator.object.labels()[key.str()].exists() => times(matched),
             _ => 0,
         };

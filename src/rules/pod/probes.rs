@@ -2,7 +2,7 @@
 
 use super::constraint::Constraint::{self, ExactlyOne, Fields, Is, OneOf, Required, With};
 use super::constraint::{NOT_NEGATIVE, PORT, POSITIVE, RuleTable, Table, WHOLE};
-use super::validator::{Mode, Validator};
+use super::validator::{ValidationMode, Validator};
 use crate::base::diagnostic::rules;
 use crate::k8s::names::Syntax::{HeaderName, PortName};
 use crate::yaml::{Node, edit};
@@ -92,10 +92,14 @@ fn needless_grace(validator: &mut Validator, seconds: &Node) {
 
 fn sleep(validator: &mut Validator, seconds: &Node) {
     let grace = match validator.spec()["terminationGracePeriodSeconds"].as_int() {
-        Some(..0) if validator.mode == Mode::Server => 1,
+        Some(..0) if validator.mode == ValidationMode::Server => 1,
         written => written.unwrap_or(30),
     };
-    validator.enforce("seconds", seconds, if validator.mode == Mode::Webhook { POSITIVE } else { NOT_NEGATIVE });
+    validator.enforce(
+        "seconds",
+        seconds,
+        if validator.mode == ValidationMode::Webhook { POSITIVE } else { NOT_NEGATIVE },
+    );
     if seconds.as_int() > Some(grace) {
         let message = format!("the hook sleeps for longer than the Pod's grace period of {grace} seconds");
         validator.refuse(seconds, message, "sleep less, or raise `terminationGracePeriodSeconds`");

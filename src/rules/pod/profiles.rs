@@ -3,7 +3,7 @@
 use super::constraint::Constraint::{self, Fields, Is, OneOf, With};
 use super::constraint::{RuleTable, WHOLE, shown};
 use super::security::INVALID_SECURITY_CONTEXT;
-use super::validator::{Mode, Validator};
+use super::validator::{ValidationMode, Validator};
 use crate::base::words::excerpt;
 use crate::k8s::names::Syntax::InnerPath;
 use crate::k8s::pod::all_containers;
@@ -80,7 +80,7 @@ fn app_armor(validator: &mut Validator, annotation: &Node, container: &Node) {
         validator.refuse(annotation, format!("an AppArmor profile cannot be {}", shown(text)), FORMS);
     }
     // In a Pod, a sound annotation becomes the container's own field, which the Pod's then does not reach.
-    let is_copied = validator.mode == Mode::Server && (is_built_in || local.is_some_and(is_app_armor_name));
+    let is_copied = validator.mode == ValidationMode::Server && (is_built_in || local.is_some_and(is_app_armor_name));
     let inherited = spec["securityContext"].get("appArmorProfile").filter(|_| !is_copied);
     agrees(validator, annotation, text, container["securityContext"].get("appArmorProfile").or(inherited));
 }

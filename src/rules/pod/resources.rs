@@ -2,7 +2,7 @@
 
 use super::constraint::Constraint::{ExactlyOne, Fields, IfSet, Is, Needs, OneOf, Unique, With};
 use super::constraint::{RuleTable, WHOLE};
-use super::validator::{Mode, Validator};
+use super::validator::{ValidationMode, Validator};
 use crate::base::diagnostic::rules;
 use crate::base::words::{self, excerpt};
 use crate::k8s::names::SUBDOMAIN_LENGTH;
@@ -248,7 +248,8 @@ fn pod_resources(validator: &mut Validator, resources: &Node) {
         validator.refuse(amount.key_span(), message, "move it to a container's `resources`");
     }
     let total = Resources::across_containers(spec, Resources::of_container);
-    let inherits_compute = validator.mode == Mode::Server && total.get("cpu").or(total.get("memory")).is_some();
+    let inherits_compute =
+        validator.mode == ValidationMode::Server && total.get("cpu").or(total.get("memory")).is_some();
     requirements(validator, resources, inherits_compute);
     for (name, bound) in amounts(resources) {
         if let Some((needed, most)) = total.get(name).zip(bound.as_quantity()).filter(is_over) {

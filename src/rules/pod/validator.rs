@@ -11,7 +11,7 @@ use crate::yaml::{Node, edit};
 
 /// Who validates the object, since each applies slightly different rules.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
+pub enum ValidationMode {
     /// The API server validates it, after filling in its defaults.
     Server,
     /// It is a workload's template, which the API server also validates without a Pod's defaults.
@@ -23,7 +23,7 @@ pub enum Mode {
 pub struct Validator<'a> {
     /// This is the whole object, or the Pod template if a Pod is being validated.
     pub object: &'a Node,
-    pub mode: Mode,
+    pub mode: ValidationMode,
     version: KubernetesVersion,
     /// Messages name this kind as the one that is refused.
     kind: &'a str,
@@ -37,7 +37,7 @@ impl<'a> Validator<'a> {
     pub fn new(object: &'a Node, kind: &'a str, job: Option<&'a Job>, findings: &'a mut Findings) -> Self {
         Self {
             object,
-            mode: Mode::Server,
+            mode: ValidationMode::Server,
             version: KubernetesVersion::default(),
             kind,
             job,
@@ -46,7 +46,7 @@ impl<'a> Validator<'a> {
         }
     }
 
-    pub fn in_mode(self, mode: Mode) -> Self {
+    pub fn in_mode(self, mode: ValidationMode) -> Self {
         Self { mode, ..self }
     }
 

@@ -23,16 +23,16 @@ const GATED: u32 = u32::MAX;
 const NEW_IN_37: u32 = GATED - 1;
 
 /// Paths below `spec`, with lists left out, and the first version that has each on by default.
-type Fields = &'static [(&'static [&'static str], u32)];
+type DatedFields = &'static [(&'static [&'static str], u32)];
 
-const OF_DEVICE_CLAIM: Fields = &[
+const OF_DEVICE_CLAIM: DatedFields = &[
     (&["devices", "requests", ANY, "tolerations"], 36),
     (&["devices", "requests", ANY, "capacity"], 36),
     (&["devices", "constraints", "distinctAttribute"], 36),
     (&["devices", "requests", ANY, "derivedAttributes"], NEW_IN_37),
 ];
 
-const OF_POD: Fields = &[
+const OF_POD: DatedFields = &[
     (&["os"], 24),
     (&[CONTAINER, "livenessProbe", "grpc"], 24),
     (&[CONTAINER, "readinessProbe", "grpc"], 24),
@@ -94,7 +94,7 @@ const OWN_RESTART_POLICIES: u32 = 35;
 pub fn check_object(object: &mut Node, version: KubernetesVersion, findings: &mut Findings) {
     // The server validates the gated fields of a device claim before it drops them.
     let validates_all = object.kind().starts_with("ResourceClaim");
-    let (spec, fields): (_, Fields) = match object.kind() {
+    let (spec, fields): (_, DatedFields) = match object.kind() {
         "Job" => (&["spec"][..], &[(&["scheduling"], NEW_IN_37)]),
         "CronJob" => (&["spec", "jobTemplate", "spec"], &[(&["scheduling"], NEW_IN_37)]),
         "StatefulSet" => (&["spec"], &[(&["updateStrategy", "rollingUpdate", "maxUnavailable"], 37)]),
@@ -120,7 +120,7 @@ fn validated_as(version: KubernetesVersion) -> u32 {
 /// Warns of each field that is too new. If the server would drop any before it validates, gives what is left.
 fn without_new_fields(
     spec: &Node,
-    fields: Fields,
+    fields: DatedFields,
     version: KubernetesVersion,
     findings: &mut Findings,
 ) -> Option<Node> {

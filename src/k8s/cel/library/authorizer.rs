@@ -1,6 +1,6 @@
 //! The questions that a policy may put to the cluster's authorizer. They compile, and only the cluster can answer them.
 
-use super::{Halt, Type, Value};
+use super::{CelValue, Halt, Type};
 
 functions! {
     Member "path" (_on: Any, _path: String) -> Any = ask()?;

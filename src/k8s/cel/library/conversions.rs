@@ -2,7 +2,7 @@
 
 use super::operators::fits;
 use super::time::{parse_duration, parse_timestamp};
-use super::{Halt, Type, Value, unreadable};
+use super::{CelValue, Halt, Type, unreadable};
 use crate::k8s::names::parse_bool;
 
 functions! {
@@ -26,26 +26,26 @@ functions! {
     Global "uint" (a: Int) -> Uint = fits(u64::try_from(*a).ok())?;
     Global "uint" (a: Double) -> Uint = fits((0.0..u64::MAX as f64).contains(a).then_some(*a as u64))?;
     Global "uint" (text: String) -> Uint = parse_unsigned(text)?;
-    Global "duration" (a: Duration) -> Duration = Value::Duration(*a);
-    Global "duration" (text: String) -> Duration = Value::Duration(parse_duration(text)?);
+    Global "duration" (a: Duration) -> Duration = CelValue::Duration(*a);
+    Global "duration" (text: String) -> Duration = CelValue::Duration(parse_duration(text)?);
     Global "timestamp" (a: Timestamp) -> Timestamp = *a;
     Global "timestamp" (text: String) -> Timestamp = parse_timestamp(text)?;
     Global "timestamp" (seconds: Int) -> Timestamp = fits(jiff::Timestamp::from_second(*seconds).ok())?;
     Global "string" (a: Any) -> String = to_text(a)?;
 }
 
-pub fn to_text(value: &Value) -> Result<String, Halt> {
+pub fn to_text(value: &CelValue) -> Result<String, Halt> {
     Ok(match value {
-        Value::String(text) => text.to_string(),
-        Value::Bool(flag) => flag.to_string(),
-        Value::Int(number) => number.to_string(),
-        Value::Uint(number) => number.to_string(),
-        Value::Double(number) => shortest(*number),
-        Value::Bytes(bytes) => str::from_utf8(bytes).map_err(Halt::error)?.into(),
-        Value::Duration(nanos) => format!("{}s", *nanos as f64 / 1e9),
-        Value::Timestamp(time) => time.to_string(),
-        Value::Ip(address) => address.to_string(),
-        Value::Cidr(range) => range.to_string(),
+        CelValue::String(text) => text.to_string(),
+        CelValue::Bool(flag) => flag.to_string(),
+        CelValue::Int(number) => number.to_string(),
+        CelValue::Uint(number) => number.to_string(),
+        CelValue::Double(number) => shortest(*number),
+        CelValue::Bytes(bytes) => str::from_utf8(bytes).map_err(Halt::error)?.into(),
+        CelValue::Duration(nanos) => format!("{}s", *nanos as f64 / 1e9),
+        CelValue::Timestamp(time) => time.to_string(),
+        CelValue::Ip(address) => address.to_string(),
+        CelValue::Cidr(range) => range.to_string(),
         other => return Err(Halt::error(format!("no such overload: `string` on {}", other.type_of()))),
     })
 }

@@ -1,7 +1,7 @@
 //! Named formats, such as `format.dns1123Label()`.
 
 use super::urls::is_request_uri;
-use super::{Halt, Type, Value};
+use super::{CelValue, Halt, Type};
 use crate::k8s::names::{Syntax, completed};
 use crate::k8s::schema::has_format;
 
@@ -18,7 +18,7 @@ macro_rules! formats {
             $(Global $name () -> Format since 31 = named($name).ok_or_else(Halt::no_overload)?;)+
             Global "format.named" (name: String) -> Optional since 31 = named(&format!("format.{name}"));
             Member "validate" (format: Format, text: String) -> Optional since 31 =
-                (format.fault)(text).map(|fault| Value::list([fault]));
+                (format.fault)(text).map(|fault| CelValue::list([fault]));
         }
     };
 }

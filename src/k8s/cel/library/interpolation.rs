@@ -2,9 +2,9 @@
 
 use super::conversions::to_text;
 use super::strings::allow_bytes;
-use super::{Halt, Type, Value};
+use super::{CelValue, Halt, Type};
 
-pub fn interpolate(template: &str, values: &[Value]) -> Result<String, Halt> {
+pub fn interpolate(template: &str, values: &[CelValue]) -> Result<String, Halt> {
     let (mut rest, mut values, mut written) = (template, values.iter(), String::new());
     while let Some((before, clause)) = rest.split_once('%') {
         written += before;
@@ -25,7 +25,7 @@ pub fn interpolate(template: &str, values: &[Value]) -> Result<String, Halt> {
     Ok(written + rest)
 }
 
-fn write(verb: char, precision: usize, value: &Value) -> Result<String, Halt> {
+fn write(verb: char, precision: usize, value: &CelValue) -> Result<String, Halt> {
     let signed = |digits: fn(u128) -> String| {
         value.whole().map(|number| format!("{}{}", if number < 0 { "-" } else { "" }, digits(number.unsigned_abs())))
     };
@@ -33,14 +33,14 @@ fn write(verb: char, precision: usize, value: &Value) -> Result<String, Halt> {
     let written = match (verb, value) {
         ('s', _) => Some(plain(value)?),
         ('d', _) => signed(|size| size.to_string()),
-        ('b', Value::Bool(flag)) => Some(u8::from(*flag).to_string()),
+        ('b', CelValue::Bool(flag)) => Some(u8::from(*flag).to_string()),
         ('b', _) => signed(|size| format!("{size:b}")),
         ('o', _) => signed(|size| format!("{size:o}")),
-        ('x' | 'X', Value::String(text)) => Some(hex(text.as_bytes())),
-        ('x' | 'X', Value::Bytes(bytes)) => Some(hex(bytes)),
+        ('x' | 'X', CelValue::String(text)) => Some(hex(text.as_bytes())),
+        ('x' | 'X', CelValue::Bytes(bytes)) => Some(hex(bytes)),
         ('x' | 'X', _) => signed(|size| format!("{size:x}")),
-        ('f', Value::Double(number)) if number.is_finite() => Some(with_commas(&format!("{number:.precision$}"))),
-        ('f' | 'e', Value::Double(_) | Value::String(_)) => {
+        ('f', CelValue::Double(number)) if number.is_finite() => Some(with_commas(&format!("{number:.precision$}"))),
+        ('f' | 'e', CelValue::Double(_) | CelValue::String(_)) => {
             return Err(Halt::Unknown("formats a number in a way that muster does not".into()));
         }
         _ => None,
@@ -57,14 +57,14 @@ fn with_commas(number: &str) -> String {
     written
 }
 
-fn plain(value: &Value) -> Result<String, Halt> {
+fn plain(value: &CelValue) -> Result<String, Halt> {
     let joined = |parts: Vec<String>| allow_bytes(parts.iter().map(String::len).sum()).map(|()| parts.join(", "));
     match (value, value.type_of()) {
-        (Value::Null, _) => Ok("null".into()),
-        (Value::Type(named), _) => Ok(named.to_string()),
+        (CelValue::Null, _) => Ok("null".into()),
+        (CelValue::Type(named), _) => Ok(named.to_string()),
         (_, Type::List) => Ok(format!("[{}]", joined(value.items()?.iter().map(literal).collect::<Result<_, _>>()?)?)),
         (_, Type::Map) => {
-            let entry = |(key, value): &(Value, Value)| Ok(format!("{}:{}", literal(key)?, literal(value)?));
+            let entry = |(key, value): &(CelValue, CelValue)| Ok(format!("{}:{}", literal(key)?, literal(value)?));
             let mut entries = value.entries()?.iter().map(entry).collect::<Result<Vec<_>, Halt>>()?;
             entries.sort();
             Ok(format!("{{{}}}", joined(entries)?))
@@ -75,13 +75,13 @@ fn plain(value: &Value) -> Result<String, Halt> {
 }
 
 /// A member of a list or a map is written as CEL would read it.
-fn literal(value: &Value) -> Result<String, Halt> {
+fn literal(value: &CelValue) -> Result<String, Halt> {
     Ok(match value {
-        Value::String(text) => quote(text),
-        Value::Bytes(_) => format!("b{}", quote(&to_text(value)?)),
-        Value::Double(number) => format!("{number:.6}"),
-        Value::Duration(_) => format!("duration({})", quote(&to_text(value)?)),
-        Value::Timestamp(_) => format!("timestamp({})", quote(&to_text(value)?)),
+        CelValue::String(text) => quote(text),
+        CelValue::Bytes(_) => format!("b{}", quote(&to_text(value)?)),
+        CelValue::Double(number) => format!("{number:.6}"),
+        CelValue::Duration(_) => format!("duration({})", quote(&to_text(value)?)),
+        CelValue::Timestamp(_) => format!("timestamp({})", quote(&to_text(value)?)),
         _ => plain(value)?,
     })
 }

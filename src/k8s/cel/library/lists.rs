@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::operators::{self, order};
-use super::{Halt, ORDERED, Outcome, Type, Value};
+use super::{CelResult, CelValue, Halt, ORDERED, Type};
 use crate::k8s::cel::cost::{LARGEST_VALUE, too_large};
 
 functions! {
@@ -17,9 +17,9 @@ functions! {
     Global "sets.intersects" (a: List, b: List) -> Bool = shared(a, b)? > 0;
     Global "sets.equivalent" (a: List, b: List) -> Bool = shared(a, b)? == b.length() && shared(b, a)? == a.length();
     Member "slice" (list: List, start: Int, end: Int) -> List since 34 = slice(list, *start, *end)?;
-    Member "flatten" (list: List) -> List since 34 = Value::list(flatten(list, 1)?);
-    Member "flatten" (list: List, depth: Int) -> List since 34 = Value::list(flatten(list, *depth)?);
-    Member "reverse" (list: List) -> List since 34 = Value::list(list.items()?.iter().rev());
+    Member "flatten" (list: List) -> List since 34 = CelValue::list(flatten(list, 1)?);
+    Member "flatten" (list: List, depth: Int) -> List since 34 = CelValue::list(flatten(list, *depth)?);
+    Member "reverse" (list: List) -> List since 34 = CelValue::list(list.items()?.iter().rev());
     Member "distinct" (list: List) -> List since 34 = distinct(list)?;
     Member "sort" (list: List) -> List since 34 = sort_by_key(list.items()?.iter().map(|a| (a.clone(), a.clone())).collect())?;
     Global "lists.range" (end: Int) -> List since 34 = range(*end)?;
@@ -27,14 +27,14 @@ functions! {
     Member "includes" (one: Any, item: Any) -> Bool since 37 = one.equals(item)?;
 }
 
-fn ordered<'a>(list: &Value<'a>) -> Result<Vec<Value<'a>>, Halt> {
+fn ordered<'a>(list: &CelValue<'a>) -> Result<Vec<CelValue<'a>>, Halt> {
     let items = list.items()?.into_owned();
     if items.iter().all(|item| ORDERED.contains(&item.type_of())) { Ok(items) } else { Err(Halt::no_overload()) }
 }
 
-fn sum<'a>(list: &Value<'a>) -> Outcome<'a> {
+fn sum<'a>(list: &CelValue<'a>) -> CelResult<'a> {
     let items = list.items()?;
-    let Some((first, rest)) = items.split_first() else { return Ok(Value::Int(0)) };
+    let Some((first, rest)) = items.split_first() else { return Ok(CelValue::Int(0)) };
     if !first.type_of().is_number() && first.type_of() != Type::Duration {
         return Err(Halt::error(format!("no such overload: `sum` on a list of {}", first.type_of())));
     }
@@ -42,31 +42,31 @@ fn sum<'a>(list: &Value<'a>) -> Outcome<'a> {
     rest.iter().try_fold(first.clone(), |total, item| super::call(&additions, &[total, item.clone()]))
 }
 
-fn extreme<'a>(list: &Value<'a>, wanted: Ordering) -> Outcome<'a> {
+fn extreme<'a>(list: &CelValue<'a>, wanted: Ordering) -> CelResult<'a> {
     let best =
         ordered(list)?.into_iter().reduce(|best, next| if next.compare(&best) == Some(wanted) { next } else { best });
     best.ok_or_else(|| Halt::error("an empty list has no `min` or `max`"))
 }
 
-fn last_position<'a>(list: &Value<'a>, item: &Value<'a>) -> Result<i64, Halt> {
+fn last_position<'a>(list: &CelValue<'a>, item: &CelValue<'a>) -> Result<i64, Halt> {
     let backwards: Vec<_> = list.items()?.iter().rev().cloned().collect();
     Ok(item.position_in(&backwards)?.map_or(-1, |at| (backwards.len() - 1 - at) as i64))
 }
 
 /// How many items of `others` the list has.
-fn shared<'a>(list: &Value<'a>, others: &Value<'a>) -> Result<usize, Halt> {
+fn shared<'a>(list: &CelValue<'a>, others: &CelValue<'a>) -> Result<usize, Halt> {
     let items = list.items()?;
     others.items()?.iter().map(|other| Ok(usize::from(other.position_in(&items)?.is_some()))).sum()
 }
 
-fn slice<'a>(list: &Value<'a>, start: i64, end: i64) -> Outcome<'a> {
+fn slice<'a>(list: &CelValue<'a>, start: i64, end: i64) -> CelResult<'a> {
     let items = list.items()?;
     let part =
         usize::try_from(start).ok().zip(usize::try_from(end).ok()).and_then(|(start, end)| items.get(start..end));
-    part.map(Value::list).ok_or_else(|| Halt::error(format!("cannot slice({start}, {end})")))
+    part.map(CelValue::list).ok_or_else(|| Halt::error(format!("cannot slice({start}, {end})")))
 }
 
-fn flatten<'a>(list: &Value<'a>, depth: i64) -> Result<Vec<Value<'a>>, Halt> {
+fn flatten<'a>(list: &CelValue<'a>, depth: i64) -> Result<Vec<CelValue<'a>>, Halt> {
     if depth < 0 {
         return Err(Halt::error("level must be non-negative"));
     }
@@ -84,18 +84,18 @@ fn flatten<'a>(list: &Value<'a>, depth: i64) -> Result<Vec<Value<'a>>, Halt> {
     Ok(flat)
 }
 
-fn distinct<'a>(list: &Value<'a>) -> Outcome<'a> {
+fn distinct<'a>(list: &CelValue<'a>) -> CelResult<'a> {
     let mut kept = Vec::new();
     for item in list.items()?.iter() {
         if item.position_in(&kept)?.is_none() {
             kept.push(item.clone());
         }
     }
-    Ok(Value::list(kept))
+    Ok(CelValue::list(kept))
 }
 
 /// The second of each pair, in the order of the first.
-pub fn sort_by_key<'a>(mut pairs: Vec<(Value<'a>, Value<'a>)>) -> Outcome<'a> {
+pub fn sort_by_key<'a>(mut pairs: Vec<(CelValue<'a>, CelValue<'a>)>) -> CelResult<'a> {
     for (key, _) in &pairs {
         order(key, key)?;
         if key.type_of() != pairs[0].0.type_of() {
@@ -103,9 +103,9 @@ pub fn sort_by_key<'a>(mut pairs: Vec<(Value<'a>, Value<'a>)>) -> Outcome<'a> {
         }
     }
     pairs.sort_by(|(left, _), (right, _)| left.compare(right).unwrap_or(Ordering::Equal));
-    Ok(Value::list(pairs.into_iter().map(|(_, item)| item)))
+    Ok(CelValue::list(pairs.into_iter().map(|(_, item)| item)))
 }
 
-fn range<'a>(end: i64) -> Outcome<'a> {
-    if end > LARGEST_VALUE as i64 { Err(too_large()) } else { Ok(Value::list(0..end)) }
+fn range<'a>(end: i64) -> CelResult<'a> {
+    if end > LARGEST_VALUE as i64 { Err(too_large()) } else { Ok(CelValue::list(0..end)) }
 }

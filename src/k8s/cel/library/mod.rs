@@ -6,16 +6,16 @@ macro_rules! functions {
     (@pattern List $name:ident) => { $name };
     (@pattern Map $name:ident) => { $name };
     (@pattern Any $name:ident) => { $name };
-    (@pattern $type:ident $name:ident) => { Value::$type($name) };
+    (@pattern $type:ident $name:ident) => { CelValue::$type($name) };
     ($($style:ident $name:literal ($($argument:ident: $type:ident),*) -> $result:ident $(since $since:literal)? = $body:expr;)+) => {
-        pub static FUNCTIONS: &[super::Function] = &[$(super::Function {
+        pub static FUNCTIONS: &[super::Overload] = &[$(super::Overload {
             name: $name,
-            style: super::Style::$style,
+            style: super::CallStyle::$style,
             parameters: &[$(Type::$type),*],
             result: Type::$result,
             since: 0 $(+ $since)?,
             run: |arguments| match arguments {
-                [$(functions!(@pattern $type $argument)),*] => Ok(Value::from($body)),
+                [$(functions!(@pattern $type $argument)),*] => Ok(CelValue::from($body)),
                 _ => Err(Halt::no_overload()),
             },
         }),+];
@@ -44,9 +44,9 @@ pub use network::Cidr;
 pub use quantities::{Amount, quantity};
 pub use time::{parse_duration, parse_timestamp};
 pub use urls::Url;
-pub use versions::{Version, version};
+pub use versions::{Semver, version};
 
-use super::{Halt, Outcome, Type, Value};
+use super::{CelResult, CelValue, Halt, Type};
 use crate::base::words;
 
 pub const MOST_ARGUMENTS: usize = 4;
@@ -54,30 +54,30 @@ pub const MOST_ARGUMENTS: usize = 4;
 pub const ORDERED: [Type; 8] =
     [Type::Bool, Type::Int, Type::Uint, Type::Double, Type::String, Type::Bytes, Type::Duration, Type::Timestamp];
 
-pub struct Function {
+pub struct Overload {
     pub name: &'static str,
-    pub style: Style,
+    pub style: CallStyle,
     pub parameters: &'static [Type],
     pub result: Type,
     pub since: u32,
-    run: for<'a> fn(&[Value<'a>]) -> Outcome<'a>,
+    run: for<'a> fn(&[CelValue<'a>]) -> CelResult<'a>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Style {
+pub enum CallStyle {
     /// It is called as `f(a, b)`, or is an operator.
     Global,
     /// It is called as `a.f(b)`.
     Member,
 }
 
-impl Function {
+impl Overload {
     pub fn takes(&self, types: impl ExactSizeIterator<Item = Type>) -> bool {
         types.len() == self.parameters.len() && types.zip(self.parameters).all(|(given, own)| given.fits(*own))
     }
 }
 
-pub fn all() -> impl Iterator<Item = &'static Function> {
+pub fn all() -> impl Iterator<Item = &'static Overload> {
     let tables = [
         authorizer::FUNCTIONS,
         conversions::FUNCTIONS,
@@ -95,13 +95,13 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
     tables.into_iter().flatten()
 }
 
-pub fn named(name: &str) -> impl Iterator<Item = &'static Function> {
+pub fn named(name: &str) -> impl Iterator<Item = &'static Overload> {
     all().filter(move |function| function.name == name)
 }
 
 /// Runs the first of the overloads that takes the arguments.
-pub fn call<'a>(overloads: &[&Function], arguments: &[Value<'a>]) -> Outcome<'a> {
-    let types = || arguments.iter().map(Value::type_of);
+pub fn call<'a>(overloads: &[&Overload], arguments: &[CelValue<'a>]) -> CelResult<'a> {
+    let types = || arguments.iter().map(CelValue::type_of);
     match overloads.iter().find(|function| function.takes(types())) {
         Some(function) => (function.run)(arguments),
         None => {

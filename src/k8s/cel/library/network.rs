@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::IpAddr;
 
-use super::{Halt, Type, Value, unreadable};
+use super::{CelValue, Halt, Type, unreadable};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Cidr {

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::time::{between, shift};
-use super::{Halt, Outcome, Type, Value};
+use super::{CelResult, CelValue, Halt, Type};
 
 functions! {
     Global "!_" (a: Bool) -> Bool = !a;
@@ -24,15 +24,15 @@ functions! {
     Global "_+_" (a: String, b: String) -> String = [a.as_str(), b].concat();
     Global "_+_" (a: Bytes, b: Bytes) -> Bytes = [&**a, b].concat();
     Global "_+_" (a: List, b: List) -> List = concatenate(a, b)?;
-    Global "_+_" (a: Duration, b: Duration) -> Duration = Value::Duration(fits(a.checked_add(*b))?);
+    Global "_+_" (a: Duration, b: Duration) -> Duration = CelValue::Duration(fits(a.checked_add(*b))?);
     Global "_+_" (a: Timestamp, b: Duration) -> Timestamp = shift(*a, *b)?;
     Global "_+_" (a: Duration, b: Timestamp) -> Timestamp = shift(*b, *a)?;
     Global "_-_" (a: Int, b: Int) -> Int = fits(a.checked_sub(*b))?;
     Global "_-_" (a: Uint, b: Uint) -> Uint = fits(a.checked_sub(*b))?;
     Global "_-_" (a: Double, b: Double) -> Double = a - b;
-    Global "_-_" (a: Duration, b: Duration) -> Duration = Value::Duration(fits(a.checked_sub(*b))?);
+    Global "_-_" (a: Duration, b: Duration) -> Duration = CelValue::Duration(fits(a.checked_sub(*b))?);
     Global "_-_" (a: Timestamp, b: Duration) -> Timestamp = shift(*a, fits(b.checked_neg())?)?;
-    Global "_-_" (a: Timestamp, b: Timestamp) -> Duration = Value::Duration(fits(between(*b, *a))?);
+    Global "_-_" (a: Timestamp, b: Timestamp) -> Duration = CelValue::Duration(fits(between(*b, *a))?);
     Global "_*_" (a: Int, b: Int) -> Int = fits(a.checked_mul(*b))?;
     Global "_*_" (a: Uint, b: Uint) -> Uint = fits(a.checked_mul(*b))?;
     Global "_*_" (a: Double, b: Double) -> Double = a * b;
@@ -60,19 +60,19 @@ fn divides<T>(result: Option<T>) -> Result<T, Halt> {
     result.ok_or_else(|| Halt::error("division by zero, or an overflow"))
 }
 
-pub fn order<'a>(left: &Value<'a>, right: &Value<'a>) -> Result<Ordering, Halt> {
+pub fn order<'a>(left: &CelValue<'a>, right: &CelValue<'a>) -> Result<Ordering, Halt> {
     let (one, other) = (left.type_of(), right.type_of());
     left.compare(right).ok_or_else(|| Halt::error(format!("no such overload: cannot order {one} and {other}")))
 }
 
 /// A list that its CRD declares a set or a map takes in only what it lacks.
-fn concatenate<'a>(left: &Value<'a>, right: &Value<'a>) -> Outcome<'a> {
+fn concatenate<'a>(left: &CelValue<'a>, right: &CelValue<'a>) -> CelResult<'a> {
     let mut items = left.items()?.into_owned();
-    let is_set = matches!(left, Value::Data(data) if data.is_unordered());
+    let is_set = matches!(left, CelValue::Data(data) if data.is_unordered());
     for item in right.items()?.iter() {
         if !is_set || item.position_in(&items)?.is_none() {
             items.push(item.clone());
         }
     }
-    Ok(Value::list(items))
+    Ok(CelValue::list(items))
 }

@@ -1,11 +1,11 @@
 //! Optional values. `or`, `orValue`, `optMap` and `optFlatMap` are terms of their own.
 
-use super::{Halt, Outcome, Type, Value};
+use super::{CelResult, CelValue, Halt, Type};
 
 functions! {
     Global "optional.of" (a: Any) -> Optional = Some(a);
     Global "optional.ofNonZeroValue" (a: Any) -> Optional = (!is_zero(a)).then_some(a);
-    Global "optional.none" () -> Optional = Value::Optional(None);
+    Global "optional.none" () -> Optional = CelValue::Optional(None);
     Global "optional.unwrap" (list: List) -> List = unwrap(list)?;
     Member "unwrapOpt" (list: List) -> List = unwrap(list)?;
     Member "hasValue" (a: Optional) -> Bool = a.is_some();
@@ -14,19 +14,19 @@ functions! {
     Member "last" (list: List) -> Optional = list.item(list.length().saturating_sub(1)).transpose()?;
 }
 
-fn is_zero(value: &Value) -> bool {
+fn is_zero(value: &CelValue) -> bool {
     match *value {
-        Value::Null | Value::Bool(false) | Value::Int(0) | Value::Uint(0) | Value::Duration(0) => true,
-        Value::Double(number) => number == 0.0,
+        CelValue::Null | CelValue::Bool(false) | CelValue::Int(0) | CelValue::Uint(0) | CelValue::Duration(0) => true,
+        CelValue::Double(number) => number == 0.0,
         _ => matches!(value.type_of(), Type::String | Type::Bytes | Type::List | Type::Map) && value.length() == 0,
     }
 }
 
-fn unwrap<'a>(list: &Value<'a>) -> Outcome<'a> {
+fn unwrap<'a>(list: &CelValue<'a>) -> CelResult<'a> {
     let mut present = Vec::new();
     for item in list.items()?.iter() {
-        let Value::Optional(inner) = item else { return Err(Halt::no_overload()) };
+        let CelValue::Optional(inner) = item else { return Err(Halt::no_overload()) };
         present.extend(inner.as_deref().cloned());
     }
-    Ok(Value::list(present))
+    Ok(CelValue::list(present))
 }

@@ -1,6 +1,6 @@
 //! Kubernetes' quantities.
 
-use super::{Halt, Outcome, Type, Value, unreadable};
+use super::{CelResult, CelValue, Halt, Type, unreadable};
 use crate::k8s::quantity::Quantity;
 
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ functions! {
     Member "sub" (a: Quantity, b: Int) -> Quantity = Amount { quantity: a.quantity - Quantity::whole(*b), ..**a };
 }
 
-pub fn quantity<'a>(text: &str) -> Outcome<'a> {
+pub fn quantity<'a>(text: &str) -> CelResult<'a> {
     let quantity = Quantity::parse(text).ok_or_else(|| unreadable(text, "quantity"))?;
     Ok(Amount { quantity, is_integer: is_written_whole(text) }.into())
 }

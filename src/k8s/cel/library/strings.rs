@@ -1,7 +1,7 @@
 //! Strings and regular expressions. Positions count characters, not bytes.
 
 use super::interpolation::{interpolate, quote};
-use super::{Halt, Outcome, Type, Value};
+use super::{CelResult, CelValue, Halt, Type};
 use crate::k8s::cel::cost::{LARGEST_VALUE, too_large};
 
 functions! {
@@ -11,9 +11,9 @@ functions! {
     Global "matches" (text: String, pattern: Pattern) -> Bool = pattern.is_match(text);
     Member "matches" (text: String, pattern: Pattern) -> Bool = pattern.is_match(text);
     Member "find" (text: String, pattern: Pattern) -> String = pattern.find(text).map_or("", |found| found.as_str());
-    Member "findAll" (text: String, pattern: Pattern) -> List = Value::list(pattern.find_iter(text).map(|it| it.as_str()));
+    Member "findAll" (text: String, pattern: Pattern) -> List = CelValue::list(pattern.find_iter(text).map(|it| it.as_str()));
     Member "findAll" (text: String, pattern: Pattern, most: Int) -> List =
-        Value::list(pattern.find_iter(text).take(limit(*most)).map(|it| it.as_str()));
+        CelValue::list(pattern.find_iter(text).take(limit(*most)).map(|it| it.as_str()));
     Member "charAt" (text: String, at: Int) -> String = text[offset(text, *at)?..].chars().take(1).collect::<String>();
     Member "indexOf" (text: String, part: String) -> Int = position(text, text.find(part.as_str()));
     Member "indexOf" (text: String, part: String, from: Int) -> Int = first_from(text, part, *from)?;
@@ -78,19 +78,19 @@ fn replace(text: &str, old: &str, new: &str, most: i64) -> Result<String, Halt> 
     Ok(text.replacen(old, new, limit(most)))
 }
 
-fn split<'a>(text: &str, separator: &str, most: i64) -> Value<'a> {
+fn split<'a>(text: &str, separator: &str, most: i64) -> CelValue<'a> {
     if !separator.is_empty() {
-        return Value::list(text.splitn(limit(most), separator));
+        return CelValue::list(text.splitn(limit(most), separator));
     }
     let starts: Vec<_> = text.char_indices().map(|(start, _)| start).take(limit(most)).collect();
     let ends = starts.iter().copied().skip(1).chain([text.len()]);
-    Value::list(starts.iter().zip(ends).map(|(&start, end)| &text[start..end]))
+    CelValue::list(starts.iter().zip(ends).map(|(&start, end)| &text[start..end]))
 }
 
-fn join<'a>(list: &Value<'a>, separator: &str) -> Outcome<'a> {
+fn join<'a>(list: &CelValue<'a>, separator: &str) -> CelResult<'a> {
     let items = list.items()?;
     let texts = items.iter().map(|item| match item {
-        Value::String(text) => Ok(text.as_str()),
+        CelValue::String(text) => Ok(text.as_str()),
         other => Err(Halt::error(format!("`join` takes strings, and not a value of type {}", other.type_of()))),
     });
     let texts = texts.collect::<Result<Vec<_>, _>>()?;

@@ -5,7 +5,7 @@ use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
 use super::operators::fits;
-use super::{Halt, Type, Value, unreadable};
+use super::{CelValue, Halt, Type, unreadable};
 use crate::k8s::duration;
 use crate::k8s::schema::has_format;
 use crate::yaml::text;

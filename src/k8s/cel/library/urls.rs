@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
-use super::{Halt, Type, Value, unreadable};
+use super::{CelValue, Halt, Type, unreadable};
 
 #[derive(Default, PartialEq, Eq)]
 pub struct Url {
@@ -97,7 +97,7 @@ impl Url {
         utf8_percent_encode(&unescape(&self.path).unwrap_or_default(), MARKS).to_string()
     }
 
-    fn parameters<'a>(&self) -> Value<'a> {
+    fn parameters<'a>(&self) -> CelValue<'a> {
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
         for pair in self.query.replace('+', " ").split('&').filter(|pair| !pair.is_empty() && !pair.contains(';')) {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
@@ -105,6 +105,6 @@ impl Url {
                 by_name.entry(name).or_default().push(value);
             }
         }
-        Value::map(by_name.into_iter().map(|(name, values)| (name, Value::list(values))))
+        CelValue::map(by_name.into_iter().map(|(name, values)| (name, CelValue::list(values))))
     }
 }

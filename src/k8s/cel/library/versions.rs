@@ -1,10 +1,10 @@
 //! Semantic versions.
 
-use super::{Halt, Outcome, Type, Value, unreadable};
+use super::{CelResult, CelValue, Halt, Type, unreadable};
 
 /// Its build metadata is dropped, since no comparison reads it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version {
+pub struct Semver {
     numbers: [u64; 3],
     /// A release comes after each of its pre-releases.
     is_release: bool,
@@ -31,11 +31,11 @@ functions! {
     Member "patch" (a: Semver) -> Int since 33 = a.numbers[2] as i64;
 }
 
-pub fn version<'a>(text: &str) -> Outcome<'a> {
-    parse(text).map(Value::from).ok_or_else(|| unreadable(text, "semantic version"))
+pub fn version<'a>(text: &str) -> CelResult<'a> {
+    parse(text).map(CelValue::from).ok_or_else(|| unreadable(text, "semantic version"))
 }
 
-fn parse(text: &str) -> Option<Version> {
+fn parse(text: &str) -> Option<Semver> {
     let is_word =
         |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
@@ -49,7 +49,7 @@ fn parse(text: &str) -> Option<Version> {
     let (core, pre_release) = version.split_once('-').map_or((version, None), |(core, rest)| (core, Some(rest)));
     let numbers = core.split('.').map(number).collect::<Option<Vec<_>>>()?.try_into().ok()?;
     let identifiers = pre_release.into_iter().flat_map(|all| all.split('.')).map(identifier).collect::<Option<_>>()?;
-    build.split('.').all(is_word).then_some(Version {
+    build.split('.').all(is_word).then_some(Semver {
         numbers,
         is_release: pre_release.is_none(),
         pre_release: identifiers,
