@@ -54,16 +54,32 @@ fn pages() -> Vec<String> {
     files_under(&project("docs")).iter().map(|name| format!("docs/{name}")).chain(["README.md".into()]).collect()
 }
 
+/// Whether the file of a link in `page` exists, and has the heading that the link names after `#`.
+fn leads_somewhere(page: &Path, link: &str) -> bool {
+    let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+    let target = if file.is_empty() { page.to_owned() } else { page.parent().unwrap().join(file) };
+    if anchor.is_empty() {
+        return target.exists();
+    }
+    let text = fs::read_to_string(target).unwrap_or_default();
+    text.lines().filter(|line| line.starts_with('#')).any(|heading| {
+        let words = heading.replace(|c: char| !c.is_alphanumeric() && c != ' ' && c != '-', "");
+        words.trim().to_lowercase().replace(' ', "-") == anchor
+    })
+}
+
 #[test]
 fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
     let (readme, mut broken) = (read("README.md"), Vec::new());
     for page in pages() {
         assert!(page == "README.md" || readme.contains(&format!("]({page})")), "README.md does not list {page}");
-        let text = read(&page);
-        let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        let mut local = targets.filter(|target| !target.is_empty() && !target.contains("://"));
-        let is_missing = |target: &&str| !project(&page).parent().unwrap().join(Path::new(target)).exists();
-        broken.extend(local.find(is_missing).map(|target| format!("{page}: {target}")));
+    }
+    for page in pages().into_iter().chain(["CHANGELOG.md".into(), "CONTRIBUTING.md".into()]) {
+        for link in read(&page).split("](").skip(1).filter_map(|rest| rest.split(')').next()) {
+            if !link.contains("://") && !leads_somewhere(&project(&page), link) {
+                broken.push(format!("{page}: {link}"));
+            }
+        }
     }
     assert!(broken.is_empty(), "{broken:#?}");
 }
