@@ -7,6 +7,8 @@ use fastrand::Rng;
 
 use crate::cluster::{PRODUCTS, TEAMS};
 
+const SSHD: &str = "/usr/sbin/sshd -De";
+
 #[derive(Clone, Copy)]
 pub enum Size {
     /// Mostly small, and up to 32 workers.
@@ -15,7 +17,7 @@ pub enum Size {
     Workers(u32),
 }
 
-/// The first job is a PyTorchJob.
+/// The first job is a PyTorchJob. Half of the jobs, that one included, start from a shell script.
 pub fn write_repo(folder: &Path, jobs: usize, size: Size) {
     const KINDS: [fn(&Job) -> String; 10] =
         [pytorch, tensorflow, pytorch, mpi, volcano, pytorch, flink, mpi, pytorch, volcano];
@@ -37,6 +39,7 @@ struct Job {
     product: &'static str,
     tag: u32,
     settings: usize,
+    has_script: bool,
 }
 
 impl Job {
@@ -51,6 +54,7 @@ impl Job {
             product: random.choice(PRODUCTS).unwrap(),
             tag: random.u32(..),
             settings: random.usize(2..=5),
+            has_script: at % 10 < 5,
         }
     }
 
@@ -64,12 +68,36 @@ impl Job {
         )
     }
 
+    /// The fields of a container that runs `words`. No two jobs have the same script.
+    fn command(&self, words: &str) -> String {
+        if !self.has_script || words.starts_with(SSHD) {
+            return format!("command: [{}]", words.replace(' ', ", "));
+        }
+        let Self { name, tag, .. } = self;
+        format!(
+            r#"command: [bash, -c]
+        args:
+          - |
+            set -euo pipefail
+            export NCCL_DEBUG="${{NCCL_DEBUG:-WARN}}"
+            OUT=/data/runs/{name}
+            mkdir -p "$OUT"
+            RESUME=""
+            if [ -f "$OUT/last.pt" ]; then
+              RESUME="--resume $OUT/last.pt"
+            fi
+            echo "Starting {tag:08x} on $(hostname)"
+            exec {words} --data "$DATASET" --out "$OUT" $RESUME"#
+        )
+    }
+
     /// At the depth of a role's fields.
     fn template(&self, container: &str, command: &str, gpus: u32, own_fields: &str) -> String {
         let Self { name, team, tag, product, .. } = self;
         let settings = ["LOG_LEVEL", "DATASET", "RUN_GROUP", "PRECISION", "SEED"].iter().take(self.settings);
         let env: String =
             settings.map(|key| format!("\n          - name: {key}\n            value: \"v{tag}\"")).collect();
+        let command = self.command(command);
         let (cpus, memory) = (gpus.max(1) * 4, gpus.max(1) * 32);
         let limit = if gpus > 0 { format!("\n            nvidia.com/gpu: {gpus}") } else { String::new() };
         let template = format!(
@@ -85,7 +113,7 @@ template:
     containers:
       - name: {container}
         image: example.com/team-{team}/{name}:{tag:08x}
-        command: [{command}]
+        {command}
         env:{env}
         resources:
           limits:
@@ -113,13 +141,13 @@ template:
 }
 
 fn pytorch(job: &Job) -> String {
-    let role = |name, replicas| job.role(name, replicas, "pytorch", "torchrun, train.py, --epochs=3", job.gpus);
+    let role = |name, replicas| job.role(name, replicas, "pytorch", "torchrun train.py --epochs=3", job.gpus);
     let (head, roles) = (job.head("kubeflow.org/v1", "PyTorchJob"), role("Master", 1) + &role("Worker", job.workers));
     format!("{head}  nprocPerNode: \"{}\"\n  pytorchReplicaSpecs:\n{roles}", job.gpus)
 }
 
 fn tensorflow(job: &Job) -> String {
-    let role = |name, replicas| job.role(name, replicas, "tensorflow", "python, train.py", job.gpus);
+    let role = |name, replicas| job.role(name, replicas, "tensorflow", "python train.py", job.gpus);
     format!(
         "{}  tfReplicaSpecs:\n{}{}",
         job.head("kubeflow.org/v1", "TFJob"),
@@ -133,14 +161,14 @@ fn mpi(job: &Job) -> String {
         "{}  slotsPerWorker: {}\n  runPolicy:\n    cleanPodPolicy: Running\n  mpiReplicaSpecs:\n{}{}",
         job.head("kubeflow.org/v2beta1", "MPIJob"),
         job.gpus,
-        job.role("Launcher", 1, "launcher", "mpirun, --allow-run-as-root, python, train.py", 0),
-        job.role("Worker", job.workers, "worker", "/usr/sbin/sshd, -De", job.gpus),
+        job.role("Launcher", 1, "launcher", "mpirun --allow-run-as-root python train.py", 0),
+        job.role("Worker", job.workers, "worker", SSHD, job.gpus),
     )
 }
 
 fn volcano(job: &Job) -> String {
     let task = |name, replicas| {
-        let template = job.template("main", "python, train.py", job.gpus, "\n    restartPolicy: OnFailure");
+        let template = job.template("main", "python train.py", job.gpus, "\n    restartPolicy: OnFailure");
         format!("    - name: {name}\n      replicas: {replicas}\n{template}")
     };
     let head = job.head("batch.volcano.sh/v1alpha1", "Job");
