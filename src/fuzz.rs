@@ -4,16 +4,18 @@
 
 use std::sync::Arc;
 
-use crate::base::source::decode;
+use crate::apps::go_template::{self, MissingKeys};
+use crate::base::source::{Source, decode};
 use crate::cluster::Snapshot;
 use crate::config::{Emit, Placeholders, Settings, SettingsFile};
 use crate::input::variables;
+use crate::k8s::cel::{Binding, Data, Declarations, Environment, Evaluator, Type};
 use crate::k8s::quantity::Quantity;
 use crate::k8s::schema::compile_pattern;
 use crate::pipeline::flags::Input;
 use crate::pipeline::{self, Invocation, Request, Scope};
 use crate::report::{self, Format};
-use crate::yaml::{self, Node};
+use crate::yaml::{self, Node, list, map};
 
 /// Whatever is read is written so that it reads back the same.
 pub fn yaml(bytes: &[u8]) {
@@ -62,6 +64,24 @@ pub fn script(bytes: &[u8]) {
     manifest(format!("{pytorch}\n---\n{mpi}\n").as_bytes());
 }
 
+/// The input is a CEL expression, which is compiled and then run on a Pod.
+pub fn expression(bytes: &[u8]) {
+    let Ok(text) = decode(bytes) else { return };
+    let declarations = Declarations { has_bind: true, ..Declarations::of(&[("object", Type::Any)]) };
+    let Ok(program) = Environment::default().compile(&text, &declarations) else { return };
+    let container = map! {"name" => "a", "resources" => map! {"limits" => map! {"cpu" => 2, "memory" => "1Gi"}}};
+    let pod = map! {"metadata" => map! {"name" => "a"}, "spec" => map! {"containers" => list![container]}};
+    drop(Evaluator::new([Binding::Ready(Data::judged(&pod).value("object"))]).run(&program));
+}
+
+/// The input is the Go template of an ApplicationSet, and a text in which Flux fills in variables.
+pub fn template(bytes: &[u8]) {
+    let Ok(text) = decode(bytes) else { return };
+    let parameters = map! {"name" => "Ab-c", "n" => 3, "path" => map! {"segments" => list!["a", "b"]}};
+    drop(go_template::render(&text, &parameters, MissingKeys::Pass));
+    drop(variables::substitute_as_flux(&Source::new("a.yaml", text), &map! {"A" => "é-b.c", "EMPTY" => ""}));
+}
+
 pub fn snapshot(bytes: &[u8]) {
     with_file(bytes, |path| drop(Snapshot::read(&path)));
 }
@@ -86,8 +106,15 @@ fn with_file(bytes: &[u8], work: impl FnOnce(std::path::PathBuf)) {
 #[test]
 fn every_seed_and_every_past_failure_passes() {
     type Target = (&'static str, fn(&[u8]));
-    let targets: [Target; 5] =
-        [("yaml", yaml), ("manifest", manifest), ("script", script), ("snapshot", snapshot), ("value", value)];
+    let targets: [Target; 7] = [
+        ("yaml", yaml),
+        ("manifest", manifest),
+        ("script", script),
+        ("expression", expression),
+        ("template", template),
+        ("snapshot", snapshot),
+        ("value", value),
+    ];
     for (name, target) in targets {
         let inputs: Vec<_> =
             std::fs::read_dir(format!("{}/.fuzz/inputs/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap().collect();

@@ -12,15 +12,13 @@ fn cargo(folder: &Path, arguments: &str) -> Run {
     Run::of(cargo.current_dir(folder).args(arguments.split_whitespace()), "").exits(0)
 }
 
-fn assert_installs(source: &str) {
-    for lock in ["--locked", ""] {
-        let (root, example) = (Repo::new(), Repo::copy_of("fixtures/example"));
-        cargo(root.root(), &format!("install --debug --root . {lock} {source}"));
-        for arguments in ["render", "plan", "explain no-shared-memory", "schema pytorchjob"] {
-            let mut installed = Command::new(root.path("bin/muster"));
-            let run = Run::of(installed.args(arguments.split(' ')).current_dir(example.root()), "").exits(0);
-            assert_eq!(run.stdout, example.muster(arguments).stdout, "{arguments}");
-        }
+fn assert_installs(arguments: &str) {
+    let (root, example) = (Repo::new(), Repo::copy_of("fixtures/example"));
+    cargo(root.root(), &format!("install --debug --root . {arguments}"));
+    for arguments in ["render", "plan", "explain no-shared-memory", "schema pytorchjob"] {
+        let mut installed = Command::new(root.path("bin/muster"));
+        let run = Run::of(installed.args(arguments.split(' ')).current_dir(example.root()), "").exits(0);
+        assert_eq!(run.stdout, example.muster(arguments).stdout, "{arguments}");
     }
 }
 
@@ -33,17 +31,23 @@ fn cargo_finds_one_package_in_the_repo() {
 }
 
 #[test]
-#[ignore = "builds muster twice"]
-fn the_package_installs_from_source() {
+#[ignore = "builds muster"]
+fn the_package_installs() {
     cargo(&project("."), "package --allow-dirty --no-verify");
     let name = concat!(env!("CARGO_PKG_NAME"), "-", env!("CARGO_PKG_VERSION"));
     let (archive, unpacked) = (format!("{}/install/package/{name}.crate", env!("CARGO_TARGET_TMPDIR")), Repo::new());
     Run::of(Command::new("tar").args(["-xzf", &archive]).current_dir(unpacked.root()), "").exits(0);
-    assert_installs(&format!("--path {}", unpacked.path(name).display()));
+    assert_installs(&format!("--locked --path {}", unpacked.path(name).display()));
 }
 
 #[test]
-#[ignore = "builds muster twice, as it is committed"]
-fn the_git_repo_installs_from_source() {
-    assert_installs(&format!("--git file://{}", env!("CARGO_MANIFEST_DIR")));
+#[ignore = "builds muster as it is committed"]
+fn the_git_repo_installs() {
+    assert_installs(&format!("--locked --git file://{}", env!("CARGO_MANIFEST_DIR")));
+}
+
+#[test]
+#[ignore = "builds muster with whatever versions of its dependencies are the newest"]
+fn muster_installs_from_source_without_its_lock() {
+    assert_installs(&format!("--path {}", env!("CARGO_MANIFEST_DIR")));
 }
