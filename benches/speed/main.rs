@@ -1,4 +1,4 @@
-//! Times muster on generated repos and clusters, beside kubeconform and Python. See docs/performance.md.
+//! Times muster on generated repos and clusters, beside other validators and Python. See docs/performance.md.
 //!
 //! `cargo bench --profile dist` runs every part, and with `-- check plan` only those named.
 
@@ -10,13 +10,15 @@ mod editor;
 mod jobs;
 mod limits;
 mod measure;
+mod peers;
 mod policies;
 mod sources;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use measure::{Cost, Task, race};
+use peers::WORKERS;
 
 const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
 const JOBS: usize = 5000;
@@ -56,33 +58,26 @@ fn row(work: &str, cost: Cost, comparison: &str) {
 fn check(folder: &Path) {
     jobs::write_repo(&folder.join("one"), 1, jobs::Size::Mixed);
     jobs::write_repo(&folder.join("many"), JOBS, jobs::Size::Mixed);
-    let schemas =
-        std::env::var_os("MUSTER_PEER_SCHEMAS").map(PathBuf::from).filter(|_| measure::is_on_path("kubeconform"));
-    if schemas.is_none() {
-        println!("| kubeconform | | | not run: it must be on PATH, with its schemas in MUSTER_PEER_SCHEMAS |");
-    }
+    let peers = peers::installed();
     for (repo, label, rounds, commands) in [
         ("one", "one job", 31, &["check"][..]),
         ("many", "5,000 jobs", 5, &["check", "check --emit pods", "render", "render --out ../rendered"]),
     ] {
         let repo = folder.join(repo);
-        let peer = |workers: &u32| {
-            let mut task = Task::new(&repo, "kubeconform", &format!("-strict -n {workers} -schema-location"));
-            let location = schemas.as_ref()?.join("{{.Group}}/{{.ResourceKind}}_{{.ResourceAPIVersion}}.json");
-            task.arguments.extend([location.into(), ".".into()]);
-            Some(task)
-        };
-        let workers = [2, 4, 8];
-        let tasks = commands.iter().map(|command| muster(&repo, command)).chain(workers.iter().filter_map(peer));
-        let costs = race(&tasks.collect::<Vec<_>>(), rounds);
-        let (own, peers) = costs.split_at(commands.len());
-        let best = peers.iter().zip(workers).min_by(|(left, _), (right, _)| left.seconds.total_cmp(&right.seconds));
-        if let Some((cost, workers)) = best {
-            row(&format!("`kubeconform -strict -n {workers}`, {label}"), *cost, "");
+        let of_peers = peers.iter().flat_map(|peer| WORKERS.map(|workers| peer.task(&repo, workers)));
+        let tasks: Vec<_> = commands.iter().map(|command| muster(&repo, command)).chain(of_peers).collect();
+        let costs = race(&tasks, rounds);
+        let (own, others) = costs.split_at(commands.len());
+        let mut fastest = Vec::new();
+        for (peer, costs) in peers.iter().zip(others.chunks(WORKERS.len())) {
+            let tries = costs.iter().zip(WORKERS);
+            let (cost, workers) = tries.min_by(|(left, _), (right, _)| left.seconds.total_cmp(&right.seconds)).unwrap();
+            row(&format!("`{}`, {label}", peer.command_line(workers)), *cost, "");
+            fastest.push((peer.program, cost.seconds));
         }
         for (command, cost) in commands.iter().zip(own) {
-            let lead = best.map(|(peer, _)| format!("{:.1} times as fast", peer.seconds / cost.seconds));
-            row(&format!("`{command}`, {label}"), *cost, &lead.unwrap_or_default());
+            let lead = |(peer, seconds): &(&str, f64)| format!("{:.1} times as fast as {peer}", seconds / cost.seconds);
+            row(&format!("`{command}`, {label}"), *cost, &fastest.iter().map(lead).collect::<Vec<_>>().join(", "));
         }
     }
     policies::run(folder);
