@@ -63,11 +63,12 @@ pub fn path_excerpt(path: &str) -> String {
 /// `text` with stars in the place of `secret`, also where [`excerpt`] has cut that short.
 pub fn conceal(text: &str, secret: &str) -> String {
     const STARS: &str = "***";
+    if secret.is_empty() {
+        return text.into();
+    }
     if secret.len() < SHORTEST_TELLING {
         // Inside other words, so few letters tell nothing, and stars would only garble the text.
-        let quoted = [("`", "`"), ("\"", "\""), (": ", "`"), (": ", "\n"), ("=", "`")]
-            .into_iter()
-            .filter(|_| !secret.is_empty());
+        let quoted = [("`", "`"), ("\"", "\""), (": ", "`"), (": ", "\n"), ("=", "`")].into_iter();
         return quoted.fold(text.into(), |text: String, (open, close)| {
             text.replace(&format!("{open}{secret}{close}"), &format!("{open}{STARS}{close}"))
         });

@@ -99,15 +99,15 @@ pub fn parse_scratch(text: &str) -> Result<Vec<Parsed>, SyntaxError> {
 
 fn parse_within(text: &str, whole: Span) -> Result<Vec<Parsed>, SyntaxError> {
     let result = match build(text, whole, &[]) {
-        Err(Stop::Scan(error)) if matches!(error.kind(), ErrorKind::PlainScalarStartsWithDashFlowIndicator) => {
+        Err(ReadStop::Scan(error)) if matches!(error.kind(), ErrorKind::PlainScalarStartsWithDashFlowIndicator) => {
             let dashes = lone_dashes(text);
             build(&masked(text, &dashes), whole, &dashes)
         }
         result => result,
     };
     result.map_err(|stop| match stop {
-        Stop::Scan(error) => SyntaxError::from_scan(&error, text, whole),
-        Stop::Refused(error) => error,
+        ReadStop::Scan(error) => SyntaxError::from_scan(&error, text, whole),
+        ReadStop::Refused(error) => error,
     })
 }
 
@@ -126,17 +126,17 @@ fn masked(text: &str, dashes: &[usize]) -> String {
     text.char_indices().map(|(at, c)| if c == '-' && dashes.binary_search(&at).is_ok() { 'x' } else { c }).collect()
 }
 
-enum Stop {
+enum ReadStop {
     Scan(ScanError),
     Refused(SyntaxError),
 }
 
-fn build(text: &str, whole: Span, masked_dashes: &[usize]) -> Result<Vec<Parsed>, Stop> {
-    let mut builder = Builder::default();
+fn build(text: &str, whole: Span, masked_dashes: &[usize]) -> Result<Vec<Parsed>, ReadStop> {
+    let mut builder = TreeBuilder::default();
     let mut parser = Parser::new_from_str(text);
     // An event is large, so it is read where it lies.
     while let Some(event) = &parser.next() {
-        let (event, span) = event.as_ref().map_err(|error| Stop::Scan(error.clone()))?;
+        let (event, span) = event.as_ref().map_err(|error| ReadStop::Scan(error.clone()))?;
         let range = span.byte_range().unwrap_or_default();
         let masked = masked_dashes.binary_search(&range.start).is_ok();
         let span = whole.part(range);
@@ -153,7 +153,7 @@ fn build(text: &str, whole: Span, masked_dashes: &[usize]) -> Result<Vec<Parsed>
             Event::Alias { anchor_id, .. } => builder.alias(anchor_id, span),
             _ => Ok(()),
         }
-        .map_err(Stop::Refused)?;
+        .map_err(ReadStop::Refused)?;
     }
     Ok(builder.documents)
 }
@@ -175,7 +175,7 @@ impl Weight {
 }
 
 #[derive(Default)]
-struct Builder {
+struct TreeBuilder {
     documents: Vec<Parsed>,
     open: Vec<Open>,
     anchors: HashMap<usize, (Node, Weight)>,
@@ -201,19 +201,19 @@ enum Children {
 #[derive(Default)]
 struct Entries {
     list: Vec<(Text, Node)>,
-    pending: Option<Key>,
+    pending: Option<PendingKey>,
     /// Kept only for long maps, where a scan for each key would be quadratic.
     positions: BTreeMap<Text, usize>,
     /// The positions that `<<` filled. Overriding one is what merging is for, and no duplicate.
     merged: BTreeSet<usize>,
 }
 
-enum Key {
+enum PendingKey {
     Plain(Text, Span),
     Merge(Span),
 }
 
-impl Builder {
+impl TreeBuilder {
     fn scalar(
         &mut self,
         word: &str,
@@ -234,12 +234,12 @@ impl Builder {
             && entries.pending.is_none()
         {
             if bare && word == "<<" {
-                entries.pending = Some(Key::Merge(span));
+                entries.pending = Some(PendingKey::Merge(span));
                 return Ok(());
             }
             // Most scalars are such keys, which need no node.
             if anchor == 0 && scalar::is_surely_text(word) {
-                entries.pending = Some(Key::Plain(word.into(), span));
+                entries.pending = Some(PendingKey::Plain(word.into(), span));
                 whole.absorb(weight);
                 return Ok(());
             }
@@ -314,10 +314,12 @@ impl Builder {
             Children::Items(items) => items.push(node),
             Children::Entries(entries) => match entries.pending.take() {
                 None => entries.pending = Some(key_of(&node)?),
-                Some(Key::Merge(span)) => entries.merge(&node, span)?,
-                Some(Key::Plain(key, key_span)) => {
+                Some(PendingKey::Merge(span)) => entries.merge(&node, span)?,
+                Some(PendingKey::Plain(key, key_span)) => {
                     let (at, replaced) = entries.put(key, Node { key_span: key_span.into(), ..node });
-                    if let Some(first) = replaced.filter(|_| !entries.merged.remove(&at)) {
+                    if let Some(first) = replaced
+                        && !entries.merged.remove(&at)
+                    {
                         let key = entries.list[at].0.clone();
                         self.duplicate_keys.push(DuplicateKey { key, first: first.key_span(), second: key_span });
                     }
@@ -334,12 +336,12 @@ impl Node {
     }
 }
 
-fn key_of(node: &Node) -> Result<Key, SyntaxError> {
+fn key_of(node: &Node) -> Result<PendingKey, SyntaxError> {
     let refuse = || {
         let cause = format!("this key is {}, and a key must be text", node.type_name());
         SyntaxError::new(node.key_span(), cause, "quote it")
     };
-    node.scalar_text().map(|key| Key::Plain(key, node.value_span)).ok_or_else(refuse)
+    node.scalar_text().map(|key| PendingKey::Plain(key, node.value_span)).ok_or_else(refuse)
 }
 
 impl Entries {

@@ -55,7 +55,10 @@ fn integer(word: &str) -> Option<Node> {
         [b'0', ..] => (8, digits),
         _ => (10, digits),
     };
-    let size = i128::from(u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?);
+    if digits.starts_with('+') {
+        return None;
+    }
+    let size = i128::from(u64::from_str_radix(digits, radix).ok()?);
     let value = if word.starts_with('-') { -size } else { size };
     Some(i64::try_from(value).map_or(Node::new(Value::Float(value as f64)), Node::from))
 }

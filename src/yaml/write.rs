@@ -13,12 +13,12 @@ const LONGEST_SIMPLE_KEY: usize = 1000;
 
 /// Appends one document, without a `---`.
 pub fn write(node: &Node, out: &mut String) {
-    write_value(node, 0, Lead::Nothing, &mut Written::new(), out);
+    write_value(node, 0, Lead::Nothing, &mut OutputRanges::new(), out);
 }
 
 /// The documents, each after a `---`.
 pub fn stream(nodes: &[Node]) -> String {
-    let (mut out, mut written) = (String::new(), Written::new());
+    let (mut out, mut written) = (String::new(), OutputRanges::new());
     for node in nodes {
         out.push_str("---\n");
         write_value(node, 0, Lead::Nothing, &mut written, &mut out);
@@ -62,10 +62,10 @@ enum Lead {
 }
 
 /// Where the text of a shared list or map is in the output, by its address, indent and lead.
-type Written = BTreeMap<(usize, usize, Lead), Range<usize>>;
+type OutputRanges = BTreeMap<(usize, usize, Lead), Range<usize>>;
 
 /// `indent` is the column of the value's own keys or dashes. Replicas share most of their trees, whose text is copied.
-fn write_value(node: &Node, indent: usize, lead: Lead, written: &mut Written, out: &mut String) {
+fn write_value(node: &Node, indent: usize, lead: Lead, written: &mut OutputRanges, out: &mut String) {
     let key = node.shared_address().map(|address| (address, indent, lead));
     if let Some(earlier) = key.and_then(|key| written.get(&key)) {
         return out.extend_from_within(earlier.clone());
@@ -75,7 +75,7 @@ fn write_value(node: &Node, indent: usize, lead: Lead, written: &mut Written, ou
     written.extend(key.map(|key| (key, start..out.len())));
 }
 
-fn write_afresh(node: &Node, indent: usize, lead: Lead, written: &mut Written, out: &mut String) {
+fn write_afresh(node: &Node, indent: usize, lead: Lead, written: &mut OutputRanges, out: &mut String) {
     let is_block = (node.is_map() || node.is_list()) && !node.is_empty();
     match lead {
         Lead::Nothing => {}

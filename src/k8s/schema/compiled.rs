@@ -18,24 +18,24 @@ pub const LAZY_REFERENCE: &str = "x-definition";
 /// Stands for the schema as a whole among its definitions.
 pub const ROOT: &str = "";
 
-pub struct Compiled {
+pub struct CompiledSchema {
     json: Value,
     decoding: Decoding,
-    by_name: HashMap<String, Arc<Definition>>,
+    by_name: HashMap<String, Arc<SchemaDefinition>>,
 }
 
-pub struct Definition {
+pub struct SchemaDefinition {
     name: String,
-    whole: Weak<Compiled>,
+    whole: Weak<CompiledSchema>,
     validator: OnceLock<Result<Validator<Yaml>, String>>,
 }
 
-impl Compiled {
+impl CompiledSchema {
     pub fn new(json: Value, decoding: Decoding) -> Arc<Self> {
         Arc::new_cyclic(|whole| {
             let names = json["$defs"].as_object().into_iter().flat_map(|all| all.keys().cloned()).chain([ROOT.into()]);
             let definition = |name: String| {
-                (name.clone(), Arc::new(Definition { name, whole: whole.clone(), validator: OnceLock::new() }))
+                (name.clone(), Arc::new(SchemaDefinition { name, whole: whole.clone(), validator: OnceLock::new() }))
             };
             Self { by_name: names.map(definition).collect(), json, decoding }
         })
@@ -46,13 +46,13 @@ impl Compiled {
     }
 
     /// A definition of this schema or a shared one, with the schema that it lies in.
-    pub fn find(&self, name: &str) -> Option<(&Self, &Arc<Definition>)> {
+    pub fn find(&self, name: &str) -> Option<(&Self, &Arc<SchemaDefinition>)> {
         let home = if self.by_name.contains_key(name) { self } else { shared::home_of(name, self.decoding)? };
         Some((home, home.by_name.get(name)?))
     }
 }
 
-impl Definition {
+impl SchemaDefinition {
     pub fn accepts(&self, node: &Node) -> bool {
         self.validator().as_ref().is_ok_and(|validator| validator.is_valid(node))
     }
@@ -114,8 +114,8 @@ fn prepare(schema: &mut Value, whole: SchemaView) {
 
 struct Reference {
     name: String,
-    whole: Weak<Compiled>,
-    target: OnceLock<Option<Arc<Definition>>>,
+    whole: Weak<CompiledSchema>,
+    target: OnceLock<Option<Arc<SchemaDefinition>>>,
 }
 
 impl<'i> Keyword<'i, Yaml> for Reference {

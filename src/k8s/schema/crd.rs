@@ -18,7 +18,7 @@ pub fn translate(mut root: Value, has_status_subresource: bool) -> Value {
     }
     describe_fields(&mut root, false);
     translate_keywords(&mut root);
-    if let Some(status) = root.pointer_mut("/properties/status").filter(|_| has_status_subresource) {
+    if has_status_subresource && let Some(status) = root.pointer_mut("/properties/status") {
         keep_only_field_names(status);
     }
     // A CRD may narrow the object's name, and nothing else of its metadata.

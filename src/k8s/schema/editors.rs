@@ -47,9 +47,8 @@ impl ForEditors {
             for (field, inner) in definition.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten()
             {
                 let text = if type_name.starts_with("io.k8s.") {
-                    upstream[type_name]["properties"][field]["description"]
-                        .as_str()
-                        .filter(|_| self.with_kubernetes_docs)
+                    let description = &upstream[type_name]["properties"][field]["description"];
+                    if self.with_kubernetes_docs { description.as_str() } else { None }
                 } else {
                     own_docs.get(format!("{type_name}.{field}").as_str()).or(own_docs.get(field.as_str())).copied()
                 };

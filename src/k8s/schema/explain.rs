@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use super::generate::QUANTITY_PATTERN;
 use super::keywords::ListKeys;
 use super::repair::{Patch, Repair};
-use super::validate::Origin;
+use super::validate::SchemaOrigin;
 use super::view::SchemaView;
 use super::{mistyped, unknown};
 use crate::base::diagnostic::{Findings, Fix, OVER_LIMIT, rules};
@@ -77,7 +77,7 @@ pub enum Problem {
 pub struct RefusedObject<'a> {
     pub root: &'a Node,
     pub schema: SchemaView<'a>,
-    pub origin: Origin,
+    pub origin: SchemaOrigin,
     pub faults: &'a [SchemaFault],
 }
 

@@ -78,15 +78,15 @@ impl<'a> json::Node<'a, Yaml> for &'a Node {
     }
 }
 
-type Entry = (Text, Node);
+type MapEntry = (Text, Node);
 
-impl<'a> json::Object<'a, Yaml> for &'a [Entry] {
+impl<'a> json::Object<'a, Yaml> for &'a [MapEntry] {
     type Node = &'a Node;
     type MemberName = &'a str;
-    type MembersIter = std::iter::Map<std::slice::Iter<'a, Entry>, fn(&'a Entry) -> (&'a str, &'a Node)>;
+    type MembersIter = std::iter::Map<std::slice::Iter<'a, MapEntry>, fn(&'a MapEntry) -> (&'a str, &'a Node)>;
 
     fn len(&self) -> usize {
-        <[Entry]>::len(self)
+        <[MapEntry]>::len(self)
     }
 
     fn get(&self, key: &Text) -> Option<&'a Node> {

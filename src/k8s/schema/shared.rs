@@ -10,20 +10,20 @@ use k8s_openapi::api::{autoscaling, batch};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use schemars::{JsonSchema, SchemaGenerator};
 
-use super::compiled::Compiled;
+use super::compiled::CompiledSchema;
 use super::generate::{self, Decoding, SpecSchema};
 
-struct Shared {
+struct SharedType {
     name: fn() -> Cow<'static, str>,
     reference: SpecSchema,
 }
 
-const fn of<T: JsonSchema>() -> Shared {
-    Shared { name: T::schema_name, reference: SchemaGenerator::subschema_for::<T> }
+const fn of<T: JsonSchema>() -> SharedType {
+    SharedType { name: T::schema_name, reference: SchemaGenerator::subschema_for::<T> }
 }
 
 /// Any other type is made together with the one that refers to it.
-const TYPES: &[Shared] = &[
+const TYPES: &[SharedType] = &[
     of::<autoscaling::v2::MetricSpec>(),
     of::<batch::v1::JobSpec>(),
     of::<core::Affinity>(),
@@ -85,13 +85,14 @@ pub fn generator(own: Option<&str>) -> SchemaGenerator {
 }
 
 /// The schema among whose definitions a shared type is.
-pub fn home_of(name: &str, decoding: Decoding) -> Option<&'static Arc<Compiled>> {
-    static HOMES: [[OnceLock<Arc<Compiled>>; 2]; TYPES.len()] = [const { [const { OnceLock::new() }; 2] }; TYPES.len()];
+pub fn home_of(name: &str, decoding: Decoding) -> Option<&'static Arc<CompiledSchema>> {
+    static HOMES: [[OnceLock<Arc<CompiledSchema>>; 2]; TYPES.len()] =
+        [const { [const { OnceLock::new() }; 2] }; TYPES.len()];
     let at = TYPES.iter().position(|shared| (shared.name)() == name)?;
     Some(HOMES[at][decoding as usize].get_or_init(|| {
         let mut generator = generator(Some(name));
         (TYPES[at].reference)(&mut generator);
-        Compiled::new(serde_json::json!({ "$defs": generate::definitions(generator, decoding) }), decoding)
+        CompiledSchema::new(serde_json::json!({ "$defs": generate::definitions(generator, decoding) }), decoding)
     }))
 }
 

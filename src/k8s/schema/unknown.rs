@@ -3,7 +3,7 @@
 use super::explain::{RefusedObject, UNKNOWN_FIELD, correct_spelling, subject};
 use super::misplaced;
 use super::repair::Patch;
-use super::validate::Origin;
+use super::validate::SchemaOrigin;
 use super::view::SchemaView;
 use crate::base::diagnostic::{Findings, Fix};
 use crate::base::words::{self, excerpt};
@@ -42,7 +42,7 @@ pub fn report(context: &RefusedObject, path: &Path, key: &str, view: SchemaView,
             ("move it under `limits` or `requests`".into(), fix)
         }
         _ if (1..=10).contains(&fields.len()) => (format!("remove it, or use {}", words::one_of(fields)), None),
-        _ if context.origin != Origin::JobKind => ("remove it".into(), None),
+        _ if context.origin != SchemaOrigin::JobKind => ("remove it".into(), None),
         _ => ("remove it; if your cluster's CRD is newer and knows it, pass that with --crd".into(), None),
     };
     let message = format!("{} has no field `{}`", subject(path), excerpt(key));

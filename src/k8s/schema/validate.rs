@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde_json::Value;
 
 use super::built_in::BuiltIn;
-use super::compiled::{Compiled, LAZY_REFERENCE, ROOT};
+use super::compiled::{CompiledSchema, LAZY_REFERENCE, ROOT};
 use super::explain::{self, Problem, SchemaFault};
 use super::generate::{self, Decoding, LIST_KEYS, SpecSchema};
 use super::repair::Repair;
@@ -21,13 +21,13 @@ use crate::yaml::{Node, Path, Step};
 const MOST_FAULTS: usize = 100;
 
 pub struct Schema {
-    compiled: Arc<Compiled>,
-    origin: Origin,
+    compiled: Arc<CompiledSchema>,
+    origin: SchemaOrigin,
     validations: Option<Validations>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Origin {
+pub enum SchemaOrigin {
     BuiltIn,
     JobKind,
     Crd,
@@ -43,18 +43,19 @@ pub enum Validity {
 
 impl Schema {
     pub fn of_kind(spec: SpecSchema) -> Self {
-        Self::new(generate::of_kind(spec, shared::generator(None)), Origin::JobKind)
+        Self::new(generate::of_kind(spec, shared::generator(None)), SchemaOrigin::JobKind)
     }
 
     pub fn of_built_in(kind: &BuiltIn) -> Self {
-        Self::new(generate::of_built_in(kind.schema, shared::generator(None)), Origin::BuiltIn)
+        Self::new(generate::of_built_in(kind.schema, shared::generator(None)), SchemaOrigin::BuiltIn)
     }
 
     /// The schema of a Pod template on its own, as a built-in kind would hold it.
     pub fn of_pod_template() -> &'static Self {
         static SCHEMA: OnceLock<Schema> = OnceLock::new();
         let template = <PodTemplateSpec as schemars::JsonSchema>::json_schema;
-        SCHEMA.get_or_init(|| Self::new(generate::of_built_in(template, shared::generator(None)), Origin::BuiltIn))
+        SCHEMA
+            .get_or_init(|| Self::new(generate::of_built_in(template, shared::generator(None)), SchemaOrigin::BuiltIn))
     }
 
     /// Builds a schema from one of the `versions` of a CustomResourceDefinition, which serves the `served` ones.
@@ -62,12 +63,15 @@ impl Schema {
         let open_api = serde_json::to_value(&version["schema"]["openAPIV3Schema"]).unwrap_or_default();
         let mut json = crd::translate(open_api, version["subresources"]["status"].exists());
         json["properties"]["apiVersion"]["enum"] = served.into();
-        Self { validations: Validations::of(&version["schema"]["openAPIV3Schema"]), ..Self::new(json, Origin::Crd) }
+        Self {
+            validations: Validations::of(&version["schema"]["openAPIV3Schema"]),
+            ..Self::new(json, SchemaOrigin::Crd)
+        }
     }
 
-    fn new(json: Value, origin: Origin) -> Self {
-        let decoding = if origin == Origin::BuiltIn { Decoding::GoType } else { Decoding::CustomResource };
-        Self { compiled: Compiled::new(json, decoding), origin, validations: None }
+    fn new(json: Value, origin: SchemaOrigin) -> Self {
+        let decoding = if origin == SchemaOrigin::BuiltIn { Decoding::GoType } else { Decoding::CustomResource };
+        Self { compiled: CompiledSchema::new(json, decoding), origin, validations: None }
     }
 
     /// Why the schema itself cannot be used, as with a CRD whose pattern does not parse.
@@ -110,7 +114,7 @@ impl Schema {
     pub fn with_defaults(&self, root: &Node) -> Node {
         let (view, mut object) = (self.compiled.view(), root.clone());
         view.drop_nulls(&mut object);
-        if self.origin == Origin::Crd {
+        if self.origin == SchemaOrigin::Crd {
             view.fill_defaults(&mut object);
         }
         object
@@ -121,7 +125,7 @@ impl Schema {
         let view = self.compiled.view();
         view.drop_nulls(root);
         let mut defaulted = root.clone();
-        if self.origin == Origin::Crd {
+        if self.origin == SchemaOrigin::Crd {
             view.fill_defaults(&mut defaulted);
         }
         let is_accepted = self.compiled.find(ROOT).is_some_and(|(_, whole)| whole.accepts(&defaulted));
@@ -130,7 +134,7 @@ impl Schema {
 }
 
 /// `node` is at `base`, and is held against the definition with this `name`.
-fn collect_faults(schema: &Compiled, name: &str, node: &Node, base: &Path, faults: &mut Vec<SchemaFault>) {
+fn collect_faults(schema: &CompiledSchema, name: &str, node: &Node, base: &Path, faults: &mut Vec<SchemaFault>) {
     let Some((home, definition)) = schema.find(name) else { return };
     let Ok(validator) = definition.validator() else { return };
     for error in validator.iter_errors(node) {

@@ -13,7 +13,7 @@ use crate::base::source::{Source, Span};
 use crate::yaml::{Author, Node, Text, Value, scalar};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Shape {
+pub enum ValueShape {
     Scalar,
     Alias,
     List,
@@ -21,7 +21,7 @@ pub enum Shape {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Style {
+pub enum ValueStyle {
     Plain,
     SingleQuoted,
     DoubleQuoted,
@@ -31,19 +31,19 @@ pub enum Style {
     Flow,
 }
 
-pub struct Layout {
+pub struct FileLayout {
     source: Arc<Source>,
     pub whole: Span,
-    values: Vec<Written>,
-    by_start: HashMap<(usize, Shape), usize>,
+    values: Vec<WrittenValue>,
+    by_start: HashMap<(usize, ValueShape), usize>,
     by_key_start: HashMap<usize, usize>,
     by_key: HashMap<(usize, Text), usize>,
 }
 
-/// One value of the file. Its relatives are indexes into [`Layout::values`].
-pub struct Written {
-    pub shape: Shape,
-    pub style: Style,
+/// One value of the file. Its relatives are indexes into [`FileLayout::values`].
+pub struct WrittenValue {
+    pub shape: ValueShape,
+    pub style: ValueStyle,
     pub range: Range<usize>,
     /// What a scalar says, without quotes and escapes.
     pub word: Text,
@@ -59,22 +59,22 @@ pub struct Written {
 
 /// A value with the file that it is in.
 #[derive(Clone, Copy)]
-pub struct Part<'a> {
-    pub layout: &'a Layout,
+pub struct FileValue<'a> {
+    pub layout: &'a FileLayout,
     id: usize,
 }
 
 /// The layout of the file that `span` lies in, unless that text was built.
-pub fn of(span: Span) -> Option<Rc<Layout>> {
+pub fn of(span: Span) -> Option<Rc<FileLayout>> {
     const FILES_KEPT: usize = 4;
     thread_local! {
         /// A file may have thousands of findings, and must not be parsed for each.
-        static RECENT: RefCell<Vec<Rc<Layout>>> = RefCell::default();
+        static RECENT: RefCell<Vec<Rc<FileLayout>>> = RefCell::default();
     }
     RECENT.with_borrow_mut(|recent| {
         let layout = match recent.iter().position(|layout| layout.whole.contains(span)) {
             Some(at) => recent.remove(at),
-            None => Rc::new(Layout::read(span.source().filter(|source| !source.is_built())?)),
+            None => Rc::new(FileLayout::read(span.source().filter(|source| !source.is_built())?)),
         };
         recent.insert(0, layout.clone());
         recent.truncate(FILES_KEPT);
@@ -82,7 +82,7 @@ pub fn of(span: Span) -> Option<Rc<Layout>> {
     })
 }
 
-impl Layout {
+impl FileLayout {
     fn read(source: Arc<Source>) -> Self {
         let values = reader::read(source.text()).unwrap_or_default();
         let (mut by_start, mut by_key_start, mut by_key) = (HashMap::new(), HashMap::new(), HashMap::new());
@@ -103,7 +103,7 @@ impl Layout {
     }
 
     /// Where `node` is written. A value that an operator has only derived from what is written there has no part.
-    pub fn find(&self, node: &Node) -> Option<Part<'_>> {
+    pub fn find(&self, node: &Node) -> Option<FileValue<'_>> {
         // What a job refers to is shared with other jobs, which a fix for this one could break.
         if node.author() != Author::User {
             return None;
@@ -111,31 +111,31 @@ impl Layout {
         let key_start = node.key_span().range_in(self.whole)?.start;
         let at_key = self.by_key_start.get(&key_start).map(|&id| self.part(id));
         let found = match node.value() {
-            Value::Null => return at_key.filter(|part| part.is_null() || part.shape() == Shape::Alias),
-            Value::List(_) => self.starting(node.value_span(), Shape::List),
-            Value::Map(_) => self.starting(node.value_span(), Shape::Map),
+            Value::Null => return at_key.filter(|part| part.is_null() || part.shape() == ValueShape::Alias),
+            Value::List(_) => self.starting(node.value_span(), ValueShape::List),
+            Value::Map(_) => self.starting(node.value_span(), ValueShape::Map),
             _ => self.scalar_at(node.value_span()).filter(|part| part.says(node)),
         }?;
         // A node that came through an alias has the alias's key and the anchor's value.
-        let alias = at_key.filter(|part| part.shape() == Shape::Alias && !found.range().contains(&key_start));
+        let alias = at_key.filter(|part| part.shape() == ValueShape::Alias && !found.range().contains(&key_start));
         Some(alias.unwrap_or(found))
     }
 
-    pub fn scalar_at(&self, span: Span) -> Option<Part<'_>> {
-        self.starting(span, Shape::Scalar).filter(|part| part.range().len() <= span.len())
+    pub fn scalar_at(&self, span: Span) -> Option<FileValue<'_>> {
+        self.starting(span, ValueShape::Scalar).filter(|part| part.range().len() <= span.len())
     }
 
-    fn starting(&self, span: Span, shape: Shape) -> Option<Part<'_>> {
+    fn starting(&self, span: Span, shape: ValueShape) -> Option<FileValue<'_>> {
         self.by_start.get(&(span.range_in(self.whole)?.start, shape)).map(|&id| self.part(id))
     }
 
-    fn part(&self, id: usize) -> Part<'_> {
-        Part { layout: self, id }
+    fn part(&self, id: usize) -> FileValue<'_> {
+        FileValue { layout: self, id }
     }
 }
 
-impl<'a> Part<'a> {
-    fn written(self) -> &'a Written {
+impl<'a> FileValue<'a> {
+    fn written(self) -> &'a WrittenValue {
         &self.layout.values[self.id]
     }
 
@@ -143,11 +143,11 @@ impl<'a> Part<'a> {
         self.id
     }
 
-    pub fn shape(self) -> Shape {
+    pub fn shape(self) -> ValueShape {
         self.written().shape
     }
 
-    pub fn style(self) -> Style {
+    pub fn style(self) -> ValueStyle {
         self.written().style
     }
 
@@ -206,7 +206,7 @@ impl<'a> Part<'a> {
     }
 
     pub fn is_null(self) -> bool {
-        self.shape() == Shape::Scalar && self.value().is_some_and(|value| !value.exists())
+        self.shape() == ValueShape::Scalar && self.value().is_some_and(|value| !value.exists())
     }
 
     /// Whether a change inside this value changes nothing else.
@@ -222,11 +222,11 @@ impl<'a> Part<'a> {
     /// The value as data, unless it holds an alias.
     pub fn value(self) -> Option<Node> {
         match self.shape() {
-            Shape::Alias => None,
-            Shape::Scalar if self.style() == Style::Plain => scalar::resolve(self.word()).ok(),
-            Shape::Scalar => Some(self.word().into()),
-            Shape::List => self.children().map(Self::value).collect::<Option<Vec<_>>>().map(Node::from),
-            Shape::Map => {
+            ValueShape::Alias => None,
+            ValueShape::Scalar if self.style() == ValueStyle::Plain => scalar::resolve(self.word()).ok(),
+            ValueShape::Scalar => Some(self.word().into()),
+            ValueShape::List => self.children().map(Self::value).collect::<Option<Vec<_>>>().map(Node::from),
+            ValueShape::Map => {
                 let entries = self.children().map(|entry| Some((entry.key()?.into(), entry.value()?)));
                 Some(Node::new(Value::Map(Arc::new(entries.collect::<Option<_>>()?))))
             }

@@ -1,10 +1,10 @@
 //! Where an entry or an item starts and ends among the lines of its file.
 
-use super::layout::{Part, Style};
+use super::layout::{FileValue, ValueStyle};
 
-impl Part<'_> {
+impl FileValue<'_> {
     pub fn is_in_brackets(self) -> bool {
-        self.parent().is_some_and(|parent| parent.style() == Style::Flow)
+        self.parent().is_some_and(|parent| parent.style() == ValueStyle::Flow)
     }
 
     /// Where the entry or the item starts: at its key, at its dash, or inside brackets at the item itself.

@@ -19,8 +19,8 @@ mod tests;
 
 use std::ops::Range;
 
-use self::layout::{Part, Shape};
-use self::splice::{Content, Splice};
+use self::layout::{FileValue, ValueShape};
+use self::splice::{NewContent, TextChange};
 use super::Node;
 use crate::base::diagnostic::{Applicability, Edit, Fix};
 use crate::base::source::{Located, Span};
@@ -31,7 +31,7 @@ use crate::base::source::{Located, Span};
 pub struct Change {
     /// All of the file.
     file: Span,
-    splices: Option<Vec<Splice>>,
+    splices: Option<Vec<TextChange>>,
 }
 
 /// Writes `value` in place of a value. A string keeps its kind of quotes.
@@ -71,7 +71,7 @@ pub fn remove(node: &Node) -> Change {
 pub fn set(map: &Node, keys: &[&str], value: impl Into<Node>) -> Change {
     Change::of(map, |part| match part.descend(keys)? {
         (old, []) => splice::replace(old, &value.into()),
-        (deepest, missing) => splice::insert(deepest, missing, &Content::Value(value.into())),
+        (deepest, missing) => splice::insert(deepest, missing, &NewContent::Value(value.into())),
     })
 }
 
@@ -81,7 +81,7 @@ pub fn append(node: &Node, keys: &[&str], item: impl Into<Node>) -> Change {
     Change::of(node, |part| match part.descend(keys)? {
         (list, []) => splice::append(list, item.into()),
         (deepest, _) if deepest.has_merge_key() => None,
-        (deepest, missing) => splice::insert(deepest, missing, &Content::Value(super::list![item.into()])),
+        (deepest, missing) => splice::insert(deepest, missing, &NewContent::Value(super::list![item.into()])),
     })
 }
 
@@ -104,14 +104,14 @@ pub fn scalar_at(place: impl Located) -> Node {
 }
 
 impl Change {
-    fn of(node: &Node, build: impl FnOnce(Part) -> Option<Vec<Splice>>) -> Self {
+    fn of(node: &Node, build: impl FnOnce(FileValue) -> Option<Vec<TextChange>>) -> Self {
         let Some(layout) = layout::of(node.key_span()) else { return Self::default() };
         Self { file: layout.whole, splices: layout.find(node).and_then(build) }
     }
 
     /// Both changes, or none if either cannot be made or they get in each other's way.
     pub fn and(self, other: Self) -> Self {
-        let both = self.splices.zip(other.splices).filter(|_| self.file == other.file);
+        let both = if self.file == other.file { self.splices.zip(other.splices) } else { None };
         Self { file: self.file, splices: both.map(|(first, second)| first.into_iter().chain(second).collect()) }
     }
 
@@ -126,18 +126,18 @@ impl Change {
     }
 
     fn into_fix(self, applicability: Applicability, message: String) -> Option<Fix> {
-        let edit = |splice: Splice| Edit { span: self.file.part(splice.range), text: splice.text };
+        let edit = |splice: TextChange| Edit { span: self.file.part(splice.range), text: splice.text };
         let edits = splice::in_order(self.splices?)?.into_iter().map(edit).collect();
         Some(Fix { applicability, message, edits })
     }
 }
 
-impl<'a> Part<'a> {
+impl<'a> FileValue<'a> {
     /// The deepest value that is written on the way down `keys`, and the keys that are missing below it.
     fn descend<'k>(self, keys: &'k [&'k str]) -> Option<(Self, &'k [&'k str])> {
         let Some((first, rest)) = keys.split_first() else { return Some((self, keys)) };
         match self.shape() {
-            Shape::Map => match self.entry(first) {
+            ValueShape::Map => match self.entry(first) {
                 Some(value) => value.descend(rest),
                 // A new map would hide one of that name which `<<` brings in.
                 None if self.has_merge_key() && !rest.is_empty() => None,

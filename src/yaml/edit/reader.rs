@@ -1,21 +1,21 @@
-//! Parser events into the values of a [`Layout`](super::layout::Layout).
+//! Parser events into the values of a [`FileLayout`](super::layout::FileLayout).
 
 use std::collections::HashMap;
 use std::ops::Range;
 
 use granit_parser::{Event, Parser, ScalarStyle, StructureStyle};
 
-use super::layout::{Shape, Style, Written};
+use super::layout::{ValueShape, ValueStyle, WrittenValue};
 use crate::yaml::Text;
 
 /// Every value of `text`, in the order in which they start.
-pub fn read(text: &str) -> Option<Vec<Written>> {
-    Reader::default().read(text)
+pub fn read(text: &str) -> Option<Vec<WrittenValue>> {
+    LayoutReader::default().read(text)
 }
 
 #[derive(Default)]
-struct Reader {
-    values: Vec<Written>,
+struct LayoutReader {
+    values: Vec<WrittenValue>,
     open: Vec<usize>,
     /// The key whose value comes next.
     key: Option<(Text, Range<usize>)>,
@@ -24,8 +24,8 @@ struct Reader {
     end: usize,
 }
 
-impl Reader {
-    fn read(mut self, text: &str) -> Option<Vec<Written>> {
+impl LayoutReader {
+    fn read(mut self, text: &str) -> Option<Vec<WrittenValue>> {
         for event in Parser::new_from_str(text) {
             let (event, span) = event.ok()?;
             let range = span.byte_range().unwrap_or_default();
@@ -39,26 +39,26 @@ impl Reader {
                         self.freeze_open(anchor_id != 0 || tag.is_some() || colon_after(text, range.end).is_none());
                         self.key = Some((value.as_ref().into(), range));
                     } else {
-                        let written = self.add(Shape::Scalar, style, range, anchor_id, tag.is_some())?;
+                        let written = self.add(ValueShape::Scalar, style, range, anchor_id, tag.is_some())?;
                         written.word = value.as_ref().into();
                     }
                 }
                 Event::Alias { anchor_id, .. } => {
                     self.end = range.end;
                     self.freeze(*self.anchors.get(&anchor_id)?);
-                    self.add(Shape::Alias, Style::Plain, range, 0, false)?;
+                    self.add(ValueShape::Alias, ValueStyle::Plain, range, 0, false)?;
                 }
                 Event::SequenceStart { style, anchor_id, tag, .. } => {
-                    self.open(Shape::List, style, range, anchor_id, tag.is_some())?;
+                    self.open(ValueShape::List, style, range, anchor_id, tag.is_some())?;
                 }
                 Event::MappingStart { style, anchor_id, tag, .. } => {
-                    self.open(Shape::Map, style, range.clone(), anchor_id, tag.is_some())?;
+                    self.open(ValueShape::Map, style, range.clone(), anchor_id, tag.is_some())?;
                     // `[a: b]` holds a map with no braces.
                     self.freeze_open(style == StructureStyle::Flow && !text[range.start..].starts_with('{'));
                 }
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                     let closed = &mut self.values[self.open.pop()?];
-                    if closed.style == Style::Flow && text[range.clone()].starts_with([']', '}']) {
+                    if closed.style == ValueStyle::Flow && text[range.clone()].starts_with([']', '}']) {
                         self.end = range.start + 1;
                     }
                     closed.range.end = self.end.max(closed.range.start);
@@ -70,29 +70,37 @@ impl Reader {
     }
 
     /// The parser puts an empty value just anywhere, and ends a block with the white space after it.
-    fn scalar_range(&self, text: &str, range: Range<usize>, style: Style, word: &str) -> Range<usize> {
+    fn scalar_range(&self, text: &str, range: Range<usize>, style: ValueStyle, word: &str) -> Range<usize> {
         let raw = &text[range.clone()];
         match style {
-            Style::Plain if raw.is_empty() || word.is_empty() || word == "~" && raw != "~" => {
+            ValueStyle::Plain if raw.is_empty() || word.is_empty() || word == "~" && raw != "~" => {
                 let after_mark = self.key.as_ref().and_then(|(_, key)| colon_after(text, key.end));
                 let at = after_mark.unwrap_or(range.start);
                 at..at
             }
-            Style::Block => {
+            ValueStyle::Block => {
                 let last_line_end = raw.trim_end().len() + raw[raw.trim_end().len()..].find('\n').unwrap_or(0);
                 let keeps_blank_lines = word.ends_with("\n\n");
-                range.start..range.start + raw.rfind('\n').filter(|_| keeps_blank_lines).unwrap_or(last_line_end)
+                let length = if keeps_blank_lines { raw.rfind('\n').unwrap_or(last_line_end) } else { last_line_end };
+                range.start..range.start + length
             }
             _ => range,
         }
     }
 
     fn awaits_key(&self) -> bool {
-        self.key.is_none() && self.open.last().is_some_and(|&id| self.values[id].shape == Shape::Map)
+        self.key.is_none() && self.open.last().is_some_and(|&id| self.values[id].shape == ValueShape::Map)
     }
 
-    fn open(&mut self, shape: Shape, style: StructureStyle, at: Range<usize>, anchor: usize, tag: bool) -> Option<()> {
-        let style = if style == StructureStyle::Flow { Style::Flow } else { Style::Block };
+    fn open(
+        &mut self,
+        shape: ValueShape,
+        style: StructureStyle,
+        at: Range<usize>,
+        anchor: usize,
+        tag: bool,
+    ) -> Option<()> {
+        let style = if style == StructureStyle::Flow { ValueStyle::Flow } else { ValueStyle::Block };
         self.add(shape, style, at, anchor, tag)?;
         self.open.push(self.values.len() - 1);
         Some(())
@@ -101,12 +109,12 @@ impl Reader {
     /// Gives up on a key that is no scalar.
     fn add(
         &mut self,
-        shape: Shape,
-        style: Style,
+        shape: ValueShape,
+        style: ValueStyle,
         range: Range<usize>,
         anchor: usize,
         tag: bool,
-    ) -> Option<&mut Written> {
+    ) -> Option<&mut WrittenValue> {
         if self.awaits_key() {
             return None;
         }
@@ -116,16 +124,17 @@ impl Reader {
         }
         self.anchors.insert(anchor, id);
         // The end of such an entry is unknown, or a new value would be read by the old one's tag.
-        let is_odd = shape == Shape::Scalar && (tag || range.is_empty() && (anchor != 0 || self.key.is_none()));
+        let is_odd = shape == ValueShape::Scalar && (tag || range.is_empty() && (anchor != 0 || self.key.is_none()));
         self.freeze_open(is_odd && range.is_empty());
         let (word, key, children, has_prefix) = (Text::default(), self.key.take(), Vec::new(), anchor != 0 || tag);
         let (is_frozen, holds_frozen) = (is_odd, false);
-        let written = Written { shape, style, range, word, key, parent, children, has_prefix, is_frozen, holds_frozen };
+        let written =
+            WrittenValue { shape, style, range, word, key, parent, children, has_prefix, is_frozen, holds_frozen };
         Some(self.values.push_mut(written))
     }
 
     fn freeze_open(&mut self, is_odd: bool) {
-        if let Some(&id) = self.open.last().filter(|_| is_odd) {
+        if is_odd && let Some(&id) = self.open.last() {
             self.freeze(id);
         }
     }
@@ -140,12 +149,12 @@ impl Reader {
     }
 }
 
-fn scalar_style(style: ScalarStyle) -> Style {
+fn scalar_style(style: ScalarStyle) -> ValueStyle {
     match style {
-        ScalarStyle::Plain { .. } => Style::Plain,
-        ScalarStyle::SingleQuoted { .. } => Style::SingleQuoted,
-        ScalarStyle::DoubleQuoted { .. } => Style::DoubleQuoted,
-        _ => Style::Block,
+        ScalarStyle::Plain { .. } => ValueStyle::Plain,
+        ScalarStyle::SingleQuoted { .. } => ValueStyle::SingleQuoted,
+        ScalarStyle::DoubleQuoted { .. } => ValueStyle::DoubleQuoted,
+        _ => ValueStyle::Block,
     }
 }
 

@@ -1,6 +1,6 @@
 //! New text, in the style of the text around it.
 
-use super::layout::{Part, Shape, Style};
+use super::layout::{FileValue, ValueShape, ValueStyle};
 use crate::yaml::{Node, Value, write, write_flow};
 
 /// How values are written inside brackets.
@@ -12,8 +12,8 @@ pub enum Dialect {
 
 impl Dialect {
     /// A document in braces whose first key has double quotes is taken for JSON.
-    pub fn at(part: Part) -> Self {
-        let root = part.ancestors().last().filter(|root| root.style() == Style::Flow);
+    pub fn at(part: FileValue) -> Self {
+        let root = part.ancestors().last().filter(|root| root.style() == ValueStyle::Flow);
         let first_key = root.and_then(|root| root.children().next()?.key_range());
         let is_json = first_key.is_some_and(|key| part.layout.text()[key].starts_with('"'));
         if is_json { Self::Json } else { Self::Yaml }
@@ -41,14 +41,14 @@ impl Dialect {
 }
 
 /// What to write in place of the scalar `old`. A string gets the quotes that `old` has.
-pub fn like(old: Part, value: &Node) -> String {
-    let is_in_brackets = old.parent().is_some_and(|parent| parent.style() == Style::Flow);
+pub fn like(old: FileValue, value: &Node) -> String {
+    let is_in_brackets = old.parent().is_some_and(|parent| parent.style() == ValueStyle::Flow);
     match (old.style(), value.as_str()) {
-        (Style::DoubleQuoted, Some(text)) => double_quoted(text),
-        (Style::SingleQuoted, Some(text)) if !text.contains(char::is_control) => {
+        (ValueStyle::DoubleQuoted, Some(text)) => double_quoted(text),
+        (ValueStyle::SingleQuoted, Some(text)) if !text.contains(char::is_control) => {
             format!("'{}'", text.replace('\'', "''"))
         }
-        (_, Some(_)) if !is_in_brackets && old.shape() == Shape::Scalar => block(value),
+        (_, Some(_)) if !is_in_brackets && old.shape() == ValueShape::Scalar => block(value),
         _ => Dialect::at(old).inline(value),
     }
 }

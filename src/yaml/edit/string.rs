@@ -2,35 +2,35 @@
 
 use std::ops::Range;
 
-use super::layout::{Part, Shape, Style};
+use super::layout::{FileValue, ValueShape, ValueStyle};
 use super::render;
-use super::splice::Splice;
+use super::splice::TextChange;
 use crate::yaml::parse_scratch;
 
-pub fn replace_part(string: Part, range: Range<usize>, new: &str) -> Option<Vec<Splice>> {
-    (string.shape() == Shape::Scalar && string.is_editable()).then_some(())?;
+pub fn replace_part(string: FileValue, range: Range<usize>, new: &str) -> Option<Vec<TextChange>> {
+    (string.shape() == ValueShape::Scalar && string.is_editable()).then_some(())?;
     let wanted = [string.word().get(..range.start)?, new, string.word().get(range.end..)?].concat();
     let in_place = in_place(string, range, new).filter(|splice| read_back(string, splice).as_ref() == Some(&wanted));
     // Escapes are in the way, or the new text needs other quotes. A string on one line is written afresh then.
     let afresh = || {
-        let is_one_line = string.style() != Style::Block && !string.raw().contains('\n');
-        is_one_line.then(|| Splice::new(string.range(), render::like(string, &wanted.as_str().into())))
+        let is_one_line = string.style() != ValueStyle::Block && !string.raw().contains('\n');
+        is_one_line.then(|| TextChange::new(string.range(), render::like(string, &wanted.as_str().into())))
     };
     Some(vec![in_place.or_else(afresh)?])
 }
 
-fn in_place(string: Part, range: Range<usize>, new: &str) -> Option<Splice> {
+fn in_place(string: FileValue, range: Range<usize>, new: &str) -> Option<TextChange> {
     let body = body(string)?;
     let written = &string.layout.text()[body.clone()];
     let offset = |at: usize| Some(body.start + written_offset(string.word(), written, at)?);
     let (start, end) = (offset(range.start)?, offset(range.end)?);
     let first_line = written.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
-    let indent = if string.style() == Style::Block { indent_of(string, first_line) } else { 0 };
-    (start <= end).then(|| Splice::new(start..end, new.replace('\n', &format!("\n{}", " ".repeat(indent)))))
+    let indent = if string.style() == ValueStyle::Block { indent_of(string, first_line) } else { 0 };
+    (start <= end).then(|| TextChange::new(start..end, new.replace('\n', &format!("\n{}", " ".repeat(indent)))))
 }
 
 /// The parser may start a block after the indentation of its first line.
-fn indent_of(block: Part, first_line: &str) -> usize {
+fn indent_of(block: FileValue, first_line: &str) -> usize {
     let before = &block.layout.text()[..block.range().start];
     let outside = before.len() - before.trim_end_matches(' ').len();
     let inside = first_line.len() - first_line.trim_start_matches(' ').len();
@@ -38,12 +38,12 @@ fn indent_of(block: Part, first_line: &str) -> usize {
 }
 
 /// The string's text without its quotes, or without the line of its `|` or `>`.
-fn body(string: Part) -> Option<Range<usize>> {
+fn body(string: FileValue) -> Option<Range<usize>> {
     let Range { start, end } = string.range();
     let has_header = !string.layout.text()[..start].trim_end_matches(' ').ends_with('\n');
     match string.style() {
-        Style::SingleQuoted | Style::DoubleQuoted => Some(start + 1..end - 1),
-        Style::Block if has_header => Some(start + string.raw().find('\n')?..end),
+        ValueStyle::SingleQuoted | ValueStyle::DoubleQuoted => Some(start + 1..end - 1),
+        ValueStyle::Block if has_header => Some(start + string.raw().find('\n')?..end),
         _ => Some(start..end),
     }
 }
@@ -62,7 +62,7 @@ fn written_offset(value: &str, written: &str, at: usize) -> Option<usize> {
 }
 
 /// What the string says once the splice is made.
-fn read_back(string: Part, splice: &Splice) -> Option<String> {
+fn read_back(string: FileValue, splice: &TextChange) -> Option<String> {
     let text = string.layout.text();
     let spliced = |whole: Range<usize>| {
         Some(

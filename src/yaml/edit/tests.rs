@@ -138,8 +138,11 @@ fn each_change_at_each_place_in_each_style_means_what_it_says() {
                 Step::Index(at) => tree.at_mut(above).unwrap().item_list().remove(*at),
             };
             assert_means(text, |root| remove(root.at(steps)), |tree| drop(take(tree)), &case("remove"));
+            if !matches!(last, Step::Key(_)) {
+                continue;
+            }
             let homes = all.iter().filter(|home| tree.at(&home.0).is_map() && !home.0.starts_with(steps));
-            for Path(home) in homes.filter(|_| matches!(last, Step::Key(_))) {
+            for Path(home) in homes {
                 let expected = |tree: &mut Node| {
                     let moved = take(tree);
                     tree.at_mut(home).unwrap()["p"]["q"] = moved;
