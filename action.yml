@@ -97,7 +97,7 @@ runs:
         ACTION_REPOSITORY: ${{ github.action_repository }}
 
     - id: cache
-      name: Look for an earlier build
+      name: Look for an earlier build of muster
       if: steps.install.outputs.build-key != ''
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
@@ -112,7 +112,7 @@ runs:
         MUSTER: ${{ steps.install.outputs.binary }}
 
     # Saved now, since a cache is not saved at the end of a job that fails.
-    - name: Keep the build
+    - name: Keep the build of muster
       if: steps.install.outputs.build-key != '' && steps.cache.outputs.cache-hit != 'true'
       uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
@@ -129,6 +129,24 @@ runs:
         INPUT_TOKEN: ${{ inputs.token }}
         EVENT_BASE: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
         EVENT_HEAD: ${{ github.event.pull_request.head.sha }}
+
+    - id: builds
+      name: Find the folder of Helm and kustomize builds
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      run: bash "$GITHUB_ACTION_PATH/action/builds.sh"
+      env:
+        INPUT_ARGS: ${{ inputs.args }}
+        CACHE_SCOPE: ${{ format('{0}|{1}|{2}|{3}', inputs.working-directory, inputs.paths, inputs.args, inputs.all-envs) }}
+
+    - id: restored
+      name: Restore the builds of earlier runs
+      if: steps.builds.outputs.folder != ''
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        key: ${{ steps.builds.outputs.prefix }}
+        restore-keys: ${{ steps.builds.outputs.prefix }}
+        path: ${{ steps.builds.outputs.folder }}
 
     - id: check
       name: Check the jobs
@@ -156,6 +174,23 @@ runs:
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_ALL_ENVS: ${{ inputs.all-envs }}
         BASE: ${{ steps.base.outputs.base }}
+
+    - id: built
+      name: Look for new builds
+      if: steps.builds.outputs.folder != ''
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      run: bash "$GITHUB_ACTION_PATH/action/builds.sh"
+      env:
+        INPUT_ARGS: ${{ inputs.args }}
+        CACHE_SCOPE: ${{ format('{0}|{1}|{2}|{3}', inputs.working-directory, inputs.paths, inputs.args, inputs.all-envs) }}
+
+    - name: Keep the builds for later runs
+      if: steps.built.outputs.key != '' && steps.built.outputs.key != steps.restored.outputs.cache-matched-key
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        key: ${{ steps.built.outputs.key }}
+        path: ${{ steps.built.outputs.folder }}
 
     - name: Comment on the pull request
       if: inputs.comment == 'true' && github.event.pull_request.number && steps.plan.outputs.plan-file != ''

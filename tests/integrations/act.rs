@@ -6,6 +6,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::github_mock::{BOT_TOKEN, GitHub};
+use super::hooks::repo_with_overlay_and_chart;
 use super::{bad_job, commit, configured_repo, job};
 use crate::support::{MUSTER, Repo, Run, files_under, project};
 
@@ -36,11 +37,19 @@ fn act(repo: &Repo, github: &GitHub, base: &str, token: &str) -> Run {
     }
     // act fetches the cache's actions even for steps that it skips.
     let cache_ref = action.split("actions/cache/save@").nth(1).unwrap().split(' ').next().unwrap();
-    for part in ["restore", "save"] {
-        home.write(
-            &format!("cache/{part}/action.yml"),
-            "runs: {using: composite, steps: [{shell: bash, run: exit 1}]}",
-        );
+    // These stand-ins keep the last folder that was saved, with its key.
+    let store = repo.path(".git/actions-cache").display().to_string();
+    let restore = "[ -d $STORE ] || exit 0; mkdir -p $FOLDER; cp -p $STORE/files/* $FOLDER; \
+                   echo key=$(cat $STORE/key) >>$GITHUB_OUTPUT";
+    let save = "rm -rf $STORE; mkdir $STORE; cp -rp $FOLDER $STORE/files; echo $KEY >$STORE/key; echo Saved $KEY";
+    for (part, script) in [("restore", restore), ("save", save)] {
+        let env = json!({ "STORE": store, "KEY": "${{ inputs.key }}", "FOLDER": "${{ inputs.path }}" });
+        let action = json!({
+            "inputs": { "key": {}, "path": {}, "restore-keys": {} },
+            "outputs": { "cache-matched-key": { "value": "${{ steps.only.outputs.key }}" } },
+            "runs": { "using": "composite", "steps": [{ "id": "only", "shell": "bash", "run": script, "env": env }] },
+        });
+        home.write(&format!("cache/{part}/action.yml"), action.to_string());
     }
     home.write("event.json", json!({ "pull_request": { "number": 7, "base": { "sha": base } } }).to_string());
 
@@ -132,5 +141,21 @@ fn the_workflow_that_init_writes_downloads_a_release_and_comments() {
             let bodies = github.comment_bodies();
             assert_eq!(bodies.iter().map(|body| body.split_once("\n\n").unwrap().1).collect::<Vec<_>>(), [plan]);
         }
+    });
+}
+
+#[test]
+#[ignore = "needs act, unshare, ip, helm and kustomize"]
+fn builds_are_kept_between_runs_and_saved_only_when_one_is_new() {
+    offline(|| {
+        let (repo, github) = (repo_with_overlay_and_chart(), GitHub::start());
+        let base = commit(repo.write(WORKFLOW, workflow("all-envs: true")));
+        let saves = || act(&repo, &github, &base, "").exits(0).stdout.contains("Saved muster-builds-");
+        let kept = || files_under(&repo.path(".git/actions-cache/files")).len();
+        assert!(saves() && !saves());
+        let before = kept();
+        commit(repo.edit("chart/values.yaml", "train:1", "train:4"));
+        assert!(saves());
+        assert_eq!(kept(), before + 1);
     });
 }

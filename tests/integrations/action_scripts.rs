@@ -223,6 +223,19 @@ fn only_new_findings_fail_unless_there_is_no_base() {
 }
 
 #[test]
+#[ignore = "needs bash"]
+fn only_a_repo_with_something_to_build_uses_the_cache() {
+    let folder = |repo: Repo, arguments: &str| {
+        commit(&repo);
+        let runner = Runner::new(repo);
+        runner.step("builds", &[("HOME", "/home/a"), ("INPUT_ARGS", arguments)]).exits(0);
+        runner.output("folder")
+    };
+    assert_eq!(folder(repo_with_overlay_and_chart(), "").unwrap(), "/home/a/.cache/muster/builds");
+    assert_eq!([folder(repo_with_overlay_and_chart(), "--no-cache"), folder(configured_repo(), "")], [None, None]);
+}
+
+#[test]
 #[ignore = "needs bash, kustomize and helm"]
 fn all_envs_annotates_the_patch_of_one_and_the_values_of_another() {
     let runner = Runner::new(repo_with_overlay_and_chart());
