@@ -17,7 +17,7 @@ use crate::input::{BuildError, RemoteSource, kustomize, lies_in_repo_of};
 pub struct AppReader<'a> {
     pub repo: &'a Repo<'a>,
     pub addresses: Addresses,
-    pub kustomizations: kustomize::Reader<'a>,
+    pub kustomizations: kustomize::KustomizationReader<'a>,
     /// What Argo CD passes to kustomize, if its settings are in the repo.
     pub build_options: Option<String>,
     pub follows_pins: bool,

@@ -15,7 +15,7 @@ pub const MARK: &str = "musterSnapshot";
 pub const VERSION: i64 = 1;
 
 /// Stands for a map of strings in the schema.
-pub type Labels = BTreeMap<String, String>;
+pub type LabelSchema = BTreeMap<String, String>;
 type Objects = Vec<serde_json::Map<String, serde_json::Value>>;
 
 /// A cluster at one moment, as `muster snapshot` writes it.
@@ -38,7 +38,7 @@ pub struct SnapshotFile {
     pub(super) forbidden: Vec<Text>,
     /// The `host:port` of the `tf-job-dashboard` endpoint, by namespace.
     #[serde(default)]
-    #[schemars(with = "Labels")]
+    #[schemars(with = "LabelSchema")]
     pub(super) dashboards: BTreeMap<Text, Text>,
     /// Namespaces, classes, quotas, claims and queues, by kind. A kind that is absent is unknown.
     #[serde(default)]

@@ -73,7 +73,7 @@ pub struct Route<'a> {
 }
 
 /// Why Kueue admits no job of this sort, however much quota is free.
-pub enum Refusal<'a> {
+pub enum KueueRefusal<'a> {
     NoLocalQueue {
         namespace: &'a str,
         name: &'a str,
@@ -247,26 +247,26 @@ impl<'a> Route<'a> {
         requests: &Resources,
         inventory: &Inventory,
         accelerators: &Accelerators,
-    ) -> Vec<Refusal<'a>> {
+    ) -> Vec<KueueRefusal<'a>> {
         let Some(local) = self.local else {
             let is_absent = inventory.knows_all(Resource::LOCAL_QUEUE);
-            return is_absent.then_some(Refusal::NoLocalQueue { namespace, name: self.name }).into_iter().collect();
+            return is_absent.then_some(KueueRefusal::NoLocalQueue { namespace, name: self.name }).into_iter().collect();
         };
         let mut refusals = Vec::new();
         if self.queue.is_none() && inventory.knows_all(Resource::CLUSTER_QUEUE) {
-            refusals.push(Refusal::NoClusterQueue { local: self.name, name: local["spec"]["clusterQueue"].str() });
+            refusals.push(KueueRefusal::NoClusterQueue { local: self.name, name: local["spec"]["clusterQueue"].str() });
         }
         let mut both = [local].into_iter().chain(self.queue.map(|queue| queue.0));
         let held = both.find(|queue| is_on_hold(queue));
-        refusals.extend(held.map(|held| Refusal::OnHold { kind: held.kind(), name: held.name() }));
+        refusals.extend(held.map(|held| KueueRefusal::OnHold { kind: held.kind(), name: held.name() }));
         let Some(holder) = self.queue else { return refusals };
 
         let (queue, welcome) = (holder.name(), holder.namespace_selector());
         let is_known = inventory.find(Resource::NAMESPACE, "", namespace).found().is_some();
         if !welcome.exists() {
-            refusals.push(Refusal::NoNamespaceSelector { queue });
+            refusals.push(KueueRefusal::NoNamespaceSelector { queue });
         } else if is_known && !selector::selects(welcome, &inventory.namespace_labels(namespace)) {
-            refusals.push(Refusal::NamespaceNotSelected { queue, namespace });
+            refusals.push(KueueRefusal::NamespaceNotSelected { queue, namespace });
         }
         let asked = requests.iter().filter(|(_, amount)| !amount.is_zero()).map(|(name, _)| name);
         let resources: Vec<_> =
@@ -274,13 +274,13 @@ impl<'a> Route<'a> {
         if !resources.is_empty() {
             let is_certain =
                 resources.iter().any(|it| matches!(it.as_str(), "cpu" | "memory") || accelerators.includes(it));
-            refusals.push(Refusal::Uncovered { queue, resources, is_certain });
+            refusals.push(KueueRefusal::Uncovered { queue, resources, is_certain });
         }
         refusals
     }
 }
 
-impl fmt::Display for Refusal<'_> {
+impl fmt::Display for KueueRefusal<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::NoLocalQueue { namespace, name } => write!(f, "namespace `{namespace}` has no LocalQueue `{name}`"),

@@ -14,7 +14,7 @@ use crate::yaml::Node;
 pub struct KueueWorkload<'a>(pub &'a Node);
 
 /// A Workload's place among those that wait. The least is tried first.
-pub type Place = (Reverse<i64>, Timestamp);
+pub type QueuePosition = (Reverse<i64>, Timestamp);
 
 impl<'a> KueueWorkload<'a> {
     /// Those that hold quota or wait for it.
@@ -100,7 +100,7 @@ impl<'a> KueueWorkload<'a> {
     }
 
     /// It keeps the place of its creation, unless one of a few sorts of eviction has sent it to the back.
-    pub fn place(self) -> Place {
+    pub fn place(self) -> QueuePosition {
         let because = |name, reasons: &[&str]| {
             let condition = self.condition(name, "True").filter(|it| reasons.contains(&it["reason"].str()))?;
             timestamp(&condition["lastTransitionTime"])

@@ -29,6 +29,6 @@ pub use capture::{ApiServer, Connection, DryRunAnswer, capture};
 use captured::Captured;
 pub use file::SnapshotFile;
 pub use inventory::Inventory;
-pub use kueue_workload::{KueueWorkload, Place};
+pub use kueue_workload::{KueueWorkload, QueuePosition};
 pub use model::{ClusterNode, Snapshot, timestamp};
 pub use pod::{ClusterPod, HostPort, Phase};

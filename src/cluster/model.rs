@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::file::{Labels, amounts, is_false};
+use super::file::{LabelSchema, amounts, is_false};
 use super::{ClusterPod, Resource};
 use crate::config::KubernetesVersion;
 use crate::k8s::resources::Resources;
@@ -49,14 +49,14 @@ pub struct ClusterNode {
     #[serde(default, rename = "notReady", skip_serializing_if = "is_false")]
     pub not_ready: bool,
     #[serde(with = "amounts")]
-    #[schemars(with = "Labels")]
+    #[schemars(with = "LabelSchema")]
     pub allocatable: Resources,
     /// `spec.taints`.
     #[serde(default, skip_serializing_if = "Node::is_empty")]
-    #[schemars(with = "Vec<Labels>")]
+    #[schemars(with = "Vec<LabelSchema>")]
     pub taints: Node,
     #[serde(default, skip_serializing_if = "Node::is_empty")]
-    #[schemars(with = "Labels")]
+    #[schemars(with = "LabelSchema")]
     pub labels: Node,
 }
 

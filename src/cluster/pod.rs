@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::file::{Labels, amounts, is_false};
+use super::file::{LabelSchema, amounts, is_false};
 use super::{timestamp, volcano};
 use crate::config::Accelerators;
 use crate::job::JOB_LABEL;
@@ -84,10 +84,10 @@ pub struct ClusterPod {
     pub terminating: bool,
     /// What the scheduler reserves for it.
     #[serde(default, with = "amounts", skip_serializing_if = "Resources::is_empty")]
-    #[schemars(with = "Labels")]
+    #[schemars(with = "LabelSchema")]
     pub requests: Resources,
     #[serde(default, with = "amounts", skip_serializing_if = "Resources::is_empty")]
-    #[schemars(with = "Labels")]
+    #[schemars(with = "LabelSchema")]
     pub limits: Resources,
     /// Whether it gets devices through dynamic resource allocation.
     #[serde(default, skip_serializing_if = "is_false")]
@@ -102,11 +102,11 @@ pub struct ClusterPod {
     #[schemars(with = "Vec<serde_json::Map<String, serde_json::Value>>")]
     pub anti_affinity: Node,
     #[serde(default, skip_serializing_if = "Node::is_empty")]
-    #[schemars(with = "Labels")]
+    #[schemars(with = "LabelSchema")]
     pub labels: Node,
     /// Only muster's own.
     #[serde(default, skip_serializing_if = "Node::is_empty")]
-    #[schemars(with = "Labels")]
+    #[schemars(with = "LabelSchema")]
     pub annotations: Node,
     /// The job object that owns it, as `Kind/name`.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -14,7 +14,7 @@ pub const QUEUE_ANNOTATION: &str = "scheduling.volcano.sh/queue-name";
 pub const GROUP_ANNOTATION: &str = "scheduling.k8s.io/group-name";
 
 #[derive(Clone, Copy)]
-pub struct Queue<'a>(pub &'a Node);
+pub struct VolcanoQueue<'a>(pub &'a Node);
 
 #[derive(Clone, Copy)]
 pub struct PodGroup<'a>(pub &'a Node);
@@ -37,11 +37,11 @@ pub fn queue_name(job: &Job) -> Option<Node> {
     (!pod.annotations()[GROUP_ANNOTATION].exists()).then(|| named.or(&default).clone())
 }
 
-pub fn queues(inventory: &Inventory) -> impl Iterator<Item = Queue<'_>> {
-    inventory.list(Resource::VOLCANO_QUEUE, "").map(Queue)
+pub fn queues(inventory: &Inventory) -> impl Iterator<Item = VolcanoQueue<'_>> {
+    inventory.list(Resource::VOLCANO_QUEUE, "").map(VolcanoQueue)
 }
 
-impl<'a> Queue<'a> {
+impl<'a> VolcanoQueue<'a> {
     pub fn name(self) -> &'a str {
         self.0.name()
     }

@@ -26,7 +26,7 @@ pub struct Base {
 }
 
 /// One line of `git ls-tree`.
-struct Entry {
+struct TreeEntry {
     mode: String,
     id: String,
     path: PathBuf,
@@ -110,7 +110,7 @@ impl Base {
         let git = Git::new(&self.work_tree).with("GIT_DIR", git_folder).with("GIT_WORK_TREE", &self.work_tree);
         let git = git.with("GIT_INDEX_FILE", self.scratch.path().join(format!("index-{commit}")));
         let listing = git.run(["ls-tree", "-r", "-t", "-z", commit], b"")?;
-        let entries: Vec<_> = listing.split(|&byte| byte == 0).filter_map(Entry::parse).collect();
+        let entries: Vec<_> = listing.split(|&byte| byte == 0).filter_map(TreeEntry::parse).collect();
         for entry in entries.iter().filter(|entry| matches!(&*entry.mode, FOLDER | SUBMODULE)) {
             create_folder(&folder.join(&entry.path))?;
         }
@@ -136,7 +136,7 @@ impl Base {
             self.lend_dependencies(&prefix.join(&chart.path));
         }
 
-        for Entry { id, path, .. } in entries.iter().filter(|entry| entry.mode == SUBMODULE) {
+        for TreeEntry { id, path, .. } in entries.iter().filter(|entry| entry.mode == SUBMODULE) {
             let checked_out = self.work_tree.join(prefix).join(path).join(".git");
             // One that cannot be copied stays an empty folder, which the run reports as not checked out.
             let mut homes =
@@ -168,7 +168,7 @@ impl Base {
 }
 
 /// Where the links among the entries lead, from the top of their repo.
-fn link_targets(git: &Git, entries: &[Entry]) -> Result<HashSet<PathBuf>, String> {
+fn link_targets(git: &Git, entries: &[TreeEntry]) -> Result<HashSet<PathBuf>, String> {
     let links: Vec<_> = entries.iter().filter(|entry| entry.mode == LINK).collect();
     if links.is_empty() {
         return Ok(HashSet::new());
@@ -184,7 +184,7 @@ fn link_targets(git: &Git, entries: &[Entry]) -> Result<HashSet<PathBuf>, String
         .collect())
 }
 
-impl Entry {
+impl TreeEntry {
     fn parse(line: &[u8]) -> Option<Self> {
         let tab = line.iter().position(|&byte| byte == b'\t')?;
         let mut facts = str::from_utf8(&line[..tab]).ok()?.split(' ');
@@ -193,13 +193,13 @@ impl Entry {
 }
 
 /// The files that a run may read. Sizes play no part, since asking for one makes a partial clone fetch the file.
-fn wanted<'a>(entries: &'a [Entry], also: &dyn Fn(&Path) -> bool) -> Vec<&'a Entry> {
+fn wanted<'a>(entries: &'a [TreeEntry], also: &dyn Fn(&Path) -> bool) -> Vec<&'a TreeEntry> {
     const SETTINGS: [&str; 5] = ["toml", "lock", "env", "gitignore", "gitmodules"];
     let is_build_file = |path: &&Path| kustomize::is_kustomization(path) || path.ends_with(helm::CHART_FILE);
     let built: HashSet<_> =
         entries.iter().map(|entry| &*entry.path).filter(is_build_file).filter_map(Path::parent).collect();
     let has_templates = entries.iter().any(|entry| ends_in(&entry.path, &["j2"]));
-    let is_wanted = |Entry { mode, path, .. }: &&Entry| match mode.as_str() {
+    let is_wanted = |TreeEntry { mode, path, .. }: &&TreeEntry| match mode.as_str() {
         FOLDER | SUBMODULE => false,
         LINK => true,
         _ if is_named_like_a_manifest(path) || ends_in(path, &SETTINGS) || also(path) => true,
@@ -224,7 +224,7 @@ fn shows_apps(file: &Path) -> bool {
 }
 
 /// Writes entries of the index into a folder.
-fn write_files(git: &Git, git_folder: &Path, entries: &[&Entry], folder: &Path) -> Result<(), String> {
+fn write_files(git: &Git, git_folder: &Path, entries: &[&TreeEntry], folder: &Path) -> Result<(), String> {
     if git.line(["config", "--get-regexp", r"^remote\..*\.promisor$"]).is_ok() {
         // A partial clone fetches what it lacks in one go for a pack, and file by file for a checkout.
         let ids: String = entries.iter().flat_map(|entry| [&entry.id, "\n"]).collect();

@@ -18,7 +18,7 @@ use crate::rules::links::selectors::Offer;
 use crate::rules::pitfalls::shared_store::StoreUser;
 use crate::rules::{self, Subject};
 use crate::simulation::{Simulation, gang};
-use crate::sizing::{Origin, Outcome};
+use crate::sizing::{SizeOrigin, Outcome};
 use crate::yaml::Node;
 
 rules! {
@@ -56,7 +56,7 @@ pub fn check(
     let mut findings = job.document.findings();
     let (claimant, meeting, links, offer, output_bytes) = crash::working_on(job.document.source.path(), || {
         // A job that has no size yet is checked at both of its bounds.
-        let unsized_job = if outcome.origin == Origin::Unresolved { job.auto_size.as_ref() } else { None };
+        let unsized_job = if outcome.origin == SizeOrigin::Unresolved { job.auto_size.as_ref() } else { None };
         let largest = unsized_job.map(|auto| job.resized(auto.largest()));
         let mut simulation = Simulation::of(&job, context.inventory);
         report_dormant(&job, &mut findings);

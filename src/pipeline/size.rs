@@ -57,7 +57,7 @@ pub fn size(
                         .unknown_pods()
                         .unwrap_or("its size or place depends on a placeholder that has no value")
                         .into(),
-                    origin: sizing::Origin::Unresolved,
+                    origin: sizing::SizeOrigin::Unresolved,
                     ..sizing::unseen(&Candidate { job, pin })
                 }
             }));
@@ -101,7 +101,7 @@ pub fn size(
 
 /// The plugin sees only its own app, so that is where an unlocked job gets its count, whatever other apps take.
 /// Returns the position of each such job, with where its count comes from.
-fn pin_as_the_plugin_would(candidates: &mut [Candidate], context: &StageContext) -> Vec<(usize, sizing::Origin)> {
+fn pin_as_the_plugin_would(candidates: &mut [Candidate], context: &StageContext) -> Vec<(usize, sizing::SizeOrigin)> {
     let is_open = |it: &Candidate| it.job.auto_size.is_some() && !matches!(it.pin, Pin::Locked(_));
     let mut origins = Vec::new();
     if candidates.iter().any(is_open) {

@@ -2,7 +2,7 @@
 
 use super::budget::{Accounts, Budgets, Charge, QueueId};
 use super::devices::Grant;
-use super::kueue::{self, Miss};
+use super::kueue::{self, TopologyMiss};
 use super::ledger::Ledger;
 use super::limit::{Blocker, Limit};
 use super::obstacles;
@@ -47,7 +47,7 @@ pub struct Booking<'a> {
 }
 
 /// A limit, or the Pod set that the packer was left short of. Putting that into words takes a look at every node.
-enum Stop {
+enum Setback {
     Limit(Limit),
     Short(usize),
 }
@@ -58,7 +58,7 @@ struct Passed<'a> {
     flavors: Flavors<'a>,
 }
 
-impl<T: Into<Limit>> From<T> for Stop {
+impl<T: Into<Limit>> From<T> for Setback {
     fn from(limit: T) -> Self {
         Self::Limit(limit.into())
     }
@@ -113,14 +113,14 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
         self.settled.iter().any(|&pods| pods > 0)
     }
 
-    fn explain(&self, stop: Stop) -> Limit {
+    fn explain(&self, stop: Setback) -> Limit {
         match stop {
-            Stop::Limit(limit) => limit,
-            Stop::Short(pod_set) => Limit::Nodes(Box::new(obstacles::shortfall(&self.packer, self.workload, pod_set))),
+            Setback::Limit(limit) => limit,
+            Setback::Short(pod_set) => Limit::Nodes(Box::new(obstacles::shortfall(&self.packer, self.workload, pod_set))),
         }
     }
 
-    fn run(&mut self, counts: &[u32]) -> Result<Passed<'a>, Stop> {
+    fn run(&mut self, counts: &[u32]) -> Result<Passed<'a>, Setback> {
         let missing: Vec<_> = counts.iter().zip(self.settled).map(|(count, has)| count.saturating_sub(*has)).collect();
         if let Some(blocker) = self.refusal(counts) {
             return Err(blocker.into());
@@ -143,17 +143,17 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
 
     /// A queue goes on to the next flavor only if its topology has no room. On the ideal cluster any flavor will do,
     /// since the job gets a later one whenever the earlier ones are in use.
-    fn admit_and_place(&mut self, missing: &[u32]) -> Result<Passed<'a>, Stop> {
+    fn admit_and_place(&mut self, missing: &[u32]) -> Result<Passed<'a>, Setback> {
         let (mut passed_over, mut last_stop) = (Vec::new(), None);
         loop {
             let passed = match self.admit(missing, &passed_over) {
                 Ok(passed) => passed,
-                Err(limit) => return Err(last_stop.or(limit.map(Stop::Limit)).unwrap_or(Stop::Short(0))),
+                Err(limit) => return Err(last_stop.or(limit.map(Setback::Limit)).unwrap_or(Setback::Short(0))),
             };
             let (role, tries_next, stop) = match self.place(&passed.flavors, missing) {
                 Ok(Ok(())) => return Ok(passed),
                 Ok(Err(short)) => (self.workload.pod_sets[short].role, false, self.short_of(short)),
-                Err(Miss { role, reason, is_admitted }) => {
+                Err(TopologyMiss { role, reason, is_admitted }) => {
                     let remedy = "ask for fewer Pods or a wider level, or make the topology `preferred`";
                     (role, !is_admitted, Blocker::passing(role, reason, remedy).into())
                 }
@@ -169,7 +169,7 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
     }
 
     /// Pins the roles that have a topology, and packs the others. The inner error is a Pod set that is left short.
-    fn place(&mut self, flavors: &Flavors<'a>, missing: &[u32]) -> Result<Result<(), usize>, Miss> {
+    fn place(&mut self, flavors: &Flavors<'a>, missing: &[u32]) -> Result<Result<(), usize>, TopologyMiss> {
         let workload = self.workload;
         self.packer.aim(workload.pod_sets.iter().map(|it| it.placement_in(flavors_of(flavors, it.role))).collect());
         let mut counts = workload.by_pod_set(missing, self.settled);
@@ -187,7 +187,7 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
         Ok(self.packer.pack(&self.unpinned))
     }
 
-    fn short_of(&self, pod_set: usize) -> Stop {
+    fn short_of(&self, pod_set: usize) -> Setback {
         match self.packer.selector_failure(pod_set).filter(|failure| failure.is_certain) {
             Some(failure) => {
                 let (node, name) = (&self.packer.ledger.fleet.nodes[failure.node].name, &failure.attribute);
@@ -197,7 +197,7 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
                 let remedy = format!("guard the attribute with `has()`, or write `.?{name}.orValue(…)`");
                 Blocker::passing(self.workload.pod_sets[pod_set].role, reason, remedy).into()
             }
-            None => Stop::Short(pod_set),
+            None => Setback::Short(pod_set),
         }
     }
 }

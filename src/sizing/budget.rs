@@ -8,8 +8,8 @@ use super::kueue::Kueue;
 use super::ledger::Ledger;
 use super::limit::Excess;
 use super::own_pods::OwnPod;
-use super::queues::{Admitted, BoxedGate, Flavors, Key, Queues};
-use super::volcano::Volcano;
+use super::queues::{Admitted, BoxedGate, Flavors, QuotaKey, Queues};
+use super::volcano::VolcanoQueues;
 use super::workload::{PodSet, Workload};
 use crate::cluster::quota::{Measure, ResourceQuota};
 use crate::cluster::{ClusterPod, Inventory};
@@ -18,7 +18,7 @@ use crate::k8s::resources::Resources;
 use crate::yaml::{Node, Text};
 
 /// One key of a ResourceQuota.
-struct Line<'a> {
+struct QuotaLine<'a> {
     quota: &'a str,
     key: Text,
     measure: Measure,
@@ -48,16 +48,16 @@ pub type QueueId = (System, usize);
 /// An amount that a job adds to some usage.
 pub enum Charge<'a> {
     Quota(usize, Quantity),
-    Queue(QueueId, Key<'a>, Quantity),
+    Queue(QueueId, QuotaKey<'a>, Quantity),
 }
 
 pub struct Budgets<'a> {
     inventory: &'a Inventory,
     pods: &'a [ClusterPod],
-    lines: Vec<Line<'a>>,
+    lines: Vec<QuotaLine<'a>>,
     /// The lines of each ResourceQuota, by namespace and name.
     quotas: HashMap<(&'a str, &'a str), Range<usize>>,
-    volcano: Volcano<'a>,
+    volcano: VolcanoQueues<'a>,
     kai: Kai<'a>,
     pub kueue: Kueue<'a>,
 }
@@ -70,7 +70,7 @@ impl<'a> Budgets<'a> {
     pub fn new(
         inventory: &'a Inventory,
         pods: &'a [ClusterPod],
-        volcano: Volcano<'a>,
+        volcano: VolcanoQueues<'a>,
         kai: Kai<'a>,
         kueue: Kueue<'a>,
     ) -> Self {
@@ -125,7 +125,7 @@ impl<'a> Budgets<'a> {
     pub fn price(&self, accounts: &Accounts, counts: &[u32], when_empty: bool) -> Result<Vec<Charge<'a>>, Box<Excess>> {
         let mut charges = Vec::new();
         for (at, pod_sets) in &accounts.lines {
-            let Line { quota, key, measure, hard, used } = &self.lines[*at];
+            let QuotaLine { quota, key, measure, hard, used } = &self.lines[*at];
             let left = if when_empty { *hard } else { (*hard - *used).max(Quantity::ZERO) };
             let cost = |it: &PodSet| measure.of_pod(&it.requests, &it.limits, &it.claim_usage) * counts[it.role];
             let needed = pod_sets.iter().fold(Quantity::ZERO, |sum, pod_set| sum + cost(pod_set));
@@ -153,7 +153,7 @@ impl<'a> Budgets<'a> {
         let OwnPod { pod, pod_set, .. } = *own;
         let mut refunds = Vec::new();
         for (at, _) in accounts.lines.iter().filter(|(_, counted)| counted.iter().any(|it| it.role == pod_set.role)) {
-            let Line { measure, used, .. } = &self.lines[*at];
+            let QuotaLine { measure, used, .. } = &self.lines[*at];
             refunds
                 .push(Charge::Quota(*at, measure.of_pod(&pod.requests, &pod.limits, &pod_set.claim_usage).min(*used)));
         }
@@ -195,7 +195,7 @@ impl<'a> Budgets<'a> {
                 let live = local.clone().filter(|pod| !pod.is_finished());
                 let seen =
                     live.fold(Quantity::ZERO, |sum, pod| sum + measure.of_pod(&pod.requests, &pod.limits, &no_claims));
-                Some(Line { quota: quota.name(), key: key.clone(), measure, hard, used: seen.max(quota.used(key)) })
+                Some(QuotaLine { quota: quota.name(), key: key.clone(), measure, hard, used: seen.max(quota.used(key)) })
             }));
             first..self.lines.len()
         };

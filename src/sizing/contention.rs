@@ -7,14 +7,14 @@ use jiff::Timestamp;
 use super::attempt::{FitAttempt, Moment};
 use super::gang_size::{self, Parts};
 use super::job_planner::JobLedger;
-use super::kueue::{Applicant, Assignment, Nomination};
+use super::kueue::{Applicant, FlavorAssignment, Nomination};
 use super::limit::Blocker;
 use super::planner::Planner;
 use super::preemption::{Memory, Tenants};
-use super::preflight::Spoils;
+use super::preflight::UncertainAbout;
 use super::queues::Queues;
 use super::standing::Standing;
-use crate::cluster::Place;
+use crate::cluster::QueuePosition;
 use crate::config::Backend;
 use crate::job::Role;
 
@@ -50,7 +50,7 @@ impl<'a> JobLedger<'_, 'a> {
     }
 
     /// The place of the job's last Pods in the scheduler's own queue.
-    pub fn place_of_pods(&self, since: Option<Timestamp>) -> Place {
+    pub fn place_of_pods(&self, since: Option<Timestamp>) -> QueuePosition {
         let lowest = self.pod_priorities().map(|priority| priority.unwrap_or(0)).min();
         (Reverse(lowest.unwrap_or(0)), since.unwrap_or(Timestamp::MAX))
     }
@@ -90,7 +90,7 @@ impl<'a> JobLedger<'_, 'a> {
                 // A plain `fits` would hide an eviction that Kueue prefers to what is free.
                 let may_shrink = !fewer.is_empty() && parts.groups.is_none();
                 let spoils =
-                    if kueue.may_evict_instead(&applicant, &missing, may_shrink) { Spoils::Now } else { Spoils::Wait };
+                    if kueue.may_evict_instead(&applicant, &missing, may_shrink) { UncertainAbout::Now } else { UncertainAbout::Wait };
                 self.preflight.doubt(spoils, format!("Kueue may evict other jobs for it, and {reason}"));
             }
             return Ok(None);
@@ -132,7 +132,7 @@ impl<'a> JobLedger<'_, 'a> {
         let Planner { budgets, ledger, snapshot, .. } = &mut *self.planner;
         let (workload, accounts, budgets) = (self.workload, &mut self.accounts, &*budgets);
         let (existing, none, mut placements) = (&standing.existing, vec![0; parts.all.len()], 0);
-        let mut has_room = |assignment: &Assignment<'a, 'a>, counts: &[u32], victims: &[usize]| {
+        let mut has_room = |assignment: &FlavorAssignment<'a, 'a>, counts: &[u32], victims: &[usize]| {
             placements += 1;
             if placements > MOST_PLACEMENTS {
                 return false;
@@ -152,7 +152,7 @@ impl<'a> JobLedger<'_, 'a> {
             budgets.kueue.nominate_in_part(applicant, &existing.missing(&parts.all), (fewer, &part), &mut has_room);
         if placements > MOST_PLACEMENTS {
             let reason = "Kueue may evict other jobs to make room in its topology, in more ways than muster tries";
-            self.preflight.doubt(Spoils::Wait, reason);
+            self.preflight.doubt(UncertainAbout::Wait, reason);
             return None;
         }
         nominated.ok()
@@ -213,7 +213,7 @@ impl<'a> JobLedger<'_, 'a> {
             }
         };
         if preempted.places_all {
-            self.preflight.doubt(Spoils::Wait, doubt);
+            self.preflight.doubt(UncertainAbout::Wait, doubt);
         }
         Preemption::None
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::kueue::State;
+use super::kueue::TicketState;
 use super::planner::Planner;
 use super::queues::amount_of;
 use super::victims::{Displacement, Victim};
@@ -30,7 +30,7 @@ impl<'a> Planner<'a> {
 
     /// Kueue deletes every Pod of a Workload, and frees its quota.
     pub fn end_workload(&mut self, ticket: usize) {
-        self.budgets.kueue.set_state(ticket, State::Out);
+        self.budgets.kueue.set_state(ticket, TicketState::Out);
         self.budgets.kueue.tickets.all[ticket].pods.clone().into_iter().for_each(|at| self.end_pod(at));
         self.dislodge(ticket);
     }
@@ -86,7 +86,7 @@ impl<'a> Planner<'a> {
             let local = inventory.find(Resource::LOCAL_QUEUE, workload.namespace(), workload.local_queue()).found();
             let holder = self.budgets.kueue.cohorts.members[queue].queue.map(|(holder, _)| holder.0);
             let drained = local.into_iter().chain(holder).find(|queue| kueue::is_drained(queue));
-            if let (Some(drained), State::Admitted) = (drained, own.state) {
+            if let (Some(drained), TicketState::Admitted) = (drained, own.state) {
                 let victims = self.evict_workloads(&[(ticket, false)], &cause(drained));
                 self.displace(victims, &cause(drained), true);
                 self.budgets.kueue.wake(queue);
@@ -154,7 +154,7 @@ impl<'a> Planner<'a> {
             let is_tie = jobs.len() > 1;
             return jobs.iter().map(|(job, pods)| Victim { is_tie, ..self.victim(*job, pods) }).collect();
         }
-        for &ticket in tickets.admitted_in[member].iter().filter(|&&at| tickets.all[at].state == State::Admitted) {
+        for &ticket in tickets.admitted_in[member].iter().filter(|&&at| tickets.all[at].state == TicketState::Admitted) {
             let held = amount_of(&tickets.all[ticket].usage, key);
             if excess > Quantity::ZERO && !held.is_zero() {
                 excess = excess - held;

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 
 use super::job_planner::JobLedger;
-use super::kueue::State;
+use super::kueue::TicketState;
 use super::planner::{Planner, with_cluster};
 use super::standing::Standing;
 use super::verdict::Decision;
@@ -15,7 +15,7 @@ use crate::job::Job;
 
 /// What a deadline ends.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Ending {
+enum Expiry {
     Workload(usize),
     Pod(usize),
 }
@@ -48,13 +48,13 @@ fn wait_for_room(planner: &mut Planner) -> Option<Timestamp> {
             let of_pods: Option<Vec<_>> = own.pods.iter().map(|&at| own_deadline(&pods[at])).collect();
             let longest = of_pods.and_then(|seconds| seconds.into_iter().max());
             let allowed = own.workload.seconds_allowed().into_iter().chain(longest).min();
-            endings.extend(after(Some(now), allowed).map(|end| (end, Ending::Workload(ticket))));
+            endings.extend(after(Some(now), allowed).map(|end| (end, Expiry::Workload(ticket))));
         }
         // The deadline of a Pod that waited runs from when it gets a node.
         unplaced.retain(|&at| {
             let is_seated = planner.ledger.residents.all[at].node.is_some();
             if is_seated {
-                endings.extend(after(Some(now), own_deadline(&pods[at])).map(|end| (end, Ending::Pod(at))));
+                endings.extend(after(Some(now), own_deadline(&pods[at])).map(|end| (end, Expiry::Pod(at))));
             }
             !is_seated
         });
@@ -62,8 +62,8 @@ fn wait_for_room(planner: &mut Planner) -> Option<Timestamp> {
         while let Some((_, ending)) = endings.first().copied().filter(|&(end, _)| end <= now) {
             endings.pop_first();
             match ending {
-                Ending::Pod(at) => planner.end_pod(at),
-                Ending::Workload(ticket) => {
+                Expiry::Pod(at) => planner.end_pod(at),
+                Expiry::Workload(ticket) => {
                     planner.end_workload(ticket);
                     planner.budgets.kueue.wake(planner.budgets.kueue.tickets.all[ticket].queue);
                 }
@@ -81,7 +81,7 @@ fn own_deadline(pod: &ClusterPod) -> Option<i64> {
     if pod.owner.is_some() || pod.controller.is_some() { None } else { pod.deadline.map(i64::from) }
 }
 
-fn deadlines(planner: &Planner) -> BTreeSet<(Timestamp, Ending)> {
+fn deadlines(planner: &Planner) -> BTreeSet<(Timestamp, Expiry)> {
     let (snapshot, tickets) = (planner.snapshot, &planner.budgets.kueue.tickets);
     let of_objects = snapshot.jobs.iter().filter_map(|job| {
         let seconds = job["spec"]["activeDeadlineSeconds"].or(&job["spec"]["runPolicy"]["activeDeadlineSeconds"]);
@@ -97,14 +97,14 @@ fn deadlines(planner: &Planner) -> BTreeSet<(Timestamp, Ending)> {
         }
     };
     let seated = (0..snapshot.pods.len()).filter(|&at| planner.ledger.residents.all[at].node.is_some());
-    let mut endings: BTreeSet<_> = seated.filter_map(|at| Some((of_pod(at)?, Ending::Pod(at)))).collect();
-    for (at, ticket) in tickets.all.iter().enumerate().filter(|(_, ticket)| ticket.state == State::Admitted) {
+    let mut endings: BTreeSet<_> = seated.filter_map(|at| Some((of_pod(at)?, Expiry::Pod(at)))).collect();
+    for (at, ticket) in tickets.all.iter().enumerate().filter(|(_, ticket)| ticket.state == TicketState::Admitted) {
         let workload = ticket.workload;
         let of_owner = workload.owner().and_then(|owner| of_objects.get(&(workload.namespace(), owner)).copied());
         let live = ticket.pods.iter().filter(|&&pod| !snapshot.pods[pod].is_finished());
         let of_pods = live.map(|&pod| of_pod(pod)).collect::<Option<Vec<_>>>().and_then(|ends| ends.into_iter().max());
         let ends = [after(workload.admitted_at(), workload.seconds_allowed()), of_owner, of_pods];
-        endings.extend(ends.into_iter().flatten().min().map(|end| (end, Ending::Workload(at))));
+        endings.extend(ends.into_iter().flatten().min().map(|end| (end, Expiry::Workload(at))));
     }
     endings
 }

@@ -29,7 +29,7 @@ pub struct Inquiry<'q> {
     pub priority_class: Option<&'q str>,
 }
 
-pub struct Answer<'a> {
+pub struct InquiryAnswer<'a> {
     pub namespace: Text,
     pub queue: Option<Text>,
     pub resource: Text,
@@ -55,7 +55,7 @@ pub fn answer<'a>(
     inquiry: &Inquiry,
     (snapshot, inventory): (&Snapshot, &'a Inventory),
     settings: &'a Settings,
-) -> Result<Answer<'a>, Failure> {
+) -> Result<InquiryAnswer<'a>, Failure> {
     let home = settings.namespace.as_deref().or(snapshot.context_namespace.as_deref()).unwrap_or(DEFAULT_NAMESPACE);
     let entrance = Entrance::find(inquiry.queue, home, inventory)?;
     let (resource, most) = accelerator(entrance, &snapshot.nodes, inventory, settings)?;
@@ -100,7 +100,7 @@ pub fn answer<'a>(
     // Kueue gives out quota whatever the nodes say.
     let stranded = if matches!(entrance, Entrance::Kueue { .. }) { HashSet::new() } else { stranded_jobs(snapshot) };
     ahead.retain(|job| !job.is_set_aside && !stranded.contains(&(job.namespace, job.name)));
-    Ok(Answer {
+    Ok(InquiryAnswer {
         namespace: job.namespace_or_default().into(),
         queue: entrance.queue().map(|(_, name)| name.into()),
         resource,

@@ -7,17 +7,17 @@ use super::budget::{Accounts, Charge};
 use super::contention::Preemption;
 use super::existing_pods::ExistingPods;
 use super::gang_size::{self, Parts};
-use super::kueue::State;
+use super::kueue::TicketState;
 use super::limit::{Blocker, Limit};
 use super::own_pods::OwnPod;
 use super::planner::Planner;
-use super::preflight::{Doubt, Preflight, Spoils};
+use super::preflight::{Uncertainty, Preflight, UncertainAbout};
 use super::search::{self, Fitted};
 use super::standing::Standing;
 use super::verdict::{self, Decision, Judgement};
 use super::victims::Victim;
 use super::workload::Workload;
-use super::{Fit, Origin, Outcome, Presence, Seat, ideal};
+use super::{Fit, SizeOrigin, Outcome, Presence, Seat, ideal};
 use crate::base::diagnostic::Findings;
 use crate::job::{AutoSize, Role};
 use crate::yaml::Node;
@@ -27,7 +27,7 @@ pub struct JobPlanner<'a> {
     pub own: &'a [OwnPod<'a>],
     /// The size that a lock or its running Pods pin it to.
     pub size: Option<u32>,
-    pub origin: Origin,
+    pub origin: SizeOrigin,
     /// A job that is fitted afresh has none until it has a size.
     pub standing: Option<Standing<'a>>,
 }
@@ -82,7 +82,7 @@ impl<'a> JobPlanner<'a> {
         let (decision, booking) = match booked {
             Some(booking) => (Decision::Fits, Some(booking)),
             // A fresh size promises the whole gang, so only another job may start in part.
-            None => ledger.judge(&standing, self.origin != Origin::Fitted),
+            None => ledger.judge(&standing, self.origin != SizeOrigin::Fitted),
         };
         let booking = booking.filter(|_| is_awake);
         match &booking {
@@ -144,7 +144,7 @@ impl<'a> JobPlanner<'a> {
     }
 
     fn is_committed(&self) -> bool {
-        matches!(self.origin, Origin::Lock | Origin::Running)
+        matches!(self.origin, SizeOrigin::Lock | SizeOrigin::Running)
             || self.own.iter().any(|own| own.is_bound() && !own.pod.terminating)
     }
 }
@@ -161,21 +161,21 @@ impl<'t, 'a> JobLedger<'t, 'a> {
         let mut attempt = FitAttempt::new(self.workload, settled, &self.accounts, shared, Moment::Now);
         let found = search(&mut attempt);
         if let Some(reason) = attempt.packer.device_doubt() {
-            self.preflight.doubt(Spoils::Everything, reason);
+            self.preflight.doubt(UncertainAbout::Everything, reason);
         }
         found
     }
 
     /// The size that fits, with no eviction, once all the job's own Pods are gone.
     fn fresh_size(&mut self, auto: &AutoSize, own: &[OwnPod<'a>]) -> Fitted<'a> {
-        let is_blind = self.preflight.doubts.iter().any(|doubt| doubt.spoils == Spoils::Size);
+        let is_blind = self.preflight.doubts.iter().any(|doubt| doubt.spoils == UncertainAbout::Size);
         if is_blind || self.preflight.blockers.iter().any(|blocker| blocker.is_lasting) {
             return Fitted { size: auto.smallest(), next: None, booking: None };
         }
         self.let_rivals_ahead(None);
         let (lifted, none) = (self.lift(own), vec![0; self.workload.job.roles.len()]);
         let tickets = self.planner.tickets_of(self.workload.job, own);
-        let states: Vec<_> = tickets.iter().map(|&at| self.planner.budgets.kueue.set_state(at, State::Out)).collect();
+        let states: Vec<_> = tickets.iter().map(|&at| self.planner.budgets.kueue.set_state(at, TicketState::Out)).collect();
         // Kueue may evict for a job that would fit in another flavor without that.
         let may_evict = self.workload.cluster_queue().is_some_and(|queue| queue.policy().may_evict());
         let books = own.is_empty() && tickets.is_empty() && self.preflight.blockers.is_empty() && !may_evict;
@@ -215,7 +215,7 @@ impl<'t, 'a> JobLedger<'t, 'a> {
                 if let Some(reason) =
                     queues.find_map(|&(it, at)| budgets.system(it).may_make_room(workload, at, &limit, ledger))
                 {
-                    self.preflight.doubt(Spoils::Wait, reason);
+                    self.preflight.doubt(UncertainAbout::Wait, reason);
                 }
                 (ideal::busy_or_never(job, workload, &self.accounts, limit, self.planner), None)
             }
@@ -256,20 +256,20 @@ impl<'t, 'a> JobLedger<'t, 'a> {
         }
     }
 
-    pub fn doubt_about(&self, decision: &Decision) -> Option<&Doubt> {
+    pub fn doubt_about(&self, decision: &Decision) -> Option<&Uncertainty> {
         let is_blocked = !self.preflight.blockers.is_empty();
         let is_refused = self.preflight.blockers.iter().any(|blocker| blocker.is_lasting);
         self.preflight.doubts.iter().find(|doubt| match decision {
             Decision::Finished | Decision::Running => false,
             Decision::Fits | Decision::Starts { .. } => {
-                !matches!(doubt.spoils, Spoils::Shortage | Spoils::Never | Spoils::Wait)
+                !matches!(doubt.spoils, UncertainAbout::Shortage | UncertainAbout::Never | UncertainAbout::Wait)
             }
             // Claims that are left out can only make a shortage worse.
             Decision::Busy { .. } => {
-                !is_blocked && !matches!(doubt.spoils, Spoils::Fits | Spoils::Never | Spoils::Size)
+                !is_blocked && !matches!(doubt.spoils, UncertainAbout::Fits | UncertainAbout::Never | UncertainAbout::Size)
             }
             Decision::Never { .. } => {
-                !is_refused && matches!(doubt.spoils, Spoils::Shortage | Spoils::Never | Spoils::Everything)
+                !is_refused && matches!(doubt.spoils, UncertainAbout::Shortage | UncertainAbout::Never | UncertainAbout::Everything)
             }
         })
     }

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use super::ledger::Ledger;
 use super::limit::{Blocker, Excess, Limit};
 use super::own_pods::OwnPod;
-use super::preflight::{Preflight, Spoils, unlisted};
-use super::queues::{Admission, BoxedGate, Gate, Key, Queues, Usage, amount_of};
+use super::preflight::{Preflight, UncertainAbout, unlisted};
+use super::queues::{QuotaGrant, BoxedGate, Gate, QuotaKey, Queues, Usage, amount_of};
 use super::workload::Workload;
 use crate::base::words;
 use crate::cluster::kai::{self, KaiQueue, RESOURCES};
@@ -22,7 +22,7 @@ pub struct Kai<'a> {
     inventory: &'a Inventory,
     all: Vec<KaiQueue<'a>>,
     /// What counts against each bound, with the queues below.
-    used: HashMap<(usize, Key<'a>), Quantity>,
+    used: HashMap<(usize, QuotaKey<'a>), Quantity>,
     /// The queues with Pods that wait, other than those of the repo's jobs.
     wanting: Vec<usize>,
     /// The lowest priority that runs in each queue, as far as the Pods name their queue.
@@ -76,7 +76,7 @@ impl<'a> Kai<'a> {
         std::iter::successors(Some(queue), |&at| self.position(self.all[at].parent())).take(self.all.len())
     }
 
-    fn used(&self, queue: usize, key: Key<'a>) -> Quantity {
+    fn used(&self, queue: usize, key: QuotaKey<'a>) -> Quantity {
         self.used.get(&(queue, key)).copied().unwrap_or_default()
     }
 
@@ -164,23 +164,23 @@ impl<'a> Queues<'a> for Kai<'a> {
                             "add the parent queue, or remove `parentQueue`",
                         ));
                     }
-                    Some(_) => found.doubt(Spoils::Fits, unlisted(Resource::KAI_QUEUE)),
+                    Some(_) => found.doubt(UncertainAbout::Fits, unlisted(Resource::KAI_QUEUE)),
                     None => {}
                 }
                 if let Some(other) = self.position(name).and_then(|queue| self.competitor(workload, queue)) {
                     let what = format!("beyond its quota it competes with queue `{other}` by KAI's fair share");
-                    found.unmodelled(Spoils::Fits, &what);
+                    found.unmodelled(UncertainAbout::Fits, &what);
                 }
             }
             Lookup::Absent => found.reported(format!("KAI has no queue `{}`", words::excerpt(name)), true),
-            Lookup::Unknown => found.doubt(Spoils::Fits, unlisted(Resource::KAI_QUEUE)),
+            Lookup::Unknown => found.doubt(UncertainAbout::Fits, unlisted(Resource::KAI_QUEUE)),
         }
         if workload.by_role().any(|pod_set| kai::shares_gpus(&pod_set.annotations)) {
-            found.unmodelled(Spoils::Fits, "its Pods share GPUs through KAI");
+            found.unmodelled(UncertainAbout::Fits, "its Pods share GPUs through KAI");
         }
         let mut holders = workload.job.roles.iter().map(|role| &role.template).chain([workload.job.root()]);
         if holders.any(|holder| holder.annotations()["kai.scheduler/topology-required-placement"].exists()) {
-            found.unmodelled(Spoils::Fits, "it requires a KAI topology");
+            found.unmodelled(UncertainAbout::Fits, "it requires a KAI topology");
         }
     }
 
@@ -193,7 +193,7 @@ impl<'a> Queues<'a> for Kai<'a> {
         keys.map(|key| (key, kai::amount(&own.pod.requests, key.1).min(self.used(queue, key)))).collect()
     }
 
-    fn charge(&mut self, queue: usize, key: Key<'a>, amount: Quantity) {
+    fn charge(&mut self, queue: usize, key: QuotaKey<'a>, amount: Quantity) {
         for at in self.lineage(queue).collect::<Vec<_>>() {
             self.used.insert((at, key), self.used(at, key) + amount);
         }
@@ -220,7 +220,7 @@ impl<'a> Queues<'a> for Kai<'a> {
 }
 
 impl<'a> Gate<'a> for KaiGate<'_, 'a> {
-    fn admit(&self, counts: &[u32], _: &[(usize, &str)]) -> Result<Admission<'a>, Option<Limit>> {
+    fn admit(&self, counts: &[u32], _: &[(usize, &str)]) -> Result<QuotaGrant<'a>, Option<Limit>> {
         let keys = self.bounds.iter().flat_map(|&(bound, _)| RESOURCES.map(|resource| (bound, resource)));
         let usage: Usage = keys.map(|key| (key, needed(self.workload, counts, key.1))).collect();
         for (at, &(key, _)) in self.kai.lineage(self.queue).flat_map(|at| usage.iter().map(move |line| (at, line))) {
@@ -236,6 +236,6 @@ impl<'a> Gate<'a> for KaiGate<'_, 'a> {
                 return Err(Some(Limit::Budget(Box::new(excess))));
             }
         }
-        Ok(Admission { flavors: Vec::new(), usage })
+        Ok(QuotaGrant { flavors: Vec::new(), usage })
     }
 }

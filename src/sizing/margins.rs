@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::attempt::Booking;
 use super::job_planner::JobLedger;
 use super::ledger::counted;
-use super::preflight::Spoils;
+use super::preflight::UncertainAbout;
 use crate::cluster::{Resource, sidecars};
 use crate::config::Emit;
 use crate::job::{Extent, Job};
@@ -40,7 +40,7 @@ impl JobLedger<'_, '_> {
         };
         if SIDECAR.into_iter().any(is_tight) {
             self.preflight
-                .doubt(Spoils::Fits, format!("its Pods fill their nodes, and a webhook adds {name} sidecar to each"));
+                .doubt(UncertainAbout::Fits, format!("its Pods fill their nodes, and a webhook adds {name} sidecar to each"));
         }
     }
 
@@ -74,7 +74,7 @@ impl JobLedger<'_, '_> {
             })
         });
         if let Some(excess) = excess {
-            self.preflight.doubt(Spoils::Fits, excess);
+            self.preflight.doubt(UncertainAbout::Fits, excess);
         }
     }
 }

@@ -75,7 +75,7 @@ pub enum Pin {
 /// Where a job's counts come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Origin {
+pub enum SizeOrigin {
     Written,
     Lock,
     Running,
@@ -118,7 +118,7 @@ pub struct Seat {
 pub struct Outcome {
     /// The size of an automatic job.
     pub size: Option<u32>,
-    pub origin: Origin,
+    pub origin: SizeOrigin,
     pub fit: Fit,
     /// One line that says why.
     pub reason: String,
@@ -161,7 +161,7 @@ impl Outcome {
             let each = known.count(&self.accelerators(job, at, known)?);
             Some(sum.saturating_add(each.saturating_mul(role.pods().into())))
         };
-        job.roles.iter().enumerate().try_fold(0, add).filter(|&sum| sum == 0 || self.origin != Origin::Unresolved)
+        job.roles.iter().enumerate().try_fold(0, add).filter(|&sum| sum == 0 || self.origin != SizeOrigin::Unresolved)
     }
 }
 
@@ -201,9 +201,9 @@ pub fn size(candidates: &[Candidate], removed: &[&Job], inventory: &Inventory, s
 /// What can be said with no snapshot.
 pub fn unseen(&Candidate { job, pin }: &Candidate) -> Outcome {
     let (size, origin) = match (&job.auto_size, pin) {
-        (None, _) => (None, Origin::Written),
-        (Some(_), Pin::Locked(size)) => (Some(size), Origin::Lock),
-        (Some(auto), _) => (Some(auto.smallest()), Origin::Unresolved),
+        (None, _) => (None, SizeOrigin::Written),
+        (Some(_), Pin::Locked(size)) => (Some(size), SizeOrigin::Lock),
+        (Some(auto), _) => (Some(auto.smallest()), SizeOrigin::Unresolved),
     };
     Outcome {
         size,

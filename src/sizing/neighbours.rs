@@ -12,7 +12,7 @@ use crate::cluster::selector::{self, clash};
 use crate::yaml::{Node, map};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Constraint {
+pub enum PodFilter {
     HostPort,
     AntiAffinity,
     Affinity,
@@ -33,7 +33,7 @@ enum Test {
 }
 
 struct DomainCounts {
-    constraint: Constraint,
+    constraint: PodFilter,
     test: Test,
     topology: Rc<Topology>,
     /// Whether the Pods of each Pod set count.
@@ -53,7 +53,7 @@ struct DomainCounts {
 pub struct Neighbours(Vec<Vec<DomainCounts>>);
 
 impl DomainCounts {
-    fn new(constraint: Constraint, test: Test, topology: Rc<Topology>, counted: Vec<bool>) -> Self {
+    fn new(constraint: PodFilter, test: Test, topology: Rc<Topology>, counted: Vec<bool>) -> Self {
         let counts = vec![0; topology.members.len()];
         Self {
             constraint,
@@ -98,7 +98,7 @@ impl Neighbours {
     /// In an `ideal` cluster, the Pods of others that a job seeks are wherever it needs them.
     pub fn new(workload: &Workload, node_filters: &[Rc<NodeFilter>], ledger: &mut Ledger, ideal: bool) -> Self {
         let mut survey =
-            Survey { namespace: workload.job.namespace_or_default(), pod_sets: &workload.pod_sets, ledger };
+            Census { namespace: workload.job.namespace_or_default(), pod_sets: &workload.pod_sets, ledger };
         let checks = |(pod_set, node_filter): (&PodSet, &Rc<NodeFilter>)| {
             let mut checks = survey.repulsions(pod_set);
             checks.extend(survey.attractions(pod_set, ideal));
@@ -137,9 +137,9 @@ impl Neighbours {
     }
 
     /// The filter that keeps a Pod of this Pod set off the node for now.
-    pub fn objection(&self, pod_set: usize, node: usize) -> Option<Constraint> {
+    pub fn objection(&self, pod_set: usize, node: usize) -> Option<PodFilter> {
         let checks = &self.0[pod_set];
-        let is_unfounded = || checks.iter().all(|check| check.constraint != Constraint::Affinity || check.total == 0);
+        let is_unfounded = || checks.iter().all(|check| check.constraint != PodFilter::Affinity || check.total == 0);
         let passes = |check: &&DomainCounts| match (&check.test, check.count_at(node)) {
             (Test::Empty, count) => count.unwrap_or(0) == 0,
             (_, None) => false,
@@ -165,7 +165,7 @@ impl Neighbours {
 
     /// The coarsest topology across which the Pod set must spread.
     pub fn spread_over(&self, pod_set: usize) -> Option<&Topology> {
-        let spreads = self.0[pod_set].iter().filter(|check| check.constraint == Constraint::Spread);
+        let spreads = self.0[pod_set].iter().filter(|check| check.constraint == PodFilter::Spread);
         spreads.map(|check| &*check.topology).min_by_key(|topology| topology.members.len())
     }
 
@@ -173,19 +173,19 @@ impl Neighbours {
     pub fn gathers_in(&self, pod_set: usize) -> Option<&Rc<Topology>> {
         let own = self.0[pod_set]
             .iter()
-            .filter(|check| check.constraint == Constraint::Affinity && check.counted.contains(&true));
+            .filter(|check| check.constraint == PodFilter::Affinity && check.counted.contains(&true));
         own.map(|check| &check.topology).max_by_key(|topology| topology.members.len())
     }
 }
 
 /// Counts the Pods that are on the cluster before the job.
-struct Survey<'s, 'a> {
+struct Census<'s, 'a> {
     namespace: &'s str,
     pod_sets: &'s [PodSet<'s>],
     ledger: &'s mut Ledger<'a>,
 }
 
-impl Survey<'_, '_> {
+impl Census<'_, '_> {
     fn picks_own(&self, terms: &[Node], pod_set: &PodSet) -> bool {
         terms.iter().all(|term| self.ledger.residents.picks(term, self.namespace, self.namespace, &pod_set.labels))
     }
@@ -201,7 +201,7 @@ impl Survey<'_, '_> {
         if !pod_set.host_ports.is_empty() {
             let counted = self.pod_sets.iter().map(|other| clash(&pod_set.host_ports, &other.host_ports)).collect();
             let check =
-                DomainCounts::new(Constraint::HostPort, Test::Empty, self.ledger.fleet.by_name.clone(), counted);
+                DomainCounts::new(PodFilter::HostPort, Test::Empty, self.ledger.fleet.by_name.clone(), counted);
             checks.push(check.with(self.ledger.residents.holding(&pod_set.host_ports)));
         }
         if !pod_set.spec["nodeName"].is_empty() {
@@ -226,7 +226,7 @@ impl Survey<'_, '_> {
         }
         for (key, (counted, nodes)) in foes {
             checks.push(
-                DomainCounts::new(Constraint::AntiAffinity, Test::Empty, self.ledger.fleet.topology(key), counted)
+                DomainCounts::new(PodFilter::AntiAffinity, Test::Empty, self.ledger.fleet.topology(key), counted)
                     .with(nodes),
             );
         }
@@ -246,7 +246,7 @@ impl Survey<'_, '_> {
         let may_found = self.picks_own(terms, pod_set);
         let check = |term: &Node| {
             let topology = self.ledger.fleet.topology(term["topologyKey"].str());
-            DomainCounts::new(Constraint::Affinity, Test::Occupied { may_found }, topology, counted.clone())
+            DomainCounts::new(PodFilter::Affinity, Test::Occupied { may_found }, topology, counted.clone())
                 .with(nodes.iter().copied())
         };
         terms.iter().map(check).collect()
@@ -288,7 +288,7 @@ impl Survey<'_, '_> {
         let term = [map! { "labelSelector" => picking }];
         let peers = self.ledger.residents.picked(&term, self.namespace).filter(|(_, peer)| !peer.terminating);
         let levels = BTreeMap::from([(0, domains)]);
-        DomainCounts { scope: Some(scope), levels, ..DomainCounts::new(Constraint::Spread, test, topology, counted) }
+        DomainCounts { scope: Some(scope), levels, ..DomainCounts::new(PodFilter::Spread, test, topology, counted) }
             .with(peers.map(|(seated, _)| seated))
     }
 }

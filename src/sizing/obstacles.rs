@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::fleet::{self, Exclusion};
 use super::ledger::{self, Column, POD_SLOTS};
 use super::mismatch;
-use super::neighbours::Constraint;
+use super::neighbours::PodFilter;
 use super::packing::Packer;
 use super::workload::Workload;
 use crate::base::words;
@@ -20,7 +20,7 @@ enum Obstacle<'p> {
     Full(usize),
     /// Its free devices do not serve the Pod's claims.
     Claims,
-    Neighbour(Constraint),
+    Neighbour(PodFilter),
     Excluded(Exclusion),
     /// The node has less in this column than one Pod asks for, even when it is empty.
     Small(usize),
@@ -45,7 +45,7 @@ pub struct Shortfall {
 }
 
 /// The nodes, sorted by what keeps the next Pod of one Pod set off them.
-struct Survey<'s, 'p, 'a> {
+struct NodeSurvey<'s, 'p, 'a> {
     packer: &'s Packer<'p, 'a>,
     workload: &'s Workload<'s>,
     pod_set: usize,
@@ -58,7 +58,7 @@ pub fn shortfall(packer: &Packer, workload: &Workload, pod_set: usize) -> Shortf
     for node in 0..packer.ledger.fleet.nodes.len() {
         nodes.entry(obstacle(packer, pod_set, node)).or_default().push(node);
     }
-    let survey = Survey { packer, workload, pod_set, nodes };
+    let survey = NodeSurvey { packer, workload, pod_set, nodes };
     let suited: Vec<_> = survey.nodes.range(..UNSUITED).flat_map(|(_, it)| it).copied().collect();
     let (summary, remedy) =
         if suited.is_empty() { survey.why_none_suits() } else { (survey.why_full(&suited), survey.toleration()) };
@@ -82,7 +82,7 @@ fn obstacle<'s>(packer: &'s Packer, pod_set: usize, node: usize) -> Obstacle<'s>
         .unwrap_or(Obstacle::Claims)
 }
 
-impl Survey<'_, '_, '_> {
+impl NodeSurvey<'_, '_, '_> {
     fn columns(&self) -> &[Column] {
         &self.packer.ledger.columns
     }
@@ -149,10 +149,10 @@ impl Survey<'_, '_, '_> {
         match obstacle {
             Obstacle::Full(column) if self.columns()[column].name == POD_SLOTS => format!("run{s} out of Pod slots"),
             Obstacle::Full(column) => format!("run{s} out of `{}`", self.columns()[column].name),
-            Obstacle::Neighbour(Constraint::HostPort) => format!("{has} its host port taken"),
-            Obstacle::Neighbour(Constraint::AntiAffinity) => format!("{is} ruled out by anti-affinity"),
-            Obstacle::Neighbour(Constraint::Affinity) => format!("{is} ruled out by Pod affinity"),
-            Obstacle::Neighbour(Constraint::Spread) => format!("{is} ruled out by topology spread"),
+            Obstacle::Neighbour(PodFilter::HostPort) => format!("{has} its host port taken"),
+            Obstacle::Neighbour(PodFilter::AntiAffinity) => format!("{is} ruled out by anti-affinity"),
+            Obstacle::Neighbour(PodFilter::Affinity) => format!("{is} ruled out by Pod affinity"),
+            Obstacle::Neighbour(PodFilter::Spread) => format!("{is} ruled out by topology spread"),
             Obstacle::Excluded(Exclusion::Cordoned) => format!("{is} cordoned"),
             Obstacle::Excluded(Exclusion::NotReady) => format!("{is} not ready"),
             Obstacle::Excluded(_) => format!("{has} the taint `{}`", self.taint().unwrap_or_default()),

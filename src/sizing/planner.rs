@@ -11,7 +11,7 @@ use super::fleet::{self, Fleet};
 use super::ideal::Ideal;
 use super::job_planner::JobPlanner;
 use super::kai::Kai;
-use super::kueue::{Kueue, State};
+use super::kueue::{Kueue, TicketState};
 use super::ledger::{self, Ledger};
 use super::own_pods::{self, OwnPod};
 use super::preemption::{Memory, Tenants};
@@ -19,9 +19,9 @@ use super::residents::Residents;
 use super::rivals::{Lodging, Waiter};
 use super::standing::Standing;
 use super::victims::Displacement;
-use super::volcano::Volcano;
+use super::volcano::VolcanoQueues;
 use super::workload::{Surroundings, Workload};
-use super::{Aftermath, Candidate, Fit, Origin, Outcome, Pin, Presence, Sizing, supply};
+use super::{Aftermath, Candidate, Fit, SizeOrigin, Outcome, Pin, Presence, Sizing, supply};
 use crate::cluster::{Inventory, Resource, Snapshot};
 use crate::config::Settings;
 use crate::job::{Job, KUEUE_PRIORITY_LABEL, split_revision};
@@ -109,7 +109,7 @@ pub fn with_cluster<T>(
 
     let own_groups =
         owned.iter().flatten().filter_map(|own| Some((own.pod.namespace.as_str(), own.pod.group.as_deref()?)));
-    let mut volcano = Volcano::new(inventory, pods, &own_groups.collect(), settings.volcano_queue_plugin);
+    let mut volcano = VolcanoQueues::new(inventory, pods, &own_groups.collect(), settings.volcano_queue_plugin);
     volcano.hides_pod_groups =
         !inventory.knows_all(Resource::VOLCANO_POD_GROUP) && other_pods().any(|pod| pod.node_name.is_none());
     let (kai, kueue) = (Kai::new(inventory, other_pods()), Kueue::new(inventory, snapshot, settings));
@@ -214,8 +214,8 @@ fn turns<'a>(pins: &[Pin], owned: &'a [Vec<OwnPod<'a>>], planner: &mut Planner<'
     for (at, ((workload, own), tickets)) in workloads.iter().zip(owned).zip(tickets).enumerate() {
         // A job of the repo takes its own turn, in place of its Workload's.
         for &ticket in &tickets {
-            if planner.budgets.kueue.tickets.all[ticket].state == State::Waiting {
-                planner.budgets.kueue.set_state(ticket, State::Out);
+            if planner.budgets.kueue.tickets.all[ticket].state == TicketState::Waiting {
+                planner.budgets.kueue.set_state(ticket, TicketState::Out);
             }
         }
         if at >= pins.len() {
@@ -223,16 +223,16 @@ fn turns<'a>(pins: &[Pin], owned: &'a [Vec<OwnPod<'a>>], planner: &mut Planner<'
         }
     }
     let size = |at: usize| match (&workloads[at].job.auto_size, pins[at]) {
-        (None, _) => (None, Origin::Written),
-        (Some(_), Pin::Locked(size)) => (Some(size), Origin::Lock),
+        (None, _) => (None, SizeOrigin::Written),
+        (Some(_), Pin::Locked(size)) => (Some(size), SizeOrigin::Lock),
         (Some(auto), Pin::Running) => own_pods::recorded_size(workloads[at].job, auto, &owned[at])
-            .map_or((None, Origin::Fitted), |size| (Some(size), Origin::Running)),
-        (Some(_), Pin::Released) => (None, Origin::Fitted),
+            .map_or((None, SizeOrigin::Fitted), |size| (Some(size), SizeOrigin::Running)),
+        (Some(_), Pin::Released) => (None, SizeOrigin::Fitted),
     };
     let sizes: Vec<_> = (0..pins.len()).into_par_iter().map(size).collect();
     let turn = |(at, (size, origin)): (usize, _)| {
         let (workload, own) = (&workloads[at], &owned[at][..]);
-        let standing = (origin != Origin::Fitted).then(|| Standing::after_sync(workload, own, size, planner));
+        let standing = (origin != SizeOrigin::Fitted).then(|| Standing::after_sync(workload, own, size, planner));
         (at, JobPlanner { workload, own, size, origin, standing })
     };
     let mut turns: Vec<_> = sizes.into_iter().enumerate().map(turn).collect();

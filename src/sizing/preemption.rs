@@ -47,18 +47,18 @@ struct Loss {
 }
 
 /// The victims on one node, each with whether it ties with a Pod of another job that is spared.
-type Choice = Rc<[(usize, bool)]>;
+type NodeVictims = Rc<[(usize, bool)]>;
 
 /// What a node would lose for a Pod of one sort, and the state of the node for which that holds.
-struct Known {
+struct RememberedLoss {
     free: Vec<i64>,
     moves: usize,
-    choice: Option<(Loss, Choice)>,
+    choice: Option<(Loss, NodeVictims)>,
 }
 
 /// Many jobs have Pods of one size and priority, and few nodes change between them.
 #[derive(Default)]
-pub struct Memory(Vec<(Demand, i64, BTreeMap<usize, Known>)>);
+pub struct Memory(Vec<(Demand, i64, BTreeMap<usize, RememberedLoss>)>);
 
 /// The outcome of preemption for one job.
 #[derive(Default)]
@@ -189,7 +189,7 @@ impl Preemptor<'_, '_, '_> {
         victims
     }
 
-    fn jobs(&self, choice: &Choice) -> Vec<(&str, (&str, &str))> {
+    fn jobs(&self, choice: &NodeVictims) -> Vec<(&str, (&str, &str))> {
         choice.iter().map(|&(pod, _)| self.job(pod)).collect()
     }
 
@@ -197,7 +197,7 @@ impl Preemptor<'_, '_, '_> {
         (&self.tenants.pods[pod].namespace, self.tenants.pods[pod].job())
     }
 
-    fn remembered_choice(&mut self, pod_set: usize, priority: i64, node: usize) -> Option<((Loss, usize), Choice)> {
+    fn remembered_choice(&mut self, pod_set: usize, priority: i64, node: usize) -> Option<((Loss, usize), NodeVictims)> {
         const MOST_SORTS: usize = 32;
         let Packer { ledger, demands, neighbours, device_demands, .. } = &*self.packer;
         if neighbours.constrain(pod_set) || device_demands[pod_set].least_devices() > 0 || self.lost_on.contains(&node)
@@ -220,12 +220,12 @@ impl Preemptor<'_, '_, '_> {
         let free = free().collect();
         let found = self.choice(pod_set, priority, node);
         let choice = found.clone().map(|((loss, _), choice)| (loss, choice));
-        self.memory.0[0].2.insert(node, Known { free, moves, choice });
+        self.memory.0[0].2.insert(node, RememberedLoss { free, moves, choice });
         found
     }
 
     /// The scheduler takes every lower Pod off the node, and puts back those with which the new one still fits.
-    fn choice(&mut self, pod_set: usize, priority: i64, node: usize) -> Option<((Loss, usize), Choice)> {
+    fn choice(&mut self, pod_set: usize, priority: i64, node: usize) -> Option<((Loss, usize), NodeVictims)> {
         let tenants = &self.tenants.by_node[node];
         let lower = tenants[tenants.partition_point(|it| it.priority >= priority)..].iter();
         let is_there =

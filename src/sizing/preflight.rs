@@ -24,7 +24,7 @@ const TAINTS_DEVICES: KubernetesVersion = KubernetesVersion(37);
 
 /// Which answers a doubt spoils.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Spoils {
+pub enum UncertainAbout {
     /// There may be less room than muster sees.
     Fits,
     /// There may be more room than muster sees.
@@ -40,27 +40,27 @@ pub enum Spoils {
     Size,
 }
 
-pub struct Doubt {
-    pub spoils: Spoils,
+pub struct Uncertainty {
+    pub spoils: UncertainAbout,
     pub reason: String,
 }
 
 #[derive(Default)]
 pub struct Preflight {
     pub blockers: Vec<Blocker>,
-    pub doubts: Vec<Doubt>,
+    pub doubts: Vec<Uncertainty>,
 }
 
 impl Preflight {
     pub fn of<'a>(workload: &'a Workload<'a>, own: &[OwnPod], planner: &mut Planner<'a>) -> Self {
         let mut found = Self::default();
         if let Some(reason) = workload.job.facts().unknown_pods() {
-            found.doubt(Spoils::Everything, reason);
+            found.doubt(UncertainAbout::Everything, reason);
         }
         for (key, parts) in EXCLUSIVE_TOPOLOGIES {
             let mut holders = workload.job.roles.iter().map(|role| &role.template).chain([workload.job.root()]);
             if holders.any(|holder| holder.annotations()[key].exists()) {
-                found.unmodelled(Spoils::Fits, &format!("each of its {parts} takes a domain to itself"));
+                found.unmodelled(UncertainAbout::Fits, &format!("each of its {parts} takes a domain to itself"));
             }
         }
         for pod_set in workload.by_role() {
@@ -69,13 +69,13 @@ impl Preflight {
             let namespace = workload.job.namespace_or_default();
             if volumes::may_be_zonal(&pod_set.spec, namespace, planner.inventory, &mut planner.ledger.fleet) {
                 found.doubt(
-                    Spoils::Fits,
+                    UncertainAbout::Fits,
                     format!("a volume may tie it to one zone, and {}", unlisted(Resource::VOLUME)),
                 );
             }
             if matches!(pod_set.annotations["volcano.sh/numa-topology-policy"].str(), "restricted" | "single-numa-node")
             {
-                found.unmodelled(Spoils::Fits, "its Pods ask for NUMA alignment");
+                found.unmodelled(UncertainAbout::Fits, "its Pods ask for NUMA alignment");
             }
         }
         let is_on_cluster = !own.is_empty() || planner.has_job_object(workload.job);
@@ -83,17 +83,17 @@ impl Preflight {
             planner.budgets.system(system).check(workload, is_on_cluster, &mut found);
         }
         if planner.snapshot.forbidden.iter().any(|name| name == Resource::RESOURCE_QUOTA.plural) {
-            found.doubt(Spoils::Fits, "the snapshot was taken without the permission to list ResourceQuotas");
+            found.doubt(UncertainAbout::Fits, "the snapshot was taken without the permission to list ResourceQuotas");
         }
         found.blockers.sort_by_key(|blocker| !blocker.is_lasting);
         found
     }
 
-    pub fn doubt(&mut self, spoils: Spoils, reason: impl Into<String>) {
-        self.doubts.push(Doubt { spoils, reason: reason.into() });
+    pub fn doubt(&mut self, spoils: UncertainAbout, reason: impl Into<String>) {
+        self.doubts.push(Uncertainty { spoils, reason: reason.into() });
     }
 
-    pub fn unmodelled(&mut self, spoils: Spoils, what: &str) {
+    pub fn unmodelled(&mut self, spoils: UncertainAbout, what: &str) {
         self.doubt(spoils, format!("{what}, which muster does not model"));
     }
 
@@ -107,7 +107,7 @@ impl Preflight {
             return;
         }
         match planner.ledger.devices.demand(&pod_set.claims, &mut planner.ledger.fleet) {
-            Err(Trouble::Unknown(reason)) => self.doubt(Spoils::Size, reason),
+            Err(Trouble::Unknown(reason)) => self.doubt(UncertainAbout::Size, reason),
             Err(Trouble::Missing { resource, name }) => {
                 let known = planner.inventory.list(resource, workload.job.namespace_or_default()).map(|it| it.name());
                 let remedy = words::closest(&name, known).map(|meant| format!("did you mean `{meant}`?"));
@@ -115,18 +115,18 @@ impl Preflight {
                 let reason = format!("its {} `{}` does not exist", resource.kind, words::excerpt(&name));
                 self.blockers.push(Blocker::lasting(pod_set.role, reason, remedy));
             }
-            Ok(_) if planner.hides_allocations => self.doubt(Spoils::Size, unlisted(Resource::RESOURCE_CLAIM)),
+            Ok(_) if planner.hides_allocations => self.doubt(UncertainAbout::Size, unlisted(Resource::RESOURCE_CLAIM)),
             Ok(_) => {}
         }
         if planner.snapshot.version >= Some(TAINTS_DEVICES) && !planner.inventory.knows_all(Resource::DEVICE_TAINT_RULE)
         {
-            self.doubt(Spoils::Fits, unlisted(Resource::DEVICE_TAINT_RULE));
+            self.doubt(UncertainAbout::Fits, unlisted(Resource::DEVICE_TAINT_RULE));
         }
         if !planner.settings.pools.is_empty() {
-            self.doubt(Spoils::Never, "the nodes that a pool may add have published no devices yet");
+            self.doubt(UncertainAbout::Never, "the nodes that a pool may add have published no devices yet");
         }
         if workload.route.is_some() {
-            self.doubt(Spoils::Fits, "only Kueue's configuration says how it charges for claimed devices");
+            self.doubt(UncertainAbout::Fits, "only Kueue's configuration says how it charges for claimed devices");
         }
     }
 
@@ -137,11 +137,11 @@ impl Preflight {
             || ["volcano", "scheduler-plugins"].iter().any(|known| scheduler.contains(known))
             || settings.operator.scheduler_name.as_deref() == Some(scheduler);
         if !is_modelled {
-            self.unmodelled(Spoils::Fits, &format!("its Pods use the scheduler `{}`", words::excerpt(scheduler)));
+            self.unmodelled(UncertainAbout::Fits, &format!("its Pods use the scheduler `{}`", words::excerpt(scheduler)));
         }
         let mut gates = pod_set.spec["schedulingGates"].items().iter().map(|gate| gate["name"].str());
         if let Some(gate) = gates.find(|gate| !gate.starts_with("kueue.x-k8s.io/")) {
-            self.unmodelled(Spoils::Fits, &format!("its Pods wait at the scheduling gate `{}`", words::excerpt(gate)));
+            self.unmodelled(UncertainAbout::Fits, &format!("its Pods wait at the scheduling gate `{}`", words::excerpt(gate)));
         }
         for (name, _) in pod_set.requests.iter().filter(|(name, amount)| name.contains('/') && !amount.is_zero()) {
             let mut classes = inventory.list(Resource::DEVICE_CLASS, "");
@@ -151,13 +151,13 @@ impl Preflight {
             let may_be_served = inventory.version(settings.kubernetes_version) >= SERVES_EXTENDED_RESOURCES;
             if let Some(class) = declared.or(name.strip_prefix("deviceclass.resource.kubernetes.io/")) {
                 self.unmodelled(
-                    Spoils::Shortage,
+                    UncertainAbout::Shortage,
                     &format!("DeviceClass `{class}` serves `{name}` from claimed devices"),
                 );
             } else if !is_offered && may_be_served && !inventory.knows_all(Resource::DEVICE_CLASS) {
-                self.doubt(Spoils::Shortage, unlisted(Resource::DEVICE_CLASS));
+                self.doubt(UncertainAbout::Shortage, unlisted(Resource::DEVICE_CLASS));
             } else if name.starts_with("volcano.sh/vgpu-") {
-                self.unmodelled(Spoils::Everything, "its Pods share GPUs through Volcano");
+                self.unmodelled(UncertainAbout::Everything, "its Pods share GPUs through Volcano");
             }
         }
     }

@@ -12,8 +12,8 @@ use crate::k8s::quantity::Quantity;
 use crate::yaml::Node;
 
 /// A part of a queue's quota, such as a Kueue flavor, and a resource.
-pub type Key<'a> = (&'a str, &'a str);
-pub type Usage<'a> = Vec<(Key<'a>, Quantity)>;
+pub type QuotaKey<'a> = (&'a str, &'a str);
+pub type Usage<'a> = Vec<(QuotaKey<'a>, Quantity)>;
 /// Each role with each of its flavors.
 pub type Flavors<'a> = Vec<(usize, &'a Flavor<'a>)>;
 
@@ -32,7 +32,7 @@ pub trait Queues<'a> {
     fn held_by(&self, workload: &Workload<'a>, queue: usize, own: &OwnPod<'a>, node_labels: &Node) -> Usage<'a>;
 
     /// A negative amount gives back.
-    fn charge(&mut self, queue: usize, key: Key<'a>, amount: Quantity);
+    fn charge(&mut self, queue: usize, key: QuotaKey<'a>, amount: Quantity);
 
     /// Gives back what a running Pod of another job holds, as far as the Pod itself tells.
     fn forget(&mut self, _pod: &'a ClusterPod) {}
@@ -66,7 +66,7 @@ pub trait Gate<'a> {
 
     /// Lets this many more Pods in, before any node is seen. `passed_over` has the roles and flavors that were given
     /// before, and turned out to have no room. The error is `None` if those leave some role with no flavor to try.
-    fn admit(&self, counts: &[u32], passed_over: &[(usize, &str)]) -> Result<Admission<'a>, Option<Limit>>;
+    fn admit(&self, counts: &[u32], passed_over: &[(usize, &str)]) -> Result<QuotaGrant<'a>, Option<Limit>>;
 
     /// A limit that is worth naming only if the nodes have room.
     fn last_limit(&self) -> Option<Limit> {
@@ -82,7 +82,7 @@ pub trait Gate<'a> {
 pub type Regime<'a> = (Vec<&'a str>, Vec<bool>);
 
 #[derive(Default)]
-pub struct Admission<'a> {
+pub struct QuotaGrant<'a> {
     pub flavors: Flavors<'a>,
     pub usage: Usage<'a>,
 }
@@ -91,8 +91,8 @@ pub struct Admission<'a> {
 pub struct Admitted<'a>(pub Flavors<'a>);
 
 impl<'a> Gate<'a> for Admitted<'a> {
-    fn admit(&self, _counts: &[u32], passed_over: &[(usize, &str)]) -> Result<Admission<'a>, Option<Limit>> {
-        if passed_over.is_empty() { Ok(Admission { flavors: self.0.clone(), usage: Vec::new() }) } else { Err(None) }
+    fn admit(&self, _counts: &[u32], passed_over: &[(usize, &str)]) -> Result<QuotaGrant<'a>, Option<Limit>> {
+        if passed_over.is_empty() { Ok(QuotaGrant { flavors: self.0.clone(), usage: Vec::new() }) } else { Err(None) }
     }
 }
 
@@ -100,6 +100,6 @@ pub fn flavors_of<'f, 'a>(flavors: &'f Flavors<'a>, role: usize) -> impl Iterato
     flavors.iter().filter(move |(own, _)| *own == role).map(|(_, flavor)| *flavor)
 }
 
-pub fn amount_of(usage: &[(Key, Quantity)], key: Key) -> Quantity {
+pub fn amount_of(usage: &[(QuotaKey, Quantity)], key: QuotaKey) -> Quantity {
     usage.iter().filter(|(own, _)| *own == key).fold(Quantity::ZERO, |sum, (_, amount)| sum + *amount)
 }

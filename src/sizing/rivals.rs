@@ -9,12 +9,12 @@ use super::kueue::{Precedence, Start};
 use super::ledger::Demand;
 use super::planner::Planner;
 use super::workload::placement;
-use crate::cluster::{ClusterPod, Place};
+use crate::cluster::{ClusterPod, QueuePosition};
 use crate::k8s::resources::Resources;
 
 /// A Pod, or the Pods of a gang, that the scheduler has found no node for.
 pub struct Waiter {
-    place: Place,
+    place: QueuePosition,
     pods: Vec<(usize, Demand)>,
     /// How many of the vacated nodes it has been tried on.
     seen: usize,
@@ -53,7 +53,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Gives the vacated nodes to the waiting Pods that the scheduler takes before a Pod of this place.
-    pub fn let_pods_ahead(&mut self, place: Place) {
+    pub fn let_pods_ahead(&mut self, place: QueuePosition) {
         let mut waiters = std::mem::take(&mut self.waiters);
         for waiter in waiters.iter_mut().take_while(|waiter| waiter.place <= place) {
             let Some(&(first, _)) = waiter.pods.first() else { continue };

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::Presence;
 use super::budget::System;
 use super::existing_pods::ExistingPods;
-use super::kueue::State;
+use super::kueue::TicketState;
 use super::limit::Excess;
 use super::own_pods::OwnPod;
 use super::planner::Planner;
@@ -65,7 +65,7 @@ impl<'a> Standing<'a> {
             is_current && !matches!(existing.presence, Presence::Dormant | Presence::Finished)
         };
         let (current, outdated): (Vec<_>, Vec<_>) = own_tickets.into_iter().partition(stays);
-        let admitted = current.iter().copied().find(|&at| is_whole && tickets.all[at].state == State::Admitted);
+        let admitted = current.iter().copied().find(|&at| is_whole && tickets.all[at].state == TicketState::Admitted);
         let queued = current.iter().map(|&at| tickets.all[at].place.1).min();
         let unbound = existing.unsettled.iter().filter(|own| own.pod.node_name.is_none());
         let since = queued.or(unbound.map(|own| own.pod.created.unwrap_or(Timestamp::MIN)).min());
@@ -149,7 +149,7 @@ impl<'a> Planner<'a> {
                 .extend(accounts.queues.iter().filter(|(system, _)| *system == System::Kueue).map(|&(_, queue)| queue));
         }
         for &ticket in tickets {
-            kueue.set_state(ticket, State::Out);
+            kueue.set_state(ticket, TicketState::Out);
         }
         freed.into_iter().for_each(|queue| kueue.wake(queue));
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Fit;
 use super::limit::{Excess, Limit};
-use super::preflight::{Doubt, Spoils};
+use super::preflight::{Uncertainty, UncertainAbout};
 use super::search::Fitted;
 use super::victims::Victim;
 use crate::base::diagnostic::{Findings, Severity, rules};
@@ -250,9 +250,9 @@ pub fn report_blocked_replacement(job: &Job, excess: &Excess, findings: &mut Fin
     findings.report(&QUOTA_BLOCKS_REPLACEMENT, job.count_span(&job.roles[excess.role]), message, help);
 }
 
-pub fn report_doubt(auto: &AutoSize, size: u32, doubt: &Doubt, findings: &mut Findings) {
+pub fn report_doubt(auto: &AutoSize, size: u32, doubt: &Uncertainty, findings: &mut Findings) {
     let (rule, outcome) = match doubt.spoils {
-        Spoils::Size => (&UNSIZABLE_CLAIMS, format!("the job gets its smallest size, {size}")),
+        UncertainAbout::Size => (&UNSIZABLE_CLAIMS, format!("the job gets its smallest size, {size}")),
         _ => (&UNCERTAIN_SIZE, format!("the job's size of {size} may be wrong")),
     };
     let help = "take the snapshot again if it lacks something, or else write a fixed count";

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::ledger::{self, Column, Ledger, POD_SLOTS};
 use super::limit::{Excess, Limit};
 use super::own_pods::OwnPod;
-use super::preflight::{Preflight, Spoils, unlisted};
-use super::queues::{Admission, BoxedGate, Gate, Key, Queues, Usage};
+use super::preflight::{Preflight, UncertainAbout, unlisted};
+use super::queues::{QuotaGrant, BoxedGate, Gate, QuotaKey, Queues, Usage};
 use super::workload::Workload;
 use crate::base::words;
 use crate::cluster::volcano::{self, DEFAULT_QUEUE, PodGroup};
@@ -22,7 +22,7 @@ use crate::yaml::{Node, Text};
 const OVERCOMMIT: f64 = 1.2;
 
 #[derive(Default)]
-struct Queue {
+struct QueueAccount {
     name: Text,
     parent: Option<usize>,
     weight: f64,
@@ -44,18 +44,18 @@ struct Queue {
     lowest_priority: Option<i64>,
 }
 
-pub struct Volcano<'a> {
+pub struct VolcanoQueues<'a> {
     inventory: &'a Inventory,
     /// Whether Pods wait that may belong to PodGroups which the snapshot does not list.
     pub hides_pod_groups: bool,
     plugin: QueuePlugin,
     /// The first is the root, which stands for the cluster.
-    all: Vec<Queue>,
+    all: Vec<QueueAccount>,
     by_name: HashMap<Text, usize>,
 }
 
 /// One limit on one resource, in the ledger's units.
-struct Line {
+struct QueueBound {
     title: String,
     resource: Text,
     hard: i64,
@@ -67,15 +67,15 @@ struct Headroom<'a> {
     workload: &'a Workload<'a>,
     /// What Volcano must have room for to enqueue the job.
     min_resources: Resources,
-    to_allocate: Vec<Line>,
-    to_enqueue: Vec<Line>,
+    to_allocate: Vec<QueueBound>,
+    to_enqueue: Vec<QueueBound>,
 }
 
 fn amount(resources: &Resources, column: &Column) -> i64 {
     resources.get(&column.name).map_or(0, |amount| ledger::counted(&column.name, amount))
 }
 
-impl<'a> Volcano<'a> {
+impl<'a> VolcanoQueues<'a> {
     /// `planned` has the namespace and name of each PodGroup of the repo's jobs, whose needs the plan itself decides.
     pub fn new(
         inventory: &'a Inventory,
@@ -83,7 +83,7 @@ impl<'a> Volcano<'a> {
         planned: &HashSet<(&str, &str)>,
         plugin: QueuePlugin,
     ) -> Self {
-        let root = Queue { name: "root".into(), ..Queue::default() };
+        let root = QueueAccount { name: "root".into(), ..QueueAccount::default() };
         let by_name = HashMap::from([(root.name.clone(), 0)]);
         let mut queues = Self { inventory, hides_pod_groups: false, plugin, by_name, all: vec![root] };
         let written: Vec<_> = volcano::queues(inventory).filter(|queue| queue.name() != "root").collect();
@@ -142,7 +142,7 @@ impl<'a> Volcano<'a> {
     /// The position of a queue. One that is not known has no limits.
     fn position(&mut self, name: &str) -> usize {
         *self.by_name.entry(name.into()).or_insert_with(|| {
-            self.all.push(Queue { name: name.into(), parent: Some(0), weight: 1.0, ..Queue::default() });
+            self.all.push(QueueAccount { name: name.into(), parent: Some(0), weight: 1.0, ..QueueAccount::default() });
             self.all.len() - 1
         })
     }
@@ -169,7 +169,7 @@ impl<'a> Volcano<'a> {
         let heeded = if self.plugin == QueuePlugin::Capacity { usize::MAX } else { 1 };
         for column in ledger.columns.iter().filter(|column| column.name != POD_SLOTS) {
             let spent = |resources: &Resources| if when_empty { 0 } else { amount(resources, column).max(0) };
-            let line = |title: String, hard, used| Line { title, resource: column.name.clone(), hard, used };
+            let line = |title: String, hard, used| QueueBound { title, resource: column.name.clone(), hard, used };
             for at in self.lineage(queue).filter(|&at| at != 0).take(heeded) {
                 let (own, most) = (&self.all[at], self.real_capability(at, column));
                 let title = match own.capability.get(&column.name) {
@@ -218,7 +218,7 @@ impl<'a> Volcano<'a> {
             most: f64,
             given: f64,
         }
-        let bid = |(at, own): (usize, &Queue)| {
+        let bid = |(at, own): (usize, &QueueAccount)| {
             let asked = amount(&own.allocated, column).saturating_add(amount(&own.pending, column));
             let most = self.real_capability(at, column).min(if at == queue { i64::MAX } else { asked });
             Bid { queue: at, most: most.max(amount(&own.guarantee, column)) as f64, given: 0.0 }
@@ -248,7 +248,7 @@ impl<'a> Volcano<'a> {
         let competing = self.all.iter().enumerate().filter(|&(at, own)| at == queue || own.is_active && at != 0);
         let weights: f64 = competing.map(|(_, own)| own.weight).sum();
         let mut others = volcano::queues(self.inventory).filter(|other| other.is_reclaimable());
-        let exceeds = |other: &volcano::Queue| {
+        let exceeds = |other: &volcano::VolcanoQueue| {
             let Some(&at) = self.by_name.get(other.name()) else { return false };
             let share = |column: &Column| match self.plugin {
                 QueuePlugin::Capacity => amount(&other.deserved(), column) as f64,
@@ -257,7 +257,7 @@ impl<'a> Volcano<'a> {
             let is_over = |column: &Column| amount(&self.all[at].allocated, column) as f64 > share(column);
             self.lineage(queue).all(|own| own != at) && ledger.accelerators().any(is_over)
         };
-        others.find(exceeds).map(volcano::Queue::name)
+        others.find(exceeds).map(volcano::VolcanoQueue::name)
     }
 
     fn lineage(&self, queue: usize) -> impl Iterator<Item = usize> {
@@ -265,7 +265,7 @@ impl<'a> Volcano<'a> {
     }
 }
 
-impl<'a> Queues<'a> for Volcano<'a> {
+impl<'a> Queues<'a> for VolcanoQueues<'a> {
     fn open(&mut self, workload: &Workload<'a>) -> Option<usize> {
         workload.volcano_queue.as_ref().map(|name| self.position(name))
     }
@@ -274,23 +274,23 @@ impl<'a> Queues<'a> for Volcano<'a> {
         let Some(name) = &workload.volcano_queue else { return };
         match self.inventory.find(Resource::VOLCANO_QUEUE, "", name) {
             Lookup::Found(queue) => {
-                if let Some(state) = volcano::Queue(queue).closure() {
+                if let Some(state) = volcano::VolcanoQueue(queue).closure() {
                     found.reported(format!("queue `{name}` is {state}"), false);
                 }
                 if self.hides_pod_groups {
-                    found.doubt(Spoils::Fits, unlisted(Resource::VOLCANO_POD_GROUP));
+                    found.doubt(UncertainAbout::Fits, unlisted(Resource::VOLCANO_POD_GROUP));
                 }
             }
             _ if name == DEFAULT_QUEUE => {}
             Lookup::Absent => found.reported(format!("the cluster has no queue `{}`", words::excerpt(name)), true),
-            Lookup::Unknown => found.doubt(Spoils::Fits, unlisted(Resource::VOLCANO_QUEUE)),
+            Lookup::Unknown => found.doubt(UncertainAbout::Fits, unlisted(Resource::VOLCANO_QUEUE)),
         }
         let spec = workload.job.gang().volcano_spec;
         if spec["networkTopology"].exists() && spec["networkTopology"]["mode"].str() != "soft" {
-            found.unmodelled(Spoils::Fits, "its PodGroup has a hard `networkTopology`");
+            found.unmodelled(UncertainAbout::Fits, "its PodGroup has a hard `networkTopology`");
         }
         if spec["subGroupPolicy"].items().iter().any(|policy| policy["networkTopology"].exists()) {
-            found.unmodelled(Spoils::Fits, "its partitions have a `networkTopology`");
+            found.unmodelled(UncertainAbout::Fits, "its partitions have a `networkTopology`");
         }
     }
 
@@ -306,7 +306,7 @@ impl<'a> Queues<'a> for Volcano<'a> {
         own.pod.requests.iter().map(|(name, amount)| (("", name.as_str()), amount.min(counted(name)))).collect()
     }
 
-    fn charge(&mut self, queue: usize, (_, resource): Key<'a>, amount: Quantity) {
+    fn charge(&mut self, queue: usize, (_, resource): QuotaKey<'a>, amount: Quantity) {
         self.allocate(queue, &[(Text::from(resource), amount)].into_iter().collect());
     }
 
@@ -340,7 +340,7 @@ impl<'a> Gate<'a> for Headroom<'a> {
         self.min_resources = self.workload.min_resources(&sized());
     }
 
-    fn admit(&self, counts: &[u32], _: &[(usize, &str)]) -> Result<Admission<'a>, Option<Limit>> {
+    fn admit(&self, counts: &[u32], _: &[(usize, &str)]) -> Result<QuotaGrant<'a>, Option<Limit>> {
         let needed = self.workload.requests(counts);
         if let Some(excess) = self.to_allocate.iter().find_map(|line| line.excess(&needed, self.workload, false)) {
             return Err(Some(Limit::Budget(excess)));
@@ -348,7 +348,7 @@ impl<'a> Gate<'a> for Headroom<'a> {
         let usage = self.workload.by_role().flat_map(|pod_set| {
             pod_set.requests.iter().map(|(name, amount)| (("", name.as_str()), amount * counts[pod_set.role]))
         });
-        Ok(Admission { flavors: Vec::new(), usage: usage.collect() })
+        Ok(QuotaGrant { flavors: Vec::new(), usage: usage.collect() })
     }
 
     fn last_limit(&self) -> Option<Limit> {
@@ -356,7 +356,7 @@ impl<'a> Gate<'a> for Headroom<'a> {
     }
 }
 
-impl Line {
+impl QueueBound {
     fn excess(&self, amounts: &Resources, workload: &Workload, is_min_resources: bool) -> Option<Box<Excess>> {
         let left = self.hard.saturating_sub(self.used).clamp(0, self.hard.max(0));
         let needed = amounts.get(&self.resource).filter(|&needed| ledger::counted(&self.resource, needed) > left)?;

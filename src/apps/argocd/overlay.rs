@@ -7,7 +7,7 @@ use crate::apps::reading::AppReader;
 use crate::apps::{App, RecipePart};
 use crate::base::source::{Located, Location};
 use crate::input::BuildError;
-use crate::input::kustomize::{Content, Kustomization, Role};
+use crate::input::kustomize::{InputContent, Kustomization, InputRole};
 use crate::yaml::{Node, map};
 
 /// The key of Argo CD's settings that holds its flags for kustomize.
@@ -132,8 +132,8 @@ fn lacking_option(kustomization: &Kustomization, options: Option<&str>) -> Optio
         let is_outside = !input.path.starts_with(&owner.folder)
             || input.written().starts_with("..") && owner.folder.as_os_str().is_empty();
         let (flag, sign) = match input.content {
-            _ if input.role == Role::Chart => ("--enable-helm", "--enable-helm"),
-            Content::File(_) if is_outside => ("--load-restrictor LoadRestrictionsNone", "LoadRestrictionsNone"),
+            _ if input.role == InputRole::Chart => ("--enable-helm", "--enable-helm"),
+            InputContent::File(_) if is_outside => ("--load-restrictor LoadRestrictionsNone", "LoadRestrictionsNone"),
             _ => return None,
         };
         let cause = format!("Argo CD builds this only with `{flag}`");

@@ -9,7 +9,7 @@ use crate::apps::reading::AppReader;
 use crate::apps::{App, AppBuild, RecipePart, objects};
 use crate::base::source::{Located, Location};
 use crate::input::BuildError;
-use crate::input::kustomize::{self, Content, Role};
+use crate::input::kustomize::{self, InputContent, InputRole};
 use crate::yaml::{Node, list, map};
 
 pub fn read(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<(), BuildError> {
@@ -60,12 +60,12 @@ pub fn read(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Resu
         Some(own) => reading.kustomizations.edited(&folder, own.source.clone(), root),
         None => reading.kustomizations.edited(&folder, app.definition.source.clone(), root),
     };
-    let chart = kustomization.all_inputs().find(|input| input.role == Role::Chart).map(|input| app.place(&input.entry));
+    let chart = kustomization.all_inputs().find(|input| input.role == InputRole::Chart).map(|input| app.place(&input.entry));
     app.add(RecipePart::Kustomization(kustomization.clone()));
     for input in kustomization.all_inputs() {
         match &input.content {
-            Content::File(_) => artifact.require(&input.path, || app.place(&input.entry))?,
-            Content::Kustomization(inner) => {
+            InputContent::File(_) => artifact.require(&input.path, || app.place(&input.entry))?,
+            InputContent::Kustomization(inner) => {
                 let head = inner.folder.join(inner.source.path().file_name().unwrap_or_default());
                 artifact.require(&head, || app.place(&input.entry))?;
             }

@@ -18,7 +18,7 @@ use discovery::Served;
 pub use server::{ApiServer, DryRunAnswer};
 
 use super::captured::DASHBOARD;
-use super::read::Collector;
+use super::read::SnapshotCollector;
 use super::{Captured, Resource, Snapshot};
 use crate::base::diagnostic::Failure;
 use crate::yaml::{Node, text};
@@ -79,7 +79,7 @@ fn list(api: &Api, served: &Served, progress: OnProgress) -> Result<Result<Snaps
     }
     let named_only = Resource::named(&served.group, &served.kind).filter(|resource| resource.is_named_only());
     'attempt: for _ in 0..LIST_ATTEMPTS {
-        let (mut collector, mut page) = (Collector::default(), first_page.clone());
+        let (mut collector, mut page) = (SnapshotCollector::default(), first_page.clone());
         collector.named_only = named_only;
         loop {
             progress(&name, collector.snapshot.size());

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::claim::{Choice, Request, expressions};
+use super::claim::{DeviceSubRequest, DeviceRequest, expressions};
 use super::{Allocation, ClaimSource, Count, Device, ResourceSlice};
 use crate::cluster::{ClusterPod, Inventory, Resource, Snapshot};
 use crate::config::Accelerators;
@@ -76,13 +76,13 @@ impl Inventory {
     }
 
     /// A request has a count only if all of its choices give the same.
-    fn requested(&self, request: &Request) -> Option<Resources> {
+    fn requested(&self, request: &DeviceRequest) -> Option<Resources> {
         let mut outcomes = request.choices.iter().map(|choice| self.chosen(choice));
         let first = outcomes.next()??;
         outcomes.all(|other| other.as_ref() == Some(&first)).then_some(first)
     }
 
-    fn chosen(&self, choice: &Choice) -> Option<Resources> {
+    fn chosen(&self, choice: &DeviceSubRequest) -> Option<Resources> {
         let class = self.find(Resource::DEVICE_CLASS, "", &choice.class).found().map(|class| &class["spec"]);
         let selectors = class.map(expressions).unwrap_or_default();
         let mentions = |text: &str| choice.class.contains(text) || selectors.iter().any(|own| own.contains(text));

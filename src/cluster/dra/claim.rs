@@ -14,7 +14,7 @@ const CHANNEL_CLASS: &str = "compute-domain-default-channel.nvidia.com";
 
 #[derive(Clone, Default)]
 pub struct ClaimSpec {
-    pub requests: Vec<Request>,
+    pub requests: Vec<DeviceRequest>,
     pub constraints: Vec<MatchAttribute>,
     /// A field of the claim whose effect muster does not model.
     pub unmodelled: Option<&'static str>,
@@ -23,14 +23,14 @@ pub struct ClaimSpec {
 }
 
 #[derive(Clone)]
-pub struct Request {
+pub struct DeviceRequest {
     pub name: Text,
     /// The entries of `firstAvailable`, or the one under `exactly`.
-    pub choices: Vec<Choice>,
+    pub choices: Vec<DeviceSubRequest>,
 }
 
 #[derive(Clone)]
-pub struct Choice {
+pub struct DeviceSubRequest {
     /// What a constraint calls it: `request`, or `request/choice`.
     pub name: Text,
     pub class: Text,
@@ -78,7 +78,7 @@ impl ClaimSpec {
                 [] => vec![claim.choice(name.into(), request["exactly"].or(request))],
                 listed => listed.iter().map(|it| claim.choice(text!("{name}/{}", it["name"].str()), it)).collect(),
             };
-            claim.requests.push(Request { name: name.into(), choices });
+            claim.requests.push(DeviceRequest { name: name.into(), choices });
         }
         for constraint in devices["constraints"].items() {
             let requests = constraint["requests"].items().iter().map(|name| name.str().into()).collect();
@@ -90,7 +90,7 @@ impl ClaimSpec {
         claim
     }
 
-    fn choice(&mut self, name: Text, fields: &Node) -> Choice {
+    fn choice(&mut self, name: Text, fields: &Node) -> DeviceSubRequest {
         let mut unmodelled = ["adminAccess", "capacity", "derivedAttributes"].into_iter();
         self.unmodelled = self.unmodelled.or(unmodelled.find(|field| is_set(&fields[*field])));
         self.has_tolerations |= !fields["tolerations"].is_empty();
@@ -98,7 +98,7 @@ impl ClaimSpec {
             "All" => Count::All,
             _ => Count::Exactly(fields["count"].as_int().map_or(1, |count| count.clamp(1, u32::MAX.into()) as u32)),
         };
-        Choice { name, class: fields["deviceClassName"].str().into(), selectors: expressions(fields), count }
+        DeviceSubRequest { name, class: fields["deviceClassName"].str().into(), selectors: expressions(fields), count }
     }
 
     /// What one such claim takes of a ResourceQuota. Of the choices of a request, each class counts its largest.
@@ -118,8 +118,8 @@ impl ClaimSpec {
 
     fn of_compute_domain() -> Self {
         let (name, class) = (Text::from("channel"), CHANNEL_CLASS.into());
-        let choice = Choice { name: name.clone(), class, selectors: Vec::new(), count: Count::Exactly(1) };
-        Self { requests: vec![Request { name, choices: vec![choice] }], ..Self::default() }
+        let choice = DeviceSubRequest { name: name.clone(), class, selectors: Vec::new(), count: Count::Exactly(1) };
+        Self { requests: vec![DeviceRequest { name, choices: vec![choice] }], ..Self::default() }
     }
 }
 

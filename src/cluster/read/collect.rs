@@ -1,7 +1,7 @@
 //! Objects into a snapshot, wherever they come from: a file of either format, or the API server.
 
-use super::Fault;
-use super::share::Shared;
+use super::SnapshotFault;
+use super::share::Interner;
 use crate::base::source::Located;
 use crate::base::words;
 use crate::cluster::captured::DASHBOARD;
@@ -12,7 +12,7 @@ use crate::k8s::keep::{Keep, Misfit};
 use crate::yaml::{Node, Text, map, text};
 
 #[derive(Default)]
-pub struct Collector {
+pub struct SnapshotCollector {
     /// Its objects are in the order of reading.
     pub snapshot: Snapshot,
     /// The `kind` and `metadata` of the last list.
@@ -22,11 +22,11 @@ pub struct Collector {
     pub(super) is_own_format: bool,
     /// Items with no `kind`, of a list that has not yet given its own: sorted keys put it after them.
     orphans: Vec<Node>,
-    shared: Shared,
+    shared: Interner,
 }
 
-impl Collector {
-    pub(super) fn document(&mut self, root: &Node) -> Result<(), Fault> {
+impl SnapshotCollector {
+    pub(super) fn document(&mut self, root: &Node) -> Result<(), SnapshotFault> {
         if let Some(version) = root.get(MARK) {
             check_version(version)?;
             let file = root.deserialize_as().map_err(|error| at(root, error.to_string()))?;
@@ -47,7 +47,7 @@ impl Collector {
     }
 
     /// An item of `list`, of which only a part may have been read.
-    pub(super) fn item(&mut self, mut item: Node, list: &Node) -> Result<(), Fault> {
+    pub(super) fn item(&mut self, mut item: Node, list: &Node) -> Result<(), SnapshotFault> {
         if item.is_map() && item.kind().is_empty() {
             match item_kind(list) {
                 Some(kind) => {
@@ -64,7 +64,7 @@ impl Collector {
         self.object(&item)
     }
 
-    pub(super) fn expect_no_orphans(&self) -> Result<(), Fault> {
+    pub(super) fn expect_no_orphans(&self) -> Result<(), SnapshotFault> {
         self.orphans.first().map_or(Ok(()), |orphan| Err(no_kind(orphan)))
     }
 
@@ -97,7 +97,7 @@ impl Collector {
         self.snapshot.pods.push(pod);
     }
 
-    fn object(&mut self, object: &Node) -> Result<(), Fault> {
+    fn object(&mut self, object: &Node) -> Result<(), SnapshotFault> {
         if object.kind().is_empty() {
             return Err(no_kind(object));
         }
@@ -167,7 +167,7 @@ impl Collector {
         }
     }
 
-    fn own_format(&mut self, file: SnapshotFile) -> Result<(), Fault> {
+    fn own_format(&mut self, file: SnapshotFile) -> Result<(), SnapshotFault> {
         self.is_own_format = true;
         file.nodes.into_iter().for_each(|node| self.node(node));
         file.pods.into_iter().for_each(|pod| self.pod(pod));
@@ -188,10 +188,10 @@ pub fn item_kind(list: &Node) -> Option<&str> {
     list.kind().strip_suffix("List").filter(|kind| !kind.is_empty())
 }
 
-pub fn check_version(version: &Node) -> Result<(), Fault> {
+pub fn check_version(version: &Node) -> Result<(), SnapshotFault> {
     match version.as_int() {
         Some(VERSION) => Ok(()),
-        Some(newer) if newer > VERSION => Err(Fault {
+        Some(newer) if newer > VERSION => Err(SnapshotFault {
             fix: "upgrade muster, or take the snapshot again with this version",
             ..at(version, format!("it has format version {newer}, and this muster reads only version {VERSION}"))
         }),
@@ -205,22 +205,22 @@ fn first_address(subset: &Node) -> Option<Text> {
     Some(text!("{}", std::net::SocketAddr::new(host, port)))
 }
 
-fn at(place: &Node, cause: String) -> Fault {
-    Fault { span: place.span(), ..Fault::new(cause) }
+fn at(place: &Node, cause: String) -> SnapshotFault {
+    SnapshotFault { span: place.span(), ..SnapshotFault::new(cause) }
 }
 
-fn no_kind(object: &Node) -> Fault {
+fn no_kind(object: &Node) -> SnapshotFault {
     match object.name() {
         "" => at(object, "this is neither a Kubernetes object nor a muster snapshot".into()),
         name => at(object, format!("`{}` has no `kind`", words::excerpt(name))),
     }
 }
 
-fn wrong_type(object: &Node, Misfit { value, keys, wanted }: &Misfit) -> Fault {
+fn wrong_type(object: &Node, Misfit { value, keys, wanted }: &Misfit) -> SnapshotFault {
     let path = keys.iter().rev().copied().collect::<Vec<_>>().join(".");
     let found = value.scalar_text().map_or(value.type_name().into(), |text| format!("`{}`", words::excerpt(&text)));
     let name = words::excerpt(object.name());
-    Fault {
+    SnapshotFault {
         fix: "correct the value, or take the snapshot again",
         ..at(value, format!("`{path}` of the {} `{name}` is {found}, and must be {wanted}", object.kind()))
     }

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::error::Category;
 
-use super::{Collector, Fault, Window};
+use super::{SnapshotCollector, SnapshotFault, ReadWindow};
 use crate::cluster::Captured;
 use crate::cluster::file::MARK;
 use crate::k8s::keep::{Keep, KeptKey, next_entry};
@@ -19,7 +19,7 @@ pub fn starts(text: &str) -> bool {
 }
 
 /// Reads values until the text ends, as `cat` of several dumps gives them.
-pub fn read(window: &mut Window, collector: &mut Collector) -> Result<(), Fault> {
+pub fn read(window: &mut ReadWindow, collector: &mut SnapshotCollector) -> Result<(), SnapshotFault> {
     while let Some(first) = peek(window)? {
         match first {
             b'[' => drop(items(window, collector, &Node::NULL)?),
@@ -31,7 +31,7 @@ pub fn read(window: &mut Window, collector: &mut Collector) -> Result<(), Fault>
     Ok(())
 }
 
-fn document(window: &mut Window, collector: &mut Collector) -> Result<(), Fault> {
+fn document(window: &mut ReadWindow, collector: &mut SnapshotCollector) -> Result<(), SnapshotFault> {
     let line = window.line;
     // The document, with the empty list that each streaming function gives in the place of what it has read.
     let mut outline = Node::empty_map();
@@ -55,16 +55,16 @@ fn document(window: &mut Window, collector: &mut Collector) -> Result<(), Fault>
     collector.document(&outline).map_err(|fault| fault.on_line(line))
 }
 
-fn key(window: &mut Window) -> Result<Text, Fault> {
+fn key(window: &mut ReadWindow) -> Result<Text, SnapshotFault> {
     let key = value(window, PhantomData)?;
     expect(window, b":").map(|_| key)
 }
 
-fn each<T: DeserializeOwned>(window: &mut Window, mut take: impl FnMut(T)) -> Result<Node, Fault> {
+fn each<T: DeserializeOwned>(window: &mut ReadWindow, mut take: impl FnMut(T)) -> Result<Node, SnapshotFault> {
     sequence(window, *b"[]", |window| value(window, PhantomData).map(&mut take)).map(|()| list![])
 }
 
-fn objects_by_kind(window: &mut Window, collector: &mut Collector) -> Result<Node, Fault> {
+fn objects_by_kind(window: &mut ReadWindow, collector: &mut SnapshotCollector) -> Result<Node, SnapshotFault> {
     let mut kinds = Node::empty_map();
     sequence(window, *b"{}", |window| {
         let entry = (key(window)?, items(window, collector, &Node::NULL)?);
@@ -75,11 +75,11 @@ fn objects_by_kind(window: &mut Window, collector: &mut Collector) -> Result<Nod
 }
 
 /// `list` holds the fields that came before the items.
-fn items(window: &mut Window, collector: &mut Collector, list: &Node) -> Result<Node, Fault> {
+fn items(window: &mut ReadWindow, collector: &mut SnapshotCollector, list: &Node) -> Result<Node, SnapshotFault> {
     let implied = super::collect::item_kind(list).map_or(Keep::All, |kind| Captured::of(list.group(), kind).keep());
     sequence(window, *b"[]", |window| {
         let line = window.line;
-        let item = value(window, Object(implied))?;
+        let item = value(window, ObjectSeed(implied))?;
         collector.item(item, list).map_err(|fault| fault.on_line(line))
     })?;
     Ok(list![])
@@ -87,10 +87,10 @@ fn items(window: &mut Window, collector: &mut Collector, list: &Node) -> Result<
 
 /// Reads brackets and commas, and leaves what stands between them to `element`.
 fn sequence(
-    window: &mut Window,
+    window: &mut ReadWindow,
     [open, close]: [u8; 2],
-    mut element: impl FnMut(&mut Window) -> Result<(), Fault>,
-) -> Result<(), Fault> {
+    mut element: impl FnMut(&mut ReadWindow) -> Result<(), SnapshotFault>,
+) -> Result<(), SnapshotFault> {
     expect(window, &[open])?;
     if peek(window)? == Some(close) {
         window.advance(1);
@@ -106,7 +106,7 @@ fn sequence(
 }
 
 /// Passes over white space, and gives the next byte.
-fn peek(window: &mut Window) -> Result<Option<u8>, Fault> {
+fn peek(window: &mut ReadWindow) -> Result<Option<u8>, SnapshotFault> {
     loop {
         window.advance(window.rest().bytes().take_while(u8::is_ascii_whitespace).count());
         match window.rest().bytes().next() {
@@ -116,7 +116,7 @@ fn peek(window: &mut Window) -> Result<Option<u8>, Fault> {
     }
 }
 
-fn expect(window: &mut Window, marks: &[u8]) -> Result<u8, Fault> {
+fn expect(window: &mut ReadWindow, marks: &[u8]) -> Result<u8, SnapshotFault> {
     match peek(window)? {
         Some(mark) if marks.contains(&mark) => {
             window.advance(1);
@@ -130,16 +130,16 @@ fn expect(window: &mut Window, marks: &[u8]) -> Result<u8, Fault> {
     }
 }
 
-fn malformed(cause: &str) -> Fault {
-    Fault::new(format!("the JSON is malformed: {cause}"))
+fn malformed(cause: &str) -> SnapshotFault {
+    SnapshotFault::new(format!("the JSON is malformed: {cause}"))
 }
 
-fn cut_short() -> Fault {
-    Fault::new("it ends too soon, so a part is missing")
+fn cut_short() -> SnapshotFault {
+    SnapshotFault::new("it ends too soon, so a part is missing")
 }
 
 /// Reads one value. If the window ends inside it, reads it again from a larger one.
-fn value<T>(window: &mut Window, seed: impl Copy + for<'de> DeserializeSeed<'de, Value = T>) -> Result<T, Fault> {
+fn value<T>(window: &mut ReadWindow, seed: impl Copy + for<'de> DeserializeSeed<'de, Value = T>) -> Result<T, SnapshotFault> {
     let mut failed_at = None;
     loop {
         let mut deserializer = serde_json::Deserializer::from_str(window.rest());
@@ -163,21 +163,21 @@ fn value<T>(window: &mut Window, seed: impl Copy + for<'de> DeserializeSeed<'de,
     }
 }
 
-fn fault(error: &serde_json::Error) -> Fault {
+fn fault(error: &serde_json::Error) -> SnapshotFault {
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
     match error.classify() {
         Category::Eof => cut_short(),
         Category::Syntax => malformed(cause),
-        Category::Data | Category::Io => Fault::new(cause),
+        Category::Data | Category::Io => SnapshotFault::new(cause),
     }
 }
 
 /// Reads a Kubernetes object by this keep-list until it has said what it is, and by its own from then on.
 #[derive(Clone, Copy)]
-struct Object(Keep);
+struct ObjectSeed(Keep);
 
-impl<'de> DeserializeSeed<'de> for Object {
+impl<'de> DeserializeSeed<'de> for ObjectSeed {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
@@ -185,7 +185,7 @@ impl<'de> DeserializeSeed<'de> for Object {
     }
 }
 
-impl<'de> Visitor<'de> for Object {
+impl<'de> Visitor<'de> for ObjectSeed {
     type Value = Node;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -12,8 +12,8 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
-pub use collect::Collector;
-use window::Window;
+pub use collect::SnapshotCollector;
+use window::ReadWindow;
 
 use super::Snapshot;
 use crate::base::diagnostic::Failure;
@@ -23,7 +23,7 @@ const HOW_TO_TAKE: &str = "take it again with `muster snapshot`, or with `kubect
 
 /// What is wrong with a snapshot.
 #[derive(Debug)]
-pub struct Fault {
+pub struct SnapshotFault {
     pub cause: String,
     fix: &'static str,
     /// The place in the piece of YAML that was being read.
@@ -31,7 +31,7 @@ pub struct Fault {
     line: Option<usize>,
 }
 
-impl Fault {
+impl SnapshotFault {
     fn new(cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), fix: HOW_TO_TAKE, span: Span::NONE, line: None }
     }
@@ -46,7 +46,7 @@ impl Fault {
     }
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for SnapshotFault {
     fn from(error: io::Error) -> Self {
         let fix = match error.kind() {
             io::ErrorKind::NotFound => "check the path, or write the file with `muster snapshot -o FILE`",
@@ -62,14 +62,14 @@ impl Snapshot {
         let snapshot = Self::read_partial(path)?;
         // Only muster's own file can say that a cluster has been scaled to nothing.
         if snapshot.nodes.is_empty() && snapshot.taken.is_none() {
-            return Err(Fault::new("it holds no Node").in_file(path));
+            return Err(SnapshotFault::new("it holds no Node").in_file(path));
         }
         Ok(snapshot)
     }
 
     /// The same, but the Nodes may have been left out.
     pub fn read_partial(path: &Path) -> Result<Self, Failure> {
-        let mut collector = Collector::default();
+        let mut collector = SnapshotCollector::default();
         open(path).and_then(|mut reader| collector.read(&mut reader)).map_err(|fault| fault.in_file(path))?;
         let mut snapshot = Self { path: Some(path.into()), ..collector.snapshot };
         if !collector.is_own_format {
@@ -80,19 +80,19 @@ impl Snapshot {
     }
 }
 
-impl Collector {
-    pub fn read(&mut self, reader: &mut dyn Read) -> Result<(), Fault> {
-        let mut window = Window::new(reader);
+impl SnapshotCollector {
+    pub fn read(&mut self, reader: &mut dyn Read) -> Result<(), SnapshotFault> {
+        let mut window = ReadWindow::new(reader);
         window.fill()?;
         if window.rest().trim_start().is_empty() && !window.fill()? {
-            return Err(Fault::new("it is empty"));
+            return Err(SnapshotFault::new("it is empty"));
         }
         if json::starts(window.rest()) { json::read(&mut window, self) } else { yaml::read(&mut window, self) }?;
         self.expect_no_orphans()
     }
 }
 
-fn open(path: &Path) -> Result<Box<dyn Read>, Fault> {
+fn open(path: &Path) -> Result<Box<dyn Read>, SnapshotFault> {
     const WAIT_FOR_WRITER: Duration = Duration::from_millis(800);
     if path == Path::new("-") {
         return Ok(Box::new(io::stdin()));
@@ -104,9 +104,9 @@ fn open(path: &Path) -> Result<Box<dyn Read>, Fault> {
     let (sender, receiver) = mpsc::channel();
     let pipe = path.to_owned();
     std::thread::Builder::new().spawn(move || sender.send(File::open(pipe)))?;
-    let opened = receiver.recv_timeout(WAIT_FOR_WRITER).map_err(|_| Fault {
+    let opened = receiver.recv_timeout(WAIT_FOR_WRITER).map_err(|_| SnapshotFault {
         fix: "start the writer first, or name a file",
-        ..Fault::new("it is a pipe that nothing writes to")
+        ..SnapshotFault::new("it is a pipe that nothing writes to")
     })?;
     Ok(Box::new(opened?))
 }

@@ -7,13 +7,13 @@ use crate::k8s::keep::Keep;
 use crate::yaml::{Node, Text, Value};
 
 #[derive(Default)]
-pub struct Shared {
+pub struct Interner {
     texts: HashSet<Text>,
     /// The trees seen so far, by hash.
     trees: HashMap<u64, Node>,
 }
 
-impl Shared {
+impl Interner {
     pub fn text(&mut self, text: &mut Text) {
         if !text.is_heap_allocated() {
             return;

@@ -2,13 +2,13 @@
 
 use std::io::Read;
 
-use super::Fault;
+use super::SnapshotFault;
 use crate::base::source::{self, ReadError};
 
 const BLOCK_BYTES: usize = 256 << 10;
 pub const PIECE_BYTES: usize = crate::base::limits::SNAPSHOT_OBJECT_BYTES;
 
-pub struct Window<'a> {
+pub struct ReadWindow<'a> {
     reader: Box<dyn Read + 'a>,
     /// Bytes that may be the first part of a character or of a line end.
     undecoded: Vec<u8>,
@@ -20,7 +20,7 @@ pub struct Window<'a> {
     pub line: usize,
 }
 
-impl<'a> Window<'a> {
+impl<'a> ReadWindow<'a> {
     pub fn new(reader: &'a mut dyn Read) -> Self {
         Self {
             reader: Box::new(source::as_utf8(reader)),
@@ -42,7 +42,7 @@ impl<'a> Window<'a> {
     }
 
     /// Adds to the rest, and says whether there was any more. The rest doubles, so that retries take linear time.
-    pub fn fill(&mut self) -> Result<bool, Fault> {
+    pub fn fill(&mut self) -> Result<bool, SnapshotFault> {
         if self.ended {
             return Ok(false);
         }
@@ -50,7 +50,7 @@ impl<'a> Window<'a> {
         self.consumed = 0;
         if self.text.len() >= PIECE_BYTES {
             let cause = format!("one value is over the snapshot object limit of {} MiB", PIECE_BYTES >> 20);
-            return Err(Fault::new(cause).on_line(self.line));
+            return Err(SnapshotFault::new(cause).on_line(self.line));
         }
         let wanted = self.text.len().min(PIECE_BYTES - self.text.len()).max(BLOCK_BYTES);
         let mut block = Vec::with_capacity(wanted + self.undecoded.len());
@@ -63,10 +63,10 @@ impl<'a> Window<'a> {
         }
         let decoded = source::normalize(block).map_err(|error| match error {
             ReadError::Encoding { line } => {
-                let fault = Fault { fix: error.fix(), ..Fault::new("the text is neither UTF-8 nor UTF-16") };
+                let fault = SnapshotFault { fix: error.fix(), ..SnapshotFault::new("the text is neither UTF-8 nor UTF-16") };
                 fault.on_line(self.line + line_breaks(&self.text) + line - 1)
             }
-            _ => Fault::new(error.cause()),
+            _ => SnapshotFault::new(error.cause()),
         })?;
         self.text.push_str(&decoded);
         Ok(true)

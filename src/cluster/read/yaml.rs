@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::window::{PIECE_BYTES, line_breaks};
-use super::{Collector, Fault, Window};
+use super::{SnapshotCollector, SnapshotFault, ReadWindow};
 use crate::base::source::Span;
 use crate::yaml;
 
@@ -11,28 +11,28 @@ use crate::yaml;
 const UNCUT_BYTES: usize = 1 << 20;
 const PIECES_AT_ONCE: usize = 8;
 
-struct Piece {
+struct YamlPiece {
     text: String,
     first_line: usize,
 }
 
 /// Where a line is in a document.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum ListPosition {
     Outside,
     BeforeFirstItem,
     InItems { indent: usize },
 }
 
-pub fn read(window: &mut Window, collector: &mut Collector) -> Result<(), Fault> {
+pub fn read(window: &mut ReadWindow, collector: &mut SnapshotCollector) -> Result<(), SnapshotFault> {
     let mut pieces = Vec::new();
-    let mut piece = Piece { text: String::new(), first_line: window.line };
-    let mut place = Place::Outside;
+    let mut piece = YamlPiece { text: String::new(), first_line: window.line };
+    let mut place = ListPosition::Outside;
     let mut awaits_kind = false;
     while let Some(length) = next_line(window)? {
         let line = window.rest().get(..length).unwrap_or_default();
         if let Some(opening) = place.step(line).filter(|_| piece.text.len() > UNCUT_BYTES) {
-            let next = Piece { text: opening.into(), first_line: window.line - line_breaks(opening) };
+            let next = YamlPiece { text: opening.into(), first_line: window.line - line_breaks(opening) };
             pieces.push(std::mem::replace(&mut piece, next));
             if pieces.len() == PIECES_AT_ONCE {
                 collect(&std::mem::take(&mut pieces), collector, &mut awaits_kind)?;
@@ -41,7 +41,7 @@ pub fn read(window: &mut Window, collector: &mut Collector) -> Result<(), Fault>
         piece.text.push_str(line);
         if piece.text.len() > PIECE_BYTES {
             let cause = format!("one document or item is over the snapshot object limit of {} MiB", PIECE_BYTES >> 20);
-            return Err(Fault::new(cause).on_line(piece.first_line));
+            return Err(SnapshotFault::new(cause).on_line(piece.first_line));
         }
         window.advance(length);
     }
@@ -49,13 +49,13 @@ pub fn read(window: &mut Window, collector: &mut Collector) -> Result<(), Fault>
     collect(&pieces, collector, &mut awaits_kind)?;
     if awaits_kind {
         let cause = "it ends before the list's `kind`, so a part is missing";
-        return Err(Fault::new(cause).on_line(window.line));
+        return Err(SnapshotFault::new(cause).on_line(window.line));
     }
     Ok(())
 }
 
 /// The length of the next line with its line end.
-fn next_line(window: &mut Window) -> Result<Option<usize>, Fault> {
+fn next_line(window: &mut ReadWindow) -> Result<Option<usize>, SnapshotFault> {
     loop {
         match window.rest().find('\n') {
             Some(end) => return Ok(Some(end + 1)),
@@ -65,7 +65,7 @@ fn next_line(window: &mut Window) -> Result<Option<usize>, Fault> {
     }
 }
 
-impl Place {
+impl ListPosition {
     /// Moves on to `line`. If a piece can start there, gives the text that has to stand before it.
     fn step(&mut self, line: &str) -> Option<&'static str> {
         let content = line.trim_start_matches(' ');
@@ -84,25 +84,25 @@ impl Place {
 }
 
 /// YAML that is cut short still parses. kubectl ends a list with its `kind`, so `awaits_kind` tells that it was.
-fn collect(pieces: &[Piece], collector: &mut Collector, awaits_kind: &mut bool) -> Result<(), Fault> {
-    let parse = |piece: &Piece| yaml::parse_scratch(&piece.text);
+fn collect(pieces: &[YamlPiece], collector: &mut SnapshotCollector, awaits_kind: &mut bool) -> Result<(), SnapshotFault> {
+    let parse = |piece: &YamlPiece| yaml::parse_scratch(&piece.text);
     let parsed: Vec<_> = match pieces {
         [only] => vec![parse(only)],
         _ => pieces.par_iter().map(parse).collect(),
     };
     for (piece, documents) in pieces.iter().zip(parsed) {
-        let locate = |fault: Fault| match fault.span.range_in(Span::SCRATCH).and_then(|at| piece.text.get(..at.start)) {
+        let locate = |fault: SnapshotFault| match fault.span.range_in(Span::SCRATCH).and_then(|at| piece.text.get(..at.start)) {
             Some(before) => fault.on_line(piece.first_line + line_breaks(before)),
             None => fault,
         };
         let documents =
-            documents.map_err(|error| locate(Fault { fix: error.fix, span: error.span, ..Fault::new(error.cause) }))?;
+            documents.map_err(|error| locate(SnapshotFault { fix: error.fix, span: error.span, ..SnapshotFault::new(error.cause) }))?;
         for document in documents {
             // Two dumps joined with no `---` read as one, and the second would hide the first.
             if let Some(twice) = document.duplicate_keys.first() {
                 let fix = "put a line with `---` between two dumps, or remove one of the keys";
                 let cause = format!("the key `{}` is given twice", twice.key);
-                return Err(locate(Fault { fix, span: twice.second, ..Fault::new(cause) }));
+                return Err(locate(SnapshotFault { fix, span: twice.second, ..SnapshotFault::new(cause) }));
             }
             let root = &document.root;
             if root.get("items").is_some() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::run::Run;
+use super::run::JobRun;
 use super::{JobPod, State};
 use crate::base::words::{count, series};
 use crate::cluster::{ClusterPod, Phase};
@@ -21,14 +21,14 @@ pub struct Flag {
     pub help: &'static str,
 }
 
-pub fn of(members: &[JobPod], run: &Run, state: State, allocated_gpus: Option<i64>) -> Vec<Flag> {
+pub fn of(members: &[JobPod], run: &JobRun, state: State, allocated_gpus: Option<i64>) -> Vec<Flag> {
     [broken_gang(run, state), crash_loop(run, state), idle_gpus(run, state, allocated_gpus), two_revisions(members)]
         .into_iter()
         .flatten()
         .collect()
 }
 
-fn idle_gpus(run: &Run, state: State, allocated_gpus: Option<i64>) -> Option<Flag> {
+fn idle_gpus(run: &JobRun, state: State, allocated_gpus: Option<i64>) -> Option<Flag> {
     let held = allocated_gpus.filter(|&held| held > 0 && state.is_finished())?;
     Some(Flag {
         name: "holds-gpus",
@@ -40,7 +40,7 @@ fn idle_gpus(run: &Run, state: State, allocated_gpus: Option<i64>) -> Option<Fla
     })
 }
 
-fn broken_gang(run: &Run, state: State) -> Option<Flag> {
+fn broken_gang(run: &JobRun, state: State) -> Option<Flag> {
     let holding = run.present().filter(|member| member.holds_node()).count();
     let is_bare = run.revision.is_some();
     if holding == 0 || state == State::Succeeded || !is_bare && !matches!(state, State::Running | State::Pending) {
@@ -70,7 +70,7 @@ fn broken_gang(run: &Run, state: State) -> Option<Flag> {
 }
 
 /// Such a Pod counts as Running, and so does its job, while the other ranks wait for it on their GPUs.
-fn crash_loop(run: &Run, state: State) -> Option<Flag> {
+fn crash_loop(run: &JobRun, state: State) -> Option<Flag> {
     let crashing = run.present().map(|member| member.pod).filter(|pod| !state.is_finished() && is_crash_looping(pod));
     let worst = crashing.clone().max_by_key(|pod| pod.restarts)?;
     let others = match crashing.count() - 1 {

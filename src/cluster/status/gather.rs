@@ -19,7 +19,7 @@ const ANY_KIND: &str = "Pods";
 /// A [`Kind::id`] and a name.
 type JobName<'a> = (&'a str, &'a str);
 
-pub struct Group<'a> {
+pub struct GatheredJob<'a> {
     pub kind: &'a str,
     pub namespace: &'a str,
     pub name: &'a str,
@@ -32,14 +32,14 @@ pub struct Group<'a> {
 }
 
 #[derive(Default)]
-struct Groups<'a> {
-    list: Vec<Group<'a>>,
+struct GatheredJobs<'a> {
+    list: Vec<GatheredJob<'a>>,
     /// Each group is here under its namespace, with both its name and its shown name.
     positions: HashMap<(&'a str, &'a str), Vec<usize>>,
 }
 
-pub fn groups<'a>(snapshot: &'a Snapshot, accelerators: &Accelerators, now: Timestamp) -> Vec<Group<'a>> {
-    let mut groups = Groups::default();
+pub fn groups<'a>(snapshot: &'a Snapshot, accelerators: &Accelerators, now: Timestamp) -> Vec<GatheredJob<'a>> {
+    let mut groups = GatheredJobs::default();
     let namespace_of = |object: &'a Node| object["metadata"]["namespace"].as_str().unwrap_or(DEFAULT_NAMESPACE);
     let release_of = |object: &'a Node| Some((namespace_of(object), arena_release(object.labels())?));
     let mut releases = HashMap::<_, usize>::new();
@@ -49,7 +49,7 @@ pub fn groups<'a>(snapshot: &'a Snapshot, accelerators: &Accelerators, now: Time
         let release = release_of(object).filter(|release| releases.get(release) == Some(&1));
         let shown_name = release.map_or(object.name(), |(_, (_, name))| name);
         let kind = kinds::of_stored(object.group(), object.kind()).map_or(object.kind(), |kind| kind.id);
-        groups.add(Group { shown_name, object: Some(object), ..Group::new(kind, namespace_of(object), object.name()) });
+        groups.add(GatheredJob { shown_name, object: Some(object), ..GatheredJob::new(kind, namespace_of(object), object.name()) });
     }
     for pod in &snapshot.pods {
         if let Some(group) = groups.position_for(pod).and_then(|at| groups.list.get_mut(at)) {
@@ -67,15 +67,15 @@ fn is_part_of_another(object: &Node) -> bool {
     is_delivered || owners.any(|owner| kinds::kept_in_snapshot(owner.group(), owner.kind()).is_some())
 }
 
-impl<'a> Group<'a> {
+impl<'a> GatheredJob<'a> {
     fn new(kind: &'a str, namespace: &'a str, name: &'a str) -> Self {
         let stored = kinds::stored().find(|(known, _)| known.id == kind).map(|(_, stored)| stored);
         Self { kind, namespace, name, shown_name: name, object: None, stored, members: Vec::new(), is_bare: false }
     }
 }
 
-impl<'a> Groups<'a> {
-    fn add(&mut self, group: Group<'a>) -> usize {
+impl<'a> GatheredJobs<'a> {
+    fn add(&mut self, group: GatheredJob<'a>) -> usize {
         let at = self.list.len();
         for name in [group.name, group.shown_name] {
             self.positions.entry((group.namespace, name)).or_default().push(at);
@@ -85,7 +85,7 @@ impl<'a> Groups<'a> {
     }
 
     fn find(&self, namespace: &'a str, (kind, name): JobName<'a>, is_bare: bool) -> Option<usize> {
-        let suits = |group: &Group| group.is_bare == is_bare && (group.kind == kind || kind == ANY_KIND);
+        let suits = |group: &GatheredJob| group.is_bare == is_bare && (group.kind == kind || kind == ANY_KIND);
         self.positions.get(&(namespace, name))?.iter().copied().find(|&at| self.list.get(at).is_some_and(suits))
     }
 
@@ -95,7 +95,7 @@ impl<'a> Groups<'a> {
             let inferred = labelled.named.or(labelled.if_it_exists.last().copied()).map(|(kind, _)| kind);
             let kind = pod.annotations[KIND_ANNOTATION].as_str().or(inferred).unwrap_or(ANY_KIND);
             let known = self.find(namespace, (kind, name), true);
-            return known.or_else(|| Some(self.add(Group { is_bare: true, ..Group::new(kind, namespace, name) })));
+            return known.or_else(|| Some(self.add(GatheredJob { is_bare: true, ..GatheredJob::new(kind, namespace, name) })));
         }
         let named = pod.owner.as_ref().and_then(|owner| owner.split_once('/')).or(labelled.named);
         // Arena gives the same labels to the job's TensorBoard.
@@ -108,7 +108,7 @@ impl<'a> Groups<'a> {
         known.or_else(|| {
             let (kind, name) = named.or(release)?;
             let (kind, shown_name) = release.unwrap_or((kind, name));
-            Some(self.add(Group { shown_name, ..Group::new(kind, namespace, name) }))
+            Some(self.add(GatheredJob { shown_name, ..GatheredJob::new(kind, namespace, name) }))
         })
     }
 }

@@ -22,9 +22,9 @@ use crate::cluster::{Inventory, Snapshot};
 use crate::config::Settings;
 use crate::job::{Arena, Progress, StoredRole, split_revision};
 use crate::kinds;
-use gather::Group;
-use run::Run;
-use waiting::Workloads;
+use gather::GatheredJob;
+use run::JobRun;
+use waiting::KueueWorkloads;
 
 /// A job's state, and when it started and ended.
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ struct Timeline {
 
 impl Timeline {
     /// The Pods fill in the times that the operator has not written.
-    fn of_object(Progress { state, since, started, completed }: Progress, run: &Run, chief: Option<JobPod>) -> Self {
+    fn of_object(Progress { state, since, started, completed }: Progress, run: &JobRun, chief: Option<JobPod>) -> Self {
         let chief_changed = chief.and_then(|chief| chief.pod.changed).filter(|_| state == State::Failed);
         Self { state, started: started.or(run.started()), ended: completed.or(chief_changed).or(since) }
     }
@@ -80,7 +80,7 @@ pub fn jobs<'a>(snapshot: &'a Arc<Snapshot>, settings: &Settings) -> Vec<JobStat
     let now = snapshot.now();
     let inventory = Inventory::new(Some(snapshot.clone()), Vec::new());
     let groups = gather::groups(snapshot, &settings.accelerators, now);
-    let workloads = Workloads::new(&inventory);
+    let workloads = KueueWorkloads::new(&inventory);
     let status = |group| status_of(group, snapshot, (&inventory, &workloads), settings, now);
     let mut jobs: Vec<_> = groups.into_iter().map(status).collect();
     // Migrations and the like would bury the jobs that train.
@@ -93,14 +93,14 @@ pub fn jobs<'a>(snapshot: &'a Arc<Snapshot>, settings: &Settings) -> Vec<JobStat
 }
 
 fn status_of<'a>(
-    mut group: Group<'a>,
+    mut group: GatheredJob<'a>,
     snapshot: &Snapshot,
-    (inventory, workloads): (&Inventory, &Workloads),
+    (inventory, workloads): (&Inventory, &KueueWorkloads),
     settings: &Settings,
     now: Timestamp,
 ) -> JobStatus<'a> {
     group.members.sort_by_key(|member| (member.revision(), member.rank(), member.role, member.index));
-    let run = Run::newest(&group.members);
+    let run = JobRun::newest(&group.members);
     let described = group.stored.zip(group.object);
     let mut roles = described.map(|(stored, object)| (stored.roles)(object)).unwrap_or_default();
     roles.retain(|role| role.pods > 0);
@@ -139,8 +139,8 @@ fn status_of<'a>(
     }
 }
 
-fn dashboard(group: &Group, snapshot: &Snapshot, settings: &Settings) -> Option<String> {
-    let Group { kind, namespace, name, .. } = *group;
+fn dashboard(group: &GatheredJob, snapshot: &Snapshot, settings: &Settings) -> Option<String> {
+    let GatheredJob { kind, namespace, name, .. } = *group;
     if let Some(template) = &settings.status.dashboard_url {
         return Some(template.replace("{namespace}", namespace).replace("{name}", name).replace("{kind}", kind));
     }

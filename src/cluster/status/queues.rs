@@ -62,7 +62,7 @@ impl QuotaUse<'_> {
     }
 }
 
-struct Reader<'a> {
+struct QueueReader<'a> {
     inventory: &'a Inventory,
     accelerators: &'a Accelerators,
     pods: &'a [ClusterPod],
@@ -71,18 +71,18 @@ struct Reader<'a> {
 
 pub fn queues<'a>(inventory: &'a Inventory, accelerators: &'a Accelerators) -> Vec<QueueStatus<'a>> {
     let Some(snapshot) = &inventory.snapshot else { return Vec::new() };
-    let reader = Reader { inventory, accelerators, pods: &snapshot.pods, now: snapshot.now() };
+    let reader = QueueReader { inventory, accelerators, pods: &snapshot.pods, now: snapshot.now() };
     [reader.of_kueue(), reader.of_volcano(), reader.of_kai()].into_iter().flatten().collect()
 }
 
 /// The jobs whose Pods wait for the scheduler itself, in its order.
 pub fn waiting_for_nodes<'a>(inventory: &'a Inventory, accelerators: &'a Accelerators) -> Vec<WaitingJob<'a>> {
     let Some(snapshot) = &inventory.snapshot else { return Vec::new() };
-    let reader = Reader { inventory, accelerators, pods: &snapshot.pods, now: snapshot.now() };
+    let reader = QueueReader { inventory, accelerators, pods: &snapshot.pods, now: snapshot.now() };
     reader.jobs_of(reader.unscheduled().filter(|pod| pod.gates.is_empty()).collect())
 }
 
-impl<'a> Reader<'a> {
+impl<'a> QueueReader<'a> {
     fn of_kueue(&self) -> Vec<QueueStatus<'a>> {
         let mut workloads: Vec<_> = KueueWorkload::unfinished(self.inventory).filter(|it| !it.holds_quota()).collect();
         workloads.sort_by_cached_key(|workload| (workload.is_set_aside(), workload.place()));
@@ -147,7 +147,7 @@ impl<'a> Reader<'a> {
                 is_set_aside: false,
             });
         }
-        let status = |queue: volcano::Queue<'a>| {
+        let status = |queue: volcano::VolcanoQueue<'a>| {
             let (used, capability, mut own) = (queue.allocated(), queue.capability(), queue.deserved());
             own.raise_to(&queue.guarantee());
             let mut named = used.clone();

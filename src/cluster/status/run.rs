@@ -7,12 +7,12 @@ use super::{State, Timeline};
 use crate::cluster::Phase;
 
 /// The Pods of a job's newest revision, or all that its operator made.
-pub struct Run<'a> {
+pub struct JobRun<'a> {
     pub revision: Option<&'a str>,
     pub members: Vec<JobPod<'a>>,
 }
 
-impl<'a> Run<'a> {
+impl<'a> JobRun<'a> {
     pub fn newest(members: &[JobPod<'a>]) -> Self {
         let newest = members.iter().max_by_key(|member| (!member.pod.terminating, member.pod.created));
         let revision = newest.and_then(JobPod::revision);

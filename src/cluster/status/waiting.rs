@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::gather::Group;
-use super::run::Run;
+use super::gather::GatheredJob;
+use super::run::JobRun;
 use super::{JobPod, State};
 use crate::base::words::count;
 use crate::cluster::volcano::PodGroup;
@@ -16,9 +16,9 @@ const KUEUE_GATE: &str = "kueue.x-k8s.io/admission";
 const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 
 /// Kueue's Workloads, by namespace and by the name of their job or their group of Pods.
-pub struct Workloads<'a>(HashMap<(&'a str, &'a str), Vec<KueueWorkload<'a>>>);
+pub struct KueueWorkloads<'a>(HashMap<(&'a str, &'a str), Vec<KueueWorkload<'a>>>);
 
-impl<'a> Workloads<'a> {
+impl<'a> KueueWorkloads<'a> {
     pub fn new(inventory: &'a Inventory) -> Self {
         let mut by_name = HashMap::<_, Vec<_>>::new();
         for workload in KueueWorkload::unfinished(inventory) {
@@ -28,7 +28,7 @@ impl<'a> Workloads<'a> {
         Self(by_name)
     }
 
-    fn obstacle(&self, group: &Group, run: &Run) -> Option<String> {
+    fn obstacle(&self, group: &GatheredJob, run: &JobRun) -> Option<String> {
         let kind = group.object.map(Node::kind);
         let of_pods = run.present().filter_map(|member| member.pod.kueue_workload());
         let named = [group.name].into_iter().chain(of_pods).filter_map(|name| self.0.get(&(group.namespace, name)));
@@ -38,7 +38,7 @@ impl<'a> Workloads<'a> {
 }
 
 /// The earliest obstacle counts: a queue comes before the scheduler, and that before the node.
-pub fn reason(group: &Group, run: &Run, state: State, inventory: &Inventory, workloads: &Workloads) -> Option<String> {
+pub fn reason(group: &GatheredJob, run: &JobRun, state: State, inventory: &Inventory, workloads: &KueueWorkloads) -> Option<String> {
     if matches!(state, State::Suspended | State::Pending)
         && let Some(said) = workloads.obstacle(group, run)
     {
@@ -78,7 +78,7 @@ fn gated(pending: &[&ClusterPod]) -> Option<String> {
 }
 
 /// An operator makes no Pod until Volcano has let the job's PodGroup into its queue.
-fn held_by_volcano(group: &Group, pending: &[&ClusterPod], inventory: &Inventory) -> Option<String> {
+fn held_by_volcano(group: &GatheredJob, pending: &[&ClusterPod], inventory: &Inventory) -> Option<String> {
     let is_named_after_job = |it: &&Node| it.name() == group.name || PodGroup(it).job_name() == group.name;
     let pod_group = match pending.iter().find(|pod| pod.node_name.is_none()) {
         Some(pod) => inventory.find(Resource::VOLCANO_POD_GROUP, group.namespace, pod.group.as_ref()?).found()?,

@@ -57,12 +57,12 @@ fn can_print(template: &str, built: &str) -> bool {
 }
 
 /// One document of Helm's output, and the templates that may have printed it.
-pub struct Document<'a> {
+pub struct PrintedDocument<'a> {
     built: Lines<'a>,
     templates: Vec<(&'a Arc<Source>, Lines<'a>)>,
 }
 
-impl<'a> Document<'a> {
+impl<'a> PrintedDocument<'a> {
     pub fn new(text: &'a str, templates: impl Iterator<Item = &'a Arc<Source>>) -> Self {
         Self { built: Lines::of(text), templates: templates.map(|source| (source, Lines::of(source.text()))).collect() }
     }

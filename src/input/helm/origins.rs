@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::actions::mentions;
-use super::lines::{Document, TemplateLine, only_best};
-use super::values::{self, Value};
+use super::lines::{PrintedDocument, TemplateLine, only_best};
+use super::values::{self, ChartValue};
 use super::{Assignment, Chart};
 use crate::base::source::{Location, Origins, Source};
 use crate::input::built::{Documents, Mark, is_same_scalar};
@@ -30,11 +30,11 @@ impl Origins for Printed {
         let name = text[start..].lines().next().and_then(|heading| heading.strip_prefix(HEADING.trim_start()));
         let template = name.and_then(|name| self.chart.template(name));
 
-        let document = Document::new(&text[start..end], template.into_iter().chain(self.chart.helpers()));
+        let document = PrintedDocument::new(&text[start..end], template.into_iter().chain(self.chart.helpers()));
         let number = built.position(range.start).line - built.position(start).line + 1;
         let (printer, marked) = (document.printer(number), &text[range.clone()]);
         let in_values = self.documents.mark(built, range).and_then(|mark| {
-            let search = Search { mark: &mark, document: &text[start..end], values: self.values() };
+            let search = ValueSearch { mark: &mark, document: &text[start..end], values: self.values() };
             match printer {
                 Some(line) => search.printed_by(line, marked),
                 None => search.printed_whole(
@@ -58,13 +58,13 @@ impl Printed {
 }
 
 /// Looks among the values for the one that became a marked place.
-struct Search<'a> {
+struct ValueSearch<'a> {
     mark: &'a Mark<'a>,
     document: &'a str,
     values: &'a Node,
 }
 
-impl Search<'_> {
+impl ValueSearch<'_> {
     /// For a line such as `replicas: {{ .Values.workers }}`. What is marked may be the template's own text.
     fn printed_by(&self, line: TemplateLine, marked: &str) -> Option<Location> {
         let actions = &line.text()[line.text().find("{{")?..];
@@ -84,7 +84,7 @@ impl Search<'_> {
         };
         let actions =
             if actions.contains("{{ . ") || actions.contains("{{ .}") { line.actions_around() } else { actions.into() };
-        let is_used = |value: &Value| value.keys.last().is_some_and(|key| mentions(&actions, key));
+        let is_used = |value: &ChartValue| value.keys.last().is_some_and(|key| mentions(&actions, key));
         let used = self.candidates(&is_printed).into_iter().filter(is_used);
         let value = only_best(used.map(|value| (self.score(&value, &actions), value)).collect())?;
         Location::of(value.node.value_span())
@@ -94,12 +94,12 @@ impl Search<'_> {
     fn printed_whole(&self, actions: &str) -> Option<Location> {
         let is_same = |node: &Node| node == self.mark.node || is_same_scalar(self.mark.node, node);
         let belongs =
-            |value: &Value| value.keys.last().is_some_and(|&key| key == self.mark.key() || mentions(actions, key));
+            |value: &ChartValue| value.keys.last().is_some_and(|&key| key == self.mark.key() || mentions(actions, key));
         let candidates = self.candidates(&is_same).into_iter().filter(belongs);
         self.mark.place_in(only_best(candidates.map(|value| (self.score(&value, actions), value.node)).collect())?)
     }
 
-    fn candidates(&self, wanted: &dyn Fn(&Node) -> bool) -> Vec<Value<'_>> {
+    fn candidates(&self, wanted: &dyn Fn(&Node) -> bool) -> Vec<ChartValue<'_>> {
         let mut found = Vec::new();
         values::find(self.values, &mut Vec::new(), wanted, &mut found);
         // An anchor or an aliased subchart puts one written value in several places.
@@ -108,7 +108,7 @@ impl Search<'_> {
     }
 
     /// The best candidate is the whole value, is named by the template, has the built keys, and has its neighbours printed too.
-    fn score(&self, value: &Value, actions: &str) -> impl Ord + use<> {
+    fn score(&self, value: &ChartValue, actions: &str) -> impl Ord + use<> {
         let named = value.keys.iter().filter(|key| mentions(actions, key)).count();
         let is_built_key = |key: &&&str| self.mark.keys().any(|built| built.eq_ignore_ascii_case(key));
         let is_unprinted = |node: &&Node| node.scalar_text().is_some_and(|text| !self.document.contains(text.as_str()));

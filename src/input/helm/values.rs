@@ -48,7 +48,7 @@ fn defaults(chart: &Chart, folder: &Path) -> Node {
 }
 
 /// A value, with the way to it.
-pub struct Value<'a> {
+pub struct ChartValue<'a> {
     pub keys: Vec<&'a str>,
     pub node: &'a Node,
     /// The map or list that holds it.
@@ -56,12 +56,12 @@ pub struct Value<'a> {
 }
 
 /// Every value below `parent` that `wanted` picks.
-pub fn find<'a>(parent: &'a Node, keys: &mut Vec<&'a str>, wanted: &dyn Fn(&Node) -> bool, found: &mut Vec<Value<'a>>) {
+pub fn find<'a>(parent: &'a Node, keys: &mut Vec<&'a str>, wanted: &dyn Fn(&Node) -> bool, found: &mut Vec<ChartValue<'a>>) {
     let entries = parent.entries().iter().map(|(key, node)| (Some(key.as_str()), node));
     for (key, node) in entries.chain(parent.items().iter().map(|node| (None, node))) {
         keys.extend(key);
         if node.is_written() && wanted(node) {
-            found.push(Value { keys: keys.clone(), node, parent });
+            found.push(ChartValue { keys: keys.clone(), node, parent });
         }
         find(node, keys, wanted, found);
         keys.truncate(keys.len() - usize::from(key.is_some()));

@@ -22,24 +22,24 @@ pub struct Kustomization {
     /// Whether an app has changed `root`, or made it up.
     pub(super) is_edited: bool,
     /// In the order in which kustomize applies them.
-    pub inputs: Vec<Input>,
+    pub inputs: Vec<KustomizeInput>,
 }
 
 /// One file or folder that a kustomization names.
 #[derive(Debug)]
-pub struct Input {
+pub struct KustomizeInput {
     /// Where it is named.
     pub entry: Node,
     pub path: PathBuf,
-    pub role: Role,
-    pub content: Content,
+    pub role: InputRole,
+    pub content: InputContent,
     /// The way to it from the kustomization.
     written: PathBuf,
     documents: OnceLock<Vec<Node>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum InputRole {
     Resource,
     Component,
     Patch,
@@ -50,7 +50,7 @@ pub enum Role {
 }
 
 #[derive(Debug)]
-pub enum Content {
+pub enum InputContent {
     Kustomization(Arc<Kustomization>),
     /// It has no text if it is binary, as a generator's file may be.
     File(Option<Arc<Source>>),
@@ -64,13 +64,13 @@ pub enum Content {
 }
 
 /// Reads each kustomization once, however many include it.
-pub struct Reader<'a> {
+pub struct KustomizationReader<'a> {
     files: Files<'a>,
     /// A kustomization that is still being read has `None`.
     read: HashMap<PathBuf, Option<Arc<Kustomization>>>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> KustomizationReader<'a> {
     pub fn new(files: Files<'a>) -> Self {
         Self { files, read: HashMap::new() }
     }
@@ -98,38 +98,38 @@ impl<'a> Reader<'a> {
         respell(&mut root, 0);
         let mut inputs: Vec<_> = named_inputs(&root).map(|(role, entry)| self.input(folder, role, entry)).collect();
         for entry in plugin_inputs(&root, &inputs) {
-            inputs.push(self.input(folder, Role::Other, &entry));
+            inputs.push(self.input(folder, InputRole::Other, &entry));
         }
         inputs.extend(root["helmCharts"].items().iter().map(|entry| self.chart(folder, &root, entry)));
         let folder = without_dots(folder);
         Kustomization { shown: self.files.name(&folder), folder, source, root, is_edited: false, inputs }
     }
 
-    fn input(&mut self, folder: &Path, role: Role, entry: &Node) -> Input {
+    fn input(&mut self, folder: &Path, role: InputRole, entry: &Node) -> KustomizeInput {
         // A generator's file may be written `key=path`.
         let written = match entry.str().split_once('=') {
-            Some((_, path)) if role == Role::Other => path,
+            Some((_, path)) if role == InputRole::Other => path,
             _ => entry.str(),
         };
         let path = without_dots(&folder.join(written));
         let on_disk = Path::new(".").join(&path);
         let content = if is_remote(entry.str()) && (entry.str().contains("://") || !on_disk.exists()) {
-            Content::Remote
+            InputContent::Remote
         } else if !on_disk.exists() {
-            Content::Missing
+            InputContent::Missing
         } else if Path::new(written).has_root() || on_disk.is_file() && !is_within_reach(written, folder) {
-            Content::Outside
+            InputContent::Outside
         } else if on_disk.is_file() {
-            Content::File(self.files.read(&path).ok())
+            InputContent::File(self.files.read(&path).ok())
         } else if FILE_NAMES.iter().any(|name| on_disk.join(name).is_file()) {
-            self.read(&path).map_or(Content::Cycle, Content::Kustomization)
+            self.read(&path).map_or(InputContent::Cycle, InputContent::Kustomization)
         } else {
-            Content::Missing
+            InputContent::Missing
         };
-        Input { entry: entry.clone(), path, role, content, written: written.into(), documents: OnceLock::new() }
+        KustomizeInput { entry: entry.clone(), path, role, content, written: written.into(), documents: OnceLock::new() }
     }
 
-    fn chart(&self, folder: &Path, root: &Node, entry: &Node) -> Input {
+    fn chart(&self, folder: &Path, root: &Node, entry: &Node) -> KustomizeInput {
         let home = Path::new(root["helmGlobals"]["chartHome"].non_empty().map_or("charts", Node::str));
         let (name, written) = (entry["name"].str(), home.join(entry["name"].str()));
         let path = match entry["version"].scalar_text() {
@@ -138,13 +138,13 @@ impl<'a> Reader<'a> {
         };
         let path = without_dots(&path);
         let content = match (path.join(CHART_FILE).is_file(), entry["repo"].exists()) {
-            _ if written.has_root() => Content::Outside,
-            (true, _) if !lies_in_repo_of(&path, folder) => Content::Outside,
-            (true, _) => Package::of_folder(&path, self.files).map_or(Content::Missing, Content::Chart),
-            (false, true) => Content::Remote,
-            (false, false) => Content::Missing,
+            _ if written.has_root() => InputContent::Outside,
+            (true, _) if !lies_in_repo_of(&path, folder) => InputContent::Outside,
+            (true, _) => Package::of_folder(&path, self.files).map_or(InputContent::Missing, InputContent::Chart),
+            (false, true) => InputContent::Remote,
+            (false, false) => InputContent::Missing,
         };
-        Input { entry: entry.clone(), path, role: Role::Chart, content, written, documents: OnceLock::new() }
+        KustomizeInput { entry: entry.clone(), path, role: InputRole::Chart, content, written, documents: OnceLock::new() }
     }
 }
 
@@ -174,7 +174,7 @@ fn respell(node: &mut Node, depth: usize) {
 
 const PLUGIN_FIELDS: [&str; 3] = ["transformers", "generators", "validators"];
 
-fn named_inputs(root: &Node) -> impl Iterator<Item = (Role, &Node)> {
+fn named_inputs(root: &Node) -> impl Iterator<Item = (InputRole, &Node)> {
     let listed = move |role, fields: &'static [&str]| {
         let entries = fields.iter().flat_map(move |&field| root[field].items());
         entries.map(move |entry| (role, if entry.is_map() { &entry["path"] } else { entry }))
@@ -182,12 +182,12 @@ fn named_inputs(root: &Node) -> impl Iterator<Item = (Role, &Node)> {
     let generators = ["configMapGenerator", "secretGenerator"].into_iter().flat_map(|field| root[field].items());
     let charts = root["helmCharts"].items().iter();
     let data = generators.chain(charts).flat_map(data_files).chain([&root["openapi"]["path"]]);
-    let all = listed(Role::Resource, &["resources", "bases"])
-        .chain(listed(Role::Component, &["components"]))
-        .chain(listed(Role::Patch, &["patchesStrategicMerge", "patches", "patchesJson6902"]))
-        .chain(listed(Role::Other, &["replacements", "configurations", "crds"]))
-        .chain(listed(Role::Other, &PLUGIN_FIELDS))
-        .chain(data.map(|entry| (Role::Other, entry)));
+    let all = listed(InputRole::Resource, &["resources", "bases"])
+        .chain(listed(InputRole::Component, &["components"]))
+        .chain(listed(InputRole::Patch, &["patchesStrategicMerge", "patches", "patchesJson6902"]))
+        .chain(listed(InputRole::Other, &["replacements", "configurations", "crds"]))
+        .chain(listed(InputRole::Other, &PLUGIN_FIELDS))
+        .chain(data.map(|entry| (InputRole::Other, entry)));
     all.filter(|(_, entry)| is_path(entry))
 }
 
@@ -203,12 +203,12 @@ fn data_files(holder: &Node) -> impl Iterator<Item = &Node> {
 }
 
 /// The files that kustomize's built-in plugins load. Their paths start at the kustomization that uses the plugin.
-fn plugin_inputs(root: &Node, inputs: &[Input]) -> Vec<Node> {
+fn plugin_inputs(root: &Node, inputs: &[KustomizeInput]) -> Vec<Node> {
     let mut configurations = Vec::new();
     for entry in PLUGIN_FIELDS.iter().flat_map(|&field| root[field].items()) {
         match inputs.iter().find(|input| input.entry == *entry) {
-            Some(Input { content: Content::Kustomization(inner), .. }) => {
-                configurations.extend(inner.all_inputs().flat_map(Input::documents).cloned());
+            Some(KustomizeInput { content: InputContent::Kustomization(inner), .. }) => {
+                configurations.extend(inner.all_inputs().flat_map(KustomizeInput::documents).cloned());
                 // A patch there could give a plugin any address.
                 if !inner.changes_nothing() && inner.sources().any(|source| source.text().contains("://")) {
                     return vec![Node::from("plugin://").located(entry)];
@@ -237,9 +237,9 @@ impl Kustomization {
     pub fn over(text: Arc<Source>, source: Arc<Source>, mut root: Node) -> Self {
         let entry = Node::from("built.yaml");
         root.set("resources", vec![entry.clone()]);
-        let (written, content) = (entry.str().into(), Content::File(Some(text)));
+        let (written, content) = (entry.str().into(), InputContent::File(Some(text)));
         let input =
-            Input { entry, path: PathBuf::new(), role: Role::Resource, content, written, documents: OnceLock::new() };
+            KustomizeInput { entry, path: PathBuf::new(), role: InputRole::Resource, content, written, documents: OnceLock::new() };
         Self { folder: PathBuf::new(), shown: PathBuf::new(), source, root, is_edited: true, inputs: vec![input] }
     }
 
@@ -253,7 +253,7 @@ impl Kustomization {
         let mut next = 0;
         while let Some(&current) = all.get(next) {
             for input in &current.inputs {
-                if let Content::Kustomization(inner) = &input.content
+                if let InputContent::Kustomization(inner) = &input.content
                     && seen.insert(Arc::as_ptr(inner))
                 {
                     all.push(inner);
@@ -265,7 +265,7 @@ impl Kustomization {
     }
 
     /// Every input of the closure.
-    pub fn all_inputs(&self) -> impl Iterator<Item = &Input> {
+    pub fn all_inputs(&self) -> impl Iterator<Item = &KustomizeInput> {
         self.closure().into_iter().flat_map(|kustomization| &kustomization.inputs)
     }
 
@@ -273,9 +273,9 @@ impl Kustomization {
     pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
         let own = self.closure().into_iter().map(|kustomization| &kustomization.source);
         let charts =
-            self.all_inputs().filter_map(|it| if let Content::Chart(chart) = &it.content { Some(chart) } else { None });
+            self.all_inputs().filter_map(|it| if let InputContent::Chart(chart) = &it.content { Some(chart) } else { None });
         let in_charts = charts.flat_map(|chart| chart.files.values().filter_map(|file| file.source.as_ref()));
-        own.chain(self.all_inputs().filter_map(Input::source)).chain(in_charts)
+        own.chain(self.all_inputs().filter_map(KustomizeInput::source)).chain(in_charts)
     }
 
     pub fn is_component(&self) -> bool {
@@ -304,16 +304,16 @@ impl Kustomization {
         owned.into_iter().find_map(|(owner, input)| {
             let name = input.entry.str();
             let (cause, help) = match input.content {
-                Content::Outside => ("this lies outside the repo".into(), "copy it into the repo"),
-                Content::Missing if Path::new(".").join(&input.path).is_dir() => {
+                InputContent::Outside => ("this lies outside the repo".into(), "copy it into the repo"),
+                InputContent::Missing if Path::new(".").join(&input.path).is_dir() => {
                     (format!("the folder `{name}` has no kustomization"), "add one, or name its files")
                 }
-                Content::Missing => (
+                InputContent::Missing => (
                     format!("{} does not exist", input.path.file_name().unwrap_or_default().display()),
                     "correct the path; if a script makes the file, run that first",
                 ),
-                Content::Cycle => (format!("`{name}` includes this kustomization in turn"), "break the cycle"),
-                Content::Kustomization(_) | Content::File(_) | Content::Chart(_) | Content::Remote => return None,
+                InputContent::Cycle => (format!("`{name}` includes this kustomization in turn"), "break the cycle"),
+                InputContent::Kustomization(_) | InputContent::File(_) | InputContent::Chart(_) | InputContent::Remote => return None,
             };
             Some(BuildError::certain(owner.location(&input.entry), cause, help))
         })
@@ -325,7 +325,7 @@ impl Kustomization {
     }
 }
 
-impl Input {
+impl KustomizeInput {
     pub fn written(&self) -> &Path {
         &self.written
     }
@@ -339,6 +339,6 @@ impl Input {
     }
 
     pub fn source(&self) -> Option<&Arc<Source>> {
-        if let Content::File(source) = &self.content { source.as_ref() } else { None }
+        if let InputContent::File(source) = &self.content { source.as_ref() } else { None }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::graph::{Content, Input, Kustomization, Role};
+use super::graph::{InputContent, KustomizeInput, Kustomization, InputRole};
 use crate::base::source::Span;
 use crate::input::built::shared_scalars;
 use crate::yaml::{self, Node};
@@ -40,9 +40,9 @@ fn search<'a>(object: &Node, kustomization: &'a Kustomization, known: &mut Known
         return lineage.clone();
     }
     let mut candidates = generated(object, kustomization);
-    for input in kustomization.inputs.iter().filter(|input| matches!(input.role, Role::Resource | Role::Component)) {
+    for input in kustomization.inputs.iter().filter(|input| matches!(input.role, InputRole::Resource | InputRole::Component)) {
         match &input.content {
-            Content::Kustomization(inner) => candidates.extend(search(object, inner, known)),
+            InputContent::Kustomization(inner) => candidates.extend(search(object, inner, known)),
             _ => candidates.extend(written(object, input)),
         }
     }
@@ -58,7 +58,7 @@ fn search<'a>(object: &Node, kustomization: &'a Kustomization, known: &mut Known
     best
 }
 
-fn written<'a>(object: &Node, input: &Input) -> Vec<Lineage<'a>> {
+fn written<'a>(object: &Node, input: &KustomizeInput) -> Vec<Lineage<'a>> {
     let objects = input.documents().iter().cloned();
     let objects =
         objects.flat_map(|root| if root["items"].is_list() { root["items"].items().to_vec() } else { vec![root] });
@@ -91,8 +91,8 @@ fn generators<'a>(object: &Node, kustomization: &'a Kustomization) -> &'a [Node]
 impl<'a> Lineage<'a> {
     fn pass_through(&mut self, kustomization: &'a Kustomization, object: &Node) {
         let root = &kustomization.root;
-        for input in kustomization.inputs.iter().filter(|input| input.role == Role::Component) {
-            if let Content::Kustomization(component) = &input.content {
+        for input in kustomization.inputs.iter().filter(|input| input.role == InputRole::Component) {
+            if let InputContent::Kustomization(component) = &input.content {
                 self.pass_through(component, object);
             }
         }

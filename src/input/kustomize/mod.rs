@@ -10,7 +10,7 @@ mod stage;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use graph::{Content, Kustomization, Reader, Role};
+pub use graph::{InputContent, Kustomization, KustomizationReader, InputRole};
 pub use plain::unchanged_files;
 
 use super::program::RunError;
@@ -44,11 +44,11 @@ pub fn build(kustomization: &Arc<Kustomization>, builder: &Builder) -> Result<Ar
 /// kustomize names a file at best, and buries its cause under one clause for each level of inclusion.
 fn explain(kustomization: &Kustomization, complaint: &str) -> BuildError {
     let own = kustomization.closure().into_iter().map(|inner| &inner.source);
-    let manifests = kustomization.all_inputs().filter(|input| !matches!(input.role, Role::Other | Role::Chart));
+    let manifests = kustomization.all_inputs().filter(|input| !matches!(input.role, InputRole::Other | InputRole::Chart));
     if let Some(error) = BuildError::of_syntax(own.chain(manifests.filter_map(|input| input.source()))) {
         return error;
     }
-    let resources = kustomization.all_inputs().filter(|input| input.role == Role::Resource);
+    let resources = kustomization.all_inputs().filter(|input| input.role == InputRole::Resource);
     let is_no_object = |root: &&Node| root.kind().is_empty() || !root["metadata"].exists() && !root["items"].exists();
     if let Some(place) =
         resources.flat_map(|input| input.documents()).find(is_no_object).and_then(|root| Location::of(root.span()))

@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{Content, Kustomization};
+use super::{InputContent, Kustomization};
 use crate::base::source::Source;
 use crate::yaml::{self, Node, Value};
 
 /// The files that it lists, if kustomize would surely print their objects as they stand.
 pub fn unchanged_files(kustomization: &Kustomization) -> Option<Vec<Arc<Source>>> {
     let closure = kustomization.closure();
-    let listed = kustomization.all_inputs().filter(|input| matches!(input.content, Content::Kustomization(_))).count();
+    let listed = kustomization.all_inputs().filter(|input| matches!(input.content, InputContent::Kustomization(_))).count();
     let is_list = |inner: &&Kustomization| {
         matches!(inner.root.kind(), "" | "Kustomization") && inner.root["resources"].items().len() == inner.inputs.len()
     };
@@ -18,7 +18,7 @@ pub fn unchanged_files(kustomization: &Kustomization) -> Option<Vec<Arc<Source>>
         return None;
     }
     let (mut files, mut names) = (Vec::new(), HashSet::new());
-    for input in kustomization.all_inputs().filter(|input| !matches!(input.content, Content::Kustomization(_))) {
+    for input in kustomization.all_inputs().filter(|input| !matches!(input.content, InputContent::Kustomization(_))) {
         let file = input.source()?;
         for parsed in yaml::parse(file).ok()? {
             let object = &parsed.root;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use super::graph::{Content, Input, Kustomization, Reader, Role};
+use super::graph::{InputContent, KustomizeInput, Kustomization, KustomizationReader, InputRole};
 use super::remote;
 use crate::base::files::{absolute, without_dots};
 use crate::base::source::Location;
@@ -43,15 +43,15 @@ impl Stage<'_> {
         for input in &kustomization.inputs {
             let inner = without_dots(&place.join(input.written()));
             match &input.content {
-                Content::Kustomization(included) => self.add(included, &inner, hops)?,
-                Content::File(source) => drop(self.run.files.insert(inner, saved_bytes(&input.path, source.as_ref()))),
-                Content::Chart(package) => self.add_chart(&package.with_dependencies(self.builder)?, &inner),
-                Content::Remote if input.role == Role::Chart => self.add_remote_chart(kustomization, input, &inner)?,
-                Content::Remote => {
+                InputContent::Kustomization(included) => self.add(included, &inner, hops)?,
+                InputContent::File(source) => drop(self.run.files.insert(inner, saved_bytes(&input.path, source.as_ref()))),
+                InputContent::Chart(package) => self.add_chart(&package.with_dependencies(self.builder)?, &inner),
+                InputContent::Remote if input.role == InputRole::Chart => self.add_remote_chart(kustomization, input, &inner)?,
+                InputContent::Remote => {
                     let local = self.add_remote(kustomization, input, place, hops)?;
                     replace(edited.get_or_insert_with(|| kustomization.root.clone()), &input.entry, &local);
                 }
-                Content::Missing | Content::Cycle | Content::Outside => {}
+                InputContent::Missing | InputContent::Cycle | InputContent::Outside => {}
             }
         }
         if let Some(old) = kustomization.root.get("helmChartInflationGenerator") {
@@ -77,7 +77,7 @@ impl Stage<'_> {
         self.run.may_vary = true;
     }
 
-    fn add_remote_chart(&mut self, owner: &Kustomization, input: &Input, place: &Path) -> Result<(), BuildError> {
+    fn add_remote_chart(&mut self, owner: &Kustomization, input: &KustomizeInput, place: &Path) -> Result<(), BuildError> {
         let field = |name: &str| input.entry[name].scalar_text().unwrap_or_default().to_string();
         let remote = RemoteSource::Chart { repository: field("repo"), name: field("name"), version: field("version") };
         let named_at = owner.location(&input.entry);
@@ -89,13 +89,13 @@ impl Stage<'_> {
     fn add_remote(
         &mut self,
         owner: &Kustomization,
-        input: &Input,
+        input: &KustomizeInput,
         place: &Path,
         hops: usize,
     ) -> Result<String, BuildError> {
         const MOST_HOPS: usize = 10;
         let named_at = owner.location(&input.entry);
-        let is_listed = matches!(input.role, Role::Resource | Role::Component) && hops < MOST_HOPS;
+        let is_listed = matches!(input.role, InputRole::Resource | InputRole::Component) && hops < MOST_HOPS;
         let Some((remote, inner)) =
             remote::parse(input.entry.str()).filter(|(_, inner)| is_listed && stays_inside(inner))
         else {
@@ -108,7 +108,7 @@ impl Stage<'_> {
             return Ok(remote.key());
         }
         let in_remote = |cause: String| BuildError::unknown(named_at.clone(), cause, "correct the address");
-        let base: Arc<Kustomization> = Reader::new(Files::WorkTree)
+        let base: Arc<Kustomization> = KustomizationReader::new(Files::WorkTree)
             .read(&fetched.join(&inner))
             .ok_or_else(|| in_remote(format!("that repo has no kustomization in `{}`", inner.display())))?;
         let added = base.obstacle().map_or_else(|| self.add(&base, &place.join(&local), hops + 1), Err);

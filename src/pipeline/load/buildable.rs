@@ -9,7 +9,7 @@ use super::{File, Reading};
 use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::source::{Located, Location, Source};
 use crate::config::{self, Settings};
-use crate::input::kustomize::{self, Kustomization, Role};
+use crate::input::kustomize::{self, Kustomization, InputRole};
 use crate::input::{BuildError, discover, helm};
 use crate::job::RESTART_ON_ANNOTATION;
 use crate::kinds;
@@ -120,7 +120,7 @@ impl Buildable {
     }
 
     /// The files that a kustomization and all that it includes name in one role.
-    pub fn inputs(&self, role: Role) -> impl Iterator<Item = &Arc<Source>> {
+    pub fn inputs(&self, role: InputRole) -> impl Iterator<Item = &Arc<Source>> {
         let kustomization = if let Self::Kustomization(kustomization) = self { Some(kustomization) } else { None };
         let inputs = kustomization.into_iter().flat_map(|it| it.all_inputs());
         inputs.filter(move |input| input.role == role).filter_map(|input| input.source())
@@ -129,13 +129,13 @@ impl Buildable {
     /// The patch files of a kustomization itself.
     pub fn own_patches(&self) -> impl Iterator<Item = &Arc<Source>> {
         let inputs = if let Self::Kustomization(kustomization) = self { &kustomization.inputs[..] } else { &[] };
-        inputs.iter().filter(|input| input.role == Role::Patch).filter_map(|input| input.source())
+        inputs.iter().filter(|input| input.role == InputRole::Patch).filter_map(|input| input.source())
     }
 
     /// What can be judged as it stands when the build fails.
     pub fn unbuilt_files(&self) -> Vec<File> {
         let mut seen = HashSet::new();
-        let once = self.inputs(Role::Resource).filter(|source| seen.insert(source.path()));
+        let once = self.inputs(InputRole::Resource).filter(|source| seen.insert(source.path()));
         once.map(|source| File { is_build: true, ..File::plain(source.clone(), false) }).collect()
     }
 
@@ -211,7 +211,7 @@ impl Buildable {
         let Self::Kustomization(kustomization) = self else { return None };
         let change = Location::of(kustomization.first_change()?.span())?;
         let job = self
-            .inputs(Role::Resource)
+            .inputs(InputRole::Resource)
             .chain(self.own_patches())
             .find(|source| !is_taken(source) && Signs::of([source.text()], settings).holds_job())?;
         let message = format!("this is not applied: the job in {} is read as its file has it", job.name());

@@ -27,7 +27,7 @@ pub fn load(
 ) -> Result<(Vec<Loaded>, Tally), Failure> {
     let Reading { files, env, .. } = reading;
     let (mut own, mut tally) = (Loaded::new(TargetSpec::of_env(env)), Tally::default());
-    let mut reader = kustomize::Reader::new(files);
+    let mut reader = kustomize::KustomizationReader::new(files);
     let mut declared = declared(&mut reader, reading, &mut own)?;
     declared.retain(|source| !taken.has(source.head().path()));
     build(&declared, reading, &mut own);
@@ -64,7 +64,7 @@ pub fn load(
 }
 
 /// The declared sources. With paths on the command line, only those that read something under them.
-fn declared(reader: &mut kustomize::Reader, reading: Reading, own: &mut Loaded) -> Result<Vec<Buildable>, Failure> {
+fn declared(reader: &mut kustomize::KustomizationReader, reading: Reading, own: &mut Loaded) -> Result<Vec<Buildable>, Failure> {
     let Reading { files, env, .. } = reading;
     let mut sources = Vec::new();
     for source in &env.settings.sources {
@@ -129,13 +129,13 @@ impl Build {
 /// Reports each job under the paths that a kustomization takes only as a generator's data, so that it is not delivered.
 fn jobs_as_data(declared: &[Buildable], entries: &[PathEntry], Reading { files, env, .. }: Reading) -> Vec<Diagnostic> {
     let mut data = HashMap::<PathBuf, &Arc<Source>>::new();
-    for source in declared.iter().flat_map(|source| source.inputs(kustomize::Role::Other)) {
+    for source in declared.iter().flat_map(|source| source.inputs(kustomize::InputRole::Other)) {
         data.insert(absolute(source.path()), source);
     }
     if data.is_empty() || !env.delivery.is_written() {
         return Vec::new();
     }
-    for source in declared.iter().flat_map(|source| source.inputs(kustomize::Role::Resource)) {
+    for source in declared.iter().flat_map(|source| source.inputs(kustomize::InputRole::Resource)) {
         data.remove(&absolute(source.path()));
     }
     let manifests = entries.iter().filter(|entry| matches!(entry.class, Class::Manifest));

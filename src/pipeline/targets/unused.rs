@@ -12,7 +12,7 @@ use crate::config;
 use crate::deliver::output_dir;
 use crate::input::discover::{Class, PathEntry};
 use crate::input::helm;
-use crate::input::kustomize::{self, Content, Role};
+use crate::input::kustomize::{self, InputContent, InputRole};
 use crate::pipeline::coverage::{Gap, Tally};
 use crate::pipeline::load::{Buildable, Reading, build_failed};
 
@@ -34,7 +34,7 @@ pub struct Elsewhere {
 impl<'a> Unused<'a> {
     pub fn find(
         entries: &'a [PathEntry],
-        reader: &mut kustomize::Reader,
+        reader: &mut kustomize::KustomizationReader,
         reading: Reading,
         taken: &Taken,
         tally: &mut Tally,
@@ -79,7 +79,7 @@ impl<'a> Unused<'a> {
                 Buildable::Chart(chart, _) if is_written => !pass_over(chart, source, reading, builds, tally),
                 // `render` reads the files of a kustomization that is not declared, and so must every command.
                 Buildable::Kustomization(_) if is_written => {
-                    source.inputs(Role::Resource).all(|file| !taken.has(file.path()))
+                    source.inputs(InputRole::Resource).all(|file| !taken.has(file.path()))
                         || unapplied.contains(source.head().path())
                 }
                 _ => false,
@@ -156,7 +156,7 @@ fn outermost(found: &[Buildable]) -> impl Iterator<Item = &Buildable> {
     });
     let included: HashSet<_> = inputs
         .filter_map(
-            |input| if let Content::Kustomization(inner) = &input.content { Some(Arc::as_ptr(inner)) } else { None },
+            |input| if let InputContent::Kustomization(inner) = &input.content { Some(Arc::as_ptr(inner)) } else { None },
         )
         .collect();
     found.iter().filter(move |source| match source {

@@ -7,11 +7,11 @@ use crate::cluster::{Snapshot, short_duration};
 use crate::report::status::queues::waiting;
 use crate::report::style::{self, paint, printable};
 use crate::report::table::wrapped;
-use crate::sizing::inquiry::Answer;
+use crate::sizing::inquiry::InquiryAnswer;
 use crate::sizing::{Fit, devices};
 
-pub fn human(answer: &Answer, snapshot: &Snapshot) -> String {
-    let Answer { resource, pods, gpus_per_pod, outcome, .. } = answer;
+pub fn human(answer: &InquiryAnswer, snapshot: &Snapshot) -> String {
+    let InquiryAnswer { resource, pods, gpus_per_pod, outcome, .. } = answer;
     let verdict = match outcome.fit {
         Fit::Fits => paint(style::GOOD, "could start now"),
         Fit::Busy => paint(style::WARNING, "must wait"),
@@ -39,7 +39,7 @@ pub fn human(answer: &Answer, snapshot: &Snapshot) -> String {
     format!("{title} {verdict}\n{remarks}{ahead}")
 }
 
-pub fn json(answer: &Answer, snapshot: &Snapshot) -> Value {
+pub fn json(answer: &InquiryAnswer, snapshot: &Snapshot) -> Value {
     json!({
         "version": 1,
         "takenAt": snapshot.taken,

@@ -19,7 +19,7 @@ use crate::config::Backend;
 use crate::job::{Job, Role};
 use crate::k8s::resources::Resources;
 use crate::pipeline::{Analysis, Confidential, Target};
-use crate::sizing::{Fit, Origin, Outcome, Presence, devices, gang_minimum};
+use crate::sizing::{Fit, SizeOrigin, Outcome, Presence, devices, gang_minimum};
 
 /// What a role's line has left for the names of its nodes.
 const NODES_WIDTH: usize = 52;
@@ -109,7 +109,7 @@ fn state(outcome: &Outcome) -> (&'static str, Style) {
 /// Reads like `4 Pods, 32 GPUs, 32 ranks, gang of 4`.
 fn totals(job: &Job, outcome: &Outcome, target: &Target) -> String {
     let settings = &target.settings;
-    if outcome.origin == Origin::Unresolved {
+    if outcome.origin == SizeOrigin::Unresolved {
         return "not sized yet".into();
     }
     let is_gang = job.group_backend() != Backend::None;
@@ -133,11 +133,11 @@ fn share(held: Option<Resources>) -> String {
 fn origin(job: &Job, outcome: &Outcome, role: usize) -> Option<&'static str> {
     let auto = job.auto_size.as_ref().filter(|auto| auto.sized_roles().any(|sized| sized == role))?;
     match (outcome.origin, outcome.fit) {
-        (Origin::Written, _) => None,
-        (Origin::Lock, _) => Some("locked"),
-        (Origin::Running, _) => Some("as running"),
-        (Origin::Fitted, fit) if fit == Fit::Fits || outcome.size > Some(auto.smallest()) => Some("fitted"),
-        (Origin::Fitted | Origin::Unresolved, _) => Some("minimum"),
+        (SizeOrigin::Written, _) => None,
+        (SizeOrigin::Lock, _) => Some("locked"),
+        (SizeOrigin::Running, _) => Some("as running"),
+        (SizeOrigin::Fitted, fit) if fit == Fit::Fits || outcome.size > Some(auto.smallest()) => Some("fitted"),
+        (SizeOrigin::Fitted | SizeOrigin::Unresolved, _) => Some("minimum"),
     }
 }
 
@@ -158,7 +158,7 @@ fn nodes(outcome: &Outcome, role: usize) -> String {
 
 /// The reason, and what else a reader should know before merging.
 fn remarks(job: &Job, outcome: &Outcome, has_snapshot: bool) -> impl Iterator<Item = String> {
-    let unresolved = job.auto_size.as_ref().filter(|_| outcome.origin == Origin::Unresolved);
+    let unresolved = job.auto_size.as_ref().filter(|_| outcome.origin == SizeOrigin::Unresolved);
     let reason = match unresolved {
         Some(auto) => Some(format!("a snapshot or a lock chooses its size, {} to {}", auto.smallest(), auto.largest())),
         None => has_snapshot.then(|| outcome.reason.clone()),

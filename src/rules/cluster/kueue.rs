@@ -3,7 +3,7 @@
 use super::{CLOSED_QUEUE, UNKNOWN_QUEUE, existing};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::cluster::Resource;
-use crate::cluster::kueue::{self, Refusal, Route};
+use crate::cluster::kueue::{self, KueueRefusal, Route};
 use crate::k8s::resources::Resources;
 use crate::rules::Subject;
 
@@ -25,31 +25,31 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
     }
     for refusal in route.refusals(namespace, &requests, inventory, &settings.accelerators) {
         let (rule, help) = match refusal {
-            Refusal::NoLocalQueue { name, .. } => {
+            KueueRefusal::NoLocalQueue { name, .. } => {
                 (&UNKNOWN_QUEUE, existing(inventory, Resource::LOCAL_QUEUE, namespace, name))
             }
-            Refusal::NoClusterQueue { .. } => {
+            KueueRefusal::NoClusterQueue { .. } => {
                 (&UNKNOWN_QUEUE, "use another queue, or add the ClusterQueue to the repo".into())
             }
-            Refusal::OnHold { .. } => {
+            KueueRefusal::OnHold { .. } => {
                 (&CLOSED_QUEUE, "use another queue, or have its `stopPolicy` set to `None`".into())
             }
-            Refusal::NoNamespaceSelector { .. } => {
+            KueueRefusal::NoNamespaceSelector { .. } => {
                 (&CLOSED_QUEUE, "give it `namespaceSelector: {}`, which selects every namespace".into())
             }
-            Refusal::NamespaceNotSelected { .. } => {
+            KueueRefusal::NamespaceNotSelected { .. } => {
                 (&CLOSED_QUEUE, "use another queue, or label the namespace to suit its `namespaceSelector`".into())
             }
-            Refusal::Uncovered { .. } => {
+            KueueRefusal::Uncovered { .. } => {
                 (&QUEUE_LACKS_RESOURCE, "use a queue whose `coveredResources` lists all that the Pods request".into())
             }
         };
-        let is_held = matches!(refusal, Refusal::OnHold { .. });
+        let is_held = matches!(refusal, KueueRefusal::OnHold { .. });
         let consequence = if is_held { "the job waits" } else { "Kueue never admits the job" };
         let way_in = if label.is_empty() { "the job goes to the LocalQueue `default`, and " } else { "" };
         let found = findings.report(rule, label, format!("{way_in}{refusal}, so {consequence}"), help);
         // Only Kueue's own configuration tells which kinds it takes with no label.
-        if is_held || label.is_empty() || matches!(refusal, Refusal::Uncovered { is_certain: false, .. }) {
+        if is_held || label.is_empty() || matches!(refusal, KueueRefusal::Uncovered { is_certain: false, .. }) {
             found.severity(Severity::Warning);
         }
     }

@@ -3,7 +3,7 @@
 use super::{CLOSED_QUEUE, UNKNOWN_QUEUE, existing};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
-use crate::cluster::volcano::{self, DEFAULT_QUEUE, Queue};
+use crate::cluster::volcano::{self, DEFAULT_QUEUE, VolcanoQueue};
 use crate::cluster::{Lookup, Resource};
 use crate::rules::Subject;
 
@@ -22,7 +22,7 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
     let Some(written) = volcano::queue_name(subject.job) else { return };
     let name = written.str();
     let queue = match inventory.find(Resource::VOLCANO_QUEUE, "", name) {
-        Lookup::Found(queue) => Queue(queue),
+        Lookup::Found(queue) => VolcanoQueue(queue),
         Lookup::Absent if name != DEFAULT_QUEUE => {
             let message = format!("the cluster has no queue `{}`, so Volcano refuses the job", words::excerpt(name));
             findings.report(&UNKNOWN_QUEUE, &written, message, existing(inventory, Resource::VOLCANO_QUEUE, "", name));
@@ -30,7 +30,7 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
         }
         _ => return,
     };
-    let children: Vec<_> = volcano::queues(inventory).filter(|other| other.parent() == name).map(Queue::name).collect();
+    let children: Vec<_> = volcano::queues(inventory).filter(|other| other.parent() == name).map(VolcanoQueue::name).collect();
     if let Some(state) = queue.closure() {
         let message = format!("queue `{name}` is {state}, not open, so Volcano refuses the job");
         let help = format!("use another queue, or run `vcctl queue operate --action open --name {name}`");

@@ -32,7 +32,7 @@ struct Pick<'d> {
     wanted: &'d WantedDevices,
 }
 
-struct Search<'d, 'a> {
+struct AllocationSearch<'d, 'a> {
     devices: &'d Devices<'a>,
     demand: &'d DeviceDemand,
     node: usize,
@@ -152,14 +152,14 @@ impl<'a> Devices<'a> {
         all.for_each(|&device| self.give(device, holder));
     }
 
-    fn search<'d>(&'d self, demand: &'d DeviceDemand, node: usize) -> Search<'d, 'a> {
+    fn search<'d>(&'d self, demand: &'d DeviceDemand, node: usize) -> AllocationSearch<'d, 'a> {
         let open = demand.claims.iter().enumerate().filter(|(_, claim)| self.needs_devices(claim));
         let requests = open.flat_map(|(at, claim)| claim.requests.iter().map(move |choices| (at, choices.as_slice())));
-        Search { devices: self, demand, node, requests: requests.collect(), picks: Vec::new(), met_failure: false }
+        AllocationSearch { devices: self, demand, node, requests: requests.collect(), picks: Vec::new(), met_failure: false }
     }
 }
 
-impl<'d> Search<'d, '_> {
+impl<'d> AllocationSearch<'d, '_> {
     /// Serves the requests from this one on.
     fn serve(&mut self, request: usize) -> bool {
         let Some(&(_, choices)) = self.requests.get(request) else { return true };

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::matcher::Matches;
 use super::{Devices, SharedClaim};
 use crate::base::words;
-use crate::cluster::dra::{self, Allocation, Choice, ClaimSource, ClaimSpec, Count, Match};
+use crate::cluster::dra::{self, Allocation, DeviceSubRequest, ClaimSource, ClaimSpec, Count, Match};
 use crate::cluster::{Lookup, Resource};
 use crate::sizing::fleet::Fleet;
 use crate::yaml::{Node, Text};
@@ -105,7 +105,7 @@ impl<'a> Devices<'a> {
         }
         let mut requests = Vec::new();
         for request in &spec.requests {
-            let wanted = |choice: &Choice| {
+            let wanted = |choice: &DeviceSubRequest| {
                 let binds =
                     |names: &[Text]| names.is_empty() || names.contains(&request.name) || names.contains(&choice.name);
                 let binding = spec.constraints.iter().enumerate().filter(|(_, it)| binds(&it.requests));
@@ -116,7 +116,7 @@ impl<'a> Devices<'a> {
         Ok(WantedClaim { shared, requests })
     }
 
-    fn wanted_devices(&mut self, choice: &Choice, constraints: Vec<(usize, Text)>) -> Result<WantedDevices, Trouble> {
+    fn wanted_devices(&mut self, choice: &DeviceSubRequest, constraints: Vec<(usize, Text)>) -> Result<WantedDevices, Trouble> {
         let class = match self.inventory.find(Resource::DEVICE_CLASS, "", &choice.class) {
             Lookup::Found(class) => &class["spec"],
             other => return Err(missing(Resource::DEVICE_CLASS, &choice.class, other.is_absent())),

@@ -6,29 +6,29 @@ use super::Kueue;
 use super::cohorts::Balance;
 use super::flavors::{Flavor, QueueRequest};
 use super::preemption::Hunt;
-use crate::cluster::Place;
+use crate::cluster::QueuePosition;
 use crate::cluster::kueue::{QueuePolicy, QuotaHolder};
 use crate::k8s::quantity::Quantity;
 use crate::sizing::limit::Excess;
-use crate::sizing::queues::{Key, Usage, amount_of};
+use crate::sizing::queues::{QuotaKey, Usage, amount_of};
 
 /// A job of the repo, or a Workload that waits, as Kueue sees it.
 pub struct Applicant<'r, 'a> {
     pub queue: usize,
     pub holder: QuotaHolder<'a>,
     pub policy: QueuePolicy,
-    pub place: Place,
+    pub place: QueuePosition,
     /// Each comes with its position in the counts.
     pub roles: Vec<(usize, &'r QueueRequest<'a>)>,
 }
 
 #[derive(Default)]
-pub struct Assignment<'r, 'a> {
+pub struct FlavorAssignment<'r, 'a> {
     pub flavors: Vec<(usize, &'r Flavor<'a>)>,
     /// Each key is here once.
     pub usage: Usage<'a>,
     /// The keys of which too little is free.
-    pub short: Vec<Key<'a>>,
+    pub short: Vec<QuotaKey<'a>>,
     /// How far up the tree of cohorts it has to borrow.
     pub loan: usize,
 }
@@ -44,7 +44,7 @@ pub struct Impasse<'r, 'a> {
 
 /// What it takes to get some quota. The best comes last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Mode {
+enum FitMode {
     /// Evictions could free it, but there is nobody to evict.
     Waiting,
     EvictsInQueue,
@@ -54,26 +54,26 @@ enum Mode {
 
 #[derive(Clone, Copy)]
 struct Grade {
-    mode: Mode,
+    mode: FitMode,
     loan: usize,
 }
 
 impl Grade {
-    const BEST: Self = Self { mode: Mode::Free, loan: 0 };
+    const BEST: Self = Self { mode: FitMode::Free, loan: 0 };
 
     /// The greater is preferred.
     fn merit(self, policy: QueuePolicy) -> impl Ord {
         let first = if policy.prefers_evicting { self.loan } else { 0 };
-        (self.mode != Mode::Waiting, Reverse(first), self.mode, Reverse(self.loan))
+        (self.mode != FitMode::Waiting, Reverse(first), self.mode, Reverse(self.loan))
     }
 
     fn ends_search(self, policy: QueuePolicy) -> bool {
-        let is_content = self.mode == Mode::Free || self.mode != Mode::Waiting && !policy.avoids_evicting;
+        let is_content = self.mode == FitMode::Free || self.mode != FitMode::Waiting && !policy.avoids_evicting;
         is_content && (self.loan == 0 || !policy.avoids_borrowing)
     }
 }
 
-impl Assignment<'_, '_> {
+impl FlavorAssignment<'_, '_> {
     pub fn has_topology(&self) -> bool {
         self.flavors.iter().any(|(_, flavor)| !flavor.levels.is_empty())
     }
@@ -96,8 +96,8 @@ impl<'r, 'a> Applicant<'r, 'a> {
         evictions: Option<&Kueue<'a>>,
         counts: &[u32],
         passed_over: &[(usize, &str)],
-    ) -> Result<Assignment<'r, 'a>, Impasse<'r, 'a>> {
-        let mut assignment = Assignment::default();
+    ) -> Result<FlavorAssignment<'r, 'a>, Impasse<'r, 'a>> {
+        let mut assignment = FlavorAssignment::default();
         for (role, request, flavors) in self.groups() {
             let open = flavors.iter().filter(|flavor| !passed_over.contains(&(role, flavor.name())));
             let mut best: Option<(Grade, &Flavor, Vec<_>)> = None;
@@ -124,7 +124,7 @@ impl<'r, 'a> Applicant<'r, 'a> {
             for (key, needed, grade) in lines {
                 assignment.usage.retain(|(own, _)| *own != key);
                 assignment.usage.push((key, needed));
-                assignment.short.extend((grade.mode != Mode::Free).then_some(key));
+                assignment.short.extend((grade.mode != FitMode::Free).then_some(key));
                 assignment.loan = assignment.loan.max(grade.loan);
             }
         }
@@ -136,12 +136,12 @@ impl<'r, 'a> Applicant<'r, 'a> {
         &self,
         balance: &Balance<'_, 'a>,
         evictions: Option<&Kueue<'a>>,
-        key: Key<'a>,
+        key: QuotaKey<'a>,
         needed: Quantity,
     ) -> Option<Grade> {
         let (loan, may_reclaim) = balance.loan(self.queue, key, needed);
         if needed <= balance.available(self.queue, key) {
-            return Some(Grade { mode: Mode::Free, loan });
+            return Some(Grade { mode: FitMode::Free, loan });
         }
         let kueue = evictions?;
         let may_evict =
@@ -151,10 +151,10 @@ impl<'r, 'a> Applicant<'r, 'a> {
         }
         let (usage, short) = ([(key, needed)], [key]);
         let Some((victims, after)) = Hunt::new(kueue, self, &usage, &short).victims(&mut |_| true) else {
-            return Some(Grade { mode: Mode::Waiting, loan });
+            return Some(Grade { mode: FitMode::Waiting, loan });
         };
         let is_in_queue = victims.iter().any(|&victim| kueue.tickets.all[victim].queue == self.queue);
-        let mode = if is_in_queue { Mode::EvictsInQueue } else { Mode::EvictsInCohort };
+        let mode = if is_in_queue { FitMode::EvictsInQueue } else { FitMode::EvictsInCohort };
         Some(Grade { mode, loan: after.loan(self.queue, key, needed).0 })
     }
 

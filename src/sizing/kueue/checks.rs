@@ -2,15 +2,15 @@
 
 use super::Kueue;
 use super::assignment::Applicant;
-use super::tickets::State;
+use super::tickets::TicketState;
 use crate::base::words;
-use crate::cluster::kueue::{QuotaHolder, Refusal, Route, Victims};
+use crate::cluster::kueue::{QuotaHolder, KueueRefusal, Route, Victims};
 use crate::cluster::{Lookup, Resource, selector};
 use crate::job::KUEUE_PRIORITY_LABEL;
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
 use crate::sizing::limit::Blocker;
-use crate::sizing::preflight::{Preflight, Spoils, unlisted};
+use crate::sizing::preflight::{Preflight, UncertainAbout, unlisted};
 use crate::sizing::workload::Workload;
 
 impl<'a> Kueue<'a> {
@@ -26,14 +26,14 @@ impl<'a> Kueue<'a> {
         workload.by_role().for_each(|pod_set| requests.raise_to(&pod_set.queued.requests));
         for refusal in route.refusals(job.namespace_or_default(), &requests, inventory, &self.settings.accelerators) {
             match refusal {
-                Refusal::Uncovered { is_certain: false, .. } => {
-                    found.doubt(Spoils::Fits, format!("{refusal}, and Kueue may or may not be set to leave that out"));
+                KueueRefusal::Uncovered { is_certain: false, .. } => {
+                    found.doubt(UncertainAbout::Fits, format!("{refusal}, and Kueue may or may not be set to leave that out"));
                 }
-                _ => found.reported(refusal.to_string(), !matches!(refusal, Refusal::OnHold { .. })),
+                _ => found.reported(refusal.to_string(), !matches!(refusal, KueueRefusal::OnHold { .. })),
             }
         }
         let Some(queue) = route.queue else {
-            return found.doubt(Spoils::Fits, format!("the snapshot does not show Kueue's queue `{}`", route.name));
+            return found.doubt(UncertainAbout::Fits, format!("the snapshot does not show Kueue's queue `{}`", route.name));
         };
         let class = job.queued_object().labels()[KUEUE_PRIORITY_LABEL].non_empty().map(|class| class.str());
         if let Some(class) = class.filter(|it| inventory.find(Resource::WORKLOAD_PRIORITY_CLASS, "", it).is_absent()) {
@@ -44,10 +44,10 @@ impl<'a> Kueue<'a> {
         let is_known = inventory.find(Resource::NAMESPACE, "", namespace).found().is_some();
         if !is_known && !selector::selects(queue.namespace_selector(), &inventory.namespace_labels(namespace)) {
             let reason = format!("the snapshot does not show whether ClusterQueue `{name}` selects `{namespace}`");
-            found.doubt(Spoils::Fits, reason);
+            found.doubt(UncertainAbout::Fits, reason);
         }
         if queue.cohort().is_some() && !inventory.knows_all(Resource::COHORT) {
-            found.doubt(Spoils::Everything, unlisted(Resource::COHORT));
+            found.doubt(UncertainAbout::Everything, unlisted(Resource::COHORT));
         }
         if self.cohorts.position(name).is_some_and(|at| self.cohorts.has_cycle(at)) {
             let reason = format!("the cohorts above ClusterQueue `{name}` form a cycle, so Kueue admits nothing there");
@@ -63,10 +63,10 @@ impl<'a> Kueue<'a> {
         let object = job.queued_object();
         let mut keys = ["kueue.x-k8s.io/prebuilt-workload-name", "kueue.x-k8s.io/admission-gated-by"].into_iter();
         if let Some(key) = keys.find(|key| object.labels()[*key].or(&object.annotations()[*key]).exists()) {
-            found.unmodelled(Spoils::Now, &format!("by `{key}` another controller has a say in its admission"));
+            found.unmodelled(UncertainAbout::Now, &format!("by `{key}` another controller has a say in its admission"));
         }
         if queue.has_admission_checks() {
-            found.unmodelled(Spoils::Everything, &format!("ClusterQueue `{name}` has admission checks"));
+            found.unmodelled(UncertainAbout::Everything, &format!("ClusterQueue `{name}` has admission checks"));
         }
         if !queue.policy().is_strict || queue.pending() == Some(0) {
             return;
@@ -81,7 +81,7 @@ impl<'a> Kueue<'a> {
                 found.blockers.push(Blocker::passing(0, reason, "let it wait, or use another queue"));
             }
             (is_listed, _) => {
-                let spoils = if is_listed { Spoils::Now } else { Spoils::Fits };
+                let spoils = if is_listed { UncertainAbout::Now } else { UncertainAbout::Fits };
                 found.doubt(spoils, format!("ClusterQueue `{name}` is `StrictFIFO`, and others may wait ahead of it"));
             }
         }
@@ -95,7 +95,7 @@ impl<'a> Kueue<'a> {
             for (resource, name) in needed.into_iter().filter_map(|(resource, name)| Some((resource, name?))) {
                 match self.inventory.find(resource, "", name) {
                     Lookup::Found(_) => {}
-                    Lookup::Unknown => found.doubt(Spoils::Everything, unlisted(resource)),
+                    Lookup::Unknown => found.doubt(UncertainAbout::Everything, unlisted(resource)),
                     Lookup::Absent => {
                         let (queue, kind) = (queue.name(), resource.kind);
                         let reason = format!("ClusterQueue `{queue}` is inactive without its {kind} `{name}`");
@@ -147,7 +147,7 @@ impl<'a> Kueue<'a> {
         let is_known = self.inventory.knows_all(Resource::WORKLOAD) && self.priority(workload).is_some();
         let has_victim = |other: usize, victims: Victims| {
             let admitted = self.tickets.admitted_in[other].iter().map(|&at| &self.tickets.all[at]);
-            let lowest = admitted.filter(|it| it.state == State::Admitted).map(|it| it.priority()).next();
+            let lowest = admitted.filter(|it| it.state == TicketState::Admitted).map(|it| it.priority()).next();
             let is_outranked =
                 !is_known || victims == Victims::Any || lowest.is_some_and(|it| it < applicant.priority());
             victims != Victims::Nobody
@@ -165,7 +165,7 @@ impl<'a> Kueue<'a> {
         if let Some(ticket) = family.guessed_start {
             let cause = if family.shares_fairly { "fair sharing" } else { "its topology" };
             let name = self.tickets.all[ticket].name();
-            found.unmodelled(Spoils::Wait, &format!("whether {name} starts before it depends on {cause}"));
+            found.unmodelled(UncertainAbout::Wait, &format!("whether {name} starts before it depends on {cause}"));
         }
         if self.inventory.knows_all(Resource::WORKLOAD) {
             return;
@@ -177,7 +177,7 @@ impl<'a> Kueue<'a> {
         });
         if let Some((_, holder, _)) = rival {
             let (name, unseen) = (holder.name(), unlisted(Resource::WORKLOAD));
-            found.doubt(Spoils::Fits, format!("jobs that wait in ClusterQueue `{name}` may come first, and {unseen}"));
+            found.doubt(UncertainAbout::Fits, format!("jobs that wait in ClusterQueue `{name}` may come first, and {unseen}"));
         }
     }
 }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use crate::cluster::kueue::{QueuePolicy, QuotaHolder};
 use crate::cluster::{Inventory, Resource};
 use crate::k8s::quantity::Quantity;
-use crate::sizing::queues::Key;
+use crate::sizing::queues::QuotaKey;
 
 /// What a queue or a cohort has of one resource of one flavor.
 #[derive(Clone, Copy, Default)]
-struct Share {
+struct QuotaShare {
     /// Its nominal quota, and all that its children lend.
     total: Quantity,
     /// A queue's reservations, or what the children of a cohort use beyond what they keep.
@@ -19,7 +19,7 @@ struct Share {
 }
 
 #[derive(Default)]
-pub struct Member<'a> {
+pub struct CohortMember<'a> {
     /// A cohort has neither.
     pub queue: Option<(QuotaHolder<'a>, QueuePolicy)>,
     pub parent: Option<usize>,
@@ -30,13 +30,13 @@ pub struct Member<'a> {
     /// The number of steps down to its farthest queue.
     height: usize,
     /// There are few, so a list is faster than a map.
-    shares: Vec<(Key<'a>, Share)>,
+    shares: Vec<(QuotaKey<'a>, QuotaShare)>,
 }
 
 /// The queues and the cohorts, as a forest.
 #[derive(Default)]
 pub struct Cohorts<'a> {
-    pub members: Vec<Member<'a>>,
+    pub members: Vec<CohortMember<'a>>,
     queues: HashMap<&'a str, usize>,
     cohorts: HashMap<&'a str, usize>,
 }
@@ -46,10 +46,10 @@ pub struct Balance<'c, 'a> {
     cohorts: &'c Cohorts<'a>,
     is_empty: bool,
     /// By member, and by position among its shares.
-    changed: BTreeMap<(usize, usize), Share>,
+    changed: BTreeMap<(usize, usize), QuotaShare>,
 }
 
-impl Share {
+impl QuotaShare {
     /// What it lends to nobody.
     fn kept(self) -> Quantity {
         self.lending_limit.map_or(Quantity::ZERO, |limit| positive(self.total - limit))
@@ -71,14 +71,14 @@ impl Share {
     }
 }
 
-impl<'a> Member<'a> {
-    fn position(&self, key: Key) -> Option<usize> {
+impl<'a> CohortMember<'a> {
+    fn position(&self, key: QuotaKey) -> Option<usize> {
         self.shares.iter().position(|(own, _)| own.1 == key.1 && own.0 == key.0)
     }
 
-    fn share(&mut self, key: Key<'a>) -> &mut Share {
+    fn share(&mut self, key: QuotaKey<'a>) -> &mut QuotaShare {
         let at = self.position(key).unwrap_or_else(|| {
-            self.shares.push((key, Share::default()));
+            self.shares.push((key, QuotaShare::default()));
             self.shares.len() - 1
         });
         &mut self.shares[at].1
@@ -99,7 +99,7 @@ impl<'a> Cohorts<'a> {
         for queue in inventory.list(Resource::CLUSTER_QUEUE, "").map(QuotaHolder) {
             forest.queues.insert(queue.name(), forest.members.len());
             holders.push((forest.members.len(), queue));
-            forest.members.push(Member { queue: Some((queue, queue.policy())), ..Member::default() });
+            forest.members.push(CohortMember { queue: Some((queue, queue.policy())), ..CohortMember::default() });
         }
         for &(member, holder) in &holders {
             let parent = holder.cohort().map(|name| forest.cohort(name));
@@ -149,7 +149,7 @@ impl<'a> Cohorts<'a> {
     }
 
     /// A negative amount gives quota back.
-    pub fn charge(&mut self, queue: usize, key: Key<'a>, amount: Quantity) {
+    pub fn charge(&mut self, queue: usize, key: QuotaKey<'a>, amount: Quantity) {
         self.add(queue, key, (Quantity::ZERO, amount));
     }
 
@@ -158,7 +158,7 @@ impl<'a> Cohorts<'a> {
         Balance { cohorts: self, is_empty, changed: BTreeMap::new() }
     }
 
-    fn add(&mut self, member: usize, key: Key<'a>, mut amounts: (Quantity, Quantity)) {
+    fn add(&mut self, member: usize, key: QuotaKey<'a>, mut amounts: (Quantity, Quantity)) {
         let mut next = Some(member);
         while let Some(member) = next.map(|at| &mut self.members[at]) {
             amounts = member.share(key).add(amounts);
@@ -173,22 +173,22 @@ impl<'a> Cohorts<'a> {
     /// A cohort exists as soon as something names it.
     fn cohort(&mut self, name: &'a str) -> usize {
         *self.cohorts.entry(name).or_insert_with(|| {
-            self.members.push(Member::default());
+            self.members.push(CohortMember::default());
             self.members.len() - 1
         })
     }
 }
 
 impl<'a> Balance<'_, 'a> {
-    pub fn take(&mut self, queue: usize, usage: &[(Key<'a>, Quantity)]) {
+    pub fn take(&mut self, queue: usize, usage: &[(QuotaKey<'a>, Quantity)]) {
         usage.iter().for_each(|&(key, amount)| self.charge(queue, key, amount));
     }
 
-    pub fn give_back(&mut self, queue: usize, usage: &[(Key<'a>, Quantity)]) {
+    pub fn give_back(&mut self, queue: usize, usage: &[(QuotaKey<'a>, Quantity)]) {
         usage.iter().for_each(|&(key, amount)| self.charge(queue, key, Quantity::ZERO - amount));
     }
 
-    fn charge(&mut self, queue: usize, key: Key<'a>, amount: Quantity) {
+    fn charge(&mut self, queue: usize, key: QuotaKey<'a>, amount: Quantity) {
         let mut amounts = (Quantity::ZERO, amount);
         for member in self.cohorts.lineage(queue) {
             let mut share = self.share(member, key);
@@ -197,21 +197,21 @@ impl<'a> Balance<'_, 'a> {
         }
     }
 
-    pub fn used(&self, member: usize, key: Key<'a>) -> Quantity {
+    pub fn used(&self, member: usize, key: QuotaKey<'a>) -> Quantity {
         self.share(member, key).used
     }
 
-    pub fn nominal(&self, queue: usize, key: Key<'a>) -> Quantity {
+    pub fn nominal(&self, queue: usize, key: QuotaKey<'a>) -> Quantity {
         self.share(queue, key).total
     }
 
     /// What a queue may still take before it meets its `borrowingLimit`, if it has one.
-    pub fn below_limit(&self, queue: usize, key: Key<'a>) -> Option<Quantity> {
+    pub fn below_limit(&self, queue: usize, key: QuotaKey<'a>) -> Option<Quantity> {
         let share = self.share(queue, key);
         share.borrowing_limit.map(|limit| share.total + limit - share.used)
     }
 
-    pub fn available(&self, queue: usize, key: Key<'a>) -> Quantity {
+    pub fn available(&self, queue: usize, key: QuotaKey<'a>) -> Quantity {
         // What is free is the least of what each level lets through, plus what the levels below it keep.
         let (mut kept_below, mut most) = (Quantity::ZERO, None::<Quantity>);
         for member in self.cohorts.lineage(queue) {
@@ -227,28 +227,28 @@ impl<'a> Balance<'_, 'a> {
         positive(most.unwrap_or_default())
     }
 
-    pub fn holds(&self, queue: usize, usage: &[(Key<'a>, Quantity)]) -> bool {
+    pub fn holds(&self, queue: usize, usage: &[(QuotaKey<'a>, Quantity)]) -> bool {
         usage.iter().all(|&(key, amount)| amount <= self.available(queue, key))
     }
 
     /// Whether a queue or a cohort would use more than its own quota with `amount` added.
-    pub fn borrows(&self, member: usize, key: Key<'a>, amount: Quantity) -> bool {
+    pub fn borrows(&self, member: usize, key: QuotaKey<'a>, amount: Quantity) -> bool {
         let share = self.share(member, key);
         share.used + amount > share.total
     }
 
-    pub fn borrows_any(&self, member: usize, keys: &[Key<'a>]) -> bool {
+    pub fn borrows_any(&self, member: usize, keys: &[QuotaKey<'a>]) -> bool {
         keys.iter().any(|&key| self.borrows(member, key, Quantity::ZERO))
     }
 
     /// What is left of `amount` once the member has spent the quota that it lends to nobody.
-    pub fn beyond_kept(&self, member: usize, key: Key<'a>, amount: Quantity) -> Quantity {
+    pub fn beyond_kept(&self, member: usize, key: QuotaKey<'a>, amount: Quantity) -> Quantity {
         let share = self.share(member, key);
         positive(amount - positive(share.kept() - share.used))
     }
 
     /// The height of the lowest subtree whose own quota holds `amount` more, and whether there is anything above it.
-    pub fn loan(&self, queue: usize, key: Key<'a>, mut amount: Quantity) -> (usize, bool) {
+    pub fn loan(&self, queue: usize, key: QuotaKey<'a>, mut amount: Quantity) -> (usize, bool) {
         let members = &self.cohorts.members;
         for member in self.cohorts.lineage(queue) {
             if !self.borrows(member, key, amount) {
@@ -259,12 +259,12 @@ impl<'a> Balance<'_, 'a> {
         (members[members[queue].root].height, false)
     }
 
-    fn share(&self, member: usize, key: Key<'a>) -> Share {
-        let Some(at) = self.cohorts.members[member].position(key) else { return Share::default() };
+    fn share(&self, member: usize, key: QuotaKey<'a>) -> QuotaShare {
+        let Some(at) = self.cohorts.members[member].position(key) else { return QuotaShare::default() };
         if let Some(&share) = self.changed.get(&(member, at)) {
             return share;
         }
         let share = self.cohorts.members[member].shares[at].1;
-        if self.is_empty { Share { used: Quantity::ZERO, ..share } } else { share }
+        if self.is_empty { QuotaShare { used: Quantity::ZERO, ..share } } else { share }
     }
 }

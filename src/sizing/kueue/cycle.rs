@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use super::Kueue;
-use super::assignment::{Applicant, Assignment};
+use super::assignment::{Applicant, FlavorAssignment};
 use super::flavors::QueueRequest;
 use super::preemption::Hunt;
-use super::tickets::State;
+use super::tickets::TicketState;
 use crate::base::limits::REPLICAS_PER_JOB;
-use crate::cluster::Place;
-use crate::cluster::kueue::{Refusal, Route, Victims};
+use crate::cluster::QueuePosition;
+use crate::cluster::kueue::{KueueRefusal, Route, Victims};
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
 use crate::sizing::queues::Usage;
@@ -20,15 +20,15 @@ use crate::yaml::Node;
 const RECENT: usize = 32;
 
 /// How far a head must borrow, and its place. The least goes first.
-pub type Precedence = (usize, Place);
+pub type Precedence = (usize, QueuePosition);
 
 /// Says whether the topologies of an assignment hold these counts, once these Workloads are gone.
-pub type HasRoom<'h, 'r, 'a> = &'h mut dyn FnMut(&Assignment<'r, 'a>, &[u32], &[usize]) -> bool;
+pub type HasRoom<'h, 'r, 'a> = &'h mut dyn FnMut(&FlavorAssignment<'r, 'a>, &[u32], &[usize]) -> bool;
 
 /// The terms on which Kueue would admit a job.
 pub struct Nomination<'r, 'a> {
     pub counts: Vec<u32>,
-    pub assignment: Assignment<'r, 'a>,
+    pub assignment: FlavorAssignment<'r, 'a>,
     /// Positions in `Tickets::all`, each with whether a tie decides it.
     pub victims: Vec<(usize, bool)>,
 }
@@ -59,7 +59,7 @@ impl<'a> Kueue<'a> {
         applicant: &Applicant<'r, 'a>,
         counts: &[u32],
         has_room: HasRoom<'_, 'r, 'a>,
-    ) -> Result<Nomination<'r, 'a>, Option<Assignment<'r, 'a>>> {
+    ) -> Result<Nomination<'r, 'a>, Option<FlavorAssignment<'r, 'a>>> {
         let mut assignment =
             applicant.assign(&self.cohorts.balance(false), Some(self), counts, &[]).map_err(|_| None)?;
         let has_topology = assignment.has_topology();
@@ -86,7 +86,7 @@ impl<'a> Kueue<'a> {
         counts: &[u32],
         (fewer, part): (&[u32], &dyn Fn(u32) -> Vec<u32>),
         has_room: HasRoom<'_, 'r, 'a>,
-    ) -> Result<Nomination<'r, 'a>, Option<Assignment<'r, 'a>>> {
+    ) -> Result<Nomination<'r, 'a>, Option<FlavorAssignment<'r, 'a>>> {
         self.nominate(applicant, counts, has_room).or_else(|whole| {
             let most = last_that(fewer, |&pods| self.nominate(applicant, &part(pods), has_room).is_ok());
             most.and_then(|&pods| self.nominate(applicant, &part(pods), has_room).ok()).ok_or(whole)
@@ -130,10 +130,10 @@ impl<'a> Kueue<'a> {
         &self,
         applicant: &Applicant<'_, 'a>,
         name: String,
-        assignment: Option<Assignment<'_, 'a>>,
+        assignment: Option<FlavorAssignment<'_, 'a>>,
     ) -> Stall<'a> {
         let (queue, balance) = (applicant.queue, self.cohorts.balance(false));
-        let Assignment { usage: mut kept, loan, .. } = assignment.unwrap_or_default();
+        let FlavorAssignment { usage: mut kept, loan, .. } = assignment.unwrap_or_default();
         if applicant.policy.within_cohort == Victims::Any {
             kept.clear();
         }
@@ -174,11 +174,11 @@ impl<'a> Kueue<'a> {
             self.families[self.cohorts.members[queue].root].guessed_start = Some(ticket);
         }
         self.tickets.all[ticket].usage = usage;
-        self.set_state(ticket, State::Started);
+        self.set_state(ticket, TicketState::Started);
     }
 
     /// The first Workload of a queue that can start, among those whose place is no later than `last`.
-    fn head(&mut self, queue: usize, last: Option<Place>) -> Option<Start<'a>> {
+    fn head(&mut self, queue: usize, last: Option<QueuePosition>) -> Option<Start<'a>> {
         let (holder, policy) = self.cohorts.members[queue].queue?;
         let has_changed = self.families[self.cohorts.members[queue].root].has_changed;
         if holder.is_on_hold() || self.cohorts.has_cycle(queue) {
@@ -196,7 +196,7 @@ impl<'a> Kueue<'a> {
             let may_start = ticket.is_fresh || has_changed;
             let may_evict = ticket.is_fresh || list.next >= list.hunted || policy.is_strict;
             let sort = (ticket.shape, ticket.priority(), may_evict);
-            if ticket.state == State::Waiting
+            if ticket.state == TicketState::Waiting
                 && (policy.is_strict || may_start && !refused.iter().rev().take(RECENT).any(|it| *it == sort))
             {
                 match self.try_waiting(at, may_evict) {
@@ -247,8 +247,8 @@ impl<'a> Kueue<'a> {
         let route = Route::named(Some(workload.local_queue()), workload.namespace(), inventory)?;
         for refusal in route.refusals(workload.namespace(), &asked, inventory, &self.settings.accelerators) {
             match refusal {
-                Refusal::Uncovered { is_certain: false, .. } => {}
-                Refusal::Uncovered { .. } => return Some(Err(self.stall(&applicant, ticket.name(), None))),
+                KueueRefusal::Uncovered { is_certain: false, .. } => {}
+                KueueRefusal::Uncovered { .. } => return Some(Err(self.stall(&applicant, ticket.name(), None))),
                 _ => return None,
             }
         }

@@ -8,14 +8,14 @@ use crate::job::{Job, Role};
 use crate::k8s::pod::REQUIRED;
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
-use crate::sizing::queues::Key;
+use crate::sizing::queues::QuotaKey;
 use crate::yaml::{Node, Text};
 
 #[derive(Clone)]
 pub struct Flavor<'a> {
     name: &'a str,
     /// Its name with each resource that it has quota for.
-    pub keys: Vec<Key<'a>>,
+    pub keys: Vec<QuotaKey<'a>>,
     pub node_labels: Node,
     pub tolerations: Node,
     taints: Node,
@@ -88,7 +88,7 @@ impl<'a> QueueRequest<'a> {
         &'r self,
         flavor: &'r Flavor<'a>,
         pods: u32,
-    ) -> impl Iterator<Item = (Key<'a>, Quantity)> + use<'r, 'a> {
+    ) -> impl Iterator<Item = (QuotaKey<'a>, Quantity)> + use<'r, 'a> {
         let lines = flavor.keys.iter().map(move |&key| (key, self.charge(key.1) * pods));
         lines.filter(|(_, amount)| !amount.is_zero())
     }

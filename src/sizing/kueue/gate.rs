@@ -4,7 +4,7 @@ use super::Kueue;
 use super::assignment::Applicant;
 use super::cycle::Stall;
 use crate::sizing::limit::{Blocker, Limit};
-use crate::sizing::queues::{Admission, Gate, Regime};
+use crate::sizing::queues::{QuotaGrant, Gate, Regime};
 use crate::sizing::workload::Workload;
 
 pub struct QuotaGate<'q, 'a> {
@@ -24,8 +24,8 @@ impl<'a> Gate<'a> for QuotaGate<'_, 'a> {
         })
     }
 
-    fn admit(&self, counts: &[u32], passed_over: &[(usize, &str)]) -> Result<Admission<'a>, Option<Limit>> {
-        let Some(applicant) = &self.applicant else { return Ok(Admission::default()) };
+    fn admit(&self, counts: &[u32], passed_over: &[(usize, &str)]) -> Result<QuotaGrant<'a>, Option<Limit>> {
+        let Some(applicant) = &self.applicant else { return Ok(QuotaGrant::default()) };
         let (balance, empty) = (self.kueue.cohorts.balance(self.when_empty), self.kueue.cohorts.balance(true));
         let assignment = applicant.assign(&balance, None, counts, passed_over).map_err(|impasse| {
             match applicant.excess(&impasse, counts, &balance, &empty) {
@@ -36,7 +36,7 @@ impl<'a> Gate<'a> for QuotaGate<'_, 'a> {
         let precedence = (assignment.loan, applicant.place);
         match self.kueue.stalled_by(applicant.queue, precedence, &assignment.usage, &[]) {
             Some(stall) if !self.when_empty => Err(Some(self.kueue.behind(stall, applicant.queue).into())),
-            _ => Ok(Admission { flavors: assignment.flavors, usage: assignment.usage }),
+            _ => Ok(QuotaGrant { flavors: assignment.flavors, usage: assignment.usage }),
         }
     }
 

@@ -11,12 +11,12 @@ mod tickets;
 mod topology;
 mod topology_placement;
 
-pub use assignment::{Applicant, Assignment};
+pub use assignment::{Applicant, FlavorAssignment};
 pub use cycle::{Nomination, Precedence, Start};
 pub use flavors::{Flavor, QueueRequest};
-pub use tickets::State;
+pub use tickets::TicketState;
 pub use topology::DomainTree;
-pub use topology_placement::{Miss, place};
+pub use topology_placement::{TopologyMiss, place};
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
@@ -31,7 +31,7 @@ use self::tickets::{Tickets, WaitingList};
 use super::ledger::Ledger;
 use super::own_pods::OwnPod;
 use super::preflight::Preflight;
-use super::queues::{BoxedGate, Flavors, Key, Queues, Usage, amount_of};
+use super::queues::{BoxedGate, Flavors, QuotaKey, Queues, Usage, amount_of};
 use super::workload::Workload;
 use crate::cluster::kueue::QuotaHolder;
 use crate::cluster::{Inventory, Resource, Snapshot, selector};
@@ -186,9 +186,9 @@ impl<'a> Kueue<'a> {
     }
 
     /// Changes the state of a Workload, and with it the usage of its queue. It gives the state before.
-    pub fn set_state(&mut self, ticket: usize, state: State) -> State {
+    pub fn set_state(&mut self, ticket: usize, state: TicketState) -> TicketState {
         let ticket = &mut self.tickets.all[ticket];
-        let holds = |state| matches!(state, State::Admitted | State::Started);
+        let holds = |state| matches!(state, TicketState::Admitted | TicketState::Started);
         if holds(state) != holds(ticket.state) {
             for &(key, amount) in &ticket.usage {
                 self.cohorts.charge(ticket.queue, key, if holds(state) { amount } else { Quantity::ZERO - amount });
@@ -214,7 +214,7 @@ impl<'a> Kueue<'a> {
     }
 
     /// Whether the victims held more of what was short than the job takes.
-    pub fn leaves_over(&self, assignment: &Assignment<'_, 'a>, victims: &[(usize, bool)]) -> bool {
+    pub fn leaves_over(&self, assignment: &FlavorAssignment<'_, 'a>, victims: &[(usize, bool)]) -> bool {
         let freed: Vec<_> = victims.iter().flat_map(|&(at, _)| self.tickets.all[at].usage.iter().copied()).collect();
         assignment.short.iter().any(|&key| amount_of(&freed, key) > amount_of(&assignment.usage, key))
     }
@@ -278,7 +278,7 @@ impl<'a> Queues<'a> for Kueue<'a> {
         usage
     }
 
-    fn charge(&mut self, queue: usize, key: Key<'a>, amount: Quantity) {
+    fn charge(&mut self, queue: usize, key: QuotaKey<'a>, amount: Quantity) {
         self.cohorts.charge(queue, key, amount);
     }
 }

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BinaryHeap};
 use super::Kueue;
 use super::assignment::Applicant;
 use super::cohorts::Balance;
-use super::tickets::{State, Ticket};
+use super::tickets::{TicketState, Ticket};
 use crate::cluster::kueue::Victims;
 use crate::k8s::quantity::Quantity;
-use crate::sizing::queues::Key;
+use crate::sizing::queues::QuotaKey;
 
 /// The groups of candidates, in the order in which Kueue takes them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,8 +24,8 @@ enum Claim {
 pub struct Hunt<'h, 'k, 'a> {
     kueue: &'k Kueue<'a>,
     applicant: &'h Applicant<'h, 'a>,
-    usage: &'h [(Key<'a>, Quantity)],
-    short: &'h [Key<'a>],
+    usage: &'h [(QuotaKey<'a>, Quantity)],
+    short: &'h [QuotaKey<'a>],
     /// The other queues that borrow what is short, each with the lowest cohort that it shares with the job's queue.
     borrowers: BTreeMap<usize, (Claim, usize)>,
 }
@@ -34,8 +34,8 @@ impl<'h, 'k, 'a> Hunt<'h, 'k, 'a> {
     pub fn new(
         kueue: &'k Kueue<'a>,
         applicant: &'h Applicant<'h, 'a>,
-        usage: &'h [(Key<'a>, Quantity)],
-        short: &'h [Key<'a>],
+        usage: &'h [(QuotaKey<'a>, Quantity)],
+        short: &'h [QuotaKey<'a>],
     ) -> Self {
         let mut hunt = Self { kueue, applicant, usage, short, borrowers: BTreeMap::new() };
         if applicant.policy.within_cohort != Victims::Nobody {
@@ -65,7 +65,7 @@ impl<'h, 'k, 'a> Hunt<'h, 'k, 'a> {
 
     /// The group of a Workload that the policies let the job evict.
     fn claim_on(&self, ticket: &Ticket<'a>) -> Option<Claim> {
-        if ticket.state != State::Admitted {
+        if ticket.state != TicketState::Admitted {
             return None;
         }
         let (policy, place) = (self.applicant.policy, self.applicant.place);

@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 
 use super::cohorts::Cohorts;
-use crate::cluster::{ClusterPod, Inventory, KueueWorkload, Place};
+use crate::cluster::{ClusterPod, Inventory, KueueWorkload, QueuePosition};
 use crate::job::{Job, split_revision};
 use crate::sizing::queues::Usage;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum State {
+pub enum TicketState {
     Waiting,
     Admitted,
     /// The plan has admitted it, and does not evict it again.
@@ -24,13 +24,13 @@ pub struct Ticket<'a> {
     pub workload: KueueWorkload<'a>,
     /// A position in `Cohorts::members`.
     pub queue: usize,
-    pub place: Place,
+    pub place: QueuePosition,
     pub reserved: Option<Timestamp>,
     /// Its position in `Tickets::admitted`.
     pub turn: usize,
     /// The address of its pod sets, which equal ones share.
     pub shape: usize,
-    pub state: State,
+    pub state: TicketState,
     pub usage: Usage<'a>,
     /// Positions in the snapshot.
     pub pods: Vec<usize>,
@@ -93,9 +93,9 @@ impl<'a> Tickets<'a> {
                 place: workload.place(),
                 reserved: workload.reserved_at(),
                 state: match () {
-                    () if workload.holds_quota() => State::Admitted,
-                    () if workload.is_set_aside() => State::Out,
-                    () => State::Waiting,
+                    () if workload.holds_quota() => TicketState::Admitted,
+                    () if workload.is_set_aside() => TicketState::Out,
+                    () => TicketState::Waiting,
                 },
                 turn: 0,
                 shape: workload.pod_sets().as_ptr().addr(),
@@ -116,7 +116,7 @@ impl<'a> Tickets<'a> {
     /// Sorts the Workloads by their priorities. It must come before any is tried or evicted.
     pub fn put_in_order(&mut self) {
         let Self { all, admitted, admitted_in, waiting, .. } = self;
-        *admitted = (0..all.len()).filter(|&at| all[at].state == State::Admitted).collect();
+        *admitted = (0..all.len()).filter(|&at| all[at].state == TicketState::Admitted).collect();
         admitted.sort_by_cached_key(|&at| (all[at].eviction_rank(), all[at].workload.0["metadata"]["uid"].str()));
         admitted_in.iter_mut().for_each(Vec::clear);
         for (turn, &at) in admitted.iter().enumerate() {
@@ -124,7 +124,7 @@ impl<'a> Tickets<'a> {
             admitted_in[all[at].queue].push(at);
         }
         waiting.clear();
-        for (at, ticket) in all.iter().enumerate().filter(|(_, ticket)| ticket.state == State::Waiting) {
+        for (at, ticket) in all.iter().enumerate().filter(|(_, ticket)| ticket.state == TicketState::Waiting) {
             waiting.entry(ticket.queue).or_default().tickets.push(at);
         }
         waiting.values_mut().for_each(|list| list.tickets.sort_by_key(|&at| all[at].place));
@@ -176,7 +176,7 @@ impl<'a> Tickets<'a> {
 
     /// Puts an evicted Workload back in its old place.
     pub fn requeue(&mut self, ticket: usize) {
-        (self.all[ticket].state, self.all[ticket].is_fresh) = (State::Waiting, true);
+        (self.all[ticket].state, self.all[ticket].is_fresh) = (TicketState::Waiting, true);
         let list = self.waiting.entry(self.all[ticket].queue).or_default();
         let at = list.tickets.partition_point(|&other| self.all[other].place <= self.all[ticket].place);
         list.tickets.insert(at, ticket);

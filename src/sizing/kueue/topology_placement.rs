@@ -9,7 +9,7 @@ use crate::sizing::packing::Packer;
 use crate::sizing::workload::Workload;
 
 /// Why some roles got no place.
-pub struct Miss {
+pub struct TopologyMiss {
     pub role: usize,
     pub reason: String,
     /// Whether Kueue would admit the job even so, and not try the next flavor.
@@ -17,7 +17,7 @@ pub struct Miss {
 }
 
 /// One role that is being placed.
-struct Member<'w> {
+struct RoleToPlace<'w> {
     role: usize,
     name: &'w str,
     request: &'w TopologyRequest,
@@ -42,7 +42,7 @@ pub fn place(
     roles: &[usize],
     counts: &[u32],
     (flavor, tree): (&str, &DomainTree),
-) -> Result<(), Miss> {
+) -> Result<(), TopologyMiss> {
     let member = |&role: &usize| {
         let own = workload.pod_sets.iter().enumerate().filter(|(_, pod_set)| pod_set.role == role);
         let pod_sets: Vec<_> = own.map(|(at, _)| (at, counts[at])).collect();
@@ -53,7 +53,7 @@ pub fn place(
             multiples[tree.depth_of(&slice.level)?] = slice.size.into();
         }
         let pods = pod_sets.iter().map(|&(_, count)| i64::from(count)).sum();
-        Some(Member { role, name: &workload.job.roles[role].name, request, pods, pod_sets, main, multiples })
+        Some(RoleToPlace { role, name: &workload.job.roles[role].name, request, pods, pod_sets, main, multiples })
     };
     let mut members: Vec<_> = roles.iter().filter_map(member).filter(|member| member.pods > 0).collect();
     members.sort_by_key(|member| Reverse(member.pods));
@@ -62,7 +62,7 @@ pub fn place(
 
 impl Placer<'_, '_, '_> {
     /// The largest member comes first.
-    fn place(&mut self, members: &[Member]) -> Result<(), Miss> {
+    fn place(&mut self, members: &[RoleToPlace]) -> Result<(), TopologyMiss> {
         let largest = &members[0];
         let asked = largest.request.level.as_ref().and_then(|level| self.tree.depth_of(level)).unwrap_or(0);
         let widest = if largest.request.is_required { asked } else { 0 };
@@ -79,11 +79,11 @@ impl Placer<'_, '_, '_> {
                 }
             }
         }
-        Err(Miss { role: largest.role, reason: self.shortage(members, widest, roomiest), is_admitted: false })
+        Err(TopologyMiss { role: largest.role, reason: self.shortage(members, widest, roomiest), is_admitted: false })
     }
 
     /// Places all of the members in the domain, or none.
-    fn fill<'m>(&mut self, domain: usize, members: impl Iterator<Item = &'m Member<'m>>) -> Result<bool, Miss> {
+    fn fill<'m>(&mut self, domain: usize, members: impl Iterator<Item = &'m RoleToPlace<'m>>) -> Result<bool, TopologyMiss> {
         let kept = self.packer.placed.len();
         for member in members {
             if self.room(member, domain) < member.pods {
@@ -98,7 +98,7 @@ impl Placer<'_, '_, '_> {
     }
 
     /// How many Pods of the member Kueue believes the domain to hold.
-    fn room(&self, member: &Member, domain: usize) -> i64 {
+    fn room(&self, member: &RoleToPlace, domain: usize) -> i64 {
         let domain = &self.tree.domains[domain];
         let below = domain.children.iter().map(|&child| self.room(member, child)).fold(0, i64::saturating_add);
         let pods = if domain.nodes.is_empty() { below } else { self.room_on(member, &domain.nodes) };
@@ -106,7 +106,7 @@ impl Placer<'_, '_, '_> {
     }
 
     /// If the last level is wider than a node, Kueue adds up the free resources of its nodes and heeds no taint.
-    fn room_on(&self, member: &Member, nodes: &[usize]) -> i64 {
+    fn room_on(&self, member: &RoleToPlace, nodes: &[usize]) -> i64 {
         let (ledger, demand) = (&self.packer.ledger, &self.packer.demands[member.main]);
         let exclusions = &self.packer.node_filters[member.main].exclusions;
         if self.tree.ends_in_hosts() {
@@ -122,7 +122,7 @@ impl Placer<'_, '_, '_> {
     }
 
     /// The roomiest children are filled first, and the rest goes to the tightest one that holds it.
-    fn share_out(&self, member: &Member, domain: usize, mut pods: i64, shares: &mut Vec<(usize, i64)>) {
+    fn share_out(&self, member: &RoleToPlace, domain: usize, mut pods: i64, shares: &mut Vec<(usize, i64)>) {
         let children = &self.tree.domains[domain].children;
         if children.is_empty() {
             return shares.push((domain, pods));
@@ -138,7 +138,7 @@ impl Placer<'_, '_, '_> {
     }
 
     /// The scheduler must then find a node for each Pod in the domain that Kueue gave it.
-    fn bind(&mut self, member: &Member, shares: &[(usize, i64)]) -> Result<(), Miss> {
+    fn bind(&mut self, member: &RoleToPlace, shares: &[(usize, i64)]) -> Result<(), TopologyMiss> {
         let mut pods =
             member.pod_sets.iter().flat_map(|&(pod_set, count)| std::iter::repeat_n(pod_set, count as usize));
         for &(domain, share) in shares {
@@ -153,14 +153,14 @@ impl Placer<'_, '_, '_> {
                         "Kueue would pin a Pod of `{}` to `{}` in its topology, where no node takes it",
                         member.name, domain.path
                     );
-                    return Err(Miss { role: member.role, reason, is_admitted: true });
+                    return Err(TopologyMiss { role: member.role, reason, is_admitted: true });
                 }
             }
         }
         Ok(())
     }
 
-    fn shortage(&self, members: &[Member], depth: usize, roomiest: Option<(i64, usize)>) -> String {
+    fn shortage(&self, members: &[RoleToPlace], depth: usize, roomiest: Option<(i64, usize)>) -> String {
         let (largest, flavor) = (&members[0], self.flavor);
         let Some((room, domain)) = roomiest.filter(|_| !self.tree.domains[0].children.is_empty()) else {
             let labels = words::series(self.tree.levels.iter().map(|level| format!("`{level}`")), "and");

@@ -120,7 +120,7 @@ fn paths_read_by(source: &BuildSource) -> Vec<PathBuf> {
     match source {
         BuildSource::Chart(chart) => paths.extend_from_slice(&chart.values),
         BuildSource::Kustomization(folder) => {
-            let kustomization = kustomize::Reader::new(Files::WorkTree).read(folder);
+            let kustomization = kustomize::KustomizationReader::new(Files::WorkTree).read(folder);
             let inputs = kustomization.iter().flat_map(|it| it.all_inputs());
             paths.extend(inputs.map(|input| Path::new(".").join(&input.path)));
         }
