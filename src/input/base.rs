@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 use super::discover::{has_manifest_extension, is_named_like_a_manifest};
 use super::git::{Git, LfsPointer, path_of};
+use super::program::private_folder;
 use super::{helm, kustomize};
 use crate::base::diagnostic::Failure;
 use crate::base::files::{relative_to, without_dots};
@@ -46,7 +47,7 @@ impl Base {
             git.line(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{reference}^{{commit}}")]);
         let tip = tip.map_err(|_| unknown(reference, &git))?;
         let ancestor = git.line(["merge-base", &tip, "HEAD"]).ok();
-        let scratch = TempDir::new().map_err(|error| {
+        let scratch = private_folder().map_err(|error| {
             Failure::new(format!("cannot make a scratch folder: {}", io_cause(&error)), "set TMPDIR")
         })?;
         let git_folder = git.line(["rev-parse", "--absolute-git-dir"]).map_err(no_repo)?;

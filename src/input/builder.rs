@@ -1,64 +1,44 @@
-//! The one way to run Helm or kustomize. A run sees only the files that it is given, so they and its arguments are its key.
+//! The one way to get what Helm or kustomize prints: from this command's earlier builds, from the cache, or by running it.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fs;
-use std::hash::Hash;
-use std::io;
-use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::cache::BuildCache;
+use super::cache::{BuildCache, CacheKey};
 use super::fetch::Fetcher;
+use super::memo::Memo;
 use super::pins::Pins;
 use super::program::{self, RunError};
-use crate::base::source::{Source, decode, io_cause};
-
-pub type Bytes = Arc<[u8]>;
+use super::run::{BuildTool, ToolRun};
+use super::volatile::{Steadiness, VolatileCalls};
 
 /// Remembers each build for as long as it lives, so both sides of a comparison share those that did not change.
 #[derive(Default)]
 pub struct Builder {
-    outputs: Memo<[u8; 32], Result<Arc<str>, RunError>>,
+    /// A complaint names the run's folder, so that is a part of the key here.
+    outputs: Memo<([u8; 32], PathBuf), Arc<ToolOutput>>,
     pub fetcher: Fetcher,
     pub pins: Pins,
     cache: Option<BuildCache>,
-    /// What each program says of itself, or `None` if it does not run.
+    /// What each program says of its version, or `None` if it does not run.
     versions: Memo<&'static str, Option<String>>,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Program {
-    Helm,
-    Kustomize,
+struct ToolOutput {
+    text: Result<Arc<str>, RunError>,
+    /// Finding this out may take more builds, so it waits until it is needed. It is `None` if one of them fails.
+    steadiness: OnceLock<Option<Steadiness>>,
 }
 
-/// A program, and everything that decides what it prints.
-#[derive(Clone)]
-pub(super) struct Run {
-    pub program: Program,
-    pub arguments: Vec<String>,
-    /// By their paths in the folder where it runs.
-    pub files: BTreeMap<PathBuf, Bytes>,
-    /// Whether it may print something else next time, such as a random password.
-    pub may_vary: bool,
-}
-
-/// Works out the value of each key once, however many threads ask for it.
-pub(super) struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
-
-impl<K, V> Default for Memo<K, V> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<K: Eq + Hash, V: Clone> Memo<K, V> {
-    pub fn get(&self, key: K, make: impl FnOnce() -> V) -> V {
-        let slot = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
-        slot.get_or_init(make).clone()
-    }
+/// What the cache holds of one run.
+#[derive(Serialize, Deserialize)]
+enum CacheEntry {
+    Printed(Arc<str>),
+    Refused(String),
+    /// The run has to be made each time. This only saves the builds that found that out.
+    Unsteady(Steadiness),
 }
 
 impl Builder {
@@ -69,129 +49,125 @@ impl Builder {
     }
 
     pub fn builds(&self) -> usize {
-        self.outputs.0.lock().unwrap_or_else(PoisonError::into_inner).len()
+        self.outputs.count()
     }
 
-    pub(super) fn output(&self, run: &Run) -> Result<Arc<str>, RunError> {
+    pub(super) fn text(&self, run: &ToolRun) -> Result<Arc<str>, RunError> {
+        self.output(run).text.clone()
+    }
+
+    /// What the same run printed another time, if that differs.
+    pub(super) fn other_text(&self, run: &ToolRun) -> Option<Arc<str>> {
+        match self.output(run).steadiness(run)? {
+            Steadiness::Varies(other) => Some(other.clone()),
+            Steadiness::Steady | Steadiness::Dated => None,
+        }
+    }
+
+    fn output(&self, run: &ToolRun) -> Arc<ToolOutput> {
         let digest = run.digest();
-        self.outputs.get(digest, || {
-            let cache = if run.may_vary { None } else { self.cache.as_ref() };
-            let Some((cache, versions)) = cache.and_then(|cache| Some((cache, self.versions_for(run, cache)?))) else {
-                return run.execute();
-            };
-            let inputs = Sha256::new().chain_update(digest).chain_update(versions).finalize().into();
-            match cache.get(&inputs) {
-                Some(text) => Ok(text.into()),
-                None => run.execute().inspect(|text| _ = cache.put(&inputs, text)),
-            }
+        self.outputs.get((digest, run.folder.clone()), || {
+            let Some((cache, key)) = self.cache_key(run, digest) else { return ToolOutput::of(run).into() };
+            let output = cache.get(&key).map(|entry| ToolOutput::of_entry(entry, run)).unwrap_or_else(|| {
+                let output = ToolOutput::of(run);
+                output.entry(run).inspect(|entry| cache.put(&key, entry));
+                output
+            });
+            output.into()
         })
     }
 
-    fn versions_for(&self, run: &Run, cache: &BuildCache) -> Option<String> {
-        let of = |program| self.versions.get(program, || version(program, cache));
-        match run.program {
-            Program::Helm => of("helm"),
-            Program::Kustomize => of("kustomize").or_else(|| of("kubectl")),
+    /// There is none with `--no-cache`, or if a program does not tell its version.
+    fn cache_key(&self, run: &ToolRun, digest: [u8; 32]) -> Option<(&BuildCache, CacheKey)> {
+        let cache = self.cache.as_ref()?;
+        let version = |program| self.versions.get(program, || version(program, cache));
+        let of_kustomize = || version("kustomize").or_else(|| version("kubectl"));
+        let versions = match run.tool {
+            BuildTool::Helm => version("helm")?,
+            BuildTool::Kustomize => of_kustomize()?,
+            BuildTool::KustomizeWithHelm => of_kustomize()? + &version("helm")?,
+        };
+        let inputs = Sha256::new().chain_update(digest).chain_update(versions).chain_update(env!("CARGO_PKG_VERSION"));
+        Some((cache, CacheKey(inputs.finalize().into())))
+    }
+}
+
+impl ToolOutput {
+    fn steady(text: Result<Arc<str>, RunError>) -> Self {
+        Self { text, steadiness: Some(Steadiness::Steady).into() }
+    }
+
+    fn of(run: &ToolRun) -> Self {
+        let calls = VolatileCalls::of(run);
+        if calls.is_empty() {
+            return Self::steady(run.execute());
+        }
+        let guarded = calls.all_failing().map(|guarded| guarded.execute());
+        if let Some(Ok(text)) = guarded {
+            return Self::steady(Ok(text));
+        }
+        // If both fail alike, they do so before they reach a volatile function.
+        let text = run.execute();
+        if guarded.as_ref() == Some(&text) { Self::steady(text) } else { Self { text, steadiness: OnceLock::new() } }
+    }
+
+    fn of_entry(entry: CacheEntry, run: &ToolRun) -> Self {
+        match entry {
+            CacheEntry::Printed(text) => Self::steady(Ok(text)),
+            CacheEntry::Refused(complaint) => Self::steady(Err(RunError::Complaint(complaint))),
+            CacheEntry::Unsteady(known) => {
+                let text = run.execute();
+                // By chance this build may be the very one that differed before.
+                let shows_nothing = matches!((&known, &text), (Steadiness::Varies(other), Ok(text)) if other == text);
+                Self { text, steadiness: if shows_nothing { OnceLock::new() } else { Some(known).into() } }
+            }
         }
     }
+
+    fn steadiness(&self, run: &ToolRun) -> Option<&Steadiness> {
+        self.steadiness.get_or_init(|| VolatileCalls::of(run).steadiness(self.text.as_ref().ok()?).ok()).as_ref()
+    }
+
+    fn entry(&self, run: &ToolRun) -> Option<CacheEntry> {
+        match (&self.text, self.steadiness(run)?) {
+            (Ok(text), Steadiness::Steady) => Some(CacheEntry::Printed(text.clone())),
+            (Ok(_), unsteady) => Some(CacheEntry::Unsteady(unsteady.clone())),
+            (Err(RunError::Complaint(complaint)), _) if run.tool == BuildTool::Helm && blames_chart(complaint) => {
+                Some(CacheEntry::Refused(complaint.clone()))
+            }
+            (Err(_), _) => None,
+        }
+    }
+}
+
+/// Whether Helm would say the same again. A complaint of a full disk, say, must not outlast its cause.
+fn blames_chart(complaint: &str) -> bool {
+    const LEADS: [&str; 5] =
+        ["execution error at (", "parse error at (", "template: ", "YAML parse error on ", "values don't meet the"];
+    LEADS.iter().any(|lead| complaint.starts_with(lead)) || complaint.contains(" executing \"")
 }
 
 /// Asking takes as long as a build, so the answer is kept for as long as the program's file stays the same.
 fn version(program: &str, cache: &BuildCache) -> Option<String> {
-    /// A smaller file is a script or a version manager's shim, which may start another program each time.
-    const LEAST_BYTES: u64 = 4 << 20;
+    let identity = identity(program);
+    if let Some(known) = identity.as_ref().and_then(|identity| cache.get(identity)) {
+        return Some(known);
+    }
+    let flags = if program == "kubectl" { &["--client"][..] } else { &[] };
+    let said = program::output(program::command(program).arg("version").args(flags)).ok()?;
+    identity.inspect(|identity| cache.put(identity, &said));
+    Some(said)
+}
+
+/// A key for the program's file. A script or a version manager's shim has none, since it may start another each time.
+fn identity(program: &str) -> Option<CacheKey> {
+    const LARGEST_SHIM: u64 = 4 << 20;
     let folders = std::env::var_os("PATH")?;
-    let found = std::env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.is_file());
-    let identity = found.and_then(|path| {
-        let (real, metadata) = (path.canonicalize().ok()?, path.metadata().ok()?);
-        let facts =
-            format!("{real:?} {} {:?} {:?}", metadata.len(), metadata.modified().ok()?, metadata.created().ok());
-        (real.ends_with(program) && metadata.len() >= LEAST_BYTES).then(|| Sha256::digest(facts).into())
-    });
-    identity.and_then(|identity| cache.get(&identity)).or_else(|| {
-        let flags = if program == "kubectl" { &["--client"][..] } else { &[] };
-        let said = program::output(program::command(program).arg("version").args(flags)).ok()?;
-        identity.and_then(|identity| cache.put(&identity, &said));
-        Some(said)
-    })
-}
-
-impl Run {
-    pub fn new(program: Program) -> Self {
-        Self { program, arguments: Vec::new(), files: BTreeMap::new(), may_vary: false }
+    let found = std::env::split_paths(&folders).map(|folder| folder.join(program)).find(|path| path.is_file())?;
+    let (real, metadata) = (found.canonicalize().ok()?, found.metadata().ok()?);
+    if !real.ends_with(program) || metadata.len() <= LARGEST_SHIM {
+        return None;
     }
-
-    fn digest(&self) -> [u8; 32] {
-        let mut hasher = Sha256::new();
-        let mut add = |bytes: &[u8]| {
-            hasher.update(bytes.len().to_le_bytes());
-            hasher.update(bytes);
-        };
-        add(&[self.program as u8]);
-        add(&self.arguments.len().to_le_bytes());
-        self.arguments.iter().for_each(|argument| add(argument.as_bytes()));
-        for (path, bytes) in &self.files {
-            add(path.as_os_str().as_encoded_bytes());
-            add(bytes);
-        }
-        hasher.finalize().into()
-    }
-
-    /// Runs it afresh. A complaint names the files as if the run's folder were the root of the file system.
-    pub fn execute(&self) -> Result<Arc<str>, RunError> {
-        let no_room = |error: io::Error| RunError::Trouble(format!("cannot write scratch files: {}", io_cause(&error)));
-        let scratch = tempfile::tempdir().map_err(no_room)?;
-        let folder = scratch.path().canonicalize().map_err(no_room)?;
-        write_all(&folder, &self.files).map_err(no_room)?;
-        let start = |program: &str, verb: &str| {
-            // Version managers choose the program by the working directory, so that stays as it is.
-            let arguments = self.arguments.iter().map(|argument| match argument.split_once(HERE) {
-                Some((flag, path)) => format!("{flag}{}/{path}", folder.display()),
-                None => argument.clone(),
-            });
-            program::output(program::command(program).arg(verb).args(arguments))
-        };
-        let result = match self.program {
-            Program::Helm => start("helm", "template"),
-            Program::Kustomize => match start("kustomize", "build") {
-                Err(RunError::NotInstalled) => start("kubectl", "kustomize"),
-                result => result,
-            },
-        };
-        result.map(Arc::from).map_err(|error| match error {
-            RunError::Complaint(text) => RunError::Complaint(text.replace(&*folder.to_string_lossy(), "")),
-            other => other,
-        })
-    }
-}
-
-/// Stands in an argument for the folder of the run. No argument of a real command can hold it.
-pub(super) const HERE: &str = "\0";
-
-fn write_all(folder: &Path, files: &BTreeMap<PathBuf, Bytes>) -> io::Result<()> {
-    for (path, bytes) in files {
-        if !stays_inside(path) {
-            return Err(io::Error::other(format!("{} leads out of the build", path.display())));
-        }
-        let path = folder.join(path);
-        path.parent().map(fs::create_dir_all).transpose()?;
-        fs::write(path, bytes)?;
-    }
-    Ok(())
-}
-
-/// Whether a path, joined to any folder, names something in that folder.
-pub(super) fn stays_inside(path: &Path) -> bool {
-    path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-}
-
-/// A file as it was saved, since line ends change a generator's hash. A text that the disk lacks stands for itself.
-pub(super) fn saved_bytes(path: &Path, source: Option<&Arc<Source>>) -> Bytes {
-    let saved = if path.is_file() { fs::read(path).unwrap_or_default() } else { Vec::new() };
-    match source.map(|source| source.text()) {
-        Some(text) if saved != text.as_bytes() && decode(&saved).ok().as_deref() != Some(text) => {
-            text.as_bytes().into()
-        }
-        _ => saved.into(),
-    }
+    let facts = format!("{real:?} {} {:?} {:?}", metadata.len(), metadata.modified().ok()?, metadata.created().ok());
+    Some(CacheKey(Sha256::digest(facts).into()))
 }

@@ -7,7 +7,7 @@ use std::{env, fs, io};
 use sha2::{Digest, Sha256};
 
 use super::BuildError;
-use super::builder::Memo;
+use super::memo::Memo;
 use super::program::{self, RunError};
 use crate::base::source::{Location, io_cause};
 

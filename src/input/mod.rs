@@ -9,14 +9,17 @@ mod fetch;
 mod git;
 pub mod helm;
 pub mod kustomize;
+mod memo;
 mod pins;
 mod program;
 mod provider;
+mod run;
 mod selection;
 pub mod template;
 pub mod traced;
 pub mod tracked;
 pub mod variables;
+mod volatile;
 
 pub use base::Base;
 pub use builder::Builder;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::builder::Memo;
 use super::git::Git;
+use super::memo::Memo;
+use super::program::private_folder;
 
 #[derive(Default)]
 pub struct Pins(Memo<String, Option<Arc<TempDir>>>);
@@ -23,7 +24,7 @@ fn copy(revision: &str) -> Option<TempDir> {
     let is_commit = revision.len() >= 7 && revision.bytes().all(|byte| byte.is_ascii_hexdigit());
     let name = format!("{}{revision}^{{commit}}", if is_commit { "" } else { "refs/tags/" });
     let commit = Git::new(&root).line(["rev-parse", "--verify", "--quiet", "--end-of-options", &name]).ok()?;
-    let scratch = TempDir::new().ok()?;
+    let scratch = private_folder().ok()?;
     let git = Git::new(&root).with("GIT_INDEX_FILE", scratch.path().join("index"));
     git.run(["read-tree", &commit], b"").ok()?;
     git.run(["checkout-index", "--all", &format!("--prefix={}/files/", scratch.path().display())], b"").ok()?;

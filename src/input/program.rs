@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
+use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
 use crate::base::files::repo_root;
@@ -55,7 +56,7 @@ pub fn lies_in_repo_of(path: &Path, folder: &Path) -> bool {
     path.starts_with(&folder) || root.is_some_and(|root| path.starts_with(root))
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum RunError {
     NotInstalled,
     /// Something other than its input stopped it.
@@ -67,6 +68,19 @@ pub enum RunError {
 /// What version managers and Windows need in order to start a program, and where Helm may write.
 const KEPT_VARIABLES: [&str; 8] =
     ["PATH", "HOME", "TMPDIR", "SYSTEMROOT", "TEMP", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"];
+
+/// A scratch folder that no other user can read, since a repo's files may hold Secrets.
+pub fn private_folder() -> io::Result<TempDir> {
+    let folder = TempDir::new()?;
+    keep_private(folder.path())?;
+    Ok(folder)
+}
+
+pub fn keep_private(folder: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    Ok(())
+}
 
 pub fn command(program: &str) -> Command {
     let mut command = Command::new(program);

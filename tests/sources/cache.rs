@@ -1,10 +1,12 @@
 //! The cache of builds, watched through programs that note each of their runs.
 
+use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, SystemTime};
 
 use super::JOB;
-use super::apps::{application, platform};
+use super::apps::{URL, application, platform};
 use crate::delivery::committed;
 use crate::support::{Repo, Run, files_under, muster_command, setting};
 
@@ -29,14 +31,21 @@ impl Machine {
         }
     }
 
+    fn run(&self, repo: &Repo, arguments: &str) -> Run {
+        let path = format!("{}:{}", self.0.path("bin").display(), std::env::var("PATH").unwrap());
+        let mut command = muster_command(repo.root(), arguments);
+        Run::of(command.env("PATH", path).env("MUSTER_CACHE_DIR", self.0.path("cache")), "")
+    }
+
     /// Also returns how many builds it took.
     fn muster(&self, repo: &Repo, arguments: &str) -> (Run, usize) {
-        let path = format!("{}:{}", self.0.write("runs", "").path("bin").display(), std::env::var("PATH").unwrap());
-        let run = Run::of(
-            muster_command(repo.root(), arguments).env("PATH", path).env("MUSTER_CACHE_DIR", self.0.path("cache")),
-            "",
-        );
-        (run, self.0.read("runs").len())
+        self.0.write("runs", "");
+        (self.run(repo, arguments), self.0.read("runs").len())
+    }
+
+    /// How many builds the first run takes, and how many the second.
+    fn cold_and_warm(&self, repo: &Repo, arguments: &str) -> [usize; 2] {
+        [(); 2].map(|()| self.muster(repo, arguments).1)
     }
 
     fn entries(&self) -> Vec<std::path::PathBuf> {
@@ -91,14 +100,82 @@ fn an_entry_shows_no_secret_and_a_damaged_one_is_built_again() {
 
 #[test]
 #[ignore = "needs helm"]
-fn the_oldest_entries_go_when_the_cache_is_full_and_a_random_build_is_never_kept() {
+fn entries_go_when_the_cache_is_full_or_they_are_long_unused() {
     let (machine, repo) = (Machine::new(), releases());
-    let old = fs::File::create(machine.0.write("cache/builds/old", "").path("cache/builds/old")).unwrap();
-    old.set_len(1 << 30).unwrap();
+    for (name, megabytes, days) in [("new", 150, 1), ("older", 150, 2), ("forgotten", 0, 31)] {
+        let name = format!("cache/builds/{name}");
+        let file = fs::File::create(machine.0.write(&name, "").path(&name)).unwrap();
+        file.set_len(megabytes << 20).unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_secs(days * 24 * 3600)).unwrap();
+    }
     machine.muster(&repo, "check");
-    assert!(machine.entries().len() == 3 && !machine.0.path("cache/builds/old").exists());
-    machine.muster(repo.edit("train/templates/job.yaml", "train:1", "train:{{ randAlpha 4 }}"), "check");
-    assert_eq!(machine.entries().len(), 3);
+    assert!(machine.entries().len() == 4 && machine.0.path("cache/builds/new").exists());
+    assert_eq!(fs::metadata(machine.0.path("cache/builds")).unwrap().permissions().mode() & 0o777, 0o700);
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn runs_at_the_same_time_agree_and_leave_whole_entries() {
+    let (machine, repo) = (Machine::new(), releases());
+    let fresh = machine.run(&repo, "plan --no-cache").to_string();
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| assert_eq!(machine.run(&repo, "plan").to_string(), fresh));
+        }
+    });
+    let (run, builds) = machine.muster(&repo, "plan");
+    assert_eq!((run.to_string(), builds, machine.entries().len()), (fresh, 0, 3));
+}
+
+fn release_that_prints(text: &str) -> Repo {
+    let repo = platform();
+    let data = format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata:\n  a: v{text}\n");
+    repo.write("apps/a.yaml", application("a", "path: train\nhelm: {values: \"stamp: '{{ now | unixEpoch }}'\"}"));
+    repo.write("train/templates/data.yaml", data);
+    repo
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_build_is_kept_unless_it_really_varies() {
+    for (text, builds) in [
+        ("{{/* now, the keys */}}{{ \"now }} \\\" keys\" | len }} now", [1, 0]),
+        ("{{ if false }}{{ randAlpha 9 }}{{ keys .Values }}{{ now }}{{ end }}", [1, 0]),
+        ("{{ keys .Values | sortAlpha | first }}", [1, 0]),
+        ("{{ default (randAlpha 9) \"set\" }}", [3, 0]),
+        ("{{ randAlpha 9 }}", [3, 1]),
+        ("{{ now | date \"2006\" }}", [4, 1]),
+        ("{{ tpl .Values.stamp . | len }}", [2, 1]),
+        ("{{ fail \"not yet\" }}{{ now }}", [2, 0]),
+        ("{{ required \"set it\" .Values.absent }}", [1, 0]),
+    ] {
+        assert_eq!(Machine::new().cold_and_warm(&release_that_prints(text), "check"), builds, "{text}");
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_random_value_is_made_afresh_and_only_once_for_both_sides() {
+    let (machine, repo) = (Machine::new(), release_that_prints("{{ randAlpha 20 }}"));
+    let [first, second] = [(); 2].map(|()| machine.run(&repo, "render --target a").exits(0).stdout);
+    assert_ne!(first, second);
+    committed(&repo);
+    let builds = ["plan --no-cache", "plan --no-cache --base main"].map(|it| machine.muster(&repo, it).1);
+    assert_eq!(builds[0], builds[1]);
+}
+
+#[test]
+#[ignore = "needs helm and kustomize"]
+fn an_overlay_is_kept_with_its_chart_and_for_a_copy_of_the_repo_elsewhere() {
+    let machine = Machine::new();
+    let [here, elsewhere] = [(); 2].map(|()| {
+        let repo = platform();
+        let overlay = "{helmGlobals: {chartHome: ..}, helmCharts: [{name: train, releaseName: a}], namePrefix: a-}";
+        repo.write("overlay/kustomization.yaml", overlay);
+        machine.muster(&repo, "render --kustomize overlay")
+    });
+    assert!(here.1 > 0 && elsewhere.1 == 0);
+    assert_eq!(here.0.exits(0).stdout, elsewhere.0.stdout);
 }
 
 #[test]
@@ -107,31 +184,45 @@ fn cached_and_fresh_runs_print_the_same_after_any_edit() {
     let (machine, repo) = (Machine::new(), platform());
     let overlay = "{resources: [../base], patches: [{path: ../patch.yaml}], configMapGenerator: [{name: data, files: [data.txt]}]}";
     let patch = "{apiVersion: kubeflow.org/v1, kind: TFJob, metadata: {name: train, labels: {a: v0}}}";
-    let printer = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: {{ .Files.Get \"notes.txt\" | quote }}, b: {{ .Values.a }} }}";
+    let printer = "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }} }, data: {\
+                   a: {{ .Files.Get \"notes.txt\" | quote }}, b: a{{ .Values.a }}, c: a{{ include \"c\" . }}, d: v0 }}";
+    let release = format!(
+        "apiVersion: source.toolkit.fluxcd.io/v1\nkind: GitRepository\nmetadata: {{name: repo, namespace: ml}}\n\
+         spec: {{url: '{URL}'}}\n---\n\
+         apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {{name: release, namespace: ml}}\n\
+         spec: {{values: {{a: v0}}, chart: {{spec: {{chart: train, sourceRef: {{kind: GitRepository, name: repo}}}}}}}}\n"
+    );
     let files = [
         ("base/job.yaml", JOB.replace("train:1", "train:v0")),
         ("base/kustomization.yaml", "{resources: [job.yaml], commonAnnotations: {a: v0}}".into()),
         ("patch.yaml", patch.into()),
         ("overlay/data.txt", "v0".into()),
         ("train/notes.txt", "v0".into()),
+        ("train/templates/data.yaml", printer.into()),
+        ("train/templates/_c.tpl", "{{ define \"c\" }}v0{{ if false }}{{ now }}{{ end }}{{ end }}".into()),
         ("values.yaml", "a: v0".into()),
         ("chart.yaml", application("chart", "path: train\nhelm: {releaseName: v0, valueFiles: [/values.yaml]}")),
         ("overlay.yaml", application("overlay", "path: overlay\nkustomize: {namePrefix: v0-}")),
+        ("release.yaml", release),
     ];
-    repo.write("overlay/kustomization.yaml", overlay).write("train/templates/data.yaml", printer);
+    repo.write("overlay/kustomization.yaml", overlay);
     repo.write("argocd.yaml", "# kustomize.buildOptions: --load-restrictor LoadRestrictionsNone");
     files.iter().for_each(|(name, text)| _ = repo.write(name, text));
+    committed(&repo);
     let mut random = fastrand::Rng::with_seed(setting("MUSTER_TEST_SEED", 1));
-    let mut seen = std::collections::HashSet::new();
+    let mut printed = HashSet::new();
     for _ in 0..12 * setting("MUSTER_TEST_EFFORT", 1) {
         let (name, text) = &files[random.usize(..files.len())];
-        repo.write(name, text.replace("v0", &format!("v{}", random.u8(..3))));
-        for target in ["chart", "overlay"] {
-            let [cached, fresh] = ["", "--no-cache"]
-                .map(|flag| machine.muster(&repo, &format!("render --target {target} {flag}")).0.exits(0).stdout);
-            assert_eq!(cached, fresh, "after an edit to {name}");
-            seen.insert(fresh);
+        match random.u8(..8) {
+            0 => repo.write(name, text).remove(name),
+            1 => repo.write(name, text.replace("v0", "{{ [")),
+            version => repo.write(name, text.replace("v0", &format!("v{}", version % 3))),
+        };
+        for command in ["render --target chart", "render --target overlay", "render --target release", "plan --base main"] {
+            let [cached, fresh] = ["", "--no-cache"].map(|flag| machine.run(&repo, &format!("{command} {flag}")));
+            assert_eq!(cached.to_string(), fresh.to_string(), "`{command}` after an edit to {name}");
+            printed.insert(fresh.stdout);
         }
     }
-    assert!(seen.len() > 4);
+    assert!(printed.len() > 8);
 }

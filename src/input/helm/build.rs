@@ -1,13 +1,13 @@
-//! Running Helm on a chart, and laying its complaints at the right file.
+//! Running Helm on a chart, and tracing its complaints to the right file.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use super::release::{Capabilities, Release, Typing};
-use super::{CHART_FILE, Chart, actions, blanks, lines, origins};
+use super::{CHART_FILE, Chart, blanks, lines, origins};
 use crate::base::source::{Location, Source};
-use crate::input::builder::{HERE, Program, Run};
 use crate::input::program::RunError;
+use crate::input::run::{BuildTool, HERE, ToolRun};
 use crate::input::{BuildError, Builder};
 use crate::yaml;
 
@@ -27,7 +27,7 @@ impl Chart {
         builder: &Builder,
     ) -> Result<Arc<Source>, BuildError> {
         let chart = self.whole(builder)?;
-        let text = builder.output(&chart.run(release, cluster, blanks)).map_err(|error| chart.explain(error))?;
+        let text = builder.text(&chart.run(release, cluster, blanks)).map_err(|error| chart.explain(error))?;
         let origins = origins::Printed::new(chart.clone(), release.assignments.clone());
         Ok(Source::built(chart.manifest.path(), (*text).into(), origins))
     }
@@ -41,19 +41,8 @@ impl Chart {
         blanks: Blanks,
         builder: &Builder,
     ) -> Vec<Location> {
-        let Ok(chart) = self.whole(builder) else { return Vec::new() };
-        let tries = chart.tries_to_see_it_vary(release);
-        if tries == 0 {
-            return Vec::new();
-        }
-        let mut run = chart.run(release, cluster, blanks);
-        for (_, bytes) in run.files.iter_mut().filter(|(path, _)| path.iter().any(|part| part == "templates")) {
-            if let Ok(text) = str::from_utf8(bytes) {
-                *bytes = actions::at_a_later_time(text).into_bytes().into();
-            }
-        }
-        let others = (0..tries).map_while(|_| run.execute().ok());
-        others.map(|other| differences(built, &other)).find(|places| !places.is_empty()).unwrap_or_default()
+        let other = self.whole(builder).ok().and_then(|chart| builder.other_text(&chart.run(release, cluster, blanks)));
+        other.map(|other| differences(built, &other)).unwrap_or_default()
     }
 
     fn whole(self: &Arc<Self>, builder: &Builder) -> Result<Arc<Self>, BuildError> {
@@ -63,12 +52,11 @@ impl Chart {
         Ok(Arc::new(Self { package: self.package.with_dependencies(builder)?.into(), ..Self::clone(self) }))
     }
 
-    fn run(&self, release: &Release, cluster: &Capabilities, blanks: Blanks) -> Run {
+    fn run(&self, release: &Release, cluster: &Capabilities, blanks: Blanks) -> ToolRun {
         let marks = if blanks == Blanks::Marked { blanks::marked(self, &release.assignments) } else { None };
         let marks = marks.map(|marks| yaml::stream(&[marks]));
-        let mut run = Run::new(Program::Helm);
+        let mut run = ToolRun::new(BuildTool::Helm);
         run.files = self.package.for_helm(Path::new("chart"), release.skips_schema || marks.is_some()).collect();
-        run.may_vary = self.tries_to_see_it_vary(release) > 0;
         if !release.keeps_tests {
             run.arguments.push("--skip-tests".into());
         }

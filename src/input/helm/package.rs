@@ -12,7 +12,7 @@ use super::{CHART_FILE, values};
 use crate::base::files::without_dots;
 use crate::base::limits::{CHART_BYTES, CHART_NESTING};
 use crate::base::source::{Location, Source, decode, io_cause};
-use crate::input::builder::{Bytes, saved_bytes, stays_inside};
+use crate::input::run::{Bytes, saved_bytes, stays_inside};
 use crate::input::traced::blamed_on;
 use crate::input::{BuildError, Builder, Files, RemoteSource, lies_in_repo_of};
 

@@ -29,7 +29,7 @@ pub fn build(kustomization: &Arc<Kustomization>, builder: &Builder) -> Result<Ar
         return Err(obstacle);
     }
     let whole = || Location::from(kustomization.source.clone());
-    let text = builder.output(&stage::run_of(kustomization, builder)?).map_err(|error| match error {
+    let text = builder.text(&stage::run_of(kustomization, builder)?).map_err(|error| match error {
         RunError::NotInstalled => BuildError::unknown(
             whole(),
             "neither kustomize nor kubectl is on PATH",

@@ -8,27 +8,33 @@ use super::graph::{InputContent, KustomizeInput, Kustomization, KustomizationRea
 use super::remote;
 use crate::base::files::{absolute, without_dots};
 use crate::base::source::Location;
-use crate::input::builder::{HERE, Program, Run, saved_bytes, stays_inside};
+use crate::input::run::{BuildTool, HERE, ToolRun, saved_bytes, stays_inside};
 use crate::input::helm::Package;
 use crate::input::{BuildError, Builder, Files, RemoteSource};
 use crate::yaml::{self, Node};
 
 struct Stage<'a> {
-    run: Run,
+    /// Until the end, its files have their whole paths.
+    run: ToolRun,
     builder: &'a Builder,
     done: HashSet<PathBuf>,
 }
 
-pub fn run_of(kustomization: &Kustomization, builder: &Builder) -> Result<Run, BuildError> {
-    let mut stage = Stage { run: Run::new(Program::Kustomize), builder, done: HashSet::new() };
+/// The run's folder is the highest that any path leads through. So the run is the same wherever the repo is checked out.
+pub fn run_of(kustomization: &Kustomization, builder: &Builder) -> Result<ToolRun, BuildError> {
     let place = place_of(kustomization);
+    let run = ToolRun { folder: place.clone(), ..ToolRun::new(BuildTool::Kustomize) };
+    let mut stage = Stage { run, builder, done: HashSet::new() };
     stage.add(kustomization, &place, 0)?;
+    let ToolRun { tool, files, folder, .. } = stage.run;
+    let inside = |path: &Path| path.strip_prefix(&folder).unwrap_or(path).to_owned();
     // muster has already kept every file inside the repo, which is Flux's rule.
-    stage.run.arguments.extend(["--load-restrictor=LoadRestrictionsNone".into(), format!("{HERE}{}", place.display())]);
-    Ok(stage.run)
+    let arguments = vec!["--load-restrictor=LoadRestrictionsNone".into(), format!("{HERE}{}", inside(&place).display())];
+    let files = files.into_iter().map(|(path, bytes)| (inside(&path), bytes)).collect();
+    Ok(ToolRun { tool, arguments, files, folder })
 }
 
-/// Where the work tree has it, so that a commit's copy gives the same run.
+/// Where the work tree has it, which is what kustomize's complaints should name.
 pub fn place_of(kustomization: &Kustomization) -> PathBuf {
     absolute(&kustomization.shown).components().filter(|part| matches!(part, Component::Normal(_))).collect()
 }
@@ -42,6 +48,7 @@ impl Stage<'_> {
         let mut edited = kustomization.is_edited.then(|| kustomization.root.clone());
         for input in &kustomization.inputs {
             let inner = without_dots(&place.join(input.written()));
+            self.widen_folder(place, input.written());
             match &input.content {
                 InputContent::Kustomization(included) => self.add(included, &inner, hops)?,
                 InputContent::File(source) => drop(self.run.files.insert(inner, saved_bytes(&input.path, source.as_ref()))),
@@ -68,13 +75,16 @@ impl Stage<'_> {
         Ok(())
     }
 
+    /// Makes the run's folder hold the highest folder that the path `written` passes on its way from `place`.
+    fn widen_folder(&mut self, place: &Path, written: &Path) {
+        let levels = without_dots(written).components().take_while(|part| *part == Component::ParentDir).count();
+        let highest = place.ancestors().nth(levels).unwrap_or(Path::new(""));
+        while !highest.starts_with(&self.run.folder) && self.run.folder.pop() {}
+    }
+
     fn add_chart(&mut self, package: &Package, place: &Path) {
         self.run.files.extend(package.for_helm(place, false));
-        if self.run.arguments.is_empty() {
-            self.run.arguments.push("--enable-helm".into());
-        }
-        // What varies may lie in the kustomization's own values, which nothing here looks into.
-        self.run.may_vary = true;
+        self.run.tool = BuildTool::KustomizeWithHelm;
     }
 
     fn add_remote_chart(&mut self, owner: &Kustomization, input: &KustomizeInput, place: &Path) -> Result<(), BuildError> {
