@@ -1,145 +1,216 @@
 //! The resource, patches and kustomizations that went into one built object, in the order of their turns.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::slice;
+use std::sync::Arc;
 
-use super::graph::{InputContent, KustomizeInput, Kustomization, InputRole};
+use regex::Regex;
+
+use super::graph::{InputContent, InputRole, Kustomization};
 use crate::base::source::Span;
 use crate::input::built::shared_scalars;
-use crate::yaml::{self, Node};
+use crate::yaml::{self, Node, Text};
 
-#[derive(Clone)]
 pub enum Layer<'a> {
     /// The object as a file has it, or a strategic merge patch.
-    Merge(Node),
+    Merge(&'a Node),
     /// A list of JSON patch operations.
-    Operations(Node),
+    Operations(&'a Node),
     /// An entry of `configMapGenerator` or `secretGenerator`, and the kustomization that has it.
     Generator(&'a Node, &'a Kustomization),
     /// The fields of a kustomization that change every object, such as `images` and `namespace`.
     Fields(&'a Node),
 }
 
-/// One way in which an object may have come about.
-#[derive(Clone)]
-pub struct Lineage<'a> {
-    pub layers: Vec<Layer<'a>>,
-    /// Each name that the object has had, the newest last. A patch may use any of them.
-    names: Vec<String>,
-    likeness: usize,
+const GENERATORS: [(&str, &str); 2] = [("ConfigMap", "configMapGenerator"), ("Secret", "secretGenerator")];
+
+/// Every object that goes into a build, by its kind and by its name after all prefixes and suffixes.
+#[derive(Debug, Default)]
+pub struct Ancestry(HashMap<Text, HashMap<String, Vec<Ancestor>>>);
+
+/// An object as a file or a generator gives it.
+#[derive(Debug)]
+struct Ancestor {
+    written: Node,
+    /// The kustomization that has `written` as an entry of a generator.
+    generated_by: Option<Arc<Kustomization>>,
+    /// The first to change it. Each leads to the next.
+    pass: Arc<Pass>,
+    /// Its position in the order of reading.
+    position: usize,
 }
 
-/// The lineages that have been worked out for one object, so that a base which many include is searched once.
-type Known<'a> = HashMap<*const Kustomization, Option<Lineage<'a>>>;
-
-pub fn of<'a>(object: &Node, kustomization: &'a Kustomization) -> Option<Lineage<'a>> {
-    search(object, kustomization, &mut Known::new())
+/// What one kustomization or component does to the objects that reach it.
+#[derive(Debug)]
+struct Pass {
+    kustomization: Arc<Kustomization>,
+    patches: Vec<TargetedPatch>,
+    next: Option<Arc<Pass>>,
 }
 
-fn search<'a>(object: &Node, kustomization: &'a Kustomization, known: &mut Known<'a>) -> Option<Lineage<'a>> {
-    if let Some(lineage) = known.get(&std::ptr::from_ref(kustomization)) {
-        return lineage.clone();
+#[derive(Debug)]
+struct TargetedPatch {
+    body: Node,
+    kind: NamePattern,
+    name: NamePattern,
+}
+
+#[derive(Debug)]
+enum NamePattern {
+    Any,
+    Exactly(Text),
+    /// It has none if the pattern is invalid.
+    Matching(Option<Regex>),
+}
+
+impl Ancestry {
+    pub fn of(kustomization: &Arc<Kustomization>) -> Self {
+        let mut ancestry = Self::default();
+        ancestry.gather(kustomization, &Pass::of(kustomization, None), &mut 0);
+        ancestry
     }
-    let mut candidates = generated(object, kustomization);
-    for input in kustomization.inputs.iter().filter(|input| matches!(input.role, InputRole::Resource | InputRole::Component)) {
-        match &input.content {
-            InputContent::Kustomization(inner) => candidates.extend(search(object, inner, known)),
-            _ => candidates.extend(written(object, input)),
-        }
+
+    /// The layers of the likeliest ancestor.
+    pub fn layers(&self, object: &Node) -> Option<Vec<Layer<'_>>> {
+        let (by_name, name) = (self.0.get(object.kind())?, object.name());
+        let without_hash = || by_name.get(name.rsplit_once('-')?.0);
+        let candidates: Vec<_> = match by_name.get(name).or_else(without_hash) {
+            Some(namesakes) => namesakes.iter().collect(),
+            // A patch or a replacement has renamed it.
+            None => by_name.values().flatten().collect(),
+        };
+        let likeness = |ancestor: &&Ancestor| {
+            let kept_of_name = name.contains(ancestor.name()).then_some(ancestor.name().len());
+            (kept_of_name, shared_scalars(object, &ancestor.written), ancestor.position)
+        };
+        Some(candidates.into_iter().max_by_key(likeness)?.layers(object.kind()))
     }
-    let rank = |lineage: &Lineage| {
-        let name = lineage.names.last().map_or("", String::as_str);
-        (object.name().contains(name).then_some(name.len()), lineage.likeness)
-    };
-    let mut best = candidates.into_iter().max_by_key(rank);
-    if let Some(lineage) = &mut best {
-        lineage.pass_through(kustomization, object);
-    }
-    known.insert(kustomization, best.clone());
-    best
-}
 
-fn written<'a>(object: &Node, input: &KustomizeInput) -> Vec<Lineage<'a>> {
-    let objects = input.documents().iter().cloned();
-    let objects =
-        objects.flat_map(|root| if root["items"].is_list() { root["items"].items().to_vec() } else { vec![root] });
-    let lineage = |root: Node| Lineage {
-        names: vec![root.name().into()],
-        likeness: shared_scalars(object, &root),
-        layers: vec![Layer::Merge(root)],
-    };
-    objects.filter(|root| root.kind() == object.kind()).map(lineage).collect()
-}
-
-fn generated<'a>(object: &Node, kustomization: &'a Kustomization) -> Vec<Lineage<'a>> {
-    let creates = |entry: &&Node| matches!(entry["behavior"].str(), "" | "create");
-    let lineage = |entry: &'a Node| Lineage {
-        layers: vec![Layer::Generator(entry, kustomization)],
-        names: vec![entry["name"].str().into()],
-        likeness: 0,
-    };
-    generators(object, kustomization).iter().filter(creates).map(lineage).collect()
-}
-
-fn generators<'a>(object: &Node, kustomization: &'a Kustomization) -> &'a [Node] {
-    match object.kind() {
-        "ConfigMap" => kustomization.root["configMapGenerator"].items(),
-        "Secret" => kustomization.root["secretGenerator"].items(),
-        _ => &[],
-    }
-}
-
-impl<'a> Lineage<'a> {
-    fn pass_through(&mut self, kustomization: &'a Kustomization, object: &Node) {
-        let root = &kustomization.root;
-        for input in kustomization.inputs.iter().filter(|input| input.role == InputRole::Component) {
-            if let InputContent::Kustomization(component) = &input.content {
-                self.pass_through(component, object);
+    fn gather(&mut self, kustomization: &Arc<Kustomization>, pass: &Arc<Pass>, count: &mut usize) {
+        let add = |all: &mut Self, kind: &str, written: &Node, generated_by, count: &mut usize| {
+            *count += 1;
+            let ancestor = Ancestor { written: written.clone(), generated_by, pass: pass.clone(), position: *count };
+            let name = ancestor.passes().fold(ancestor.name().to_owned(), |name, pass| pass.renamed(&name));
+            all.0.entry(kind.into()).or_default().entry(name).or_default().push(ancestor);
+        };
+        for (kind, field) in GENERATORS {
+            let creates = |entry: &&Node| matches!(entry["behavior"].str(), "" | "create");
+            for entry in kustomization.root[field].items().iter().filter(creates) {
+                add(self, kind, entry, Some(kustomization.clone()), count);
             }
         }
-        let overrides = generators(object, kustomization).iter().filter(|entry| entry["behavior"].exists());
-        let overrides: Vec<_> = overrides.filter(|entry| self.had_name(entry["name"].str())).collect();
-        self.layers.extend(overrides.into_iter().map(|entry| Layer::Generator(entry, kustomization)));
-        for (entry, patch) in patches(kustomization) {
-            if self.is_target(entry, &patch, object) {
-                self.layers.push(if patch.is_list() { Layer::Operations(patch) } else { Layer::Merge(patch) });
+        for input in &kustomization.inputs {
+            match (&input.content, input.role) {
+                (InputContent::Kustomization(base), InputRole::Resource) => {
+                    self.gather(base, &Pass::of(base, Some(pass.clone())), count);
+                }
+                (InputContent::Kustomization(component), InputRole::Component) => self.gather(component, pass, count),
+                (_, InputRole::Resource) => {
+                    for root in input.documents() {
+                        let objects = if root["items"].is_list() { root["items"].items() } else { slice::from_ref(root) };
+                        objects.iter().for_each(|object| add(self, object.kind(), object, None, count));
+                    }
+                }
+                _ => {}
             }
         }
-        self.layers.push(Layer::Fields(root));
-        let name = self.names.last().map_or("", String::as_str);
-        self.names.push([root["namePrefix"].str(), name, root["nameSuffix"].str()].concat());
+    }
+}
+
+impl Ancestor {
+    fn name(&self) -> &str {
+        if self.generated_by.is_some() { self.written["name"].str() } else { self.written.name() }
     }
 
-    fn had_name(&self, name: &str) -> bool {
-        self.names.iter().any(|own| own == name)
+    fn passes(&self) -> impl Iterator<Item = &Pass> {
+        std::iter::successors(Some(&*self.pass), |pass| pass.next.as_deref())
     }
 
+    fn layers(&self, kind: &str) -> Vec<Layer<'_>> {
+        let first = match &self.generated_by {
+            Some(kustomization) => Layer::Generator(&self.written, kustomization),
+            None => Layer::Merge(&self.written),
+        };
+        // A patch may use any name that the object has had.
+        let (mut layers, mut names) = (vec![first], vec![self.name().to_owned()]);
+        for pass in self.passes() {
+            let root = &pass.kustomization.root;
+            let generators = GENERATORS.iter().filter(|(own, _)| *own == kind).flat_map(|(_, field)| root[*field].items());
+            let overrides = |entry: &&Node| entry["behavior"].exists() && names.iter().any(|it| it == entry["name"].str());
+            layers.extend(generators.filter(overrides).map(|entry| Layer::Generator(entry, &pass.kustomization)));
+            for TargetedPatch { body, kind: of_kind, name } in &pass.patches {
+                if of_kind.matches(kind) && names.iter().any(|own| name.matches(own)) {
+                    layers.push(if body.is_list() { Layer::Operations(body) } else { Layer::Merge(body) });
+                }
+            }
+            layers.push(Layer::Fields(root));
+            names.push(pass.renamed(names.last().map_or("", String::as_str)));
+        }
+        layers
+    }
+}
+
+impl Pass {
+    /// Its components have their turns first.
+    fn of(kustomization: &Arc<Kustomization>, next: Option<Arc<Self>>) -> Arc<Self> {
+        let patches = patches(kustomization).into_iter().map(|(entry, body)| TargetedPatch::new(entry, body)).collect();
+        let own = Arc::new(Self { kustomization: kustomization.clone(), patches, next });
+        kustomization.inputs.iter().rev().fold(own, |later, input| match (&input.content, input.role) {
+            (InputContent::Kustomization(component), InputRole::Component) => Self::of(component, Some(later)),
+            _ => later,
+        })
+    }
+
+    fn renamed(&self, name: &str) -> String {
+        let root = &self.kustomization.root;
+        [root["namePrefix"].str(), name, root["nameSuffix"].str()].concat()
+    }
+}
+
+impl TargetedPatch {
     /// Selectors are not looked at. A patch that was for another object seldom holds this one's value at the same path.
-    fn is_target(&self, entry: &Node, patch: &Node, object: &Node) -> bool {
-        let Some(target) = entry.get("target") else {
-            return patch.kind() == object.kind() && self.had_name(patch.name());
+    fn new(entry: &Node, body: Node) -> Self {
+        let [kind, name] = match entry.get("target") {
+            Some(target) => ["kind", "name"].map(|field| NamePattern::new(target[field].str())),
+            None => [body.kind(), body.name()].map(|text| NamePattern::Exactly(text.into())),
         };
-        let matches = |field: &str, text: &str| {
-            let pattern = target[field].str();
-            pattern.is_empty() || regex::Regex::new(&format!("^(?:{pattern})$")).is_ok_and(|whole| whole.is_match(text))
-        };
-        matches("kind", object.kind()) && self.names.iter().any(|name| matches("name", name))
+        Self { body, kind, name }
+    }
+}
+
+impl NamePattern {
+    fn new(pattern: &str) -> Self {
+        match pattern {
+            "" => Self::Any,
+            _ if pattern.chars().all(|c| c.is_alphanumeric() || c == '-') => Self::Exactly(pattern.into()),
+            _ => Self::Matching(Regex::new(&format!("^(?:{pattern})$")).ok()),
+        }
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Exactly(own) => own == text,
+            Self::Matching(regex) => regex.as_ref().is_some_and(|whole| whole.is_match(text)),
+        }
     }
 }
 
 /// Each patch of a kustomization, with the entry that names or holds it.
 fn patches(kustomization: &Kustomization) -> Vec<(&Node, Node)> {
-    let fields = ["patchesStrategicMerge", "patches", "patchesJson6902"];
-    let of_entry = |entry| {
-        let entry: &Node = entry;
-        let text = if entry.is_map() { entry["path"].or(&entry["patch"]) } else { entry };
-        let file = kustomization.inputs.iter().find(|input| input.entry.value_span() == text.value_span());
-        let patches = match file {
-            Some(input) => input.documents().to_vec(),
-            None => written_in_place(text),
-        };
-        patches.into_iter().map(move |patch| (entry, patch))
-    };
-    fields.into_iter().flat_map(|field| kustomization.root[field].items()).flat_map(of_entry).collect()
+    let files: BTreeMap<_, _> = kustomization.inputs.iter().map(|input| (input.entry.value_span(), input)).collect();
+    let mut all = Vec::new();
+    for field in ["patchesStrategicMerge", "patches", "patchesJson6902"] {
+        for entry in kustomization.root[field].items() {
+            let text = if entry.is_map() { entry["path"].or(&entry["patch"]) } else { entry };
+            let bodies = match files.get(&text.value_span()) {
+                Some(input) => input.documents().to_vec(),
+                None => written_in_place(text),
+            };
+            all.extend(bodies.into_iter().map(|body| (entry, body)));
+        }
+    }
+    all
 }
 
 /// The entry of the patch that a complaint of kustomize's is about, going by its target's name or a path in it.

@@ -1,10 +1,10 @@
 //! Which patch, kustomization or base set a value of a built object.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::Kustomization;
-use super::layers::{self, Layer};
+use super::layers::{Ancestry, Layer};
 use crate::base::source::{Location, Origins, Source};
 use crate::input::built::{Documents, Mark, counterpart, is_same_scalar, shared_scalars};
 use crate::yaml::{Node, Step};
@@ -13,18 +13,20 @@ use crate::yaml::{Node, Step};
 pub struct Overlay {
     kustomization: Arc<Kustomization>,
     documents: Documents,
+    /// It is made for the first finding.
+    ancestry: OnceLock<Ancestry>,
 }
 
 impl Overlay {
     pub fn new(kustomization: Arc<Kustomization>) -> Self {
-        Self { kustomization, documents: Documents::default() }
+        Self { kustomization, documents: Documents::default(), ancestry: OnceLock::new() }
     }
 }
 
 impl Origins for Overlay {
     fn origin(&self, built: &Source, range: Range<usize>) -> Location {
         let line = self.documents.mark(built, range).and_then(|mark| {
-            let layers = layers::of(mark.object, &self.kustomization)?.layers;
+            let layers = self.ancestry.get_or_init(|| Ancestry::of(&self.kustomization)).layers(mark.object)?;
             if mark.node.scalar_text().is_some() { of_scalar(&mark, &layers) } else { of_collection(&mark, &layers) }
         });
         line.unwrap_or_else(|| self.kustomization.source.clone().into())
