@@ -138,7 +138,7 @@ impl HostPort {
         let sidecars = spec["initContainers"].items().iter().filter(|container| pod::is_sidecar(container));
         let ports = sidecars.chain(spec["containers"].items()).flat_map(|container| container["ports"].items());
         let held = |port: &Node| {
-            let implied = port["containerPort"].as_int().filter(|_| spec["hostNetwork"].is_true());
+            let implied = if spec["hostNetwork"].is_true() { port["containerPort"].as_int() } else { None };
             Some(Self {
                 port: port["hostPort"].as_int().filter(|&number| number > 0).or(implied)?,
                 protocol: port["protocol"].non_empty().map_or("TCP", Node::str).into(),
@@ -162,7 +162,7 @@ impl ClusterPod {
         let is_waiting = spec["nodeName"].is_empty() && matches!(status["phase"].str(), "" | "Pending");
         let transitions = status["conditions"].items().iter().map(|condition| &condition["lastTransitionTime"]);
         let endings = container_statuses(status).map(|container| &container["state"]["terminated"]["finishedAt"]);
-        let unscheduled = condition(status, "PodScheduled").filter(|_| spec["nodeName"].is_empty());
+        let unscheduled = if spec["nodeName"].is_empty() { condition(status, "PodScheduled") } else { None };
         let restarts = container_statuses(status).filter_map(|it| u32::try_from(it["restartCount"].as_int()?).ok());
         Self {
             namespace: text(&metadata["namespace"]).unwrap_or(Text::new_static(DEFAULT_NAMESPACE)),
@@ -205,6 +205,12 @@ impl ClusterPod {
     /// The position of a Pod among those of a snapshot.
     pub fn position(pods: &[Self], namespace: &str, name: &str) -> Option<usize> {
         pods.binary_search_by(|pod| (pod.namespace.as_str(), pod.name.as_str()).cmp(&(namespace, name))).ok()
+    }
+
+    /// The positions of a namespace's Pods among those of a snapshot.
+    pub fn in_namespace(pods: &[Self], namespace: &str) -> std::ops::Range<usize> {
+        let first = pods.partition_point(|pod| pod.namespace.as_str() < namespace);
+        first..pods.partition_point(|pod| pod.namespace.as_str() <= namespace)
     }
 
     /// The accelerators that it holds, by request or by claim. `None` if its claims have no known allocation.

@@ -10,7 +10,7 @@ use super::job_planner::JobLedger;
 use super::kueue::{Applicant, FlavorAssignment, Nomination};
 use super::limit::Blocker;
 use super::planner::Planner;
-use super::preemption::{Memory, Tenants};
+use super::preemption::{LossMemory, Tenants};
 use super::preflight::UncertainAbout;
 use super::queues::Queues;
 use super::standing::Standing;
@@ -89,9 +89,9 @@ impl<'a> JobLedger<'_, 'a> {
             if kueue.may_have_victims(workload, &applicant, &missing) {
                 // A plain `fits` would hide an eviction that Kueue prefers to what is free.
                 let may_shrink = !fewer.is_empty() && parts.groups.is_none();
-                let spoils =
+                let about =
                     if kueue.may_evict_instead(&applicant, &missing, may_shrink) { UncertainAbout::Now } else { UncertainAbout::Wait };
-                self.preflight.doubt(spoils, format!("Kueue may evict other jobs for it, and {reason}"));
+                self.preflight.doubt(about, format!("Kueue may evict other jobs for it, and {reason}"));
             }
             return Ok(None);
         }
@@ -177,7 +177,7 @@ impl<'a> JobLedger<'_, 'a> {
         let pods = &self.planner.snapshot.pods;
         let Planner { tenants, ledger, .. } = &mut *self.planner;
         let (tenants, mut memory) =
-            tenants.take().unwrap_or_else(|| (Tenants::new(pods, ledger, inventory), Memory::default()));
+            tenants.take().unwrap_or_else(|| (Tenants::new(pods, ledger, inventory), LossMemory::default()));
         let preempted = self.attempting(settled, |attempt| {
             attempt.fits(counts);
             tenants.preempt(&mut attempt.packer, &mut memory, &attempt.unpinned, &priorities)
@@ -202,7 +202,7 @@ impl<'a> JobLedger<'_, 'a> {
                 if !preempted.places_all {
                     if let Some((tenants, memory)) = &mut self.planner.tenants {
                         tenants.retire(&preempted.pods);
-                        *memory = Memory::default();
+                        *memory = LossMemory::default();
                     }
                     return Preemption::InVain;
                 }

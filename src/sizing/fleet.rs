@@ -171,8 +171,10 @@ impl<'a> Fleet<'a> {
             self.by_taints.members.iter().map(|&(_, node)| worst(&self.nodes[node].taints)).collect();
         let by_taint = |node: usize| self.by_taints.domain(node).and_then(|domain| by_taints[domain]);
         let cordon = worst(&list![map! { "key" => CORDON, "effect" => "NoSchedule" }]);
-        let exclusion = |(at, node): (usize, &ClusterNode)| {
-            if selected[at] { by_taint(at).or(cordon.filter(|_| node.cordoned)) } else { Some(Exclusion::Unselected) }
+        let exclusion = |(at, node): (usize, &ClusterNode)| match (selected[at], node.cordoned) {
+            (false, _) => Some(Exclusion::Unselected),
+            (true, true) => by_taint(at).or(cordon),
+            (true, false) => by_taint(at),
         };
         let exclusions: Vec<_> = self.nodes.iter().enumerate().map(exclusion).collect();
         let node_filter = NodeFilter {

@@ -33,16 +33,16 @@ pub fn busy_or_never<'a>(
     let moment = Moment::Ideal { has_pools: pools.last().is_some_and(Option::is_some) };
     let mut attempt = FitAttempt::new(workload, &none, accounts, (budgets, ledger), moment);
     attempt.consider(|| job.clone());
-    if let Some(limit) = attempt.limit(&counts).filter(|_| attempt.packer.device_doubt().is_none()) {
+    if let Some(limit) = attempt.limit(&counts) && attempt.packer.device_doubt().is_none() {
         return Decision::Never { pods, limit };
     }
     let short = workload.pod_sets.iter().zip(&attempt.packer.prospects).filter(|(it, _)| it.role == limit.role());
-    let pool =
-        short.flat_map(|(_, nodes)| nodes).filter(|_| matches!(limit, Limit::Nodes(_))).find_map(|&node| pools[node]);
+    let may_grow = matches!(limit, Limit::Nodes(_)) && moment == Moment::Ideal { has_pools: true };
+    let pool = if may_grow { short.flat_map(|(_, nodes)| nodes).find_map(|&node| pools[node]) } else { None };
     Decision::Busy { limit, pool: pool.map(String::from) }
 }
 
-/// The decision on a job whose gang can start without a role for which no node will ever do.
+/// `Never`, if no node will ever suit one of the job's roles, although its gang could start without that role.
 pub fn homeless_role<'a>(workload: &'a Workload<'a>, planner: &mut Planner<'a>) -> Option<Decision> {
     let mut packer = Packer::new(workload, &mut planner.ideal().1.ledger, true);
     packer.aim(workload.pod_sets.iter().map(|pod_set| pod_set.placement.clone()).collect());

@@ -42,13 +42,21 @@ pub struct InquiryAnswer<'a> {
     pub latest_start: Option<Timestamp>,
 }
 
-/// The way of the job into a queue.
+/// The queue that the job is submitted to.
 #[derive(Clone, Copy)]
 enum Entrance<'a> {
     Kueue { local: &'a Node, queue: Option<QuotaHolder<'a>> },
     Volcano(&'a str),
     Kai(&'a str),
     None,
+}
+
+/// The job in Pods of one size, and what becomes of it.
+struct Trial {
+    gpus_per_pod: u32,
+    job: Job,
+    priority: i64,
+    outcome: Outcome,
 }
 
 pub fn answer<'a>(
@@ -59,14 +67,14 @@ pub fn answer<'a>(
     let home = settings.namespace.as_deref().or(snapshot.context_namespace.as_deref()).unwrap_or(DEFAULT_NAMESPACE);
     let entrance = Entrance::find(inquiry.queue, home, inventory)?;
     let (resource, most) = accelerator(entrance, &snapshot.nodes, inventory, settings)?;
-    let attempt = |gpus_per_pod: u32| -> Result<(u32, Job, i64, Outcome), Failure> {
+    let attempt = |gpus_per_pod: u32| -> Result<Trial, Failure> {
         let mut root = manifest(home, &resource, inquiry.gpus / gpus_per_pod, gpus_per_pod);
         entrance.mark(&mut root);
         let priority = prioritize(&mut root, inquiry.priority_class, entrance, inventory)?;
         let job = read(root, inventory, settings)?;
         let outcome =
             super::size(&[Candidate { job: &job, pin: Pin::Released }], &[], inventory, settings).outcomes.remove(0);
-        Ok((gpus_per_pod, job, priority, outcome))
+        Ok(Trial { gpus_per_pod, job, priority, outcome })
     };
     let divides = |each: &u32| inquiry.gpus.is_multiple_of(*each) && inquiry.gpus / *each <= REPLICAS_PER_JOB;
     let mut sizes = (1..=most.min(inquiry.gpus)).rev().filter(divides);
@@ -75,12 +83,12 @@ pub fn answer<'a>(
     })?;
     let mut chosen = attempt(largest)?;
     // The question is about GPUs, so the answer is not `never` while smaller Pods would do.
-    if chosen.3.fit == Fit::Never
-        && let Some(smaller) = sizes.filter_map(|each| attempt(each).ok()).find(|it| it.3.fit != Fit::Never)
+    if chosen.outcome.fit == Fit::Never
+        && let Some(smaller) = sizes.filter_map(|each| attempt(each).ok()).find(|it| it.outcome.fit != Fit::Never)
     {
         chosen = smaller;
     }
-    let (gpus_per_pod, job, priority, outcome) = chosen;
+    let Trial { gpus_per_pod, job, priority, outcome } = chosen;
     let pods = inquiry.gpus / gpus_per_pod;
     let latest_start =
         (outcome.fit == Fit::Busy).then(|| forecast::latest_start(&job, (snapshot, inventory), settings));

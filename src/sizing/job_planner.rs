@@ -32,7 +32,7 @@ pub struct JobPlanner<'a> {
     pub standing: Option<Standing<'a>>,
 }
 
-/// The ledger and the budgets, as one job works on them.
+/// One job's access to the ledger and the budgets, with what it has found out so far.
 pub struct JobLedger<'t, 'a> {
     pub workload: &'a Workload<'a>,
     pub planner: &'t mut Planner<'a>,
@@ -66,7 +66,7 @@ impl<'a> JobPlanner<'a> {
     pub fn take(mut self, planner: &mut Planner<'a>, findings: &mut Findings) -> Outcome {
         let (workload, first_ahead) = (self.workload, planner.started_ahead.len());
         let mut ledger = JobLedger::new(workload, self.own, planner);
-        let open = workload.job.auto_size.as_ref().filter(|_| self.size.is_none());
+        let open = if self.size.is_none() { workload.job.auto_size.as_ref() } else { None };
         let mut fitted = open.map(|auto| ledger.fresh_size(auto, self.own));
         let size = self.size.or(fitted.as_ref().map(|fitted| fitted.size));
         let standing =
@@ -84,7 +84,7 @@ impl<'a> JobPlanner<'a> {
             // A fresh size promises the whole gang, so only another job may start in part.
             None => ledger.judge(&standing, self.origin != SizeOrigin::Fitted),
         };
-        let booking = booking.filter(|_| is_awake);
+        let booking = if is_awake { booking } else { None };
         match &booking {
             Some(booking) => {
                 ledger.reserve(booking);
@@ -124,7 +124,7 @@ impl<'a> JobPlanner<'a> {
                 (None, _) => judgement.report(self.is_committed(), findings),
             }
             judgement.report_evictions(may_spare, findings);
-            if let Some(excess) = standing.beside_old.as_ref().filter(|_| needs_room) {
+            if needs_room && let Some(excess) = &standing.beside_old {
                 verdict::report_blocked_replacement(job, excess, findings);
             }
         }
@@ -168,7 +168,7 @@ impl<'t, 'a> JobLedger<'t, 'a> {
 
     /// The size that fits, with no eviction, once all the job's own Pods are gone.
     fn fresh_size(&mut self, auto: &AutoSize, own: &[OwnPod<'a>]) -> Fitted<'a> {
-        let is_blind = self.preflight.doubts.iter().any(|doubt| doubt.spoils == UncertainAbout::Size);
+        let is_blind = self.preflight.doubts.iter().any(|doubt| doubt.about == UncertainAbout::Size);
         if is_blind || self.preflight.blockers.iter().any(|blocker| blocker.is_lasting) {
             return Fitted { size: auto.smallest(), next: None, booking: None };
         }
@@ -262,14 +262,14 @@ impl<'t, 'a> JobLedger<'t, 'a> {
         self.preflight.doubts.iter().find(|doubt| match decision {
             Decision::Finished | Decision::Running => false,
             Decision::Fits | Decision::Starts { .. } => {
-                !matches!(doubt.spoils, UncertainAbout::Shortage | UncertainAbout::Never | UncertainAbout::Wait)
+                !matches!(doubt.about, UncertainAbout::Shortage | UncertainAbout::Never | UncertainAbout::Wait)
             }
             // Claims that are left out can only make a shortage worse.
             Decision::Busy { .. } => {
-                !is_blocked && !matches!(doubt.spoils, UncertainAbout::Fits | UncertainAbout::Never | UncertainAbout::Size)
+                !is_blocked && !matches!(doubt.about, UncertainAbout::Fits | UncertainAbout::Never | UncertainAbout::Size)
             }
             Decision::Never { .. } => {
-                !is_refused && matches!(doubt.spoils, UncertainAbout::Shortage | UncertainAbout::Never | UncertainAbout::Everything)
+                !is_refused && matches!(doubt.about, UncertainAbout::Shortage | UncertainAbout::Never | UncertainAbout::Everything)
             }
         })
     }

@@ -53,7 +53,7 @@ pub fn residents_of<'a>(pods: &'a [ClusterPod], nodes: &[ClusterNode], inventory
             host_ports: &pod.host_ports,
             anti_affinity: &pod.anti_affinity,
             terminating: pod.terminating,
-            node: pod.node_name.as_ref().filter(|_| !pod.is_finished()).and_then(|name| positions.get(name)).copied(),
+            node: if pod.is_finished() { None } else { pod.node_name.as_ref().and_then(|name| positions.get(name)).copied() },
         });
     }
     residents

@@ -1,4 +1,4 @@
-//! What stops more Pods, and the words for it.
+//! What keeps a job from getting more Pods: the nodes, a quota or a queue.
 
 use super::obstacles::Shortfall;
 use crate::k8s::quantity::Quantity;

@@ -78,12 +78,14 @@ impl DomainCounts {
     }
 
     fn count(&mut self, node: usize, change: i32) {
-        let in_scope = self.scope.as_ref().is_none_or(|scope| scope[node]);
-        let Some(domain) = self.topology.domain(node).filter(|_| in_scope) else { return };
+        if self.scope.as_ref().is_some_and(|scope| !scope[node]) {
+            return;
+        }
+        let Some(domain) = self.topology.domain(node) else { return };
         let before = self.counts[domain];
         self.counts[domain] = before.saturating_add_signed(change);
         self.total = self.total.saturating_add_signed(change);
-        if let Some(domains) = self.scope.as_ref().and_then(|_| self.levels.remove(&before)) {
+        if let Some(domains) = self.levels.remove(&before) {
             self.levels.extend((domains > 1).then_some((before, domains - 1)));
             *self.levels.entry(self.counts[domain]).or_default() += 1;
         }
@@ -97,13 +99,13 @@ impl DomainCounts {
 impl Neighbours {
     /// In an `ideal` cluster, the Pods of others that a job seeks are wherever it needs them.
     pub fn new(workload: &Workload, node_filters: &[Rc<NodeFilter>], ledger: &mut Ledger, ideal: bool) -> Self {
-        let mut survey =
+        let mut census =
             Census { namespace: workload.job.namespace_or_default(), pod_sets: &workload.pod_sets, ledger };
         let checks = |(pod_set, node_filter): (&PodSet, &Rc<NodeFilter>)| {
-            let mut checks = survey.repulsions(pod_set);
-            checks.extend(survey.attractions(pod_set, ideal));
+            let mut checks = census.repulsions(pod_set);
+            checks.extend(census.attractions(pod_set, ideal));
             checks.extend(
-                pod_set.spread.items().iter().map(|constraint| survey.spread(pod_set, node_filter, constraint)),
+                pod_set.spread.items().iter().map(|constraint| census.spread(pod_set, node_filter, constraint)),
             );
             checks
         };
@@ -145,7 +147,7 @@ impl Neighbours {
             (_, None) => false,
             (Test::Occupied { may_found }, Some(count)) => count > 0 || *may_found && is_unfounded(),
             (Test::Level { slack, has_enough_domains }, Some(count)) => {
-                let lowest = check.levels.keys().next().filter(|_| *has_enough_domains).copied().unwrap_or(0);
+                let lowest = if *has_enough_domains { check.levels.keys().next().copied().unwrap_or(0) } else { 0 };
                 i64::from(count) - i64::from(lowest) <= *slack
             }
         };

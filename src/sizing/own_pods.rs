@@ -27,8 +27,8 @@ pub fn find<'a>(workloads: &'a [Workload], pods: &'a [ClusterPod], residents: &m
     let mut owned = vec![Vec::new(); workloads.len()];
     let mut is_taken = vec![false; pods.len()];
     let is_needed = workloads.iter().any(|workload| workload.job.has_revision_in_name());
-    let in_use =
-        RevisionsInUse::new(pods.iter().filter(|_| is_needed).map(|pod| (pod.namespace.as_str(), &pod.labels)));
+    let searched = if is_needed { pods } else { &[] };
+    let in_use = RevisionsInUse::new(searched.iter().map(|pod| (pod.namespace.as_str(), &pod.labels)));
     let names = workloads.iter().enumerate().flat_map(|(owner, workload)| {
         let marked = move |(job, revision): (Job, _)| (owner, job.facts().pod_labels.clone(), job, revision);
         in_use.names_of(workload.job).into_iter().map(marked)
@@ -40,12 +40,12 @@ pub fn find<'a>(workloads: &'a [Workload], pods: &'a [ClusterPod], residents: &m
         let selector = map! { "matchLabels" => labels.or(&map! { JOB_LABEL => &workloads[owner].job.name }) };
         let found = match job.root().kind() {
             "Pod" => ClusterPod::position(pods, job.namespace_or_default(), &job.name).into_iter().collect(),
-            _ => residents.selected(&selector, 0),
+            _ => residents.selected(&selector, ClusterPod::in_namespace(pods, job.namespace_or_default())),
         };
         for at in found {
             let pod = &pods[at];
             let is_own = job.facts().has_generated_labels(|key| pod.labels[key].scalar_text());
-            if is_own && pod.namespace == job.namespace_or_default() && !std::mem::replace(&mut is_taken[at], true) {
+            if is_own && !std::mem::replace(&mut is_taken[at], true) {
                 let pod_set = workloads[owner].pod_set_of(pod);
                 owned[owner].extend(pod_set.map(|pod_set| OwnPod { at, pod, pod_set, revision_in_name }));
             }

@@ -14,7 +14,7 @@ use super::kai::Kai;
 use super::kueue::{Kueue, TicketState};
 use super::ledger::{self, Ledger};
 use super::own_pods::{self, OwnPod};
-use super::preemption::{Memory, Tenants};
+use super::preemption::{LossMemory, Tenants};
 use super::residents::Residents;
 use super::rivals::{Lodging, Waiter};
 use super::standing::Standing;
@@ -44,7 +44,7 @@ pub struct Planner<'a> {
     /// The lowest priority among the Pods that hold a node.
     pub lowest_priority: i64,
     /// It is made for the first job that may preempt.
-    pub tenants: Option<(Tenants<'a>, Memory)>,
+    pub tenants: Option<(Tenants<'a>, LossMemory)>,
     /// The node of each Pod that the plan has removed for good, in order.
     pub vacated: Vec<usize>,
     pub waiters: Vec<Waiter>,

@@ -56,9 +56,9 @@ struct RememberedLoss {
     choice: Option<(Loss, NodeVictims)>,
 }
 
-/// Many jobs have Pods of one size and priority, and few nodes change between them.
+/// The losses by node, for each of the latest sizes and priorities of Pods. Few nodes change from one job to the next.
 #[derive(Default)]
-pub struct Memory(Vec<(Demand, i64, BTreeMap<usize, RememberedLoss>)>);
+pub struct LossMemory(Vec<(Demand, i64, BTreeMap<usize, RememberedLoss>)>);
 
 /// The outcome of preemption for one job.
 #[derive(Default)]
@@ -71,10 +71,11 @@ pub struct Preempted {
 struct Preemptor<'r, 'p, 'a> {
     packer: &'r mut Packer<'p, 'a>,
     tenants: &'r Tenants<'a>,
+    /// The Pods that have been chosen as victims so far.
     gone: HashSet<usize>,
     /// The nodes of those.
-    lost_on: Vec<usize>,
-    memory: &'r mut Memory,
+    lost_on: HashSet<usize>,
+    memory: &'r mut LossMemory,
 }
 
 impl<'a> Tenants<'a> {
@@ -115,7 +116,7 @@ impl<'a> Tenants<'a> {
     pub fn preempt(
         &self,
         packer: &mut Packer<'_, 'a>,
-        memory: &mut Memory,
+        memory: &mut LossMemory,
         counts: &[u32],
         priorities: &[Option<i64>],
     ) -> Preempted {
@@ -124,7 +125,7 @@ impl<'a> Tenants<'a> {
         let mut order: Vec<_> = (0..counts.len()).collect();
         order.sort_by_key(|&pod_set| Reverse(priorities[pod_set]));
         let (mut preemptor, mut pods) =
-            (Preemptor { packer, tenants: self, gone: HashSet::new(), lost_on: Vec::new(), memory }, Vec::new());
+            (Preemptor { packer, tenants: self, gone: HashSet::new(), lost_on: HashSet::new(), memory }, Vec::new());
         for pod_set in order {
             if let Some(priority) = priorities[pod_set] {
                 pods.extend(preemptor.place(pod_set, priority, &mut left[pod_set]));
@@ -172,7 +173,7 @@ impl Preemptor<'_, '_, '_> {
             let placed = self.packer.put(pod_set, node, *left);
             *left -= placed;
             choices.extend(self.choice(pod_set, priority, node));
-            self.lost_on.push(node);
+            self.lost_on.insert(node);
             picks.push((loss, node, placed, choice));
         }
 

@@ -22,7 +22,7 @@ const SERVES_EXTENDED_RESOURCES: KubernetesVersion = KubernetesVersion(36);
 /// From this version on, DeviceTaintRules are on by default.
 const TAINTS_DEVICES: KubernetesVersion = KubernetesVersion(37);
 
-/// Which answers a doubt spoils.
+/// Which verdicts cannot be trusted, because of something that muster cannot see or does not model.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum UncertainAbout {
     /// There may be less room than muster sees.
@@ -33,7 +33,7 @@ pub enum UncertainAbout {
     Never,
     /// Room may be made for a job that has none now.
     Wait,
-    /// Whether it starts now, but not whether it ever could.
+    /// It is not known whether the job starts now, though it is known whether it ever could.
     Now,
     Everything,
     /// Nothing is known of its claims, so not even a size can be estimated.
@@ -41,7 +41,7 @@ pub enum UncertainAbout {
 }
 
 pub struct Uncertainty {
-    pub spoils: UncertainAbout,
+    pub about: UncertainAbout,
     pub reason: String,
 }
 
@@ -89,12 +89,12 @@ impl Preflight {
         found
     }
 
-    pub fn doubt(&mut self, spoils: UncertainAbout, reason: impl Into<String>) {
-        self.doubts.push(Uncertainty { spoils, reason: reason.into() });
+    pub fn doubt(&mut self, about: UncertainAbout, reason: impl Into<String>) {
+        self.doubts.push(Uncertainty { about, reason: reason.into() });
     }
 
-    pub fn unmodelled(&mut self, spoils: UncertainAbout, what: &str) {
-        self.doubt(spoils, format!("{what}, which muster does not model"));
+    pub fn unmodelled(&mut self, about: UncertainAbout, what: &str) {
+        self.doubt(about, format!("{what}, which muster does not model"));
     }
 
     /// Notes a cause that a cluster rule reports.

@@ -54,7 +54,7 @@ pub trait Queues<'a> {
 
 pub type BoxedGate<'q, 'a> = Box<dyn Gate<'a> + 'q>;
 
-/// One queue's say on one job. Counts are Pods by role.
+/// What one queue lets one job take. Counts are Pods by role.
 pub trait Gate<'a> {
     /// Sets the job, at some size, whose Pods the next counts are.
     fn consider(&mut self, _sized: &dyn Fn() -> Job) {}

@@ -1,6 +1,7 @@
 //! The Pods of the snapshot and those planned so far, indexed so that no question reads them all.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use crate::cluster::selector::{self, clash};
 use crate::cluster::{HostPort, Inventory};
@@ -117,7 +118,8 @@ impl<'a> Residents<'a> {
     ) -> impl Iterator<Item = (Seated, &Resident<'a>)> + use<'_, 'a> {
         let key = (digest::of(&Node::from_items(terms)), Text::from(from));
         let mut known = self.picked.remove(&key).unwrap_or_default();
-        let likely = terms.first().map(|term| self.selected(&term["labelSelector"], known.seen)).unwrap_or_default();
+        let unseen = known.seen..self.all.len();
+        let likely = terms.first().map(|term| self.selected(&term["labelSelector"], unseen)).unwrap_or_default();
         let is_picked = |it: &Resident| terms.iter().all(|term| self.picks(term, from, it.namespace, it.labels));
         known.residents.extend(likely.into_iter().filter(|&at| is_picked(&self.all[at])));
         known.seen = self.all.len();
@@ -125,8 +127,8 @@ impl<'a> Residents<'a> {
         known.residents.iter().filter_map(|&at| Some((Seated { resident: at, node: all[at].node? }, &all[at])))
     }
 
-    /// The positions of the residents, of any namespace, that a label selector picks, from position `first` on.
-    pub fn selected(&mut self, selector: &Node, first: usize) -> Vec<usize> {
+    /// The positions in `range` of the residents that a label selector picks.
+    pub fn selected(&mut self, selector: &Node, range: Range<usize>) -> Vec<usize> {
         for (key, _) in demands(selector) {
             let index = self.by_label.entry(key.into()).or_default();
             for (at, resident) in self.all.iter().enumerate().skip(index.seen) {
@@ -141,11 +143,13 @@ impl<'a> Residents<'a> {
             let index = self.by_label.get(key)?;
             let by_value = values.iter().filter_map(|value| index.by_value.get(value.str()));
             let lists = by_value.chain(values.is_empty().then_some(&index.all));
-            Some(lists.map(|list| &list[list.partition_point(|&at| at < first)..]).collect::<Vec<_>>())
+            let before = |list: &[usize], end: usize| list.partition_point(|&at| at < end);
+            Some(lists.map(|list| &list[before(list, range.start)..before(list, range.end)]).collect::<Vec<_>>())
         });
         let mut found: Vec<_> = match lists.min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>()) {
             Some(shortest) => shortest.into_iter().flatten().copied().collect(),
-            None => (first..self.all.len()).filter(|_| selector.exists()).collect(),
+            None if selector.exists() => range.collect(),
+            None => Vec::new(),
         };
         found.retain(|&at| selector::selects(selector, self.all[at].labels));
         found.sort_unstable();

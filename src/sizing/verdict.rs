@@ -1,4 +1,4 @@
-//! What became of a job, and the words for it.
+//! Whether a job fits, and the findings and the reason that say so.
 
 use std::collections::BTreeSet;
 
@@ -73,7 +73,7 @@ pub enum Decision {
     },
 }
 
-/// A decision and what its words need.
+/// A decision, with the facts that its messages name.
 pub struct Judgement<'a> {
     /// The job, with its counts resolved.
     pub job: &'a Job,
@@ -214,8 +214,10 @@ impl Judgement<'_> {
             }
             Limit::Budget(_) => "ask for less, or have the limit raised".into(),
             Limit::Nodes(shortfall) => {
-                let remedy =
-                    shortfall.remedy.as_deref().filter(|_| is_homeless).unwrap_or("ask for fewer or smaller Pods");
+                let remedy = match &shortfall.remedy {
+                    Some(remedy) if is_homeless => remedy,
+                    _ => "ask for fewer or smaller Pods",
+                };
                 format!("{remedy}; if an autoscaler adds nodes, declare them as `[[pools]]` in muster.toml")
             }
         };
@@ -251,7 +253,7 @@ pub fn report_blocked_replacement(job: &Job, excess: &Excess, findings: &mut Fin
 }
 
 pub fn report_doubt(auto: &AutoSize, size: u32, doubt: &Uncertainty, findings: &mut Findings) {
-    let (rule, outcome) = match doubt.spoils {
+    let (rule, outcome) = match doubt.about {
         UncertainAbout::Size => (&UNSIZABLE_CLAIMS, format!("the job gets its smallest size, {size}")),
         _ => (&UNCERTAIN_SIZE, format!("the job's size of {size} may be wrong")),
     };

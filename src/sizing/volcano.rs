@@ -54,6 +54,17 @@ pub struct VolcanoQueues<'a> {
     by_name: HashMap<Text, usize>,
 }
 
+/// The live Pods of one PodGroup.
+#[derive(Default)]
+struct GroupPods {
+    /// How many have a node.
+    bound: i64,
+    allocated: Resources,
+    pending: Resources,
+    /// The lowest priority among those that have a node.
+    lowest: Option<i64>,
+}
+
 /// One limit on one resource, in the ledger's units.
 struct QueueBound {
     title: String,
@@ -108,23 +119,23 @@ impl<'a> VolcanoQueues<'a> {
     }
 
     fn count_groups(&mut self, inventory: &Inventory, pods: &[ClusterPod], planned: &HashSet<(&str, &str)>) {
-        let mut members = HashMap::<_, (i64, Resources, Resources, Option<i64>)>::new();
+        let mut members = HashMap::<_, GroupPods>::new();
         // A Pod that is being deleted holds its node, but no longer counts for its queue.
         for pod in pods.iter().filter(|pod| !pod.is_finished() && !pod.terminating) {
             let Some(group) = &pod.group else { continue };
-            let (bound, allocated, pending, lowest) =
-                members.entry((pod.namespace.as_str(), group.as_str())).or_default();
-            *bound += i64::from(pod.node_name.is_some());
+            let own = members.entry((pod.namespace.as_str(), group.as_str())).or_default();
             if pod.node_name.is_some() {
-                *lowest = lowest.iter().copied().chain([pod.priority.unwrap_or(0).into()]).min();
+                own.bound += 1;
+                own.lowest = own.lowest.into_iter().chain([pod.priority.unwrap_or(0).into()]).min();
+                own.allocated.add(&pod.requests);
+            } else {
+                own.pending.add(&pod.requests);
             }
-            if pod.node_name.is_some() { allocated } else { pending }.add(&pod.requests);
         }
         for group in inventory.all(Resource::VOLCANO_POD_GROUP).into_iter().map(PodGroup) {
             let id = (group.0.namespace(), group.0.name());
-            let ((bound, allocated, pending, lowest), least) =
-                (members.remove(&id).unwrap_or_default(), group.min_resources());
-            let at = self.position(group.queue());
+            let GroupPods { bound, allocated, pending, lowest } = members.remove(&id).unwrap_or_default();
+            let (at, least) = (self.position(group.queue()), group.min_resources());
             self.allocate(at, &allocated);
             self.all[at].lowest_priority = self.all[at].lowest_priority.into_iter().chain(lowest).min();
             if planned.contains(&id) {

@@ -1,9 +1,9 @@
 //! A job's Pods as the scheduler will see them.
 
-use super::kueue::{Flavor, QueueRequest};
 use std::cmp::Reverse;
 
 use super::fleet::Placement;
+use super::kueue::{Flavor, QueueRequest};
 use super::volumes;
 use crate::cluster::admission;
 use crate::cluster::dra::ClaimSource;
@@ -131,7 +131,7 @@ impl<'a> Workload<'a> {
         let mut groups: Vec<(&Option<Text>, Vec<usize>)> = Vec::new();
         for pod_set in self.by_role() {
             let name = &pod_set.queued.topology.group;
-            match groups.iter_mut().take_while(|_| name.is_some()).find(|(known, _)| *known == name) {
+            match groups.iter_mut().find(|(known, _)| name.is_some() && *known == name) {
                 Some((_, roles)) => roles.push(pod_set.role),
                 None => groups.push((name, vec![pod_set.role])),
             }
@@ -208,8 +208,9 @@ impl<'a> PodSet<'a> {
         }
         // A Pod that names its node never meets the scheduler.
         let terms = |terms: &Node| {
-            let heeded = terms.items().iter().filter(|term| term["whenUnsatisfiable"].str() != "ScheduleAnyway");
-            Node::from_items(heeded.filter(|_| spec["nodeName"].is_empty()).filter_map(|term| resolved(term, &labels)))
+            let terms = if spec["nodeName"].is_empty() { terms.items() } else { &[] };
+            let heeded = terms.iter().filter(|term| term["whenUnsatisfiable"].str() != "ScheduleAnyway");
+            Node::from_items(heeded.filter_map(|term| resolved(term, &labels)))
         };
         Self {
             role,
@@ -263,8 +264,11 @@ pub fn placement(spec: &Node, requests: &Resources, tolerates_devices: bool) -> 
 /// stores it. `None` if it then concerns one replica alone.
 fn resolved(term: &Node, labels: &Node) -> Option<Node> {
     let mut resolved = term.clone();
+    if !term["labelSelector"].exists() {
+        return Some(resolved);
+    }
     for (field, operator) in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")] {
-        for key in term[field].items().iter().filter(|_| term["labelSelector"].exists()) {
+        for key in term[field].items() {
             match (labels[key.str()].as_str(), operator) {
                 (Some(PER_REPLICA), "In") => return None,
                 (None | Some(PER_REPLICA), _) => {}

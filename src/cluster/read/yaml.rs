@@ -31,7 +31,7 @@ pub fn read(window: &mut ReadWindow, collector: &mut SnapshotCollector) -> Resul
     let mut awaits_kind = false;
     while let Some(length) = next_line(window)? {
         let line = window.rest().get(..length).unwrap_or_default();
-        if let Some(opening) = place.step(line).filter(|_| piece.text.len() > UNCUT_BYTES) {
+        if let Some(opening) = place.step(line) && piece.text.len() > UNCUT_BYTES {
             let next = YamlPiece { text: opening.into(), first_line: window.line - line_breaks(opening) };
             pieces.push(std::mem::replace(&mut piece, next));
             if pieces.len() == PIECES_AT_ONCE {

@@ -53,7 +53,7 @@ fn broken_gang(run: &JobRun, state: State) -> Option<Flag> {
     let failed = run.present().filter(|member| is_bare && member.is(Phase::Failed)).count();
     let present = run.present().count();
     let recorded = run.present().filter_map(|member| member.pod.annotations[PODS_ANNOTATION].str().parse().ok()).max();
-    let whole = recorded.filter(|_| run.present().any(is_settled)).unwrap_or(present).max(present);
+    let whole = if run.present().any(is_settled) { present.max(recorded.unwrap_or(0)) } else { present };
 
     let faults = [(whole - present, "missing"), (failed, "failed"), (unplaced, "unscheduled")];
     let faults: Vec<_> =

@@ -99,7 +99,7 @@ impl<'a> GatheredJobs<'a> {
         }
         let named = pod.owner.as_ref().and_then(|owner| owner.split_once('/')).or(labelled.named);
         // Arena gives the same labels to the job's TensorBoard.
-        let release = arena_release(&pod.labels).filter(|_| named.is_some() || job_pod::is_replica(pod));
+        let release = if named.is_some() || job_pod::is_replica(pod) { arena_release(&pod.labels) } else { None };
         let known = named
             .or(release)
             .into_iter()

@@ -41,11 +41,11 @@ impl<'a> JobPod<'a> {
         accelerators: &Accelerators,
         now: Timestamp,
     ) -> Self {
-        let candidates = || stored.into_iter().chain(kinds::stored().filter(|_| stored.is_none()).map(|(_, any)| any));
-        let index = candidates().find_map(|stored| pod.labels.first_of(stored.index_labels));
+        let kinds: Vec<_> = stored.map_or_else(|| kinds::stored().map(|(_, any)| any).collect(), |own| vec![own]);
+        let index = kinds.iter().find_map(|stored| pod.labels.first_of(stored.index_labels));
         Self {
             pod,
-            role: candidates().find_map(|stored| (stored.role_of_pod)(&pod.labels)).unwrap_or_default(),
+            role: kinds.iter().find_map(|stored| (stored.role_of_pod)(&pod.labels)).unwrap_or_default(),
             index: index.or_else(|| pod.name.rsplit('-').next()).and_then(|index| index.parse().ok()),
             gpus: pod.accelerators(accelerators).map(|held| accelerators.count(&held)),
             age: pod.created.map(|created| super::seconds_between(created, now)),
@@ -73,11 +73,12 @@ impl<'a> JobPod<'a> {
         leads(self.role) || self.role == SUBMITTER
     }
 
-    /// A Job gives each new try the same index, and a name that differs only in its last part.
-    pub(super) fn replaces(&self, earlier: &Self) -> bool {
-        let stem = |member: &Self| member.pod.name.rsplit_once('-').map(|(stem, _)| stem);
-        let has_same_place = earlier.decides() || self.index == earlier.index && stem(self) == stem(earlier);
-        self.role == earlier.role && self.pod.created > earlier.pod.created && has_same_place
+    /// What the tries of one replica share. A Job gives each the same index, and a name that differs only in its last part.
+    pub(super) fn replica(&self) -> (&'a str, Option<u32>, Option<&'a str>) {
+        if self.decides() {
+            return (self.role, None, None);
+        }
+        (self.role, self.index, self.pod.name.rsplit_once('-').map(|(stem, _)| stem))
     }
 
     pub(super) fn is(&self, phase: Phase) -> bool {
@@ -94,5 +95,5 @@ impl<'a> JobPod<'a> {
 }
 
 pub fn revision(pod: &ClusterPod) -> Option<&str> {
-    pod.labels[REVISION_LABEL].as_str().filter(|_| pod.owner.is_none())
+    if pod.owner.is_none() { pod.labels[REVISION_LABEL].as_str() } else { None }
 }

@@ -24,7 +24,7 @@ use crate::job::{Arena, Progress, StoredRole, split_revision};
 use crate::kinds;
 use gather::GatheredJob;
 use run::JobRun;
-use waiting::KueueWorkloads;
+use waiting::QueueEntries;
 
 /// A job's state, and when it started and ended.
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ struct Timeline {
 impl Timeline {
     /// The Pods fill in the times that the operator has not written.
     fn of_object(Progress { state, since, started, completed }: Progress, run: &JobRun, chief: Option<JobPod>) -> Self {
-        let chief_changed = chief.and_then(|chief| chief.pod.changed).filter(|_| state == State::Failed);
+        let chief_changed = if state == State::Failed { chief.and_then(|chief| chief.pod.changed) } else { None };
         Self { state, started: started.or(run.started()), ended: completed.or(chief_changed).or(since) }
     }
 }
@@ -80,8 +80,8 @@ pub fn jobs<'a>(snapshot: &'a Arc<Snapshot>, settings: &Settings) -> Vec<JobStat
     let now = snapshot.now();
     let inventory = Inventory::new(Some(snapshot.clone()), Vec::new());
     let groups = gather::groups(snapshot, &settings.accelerators, now);
-    let workloads = KueueWorkloads::new(&inventory);
-    let status = |group| status_of(group, snapshot, (&inventory, &workloads), settings, now);
+    let entries = QueueEntries::new(&inventory);
+    let status = |group| status_of(group, snapshot, (&inventory, &entries), settings, now);
     let mut jobs: Vec<_> = groups.into_iter().map(status).collect();
     // Migrations and the like would bury the jobs that train.
     let is_chore = |job: &JobStatus| {
@@ -95,7 +95,7 @@ pub fn jobs<'a>(snapshot: &'a Arc<Snapshot>, settings: &Settings) -> Vec<JobStat
 fn status_of<'a>(
     mut group: GatheredJob<'a>,
     snapshot: &Snapshot,
-    (inventory, workloads): (&Inventory, &KueueWorkloads),
+    (inventory, entries): (&Inventory, &QueueEntries),
     settings: &Settings,
     now: Timestamp,
 ) -> JobStatus<'a> {
@@ -133,7 +133,7 @@ fn status_of<'a>(
         allocated_gpus,
         chief,
         dashboard: dashboard(&group, snapshot, settings),
-        waiting: waiting::reason(&group, &run, timeline.state, inventory, workloads),
+        waiting: waiting::reason(&group, &run, timeline.state, entries),
         flags: flags::of(&group.members, &run, timeline.state, allocated_gpus),
         pods: group.members,
     }

@@ -1,5 +1,7 @@
 //! What the Pods of one run say about it.
 
+use std::collections::HashMap;
+
 use jiff::Timestamp;
 
 use super::job_pod::{self, JobPod};
@@ -10,20 +12,28 @@ use crate::cluster::Phase;
 pub struct JobRun<'a> {
     pub revision: Option<&'a str>,
     pub members: Vec<JobPod<'a>>,
+    present: Vec<JobPod<'a>>,
 }
 
 impl<'a> JobRun<'a> {
     pub fn newest(members: &[JobPod<'a>]) -> Self {
         let newest = members.iter().max_by_key(|member| (!member.pod.terminating, member.pod.created));
         let revision = newest.and_then(JobPod::revision);
-        Self { revision, members: members.iter().filter(|member| member.revision() == revision).copied().collect() }
+        let members: Vec<_> = members.iter().filter(|member| member.revision() == revision).copied().collect();
+        let mut last_tries = HashMap::new();
+        for member in &members {
+            let created = last_tries.entry(member.replica()).or_default();
+            *created = member.pod.created.max(*created);
+        }
+        let is_retried = |member: &JobPod<'a>| last_tries[&member.replica()] > member.pod.created;
+        let is_past = |member: &JobPod<'a>| member.pod.terminating || member.is(Phase::Failed) && is_retried(member);
+        let present = members.iter().filter(|member| !is_past(member)).copied().collect();
+        Self { revision, members, present }
     }
 
     /// Leaves out the Pods on their way out, and the failed tries of those that have been started again.
     pub fn present(&self) -> impl Iterator<Item = &JobPod<'a>> + Clone {
-        let is_retried = |failed: &JobPod| self.members.iter().any(|other| other.replaces(failed));
-        let is_past = move |member: &JobPod| member.is(Phase::Failed) && is_retried(member);
-        self.members.iter().filter(move |member| !member.pod.terminating && !is_past(member))
+        self.present.iter()
     }
 
     /// The leader, else worker 0. If the job `has_leader` and that Pod is gone, no worker takes its place.
@@ -35,7 +45,7 @@ impl<'a> JobRun<'a> {
         let newest = tries.clone().max_by_key(|member| member.pod.created)?;
         // The one that failed has the logs; its replacement has none yet.
         let failed = tries.filter(|member| member.is(Phase::Failed)).max_by_key(|member| member.pod.created);
-        Some(*failed.filter(|_| newest.is(Phase::Pending)).unwrap_or(newest))
+        Some(*if newest.is(Phase::Pending) { failed.unwrap_or(newest) } else { newest })
     }
 
     pub fn started(&self) -> Option<Timestamp> {

@@ -9,38 +9,50 @@ use crate::base::words::count;
 use crate::cluster::volcano::PodGroup;
 use crate::cluster::{ClusterPod, Inventory, KueueWorkload, Phase, Resource};
 use crate::job::KUEUE_QUEUE_LABEL;
+use crate::k8s::resource::References;
 use crate::yaml::Node;
 
 const KUEUE_GATE: &str = "kueue.x-k8s.io/admission";
 /// A container gives these while it starts as it should.
 const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 
-/// Kueue's Workloads, by namespace and by the name of their job or their group of Pods.
-pub struct KueueWorkloads<'a>(HashMap<(&'a str, &'a str), Vec<KueueWorkload<'a>>>);
+/// What stands for a job in its queue, by namespace and by the name of the job.
+pub struct QueueEntries<'a> {
+    inventory: &'a Inventory,
+    /// A group of bare Pods goes by the name of its Workload.
+    workloads: HashMap<(&'a str, &'a str), Vec<KueueWorkload<'a>>>,
+    /// Each is here under its own name too.
+    pod_groups: HashMap<(&'a str, &'a str), &'a Node>,
+}
 
-impl<'a> KueueWorkloads<'a> {
+impl<'a> QueueEntries<'a> {
     pub fn new(inventory: &'a Inventory) -> Self {
-        let mut by_name = HashMap::<_, Vec<_>>::new();
+        let (mut workloads, mut pod_groups) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
         for workload in KueueWorkload::unfinished(inventory) {
             let name = workload.owner().map_or(workload.0.name(), |(_, name)| name);
-            by_name.entry((workload.namespace(), name)).or_default().push(workload);
+            workloads.entry((workload.namespace(), name)).or_default().push(workload);
         }
-        Self(by_name)
+        for group in inventory.all(Resource::VOLCANO_POD_GROUP) {
+            for name in [group.name(), PodGroup(group).job_name()] {
+                pod_groups.entry((group.namespace_or_default(), name)).or_insert(group);
+            }
+        }
+        Self { inventory, workloads, pod_groups }
     }
 
-    fn obstacle(&self, group: &GatheredJob, run: &JobRun) -> Option<String> {
+    fn held_by_kueue(&self, group: &GatheredJob, run: &JobRun) -> Option<String> {
         let kind = group.object.map(Node::kind);
         let of_pods = run.present().filter_map(|member| member.pod.kueue_workload());
-        let named = [group.name].into_iter().chain(of_pods).filter_map(|name| self.0.get(&(group.namespace, name)));
+        let named = [group.name].into_iter().chain(of_pods).filter_map(|name| self.workloads.get(&(group.namespace, name)));
         let mut own = named.flatten().filter(|it| it.owner().is_none_or(|(owner, _)| kind == Some(owner)));
         own.find_map(|workload| Some(format!("{}: {}", not_admitted(workload.local_queue()), workload.obstacle()?)))
     }
 }
 
 /// The earliest obstacle counts: a queue comes before the scheduler, and that before the node.
-pub fn reason(group: &GatheredJob, run: &JobRun, state: State, inventory: &Inventory, workloads: &KueueWorkloads) -> Option<String> {
+pub fn reason(group: &GatheredJob, run: &JobRun, state: State, entries: &QueueEntries) -> Option<String> {
     if matches!(state, State::Suspended | State::Pending)
-        && let Some(said) = workloads.obstacle(group, run)
+        && let Some(said) = entries.held_by_kueue(group, run)
     {
         return Some(said);
     }
@@ -53,7 +65,7 @@ pub fn reason(group: &GatheredJob, run: &JobRun, state: State, inventory: &Inven
         return None;
     }
     gated(&pending)
-        .or_else(|| held_by_volcano(group, &pending, inventory))
+        .or_else(|| held_by_volcano(group, &pending, entries))
         .or_else(|| unscheduled(&pending))
         .or_else(|| unstarted(&pending))
 }
@@ -73,18 +85,17 @@ fn first_cause<'a>(
 
 fn gated(pending: &[&ClusterPod]) -> Option<String> {
     let (gate, pods) = first_cause(pending, |pod| Some(pod.gates.first()?))?;
-    let queue = pending.iter().find_map(|pod| pod.labels[KUEUE_QUEUE_LABEL].as_str()).filter(|_| gate == KUEUE_GATE);
-    Some(queue.map_or_else(|| format!("the scheduling gate `{gate}` holds back {pods}"), not_admitted))
+    Some(match pending.iter().find_map(|pod| pod.labels[KUEUE_QUEUE_LABEL].as_str()) {
+        Some(queue) if gate == KUEUE_GATE => not_admitted(queue),
+        _ => format!("the scheduling gate `{gate}` holds back {pods}"),
+    })
 }
 
 /// An operator makes no Pod until Volcano has let the job's PodGroup into its queue.
-fn held_by_volcano(group: &GatheredJob, pending: &[&ClusterPod], inventory: &Inventory) -> Option<String> {
-    let is_named_after_job = |it: &&Node| it.name() == group.name || PodGroup(it).job_name() == group.name;
+fn held_by_volcano(group: &GatheredJob, pending: &[&ClusterPod], entries: &QueueEntries) -> Option<String> {
     let pod_group = match pending.iter().find(|pod| pod.node_name.is_none()) {
-        Some(pod) => inventory.find(Resource::VOLCANO_POD_GROUP, group.namespace, pod.group.as_ref()?).found()?,
-        None if group.members.is_empty() => {
-            inventory.list(Resource::VOLCANO_POD_GROUP, group.namespace).find(is_named_after_job)?
-        }
+        Some(pod) => entries.inventory.find(Resource::VOLCANO_POD_GROUP, group.namespace, pod.group.as_ref()?).found()?,
+        None if group.members.is_empty() => *entries.pod_groups.get(&(group.namespace, group.name))?,
         None => return None,
     };
     let held = format!("Volcano holds it in the queue `{}`", PodGroup(pod_group).queue());
@@ -95,7 +106,7 @@ fn held_by_volcano(group: &GatheredJob, pending: &[&ClusterPod], inventory: &Inv
 }
 
 fn unscheduled(pending: &[&ClusterPod]) -> Option<String> {
-    let (message, pods) = first_cause(pending, |pod| pod.message.as_deref().filter(|_| pod.node_name.is_none()))?;
+    let (message, pods) = first_cause(pending, |pod| if pod.node_name.is_none() { pod.message.as_deref() } else { None })?;
     Some(format!("the scheduler finds no node for {pods}: {}", verdict(message)))
 }
 

@@ -140,14 +140,16 @@ impl<'a> Devices<'a> {
         if let Some((_, feature)) = self.unmodelled.iter().find(|(device, _)| wanted.accepts(*device)) {
             return Some(format!("devices of class `{}` have `{feature}`, which muster does not model", wanted.class));
         }
-        let mut unfinished = self.incomplete.iter().filter(|_| wanted.count == Count::All).cloned().flatten();
-        let device = unfinished.find(|&device| wanted.accepts(device))?;
+        if wanted.count != Count::All {
+            return None;
+        }
+        let device = self.incomplete.iter().cloned().flatten().find(|&device| wanted.accepts(device))?;
         Some(format!("it claims all devices of a node, and pool `{}` lacks a slice", self.all[device].pool))
     }
 
     fn shared_claim(&mut self, claim: &'a Node, fleet: &mut Fleet) -> usize {
         *self.shared_by_name.entry((claim.namespace(), claim.name())).or_insert_with(|| {
-            let allocation = Allocation::of(claim).filter(|_| !self.is_ideal);
+            let allocation = if self.is_ideal { None } else { Allocation::of(claim) };
             let nodes = allocation.map(|allocation| fleet.selected_by(allocation.node_terms()));
             let users = allocation.map_or(0, |_| claim["status"]["reservedFor"].items().len());
             self.shared.push(SharedClaim { nodes, devices: Vec::new(), users });

@@ -84,7 +84,7 @@ impl<'a> Devices<'a> {
             matcher: Matcher::default(),
         };
         devices.publish(fleet);
-        if let Some(pods) = pods.filter(|_| !devices.all.is_empty()) {
+        if let Some(pods) = pods && !devices.all.is_empty() {
             devices.hold_allocated(pods);
         }
         devices
@@ -98,7 +98,10 @@ impl<'a> Devices<'a> {
             let newest = pool.iter().map(|slice| slice.generation()).max();
             let current: Vec<_> = pool.iter().filter(|slice| Some(slice.generation()) == newest).collect();
             let is_complete = current.iter().all(|slice| slice.slices_in_pool() <= current.len());
-            for &slice in current.into_iter().filter(|_| is_complete || !skips_incomplete) {
+            if skips_incomplete && !is_complete {
+                continue;
+            }
+            for &slice in current {
                 let added = self.add(slice, fleet);
                 self.incomplete.extend((!is_complete).then_some(added));
             }
@@ -115,7 +118,7 @@ impl<'a> Devices<'a> {
                 self.unmodelled.push((self.all.len(), "a DeviceTaintRule with selectors"));
             }
             self.unmodelled.extend(device.unmodelled().map(|feature| (self.all.len(), feature)));
-            self.accelerator_nodes.push(home.filter(|_| device.resource().is_some()));
+            self.accelerator_nodes.push(device.resource().and(home));
             self.holders.push(Holder::Cluster);
             self.all.push(device);
             self.give(self.all.len() - 1, Holder::Nobody);
@@ -142,8 +145,8 @@ impl<'a> Devices<'a> {
             let held: Vec<_> = allocation.devices().filter_map(|id| positions.get(&id).copied()).collect();
             held.iter().for_each(|&device| self.give(device, Holder::Cluster));
             let is_of_one_pod = claim["metadata"]["ownerReferences"].items().iter().any(|owner| owner.kind() == "Pod");
-            let user = claim["status"]["reservedFor"][0]["name"].as_str().filter(|_| is_of_one_pod);
-            if let Some(pod) = user.and_then(|name| ClusterPod::position(pods, claim.namespace(), name)) {
+            let user = claim["status"]["reservedFor"][0]["name"].as_str();
+            if is_of_one_pod && let Some(pod) = user.and_then(|name| ClusterPod::position(pods, claim.namespace(), name)) {
                 self.of_pod.entry(pod).or_default().extend(held);
             }
         }

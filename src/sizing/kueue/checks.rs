@@ -81,8 +81,8 @@ impl<'a> Kueue<'a> {
                 found.blockers.push(Blocker::passing(0, reason, "let it wait, or use another queue"));
             }
             (is_listed, _) => {
-                let spoils = if is_listed { UncertainAbout::Now } else { UncertainAbout::Fits };
-                found.doubt(spoils, format!("ClusterQueue `{name}` is `StrictFIFO`, and others may wait ahead of it"));
+                let about = if is_listed { UncertainAbout::Now } else { UncertainAbout::Fits };
+                found.doubt(about, format!("ClusterQueue `{name}` is `StrictFIFO`, and others may wait ahead of it"));
             }
         }
     }

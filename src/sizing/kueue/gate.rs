@@ -63,7 +63,7 @@ impl QuotaGate<'_, '_> {
 }
 
 impl Kueue<'_> {
-    /// The words for a job of `queue` that a stalled head holds up.
+    /// Says why a job of `queue` waits behind a stalled head.
     pub fn behind(&self, stall: &Stall, queue: usize) -> Blocker {
         let name = self.cohorts.members[stall.queue].queue.map_or("", |(holder, _)| holder.name());
         let reason = if stall.queue == queue {

@@ -162,7 +162,8 @@ impl Placer<'_, '_, '_> {
 
     fn shortage(&self, members: &[RoleToPlace], depth: usize, roomiest: Option<(i64, usize)>) -> String {
         let (largest, flavor) = (&members[0], self.flavor);
-        let Some((room, domain)) = roomiest.filter(|_| !self.tree.domains[0].children.is_empty()) else {
+        let has_nodes = !self.tree.domains[0].children.is_empty();
+        let (Some((room, domain)), true) = (roomiest, has_nodes) else {
             let labels = words::series(self.tree.levels.iter().map(|level| format!("`{level}`")), "and");
             return format!("no ready node has the labels {labels}, which the topology of flavor `{flavor}` needs");
         };
