@@ -11,7 +11,7 @@ use super::{AppCluster, Repo, argocd, objects};
 use crate::base::files::absolute;
 use crate::base::source::{Location, Source};
 use crate::input::helm::{self, Blanks, Capabilities, Release};
-use crate::input::kustomize::{self, InputContent, Kustomization, InputRole};
+use crate::input::kustomize::{self, InputContent, InputRole, Kustomization};
 use crate::k8s::document::Document;
 use crate::yaml::Node;
 
@@ -63,12 +63,15 @@ pub fn gather<'a>(repo: &'a Repo<'a>, paths: &[PathBuf]) -> (Vec<Seed>, AppReade
     let addresses = Addresses::new(repo, files.values().flat_map(|(written, _)| written).map(|it| &it.root));
     let build_options = files.values().find_map(|(_, text)| argocd::build_options_in(text.text()));
 
-    let (listing, mut reader) = (FileListing::of(repo.root, repo.files), kustomize::KustomizationReader::new(repo.files));
+    let (listing, mut reader) =
+        (FileListing::of(repo.root, repo.files), kustomize::KustomizationReader::new(repo.files));
     let heads = listing.files.iter().map(|file| repo.root.join(file)).filter(|path| kustomize::is_kustomization(path));
     let all: Vec<_> = heads.filter_map(|head| Some((reader.read(head.parent()?)?, head))).collect();
     let inputs = || all.iter().flat_map(|(kustomization, _)| &kustomization.inputs);
     let included: HashSet<_> = inputs()
-        .filter_map(|it| if let InputContent::Kustomization(inner) = &it.content { Some(Arc::as_ptr(inner)) } else { None })
+        .filter_map(
+            |it| if let InputContent::Kustomization(inner) = &it.content { Some(Arc::as_ptr(inner)) } else { None },
+        )
         .collect();
     let mut seeds = Vec::new();
     for (kustomization, head) in all.iter().filter(|(it, _)| !included.contains(&Arc::as_ptr(it)) && !it.is_component())

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::policy::BoundPolicy;
 use super::{Resource, Snapshot};
 use crate::config::KubernetesVersion;
+use crate::input::Memo;
 use crate::k8s::document::Document;
 use crate::k8s::pod::security::LABEL_PREFIX;
 use crate::k8s::resource::{Lookup, References};
@@ -19,6 +20,8 @@ pub struct Inventory {
     pub snapshot: Option<Arc<Snapshot>>,
     /// The target's own objects that are no jobs, with the namespace of the settings filled in.
     pub repo: Vec<Document>,
+    /// The hash of each of those that jobs restart on, by its kind, namespace and name. Many jobs may name one.
+    pub content_hashes: Memo<[Text; 3], Text>,
     /// Every object, by resource and then by namespace and name. Objects with no namespace of their own have `""`.
     index: Arc<BTreeMap<Resource, ByName>>,
     /// The Services that the repo puts on the cluster, by namespace and name. No snapshot has any.
@@ -70,7 +73,14 @@ impl Inventory {
         let services = repo.iter().map(|it| &it.root).filter(|it| it.kind() == "Service" && it.group().is_empty());
         let services =
             Arc::new(services.map(|it| ((it.namespace_or_default().into(), it.name().into()), it.clone())).collect());
-        let mut inventory = Self { snapshot, repo, services, index: index.into(), policies: Arc::default() };
+        let mut inventory = Self {
+            snapshot,
+            repo,
+            content_hashes: Memo::default(),
+            services,
+            index: index.into(),
+            policies: Arc::default(),
+        };
         inventory.policies = BoundPolicy::all(&inventory).into();
         inventory
     }
@@ -80,6 +90,7 @@ impl Inventory {
         Self {
             snapshot: self.snapshot.clone(),
             repo,
+            content_hashes: Memo::default(),
             services: self.services.clone(),
             index: self.index.clone(),
             policies: self.policies.clone(),

@@ -250,7 +250,10 @@ impl<'a> Route<'a> {
     ) -> Vec<KueueRefusal<'a>> {
         let Some(local) = self.local else {
             let is_absent = inventory.knows_all(Resource::LOCAL_QUEUE);
-            return is_absent.then_some(KueueRefusal::NoLocalQueue { namespace, name: self.name }).into_iter().collect();
+            return is_absent
+                .then_some(KueueRefusal::NoLocalQueue { namespace, name: self.name })
+                .into_iter()
+                .collect();
         };
         let mut refusals = Vec::new();
         if self.queue.is_none() && inventory.knows_all(Resource::CLUSTER_QUEUE) {

@@ -3,6 +3,7 @@
 use super::repo;
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words::{self, excerpt};
+use crate::cluster::Inventory;
 use crate::job::{Job, RESTART_ON_ANNOTATION};
 use crate::k8s::digest;
 use crate::k8s::document::Document;
@@ -23,11 +24,15 @@ pub fn entries(job: &Job) -> impl Iterator<Item = (&str, &str)> {
 }
 
 /// Adds a hash of each named object to the job's revision. A hash keeps a Secret's values out of every plan.
-pub fn join_revision(job: &mut Job, objects: &[Document], findings: &mut Findings) {
-    let mut hashes = Vec::new();
+pub fn join_revision(job: &mut Job, inventory: &Inventory, findings: &mut Findings) {
+    let (objects, mut hashes) = (&inventory.repo, Vec::new());
     for (kind, name) in entries(job) {
         match repo::find(objects, job, kind, name) {
-            Some(document) => hashes.push((format!("{kind}/{name}"), digest::hex(&content(&document.root), 16))),
+            Some(Document { root, .. }) => {
+                let key = [kind, root.namespace(), name].map(Into::into);
+                let hash = inventory.content_hashes.get(key, || digest::hex(&content(root), 16));
+                hashes.push((format!("{kind}/{name}"), hash));
+            }
             None => report_missing(job, kind, name, objects, findings),
         }
     }

@@ -54,7 +54,8 @@ impl BuildCache {
     }
 
     fn make_room(&self, bytes: u64) {
-        let (mut room, bytes) = (self.room.lock().unwrap_or_else(PoisonError::into_inner), bytes.max(LEAST_ENTRY_BYTES));
+        let (mut room, bytes) =
+            (self.room.lock().unwrap_or_else(PoisonError::into_inner), bytes.max(LEAST_ENTRY_BYTES));
         if *room < bytes {
             let _ = fs::create_dir_all(&self.folder).and_then(|()| keep_private(&self.folder));
             self.trim();

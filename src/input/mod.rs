@@ -25,6 +25,7 @@ pub use base::Base;
 pub use builder::Builder;
 pub use fetch::{RemoteSource, hex};
 pub use git::remote_urls;
+pub use memo::Memo;
 pub use program::{BuildError, lies_in_repo_of};
 pub use provider::Files;
 pub use selection::{Filter, Selection};

@@ -34,9 +34,22 @@ impl Volatility {
 
     fn of(function: &str) -> Option<Self> {
         match function {
-            "randAlpha" | "randAlphaNum" | "randAscii" | "randNumeric" | "randBytes" | "uuidv4" | "htpasswd"
-            | "bcrypt" | "encryptAES" | "genPrivateKey" | "genCA" | "genCAWithKey" | "genSelfSignedCert"
-            | "genSelfSignedCertWithKey" | "genSignedCert" | "genSignedCertWithKey" => Some(Self::Random),
+            "randAlpha"
+            | "randAlphaNum"
+            | "randAscii"
+            | "randNumeric"
+            | "randBytes"
+            | "uuidv4"
+            | "htpasswd"
+            | "bcrypt"
+            | "encryptAES"
+            | "genPrivateKey"
+            | "genCA"
+            | "genCAWithKey"
+            | "genSelfSignedCert"
+            | "genSelfSignedCertWithKey"
+            | "genSignedCert"
+            | "genSignedCertWithKey" => Some(Self::Random),
             "keys" | "values" | "randInt" | "shuffle" => Some(Self::Chance),
             // Those that print a date take the present if they are given no time.
             "now" | "ago" | "date" | "dateInZone" | "date_in_zone" | "htmlDate" | "htmlDateInZone"

@@ -18,7 +18,7 @@ use crate::rules::links::selectors::Offer;
 use crate::rules::pitfalls::shared_store::StoreUser;
 use crate::rules::{self, Subject};
 use crate::simulation::{Simulation, gang};
-use crate::sizing::{SizeOrigin, Outcome};
+use crate::sizing::{Outcome, SizeOrigin};
 use crate::yaml::Node;
 
 rules! {

@@ -91,7 +91,7 @@ fn read_job(kind: &'static Kind, document: &Document, context: &StageContext, fi
             // Nothing acts on muster's settings and annotations where Argo CD or Flux applies the file itself.
             (job.emit, job.on_edit, job.auto_size) = (Some(Emit::Jobs), OnEdit::Update, None);
         } else {
-            restart_on::join_revision(job, &inventory.repo, findings);
+            restart_on::join_revision(job, inventory, findings);
             runtimes::check(job, target, findings);
         }
     }

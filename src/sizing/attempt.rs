@@ -116,7 +116,9 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
     fn explain(&self, stop: Setback) -> Limit {
         match stop {
             Setback::Limit(limit) => limit,
-            Setback::Short(pod_set) => Limit::Nodes(Box::new(obstacles::shortfall(&self.packer, self.workload, pod_set))),
+            Setback::Short(pod_set) => {
+                Limit::Nodes(Box::new(obstacles::shortfall(&self.packer, self.workload, pod_set)))
+            }
         }
     }
 

@@ -8,7 +8,7 @@ use super::kueue::Kueue;
 use super::ledger::Ledger;
 use super::limit::Excess;
 use super::own_pods::OwnPod;
-use super::queues::{Admitted, BoxedGate, Flavors, QuotaKey, Queues};
+use super::queues::{Admitted, BoxedGate, Flavors, Queues, QuotaKey};
 use super::volcano::VolcanoQueues;
 use super::workload::{PodSet, Workload};
 use crate::cluster::quota::{Measure, ResourceQuota};
@@ -129,7 +129,9 @@ impl<'a> Budgets<'a> {
             let left = if when_empty { *hard } else { (*hard - *used).max(Quantity::ZERO) };
             let cost = |it: &PodSet| measure.of_pod(&it.requests, &it.limits, &it.claim_usage) * counts[it.role];
             let needed = pod_sets.iter().fold(Quantity::ZERO, |sum, pod_set| sum + cost(pod_set));
-            if needed > left && let Some(costliest) = pod_sets.iter().max_by_key(|pod_set| cost(pod_set)) {
+            if needed > left
+                && let Some(costliest) = pod_sets.iter().max_by_key(|pod_set| cost(pod_set))
+            {
                 let (role, title, key) = (costliest.role, format!("ResourceQuota `{quota}`"), key.clone());
                 return Err(Box::new(Excess { role, title, key, needed, left, hard: *hard, is_min_resources: false }));
             }
@@ -187,14 +189,21 @@ impl<'a> Budgets<'a> {
     fn open(&mut self, namespace: &'a str, quota: ResourceQuota<'a>) -> Range<usize> {
         let read = || {
             // The status lags, and a quota that is new in the repo has none. Pods do not say enough to apply a scope.
-            let local = if quota.is_scoped() { &[] } else { &self.pods[ClusterPod::in_namespace(self.pods, namespace)] };
+            let local =
+                if quota.is_scoped() { &[] } else { &self.pods[ClusterPod::in_namespace(self.pods, namespace)] };
             let (first, no_claims) = (self.lines.len(), Resources::default());
             self.lines.extend(quota.hard().filter_map(|(key, hard)| {
                 let measure = Measure::of_key(key)?;
                 let live = local.iter().filter(|pod| !pod.is_finished());
                 let seen =
                     live.fold(Quantity::ZERO, |sum, pod| sum + measure.of_pod(&pod.requests, &pod.limits, &no_claims));
-                Some(QuotaLine { quota: quota.name(), key: key.clone(), measure, hard, used: seen.max(quota.used(key)) })
+                Some(QuotaLine {
+                    quota: quota.name(),
+                    key: key.clone(),
+                    measure,
+                    hard,
+                    used: seen.max(quota.used(key)),
+                })
             }));
             first..self.lines.len()
         };

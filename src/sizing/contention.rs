@@ -89,8 +89,11 @@ impl<'a> JobLedger<'_, 'a> {
             if kueue.may_have_victims(workload, &applicant, &missing) {
                 // A plain `fits` would hide an eviction that Kueue prefers to what is free.
                 let may_shrink = !fewer.is_empty() && parts.groups.is_none();
-                let about =
-                    if kueue.may_evict_instead(&applicant, &missing, may_shrink) { UncertainAbout::Now } else { UncertainAbout::Wait };
+                let about = if kueue.may_evict_instead(&applicant, &missing, may_shrink) {
+                    UncertainAbout::Now
+                } else {
+                    UncertainAbout::Wait
+                };
                 self.preflight.doubt(about, format!("Kueue may evict other jobs for it, and {reason}"));
             }
             return Ok(None);

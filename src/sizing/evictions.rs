@@ -154,7 +154,8 @@ impl<'a> Planner<'a> {
             let is_tie = jobs.len() > 1;
             return jobs.iter().map(|(job, pods)| Victim { is_tie, ..self.victim(*job, pods) }).collect();
         }
-        for &ticket in tickets.admitted_in[member].iter().filter(|&&at| tickets.all[at].state == TicketState::Admitted) {
+        for &ticket in tickets.admitted_in[member].iter().filter(|&&at| tickets.all[at].state == TicketState::Admitted)
+        {
             let held = amount_of(&tickets.all[ticket].usage, key);
             if excess > Quantity::ZERO && !held.is_zero() {
                 excess = excess - held;

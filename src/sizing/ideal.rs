@@ -33,7 +33,9 @@ pub fn busy_or_never<'a>(
     let moment = Moment::Ideal { has_pools: pools.last().is_some_and(Option::is_some) };
     let mut attempt = FitAttempt::new(workload, &none, accounts, (budgets, ledger), moment);
     attempt.consider(|| job.clone());
-    if let Some(limit) = attempt.limit(&counts) && attempt.packer.device_doubt().is_none() {
+    if let Some(limit) = attempt.limit(&counts)
+        && attempt.packer.device_doubt().is_none()
+    {
         return Decision::Never { pods, limit };
     }
     let short = workload.pod_sets.iter().zip(&attempt.packer.prospects).filter(|(it, _)| it.role == limit.role());

@@ -11,13 +11,13 @@ use super::kueue::TicketState;
 use super::limit::{Blocker, Limit};
 use super::own_pods::OwnPod;
 use super::planner::Planner;
-use super::preflight::{Uncertainty, Preflight, UncertainAbout};
+use super::preflight::{Preflight, UncertainAbout, Uncertainty};
 use super::search::{self, Fitted};
 use super::standing::Standing;
 use super::verdict::{self, Decision, Judgement};
 use super::victims::Victim;
 use super::workload::Workload;
-use super::{Fit, SizeOrigin, Outcome, Presence, Seat, ideal};
+use super::{Fit, Outcome, Presence, Seat, SizeOrigin, ideal};
 use crate::base::diagnostic::Findings;
 use crate::job::{AutoSize, Role};
 use crate::yaml::Node;
@@ -175,7 +175,8 @@ impl<'t, 'a> JobLedger<'t, 'a> {
         self.let_rivals_ahead(None);
         let (lifted, none) = (self.lift(own), vec![0; self.workload.job.roles.len()]);
         let tickets = self.planner.tickets_of(self.workload.job, own);
-        let states: Vec<_> = tickets.iter().map(|&at| self.planner.budgets.kueue.set_state(at, TicketState::Out)).collect();
+        let states: Vec<_> =
+            tickets.iter().map(|&at| self.planner.budgets.kueue.set_state(at, TicketState::Out)).collect();
         // Kueue may evict for a job that would fit in another flavor without that.
         let may_evict = self.workload.cluster_queue().is_some_and(|queue| queue.policy().may_evict());
         let books = own.is_empty() && tickets.is_empty() && self.preflight.blockers.is_empty() && !may_evict;
@@ -266,10 +267,15 @@ impl<'t, 'a> JobLedger<'t, 'a> {
             }
             // Claims that are left out can only make a shortage worse.
             Decision::Busy { .. } => {
-                !is_blocked && !matches!(doubt.about, UncertainAbout::Fits | UncertainAbout::Never | UncertainAbout::Size)
+                !is_blocked
+                    && !matches!(doubt.about, UncertainAbout::Fits | UncertainAbout::Never | UncertainAbout::Size)
             }
             Decision::Never { .. } => {
-                !is_refused && matches!(doubt.about, UncertainAbout::Shortage | UncertainAbout::Never | UncertainAbout::Everything)
+                !is_refused
+                    && matches!(
+                        doubt.about,
+                        UncertainAbout::Shortage | UncertainAbout::Never | UncertainAbout::Everything
+                    )
             }
         })
     }

@@ -6,7 +6,7 @@ use super::ledger::Ledger;
 use super::limit::{Blocker, Excess, Limit};
 use super::own_pods::OwnPod;
 use super::preflight::{Preflight, UncertainAbout, unlisted};
-use super::queues::{QuotaGrant, BoxedGate, Gate, QuotaKey, Queues, Usage, amount_of};
+use super::queues::{BoxedGate, Gate, Queues, QuotaGrant, QuotaKey, Usage, amount_of};
 use super::workload::Workload;
 use crate::base::words;
 use crate::cluster::kai::{self, KaiQueue, RESOURCES};

@@ -53,7 +53,11 @@ pub fn residents_of<'a>(pods: &'a [ClusterPod], nodes: &[ClusterNode], inventory
             host_ports: &pod.host_ports,
             anti_affinity: &pod.anti_affinity,
             terminating: pod.terminating,
-            node: if pod.is_finished() { None } else { pod.node_name.as_ref().and_then(|name| positions.get(name)).copied() },
+            node: if pod.is_finished() {
+                None
+            } else {
+                pod.node_name.as_ref().and_then(|name| positions.get(name)).copied()
+            },
         });
     }
     residents

@@ -39,8 +39,10 @@ impl JobLedger<'_, '_> {
             columns.any(|column| by_node.iter().any(|(&node, pods)| column.free[node] < each * pods))
         };
         if SIDECAR.into_iter().any(is_tight) {
-            self.preflight
-                .doubt(UncertainAbout::Fits, format!("its Pods fill their nodes, and a webhook adds {name} sidecar to each"));
+            self.preflight.doubt(
+                UncertainAbout::Fits,
+                format!("its Pods fill their nodes, and a webhook adds {name} sidecar to each"),
+            );
         }
     }
 

@@ -202,8 +202,7 @@ impl Census<'_, '_> {
         let mut checks = Vec::new();
         if !pod_set.host_ports.is_empty() {
             let counted = self.pod_sets.iter().map(|other| clash(&pod_set.host_ports, &other.host_ports)).collect();
-            let check =
-                DomainCounts::new(PodFilter::HostPort, Test::Empty, self.ledger.fleet.by_name.clone(), counted);
+            let check = DomainCounts::new(PodFilter::HostPort, Test::Empty, self.ledger.fleet.by_name.clone(), counted);
             checks.push(check.with(self.ledger.residents.holding(&pod_set.host_ports)));
         }
         if !pod_set.spec["nodeName"].is_empty() {

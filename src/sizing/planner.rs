@@ -21,7 +21,7 @@ use super::standing::Standing;
 use super::victims::Displacement;
 use super::volcano::VolcanoQueues;
 use super::workload::{Surroundings, Workload};
-use super::{Aftermath, Candidate, Fit, SizeOrigin, Outcome, Pin, Presence, Sizing, supply};
+use super::{Aftermath, Candidate, Fit, Outcome, Pin, Presence, SizeOrigin, Sizing, supply};
 use crate::cluster::{Inventory, Resource, Snapshot};
 use crate::config::Settings;
 use crate::job::{Job, KUEUE_PRIORITY_LABEL, split_revision};

@@ -198,7 +198,12 @@ impl Preemptor<'_, '_, '_> {
         (&self.tenants.pods[pod].namespace, self.tenants.pods[pod].job())
     }
 
-    fn remembered_choice(&mut self, pod_set: usize, priority: i64, node: usize) -> Option<((Loss, usize), NodeVictims)> {
+    fn remembered_choice(
+        &mut self,
+        pod_set: usize,
+        priority: i64,
+        node: usize,
+    ) -> Option<((Loss, usize), NodeVictims)> {
         const MOST_SORTS: usize = 32;
         let Packer { ledger, demands, neighbours, device_demands, .. } = &*self.packer;
         if neighbours.constrain(pod_set) || device_demands[pod_set].least_devices() > 0 || self.lost_on.contains(&node)

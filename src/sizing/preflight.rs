@@ -137,11 +137,17 @@ impl Preflight {
             || ["volcano", "scheduler-plugins"].iter().any(|known| scheduler.contains(known))
             || settings.operator.scheduler_name.as_deref() == Some(scheduler);
         if !is_modelled {
-            self.unmodelled(UncertainAbout::Fits, &format!("its Pods use the scheduler `{}`", words::excerpt(scheduler)));
+            self.unmodelled(
+                UncertainAbout::Fits,
+                &format!("its Pods use the scheduler `{}`", words::excerpt(scheduler)),
+            );
         }
         let mut gates = pod_set.spec["schedulingGates"].items().iter().map(|gate| gate["name"].str());
         if let Some(gate) = gates.find(|gate| !gate.starts_with("kueue.x-k8s.io/")) {
-            self.unmodelled(UncertainAbout::Fits, &format!("its Pods wait at the scheduling gate `{}`", words::excerpt(gate)));
+            self.unmodelled(
+                UncertainAbout::Fits,
+                &format!("its Pods wait at the scheduling gate `{}`", words::excerpt(gate)),
+            );
         }
         for (name, _) in pod_set.requests.iter().filter(|(name, amount)| name.contains('/') && !amount.is_zero()) {
             let mut classes = inventory.list(Resource::DEVICE_CLASS, "");

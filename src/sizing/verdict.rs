@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Fit;
 use super::limit::{Excess, Limit};
-use super::preflight::{Uncertainty, UncertainAbout};
+use super::preflight::{UncertainAbout, Uncertainty};
 use super::search::Fitted;
 use super::victims::Victim;
 use crate::base::diagnostic::{Findings, Severity, rules};

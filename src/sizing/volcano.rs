@@ -6,7 +6,7 @@ use super::ledger::{self, Column, Ledger, POD_SLOTS};
 use super::limit::{Excess, Limit};
 use super::own_pods::OwnPod;
 use super::preflight::{Preflight, UncertainAbout, unlisted};
-use super::queues::{QuotaGrant, BoxedGate, Gate, QuotaKey, Queues, Usage};
+use super::queues::{BoxedGate, Gate, Queues, QuotaGrant, QuotaKey, Usage};
 use super::workload::Workload;
 use crate::base::words;
 use crate::cluster::volcano::{self, DEFAULT_QUEUE, PodGroup};

@@ -218,7 +218,9 @@ fn cached_and_fresh_runs_print_the_same_after_any_edit() {
             1 => repo.write(name, text.replace("v0", "{{ [")),
             version => repo.write(name, text.replace("v0", &format!("v{}", version % 3))),
         };
-        for command in ["render --target chart", "render --target overlay", "render --target release", "plan --base main"] {
+        for command in
+            ["render --target chart", "render --target overlay", "render --target release", "plan --base main"]
+        {
             let [cached, fresh] = ["", "--no-cache"].map(|flag| machine.run(&repo, &format!("{command} {flag}")));
             assert_eq!(cached.to_string(), fresh.to_string(), "`{command}` after an edit to {name}");
             printed.insert(fresh.stdout);

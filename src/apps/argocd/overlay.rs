@@ -7,7 +7,7 @@ use crate::apps::reading::AppReader;
 use crate::apps::{App, RecipePart};
 use crate::base::source::{Located, Location};
 use crate::input::BuildError;
-use crate::input::kustomize::{InputContent, Kustomization, InputRole};
+use crate::input::kustomize::{InputContent, InputRole, Kustomization};
 use crate::yaml::{Node, map};
 
 /// The key of Argo CD's settings that holds its flags for kustomize.

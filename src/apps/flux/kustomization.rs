@@ -60,7 +60,8 @@ pub fn read(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Resu
         Some(own) => reading.kustomizations.edited(&folder, own.source.clone(), root),
         None => reading.kustomizations.edited(&folder, app.definition.source.clone(), root),
     };
-    let chart = kustomization.all_inputs().find(|input| input.role == InputRole::Chart).map(|input| app.place(&input.entry));
+    let chart =
+        kustomization.all_inputs().find(|input| input.role == InputRole::Chart).map(|input| app.place(&input.entry));
     app.add(RecipePart::Kustomization(kustomization.clone()));
     for input in kustomization.all_inputs() {
         match &input.content {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::claim::{DeviceSubRequest, DeviceRequest, expressions};
+use super::claim::{DeviceRequest, DeviceSubRequest, expressions};
 use super::{Allocation, ClaimSource, Count, Device, ResourceSlice};
 use crate::cluster::{ClusterPod, Inventory, Resource, Snapshot};
 use crate::config::Accelerators;

@@ -6,7 +6,7 @@ mod claim;
 
 pub use accelerators::note_claimed;
 pub use cel::{Interpreter, Match, compile_selector};
-pub use claim::{Allocation, DeviceSubRequest, ClaimSource, ClaimSpec, Count, MOST_DEVICES, expressions};
+pub use claim::{Allocation, ClaimSource, ClaimSpec, Count, DeviceSubRequest, MOST_DEVICES, expressions};
 
 use crate::yaml::{Node, Text};
 

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::error::Category;
 
-use super::{SnapshotCollector, SnapshotFault, ReadWindow};
+use super::{ReadWindow, SnapshotCollector, SnapshotFault};
 use crate::cluster::Captured;
 use crate::cluster::file::MARK;
 use crate::k8s::keep::{Keep, KeptKey, next_entry};
@@ -139,7 +139,10 @@ fn cut_short() -> SnapshotFault {
 }
 
 /// Reads one value. If the window ends inside it, reads it again from a larger one.
-fn value<T>(window: &mut ReadWindow, seed: impl Copy + for<'de> DeserializeSeed<'de, Value = T>) -> Result<T, SnapshotFault> {
+fn value<T>(
+    window: &mut ReadWindow,
+    seed: impl Copy + for<'de> DeserializeSeed<'de, Value = T>,
+) -> Result<T, SnapshotFault> {
     let mut failed_at = None;
     loop {
         let mut deserializer = serde_json::Deserializer::from_str(window.rest());

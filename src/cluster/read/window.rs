@@ -63,7 +63,8 @@ impl<'a> ReadWindow<'a> {
         }
         let decoded = source::normalize(block).map_err(|error| match error {
             ReadError::Encoding { line } => {
-                let fault = SnapshotFault { fix: error.fix(), ..SnapshotFault::new("the text is neither UTF-8 nor UTF-16") };
+                let fault =
+                    SnapshotFault { fix: error.fix(), ..SnapshotFault::new("the text is neither UTF-8 nor UTF-16") };
                 fault.on_line(self.line + line_breaks(&self.text) + line - 1)
             }
             _ => SnapshotFault::new(error.cause()),

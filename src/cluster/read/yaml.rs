@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::window::{PIECE_BYTES, line_breaks};
-use super::{SnapshotCollector, SnapshotFault, ReadWindow};
+use super::{ReadWindow, SnapshotCollector, SnapshotFault};
 use crate::base::source::Span;
 use crate::yaml;
 
@@ -31,7 +31,9 @@ pub fn read(window: &mut ReadWindow, collector: &mut SnapshotCollector) -> Resul
     let mut awaits_kind = false;
     while let Some(length) = next_line(window)? {
         let line = window.rest().get(..length).unwrap_or_default();
-        if let Some(opening) = place.step(line) && piece.text.len() > UNCUT_BYTES {
+        if let Some(opening) = place.step(line)
+            && piece.text.len() > UNCUT_BYTES
+        {
             let next = YamlPiece { text: opening.into(), first_line: window.line - line_breaks(opening) };
             pieces.push(std::mem::replace(&mut piece, next));
             if pieces.len() == PIECES_AT_ONCE {
@@ -84,19 +86,25 @@ impl ListPosition {
 }
 
 /// YAML that is cut short still parses. kubectl ends a list with its `kind`, so `awaits_kind` tells that it was.
-fn collect(pieces: &[YamlPiece], collector: &mut SnapshotCollector, awaits_kind: &mut bool) -> Result<(), SnapshotFault> {
+fn collect(
+    pieces: &[YamlPiece],
+    collector: &mut SnapshotCollector,
+    awaits_kind: &mut bool,
+) -> Result<(), SnapshotFault> {
     let parse = |piece: &YamlPiece| yaml::parse_scratch(&piece.text);
     let parsed: Vec<_> = match pieces {
         [only] => vec![parse(only)],
         _ => pieces.par_iter().map(parse).collect(),
     };
     for (piece, documents) in pieces.iter().zip(parsed) {
-        let locate = |fault: SnapshotFault| match fault.span.range_in(Span::SCRATCH).and_then(|at| piece.text.get(..at.start)) {
-            Some(before) => fault.on_line(piece.first_line + line_breaks(before)),
-            None => fault,
-        };
-        let documents =
-            documents.map_err(|error| locate(SnapshotFault { fix: error.fix, span: error.span, ..SnapshotFault::new(error.cause) }))?;
+        let locate =
+            |fault: SnapshotFault| match fault.span.range_in(Span::SCRATCH).and_then(|at| piece.text.get(..at.start)) {
+                Some(before) => fault.on_line(piece.first_line + line_breaks(before)),
+                None => fault,
+            };
+        let documents = documents.map_err(|error| {
+            locate(SnapshotFault { fix: error.fix, span: error.span, ..SnapshotFault::new(error.cause) })
+        })?;
         for document in documents {
             // Two dumps joined with no `---` read as one, and the second would hide the first.
             if let Some(twice) = document.duplicate_keys.first() {

@@ -49,7 +49,11 @@ pub fn groups<'a>(snapshot: &'a Snapshot, accelerators: &Accelerators, now: Time
         let release = release_of(object).filter(|release| releases.get(release) == Some(&1));
         let shown_name = release.map_or(object.name(), |(_, (_, name))| name);
         let kind = kinds::of_stored(object.group(), object.kind()).map_or(object.kind(), |kind| kind.id);
-        groups.add(GatheredJob { shown_name, object: Some(object), ..GatheredJob::new(kind, namespace_of(object), object.name()) });
+        groups.add(GatheredJob {
+            shown_name,
+            object: Some(object),
+            ..GatheredJob::new(kind, namespace_of(object), object.name())
+        });
     }
     for pod in &snapshot.pods {
         if let Some(group) = groups.position_for(pod).and_then(|at| groups.list.get_mut(at)) {
@@ -95,7 +99,8 @@ impl<'a> GatheredJobs<'a> {
             let inferred = labelled.named.or(labelled.if_it_exists.last().copied()).map(|(kind, _)| kind);
             let kind = pod.annotations[KIND_ANNOTATION].as_str().or(inferred).unwrap_or(ANY_KIND);
             let known = self.find(namespace, (kind, name), true);
-            return known.or_else(|| Some(self.add(GatheredJob { is_bare: true, ..GatheredJob::new(kind, namespace, name) })));
+            return known
+                .or_else(|| Some(self.add(GatheredJob { is_bare: true, ..GatheredJob::new(kind, namespace, name) })));
         }
         let named = pod.owner.as_ref().and_then(|owner| owner.split_once('/')).or(labelled.named);
         // Arena gives the same labels to the job's TensorBoard.

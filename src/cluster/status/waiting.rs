@@ -43,7 +43,8 @@ impl<'a> QueueEntries<'a> {
     fn held_by_kueue(&self, group: &GatheredJob, run: &JobRun) -> Option<String> {
         let kind = group.object.map(Node::kind);
         let of_pods = run.present().filter_map(|member| member.pod.kueue_workload());
-        let named = [group.name].into_iter().chain(of_pods).filter_map(|name| self.workloads.get(&(group.namespace, name)));
+        let named =
+            [group.name].into_iter().chain(of_pods).filter_map(|name| self.workloads.get(&(group.namespace, name)));
         let mut own = named.flatten().filter(|it| it.owner().is_none_or(|(owner, _)| kind == Some(owner)));
         own.find_map(|workload| Some(format!("{}: {}", not_admitted(workload.local_queue()), workload.obstacle()?)))
     }
@@ -94,7 +95,9 @@ fn gated(pending: &[&ClusterPod]) -> Option<String> {
 /// An operator makes no Pod until Volcano has let the job's PodGroup into its queue.
 fn held_by_volcano(group: &GatheredJob, pending: &[&ClusterPod], entries: &QueueEntries) -> Option<String> {
     let pod_group = match pending.iter().find(|pod| pod.node_name.is_none()) {
-        Some(pod) => entries.inventory.find(Resource::VOLCANO_POD_GROUP, group.namespace, pod.group.as_ref()?).found()?,
+        Some(pod) => {
+            entries.inventory.find(Resource::VOLCANO_POD_GROUP, group.namespace, pod.group.as_ref()?).found()?
+        }
         None if group.members.is_empty() => *entries.pod_groups.get(&(group.namespace, group.name))?,
         None => return None,
     };
@@ -106,7 +109,8 @@ fn held_by_volcano(group: &GatheredJob, pending: &[&ClusterPod], entries: &Queue
 }
 
 fn unscheduled(pending: &[&ClusterPod]) -> Option<String> {
-    let (message, pods) = first_cause(pending, |pod| if pod.node_name.is_none() { pod.message.as_deref() } else { None })?;
+    let (message, pods) =
+        first_cause(pending, |pod| if pod.node_name.is_none() { pod.message.as_deref() } else { None })?;
     Some(format!("the scheduler finds no node for {pods}: {}", verdict(message)))
 }
 

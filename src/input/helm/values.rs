@@ -56,7 +56,12 @@ pub struct ChartValue<'a> {
 }
 
 /// Every value below `parent` that `wanted` picks.
-pub fn find<'a>(parent: &'a Node, keys: &mut Vec<&'a str>, wanted: &dyn Fn(&Node) -> bool, found: &mut Vec<ChartValue<'a>>) {
+pub fn find<'a>(
+    parent: &'a Node,
+    keys: &mut Vec<&'a str>,
+    wanted: &dyn Fn(&Node) -> bool,
+    found: &mut Vec<ChartValue<'a>>,
+) {
     let entries = parent.entries().iter().map(|(key, node)| (Some(key.as_str()), node));
     for (key, node) in entries.chain(parent.items().iter().map(|node| (None, node))) {
         keys.extend(key);

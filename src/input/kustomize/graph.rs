@@ -126,7 +126,14 @@ impl<'a> KustomizationReader<'a> {
         } else {
             InputContent::Missing
         };
-        KustomizeInput { entry: entry.clone(), path, role, content, written: written.into(), documents: OnceLock::new() }
+        KustomizeInput {
+            entry: entry.clone(),
+            path,
+            role,
+            content,
+            written: written.into(),
+            documents: OnceLock::new(),
+        }
     }
 
     fn chart(&self, folder: &Path, root: &Node, entry: &Node) -> KustomizeInput {
@@ -144,7 +151,14 @@ impl<'a> KustomizationReader<'a> {
             (false, true) => InputContent::Remote,
             (false, false) => InputContent::Missing,
         };
-        KustomizeInput { entry: entry.clone(), path, role: InputRole::Chart, content, written, documents: OnceLock::new() }
+        KustomizeInput {
+            entry: entry.clone(),
+            path,
+            role: InputRole::Chart,
+            content,
+            written,
+            documents: OnceLock::new(),
+        }
     }
 }
 
@@ -238,8 +252,14 @@ impl Kustomization {
         let entry = Node::from("built.yaml");
         root.set("resources", vec![entry.clone()]);
         let (written, content) = (entry.str().into(), InputContent::File(Some(text)));
-        let input =
-            KustomizeInput { entry, path: PathBuf::new(), role: InputRole::Resource, content, written, documents: OnceLock::new() };
+        let input = KustomizeInput {
+            entry,
+            path: PathBuf::new(),
+            role: InputRole::Resource,
+            content,
+            written,
+            documents: OnceLock::new(),
+        };
         Self { folder: PathBuf::new(), shown: PathBuf::new(), source, root, is_edited: true, inputs: vec![input] }
     }
 
@@ -272,8 +292,9 @@ impl Kustomization {
     /// The text of every file that goes into the build, the kustomizations' own included.
     pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
         let own = self.closure().into_iter().map(|kustomization| &kustomization.source);
-        let charts =
-            self.all_inputs().filter_map(|it| if let InputContent::Chart(chart) = &it.content { Some(chart) } else { None });
+        let charts = self
+            .all_inputs()
+            .filter_map(|it| if let InputContent::Chart(chart) = &it.content { Some(chart) } else { None });
         let in_charts = charts.flat_map(|chart| chart.files.values().filter_map(|file| file.source.as_ref()));
         own.chain(self.all_inputs().filter_map(KustomizeInput::source)).chain(in_charts)
     }
@@ -313,7 +334,10 @@ impl Kustomization {
                     "correct the path; if a script makes the file, run that first",
                 ),
                 InputContent::Cycle => (format!("`{name}` includes this kustomization in turn"), "break the cycle"),
-                InputContent::Kustomization(_) | InputContent::File(_) | InputContent::Chart(_) | InputContent::Remote => return None,
+                InputContent::Kustomization(_)
+                | InputContent::File(_)
+                | InputContent::Chart(_)
+                | InputContent::Remote => return None,
             };
             Some(BuildError::certain(owner.location(&input.entry), cause, help))
         })

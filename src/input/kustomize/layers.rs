@@ -107,7 +107,8 @@ impl Ancestry {
                 (InputContent::Kustomization(component), InputRole::Component) => self.gather(component, pass, count),
                 (_, InputRole::Resource) => {
                     for root in input.documents() {
-                        let objects = if root["items"].is_list() { root["items"].items() } else { slice::from_ref(root) };
+                        let objects =
+                            if root["items"].is_list() { root["items"].items() } else { slice::from_ref(root) };
                         objects.iter().for_each(|object| add(self, object.kind(), object, None, count));
                     }
                 }
@@ -135,8 +136,10 @@ impl Ancestor {
         let (mut layers, mut names) = (vec![first], vec![self.name().to_owned()]);
         for pass in self.passes() {
             let root = &pass.kustomization.root;
-            let generators = GENERATORS.iter().filter(|(own, _)| *own == kind).flat_map(|(_, field)| root[*field].items());
-            let overrides = |entry: &&Node| entry["behavior"].exists() && names.iter().any(|it| it == entry["name"].str());
+            let generators =
+                GENERATORS.iter().filter(|(own, _)| *own == kind).flat_map(|(_, field)| root[*field].items());
+            let overrides =
+                |entry: &&Node| entry["behavior"].exists() && names.iter().any(|it| it == entry["name"].str());
             layers.extend(generators.filter(overrides).map(|entry| Layer::Generator(entry, &pass.kustomization)));
             for TargetedPatch { body, kind: of_kind, name } in &pass.patches {
                 if of_kind.matches(kind) && names.iter().any(|own| name.matches(own)) {

@@ -10,7 +10,7 @@ mod stage;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use graph::{InputContent, Kustomization, KustomizationReader, InputRole};
+pub use graph::{InputContent, InputRole, Kustomization, KustomizationReader};
 pub use plain::unchanged_files;
 
 use super::program::RunError;
@@ -44,7 +44,8 @@ pub fn build(kustomization: &Arc<Kustomization>, builder: &Builder) -> Result<Ar
 /// kustomize names a file at best, and buries its cause under one clause for each level of inclusion.
 fn explain(kustomization: &Kustomization, complaint: &str) -> BuildError {
     let own = kustomization.closure().into_iter().map(|inner| &inner.source);
-    let manifests = kustomization.all_inputs().filter(|input| !matches!(input.role, InputRole::Other | InputRole::Chart));
+    let manifests =
+        kustomization.all_inputs().filter(|input| !matches!(input.role, InputRole::Other | InputRole::Chart));
     if let Some(error) = BuildError::of_syntax(own.chain(manifests.filter_map(|input| input.source()))) {
         return error;
     }

@@ -10,7 +10,8 @@ use crate::yaml::{self, Node, Value};
 /// The files that it lists, if kustomize would surely print their objects as they stand.
 pub fn unchanged_files(kustomization: &Kustomization) -> Option<Vec<Arc<Source>>> {
     let closure = kustomization.closure();
-    let listed = kustomization.all_inputs().filter(|input| matches!(input.content, InputContent::Kustomization(_))).count();
+    let listed =
+        kustomization.all_inputs().filter(|input| matches!(input.content, InputContent::Kustomization(_))).count();
     let is_list = |inner: &&Kustomization| {
         matches!(inner.root.kind(), "" | "Kustomization") && inner.root["resources"].items().len() == inner.inputs.len()
     };

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use super::graph::{InputContent, KustomizeInput, Kustomization, KustomizationReader, InputRole};
+use super::graph::{InputContent, InputRole, Kustomization, KustomizationReader, KustomizeInput};
 use super::remote;
 use crate::base::files::{absolute, without_dots};
 use crate::base::source::Location;
-use crate::input::run::{BuildTool, HERE, ToolRun, saved_bytes, stays_inside};
 use crate::input::helm::Package;
+use crate::input::run::{BuildTool, HERE, ToolRun, saved_bytes, stays_inside};
 use crate::input::{BuildError, Builder, Files, RemoteSource};
 use crate::yaml::{self, Node};
 
@@ -29,7 +29,8 @@ pub fn run_of(kustomization: &Kustomization, builder: &Builder) -> Result<ToolRu
     let ToolRun { tool, files, folder, .. } = stage.run;
     let inside = |path: &Path| path.strip_prefix(&folder).unwrap_or(path).to_owned();
     // muster has already kept every file inside the repo, which is Flux's rule.
-    let arguments = vec!["--load-restrictor=LoadRestrictionsNone".into(), format!("{HERE}{}", inside(&place).display())];
+    let arguments =
+        vec!["--load-restrictor=LoadRestrictionsNone".into(), format!("{HERE}{}", inside(&place).display())];
     let files = files.into_iter().map(|(path, bytes)| (inside(&path), bytes)).collect();
     Ok(ToolRun { tool, arguments, files, folder })
 }
@@ -51,9 +52,13 @@ impl Stage<'_> {
             self.widen_folder(place, input.written());
             match &input.content {
                 InputContent::Kustomization(included) => self.add(included, &inner, hops)?,
-                InputContent::File(source) => drop(self.run.files.insert(inner, saved_bytes(&input.path, source.as_ref()))),
+                InputContent::File(source) => {
+                    drop(self.run.files.insert(inner, saved_bytes(&input.path, source.as_ref())))
+                }
                 InputContent::Chart(package) => self.add_chart(&package.with_dependencies(self.builder)?, &inner),
-                InputContent::Remote if input.role == InputRole::Chart => self.add_remote_chart(kustomization, input, &inner)?,
+                InputContent::Remote if input.role == InputRole::Chart => {
+                    self.add_remote_chart(kustomization, input, &inner)?
+                }
                 InputContent::Remote => {
                     let local = self.add_remote(kustomization, input, place, hops)?;
                     replace(edited.get_or_insert_with(|| kustomization.root.clone()), &input.entry, &local);
@@ -87,7 +92,12 @@ impl Stage<'_> {
         self.run.tool = BuildTool::KustomizeWithHelm;
     }
 
-    fn add_remote_chart(&mut self, owner: &Kustomization, input: &KustomizeInput, place: &Path) -> Result<(), BuildError> {
+    fn add_remote_chart(
+        &mut self,
+        owner: &Kustomization,
+        input: &KustomizeInput,
+        place: &Path,
+    ) -> Result<(), BuildError> {
         let field = |name: &str| input.entry[name].scalar_text().unwrap_or_default().to_string();
         let remote = RemoteSource::Chart { repository: field("repo"), name: field("name"), version: field("version") };
         let named_at = owner.location(&input.entry);

@@ -9,7 +9,7 @@ use super::{File, Reading};
 use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::source::{Located, Location, Source};
 use crate::config::{self, Settings};
-use crate::input::kustomize::{self, Kustomization, InputRole};
+use crate::input::kustomize::{self, InputRole, Kustomization};
 use crate::input::{BuildError, discover, helm};
 use crate::job::RESTART_ON_ANNOTATION;
 use crate::kinds;

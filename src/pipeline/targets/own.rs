@@ -64,7 +64,11 @@ pub fn load(
 }
 
 /// The declared sources. With paths on the command line, only those that read something under them.
-fn declared(reader: &mut kustomize::KustomizationReader, reading: Reading, own: &mut Loaded) -> Result<Vec<Buildable>, Failure> {
+fn declared(
+    reader: &mut kustomize::KustomizationReader,
+    reading: Reading,
+    own: &mut Loaded,
+) -> Result<Vec<Buildable>, Failure> {
     let Reading { files, env, .. } = reading;
     let mut sources = Vec::new();
     for source in &env.settings.sources {

@@ -155,9 +155,9 @@ fn outermost(found: &[Buildable]) -> impl Iterator<Item = &Buildable> {
         Buildable::Chart(..) => &[],
     });
     let included: HashSet<_> = inputs
-        .filter_map(
-            |input| if let InputContent::Kustomization(inner) = &input.content { Some(Arc::as_ptr(inner)) } else { None },
-        )
+        .filter_map(|input| {
+            if let InputContent::Kustomization(inner) = &input.content { Some(Arc::as_ptr(inner)) } else { None }
+        })
         .collect();
     found.iter().filter(move |source| match source {
         Buildable::Kustomization(it) => !included.contains(&Arc::as_ptr(it)) && !it.is_component(),

@@ -19,7 +19,7 @@ use crate::config::Backend;
 use crate::job::{Job, Role};
 use crate::k8s::resources::Resources;
 use crate::pipeline::{Analysis, Confidential, Target};
-use crate::sizing::{Fit, SizeOrigin, Outcome, Presence, devices, gang_minimum};
+use crate::sizing::{Fit, Outcome, Presence, SizeOrigin, devices, gang_minimum};
 
 /// What a role's line has left for the names of its nodes.
 const NODES_WIDTH: usize = 52;

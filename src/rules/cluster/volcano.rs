@@ -30,7 +30,8 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
         }
         _ => return,
     };
-    let children: Vec<_> = volcano::queues(inventory).filter(|other| other.parent() == name).map(VolcanoQueue::name).collect();
+    let children: Vec<_> =
+        volcano::queues(inventory).filter(|other| other.parent() == name).map(VolcanoQueue::name).collect();
     if let Some(state) = queue.closure() {
         let message = format!("queue `{name}` is {state}, not open, so Volcano refuses the job");
         let help = format!("use another queue, or run `vcctl queue operate --action open --name {name}`");

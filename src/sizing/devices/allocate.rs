@@ -155,7 +155,14 @@ impl<'a> Devices<'a> {
     fn search<'d>(&'d self, demand: &'d DeviceDemand, node: usize) -> AllocationSearch<'d, 'a> {
         let open = demand.claims.iter().enumerate().filter(|(_, claim)| self.needs_devices(claim));
         let requests = open.flat_map(|(at, claim)| claim.requests.iter().map(move |choices| (at, choices.as_slice())));
-        AllocationSearch { devices: self, demand, node, requests: requests.collect(), picks: Vec::new(), met_failure: false }
+        AllocationSearch {
+            devices: self,
+            demand,
+            node,
+            requests: requests.collect(),
+            picks: Vec::new(),
+            met_failure: false,
+        }
     }
 }
 

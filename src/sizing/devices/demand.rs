@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::matcher::Matches;
 use super::{Devices, SharedClaim};
 use crate::base::words;
-use crate::cluster::dra::{self, Allocation, DeviceSubRequest, ClaimSource, ClaimSpec, Count, Match};
+use crate::cluster::dra::{self, Allocation, ClaimSource, ClaimSpec, Count, DeviceSubRequest, Match};
 use crate::cluster::{Lookup, Resource};
 use crate::sizing::fleet::Fleet;
 use crate::yaml::{Node, Text};
@@ -116,7 +116,11 @@ impl<'a> Devices<'a> {
         Ok(WantedClaim { shared, requests })
     }
 
-    fn wanted_devices(&mut self, choice: &DeviceSubRequest, constraints: Vec<(usize, Text)>) -> Result<WantedDevices, Trouble> {
+    fn wanted_devices(
+        &mut self,
+        choice: &DeviceSubRequest,
+        constraints: Vec<(usize, Text)>,
+    ) -> Result<WantedDevices, Trouble> {
         let class = match self.inventory.find(Resource::DEVICE_CLASS, "", &choice.class) {
             Lookup::Found(class) => &class["spec"],
             other => return Err(missing(Resource::DEVICE_CLASS, &choice.class, other.is_absent())),

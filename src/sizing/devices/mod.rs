@@ -84,7 +84,9 @@ impl<'a> Devices<'a> {
             matcher: Matcher::default(),
         };
         devices.publish(fleet);
-        if let Some(pods) = pods && !devices.all.is_empty() {
+        if let Some(pods) = pods
+            && !devices.all.is_empty()
+        {
             devices.hold_allocated(pods);
         }
         devices
@@ -146,7 +148,9 @@ impl<'a> Devices<'a> {
             held.iter().for_each(|&device| self.give(device, Holder::Cluster));
             let is_of_one_pod = claim["metadata"]["ownerReferences"].items().iter().any(|owner| owner.kind() == "Pod");
             let user = claim["status"]["reservedFor"][0]["name"].as_str();
-            if is_of_one_pod && let Some(pod) = user.and_then(|name| ClusterPod::position(pods, claim.namespace(), name)) {
+            if is_of_one_pod
+                && let Some(pod) = user.and_then(|name| ClusterPod::position(pods, claim.namespace(), name))
+            {
                 self.of_pod.entry(pod).or_default().extend(held);
             }
         }

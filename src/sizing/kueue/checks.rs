@@ -4,7 +4,7 @@ use super::Kueue;
 use super::assignment::Applicant;
 use super::tickets::TicketState;
 use crate::base::words;
-use crate::cluster::kueue::{QuotaHolder, KueueRefusal, Route, Victims};
+use crate::cluster::kueue::{KueueRefusal, QuotaHolder, Route, Victims};
 use crate::cluster::{Lookup, Resource, selector};
 use crate::job::KUEUE_PRIORITY_LABEL;
 use crate::k8s::quantity::Quantity;
@@ -27,13 +27,17 @@ impl<'a> Kueue<'a> {
         for refusal in route.refusals(job.namespace_or_default(), &requests, inventory, &self.settings.accelerators) {
             match refusal {
                 KueueRefusal::Uncovered { is_certain: false, .. } => {
-                    found.doubt(UncertainAbout::Fits, format!("{refusal}, and Kueue may or may not be set to leave that out"));
+                    found.doubt(
+                        UncertainAbout::Fits,
+                        format!("{refusal}, and Kueue may or may not be set to leave that out"),
+                    );
                 }
                 _ => found.reported(refusal.to_string(), !matches!(refusal, KueueRefusal::OnHold { .. })),
             }
         }
         let Some(queue) = route.queue else {
-            return found.doubt(UncertainAbout::Fits, format!("the snapshot does not show Kueue's queue `{}`", route.name));
+            return found
+                .doubt(UncertainAbout::Fits, format!("the snapshot does not show Kueue's queue `{}`", route.name));
         };
         let class = job.queued_object().labels()[KUEUE_PRIORITY_LABEL].non_empty().map(|class| class.str());
         if let Some(class) = class.filter(|it| inventory.find(Resource::WORKLOAD_PRIORITY_CLASS, "", it).is_absent()) {
@@ -177,7 +181,10 @@ impl<'a> Kueue<'a> {
         });
         if let Some((_, holder, _)) = rival {
             let (name, unseen) = (holder.name(), unlisted(Resource::WORKLOAD));
-            found.doubt(UncertainAbout::Fits, format!("jobs that wait in ClusterQueue `{name}` may come first, and {unseen}"));
+            found.doubt(
+                UncertainAbout::Fits,
+                format!("jobs that wait in ClusterQueue `{name}` may come first, and {unseen}"),
+            );
         }
     }
 }

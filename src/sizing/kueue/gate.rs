@@ -4,7 +4,7 @@ use super::Kueue;
 use super::assignment::Applicant;
 use super::cycle::Stall;
 use crate::sizing::limit::{Blocker, Limit};
-use crate::sizing::queues::{QuotaGrant, Gate, Regime};
+use crate::sizing::queues::{Gate, QuotaGrant, Regime};
 use crate::sizing::workload::Workload;
 
 pub struct QuotaGate<'q, 'a> {

@@ -31,7 +31,7 @@ use self::tickets::{Tickets, WaitingList};
 use super::ledger::Ledger;
 use super::own_pods::OwnPod;
 use super::preflight::Preflight;
-use super::queues::{BoxedGate, Flavors, QuotaKey, Queues, Usage, amount_of};
+use super::queues::{BoxedGate, Flavors, Queues, QuotaKey, Usage, amount_of};
 use super::workload::Workload;
 use crate::cluster::kueue::QuotaHolder;
 use crate::cluster::{Inventory, Resource, Snapshot, selector};

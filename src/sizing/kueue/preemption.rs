@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use super::Kueue;
 use super::assignment::Applicant;
 use super::cohorts::Balance;
-use super::tickets::{TicketState, Ticket};
+use super::tickets::{Ticket, TicketState};
 use crate::cluster::kueue::Victims;
 use crate::k8s::quantity::Quantity;
 use crate::sizing::queues::QuotaKey;

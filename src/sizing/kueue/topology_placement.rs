@@ -83,7 +83,11 @@ impl Placer<'_, '_, '_> {
     }
 
     /// Places all of the members in the domain, or none.
-    fn fill<'m>(&mut self, domain: usize, members: impl Iterator<Item = &'m RoleToPlace<'m>>) -> Result<bool, TopologyMiss> {
+    fn fill<'m>(
+        &mut self,
+        domain: usize,
+        members: impl Iterator<Item = &'m RoleToPlace<'m>>,
+    ) -> Result<bool, TopologyMiss> {
         let kept = self.packer.placed.len();
         for member in members {
             if self.room(member, domain) < member.pods {
