@@ -122,12 +122,12 @@ fn job_of_pod<'a>(_: &Kind, labels: &'a Node) -> Option<NamedJob<'a>> {
 }
 
 /// The addresses of all replicas, in the two forms that each one is given.
-struct Hosts {
+struct ReplicaAddresses {
     arguments: [Node; 2],
     cluster: String,
 }
 
-impl Hosts {
+impl ReplicaAddresses {
     fn of(job: &Job) -> Self {
         let addresses = |role: &Role| {
             (0..role.replicas).map(|index| format!("{}:{PORT}", replica_name(job, role, index))).collect::<Vec<_>>()
@@ -144,7 +144,7 @@ impl Hosts {
 }
 
 impl DfJob {
-    fn wire(&self, spec: &mut Node, role: &Role, index: u32, hosts: &Hosts) {
+    fn wire(&self, spec: &mut Node, role: &Role, index: u32, hosts: &ReplicaAddresses) {
         spec.set("restartPolicy", "Never");
         if spec["volumes"].named(WORK_DIR).is_none() {
             spec["volumes"].push(&self.work_dir);
@@ -192,7 +192,7 @@ impl DfJob {
 
 impl Operator for DfJob {
     fn expand(&self, job: &Job, out: &mut Expansion) {
-        let hosts = Hosts::of(job);
+        let hosts = ReplicaAddresses::of(job);
         for role in &job.roles {
             for index in out.indices(role) {
                 let name = replica_name(job, role, index);

@@ -43,7 +43,7 @@ pub fn excerpt(
     let mut drawn = String::new();
     let _ = GraphicalReportHandler::new_themed(theme)
         .with_context_lines(1)
-        .render_report(&mut drawn, &Excerpt::new(location, labels));
+        .render_report(&mut drawn, &LabelledLines::new(location, labels));
     // Only the frame is kept: the heading is drawn above in one line.
     let frame = drawn.lines().skip_while(|line| !line.contains('╭')).map(|line| format!("{}\n", line.trim_end()));
     style::without_log_commands(frame.collect())
@@ -51,21 +51,21 @@ pub fn excerpt(
 
 /// The labelled lines of one file.
 #[derive(Debug)]
-struct Excerpt<'a> {
+struct LabelledLines<'a> {
     location: &'a Location,
     labels: Vec<LabeledSpan>,
     /// Labels may be thousands of lines apart, so each group of them has its own.
-    windows: Vec<Window>,
+    windows: Vec<ShownLines>,
 }
 
 /// Some lines of the file, with a `?` for each byte of what a terminal would obey.
 #[derive(Debug)]
-struct Window {
+struct ShownLines {
     offset: usize,
     text: String,
 }
 
-impl<'a> Excerpt<'a> {
+impl<'a> LabelledLines<'a> {
     fn new(location: &'a Location, labels: Vec<LabeledSpan>) -> Self {
         /// miette joins the excerpts of labels that are nearer than this many lines.
         const NEAR: usize = 5;
@@ -73,12 +73,12 @@ impl<'a> Excerpt<'a> {
         let mut lines: Vec<_> = labels.iter().map(|label| source.position(label.offset()).line).collect();
         lines.sort_unstable();
         let groups = lines.chunk_by(|above, below| below - above < NEAR);
-        let windows = groups.map(|group| Window::around(source, group[0], group[group.len() - 1])).collect();
+        let windows = groups.map(|group| ShownLines::around(source, group[0], group[group.len() - 1])).collect();
         Self { location, labels, windows }
     }
 }
 
-impl Window {
+impl ShownLines {
     fn around(source: &Source, first_line: usize, last_line: usize) -> Self {
         let if_shown = |line: usize| Some(line).filter(|&line| source.line_range(line).len() <= LONGEST_SHOWN_LINE);
         let offset = source.line_range(if_shown(first_line.saturating_sub(1)).unwrap_or(first_line)).start;
@@ -96,7 +96,7 @@ impl Window {
 }
 
 /// Uses the source's line index, where miette would scan the file for each span.
-impl SourceCode for Excerpt<'_> {
+impl SourceCode for LabelledLines<'_> {
     fn read_span<'a>(
         &'a self,
         span: &SourceSpan,
@@ -127,15 +127,15 @@ impl SourceCode for Excerpt<'_> {
     }
 }
 
-impl Display for Excerpt<'_> {
+impl Display for LabelledLines<'_> {
     fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
         Ok(())
     }
 }
 
-impl std::error::Error for Excerpt<'_> {}
+impl std::error::Error for LabelledLines<'_> {}
 
-impl miette::Diagnostic for Excerpt<'_> {
+impl miette::Diagnostic for LabelledLines<'_> {
     fn source_code(&self) -> Option<&dyn SourceCode> {
         Some(self)
     }

@@ -8,7 +8,7 @@ use crate::base::files::{levels_to_repo_root, levels_up_to, up, write_failure};
 use crate::config::FILE_NAME;
 
 /// GitHub and pre-commit look only at the root of the repo, which may be above the working directory.
-pub struct Layout {
+pub struct RepoLayout {
     /// The root, from the working directory.
     pub to_root: PathBuf,
     /// The `muster.toml` that already applies, from the working directory.
@@ -17,7 +17,7 @@ pub struct Layout {
     subfolder: Option<String>,
 }
 
-impl Layout {
+impl RepoLayout {
     pub fn find() -> Result<Self, Failure> {
         let here = fs::canonicalize(".").map_err(|error| write_failure(Path::new("."), &error))?;
 

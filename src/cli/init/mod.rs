@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use self::checking::Checking;
 use self::delivery::Controller;
-use self::layout::Layout;
+use self::layout::RepoLayout;
 use super::{Exit, Outcome, output};
 use crate::base::diagnostic::Failure;
 use crate::base::files::{stage, write_failure};
@@ -35,7 +35,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let layout = Layout::find()?;
+    let layout = RepoLayout::find()?;
     let mut next = Vec::new();
     if layout.settings.is_none() {
         // With --deliver, the next step writes `emit` beside the other settings of delivery.

@@ -21,15 +21,15 @@ rules! {
     JUDGED_BY_SHAPE = "judged-by-shape", Pitfall, Note;
 }
 
-enum Shape {
+enum PartShape {
     Job(&'static Kind),
     /// It has the `metadata` that stands beside the spec.
     PodSpec(Node),
     Container,
 }
 
-struct Piece {
-    shape: Shape,
+struct FoundPart {
+    shape: PartShape,
     node: Node,
     /// The nearest name or key above it.
     name: Text,
@@ -58,7 +58,7 @@ fn resources_of(container: &Node) -> &Node {
     container["resources"].or(&container["computeResources"])
 }
 
-fn pieces(root: &Node, settings: &Settings) -> Vec<Piece> {
+fn pieces(root: &Node, settings: &Settings) -> Vec<FoundPart> {
     let mut found = Vec::new();
     for (key, value) in root.entries().iter().filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status")) {
         search(value, &Node::NULL, key, settings, &mut found);
@@ -66,7 +66,7 @@ fn pieces(root: &Node, settings: &Settings) -> Vec<Piece> {
     found
 }
 
-fn search(node: &Node, parent: &Node, name: &str, settings: &Settings, found: &mut Vec<Piece>) {
+fn search(node: &Node, parent: &Node, name: &str, settings: &Settings, found: &mut Vec<FoundPart>) {
     if let Some(text) = node.as_str() {
         // An Argo Workflow holds the objects that it creates as text.
         if text.contains("apiVersion:") && text.contains("\nspec:") {
@@ -78,7 +78,7 @@ fn search(node: &Node, parent: &Node, name: &str, settings: &Settings, found: &m
     }
     let name = node["name"].as_str().filter(|own| !own.is_empty() && !holds_placeholder(own)).unwrap_or(name);
     if let Some(shape) = shape_of(node, parent, settings) {
-        found.push(Piece { shape, node: node.clone(), name: name.into() });
+        found.push(FoundPart { shape, node: node.clone(), name: name.into() });
         return;
     }
     for item in node.items() {
@@ -90,16 +90,16 @@ fn search(node: &Node, parent: &Node, name: &str, settings: &Settings, found: &m
     }
 }
 
-fn shape_of(node: &Node, parent: &Node, settings: &Settings) -> Option<Shape> {
+fn shape_of(node: &Node, parent: &Node, settings: &Settings) -> Option<PartShape> {
     if node["containers"].is_list() && asks_for_accelerators(node, settings) {
-        return Some(Shape::PodSpec(pick(&parent["metadata"], "labels annotations")));
+        return Some(PartShape::PodSpec(pick(&parent["metadata"], "labels annotations")));
     }
     if has_accelerators(node, settings) {
-        return Some(Shape::Container);
+        return Some(PartShape::Container);
     }
     // A plain Job counts only by its Pod spec, since many are chores.
     let kind = node.get("apiVersion").and_then(|version| kinds::find(version.str(), node.kind(), settings));
-    kind.filter(|kind| !kind.is_built_in() && node["spec"].is_map()).map(Shape::Job)
+    kind.filter(|kind| !kind.is_built_in() && node["spec"].is_map()).map(PartShape::Job)
 }
 
 /// A copy of a tree that was read from a string, in which every value has that string's place.
@@ -120,20 +120,20 @@ pub fn read(reading: &mut Reading) -> Vec<Role> {
     let help = "to have them counted, declare the kind under `[[workloads]]` in muster.toml";
     reading.findings.report(&JUDGED_BY_SHAPE, &root["kind"], message, help).once_per_kind();
     let (before, mut roles) = (reading.findings.count(), Vec::new());
-    for Piece { shape, mut node, name } in pieces(root, reading.settings) {
+    for FoundPart { shape, mut node, name } in pieces(root, reading.settings) {
         match shape {
-            Shape::Job(kind) => {
+            PartShape::Job(kind) => {
                 if node.name().is_empty() || holds_placeholder(node.name()) {
                     node["metadata"].set("name", "job");
                 }
                 roles.extend(wrapped::roles_of(kind, &node, reading).unwrap_or_default());
             }
-            Shape::PodSpec(metadata) => {
+            PartShape::PodSpec(metadata) => {
                 let mut spec = pick(&node, POD_FIELDS);
                 pod::all_containers_mut(&mut spec).for_each(|it| *it = as_container(it));
                 roles.extend(role_of_parts(&name, &node, metadata, spec, reading.findings));
             }
-            Shape::Container => {
+            PartShape::Container => {
                 let spec = map! { "containers" => list![as_container(&node)] };
                 let mut role = role_of_parts(&name, &node, Node::NULL, spec, reading.findings);
                 // The Pod around it is not in sight, and may well have some.

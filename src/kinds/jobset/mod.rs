@@ -60,7 +60,7 @@ pub(super) const STORED: Stored = Stored {
     arena: Arena::Nothing,
 };
 
-struct Controller {
+struct JobSetController {
     has_failure_policy: bool,
     dormant: Option<Dormant>,
 }
@@ -86,7 +86,7 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
     if let Some(workers) = roles.iter_mut().max_by_key(weight) {
         workers.duty = Duty::Worker;
     }
-    let operator = Controller {
+    let operator = JobSetController {
         has_failure_policy: set.spec()["failurePolicy"].exists(),
         dormant: dormant(reading.root, CONTROLLER),
     };
@@ -112,7 +112,7 @@ impl JobSet<'_> {
     }
 }
 
-impl Operator for Controller {
+impl Operator for JobSetController {
     fn expand(&self, job: &Job, out: &mut Expansion) {
         if self.dormant.as_ref().is_none_or(|dormant| dormant.keeps_gang) {
             JobSet { name: &job.name, root: &job.with_sized_counts() }.add_objects(job, out);

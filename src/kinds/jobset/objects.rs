@@ -16,12 +16,12 @@ pub const BY_NODE_SELECTOR: &str = "alpha.jobset.sigs.k8s.io/node-selector";
 
 /// Where one Job stands among some of the set's.
 #[derive(Clone, Copy, Default)]
-struct Place {
+struct JobPosition {
     index: u64,
     total: u64,
 }
 
-impl Place {
+impl JobPosition {
     fn after(self, steps: u32) -> Self {
         Self { index: self.index + u64::from(steps), ..self }
     }
@@ -34,7 +34,7 @@ impl JobSet<'_> {
         if self.has_host_names() {
             out.add(self.service(job));
         }
-        let (mut in_set, mut in_groups) = (Place::default(), HashMap::<_, Place>::new());
+        let (mut in_set, mut in_groups) = (JobPosition::default(), HashMap::<_, JobPosition>::new());
         for replicated in self.jobs() {
             in_set.total += u64::from(replicated.replicas());
             in_groups.entry(replicated.group()).or_default().total += u64::from(replicated.replicas());
@@ -72,7 +72,7 @@ impl JobSet<'_> {
     }
 
     /// What a Job and its Pods get both as labels and as annotations.
-    fn marks(self, job: &Job, replicated: ReplicatedJob, index: u32, in_set: Place, in_group: Place) -> Node {
+    fn marks(self, job: &Job, replicated: ReplicatedJob, index: u32, in_set: JobPosition, in_group: JobPosition) -> Node {
         let key = Sha1::digest(format!("{}/{}", job.namespace_or_default(), self.job_name(replicated.name(), index)));
         map! {
             NAME_LABEL => job.named(self.name),

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 #[serde(rename_all = "camelCase")]
 pub struct JobSetSpec {
     #[schemars(extend("x-kubernetes-list-map-keys" = ["name"]))]
-    replicated_jobs: Option<Vec<ReplicatedJob>>,
+    replicated_jobs: Option<Vec<ReplicatedJobSpec>>,
     network: Option<Network>,
     success_policy: Option<SuccessPolicy>,
     failure_policy: Option<FailurePolicy>,
@@ -26,7 +26,7 @@ pub struct JobSetSpec {
 
 #[derive(JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct ReplicatedJob {
+struct ReplicatedJobSpec {
     name: String,
     #[schemars(extend("default" = "default"))]
     group_name: Option<String>,

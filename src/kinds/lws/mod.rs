@@ -132,7 +132,7 @@ impl<'a> LeaderWorkerSet<'a> {
     }
 }
 
-struct Controller;
+struct LwsController;
 
 fn read(reading: &mut Reading) -> Option<Blueprint> {
     let (set, findings) = (LeaderWorkerSet { root: reading.root }, &mut *reading.findings);
@@ -142,10 +142,10 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
         return None;
     }
     set.admit(&roles, findings);
-    Some(Blueprint { roles, operator: Arc::new(Controller) })
+    Some(Blueprint { roles, operator: Arc::new(LwsController) })
 }
 
-impl Operator for Controller {
+impl Operator for LwsController {
     fn expand(&self, job: &Job, out: &mut Expansion) {
         LeaderWorkerSet { root: job.root() }.add_objects(job, out);
     }

@@ -15,7 +15,7 @@ const SUBGROUP_LABEL: &str = "leaderworkerset.sigs.k8s.io/subgroup-index";
 const REVISION: (&str, &str) = ("leaderworkerset.sigs.k8s.io/template-revision-hash", "hash");
 
 /// A Pod's place in its set.
-pub struct Place {
+pub struct PodPosition {
     pub leader: Text,
     pub subdomain: Text,
     /// The leader is 0.
@@ -129,7 +129,7 @@ impl LeaderWorkerSet<'_> {
         let ordinal = if worker == 0 { group } else { worker };
         let leader = leader_name(job, group);
         let subdomain = if self.has_subdomain_per_group() { leader.clone() } else { job.name.clone() };
-        let place = Place { leader, subdomain, worker, subgroup: self.subgroup_of(worker) };
+        let place = PodPosition { leader, subdomain, worker, subgroup: self.subgroup_of(worker) };
         let (mut pod, claims) = stateful_set::pod(job, set, ordinal);
         pod["spec"].set("subdomain", &place.subdomain);
         pod["metadata"]["labels"].merge(&group_labels(job, group));

@@ -17,9 +17,9 @@ rules! {
 
 /// The name by which an operator knows itself in `managedBy`.
 #[derive(Clone, Copy)]
-pub struct Controller(pub &'static str);
+pub struct ManagerName(pub &'static str);
 
-impl Controller {
+impl ManagerName {
     /// The controller that has the job, if it is not this one.
     pub fn other(self, policy: &RunPolicy) -> Option<&At<String>> {
         policy.managed_by.as_ref().filter(|manager| manager.value != self.0)

@@ -35,12 +35,12 @@ pub fn unknown(specs: &ReplicaSpecs) -> impl Iterator<Item = (&String, &At<Repli
 }
 
 /// What the hostfile says beyond the names of the workers.
-pub struct Hosts {
+pub struct HostfileOptions {
     pub slots: At<i32>,
     pub include_launcher: bool,
 }
 
-impl Hosts {
+impl HostfileOptions {
     pub fn new(slots: Option<At<i32>>, include_launcher: bool) -> Self {
         Self { slots: slots.unwrap_or(At { value: 1, ..At::default() }), include_launcher }
     }

@@ -25,13 +25,13 @@ const GENERATED: &str = "xxxxx";
 
 /// The kind of object that the user wrote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Owner {
+pub enum RayKind {
     Cluster,
     Job,
     Service,
 }
 
-impl Owner {
+impl RayKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Cluster => "RayCluster",
@@ -52,32 +52,32 @@ impl Owner {
 
 #[derive(Clone, Copy)]
 pub struct RayCluster<'a> {
-    pub owner: Owner,
+    pub owner: RayKind,
     /// The object that the user wrote. Its annotations reach the cluster.
     pub root: &'a Node,
     pub spec: &'a Node,
 }
 
 impl<'a> RayCluster<'a> {
-    pub fn of(owner: Owner, root: &'a Node) -> Self {
+    pub fn of(owner: RayKind, root: &'a Node) -> Self {
         Self { owner, root, spec: owner.keys().iter().fold(root, |node, key| &node[*key]) }
     }
 
     /// The name of the RayCluster object, when the user's own is called `name`.
     pub fn name(self, name: &str) -> Text {
-        if self.owner == Owner::Cluster { name.into() } else { text!("{name}-{GENERATED}") }
+        if self.owner == RayKind::Cluster { name.into() } else { text!("{name}-{GENERATED}") }
     }
 
-    pub fn head(self) -> Group<'a> {
-        Group(&self.spec["headGroupSpec"])
+    pub fn head(self) -> RayGroup<'a> {
+        RayGroup(&self.spec["headGroupSpec"])
     }
 
-    pub fn workers(self) -> impl Iterator<Item = Group<'a>> + Clone {
-        self.spec["workerGroupSpecs"].items().iter().map(Group)
+    pub fn workers(self) -> impl Iterator<Item = RayGroup<'a>> + Clone {
+        self.spec["workerGroupSpecs"].items().iter().map(RayGroup)
     }
 
     /// The head, then the workers, as the roles stand.
-    pub fn groups(self) -> impl Iterator<Item = Group<'a>> + Clone {
+    pub fn groups(self) -> impl Iterator<Item = RayGroup<'a>> + Clone {
         [self.head()].into_iter().chain(self.workers())
     }
 
@@ -110,13 +110,13 @@ impl<'a> RayCluster<'a> {
     }
 
     /// Whether KubeRay leaves the command of this group's Ray container as it is.
-    pub fn keeps_command(self, group: Group) -> bool {
+    pub fn keeps_command(self, group: RayGroup) -> bool {
         [self.root, group.template()].iter().any(|owner| is_on(&owner.annotations()[OVERWRITE_ANNOTATION]))
             || group.joined_command().contains("ray start")
     }
 
     pub fn roles(self) -> Vec<Role> {
-        let role = |name: &str, duty, group: Group| Role {
+        let role = |name: &str, duty, group: RayGroup| Role {
             written_template: group.template().clone(),
             ..Role::single(name, group.template().span(), duty, group.template().clone())
         };
@@ -134,9 +134,9 @@ impl<'a> RayCluster<'a> {
 
 /// The `headGroupSpec`, or an item of `workerGroupSpecs`.
 #[derive(Clone, Copy)]
-pub struct Group<'a>(pub &'a Node);
+pub struct RayGroup<'a>(pub &'a Node);
 
-impl<'a> Group<'a> {
+impl<'a> RayGroup<'a> {
     pub fn is_head(self) -> bool {
         !self.name().exists()
     }

@@ -1,34 +1,34 @@
 //! What KubeRay does when a running object is edited.
 
-use super::cluster::{Owner, RayCluster};
+use super::cluster::{RayKind, RayCluster};
 use crate::job::{Lifetime, Update};
 use crate::yaml::{Path, Step};
 
 /// What decides the effect of an edit, taken from the object.
-pub struct Edits {
-    owner: Owner,
+pub struct EditEffects {
+    owner: RayKind,
     /// Whether a change to the cluster's spec replaces its Pods.
     replaces: bool,
     groups: usize,
 }
 
-impl Edits {
+impl EditEffects {
     pub fn of(cluster: RayCluster) -> Self {
         let strategy = cluster.root["spec"]["upgradeStrategy"]["type"].str();
         let replaces = match cluster.owner {
-            Owner::Cluster => strategy == "Recreate",
-            Owner::Job => false,
-            Owner::Service => strategy != "None",
+            RayKind::Cluster => strategy == "Recreate",
+            RayKind::Job => false,
+            RayKind::Service => strategy != "None",
         };
         Self { owner: cluster.owner, replaces, groups: cluster.workers().count() }
     }
 
     pub fn lifetime(&self) -> Lifetime {
         match self.owner {
-            Owner::Job => Lifetime::Ends,
-            Owner::Cluster => Lifetime::Lasts,
+            RayKind::Job => Lifetime::Ends,
+            RayKind::Cluster => Lifetime::Lasts,
             // A new name would drop the Services that its clients call, and no release has ever given it one.
-            Owner::Service => Lifetime::Foreign,
+            RayKind::Service => Lifetime::Foreign,
         }
     }
 
@@ -40,8 +40,8 @@ impl Edits {
                 Update::Refused
             }
             (_, [_, "suspend" | "upgradeStrategy", ..], _) => Update::Applied,
-            (Owner::Job, [_, field, ..], _) if HEEDED_IN_JOB.contains(field) => Update::Applied,
-            (Owner::Job, ..) => Update::Ignored,
+            (RayKind::Job, [_, field, ..], _) if HEEDED_IN_JOB.contains(field) => Update::Applied,
+            (RayKind::Job, ..) => Update::Ignored,
             (_, _, Some(inner)) => self.in_cluster(inner, path),
             // KubeRay changes a serve Service only when it turns to another cluster.
             (_, [_, "serveService", ..], _) => Update::Ignored,
@@ -50,7 +50,7 @@ impl Edits {
     }
 
     fn in_cluster(&self, keys: &[&str], path: &Path) -> Update {
-        let is_service = self.owner == Owner::Service;
+        let is_service = self.owner == RayKind::Service;
         let is_appended = matches!(path.0.last(), Some(Step::Index(at)) if *at >= self.groups) || self.groups == 0;
         match keys {
             ["workerGroupSpecs", "replicas" | "minReplicas" | "maxReplicas" | "scaleStrategy", ..] if is_service => {

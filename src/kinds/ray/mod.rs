@@ -18,8 +18,8 @@ use std::sync::Arc;
 
 use schemars::SchemaGenerator;
 
-use self::cluster::{CLUSTER_LABEL, Owner, RayCluster};
-use self::edits::Edits;
+use self::cluster::{CLUSTER_LABEL, RayKind, RayCluster};
+use self::edits::EditEffects;
 use self::submitter::Submission;
 use super::inspected::NO_POD_TEMPLATE;
 use super::{dormant, gang_of, number_namesakes, refuse_expansion, refuse_sizing, suspended};
@@ -40,7 +40,7 @@ const CLUSTER: Kind = Kind {
     version: "v1",
     slug: "raycluster-v1",
     spec_schema: SchemaGenerator::subschema_for::<schema::RayClusterSpec>,
-    read: |reading| read(Owner::Cluster, reading),
+    read: |reading| read(RayKind::Cluster, reading),
     stored: Some(&stored::OF_CLUSTER),
     passes_through: true,
 };
@@ -50,7 +50,7 @@ const JOB: Kind = Kind {
     name: "RayJob",
     slug: "rayjob-v1",
     spec_schema: SchemaGenerator::subschema_for::<schema::RayJobSpec>,
-    read: |reading| read(Owner::Job, reading),
+    read: |reading| read(RayKind::Job, reading),
     stored: Some(&stored::OF_JOB),
     ..CLUSTER
 };
@@ -60,7 +60,7 @@ const SERVICE: Kind = Kind {
     name: "RayService",
     slug: "rayservice-v1",
     spec_schema: SchemaGenerator::subschema_for::<schema::RayServiceSpec>,
-    read: |reading| read(Owner::Service, reading),
+    read: |reading| read(RayKind::Service, reading),
     stored: Some(&stored::OF_SERVICE),
     ..CLUSTER
 };
@@ -85,17 +85,17 @@ pub const SELECTABLE: Resource = Resource {
 };
 
 struct KubeRay {
-    owner: Owner,
+    owner: RayKind,
     /// The RayCluster that a RayJob selects, as far as it is known. It is `None` if the job has its own.
     standing: Option<Node>,
     /// It is set if the submitter would take its image from a cluster that is not known.
     unknown_pods: Option<String>,
     domain: Text,
-    edits: Edits,
+    edits: EditEffects,
 }
 
 /// A job with its cluster, for making their objects.
-struct Making<'a> {
+struct ObjectMaker<'a> {
     job: &'a Job,
     cluster: RayCluster<'a>,
     /// The name of the RayCluster object.
@@ -103,7 +103,7 @@ struct Making<'a> {
     domain: &'a str,
 }
 
-fn read(owner: Owner, reading: &mut Reading) -> Option<Blueprint> {
+fn read(owner: RayKind, reading: &mut Reading) -> Option<Blueprint> {
     let (root, findings) = (reading.root, &mut *reading.findings);
     let (cluster, spec) = (RayCluster::of(owner, root), &root["spec"]);
     if !refusals::has_pods(cluster, findings) || refuse_sizing(root, findings) {
@@ -112,9 +112,9 @@ fn read(owner: Owner, reading: &mut Reading) -> Option<Blueprint> {
     refusals::check_envelope(owner, root, findings);
     refusals::check_cluster(cluster, findings);
     match owner {
-        Owner::Cluster => {}
-        Owner::Job => ray_job::admit(cluster, findings),
-        Owner::Service => ray_service::admit(cluster, findings),
+        RayKind::Cluster => {}
+        RayKind::Job => ray_job::admit(cluster, findings),
+        RayKind::Service => ray_service::admit(cluster, findings),
     }
     let selected = spec["clusterSelector"].non_empty().map(|selector| &selector[CLUSTER_LABEL]);
     let standing = selected.map(|name| {
@@ -123,8 +123,8 @@ fn read(owner: Owner, reading: &mut Reading) -> Option<Blueprint> {
         found.cloned().unwrap_or_else(|| map! { "metadata" => map! { "name" => name } })
     });
     let mut roles = if standing.is_none() && cluster.spec.exists() { cluster.roles() } else { Vec::new() };
-    if owner == Owner::Job && Submission::of(spec) == Some(Submission::K8sJob) {
-        let head = standing.as_ref().map_or(cluster, |root| RayCluster::of(Owner::Cluster, root)).head();
+    if owner == RayKind::Job && Submission::of(spec) == Some(Submission::K8sJob) {
+        let head = standing.as_ref().map_or(cluster, |root| RayCluster::of(RayKind::Cluster, root)).head();
         roles.extend(submitter::role(spec, head.container().0.get("image")));
     }
     number_namesakes(&mut roles);
@@ -140,17 +140,17 @@ fn read(owner: Owner, reading: &mut Reading) -> Option<Blueprint> {
     // The setting stays out of the revision, which it was never part of for these kinds.
     let domain = reading.settings.operator.cluster_domain.as_deref().filter(|domain| !domain.is_empty());
     let domain = domain.unwrap_or("cluster.local").into();
-    let operator = KubeRay { owner, standing, unknown_pods, domain, edits: Edits::of(cluster) };
+    let operator = KubeRay { owner, standing, unknown_pods, domain, edits: EditEffects::of(cluster) };
     Some(Blueprint { roles, operator: Arc::new(operator) })
 }
 
 impl KubeRay {
-    fn making<'a>(&'a self, job: &'a Job) -> Making<'a> {
+    fn making<'a>(&'a self, job: &'a Job) -> ObjectMaker<'a> {
         let (cluster, name) = match &self.standing {
-            Some(root) => (RayCluster::of(Owner::Cluster, root), root.name()),
+            Some(root) => (RayCluster::of(RayKind::Cluster, root), root.name()),
             None => (RayCluster::of(self.owner, job.root()), job.name.as_str()),
         };
-        Making { job, cluster, name: cluster.name(name), domain: &self.domain }
+        ObjectMaker { job, cluster, name: cluster.name(name), domain: &self.domain }
     }
 
     fn has_cluster(&self, job: &Job) -> bool {
@@ -165,7 +165,7 @@ impl KubeRay {
     /// A RayJob's cluster stays by default. Whoever writes `false` means to keep it.
     fn cleanup(&self, root: &Node) -> Cleanup {
         let spec = &root["spec"];
-        if self.owner != Owner::Job || spec[ray_job::SHUTDOWN].exists() || spec["deletionStrategy"].exists() {
+        if self.owner != RayKind::Job || spec[ray_job::SHUTDOWN].exists() || spec["deletionStrategy"].exists() {
             return Cleanup::StopsRunningPods;
         }
         Cleanup::LeavesRunningPods {
@@ -186,19 +186,19 @@ impl Operator for KubeRay {
             }
             return;
         }
-        let submission = Submission::of(spec).filter(|_| self.owner == Owner::Job);
+        let submission = Submission::of(spec).filter(|_| self.owner == RayKind::Job);
         if self.has_cluster(job) {
             making.add_surroundings(out);
             making.add_pods((submission == Some(Submission::Sidecar)).then(|| making.submitter_sidecar()), out);
             // A job that waits for the user to submit it does not run yet.
             let awaits_user = submission == Some(Submission::Interactive) && spec["jobId"].is_empty();
-            if self.owner != Owner::Cluster && !awaits_user {
+            if self.owner != RayKind::Cluster && !awaits_user {
                 out.add(making.lasting_head_service());
             }
         }
         if making.cluster.upgrades_incrementally() {
             out.add(making.serve_service(&making.name, self.owner, &Node::NULL));
-        } else if self.owner == Owner::Service {
+        } else if self.owner == RayKind::Service {
             out.add(making.serve_service(&job.name, self.owner, &spec["serveService"]));
         }
         if let Some(role) = job.roles.last().filter(|role| role.duty == Duty::Other) {
@@ -220,7 +220,7 @@ impl Operator for KubeRay {
 
     fn facts(&self, job: &Job) -> Facts {
         let (pod_labels, generated_labels) = match self.owner {
-            Owner::Cluster => (map! { CLUSTER_LABEL => job.named(&job.name) }, Vec::new()),
+            RayKind::Cluster => (map! { CLUSTER_LABEL => job.named(&job.name) }, Vec::new()),
             _ if self.standing.is_some() => (map! { cluster::OWNER_LABEL => job.named(&job.name) }, Vec::new()),
             _ => (map! { "ray.io/is-ray-node" => "yes" }, vec![(CLUSTER_LABEL.into(), text!("{}-", job.name))]),
         };
@@ -243,7 +243,7 @@ impl Operator for KubeRay {
         if self.has_cluster(job) {
             self.making(job).check_pitfalls(findings);
         }
-        if self.owner == Owner::Job {
+        if self.owner == RayKind::Job {
             ray_job::check_pitfalls(RayCluster::of(self.owner, job.root()), findings);
         }
     }
@@ -251,7 +251,7 @@ impl Operator for KubeRay {
     /// KubeRay copies a RayJob's or a RayService's counts into a RayCluster, and the autoscaler writes only to that.
     fn job_object(&self, job: &Job) -> JobObject {
         let cluster = RayCluster::of(self.owner, job.root());
-        let groups = if self.owner == Owner::Cluster && cluster.autoscales() { cluster.workers().count() } else { 0 };
+        let groups = if self.owner == RayKind::Cluster && cluster.autoscales() { cluster.workers().count() } else { 0 };
         let count = |at| Path::of(&["spec", "workerGroupSpecs"]).index(at).key("replicas");
         JobObject { written_by_autoscaler: (0..groups).map(count).collect(), ..JobObject::default() }
     }

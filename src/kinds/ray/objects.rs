@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::Making;
+use super::ObjectMaker;
 use super::cluster::{
     APPLICATION, CLUSTER_LABEL, CREATOR, IDENTIFIER_LABEL, NODE_TYPE_LABEL, OPERATOR_VERSION, OWNER_KIND_LABEL,
-    OWNER_LABEL, Owner, RayCluster, SERVE_LABEL, shortened,
+    OWNER_LABEL, RayKind, RayCluster, SERVE_LABEL, shortened,
 };
 use super::start::{DASHBOARD_PORT, GCS_PORT, METRICS_PORT};
 use crate::job::Expansion;
@@ -52,11 +52,11 @@ impl RayCluster<'_> {
     }
 
     pub fn upgrades_incrementally(self) -> bool {
-        self.owner == Owner::Service && self.root["spec"]["upgradeStrategy"]["type"].str() == INCREMENTAL
+        self.owner == RayKind::Service && self.root["spec"]["upgradeStrategy"]["type"].str() == INCREMENTAL
     }
 }
 
-impl Making<'_> {
+impl ObjectMaker<'_> {
     /// Adds what a suspended cluster has too.
     pub fn add_surroundings(&self, out: &mut Expansion) {
         let (cluster, head) = (self.cluster, self.cluster.head());
@@ -84,7 +84,7 @@ impl Making<'_> {
             out.add(service);
         }
         if cluster.root.annotations()[SERVE_ANNOTATION].str() == "true" && !cluster.upgrades_incrementally() {
-            out.add(self.serve_service(&self.name, Owner::Cluster, &Node::NULL));
+            out.add(self.serve_service(&self.name, RayKind::Cluster, &Node::NULL));
         }
     }
 
@@ -112,13 +112,13 @@ impl Making<'_> {
     }
 
     /// `own` is the user's template for it, or null.
-    pub fn serve_service(&self, name: &str, owner: Owner, own: &Node) -> Node {
+    pub fn serve_service(&self, name: &str, owner: RayKind, own: &Node) -> Node {
         let named = own["metadata"]["name"].non_empty();
         let mut service = self.service(named.map_or_else(|| text!("{name}-serve-svc").into(), Node::clone), own);
         let labels =
             map! { OWNER_LABEL => name, OWNER_KIND_LABEL => owner.name(), SERVE_LABEL => text!("{name}-serve") };
         service["metadata"]["labels"].merge(&labels);
-        let is_serving = (owner == Owner::Service).then_some("true");
+        let is_serving = (owner == RayKind::Service).then_some("true");
         service["spec"].set("selector", map! { CLUSTER_LABEL => &self.name, SERVE_LABEL => is_serving });
         let port = |(name, number): (Text, Node)| {
             own["spec"]["ports"].named(&name).cloned().unwrap_or_else(|| map! { "name" => name, "port" => number })
@@ -206,7 +206,7 @@ impl Making<'_> {
         ingress.set_label(IDENTIFIER_LABEL, text!("{}-head", self.name));
         let mut annotations = cluster.root.annotations().clone();
         let class = annotations.remove("kubernetes.io/ingress.class");
-        if cluster.owner == Owner::Service {
+        if cluster.owner == RayKind::Service {
             annotations.merge(&map! {
                 "ray.io/hash-without-replicas-and-workers-to-delete" => "hash",
                 "ray.io/num-worker-groups" => text!("{}", cluster.workers().count()),

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::Making;
-use super::cluster::{Group, Owner, RayCluster};
+use super::ObjectMaker;
+use super::cluster::{RayGroup, RayKind, RayCluster};
 use super::pods::{SHARED_MEMORY, START_COMMAND};
 use super::start::{DASHBOARD_PORT, GCS_PORT, StartLine};
 use crate::base::diagnostic::{Findings, Severity, rules};
@@ -35,7 +35,7 @@ rules! {
     OBJECT_STORE_TOO_LARGE = "object-store-too-large", Pitfall, Warning;
 }
 
-impl Making<'_> {
+impl ObjectMaker<'_> {
     pub fn check_pitfalls(&self, findings: &mut Findings) {
         let cluster = self.cluster;
         for group in cluster.groups() {
@@ -107,7 +107,7 @@ fn check_moved_ports(cluster: RayCluster, findings: &mut Findings) {
         report(gcs, "gcs-server", "no worker reaches the head");
     }
     if let Some(dashboard) = moved("dashboard-port", DASHBOARD_PORT)
-        && cluster.owner != Owner::Cluster
+        && cluster.owner != RayKind::Cluster
         && cluster.dashboard_port().and_then(|port| port.as_int()) != Some(dashboard.1)
     {
         report(dashboard, "dashboard", "KubeRay never reaches the dashboard");
@@ -143,7 +143,7 @@ fn check_command(container: Container, findings: &mut Findings) {
 }
 
 /// Each parameter is pasted into a line for bash. `container` has the variables that KubeRay adds.
-fn check_parameters(group: Group, line: &StartLine, container: Container, findings: &mut Findings) {
+fn check_parameters(group: RayGroup, line: &StartLine, container: Container, findings: &mut Findings) {
     let line = line.to_string();
     for (name, value) in group.parameters().entries() {
         let text = value.str().trim();
@@ -171,7 +171,7 @@ fn check_parameters(group: Group, line: &StartLine, container: Container, findin
     }
 }
 
-fn check_announced(group: Group, findings: &mut Findings) {
+fn check_announced(group: RayGroup, findings: &mut Findings) {
     let (container, written) = (group.container(), &group.parameters()["num-gpus"]);
     if let Some((name, held)) = Resources::read(container.limits()).iter().find(|(name, _)| is_gpu(name))
         && let Ok(told) = written.str().parse()
@@ -183,7 +183,7 @@ fn check_announced(group: Group, findings: &mut Findings) {
     }
 }
 
-fn check_object_store(group: Group, spec: PodSpec, findings: &mut Findings) {
+fn check_object_store(group: RayGroup, spec: PodSpec, findings: &mut Findings) {
     const REFUSED_ABOVE: i64 = 10_000_000_000;
     let (container, written) = (spec.container(0), &group.parameters()["object-store-memory"]);
     let mount = container.volume_mounts().items().iter().find(|mount| mount["mountPath"].str() == SHARED_MEMORY);

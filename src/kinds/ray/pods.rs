@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::Making;
+use super::ObjectMaker;
 use super::cluster::{
-    APPLICATION, AUTOSCALER_V2, CLUSTER_LABEL, CREATOR, FAULT_TOLERANCE_ANNOTATION, GROUP_LABEL, Group,
-    IDENTIFIER_LABEL, NODE_TYPE_LABEL, OPERATOR_VERSION, OVERWRITE_ANNOTATION, Owner, SERVE_LABEL,
+    APPLICATION, AUTOSCALER_V2, CLUSTER_LABEL, CREATOR, FAULT_TOLERANCE_ANNOTATION, GROUP_LABEL, RayGroup,
+    IDENTIFIER_LABEL, NODE_TYPE_LABEL, OPERATOR_VERSION, OVERWRITE_ANNOTATION, RayKind, SERVE_LABEL,
     STORAGE_NAMESPACE_ANNOTATION, shortened,
 };
 use super::start::{AGENT_PORT, DASHBOARD_PORT, GCS_PORT, METRICS_PORT, StartLine};
@@ -22,7 +22,7 @@ const TOKEN_VOLUME: &str = "ray-token";
 /// Stands for the UID of the RayCluster.
 const UID: &str = "00000000-0000-0000-0000-000000000000";
 
-impl Making<'_> {
+impl ObjectMaker<'_> {
     /// `sidecar` is a RayJob's submitter, if that runs in the head.
     pub fn add_pods(&self, sidecar: Option<Node>, out: &mut Expansion) {
         let mut head = self.head(sidecar);
@@ -71,7 +71,7 @@ impl Making<'_> {
         self.complete(group, pod, ray)
     }
 
-    pub fn worker(&self, group: Group) -> Node {
+    pub fn worker(&self, group: RayGroup) -> Node {
         let (mut pod, mut ray) = (self.bare_pod(group), group.container().0.clone());
         let wait = format!("until ray health-check --address {} >/dev/null 2>&1; do sleep 5; done", self.gcs());
         let mut waiter = map! {
@@ -110,7 +110,7 @@ impl Making<'_> {
         text!("{}:{}", self.head_address(), self.gcs_port())
     }
 
-    fn bare_pod(&self, group: Group) -> Node {
+    fn bare_pod(&self, group: RayGroup) -> Node {
         let node_type = if group.is_head() { "head" } else { "worker" };
         let mut pod = self.job.pod("", group.template());
         let mut labels = map! {
@@ -124,7 +124,7 @@ impl Making<'_> {
         labels.set(CLUSTER_LABEL, &self.name);
         labels.set(NODE_TYPE_LABEL, node_type);
         labels.set(GROUP_LABEL, if group.is_head() { "headgroup".into() } else { group.name().clone() });
-        if self.cluster.owner == Owner::Service {
+        if self.cluster.owner == RayKind::Service {
             labels.set(SERVE_LABEL, text!("{}", !group.is_head()));
         }
         pod["metadata"].set("labels", labels);
@@ -185,7 +185,7 @@ impl Making<'_> {
     }
 
     /// Does what the head and the workers have in common, and puts the Ray container back.
-    fn complete(&self, group: Group, mut pod: Node, mut ray: Node) -> Node {
+    fn complete(&self, group: RayGroup, mut pod: Node, mut ray: Node) -> Node {
         let (spec, line) = (&mut pod["spec"], StartLine::of(self.cluster, group, &self.gcs()));
         if ray["ports"].named("metrics").is_none() {
             ray["ports"].push(map! { "name" => "metrics", "containerPort" => METRICS_PORT });
@@ -224,7 +224,7 @@ impl Making<'_> {
         [env_var("FQ_RAY_IP", self.head_address()), env_var("RAY_IP", self.head_service_name().str())]
     }
 
-    fn add_variables(&self, group: Group, line: &StartLine, ray: &mut Node) {
+    fn add_variables(&self, group: RayGroup, line: &StartLine, ray: &mut Node) {
         if !group.is_head() {
             ray["env"].extend(self.head_variables());
         }
@@ -235,7 +235,7 @@ impl Making<'_> {
             env_var(START_COMMAND, line.to_string()),
         ]);
         add_missing(ray, "RAY_PORT", self.gcs_port());
-        if self.cluster.owner == Owner::Service {
+        if self.cluster.owner == RayKind::Service {
             add_missing(ray, "RAY_timeout_ms_task_wait_for_death_info", "0");
             add_missing(ray, "RAY_gcs_server_request_timeout_seconds", "5");
             add_missing(ray, "RAY_SERVE_KV_TIMEOUT_S", "5");
@@ -250,7 +250,7 @@ impl Making<'_> {
         add_missing(ray, "RAY_DASHBOARD_ENABLE_K8S_DISK_USAGE", "1");
     }
 
-    fn add_probes(&self, group: Group, line: &StartLine, ray: &mut Node) {
+    fn add_probes(&self, group: RayGroup, line: &StartLine, ray: &mut Node) {
         let fetch = |seconds: u32, port: i64, path: &str| {
             format!("wget --tries 1 -T {seconds} -q -O- http://localhost:{port}/{path} | grep success")
         };
@@ -274,7 +274,7 @@ impl Making<'_> {
         } else {
             run(&checks)
         };
-        let readiness = if self.cluster.owner == Owner::Service && !group.is_head() {
+        let readiness = if self.cluster.owner == RayKind::Service && !group.is_head() {
             let serve = ray["ports"].named("serve").and_then(|port| port["containerPort"].as_int());
             checks.push(fetch(10, serve.unwrap_or(8000), "-/healthz"));
             timed(run(&checks), 10, 1)

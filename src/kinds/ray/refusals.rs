@@ -1,7 +1,7 @@
 //! What KubeRay refuses in a cluster. It has no webhook by default, so the apply succeeds and nothing starts.
 
 use super::cluster::{
-    AUTOSCALER_V2, FAULT_TOLERANCE_ANNOTATION, Group, Owner, RayCluster, STORAGE_NAMESPACE_ANNOTATION,
+    AUTOSCALER_V2, FAULT_TOLERANCE_ANNOTATION, RayGroup, RayKind, RayCluster, STORAGE_NAMESPACE_ANNOTATION,
 };
 use super::objects::SERVE_ANNOTATION;
 use super::pods::AUTOSCALER_COMMAND;
@@ -41,9 +41,9 @@ pub fn check_least(holder: &Node, key: &str, least: i64, findings: &mut Findings
     }
 }
 
-pub fn check_envelope(owner: Owner, root: &Node, findings: &mut Findings) {
+pub fn check_envelope(owner: RayKind, root: &Node, findings: &mut Findings) {
     // The cluster of a RayJob or a RayService gets six more characters.
-    let longest = if owner == Owner::Cluster { 53 } else { 47 };
+    let longest = if owner == RayKind::Cluster { 53 } else { 47 };
     let (name, written) = written_name(root);
     if name.len() > longest {
         let message =
@@ -54,7 +54,7 @@ pub fn check_envelope(owner: Owner, root: &Node, findings: &mut Findings) {
         check_job_name(root, Syntax::ServiceName, findings);
     }
     let managers = [CONTROLLER, "kueue.x-k8s.io/multikueue"];
-    let inner = (owner != Owner::Cluster).then(|| RayCluster::of(owner, root).spec);
+    let inner = (owner != RayKind::Cluster).then(|| RayCluster::of(owner, root).spec);
     for manager in [&root["spec"]].into_iter().chain(inner).filter_map(|spec| spec.get("managedBy")) {
         if !managers.contains(&manager.str()) {
             let message = format!("`managedBy` cannot be `{}`", excerpt(manager.str()));
@@ -66,7 +66,7 @@ pub fn check_envelope(owner: Owner, root: &Node, findings: &mut Findings) {
 /// Reports each Pod template of which no Pod can be made.
 pub fn has_pods(cluster: RayCluster, findings: &mut Findings) -> bool {
     let spec = &cluster.root["spec"];
-    let groups = cluster.groups().map(Group::template).filter(|template| template.exists());
+    let groups = cluster.groups().map(RayGroup::template).filter(|template| template.exists());
     findings.passes(|findings| {
         if !spec.exists() {
             findings.report(&MISSING_FIELD, &cluster.root["kind"], "the job has no `spec`", "add one");
@@ -84,7 +84,7 @@ pub fn check_cluster(cluster: RayCluster, findings: &mut Findings) {
     check_autoscaler(cluster, findings);
     check_authentication(cluster, findings);
     check_gates(cluster.spec, findings);
-    if let Some(strategy) = cluster.spec["upgradeStrategy"].get("type").filter(|_| cluster.owner != Owner::Cluster) {
+    if let Some(strategy) = cluster.spec["upgradeStrategy"].get("type").filter(|_| cluster.owner != RayKind::Cluster) {
         refuse(
             strategy,
             &format!("an `upgradeStrategy` in the cluster of a {}", cluster.owner.name()),
@@ -105,7 +105,7 @@ pub fn report_lost_port(cluster: RayCluster, (name, number): (&str, i64), outcom
     findings.report(&REFUSED_BY_KUBERAY, ports, message, help);
 }
 
-fn check_group(group: Group, findings: &mut Findings) {
+fn check_group(group: RayGroup, findings: &mut Findings) {
     let (parameters, resources) = (group.parameters(), &group.0["resources"]);
     let twice = ["num-cpus", "num-gpus", "memory", "resources"].into_iter().find(|key| !parameters[*key].is_empty());
     if let Some(key) = twice.filter(|_| !resources.is_empty()) {
@@ -121,7 +121,7 @@ fn check_group(group: Group, findings: &mut Findings) {
     }
 }
 
-fn check_workers(cluster: RayCluster, group: Group, findings: &mut Findings) {
+fn check_workers(cluster: RayCluster, group: RayGroup, findings: &mut Findings) {
     for key in ["minReplicas", "maxReplicas", "idleTimeoutSeconds"] {
         check_least(group.0, key, 0, findings);
     }
@@ -217,7 +217,7 @@ fn check_autoscaler(cluster: RayCluster, findings: &mut Findings) {
     }
 }
 
-pub fn check_never_restarts(group: Group, feature: &str, findings: &mut Findings) {
+pub fn check_never_restarts(group: RayGroup, feature: &str, findings: &mut Findings) {
     let policy = &group.template()["spec"]["restartPolicy"];
     if !matches!(policy.str(), "" | "Never") {
         let what = format!("`restartPolicy: {}` with {feature}", excerpt(policy.str()));
@@ -231,7 +231,7 @@ fn check_authentication(cluster: RayCluster, findings: &mut Findings) {
         check_version(cluster, &options["mode"], "`mode: token`", (2, 52), findings);
     }
     let Some(flag) = options.get("enableK8sTokenAuth").filter(|flag| flag.is_true()) else { return };
-    if cluster.owner != Owner::Cluster {
+    if cluster.owner != RayKind::Cluster {
         refuse(flag, &format!("`enableK8sTokenAuth` in a {}", cluster.owner.name()), "remove it", findings);
     } else if !cluster.wants_token() {
         refuse(flag, "`enableK8sTokenAuth` without `mode: token`", "set `mode: token`", findings);

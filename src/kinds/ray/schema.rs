@@ -191,12 +191,12 @@ enum StoreDeletion {
 #[derive(JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct HistoryServer {
-    collector_options: Option<Collector>,
+    collector_options: Option<CollectorOptions>,
 }
 
 #[derive(JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Collector {
+struct CollectorOptions {
     image: Option<String>,
     image_pull_policy: Option<String>,
     env: Option<Vec<EnvVar>>,

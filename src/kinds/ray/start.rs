@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::cluster::{Group, RayCluster};
+use super::cluster::{RayGroup, RayCluster};
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
 use crate::yaml::{Node, Text, text};
@@ -23,7 +23,7 @@ pub struct StartLine {
 
 impl StartLine {
     /// `gcs` is the address at which a worker finds the head.
-    pub fn of(cluster: RayCluster, group: Group, gcs: &str) -> Self {
+    pub fn of(cluster: RayCluster, group: RayGroup, gcs: &str) -> Self {
         let written = group.parameters().entries().iter().map(|(key, value)| (key.clone(), value.str().into()));
         let mut line = Self { is_head: group.is_head(), parameters: written.collect() };
         line.take_group_resources(&group.0["resources"]);

@@ -1,6 +1,6 @@
 //! KubeRay's objects and their Pods on a cluster.
 
-use super::cluster::{CLUSTER_LABEL, GROUP_LABEL, NODE_TYPE_LABEL, OWNER_KIND_LABEL, OWNER_LABEL, Owner, RayCluster};
+use super::cluster::{CLUSTER_LABEL, GROUP_LABEL, NODE_TYPE_LABEL, OWNER_KIND_LABEL, OWNER_LABEL, RayKind, RayCluster};
 use super::pods::REPLICA_INDEX_LABEL;
 use super::submitter;
 use crate::job::{Arena, NamedJob, Progress, State, Stored, StoredRole};
@@ -31,7 +31,7 @@ pub const OF_CLUSTER: Stored = Stored {
         "spec": CLUSTER,
         "status": fields!["state", "conditions": Stored::CONDITIONS],
     ],
-    roles: |object| roles(Owner::Cluster, object),
+    roles: |object| roles(RayKind::Cluster, object),
     progress: |object| {
         let state = match object["status"]["state"].str() {
             "ready" => State::Running,
@@ -55,7 +55,7 @@ pub const OF_JOB: Stored = Stored {
         "spec": fields!["activeDeadlineSeconds", "rayClusterSpec": CLUSTER],
         "status": fields!["jobDeploymentStatus", "jobStatus", "startTime", "endTime"],
     ],
-    roles: |object| roles(Owner::Job, object),
+    roles: |object| roles(RayKind::Job, object),
     progress: |object| {
         let status = object.get("status")?;
         let state = match (status["jobDeploymentStatus"].str(), status["jobStatus"].str()) {
@@ -83,7 +83,7 @@ pub const OF_SERVICE: Stored = Stored {
         "spec": fields!["rayClusterConfig": CLUSTER],
         "status": fields!["conditions": Stored::CONDITIONS],
     ],
-    roles: |object| roles(Owner::Service, object),
+    roles: |object| roles(RayKind::Service, object),
     progress: |object| {
         let status = object.get("status")?;
         let state_of = |condition: &str| match condition {
@@ -106,7 +106,7 @@ pub fn owner_of_cluster(name: &str) -> Option<&str> {
     Some(owner.strip_suffix("-raycluster").unwrap_or(owner))
 }
 
-fn roles(owner: Owner, object: &Node) -> Vec<StoredRole<'_>> {
+fn roles(owner: RayKind, object: &Node) -> Vec<StoredRole<'_>> {
     let cluster = RayCluster::of(owner, object);
     let groups = cluster.groups().filter(|group| group.0.exists());
     groups

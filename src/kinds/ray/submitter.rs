@@ -1,6 +1,6 @@
 //! The container that hands a RayJob's entrypoint to Ray.
 
-use super::Making;
+use super::ObjectMaker;
 use super::cluster::{CREATOR, OWNER_KIND_LABEL, OWNER_LABEL};
 use super::pods::bash;
 use super::start::{DASHBOARD_PORT, go_json};
@@ -73,7 +73,7 @@ fn default_container(image: &Node) -> Node {
     map! { "name" => "ray-job-submitter", "image" => image, "resources" => resources }
 }
 
-impl Making<'_> {
+impl ObjectMaker<'_> {
     pub fn submitter_job(&self, template: &Node) -> Node {
         let (job, mut template) = (self.job, template.clone());
         let port = self.cluster.dashboard_port().and_then(|port| port.as_int()).unwrap_or(DASHBOARD_PORT);

@@ -1,6 +1,6 @@
 //! What Trainer refuses in a TrainJob.
 
-use super::lowering::{INITIALIZERS, NODE, Policy, TrainJob};
+use super::lowering::{INITIALIZERS, NODE, MlFramework, TrainJob};
 use super::{CONTROLLER, mpi, patch, policies, torchtune};
 use crate::base::diagnostic::Findings;
 use crate::base::words::{self, excerpt};
@@ -135,9 +135,9 @@ pub fn check_counts(train: TrainJob, set: JobSet, findings: &mut Findings) {
 
 fn check_reserved_env(train: TrainJob, findings: &mut Findings) {
     let reserved: &[&str] = match train.policy() {
-        Some(Policy::Torch) => &policies::TORCH_ENV,
-        Some(Policy::XGBoost) => &policies::XGBOOST_ENV,
-        Some(Policy::Mpi) => &mpi::ENV,
+        Some(MlFramework::Torch) => &policies::TORCH_ENV,
+        Some(MlFramework::XGBoost) => &policies::XGBOOST_ENV,
+        Some(MlFramework::Mpi) => &mpi::ENV,
         _ => &[],
     };
     for entry in train.trainer()["env"].items().iter().filter(|entry| reserved.contains(&entry["name"].str())) {

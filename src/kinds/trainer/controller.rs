@@ -1,6 +1,6 @@
 //! What Trainer does with a TrainJob whose runtime is known.
 
-use super::lowering::{Policy, TrainJob};
+use super::lowering::{MlFramework, TrainJob};
 use super::{admission, mpi, on_update, pitfalls};
 use crate::base::diagnostic::Findings;
 use crate::config::Backend;
@@ -17,13 +17,13 @@ use crate::yaml::{Node, Path, map};
 const FIELD_NAMES: FieldNames =
     FieldNames { processes: "numProcPerNode", slots: "numProcPerNode", launcher_as_host: "runLauncherAsNode" };
 
-pub struct Trainer {
+pub struct TrainJobController {
     /// The `spec` of the runtime.
     pub runtime: Node,
     pub dormant: Option<Dormant>,
 }
 
-impl Trainer {
+impl TrainJobController {
     /// Lets `work` see the job with the counts that sizing chose.
     fn with<T>(&self, job: &Job, work: impl FnOnce(TrainJob) -> T) -> T {
         work(TrainJob { name: &job.name, spec: &job.with_sized_counts()["spec"], runtime: &self.runtime })
@@ -79,7 +79,7 @@ impl Trainer {
     }
 }
 
-impl Operator for Trainer {
+impl Operator for TrainJobController {
     fn expand(&self, job: &Job, out: &mut Expansion) {
         if self.is_managed_elsewhere() {
             return;
@@ -104,10 +104,10 @@ impl Operator for Trainer {
         self.with(job, |train| {
             let library = match train.policy() {
                 _ if !train.trainer().exists() => None,
-                Some(Policy::Torch) => Some(Library::Torch),
-                Some(Policy::Jax) => Some(Library::Jax),
-                Some(Policy::XGBoost) => Some(Library::XGBoost),
-                Some(Policy::Mpi | Policy::Flux) | None => None,
+                Some(MlFramework::Torch) => Some(Library::Torch),
+                Some(MlFramework::Jax) => Some(Library::Jax),
+                Some(MlFramework::XGBoost) => Some(Library::XGBoost),
+                Some(MlFramework::Mpi | MlFramework::Flux) | None => None,
             };
             let rendezvous =
                 |role: &Role| if role.duty == Duty::Worker { library.map(Rendezvous::fixed) } else { None };

@@ -18,7 +18,7 @@ const GROUP_LABEL: &str = "scheduling.x-k8s.io/pod-group";
 const GROUP_ANNOTATION: &str = "scheduling.k8s.io/group-name";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Policy {
+pub enum MlFramework {
     Torch,
     Mpi,
     Jax,
@@ -26,7 +26,7 @@ pub enum Policy {
     Flux,
 }
 
-impl Policy {
+impl MlFramework {
     pub const FIELDS: [(&str, Self); 5] = [
         ("torch", Self::Torch),
         ("mpi", Self::Mpi),
@@ -58,8 +58,8 @@ impl<'a> TrainJob<'a> {
         &self.runtime["mlPolicy"]
     }
 
-    pub fn policy(self) -> Option<Policy> {
-        Policy::FIELDS.into_iter().find(|(field, _)| self.ml_policy()[*field].exists()).map(|(_, policy)| policy)
+    pub fn policy(self) -> Option<MlFramework> {
+        MlFramework::FIELDS.into_iter().find(|(field, _)| self.ml_policy()[*field].exists()).map(|(_, policy)| policy)
     }
 
     pub fn launcher_is_node(self) -> bool {
@@ -75,7 +75,7 @@ impl<'a> TrainJob<'a> {
 
     /// The position of the replicated job whose count `numNodes` sets.
     pub fn counted_job(self, set: &Node) -> Option<usize> {
-        let is_mpi = self.policy() == Some(Policy::Mpi);
+        let is_mpi = self.policy() == Some(MlFramework::Mpi);
         self.view(set).jobs().position(|job| if is_mpi { job.name() == NODE } else { step(job) == TRAINER })
     }
 
@@ -108,7 +108,7 @@ impl<'a> TrainJob<'a> {
         let mut set = self.patched_template();
         self.set_counts(&mut set);
         match self.policy() {
-            Some(Policy::Mpi) => mpi::wire(self, &mut set),
+            Some(MlFramework::Mpi) => mpi::wire(self, &mut set),
             _ => policies::wire(self, &mut set),
         }
         for job in set["spec"]["replicatedJobs"].items_mut() {

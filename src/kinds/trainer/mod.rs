@@ -17,9 +17,9 @@ use std::sync::Arc;
 
 use schemars::SchemaGenerator;
 
-use self::controller::Trainer;
-use self::lowering::{NODE, Policy, TrainJob};
-use self::runtime::Found;
+use self::controller::TrainJobController;
+use self::lowering::{NODE, MlFramework, TrainJob};
+use self::runtime::RuntimeLookup;
 pub(super) use self::runtime::KINDS as RUNTIMES;
 use super::jobset::{self, NAME_LABEL};
 use super::{batch, count, dormant, written_name};
@@ -98,9 +98,9 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
     admission::check_own_fields(reading.root, reading.findings);
     let dormant = dormant(reading.root, CONTROLLER);
     let runtime = match runtime::find(reading) {
-        Found::Usable(runtime) => runtime,
-        Found::Unchecked(reason) => return Some(unresolved::blueprint(reading.root, reason, dormant)),
-        Found::Refused => return None,
+        RuntimeLookup::Usable(runtime) => runtime,
+        RuntimeLookup::Unchecked(reason) => return Some(unresolved::blueprint(reading.root, reason, dormant)),
+        RuntimeLookup::Refused => return None,
     };
     let ((name, written), findings) = (written_name(reading.root), &mut *reading.findings);
     let train = TrainJob { name: &name, spec: &reading.root["spec"], runtime: &runtime };
@@ -117,7 +117,7 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
     set.admit(findings);
     findings.unless_reported(|findings| set.admit_counts(written, findings));
     let roles = roles(train, &lowered);
-    Some(Blueprint { roles, operator: Arc::new(Trainer { runtime, dormant }) })
+    Some(Blueprint { roles, operator: Arc::new(TrainJobController { runtime, dormant }) })
 }
 
 fn roles(train: TrainJob, lowered: &Node) -> Vec<Role> {
@@ -126,7 +126,7 @@ fn roles(train: TrainJob, lowered: &Node) -> Vec<Role> {
         duty: match job.name() {
             _ if Some(at) == counted => Duty::Worker,
             mpi::LAUNCHER if train.launcher_is_node() => Duty::Leader,
-            mpi::LAUNCHER if train.policy() == Some(Policy::Mpi) => Duty::Launcher,
+            mpi::LAUNCHER if train.policy() == Some(MlFramework::Mpi) => Duty::Launcher,
             _ => Duty::Other,
         },
         replicas: job.spec().pods(),

@@ -1,6 +1,6 @@
 //! TrainJobs that are accepted, and that do not become what their author meant.
 
-use super::lowering::{INITIALIZERS, NODE, Policy, STEP_LABEL, TRAINER, TrainJob, step};
+use super::lowering::{INITIALIZERS, NODE, MlFramework, STEP_LABEL, TRAINER, TrainJob, step};
 use super::mpi::{self, LAUNCHER};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
@@ -57,7 +57,7 @@ pub fn check(train: TrainJob, set: JobSet, job: &Job, findings: &mut Findings) {
     check_gang(train, set, job, findings);
     check_initializers(train, set, findings);
     let Some(trainer) = set.jobs().find(|job| step(*job) == TRAINER) else {
-        let is_count = |field: &str| field == "numNodes" && train.policy() == Some(Policy::Mpi);
+        let is_count = |field: &str| field == "numNodes" && train.policy() == Some(MlFramework::Mpi);
         if train.trainer().entries().iter().any(|(field, _)| !is_count(field)) {
             report_no_label(set, train.trainer(), "spec.trainer", TRAINER, findings);
         }
@@ -65,7 +65,7 @@ pub fn check(train: TrainJob, set: JobSet, job: &Job, findings: &mut Findings) {
     };
     check_node_count(train, trainer, job, findings);
     check_resources(train, trainer, findings);
-    if train.policy() == Some(Policy::Mpi) {
+    if train.policy() == Some(MlFramework::Mpi) {
         mpi::check(train, set, findings);
     }
 }
@@ -91,7 +91,7 @@ fn report_no_label(set: JobSet, ignored: &Node, field: &str, step: &str, finding
 fn check_node_count(train: TrainJob, trainer: ReplicatedJob, job: &Job, findings: &mut Findings) {
     let (nodes, of_runtime) = (&train.trainer()["numNodes"], &train.ml_policy()["numNodes"]);
     let (policy, pods) = (train.policy(), trainer.spec().pods());
-    if policy == Some(Policy::Mpi) && trainer.name() == LAUNCHER && pods > 1 {
+    if policy == Some(MlFramework::Mpi) && trainer.name() == LAUNCHER && pods > 1 {
         let message = format!("in an MPI runtime this makes {pods} launchers, each of which starts the whole run");
         findings.report(&MISLEADING_NODE_COUNT, of_runtime, message, "remove it, and set the job's `trainer.numNodes`");
     } else if train.launcher_is_node() && job.role(NODE).is_some() && nodes.exists() && count(nodes, 1) < 2 {
@@ -112,7 +112,7 @@ fn check_node_count(train: TrainJob, trainer: ReplicatedJob, job: &Job, findings
             "with no node, nothing trains",
             "use at least 1, or `suspend: true`",
         );
-    } else if !train.trainer().exists() && pods > 1 && policy.is_some_and(|policy| policy != Policy::Mpi) {
+    } else if !train.trainer().exists() && pods > 1 && policy.is_some_and(|policy| policy != MlFramework::Mpi) {
         let message = format!("with no `spec.trainer` the {pods} Pods get no rendezvous, so each trains alone");
         findings
             .report(&NO_TRAINER_SECTION, train.spec, message, "add `trainer: {}`")
@@ -142,9 +142,9 @@ fn check_resources(train: TrainJob, trainer: ReplicatedJob, findings: &mut Findi
         return;
     };
     let processes = match train.policy() {
-        Some(Policy::Torch) => train.processes().unwrap_or(1),
-        Some(Policy::Mpi) if count(&train.ml_policy()["mpi"]["numProcPerNode"], 1) == 1 => 1,
-        Some(Policy::XGBoost) => 1,
+        Some(MlFramework::Torch) => train.processes().unwrap_or(1),
+        Some(MlFramework::Mpi) if count(&train.ml_policy()["mpi"]["numProcPerNode"], 1) == 1 => 1,
+        Some(MlFramework::XGBoost) => 1,
         _ => return,
     };
     if train.gpus() == 0 && !train.trainer()["numProcPerNode"].exists() && processes != gpus.units() {

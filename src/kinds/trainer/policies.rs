@@ -1,6 +1,6 @@
 //! The env by which the nodes of a torch, JAX or XGBoost runtime find each other.
 
-use super::lowering::{NODE, Policy, TrainJob, container_mut, pod_spec_mut, set_env};
+use super::lowering::{NODE, MlFramework, TrainJob, container_mut, pod_spec_mut, set_env};
 use super::torchtune;
 use crate::base::source::Located;
 use crate::k8s::pod::{self, env_var};
@@ -63,15 +63,15 @@ pub fn wire(train: TrainJob, set: &mut Node) {
     let trainer = counted.filter(|_| train.trainer().exists()).and_then(|at| container_mut(&mut jobs[at], NODE));
     if let Some((policy, container)) = train.policy().zip(trainer) {
         match policy {
-            Policy::Torch => {
+            MlFramework::Torch => {
                 set_env(container, train.trainer()["env"].items().iter().cloned());
                 // torchtune is given its rendezvous on the command line.
                 let is_wanted = |entry: &Node| !(torchtune::is_used(train) && entry["name"].str().contains("MASTER"));
                 set_env(container, train.torch_env(nodes).into_iter().filter(is_wanted));
             }
-            Policy::Jax => set_env(container, train.jax_env(nodes)),
-            Policy::XGBoost => set_env(container, train.xgboost_env(nodes)),
-            Policy::Mpi | Policy::Flux => return,
+            MlFramework::Jax => set_env(container, train.jax_env(nodes)),
+            MlFramework::XGBoost => set_env(container, train.xgboost_env(nodes)),
+            MlFramework::Mpi | MlFramework::Flux => return,
         }
         open_port(container);
     }

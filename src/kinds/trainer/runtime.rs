@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use schemars::SchemaGenerator;
 
 use super::GROUP;
-use super::lowering::{INITIALIZERS, NODE, Policy, TRAINER, step};
+use super::lowering::{INITIALIZERS, NODE, MlFramework, TRAINER, step};
 use super::schema::RuntimeSpec;
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::{Located, Location};
@@ -72,7 +72,7 @@ const BUNDLED: [&str; 9] = [
     "torchtune-qwen2.5-1.5b",
 ];
 
-pub enum Found {
+pub enum RuntimeLookup {
     /// The runtime's `spec`.
     Usable(Node),
     /// The reason why the job's Pods are not known.
@@ -81,9 +81,9 @@ pub enum Found {
     Refused,
 }
 
-pub fn find(reading: &mut Reading) -> Found {
+pub fn find(reading: &mut Reading) -> RuntimeLookup {
     let reference = &reading.root["spec"]["runtimeRef"];
-    let Some(resource) = resource_of(reference, reading.findings) else { return Found::Refused };
+    let Some(resource) = resource_of(reference, reading.findings) else { return RuntimeLookup::Refused };
     let name = &reference["name"];
     let namespace =
         reading.root["metadata"]["namespace"].non_empty().map(Node::str).or(reading.settings.namespace.as_deref());
@@ -123,7 +123,7 @@ pub fn find(reading: &mut Reading) -> Found {
         .findings
         .report(&UNKNOWN_RUNTIME, name, format!("there is no {title}, so the job is refused"), help)
         .fix(fix);
-    Found::Refused
+    RuntimeLookup::Refused
 }
 
 fn resource_of(reference: &Node, findings: &mut Findings) -> Option<Resource> {
@@ -164,7 +164,7 @@ fn is_misspelling(written: &str, name: &str) -> bool {
     digits(written) == digits(name) && (has_same_words || written.replace(['-', '_'], "") == name.replace('-', ""))
 }
 
-fn not_supplied(name: &Node, title: &str, findings: &mut Findings) -> Found {
+fn not_supplied(name: &Node, title: &str, findings: &mut Findings) -> RuntimeLookup {
     let reason = format!("its {title} is neither in the repo nor in a snapshot");
     let mut help = "pass a snapshot from `muster snapshot`, or add the runtime to the repo".to_owned();
     if let Some(meant) = meant(name.str(), BUNDLED.into_iter(), false) {
@@ -172,11 +172,11 @@ fn not_supplied(name: &Node, title: &str, findings: &mut Findings) -> Found {
     }
     let message = format!("only the job's own fields are checked, since {reason}");
     findings.report(&RUNTIME_NOT_SUPPLIED, name, message, help).leaves_unchecked(&reason);
-    Found::Unchecked(reason)
+    RuntimeLookup::Unchecked(reason)
 }
 
 /// A runtime of the repo has findings of its own, so its faults are not repeated for each job that uses it.
-fn usable(runtime: &Node, name: &Node, findings: &mut Findings) -> Found {
+fn usable(runtime: &Node, name: &Node, findings: &mut Findings) -> RuntimeLookup {
     static SCHEMA: LazyLock<Schema> = LazyLock::new(|| Schema::of_kind(SchemaGenerator::subschema_for::<RuntimeSpec>));
     let mut runtime = runtime.clone();
     if let Some(place) = Location::of(runtime["spec"].span()) {
@@ -186,21 +186,21 @@ fn usable(runtime: &Node, name: &Node, findings: &mut Findings) -> Found {
             findings
                 .report(&UNKNOWN_RUNTIME, name, message, "fix the runtime first")
                 .related(&runtime["metadata"]["name"], "the runtime");
-            return Found::Refused;
+            return RuntimeLookup::Refused;
         }
     }
     if runtime["spec"]["mlPolicy"]["flux"].exists() {
         let reason = "muster does not know what the Flux policy of its runtime makes".to_owned();
         let message = format!("only the job's own fields are checked, since {reason}");
         findings.report(&RUNTIME_NOT_SUPPLIED, name, message, "allow this rule for the job").leaves_unchecked(&reason);
-        return Found::Unchecked(reason);
+        return RuntimeLookup::Unchecked(reason);
     }
-    Found::Usable(runtime["spec"].authored_by(Author::ReferencedObject))
+    RuntimeLookup::Usable(runtime["spec"].authored_by(Author::ReferencedObject))
 }
 
 fn check(runtime: &Node, findings: &mut Findings) {
     let spec = &runtime["spec"];
-    let mut policies = Policy::FIELDS.into_iter().filter_map(|(field, _)| spec["mlPolicy"].get(field));
+    let mut policies = MlFramework::FIELDS.into_iter().filter_map(|(field, _)| spec["mlPolicy"].get(field));
     if let (Some(first), Some(second)) = (policies.next(), policies.next()) {
         findings
             .report(&CONFLICTING_FIELDS, second, "a runtime has at most one ML policy", "keep one")

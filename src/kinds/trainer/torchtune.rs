@@ -1,6 +1,6 @@
 //! torchtune: Trainer completes the command `tune run` with a recipe and a config.
 
-use super::lowering::{Policy, TrainJob};
+use super::lowering::{MlFramework, TrainJob};
 use super::policies::PORT;
 use crate::base::diagnostic::Findings;
 use crate::base::words::{self, excerpt};
@@ -22,7 +22,7 @@ enum Method {
 }
 
 pub fn is_used(train: TrainJob) -> bool {
-    train.policy() == Some(Policy::Torch)
+    train.policy() == Some(MlFramework::Torch)
         && train.trainer()["command"].items().iter().map(Node::str).eq(["tune", "run"])
 }
 

@@ -12,7 +12,7 @@ use crate::job::{
 use crate::kinds::{count, gang_of, refuse_expansion};
 use crate::yaml::{Node, Path, list, map};
 
-struct Unresolved {
+struct WithoutRuntime {
     reason: String,
     dormant: Option<Dormant>,
 }
@@ -28,10 +28,10 @@ pub fn blueprint(root: &Node, reason: String, dormant: Option<Dormant>) -> Bluep
         replicas_path: Some(count_path()),
         ..Role::single(NODE, trainer.span(), Duty::Worker, map! { "spec" => pod_spec(trainer) })
     };
-    Blueprint { roles: vec![nodes], operator: Arc::new(Unresolved { reason, dormant }) }
+    Blueprint { roles: vec![nodes], operator: Arc::new(WithoutRuntime { reason, dormant }) }
 }
 
-impl Operator for Unresolved {
+impl Operator for WithoutRuntime {
     fn expand(&self, _: &Job, _: &mut Expansion) {}
 
     fn gang(&self, job: &Job, _: Priorities) -> Gang {

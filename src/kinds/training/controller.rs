@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::framework::{Framework, Labels, ReplicaSpecs, exit_code_policies};
+use super::framework::{Framework, PodLabels, ReplicaSpecs, exit_code_policies};
 use super::{RunPolicy, pitfalls};
 use crate::base::diagnostic::Findings;
 use crate::base::source::{Located, Span};
@@ -19,7 +19,7 @@ use crate::yaml::{Node, Path, Text, map, text};
 pub trait Wiring: Send + Sync + 'static {
     const FRAMEWORK: Framework;
 
-    fn connect(&self, job: &Job, replicas: &mut [Replica]);
+    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]);
 
     /// What `connect` amounts to for the Pods of a role.
     fn rendezvous(&self, job: &Job, role: &Role) -> Option<Rendezvous>;
@@ -60,13 +60,13 @@ pub trait Wiring: Send + Sync + 'static {
     }
 }
 
-pub struct Replica<'a> {
+pub struct TrainingReplica<'a> {
     pub role: &'a Role,
     pub index: u32,
     pub pod: Node,
 }
 
-impl Replica<'_> {
+impl TrainingReplica<'_> {
     /// Appends to every container but the init containers.
     pub fn add_env(&mut self, env: &[Node]) {
         for container in pod::containers_mut(&mut self.pod["spec"]) {
@@ -95,7 +95,7 @@ pub fn replica_name(job: &Job, role: &str, index: u32) -> Text {
     text!("{}-{}-{index}", job.name, role.to_lowercase().replace('/', "-"))
 }
 
-struct Controller<W> {
+struct TrainingController<W> {
     wiring: W,
     run_policy: RunPolicy,
     exit_code_policies: Vec<Span>,
@@ -115,10 +115,10 @@ pub fn blueprint<W: Wiring>(
     pitfalls::check_retry_limit(&run_policy, exit_code_policies.first().copied(), reading.findings);
     let roles = W::FRAMEWORK.read_roles(specs, reading)?;
     pitfalls::check_finishes(&roles, reading.findings);
-    Some(Blueprint { roles, operator: Arc::new(Controller { wiring, run_policy, exit_code_policies }) })
+    Some(Blueprint { roles, operator: Arc::new(TrainingController { wiring, run_policy, exit_code_policies }) })
 }
 
-impl<W: Wiring> Controller<W> {
+impl<W: Wiring> TrainingController<W> {
     fn replica_labels(&self, job: &Job, role: &Role, index: u32) -> Node {
         let mut labels = job.facts().pod_labels.clone();
         labels.set(W::FRAMEWORK.labels.role, Node::from(role.name.to_lowercase()).located(role));
@@ -157,16 +157,16 @@ impl<W: Wiring> Controller<W> {
     }
 }
 
-impl<W: Wiring> Operator for Controller<W> {
+impl<W: Wiring> Operator for TrainingController<W> {
     fn expand(&self, job: &Job, out: &mut Expansion) {
         if job.is_dormant() {
             return;
         }
         let places = job.roles.iter().flat_map(|role| out.indices(role).map(move |index| (role, index)));
         let mut replicas: Vec<_> =
-            places.map(|(role, index)| Replica { role, index, pod: self.pod(job, role, index) }).collect();
+            places.map(|(role, index)| TrainingReplica { role, index, pod: self.pod(job, role, index) }).collect();
         self.wiring.connect(job, &mut replicas);
-        for Replica { role, index, pod } in replicas {
+        for TrainingReplica { role, index, pod } in replicas {
             out.add_for_replica(role, index, self.service(job, role, index));
             out.add_for_replica(role, index, pod);
         }
@@ -178,7 +178,7 @@ impl<W: Wiring> Operator for Controller<W> {
     }
 
     fn facts(&self, job: &Job) -> Facts {
-        let Labels { controller: (key, controller), job_name, .. } = W::FRAMEWORK.labels;
+        let PodLabels { controller: (key, controller), job_name, .. } = W::FRAMEWORK.labels;
         Facts {
             pod_labels: map! { key => controller, job_name => job.named(&job.name) },
             dormant: self.run_policy.dormant(job),

@@ -51,7 +51,7 @@ pub fn exit_code_policies(specs: &ReplicaSpecs) -> Vec<Span> {
 pub struct Framework {
     /// The field of `spec` that holds the roles.
     pub specs_field: &'static str,
-    pub labels: Labels,
+    pub labels: PodLabels,
     pub container: &'static str,
     pub port_name: &'static str,
     pub port: i64,
@@ -62,7 +62,7 @@ pub struct Framework {
 }
 
 /// The labels by which a controller finds its Pods.
-pub struct Labels {
+pub struct PodLabels {
     /// The key and the value that name the controller.
     pub controller: (&'static str, &'static str),
     pub job_name: &'static str,
@@ -70,7 +70,7 @@ pub struct Labels {
     pub index: &'static str,
 }
 
-impl Labels {
+impl PodLabels {
     pub const fn v1(controller: &'static str) -> Self {
         Self {
             controller: ("training.kubeflow.org/operator-name", controller),

@@ -4,8 +4,8 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 
 use super::RunPolicy;
-use super::controller::{self, Replica, Wiring, replica_name};
-use super::framework::{Framework, Labels, ReplicaSpecs, WORKER};
+use super::controller::{self, TrainingReplica, Wiring, replica_name};
+use super::framework::{Framework, PodLabels, ReplicaSpecs, WORKER};
 use super::pitfalls::IGNORED_FIELD;
 use crate::job::{Blueprint, Duty, Job, Kind, Library, Reading, Rendezvous, Role};
 use crate::k8s::pod::env_var;
@@ -45,7 +45,7 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
 impl Wiring for Jax {
     const FRAMEWORK: Framework = Framework {
         specs_field: "jaxReplicaSpecs",
-        labels: Labels::v1("jaxjob-controller"),
+        labels: PodLabels::v1("jaxjob-controller"),
         container: "jax",
         port_name: "jaxjob-port",
         port: 6666,
@@ -58,7 +58,7 @@ impl Wiring for Jax {
         Some(Rendezvous::fixed(Library::Jax))
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
+    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
         for replica in replicas {
             replica.add_env(&[
                 env_var("PYTHONUNBUFFERED", "1"),

@@ -6,8 +6,8 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 
 use super::RunPolicy;
-use super::controller::{self, Replica, Wiring, replica_name};
-use super::framework::{self, Framework, Labels, MASTER, ReplicaSpecs};
+use super::controller::{self, TrainingReplica, Wiring, replica_name};
+use super::framework::{self, Framework, PodLabels, MASTER, ReplicaSpecs};
 use super::pitfalls::IGNORED_FIELD;
 use super::pytorch::PyTorch;
 use super::tensorflow::{self, TensorFlow};
@@ -131,7 +131,7 @@ impl<W: Wiring> Wiring for Legacy<W> {
         self.0.rendezvous(job, role)
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
+    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
         self.0.connect(job, replicas);
     }
 
@@ -167,7 +167,7 @@ struct LegacyPyTorch;
 
 impl Wiring for LegacyPyTorch {
     const FRAMEWORK: Framework = Framework {
-        labels: Labels {
+        labels: PodLabels {
             controller: ("group_name", "pytorch.kubeflow.org"),
             job_name: "pytorch_job_name",
             role: "pytorch-replica-type",
@@ -182,7 +182,7 @@ impl Wiring for LegacyPyTorch {
         job.role(MASTER).map(|_| Rendezvous { ranks_each_pod: true, ..Rendezvous::fixed(Library::Torch) })
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
+    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
         let Some(master) = job.role(MASTER) else { return };
         let master_name = replica_name(job, MASTER, 0);
         for replica in replicas {
@@ -202,7 +202,7 @@ struct LegacyTensorFlow;
 
 impl Wiring for LegacyTensorFlow {
     const FRAMEWORK: Framework = Framework {
-        labels: Labels {
+        labels: PodLabels {
             controller: ("group_name", "kubeflow.org"),
             job_name: "tf_job_name",
             role: "tf-replica-type",
@@ -215,7 +215,7 @@ impl Wiring for LegacyTensorFlow {
         Some(Rendezvous::tensorflow(job, role))
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
+    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
         let addresses = |role: &Role| -> Vec<_> {
             let port = Self::FRAMEWORK.port_of(role);
             (0..role.replicas).map(|index| format!("{}:{port}", replica_name(job, &role.name, index))).collect()

@@ -5,8 +5,8 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 
 use super::RunPolicy;
-use super::controller::{self, Replica, Wiring, replica_name};
-use super::framework::{Framework, Labels, MASTER, ReplicaSpecs, WORKER};
+use super::controller::{self, TrainingReplica, Wiring, replica_name};
+use super::framework::{Framework, PodLabels, MASTER, ReplicaSpecs, WORKER};
 use super::pitfalls::IGNORED_FIELD;
 use crate::job::{Blueprint, Duty, Job, Kind, Library, Reading, Rendezvous, Role};
 use crate::k8s::pod::env_var;
@@ -64,7 +64,7 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
 impl Wiring for Paddle {
     const FRAMEWORK: Framework = Framework {
         specs_field: "paddleReplicaSpecs",
-        labels: Labels::v1("paddlejob-controller"),
+        labels: PodLabels::v1("paddlejob-controller"),
         container: "paddle",
         port_name: "master",
         port: 36543,
@@ -77,7 +77,7 @@ impl Wiring for Paddle {
         Some(Rendezvous::fixed(Library::Paddle))
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
+    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
         let Some(hosts) = job.role(MASTER).or_else(|| job.role(WORKER)) else { return };
         let port = Self::FRAMEWORK.port_of(hosts);
         for replica in replicas {

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::RunPolicy;
-use super::controller::{self, Replica, Wiring, replica_name};
-use super::framework::{Framework, Labels, MASTER, ReplicaSpecs, WORKER};
+use super::controller::{self, TrainingReplica, Wiring, replica_name};
+use super::framework::{Framework, PodLabels, MASTER, ReplicaSpecs, WORKER};
 use super::pitfalls::{self, IGNORED_FIELD};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
@@ -124,11 +124,11 @@ pub fn check_roles(job: &Job, findings: &mut Findings) {
 }
 
 /// A replica's `TF_CONFIG`. `cluster` is JSON already, since all replicas share it.
-pub fn config(cluster: &str, replica: &Replica) -> String {
+pub fn config(cluster: &str, replica: &TrainingReplica) -> String {
     format!(r#"{{"cluster":{cluster},"task":{},"environment":"cloud"}}"#, task(replica))
 }
 
-fn task(replica: &Replica) -> serde_json::Value {
+fn task(replica: &TrainingReplica) -> serde_json::Value {
     json!({ "type": replica.role.name.to_lowercase(), "index": replica.index })
 }
 
@@ -145,7 +145,7 @@ fn sparse_cluster(cluster: &BTreeMap<String, Vec<String>>, role: &str, index: u3
 impl Wiring for TensorFlow {
     const FRAMEWORK: Framework = Framework {
         specs_field: "tfReplicaSpecs",
-        labels: Labels::v1("tfjob-controller"),
+        labels: PodLabels::v1("tfjob-controller"),
         container: "tensorflow",
         port_name: "tfjob-port",
         port: 2222,
@@ -182,7 +182,7 @@ impl Wiring for TensorFlow {
             .then_some(Rendezvous { needs_every_pod: cluster.needs_every_pod && !self.dynamic_workers, ..cluster })
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
+    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
         if Self::trains_alone(job) {
             return;
         }

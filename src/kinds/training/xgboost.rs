@@ -3,8 +3,8 @@
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 
-use super::controller::{self, Replica, Wiring, replica_name};
-use super::framework::{self, Framework, Labels, MASTER, ReplicaSpecs, WORKER};
+use super::controller::{self, TrainingReplica, Wiring, replica_name};
+use super::framework::{self, Framework, PodLabels, MASTER, ReplicaSpecs, WORKER};
 use super::{RunPolicy, pitfalls};
 use crate::base::diagnostic::Findings;
 use crate::job::{Blueprint, Duty, Job, Kind, Library, Reading, Rendezvous, Role};
@@ -41,7 +41,7 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
 impl Wiring for XGBoost {
     const FRAMEWORK: Framework = Framework {
         specs_field: "xgbReplicaSpecs",
-        labels: Labels::v1("xgboostjob-controller"),
+        labels: PodLabels::v1("xgboostjob-controller"),
         container: "xgboost",
         port_name: "xgboostjob-port",
         port: 9999,
@@ -55,7 +55,7 @@ impl Wiring for XGBoost {
         job.role(MASTER).map(|_| Rendezvous::fixed(Library::XGBoost))
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
+    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
         let Some(master) = job.role(MASTER) else { return };
         let master_address = replica_name(job, MASTER, 0);
         let for_lightgbm = job.role(WORKER).filter(|workers| workers.replicas > 0).map(|workers| {

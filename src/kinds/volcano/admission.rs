@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::spec::{NetworkTopology, Task, given};
-use super::{Volcano, dependencies, duration, pods, policies, volumes};
+use super::{VolcanoController, dependencies, duration, pods, policies, volumes};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;
@@ -22,7 +22,7 @@ rules! {
     NUMA_WITHOUT_WHOLE_CPUS = "numa-without-whole-cpus", Invalid, Error;
 }
 
-pub fn check(volcano: &Volcano, roles: &[Role], root: &Node, findings: &mut Findings) {
+pub fn check(volcano: &VolcanoController, roles: &[Role], root: &Node, findings: &mut Findings) {
     let spec = &volcano.spec;
     check_names(volcano, roles, root, findings);
     check_queue(given(&spec.queue), findings);
@@ -48,13 +48,13 @@ pub fn check_syntax(name: Option<&At<String>>, what: &str, syntax: Syntax, findi
     }
 }
 
-fn check_names(volcano: &Volcano, roles: &[Role], root: &Node, findings: &mut Findings) {
+fn check_names(volcano: &VolcanoController, roles: &[Role], root: &Node, findings: &mut Findings) {
     if findings.passes(|findings| check_written_names(volcano, roles, root, findings)) {
         check_trial_pod_names(roles, root, findings);
     }
 }
 
-fn check_written_names(volcano: &Volcano, roles: &[Role], root: &Node, findings: &mut Findings) {
+fn check_written_names(volcano: &VolcanoController, roles: &[Role], root: &Node, findings: &mut Findings) {
     let syntax = if volcano.plugins.svc.is_some() { Syntax::ServiceName } else { Syntax::DnsSubdomain };
     check_job_name(root, syntax, findings);
     let mut seen = BTreeMap::new();

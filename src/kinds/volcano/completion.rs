@@ -1,7 +1,7 @@
 //! How a job comes to an end, and restart policies that keep it from doing so.
 
 use super::spec::VolcanoJobSpec;
-use super::{Volcano, policies};
+use super::{VolcanoController, policies};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::{Located, Span};
 use crate::base::words;
@@ -37,7 +37,7 @@ pub fn operator_only_features(min_success: impl Located) -> OperatorOnlyFeature 
     OperatorOnlyFeature::new(min_success, loss, "remove the job from Git when it has finished")
 }
 
-pub fn check(volcano: &Volcano, job: &Job, findings: &mut Findings) {
+pub fn check(volcano: &VolcanoController, job: &Job, findings: &mut Findings) {
     let spec = &volcano.spec;
     let tasks = volcano.tasks(&job.roles).filter(|(_, role)| role.replicas > 0);
     let mut finite = tasks.clone().filter(|(_, role)| !restarts_always(role) && !role.never_exits);

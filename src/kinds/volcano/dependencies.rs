@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::spec::Task;
 use super::tasks::DEFAULT_SCHEDULER;
-use super::{Volcano, minimums};
+use super::{VolcanoController, minimums};
 use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
 use crate::base::words;
@@ -24,7 +24,7 @@ pub fn operator_only_features(task: &Task) -> Option<OperatorOnlyFeature> {
     (!task.needs().is_empty()).then(|| OperatorOnlyFeature::new(&task.depends_on, loss, remedy))
 }
 
-pub fn check_graph(volcano: &Volcano, roles: &[Role], findings: &mut Findings) {
+pub fn check_graph(volcano: &VolcanoController, roles: &[Role], findings: &mut Findings) {
     if volcano.spec.tasks.iter().all(|task| task.needs().is_empty()) {
         return;
     }
@@ -69,7 +69,7 @@ fn find_cycle<'a>(waits: &mut BTreeMap<&'a str, &'a [At<String>]>) -> Option<(Ve
     }
 }
 
-pub fn check_deadlock(volcano: &Volcano, job: &Job, findings: &mut Findings) {
+pub fn check_deadlock(volcano: &VolcanoController, job: &Job, findings: &mut Findings) {
     let tasks = volcano.tasks(&job.roles);
     let held: Vec<_> = tasks.clone().filter(|(task, role)| role.replicas > 0 && is_held(task, volcano, job)).collect();
     let Some(first_held) = held.first() else { return };
@@ -98,7 +98,7 @@ pub fn check_deadlock(volcano: &Volcano, job: &Job, findings: &mut Findings) {
 }
 
 /// Whether the task gets no Pod while none runs. A task with a minimum of 0 counts as running from the start.
-fn is_held(task: &Task, volcano: &Volcano, job: &Job) -> bool {
+fn is_held(task: &Task, volcano: &VolcanoController, job: &Job) -> bool {
     let blocks = |need: &At<String>| {
         volcano.tasks(&job.roles).any(|(other, role)| role.name == need.as_str() && minimums::of_task(other, role) > 0)
     };

@@ -1,14 +1,14 @@
 //! What a Volcano Job needs so that it can be applied a second time. The webhook fills in its defaults only on
 //! creation, an apply replaces `tasks` and `volumes` whole, and the webhook then refuses the difference.
 
-use super::{Volcano, minimums, volumes};
+use super::{VolcanoController, minimums, volumes};
 use crate::base::source::Located;
 use crate::job::{Job, JobObject};
 use crate::yaml::{Node, Path};
 
 const DEFAULT_RETRIES: i32 = 3;
 
-pub fn needs(volcano: &Volcano, job: &Job) -> JobObject {
+pub fn needs(volcano: &VolcanoController, job: &Job) -> JobObject {
     let mut writes = vec![(Path::of(&["spec", "minAvailable"]), minimums::of_job(volcano, job).into())];
     for (at, (task, role)) in volcano.tasks(&job.roles).enumerate() {
         let field = |name| Path::of(&["spec", "tasks"]).index(at).key(name);

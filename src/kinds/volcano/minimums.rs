@@ -1,6 +1,6 @@
 //! `minAvailable` of the job and of each task, and whatever else must agree with the replica counts.
 
-use super::Volcano;
+use super::VolcanoController;
 use super::spec::Task;
 use crate::base::diagnostic::{Findings, Fix, rules};
 use crate::base::source::Located;
@@ -44,17 +44,17 @@ pub fn of_task(task: &Task, role: &Role) -> i64 {
     written.or_else(|| task.partition_policy.as_ref()?.min_pods()).unwrap_or(role.replicas.into())
 }
 
-pub fn sum_of_tasks(volcano: &Volcano, job: &Job) -> i64 {
+pub fn sum_of_tasks(volcano: &VolcanoController, job: &Job) -> i64 {
     volcano.tasks(&job.roles).fold(0, |sum, (task, role)| sum.saturating_add(of_task(task, role)))
 }
 
 /// The webhook takes 0 as unset.
-pub fn of_job(volcano: &Volcano, job: &Job) -> i64 {
+pub fn of_job(volcano: &VolcanoController, job: &Job) -> i64 {
     let written = volcano.spec.min_available.filter(|minimum| minimum.value != 0);
     written.map_or_else(|| sum_of_tasks(volcano, job), |minimum| minimum.value.into())
 }
 
-pub fn check(volcano: &Volcano, job: &Job, findings: &mut Findings) {
+pub fn check(volcano: &VolcanoController, job: &Job, findings: &mut Findings) {
     let pods = i64::from(job.pod_count());
     if pods == 0 {
         let at = job.roles.first().map(|role| job.count_span(role));
@@ -104,7 +104,7 @@ fn check_task(job: &Job, task: &Task, role: &Role, findings: &mut Findings) {
     findings.report(&PARTITION_MISMATCH, at, message, help).related(policy, "the partitions");
 }
 
-pub fn check_pitfalls(volcano: &Volcano, job: &Job, findings: &mut Findings) {
+pub fn check_pitfalls(volcano: &VolcanoController, job: &Job, findings: &mut Findings) {
     for (at, (_, role)) in
         volcano.tasks(&job.roles).enumerate().filter(|(_, (task, role))| task.replicas.is_none() && role.replicas == 0)
     {
@@ -124,7 +124,7 @@ pub fn check_pitfalls(volcano: &Volcano, job: &Job, findings: &mut Findings) {
     check_ignored_minimums(volcano, job, findings);
 }
 
-fn check_ignored_minimums(volcano: &Volcano, job: &Job, findings: &mut Findings) {
+fn check_ignored_minimums(volcano: &VolcanoController, job: &Job, findings: &mut Findings) {
     let (minimum, sum) = (of_job(volcano, job), sum_of_tasks(volcano, job));
     let tasks = &volcano.spec.tasks;
     // A low minimum is how a job with `dependsOn` gets its first Pods placed.

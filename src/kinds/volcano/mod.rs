@@ -41,7 +41,7 @@ pub const KINDS: &[Kind] = &[Kind {
     passes_through: false,
 }];
 
-struct Volcano {
+struct VolcanoController {
     spec: VolcanoJobSpec,
     plugins: Plugins,
     /// Whether reading found no fault. The pitfalls of a refused job would only echo its faults.
@@ -50,14 +50,14 @@ struct Volcano {
 
 fn read(reading: &mut Reading) -> Option<Blueprint> {
     let spec: VolcanoJobSpec = reading.spec()?;
-    let mut volcano = Volcano { plugins: Plugins::read(&spec.plugins, reading.findings), spec, is_admitted: false };
+    let mut volcano = VolcanoController { plugins: Plugins::read(&spec.plugins, reading.findings), spec, is_admitted: false };
     let roles = tasks::roles(&volcano, reading)?;
     admission::check(&volcano, &roles, reading.root, reading.findings);
     volcano.is_admitted = !reading.findings.has_invalid();
     Some(Blueprint { roles, operator: Arc::new(volcano) })
 }
 
-impl Volcano {
+impl VolcanoController {
     /// Each task as written, with its role.
     fn tasks<'a>(&'a self, roles: &'a [Role]) -> impl Iterator<Item = (&'a At<Task>, &'a Role)> + Clone {
         self.spec.tasks.iter().zip(roles)
@@ -68,7 +68,7 @@ impl Volcano {
     }
 }
 
-impl Operator for Volcano {
+impl Operator for VolcanoController {
     fn expand(&self, job: &Job, out: &mut Expansion) {
         volumes::claims(&self.spec.volumes, job).into_iter().for_each(|(_, claim)| out.add(claim));
         let mut replicas = pods::make(self, job, out);

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::minimums::{of_job, of_task, sum_of_tasks};
 use super::spec::{NetworkTopology, PartitionPolicy, given};
-use super::{Volcano, pods};
+use super::{VolcanoController, pods};
 use crate::base::source::Located;
 use crate::job::{Gang, Job, Membership, Priorities, Role};
 use crate::k8s::quantity::Quantity;
@@ -14,7 +14,7 @@ use crate::yaml::{Node, list, map, text};
 
 const COMPUTE: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
-pub fn gang(volcano: &Volcano, job: &Job, priorities: Priorities) -> Gang {
+pub fn gang(volcano: &VolcanoController, job: &Job, priorities: Priorities) -> Gang {
     let tasks = volcano.tasks(&job.roles);
     let mut task_minimums = Node::NULL;
     for (task, role) in tasks.clone() {
@@ -65,7 +65,7 @@ fn sub_group(policy: &PartitionPolicy, role: &Role) -> Node {
 
 /// The usage of the job's minimum of Pods: each task's own minimum first, then its other replicas. Tasks go by
 /// their template's own priority class. A job minimum below the tasks' sum cancels the first round.
-fn min_resources(volcano: &Volcano, job: &Job, priorities: Priorities) -> Resources {
+fn min_resources(volcano: &VolcanoController, job: &Job, priorities: Priorities) -> Resources {
     let mut left = of_job(volcano, job);
     let heeds_tasks = left >= sum_of_tasks(volcano, job);
     let mut tasks: Vec<_> = volcano.tasks(&job.roles).collect();

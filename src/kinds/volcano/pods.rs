@@ -1,7 +1,7 @@
 //! The Pods of a job before its plugins change them, and the names by which they reach each other.
 
 use super::spec::{Task, given};
-use super::{Volcano, volumes};
+use super::{VolcanoController, volumes};
 use crate::job::{Expansion, Job, Role};
 use crate::yaml::{Node, Text, map, text};
 
@@ -16,7 +16,7 @@ const REVOCABLE_ZONE: &str = "volcano.sh/revocable-zone";
 /// Only the first that the job has is copied.
 const BUDGET_KEYS: [&str; 2] = ["volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable"];
 
-pub struct Replica<'a> {
+pub struct TaskReplica<'a> {
     pub role: &'a Role,
     pub index: u32,
     pub pod: Node,
@@ -49,7 +49,7 @@ pub fn addresses(job: &Job, role: &Role) -> Vec<String> {
     listed(role).map(|index| address(job, role, index)).collect()
 }
 
-pub fn make<'a>(volcano: &Volcano, job: &'a Job, out: &Expansion) -> Vec<Replica<'a>> {
+pub fn make<'a>(volcano: &VolcanoController, job: &'a Job, out: &Expansion) -> Vec<TaskReplica<'a>> {
     let mut replicas = Vec::new();
     for (task, role) in volcano.spec.tasks.iter().zip(&job.roles) {
         let template = shared_template(volcano, job, task, role);
@@ -62,14 +62,14 @@ pub fn make<'a>(volcano: &Volcano, job: &'a Job, out: &Expansion) -> Vec<Replica
             if let Some(partition) = partition_size.and_then(|size| index.checked_div(size)) {
                 pod.set_label(PARTITION, text!("{partition}"));
             }
-            replicas.push(Replica { role, index, pod });
+            replicas.push(TaskReplica { role, index, pod });
         }
     }
     replicas
 }
 
 /// What every Pod of a task has.
-fn shared_template(volcano: &Volcano, job: &Job, task: &Task, role: &Role) -> Node {
+fn shared_template(volcano: &VolcanoController, job: &Job, task: &Task, role: &Role) -> Node {
     let mut template = role.template.clone();
     volumes::mount(&volcano.spec.volumes, job, &mut template["spec"]);
     let membership = map! {

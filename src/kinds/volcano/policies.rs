@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::duration;
-use super::spec::{Event, Policy, given};
+use super::spec::{Event, LifecyclePolicy, given};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;
@@ -39,7 +39,7 @@ const ACTIONS: [&str; 8] = [
     "ResumeJob",
 ];
 
-impl Policy {
+impl LifecyclePolicy {
     fn all_events(&self) -> impl Iterator<Item = &At<Event>> {
         self.events.iter().chain(&self.event)
     }
@@ -54,24 +54,24 @@ impl Policy {
 }
 
 /// The `TaskCompleted` event that one of these policies waits for.
-pub fn awaited_completion(policies: &[At<Policy>]) -> Option<&At<Event>> {
+pub fn awaited_completion(policies: &[At<LifecyclePolicy>]) -> Option<&At<Event>> {
     policies.iter().find_map(|policy| policy.event_named(TASK_COMPLETED))
 }
 
 /// Whether one of these policies ends the job when a task completes.
-pub fn end_on_completion(policies: &[At<Policy>]) -> bool {
-    let hears = |policy: &Policy| policy.event_named(TASK_COMPLETED).or(policy.event_named(ANY_EVENT)).is_some();
+pub fn end_on_completion(policies: &[At<LifecyclePolicy>]) -> bool {
+    let hears = |policy: &LifecyclePolicy| policy.event_named(TASK_COMPLETED).or(policy.event_named(ANY_EVENT)).is_some();
     policies.iter().any(|policy| hears(policy) && ENDING_ACTIONS.contains(&policy.action()))
 }
 
-pub fn operator_only_features(policies: &At<Vec<At<Policy>>>) -> Option<OperatorOnlyFeature> {
+pub fn operator_only_features(policies: &At<Vec<At<LifecyclePolicy>>>) -> Option<OperatorOnlyFeature> {
     let loss = "nothing acts on these policies, so no event restarts or ends the job";
     let remedy = "remove them; rerun with `muster/run`, and remove the job from Git when it has finished";
     (!policies.is_empty()).then(|| OperatorOnlyFeature::new(policies, loss, remedy))
 }
 
 /// Checks the list of the job or of one task.
-pub fn check(policies: &[At<Policy>], findings: &mut Findings) {
+pub fn check(policies: &[At<LifecyclePolicy>], findings: &mut Findings) {
     let (mut events, mut codes) = (BTreeMap::new(), BTreeMap::new());
     for (at, policy) in policies.iter().enumerate() {
         check_one(policy, findings);
@@ -96,7 +96,7 @@ pub fn check(policies: &[At<Policy>], findings: &mut Findings) {
     }
 }
 
-fn check_one(policy: &At<Policy>, findings: &mut Findings) {
+fn check_one(policy: &At<LifecyclePolicy>, findings: &mut Findings) {
     duration::check(policy.timeout.as_ref(), findings);
     let has_events = policy.all_events().next().is_some();
     let fault = match policy.exit_code {

@@ -24,7 +24,7 @@ pub struct VolcanoJobSpec {
     #[schemars(length(min = 1))]
     pub tasks: Vec<At<Task>>,
     #[serde(default)]
-    pub policies: At<Vec<At<Policy>>>,
+    pub policies: At<Vec<At<LifecyclePolicy>>>,
     #[serde(default)]
     pub plugins: PluginArguments,
     pub running_estimate: Option<At<String>>,
@@ -51,7 +51,7 @@ pub struct Task {
     #[serde(default)]
     pub template: Untyped<PodTemplateSpec>,
     #[serde(default)]
-    pub policies: At<Vec<At<Policy>>>,
+    pub policies: At<Vec<At<LifecyclePolicy>>>,
     #[schemars(extend("enum" = ["none", "best-effort", "restricted", "single-numa-node"]))]
     pub topology_policy: Option<At<String>>,
     #[schemars(range(min = 0))]
@@ -72,7 +72,7 @@ pub struct Volume {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Policy {
+pub struct LifecyclePolicy {
     pub action: Option<At<String>>,
     pub event: Option<At<Event>>,
     #[serde(default)]

@@ -1,6 +1,6 @@
 //! Tasks into roles, with the defaults of the webhook and the controller.
 
-use super::Volcano;
+use super::VolcanoController;
 use super::spec::{Task, given};
 use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
@@ -13,7 +13,7 @@ use crate::yaml::{At, Node, Path, text};
 pub const DEFAULT_SCHEDULER: &str = "volcano";
 
 /// One role for each task, in order, or `None` if a task cannot be made into a Pod.
-pub fn roles(volcano: &Volcano, reading: &mut Reading) -> Option<Vec<Role>> {
+pub fn roles(volcano: &VolcanoController, reading: &mut Reading) -> Option<Vec<Role>> {
     let tasks = &volcano.spec.tasks;
     if tasks.is_empty() {
         let help = "add `tasks`, each with a `name`, `replicas` and a `template`";
@@ -29,7 +29,7 @@ pub fn roles(volcano: &Volcano, reading: &mut Reading) -> Option<Vec<Role>> {
     Some(roles)
 }
 
-fn role(volcano: &Volcano, at: usize, task: &At<Task>, findings: &mut Findings) -> Option<Role> {
+fn role(volcano: &VolcanoController, at: usize, task: &At<Task>, findings: &mut Findings) -> Option<Role> {
     let name = given(&task.name).map_or_else(|| text!("default{at}"), |name| name.as_str().into());
     let span = task.name.span().or(task.span);
     let mut template = Node::from(&task.template);

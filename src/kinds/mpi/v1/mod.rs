@@ -9,8 +9,8 @@ use std::sync::Arc;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 
-use super::manager::Controller;
-use super::roles::{self, Hosts, LAUNCHER, ReplicaSpecs, WORKER};
+use super::manager::ManagerName;
+use super::roles::{self, HostfileOptions, LAUNCHER, ReplicaSpecs, WORKER};
 use super::{JOB_NAME_LABEL, OPERATOR_LABEL};
 use crate::base::diagnostic::Findings;
 use crate::base::source::{Located, Span};
@@ -30,18 +30,18 @@ pub const KIND: Kind = Kind {
     groups: super::GROUPS,
     version: "v1",
     slug: "mpijob-v1",
-    spec_schema: SchemaGenerator::subschema_for::<MpiJobSpec>,
+    spec_schema: SchemaGenerator::subschema_for::<MpiJobSpecV1>,
     read,
     stored: Some(&super::STORED),
     passes_through: false,
 };
 
-const MANAGER: Controller = Controller(training::OPERATOR);
+const MANAGER: ManagerName = ManagerName(training::OPERATOR);
 const KUBECTL_IMAGE: &str = "ghcr.io/kubeflow/training-v1/kubectl-delivery:latest";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct MpiJobSpec {
+struct MpiJobSpecV1 {
     slots_per_worker: Option<At<i32>>,
     clean_pod_policy: Option<At<String>>,
     mpi_replica_specs: ReplicaSpecs,
@@ -50,7 +50,7 @@ struct MpiJobSpec {
 }
 
 struct TrainingOperator {
-    hosts: Hosts,
+    hosts: HostfileOptions,
     run_policy: RunPolicy,
     /// The worker container that ranks start in, if the job names one.
     main_container: Option<At<String>>,
@@ -59,9 +59,9 @@ struct TrainingOperator {
 }
 
 fn read(reading: &mut Reading) -> Option<Blueprint> {
-    let spec: MpiJobSpec = reading.spec()?;
+    let spec: MpiJobSpecV1 = reading.spec()?;
     let specs = &spec.mpi_replica_specs;
-    let hosts = Hosts::new(spec.slots_per_worker, specs.get(LAUNCHER).is_some_and(|launcher| has_gpu_limit(launcher)));
+    let hosts = HostfileOptions::new(spec.slots_per_worker, specs.get(LAUNCHER).is_some_and(|launcher| has_gpu_limit(launcher)));
     let mut roles = hosts.read_roles(specs, "Never", reading)?;
     for (name, spec) in roles::unknown(specs) {
         let message = format!("there is no role `{}`", words::excerpt(name));

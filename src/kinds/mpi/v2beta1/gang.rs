@@ -13,7 +13,7 @@ use crate::kinds::training::QUEUE_ANNOTATION;
 use crate::yaml::Node;
 
 /// A role's part in the group's `minResources`.
-struct Share<'a> {
+struct RoleDemand<'a> {
     is_worker: bool,
     replicas: u32,
     priority: i64,
@@ -59,7 +59,7 @@ impl MpiOperator {
             Some((false, u32::try_from(spec.replicas?.value).ok()?, &spec.template.as_ref()?["spec"]))
         });
         let mut shares: Vec<_> = (run.chain(ignored))
-            .map(|(is_worker, replicas, pod)| Share {
+            .map(|(is_worker, replicas, pod)| RoleDemand {
                 is_worker,
                 replicas,
                 priority: priorities(pod["priorityClassName"].str()).unwrap_or(0),
@@ -75,7 +75,7 @@ impl MpiOperator {
             shares[cut].replicas = min_member - 1;
         }
         let mut total = Resources::default();
-        for Share { replicas, pod, .. } in shares {
+        for RoleDemand { replicas, pod, .. } in shares {
             for container in pod["containers"].items() {
                 // Not `add_times`: a role that counts no times still lists its resources, as zeros.
                 let requests = Resources::of_container(container);

@@ -11,8 +11,8 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 
 pub(in crate::kinds) use self::pitfalls::WORKER_WITHOUT_SSHD;
-use super::manager::Controller;
-use super::roles::{Hosts, ReplicaSpecs, WORKER};
+use super::manager::ManagerName;
+use super::roles::{HostfileOptions, ReplicaSpecs, WORKER};
 use super::{JOB_NAME_LABEL, OPERATOR_LABEL};
 use crate::base::diagnostic::Findings;
 use crate::job::{Blueprint, Expansion, Facts, Gang, Job, Kind, Operator, OperatorOnlyFeature, Priorities, Reading};
@@ -31,7 +31,7 @@ pub const KIND: Kind = Kind {
     passes_through: false,
 };
 
-const MANAGER: Controller = Controller("kubeflow.org/mpi-operator");
+const MANAGER: ManagerName = ManagerName("kubeflow.org/mpi-operator");
 const ROOT_SSH_FOLDER: &str = "/root/.ssh";
 const AT_STARTUP: &str = "AtStartup";
 
@@ -58,7 +58,7 @@ enum Implementation {
 }
 
 struct MpiOperator {
-    hosts: Hosts,
+    hosts: HostfileOptions,
     implementation: At<Implementation>,
     run_policy: RunPolicy,
     /// These include the roles that the operator runs nothing for, since it still counts their resources.
@@ -74,7 +74,7 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
     let domain = reading.used_settings.take("cluster-domain", &reading.settings.operator.cluster_domain);
     let ssh_folder = spec.ssh_auth_mount_path.filter(|path| !path.is_empty());
     let operator = MpiOperator {
-        hosts: Hosts::new(spec.slots_per_worker, spec.run_launcher_as_worker.unwrap_or_default()),
+        hosts: HostfileOptions::new(spec.slots_per_worker, spec.run_launcher_as_worker.unwrap_or_default()),
         implementation: spec.mpi_implementation.unwrap_or_default(),
         run_policy: spec.run_policy.unwrap_or_default(),
         specs: spec.mpi_replica_specs,

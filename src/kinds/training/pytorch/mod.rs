@@ -6,8 +6,8 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 
 use self::elastic::ElasticPolicy;
-use super::controller::{self, Replica, Wiring, replica_name};
-use super::framework::{self, Framework, Labels, MASTER, ReplicaSpecs, WORKER};
+use super::controller::{self, TrainingReplica, Wiring, replica_name};
+use super::framework::{self, Framework, PodLabels, MASTER, ReplicaSpecs, WORKER};
 use super::{RunPolicy, pitfalls};
 use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
@@ -78,7 +78,7 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
 }
 
 impl PyTorch {
-    fn env(&self, job: &Job, replica: &Replica) -> Vec<Node> {
+    fn env(&self, job: &Job, replica: &TrainingReplica) -> Vec<Node> {
         let mut env = vec![env_var("PYTHONUNBUFFERED", "1")];
         if let Some(master) = job.role(MASTER) {
             let (address, port) = (replica_name(job, MASTER, 0), text!("{}", Self::FRAMEWORK.port_of(master)));
@@ -126,7 +126,7 @@ impl PyTorch {
 impl Wiring for PyTorch {
     const FRAMEWORK: Framework = Framework {
         specs_field: "pytorchReplicaSpecs",
-        labels: Labels::v1("pytorchjob-controller"),
+        labels: PodLabels::v1("pytorchjob-controller"),
         container: "pytorch",
         port_name: "pytorchjob-port",
         port: 23456,
@@ -144,7 +144,7 @@ impl Wiring for PyTorch {
         })
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
+    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
         let wait = job.role(MASTER).map(|_| self.wait_for_master(job));
         for replica in replicas {
             replica.add_env(&self.env(job, replica));

@@ -6,22 +6,22 @@ use crate::k8s::names::parse_bool;
 use crate::yaml::{At, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Type {
+pub enum FlagType {
     Text,
     Number,
     /// Takes a value only after `=`.
     Switch,
 }
 
-pub type Known = &'static [(&'static str, Type)];
+pub type KnownFlags = &'static [(&'static str, FlagType)];
 
 /// Why reading stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
+pub enum FlagFault {
     NotAFlag,
     Unknown,
     NoValue(&'static str),
-    BadValue(&'static str, Type),
+    BadValue(&'static str, FlagType),
 }
 
 #[derive(Default)]
@@ -29,37 +29,37 @@ pub struct Flags<'a> {
     /// Where the plugin is named, if the user named it.
     pub span: Option<Span>,
     /// The flags stay in the order in which they were written.
-    pub values: Vec<(&'static str, Type, At<&'a str>)>,
+    pub values: Vec<(&'static str, FlagType, At<&'a str>)>,
     /// The reason, and the position of the argument at fault.
-    pub stop: Option<(Stop, usize)>,
+    pub stop: Option<(FlagFault, usize)>,
 }
 
 impl<'a> Flags<'a> {
-    pub fn parse(arguments: &'a At<Vec<At<String>>>, known: Known) -> Self {
+    pub fn parse(arguments: &'a At<Vec<At<String>>>, known: KnownFlags) -> Self {
         let mut flags = Self { span: Some(arguments.span), ..Self::default() };
         flags.stop = flags.read(arguments, known).err();
         flags
     }
 
-    fn read(&mut self, arguments: &'a [At<String>], known: Known) -> Result<(), (Stop, usize)> {
+    fn read(&mut self, arguments: &'a [At<String>], known: KnownFlags) -> Result<(), (FlagFault, usize)> {
         let mut arguments = arguments.iter().enumerate();
         while let Some((at, argument)) = arguments.next() {
-            let (name, attached) = split(argument).ok_or((Stop::NotAFlag, at))?;
-            let &(name, kind) = known.iter().find(|(known, _)| *known == name).ok_or((Stop::Unknown, at))?;
+            let (name, attached) = split(argument).ok_or((FlagFault::NotAFlag, at))?;
+            let &(name, kind) = known.iter().find(|(known, _)| *known == name).ok_or((FlagFault::Unknown, at))?;
             let (at, span, value) = match attached {
                 Some(value) => (at, argument.span, value),
-                None if kind == Type::Switch => (at, argument.span, "true"),
+                None if kind == FlagType::Switch => (at, argument.span, "true"),
                 None => {
-                    let (at, next) = arguments.next().ok_or((Stop::NoValue(name), at))?;
+                    let (at, next) = arguments.next().ok_or((FlagFault::NoValue(name), at))?;
                     (at, next.span, next.as_str())
                 }
             };
             // Go stores a value before it looks at the error, so a bad one replaces the default.
             self.values.push((name, kind, At { value, span }));
-            if (kind == Type::Number && integer(value).is_err())
-                || (kind == Type::Switch && parse_bool(value).is_none())
+            if (kind == FlagType::Number && integer(value).is_err())
+                || (kind == FlagType::Switch && parse_bool(value).is_none())
             {
-                return Err((Stop::BadValue(name, kind), at));
+                return Err((FlagFault::BadValue(name, kind), at));
             }
         }
         Ok(())
@@ -122,9 +122,9 @@ mod tests {
 
     use super::*;
 
-    const KNOWN: Known = &[("name", Type::Text), ("port", Type::Number), ("wait", Type::Switch)];
+    const KNOWN: KnownFlags = &[("name", FlagType::Text), ("port", FlagType::Number), ("wait", FlagType::Switch)];
 
-    fn read(arguments: &[impl ToString]) -> (String, i64, bool, Option<(Stop, usize)>) {
+    fn read(arguments: &[impl ToString]) -> (String, i64, bool, Option<(FlagFault, usize)>) {
         let value = arguments.iter().map(|text| At { value: text.to_string(), span: Span::NONE }).collect();
         let arguments = At { value, span: Span::NONE };
         let flags = Flags::parse(&arguments, KNOWN);
@@ -141,25 +141,25 @@ mod tests {
     #[test]
     fn stops_at_the_first_fault_and_keeps_what_came_before() {
         for (fault, stop) in [
-            ("false", Stop::NotAFlag),
-            ("", Stop::NotAFlag),
-            ("-", Stop::NotAFlag),
-            ("--", Stop::NotAFlag),
-            ("---port=1", Stop::Unknown),
-            ("--port 1", Stop::Unknown),
-            ("--Port=1", Stop::Unknown),
-            ("-=1", Stop::Unknown),
+            ("false", FlagFault::NotAFlag),
+            ("", FlagFault::NotAFlag),
+            ("-", FlagFault::NotAFlag),
+            ("--", FlagFault::NotAFlag),
+            ("---port=1", FlagFault::Unknown),
+            ("--port 1", FlagFault::Unknown),
+            ("--Port=1", FlagFault::Unknown),
+            ("-=1", FlagFault::Unknown),
         ] {
             assert_eq!(read(&["--wait", fault, "--port=1"]), ("main".into(), 22, true, Some((stop, 1))), "{fault}");
         }
-        assert_eq!(read(&["--port"]), ("main".into(), 22, false, Some((Stop::NoValue("port"), 0))));
+        assert_eq!(read(&["--port"]), ("main".into(), 22, false, Some((FlagFault::NoValue("port"), 0))));
     }
 
     #[test]
     fn a_bad_value_replaces_the_default() {
         assert_eq!(
             read(&["--port", "ssh"]),
-            ("main".into(), 0, false, Some((Stop::BadValue("port", Type::Number), 1)))
+            ("main".into(), 0, false, Some((FlagFault::BadValue("port", FlagType::Number), 1)))
         );
         assert!(!read(&["--wait", "--wait=yes"]).2);
     }

@@ -1,8 +1,8 @@
 //! hcclrank: the rank annotation from which Ascend's rank table is built.
 
-use super::flags::Type;
-use super::parts::{PLUGIN_TARGET_MISSING, Part};
-use super::{Flags, FromFlags, Known, Plugin, Replica};
+use super::flags::FlagType;
+use super::parts::{PLUGIN_TARGET_MISSING, NamedTask};
+use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, TaskReplica};
 use crate::base::diagnostic::Findings;
 use crate::job::{Expansion, Job};
 use crate::yaml::{Node, text};
@@ -10,23 +10,23 @@ use crate::yaml::{Node, text};
 const RANK_ANNOTATION: &str = "hccl/rankIndex";
 
 pub struct HcclRank {
-    master: Part,
-    worker: Part,
+    master: NamedTask,
+    worker: NamedTask,
 }
 
 impl FromFlags for HcclRank {
     const NAME: &str = "hcclrank";
-    const FLAGS: Known = &[("master", Type::Text), ("worker", Type::Text)];
+    const FLAGS: KnownFlags = &[("master", FlagType::Text), ("worker", FlagType::Text)];
 
     fn from_flags(flags: &Flags) -> Self {
-        Self { master: Part::new(Self::NAME, "master", flags), worker: Part::new(Self::NAME, "worker", flags) }
+        Self { master: NamedTask::new(Self::NAME, "master", flags), worker: NamedTask::new(Self::NAME, "worker", flags) }
     }
 }
 
-impl Plugin for HcclRank {
-    fn apply(&self, job: &Job, replicas: &mut [Replica], _: &mut Expansion) {
+impl VolcanoPlugin for HcclRank {
+    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], _: &mut Expansion) {
         let masters = self.master.replicas(&job.roles);
-        for Replica { role, index, pod } in replicas {
+        for TaskReplica { role, index, pod } in replicas {
             let first = if self.master.is(role) { Some(0) } else { self.worker.is(role).then_some(masters) };
             let by_position = || first.map(|first| text!("{}", first.saturating_add(*index)).into());
             if let Some(rank) = own_rank(pod).cloned().or_else(by_position) {

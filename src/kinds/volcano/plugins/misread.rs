@@ -1,6 +1,6 @@
 //! Plugin arguments that Volcano drops, or reads otherwise than they look.
 
-use super::flags::{self, Flags, Known, Stop, Type};
+use super::flags::{self, Flags, KnownFlags, FlagFault, FlagType};
 use crate::base::diagnostic::{Findings, Fix, rules};
 use crate::base::words;
 use crate::yaml::At;
@@ -15,8 +15,8 @@ rules! {
     pub PLUGIN_FLAG_DROPPED = "plugin-flag-dropped", Pitfall, Warning;
 }
 
-pub fn check(plugin: &str, known: Known, arguments: &[At<String>], flags: &Flags, findings: &mut Findings) {
-    for (name, _, written) in flags.values.iter().filter(|(_, kind, _)| *kind == Type::Number) {
+pub fn check(plugin: &str, known: KnownFlags, arguments: &[At<String>], flags: &Flags, findings: &mut Findings) {
+    for (name, _, written) in flags.values.iter().filter(|(_, kind, _)| *kind == FlagType::Number) {
         if let (Ok(read), Ok(meant)) = (flags::integer(written), written.parse::<i64>())
             && read != meant
         {
@@ -31,10 +31,10 @@ pub fn check(plugin: &str, known: Known, arguments: &[At<String>], flags: &Flags
     let Some((argument, rest)) = arguments.get(at..).and_then(<[_]>::split_first) else { return };
     let previous = at.checked_sub(1).and_then(|before| arguments.get(before));
     let follows_switch = previous.is_some_and(|previous| {
-        flags::split(previous).is_some_and(|(name, value)| value.is_none() && known.contains(&(name, Type::Switch)))
+        flags::split(previous).is_some_and(|(name, value)| value.is_none() && known.contains(&(name, FlagType::Switch)))
     });
     let changes_nothing = matches!(argument.as_str(), "" | "--") || (follows_switch && argument.value == "true");
-    if stop == Stop::NotAFlag && changes_nothing && rest.is_empty() {
+    if stop == FlagFault::NotAFlag && changes_nothing && rest.is_empty() {
         return;
     }
     let (fault, help) = describe(stop, argument, follows_switch, known);
@@ -50,7 +50,7 @@ pub fn check(plugin: &str, known: Known, arguments: &[At<String>], flags: &Flags
 }
 
 /// What the plugin does with the argument, and the fix.
-fn describe(stop: Stop, argument: &str, follows_switch: bool, known: Known) -> (String, String) {
+fn describe(stop: FlagFault, argument: &str, follows_switch: bool, known: KnownFlags) -> (String, String) {
     let flag = argument.split('=').next().unwrap_or_default();
     let shown = words::excerpt(flag);
     let choices: Vec<_> = known.iter().map(|(name, _)| format!("--{name}")).collect();
@@ -62,25 +62,25 @@ fn describe(stop: Stop, argument: &str, follows_switch: bool, known: Known) -> (
         _ => words::suggest(flag, choices.iter().map(String::as_str)),
     };
     match stop {
-        Stop::NotAFlag if follows_switch => {
+        FlagFault::NotAFlag if follows_switch => {
             (format!("takes the switch before `{shown}` as true"), "join a switch and its value with `=`".into())
         }
-        Stop::NotAFlag => (format!("ignores `{shown}`, which is not a flag"), suggestion),
-        Stop::Unknown => (format!("ignores the unknown flag `{shown}`"), suggestion),
-        Stop::NoValue(name) => (format!("ignores `--{name}`, which has no value"), format!("write `--{name}=VALUE`")),
-        Stop::BadValue(name, Type::Switch) => {
+        FlagFault::NotAFlag => (format!("ignores `{shown}`, which is not a flag"), suggestion),
+        FlagFault::Unknown => (format!("ignores the unknown flag `{shown}`"), suggestion),
+        FlagFault::NoValue(name) => (format!("ignores `--{name}`, which has no value"), format!("write `--{name}=VALUE`")),
+        FlagFault::BadValue(name, FlagType::Switch) => {
             (format!("cannot read the value of `--{name}`, so turns it off"), "use `true` or `false`".into())
         }
-        Stop::BadValue(name, _) => {
+        FlagFault::BadValue(name, _) => {
             (format!("cannot read the value of `--{name}`, so loses even its default"), "use a whole number".into())
         }
     }
 }
 
 /// Mends a flag that is misspelt, lacks its dashes, or has a space before its value.
-fn mend(stop: Stop, argument: &At<String>, known: Known) -> Option<Fix> {
+fn mend(stop: FlagFault, argument: &At<String>, known: KnownFlags) -> Option<Fix> {
     let (written, value) =
-        argument.split_once(['=', ' ']).filter(|_| matches!(stop, Stop::NotAFlag | Stop::Unknown))?;
+        argument.split_once(['=', ' ']).filter(|_| matches!(stop, FlagFault::NotAFlag | FlagFault::Unknown))?;
     let meant = words::closest(written, known.iter().map(|(name, _)| *name)).filter(|_| !value.contains(" -"))?;
     let mended = format!("--{meant}={}", value.trim());
     let (change, order) = (edit::replace(&edit::scalar_at(argument), &mended), format!("write `{mended}`"));

@@ -13,8 +13,8 @@ mod ssh;
 mod svc;
 mod tensorflow;
 
-use self::flags::{Flags, Known};
-use super::pods::Replica;
+use self::flags::{Flags, KnownFlags};
+use super::pods::TaskReplica;
 use super::spec::PluginArguments;
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
@@ -28,7 +28,7 @@ rules! {
     UNKNOWN_PLUGIN = "unknown-plugin", Invalid, Error;
 }
 
-pub trait Plugin {
+pub trait VolcanoPlugin {
     /// Tells the roles that it knows what they do.
     fn cast(&self, _roles: &mut [Role]) {}
 
@@ -36,7 +36,7 @@ pub trait Plugin {
     fn admit(&self, _roles: &[Role], _findings: &mut Findings) {}
 
     /// Changes the Pods, and adds the plugin's own objects.
-    fn apply(&self, job: &Job, replicas: &mut [Replica], out: &mut Expansion);
+    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], out: &mut Expansion);
 
     fn rendezvous(&self, _job: &Job, _role: &Role) -> Option<Rendezvous> {
         None
@@ -48,7 +48,7 @@ pub trait Plugin {
 
 trait FromFlags {
     const NAME: &str;
-    const FLAGS: Known;
+    const FLAGS: KnownFlags;
     /// The plugins for which the webhook adds this one.
     const IMPLIED_BY: &[&str] = &[];
 
@@ -56,13 +56,13 @@ trait FromFlags {
 }
 
 pub struct Plugins {
-    env: Option<env::Env>,
+    env: Option<env::EnvPlugin>,
     pub svc: Option<svc::Svc>,
     pub ssh: Option<ssh::Ssh>,
     pub mpi: Option<mpi::Mpi>,
-    tensorflow: Option<tensorflow::TensorFlow>,
+    tensorflow: Option<tensorflow::TensorFlowPlugin>,
     ray: Option<ray::Ray>,
-    pytorch: Option<pytorch::PyTorch>,
+    pytorch: Option<pytorch::PyTorchPlugin>,
     hcclrank: Option<hcclrank::HcclRank>,
 }
 
@@ -108,8 +108,8 @@ impl Plugins {
 
     /// Volcano runs them in random order. In this one, pytorch's init container gets no mounts, and hcclrank
     /// sees pytorch's `RANK`.
-    pub fn all(&self) -> impl Iterator<Item = &dyn Plugin> {
-        fn erased(plugin: &Option<impl Plugin>) -> Option<&dyn Plugin> {
+    pub fn all(&self) -> impl Iterator<Item = &dyn VolcanoPlugin> {
+        fn erased(plugin: &Option<impl VolcanoPlugin>) -> Option<&dyn VolcanoPlugin> {
             plugin.as_ref().map(|plugin| plugin as _)
         }
         let Self { env, svc, ssh, mpi, tensorflow, ray, pytorch, hcclrank } = self;
@@ -150,7 +150,7 @@ fn open_port(container: &mut Node, name: &str, port: At<i64>) {
 }
 
 /// Adds a volume, and mounts it in every container and init container.
-fn mount_everywhere(replicas: &mut [Replica], volume: &Node, mount: &Node) {
+fn mount_everywhere(replicas: &mut [TaskReplica], volume: &Node, mount: &Node) {
     for replica in replicas {
         replica.pod["spec"]["volumes"].push(volume);
         for container in crate::k8s::pod::all_containers_mut(&mut replica.pod["spec"]) {

@@ -1,8 +1,8 @@
 //! mpi: the workers' addresses for the master, and the ssh port on every container.
 
-use super::flags::Type;
-use super::parts::{PLUGIN_TARGET_MISSING, Part};
-use super::{Flags, FromFlags, Known, Plugin, Replica, commands, open_port, ssh};
+use super::flags::FlagType;
+use super::parts::{PLUGIN_TARGET_MISSING, NamedTask};
+use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, TaskReplica, commands, open_port, ssh};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::{Located, Span};
 use crate::job::{Duty, Expansion, Job, MpiWorld, Role};
@@ -23,22 +23,22 @@ rules! {
 const HOSTS: &str = "MPI_HOST";
 
 pub struct Mpi {
-    master: Part,
-    worker: Part,
+    master: NamedTask,
+    worker: NamedTask,
     port: At<i64>,
 }
 
 impl FromFlags for Mpi {
     const NAME: &str = "mpi";
-    const FLAGS: Known = &[("master", Type::Text), ("worker", Type::Text), ("port", Type::Number)];
+    const FLAGS: KnownFlags = &[("master", FlagType::Text), ("worker", FlagType::Text), ("port", FlagType::Number)];
 
     fn from_flags(flags: &Flags) -> Self {
-        let part = |flag| Part::new(Self::NAME, flag, flags);
+        let part = |flag| NamedTask::new(Self::NAME, flag, flags);
         Self { master: part("master"), worker: part("worker"), port: flags.number("port", ssh::DEFAULT_PORT) }
     }
 }
 
-impl Plugin for Mpi {
+impl VolcanoPlugin for Mpi {
     fn cast(&self, roles: &mut [Role]) {
         let duty = if self.worker.find(roles).is_some() { Duty::Launcher } else { Duty::Leader };
         self.master.cast(roles, duty);
@@ -49,12 +49,12 @@ impl Plugin for Mpi {
 
     fn admit(&self, roles: &[Role], findings: &mut Findings) {
         if self.master.find(roles).is_none() {
-            let meant = Part::first_without(roles, &[&self.worker]);
+            let meant = NamedTask::first_without(roles, &[&self.worker]);
             self.master.report_missing(&INVALID_ROLE, meant, "the webhook refuses the job", findings);
         }
     }
 
-    fn apply(&self, job: &Job, replicas: &mut [Replica], _: &mut Expansion) {
+    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], _: &mut Expansion) {
         let hosts = self.worker.find(&job.roles).map(|workers| {
             env_var(HOSTS, Node::from(pods::addresses(job, workers).join(",")).located(job.count_span(workers)))
         });
@@ -84,7 +84,7 @@ impl Plugin for Mpi {
 
 impl Mpi {
     pub fn world(&self, job: &Job) -> Option<MpiWorld> {
-        let position = |part: &Part| job.roles.iter().position(|role| part.is(role));
+        let position = |part: &NamedTask| job.roles.iter().position(|role| part.is(role));
         let (launcher, workers) = (position(&self.master)?, position(&self.worker)?);
         Some(MpiWorld { launcher, hosts: vec![workers], slots_per_host: None, slots_span: Span::NONE })
     }

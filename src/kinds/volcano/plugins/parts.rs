@@ -16,14 +16,14 @@ rules! {
 }
 
 /// A task that a flag names. By default the task is called as the flag is.
-pub struct Part {
+pub struct NamedTask {
     plugin: &'static str,
     pub flag: &'static str,
     task: At<Text>,
     plugin_span: Option<Span>,
 }
 
-impl Part {
+impl NamedTask {
     pub fn new(plugin: &'static str, flag: &'static str, flags: &Flags) -> Self {
         Self { plugin, flag, task: flags.text(flag, flag), plugin_span: flags.span }
     }

@@ -1,8 +1,8 @@
 //! pytorch: the variables of `torch.distributed`, and optionally a wait for the master.
 
-use super::flags::Type;
-use super::parts::{PLUGIN_TARGET_MISSING, Part};
-use super::{Flags, FromFlags, Known, Plugin, Replica, commands, open_port};
+use super::flags::FlagType;
+use super::parts::{PLUGIN_TARGET_MISSING, NamedTask};
+use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, TaskReplica, commands, open_port};
 use crate::base::diagnostic::{Findings, rules};
 use crate::job::{Duty, Expansion, Job, Library, Rendezvous, Role};
 use crate::k8s::pod::{self, env_var};
@@ -19,30 +19,30 @@ rules! {
 
 const WAIT_CONTAINER: &str = "wait-for-master";
 
-pub struct PyTorch {
-    master: Part,
-    worker: Part,
+pub struct PyTorchPlugin {
+    master: NamedTask,
+    worker: NamedTask,
     port: At<i64>,
     waits: bool,
     wait_seconds: i64,
     wait_image: At<Text>,
 }
 
-impl FromFlags for PyTorch {
+impl FromFlags for PyTorchPlugin {
     const NAME: &str = "pytorch";
-    const FLAGS: Known = &[
-        ("master", Type::Text),
-        ("worker", Type::Text),
-        ("port", Type::Number),
-        ("wait-master-enabled", Type::Switch),
-        ("wait-master-timeout", Type::Number),
-        ("wait-master-image", Type::Text),
+    const FLAGS: KnownFlags = &[
+        ("master", FlagType::Text),
+        ("worker", FlagType::Text),
+        ("port", FlagType::Number),
+        ("wait-master-enabled", FlagType::Switch),
+        ("wait-master-timeout", FlagType::Number),
+        ("wait-master-image", FlagType::Text),
     ];
 
     fn from_flags(flags: &Flags) -> Self {
         Self {
-            master: Part::new(Self::NAME, "master", flags),
-            worker: Part::new(Self::NAME, "worker", flags),
+            master: NamedTask::new(Self::NAME, "master", flags),
+            worker: NamedTask::new(Self::NAME, "worker", flags),
             port: flags.number("port", 23456),
             waits: flags.switch("wait-master-enabled"),
             wait_seconds: flags.number("wait-master-timeout", 300).value,
@@ -51,13 +51,13 @@ impl FromFlags for PyTorch {
     }
 }
 
-impl Plugin for PyTorch {
+impl VolcanoPlugin for PyTorchPlugin {
     fn cast(&self, roles: &mut [Role]) {
         self.master.cast(roles, Duty::Leader);
         self.worker.cast(roles, Duty::Worker);
     }
 
-    fn apply(&self, job: &Job, replicas: &mut [Replica], _: &mut Expansion) {
+    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], _: &mut Expansion) {
         let Some(master) = self.master.find(&job.roles) else { return };
         let address = pods::address(job, master, 0);
         let ranked = job.roles.iter().filter(|role| self.master.is(role) || self.worker.is(role));
@@ -67,7 +67,7 @@ impl Plugin for PyTorch {
             env_var("WORLD_SIZE", text!("{}", ranked.map(|role| u64::from(role.replicas)).sum::<u64>())),
         ];
         let wait = self.waits.then(|| self.wait_container(&address));
-        for Replica { role, index, pod } in replicas {
+        for TaskReplica { role, index, pod } in replicas {
             let rank = if self.worker.is(role) { Some(*index + 1) } else { self.master.is(role).then_some(0) };
             for container in pod::containers_mut(&mut pod["spec"]) {
                 open_port(container, "pytorchjob-port", self.port);
@@ -96,7 +96,7 @@ impl Plugin for PyTorch {
         }
         let Some(master) = master else {
             let outcome = "no Pod gets `MASTER_ADDR`, `RANK` or `WORLD_SIZE`";
-            self.master.report_missing(&PLUGIN_TARGET_MISSING, Part::first_without(roles, &parts), outcome, findings);
+            self.master.report_missing(&PLUGIN_TARGET_MISSING, NamedTask::first_without(roles, &parts), outcome, findings);
             return;
         };
         if unranked.is_some() {
@@ -119,7 +119,7 @@ impl Plugin for PyTorch {
     }
 }
 
-impl PyTorch {
+impl PyTorchPlugin {
     fn wait_container(&self, address: &str) -> Node {
         let (port, timeout) = (self.port.value, self.wait_seconds);
         let script = format!("master={address}\nport={port}\ntimeout={timeout}\n{}", include_str!("wait-for-port.sh"));

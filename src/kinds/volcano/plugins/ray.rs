@@ -1,8 +1,8 @@
 //! ray: the commands that start a Ray cluster, and a Service for its head.
 
-use super::flags::Type;
-use super::parts::{PLUGIN_TARGET_MISSING, Part};
-use super::{Flags, FromFlags, Known, Plugin, Replica, commands, declared_port, open_port, port_number};
+use super::flags::FlagType;
+use super::parts::{PLUGIN_TARGET_MISSING, NamedTask};
+use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, TaskReplica, commands, declared_port, open_port, port_number};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::job::{Duty, Expansion, Job, Role};
@@ -27,7 +27,7 @@ rules! {
 
 /// A task, and the container in it that runs Ray.
 struct RayNode {
-    part: Part,
+    part: NamedTask,
     container: At<Text>,
 }
 
@@ -39,19 +39,19 @@ pub struct Ray {
 
 impl FromFlags for Ray {
     const NAME: &str = "ray";
-    const FLAGS: Known = &[
-        ("head", Type::Text),
-        ("headContainer", Type::Text),
-        ("worker", Type::Text),
-        ("workerContainer", Type::Text),
-        ("port", Type::Number),
-        ("dashboardPort", Type::Number),
-        ("clientPort", Type::Number),
+    const FLAGS: KnownFlags = &[
+        ("head", FlagType::Text),
+        ("headContainer", FlagType::Text),
+        ("worker", FlagType::Text),
+        ("workerContainer", FlagType::Text),
+        ("port", FlagType::Number),
+        ("dashboardPort", FlagType::Number),
+        ("clientPort", FlagType::Number),
     ];
 
     fn from_flags(flags: &Flags) -> Self {
         let member = |task, container| RayNode {
-            part: Part::new(Self::NAME, task, flags),
+            part: NamedTask::new(Self::NAME, task, flags),
             container: flags.text(container, task),
         };
         Self {
@@ -66,7 +66,7 @@ impl FromFlags for Ray {
     }
 }
 
-impl Plugin for Ray {
+impl VolcanoPlugin for Ray {
     fn cast(&self, roles: &mut [Role]) {
         // A cluster with no other task is a service: it has no end to outlive.
         let has_driver = roles.iter().any(|role| !self.runs(role) && !commands::mentions(role, &["ray start"]));
@@ -81,12 +81,12 @@ impl Plugin for Ray {
 
     fn admit(&self, roles: &[Role], findings: &mut Findings) {
         if self.head.part.find(roles).is_none() {
-            let meant = Part::first_without(roles, &[&self.worker.part]);
+            let meant = NamedTask::first_without(roles, &[&self.worker.part]);
             self.head.part.report_missing(&OPERATOR_STALLS, meant, "the job never gets a Pod", findings);
         }
     }
 
-    fn apply(&self, job: &Job, replicas: &mut [Replica], out: &mut Expansion) {
+    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], out: &mut Expansion) {
         let Some(head) = self.head.part.find(&job.roles) else { return };
         let [gcs, dashboard, client] = self.ports.map(|(_, port)| port.value);
         let start_head = text!(
@@ -94,7 +94,7 @@ impl Plugin for Ray {
              --ray-client-server-port={client}"
         );
         let start_worker = text!("ray start --block --address={}:{gcs}", pods::address(job, head, 0));
-        for Replica { role, pod, .. } in replicas {
+        for TaskReplica { role, pod, .. } in replicas {
             for container in pod::containers_mut(&mut pod["spec"]) {
                 if self.head.part.is(role) && self.head.is(container) {
                     for (name, port) in self.ports {

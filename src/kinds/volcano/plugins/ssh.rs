@@ -1,8 +1,8 @@
 //! ssh: one key pair and a client config in every container.
 
-use super::flags::Type;
+use super::flags::FlagType;
 use super::misread::PLUGIN_FLAG_DROPPED;
-use super::{Flags, FromFlags, Known, Plugin, Replica, commands, mount_everywhere};
+use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, TaskReplica, commands, mount_everywhere};
 use crate::base::diagnostic::Findings;
 use crate::job::{Expansion, Job, OperatorOnlyFeature, Role, SshSecret};
 use crate::kinds::volcano::pods;
@@ -23,11 +23,11 @@ pub struct Ssh {
 
 impl FromFlags for Ssh {
     const NAME: &str = "ssh";
-    const FLAGS: Known = &[
-        ("ssh-key-file-path", Type::Text),
-        ("ssh-private-key", Type::Text),
-        ("ssh-public-key", Type::Text),
-        ("ssh-port", Type::Number),
+    const FLAGS: KnownFlags = &[
+        ("ssh-key-file-path", FlagType::Text),
+        ("ssh-private-key", FlagType::Text),
+        ("ssh-public-key", FlagType::Text),
+        ("ssh-port", FlagType::Number),
     ];
     const IMPLIED_BY: &[&str] = &["mpi"];
 
@@ -42,7 +42,7 @@ impl FromFlags for Ssh {
     }
 }
 
-impl Plugin for Ssh {
+impl VolcanoPlugin for Ssh {
     fn cast(&self, roles: &mut [Role]) {
         for role in roles {
             let arguments = commands::final_sshd_arguments(role).unwrap_or_default();
@@ -50,7 +50,7 @@ impl Plugin for Ssh {
         }
     }
 
-    fn apply(&self, job: &Job, replicas: &mut [Replica], out: &mut Expansion) {
+    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], out: &mut Expansion) {
         let name = job.named(secret_name(job));
         let mode = if self.folder.value == ROOT_FOLDER { 0o600 } else { 0o644 };
         let item = |key: &&str| map! { "key" => *key, "path" => text!(".ssh/{key}") };

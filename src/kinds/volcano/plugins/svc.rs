@@ -1,7 +1,7 @@
 //! svc: a DNS name for each Pod, lists of those names, and a NetworkPolicy that keeps other Pods out.
 
-use super::flags::Type;
-use super::{Flags, FromFlags, Known, Plugin, Replica, mount_everywhere};
+use super::flags::FlagType;
+use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, TaskReplica, mount_everywhere};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::job::{Expansion, Job};
@@ -26,7 +26,7 @@ pub struct Svc {
 
 impl FromFlags for Svc {
     const NAME: &str = "svc";
-    const FLAGS: Known = &[("publish-not-ready-addresses", Type::Switch), ("disable-network-policy", Type::Switch)];
+    const FLAGS: KnownFlags = &[("publish-not-ready-addresses", FlagType::Switch), ("disable-network-policy", FlagType::Switch)];
     const IMPLIED_BY: &[&str] = &["mpi", "pytorch", "tensorflow", "ray"];
 
     fn from_flags(flags: &Flags) -> Self {
@@ -37,8 +37,8 @@ impl FromFlags for Svc {
     }
 }
 
-impl Plugin for Svc {
-    fn apply(&self, job: &Job, replicas: &mut [Replica], out: &mut Expansion) {
+impl VolcanoPlugin for Svc {
+    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], out: &mut Expansion) {
         let name = job.named(text!("{}-svc", job.name));
         let mut config_map = job.object("v1", "ConfigMap", &name);
         config_map.set("data", host_lists(job));
@@ -46,7 +46,7 @@ impl Plugin for Svc {
         let reference = |key| map! { "configMapKeyRef" => map! { "name" => &name, "key" => key } };
         let env: Vec<_> = variables.map(|(key, _)| map! { "name" => key, "valueFrom" => reference(key) }).collect();
 
-        for Replica { pod, .. } in replicas.iter_mut() {
+        for TaskReplica { pod, .. } in replicas.iter_mut() {
             let pod_name = pod["metadata"]["name"].clone();
             pod["spec"].set_default("hostname", pod_name);
             pod["spec"].set_default("subdomain", job.named(&job.name));

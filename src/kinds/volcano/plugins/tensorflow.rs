@@ -2,41 +2,41 @@
 
 use serde_json::{Map, Value};
 
-use super::flags::Type;
-use super::parts::{PLUGIN_TARGET_MISSING, Part};
-use super::{Flags, FromFlags, Known, Plugin, Replica, commands};
+use super::flags::FlagType;
+use super::parts::{PLUGIN_TARGET_MISSING, NamedTask};
+use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, TaskReplica, commands};
 use crate::base::diagnostic::Findings;
 use crate::job::{Duty, Expansion, Job, Rendezvous, Role};
 use crate::k8s::pod::{self, env_var};
 use crate::kinds::volcano::pods;
 use crate::yaml::Node;
 
-pub struct TensorFlow {
-    ps: Part,
-    worker: Part,
-    chief: Part,
-    evaluator: Part,
+pub struct TensorFlowPlugin {
+    ps: NamedTask,
+    worker: NamedTask,
+    chief: NamedTask,
+    evaluator: NamedTask,
     port: i64,
 }
 
-impl FromFlags for TensorFlow {
+impl FromFlags for TensorFlowPlugin {
     const NAME: &str = "tensorflow";
-    const FLAGS: Known = &[
-        ("ps", Type::Text),
-        ("worker", Type::Text),
-        ("chief", Type::Text),
-        ("evaluator", Type::Text),
-        ("port", Type::Number),
+    const FLAGS: KnownFlags = &[
+        ("ps", FlagType::Text),
+        ("worker", FlagType::Text),
+        ("chief", FlagType::Text),
+        ("evaluator", FlagType::Text),
+        ("port", FlagType::Number),
     ];
 
     fn from_flags(flags: &Flags) -> Self {
         let [ps, worker, chief, evaluator] =
-            ["ps", "worker", "chief", "evaluator"].map(|flag| Part::new(Self::NAME, flag, flags));
+            ["ps", "worker", "chief", "evaluator"].map(|flag| NamedTask::new(Self::NAME, flag, flags));
         Self { ps, worker, chief, evaluator, port: flags.number("port", 2222).value }
     }
 }
 
-impl Plugin for TensorFlow {
+impl VolcanoPlugin for TensorFlowPlugin {
     fn cast(&self, roles: &mut [Role]) {
         if let Some(server) = self.ps.cast(roles, Duty::Server) {
             server.never_exits = true;
@@ -45,12 +45,12 @@ impl Plugin for TensorFlow {
         self.worker.cast(roles, Duty::Worker);
     }
 
-    fn apply(&self, job: &Job, replicas: &mut [Replica], _: &mut Expansion) {
+    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], _: &mut Expansion) {
         if matches!(job.roles.as_slice(), [only] if only.replicas == 1) {
             return;
         }
         let cluster = self.cluster(job).to_string();
-        for Replica { role, index, pod } in replicas {
+        for TaskReplica { role, index, pod } in replicas {
             // Where two flags name one task, Volcano settles its type in another order than its list.
             let part = [&self.chief, &self.worker, &self.ps, &self.evaluator].into_iter().find(|part| part.is(role));
             let task_type = Value::from(part.map_or(role.name.as_str(), |part| part.flag));
@@ -79,8 +79,8 @@ impl Plugin for TensorFlow {
     }
 }
 
-impl TensorFlow {
-    fn parts(&self) -> [&Part; 4] {
+impl TensorFlowPlugin {
+    fn parts(&self) -> [&NamedTask; 4] {
         [&self.ps, &self.worker, &self.chief, &self.evaluator]
     }
 
