@@ -161,7 +161,7 @@ pub fn update_effect(change: &JobChange) -> Option<&'static str> {
 /// What a reviewer must not miss.
 fn hazard(change: &JobChange) -> Option<String> {
     let is_notable = change.fields.iter().any(|field| field.effect > Some(Update::Applied));
-    let effect = update_effect(change).filter(|_| is_notable).map(String::from);
+    let effect = if is_notable { update_effect(change).map(String::from) } else { None };
     let parts = [killed_pods(change), rerun(change), shared_cause(change, printable), effect];
     Some(parts.into_iter().flatten().collect::<Vec<_>>().join("; ")).filter(|text| !text.is_empty())
 }

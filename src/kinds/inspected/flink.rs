@@ -118,7 +118,8 @@ impl Deployment<'_> {
             "cpu" => cpu.scalar_text().map_or(usual_cpu.into(), |amount| Node::from(amount).located(cpu)),
             "memory" => self.check_memory(key, findings).map(|size| text!("{}Mi", size as u32)),
         };
-        for device in self.properties["external-resources"].str().split(';').filter(|_| key == "taskManager") {
+        let devices = if key == "taskManager" { self.properties["external-resources"].str() } else { "" };
+for device in devices.split_terminator(';') {
             let property = |name: &str| &self.properties[&*format!("external-resource.{}.{name}", device.trim())];
             if let Some(resource) = property("kubernetes.config-key").as_str() {
                 amounts.set(resource, property("amount"));

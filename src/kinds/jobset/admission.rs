@@ -81,7 +81,7 @@ impl JobSet<'_> {
         let mut longest = String::new();
         for job in self.jobs() {
             let mut made = self.job_name(job.name(), i64::from(job.replicas()) - 1).to_string();
-            if let Some(completions) = job.spec().completions().filter(|_| job.is_indexed()) {
+            if let Some(completions) = job.spec().completions() && job.is_indexed() {
                 made += &format!("-{}{POD_SUFFIX}", i64::from(completions) - 1);
             }
             if !job.name().bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {
@@ -138,7 +138,7 @@ impl JobSet<'_> {
     fn check_coordinator(self, findings: &mut Findings) {
         let coordinator = &self.spec()["coordinator"];
         let Some(job) = coordinator["replicatedJob"].as_str().and_then(|name| self.job(name)) else { return };
-        let Some(completions) = job.spec().completions().filter(|_| job.is_indexed()) else {
+        let (Some(completions), true) = (job.spec().completions(), job.is_indexed()) else {
             let message = format!("the coordinator needs `{}` to be Indexed and to have `completions`", job.name());
             findings.report(&INVALID_VALUE, coordinator, message, "set `completions` in its Job template");
             return;

@@ -43,7 +43,8 @@ impl JobSet<'_> {
         for (replicated, role) in self.jobs().zip(&job.roles) {
             let in_group = in_groups.entry(replicated.group()).or_default();
             let is_held_back = is_suspended && !replicated.dependencies().is_empty();
-            for index in out.indices_below(replicated.replicas()).filter(|_| !is_held_back) {
+            let created = if is_held_back { 0 } else { replicated.replicas() };
+for index in out.indices_below(created) {
                 let marks = self.marks(job, replicated, index, in_set.after(index), in_group.after(index));
                 out.add_for_replica(role, index, self.batch_job(job, replicated, index, &marks));
             }

@@ -23,7 +23,7 @@ rules! {
 
 impl JobSet<'_> {
     pub fn check(self, job: &Job, findings: &mut Findings) {
-        if let Some(ordering) = self.ordering().filter(|_| job.emit == Some(Emit::Pods)) {
+        if let Some(ordering) = self.ordering() && job.emit == Some(Emit::Pods) {
             let message = "with no JobSet controller every Job would start at once, and this order would be lost";
             findings.report(&CANNOT_EXPAND, ordering, message, "remove `muster/emit: pods` from the job");
         }
@@ -114,9 +114,9 @@ impl JobSet<'_> {
 
     pub fn operator_only_features(self) -> Vec<OperatorOnlyFeature> {
         let spec = self.spec();
-        let success = Some(&spec["successPolicy"]).filter(|_| self.success_targets().1).map(|policy| {
+        let success = self.success_targets().1.then(|| {
             let loss = "nothing stops the other Jobs when the first one has finished";
-            OperatorOnlyFeature::new(policy, loss, "remove the job from Git when it has finished")
+            OperatorOnlyFeature::new(&spec["successPolicy"], loss, "remove the job from Git when it has finished")
         });
         let failure = spec["failurePolicy"].non_empty().map(|policy| {
             let loss = "nothing restarts or stops the whole set when one Job fails";

@@ -49,7 +49,7 @@ impl<'a> JobSet<'a> {
     /// The first field that holds some of the Jobs back.
     pub fn ordering(self) -> Option<&'a Node> {
         let dependency = self.jobs().find_map(|job| job.0["dependsOn"].non_empty());
-        dependency.or(self.in_order().filter(|_| self.jobs().count() > 1))
+        if self.jobs().count() > 1 { dependency.or(self.in_order()) } else { dependency }
     }
 
     /// The jobs that another waits to see finished, so that the two never run at once.

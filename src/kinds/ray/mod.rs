@@ -128,15 +128,15 @@ fn read(owner: RayKind, reading: &mut Reading) -> Option<Blueprint> {
         roles.extend(submitter::role(spec, head.container().0.get("image")));
     }
     number_namesakes(&mut roles);
-    let unknown_pods =
-        selected.filter(|_| roles.is_empty() && Submission::of(spec) == Some(Submission::K8sJob)).map(|name| {
-            let reason = format!("it runs on the RayCluster `{}`, which is not among these files", excerpt(name.str()));
-            if !findings.has_invalid() {
-                let message = format!("the job's submitter is not checked, since {reason}");
-                findings.report(&NO_POD_TEMPLATE, name, message, "check the two together");
-            }
-            reason
-        });
+    let mut unknown_pods = None;
+    if let Some(name) = selected && roles.is_empty() && Submission::of(spec) == Some(Submission::K8sJob) {
+        let reason = format!("it runs on the RayCluster `{}`, which is not among these files", excerpt(name.str()));
+        if !findings.has_invalid() {
+            let message = format!("the job's submitter is not checked, since {reason}");
+            findings.report(&NO_POD_TEMPLATE, name, message, "check the two together");
+        }
+        unknown_pods = Some(reason);
+    }
     // The setting stays out of the revision, which it was never part of for these kinds.
     let domain = reading.settings.operator.cluster_domain.as_deref().filter(|domain| !domain.is_empty());
     let domain = domain.unwrap_or("cluster.local").into();
@@ -145,7 +145,7 @@ fn read(owner: RayKind, reading: &mut Reading) -> Option<Blueprint> {
 }
 
 impl KubeRay {
-    fn making<'a>(&'a self, job: &'a Job) -> ObjectMaker<'a> {
+    fn maker<'a>(&'a self, job: &'a Job) -> ObjectMaker<'a> {
         let (cluster, name) = match &self.standing {
             Some(root) => (RayCluster::of(RayKind::Cluster, root), root.name()),
             None => (RayCluster::of(self.owner, job.root()), job.name.as_str()),
@@ -178,31 +178,31 @@ impl KubeRay {
 
 impl Operator for KubeRay {
     fn expand(&self, job: &Job, out: &mut Expansion) {
-        let (making, spec) = (self.making(job), &job.root()["spec"]);
+        let (maker, spec) = (self.maker(job), &job.root()["spec"]);
         if let Some(dormant) = &job.facts().dormant {
             // Only a RayCluster that is itself suspended keeps its Services.
-            if dormant.keeps_gang && making.cluster.spec["suspend"].is_true() && self.has_cluster(job) {
-                making.add_surroundings(out);
+            if dormant.keeps_gang && maker.cluster.spec["suspend"].is_true() && self.has_cluster(job) {
+                maker.add_surroundings(out);
             }
             return;
         }
-        let submission = Submission::of(spec).filter(|_| self.owner == RayKind::Job);
+        let submission = if self.owner == RayKind::Job { Submission::of(spec) } else { None };
         if self.has_cluster(job) {
-            making.add_surroundings(out);
-            making.add_pods((submission == Some(Submission::Sidecar)).then(|| making.submitter_sidecar()), out);
+            maker.add_surroundings(out);
+            maker.add_pods((submission == Some(Submission::Sidecar)).then(|| maker.submitter_sidecar()), out);
             // A job that waits for the user to submit it does not run yet.
             let awaits_user = submission == Some(Submission::Interactive) && spec["jobId"].is_empty();
             if self.owner != RayKind::Cluster && !awaits_user {
-                out.add(making.lasting_head_service());
+                out.add(maker.lasting_head_service());
             }
         }
-        if making.cluster.upgrades_incrementally() {
-            out.add(making.serve_service(&making.name, self.owner, &Node::NULL));
+        if maker.cluster.upgrades_incrementally() {
+            out.add(maker.serve_service(&maker.name, self.owner, &Node::NULL));
         } else if self.owner == RayKind::Service {
-            out.add(making.serve_service(&job.name, self.owner, &spec["serveService"]));
+            out.add(maker.serve_service(&job.name, self.owner, &spec["serveService"]));
         }
         if let Some(role) = job.roles.last().filter(|role| role.duty == Duty::Other) {
-            out.add_for_role(role, making.submitter_job(&role.template));
+            out.add_for_role(role, maker.submitter_job(&role.template));
         }
     }
 
@@ -241,7 +241,7 @@ impl Operator for KubeRay {
     fn check(&self, job: &Job, findings: &mut Findings) {
         refuse_expansion(job, "a Ray cluster needs KubeRay to run", findings);
         if self.has_cluster(job) {
-            self.making(job).check_pitfalls(findings);
+            self.maker(job).check_pitfalls(findings);
         }
         if self.owner == RayKind::Job {
             ray_job::check_pitfalls(RayCluster::of(self.owner, job.root()), findings);

@@ -190,7 +190,7 @@ fn check_gang(train: TrainJob, set: JobSet, job: &Job, findings: &mut Findings) 
     let starts_first =
         |(at, job): &(usize, ReplicatedJob)| job.dependencies().is_empty() && (*at == 0 || set.in_order().is_none());
     let first: u64 = set.jobs().enumerate().filter(starts_first).map(|(at, _)| u64::from(job.roles[at].pods())).sum();
-    if let Some(ordering) = set.ordering().filter(|_| first < needed) {
+    if let Some(ordering) = set.ordering() && first < needed {
         let message = format!(
             "the gang's `minMember` counts all {needed} Pods, and only {first} can exist before the others have run, so none is ever scheduled"
         );

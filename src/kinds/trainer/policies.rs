@@ -60,8 +60,7 @@ pub fn wire(train: TrainJob, set: &mut Node) {
     let counted = train.counted_job(set);
     let jobs = set["spec"]["replicatedJobs"].items_mut();
     let nodes = counted.map_or(1, |at| ReplicatedJob(&jobs[at]).spec().pods());
-    let trainer = counted.filter(|_| train.trainer().exists()).and_then(|at| container_mut(&mut jobs[at], NODE));
-    if let Some((policy, container)) = train.policy().zip(trainer) {
+    if train.trainer().exists() && let Some(policy) = train.policy() && let Some(container) = counted.and_then(|at| container_mut(&mut jobs[at], NODE)) {
         match policy {
             MlFramework::Torch => {
                 set_env(container, train.trainer()["env"].items().iter().cloned());

@@ -199,7 +199,7 @@ impl<W: Wiring> Operator for TrainingController<W> {
     }
 
     fn job_object(&self, job: &Job) -> JobObject {
-        let autoscaled = self.wiring.autoscaled_role(job).filter(|_| job.auto_size.is_none());
+        let autoscaled = if job.auto_size.is_none() { self.wiring.autoscaled_role(job) } else { None };
         JobObject {
             time_to_live: self.run_policy.ttl_seconds_after_finished.span(),
             written_by_autoscaler: Vec::from_iter(autoscaled.and_then(|role| role.replicas_path.clone())),

@@ -55,15 +55,15 @@ pub fn check_empty_roles(job: &Job, findings: &mut Findings) {
             role.replicas_path.as_ref().and_then(|path| path.0.split_last()).map(|(_, way)| job.root().at(way));
         findings
             .report(&ZERO_REPLICAS, job.count_span(role), message, "use at least 1, or leave the role out")
-            .fix(written.filter(|_| job.pod_count() > 0).and_then(|role| edit::remove(role).guess("remove the role")));
+            .fix(if job.pod_count() > 0 { written.and_then(|role| edit::remove(role).guess("remove the role")) } else { None });
     }
 }
 
 /// `exit_code_policy` is where a role asks for `ExitCode`.
 pub fn check_retry_limit(run_policy: &RunPolicy, exit_code_policy: Option<Span>, findings: &mut Findings) {
-    let unbounded = exit_code_policy.filter(|_| run_policy.active_deadline_seconds.is_none());
+    if run_policy.active_deadline_seconds.is_some() { return; }
     // A limit of 0 fails the job at the first failed Pod, before anything replaces it.
-    if let Some((limit, policy)) = run_policy.backoff_limit.filter(|limit| limit.value > 0).zip(unbounded) {
+    if let Some((limit, policy)) = run_policy.backoff_limit.filter(|limit| limit.value > 0).zip(exit_code_policy) {
         let message = "`backoffLimit` does not count the Pods that `ExitCode` replaces, so retries never end";
         let help = "add `runPolicy.activeDeadlineSeconds`, or use `restartPolicy: OnFailure`";
         findings
@@ -86,7 +86,7 @@ pub fn check_finishes(roles: &[Role], findings: &mut Findings) {
                 .report(&JOB_NEVER_FINISHES, policy, message, "use `OnFailure`")
                 .fix(edit::replace(&edit::scalar_at(policy), "OnFailure").guess("use `OnFailure`"));
         }
-    } else if let Some(server) = of_duty(Duty::Server).filter(|_| of_duty(Duty::Other).is_none()) {
+    } else if let Some(server) = of_duty(Duty::Server) && of_duty(Duty::Other).is_none() {
         let message = "the job has only parameter servers, so nothing trains and it never finishes";
         findings.report(&JOB_NEVER_FINISHES, server, message, "add a `Worker` role");
     }

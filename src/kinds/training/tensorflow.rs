@@ -114,11 +114,10 @@ pub fn check_roles(job: &Job, findings: &mut Findings) {
         } else if role.replicas > 1 && matches!(role.name.as_str(), "Chief" | "Evaluator") {
             let message =
                 format!("TensorFlow allows one {}, so it stops at start with {} replicas", role.name, role.replicas);
-            findings.report(&UNUSABLE_TF_ROLE, job.count_span(role), message, "use `replicas: 1`").fix(
-                edit::replace(&edit::scalar_at(job.count_span(role)), 1)
-                    .guess("use `replicas: 1`")
-                    .filter(|_| job.auto_size.is_none()),
-            );
+            let found = findings.report(&UNUSABLE_TF_ROLE, job.count_span(role), message, "use `replicas: 1`");
+            if job.auto_size.is_none() {
+                found.fix(edit::replace(&edit::scalar_at(job.count_span(role)), 1).guess("use `replicas: 1`"));
+            }
         }
     }
 }
@@ -164,7 +163,7 @@ impl Wiring for TensorFlow {
         pitfalls::check_empty_roles(job, findings);
         check_roles(job, findings);
         let leader = job.roles.iter().find(|role| role.duty == Duty::Leader);
-        if let Some(leader) = leader.filter(|_| self.dynamic_workers && !Self::trains_alone(job)) {
+        if let Some(leader) = leader && self.dynamic_workers && !Self::trains_alone(job) {
             let message = format!(
                 "with `enableDynamicWorker` the cluster in the `TF_CONFIG` of `{}` lists nobody, so TensorFlow stops at start",
                 leader.name

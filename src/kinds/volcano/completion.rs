@@ -45,7 +45,7 @@ pub fn check(volcano: &VolcanoController, job: &Job, findings: &mut Findings) {
     let job_ends_early = spec.min_success.is_some() || policies::end_on_completion(&spec.policies);
     let another_ends_it = finite.any(|(task, _)| job_ends_early || policies::end_on_completion(&task.policies));
     let any_awaited = tasks.clone().any(|(task, _)| policies::awaited_completion(&task.policies).is_some());
-    let awaited_by_job = policies::awaited_completion(&spec.policies).filter(|_| !any_completes);
+    let awaited_by_job = if any_completes { None } else { policies::awaited_completion(&spec.policies) };
 
     for (task, role) in tasks.filter(|(_, role)| restarts_always(role) && !volcano.plugins.serves(role)) {
         let written = &role.template["spec"]["restartPolicy"];

@@ -98,7 +98,7 @@ fn quota_usage(spec: &Node) -> Resources {
         }
     }
     for (name, limit) in written_total(spec, "limits").iter().filter(|(name, _)| COMPUTE.contains(&name.as_str())) {
-        let extra = overhead.get(name).filter(|_| !limit.is_zero());
+        let extra = if limit.is_zero() { None } else { overhead.get(name) };
         usage.set(text!("limits.{name}"), extra.map_or(limit, |extra| limit + extra));
     }
     usage

@@ -86,7 +86,7 @@ pub fn check(policies: &[At<LifecyclePolicy>], findings: &mut Findings) {
             findings.report(&INVALID_POLICY, code, message, "keep one").related(first, "the other");
         }
     }
-    if let Some((_, any)) = events.get(ANY_EVENT).filter(|_| events.len() > 1) {
+    if let Some((_, any)) = events.get(ANY_EVENT) && events.len() > 1 {
         findings.report(
             &INVALID_POLICY,
             any,
@@ -129,7 +129,7 @@ fn check_one(policy: &At<LifecyclePolicy>, findings: &mut Findings) {
         let help = words::suggest(policy.action(), ACTIONS);
         findings.report(rule, policy.action.span().or(policy.span), fault + outcome, help);
     }
-    if let Some(pending) = policy.event_named("PodPending").filter(|_| policy.timeout.is_none()) {
+    if let Some(pending) = policy.event_named("PodPending") && policy.timeout.is_none() {
         let message = "Volcano ignores `PodPending` in a policy with no `timeout`, so Pods may wait for ever";
         findings.report(&INEFFECTIVE_POLICY, pending, message, "say how long they may wait, as in `timeout: 10m`");
     }

@@ -142,8 +142,10 @@ fn state(state: State) -> String {
 
 /// Only a file needs its time told.
 fn as_of(snapshot: &Snapshot) -> String {
-    let taken = snapshot.taken.filter(|_| snapshot.path.is_some());
-    taken.map(|taken| format!(", as of {}", taken.strftime("%Y-%m-%d %H:%M UTC"))).unwrap_or_default()
+    match (snapshot.taken, &snapshot.path) {
+(Some(taken), Some(_)) => format!(", as of {}", taken.strftime("%Y-%m-%d %H:%M UTC")),
+_ => String::new(),
+}
 }
 
 fn heading(titles: &[&str]) -> Vec<String> {

@@ -125,7 +125,7 @@ fn check_host(subject: &Subject, at: &Node, host: &str, port: Option<i64>, findi
     fn stem(name: &str) -> &str {
         // KubeRay's own Services end in these, and are in no repo.
         let is_rays = name.ends_with("-head-svc") || name.ends_with("-serve-svc");
-        name.strip_suffix("-service").or(name.strip_suffix("-svc")).filter(|_| !is_rays).unwrap_or(name)
+        if is_rays { name } else { name.strip_suffix("-service").or(name.strip_suffix("-svc")).unwrap_or(name) }
     }
     let is_meant = |service: &&Node| {
         let has_port = |port| service["spec"]["ports"].items().iter().any(|own| own["port"].as_int() == Some(port));

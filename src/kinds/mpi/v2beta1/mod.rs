@@ -123,7 +123,8 @@ impl Operator for MpiOperator {
     /// The retry limit and the deadline are not here, since the launcher's batch Job keeps them.
     fn operator_only_features(&self, job: &Job) -> Vec<OperatorOnlyFeature> {
         let has_workers = job.role(WORKER).is_some();
-        let early_launcher = self.late_launcher.as_ref().filter(|_| has_workers).map(|policy| {
+        let late_launcher = if has_workers { self.late_launcher.as_ref() } else { None };
+let early_launcher = late_launcher.map(|policy| {
             OperatorOnlyFeature::new(
                 policy,
                 "nothing holds the launcher back, so it may use up its retries before the workers are ready",

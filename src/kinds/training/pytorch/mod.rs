@@ -148,7 +148,7 @@ impl Wiring for PyTorch {
         let wait = job.role(MASTER).map(|_| self.wait_for_master(job));
         for replica in replicas {
             replica.add_env(&self.env(job, replica));
-            if let Some(wait) = wait.as_ref().filter(|_| replica.role.duty == Duty::Worker) {
+            if let Some(wait) = wait.as_ref() && replica.role.duty == Duty::Worker {
                 replica.pod["spec"]["initContainers"].push(wait);
             }
         }

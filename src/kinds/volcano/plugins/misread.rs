@@ -43,7 +43,7 @@ pub fn check(plugin: &str, known: KnownFlags, arguments: &[At<String>], flags: &
         1 => ", and drops the argument after it".into(),
         count => format!(", and drops the {count} arguments after it"),
     };
-    let switch = previous.filter(|_| follows_switch && matches!(argument.as_str(), "true" | "false"));
+    let switch = if follows_switch && matches!(argument.as_str(), "true" | "false") { previous } else { None };
     findings
         .report(&PLUGIN_FLAG_DROPPED, argument, format!("the {plugin} plugin {fault}{lost}"), help)
         .fix(switch.map_or_else(|| mend(stop, argument, known), |switch| join(switch, argument)));
@@ -79,9 +79,9 @@ fn describe(stop: FlagFault, argument: &str, follows_switch: bool, known: KnownF
 
 /// Mends a flag that is misspelt, lacks its dashes, or has a space before its value.
 fn mend(stop: FlagFault, argument: &At<String>, known: KnownFlags) -> Option<Fix> {
-    let (written, value) =
-        argument.split_once(['=', ' ']).filter(|_| matches!(stop, FlagFault::NotAFlag | FlagFault::Unknown))?;
-    let meant = words::closest(written, known.iter().map(|(name, _)| *name)).filter(|_| !value.contains(" -"))?;
+    let (written, value) = argument.split_once(['=', ' '])?;
+if !matches!(stop, FlagFault::NotAFlag | FlagFault::Unknown) || value.contains(" -") { return None; }
+    let meant = words::closest(written, known.iter().map(|(name, _)| *name))?;
     let mended = format!("--{meant}={}", value.trim());
     let (change, order) = (edit::replace(&edit::scalar_at(argument), &mended), format!("write `{mended}`"));
     if written.trim_start_matches('-') == meant { change.safe(order) } else { change.guess(order) }

@@ -70,7 +70,7 @@ impl VolcanoPlugin for Mpi {
     }
 
     fn check(&self, job: &Job, findings: &mut Findings) {
-        let Some(master) = self.master.find(&job.roles).filter(|_| self.worker.find(&job.roles).is_none()) else {
+        let (Some(master), None) = (self.master.find(&job.roles), self.worker.find(&job.roles)) else {
             return;
         };
         let meant = self.worker.meant(&job.roles, &[&self.master]);

@@ -75,7 +75,7 @@ impl VolcanoPlugin for PyTorchPlugin {
                 container["env"].extend(rank.map(|rank| env_var("RANK", text!("{rank}"))));
             }
             let has_own_wait = pod["spec"]["initContainers"].named(WAIT_CONTAINER).is_some();
-            if let Some(wait) = wait.as_ref().filter(|_| self.worker.is(role) && !has_own_wait) {
+            if let Some(wait) = wait.as_ref() && self.worker.is(role) && !has_own_wait {
                 pod["spec"]["initContainers"].push(wait);
             }
         }

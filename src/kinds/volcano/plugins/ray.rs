@@ -118,7 +118,7 @@ impl VolcanoPlugin for Ray {
         self.worker.check(job, findings);
         let Some(head) = self.head.check(job, findings) else { return };
         for (name, port) in self.ports {
-            if let Some(declared) = declared_port(head, port).filter(|_| head["ports"].named(name).is_none()) {
+            if let Some(declared) = declared_port(head, port) && head["ports"].named(name).is_none() {
                 let message =
                     format!("the head's Service looks for port {} as `{name}`, and will not find it", port.value);
                 let at = declared["name"].or(&declared["containerPort"]);
