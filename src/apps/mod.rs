@@ -118,8 +118,8 @@ pub struct AppBuild {
     /// What a sync applies. There is none if an error is certain.
     pub texts: Vec<Arc<Source>>,
     pub errors: Vec<BuildError>,
-    /// Objects that a sync applies too, and that muster knows only in part. Each has an error.
-    pub withheld: Vec<Arc<Source>>,
+    /// Objects that a sync applies too, and that muster knows only in part, each with the reason.
+    pub withheld: Vec<(Arc<Source>, BuildError)>,
     /// The objects that a sync neither applies nor prunes, by group, kind, namespace and name.
     skipped: HashSet<[String; 4]>,
 }
@@ -191,8 +191,9 @@ impl App {
             built.errors.extend(finished.err());
             if built.errors.iter().any(|error| error.is_certain) {
                 built.texts.clear();
+                built.withheld.clear();
             }
-            for error in &mut built.errors {
+            for error in built.errors.iter_mut().chain(built.withheld.iter_mut().map(|(_, error)| error)) {
                 error.location = traced::outside_of(&self.recipe.borrowed, &error.location);
             }
             if !self.recipe.borrowed.is_empty() {

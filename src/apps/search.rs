@@ -226,7 +226,7 @@ impl AppSearch<'_> {
             self.found[at].is_opened = true;
             let FoundApp { app, seed, .. } = &self.found[at];
             let (built, seed, host) = (app.build(repo), *seed, app.cluster.clone());
-            documents.extend(documents_of(&built.withheld));
+            documents.extend(documents_of(&Vec::from_iter(built.withheld.iter().map(|(text, _)| text.clone()))));
             // If only muster cannot build it, its files are the best word on its children, and start trees of their own.
             if !documents.is_empty() || built.errors.iter().all(|error| error.is_certain) {
                 let has_children = documents.iter().any(|it| AppKind::of(&it.root).is_some());

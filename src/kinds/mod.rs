@@ -24,7 +24,7 @@ use self::common::{
 };
 use crate::base::diagnostic::{Findings, rules};
 use crate::config::Settings;
-use crate::job::{Kind, Stored};
+use crate::job::{KUEUE_QUEUE_LABEL, Kind, Stored};
 use crate::k8s::keep::Keep;
 use crate::k8s::resource::Resource;
 use crate::k8s::schema::SpecSchema;
@@ -68,16 +68,31 @@ pub fn is_workload(root: &Node, settings: &Settings) -> bool {
     match find(root["apiVersion"].str(), root.kind(), settings) {
         Some(kind) if kind.is_built_in() => {
             let job = root["spec"].get("jobTemplate").unwrap_or(root);
-            inspected::has_accelerators(&job["spec"]["template"]["spec"], settings)
+            inspected::asks_for_accelerators(&job["spec"]["template"]["spec"], settings)
         }
         Some(_) => true,
         None => find_by_content(root, settings).is_some(),
     }
 }
 
+/// Whether a job is a plain Job or CronJob of one Pod, with no accelerator and no queue, such as a migration or a backup.
+pub fn is_chore(kind: &Kind, root: &Node, settings: &Settings) -> bool {
+    let spec = &root["spec"].get("jobTemplate").unwrap_or(root)["spec"];
+    kind.is_built_in()
+        && !inspected::asks_for_accelerators(&spec["template"]["spec"], settings)
+        && count(&spec["parallelism"], 1) <= 1
+        && !root.labels()[KUEUE_QUEUE_LABEL].exists()
+        && !root.annotations().entries().iter().any(|(key, _)| key.starts_with("muster/"))
+}
+
 /// Whether any kind of job has this name.
 pub fn is_job_kind(name: &str, settings: &Settings) -> bool {
     names(settings).any(|(_, known)| known == name)
+}
+
+/// Whether objects of a kind with this name are jobs if they ask for accelerators, as a Deployment is.
+pub fn is_job_kind_with_accelerators(name: &str, settings: &Settings) -> bool {
+    inspected::workloads(settings).any(|known| known.needs_accelerators && known.kind == name)
 }
 
 /// The group and the name of every kind of job, expanded or inspected.

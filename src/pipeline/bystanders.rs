@@ -1,116 +1,139 @@
-//! Files that hold no workload and are applied with none. Their faults are for other tools, and fail no check.
+//! Objects that are no workloads and are applied with none. Their faults are for other tools, and fail no check.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
-use regex::Regex;
-
-use super::coverage::Fate;
+use super::foreign;
 use super::load::Signs;
 use super::stages::Judged;
 use super::targets::Loaded;
-use crate::base::diagnostic::{Diagnostic, Group, Severity};
+use crate::base::diagnostic::{Group, Severity};
 use crate::base::source::Source;
 use crate::cluster::Resource;
+use crate::config::Settings;
+use crate::rules::queues;
+use crate::yaml::Node;
 
-/// Where the jobs of a run lie, and what they say.
-struct Workloads {
-    texts: Vec<Arc<Source>>,
-    folders: HashSet<PathBuf>,
-    /// Every word of those texts that could name an object. Few runs need them.
-    words: OnceLock<HashSet<String>>,
-}
+/// The kinds that a Pod can name, and so need, although another target applies them.
+const NAMED_BY_PODS: [&str; 6] =
+    ["ConfigMap", "Namespace", "PersistentVolumeClaim", "Secret", "Service", "ServiceAccount"];
 
-/// Lowers or drops the findings about such files, in the targets that nothing is known to sync.
+/// Lowers or drops the findings about such objects, in the targets that muster does not deliver.
 pub fn quieten(loaded: &[Loaded], judged: &mut [Judged]) {
-    let is_unsynced = |it: &Judged| !it.target.delivery.is_written() && it.target.app.is_none();
-    // Whoever names a folder wants all of it checked.
-    if judged.iter().any(|it| !it.target.env.selection.named.is_empty() && is_unsynced(it)) {
+    let undelivered = || judged.iter().filter(|it| !it.target.delivery.is_written());
+    // Whoever names a folder or a target wants all of it checked.
+    let is_narrowed = undelivered().any(|it| !it.target.env.selection.named.is_empty() || it.target.is_chosen);
+    if is_narrowed || undelivered().all(|it| it.tally.diagnostics.is_empty()) {
         return;
     }
-    if !judged.iter().any(|it| is_unsynced(it) && !it.tally.diagnostics.is_empty()) {
-        return;
-    }
-    let workloads = Workloads::of(loaded, judged);
-    // With nothing else in sight, these files are what the user wants checked.
-    if workloads.texts.is_empty() && judged.iter().all(is_unsynced) {
-        return;
-    }
-    for (loaded, judged) in loaded.iter().zip(judged).filter(|(_, judged)| is_unsynced(judged)) {
-        let Judged { target, tally } = judged;
-        let jobless = tally.fates.iter().filter(|(_, fate)| matches!(fate, Fate::Read { jobs: 0, .. }));
-        let jobless: HashSet<_> = jobless.map(|(path, _)| path).collect();
-        let walked = loaded.files.iter().filter(|file| !file.is_named && !file.is_build).map(|file| &file.source);
-        let mut candidates: HashMap<_, _> =
-            walked.filter(|source| jobless.contains(&source.path().to_owned())).map(|it| (it.path(), it)).collect();
-        // A queue, a policy or a quota decides about jobs that never name it.
-        for document in target.inventory.repo.iter().filter(|it| Resource::of(&it.root).is_some_and(governs_jobs)) {
-            candidates.remove(document.source.path());
+    // With no app and no workload in sight, the user has come for the plain Jobs, or else for whatever there is.
+    if judged.iter().all(|it| it.target.app.is_none() && it.tally.with_workloads.is_empty()) {
+        judged.iter_mut().for_each(|it| it.tally.with_workloads.append(&mut it.tally.with_chores));
+        if judged.iter().all(|it| !it.target.delivery.is_written() && it.tally.with_workloads.is_empty()) {
+            return;
         }
-        tally.diagnostics.retain_mut(|found| match candidates.get(found.location.source.path()) {
-            Some(source) if found.unchecked.is_none() && !Signs::of([source.text()], &target.settings).holds_job() => {
-                workloads.weigh(found, source)
+    }
+    let texts: Vec<_> = judged.iter().flat_map(|it| &it.tally.with_workloads).cloned().collect();
+    let workloads = WorkloadTexts::new(&texts);
+    for (loaded, judged) in loaded.iter().zip(judged).filter(|(_, judged)| !judged.target.delivery.is_written()) {
+        quieten_target(loaded, judged, &workloads);
+    }
+}
+
+fn quieten_target(loaded: &Loaded, Judged { target, tally }: &mut Judged, workloads: &WorkloadTexts) {
+    // An app or a build is applied as a whole. Of plain files, each may be applied alone.
+    let is_whole = target.app.is_some() || !loaded.builds.is_empty();
+    if tally.diagnostics.is_empty() || is_whole && !tally.with_workloads.is_empty() {
+        return;
+    }
+    let with_workloads: HashSet<_> = tally.with_workloads.iter().map(|source| source.path()).collect();
+    let sources = loaded.files.iter().filter(|file| !file.is_named).map(|file| &*file.source);
+    let files: HashMap<_, _> = sources
+        .filter(|source| !with_workloads.contains(source.path()))
+        .map(|source| (source.path(), (source, OnceLock::new())))
+        .collect();
+    let roots = target.inventory.repo.iter().map(|document| &document.root);
+    let governing: HashSet<_> =
+        roots.filter(|root| governs_jobs(root)).map(|root| (root.kind(), root.name())).collect();
+
+    tally.diagnostics.retain_mut(|found| {
+        let Some((source, traits)) = files.get(found.location.source.path()) else { return true };
+        let traits = traits.get_or_init(|| FileTraits::of(source, is_whole, &target.settings));
+        let bears_on_workloads = match found.object.as_deref() {
+            Some(object) => {
+                let may_be_named = !is_whole || NAMED_BY_PODS.contains(&object.kind.as_str());
+                governing.contains(&(object.kind.as_str(), object.name.as_str()))
+                    || may_be_named && workloads.mention(&object.name)
             }
-            _ => true,
-        });
+            None => traits.may_hide_workload,
+        };
+        if bears_on_workloads || found.unchecked.is_some() {
+            return true;
+        }
+        let is_chore = found.object.as_ref().is_some_and(|object| ["Job", "CronJob"].contains(&object.kind.as_str()));
+        let is_blank = traits.is_stub && !is_chore || foreign::has_blank(found.location.text());
+        if found.severity == Severity::Error && is_blank {
+            return false;
+        }
+        // `kubectl apply -f` takes a folder at a time.
+        if !is_whole && workloads.lie_beside(source.path()) {
+            return true;
+        }
+        let is_refusal = found.severity == Severity::Error && found.rule.group == Group::Invalid;
+        found.severity = found.severity.min(Severity::Warning);
+        is_chore || is_refusal && traits.has_objects
+    });
+}
+
+/// A queue, a policy or a quota decides about jobs that never name it.
+fn governs_jobs(object: &Node) -> bool {
+    let governs = |resource: Resource| {
+        !resource.group.is_empty() && resource.kind != "StorageClass"
+            || ["LimitRange", "ResourceQuota"].contains(&resource.kind)
+    };
+    Resource::of(object).is_some_and(governs) || queues::resembles_one(object)
+}
+
+/// What the text of a file with no workload shows, even if it does not parse.
+struct FileTraits {
+    has_objects: bool,
+    may_hide_workload: bool,
+    is_stub: bool,
+}
+
+impl FileTraits {
+    fn of(source: &Source, is_applied: bool, settings: &Settings) -> Self {
+        let text = source.text();
+        Self {
+            has_objects: text.lines().any(|line| line.trim_start_matches([' ', '"']).starts_with("apiVersion")),
+            may_hide_workload: text.contains("containers") || Signs::of([text], settings).holds_workload(),
+            is_stub: !is_applied && foreign::is_stub(source),
+        }
     }
 }
 
-fn governs_jobs(resource: Resource) -> bool {
-    !resource.group.is_empty() && resource.kind != "StorageClass"
-        || ["LimitRange", "ResourceQuota"].contains(&resource.kind)
+/// Where the workloads of a run lie, and what they say.
+struct WorkloadTexts<'a> {
+    texts: &'a [Arc<Source>],
+    folders: HashSet<&'a Path>,
+    /// Every word of those texts that could name an object. Few runs need them.
+    words: OnceLock<HashSet<&'a str>>,
 }
 
-impl Workloads {
-    fn of(loaded: &[Loaded], judged: &[Judged]) -> Self {
-        let (mut texts, mut folders) = (Vec::new(), HashSet::new());
-        for (loaded, Judged { tally, .. }) in loaded.iter().zip(judged).filter(|(_, judged)| judged.tally.jobs > 0) {
-            let with_jobs = tally.fates.iter().filter(|(_, fate)| matches!(fate, Fate::Read { jobs: 1.., .. }));
-            let with_jobs: HashSet<_> = with_jobs.map(|(path, _)| &**path).collect();
-            folders.extend(with_jobs.iter().filter_map(|path| path.parent()).map(Path::to_owned));
-            let files = loaded.files.iter().filter(|file| file.is_build || with_jobs.contains(file.source.path()));
-            texts.extend(files.map(|file| file.source.clone()));
-        }
+impl<'a> WorkloadTexts<'a> {
+    fn new(texts: &'a [Arc<Source>]) -> Self {
+        let folders = texts.iter().filter_map(|source| source.path().parent()).collect();
         Self { texts, folders, words: OnceLock::new() }
     }
 
     fn mention(&self, name: &str) -> bool {
         let is_gap = |letter: char| !letter.is_ascii_alphanumeric() && !"-.".contains(letter);
-        let words = || self.texts.iter().flat_map(|source| source.text().split(is_gap)).map(String::from).collect();
+        let words = || self.texts.iter().flat_map(|source| source.text().split(is_gap)).collect();
         !name.is_empty() && self.words.get_or_init(words).contains(name)
     }
 
-    /// Returns whether the finding stays.
-    fn weigh(&self, found: &mut Diagnostic, source: &Source) -> bool {
-        let may_be_garbled_job = found.object.is_none() && source.text().contains("containers");
-        if may_be_garbled_job || found.object.as_ref().is_some_and(|object| self.mention(&object.name)) {
-            return true;
-        }
-        let is_object = source.text().lines().any(|line| line.trim_start_matches([' ', '"']).starts_with("apiVersion"));
-        // `kubectl apply -f` takes a folder at a time.
-        let is_beside_job = source.path().parent().is_some_and(|folder| self.folders.contains(folder));
-        if found.severity == Severity::Error && is_stub(source) {
-            return false;
-        }
-        if is_beside_job {
-            return true;
-        }
-        let is_refusal = found.severity == Severity::Error && found.rule.group == Group::Invalid;
-        found.severity = found.severity.min(Severity::Warning);
-        is_refusal && is_object
+    fn lie_beside(&self, file: &Path) -> bool {
+        file.parent().is_some_and(|folder| self.folders.contains(folder))
     }
-}
-
-/// Whether its name or its text asks the reader to fill it in.
-fn is_stub(source: &Source) -> bool {
-    static NAME: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"(?i)[._-](example|sample|template)[._-]").ok());
-    static BLANK: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let asks =
-            r"(?-u)(?i:your[_ -]|change[_ -]?me|replace[_ -]|fill[_ -]in|xxxx)|TODO|<[\w -]+>|\$\{?[A-Za-z]|\{\{";
-        Regex::new(&format!(r"{asks}|\w: +# *(?i:put|add|enter|insert|set|fill|paste|provide)\b")).ok()
-    });
-    let name = source.path().file_name().unwrap_or_default().to_string_lossy();
-    NAME.iter().any(|stub| stub.is_match(&name)) || BLANK.iter().any(|blank| blank.is_match(source.text()))
 }

@@ -58,6 +58,10 @@ pub struct Tally {
     /// The files that templates have included.
     pub included: HashSet<PathBuf>,
     pub jobs: usize,
+    /// The texts that hold a workload.
+    pub with_workloads: Vec<Arc<Source>>,
+    /// The texts that hold a [chore](crate::kinds::is_chore).
+    pub with_chores: Vec<Arc<Source>>,
     /// How many manifests and documents held nothing to check.
     pub skipped: usize,
     /// How many files were judged around placeholders that have no value.
@@ -75,11 +79,23 @@ impl Tally {
         self.sources.extend(other.sources);
         self.included.extend(other.included);
         self.jobs += other.jobs;
+        self.with_workloads.extend(other.with_workloads);
+        self.with_chores.extend(other.with_chores);
         self.skipped += other.skipped;
         self.with_unknowns += other.with_unknowns;
         self.diagnostics.extend(other.diagnostics);
         self.others.extend(other.others);
         self.selectable.extend(other.selectable);
+    }
+
+    pub fn count_workload(&mut self, source: &Arc<Source>) {
+        self.jobs += 1;
+        push_once(&mut self.with_workloads, source);
+    }
+
+    pub fn count_chore(&mut self, source: &Arc<Source>) {
+        self.jobs += 1;
+        push_once(&mut self.with_chores, source);
     }
 
     pub fn record(&mut self, file: PathBuf, fate: Fate) {
@@ -110,6 +126,13 @@ impl Tally {
             let help = "nothing to do, unless it was meant to be a job";
             self.diagnostics.push(Diagnostic::new(&SKIPPED_DOCUMENT, location, message, help));
         }
+    }
+}
+
+/// The jobs of one text are counted one after the other.
+fn push_once(sources: &mut Vec<Arc<Source>>, source: &Arc<Source>) {
+    if !sources.last().is_some_and(|last| Arc::ptr_eq(last, source)) {
+        sources.push(source.clone());
     }
 }
 

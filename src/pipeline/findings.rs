@@ -95,19 +95,30 @@ pub fn merge(mut settled: Vec<Settled>, names_targets: bool) -> Vec<Diagnostic> 
     fold_by_kind(merged)
 }
 
-/// One note speaks of a kind, however many objects of it there are.
+/// One note speaks for all objects and kinds that get the same advice.
 fn fold_by_kind(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
-    let kind_of = |found: &Diagnostic| {
+    const MOST_KINDS: usize = 5;
+    let topic_and_kind = |found: &Diagnostic| {
         let is_foldable = found.is_about_kind && found.severity == Severity::Note && found.unchecked.is_none();
-        if is_foldable { Some((found.rule.name, found.object.as_ref()?.kind.clone())) } else { None }
+        if is_foldable {
+            Some(((found.rule.name, found.help.clone()), found.object.as_ref()?.kind.clone()))
+        } else {
+            None
+        }
     };
-    let mut counts = HashMap::<_, usize>::new();
-    diagnostics.iter().filter_map(kind_of).for_each(|kind| *counts.entry(kind).or_default() += 1);
+    let mut topics = HashMap::<_, Vec<_>>::new();
+    for (topic, kind) in diagnostics.iter().filter_map(topic_and_kind) {
+        topics.entry(topic).or_default().push(kind);
+    }
     diagnostics.retain_mut(|found| {
-        let Some(kind) = kind_of(found) else { return true };
-        let Some(objects) = counts.remove(&kind) else { return false };
-        if objects > 1 {
-            found.message += &format!(", here and in {}", words::count(objects - 1, "more object"));
+        let Some((topic, own)) = topic_and_kind(found) else { return true };
+        let Some(kinds) = topics.remove(&topic) else { return false };
+        let (same, others): (Vec<_>, Vec<_>) = kinds.into_iter().partition(|kind| *kind == own);
+        if same.len() > 1 {
+            found.message += &format!(", here and in {}", words::count(same.len() - 1, "more object"));
+        }
+        if !others.is_empty() {
+            found.message += &format!("; the same goes for {}", some_of(&BTreeSet::from_iter(others), MOST_KINDS));
         }
         true
     });
@@ -122,17 +133,18 @@ fn with_names(group: &[&Settled], names_targets: bool) -> Option<Diagnostic> {
         group.iter().filter_map(|one| one.found.target.as_deref()).filter(|&name| name != own_file).collect();
     let needs_object = objects.len() > 1 || found.location.span.is_none() || found.rule.group == Group::Cluster;
     let parts = [
-        (was_built && needs_object && !objects.is_empty()).then(|| format!("for {}", some_of(&objects))),
-        (names_targets && !targets.is_empty()).then(|| format!("in {}", some_of(&targets))),
+        (was_built && needs_object && !objects.is_empty()).then(|| format!("for {}", some_of(&objects, MOST_NAMED))),
+        (names_targets && !targets.is_empty()).then(|| format!("in {}", some_of(&targets, MOST_NAMED))),
     ];
     let parts: Vec<_> = parts.into_iter().flatten().collect();
-    if !parts.is_empty() {
+    // A note about a kind holds wherever that kind is.
+    if !parts.is_empty() && !found.is_about_kind {
         found.help += &format!(" ({})", parts.join(" "));
     }
     Some(found)
 }
 
-fn some_of(names: &BTreeSet<impl Display>) -> String {
-    let rest = (names.len() > MOST_NAMED).then(|| format!("{} more", names.len() - MOST_NAMED));
-    words::series(names.iter().take(MOST_NAMED).map(ToString::to_string).chain(rest), "and")
+fn some_of(names: &BTreeSet<impl Display>, most: usize) -> String {
+    let rest = (names.len() > most).then(|| format!("{} more", names.len() - most));
+    words::series(names.iter().take(most).map(ToString::to_string).chain(rest), "and")
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::coverage::{Fate, Gap, Tally};
+use super::foreign::{self, FailedStep};
 use super::load::{File, Signs, unknown_request};
 use super::stages::StageContext;
 use super::targets::Loaded;
@@ -36,7 +37,7 @@ rules! {
 }
 
 /// A file with its variables filled in.
-pub struct Filled {
+pub struct FilledFile {
     pub file: File,
     /// The variables in it that have no value.
     pub unknown: BTreeSet<String>,
@@ -45,7 +46,7 @@ pub struct Filled {
 /// The jobs of one file, which wait until everything that they may refer to is known.
 pub enum Unresolved {
     /// Its headers name only jobs, so it need not be parsed before its turn.
-    Unparsed(Filled),
+    Unparsed(FilledFile),
     Parsed(Vec<JobDocument>),
 }
 
@@ -116,8 +117,9 @@ pub fn check_others(
     let is_new = |document: &Document| {
         loaded.known.is_empty() || loaded.files.iter().any(|file| file.source.path() == document.source.path())
     };
-    let judged =
-        inventory.repo.par_iter().filter(|document| is_new(document) && target.concerns(&document.root, has_jobs));
+    let judged = inventory.repo.par_iter().filter(|document| {
+        is_new(document) && target.concerns(&document.root, has_jobs) && !strays::is_merged_by_server(&document.root)
+    });
     judged.flat_map_iter(|document| crash::working_on(document.source.path(), || check(document))).collect()
 }
 
@@ -141,7 +143,7 @@ pub fn syntax_error(source: &Arc<Source>, error: SyntaxError) -> Diagnostic {
 }
 
 /// Returns the jobs of a file. Its other objects go into the tally.
-pub fn sort_out(Filled { file, unknown }: Filled, target: &TargetSpec, tally: &mut Tally) -> Vec<JobDocument> {
+pub fn sort_out(FilledFile { file, unknown }: FilledFile, target: &TargetSpec, tally: &mut Tally) -> Vec<JobDocument> {
     let source = &file.source;
     let (jobs_before, others_before, mut jobs) = (tally.jobs, tally.others.len(), Vec::new());
     let Some(documents) = parse(&file, target, tally) else { return jobs };
@@ -199,23 +201,19 @@ fn parse(
             }
         }
 
-        Err(error) if !is_named && !error.over_limit && is_for_another_tool(source, target) => {
-            skip("is not a Kubernetes object");
-            name_unknown_request(source, target, tally);
-        }
-        Err(_) if placeholders::is_foreign_template(source, target) => {
-            skip("is a template of another tool");
-            if Signs::of([source.text()], &target.settings).holds_job() {
-                let gap = Gap::new(
-                    "it holds a job, and is a template of another tool",
-                    "pipe its output into `muster check -`",
-                );
-                tally.diagnostics.push(gap.of_unchecked(source.clone().into()));
-            } else {
-                name_unknown_request(source, target, tally);
+        Err(error) => match foreign::excuse(source.text(), FailedStep::Parsing, *is_named, &target.env) {
+            Some(reason) if !error.over_limit => {
+                skip(reason);
+                if Signs::of([source.text()], &target.settings).holds_workload() {
+                    let gap =
+                        Gap::new(format!("it holds a job, and {reason}"), "pipe its output into `muster check -`");
+                    tally.diagnostics.push(gap.of_unchecked(source.clone().into()));
+                } else {
+                    name_unknown_request(source, target, tally);
+                }
             }
-        }
-        Err(error) => tally.refuse(syntax_error(source, error)),
+            _ => tally.refuse(syntax_error(source, error)),
+        },
     }
     None
 }
@@ -224,12 +222,6 @@ fn name_unknown_request(source: &Arc<Source>, target: &TargetSpec, tally: &mut T
     if !target.delivery.is_written() {
         tally.diagnostics.extend(unknown_request(source.text(), source.clone().into(), &target.settings));
     }
-}
-
-/// A catalogue has playbooks and the like beside its samples. Where files are delivered, such a text may be a garbled job.
-fn is_for_another_tool(source: &Source, target: &TargetSpec) -> bool {
-    let has_header = ["kind", "apiVersion"].iter().any(|key| source.text().contains(key));
-    target.settings.each_file && !target.delivery.is_written() && !has_header
 }
 
 fn sort_out_object(
@@ -287,7 +279,11 @@ fn sort_out_object(
         }
     }
     let found = document.conclude(findings);
-    tally.jobs += usize::from(!matches!(recognized, Recognized::Other));
+    match recognized {
+        Recognized::Job(kind) if kinds::is_chore(kind, root, &target.settings) => tally.count_chore(&file.source),
+        Recognized::Job(_) | Recognized::NearMiss => tally.count_workload(&file.source),
+        Recognized::Other => {}
+    }
     if SELECTABLE.is_kind_of(root) {
         tally.selectable.push(document.clone());
     }

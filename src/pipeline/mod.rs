@@ -12,6 +12,7 @@ mod envs;
 mod findings;
 pub mod fix;
 pub mod flags;
+mod foreign;
 mod index;
 mod load;
 pub mod partial;

@@ -3,16 +3,17 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::coverage::Tally;
-use super::index::{Filled, YAML_SYNTAX};
+use super::index::{FilledFile, YAML_SYNTAX};
 use super::load::File;
 use super::{Delivery, Env, TargetSpec};
 use crate::base::diagnostic::{Diagnostic, Findings, Group, OVER_LIMIT, rules};
-use crate::base::source::{Location, Source};
+use crate::base::source::Location;
 use crate::base::words;
 use crate::config::Placeholders;
 use crate::input::variables::{self, Doubt, StandIns};
 use crate::job::{Job, Lifetime};
 use crate::k8s::schema::UNKNOWN_FIELD;
+use crate::yaml::Node;
 
 rules! {
     /// A `${VARIABLE}`, `{{ value }}` or `<placeholder>` was never filled in.
@@ -46,11 +47,16 @@ pub fn uses_stand_ins(env: &Env) -> bool {
     env.settings.placeholders == Placeholders::Unknown && !env.delivery.is_written()
 }
 
-pub fn fill(file: &File, stand_ins: StandIns, target: &TargetSpec, tally: &mut Tally) -> Filled {
+pub fn fill(file: &File, stand_ins: StandIns, target: &TargetSpec, tally: &mut Tally) -> FilledFile {
+    if file.has_hidden_values {
+        let filled = variables::fill(&file.source, &Node::NULL, Some(stand_ins));
+        tally.with_unknowns += 1;
+        return FilledFile { file: File { source: filled.source, ..file.clone() }, unknown: filled.unfilled_names };
+    }
     let settings = &target.settings;
     let uses_variables = !settings.vars.is_empty() || settings.placeholders == Placeholders::Unknown;
     if target.delivery == Delivery::AsWritten || !uses_variables && !variables::has_default(file.source.text()) {
-        return Filled { file: file.clone(), unknown: BTreeSet::new() };
+        return FilledFile { file: file.clone(), unknown: BTreeSet::new() };
     }
     let filled = variables::fill(&file.source, &settings.vars, uses_stand_ins(&target.env).then_some(stand_ins));
     if file.source.text().contains("apiVersion") {
@@ -65,7 +71,7 @@ pub fn fill(file: &File, stand_ins: StandIns, target: &TargetSpec, tally: &mut T
         let variables = filled.unfilled.into_iter().filter(|place| place.text().starts_with('$'));
         tally.diagnostics.extend(variables.map(|place| unfilled(place.text(), place.clone(), GIVE_A_VALUE)));
     }
-    Filled { file: File { source: filled.source, ..file.clone() }, unknown: filled.unfilled_names }
+    FilledFile { file: File { source: filled.source, ..file.clone() }, unknown: filled.unfilled_names }
 }
 
 fn ambiguous(place: Location, doubt: Doubt) -> Diagnostic {
@@ -99,11 +105,6 @@ pub fn check_delivered(job: &Job, findings: &mut Findings) {
 fn unfilled(placeholder: &str, place: Location, help: &str) -> Diagnostic {
     let message = format!("`{}` is a placeholder that was never filled in", words::excerpt(placeholder));
     Diagnostic::new(&UNFILLED_PLACEHOLDER, place, message, help)
-}
-
-/// Whether a text that is no YAML has another tool's loops and conditions, in a run that tolerates placeholders.
-pub fn is_foreign_template(source: &Source, target: &TargetSpec) -> bool {
-    uses_stand_ins(&target.env) && ["{{", "{%", "%{"].iter().any(|mark| source.text().contains(mark))
 }
 
 /// Keeps the findings that a run with other stand-ins has too, since those do not depend on the stand-ins.

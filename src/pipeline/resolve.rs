@@ -83,7 +83,9 @@ fn read_job(kind: &'static Kind, document: &Document, context: &StageContext, fi
         }
         if schema.is_none() && job.facts().sight() != Sight::Shapes {
             let message = format!("muster has no schema for {}, so it checks only the Pods", kind.name);
-            findings.report(&NOT_CHECKED, &root["kind"], message, "pass its CRD with --crd").once_per_kind();
+            findings
+                .report(&NOT_CHECKED, &root["kind"], message, "to check the rest, pass its CRD with --crd")
+                .once_per_kind();
         }
         // A kind's rules about its running operator must know when `render` delivers bare Pods by default.
         job.emit = target.delivery.emit(job.emit).or(job.emit);

@@ -52,6 +52,16 @@ pub fn fragment(root: &Node, file: &Path) -> Option<&'static str> {
     is_template.then_some("is a Pod template for another tool")
 }
 
+/// Whether it lacks what every object of its kind has, and has Argo CD merge it into one that is on the cluster already.
+pub fn is_merged_by_server(root: &Node) -> bool {
+    let lacks_essentials = match (root.group(), root.kind()) {
+        ("", "Service") => !root["spec"]["ports"].exists() && !root["spec"]["selector"].exists(),
+        ("apps", _) => !root["spec"]["selector"].exists(),
+        _ => false,
+    };
+    lacks_essentials && root.annotations()["argocd.argoproj.io/sync-options"].str().contains("ServerSideApply=true")
+}
+
 fn is_object(root: &Node) -> bool {
     !root.kind().is_empty() && !root["apiVersion"].str().is_empty() && root["metadata"].exists()
 }

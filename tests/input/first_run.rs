@@ -82,3 +82,60 @@ fn fragments_and_data_are_not_judged_as_objects() {
         .says("it is data");
     repo.edit("jobs/executor.yaml", "spark-kubernetes-executor", "main").muster("check").exits(1).says("`image`");
 }
+
+const CHORE: &str = "apiVersion: batch/v1\nkind: Job\nmetadata: {name: migrate}\nspec:\n  template:\n    spec:\n      \
+    restartPolicy: Never\n      containers: [{name: main, image: example.com/migrate}]\n";
+
+/// An Argo CD app that applies a folder.
+fn app(folder: &str) -> String {
+    format!(
+        "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {{name: {folder}}}\nspec:\n  project: default\n  \
+         source: {{repoURL: 'https://example.com/repo.git', path: {folder}}}\n  destination: {{name: in-cluster, namespace: ml}}\n"
+    )
+}
+
+#[test]
+fn a_job_of_one_pod_with_no_accelerator_makes_no_error_of_what_lies_with_it() {
+    let repo = repo();
+    repo.write("web/all.yaml", format!("{CHORE}---\n{BAD_SERVICE}"));
+    repo.muster("check").exits(0).says("1 warning");
+    repo.write("apps/web.yaml", app("web")).muster("check").exits(0).says("1 warning");
+    repo.muster("check --target web").exits(1);
+    repo.edit("web/all.yaml", "spec:\n  template:", "spec:\n  parallelism: 4\n  template:").muster("check").exits(1);
+}
+
+#[test]
+fn a_plain_job_s_own_fault_is_an_error_only_where_there_is_no_workload() {
+    let repo = repo();
+    repo.write("web/job.yaml", replaced(CHORE, "Never", "Always")).muster("check").exits(0).says("1 warning");
+    repo.remove("jobs/train.yaml").muster("check").exits(1);
+}
+
+#[test]
+fn a_part_that_server_side_apply_merges_is_not_held_to_be_whole() {
+    let part = "apiVersion: v1\nkind: Service\nmetadata:\n  name: theirs\n  \
+        annotations: {argocd.argoproj.io/sync-options: ServerSideApply=true}\n";
+    let repo = repo();
+    repo.write("apps/jobs.yaml", app("jobs")).write("jobs/part.yaml", part).muster("check --deny-warnings").exits(0);
+    repo.edit("jobs/part.yaml", "ServerSideApply", "Prune").muster("check").exits(1).says("`ports`");
+}
+
+#[test]
+fn one_note_names_all_kinds_that_have_no_schema() {
+    let repo = repo();
+    for (name, kind) in [("a", "Route"), ("b", "Route"), ("c", "Gateway"), ("d", "Issuer")] {
+        let object = format!("apiVersion: example.com/v1\nkind: {kind}\nmetadata: {{name: {name}}}\n");
+        repo.write(&format!("jobs/{name}.yaml"), object);
+    }
+    assert_eq!(repo.findings("").len(), 1);
+    repo.muster("check").says("no schema for Route, here and in 1 more object; the same goes for Gateway and Issuer");
+}
+
+#[test]
+fn a_deployment_with_gpus_is_named_in_a_file_that_is_not_read() {
+    let server = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: llm}\nspec:\n  template:\n    spec:\n      \
+        containers: [{name: main, resources: {limits: {nvidia.com/gpu: 1}}}]\n";
+    let repo = repo();
+    repo.write("llm/server.yaml.tmpl", server).muster("check").exits(0).says("it holds a job, but its name");
+    repo.edit("llm/server.yaml.tmpl", "nvidia.com/gpu", "cpu").muster("check --deny-warnings").exits(0);
+}

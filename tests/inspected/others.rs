@@ -100,8 +100,8 @@ fn a_renamed_gpu_counts_and_a_network_adapter_does_not() {
         let repo = Repo::with_job(&DEPLOYMENT.replace("nvidia.com/gpu", &format!("nvidia.com/{resource}")));
         repo.muster("check --format json").json()["summary"]["jobs"] == 1
     };
-    assert_eq!(["a100", "gpu-h100", "L4.shared", "GA102GL_A10"].map(is_job), [true; 4]);
-    assert_eq!(["hostdev", "mlnxnics", "rdma_a100", "gpumem", "p0"].map(is_job), [false; 5]);
+    assert_eq!(["a100", "gpu-h100", "L4.shared", "GA102GL_A10", "gpumem"].map(is_job), [true; 5]);
+    assert_eq!(["hostdev", "mlnxnics", "rdma_a100", "p0"].map(is_job), [false; 4]);
 }
 
 #[test]

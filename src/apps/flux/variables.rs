@@ -85,10 +85,8 @@ impl PostBuild {
                         let cause =
                             format!("only the {kind} `{name}` can set `{}`, and muster cannot read that", place.text());
                         let help = "set it in a ConfigMap of this repo, or give it a default as in `${NAME:=value}`";
-                        built.errors.push(BuildError::unknown(place, cause, help));
-                        built.withheld.push(
-                            substitute_as_flux(&document, &with_unknowns(&document, &values)).unwrap_or(document),
-                        );
+                        let known = substitute_as_flux(&document, &with_unknowns(&document, &values));
+                        built.withheld.push((known.unwrap_or(document), BuildError::unknown(place, cause, help)));
                     }
                     Err(error) => return Err(refusal(error)),
                 }
@@ -142,7 +140,7 @@ fn names_in(text: &str) -> impl Iterator<Item = &str> {
 /// Why a definition cannot be built, if its parent left a variable in it for want of a value.
 pub fn unknown_variable(parent: &App, definition: &Document) -> Option<BuildError> {
     let built = parent.built.get()?;
-    built.withheld.iter().find(|text| Arc::ptr_eq(text, &definition.source))?;
+    built.withheld.iter().find(|(text, _)| Arc::ptr_eq(text, &definition.source))?;
     let name = Text::from(names_in(definition.source.text()).next()?);
     let cause = format!("it needs the variable `{name}`, which only the cluster has");
     Some(BuildError::unknown(

@@ -119,7 +119,7 @@ impl Deployment<'_> {
             "memory" => self.check_memory(key, findings).map(|size| text!("{}Mi", size as u32)),
         };
         let devices = if key == "taskManager" { self.properties["external-resources"].str() } else { "" };
-for device in devices.split_terminator(';') {
+        for device in devices.split_terminator(';') {
             let property = |name: &str| &self.properties[&*format!("external-resource.{}.{name}", device.trim())];
             if let Some(resource) = property("kubernetes.config-key").as_str() {
                 amounts.set(resource, property("amount"));

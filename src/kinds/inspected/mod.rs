@@ -15,6 +15,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use serde::Deserialize;
 
+pub use self::shapes::asks_for_accelerators;
 use super::{gang_of, number_namesakes, refuse_expansion, refuse_sizing, suspended};
 use crate::base::diagnostic::{Findings, rules};
 use crate::config::{Settings, TemplateEdits, WorkloadKind};
@@ -35,10 +36,10 @@ rules! {
 #[expect(clippy::expect_used, reason = "no input reaches this, and every test of an inspected kind parses it")]
 static BUILT_IN: LazyLock<Vec<WorkloadKind>> = LazyLock::new(|| {
     #[derive(Deserialize)]
-    struct File {
+    struct KindTable {
         workloads: Vec<WorkloadKind>,
     }
-    toml::from_str::<File>(include_str!("built-in.toml")).expect("the built-in workloads are valid").workloads
+    toml::from_str::<KindTable>(include_str!("built-in.toml")).expect("the built-in workloads are valid").workloads
 });
 
 fn workload<'a>(group: &str, version: &str, name: &str, settings: &'a Settings) -> Option<&'a WorkloadKind> {
@@ -62,18 +63,12 @@ pub fn find(group: &str, version: &str, name: &str, settings: &Settings) -> Opti
 pub fn find_by_content(root: &Node, settings: &Settings) -> Option<&'static Kind> {
     let (group, version, name) = (root.group(), root.version(), root.kind());
     let is_job = match workload(group, version, name, settings) {
-        Some(workload) => {
-            roles::templates(workload, root).any(|it| shapes::asks_for_accelerators(&it["spec"], settings))
-        }
+        Some(workload) => roles::templates(workload, root).any(|it| asks_for_accelerators(&it["spec"], settings)),
         // Kubernetes' other kinds at most describe Pods, as a CRD or a ConfigMap may.
         None => group.contains('.') && !kubernetes::serves(group) && shapes::holds_workload(root, settings),
     };
     // The values of an object that sops has encrypted say nothing.
     (is_job && !root["sops"].exists()).then(|| kind(group, version, name))
-}
-
-pub fn has_accelerators(pod_spec: &Node, settings: &Settings) -> bool {
-    shapes::asks_for_accelerators(pod_spec, settings)
 }
 
 /// A kind lives as long as the program, so each one that is met is made once and kept.
@@ -140,7 +135,7 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
 
 fn read_declared(workload: &WorkloadKind, reading: &mut Reading) -> (Vec<Role>, Inspected) {
     let root = reading.root;
-    let assembler = parts::assembler(&workload.group, &workload.kind).filter(|_| workload.roles.is_empty());
+    let assembler = if workload.roles.is_empty() { parts::assembler(&workload.group, &workload.kind) } else { None };
     let mut assembly = match (assembler, &workload.wraps) {
         (Some(assembler), _) => (assembler.read)(root, reading.findings),
         (None, Some(components)) => wrapped::read(components.find(root), reading),
@@ -155,6 +150,8 @@ fn read_declared(workload: &WorkloadKind, reading: &mut Reading) -> (Vec<Role>, 
         report_no_template(workload, root, reading.findings);
     }
     let no_template = roles.is_empty().then(|| "it has no Pod template".into());
+    let shares_cards = roles.iter().any(|role| shapes::asks_for_part_of_card(&role.template["spec"]));
+    let unknown_room = shares_cards.then(|| "it asks for a part of a GPU, and only HAMi knows which has room".into());
     let operator = Inspected {
         pod_labels: workload.pod_labels.clone(),
         pod_selector: workload.pod_selector.as_ref().map(|path| path.find(root)).into(),
@@ -165,7 +162,11 @@ fn read_declared(workload: &WorkloadKind, reading: &mut Reading) -> (Vec<Role>, 
         },
         unmodelled: Unmodelled {
             added_variables: workload.added_variables.clone(),
-            unknown_pods: assembly.unknown_pods.or(no_template).or_else(|| kubernetes::unknown_pods(root)),
+            unknown_pods: assembly
+                .unknown_pods
+                .or(no_template)
+                .or(unknown_room)
+                .or_else(|| kubernetes::unknown_pods(root)),
             sight: if assembler.is_some() { Sight::Parts } else { Sight::Templates },
         },
         template_edits: workload.template_edits,
@@ -252,7 +253,10 @@ impl Operator for Inspected {
         let is_in_pod = keys
             .array_windows()
             .any(|[outer, inner]| outer.to_lowercase().ends_with("template") && matches!(*inner, "spec" | "metadata"));
-        match self.template_edits.filter(|_| is_in_pod) {
+        if !is_in_pod {
+            return Update::Unknown;
+        }
+        match self.template_edits {
             Some(TemplateEdits::NextRun) => Update::Applied,
             Some(TemplateEdits::Restart) => Update::Restarts,
             Some(TemplateEdits::Ignored) => Update::Ignored,

@@ -21,6 +21,9 @@ rules! {
     JUDGED_BY_SHAPE = "judged-by-shape", Pitfall, Note;
 }
 
+/// HAMi gives a container with one of these a GPU, even if it asks for none.
+const PARTS_OF_CARD: [&str; 3] = ["nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores"];
+
 enum PartShape {
     Job(&'static Kind),
     /// It has the `metadata` that stands beside the spec.
@@ -37,7 +40,7 @@ struct FoundPart {
 
 /// Whether there is a job anywhere below `root`, or a Pod or a container with accelerators.
 pub fn holds_workload(root: &Node, settings: &Settings) -> bool {
-    !pieces(root, settings).is_empty()
+    !found_parts(root, settings).is_empty()
 }
 
 /// Whether a Pod spec asks for accelerators or claims devices. An amount that is yet to be filled in counts.
@@ -45,11 +48,19 @@ pub fn asks_for_accelerators(spec: &Node, settings: &Settings) -> bool {
     pod::has_claims(spec) || pod::all_containers(spec).any(|container| has_accelerators(container, settings))
 }
 
+/// Whether a Pod spec asks for a share of a GPU's memory or cores, which no node lists among its resources.
+pub fn asks_for_part_of_card(spec: &Node) -> bool {
+    pod::all_containers(spec).any(|container| asks_for(container, |name| PARTS_OF_CARD.contains(&name)))
+}
+
 fn has_accelerators(container: &Node, settings: &Settings) -> bool {
+    asks_for(container, |name| settings.accelerators.includes(name) || PARTS_OF_CARD.contains(&name))
+}
+
+fn asks_for(container: &Node, is_meant: impl Fn(&str) -> bool) -> bool {
     let mut amounts = ["limits", "requests"].into_iter().flat_map(|side| resources_of(container)[side].entries());
     amounts.any(|(name, amount)| {
-        settings.accelerators.includes(name)
-            && amount.as_quantity().map_or_else(|| holds_placeholder(amount.str()), |amount| !amount.is_zero())
+        is_meant(name) && amount.as_quantity().map_or_else(|| holds_placeholder(amount.str()), |it| !it.is_zero())
     })
 }
 
@@ -58,7 +69,7 @@ fn resources_of(container: &Node) -> &Node {
     container["resources"].or(&container["computeResources"])
 }
 
-fn pieces(root: &Node, settings: &Settings) -> Vec<FoundPart> {
+fn found_parts(root: &Node, settings: &Settings) -> Vec<FoundPart> {
     let mut found = Vec::new();
     for (key, value) in root.entries().iter().filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status")) {
         search(value, &Node::NULL, key, settings, &mut found);
@@ -120,7 +131,7 @@ pub fn read(reading: &mut Reading) -> Vec<Role> {
     let help = "to have them counted, declare the kind under `[[workloads]]` in muster.toml";
     reading.findings.report(&JUDGED_BY_SHAPE, &root["kind"], message, help).once_per_kind();
     let (before, mut roles) = (reading.findings.count(), Vec::new());
-    for FoundPart { shape, mut node, name } in pieces(root, reading.settings) {
+    for FoundPart { shape, mut node, name } in found_parts(root, reading.settings) {
         match shape {
             PartShape::Job(kind) => {
                 if node.name().is_empty() || holds_placeholder(node.name()) {
@@ -131,7 +142,16 @@ pub fn read(reading: &mut Reading) -> Vec<Role> {
             PartShape::PodSpec(metadata) => {
                 let mut spec = pick(&node, POD_FIELDS);
                 pod::all_containers_mut(&mut spec).for_each(|it| *it = as_container(it));
-                roles.extend(role_of_parts(&name, &node, metadata, spec, reading.findings));
+                let mut role = role_of_parts(&name, &node, metadata, spec, reading.findings);
+                // A kind whose containers are not Kubernetes' own has its own way to give them volumes.
+                if node["containers"]
+                    .items()
+                    .iter()
+                    .any(|container| !container["name"].exists() || container["volumes"].exists())
+                {
+                    role.iter_mut().for_each(|role| add_shared_memory(&mut role.template));
+                }
+                roles.extend(role);
             }
             PartShape::Container => {
                 let spec = map! { "containers" => list![as_container(&node)] };

@@ -81,7 +81,9 @@ impl JobSet<'_> {
         let mut longest = String::new();
         for job in self.jobs() {
             let mut made = self.job_name(job.name(), i64::from(job.replicas()) - 1).to_string();
-            if let Some(completions) = job.spec().completions() && job.is_indexed() {
+            if let Some(completions) = job.spec().completions()
+                && job.is_indexed()
+            {
                 made += &format!("-{}{POD_SUFFIX}", i64::from(completions) - 1);
             }
             if !job.name().bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-')) {

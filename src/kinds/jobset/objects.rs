@@ -44,7 +44,7 @@ impl JobSet<'_> {
             let in_group = in_groups.entry(replicated.group()).or_default();
             let is_held_back = is_suspended && !replicated.dependencies().is_empty();
             let created = if is_held_back { 0 } else { replicated.replicas() };
-for index in out.indices_below(created) {
+            for index in out.indices_below(created) {
                 let marks = self.marks(job, replicated, index, in_set.after(index), in_group.after(index));
                 out.add_for_replica(role, index, self.batch_job(job, replicated, index, &marks));
             }
@@ -73,7 +73,14 @@ for index in out.indices_below(created) {
     }
 
     /// What a Job and its Pods get both as labels and as annotations.
-    fn marks(self, job: &Job, replicated: ReplicatedJob, index: u32, in_set: JobPosition, in_group: JobPosition) -> Node {
+    fn marks(
+        self,
+        job: &Job,
+        replicated: ReplicatedJob,
+        index: u32,
+        in_set: JobPosition,
+        in_group: JobPosition,
+    ) -> Node {
         let key = Sha1::digest(format!("{}/{}", job.namespace_or_default(), self.job_name(replicated.name(), index)));
         map! {
             NAME_LABEL => job.named(self.name),

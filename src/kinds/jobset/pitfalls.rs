@@ -23,7 +23,9 @@ rules! {
 
 impl JobSet<'_> {
     pub fn check(self, job: &Job, findings: &mut Findings) {
-        if let Some(ordering) = self.ordering() && job.emit == Some(Emit::Pods) {
+        if let Some(ordering) = self.ordering()
+            && job.emit == Some(Emit::Pods)
+        {
             let message = "with no JobSet controller every Job would start at once, and this order would be lost";
             findings.report(&CANNOT_EXPAND, ordering, message, "remove `muster/emit: pods` from the job");
         }

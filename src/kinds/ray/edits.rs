@@ -1,6 +1,6 @@
 //! What KubeRay does when a running object is edited.
 
-use super::cluster::{RayKind, RayCluster};
+use super::cluster::{RayCluster, RayKind};
 use crate::job::{Lifetime, Update};
 use crate::yaml::{Path, Step};
 

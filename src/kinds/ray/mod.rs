@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use schemars::SchemaGenerator;
 
-use self::cluster::{CLUSTER_LABEL, RayKind, RayCluster};
+use self::cluster::{CLUSTER_LABEL, RayCluster, RayKind};
 use self::edits::EditEffects;
 use self::submitter::Submission;
 use super::inspected::NO_POD_TEMPLATE;
@@ -129,7 +129,10 @@ fn read(owner: RayKind, reading: &mut Reading) -> Option<Blueprint> {
     }
     number_namesakes(&mut roles);
     let mut unknown_pods = None;
-    if let Some(name) = selected && roles.is_empty() && Submission::of(spec) == Some(Submission::K8sJob) {
+    if let Some(name) = selected
+        && roles.is_empty()
+        && Submission::of(spec) == Some(Submission::K8sJob)
+    {
         let reason = format!("it runs on the RayCluster `{}`, which is not among these files", excerpt(name.str()));
         if !findings.has_invalid() {
             let message = format!("the job's submitter is not checked, since {reason}");

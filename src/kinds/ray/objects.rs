@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::ObjectMaker;
 use super::cluster::{
     APPLICATION, CLUSTER_LABEL, CREATOR, IDENTIFIER_LABEL, NODE_TYPE_LABEL, OPERATOR_VERSION, OWNER_KIND_LABEL,
-    OWNER_LABEL, RayKind, RayCluster, SERVE_LABEL, shortened,
+    OWNER_LABEL, RayCluster, RayKind, SERVE_LABEL, shortened,
 };
 use super::start::{DASHBOARD_PORT, GCS_PORT, METRICS_PORT};
 use crate::job::Expansion;

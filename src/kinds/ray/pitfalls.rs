@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::ObjectMaker;
-use super::cluster::{RayGroup, RayKind, RayCluster};
+use super::cluster::{RayCluster, RayGroup, RayKind};
 use super::pods::{SHARED_MEMORY, START_COMMAND};
 use super::start::{DASHBOARD_PORT, GCS_PORT, StartLine};
 use crate::base::diagnostic::{Findings, Severity, rules};
@@ -119,7 +119,9 @@ fn check_command(container: Container, findings: &mut Findings) {
     const KEEP: &str = "or start Ray yourself under the annotation `ray.io/overwrite-container-cmd: \"true\"`";
     let words: Vec<_> = container.arguments().collect();
     let Some(last) = words.last() else { return };
-if words.iter().any(|word| word.str().contains(START_COMMAND)) { return; }
+    if words.iter().any(|word| word.str().contains(START_COMMAND)) {
+        return;
+    }
     let script = script_position(words.iter().map(|word| word.str())).and_then(|at| words.get(at));
     let first_command =
         |script: &Node| script.str().trim().split([';', '&', '|', '\n']).next().map(|it| it.trim().to_owned());
@@ -128,7 +130,8 @@ if words.iter().any(|word| word.str().contains(START_COMMAND)) { return; }
         let help = "end the text with a command, with no `;`, `&` or new line after it (in YAML, `|-` drops the last)";
         findings.report(&RAY_NODE_NEVER_JOINS, *last, message, help);
     } else if let Some((script, first)) = script.and_then(|script| Some((script, first_command(script)?)))
-        && let Some((program, _)) = first.split_once(' ')&& !first.starts_with(['"', '\'', '#'])
+        && let Some((program, _)) = first.split_once(' ')
+        && !first.starts_with(['"', '\'', '#'])
         && !["set", "echo", "export", "ulimit"].contains(&program)
     {
         let message =

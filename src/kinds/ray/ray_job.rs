@@ -35,7 +35,9 @@ pub fn admit(cluster: RayCluster, findings: &mut Findings) {
     let ttl = spec.get("ttlSecondsAfterFinished").filter(|ttl| ttl.as_int() > Some(0));
     let suspend = spec.get("suspend").filter(|flag| flag.is_true());
     for (key, value) in [("suspend", suspend), ("ttlSecondsAfterFinished", ttl)] {
-        if let Some(value) = value && !spec[SHUTDOWN].is_true() {
+        if let Some(value) = value
+            && !spec[SHUTDOWN].is_true()
+        {
             refuse(
                 value,
                 &format!("`{key}` without `{SHUTDOWN}`"),
@@ -80,7 +82,9 @@ fn check_selector(cluster: RayCluster, findings: &mut Findings) {
         ("backoffLimit", spec["backoffLimit"].as_int() > Some(0)),
         ("submissionMode", Submission::of(spec) == Some(Submission::Sidecar)),
     ] {
-        if let Some(value) = spec[key].scalar_text() && is_set {
+        if let Some(value) = spec[key].scalar_text()
+            && is_set
+        {
             refuse(&spec[key], &format!("`{key}: {value}` beside a `clusterSelector`"), "remove it", findings);
         }
     }

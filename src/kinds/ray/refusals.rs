@@ -1,7 +1,7 @@
 //! What KubeRay refuses in a cluster. It has no webhook by default, so the apply succeeds and nothing starts.
 
 use super::cluster::{
-    AUTOSCALER_V2, FAULT_TOLERANCE_ANNOTATION, RayGroup, RayKind, RayCluster, STORAGE_NAMESPACE_ANNOTATION,
+    AUTOSCALER_V2, FAULT_TOLERANCE_ANNOTATION, RayCluster, RayGroup, RayKind, STORAGE_NAMESPACE_ANNOTATION,
 };
 use super::objects::SERVE_ANNOTATION;
 use super::pods::AUTOSCALER_COMMAND;
@@ -84,7 +84,9 @@ pub fn check_cluster(cluster: RayCluster, findings: &mut Findings) {
     check_autoscaler(cluster, findings);
     check_authentication(cluster, findings);
     check_gates(cluster.spec, findings);
-    if let Some(strategy) = cluster.spec["upgradeStrategy"].get("type") && cluster.owner != RayKind::Cluster {
+    if let Some(strategy) = cluster.spec["upgradeStrategy"].get("type")
+        && cluster.owner != RayKind::Cluster
+    {
         refuse(
             strategy,
             &format!("an `upgradeStrategy` in the cluster of a {}", cluster.owner.name()),
@@ -108,7 +110,9 @@ pub fn report_lost_port(cluster: RayCluster, (name, number): (&str, i64), outcom
 fn check_group(group: RayGroup, findings: &mut Findings) {
     let (parameters, resources) = (group.parameters(), &group.0["resources"]);
     let twice = ["num-cpus", "num-gpus", "memory", "resources"].into_iter().find(|key| !parameters[*key].is_empty());
-    if let Some(key) = twice && !resources.is_empty() {
+    if let Some(key) = twice
+        && !resources.is_empty()
+    {
         let what = format!("`{key}` in `rayStartParams` beside the group's `resources`");
         refuse(&parameters[key], &what, "keep one of the two", findings).related(resources, "the group's");
     }
@@ -134,7 +138,9 @@ fn check_workers(cluster: RayCluster, group: RayGroup, findings: &mut Findings) 
     let has_v2 = cluster.autoscaler_version() == "v2" || asks_for_v2(cluster).is_some();
     let priority = group.0.get("priority").filter(|priority| priority.as_int() != Some(0));
     for (key, value) in [("idleTimeoutSeconds", group.0.get("idleTimeoutSeconds")), ("priority", priority)] {
-        if let Some(value) = value && !has_v2 {
+        if let Some(value) = value
+            && !has_v2
+        {
             let what = format!("a group's `{key}` without version 2 of the autoscaler");
             refuse(value, &what, "set `autoscalerOptions.version: v2`", findings);
         }
@@ -208,7 +214,9 @@ fn check_autoscaler(cluster: RayCluster, findings: &mut Findings) {
         }
         return;
     }
-    if let Some(entry) = cluster.head().container().env().named(AUTOSCALER_V2) && options["version"].exists() {
+    if let Some(entry) = cluster.head().container().env().named(AUTOSCALER_V2)
+        && options["version"].exists()
+    {
         let what = format!("`{AUTOSCALER_V2}` beside `autoscalerOptions.version`");
         refuse(&entry["name"], &what, "remove the variable", findings).fix(edit::remove(entry).guess("remove it"));
     }

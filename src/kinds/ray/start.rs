@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::cluster::{RayGroup, RayCluster};
+use super::cluster::{RayCluster, RayGroup};
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
 use crate::yaml::{Node, Text, text};

@@ -1,6 +1,6 @@
 //! KubeRay's objects and their Pods on a cluster.
 
-use super::cluster::{CLUSTER_LABEL, GROUP_LABEL, NODE_TYPE_LABEL, OWNER_KIND_LABEL, OWNER_LABEL, RayKind, RayCluster};
+use super::cluster::{CLUSTER_LABEL, GROUP_LABEL, NODE_TYPE_LABEL, OWNER_KIND_LABEL, OWNER_LABEL, RayCluster, RayKind};
 use super::pods::REPLICA_INDEX_LABEL;
 use super::submitter;
 use crate::job::{Arena, NamedJob, Progress, State, Stored, StoredRole};

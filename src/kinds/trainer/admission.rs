@@ -1,6 +1,6 @@
 //! What Trainer refuses in a TrainJob.
 
-use super::lowering::{INITIALIZERS, NODE, MlFramework, TrainJob};
+use super::lowering::{INITIALIZERS, MlFramework, NODE, TrainJob};
 use super::{CONTROLLER, mpi, patch, policies, torchtune};
 use crate::base::diagnostic::Findings;
 use crate::base::words::{self, excerpt};
@@ -126,7 +126,10 @@ pub fn check_counts(train: TrainJob, set: JobSet, findings: &mut Findings) {
     }
     let nodes = &train.trainer()["numNodes"];
     let missing = [mpi::LAUNCHER, NODE].into_iter().find(|name| set.job(name).is_none());
-    if let Some(missing) = missing && train.launcher_is_node() && count(nodes, 1) > 1 {
+    if let Some(missing) = missing
+        && train.launcher_is_node()
+        && count(nodes, 1) > 1
+    {
         let message =
             format!("with `runLauncherAsNode`, more than one node needs a job `{missing}`, which the runtime lacks");
         findings.report(&INVALID_REPLICAS, nodes, message, "use `numNodes: 1`, or add that job to the runtime");

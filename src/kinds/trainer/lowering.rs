@@ -190,8 +190,10 @@ impl<'a> TrainJob<'a> {
 
     fn set_trainer(self, job: &mut Node) {
         let (trains, is_labelled) = (self.trains(job), step(ReplicatedJob(job)) == TRAINER);
-        if !trains { return; }
-let Some(container) = container_mut(job, NODE) else { return };
+        if !trains {
+            return;
+        }
+        let Some(container) = container_mut(job, NODE) else { return };
         set_env(container, self.trainer()["env"].items().iter().cloned());
         if !is_labelled {
             return;

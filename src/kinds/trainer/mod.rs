@@ -18,9 +18,9 @@ use std::sync::Arc;
 use schemars::SchemaGenerator;
 
 use self::controller::TrainJobController;
-use self::lowering::{NODE, MlFramework, TrainJob};
-use self::runtime::RuntimeLookup;
+use self::lowering::{MlFramework, NODE, TrainJob};
 pub(super) use self::runtime::KINDS as RUNTIMES;
+use self::runtime::RuntimeLookup;
 use super::jobset::{self, NAME_LABEL};
 use super::{batch, count, dormant, written_name};
 use crate::job::{Blueprint, Duty, Kind, NamedJob, Reading, Role, Stored, StoredRole, Update};

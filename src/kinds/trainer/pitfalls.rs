@@ -1,6 +1,6 @@
 //! TrainJobs that are accepted, and that do not become what their author meant.
 
-use super::lowering::{INITIALIZERS, NODE, MlFramework, STEP_LABEL, TRAINER, TrainJob, step};
+use super::lowering::{INITIALIZERS, MlFramework, NODE, STEP_LABEL, TRAINER, TrainJob, step};
 use super::mpi::{self, LAUNCHER};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
@@ -190,7 +190,9 @@ fn check_gang(train: TrainJob, set: JobSet, job: &Job, findings: &mut Findings) 
     let starts_first =
         |(at, job): &(usize, ReplicatedJob)| job.dependencies().is_empty() && (*at == 0 || set.in_order().is_none());
     let first: u64 = set.jobs().enumerate().filter(starts_first).map(|(at, _)| u64::from(job.roles[at].pods())).sum();
-    if let Some(ordering) = set.ordering() && first < needed {
+    if let Some(ordering) = set.ordering()
+        && first < needed
+    {
         let message = format!(
             "the gang's `minMember` counts all {needed} Pods, and only {first} can exist before the others have run, so none is ever scheduled"
         );

@@ -1,6 +1,6 @@
 //! The env by which the nodes of a torch, JAX or XGBoost runtime find each other.
 
-use super::lowering::{NODE, MlFramework, TrainJob, container_mut, pod_spec_mut, set_env};
+use super::lowering::{MlFramework, NODE, TrainJob, container_mut, pod_spec_mut, set_env};
 use super::torchtune;
 use crate::base::source::Located;
 use crate::k8s::pod::{self, env_var};
@@ -60,7 +60,10 @@ pub fn wire(train: TrainJob, set: &mut Node) {
     let counted = train.counted_job(set);
     let jobs = set["spec"]["replicatedJobs"].items_mut();
     let nodes = counted.map_or(1, |at| ReplicatedJob(&jobs[at]).spec().pods());
-    if train.trainer().exists() && let Some(policy) = train.policy() && let Some(container) = counted.and_then(|at| container_mut(&mut jobs[at], NODE)) {
+    if train.trainer().exists()
+        && let Some(policy) = train.policy()
+        && let Some(container) = counted.and_then(|at| container_mut(&mut jobs[at], NODE))
+    {
         match policy {
             MlFramework::Torch => {
                 set_env(container, train.trainer()["env"].items().iter().cloned());

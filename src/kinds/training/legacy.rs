@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::RunPolicy;
 use super::controller::{self, TrainingReplica, Wiring, replica_name};
-use super::framework::{self, Framework, PodLabels, MASTER, ReplicaSpecs};
+use super::framework::{self, Framework, MASTER, PodLabels, ReplicaSpecs};
 use super::pitfalls::IGNORED_FIELD;
 use super::pytorch::PyTorch;
 use super::tensorflow::{self, TensorFlow};

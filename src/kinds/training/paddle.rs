@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::RunPolicy;
 use super::controller::{self, TrainingReplica, Wiring, replica_name};
-use super::framework::{Framework, PodLabels, MASTER, ReplicaSpecs, WORKER};
+use super::framework::{Framework, MASTER, PodLabels, ReplicaSpecs, WORKER};
 use super::pitfalls::IGNORED_FIELD;
 use crate::job::{Blueprint, Duty, Job, Kind, Library, Reading, Rendezvous, Role};
 use crate::k8s::pod::env_var;

@@ -53,15 +53,21 @@ pub fn check_empty_roles(job: &Job, findings: &mut Findings) {
             format!("with zero replicas of `{}`, the operator creates and deletes its Pod 0 without end", role.name);
         let written =
             role.replicas_path.as_ref().and_then(|path| path.0.split_last()).map(|(_, way)| job.root().at(way));
-        findings
-            .report(&ZERO_REPLICAS, job.count_span(role), message, "use at least 1, or leave the role out")
-            .fix(if job.pod_count() > 0 { written.and_then(|role| edit::remove(role).guess("remove the role")) } else { None });
+        findings.report(&ZERO_REPLICAS, job.count_span(role), message, "use at least 1, or leave the role out").fix(
+            if job.pod_count() > 0 {
+                written.and_then(|role| edit::remove(role).guess("remove the role"))
+            } else {
+                None
+            },
+        );
     }
 }
 
 /// `exit_code_policy` is where a role asks for `ExitCode`.
 pub fn check_retry_limit(run_policy: &RunPolicy, exit_code_policy: Option<Span>, findings: &mut Findings) {
-    if run_policy.active_deadline_seconds.is_some() { return; }
+    if run_policy.active_deadline_seconds.is_some() {
+        return;
+    }
     // A limit of 0 fails the job at the first failed Pod, before anything replaces it.
     if let Some((limit, policy)) = run_policy.backoff_limit.filter(|limit| limit.value > 0).zip(exit_code_policy) {
         let message = "`backoffLimit` does not count the Pods that `ExitCode` replaces, so retries never end";
@@ -86,7 +92,9 @@ pub fn check_finishes(roles: &[Role], findings: &mut Findings) {
                 .report(&JOB_NEVER_FINISHES, policy, message, "use `OnFailure`")
                 .fix(edit::replace(&edit::scalar_at(policy), "OnFailure").guess("use `OnFailure`"));
         }
-    } else if let Some(server) = of_duty(Duty::Server) && of_duty(Duty::Other).is_none() {
+    } else if let Some(server) = of_duty(Duty::Server)
+        && of_duty(Duty::Other).is_none()
+    {
         let message = "the job has only parameter servers, so nothing trains and it never finishes";
         findings.report(&JOB_NEVER_FINISHES, server, message, "add a `Worker` role");
     }

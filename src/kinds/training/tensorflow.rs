@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::RunPolicy;
 use super::controller::{self, TrainingReplica, Wiring, replica_name};
-use super::framework::{Framework, PodLabels, MASTER, ReplicaSpecs, WORKER};
+use super::framework::{Framework, MASTER, PodLabels, ReplicaSpecs, WORKER};
 use super::pitfalls::{self, IGNORED_FIELD};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
@@ -163,7 +163,10 @@ impl Wiring for TensorFlow {
         pitfalls::check_empty_roles(job, findings);
         check_roles(job, findings);
         let leader = job.roles.iter().find(|role| role.duty == Duty::Leader);
-        if let Some(leader) = leader && self.dynamic_workers && !Self::trains_alone(job) {
+        if let Some(leader) = leader
+            && self.dynamic_workers
+            && !Self::trains_alone(job)
+        {
             let message = format!(
                 "with `enableDynamicWorker` the cluster in the `TF_CONFIG` of `{}` lists nobody, so TensorFlow stops at start",
                 leader.name

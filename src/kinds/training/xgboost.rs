@@ -4,7 +4,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 
 use super::controller::{self, TrainingReplica, Wiring, replica_name};
-use super::framework::{self, Framework, PodLabels, MASTER, ReplicaSpecs, WORKER};
+use super::framework::{self, Framework, MASTER, PodLabels, ReplicaSpecs, WORKER};
 use super::{RunPolicy, pitfalls};
 use crate::base::diagnostic::Findings;
 use crate::job::{Blueprint, Duty, Job, Kind, Library, Reading, Rendezvous, Role};

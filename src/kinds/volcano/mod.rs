@@ -50,7 +50,8 @@ struct VolcanoController {
 
 fn read(reading: &mut Reading) -> Option<Blueprint> {
     let spec: VolcanoJobSpec = reading.spec()?;
-    let mut volcano = VolcanoController { plugins: Plugins::read(&spec.plugins, reading.findings), spec, is_admitted: false };
+    let mut volcano =
+        VolcanoController { plugins: Plugins::read(&spec.plugins, reading.findings), spec, is_admitted: false };
     let roles = tasks::roles(&volcano, reading)?;
     admission::check(&volcano, &roles, reading.root, reading.findings);
     volcano.is_admitted = !reading.findings.has_invalid();

@@ -60,7 +60,8 @@ pub fn awaited_completion(policies: &[At<LifecyclePolicy>]) -> Option<&At<Event>
 
 /// Whether one of these policies ends the job when a task completes.
 pub fn end_on_completion(policies: &[At<LifecyclePolicy>]) -> bool {
-    let hears = |policy: &LifecyclePolicy| policy.event_named(TASK_COMPLETED).or(policy.event_named(ANY_EVENT)).is_some();
+    let hears =
+        |policy: &LifecyclePolicy| policy.event_named(TASK_COMPLETED).or(policy.event_named(ANY_EVENT)).is_some();
     policies.iter().any(|policy| hears(policy) && ENDING_ACTIONS.contains(&policy.action()))
 }
 
@@ -86,7 +87,9 @@ pub fn check(policies: &[At<LifecyclePolicy>], findings: &mut Findings) {
             findings.report(&INVALID_POLICY, code, message, "keep one").related(first, "the other");
         }
     }
-    if let Some((_, any)) = events.get(ANY_EVENT) && events.len() > 1 {
+    if let Some((_, any)) = events.get(ANY_EVENT)
+        && events.len() > 1
+    {
         findings.report(
             &INVALID_POLICY,
             any,
@@ -129,7 +132,9 @@ fn check_one(policy: &At<LifecyclePolicy>, findings: &mut Findings) {
         let help = words::suggest(policy.action(), ACTIONS);
         findings.report(rule, policy.action.span().or(policy.span), fault + outcome, help);
     }
-    if let Some(pending) = policy.event_named("PodPending") && policy.timeout.is_none() {
+    if let Some(pending) = policy.event_named("PodPending")
+        && policy.timeout.is_none()
+    {
         let message = "Volcano ignores `PodPending` in a policy with no `timeout`, so Pods may wait for ever";
         findings.report(&INEFFECTIVE_POLICY, pending, message, "say how long they may wait, as in `timeout: 10m`");
     }

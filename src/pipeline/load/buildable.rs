@@ -116,7 +116,7 @@ impl Buildable {
                 declared.namespace.as_deref().map(Into::into),
             ),
         };
-        Ok(File { source, is_named: false, is_build: true, namespace })
+        Ok(File::built(source, namespace))
     }
 
     /// The files that a kustomization and all that it includes name in one role.
@@ -136,7 +136,7 @@ impl Buildable {
     pub fn unbuilt_files(&self) -> Vec<File> {
         let mut seen = HashSet::new();
         let once = self.inputs(InputRole::Resource).filter(|source| seen.insert(source.path()));
-        once.map(|source| File { is_build: true, ..File::plain(source.clone(), false) }).collect()
+        once.map(|source| File::built(source.clone(), None)).collect()
     }
 
     /// Reports each template that holds a job, and that the chart's values or its `.helmignore` left out of `built`.
@@ -150,7 +150,7 @@ impl Buildable {
         let jobs = chart
             .silent_templates(built)
             .chain(&ignored)
-            .filter(|template| Signs::of([template.text()], settings).holds_job());
+            .filter(|template| Signs::of([template.text()], settings).holds_workload());
         let report = |template: &Arc<Source>| {
             let gap = if ignored.iter().any(|own| Arc::ptr_eq(own, template)) {
                 Gap::new("it holds a job, and `.helmignore` names it", "take it out of `.helmignore`")

@@ -4,21 +4,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Reading;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-
 use super::signs::Signs;
 use crate::base::diagnostic::{Diagnostic, Failure, OVER_LIMIT, Severity, rules};
 use crate::base::limits::FILE_BYTES;
 use crate::base::source::{Location, ReadError, Source};
-use crate::pipeline::Delivery;
-
 use crate::deliver::output_dir;
 use crate::input::discover::{self, Class, LfsPointer, PathEntry};
 use crate::input::template;
 use crate::k8s::document::Document;
 use crate::pipeline::coverage::{Gap, Tally};
-use crate::pipeline::index;
+use crate::pipeline::foreign::{self, FailedStep};
+use crate::pipeline::{Delivery, index};
 use crate::rules::schemas;
 use crate::yaml::{self, Node, Text};
 
@@ -40,11 +36,17 @@ pub struct File {
     pub is_build: bool,
     /// The namespace of its objects that name none, if that differs from the settings'.
     pub namespace: Option<Text>,
+    /// Whether its controller fills in variables whose values only the cluster has.
+    pub has_hidden_values: bool,
 }
 
 impl File {
     pub fn plain(source: Arc<Source>, is_named: bool) -> Self {
-        Self { source, is_named, is_build: false, namespace: None }
+        Self { source, is_named, is_build: false, namespace: None, has_hidden_values: false }
+    }
+
+    pub fn built(source: Arc<Source>, namespace: Option<Text>) -> Self {
+        Self { is_build: true, namespace, ..Self::plain(source, false) }
     }
 }
 
@@ -74,7 +76,7 @@ pub fn read(entry: &PathEntry, reading: Reading, tally: &mut Tally) -> Option<Fi
         tally.diagnostics.push(gap.of_left_out(source.into(), env.delivery));
         return None;
     }
-    if is_stray_json && is_data(text) {
+    if is_stray_json && foreign::is_data(text) {
         return skipped(source.into(), "is data", entry, tally);
     }
     if text.starts_with(output_dir::MARK) {
@@ -91,13 +93,7 @@ pub fn read(entry: &PathEntry, reading: Reading, tally: &mut Tally) -> Option<Fi
     if !template::is_template(&name) {
         return Some(File::plain(source, entry.is_named));
     }
-    // Ansible and Talos use Jinja too. A template that takes in others, or has no keys of its own, may still give a job.
-    let is_for_another_tool = !entry.is_named
-        && !env.delivery.is_written()
-        && text.contains(": ")
-        && !["include", "import", "extends"].iter().any(|word| text.contains(word))
-        && !Signs::of([text], settings).must_not_vanish();
-    match template::render(source, path, settings) {
+    match template::render(source.clone(), path, settings) {
         Ok(rendered) => {
             // What a template did not mean to say must not reach a cluster.
             let severity = if reading.env.delivery == Delivery::Rendered { Severity::Error } else { Severity::Warning };
@@ -105,33 +101,14 @@ pub fn read(entry: &PathEntry, reading: Reading, tally: &mut Tally) -> Option<Fi
             tally.included.extend(rendered.included.iter().map(|path| reading.files.name(path)));
             Some(File::plain(rendered.source, entry.is_named))
         }
-        Err(_) if is_for_another_tool => {
-            skipped(Location::of_path(name), "is a template of another tool", entry, tally)
-        }
-        Err(found) => {
-            tally.refuse(*found);
-            None
-        }
+        Err(found) => match foreign::excuse(text, FailedStep::Rendering, entry.is_named, env) {
+            Some(reason) => skipped(Location::of_path(name), reason, entry, tally),
+            None => {
+                tally.refuse(*found);
+                None
+            }
+        },
     }
-}
-
-/// Whether JSON, or JSON Lines, holds nothing that is meant to be applied. Text with a fault is judged by its words.
-fn is_data(text: &str) -> bool {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Header {
-        api_version: Option<IgnoredAny>,
-        kind: Option<IgnoredAny>,
-        metadata: Option<IgnoredAny>,
-    }
-    let has_header = text.contains("\"apiVersion\"") || text.contains("\"kind\"") && text.contains("\"metadata\"");
-    if !has_header {
-        return true;
-    }
-    let mut records = serde_json::Deserializer::from_str(text).into_iter::<Header>();
-    let is_no_object = |header: Header| [header.api_version, header.kind, header.metadata].iter().flatten().count() < 2;
-    // One large record may wrap a job, which is then reported. A log has many.
-    records.next().is_some_and(|first| first.is_ok_and(is_no_object)) && records.next().is_some()
 }
 
 fn skipped(location: Location, reason: &'static str, entry: &PathEntry, tally: &mut Tally) -> Option<File> {

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 pub use self::buildable::{Buildable, build_failed};
 pub use self::file::{File, configured_crds, configured_policies};
-pub use self::signs::Signs;
+pub use self::signs::{Signs, requests_accelerators};
 pub use self::unread::unknown_request;
 use super::coverage::{Fate, Tally};
 use super::{Env, Request};
@@ -58,7 +58,7 @@ fn read(entry: &PathEntry, reading: Reading) -> (Option<File>, Tally) {
     match &entry.class {
         Class::Manifest => file = file::read(entry, reading, &mut tally),
         // `render` never delivered these, so it stops at them. Checking them does no harm.
-        Class::Ignored | Class::InChartFolder if !is_written && unread::holds_job(entry, reading) => {
+        Class::Ignored | Class::InChartFolder if !is_written && unread::holds_workload(entry, reading) => {
             file = file::read(entry, reading, &mut tally);
         }
         Class::Ignored => tally.record(name, Fate::NoJob("is named by .gitignore")),

@@ -1,7 +1,10 @@
-//! What a text plainly holds, for files that muster cannot parse as they stand or will not read.
+//! What a text holds, for files that muster cannot build or will not read. Objects that parse are judged as objects.
+//! Only templates, values and garbled text are judged by their lines.
 
 use crate::config::Settings;
 use crate::kinds;
+use crate::pipeline::index;
+use crate::yaml::{self, Node};
 
 #[derive(Clone, Copy, Default)]
 pub struct Signs {
@@ -9,7 +12,12 @@ pub struct Signs {
     job: bool,
     /// A batch Job or a CronJob, which counts only with accelerators. Many charts have one for a migration.
     plain_job: bool,
-    accelerator: bool,
+    /// A key that may give accelerators to such a Job.
+    accelerator_key: bool,
+    /// A Deployment or the like, which counts only with a request for accelerators.
+    server: bool,
+    /// Such a request, in a server or in values.
+    request: bool,
     claim: bool,
     /// A `kind` that a template fills in.
     computed_kind: bool,
@@ -21,35 +29,67 @@ impl Signs {
     pub fn of<'a>(texts: impl IntoIterator<Item = &'a str>, settings: &Settings) -> Self {
         let mut signs = Self::default();
         for text in texts {
-            let is_json = text.trim_start().starts_with("{\n") || text.starts_with("{\"");
-            let (mut has_accelerator, mut own_kinds) = (false, Vec::new());
-            let is_list = text.contains("\nitems:");
-            for (key, value, indent) in
-                text.lines().filter(|line| !line.trim_start().starts_with('#')).filter_map(entry)
-            {
-                has_accelerator |= settings.accelerators.includes(key)
-                    || key.to_lowercase().contains("gpu")
-                    || key == "resourceClaims";
-                signs.job |= key == "apiVersion" && value.starts_with("batch.volcano.sh") && indent == 0;
-                let is_job_kind = value.starts_with(char::is_uppercase) && kinds::is_job_kind(value, settings);
-                let is_plain = matches!(value, "Job" | "CronJob");
-                signs.names_job_kind |= is_job_kind && !is_plain;
-                if key == "kind" && (indent == 0 || is_json || is_list && indent <= 4) {
-                    signs.job |= is_job_kind && !is_plain;
-                    own_kinds.push(is_plain);
-                    signs.plain_job |= is_plain;
-                    signs.claim |= value == "PersistentVolumeClaim";
-                    signs.computed_kind |= value.starts_with("{{");
-                }
+            match objects_in(text) {
+                Some(roots) => roots.iter().flat_map(index::objects).for_each(|it| signs.add_object(it, settings)),
+                None => signs.add_lines(text, settings),
             }
-            // A Job gets its accelerators from its own text or from values, and not from a Deployment beside it.
-            signs.accelerator |= has_accelerator && (own_kinds.is_empty() || own_kinds.contains(&true));
         }
         signs
     }
 
+    fn add_object(&mut self, root: &Node, settings: &Settings) {
+        let is_plain = is_plain_job(root.kind()) && root.group() != VOLCANO_GROUP;
+        let is_job = !is_plain && kinds::is_job_kind(root.kind(), settings);
+        self.job |= is_job;
+        self.plain_job |= is_plain;
+        self.server |= kinds::is_job_kind_with_accelerators(root.kind(), settings);
+        self.claim |= root.kind() == "PersistentVolumeClaim";
+        if !is_job && kinds::is_workload(root, settings) {
+            self.accelerator_key |= is_plain;
+            (self.server, self.request) = (true, true);
+        }
+    }
+
+    fn add_lines(&mut self, text: &str, settings: &Settings) {
+        let is_json = text.trim_start().starts_with("{\n") || text.starts_with("{\"");
+        let is_list = text.contains("\nitems:");
+        let (mut has_key, mut has_kind, mut has_plain_job, mut has_server) = (false, false, false, false);
+        for (key, value, indent) in text.lines().filter(|line| !line.trim_start().starts_with('#')).filter_map(entry) {
+            has_key |=
+                settings.accelerators.includes(key) || key.to_lowercase().contains("gpu") || key == "resourceClaims";
+            self.job |= key == "apiVersion" && value.starts_with(VOLCANO_GROUP) && indent == 0;
+            let is_job =
+                value.starts_with(char::is_uppercase) && !is_plain_job(value) && kinds::is_job_kind(value, settings);
+            self.names_job_kind |= is_job;
+            if key == "kind" && (indent == 0 || is_json || is_list && indent <= 4) {
+                has_kind = true;
+                has_plain_job |= is_plain_job(value);
+                has_server |= kinds::is_job_kind_with_accelerators(value, settings);
+                self.job |= is_job;
+                self.claim |= value == "PersistentVolumeClaim";
+                self.computed_kind |= value.starts_with("{{");
+            }
+        }
+        self.plain_job |= has_plain_job;
+        self.server |= has_server;
+        // An object gets its accelerators from its own text or from values, and not from another file's objects.
+        self.accelerator_key |= has_key && (!has_kind || has_plain_job);
+        self.request |= has_key && (!has_kind || has_server) && requests_accelerators(text, settings);
+    }
+
+    /// Whether it holds a job that `render` would name or size.
     pub fn holds_job(self) -> bool {
-        self.job || self.plain_job && self.accelerator || self.computed_kind && self.names_job_kind
+        self.job || self.plain_job && self.accelerator_key || self.computed_kind && self.names_job_kind
+    }
+
+    /// Whether it holds a job, or a Deployment or the like with accelerators.
+    pub fn holds_workload(self) -> bool {
+        self.holds_job() || self.server && self.request
+    }
+
+    /// Whether values that ask for accelerators could make a workload of it.
+    pub fn holds_pods(self) -> bool {
+        self.holds_job() || self.server || self.plain_job
     }
 
     /// Whether pruning what it holds would stop a job or delete data.
@@ -58,8 +98,31 @@ impl Signs {
     }
 
     pub fn noun(self) -> &'static str {
-        if self.claim && !self.job && !self.plain_job { "a PersistentVolumeClaim" } else { "a job" }
+        if self.claim && !self.holds_workload() && !self.plain_job { "a PersistentVolumeClaim" } else { "a job" }
     }
+}
+
+const VOLCANO_GROUP: &str = "batch.volcano.sh";
+
+fn is_plain_job(kind: &str) -> bool {
+    matches!(kind, "Job" | "CronJob")
+}
+
+/// The documents of a text that is no template, if it parses and each of them has a kind.
+fn objects_in(text: &str) -> Option<Vec<Node>> {
+    if !text.contains("apiVersion") || text.contains("{{") || text.contains("{%") {
+        return None;
+    }
+    let documents = yaml::parse_scratch(text).ok()?;
+    documents.into_iter().map(|parsed| Some(parsed.root).filter(|root| !root.kind().is_empty())).collect()
+}
+
+/// Whether a line of the text gives an accelerator's resource an amount other than 0.
+pub fn requests_accelerators(text: &str, settings: &Settings) -> bool {
+    text.lines().filter_map(|line| line.split_once(':')).any(|(key, amount)| {
+        let (key, amount) = (key.trim_matches([' ', '-', '"', '\'']), amount.trim_matches([' ', '"', '\'', ',']));
+        key.contains('/') && settings.accelerators.includes(key) && !amount.is_empty() && !amount.starts_with('0')
+    })
 }
 
 /// The key, the first word of the value, and the key's column.

@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::Reading;
-use super::signs::Signs;
+use super::signs::{Signs, requests_accelerators};
 use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::source::{Location, as_utf8};
 use crate::config::Settings;
@@ -15,8 +15,8 @@ use crate::input::discover::{self, Absence, Class, PathEntry};
 use crate::input::template;
 use crate::pipeline::coverage::Gap;
 
-pub fn holds_job(entry: &PathEntry, reading: Reading) -> bool {
-    reading.files.text(&entry.path).is_ok_and(|text| Signs::of([text.as_str()], &reading.env.settings).holds_job())
+pub fn holds_workload(entry: &PathEntry, reading: Reading) -> bool {
+    reading.files.text(&entry.path).is_ok_and(|text| Signs::of([text.as_str()], &reading.env.settings).holds_workload())
 }
 
 /// `included` are the files that templates have read.
@@ -59,7 +59,7 @@ pub fn gap(entry: &PathEntry, included: &HashSet<PathBuf>, reading: Reading) -> 
         _ if delivery.is_written() => signs.must_not_vanish(),
         // These have been read.
         Class::Ignored | Class::InChartFolder => false,
-        _ => signs.holds_job(),
+        _ => signs.holds_workload(),
     };
     match entry.class {
         _ if is_missed => Some(gap.of_left_out(location(), delivery)),
@@ -70,12 +70,7 @@ pub fn gap(entry: &PathEntry, included: &HashSet<PathBuf>, reading: Reading) -> 
 
 /// Names a text that asks for accelerators and gives no object, as the values of a chart from elsewhere do.
 pub fn unknown_request(text: &str, location: Location, settings: &Settings) -> Option<Diagnostic> {
-    let is_request = |line: &str| {
-        let Some((key, count)) = line.split_once(':') else { return false };
-        let (key, count) = (key.trim_matches([' ', '-', '"', '\'']), count.trim_matches([' ', '"', '\'', ',']));
-        key.contains('/') && settings.accelerators.includes(key) && !count.is_empty() && !count.starts_with('0')
-    };
-    if !text.lines().any(is_request) {
+    if !requests_accelerators(text, settings) {
         return None;
     }
     let gap = Gap::new(

@@ -287,12 +287,7 @@ fn as_written(app: &Arc<App>, built: &AppBuild, home: &Home, inputs: Vec<Arc<Sou
     };
     let mut target =
         Loaded::new(TargetSpec { applied_by, cluster: cluster(app, home), ..TargetSpec::of_app(&home.env, app) });
-    let file = |source: &Arc<Source>| File {
-        source: source.clone(),
-        is_named: false,
-        is_build: true,
-        namespace: app.namespace.clone(),
-    };
+    let file = |source: &Arc<Source>| File::built(source.clone(), app.namespace.clone());
     target.files = built.texts.iter().filter(|text| !text.text().starts_with(output_dir::MARK)).map(file).collect();
     let matters =
         !built.errors.is_empty() && (is_asked_for || may_hold_workload(app, built, &inputs, &home.env.settings));
@@ -312,6 +307,18 @@ fn as_written(app: &Arc<App>, built: &AppBuild, home: &Home, inputs: Vec<Arc<Sou
             }
         }
     }
+    for (text, error) in &built.withheld {
+        target.leave_unbuilt();
+        let settings = &home.env.settings;
+        let is_workload = Signs::of([text.text()], settings).holds_workload();
+        if is_workload {
+            target.files.push(File { has_hidden_values: true, ..file(text) });
+        }
+        if is_asked_for || !is_workload && text.text().lines().any(|line| asks_for_accelerators(line, settings)) {
+            let gap = Gap::new(format!("`{}` cannot be built: {}", app.name, error.cause), &error.help);
+            target.found.push(gap.of_unchecked(error.location.clone()));
+        }
+    }
     target.builds.push(Build { name: app.name.clone(), inputs, has_succeeded: built.errors.is_empty() });
     target
 }
@@ -320,10 +327,10 @@ fn as_written(app: &Arc<App>, built: &AppBuild, home: &Home, inputs: Vec<Arc<Sou
 fn may_hold_workload(app: &App, built: &AppBuild, inputs: &[Arc<Source>], settings: &Settings) -> bool {
     let mut definition = String::new();
     yaml::write(&app.definition.root, &mut definition);
-    let texts = || inputs.iter().chain(&built.withheld).map(|text| text.text()).chain([definition.as_str()]);
+    let texts = || inputs.iter().map(|text| text.text()).chain([definition.as_str()]);
     let fails = built.errors.iter().any(|error| error.is_certain);
     let signs = Signs::of(texts(), settings);
-    signs.holds_job()
+    signs.holds_workload()
         || fails && signs.must_not_vanish()
         || texts().flat_map(str::lines).any(|line| asks_for_accelerators(line, settings))
 }

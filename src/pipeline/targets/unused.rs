@@ -1,6 +1,6 @@
 //! The overlays and charts under an env's paths that nothing declares or applies.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -94,8 +94,7 @@ impl<'a> Unused<'a> {
 
         let charts: Vec<_> = wanted.iter().copied().chain(&self.charts_in_use).collect();
         let releases = values_files::releases(&charts, self.entries, reading, taken);
-        let of_values = releases.par_iter().map(|(source, file)| build(source, Some(file), reading));
-        let mut targets: Vec<_> = of_values.collect();
+        let mut targets = build_releases(&releases, reading);
         // A chart that is meant for values files need not build without them, nor hold a job.
         let with_values: HashSet<_> = releases.iter().map(|(source, _)| source.head().path()).collect();
         let by_default = wanted.par_iter().filter_map(|source| {
@@ -117,6 +116,26 @@ impl<'a> Unused<'a> {
     }
 }
 
+/// A values file that does not build alone may be a layer, so it is tried over the first of its chart's that does.
+fn build_releases(releases: &[(Buildable, PathBuf)], reading: Reading) -> Vec<Loaded> {
+    let mut targets: Vec<_> = releases.par_iter().map(|(source, file)| build(source, Some(file), reading)).collect();
+    let mut bases = HashMap::new();
+    for ((source, _), _) in releases.iter().zip(&targets).filter(|(_, target)| target.spec.is_built()) {
+        bases.entry(source.head().path()).or_insert(source);
+    }
+    targets.par_iter_mut().zip(releases).for_each(|(target, (source, file))| {
+        if !target.spec.is_built()
+            && let Some(base) = bases.get(source.head().path())
+            && let Some(layered) = values_files::layered(base, source, reading)
+            && let retried = build(&layered, Some(file), reading)
+            && retried.spec.is_built()
+        {
+            *target = retried;
+        }
+    });
+    targets
+}
+
 /// `values` is the file that makes this release of a chart differ from the others.
 fn build(source: &Buildable, values: Option<&PathBuf>, reading: Reading) -> Loaded {
     let shown = values.map(|file| file.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"));
@@ -136,7 +155,7 @@ fn build(source: &Buildable, values: Option<&PathBuf>, reading: Reading) -> Load
             }
             target.files.push(file);
         }
-        Err(error) if source.signs(settings).holds_job() => {
+        Err(error) if source.signs(settings).holds_workload() || values.is_some() => {
             let gap = Gap::new(format!("`{name}` cannot be built: {}", error.cause), error.help);
             target.found.push(gap.of_unchecked(error.location));
             target.files = source.unbuilt_files();

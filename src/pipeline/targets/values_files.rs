@@ -9,17 +9,20 @@ use rayon::prelude::*;
 use super::Taken;
 use crate::base::diagnostic::Failure;
 use crate::base::files::{absolute, relative_to};
+use crate::base::source::Source;
 use crate::config;
 use crate::input::discover::{self, Class, PathEntry};
 use crate::input::{Files, helm};
-use crate::pipeline::load::{Buildable, Reading};
+use crate::pipeline::load::{Buildable, Reading, requests_accelerators};
 use crate::yaml::{self, Node};
 
-/// A chart that holds a job, with the top-level keys of the values that it reads.
+/// A chart that makes Pods, with the top-level keys of the values that it reads.
 struct JobChart<'a> {
     declared: &'a config::ChartSource,
     folder: PathBuf,
     keys: BTreeSet<&'a str>,
+    /// If not, only values that ask for accelerators make a workload of it.
+    holds_workload: bool,
 }
 
 /// Each file that no target uses and that suits one of the charts: the chart with that file over its values, and its name.
@@ -46,11 +49,14 @@ pub fn releases(
         if !matches!(entry.class, Class::Manifest | Class::InChartFolder) || !is_yaml || is_hidden || !is_free {
             return None;
         }
-        let values = values_in(&entry.path, reading)?;
+        let source = reading.files.read(&entry.path).ok()?;
+        let values = values_in(&source)?;
+        let has_request = requests_accelerators(source.text(), &reading.env.settings);
         let (path, is_in_chart) = (absolute(&entry.path), matches!(entry.class, Class::InChartFolder));
         // A file may keep one key that is out of use, so the chart reads its first or its second.
         let candidates = values.entries().iter().take(2).filter_map(|(key, _)| by_key.get(key.as_str())).flatten();
-        let suited = candidates.filter(|reader| reader.takes(&values, &path, is_in_chart));
+        let suited = candidates
+            .filter(|reader| (reader.holds_workload || has_request) && reader.takes(&values, &path, is_in_chart));
         let nearness =
             |reader: &&&JobChart| path.iter().zip(&reader.folder).take_while(|(its, own)| its == own).count();
         let mut declared = suited.max_by_key(nearness)?.declared.clone();
@@ -59,6 +65,14 @@ pub fn releases(
         Some((Buildable::Chart(chart.into(), declared), name))
     };
     entries.par_iter().filter_map(release).collect()
+}
+
+/// The release `base` with the last values file of `top` over it.
+pub fn layered(base: &Buildable, top: &Buildable, reading: Reading) -> Option<Buildable> {
+    let (Buildable::Chart(_, base), Buildable::Chart(_, top)) = (base, top) else { return None };
+    let mut declared = base.clone();
+    declared.values.push(top.values.last()?.clone());
+    Some(Buildable::Chart(helm::Chart::read(&declared, reading.files).ok()?.into(), declared))
 }
 
 /// The releases of a declared chart: itself, or with `each` one for every file that matches, named after it.
@@ -94,12 +108,11 @@ pub fn each(
 }
 
 /// `None` for a file that holds objects, or anything but one map.
-fn values_in(path: &Path, reading: Reading) -> Option<Node> {
-    let source = reading.files.read(path).ok()?;
+fn values_in(source: &Source) -> Option<Node> {
     if source.text().lines().any(|line| line.starts_with("apiVersion:")) {
         return None;
     }
-    let [document] = <[_; 1]>::try_from(yaml::parse(&source).ok()?).ok()?;
+    let [document] = <[_; 1]>::try_from(yaml::parse(source).ok()?).ok()?;
     (document.root.is_map() && !document.root["apiVersion"].exists()).then_some(document.root)
 }
 
@@ -107,8 +120,9 @@ impl<'a> JobChart<'a> {
     fn of(source: &'a Buildable, reading: Reading) -> Option<Self> {
         let Buildable::Chart(chart, declared) = source else { return None };
         let keys = || chart.used_values().into_iter().filter_map(|path| path.split('.').next()).collect();
-        let holds_job = source.signs(&reading.env.settings).holds_job();
-        holds_job.then(|| Self { declared, folder: absolute(&declared.folder), keys: keys() })
+        let signs = source.signs(&reading.env.settings);
+        let holds_workload = signs.holds_workload();
+        signs.holds_pods().then(|| Self { declared, folder: absolute(&declared.folder), keys: keys(), holds_workload })
     }
 
     /// Whether the chart reads nearly all of the file's keys. Far from the chart, a single key may match by chance.

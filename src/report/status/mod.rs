@@ -143,9 +143,9 @@ fn state(state: State) -> String {
 /// Only a file needs its time told.
 fn as_of(snapshot: &Snapshot) -> String {
     match (snapshot.taken, &snapshot.path) {
-(Some(taken), Some(_)) => format!(", as of {}", taken.strftime("%Y-%m-%d %H:%M UTC")),
-_ => String::new(),
-}
+        (Some(taken), Some(_)) => format!(", as of {}", taken.strftime("%Y-%m-%d %H:%M UTC")),
+        _ => String::new(),
+    }
 }
 
 fn heading(titles: &[&str]) -> Vec<String> {

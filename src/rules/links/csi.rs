@@ -43,7 +43,9 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
                 findings
                     .report(&MISSING_DRIVER_ANNOTATION, misplaced.key_span(), message, help)
                     .related(inline, "the driver");
-            } else if let Some(inline) = inline && is_required {
+            } else if let Some(inline) = inline
+                && is_required
+            {
                 let message = format!("the Pod lacks the annotation `{key}: \"true\"`, so this volume never mounts");
                 findings.report(&MISSING_DRIVER_ANNOTATION, inline, message, help);
             }

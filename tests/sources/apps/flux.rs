@@ -60,12 +60,15 @@ fn variables_come_from_a_config_map_that_a_sibling_applies() {
 
 #[test]
 #[ignore = "needs kustomize"]
-fn only_the_job_that_needs_a_variable_of_the_cluster_is_unchecked() {
+fn a_job_that_needs_a_variable_of_the_cluster_is_judged_around_it() {
     let repo = platform();
     let from = "targetNamespace: ml\npostBuild: {substituteFrom: [{kind: Secret, name: private}]}";
     repo.write("sync.yaml", kustomization("jobs", "jobs", from)).write("jobs/a.yaml", JOB.replace("4Gi", "${MEMORY}"));
     repo.write("jobs/b.yaml", JOB.replace("name: train", "name: other").replace("4Gi", "${SPARE:=4GB}"));
-    assert_eq!(places(&repo, ""), ["jobs/a.yaml:16 unchecked-file", "jobs/b.yaml:16 invalid-quantity"]);
+    repo.write("jobs/c.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\ndata:\n  token: ${TOKEN}\n");
+    assert_eq!(places(&repo, ""), ["jobs/b.yaml:16 invalid-quantity"]);
+    repo.muster("check --verbose").says("1 file with unknown values").says("built as a part of jobs");
+    repo.remove("jobs/b.yaml").edit("jobs/a.yaml", "image:", "imag:").muster("check").exits(1).says("`imag`");
 }
 
 #[test]

@@ -61,7 +61,10 @@ struct TrainingOperator {
 fn read(reading: &mut Reading) -> Option<Blueprint> {
     let spec: MpiJobSpecV1 = reading.spec()?;
     let specs = &spec.mpi_replica_specs;
-    let hosts = HostfileOptions::new(spec.slots_per_worker, specs.get(LAUNCHER).is_some_and(|launcher| has_gpu_limit(launcher)));
+    let hosts = HostfileOptions::new(
+        spec.slots_per_worker,
+        specs.get(LAUNCHER).is_some_and(|launcher| has_gpu_limit(launcher)),
+    );
     let mut roles = hosts.read_roles(specs, "Never", reading)?;
     for (name, spec) in roles::unknown(specs) {
         let message = format!("there is no role `{}`", words::excerpt(name));

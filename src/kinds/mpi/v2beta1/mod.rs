@@ -124,7 +124,7 @@ impl Operator for MpiOperator {
     fn operator_only_features(&self, job: &Job) -> Vec<OperatorOnlyFeature> {
         let has_workers = job.role(WORKER).is_some();
         let late_launcher = if has_workers { self.late_launcher.as_ref() } else { None };
-let early_launcher = late_launcher.map(|policy| {
+        let early_launcher = late_launcher.map(|policy| {
             OperatorOnlyFeature::new(
                 policy,
                 "nothing holds the launcher back, so it may use up its retries before the workers are ready",

@@ -31,7 +31,9 @@ impl MpiOperator {
     pub(super) fn add_objects(&self, job: &Job, out: &mut Expansion) {
         out.add(self.service(job));
         out.add(self.config_map(job));
-        if let Some(workers) = job.role(WORKER) && !self.is_suspended() {
+        if let Some(workers) = job.role(WORKER)
+            && !self.is_suspended()
+        {
             let template = self.worker_template(job, workers);
             for index in out.indices(workers) {
                 let name = worker_name(job, index);

@@ -57,7 +57,9 @@ impl ElasticPolicy {
                 "add one, or remove the policy",
             );
         }
-        if let Some(count) = self.n_proc_per_node && !nproc_per_node.is_none() {
+        if let Some(count) = self.n_proc_per_node
+            && !nproc_per_node.is_none()
+        {
             let message = "`elasticPolicy.nProcPerNode` and `nprocPerNode` are both set";
             findings
                 .report(&CONFLICTING_FIELDS, count, message, "keep only `nprocPerNode`")

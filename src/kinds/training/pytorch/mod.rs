@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use self::elastic::ElasticPolicy;
 use super::controller::{self, TrainingReplica, Wiring, replica_name};
-use super::framework::{self, Framework, PodLabels, MASTER, ReplicaSpecs, WORKER};
+use super::framework::{self, Framework, MASTER, PodLabels, ReplicaSpecs, WORKER};
 use super::{RunPolicy, pitfalls};
 use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
@@ -148,7 +148,9 @@ impl Wiring for PyTorch {
         let wait = job.role(MASTER).map(|_| self.wait_for_master(job));
         for replica in replicas {
             replica.add_env(&self.env(job, replica));
-            if let Some(wait) = wait.as_ref() && replica.role.duty == Duty::Worker {
+            if let Some(wait) = wait.as_ref()
+                && replica.role.duty == Duty::Worker
+            {
                 replica.pod["spec"]["initContainers"].push(wait);
             }
         }

@@ -1,6 +1,6 @@
 //! env: tells each Pod its index within its task.
 
-use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, TaskReplica};
+use super::{Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin};
 use crate::job::{Expansion, Job};
 use crate::k8s::pod::{self, env_var};
 use crate::yaml::text;

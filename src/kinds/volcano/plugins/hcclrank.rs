@@ -1,8 +1,8 @@
 //! hcclrank: the rank annotation from which Ascend's rank table is built.
 
 use super::flags::FlagType;
-use super::parts::{PLUGIN_TARGET_MISSING, NamedTask};
-use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, TaskReplica};
+use super::parts::{NamedTask, PLUGIN_TARGET_MISSING};
+use super::{Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin};
 use crate::base::diagnostic::Findings;
 use crate::job::{Expansion, Job};
 use crate::yaml::{Node, text};
@@ -19,7 +19,10 @@ impl FromFlags for HcclRank {
     const FLAGS: KnownFlags = &[("master", FlagType::Text), ("worker", FlagType::Text)];
 
     fn from_flags(flags: &Flags) -> Self {
-        Self { master: NamedTask::new(Self::NAME, "master", flags), worker: NamedTask::new(Self::NAME, "worker", flags) }
+        Self {
+            master: NamedTask::new(Self::NAME, "master", flags),
+            worker: NamedTask::new(Self::NAME, "worker", flags),
+        }
     }
 }
 

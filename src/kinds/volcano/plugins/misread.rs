@@ -1,6 +1,6 @@
 //! Plugin arguments that Volcano drops, or reads otherwise than they look.
 
-use super::flags::{self, Flags, KnownFlags, FlagFault, FlagType};
+use super::flags::{self, FlagFault, FlagType, Flags, KnownFlags};
 use crate::base::diagnostic::{Findings, Fix, rules};
 use crate::base::words;
 use crate::yaml::At;
@@ -67,7 +67,9 @@ fn describe(stop: FlagFault, argument: &str, follows_switch: bool, known: KnownF
         }
         FlagFault::NotAFlag => (format!("ignores `{shown}`, which is not a flag"), suggestion),
         FlagFault::Unknown => (format!("ignores the unknown flag `{shown}`"), suggestion),
-        FlagFault::NoValue(name) => (format!("ignores `--{name}`, which has no value"), format!("write `--{name}=VALUE`")),
+        FlagFault::NoValue(name) => {
+            (format!("ignores `--{name}`, which has no value"), format!("write `--{name}=VALUE`"))
+        }
         FlagFault::BadValue(name, FlagType::Switch) => {
             (format!("cannot read the value of `--{name}`, so turns it off"), "use `true` or `false`".into())
         }
@@ -80,7 +82,9 @@ fn describe(stop: FlagFault, argument: &str, follows_switch: bool, known: KnownF
 /// Mends a flag that is misspelt, lacks its dashes, or has a space before its value.
 fn mend(stop: FlagFault, argument: &At<String>, known: KnownFlags) -> Option<Fix> {
     let (written, value) = argument.split_once(['=', ' '])?;
-if !matches!(stop, FlagFault::NotAFlag | FlagFault::Unknown) || value.contains(" -") { return None; }
+    if !matches!(stop, FlagFault::NotAFlag | FlagFault::Unknown) || value.contains(" -") {
+        return None;
+    }
     let meant = words::closest(written, known.iter().map(|(name, _)| *name))?;
     let mended = format!("--{meant}={}", value.trim());
     let (change, order) = (edit::replace(&edit::scalar_at(argument), &mended), format!("write `{mended}`"));

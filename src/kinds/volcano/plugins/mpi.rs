@@ -1,8 +1,8 @@
 //! mpi: the workers' addresses for the master, and the ssh port on every container.
 
 use super::flags::FlagType;
-use super::parts::{PLUGIN_TARGET_MISSING, NamedTask};
-use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, TaskReplica, commands, open_port, ssh};
+use super::parts::{NamedTask, PLUGIN_TARGET_MISSING};
+use super::{Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin, commands, open_port, ssh};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::{Located, Span};
 use crate::job::{Duty, Expansion, Job, MpiWorld, Role};

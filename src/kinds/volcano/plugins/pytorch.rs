@@ -1,8 +1,8 @@
 //! pytorch: the variables of `torch.distributed`, and optionally a wait for the master.
 
 use super::flags::FlagType;
-use super::parts::{PLUGIN_TARGET_MISSING, NamedTask};
-use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, TaskReplica, commands, open_port};
+use super::parts::{NamedTask, PLUGIN_TARGET_MISSING};
+use super::{Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin, commands, open_port};
 use crate::base::diagnostic::{Findings, rules};
 use crate::job::{Duty, Expansion, Job, Library, Rendezvous, Role};
 use crate::k8s::pod::{self, env_var};
@@ -75,7 +75,10 @@ impl VolcanoPlugin for PyTorchPlugin {
                 container["env"].extend(rank.map(|rank| env_var("RANK", text!("{rank}"))));
             }
             let has_own_wait = pod["spec"]["initContainers"].named(WAIT_CONTAINER).is_some();
-            if let Some(wait) = wait.as_ref() && self.worker.is(role) && !has_own_wait {
+            if let Some(wait) = wait.as_ref()
+                && self.worker.is(role)
+                && !has_own_wait
+            {
                 pod["spec"]["initContainers"].push(wait);
             }
         }
@@ -96,7 +99,12 @@ impl VolcanoPlugin for PyTorchPlugin {
         }
         let Some(master) = master else {
             let outcome = "no Pod gets `MASTER_ADDR`, `RANK` or `WORLD_SIZE`";
-            self.master.report_missing(&PLUGIN_TARGET_MISSING, NamedTask::first_without(roles, &parts), outcome, findings);
+            self.master.report_missing(
+                &PLUGIN_TARGET_MISSING,
+                NamedTask::first_without(roles, &parts),
+                outcome,
+                findings,
+            );
             return;
         };
         if unranked.is_some() {

@@ -1,8 +1,10 @@
 //! ray: the commands that start a Ray cluster, and a Service for its head.
 
 use super::flags::FlagType;
-use super::parts::{PLUGIN_TARGET_MISSING, NamedTask};
-use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, TaskReplica, commands, declared_port, open_port, port_number};
+use super::parts::{NamedTask, PLUGIN_TARGET_MISSING};
+use super::{
+    Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin, commands, declared_port, open_port, port_number,
+};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::job::{Duty, Expansion, Job, Role};
@@ -118,7 +120,9 @@ impl VolcanoPlugin for Ray {
         self.worker.check(job, findings);
         let Some(head) = self.head.check(job, findings) else { return };
         for (name, port) in self.ports {
-            if let Some(declared) = declared_port(head, port) && head["ports"].named(name).is_none() {
+            if let Some(declared) = declared_port(head, port)
+                && head["ports"].named(name).is_none()
+            {
                 let message =
                     format!("the head's Service looks for port {} as `{name}`, and will not find it", port.value);
                 let at = declared["name"].or(&declared["containerPort"]);

@@ -2,7 +2,7 @@
 
 use super::flags::FlagType;
 use super::misread::PLUGIN_FLAG_DROPPED;
-use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, TaskReplica, commands, mount_everywhere};
+use super::{Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin, commands, mount_everywhere};
 use crate::base::diagnostic::Findings;
 use crate::job::{Expansion, Job, OperatorOnlyFeature, Role, SshSecret};
 use crate::kinds::volcano::pods;

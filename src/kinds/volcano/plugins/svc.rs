@@ -1,7 +1,7 @@
 //! svc: a DNS name for each Pod, lists of those names, and a NetworkPolicy that keeps other Pods out.
 
 use super::flags::FlagType;
-use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, TaskReplica, mount_everywhere};
+use super::{Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin, mount_everywhere};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::job::{Expansion, Job};
@@ -26,7 +26,8 @@ pub struct Svc {
 
 impl FromFlags for Svc {
     const NAME: &str = "svc";
-    const FLAGS: KnownFlags = &[("publish-not-ready-addresses", FlagType::Switch), ("disable-network-policy", FlagType::Switch)];
+    const FLAGS: KnownFlags =
+        &[("publish-not-ready-addresses", FlagType::Switch), ("disable-network-policy", FlagType::Switch)];
     const IMPLIED_BY: &[&str] = &["mpi", "pytorch", "tensorflow", "ray"];
 
     fn from_flags(flags: &Flags) -> Self {

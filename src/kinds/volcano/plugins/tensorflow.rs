@@ -3,8 +3,8 @@
 use serde_json::{Map, Value};
 
 use super::flags::FlagType;
-use super::parts::{PLUGIN_TARGET_MISSING, NamedTask};
-use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, TaskReplica, commands};
+use super::parts::{NamedTask, PLUGIN_TARGET_MISSING};
+use super::{Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin, commands};
 use crate::base::diagnostic::Findings;
 use crate::job::{Duty, Expansion, Job, Rendezvous, Role};
 use crate::k8s::pod::{self, env_var};
