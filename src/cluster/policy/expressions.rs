@@ -77,7 +77,7 @@ impl PolicyExpression {
 
 /// The server demands the very type, and does not take `dyn` for it.
 fn typed(program: Arc<CelProgram>, wanted: Type) -> Compilation {
-    if program.result == wanted || [program.result, wanted].contains(&Type::Any) {
+    if program.result.base == wanted || [program.result.base, wanted].contains(&Type::Any) {
         return Ok(program);
     }
     let fix = if wanted == Type::Bool { "compare it, as in `a == true`" } else { "convert it, as in `string(a)`" };
@@ -88,7 +88,7 @@ fn typed(program: Arc<CelProgram>, wanted: Type) -> Compilation {
 }
 
 fn string_or_null(program: Arc<CelProgram>) -> Compilation {
-    if program.result == Type::Null { Ok(program) } else { typed(program, Type::String) }
+    if program.result.base == Type::Null { Ok(program) } else { typed(program, Type::String) }
 }
 
 fn without_authorizer(program: Arc<CelProgram>) -> Compilation {
@@ -107,7 +107,7 @@ impl PolicyExpressions {
     pub fn compile(spec: &Node, environment: &CelEnvironment) -> Self {
         let mut declarations = Declarations { objects: OBJECTS, ..Declarations::of(&GIVEN) };
         let has_params = spec["paramKind"].exists();
-        declarations.variables.extend(has_params.then(|| ("params".into(), Type::Dyn)));
+        declarations.variables.extend(has_params.then(|| ("params".into(), Type::Dyn.into())));
         let compile = |source: &Node, wanted, declarations: &Declarations| PolicyExpression {
             source: source.clone(),
             compiled: environment.compile(source.str(), declarations).and_then(|program| typed(program, wanted)),
@@ -120,10 +120,10 @@ impl PolicyExpressions {
         let mut variables = Vec::new();
         for variable in spec["variables"].items() {
             let expression = variables.push_mut(compile(&variable["expression"], Type::Any, &declarations));
-            let own = expression.compiled.as_ref().map_or(Type::Any, |program| program.result);
+            let own = expression.compiled.as_ref().map_or(Type::Any.into(), |program| program.result.in_variable());
             declarations.variables.push((text!("variables.{}", variable["name"].str()), own));
         }
-        declarations.variables.extend((!variables.is_empty()).then(|| ("variables".into(), Type::Any)));
+        declarations.variables.extend((!variables.is_empty()).then(|| ("variables".into(), Type::Any.into())));
         let messages = spec["validations"].items().iter().map(|validation| Message {
             fixed: validation["message"].clone(),
             computed: validation["messageExpression"]

@@ -1,14 +1,18 @@
-//! From an expression's text to its terms, with the refusals that need no types of fields or items.
+//! From an expression's text to its terms, with what the API server's type checker refuses.
+//!
+//! The fields of a CRD's `self` and of a policy's `request` have types there, and pass as any type here.
+
+use std::fmt::Display;
 
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, SelectExpr, operators};
 
-use super::calls::{check_format, overloads, pattern};
+use super::calls::{self, check_format, pattern};
 use super::cost::Price;
 use super::library::{self, CallStyle};
 use super::macros::Macro;
 use super::term::{CelTerm, Element, Fold, Loop};
-use super::{CelProgram, CelValue, CompileError, Declarations, Type};
+use super::{CelProgram, CelValue, CompileError, Declarations, StaticType, Type};
 use crate::base::words::{self, excerpt};
 use crate::yaml::Text;
 
@@ -21,11 +25,11 @@ const MOST_CHARACTERS: usize = 100_000;
 /// The server converts a literal at once, and so refuses one that does not convert.
 const CONVERSIONS: [&str; 9] = ["bool", "bytes", "double", "duration", "dyn", "int", "string", "timestamp", "uint"];
 
-type Typed = Result<(CelTerm, Type), CompileError>;
+type Typed = Result<(CelTerm, StaticType), CompileError>;
 
 struct Compiler<'a> {
     declarations: &'a Declarations,
-    locals: Vec<(&'a str, Type)>,
+    locals: Vec<(&'a str, StaticType)>,
     youngest: Option<(&'static str, u32)>,
     variables: Vec<usize>,
     words: Option<Vec<Text>>,
@@ -34,7 +38,7 @@ struct Compiler<'a> {
 }
 
 pub fn compile(source: &str, declarations: &Declarations) -> Result<CelProgram, CompileError> {
-    let too_large = || refusal("it is too large", "split it into several expressions");
+    let too_large = || CompileError::new("it is too large", "split it into several expressions");
     if source.chars().count() > MOST_CHARACTERS {
         return Err(too_large());
     }
@@ -49,7 +53,7 @@ fn parse(source: &str, declarations: &Declarations) -> Result<CelProgram, Compil
     let parser = cel::Env::default().parser().max_recursion_depth(MOST_NESTING - 1);
     let tree = parser.parse(source).map_err(|failure| {
         let reason = failure.errors.first().map(|error| excerpt(&error.msg)).unwrap_or_default();
-        refusal(format!("it does not parse ({reason})"), "correct the expression")
+        CompileError::new(format!("it does not parse ({reason})"), "correct the expression")
     })?;
     let (locals, variables, words) = (Vec::new(), Vec::new(), Some(Vec::new()));
     let mut compiler = Compiler { declarations, locals, youngest: None, variables, words, is_in_format: false };
@@ -58,13 +62,12 @@ fn parse(source: &str, declarations: &Declarations) -> Result<CelProgram, Compil
     Ok(CelProgram { root, result, youngest, variables, words })
 }
 
-pub fn refusal(cause: impl Into<String>, fix: impl Into<String>) -> CompileError {
-    CompileError { cause: cause.into(), fix: fix.into() }
-}
-
 fn constant(value: impl Into<CelValue<'static>>) -> Typed {
     let value = value.into();
-    let own = value.type_of();
+    let own = match value {
+        CelValue::Type(named) => StaticType::of(Type::Type, [named.into()]),
+        _ => value.type_of().into(),
+    };
     Ok((CelTerm::Constant(value), own))
 }
 
@@ -80,20 +83,16 @@ fn dotted_name(expression: &IdedExpr) -> Option<String> {
 fn variable_name(expression: &IdedExpr) -> Result<&str, CompileError> {
     match &expression.expr {
         Expr::Ident(name) => Ok(name),
-        _ => Err(refusal("a macro needs the name of a variable first", "write it as in `list.all(item, item > 0)`")),
+        _ => Err(CompileError::new("a macro needs the name of a variable first", "write it as in `list.all(item, item > 0)`")),
     }
 }
 
-fn expect(found: Type, wanted: Type, what: &str) -> Result<(), CompileError> {
-    if found.fits(wanted) {
-        return Ok(());
-    }
-    Err(refusal(format!("{what} has the type {found}"), format!("give it one of type {wanted}")))
+fn expect(found: &StaticType, wanted: Type, what: &str) -> Result<(), CompileError> {
+    if found.base.fits(wanted) { Ok(()) } else { Err(wrong_type(what, found, wanted)) }
 }
 
-/// The type of what a value of this type holds.
-fn inside(container: Type) -> Type {
-    if container == Type::Dyn { Type::Dyn } else { Type::Any }
+fn wrong_type(what: &str, found: &StaticType, wanted: impl Display) -> CompileError {
+    CompileError::new(format!("{what} has the type {found}"), format!("give it one of type {wanted}"))
 }
 
 impl<'a> Compiler<'a> {
@@ -108,26 +107,24 @@ impl<'a> Compiler<'a> {
             Expr::Call(call) => self.call(call),
             Expr::List(list) => {
                 let optional = |at| list.optional_indices.contains(&at);
-                let items = self.elements(list.elements.iter().enumerate().map(|(at, item)| (item, optional(at))))?;
+                let (items, item) = self.elements(list.elements.iter().enumerate().map(|(at, item)| (item, optional(at))))?;
                 let values = items.iter().map(|item| match &item.term {
                     CelTerm::Constant(value) if !item.is_optional => Some(value),
                     _ => None,
                 });
-                match values.collect::<Option<Vec<_>>>().map(CelValue::list) {
-                    Some(list) => constant(list),
-                    None => Ok((CelTerm::List(items), Type::List)),
-                }
+                let known = values.collect::<Option<Vec<_>>>().map(CelValue::list);
+                Ok((known.map_or(CelTerm::List(items), CelTerm::Constant), StaticType::of(Type::List, [item])))
             }
             Expr::Map(map) => {
                 let entries = map.entries.iter().filter_map(|entry| match &entry.expr {
                     EntryExpr::MapEntry(entry) => Some(entry),
                     EntryExpr::StructField(_) => None,
                 });
-                let keys = self.elements(entries.clone().map(|entry| (&entry.key, false)))?;
-                let values = self.elements(entries.map(|entry| (&entry.value, entry.optional)))?;
-                Ok((CelTerm::Map(keys.into_iter().map(|key| key.term).zip(values).collect()), Type::Map))
+                let (keys, key) = self.elements(entries.clone().map(|entry| (&entry.key, false)))?;
+                let (values, value) = self.elements(entries.map(|entry| (&entry.value, entry.optional)))?;
+                Ok((CelTerm::Map(keys.into_iter().map(|key| key.term).zip(values).collect()), StaticType::of(Type::Map, [key, value])))
             }
-            _ => Err(refusal("it builds an object, which it may not", "use a map")),
+            _ => Err(CompileError::new("it builds an object, which it may not", "use a map")),
         }
     }
 
@@ -148,31 +145,34 @@ impl<'a> Compiler<'a> {
         word.into()
     }
 
-    fn elements(&mut self, all: impl Iterator<Item = (&'a IdedExpr, bool)>) -> Result<Vec<Element>, CompileError> {
-        let (mut elements, mut common) = (Vec::new(), Type::Any);
+    /// The members of a literal, each with whether it is optional, and the type that they must all have.
+    fn elements(
+        &mut self,
+        all: impl Iterator<Item = (&'a IdedExpr, bool)>,
+    ) -> Result<(Vec<Element>, StaticType), CompileError> {
+        let (mut elements, mut common) = (Vec::new(), StaticType::from(Type::Any));
         for (expression, is_optional) in all {
-            let (term, own) = self.term(expression)?;
-            let own = if is_optional { Type::Any } else { own };
-            if common == Type::Any {
+            let (term, own) = if is_optional { self.optional(expression, "what follows `?`")? } else { self.term(expression)? };
+            if common.base == Type::Any {
                 common = own;
-            } else if own != Type::Any && own != common && !self.is_in_format {
+            } else if !own.is_like(&common) && !self.is_in_format {
                 let cause = format!("a list or a map mixes the types {common} and {own}");
-                return Err(refusal(cause, "convert them to one, as with `string(a)` or `dyn(a)`"));
+                return Err(CompileError::new(cause, "convert them to one, as with `string(a)` or `dyn(a)`"));
             }
             elements.push(Element { term, is_optional });
         }
-        Ok(elements)
+        Ok((elements, common))
     }
 
-    fn local(&self, name: &str) -> Option<(CelTerm, Type)> {
+    fn local(&self, name: &str) -> Option<(CelTerm, StaticType)> {
         let (back, (_, own)) = self.locals.iter().rev().enumerate().find(|(_, (own, _))| *own == name)?;
-        Some((CelTerm::Local(back), *own))
+        Some((CelTerm::Local(back), own.clone()))
     }
 
-    fn declared(&mut self, name: &str) -> Option<(CelTerm, Type)> {
+    fn declared(&mut self, name: &str) -> Option<(CelTerm, StaticType)> {
         let position = self.declarations.variables.iter().rposition(|(own, _)| own == name)?;
         self.variables.push(position);
-        Some((CelTerm::Variable(position), self.declarations.variables[position].1))
+        Some((CelTerm::Variable(position), self.declarations.variables[position].1.clone()))
     }
 
     fn identifier(&mut self, name: &str) -> Typed {
@@ -185,7 +185,7 @@ impl<'a> Compiler<'a> {
                 Some(meant) => format!("write `{meant}`"),
                 None => words::suggest(name, names.filter(|own| !own.contains('.'))),
             };
-            Err(refusal(format!("there is no variable `{}`", excerpt(name)), fix))
+            Err(CompileError::new(format!("there is no variable `{}`", excerpt(name)), fix))
         })
     }
 
@@ -197,7 +197,7 @@ impl<'a> Compiler<'a> {
         if self.local(owner).is_some() || fields.clone().next().is_none() {
             return None;
         }
-        let lacks = || refusal(format!("`{owner}` has no field `{}`", excerpt(field)), words::suggest(field, fields));
+        let lacks = || CompileError::new(format!("`{owner}` has no field `{}`", excerpt(field)), words::suggest(field, fields));
         Some(self.declared(&format!("{owner}.{field}")).ok_or_else(lacks))
     }
 
@@ -210,7 +210,7 @@ impl<'a> Compiler<'a> {
         if is_shadowed || fields.split(' ').any(|own| own == field.trim_matches('_')) {
             return Ok(());
         }
-        Err(refusal(format!("`{path}` has no field `{}`", excerpt(field)), words::suggest(field, fields.split(' '))))
+        Err(CompileError::new(format!("`{path}` has no field `{}`", excerpt(field)), words::suggest(field, fields.split(' '))))
     }
 
     fn select(&mut self, operand: &'a IdedExpr, field: &str, is_optional: bool) -> Typed {
@@ -218,23 +218,24 @@ impl<'a> Compiler<'a> {
         match self.declared_field(operand, field) {
             Some(found) if !is_optional => found,
             Some(found) => {
-                let (overloads, arguments) = (library::named("optional.of").collect(), vec![found?.0]);
-                Ok((CelTerm::Call { overloads, arguments, price: Price::Flat }, Type::Optional))
+                let ((variable, own), overloads) = (found?, library::named("optional.of").collect());
+                Ok((CelTerm::Call { overloads, arguments: vec![variable], price: Price::Flat }, own.optional()))
             }
             None => {
-                let key = CelTerm::Constant(self.word(field).into());
-                self.member(operand, key, is_optional)
+                let (key, (operand, holder)) = (CelTerm::Constant(self.word(field).into()), self.term(operand)?);
+                let term = CelTerm::Member { operand: operand.into(), key: key.into(), is_optional };
+                Ok((term, calls::field_type(&holder, is_optional)?))
             }
         }
     }
 
-    fn member(&mut self, operand: &'a IdedExpr, key: CelTerm, is_optional: bool) -> Typed {
-        let (operand, container) = self.term(operand)?;
-        if container.is_known() && !matches!(container, Type::List | Type::Map | Type::Optional) {
-            return Err(refusal(format!("a value of type {container} has no fields or items"), "use a function on it"));
+    fn index(&mut self, operand: &'a IdedExpr, key: &'a IdedExpr, is_optional: bool) -> Typed {
+        let ((operand, holder), (key, key_type)) = (self.term(operand)?, self.term(key)?);
+        if !matches!(key, CelTerm::Constant(_)) {
+            self.words = None;
         }
-        let own = if is_optional || container == Type::Optional { Type::Optional } else { inside(container) };
-        Ok((CelTerm::Member { operand: operand.into(), key: key.into(), is_optional }, own))
+        let term = CelTerm::Member { operand: operand.into(), key: key.into(), is_optional };
+        Ok((term, calls::item_type(&holder, &key_type, is_optional)?))
     }
 
     fn has(&mut self, select: &'a SelectExpr) -> Typed {
@@ -242,13 +243,14 @@ impl<'a> Compiler<'a> {
         if self.declared_field(&select.operand, &select.field).transpose()?.is_some() {
             return constant(true);
         }
-        let field = self.word(&select.field).into();
-        Ok((CelTerm::Has { operand: self.term(&select.operand)?.0.into(), field }, Type::Bool))
+        let (field, (operand, holder)) = (self.word(&select.field).into(), self.term(&select.operand)?);
+        calls::field_type(&holder, false)?;
+        Ok((CelTerm::Has { operand: operand.into(), field }, Type::Bool.into()))
     }
 
     fn condition(&mut self, expression: &'a IdedExpr) -> Result<CelTerm, CompileError> {
         let (term, own) = self.term(expression)?;
-        expect(own, Type::Bool, "a condition").map(|()| term)
+        expect(&own, Type::Bool, "a condition").map(|()| term)
     }
 
     fn call(&mut self, call: &'a CallExpr) -> Typed {
@@ -263,10 +265,10 @@ impl<'a> Compiler<'a> {
                 Ok((CelTerm::Bind([value, body].into()), result))
             }
             (operators::HAS, None, [IdedExpr { expr: Expr::Select(select), .. }]) => self.has(select),
-            (operators::HAS, None, _) => Err(refusal("`has` takes only a field", "write `has(a.b)`, or `'b' in a`")),
+            (operators::HAS, None, _) => Err(CompileError::new("`has` takes only a field", "write `has(a.b)`, or `'b' in a`")),
             (operators::LOGICAL_AND | operators::LOGICAL_OR, None, _) => {
                 let operands = arguments.iter().map(|operand| self.condition(operand)).collect::<Result<_, _>>()?;
-                Ok((CelTerm::Logic { decisive: name == operators::LOGICAL_OR, operands }, Type::Bool))
+                Ok((CelTerm::Logic { decisive: name == operators::LOGICAL_OR, operands }, Type::Bool.into()))
             }
             (operators::CONDITIONAL, None, [condition, yes, no]) => self.conditional(condition, yes, no),
             (
@@ -275,21 +277,16 @@ impl<'a> Compiler<'a> {
                 [operand, IdedExpr { expr: Expr::Literal(LiteralValue::String(field)), .. }],
             ) => self.select(operand, field.inner(), true),
             (operators::INDEX | operators::OPT_INDEX, None, [operand, key]) => {
-                let (key, _) = self.term(key)?;
-                if !matches!(key, CelTerm::Constant(_)) {
-                    self.words = None;
-                }
-                self.member(operand, key, name == operators::OPT_INDEX)
+                self.index(operand, key, name == operators::OPT_INDEX)
             }
-            ("or" | "orValue", Some(target), [other]) => {
-                let (first, second, unwraps) = (self.optional(target, name)?, self.term(other)?.0, name == "orValue");
-                let own = if unwraps { Type::Any } else { Type::Optional };
-                Ok((CelTerm::Fallback { operands: [first, second].into(), unwraps }, own))
-            }
+            ("or" | "orValue", Some(target), [other]) => self.fallback(name, target, other),
             ("optMap" | "optFlatMap", Some(target), [variable, body]) => {
-                let operand = self.optional(target, name)?;
-                let (body, _) = self.within(&[(variable_name(variable)?, Type::Any)], |this| this.term(body))?;
-                Ok((CelTerm::MapOptional { operands: [operand, body].into(), wraps: name == "optMap" }, Type::Optional))
+                let (operand, held) = self.optional(target, &format!("what `{name}` is called on"))?;
+                let wraps = name == "optMap";
+                let (body, result) = self.within(&[(variable_name(variable)?, held)], |this| this.term(body))?;
+                let result = if wraps { result.optional() } else { result };
+                expect(&result, Type::Optional, &format!("the body of `{name}`"))?;
+                Ok((CelTerm::MapOptional { operands: [operand, body].into(), wraps }, result))
             }
             _ => match target.zip(Macro::of(name, arguments.len())) {
                 Some((range, shape)) => self.fold(shape, range, arguments),
@@ -298,26 +295,28 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn optional(&mut self, expression: &'a IdedExpr, function: &str) -> Result<CelTerm, CompileError> {
+    /// An expression that must give an optional, with the type of what that holds.
+    fn optional(&mut self, expression: &'a IdedExpr, what: &str) -> Typed {
         let (term, own) = self.term(expression)?;
-        expect(own, Type::Optional, &format!("what `{function}` is called on")).map(|()| term)
+        expect(&own, Type::Optional, what).map(|()| (term, own.parameter(0)))
+    }
+
+    fn fallback(&mut self, name: &str, target: &'a IdedExpr, other: &'a IdedExpr) -> Typed {
+        let ((first, held), (second, given)) = (self.optional(target, &format!("what `{name}` is called on"))?, self.term(other)?);
+        let unwraps = name == "orValue";
+        let wanted = if unwraps { held } else { held.optional() };
+        let own = wanted.join(&given).ok_or_else(|| wrong_type(&format!("the argument of `{name}`"), &given, &wanted))?;
+        Ok((CelTerm::Fallback { operands: [first, second].into(), unwraps }, if unwraps || own.base.is_known() { own } else { wanted }))
     }
 
     fn conditional(&mut self, condition: &'a IdedExpr, yes: &'a IdedExpr, no: &'a IdedExpr) -> Typed {
         let (condition, (yes, first), (no, second)) = (self.condition(condition)?, self.term(yes)?, self.term(no)?);
-        if !first.goes_with(second) {
-            expect(second, first, "what follows `:`")?;
-        }
-        let own = match (first, second) {
-            (Type::Dyn, _) | (_, Type::Dyn) => Type::Dyn,
-            _ if first == second => first,
-            _ => Type::Any,
-        };
+        let own = first.join(&second).ok_or_else(|| wrong_type("what follows `:`", &second, &first))?;
         Ok((CelTerm::Conditional([condition, yes, no].into()), own))
     }
 
-    fn within<T>(&mut self, locals: &[(&'a str, Type)], compile: impl FnOnce(&mut Self) -> T) -> T {
-        self.locals.extend(locals);
+    fn within<T>(&mut self, locals: &[(&'a str, StaticType)], compile: impl FnOnce(&mut Self) -> T) -> T {
+        self.locals.extend_from_slice(locals);
         let compiled = compile(self);
         self.locals.truncate(self.locals.len() - locals.len());
         compiled
@@ -325,27 +324,32 @@ impl<'a> Compiler<'a> {
 
     fn fold(&mut self, shape: Macro, range: &'a IdedExpr, arguments: &'a [IdedExpr]) -> Typed {
         let Macro { name, fold, variables, since } = shape;
-        let (range, container) = self.term(range)?;
-        if container != Type::Map {
-            expect(container, Type::List, &format!("what `{name}` runs over"))?;
-        }
+        let (range, holder) = self.term(range)?;
+        let [key, value] = holder.members().ok_or_else(|| wrong_type(&format!("what `{name}` runs over"), &holder, "list or map"))?;
         if !matches!(range, CelTerm::Constant(_)) {
             self.words = None;
         }
         self.note_age(name, since);
         let (names, rest) = arguments.split_at(variables);
-        let locals = names.iter().map(|name| Ok((variable_name(name)?, inside(container))));
+        // A lone variable runs over the items of a list, and over the keys of a map.
+        let first = if variables == 1 && holder.base == Type::List { value.clone() } else { key };
+        let locals = names.iter().zip([first.clone(), value]).map(|(name, own)| Ok((variable_name(name)?, own)));
         let gives_truth = matches!(fold, Fold::All | Fold::Exists | Fold::ExistsOne);
-        let (filter, body) = self.within(&locals.collect::<Result<Vec<_>, _>>()?, |this| match rest {
-            [filter] if name == "filter" => Ok((Some(this.condition(filter)?), CelTerm::Local(0))),
-            [filter, body] => Ok((Some(this.condition(filter)?), this.term(body)?.0)),
-            _ if gives_truth => Ok((None, this.condition(&rest[0])?)),
-            _ => Ok((None, this.term(&rest[0])?.0)),
+        let (filter, (body, result)) = self.within(&locals.collect::<Result<Vec<_>, _>>()?, |this| match rest {
+            [filter] if name == "filter" => Ok((Some(this.condition(filter)?), (CelTerm::Local(0), first.clone()))),
+            [filter, body] => Ok((Some(this.condition(filter)?), this.term(body)?)),
+            _ if gives_truth => Ok((None, (this.condition(&rest[0])?, Type::Bool.into()))),
+            _ => Ok((None, this.term(&rest[0])?)),
         })?;
         let own = match fold {
-            Fold::All | Fold::Exists | Fold::ExistsOne => Type::Bool,
-            Fold::List | Fold::SortBy => Type::List,
-            Fold::Map | Fold::MapEntries => Type::Map,
+            Fold::All | Fold::Exists | Fold::ExistsOne => result,
+            Fold::List => StaticType::of(Type::List, [result]),
+            Fold::SortBy => StaticType::of(Type::List, [first]),
+            Fold::Map => StaticType::of(Type::Map, [first, result]),
+            Fold::MapEntries => {
+                expect(&result, Type::Map, &format!("the body of `{name}`"))?;
+                StaticType::of(Type::Map, [result.parameter(0), result.parameter(1)])
+            }
         };
         Ok((CelTerm::Loop(Box::new(Loop { fold, range, has_pairs: variables == 2, filter, body })), own))
     }
@@ -362,20 +366,16 @@ impl<'a> Compiler<'a> {
         let typed = target.into_iter().chain(arguments).map(|argument| self.term(argument));
         let (mut terms, mut types): (Vec<_>, Vec<_>) = typed.collect::<Result<_, _>>()?;
         self.is_in_format = was_in_format;
-        let takes_pattern = library::named(name).any(|own| own.parameters.get(1) == Some(&Type::Pattern));
-        if takes_pattern && types.get(1).is_some_and(|own| own.fits(Type::String)) {
+        let takes_pattern = library::named(name).flat_map(|own| own.parameters).any(|own| own.base() == Type::Pattern);
+        if takes_pattern && types.get(1).is_some_and(|own| own.base.fits(Type::String)) {
             let pattern = pattern(terms.remove(1))?;
             terms.insert(1, pattern);
-            types[1] = Type::Pattern;
+            types[1] = Type::Pattern.into();
         }
-        let overloads = overloads(name, if target.is_some() { CallStyle::Member } else { CallStyle::Global }, &types)?;
-        let (first, others) = (overloads[0], &overloads[1..]);
-        self.note_age(first.name, others.iter().fold(first.since, |oldest, other| oldest.min(other.since)));
-        let own = match name {
-            _ if others.iter().all(|other| other.result == first.result) => first.result,
-            _ if types.contains(&Type::Any) => Type::Any,
-            _ => Type::Dyn,
-        };
+        let (overloads, own) = calls::resolve(name, if target.is_some() { CallStyle::Member } else { CallStyle::Global }, &types)?;
+        if let Some(oldest) = overloads.iter().min_by_key(|overload| overload.since) {
+            self.note_age(oldest.name, oldest.since);
+        }
         let has_fixed_key =
             matches!(terms.first(), Some(CelTerm::Constant(_))) || matches!(terms.get(1), Some(CelTerm::Constant(_)));
         let compares_maps = matches!(name, operators::EQUALS | operators::NOT_EQUALS | operators::IN) && !has_fixed_key;
@@ -391,7 +391,7 @@ impl<'a> Compiler<'a> {
                     return Ok((CelTerm::Constant(converted), own));
                 }
                 Err(halt) if CONVERSIONS.contains(&name) => {
-                    return Err(refusal(halt.to_string(), "correct the literal"));
+                    return Err(CompileError::new(halt.to_string(), "correct the literal"));
                 }
                 _ => {}
             }

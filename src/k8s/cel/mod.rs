@@ -11,6 +11,7 @@ mod evaluate;
 mod library;
 mod macros;
 mod term;
+mod types;
 mod value;
 
 use std::collections::HashMap;
@@ -20,7 +21,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 pub use data::{Data, unknown};
 pub use evaluate::{Binding, Evaluator};
 pub use library::{quantity, version};
-pub use value::{CelValue, Type};
+pub use types::{StaticType, Type};
+pub use value::CelValue;
 
 use crate::yaml::Text;
 
@@ -39,7 +41,7 @@ pub type Compilation = Result<Arc<CelProgram>, CompileError>;
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Declarations {
     /// They are in the order of the evaluator's bindings. `a.b` declares the field `b` of `a`, which then has no other.
-    pub variables: Vec<(Text, Type)>,
+    pub variables: Vec<(Text, StaticType)>,
     /// The values that have only certain fields. Each has its path, and the names of its fields between spaces.
     pub objects: &'static [(&'static str, &'static str)],
     /// Only device selectors have `cel.bind`.
@@ -49,7 +51,7 @@ pub struct Declarations {
 pub struct CelProgram {
     root: term::CelTerm,
     /// The type of its result, as far as it is known before it runs.
-    pub result: Type,
+    pub result: StaticType,
     /// The youngest function that it calls, with the minor version of Kubernetes that added it.
     pub youngest: Option<(&'static str, u32)>,
     /// The positions of the variables that it reads.
@@ -86,9 +88,15 @@ impl CelEnvironment {
     }
 }
 
+impl CompileError {
+    pub fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { cause: cause.into(), fix: fix.into() }
+    }
+}
+
 impl Declarations {
     pub fn of(variables: &[(&str, Type)]) -> Self {
-        Self { variables: variables.iter().map(|&(name, own)| (name.into(), own)).collect(), ..Self::default() }
+        Self { variables: variables.iter().map(|&(name, own)| (name.into(), own.into())).collect(), ..Self::default() }
     }
 }
 

@@ -1,49 +1,16 @@
-//! CEL's values and their types.
+//! CEL's values.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
-use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use regex::Regex;
 
 use super::data::Data;
-use super::library::{Amount, Cidr, NamedFormat, Semver, Url};
-use super::{CelResult, Halt};
+use super::library::{Amount, Cidr, Moment, NamedFormat, Semver, Url};
+use super::{CelResult, Halt, Type};
 use crate::yaml::Text;
-
-/// A type, without its parameters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(clippy::enum_variant_names, reason = "CEL has a type that is called `type`")]
-pub enum Type {
-    /// muster does not follow the type, so it lets it pass as any.
-    Any,
-    /// The API server does not know the type either until the expression runs.
-    Dyn,
-    Null,
-    Bool,
-    Int,
-    Uint,
-    Double,
-    String,
-    Bytes,
-    Duration,
-    Timestamp,
-    List,
-    Map,
-    Optional,
-    Type,
-    Quantity,
-    Semver,
-    Url,
-    Ip,
-    Cidr,
-    Format,
-    /// A string that is used as a regular expression.
-    Pattern,
-}
 
 #[derive(Clone)]
 pub enum CelValue<'a> {
@@ -56,7 +23,7 @@ pub enum CelValue<'a> {
     Bytes(Arc<[u8]>),
     /// In nanoseconds.
     Duration(i64),
-    Timestamp(Timestamp),
+    Timestamp(Moment),
     List(Arc<Members<CelValue<'a>>>),
     Map(Arc<Members<(CelValue<'a>, CelValue<'a>)>>),
     /// A map that gives an empty map for any key that it lacks, as the domains of a device do.
@@ -85,67 +52,6 @@ pub struct Members<T> {
 pub struct Bulk {
     pub size: u64,
     pub depth: u32,
-}
-
-impl Type {
-    pub fn is_known(self) -> bool {
-        !matches!(self, Self::Any | Self::Dyn)
-    }
-
-    pub fn is_number(self) -> bool {
-        matches!(self, Self::Int | Self::Uint | Self::Double)
-    }
-
-    pub fn fits(self, other: Self) -> bool {
-        self == other || !self.is_known() || !other.is_known()
-    }
-
-    /// Whether `==` and `? :` take the two together.
-    pub fn goes_with(self, other: Self) -> bool {
-        let is_plain = |own: Self| {
-            own.is_number() || matches!(own, Self::Bool | Self::String | Self::Bytes | Self::List | Self::Map)
-        };
-        self.fits(other) || [self, other].contains(&Self::Null) && !is_plain(self) && !is_plain(other)
-    }
-
-    /// The type that an expression names with this word.
-    pub fn named(name: &str) -> Option<Self> {
-        let scalars = [Self::Null, Self::Bool, Self::Int, Self::Uint, Self::Double, Self::String, Self::Bytes];
-        let others = [Self::Duration, Self::Timestamp, Self::List, Self::Map, Self::Optional, Self::Type];
-        let opaque = [Self::Quantity, Self::Semver, Self::Url, Self::Ip, Self::Cidr];
-        scalars.into_iter().chain(others).chain(opaque).find(|own| own.name() == name)
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Any | Self::Dyn => "dyn",
-            Self::Null => "null_type",
-            Self::Bool => "bool",
-            Self::Int => "int",
-            Self::Uint => "uint",
-            Self::Double => "double",
-            Self::String | Self::Pattern => "string",
-            Self::Bytes => "bytes",
-            Self::Duration => "google.protobuf.Duration",
-            Self::Timestamp => "google.protobuf.Timestamp",
-            Self::List => "list",
-            Self::Map => "map",
-            Self::Optional => "optional_type",
-            Self::Type => "type",
-            Self::Quantity => "kubernetes.Quantity",
-            Self::Semver => "kubernetes.Semver",
-            Self::Url => "kubernetes.URL",
-            Self::Ip => "net.IP",
-            Self::Cidr => "net.CIDR",
-            Self::Format => "kubernetes.NamedFormat",
-        }
-    }
-}
-
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
 }
 
 impl Bulk {
@@ -329,7 +235,7 @@ impl<'a> CelValue<'a> {
             (Self::String(left), Self::String(right)) => Some(left.cmp(right)),
             (Self::Bytes(left), Self::Bytes(right)) => Some(left.cmp(right)),
             (Self::Duration(left), Self::Duration(right)) => Some(left.cmp(right)),
-            (Self::Timestamp(left), Self::Timestamp(right)) => Some(left.cmp(right)),
+            (Self::Timestamp(left), Self::Timestamp(right)) => Some(left.since_epoch().cmp(&right.since_epoch())),
             (Self::Double(left), Self::Double(right)) => left.partial_cmp(right),
             (Self::Double(left), _) => left.partial_cmp(&(other.whole()? as f64)),
             (_, Self::Double(right)) => (self.whole()? as f64).partial_cmp(right),
@@ -358,7 +264,7 @@ macro_rules! value_from {
 
 value_from! {
     bool => Bool, i64 => Int, u64 => Uint, f64 => Double, &str => String, String => String, Text => String,
-    Vec<u8> => Bytes, Timestamp => Timestamp, Type => Type, Amount => Quantity, Semver => Semver, Url => Url,
+    Vec<u8> => Bytes, Moment => Timestamp, Type => Type, Amount => Quantity, Semver => Semver, Url => Url,
     IpAddr => Ip, Cidr => Cidr, &'static NamedFormat => Format
 }
 

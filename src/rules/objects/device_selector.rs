@@ -16,7 +16,7 @@ pub fn check(validator: &mut Validator, expression: &Node) {
         Err(refusal) => {
             validator.refuse(expression, format!("the selector does not compile: {}", refusal.cause), refusal.fix);
         }
-        Ok(program) if !program.result.fits(Type::Bool) => {
+        Ok(program) if !program.result.base.fits(Type::Bool) => {
             let help = "write a condition such as `device.driver == 'gpu.nvidia.com'`";
             validator.refuse(expression, format!("the selector gives a value of type {}", program.result), help);
         }

@@ -1,7 +1,7 @@
 //! From one type to another, as Go converts.
 
 use super::operators::fits;
-use super::time::{parse_duration, parse_timestamp};
+use super::time::{Moment, parse_duration, parse_timestamp};
 use super::{CelValue, Halt, Type, unreadable};
 use crate::k8s::names::parse_bool;
 
@@ -21,7 +21,7 @@ functions! {
     Global "int" (a: Double) -> Int = fits((a.abs() < i64::MAX as f64).then_some(*a as i64))?;
     Global "int" (text: String) -> Int = text.parse::<i64>().map_err(|_| unreadable(text, "whole number"))?;
     Global "int" (a: Duration) -> Int = *a;
-    Global "int" (a: Timestamp) -> Int = a.as_second() - i64::from(a.subsec_nanosecond() < 0);
+    Global "int" (a: Timestamp) -> Int = a.unix_seconds();
     Global "uint" (a: Uint) -> Uint = *a;
     Global "uint" (a: Int) -> Uint = fits(u64::try_from(*a).ok())?;
     Global "uint" (a: Double) -> Uint = fits((0.0..u64::MAX as f64).contains(a).then_some(*a as u64))?;
@@ -30,8 +30,8 @@ functions! {
     Global "duration" (text: String) -> Duration = CelValue::Duration(parse_duration(text)?);
     Global "timestamp" (a: Timestamp) -> Timestamp = *a;
     Global "timestamp" (text: String) -> Timestamp = parse_timestamp(text)?;
-    Global "timestamp" (seconds: Int) -> Timestamp = fits(jiff::Timestamp::from_second(*seconds).ok())?;
-    Global "string" (a: Any) -> String = to_text(a)?;
+    Global "timestamp" (seconds: Int) -> Timestamp = Moment::from_unix_seconds(*seconds)?;
+    Global "string" (a: Printable) -> String = to_text(a)?;
 }
 
 pub fn to_text(value: &CelValue) -> Result<String, Halt> {

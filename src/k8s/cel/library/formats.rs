@@ -16,8 +16,8 @@ macro_rules! formats {
 
         functions! {
             $(Global $name () -> Format since 31 = named($name).ok_or_else(Halt::no_overload)?;)+
-            Global "format.named" (name: String) -> Optional since 31 = named(&format!("format.{name}"));
-            Member "validate" (format: Format, text: String) -> Optional since 31 =
+            Global "format.named" (name: String) -> Optional[Format] since 31 = named(&format!("format.{name}"));
+            Member "validate" (format: Format, text: String) -> Optional[List[String]] since 31 =
                 (format.fault)(text).map(|fault| CelValue::list([fault]));
         }
     };

@@ -7,22 +7,25 @@ use super::{CelResult, CelValue, Halt, ORDERED, Type};
 use crate::k8s::cel::cost::{LARGEST_VALUE, too_large};
 
 functions! {
-    Member "isSorted" (list: List) -> Bool = ordered(list)?.is_sorted_by(|a, b| a.compare(b) != Some(Ordering::Greater));
-    Member "sum" (list: List) -> Any = sum(list)?;
-    Member "min" (list: List) -> Any = extreme(list, Ordering::Less)?;
-    Member "max" (list: List) -> Any = extreme(list, Ordering::Greater)?;
-    Member "indexOf" (list: List, item: Any) -> Int = item.position_in(&list.items()?)?.map_or(-1, |at| at as i64);
-    Member "lastIndexOf" (list: List, item: Any) -> Int = last_position(list, item)?;
-    Global "sets.contains" (list: List, part: List) -> Bool = shared(list, part)? == part.length();
-    Global "sets.intersects" (a: List, b: List) -> Bool = shared(a, b)? > 0;
-    Global "sets.equivalent" (a: List, b: List) -> Bool = shared(a, b)? == b.length() && shared(b, a)? == a.length();
-    Member "slice" (list: List, start: Int, end: Int) -> List since 34 = slice(list, *start, *end)?;
+    Member "isSorted" (list: List[Ordered]) -> Bool =
+        ordered(list)?.is_sorted_by(|a, b| a.compare(b) != Some(Ordering::Greater));
+    Member "sum" (list: List[Summable]) -> Summable = sum(list)?;
+    Member "min" (list: List[Ordered]) -> Ordered = extreme(list, Ordering::Less)?;
+    Member "max" (list: List[Ordered]) -> Ordered = extreme(list, Ordering::Greater)?;
+    Member "indexOf" (list: List[A], item: A) -> Int = item.position_in(&list.items()?)?.map_or(-1, |at| at as i64);
+    Member "lastIndexOf" (list: List[A], item: A) -> Int = last_position(list, item)?;
+    Global "sets.contains" (list: List[A], part: List[A]) -> Bool = shared(list, part)? == part.length();
+    Global "sets.intersects" (a: List[A], b: List[A]) -> Bool = shared(a, b)? > 0;
+    Global "sets.equivalent" (a: List[A], b: List[A]) -> Bool =
+        shared(a, b)? == b.length() && shared(b, a)? == a.length();
+    Member "slice" (list: List[A], start: Int, end: Int) -> List[A] since 34 = slice(list, *start, *end)?;
     Member "flatten" (list: List) -> List since 34 = CelValue::list(flatten(list, 1)?);
     Member "flatten" (list: List, depth: Int) -> List since 34 = CelValue::list(flatten(list, *depth)?);
-    Member "reverse" (list: List) -> List since 34 = CelValue::list(list.items()?.iter().rev());
-    Member "distinct" (list: List) -> List since 34 = distinct(list)?;
-    Member "sort" (list: List) -> List since 34 = sort_by_key(list.items()?.iter().map(|a| (a.clone(), a.clone())).collect())?;
-    Global "lists.range" (end: Int) -> List since 34 = range(*end)?;
+    Member "reverse" (list: List[A]) -> List[A] since 34 = CelValue::list(list.items()?.iter().rev());
+    Member "distinct" (list: List[A]) -> List[A] since 34 = distinct(list)?;
+    Member "sort" (list: List[Ordered]) -> List[A] since 34 =
+        sort_by_key(list.items()?.iter().map(|a| (a.clone(), a.clone())).collect())?;
+    Global "lists.range" (end: Int) -> List[Int] since 34 = range(*end)?;
     Member "includes" (list: List, item: Any) -> Bool since 37 = item.position_in(&list.items()?)?.is_some();
     Member "includes" (one: Any, item: Any) -> Bool since 37 = one.equals(item)?;
 }

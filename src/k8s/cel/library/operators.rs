@@ -2,37 +2,36 @@
 
 use std::cmp::Ordering;
 
-use super::time::{between, shift};
 use super::{CelResult, CelValue, Halt, Type};
 
 functions! {
     Global "!_" (a: Bool) -> Bool = !a;
     Global "-_" (a: Int) -> Int = fits(a.checked_neg())?;
     Global "-_" (a: Double) -> Double = -a;
-    Global "_==_" (a: Any, b: Any) -> Bool = a.equals(b)?;
-    Global "_!=_" (a: Any, b: Any) -> Bool = !a.equals(b)?;
+    Global "_==_" (a: A, b: A) -> Bool = a.equals(b)?;
+    Global "_!=_" (a: A, b: A) -> Bool = !a.equals(b)?;
     Global "_<_" (a: Any, b: Any) -> Bool = order(a, b)?.is_lt();
     Global "_<=_" (a: Any, b: Any) -> Bool = order(a, b)?.is_le();
     Global "_>_" (a: Any, b: Any) -> Bool = order(a, b)?.is_gt();
     Global "_>=_" (a: Any, b: Any) -> Bool = order(a, b)?.is_ge();
-    Global "@in" (a: Any, list: List) -> Bool = a.position_in(&list.items()?)?.is_some();
-    Global "@in" (a: Any, map: Map) -> Bool = map.get(a).is_some();
+    Global "@in" (a: A, list: List[A]) -> Bool = a.position_in(&list.items()?)?.is_some();
+    Global "@in" (a: A, map: Map[A, B]) -> Bool = map.get(a).is_some();
 
     Global "_+_" (a: Int, b: Int) -> Int = fits(a.checked_add(*b))?;
     Global "_+_" (a: Uint, b: Uint) -> Uint = fits(a.checked_add(*b))?;
     Global "_+_" (a: Double, b: Double) -> Double = a + b;
     Global "_+_" (a: String, b: String) -> String = [a.as_str(), b].concat();
     Global "_+_" (a: Bytes, b: Bytes) -> Bytes = [&**a, b].concat();
-    Global "_+_" (a: List, b: List) -> List = concatenate(a, b)?;
+    Global "_+_" (a: List[A], b: List[A]) -> List[A] = concatenate(a, b)?;
     Global "_+_" (a: Duration, b: Duration) -> Duration = CelValue::Duration(fits(a.checked_add(*b))?);
-    Global "_+_" (a: Timestamp, b: Duration) -> Timestamp = shift(*a, *b)?;
-    Global "_+_" (a: Duration, b: Timestamp) -> Timestamp = shift(*b, *a)?;
+    Global "_+_" (a: Timestamp, b: Duration) -> Timestamp = a.shifted(*b)?;
+    Global "_+_" (a: Duration, b: Timestamp) -> Timestamp = b.shifted(*a)?;
     Global "_-_" (a: Int, b: Int) -> Int = fits(a.checked_sub(*b))?;
     Global "_-_" (a: Uint, b: Uint) -> Uint = fits(a.checked_sub(*b))?;
     Global "_-_" (a: Double, b: Double) -> Double = a - b;
     Global "_-_" (a: Duration, b: Duration) -> Duration = CelValue::Duration(fits(a.checked_sub(*b))?);
-    Global "_-_" (a: Timestamp, b: Duration) -> Timestamp = shift(*a, fits(b.checked_neg())?)?;
-    Global "_-_" (a: Timestamp, b: Timestamp) -> Duration = CelValue::Duration(fits(between(*b, *a))?);
+    Global "_-_" (a: Timestamp, b: Duration) -> Timestamp = a.shifted(fits(b.checked_neg())?)?;
+    Global "_-_" (a: Timestamp, b: Timestamp) -> Duration = CelValue::Duration(a.nanos_since(*b)?);
     Global "_*_" (a: Int, b: Int) -> Int = fits(a.checked_mul(*b))?;
     Global "_*_" (a: Uint, b: Uint) -> Uint = fits(a.checked_mul(*b))?;
     Global "_*_" (a: Double, b: Double) -> Double = a * b;

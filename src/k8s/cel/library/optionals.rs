@@ -3,15 +3,15 @@
 use super::{CelResult, CelValue, Halt, Type};
 
 functions! {
-    Global "optional.of" (a: Any) -> Optional = Some(a);
-    Global "optional.ofNonZeroValue" (a: Any) -> Optional = (!is_zero(a)).then_some(a);
+    Global "optional.of" (a: A) -> Optional[A] = Some(a);
+    Global "optional.ofNonZeroValue" (a: A) -> Optional[A] = (!is_zero(a)).then_some(a);
     Global "optional.none" () -> Optional = CelValue::Optional(None);
-    Global "optional.unwrap" (list: List) -> List = unwrap(list)?;
-    Member "unwrapOpt" (list: List) -> List = unwrap(list)?;
+    Global "optional.unwrap" (list: List[Optional[A]]) -> List[A] = unwrap(list)?;
+    Member "unwrapOpt" (list: List[Optional[A]]) -> List[A] = unwrap(list)?;
     Member "hasValue" (a: Optional) -> Bool = a.is_some();
-    Member "value" (a: Optional) -> Any = a.as_deref().ok_or_else(|| Halt::error("optional.none() dereference"))?;
-    Member "first" (list: List) -> Optional = list.item(0).transpose()?;
-    Member "last" (list: List) -> Optional = list.item(list.length().saturating_sub(1)).transpose()?;
+    Member "value" (a: Optional[A]) -> A = a.as_deref().ok_or_else(|| Halt::error("optional.none() dereference"))?;
+    Member "first" (list: List[A]) -> Optional[A] = list.item(0).transpose()?;
+    Member "last" (list: List[A]) -> Optional[A] = list.item(list.length().saturating_sub(1)).transpose()?;
 }
 
 fn is_zero(value: &CelValue) -> bool {

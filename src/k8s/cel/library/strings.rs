@@ -11,8 +11,9 @@ functions! {
     Global "matches" (text: String, pattern: Pattern) -> Bool = pattern.is_match(text);
     Member "matches" (text: String, pattern: Pattern) -> Bool = pattern.is_match(text);
     Member "find" (text: String, pattern: Pattern) -> String = pattern.find(text).map_or("", |found| found.as_str());
-    Member "findAll" (text: String, pattern: Pattern) -> List = CelValue::list(pattern.find_iter(text).map(|it| it.as_str()));
-    Member "findAll" (text: String, pattern: Pattern, most: Int) -> List =
+    Member "findAll" (text: String, pattern: Pattern) -> List[String] =
+        CelValue::list(pattern.find_iter(text).map(|it| it.as_str()));
+    Member "findAll" (text: String, pattern: Pattern, most: Int) -> List[String] =
         CelValue::list(pattern.find_iter(text).take(limit(*most)).map(|it| it.as_str()));
     Member "charAt" (text: String, at: Int) -> String = text[offset(text, *at)?..].chars().take(1).collect::<String>();
     Member "indexOf" (text: String, part: String) -> Int = position(text, text.find(part.as_str()));
@@ -23,14 +24,14 @@ functions! {
     Member "upperAscii" (text: String) -> String = text.to_ascii_uppercase();
     Member "replace" (text: String, old: String, new: String) -> String = replace(text, old, new, -1)?;
     Member "replace" (text: String, old: String, new: String, most: Int) -> String = replace(text, old, new, *most)?;
-    Member "split" (text: String, separator: String) -> List = split(text, separator, -1);
-    Member "split" (text: String, separator: String, most: Int) -> List = split(text, separator, *most);
+    Member "split" (text: String, separator: String) -> List[String] = split(text, separator, -1);
+    Member "split" (text: String, separator: String, most: Int) -> List[String] = split(text, separator, *most);
     Member "substring" (text: String, start: Int) -> String = &text[offset(text, *start)?..];
     Member "substring" (text: String, start: Int, end: Int) -> String =
         text.get(offset(text, *start)?..offset(text, *end)?).ok_or_else(|| Halt::error("invalid substring range"))?;
     Member "trim" (text: String) -> String = text.trim();
-    Member "join" (list: List) -> String = join(list, "")?;
-    Member "join" (list: List, separator: String) -> String = join(list, separator)?;
+    Member "join" (list: List[String]) -> String = join(list, "")?;
+    Member "join" (list: List[String], separator: String) -> String = join(list, separator)?;
     Member "format" (template: String, values: List) -> String = interpolate(template, &values.items()?)?;
     Global "strings.quote" (text: String) -> String = quote(text);
 }

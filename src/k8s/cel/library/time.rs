@@ -1,6 +1,9 @@
 //! Timestamps and durations.
 
-use jiff::civil::DateTime;
+use std::fmt;
+
+use jiff::civil::{DateTime, date};
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
@@ -11,6 +14,15 @@ use crate::k8s::schema::has_format;
 use crate::yaml::text;
 
 const UTC: &str = "UTC";
+const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
+
+/// A point in time in the years 1 to 9999. jiff's `Timestamp` ends a day sooner, and policies use the last second for "never".
+#[derive(Clone, Copy)]
+pub struct Moment {
+    utc: DateTime,
+    /// Go keeps the offset that a time was written with, and prints it again.
+    offset: Offset,
+}
 
 functions! {
     Member "getHours" (nanos: Duration) -> Int = nanos / 3_600_000_000_000;
@@ -43,19 +55,60 @@ pub fn parse_duration(text: &str) -> Result<i64, Halt> {
     duration::nanoseconds(text).ok_or_else(|| unreadable(text, "duration such as `1h30m`"))
 }
 
-pub fn parse_timestamp(text: &str) -> Result<Timestamp, Halt> {
-    match text.parse() {
-        Ok(time) if has_format("date-time", text) && !text.contains(['t', 'z']) => Ok(time),
+pub fn parse_timestamp(text: &str) -> Result<Moment, Halt> {
+    let parse = || {
+        let pieces = Pieces::parse(text).ok()?;
+        let (local, offset) = (pieces.date().to_datetime(pieces.time()?), pieces.to_numeric_offset()?);
+        Moment::new(local.duration_since(EPOCH) - offset.duration_since(Offset::UTC), offset).ok()
+    };
+    match parse() {
+        Some(time) if has_format("date-time", text) && !text.contains(['t', 'z']) => Ok(time),
         _ => Err(unreadable(text, "time such as `2030-01-31T12:00:00Z`")),
     }
 }
 
-pub fn shift(time: Timestamp, nanos: i64) -> Result<Timestamp, Halt> {
-    fits(time.checked_add(SignedDuration::from_nanos(nanos)).ok())
+impl Moment {
+    fn new(since_epoch: SignedDuration, offset: Offset) -> Result<Self, Halt> {
+        let utc = fits(EPOCH.checked_add(since_epoch).ok().filter(|utc| utc.year() >= 1))?;
+        Ok(Self { utc, offset })
+    }
+
+    pub fn from_unix_seconds(seconds: i64) -> Result<Self, Halt> {
+        Self::new(SignedDuration::from_secs(seconds), Offset::UTC)
+    }
+
+    pub fn since_epoch(self) -> SignedDuration {
+        self.utc.duration_since(EPOCH)
+    }
+
+    pub fn unix_seconds(self) -> i64 {
+        let elapsed = self.since_epoch();
+        elapsed.as_secs() - i64::from(elapsed.subsec_nanos() < 0)
+    }
+
+    pub fn shifted(self, nanos: i64) -> Result<Self, Halt> {
+        Self::new(self.since_epoch() + SignedDuration::from_nanos(nanos), self.offset)
+    }
+
+    pub fn nanos_since(self, start: Self) -> Result<i64, Halt> {
+        fits(self.utc.duration_since(start.utc).as_nanos().try_into().ok())
+    }
+
+    /// What a clock shows at this offset, or as near to that as the year 9999 gets.
+    fn local(self, offset: Offset) -> DateTime {
+        self.utc.saturating_add(offset.duration_since(Offset::UTC))
+    }
 }
 
-pub fn between(start: Timestamp, end: Timestamp) -> Option<i64> {
-    (end.as_nanosecond() - start.as_nanosecond()).try_into().ok()
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (local, minutes) = (self.local(self.offset), self.offset.seconds() / 60);
+        let sign = if minutes < 0 { '-' } else { '+' };
+        match minutes.abs() {
+            0 => write!(f, "{local}Z"),
+            size => write!(f, "{local}{sign}{:02}:{:02}", size / 60, size % 60),
+        }
+    }
 }
 
 fn days_since_sunday(time: DateTime) -> i64 {
@@ -63,7 +116,7 @@ fn days_since_sunday(time: DateTime) -> i64 {
 }
 
 /// `zone` is a name such as `Europe/Paris`, or an offset such as `-08:00`.
-fn civil(time: &Timestamp, zone: &str) -> Result<DateTime, Halt> {
+fn civil(time: &Moment, zone: &str) -> Result<DateTime, Halt> {
     let zone = match zone.split_once(':') {
         Some((hours, minutes)) => {
             let size = |part: &str| part.parse::<i8>().map(|count| i32::from(count).abs()).map_err(Halt::error);
@@ -76,5 +129,5 @@ fn civil(time: &Timestamp, zone: &str) -> Result<DateTime, Halt> {
             TimeZone::get(zone).map_err(unknown)?
         }
     };
-    Ok(zone.to_datetime(*time))
+    Ok(time.local(zone.to_offset(Timestamp::from_duration(time.since_epoch()).unwrap_or(Timestamp::MAX))))
 }

@@ -25,7 +25,7 @@ functions! {
     Member "getHostname" (url: Url) -> String = split_port(&url.host).0.trim_start_matches('[').trim_end_matches(']');
     Member "getPort" (url: Url) -> String = split_port(&url.host).1;
     Member "getEscapedPath" (url: Url) -> String = url.escaped_path();
-    Member "getQuery" (url: Url) -> Map = url.parameters();
+    Member "getQuery" (url: Url) -> Map[String, List[String]] = url.parameters();
 }
 
 /// A request has no fragment, so there a `#` is a character like any other.
