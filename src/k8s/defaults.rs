@@ -7,6 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use crate::k8s::pod;
 use crate::k8s::quantity::Quantity;
+use crate::k8s::schema::built_in;
 use crate::yaml::{Node, Text, Value, list, map};
 
 #[derive(Clone, Copy)]
@@ -20,7 +21,7 @@ enum Fill {
 type Fills = &'static [(&'static str, Fill)];
 
 /// The fields that Go holds by value, so that `false` or `0` in one is the same as nothing.
-const PLAIN_FIELDS: [&str; 19] = [
+const PLAIN_FIELDS: [&str; 20] = [
     "failureThreshold",
     "globalDefault",
     "healthCheckNodePort",
@@ -38,6 +39,7 @@ const PLAIN_FIELDS: [&str; 19] = [
     "stdin",
     "stdinOnce",
     "successThreshold",
+    "targetPort",
     "timeoutSeconds",
     "tty",
 ];
@@ -59,6 +61,8 @@ const AMOUNT_MAPS: [&str; 9] =
     ["limits", "requests", "overhead", "hard", "capacity", "max", "min", "default", "defaultRequest"];
 
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+
+const VOLUME_MODE: (&str, Fill) = ("volumeMode", Fill::Text("Filesystem"));
 
 const POD_SPEC: Fills = &[
     ("dnsPolicy", Fill::Text("ClusterFirst")),
@@ -88,6 +92,7 @@ fn fills(field: &str) -> Fills {
         "fieldRef" => &[("apiVersion", Fill::Text("v1"))],
         "resourceFieldRef" => &[("divisor", Fill::Text("0"))],
         "serviceAccountToken" => &[("expirationSeconds", Fill::Number(3600))],
+        "onPodConditions" => &[("status", Fill::Text("True"))],
         "hostPath" => &[("type", Fill::Text(""))],
         "template" | "jobTemplate" | "volumeClaimTemplate" => &[("metadata", Fill::EmptyMap)],
         _ => &[],
@@ -123,15 +128,20 @@ fn fills_of_kind(kind: &str) -> Fills {
             ("revisionHistoryLimit", Fill::Number(10)),
         ],
         "DaemonSet" => &[("revisionHistoryLimit", Fill::Number(10))],
-        "ReplicaSet" => &[("replicas", Fill::Number(1))],
-        "Service" => &[
-            ("internalTrafficPolicy", Fill::Text("Cluster")),
-            ("sessionAffinity", Fill::Text("None")),
-            ("type", Fill::Text("ClusterIP")),
-        ],
-        "PersistentVolume" | "PersistentVolumeClaim" => &[("volumeMode", Fill::Text("Filesystem"))],
+        "ReplicaSet" | "ReplicationController" => &[("replicas", Fill::Number(1))],
+        "HorizontalPodAutoscaler" => &[("minReplicas", Fill::Number(1))],
+        "NetworkPolicy" => &[("podSelector", Fill::EmptyMap)],
+        "Service" => &[("sessionAffinity", Fill::Text("None")), ("type", Fill::Text("ClusterIP"))],
+        "PersistentVolume" => &[("persistentVolumeReclaimPolicy", Fill::Text("Retain")), VOLUME_MODE],
+        "PersistentVolumeClaim" => &[VOLUME_MODE],
         _ => &[],
     }
+}
+
+/// Whether [`decode`] knows the object's kind.
+pub fn is_built_in(object: &Node) -> bool {
+    let (api_version, kind) = (object["apiVersion"].str(), object.kind());
+    built_in::position(api_version, kind).is_some() || (api_version, kind) == ("v1", "ReplicationController")
 }
 
 pub fn decode(object: &mut Node) {
@@ -141,50 +151,52 @@ pub fn decode(object: &mut Node) {
         complete_spec(&kind, spec);
         fill(spec, fills_of_kind(&kind));
     }
-    if kind == "Pod" {
-        copy_app_armor(object);
-    }
-    if kind == "Secret" {
-        object.set_default("type", "Opaque");
-        for (key, text) in object.remove("stringData").unwrap_or_default().entries() {
-            object["data"].set_entry(key, Node::from(STANDARD.encode(text.str())).located(text));
-        }
-    }
-    if kind == "Namespace" {
-        object.set_label("kubernetes.io/metadata.name", object["metadata"]["name"].clone());
-        if !object["spec"]["finalizers"].items().iter().any(|own| own.str() == "kubernetes") {
-            object["spec"]["finalizers"].push("kubernetes");
-        }
-    }
-    if kind == "NetworkPolicy" {
-        let types = if object["spec"]["egress"].is_empty() { list!["Ingress"] } else { list!["Ingress", "Egress"] };
-        object["spec"].set_default("policyTypes", types);
-    }
-    if matches!(kind.as_str(), "RoleBinding" | "ClusterRoleBinding") {
-        object["roleRef"].set_default("apiGroup", RBAC_GROUP);
-        for subject in object.get_mut("subjects").map(Node::items_mut).unwrap_or_default() {
-            if matches!(subject.kind(), "User" | "Group") {
+    match kind.as_str() {
+        "ClusterRoleBinding" | "RoleBinding" => {
+            object["roleRef"].set_default("apiGroup", RBAC_GROUP);
+            for subject in items_of(object, "subjects").iter_mut().filter(|it| matches!(it.kind(), "User" | "Group")) {
                 subject.set_default("apiGroup", RBAC_GROUP);
             }
         }
+        "Job" | "ReplicationController" if object.labels().is_empty() => {
+            let labels = object["spec"]["template"].labels().non_empty().cloned();
+            object["metadata"].set("labels", labels);
+        }
+        "Namespace" => {
+            object.set_label("kubernetes.io/metadata.name", object["metadata"]["name"].clone());
+            if !object["spec"]["finalizers"].items().iter().any(|own| own.str() == "kubernetes") {
+                object["spec"]["finalizers"].push("kubernetes");
+            }
+        }
+        "Pod" => copy_app_armor(object),
+        "PriorityClass" => object.set_default("preemptionPolicy", "PreemptLowerPriority"),
+        "Secret" => {
+            object.set_default("type", "Opaque");
+            for (key, text) in object.remove("stringData").unwrap_or_default().entries() {
+                object["data"].set_entry(key, Node::from(STANDARD.encode(text.str())).located(text));
+            }
+        }
+        "StorageClass" => {
+            object.set_default("reclaimPolicy", "Delete");
+            object.set_default("volumeBindingMode", "Immediate");
+        }
+        _ => {}
     }
-    // A Job that has no labels takes those of its template.
-    if kind == "Job" && object.labels().is_empty() {
-        let labels = object["spec"]["template"].labels().non_empty().cloned();
-        object["metadata"].set("labels", labels);
-    }
+}
+
+fn items_of<'a>(node: &'a mut Node, field: &str) -> &'a mut [Node] {
+    node.get_mut(field).map(Node::items_mut).unwrap_or_default()
 }
 
 /// The defaults that depend on other fields.
 fn complete_spec(kind: &str, spec: &mut Node) {
-    let rolling = |spec: &mut Node, field: &str, settings: Node| {
-        spec[field].set_default("type", "RollingUpdate");
-        if spec[field]["type"].str() == "RollingUpdate" {
-            settings.entries().iter().for_each(|(key, value)| spec[field]["rollingUpdate"].set_default(key, value));
-        }
-    };
     match kind {
-        "Pod" => complete_pod(spec),
+        "DaemonSet" => complete_strategy(&mut spec["updateStrategy"], &map! { "maxSurge" => 0, "maxUnavailable" => 1 }),
+        "Deployment" => complete_strategy(&mut spec["strategy"], &map! { "maxSurge" => "25%", "maxUnavailable" => "25%" }),
+        "HorizontalPodAutoscaler" if spec.get("targetCPUUtilizationPercentage").is_none() => {
+            let cpu = map! { "name" => "cpu", "target" => map! { "type" => "Utilization", "averageUtilization" => 80 } };
+            spec.set_default("metrics", list![map! { "type" => "Resource", "resource" => cpu }]);
+        }
         "Job" => {
             if spec.get("parallelism").is_none() {
                 spec.set_default("completions", 1);
@@ -196,25 +208,73 @@ fn complete_spec(kind: &str, spec: &mut Node) {
                 spec.set_default("podReplacementPolicy", "Failed");
             }
         }
-        "Deployment" => rolling(spec, "strategy", map! { "maxSurge" => "25%", "maxUnavailable" => "25%" }),
-        "DaemonSet" => rolling(spec, "updateStrategy", map! { "maxSurge" => 0, "maxUnavailable" => 1 }),
-        "StatefulSet" => {
-            rolling(spec, "updateStrategy", map! { "partition" => 0 });
-            // Go writes this field even when it is empty.
-            spec.set_default("serviceName", "");
-            for field in ["whenDeleted", "whenScaled"] {
-                spec["persistentVolumeClaimRetentionPolicy"].set_default(field, "Retain");
-            }
+        "LimitRange" => items_of(spec, "limits").iter_mut().for_each(complete_limit_range),
+        "NetworkPolicy" => {
+            let types = if spec.get("egress").is_some() { list!["Ingress", "Egress"] } else { list!["Ingress"] };
+            spec.set_default("policyTypes", types);
         }
-        "Service" => {
-            for port in spec.get_mut("ports").map(Node::items_mut).unwrap_or_default() {
-                port.set_default("targetPort", port.get("port").cloned());
-            }
-            if spec.get("clusterIP").is_some_and(|address| address.str() == "None") {
-                spec.set_default("clusterIPs", list!["None"]);
-            }
-        }
+        "Pod" => complete_pod(spec),
+        "ReplicationController" => spec.set_default("selector", spec["template"].labels().clone()),
+        "Service" => complete_service(spec),
+        "StatefulSet" => complete_stateful_set(spec),
         _ => {}
+    }
+}
+
+fn complete_strategy(strategy: &mut Node, rolling: &Node) {
+    strategy.set_default("type", "RollingUpdate");
+    if strategy["type"].str() == "RollingUpdate" {
+        rolling.entries().iter().for_each(|(key, value)| strategy["rollingUpdate"].set_default(key, value));
+    }
+}
+
+fn complete_limit_range(range: &mut Node) {
+    if range["type"].str() != "Container" {
+        return;
+    }
+    for (field, source) in [("default", "max"), ("defaultRequest", "default"), ("defaultRequest", "min")] {
+        for (name, amount) in Node::from(range.get(source)).entries() {
+            range[field].set_default(name, amount);
+        }
+    }
+}
+
+fn complete_service(spec: &mut Node) {
+    let written = spec.clone();
+    for port in items_of(spec, "ports") {
+        port.set_default("targetPort", port.get("port").cloned());
+    }
+    if written["clusterIP"].exists() {
+        spec.set_default("clusterIPs", list![&written["clusterIP"]]);
+    }
+    if written["sessionAffinity"].str() == "ClientIP" {
+        spec["sessionAffinityConfig"]["clientIP"].set_default("timeoutSeconds", 10_800);
+    }
+    let kind = written["type"].str();
+    if kind != "ExternalName" {
+        spec.set_default("internalTrafficPolicy", "Cluster");
+    }
+    if matches!(kind, "NodePort" | "LoadBalancer") {
+        spec.set_default("externalTrafficPolicy", "Cluster");
+    }
+    if kind == "LoadBalancer" {
+        spec.set_default("allocateLoadBalancerNodePorts", true);
+    }
+}
+
+fn complete_stateful_set(spec: &mut Node) {
+    let strategy = &mut spec["updateStrategy"];
+    // Unlike the other workloads, it gets no `rollingUpdate` beside a type that is written out.
+    if strategy.get("type").is_none() || strategy.get("rollingUpdate").is_some() {
+        complete_strategy(strategy, &map! { "partition" => 0 });
+    }
+    // Go writes this field even when it is empty.
+    spec.set_default("serviceName", "");
+    for field in ["whenDeleted", "whenScaled"] {
+        spec["persistentVolumeClaimRetentionPolicy"].set_default(field, "Retain");
+    }
+    for claim in items_of(spec, "volumeClaimTemplates") {
+        claim.merge(&map! { "apiVersion" => "v1", "kind" => "PersistentVolumeClaim", "status" => map! { "phase" => "Pending" } });
     }
 }
 
@@ -227,7 +287,7 @@ fn complete_pod(spec: &mut Node) {
             container["resources"]["requests"].set_default(name, limit);
         }
         if shares_network {
-            for port in container.get_mut("ports").map(Node::items_mut).unwrap_or_default() {
+            for port in items_of(container, "ports") {
                 port.set_default("hostPort", port.get("containerPort").cloned());
             }
         }
@@ -278,6 +338,7 @@ fn normalize(field: &str, node: &mut Node) {
             let policy = default_pull_policy(node.get("image").map_or("", Node::str));
             node.set_default("imagePullPolicy", policy);
         }
+        "volumeClaimTemplate" | "volumeClaimTemplates" => fill(&mut node["spec"], &[VOLUME_MODE]),
         "volumes" if node.entries().len() == 1 => node.set("emptyDir", Node::empty_map()),
         "volumes" => {
             let sources = node.entries_mut();

@@ -70,7 +70,7 @@ fn ask_about(server: &ApiServer, job: &Job, target: &Target) -> Result<Findings,
         return Ok(findings);
     }
     for role_pod in Simulation::of(job, &target.inventory).role_pods() {
-        let answer = server.try_creating(&named(admission::pod_request(role_pod.pod), job))?;
+        let answer = server.try_creating(&named(admission::pod_from_template(role_pod.pod), job))?;
         report(answer, "Pod", role_pod.role.span(), &mut findings);
     }
     Ok(findings)

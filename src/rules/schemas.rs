@@ -6,12 +6,13 @@ use std::sync::OnceLock;
 use super::queues::{self, QueueKind};
 use crate::base::diagnostic::{Diagnostic, rules};
 use crate::base::words::excerpt;
+use crate::cluster::scope;
 use crate::job::Kind;
 use crate::k8s::cel::CelEnvironment;
 use crate::k8s::document::Document;
 use crate::k8s::schema::{Schema, built_in};
 use crate::kinds;
-use crate::yaml::{Node, Text};
+use crate::yaml::{Node, Text, text};
 
 rules! {
     /// A CustomResourceDefinition has a schema that cannot be compiled.
@@ -114,8 +115,34 @@ impl Schemas {
         &self.environment
     }
 
-    pub fn plural(&self, root: &Node) -> Option<&str> {
-        self.crds_of(root).first()?.crd.root["spec"]["names"]["plural"].as_str()
+    /// The name of an object's resource, such as `pytorchjobs`. With no CRD it follows Kubernetes' own convention.
+    pub fn plural(&self, root: &Node) -> Text {
+        if let Some(declared) = self.crds_of(root).first().and_then(|own| own.crd.root["spec"]["names"]["plural"].as_str()) {
+            return declared.into();
+        }
+        let kind = root.kind().to_lowercase();
+        match kind.strip_suffix('y') {
+            Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => text!("{stem}ies"),
+            _ if kind == "endpoints" => kind.into(),
+            _ if kind.ends_with(['s', 'x']) || kind.ends_with("ch") => text!("{kind}es"),
+            _ => text!("{kind}s"),
+        }
+    }
+
+    /// The versions in which the object's kind is served, other than its own.
+    pub fn other_versions(&self, root: &Node) -> Vec<&str> {
+        let mut all: Vec<_> = match (self.served_versions(root), queues::kind_of(root)) {
+            (Some(served), _) => served.iter().filter_map(|api_version| api_version.rsplit('/').next()).collect(),
+            (None, Some(kind)) => kind.versions.to_vec(),
+            (None, None) if root.group() == "autoscaling" => vec!["v2", "v1"],
+            (None, None) => Vec::new(),
+        };
+        all.retain(|version| *version != root.version());
+        all
+    }
+
+    pub fn is_cluster_wide(&self, root: &Node) -> bool {
+        self.declares_cluster_wide(root).unwrap_or_else(|| scope::is_cluster_wide(root))
     }
 
     pub fn declares_cluster_wide(&self, root: &Node) -> Option<bool> {

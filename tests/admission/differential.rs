@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::grammar::Grammar;
-use super::{binding, namespace, policy};
+use super::{binding, demanding_all_of, namespace, policy};
 use crate::support::control_plane::{ControlPlane, wait_until};
 use crate::support::dry_run::DryRun;
 use crate::support::jobs::list;
@@ -249,28 +249,6 @@ fn generated_policies_decide_as_on_an_api_server() {
     assert_agreement(&cases, &theirs, &ours, &["holds", "denies", "warns"]);
 }
 
-/// A JSON value in CEL, whose lists and maps may not mix types.
-fn literal(value: &Value) -> String {
-    let joined = |parts: Vec<String>| parts.join(", ");
-    match value {
-        Value::Array(items) => format!("dyn([{}])", joined(items.iter().map(literal).collect())),
-        Value::Object(map) => format!(
-            "dyn({{{}}})",
-            joined(map.iter().map(|(key, value)| format!("'{key}': {}", literal(value))).collect())
-        ),
-        scalar => format!("dyn({scalar})"),
-    }
-}
-
-/// The validations that only an object with this very `spec` passes.
-fn demand_spec_of(stored: &Value) -> Value {
-    let token = regex::Regex::new("kube-api-access-[a-z0-9]{5}").unwrap();
-    let fields = stored["spec"].as_object().unwrap();
-    let equal = fields.iter().map(|(key, value)| format!("object.spec.{key} == {}", literal(value)));
-    let all = equal.chain([format!("object.spec.size() == {}", fields.len())]);
-    all.map(|own| json!({ "expression": token.replace_all(&own, "kube-api-access-xxxxx") })).collect()
-}
-
 #[test]
 #[ignore = "needs etcd, kube-apiserver 1.34 and kubectl"]
 fn a_policy_sees_the_pod_that_an_api_server_stores() {
@@ -280,45 +258,9 @@ fn a_policy_sees_the_pod_that_an_api_server_stores() {
     let case = |number: usize| {
         let case = Case::new(number, "default", grammar.json("$pod"));
         let (stored, _) = server.create(&case.pod(), "dryRun=All").ok()?;
-        Some(case.under(json!({ "validations": demand_spec_of(&stored) }), json!({})))
+        Some(case.under(json!({ "validations": demanding_all_of("object.spec", &stored["spec"]) }), json!({})))
     };
     let cases: Vec<_> = (0..60 * effort).filter_map(case).collect();
     assert_agreement(&cases, &vec![("holds", String::new()); cases.len()], &ask_muster(&[], &cases), &["holds"]);
 }
 
-#[test]
-#[ignore = "needs etcd, kube-apiserver 1.34 and kubectl"]
-fn a_policy_sees_the_defaults_of_other_built_in_kinds() {
-    let plane = ControlPlane::start();
-    let (server, repo) = (DryRun::on(&plane), Repo::new());
-    let labels = json!({ "app": "a" });
-    let template = |policy: &str| json!({ "metadata": { "labels": labels }, "spec": { "restartPolicy": policy, "containers": plain_template()["spec"]["containers"] } });
-    let serving = json!({ "selector": { "matchLabels": labels }, "template": template("Always") });
-    let specs = [
-        ("batch/v1", "Job", json!({ "template": template("Never") })),
-        (
-            "batch/v1",
-            "CronJob",
-            json!({ "schedule": "@daily", "jobTemplate": { "spec": { "template": template("Never") } } }),
-        ),
-        ("apps/v1", "Deployment", serving.clone()),
-        ("apps/v1", "DaemonSet", serving.clone()),
-        ("apps/v1", "StatefulSet", serving),
-        ("v1", "Service", json!({ "ports": [{ "port": 80 }] })),
-        (
-            "v1",
-            "PersistentVolumeClaim",
-            json!({ "accessModes": ["ReadWriteMany"], "storageClassName": "", "resources": { "requests": { "storage": "1024Gi" } } }),
-        ),
-    ];
-    for (version, kind, spec) in specs {
-        let name = kind.to_lowercase();
-        let object = json!({ "apiVersion": version, "kind": kind, "metadata": { "name": name, "namespace": "default" }, "spec": spec });
-        let (stored, _) = server.create(&object, "dryRun=All").unwrap();
-        let rule = json!({ "apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": [format!("{name}s")] });
-        let fields = json!({ "matchConstraints": { "resourceRules": [rule] }, "validations": demand_spec_of(&stored) });
-        repo.write(&format!("{name}.json"), list([object, policy(&name, fields), binding(&name, json!({}))]));
-    }
-    // What the server generates is unknown, and nothing may be known to differ.
-    repo.muster("check --format concise --allow pitfall").exits(0).says("3 unchecked");
-}

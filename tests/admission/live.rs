@@ -1,48 +1,12 @@
 //! What muster takes from a real API server, and what it asks of one.
 
-use std::process::{Child, Command};
-
-use base64::Engine;
 use serde_json::json;
 
+use super::webhook::Webhook;
 use super::{binding, namespace, policy};
-use crate::support::control_plane::{ControlPlane, free_port, wait_until};
+use crate::support::control_plane::{ControlPlane, wait_until};
 use crate::support::jobs::{TRAIN, gpu_node};
-use crate::support::{Repo, Run, files_under, project, replaced};
-
-struct Webhook(Child);
-
-impl Webhook {
-    fn install(plane: &ControlPlane, folder: &Repo) -> Self {
-        let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=webhook -addext subjectAltName=IP:127.0.0.1 \
-                       -keyout webhook.key -out webhook.crt";
-        Run::of(Command::new("openssl").args(request.split_whitespace()).current_dir(folder.root()), "").exits(0);
-        let (port, script) = (free_port(), project("tests/admission/webhook.py"));
-        let mut python = Command::new("python3");
-        python.arg(script).arg(port.to_string()).current_dir(folder.root()).stderr(std::process::Stdio::null());
-        let webhook = Self(python.spawn().unwrap());
-        let certificate = base64::engine::general_purpose::STANDARD.encode(folder.read("webhook.crt"));
-        plane.create(&[json!({
-            "apiVersion": "admissionregistration.k8s.io/v1",
-            "kind": "ValidatingWebhookConfiguration",
-            "metadata": { "name": "images" },
-            "webhooks": [{
-                "name": "images.example.com",
-                "admissionReviewVersions": ["v1"],
-                "sideEffects": "None",
-                "clientConfig": { "url": format!("https://127.0.0.1:{port}"), "caBundle": certificate },
-                "rules": [{ "apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"] }],
-            }],
-        })]);
-        webhook
-    }
-}
-
-impl Drop for Webhook {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
+use crate::support::{Repo, files_under, project, replaced};
 
 fn start() -> ControlPlane {
     let plane = ControlPlane::start();
@@ -56,7 +20,7 @@ fn start() -> ControlPlane {
 #[ignore = "needs etcd, kube-apiserver, kubectl and python3"]
 fn a_dry_run_hears_a_webhook_and_stores_nothing() {
     let (plane, folder) = (start(), Repo::new());
-    let _webhook = Webhook::install(&plane, &folder);
+    let _webhook = Webhook::install(&plane, &folder, "pods");
     let check = |job: &str, flag: &str| {
         let flags = format!("--live --kubeconfig {} {flag}", plane.kubeconfig("admin").display());
         Repo::with_job(job).muster(&format!("check --format concise --allow pitfall {flags}"))
@@ -78,6 +42,10 @@ fn a_dry_run_hears_a_webhook_and_stores_nothing() {
     plane.create(&[policy("rule", by_user), binding("rule", json!({}))]);
     check(TRAIN, "").exits(0).says("1 unchecked");
     assert!(check(TRAIN, "--server-dry-run").exits(0).stdout.ends_with(": no problems\n"));
+    for flags in ["--server-dry-run --verbose", "--server-dry-run --verbose --allow not-evaluated"] {
+        let run = check(TRAIN, flags).exits(0).says("job.yaml");
+        assert!(!run.stdout.contains("unchecked"), "{run}");
+    }
     assert_eq!(plane.list("pods,tfjobs -A").len(), 0);
 }
 

@@ -2,25 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::{binding, namespace, policy};
+use super::{binding, check, namespace, on, on_operation, policy, under};
 use crate::delivery::committed;
 use crate::support::jobs::{TRAIN, gpu_node, list, named};
 use crate::support::{Repo, project, replaced};
 
 const PYTORCH: &str = include_str!("../../fixtures/recorded/policy/pss-restricted-pytorch-init.yaml");
 
-fn check(repo: &Repo, flags: &str) -> crate::support::Run {
-    repo.muster(&format!("check --format concise --allow pitfall {flags}"))
-}
-
 fn demanding(expression: &str) -> Value {
     policy("rule", json!({ "validations": [{ "expression": expression }] }))
-}
-
-fn under(objects: impl IntoIterator<Item = Value>) -> Repo {
-    let repo = Repo::with_job(TRAIN);
-    repo.write("rule.json", list(objects));
-    repo
 }
 
 fn with_example(name: &str, job: &str) -> Repo {
@@ -185,14 +175,6 @@ fn pods_that_muster_sees_only_in_parts_are_not_called_checked() {
     check(&repo, "").exits(0).says("the policies on Pods are not evaluated").says("1 unchecked");
 }
 
-fn on(resource: &str, validation: Value) -> [Value; 2] {
-    let rule = json!({ "apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": [resource] });
-    [
-        policy("rule", json!({ "matchConstraints": { "resourceRules": [rule] }, "validations": [validation] })),
-        binding("rule", json!({})),
-    ]
-}
-
 #[test]
 fn nothing_that_is_computed_from_a_secret_is_shown() {
     let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "a" }, "stringData": { "key": "hunter2pass" } });
@@ -221,23 +203,6 @@ fn the_first_pod_and_what_kubernetes_makes_of_a_workload_are_judged_too() {
     ] {
         let repo = under(on(resource, json!({ "expression": expression })).into_iter().chain([cron.clone()]));
         check(&repo, "").exits(1).says(&format!("denies the {kind}")).says("1 error");
-    }
-}
-
-#[test]
-fn a_quota_counts_the_job_and_its_services() {
-    let check_under = |key: &str, most: u32| {
-        let metadata = json!({ "name": "a", "namespace": "team-a" });
-        check(
-            &under([
-                json!({ "apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": { "hard": { key: most } } }),
-            ]),
-            "",
-        )
-    };
-    for (key, needed) in [("services", 2), ("count/services", 2), ("count/tfjobs.kubeflow.org", 1)] {
-        check_under(key, needed).exits(0);
-        check_under(key, needed - 1).exits(1).says(&format!("the job needs {needed}"));
     }
 }
 
@@ -354,20 +319,6 @@ fn replica_sets_and_claims_have_what_their_controllers_give_them() {
 }
 
 #[test]
-fn a_quota_demands_amounts_of_a_pod_beside_the_jobs_too() {
-    let verdict = |resources: Value| {
-        let metadata = json!({ "name": "a", "namespace": "team-b" });
-        let spec = json!({ "containers": [{ "name": "a", "image": "a", "resources": resources }] });
-        let pod = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec });
-        let hard = json!({ "hard": { "requests.cpu": 8 } });
-        let quota = json!({ "apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": hard });
-        check(&under([pod, quota]), "")
-    };
-    verdict(json!({})).says("quota-needs-resources");
-    assert!(!verdict(json!({ "requests": { "cpu": 1 } })).stdout.contains("quota-needs-resources"));
-}
-
-#[test]
 fn a_new_object_has_an_empty_status_and_an_edited_one_an_unknown_status() {
     let pod = json!({ "restartPolicy": "Never", "containers": [{ "name": "a", "image": "a" }] });
     let spec = json!({ "template": { "spec": pod } });
@@ -479,25 +430,6 @@ fn a_namespace_keeps_the_snapshots_level_unless_the_repo_sets_one() {
 }
 
 #[test]
-fn a_quota_counts_the_objects_beside_the_jobs_and_what_kubernetes_makes() {
-    let object = |version: &str, kind: &str, spec: Value| json!({ "apiVersion": version, "kind": kind, "metadata": { "name": "a", "namespace": "team-b" }, "spec": spec });
-    let service = object("v1", "Service", json!({ "type": "LoadBalancer", "ports": [{ "port": 80 }] }));
-    let claim = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Gi" } } });
-    let pod = json!({ "restartPolicy": "Never", "containers": [{ "name": "a", "image": "a" }] });
-    let cron = json!({ "schedule": "@daily", "jobTemplate": { "spec": { "template": { "spec": pod } } } });
-    for (key, counted) in [
-        ("services.loadbalancers", service.clone()),
-        ("services.nodeports", service),
-        ("persistentvolumeclaims", object("v1", "PersistentVolumeClaim", claim)),
-        ("count/jobs.batch", object("batch/v1", "CronJob", cron)),
-    ] {
-        let quota = |most: u32| object("v1", "ResourceQuota", json!({ "hard": { key: most } }));
-        check(&under([quota(1), counted.clone()]), "").exits(0);
-        check(&under([quota(0), counted]), "").exits(1).says(&format!("allows 0 `{key}`"));
-    }
-}
-
-#[test]
 fn params_that_a_selector_finds_in_the_repo_may_not_be_all() {
     let cluster = Repo::new();
     cluster.write("dump.json", list([gpu_node("a", 8)]));
@@ -556,4 +488,57 @@ fn params_of_a_custom_kind_have_the_defaults_of_their_crd() {
     rule["spec"]["paramKind"] = json!({ "apiVersion": "example.com/v1", "kind": "Cap" });
     let reference = json!({ "paramRef": { "name": "a", "parameterNotFoundAction": "Deny" } });
     check(&under([crd, params, rule, binding("rule", reference)]), "").exits(0);
+}
+
+#[test]
+fn a_label_that_a_merge_removes_from_a_namespace_no_longer_counts() {
+    let strict = namespace("team-a", json!({ "pod-security.kubernetes.io/enforce": "restricted" }));
+    let cluster = Repo::new();
+    cluster.write("dump.json", list([gpu_node("a", 8), strict.clone()]));
+    let plan = format!("plan --base main --snapshot {}", cluster.path("dump.json").display());
+    let (relaxed, unlabelled) = (under([strict]), namespace("team-a", json!({})));
+    committed(&relaxed).write("rule.json", list([unlabelled.clone()])).muster(&plan).exits(0);
+    // Someone else has set the label, so the sync leaves it.
+    committed(&under([unlabelled])).muster(&plan).exits(1).says("pod-security");
+}
+
+#[test]
+fn a_policy_selects_by_the_labels_that_only_the_snapshots_namespace_has() {
+    let cluster = Repo::new();
+    cluster.write("dump.json", list([gpu_node("a", 8), namespace("team-a", json!({ "tier": "gpu" }))]));
+    let selecting = json!({ "matchResources": { "namespaceSelector": { "matchLabels": { "tier": "gpu" } } } });
+    let repo = under([namespace("team-a", json!({})), demanding("false"), binding("rule", selecting)]);
+    check(&repo, &format!("--snapshot {}", cluster.path("dump.json").display())).exits(1).says("denies the Pod");
+}
+
+#[test]
+fn a_plan_sends_what_it_prunes_to_the_policies_on_deleting() {
+    let guarded = |resource: &str| {
+        let expression = "object == null && request.operation == 'DELETE' && !oldObject.metadata.name.startsWith('train')";
+        let repo = under(on_operation("DELETE", resource, vec![json!({ "expression": expression, "message": "it stays" })]));
+        let data = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "train-data" } });
+        committed(repo.write("other.yaml", named("other")).write("data.json", data.to_string()));
+        repo
+    };
+    let plan = |repo: &Repo, flags: &str| repo.muster(&format!("plan --base main {flags}"));
+    plan(&guarded("*"), "--emit jobs").exits(0);
+    plan(guarded("*").remove("other.yaml"), "--emit jobs").exits(0);
+    plan(guarded("*").remove("job.yaml"), "--emit jobs").exits(1).says("denies the pruning of the TFJob: it stays");
+    plan(guarded("*").remove("data.json"), "--emit jobs").exits(1).says("denies the pruning of the ConfigMap");
+    plan(guarded("*").remove("job.yaml").remove("rule.json"), "--emit jobs").exits(0);
+
+    // An edit prunes the job only if it gives it another name.
+    plan(guarded("*").edit("job.yaml", "train:1", "train:2"), "--emit jobs").exits(0);
+    plan(guarded("pods").edit("job.yaml", "train:1", "train:2"), "--emit pods").exits(1).says("the pruning of the Pod");
+}
+
+#[test]
+fn a_variable_keeps_the_types_of_its_items_but_not_that_of_a_quantity() {
+    let verdict = |variable: &str, expression: &str| {
+        let variables = json!([{ "name": "a", "expression": variable }]);
+        let rule = policy("rule", json!({ "variables": variables, "validations": [{ "expression": expression }] }));
+        check(&under([rule, binding("rule", json!({}))]), "")
+    };
+    verdict("[1]", "variables.a[0] == 'a'").exits(1).says("invalid-expression");
+    verdict("quantity('1')", "variables.a != 1 || true").exits(0);
 }

@@ -1,4 +1,8 @@
-"""An admission webhook on loopback. It denies a Pod whose image is `forbidden`, and warns of one that is `dubious`."""
+"""An admission webhook on loopback.
+
+It appends each object that it is sent to `requests.jsonl`. It denies a Pod whose image is `forbidden`, and warns of
+one that is `dubious`.
+"""
 
 import http.server
 import json
@@ -10,7 +14,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = review.pop("request")
-        image = request["object"]["spec"]["containers"][0]["image"]
+        sent = request["object"]
+        with open("requests.jsonl", "ab", buffering=0) as log:
+            log.write(json.dumps(sent).encode() + b"\n")
+        image = sent["spec"]["containers"][0]["image"] if sent["kind"] == "Pod" else ""
         review["response"] = {
             "uid": request["uid"],
             "allowed": "forbidden" not in image,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::AdmissionRequest;
+use super::{AdmissionRequest, Operation};
 use crate::k8s::cel::{
     Binding, CelEnvironment, CelProgram, CelResult, CelValue, Compilation, CompileError, Data, Declarations, Evaluator,
     Halt, Type,
@@ -173,9 +173,15 @@ impl PolicyExpressions {
     ) -> Evaluator<'a> {
         let consulted =
             |node: Option<&'a Node>| node.map_or(Ok(CelValue::Null), |node| Data::consulted(node).value(""));
+        let judged = Data::judged(request.object_in(version)).value("object");
+        let (object, old_object) = match request.operation {
+            Operation::Create => (judged, consulted(None)),
+            Operation::Update { old } => (judged, consulted(Some(old))),
+            Operation::Delete => (consulted(None), judged),
+        };
         let given = [
-            Data::judged(request.object_in(version)).value("object"),
-            consulted(request.old),
+            object,
+            old_object,
             consulted(self.reads_request.then(|| request.attributes_in(version))),
             Ok(CelValue::Null),
             Err(Halt::Unknown(Text::new_static("asks the cluster's authorizer"))),

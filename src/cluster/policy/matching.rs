@@ -1,6 +1,6 @@
 //! Which requests the `matchConstraints` of a policy, or the `matchResources` of a binding, pick.
 
-use super::AdmissionRequest;
+use super::{AdmissionRequest, Operation};
 use crate::cluster::selector::selects;
 use crate::yaml::Node;
 
@@ -11,7 +11,7 @@ pub struct PolicyMatch<'a> {
     /// The version in which the policy gets the object.
     pub version: &'a str,
     /// Whether it depends on labels of the Namespace that muster does not know.
-    pub is_doubtful: bool,
+    pub needs_namespace_labels: bool,
     /// Whether it depends on the value of a label that a controller chooses.
     pub needs_generated_label: bool,
 }
@@ -29,14 +29,17 @@ pub fn of<'a>(criteria: &Node, request: &'a AdmissionRequest) -> Option<PolicyMa
         return None;
     }
     let of_new = selects_object(selector, request.object.labels());
-    let of_old = request.old.map_or(Some(false), |old| selects_object(selector, old.labels()));
+    let of_old = match request.operation {
+        Operation::Update { old } => selects_object(selector, old.labels()),
+        _ => Some(false),
+    };
     if (of_new, of_old) == (Some(false), Some(false)) {
         return None;
     }
     let needs_generated_label = of_new != Some(true) && of_old != Some(true);
     match selects_namespace(&criteria["namespaceSelector"], request) {
         Some(false) => None,
-        known => Some(PolicyMatch { version, is_doubtful: known.is_none(), needs_generated_label }),
+        known => Some(PolicyMatch { version, needs_namespace_labels: known.is_none(), needs_generated_label }),
     }
 }
 
@@ -75,7 +78,7 @@ fn covers(rule: &Node, version: &str, request: &AdmissionRequest) -> bool {
         (&rule["resourceNames"], if request.namespace.is_empty() { "Namespaced" } else { "Cluster" });
     names_resource(rule, request.object.group(), request.plural)
         && lists(rule, "apiVersions", version)
-        && lists(rule, "operations", request.operation())
+        && lists(rule, "operations", request.verb())
         && rule["scope"].str() != wrong_scope
         && (names.is_empty() || names.items().iter().any(|name| name.str() == request.object.name()))
 }

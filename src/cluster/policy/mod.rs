@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 pub use expressions::{PolicyExpression, PolicyExpressions};
 pub use params::{CAPTURED_PARAMS, names};
-pub use request::AdmissionRequest;
+pub use request::{AdmissionRequest, Operation};
 
 use super::{Inventory, Resource};
 use crate::base::source::{Located, Span};
@@ -23,7 +23,7 @@ pub struct BoundPolicy {
     bindings: Vec<Node>,
     /// The objects of the repo that are of its `paramKind`.
     written_params: Vec<Node>,
-    /// The same with the defaults of their CRD, which the inventory does not have.
+    /// The same with their defaults. Those may take a CRD, which the inventory does not have.
     defaulted_params: OnceLock<Vec<Node>>,
     /// They are compiled when a request first matches.
     expressions: OnceLock<PolicyExpressions>,
@@ -49,7 +49,7 @@ pub enum Effect {
 }
 
 /// One policy under one of its bindings.
-struct Hearing<'a, 'o> {
+struct PolicyRun<'a, 'o> {
     policy: &'a BoundPolicy,
     binding: &'a Node,
     /// Whether the object or the params are a Secret, so that no text that is computed from them may be shown.
@@ -66,8 +66,9 @@ impl BoundPolicy {
         }
         let bound = |object: &Node| {
             let (bindings, kind) = (bindings.remove(object.name())?, &object["spec"]["paramKind"]);
-            let written = inventory.repo.iter().map(|document| &document.root).take_while(|_| kind.exists());
-            let written_params = written.filter(|own| params::is_of_kind(own, kind)).map(params::stored).collect();
+            let candidates = if kind.exists() { &inventory.repo[..] } else { &[] };
+            let roots = candidates.iter().map(|document| &document.root);
+            let written_params = roots.filter(|own| params::is_of_kind(own, kind)).cloned().collect();
             Some(Self {
                 object: object.clone(),
                 bindings,
@@ -89,7 +90,7 @@ impl BoundPolicy {
         rules.iter().any(|rule| matching::names_resource(rule, group, plural))
     }
 
-    /// `with_defaults` gives a custom resource the defaults of its CRD.
+    /// `with_defaults` gives an object of the repo as the server would hold it.
     pub fn judge<'a>(
         &'a self,
         request: &'a AdmissionRequest,
@@ -104,34 +105,32 @@ impl BoundPolicy {
         for binding in &self.bindings {
             let Some(narrowed) = matching::of(&binding["spec"]["matchResources"], request) else { continue };
             let expressions = self.expressions.get_or_init(|| PolicyExpressions::compile(spec, environment));
-            let (first, mut hearing) =
-                (objections.len(), Hearing { policy: self, binding, is_confidential, objections });
+            let (first, mut run) =
+                (objections.len(), PolicyRun { policy: self, binding, is_confidential, objections });
             for params in params::of(self, written, binding, request) {
                 match params {
                     Ok(params) => {
-                        hearing.hear(expressions, request, expressions.evaluator(request, matched.version, params))
+                        run.evaluate(expressions, request, expressions.evaluator(request, matched.version, params))
                     }
-                    Err(halt) => hearing.fail(halt, Some(Effect::Deny), None, &binding["spec"]["paramRef"]),
+                    Err(halt) => run.fail(halt, Some(Effect::Deny), None, &binding["spec"]["paramRef"]),
                 }
             }
-            if matched.is_doubtful || narrowed.is_doubtful {
-                for objection in &mut objections[first..] {
-                    objection.effect = Effect::Unknown;
-                    objection.cause =
-                        format!("it selects by the labels of the Namespace `{}`, which are unknown", request.namespace);
-                }
+            let doubt = if matched.needs_namespace_labels || narrowed.needs_namespace_labels {
+                format!("it selects by the labels of the Namespace `{}`, which are unknown", request.namespace)
             } else if matched.needs_generated_label || narrowed.needs_generated_label {
-                for objection in &mut objections[first..] {
-                    objection.effect = Effect::Unknown;
-                    objection.cause = "it selects by a label whose value only the cluster knows".into();
-                }
+                "it selects by a label whose value only the cluster knows".into()
+            } else {
+                continue;
+            };
+            for objection in &mut objections[first..] {
+                (objection.effect, objection.cause) = (Effect::Unknown, doubt.clone());
             }
         }
     }
 }
 
-impl<'a> Hearing<'a, '_> {
-    fn hear(
+impl<'a> PolicyRun<'a, '_> {
+    fn evaluate(
         &mut self,
         expressions: &'a PolicyExpressions,
         request: &'a AdmissionRequest,
@@ -156,7 +155,7 @@ impl<'a> Hearing<'a, '_> {
             None => self.validate(expressions, &mut evaluator, effect),
         }
         // A condition that muster cannot decide matters only if the policy would object.
-        if let Some((unknown, source)) = doubt.filter(|_| self.objections.len() > first) {
+        if let Some((unknown, source)) = doubt && self.objections.len() > first {
             self.objections.truncate(first);
             self.fail(unknown, effect, None, source);
         }
@@ -171,7 +170,7 @@ impl<'a> Hearing<'a, '_> {
                     let computed = message.computed.as_ref().and_then(|own| own.compiled.as_deref().ok());
                     let computed = if self.is_confidential { None } else { computed };
                     let cause = evaluator.message(computed, &message.fixed, &validation.source);
-                    self.object(effect, cause, value, &validation.source);
+                    self.record(effect, cause, value, &validation.source);
                 }
                 Err(halt) => self.fail(halt, effect, value, &validation.source),
             }
@@ -186,15 +185,15 @@ impl<'a> Hearing<'a, '_> {
 
     fn fail(&mut self, halt: Halt, effect: Option<Effect>, value: Option<&'a Node>, source: &Node) {
         if let Halt::Unknown(_) = halt {
-            self.object(effect.map(|_| Effect::Unknown), halt.to_string(), None, source);
+            self.record(effect.map(|_| Effect::Unknown), halt.to_string(), None, source);
         } else if self.policy.object["spec"]["failurePolicy"].str() != "Ignore" {
             let detail = if self.is_confidential { String::new() } else { format!(" ({halt})") };
-            self.object(effect, format!("it fails{detail}, and its `failurePolicy` is `Fail`"), value, source);
+            self.record(effect, format!("it fails{detail}, and its `failurePolicy` is `Fail`"), value, source);
         }
     }
 
     /// A binding that only audits has no effect.
-    fn object(&mut self, effect: Option<Effect>, cause: String, value: Option<&'a Node>, source: &Node) {
+    fn record(&mut self, effect: Option<Effect>, cause: String, value: Option<&'a Node>, source: &Node) {
         let (policy, source) = (self.policy.object.name(), source.span());
         self.objections.extend(effect.map(|effect| Objection { policy, effect, cause, value, source }));
     }

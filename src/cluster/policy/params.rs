@@ -6,8 +6,6 @@ use super::{AdmissionRequest, BoundPolicy};
 use crate::cluster::selector::selects;
 use crate::cluster::{Inventory, Resource};
 use crate::k8s::cel::Halt;
-use crate::k8s::defaults;
-use crate::k8s::schema::built_in;
 use crate::yaml::{Node, text};
 
 /// In a snapshot, a binding's `status` has its params under this key, beside the `paramKind` and the `paramRef` that
@@ -16,15 +14,6 @@ pub const CAPTURED_PARAMS: &str = "params";
 
 pub fn is_of_kind(object: &Node, param_kind: &Node) -> bool {
     (object.kind(), object.group()) == (param_kind.kind(), param_kind.group())
-}
-
-/// An object of the repo as the server would hold it, if it is of a built-in kind.
-pub fn stored(object: &Node) -> Node {
-    let mut stored = object.clone();
-    if built_in::position(object["apiVersion"].str(), object.kind()).is_some() {
-        defaults::decode(&mut stored);
-    }
-    stored
 }
 
 /// Whether a `paramRef` picks the object, wherever that is.

@@ -6,17 +6,29 @@ use crate::cluster::{Inventory, Lookup, Resource};
 use crate::k8s::cel::unknown;
 use crate::yaml::{Node, map};
 
+#[derive(Clone, Copy)]
+pub enum Operation<'a> {
+    Create,
+    Update { old: &'a Node },
+    Delete,
+}
+
 pub struct AdmissionRequest<'a> {
-    /// The object as the server holds it after its defaults and its own mutations.
+    /// What is created, updated or deleted, as the server holds it after its defaults and its own mutations.
     pub object: &'a Node,
-    /// What it takes the place of, in an update.
-    pub old: Option<&'a Node>,
+    pub operation: Operation<'a>,
     /// It is empty for a cluster-wide object.
-    pub namespace: &'a str,
-    pub plural: &'a str,
+    pub(super) namespace: &'a str,
+    pub(super) plural: &'a str,
     /// The other versions in which its kind is served.
-    pub other_versions: Vec<&'a str>,
-    pub inventory: &'a Inventory,
+    pub(super) other_versions: Vec<&'a str>,
+    pub(super) inventory: &'a Inventory,
+    variables: LazyVariables,
+}
+
+/// Each is made when a policy first reads it, and then serves all policies.
+#[derive(Default)]
+struct LazyVariables {
     attributes: OnceCell<Node>,
     namespace_object: OnceCell<Node>,
     converted: OnceCell<Node>,
@@ -24,28 +36,20 @@ pub struct AdmissionRequest<'a> {
 }
 
 impl<'a> AdmissionRequest<'a> {
-    pub fn new(object: &'a Node, plural: &'a str, inventory: &'a Inventory) -> Self {
-        let (attributes, namespace_object, converted) = Default::default();
-        let (namespace, other_versions) = (object.namespace(), Vec::new());
-        Self {
-            object,
-            old: None,
-            namespace,
-            plural,
-            other_versions,
-            inventory,
-            attributes,
-            namespace_object,
-            converted,
-            converted_attributes: OnceCell::new(),
+    pub fn new(object: &'a Node, operation: Operation<'a>, plural: &'a str, other_versions: Vec<&'a str>, inventory: &'a Inventory) -> Self {
+        let (namespace, variables) = (object.namespace(), LazyVariables::default());
+        Self { object, operation, namespace, plural, other_versions, inventory, variables }
+    }
+
+    pub(super) fn verb(&self) -> &'static str {
+        match self.operation {
+            Operation::Create => "CREATE",
+            Operation::Update { .. } => "UPDATE",
+            Operation::Delete => "DELETE",
         }
     }
 
-    pub(super) fn operation(&self) -> &'static str {
-        if self.old.is_some() { "UPDATE" } else { "CREATE" }
-    }
-
-    /// One that the snapshot lacks will be made by the sync, with no labels of its own.
+    /// Whether the Namespace's labels are known. One that the snapshot lacks will be made by the sync, and have none.
     pub(super) fn knows_namespace(&self) -> bool {
         !matches!(self.inventory.find(Resource::NAMESPACE, "", self.namespace), Lookup::Unknown)
     }
@@ -55,7 +59,7 @@ impl<'a> AdmissionRequest<'a> {
         if version == self.object.version() {
             return self.object;
         }
-        self.converted.get_or_init(|| {
+        self.variables.converted.get_or_init(|| {
             let mut converted = self.object.clone();
             let rest = converted.entries_mut().filter(|(key, _)| !matches!(key.as_str(), "kind" | "metadata"));
             rest.for_each(|(_, value)| *value = unknown());
@@ -68,7 +72,7 @@ impl<'a> AdmissionRequest<'a> {
         if version == self.object.version() {
             return self.attributes();
         }
-        self.converted_attributes.get_or_init(|| {
+        self.variables.converted_attributes.get_or_init(|| {
             // The policies that share this may get different versions, if there are several.
             let version = if self.other_versions.len() == 1 { Node::from(version) } else { unknown() };
             let mut converted = self.attributes().clone();
@@ -79,7 +83,7 @@ impl<'a> AdmissionRequest<'a> {
     }
 
     fn attributes(&self) -> &Node {
-        self.attributes.get_or_init(|| {
+        self.variables.attributes.get_or_init(|| {
             let (group, version) = (self.object.group(), self.object.version());
             let kind = map! { "group" => group, "version" => version, "kind" => self.object.kind() };
             let resource = map! { "group" => group, "version" => version, "resource" => self.plural };
@@ -92,7 +96,7 @@ impl<'a> AdmissionRequest<'a> {
                 "requestResource" => resource,
                 "name" => &self.object["metadata"]["name"],
                 "namespace" => self.object["metadata"][field].non_empty(),
-                "operation" => self.operation(),
+                "operation" => self.verb(),
                 "dryRun" => false,
                 "uid" => unknown(),
                 "userInfo" => unknown(),
@@ -103,7 +107,7 @@ impl<'a> AdmissionRequest<'a> {
 
     /// The variable `namespaceObject`.
     pub(super) fn namespace_object(&self) -> &Node {
-        self.namespace_object.get_or_init(|| {
+        self.variables.namespace_object.get_or_init(|| {
             if self.namespace.is_empty() {
                 return Node::NULL;
             }

@@ -1,29 +1,31 @@
 //! What the API server's admission makes of a job, of all that it becomes, and of the objects beside it.
 
 mod blame;
+mod controllers;
 mod kueue;
 mod limit_range;
 mod pod_security;
 mod policies;
 mod quota;
-mod requests;
+mod stored;
 mod topology;
+mod usage;
 
+pub use controllers::pod_from_template;
 pub use pod_security::POD_SECURITY;
 pub use policies::DENIED_BY_POLICY;
-pub use requests::pod_request;
+pub use usage::QuotaUsage;
 
 use super::Subject;
-use super::objects::pod_of;
 use super::schemas::Schemas;
 use crate::base::diagnostic::Findings;
 use crate::base::source::Span;
 use crate::cluster::admission::admitted;
 use crate::cluster::{Inventory, Resource};
 use crate::config::{Emit, KubernetesVersion, Settings};
-use crate::job::Sight;
+use crate::job::{Job, Object, Sight};
 use crate::k8s::pod::security::SecurityLevel;
-use crate::k8s::schema::{NOT_EVALUATED, built_in};
+use crate::k8s::schema::NOT_EVALUATED;
 use crate::yaml::Node;
 
 /// The cluster that objects are sent to.
@@ -63,12 +65,12 @@ impl<'a> Admission<'a> {
         } else {
             self.check_parts(subject, findings);
         }
-        quota::check_counts(self, subject, findings);
+        usage::check_job(self, job, subject.objects, findings);
         self.check_objects(subject, job_object, findings);
         if has_whole_pods && job.root().kind() != "Pod" && self.matches("", "pods") {
             for role_pod in subject.role_pods() {
                 let check = |pod: &Node, findings: &mut Findings| {
-                    policies::check(self, &requests::pod_of_role(pod, role_pod, job), None, namespace, findings);
+                    policies::check_creation(self, &controllers::pod_of_role(pod, role_pod.object, job), namespace, findings);
                 };
                 findings.within(role_pod.role, |findings| {
                     check(role_pod.pod, findings);
@@ -85,23 +87,20 @@ impl<'a> Admission<'a> {
         let (job, namespace) = (subject.job, subject.job.namespace_or_default());
         // A policy is also a house rule, so it judges the job even where only its Pods are delivered.
         if self.is_matched(job.root()) {
-            job_object().iter().for_each(|object| policies::check(self, object, None, namespace, findings));
+            job_object().iter().for_each(|object| policies::check_creation(self, object, namespace, findings));
         }
         self.check_offspring(job.root(), namespace, findings);
-        // A kind that Kubernetes runs itself, or that muster only inspects, is among its own objects.
-        for object in subject.objects.iter().filter(|object| !is_itself(&object.node, job.root())) {
-            let (role, node) = (object.role.map(|at| &job.roles[at]), &object.node);
-            findings.within(role, |findings| {
+        for object in made_objects(job, subject.objects) {
+            findings.within(object.role.map(|at| &job.roles[at]), |findings| {
                 if !object.is_pod() && job.facts().is_expanded() {
-                    self.check_one(node, || requests::owned(node, job), namespace, findings);
+                    self.check_one(&object.node, || controllers::owned(&object.node, job), namespace, findings);
                 }
-                findings.unless_reported(|findings| self.check_offspring(node, namespace, findings));
+                findings.unless_reported(|findings| self.check_offspring(&object.node, namespace, findings));
             });
         }
         if job.root().kind() == "TrainJob" && job.emit != Some(Emit::Pods) && self.matches("jobset.x-k8s.io", "jobsets")
         {
-            let reason = "the policies on JobSets are not evaluated for the one that a TrainJob becomes";
-            findings.report(&NOT_EVALUATED, Span::NONE, reason, "try it in a test namespace").leaves_unchecked(reason);
+            report_unevaluated("the policies on JobSets are not evaluated for the one that a TrainJob becomes", findings);
         }
     }
 
@@ -109,16 +108,15 @@ impl<'a> Admission<'a> {
     fn check_one(self, object: &Node, sent: impl FnOnce() -> Node, namespace: &str, findings: &mut Findings) {
         if object.kind() == Resource::CLAIM.kind {
             limit_range::check_claim(self, object, namespace, findings);
-            quota::check_claim(self, object, namespace, findings);
         }
         if self.is_matched(object) {
-            policies::check(self, &sent(), None, namespace, findings);
+            policies::check_creation(self, &sent(), namespace, findings);
         }
     }
 
+    /// Judges what Kubernetes' own controllers make of an object, other than Pods.
     fn check_offspring(self, object: &Node, namespace: &str, findings: &mut Findings) {
-        for made in requests::offspring(object) {
-            quota::check_object(self, &made, namespace, findings);
+        for made in controllers::claims(object).into_iter().chain(controllers::child_workload(object)) {
             self.check_one(&made, || made.clone(), namespace, findings);
         }
     }
@@ -134,15 +132,13 @@ impl<'a> Admission<'a> {
             Some(SecurityLevel::Restricted) => "Pod Security is",
             _ => return,
         };
-        let reason = format!("{judge} not evaluated, since muster sees only parts of a {}'s Pods", job.root().kind());
-        findings.report(&NOT_EVALUATED, Span::NONE, &reason, "try it in a test namespace").leaves_unchecked(reason);
+        let kind = job.root().kind();
+        report_unevaluated(&format!("{judge} not evaluated, since muster sees only parts of a {kind}'s Pods"), findings);
     }
 
     /// Judges an object that is delivered as it was written, and the Pods of a built-in workload.
     pub fn check_written(self, object: &Node, findings: &mut Findings) {
         let namespace = object.namespace_or_default();
-        let is_built_in = built_in::position(object["apiVersion"].str(), object.kind()).is_some()
-            || (object["apiVersion"].str(), object.kind()) == ("v1", "ReplicationController");
         match Resource::of(object) {
             Some(own) if own == Resource::NAMESPACE => pod_security::check_labels(object.labels(), findings),
             Some(own) if own == Resource::ADMISSION_POLICY => return policies::check_policy(self, object, findings),
@@ -152,17 +148,17 @@ impl<'a> Admission<'a> {
             _ => {}
         }
         kueue::check_plain_workload(object, findings);
-        quota::check_object(self, object, namespace, findings);
+        usage::check_written(self, object, findings);
         self.check_one(object, || object.clone(), namespace, findings);
         self.check_offspring(object, namespace, findings);
-        let Some(template) = pod_of(object).filter(|_| is_built_in) else { return };
+        let Some(template) = controllers::template_of(object) else { return };
         findings.within(template, |findings| {
             let spec = || admitted(&template["spec"], namespace, self.inventory);
             pod_security::check(self, template, namespace, findings);
             limit_range::check_pod(self, namespace, spec, findings);
             quota::check_template(self.inventory, template, namespace, findings);
             if object.kind() != "Pod" && self.matches("", "pods") {
-                policies::check(self, &requests::pod_of_workload(template, object), None, namespace, findings);
+                policies::check_creation(self, &controllers::pod_of_workload(template, object), namespace, findings);
             }
         });
     }
@@ -173,12 +169,19 @@ impl<'a> Admission<'a> {
             schema.check_rules(new, Some(old), self.schemas.environment(), findings);
         }
         if self.is_matched(new) {
-            policies::check(self, new, Some(old), new.namespace_or_default(), findings);
+            policies::check_update(self, old, new, findings);
+        }
+    }
+
+    /// Judges the pruning of an object.
+    pub fn check_deletion(self, object: &Node, namespace: &str, findings: &mut Findings) {
+        if self.is_matched(object) {
+            policies::check_deletion(self, object, namespace, findings);
         }
     }
 
     fn is_matched(self, object: &Node) -> bool {
-        !self.inventory.policies().is_empty() && self.matches(object.group(), &requests::plural(object, self.schemas))
+        !self.inventory.policies().is_empty() && self.matches(object.group(), &self.schemas.plural(object))
     }
 
     fn matches(self, group: &str, plural: &str) -> bool {
@@ -186,6 +189,13 @@ impl<'a> Admission<'a> {
     }
 }
 
-fn is_itself(object: &Node, job: &Node) -> bool {
-    (object.group(), object.kind()) == (job.group(), job.kind())
+/// What the operator makes of a job, without what Kubernetes makes of those objects in turn.
+fn made_objects<'a>(job: &Job, objects: &'a [Object]) -> impl Iterator<Item = &'a Object> + use<'a> {
+    // What holds the Pods of a kind that Kubernetes runs is the job itself.
+    let is_built_in = controllers::template_of(job.root()).is_some();
+    objects.iter().filter(move |object| !(object.is_indirect || is_built_in && object.pod().is_some()))
+}
+
+fn report_unevaluated(reason: &str, findings: &mut Findings) {
+    findings.report(&NOT_EVALUATED, Span::NONE, reason, "try it in a test namespace").leaves_unchecked(reason);
 }

@@ -1,11 +1,11 @@
 //! What ValidatingAdmissionPolicies say of an object, and whether the server takes the policies themselves.
 
 use super::blame::Blame;
-use super::{Admission, requests};
+use super::{Admission, stored};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::source::Span;
 use crate::base::words::excerpt;
-use crate::cluster::policy::{AdmissionRequest, Effect, Objection, PolicyExpression, PolicyExpressions};
+use crate::cluster::policy::{AdmissionRequest, Effect, Objection, Operation, PolicyExpression, PolicyExpressions};
 use crate::cluster::{Lookup, Resource};
 use crate::k8s::schema::{ASK_THE_SERVER, NOT_EVALUATED};
 use crate::yaml::Node;
@@ -14,7 +14,8 @@ rules! {
     /// A ValidatingAdmissionPolicy denies a job, an object that the job becomes, or an object beside it.
     ///
     /// The sync fails, or the operator cannot make the job's Pods. If the sync replaces a job, the old one may be pruned
-    /// first. The message is the policy's own. Under a binding whose action is `Warn`, this is a warning.
+    /// first. `plan --base` also sends each edit and each prune to the policies on `UPDATE` and `DELETE`. The message is
+    /// the policy's own. Under a binding whose action is `Warn`, this is a warning.
     pub DENIED_BY_POLICY = "denied-by-policy", Cluster, Error;
 
     /// A ValidatingAdmissionPolicy has an expression that the API server does not compile.
@@ -24,37 +25,42 @@ rules! {
     INVALID_EXPRESSION = "invalid-expression", Invalid, Error;
 }
 
-/// `old` is the object that an update replaces.
-pub fn check(admission: Admission, object: &Node, old: Option<&Node>, namespace: &str, findings: &mut Findings) {
-    let stored = match old {
-        Some(_) => requests::running(admission, object, namespace),
-        None => requests::stored(admission, object, namespace),
-    };
-    let old = old.map(|old| requests::running(admission, old, namespace));
-    let plural = requests::plural(object, admission.schemas);
-    let mut request = AdmissionRequest::new(&stored, &plural, admission.inventory);
-    (request.old, request.other_versions) = (old.as_ref(), requests::other_versions(object, admission.schemas));
+pub fn check_creation(admission: Admission, object: &Node, namespace: &str, findings: &mut Findings) {
+    check(admission, &stored::created(admission, object, namespace), Operation::Create, findings);
+}
+
+pub fn check_update(admission: Admission, old: &Node, new: &Node, findings: &mut Findings) {
+    let [old, new] = [old, new].map(|side| stored::running(admission, side, new.namespace_or_default()));
+    check(admission, &new, Operation::Update { old: &old }, findings);
+}
+
+pub fn check_deletion(admission: Admission, object: &Node, namespace: &str, findings: &mut Findings) {
+    check(admission, &stored::running(admission, object, namespace), Operation::Delete, findings);
+}
+
+fn check(Admission { inventory, schemas, .. }: Admission, object: &Node, operation: Operation, findings: &mut Findings) {
+    let plural = schemas.plural(object);
+    let request = AdmissionRequest::new(object, operation, &plural, schemas.other_versions(object), inventory);
     let mut objections = Vec::new();
-    for policy in admission.inventory.policies() {
-        policy.judge(
-            &request,
-            admission.schemas.environment(),
-            |params| requests::with_crd_defaults(params, admission.schemas),
-            &mut objections,
-        );
+    for policy in inventory.policies() {
+        policy.judge(&request, schemas.environment(), |params| stored::with_defaults(params, schemas), &mut objections);
     }
     for objection in objections {
         report(objection, &request, findings);
     }
 }
 
-fn report(
-    Objection { policy, effect, cause, value, source }: Objection,
-    request: &AdmissionRequest,
-    findings: &mut Findings,
-) {
+fn report(Objection { policy, effect, cause, value, source }: Objection, request: &AdmissionRequest, findings: &mut Findings) {
+    const MEET_IT: &str = "change it to meet the policy, or ask the policy's owner for an exception";
     let (policy, kind) = (excerpt(policy), request.object.kind());
-    let what = if request.old.is_some() { format!("this edit of the {kind}") } else { format!("the {kind}") };
+    let (what, help) = match request.operation {
+        Operation::Create => (format!("the {kind}"), MEET_IT),
+        Operation::Update { .. } => (format!("this edit of the {kind}"), MEET_IT),
+        Operation::Delete => (
+            format!("the pruning of the {kind}"),
+            "meet the policy in an earlier merge, or ask its owner for an exception",
+        ),
+    };
     if effect == Effect::Unknown {
         let reason = format!("policy `{policy}` is not evaluated");
         let note = findings.report(&NOT_EVALUATED, Span::NONE, format!("{reason} for {what}: {cause}"), ASK_THE_SERVER);
@@ -66,7 +72,7 @@ fn report(
         if effect == Effect::Deny { (Severity::Error, "denies") } else { (Severity::Warning, "warns of") };
     let (what, help) = match blame.operator_note() {
         Some((container, help)) => (format!("{what} for {container}"), help),
-        None => (what, "change it to meet the policy, or ask the policy's owner for an exception"),
+        None => (what, help),
     };
     let span = if value.is_some() { blame.span } else { Span::NONE };
     let found = findings.report(&DENIED_BY_POLICY, span, format!("policy `{policy}` {verb} {what}: {cause}"), help);

@@ -1,17 +1,13 @@
-//! What a ResourceQuota refuses even in an empty namespace.
+//! The amounts that a ResourceQuota demands of Pods, and the jobs whose Pods it refuses even in an empty namespace.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
-use super::requests::plural;
-use super::{Admission, is_itself};
 use crate::base::diagnostic::{Diagnostic, Findings, Severity, rules};
 use crate::base::source::{Located, Span};
 use crate::base::words;
 use crate::cluster::quota::{Measure, ResourceQuota};
-use crate::cluster::{Inventory, Resource, admission, scope};
-use crate::config::Emit;
-use crate::job::{Job, Object};
+use crate::cluster::{Inventory, Resource, admission};
+use crate::job::Job;
 use crate::k8s::pod;
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
@@ -26,12 +22,15 @@ rules! {
     /// with defaults. With no snapshot this is a warning, since the cluster may have one.
     QUOTA_NEEDS_RESOURCES = "quota-needs-resources", Cluster, Error;
 
-    /// A job or a volume claim needs more than the whole of a ResourceQuota in its namespace.
+    /// A job or another object needs more than the whole of a ResourceQuota, or those of one namespace do together.
     ///
-    /// The API server refuses the Pods that go over it, and the others hold their GPUs while they wait. With a
-    /// snapshot, `never-fits` says this of a job's Pods.
-    OVER_QUOTA = "over-quota", Cluster, Error;
+    /// The API server refuses what goes over it: a Pod, a claim, a Service, or any object whose number the quota limits.
+    /// The rest of a gang holds its GPUs while it waits. This is a warning if the work can be done a few Pods or jobs
+    /// at a time. With a snapshot, it is `never-fits` that says this of a job's Pods.
+    pub OVER_QUOTA = "over-quota", Cluster, Error;
 }
+
+pub const RAISE_IT: &str = "ask for less, or have the quota raised";
 
 pub fn check_job(subject: &Subject, findings: &mut Findings) {
     for quota in subject.inventory.quotas(subject.job.namespace_or_default()) {
@@ -101,7 +100,7 @@ fn check_total(job: &Job, role_pods: &[RolePod], quota: ResourceQuota, findings:
             _ => continue,
         };
         let message = format!("ResourceQuota `{}` allows {hard} `{key}`, and {cause}", quota.name());
-        let found = findings.report(&OVER_QUOTA, at, message, "ask for less, or have the quota raised");
+        let found = findings.report(&OVER_QUOTA, at, message, RAISE_IT);
         // The Pods of these kinds can do their work a few at a time.
         if amount <= hard && job.kind.passes_through {
             found.severity(Severity::Warning);
@@ -109,84 +108,9 @@ fn check_total(job: &Job, role_pods: &[RolePod], quota: ResourceQuota, findings:
     }
 }
 
-/// Holds the job, and the objects other than Pods that it becomes, against the quotas on their numbers.
-pub fn check_counts(admission: Admission, subject: &Subject, findings: &mut Findings) {
-    let job = subject.job;
-    for quota in admission.inventory.quotas(job.namespace_or_default()).filter(|quota| !quota.is_scoped()) {
-        let least = at_its_least(job);
-        let own = (job.emit != Some(Emit::Pods)).then_some((job.root(), 1));
-        let made = subject.objects.iter().filter(|object| !object.is_pod() && !is_itself(&object.node, job.root()));
-        let copies = |object: &Object| object.replica.and(object.role).map_or(1, |role| least.roles[role].replicas);
-        let mut counts = BTreeMap::<_, i64>::new();
-        for (object, copies) in made.map(|object| (&object.node, copies(object))).chain(own) {
-            let name = [plural(object, admission.schemas).as_str(), object.group()].join(".");
-            *counts.entry(name.trim_end_matches('.').to_owned()).or_default() += i64::from(copies);
-        }
-        for (key, hard) in quota.hard() {
-            let count = counts.get(key.trim_start_matches("count/")).copied().unwrap_or(0);
-            if Quantity::whole(count) > hard {
-                let message =
-                    format!("ResourceQuota `{}` allows {hard} `{key}`, and the job needs {count}", quota.name());
-                findings.report(&OVER_QUOTA, Span::NONE, message, "ask for less, or have the quota raised");
-            }
-        }
-    }
-}
-
-/// Holds one object, written beside the jobs or made by Kubernetes, against the quotas on numbers.
-pub fn check_object(admission: Admission, object: &Node, namespace: &str, findings: &mut Findings) {
-    for quota in admission.inventory.quotas(namespace).filter(|quota| !quota.is_scoped()) {
-        let declared = admission.schemas.declares_cluster_wide(object);
-        // A quota does not yet hold when it is itself created.
-        if declared.unwrap_or_else(|| scope::is_cluster_wide(object)) || object.kind() == "ResourceQuota" {
-            return;
-        }
-        let name = [plural(object, admission.schemas).as_str(), object.group()].join(".");
-        for (key, hard) in quota.hard() {
-            let count = count_under(key, name.trim_end_matches('.'), &object["spec"]);
-            if count > 0 && Quantity::whole(count) > hard {
-                let (quota, kind) = (quota.name(), words::excerpt(object.kind()));
-                let message = format!("ResourceQuota `{quota}` allows {hard} `{key}`, so the {kind} is refused");
-                findings.report(&OVER_QUOTA, &object["kind"], message, "ask for less, or have the quota raised");
-            }
-        }
-    }
-}
-
-/// What one object of a resource, such as `jobs.batch`, counts under a key of a quota.
-fn count_under(key: &str, resource: &str, spec: &Node) -> i64 {
-    match (resource, key, spec["type"].str()) {
-        ("services", "services.loadbalancers", "LoadBalancer") => 1,
-        ("services", "services.nodeports", kind @ ("NodePort" | "LoadBalancer")) => {
-            let allocates = kind == "NodePort" || spec["allocateLoadBalancerNodePorts"].as_bool() != Some(false);
-            let has_node_port = |port: &Node| allocates || port["nodePort"].as_int().is_some_and(|own| own != 0);
-            spec["ports"].items().iter().map(|port| i64::from(has_node_port(port))).sum()
-        }
-        ("persistentvolumeclaims", _, _) if key.contains(".storageclass.") => {
-            let class = key.strip_suffix(".storageclass.storage.k8s.io/persistentvolumeclaims");
-            i64::from(class == Some(spec["storageClassName"].str()))
-        }
-        _ => i64::from(key.trim_start_matches("count/") == resource),
-    }
-}
-
 /// An automatic job takes no more than fits, so only its least size can be too much.
-fn at_its_least(job: &Job) -> Cow<'_, Job> {
+pub fn at_its_least(job: &Job) -> Cow<'_, Job> {
     job.auto_size.as_ref().map_or(Cow::Borrowed(job), |auto| Cow::Owned(job.resized(auto.smallest())))
-}
-
-pub fn check_claim(admission: Admission, claim: &Node, namespace: &str, findings: &mut Findings) {
-    let (written, class) =
-        (&claim["spec"]["resources"]["requests"]["storage"], claim["spec"]["storageClassName"].str());
-    let keys = ["requests.storage", &format!("{class}.storageclass.storage.k8s.io/requests.storage")];
-    for quota in admission.inventory.quotas(namespace).filter(|quota| !quota.is_scoped()) {
-        for (key, hard) in
-            quota.hard().filter(|&(key, hard)| keys.contains(&key.as_str()) && written.as_quantity() > Some(hard))
-        {
-            let message = format!("ResourceQuota `{}` allows {hard} `{key}`, so the claim is refused", quota.name());
-            findings.report(&OVER_QUOTA, written, message, "ask for less, or have the quota raised");
-        }
-    }
 }
 
 /// The field that this key of a quota requires, if the container lacks it.

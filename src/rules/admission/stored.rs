@@ -1,0 +1,137 @@
+//! Objects as the API server holds them when it runs its policies: with its defaults, and with what it generates.
+
+use super::Admission;
+use super::controllers::label_for_job;
+use crate::base::source::Located;
+use crate::cluster::admission::{add_priority, add_service_account, add_tolerations, admitted};
+use crate::k8s::cel::unknown;
+use crate::k8s::defaults;
+use crate::rules::schemas::Schemas;
+use crate::yaml::{Node, map};
+
+/// The object with the defaults of its built-in kind, or with those of its CRD if that is known.
+pub fn with_defaults(object: &Node, schemas: &Schemas) -> Node {
+    if defaults::is_built_in(object) {
+        let mut decoded = object.clone();
+        defaults::decode(&mut decoded);
+        return decoded;
+    }
+    schemas.find(object, None).map_or_else(|| object.clone(), |schema| schema.with_defaults(object))
+}
+
+/// An object that is being created.
+pub fn created(admission: Admission, object: &Node, namespace: &str) -> Node {
+    let mut stored = if (object.group(), object.kind()) == ("", "Pod") {
+        created_pod(admission, object, namespace)
+    } else {
+        with_defaults(object, admission.schemas)
+    };
+    if defaults::is_built_in(object) {
+        add_generated(&mut stored);
+        stored.set("status", first_status(object));
+    }
+    let is_cluster_wide = admission.schemas.is_cluster_wide(object);
+    let metadata = &mut stored["metadata"];
+    // Go decodes the metadata of a custom resource too, and so drops what is empty there.
+    metadata.entry_list().retain(|(_, value)| !value.is_empty());
+    metadata.set("namespace", (!is_cluster_wide).then_some(namespace));
+    metadata.set("generation", has_generation(object).then(unknown));
+    for field in ["name", "uid", "creationTimestamp", "managedFields"] {
+        metadata.set_default(field, unknown());
+    }
+    stored
+}
+
+/// An object that is on the cluster already, whose status is what its controller has made of it.
+pub fn running(admission: Admission, object: &Node, namespace: &str) -> Node {
+    let mut running = created(admission, object, namespace);
+    running["metadata"].set("resourceVersion", unknown());
+    if object["spec"].exists() {
+        running.set("status", unknown());
+    }
+    running
+}
+
+fn created_pod(Admission { inventory, .. }: Admission, sent: &Node, namespace: &str) -> Node {
+    let mut pod = sent.clone();
+    pod.set("spec", admitted(&sent["spec"], namespace, inventory));
+    defaults::decode(&mut pod);
+    let spec = &mut pod["spec"];
+    add_tolerations(spec);
+    add_service_account(spec, namespace, inventory);
+    add_priority(spec, inventory);
+    pod
+}
+
+/// Whether the server counts the edits of the object.
+fn has_generation(object: &Node) -> bool {
+    match (object.group(), object.kind()) {
+        ("", "Pod" | "ReplicationController") | (_, "PriorityClass") => true,
+        ("" | "autoscaling", _) => false,
+        _ => object["spec"].exists() || !defaults::is_built_in(object),
+    }
+}
+
+/// The status that the server gives a new object of a built-in kind.
+fn first_status(object: &Node) -> Node {
+    match object.kind() {
+        "CronJob" | "Deployment" | "Job" | "ResourceQuota" => Node::empty_map(),
+        "Namespace" => map! { "phase" => "Active" },
+        "PersistentVolumeClaim" => map! { "phase" => "Pending" },
+        "Pod" => map! { "phase" => "Pending", "qosClass" => unknown() },
+        "LimitRange" | "NetworkPolicy" => Node::NULL,
+        _ if object["spec"].exists() => unknown(),
+        _ => Node::NULL,
+    }
+}
+
+/// What the server and its own admission plugins add to an object of a built-in kind.
+fn add_generated(object: &mut Node) {
+    match object.kind() {
+        "DaemonSet" => object.set_annotation("deprecated.daemonset.template.generation", unknown()),
+        "Job" => add_selector(object),
+        "PersistentVolume" => object["metadata"]["finalizers"].push("kubernetes.io/pv-protection"),
+        "PersistentVolumeClaim" => {
+            object["metadata"]["finalizers"].push("kubernetes.io/pvc-protection");
+            // An empty name asks for no class, and a missing one for the cluster's default.
+            if object["spec"].get("storageClassName").is_none() {
+                object["spec"].set("storageClassName", unknown());
+            }
+        }
+        "Service" => add_addresses(&mut object["spec"]),
+        _ => {}
+    }
+}
+
+fn add_selector(job: &mut Node) {
+    let before = job.clone();
+    if before["spec"]["manualSelector"].is_true() {
+        return;
+    }
+    label_for_job(&mut job["spec"]["template"], before.name());
+    job["spec"].set("selector", unknown());
+    // A Job that has taken the labels of its template shares them with it.
+    let (own, of_template) = (before.labels(), before["spec"]["template"].labels());
+    if !own.is_empty() && own == of_template && own.span() == of_template.span() {
+        label_for_job(job, before.name());
+    }
+}
+
+fn add_addresses(spec: &mut Node) {
+    let before = spec.clone();
+    let kind = before["type"].str();
+    if kind == "ExternalName" {
+        return;
+    }
+    for field in ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"] {
+        spec.set_default(field, unknown());
+    }
+    if kind == "NodePort" || before["allocateLoadBalancerNodePorts"].is_true() {
+        for port in spec.get_mut("ports").map(Node::items_mut).unwrap_or_default() {
+            port.set_default("nodePort", unknown());
+        }
+    }
+    if kind == "LoadBalancer" && before["externalTrafficPolicy"].str() == "Local" {
+        spec.set_default("healthCheckNodePort", unknown());
+    }
+}
