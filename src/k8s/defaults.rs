@@ -356,7 +356,8 @@ fn normalize(field: &str, node: &mut Node) {
     }
 }
 
-/// Most of a Pod is such entries, and they can stay shared with their template.
+/// Whether an env entry or a mount has nothing to drop or fill in. Most of a Pod is such entries, and left alone they stay
+/// shared with their template.
 fn is_settled(field: &str, entry: &Node) -> bool {
     matches!(field, "env" | "volumeMounts") && entry.entries().iter().all(|(_, value)| !value.str().is_empty())
 }
@@ -388,7 +389,8 @@ fn fill(node: &mut Node, fills: Fills) {
 
 /// The server also rounds an amount up to thousandths, and keeps the form `1e3`.
 fn canonicalize(amount: &mut Node) {
-    let Some(quantity) = amount.as_quantity().filter(|_| !amount.str().contains('e')) else { return };
+    if amount.str().contains('e') { return; }
+    let Some(quantity) = amount.as_quantity() else { return };
     let is_exact = quantity.nanos() % 1_000_000 == 0;
     let rounded = if is_exact { Some(quantity) } else { Quantity::parse(&format!("{}m", quantity.millis())) };
     *amount = Node::from(rounded).located(&*amount);

@@ -7,7 +7,7 @@ pub const LABEL_LENGTH: usize = 63;
 pub const SUBDOMAIN_LENGTH: usize = 253;
 const PORT_NAME_LENGTH: usize = 15;
 
-/// Sorts of character, one to a bit. Every label of every object is checked, so a table tells them apart.
+/// Classes of characters, one to a bit. They are looked up in a table, since every label of every object is checked.
 type Classes = u8;
 /// This stands for lower-case letters and digits.
 const LOWER: Classes = 1;
@@ -96,9 +96,9 @@ impl Syntax {
                 .or_else(|| Some(format!("has a name part that {}", word_fault(name, LABEL_LENGTH, MIXED, MARKS)?))),
                 None => word_fault(text, LABEL_LENGTH, MIXED, MARKS),
             },
-            Self::AnnotationKey => {
-                Self::QualifiedName.fault(text).and_then(|_| Self::QualifiedName.fault(&text.to_lowercase()))
-            }
+            // Most keys pass as they are, which spares the copy in lower case.
+            Self::AnnotationKey if Self::QualifiedName.accepts(text) => None,
+            Self::AnnotationKey => Self::QualifiedName.fault(&text.to_lowercase()),
             Self::LabelValue if text.is_empty() => None,
             Self::LabelValue => word_fault(text, LABEL_LENGTH, MIXED, MARKS),
             Self::PortName => word_fault(text, PORT_NAME_LENGTH, LOWER, DASH)
@@ -165,6 +165,13 @@ pub fn parse_ip(text: &str) -> Option<IpAddr> {
         if keeps_one { format!("0{rest}") } else { rest.into() }
     };
     text.split_inclusive(['.', ':']).map(without_zeros).collect::<String>().parse().ok()
+}
+
+/// Whether the text has the form `example.com/name`, in which a controller names itself.
+pub fn is_domain_prefixed_path(text: &str) -> bool {
+    let Some((domain, path)) = text.split_once('/') else { return false };
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/-._~%!$&'()*+,;=:".contains(c);
+    text.len() <= LABEL_LENGTH && Syntax::DnsSubdomain.accepts(domain) && !path.is_empty() && path.chars().all(is_allowed)
 }
 
 /// Go's `strconv.ParseBool`.

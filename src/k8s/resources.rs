@@ -13,7 +13,7 @@ pub fn is_gpu(resource: &str) -> bool {
 pub struct Resources(Vec<(Text, Quantity)>);
 
 impl Resources {
-    /// Reads a map such as `resources.limits`, passing over what is no quantity.
+    /// Reads a map such as `resources.limits`, and skips any value that is not a quantity.
     pub fn read(map: &Node) -> Self {
         map.entries().iter().filter_map(|(name, amount)| Some((name.clone(), amount.as_quantity()?))).collect()
     }
@@ -82,7 +82,8 @@ impl Resources {
     }
 
     pub fn add_times(&mut self, other: &Self, times: u32) {
-        for (name, amount) in other.iter().filter(|_| times > 0) {
+        if times == 0 { return; }
+        for (name, amount) in other.iter() {
             self.set(name.clone(), self.get(name).unwrap_or_default() + amount * times);
         }
     }

@@ -8,6 +8,7 @@ pub mod pitfalls;
 pub mod pod;
 pub mod queues;
 pub mod schemas;
+pub mod written;
 
 use crate::cluster::Inventory;
 use crate::config::Settings;

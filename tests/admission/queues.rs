@@ -53,14 +53,14 @@ fn annotations_are_refused_as_kueue_refuses_them() {
     let cases = [
         (on_pods("~required-topology: rack, ~slice-required-topology: host, ~slice-size: '2'"), None),
         (on_pods("~slice-size: '2'"), Some("with no `podset-slice-required-topology`")),
-        (on_pods("~unconstrained-topology: 'yes'"), Some("no boolean")),
+        (on_pods("~unconstrained-topology: 'yes'"), Some("not a boolean")),
         (on_pods("~required-topology: a b"), Some("the level `a b`")),
         (on_pods("~group-name: a"), Some("with no `podset-required-topology`")),
         (layers([2, 1]), None),
-        (layers([1, 2]), Some("no layers")),
+        (layers([1, 2]), Some("do not divide")),
         (annotated(TRAIN, "kueue.x-k8s.io/elastic-job: 'true'"), Some("cannot be elastic")),
         (annotated(TRAIN, "kueue.x-k8s.io/admission-gated-by: example.com/a, example.com/b"), None),
-        (annotated(TRAIN, "kueue.x-k8s.io/admission-gated-by: budget"), Some("no names of gates")),
+        (annotated(TRAIN, "kueue.x-k8s.io/admission-gated-by: budget"), Some("not a list of admission gates")),
     ];
     assert_errors(cases.into_iter());
 }

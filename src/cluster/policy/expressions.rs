@@ -76,7 +76,7 @@ impl PolicyExpression {
 }
 
 /// The server demands the very type, and does not take `dyn` for it.
-fn typed(program: Arc<CelProgram>, wanted: Type) -> Compilation {
+fn of_type(program: Arc<CelProgram>, wanted: Type) -> Compilation {
     if program.result.base == wanted || [program.result.base, wanted].contains(&Type::Any) {
         return Ok(program);
     }
@@ -88,7 +88,7 @@ fn typed(program: Arc<CelProgram>, wanted: Type) -> Compilation {
 }
 
 fn string_or_null(program: Arc<CelProgram>) -> Compilation {
-    if program.result.base == Type::Null { Ok(program) } else { typed(program, Type::String) }
+    if program.result.base == Type::Null { Ok(program) } else { of_type(program, Type::String) }
 }
 
 fn without_authorizer(program: Arc<CelProgram>) -> Compilation {
@@ -110,7 +110,7 @@ impl PolicyExpressions {
         declarations.variables.extend(has_params.then(|| ("params".into(), Type::Dyn.into())));
         let compile = |source: &Node, wanted, declarations: &Declarations| PolicyExpression {
             source: source.clone(),
-            compiled: environment.compile(source.str(), declarations).and_then(|program| typed(program, wanted)),
+            compiled: environment.compile(source.str(), declarations).and_then(|program| of_type(program, wanted)),
         };
         let each = |list: &str, field: &str, wanted, declarations: &Declarations| -> Vec<_> {
             spec[list].items().iter().map(|item| compile(&item[field], wanted, declarations)).collect()

@@ -16,6 +16,7 @@ pub struct PolicyMatch<'a> {
     pub needs_generated_label: bool,
 }
 
+/// Gives `None` if the criteria are sure not to pick the request.
 pub fn of<'a>(criteria: &Node, request: &'a AdmissionRequest) -> Option<PolicyMatch<'a>> {
     let others = if criteria["matchPolicy"].str() == "Exact" { &[] } else { request.other_versions.as_slice() };
     let version_in = |rules: &Node| {

@@ -141,7 +141,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn word(&mut self, word: &str) -> Text {
-        self.words.iter_mut().for_each(|words| words.push(word.into()));
+        if let Some(words) = &mut self.words { words.push(word.into()); }
         word.into()
     }
 

@@ -23,7 +23,8 @@ pub enum Price {
     Match,
 }
 
-/// It never charges more than the server does, so what is over the limit here is over it there.
+/// Counts the cost of an evaluation. It never charges more than the server does, so what is over the limit here is over
+/// it there.
 #[derive(Default)]
 pub struct Meter {
     spent: u64,

@@ -109,5 +109,5 @@ fn parse_spelt_duration(text: &str) -> Result<i64, Halt> {
         }
         rest = after;
     }
-    total.ok_or_else(|| Halt::error(format!("`{text}` is no duration")))
+    total.ok_or_else(|| Halt::error(format!("`{text}` is not a duration")))
 }

@@ -297,7 +297,7 @@ impl<'a> Evaluator<'a> {
 fn truth(outcome: CelResult) -> Result<bool, Halt> {
     match outcome? {
         CelValue::Bool(flag) => Ok(flag),
-        other => Err(Halt::Error(text!("it gives a value of type {}, and no boolean", other.type_of()))),
+        other => Err(Halt::Error(text!("it gives a value of type {}, not a boolean", other.type_of()))),
     }
 }
 

@@ -32,7 +32,7 @@ pub struct CelEnvironment {
     programs: Mutex<HashMap<(Text, Declarations), Slot>>,
 }
 
-/// It is filled outside the lock, so that different expressions compile at the same time.
+/// The place of one expression. It is filled outside the lock, so that different expressions compile at the same time.
 type Slot = Arc<OnceLock<Compilation>>;
 
 pub type Compilation = Result<Arc<CelProgram>, CompileError>;
@@ -56,7 +56,7 @@ pub struct CelProgram {
     pub youngest: Option<(&'static str, u32)>,
     /// The positions of the variables that it reads.
     variables: Vec<usize>,
-    /// Every field name and string in it, unless it may reach a field that it does not name.
+    /// Every field name and string in it. It is `None` if the program may reach a field without naming it, as a macro does.
     words: Option<Vec<Text>>,
 }
 

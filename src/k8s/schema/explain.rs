@@ -188,7 +188,7 @@ pub fn report_unserved(root: &Node, served: &[String], findings: &mut Findings) 
 
 /// The fix for a string that is a slip for one of `choices`.
 pub fn respell<'a>(node: &Node, choices: impl IntoIterator<Item = &'a str>) -> Option<Fix> {
-    let meant = words::closest(node.as_str()?, choices).filter(|_| !node.is_empty())?;
+    let meant = words::closest(node.non_empty()?.as_str()?, choices)?;
     correct_spelling(edit::replace(node, meant), node.str(), meant)
 }
 

@@ -76,7 +76,7 @@ pub fn has_format(name: &str, text: &str) -> bool {
     named(name).is_none_or(|format| (format.accepts)(text))
 }
 
-/// Decodes as Go does, which skips line breaks and minds no stray bits at the end.
+/// Decodes as Go does, which skips line breaks and any stray bits at the end.
 pub fn decode_base64(text: &str) -> Option<Vec<u8>> {
     let config = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
     GeneralPurpose::new(&base64::alphabet::STANDARD, config).decode(text.replace(['\r', '\n'], "")).ok()

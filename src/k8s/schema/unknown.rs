@@ -13,16 +13,17 @@ use crate::yaml::{Node, Path, Step, edit};
 pub const MOST_COMPARED: usize = 100;
 
 /// `view` is the schema of the map at `path`, which holds `key`.
-pub fn report(context: &RefusedObject, path: &Path, key: &str, view: SchemaView, findings: &mut Findings) -> Patch {
-    let (root, parent) = (context.root, context.root.at(&path.0));
+pub fn report(refused: &RefusedObject, path: &Path, key: &str, view: SchemaView, findings: &mut Findings) -> Patch {
+    let (root, parent) = (refused.root, refused.root.at(&path.0));
     let value = &parent[key];
     let fields: Vec<_> = view.fields().map(|(name, _)| name).collect();
     let meant = meant_field(key, parent, view);
-    let home =
-        misplaced::home(root, context.schema, path, key).filter(|(distance, _)| meant.is_none() || *distance <= 1);
-    let home = home
-        .map(|(_, home)| home)
-        .or_else(|| misplaced::map_of_properties(context.schema, path, key).filter(|_| meant.is_none()));
+    let home = match (misplaced::home(root, refused.schema, path, key), meant) {
+        // A slip of spelling is likelier than a field that has strayed by several levels.
+        (Some((2.., _)) | None, Some(_)) => None,
+        (Some((_, home)), _) => Some(home),
+        (None, None) => misplaced::map_of_properties(refused.schema, path, key),
+    };
     let mut patch = Patch::Remove;
     let (help, fix) = match (home, meant) {
         (Some(home), _) => {
@@ -32,21 +33,22 @@ pub fn report(context: &RefusedObject, path: &Path, key: &str, view: SchemaView,
         (None, Some(meant)) => {
             patch = Patch::Rename(meant.into());
             let fits = view.field(meant).is_some_and(|field| field.has_shape_of(value));
-            (
-                format!("did you mean `{meant}`?"),
-                correct_spelling(edit::rename(value, meant), key, meant).filter(|_| fits),
-            )
+            let fix = if fits { correct_spelling(edit::rename(value, meant), key, meant) } else { None };
+            (format!("did you mean `{meant}`?"), fix)
         }
         _ if fields.contains(&"limits") && value.as_quantity().is_some() => {
             let fix = edit::move_to(value, parent, &["limits", key]).guess("move it under `limits`");
             ("move it under `limits` or `requests`".into(), fix)
         }
         _ if (1..=10).contains(&fields.len()) => (format!("remove it, or use {}", words::one_of(fields)), None),
-        _ if context.origin != SchemaOrigin::JobKind => ("remove it".into(), None),
+        _ if refused.origin != SchemaOrigin::JobKind => ("remove it".into(), None),
         _ => ("remove it; if your cluster's CRD is newer and knows it, pass that with --crd".into(), None),
     };
     let message = format!("{} has no field `{}`", subject(path), excerpt(key));
-    findings.report(&UNKNOWN_FIELD, value.key_span(), message, help).fix(fix.filter(|_| !context.is_secret()));
+    let found = findings.report(&UNKNOWN_FIELD, value.key_span(), message, help);
+    if !refused.is_secret() {
+        found.fix(fix);
+    }
     patch
 }
 
@@ -71,6 +73,8 @@ pub fn meant_field<'a>(written: &str, parent: &Node, view: SchemaView<'a>) -> Op
         name.to_lowercase().ends_with(&written.to_lowercase()) || name.strip_suffix("Name") == Some(written)
     };
     let longer_forms: Vec<_> = unset.clone().filter(is_longer_form).collect();
-    words::closest(written, unset)
-        .or(longer_forms.first().copied().filter(|_| longer_forms.len() == 1 && written.len() > 3))
+    words::closest(written, unset).or(match longer_forms[..] {
+        [only] if written.len() > 3 => Some(only),
+        _ => None,
+    })
 }

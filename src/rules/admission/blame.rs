@@ -1,4 +1,4 @@
-//! Whose doing a value in a Pod is: the user's, or the operator's.
+//! Who set a value in a Pod: the user, or the operator.
 
 use crate::base::source::{Located, Span};
 use crate::base::words::excerpt;
@@ -17,13 +17,12 @@ impl<'a> Blame<'a> {
         let mut way = Vec::new();
         find(value, object, &mut way);
         let is_added = |node: &&Node| node["image"].exists() && node["name"].exists() && !node["name"].is_written();
-        match way.iter().copied().find(is_added).filter(|_| !value.is_written() || value.is_map()) {
-            Some(container) => Self { span: Span::NONE, added_container: Some(container["name"].str()) },
-            None => {
-                let span = way.iter().fold(value.span(), |nearest, node| nearest.or(node.span()));
-                Self { span, added_container: None }
-            }
+        // The operator may copy a value of the user's, such as the image, into a container of its own.
+        let is_users = value.is_written() && !value.is_map();
+        if !is_users && let Some(container) = way.iter().copied().find(is_added) {
+            return Self { span: Span::NONE, added_container: Some(container["name"].str()) };
         }
+        Self { span: way.iter().fold(value.span(), |nearest, node| nearest.or(node.span())), added_container: None }
     }
 
     /// Words that say where the value is, if it is not the user's, and what can be done about it then.
@@ -43,7 +42,7 @@ impl<'a> Blame<'a> {
     }
 }
 
-/// Gathers the values from `wanted` up to `node`, if it is in there.
+/// Says whether `node` holds `wanted`. If so, `way` gets `wanted` and each value above it, up to `node`.
 fn find<'a>(wanted: &Node, node: &'a Node, way: &mut Vec<&'a Node>) -> bool {
     let mut children = node.items().iter().chain(node.entries().iter().map(|(_, value)| value));
     let is_on_the_way = std::ptr::eq(wanted, node) || children.any(|child| find(wanted, child, way));

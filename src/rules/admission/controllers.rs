@@ -3,6 +3,7 @@
 use crate::cluster::Resource;
 use crate::config::Emit;
 use crate::job::{Job, Object};
+use crate::k8s::batch::{COMPLETION_INDEX, is_indexed};
 use crate::k8s::cel::unknown;
 use crate::k8s::pod::{REQUIRED, all_containers_mut};
 use crate::rules::objects::pod_of;
@@ -10,7 +11,6 @@ use crate::yaml::{Node, list, map};
 
 const TEMPLATE_HASH: &str = "pod-template-hash";
 const REVISION_HASH: &str = "controller-revision-hash";
-const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
 /// Whether one of Kubernetes' own controllers makes Pods from the object.
 fn is_workload(object: &Node) -> bool {
@@ -190,7 +190,7 @@ fn add_for_job(pod: &mut Node, job: &Node) {
     if spec["backoffLimitPerIndex"].exists() {
         pod.set_annotation("batch.kubernetes.io/job-index-failure-count", unknown());
     }
-    if spec["completionMode"].str() != "Indexed" {
+    if !is_indexed(spec) {
         return;
     }
     pod["spec"].set("hostname", unknown());

@@ -19,7 +19,7 @@ rules! {
 }
 
 /// What one container, Pod or claim asks for.
-struct Bounded<'a> {
+struct Requirements<'a> {
     /// The `type` of the ranges that bound it.
     kind: &'static str,
     /// The container, the spec of the Pod, or that of the claim.
@@ -28,8 +28,15 @@ struct Bounded<'a> {
     limits: Resources,
 }
 
-/// A bound that is broken: the field to point at, the resource, the demand of the range, and the fix.
-type Breach<'a> = (&'static str, &'a str, String, String);
+/// A bound that is broken.
+struct Breach<'a> {
+    /// It is `requests` or `limits`.
+    field: &'static str,
+    resource: &'a str,
+    /// What the range allows, as in "at most 4 `cpu`".
+    allowed: String,
+    help: String,
+}
 
 /// `spec` gives the Pod's spec with the namespace's defaults.
 pub fn check_pod(admission: Admission, namespace: &str, spec: impl FnOnce() -> Node, findings: &mut Findings) {
@@ -39,22 +46,22 @@ pub fn check_pod(admission: Admission, namespace: &str, spec: impl FnOnce() -> N
     let spec = &spec();
     for holder in pod::all_containers(spec) {
         let (requests, limits) = (Resources::of_container(holder), Resources::read(&holder["resources"]["limits"]));
-        let demand = Bounded { kind: "Container", holder, requests, limits };
-        if findings.passes(|findings| demand.check(admission, namespace, spec, findings)) {
-            demand.check_default_limits(findings);
+        let own = Requirements { kind: "Container", holder, requests, limits };
+        if findings.passes(|findings| own.check(admission, namespace, spec, findings)) {
+            own.check_default_limits(findings);
         }
     }
     let (requests, limits) = (Resources::of_pod(spec), admission::limits(spec));
-    Bounded { kind: "Pod", holder: spec, requests, limits }.check(admission, namespace, spec, findings);
+    Requirements { kind: "Pod", holder: spec, requests, limits }.check(admission, namespace, spec, findings);
 }
 
 pub fn check_claim(admission: Admission, claim: &Node, namespace: &str, findings: &mut Findings) {
     let requests = Resources::read(&claim["spec"]["resources"]["requests"]);
-    let demand = Bounded { kind: "PersistentVolumeClaim", holder: &claim["spec"], limits: requests.clone(), requests };
-    demand.check(admission, namespace, claim, findings);
+    let own = Requirements { kind: "PersistentVolumeClaim", holder: &claim["spec"], limits: requests.clone(), requests };
+    own.check(admission, namespace, claim, findings);
 }
 
-impl Bounded<'_> {
+impl Requirements<'_> {
     /// `whole` is the object that the holder is a part of.
     fn check(&self, admission: Admission, namespace: &str, whole: &Node, findings: &mut Findings) {
         let (noun, refused) = match self.kind {
@@ -64,22 +71,18 @@ impl Bounded<'_> {
         };
         let ranges = limit_ranges(admission.inventory, namespace).filter(|(_, range)| range["type"].str() == self.kind);
         for (range_name, range) in ranges {
-            for (field, name, demand, help) in self.breaches(range) {
+            for Breach { field, resource, allowed, help } in self.breaches(range) {
                 let resources = &self.holder["resources"];
-                let at = resources[field][name].or(&resources["requests"][name]).or(resources).or(self.holder);
+                let at = resources[field][resource].or(&resources["requests"][resource]).or(resources).or(self.holder);
                 let blame = Blame::of(at, whole);
                 let (excess, help) = match blame.operator_note() {
                     Some((container, help)) => (format!(", which {container} breaks"), help.into()),
                     None => (String::new(), help),
                 };
                 let message =
-                    format!("LimitRange `{range_name}` allows a {noun} {demand}{excess}, so the {refused} is refused");
-                findings.report(
-                    &OUTSIDE_LIMIT_RANGE,
-                    if self.kind == "Pod" { Span::NONE } else { blame.span },
-                    message,
-                    help,
-                );
+                    format!("LimitRange `{range_name}` allows a {noun} {allowed}{excess}, so the {refused} is refused");
+                let span = if self.kind == "Pod" { Span::NONE } else { blame.span };
+                findings.report(&OUTSIDE_LIMIT_RANGE, span, message, help);
             }
         }
     }
@@ -99,16 +102,16 @@ impl Bounded<'_> {
                         None if field == needed => format!("it demands `{field}.{name}`, so set that"),
                         _ => return None,
                     };
-                    Some((field, name, format!("{words} {bound} `{name}`"), help))
+                    Some(Breach { field, resource: name, allowed: format!("{words} {bound} `{name}`"), help })
                 }));
             }
         }
         for (name, ratio) in bounds("maxLimitRequestRatio") {
             let [limit, request] = amounts(name).map(|(_, amount)| i128::from(amount.unwrap_or_default().millis()));
             if limit == 0 || request == 0 || limit * 1000 > request * i128::from(ratio.millis()) {
-                let demand =
-                    format!("a `{name}` limit of at most {} times its request", ratio.millis() as f64 / 1000.0);
-                breaches.push(("limits", name, demand, "set both, and closer together".into()));
+                let allowed = format!("a `{name}` limit of at most {} times its request", ratio.millis() as f64 / 1000.0);
+                let help = "set both, and closer together".into();
+ breaches.push(Breach { field: "limits", resource: name, allowed, help });
             }
         }
         breaches

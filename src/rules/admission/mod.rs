@@ -8,7 +8,6 @@ mod pod_security;
 mod policies;
 mod quota;
 mod stored;
-mod topology;
 mod usage;
 
 pub use controllers::pod_from_template;
@@ -44,7 +43,7 @@ impl<'a> Admission<'a> {
     /// `job_object` gives the job as a sync would apply it.
     pub fn check_job(self, subject: &Subject, job_object: impl FnOnce() -> Vec<Node>, findings: &mut Findings) {
         let (job, namespace) = (subject.job, subject.job.namespace_or_default());
-        kueue::check(subject, findings);
+        kueue::check(job, findings);
         // A CRD's rules would say again what muster has said in its own words, so they come after those.
         if let Some(schema) = self.schemas.find(job.root(), None) {
             schema.check_rules(job.root(), None, self.schemas.environment(), findings);

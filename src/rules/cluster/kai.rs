@@ -1,7 +1,6 @@
 //! What KAI Scheduler refuses: a queue that takes no job, and a request for part of a GPU that makes no sense.
 
-use super::volcano::PARENT_QUEUE;
-use super::{UNKNOWN_QUEUE, existing};
+use super::{PARENT_QUEUE, UNKNOWN_QUEUE, existing};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words::{self, excerpt};
 use crate::cluster::kai::{self, FRACTION, FRACTION_DEVICES, FRACTION_MEMORY, KaiQueue};

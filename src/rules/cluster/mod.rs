@@ -9,8 +9,6 @@ mod missing;
 mod served;
 mod volcano;
 
-pub(super) use classes::UNKNOWN_PRIORITY_CLASS;
-
 use super::Subject;
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
@@ -28,6 +26,11 @@ rules! {
     /// Volcano refuses a job unless its queue is open. Kueue admits nothing from a queue that is on hold, or from
     /// a namespace that the ClusterQueue does not select. Use another queue, or have this one opened.
     CLOSED_QUEUE = "closed-queue", Cluster, Error;
+
+    /// A job names a queue of Volcano or KAI that has child queues.
+    ///
+    /// Only a leaf queue takes jobs, so this one never starts. Name one of the children.
+    PARENT_QUEUE = "parent-queue", Cluster, Error;
 }
 
 pub fn check(subject: &Subject, findings: &mut Findings) {
@@ -47,7 +50,7 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
 }
 
 /// The fix for naming an object that does not exist.
-pub(super) fn existing(inventory: &Inventory, resource: Resource, namespace: &str, written: &str) -> String {
+fn existing(inventory: &Inventory, resource: Resource, namespace: &str, written: &str) -> String {
     const MOST_WORTH_COMPARING: usize = 200;
     const MOST_WORTH_LISTING: usize = 6;
     let names: Vec<_> =

@@ -1,18 +1,11 @@
 //! The Volcano queue of a job.
 
-use super::{CLOSED_QUEUE, UNKNOWN_QUEUE, existing};
-use crate::base::diagnostic::{Findings, rules};
+use super::{CLOSED_QUEUE, PARENT_QUEUE, UNKNOWN_QUEUE, existing};
+use crate::base::diagnostic::Findings;
 use crate::base::words;
 use crate::cluster::volcano::{self, DEFAULT_QUEUE, VolcanoQueue};
 use crate::cluster::{Lookup, Resource};
 use crate::rules::Subject;
-
-rules! {
-    /// A job names a queue of Volcano or KAI that has child queues.
-    ///
-    /// Only a leaf queue takes jobs, so this one never starts. Name one of the children.
-    pub PARENT_QUEUE = "parent-queue", Cluster, Error;
-}
 
 pub fn check(subject: &Subject, findings: &mut Findings) {
     let inventory = subject.inventory;

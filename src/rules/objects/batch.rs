@@ -58,12 +58,7 @@ fn completions(validator: &Validator, spec: &Node) -> Option<i64> {
 }
 
 fn manager(validator: &mut Validator, name: &Node) {
-    let is_path = |path: &str| {
-        !path.is_empty() && path.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~%!$&'()*+,;=:".contains(c))
-    };
-    let is_sound =
-        name.str().split_once('/').is_some_and(|(domain, path)| DnsSubdomain.accepts(domain) && is_path(path));
-    if !is_sound || name.str().len() > LABEL_LENGTH {
+    if !is_domain_prefixed_path(name.str()) {
         let help = "use a domain and a path of up to 63 characters, as in `kueue.x-k8s.io/multikueue`";
         validator.refuse(name, format!("`{}` is no name of a controller", excerpt(name.str())), help);
     }
@@ -144,7 +139,8 @@ fn failure_policy(validator: &mut Validator, spec: &Node) {
 }
 
 fn success_policy(validator: &mut Validator, spec: &Node) {
-    let Some(completions) = completions(validator, spec).filter(|_| is_indexed(spec)) else { return };
+    if !is_indexed(spec) { return; }
+    let Some(completions) = completions(validator, spec) else { return };
     for rule in spec["successPolicy"]["rules"].items() {
         let listed = &rule["succeededIndexes"];
         let Some(candidates) = listed.as_str().map_or(Some(completions), |text| count_indexes(text, completions))
@@ -162,8 +158,9 @@ fn success_policy(validator: &mut Validator, spec: &Node) {
 
 /// How many indexes a list such as `0,2-3` names, unless it is unsound.
 fn count_indexes(text: &str, completions: i64) -> Option<i64> {
+    if text.is_empty() { return Some(0); }
     let (mut count, mut next) = (0, 0);
-    for interval in text.split(',').filter(|_| !text.is_empty()) {
+    for interval in text.split(',') {
         let (first, last) = match interval.split_once('-') {
             Some((first, last)) => first.parse().ok().zip(last.parse().ok()).filter(|(first, last)| first < last)?,
             None => interval.parse::<i64>().ok().map(|only| (only, only))?,

@@ -5,23 +5,19 @@ mod autoscaler;
 mod batch;
 mod classes;
 mod cron;
-mod data;
+pub(super) mod data;
 mod definitions;
 mod device_selector;
 mod devices;
 mod ingress;
 mod names;
 mod network_policy;
-mod passed_through;
 mod persistent_volume;
 mod policies;
 mod quota;
-mod served;
 mod service;
 mod size;
 mod workloads;
-
-pub use passed_through::{NOT_CHECKED, check_passed_through};
 
 use super::Subject;
 use super::pod::constraint::Constraint::IfSet;
@@ -51,11 +47,15 @@ pub fn check_made(subject: &Subject, findings: &mut Findings) {
     for object in subject.objects {
         let role = object.role.and_then(|at| job.roles.get(at));
         findings.within(role, |findings| {
-            let served = role.filter(|_| object.node.kind() == "Service");
-            let mut mended = served.and_then(|role| service::without_lost_protocols(&object.node, role, findings));
-            if object.node.kind() == "Job" {
-                versions::check_object(mended.insert(object.node.clone()), version, findings);
-            }
+            let mended = match (object.node.kind(), role) {
+                ("Service", Some(role)) => service::without_lost_protocols(&object.node, role, findings),
+                ("Job", _) => {
+                    let mut kept = object.node.clone();
+                    versions::check_object(&mut kept, version, findings);
+                    Some(kept)
+                }
+                _ => None,
+            };
             let node = mended.as_ref().unwrap_or(&object.node);
             let validator = &mut Validator::new(node, node.kind(), Some(job), findings).for_version(version);
             // `pod` validates the metadata of a Pod.
@@ -82,7 +82,7 @@ pub fn check_written(object: &Node, findings: &mut Findings) {
 }
 
 /// Checks what an object of any kind has: a name, metadata and a size.
-fn check_envelope(validator: &mut Validator) {
+pub(super) fn check_envelope(validator: &mut Validator) {
     names::check_written(validator);
     validator.tables("object", validator.object, &[metadata::TABLE]);
     size::check_object(validator);
@@ -98,7 +98,7 @@ pub fn pod_of(object: &Node) -> Option<&Node> {
 }
 
 /// The object is of a built-in kind, or an operator has made it.
-fn check_rules_of_kind(validator: &mut Validator) {
+pub(super) fn check_rules_of_kind(validator: &mut Validator) {
     const SPEC: &str = "spec";
     let object = validator.object;
     let (part, table): (_, Table) = match object.kind() {

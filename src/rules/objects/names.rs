@@ -132,7 +132,7 @@ fn uses(object: &Object, version: KubernetesVersion) -> impl Iterator<Item = Nam
         let volumes = spec["volumes"].items().iter().map(|volume| ("volume name", &volume["name"]));
         [("host name", &spec["hostname"]), ("subdomain", &spec["subdomain"])].into_iter().chain(volumes)
     });
-    let template = object.pod().filter(|_| !object.is_pod());
+    let template = if object.is_pod() { None } else { object.pod() };
     let labels = std::iter::once(node).chain(template).flat_map(|owner| owner.labels().entries());
     let others = (of_pod.map(|(noun, value)| (noun, value, Syntax::DnsLabel)))
         .chain(labels.map(|(_, value)| ("label value", value, Syntax::LabelValue)))
@@ -163,7 +163,8 @@ pub fn check_generated(job: &Job, objects: &[Object], version: KubernetesVersion
         }
         findings.report(&NAME_TOO_LONG, name, message, help);
     } else if let Some(fault) = limits.syntax.fault(text) {
-        let role = worst.object.role.and_then(|at| job.roles.get(at)).filter(|_| limits.syntax.accepts(&job.name));
+        // If the job's name is sound, the fault is in the role's.
+        let role = if limits.syntax.accepts(&job.name) { worst.object.role.and_then(|at| job.roles.get(at)) } else { None };
         let help = format!("rename the {}: {}", if role.is_some() { "role" } else { "job" }, limits.syntax.fix());
         let at = role.span().or(name.span());
         findings.report(&INVALID_NAME, at, format!("{} {fault}, {refused}", worst.subject()), help);

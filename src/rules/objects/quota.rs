@@ -119,7 +119,7 @@ fn scope_covers(scope: &str, resource: &str) -> bool {
     }
 }
 
-/// For each resource, these may not fall from one to the next.
+/// For each resource, each of these must be at least the one before it.
 const RISING: [&str; 4] = ["min", "defaultRequest", "default", "max"];
 const RATIO: &str = "maxLimitRequestRatio";
 

@@ -129,7 +129,8 @@ fn makes_progress(validator: &mut Validator, rolling: &Node) {
 
 /// `maxUnavailable` is 1 and `maxSurge` is 0 unless they are set.
 fn surges_or_stops(validator: &mut Validator, strategy: &Node) {
-    let Some(rolling) = strategy.get("rollingUpdate").filter(|_| strategy["type"].str() != "OnDelete") else { return };
+    if strategy["type"].str() == "OnDelete" { return; }
+    let Some(rolling) = strategy.get("rollingUpdate") else { return };
     validator.fields("rollingUpdate", rolling, &[("maxUnavailable", SHARE), ("maxSurge", SHARE)]);
     let surges = rolling["maxSurge"].exists() && !is_zero(&rolling["maxSurge"]);
     if surges != is_zero(&rolling["maxUnavailable"]) {

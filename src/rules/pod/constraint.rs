@@ -23,7 +23,7 @@ pub const POSITIVE: Constraint = Constraint::Between(1, i64::MAX);
 pub const PORT: Constraint = Constraint::Between(1, 65535);
 pub const PROTOCOL: Constraint = Constraint::OneOf(&["", "TCP", "UDP", "SCTP"]);
 
-/// Only `Required` and `Needs` mind a missing field. The first four apply to a list, the others to each item.
+/// Only `Required` and `Needs` refuse a missing field. The first four apply to a list, the others to each item.
 #[derive(Clone, Copy)]
 pub enum Constraint {
     Required,

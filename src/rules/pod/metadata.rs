@@ -76,7 +76,7 @@ pub fn finalizers(validator: &mut Validator, metadata: &Node) {
     if let [Some(_), Some(second)] = OPPOSITES.map(|name| all.iter().find(|item| item.str() == name)) {
         validator.refuse(second, "the finalizers `orphan` and `foregroundDeletion` are both set", "keep one");
     }
-    // Only the core kinds mind a finalizer with no domain.
+    // Only the core kinds refuse a finalizer with no domain.
     if validator.object.group().is_empty() {
         let is_bare = |name: &str| !name.contains('/') && name != "kubernetes" && !OPPOSITES.contains(&name);
         for bare in all.iter().filter(|item| is_bare(item.str())) {

@@ -122,7 +122,7 @@ fn distinct_spreads(validator: &mut Validator, spec: &Node) {
 
 fn toleration(validator: &mut Validator, toleration: &Node) {
     let matches_any_value = toleration["operator"].str() == "Exists";
-    if let Some(value) = toleration["value"].non_empty().filter(|_| matches_any_value) {
+    if let Some(value) = toleration["value"].non_empty() && matches_any_value {
         let fix = edit::replace(&toleration["operator"], "Equal").guess("tolerate only this value");
         let help = "remove it, or use `operator: Equal`";
         validator.refusal(value, "a toleration with `Exists` cannot have a value", help).fix(fix);
@@ -133,14 +133,13 @@ fn toleration(validator: &mut Validator, toleration: &Node) {
             "add one, or use `operator: Exists` to match every taint",
         );
     }
-    if let Some(seconds) = toleration.get("tolerationSeconds").filter(|_| toleration["effect"].str() != "NoExecute") {
+    if let Some(seconds) = toleration.get("tolerationSeconds") && toleration["effect"].str() != "NoExecute" {
         validator.refuse_field(seconds, "`tolerationSeconds` is only for `effect: NoExecute`");
     }
 }
 
 fn min_domains(validator: &mut Validator, constraint: &Node) {
-    if let Some(least) =
-        constraint.get("minDomains").filter(|_| constraint["whenUnsatisfiable"].str() == "ScheduleAnyway")
+    if let Some(least) = constraint.get("minDomains") && constraint["whenUnsatisfiable"].str() == "ScheduleAnyway"
     {
         validator.refuse_field(least, "`minDomains` is only for `DoNotSchedule`");
     }
@@ -161,8 +160,8 @@ fn label_keys(validator: &mut Validator, term: &Node) {
     for key in matched.items() {
         let times = |list: &Node| list.items().iter().filter(|item| item["key"].or(item) == key).count();
         let selected = usize::from(selector["matchLabels"][key.str()].exists()) + times(&selector["matchExpressions"]);
-        // The server adds the Pod's own label to the selector, and then minds a key that is there twice.
-        // A webhook minds any mention in a spread constraint.
+        // The server adds the Pod's own label to the selector, and then refuses a key that is there twice.
+        // A webhook refuses a spread constraint whose selector names the key at all.
         let added = match validator.mode {
             ValidationMode::Webhook => usize::from(term["maxSkew"].exists()),
             _ if validator.object.labels()[key.str()].exists() => times(matched),

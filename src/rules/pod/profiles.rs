@@ -81,7 +81,7 @@ fn app_armor(validator: &mut Validator, annotation: &Node, container: &Node) {
     }
     // In a Pod, a sound annotation becomes the container's own field, which the Pod's then does not reach.
     let is_copied = validator.mode == ValidationMode::Server && (is_built_in || local.is_some_and(is_app_armor_name));
-    let inherited = spec["securityContext"].get("appArmorProfile").filter(|_| !is_copied);
+    let inherited = if is_copied { None } else { spec["securityContext"].get("appArmorProfile") };
     agrees(validator, annotation, text, container["securityContext"].get("appArmorProfile").or(inherited));
 }
 

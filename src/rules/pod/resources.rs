@@ -149,7 +149,7 @@ pub fn resource_name(validator: &mut Validator, name: &str, amount: &Node) {
     validator.text("resource name", name, at, QualifiedName);
     if !name.contains('/') && !is_huge_page(name) {
         let is_gpu = name.to_lowercase().starts_with("gpu");
-        let meant = words::closest(name, STANDARD).filter(|_| !is_gpu);
+        let meant = if is_gpu { None } else { words::closest(name, STANDARD) };
         let fix = match meant {
             Some(meant) => correct_spelling(edit::rename(amount, meant), name, meant),
             None if is_gpu => edit::rename(amount, "nvidia.com/gpu").guess("write `nvidia.com/gpu`"),
@@ -160,7 +160,7 @@ pub fn resource_name(validator: &mut Validator, name: &str, amount: &Node) {
             None => "use `cpu`, `memory`, `ephemeral-storage`, or a name with a domain such as `nvidia.com/gpu`".into(),
         };
         validator.refusal(at, format!("a container has no resource `{}`", excerpt(name)), help).fix(fix);
-    } else if let Some(rest) = name.strip_prefix("requests.").filter(|_| is_extended(name)) {
+    } else if let Some(rest) = name.strip_prefix("requests.") && is_extended(name) {
         let message = format!("`{}` is the name of a quota, not of a resource", excerpt(name));
         let help = format!("use `{}`", excerpt(rest));
         validator.refusal(at, message, &help).fix(edit::rename(amount, rest).safe(help));

@@ -14,7 +14,7 @@ rules! {
     /// A security context has a value that the API server refuses, or two that contradict each other.
     ///
     /// A privileged container cannot forbid privilege escalation, a Pod cannot set the sysctls of a namespace that it
-    /// shares with its node, and a `Localhost` profile needs its name. Pod Security levels are not checked.
+    /// shares with its node, and a `Localhost` profile needs its name. What a Namespace forbids is `pod-security`.
     pub INVALID_SECURITY_CONTEXT = "invalid-security-context", Invalid, Error;
 }
 
@@ -113,7 +113,7 @@ fn user_namespace(validator: &mut Validator, host_users: &Node) {
     let spec = validator.spec();
     let shared = ["hostNetwork", "hostPID", "hostIPC"].into_iter().find(|&key| spec[key].is_true());
     let devices = all_containers(spec).any(|container| !container["volumeDevices"].is_empty());
-    if let Some(key) = shared.or(devices.then_some("volumeDevices")).filter(|_| !host_users.is_true()) {
+    if let Some(key) = shared.or(devices.then_some("volumeDevices")) && !host_users.is_true() {
         validator.refuse(host_users, format!("`hostUsers: false` cannot go with `{key}`"), "remove one of them");
     }
 }

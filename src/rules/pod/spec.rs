@@ -102,19 +102,15 @@ pub fn check_classes(validator: &mut Validator, inventory: &Inventory) {
     let (spec, validator) = (validator.spec(), &mut validator.under(&INVALID_POD_SPEC));
     let unnamed = Node::NULL;
     if spec["priority"].exists() || spec["preemptionPolicy"].exists() {
-        let class = match spec["priorityClassName"].non_empty() {
-            Some(name) => inventory.find(Resource::PRIORITY_CLASS, "", name.str()).found(),
-            None => (inventory.list(Resource::PRIORITY_CLASS, "").filter(|class| class["globalDefault"].is_true()))
-                .min_by_key(|class| class["value"].as_int())
-                .or(Some(&unnamed)),
-        };
-        class.into_iter().for_each(|class| priority(validator, class));
+        let name = spec["priorityClassName"].non_empty().map(Node::str).or(inventory.default_priority_class());
+        if let Some(class) = name.map_or(Some(&unnamed), |name| inventory.find(Resource::PRIORITY_CLASS, "", name).found()) {
+            priority(validator, class);
+        }
     }
-    let class = match spec.get("runtimeClassName") {
-        Some(name) => inventory.find(Resource::RUNTIME_CLASS, "", name.str()).found(),
-        None => Some(&unnamed),
-    };
-    class.into_iter().for_each(|class| runtime(validator, class));
+    let name = spec.get("runtimeClassName").map(Node::str);
+    if let Some(class) = name.map_or(Some(&unnamed), |name| inventory.find(Resource::RUNTIME_CLASS, "", name).found()) {
+        runtime(validator, class);
+    }
 }
 
 fn priority(validator: &mut Validator, class: &Node) {

@@ -30,7 +30,7 @@ pub static KINDS: &[QueueKind] = &[
         &[("spec", Fields(&[("provisioningClassName", Is(DnsSubdomain))]))],
     ),
     kind("ResourceFlavor", flavor, &[("spec", Fields(FLAVOR))]),
-    kind("Topology", topology, &[("spec", Fields(&[(WHOLE, Fields(LEVELS))]))]),
+    kind("Topology", topology, &[("spec", Fields(LEVELS))]),
     kind("WorkloadPriorityClass", priority_class, &[]),
 ];
 
@@ -100,7 +100,9 @@ fn quota_groups() -> Node {
 
 fn cluster_queue(version: &str) -> Node {
     let is_old = version == OLD;
-    let search = |old_word| one_of(&["MayStopSearch", "TryNextFlavor", old_word][..2 + usize::from(is_old)]);
+    let search = |old_word| {
+        if is_old { one_of(&["MayStopSearch", "TryNextFlavor", old_word]) } else { one_of(&["MayStopSearch", "TryNextFlavor"]) }
+    };
     let check = object! { "name!" => text_up_to(316), "onFlavors" => list_of(text()) };
     let checks = if is_old {
         object! { "admissionChecks" => list_of(check) }

@@ -138,9 +138,9 @@ pub fn check_family(validator: &mut Validator, inventory: &Inventory) {
         return validator.refuse(written, cause, "choose another parent");
     }
     for (name, amount) in spec["capability"].entries() {
-        let bounds = ancestors.iter().filter_map(|spec| spec["capability"][name.as_str()].as_quantity());
+        let mut bounds = ancestors.iter().filter_map(|spec| spec["capability"][name.as_str()].as_quantity());
         if let Some(most) =
-            bounds.into_iter().find(|most| !most.is_zero()).filter(|&most| amount.as_quantity() > Some(most))
+            bounds.find(|most| !most.is_zero()).filter(|&most| amount.as_quantity() > Some(most))
         {
             validator.refuse(
                 amount,

@@ -141,5 +141,5 @@ Err(Halt::error(format!("no such overload: `{name}` on {types}")))
 
 /// The error of a function that cannot read its argument as `what`.
 fn unreadable(text: &str, what: &str) -> Halt {
-    Halt::error(format!("`{}` is no {what}", words::excerpt(text)))
+    Halt::error(format!("`{}` is not a valid {what}", words::excerpt(text)))
 }

@@ -88,14 +88,12 @@ fn current_version(kind: &str) -> Option<&'static str> {
 }
 
 fn check_spelling(object: &Node, findings: &mut Findings) {
-    let (written, kind, group) = (&object["apiVersion"], object.kind(), object.group());
+    let (kind, group) = (object.kind(), object.group());
     if let Some(current) = current_version(kind) {
         // Others have kinds of the same names, in groups of their own such as `networking.x-k8s.io`.
         let is_slip = !group.ends_with("x-k8s.io") && words::closest(group, [group_of(current)]).is_some();
         if is_built_in_group(group) || is_slip {
-            let message = format!("there is no {kind} in `{}`", excerpt(written.str()));
-            let fix = edit::replace(written, current).guess(format!("write `{current}`"));
-            findings.report(&UNKNOWN_KIND, written, message, format!("write `apiVersion: {current}`")).fix(fix);
+            report_api_version(object, current, findings);
         }
         return;
     }
@@ -105,7 +103,7 @@ fn check_spelling(object: &Node, findings: &mut Findings) {
     }
 }
 
-/// An alpha may be older than muster, and any other version newer. One that is no version at all is a slip.
+/// A well-formed version that muster does not know may be an older or a newer one, so only a malformed one is reported.
 fn check_queue_version(object: &Node, kind: &QueueKind, findings: &mut Findings) {
     let is_number = |digits: &str| digits.parse::<u8>().is_ok();
     let is_version = |rest: &str| match rest.split_once("alpha").or(rest.split_once("beta")) {
@@ -126,14 +124,18 @@ fn check_queue_spelling(object: &Node, findings: &mut Findings) {
     };
     if let Some(meant) = queues::all().filter(|own| own.kind == kind && !built_in::has_previews(group)).find(is_near) {
         let version = meant.versions.iter().find(|own| **own == object.version()).unwrap_or(&meant.versions[0]);
-        let (written, api_version) = (&object["apiVersion"], format!("{}/{version}", meant.group));
-        let message = format!("there is no {kind} in `{}`", excerpt(written.str()));
-        let fix = edit::replace(written, &api_version).guess(format!("write `{api_version}`"));
-        findings.report(&UNKNOWN_KIND, written, message, format!("write `apiVersion: {api_version}`")).fix(fix);
+        report_api_version(object, &format!("{}/{version}", meant.group), findings);
     } else if let Some(meant) = words::closest(kind, queues::all().filter(|own| own.group == group).map(|own| own.kind))
     {
         report_kind(object, meant, findings);
     }
+}
+
+fn report_api_version(object: &Node, meant: &str, findings: &mut Findings) {
+    let written = &object["apiVersion"];
+    let message = format!("there is no {} in `{}`", object.kind(), excerpt(written.str()));
+    let fix = edit::replace(written, meant).guess(format!("write `{meant}`"));
+    findings.report(&UNKNOWN_KIND, written, message, format!("write `apiVersion: {meant}`")).fix(fix);
 }
 
 fn report_kind(object: &Node, meant: &str, findings: &mut Findings) {

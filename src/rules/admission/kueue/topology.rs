@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::kueue::refuse;
+use super::refuse;
 use crate::base::diagnostic::Findings;
 use crate::base::words::{self, excerpt};
 use crate::job::{Job, Role};
@@ -45,7 +45,7 @@ pub fn check(job: &Job, is_elastic: bool, findings: &mut Findings) {
             if is_elastic && job.root().group() == "batch" {
                 refuse(findings, level, "an elastic Job asks for a topology", "remove one of the two annotations");
             }
-            annotations.get(GROUP).into_iter().for_each(|name| groups.entry(name.str()).or_default().push(role));
+            if let Some(name) = annotations.get(GROUP) { groups.entry(name.str()).or_default().push(role); }
         }
     }
     if matches!(job.root().kind(), "JobSet" | "LeaderWorkerSet" | "MPIJob") || job.root().group() == "ray.io" {
@@ -78,7 +78,7 @@ fn check_template(annotations: &Node, pods: u32, findings: &mut Findings) {
         }
     }
     if has(UNCONSTRAINED) && parse_bool(annotations[UNCONSTRAINED].str()).is_none() {
-        refuse(findings, &annotations[UNCONSTRAINED], "this is no boolean", "use \"true\" or \"false\"");
+        refuse(findings, &annotations[UNCONSTRAINED], "this is not a boolean", "use \"true\" or \"false\"");
     }
     if annotations[GROUP].str().parse::<u64>().is_ok() {
         refuse(findings, &annotations[GROUP], "the name of the group is a number", "use a word");
@@ -90,7 +90,7 @@ fn check_template(annotations: &Node, pods: u32, findings: &mut Findings) {
     }
     if has(LAYERS) && !are_layers(annotations[LAYERS].str(), pods) {
         let help = "give 1 to 3 different levels as `[{\"topology\": \"rack\", \"size\": 4}]`, where each size divides the one before";
-        refuse(findings, &annotations[LAYERS], format!("these are no layers of slices for the role's {role}"), help);
+        refuse(findings, &annotations[LAYERS], format!("these levels do not divide the role's {role} into slices"), help);
     }
 }
 

@@ -1,16 +1,15 @@
 //! What Kueue's webhooks refuse in a job. They see its labels and annotations whether or not it names a queue.
 
+mod topology;
+
 use std::collections::HashSet;
 
-use super::topology;
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words::{self, excerpt};
-use crate::cluster::Resource;
-use crate::job::{KUEUE_PRIORITY_LABEL, KUEUE_QUEUE_LABEL};
-use crate::k8s::names::{Syntax, parse_bool};
-use crate::rules::Subject;
-use crate::rules::cluster::{UNKNOWN_PRIORITY_CLASS, existing};
+use crate::job::{Job, KUEUE_PRIORITY_LABEL, KUEUE_QUEUE_LABEL};
+use crate::k8s::batch::is_indexed;
+use crate::k8s::names::{Syntax, is_domain_prefixed_path, parse_bool};
 use crate::yaml::{Node, edit};
 
 rules! {
@@ -53,19 +52,17 @@ const GROUPS: [&str; 7] = [
 ];
 const MOST_POD_SETS: usize = 18;
 
-pub fn refuse(findings: &mut Findings, at: impl Located, cause: impl AsRef<str>, help: impl Into<String>) {
+fn refuse(findings: &mut Findings, at: impl Located, cause: impl AsRef<str>, help: impl Into<String>) {
     findings
         .report(&REFUSED_BY_KUEUE, at, format!("{}, so Kueue refuses the job", cause.as_ref()), help)
         .unless_reported();
 }
 
-pub fn check(subject: &Subject, findings: &mut Findings) {
-    let job = subject.job;
+pub fn check(job: &Job, findings: &mut Findings) {
     if !GROUPS.contains(&job.root().group()) {
         return check_plain_workload(job.root(), findings);
     }
-    // Kueue sees only the Jobs that a CronJob makes.
-    let root = job.root()["spec"].get("jobTemplate").unwrap_or(job.root());
+    let root = job.queued_object();
     let templates = job.roles.iter().map(|role| role.template.annotations());
     [root.labels(), root.annotations()].into_iter().chain(templates).for_each(|keys| check_spelling(keys, findings));
     let is_elastic = root.annotations()[ELASTIC].str() == "true";
@@ -76,7 +73,6 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
         _ => {}
     }
     topology::check(job, is_elastic, findings);
-    check_priority_class(subject, root, findings);
 }
 
 /// Kueue also queues these kinds, Pod by Pod.
@@ -96,7 +92,7 @@ fn check_name(name: &Node, findings: &mut Findings) {
 }
 
 fn check_spelling(keys: &Node, findings: &mut Findings) {
-    // The last is for plain Pods, and is close to a key of a topology.
+    // `pod-group-name` is a key for plain Pods, which would otherwise pass for a slip for `podset-group-name`.
     let known = || KEYS.into_iter().chain(topology::KEYS).chain(["kueue.x-k8s.io/pod-group-name"]);
     for (key, value) in keys.entries().iter().filter(|(key, _)| key.contains("ueue") && !known().any(|own| own == *key))
     {
@@ -121,23 +117,17 @@ fn check_keys(root: &Node, kind: &str, is_elastic: bool, findings: &mut Findings
     }
     let limit = &labels[TIME_LIMIT];
     if limit.exists() && !is_set_of_pods && !limit.str().parse::<i64>().is_ok_and(|seconds| seconds > 0) {
-        let cause = format!("the time limit `{}` is no whole number above 0", excerpt(limit.str()));
+        let cause = format!("the time limit `{}` is not a whole number above 0", excerpt(limit.str()));
         refuse(findings, limit, cause, "give it in seconds with no unit, as in \"7200\"");
     }
     if is_elastic && !matches!(kind, "Job" | "CronJob" | "RayCluster" | "RayJob" | "RayService") {
         refuse(findings, &annotations[ELASTIC], format!("a {kind} cannot be elastic"), "remove the annotation");
     }
     if let Some(gates) = annotations[GATES].non_empty() {
-        let is_path = |path: &str| {
-            !path.is_empty() && path.chars().all(|c| c.is_ascii_alphanumeric() || "/-._~%!$&'()*+,;=:".contains(c))
-        };
-        let is_sound = |gate: &str| {
-            gate.split_once('/').is_some_and(|(domain, path)| Syntax::DnsSubdomain.accepts(domain) && is_path(path))
-        };
         let mut seen = HashSet::new();
-        if !gates.str().split(',').map(str::trim).all(|gate| gate.len() <= 63 && is_sound(gate) && seen.insert(gate)) {
+        if !gates.str().split(',').map(str::trim).all(|gate| is_domain_prefixed_path(gate) && seen.insert(gate)) {
             let help = "list different names of up to 63 characters, such as `example.com/budget`";
-            refuse(findings, gates, "these are no names of gates", help);
+            refuse(findings, gates, "this is not a list of admission gates", help);
         }
     }
 }
@@ -148,14 +138,14 @@ fn check_batch(job: &Node, is_elastic: bool, findings: &mut Findings) {
     let (parallelism, completions) = (spec["parallelism"].as_int().unwrap_or(1), spec["completions"].as_int());
     let pods = completions.map_or(parallelism, |completions| completions.min(parallelism));
     if least.exists() && !least.str().parse().is_ok_and(|least: i64| (1..pods).contains(&least)) {
-        let cause = format!("the least parallelism is not above 0 and below the job's {}", words::count(pods, "Pod"));
+        let cause = format!("`job-min-parallelism` must be above 0 and below the job's {}", words::count(pods, "Pod"));
         refuse(findings, least, cause, "use a smaller whole number, or remove the annotation");
     } else if least.exists() && is_elastic {
         refuse(findings, least, "an elastic job cannot be admitted in part", "remove one of the two annotations");
     }
     match parse_bool(follows.str()) {
-        None if follows.exists() => refuse(findings, follows, "this is no boolean", "use \"true\" or \"false\""),
-        Some(true) if spec["completionMode"].str() != "Indexed" => {
+        None if follows.exists() => refuse(findings, follows, "this is not a boolean", "use \"true\" or \"false\""),
+        Some(true) if !is_indexed(spec) => {
             refuse(
                 findings,
                 follows,
@@ -194,16 +184,5 @@ fn check_ray(root: &Node, is_elastic: bool, findings: &mut Findings) {
     }
     for name in groups.iter().map(|group| &group["groupName"]).filter(|name| name.str() == "head") {
         refuse(findings, name, "the name `head` is taken", "rename the group");
-    }
-}
-
-/// This is no refusal of the webhook's: Kueue takes the job, and then makes no Workload for it.
-fn check_priority_class(subject: &Subject, root: &Node, findings: &mut Findings) {
-    const CLASS: Resource = Resource::WORKLOAD_PRIORITY_CLASS;
-    let Some(name) = root.labels()[KUEUE_PRIORITY_LABEL].non_empty() else { return };
-    if root.labels()[KUEUE_QUEUE_LABEL].exists() && subject.inventory.find(CLASS, "", name.str()).is_absent() {
-        let message =
-            format!("the cluster has no {} `{}`, so Kueue never starts the job", CLASS.kind, excerpt(name.str()));
-        findings.report(&UNKNOWN_PRIORITY_CLASS, name, message, existing(subject.inventory, CLASS, "", name.str()));
     }
 }

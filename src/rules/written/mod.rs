@@ -1,6 +1,8 @@
 //! The objects beside the jobs, which are delivered as they were written.
 
-use super::{check_envelope, check_rules_of_kind, data, pod_of, served};
+mod served;
+
+use super::objects::{check_envelope, check_rules_of_kind, data, pod_of};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words::excerpt;
 use crate::cluster::Inventory;
@@ -39,22 +41,22 @@ pub fn check_passed_through(
         return;
     }
     let is_served = served::check(object, schemas, cluster.version, findings);
-    let schema = schemas.find(object, None).filter(|_| is_served);
+    let schema = if is_served { schemas.find(object, None) } else { None };
     let is_built_in = built_in::position(object["apiVersion"].str(), object.kind()).is_some();
     let mut decoded = data::without_placeholders(object);
     let validity = schema.map(|schema| schema.check(&mut decoded, findings));
     check_envelope(&mut Validator::new(object, object.kind(), None, findings).for_version(cluster.version));
-    // The rules would take a value that the schema has refused for a missing one.
+    // A value that the schema refuses is gone from `decoded`, so these rules would report it again as missing.
     if is_built_in && validity == Some(Validity::Valid) {
         check_built_in(&mut decoded, cluster, findings);
     }
     let referenced = kinds::referenced_kind(object);
     if validity == Some(Validity::Valid) {
-        referenced.iter().for_each(|kind| (kind.check)(&decoded, findings));
+        if let Some(kind) = referenced { (kind.check)(&decoded, findings); }
         queues::check(&decoded, inventory, findings);
     }
     // A CRD's rules would say again what muster has said in its own words.
-    if let Some(schema) = schema.filter(|_| !findings.has_invalid()) {
+    if let Some(schema) = schema && !findings.has_invalid() {
         schema.check_rules(&decoded, None, schemas.environment(), findings);
     }
     if findings.has_invalid() {
