@@ -8,7 +8,6 @@ use super::{Resource, Snapshot};
 use crate::config::KubernetesVersion;
 use crate::input::Memo;
 use crate::k8s::document::Document;
-use crate::k8s::pod::security::LABEL_PREFIX;
 use crate::k8s::resource::{Lookup, References};
 use crate::kinds::SELECTABLE;
 use crate::yaml::{Node, Text};
@@ -41,11 +40,17 @@ impl References for Inventory {
 
 impl Inventory {
     pub fn new(snapshot: Option<Arc<Snapshot>>, repo: Vec<Document>) -> Self {
-        Self::after_sync(snapshot, &[], repo)
+        Self::after_sync(snapshot, &[], &[], repo)
     }
 
-    /// The sync deletes the `pruned` objects, which the snapshot still shows.
-    pub fn after_sync(snapshot: Option<Arc<Snapshot>>, pruned: &[&Node], repo: Vec<Document>) -> Self {
+    /// The sync deletes the `pruned` objects, which the snapshot still shows. `applied` are the Namespaces as the last
+    /// sync applied them.
+    pub fn after_sync(
+        snapshot: Option<Arc<Snapshot>>,
+        pruned: &[&Node],
+        applied: &[&Node],
+        repo: Vec<Document>,
+    ) -> Self {
         let mut index = BTreeMap::<_, BTreeMap<_, Node>>::new();
         let captured = snapshot.iter().flat_map(|snapshot| &snapshot.objects);
         let captured = captured.flat_map(|(resource, objects)| objects.iter().map(|object| (*resource, object)));
@@ -53,6 +58,7 @@ impl Inventory {
             Resource::of(object)
                 .or_else(|| [Resource::SERVICE, SELECTABLE].into_iter().find(|it| it.is_kind_of(object)))
         };
+        let applied: BTreeMap<_, _> = applied.iter().map(|namespace| (namespace.name(), *namespace)).collect();
         let written = repo.iter().filter_map(|document| Some((resource(&document.root)?, &document.root)));
         for (resource, object) in captured.chain(written) {
             let namespace = object.namespace_or_default();
@@ -61,7 +67,7 @@ impl Inventory {
             let status = entry.remove("status");
             let before = std::mem::replace(entry, object.clone());
             if resource == Resource::NAMESPACE {
-                keep_pod_security(&before, entry);
+                keep_foreign_labels(&before, applied.get(object.name()).copied(), entry);
             }
             entry.set_default("status", status);
         }
@@ -161,10 +167,11 @@ impl Inventory {
     }
 }
 
-/// An apply keeps the labels that someone else has set.
-fn keep_pod_security(before: &Node, namespace: &mut Node) {
-    for (label, value) in before.labels().entries() {
-        if label.starts_with(LABEL_PREFIX) && !namespace.labels()[label.as_str()].exists() {
+/// An apply removes the labels that the last one set, and keeps those that someone else has set.
+fn keep_foreign_labels(live: &Node, last_applied: Option<&Node>, namespace: &mut Node) {
+    for (label, value) in live.labels().entries() {
+        let has_it = |object: &Node| object.labels().get(label).is_some();
+        if !has_it(namespace) && !last_applied.is_some_and(has_it) {
             namespace["metadata"]["labels"].set_entry(label, value);
         }
     }

@@ -192,9 +192,12 @@ fn items_of<'a>(node: &'a mut Node, field: &str) -> &'a mut [Node] {
 fn complete_spec(kind: &str, spec: &mut Node) {
     match kind {
         "DaemonSet" => complete_strategy(&mut spec["updateStrategy"], &map! { "maxSurge" => 0, "maxUnavailable" => 1 }),
-        "Deployment" => complete_strategy(&mut spec["strategy"], &map! { "maxSurge" => "25%", "maxUnavailable" => "25%" }),
+        "Deployment" => {
+            complete_strategy(&mut spec["strategy"], &map! { "maxSurge" => "25%", "maxUnavailable" => "25%" })
+        }
         "HorizontalPodAutoscaler" if spec.get("targetCPUUtilizationPercentage").is_none() => {
-            let cpu = map! { "name" => "cpu", "target" => map! { "type" => "Utilization", "averageUtilization" => 80 } };
+            let cpu =
+                map! { "name" => "cpu", "target" => map! { "type" => "Utilization", "averageUtilization" => 80 } };
             spec.set_default("metrics", list![map! { "type" => "Resource", "resource" => cpu }]);
         }
         "Job" => {
@@ -389,7 +392,9 @@ fn fill(node: &mut Node, fills: Fills) {
 
 /// The server also rounds an amount up to thousandths, and keeps the form `1e3`.
 fn canonicalize(amount: &mut Node) {
-    if amount.str().contains('e') { return; }
+    if amount.str().contains('e') {
+        return;
+    }
     let Some(quantity) = amount.as_quantity() else { return };
     let is_exact = quantity.nanos() % 1_000_000 == 0;
     let rounded = if is_exact { Some(quantity) } else { Quantity::parse(&format!("{}m", quantity.millis())) };

@@ -171,7 +171,10 @@ pub fn parse_ip(text: &str) -> Option<IpAddr> {
 pub fn is_domain_prefixed_path(text: &str) -> bool {
     let Some((domain, path)) = text.split_once('/') else { return false };
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/-._~%!$&'()*+,;=:".contains(c);
-    text.len() <= LABEL_LENGTH && Syntax::DnsSubdomain.accepts(domain) && !path.is_empty() && path.chars().all(is_allowed)
+    text.len() <= LABEL_LENGTH
+        && Syntax::DnsSubdomain.accepts(domain)
+        && !path.is_empty()
+        && path.chars().all(is_allowed)
 }
 
 /// Go's `strconv.ParseBool`.

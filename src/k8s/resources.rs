@@ -82,7 +82,9 @@ impl Resources {
     }
 
     pub fn add_times(&mut self, other: &Self, times: u32) {
-        if times == 0 { return; }
+        if times == 0 {
+            return;
+        }
         for (name, amount) in other.iter() {
             self.set(name.clone(), self.get(name).unwrap_or_default() + amount * times);
         }

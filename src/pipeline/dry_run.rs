@@ -1,11 +1,10 @@
 //! Asking the cluster about the jobs that have passed, which alone shows what its webhooks make of them.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use super::check::as_applied;
-use super::summary::Unchecked;
 use super::{Analysis, Target};
-use crate::base::diagnostic::{Diagnostic, Failure, Findings, Severity, rules};
+use crate::base::diagnostic::{Failure, Findings, Severity, rules};
 use crate::base::source::{Located, Span};
 use crate::cluster::{ApiServer, DryRunAnswer};
 use crate::config::Emit;
@@ -41,20 +40,10 @@ pub fn ask(server: &ApiServer, Analysis { targets, report, .. }: &mut Analysis) 
         by_target.push((found, &*target.settings));
     }
     // A policy that has no place in the repo is on the cluster, which has now evaluated it.
-    let is_settled = |found: &mut Diagnostic| {
+    report.withdraw(|found| {
         let is_answered = found.object.as_deref().is_some_and(|object| answered.contains(object));
         *found.rule == NOT_EVALUATED && is_answered && found.related.is_empty()
-    };
-    let settled: Vec<_> = report.diagnostics.extract_if(.., is_settled).collect();
-    let entry = |found: &Diagnostic| {
-        Some(Unchecked { file: found.location.traced().source.name(), reason: found.unchecked.clone()? })
-    };
-    let all = report.diagnostics.iter().chain(by_target.iter().flat_map(|(found, _)| found));
-    let open = all.filter(|found| *found.rule == NOT_EVALUATED).filter_map(entry);
-    let earlier: BTreeSet<_> = report.unchecked.iter().cloned().collect();
-    let mut unchecked = &earlier - &settled.iter().filter_map(entry).collect();
-    unchecked.extend(open);
-    report.unchecked = unchecked.into_iter().collect();
+    });
     report.add(by_target);
     Ok(())
 }

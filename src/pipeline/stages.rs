@@ -11,13 +11,13 @@ use rayon::prelude::*;
 use super::check::{self, Checked};
 use super::collisions::{self, Claimant};
 use super::coverage::Tally;
-use super::diff::Pruning;
+use super::diff::{Pruning, applied_namespaces};
 use super::index::{self, Unresolved};
 use super::load::{self, Reading, Texts};
 use super::resolve::{self, Resolved};
 use super::targets::settle::{self, Unsettled};
 use super::targets::{Loaded, clashes};
-use super::{AppliedBy, Delivery, Env, Request, Target, TargetCluster, TargetSpec, size};
+use super::{Analysis, AppliedBy, Delivery, Env, Request, Target, TargetCluster, TargetSpec, size};
 use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::cluster::{Inventory, Resource};
 use crate::input::variables::StandIns;
@@ -165,7 +165,7 @@ fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Resul
     let specs: Vec<_> = members.iter().map(|(target, _)| &target.spec).collect();
     let is_known = !has_lost_files && specs.iter().any(|spec| spec.snapshot().is_some());
     let pruning = if is_known { Pruning::new(request.before, &specs) } else { Pruning::default() };
-    let inventories = inventories(&mut members, &pruning);
+    let inventories = inventories(&mut members, &pruning, request.before);
     let is_reported = members.iter().any(|(target, _)| target.loaded.is_reported);
     let shares_gpus = is_reported && inventories.iter().any(|inventory| inventory.snapshot.is_some());
     let take_jobs = |(target, _): &mut (Indexed, _)| {
@@ -209,7 +209,7 @@ fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Resul
 }
 
 /// One for each target. They all find the objects of the whole cluster.
-fn inventories(members: &mut [(Indexed, &Common)], pruning: &Pruning) -> Vec<Inventory> {
+fn inventories(members: &mut [(Indexed, &Common)], pruning: &Pruning, before: Option<&Analysis>) -> Vec<Inventory> {
     let place = |(target, common): &mut (Indexed, &Common)| {
         index::placed(std::mem::take(&mut target.tally.others), &common.schemas, &target.spec)
     };
@@ -232,6 +232,7 @@ fn inventories(members: &mut [(Indexed, &Common)], pruning: &Pruning) -> Vec<Inv
     let whole = Inventory::after_sync(
         snapshot,
         &pruning.objects(own.iter().flatten()),
+        &specs().next().map(|spec| applied_namespaces(before, &spec.cluster)).unwrap_or_default(),
         policies.into_iter().chain(lent).chain(selectable).chain(own.iter().flatten().cloned()).collect(),
     );
     own.into_iter().map(|documents| whole.for_target(documents)).collect()

@@ -69,6 +69,10 @@ pub struct CheckReport {
     pub fates: Vec<(PathBuf, Fate)>,
     pub summary: Summary,
     pub confidential: Confidential,
+    /// The findings that leave a file unchecked. Silencing a rule does not make a job checked, so none is dropped here.
+    gaps: Vec<Diagnostic>,
+    /// What else became of the files that count as unchecked.
+    hidden_fates: Vec<(PathBuf, Fate)>,
 }
 
 /// Joins what the resolver and the stages have found, and keeps the targets that there is something to say about.
@@ -155,16 +159,9 @@ fn account_for_builds(Loaded { spec, builds, found, .. }: Loaded, tally: &mut Ta
 impl CheckReport {
     fn new(by_env: Vec<(Arc<Env>, Tally)>, names_targets: bool, confidential: Confidential) -> Self {
         let mut report = Self { confidential, ..Self::default() };
-        let (mut settled, mut unchecked) = (Vec::<Settled>::new(), BTreeSet::new());
+        let mut settled = Vec::<Settled>::new();
         for (env, tally) in by_env {
-            // Silencing a rule does not make a job checked.
-            for found in &tally.diagnostics {
-                let Some(reason) = &found.unchecked else { continue };
-                let source = found.location.traced().source;
-                let reason = report.confidential.conceal_complaint(reason);
-                report.fates.push((source.path().into(), Fate::Unchecked(reason.clone())));
-                unchecked.insert(Unchecked { file: source.name(), reason });
-            }
+            report.note_gaps(&tally.diagnostics);
             settled.extend(findings::settle(tally.diagnostics, &env.settings, &report.confidential));
             report.sources.extend(tally.sources);
             report.fates.extend(tally.fates);
@@ -174,10 +171,8 @@ impl CheckReport {
         }
         report.sources.sort_by(|left, right| left.path().as_os_str().cmp(right.path().as_os_str()));
         report.sources.dedup_by(|left, right| left.path().as_os_str() == right.path().as_os_str());
-        report.fates.sort_by(|(left, its), (right, other)| (left.as_os_str(), its).cmp(&(right.as_os_str(), other)));
-        report.fates.dedup_by(|(left, _), (right, _)| left.as_os_str() == right.as_os_str());
         report.diagnostics = findings::merge(settled, names_targets);
-        report.unchecked = unchecked.into_iter().collect();
+        report.list_unchecked();
         report.count();
         report
     }
@@ -185,11 +180,47 @@ impl CheckReport {
     /// Takes in what was found after the run, by comparing it with another.
     pub fn add(&mut self, by_target: Vec<(Vec<Diagnostic>, &Settings)>) {
         let names_targets = by_target.len() > 1;
+        by_target.iter().for_each(|(found, _)| self.note_gaps(found));
+        self.list_unchecked();
         let settled =
             by_target.into_iter().flat_map(|(found, settings)| findings::settle(found, settings, &self.confidential));
         self.diagnostics.extend(findings::merge(settled.collect(), names_targets));
         self.diagnostics.sort_by(|left, right| left.location.order().cmp(&right.location.order()));
         self.count();
+    }
+
+    /// Takes back the findings that have been answered since, so that their files count as checked.
+    pub fn withdraw(&mut self, is_answered: impl Fn(&Diagnostic) -> bool) {
+        self.diagnostics.retain(|found| !is_answered(found));
+        self.gaps.retain(|found| !is_answered(found));
+        self.list_unchecked();
+        self.count();
+    }
+
+    fn note_gaps(&mut self, found: &[Diagnostic]) {
+        self.gaps.extend(found.iter().filter(|found| found.unchecked.is_some()).cloned());
+    }
+
+    /// Makes `unchecked` and `fates` agree with the gaps, and leaves each file its gravest fate.
+    fn list_unchecked(&mut self) {
+        self.fates.retain(|(_, fate)| !matches!(fate, Fate::Unchecked(_)));
+        self.fates.append(&mut self.hidden_fates);
+        let mut unchecked = BTreeSet::new();
+        for found in &self.gaps {
+            let source = found.location.traced().source;
+            let reason = self.confidential.conceal_complaint(found.unchecked.as_deref().unwrap_or_default());
+            self.fates.push((source.path().into(), Fate::Unchecked(reason.clone())));
+            unchecked.insert(Unchecked { file: source.name(), reason });
+        }
+        self.unchecked = unchecked.into_iter().collect();
+        self.fates.sort_by(|(left, its), (right, other)| (left.as_os_str(), its).cmp(&(right.as_os_str(), other)));
+        self.fates.dedup_by(|later, (path, gravest)| {
+            let is_same_file = later.0.as_os_str() == path.as_os_str();
+            if is_same_file && matches!(gravest, Fate::Unchecked(_)) && !matches!(later.1, Fate::Unchecked(_)) {
+                self.hidden_fates.push(later.clone());
+            }
+            is_same_file
+        });
     }
 
     /// Drops the findings that `base` has too. Of several with one key, as many go as it has.

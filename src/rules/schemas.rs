@@ -117,7 +117,9 @@ impl Schemas {
 
     /// The name of an object's resource, such as `pytorchjobs`. With no CRD it follows Kubernetes' own convention.
     pub fn plural(&self, root: &Node) -> Text {
-        if let Some(declared) = self.crds_of(root).first().and_then(|own| own.crd.root["spec"]["names"]["plural"].as_str()) {
+        if let Some(declared) =
+            self.crds_of(root).first().and_then(|own| own.crd.root["spec"]["names"]["plural"].as_str())
+        {
             return declared.into();
         }
         let kind = root.kind().to_lowercase();

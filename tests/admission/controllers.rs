@@ -33,8 +33,10 @@ fn sent_to_admission() -> Vec<(&'static str, Value)> {
     let documents: Vec<_> = OBJECTS.split("---\n").collect();
     let mut sent = std::collections::BTreeMap::new();
     wait_until("the controllers have made their objects", || {
-        for object in folder.read("requests.jsonl").lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
-            let (kind, name) = (object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap_or_default());
+        for object in folder.read("requests.jsonl").lines().filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        {
+            let (kind, name) =
+                (object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap_or_default());
             let source = documents.iter().find(|document| name.split('-').any(|part| part == name_of(document)));
             if let Some(&source) = source
                 && !matches!(kind, "ControllerRevision" | "Event")
@@ -56,7 +58,8 @@ fn a_policy_sees_each_object_as_a_real_control_plane_sends_it() {
         let mut validations = demanding_all_of("object", &object);
         validations.push(json!({ "expression": "false", "message": "it is judged" }));
         let [mut policy, binding] = on_operation("CREATE", "*", validations);
-        policy["spec"]["matchConditions"] = json!([{ "name": "kind", "expression": format!("object.kind == '{kind}'") }]);
+        policy["spec"]["matchConditions"] =
+            json!([{ "name": "kind", "expression": format!("object.kind == '{kind}'") }]);
         let repo = Repo::new();
         repo.write("object.yaml", source).write("rule.json", list([policy, binding]));
         let report = check(&repo, "--allow-empty").stdout;

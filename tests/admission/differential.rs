@@ -263,4 +263,3 @@ fn a_policy_sees_the_pod_that_an_api_server_stores() {
     let cases: Vec<_> = (0..60 * effort).filter_map(case).collect();
     assert_agreement(&cases, &vec![("holds", String::new()); cases.len()], &ask_muster(&[], &cases), &["holds"]);
 }
-

@@ -51,7 +51,11 @@ fn demanding_all_of(path: &str, value: &Value) -> Vec<Value> {
         Value::Object(map) => map.iter().map(|(key, value)| (format!("{path}['{key}']"), value)).collect(),
         // The token's volume has a random name.
         Value::String(text) if text.starts_with("kube-api-access-") => return Vec::new(),
-        scalar => return vec![json!({ "expression": format!("{path} == {scalar}"), "message": format!("{path} is not {scalar}") })],
+        scalar => {
+            return vec![
+                json!({ "expression": format!("{path} == {scalar}"), "message": format!("{path} is not {scalar}") }),
+            ];
+        }
     };
     let size = json!({ "expression": format!("size({path}) == {}", parts.len()), "message": format!("{path} is not {value}") });
     // Only the cluster knows these, and they are long.

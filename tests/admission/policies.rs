@@ -514,8 +514,10 @@ fn a_policy_selects_by_the_labels_that_only_the_snapshots_namespace_has() {
 #[test]
 fn a_plan_sends_what_it_prunes_to_the_policies_on_deleting() {
     let guarded = |resource: &str| {
-        let expression = "object == null && request.operation == 'DELETE' && !oldObject.metadata.name.startsWith('train')";
-        let repo = under(on_operation("DELETE", resource, vec![json!({ "expression": expression, "message": "it stays" })]));
+        let expression =
+            "object == null && request.operation == 'DELETE' && !oldObject.metadata.name.startsWith('train')";
+        let repo =
+            under(on_operation("DELETE", resource, vec![json!({ "expression": expression, "message": "it stays" })]));
         let data = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "train-data" } });
         committed(repo.write("other.yaml", named("other")).write("data.json", data.to_string()));
         repo

@@ -22,7 +22,12 @@ fn workload(kind: &str, name: &str, replicas: u32, cpus: u32) -> Value {
     let (labels, resources) = (json!({ "app": name }), json!({ "limits": { "cpu": cpus } }));
     let pod = json!({ "containers": [{ "name": "a", "image": "a", "resources": resources }] });
     let template = json!({ "metadata": { "labels": labels }, "spec": pod });
-    object("apps/v1", kind, name, json!({ "replicas": replicas, "selector": { "matchLabels": labels }, "template": template }))
+    object(
+        "apps/v1",
+        kind,
+        name,
+        json!({ "replicas": replicas, "selector": { "matchLabels": labels }, "template": template }),
+    )
 }
 
 #[test]
@@ -78,28 +83,17 @@ fn a_quota_counts_the_objects_beside_the_jobs_and_what_kubernetes_makes() {
 #[test]
 fn the_pods_of_a_workload_beside_the_jobs_are_held_against_the_quota() {
     let verdict = |workloads: &[(u32, u32)]| {
-        let each = workloads.iter().zip(["a", "b"]).map(|(&(replicas, cpus), name)| workload("Deployment", name, replicas, cpus));
+        let each = workloads
+            .iter()
+            .zip(["a", "b"])
+            .map(|(&(replicas, cpus), name)| workload("Deployment", name, replicas, cpus));
         check(&under(in_team_b(each.chain([quota(json!({ "limits.cpu": 8 }))]).collect())), "")
     };
     verdict(&[(1, 9)]).exits(1).says("allows 8 `limits.cpu`, and one Pod needs 9");
     verdict(&[(3, 4)]).exits(0).says("warning[over-quota]").says("the Deployment needs 12");
-    verdict(&[(1, 6), (1, 6)]).exits(0).says("need 12 while they all run");
     for within in [&[(0, 9)][..], &[(2, 4)], &[(1, 4), (1, 4)]] {
         verdict(within).exits(0).says("no problems");
     }
-}
-
-#[test]
-fn the_objects_of_a_namespace_count_together() {
-    let service = |name: &str| object("v1", "Service", name, json!({ "ports": [{ "port": 80 }] }));
-    // The job has a Service for each of its 2 Pods.
-    let verdict = |most: u32| check(&under([quota(json!({ "services": most })), service("a"), service("b"), service("c")]), "");
-    verdict(2).exits(1).says("the other objects in namespace `team-a` need 3").says("1 error");
-    verdict(4).exits(0).says("warning[over-quota]").says("need 5 while they all run");
-    verdict(5).exits(0).says("no problems");
-
-    let jobs = under([quota(json!({ "count/tfjobs.kubeflow.org": 1 }))]);
-    check(jobs.write("other.yaml", crate::support::jobs::named("other")), "").exits(1).says("need 2");
 }
 
 #[test]

@@ -105,8 +105,7 @@ impl BoundPolicy {
         for binding in &self.bindings {
             let Some(narrowed) = matching::of(&binding["spec"]["matchResources"], request) else { continue };
             let expressions = self.expressions.get_or_init(|| PolicyExpressions::compile(spec, environment));
-            let (first, mut run) =
-                (objections.len(), PolicyRun { policy: self, binding, is_confidential, objections });
+            let (first, mut run) = (objections.len(), PolicyRun { policy: self, binding, is_confidential, objections });
             for params in params::of(self, written, binding, request) {
                 match params {
                     Ok(params) => {
@@ -155,7 +154,9 @@ impl<'a> PolicyRun<'a, '_> {
             None => self.validate(expressions, &mut evaluator, effect),
         }
         // A condition that muster cannot decide matters only if the policy would object.
-        if let Some((unknown, source)) = doubt && self.objections.len() > first {
+        if let Some((unknown, source)) = doubt
+            && self.objections.len() > first
+        {
             self.objections.truncate(first);
             self.fail(unknown, effect, None, source);
         }

@@ -53,10 +53,12 @@ pub fn of<'a>(
     let namespace = reference["namespace"].non_empty().map_or(own, Node::str);
     // One that names no namespace is cluster-wide, or goes where the sync sends it.
     let is_near = |object: &&Node| object.namespace() == namespace || object.namespace().is_empty();
-        let mut found: Vec<&Node> = Vec::new();
+    let mut found: Vec<&Node> = Vec::new();
     let mut seen = HashSet::new();
     // An object of the repo takes the place of its namesake in the snapshot, even if it is no longer selected.
-    for object in written.iter().rev().chain(status[CAPTURED_PARAMS].items()).filter(|own| is_of_kind(own, kind)).filter(is_near) {
+    for object in
+        written.iter().rev().chain(status[CAPTURED_PARAMS].items()).filter(|own| is_of_kind(own, kind)).filter(is_near)
+    {
         if seen.insert(object.name()) && names(reference, object) {
             found.push(object);
         }

@@ -36,7 +36,13 @@ struct LazyVariables {
 }
 
 impl<'a> AdmissionRequest<'a> {
-    pub fn new(object: &'a Node, operation: Operation<'a>, plural: &'a str, other_versions: Vec<&'a str>, inventory: &'a Inventory) -> Self {
+    pub fn new(
+        object: &'a Node,
+        operation: Operation<'a>,
+        plural: &'a str,
+        other_versions: Vec<&'a str>,
+        inventory: &'a Inventory,
+    ) -> Self {
         let (namespace, variables) = (object.namespace(), LazyVariables::default());
         Self { object, operation, namespace, plural, other_versions, inventory, variables }
     }

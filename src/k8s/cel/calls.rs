@@ -30,7 +30,9 @@ pub fn pattern(source: CelTerm) -> Result<CelTerm, CompileError> {
     match source {
         CelTerm::Constant(text) => {
             let compiled = Patterns::default().compile(&text);
-            compiled.map(CelTerm::Constant).map_err(|halt| CompileError::new(halt.to_string(), "write it in RE2's syntax"))
+            compiled
+                .map(CelTerm::Constant)
+                .map_err(|halt| CompileError::new(halt.to_string(), "write it in RE2's syntax"))
         }
         _ => Ok(CelTerm::Pattern(source.into(), Patterns::default())),
     }
@@ -46,14 +48,15 @@ pub fn resolve(
         return Err(unknown_function(name));
     }
     let of_style = library::named(name).filter(|own| own.style == style);
-    let (overloads, results): (Vec<_>, Vec<_>) = of_style.filter_map(|own| Some((own, own.result_for(arguments)?))).unzip();
+    let (overloads, results): (Vec<_>, Vec<_>) =
+        of_style.filter_map(|own| Some((own, own.result_for(arguments)?))).unzip();
     let Some(first) = results.first() else { return Err(mismatch(name, arguments)) };
     if name.contains(['<', '>']) && !can_be_ordered(arguments) {
         return Err(mismatch(name, arguments));
     }
     let result = if results.iter().all(|other| other == first) {
         first.clone()
-    } else if arguments.iter().any(|own| own.base == Type::Any) {
+    } else if arguments.iter().any(|own| matches!(own.base, Type::Any | Type::Unbound)) {
         Type::Any.into()
     } else {
         Type::Dyn.into()
@@ -75,7 +78,10 @@ fn mismatch(name: &str, arguments: &[StaticType]) -> CompileError {
         return CompileError::new(cause, "write `a.compareTo(quantity('40Gi')) >= 0`");
     }
     let given = if arguments.is_empty() { "no argument".into() } else { words::series(arguments, "and") };
-    CompileError::new(format!("`{}` cannot be called with {given}", name.trim_matches(['_', '@'])), "correct its arguments")
+    CompileError::new(
+        format!("`{}` cannot be called with {given}", name.trim_matches(['_', '@'])),
+        "correct its arguments",
+    )
 }
 
 fn unknown_function(name: &str) -> CompileError {
@@ -93,7 +99,10 @@ pub fn field_type(operand: &StaticType, is_optional: bool) -> Result<StaticType,
     }
     match operand.members() {
         Some([_, value]) if operand.base != Type::List => Ok(if is_optional { value.optional() } else { value }),
-        _ => Err(CompileError::new(format!("a value of type {operand} has no fields"), "use a function or an index on it")),
+        _ => Err(CompileError::new(
+            format!("a value of type {operand} has no fields"),
+            "use a function or an index on it",
+        )),
     }
 }
 
@@ -106,7 +115,10 @@ pub fn item_type(operand: &StaticType, key: &StaticType, is_optional: bool) -> R
         Type::Optional => item_type(&operand.parameter(0), key, true),
         _ => match operand.members() {
             Some([own, value]) if own.join(key).is_some() => Ok(if is_optional { value.optional() } else { value }),
-            _ => Err(CompileError::new(format!("a value of type {operand} has no item at a key of type {key}"), "correct the index")),
+            _ => Err(CompileError::new(
+                format!("a value of type {operand} has no item at a key of type {key}"),
+                "correct the index",
+            )),
         },
     }
 }

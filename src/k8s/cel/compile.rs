@@ -83,7 +83,10 @@ fn dotted_name(expression: &IdedExpr) -> Option<String> {
 fn variable_name(expression: &IdedExpr) -> Result<&str, CompileError> {
     match &expression.expr {
         Expr::Ident(name) => Ok(name),
-        _ => Err(CompileError::new("a macro needs the name of a variable first", "write it as in `list.all(item, item > 0)`")),
+        _ => Err(CompileError::new(
+            "a macro needs the name of a variable first",
+            "write it as in `list.all(item, item > 0)`",
+        )),
     }
 }
 
@@ -107,7 +110,8 @@ impl<'a> Compiler<'a> {
             Expr::Call(call) => self.call(call),
             Expr::List(list) => {
                 let optional = |at| list.optional_indices.contains(&at);
-                let (items, item) = self.elements(list.elements.iter().enumerate().map(|(at, item)| (item, optional(at))))?;
+                let (items, item) =
+                    self.elements(list.elements.iter().enumerate().map(|(at, item)| (item, optional(at))))?;
                 let values = items.iter().map(|item| match &item.term {
                     CelTerm::Constant(value) if !item.is_optional => Some(value),
                     _ => None,
@@ -122,7 +126,10 @@ impl<'a> Compiler<'a> {
                 });
                 let (keys, key) = self.elements(entries.clone().map(|entry| (&entry.key, false)))?;
                 let (values, value) = self.elements(entries.map(|entry| (&entry.value, entry.optional)))?;
-                Ok((CelTerm::Map(keys.into_iter().map(|key| key.term).zip(values).collect()), StaticType::of(Type::Map, [key, value])))
+                Ok((
+                    CelTerm::Map(keys.into_iter().map(|key| key.term).zip(values).collect()),
+                    StaticType::of(Type::Map, [key, value]),
+                ))
             }
             _ => Err(CompileError::new("it builds an object, which it may not", "use a map")),
         }
@@ -141,7 +148,9 @@ impl<'a> Compiler<'a> {
     }
 
     fn word(&mut self, word: &str) -> Text {
-        if let Some(words) = &mut self.words { words.push(word.into()); }
+        if let Some(words) = &mut self.words {
+            words.push(word.into());
+        }
         word.into()
     }
 
@@ -152,8 +161,9 @@ impl<'a> Compiler<'a> {
     ) -> Result<(Vec<Element>, StaticType), CompileError> {
         let (mut elements, mut common) = (Vec::new(), StaticType::from(Type::Any));
         for (expression, is_optional) in all {
-            let (term, own) = if is_optional { self.optional(expression, "what follows `?`")? } else { self.term(expression)? };
-            if common.base == Type::Any {
+            let (term, own) =
+                if is_optional { self.optional(expression, "what follows `?`")? } else { self.term(expression)? };
+            if matches!(common.base, Type::Any | Type::Unbound) {
                 common = own;
             } else if !own.is_like(&common) && !self.is_in_format {
                 let cause = format!("a list or a map mixes the types {common} and {own}");
@@ -197,7 +207,8 @@ impl<'a> Compiler<'a> {
         if self.local(owner).is_some() || fields.clone().next().is_none() {
             return None;
         }
-        let lacks = || CompileError::new(format!("`{owner}` has no field `{}`", excerpt(field)), words::suggest(field, fields));
+        let lacks =
+            || CompileError::new(format!("`{owner}` has no field `{}`", excerpt(field)), words::suggest(field, fields));
         Some(self.declared(&format!("{owner}.{field}")).ok_or_else(lacks))
     }
 
@@ -210,7 +221,10 @@ impl<'a> Compiler<'a> {
         if is_shadowed || fields.split(' ').any(|own| own == field.trim_matches('_')) {
             return Ok(());
         }
-        Err(CompileError::new(format!("`{path}` has no field `{}`", excerpt(field)), words::suggest(field, fields.split(' '))))
+        Err(CompileError::new(
+            format!("`{path}` has no field `{}`", excerpt(field)),
+            words::suggest(field, fields.split(' ')),
+        ))
     }
 
     fn select(&mut self, operand: &'a IdedExpr, field: &str, is_optional: bool) -> Typed {
@@ -265,7 +279,9 @@ impl<'a> Compiler<'a> {
                 Ok((CelTerm::Bind([value, body].into()), result))
             }
             (operators::HAS, None, [IdedExpr { expr: Expr::Select(select), .. }]) => self.has(select),
-            (operators::HAS, None, _) => Err(CompileError::new("`has` takes only a field", "write `has(a.b)`, or `'b' in a`")),
+            (operators::HAS, None, _) => {
+                Err(CompileError::new("`has` takes only a field", "write `has(a.b)`, or `'b' in a`"))
+            }
             (operators::LOGICAL_AND | operators::LOGICAL_OR, None, _) => {
                 let operands = arguments.iter().map(|operand| self.condition(operand)).collect::<Result<_, _>>()?;
                 Ok((CelTerm::Logic { decisive: name == operators::LOGICAL_OR, operands }, Type::Bool.into()))
@@ -302,11 +318,16 @@ impl<'a> Compiler<'a> {
     }
 
     fn fallback(&mut self, name: &str, target: &'a IdedExpr, other: &'a IdedExpr) -> Typed {
-        let ((first, held), (second, given)) = (self.optional(target, &format!("what `{name}` is called on"))?, self.term(other)?);
+        let ((first, held), (second, given)) =
+            (self.optional(target, &format!("what `{name}` is called on"))?, self.term(other)?);
         let unwraps = name == "orValue";
         let wanted = if unwraps { held } else { held.optional() };
-        let own = wanted.join(&given).ok_or_else(|| wrong_type(&format!("the argument of `{name}`"), &given, &wanted))?;
-        Ok((CelTerm::Fallback { operands: [first, second].into(), unwraps }, if unwraps || own.base.is_known() { own } else { wanted }))
+        let own =
+            wanted.join(&given).ok_or_else(|| wrong_type(&format!("the argument of `{name}`"), &given, &wanted))?;
+        Ok((
+            CelTerm::Fallback { operands: [first, second].into(), unwraps },
+            if unwraps || own.base.is_known() { own } else { wanted },
+        ))
     }
 
     fn conditional(&mut self, condition: &'a IdedExpr, yes: &'a IdedExpr, no: &'a IdedExpr) -> Typed {
@@ -325,7 +346,8 @@ impl<'a> Compiler<'a> {
     fn fold(&mut self, shape: Macro, range: &'a IdedExpr, arguments: &'a [IdedExpr]) -> Typed {
         let Macro { name, fold, variables, since } = shape;
         let (range, holder) = self.term(range)?;
-        let [key, value] = holder.members().ok_or_else(|| wrong_type(&format!("what `{name}` runs over"), &holder, "list or map"))?;
+        let [key, value] =
+            holder.members().ok_or_else(|| wrong_type(&format!("what `{name}` runs over"), &holder, "list or map"))?;
         if !matches!(range, CelTerm::Constant(_)) {
             self.words = None;
         }
@@ -372,7 +394,8 @@ impl<'a> Compiler<'a> {
             terms.insert(1, pattern);
             types[1] = Type::Pattern.into();
         }
-        let (overloads, own) = calls::resolve(name, if target.is_some() { CallStyle::Member } else { CallStyle::Global }, &types)?;
+        let (overloads, own) =
+            calls::resolve(name, if target.is_some() { CallStyle::Member } else { CallStyle::Global }, &types)?;
         if let Some(oldest) = overloads.iter().min_by_key(|overload| overload.since) {
             self.note_age(oldest.name, oldest.since);
         }

@@ -10,6 +10,8 @@ pub enum Type {
     Any,
     /// The API server does not know the type either until the expression runs.
     Dyn,
+    /// A type variable that no argument has settled. It takes the type that its use asks for, and else is `dyn`.
+    Unbound,
     Null,
     Bool,
     Int,
@@ -56,7 +58,7 @@ pub struct TypeVariables([Option<StaticType>; 2]);
 
 impl Type {
     pub fn is_known(self) -> bool {
-        !matches!(self, Self::Any | Self::Dyn)
+        !matches!(self, Self::Any | Self::Dyn | Self::Unbound)
     }
 
     pub fn is_number(self) -> bool {
@@ -82,7 +84,7 @@ impl Type {
 
     fn name(self) -> &'static str {
         match self {
-            Self::Any | Self::Dyn => "dyn",
+            Self::Any | Self::Dyn | Self::Unbound => "dyn",
             Self::Null => "null_type",
             Self::Bool => "bool",
             Self::Int => "int",
@@ -128,6 +130,8 @@ impl StaticType {
     /// The type that a value of either type has, if `==` and `? :` take the two together.
     pub fn join(&self, other: &Self) -> Option<Self> {
         match (self.base, other.base) {
+            (Type::Unbound, _) => Some(other.clone()),
+            (_, Type::Unbound) => Some(self.clone()),
             (Type::Dyn, _) | (_, Type::Dyn) => Some(Type::Dyn.into()),
             (Type::Any, _) | (_, Type::Any) => Some(Type::Any.into()),
             (Type::Type, Type::Type) => Some(Type::Type.into()),
@@ -143,7 +147,7 @@ impl StaticType {
     /// Whether one literal may hold both. There even `dyn` goes only with `dyn`.
     pub fn is_like(&self, other: &Self) -> bool {
         let mut pairs = self.parameters.iter().zip(&other.parameters);
-        [self.base, other.base].contains(&Type::Any)
+        [self.base, other.base].iter().any(|own| matches!(own, Type::Any | Type::Unbound))
             || self.base == other.base && pairs.all(|(left, right)| left.is_like(right))
     }
 
@@ -152,7 +156,8 @@ impl StaticType {
         match self.base {
             Type::List => Some([Type::Int.into(), self.parameter(0)]),
             Type::Map => Some([self.parameter(0), self.parameter(1)]),
-            Type::Any | Type::Dyn => Some([self.clone(), self.clone()]),
+            Type::Any => Some([Type::Any.into(), Type::Any.into()]),
+            Type::Dyn | Type::Unbound => Some([Type::Dyn.into(), Type::Dyn.into()]),
             _ => None,
         }
     }
@@ -177,7 +182,11 @@ impl From<Type> for StaticType {
 impl fmt::Display for StaticType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parameters: Vec<_> = self.parameters.iter().map(Self::to_string).collect();
-        if parameters.is_empty() { f.write_str(self.base.name()) } else { write!(f, "{}({})", self.base, parameters.join(", ")) }
+        if parameters.is_empty() {
+            f.write_str(self.base.name())
+        } else {
+            write!(f, "{}({})", self.base, parameters.join(", "))
+        }
     }
 }
 
@@ -194,7 +203,11 @@ impl TypeVariables {
     /// Whether a parameter takes the argument, given the arguments before it.
     pub fn bind(&mut self, declared: DeclaredType, given: &StaticType) -> bool {
         match declared {
-            DeclaredType::Variable(_, allowed) if !allowed.is_empty() && !allowed.iter().any(|own| own.fits(given.base)) => false,
+            DeclaredType::Variable(_, allowed)
+                if !allowed.is_empty() && !allowed.iter().any(|own| own.fits(given.base)) =>
+            {
+                false
+            }
             DeclaredType::Variable(at, _) => {
                 self.0[at] = self.0[at].as_ref().map_or_else(|| Some(given.clone()), |bound| bound.join(given));
                 self.0[at].is_some()
@@ -213,7 +226,7 @@ impl TypeVariables {
             DeclaredType::Of(base, parameters) => StaticType::of(base, parameters.iter().map(|&own| self.resolve(own))),
             DeclaredType::Variable(at, allowed) => {
                 // The server has an overload for each allowed type, and the result of several is `dyn`.
-                let unbound = if allowed.is_empty() { Type::Any } else { Type::Dyn };
+                let unbound = if allowed.is_empty() { Type::Unbound } else { Type::Dyn };
                 self.0[at].clone().unwrap_or(unbound.into())
             }
         }

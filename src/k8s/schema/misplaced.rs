@@ -13,7 +13,9 @@ pub fn home(root: &Node, schema: SchemaView, parent: &Path, key: &str) -> Option
     for kept in (0..=parent.0.len()).rev() {
         let climbed = parent.0[kept..].iter().filter(|step| matches!(step, Step::Key(_))).count();
         let start = Path(parent.0[..kept].to_vec());
-        if let Some(view) = schema.at(&start.0) && climbed <= FARTHEST {
+        if let Some(view) = schema.at(&start.0)
+            && climbed <= FARTHEST
+        {
             HomeSearch { root, key, value, found: &mut found }.descend(view, start, climbed);
         }
     }

@@ -20,7 +20,9 @@ impl Repair {
         let Some(parent) = root.at_mut(above) else { return };
         match (self.patch, last) {
             (Patch::Replace(value), _) => {
-                if let Some(old) = parent.at_mut(std::slice::from_ref(last)) { *old = value; }
+                if let Some(old) = parent.at_mut(std::slice::from_ref(last)) {
+                    *old = value;
+                }
             }
             (Patch::Rename(meant), Step::Key(key)) => {
                 let value = parent.remove(key);

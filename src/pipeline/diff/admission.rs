@@ -1,19 +1,27 @@
-//! What admission makes of a merge: edits that it refuses, and unedited jobs that it would no longer let in.
+//! What admission makes of a merge: edits and prunes that it refuses, and unedited jobs that it would no longer let in.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::Action;
+use super::jobs::Version;
+use super::pairs::{Pair, Transition, object_identity};
+use super::target::TargetDiff;
 use crate::base::diagnostic::{Diagnostic, ObjectReference, Severity};
 use crate::base::words;
+use crate::cluster::Resource;
 use crate::config::{Emit, Settings};
 use crate::k8s::document::Document;
-use crate::pipeline::{Analysis, AppliedBy, Target, TargetCluster};
+use crate::pipeline::{Analysis, AppliedBy, Delivery, Target, TargetCluster};
 use crate::rules::admission::{Admission, DENIED_BY_POLICY, POD_SECURITY};
+use crate::yaml::Node;
 
 /// What a sync applies under its own name, so that an edit of it is an update.
-fn updated(target: &Target) -> impl Iterator<Item = &Document> {
+fn updated(target: &Target) -> Vec<&Document> {
+    if target.applied_by == AppliedBy::Nobody {
+        return Vec::new();
+    }
     let jobs = target.jobs.iter().filter(|job| job.emit != Some(Emit::Pods) && !job.is_replaced_on_edit());
-    let all = target.inventory.repo.iter().chain(jobs.map(|job| &job.document));
-    all.take_while(|_| target.applied_by != AppliedBy::Nobody)
+    target.inventory.repo.iter().chain(jobs.map(|job| &job.document)).collect()
 }
 
 fn identity<'a>(target: &'a Target, document: &'a Document) -> (&'a TargetCluster, &'a str, ObjectReference) {
@@ -26,8 +34,10 @@ pub fn refused_edits<'a>(
     after: &'a [Target],
     known: &[Diagnostic],
 ) -> Vec<(Vec<Diagnostic>, &'a Settings)> {
-    let earlier =
-        before.targets.iter().flat_map(|target| updated(target).map(move |own| (identity(target, own), &own.root)));
+    let earlier = before
+        .targets
+        .iter()
+        .flat_map(|target| updated(target).into_iter().map(move |own| (identity(target, own), &own.root)));
     let earlier: HashMap<_, _> = earlier.collect();
     // A policy on both operations has had its say.
     let source =
@@ -42,9 +52,74 @@ pub fn refused_edits<'a>(
             }
             document.conclude(findings)
         };
-        (updated(target).flat_map(check).filter(|found| !said.contains(&source(found))).collect(), &*target.settings)
+        (
+            updated(target).into_iter().flat_map(check).filter(|found| !said.contains(&source(found))).collect(),
+            &*target.settings,
+        )
     };
     after.iter().map(of_target).collect()
+}
+
+/// What the policies on `DELETE` say of the jobs and the objects that `diff` prunes. `after` are the work tree's targets.
+pub fn refused_prunes(transition: &Transition, diff: &TargetDiff, after: &[Target]) -> Vec<Diagnostic> {
+    let Some(old) = transition.sides[0].filter(|old| old.delivery != Delivery::Never) else { return Vec::new() };
+    // A sync tries again until the prune passes, so the policies that count are those that the merge leaves.
+    let judge = transition.successor.or_else(|| after.iter().find(|new| new.cluster == old.cluster)).unwrap_or(old);
+    if judge.inventory.policies().is_empty() {
+        return Vec::new();
+    }
+    let admission = Admission::new(&judge.inventory, &judge.schemas, &judge.settings);
+    let check = |document: &Document, objects: &[Node], namespace: &str| {
+        let mut findings = document.findings();
+        for object in objects.iter().filter(|object| !transition.keeps(object)) {
+            admission.check_deletion(object, namespace, &mut findings);
+        }
+        document.conclude(findings)
+    };
+    let mut found = Vec::new();
+
+    let ended = diff.jobs.iter().filter(|change| matches!(change.action, Action::Remove | Action::Restart));
+    let ended: HashSet<_> =
+        ended.map(|change| (change.kind, change.namespace.as_str(), change.name.as_str())).collect();
+    for &pair in &transition.jobs {
+        let Some((was, now)) = pair[0].zip(pair[1].or(pair[0])).map(|(was, now)| (was.job(), now.job())) else {
+            continue;
+        };
+        if ended.contains(&(now.kind.name, now.namespace_or_default(), now.name.as_str())) {
+            let own = check(&was.document, &pruned_objects(transition, pair), was.namespace_or_default());
+            found.extend(own.into_iter().filter(|found| !now.ignores(found.rule)));
+        }
+    }
+
+    let removed = diff.objects.iter().filter(|change| change.action == Action::Remove);
+    let removed: HashSet<_> =
+        removed.map(|change| (change.kind.as_str(), change.namespace.as_str(), change.name.as_str())).collect();
+    for pair in &transition.objects {
+        if let [Some((_, document)), None] = *pair
+            && let root = &document.root
+            && removed.contains(&(root.kind(), root.namespace(), root.name()))
+        {
+            found.extend(check(document, std::slice::from_ref(root), root.namespace_or_default()));
+        }
+    }
+    found
+}
+
+/// What was delivered for a job that is removed or restarted, and has no successor of its name in the same app.
+fn pruned_objects(transition: &Transition, pair: Pair<Version>) -> Vec<Node> {
+    let [mut old, new] = pair.map(|side| side.map(Version::delivered).unwrap_or_default());
+    if transition.pruning_move(pair).is_none() {
+        let kept: BTreeSet<_> = new.iter().map(object_identity).collect();
+        old.retain(|object| !kept.contains(&object_identity(object)));
+    }
+    old
+}
+
+/// The Namespaces that the base applies to a cluster.
+pub fn applied_namespaces<'a>(before: Option<&'a Analysis>, cluster: &TargetCluster) -> Vec<&'a Node> {
+    let targets = before.into_iter().flat_map(|before| &before.targets).filter(|target| target.cluster == *cluster);
+    let objects = targets.flat_map(|target| &target.inventory.repo).map(|document| &document.root);
+    objects.filter(|object| Resource::NAMESPACE.is_kind_of(object)).collect()
 }
 
 /// Names the jobs that passed at the base, are as they were, and are now refused for a policy or a Namespace's labels.
@@ -57,10 +132,13 @@ pub fn shut_out(before: &Analysis, after: &Analysis) -> Option<String> {
         analysis.report.diagnostics.iter().filter(is_refusal).filter_map(|found| found.object.clone()).collect()
     };
     let newly: HashSet<_> = &refused(after) - &refused(before);
+    if newly.is_empty() {
+        return None;
+    }
     let jobs = |targets: &[Target]| {
         let all =
             targets.iter().flat_map(|target| &target.jobs).map(|job| (job.root().reference(), job.root().clone()));
-        all.take_while(|_| !newly.is_empty()).filter(|(name, _)| newly.contains(name)).collect::<HashMap<_, _>>()
+        all.filter(|(name, _)| newly.contains(name)).collect::<HashMap<_, _>>()
     };
     let old = jobs(&before.targets);
     let unedited: BTreeSet<_> = jobs(&after.targets)

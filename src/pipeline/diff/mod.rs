@@ -24,6 +24,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+pub use self::admission::applied_namespaces;
 pub use self::evictions::{Eviction, evictions};
 pub use self::fields::FieldChange;
 use self::pairs::Transition;
@@ -192,6 +193,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
         .run();
         share.limit(&mut diff, base);
         diff.diagnostics.extend(share.check_base());
+        diff.diagnostics.extend(admission::refused_prunes(share, &diff, &after.targets));
         caveats.extend(diff.caveats);
         changes.extend(diff.jobs);
         objects.extend(diff.objects);

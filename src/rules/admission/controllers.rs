@@ -3,7 +3,7 @@
 use crate::cluster::Resource;
 use crate::config::Emit;
 use crate::job::{Job, Object};
-use crate::k8s::batch::{COMPLETION_INDEX, is_indexed};
+use crate::k8s::batch::{INDEX_LABEL, is_indexed};
 use crate::k8s::cel::unknown;
 use crate::k8s::pod::{REQUIRED, all_containers_mut};
 use crate::rules::objects::pod_of;
@@ -16,7 +16,9 @@ const REVISION_HASH: &str = "controller-revision-hash";
 fn is_workload(object: &Node) -> bool {
     matches!(
         (object.group(), object.kind()),
-        ("apps", "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet") | ("batch", "CronJob" | "Job") | ("", "ReplicationController")
+        ("apps", "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet")
+            | ("batch", "CronJob" | "Job")
+            | ("", "ReplicationController")
     )
 }
 
@@ -82,13 +84,18 @@ pub fn child_workload(workload: &Node) -> Option<Node> {
 }
 
 fn replica_set(deployment: &Node) -> Node {
-    let copied = ["replicas", "selector", "template", "minReadySeconds"].map(|field| (field, &deployment["spec"][field]));
+    let copied =
+        ["replicas", "selector", "template", "minReadySeconds"].map(|field| (field, &deployment["spec"][field]));
     let mut spec = Node::from_entries(copied);
     spec["template"].set_label(TEMPLATE_HASH, unknown());
     spec["selector"]["matchLabels"].set(TEMPLATE_HASH, unknown());
     let metadata = map! { "labels" => spec["template"].labels(), "annotations" => deployment.annotations() };
     let mut set = map! { "apiVersion" => "apps/v1", "kind" => "ReplicaSet", "metadata" => metadata, "spec" => spec };
-    for key in ["deployment.kubernetes.io/desired-replicas", "deployment.kubernetes.io/max-replicas", "deployment.kubernetes.io/revision"] {
+    for key in [
+        "deployment.kubernetes.io/desired-replicas",
+        "deployment.kubernetes.io/max-replicas",
+        "deployment.kubernetes.io/revision",
+    ] {
         set.set_annotation(key, unknown());
     }
     set
@@ -101,11 +108,10 @@ pub fn claims(object: &Node) -> Vec<Node> {
     for template in spec["volumeClaimTemplates"].items() {
         let claim = claims.push_mut(from_template("v1", Resource::CLAIM.kind, template));
         claim["metadata"]["labels"].merge(&spec["selector"]["matchLabels"]);
-        if spec["persistentVolumeClaimRetentionPolicy"]["whenDeleted"].str() == "Delete" {
-            set_owner(claim, "apps/v1", "StatefulSet");
-        }
     }
-    for template in pod["spec"]["volumes"].items().iter().filter_map(|volume| volume["ephemeral"].get("volumeClaimTemplate")) {
+    for template in
+        pod["spec"]["volumes"].items().iter().filter_map(|volume| volume["ephemeral"].get("volumeClaimTemplate"))
+    {
         set_owner(claims.push_mut(from_template("v1", Resource::CLAIM.kind, template)), "v1", "Pod");
     }
     claims
@@ -164,11 +170,13 @@ fn add_for_daemon_set(pod: &mut Node) {
     pod.set_label(REVISION_HASH, unknown());
     pod.set_label("pod-template-generation", unknown());
     let spec = &mut pod["spec"];
-    let of_network = spec.get("hostNetwork").is_some_and(Node::is_true).then_some(("network-unavailable", "NoSchedule"));
+    let of_network =
+        spec.get("hostNetwork").is_some_and(Node::is_true).then_some(("network-unavailable", "NoSchedule"));
     let tolerations = spec["tolerations"].item_list();
     for (taint, effect) in TAINTS.into_iter().chain(of_network) {
         let added = map! { "key" => format!("node.kubernetes.io/{taint}"), "operator" => "Exists", "effect" => effect };
-        match tolerations.iter_mut().find(|own| added.entries().iter().all(|(key, value)| own.get(key) == Some(value))) {
+        match tolerations.iter_mut().find(|own| added.entries().iter().all(|(key, value)| own.get(key) == Some(value)))
+        {
             Some(own) => *own = added,
             None => tolerations.push(added),
         }
@@ -194,9 +202,9 @@ fn add_for_job(pod: &mut Node, job: &Node) {
         return;
     }
     pod["spec"].set("hostname", unknown());
-    pod.set_label(COMPLETION_INDEX, unknown());
-    pod.set_annotation(COMPLETION_INDEX, unknown());
-    let source = map! { "fieldPath" => format!("metadata.labels['{COMPLETION_INDEX}']") };
+    pod.set_label(INDEX_LABEL, unknown());
+    pod.set_annotation(INDEX_LABEL, unknown());
+    let source = map! { "fieldPath" => format!("metadata.labels['{INDEX_LABEL}']") };
     let index = map! { "name" => "JOB_COMPLETION_INDEX", "valueFrom" => map! { "fieldRef" => source } };
     for env in all_containers_mut(&mut pod["spec"]).map(|container| &mut container["env"]) {
         if env.named(index["name"].str()).is_none() {
@@ -223,7 +231,8 @@ fn add_for_stateful_set(pod: &mut Node, of_set: &Node) {
     let (spec, claims) = (&mut pod["spec"], of_set["volumeClaimTemplates"].items());
     spec.set("hostname", unknown());
     spec.set("subdomain", of_set["serviceName"].non_empty());
-    let volume = |claim: &Node| map! { "name" => claim.name(), "persistentVolumeClaim" => map! { "claimName" => unknown() } };
+    let volume =
+        |claim: &Node| map! { "name" => claim.name(), "persistentVolumeClaim" => map! { "claimName" => unknown() } };
     let volumes = spec["volumes"].item_list();
     volumes.retain(|own| claims.iter().all(|claim| claim.name() != own["name"].str()));
     volumes.splice(..0, claims.iter().map(volume));

@@ -57,7 +57,8 @@ pub fn check_pod(admission: Admission, namespace: &str, spec: impl FnOnce() -> N
 
 pub fn check_claim(admission: Admission, claim: &Node, namespace: &str, findings: &mut Findings) {
     let requests = Resources::read(&claim["spec"]["resources"]["requests"]);
-    let own = Requirements { kind: "PersistentVolumeClaim", holder: &claim["spec"], limits: requests.clone(), requests };
+    let own =
+        Requirements { kind: "PersistentVolumeClaim", holder: &claim["spec"], limits: requests.clone(), requests };
     own.check(admission, namespace, claim, findings);
 }
 
@@ -109,9 +110,10 @@ impl Requirements<'_> {
         for (name, ratio) in bounds("maxLimitRequestRatio") {
             let [limit, request] = amounts(name).map(|(_, amount)| i128::from(amount.unwrap_or_default().millis()));
             if limit == 0 || request == 0 || limit * 1000 > request * i128::from(ratio.millis()) {
-                let allowed = format!("a `{name}` limit of at most {} times its request", ratio.millis() as f64 / 1000.0);
+                let allowed =
+                    format!("a `{name}` limit of at most {} times its request", ratio.millis() as f64 / 1000.0);
                 let help = "set both, and closer together".into();
- breaches.push(Breach { field: "limits", resource: name, allowed, help });
+                breaches.push(Breach { field: "limits", resource: name, allowed, help });
             }
         }
         breaches

@@ -13,7 +13,6 @@ mod usage;
 pub use controllers::pod_from_template;
 pub use pod_security::POD_SECURITY;
 pub use policies::DENIED_BY_POLICY;
-pub use usage::QuotaUsage;
 
 use super::Subject;
 use super::schemas::Schemas;
@@ -69,7 +68,12 @@ impl<'a> Admission<'a> {
         if has_whole_pods && job.root().kind() != "Pod" && self.matches("", "pods") {
             for role_pod in subject.role_pods() {
                 let check = |pod: &Node, findings: &mut Findings| {
-                    policies::check_creation(self, &controllers::pod_of_role(pod, role_pod.object, job), namespace, findings);
+                    policies::check_creation(
+                        self,
+                        &controllers::pod_of_role(pod, role_pod.object, job),
+                        namespace,
+                        findings,
+                    );
                 };
                 findings.within(role_pod.role, |findings| {
                     check(role_pod.pod, findings);
@@ -99,7 +103,10 @@ impl<'a> Admission<'a> {
         }
         if job.root().kind() == "TrainJob" && job.emit != Some(Emit::Pods) && self.matches("jobset.x-k8s.io", "jobsets")
         {
-            report_unevaluated("the policies on JobSets are not evaluated for the one that a TrainJob becomes", findings);
+            report_unevaluated(
+                "the policies on JobSets are not evaluated for the one that a TrainJob becomes",
+                findings,
+            );
         }
     }
 
@@ -132,7 +139,10 @@ impl<'a> Admission<'a> {
             _ => return,
         };
         let kind = job.root().kind();
-        report_unevaluated(&format!("{judge} not evaluated, since muster sees only parts of a {kind}'s Pods"), findings);
+        report_unevaluated(
+            &format!("{judge} not evaluated, since muster sees only parts of a {kind}'s Pods"),
+            findings,
+        );
     }
 
     /// Judges an object that is delivered as it was written, and the Pods of a built-in workload.

@@ -38,7 +38,12 @@ pub fn check_deletion(admission: Admission, object: &Node, namespace: &str, find
     check(admission, &stored::running(admission, object, namespace), Operation::Delete, findings);
 }
 
-fn check(Admission { inventory, schemas, .. }: Admission, object: &Node, operation: Operation, findings: &mut Findings) {
+fn check(
+    Admission { inventory, schemas, .. }: Admission,
+    object: &Node,
+    operation: Operation,
+    findings: &mut Findings,
+) {
     let plural = schemas.plural(object);
     let request = AdmissionRequest::new(object, operation, &plural, schemas.other_versions(object), inventory);
     let mut objections = Vec::new();
@@ -50,7 +55,11 @@ fn check(Admission { inventory, schemas, .. }: Admission, object: &Node, operati
     }
 }
 
-fn report(Objection { policy, effect, cause, value, source }: Objection, request: &AdmissionRequest, findings: &mut Findings) {
+fn report(
+    Objection { policy, effect, cause, value, source }: Objection,
+    request: &AdmissionRequest,
+    findings: &mut Findings,
+) {
     const MEET_IT: &str = "change it to meet the policy, or ask the policy's owner for an exception";
     let (policy, kind) = (excerpt(policy), request.object.kind());
     let (what, help) = match request.operation {

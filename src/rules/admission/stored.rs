@@ -75,9 +75,8 @@ fn has_generation(object: &Node) -> bool {
 /// The status that the server gives a new object of a built-in kind.
 fn first_status(object: &Node) -> Node {
     match object.kind() {
-        "CronJob" | "Deployment" | "Job" | "ResourceQuota" => Node::empty_map(),
+        "CronJob" | "Deployment" | "Job" | "PersistentVolumeClaim" | "ResourceQuota" => Node::empty_map(),
         "Namespace" => map! { "phase" => "Active" },
-        "PersistentVolumeClaim" => map! { "phase" => "Pending" },
         "Pod" => map! { "phase" => "Pending", "qosClass" => unknown() },
         "LimitRange" | "NetworkPolicy" => Node::NULL,
         _ if object["spec"].exists() => unknown(),

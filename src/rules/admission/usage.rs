@@ -1,17 +1,14 @@
 //! What objects take of a ResourceQuota, alone and together. The Pods of a job are in [`super::quota`].
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use super::quota::{OVER_QUOTA, RAISE_IT, at_its_least};
 use super::{Admission, controllers, made_objects};
-use crate::base::diagnostic::{Diagnostic, Findings, ObjectReference, Severity};
-use crate::base::source::{Located, Location, Span};
+use crate::base::diagnostic::{Findings, Severity};
+use crate::base::source::{Located, Span};
 use crate::base::words::excerpt;
 use crate::cluster::admission;
 use crate::cluster::quota::{Measure, ResourceQuota};
 use crate::config::Emit;
 use crate::job::{Job, Object};
-use crate::k8s::document::Document;
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
 use crate::yaml::{Node, Text, text};
@@ -40,71 +37,6 @@ struct Charge {
     at: Span,
 }
 
-/// What is kept of a document in order to add it to the others of its cluster.
-pub struct QuotaUsage {
-    headline: Location,
-    object: ObjectReference,
-    group: Text,
-    charges: Vec<Charge>,
-}
-
-impl QuotaUsage {
-    /// `objects` are what the job becomes. Gives `None` if no quota counts any of that.
-    pub fn of_job(admission: Admission, job: &Job, objects: &[Object]) -> Option<Box<Self>> {
-        let charges = charges_of_job(admission, job, objects);
-        if job.ignores(&OVER_QUOTA) { None } else { Self::new(&job.document, job.namespace_or_default(), charges).map(Box::new) }
-    }
-
-    pub fn of_written(admission: Admission, document: &Document) -> Option<Self> {
-        Self::new(document, document.root.namespace_or_default(), charges_of_written(admission, &document.root))
-    }
-
-    fn new(document: &Document, namespace: &str, charges: Vec<Charge>) -> Option<Self> {
-        (!charges.is_empty()).then(|| Self {
-            headline: document.headline(),
-            object: ObjectReference { namespace: namespace.into(), ..document.root.reference() },
-            group: document.root.group().into(),
-            charges,
-        })
-    }
-
-    /// Reports each quota that the documents of one cluster exceed only together, at the one that goes over it.
-    /// Each document comes with a tag, which its finding gets.
-    pub fn check_together<T: Copy>(mut documents: Vec<(T, &Self)>) -> Vec<(T, Diagnostic)> {
-        documents.sort_by(|(_, left), (_, right)| left.headline.order().cmp(&right.headline.order()));
-        let (mut by_limit, mut seen) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
-        // An object that two apps apply exists once.
-        for (tag, usage) in documents.into_iter().filter(|&(_, usage)| seen.insert((&usage.group, &usage.object))) {
-            for charge in &usage.charges {
-                by_limit.entry((&usage.object.namespace, &charge.quota, &charge.key)).or_default().push((tag, usage, charge));
-            }
-        }
-        by_limit.values().filter_map(|sharers| report_excess(sharers)).collect()
-    }
-}
-
-fn report_excess<T: Copy>(sharers: &[(T, &QuotaUsage, &Charge)]) -> Option<(T, Diagnostic)> {
-    if sharers.iter().any(|(.., charge)| charge.total > charge.hard) {
-        return None;
-    }
-    let mut running = Quantity::ZERO;
-    let &(tag, usage, Charge { quota, key, hard, .. }) = sharers.iter().find(|(.., charge)| {
-        running = running + charge.total;
-        running > charge.hard
-    })?;
-    let sum = |amount: fn(&Charge) -> Quantity| sharers.iter().fold(Quantity::ZERO, |sum, (.., charge)| sum + amount(charge));
-    let (severity, needed, when) = match sum(|charge| charge.lasting) {
-        lasting if lasting > *hard => (Severity::Error, lasting, ""),
-        _ => (Severity::Warning, sum(|charge| charge.total), " while they all run"),
-    };
-    let message = format!(
-        "ResourceQuota `{quota}` allows {hard} `{key}`, and this and the other objects in namespace `{}` need {needed}{when}",
-        usage.object.namespace
-    );
-    let found = Diagnostic::new(&OVER_QUOTA, usage.headline.clone(), message, RAISE_IT);
-    Some((tag, Diagnostic { severity, object: Some(usage.object.clone().into()), ..found }))
-}
-
 pub fn check_job(admission: Admission, job: &Job, objects: &[Object], findings: &mut Findings) {
     report_alone(charges_of_job(admission, job, objects), "job", findings);
 }
@@ -114,7 +46,8 @@ pub fn check_written(admission: Admission, object: &Node, findings: &mut Finding
 }
 
 fn report_alone(charges: Vec<Charge>, noun: &str, findings: &mut Findings) {
-    for Charge { quota, key, hard, total, of_one_pod, at, .. } in charges.into_iter().filter(|own| own.total > own.hard) {
+    for Charge { quota, key, hard, total, of_one_pod, at, .. } in charges.into_iter().filter(|own| own.total > own.hard)
+    {
         let noun = excerpt(noun);
         let (cause, severity) = if of_one_pod > hard {
             (format!("one Pod needs {of_one_pod}, so it is refused"), Severity::Error)
@@ -154,10 +87,14 @@ fn charges_of_job(admission: Admission, job: &Job, objects: &[Object]) -> Vec<Ch
 fn charges_of_written(admission: Admission, object: &Node) -> Vec<Charge> {
     let namespace = object.namespace_or_default();
     // A quota does not hold yet when it is itself created.
-    if admission.inventory.quotas(namespace).next().is_none() || admission.schemas.is_cluster_wide(object) || object.kind() == "ResourceQuota" {
+    if admission.inventory.quotas(namespace).next().is_none()
+        || admission.schemas.is_cluster_wide(object)
+        || object.kind() == "ResourceQuota"
+    {
         return Vec::new();
     }
-    let lasting = with_offspring(object, 1).filter(|it| it.object.kind() != "Pod").map(|it| Counted { is_lasting: true, ..it });
+    let lasting =
+        with_offspring(object, 1).filter(|it| it.object.kind() != "Pod").map(|it| Counted { is_lasting: true, ..it });
     let mut counted: Vec<_> = lasting.collect();
     if let Some(template) = controllers::template_of(object) {
         let mut pod = controllers::pod_from_template(template);
@@ -185,7 +122,8 @@ fn charges(admission: Admission, namespace: &str, counted: &[Counted]) -> Vec<Ch
     let mut charges = Vec::new();
     for quota in admission.inventory.quotas(namespace) {
         for (key, hard) in quota.hard() {
-            let (mut total, mut lasting, mut of_one_pod, mut at) = (Quantity::ZERO, Quantity::ZERO, Quantity::ZERO, Span::NONE);
+            let (mut total, mut lasting, mut of_one_pod, mut at) =
+                (Quantity::ZERO, Quantity::ZERO, Quantity::ZERO, Span::NONE);
             for (Counted { object, copies, is_lasting }, resource) in &counted {
                 let amount = amount_under(quota, key, resource, &object["spec"]);
                 total = total + amount * *copies;
@@ -199,7 +137,15 @@ fn charges(admission: Admission, namespace: &str, counted: &[Counted]) -> Vec<Ch
                 }
             }
             if !total.is_zero() {
-                charges.push(Charge { quota: quota.name().into(), key: key.clone(), hard, total, lasting, of_one_pod, at });
+                charges.push(Charge {
+                    quota: quota.name().into(),
+                    key: key.clone(),
+                    hard,
+                    total,
+                    lasting,
+                    of_one_pod,
+                    at,
+                });
             }
         }
     }
@@ -210,7 +156,9 @@ fn charges(admission: Admission, namespace: &str, counted: &[Counted]) -> Vec<Ch
 fn amount_under(quota: ResourceQuota, key: &str, resource: &str, spec: &Node) -> Quantity {
     if resource == "pods" {
         return match Measure::of_key(key) {
-            Some(measure) if quota.covers(spec) => measure.of_pod(&Resources::of_pod(spec), &admission::limits(spec), &Resources::default()),
+            Some(measure) if quota.covers(spec) => {
+                measure.of_pod(&Resources::of_pod(spec), &admission::limits(spec), &Resources::default())
+            }
             _ => Quantity::ZERO,
         };
     }
@@ -220,7 +168,9 @@ fn amount_under(quota: ResourceQuota, key: &str, resource: &str, spec: &Node) ->
     };
     match (resource, key, spec["type"].str()) {
         _ if quota.is_scoped() => Quantity::ZERO,
-        ("persistentvolumeclaims", STORAGE, _) => spec["resources"]["requests"]["storage"].as_quantity().unwrap_or_default(),
+        ("persistentvolumeclaims", STORAGE, _) => {
+            spec["resources"]["requests"]["storage"].as_quantity().unwrap_or_default()
+        }
         ("services", "services.loadbalancers", "LoadBalancer") => Quantity::whole(1),
         ("services", "services.nodeports", kind @ ("NodePort" | "LoadBalancer")) => {
             let allocates = kind == "NodePort" || spec["allocateLoadBalancerNodePorts"].as_bool() != Some(false);

@@ -22,7 +22,9 @@ const HOSTNAME: &str = "kubernetes.io/hostname";
 pub fn check(subject: &Subject, findings: &mut Findings) {
     let mut seen = Vec::new();
     for name in subject.role_pods().flat_map(claim_names) {
-        if seen.contains(&name) { continue; }
+        if seen.contains(&name) {
+            continue;
+        }
         seen.push(name);
         let Some(claim) = find(subject, name.str()) else { continue };
         let modes = claim["status"]["accessModes"].or(&claim["spec"]["accessModes"]).items();

@@ -31,7 +31,9 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
     let Subject { job, inventory, .. } = *subject;
     let problem = |resource: Resource, name: &Node, consequence: &str| {
         let name = name.non_empty()?.str();
-        (inventory.find(resource, "", name).is_absent() && !(resource == Resource::PRIORITY_CLASS && BUILT_IN.contains(&name))).then(|| {
+        (inventory.find(resource, "", name).is_absent()
+            && !(resource == Resource::PRIORITY_CLASS && BUILT_IN.contains(&name)))
+        .then(|| {
             let message = format!("the cluster has no {} `{}`, so {consequence}", resource.kind, words::excerpt(name));
             (message, existing(inventory, resource, "", name))
         })
@@ -57,7 +59,9 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
         let name = job.gang().priority_class;
         let is_on_pods = subject.role_pods().any(|role_pod| role_pod.spec()["priorityClassName"] == name);
         let found = problem(Resource::PRIORITY_CLASS, &name, "the gang gets the default priority");
-        if let Some((message, help)) = found && !is_on_pods {
+        if let Some((message, help)) = found
+            && !is_on_pods
+        {
             findings.report(&UNKNOWN_PRIORITY_CLASS, &name, message, help).severity(Severity::Warning);
         }
     }

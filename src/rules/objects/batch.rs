@@ -4,8 +4,8 @@ use super::names::{INVALID_NAME, NAME_TOO_LONG};
 use super::workloads::selects_own_pods;
 use crate::base::words::{self, excerpt};
 use crate::k8s::batch::is_indexed;
-use crate::k8s::names::LABEL_LENGTH;
-use crate::k8s::names::Syntax::{DnsSubdomain, QualifiedName};
+use crate::k8s::names::Syntax::QualifiedName;
+use crate::k8s::names::{LABEL_LENGTH, is_domain_prefixed_path};
 use crate::k8s::pod::all_containers;
 use crate::rules::pod::constraint::Constraint::{AtMostItems, Between, Fields, Needs, OneOf, Required, With};
 use crate::rules::pod::constraint::{NOT_NEGATIVE, Table, WHOLE};
@@ -139,7 +139,9 @@ fn failure_policy(validator: &mut Validator, spec: &Node) {
 }
 
 fn success_policy(validator: &mut Validator, spec: &Node) {
-    if !is_indexed(spec) { return; }
+    if !is_indexed(spec) {
+        return;
+    }
     let Some(completions) = completions(validator, spec) else { return };
     for rule in spec["successPolicy"]["rules"].items() {
         let listed = &rule["succeededIndexes"];
@@ -158,7 +160,9 @@ fn success_policy(validator: &mut Validator, spec: &Node) {
 
 /// How many indexes a list such as `0,2-3` names, unless it is unsound.
 fn count_indexes(text: &str, completions: i64) -> Option<i64> {
-    if text.is_empty() { return Some(0); }
+    if text.is_empty() {
+        return Some(0);
+    }
     let (mut count, mut next) = (0, 0);
     for interval in text.split(',') {
         let (first, last) = match interval.split_once('-') {

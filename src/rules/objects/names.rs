@@ -164,7 +164,8 @@ pub fn check_generated(job: &Job, objects: &[Object], version: KubernetesVersion
         findings.report(&NAME_TOO_LONG, name, message, help);
     } else if let Some(fault) = limits.syntax.fault(text) {
         // If the job's name is sound, the fault is in the role's.
-        let role = if limits.syntax.accepts(&job.name) { worst.object.role.and_then(|at| job.roles.get(at)) } else { None };
+        let role =
+            if limits.syntax.accepts(&job.name) { worst.object.role.and_then(|at| job.roles.get(at)) } else { None };
         let help = format!("rename the {}: {}", if role.is_some() { "role" } else { "job" }, limits.syntax.fix());
         let at = role.span().or(name.span());
         findings.report(&INVALID_NAME, at, format!("{} {fault}, {refused}", worst.subject()), help);

@@ -44,7 +44,9 @@ fn port_range(validator: &mut Validator, ports: &Node) {
 fn one_sort_of_peer(validator: &mut Validator, peer: &Node) {
     if peer.is_empty() {
         validator.refuse(peer, "this peer is empty", "add `podSelector`, `namespaceSelector` or `ipBlock`");
-    } else if let Some(block) = peer.get("ipBlock") && peer.entries().len() > 1 {
+    } else if let Some(block) = peer.get("ipBlock")
+        && peer.entries().len() > 1
+    {
         validator.refuse(
             block,
             "`ipBlock` cannot go with a selector",

@@ -50,10 +50,14 @@ fn one_source(validator: &mut Validator, spec: &Node) {
     if !spec.entries().iter().any(|(key, value)| is_source(key, value)) {
         validator.refuse(spec, "the volume has no source", "add one, such as `csi`, `nfs` or `local`");
     }
-    if let Some(local) = spec.get("local") && !spec["nodeAffinity"].exists() {
+    if let Some(local) = spec.get("local")
+        && !spec["nodeAffinity"].exists()
+    {
         validator.refuse(local, "a `local` volume does not say which node it is on", "add `nodeAffinity`");
     }
-    if let Some(class) = spec.get("volumeAttributesClassName") && !spec["csi"].exists() {
+    if let Some(class) = spec.get("volumeAttributesClassName")
+        && !spec["csi"].exists()
+    {
         validator.refuse_field(class, "`volumeAttributesClassName` is only for a `csi` volume");
     }
     let policy = &spec["persistentVolumeReclaimPolicy"];

@@ -122,9 +122,11 @@ fn suits_type(validator: &mut Validator, spec: &Node) {
             validator.refuse_field(field, format!("`{key}` has no use in this {own_type} Service"));
         }
     }
-    if own_type == "ClusterIP" { for port in spec["ports"].items().iter().filter_map(node_port) {
-        validator.refuse(port, "a ClusterIP Service has no `nodePort`", "remove it, or add `type: NodePort`");
-    }}
+    if own_type == "ClusterIP" {
+        for port in spec["ports"].items().iter().filter_map(node_port) {
+            validator.refuse(port, "a ClusterIP Service has no `nodePort`", "remove it, or add `type: NodePort`");
+        }
+    }
 }
 
 fn cluster_address(validator: &mut Validator, address: &Node) {

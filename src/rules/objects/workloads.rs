@@ -129,7 +129,9 @@ fn makes_progress(validator: &mut Validator, rolling: &Node) {
 
 /// `maxUnavailable` is 1 and `maxSurge` is 0 unless they are set.
 fn surges_or_stops(validator: &mut Validator, strategy: &Node) {
-    if strategy["type"].str() == "OnDelete" { return; }
+    if strategy["type"].str() == "OnDelete" {
+        return;
+    }
     let Some(rolling) = strategy.get("rollingUpdate") else { return };
     validator.fields("rollingUpdate", rolling, &[("maxUnavailable", SHARE), ("maxSurge", SHARE)]);
     let surges = rolling["maxSurge"].exists() && !is_zero(&rolling["maxSurge"]);

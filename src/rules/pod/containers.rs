@@ -85,12 +85,16 @@ fn distinct_names(validator: &mut Validator, spec: &Node) {
 fn init_container(validator: &mut Validator, container: &Node) {
     restarts(validator, container, is_sidecar(container));
     for key in ["lifecycle", "livenessProbe", "readinessProbe", "startupProbe"] {
-        if let Some(field) = container.get(key) && !is_sidecar(container) {
+        if let Some(field) = container.get(key)
+            && !is_sidecar(container)
+        {
             let help = "remove it, or make this a sidecar with `restartPolicy: Always`";
             validator.refuse(field, format!("an init container cannot have `{key}`"), help);
         }
     }
-    if let Some(policy) = container["resizePolicy"].non_empty() && validator.mode == ValidationMode::Webhook {
+    if let Some(policy) = container["resizePolicy"].non_empty()
+        && validator.mode == ValidationMode::Webhook
+    {
         validator.refuse(policy, "the operator takes no `resizePolicy` on an init container", "remove it");
     }
     let has_rules = validator.mode != ValidationMode::Webhook && !container["restartPolicyRules"].is_empty();

@@ -74,7 +74,7 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
             });
         }
     }
-    let cluster = TargetCluster { inventory, version: inventory.version(settings.kubernetes_version) };
+    let cluster = ClusterFacts { inventory, version: inventory.version(settings.kubernetes_version) };
     for RolePod { role, pod, object, .. } in subject.role_pods() {
         findings.within(role, |findings| check_one(pod, &object.node, Some(job), cluster, findings));
     }
@@ -82,13 +82,13 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
 
 /// What a Pod is validated against.
 #[derive(Clone, Copy)]
-pub struct TargetCluster<'a> {
+pub struct ClusterFacts<'a> {
     pub inventory: &'a Inventory,
     pub version: KubernetesVersion,
 }
 
 /// `owner` is the Pod itself, or the workload whose template `pod` is. `job` is the one that made it, if any did.
-pub fn check_one(pod: &Node, owner: &Node, job: Option<&Job>, cluster: TargetCluster, findings: &mut Findings) {
+pub fn check_one(pod: &Node, owner: &Node, job: Option<&Job>, cluster: ClusterFacts, findings: &mut Findings) {
     let completed = (owner.kind() == "StatefulSet").then(|| as_stateful_set_makes_it(pod, owner));
     let pod = completed.as_ref().unwrap_or(pod);
     let kept = versions::check_pod(pod, cluster.version, findings);

@@ -122,7 +122,9 @@ fn distinct_spreads(validator: &mut Validator, spec: &Node) {
 
 fn toleration(validator: &mut Validator, toleration: &Node) {
     let matches_any_value = toleration["operator"].str() == "Exists";
-    if let Some(value) = toleration["value"].non_empty() && matches_any_value {
+    if let Some(value) = toleration["value"].non_empty()
+        && matches_any_value
+    {
         let fix = edit::replace(&toleration["operator"], "Equal").guess("tolerate only this value");
         let help = "remove it, or use `operator: Equal`";
         validator.refusal(value, "a toleration with `Exists` cannot have a value", help).fix(fix);
@@ -133,13 +135,16 @@ fn toleration(validator: &mut Validator, toleration: &Node) {
             "add one, or use `operator: Exists` to match every taint",
         );
     }
-    if let Some(seconds) = toleration.get("tolerationSeconds") && toleration["effect"].str() != "NoExecute" {
+    if let Some(seconds) = toleration.get("tolerationSeconds")
+        && toleration["effect"].str() != "NoExecute"
+    {
         validator.refuse_field(seconds, "`tolerationSeconds` is only for `effect: NoExecute`");
     }
 }
 
 fn min_domains(validator: &mut Validator, constraint: &Node) {
-    if let Some(least) = constraint.get("minDomains") && constraint["whenUnsatisfiable"].str() == "ScheduleAnyway"
+    if let Some(least) = constraint.get("minDomains")
+        && constraint["whenUnsatisfiable"].str() == "ScheduleAnyway"
     {
         validator.refuse_field(least, "`minDomains` is only for `DoNotSchedule`");
     }

@@ -160,7 +160,9 @@ pub fn resource_name(validator: &mut Validator, name: &str, amount: &Node) {
             None => "use `cpu`, `memory`, `ephemeral-storage`, or a name with a domain such as `nvidia.com/gpu`".into(),
         };
         validator.refusal(at, format!("a container has no resource `{}`", excerpt(name)), help).fix(fix);
-    } else if let Some(rest) = name.strip_prefix("requests.") && is_extended(name) {
+    } else if let Some(rest) = name.strip_prefix("requests.")
+        && is_extended(name)
+    {
         let message = format!("`{}` is the name of a quota, not of a resource", excerpt(name));
         let help = format!("use `{}`", excerpt(rest));
         validator.refusal(at, message, &help).fix(edit::rename(amount, rest).safe(help));

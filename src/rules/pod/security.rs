@@ -113,7 +113,9 @@ fn user_namespace(validator: &mut Validator, host_users: &Node) {
     let spec = validator.spec();
     let shared = ["hostNetwork", "hostPID", "hostIPC"].into_iter().find(|&key| spec[key].is_true());
     let devices = all_containers(spec).any(|container| !container["volumeDevices"].is_empty());
-    if let Some(key) = shared.or(devices.then_some("volumeDevices")) && !host_users.is_true() {
+    if let Some(key) = shared.or(devices.then_some("volumeDevices"))
+        && !host_users.is_true()
+    {
         validator.refuse(host_users, format!("`hostUsers: false` cannot go with `{key}`"), "remove one of them");
     }
 }

@@ -103,7 +103,9 @@ pub fn check_classes(validator: &mut Validator, inventory: &Inventory) {
     let unnamed = Node::NULL;
     if spec["priority"].exists() || spec["preemptionPolicy"].exists() {
         let name = spec["priorityClassName"].non_empty().map(Node::str).or(inventory.default_priority_class());
-        if let Some(class) = name.map_or(Some(&unnamed), |name| inventory.find(Resource::PRIORITY_CLASS, "", name).found()) {
+        if let Some(class) =
+            name.map_or(Some(&unnamed), |name| inventory.find(Resource::PRIORITY_CLASS, "", name).found())
+        {
             priority(validator, class);
         }
     }

@@ -62,7 +62,9 @@ pub fn only_labels_and_annotations(validator: &mut Validator, metadata: &Node) {
 
 fn sole_mode(validator: &mut Validator, spec: &Node) {
     let (modes, is_sole) = (spec["accessModes"].items(), |mode: &Node| mode.str() == "ReadWriteOncePod");
-    if let Some(sole) = modes.iter().find(|mode| is_sole(mode)) && !modes.iter().all(is_sole) {
+    if let Some(sole) = modes.iter().find(|mode| is_sole(mode))
+        && !modes.iter().all(is_sole)
+    {
         validator.refuse(sole, "`ReadWriteOncePod` cannot go with another access mode", "keep one mode");
     }
 }

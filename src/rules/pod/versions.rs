@@ -155,7 +155,9 @@ pub fn check_pod(pod: &Node, version: KubernetesVersion, findings: &mut Findings
     for list in ["initContainers", "containers"] {
         for (at, container) in spec[list].items().iter().enumerate() {
             let since = if list == "initContainers" && is_sidecar(container) { SIDECARS } else { OWN_RESTART_POLICIES };
-            if since <= version.0 { continue; }
+            if since <= version.0 {
+                continue;
+            }
             let Some(policy) = container.get("restartPolicy") else { continue };
             warn(policy, "restartPolicy", since, version, findings);
             if since > validated_as(version)
@@ -210,7 +212,11 @@ fn drop_field(node: &mut Node, path: &[&str]) {
         [key] => drop(node.remove(key)),
         [CONTAINER, rest @ ..] => all_containers_mut(node).for_each(|container| drop_field(container, rest)),
         [ANY, rest @ ..] => node.entries_mut().for_each(|(_, value)| drop_field(value, rest)),
-        [key, rest @ ..] => { if let Some(value) = node.get_mut(key) { drop_field(value, rest); } }
+        [key, rest @ ..] => {
+            if let Some(value) = node.get_mut(key) {
+                drop_field(value, rest);
+            }
+        }
     }
 }
 

@@ -101,7 +101,11 @@ fn quota_groups() -> Node {
 fn cluster_queue(version: &str) -> Node {
     let is_old = version == OLD;
     let search = |old_word| {
-        if is_old { one_of(&["MayStopSearch", "TryNextFlavor", old_word]) } else { one_of(&["MayStopSearch", "TryNextFlavor"]) }
+        if is_old {
+            one_of(&["MayStopSearch", "TryNextFlavor", old_word])
+        } else {
+            one_of(&["MayStopSearch", "TryNextFlavor"])
+        }
     };
     let check = object! { "name!" => text_up_to(316), "onFlavors" => list_of(text()) };
     let checks = if is_old {

@@ -139,9 +139,7 @@ pub fn check_family(validator: &mut Validator, inventory: &Inventory) {
     }
     for (name, amount) in spec["capability"].entries() {
         let mut bounds = ancestors.iter().filter_map(|spec| spec["capability"][name.as_str()].as_quantity());
-        if let Some(most) =
-            bounds.find(|most| !most.is_zero()).filter(|&most| amount.as_quantity() > Some(most))
-        {
+        if let Some(most) = bounds.find(|most| !most.is_zero()).filter(|&most| amount.as_quantity() > Some(most)) {
             validator.refuse(
                 amount,
                 format!("this is above the {most} of a queue further up"),

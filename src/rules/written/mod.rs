@@ -11,7 +11,7 @@ use crate::k8s::schema::{Validity, built_in};
 use crate::kinds;
 use crate::rules::admission::Admission;
 use crate::rules::pod::validator::Validator;
-use crate::rules::pod::{self, TargetCluster, versions};
+use crate::rules::pod::{self, ClusterFacts, versions};
 use crate::rules::queues;
 use crate::rules::schemas::Schemas;
 use crate::yaml::Node;
@@ -32,7 +32,7 @@ pub fn check_passed_through(
     settings: &Settings,
     findings: &mut Findings,
 ) {
-    let cluster = TargetCluster { inventory, version: inventory.version(settings.kubernetes_version) };
+    let cluster = ClusterFacts { inventory, version: inventory.version(settings.kubernetes_version) };
     if data::is_encrypted(object) {
         let message = format!("this {} is encrypted, so it is not checked", excerpt(object.kind()));
         findings
@@ -52,11 +52,15 @@ pub fn check_passed_through(
     }
     let referenced = kinds::referenced_kind(object);
     if validity == Some(Validity::Valid) {
-        if let Some(kind) = referenced { (kind.check)(&decoded, findings); }
+        if let Some(kind) = referenced {
+            (kind.check)(&decoded, findings);
+        }
         queues::check(&decoded, inventory, findings);
     }
     // A CRD's rules would say again what muster has said in its own words.
-    if let Some(schema) = schema && !findings.has_invalid() {
+    if let Some(schema) = schema
+        && !findings.has_invalid()
+    {
         schema.check_rules(&decoded, None, schemas.environment(), findings);
     }
     if findings.has_invalid() {
@@ -69,7 +73,7 @@ pub fn check_passed_through(
     }
 }
 
-fn check_built_in(object: &mut Node, cluster: TargetCluster, findings: &mut Findings) {
+fn check_built_in(object: &mut Node, cluster: ClusterFacts, findings: &mut Findings) {
     versions::check_object(object, cluster.version, findings);
     check_rules_of_kind(&mut Validator::new(object, object.kind(), None, findings).for_version(cluster.version));
     if let Some(pod) = pod_of(object) {

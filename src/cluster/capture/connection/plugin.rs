@@ -18,7 +18,9 @@ pub fn resolve(user: &mut AuthInfo) -> Result<Option<Timestamp>, String> {
     let has_certificate = user.client_certificate.is_some() || user.client_certificate_data.is_some();
     let has_own = has_certificate || user.token.is_some() || user.username.is_some() || user.auth_provider.is_some();
     let Some(plugin) = user.exec.take() else { return Ok(None) };
-    if has_own { return Ok(None); }
+    if has_own {
+        return Ok(None);
+    }
     let credential = credential(&run(&plugin)?)?;
     let field = |name: &str| credential["status"][name].as_str().filter(|text| !text.is_empty());
     user.token = field("token").map(Into::into);

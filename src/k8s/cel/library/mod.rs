@@ -72,7 +72,16 @@ pub const ORDERED: &[Type] =
 const SUMMABLE: &[Type] = &[Type::Int, Type::Uint, Type::Double, Type::Duration];
 /// The types that `string` takes.
 const PRINTABLE: &[Type] = &[
-    Type::Bool, Type::Int, Type::Uint, Type::Double, Type::String, Type::Bytes, Type::Duration, Type::Timestamp, Type::Ip, Type::Cidr,
+    Type::Bool,
+    Type::Int,
+    Type::Uint,
+    Type::Double,
+    Type::String,
+    Type::Bytes,
+    Type::Duration,
+    Type::Timestamp,
+    Type::Ip,
+    Type::Cidr,
 ];
 
 pub struct Overload {
@@ -134,7 +143,7 @@ pub fn call<'a>(overloads: &[&Overload], arguments: &[CelValue<'a>]) -> CelResul
         None => {
             let name = overloads.first().map_or("", |function| function.name.trim_matches(['_', '@']));
             let types = words::series(arguments.iter().map(CelValue::type_of), "and");
-Err(Halt::error(format!("no such overload: `{name}` on {types}")))
+            Err(Halt::error(format!("no such overload: `{name}` on {types}")))
         }
     }
 }

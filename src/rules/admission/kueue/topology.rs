@@ -45,7 +45,9 @@ pub fn check(job: &Job, is_elastic: bool, findings: &mut Findings) {
             if is_elastic && job.root().group() == "batch" {
                 refuse(findings, level, "an elastic Job asks for a topology", "remove one of the two annotations");
             }
-            if let Some(name) = annotations.get(GROUP) { groups.entry(name.str()).or_default().push(role); }
+            if let Some(name) = annotations.get(GROUP) {
+                groups.entry(name.str()).or_default().push(role);
+            }
         }
     }
     if matches!(job.root().kind(), "JobSet" | "LeaderWorkerSet" | "MPIJob") || job.root().group() == "ray.io" {
@@ -90,7 +92,12 @@ fn check_template(annotations: &Node, pods: u32, findings: &mut Findings) {
     }
     if has(LAYERS) && !are_layers(annotations[LAYERS].str(), pods) {
         let help = "give 1 to 3 different levels as `[{\"topology\": \"rack\", \"size\": 4}]`, where each size divides the one before";
-        refuse(findings, &annotations[LAYERS], format!("these levels do not divide the role's {role} into slices"), help);
+        refuse(
+            findings,
+            &annotations[LAYERS],
+            format!("these levels do not divide the role's {role} into slices"),
+            help,
+        );
     }
 }
 
