@@ -25,9 +25,9 @@ pub use rules::{
 
 use self::naming::Naming;
 
-use crate::job::{Extent, JOB_LABEL, Job, Object, Priorities, REPLICAS_ANNOTATION, REVISION_LABEL, SIZING_ANNOTATION};
+use crate::job::{Extent, JOB_LABEL, Job, Object, REPLICAS_ANNOTATION, REVISION_LABEL, SIZING_ANNOTATION};
 use crate::k8s::names::Syntax;
-use crate::simulation::gang;
+use crate::simulation::{self, Simulation};
 use crate::sizing::fingerprint;
 use crate::yaml::{Node, map, text};
 
@@ -35,13 +35,17 @@ const NO_SUBSTITUTION: (&str, &str) = ("kustomize.toolkit.fluxcd.io/substitute",
 const CREATE_ONLY: (&str, &str) = ("kustomize.toolkit.fluxcd.io/ssa", "IfNotPresent");
 
 /// The operator's objects, changed to run without it. `size` is what an automatic job was sized to.
-pub fn bare_pods(job: &Job, size: Option<u32>, extent: Extent, priorities: Priorities) -> Vec<Object> {
+pub fn bare_pods(simulation: &Simulation, size: Option<u32>, extent: Extent) -> Vec<Object> {
+    let job = simulation.job;
     let revision = job.revision();
     let renamed = job.facts().hosts_follow_name.then(|| job.with_revision_in_name(&revision));
     let naming = Naming { job: &job.name, revision, is_in_job_name: renamed.is_some() };
-    let expanded = renamed.as_ref().unwrap_or(job);
-    let mut objects = expanded.expand(extent, Some(&|name| naming.name("Pod", name)));
-    gang::apply(expanded, &mut objects, priorities);
+    let mut objects = if renamed.is_some() || simulation.lowered.depends_on_delivery {
+        let rename = |name: &str| naming.name("Pod", name);
+        simulation::lower(renamed.as_ref().unwrap_or(job), extent, Some(&rename), simulation.inventory)
+    } else {
+        simulation.objects_of(extent)
+    };
     objects.retain(|object| object.node["spec"]["scaleTargetRef"].kind() != job.kind.name);
     references::follow(&mut objects, &naming);
 

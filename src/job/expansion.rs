@@ -1,5 +1,7 @@
 //! The objects that a job becomes.
 
+use std::cell::Cell;
+
 use super::{Job, Role};
 use crate::yaml::{Node, Text, map};
 
@@ -54,15 +56,24 @@ pub struct Expansion<'a> {
     job: &'a Job,
     extent: Extent,
     rename: Option<Rename<'a>>,
-    objects: Vec<Object>,
+    pub(super) objects: Vec<Object>,
+    /// Whether the extent has left out a replica.
+    pub(super) has_skipped: Cell<bool>,
+    /// Whether the operator has asked about delivery.
+    pub(super) depends_on_delivery: Cell<bool>,
 }
 
 impl Job {
     /// The operator's objects, without the gang's. `rename` is given when they are to be delivered.
     pub fn expand(&self, extent: Extent, rename: Option<Rename>) -> Vec<Object> {
-        let mut out = Expansion { job: self, extent, rename, objects: Vec::new() };
+        self.expansion(extent, rename).objects
+    }
+
+    pub(super) fn expansion<'a>(&'a self, extent: Extent, rename: Option<Rename<'a>>) -> Expansion<'a> {
+        let (has_skipped, depends_on_delivery) = Default::default();
+        let mut out = Expansion { job: self, extent, rename, objects: Vec::new(), has_skipped, depends_on_delivery };
         self.operator.expand(self, &mut out);
-        out.objects
+        out
     }
 
     /// An object in the job's namespace, with nothing in it yet.
@@ -88,7 +99,7 @@ impl Expansion<'_> {
         self.indices_below(role.replicas)
     }
 
-    /// Which of `count` like objects to make.
+    /// Which of `count` identical objects to make.
     pub fn indices_below(&self, count: u32) -> impl Iterator<Item = u32> + use<> {
         let last = count.saturating_sub(1);
         let (first, stride) = match self.extent {
@@ -97,16 +108,21 @@ impl Expansion<'_> {
             Extent::Ends => (0, last.max(1)),
             Extent::Last => (last, 1),
         };
+        if first > 0 || stride > 1 {
+            self.has_skipped.set(true);
+        }
         (first..count).step_by(stride as usize)
     }
 
     pub fn is_delivered(&self) -> bool {
+        self.depends_on_delivery.set(true);
         self.rename.is_some()
     }
 
     /// The name that a Pod will have on the cluster, for text that reaches Pods by name. Fields that
     /// refer to objects need no such care: the delivery pass follows them.
     pub fn final_name(&self, pod_name: &str) -> Text {
+        self.depends_on_delivery.set(true);
         self.rename.map_or_else(|| pod_name.into(), |rename| rename(pod_name))
     }
 

@@ -8,8 +8,10 @@ mod expansion;
 mod facts;
 mod find;
 mod kind;
+mod lowered;
 mod operator;
 mod pitfalls;
+mod process_table;
 mod rendezvous;
 mod revision;
 mod role;
@@ -23,12 +25,14 @@ pub use edits::{
     Adoption, JobObject, Lifetime, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION, RevisionsInUse, Update,
     split_revision,
 };
-pub use expansion::{Expansion, Extent, Object};
+pub use expansion::{Expansion, Extent, Object, Rename};
 pub use facts::{Cleanup, Dormant, Facts, FieldNames, MpiWorld, Sight, SshSecret, Unmodelled};
 pub use find::{find, identify};
 pub use kind::{Blueprint, Kind, Reading};
+pub use lowered::{Lowered, MOST_BETWEEN};
 pub use operator::{Gang, Membership, Operator, OperatorOnlyFeature, Priorities};
 pub use pitfalls::{BAD_LAUNCHER_ARGUMENT, LAUNCHER_HOLDS_GPUS, PROCESSES_DIFFER_FROM_GPUS, report_announced_gpus};
+pub use process_table::{Deduced, ProcessRow};
 pub use rendezvous::{Library, Rendezvous};
 pub use role::{Duty, Role};
 pub use stand_ins::{holds_placeholder, temper};
@@ -74,6 +78,7 @@ pub struct Job {
     pub operator: Arc<dyn Operator>,
     /// They follow from the name and the counts, and are worked out when they are first needed.
     facts: OnceLock<Arc<Facts>>,
+    lowered: lowered::LoweredCell,
     pub auto_size: Option<AutoSize>,
     /// The back end that `muster/gang` or the settings choose. See also [`Job::group_backend`].
     pub backend: Backend,
@@ -122,7 +127,8 @@ impl Job {
             roles,
             operator,
             facts: OnceLock::new(),
-            auto_size: None,
+lowered: Default::default(),
+auto_size: None,
             backend: settings.gang,
             emit: if kind.passes_through { Some(Emit::Jobs) } else { settings.emit },
             on_edit: settings.on_edit,

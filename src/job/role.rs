@@ -1,4 +1,4 @@
-//! A role: some like Pods of a job.
+//! A role: a group of identical Pods in a job.
 
 use crate::base::source::{Located, Span};
 use crate::yaml::{Node, Path, Text};

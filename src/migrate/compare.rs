@@ -168,7 +168,7 @@ fn compare_ranks(sides: &[Processes; 2], found: &mut Differences) {
     // Runs of Pods, each with the first rank and the processes in each Pod, as far as those are known.
     let [old, new] = sides.each_ref().map(|side| {
         let (table, mut runs) = (side.table(), Vec::<(u64, Option<u64>, Option<u64>)>::new());
-        for row in &table {
+        for row in table {
             let (pods, each, first) =
                 (row.ordinals.len() as u64, row.per_pod.known().copied(), row.first_rank.known().copied());
             match runs.last_mut() {

@@ -17,7 +17,7 @@ use crate::rules::admission::Admission;
 use crate::rules::links::selectors::Offer;
 use crate::rules::pitfalls::shared_store::StoreUser;
 use crate::rules::{self, Subject};
-use crate::simulation::{Simulation, gang};
+use crate::simulation::{Processes, Simulation, gang};
 use crate::sizing::{Outcome, SizeOrigin};
 use crate::yaml::Node;
 
@@ -66,10 +66,10 @@ pub fn check(
             findings.unless_reported(|findings| judge(&simulation, Some(auto.largest()), is_sound, context, findings));
             report_unsized(auto, context, &mut findings);
         }
-        let bytes = if delivery.expands(&job) { output_bytes(&job, &simulation.objects) } else { 0 };
+        let bytes = if delivery.expands(&job) { output_bytes(&job, simulation.objects) } else { 0 };
         let is_named_by_muster = is_sound && matches!(delivery, Delivery::Rendered | Delivery::Unsaid);
         let links = if is_named_by_muster { Links::of(&simulation, &context.target.settings) } else { None };
-        (Claimant::of_job(&job, &simulation.objects), meeting, links, Offer::of(&simulation), bytes)
+        (Claimant::of_job(&job, simulation.objects), meeting, links, Offer::of(&simulation), bytes)
     });
     if job.facts().sight() == Sight::Shapes {
         crate::job::temper(&mut findings, 0);
@@ -110,13 +110,18 @@ fn judge(
     rules::pod::check(&subject, findings);
     // The rest would only echo a fault that is already reported, or guess at a job that cannot run.
     if is_sound {
-        gang::check(job, &simulation.objects, delivery.expands(job) || job.emit == Some(Emit::Pods), findings);
+        gang::check(job, simulation.objects, delivery.expands(job) || job.emit == Some(Emit::Pods), findings);
         rules::objects::check_made(&subject, findings);
     }
     if !is_sound || findings.has_invalid() {
         return None;
     }
-    let meeting = rules::pitfalls::check(&subject, findings);
+    let processes = Processes::of(simulation, &subject.settings.accelerators);
+    let meeting = rules::pitfalls::check(&subject, &processes, findings);
+    if context.request.keeps_jobs {
+        // The job keeps its table, so that a plan evaluates no script again.
+        processes.table();
+    }
     rules::links::check(&subject, findings);
     rules::cluster::check(&subject, findings);
     let admission = Admission::new(context.inventory, context.schemas, subject.settings);

@@ -11,10 +11,10 @@ use crate::config::{Emit, Settings};
 use crate::deliver::output_dir::{self, OutputFile, Rendering};
 use crate::deliver::{self, hooks, repo};
 use crate::input::discover::display_path;
-use crate::job::{Extent, Job, Object};
+use crate::job::{Extent, Job, Lowered, Object};
 use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
 use crate::rules::{self, Subject};
-use crate::simulation::{self, Simulation};
+use crate::simulation::Simulation;
 use crate::yaml::Node;
 
 /// The subfolder for objects that have no namespace. No namespace can have this name.
@@ -60,18 +60,18 @@ impl Target {
 
     /// What a sync applies for the job at this position.
     pub(super) fn delivered(&self, at: usize, extent: Extent) -> Vec<Node> {
-        let (job, priorities) = (&self.jobs[at], |class: &str| self.inventory.priority(class));
+        let job = &self.jobs[at];
         if self.applied_by != AppliedBy::Muster {
             return vec![job.root().clone()];
         }
         if job.emit == Some(Emit::Jobs) {
             return deliver::job_object(job, &self.inventory.repo, &self.settings);
         }
-        self.without_yielded(at, deliver::bare_pods(job, self.outcomes[at].size, extent, &priorities))
+        self.without_yielded(at, deliver::bare_pods(&Simulation::of(job, &self.inventory), self.outcomes[at].size, extent))
     }
 
     pub(super) fn verbatim(&self, at: usize, extent: Extent) -> Vec<Object> {
-        simulation::lower(&self.jobs[at], extent, &self.inventory)
+        Simulation::of(&self.jobs[at], &self.inventory).objects_of(extent)
     }
 
     fn without_yielded(&self, at: usize, objects: Vec<Object>) -> Vec<Node> {
@@ -136,14 +136,14 @@ fn job_file_name(job: &Job) -> String {
 /// `subject` holds the operator's objects.
 pub(super) fn check(subject: &Subject, size: Option<u32>, target: &TargetSpec, findings: &mut Findings) {
     let (delivery, app) = (target.delivery, target.app.as_deref());
-    let Subject { job, inventory, settings, .. } = *subject;
+    let Subject { job, settings, .. } = *subject;
     let emit = delivery.emit(job.emit);
     if emit.is_some() {
         deliver::check_name(job.root(), findings);
     }
     if emit == Some(Emit::Pods) {
-        let pods = deliver::bare_pods(job, size, Extent::Last, &|class| inventory.priority(class));
-        let simulation = Simulation::with_objects(job, pods, inventory);
+        let pods = Lowered::new(job, deliver::bare_pods(subject.simulation, size, Extent::Last));
+let simulation = subject.simulation.with(&pods);
         let delivered = Subject::new(&simulation, settings);
         deliver::check_bare_pods(&delivered, findings);
         findings.unless_reported(|findings| {

@@ -106,7 +106,10 @@ fn pin_as_the_plugin_would(candidates: &mut [Candidate], context: &StageContext)
     let mut origins = Vec::new();
     if candidates.iter().any(is_open) {
         let alone = Inventory::new(context.inventory.snapshot.clone(), context.inventory.repo.clone());
-        let outcomes = sizing::size(candidates, &[], &alone, &context.target.settings).outcomes;
+        // A job keeps its simulation, which must be that for the whole cluster.
+        let jobs: Vec<_> = candidates.iter().map(|it| it.job.clone()).collect();
+        let copies: Vec<_> = jobs.iter().zip(&*candidates).map(|(job, it)| Candidate { job, pin: it.pin }).collect();
+        let outcomes = sizing::size(&copies, &[], &alone, &context.target.settings).outcomes;
         for (at, (candidate, outcome)) in candidates.iter_mut().zip(outcomes).enumerate() {
             if let (true, Some(size)) = (is_open(candidate), outcome.size) {
                 candidate.pin = Pin::Locked(size);

@@ -10,7 +10,7 @@ use crate::job::command::PodIdentity;
 use crate::yaml::{Node, Text};
 
 /// One Pod: the position of its role in `Job::roles`, and its place among that role's Pods.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PodId {
     pub role: usize,
     pub ordinal: u32,
@@ -105,7 +105,7 @@ impl<'a> Dns<'a> {
             let last_ordinal = it.count().saturating_sub(1);
             let ends = [0, last_ordinal].map(|at| identity(it, it.object_of(at).unwrap_or(it.object), at));
             let series = |kind: &str| {
-                let all = simulation.first_objects.iter().chain(&simulation.objects);
+                let all = simulation.lowered.ends.iter();
                 let mut own = all.filter(|object| object.role == Some(it.position) && object.node.kind() == kind);
                 let Some(first) = own.find(|object| kind == "Job" || object.replica.is_some()) else {
                     return Series::default();

@@ -1,4 +1,4 @@
-//! What a job becomes at one size. Sizing, the rules and delivery all read this, and none expands a job itself.
+//! What a job becomes at one size. Sizing, the rules, the plan and delivery all read this.
 
 mod dns;
 pub mod gang;
@@ -14,99 +14,81 @@ pub use dns::{Destination, Miss};
 pub use placement::Placement;
 pub use pod::PodFacts;
 pub use processes::{PodRange, Processes};
-pub use table::{Row, Value};
+
 pub use world::{Member, World, count_visible};
 
 use crate::cluster::{Inventory, admission};
-use crate::job::{Extent, Job, Object, Role};
+use crate::config::Accelerators;
+use crate::job::{Extent, Job, Lowered, Object, ProcessRow, Rename, Role};
 use crate::yaml::Node;
 
-/// The Pods of a role differ only by their index, so this holds the first and the last of each, whatever the size.
+/// A job with what it has become, in the light of the objects around it.
+#[derive(Clone, Copy)]
 pub struct Simulation<'a> {
     pub job: &'a Job,
     pub inventory: &'a Inventory,
-    /// What the operator makes, gang included. Of the objects that each replica has, these are the last replica's:
-    /// it has the longest names, and is enough to judge them all.
-    pub objects: Vec<Object>,
-    /// The objects of the first replica of each role that has several.
-    pub first_objects: Vec<Object>,
-    roles: Vec<SimulatedRole>,
-    /// The Pods of other replicas. They are made only if they are asked for.
-    between: [OnceLock<Object>; processes::MOST_BETWEEN],
-}
-
-struct SimulatedRole {
-    position: usize,
-    /// Where its Pod is in `objects`.
-    last: usize,
-    /// Where its Pod is in `first_objects`.
-    first: Option<usize>,
-    admitted: OnceLock<Node>,
+    /// What the operator makes, gang included. Of the objects that each replica has, these are the last replica's.
+    pub objects: &'a [Object],
+    pub lowered: &'a Lowered,
 }
 
 /// Everything that the operator makes for these replicas, gang included.
-pub fn lower(job: &Job, extent: Extent, inventory: &Inventory) -> Vec<Object> {
-    let mut objects = job.expand(extent, None);
+pub fn lower(job: &Job, extent: Extent, rename: Option<Rename>, inventory: &Inventory) -> Vec<Object> {
+    let mut objects = job.expand(extent, rename);
     gang::apply(job, &mut objects, &|class| inventory.priority(class));
     objects
 }
 
 impl<'a> Simulation<'a> {
+    /// Only the first call for a job does any work. To see a job on another cluster, simulate a copy of it.
     pub fn of(job: &'a Job, inventory: &'a Inventory) -> Self {
-        Self::with_objects(job, lower(job, Extent::Ends, inventory), inventory)
+        let lowered = job.lowered(|objects| gang::apply(job, objects, &|class| inventory.priority(class)));
+        Self { job, inventory, objects: &lowered.objects, lowered }
     }
 
-    /// The job as `objects`, which stand in for the operator's. They are of [`Extent::Ends`] or [`Extent::Last`].
-    pub fn with_objects(job: &'a Job, objects: Vec<Object>, inventory: &'a Inventory) -> Self {
-        let mut last_replica = vec![None; job.roles.len()];
-        for (role, replica) in objects.iter().filter_map(|object| object.role.zip(object.replica)) {
-            last_replica[role] = last_replica[role].max(Some(replica));
-        }
-        let is_last =
-            |object: &Object| object.replica.and(object.role).is_none_or(|role| object.replica == last_replica[role]);
-        let (objects, first_objects): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_last);
-        let pod_of_each_role = |objects: &[Object]| {
-            let mut places = vec![None; job.roles.len()];
-            for (at, object) in objects.iter().enumerate() {
-                if let Some(role) = object.pod().and(object.role) {
-                    places[role] = Some(at);
-                }
+    /// The same job as other objects than its operator's, such as its bare Pods.
+    pub fn with(self, lowered: &'a Lowered) -> Self {
+        Self { objects: &lowered.objects, lowered, ..self }
+    }
+
+    /// The objects of these replicas. The job is expanded again only for those between its ends.
+    pub fn objects_of(&self, extent: Extent) -> Vec<Object> {
+        match extent {
+            Extent::Whole if self.lowered.is_whole => self.lowered.ends.clone(),
+            Extent::Ends => self.lowered.ends.clone(),
+            Extent::Last => {
+                let number = |object: &Object| if object.role.is_none() { object.replica } else { None };
+                let last = self.objects.iter().filter_map(number).max();
+                self.objects.iter().filter(|it| number(it).is_none() || number(it) == last).cloned().collect()
             }
-            places
-        };
-        let places = pod_of_each_role(&objects).into_iter().zip(pod_of_each_role(&first_objects));
-        let role = |(position, (last, first)): (usize, (Option<usize>, _))| {
-            Some(SimulatedRole { position, last: last?, first, admitted: OnceLock::new() })
-        };
-        Self {
-            job,
-            inventory,
-            roles: places.enumerate().filter_map(role).collect(),
-            objects,
-            first_objects,
-            between: Default::default(),
+            Extent::Whole | Extent::Only(_) => lower(self.job, extent, None, self.inventory),
         }
+    }
+
+    /// The table of the job's processes.
+    pub fn table(&self, accelerators: &Accelerators) -> &'a [ProcessRow] {
+        self.lowered.table.get_or_init(|| Processes::of(self, accelerators).rows())
     }
 
     /// The objects of one kind that the operator makes.
-    pub fn made(&self, kind: &str) -> impl Iterator<Item = &Object> {
+    pub fn made<'k>(&self, kind: &'k str) -> impl Iterator<Item = &'a Object> + use<'a, 'k> {
         self.objects.iter().filter(move |object| object.node.kind() == kind)
     }
 
     /// One for each role that has Pods, in role order.
-    pub fn role_pods(&self) -> impl Iterator<Item = RolePod<'_>> + Clone {
-        self.roles.iter().filter_map(|simulated| {
-            let object = &self.objects[simulated.last];
-            let pod = object.pod()?;
+    pub fn role_pods(&self) -> impl Iterator<Item = RolePod<'a>> + Clone + use<'a> {
+        let simulation = *self;
+        self.lowered.roles.iter().filter_map(move |role| {
+            let [first_object, object] = [role.first, role.last].map(|at| &simulation.lowered.ends[at]);
             Some(RolePod {
-                role: &self.job.roles[simulated.position],
-                position: simulated.position,
-                pod,
-                first: simulated.first.and_then(|at| self.first_objects[at].pod()).unwrap_or(pod),
+                role: &simulation.job.roles[role.position],
+                position: role.position,
+                pod: object.pod()?,
+                first: first_object.pod()?,
                 object,
-                simulation: self,
-                first_object: simulated.first.map_or(object, |at| &self.first_objects[at]),
-                admitted: &simulated.admitted,
+                first_object,
+                simulation,
+                admitted: &role.admitted,
             })
         })
     }
@@ -132,7 +114,7 @@ pub struct RolePod<'a> {
     /// The Pod, or the workload that holds the template.
     pub object: &'a Object,
     first_object: &'a Object,
-    simulation: &'a Simulation<'a>,
+    simulation: Simulation<'a>,
     admitted: &'a OnceLock<Node>,
 }
 
@@ -141,7 +123,7 @@ impl<'a> RolePod<'a> {
         &self.pod["spec"]
     }
 
-    /// How many of the role's Pods run together. Of a job that is several like groups, only the first is worked out.
+    /// How many of the role's Pods run together. Of a job that is several identical groups, only the first is worked out.
     fn count(&self) -> u32 {
         self.role.pods() / self.simulation.job.facts().groups.unwrap_or(1).max(1)
     }
@@ -155,13 +137,14 @@ impl<'a> RolePod<'a> {
     fn object_of(&self, ordinal: u32) -> Option<&'a Object> {
         let replica = ordinal / self.per_object();
         let is_it = |it: &Object| it.role == Some(self.position) && it.replica.is_none_or(|own| own == replica);
-        let Simulation { job, inventory, between, .. } = self.simulation;
-        let mut made = [self.object, self.first_object].into_iter().chain(between.iter().filter_map(OnceLock::get));
-        made.find(|it| is_it(it)).or_else(|| {
-            let free = between.iter().find(|place| place.get().is_none())?;
-            let object =
-                lower(job, Extent::Only(replica), inventory).into_iter().rfind(|it| is_it(it) && it.pod().is_some())?;
-            Some(free.get_or_init(|| object))
+        [self.object, self.first_object].into_iter().find(|it| is_it(it)).or_else(|| {
+            let between = self.simulation.lowered.between.get_or_init(Box::default);
+            let place = between.iter().find(|place| place.get().is_none_or(&is_it))?;
+            if place.get().is_none() {
+                let mut objects = self.simulation.objects_of(Extent::Only(replica)).into_iter();
+                _ = place.set(objects.rfind(|it| is_it(it) && it.pod().is_some())?);
+            }
+            place.get()
         })
     }
 

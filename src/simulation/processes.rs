@@ -7,11 +7,10 @@ use super::dns::{Destination, Dns, PodId, RoleNames};
 use super::pod::PodFacts;
 use super::{RolePod, Simulation};
 use crate::config::Accelerators;
+use crate::job::MOST_BETWEEN;
 use crate::job::command::launch::Peers;
 use crate::job::command::{Origin, Parser, Word};
 
-/// How many Pods are worked out besides the ends of each role.
-pub(super) const MOST_BETWEEN: usize = 24;
 /// How many Pods inside a range are held against its ends.
 const MOST_SAMPLES: usize = 8;
 

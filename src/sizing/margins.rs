@@ -65,7 +65,7 @@ impl JobLedger<'_, '_> {
         if job.emit == Some(Emit::Jobs) && !job.kind.is_built_in() {
             needed.add(&usage(job.root()));
         }
-        for object in simulation::lower(job, Extent::Last, inventory) {
+        for object in simulation::Simulation::of(job, inventory).objects_of(Extent::Last) {
             let times = object.replica.and(object.role).map_or(1, |role| job.roles[role].replicas);
             needed.add_times(&usage(&object.node), times);
         }

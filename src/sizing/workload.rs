@@ -71,12 +71,12 @@ impl<'a> Workload<'a> {
         let has_terms = job.roles.iter().any(|role| minds_other_pods(&role.template["spec"]));
         let mut by_role = vec![None; job.roles.len()];
         for role_pod in simulation.role_pods() {
-            by_role[role_pod.position] = Some((role_pod.first, role_pod.pod));
+            by_role[role_pod.position] = Some(role_pod);
         }
         let (mut pod_sets, route) = (Vec::new(), Route::of(job, around.inventory));
         let queue = route.as_ref().and_then(|route| route.queue);
         for (at, role) in sample.roles.iter().enumerate().filter(|(_, role)| role.pods() > 0) {
-            let (first, last) = by_role[at].unwrap_or((&role.template, &role.template));
+            let (first, last) = by_role[at].map_or((&role.template, &role.template), |it| (it.first, it.pod));
             let mut labels = last.labels().clone();
             for (key, value) in labels.entries_mut() {
                 if first.labels().get(key).is_some_and(|own| own != value) {
@@ -85,12 +85,12 @@ impl<'a> Workload<'a> {
             }
             let may_stand_out = || has_terms || (around.is_repelled)(job.namespace_or_default(), first.labels());
             if labels != *first.labels() && may_stand_out() {
-                pod_sets.push(PodSet {
-                    is_first: true,
-                    ..PodSet::new(&simulation, at, first, first.labels().clone(), queue, around)
-                });
+                let pods = [first, &simulation.admit(first)];
+                let pod_set = PodSet::new(sample, at, pods, first.labels().clone(), queue, around);
+                pod_sets.push(PodSet { is_first: true, ..pod_set });
             }
-            pod_sets.push(PodSet::new(&simulation, at, last, labels, queue, around));
+            let admitted = by_role[at].map_or_else(|| simulation.admit(last), |it| it.admitted().clone());
+            pod_sets.push(PodSet::new(sample, at, [last, &admitted], labels, queue, around));
         }
         let volcano_queue = volcano::queue_name(job).map(|name| name.str().into());
         Self { job, pod_sets, route, volcano_queue, inventory: around.inventory }
@@ -183,15 +183,12 @@ impl<'a> PodSet<'a> {
     }
 
     fn new(
-        simulation: &Simulation,
-        role: usize,
-        pod: &Node,
+        job: &Job, role: usize, [pod, admitted]: [&Node; 2],
         mut labels: Node,
         queue: Option<QuotaHolder<'a>>,
         around: &Surroundings<'a, '_>,
     ) -> Self {
-        let (job, inventory) = (simulation.job, around.inventory);
-        let spec = simulation.admit(pod)["spec"].clone();
+        let (inventory, spec) = (around.inventory, admitted["spec"].clone());
         if job.emit != Some(Emit::Jobs) {
             labels.set(JOB_LABEL, &job.name);
             // The revision waits for the size. All that matters here is that no other job has it.

@@ -58,7 +58,7 @@ impl Links {
 }
 
 fn handles(simulation: &Simulation) -> Vec<Handle> {
-    let (job, objects) = (simulation.job, Vec::from_iter(simulation.objects.iter().chain(&simulation.first_objects)));
+    let (job, objects) = (simulation.job, &simulation.lowered.ends);
     let made = objects.iter().filter_map(|object| object.pod()).flat_map(|pod| pod.labels().entries());
     let labels = job.facts().pod_labels.entries().iter().chain(made.filter(|(_, value)| !value.is_written()));
     let labels = labels.filter(|(_, value)| value.str().contains(&*job.name)).flat_map(|(key, value)| {

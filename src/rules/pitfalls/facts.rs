@@ -4,8 +4,7 @@ use std::ops::Deref;
 
 use crate::job::{Job, MpiWorld, Object};
 use crate::rules::Subject;
-pub use crate::simulation::PodFacts as RoleFacts;
-use crate::simulation::{Processes, World};
+use crate::simulation::{PodFacts, Processes, World};
 use crate::yaml::Node;
 
 pub struct JobFacts<'a> {

@@ -32,15 +32,15 @@ mod shared_memory;
 mod shared_node;
 pub mod shared_store;
 
-use self::facts::{JobFacts, RoleFacts, pod_count, units};
+use self::facts::{JobFacts, pod_count, units};
 use super::Subject;
 use crate::base::diagnostic::Findings;
-use crate::simulation::Processes;
+use crate::simulation::{PodFacts, Processes};
 
 /// Returns where the job meets, if other jobs can meet there too.
-pub fn check(subject: &Subject, findings: &mut Findings) -> Option<Box<shared_store::StoreUser>> {
-    let processes = Processes::of(subject.simulation, &subject.settings.accelerators);
-    let (job, has_own_finding) = (&JobFacts::new(subject, &processes), !findings.is_empty());
+pub fn check(subject: &Subject, processes: &Processes, findings: &mut Findings) -> Option<Box<shared_store::StoreUser>> {
+    
+    let (job, has_own_finding) = (&JobFacts::new(subject, processes), !findings.is_empty());
     let each_role = |findings: &mut Findings, checks: &[fn(&JobFacts, &RoleFacts, &mut Findings)]| {
         for role in job.active_roles {
             findings.within(role, |findings| checks.iter().for_each(|check| check(job, role, findings)));
