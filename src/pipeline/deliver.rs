@@ -67,7 +67,10 @@ impl Target {
         if job.emit == Some(Emit::Jobs) {
             return deliver::job_object(job, &self.inventory.repo, &self.settings);
         }
-        self.without_yielded(at, deliver::bare_pods(&Simulation::of(job, &self.inventory), self.outcomes[at].size, extent))
+        self.without_yielded(
+            at,
+            deliver::bare_pods(&Simulation::of(job, &self.inventory), self.outcomes[at].size, extent),
+        )
     }
 
     pub(super) fn verbatim(&self, at: usize, extent: Extent) -> Vec<Object> {
@@ -143,7 +146,7 @@ pub(super) fn check(subject: &Subject, size: Option<u32>, target: &TargetSpec, f
     }
     if emit == Some(Emit::Pods) {
         let pods = Lowered::new(job, deliver::bare_pods(subject.simulation, size, Extent::Last));
-let simulation = subject.simulation.with(&pods);
+        let simulation = subject.simulation.with(&pods);
         let delivered = Subject::new(&simulation, settings);
         deliver::check_bare_pods(&delivered, findings);
         findings.unless_reported(|findings| {

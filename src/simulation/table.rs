@@ -8,9 +8,9 @@ use super::pod::PodFacts;
 use super::processes::{PodRange, Processes};
 use super::world::{Member, World};
 use crate::base::source::{Located, Span};
-use crate::job::{Deduced, ProcessRow, Rendezvous};
 use crate::job::command::Setting;
 use crate::job::command::launch::{Counted, Peers, Tool};
+use crate::job::{Deduced, ProcessRow, Rendezvous};
 
 /// A value that follows from `setting`. `otherwise` is the reason if that is not what is unknown.
 fn deduced<T>(value: Option<T>, setting: &Setting, otherwise: &str) -> Deduced<T> {
@@ -48,7 +48,7 @@ impl Processes<'_> {
             rows.extend(self.ranges().filter(is_wired).filter_map(|pods| self.wired(pods)));
             number_in_order(&mut rows);
         }
-        
+
         rows
     }
 
@@ -57,11 +57,11 @@ impl Processes<'_> {
         let name = |ordinal| self.dns().host_name(PodId { role: pod.position, ordinal });
         ProcessRow {
             role: pod.name.clone(),
-gpus: pod.gpus_are_known.then_some(pod.gpus),
-hosts: name(ordinals.start).zip(name(ordinals.end.saturating_sub(1))),
+            gpus: pod.gpus_are_known.then_some(pod.gpus),
+            hosts: name(ordinals.start).zip(name(ordinals.end.saturating_sub(1))),
             ordinals,
             launcher: None,
-assumes: None,
+            assumes: None,
             per_pod: Deduced::Unknown(reason.into()),
             first_rank: Deduced::Unknown(reason.into()),
             world: Some(0),
@@ -87,18 +87,15 @@ assumes: None,
             _ => (world.members.iter().try_fold(0, before), "it does not follow from the ranks of the nodes"),
         };
         let is_counted = is_complete && peers.wanted_nodes().is_some() && world.members.iter().all(is_sure);
-let size = if is_counted { world.size() } else { None };
+        let size = if is_counted { world.size() } else { None };
         ProcessRow {
             launcher: Some(member.launch.tool),
-assumes: member.launch.assumes,
+            assumes: member.launch.assumes,
             first_rank: deduced(first_rank, &peers.node_rank, reason),
             world: (!world.is_each_alone).then_some(number),
             world_size: match &per_pod {
                 Deduced::Unknown(reason) if is_complete => Deduced::Unknown(reason.clone()),
-                _ => deduced(size,
-                    &peers.nodes,
-                    if is_complete { "not every Pod's count is known" } else { reason },
-                ),
+                _ => deduced(size, &peers.nodes, if is_complete { "not every Pod's count is known" } else { reason }),
             },
             address: address(peers, member.dials == Destination::Itself && peers.host() != Some("localhost")),
             per_pod,
@@ -128,7 +125,9 @@ assumes: member.launch.assumes,
         let reason =
             if launcher.launches.is_empty() { UNREAD } else { "muster cannot tell where the launcher puts its ranks" };
         let mut rows: Vec<_> = self.mpi_hosts().map(|pod| self.row(pod, 0..pod.pods(), reason)).collect();
-        if let Some(slots) = slots && launcher.launches.is_empty() {
+        if let Some(slots) = slots
+            && launcher.launches.is_empty()
+        {
             rows.iter_mut().for_each(|row| row.per_pod = slots.clone());
             number_in_order(&mut rows);
         }
@@ -148,10 +147,12 @@ assumes: member.launch.assumes,
                 }
                 let taken = u32::try_from(hosts).unwrap_or(u32::MAX).min(pod.pods() - start);
                 let row = self.row(pod, start..start + taken, "the launcher has no host name");
-                let address =
-                    self.dns().host_name(launcher.id()).map_or(row.address.clone(), |it| Deduced::Known(it, Span::NONE));
+                let address = self
+                    .dns()
+                    .host_name(launcher.id())
+                    .map_or(row.address.clone(), |it| Deduced::Known(it, Span::NONE));
                 let (launcher, assumes) = (Some(placement.launch.tool), placement.launch.assumes);
-rows.push(ProcessRow { launcher, assumes, per_pod: Deduced::Known(ranks, span), address, ..row });
+                rows.push(ProcessRow { launcher, assumes, per_pod: Deduced::Known(ranks, span), address, ..row });
                 (start, hosts) = (start + taken, hosts - u64::from(taken));
             }
         }
@@ -160,8 +161,8 @@ rows.push(ProcessRow { launcher, assumes, per_pod: Deduced::Known(ranks, span), 
             || !placement.from_hostfile && !matches!(placement.roles[..], [_])
         {
             for row in &mut rows {
-row.first_rank = Deduced::Unknown("the ranks do not follow the order of the hosts".into());
-}
+                row.first_rank = Deduced::Unknown("the ranks do not follow the order of the hosts".into());
+            }
         }
         Some(rows)
     }

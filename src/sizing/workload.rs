@@ -183,7 +183,9 @@ impl<'a> PodSet<'a> {
     }
 
     fn new(
-        job: &Job, role: usize, [pod, admitted]: [&Node; 2],
+        job: &Job,
+        role: usize,
+        [pod, admitted]: [&Node; 2],
         mut labels: Node,
         queue: Option<QuotaHolder<'a>>,
         around: &Surroundings<'a, '_>,

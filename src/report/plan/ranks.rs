@@ -26,7 +26,7 @@ pub fn with_table<T>(job: &Job, target: &Target, hidden: &Confidential, show: fn
 pub fn total(job: &Job, target: &Target) -> Option<u64> {
     let of_row = |row: &ProcessRow| row.per_pod.known()?.checked_mul(row.ordinals.len() as u64);
     let table = Simulation::of(job, &target.inventory).table(&target.settings.accelerators);
-let sum = table.iter().try_fold(0_u64, |sum, row| sum.checked_add(of_row(row)?))?;
+    let sum = table.iter().try_fold(0_u64, |sum, row| sum.checked_add(of_row(row)?))?;
     sum.checked_mul(job.facts().groups.unwrap_or(1).into()).filter(|&ranks| ranks > 0)
 }
 
@@ -59,7 +59,7 @@ pub fn human(rows: &[ProcessRow]) -> String {
     }
     let line = |row: &ProcessRow| {
         let held = row.gpus.unwrap_or(0);
-let gpus = row.per_pod.known().map(|&each| match each.min(held) {
+        let gpus = row.per_pod.known().map(|&each| match each.min(held) {
             0 => "none".into(),
             used => format!("{} of {}", range((0, used - 1)), held),
         });

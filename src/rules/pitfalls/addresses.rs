@@ -1,6 +1,6 @@
 //! Written addresses, against the names that the job's Pods really have.
 
-use super::{JobFacts, RoleFacts, advice};
+use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Diagnostic, Findings, rules};
 use crate::base::words;
 use crate::job::command::launch::{Hosts, Tool, host_of};
@@ -21,7 +21,7 @@ rules! {
 const MOST_ADDRESSES: usize = 50;
 
 /// Judges the addresses that a script or mpirun is given. The one at which a world meets is judged with that world.
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     if !job.facts().is_expanded() || job.pod_count() < 2 {
         return;
     }
@@ -52,7 +52,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
 }
 
 /// A store outside the job may have any name. But one of the repo's Services on the same port is likely the one meant.
-fn check_etcd(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) -> Option<()> {
+fn check_etcd(job: &JobFacts, role: &PodFacts, findings: &mut Findings) -> Option<()> {
     let (_, peers) = role.launches.peers().filter(|(_, peers)| peers.meets_in_etcd())?;
     let destination = job.processes.dns().resolve(peers.host()?, role);
     if matches!(destination, Destination::Itself | Destination::Pod(_))
@@ -84,12 +84,12 @@ fn check_etcd(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) -> Opti
 }
 
 /// Intel MPI's helpers call the launcher by its bare host name, unless it is told to hand out an address.
-fn check_call_back(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+fn check_call_back(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let Some((launch, run)) = role.launches.remote().filter(|(launch, _)| launch.tool == Tool::Mpirun) else { return };
     let is_intel = launch.variables.get("I_MPI_HYDRA_HOST_FILE").known().is_some_and(|file| !file.injected);
     let is_told = !launch.variables.get("I_MPI_HYDRA_IFACE").is_unset()
         || ["iface", "localhost", "/etc/hosts", "resolv.conf"].iter().any(|text| role.mentions(text));
-    let has_own_dns = |role: &RoleFacts| {
+    let has_own_dns = |role: &PodFacts| {
         role.spec.host_network().is_true() || !role.spec.dns_searches().is_empty() || role.mentions("/etc/hosts")
     };
     let Some(host) = role.spec.hostname().as_str().filter(|_| is_intel && !is_told && launch.doubt().is_none()) else {
@@ -107,7 +107,7 @@ fn check_call_back(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
 }
 
 /// The values of variables and flags whose names say that they hold an address.
-fn written_addresses(role: &RoleFacts) -> Vec<Word> {
+fn written_addresses(role: &PodFacts) -> Vec<Word> {
     let is_address = |name: &str| {
         let name = name.to_ascii_lowercase().replace('-', "_");
         ["addr", "address", "host", "hosts", "endpoint", "dist_url", "init_method", "master"]
@@ -134,7 +134,7 @@ fn written_addresses(role: &RoleFacts) -> Vec<Word> {
 /// the one that meets there.
 pub fn report<'f>(
     job: &JobFacts,
-    role: &RoleFacts,
+    role: &PodFacts,
     address: &Word,
     host: &str,
     miss: Miss,

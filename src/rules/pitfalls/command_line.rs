@@ -1,6 +1,6 @@
 //! Command lines that are split or spelt other than their program needs.
 
-use super::{JobFacts, RoleFacts, advice};
+use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
 use crate::job::command::{self, Excerpt, Script};
@@ -19,7 +19,7 @@ rules! {
 const USE_A_SHELL: &str = "give each word its own item, or put `sh` and `-c` first";
 const SHELL_SIGNS: [&str; 7] = ["&&", "||", "|", ">", ">>", "2>&1", "\\"];
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     for (container, script) in role.scripts().filter(|(container, _)| !container.command().is_empty()) {
         // An operator that muster does not follow may hand the items to a shell, as KubeRay does.
         if job.facts().is_expanded() {

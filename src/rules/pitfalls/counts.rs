@@ -1,6 +1,6 @@
 //! Judging a count in a command line against a job whose size may change.
 
-use super::{JobFacts, RoleFacts};
+use super::{JobFacts, PodFacts};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::job::AutoSize;
@@ -26,7 +26,7 @@ pub struct CountSuits<'f> {
 /// runs at no size, or not at the size that the cluster gave, is left for the caller to report.
 pub fn cannot_follow_size(
     job: &JobFacts,
-    roles: &[&RoleFacts],
+    roles: &[&PodFacts],
     count: &Word,
     suits: CountSuits,
     help: &str,
@@ -48,7 +48,7 @@ pub fn cannot_follow_size(
 }
 
 /// How many Pods `roles` have, as in `4 hosts`, or `2 to 4 hosts` while no cluster has settled the size.
-pub fn describe(job: &JobFacts, roles: &[&RoleFacts], noun: &str) -> String {
+pub fn describe(job: &JobFacts, roles: &[&PodFacts], noun: &str) -> String {
     let unsettled = job.auto_size.as_ref().filter(|_| job.subject.inventory.snapshot.is_none());
     match unsettled.map(|auto| [auto.smallest(), auto.largest()].map(|size| pods_at(roles, auto, size))) {
         Some([least, most]) if least < most => format!("{least} to {most} {noun}s"),
@@ -56,8 +56,8 @@ pub fn describe(job: &JobFacts, roles: &[&RoleFacts], noun: &str) -> String {
     }
 }
 
-fn pods_at(roles: &[&RoleFacts], auto: &AutoSize, size: u32) -> u64 {
-    let pods = |role: &&RoleFacts| {
+fn pods_at(roles: &[&PodFacts], auto: &AutoSize, size: u32) -> u64 {
+    let pods = |role: &&PodFacts| {
         let is_own = |position: usize| position == role.position;
         let replicas =
             auto.counts(size).find(|&(position, _)| is_own(position)).map_or(role.replicas, |(_, count)| count);

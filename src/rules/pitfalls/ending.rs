@@ -1,6 +1,6 @@
 //! Containers that stay when they should end, or end when they should stay.
 
-use super::{JobFacts, RoleFacts};
+use super::{JobFacts, PodFacts};
 use crate::base::diagnostic::{Findings, rules};
 use crate::job::command::{Command, Ending, SlipKind};
 
@@ -23,7 +23,7 @@ rules! {
     WORKER_EXITS_AT_ONCE = "worker-exits-at-once", Pitfall, Error;
 }
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     if job.mpi_launcher() != Some(role) && job.mpi_hosts().any(|host| host == role) {
         return check_stays(role, findings);
     }
@@ -59,7 +59,7 @@ fn keeps_sshd_in_foreground(argument: &str) -> bool {
     argument.starts_with('-') && argument.contains(['D', 'd'])
 }
 
-fn check_stays(role: &RoleFacts, findings: &mut Findings) {
+fn check_stays(role: &PodFacts, findings: &mut Findings) {
     let Some(last) = role.script.commands.last().filter(|_| !role.container.command().is_empty()) else { return };
     let detaches = match last.program() {
         "sshd" => last.in_background || !has_argument(last, keeps_sshd_in_foreground),

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::{RoleFacts, advice};
+use super::{PodFacts, advice};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::job::command::{Excerpt, Variables};
@@ -31,12 +31,12 @@ const WELL_KNOWN: &str = "NCCL_SOCKET_IFNAME NCCL_SOCKET_NTHREADS NCCL_DEBUG NCC
     OMP_NUM_THREADS LD_LIBRARY_PATH FI_PROVIDER FI_EFA_USE_DEVICE_RDMA UCX_NET_DEVICES PET_NPROC_PER_NODE PET_NNODES \
     PET_NODE_RANK PET_MASTER_ADDR PET_MASTER_PORT PET_RDZV_ENDPOINT PET_RDZV_BACKEND";
 
-pub fn check(role: &RoleFacts, findings: &mut Findings) {
+pub fn check(role: &PodFacts, findings: &mut Findings) {
     check_overridden(role, findings);
     check_spelling(role, findings);
 }
 
-fn check_spelling(role: &RoleFacts, findings: &mut Findings) {
+fn check_spelling(role: &PodFacts, findings: &mut Findings) {
     let variables = role.variables();
     let on_line = role.launches.remote().into_iter().flat_map(|(_, run)| &run.rank_env).map(|word| word.name.as_str());
     for name in variables.written_names().chain(on_line) {
@@ -74,7 +74,7 @@ fn removal(container: Container, entry: &Node) -> edit::Change {
     if is_needed { edit::Change::default() } else { edit::remove(entry) }
 }
 
-fn check_overridden(role: &RoleFacts, findings: &mut Findings) {
+fn check_overridden(role: &PodFacts, findings: &mut Findings) {
     for container in role.spec.all_containers() {
         let variables = Variables::of(container);
         for entry in container.env().items().iter().filter(|entry| entry["name"].is_written()) {

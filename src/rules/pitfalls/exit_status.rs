@@ -1,6 +1,6 @@
 //! Scripts that end with another status, or at another time, than the training in them.
 
-use super::{JobFacts, RoleFacts};
+use super::{JobFacts, PodFacts};
 use crate::base::diagnostic::{Findings, Fix, rules};
 use crate::job::command::{self, Command, Ending, Joint, Word};
 use crate::yaml::edit;
@@ -21,7 +21,7 @@ rules! {
 /// These end at once, and succeed whatever came before.
 const BRIEF: [&str; 8] = ["echo", "printf", "date", "ls", "true", "touch", "sync", "nvidia-smi"];
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let Some(position) = role.work_position().filter(|_| role.script.slips.is_empty()) else { return };
     let [work, later @ ..] = &role.script.commands[position..] else { return };
     let trains = !role.launches.is_empty() || role.gpus > 0 || job.rendezvous(role).is_some();
@@ -70,7 +70,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
 }
 
 /// Not every `sh` has `pipefail`, so this is only for a script that bash is given.
-fn stop_at_failure(role: &RoleFacts, work: &Word) -> Option<Fix> {
+fn stop_at_failure(role: &PodFacts, work: &Word) -> Option<Fix> {
     let script = &work.written.string;
     let is_for_bash = command::base_name(role.container.command()[0].str()) == "bash" && role.script.files.is_empty();
     let first = script.str().chars().next().filter(|first| is_for_bash && first.is_ascii_alphabetic())?;

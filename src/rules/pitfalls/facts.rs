@@ -11,7 +11,7 @@ pub struct JobFacts<'a> {
     pub subject: &'a Subject<'a>,
     pub processes: &'a Processes<'a>,
     /// The last Pod of each role that has any.
-    pub active_roles: &'a [RoleFacts<'a>],
+    pub active_roles: &'a [PodFacts<'a>],
     /// It is empty if the operator may add what muster cannot see.
     pub worlds: Vec<World<'a>>,
     pub mpi: Option<&'a MpiWorld>,
@@ -32,11 +32,11 @@ impl<'a> JobFacts<'a> {
         Self { subject, processes, active_roles: processes.roles(), worlds, mpi: facts.mpi_world.as_ref() }
     }
 
-    pub fn mpi_hosts(&self) -> impl Iterator<Item = &RoleFacts<'a>> + Clone {
+    pub fn mpi_hosts(&self) -> impl Iterator<Item = &PodFacts<'a>> + Clone {
         self.processes.mpi_hosts()
     }
 
-    pub fn mpi_launcher(&self) -> Option<&RoleFacts<'a>> {
+    pub fn mpi_launcher(&self) -> Option<&PodFacts<'a>> {
         self.processes.mpi_launcher()
     }
 
@@ -45,12 +45,12 @@ impl<'a> JobFacts<'a> {
     }
 
     /// The world that the last Pod of a role is in.
-    pub fn world_of(&self, role: &RoleFacts) -> Option<&World<'a>> {
+    pub fn world_of(&self, role: &PodFacts) -> Option<&World<'a>> {
         self.worlds.iter().find(|world| world.members.iter().any(|member| member.pods.last.id() == role.id()))
     }
 
     /// Whether the processes of a role train together with those of other Pods.
-    pub fn spans_pods(&self, role: &RoleFacts) -> bool {
+    pub fn spans_pods(&self, role: &PodFacts) -> bool {
         match role.launches.peers().and_then(|(_, peers)| peers.node_range()) {
             Some((_, most, _)) => most > 1,
             None if self.mpi.is_some() => pod_count(self.mpi_hosts()) > 1,
@@ -59,7 +59,7 @@ impl<'a> JobFacts<'a> {
     }
 }
 
-pub fn pod_count<'a>(roles: impl IntoIterator<Item = &'a RoleFacts<'a>>) -> u64 {
+pub fn pod_count<'a>(roles: impl IntoIterator<Item = &'a PodFacts<'a>>) -> u64 {
     roles.into_iter().map(|role| u64::from(role.pods())).sum()
 }
 

@@ -1,6 +1,6 @@
 //! Gangs that can never start, or that start in part.
 
-use super::{JobFacts, RoleFacts, advice, pod_count};
+use super::{JobFacts, PodFacts, advice, pod_count};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::config::Backend;
@@ -61,7 +61,7 @@ pub fn check(job: &JobFacts, findings: &mut Findings) {
 }
 
 /// Whether the role's Pods are ranks of a world whose size is fixed.
-fn is_indispensable(job: &JobFacts, role: &RoleFacts) -> bool {
+fn is_indispensable(job: &JobFacts, role: &PodFacts) -> bool {
     if let Some((_, run)) = job.mpi_launcher().and_then(|launcher| launcher.launches.remote()) {
         return !run.elastic && job.mpi_hosts().any(|host| host == role);
     }

@@ -1,6 +1,6 @@
 //! GPUs that are reserved and that no process uses, or that several processes share.
 
-use super::{JobFacts, RoleFacts, advice};
+use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;
@@ -40,7 +40,7 @@ rules! {
 /// The container runtime reads this variable to choose the GPUs that a container gets.
 pub const VISIBLE_TO_CONTAINER: &str = "NVIDIA_VISIBLE_DEVICES";
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     if role.gpus == 0 {
         check_cpus(job, role, findings);
         return check_requested(job, role, findings);
@@ -63,12 +63,12 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
 }
 
 /// Makes the same change to the limit and to the request.
-fn change_gpus(role: &RoleFacts, change: impl Fn(&Node) -> edit::Change) -> edit::Change {
+fn change_gpus(role: &PodFacts, change: impl Fn(&Node) -> edit::Change) -> edit::Change {
     let amount = |list: &str| role.container.resources()[list].get(&role.gpu_name);
     ["limits", "requests"].into_iter().filter_map(amount).map(change).reduce(edit::Change::and).unwrap_or_default()
 }
 
-pub fn only_launches(job: &JobFacts, role: &RoleFacts) -> bool {
+pub fn only_launches(job: &JobFacts, role: &PodFacts) -> bool {
     let Some(world) = &job.mpi else { return role.duty == Duty::Launcher && role.launches.is_empty() };
     let is_launcher = job.mpi_launcher() == Some(role);
     // Where there is no hostfile, only the command line says whether the launcher is a host.
@@ -80,7 +80,7 @@ pub fn only_launches(job: &JobFacts, role: &RoleFacts) -> bool {
 }
 
 /// Says whether it reported.
-fn check_visible(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) -> bool {
+fn check_visible(job: &JobFacts, role: &PodFacts, findings: &mut Findings) -> bool {
     const NAME: &str = "CUDA_VISIBLE_DEVICES";
     if let Some(none) = role.env.get(VISIBLE_TO_CONTAINER).known().filter(|it| it.text == "none" && !it.injected) {
         let message = format!("{none} hides the {} that this container reserves", words::count(role.gpus, "GPU"));
@@ -123,7 +123,7 @@ fn check_visible(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) -> b
     true
 }
 
-fn check_processes(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+fn check_processes(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let Some((launch, peers)) = role.launches.peers() else { return };
     // The script may give the other GPUs to another program.
     let visible = match launch.variables.get("CUDA_VISIBLE_DEVICES") {
@@ -169,7 +169,7 @@ fn check_processes(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     advice::weigh(launch, count, found.related(role.gpu_limit, "the GPUs").fix(fix));
 }
 
-fn check_cpus(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+fn check_cpus(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     /// A larger limit may be most of a node.
     const FEW: u64 = 16;
     let Some((launch, peers)) = role.launches.peers().filter(|(launch, _)| launch.tool == Tool::Torchrun) else {
@@ -192,7 +192,7 @@ fn check_cpus(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
 }
 
 /// Whether a container with no GPU in its limits may get one in another way.
-fn may_get_gpu(role: &RoleFacts) -> bool {
+fn may_get_gpu(role: &PodFacts) -> bool {
     role.may_have_other_devices()
         || role.container.privileged().is_true()
         || role.container.env_var(VISIBLE_TO_CONTAINER).is_some()
@@ -200,7 +200,7 @@ fn may_get_gpu(role: &RoleFacts) -> bool {
 }
 
 /// Reports a command that plainly needs a GPU, in a Pod that has no way to get one.
-fn check_requested(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+fn check_requested(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let starter = job.mpi_launcher().filter(|_| job.mpi_hosts().any(|host| host == role)).unwrap_or(role);
     let Some(program) = starter.program().filter(|_| !only_launches(job, role)) else { return };
     let for_each_gpu =
@@ -216,9 +216,9 @@ fn check_requested(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
 }
 
 pub fn check_equal_shares(job: &JobFacts, findings: &mut Findings) {
-    let is_rank = |role: &&RoleFacts| job.rendezvous(role).is_some_and(|rendezvous| rendezvous.ranks_each_pod);
+    let is_rank = |role: &&PodFacts| job.rendezvous(role).is_some_and(|rendezvous| rendezvous.ranks_each_pod);
     let ranks = || job.active_roles.iter().filter(is_rank);
-    let by_gpus = |role: &&RoleFacts| role.gpus;
+    let by_gpus = |role: &&PodFacts| role.gpus;
     let (Some(least), Some(most)) = (ranks().min_by_key(by_gpus), ranks().max_by_key(by_gpus)) else { return };
     if least.gpus == most.gpus || ranks().any(|role| !role.gpus_are_known) {
         return;
@@ -235,7 +235,7 @@ pub fn check_equal_shares(job: &JobFacts, findings: &mut Findings) {
                 .report(&UNEQUAL_GPUS_PER_RANK, least, message, format!("give it {}", words::count(most.gpus, "GPU")))
                 .related(most.gpu_limit, "the others' GPUs");
         }
-    } else if ranks().all(RoleFacts::is_one_process) {
+    } else if ranks().all(PodFacts::is_one_process) {
         let message = format!(
             "each Pod is one rank in `WORLD_SIZE`, but `{}` has {} GPUs and `{}` has {}, so the extra ones stay idle",
             most.name, most.gpus, least.name, least.gpus

@@ -1,6 +1,6 @@
 //! Settings of NCCL and Gloo with which Pods cannot reach each other.
 
-use super::{JobFacts, RoleFacts, advice};
+use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Findings, Fix, rules};
 use crate::job::command::Word;
 
@@ -17,7 +17,7 @@ const NCCL: &str = "NCCL_SOCKET_IFNAME";
 const GLOO: &str = "GLOO_SOCKET_IFNAME";
 const OPEN_MPI: [&str; 2] = ["OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_oob_tcp_if_include"];
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let mut report = |word: &Word, problem: &str, help: &str, fix: Option<Fix>| {
         findings.report(&UNUSABLE_INTERFACE, word, format!("{word} {problem}"), help).fix(fix);
     };
@@ -84,14 +84,14 @@ fn may_exist(name: &str) -> bool {
 }
 
 /// The value of `--mca NAME VALUE` on the launcher's line.
-fn parameter(role: &RoleFacts, variable: &str) -> Option<Word> {
+fn parameter(role: &PodFacts, variable: &str) -> Option<Word> {
     let (name, words) = (variable.trim_start_matches("OMPI_MCA_"), &role.work()?.words);
     let [_, value] = words.windows(2).find(|pair| pair[0].text == name)? else { return None };
     value.is_known().then(|| value.value_of(name, &value.text))
 }
 
 /// A further network comes from an annotation, a claim or a device. EFA's devices bring no interface.
-fn may_have_other_interfaces(role: &RoleFacts) -> bool {
+fn may_have_other_interfaces(role: &PodFacts) -> bool {
     let is_device = |name: &str| name.contains('/') && name != role.gpu_name && name != "vpc.amazonaws.com/efa";
     let is_about_networks = |key: &str| ["network", "interfaces", "cni"].iter().any(|word| key.contains(word));
     role.container.limits().entries().iter().any(|(name, _)| is_device(name))

@@ -2,7 +2,7 @@
 
 use super::node_count::NNODES_DIFFERS_FROM_PODS;
 use super::rendezvous::NO_RENDEZVOUS;
-use super::{JobFacts, RoleFacts, advice, pod_count};
+use super::{JobFacts, PodFacts, advice, pod_count};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
 use crate::job::command::launch::{DEEPSPEED_HOSTFILE, Hosts, Launch, Layout, Remote, Tool};
@@ -40,7 +40,7 @@ rules! {
     TREE_SPAWN_WITHOUT_SSH = "tree-spawn-without-ssh", Pitfall, Warning;
 }
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     if let Some((launch, _)) = role.launches.peers()
         && let Some(inner) = launch.inner().filter(|inner| matches!(inner.tool, Tool::Torchrun | Tool::Deepspeed))
     {
@@ -94,7 +94,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     check_tree(role, launch, run, workers, findings);
 }
 
-fn check_tree(role: &RoleFacts, launch: &Launch, run: &Remote, workers: u64, findings: &mut Findings) {
+fn check_tree(role: &PodFacts, launch: &Launch, run: &Remote, workers: u64, findings: &mut Findings) {
     const RADIX: u64 = 64;
     let uses_kubectl = role.injected("OMPI_MCA_plm_rsh_agent").is_some() && launch.tool == Tool::Mpirun;
     let is_set = |name: &&str| role.mentions(name) || launch.variables.written_names().any(|it| it.contains(name));
@@ -114,13 +114,13 @@ fn check_tree(role: &RoleFacts, launch: &Launch, run: &Remote, workers: u64, fin
 }
 
 /// Whether deepspeed may find a hostfile where it looks by default.
-pub fn may_have_default_hostfile(role: &RoleFacts, launch: &Launch) -> bool {
+pub fn may_have_default_hostfile(role: &PodFacts, launch: &Launch) -> bool {
     let covers = |mount: &crate::yaml::Node| DEEPSPEED_HOSTFILE.starts_with(mount["mountPath"].str());
     launch.tool == Tool::Deepspeed
         && (role.mentions("/job") || role.container.volume_mounts().items().iter().any(covers))
 }
 
-fn check_starts_ranks(job: &JobFacts, role: &RoleFacts, workers: u64, findings: &mut Findings) {
+fn check_starts_ranks(job: &JobFacts, role: &PodFacts, workers: u64, findings: &mut Findings) {
     let is_alone = role.launches.peers().is_some_and(|(_, peers)| peers.nodes.is_unset())
         || role.is_one_process() && role.script.commands.len() == 1 && !role.container.command().is_empty();
     let names_hosts = role.mentions("host") || role.mentions("HOST");

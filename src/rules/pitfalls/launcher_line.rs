@@ -1,7 +1,7 @@
 //! Command lines that their launcher cannot read.
 
 use super::command_line::MISSPLIT_COMMAND;
-use super::{RoleFacts, advice};
+use super::{PodFacts, advice};
 use crate::base::diagnostic::{Findings, Severity};
 use crate::base::words;
 use crate::job::BAD_LAUNCHER_ARGUMENT;
@@ -10,7 +10,7 @@ use crate::job::command::{Excerpt, Word};
 use crate::yaml::edit::Change;
 
 /// Reports the first mistake of each launcher.
-pub fn check(pod: &RoleFacts, findings: &mut Findings) {
+pub fn check(pod: &PodFacts, findings: &mut Findings) {
     for launch in &pod.launches.0 {
         match (launch.mistakes().first(), launch.unknown_flag()) {
             // An entrypoint may split the `args` again.

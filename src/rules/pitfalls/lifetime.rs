@@ -1,6 +1,6 @@
 //! What becomes of a role's Pods when they fail, and when the job ends.
 
-use super::{JobFacts, RoleFacts};
+use super::{JobFacts, PodFacts};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::job::Cleanup;
@@ -22,7 +22,7 @@ rules! {
     RESTART_POLICY_OVERWRITTEN = "restart-policy-overwritten", Pitfall, Warning;
 }
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let effective = role.spec.restart_policy();
     let written = PodSpec::of(&role.written_template).restart_policy();
     if let Some(written) = written.non_empty().filter(|written| *written != effective) {
@@ -38,7 +38,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
             .fix(edit::remove(written).guess("remove it"));
     }
 
-    let never_exits = |role: &RoleFacts| role.never_exits || role.spec.restart_policy().str() == "Always";
+    let never_exits = |role: &PodFacts| role.never_exits || role.spec.restart_policy().str() == "Always";
     // If the first role never exits, nothing ends the job in the first place.
     let job_ends = job
         .active_roles

@@ -38,10 +38,13 @@ use crate::base::diagnostic::Findings;
 use crate::simulation::{PodFacts, Processes};
 
 /// Returns where the job meets, if other jobs can meet there too.
-pub fn check(subject: &Subject, processes: &Processes, findings: &mut Findings) -> Option<Box<shared_store::StoreUser>> {
-    
+pub fn check(
+    subject: &Subject,
+    processes: &Processes,
+    findings: &mut Findings,
+) -> Option<Box<shared_store::StoreUser>> {
     let (job, has_own_finding) = (&JobFacts::new(subject, processes), !findings.is_empty());
-    let each_role = |findings: &mut Findings, checks: &[fn(&JobFacts, &RoleFacts, &mut Findings)]| {
+    let each_role = |findings: &mut Findings, checks: &[fn(&JobFacts, &PodFacts, &mut Findings)]| {
         for role in job.active_roles {
             findings.within(role, |findings| checks.iter().for_each(|check| check(job, role, findings)));
         }

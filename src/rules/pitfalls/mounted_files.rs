@@ -1,6 +1,6 @@
 //! Files that ConfigMaps and Secrets put into a container: its scripts, its keys, and the operator's lists of hosts.
 
-use super::{JobFacts, RoleFacts, advice};
+use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Findings, Fix, Severity, rules};
 use crate::base::words;
 use crate::job::command::{self, Command, Excerpt, Joint, Mounted, MountedFile, NamedFile, SSH_KEY_TOO_OPEN, Word};
@@ -29,7 +29,7 @@ rules! {
 /// These do not mind a path that is not there.
 const TOLERANT: [&str; 8] = ["[", "test", "echo", "printf", "ls", "rm", "export", "find"];
 
-pub fn check(_: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(_: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     for (container, script) in role.scripts() {
         // An entrypoint may do anything with its `args`.
         let is_sure = !container.command().is_empty();
@@ -126,7 +126,7 @@ fn report_missing(
 }
 
 /// Judges the keys that the user's own volumes give to ssh and sshd.
-fn check_keys(role: &RoleFacts, findings: &mut Findings) {
+fn check_keys(role: &PodFacts, findings: &mut Findings) {
     let security = |field: &str| role.container.0["securityContext"][field].or(&role.spec.0["securityContext"][field]);
     if !security("runAsUser").as_int().map_or(!security("runAsNonRoot").is_true(), |user| user == 0) {
         return;
@@ -170,7 +170,7 @@ fn check_keys(role: &RoleFacts, findings: &mut Findings) {
 }
 
 /// The paths that follow `-i` on the line of ssh or of a launcher, else the default key of a launch over ssh.
-fn private_keys(role: &RoleFacts) -> impl Iterator<Item = String> {
+fn private_keys(role: &PodFacts) -> impl Iterator<Item = String> {
     let uses_ssh =
         |command: &&Command| matches!(command.program(), "ssh" | "scp" | "mpirun" | "mpiexec" | "horovodrun");
     role.script.commands.iter().filter(uses_ssh).filter_map(|command| {

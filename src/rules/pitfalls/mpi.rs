@@ -2,7 +2,7 @@
 
 use super::counts::{self, CountSuits};
 use super::gpus::UNEQUAL_GPUS_PER_RANK;
-use super::{JobFacts, RoleFacts, advice, pod_count};
+use super::{JobFacts, PodFacts, advice, pod_count};
 use crate::base::diagnostic::{Findings, Fix, rules};
 use crate::base::source::Located;
 use crate::base::words;
@@ -108,7 +108,7 @@ impl Plan<'_> {
     }
 
     fn check_gpus(&self, findings: &mut Findings) {
-        let by_gpus = |role: &&&RoleFacts| role.gpus;
+        let by_gpus = |role: &&&PodFacts| role.gpus;
         let (Some(least), Some(most)) = (self.roles.iter().min_by_key(by_gpus), self.roles.iter().max_by_key(by_gpus))
         else {
             return;
@@ -181,7 +181,7 @@ impl Plan<'_> {
     }
 
     /// Judges a test of NCCL in which each rank takes several GPUs.
-    fn check_several_each(&self, each: &Product, ranks: u64, host: &RoleFacts, findings: &mut Findings) {
+    fn check_several_each(&self, each: &Product, ranks: u64, host: &PodFacts, findings: &mut Findings) {
         let (needed, gpus) = (ranks.saturating_mul(each.value), host.gpus);
         let Some(flag) = each.factors.first().filter(|_| ranks > 0 && needed != gpus) else { return };
         let outcome = if needed > gpus { "the test stops with `invalid device ordinal`" } else { "the rest stay idle" };

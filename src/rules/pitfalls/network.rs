@@ -1,6 +1,6 @@
 //! Pods that cannot find each other, or that talk over a slower network than they were set up for.
 
-use super::{JobFacts, RoleFacts, advice, pod_count};
+use super::{JobFacts, PodFacts, advice, pod_count};
 use crate::base::diagnostic::{Findings, rules};
 use crate::k8s::pod::PodSpec;
 use crate::yaml::{Node, edit, map};
@@ -33,7 +33,7 @@ rules! {
 
 const EFA: &str = "vpc.amazonaws.com/efa";
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     if job.pod_count() > 1 {
         check_resolver(job, role.spec, findings);
         check_host_port(role, findings);
@@ -63,7 +63,7 @@ fn check_resolver(job: &JobFacts, spec: PodSpec, findings: &mut Findings) {
     }
 }
 
-fn check_host_port(role: &RoleFacts, findings: &mut Findings) {
+fn check_host_port(role: &PodFacts, findings: &mut Findings) {
     let Some((launch, peers)) = role.launches.peers().filter(|_| role.spec.host_network().is_true()) else { return };
     let Some((port, word)) = peers.meeting_port().filter(|(_, word)| !word.injected) else { return };
     let declared = || role.spec.containers().flat_map(|container| container.ports().items());
@@ -89,7 +89,7 @@ fn check_host_port(role: &RoleFacts, findings: &mut Findings) {
     }
 }
 
-fn check_efa(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+fn check_efa(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let in_env = role.container.env_var("FI_PROVIDER").map(|entry| &entry["value"]);
     let selects = |argument: &&Node| {
         let lines = argument.str().lines().filter(|line| !line.trim_start().starts_with('#'));
@@ -114,14 +114,14 @@ fn check_efa(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     }
 }
 
-fn check_infiniband(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+fn check_infiniband(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let network = || role.for_ranks("NCCL_NET").filter(|network| network.text == "IB");
     let adapters = || {
         role.for_ranks("NCCL_IB_HCA").filter(|list| ["mlx", "=mlx", "ib"].iter().any(|it| list.text.starts_with(it)))
     };
     let Some(choice) = job.spans_pods(role).then(|| network().or_else(adapters)).flatten() else { return };
     let is_off = role.for_ranks("NCCL_IB_DISABLE").is_some_and(|flag| flag.text == "1");
-    let lacks_device = |host: &&RoleFacts| host.gpus > 0 && !host.may_have_other_devices() && !sees_node_devices(host);
+    let lacks_device = |host: &&PodFacts| host.gpus > 0 && !host.may_have_other_devices() && !sees_node_devices(host);
     if let Some(lacking) = ranks_of(job, role).into_iter().find(lacks_device).filter(|_| !is_off) {
         let message =
             format!("{choice} selects RDMA, but `{}` asks for no such device, so NCCL cannot use it", lacking.name);
@@ -132,7 +132,7 @@ fn check_infiniband(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
 }
 
 /// The roles whose ranks talk across Pods with the settings of this one.
-fn ranks_of<'j, 'a>(job: &'j JobFacts<'a>, role: &'j RoleFacts<'a>) -> Vec<&'j RoleFacts<'a>> {
+fn ranks_of<'j, 'a>(job: &'j JobFacts<'a>, role: &'j PodFacts<'a>) -> Vec<&'j PodFacts<'a>> {
     if job.mpi.is_none() {
         // A role with no accelerator, beside others that have some, only steers them.
         let trains = role.accelerators > 0 || job.active_roles.iter().all(|other| other.accelerators == 0);
@@ -142,11 +142,11 @@ fn ranks_of<'j, 'a>(job: &'j JobFacts<'a>, role: &'j RoleFacts<'a>) -> Vec<&'j R
     job.mpi_hosts().filter(|host| are_several && (is_launcher || *host == role)).collect()
 }
 
-fn lacks_efa(role: &RoleFacts) -> bool {
+fn lacks_efa(role: &PodFacts) -> bool {
     super::units(&role.container.limits()[EFA]) == 0 && !role.spec.has_claims() && !sees_node_devices(role)
 }
 
-fn sees_node_devices(role: &RoleFacts) -> bool {
+fn sees_node_devices(role: &PodFacts) -> bool {
     let mounts_device = |volume: &Node| volume["hostPath"]["path"].str().starts_with("/dev/infiniband");
     role.container.privileged().is_true() || role.spec.volumes().items().iter().any(mounts_device)
 }

@@ -2,7 +2,7 @@
 
 use super::counts::{self, CountSuits};
 use super::rendezvous::{Meeting, NO_RENDEZVOUS};
-use super::{RoleFacts, advice};
+use super::{PodFacts, advice};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
 use crate::job::command::Word;
@@ -128,7 +128,7 @@ pub fn check(it: &Meeting, findings: &mut Findings) {
     }
 }
 
-fn report_absent(it: &Meeting, count: &Word, absent: &RoleFacts, findings: &mut Findings) {
+fn report_absent(it: &Meeting, count: &Word, absent: &PodFacts, findings: &mut Findings) {
     let tool = it.member.launch.tool;
     let does = if absent.is_idle() { "only idles" } else { "runs plain Python" };
     let who = if absent == it.member.pods.last {

@@ -1,7 +1,7 @@
 //! The sizes that a training framework or a server is told, against the ranks and GPUs that it gets.
 
 use super::node_count::NNODES_DIFFERS_FROM_PODS;
-use super::{JobFacts, RoleFacts, advice, pod_count};
+use super::{JobFacts, PodFacts, advice, pod_count};
 use crate::base::diagnostic::{Diagnostic, Findings, Severity, rules};
 use crate::base::words;
 use crate::job::PROCESSES_DIFFER_FROM_GPUS;
@@ -17,7 +17,7 @@ rules! {
     PARALLELISM_DOES_NOT_FIT = "parallelism-does-not-fit", Pitfall, Error;
 }
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let Some(program) = role.program().filter(|program| program.0.len() > 1) else { return };
     if let Some(needed) = program.local_server_gpus().or_else(|| program.server_gpus()) {
         return check_server(job, role, program, &needed, findings);
@@ -61,7 +61,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     }
 }
 
-fn report(role: &RoleFacts, sizes: &Product, message: String, findings: &mut Findings) {
+fn report(role: &PodFacts, sizes: &Product, message: String, findings: &mut Findings) {
     let found = findings.report(
         &PARALLELISM_DOES_NOT_FIT,
         sizes.factors.first(),
@@ -71,7 +71,7 @@ fn report(role: &RoleFacts, sizes: &Product, message: String, findings: &mut Fin
     weigh(role, &sizes.factors, found);
 }
 
-fn weigh(role: &RoleFacts, sizes: &[Word], found: &mut Diagnostic) {
+fn weigh(role: &PodFacts, sizes: &[Word], found: &mut Diagnostic) {
     if let Some(launch) = role.launches.main() {
         let counts = launch.peers().into_iter().flat_map(|it| [it.nodes.word(), it.processes.word()]).flatten();
         advice::weigh(launch, sizes.iter().chain(counts), found);
@@ -79,7 +79,7 @@ fn weigh(role: &RoleFacts, sizes: &[Word], found: &mut Diagnostic) {
 }
 
 /// How many ranks the role's program runs among, if that is known.
-fn world_size(job: &JobFacts, role: &RoleFacts) -> Option<u64> {
+fn world_size(job: &JobFacts, role: &PodFacts) -> Option<u64> {
     let ranks = match role.launches.remote().filter(|(launch, _)| !launch.program().may_spawn()) {
         Some((launch, run)) => {
             run.ranks.number().map(|(count, _)| count).or_else(|| job.processes.place(launch)?.size())
@@ -92,7 +92,7 @@ fn world_size(job: &JobFacts, role: &RoleFacts) -> Option<u64> {
     ranks.filter(|&ranks| ranks > 0)
 }
 
-fn check_server(job: &JobFacts, role: &RoleFacts, program: Program, needed: &Product, findings: &mut Findings) {
+fn check_server(job: &JobFacts, role: &PodFacts, program: Program, needed: &Product, findings: &mut Findings) {
     // Each group of a job that has several holds its own copy of the model.
     let groups = job.facts().groups.unwrap_or(1).max(1);
     let is_one_pod = job.pod_count() <= groups;
@@ -115,7 +115,7 @@ fn check_server(job: &JobFacts, role: &RoleFacts, program: Program, needed: &Pro
 }
 
 /// Lightning multiplies its nodes by its devices, and waits for that many ranks whatever the launcher says.
-fn check_lightning(job: &JobFacts, role: &RoleFacts, program: Program, findings: &mut Findings) {
+fn check_lightning(job: &JobFacts, role: &PodFacts, program: Program, findings: &mut Findings) {
     let pods = match (job.world_of(role), role.joins()) {
         (Some(world), Some((_, peers))) => {
             (world.is_complete() && peers.wanted_nodes().is_some() || role.launches.is_empty()).then(|| world.nodes())

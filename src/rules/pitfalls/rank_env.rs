@@ -1,6 +1,6 @@
 //! The env as a rank sees it, which is not the env of its container if sshd or a shell stands between them.
 
-use super::{JobFacts, RoleFacts};
+use super::{JobFacts, PodFacts};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;
@@ -56,11 +56,11 @@ fn is_for_launcher(name: &str) -> bool {
     PARTS.iter().any(|part| name.contains(part)) || !name.contains('_') || name.contains(char::is_lowercase)
 }
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     check_exported(role, findings);
     let Some((launch, run)) = role.launches.remote().filter(|_| job.mpi_launcher() == Some(role)) else { return };
     let workers: Vec<_> = job.mpi_hosts().filter(|host| *host != role).collect();
-    let saves_env = |role: &&RoleFacts| {
+    let saves_env = |role: &&PodFacts| {
         let lists_env = |it: &command::Command| {
             matches!(it.program(), "env" | "printenv")
                 || it.words.get(1).is_some_and(|flag| flag.text == "-p") && it.program() == "export"
@@ -79,15 +79,15 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     }
 }
 
-fn runs_only_sshd(worker: &RoleFacts) -> bool {
+fn runs_only_sshd(worker: &PodFacts) -> bool {
     let is_opaque = |command: &command::Command| command.words.iter().any(|word| word.text.ends_with(".sh"));
     worker.mentions("sshd") && !worker.script.commands.iter().any(is_opaque) && !worker.container.lifecycle().exists()
 }
 
 fn check_forwarded(
-    role: &RoleFacts,
+    role: &PodFacts,
     (launch, run): (&Launch, &Remote),
-    workers: &[&RoleFacts],
+    workers: &[&PodFacts],
     matters: impl Fn(&str) -> bool,
     findings: &mut Findings,
 ) {
@@ -143,7 +143,7 @@ fn some_of(names: &[&str]) -> String {
     words::series(named.chain(rest), "or")
 }
 
-fn check_exported(role: &RoleFacts, findings: &mut Findings) {
+fn check_exported(role: &PodFacts, findings: &mut Findings) {
     let Some(work) = role.work().filter(|work| work.variables.unread().is_none()) else { return };
     let is_lost = |word: &&command::Word| {
         let is_for_programs = is_for_ranks(&word.name) || word.name.starts_with("CUDA_VISIBLE");

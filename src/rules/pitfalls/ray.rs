@@ -1,6 +1,6 @@
 //! A Ray node that a container starts by itself, in a job of any kind.
 
-use super::{JobFacts, RoleFacts, advice};
+use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
 use crate::job::command::Command;
@@ -13,7 +13,7 @@ pub fn check(job: &JobFacts, findings: &mut Findings) {
     }
 }
 
-fn check_announced(role: &RoleFacts, findings: &mut Findings) {
+fn check_announced(role: &PodFacts, findings: &mut Findings) {
     let is_start = |it: &&Command| it.program() == "ray" && it.words.get(1).is_some_and(|word| word.text == "start");
     let starts: Vec<_> = role.script.commands.iter().filter(is_start).collect();
     let [start] = starts[..] else { return };

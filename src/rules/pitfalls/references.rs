@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{JobFacts, RoleFacts, advice};
+use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
 use crate::job::command::launch::Mistake;
@@ -27,7 +27,7 @@ rules! {
     pub UNDEFINED_VARIABLE = "undefined-variable", Pitfall, Warning;
 }
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let has_index = check_completion_index(job, role, findings);
     for (container, script) in role.scripts() {
         let values = container.env().items().iter().map(|entry| &entry["value"]);
@@ -144,7 +144,7 @@ impl Scope<'_> {
         }
     }
 
-    fn check_without_shell(&self, role: &RoleFacts, line: &[Word], findings: &mut Findings) {
+    fn check_without_shell(&self, role: &PodFacts, line: &[Word], findings: &mut Findings) {
         let launch = role.launches.0.first().filter(|_| self.container.is(role.container));
         let is_plain = launch.is_some() || line.first().is_some_and(|program| command::is_python(&program.text));
         if !is_plain || line.iter().any(|word| command::is_shell(&word.text) || word.text == "-c") {
@@ -213,7 +213,7 @@ fn is_in_comment(script: &str, at: usize) -> bool {
 }
 
 /// Reports a script that passes on a rank or an address which this operator does not give.
-fn check_wiring(role: &RoleFacts, findings: &mut Findings) {
+fn check_wiring(role: &PodFacts, findings: &mut Findings) {
     let launch = role.launches.0.iter().find(|launch| !launch.conditional);
     let Some(command) = launch.map(|launch| &role.script.commands[launch.position]).or_else(|| role.work()) else {
         return;
@@ -243,7 +243,7 @@ fn check_wiring(role: &RoleFacts, findings: &mut Findings) {
 }
 
 /// Reports Pods that ask for an index which they do not get, and says whether they get one.
-fn check_completion_index(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) -> bool {
+fn check_completion_index(job: &JobFacts, role: &PodFacts, findings: &mut Findings) -> bool {
     if !job.facts().is_expanded() || is_indexed(&role.object["spec"]) {
         return true;
     }

@@ -2,7 +2,7 @@
 //! since the others may follow from it.
 
 use super::meeting::{check_address, check_agreement, check_rank, check_variables};
-use super::{JobFacts, RoleFacts, advice, node_count};
+use super::{JobFacts, PodFacts, advice, node_count};
 use crate::base::diagnostic::{Diagnostic, Findings, Severity, rules};
 use crate::job::command::launch::{Hosts, Isolation, Tool};
 use crate::job::command::{Setting, Word};
@@ -29,7 +29,7 @@ pub struct Meeting<'m> {
 pub fn check(job: &JobFacts, is_explained: bool, findings: &mut Findings) {
     let alone = job.worlds.iter().filter(|world| world.is_each_alone).flat_map(|world| &world.members);
     // Pods whose programs get arguments of their own are taken for a sweep.
-    let arguments = |pod: &RoleFacts| pod.program().map(|it| Vec::from_iter(it.0.iter().map(|word| word.text.clone())));
+    let arguments = |pod: &PodFacts| pod.program().map(|it| Vec::from_iter(it.0.iter().map(|word| word.text.clone())));
     let is_sweep = alone.clone().any(|member| arguments(member.pods.first) != arguments(member.pods.last));
     let are_several_alone = alone.map(|member| member.pods.count()).sum::<u64>() > 1 && !is_sweep;
     let check_alone = |it: &Meeting, findings: &mut Findings| {
@@ -58,7 +58,7 @@ pub fn check(job: &JobFacts, is_explained: bool, findings: &mut Findings) {
 }
 
 /// Reports Pods that the operator tells where to meet, and that start nothing which goes there.
-fn check_joins(role: &RoleFacts, findings: &mut Findings) {
+fn check_joins(role: &PodFacts, findings: &mut Findings) {
     let help = "start the script with torchrun, which takes its rendezvous from the operator";
     if let Some((launch, run)) = role.launches.remote()
         && matches!(run.hosts, Hosts::Nowhere)
@@ -88,7 +88,7 @@ fn check_joins(role: &RoleFacts, findings: &mut Findings) {
 }
 
 /// Whether the operator tells the role's Pods where to meet.
-fn is_wired(role: &RoleFacts) -> bool {
+fn is_wired(role: &PodFacts) -> bool {
     ["MASTER_ADDR", "PET_MASTER_ADDR", "PET_RDZV_ENDPOINT"].iter().any(|name| role.injected(name).is_some())
 }
 

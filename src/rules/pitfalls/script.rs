@@ -1,7 +1,7 @@
 //! Scripts whose lines the shell joins or parts other than their author thought.
 
 use super::references::{UNDEFINED_VARIABLE, UNEXPANDED_VARIABLE};
-use super::{RoleFacts, advice};
+use super::{PodFacts, advice};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
 use crate::job::command::{self, Command, Ending, Origin, Slip, SlipKind, Word, starts_work};
@@ -51,7 +51,7 @@ const KEEP_LINES: &str = "write the script under `|`, which keeps its line ends"
 /// None of these starts a program that it is given.
 const PREPARATIONS: [&str; 8] = ["cd", "export", "set", "ulimit", "sleep", "mkdir", "source", "unset"];
 
-pub fn check(role: &RoleFacts, findings: &mut Findings) {
+pub fn check(role: &PodFacts, findings: &mut Findings) {
     if role.script.slips.is_empty() {
         check_left_behind(role, findings);
         // A branch that this Pod does not take may call it, so its name must stand nowhere else.
@@ -175,7 +175,7 @@ fn report(Slip { kind, written }: &Slip, findings: &mut Findings) {
 }
 
 /// Reports a variable that the work needs, and that was set where the work cannot see it.
-fn check_left_behind(role: &RoleFacts, findings: &mut Findings) {
+fn check_left_behind(role: &PodFacts, findings: &mut Findings) {
     let Some((position, work)) =
         role.work_position().zip(role.work()).filter(|(_, work)| work.variables.unread().is_none())
     else {

@@ -1,6 +1,6 @@
 //! vLLM and SGLang, against the probes and the Services around them.
 
-use super::{JobFacts, RoleFacts, advice, services};
+use super::{JobFacts, PodFacts, advice, services};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::cluster::selector;
@@ -35,7 +35,7 @@ pub struct Server<'r> {
 }
 
 impl<'r> Server<'r> {
-    pub fn of(role: &'r RoleFacts) -> Option<Self> {
+    pub fn of(role: &'r PodFacts) -> Option<Self> {
         let program = role.program()?;
         let name = program.server()?;
         let port = match program.setting("port") {
@@ -55,7 +55,7 @@ impl<'r> Server<'r> {
     }
 
     /// Whether surely nothing in the Pod listens on `port`.
-    fn lacks(&self, role: &RoleFacts, port: u64) -> bool {
+    fn lacks(&self, role: &PodFacts, port: u64) -> bool {
         let has_sidecar = role.spec.containers().count() > 1
             || role.spec.init_containers().any(|container| pod::is_sidecar(container.0));
         let may_start_more = role.script.commands.iter().any(|command| {
@@ -91,12 +91,12 @@ impl<'r> Server<'r> {
 }
 
 /// A port is a number, or the name of one of the container's.
-pub fn port_number(role: &RoleFacts, port: &Node) -> Option<u64> {
+pub fn port_number(role: &PodFacts, port: &Node) -> Option<u64> {
     let named = || role.container.ports().named(port.as_str()?)?["containerPort"].as_int();
     port.as_int().or_else(named).map(i64::unsigned_abs)
 }
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let Some(server) = Server::of(role) else { return };
     let is_unserved = |port: &&Node| port_number(role, port).is_some_and(|port| server.lacks(role, port));
     for (name, outcome) in [
@@ -120,12 +120,12 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     check_links(job, role, &server, findings);
 }
 
-fn check_targets(job: &JobFacts, role: &RoleFacts, server: &Server, findings: &mut Findings) {
+fn check_targets(job: &JobFacts, role: &PodFacts, server: &Server, findings: &mut Findings) {
     for service in services::of_repo(job).filter(|it| services::has_cluster_ip(it) && !server.is_headless) {
         let [only] = service["spec"]["ports"].items() else { continue };
         let target = only["targetPort"].or(&only["port"]);
         let selected: Vec<_> = job.active_roles.iter().filter(|it| services::selects(service, job, it)).collect();
-        let lacks_it = |role: &&RoleFacts| {
+        let lacks_it = |role: &&PodFacts| {
             Server::of(role).zip(port_number(role, target)).is_some_and(|(server, port)| server.lacks(role, port))
         };
         let is_selected =
@@ -139,7 +139,7 @@ fn check_targets(job: &JobFacts, role: &RoleFacts, server: &Server, findings: &m
     }
 }
 
-fn check_links(job: &JobFacts, role: &RoleFacts, server: &Server, findings: &mut Findings) {
+fn check_links(job: &JobFacts, role: &PodFacts, server: &Server, findings: &mut Findings) {
     const NAME: &str = "VLLM_PORT";
     let is_linked = server.name == "vLLM"
         && role.spec.0["enableServiceLinks"].as_bool() != Some(false)

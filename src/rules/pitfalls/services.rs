@@ -1,7 +1,7 @@
 //! The user's own Services, against the addresses at which a job's Pods meet.
 
 use super::rendezvous::NO_RENDEZVOUS;
-use super::{JobFacts, RoleFacts, servers};
+use super::{JobFacts, PodFacts, servers};
 use crate::base::diagnostic::Findings;
 use crate::job::command::Word;
 use crate::job::command::launch::{Tool, host_of};
@@ -22,7 +22,7 @@ pub fn has_cluster_ip(service: &Node) -> bool {
 }
 
 /// Whether a Service selects some of the role's Pods. Any of them may have the index that it asks for.
-pub fn selects(service: &Node, job: &JobFacts, role: &RoleFacts) -> bool {
+pub fn selects(service: &Node, job: &JobFacts, role: &PodFacts) -> bool {
     let of_job = &job.facts().pod_labels;
     let has = |key: &str, value: &Node| {
         let is_job_name = key.ends_with("job-name") && value.str() == role.object.name();
@@ -32,7 +32,7 @@ pub fn selects(service: &Node, job: &JobFacts, role: &RoleFacts) -> bool {
     wanted.peek().is_some() && wanted.all(|(key, value)| has(key, value))
 }
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let is_first = job.active_roles.iter().find(|other| !other.launches.is_empty()) == Some(role);
     let Some((launch, peers)) = role.launches.peers().filter(|_| is_first && job.spans_pods(role)) else { return };
     let Some(address) = peers.address.known().filter(|_| job.facts().is_expanded()) else { return };
@@ -42,7 +42,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
 }
 
 /// A server answers only when all its nodes have joined, and a Service leaves out a Pod that is not ready.
-fn check_published(job: &JobFacts, role: &RoleFacts, address: &Word, findings: &mut Findings) {
+fn check_published(job: &JobFacts, role: &PodFacts, address: &Word, findings: &mut Findings) {
     let Some(port) = servers::Server::of(role).and_then(|server| server.port) else { return };
     let probes = ["readinessProbe", "startupProbe"].map(|name| &role.container.0[name]["httpGet"]["port"]);
     let Some(probe) = probes.into_iter().find(|probe| servers::port_number(role, probe) == Some(port)) else { return };

@@ -1,6 +1,6 @@
 //! Room in `/dev/shm` and under the memory limit, against what a container's programs will take.
 
-use super::{JobFacts, RoleFacts};
+use super::{JobFacts, PodFacts};
 use crate::base::diagnostic::{Findings, rules};
 use crate::job::command::launch::Program;
 use crate::job::command::{Command, Word, mentions};
@@ -25,7 +25,7 @@ rules! {
 
 const DEFAULT_SIZE: Quantity = Quantity::whole(64 << 20);
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     role.script
         .commands
         .iter()
@@ -36,7 +36,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     if !uses_nccl || role.spec.host_ipc().is_true() || super::gpus::only_launches(job, role) {
         return;
     }
-    let sets_off = |role: &RoleFacts| role.for_ranks("NCCL_SHM_DISABLE").is_some_and(|flag| flag.text == "1");
+    let sets_off = |role: &PodFacts| role.for_ranks("NCCL_SHM_DISABLE").is_some_and(|flag| flag.text == "1");
     let is_disabled = sets_off(role) || job.mpi_launcher().is_some_and(sets_off);
     if is_disabled || job.mpi_launcher().is_some_and(runs_plain_mpi) {
         return;
@@ -66,7 +66,7 @@ pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
     }
 }
 
-fn check_promised(role: &RoleFacts, command: &Command, findings: &mut Findings) {
+fn check_promised(role: &PodFacts, command: &Command, findings: &mut Findings) {
     const RAY_REFUSES_ABOVE: i64 = 10_000_000_000;
     let (program, is_ray) = (Program(&command.words), command.program() == "ray");
     let number = |flag: &str| {
@@ -113,13 +113,13 @@ fn heap_size(word: &Word) -> Option<f64> {
 }
 
 /// The volume at `/dev/shm`.
-fn shared_memory<'a>(role: &RoleFacts<'a>) -> Option<&'a Node> {
+fn shared_memory<'a>(role: &PodFacts<'a>) -> Option<&'a Node> {
     let mut mounts = role.container.volume_mounts().items().iter();
     let mount = mounts.find(|mount| matches!(mount["mountPath"].str().trim_end_matches('/'), "/dev/shm" | "/dev"))?;
     Some(role.spec.volumes().named(mount["name"].str()).unwrap_or(mount))
 }
 
-fn mount_memory(role: &RoleFacts) -> edit::Change {
+fn mount_memory(role: &PodFacts) -> edit::Change {
     let Some(name) = ["shm", "dev-shm"].into_iter().find(|name| role.spec.volumes().named(name).is_none()) else {
         return edit::Change::default();
     };
@@ -129,7 +129,7 @@ fn mount_memory(role: &RoleFacts) -> edit::Change {
 }
 
 /// Whether `mpirun` starts a compiled program with no sign of NCCL. MPI's own buffers fit the default.
-fn runs_plain_mpi(launcher: &RoleFacts) -> bool {
+fn runs_plain_mpi(launcher: &PodFacts) -> bool {
     // Every program of nccl-tests has `_perf` in its name.
     let signs = ["python", ".py", ".sh", "horovod", "deepspeed", "_perf"];
     launcher.launches.remote().is_some_and(|(launch, _)| !launch.program().may_spawn())

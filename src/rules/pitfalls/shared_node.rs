@@ -1,7 +1,7 @@
 //! What goes wrong when a Pod does not have its node to itself.
 
 use super::gpus::VISIBLE_TO_CONTAINER;
-use super::{JobFacts, RoleFacts};
+use super::{JobFacts, PodFacts};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;
@@ -26,14 +26,14 @@ rules! {
     SEES_OTHERS_GPUS = "sees-others-gpus", Pitfall, Warning;
 }
 
-pub fn check(job: &JobFacts, role: &RoleFacts, findings: &mut Findings) {
+pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     check_node_sshd(role, findings);
     let Some(snapshot) = &job.subject.inventory.snapshot else { return };
     check_sshd(role, &snapshot.nodes, findings);
     check_devices(role, &snapshot.nodes, findings);
 }
 
-fn check_node_sshd(role: &RoleFacts, findings: &mut Findings) {
+fn check_node_sshd(role: &PodFacts, findings: &mut Findings) {
     let sshd = role
         .script
         .commands
@@ -52,7 +52,7 @@ fn check_node_sshd(role: &RoleFacts, findings: &mut Findings) {
 }
 
 /// The nodes that have room for `pods` of the role's Pods when they are empty.
-fn with_room<'n>(role: &RoleFacts, nodes: &'n [ClusterNode], pods: u32) -> Vec<&'n ClusterNode> {
+fn with_room<'n>(role: &PodFacts, nodes: &'n [ClusterNode], pods: u32) -> Vec<&'n ClusterNode> {
     let mut needs = Resources::default();
     needs.add_times(&Resources::of_pod(role.spec.0), pods);
     let is_selected = |node: &ClusterNode| {
@@ -64,7 +64,7 @@ fn with_room<'n>(role: &RoleFacts, nodes: &'n [ClusterNode], pods: u32) -> Vec<&
     nodes.iter().filter(|node| is_selected(node) && has_room(node)).collect()
 }
 
-fn check_sshd(role: &RoleFacts, nodes: &[ClusterNode], findings: &mut Findings) {
+fn check_sshd(role: &PodFacts, nodes: &[ClusterNode], findings: &mut Findings) {
     let spec = role.spec;
     if !spec.host_network().is_true() || role.pods() < 2 || !role.mentions("sshd") || spec.has_claims() {
         return;
@@ -88,7 +88,7 @@ fn check_sshd(role: &RoleFacts, nodes: &[ClusterNode], findings: &mut Findings) 
     }
 }
 
-fn check_devices(role: &RoleFacts, nodes: &[ClusterNode], findings: &mut Findings) {
+fn check_devices(role: &PodFacts, nodes: &[ClusterNode], findings: &mut Findings) {
     let chosen = Variables::of(role.container).get(VISIBLE_TO_CONTAINER);
     let by_index = |list: &str| list.split(',').all(|index| index.trim().parse::<u32>().is_ok());
     let of_node = chosen.known().filter(|list| !list.injected && (list.text == "all" || by_index(&list.text)));
