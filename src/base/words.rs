@@ -21,6 +21,15 @@ pub fn series<T: Display>(items: impl IntoIterator<Item = T>, conjunction: &str)
     }
 }
 
+/// `a, b and 3 more`, if there are more than `most`.
+pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let mut shown: Vec<_> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    let rest = items.count();
+    shown.extend((rest > 0).then(|| format!("{rest} more")));
+    series(shown, "and")
+}
+
 /// `` `a`, `b` or `c` ``.
 pub fn one_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     series(items.into_iter().map(|item| format!("`{item}`")), "or")

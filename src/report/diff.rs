@@ -128,9 +128,8 @@ pub fn gpus(change: GpuChange) -> String {
 
 /// The first jobs that use an object, each written by `show`.
 pub fn users(change: &ObjectChange, show: impl Fn(&str) -> String) -> Option<String> {
-    let rest = (change.used_by.len() > USERS_SHOWN).then(|| format!("{} more", change.used_by.len() - USERS_SHOWN));
-    let shown = change.used_by.iter().take(USERS_SHOWN).map(|job| show(job));
-    Some(words::series(shown.chain(rest), "and")).filter(|users| !users.is_empty())
+    let users = change.used_by.iter().map(|job| show(job));
+    (!change.used_by.is_empty()).then(|| words::some_of(users, USERS_SHOWN))
 }
 
 pub fn killed_pods(change: &JobChange) -> Option<String> {

@@ -13,12 +13,12 @@ use crate::yaml::{self, Node};
 const MOST_LAYERS: usize = 3;
 
 /// A file of the repo that may hold values for a chart.
-pub struct Candidate {
+pub struct ValuesFile {
     path: PathBuf,
     values: Node,
 }
 
-impl Candidate {
+impl ValuesFile {
     pub fn read(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_str().filter(|name| name.ends_with(".yaml") || name.ends_with(".yml"))?;
         let is_sample =
@@ -42,17 +42,17 @@ impl Candidate {
 }
 
 /// Adds the file that sets the most of what is still missing, and of those the nearest, until the chart builds.
-pub fn find(folder: &Path, candidates: &[Candidate]) -> Option<Vec<PathBuf>> {
+pub fn find(folder: &Path, candidates: &[ValuesFile]) -> Option<Vec<PathBuf>> {
     let mut declared = config::ChartSource { folder: folder.into(), ..config::ChartSource::default() };
     let chart = helm::Chart::read(&declared, Files::WorkTree).ok()?;
     let used = chart.used_values();
-    let defaults = Candidate::read(&folder.join("values.yaml"));
+    let defaults = ValuesFile::read(&folder.join("values.yaml"));
     let mut missing: Vec<_> = used.iter().filter(|path| !defaults.as_ref().is_some_and(|own| own.sets(path))).collect();
     let suited: Vec<_> = candidates.iter().filter(|candidate| candidate.suits(&used)).collect();
     for _ in 0..MOST_LAYERS {
-        let gain = |candidate: &Candidate| missing.iter().filter(|path| candidate.sets(path)).count();
+        let gain = |candidate: &ValuesFile| missing.iter().filter(|path| candidate.sets(path)).count();
         let nearness =
-            |candidate: &Candidate| candidate.path.iter().zip(folder).take_while(|(its, own)| its == own).count();
+            |candidate: &ValuesFile| candidate.path.iter().zip(folder).take_while(|(its, own)| its == own).count();
         let useful = suited.iter().rev().filter(|candidate| gain(candidate) > 0);
         let best = useful.max_by_key(|candidate| (gain(candidate), nearness(candidate)))?;
         missing.retain(|path| !best.sets(path));

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::chart_values::{self, Candidate};
+use super::chart_values::{self, ValuesFile};
 use super::toml_list;
 use crate::base::diagnostic::Failure;
-use crate::base::words::{count, series};
+use crate::base::words::{count, some_of};
 use crate::cli::progress;
 use crate::config::{Placeholders, Settings};
 use crate::input::Filter;
@@ -175,7 +175,7 @@ fn values_for_unbuilt_charts(report: &CheckReport) -> ChartValues {
     if charts.is_empty() {
         return ChartValues::new();
     }
-    let candidates: Vec<_> = report.fates.par_iter().filter_map(|(path, _)| Candidate::read(path)).collect();
+    let candidates: Vec<_> = report.fates.par_iter().filter_map(|(path, _)| ValuesFile::read(path)).collect();
     let with_values = |chart: &Path| {
         let folder = if chart.as_os_str().is_empty() { Path::new(".") } else { chart };
         chart_values::find(folder, &candidates).map(|files| (folder.into(), files))
@@ -199,7 +199,5 @@ fn template_patterns(report: &CheckReport) -> Result<Vec<String>, Failure> {
 
 /// `: a, b and 3 more`, or nothing.
 fn few(names: Vec<&String>) -> String {
-    let rest = (names.len() > SHOWN).then(|| format!("{} more", names.len() - SHOWN));
-    let listed = series(names.iter().copied().take(SHOWN).chain(&rest), "and");
-    if listed.is_empty() { listed } else { format!(": {listed}") }
+    if names.is_empty() { String::new() } else { format!(": {}", some_of(names, SHOWN)) }
 }

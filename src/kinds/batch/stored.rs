@@ -9,7 +9,7 @@ use crate::yaml::Node;
 pub const INDEX_LABEL: &str = "batch.kubernetes.io/job-completion-index";
 pub const KEPT_SPEC: Keep =
     fields!["parallelism", "completions", "activeDeadlineSeconds", "template": Stored::TEMPLATE];
-/// The owner tells a job in its own right from a part of another.
+/// The owner is kept, since it shows whether the Job is a part of another job.
 pub const OWNED_METADATA: Keep = fields![
     "name",
     "namespace",

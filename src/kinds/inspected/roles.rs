@@ -1,4 +1,4 @@
-//! Reading roles by the paths of a [`Workload`].
+//! Reading roles by the paths of a [`WorkloadKind`].
 
 use crate::base::diagnostic::Findings;
 use crate::base::source::Located;

@@ -51,7 +51,7 @@ fn read_job(kind: &'static Kind, object: &Node, reading: &mut Reading) -> Option
 
 /// The roles of a wrapped job get the Pods that its own operator makes.
 fn of_job(job: Job, reading: &mut Reading) -> Vec<Role> {
-    // The wrapper is then refused for its size, and lists of that many hosts are never built.
+    // The wrapper is refused for its size later, and expanding it would build lists of that many hosts.
     if job.pod_count() > REPLICAS_PER_JOB {
         return job.roles;
     }

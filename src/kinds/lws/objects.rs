@@ -162,7 +162,7 @@ impl LeaderWorkerSet<'_> {
         match worker {
             0 if self.excludes_leader() => None,
             0 => Some(0),
-            // A leader that does not divide with the rest is one more Pod in the first subgroup.
+            // If the subgroups divide only the workers evenly, the leader is one more Pod in the first.
             _ if !self.size().is_multiple_of(part) => Some((worker - 1) / part),
             _ => Some(worker / part),
         }

@@ -27,7 +27,7 @@ impl EditEffects {
         match self.owner {
             RayKind::Job => Lifetime::Ends,
             RayKind::Cluster => Lifetime::Lasts,
-            // A new name would drop the Services that its clients call, and no release has ever given it one.
+            // A new name would drop the Services that its clients call.
             RayKind::Service => Lifetime::Foreign,
         }
     }

@@ -87,14 +87,14 @@ pub const SELECTABLE: Resource = Resource {
 struct KubeRay {
     owner: RayKind,
     /// The RayCluster that a RayJob selects, as far as it is known. It is `None` if the job has its own.
-    standing: Option<Node>,
+    selected_cluster: Option<Node>,
     /// It is set if the submitter would take its image from a cluster that is not known.
     unknown_pods: Option<String>,
     domain: Text,
     edits: EditEffects,
 }
 
-/// A job with its cluster, for making their objects.
+/// Makes the objects that KubeRay makes for a job and its cluster.
 struct ObjectMaker<'a> {
     job: &'a Job,
     cluster: RayCluster<'a>,
@@ -117,14 +117,14 @@ fn read(owner: RayKind, reading: &mut Reading) -> Option<Blueprint> {
         RayKind::Service => ray_service::admit(cluster, findings),
     }
     let selected = spec["clusterSelector"].non_empty().map(|selector| &selector[CLUSTER_LABEL]);
-    let standing = selected.map(|name| {
+    let selected_cluster = selected.map(|name| {
         let namespace = root["metadata"]["namespace"].as_str().or(reading.settings.namespace.as_deref());
         let found = reading.references.find(SELECTABLE, namespace.unwrap_or("default"), name.str()).found();
         found.cloned().unwrap_or_else(|| map! { "metadata" => map! { "name" => name } })
     });
-    let mut roles = if standing.is_none() && cluster.spec.exists() { cluster.roles() } else { Vec::new() };
+    let mut roles = if selected_cluster.is_none() && cluster.spec.exists() { cluster.roles() } else { Vec::new() };
     if owner == RayKind::Job && Submission::of(spec) == Some(Submission::K8sJob) {
-        let head = standing.as_ref().map_or(cluster, |root| RayCluster::of(RayKind::Cluster, root)).head();
+        let head = selected_cluster.as_ref().map_or(cluster, |root| RayCluster::of(RayKind::Cluster, root)).head();
         roles.extend(submitter::role(spec, head.container().0.get("image")));
     }
     number_namesakes(&mut roles);
@@ -140,16 +140,16 @@ fn read(owner: RayKind, reading: &mut Reading) -> Option<Blueprint> {
         }
         unknown_pods = Some(reason);
     }
-    // The setting stays out of the revision, which it was never part of for these kinds.
+    // The setting stays out of the revision, since KubeRay applies it and the delivered object does not change.
     let domain = reading.settings.operator.cluster_domain.as_deref().filter(|domain| !domain.is_empty());
     let domain = domain.unwrap_or("cluster.local").into();
-    let operator = KubeRay { owner, standing, unknown_pods, domain, edits: EditEffects::of(cluster) };
+    let operator = KubeRay { owner, selected_cluster, unknown_pods, domain, edits: EditEffects::of(cluster) };
     Some(Blueprint { roles, operator: Arc::new(operator) })
 }
 
 impl KubeRay {
     fn maker<'a>(&'a self, job: &'a Job) -> ObjectMaker<'a> {
-        let (cluster, name) = match &self.standing {
+        let (cluster, name) = match &self.selected_cluster {
             Some(root) => (RayCluster::of(RayKind::Cluster, root), root.name()),
             None => (RayCluster::of(self.owner, job.root()), job.name.as_str()),
         };
@@ -185,13 +185,13 @@ impl Operator for KubeRay {
         if let Some(dormant) = &job.facts().dormant {
             // Only a RayCluster that is itself suspended keeps its Services.
             if dormant.keeps_gang && maker.cluster.spec["suspend"].is_true() && self.has_cluster(job) {
-                maker.add_surroundings(out);
+                maker.add_services_and_access(out);
             }
             return;
         }
         let submission = if self.owner == RayKind::Job { Submission::of(spec) } else { None };
         if self.has_cluster(job) {
-            maker.add_surroundings(out);
+            maker.add_services_and_access(out);
             maker.add_pods((submission == Some(Submission::Sidecar)).then(|| maker.submitter_sidecar()), out);
             // A job that waits for the user to submit it does not run yet.
             let awaits_user = submission == Some(Submission::Interactive) && spec["jobId"].is_empty();
@@ -224,7 +224,7 @@ impl Operator for KubeRay {
     fn facts(&self, job: &Job) -> Facts {
         let (pod_labels, generated_labels) = match self.owner {
             RayKind::Cluster => (map! { CLUSTER_LABEL => job.named(&job.name) }, Vec::new()),
-            _ if self.standing.is_some() => (map! { cluster::OWNER_LABEL => job.named(&job.name) }, Vec::new()),
+            _ if self.selected_cluster.is_some() => (map! { cluster::OWNER_LABEL => job.named(&job.name) }, Vec::new()),
             _ => (map! { "ray.io/is-ray-node" => "yes" }, vec![(CLUSTER_LABEL.into(), text!("{}-", job.name))]),
         };
         let unmodelled = |reason: &String| Unmodelled { unknown_pods: Some(reason.clone()), ..Unmodelled::default() };

@@ -57,8 +57,8 @@ impl RayCluster<'_> {
 }
 
 impl ObjectMaker<'_> {
-    /// Adds what a suspended cluster has too.
-    pub fn add_surroundings(&self, out: &mut Expansion) {
+    /// Adds the objects other than Pods, which a suspended cluster keeps.
+    pub fn add_services_and_access(&self, out: &mut Expansion) {
         let (cluster, head) = (self.cluster, self.cluster.head());
         if cluster.autoscales() {
             self.add_permissions(out);
@@ -129,7 +129,7 @@ impl ObjectMaker<'_> {
         service
     }
 
-    /// The cluster's own Service follows the head's template in this one label.
+    /// The cluster's own Service takes this one label of its selector from the head's template.
     pub fn own_head_selector(&self) -> Node {
         let mut selector = self.head_selector();
         selector.merge(&map! { APPLICATION.0 => &self.cluster.head().template().labels()[APPLICATION.0] });

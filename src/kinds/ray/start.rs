@@ -127,7 +127,8 @@ impl std::fmt::Display for StartLine {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(if self.is_head { "ray start --head " } else { "ray start " })?;
         for (key, value) in &self.parameters {
-            match value.to_lowercase().parse().ok().filter(|_: &bool| !TAKE_BOOLEANS.contains(&key.as_str())) {
+            let switch = if TAKE_BOOLEANS.contains(&key.as_str()) { None } else { value.to_lowercase().parse().ok() };
+            match switch {
                 Some(true) => write!(f, " --{key} ")?,
                 Some(false) => {}
                 None => write!(f, " --{key}={value} ")?,

@@ -142,7 +142,7 @@ pub fn check(train: TrainJob, set: JobSet, findings: &mut Findings) {
         findings.report(&WORKER_WITHOUT_SSHD, &node["command"], message, "run `/usr/sbin/sshd -De`");
     }
     let command = &train.trainer()["command"];
-    // The arguments that were meant for sshd stay behind, and may well name it.
+    // A new `command` leaves the runtime's `args` in place, and those may name sshd without starting it.
     let mut others = pod::all_containers(nodes.pod_spec()).filter(|other| other["name"].str() != NODE);
     let keeps_sshd = node["lifecycle"].exists() || mentions(command, "sshd") || others.any(|it| mentions(it, "sshd"));
     if !command.is_empty() && *command == node["command"] && !keeps_sshd {

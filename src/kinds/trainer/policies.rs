@@ -91,7 +91,7 @@ fn own_index(name: &str) -> Node {
     map! { "name" => name, "valueFrom" => map! { "fieldRef" => field } }
 }
 
-/// The port has no name, and Trainer takes two ports with no name for the same.
+/// The port has no name, and Trainer treats all ports with no name as one.
 fn open_port(container: &mut Node) {
     let (ports, port) = (&mut container["ports"], map! { "containerPort" => PORT });
     match ports.items().iter().position(|own| own["containerPort"].as_int() == Some(PORT) || own["name"].is_empty()) {

@@ -146,7 +146,7 @@ fn resource_of(reference: &Node, findings: &mut Findings) -> Option<Resource> {
     found
 }
 
-/// The name that `written` is a slip for. Unless it `is_absent` it may be on the cluster, so the slip must be plain.
+/// The name that `written` is a slip for. Unless a snapshot shows that it `is_absent`, only a close slip counts.
 fn meant<'a>(written: &str, names: impl Iterator<Item = &'a str>, is_absent: bool) -> Option<&'a str> {
     let is_slip = |name: &&str| is_absent || !BUNDLED.contains(&written) && is_misspelling(written, name);
     words::closest(written, names.filter(|name| *name != written).filter(is_slip))

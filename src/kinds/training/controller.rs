@@ -21,7 +21,7 @@ pub trait Wiring: Send + Sync + 'static {
 
     fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]);
 
-    /// What `connect` amounts to for the Pods of a role.
+    /// How the Pods of a role find the others, once `connect` has wired them.
     fn rendezvous(&self, job: &Job, role: &Role) -> Option<Rendezvous>;
 
     /// Whether a replica gets the label `job-role: master`.

@@ -43,7 +43,7 @@ pub const STORED: Stored = Stored {
 
 pub const STORED_TF_JOB: Stored = Stored { arena: Arena::SubmitsAndShows, ..STORED };
 
-/// The one with a plain name comes last, since users may give it to any Pod.
+/// The label with no prefix comes last, since users may give it to any Pod.
 const ROLE_LABELS: [&str; 5] = [
     "training.kubeflow.org/replica-type",
     "tf-replica-type",

@@ -48,7 +48,7 @@ pub fn check_graph(volcano: &VolcanoController, roles: &[Role], findings: &mut F
     }
 }
 
-/// The tasks of a cycle, and the entry that closes it. Tasks that lead to none are taken out on the way.
+/// The tasks of a cycle, and the entry that closes it. It removes each task that leads to no cycle.
 fn find_cycle<'a>(waits: &mut BTreeMap<&'a str, &'a [At<String>]>) -> Option<(Vec<&'a str>, &'a At<String>)> {
     let mut trail = Vec::new();
     loop {

@@ -55,6 +55,10 @@ impl Verb {
     }
 }
 
+fn fit_of_new_pods(change: &JobChange) -> Option<Fit> {
+    if matches!(Verb::of(change), Verb::Start | Verb::Restart) { change.fit } else { None }
+}
+
 fn in_order(merge: &Merge) -> Vec<&JobChange> {
     let mut changed: Vec<_> = diff::changed_jobs(merge).collect();
     changed.sort_by_key(|change| Verb::of(change));
@@ -76,7 +80,7 @@ pub fn by_cluster(merge: &Merge) -> String {
     }
     let row = |(name, changes): (&&TargetCluster, &Vec<&JobChange>)| {
         let changed = changes.iter().filter(|change| change.action != Action::Leave).count();
-        let name = name.name().map_or("the top level's".into(), |name| cluster(&name));
+        let name = name.name().map_or("the top level's".into(), |name| target_name(&name));
         [name, format!("{changed} of {}", changes.len()), diff::gpus(GpuChange::total(changes.iter().copied()))]
     };
     table(
@@ -89,7 +93,7 @@ pub fn by_cluster(merge: &Merge) -> String {
 pub fn jobs(merge: &Merge) -> String {
     let row = |change: &JobChange| {
         let verb = Verb::of(change);
-        let fit = match change.fit.filter(|_| matches!(verb, Verb::Start | Verb::Restart)) {
+        let fit = match fit_of_new_pods(change) {
             Some(Fit::Fits) => "yes",
             Some(Fit::Busy) => "**not now**",
             Some(Fit::Never) => "**never**",
@@ -109,7 +113,7 @@ pub fn jobs(merge: &Merge) -> String {
         [
             verb,
             title,
-            cluster(&change.target),
+            target_name(&change.target),
             change.applier.into(),
             diff::gpus(change.gpus),
             fit.into(),
@@ -128,7 +132,7 @@ pub fn objects(merge: &Merge) -> String {
             _ => "changes",
         };
         let users = diff::users(change, code).unwrap_or_default();
-        [verb.into(), code(&diff::object_title(change)), cluster(&change.target), users, cause(&change.fields)]
+        [verb.into(), code(&diff::object_title(change)), target_name(&change.target), users, cause(&change.fields)]
     };
     table(
         ["Change", "Other object", "Target", "Used by", "Fields"],
@@ -141,10 +145,10 @@ pub fn objects(merge: &Merge) -> String {
 pub fn risks(merge: &Merge) -> impl Iterator<Item = String> {
     let subject = |title: String, target: &str| match target {
         "" => code(&title),
-        name => format!("{} on {}", code(&title), cluster(name)),
+        name => format!("{} on {}", code(&title), target_name(name)),
     };
     let of_job = move |change: &JobChange| {
-        let wait = match change.fit.filter(|_| matches!(Verb::of(change), Verb::Start | Verb::Restart)) {
+        let wait = match fit_of_new_pods(change) {
             Some(Fit::Busy) => Some("the new Pods must wait for room".into()),
             Some(Fit::Never) => Some("the new Pods can never start".into()),
             _ => None,
@@ -183,7 +187,7 @@ pub fn fields(merge: &Merge) -> String {
     folded("Changed fields", false, &fenced("diff", lines, LARGE))
 }
 
-fn cluster(target: &str) -> String {
+pub fn target_name(target: &str) -> String {
     if target.is_empty() { String::new() } else { code(&path_excerpt(target)) }
 }
 

@@ -1,8 +1,8 @@
 //! The part of the comment that names the running jobs which others take the place of.
 
 use super::SMALL;
+use super::changes::target_name;
 use super::text::{code, message, table};
-use crate::base::words::path_excerpt;
 use crate::pipeline::diff::Eviction;
 
 pub fn evicted(evictions: &[Eviction]) -> String {
@@ -12,7 +12,7 @@ pub fn evicted(evictions: &[Eviction]) -> String {
         [
             "**evicts**".into(),
             code(&victim.to_string()),
-            if target.is_empty() { String::new() } else { code(&path_excerpt(target)) },
+            target_name(target),
             victim.queue.as_deref().map(code).unwrap_or_default(),
             victim.gpus.to_string(),
             victim.running_for().unwrap_or_default(),

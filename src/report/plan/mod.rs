@@ -42,7 +42,7 @@ pub fn human(analysis: &Analysis, shows_ranks: bool) -> String {
     sections.join("\n")
 }
 
-/// `ranks` is given if the tables of processes are shown, and holds what they must hide.
+/// With `ranks`, each job gets its table of processes, in which those values are hidden.
 fn of_target(target: &Target, ranks: Option<&Confidential>) -> String {
     let has_snapshot = target.inventory.snapshot.is_some();
     let planned = target.jobs.par_iter().zip(&target.outcomes).filter(|&it| is_listed(it, target));
@@ -158,10 +158,11 @@ fn nodes(outcome: &Outcome, role: usize) -> String {
 
 /// The reason, and what else a reader should know before merging.
 fn remarks(job: &Job, outcome: &Outcome, has_snapshot: bool) -> impl Iterator<Item = String> {
-    let unresolved = job.auto_size.as_ref().filter(|_| outcome.origin == SizeOrigin::Unresolved);
-    let reason = match unresolved {
-        Some(auto) => Some(format!("a snapshot or a lock chooses its size, {} to {}", auto.smallest(), auto.largest())),
-        None => has_snapshot.then(|| outcome.reason.clone()),
+    let reason = match &job.auto_size {
+        Some(auto) if outcome.origin == SizeOrigin::Unresolved => {
+            Some(format!("a snapshot or a lock chooses its size, {} to {}", auto.smallest(), auto.largest()))
+        }
+        _ => has_snapshot.then(|| outcome.reason.clone()),
     };
     let reason = match job.facts().dormant.as_ref() {
         Some(dormant) => {

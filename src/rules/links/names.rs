@@ -21,7 +21,8 @@ rules! {
     SERVICE_NAME_TAKEN = "service-name-taken", Pitfall, Warning;
 }
 
-const MOST_WORTH_COMPARING: usize = 200;
+/// A name is compared with this many objects at most, so that a huge repo takes no quadratic time.
+pub(super) const MOST_WORTH_COMPARING: usize = 200;
 
 pub fn check(subject: &Subject, findings: &mut Findings) {
     check_queues(subject, findings);

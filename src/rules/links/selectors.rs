@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::names::is_slip;
+use super::names::{MOST_WORTH_COMPARING, is_slip};
 use crate::base::diagnostic::{Diagnostic, Findings, rules};
 use crate::base::source::Location;
 use crate::base::words::excerpt;
@@ -80,7 +80,7 @@ impl Offer {
 
 const JOB_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
 
-/// Whether Kubernetes or muster gives Pods this label on their way.
+/// Whether Kubernetes or muster adds this label when it makes the Pod.
 fn is_added_later(key: &str) -> bool {
     key.starts_with("muster/") || ["-index", "-hash", "-uid", "/pod-name"].iter().any(|end| key.ends_with(end))
 }
@@ -100,7 +100,6 @@ pub fn check<'a>(jobs: impl Iterator<Item = &'a Offer>, inventory: &Inventory) -
     }
     let services = inventory.repo.iter().filter(|document| Resource::SERVICE.is_kind_of(&document.root));
     let judged = services.flat_map(|document| {
-        const MOST_WORTH_COMPARING: usize = 200;
         let (service, mut findings) = (&document.root, document.findings());
         let wanted = service["spec"]["selector"].entries().iter().filter(|(key, _)| !is_added_later(key));
         let having = |(key, value): &'_ (Text, Node)| {
@@ -120,58 +119,68 @@ pub fn check<'a>(jobs: impl Iterator<Item = &'a Offer>, inventory: &Inventory) -
 }
 
 fn check_service(service: &Node, near: &[&Offer], inventory: &Inventory, findings: &mut Findings) {
-    let (wanted, namespace) = (&service["spec"]["selector"], service["metadata"]["namespace"].as_str());
+    let wanted = &service["spec"]["selector"];
     let compared = || near.iter().filter_map(|offer| Some((*offer, offer.lacks(wanted)?)));
-    let is_beside = |offer: &Offer| offer.namespace.as_deref() == namespace;
-    let mut running = inventory.snapshot.iter().flat_map(|snapshot| &snapshot.pods);
+    let is_beside = |offer: &Offer| offer.namespace.as_deref() == service["metadata"]["namespace"].as_str();
     if compared().any(|(offer, (_, missing))| missing.is_empty() && is_beside(offer)) {
         return;
     }
     let miss = compared().find_map(|(offer, (labels, missing))| {
-        let headline = offer.headline.as_ref()?;
-        let (at, message, help) = match missing[..] {
-            [] => {
-                let place = |namespace: Option<&str>| {
-                    namespace.map_or("names no namespace".into(), |it| format!("is in the namespace `{it}`"))
-                };
-                let message = format!(
-                    "the Service {} and its job {}, so it selects no Pod",
-                    place(namespace),
-                    place(offer.namespace.as_deref())
-                );
-                let is_default = |namespace: Option<&str>| namespace.is_none_or(|it| it == "default");
-                if is_default(namespace) && is_default(offer.namespace.as_deref()) {
-                    return None;
-                }
-                (
-                    service["metadata"]["namespace"].or(&service["metadata"]["name"]),
-                    message,
-                    "give both the same namespace".into(),
-                )
-            }
-            [(key, value)] if is_beside(offer) => {
-                let own = labels[key.as_str()].as_str();
-                let names_job = !offer.identity.is_empty() && selector::includes(wanted, &offer.identity);
-                if !names_job && !own.is_some_and(|own| is_slip(value.str(), own)) {
-                    return None;
-                }
-                let message = format!("no Pod has `{key}: {}`, so the Service selects none", excerpt(value.str()));
-                (
-                    value,
-                    message,
-                    own.map_or(format!("give the job's Pods this label, or remove `{key}` here"), |own| {
-                        format!("the job's Pods have `{own}`")
-                    }),
-                )
-            }
-            _ => return None,
+        let miss = match missing[..] {
+            [] => other_namespace(service, offer),
+            [entry] if is_beside(offer) => other_label(wanted, entry, labels, offer),
+            _ => None,
         };
-        Some((at, message, help, headline))
+        miss.zip(offer.headline.as_ref())
     });
-    if let Some((at, message, help, headline)) = miss
+    let mut running = inventory.snapshot.iter().flat_map(|snapshot| &snapshot.pods);
+    if let Some((NearSelection { at, message, help }, headline)) = miss
         && !running
             .any(|pod| pod.namespace == service.namespace_or_default() && selector::includes(&pod.labels, wanted))
     {
         findings.report(&SERVICE_SELECTS_NOTHING, at, message, help).related(headline.span, "the job");
     }
+}
+
+/// The one thing that keeps a Service from selecting a job's Pods.
+struct NearSelection<'a> {
+    at: &'a Node,
+    message: String,
+    help: String,
+}
+
+/// For Pods that have every label which the Service asks for.
+fn other_namespace<'a>(service: &'a Node, offer: &Offer) -> Option<NearSelection<'a>> {
+    let metadata = &service["metadata"];
+    let namespaces = [metadata["namespace"].as_str(), offer.namespace.as_deref()];
+    if namespaces.iter().all(|namespace| namespace.is_none_or(|it| it == "default")) {
+        return None;
+    }
+    let [of_service, of_job] =
+        namespaces.map(|it| it.map_or("names no namespace".into(), |it| format!("is in the namespace `{it}`")));
+    Some(NearSelection {
+        at: metadata["namespace"].or(&metadata["name"]),
+        message: format!("the Service {of_service} and its job {of_job}, so it selects no Pod"),
+        help: "give both the same namespace".into(),
+    })
+}
+
+/// For Pods with these `labels`, which lack one entry of the selector `wanted`.
+fn other_label<'a>(
+    wanted: &Node,
+    (key, value): &'a (Text, Node),
+    labels: &Node,
+    offer: &Offer,
+) -> Option<NearSelection<'a>> {
+    let own = labels[key.as_str()].as_str();
+    let names_job = !offer.identity.is_empty() && selector::includes(wanted, &offer.identity);
+    if !names_job && !own.is_some_and(|own| is_slip(value.str(), own)) {
+        return None;
+    }
+    let message = format!("no Pod has `{key}: {}`, so the Service selects none", excerpt(value.str()));
+    let help = match own {
+        Some(own) => format!("the job's Pods have `{own}`"),
+        None => format!("give the job's Pods this label, or remove `{key}` here"),
+    };
+    Some(NearSelection { at: value, message, help })
 }

@@ -50,8 +50,8 @@ impl MpiOperator {
         }
     }
 
-    /// Below the total, the role of lower priority counts one time less than the minimum, even if it is
-    /// the one launcher. On a tie that role is the workers.
+    /// If `minAvailable` is below the number of Pods, the operator counts `minAvailable - 1` Pods of the role with the lower
+    /// priority, even if that is the launcher. On a tie it takes the workers.
     fn min_resources(&self, job: &Job, priorities: Priorities) -> Option<Resources> {
         let min_member = u32::try_from(min_member(job)).ok().filter(|&minimum| minimum > 0)?;
         let run = job.roles.iter().map(|role| (role.name == WORKER, role.replicas, &role.template["spec"]));
@@ -77,7 +77,7 @@ impl MpiOperator {
         let mut total = Resources::default();
         for RoleDemand { replicas, pod, .. } in shares {
             for container in pod["containers"].items() {
-                // Not `add_times`: a role that counts no times still lists its resources, as zeros.
+                // `add_times` would leave out a role with no Pods, whose resources the operator lists as zeros.
                 let requests = Resources::of_container(container);
                 total.add(&requests.iter().map(|(name, amount)| (name.clone(), amount * replicas)).collect());
             }

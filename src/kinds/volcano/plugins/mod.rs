@@ -29,7 +29,7 @@ rules! {
 }
 
 pub trait VolcanoPlugin {
-    /// Tells the roles that it knows what they do.
+    /// Sets the duty of each role that the plugin knows.
     fn cast(&self, _roles: &mut [Role]) {}
 
     /// Reports the faults that need no counts.

@@ -58,7 +58,7 @@ impl VolcanoPlugin for Mpi {
         let hosts = self.worker.find(&job.roles).map(|workers| {
             env_var(HOSTS, Node::from(pods::addresses(job, workers).join(",")).located(job.count_span(workers)))
         });
-        // With no worker task, the master gets not even the port.
+        // With no worker task, the plugin does not even give the master its port.
         for replica in replicas.iter_mut().filter(|replica| hosts.is_some() || !self.master.is(replica.role)) {
             for container in pod::all_containers_mut(&mut replica.pod["spec"]) {
                 open_port(container, "mpijob-port", self.port);

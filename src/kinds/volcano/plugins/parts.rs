@@ -1,4 +1,4 @@
-//! The parts that a framework plugin gives to tasks by name, and names that match no task.
+//! The tasks that a framework plugin looks for by name, such as its master, and names that match no task.
 
 use super::flags::Flags;
 use crate::base::diagnostic::{Findings, Rule, rules};
@@ -50,7 +50,7 @@ impl NamedTask {
         Some(role)
     }
 
-    /// If no task has this part, the one that was plainly meant to. `all` are the plugin's parts.
+    /// If no task has this name, the one that was plainly meant. `all` are the tasks that the plugin looks for.
     pub fn meant<'a>(&self, roles: &'a [Role], all: &[&Self]) -> Option<&'a Role> {
         if self.find(roles).is_some() {
             return None;
@@ -60,13 +60,13 @@ impl NamedTask {
         let by_name = others.clone().find(|role| {
             role.name.split('-').any(|word| word == self.flag) || words::closest(&role.name, [self.task()]).is_some()
         });
-        // A dashboard or a data loader may rightly have no part, so a task must also look like a worker.
+        // A dashboard or a data loader may rightly be unknown to the plugin, so a task must also look like a worker.
         let image = |role: &'a Role| &role.template["spec"]["containers"][0]["image"];
         let is_peer = |role: &'a Role| roles.iter().any(|other| has_part(other) && image(other) == image(role));
         by_name.or_else(|| others.find(|role| self.flag == "worker" && (role.replicas > 1 || is_peer(role))))
     }
 
-    /// Reports that no task has this part. `outcome` follows "so".
+    /// Reports that no task has this name. `outcome` follows "so".
     pub fn report_missing(&self, rule: &'static Rule, meant: Option<&Role>, outcome: &str, findings: &mut Findings) {
         let Self { plugin, flag, .. } = self;
         let message = format!("the {plugin} plugin finds no task named `{}`, so {outcome}", words::excerpt(&self.task));
@@ -79,7 +79,7 @@ impl NamedTask {
             .related(meant, "the plugin passes over this task");
     }
 
-    /// The first task that has none of `all` the parts.
+    /// The first task that is none of `all`.
     pub fn first_without<'a>(roles: &'a [Role], all: &[&Self]) -> Option<&'a Role> {
         roles.iter().find(|role| !all.iter().any(|part| part.is(role)))
     }

@@ -70,7 +70,7 @@ impl FromFlags for Ray {
 
 impl VolcanoPlugin for Ray {
     fn cast(&self, roles: &mut [Role]) {
-        // A cluster with no other task is a service: it has no end to outlive.
+        // A cluster with no other task is a service, which is meant to run for ever.
         let has_driver = roles.iter().any(|role| !self.runs(role) && !commands::mentions(role, &["ray start"]));
         for (member, duty) in [(&self.head, Duty::Leader), (&self.worker, Duty::Worker)] {
             if let Some(role) = member.part.cast(roles, duty) {
