@@ -76,7 +76,7 @@ pub fn is_workload(root: &Node, settings: &Settings) -> bool {
 }
 
 /// Whether a job is a plain Job or CronJob of one Pod, with no accelerator and no queue, such as a migration or a backup.
-pub fn is_chore(kind: &Kind, root: &Node, settings: &Settings) -> bool {
+pub fn is_housekeeping(kind: &Kind, root: &Node, settings: &Settings) -> bool {
     let spec = &root["spec"].get("jobTemplate").unwrap_or(root)["spec"];
     kind.is_built_in()
         && !inspected::asks_for_accelerators(&spec["template"]["spec"], settings)

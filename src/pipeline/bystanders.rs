@@ -29,7 +29,7 @@ pub fn quieten(loaded: &[Loaded], judged: &mut [Judged]) {
     }
     // With no app and no workload in sight, the user has come for the plain Jobs, or else for whatever there is.
     if judged.iter().all(|it| it.target.app.is_none() && it.tally.with_workloads.is_empty()) {
-        judged.iter_mut().for_each(|it| it.tally.with_workloads.append(&mut it.tally.with_chores));
+        judged.iter_mut().for_each(|it| it.tally.with_workloads.append(&mut it.tally.with_housekeeping));
         if judged.iter().all(|it| !it.target.delivery.is_written() && it.tally.with_workloads.is_empty()) {
             return;
         }
@@ -60,6 +60,11 @@ fn quieten_target(loaded: &Loaded, Judged { target, tally }: &mut Judged, worklo
     tally.diagnostics.retain_mut(|found| {
         let Some((source, traits)) = files.get(found.location.source.path()) else { return true };
         let traits = traits.get_or_init(|| FileTraits::of(source, is_whole, &target.settings));
+        // An app's definition may be a template too, which a script fills in before it applies it.
+        let has_blank = found.severity == Severity::Error && foreign::has_blank(found.location.text());
+        if is_whole && has_blank && found.unchecked.is_none() {
+            return false;
+        }
         let bears_on_workloads = match found.object.as_deref() {
             Some(object) => {
                 let may_be_named = !is_whole || NAMED_BY_PODS.contains(&object.kind.as_str());
@@ -71,9 +76,9 @@ fn quieten_target(loaded: &Loaded, Judged { target, tally }: &mut Judged, worklo
         if bears_on_workloads || found.unchecked.is_some() {
             return true;
         }
-        let is_chore = found.object.as_ref().is_some_and(|object| ["Job", "CronJob"].contains(&object.kind.as_str()));
-        let is_blank = traits.is_stub && !is_chore || foreign::has_blank(found.location.text());
-        if found.severity == Severity::Error && is_blank {
+        let is_housekeeping =
+            found.object.as_ref().is_some_and(|object| ["Job", "CronJob"].contains(&object.kind.as_str()));
+        if has_blank || found.severity == Severity::Error && traits.is_stub && !is_housekeeping {
             return false;
         }
         // `kubectl apply -f` takes a folder at a time.
@@ -82,7 +87,7 @@ fn quieten_target(loaded: &Loaded, Judged { target, tally }: &mut Judged, worklo
         }
         let is_refusal = found.severity == Severity::Error && found.rule.group == Group::Invalid;
         found.severity = found.severity.min(Severity::Warning);
-        is_chore || is_refusal && traits.has_objects
+        is_housekeeping || is_refusal && traits.has_objects
     });
 }
 

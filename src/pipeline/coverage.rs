@@ -60,8 +60,8 @@ pub struct Tally {
     pub jobs: usize,
     /// The texts that hold a workload.
     pub with_workloads: Vec<Arc<Source>>,
-    /// The texts that hold a [chore](crate::kinds::is_chore).
-    pub with_chores: Vec<Arc<Source>>,
+    /// The texts that hold a Job for [housekeeping](crate::kinds::is_housekeeping).
+    pub with_housekeeping: Vec<Arc<Source>>,
     /// How many manifests and documents held nothing to check.
     pub skipped: usize,
     /// How many files were judged around placeholders that have no value.
@@ -80,7 +80,7 @@ impl Tally {
         self.included.extend(other.included);
         self.jobs += other.jobs;
         self.with_workloads.extend(other.with_workloads);
-        self.with_chores.extend(other.with_chores);
+        self.with_housekeeping.extend(other.with_housekeeping);
         self.skipped += other.skipped;
         self.with_unknowns += other.with_unknowns;
         self.diagnostics.extend(other.diagnostics);
@@ -93,9 +93,9 @@ impl Tally {
         push_once(&mut self.with_workloads, source);
     }
 
-    pub fn count_chore(&mut self, source: &Arc<Source>) {
+    pub fn count_housekeeping(&mut self, source: &Arc<Source>) {
         self.jobs += 1;
-        push_once(&mut self.with_chores, source);
+        push_once(&mut self.with_housekeeping, source);
     }
 
     pub fn record(&mut self, file: PathBuf, fate: Fate) {

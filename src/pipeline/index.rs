@@ -280,7 +280,9 @@ fn sort_out_object(
     }
     let found = document.conclude(findings);
     match recognized {
-        Recognized::Job(kind) if kinds::is_chore(kind, root, &target.settings) => tally.count_chore(&file.source),
+        Recognized::Job(kind) if kinds::is_housekeeping(kind, root, &target.settings) => {
+            tally.count_housekeeping(&file.source)
+        }
         Recognized::Job(_) | Recognized::NearMiss => tally.count_workload(&file.source),
         Recognized::Other => {}
     }

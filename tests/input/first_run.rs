@@ -139,3 +139,55 @@ fn a_deployment_with_gpus_is_named_in_a_file_that_is_not_read() {
     repo.write("llm/server.yaml.tmpl", server).muster("check").exits(0).says("it holds a job, but its name");
     repo.edit("llm/server.yaml.tmpl", "nvidia.com/gpu", "cpu").muster("check --deny-warnings").exits(0);
 }
+
+#[test]
+fn values_ask_for_gpus_by_an_amount_or_a_claim_and_not_by_a_label_or_a_taint() {
+    for (values, is_named) in [
+        ("resources: {limits: {nvidia.com/gpu: 1}}", true),
+        ("set: ['resources.limits.nvidia\\.com/gpu=2']", true),
+        ("resourceClaims: [{name: gpu, resourceClaimTemplateName: one}]", true),
+        ("nodeSelector: {nvidia.com/gpu: 'true'}", false),
+        ("taints: ['nvidia.com/gpu=present:NoSchedule']", false),
+        ("# nvidia.com/gpu: 1\na: 1", false),
+    ] {
+        let report = repo().write("infra/values.yaml", values).muster("check --format json").json();
+        assert_eq!(report["summary"]["unchecked"], usize::from(is_named), "{values}");
+    }
+}
+
+#[test]
+fn claims_with_no_container_beside_them_make_a_workload() {
+    let model = "apiVersion: example.com/v1\nkind: Model\nmetadata: {name: a}\n\
+        spec: {hardware: {resourceClaims: [{name: gpu, resourceClaimTemplateName: one}]}}\n";
+    let repo = Repo::with_job(model);
+    repo.muster("check --deny-warnings").exits(0).says("Checked 1 job");
+    Repo::with_job(&replaced(model, "name: gpu", "name: G_PU")).muster("check --deny-warnings").exits(1).says("G_PU");
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn an_overlay_is_built_if_only_its_patch_asks_for_gpus() {
+    let server = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: llm}\nspec:\n  selector: {matchLabels: {a: b}}\n  \
+        template:\n    metadata: {labels: {a: b}}\n    spec:\n      \
+        containers: [{name: main, image: example.com/llm, resources: {limits: {cpu: 1}}}]\n";
+    let overlay = "resources: [server.yaml]\npatches:\n- target: {kind: Deployment}\n  patch: |\n    \
+        - {op: add, path: /spec/template/spec/containers/0/resources/limits/nvidia.com~1gpu, value: 1}\n";
+    let repo = repo();
+    repo.write("llm/server.yaml", server).write("llm/kustomization.yaml", overlay);
+    repo.muster("check").exits(0).says("Checked 2 jobs");
+    repo.edit("llm/kustomization.yaml", "nvidia.com~1gpu", "memory").muster("check").exits(0).says("Checked 1 job");
+    repo.muster("render --target llm").exits(0).says("memory: 1");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn values_that_only_build_over_others_are_judged_and_so_are_those_that_give_a_server_gpus() {
+    let server = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: llm}\nspec:\n  selector: {matchLabels: {a: b}}\n  \
+        template:\n    metadata: {labels: {a: b}}\n    spec:\n      containers:\n      - name: main\n        \
+        image: {{ required \"name an image\" .Values.image }}\n        resources: {{ toJson .Values.resources }}\n";
+    let repo = repo();
+    repo.write("llm/Chart.yaml", "apiVersion: v2\nname: llm\nversion: 1.0.0\n").write("llm/templates/a.yaml", server);
+    repo.write("llm/overrides/a.yaml", "image: example.com/llm\nresources: {limits: {nvidia.com/gpu: 1}}\n");
+    repo.write("llm/overrides/b.yaml", "resources: {limits: {nvidia.com/gpu: 2}}\n");
+    repo.muster("check").exits(0).says("Checked 3 jobs").says("2 GPUs share").says("overrides/b.yaml");
+}

@@ -29,6 +29,8 @@ enum PartShape {
     /// It has the `metadata` that stands beside the spec.
     PodSpec(Node),
     Container,
+    /// `resourceClaims` with no container beside them, for a Pod that the operator makes.
+    Claims,
 }
 
 struct FoundPart {
@@ -108,6 +110,10 @@ fn shape_of(node: &Node, parent: &Node, settings: &Settings) -> Option<PartShape
     if has_accelerators(node, settings) {
         return Some(PartShape::Container);
     }
+    let names_claim = |claim: &Node| claim["resourceClaimTemplateName"].exists() || claim["resourceClaimName"].exists();
+    if node["resourceClaims"].items().iter().any(names_claim) {
+        return Some(PartShape::Claims);
+    }
     // A plain Job counts only by its Pod spec, since many are chores.
     let kind = node.get("apiVersion").and_then(|version| kinds::find(version.str(), node.kind(), settings));
     kind.filter(|kind| !kind.is_built_in() && node["spec"].is_map()).map(PartShape::Job)
@@ -152,6 +158,12 @@ pub fn read(reading: &mut Reading) -> Vec<Role> {
                     role.iter_mut().for_each(|role| add_shared_memory(&mut role.template));
                 }
                 roles.extend(role);
+            }
+            PartShape::Claims => {
+                let uses = node["resourceClaims"].items().iter().map(|claim| pick(claim, "name"));
+                let container = map! { "resources" => map! { "claims" => Node::from_items(uses) } };
+                let spec = map! { "resourceClaims" => &node["resourceClaims"], "containers" => list![container] };
+                roles.extend(role_of_parts(&name, &node, Node::NULL, spec, reading.findings));
             }
             PartShape::Container => {
                 let spec = map! { "containers" => list![as_container(&node)] };

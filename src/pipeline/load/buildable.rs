@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::signs::Signs;
+use super::signs::{Signs, names_accelerators};
 use super::{File, Reading};
 use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::source::{Located, Location, Source};
 use crate::config::{self, Settings};
-use crate::input::kustomize::{self, InputRole, Kustomization};
+use crate::input::kustomize::{self, InputContent, InputRole, Kustomization};
 use crate::input::{BuildError, discover, helm};
 use crate::job::RESTART_ON_ANNOTATION;
 use crate::kinds;
@@ -101,6 +101,19 @@ impl Buildable {
 
     pub fn signs(&self, settings: &Settings) -> Signs {
         Signs::of(self.files().into_iter().map(|source| source.text()), settings)
+    }
+
+    /// Whether it is a kustomization that gives no job and nothing that a job is built from, whatever it patches.
+    /// A catalogue has hundreds of those, and each takes kustomize a while.
+    pub fn is_irrelevant(&self, settings: &Settings) -> bool {
+        let Self::Kustomization(kustomization) = self else { return false };
+        let is_in_sight = |content: &InputContent| !matches!(content, InputContent::Chart(_) | InputContent::Remote);
+        let bears_on_jobs = |text: &str| {
+            names_accelerators(text, settings) || kinds::referenced().any(|resource| text.contains(resource.kind))
+        };
+        kustomization.all_inputs().all(|input| is_in_sight(&input.content))
+            && !kustomization.sources().any(|source| bears_on_jobs(source.text()))
+            && !self.signs(settings).may_give_job()
     }
 
     pub fn build(&self, reading: Reading) -> Result<File, BuildError> {

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 pub use self::buildable::{Buildable, build_failed};
 pub use self::file::{File, configured_crds, configured_policies};
-pub use self::signs::{Signs, requests_accelerators};
+pub use self::signs::{Signs, may_request_accelerators, requests_accelerators};
 pub use self::unread::unknown_request;
 use super::coverage::{Fate, Tally};
 use super::{Env, Request};
@@ -32,11 +32,15 @@ pub struct Reading<'a> {
     pub env: &'a Arc<Env>,
     pub builder: &'a Builder,
     pub texts: &'a Texts,
+    /// Whether the run compares or prints the objects of targets that have no job, so that those are built too.
+    pub needs_all_builds: bool,
 }
 
 impl<'a> Reading<'a> {
     pub fn new(request: &Request<'a>, env: &'a Arc<Env>, texts: &'a Texts) -> Self {
-        Self { files: request.files, env, builder: &request.invocation.builder, texts }
+        let is_comparison = request.before.is_some() || matches!(request.files, Files::Commit(_));
+        let needs_all_builds = is_comparison || request.invocation.input.target.is_some();
+        Self { files: request.files, env, builder: &request.invocation.builder, texts, needs_all_builds }
     }
 }
 

@@ -92,6 +92,11 @@ impl Signs {
         self.holds_job() || self.server || self.plain_job
     }
 
+    /// Whether it has a job of any sort, even one that is only housekeeping.
+    pub fn may_give_job(self) -> bool {
+        self.job || self.plain_job || self.names_job_kind || self.request
+    }
+
     /// Whether pruning what it holds would stop a job or delete data.
     pub fn must_not_vanish(self) -> bool {
         self.holds_job() || self.plain_job || self.claim
@@ -117,11 +122,52 @@ fn objects_in(text: &str) -> Option<Vec<Node>> {
     documents.into_iter().map(|parsed| Some(parsed.root).filter(|root| !root.kind().is_empty())).collect()
 }
 
-/// Whether a line of the text gives an accelerator's resource an amount other than 0.
+/// Whether a text gives an accelerator's resource an amount other than 0, or claims a device. A toleration only names
+/// the resource.
 pub fn requests_accelerators(text: &str, settings: &Settings) -> bool {
-    text.lines().filter_map(|line| line.split_once(':')).any(|(key, amount)| {
-        let (key, amount) = (key.trim_matches([' ', '-', '"', '\'']), amount.trim_matches([' ', '"', '\'', ',']));
-        key.contains('/') && settings.accelerators.includes(key) && !amount.is_empty() && !amount.starts_with('0')
+    // A label or a taint of the same name has a word for its value.
+    let is_amount = |value: &str| !value.starts_with(|first: char| first == '0' || first.is_lowercase());
+    assignments(text).any(|(key, value)| {
+        key == "resourceClaimTemplateName" || key.contains('/') && is_amount(value) && is_accelerator(key, settings)
+    })
+}
+
+/// Whether the values of an unseen chart may ask for accelerators, which they can do under any key, such as `gpuCount`.
+pub fn may_request_accelerators(text: &str, settings: &Settings) -> bool {
+    let is_count = |value: &str| value.parse::<u32>().is_ok_and(|count| count > 0);
+    requests_accelerators(text, settings)
+        || assignments(text).any(|(key, value)| is_count(value) && key.to_lowercase().contains("gpu"))
+}
+
+/// Whether a text names an accelerator or a device claim in any way, as a patch may do in a path.
+pub fn names_accelerators(text: &str, settings: &Settings) -> bool {
+    let mut words = text.split(|letter| !is_in_key(letter) && letter != '~').filter(|word| word.contains('.'));
+    text.contains("resourceClaims")
+        || words
+            .any(|word| word.split('/').chain([word]).any(|part| is_accelerator(&part.replace("~1", "/"), settings)))
+}
+
+/// `--set` writes a resource as the end of a path, with its dots escaped.
+fn is_accelerator(key: &str, settings: &Settings) -> bool {
+    let key = key.replace('\\', "");
+    let ends = key.match_indices('.').map(|(at, _)| &key[at + 1..]);
+    key.starts_with("nvidia.com/gpumem") || [&*key].into_iter().chain(ends).any(|it| settings.accelerators.includes(it))
+}
+
+fn is_in_key(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || "./_-\\".contains(letter)
+}
+
+/// Each `key: value` and `key=value` outside comments, in block style, flow style or JSON, with the value's first word.
+fn assignments(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    const QUOTES: [char; 2] = ['"', '\''];
+    text.lines().filter(|line| !line.trim_start().starts_with('#')).flat_map(|line| {
+        line.match_indices([':', '=']).filter_map(|(at, _)| {
+            let key = line[..at].trim_end_matches(QUOTES).rsplit(|letter| !is_in_key(letter)).next()?;
+            let rest = line[at + 1..].trim_start().trim_start_matches(QUOTES);
+            let value = &rest[..rest.find([' ', ',', '}', '"', '\'', ':', '=']).unwrap_or(rest.len())];
+            (!value.is_empty() && !value.starts_with('#')).then_some((key, value))
+        })
     })
 }
 

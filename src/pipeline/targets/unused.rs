@@ -147,21 +147,22 @@ fn build(source: &Buildable, values: Option<&PathBuf>, reading: Reading) -> Load
         Buildable::Chart(_, declared) => config::BuildSource::Chart(declared.clone()),
     });
     let settings = &reading.env.settings;
-    match source.build(reading) {
-        Ok(file) => {
+    let is_needed = reading.needs_all_builds || !source.is_irrelevant(settings);
+    match is_needed.then(|| source.build(reading)) {
+        Some(Ok(file)) => {
             // A chart with several kinds of job has a values file for each.
             if values.is_none() {
                 target.found = source.switched_off(&file.source, reading);
             }
             target.files.push(file);
         }
-        Err(error) if source.signs(settings).holds_workload() || values.is_some() => {
+        Some(Err(error)) if source.signs(settings).holds_workload() || values.is_some() => {
             let gap = Gap::new(format!("`{name}` cannot be built: {}", error.cause), error.help);
             target.found.push(gap.of_unchecked(error.location));
             target.files = source.unbuilt_files();
             target.leave_unbuilt();
         }
-        Err(_) => target.files = source.unbuilt_files(),
+        Some(Err(_)) | None => target.files = source.unbuilt_files(),
     }
     target.builds.push(Build::of(source, name, target.spec.is_built()));
     target
