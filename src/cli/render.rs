@@ -121,7 +121,7 @@ fn prepare(
     if is_configured {
         partial::check_folder_is_own(invocation, name)?;
     }
-    settings.out = folder.clone().or(settings.out);
+    settings.out = folder.clone().or(settings.out.take());
     let env = invocation.env(settings, Some(if args.verbatim { Delivery::Verbatim } else { Delivery::Rendered }))?;
     Ok((env.into(), folder.map(|folder| Destination { folder, is_configured })))
 }

@@ -6,7 +6,7 @@ use super::{Exit, Outcome, output};
 use crate::base::diagnostic::Failure;
 use crate::base::words;
 use crate::cluster::SnapshotFile;
-use crate::config::Settings;
+use crate::config::SettingsTable;
 use crate::k8s::schema;
 use crate::report;
 use crate::report::editor_schemas::kinds_with_schemas;
@@ -24,7 +24,7 @@ type Generate = fn() -> Value;
 
 /// muster's own files.
 const FILES: &[(&str, Generate)] = &[
-    ("config", || schema::of_settings::<Settings>("muster.toml")),
+    ("config", || schema::of_settings::<SettingsTable>("muster.toml")),
     ("snapshot", || schema::of_settings::<SnapshotFile>("muster snapshot")),
 ];
 

@@ -37,7 +37,7 @@ pub fn run(args: Args) -> Outcome {
     let snapshot = args.from.as_deref().map_or_else(|| capture(&args.connection), Snapshot::read)?;
     // Everything is read before anything is written.
     let crds = args.crds.as_ref().map(|_| used_crds(&args.connection, &args.config)).transpose()?;
-    match args.output.or(settings.snapshot).filter(|path| path != Path::new("-")) {
+    match args.output.or(settings.snapshot.clone()).filter(|path| path != Path::new("-")) {
         None => output::data(&snapshot.to_file())?,
         Some(path) => {
             if let Some(folder) = path.parent() {

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use toml::{Table, Value};
 
-use super::{BuildSource, Settings};
+use super::{BuildSource, Settings, SettingsTable};
 use crate::base::diagnostic::Failure;
 use crate::base::source::Source;
 use crate::base::{files, words};
 
 pub const FILE_NAME: &str = "muster.toml";
-const FORMAT_VERSION: i64 = 1;
+const FORMAT_VERSION: i64 = 2;
 
 /// `muster.toml`, read once however many envs it has. With no file, every setting has its default.
 #[derive(Default)]
@@ -22,12 +22,7 @@ pub struct SettingsFile {
     top: Table,
     overlays: Table,
     /// What each env sets by itself, and under `None` the top level. Paths start at the working directory.
-    layers: BTreeMap<Option<String>, Settings>,
-}
-
-/// Reads `file`, or else the nearest `muster.toml` above the working directory, with `env` laid over it.
-pub fn load(file: Option<&Path>, env: Option<&str>) -> Result<Settings, Failure> {
-    SettingsFile::read(file)?.settings(env)
+    layers: BTreeMap<Option<String>, SettingsTable>,
 }
 
 impl SettingsFile {
@@ -42,21 +37,26 @@ impl SettingsFile {
         if let Some(version) = top.get("version").and_then(Value::as_integer).filter(|&it| it > FORMAT_VERSION) {
             return Err(whole(format!("format version {version} is newer than this muster reads"), "upgrade muster"));
         }
-        // Typed from the text before any overlay, since only the text has lines to point at.
-        let mut settings: Settings = toml::from_str(source.text()).map_err(failure)?;
+        // The types are checked before any env is laid over the top level, since only the text has lines to point at.
+        let mut settings: SettingsTable = toml::from_str(source.text()).map_err(failure)?;
         let envs = std::mem::take(&mut settings.env);
         if let Some((name, _)) = envs.iter().find(|(_, overlay)| overlay.version.is_some() || !overlay.env.is_empty()) {
             return Err(whole(format!("[env.{name}] sets `version` or `env`"), "move it to the top level"));
         }
         let named = envs.into_iter().map(|(name, layer)| (Some(name), layer));
         let mut layers: BTreeMap<_, _> = named.chain([(None, settings)]).collect();
-        layers.values_mut().for_each(|layer| layer.anchor_paths(&file));
+        layers.values_mut().for_each(|layer| layer.anchor_paths(folder_of(&file)));
         let overlays = if let Some(Value::Table(overlays)) = top.remove("env") { overlays } else { Table::new() };
         Ok(Self { source: Some(source), top, overlays, layers })
     }
 
     pub fn path(&self) -> Option<&Path> {
         self.source.as_deref().map(Source::path)
+    }
+
+    /// The folder of the file, else the working directory.
+    pub fn root(&self) -> &Path {
+        self.path().map(folder_of).filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
     }
 
     /// The top level with `env` laid over it. Paths in the result start at the working directory.
@@ -80,19 +80,18 @@ impl SettingsFile {
             };
             lay_over(&mut table, overlay);
         }
-        let mut settings: Settings = table.try_into().map_err(failure)?;
-        settings.env_name = env.map(String::from);
-        settings.anchor_paths(source.path());
-        Ok(settings)
+        let (mut table, root): (SettingsTable, _) = (table.try_into().map_err(failure)?, folder_of(source.path()));
+        table.anchor_paths(root);
+        Ok(Settings { table, root: root.into(), env_name: env.map(String::from), values_files: Vec::new() })
     }
 
     /// Each env's name, with what its own table sets.
-    pub fn envs(&self) -> impl Iterator<Item = (&str, &Settings)> + Clone {
+    pub fn envs(&self) -> impl Iterator<Item = (&str, &SettingsTable)> + Clone {
         self.layers.iter().filter_map(|(name, layer)| Some((name.as_deref()?, layer)))
     }
 
     /// What the table of one env sets, or the top level.
-    pub fn layer(&self, env: Option<&str>) -> Option<&Settings> {
+    pub fn layer(&self, env: Option<&str>) -> Option<&SettingsTable> {
         self.layers.get(&env.map(String::from))
     }
 
@@ -119,9 +118,12 @@ fn lay_over(base: &mut Table, overlay: Table) {
     }
 }
 
-impl Settings {
-    fn anchor_paths(&mut self, file: &Path) {
-        let root = file.parent().unwrap_or(Path::new(""));
+fn folder_of(file: &Path) -> &Path {
+    file.parent().unwrap_or(Path::new(""))
+}
+
+impl SettingsTable {
+    fn anchor_paths(&mut self, root: &Path) {
         let lists = [&mut self.paths, &mut self.crds, &mut self.policies, &mut self.apps, &mut self.var_files];
         let of_sources = self.sources.iter_mut().flat_map(BuildSource::paths_mut);
         for path in lists.into_iter().flatten().chain(of_sources).chain(&mut self.out).chain(&mut self.snapshot) {
@@ -131,7 +133,6 @@ impl Settings {
             (root.join(chart), files.iter().map(|file| root.join(file)).collect())
         };
         self.chart_values = self.chart_values.iter().map(anchored).collect();
-        self.root = root.into();
     }
 }
 

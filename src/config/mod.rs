@@ -8,27 +8,30 @@ mod sources;
 mod workloads;
 
 use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use accelerators::Accelerators;
 pub use choices::{Age, Backend, Emit, KubernetesVersion, OnEdit, RuleLevel, RuleSelector};
-pub use file::{FILE_NAME, SettingsFile, load, toml_failure};
+pub use file::{FILE_NAME, SettingsFile, toml_failure};
 pub use queue_plugin::QueuePlugin;
+pub use sources::{BuildSource, ChartSource, Placeholders};
 pub use workloads::{FieldPath, TemplateEdits, WorkloadKind, WorkloadRole};
 
-pub use sources::{BuildSource, ChartSource, Placeholders};
-
 use crate::base::diagnostic::{Group, Rule, Severity};
+use crate::base::source::Source;
 use crate::yaml::{Text, Untyped};
 
 /// The settings of a repo. Every key is optional, and flags win over the file.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Settings {
-    /// The version of this file's format, 1.
+pub struct SettingsTable {
+    /// The version of this file's format, 1 or 2. With 2, a chart source gets the release name of its Argo CD app, and
+    /// its `set` keeps the types of its values. With 1, muster stops where that would change what it has delivered.
     version: Option<u32>,
     /// Files and folders to read when the command line names none.
     pub paths: Vec<PathBuf>,
@@ -96,16 +99,33 @@ pub struct Settings {
     /// Kinds of your own operators, with the places of their Pod templates and counts.
     pub workloads: Vec<WorkloadKind>,
     /// Overlays, one per cluster, chosen with `--env`.
-    env: BTreeMap<String, Settings>,
+    env: BTreeMap<String, SettingsTable>,
+}
 
-    /// The folder of `muster.toml`. Empty for the working directory.
-    #[serde(skip)]
+/// The settings of one env: its table laid over the top level, with paths that start at the working directory.
+#[derive(Default)]
+pub struct Settings {
+    table: SettingsTable,
+    /// The folder of `muster.toml`. It is empty for the working directory.
     pub root: PathBuf,
-    #[serde(skip)]
+    /// It is `None` for the top level.
     pub env_name: Option<String>,
-    /// The texts that `values` point into.
-    #[serde(skip)]
-    pub values_files: Vec<std::sync::Arc<crate::base::source::Source>>,
+    /// The files of `--values`, which the nodes of `values` point into.
+    pub values_files: Vec<Arc<Source>>,
+}
+
+impl Deref for Settings {
+    type Target = SettingsTable;
+
+    fn deref(&self) -> &SettingsTable {
+        &self.table
+    }
+}
+
+impl DerefMut for Settings {
+    fn deref_mut(&mut self) -> &mut SettingsTable {
+        &mut self.table
+    }
 }
 
 /// The operators' start-up settings that change what they make. Setting one restarts the jobs that use it.
@@ -168,6 +188,13 @@ impl Settings {
     /// The folder of `muster.toml`, else the working directory.
     pub fn root(&self) -> &Path {
         if self.root.as_os_str().is_empty() { Path::new(".") } else { &self.root }
+    }
+}
+
+impl SettingsTable {
+    /// Whether muster 0.1 could read these settings, and so may have delivered charts by its own rules.
+    pub fn is_version_1(&self) -> bool {
+        self.version.is_none_or(|version| version < 2)
     }
 
     /// Whether the settings say what to read, as they do in a repo that muster delivers.

@@ -42,7 +42,7 @@ pub struct SourceTable {
     kustomize: Option<PathBuf>,
     /// The folder of a chart.
     chart: Option<PathBuf>,
-    /// The chart's release name. The default is Helm's, `release-name`.
+    /// The chart's release name. The default is the name of the Argo CD app whose plugin renders it, else `release-name`.
     release: Option<String>,
     /// The namespace that the chart is installed in.
     namespace: Option<String>,
@@ -100,6 +100,11 @@ impl TryFrom<SourceTable> for BuildSource {
 }
 
 impl ChartSource {
+    /// Whether nothing in the source gives the name of its release.
+    pub fn is_unnamed(&self) -> bool {
+        self.release.is_none() && self.each.is_none()
+    }
+
     /// The part of `each` that has no wildcard.
     pub fn folder_of_each(&self) -> Option<&str> {
         let fixed = self.each.as_deref()?.split(['*', '?', '[', '{']).next()?;

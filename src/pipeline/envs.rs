@@ -249,7 +249,7 @@ impl<'a> Earlier<'a> {
         // A new env, or settings that this change repairs, cannot have been rendered.
         let was_deployed = own.is_some();
         let mut own = own.unwrap_or_default();
-        own.root = base.locate(now.file.layer(None).map_or(Path::new("."), Settings::root));
+        own.root = base.locate(now.file.root());
         // A file of variables may be kept out of Git, and is then the same for both sides.
         for path in own.var_files.iter_mut().filter(|path| !path.exists()) {
             *path = base.in_work_tree(path);

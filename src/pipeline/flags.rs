@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::base::diagnostic::Failure;
 use crate::cluster::Connection;
 use crate::config::{
-    self, Backend, BuildSource, ChartSource, Emit, KubernetesVersion, Placeholders, RuleSelector, Settings,
+    Backend, BuildSource, ChartSource, Emit, KubernetesVersion, Placeholders, RuleSelector, Settings, SettingsFile,
 };
 use crate::input::{Selection, helm, template, variables};
 use crate::k8s::names::Syntax;
@@ -133,7 +133,7 @@ pub struct Input {
 
 impl ConfigFlags {
     pub fn settings(&self) -> Result<Settings, Failure> {
-        config::load(self.config.as_deref(), self.env.as_deref())
+        SettingsFile::read(self.config.as_deref())?.settings(self.env.as_deref())
     }
 }
 
@@ -149,11 +149,11 @@ impl ClusterFlags {
 
 impl JobFlags {
     pub fn lay_over(&self, mut settings: Settings) -> Result<Settings, Failure> {
-        settings.namespace = self.namespace.clone().or(settings.namespace);
+        settings.namespace = self.namespace.clone().or(settings.namespace.take());
         settings.gang = self.gang.unwrap_or(settings.gang);
         settings.emit = self.emit.or(settings.emit);
         settings.kubernetes_version = self.kubernetes_version.or(settings.kubernetes_version);
-        settings.snapshot = self.cluster.snapshot.clone().or(settings.snapshot);
+        settings.snapshot = self.cluster.snapshot.clone().or(settings.snapshot.take());
         settings.locked |= self.locked;
         self.lay_over_sources(&mut settings)?;
         settings.allow.extend(&self.allow);

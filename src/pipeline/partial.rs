@@ -8,7 +8,7 @@ use super::{Analysis, Env, Invocation, Request, Scope, Target};
 use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::base::files::{absolute, relative_to, without_dots};
 use crate::base::source::Location;
-use crate::config::{BuildSource, Settings};
+use crate::config::{BuildSource, SettingsTable};
 use crate::deliver::output_dir::{self, Rendering};
 use crate::input::Selection;
 
@@ -75,8 +75,9 @@ pub fn reconcile(
 /// Fails if writing an env's configured folder would remove what another env, or another release, has put there.
 pub fn check_folder_is_own(invocation: &Invocation, env: Option<&str>) -> Result<(), Failure> {
     let (Some(top), Some(own)) = (invocation.file.layer(None), invocation.file.layer(env)) else { return Ok(()) };
-    let out = |layer: &'_ Settings| layer.out.clone().or_else(|| top.out.clone());
-    let same_out = |layer: &Settings| layer.out.as_ref().or(top.out.as_ref()) == own.out.as_ref().or(top.out.as_ref());
+    let out = |layer: &SettingsTable| layer.out.clone().or_else(|| top.out.clone());
+    let same_out =
+        |layer: &SettingsTable| layer.out.as_ref().or(top.out.as_ref()) == own.out.as_ref().or(top.out.as_ref());
     let has_other_input = env.is_some() && own.names_its_input() && top.names_its_input() && same_out(top);
     let sharer = invocation
         .file

@@ -34,7 +34,7 @@ fn bad_settings_name_the_line_and_the_fix() {
         ("[env.prod]\ngang = \"vulcano\"", "", "did you mean `volcano`?"),
         ("[rules]\nduplicate-keys = \"off\"", "", "did you mean `duplicate-key`?"),
         ("allow = [\"invalid\"]", "", "cannot be silenced"),
-        ("version = 2\nnew = true", "", "upgrade muster"),
+        ("version = 3\nnew = true", "", "upgrade muster"),
         ("[env.prod]", "--env prd", "did you mean `prod`?"),
         ("namespace = \"Team A\"", "", "the namespace `Team A`"),
         ("snapshot = \"absent.json\"", "", "absent.json"),

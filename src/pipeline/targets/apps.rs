@@ -83,7 +83,7 @@ impl Resolver<'_> {
         let (of_outputs, mut others): (Vec<_>, Vec<_>) = apps.iter().partition(|app| applies_output(app, first));
 
         let invocation = self.request.invocation;
-        let own_root = [invocation.file.layer(None).map_or(Path::new("."), Settings::root).to_owned()];
+        let own_root = [invocation.file.root().to_owned()];
         let named = if invocation.input.paths.is_empty() { &own_root[..] } else { &invocation.input.paths };
         let (regions, own) = (self.regions(named, root), self.regions(&own_root, root));
         // In a large repo, the apps of other teams matter only if they share a cluster with those of these settings.

@@ -28,7 +28,7 @@ pub fn find(request: &Request, env: &Arc<Env>, entries: &[PathEntry]) -> (Defini
     if env.selection.is_of_app || invocation.input.selection(Arc::default()).has_source_flags {
         return Default::default();
     }
-    let own_root = invocation.file.layer(None).map_or(Path::new("."), Settings::root);
+    let own_root = invocation.file.root();
     let levels = levels_to_repo_root(&absolute(own_root));
     let today = Path::new(".").join(without_dots(&own_root.join(up(levels.unwrap_or(0)))));
     let root = if let Files::Commit(base) = files { base.locate(&today) } else { today.clone() };
