@@ -109,8 +109,6 @@ pub struct PluginSource {
     pub folder: PathBuf,
     /// What Argo CD passes as `ARGOCD_APP_PARAMETERS`.
     pub parameters: Node,
-    /// What it passes as `ARGOCD_APP_NAME`.
-    pub app_name: String,
 }
 
 #[derive(Default)]

@@ -23,7 +23,8 @@ pub fn run(args: Args) -> Outcome {
         return Ok(Exit::Clean);
     }
     let call = PluginCall {
-        name: variable("ARGOCD_APP_NAME"),
+        // An Application outside Argo CD's own namespace is called `NAMESPACE_NAME`.
+        name: variable("ARGOCD_APP_NAME").and_then(|name| name.rsplit('_').next().map(String::from)),
         folder: ".".into(),
         source_path: variable("ARGOCD_APP_SOURCE_PATH"),
         parameters: variable("ARGOCD_APP_PARAMETERS"),

@@ -173,7 +173,6 @@ fn add_plugin(plugin: &Node, checkout: &RepoCheckout, folder: PathBuf, app: &mut
         };
         return Err(BuildError::unknown(app.place(plugin), cause, "pipe what the plugin prints into `muster check -`"));
     }
-    let app_name = app.definition.root.name().into();
-    app.plugins.push(PluginSource { folder, parameters: plugin["parameters"].clone(), app_name });
+    app.plugins.push(PluginSource { folder, parameters: plugin["parameters"].clone() });
     Ok(())
 }

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::definitions::Definitions;
+use super::plugin::releases::AppReleases;
 use super::{AppliedBy, Build, Delivery, Loaded, Taken, TargetCluster, TargetSpec, own, plugin};
 use crate::apps::{self, App, AppBuild, PluginSource, SyncController};
 use crate::base::diagnostic::{Diagnostic, Failure, Severity};
-use crate::base::files::{absolute, relative_to};
+use crate::base::files::absolute;
 use crate::base::source::Source;
 use crate::config::Settings;
 use crate::deliver::output_dir;
@@ -191,7 +192,7 @@ impl Resolver<'_> {
             }
             let reading = Reading::new(self.request, &env, self.texts);
             let entries = discover::discover(&env.selection, &env.settings, self.request.files)?;
-            let (targets, tally) = own::load(&entries, reading, Taken::default(), false)?;
+            let (targets, tally) = own::load(&entries, reading, Taken::default(), &AppReleases::default(), false)?;
             Ok(targets.into_iter().next().map(|own| {
                 let TargetSpec { build, unread_runtimes, .. } = own.spec;
                 (Loaded { spec: TargetSpec { build, unread_runtimes, ..spec(&env) }, ..own }, tally)
@@ -206,14 +207,8 @@ impl Resolver<'_> {
     }
 
     fn plugin_env(&self, app: &App, source: &PluginSource, root: &Path, home: Option<&Home>) -> Result<Env, Failure> {
-        let plugin::Selected { input, file, mut settings, allows_empty } = plugin::select(&plugin::PluginCall {
-            name: Some(source.app_name.clone()),
-            folder: Path::new(".").join(&source.folder),
-            source_path: Some(relative_to(root, &source.folder)),
-            parameters: serde_json::to_string(&source.parameters).ok(),
-            namespace: app.namespace.as_deref().map(String::from),
-            kubernetes_version: None,
-        })?;
+        let plugin::Selected { input, file, mut settings, allows_empty } =
+            plugin::select(&plugin::PluginCall::of(app, source, root))?;
         let flags = &self.request.invocation.input.flags;
         settings.allow.extend(&flags.allow);
         settings.locked &= !self.side.is_base();

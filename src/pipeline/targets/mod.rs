@@ -18,6 +18,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use self::apps::{Resolver, Synced};
+use self::plugin::releases::AppReleases;
 pub use self::spec::{AppliedBy, Building, Delivery, TOP_LEVEL, TargetCluster, TargetSpec};
 use super::coverage::Tally;
 use super::envs::RepoSide;
@@ -119,7 +120,8 @@ pub fn resolve(request: &Request) -> Result<TargetList, Failure> {
         if env.name().is_none() && !env.delivery.is_written() {
             taken.0.extend(of_envs.0.drain());
         }
-        let (mut own, tally) = own::load(entries, Reading::new(request, env, &texts), taken, !is_writing)?;
+        let releases = AppReleases::find(&env.settings, &synced.apps, &definitions.root);
+        let (mut own, tally) = own::load(entries, Reading::new(request, env, &texts), taken, &releases, !is_writing)?;
         if env.name().is_some()
             && env.settings.names_its_input()
             && envs.last().is_some_and(|last| last.name().is_none())

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::plugin::releases::AppReleases;
 use super::unused::Unused;
 use super::{Build, Loaded, Taken, TargetSpec, runtimes, values_files};
 use crate::base::diagnostic::{Diagnostic, Failure};
@@ -23,12 +24,13 @@ pub fn load(
     entries: &[PathEntry],
     reading: Reading,
     mut taken: Taken,
+    releases: &AppReleases,
     builds_unused: bool,
 ) -> Result<(Vec<Loaded>, Tally), Failure> {
     let Reading { files, env, .. } = reading;
     let (mut own, mut tally) = (Loaded::new(TargetSpec::of_env(env)), Tally::default());
     let mut reader = kustomize::KustomizationReader::new(files);
-    let mut declared = declared(&mut reader, reading, &mut own)?;
+    let mut declared = declared(&mut reader, releases, reading, &mut own)?;
     declared.retain(|source| !taken.has(source.head().path()));
     build(&declared, reading, &mut own);
     own.found.extend(jobs_as_data(&declared, entries, reading));
@@ -66,6 +68,7 @@ pub fn load(
 /// The declared sources. With paths on the command line, only those that read something under them.
 fn declared(
     reader: &mut kustomize::KustomizationReader,
+    releases: &AppReleases,
     reading: Reading,
     own: &mut Loaded,
 ) -> Result<Vec<Buildable>, Failure> {
@@ -84,7 +87,7 @@ fn declared(
                 return Err(missing(helm::CHART_FILE));
             }
             BuildSource::Chart(chart) => {
-                for release in values_files::each(chart, reading)? {
+                for release in releases.of(chart, files).map_or_else(|| values_files::each(chart, reading), Ok)? {
                     match helm::Chart::read(&release, files) {
                         Ok(read) => sources.push(Buildable::Chart(read.into(), release)),
                         Err(error) => own.fail(build_failed(error)),
@@ -105,7 +108,8 @@ fn build(declared: &[Buildable], reading: Reading, own: &mut Loaded) {
     let build_one = |source: &Buildable| {
         let file = source.build(reading)?;
         let mut found = source.switched_off(&file.source, reading);
-        found.extend(source.unrepeatable(&file.source, reading).or_else(|| source.retyped(&file.source, reading)));
+        let retyped = || if reading.env.settings.is_version_1() { source.retyped(&file.source, reading) } else { None };
+        found.extend(source.unrepeatable(&file.source, reading).or_else(retyped));
         found.extend(source.unversioned(reading.env));
         Ok((file, found))
     };

@@ -2,29 +2,46 @@
 
 mod checkout;
 mod parameters;
+pub mod releases;
 
 use std::path::{Path, PathBuf};
 
 use self::checkout::PluginCheckout;
 pub use self::parameters::announcement;
+use crate::apps::{App, PluginSource};
 use crate::base::diagnostic::Failure;
-use crate::config::{self, BuildSource, KubernetesVersion, Settings, SettingsFile};
-use crate::input::{Files, helm};
+use crate::base::files::relative_to;
+use crate::config::{KubernetesVersion, Settings, SettingsFile};
 use crate::pipeline::flags::Input;
 use crate::pipeline::{self, Invocation, Request, Scope};
 
 /// What Argo CD tells the plugin about an app.
 pub struct PluginCall {
+    /// The name of the Application, without its namespace.
     pub name: Option<String>,
     /// The way from the working directory to the app's folder.
     pub folder: PathBuf,
     /// The app's path in its repo.
     pub source_path: Option<String>,
-    /// As JSON.
+    /// The parameters of the Application, as JSON.
     pub parameters: Option<String>,
-    /// The destination's.
+    /// The namespace of the app's destination.
     pub namespace: Option<String>,
     pub kubernetes_version: Option<KubernetesVersion>,
+}
+
+impl PluginCall {
+    /// The call that Argo CD will make for one source of an app of the repo at `root`.
+    pub fn of(app: &App, source: &PluginSource, root: &Path) -> Self {
+        Self {
+            name: Some(app.definition.root.name().into()),
+            folder: Path::new(".").join(&source.folder),
+            source_path: Some(relative_to(root, &source.folder)),
+            parameters: serde_json::to_string(&source.parameters).ok(),
+            namespace: app.namespace.as_deref().map(String::from),
+            kubernetes_version: None,
+        }
+    }
 }
 
 /// The flags of `render` that an app stands for, and the settings with those laid over them.
@@ -44,8 +61,8 @@ pub fn select(call: &PluginCall) -> Result<Selected, Failure> {
     let file = SettingsFile::read(Some(&checkout.settings_file))?;
     let mut settings = file.settings(input.flags.config.env.as_deref())?;
     // As in Argo CD itself, the destination is only for objects that would have no namespace.
-    settings.namespace = settings.namespace.or_else(|| call.namespace.clone());
-    // Only a parameter unlocks, and it unlocks whatever the file says.
+    settings.namespace = settings.namespace.take().or_else(|| call.namespace.clone());
+    // The parameter `locked` alone decides, whatever the file says.
     settings.locked = false;
     checkout.confine_variable_files(&settings)?;
     settings.out = None;
@@ -56,7 +73,7 @@ pub fn select(call: &PluginCall) -> Result<Selected, Failure> {
         allows_empty = settings.names_its_input();
     }
     checkout.confine_reads(&input.paths, &settings)?;
-    call.name.iter().try_for_each(|app| check_release_names(app, &settings))?;
+    call.name.iter().try_for_each(|app| releases::name_after(app, &mut settings))?;
     Ok(Selected { input, file, settings, allows_empty })
 }
 
@@ -71,23 +88,6 @@ pub fn passes_in_its_repo(call: &PluginCall) -> bool {
         Ok(!analysis.has_errors() && analysis.targets.iter().all(|target| target.env.selection.is_of_app))
     };
     call.name.is_some() && check().unwrap_or(false)
-}
-
-/// Argo CD names a release after its app, and `render` does not know the app. Either default could rename what runs.
-fn check_release_names(app: &str, settings: &Settings) -> Result<(), Failure> {
-    for source in &settings.sources {
-        if let BuildSource::Chart(declared @ config::ChartSource { release: None, each: None, .. }) = source
-            && let Ok(chart) = helm::Chart::read(declared, Files::WorkTree)
-            && chart.sources().any(|file| file.text().contains(".Release.Name"))
-        {
-            let message = format!("the chart {} prints its release name, and has none", declared.folder.display());
-            let help = format!(
-                "give its source `release = \"{app}\"`, as Argo CD would; if this plugin has already synced it, keep its names with `release = \"release-name\"`"
-            );
-            return Err(Failure::new(message, help));
-        }
-    }
-    Ok(())
 }
 
 /// An app below `muster.toml` gets only the jobs under its own folder, or two apps would own each other's.
