@@ -5,6 +5,7 @@ mod argocd;
 mod chart;
 mod flux;
 mod listing;
+mod marks;
 mod names;
 mod objects;
 mod reading;
@@ -20,7 +21,9 @@ use std::sync::{Arc, OnceLock};
 
 use self::chart::ChartPart;
 pub use self::listing::{drop_ignored, files_under};
+pub use self::marks::{is_hook, is_marked_against_pruning};
 pub use self::search::find;
+pub use self::seeds::AppKind;
 use crate::base::source::{Located, Location, Source};
 use crate::input::helm::Capabilities;
 use crate::input::kustomize::{self, Kustomization};
@@ -72,6 +75,8 @@ pub struct App {
     pub release: Option<String>,
     /// The folders of this repo that it is built from, on the disk.
     pub folders: Vec<PathBuf>,
+    /// Whether it applies whatever lies anywhere below those folders.
+    pub scans_subfolders: bool,
     /// The texts that go into it, other than its definition.
     pub reads: Vec<Arc<Source>>,
     /// The sources that it leaves to muster's plugin. They are no part of what it builds.
@@ -166,6 +171,7 @@ impl App {
             chart_version: None,
             release: None,
             folders: Vec::new(),
+            scans_subfolders: false,
             reads: Vec::new(),
             plugins: Vec::new(),
             recipe: Recipe::default(),
@@ -201,17 +207,18 @@ impl App {
         })
     }
 
-    /// Whether a sync, automatic or by hand, is taken to delete what has left it.
-    pub fn may_prune(&self) -> bool {
-        let options = self.definition.root["spec"]["syncPolicy"]["syncOptions"].items();
-        // Whoever syncs Argo CD by hand is asked whether to prune. Flux goes by `prune` once it is resumed.
-        let is_asked = self.controller == SyncController::ArgoCd && !self.is_automatic;
-        (self.prunes || is_asked) && !options.iter().any(|option| option.str() == "Prune=false")
+    pub fn kind(&self) -> AppKind {
+        AppKind::of(&self.definition.root).unwrap_or(AppKind::Application)
     }
 
-    /// Whether its build has the object, with a mark that tells the controller to leave it as it is.
-    pub fn skips(&self, object: &Node) -> bool {
-        self.built.get().is_some_and(|built| built.skipped.contains(&objects::identity(object)))
+    /// Whether something is wrong with it that shows before any build.
+    pub fn has_errors(&self) -> bool {
+        !self.recipe.errors.is_empty()
+    }
+
+    /// Whether it has been built with no error.
+    pub fn is_built(&self) -> bool {
+        self.built.get().is_some_and(|built| built.errors.is_empty())
     }
 
     fn build_part(&self, part: &RecipePart, repo: &Repo, built: &mut AppBuild) -> Result<(), BuildError> {

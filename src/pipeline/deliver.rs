@@ -42,10 +42,13 @@ impl Target {
         first.into_iter().map(|(item, _)| item).chain(late.into_iter().map(Item::Job)).collect()
     }
 
-    /// A hook for deleting a release would run at the first sync. Argo CD knows better, but not for bare Pods.
-    fn leaves_out(&self, object: &Node, job: Option<&Job>) -> bool {
+    /// Whether `render` omits a hook for deleting or testing a release, which would otherwise run at the first sync.
+    /// Argo CD runs such a hook of a plugin app at the right time, unless it has become bare Pods.
+    pub(super) fn leaves_out(&self, object: &Node, job: Option<&Job>) -> bool {
         let is_run_later = self.env.selection.is_of_app && job.is_none_or(|job| job.emit == Some(Emit::Jobs));
-        self.delivery == Delivery::Rendered && !is_run_later && hooks::is_never_installed(object)
+        matches!(self.delivery, Delivery::Rendered | Delivery::Unsaid)
+            && !is_run_later
+            && hooks::is_never_installed(object)
     }
 
     /// Every object that `render` writes for an item.

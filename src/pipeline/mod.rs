@@ -37,6 +37,7 @@ pub use self::secrets::{Confidential, holds_secret};
 pub use self::size::Resize;
 pub use self::summary::{CheckReport, Summary};
 pub use self::targets::{AppliedBy, Building, Delivery, TOP_LEVEL, TargetCluster, TargetSpec, plugin};
+use crate::apps::App;
 use crate::base::diagnostic::Failure;
 use crate::cluster::{Inventory, scope};
 use crate::input::variables::StandIns;
@@ -96,8 +97,8 @@ pub struct Analysis {
     /// For [`Scope::Written`], there is one for each env, in order.
     pub targets: Vec<Target>,
     pub report: CheckReport,
-    /// Whether Argo CD or Flux applies some of the targets by itself, and so whatever muster finds in them.
-    pub has_direct_apps: bool,
+    /// Every app of the repo, with those that the run is not about. A parent comes before its children.
+    pub apps: Vec<Arc<App>>,
 }
 
 /// A target that has been through the stages.

@@ -94,6 +94,9 @@ pub fn run(targets: &[Loaded], stand_ins: StandIns, request: &Request) -> Result
 
     let mut commons = commons;
     for (at, Judged { target, tally }) in &mut judged {
+        if targets[*at].is_excluded {
+            tally.diagnostics.clear();
+        }
         if targets[*at].is_reported
             && let Some(common) = commons.remove(&Arc::as_ptr(&target.env))
         {
@@ -162,7 +165,7 @@ fn commons(targets: &[Indexed], request: &Request) -> Result<Commons, Failure> {
 fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Result<Vec<(usize, Judged)>, Failure> {
     // With no snapshot there is nothing to take away, and what a file with a fault held has not left.
     let has_lost_files = members.iter().flat_map(|(it, _)| &it.tally.diagnostics).any(Diagnostic::is_refusal);
-    let specs: Vec<_> = members.iter().map(|(target, _)| &target.spec).collect();
+    let specs: Vec<_> = members.iter().map(|(target, _)| target.spec.clone()).collect();
     let is_known = !has_lost_files && specs.iter().any(|spec| spec.snapshot().is_some());
     let pruning = if is_known { Pruning::new(request.before, &specs) } else { Pruning::default() };
     let inventories = inventories(&mut members, &pruning, request.before);

@@ -12,7 +12,7 @@ use super::findings::{self, Settled};
 use super::secrets::Confidential;
 use super::stages::Judged;
 use super::targets::{Build, Loaded, TargetList};
-use super::{Analysis, AppliedBy, Delivery, Env, Request, Scope};
+use super::{Analysis, AppliedBy, Env, Request, Scope};
 use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::source::{Location, Source};
 use crate::base::words;
@@ -131,9 +131,7 @@ pub fn conclude(listing: TargetList, mut judged: Vec<Judged>, request: &Request)
     let mut report = CheckReport::new(by_env, targets.len() > 1, confidential);
     (report.summary.fit_checked, report.summary.envs_left_out) = (fit_checked, envs_left_out);
     report.summary.policies_unknown = policies_unknown;
-    drop(apps);
-    let has_direct_apps = targets.iter().any(|target| target.delivery == Delivery::AsWritten);
-    Analysis { targets, report, has_direct_apps }
+    Analysis { targets, report, apps }
 }
 
 /// An overlay or a chart that nobody applies and that holds no job is no concern of muster's.

@@ -22,6 +22,7 @@ pub fn add(
     let (include, exclude) = (pattern("include"), pattern("exclude"));
     let mut files = Vec::new();
     let recurses = options["recurse"].is_true();
+    app.scans_subfolders |= recurses;
     let mut paths = files_under(folder, recurses, reading.repo.files);
     if checkout.is_here {
         drop_ignored(&mut paths, folder, recurses, reading.repo.files);

@@ -3,13 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use crate::apps::marks::{ARGO_CD_HOOK, is_hook};
 use crate::apps::objects::{self, HELM_HOOK, listed, runs_with_release};
 use crate::apps::{App, AppBuild};
 use crate::base::source::{Located, Location, Source};
 use crate::input::BuildError;
 use crate::yaml::Node;
-
-const HOOK: &str = "argocd.argoproj.io/hook";
 
 /// Of two objects with one name the last wins, whole.
 pub fn finish(app: &App, built: &mut AppBuild) -> Result<(), BuildError> {
@@ -60,13 +59,7 @@ fn manifests(text: &Arc<Source>) -> Result<Vec<Node>, BuildError> {
 }
 
 fn refusal(object: &Node, app: &App) -> Option<(&'static str, &'static str)> {
-    const REPLACE: &str = "Replace=true";
-    let is_hook = [HOOK, HELM_HOOK].iter().any(|key| object.annotations()[*key].exists());
-    let is_created = listed(object, "argocd.argoproj.io/sync-options").contains(&REPLACE)
-        || app.definition.root["spec"]["syncPolicy"]["syncOptions"]
-            .items()
-            .iter()
-            .any(|option| option.str() == REPLACE);
+    let (is_hook, is_created) = (is_hook(object), app.sync_option(object, "Replace") == Some("true"));
     if object.name().is_empty() && object["metadata"]["generateName"].exists() && !is_hook && !is_created {
         Some(("only a hook may have `generateName` and no name", "give it a `name`"))
     } else if !is_hook
@@ -85,11 +78,9 @@ fn refusal(object: &Node, app: &App) -> Option<(&'static str, &'static str)> {
 
 fn is_synced(object: &Node) -> bool {
     const OTHER_TIMES: [&str; 4] = ["Skip", "SyncFail", "PreDelete", "PostDelete"];
-    let (own, helms) = (listed(object, HOOK), listed(object, HELM_HOOK));
+    let (own, helms) = (listed(object, ARGO_CD_HOOK), listed(object, HELM_HOOK));
     if own.iter().any(|hook| matches!(*hook, "PreSync" | "Sync" | "PostSync")) {
         return true;
     }
-    let is_hook =
-        object.annotations()[HOOK].exists() || object.annotations()[HELM_HOOK].exists() && helms != ["crd-install"];
-    !is_hook || !own.iter().any(|hook| OTHER_TIMES.contains(hook)) && runs_with_release(&helms)
+    !is_hook(object) || !own.iter().any(|hook| OTHER_TIMES.contains(hook)) && runs_with_release(&helms)
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::artifact::Artifact;
 use super::{FluxScope, PostBuild, set_common_metadata, variables};
 use crate::apps::listing::{drop_ignored, files_under, slashed};
+use crate::apps::marks::has_flux_mark;
 use crate::apps::reading::AppReader;
 use crate::apps::{App, AppBuild, RecipePart, objects};
 use crate::base::source::{Located, Location};
@@ -34,6 +35,7 @@ pub fn read(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Resu
     let mut root = match &own {
         Some(own) => own.root.clone(),
         None => {
+            app.scans_subfolders = true;
             let mut files = files_under(&folder, true, reading.repo.files);
             if artifact.checkout.is_here {
                 drop_ignored(&mut files, &folder, true, reading.repo.files);
@@ -128,7 +130,7 @@ pub fn finish(app: &App, built: &mut AppBuild) -> Result<(), BuildError> {
         after.iter_mut().for_each(|object| set_common_metadata(object, spec));
         // These stay in Flux's inventory, so it does not prune them either.
         let is_skipped =
-            |object: &Node| is_marked(object, "reconcile", "disabled") || is_marked(object, "ssa", "Ignore");
+            |object: &Node| has_flux_mark(object, "reconcile", "disabled") || has_flux_mark(object, "ssa", "Ignore");
         built.skipped.extend(after.iter().filter(|object| is_skipped(object)).map(objects::identity));
         after.retain(|object| !is_skipped(object));
         for object in &mut after {
@@ -157,9 +159,4 @@ pub fn finish(app: &App, built: &mut AppBuild) -> Result<(), BuildError> {
         built.texts.extend(objects::rewritten(&text, &before, after));
     }
     Ok(())
-}
-
-fn is_marked(object: &Node, key: &str, value: &str) -> bool {
-    let key = format!("kustomize.toolkit.fluxcd.io/{key}");
-    [object.labels(), object.annotations()].iter().any(|map| map[key.as_str()].str().eq_ignore_ascii_case(value))
 }

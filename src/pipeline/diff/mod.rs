@@ -2,8 +2,10 @@
 
 mod admission;
 mod cascade;
+mod cleanup;
 mod evictions;
 mod fields;
+mod hooks;
 mod jobs;
 mod kueue;
 mod migrations;
@@ -36,7 +38,7 @@ use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::files::relative_to;
 use crate::base::words;
 use crate::input::Base;
-use crate::pipeline::{Analysis, AppliedBy, Fate, TargetCluster};
+use crate::pipeline::{Analysis, AppliedBy, Delivery, Fate, TargetCluster};
 use crate::sizing::Fit;
 use crate::yaml::Text;
 
@@ -164,36 +166,38 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     let unbuilt = after.report.fates.iter().filter(|(_, fate)| matches!(fate, Fate::NotBuilt(_) | Fate::Unchecked(_)));
     let broken = errors.map(|found| found.location.source.path()).chain(unbuilt.map(|(path, _)| &**path));
     let files_with_errors: HashSet<_> = broken.map(|path| relative_to(Path::new("."), path)).collect();
-    let shares = pairs::shares([&before.targets, &after.targets]);
-    let edited = unjudged_edits(base, [before, after], &shares);
+    let transitions = pairs::transitions(before, after);
+    let edited = unjudged_edits(base, [before, after], &transitions);
     let (unchecked_edits, mut caveats) = (edited.len(), Vec::from_iter(unchecked_caveat(&edited)));
     caveats.extend(admission::shut_out(before, after));
     caveats.extend(self::caveats(base, before, after));
-    caveats.extend(pairs::redirections(&shares));
+    caveats.extend(pairs::redirections(&transitions));
     caveats.extend(narrowed_caveat(before, after));
     let (mut changes, mut objects, mut moved, mut gains_namespace) = (Vec::new(), Vec::new(), Vec::new(), false);
     let (mut diagnostics, mut holders) = (Vec::new(), Vec::new());
-    let newly_broken =
-        shares.iter().filter(|share| share.stops_building()).filter_map(|share| share.sides[1]?.app.as_ref());
+    let newly_broken = transitions
+        .iter()
+        .filter(|transition| transition.stops_building())
+        .filter_map(|transition| transition.sides[1]?.app.as_ref());
     let broken_apps: HashSet<_> = newly_broken.filter_map(|app| app.defined_in.first().cloned()).collect();
     let users = [before, &*after].map(|side| users::UsersByCluster::new(&side.targets));
     let sharing = shared::Sharing::new(&after.targets);
-    for share in &shares {
-        let (sides, is_cut_short) = (share.sides, share.is_cut_short(&broken_apps));
+    for transition in &transitions {
+        let (sides, is_cut_short) = (transition.sides, transition.is_cut_short(&broken_apps));
         let Some(target) = sides[1].or(sides[0]) else { continue };
         let mut diff = TargetComparison {
             sharing: &sharing,
             users: &users,
-            share,
+            transition,
             sides,
             target,
             files_with_errors: &files_with_errors,
             is_cut_short,
         }
         .run();
-        share.limit(&mut diff, base);
-        diff.diagnostics.extend(share.check_base());
-        diff.diagnostics.extend(admission::refused_prunes(share, &diff, &after.targets));
+        transition.limit(&mut diff, base);
+        diff.diagnostics.extend(transition.check_base());
+        diff.diagnostics.extend(admission::refused_prunes(transition, &diff, &after.targets));
         caveats.extend(diff.caveats);
         changes.extend(diff.jobs);
         objects.extend(diff.objects);
@@ -274,7 +278,7 @@ impl GpuChange {
 }
 
 /// The files that the merge adds, edits or removes, and that hold something which muster could not judge.
-fn unjudged_edits(base: &Base, sides: [&Analysis; 2], shares: &[Transition]) -> BTreeSet<PathBuf> {
+fn unjudged_edits(base: &Base, sides: [&Analysis; 2], transitions: &[Transition]) -> BTreeSet<PathBuf> {
     let fates = sides.iter().flat_map(|side| &side.report.fates);
     let unbuilt =
         fates.filter(|(_, fate)| matches!(fate, Fate::NotBuilt(_) | Fate::Unchecked(_))).map(|(path, _)| &**path);
@@ -284,7 +288,7 @@ fn unjudged_edits(base: &Base, sides: [&Analysis; 2], shares: &[Transition]) -> 
     let refusals =
         after.report.diagnostics.iter().filter(|found| found.is_refusal() && (has_lost_jobs || found.object.is_none()));
     let suspects: BTreeSet<_> = unbuilt.chain(refusals.map(|found| found.location.source.path())).collect();
-    let of_apps = shares.iter().filter_map(|share| share.unjudged_edit(base));
+    let of_apps = transitions.iter().filter_map(|transition| transition.unjudged_edit(base));
     suspects.into_iter().filter(|path| base.differs_in(path)).chain(of_apps).map(PathBuf::from).collect()
 }
 
@@ -296,6 +300,7 @@ fn unchecked_caveat(edited: &BTreeSet<PathBuf>) -> Option<String> {
 
 fn caveats(base: &Base, before: &Analysis, after: &Analysis) -> Vec<String> {
     let jobs_before: usize = before.targets.iter().map(|target| target.jobs.len()).sum();
+    let has_direct_apps = after.targets.iter().any(|target| target.delivery == Delivery::AsWritten);
     let caveats = [
         (
             !base.is_merge_base,
@@ -314,11 +319,11 @@ fn caveats(base: &Base, before: &Analysis, after: &Analysis) -> Vec<String> {
                 .into(),
         ),
         (
-            after.has_errors() && !after.has_direct_apps,
+            after.has_errors() && !has_direct_apps,
             "Nothing is rendered until the errors are fixed, and a job that cannot be read is left out here.".into(),
         ),
         (
-            after.has_errors() && after.has_direct_apps,
+            after.has_errors() && has_direct_apps,
             "The errors do not keep an app from syncing, and a job that cannot be read is left out here.".into(),
         ),
     ];

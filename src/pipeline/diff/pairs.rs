@@ -1,11 +1,13 @@
 //! Matching what the base has with what the work tree has.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ptr;
 
+use super::cleanup::{AppTrees, Cleanup};
 use super::jobs::Version;
 use crate::apps::{self, App};
 use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
-use crate::pipeline::{Delivery, Target, TargetCluster};
+use crate::pipeline::{Analysis, Delivery, Target, TargetCluster};
 use crate::yaml::Node;
 
 /// Something before and after the merge. At least one side has it.
@@ -21,13 +23,15 @@ pub struct Identity<'a> {
     pub group: &'a str,
 }
 
-/// The jobs and other objects that go from one target at the base to one in the work tree.
+/// The jobs and other objects that go from one target of the base to one of the work tree.
 pub struct Transition<'a> {
     pub sides: Pair<&'a Target>,
     /// What the work tree has of the older target. It differs from `sides[1]` for what has moved to another.
     pub successor: Option<&'a Target>,
-    /// What the work tree has of the app that applied the older target's definition, if that builds.
-    pub parent: Option<&'a Target>,
+    /// What the sync does with the objects that leave the older target.
+    pub cleanup: Cleanup<'a>,
+    /// The old and the new owner, in words, if all of the objects are deleted and made again by another.
+    pub reinstallation: Option<[String; 2]>,
     pub jobs: Vec<Pair<Version<'a>>>,
     pub objects: Vec<Pair<TargetObject<'a>>>,
 }
@@ -35,92 +39,85 @@ pub struct Transition<'a> {
 /// An object that is no job, with its target.
 pub type TargetObject<'a> = (&'a Target, &'a Document);
 
-/// There is one for each pair of targets, and one for each way along which something moves.
-pub fn shares<'a>(sides: [&'a [Target]; 2]) -> Vec<Transition<'a>> {
-    let mut pairs = targets(sides);
-    let mut built_apps = BTreeMap::new();
-    for target in sides[1].iter().filter(|target| target.is_built()) {
-        if let Some(app) = target.app.as_deref() {
-            built_apps.insert((object_identity(&app.definition.root), &app.cluster), target);
-        }
-    }
-    let parent_now = |old: &'a Target| -> Option<&'a Target> {
-        let parent: &'a App = old.parent.as_deref()?;
-        built_apps.get(&(object_identity(&parent.definition.root), &parent.cluster)).copied()
-    };
+/// There is one for each pair of targets, and one for each two targets between which something moves.
+pub fn transitions<'a>(before: &'a Analysis, after: &'a Analysis) -> Vec<Transition<'a>> {
+    let trees = AppTrees::new(&before.apps, after.apps.iter());
+    let mut pairs = targets([&before.targets, &after.targets]);
     // A definition that leaves its parent is pruned, though its file is still somewhere in the repo.
     for pair in &mut pairs {
         if let [Some(old), Some(new)] = *pair
             && new.parent.is_none()
-            && !old.is_own_input()
-            && parent_now(old).is_some_and(|parent| super::reach::goes_with_definition(old, parent))
+            && is_pruned_by_parent(old, &trees)
         {
             pair[1] = None;
         }
     }
-    let address = |side: Option<&Target>| side.map(std::ptr::from_ref);
-    let mut shares: Vec<_> = pairs.iter().map(|&sides| Transition::new(sides, sides[1])).collect();
-    let (mut homes, mut moves) = (HashMap::new(), HashMap::new());
+    let mut all: Vec<_> = pairs.iter().map(|&sides| Transition::new(sides, sides[1], &trees)).collect();
+    let (mut positions, mut moves) = (HashMap::new(), HashMap::new());
     for (at, pair) in pairs.iter().enumerate() {
-        homes.extend(pair.iter().flatten().map(|&target| (std::ptr::from_ref(target), at)));
+        positions.extend(pair.iter().flatten().map(|&target| (ptr::from_ref(target), at)));
     }
-    let mut share_of = |sides: Pair<&'a Target>, shares: &mut Vec<Transition<'a>>| match sides
-        .map(|side| address(side).map(|target| homes[&target]))
-    {
-        [Some(from), Some(to)] if from != to => *moves.entry((from, to)).or_insert_with(|| {
-            shares.push(Transition::new(sides, pairs[from][1]));
-            shares.len() - 1
-        }),
-        [from, to] => from.or(to).unwrap_or_default(),
+    let mut position_of = |sides: Pair<&'a Target>, all: &mut Vec<Transition<'a>>| {
+        let [from, to] = sides.map(|side| side.map(|target| positions[&ptr::from_ref(target)]));
+        match (from, to) {
+            (Some(from), Some(to)) if from != to => *moves.entry((from, to)).or_insert_with(|| {
+                all.push(Transition::new(sides, pairs[from][1], &trees));
+                all.len() - 1
+            }),
+            _ => from.or(to).unwrap_or_default(),
+        }
     };
     let versions = |target: &'a Target| (0..target.jobs.len()).map(|at| Version { target, at }).collect();
     for pair in across(&pairs, versions, |version| version.target, job_identity) {
-        let at = share_of(pair.map(|side| side.map(|version| version.target)), &mut shares);
-        shares[at].jobs.push(pair);
+        let at = position_of(pair.map(|side| side.map(|version| version.target)), &mut all);
+        all[at].jobs.push(pair);
     }
-    let with_jobs: HashSet<_> =
-        shares.iter().filter(|share| !share.jobs.is_empty()).flat_map(|it| it.sides.map(address)).collect();
+    let with_jobs = all.iter().filter(|transition| !transition.jobs.is_empty());
+    let with_jobs: HashSet<_> = with_jobs.flat_map(|it| it.sides).flatten().map(ptr::from_ref).collect();
     let written = |target: &'a Target| {
-        let has_jobs = with_jobs.contains(&address(Some(target)));
+        let has_jobs = with_jobs.contains(&ptr::from_ref(target));
         let own = target.inventory.repo.iter().filter(|document| target.concerns(&document.root, has_jobs));
         own.map(|document| (target, document)).collect()
     };
     for pair in across(&pairs, written, |(target, _)| target, |(_, document)| object_identity(&document.root)) {
-        let at = share_of(pair.map(|side| side.map(|(target, _)| target)), &mut shares);
-        shares[at].objects.push(pair);
+        let at = position_of(pair.map(|side| side.map(|(target, _)| target)), &mut all);
+        all[at].objects.push(pair);
     }
-    // A Deployment that gains or loses its GPUs is an object on one side and a job on the other, and is not pruned.
-    for Transition { jobs, objects, .. } in shares.iter_mut().filter(|share| !share.objects.is_empty()) {
-        let lone = jobs.iter().filter(|pair| pair.iter().any(Option::is_none)).flatten().flatten();
-        let as_jobs: BTreeSet<_> = lone
-            .map(|it| Identity {
-                namespace: it.job().namespace.as_deref().unwrap_or_default(),
-                ..object_identity(it.job().root())
-            })
-            .collect();
-        objects.retain(|pair| {
-            !pair.iter().flatten().any(|(_, document)| as_jobs.contains(&object_identity(&document.root)))
-        });
+    all.iter_mut().filter(|transition| !transition.objects.is_empty()).for_each(Transition::drop_objects_that_are_jobs);
+    all
+}
+
+/// Whether the objects of a target's app are deleted, once the parent of that app no longer applies its definition.
+fn is_pruned_by_parent(old: &Target, trees: &AppTrees) -> bool {
+    !old.is_own_input()
+        && old.app.as_deref().is_some_and(|app| trees.has_parent_now(app) && trees.takes_objects_along(app))
+}
+
+/// The old and the new owner of an app's objects, if the app stays in Git and is still deleted first.
+fn reinstallation(old: &Target, new: &Target, trees: &AppTrees) -> Option<[String; 2]> {
+    let (from, to) = old.app.as_deref().zip(new.app.as_deref())?;
+    if let (Some(before), Some(after)) = (&from.release, &to.release)
+        && before != after
+    {
+        return Some([before.clone(), after.clone()]);
     }
-    for share in &mut shares {
-        share.parent = share.sides[0].and_then(parent_now);
-    }
-    shares
+    let [left, joined] = [old.parent.as_deref()?, new.parent.as_deref()?].map(|parent| &parent.definition.root);
+    (left.reference() != joined.reference() && is_pruned_by_parent(old, trees)).then(|| [left.title(), joined.title()])
 }
 
 /// Names both clusters of each app with jobs that gets another destination, since its jobs show on each.
-pub fn redirections(shares: &[Transition]) -> Vec<String> {
+pub fn redirections(transitions: &[Transition]) -> Vec<String> {
     let mut left = BTreeMap::new();
-    for share in shares.iter().filter(|share| !share.jobs.is_empty()) {
-        if let [Some(old), None] = share.sides
+    for transition in transitions.iter().filter(|transition| !transition.jobs.is_empty()) {
+        if let [Some(old), None] = transition.sides
             && let Some(app) = old.app.as_deref()
         {
             left.insert((object_identity(&app.definition.root), &app.defined_in), &app.cluster);
         }
     }
     let mut lines = Vec::new();
-    for share in shares {
-        if let [None, Some(new)] = share.sides
+    for transition in transitions {
+        if let [None, Some(new)] = transition.sides
             && let Some(app) = new.app.as_deref()
             && let Some(from) = left.remove(&(object_identity(&app.definition.root), &app.defined_in))
             && *from != app.cluster
@@ -132,15 +129,39 @@ pub fn redirections(shares: &[Transition]) -> Vec<String> {
 }
 
 impl<'a> Transition<'a> {
-    fn new(sides: Pair<&'a Target>, successor: Option<&'a Target>) -> Self {
-        Self { sides, successor, parent: None, jobs: Vec::new(), objects: Vec::new() }
+    fn new(sides: Pair<&'a Target>, successor: Option<&'a Target>, trees: &AppTrees) -> Self {
+        let reinstallation = sides[0].zip(successor).and_then(|(old, new)| reinstallation(old, new, trees));
+        let cleanup = match (sides[0], sides[0].and_then(|old| old.app.as_deref())) {
+            (None, _) => Cleanup::Nothing,
+            (_, Some(app)) if reinstallation.is_some() => Cleanup::Delete(app),
+            (Some(old), _) => Cleanup::of(old, successor.map(|new| &new.spec), trees),
+        };
+        Self { sides, successor, cleanup, reinstallation, jobs: Vec::new(), objects: Vec::new() }
+    }
+
+    /// Whether its jobs and objects leave one target for another.
+    pub fn is_move(&self) -> bool {
+        let [Some(_), Some(new)] = self.sides else { return false };
+        self.successor.is_none_or(|own| !ptr::eq(own, new))
+    }
+
+    /// A Deployment that gains or loses its GPUs is an object on one side and a job on the other, and is not pruned.
+    fn drop_objects_that_are_jobs(&mut self) {
+        let lone = self.jobs.iter().filter(|pair| pair.iter().any(Option::is_none)).flatten().flatten();
+        let as_object = |version: &Version<'a>| Identity {
+            namespace: version.job().namespace.as_deref().unwrap_or_default(),
+            ..object_identity(version.job().root())
+        };
+        let jobs: BTreeSet<_> = lone.map(as_object).collect();
+        self.objects
+            .retain(|pair| !pair.iter().flatten().any(|(_, document)| jobs.contains(&object_identity(&document.root))));
     }
 }
 
-/// An app goes by its object, since the name that reports give it depends on the other apps.
+/// Apps are paired by their definitions, since the name that reports give an app depends on the other apps.
 fn targets(sides: [&[Target]; 2]) -> Vec<Pair<&Target>> {
     fn app(target: &Target) -> Option<&App> {
-        target.app.as_deref().filter(|_| !target.is_own_input())
+        if target.is_own_input() { None } else { target.app.as_deref() }
     }
     let object = |target| app(target).map(|app| object_identity(&app.definition.root));
     let place = |target| (object(target), app(target).map(|app| &app.cluster));
@@ -174,7 +195,7 @@ fn across<'a, T: Copy>(
             match_leftovers(pairs, |it| (Identity { namespace: "", ..identity(it) }, target(it).is_synced()), stays);
         pairs = match_leftovers(pairs, |it| Identity { namespace: "", ..identity(it) }, stays);
     }
-    // What an app takes up starts, and what it lets go of stops, however long the file has been there.
+    // A job starts when an app first applies its file, and stops when none does any more, wherever the file was or is.
     let lies_idle = |it, other| {
         let (own, other) = (target(it), target(other));
         own.delivery == Delivery::Never && other.is_synced()

@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 use super::jobs::Version;
 use super::pairs::{Pair, Transition};
 use super::target::TargetDiff;
-use super::{Action, FieldChange, JobChange, pruned};
+use super::{Action, FieldChange, JobChange, cleanup};
 use crate::apps::{App, Revision};
 use crate::base::diagnostic::{Diagnostic, rules};
 use crate::base::files::absolute;
 use crate::base::source::Location;
-use crate::deliver::hooks;
 use crate::input::Base;
-use crate::pipeline::{AppliedBy, Building, Delivery, Target};
+use crate::pipeline::{Building, Delivery};
 use crate::yaml::Node;
 
 rules! {
@@ -25,44 +24,6 @@ rules! {
 }
 
 impl Transition<'_> {
-    /// Whether the sync deletes what leaves the older target.
-    pub fn prunes(&self) -> bool {
-        if let (Some(old), None, Some(parent)) = (self.sides[0], self.successor, self.parent)
-            && old.app.as_ref().is_some_and(|app| !app.is_generated)
-        {
-            return goes_with_definition(old, parent);
-        }
-        self.sides[0].is_none_or(|old| pruned::prunes(old, self.successor.map(|new| &new.spec)))
-    }
-
-    /// Whether the older target is an Application that goes as a whole. Other marks than `Prune=false` count then.
-    fn ends_application(&self) -> bool {
-        let is_application = |old: &Target| {
-            !old.is_own_input() && old.app.as_ref().is_some_and(|app| app.definition.root.kind() == "Application")
-        };
-        self.successor.is_none() && self.sides[0].is_some_and(is_application)
-    }
-
-    /// Whether the marks of an object of the older target keep it on the cluster.
-    pub fn keeps(&self, object: &Node) -> bool {
-        if !self.ends_application() {
-            return self.sides[0].is_some_and(|old| super::rules::is_kept(object, old));
-        }
-        let marks = object.annotations();
-        marks["argocd.argoproj.io/sync-options"].str().split(',').any(|it| it.trim() == "Delete=false")
-            || marks["helm.sh/resource-policy"].str() == "keep"
-            || object.kind() == "CustomResourceDefinition"
-    }
-
-    fn keeps_job(&self, old: Version) -> bool {
-        if self.ends_application() { old.is_job_object() && self.keeps(old.job().root()) } else { is_kept(old) }
-    }
-
-    /// Whether an object of the older target is missing only because its app now leaves it as it is.
-    pub fn skips(&self, object: &Node) -> bool {
-        self.successor.and_then(|new| new.app.as_deref()).is_some_and(|app| app.skips(object))
-    }
-
     /// Whether what the older target had is missing only because something no longer builds.
     /// `broken` are the files that define such apps, whose children are missing too.
     pub fn is_cut_short(&self, broken: &HashSet<PathBuf>) -> bool {
@@ -83,11 +44,6 @@ impl Transition<'_> {
         self.sides.map(|side| side.and_then(|target| target.app.as_deref()))
     }
 
-    fn is_move(&self) -> bool {
-        self.sides[1].is_some_and(|new| self.successor.is_none_or(|own| !std::ptr::eq(own, new)))
-            && self.sides[0].is_some()
-    }
-
     /// A file by which the merge changes an app in a way that muster cannot follow.
     pub fn unjudged_edit(&self, base: &Base) -> Option<&Path> {
         let [old, new] = self.apps();
@@ -105,7 +61,10 @@ impl Transition<'_> {
         }
         match (old, new) {
             (Some(old), Some(new)) if old.definition.root == new.definition.root && old.revision == new.revision => {
-                let [before, after] = [old, new].map(|app| BTreeSet::from_iter(texts(app, |_| !follows_other)));
+                if follows_other {
+                    return None;
+                }
+                let [before, after] = [old, new].map(|app| BTreeSet::from_iter(texts(app, |_| true)));
                 before.symmetric_difference(&after).next().map(|(path, _)| *path)
             }
             _ => new.or(old)?.defined_in.first().map(PathBuf::as_path),
@@ -130,7 +89,7 @@ impl Transition<'_> {
         Some(Diagnostic::new(&BASE_NOT_BUILT, place, message, help))
     }
 
-    /// Why the merge does not reach the cluster, to follow the target's name.
+    /// Why the merge does not reach the cluster, as the rest of a sentence that starts with the target's name.
     fn obstacle(&self, base: &Base) -> Option<String> {
         let [Some(old), Some(new)] = self.apps() else { return None };
         if self.is_move() || old.definition.root["spec"] != new.definition.root["spec"] || old.revision != new.revision
@@ -164,27 +123,18 @@ impl Transition<'_> {
         }
     }
 
-    /// Takes out of the differences what the sync will not do.
+    /// Drops the changes that the sync will not carry out.
     pub fn limit(&self, diff: &mut TargetDiff, base: &Base) {
         let Some(target) = self.sides[1].or(self.sides[0]) else { return };
         let has_changes = !diff.objects.is_empty() || diff.jobs.iter().any(|change| change.action != Action::Leave);
-        if self.sides[0].is_some_and(|old| !old.is_empty)
-            && self.successor.is_some_and(|new| new.is_built() && pruned::refuses_to_empty(new))
+        if !self.is_move()
+            && self.sides[0].is_some_and(|old| !old.is_empty)
+            && let Some(new) = self.successor
+            && new.is_built()
+            && cleanup::refuses_to_empty(new)
         {
-            let name = self.successor.unwrap_or(target).listed_name();
-            diff.caveats.extend(
-                (!self.is_move())
-                    .then(|| format!("{name} would be empty, and Argo CD prunes nothing then without `allowEmpty`.")),
-            );
-        }
-        for pair in &self.jobs {
-            if let [Some(old), Some(new)] = *pair
-                && is_only_created(new)
-                && old.job().root() != new.job().root()
-            {
-                let title = new.job().root().title();
-                diff.caveats.push(format!("{title} has `ssa: IfNotPresent`, so Flux does not apply the edits to it."));
-            }
+            let name = new.listed_name();
+            diff.caveats.push(format!("{name} would be empty, and Argo CD prunes nothing then without `allowEmpty`."));
         }
         if target.delivery == Delivery::Never {
             *diff = TargetDiff {
@@ -208,20 +158,16 @@ impl Transition<'_> {
         }
     }
 
-    /// Corrects the change of one job for who applies it.
-    pub fn applied(&self, [old, new]: Pair<Version>, mut change: JobChange) -> JobChange {
-        let is_pruned = self.prunes() && old.is_some_and(|old| !self.keeps_job(old) && !self.skips(old.job().root()));
+    /// Corrects the change of a job that is not made afresh under its old name, for who applies it.
+    pub fn correct(&self, [old, new]: Pair<Version>, change: &mut JobChange) {
+        let is_deleted = || old.is_some_and(|old| self.cleanup.deletes_job(old));
         match change.action {
             action if new.or(old).is_some_and(|version| version.target.delivery == Delivery::Never) => {
                 change.action = if matches!(action, Action::Restart | Action::Update) { Action::Edit } else { action };
                 (change.runs, change.is_restarted, change.killed_pods, change.fit) = ([false; 2], false, None, None);
             }
-            Action::Update if new.is_some_and(is_only_created) => {
-                change.fields.clear();
-                change.keeps_running(Action::Leave);
-            }
-            Action::Remove if !is_pruned => change.keeps_running(Action::Orphan),
-            Action::Restart if !self.prunes() => {
+            Action::Remove if !is_deleted() => change.keeps_running(Action::Orphan),
+            Action::Restart if !is_deleted() => {
                 // The job with the new name starts beside the old one.
                 change.gpus.after = change.gpus.before.zip(change.gpus.after).map(|(old, new)| old.saturating_add(new));
                 (change.action, change.runs[0], change.is_restarted) = (Action::Add, false, false);
@@ -229,70 +175,31 @@ impl Transition<'_> {
             }
             _ => {}
         }
-        change
     }
 
-    /// The move of a job to another app, if the first one then prunes it.
-    pub fn pruning_move(&self, [old, new]: Pair<Version>) -> Option<FieldChange> {
+    /// The change of a job's owner, if the old owner deletes the job before the new one makes it again.
+    pub fn handover(&self, [old, new]: Pair<Version>) -> Option<FieldChange> {
         let ([Some(from), Some(to)], old, new) = (self.apps(), old?, new?) else { return None };
-        if let (Some(before), Some(after)) = (from.release.as_deref(), to.release.as_deref())
-            && before != after
-            && !self.is_move()
-            && !self.keeps_job(old)
-        {
-            return Some(FieldChange::new("target", before, after));
-        }
-        if let (Some(left), Some(joined)) = (old.target.parent.as_deref(), new.target.parent.as_deref())
-            && left.definition.root.reference() != joined.definition.root.reference()
-            && self.parent.is_some_and(|parent| goes_with_definition(old.target, parent))
-            && !self.is_move()
-            && !self.keeps_job(old)
-        {
-            // The first parent prunes the app, and the job with it.
-            let (before, after) = (left.definition.root.title(), joined.definition.root.title());
-            return Some(FieldChange::new("target", before.as_str(), after.as_str()));
-        }
-        let is_pruned = self.is_move() && self.prunes() && !self.keeps_job(old);
-        let is_other = from.definition.root.reference() != to.definition.root.reference();
-        (is_pruned && is_other).then(|| {
-            let (before, after) = (old.target.listed_name(), new.target.listed_name());
-            if before != after {
-                return FieldChange::new("target", before, after);
-            }
+        let [from, to] = [from, to].map(|app| &app.definition.root);
+        let [before, after] = match &self.reinstallation {
+            Some(owners) if !self.is_move() => owners.clone(),
+            _ if !self.is_move() || from.reference() == to.reference() => return None,
             // Only the namespace or the kind tells these two apps apart.
-            let (before, after) = (from.definition.root.title(), to.definition.root.title());
-            FieldChange::new("target", before.as_str(), after.as_str())
-        })
+            _ if old.target.listed_name() == new.target.listed_name() => [from.title(), to.title()],
+            _ => [old, new].map(|version| version.target.listed_name().to_owned()),
+        };
+        self.cleanup.deletes_job(old).then(|| FieldChange::new("target", before, after))
     }
 }
 
 impl JobChange {
-    fn keeps_running(&mut self, action: Action) {
+    pub(super) fn keeps_running(&mut self, action: Action) {
         (self.action, self.runs[1], self.gpus.after, self.is_restarted) =
             (action, self.runs[0], self.gpus.before, false);
         self.killed_pods = self.killed_pods.map(|_| 0);
     }
 }
 
-/// Whether the objects of an app are deleted once its parent, as the work tree has that, no longer applies its definition.
-pub fn goes_with_definition(old: &Target, parent: &Target) -> bool {
-    let (Some(app), Some(above)) = (old.app.as_deref(), parent.app.as_deref()) else { return false };
-    app.deletes_with_app && above.may_prune() && !super::rules::is_kept(&app.definition.root, parent)
-}
-
-/// Whether Flux creates the job if it is missing, and never changes it.
-fn is_only_created(new: Version) -> bool {
-    new.target.applied_by == AppliedBy::Flux
-        && new.app().is_some_and(|app| app.kind() == "Kustomization")
-        && new.job().root().annotations()["kustomize.toolkit.fluxcd.io/ssa"].str().eq_ignore_ascii_case("IfNotPresent")
-}
-
 fn texts(app: &App, is_wanted: impl Fn(&Path) -> bool) -> Vec<(&Path, &str)> {
     app.reads.iter().filter(|text| is_wanted(text.path())).map(|text| (text.path(), text.text())).collect()
-}
-
-/// Whether the job's own marks tell its app not to prune it.
-pub fn is_kept(old: Version) -> bool {
-    let is_hook = hooks::is_made_for_each_sync(old.job(), old.app(), &old.target.settings);
-    old.app().is_some() && old.is_job_object() && (is_hook || super::rules::is_kept(old.job().root(), old.target))
 }

@@ -9,10 +9,11 @@ use super::cascade::PrunedOwner;
 use super::jobs::{self, Version};
 use super::pairs::{self, Pair, Transition, object_identity};
 use super::users::UsersByCluster;
-use super::{Action, FieldChange, GpuChange, JobChange, ObjectChange, PodIndex, fields, rules, shared, updates};
+use super::{Action, FieldChange, GpuChange, JobChange, ObjectChange, PodIndex, fields, hooks, rules, shared, updates};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::files::relative_to;
-use crate::deliver::{hooks, without_server_fields};
+use crate::deliver::hooks::is_never_installed;
+use crate::deliver::without_server_fields;
 use crate::job::{Job, JobId, Update};
 use crate::k8s::document::Document;
 use crate::pipeline::{AppliedBy, Delivery, Target};
@@ -35,8 +36,8 @@ pub struct TargetDiff {
 pub struct TargetComparison<'a, 'b> {
     pub sharing: &'b shared::Sharing<'a>,
     pub users: &'b [UsersByCluster<'a>; 2],
-    pub share: &'a Transition<'a>,
-    /// Those of `share`.
+    pub transition: &'a Transition<'a>,
+    /// Those of `transition`.
     pub sides: Pair<&'a Target>,
     /// The newer of the two.
     pub target: &'a Target,
@@ -44,6 +45,24 @@ pub struct TargetComparison<'a, 'b> {
     pub files_with_errors: &'a HashSet<String>,
     /// Whether all that has vanished did so because something no longer builds.
     pub is_cut_short: bool,
+}
+
+struct JobDiff {
+    action: Action,
+    fields: Vec<FieldChange>,
+    handling: Handling,
+}
+
+/// How the controller treats a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Handling {
+    Applied,
+    /// One app deletes it, and another makes it again.
+    HandedOver,
+    /// The sync runs it afresh.
+    Hook,
+    /// It is edited, and the controller only ever creates it.
+    NeverUpdated,
 }
 
 /// An object that is no job, with the document that it comes from. That is a job's for a claim which the job makes.
@@ -55,45 +74,96 @@ struct Delivered<'a> {
 
 impl<'a> TargetComparison<'a, '_> {
     pub fn run(&self) -> TargetDiff {
-        let mut pairs = self.share.jobs.clone();
+        let pairs = self.job_pairs();
+        let have_other_priorities =
+            self.sides[0].zip(self.sides[1]).is_some_and(|sides| jobs::have_other_priorities(sides.into()));
+        let sync_cause = hooks::cause_of_sync(self.transition);
+        let compare = |&pair| self.compare_job(pair, have_other_priorities, sync_cause.is_some());
+        let compared: Vec<_> = pairs.par_iter().map(compare).collect();
+
+        let changed = pairs.iter().zip(&compared).filter(|(_, it)| it.action != Action::Leave);
+        let changed: Vec<_> = changed.map(|(pair, _)| *pair).collect();
+        let pods = PodIndex::new(self.target, changed.iter().flatten().flatten().map(|version| version.job()));
+        let (mut diff, mut fresh) = (TargetDiff::default(), BTreeSet::new());
+        let has_hook_to_run = compared.iter().any(|it| it.handling == Handling::Hook);
+        for (pair, JobDiff { action, fields, handling }) in pairs.into_iter().zip(compared) {
+            if let [Some(old), Some(new)] = pair {
+                if handling == Handling::Applied && action != Action::Leave {
+                    diff.diagnostics.extend(check_edit(old, new, action, &fields));
+                }
+                diff.note_move(old, new, action);
+            }
+            if matches!(action, Action::Restart | Action::Add) {
+                fresh.extend(pair[1].map(|new| new.job().id()));
+            }
+            let Some(mut change) = self.job_change(pair, action, fields, pods.as_ref()) else { continue };
+            match handling {
+                Handling::Applied => self.transition.correct(pair, &mut change),
+                Handling::HandedOver => {}
+                // A hook is meant to run again, whichever file has changed.
+                Handling::Hook => change.shared_files.clear(),
+                Handling::NeverUpdated => {
+                    change.keeps_running(Action::Leave);
+                    diff.caveats.extend(pair[1].map(|new| never_updated(new.job().root())));
+                }
+            }
+            diff.diagnostics.extend(rules::check_outcome(pair, &change, pods.as_ref()));
+            diff.jobs.push(change);
+        }
+        if has_hook_to_run {
+            let name = self.target.listed_name();
+            diff.caveats.push(match sync_cause {
+                Some(cause) => format!("{name} runs its hooks at each sync, and the change to {cause} starts one."),
+                None => format!("Argo CD starts no sync for a hook alone, so those of {name} wait for its next sync."),
+            });
+        }
+        self.compare_objects(&changed, &fresh, &mut diff);
+        diff
+    }
+
+    /// The jobs that a sync starts on either side.
+    fn job_pairs(&self) -> Vec<Pair<Version<'a>>> {
+        let mut pairs = self.transition.jobs.clone();
         pairs.retain(|[old, new]| new.is_some() || !old.is_some_and(|old| self.is_broken(&old.job().document)));
         for side in pairs.iter_mut().flatten() {
-            *side = side.filter(|it| !is_left_out(it.target, it.job().root(), !it.is_job_object()));
+            side.take_if(|it| it.target.leaves_out(it.job().root(), Some(it.job())));
         }
         let never_starts = |side: &Version| {
             let ignores_hooks = side.target.applied_by != AppliedBy::Muster
                 && side.app().is_some_and(|app| app.kind() == "Kustomization");
-            hooks::is_never_installed(side.job().root()) && !ignores_hooks
+            is_never_installed(side.job().root()) && !ignores_hooks
         };
         pairs.retain(|pair| !pair.iter().flatten().all(never_starts));
-        let have_other_priorities =
-            self.sides[0].zip(self.sides[1]).is_some_and(|sides| jobs::have_other_priorities(sides.into()));
-        let compare = |&pair| match (self.share.pruning_move(pair), jobs::compare(pair, have_other_priorities)) {
-            (Some(moved), (_, fields)) => {
-                let causes = fields.into_iter().map(|field| FieldChange { effect: None, refused: false, ..field });
-                (Action::Restart, [moved].into_iter().chain(causes).collect())
-            }
-            (None, compared) => compared,
-        };
-        let compared: Vec<_> = pairs.par_iter().map(compare).collect();
+        pairs
+    }
 
-        let changed = pairs.iter().zip(&compared).filter(|(_, (action, _))| *action != Action::Leave);
-        let changed: Vec<_> = changed.map(|(pair, _)| *pair).collect();
-        let pods = PodIndex::new(self.target, changed.iter().flatten().flatten().map(|version| version.job()));
-        let mut diff = TargetDiff::default();
-        let mut fresh = BTreeSet::new();
-        for (pair, (action, fields)) in pairs.into_iter().zip(compared) {
-            if let [Some(old), Some(new)] = pair {
-                diff.note_edit(old, new, action, &fields);
-            }
-            fresh.extend(pair[1].filter(|_| matches!(action, Action::Restart | Action::Add)).map(|new| new.job().id()));
-            let change =
-                self.job_change(pair, action, fields, pods.as_ref()).map(|change| self.share.applied(pair, change));
-            diff.diagnostics.extend(change.iter().flat_map(|change| rules::check_outcome(pair, change, pods.as_ref())));
-            diff.jobs.extend(change);
+    /// `is_synced` says that some change makes the controller run the target's hooks.
+    fn compare_job(&self, pair: Pair<Version>, have_other_priorities: bool, is_synced: bool) -> JobDiff {
+        let (action, fields) = jobs::compare(pair, have_other_priorities);
+        let made_afresh = |cause: Option<FieldChange>, fields: Vec<FieldChange>, handling| {
+            let edits = fields.into_iter().map(|field| FieldChange { effect: None, refused: false, ..field });
+            JobDiff { action: Action::Restart, fields: cause.into_iter().chain(edits).collect(), handling }
+        };
+        if let Some(handover) = self.transition.handover(pair) {
+            return made_afresh(Some(handover), fields, Handling::HandedOver);
         }
-        self.compare_objects(&changed, &fresh, &mut diff);
-        diff
+        match (pair[1], action) {
+            (Some(new), Action::Add) if hooks::is_rerun(new) && self.sides[0].is_some() => {
+                JobDiff { action, fields, handling: Handling::Hook }
+            }
+            (Some(new), Action::Update) if hooks::is_rerun(new) => made_afresh(None, fields, Handling::Hook),
+            (Some(new), Action::Leave) if is_synced && hooks::is_rerun(new) => {
+                made_afresh(None, fields, Handling::Hook)
+            }
+            (Some(new), Action::Update) if new.is_job_object() && self.only_creates(new.job().root()) => {
+                JobDiff { action: Action::Leave, fields: Vec::new(), handling: Handling::NeverUpdated }
+            }
+            _ => JobDiff { action, fields, handling: Handling::Applied },
+        }
+    }
+
+    fn only_creates(&self, object: &Node) -> bool {
+        self.target.app.as_ref().is_some_and(|app| app.only_creates(object))
     }
 
     fn is_broken(&self, document: &Document) -> bool {
@@ -114,7 +184,8 @@ impl<'a> TargetComparison<'a, '_> {
         let is_restarted =
             action == Action::Restart || fields.iter().any(|field| field.effect == Some(Update::Restarts));
         let is_refused = action == Action::Update && fields.iter().any(|field| field.refused);
-        let doomed = old.filter(|_| action != Action::Leave && (is_restarted || !runs[1]) && !is_refused);
+        let loses_pods = action != Action::Leave && (is_restarted || !runs[1]) && !is_refused;
+        let doomed = if loses_pods { old } else { None };
         let count = |side: Option<Version>| side.map_or(Some(0), Version::gpus);
         Some(JobChange {
             target: self.target.name.clone(),
@@ -149,9 +220,9 @@ impl<'a> TargetComparison<'a, '_> {
     /// `fresh` are the jobs that this merge starts or restarts.
     fn compare_objects(&self, changed_jobs: &[Pair<Version<'a>>], fresh: &BTreeSet<JobId>, diff: &mut TargetDiff) {
         let sides = [0, 1].map(|side| {
-            let written = self.share.objects.iter().filter_map(|pair| pair[side]);
+            let written = self.transition.objects.iter().filter_map(|pair| pair[side]);
             let written = written
-                .filter(|(target, document)| !is_left_out(target, &document.root, false))
+                .filter(|(target, document)| !target.leaves_out(&document.root, None))
                 .map(|(_, document)| document);
             delivered(written, changed_jobs.iter().filter_map(|pair| pair[side]))
         });
@@ -162,12 +233,7 @@ impl<'a> TargetComparison<'a, '_> {
             [Some(old), Some(new)] => {
                 (old.maker.is_none() || new.maker.is_none()) && !fields::is_same(&old.object, &new.object)
             }
-            [Some(old), None] => {
-                self.share.prunes()
-                    && !self.share.skips(&old.object)
-                    && !self.is_broken(old.document)
-                    && !self.share.keeps(&old.object)
-            }
+            [Some(old), None] => self.transition.cleanup.deletes(&old.object) && !self.is_broken(old.document),
             _ => true,
         });
         if pairs.is_empty() {
@@ -177,6 +243,10 @@ impl<'a> TargetComparison<'a, '_> {
             |side: usize, object: &Node| self.users[side].of(object, &self.sides[side].unwrap_or(self.target).cluster);
         for [old, new] in pairs {
             let Some(Delivered { object, document, maker }) = new.or(old) else { continue };
+            if old.is_some() && new.is_some() && self.only_creates(object) {
+                diff.caveats.push(never_updated(object));
+                continue;
+            }
             let mut findings = document.findings();
             let (action, fields) = match (old, new) {
                 (Some(old), Some(new)) => (Action::Update, updates::between(&old.object, &new.object)),
@@ -213,18 +283,24 @@ impl<'a> TargetComparison<'a, '_> {
     }
 }
 
+fn check_edit(old: Version, new: Version, action: Action, fields: &[FieldChange]) -> Vec<Diagnostic> {
+    let job = new.job();
+    let mut findings = job.document.findings();
+    if action == Action::Restart {
+        rules::check_restart(old, new, fields, &mut findings);
+    }
+    rules::check_job_fields(new, fields, &mut findings);
+    job.document.conclude(findings).into_iter().filter(|found| !job.ignores(found.rule)).collect()
+}
+
+fn never_updated(object: &Node) -> String {
+    format!("{} has `ssa: IfNotPresent`, so Flux does not apply the edits to it.", object.title())
+}
+
 impl TargetDiff {
-    fn note_edit(&mut self, old: Version, new: Version, action: Action, fields: &[FieldChange]) {
+    /// Records that a job changes its namespace or its folder.
+    fn note_move(&mut self, old: Version, new: Version, action: Action) {
         let job = new.job();
-        if action != Action::Leave {
-            let mut findings = job.document.findings();
-            if action == Action::Restart && fields.iter().all(|field| field.path != "target") {
-                rules::check_restart(old, new, fields, &mut findings);
-            }
-            rules::check_job_fields(new, fields, &mut findings);
-            self.diagnostics
-                .extend(job.document.conclude(findings).into_iter().filter(|found| !job.ignores(found.rule)));
-        }
         self.gains_namespace |= old.job().namespace_or_default() != job.namespace_or_default();
         let [from, to] =
             [old, new].map(|version| version.job().document.source.path().parent().unwrap_or(Path::new("")));
@@ -238,14 +314,6 @@ impl TargetDiff {
             self.moved.push(format!("{job} moves from {from}/ to {to}/"));
         }
     }
-}
-
-/// Whether the render omits the object as a hook, so that a sync prunes what it applied before.
-fn is_left_out(target: &Target, object: &Node, is_bare_pods: bool) -> bool {
-    let is_run_later = target.env.selection.is_of_app && !is_bare_pods;
-    matches!(target.delivery, Delivery::Rendered | Delivery::Unsaid)
-        && !is_run_later
-        && hooks::is_never_installed(object)
 }
 
 fn shown_folder(root: &Path, folder: &Path) -> String {

@@ -50,7 +50,7 @@ pub struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    pub fn resolve(&self, Definitions { root, paths, remotes }: &Definitions) -> Result<Synced, Failure> {
+    pub fn resolve(&self, Definitions { root, paths, excluded, remotes }: &Definitions) -> Result<Synced, Failure> {
         let Some(first) = self.envs.last().filter(|_| !paths.is_empty()) else { return Ok(Synced::default()) };
         let assigned = self.assignments();
         let mut homes: HashMap<_, _> = self.envs.iter().map(|env| (env.name(), env.clone())).collect();
@@ -87,13 +87,19 @@ impl Resolver<'_> {
         let own_root = [invocation.file.root().to_owned()];
         let named = if invocation.input.paths.is_empty() { &own_root[..] } else { &invocation.input.paths };
         let (regions, own) = (self.regions(named, root), self.regions(&own_root, root));
+        // An app that the merge takes its last file of these regions from has not gone.
+        let at_base = self.request.before.iter().flat_map(|before| &before.targets).filter_map(|it| it.app.as_deref());
+        let at_base: HashSet<_> = at_base.map(|app| (app.definition.root.reference(), &app.cluster)).collect();
+        let is_in_scope = |app: &App| {
+            touches(app, &regions, self.request) || at_base.contains(&(app.definition.root.reference(), &app.cluster))
+        };
         // In a large repo, the apps of other teams matter only if they share a cluster with those of these settings.
-        let is_near = |app: &App| touches(app, &own, self.request) || touches(app, &regions, self.request);
+        let is_near = |app: &App| touches(app, &own, self.request) || is_in_scope(app);
         let clusters: HashSet<_> = apps.iter().filter(|app| is_near(app)).map(|app| &app.cluster).collect();
         others.retain(|app| clusters.contains(&app.cluster) || home(app).is_some_and(|home| home.is_assigned));
         let load = |app: &&Arc<App>| {
             let (home, mut targets, mut accounts) = (home(app), Vec::new(), Vec::new());
-            let is_reported = !matches!(self.request.scope, Scope::Written(_)) && touches(app, &regions, self.request);
+            let is_reported = !matches!(self.request.scope, Scope::Written(_)) && is_in_scope(app);
             if let Some(home) = &home {
                 let built = app.build(&repo);
                 let is_asked_for = self.request.invocation.input.target.as_ref() == Some(&app.name);
@@ -117,7 +123,12 @@ impl Resolver<'_> {
                     targets.push(Loaded { spec: TargetSpec { name, ..target.spec }, ..target });
                 }
             }
-            targets.iter_mut().for_each(|target| target.spec.parent = app.parent.map(|at| apps[at].clone()));
+            for target in &mut targets {
+                target.spec.parent = app.parent.map(|at| apps[at].clone());
+                if app.defined_in.last().is_some_and(|file| excluded.contains(file)) {
+                    (target.is_excluded, target.found) = (true, Vec::new());
+                }
+            }
             (targets, accounts)
         };
         let (targets, accounts): (Vec<_>, Vec<_>) = others.par_iter().map(load).unzip();
@@ -258,16 +269,18 @@ fn applies_output(app: &App, any: &Env) -> bool {
         || !app.reads.is_empty() && app.reads.iter().all(is_written_by_muster)
 }
 
+/// Whether an app is defined in one of the regions, or may apply a file of one. With no region, every app does.
 fn touches(app: &App, regions: &[PathBuf], request: &Request) -> bool {
     let is_inside = |path: &Path| regions.iter().any(|region| absolute(path).starts_with(region));
-    let meets = |folder: &PathBuf| {
-        let folder = absolute(&request.files.name(folder));
-        regions.iter().any(|region| folder.starts_with(region) || region.starts_with(&folder))
-    };
+    let is_above = |path: &Path| regions.iter().any(|region| region.starts_with(absolute(path)));
+    let name = |folder: &PathBuf| request.files.name(folder);
+    // Nobody knows what an app would have read that cannot be read itself.
+    let may_reach_down = app.scans_subfolders || app.reads.is_empty() && app.has_errors();
     regions.is_empty()
         || app.defined_in.iter().any(|file| is_inside(file))
         || app.reads.iter().any(|text| is_inside(text.path()))
-        || app.folders.iter().chain(app.plugins.iter().map(|plugin| &plugin.folder)).any(meets)
+        || app.folders.iter().map(name).any(|folder| is_inside(&folder) || may_reach_down && is_above(&folder))
+        || app.plugins.iter().map(|plugin| name(&plugin.folder)).any(|folder| is_inside(&folder) || is_above(&folder))
 }
 
 fn cluster(app: &App, home: &Home) -> TargetCluster {

@@ -55,6 +55,8 @@ pub struct Loaded {
     pub found: Vec<Diagnostic>,
     /// Whether the run is about it. The others only share their objects and their cluster.
     pub is_reported: bool,
+    /// Whether the settings exclude it, so that it is only compared, and none of its findings is reported.
+    pub is_excluded: bool,
 }
 
 /// The files that one kustomization, release or app is made from.
@@ -66,7 +68,15 @@ pub struct Build {
 
 impl Loaded {
     pub(super) fn new(spec: TargetSpec) -> Self {
-        Self { spec, files: Vec::new(), builds: Vec::new(), known: Vec::new(), found: Vec::new(), is_reported: true }
+        Self {
+            spec,
+            files: Vec::new(),
+            builds: Vec::new(),
+            known: Vec::new(),
+            found: Vec::new(),
+            is_reported: true,
+            is_excluded: false,
+        }
     }
 
     fn fail(&mut self, found: Diagnostic) {

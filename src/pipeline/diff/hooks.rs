@@ -1,0 +1,51 @@
+//! The hooks that a merge runs again, although they may not change themselves.
+
+use std::collections::BTreeMap;
+
+use super::fields;
+use super::jobs::Version;
+use super::pairs::{Transition, object_identity};
+use crate::apps::{self, App, AppKind};
+use crate::pipeline::Target;
+use crate::yaml::Node;
+
+/// Whether the job's app runs it afresh at each sync.
+pub fn is_rerun(version: Version) -> bool {
+    version.is_job_object() && version.target.app.as_ref().is_some_and(|app| app.reruns(version.job().root()))
+}
+
+/// The change that makes the controller sync a target with such hooks, in words.
+pub fn cause_of_sync(transition: &Transition) -> Option<String> {
+    let (Some(old), Some(new)) = (transition.sides[0], transition.successor) else { return None };
+    let has_hooks = transition.jobs.iter().filter_map(|[_, new]| *new).any(is_rerun);
+    if !has_hooks || transition.is_move() || !old.is_built() || !new.is_built() {
+        return None;
+    }
+    let app = new.app.as_deref()?;
+    if app.kind() == AppKind::HelmRelease && old.app.as_deref().is_some_and(|old| is_upgraded(old, app)) {
+        return Some(app.definition.root.title().to_string());
+    }
+    let [before, after] = [old, new].map(watched_objects);
+    let mut left: BTreeMap<_, _> = before.iter().map(|object| (object_identity(object), object)).collect();
+    let changed = after
+        .iter()
+        .find(|object| !left.remove(&object_identity(object)).is_some_and(|earlier| fields::is_same(earlier, object)));
+    // Argo CD starts no sync if all that it would do is a prune that is switched off.
+    let removed = if app.may_prune() { left.into_values().next() } else { None };
+    changed.or(removed).map(|object| object.title().to_string())
+}
+
+/// Helm upgrades a release for new values or a new chart, whether or not they change an object.
+fn is_upgraded(old: &App, new: &App) -> bool {
+    let [before, after] = [old, new].map(|app| &app.definition.root["spec"]);
+    old.chart_version != new.chart_version
+        || ["values", "valuesFrom", "chart", "chartRef", "postRenderers"].iter().any(|&key| before[key] != after[key])
+}
+
+/// The objects that the controller compares with the cluster. Argo CD leaves the hooks out.
+fn watched_objects(target: &Target) -> Vec<Node> {
+    let is_release = target.app.as_ref().is_some_and(|app| app.kind() == AppKind::HelmRelease);
+    let of_jobs = (0..target.jobs.len()).flat_map(|at| Version { target, at }.delivered());
+    let others = target.inventory.repo.iter().map(|document| document.root.clone());
+    of_jobs.chain(others).filter(|object| is_release || !apps::is_hook(object)).collect()
+}
