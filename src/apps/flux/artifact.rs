@@ -33,7 +33,7 @@ pub struct Artifact {
 impl Artifact {
     /// The source that a `sourceRef` names. One that no file defines was made when Flux was set up, for this repo.
     pub(super) fn of(
-        context: &FluxScope,
+        scope: &FluxScope,
         reference: &Node,
         path: &str,
         app: &mut App,
@@ -41,9 +41,9 @@ impl Artifact {
     ) -> Result<Self, BuildError> {
         let named_at = app.place(&reference["name"]);
         let (kind, name) = (reference.kind(), reference["name"].str());
-        let spec = context.find(reference).map_or(const { &Node::NULL }, |source| &source.root["spec"]);
+        let spec = scope.find(reference).map_or(const { &Node::NULL }, |source| &source.root["spec"]);
         if let Some((source, path, folders)) = copied_from(spec, path) {
-            let whole = Self::of(context, source, &path, app, reading)?;
+            let whole = Self::of(scope, source, &path, app, reading)?;
             return Ok(Self { folders, is_generated: true, ..whole });
         }
         if kind != "GitRepository" {
@@ -55,7 +55,7 @@ impl Artifact {
         } else if name == "flux-system" || reading.repo.root.join(path.trim_start_matches('/')).exists() {
             RepoCheckout { root: reading.repo.root.into(), is_here: true, named_at }
         } else {
-            return Err(context.undefined(reference, app));
+            return Err(scope.undefined(reference, app));
         };
         let folders = spec["sparseCheckout"].items().iter().map(|folder| inside(folder.str())).collect();
         Ok(Self {

@@ -13,15 +13,15 @@ use crate::input::BuildError;
 use crate::input::kustomize::{self, InputContent, InputRole};
 use crate::yaml::{Node, list, map};
 
-pub fn read(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<(), BuildError> {
-    let spec = &context.root["spec"];
+pub fn read(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<(), BuildError> {
+    let spec = &scope.root["spec"];
     app.prunes = spec["prune"].is_true();
     app.deletes_with_app = match spec["deletionPolicy"].str() {
         "" | "MirrorPrune" => app.prunes,
         policy => policy != "Orphan",
     };
     let named_at = app.place(&spec["path"]);
-    let artifact = Artifact::of(context, &spec["sourceRef"], spec["path"].str(), app, reading)?;
+    let artifact = Artifact::of(scope, &spec["sourceRef"], spec["path"].str(), app, reading)?;
     let folder = artifact.checkout.source(&artifact.path, &named_at, app)?;
     if !folder.is_dir() {
         return Err(BuildError::certain(
@@ -78,7 +78,7 @@ pub fn read(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Resu
     if let Some(place) = chart {
         return Err(BuildError::certain(place, "Flux's kustomize runs no Helm", "use a HelmRelease for this chart"));
     }
-    app.recipe.variables = PostBuild::read(context, app)?;
+    app.recipe.variables = PostBuild::read(scope, app)?;
     Ok(())
 }
 

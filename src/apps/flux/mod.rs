@@ -4,6 +4,7 @@ mod artifact;
 mod kustomization;
 mod release;
 mod store;
+mod values;
 mod variables;
 
 pub use self::store::{Store, may_hold_values, references};
@@ -31,10 +32,10 @@ pub fn read(definition: Document, kind: AppKind, host: &AppCluster, store: &Stor
     };
     let mut app = App::new(SyncController::Flux, definition, cluster);
     app.is_automatic = !spec["suspend"].is_true();
-    let context = FluxScope { root: &root, host, store };
+    let scope = FluxScope { root: &root, host, store };
     let result = match kind {
-        AppKind::HelmRelease => release::read(&context, &mut app, reading),
-        _ => kustomization::read(&context, &mut app, reading),
+        AppKind::HelmRelease => release::read(&scope, &mut app, reading),
+        _ => kustomization::read(&scope, &mut app, reading),
     };
     app.recipe.errors.extend(result.err());
     // Neither controller cleans up after an object that is suspended.

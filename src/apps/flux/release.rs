@@ -1,25 +1,24 @@
 //! A HelmRelease: its chart, its values and its post-renderers.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
 use super::artifact::Artifact;
-use super::{FluxScope, set_common_metadata, store};
+use super::{FluxScope, set_common_metadata, values};
 use crate::apps::objects::{self, HELM_HOOK, listed, runs_with_release};
 use crate::apps::reading::AppReader;
 use crate::apps::{App, AppBuild, ChartPart, RecipePart, Repo};
 use crate::base::files::without_dots;
-use crate::base::source::{Located, Source};
-use crate::input::helm::{self, Assignment, CHART_FILE, Capabilities, Chart, Release, Typing};
+use crate::base::source::Located;
+use crate::input::helm::{CHART_FILE, Capabilities, Chart, Release};
 use crate::input::kustomize::{self, Kustomization};
 use crate::input::template::lay_over;
 use crate::input::{BuildError, RemoteSource, hex};
 use crate::yaml::{Node, map};
 
-pub fn read(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<(), BuildError> {
-    let (root, spec) = (context.root, &context.root["spec"]);
+pub fn read(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<(), BuildError> {
+    let (root, spec) = (scope.root, &scope.root["spec"]);
     (app.prunes, app.deletes_with_app) = (true, true);
     app.namespace =
         spec["targetNamespace"].or(&root["metadata"]["namespace"]).non_empty().map(|name| name.str().into());
@@ -31,24 +30,28 @@ pub fn read(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Resu
         skips_crds: spec["install"]["crds"].str() == "Skip" || spec["install"]["skipCRDs"].is_true(),
         skips_schema: ["install", "upgrade"].iter().any(|&action| spec[action]["disableSchemaValidation"].is_true()),
     };
-    let values = values(context, &mut release.assignments, app);
-    let chart = chart(context, app, reading)?;
+    let values = values::read(scope, app);
+    let chart = chart(scope, app, reading)?;
     let values = values.inspect_err(|_| app.reads.extend(chart.files().cloned()))?;
-    let manifest = chart.file(Path::new(CHART_FILE)).and_then(|text| objects::documents(text).ok()?.pop());
+    release.assignments = values.assignments;
     let namespace = |field: &str| spec[field].non_empty().map_or(root.namespace_or_default(), Node::str).to_owned();
     app.release = Some(format!(
         "release {}/{} of the chart {}, stored in {}",
         namespace("targetNamespace"),
         release.name,
-        manifest.unwrap_or_default()["name"].str(),
+        manifest_of(&chart)["name"].str(),
         namespace("storageNamespace"),
     ));
     app.add(RecipePart::Chart(ChartPart {
-        chart: chart.with_values(values).into(),
+        chart: chart.with_values(values.files).into(),
         release,
         capabilities: Capabilities::default(),
     }));
     Ok(())
+}
+
+fn manifest_of(chart: &Chart) -> Node {
+    chart.file(Path::new(CHART_FILE)).and_then(|text| objects::documents(text).ok()?.pop()).unwrap_or_default()
 }
 
 fn release_name(root: &Node) -> String {
@@ -64,57 +67,9 @@ fn release_name(root: &Node) -> String {
     format!("{}-{}", &name[..name.floor_char_boundary(LONGEST - 13)], hex(&Sha256::digest(&name)[..6]))
 }
 
-fn values(
-    context: &FluxScope,
-    assignments: &mut Vec<Assignment>,
-    app: &mut App,
-) -> Result<Vec<Arc<Source>>, BuildError> {
-    let spec = &context.root["spec"];
-    let mut texts = Vec::new();
-    for reference in spec["valuesFrom"].items() {
-        let is_optional = reference["optional"].is_true();
-        let document = match context.find(reference) {
-            None if is_optional => continue,
-            None => return Err(context.undefined(reference, app)),
-            Some(document) => document,
-        };
-        let named_at = app.place(&reference["name"]);
-        let encrypted =
-            || BuildError::unknown(named_at.clone(), "these values are encrypted", "keep only secrets in them");
-        let data = store::data(&document.root).ok_or_else(encrypted)?;
-        let key = reference["valuesKey"].non_empty().map_or("values.yaml", Node::str);
-        let value = match data.get(key) {
-            None if is_optional => continue,
-            None => {
-                let cause = format!("{} has no key `{key}`", document.root.title());
-                return Err(BuildError::certain(named_at, cause, "add it, or correct `valuesKey`"));
-            }
-            Some(value) => value,
-        };
-        let text = objects::embedded(value, named_at);
-        app.reads.push(text.clone());
-        let Some(path) = reference["targetPath"].non_empty() else {
-            texts.push(text);
-            continue;
-        };
-        let written = value.str();
-        let is_quoted = ['"', '\''].iter().any(|&quote| written.starts_with(quote) && written.ends_with(quote));
-        let (typing, written) = match written {
-            _ if reference["literal"].is_true() => (Typing::Text, helm::literal(written)),
-            _ if is_quoted => (Typing::Text, written.trim_matches(['"', '\'']).into()),
-            _ => (Typing::Guessed, written.into()),
-        };
-        let key = format!("{}=", path.str());
-        assignments.retain(|earlier| !earlier.text.starts_with(&key));
-        assignments.push(Assignment { typing, text: key + &written, span: value.span() });
-    }
-    texts.extend(spec["values"].non_empty().map(|inline| objects::as_text(inline, app.place(inline))));
-    Ok(texts)
-}
-
-fn chart(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<Chart, BuildError> {
-    let spec = &context.root["spec"];
-    let find = |reference: &Node, app: &App| context.find(reference).ok_or_else(|| context.undefined(reference, app));
+fn chart(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<Chart, BuildError> {
+    let spec = &scope.root["spec"];
+    let find = |reference: &Node, app: &App| scope.find(reference).ok_or_else(|| scope.undefined(reference, app));
     let template = match spec["chartRef"].non_empty() {
         None => &spec["chart"]["spec"],
         Some(reference) if reference.kind() == "HelmChart" => {
@@ -127,7 +82,8 @@ fn chart(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<
         }
         Some(reference) => {
             let source = &find(reference, app)?.root["spec"];
-            let (repository, name) = source["url"].str().rsplit_once('/').unwrap_or_default();
+            let address = address_of(source);
+            let (repository, name) = address.rsplit_once('/').unwrap_or_default();
             let version = source["ref"]["digest"].or(&source["ref"]["semver"]).or(&source["ref"]["tag"]);
             let version = version.scalar_text().filter(|tag| tag != "latest").unwrap_or_default().into();
             let remote = RemoteSource::Chart { repository: repository.into(), name: name.into(), version };
@@ -136,11 +92,11 @@ fn chart(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<
     };
     let (name, reference, named_at) = (template["chart"].str(), &template["sourceRef"], app.place(&template["chart"]));
     let (chart, artifact) = if reference.kind() == "HelmRepository" {
-        let repository = find(reference, app)?.root["spec"]["url"].str().into();
+        let repository = address_of(&find(reference, app)?.root["spec"]);
         let version = template["version"].scalar_text().unwrap_or_default().into();
         (reading.remote_chart(&RemoteSource::Chart { repository, name: name.into(), version }, &named_at)?, None)
     } else {
-        let artifact = Artifact::of(context, reference, name, app, reading)?;
+        let artifact = Artifact::of(scope, reference, name, app, reading)?;
         let folder = artifact.checkout.source(&artifact.path, &named_at, app)?;
         let mut chart = reading.chart(&folder, &named_at)?;
         if folder.is_dir() {
@@ -149,8 +105,7 @@ fn chart(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<
             chart = chart.with_only(|inner| !folder.join(inner).exists() || artifact.has(&folder.join(inner)));
         }
         if artifact.checkout.is_here && template["reconcileStrategy"].str() != "Revision" {
-            let manifest = chart.file(Path::new(CHART_FILE)).and_then(|text| objects::documents(text).ok()?.pop());
-            app.chart_version = manifest.and_then(|manifest| manifest["version"].scalar_text());
+            app.chart_version = manifest_of(&chart)["version"].scalar_text();
         }
         (chart, Some(artifact))
     };
@@ -182,6 +137,14 @@ fn chart(context: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<
         return Ok(chart);
     }
     Ok(chart.with_defaults(objects::as_text(&defaults, app.place(&template["valuesFiles"]))))
+}
+
+/// The address of a HelmRepository or an OCIRepository. `insecure` says that a registry speaks plain HTTP.
+fn address_of(source: &Node) -> String {
+    match source["url"].str().strip_prefix("oci://") {
+        Some(rest) if source["insecure"].is_true() => format!("{}{rest}", RemoteSource::PLAIN_OCI),
+        _ => source["url"].str().into(),
+    }
 }
 
 pub fn finish(app: &App, built: &mut AppBuild, repo: &Repo) -> Result<(), BuildError> {

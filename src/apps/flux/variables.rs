@@ -21,12 +21,12 @@ pub struct PostBuild {
 }
 
 impl PostBuild {
-    pub(super) fn read(context: &FluxScope, app: &mut App) -> Result<Option<Self>, BuildError> {
-        let post_build = &context.root["spec"]["postBuild"];
+    pub(super) fn read(scope: &FluxScope, app: &mut App) -> Result<Option<Self>, BuildError> {
+        let post_build = &scope.root["spec"]["postBuild"];
         let is_always = post_build["substituteStrategy"].str() == "Always";
         let mut variables = Self { values: Node::empty_map(), unread: None, has_hidden: false, is_always };
         for reference in post_build["substituteFrom"].items() {
-            let found = context.find(reference);
+            let found = scope.find(reference);
             match found.and_then(|document| store::data(&document.root)) {
                 // No finding should quote a Secret.
                 Some(data) if reference.kind() == "Secret" => {
