@@ -20,6 +20,10 @@ pub const BUILD_TIME: std::time::Duration = std::time::Duration::from_secs(60);
 pub const CHART_BYTES: u64 = 100 << 20;
 /// What the cache of builds is cut back to, whenever a run adds to it.
 pub const BUILD_CACHE_BYTES: u64 = 256 << 20;
+/// One remote chart or repo.
+pub const FETCHED_BYTES: u64 = 1 << 30;
+/// What the cache of remote charts and repos is cut back to, whenever `--fetch` adds to it.
+pub const FETCH_CACHE_BYTES: u64 = 2 << 30;
 /// Charts within charts.
 pub const CHART_NESTING: usize = 8;
 /// The apps that one repo may define.

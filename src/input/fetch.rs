@@ -1,14 +1,19 @@
 //! Remote charts, Git repos and files. Only `--fetch` gets them, into a cache that later runs read offline.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
 use std::{env, fs, io};
 
+use ignore::WalkBuilder;
 use sha2::{Digest, Sha256};
 
 use super::BuildError;
 use super::memo::Memo;
 use super::program::{self, RunError};
+use crate::base::limits::{FETCH_CACHE_BYTES, FETCHED_BYTES};
 use crate::base::source::{Location, io_cause};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -24,13 +29,14 @@ pub enum RemoteSource {
 #[derive(Default)]
 pub struct Fetcher {
     may_fetch: bool,
+    trimmed: OnceLock<()>,
     /// The error is `None` if nothing was tried.
     places: Memo<RemoteSource, Result<PathBuf, Option<String>>>,
 }
 
 impl Fetcher {
     pub(super) fn new(may_fetch: bool) -> Self {
-        Self { may_fetch, places: Memo::default() }
+        Self { may_fetch, ..Self::default() }
     }
 
     /// The archive of a chart, the folder of a repo, or the file of manifests. `named_at` is blamed for a failure.
@@ -54,6 +60,7 @@ impl Fetcher {
         let cache = cache.ok_or_else(|| self.may_fetch.then(|| "there is no cache; set MUSTER_CACHE_DIR".into()))?;
         let place = cache.join(remote.key());
         if place.exists() && (remote.is_pinned() || !self.may_fetch) {
+            mark_as_used(&place);
             return Ok(place);
         }
         if !self.may_fetch {
@@ -62,6 +69,11 @@ impl Fetcher {
         let unwritable = |error: io::Error| format!("cannot write {}: {}", cache.display(), io_cause(&error));
         let scratch = fs::create_dir_all(&cache).and_then(|()| tempfile::tempdir_in(&cache)).map_err(unwritable)?;
         let fetched = remote.download(scratch.path())?;
+        if bytes_of(&fetched) > FETCHED_BYTES {
+            return Err(Some(format!("it is over the limit of {} MiB", FETCHED_BYTES >> 20)));
+        }
+        mark_as_used(&fetched);
+        self.trimmed.get_or_init(|| trim(&cache));
         // A rename cannot replace a folder, so the old one leaves with the scratch folder.
         if place.is_dir() {
             let _ = fs::rename(&place, scratch.path().join("old"));
@@ -69,6 +81,37 @@ impl Fetcher {
         match fs::rename(fetched, &place) {
             Err(error) if !place.exists() => Err(Some(unwritable(error))),
             _ => Ok(place),
+        }
+    }
+}
+
+fn mark_as_used(place: &Path) {
+    // A cache that cannot be written is never trimmed either.
+    let _ = fs::File::open(place).and_then(|file| file.set_modified(SystemTime::now()));
+}
+
+fn bytes_of(place: &Path) -> u64 {
+    let entries = WalkBuilder::new(place).standard_filters(false).build().flatten();
+    entries.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.len()).sum()
+}
+
+/// Removes what has gone unused the longest, until the rest is within the limit.
+fn trim(cache: &Path) {
+    /// What was used more recently may be in use by this command, or by another.
+    const LEAST_IDLE: Duration = Duration::from_secs(3600);
+    let idle_time = |entry: fs::DirEntry| {
+        let modified = entry.metadata().ok()?.modified().ok()?;
+        Some((modified.elapsed().unwrap_or_default(), entry.path()))
+    };
+    let mut entries: Vec<_> = fs::read_dir(cache).into_iter().flatten().flatten().filter_map(idle_time).collect();
+    entries.sort();
+    let mut total = 0;
+    for (idle, place) in entries {
+        let bytes = bytes_of(&place);
+        if total + bytes <= FETCH_CACHE_BYTES || idle < LEAST_IDLE {
+            total += bytes;
+        } else {
+            let _ = fs::remove_file(&place).or_else(|_| fs::remove_dir_all(&place));
         }
     }
 }
@@ -89,6 +132,9 @@ pub fn hex(bytes: &[u8]) -> String {
 }
 
 impl RemoteSource {
+    /// Stands for `oci://` in the address of a registry that has no TLS.
+    pub const PLAIN_OCI: &str = "oci+http://";
+
     fn title(&self) -> String {
         // An address may hold a password.
         let shown = |url: &str| match url.split_once("://") {
@@ -130,51 +176,12 @@ impl RemoteSource {
         match self {
             Self::Chart { repository, name, version } => {
                 let mut helm = Command::new("helm");
-                helm.arg("pull").arg("--destination").arg(&new);
-                helm.env("HELM_REPOSITORY_CACHE", scratch.join("index"));
-                let is_digest = version.contains(':');
-                if !version.is_empty() && !is_digest {
-                    helm.arg(format!("--version={version}"));
-                }
-                if repository.starts_with("http://") || repository.starts_with("https://") {
-                    helm.arg(format!("--repo={repository}")).args(["--", name]);
-                } else if repository.starts_with("oci://") {
-                    let digest = if is_digest { format!("@{version}") } else { String::new() };
-                    helm.arg(format!("{}/{name}{digest}", repository.trim_end_matches('/')));
-                } else {
-                    return Err("its repository is neither an HTTP nor an OCI address".into());
-                }
-                run("helm", &mut helm)?;
+                helm.args(pull_arguments(repository, name, version, &new)?);
+                run("helm", helm.env("HELM_REPOSITORY_CACHE", scratch.join("index")))?;
                 let archive = fs::read_dir(&new).into_iter().flatten().flatten().next();
                 archive.map(|entry| entry.path()).ok_or_else(|| "helm saved no archive".into())
             }
-            Self::Git { url, revision } => {
-                let git = |arguments: &[&str]| {
-                    let mut git = Command::new("git");
-                    // A hook that runs muster has these set to the user's own repo.
-                    for name in ["GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"]
-                    {
-                        git.env_remove(name);
-                    }
-                    git.envs([("GIT_ALLOW_PROTOCOL", "https:http:ssh:git"), ("GIT_TERMINAL_PROMPT", "0")]);
-                    git.env("GIT_LFS_SKIP_SMUDGE", "1").current_dir(&new);
-                    run("git", git.args(["-c", "core.hooksPath=/dev/null"]).args(arguments))
-                };
-                let revision = if revision.is_empty() { "HEAD" } else { revision };
-                git(&["init", "--quiet"])?;
-                // Some servers give no single commit, and none takes a commit's short name.
-                let fetched = match git(&["fetch", "--quiet", "--depth=1", "--", url, revision]) {
-                    Ok(_) => "FETCH_HEAD".into(),
-                    Err(_) => {
-                        let all = ["+HEAD:refs/tags/HEAD", "+refs/heads/*:refs/tags/*"];
-                        git(&[&["fetch", "--quiet", "--tags", "--", url], &all[..]].concat())?;
-                        let name = if revision == "HEAD" { "refs/tags/HEAD" } else { revision };
-                        git(&["rev-parse", "--verify", "--end-of-options", name.trim_start_matches("refs/heads/")])?
-                    }
-                };
-                git(&["checkout", "--quiet", "--detach", fetched.trim()])?;
-                Ok(new)
-            }
+            Self::Git { url, revision } => clone(url, revision, &new).map(|()| new),
             Self::Manifests { url } => {
                 let kustomization = serde_json::json!({ "resources": [url] }).to_string();
                 fs::write(new.join("kustomization.yaml"), kustomization).map_err(|error| io_cause(&error))?;
@@ -184,6 +191,51 @@ impl RemoteSource {
             }
         }
     }
+}
+
+fn pull_arguments(repository: &str, name: &str, version: &str, folder: &Path) -> Result<Vec<OsString>, String> {
+    let mut arguments = Vec::new();
+    let digest = if version.contains(':') { format!("@{version}") } else { String::new() };
+    if !version.is_empty() && digest.is_empty() {
+        arguments.push(format!("--version={version}"));
+    }
+    let in_registry = |address: &str| format!("oci://{}/{name}{digest}", address.trim_end_matches('/'));
+    if repository.starts_with("http://") || repository.starts_with("https://") {
+        arguments.extend([format!("--repo={repository}"), "--".into(), name.into()]);
+    } else if let Some(address) = repository.strip_prefix(RemoteSource::PLAIN_OCI) {
+        arguments.extend(["--plain-http".into(), in_registry(address)]);
+    } else if let Some(address) = repository.strip_prefix("oci://") {
+        arguments.push(in_registry(address));
+    } else {
+        return Err("its repository is neither an HTTP nor an OCI address".into());
+    }
+    let start = ["pull".into(), "--destination".into(), folder.into()];
+    Ok(start.into_iter().chain(arguments.into_iter().map(OsString::from)).collect())
+}
+
+/// Checks one revision of a repo out into an empty folder.
+fn clone(url: &str, revision: &str, folder: &Path) -> Result<(), String> {
+    let git = |arguments: &[&str]| {
+        let mut git = Command::new("git");
+        // A hook that runs muster has these set to the user's own repo.
+        for name in ["GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"] {
+            git.env_remove(name);
+        }
+        git.envs([("GIT_ALLOW_PROTOCOL", "https:http:ssh:git"), ("GIT_TERMINAL_PROMPT", "0")]);
+        git.env("GIT_LFS_SKIP_SMUDGE", "1").current_dir(folder);
+        run("git", git.args(["-c", "core.hooksPath=/dev/null"]).args(arguments))
+    };
+    let revision = if revision.is_empty() { "HEAD" } else { revision };
+    git(&["init", "--quiet"])?;
+    // Some servers give no single commit, and none takes a commit's short name.
+    let fetched = if git(&["fetch", "--quiet", "--depth=1", "--", url, revision]).is_ok() {
+        "FETCH_HEAD".into()
+    } else {
+        git(&["fetch", "--quiet", "--tags", "--", url, "+HEAD:refs/tags/HEAD", "+refs/heads/*:refs/tags/*"])?;
+        let name = if revision == "HEAD" { "refs/tags/HEAD" } else { revision };
+        git(&["rev-parse", "--verify", "--end-of-options", name.trim_start_matches("refs/heads/")])?
+    };
+    git(&["checkout", "--quiet", "--detach", fetched.trim()]).map(drop)
 }
 
 fn run(name: &str, command: &mut Command) -> Result<String, String> {
