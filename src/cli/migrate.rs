@@ -53,60 +53,17 @@ pub fn run(mut args: Args) -> Outcome {
     // An overlay's patches would no longer find a job that changed its kind beneath them.
     let mut bases = bases_of(&before);
     if args.write && !invocation.input.paths.is_empty() {
-        // A file that is named is read without the overlays that use it.
-        let mut input = invocation.input.clone();
-        (input.paths, input.target) = (Vec::new(), None);
-        let file = SettingsFile::read(input.flags.config.config.as_deref())?;
-        let whole = Invocation::new(input, file, None);
-        if let Ok(analysis) = pipeline::run(&Request::new(&whole, Scope::Everything)) {
-            bases.extend(bases_of(&analysis));
-        }
+        bases.extend(bases_in_whole_repo(&invocation)?);
     }
     let is_base = |job: &Job| bases.contains(&files::absolute(job.document.source.path()));
     migrations.iter_mut().filter(|it| is_base(it.old)).for_each(|it| it.range = None);
     let edits = edits(&mut migrations);
     let texts: HashMap<_, _> =
         edits.iter().filter_map(|(path, [_, after])| Some((path.clone(), decode(after).ok()?))).collect();
-    let after = if texts.is_empty() {
-        None
-    } else {
-        Some(pipeline::run(&Request { files: Files::Fixed(&texts), ..request.clone() })?)
-    };
-    let errors = |analysis: &'_ Analysis| {
-        analysis
-            .report
-            .diagnostics
-            .iter()
-            .filter(|found| found.severity == Severity::Error)
-            .cloned()
-            .collect::<Vec<_>>()
-    };
-    // A field that cannot be read is in neither simulation, so no comparison would miss it.
-    for found in before.report.diagnostics.iter().filter(|found| found.is_refusal()) {
-        for migration in &mut migrations {
-            let old = migration.old;
-            let is_there = migration.range.is_none() || found.location.source.path() == old.document.source.path();
-            if is_there && found.object.as_deref() == Some(&old.root().reference()) {
-                let text = format!("the old job is invalid: {} ({}: {})", found.message, found.rule.name, found.help);
-                migration.differences.insert(0, Difference::loss("check", text));
-            }
-        }
-    }
-    let known: HashSet<_> = errors(&before).iter().map(|found| found.key()).collect();
-    // A key has the object's kind and the field, and a migration changes both.
-    let said = |found: &Diagnostic| {
-        (found.object.as_ref().map(|object| (object.namespace.clone(), object.name.clone())), found.statement())
-    };
-    let carried: HashSet<_> = errors(&before).iter().map(said).collect();
-    let is_new = |found: &Diagnostic| !known.contains(&found.key()) && !carried.contains(&said(found));
-    for found in after.iter().flat_map(errors).filter(is_new) {
-        let is_about = |it: &Migration| found.object.as_ref().is_some_and(|object| object.name == it.old.name);
-        let is_in = |it: &Migration| it.old.document.source.path() == found.location.source.path();
-        let at = migrations.iter().position(|it| is_about(it) && is_in(it));
-        let at = at.or_else(|| migrations.iter().position(is_about));
-        let at = at.or_else(|| migrations.iter().position(is_in)).unwrap_or_default();
-        let text = format!("{} ({}: {})", found.message, found.rule.name, found.help);
-        migrations[at].differences.insert(0, Difference::loss("check", text));
+    add_refusals(&mut migrations, &before);
+    if !texts.is_empty() {
+        let after = pipeline::run(&Request { files: Files::Fixed(&texts), ..request.clone() })?;
+        add_new_errors(&mut migrations, &before, &after);
     }
 
     let is_written = args.write && !migrations.iter().any(Migration::has_loss);
@@ -117,6 +74,46 @@ pub fn run(mut args: Args) -> Outcome {
     output::data(&printed.map(|it| format!("---\n{}", it.text)).collect::<String>())?;
     output::stderr(&before.report.confidential.conceal(&report::migration::human(&migrations, args.write)));
     Ok(Exit::faults_if(migrations.iter().any(Migration::has_loss)))
+}
+
+/// A field that cannot be read is in neither simulation, so the comparison would not miss it.
+fn add_refusals(migrations: &mut [Migration], before: &Analysis) {
+    for found in before.report.diagnostics.iter().filter(|found| found.is_refusal()) {
+        for migration in &mut *migrations {
+            let old = migration.old;
+            let is_there = migration.range.is_none() || found.location.source.path() == old.document.source.path();
+            if is_there && found.object.as_deref() == Some(&old.root().reference()) {
+                let text = format!("the old job is invalid: {} ({}: {})", found.message, found.rule.name, found.help);
+                migration.differences.insert(0, Difference::loss("check", text));
+            }
+        }
+    }
+}
+
+/// Counts each error that only the migrated repo has as a loss of the nearest migration.
+fn add_new_errors(migrations: &mut [Migration], before: &Analysis, after: &Analysis) {
+    fn errors(analysis: &Analysis) -> impl Iterator<Item = &Diagnostic> {
+        analysis.report.diagnostics.iter().filter(|found| found.severity == Severity::Error)
+    }
+    // A finding's key has the object's kind and the field, and a migration changes both.
+    let subject = |found: &Diagnostic| {
+        (found.rule.name, found.object.as_ref().map(|object| (object.namespace.clone(), object.name.clone())))
+    };
+    let mut known = HashMap::<_, usize>::new();
+    errors(before).for_each(|found| *known.entry(subject(found)).or_default() += 1);
+    for found in errors(after) {
+        if let Some(left) = known.get_mut(&subject(found)).filter(|left| **left > 0) {
+            *left -= 1;
+            continue;
+        }
+        let is_about = |it: &Migration| found.object.as_ref().is_some_and(|object| object.name == it.old.name);
+        let is_in = |it: &Migration| it.old.document.source.path() == found.location.source.path();
+        let at = migrations.iter().position(|it| is_about(it) && is_in(it));
+        let at = at.or_else(|| migrations.iter().position(is_about));
+        let at = at.or_else(|| migrations.iter().position(is_in)).unwrap_or_default();
+        let text = format!("{} ({}: {})", found.message, found.rule.name, found.help);
+        migrations[at].differences.insert(0, Difference::loss("check", text));
+    }
 }
 
 /// The comparison sees neither other jobs, nor other targets, nor the app that syncs the job.
@@ -132,6 +129,14 @@ fn add_dependents(migration: &mut Migration, analysis: &Analysis) {
             migration.differences.insert(0, difference);
         }
     }
+}
+
+/// A file that is named on the command line is read without the overlays that use it, so this reads the whole repo.
+fn bases_in_whole_repo(invocation: &Invocation) -> Result<HashSet<PathBuf>, Failure> {
+    let input = Input { paths: Vec::new(), target: None, ..invocation.input.clone() };
+    let file = SettingsFile::read(input.flags.config.config.as_deref())?;
+    let analysis = pipeline::run(&Request::new(&Invocation::new(input, file, None), Scope::Everything));
+    Ok(analysis.as_ref().map(bases_of).unwrap_or_default())
 }
 
 /// The files from which a job is built.

@@ -56,7 +56,8 @@ enum About {
     File(PathBuf),
 }
 
-/// What a finding tells its reader, apart from the name of its object. A report prints equal statements once.
+/// What a finding would print, apart from the name of its object. It only keeps a report from repeating itself:
+/// whether two findings are the same one is for their [`Key`] to say.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Statement {
     rule: &'static str,
@@ -92,7 +93,7 @@ impl Diagnostic {
         let names = self.object.iter().flat_map(|object| [&object.name, &object.namespace]);
         let message = names
             .filter(|name| !name.is_empty())
-            .fold(self.message.clone(), |message, name| message.replace(&format!("`{name}"), "`"));
+            .fold(self.message.clone(), |message, name| without_name(&message, name));
         Statement { rule: self.rule.name, severity: self.severity, message }
     }
 
@@ -137,4 +138,10 @@ impl Diagnostic {
     pub fn is_refusal(&self) -> bool {
         self.rule.group == Group::Invalid && self.severity == Severity::Error && !self.location.has_stand_in()
     }
+}
+
+/// Takes a name out wherever it is quoted, alone or as the start of a longer one such as `NAME-worker-0`.
+fn without_name(message: &str, name: &str) -> String {
+    let strip = |part| str::strip_prefix(part, name).filter(|rest| !rest.starts_with(char::is_alphanumeric));
+    message.split('`').map(|part| strip(part).unwrap_or(part)).collect::<Vec<_>>().join("`")
 }
