@@ -5,11 +5,21 @@ use std::net::TcpListener;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, SystemTime};
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use super::JOB;
 use super::apps::{URL, application, platform};
 use crate::delivery::committed;
 use crate::support::{Repo, Run, muster_command};
+
+const OCI_MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+
+fn digest(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().fold("sha256:".into(), |text: String, byte| text + &format!("{byte:02x}"))
+}
 
 struct Server {
     files: Repo,
@@ -33,8 +43,12 @@ impl Server {
                 let path = head.first().and_then(|line| line.split([' ', '?']).nth(1)).unwrap_or_default();
                 let body = std::fs::read(root.join(path.trim_start_matches('/')));
                 let (status, body) = body.map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
-                let head = format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len());
-                let _ = stream.write_all(&[head.as_bytes(), &body].concat());
+                let mut answer = format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\n", body.len());
+                if path.contains("/manifests/") {
+                    answer += &format!("Content-Type: {OCI_MANIFEST}\r\nDocker-Content-Digest: {}\r\n", digest(&body));
+                }
+                let body = if head.first().is_some_and(|line| line.starts_with("HEAD")) { &[][..] } else { &body };
+                let _ = stream.write_all(&[answer.as_bytes(), b"Connection: close\r\n\r\n", body].concat());
             }
         });
         Self { files, url, requests, home: Repo::new() }
@@ -51,6 +65,28 @@ impl Server {
         for arguments in [&["package", "train"][..], &["repo", "index", "."]] {
             Run::of(Command::new("helm").args(arguments).current_dir(self.files.root()), "").exits(0);
         }
+    }
+
+    /// Serves the packaged chart as a registry does, under `charts/train`. Returns the digest of its manifest.
+    fn push(&self) -> String {
+        let blob = |media_type: &str, bytes: &[u8]| {
+            self.files.write(&format!("v2/charts/train/blobs/{}", digest(bytes)), bytes);
+            json!({ "mediaType": media_type, "digest": digest(bytes), "size": bytes.len() })
+        };
+        let archive = std::fs::read(self.files.path("train-1.0.0.tgz")).unwrap();
+        let manifest = json!({
+            "schemaVersion": 2,
+            "mediaType": OCI_MANIFEST,
+            "config": blob("application/vnd.cncf.helm.config.v1+json", br#"{"apiVersion":"v2","name":"train","version":"1.0.0"}"#),
+            "layers": [blob("application/vnd.cncf.helm.chart.content.v1.tar+gzip", &archive)],
+        });
+        let (manifest, tags) = (manifest.to_string(), json!({ "name": "charts/train", "tags": ["1.0.0"] }));
+        let pin = digest(manifest.as_bytes());
+        self.files.write("v2/charts/train/tags/list", tags.to_string());
+        for reference in ["1.0.0", &pin] {
+            self.files.write(&format!("v2/charts/train/manifests/{reference}"), &manifest);
+        }
+        pin
     }
 
     fn muster(&self, repo: &Repo, arguments: &str) -> Run {
@@ -178,4 +214,51 @@ fn no_build_opens_an_address_that_its_files_name() {
             server.offline(&repo, "render -k .").exits(1).says("remote");
         }
     }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_chart_is_fetched_from_a_registry_by_its_tag_its_digest_or_a_range() {
+    let server = Server::of_charts();
+    let (pin, registry) = (server.push(), server.url.replace("http://", "oci://"));
+    let repo_with = |kind: &str, spec: serde_json::Value, chart: &str| {
+        let repo = Repo::new();
+        let source = json!({ "apiVersion": "source.toolkit.fluxcd.io/v1", "kind": kind, "metadata": { "name": "charts" }, "spec": spec });
+        let release = "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: a, namespace: ml}, spec: {CHART}}";
+        repo.write("source.yaml", source.to_string()).write("release.yaml", release.replace("CHART", chart));
+        repo
+    };
+    let spec = json!({ "type": "oci", "url": format!("{registry}/charts"), "insecure": true });
+    let chart = "chart: {spec: {chart: train, version: 1.x, sourceRef: {kind: HelmRepository, name: charts}}}";
+    server.is_needed_once(&repo_with("HelmRepository", spec, chart), "render --target a", "replicas: 3");
+
+    let by_reference = |reference: serde_json::Value| {
+        let spec = json!({ "url": format!("{registry}/charts/train"), "ref": reference, "insecure": true });
+        repo_with("OCIRepository", spec, "chartRef: {kind: OCIRepository, name: charts}")
+    };
+    for reference in [json!({ "tag": "1.0.0" }), json!({ "digest": pin })] {
+        server.is_needed_once(&by_reference(reference), "render --target a", "replicas: 3");
+    }
+    let missing = by_reference(json!({ "tag": "9.0.0" }));
+    server.muster(&missing, "render --target a --fetch").exits(1).says("cannot fetch the chart `train`");
+}
+
+#[test]
+fn a_fetch_removes_what_has_gone_unused_once_the_cache_is_over_its_limit() {
+    let (upstream, files) = (Repo::new(), Repo::new());
+    committed(upstream.write("base/job.yaml", JOB));
+    files.git(&format!("clone --quiet --bare {} jobs.git", upstream.root().display()));
+    files.git("-C jobs.git update-server-info");
+    let (server, repo) = (Server::start(files), platform());
+    repo.write("app.yaml", application("a", "path: base").replace(URL, &format!("{}/jobs.git", server.url)));
+    // These files are sparse, and take no room.
+    let entries = [("recent", 1), ("stale", 30)].map(|(name, days)| {
+        let name = format!(".cache/muster/fetched/{name}");
+        let file = std::fs::File::create(server.home.write(&name, "").path(&name)).unwrap();
+        file.set_len(1500 << 20).unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_secs(days * 24 * 3600)).unwrap();
+        server.home.path(&name)
+    });
+    server.is_needed_once(&repo, "render --target a", "name: train");
+    assert_eq!(entries.map(|path| path.exists()), [true, false]);
 }

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{app, changes, commit, synced_repo, with_plugin};
 use crate::support::jobs::{annotated, gpu_node, list, named};
+use crate::support::{muster_in, replaced};
 
 const NONE: [&str; 0] = [];
 
@@ -39,8 +40,7 @@ fn a_job_that_moves_to_another_app_restarts_only_if_the_first_prunes() {
 #[test]
 fn a_removed_app_takes_its_jobs_along_only_with_its_finalizer() {
     let repo = synced_repo();
-    let finalizer = "\"finalizers\": [\"resources-finalizer.argocd.argoproj.io\"], \"namespace\": \"argocd\"";
-    commit(repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", finalizer));
+    commit(repo.write("apps/east.yaml", with_finalizer(&repo.read("apps/east.yaml"))));
     repo.remove("apps/east.yaml").remove("apps/west.yaml").write("apps/new.yaml", app("new", "new", |_| {}));
     repo.write("new/job.yaml", named("new"));
     assert_eq!(changes(&repo), ["remove east", "add new", "orphan west"]);
@@ -58,8 +58,7 @@ fn an_app_is_not_emptied_unless_it_allows_that() {
 #[test]
 fn a_child_app_goes_only_if_its_parent_prunes() {
     let repo = synced_repo();
-    let finalizer = "\"finalizers\": [\"resources-finalizer.argocd.argoproj.io\"], \"namespace\": \"argocd\"";
-    repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", finalizer);
+    repo.write("apps/east.yaml", with_finalizer(&repo.read("apps/east.yaml")));
     let child = repo.read("apps/east.yaml");
     for (prunes, change) in [(true, "remove east"), (false, "orphan east")] {
         repo.write("root.yaml", app("root", "apps", |spec| spec["syncPolicy"]["automated"]["prune"] = prunes.into()));
@@ -299,8 +298,7 @@ fn a_plan_for_a_path_says_that_it_leaves_out_the_rest() {
 #[test]
 fn a_move_to_an_app_of_the_same_name_says_how_the_two_differ() {
     let repo = synced_repo();
-    let finalizer = "\"finalizers\": [\"resources-finalizer.argocd.argoproj.io\"], \"namespace\": \"argocd\"";
-    commit(repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", finalizer));
+    commit(repo.write("apps/east.yaml", with_finalizer(&repo.read("apps/east.yaml"))));
     repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", "\"namespace\": \"apps\"");
     repo.muster("plan --base main").says("Application apps/east");
 }
@@ -308,8 +306,7 @@ fn a_move_to_an_app_of_the_same_name_says_how_the_two_differ() {
 #[test]
 fn a_deleted_app_spares_what_may_not_be_deleted_and_not_what_may_not_be_pruned() {
     let repo = synced_repo();
-    let finalizer = "\"finalizers\": [\"resources-finalizer.argocd.argoproj.io\"], \"namespace\": \"argocd\"";
-    repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", finalizer);
+    repo.write("apps/east.yaml", with_finalizer(&repo.read("apps/east.yaml")));
     let definition = repo.read("apps/east.yaml");
     for (option, change) in [("Prune=false", "remove east"), ("Delete=false", "orphan east")] {
         let annotation = format!("argocd.argoproj.io/sync-options: {option}");
@@ -323,8 +320,7 @@ fn a_deleted_app_spares_what_may_not_be_deleted_and_not_what_may_not_be_pruned()
 #[test]
 fn a_child_app_that_moves_out_of_its_parent_is_pruned_if_the_parent_now_prunes() {
     let repo = synced_repo();
-    let finalizer = "\"finalizers\": [\"resources-finalizer.argocd.argoproj.io\"], \"namespace\": \"argocd\"";
-    repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", finalizer);
+    repo.write("apps/east.yaml", with_finalizer(&repo.read("apps/east.yaml")));
     commit(
         repo.write("root.yaml", app("root", "apps", |spec| spec["syncPolicy"]["automated"]["prune"] = false.into())),
     );
@@ -378,8 +374,7 @@ fn a_helm_release_with_another_name_or_storage_is_installed_anew() {
 #[test]
 fn a_child_app_that_moves_to_another_parent_restarts_its_jobs_if_the_first_prunes() {
     let repo = synced_repo();
-    let finalizer = "\"finalizers\": [\"resources-finalizer.argocd.argoproj.io\"], \"namespace\": \"argocd\"";
-    repo.edit("apps/east.yaml", "\"namespace\": \"argocd\"", finalizer);
+    repo.write("apps/east.yaml", with_finalizer(&repo.read("apps/east.yaml")));
     repo.write("one.yaml", app("one", "apps", |_| {})).write("two.yaml", app("two", "more", |_| {}));
     commit(repo.write("more/.gitkeep", ""));
     repo.write("more/east.yaml", repo.read("apps/east.yaml")).remove("apps/east.yaml");
@@ -483,4 +478,162 @@ fn another_plugin_may_read_a_file_of_any_name() {
 fn a_plan_for_a_target_says_that_it_leaves_out_the_rest() {
     let repo = synced_repo();
     repo.remove("west/job.yaml").muster("plan --base main --target east").says("This compares only the target");
+}
+
+#[test]
+fn the_sync_options_of_an_object_win_over_those_of_its_app() {
+    // The app's option, the job's, whether the whole app goes, and what becomes of the job.
+    for (of_app, of_job, removes_app, change) in [
+        ("Prune=false", "Prune=true", false, "remove east"),
+        ("Prune=false", "Prune=confirm", false, "remove east"),
+        ("Prune=false", "Validate=false", false, "orphan east"),
+        ("Delete=false", "Validate=false", false, "remove east"),
+        ("Delete=false", "Validate=false", true, "orphan east"),
+        ("Delete=false", "Validate=false, Delete=true", true, "remove east"),
+        ("Prune=false", "Validate=false", true, "remove east"),
+    ] {
+        let repo = synced_repo();
+        let definition = app("east", "east", |spec| spec["syncPolicy"]["syncOptions"] = json!([of_app]));
+        let job = annotated(&named("east"), &format!("argocd.argoproj.io/sync-options: {of_job}"));
+        commit(repo.write("apps/east.yaml", with_finalizer(&definition)).write("east/job.yaml", job));
+        repo.remove("east/job.yaml");
+        if removes_app {
+            repo.remove("apps/east.yaml");
+        }
+        assert_eq!(changes(&repo), [change], "{of_app} and {of_job}");
+    }
+}
+
+fn with_finalizer(definition: &str) -> String {
+    let finalizer = "\"finalizers\": [\"resources-finalizer.argocd.argoproj.io\"], \"namespace\": \"argocd\"";
+    replaced(definition, "\"namespace\": \"argocd\"", finalizer)
+}
+
+#[test]
+fn a_renamed_job_that_may_not_be_pruned_runs_beside_its_successor() {
+    let repo = synced_repo();
+    repo.write("muster.toml", "paths = ['east']\nemit = 'jobs'\non-edit = 'replace'");
+    repo.write("east/job.yaml", annotated(&named("east"), "argocd.argoproj.io/sync-options: Prune=false"));
+    commit(repo.write("apps/east.yaml", app("east", "east", with_plugin)));
+    repo.edit("east/job.yaml", "train:1", "train:2");
+    assert_eq!(changes(&repo), ["add east"]);
+}
+
+#[test]
+fn a_deleted_parent_takes_its_children_along_whether_or_not_it_prunes() {
+    let repo = synced_repo();
+    let root = app("root", "apps", |spec| spec["syncPolicy"]["automated"]["prune"] = false.into());
+    repo.write("apps/east.yaml", with_finalizer(&repo.read("apps/east.yaml")));
+    commit(repo.write("root.yaml", with_finalizer(&root)));
+    repo.remove("root.yaml").remove("apps/east.yaml").remove("east/job.yaml");
+    assert_eq!(changes(&repo), ["remove east"]);
+}
+
+#[test]
+fn a_hook_runs_again_whenever_another_object_of_its_app_changes() {
+    let repo = synced_repo();
+    commit(repo.write("east/hook.yaml", annotated(&named("warm-up"), "argocd.argoproj.io/hook: Sync")));
+    repo.edit("west/job.yaml", "replicas: 2", "replicas: 4").write("east/README.md", "A note.");
+    assert_eq!(changes(&repo), ["update west"]);
+    commit(&repo);
+    repo.write("east/settings.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\n");
+    assert_eq!(changes(&repo), ["restart warm-up"]);
+    repo.muster("plan --base main").exits(0).says("east runs its hooks at each sync, and the change to ConfigMap");
+    commit(&repo);
+    repo.remove("east/job.yaml").write("west/east.yaml", named("east"));
+    assert_eq!(changes(&repo), ["restart warm-up", "restart east"]);
+    commit(&repo);
+    repo.edit("east/hook.yaml", "train:1", "train:2")
+        .muster("plan --base main")
+        .exits(0)
+        .says("wait for its next sync");
+}
+
+#[test]
+fn a_hook_that_is_deleted_only_when_it_fails_or_that_flux_applies_is_left_alone() {
+    let hook = annotated(&named("warm-up"), "argocd.argoproj.io/hook: Sync");
+    let kept = replaced(&hook, "hook: Sync", "hook: Sync\n    argocd.argoproj.io/hook-delete-policy: HookFailed");
+    for (definition, hook) in [(app("east", "east", |_| {}), kept), (flux_app(true, false), hook)] {
+        let repo = synced_repo();
+        commit(repo.write("apps/east.yaml", definition).write("east/hook.yaml", hook));
+        repo.edit("east/job.yaml", "replicas: 2", "replicas: 4");
+        assert_eq!(changes(&repo), ["update east"]);
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn an_upgrade_of_a_release_runs_its_upgrade_hooks_and_not_its_install_hooks() {
+    let repo = synced_repo();
+    repo.remove("east/job.yaml").write("east/Chart.yaml", "apiVersion: v2\nname: east\nversion: 1.0.0\n");
+    for event in ["post-install", "pre-upgrade"] {
+        repo.write(
+            &format!("east/templates/{event}.yaml"),
+            annotated(&named(event), &format!("helm.sh/hook: {event}")),
+        );
+    }
+    let chart = json!({ "chart": "./east", "sourceRef": { "kind": "GitRepository", "name": "flux-system" } });
+    let release = json!({
+        "apiVersion": "helm.toolkit.fluxcd.io/v2",
+        "kind": "HelmRelease",
+        "metadata": { "name": "east", "namespace": "team-a" },
+        "spec": { "chart": { "spec": chart }, "values": { "unused": 1 }, "interval": "1m" },
+    });
+    commit(repo.write("apps/east.yaml", format!("{release:#}\n")));
+    repo.edit("apps/east.yaml", "1m", "2m");
+    assert_eq!(changes(&repo), NONE);
+    repo.edit("apps/east.yaml", "\"unused\": 1", "\"unused\": 2");
+    assert_eq!(changes(&repo), ["restart pre-upgrade"]);
+}
+
+#[test]
+fn the_merge_that_excludes_an_app_or_takes_it_back_is_still_compared_for_it() {
+    let repo = synced_repo();
+    commit(repo.write("east/other.yaml", named("other")).write("muster.toml", ""));
+    repo.write("muster.toml", "exclude = ['apps/east.yaml', 'east']");
+    assert_eq!(changes(&repo), NONE);
+    repo.remove("east/job.yaml");
+    assert_eq!(changes(&repo), ["remove east"]);
+    commit(repo.edit("east/other.yaml", "4Gi", "4GB"));
+    repo.muster("plan --base main").exits(0).says("changes no job");
+    commit(repo.edit("east/other.yaml", "4GB", "4Gi"));
+    repo.write("muster.toml", "");
+    assert_eq!(changes(&repo), NONE);
+}
+
+#[test]
+fn an_edit_to_an_object_that_flux_only_creates_is_neither_listed_nor_refused() {
+    let repo = synced_repo();
+    let mark = "kustomize.toolkit.fluxcd.io/ssa: IfNotPresent";
+    let settings =
+        "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\n  namespace: team-a\nimmutable: true\ndata: {a: old}\n";
+    repo.write("east/settings.yaml", annotated(settings, mark)).write("east/job.yaml", annotated(&named("east"), mark));
+    commit(repo.write("apps/east.yaml", flux_app(true, false)));
+    repo.edit("east/settings.yaml", "old", "new").edit("east/job.yaml", "train:1", "train:2");
+    let plan = repo.muster("plan --base main").exits(0).says("changes no job.").says("ConfigMap team-a/a has `ssa");
+    assert!(!plan.stderr.contains("edit-not-applied"), "{plan}");
+}
+
+#[test]
+fn an_app_above_the_settings_counts_only_if_it_reaches_down_to_them() {
+    let repo = synced_repo();
+    repo.remove("apps/east.yaml")
+        .remove("apps/west.yaml")
+        .write("east/muster.toml", "")
+        .write("top.yaml", named("top"));
+    let muster = |arguments| muster_in(&repo.path("east"), arguments);
+    repo.write("apps/top.yaml", app("top", ".", |_| {}));
+    muster("check").exits(0).says("Checked 1 job in 1 file");
+    muster("render").exits(0);
+    repo.write("apps/top.yaml", app("top", ".", |spec| spec["source"]["directory"] = json!({ "recurse": true })));
+    muster("targets").says("top");
+}
+
+#[test]
+fn an_overlay_that_loses_its_last_file_of_a_path_still_prunes_it() {
+    let repo = synced_repo();
+    repo.write("east/kustomization.yaml", "resources: [job.yaml, ../base]").write("base/job.yaml", named("base"));
+    commit(repo.write("base/kustomization.yaml", "resources: [job.yaml]"));
+    repo.write("east/kustomization.yaml", "resources: [job.yaml]");
+    repo.muster("plan --base main base").says("removes 1 job");
 }

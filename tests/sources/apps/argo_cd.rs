@@ -2,6 +2,7 @@ use super::{URL, application, apps, platform, workers};
 use crate::delivery::committed;
 use crate::sources::{JOB, places};
 use crate::support::labels;
+use crate::support::{Run, labels, muster_command};
 
 #[test]
 #[ignore = "needs helm"]
@@ -154,4 +155,26 @@ fn what_a_sync_cannot_apply_is_an_error_and_a_misspelt_field_is_named() {
     repo.muster("check").exits(1).says("only a hook");
     repo.write("jobs/job.yaml", JOB).write("app.yaml", application("a", "path: jobs\ndirectory: {recurs: true}"));
     repo.muster("check --format concise").exits(0).says("app.yaml:10:").says("write `recurse`");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_plugin_names_a_release_after_its_app_unless_an_older_muster_may_have_named_it() {
+    let repo = platform();
+    let settings = "emit = 'jobs'\n[[sources]]\nchart = 'train'\n";
+    let plugin = |app: &str| Run::of(muster_command(repo.root(), "argocd").env("ARGOCD_APP_NAME", app), "");
+    repo.write("muster.toml", settings);
+    plugin("nightly").exits(2).says("version = 2").says("release = \"release-name\"");
+    repo.write("muster.toml", format!("{settings}release = 'release-name'"));
+    plugin("nightly").exits(0).says("name: release-name\n");
+
+    repo.write("muster.toml", format!("version = 2\n{settings}"));
+    plugin("nightly").exits(0).says("name: nightly\n");
+    plugin("team-a_nightly").exits(0).says("name: nightly\n");
+    for app in ["nightly", "weekly"] {
+        repo.write(&format!("apps/{app}.yaml"), application(app, "path: .\nplugin: {name: muster}"));
+    }
+    assert_eq!(labels(&repo.objects("")), ["TFJob/nightly", "TFJob/weekly"]);
+    assert_eq!(labels(&repo.objects("--target weekly")), ["TFJob/weekly"]);
+    repo.muster("check").exits(0).says("Checked 2 jobs");
 }

@@ -153,3 +153,40 @@ fn an_artifact_that_is_copied_from_folders_is_read_from_those() {
     repo.write("teams/ml/jobs/a.yaml", JOB.replace("name: train", "name: train\n  namespace: ml"));
     assert_eq!(workers(&repo, "jobs"), 3);
 }
+
+/// The answers are those of `ChartValuesFromReferences` in Flux's chartutil 1.27.0.
+#[test]
+#[ignore = "needs helm"]
+fn a_target_path_wins_only_where_it_does_in_flux() {
+    // A reference is `PATH=VALUE`, or else a file of values.
+    let cases: [(&str, &[&str], &str); 10] = [
+        ("{a: inline}", &["a=target"], r#"{"a":"inline"}"#),
+        ("{m: {a: inline}}", &["m.a=target"], r#"{"m":{"a":"target"}}"#),
+        ("{m: {a: inline}}", &["m: {b: file}", "m.a=target"], r#"{"m":{"a":"inline","b":"file"}}"#),
+        ("{m: {a: inline, b: inline}}", &["m.a=target", "m.b=target"], r#"{"m":{"a":"target","b":"inline"}}"#),
+        ("{m: {b: inline}}", &["m.a=target", "m: {a: file}"], r#"{"m":{"a":"target","b":"inline"}}"#),
+        ("{}", &["m.a=target", "m: {a: file}"], r#"{"m":{"a":"file"}}"#),
+        ("{}", &["m: {a: file}", "m.a=target"], r#"{"m":{"a":"target"}}"#),
+        ("{l: [inline]}", &["l[0]=target"], r#"{"l":["target"]}"#),
+        ("{l: [inline]}", &["l[1]=target"], r#"{"l":["inline"]}"#),
+        ("{m: {a: inline}}", &["m.a=first", "m.a=second"], r#"{"m":{"a":"first"}}"#),
+    ];
+    let repo = platform();
+    let template =
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {all: {{ toJson .Values | quote }} } }";
+    repo.remove("train/values.yaml").write("train/templates/job.yaml", template);
+    repo.write("sync.yaml", kustomization("ml", "ml", "targetNamespace: ml"));
+    for (inline, references, expected) in cases {
+        let (mut data, mut from) = (serde_json::Map::new(), Vec::new());
+        for (at, reference) in references.iter().enumerate() {
+            let (path, value) = reference.split_once('=').unwrap_or(("", reference));
+            data.insert(format!("k{at}"), value.into());
+            from.push(format!("{{kind: ConfigMap, name: v, valuesKey: k{at}, targetPath: '{path}'}}"));
+        }
+        let values =
+            serde_json::json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "v" }, "data": data });
+        repo.write("ml/values.yaml", values.to_string());
+        repo.write("ml/run.yaml", release(&format!("values: {inline}\nvaluesFrom: [{}]", from.join(", "))));
+        assert_eq!(repo.objects("--target run")[0]["data"]["all"], expected, "{inline} {references:?}");
+    }
+}
