@@ -9,6 +9,7 @@ mod capture;
 mod delivery;
 mod fixes;
 mod flink;
+mod help;
 mod input;
 mod inspected;
 mod install;

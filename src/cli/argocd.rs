@@ -3,7 +3,7 @@
 use std::env;
 use std::mem::ManuallyDrop;
 
-use super::{Exit, Outcome, output, render};
+use super::{CommandResult, Exit, output, render};
 use crate::base::diagnostic::{Failure, Group, Severity};
 use crate::config::RuleSelector;
 use crate::pipeline::plugin::{self, PluginCall, Selected};
@@ -11,13 +11,13 @@ use crate::pipeline::{self, Analysis, Delivery, Invocation, Request, Scope};
 use crate::report::{self, manifests};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ArgocdArgs {
     /// List the parameters that an Application can set, for Argo CD's interface
     #[arg(long)]
     announce: bool,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(args: ArgocdArgs) -> CommandResult {
     if args.announce {
         output::data(&report::pretty_json(&plugin::announcement()))?;
         return Ok(Exit::Clean);

@@ -1,7 +1,7 @@
 //! `muster check`.
 
 use super::fix::FixFlags;
-use super::{Exit, Outcome, invocation, output, progress};
+use super::{CommandResult, Exit, invocation, output, progress};
 use crate::base::diagnostic::Severity;
 use crate::cluster::ApiServer;
 use crate::input::Files;
@@ -10,7 +10,7 @@ use crate::pipeline::{Request, Scope, dry_run};
 use crate::report::{self, Format};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct CheckArgs {
     /// The form of the report
     #[arg(long, default_value = "human")]
     format: Format,
@@ -26,7 +26,7 @@ pub struct Args {
     /// Also send each job, and one Pod of each role, to the cluster's webhooks as a dry run. Nothing is stored
     #[arg(long, requires = "live")]
     server_dry_run: bool,
-    /// List every file with what became of it
+    /// List every file, and say whether it was checked or why not
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]
@@ -35,7 +35,7 @@ pub struct Args {
     fixes: FixFlags,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(args: CheckArgs) -> CommandResult {
     match check(&args) {
         Err(failure) if args.format == Format::Github => {
             let (annotation, failure) = report::github::failure(&failure);
@@ -46,7 +46,7 @@ pub fn run(args: Args) -> Outcome {
     }
 }
 
-fn check(args: &Args) -> Outcome {
+fn check(args: &CheckArgs) -> CommandResult {
     let invocation = invocation::start(args.input.clone())?;
     let request = Request::new(&invocation, Scope::Everything);
     let request = Request { keeps_jobs: args.server_dry_run, allows_empty: args.allow_empty, ..request };

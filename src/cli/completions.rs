@@ -3,15 +3,15 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, Exit, Outcome, output};
+use super::{Cli, CommandResult, Exit, output};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct CompletionsArgs {
     /// The shell that will read the script
     shell: Shell,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(args: CompletionsArgs) -> CommandResult {
     // Into memory first, since the generator panics on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "muster", &mut script);

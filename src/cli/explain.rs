@@ -1,12 +1,12 @@
 //! `muster explain`.
 
-use super::{Exit, Outcome, output};
+use super::{CommandResult, Exit, output};
 use crate::base::diagnostic::{Failure, Rule};
 use crate::base::words;
 use crate::report::rules;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ExplainArgs {
     /// The name of a rule; with none, list them
     rule: Option<String>,
     /// Print the reference of all rules as Markdown
@@ -14,7 +14,7 @@ pub struct Args {
     markdown: bool,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(args: ExplainArgs) -> CommandResult {
     let text = match args.rule {
         Some(name) => rules::explanation(Rule::named(&name).ok_or_else(|| unknown(&name))?),
         None if args.markdown => rules::reference(),

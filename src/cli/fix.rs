@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Exit, Outcome, output};
+use super::{CommandResult, Exit, output};
 use crate::base::diagnostic::{Applicability, Failure};
 use crate::input::Files;
 use crate::input::discover::STDIN;
@@ -29,8 +29,8 @@ impl FixFlags {
         &self,
         paths: &[PathBuf],
         check: impl Fn(Files) -> Result<CheckReport, Failure>,
-        conclude: impl FnOnce(&CheckReport) -> Outcome,
-    ) -> Outcome {
+        conclude: impl FnOnce(&CheckReport) -> CommandResult,
+    ) -> CommandResult {
         if !self.fix && !self.diff {
             // The process ends with the command, and freeing every text would only delay that.
             return conclude(&std::mem::ManuallyDrop::new(check(Files::WorkTree)?));

@@ -1,4 +1,4 @@
-//! From the flags to what the stages need of the world outside the repo.
+//! Reading what the flags name before any stage runs: the settings, and the cluster for `--live`.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ pub fn live(flags: &ClusterFlags) -> Result<Option<Arc<Snapshot>>, Failure> {
     flags.live()?.map(|connection| super::snapshot::capture(connection).map(Arc::new)).transpose()
 }
 
-/// The envs whose own input a command writes. `None` if `--target` names a target of another sort.
+/// The envs whose own input a command writes. `None` if `--target` names an app, an overlay or a chart.
 pub fn written_envs(invocation: &Invocation) -> Option<Vec<Option<&str>>> {
     match invocation.input.target.as_deref() {
         None => Some(invocation.chosen_envs()),

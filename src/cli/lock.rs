@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Exit, Outcome, invocation, output};
+use super::{CommandResult, Exit, invocation, output};
 use crate::base::diagnostic::{Failure, Group};
 use crate::config::RuleSelector;
 use crate::pipeline::flags::Input;
@@ -11,8 +11,8 @@ use crate::report::written;
 use crate::sizing::lock::Lock;
 
 #[derive(clap::Args)]
-pub struct Args {
-    /// Fit these jobs afresh, or all if none is named. A job whose count changes restarts
+pub struct LockArgs {
+    /// Size these jobs afresh, or all if none is named. A job whose count changes restarts
     #[arg(long, value_name = "JOB", num_args = 0.., conflicts_with = "locked")]
     resize: Option<Vec<String>>,
     /// Keep these jobs, or all if none is named, under the names that the snapshot shows, each until it is edited
@@ -22,7 +22,7 @@ pub struct Args {
     input: Input,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(args: LockArgs) -> CommandResult {
     let invocation = invocation::start(args.input)?;
     let names = invocation::written_envs(&invocation).ok_or_else(|| {
         Failure::new("the lock has the sizes of a whole env", "name the env with --env, in place of --target")
@@ -54,9 +54,9 @@ pub fn run(args: Args) -> Outcome {
 /// The sizes are for `render`, so they are chosen as it would choose them.
 fn env(invocation: &Invocation, name: Option<&str>) -> Result<Arc<Env>, Failure> {
     let mut settings = invocation.settings(name)?;
-    // `locked` in muster.toml is for the commands that read the lock. This one is how it gets current.
+    // `locked` in muster.toml would keep this command from bringing the lock up to date.
     settings.locked = invocation.input.flags.locked;
-    // `render` may yet be given `--emit`.
+    // The rules about delivery depend on `emit`, which `render` may yet get as a flag.
     if settings.emit.is_none() {
         settings.allow.push(RuleSelector::Group(Group::Delivery));
     }

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::{Exit, Outcome};
+use super::{CommandResult, Exit};
 use crate::lsp;
 use crate::pipeline::flags::{ConfigFlags, Input};
 
 #[derive(clap::Args)]
-pub struct Args {
-    /// Changes nothing; many editors pass it
+pub struct LspArgs {
+    /// Has no effect; many editors pass it
     #[arg(long, hide = true)]
     stdio: bool,
     /// The cluster to check against, in place of `snapshot` in muster.toml
@@ -18,7 +18,7 @@ pub struct Args {
     config: ConfigFlags,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(args: LspArgs) -> CommandResult {
     let mut input = Input::default();
     (input.flags.config, input.flags.cluster.snapshot) = (args.config, args.snapshot);
     Ok(Exit::faults_if(!lsp::serve(input)?))

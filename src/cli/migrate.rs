@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::{Exit, Outcome, invocation, output};
+use super::{CommandResult, Exit, invocation, output};
 use crate::base::diagnostic::{Diagnostic, Failure, Severity};
 use crate::base::source::{Saved, decode};
 use crate::base::{files, words};
@@ -21,7 +21,7 @@ use crate::report;
     after_help = "A PyTorchJob, MPIJob, JAXJob or XGBoostJob becomes a TrainJob. The manifests go to standard output, and what \
         differs for the processes to standard error. If something is lost, the exit status is 1."
 )]
-pub struct Args {
+pub struct MigrateArgs {
     /// Use this runtime of the repo or the snapshot, and write none
     #[arg(long, value_name = "NAME")]
     runtime: Option<String>,
@@ -33,9 +33,9 @@ pub struct Args {
 }
 
 /// The bytes of each file before and after.
-type Edits = BTreeMap<PathBuf, [Vec<u8>; 2]>;
+type FileEdits = BTreeMap<PathBuf, [Vec<u8>; 2]>;
 
-pub fn run(mut args: Args) -> Outcome {
+pub fn run(mut args: MigrateArgs) -> CommandResult {
     let is_name = |path: &mut PathBuf| {
         !path.exists() && path != Path::new("-") && path.extension().is_none_or(|it| it != "yaml" && it != "yml")
     };
@@ -177,7 +177,7 @@ fn chosen<'a>(analysis: &'a Analysis, names: &[String]) -> Result<Vec<Vec<&'a Jo
 }
 
 /// A job whose text is no file on the disk, such as standard input, loses its range.
-fn edits(migrations: &mut [Migration]) -> Edits {
+fn edits(migrations: &mut [Migration]) -> FileEdits {
     let mut by_file = BTreeMap::<_, Vec<_>>::new();
     for migration in migrations.iter_mut().filter(|it| it.range.is_some()) {
         by_file.entry(migration.old.document.source.path()).or_default().push(migration);
@@ -195,7 +195,7 @@ fn edits(migrations: &mut [Migration]) -> Edits {
     by_file.into_iter().filter_map(edit).collect()
 }
 
-fn write(edits: &Edits) -> Result<(), Failure> {
+fn write(edits: &FileEdits) -> Result<(), Failure> {
     if let Some((path, _)) =
         edits.iter().find(|(path, [before, _])| !std::fs::read(path).is_ok_and(|now| now == *before))
     {

@@ -28,10 +28,17 @@ use clap::{ColorChoice, Parser, Subcommand};
 use crate::base::diagnostic::Failure;
 
 #[derive(Parser)]
-#[command(name = "muster", version, about, max_term_width = 110)]
+#[command(
+    name = "muster",
+    version,
+    about,
+    max_term_width = 110,
+    after_help = "In a repo that Argo CD or Flux syncs, start with `muster check` and `muster plan --base main`.\n\n\
+        The exit status is 0 if all is well, 1 if muster found an error in the input, and 2 if it could not run."
+)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
     /// When to use colour
     #[arg(long, global = true, value_name = "WHEN", default_value = "auto", display_order = 900)]
     color: ColorChoice,
@@ -39,40 +46,40 @@ struct Cli {
 
 #[derive(Subcommand)]
 #[command(defer = true)]
-enum Command {
+enum CliCommand {
     /// Find what would be refused, would hang or would waste GPUs
-    Check(check::Args),
+    Check(check::CheckArgs),
     /// Check, then write the objects that the jobs become
-    Render(render::Args),
+    Render(render::RenderArgs),
     /// Show each job's size and fit, and what a merge would do
-    Plan(plan::Args),
+    Plan(plan::PlanArgs),
     /// List what is applied together, and who applies it
-    Targets(targets::Args),
+    Targets(targets::TargetsArgs),
     /// Pin the replica counts that muster chose, in muster.lock
-    Lock(lock::Args),
+    Lock(lock::LockArgs),
     /// Turn jobs of Kubeflow's older kinds into TrainJobs, and say what differs
-    Migrate(migrate::Args),
-    /// Capture the cluster in a file
-    Snapshot(snapshot::Args),
-    /// Show the jobs on the cluster
-    Status(status::Args),
-    /// Render as an Argo CD plugin
-    Argocd(argocd::Args),
-    /// Serve an editor with findings, fixes and hover
-    Lsp(lsp::Args),
-    /// Set up a repo
+    Migrate(migrate::MigrateArgs),
+    /// Save the cluster's nodes, Pods and queues in a file, to check against offline
+    Snapshot(snapshot::SnapshotArgs),
+    /// Show the jobs, nodes or queues of the cluster
+    Status(status::StatusArgs),
+    /// Render an Application's jobs, as Argo CD's plugin
+    Argocd(argocd::ArgocdArgs),
+    /// Run the language server, which gives an editor findings, fixes and hover
+    Lsp(lsp::LspArgs),
+    /// Write muster.toml, a GitHub workflow and a pre-commit hook for this repo
     Init(init::Args),
     /// Explain a rule, or list them all
-    Explain(explain::Args),
+    Explain(explain::ExplainArgs),
     /// Print the JSON Schema of a kind, of muster.toml or of a snapshot
-    Schema(schema::Args),
+    Schema(schema::SchemaArgs),
     /// Print the ssh Secret that a job's Pods expect, with a fresh key
-    SshKey(ssh_key::Args),
+    SshKey(ssh_key::SshKeyArgs),
     /// Print completions for a shell
-    Completions(completions::Args),
+    Completions(completions::CompletionsArgs),
 }
 
-/// How a command that could run came out.
+/// The result of a command that ran to its end.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Exit {
     Clean,
@@ -86,7 +93,7 @@ impl Exit {
     }
 }
 
-type Outcome = Result<Exit, Failure>;
+type CommandResult = Result<Exit, Failure>;
 
 /// Runs muster with the arguments of the process.
 pub fn run() -> ExitCode {
@@ -94,21 +101,21 @@ pub fn run() -> ExitCode {
     let cli = Cli::parse();
     output::choose_color(cli.color);
     let outcome = match cli.command {
-        Command::Check(args) => check::run(args),
-        Command::Render(args) => render::run(args),
-        Command::Plan(args) => plan::run(args),
-        Command::Targets(args) => targets::run(args),
-        Command::Lock(args) => lock::run(args),
-        Command::Migrate(args) => migrate::run(args),
-        Command::Snapshot(args) => snapshot::run(args),
-        Command::Status(args) => status::run(args),
-        Command::Argocd(args) => argocd::run(args),
-        Command::Lsp(args) => lsp::run(args),
-        Command::Init(args) => init::run(args),
-        Command::Explain(args) => explain::run(args),
-        Command::Schema(args) => schema::run(args),
-        Command::SshKey(args) => ssh_key::run(args),
-        Command::Completions(args) => completions::run(args),
+        CliCommand::Check(args) => check::run(args),
+        CliCommand::Render(args) => render::run(args),
+        CliCommand::Plan(args) => plan::run(args),
+        CliCommand::Targets(args) => targets::run(args),
+        CliCommand::Lock(args) => lock::run(args),
+        CliCommand::Migrate(args) => migrate::run(args),
+        CliCommand::Snapshot(args) => snapshot::run(args),
+        CliCommand::Status(args) => status::run(args),
+        CliCommand::Argocd(args) => argocd::run(args),
+        CliCommand::Lsp(args) => lsp::run(args),
+        CliCommand::Init(args) => init::run(args),
+        CliCommand::Explain(args) => explain::run(args),
+        CliCommand::Schema(args) => schema::run(args),
+        CliCommand::SshKey(args) => ssh_key::run(args),
+        CliCommand::Completions(args) => completions::run(args),
     };
     match outcome {
         Ok(Exit::Clean) => ExitCode::SUCCESS,

@@ -4,8 +4,16 @@ use std::io::{self, Write};
 
 use crate::base::diagnostic::Failure;
 use crate::base::source::io_cause;
+use crate::cluster::{self, Snapshot};
+use crate::config::Settings;
 use crate::pipeline::Analysis;
 use crate::report;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum ListFormat {
+    Human,
+    Json,
+}
 
 pub fn choose_color(choice: clap::ColorChoice) {
     match choice {
@@ -38,7 +46,15 @@ pub fn diagnostics(analysis: &Analysis) {
     }
 }
 
-/// The styles are taken out first, since a stream that does so itself makes a system call for each piece between them.
+pub fn warn_if_stale(snapshot: &Snapshot, settings: &Settings) {
+    if let Some(stale) = cluster::check(snapshot, settings)
+        && settings.severity(stale.rule, stale.severity).is_some()
+    {
+        stderr(&report::status::finding(stale));
+    }
+}
+
+/// Unwanted colour codes are stripped beforehand, since `AutoStream` would make a system call for each piece between two.
 fn write_styled(
     stream: impl anstream::stream::RawStream + anstream::stream::AsLockedWrite,
     text: &str,

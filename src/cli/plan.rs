@@ -2,14 +2,14 @@
 
 use std::mem::ManuallyDrop;
 
-use super::{Exit, Outcome, inquiry, invocation, output, progress};
+use super::{CommandResult, Exit, inquiry, invocation, output, progress};
 use crate::pipeline::flags::Input;
 use crate::pipeline::{Request, Scope, diff};
 use crate::report;
 
 #[derive(clap::Args)]
-pub struct Args {
-    /// Also show what merging the work tree into this Git branch or commit would do
+pub struct PlanArgs {
+    /// Also show which jobs start, stop or restart if the work tree is merged into this branch or commit
     #[arg(long, value_name = "REF")]
     base: Option<String>,
     /// Also show the processes of each job: their hosts, ranks, GPUs and where they meet
@@ -17,21 +17,21 @@ pub struct Args {
     ranks: bool,
     /// The form of the plan; Markdown is for a pull request
     #[arg(long, default_value = "human")]
-    format: Format,
+    format: PlanFormat,
     #[command(flatten)]
-    inquiry: inquiry::Args,
+    inquiry: inquiry::InquiryArgs,
     #[command(flatten)]
     input: Input,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Format {
+pub enum PlanFormat {
     Human,
     Json,
     Markdown,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(args: PlanArgs) -> CommandResult {
     let invocation = invocation::start(args.input)?;
     if let Some(inquiry) = args.inquiry.get() {
         return inquiry::run(&inquiry, &invocation, args.format);
@@ -46,7 +46,7 @@ pub fn run(args: Args) -> Outcome {
     analysis.keep_targets_with_jobs();
     output::diagnostics(&analysis);
     match args.format {
-        Format::Human => {
+        PlanFormat::Human => {
             let merge = merge.map(|merge| format!("\n{}", report::diff::human(&merge)));
             output::styled(
                 &(report::plan::human(&analysis, args.ranks)
@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Outcome {
                     + &report::coverage::plan_line(analysis.report.summary)),
             )?;
         }
-        Format::Json => {
+        PlanFormat::Json => {
             let mut plan = report::plan::json(&analysis, args.ranks);
             plan["summary"] = serde_json::json!(analysis.report.summary);
             plan["unchecked"] = serde_json::json!(analysis.report.unchecked);
@@ -63,7 +63,7 @@ pub fn run(args: Args) -> Outcome {
             }
             output::data(&report::pretty_json(&plan))?;
         }
-        Format::Markdown => output::data(&report::markdown::plan(&analysis, merge.as_ref()))?,
+        PlanFormat::Markdown => output::data(&report::markdown::plan(&analysis, merge.as_ref()))?,
     }
-    Ok(Exit::faults_if(analysis.report.summary.errors > 0))
+    Ok(Exit::faults_if(analysis.has_errors()))
 }

@@ -1,4 +1,4 @@
-//! A line that shows a terminal that a long run is getting on.
+//! The line of progress that a terminal gets during a long run.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -20,7 +20,7 @@ pub fn run_at_base(reference: &str, request: &Request) -> Result<(Base, Analysis
     during(request.invocation, || pipeline::run_at_base(reference, request))
 }
 
-/// Takes the line away before it returns.
+/// Shows the line while `work` runs, and erases it afterwards.
 fn during<T>(invocation: &Invocation, work: impl FnOnce() -> T) -> T {
     if !io::stderr().is_terminal() {
         return work();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Exit, Outcome, invocation, output, progress};
+use super::{CommandResult, Exit, invocation, output, progress};
 use crate::base::diagnostic::Failure;
 use crate::base::files::absolute;
 use crate::config::Settings;
@@ -20,8 +20,8 @@ use crate::report::written;
 use crate::sizing::lock::Lock;
 
 #[derive(clap::Args)]
-pub struct Args {
-    /// Keep a file for each job in this folder; `-` is standard output [default: `out` in muster.toml, else `-`]
+pub struct RenderArgs {
+    /// Write a file for each job into this folder, or to standard output for `-` [default: `out` in muster.toml, else `-`]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Write nothing: show how the folder and the lock would change, and exit with 1 if they would
@@ -40,15 +40,15 @@ pub struct Args {
     input: Input,
 }
 
-impl Args {
-    /// Neither a format nor the operator's own objects are what the configured folder is for.
+impl RenderArgs {
+    /// With --format or --verbatim the output is for reading, so it never goes to the configured folder.
     fn folder(&self, settings: &Settings) -> Option<PathBuf> {
         let configured = if self.format.is_none() && !self.verbatim { settings.out.clone() } else { None };
         self.out.clone().or(configured).filter(|folder| folder != Path::new("-"))
     }
 
-    /// A check for drift that names no folder and no env covers every env that has a folder of its own.
-    fn kept_envs(&self, invocation: &Invocation) -> Vec<Option<String>> {
+    /// The envs that a check for drift covers if it names no folder and no env: all that have a folder of their own.
+    fn envs_to_compare(&self, invocation: &Invocation) -> Vec<Option<String>> {
         let names_its_own = self.out.is_some() || self.input.target.is_some() || self.input.all_envs;
         if names_its_own || !self.check && !self.fail_on_change {
             return Vec::new();
@@ -60,17 +60,17 @@ impl Args {
 }
 
 /// Where one env goes.
-struct Destination {
+struct OutputFolder {
     folder: PathBuf,
     /// Whether it is the configured folder, which holds all of the env's input.
     is_configured: bool,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(args: RenderArgs) -> CommandResult {
     let invocation = invocation::start(args.input.clone())?;
     let Some(names) = invocation::written_envs(&invocation) else { return print_target(&args, &invocation) };
-    let kept = args.kept_envs(&invocation);
-    let names = if kept.is_empty() { names } else { kept.iter().map(Option::as_deref).collect() };
+    let compared = args.envs_to_compare(&invocation);
+    let names = if compared.is_empty() { names } else { compared.iter().map(Option::as_deref).collect() };
     let prepared: Vec<_> = names.iter().map(|name| prepare(&args, &invocation, *name)).collect::<Result<_, _>>()?;
     let (envs, destinations): (Vec<_>, Vec<_>) = prepared.into_iter().unzip();
     let folders: BTreeSet<_> = destinations.iter().flatten().map(|it| absolute(&it.folder)).collect();
@@ -84,7 +84,7 @@ pub fn run(args: Args) -> Outcome {
     }
     let destinations: Vec<_> = destinations.into_iter().flatten().collect();
     let mut moved = Vec::new();
-    for (target, Destination { folder, is_configured }) in analysis.targets.iter_mut().zip(&destinations) {
+    for (target, OutputFolder { folder, is_configured }) in analysis.targets.iter_mut().zip(&destinations) {
         match partial::reconcile(target, folder, *is_configured, &invocation)? {
             Reconciled::MovedAway(files) => moved.push(files),
             Reconciled::Clashes(clashes) => {
@@ -98,14 +98,14 @@ pub fn run(args: Args) -> Outcome {
         let rendering = Rendering { moved_away, ..target.rendering(|objects| Format::Yaml.encode(objects)) };
         (destination.folder.as_path(), rendering, target)
     });
-    keep_folders(&args, &parts.collect::<Vec<_>>(), &analysis.report.confidential)
+    update_folders(&args, &parts.collect::<Vec<_>>(), &analysis.report.confidential)
 }
 
 fn prepare(
-    args: &Args,
+    args: &RenderArgs,
     invocation: &Invocation,
     name: Option<&str>,
-) -> Result<(Arc<Env>, Option<Destination>), Failure> {
+) -> Result<(Arc<Env>, Option<OutputFolder>), Failure> {
     let mut settings = invocation.settings(name)?;
     let folder = args.folder(&settings);
     if folder.is_none() && (args.check || args.fail_on_change) {
@@ -123,11 +123,11 @@ fn prepare(
     }
     settings.out = folder.clone().or(settings.out.take());
     let env = invocation.env(settings, Some(if args.verbatim { Delivery::Verbatim } else { Delivery::Rendered }))?;
-    Ok((env.into(), folder.map(|folder| Destination { folder, is_configured })))
+    Ok((env.into(), folder.map(|folder| OutputFolder { folder, is_configured })))
 }
 
 /// Prints what would be applied for a target that is no env's own input.
-fn print_target(args: &Args, invocation: &Invocation) -> Outcome {
+fn print_target(args: &RenderArgs, invocation: &Invocation) -> CommandResult {
     let has_folder = args.out.as_ref().is_some_and(|folder| folder != Path::new("-"));
     if has_folder || args.check || args.fail_on_change || args.verbatim {
         let help = "drop --out, --check, --fail-on-change and --verbatim, or pipe the output into `muster render -`";
@@ -141,7 +141,11 @@ fn print_target(args: &Args, invocation: &Invocation) -> Outcome {
     print(&analysis, args.format.unwrap_or(Format::Yaml))
 }
 
-fn keep_folders(args: &Args, parts: &[(&Path, Rendering, &Target)], confidential: &Confidential) -> Outcome {
+fn update_folders(
+    args: &RenderArgs,
+    parts: &[(&Path, Rendering, &Target)],
+    confidential: &Confidential,
+) -> CommandResult {
     // No folder is written unless all can be.
     if parts.len() > 1 && !args.check {
         parts.iter().try_for_each(|(folder, rendering, _)| output_dir::diff(folder, rendering).map(drop))?;
@@ -171,7 +175,7 @@ fn write(folder: &Path, rendering: &Rendering, target: &Target) -> Result<bool, 
     Ok(has_lock_changed || !changes.is_empty())
 }
 
-fn compare(folder: &Path, rendering: &Rendering, target: &Target, confidential: &Confidential) -> Outcome {
+fn compare(folder: &Path, rendering: &Rendering, target: &Target, confidential: &Confidential) -> CommandResult {
     let (settings, jobs) = (&target.settings, &target.jobs);
     let mut diff = confidential.conceal_diff(&output_dir::diff(folder, rendering)?);
     let lock = Lock::read(settings)?;
@@ -184,10 +188,10 @@ fn compare(folder: &Path, rendering: &Rendering, target: &Target, confidential: 
 }
 
 /// Prints the diagnostics, and then every object or, after any error, none.
-pub fn print(analysis: &Analysis, format: Format) -> Outcome {
+pub fn print(analysis: &Analysis, format: Format) -> CommandResult {
     const JOBS_PER_BATCH: usize = 256;
     output::diagnostics(analysis);
-    if analysis.report.summary.errors > 0 {
+    if analysis.has_errors() {
         return Ok(Exit::Faults);
     }
     let mut stream = manifests::Stream::new(format);

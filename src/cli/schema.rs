@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Exit, Outcome, output};
+use super::{CommandResult, Exit, output};
 use crate::base::diagnostic::Failure;
 use crate::base::words;
 use crate::cluster::SnapshotFile;
@@ -12,7 +12,7 @@ use crate::report;
 use crate::report::editor_schemas::kinds_with_schemas;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct SchemaArgs {
     /// A kind such as `PyTorchJob` or `mpijob-v2beta1`, or `config`, or `snapshot`; with none, list them
     kind: Option<String>,
     /// Leave out Kubernetes' descriptions of its own fields, which are most of the text
@@ -28,7 +28,7 @@ const FILES: &[(&str, Generate)] = &[
     ("snapshot", || schema::of_settings::<SnapshotFile>("muster snapshot")),
 ];
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(args: SchemaArgs) -> CommandResult {
     let names = kinds_with_schemas(args.brief).map(|(slug, _)| slug).chain(FILES.iter().map(|(name, _)| *name));
     let Some(wanted) = args.kind else {
         output::data(&names.flat_map(|name| [name, "\n"]).collect::<String>())?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use super::{Exit, Outcome, invocation, output};
+use super::{CommandResult, Exit, invocation, output};
 use crate::base::diagnostic::Failure;
 use crate::base::files;
 use crate::base::words::{count, series};
@@ -16,11 +16,11 @@ use crate::report::style::{self, paint, printable};
 use crate::yaml::{self, Node, Text, map};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct SnapshotArgs {
     /// The file to write, or `-` for standard output [default: `snapshot` in muster.toml, else `-`]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Make it from what `kubectl get nodes,pods -A -o json` printed, in place of the cluster; `-` is standard input
+    /// Read what `kubectl get nodes,pods -A -o json` printed, in place of the cluster; `-` is standard input
     #[arg(long, value_name = "FILE", conflicts_with_all = ["context", "kubeconfig"])]
     from: Option<PathBuf>,
     /// Also save the cluster's CRDs of the kinds that the repo uses, into this folder
@@ -32,7 +32,7 @@ pub struct Args {
     config: ConfigFlags,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(args: SnapshotArgs) -> CommandResult {
     let settings = args.config.settings()?;
     let snapshot = args.from.as_deref().map_or_else(|| capture(&args.connection), Snapshot::read)?;
     // Everything is read before anything is written.

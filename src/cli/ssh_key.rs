@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::{LineEnding, PrivateKey, getrandom};
 
-use super::{Exit, Outcome, invocation, output};
+use super::{CommandResult, Exit, invocation, output};
 use crate::base::diagnostic::Failure;
 use crate::config::Emit;
 use crate::job::{Job, SshSecret};
@@ -17,7 +17,7 @@ use crate::yaml::Node;
 #[command(after_help = "The output holds a private key. Seal it or apply it, and never commit it as it is:\n  \
     muster ssh-key train | kubeseal --format yaml > jobs/train-ssh.yaml\n  \
     muster ssh-key train | kubectl create --filename -")]
-pub struct Args {
+pub struct SshKeyArgs {
     /// The job, as [KIND/][NAMESPACE/]NAME
     job: String,
     /// Print the Secret for the Pods of `render --verbatim`
@@ -30,7 +30,7 @@ pub struct Args {
     input: Input,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(args: SshKeyArgs) -> CommandResult {
     let invocation = invocation::start(args.input)?;
     let scope = match (&invocation.input.target, invocation.input.flags.config.env.as_deref()) {
         (Some(_), _) => Scope::Everything,
@@ -40,7 +40,7 @@ pub fn run(args: Args) -> Outcome {
     let jobs: Vec<_> = analysis.targets.iter().flat_map(|target| &target.jobs).collect();
     // Faults matter here only when they may be why the job was not found.
     let job = crate::job::find(&jobs, &args.job).inspect_err(|_| {
-        if analysis.report.summary.errors > 0 {
+        if analysis.has_errors() {
             output::diagnostics(&analysis);
         }
     })?;
@@ -65,8 +65,11 @@ fn expected_secret(job: &Job, verbatim: bool) -> Result<SshSecret, Failure> {
 fn manifest(job: &Job, secret: &SshSecret, pair: &KeyPair, verbatim: bool) -> Node {
     let private = secret.private_keys.iter().map(|&key| (key, pair.private.as_str()));
     let public = secret.public_keys.iter().map(|&key| (key, pair.public.as_str()));
-    let data = secret.verbatim_data.as_ref().map(|make| make(job)).unwrap_or_default();
-    let other = data.entries().iter().filter(|_| verbatim).map(|(key, text)| (&**key, text.str()));
+    let data = match &secret.verbatim_data {
+        Some(make) if verbatim => make(job),
+        _ => Node::NULL,
+    };
+    let other = data.entries().iter().map(|(key, text)| (&**key, text.str()));
     let data = private.chain(public).chain(other).map(|(key, text)| (key, BASE64_STANDARD.encode(text)));
     let mut manifest = job.object("v1", "Secret", &secret.name);
     manifest["metadata"].set("labels", secret.labels.non_empty());

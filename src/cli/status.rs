@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Exit, Outcome, output};
+use super::output::ListFormat;
+use super::{CommandResult, Exit, output};
 use crate::base::diagnostic::Failure;
 use crate::cluster::status::{self, JobStatus};
-use crate::cluster::{self, Inventory, Snapshot};
+use crate::cluster::{Inventory, Snapshot};
 use crate::config::Settings;
 use crate::job;
 use crate::k8s::document::DEFAULT_NAMESPACE;
@@ -13,7 +14,7 @@ use crate::pipeline::flags::{ClusterFlags, ConfigFlags};
 use crate::report::{self, pretty_json};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct StatusArgs {
     /// Show one job with its Pods, as [KIND/][NAMESPACE/]NAME
     job: Option<String>,
     /// The namespace to show [default: `namespace` in muster.toml, else the context's, else `default`]
@@ -30,32 +31,23 @@ pub struct Args {
     queues: bool,
     /// The form of the report
     #[arg(long, default_value = "human")]
-    format: Format,
+    format: ListFormat,
     #[command(flatten)]
     cluster: ClusterFlags,
     #[command(flatten)]
     config: ConfigFlags,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Human,
-    Json,
-}
-
-pub fn run(args: Args) -> Outcome {
+pub fn run(args: StatusArgs) -> CommandResult {
     let settings = args.config.settings()?;
     let snapshot = read(&args, &settings)?;
-    let stale = cluster::check(&snapshot, &settings);
-    if let Some(stale) = stale.filter(|found| settings.severity(found.rule, found.severity).is_some()) {
-        output::stderr(&report::status::finding(stale));
-    }
+    output::warn_if_stale(&snapshot, &settings);
     if args.queues {
         let inventory = Inventory::new(Some(snapshot.clone()), Vec::new());
         let queues = status::queues(&inventory, &settings.accelerators);
         match args.format {
-            Format::Human => output::styled(&report::status::queues::human(&queues, &snapshot))?,
-            Format::Json => output::data(&pretty_json(&report::status::queues::json(&queues, &snapshot)))?,
+            ListFormat::Human => output::styled(&report::status::queues::human(&queues, &snapshot))?,
+            ListFormat::Json => output::data(&pretty_json(&report::status::queues::json(&queues, &snapshot)))?,
         }
         return Ok(Exit::Clean);
     }
@@ -63,8 +55,8 @@ pub fn run(args: Args) -> Outcome {
     if args.nodes {
         let nodes = status::nodes(&snapshot, &jobs, &settings.accelerators);
         match args.format {
-            Format::Human => output::styled(&report::status::nodes(&nodes, &snapshot))?,
-            Format::Json => output::data(&pretty_json(&report::status::json::nodes(&nodes, &snapshot)))?,
+            ListFormat::Human => output::styled(&report::status::nodes(&nodes, &snapshot))?,
+            ListFormat::Json => output::data(&pretty_json(&report::status::json::nodes(&nodes, &snapshot)))?,
         }
         return Ok(Exit::Clean);
     }
@@ -80,14 +72,14 @@ pub fn run(args: Args) -> Outcome {
         shown = if args.namespace.is_some() { nearby } else { nearby.or_else(everywhere) }?;
     }
     match (args.format, &args.job) {
-        (Format::Json, _) => output::data(&pretty_json(&report::status::json::jobs(&shown, &snapshot)))?,
-        (Format::Human, Some(_)) => output::styled(&report::status::details(&shown, &snapshot))?,
-        (Format::Human, None) => output::styled(&report::status::jobs(&shown, scope, elsewhere.len(), &snapshot))?,
+        (ListFormat::Json, _) => output::data(&pretty_json(&report::status::json::jobs(&shown, &snapshot)))?,
+        (ListFormat::Human, Some(_)) => output::styled(&report::status::details(&shown, &snapshot))?,
+        (ListFormat::Human, None) => output::styled(&report::status::jobs(&shown, scope, elsewhere.len(), &snapshot))?,
     }
     Ok(Exit::Clean)
 }
 
-fn read(args: &Args, settings: &Settings) -> Result<Arc<Snapshot>, Failure> {
+fn read(args: &StatusArgs, settings: &Settings) -> Result<Arc<Snapshot>, Failure> {
     let ClusterFlags { snapshot, live, connection } = &args.cluster;
     let names_cluster = *live || connection.context.is_some() || connection.kubeconfig.is_some();
     match snapshot.as_ref().or(settings.snapshot.as_ref()) {

@@ -135,7 +135,7 @@ pub enum Placeholders {
     /// Report it
     #[default]
     Error,
-    /// Let `check` and `plan` check everything that does not depend on it
+    /// In `check` and `plan`, judge everything that does not depend on it
     Unknown,
 }
 

@@ -1,4 +1,6 @@
 //! The flags that say what to read and how, and their precedence over `muster.toml`.
+//!
+//! The structs have no doc comments, since clap would open the help of each command with one.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -12,23 +14,21 @@ use crate::config::{
 use crate::input::{Selection, helm, template, variables};
 use crate::k8s::names::Syntax;
 
-/// Which settings apply.
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Settings")]
 pub struct ConfigFlags {
-    /// Read this in place of the nearest muster.toml
+    /// Read this file in place of the nearest muster.toml
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// Override the settings with [env.NAME] of muster.toml
+    /// Use only this env: [env.NAME] of muster.toml, laid over the top level
     #[arg(long, value_name = "NAME")]
     pub env: Option<String>,
 }
 
-/// Where knowledge of the cluster comes from.
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Cluster")]
 pub struct ClusterFlags {
-    /// A file from `muster snapshot` or `kubectl get nodes,pods -A -o json`
+    /// Read the cluster from a file that `muster snapshot` or `kubectl get nodes,pods -A -o json` wrote
     #[arg(long, value_name = "FILE")]
     pub snapshot: Option<PathBuf>,
     /// Read the cluster now, in place of a snapshot
@@ -38,14 +38,13 @@ pub struct ClusterFlags {
     pub connection: Connection,
 }
 
-/// Where jobs come from, other than plain files.
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Sources")]
 pub struct SourceFlags {
     /// Build this kustomization
     #[arg(short, long, value_name = "DIR")]
     pub kustomize: Vec<PathBuf>,
-    /// Build this local Helm chart, with --values and --set
+    /// Build this local Helm chart; --values and --set go to it
     #[arg(long, value_name = "DIR")]
     pub chart: Vec<PathBuf>,
     /// The release name of --chart [default: release-name]
@@ -68,14 +67,13 @@ pub struct SourceFlags {
     pub stdin_filename: Option<PathBuf>,
 }
 
-/// Everything that shapes the jobs of a repo.
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Jobs")]
 pub struct JobFlags {
     /// The namespace of objects that name none
     #[arg(short, long, value_name = "NAME")]
     pub namespace: Option<String>,
-    /// The gang scheduling back end [default: none]
+    /// The gang scheduler that the jobs are for [default: none]
     #[arg(long, value_name = "BACKEND")]
     pub gang: Option<Backend>,
     /// Deliver the operator's Pods, or the job objects for a cluster that runs the operators [default: pods]
@@ -87,13 +85,13 @@ pub struct JobFlags {
     /// A CustomResourceDefinition, or a folder of them, to validate against
     #[arg(long, value_name = "PATH")]
     pub crd: Vec<PathBuf>,
-    /// The cluster's version [default: the snapshot's, else 1.34]
+    /// The cluster's Kubernetes version [default: the snapshot's, else 1.34]
     #[arg(long, value_name = "VERSION")]
     pub kubernetes_version: Option<KubernetesVersion>,
-    /// Set a value for templates and for --chart; KEY may be dotted. Reports do not show it
+    /// Set a value for templates and charts; KEY may be dotted. Reports do not show it
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
-    /// Read values for templates and for --chart from a YAML file
+    /// Read values for templates and charts from a YAML file
     #[arg(long, value_name = "FILE")]
     pub values: Vec<PathBuf>,
     /// Fail if an automatic job has no current entry in muster.lock
@@ -112,7 +110,7 @@ pub struct JobFlags {
 
 #[derive(Clone, Default, clap::Args)]
 pub struct Input {
-    /// Files and folders, or `-` for standard input [default: `paths` in muster.toml, else `.`]
+    /// Files and folders, or `-` for standard input [default: `paths` and `sources` in muster.toml, else the repo]
     #[arg(value_name = "PATH")]
     pub paths: Vec<PathBuf>,
     #[command(flatten)]
@@ -120,13 +118,13 @@ pub struct Input {
     /// Run for every [env.NAME] of muster.toml
     #[arg(long, conflicts_with = "env", help_heading = "Settings")]
     pub all_envs: bool,
-    /// Take only this one of the targets that `muster targets` lists
+    /// Use only this target; `muster targets` lists them
     #[arg(long, value_name = "NAME", help_heading = "Sources")]
     pub target: Option<String>,
-    /// Let Helm and kustomize fetch remote charts, dependencies and bases, into a cache that later runs use offline
+    /// Fetch remote charts, dependencies, bases and repos, into a cache that later runs use offline
     #[arg(long, help_heading = "Sources")]
     pub fetch: bool,
-    /// Run Helm and kustomize for every build, and keep none for later runs
+    /// Run Helm and kustomize afresh, and neither read nor write the cache of builds
     #[arg(long, help_heading = "Sources")]
     pub no_cache: bool,
 }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use self::checking::Checking;
 use self::delivery::Controller;
 use self::layout::RepoLayout;
-use super::{Exit, Outcome, output};
+use super::{CommandResult, Exit, output};
 use crate::base::diagnostic::Failure;
 use crate::base::files::{stage, write_failure};
 use crate::config::{Emit, FILE_NAME};
@@ -34,7 +34,7 @@ pub struct Args {
     action: String,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(args: Args) -> CommandResult {
     let layout = RepoLayout::find()?;
     let mut next = Vec::new();
     if layout.settings.is_none() {

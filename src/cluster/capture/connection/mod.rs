@@ -11,7 +11,7 @@ use kube::Config;
 
 use crate::base::diagnostic::Failure;
 
-/// How to reach a cluster.
+// How to reach a cluster. A doc comment here would open the help of each command that has these flags.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Connection {
     /// The kubeconfig context to use
