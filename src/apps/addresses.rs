@@ -8,9 +8,9 @@ use crate::yaml::Node;
 
 pub struct Addresses {
     known: HashSet<String>,
-    /// Whether the settings or the remotes are no help, so that only the paths can tell.
+    /// Whether no app names a known address, so that an address counts if the paths that go with it exist here.
     goes_by_paths: bool,
-    /// Whether some address has shown by a path that it is this repo.
+    /// Whether some address goes with a path that exists here.
     has_proof: bool,
 }
 
@@ -33,7 +33,7 @@ impl Addresses {
         Self { known, goes_by_paths, has_proof: !proven.is_empty() }
     }
 
-    /// `path` is what an app wants of the repo at `url`.
+    /// Whether `url`, of which an app reads `path`, is this repo.
     pub fn is_here(&self, url: &str, root: &Path, path: &str) -> bool {
         self.known.contains(&normalized(url))
             || self.goes_by_paths && (is_proof(root, path) || !self.has_proof && !names_something(path))
@@ -53,7 +53,7 @@ fn names_something(path: &str) -> bool {
     Path::new(path).components().any(|part| matches!(part, Component::Normal(_)))
 }
 
-/// Every repo has `.`, so that proves nothing. A pattern counts as far as its folders are plain.
+/// Whether the path exists here. Every repo has `.`, so that proves nothing. A pattern counts up to its first wildcard.
 fn is_proof(root: &Path, path: &str) -> bool {
     let plain =
         path.find(['*', '?', '[', '{']).map_or(path, |at| path[..at].rsplit_once('/').map_or("", |(head, _)| head));

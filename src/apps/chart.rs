@@ -33,7 +33,7 @@ impl ChartPart {
             BuildError { help, is_certain, ..error }
         })?;
         // Flux keeps what it built until an input changes, and Argo CD builds every commit afresh.
-        if app.controller == SyncController::ArgoCd && text.text().contains("Job") {
+        if app.kind.controller() == SyncController::ArgoCd && text.text().contains("Job") {
             let places = chart.unrepeated(&text, release, &cluster, Blanks::Kept, repo.builder);
             let all = if places.is_empty() { Vec::new() } else { objects::documents(&text)? };
             let is_job = |object: &Node| object.kind().contains("Job") && !object.annotations()[HELM_HOOK].exists();

@@ -44,7 +44,7 @@ impl FileListing {
     }
 }
 
-/// The folders that hold a file. Git has no other.
+/// The folders above a file. Git knows no folder without a file.
 pub fn folders_of(file: &str) -> impl Iterator<Item = &str> {
     file.match_indices('/').map(|(at, _)| &file[..at])
 }
@@ -54,7 +54,7 @@ pub fn files_under(folder: &Path, recurses: bool, repo: Files) -> Vec<PathBuf> {
     walk(folder, false, if recurses { None } else { Some(1) }, repo)
 }
 
-/// Takes out of the files below a folder of this repo those that no commit will have: Git ignores them, and does not track them.
+/// Drops the files below a folder that no commit will have, since Git ignores them and does not track them.
 pub fn drop_ignored(files: &mut Vec<PathBuf>, folder: &Path, recurses: bool, repo: Files) {
     if matches!(repo, Files::Commit(_)) {
         return;

@@ -11,12 +11,12 @@ impl App {
     /// Whether a sync, automatic or by hand, is taken to delete the objects that have left the app and have no mark.
     pub fn may_prune(&self) -> bool {
         // Whoever syncs Argo CD by hand is asked whether to prune. Flux goes by `prune` once it is resumed.
-        self.prunes || self.controller == SyncController::ArgoCd && !self.is_automatic
+        self.prunes || self.kind.controller() == SyncController::ArgoCd && !self.is_automatic
     }
 
     /// Whether a sync deletes an object that has left the app.
     pub fn prunes_object(&self, object: &Node) -> bool {
-        let is_marked = match self.kind() {
+        let is_marked = match self.kind {
             AppKind::Application | AppKind::ApplicationSet => self.sync_option(object, "Prune") == Some("false"),
             AppKind::Kustomization => has_flux_mark(object, "prune", "disabled"),
             AppKind::HelmRelease => is_kept_by_helm(object),
@@ -26,7 +26,7 @@ impl App {
 
     /// Whether an object stays when the app is deleted with all that it has applied, or its release is uninstalled.
     pub fn leaves_behind(&self, object: &Node) -> bool {
-        match self.kind() {
+        match self.kind {
             AppKind::Application | AppKind::ApplicationSet => {
                 self.sync_option(object, "Delete") == Some("false")
                     || is_kept_by_helm(object)
@@ -39,7 +39,7 @@ impl App {
 
     /// Whether the controller creates the object if it is missing, and never changes it.
     pub fn only_creates(&self, object: &Node) -> bool {
-        self.kind() == AppKind::Kustomization && has_flux_mark(object, "ssa", "IfNotPresent")
+        self.kind == AppKind::Kustomization && has_flux_mark(object, "ssa", "IfNotPresent")
     }
 
     /// Whether the object is a hook that the controller deletes and runs afresh each time that it applies a change.
@@ -49,7 +49,7 @@ impl App {
         // A hook that is deleted only when it fails is still there from its last run.
         let is_deleted = policies.iter().all(Vec::is_empty)
             || policies.iter().flatten().any(|policy| !matches!(*policy, "HookFailed" | "hook-failed"));
-        let is_run = match self.kind() {
+        let is_run = match self.kind {
             AppKind::Application => is_hook(object),
             AppKind::HelmRelease => listed(object, HELM_HOOK).iter().any(|event| event.ends_with("-upgrade")),
             AppKind::ApplicationSet | AppKind::Kustomization => false,

@@ -4,11 +4,13 @@ mod addresses;
 mod argocd;
 mod chart;
 mod flux;
+mod kind;
 mod listing;
 mod marks;
 mod names;
 mod objects;
 mod reading;
+mod revision;
 mod search;
 mod seeds;
 mod sets;
@@ -20,10 +22,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use self::chart::ChartPart;
+pub use self::kind::{AppKind, SyncController};
 pub use self::listing::{drop_ignored, files_under};
 pub use self::marks::{is_hook, is_marked_against_pruning};
+pub use self::revision::Revision;
 pub use self::search::find;
-pub use self::seeds::AppKind;
 use crate::base::source::{Located, Location, Source};
 use crate::input::helm::Capabilities;
 use crate::input::kustomize::{self, Kustomization};
@@ -49,9 +52,9 @@ pub struct Repo<'a> {
 
 /// An Application, a Kustomization or a HelmRelease. An ApplicationSet is one only if muster cannot list its apps.
 pub struct App {
-    /// No other app has it.
+    /// It is unique in the repo, and may differ from the name in its definition.
     pub name: String,
-    pub controller: SyncController,
+    pub kind: AppKind,
     pub definition: Document,
     /// The position of the app that applies its definition.
     pub parent: Option<usize>,
@@ -85,31 +88,17 @@ pub struct App {
     built: OnceLock<AppBuild>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SyncController {
-    ArgoCd,
-    Flux,
-}
-
-/// Two that are equal are the same cluster. Two that differ may be too.
+/// The cluster that an app goes to. Two values that differ may still mean the same cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum AppCluster {
-    /// The one where the controller runs that is given the definitions in this folder.
+    /// The controller's own cluster, known only by the folder that holds the root of its apps.
     Unnamed {
         root: String,
     },
     Named(String),
 }
 
-/// What an app follows of this repo. One that is built from its pin has nothing left to follow, and counts as `Head`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Revision {
-    Head,
-    Branch(String),
-    /// A tag, a commit or a range of versions.
-    Pinned(String),
-}
-
+/// A source of an Application that names muster as its plugin.
 pub struct PluginSource {
     pub folder: PathBuf,
     /// What Argo CD passes as `ARGOCD_APP_PARAMETERS`.
@@ -134,8 +123,8 @@ struct Recipe {
     errors: Vec<BuildError>,
     variables: Option<flux::PostBuild>,
     /// The folders of other repos that it reads, each with the place that names the repo.
-    borrowed: Vec<(PathBuf, Location)>,
-    /// The texts that its definition and its parts point into.
+    foreign_roots: Vec<(PathBuf, Location)>,
+    /// The texts that its definition and its parts point into, which must live as long as the app.
     kept: Vec<Arc<[Arc<Source>]>>,
 }
 
@@ -154,10 +143,10 @@ pub fn may_define(text: &str) -> bool {
 }
 
 impl App {
-    fn new(controller: SyncController, definition: Document, cluster: AppCluster) -> Self {
+    fn new(kind: AppKind, definition: Document, cluster: AppCluster) -> Self {
         Self {
             name: definition.root.name().into(),
-            controller,
+            kind,
             definition,
             parent: None,
             defined_in: Vec::new(),
@@ -179,6 +168,13 @@ impl App {
         }
     }
 
+    /// Stands for a definition that muster cannot follow.
+    fn unbuilt(kind: AppKind, definition: Document, cluster: AppCluster, error: BuildError) -> Self {
+        let mut app = Self::new(kind, definition, cluster);
+        app.recipe.errors.push(error);
+        app
+    }
+
     /// Builds it the first time, and remembers the result.
     pub fn build(&self, repo: &Repo) -> &AppBuild {
         self.built.get_or_init(|| {
@@ -188,7 +184,7 @@ impl App {
                     built.errors.push(error);
                 }
             }
-            let finished = match self.controller {
+            let finished = match self.kind.controller() {
                 SyncController::ArgoCd => argocd::finish(self, &mut built),
                 SyncController::Flux => flux::finish(self, &mut built, repo),
             };
@@ -198,17 +194,14 @@ impl App {
                 built.withheld.clear();
             }
             for error in built.errors.iter_mut().chain(built.withheld.iter_mut().map(|(_, error)| error)) {
-                error.location = traced::outside_of(&self.recipe.borrowed, &error.location);
+                error.location = traced::outside_of(&self.recipe.foreign_roots, &error.location);
             }
-            if !self.recipe.borrowed.is_empty() {
-                built.texts = built.texts.iter().map(|text| traced::diverted(text, &self.recipe.borrowed)).collect();
+            if !self.recipe.foreign_roots.is_empty() {
+                built.texts =
+                    built.texts.iter().map(|text| traced::diverted(text, &self.recipe.foreign_roots)).collect();
             }
             built
         })
-    }
-
-    pub fn kind(&self) -> AppKind {
-        AppKind::of(&self.definition.root).unwrap_or(AppKind::Application)
     }
 
     /// Whether something is wrong with it that shows before any build.
@@ -261,35 +254,6 @@ impl fmt::Display for AppCluster {
         match self {
             Self::Unnamed { root } => write!(f, "the cluster of {root}"),
             Self::Named(name) => f.write_str(name),
-        }
-    }
-}
-
-impl Revision {
-    /// Argo CD has one field for all, and so only the spelling tells a tag from a branch.
-    fn of(written: &str) -> Self {
-        let is_commit = written.len() >= 7 && written.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let is_version =
-            written.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit() || "*^~<>=".contains(c));
-        match written {
-            "" | "HEAD" => Self::Head,
-            _ if is_commit || is_version && !written.contains('/') && written.contains(['.', '*']) => {
-                Self::Pinned(written.into())
-            }
-            _ if written.strip_prefix('v').is_some_and(|number| number.parse::<u32>().is_ok()) => {
-                Self::Pinned(written.into())
-            }
-            _ => match written.strip_prefix("refs/tags/") {
-                Some(tag) => Self::Pinned(tag.into()),
-                None => Self::Branch(written.trim_start_matches("refs/heads/").into()),
-            },
-        }
-    }
-
-    fn name(&self) -> &str {
-        match self {
-            Self::Head => "",
-            Self::Branch(name) | Self::Pinned(name) => name,
         }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::base::source::{Location, Source};
 use crate::input::{BuildError, traced};
+use crate::k8s::document::Document;
 use crate::yaml::{self, Node};
 
 /// The documents of a text.
@@ -77,4 +78,13 @@ pub fn is_surely_namespaced(object: &Node) -> bool {
         ("kubeflow.org" | "trainer.kubeflow.org", kind) => kind.ends_with("Job") || kind == "TrainingRuntime",
         (group, kind) => group.ends_with(".toolkit.fluxcd.io") || kind == "FlinkCluster" || kind == "LocalQueue",
     }
+}
+
+/// The objects of the texts that can be parsed.
+pub fn documents_of(texts: &[Arc<Source>]) -> Vec<Document> {
+    let of_text = |text: &Arc<Source>| {
+        let (source, all) = (text.clone(), objects(text).unwrap_or_default());
+        all.into_iter().map(move |root| Document { source: source.clone(), root })
+    };
+    texts.iter().flat_map(of_text).collect()
 }

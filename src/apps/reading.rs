@@ -35,7 +35,7 @@ pub struct RepoCheckout {
 }
 
 impl AppReader<'_> {
-    /// `path` is what the app wants of it.
+    /// The repo at `url`, of which an app reads `path`.
     pub fn checkout(
         &self,
         url: &str,
@@ -65,10 +65,10 @@ impl AppReader<'_> {
         }
     }
 
-    /// Reads an app from its pins, if it has any. Its files in the work tree remain its own, and are no other target's.
+    /// Reads an app from the tags or commits that it tracks, if any. Its files in the work tree still count as its own.
     pub fn at_pins(&mut self, read: impl Fn(&mut Self) -> App) -> App {
         let current = read(self);
-        // The plugin is run on the work tree, and nothing else.
+        // muster can plan a plugin source only from the work tree.
         if !self.repo.follows_pins || !current.plugins.is_empty() || !current.has_pin(self.repo) {
             return current;
         }
@@ -142,10 +142,10 @@ impl RepoCheckout {
         if inside.starts_with("..") { Err(leaves_repo(named_at)) } else { Ok(self.root.join(inside)) }
     }
 
-    /// What an app is built from, which has to be there.
+    /// The folder or archive that an app is built from. It is an error if that is missing.
     pub fn source(&self, written: &str, named_at: &Location, app: &mut App) -> Result<PathBuf, BuildError> {
         let path = self.path(&self.root, written, named_at)?;
-        self.lend_to(app);
+        self.note_if_foreign(app);
         if self.is_here {
             app.folders.push(path.clone());
         }
@@ -163,10 +163,10 @@ impl RepoCheckout {
         if lies_in_repo_of(&path, &self.root) { Ok(path) } else { Err(leaves_repo(named_at)) }
     }
 
-    /// Nobody edits the files of another repo here, so what they hold is laid at the place that names it.
-    pub fn lend_to(&self, app: &mut App) {
+    /// The files of another repo cannot be edited here, so findings in them move to the line that names that repo.
+    pub fn note_if_foreign(&self, app: &mut App) {
         if !self.is_here {
-            app.recipe.borrowed.push((self.root.clone(), self.named_at.clone()));
+            app.recipe.foreign_roots.push((self.root.clone(), self.named_at.clone()));
         }
     }
 

@@ -1,4 +1,4 @@
-//! From the seeds to every app: each parent is built, and what it applies is read in turn.
+//! Finding every app, from the [seeds](super::seeds) down: each parent is built, and the apps that it applies are read in turn.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -8,9 +8,10 @@ use rayon::prelude::*;
 
 use super::flux::{self, Store};
 use super::listing::files_under;
+use super::objects::documents_of;
 use super::reading::AppReader;
-use super::seeds::{self, AppKind, Seed, SeedForm, documents_of};
-use super::{App, AppCluster, Repo, SyncController, argocd, may_define, names, objects, sets, slips};
+use super::seeds::{self, Seed, SeedForm};
+use super::{App, AppCluster, AppKind, Repo, argocd, may_define, names, objects, sets, slips};
 use crate::base::files::absolute;
 use crate::base::limits;
 use crate::base::source::Source;
@@ -33,13 +34,13 @@ pub fn find(repo: &Repo, paths: &[PathBuf]) -> Vec<App> {
         seen: HashSet::new(),
         store: Store::default(),
         claims: HashMap::new(),
-        stocked_folders: HashSet::new(),
+        remembered_folders: HashSet::new(),
     };
     let numbered: Vec<_> = seeds.iter().enumerate().collect();
     for batch in numbered.chunk_by(|(_, a), (_, b)| !b.is_inner || a.is_inner && a.folder() == b.folder()) {
         let unclaimed: Vec<_> = batch.iter().filter(|(_, seed)| search.claimants(seed).next().is_none()).collect();
-        unclaimed.into_iter().for_each(|(at, seed)| search.plant(*at, seed));
-        search.grow();
+        unclaimed.into_iter().for_each(|(at, seed)| search.add_root(*at, seed));
+        search.read_waiting();
     }
     // A seed that a later tree turns out to apply is no root.
     let mut is_root = vec![true; seeds.len()];
@@ -69,13 +70,13 @@ struct AppSearch<'a> {
     store: Store,
     /// The seeds whose apps read each file, or apply the definitions in each folder.
     claims: HashMap<PathBuf, Vec<usize>>,
-    stocked_folders: HashSet<PathBuf>,
+    remembered_folders: HashSet<PathBuf>,
 }
 
 struct FoundApp {
     app: App,
     seed: usize,
-    is_opened: bool,
+    is_expanded: bool,
 }
 
 struct PendingDefinition {
@@ -94,7 +95,7 @@ impl AppSearch<'_> {
         claimants.into_iter()
     }
 
-    fn plant(&mut self, at: usize, seed: &Seed) {
+    fn add_root(&mut self, at: usize, seed: &Seed) {
         let host = seed.cluster(self.reading.repo);
         let has_flux_tree = self.has_flux_tree;
         let is_stray = |it: &Document| has_flux_tree && AppKind::of(&it.root) == Some(AppKind::HelmRelease);
@@ -105,17 +106,17 @@ impl AppSearch<'_> {
         };
         documents.retain(|it| !is_stray(it));
         if let SeedForm::File(text) = &seed.form {
-            self.found.extend(unreadable(text, &host).map(|app| FoundApp { app, seed: at, is_opened: true }));
+            self.found.extend(unreadable(text, &host).map(|app| FoundApp { app, seed: at, is_expanded: true }));
             let has_references = documents.iter().any(|it| flux::references(&it.root).next().is_some());
-            if has_references && self.stocked_folders.insert(seed.folder().into()) {
-                self.stock_from(seed.folder(), &host);
+            if has_references && self.remembered_folders.insert(seed.folder().into()) {
+                self.remember_folder(seed.folder(), &host);
             }
         }
-        self.take_in(documents, at, None, &host);
+        self.enqueue(documents, at, None, &host);
     }
 
-    /// Files that lie together are applied together.
-    fn stock_from(&mut self, folder: &Path, host: &AppCluster) {
+    /// Remembers the sources and values beside a definition that is applied by hand, since they are applied with it.
+    fn remember_folder(&mut self, folder: &Path, host: &AppCluster) {
         let is_yaml = |path: &&PathBuf| path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
         let paths = files_under(folder, false, self.reading.repo.files);
         let texts: Vec<_> =
@@ -123,7 +124,7 @@ impl AppSearch<'_> {
         documents_of(&texts).iter().for_each(|document| self.store.add(host, document));
     }
 
-    fn take_in(&mut self, documents: Vec<Document>, seed: usize, parent: Option<usize>, host: &AppCluster) {
+    fn enqueue(&mut self, documents: Vec<Document>, seed: usize, parent: Option<usize>, host: &AppCluster) {
         for mut document in documents {
             let inherited = parent.and_then(|parent| self.found[parent].app.namespace.as_ref());
             if let Some(namespace) = inherited {
@@ -138,8 +139,8 @@ impl AppSearch<'_> {
         }
     }
 
-    /// A definition waits while another app may still bring what it refers to.
-    fn grow(&mut self) {
+    /// Reads the waiting definitions and their descendants. One waits while another app may still apply what it refers to.
+    fn read_waiting(&mut self) {
         while !self.waiting.is_empty() {
             let lacks = |it: &PendingDefinition| self.store.lacking(&it.host, &it.document.root).next().is_some();
             let (mut ready, mut waiting): (Vec<_>, Vec<_>) =
@@ -147,12 +148,12 @@ impl AppSearch<'_> {
             if ready.is_empty() {
                 let lacking = waiting.iter().flat_map(|it| self.store.lacking(&it.host, &it.document.root));
                 let names: HashSet<_> = lacking.map(|reference| Text::from(reference["name"].str())).collect();
-                let providers = self.unopened(|text| {
+                let providers = self.unexpanded(|text| {
                     flux::may_hold_values(text) && names.iter().any(|name| text.contains(name.as_str()))
                 });
                 if !providers.is_empty() {
                     self.waiting = waiting;
-                    self.open(&providers);
+                    self.expand(&providers);
                     continue;
                 }
                 // What lacks only its source can be built, and may bring the values that the others lack.
@@ -168,13 +169,13 @@ impl AppSearch<'_> {
             let start = self.found.len();
             ready.into_iter().for_each(|definition| self.read(definition));
             let is_parent = |at: &usize| self.found[*at].app.reads.iter().any(|text| may_define(text.text()));
-            self.open(&(start..self.found.len()).filter(is_parent).collect::<Vec<_>>());
+            self.expand(&(start..self.found.len()).filter(is_parent).collect::<Vec<_>>());
         }
     }
 
-    fn unopened(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<usize> {
+    fn unexpanded(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<usize> {
         let is_picked =
-            |found: &FoundApp| !found.is_opened && found.app.reads.iter().any(|text| is_wanted(text.text()));
+            |found: &FoundApp| !found.is_expanded && found.app.reads.iter().any(|text| is_wanted(text.text()));
         (0..self.found.len()).filter(|at| is_picked(&self.found[*at])).collect()
     }
 
@@ -206,53 +207,43 @@ impl AppSearch<'_> {
         };
         for mut app in apps {
             app.recipe.errors.extend(slips::first_in(&app.definition));
-            let borrowed = &app.recipe.borrowed;
+            let foreign_roots = &app.recipe.foreign_roots;
             for text in
-                app.reads.iter_mut().filter(|text| borrowed.iter().any(|(root, _)| text.path().starts_with(root)))
+                app.reads.iter_mut().filter(|text| foreign_roots.iter().any(|(root, _)| text.path().starts_with(root)))
             {
-                *text = traced::diverted(text, borrowed);
+                *text = traced::diverted(text, foreign_roots);
             }
             (app.parent, app.defined_in) = (parent, defined_in.clone());
-            self.found.push(FoundApp { app, seed, is_opened: false });
+            self.found.push(FoundApp { app, seed, is_expanded: false });
         }
     }
 
     /// Builds apps, to learn what they apply.
-    fn open(&mut self, positions: &[usize]) {
+    fn expand(&mut self, positions: &[usize]) {
         let (repo, found) = (self.reading.repo, &self.found);
         let applied = |at: &usize| documents_of(&found[*at].app.build(repo).texts);
         let all: Vec<_> = positions.par_iter().map(applied).collect();
         for (&at, mut documents) in positions.iter().zip(all) {
-            self.found[at].is_opened = true;
+            self.found[at].is_expanded = true;
             let FoundApp { app, seed, .. } = &self.found[at];
             let (built, seed, host) = (app.build(repo), *seed, app.cluster.clone());
             documents.extend(documents_of(&Vec::from_iter(built.withheld.iter().map(|(text, _)| text.clone()))));
-            // If only muster cannot build it, its files are the best word on its children, and start trees of their own.
+            // If only muster cannot build it, its files stay unclaimed, so that the definitions in them count as roots.
             if !documents.is_empty() || built.errors.iter().all(|error| error.is_certain) {
                 let has_children = documents.iter().any(|it| AppKind::of(&it.root).is_some());
-                let folders =
-                    app.folders.iter().filter(|folder| has_children && absolute(folder) != absolute(repo.root));
+                let folders = if has_children { &app.folders[..] } else { &[] };
+                let folders = folders.iter().filter(|folder| absolute(folder) != absolute(repo.root));
                 let files = app.reads.iter().map(|text| text.path().to_owned());
                 for path in files.chain(folders.map(|folder| repo.files.name(folder))) {
                     self.claims.entry(absolute(&path)).or_default().push(seed);
                 }
             }
-            self.take_in(documents, seed, Some(at), &host);
+            self.enqueue(documents, seed, Some(at), &host);
         }
     }
 }
 
-impl App {
-    pub(super) fn unbuilt(kind: AppKind, definition: Document, cluster: AppCluster, error: BuildError) -> Self {
-        let is_argo = matches!(kind, AppKind::Application | AppKind::ApplicationSet);
-        let mut app =
-            Self::new(if is_argo { SyncController::ArgoCd } else { SyncController::Flux }, definition, cluster);
-        app.recipe.errors.push(error);
-        app
-    }
-}
-
-/// A definition that no longer parses has not been removed.
+/// An app for a definition that does not parse, so that a plan does not take it for removed.
 fn unreadable(text: &Arc<Source>, host: &AppCluster) -> Option<App> {
     let error = objects::documents(text).err()?;
     let (kind, mut root) = yaml::headers(text.text()).flatten().find_map(|header| {

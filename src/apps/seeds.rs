@@ -1,4 +1,4 @@
-//! What somebody may have applied by hand to start a tree of apps: a file, a kustomization or a chart.
+//! Seeds: the files, kustomizations and charts that somebody may have applied by hand, to start a tree of apps.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::addresses::Addresses;
 use super::listing::{FileListing, slashed};
 use super::reading::AppReader;
-use super::{AppCluster, Repo, argocd, objects};
+use super::{AppCluster, AppKind, Repo, argocd, objects};
 use crate::base::files::absolute;
 use crate::base::source::{Location, Source};
 use crate::input::helm::{self, Blanks, Capabilities, Release};
@@ -29,26 +29,6 @@ pub enum SeedForm {
     File(Arc<Source>),
     Kustomization(Arc<Kustomization>),
     Chart,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum AppKind {
-    Application,
-    ApplicationSet,
-    Kustomization,
-    HelmRelease,
-}
-
-impl AppKind {
-    pub fn of(object: &Node) -> Option<Self> {
-        match (object.group(), object.kind()) {
-            ("argoproj.io", "Application") => Some(Self::Application),
-            ("argoproj.io", "ApplicationSet") => Some(Self::ApplicationSet),
-            ("kustomize.toolkit.fluxcd.io", "Kustomization") => Some(Self::Kustomization),
-            ("helm.toolkit.fluxcd.io", "HelmRelease") => Some(Self::HelmRelease),
-            _ => None,
-        }
-    }
 }
 
 /// Outer seeds come first, and charts last.
@@ -91,7 +71,7 @@ pub fn gather<'a>(repo: &'a Repo<'a>, paths: &[PathBuf]) -> (Vec<Seed>, AppReade
         }
     }
     mark_inner(&mut seeds, repo.root);
-    seeds.sort_by(|left, right| left.turn().cmp(&right.turn()));
+    seeds.sort_by(|left, right| left.order().cmp(&right.order()));
     let chart =
         |head: PathBuf| Seed { head: absolute(&head), form: SeedForm::Chart, written: Vec::new(), is_inner: true };
     seeds.extend(charts.into_iter().map(chart));
@@ -134,7 +114,7 @@ fn mark_inner(seeds: &mut [Seed], root: &Path) {
 }
 
 impl Seed {
-    fn turn(&self) -> (bool, Option<&Path>, &Path) {
+    fn order(&self) -> (bool, Option<&Path>, &Path) {
         (self.is_inner, self.head.parent(), &self.head)
     }
 
@@ -150,7 +130,7 @@ impl Seed {
         AppCluster::Unnamed { root: if inside.is_empty() { ".".into() } else { inside } }
     }
 
-    /// Its objects. What does not build gives those of its files, since most builds change no app.
+    /// Its objects. If it does not build, those of its files stand in, since most builds change no app.
     pub fn objects(&self, reading: &mut AppReader) -> Vec<Document> {
         let builder = reading.repo.builder;
         let texts = match &self.form {
@@ -166,14 +146,6 @@ impl Seed {
                 chart.and_then(built).map(|text| vec![text])
             }
         };
-        texts.map_or_else(|| self.written.clone(), |texts| documents_of(&texts))
+        texts.map_or_else(|| self.written.clone(), |texts| objects::documents_of(&texts))
     }
-}
-
-pub fn documents_of(texts: &[Arc<Source>]) -> Vec<Document> {
-    let of_text = |text: &Arc<Source>| {
-        let (source, all) = (text.clone(), objects::objects(text).unwrap_or_default());
-        all.into_iter().map(move |root| Document { source: source.clone(), root })
-    };
-    texts.iter().flat_map(of_text).collect()
 }

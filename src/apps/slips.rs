@@ -1,6 +1,6 @@
-//! Misspelt fields of a definition. The cluster drops or refuses them, so the app is not what its author meant.
+//! Misspelt and mistyped fields of a definition. The cluster drops or refuses them, so the app is not what its author meant.
 
-use super::seeds::AppKind;
+use super::kind::AppKind;
 use crate::base::words;
 use crate::input::BuildError;
 use crate::k8s::document::Document;

@@ -32,17 +32,25 @@ pub fn run(args: ArgocdArgs) -> CommandResult {
         kubernetes_version: variable("KUBE_VERSION").and_then(|version| version.parse().ok()),
     };
     let mut analysis = analyze(&call, None)?;
-    // A queue or a class that is new on the cluster may come from another app of the repo, as `check` has seen.
+    // A queue or a class that the snapshot lacks may come from another app of the repo, which the plugin has not read.
     let mut errors = analysis.report.diagnostics.iter().filter(|found| found.severity == Severity::Error);
-    if analysis.has_errors()
-        && errors.all(|found| found.rule.group == Group::Cluster)
-        && plugin::passes_in_its_repo(&call)
-    {
+    if analysis.has_errors() && errors.all(|found| found.rule.group == Group::Cluster) && passes_in_its_repo(&call) {
         analysis = analyze(&call, Some(RuleSelector::Group(Group::Cluster)))?;
     }
     // Argo CD shows only the start of what a plugin says.
     analysis.report.diagnostics.sort_by_key(|found| std::cmp::Reverse(found.severity));
     render::print(&analysis, manifests::Format::Yaml)
+}
+
+/// Whether the repo defines the app, and `check --target` passes it with the other apps of its cluster in view.
+fn passes_in_its_repo(call: &PluginCall) -> bool {
+    let check = || {
+        let invocation = plugin::check_of_app(call)?;
+        pipeline::run(&Request { keeps_jobs: false, ..Request::new(&invocation, Scope::Everything) })
+    };
+    let passes =
+        |analysis: Analysis| !analysis.has_errors() && analysis.targets.iter().all(|it| it.env.selection.is_of_app);
+    call.name.is_some() && check().is_ok_and(passes)
 }
 
 /// The process ends with the command, so the result is never freed.

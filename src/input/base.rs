@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::discover::{has_manifest_extension, is_named_like_a_manifest};
+use super::discover::is_named_like_a_manifest;
 use super::git::{Git, LfsPointer, path_of};
 use super::program::private_folder;
+use super::selection::has_manifest_extension;
 use super::{helm, kustomize};
 use crate::base::diagnostic::Failure;
 use crate::base::files::{relative_to, without_dots};

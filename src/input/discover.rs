@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use ignore::WalkBuilder;
 
 pub use super::git::LfsPointer;
+use super::selection::has_manifest_extension;
 use super::{Files, Filter, Selection, helm, kustomize, tracked};
 use crate::base::diagnostic::Failure;
 use crate::base::files::repo_root;
@@ -15,7 +16,6 @@ use crate::base::source::{ReadError, io_cause};
 use crate::config::Settings;
 
 pub const STDIN: &str = "-";
-const EXTENSIONS: [&str; 5] = [".yaml", ".yml", ".json", ".yaml.j2", ".yml.j2"];
 
 pub struct PathEntry {
     pub path: PathBuf,
@@ -100,7 +100,7 @@ pub fn discover(selection: &Selection, settings: &Settings, files: Files) -> Res
     }
     entries.sort_by(|left, right| left.path.cmp(&right.path).then(right.is_named.cmp(&left.is_named)));
     if may_repeat {
-        // A file that is read by one way is read, whatever the other ways to it are.
+        // Of several paths to one file, one that reads it as a manifest wins.
         entries.sort_by_key(|entry| !matches!(entry.class, Class::Manifest));
         let mut seen = HashSet::new();
         entries.retain(|entry| seen.insert(fs::canonicalize(&entry.path).unwrap_or_else(|_| entry.path.clone())));
@@ -118,18 +118,12 @@ pub fn manifests_in(path: &Path) -> Result<Vec<PathBuf>, Failure> {
     Ok(entries.map(ignore::DirEntry::into_path).filter(is_manifest).collect())
 }
 
-pub(super) fn has_manifest_extension(path: &Path) -> bool {
-    let name = path.as_os_str().as_encoded_bytes();
-    EXTENSIONS
-        .iter()
-        .any(|end| name.len() >= end.len() && name[name.len() - end.len()..].eq_ignore_ascii_case(end.as_bytes()))
-}
-
 /// Git keeps no empty folder, so a configured one vanishes with its last job. A typo must not pass for that.
 fn missing_root(root: &Path, error: &std::io::Error, is_configured: bool) -> Failure {
-    let help = match is_configured {
-        true => "correct `paths` in muster.toml, or keep the empty folder in Git with a `.gitkeep`",
-        false => "check the path",
+    let help = if is_configured {
+        "correct `paths` in muster.toml, or keep the empty folder in Git with a `.gitkeep`"
+    } else {
+        "check the path"
     };
     Failure::new(format!("cannot read {}: {}", root.display(), io_cause(error)), help)
 }
@@ -165,7 +159,11 @@ impl Walk<'_> {
         followed_link
     }
 
+    /// Returns the entries, and whether it followed a link.
     fn list(&self, follows_gitignore: bool) -> (Vec<PathEntry>, bool) {
+        if self.real_root.ends_with(".git") {
+            return (Vec::new(), false);
+        }
         let mut walker = WalkBuilder::new(self.root);
         // Only committed ignore files count, so that every machine reads the same files.
         walker.standard_filters(false).git_ignore(follows_gitignore).parents(follows_gitignore);
@@ -187,7 +185,7 @@ impl Walk<'_> {
         });
 
         let (mut entries, mut followed_link, mut chart) = (Vec::new(), false, None::<PathBuf>);
-        for entry in walker.build().filter(|_| !self.real_root.ends_with(".git")) {
+        for entry in walker.build() {
             let entry = match entry {
                 Ok(entry) => entry,
                 Err(error) => {
@@ -243,9 +241,12 @@ impl Walk<'_> {
                 && !self.filter.excludes(&self.real(path), false)
                 && helm::chart_of(path).is_none()
         });
-        let entry = |(path, is_sparse): (PathBuf, bool)| match path.exists() {
-            true => Some(PathEntry::found(&path, Class::Ignored)),
-            false => is_sparse.then(|| PathEntry::found(&path, Class::Absent(Absence::SparseCheckout))),
+        let entry = |(path, is_sparse): (PathBuf, bool)| {
+            if path.exists() {
+                Some(PathEntry::found(&path, Class::Ignored))
+            } else {
+                is_sparse.then(|| PathEntry::found(&path, Class::Absent(Absence::SparseCheckout)))
+            }
         };
         hidden.filter_map(entry).collect()
     }

@@ -157,7 +157,7 @@ impl RemoteSource {
         format!("{}-{}", parts[0], hex(&Sha256::digest(parts.join("\n"))[..16]))
     }
 
-    /// Whether fetching it again would give the same.
+    /// Whether it names an exact version, so that fetching it again would give the same.
     fn is_pinned(&self) -> bool {
         match self {
             Self::Chart { version, .. } => {

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::discover::has_manifest_extension;
 use crate::base::diagnostic::Failure;
 use crate::config::Settings;
 
@@ -75,7 +74,7 @@ pub struct Filter {
     excluded: Gitignore,
     included: Gitignore,
     outputs: Arc<HashSet<PathBuf>>,
-    /// What else is never input.
+    /// The other paths that are never input: values files, CRDs and policies.
     barred: Vec<PathBuf>,
 }
 
@@ -130,4 +129,12 @@ fn matches(patterns: &Gitignore, path: &Path, is_folder: bool) -> bool {
     !patterns.is_empty()
         && path.starts_with(patterns.path())
         && patterns.matched_path_or_any_parents(path, is_folder).is_ignore()
+}
+
+pub(super) fn has_manifest_extension(path: &Path) -> bool {
+    const EXTENSIONS: [&str; 5] = [".yaml", ".yml", ".json", ".yaml.j2", ".yml.j2"];
+    let name = path.as_os_str().as_encoded_bytes();
+    EXTENSIONS
+        .iter()
+        .any(|end| name.len() >= end.len() && name[name.len() - end.len()..].eq_ignore_ascii_case(end.as_bytes()))
 }

@@ -1,4 +1,4 @@
-//! Texts that muster itself makes from what a person wrote, each with the way back.
+//! Texts that muster makes from what a person wrote. Each can trace its places back to those files.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ pub fn blamed_on(text: String, place: Location) -> Arc<Source> {
     Source::built(place.source.path().to_owned(), text, Blamed(place))
 }
 
-/// The same text. What it has from one of the folders is traced to the place that goes with that folder.
+/// A copy of the text. Whatever comes from one of the folders is traced to the place that is paired with that folder.
 pub fn diverted(text: &Arc<Source>, folders: &[(PathBuf, Location)]) -> Arc<Source> {
     #[derive(Debug)]
     struct Diverted(Arc<Source>, Vec<(PathBuf, Location)>);
@@ -33,7 +33,7 @@ pub fn diverted(text: &Arc<Source>, folders: &[(PathBuf, Location)]) -> Arc<Sour
     Source::built(path, text.text().into(), Diverted(text.clone(), folders.into()))
 }
 
-/// Where `place` was written, or what stands for that if it is in one of the folders.
+/// Where `place` was written or, if that is in one of the folders, the place that is paired with that folder.
 pub fn outside_of(folders: &[(PathBuf, Location)], place: &Location) -> Location {
     let written = place.traced();
     let stand_in = folders.iter().find(|(folder, _)| written.source.path().starts_with(folder));

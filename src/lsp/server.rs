@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use crossbeam_channel::{Receiver, select_biased};
-use ls_types::notification::{self as heard, Notification as _};
-use ls_types::request::{self as asked, Request as _};
+use ls_types::notification::{self, Notification as _};
+use ls_types::request::{self, Request as _};
 use ls_types::{ClientCapabilities, MessageType, PublishDiagnosticsParams, ShowMessageParams, Uri};
 use lsp_server::{Connection, ErrorCode, Message, Notification, Request, Response};
 use serde_json::json;
@@ -25,7 +25,7 @@ pub struct LanguageServer {
     field_docs: FieldDocs,
     /// What the client shows now, so that only a change is sent.
     shown: HashMap<PathBuf, Vec<ls_types::Diagnostic>>,
-    /// The last failure that had no file to stand in.
+    /// The last failure that was shown as a message, since it lies in no file.
     announced: Option<String>,
     /// The files whose text has changed since their findings were sent.
     edited: BTreeSet<PathBuf>,
@@ -55,9 +55,9 @@ impl LanguageServer {
         if watching.is_some_and(|watching| watching.dynamic_registration == Some(true)) {
             // A chart or an overlay may read a file of any name.
             let options = json!({ "watchers": [{ "globPattern": "**/*" }] });
-            let method = heard::DidChangeWatchedFiles::METHOD;
+            let method = notification::DidChangeWatchedFiles::METHOD;
             let params = json!({ "registrations": [{ "id": "files", "method": method, "registerOptions": options }] });
-            server.send(Request::new(0.into(), asked::RegisterCapability::METHOD.into(), params));
+            server.send(Request::new(0.into(), request::RegisterCapability::METHOD.into(), params));
         }
         Ok(server)
     }
@@ -72,9 +72,9 @@ impl LanguageServer {
             select_biased! {
                 recv(self.connection.receiver) -> message => match message {
                     Ok(Message::Request(request)) => self.answer(request),
-                    Ok(Message::Notification(note)) if note.method != heard::Exit::METHOD => {
+                    Ok(Message::Notification(note)) if note.method != notification::Exit::METHOD => {
                         // The protocol has no way to refuse a notification.
-                        let _ = self.hear(note);
+                        let _ = self.take_notification(note);
                     }
                     Ok(Message::Response(_)) => {}
                     Ok(Message::Notification(_)) | Err(_) => return self.is_shut_down,
@@ -88,25 +88,27 @@ impl LanguageServer {
         }
     }
 
-    fn hear(&mut self, Notification { method, params }: Notification) -> Option<()> {
-        fn read<N: heard::Notification>(params: serde_json::Value) -> Option<N::Params> {
+    fn take_notification(&mut self, Notification { method, params }: Notification) -> Option<()> {
+        fn read<N: notification::Notification>(params: serde_json::Value) -> Option<N::Params> {
             serde_json::from_value(params).ok()
         }
         match method.as_str() {
-            heard::DidOpenTextDocument::METHOD => {
-                let document = read::<heard::DidOpenTextDocument>(params)?.text_document;
+            notification::DidOpenTextDocument::METHOD => {
+                let document = read::<notification::DidOpenTextDocument>(params)?.text_document;
                 self.edit(document.uri, document.version, document.text)?;
             }
-            heard::DidChangeTextDocument::METHOD => {
-                let mut change = read::<heard::DidChangeTextDocument>(params)?;
+            notification::DidChangeTextDocument::METHOD => {
+                let mut change = read::<notification::DidChangeTextDocument>(params)?;
                 self.edit(change.text_document.uri, change.text_document.version, change.content_changes.pop()?.text)?;
             }
-            heard::DidCloseTextDocument::METHOD => {
-                self.workspace.close(&name_of(&read::<heard::DidCloseTextDocument>(params)?.text_document.uri)?);
+            notification::DidCloseTextDocument::METHOD => {
+                self.workspace.close(&name_of(&read::<notification::DidCloseTextDocument>(params)?.text_document.uri)?);
             }
-            heard::DidSaveTextDocument::METHOD | heard::DidChangeConfiguration::METHOD => self.workspace.outdate(),
-            heard::DidChangeWatchedFiles::METHOD => {
-                let changes = read::<heard::DidChangeWatchedFiles>(params)?.changes;
+            notification::DidSaveTextDocument::METHOD | notification::DidChangeConfiguration::METHOD => {
+                self.workspace.outdate()
+            }
+            notification::DidChangeWatchedFiles::METHOD => {
+                let changes = read::<notification::DidChangeWatchedFiles>(params)?.changes;
                 let mut names = changes.iter().filter_map(|change| name_of(&change.uri));
                 if names.any(|name| !name.iter().any(|part| part == ".git")) {
                     self.workspace.outdate();
@@ -125,7 +127,7 @@ impl LanguageServer {
     }
 
     fn answer(&mut self, Request { id, method, params }: Request) {
-        fn with<R: asked::Request>(
+        fn with<R: request::Request>(
             params: serde_json::Value,
             answer: impl FnOnce(R::Params) -> R::Result,
         ) -> Result<serde_json::Value, (ErrorCode, String)> {
@@ -136,15 +138,15 @@ impl LanguageServer {
         let Self { workspace, columns, field_docs, .. } = self;
         let result = match method.as_str() {
             _ if self.is_shut_down => Err((ErrorCode::InvalidRequest, "the server has been shut down".into())),
-            asked::Shutdown::METHOD => {
+            request::Shutdown::METHOD => {
                 self.is_shut_down = true;
                 Ok(serde_json::Value::Null)
             }
-            asked::HoverRequest::METHOD => with::<asked::HoverRequest>(params, |params| {
+            request::HoverRequest::METHOD => with::<request::HoverRequest>(params, |params| {
                 hover::at(&params.text_document_position_params, workspace, field_docs, *columns)
             }),
-            asked::CodeActionRequest::METHOD => {
-                with::<asked::CodeActionRequest>(params, |params| actions::within(&params, workspace, *columns))
+            request::CodeActionRequest::METHOD => {
+                with::<request::CodeActionRequest>(params, |params| actions::within(&params, workspace, *columns))
             }
             _ => Err((ErrorCode::MethodNotFound, format!("muster does not answer {method}"))),
         };
@@ -170,10 +172,10 @@ impl LanguageServer {
         let changed: Vec<_> = current.filter(|(name, found)| self.shown.get(name) != Some(found)).collect();
         changed.into_iter().for_each(|(name, found)| self.show(name, found));
 
-        let homeless = self.workspace.failure().filter(|failure| failure.location.is_none());
-        let text = homeless.map(|failure| format!("muster: {}; {}", failure.message, failure.help));
+        let unplaced = self.workspace.failure().filter(|failure| failure.location.is_none());
+        let text = unplaced.map(|failure| format!("muster: {}; {}", failure.message, failure.help));
         if let Some(message) = text.clone().filter(|text| self.announced.as_ref() != Some(text)) {
-            self.notify::<heard::ShowMessage>(ShowMessageParams { typ: MessageType::ERROR, message });
+            self.notify::<notification::ShowMessage>(ShowMessageParams { typ: MessageType::ERROR, message });
         }
         self.announced = text;
     }
@@ -193,10 +195,10 @@ impl LanguageServer {
         } else {
             self.shown.insert(name, diagnostics.clone());
         }
-        self.notify::<heard::PublishDiagnostics>(PublishDiagnosticsParams { uri, diagnostics, version });
+        self.notify::<notification::PublishDiagnostics>(PublishDiagnosticsParams { uri, diagnostics, version });
     }
 
-    fn notify<N: heard::Notification>(&self, params: N::Params) {
+    fn notify<N: notification::Notification>(&self, params: N::Params) {
         self.send(Notification::new(N::METHOD.into(), params));
     }
 

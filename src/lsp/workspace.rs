@@ -42,7 +42,7 @@ pub struct Workspace {
 pub struct Buffer {
     uri: Uri,
     pub version: i32,
-    /// Of this file alone, if it has been edited since the whole repo was read.
+    /// The analysis of this file alone, if it has been edited since the whole repo was read.
     alone: Option<Analysis>,
 }
 
@@ -94,12 +94,12 @@ impl Workspace {
         self.outdate();
     }
 
-    /// Something on the disk has changed.
+    /// Has the whole repo judged again at once, since something on the disk has changed.
     pub fn outdate(&mut self) {
         self.due = Some(Instant::now());
     }
 
-    /// Rings when the whole repo is to be judged.
+    /// Receives a message when the next run of the whole repo is due.
     pub fn alarm(&self) -> Receiver<Instant> {
         match self.due {
             Some(due) if !self.is_running => crossbeam_channel::at(due),

@@ -115,7 +115,7 @@ pub fn check(claimants: &[&Claimant]) -> Vec<Diagnostic> {
     }
     claims.par_sort_unstable();
 
-    // For each later document, the clash that says the most: that of the documents themselves, if they do.
+    // Each document is reported once. A clash of the documents themselves wins over one of the objects that they make.
     let mut clashes = BTreeMap::new();
     for family in claims.chunk_by(|(left, _), (right, _)| {
         left.family == right.family && left.indices.is_some() == right.indices.is_some()

@@ -72,7 +72,10 @@ fn trace(found: &mut Diagnostic, confidential: &Confidential, secrets: &mut Exce
         *location = secrets.masked(&location.traced());
     }
     found.related.retain(|(location, _)| location.order() != found.location.order());
-    if let Some(line) = built.line_text().filter(|_| !is_same_line && !has_stand_in) {
+    if !is_same_line
+        && !has_stand_in
+        && let Some(line) = built.line_text()
+    {
         found.help += &format!(" (the line renders as `{}`)", words::excerpt(&confidential.conceal(line.trim())));
     }
 }

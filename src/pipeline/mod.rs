@@ -20,6 +20,7 @@ mod placeholders;
 mod recheck;
 mod resolve;
 mod secrets;
+mod side;
 mod size;
 mod stages;
 mod strays;
@@ -46,7 +47,7 @@ use crate::job::Job;
 use crate::k8s::schema;
 use crate::rules::schemas::Schemas;
 use crate::sizing::{Aftermath, Fit, Outcome};
-use crate::yaml::Text;
+use crate::yaml::{self, Text};
 
 /// Which of the repo's targets a run is about.
 #[derive(Clone)]
@@ -65,7 +66,7 @@ pub struct Request<'a> {
     pub files: Files<'a>,
     pub scope: Scope,
     pub resize: Resize<'a>,
-    /// The same run at a Git base.
+    /// The result of the same run at a Git base, if the two are to be compared.
     pub before: Option<&'a Analysis>,
     /// Whether an app that tracks a tag or a commit is built from that, and not from the files as they are.
     pub follows_pins: bool,
@@ -99,6 +100,8 @@ pub struct Analysis {
     pub report: CheckReport,
     /// Every app of the repo, with those that the run is not about. A parent comes before its children.
     pub apps: Vec<Arc<App>>,
+    /// Whether Argo CD or Flux applies some of the targets by itself, so that no error of muster's stops the sync.
+    pub has_direct_apps: bool,
 }
 
 /// A target that has been through the stages.
@@ -162,6 +165,7 @@ pub fn run(request: &Request) -> Result<Analysis, Failure> {
     })
 }
 
+/// Placeholders with no value get made-up ones. If there are any, it runs again with others, and keeps what both runs find.
 fn judge(listing: &targets::TargetList, request: &Request) -> Result<Vec<stages::Judged>, Failure> {
     let mut judged = stages::run(&listing.targets, StandIns::First, request)?;
     if judged.iter().any(|first| first.tally.with_unknowns > 0) {
@@ -170,6 +174,9 @@ fn judge(listing: &targets::TargetList, request: &Request) -> Result<Vec<stages:
             placeholders::keep_common(&mut first.tally.diagnostics, &second.tally.diagnostics);
         }
     }
+    // Each thread remembers the last files that it has made fixes for, and none may outlive the run.
+    yaml::edit::forget_layouts();
+    rayon::spawn_broadcast(|_| yaml::edit::forget_layouts());
     Ok(judged)
 }
 

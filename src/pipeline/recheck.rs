@@ -17,7 +17,7 @@ use crate::k8s::document::Document;
 pub struct Recollection {
     /// Each target, with its objects that are no jobs.
     targets: Vec<(TargetSpec, Vec<Document>)>,
-    /// Findings point into their texts.
+    /// Findings point into the texts of the apps, so those must stay alive.
     _apps: Vec<Arc<App>>,
     /// For each file that muster reads itself, the positions of the targets that take it, and how they do.
     readers: HashMap<PathBuf, Vec<(usize, File)>>,
@@ -42,7 +42,7 @@ impl Recollection {
         let targets = judged.iter().map(|it| (it.target.spec.clone(), it.target.inventory.repo.clone())).collect();
         let apps = listing.apps.clone();
         let analysis = summary::conclude(listing, judged, request);
-        // A file with no job, such as that of a script, would lose what a job has found in it.
+        // A file that holds a finding about a job of another file, such as a ConfigMap's script, cannot be judged alone.
         let jobs = || analysis.targets.iter().flat_map(|target| &target.jobs);
         let names: HashSet<_> = jobs().map(|job| job.root().reference()).collect();
         let homes: HashSet<_> = jobs().map(|job| job.document.source.path().to_owned()).collect();

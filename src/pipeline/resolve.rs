@@ -97,7 +97,7 @@ fn read_job(kind: &'static Kind, document: &Document, context: &StageContext, fi
             runtimes::check(job, target, findings);
         }
     }
-    // This comes second, since the kind's own word on its name is the stricter and the more useful.
+    // This comes second, since the kind's own rule for its name is stricter, and its message is more useful.
     findings.unless_reported(|findings| rules::objects::check_written(&root, findings));
     job
 }
@@ -105,12 +105,13 @@ fn read_job(kind: &'static Kind, document: &Document, context: &StageContext, fi
 fn within_replica_limit(job: &Job, findings: &mut Findings) -> bool {
     let largest = job.auto_size.as_ref().map(|auto| job.resized(auto.largest()));
     let job = largest.as_ref().unwrap_or(job);
-    let biggest_role =
-        job.roles.iter().max_by_key(|role| role.pods()).filter(|_| job.pod_count() > limits::REPLICAS_PER_JOB);
-    if let Some(role) = biggest_role {
+    if job.pod_count() <= limits::REPLICAS_PER_JOB {
+        return true;
+    }
+    if let Some(role) = job.roles.iter().max_by_key(|role| role.pods()) {
         let message =
             format!("{} Pods are over the replica limit of {} for one job", job.pod_count(), limits::REPLICAS_PER_JOB);
         findings.report(&OVER_LIMIT, job.count_span(role), message, "lower the count");
     }
-    biggest_role.is_none()
+    false
 }

@@ -82,7 +82,7 @@ pub fn run(targets: &[Loaded], stand_ins: StandIns, request: &Request) -> Result
     let index = |(at, loaded)| Indexed::new(at, loaded, stand_ins);
     let mut indexed: Vec<_> = targets.par_iter().enumerate().map(index).collect();
     settle::settle(&mut indexed.iter_mut().map(Indexed::unsettled).collect::<Vec<_>>(), request);
-    let commons = commons(&indexed, request)?;
+    let mut commons = commons(&indexed, request)?;
     let mut clusters = BTreeMap::<TargetCluster, Vec<_>>::new();
     for target in indexed {
         let common = &commons[&Arc::as_ptr(&target.spec.env)];
@@ -92,7 +92,6 @@ pub fn run(targets: &[Loaded], stand_ins: StandIns, request: &Request) -> Result
     let mut judged: Vec<_> = done.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
     judged.sort_by_key(|(at, _)| *at);
 
-    let mut commons = commons;
     for (at, Judged { target, tally }) in &mut judged {
         if targets[*at].is_excluded {
             tally.diagnostics.clear();
@@ -110,7 +109,7 @@ pub fn run(targets: &[Loaded], stand_ins: StandIns, request: &Request) -> Result
                     &mut findings,
                 );
                 let found = document.conclude(findings).into_iter();
-                // They are not sent to the cluster, so they need not pass each other.
+                // Policies are never sent to the cluster, so admission does not apply to them.
                 tally.diagnostics.extend(found.filter(|found| found.is_refusal() || *found.rule == NOT_EVALUATED));
             }
             tally.diagnostics.extend(common.schemas.defects());
@@ -163,7 +162,7 @@ fn commons(targets: &[Indexed], request: &Request) -> Result<Commons, Failure> {
 }
 
 fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Result<Vec<(usize, Judged)>, Failure> {
-    // With no snapshot there is nothing to take away, and what a file with a fault held has not left.
+    // Pruning matters only for a snapshot. A job that is missing because its file has an error has not been removed.
     let has_lost_files = members.iter().flat_map(|(it, _)| &it.tally.diagnostics).any(Diagnostic::is_refusal);
     let specs: Vec<_> = members.iter().map(|(target, _)| target.spec.clone()).collect();
     let is_known = !has_lost_files && specs.iter().any(|spec| spec.snapshot().is_some());
@@ -250,7 +249,7 @@ fn nearest_last(shared: &[Document], place: &Path) -> Vec<Document> {
     documents
 }
 
-/// With no cluster to share, jobs meet only in their names.
+/// With no snapshot no job affects the size of another, so the files can be checked in small batches.
 fn run_apart(unresolved: Vec<Unresolved>, context: &StageContext) -> Result<Batch, Failure> {
     // Few files at a time keep `check` small, and several keep the code of each stage in the processor's cache.
     const FILES_PER_BATCH: usize = 16;
@@ -294,14 +293,14 @@ fn conclude(
 ) -> Judged {
     let Batch { jobs: mut checked, aftermath, tally: found } = batch;
     tally.absorb(found);
-    // Their headers said that they were jobs, and a later key said otherwise.
+    // These looked like jobs by their first lines, and turned out to be other objects once they were parsed.
     inventory.repo.append(&mut tally.others);
     checked.sort_by(|left, right| left.id.cmp(&right.id));
     let written: Vec<_> = inventory.repo.iter().map(Claimant::of_written).collect();
     let claimants: Vec<_> = written.iter().chain(checked.iter().map(|job| &job.claimant)).collect();
     // The files that no app applies are not applied together either.
-    let is_pile = spec.is_own_input() && spec.delivery == Delivery::Never;
-    if !is_pile && (has_jobs || spec.applied_by == AppliedBy::Muster) {
+    let is_unrelated_files = spec.is_own_input() && spec.delivery == Delivery::Never;
+    if !is_unrelated_files && (has_jobs || spec.applied_by == AppliedBy::Muster) {
         tally.diagnostics.extend(collisions::check(&claimants).into_iter().chain(check::output_size(&checked)));
     }
     tally

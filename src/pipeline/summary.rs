@@ -12,7 +12,7 @@ use super::findings::{self, Settled};
 use super::secrets::Confidential;
 use super::stages::Judged;
 use super::targets::{Build, Loaded, TargetList};
-use super::{Analysis, AppliedBy, Env, Request, Scope};
+use super::{Analysis, AppliedBy, Delivery, Env, Request, Scope};
 use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::source::{Location, Source};
 use crate::base::words;
@@ -120,7 +120,7 @@ pub fn conclude(listing: TargetList, mut judged: Vec<Judged>, request: &Request)
         let needs_jobs = if env.delivery.is_written() && (!has_apps || env.selection.is_of_app || is_writing) {
             tally.jobs == 0
         } else {
-            // Settings show that this is the right folder, and only a named path can then be a slip.
+            // A muster.toml shows that this is the right folder, so only a path on the command line can be wrong.
             let is_set_up = request.invocation.file.path().is_some() && env.selection.named.is_empty();
             !has_jobs && !has_apps && !is_set_up && at == 0
         };
@@ -131,7 +131,8 @@ pub fn conclude(listing: TargetList, mut judged: Vec<Judged>, request: &Request)
     let mut report = CheckReport::new(by_env, targets.len() > 1, confidential);
     (report.summary.fit_checked, report.summary.envs_left_out) = (fit_checked, envs_left_out);
     report.summary.policies_unknown = policies_unknown;
-    Analysis { targets, report, apps }
+    let has_direct_apps = targets.iter().any(|target| target.delivery == Delivery::AsWritten);
+    Analysis { targets, report, apps, has_direct_apps }
 }
 
 /// An overlay or a chart that nobody applies and that holds no job is no concern of muster's.

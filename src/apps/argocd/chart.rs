@@ -75,7 +75,7 @@ enum FilePlace {
 }
 
 impl FileFinder<'_, '_> {
-    /// A file counts once. One that is named keeps its own turn, even if an earlier pattern matches it.
+    /// A file counts once. One that is listed by name keeps that position, even if an earlier pattern matches it.
     fn values_files(&mut self) -> Result<Vec<Arc<Source>>, BuildError> {
         let options = &self.source.fields["helm"];
         let entries = options["valueFiles"].items();
@@ -118,12 +118,13 @@ impl FileFinder<'_, '_> {
         }
         let (first, rest) = entry.str().split_once('/').unwrap_or_default();
         let name = first.strip_prefix('$');
-        if let Some(lender) = self.source.siblings.iter().find(|other| name.is_some() && other["ref"].as_str() == name)
+        if let Some(referenced) =
+            self.source.siblings.iter().find(|other| name.is_some() && other["ref"].as_str() == name)
         {
             let path = self.source.environment.expand(&Node::from(rest).located(entry));
-            let url = &lender["repoURL"];
-            let checkout = self.reading.checkout(url.str(), &revision_of(lender), &path, self.app.place(url))?;
-            checkout.lend_to(self.app);
+            let url = &referenced["repoURL"];
+            let checkout = self.reading.checkout(url.str(), &revision_of(referenced), &path, self.app.place(url))?;
+            checkout.note_if_foreign(self.app);
             return Ok(FilePlace::Repo(checkout.clone(), checkout.path(&checkout.root, &path, &named_at)?));
         }
         let path = self.source.environment.expand(entry);

@@ -12,7 +12,7 @@ use self::environment::BuildEnvironment;
 pub use self::overlay::{BUILD_OPTIONS, build_options_in};
 pub use self::sync::finish;
 use super::reading::{AppReader, RepoCheckout};
-use super::{App, AppCluster, PluginSource, Revision, SyncController, objects};
+use super::{App, AppCluster, AppKind, PluginSource, Revision, objects};
 use crate::input::helm::CHART_FILE;
 use crate::input::kustomize::FILE_NAMES;
 use crate::input::{BuildError, RemoteSource};
@@ -39,7 +39,7 @@ pub fn read(definition: Document, host: &AppCluster, reading: &mut AppReader) ->
         "" | "in-cluster" | "https://kubernetes.default.svc" => host.clone(),
         name => AppCluster::Named(name.into()),
     };
-    let mut app = App::new(SyncController::ArgoCd, definition, cluster);
+    let mut app = App::new(AppKind::Application, definition, cluster);
     let automated = &spec["syncPolicy"]["automated"];
     app.namespace = destination["namespace"].non_empty().map(|name| name.str().into());
     app.is_automatic = automated.exists() && automated["enabled"].as_bool() != Some(false);
@@ -61,9 +61,9 @@ pub fn read(definition: Document, host: &AppCluster, reading: &mut AppReader) ->
         .or_else(|| revisions.next())
         .unwrap_or(Revision::Head);
     for source in sources {
-        let only_lends =
+        let is_only_a_ref =
             sources.len() > 1 && source["path"].is_empty() && source["chart"].is_empty() && !is_oci(source);
-        if !only_lends && let Err(error) = add_source(source, sources, &mut app, reading) {
+        if !is_only_a_ref && let Err(error) = add_source(source, sources, &mut app, reading) {
             app.recipe.errors.push(error);
         }
     }
@@ -95,7 +95,7 @@ fn add_source(fields: &Node, siblings: &[Node], app: &mut App, reading: &mut App
     }
     let (path, named_at) = (fields["path"].str(), app.place(&fields["path"]));
     let checkout = match reading.checkout(url, &revision_of(fields), path, app.place(&fields["repoURL"])) {
-        // Its values files are still this repo's.
+        // The chart is out of reach, but its values files may be in this repo, and an edit to them must be seen.
         Err(error) if fields["helm"].exists() => return chart::add(&source, Err(error), app, reading),
         result => result?,
     };
@@ -144,9 +144,10 @@ const TOOLS: [&str; 4] = ["kustomize", "helm", "directory", "plugin"];
 /// Argo CD drops a block that sets nothing, unless it is a plugin's.
 fn tools_named_in(source: &Node) -> Vec<&'static str> {
     fn sets_something(node: &Node) -> bool {
-        match node.is_map() {
-            true => node.entries().iter().any(|(_, value)| sets_something(value)),
-            false => !node.is_empty() && node.as_bool() != Some(false),
+        if node.is_map() {
+            node.entries().iter().any(|(_, value)| sets_something(value))
+        } else {
+            !node.is_empty() && node.as_bool() != Some(false)
         }
     }
     TOOLS

@@ -10,7 +10,7 @@ use crate::base::source::{Located, Location, Source};
 use crate::input::BuildError;
 use crate::yaml::Node;
 
-/// Of two objects with one name the last wins, whole.
+/// Drops the hooks that no sync runs. Of two objects with one name only the last is kept.
 pub fn finish(app: &App, built: &mut AppBuild) -> Result<(), BuildError> {
     let namespace = app.namespace.as_deref();
     let (mut names, mut texts) = (HashSet::new(), Vec::new());
@@ -39,7 +39,7 @@ pub fn finish(app: &App, built: &mut AppBuild) -> Result<(), BuildError> {
     Ok(())
 }
 
-/// A file that does not look like a manifest is passed over, and any other has to be nothing but objects.
+/// Argo CD skips a file that does not look like a manifest, and fails on any other that holds more than objects.
 fn manifests(text: &Arc<Source>) -> Result<Vec<Node>, BuildError> {
     let is_json = text.path().extension().is_some_and(|ending| ending == "json");
     let looks_like_one = ["apiVersion:", "kind:", "metadata:"].iter().all(|key| text.text().contains(key));

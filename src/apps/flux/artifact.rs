@@ -20,7 +20,7 @@ const USUALLY_IGNORED: &str = ".github/ .circleci/ .travis.yml .gitlab-ci.yml ap
 
 pub struct Artifact {
     pub checkout: RepoCheckout,
-    /// What the app wants of it, from the root of the repo.
+    /// The app's path, from the root of the repo.
     pub path: String,
     /// The last rule that matches a file, or a folder above it, decides.
     rules: Vec<Gitignore>,
@@ -68,17 +68,18 @@ impl Artifact {
     }
 
     pub fn has(&self, file: &Path) -> bool {
-        self.lack(file).is_none()
+        self.absence(file).is_none()
     }
 
     /// The error of a build that needs a file which is not in it.
     pub fn require(&self, file: &Path, named_at: impl FnOnce() -> Location) -> Result<(), BuildError> {
-        let Some((reason, help)) = self.lack(file) else { return Ok(()) };
+        let Some((reason, help)) = self.absence(file) else { return Ok(()) };
         let cause = format!("Flux never gets {}, since {reason}", self.checkout.shown(&without_dots(file)));
         Err(BuildError { is_certain: !self.is_generated, ..BuildError::certain(named_at(), cause, help) })
     }
 
-    fn lack(&self, file: &Path) -> Option<(&'static str, &'static str)> {
+    /// Why the artifact does not have a file, and what to do about that.
+    fn absence(&self, file: &Path) -> Option<(&'static str, &'static str)> {
         let (file, root) = (without_dots(file), without_dots(&self.checkout.root));
         let inner = file.strip_prefix(&root).ok().filter(|inner| !inner.has_root())?;
         let matches = self.rules.iter().rev().map(|rule| rule.matched_path_or_any_parents(inner, false));
@@ -123,8 +124,8 @@ fn checkout(
     Ok(checkout)
 }
 
-/// For an artifact that is whole folders of one repo, which all keep their places beside each other: that repo, where
-/// `path` lies in it, and the folders.
+/// Follows an ArtifactGenerator that copies whole folders of one repo and keeps their layout. Returns the reference to that
+/// repo, where `path` lies in it, and the folders.
 fn copied_from<'a>(artifact: &'a Node, path: &str) -> Option<(&'a Node, String, Vec<PathBuf>)> {
     let (mut origin, mut folders) = (None, Vec::new());
     for copy in artifact["copy"].items() {

@@ -9,14 +9,14 @@ mod variables;
 
 pub use self::store::{Store, may_hold_values, references};
 pub use self::variables::{PostBuild, unknown_variable};
+use super::kind::AppKind;
 use super::reading::AppReader;
-use super::seeds::AppKind;
-use super::{App, AppBuild, AppCluster, Repo, SyncController};
+use super::{App, AppBuild, AppCluster, Repo};
 use crate::input::BuildError;
 use crate::k8s::document::Document;
 use crate::yaml::Node;
 
-/// A definition, and what it can refer to.
+/// A definition, with the objects on its cluster that it can refer to.
 struct FluxScope<'a> {
     root: &'a Node,
     host: &'a AppCluster,
@@ -30,7 +30,7 @@ pub fn read(definition: Document, kind: AppKind, host: &AppCluster, store: &Stor
         Some(name) => AppCluster::Named(format!("{}/{name}", root.namespace_or_default())),
         None => host.clone(),
     };
-    let mut app = App::new(SyncController::Flux, definition, cluster);
+    let mut app = App::new(kind, definition, cluster);
     app.is_automatic = !spec["suspend"].is_true();
     let scope = FluxScope { root: &root, host, store };
     let result = match kind {
@@ -44,8 +44,8 @@ pub fn read(definition: Document, kind: AppKind, host: &AppCluster, store: &Stor
 }
 
 pub fn finish(app: &App, built: &mut AppBuild, repo: &Repo) -> Result<(), BuildError> {
-    match AppKind::of(&app.definition.root) {
-        Some(AppKind::HelmRelease) => release::finish(app, built, repo),
+    match app.kind {
+        AppKind::HelmRelease => release::finish(app, built, repo),
         _ => kustomization::finish(app, built),
     }
 }

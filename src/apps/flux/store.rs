@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use crate::apps::AppCluster;
-use crate::apps::seeds::AppKind;
+use crate::apps::kind::AppKind;
 use crate::k8s::document::Document;
 use crate::yaml::{Node, Text, map};
 
@@ -20,7 +20,7 @@ pub fn may_hold_values(text: &str) -> bool {
     ["ConfigMap", "Secret", "configMapGenerator", "secretGenerator"].iter().any(|word| text.contains(word))
 }
 
-/// Each has a `kind` and a `name`.
+/// The references of a Flux definition to its source, its variables and its values. Each has a `kind` and a `name`.
 pub fn references(definition: &Node) -> impl Iterator<Item = &Node> {
     let is_flux = matches!(AppKind::of(definition), Some(AppKind::Kustomization | AppKind::HelmRelease));
     let spec = &definition["spec"];
@@ -62,7 +62,7 @@ impl Store {
         own.or_else(source).map(|(_, document)| document)
     }
 
-    /// What names no namespace may be applied to any.
+    /// An object that names no namespace may be applied to any, and so matches every reference to its name.
     fn candidates<'s>(
         &'s self,
         reference: &Node,

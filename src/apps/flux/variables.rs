@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{FluxScope, store};
-use crate::apps::seeds::AppKind;
+use crate::apps::kind::AppKind;
 use crate::apps::{App, AppBuild};
 use crate::base::source::{Located, Location, Making, Piece, Pieces, Source};
 use crate::input::BuildError;

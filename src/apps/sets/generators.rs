@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::go_template::printed;
+use super::go_template::{as_json, printed};
 use super::render::Renderer;
 use crate::apps::objects;
 use crate::apps::reading::AppReader;
@@ -13,7 +13,7 @@ use crate::cluster::selector::selects;
 use crate::input::BuildError;
 use crate::input::template::lay_over;
 use crate::k8s::document::Document;
-use crate::yaml::{self, Node, Value};
+use crate::yaml::{self, Node};
 
 #[derive(Clone)]
 pub struct Parameters {
@@ -163,15 +163,6 @@ impl Generators<'_, '_> {
     }
 }
 
-/// After a trip through JSON, Go holds every number as a float.
-pub fn as_json(node: &Node) -> Node {
-    let mut copy =
-        node.as_int().map_or_else(|| node.clone(), |number| Node::new(Value::Float(number as f64)).located(node));
-    copy.items_mut().iter_mut().for_each(|item| *item = as_json(item));
-    copy.entries_mut().for_each(|(_, value)| *value = as_json(value));
-    copy
-}
-
 fn as_string(value: &Node) -> Node {
     Node::from(printed(value)).located(value)
 }
@@ -181,9 +172,10 @@ pub fn flattened(tree: &Node) -> Node {
     fn add(prefix: &str, node: &Node, flat: &mut Vec<(yaml::Text, Node)>) {
         let entries = node.entries().iter().map(|(key, value)| (key.to_string(), value));
         for (key, value) in entries.chain(node.items().iter().enumerate().map(|(at, item)| (at.to_string(), item))) {
-            match value.is_map() || value.is_list() {
-                true => add(&format!("{prefix}{key}."), value, flat),
-                false => flat.push((format!("{prefix}{key}").into(), as_string(value))),
+            if value.is_map() || value.is_list() {
+                add(&format!("{prefix}{key}."), value, flat);
+            } else {
+                flat.push((format!("{prefix}{key}").into(), as_string(value)));
             }
         }
     }

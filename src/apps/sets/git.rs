@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::generators::{Generated, Generators, Parameters, as_json, flattened};
-use super::go_template::normalized;
+use super::generators::{Generated, Generators, Parameters, flattened};
+use super::go_template::{as_json, normalized};
 use crate::apps::listing::{PathPattern, Star, folders_of};
 use crate::apps::{Revision, objects};
 use crate::input::{BuildError, traced};

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use self::generators::{Generators, Parameters};
 use self::render::Renderer;
+use super::kind::AppKind;
 use super::reading::AppReader;
-use super::seeds::AppKind;
 use super::{App, AppCluster, argocd, objects};
 use crate::base::source::{Located, Source};
 use crate::base::words;
@@ -20,7 +20,7 @@ use crate::k8s::document::Document;
 use crate::k8s::names::Syntax;
 use crate::yaml::{Node, list, map};
 
-/// A generator that muster cannot run stands as an app of its own, with the reason.
+/// If a generator fails, or muster cannot run it, the set itself is returned as one more app, with the errors.
 pub fn read(set: &Document, host: &AppCluster, reading: &mut AppReader) -> Vec<App> {
     let spec = &set.root["spec"];
     let (mut apps, mut names, mut errors) = (Vec::new(), HashSet::new(), Vec::new());

@@ -61,7 +61,8 @@ impl<'a> Renderer<'a> {
         Ok(tree)
     }
 
-    /// The `values` of a generator may also use its own parameters, so one that lacks a key waits for those.
+    /// Fills the parameters of the first generator of a matrix into the second. An entry of its `values` that needs another
+    /// parameter is left as it is, to be filled in with those of the second.
     pub fn generator(&self, generator: &Node, parameters: &Node) -> Result<Node, BuildError> {
         let mut bare = generator.clone();
         let own_values = bare.get_mut("git").and_then(|git| git.remove("values"));
@@ -82,9 +83,10 @@ impl<'a> Renderer<'a> {
 
     fn render(&self, template: &Node, parameters: &Node, missing: MissingKeys) -> Result<Arc<Source>, BuildError> {
         let written = objects::embedded(template, self.set.headline());
-        let output = match self.is_go() {
-            true => go_template::render(written.text(), parameters, missing),
-            false => Ok(replace_names(written.text(), parameters)),
+        let output = if self.is_go() {
+            go_template::render(written.text(), parameters, missing)
+        } else {
+            Ok(replace_names(written.text(), parameters))
         };
         let output = output.map_err(|(range, fault)| match fault {
             TemplateFault::Fails(cause) => {

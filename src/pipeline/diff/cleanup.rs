@@ -56,7 +56,7 @@ impl<'a> Cleanup<'a> {
         }
         // No sync prunes a hook. Argo CD deletes it with its app, and Helm never does.
         let outlives = hooks::is_made_for_each_sync(old.job(), old.app(), &old.target.settings)
-            && !matches!(self, Self::Delete(app) if app.kind() == AppKind::Application);
+            && !matches!(self, Self::Delete(app) if app.kind == AppKind::Application);
         !outlives && self.deletes(old.job().root())
     }
 }
@@ -66,7 +66,7 @@ pub fn refuses_to_empty(target: &TargetSpec) -> bool {
     let Some(app) = &target.app else { return false };
     let spec = &app.definition.root["spec"];
     let is_whole_app = spec["sources"].items().len() < 2;
-    let is_guarded = app.kind() == AppKind::Application && !spec["syncPolicy"]["automated"]["allowEmpty"].is_true();
+    let is_guarded = app.kind == AppKind::Application && !spec["syncPolicy"]["automated"]["allowEmpty"].is_true();
     target.is_empty && is_whole_app && is_guarded && app.is_automatic && app.prunes
 }
 

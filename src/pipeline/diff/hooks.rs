@@ -22,7 +22,7 @@ pub fn cause_of_sync(transition: &Transition) -> Option<String> {
         return None;
     }
     let app = new.app.as_deref()?;
-    if app.kind() == AppKind::HelmRelease && old.app.as_deref().is_some_and(|old| is_upgraded(old, app)) {
+    if app.kind == AppKind::HelmRelease && old.app.as_deref().is_some_and(|old| is_upgraded(old, app)) {
         return Some(app.definition.root.title().to_string());
     }
     let [before, after] = [old, new].map(watched_objects);
@@ -44,7 +44,7 @@ fn is_upgraded(old: &App, new: &App) -> bool {
 
 /// The objects that the controller compares with the cluster. Argo CD leaves the hooks out.
 fn watched_objects(target: &Target) -> Vec<Node> {
-    let is_release = target.app.as_ref().is_some_and(|app| app.kind() == AppKind::HelmRelease);
+    let is_release = target.app.as_ref().is_some_and(|app| app.kind == AppKind::HelmRelease);
     let of_jobs = (0..target.jobs.len()).flat_map(|at| Version { target, at }.delivered());
     let others = target.inventory.repo.iter().map(|document| document.root.clone());
     of_jobs.chain(others).filter(|object| is_release || !apps::is_hook(object)).collect()

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ptr;
+use std::sync::Arc;
 
 use super::cleanup::{AppTrees, Cleanup};
 use super::jobs::Version;
@@ -40,9 +41,9 @@ pub struct Transition<'a> {
 pub type TargetObject<'a> = (&'a Target, &'a Document);
 
 /// There is one for each pair of targets, and one for each two targets between which something moves.
-pub fn transitions<'a>(before: &'a Analysis, after: &'a Analysis) -> Vec<Transition<'a>> {
-    let trees = AppTrees::new(&before.apps, after.apps.iter());
-    let mut pairs = targets([&before.targets, &after.targets]);
+pub fn transitions<'a>(before: &'a Analysis, after: &'a [Target], apps_after: &'a [Arc<App>]) -> Vec<Transition<'a>> {
+    let trees = AppTrees::new(&before.apps, apps_after.iter());
+    let mut pairs = targets([&before.targets, after]);
     // A definition that leaves its parent is pruned, though its file is still somewhere in the repo.
     for pair in &mut pairs {
         if let [Some(old), Some(new)] = *pair

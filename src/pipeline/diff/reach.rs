@@ -192,14 +192,6 @@ impl Transition<'_> {
     }
 }
 
-impl JobChange {
-    pub(super) fn keeps_running(&mut self, action: Action) {
-        (self.action, self.runs[1], self.gpus.after, self.is_restarted) =
-            (action, self.runs[0], self.gpus.before, false);
-        self.killed_pods = self.killed_pods.map(|_| 0);
-    }
-}
-
 fn texts(app: &App, is_wanted: impl Fn(&Path) -> bool) -> Vec<(&Path, &str)> {
     app.reads.iter().filter(|text| is_wanted(text.path())).map(|text| (text.path(), text.text())).collect()
 }

@@ -18,8 +18,9 @@ use crate::config::Settings;
 use crate::deliver::output_dir;
 use crate::input::{Base, BuildError, Files, Selection, discover, helm};
 use crate::pipeline::coverage::{Gap, Tally};
-use crate::pipeline::envs::{RepoSide, real_outputs};
+use crate::pipeline::envs::real_outputs;
 use crate::pipeline::load::{File, Reading, Signs, Texts, build_failed};
+use crate::pipeline::side::RepoSide;
 use crate::pipeline::{Env, Request, Scope};
 use crate::yaml;
 
@@ -51,7 +52,10 @@ pub struct Resolver<'a> {
 
 impl Resolver<'_> {
     pub fn resolve(&self, Definitions { root, paths, excluded, remotes }: &Definitions) -> Result<Synced, Failure> {
-        let Some(first) = self.envs.last().filter(|_| !paths.is_empty()) else { return Ok(Synced::default()) };
+        if paths.is_empty() {
+            return Ok(Synced::default());
+        }
+        let Some(first) = self.envs.last() else { return Ok(Synced::default()) };
         let assigned = self.assignments();
         let mut homes: HashMap<_, _> = self.envs.iter().map(|env| (env.name(), env.clone())).collect();
         if self.covers_every_app() {
@@ -142,7 +146,7 @@ impl Resolver<'_> {
 
     /// Nobody knows what another plugin reads, so all in its folder counts, unless that is the whole repo.
     fn inputs(&self, app: &App, built: &AppBuild, root: &Path) -> Vec<Arc<Source>> {
-        let is_opaque = app.reads.is_empty() && app.plugins.is_empty() && app.definition.root.kind() == "Application";
+        let is_opaque = app.reads.is_empty() && app.plugins.is_empty() && app.kind == apps::AppKind::Application;
         if !is_opaque || built.errors.iter().all(|error| error.is_certain) {
             return app.reads.clone();
         }
@@ -227,14 +231,9 @@ impl Resolver<'_> {
             Some(path) => self.request.invocation.snapshot(Some(path))?,
             None => self.side.snapshot(settings.snapshot.as_deref(), settings.env_name.as_deref())?,
         };
-        Ok(Env {
-            settings: settings.into(),
-            snapshot: snapshot.or_else(|| home?.env.snapshot.clone()),
-            selection: Selection { is_of_app: true, allows_empty, ..input.selection(real_outputs(&file)) },
-            delivery: Delivery::Rendered,
-            api_versions: Vec::new(),
-            given_values: input.flags.given_values(),
-        })
+        let env = Env::new(settings, &input, real_outputs(&file));
+        let selection = Selection { is_of_app: true, allows_empty, ..env.selection.clone() };
+        Ok(Env { snapshot: snapshot.or_else(|| home?.env.snapshot.clone()), selection, ..env })
     }
 }
 
@@ -289,7 +288,7 @@ fn cluster(app: &App, home: &Home) -> TargetCluster {
 
 /// An app that its controller builds and applies.
 fn as_written(app: &Arc<App>, built: &AppBuild, home: &Home, inputs: Vec<Arc<Source>>, is_asked_for: bool) -> Loaded {
-    let applied_by = match app.controller {
+    let applied_by = match app.kind.controller() {
         SyncController::ArgoCd => AppliedBy::ArgoCd,
         SyncController::Flux => AppliedBy::Flux,
     };

@@ -21,8 +21,8 @@ use self::apps::{Resolver, Synced};
 use self::plugin::releases::AppReleases;
 pub use self::spec::{AppliedBy, Building, Delivery, TOP_LEVEL, TargetCluster, TargetSpec};
 use super::coverage::Tally;
-use super::envs::RepoSide;
 use super::load::{File, Reading};
+use super::side::RepoSide;
 use super::{Env, Request, Scope};
 use crate::apps::App;
 use crate::base::diagnostic::{Diagnostic, Failure};
@@ -174,7 +174,7 @@ impl Synced {
             // What muster is told to write is its own, whoever else applies it.
             return taken;
         }
-        // A file that was named for the apps that it defines has not been passed over.
+        // A file of definitions that the user named is checked through its apps, and must not be reported as skipped.
         let named = Taken(env.selection.named.iter().map(|path| absolute(path)).collect());
         let holds_only_apps = |source: &&Arc<Source>| {
             let defines_app =
@@ -205,7 +205,7 @@ impl Synced {
     }
 }
 
-/// An app may be named like an env or a folder.
+/// An app that is named like an env or a folder gets `app/` before its name.
 fn make_names_unique(targets: &mut [Loaded]) {
     let mut seen = HashSet::new();
     for Loaded { spec, .. } in targets {
@@ -216,7 +216,7 @@ fn make_names_unique(targets: &mut [Loaded]) {
 }
 
 impl TargetList {
-    /// One side of a merge may well lack the target.
+    /// Reports only the target of this name. `may_lack` is for a merge, in which one side may not have it.
     fn narrow(&mut self, name: &str, may_lack: bool) -> Result<(), Failure> {
         for target in &mut self.targets {
             target.is_reported = target.spec.listed_name() == name;

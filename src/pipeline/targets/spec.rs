@@ -27,13 +27,13 @@ pub struct TargetSpec {
     pub delivery: Delivery,
     pub cluster: TargetCluster,
     pub env: Arc<Env>,
-    /// Those of `env`.
+    /// The settings of `env`.
     pub settings: Arc<Settings>,
     /// The Argo CD or Flux object that syncs it.
     pub app: Option<Arc<App>>,
     /// The overlay or the release, if nobody applies it, as `[[sources]]` would declare it.
     pub source: Option<BuildSource>,
-    /// The app that applies the definition of that one.
+    /// The app that applies the definition of `app`.
     pub parent: Option<Arc<App>>,
     pub build: Building,
     /// Whether it has no object at all. The index stage finds that out.
@@ -71,8 +71,9 @@ pub enum Delivery {
     Verbatim,
     /// Argo CD or Flux applies its objects as they are written.
     AsWritten,
-    /// `render` would deliver it, and nothing says that anybody runs that.
+    /// `render` could deliver it, but nothing in the repo says that it does.
     Unsaid,
+    /// Nothing applies it.
     Never,
 }
 
@@ -83,7 +84,7 @@ pub enum TargetCluster {
     OfEnv(String),
     /// Where an app goes that no env claims.
     OfApp(apps::AppCluster),
-    /// The target of this name is an alternative to the others, and meets none of them.
+    /// The target of this name is an alternative to the others, and shares a cluster with none of them.
     Alone(String),
 }
 
@@ -137,7 +138,7 @@ impl TargetSpec {
         self.applied_by == AppliedBy::Muster && self.file.is_none()
     }
 
-    /// Whether it is just the plain files that no app applies.
+    /// Whether it is made of whatever plain files no app applies, since the settings name no input.
     pub(super) fn takes_the_rest(&self) -> bool {
         self.is_own_input() && !self.env.names_its_input() && !self.env.selection.is_of_app
     }
@@ -151,7 +152,7 @@ impl TargetSpec {
         self.build == Building::Whole
     }
 
-    /// That of its env, unless it may be on another cluster.
+    /// The snapshot of its env, unless the target may be on another cluster.
     pub fn snapshot(&self) -> Option<&Arc<Snapshot>> {
         let is_elsewhere = matches!(self.cluster, TargetCluster::OfApp(_)) && self.applied_by != AppliedBy::Muster;
         if is_elsewhere { None } else { self.env.snapshot.as_ref() }
@@ -170,7 +171,7 @@ impl TargetSpec {
 
     /// Who carries out a change to it, in words. It is empty if the repo does not say.
     pub fn applier(&self) -> &'static str {
-        match self.app.as_ref().map(|app| (app.controller, app.is_automatic)) {
+        match self.app.as_ref().map(|app| (app.kind.controller(), app.is_automatic)) {
             Some((SyncController::ArgoCd, true)) => "Argo CD",
             Some((SyncController::ArgoCd, false)) => "Argo CD, once somebody syncs it",
             Some((SyncController::Flux, true)) => "Flux",

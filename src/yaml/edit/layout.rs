@@ -64,13 +64,19 @@ pub struct FileValue<'a> {
     id: usize,
 }
 
+thread_local! {
+    /// A file may have thousands of findings, and must not be parsed for each.
+    static RECENT: RefCell<Vec<Rc<FileLayout>>> = RefCell::default();
+}
+
+/// Lets go of the files that this thread has made fixes for.
+pub fn forget_layouts() {
+    RECENT.take();
+}
+
 /// The layout of the file that `span` lies in, unless that text was built.
 pub fn of(span: Span) -> Option<Rc<FileLayout>> {
     const FILES_KEPT: usize = 4;
-    thread_local! {
-        /// A file may have thousands of findings, and must not be parsed for each.
-        static RECENT: RefCell<Vec<Rc<FileLayout>>> = RefCell::default();
-    }
     RECENT.with_borrow_mut(|recent| {
         let layout = match recent.iter().position(|layout| layout.whole.contains(span)) {
             Some(at) => recent.remove(at),

@@ -19,6 +19,7 @@ mod tests;
 
 use std::ops::Range;
 
+pub use self::layout::forget_layouts;
 use self::layout::{FileValue, ValueShape};
 use self::splice::{NewContent, TextChange};
 use super::Node;

@@ -6,7 +6,7 @@ use super::{TemplateFault, fails, is_true, too_large};
 use crate::base::limits::TEMPLATE_VALUES;
 use crate::yaml::{Node, Value};
 
-/// `None` if it is none of them.
+/// `None` if no function here has that name and takes those arguments.
 pub fn call(name: &str, arguments: &[Node]) -> Result<Option<Node>, TemplateFault> {
     let list = |items: &mut dyn Iterator<Item = &Node>| Node::from_items(items);
     Ok(Some(match (name, arguments) {
@@ -81,7 +81,7 @@ pub fn call(name: &str, arguments: &[Node]) -> Result<Option<Node>, TemplateFaul
             }
             value.clone()
         }
-        // Go also changes the first map, which only a map that was just made can hide.
+        // Go changes the first map in place, so muster supports only one that the template has just made.
         ("merge" | "mergeOverwrite", [first, others @ ..]) if first.value_span().is_none() && first.is_map() => {
             let mut merged = first.clone();
             for other in others {

@@ -1,10 +1,9 @@
-//! The functions for logic, numbers and encodings, and the way to the others.
+//! The functions for logic, numbers and encodings. Any other name goes on to `collections` and `strings`.
 
 use std::cmp::Ordering;
 
-use super::print::{self, printed};
+use super::print::{self, as_json, printed};
 use super::{TemplateFault, collections, fails, is_true, strings};
-use crate::apps::sets::generators::as_json;
 use crate::yaml::{self, Node, Value};
 
 pub type Called = Result<Node, TemplateFault>;
@@ -99,7 +98,7 @@ pub fn text(value: &Node) -> Result<&str, TemplateFault> {
     value.as_str().map_or_else(|| wrong_type(value, "a string"), Ok)
 }
 
-/// A number among the parameters is a float, which Go does not take for this.
+/// A number from the parameters is a float, which Go refuses where a function takes an integer.
 pub fn integer(value: &Node) -> Result<i64, TemplateFault> {
     value.as_int().map_or_else(|| wrong_type(value, "an integer"), Ok)
 }

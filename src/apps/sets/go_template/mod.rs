@@ -9,7 +9,7 @@ mod strings;
 use std::ops::Range;
 
 use self::parse::{Keyword, Operand, Pipeline, TemplateAction, TemplateStatement, TemplateTerm};
-pub use self::print::printed;
+pub use self::print::{as_json, printed};
 pub use self::strings::normalized;
 use crate::base::limits::{FILE_BYTES, NESTING, TEMPLATE_STEPS, TEMPLATE_VALUES};
 use crate::base::source::Span;
@@ -19,11 +19,11 @@ use crate::yaml::{Node, Text, Value};
 pub enum TemplateFault {
     /// Go fails too.
     Fails(String),
-    /// It completes "muster does not have".
+    /// Only muster fails. The text completes the sentence "muster does not have".
     Unsupported(String),
 }
 
-/// A fault comes with its action.
+/// A fault comes with the bytes of the action that caused it.
 type Placed<T> = Result<T, (Range<usize>, TemplateFault)>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -157,9 +157,10 @@ impl Execution<'_> {
         }
         let value = piped.unwrap_or_default();
         for name in &pipeline.variables {
-            match pipeline.declares {
-                true => self.variables.push((name.clone(), value.clone())),
-                false => *self.variable(name)? = value.clone(),
+            if pipeline.declares {
+                self.variables.push((name.clone(), value.clone()));
+            } else {
+                *self.variable(name)? = value.clone();
             }
         }
         Ok(value)
@@ -187,7 +188,7 @@ impl Execution<'_> {
         arguments.extend(piped);
         let result = functions::call(name, &arguments)?;
         self.spend(size(&result, 0, &mut 0).ok_or_else(too_large)?)?;
-        // What a function makes of one parameter is still that parameter's doing.
+        // A finding about the result should point at the parameter that it was made from.
         let from = arguments.iter().rev().map(Node::value_span).find(|span| !span.is_none());
         Ok(match from {
             Some(span) if result.value_span().is_none() && !result.is_map() => result.located(span),

@@ -121,3 +121,12 @@ pub fn formatted(format: &str, arguments: &[Node]) -> Result<String, TemplateFau
     }
     if arguments.next().is_some() { Err(unsupported()) } else { Ok(text + rest) }
 }
+
+/// After a trip through JSON, Go holds every number as a float.
+pub fn as_json(node: &Node) -> Node {
+    let mut copy =
+        node.as_int().map_or_else(|| node.clone(), |number| Node::new(Value::Float(number as f64)).located(node));
+    copy.items_mut().iter_mut().for_each(|item| *item = as_json(item));
+    copy.entries_mut().for_each(|(_, value)| *value = as_json(value));
+    copy
+}

@@ -1,4 +1,4 @@
-//! The files that Argo CD sent, and the fence around them. The sidecar also holds other teams' repos.
+//! The files that Argo CD has sent. The sidecar also holds other teams' repos, so nothing outside this one may be read.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -14,8 +14,8 @@ use crate::input::{Files, Selection, kustomize};
 
 /// Folders are absolute and free of symbolic links.
 pub struct PluginCheckout {
-    /// The way from the working directory to the app's folder.
-    pub way: PathBuf,
+    /// The app's folder, from the working directory.
+    pub relative_app: PathBuf,
     pub app: PathBuf,
     pub settings_folder: PathBuf,
     /// `muster.toml`, from the working directory.
@@ -25,8 +25,8 @@ pub struct PluginCheckout {
 
 impl PluginCheckout {
     /// `source_path` is the app's path in its repo.
-    pub fn find(way: &Path, source_path: Option<&str>) -> Result<Self, Failure> {
-        let app = fs::canonicalize(way).map_err(|error| {
+    pub fn find(relative_app: &Path, source_path: Option<&str>) -> Result<Self, Failure> {
+        let app = fs::canonicalize(relative_app).map_err(|error| {
             Failure::new(format!("cannot read the app's folder: {}", io_cause(&error)), "check the app's path")
         })?;
         let root = repo_root(&app, source_path);
@@ -34,8 +34,8 @@ impl PluginCheckout {
         let (levels, settings_folder) =
             in_repo.enumerate().find(|(_, folder)| folder.join(FILE_NAME).exists()).ok_or_else(no_settings)?;
         let checkout = Self {
-            way: way.into(),
-            settings_file: files::without_dots(&way.join(files::up(levels)).join(FILE_NAME)),
+            relative_app: relative_app.into(),
+            settings_file: files::without_dots(&relative_app.join(files::up(levels)).join(FILE_NAME)),
             settings_folder: settings_folder.into(),
             root: root.unwrap_or(settings_folder).into(),
             app: app.clone(),
@@ -46,7 +46,7 @@ impl PluginCheckout {
 
     /// A path in a parameter, which starts at the app's folder.
     pub fn parameter_path(&self, written: &str) -> Result<PathBuf, String> {
-        let path = self.way.join(written);
+        let path = self.relative_app.join(written);
         // One answer for both faults, so that it tells nothing of what exists outside.
         let is_inside = fs::canonicalize(&path).is_ok_and(|real| real.starts_with(&self.settings_folder));
         if Path::new(written).is_relative() && is_inside {

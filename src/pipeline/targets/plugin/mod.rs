@@ -12,14 +12,14 @@ use crate::apps::{App, PluginSource};
 use crate::base::diagnostic::Failure;
 use crate::base::files::relative_to;
 use crate::config::{KubernetesVersion, Settings, SettingsFile};
+use crate::pipeline::Invocation;
 use crate::pipeline::flags::Input;
-use crate::pipeline::{self, Invocation, Request, Scope};
 
 /// What Argo CD tells the plugin about an app.
 pub struct PluginCall {
     /// The name of the Application, without its namespace.
     pub name: Option<String>,
-    /// The way from the working directory to the app's folder.
+    /// The app's folder, from the working directory.
     pub folder: PathBuf,
     /// The app's path in its repo.
     pub source_path: Option<String>,
@@ -77,17 +77,12 @@ pub fn select(call: &PluginCall) -> Result<Selected, Failure> {
     Ok(Selected { input, file, settings, allows_empty })
 }
 
-/// Whether the repo defines the app, and `check --target` passes it with the other apps of its cluster in view.
-pub fn passes_in_its_repo(call: &PluginCall) -> bool {
-    let check = || -> Result<bool, Failure> {
-        let checkout = PluginCheckout::find(&call.folder, call.source_path.as_deref())?;
-        checkout.confine_all()?;
-        let file = SettingsFile::read(Some(&checkout.settings_file))?;
-        let invocation = Invocation::new(Input { target: call.name.clone(), ..Input::default() }, file, None);
-        let analysis = pipeline::run(&Request { keeps_jobs: false, ..Request::new(&invocation, Scope::Everything) })?;
-        Ok(!analysis.has_errors() && analysis.targets.iter().all(|target| target.env.selection.is_of_app))
-    };
-    call.name.is_some() && check().unwrap_or(false)
+/// What `check --target APP` would be given in the app's repo. It fails if that could read anything outside the repo.
+pub fn check_of_app(call: &PluginCall) -> Result<Invocation, Failure> {
+    let checkout = PluginCheckout::find(&call.folder, call.source_path.as_deref())?;
+    checkout.confine_all()?;
+    let file = SettingsFile::read(Some(&checkout.settings_file))?;
+    Ok(Invocation::new(Input { target: call.name.clone(), ..Input::default() }, file, None))
 }
 
 /// An app below `muster.toml` gets only the jobs under its own folder, or two apps would own each other's.
@@ -107,10 +102,10 @@ fn app_paths(checkout: &PluginCheckout, file: &SettingsFile, settings: &mut Sett
     if !settings.sources.is_empty() {
         let mut inside = configured_inside(app, settings);
         inside.extend(settings.sources.iter().map(|source| source.folder().into()));
-        return Ok(if settings.paths.iter().any(holds_app) { vec![checkout.way.clone()] } else { inside });
+        return Ok(if settings.paths.iter().any(holds_app) { vec![checkout.relative_app.clone()] } else { inside });
     }
     if !had_input || settings.paths.iter().any(holds_app) {
-        return Ok(vec![checkout.way.clone()]);
+        return Ok(vec![checkout.relative_app.clone()]);
     }
     let inside = configured_inside(app, settings);
     if inside.is_empty() {

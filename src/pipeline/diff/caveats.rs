@@ -1,0 +1,88 @@
+//! What a comparison cannot know, or has left out.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::pairs::Transition;
+use crate::base::files::relative_to;
+use crate::base::words;
+use crate::input::Base;
+use crate::pipeline::{Analysis, Fate};
+
+pub const GAINS_NAMESPACE: &str =
+    "What had no namespace is taken to be in the one that it now gets. If it was applied to another, it starts again.";
+
+/// The files that the merge adds, edits or removes, and that hold something which muster could not judge.
+pub fn unjudged_edits(base: &Base, sides: [&Analysis; 2], transitions: &[Transition]) -> BTreeSet<PathBuf> {
+    let fates = sides.iter().flat_map(|side| &side.report.fates);
+    let unbuilt =
+        fates.filter(|(_, fate)| matches!(fate, Fate::NotBuilt(_) | Fate::Unchecked(_))).map(|(path, _)| &**path);
+    // A job with such an error has dropped out, and is in no list of changes.
+    let [_, after] = sides;
+    let has_lost_jobs = after.targets.iter().map(|target| target.jobs.len()).sum::<usize>() < after.report.summary.jobs;
+    let refusals =
+        after.report.diagnostics.iter().filter(|found| found.is_refusal() && (has_lost_jobs || found.object.is_none()));
+    let suspects: BTreeSet<_> = unbuilt.chain(refusals.map(|found| found.location.source.path())).collect();
+    let of_apps = transitions.iter().filter_map(|transition| transition.unjudged_edit(base));
+    suspects.into_iter().filter(|path| base.differs_in(path)).chain(of_apps).map(PathBuf::from).collect()
+}
+
+pub fn of_unjudged_edits(edited: &BTreeSet<PathBuf>) -> Option<String> {
+    let others = (edited.len() > 1).then(|| format!(" and {}", words::count(edited.len() - 1, "more file")));
+    let files = format!("{}{}", edited.first()?.display(), others.unwrap_or_default());
+    Some(format!("This merge edits {files}, which could not be checked. It may change a job that is not listed here."))
+}
+
+pub fn of_sides(base: &Base, before: &Analysis, after: &Analysis) -> Vec<String> {
+    let jobs_before: usize = before.targets.iter().map(|target| target.jobs.len()).sum();
+    let caveats = [
+        (
+            !base.is_merge_base,
+            format!(
+                "No common ancestor was found, as in a shallow clone, so this compares with {} itself.",
+                base.reference
+            ),
+        ),
+        (
+            before.has_errors() && (jobs_before < before.report.summary.jobs || jobs_before == 0),
+            "The base has errors, and a job that could not be read there shows as added.".into(),
+        ),
+        (
+            before.report.summary.unchecked > 0,
+            "Some files of the base could not be checked, and a job in one of them shows as added or not at all."
+                .into(),
+        ),
+        (
+            after.has_errors() && !after.has_direct_apps,
+            "Nothing is rendered until the errors are fixed, and a job that cannot be read is left out here.".into(),
+        ),
+        (
+            after.has_errors() && after.has_direct_apps,
+            "The errors do not keep an app from syncing, and a job that cannot be read is left out here.".into(),
+        ),
+    ];
+    caveats.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
+}
+
+pub fn of_narrowing(before: &Analysis, after: &Analysis) -> Option<String> {
+    if let Some(chosen) = after.targets.iter().chain(&before.targets).find(|target| target.is_chosen) {
+        let name = chosen.listed_name();
+        return Some(format!("This compares only the target `{name}`. The merge may change jobs elsewhere."));
+    }
+    let selection = after.targets.iter().map(|target| &target.env.selection).find(|own| !own.is_of_app)?;
+    let names: Vec<String> = selection.named.iter().map(|path| relative_to(Path::new("."), path)).collect();
+    if names.is_empty() || names.iter().any(|name| name.is_empty()) {
+        return None;
+    }
+    let others = (names.len() > 1).then(|| format!(" and {}", words::count(names.len() - 1, "more path")));
+    Some(format!("This compares only {}{}. The merge may change jobs elsewhere.", names[0], others.unwrap_or_default()))
+}
+
+pub fn of_moves(moved: Vec<String>) -> Option<String> {
+    let others = (moved.len() > 1).then(|| format!(" (and {})", words::count(moved.len() - 1, "more job")));
+    Some(format!(
+        "{}{}. If the two folders belong to different Argo CD apps, that restarts it.",
+        moved.first()?,
+        others.unwrap_or_default()
+    ))
+}
