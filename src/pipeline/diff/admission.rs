@@ -21,7 +21,10 @@ fn updated(target: &Target) -> Vec<&Document> {
         return Vec::new();
     }
     let jobs = target.jobs.iter().filter(|job| job.emit != Some(Emit::Pods) && !job.is_replaced_on_edit());
-    target.inventory.repo.iter().chain(jobs.map(|job| &job.document)).collect()
+    // A hook is deleted and made again, and some objects are only ever created.
+    let is_updated =
+        |it: &&Document| !target.app.as_ref().is_some_and(|app| app.reruns(&it.root) || app.only_creates(&it.root));
+    target.inventory.repo.iter().chain(jobs.map(|job| &job.document)).filter(is_updated).collect()
 }
 
 fn identity<'a>(target: &'a Target, document: &'a Document) -> (&'a TargetCluster, &'a str, ObjectReference) {
@@ -71,7 +74,7 @@ pub fn refused_prunes(transition: &Transition, diff: &TargetDiff, after: &[Targe
     let admission = Admission::new(&judge.inventory, &judge.schemas, &judge.settings);
     let check = |document: &Document, objects: &[Node], namespace: &str| {
         let mut findings = document.findings();
-        for object in objects.iter().filter(|object| !transition.keeps(object)) {
+        for object in objects.iter().filter(|object| transition.cleanup.deletes(object)) {
             admission.check_deletion(object, namespace, &mut findings);
         }
         document.conclude(findings)
@@ -108,7 +111,7 @@ pub fn refused_prunes(transition: &Transition, diff: &TargetDiff, after: &[Targe
 /// What was delivered for a job that is removed or restarted, and has no successor of its name in the same app.
 fn pruned_objects(transition: &Transition, pair: Pair<Version>) -> Vec<Node> {
     let [mut old, new] = pair.map(|side| side.map(Version::delivered).unwrap_or_default());
-    if transition.pruning_move(pair).is_none() {
+    if transition.handover(pair).is_none() {
         let kept: BTreeSet<_> = new.iter().map(object_identity).collect();
         old.retain(|object| !kept.contains(&object_identity(object)));
     }
