@@ -8,7 +8,7 @@ use super::server::{ArgoCd, is_loopback_only, run_in_own_network};
 use super::{is_synced, uids};
 use crate::delivery::committed;
 use crate::support::control_plane::{ControlPlane, wait_until};
-use crate::support::jobs::{automatic, gpu_node, list, named};
+use crate::support::jobs::{annotated, automatic, gpu_node, list, named};
 use crate::support::{Repo, setting};
 
 /// The children of the app `root`. Each has a folder and a namespace of its name, and jobs move among the first three.
@@ -60,11 +60,12 @@ impl Model {
     fn application(&self, name: &str, path: &str, namespace: &str, mut source: Value) -> Value {
         source["repoURL"] = format!("file://{}", self.repo.root().display()).into();
         source["path"] = path.into();
+        let options: &[&str] = if name == "overlay" { &["Prune=false"] } else { &[] };
         let spec = json!({
             "project": "default",
             "source": source,
             "destination": { "server": "https://kubernetes.default.svc", "namespace": namespace },
-            "syncPolicy": { "automated": { "prune": true, "allowEmpty": true } },
+            "syncPolicy": { "automated": { "prune": true, "allowEmpty": true }, "syncOptions": options },
         });
         let metadata = json!({ "name": name, "namespace": "argocd" });
         json!({ "apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata, "spec": spec })
@@ -76,7 +77,9 @@ impl Model {
             let _ = std::fs::remove_dir_all(repo.path(folder));
         }
         let unplaced = |text: String| text.replace("  namespace: team-a\n", "");
-        let job = |name: &str, tag: &str| unplaced(named(name)).replace("train:1", &format!("train:{tag}"));
+        // Each job's own option overrides the `Prune=false` of the app `overlay`.
+        let prunable = |name: &str| annotated(&named(name), "argocd.argoproj.io/sync-options: Prune=true");
+        let job = |name: &str, tag: &str| unplaced(prunable(name)).replace("train:1", &format!("train:{tag}"));
         repo.write("muster.toml", "emit = 'jobs'\non-edit = 'replace'\nsnapshot = 'cluster.json'\nallow = ['cluster']");
         repo.write("cluster.json", list([gpu_node("n", self.gpus)]))
             .write("sized/job.yaml", unplaced(automatic("sized")));
@@ -84,6 +87,8 @@ impl Model {
         repo.write("chart/Chart.yaml", "{apiVersion: v2, name: runs, version: 1.0.0}")
             .write("values/none.yaml", "runs: {}");
         repo.write("chart/templates/jobs.yaml", CHART.replace("JOB", &job("{{ $name }}", "{{ $run.tag }}")));
+        repo.write("chart/templates/first.yaml", job("first", "1"));
+        repo.write("chart/templates/hook.yaml", unplaced(annotated(&named("hook"), "argocd.argoproj.io/hook: Sync")));
         let mut resources = vec!["job.yaml".to_owned()];
         for (number, JobFile { app, tag, comments }) in &self.jobs {
             let (name, comments) = (format!("job{number}"), "# A note.\n".repeat(*comments));

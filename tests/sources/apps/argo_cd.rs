@@ -1,7 +1,6 @@
 use super::{URL, application, apps, platform, workers};
 use crate::delivery::committed;
 use crate::sources::{JOB, places};
-use crate::support::labels;
 use crate::support::{Run, labels, muster_command};
 
 #[test]
