@@ -594,9 +594,9 @@ fn the_merge_that_excludes_an_app_or_takes_it_back_is_still_compared_for_it() {
     assert_eq!(changes(&repo), NONE);
     repo.remove("east/job.yaml");
     assert_eq!(changes(&repo), ["remove east"]);
-    commit(repo.edit("east/other.yaml", "4Gi", "4GB"));
+    commit(repo.edit("east/other.yaml", "gpu: 1", "gpu: one"));
     repo.muster("plan --base main").exits(0).says("changes no job");
-    commit(repo.edit("east/other.yaml", "4GB", "4Gi"));
+    commit(repo.edit("east/other.yaml", "gpu: one", "gpu: 1"));
     repo.write("muster.toml", "");
     assert_eq!(changes(&repo), NONE);
 }
