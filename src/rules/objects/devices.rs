@@ -1,6 +1,5 @@
 //! Dynamic resource allocation: ResourceClaims, their templates and DeviceClasses.
 
-use super::device_selector;
 use crate::base::words::{self, excerpt};
 use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain, LabelValue, QualifiedName};
 use crate::rules::pod::constraint::Constraint::{
@@ -16,10 +15,7 @@ const MOST_ITEMS: usize = 32;
 const LIMITED: Constraint = AtMostItems(MOST_ITEMS);
 const PARAMETER_BYTES: usize = 10 << 10;
 
-const SELECTORS: Constraint = Fields(&[
-    ("selectors", LIMITED),
-    ("selectors", Fields(&[("cel", Required), ("cel", Fields(&[("expression", With(device_selector::check))]))])),
-]);
+const SELECTORS: Constraint = Fields(&[("selectors", LIMITED), ("selectors", Fields(&[("cel", Required)]))]);
 
 const CONFIGURATION: Constraint = Fields(&[
     ("opaque", Required),

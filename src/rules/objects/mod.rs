@@ -7,7 +7,6 @@ mod classes;
 mod cron;
 pub(super) mod data;
 mod definitions;
-mod device_selector;
 mod devices;
 mod ingress;
 mod names;
@@ -27,7 +26,7 @@ use super::pod::constraint::{Table, WHOLE};
 use super::pod::resources::INVALID_RESOURCE_CLAIM;
 use super::pod::validator::Validator;
 use super::pod::{self, metadata, storage_claim, versions};
-use crate::base::diagnostic::{Findings, rules};
+use crate::base::diagnostic::{Findings, Rule, rules};
 use crate::k8s::names::Syntax::DnsSubdomain;
 use crate::k8s::schema::built_in;
 use crate::yaml::Node;
@@ -136,11 +135,15 @@ pub(super) fn check_rules_of_kind(validator: &mut Validator) {
         "ValidatingAdmissionPolicyBinding" => (SPEC, policies::BINDING),
         _ => return,
     };
-    let rule = match object.kind() {
+    let (owner, node) = if part == WHOLE { (object.kind(), object) } else { (part, &object[part]) };
+    validator.under(rule_of_kind(object.kind())).fields(owner, node, table);
+}
+
+/// The rule under which the faults of a built-in kind are reported.
+pub(super) fn rule_of_kind(kind: &str) -> &'static Rule {
+    match kind {
         "Service" => &service::INVALID_SERVICE,
         "ResourceClaim" | "ResourceClaimTemplate" => &INVALID_RESOURCE_CLAIM,
         _ => &INVALID_OBJECT,
-    };
-    let (owner, node) = if part == WHOLE { (object.kind(), object) } else { (part, &object[part]) };
-    validator.under(rule).fields(owner, node, table);
+    }
 }

@@ -1,8 +1,9 @@
 //! The objects beside the jobs, which are delivered as they were written.
 
+mod device_selectors;
 mod served;
 
-use super::objects::{check_envelope, check_rules_of_kind, data, pod_of};
+use super::objects::{check_envelope, check_rules_of_kind, data, pod_of, rule_of_kind};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words::excerpt;
 use crate::cluster::Inventory;
@@ -48,7 +49,7 @@ pub fn check_passed_through(
     check_envelope(&mut Validator::new(object, object.kind(), None, findings).for_version(cluster.version));
     // A value that the schema refuses is gone from `decoded`, so these rules would report it again as missing.
     if is_built_in && validity == Some(Validity::Valid) {
-        check_built_in(&mut decoded, cluster, findings);
+        check_built_in(&mut decoded, cluster, schemas, findings);
     }
     let referenced = kinds::referenced_kind(object);
     if validity == Some(Validity::Valid) {
@@ -73,9 +74,17 @@ pub fn check_passed_through(
     }
 }
 
-fn check_built_in(object: &mut Node, cluster: ClusterFacts, findings: &mut Findings) {
+fn check_built_in(object: &mut Node, cluster: ClusterFacts, schemas: &Schemas, findings: &mut Findings) {
     versions::check_object(object, cluster.version, findings);
-    check_rules_of_kind(&mut Validator::new(object, object.kind(), None, findings).for_version(cluster.version));
+    let validator = &mut Validator::new(object, object.kind(), None, findings).for_version(cluster.version);
+    check_rules_of_kind(validator);
+    if object.group() == "resource.k8s.io" {
+        device_selectors::check(
+            &mut validator.under(rule_of_kind(object.kind())),
+            &object["spec"],
+            schemas.environment(),
+        );
+    }
     if let Some(pod) = pod_of(object) {
         findings.within(pod, |findings| pod::check_one(pod, object, None, cluster, findings));
     }
