@@ -113,6 +113,8 @@ fn ask_server(plane: &ControlPlane, cases: &[Case]) -> Vec<Verdict> {
     });
     let verdict = |(case, refusal): (&Case, Option<String>)| match (refusal, server.create(&case.pod(), "dryRun=All")) {
         (Some(message), _) => ("refused", message),
+        // muster is given the Pod in a Job, and the server asks more of a template than of a Pod.
+        _ if let Err(message) = server.create(&case.job(), "dryRun=All") => ("invalid", message),
         (_, Ok((_, warnings))) => {
             let warning =
                 warnings.into_iter().find(|text| text.contains("PodSecurity") || text.contains("AdmissionPolicy"));

@@ -7,6 +7,7 @@ mod live;
 mod policies;
 mod queues;
 mod quotas;
+mod requests;
 mod webhook;
 
 use serde_json::{Value, json};

@@ -207,41 +207,6 @@ fn the_first_pod_and_what_kubernetes_makes_of_a_workload_are_judged_too() {
 }
 
 #[test]
-fn each_place_in_a_policy_has_its_own_variables_and_type() {
-    let verdict = |mut fields: Value| {
-        fields["variables"] = json!([{ "name": "a", "expression": "true" }]);
-        fields["validations"] = json!([{ "expression": "variables.a" }]);
-        check(&under([policy("rule", fields), binding("rule", json!({}))]), "")
-    };
-    let condition = json!({ "matchConditions": [{ "name": "a", "expression": "variables.a" }] });
-    verdict(condition).exits(1).says("there is no variable `variables`");
-    let annotation = |value: &str| json!({ "auditAnnotations": [{ "key": "a", "valueExpression": value }] });
-    verdict(annotation("string(object.kind)")).exits(0);
-    verdict(annotation("null")).exits(0);
-    verdict(annotation("object.kind")).exits(1).says("invalid-expression");
-    let message = json!({ "expression": "true", "messageExpression": "authorizer.path('/').check('get').reason()" });
-    check(&under(on("pods", message)), "").exits(1).says("a message cannot use `authorizer`");
-}
-
-#[test]
-fn a_match_condition_does_not_see_the_namespace() {
-    let verdict = |condition: &str| {
-        let validations = json!([{ "expression": "namespaceObject.metadata.name == 'team-a'" }]);
-        let fields =
-            json!({ "matchConditions": [{ "name": "a", "expression": condition }], "validations": validations });
-        check(&under([policy("rule", fields), binding("rule", json!({}))]), "")
-    };
-    verdict("true").exits(0);
-    verdict("namespaceObject.metadata.name == 'other'").exits(1).says("denies the Pod: it fails");
-}
-
-#[test]
-fn the_request_for_a_namespace_is_in_that_namespace() {
-    let rule = on("namespaces", json!({ "expression": "request.namespace == 'team-a'" }));
-    check(&under(rule.into_iter().chain([namespace("team-a", json!({}))])), "").exits(0);
-}
-
-#[test]
 fn a_selector_sees_the_labels_that_a_controller_generates() {
     let pod = json!({ "restartPolicy": "Never", "containers": [{ "name": "a", "image": "a" }] });
     let spec = json!({ "template": { "spec": pod } });
@@ -254,44 +219,6 @@ fn a_selector_sees_the_labels_that_a_controller_generates() {
         repo.write("all.json", list([job.clone(), demanding("false"), bound]));
         check(&repo, "").exits(status);
     }
-}
-
-#[test]
-fn empty_metadata_of_a_custom_resource_is_gone() {
-    let metadata = json!({ "name": "a", "annotations": null, "labels": {} });
-    let own = json!({ "apiVersion": "example.com/v1", "kind": "Budget", "metadata": metadata });
-    let rule =
-        on("budgets", json!({ "expression": "!has(object.metadata.annotations) && !has(object.metadata.labels)" }));
-    check(&under(rule.into_iter().chain([own])), "").exits(0);
-}
-
-#[test]
-fn params_of_a_built_in_kind_are_read_as_stored() {
-    let metadata = json!({ "name": "a", "namespace": "team-a" });
-    let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": { "key": "v" } });
-    let validations = json!([{ "expression": "params.data.key == 'dg=='" }]);
-    let fields = json!({ "paramKind": { "apiVersion": "v1", "kind": "Secret" }, "validations": validations });
-    let reference = json!({ "paramRef": { "name": "a", "parameterNotFoundAction": "Deny" } });
-    check(&under([policy("rule", fields), binding("rule", reference), secret]), "").exits(0);
-}
-
-#[test]
-fn a_binding_fails_if_its_namespace_does_not_suit_its_params() {
-    let verdict = |resource: &str, kind: &str, namespace_of_params: &str| {
-        let [mut rule, _] = on(resource, json!({ "expression": "true" }));
-        rule["spec"]["paramKind"] = json!({ "apiVersion": "v1", "kind": kind });
-        let mut reference = json!({ "name": "a", "parameterNotFoundAction": "Allow" });
-        if !namespace_of_params.is_empty() {
-            reference["namespace"] = json!(namespace_of_params);
-        }
-        let role =
-            json!({ "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": { "name": "a" } });
-        check(&under([rule, binding("rule", json!({ "paramRef": reference })), role]), "")
-    };
-    verdict("pods", "Namespace", "").exits(0);
-    verdict("pods", "Namespace", "team-a").exits(1).says("names a namespace for a cluster-wide Namespace");
-    verdict("clusterroles", "ConfigMap", "team-a").exits(0);
-    verdict("clusterroles", "ConfigMap", "").exits(1).says("names no namespace");
 }
 
 #[test]
@@ -477,20 +404,6 @@ fn bindings_network_policies_and_namespaces_have_their_defaults() {
 }
 
 #[test]
-fn params_of_a_custom_kind_have_the_defaults_of_their_crd() {
-    let schema = json!({ "type": "object", "properties": { "most": { "type": "integer", "default": 4 } } });
-    let version = json!({ "name": "v1", "served": true, "storage": true, "schema": { "openAPIV3Schema": schema } });
-    let names = json!({ "kind": "Cap", "plural": "caps" });
-    let spec = json!({ "group": "example.com", "scope": "Cluster", "names": names, "versions": [version] });
-    let crd = json!({ "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": { "name": "caps.example.com" }, "spec": spec });
-    let params = json!({ "apiVersion": "example.com/v1", "kind": "Cap", "metadata": { "name": "a" } });
-    let mut rule = demanding("params.most == 4");
-    rule["spec"]["paramKind"] = json!({ "apiVersion": "example.com/v1", "kind": "Cap" });
-    let reference = json!({ "paramRef": { "name": "a", "parameterNotFoundAction": "Deny" } });
-    check(&under([crd, params, rule, binding("rule", reference)]), "").exits(0);
-}
-
-#[test]
 fn a_label_that_a_merge_removes_from_a_namespace_no_longer_counts() {
     let strict = namespace("team-a", json!({ "pod-security.kubernetes.io/enforce": "restricted" }));
     let cluster = Repo::new();
@@ -532,15 +445,4 @@ fn a_plan_sends_what_it_prunes_to_the_policies_on_deleting() {
     // An edit prunes the job only if it gives it another name.
     plan(guarded("*").edit("job.yaml", "train:1", "train:2"), "--emit jobs").exits(0);
     plan(guarded("pods").edit("job.yaml", "train:1", "train:2"), "--emit pods").exits(1).says("the pruning of the Pod");
-}
-
-#[test]
-fn a_variable_keeps_the_types_of_its_items_but_not_that_of_a_quantity() {
-    let verdict = |variable: &str, expression: &str| {
-        let variables = json!([{ "name": "a", "expression": variable }]);
-        let rule = policy("rule", json!({ "variables": variables, "validations": [{ "expression": expression }] }));
-        check(&under([rule, binding("rule", json!({}))]), "")
-    };
-    verdict("[1]", "variables.a[0] == 'a'").exits(1).says("invalid-expression");
-    verdict("quantity('1')", "variables.a != 1 || true").exits(0);
 }

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{check, under};
+use super::{check, namespace, under};
+use crate::support::control_plane::{ControlPlane, wait_until};
 
 fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
     json!({ "apiVersion": api_version, "kind": kind, "metadata": { "name": name, "namespace": "team-a" }, "spec": spec })
@@ -62,25 +63,6 @@ fn a_quota_demands_amounts_of_a_pod_beside_the_jobs_too() {
 }
 
 #[test]
-fn a_quota_counts_the_objects_beside_the_jobs_and_what_kubernetes_makes() {
-    let object = |version: &str, kind: &str, spec: Value| json!({ "apiVersion": version, "kind": kind, "metadata": { "name": "a", "namespace": "team-b" }, "spec": spec });
-    let service = object("v1", "Service", json!({ "type": "LoadBalancer", "ports": [{ "port": 80 }] }));
-    let claim = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Gi" } } });
-    let pod = json!({ "restartPolicy": "Never", "containers": [{ "name": "a", "image": "a" }] });
-    let cron = json!({ "schedule": "@daily", "jobTemplate": { "spec": { "template": { "spec": pod } } } });
-    for (key, counted) in [
-        ("services.loadbalancers", service.clone()),
-        ("services.nodeports", service),
-        ("persistentvolumeclaims", object("v1", "PersistentVolumeClaim", claim)),
-        ("count/jobs.batch", object("batch/v1", "CronJob", cron)),
-    ] {
-        let quota = |most: u32| object("v1", "ResourceQuota", json!({ "hard": { key: most } }));
-        check(&under([quota(1), counted.clone()]), "").exits(0);
-        check(&under([quota(0), counted]), "").exits(1).says(&format!("allows 0 `{key}`"));
-    }
-}
-
-#[test]
 fn the_pods_of_a_workload_beside_the_jobs_are_held_against_the_quota() {
     let verdict = |workloads: &[(u32, u32)]| {
         let each = workloads
@@ -106,4 +88,78 @@ fn each_pod_of_a_stateful_set_has_claims_of_its_own() {
     verdict("slow.storageclass.storage.k8s.io/requests.storage", "1Ti").exits(0);
     verdict("fast.storageclass.storage.k8s.io/requests.storage", "2Ti").exits(1).says("the StatefulSet needs 3Ti");
     verdict("persistentvolumeclaims", "2").exits(1).says("the StatefulSet needs 3");
+}
+
+/// Objects, each with a key of a quota and how much it takes under that.
+fn charges() -> Vec<(Value, &'static str, u32)> {
+    let ports = json!([{ "name": "a", "port": 80 }, { "name": "b", "port": 81, "nodePort": 30081 }]);
+    let service = |kind: &str| object("v1", "Service", "a", json!({ "type": kind, "ports": ports }));
+    let mut without_node_ports = service("LoadBalancer");
+    without_node_ports["spec"]["allocateLoadBalancerNodePorts"] = json!(false);
+    let storage = json!({ "accessModes": ["ReadWriteOnce"], "storageClassName": "fast", "resources": { "requests": { "storage": 5 } } });
+    let claim = object("v1", "PersistentVolumeClaim", "a", storage);
+    let deployment = workload("Deployment", "a", 1, 3);
+    let pod = object("v1", "Pod", "a", deployment["spec"]["template"]["spec"].clone());
+    vec![
+        (service("NodePort"), "services.nodeports", 2),
+        (service("LoadBalancer"), "services.nodeports", 2),
+        (without_node_ports, "services.nodeports", 1),
+        (service("LoadBalancer"), "services.loadbalancers", 1),
+        (service("NodePort"), "count/services", 1),
+        (claim.clone(), "persistentvolumeclaims", 1),
+        (claim.clone(), "requests.storage", 5),
+        (claim.clone(), "fast.storageclass.storage.k8s.io/requests.storage", 5),
+        (claim, "fast.storageclass.storage.k8s.io/persistentvolumeclaims", 1),
+        (deployment, "count/deployments.apps", 1),
+        (pod.clone(), "pods", 1),
+        (pod.clone(), "limits.cpu", 3),
+        (pod, "cpu", 3),
+    ]
+}
+
+#[test]
+fn an_object_beside_the_jobs_fits_a_quota_of_just_what_it_takes() {
+    for (counted, key, amount) in charges() {
+        let verdict = |most: u32| check(&under(in_team_b(vec![quota(json!({ key: most })), counted.clone()])), "");
+        verdict(amount).exits(0);
+        verdict(amount - 1).exits(1).says(&format!("allows {} `{key}`", amount - 1));
+    }
+}
+
+#[test]
+#[ignore = "needs etcd, kube-apiserver, kube-controller-manager and kubectl"]
+fn an_api_server_charges_those_objects_the_same() {
+    let plane = ControlPlane::start().with_controllers("resourcequota");
+    let placed = |mut object: Value, at: usize| {
+        object["metadata"]["namespace"] = json!(format!("n{at}"));
+        object
+    };
+    let charges = charges();
+    let each = charges
+        .iter()
+        .enumerate()
+        .flat_map(|(at, &(_, key, _))| [namespace(&format!("n{at}"), json!({})), placed(quota(json!({ key: 0 })), at)]);
+    plane.create(&each.collect::<Vec<_>>());
+    for (at, (counted, key, amount)) in charges.into_iter().enumerate() {
+        let (sent, mut refusal) = (placed(counted, at).to_string(), String::new());
+        wait_until("the quota is in force", || {
+            refusal = plane.kubectl("create --dry-run=server -f -", &sent).stderr;
+            refusal.contains("exceeded quota")
+        });
+        assert!(refusal.contains(&format!("requested: {key}={amount},")), "{refusal}");
+    }
+}
+
+#[test]
+fn a_quota_counts_the_job_that_a_cron_job_makes() {
+    let pod = json!({ "restartPolicy": "Never", "containers": [{ "name": "a", "image": "a" }] });
+    let spec = json!({ "schedule": "@daily", "jobTemplate": { "spec": { "template": { "spec": pod } } } });
+    let verdict = |most: u32| {
+        check(
+            &under([quota(json!({ "count/jobs.batch": most })), object("batch/v1", "CronJob", "a", spec.clone())]),
+            "",
+        )
+    };
+    verdict(1).exits(0);
+    verdict(0).exits(1).says("allows 0 `count/jobs.batch`");
 }

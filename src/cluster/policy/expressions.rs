@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::{AdmissionRequest, Operation};
 use crate::k8s::cel::{
-    Binding, CelEnvironment, CelProgram, CelResult, CelValue, Compilation, CompileError, Data, Declarations, Evaluator,
-    Halt, Type,
+    Binding, CelEnvironment, CelProgram, CelResult, CelValue, Compilation, CompileError, Data, Declarations,
+    DeclaredFields, DeclaredType, Evaluator, Halt, Type,
 };
 use crate::yaml::{Node, Text, text};
 
@@ -17,24 +17,39 @@ const GIVEN: [(&str, Type); 5] = [
     ("namespaceObject", Type::Any),
     ("authorizer", Type::Any),
 ];
+const ANY: DeclaredType = DeclaredType::Of(Type::Any, &[]);
+const STRING: DeclaredType = DeclaredType::Of(Type::String, &[]);
+const STRINGS: DeclaredType = DeclaredType::Of(Type::List, &[STRING]);
 /// The fields that the server declares for `request` and `namespaceObject`.
-const OBJECTS: &[(&str, &str)] = &[
+const OBJECTS: &[(&str, DeclaredFields)] = &[
     (
         "request",
-        "kind resource subResource requestKind requestResource requestSubResource name namespace operation userInfo dryRun options",
+        &[
+            ("subResource requestSubResource name namespace operation", STRING),
+            ("dryRun", DeclaredType::Of(Type::Bool, &[])),
+            ("kind resource requestKind requestResource userInfo options", ANY),
+        ],
     ),
-    ("request.kind", "group version kind"),
-    ("request.requestKind", "group version kind"),
-    ("request.resource", "group version resource"),
-    ("request.requestResource", "group version resource"),
-    ("request.userInfo", "username uid groups extra"),
-    ("namespaceObject", "metadata spec status"),
+    ("request.kind", &[("group version kind", STRING)]),
+    ("request.requestKind", &[("group version kind", STRING)]),
+    ("request.resource", &[("group version resource", STRING)]),
+    ("request.requestResource", &[("group version resource", STRING)]),
+    (
+        "request.userInfo",
+        &[("username uid", STRING), ("groups", STRINGS), ("extra", DeclaredType::Of(Type::Map, &[STRING, STRINGS]))],
+    ),
+    ("namespaceObject", &[("metadata spec status", ANY)]),
     (
         "namespaceObject.metadata",
-        "name generateName namespace labels annotations UID creationTimestamp deletionGracePeriodSeconds deletionTimestamp generation resourceVersion finalizers",
+        &[
+            ("name generateName namespace UID resourceVersion", STRING),
+            ("labels annotations", DeclaredType::Of(Type::Map, &[STRING, STRING])),
+            ("finalizers", STRINGS),
+            ("creationTimestamp deletionGracePeriodSeconds deletionTimestamp generation", ANY),
+        ],
     ),
-    ("namespaceObject.spec", "finalizers"),
-    ("namespaceObject.status", "conditions phase"),
+    ("namespaceObject.spec", &[("finalizers", STRINGS)]),
+    ("namespaceObject.status", &[("phase", STRING), ("conditions", ANY)]),
 ];
 const REQUEST: usize = 2;
 const NAMESPACE_OBJECT: usize = 3;

@@ -1,6 +1,6 @@
 //! From an expression's text to its terms, with what the API server's type checker refuses.
 //!
-//! The fields of a CRD's `self` and of a policy's `request` have types there, and pass as any type here.
+//! The fields of a CRD's `self` have types there, and pass as any type here.
 
 use std::fmt::Display;
 
@@ -12,6 +12,7 @@ use super::cost::Price;
 use super::library::{self, CallStyle};
 use super::macros::Macro;
 use super::term::{CelTerm, Element, Fold, Loop};
+use super::types::TypeVariables;
 use super::{CelProgram, CelValue, CompileError, Declarations, StaticType, Type};
 use crate::base::words::{self, excerpt};
 use crate::yaml::Text;
@@ -212,23 +213,26 @@ impl<'a> Compiler<'a> {
         Some(self.declared(&format!("{owner}.{field}")).ok_or_else(lacks))
     }
 
-    /// Refuses a field that one of the declared objects lacks.
-    fn check_field(&self, operand: &IdedExpr, field: &str) -> Result<(), CompileError> {
-        let Some(path) = dotted_name(operand) else { return Ok(()) };
-        let Some(&(_, fields)) = self.declarations.objects.iter().find(|own| own.0 == path) else { return Ok(()) };
-        let is_shadowed = self.local(path.split('.').next().unwrap_or_default()).is_some();
-        // A reserved word may also be written as in `__namespace__`.
-        if is_shadowed || fields.split(' ').any(|own| own == field.trim_matches('_')) {
-            return Ok(());
+    /// The type of a field of one of the declared objects, or `None` if the operand is something else.
+    fn type_of_field(&self, operand: &IdedExpr, field: &str) -> Result<Option<StaticType>, CompileError> {
+        let Some(path) = dotted_name(operand) else { return Ok(None) };
+        let Some(&(_, groups)) = self.declarations.objects.iter().find(|own| own.0 == path) else { return Ok(None) };
+        if self.local(path.split('.').next().unwrap_or_default()).is_some() {
+            return Ok(None);
         }
-        Err(CompileError::new(
-            format!("`{path}` has no field `{}`", excerpt(field)),
-            words::suggest(field, fields.split(' ')),
-        ))
+        let fields = groups.iter().flat_map(|&(names, own)| names.split(' ').map(move |name| (name, own)));
+        // A reserved word may also be written as in `__namespace__`.
+        match fields.clone().find(|&(name, _)| name == field.trim_matches('_')) {
+            Some((_, own)) => Ok(Some(TypeVariables::default().resolve(own))),
+            None => {
+                let cause = format!("`{path}` has no field `{}`", excerpt(field));
+                Err(CompileError::new(cause, words::suggest(field, fields.map(|(name, _)| name))))
+            }
+        }
     }
 
     fn select(&mut self, operand: &'a IdedExpr, field: &str, is_optional: bool) -> Typed {
-        self.check_field(operand, field)?;
+        let declared = self.type_of_field(operand, field)?;
         match self.declared_field(operand, field) {
             Some(found) if !is_optional => found,
             Some(found) => {
@@ -238,7 +242,12 @@ impl<'a> Compiler<'a> {
             None => {
                 let (key, (operand, holder)) = (CelTerm::Constant(self.word(field).into()), self.term(operand)?);
                 let term = CelTerm::Member { operand: operand.into(), key: key.into(), is_optional };
-                Ok((term, calls::field_type(&holder, is_optional)?))
+                let own = match declared {
+                    Some(own) if is_optional => own.optional(),
+                    Some(own) => own,
+                    None => calls::field_type(&holder, is_optional)?,
+                };
+                Ok((term, own))
             }
         }
     }
@@ -253,7 +262,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn has(&mut self, select: &'a SelectExpr) -> Typed {
-        self.check_field(&select.operand, &select.field)?;
+        self.type_of_field(&select.operand, &select.field)?;
         if self.declared_field(&select.operand, &select.field).transpose()?.is_some() {
             return constant(true);
         }

@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 pub use data::{Data, unknown};
 pub use evaluate::{Binding, Evaluator};
 pub use library::{quantity, version};
-pub use types::{StaticType, Type};
+pub use types::{DeclaredType, StaticType, Type};
 pub use value::CelValue;
 
 use crate::yaml::Text;
@@ -37,13 +37,16 @@ type Slot = Arc<OnceLock<Compilation>>;
 
 pub type Compilation = Result<Arc<CelProgram>, CompileError>;
 
+/// The fields of an object, in groups of one type. The names of a group are separated by spaces.
+pub type DeclaredFields = &'static [(&'static str, DeclaredType)];
+
 /// What an expression may name.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Declarations {
     /// They are in the order of the evaluator's bindings. `a.b` declares the field `b` of `a`, which then has no other.
     pub variables: Vec<(Text, StaticType)>,
-    /// The values that have only certain fields. Each has its path, and the names of its fields between spaces.
-    pub objects: &'static [(&'static str, &'static str)],
+    /// The values that have only certain fields, each by its path.
+    pub objects: &'static [(&'static str, DeclaredFields)],
     /// Only device selectors have `cel.bind`.
     pub has_bind: bool,
 }

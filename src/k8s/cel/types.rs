@@ -43,8 +43,8 @@ pub struct StaticType {
     parameters: Vec<Self>,
 }
 
-/// A parameter or the result of a function, as it is declared.
-#[derive(Clone, Copy)]
+/// A field, a parameter or the result of a function, as it is declared.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum DeclaredType {
     Of(Type, &'static [Self]),
     /// The first or the second type variable. It stands for one type throughout a call, and for one of those listed,
