@@ -31,7 +31,9 @@ pub use find::{find, identify};
 pub use kind::{Blueprint, Kind, Reading};
 pub use lowered::{Lowered, MOST_BETWEEN};
 pub use operator::{Gang, Membership, Operator, OperatorOnlyFeature, Priorities};
-pub use pitfalls::{BAD_LAUNCHER_ARGUMENT, LAUNCHER_HOLDS_GPUS, PROCESSES_DIFFER_FROM_GPUS, report_announced_gpus};
+pub use pitfalls::{
+    BAD_LAUNCHER_ARGUMENT, LAUNCHER_HOLDS_GPUS, PROCESSES_DIFFER_FROM_GPUS, SSH_KEY_TOO_OPEN, report_announced_gpus,
+};
 pub use process_table::{Deduced, ProcessRow};
 pub use rendezvous::{Library, Rendezvous};
 pub use role::{Duty, Role};

@@ -24,6 +24,13 @@ rules! {
     /// start. So a flag that has lost its dashes or its value, or that is misspelt, leaves them nothing to run.
     /// KubeRay hands `rayStartParams` to a shell, so `ray start` cannot read JSON that has no single quotes around it.
     pub BAD_LAUNCHER_ARGUMENT = "bad-launcher-argument", Pitfall, Error;
+
+    /// A private key is mounted so that others can read it, and ssh refuses such a key.
+    ///
+    /// A Secret's files have mode 0644 by default, and `fsGroup` makes every mounted file readable by the group. ssh
+    /// minds only when it runs as root, who owns the file. mpi-operator restricts its key only when `sshAuthMountPath`
+    /// is exactly `/root/.ssh`, and Trainer always mounts its own readable by the group.
+    pub SSH_KEY_TOO_OPEN = "ssh-key-too-open", Pitfall, Warning;
 }
 
 /// Ray takes `num-gpus` on trust. A count of 0 keeps tasks off a node, and is meant.

@@ -1,6 +1,6 @@
 //! Writes a short TrainJob, and a runtime that has the details of its Pods.
 
-use super::compare::{Difference, retry_limit};
+use super::difference::Difference;
 use super::{mpi, variables};
 use crate::base::source::Located;
 use crate::config::Backend;
@@ -169,10 +169,9 @@ pub fn replicated_job(name: &str, old: &Job, pod: &PodFacts, is_trainer: bool) -
             container["env"].item_list().retain(|entry| pod.injected(entry["name"].str()).is_none());
         }
     }
-    template
-        .get_mut("metadata")
-        .into_iter()
-        .for_each(|metadata| _ = ["name", "namespace"].map(|key| metadata.remove(key)));
+    if let Some(metadata) = template.get_mut("metadata") {
+        _ = ["name", "namespace"].map(|key| metadata.remove(key));
+    }
     let (limit, by_exit_code) = retry_limit(old, pod);
     let restarts = pod.spec.0["restartPolicy"].str() != "Never";
     template["spec"].set("restartPolicy", if restarts { "OnFailure" } else { "Never" });
@@ -216,7 +215,7 @@ fn join_gang(processes: &Processes, spec: &mut Node, differences: &mut Vec<Diffe
         // A gang counts every Pod, so none may wait for another.
         job.remove("dependsOn");
         let pod = &mut job["template"]["spec"]["template"]["spec"];
-        pod.set_default("priorityClassName", policy.get("volcano").map(|_| &gang.priority_class));
+        pod.set_default("priorityClassName", policy["volcano"].exists().then_some(&gang.priority_class));
     }
     spec.set("podGroupPolicy", policy);
 }
@@ -252,7 +251,9 @@ fn metadata(old: &Job) -> Node {
         annotations.remove(key);
     }
     // The bounds counted the workers, and now count every node.
-    if let Some(auto) = old.auto_size.as_ref().filter(|_| annotations["muster/max-replicas"].exists()) {
+    if let Some(auto) = &old.auto_size
+        && annotations["muster/max-replicas"].exists()
+    {
         let hosts = old.facts().mpi_world.as_ref().map(|world| &world.hosts);
         let is_node = |at: usize| at != auto.role && hosts.is_none_or(|hosts| hosts.contains(&at));
         let others: u32 =
@@ -268,4 +269,19 @@ fn metadata(old: &Job) -> Node {
         metadata.remove("annotations");
     }
     metadata
+}
+
+/// How often a failed Pod is tried again, unless there is no limit, and whether that depends on its exit code.
+pub fn retry_limit(job: &Job, pod: &PodFacts) -> (Option<i64>, bool) {
+    if pod.object.kind() == "Job" {
+        return (
+            Some(pod.object["spec"]["backoffLimit"].as_int().unwrap_or(6)),
+            pod.object["spec"]["podFailurePolicy"].exists(),
+        );
+    }
+    let spec = &job.root()["spec"];
+    let roles = spec.entries().iter().find(|(key, _)| key.ends_with("ReplicaSpecs")).map(|(_, roles)| roles);
+    let by_exit_code = roles.is_some_and(|roles| roles[pod.name.as_str()]["restartPolicy"].str() == "ExitCode");
+    let is_final = pod.spec.0["restartPolicy"].str() == "Never" && !by_exit_code;
+    (if is_final { Some(0) } else { spec["runPolicy"]["backoffLimit"].as_int() }, by_exit_code)
 }

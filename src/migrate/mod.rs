@@ -2,14 +2,19 @@
 
 mod compare;
 mod convert;
+mod dependents;
+mod difference;
 mod mpi;
+mod pods;
 mod text;
 mod variables;
 
 use std::ops::Range;
 
-pub use self::compare::{Difference, Side, compare, dependents};
+pub use self::compare::{Side, compare};
 use self::convert::{API_VERSION, Converted, NAMESPACED, Runtime};
+pub use self::dependents::dependents;
+pub use self::difference::Difference;
 use crate::base::diagnostic::Failure;
 use crate::base::source::Source;
 use crate::cluster::Inventory;

@@ -1,8 +1,8 @@
 //! An MPIJob becomes the two replicated jobs that Trainer's MPI policy goes by, `launcher` and `node`.
 
-use super::compare::Difference;
 use super::convert::{NODE, Runtime, move_to_trainer, node_container, replicated_job};
-use crate::base::source::Located;
+use super::difference::Difference;
+
 use crate::k8s::pod::env_var;
 use crate::simulation::{PodFacts, Processes};
 use crate::yaml::{Node, list, map};
@@ -22,18 +22,12 @@ pub fn runtime(
 ) -> Node {
     let old = processes.simulation.job;
     let spec = &old.root()["spec"];
-    let mut lose = |topic, text: &str| differences.push(Difference::loss(topic, text));
+    let mut lose = |text: &str| differences.push(Difference::loss("launch", text));
     if old.facts().ssh_secret.is_none() {
-        lose(
-            "launch",
-            "this MPIJob reaches its workers with `kubectl exec` and Trainer uses ssh, so their image must have sshd",
-        );
+        lose("this MPIJob reaches its workers with `kubectl exec` and Trainer uses ssh, so their image must have sshd");
     }
     if spec["mpiImplementation"].as_str().is_some_and(|name| name != "OpenMPI") {
-        lose(
-            "launch",
-            &format!("Trainer sets up only Open MPI, and this job uses {}", spec["mpiImplementation"].str()),
-        );
+        lose(&format!("Trainer sets up only Open MPI, and this job uses {}", spec["mpiImplementation"].str()));
     }
     let (is_host, worker) =
         (processes.mpi_hosts().any(|host| host == launcher), processes.roles().iter().find(|pod| *pod != launcher));
@@ -41,17 +35,11 @@ pub fn runtime(
         [replicated_job("launcher", old, launcher, true), replicated_job(NODE, old, worker.unwrap_or(launcher), false)];
     let nodes: u32 = processes.mpi_hosts().map(|host| host.pods()).sum();
     // What the TrainJob has for a launcher that is a node reaches the other nodes too.
-    move_to_trainer(
-        node_container(&mut jobs[0]),
-        &["image", "command", "args", "env"][..4 - usize::from(is_host)],
-        trainer,
-    );
+    let fields: &[&str] = if is_host { &["image", "command", "args"] } else { &["image", "command", "args", "env"] };
+    move_to_trainer(node_container(&mut jobs[0]), fields, trainer);
     trainer.set("numNodes", Node::from(nodes).located(old.count_span(worker.unwrap_or(launcher))));
-    let slots = old
-        .facts()
-        .mpi_world
-        .as_ref()
-        .and_then(|world| Some(Node::from(world.slots_per_host?).located(world.slots_span.span())));
+    let world = old.facts().mpi_world.as_ref();
+    let slots = world.and_then(|world| Some(Node::from(world.slots_per_host?).located(world.slots_span)));
     trainer.set("numProcPerNode", slots);
     // Without these, a launcher in a CUDA image would see the GPUs of its whole node.
     for name in ["NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES"]
@@ -77,11 +65,10 @@ pub fn runtime(
                 .set_default("fsGroup", user.as_int().unwrap_or(1000));
         }
     } else if launcher.container.0["securityContext"]["readOnlyRootFilesystem"].is_true() {
-        lose(
-            "launch",
-            "root's ssh refuses the key as Trainer mounts it, and a read-only launcher cannot make a private copy",
-        );
-    } else if let Some(command) = trainer.get("command").filter(|_| runtime == Runtime::Own).cloned() {
+        lose("root's ssh refuses the key as Trainer mounts it, and a read-only launcher cannot make a private copy");
+    } else if runtime == Runtime::Own
+        && let Some(command) = trainer.get("command").cloned()
+    {
         folder = KEY_FOLDER;
         let arguments = Node::from_items(command.items().iter().chain(trainer["args"].items()).cloned());
         trainer.remove("command");
@@ -91,7 +78,6 @@ pub fn runtime(
             .push(map! { "name" => "mpi-ssh-auth", "mountPath" => ROOT_FOLDER });
     } else if runtime == Runtime::Own {
         lose(
-            "launch",
             "root's ssh refuses the key as Trainer mounts it; give the launcher a `command`, so that a private copy can be made first",
         );
     }

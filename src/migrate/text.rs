@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::compare::Difference;
+use super::difference::Difference;
 use super::mpi::WITH_PRIVATE_KEY;
 use super::variables::NODE_COUNTS;
 use crate::base::source::{Located, Source, Span};
@@ -137,7 +137,7 @@ impl Writer<'_> {
 
     fn item(&mut self, item: &Node, indent: usize) {
         let is_block_map = item.is_map() && !item.is_empty() && self.inline(item, indent).is_none();
-        let first = item.entries().first().filter(|_| is_block_map).map(|(_, value)| value);
+        let first = if is_block_map { item.entries().first().map(|(_, value)| value) } else { None };
         self.above(first.map_or(item.span(), |first| first.key_span().or(item.span())), indent);
         self.out += &format!("{}-", " ".repeat(indent));
         if is_block_map {
@@ -151,13 +151,10 @@ impl Writer<'_> {
 
     /// The author's own spelling of a value that stood on one line, or a short list of plain words.
     fn inline(&self, value: &Node, indent: usize) -> Option<String> {
-        let words = value
-            .items()
-            .iter()
-            .map(|item| item.scalar_text().map(|text| text.to_string()))
-            .collect::<Option<Vec<_>>>();
+        let words: Option<Vec<_>> = value.items().iter().map(Node::scalar_text).collect();
         let own = value.value_span().range_in(self.source.whole()).map(|range| self.source.text()[range].to_owned());
-        let made = words.filter(|_| value.is_list() && own.is_none()).map(|words| format!("[{}]", words.join(", ")));
+        let made =
+            if value.is_list() && own.is_none() { words.map(|words| format!("[{}]", words.join(", "))) } else { None };
         let means_it = |text: &String| {
             yaml::parse_scratch(&format!("k: {text}"))
                 .is_ok_and(|read| read.first().is_some_and(|it| it.root["k"] == *value))

@@ -2,8 +2,8 @@
 
 use super::convert::Runtime;
 use crate::job::command::launch::Tool;
-use crate::job::command::{self, Ending, Script};
-use crate::k8s::pod::{Container, env_var};
+use crate::job::command::{Command, Ending};
+use crate::k8s::pod::env_var;
 use crate::simulation::{PodFacts, Processes};
 use crate::yaml::{Node, map, text};
 
@@ -33,27 +33,16 @@ pub const SET_NAME: &str = "JOBSET_NAME";
 pub const NODE_COUNTS: [&str; 2] = ["PET_NNODES", "JAX_NUM_PROCESSES"];
 const MOST_HOSTS: u32 = 64;
 
-pub fn is_named_by(container: Container, script: &Script, name: &str) -> bool {
-    let texts = container.arguments().chain(script.files.iter().copied());
-    script.reads(name)
-        || texts.flat_map(|text| text.str().split(|c| !command::is_name_character(c))).any(|word| word == name)
-}
-
 /// Whether the processes of a Pod may depend on a variable of their operator's.
 pub fn may_read(pod: &PodFacts, name: &str) -> bool {
     let is_read = pod.script.ending != Ending::Unknown && pod.variables().unread().is_none();
+    let may_train = |it: &&Command| it.is_python() || it.program().ends_with(".sh") || it.program() == "torchrun";
     // torchrun gives its processes these itself.
     let is_replaced = matches!(name, "RANK" | "WORLD_SIZE" | "MASTER_ADDR" | "MASTER_PORT")
         && is_read
         && pod.launches.main().is_some_and(|launch| launch.tool == Tool::Torchrun)
-        && pod
-            .script
-            .commands
-            .iter()
-            .filter(|it| it.is_python() || it.program().ends_with(".sh") || it.program() == "torchrun")
-            .count()
-            == 1;
-    is_named_by(pod.container, &pod.script, name) || !is_replaced && !OF_OPERATOR.contains(&name)
+        && pod.script.commands.iter().filter(may_train).count() == 1;
+    pod.script.occurrences(name) > 0 || pod.script.reads(name) || !is_replaced && !OF_OPERATOR.contains(&name)
 }
 
 /// What does not depend on the job goes into the runtime, if that is the job's to write.
@@ -61,8 +50,9 @@ pub fn supply(processes: &Processes, pod: &PodFacts, runtime: Runtime, container
     let old = processes.simulation.job;
     let field = |name: &str, path: &str| map! { "name" => name, "valueFrom" => map! { "fieldRef" => map! { "fieldPath" => path } } };
     // The job's own variable of that name would win, and send the processes to a host that does not exist.
-    let is_free =
-        |name: &String| pod.env.entry(name.as_str()).is_none() && pod.env.get(name.as_str()).known().is_none();
+    let is_free = |name: &String| {
+        pod.script.env.entry(name.as_str()).is_none() && pod.script.env.get(name.as_str()).known().is_none()
+    };
     let numbered = (2..100).map(|number| format!("{SET_NAME}_{number}"));
     let set_name = [SET_NAME.to_owned()].into_iter().chain(numbered).find(is_free);
     let set_name = set_name.as_deref().unwrap_or(SET_NAME);
@@ -73,11 +63,10 @@ pub fn supply(processes: &Processes, pod: &PodFacts, runtime: Runtime, container
     for name in
         pod.container.env().items().iter().map(|entry| &entry["name"]).filter(|name| !name.is_written()).map(Node::str)
     {
-        let Some(value) =
-            pod.injected(name).map(Node::str).filter(|_| may_read(pod, name) && !FROM_TRAINER.contains(&name))
-        else {
+        let Some(value) = pod.injected(name).map(Node::str) else { continue };
+        if !may_read(pod, name) || FROM_TRAINER.contains(&name) {
             continue;
-        };
+        }
         let follows_nodes = value == text!("{pods}") && runtime == Runtime::Own && old.kind.id != "XGBoostJob";
         match name {
             "RANK" | "PROCESS_ID" => {

@@ -3,18 +3,11 @@
 use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
 
-use super::pod::{PodFacts, identity};
+use super::pod::{PodFacts, PodId, identity};
 use super::{RolePod, Simulation};
 use crate::cluster::selector;
 use crate::job::command::PodIdentity;
 use crate::yaml::{Node, Text};
-
-/// One Pod: the position of its role in `Job::roles`, and its place among that role's Pods.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PodId {
-    pub role: usize,
-    pub ordinal: u32,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Destination<'a> {
@@ -114,14 +107,8 @@ impl<'a> Dns<'a> {
             };
             let hosts = ends[0].hostname.as_ref().zip(ends[1].hostname.as_ref());
             let hosts = hosts.map(|(first, last)| Series::between(first, last)).unwrap_or_default();
-            RoleNames {
-                role: it.position,
-                last_ordinal,
-                hosts,
-                services: series("Service"),
-                batch_jobs: series("Job"),
-                ends,
-            }
+            let (services, batch_jobs) = (series("Service"), series("Job"));
+            RoleNames { role: it.position, last_ordinal, hosts, services, batch_jobs, ends }
         };
         simulation.role_pods().map(names).collect()
     }
@@ -134,12 +121,11 @@ impl<'a> Dns<'a> {
         {
             return Destination::Itself;
         }
-        let has_own_hosts =
-            !from.spec.host_aliases().is_empty() || from.script.holds("/etc/hosts") || from.script.holds("resolv.conf");
+
         match host.matches(':').count() {
-            _ if !self.simulation.job.facts().is_expanded() || has_own_hosts => return Destination::Unknown,
+            _ if !self.simulation.job.facts().is_expanded() || from.has_own_hosts() => return Destination::Unknown,
             0 if address.is_none() && !host.contains('$') => {}
-            0 if address.is_some() && !is_on_node && !from.may_have_other_devices() => {
+            0 if address.is_some() && !is_on_node && !from.may_have_devices_besides(&[]) => {
                 return Destination::Nowhere(Miss::FixedIp);
             }
             1 => return Destination::Nowhere(Miss::HasPort),
@@ -164,7 +150,10 @@ impl<'a> Dns<'a> {
             [own] | [own, "svc", ..] => namespace.is_none_or(|namespace| namespace == *own),
             _ => false,
         };
-        if let Some((role, id)) = pod.filter(|_| labels.get(1).copied() == subdomain && subdomain.is_some()) {
+        if let Some((role, id)) = pod
+            && subdomain.is_some()
+            && labels.get(1).copied() == subdomain
+        {
             return match self.service(labels[1]) {
                 _ if !is_here(&labels[2..]) => Destination::Nowhere(Miss::WrongDomain),
                 None => Destination::Nowhere(Miss::NoService),
@@ -188,15 +177,11 @@ impl<'a> Dns<'a> {
         let is_in_cluster = labels.len() == 1
             || labels.contains(&"svc")
             || labels.len() == 2 && (Some(labels[1]) == namespace || self.service(labels[1]).is_some());
+        let is_in_subdomain = labels.get(1).is_some_and(|label| self.is_subdomain(label));
         Destination::Nowhere(match pod {
             Some(_) => Miss::WrongDomain,
-            None if self.find(|role| &role.batch_jobs, name).is_some()
-                && labels.len() > 1
-                && self.is_subdomain(labels[1]) =>
-            {
-                Miss::LacksIndex
-            }
-            None if is_in_cluster || self.is_subdomain(labels[1]) => Miss::NoSuchName,
+            None if is_in_subdomain && self.find(|role| &role.batch_jobs, name).is_some() => Miss::LacksIndex,
+            None if is_in_cluster || is_in_subdomain => Miss::NoSuchName,
             None => return Destination::Unknown,
         })
     }
@@ -218,22 +203,18 @@ impl<'a> Dns<'a> {
 
     /// How many of the job's Pods a Service selects, and the first of them.
     pub fn selected(&self, service: &Node) -> (u64, Option<PodId>) {
-        let of_role = |role: &RoleNames| {
-            let ordinals = match role.ends.each_ref().map(|pod| selects(service, pod)) {
-                [true, true] => 0..=role.last_ordinal,
-                [true, false] => 0..=0,
-                [false, true] => role.last_ordinal..=role.last_ordinal,
-                [false, false] => return None,
+        let (mut count, mut first) = (0, None);
+        for role in self.roles {
+            let (low, high) = match role.ends.each_ref().map(|pod| selects(service, pod)) {
+                [true, true] => (0, role.last_ordinal),
+                [true, false] => (0, 0),
+                [false, true] => (role.last_ordinal, role.last_ordinal),
+                [false, false] => continue,
             };
-            Some((
-                u64::from(ordinals.end() - ordinals.start()) + 1,
-                PodId { role: role.role, ordinal: *ordinals.start() },
-            ))
-        };
-        self.roles
-            .iter()
-            .filter_map(of_role)
-            .fold((0, None), |(sum, first), (count, id)| (sum + count, first.or(Some(id))))
+            count += u64::from(high - low) + 1;
+            first.get_or_insert(PodId { role: role.role, ordinal: low });
+        }
+        (count, first)
     }
 
     pub fn host_name(&self, pod: PodId) -> Option<String> {

@@ -11,7 +11,7 @@ mod world;
 use std::sync::OnceLock;
 
 pub use dns::{Destination, Miss};
-pub use placement::Placement;
+pub use placement::RankPlacement;
 pub use pod::PodFacts;
 pub use processes::{PodRange, Processes};
 

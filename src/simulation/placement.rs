@@ -7,7 +7,7 @@ use crate::base::source::{Located, Span};
 use crate::job::command::Word;
 use crate::job::command::launch::{Hosts, Launch, Remote};
 
-pub struct Placement<'a> {
+pub struct RankPlacement<'a> {
     pub launch: &'a Launch<'a>,
     pub run: &'a Remote,
     /// The roles whose Pods are the job's hosts.
@@ -36,7 +36,7 @@ impl<'a> Processes<'a> {
     }
 
     /// It gives `None` unless muster can work out which host gets how many ranks.
-    pub fn place<'p>(&'p self, launch: &'p Launch<'p>) -> Option<Placement<'p>> {
+    pub fn place<'p>(&'p self, launch: &'p Launch<'p>) -> Option<RankPlacement<'p>> {
         let world = self.simulation.job.facts().mpi_world.as_ref()?;
         let run = launch.remote().filter(|run| run.placement_is_known && !run.elastic)?;
         let roles: Vec<_> = self.mpi_hosts().collect();
@@ -47,15 +47,8 @@ impl<'a> Processes<'a> {
             _ => return None,
         };
         let hosts = if run.host_count.is_unset() { hosts } else { run.host_count.number()?.0 };
-        ((1..=all).contains(&hosts) && slots > 0).then_some(Placement {
-            launch,
-            run,
-            roles,
-            hosts,
-            slots,
-            slots_span,
-            from_hostfile,
-        })
+        let placement = RankPlacement { launch, run, roles, hosts, slots, slots_span, from_hostfile };
+        ((1..=all).contains(&hosts) && slots > 0).then_some(placement)
     }
 
     /// The number of hosts in a list and the slots of each, if they are Pods of these roles and have equal slots.
@@ -63,17 +56,18 @@ impl<'a> Processes<'a> {
         let (launcher, mut slots) = (self.mpi_launcher()?, std::collections::BTreeMap::<_, u64>::new());
         for entry in list.text.split(',') {
             let (host, count) = entry.split_once(':').unwrap_or((entry, "1"));
-            let is_host =
-                || matches!(self.dns().resolve(host, launcher), Destination::Pod(pod) if roles.contains(&pod.role));
-            *slots.entry((list.injected || is_host()).then_some(host)?).or_default() +=
-                u64::from(count.parse::<u32>().ok()?);
+            let is_host = |it| matches!(it, Destination::Pod(pod) if roles.contains(&pod.role));
+            if !list.injected && !is_host(self.dns().resolve(host, launcher)) {
+                return None;
+            }
+            *slots.entry(host).or_default() += u64::from(count.parse::<u32>().ok()?);
         }
         let each = *slots.values().next()?;
         slots.values().all(|count| *count == each).then_some((slots.len() as u64, each))
     }
 }
 
-impl Placement<'_> {
+impl RankPlacement<'_> {
     /// The most ranks that go to one host before the next.
     pub fn per_host(&self) -> u64 {
         self.run.per_host.as_ref().map_or(self.slots, |(count, _)| *count)
@@ -98,10 +92,9 @@ impl Placement<'_> {
     /// The hosts in order, as some counts of hosts with the ranks that each of them gets.
     pub fn shares(&self) -> Option<Vec<(u64, u64)>> {
         let (size, each) = (self.size()?, self.per_host().max(1));
+        let (hosts, fuller) = (self.hosts, size % self.hosts);
         let mut shares = match self.is_spread() {
-            true => {
-                vec![(size % self.hosts, size / self.hosts + 1), (self.hosts - size % self.hosts, size / self.hosts)]
-            }
+            true => vec![(fuller, size / hosts + 1), (hosts - fuller, size / hosts)],
             false => vec![(size / each, each), ((size % each).min(1), size % each)],
         };
         shares.retain(|&(hosts, ranks)| hosts > 0 && ranks > 0);

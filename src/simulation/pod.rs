@@ -6,9 +6,9 @@ use super::RolePod;
 use crate::base::source::{Located, Span};
 use crate::cluster::Resource;
 use crate::config::Accelerators;
-use crate::job::command::launch::{Equipment, Launch, Launches, Peers, Program};
+use crate::job::command::launch::{Argv, Equipment, Launch, Launches, Peers};
 use crate::job::command::{
-    Command, Ending, Parser, PodIdentity, Script, Setting, Surroundings, Variables, Word, references, starts_work,
+    Command, Ending, Parser, PodFiles, PodIdentity, Script, Setting, Variables, Word, is_among, starts_work,
 };
 use crate::job::{Object, Role};
 use crate::k8s::batch::{INDEX_LABEL, is_indexed};
@@ -19,6 +19,13 @@ use crate::yaml::{Node, Text, text};
 /// Programs and shell words that start no training.
 const IDLE: &str = "sleep tail cat echo printf date true false : wait exit set export cd [ [[ test mkdir ls printenv \
     hostname nvidia-smi pip pip3 touch ulimit cp ln rm chmod";
+
+/// One Pod: the position of its role in `Job::roles`, and its place among that role's Pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodId {
+    pub role: usize,
+    pub ordinal: u32,
+}
 
 pub struct PodFacts<'a> {
     role: &'a Role,
@@ -33,14 +40,15 @@ pub struct PodFacts<'a> {
     pub spec: PodSpec<'a>,
     /// The container that trains: the one with a launcher, else the one with GPUs, else the main one.
     pub container: Container<'a>,
-    /// The variables with which that container starts.
-    pub env: Variables<'a>,
+
     pub script: Script<'a>,
     pub launches: Launches<'a>,
     /// The program that joins a world with no launcher.
     plain: Option<Launch<'a>>,
     /// What the user's other containers run.
-    other_scripts: Vec<(Container<'a>, Script<'a>)>,
+    other_scripts: Vec<Script<'a>>,
+    /// The position of the command that does the work: the one launcher, else the last Python program or server.
+    pub work_position: Option<usize>,
     /// How many GPUs the container has, of the sorts that take one process each. Zero also if that is unknown.
     pub gpus: u64,
     pub gpus_are_known: bool,
@@ -112,6 +120,7 @@ impl<'a> PodFacts<'a> {
             let made = simulation.made("ConfigMap").map(|made| &made.node).find(|made| made.name() == name);
             made.or_else(|| inventory.find(Resource::CONFIG_MAP, namespace, name).found())
         };
+        let files = PodFiles { spec, config_map: &config_map, parser };
         let read = |container: Container<'a>| {
             let held = inventory.accelerators_of_container(container.0, spec.0, namespace, known);
             let gpus = held.as_ref().map(|held| gpus_among(held).unwrap_or_default());
@@ -119,35 +128,35 @@ impl<'a> PodFacts<'a> {
             if spec.host_network().is_true() {
                 pod.hostname = None;
             }
-            let surroundings = Surroundings { spec, pod: &pod, config_map: &config_map, parser };
-            let script = Script::of(container, &surroundings);
-            let file = |path: &str| surroundings.file(container, path);
-            let equipment = Equipment { gpus: pod.gpus, file: &file };
-            (
-                container,
-                Launches::with(&script.commands, &equipment),
-                script,
-                Variables::within(container, &surroundings),
-                gpus,
-            )
+            let equipment = Equipment { gpus: pod.gpus, file: &|path| files.file(container, path) };
+            let script = Script::of(container, pod, &files);
+            (Launches::with(&script.commands, &equipment), script, gpus)
         };
         let main = spec.container(role.main_container);
         let mut all: Vec<_> = [main].into_iter().chain(spec.containers().filter(|it| !it.is(main))).map(read).collect();
         let with_gpus = || all.iter().position(|(.., gpus)| gpus.as_ref().is_some_and(|(_, count)| *count > 0));
-        let trainer = all.iter().position(|(_, launches, ..)| !launches.is_empty()).or_else(with_gpus).unwrap_or(0);
-        let (container, mut launches, script, env, held) = all.remove(trainer);
-        let has_other_launcher = all.iter().any(|(_, launches, ..)| !launches.is_empty());
+        let trainer = all.iter().position(|(launches, ..)| !launches.is_empty()).or_else(with_gpus).unwrap_or(0);
+        let (mut launches, script, held) = all.remove(trainer);
+        let (container, has_other_launcher) = (script.container, all.iter().any(|(launches, ..)| !launches.is_empty()));
         all.extend(spec.init_containers().filter(|container| container.0["name"].is_written()).map(read));
-        for launch in &mut launches.0 {
+        for launch in &mut launches.all {
             if has_other_launcher {
                 launch.assumes.get_or_insert("no other container of the Pod joins");
             } else if container.command().is_empty() {
                 launch.assumes.get_or_insert("the image's entrypoint runs these `args` as they are");
             }
         }
+        let work_position = match launches.is_empty() {
+            true => script.commands.iter().rposition(works_alone),
+            false => launches.main().map(|launch| launch.position),
+        };
+        let joins_alone = |&at: &usize| {
+            let (command, program) = (&script.commands[at], Argv(&script.commands[at].words));
+            launches.is_empty() && !command.conditional && !program.may_spawn() && program.server().is_none()
+        };
         let (gpus_are_known, (gpu_name, gpus)) = (held.is_some(), held.unwrap_or_default());
         let of_pod = inventory.accelerators_of_pod(spec.0, namespace, known);
-        let mut facts = Self {
+        Some(Self {
             role,
             position: role_pod.position,
             ordinal,
@@ -156,21 +165,21 @@ impl<'a> PodFacts<'a> {
             annotations: pod.annotations(),
             spec,
             container,
-            env,
+            plain: work_position.filter(joins_alone).and_then(|at| Launch::plain(&script.commands[at], at)),
+            work_position,
             script,
             launches,
-            plain: None,
-            other_scripts: all.into_iter().map(|(container, _, script, ..)| (container, script)).collect(),
+            other_scripts: all.into_iter().map(|(_, script, _)| script).collect(),
             gpus,
             gpus_are_known,
             gpu_limit: container.limits()[gpu_name.as_str()].or(container.resources()),
             gpu_name,
             accelerators: known.count(&of_pod.unwrap_or_else(|| Resources::of_pod(spec.0))).unsigned_abs(),
-        };
-        if facts.launches.is_empty() && facts.program().is_some_and(|it| !it.may_spawn() && it.server().is_none()) {
-            facts.plain = facts.work().zip(facts.work_position()).and_then(|(work, at)| Launch::plain(work, at));
-        }
-        Some(facts)
+        })
+    }
+
+    pub fn id(&self) -> PodId {
+        PodId { role: self.position, ordinal: self.ordinal }
     }
 
     /// The launcher, or else the program, with which it joins other Pods.
@@ -183,8 +192,8 @@ impl<'a> PodFacts<'a> {
         let is_idle = |command: &Command| match command.program() {
             // With a flag that is not followed, it still starts the rest of its line.
             "env" => command.words.len() == 1,
-            "trap" => !command.words.iter().flat_map(|word| word.text.split_whitespace()).any(starts_work),
-            program => IDLE.split_ascii_whitespace().any(|name| name == program),
+            "trap" => !command.terms().any(starts_work),
+            program => is_among(IDLE, program),
         };
         let is_read = self.script.ending != Ending::Unknown && self.variables().unread().is_none();
         is_read
@@ -193,10 +202,9 @@ impl<'a> PodFacts<'a> {
             && !self.container.lifecycle().exists()
     }
 
-    /// Each of the user's containers, with what it runs.
-    pub fn scripts(&self) -> impl Iterator<Item = (Container<'a>, &Script<'a>)> {
-        let others = self.other_scripts.iter().map(|(container, script)| (*container, script));
-        [(self.container, &self.script)].into_iter().chain(others)
+    /// What each of the user's containers runs.
+    pub fn scripts(&self) -> impl Iterator<Item = &Script<'a>> {
+        [&self.script].into_iter().chain(&self.other_scripts)
     }
 
     /// The value that the operator gave a variable, if the process sees that one.
@@ -204,35 +212,22 @@ impl<'a> PodFacts<'a> {
         self.container.env_var(name).filter(|entry| !entry["name"].is_written()).map(|entry| &entry["value"])
     }
 
-    /// The position of the command that does the work: the one launcher, else the last Python program or server.
-    pub fn work_position(&self) -> Option<usize> {
-        if !self.launches.is_empty() {
-            return self.launches.main().map(|launch| launch.position);
-        }
-        let works = |command: &Command| {
-            let program = Program(&command.words);
-            let has_script = command.is_python() && command.words.iter().any(|word| word.text.ends_with(".py"));
-            has_script || program.server().is_some() || program.is_nccl_test()
-        };
-        self.script.commands.iter().rposition(works)
-    }
-
     /// The program that trains.
-    pub fn program(&self) -> Option<Program<'_>> {
+    pub fn program(&self) -> Option<Argv<'_>> {
         match self.launches.main() {
             Some(launch) => Some(launch.program()),
-            None => self.work().filter(|work| !work.conditional).map(|work| Program(&work.words)),
+            None => self.work().filter(|work| !work.conditional).map(|work| Argv(&work.words)),
         }
     }
 
     pub fn work(&self) -> Option<&Command<'a>> {
-        self.script.commands.get(self.work_position()?)
+        self.script.commands.get(self.work_position?)
     }
 
     /// The variables with which the work starts, else those with which the script ends.
-    pub fn variables(&self) -> Variables<'a> {
+    pub fn variables(&self) -> &Variables<'a> {
         let command = self.work().or(self.script.commands.last());
-        command.map_or(&self.env, |command| &command.variables).clone()
+        command.map_or(&self.script.env, |command| &command.variables)
     }
 
     /// The value that the user gives a variable for the ranks: on the launcher's line, in the script or in the env.
@@ -242,38 +237,40 @@ impl<'a> PodFacts<'a> {
         setting.known().filter(|word| !word.injected).cloned()
     }
 
-    /// Whether an argument of any command that the container runs holds `text`.
-    pub fn mentions(&self, text: &str) -> bool {
-        self.script.holds(text)
-    }
-
-    /// Whether the container's own command line or script takes a variable's value.
-    pub fn reads(&self, name: &str) -> bool {
-        self.script.reads(name)
-            || self.container.arguments().any(|it| references(it.str()).any(|(_, used)| used == name))
-    }
-
     /// Whether the script gives a variable another value than the container's `env` does.
     pub fn sets(&self, name: &str) -> bool {
-        let in_env = self.env.get(name).word().span();
+        let in_env = self.script.env.get(name).word().span();
         self.script.commands.iter().any(|command| command.variables.get(name).word().span() != in_env)
     }
 
     /// Whether the container ends by running Python directly.
     pub fn is_one_process(&self) -> bool {
+        // A script or a module with such a name is likely to start processes of its own.
         let is_launcher = |word: &Word| word.text.contains("launch") || word.text.contains("spawn");
         let is_plain = |last: &Command| last.is_python() && !last.words.iter().any(is_launcher);
         self.launches.is_empty() && self.script.commands.last().is_some_and(is_plain)
     }
 
-    /// Whether the container may have a device that is no GPU, such as a second network interface.
-    pub fn may_have_other_devices(&self) -> bool {
-        let is_device = |name: &str| name.contains('/') && name != self.gpu_name;
+    /// Whether the container may have a device that is no GPU and not among `others`, such as a second network interface.
+    pub fn may_have_devices_besides(&self, others: &[&str]) -> bool {
+        let is_device = |name: &str| name.contains('/') && name != self.gpu_name && !others.contains(&name);
         let is_about_networks = |key: &str| ["network", "interfaces", "cni"].iter().any(|word| key.contains(word));
         self.container.limits().entries().iter().any(|(name, _)| is_device(name))
             || self.annotations.entries().iter().any(|(key, _)| is_about_networks(key))
             || self.spec.has_claims()
     }
+
+    /// Whether it may resolve names in another way than by the cluster's DNS.
+    pub fn has_own_hosts(&self) -> bool {
+        !self.spec.host_aliases().is_empty() || self.script.names("/etc/hosts resolv.conf")
+    }
+}
+
+/// Whether a command is a Python script, a server or a test of NCCL.
+fn works_alone(command: &Command) -> bool {
+    let program = Argv(&command.words);
+    let has_script = command.is_python() && command.arguments().any(|word| word.ends_with(".py"));
+    has_script || program.server().is_some() || program.is_nccl_test()
 }
 
 /// A TPU chip, a Neuron device and a MIG slice each have their own relation to processes.

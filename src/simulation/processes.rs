@@ -3,13 +3,13 @@
 
 use std::cell::OnceCell;
 
-use super::dns::{Destination, Dns, PodId, RoleNames};
+use super::dns::{Destination, Dns, RoleNames};
 use super::pod::PodFacts;
 use super::{RolePod, Simulation};
 use crate::config::Accelerators;
 use crate::job::MOST_BETWEEN;
 use crate::job::command::launch::Peers;
-use crate::job::command::{Origin, Parser, Word};
+use crate::job::command::{Origin, Parser, Setting};
 
 /// How many Pods inside a range are held against its ends.
 const MOST_SAMPLES: usize = 8;
@@ -39,12 +39,6 @@ impl PodRange<'_> {
     }
 }
 
-impl PodFacts<'_> {
-    pub fn id(&self) -> PodId {
-        PodId { role: self.position, ordinal: self.ordinal }
-    }
-}
-
 impl<'a> Processes<'a> {
     pub fn of(simulation: &'a Simulation<'a>, accelerators: &Accelerators) -> Self {
         let parser = Parser::default();
@@ -57,20 +51,16 @@ impl<'a> Processes<'a> {
             let mut open = vec![(first.unwrap_or(last), last)];
             while let Some((first, last)) = open.pop() {
                 let (low, high) = (&all.pods[first], &all.pods[last]);
-                // In a role that has had to be cut, the ends of a part may line up by chance.
+                // The ends may line up by chance in a role that has had to be cut, and in one that is several runs.
                 let is_part = high.ordinal - low.ordinal + 1 < role.count();
                 let is_one_object = low.ordinal / role.per_object() == high.ordinal / role.per_object();
-                let is_regular = first == last
-                    || all.line_up(low, high)
-                        && (!is_part || !is_one_object || ranks_step_evenly(low, high, |ordinal| read(role, ordinal)));
-                let halves = if is_regular {
-                    None
-                } else {
-                    all.split(first, last, role.per_object(), |ordinal| read(role, ordinal))
-                };
-                match halves {
+                let is_in_doubt = is_one_object && (is_part || all.run_id(high).is_some());
+                let read = |ordinal| read(role, ordinal);
+                let is_regular =
+                    first == last || all.line_up(low, high) && (!is_in_doubt || all.samples_agree(low, high, read));
+                match if is_regular { None } else { all.split(first, last, role.per_object(), read) } {
                     Some((before, after)) => open.extend([(after, last), (first, before)]),
-                    None => all.ranges.push((first, last, is_regular)),
+                    None => all.add_range(first, last, is_regular),
                 }
             }
         }
@@ -80,6 +70,41 @@ impl<'a> Processes<'a> {
     fn add(&mut self, pod: Option<PodFacts<'a>>) -> Option<usize> {
         self.pods.push(pod?);
         Some(self.pods.len() - 1)
+    }
+
+    /// Neighbours that belong to the same run become one range again.
+    fn add_range(&mut self, mut first: usize, last: usize, is_regular: bool) {
+        if let Some(&(start, _, true)) = self.ranges.last()
+            && is_regular
+            && self.pods[start] == self.pods[last]
+            && self.run_id(&self.pods[last]).is_some()
+            && self.line_up(&self.pods[start], &self.pods[last])
+        {
+            first = start;
+            self.ranges.pop();
+        }
+        self.ranges.push((first, last, is_regular));
+    }
+
+    /// The id of a Pod's run, if that follows the Pod and the job may be several runs.
+    fn run_id<'p>(&self, pod: &'p PodFacts) -> Option<&'p str> {
+        let (_, peers) = pod.joins()?;
+        let id = peers.run_id.known().filter(|id| id.differs_by_pod() || id.injected)?;
+        peers.leaves_room_for_runs(self.simulation.job.pod_count().into()).then_some(&id.text)
+    }
+
+    /// Whether the first few Pods between two ends are in their run, and have the ranks that the ends imply.
+    fn samples_agree(&self, first: &PodFacts, last: &PodFacts, read: impl Fn(u32) -> Option<PodFacts<'a>>) -> bool {
+        let rank_of = |pod: &PodFacts| pod.joins()?.1.rank();
+        let ranks = rank_of(first).zip(rank_of(last));
+        let agrees = |pod: PodFacts| {
+            let (steps, all_steps) = (i64::from(pod.ordinal - first.ordinal), i64::from(last.ordinal - first.ordinal));
+            let is_in_step =
+                ranks.is_none_or(|(low, high)| rank_of(&pod) == Some(low + (high - low) / all_steps * steps));
+            is_in_step && self.run_id(&pod) == self.run_id(first)
+        };
+        ranks.is_none() && self.run_id(first).is_none()
+            || (first.ordinal + 1..last.ordinal).take(MOST_SAMPLES).filter_map(read).all(agrees)
     }
 
     /// Cuts a range where its Pods most likely differ: after a batch Job, after a role's first Pod, or in the middle.
@@ -103,7 +128,7 @@ impl<'a> Processes<'a> {
 
     fn line_up(&self, first: &PodFacts<'a>, last: &PodFacts<'a>) -> bool {
         let (Some((launch, one)), Some((other_launch, other))) = (first.joins(), last.joins()) else {
-            let outline = |pod: &PodFacts| (pod.joins().is_some(), pod.launches.0.len(), pod.is_idle());
+            let outline = |pod: &PodFacts| (pod.joins().is_some(), pod.launches.all.len(), pod.is_idle());
             return outline(first) == outline(last);
         };
         let [here, there] = [(first, one), (last, other)].map(|(pod, peers)| self.destination(pod, peers));
@@ -112,15 +137,19 @@ impl<'a> Processes<'a> {
             (Some(low), Some(high)) => low <= high && (high - low) % i64::from(last.ordinal - first.ordinal) == 0,
             (low, high) => low == high,
         };
-        let outline = |peers: &Peers| {
-            let text = |word: Option<&Word>| word.filter(|it| !differs_by_pod(it)).map(|it| it.text.clone());
-            let words = [&peers.processes, &peers.backend, &peers.run_id].map(|it| text(it.word()));
-            (words, peers.wanted_nodes(), peers.port_number())
+        let is_same = |one: &Setting, other: &Setting| {
+            let [one, other] =
+                [one, other].map(|it| it.word().filter(|word| !word.differs_by_pod()).map(|it| &it.text));
+            one == other
         };
         launch.tool == other_launch.tool
             && (each_is_own || here == there && one.host() == other.host())
             && ranks_line_up
-            && outline(one) == outline(other)
+            && is_same(&one.processes, &other.processes)
+            && is_same(&one.backend, &other.backend)
+            && is_same(&one.run_id, &other.run_id)
+            && self.run_id(first) == self.run_id(last)
+            && (one.wanted_nodes(), one.port_number()) == (other.wanted_nodes(), other.port_number())
     }
 
     /// The last Pod of each role that has any.
@@ -147,37 +176,14 @@ impl<'a> Processes<'a> {
 
     /// Where a Pod's launcher looks for the others. An address of its own gives that Pod.
     pub fn destination(&self, pod: &PodFacts, peers: &Peers) -> Destination<'_> {
-        let is_own = peers.address.word().is_some_and(|address| address.origin == Origin::OwnPod);
+        let is_own =
+            peers.address.word().is_some_and(|it| it.origin == Origin::OwnPod && !it.text.contains(['-', '.']));
         let destination = match peers.host() {
             _ if peers.meets_in_etcd() => Destination::Unknown,
             Some(host) => self.dns().resolve(host, pod),
-            None if is_own && peers.address.word().is_some_and(|it| !it.text.contains(['-', '.'])) => {
-                Destination::Itself
-            }
+            None if is_own => Destination::Itself,
             None => Destination::Unknown,
         };
         if destination == Destination::Itself { Destination::Pod(pod.id()) } else { destination }
     }
-}
-
-/// Whether the first few Pods between two ends have the ranks that those imply.
-fn ranks_step_evenly<'a>(
-    first: &PodFacts<'a>,
-    last: &PodFacts<'a>,
-    read: impl Fn(u32) -> Option<PodFacts<'a>>,
-) -> bool {
-    let (Some(low), Some(high)) = (rank_of(first), rank_of(last)) else { return true };
-    let step = (high - low) / i128::from(last.ordinal - first.ordinal).max(1);
-    (first.ordinal + 1..last.ordinal).take(MOST_SAMPLES).all(|ordinal| {
-        read(ordinal).is_none_or(|pod| rank_of(&pod) == Some(low + step * i128::from(ordinal - first.ordinal)))
-    })
-}
-
-fn rank_of(pod: &PodFacts) -> Option<i128> {
-    pod.joins()?.1.rank().map(i128::from)
-}
-
-/// Whether each Pod has a value of its own for the word.
-pub fn differs_by_pod(word: &Word) -> bool {
-    matches!(word.origin, Origin::OwnPod | Origin::Chance | Origin::PodIndex)
 }

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::dns::{Destination, PodId};
-use super::placement::Placement;
-use super::pod::PodFacts;
+use super::dns::Destination;
+use super::placement::RankPlacement;
+use super::pod::{PodFacts, PodId};
 use super::processes::{PodRange, Processes};
 use super::world::{Member, World};
 use crate::base::source::{Located, Span};
 use crate::job::command::Setting;
-use crate::job::command::launch::{Counted, Peers, Tool};
+use crate::job::command::launch::{CountOf, Peers, Tool};
 use crate::job::{Deduced, ProcessRow, Rendezvous};
 
 /// A value that follows from `setting`. `otherwise` is the reason if that is not what is unknown.
@@ -81,6 +81,9 @@ impl Processes<'_> {
             false => Some(sum),
         };
         let (first_rank, reason) = match world.nodes() {
+            _ if world.may_be_several_runs() => {
+                (None, "the Pods have several run ids, and muster cannot match them up")
+            }
             _ if !is_complete => (None, "the launchers wait for another number of nodes"),
             1 => (Some(0), ""),
             _ if peers.assigns_ranks() => (None, "the nodes get their ranks at the rendezvous"),
@@ -105,7 +108,7 @@ impl Processes<'_> {
 
     /// What the operator's variables ask of Pods whose command cannot be read.
     fn wired(&self, pods: PodRange) -> Option<ProcessRow> {
-        let (pod, peers) = (pods.last, Peers::wired(&pods.last.env)?);
+        let (pod, peers) = (pods.last, Peers::wired(&pods.last.script.env)?);
         let mut row = self.row(pod, pods.first.ordinal..pod.ordinal + 1, UNREAD);
         // Any script may start a process for each GPU.
         let is_one = pod.gpus_are_known && pod.accelerators <= 1;
@@ -134,7 +137,7 @@ impl Processes<'_> {
         rows
     }
 
-    fn placed(&self, placement: &Placement, launcher: &PodFacts) -> Option<Vec<ProcessRow>> {
+    fn placed(&self, placement: &RankPlacement, launcher: &PodFacts) -> Option<Vec<ProcessRow>> {
         let (mut shares, mut rows) = (placement.shares()?.into_iter(), Vec::new());
         let (mut hosts, mut ranks) = (0, 0);
         let span = placement.run.per_host.as_ref().map_or(placement.slots_span, |(_, word)| word.span());
@@ -181,7 +184,7 @@ fn number_in_order(rows: &mut [ProcessRow]) {
 
 fn why_uncounted(peers: &Peers) -> &'static str {
     match peers.counted {
-        Counted::One => "the script may start a process for each GPU",
+        CountOf::One => "the script may start a process for each GPU",
         _ => "the launcher counts the devices or the CPUs that it finds",
     }
 }

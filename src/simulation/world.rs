@@ -1,10 +1,11 @@
 //! The worlds that the Pods of a job form, when each Pod starts its own processes.
 
-use super::dns::{Destination, PodId};
-use super::processes::{PodRange, Processes, differs_by_pod};
-use crate::job::command::launch::{Counted, Launch, Peers};
+use super::dns::Destination;
+use super::pod::PodId;
+use super::processes::{PodRange, Processes};
+use crate::job::command::launch::{CountOf, Launch, Peers};
 
-/// Some like Pods, as nodes of a world.
+/// Pods that start the same, as nodes of a world.
 #[derive(Clone, Copy)]
 pub struct Member<'a> {
     pub pods: PodRange<'a>,
@@ -19,7 +20,7 @@ pub struct Member<'a> {
 
 impl Member<'_> {
     pub fn is_plain(&self) -> bool {
-        self.peers.counted == Counted::One
+        self.peers.counted == CountOf::One
     }
 
     pub fn dials_itself(&self) -> bool {
@@ -38,9 +39,13 @@ impl Member<'_> {
         self.peers.processes_per_pod(visible.unwrap_or(pod.gpus).min(pod.gpus))
     }
 
+    pub fn has_pod(&self, pod: PodId) -> bool {
+        (self.pods.first.id()..=self.pods.last.id()).contains(&pod)
+    }
+
     /// Whether each Pod has a run id of its own.
     pub fn has_own_ids(&self) -> bool {
-        let Some(id) = self.peers.run_id.word().filter(|id| differs_by_pod(id)) else { return false };
+        let Some(id) = self.peers.run_id.word().filter(|id| id.differs_by_pod()) else { return false };
         let first = self.pods.first.joins().and_then(|(_, peers)| peers.run_id.known());
         first.is_none_or(|first| first.text != id.text)
     }
@@ -68,25 +73,33 @@ impl World<'_> {
 
     /// Whether it has as many nodes as each of them waits for, as far as that is known.
     pub fn is_complete(&self) -> bool {
-        let nodes = self.nodes();
-        self.members
-            .iter()
-            .filter_map(|it| it.peers.wanted_nodes())
-            .all(|(least, most)| (least..=most).contains(&nodes))
+        let (nodes, mut wanted) = (self.nodes(), self.members.iter().filter_map(|it| it.peers.wanted_nodes()));
+        wanted.all(|(least, most)| (least..=most).contains(&nodes))
     }
 
-    /// Whether its Pods may be several full runs that share a store, which tells them apart by their ids.
+    /// Whether it has more Pods than one run takes, and they have different ids.
     pub fn may_be_several_runs(&self) -> bool {
-        let nodes = self.nodes();
-        let is_a_part = |member: &Member| {
-            !member.peers.is_static()
-                && member.peers.wanted_nodes().is_some_and(|(least, most)| {
-                    least >= 2 && nodes > most && nodes.div_ceil(most.max(1)) <= nodes / least
-                })
-        };
-        let ends = self.members.iter().flat_map(|member| [member.pods.first, member.pods.last]);
-        let mut ids = ends.filter_map(|pod| Some(pod.joins()?.1.run_id.known()?.text.as_str()));
-        self.members.iter().all(is_a_part) && ids.next().is_some_and(|first| ids.any(|id| id != first))
+        let (nodes, ends) = (self.nodes(), self.members.iter().flat_map(|it| [it.pods.first, it.pods.last]));
+        let mut ids = ends.filter_map(|pod| pod.joins()?.1.run_id.text());
+        self.members.iter().all(|member| member.peers.leaves_room_for_runs(nodes))
+            && ids.next().is_some_and(|first| ids.any(|id| id != first))
+    }
+
+    /// A store tells runs apart by their ids. It gives `None` unless the Pods are several runs, and each is complete.
+    fn runs(&self) -> Option<Vec<Self>> {
+        let port = self.members.first()?.peers.port_number();
+        let is_known = self.members.iter().all(|it| it.pods.is_regular && it.peers.port_number() == port);
+        if !is_known || !self.may_be_several_runs() {
+            return None;
+        }
+        let mut runs = Vec::<Self>::new();
+        for &member in &self.members {
+            match runs.iter_mut().find(|run| run.members[0].peers.run_id.text() == member.peers.run_id.text()) {
+                Some(run) => run.members.push(member),
+                None => runs.push(Self { members: vec![member], is_each_alone: false }),
+            }
+        }
+        runs.iter().all(Self::is_complete).then_some(runs)
     }
 
     /// How many processes it has.
@@ -135,7 +148,7 @@ impl Processes<'_> {
         awaited
     }
 
-    /// Pods that dial the same place are one world, if that makes it complete. All the others are taken for one more.
+    /// Pods that dial the same place under one id are a world, if that makes it complete. All others are taken for one more.
     pub fn worlds(&self) -> Vec<World<'_>> {
         let mut members: Vec<_> = self.ranges().filter_map(|pods| self.member(pods)).collect();
         // A launcher meets only other launchers.
@@ -166,11 +179,11 @@ impl Processes<'_> {
                 _ => worlds.push(World { members: vec![member], is_each_alone }),
             }
         }
-        let (mut worlds, short): (Vec<_>, Vec<_>) = worlds
-            .into_iter()
-            .partition(|it| it.is_complete() && (it.is_each_alone || it.members[0].dials != Destination::Itself));
+        let runs = worlds.into_iter().flat_map(|world| world.runs().unwrap_or_else(|| vec![world]));
+        let (mut worlds, short): (Vec<_>, Vec<_>) =
+            runs.partition(|it| it.is_complete() && (it.is_each_alone || it.members[0].dials != Destination::Itself));
         let mut members: Vec<_> = short.into_iter().flat_map(|world| world.members).collect();
-        members.sort_by_key(|member| (member.pods.first.position, member.pods.first.ordinal));
+        members.sort_by_key(|member| member.pods.first.id());
         if !members.is_empty() {
             worlds.push(World { members, is_each_alone: false });
         }

@@ -326,3 +326,33 @@ fn a_trap_may_set_a_variable() {
         ("set -e; trap 'OK=1' USR1; OK=0; sleep 9; [ $OK = 1 ]; torchrun a.py", QUIET),
     ]);
 }
+
+#[test]
+fn bash_hands_an_exported_function_to_the_next_bash() {
+    assert_scripts([
+        ("f() { export NODE_RANK=$RANK; }; export -f f; bash -c 'f; torchrun --node_rank $NODE_RANK a.py'", QUIET),
+        ("set -a; f() { NODE_RANK=$RANK; }; bash -c 'f; torchrun --node_rank $NODE_RANK a.py'", QUIET),
+        ("f() { torchrun --nnodes 2 a.py; }; declare -fx f; bash -c f", "nnodes-differs-from-pods"),
+        ("f() { export NODE_RANK=$RANK; }; bash -c 'f; torchrun --node_rank $NODE_RANK a.py'", "undefined-variable"),
+    ]);
+}
+
+#[test]
+fn a_builtin_that_is_given_no_name_fills_its_own_variable() {
+    assert_scripts([
+        ("read < /etc/nodes; torchrun --nnodes ${REPLY:-1} a.py", QUIET),
+        ("REPLY=1; read -t 5 -p Nodes; torchrun --nnodes $REPLY a.py", QUIET),
+        ("MAPFILE=1; mapfile -t < /etc/nodes; torchrun --nnodes $MAPFILE a.py", QUIET),
+        ("REPLY=1; read N < /etc/nodes; torchrun --nnodes $REPLY a.py", "nnodes-differs-from-pods"),
+    ]);
+}
+
+#[test]
+fn a_reference_counts_only_where_the_shell_would_run_it() {
+    assert_scripts([
+        ("MY_RANK() { echo $RANK; }; torchrun --node_rank $(MY_RANK) a.py", QUIET),
+        ("torchrun a.py # or $(GPUS), or $JOB_COMPLETION_INDEX", QUIET),
+        ("echo '$JOB_COMPLETION_INDEX'; torchrun a.py", QUIET),
+        ("torchrun a.py --shard $((JOB_COMPLETION_INDEX + 1))", "undefined-variable"),
+    ]);
+}

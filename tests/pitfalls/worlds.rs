@@ -216,6 +216,9 @@ fn a_launcher_refuses_what_its_own_parser_does() {
         (all("python /usr/bin/torchrun a.py"), ""),
         (all("torchrun --standalone=true a.py"), "error bad-launcher-argument: takes no value"),
         (all("torchrun --max_restarts three a.py"), "error bad-launcher-argument: no number"),
+        (all("torchrun -t3 -r=1 -mt0:3 a"), ""),
+        (all("torchrun -t$LEVEL --nnodes 4 a.py"), "error nnodes-differs-from-pods: waits"),
+        (all("torchrun -t4 a.py"), "error bad-launcher-argument: standard output"),
         (all("torchrun --tee all a.py"), "error bad-launcher-argument: standard output"),
         (all("torchrun --tee 0:3,1:2 --rdzv_conf timeout=900 a.py"), ""),
         (all("torchrun --master_port 0 a.py"), "error no-rendezvous: differs from Pod to Pod"),
@@ -254,9 +257,22 @@ fn ranks_may_come_in_any_order() {
     assert_verdicts([(job_set(1, 4, script), "")]);
 }
 
+/// With torch 2.13, the second run trained until the first one ended, and then failed with a lost connection.
 #[test]
-fn runs_with_ids_of_their_own_may_share_a_store() {
-    let script = "torchrun --nnodes 2 --nproc_per_node 2 --rdzv_backend c10d --rdzv_endpoint t-w-0-0.t \
-                  --rdzv_id g$((JOB_COMPLETION_INDEX/2)) a.py";
-    assert_verdicts([(job_set(1, 4, script), "")]);
+fn runs_that_share_a_store_are_worlds_of_their_own_and_end_with_its_host() {
+    let runs = |pods, endpoint: &str, id: &str| {
+        let flags = format!("--rdzv_backend c10d --rdzv_endpoint t-w-0-{endpoint}.t --rdzv_id g{id}");
+        job_set(1, pods, &format!("I=$JOB_COMPLETION_INDEX; torchrun --nnodes 2 --nproc_per_node 2 {flags} a.py"))
+    };
+    assert_verdicts([
+        (runs(4, "0", "$((I / 2))"), "warning shared-rendezvous: meet in `t-w-0-0`"),
+        (runs(4, "0", "$((I % 2))"), "warning shared-rendezvous: any longer run fails"),
+        (runs(2000, "0", "$((I / 2))"), "warning shared-rendezvous: assuming that each id"),
+        (runs(4, "0", "$I"), "error no-rendezvous: the id"),
+        (runs(4, "$((I / 2 * 2))", "$((I / 2))"), ""),
+    ]);
+    let plan = run(&runs(4, "0", "$((I / 2))"), "plan --ranks");
+    let row = |row: &Value| json!([row["pods"], row["world"], row["worldSize"]["value"]]);
+    let rows: Value = plan["jobs"][0]["processes"].as_array().unwrap().iter().map(row).collect();
+    assert_eq!(rows, json!([[2, 0, 4], [2, 1, 4]]));
 }

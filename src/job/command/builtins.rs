@@ -1,34 +1,38 @@
 //! The commands that change the shell itself.
 
+use super::names::{base_name, is_name};
 use super::shell::{Jump, Shell};
-use super::state::Status;
-use super::syntax::Source;
-use super::word::{Origin, Word};
-use super::{base_name, is_name};
+use super::state::{Function, Status};
+use super::syntax::ScriptText;
+use super::word::{Origin, UNKNOWN, Word};
 
 /// Files that scripts read to find their tools, and that set nothing of a launcher's.
 const HARMLESS_FILES: [&str; 5] = ["activate", "conda.sh", ".bashrc", "profile", ".profile"];
-const BUILTINS: &str = "export declare typeset local readonly set shift unset read mapfile readarray getopts let cd \
-    pushd popd source . eval exit return break continue wait trap [ test";
+
+fn is_builtin(name: &str) -> bool {
+    matches!(name, "export" | "declare" | "typeset" | "local" | "readonly" | "set" | "shift" | "unset" | "let")
+        || matches!(name, "read" | "mapfile" | "readarray" | "getopts" | "cd" | "pushd" | "popd" | "[" | "test")
+        || matches!(name, "source" | "." | "eval" | "exit" | "return" | "break" | "continue" | "wait" | "trap")
+}
 
 impl Shell<'_, '_> {
     pub fn builtin(&mut self, mut words: Vec<Word>, redirections: Vec<Word>, input: Option<Word>) {
         if matches!(words[0].text.as_str(), "command" | "builtin")
-            && words.get(1).is_some_and(|next| BUILTINS.split(' ').any(|it| it == next.text))
+            && words.get(1).is_some_and(|next| is_builtin(&next.text))
         {
             words.remove(0);
         }
         let (program, operands) = (words[0].text.as_str(), &words[1..]);
-        // These change what later commands mean.
-        let is_deep = |word: &Word| {
+        // These options change what later commands mean.
+        let changes_meaning = |word: &Word| {
             matches!(word.text.as_str(), "lastpipe" | "nocasematch" | "expand_aliases")
                 || word.text.starts_with('-') && word.text.contains('o')
         };
-        if program == "shopt" && operands.iter().any(is_deep) {
+        if program == "shopt" && operands.iter().any(changes_meaning) {
             self.state.variables.note_unread("shopt");
         }
         let prints_to_variable = program == "printf" && operands.first().is_some_and(|flag| flag.text == "-v");
-        if !prints_to_variable && !BUILTINS.split(' ').any(|it| it == program) {
+        if !prints_to_variable && !is_builtin(program) {
             return self.start(words, redirections, input);
         }
         if matches!(program, "source" | "declare" | "typeset" | "let" | "pushd" | "mapfile" | "readarray") {
@@ -57,7 +61,7 @@ impl Shell<'_, '_> {
                 match count.filter(|&count| items.iter().take(count).all(|item| !item.may_split)) {
                     Some(count) if count > items.len() => self.state.status = Status::Is(1),
                     Some(count) => _ = items.drain(..count),
-                    None => (items, self.state.status) = (vec![Word::unknown_list(Origin::Other)], Status::Open),
+                    None => (items, self.state.status) = (Word::open_list(), Status::Open),
                 }
                 variables.assign_list("@", items);
             }
@@ -68,11 +72,9 @@ impl Shell<'_, '_> {
             "let" => operands.iter().for_each(|sum| self.test_sum(&sum.text, &sum.derive(Some("")))),
             "cd" | "pushd" | "popd" => {
                 // The image may set the variable whose default names the folder.
-                let path = operands
-                    .first()
-                    .filter(|it| !it.text.starts_with('-') && it.assumes.is_none())
-                    .and_then(|it| variables.path(it));
-                variables.assign_list("PWD", vec![Word::unknown(Origin::Other).derive(path)]);
+                let folder = operands.first().filter(|it| !it.text.starts_with('-') && it.assumes.is_none());
+                let path = folder.and_then(|folder| variables.path(folder));
+                variables.assign_list("PWD", vec![Word::open().derive(path)]);
                 self.state.status = Status::Presumed;
             }
             // Bash refuses it here, by which scripts tell whether they are sourced.
@@ -84,9 +86,9 @@ impl Shell<'_, '_> {
                     count.map_or(previous, |code| code.map_or(Status::Open, |code| Status::Is(code as u8)));
                 self.jump(if program == "exit" { Jump::Exit } else { Jump::Return });
             }
-            "break" | "continue" if count.is_none() => {
-                self.jump(if program == "break" { Jump::Break } else { Jump::Continue })
-            }
+            "break" if count.is_none() => self.jump(Jump::Break),
+            "continue" if count.is_none() => self.jump(Jump::Continue),
+            // A jump out of several loops is not followed, so the script is given up.
             "break" | "continue" => _ = self.spend(usize::from(u16::MAX)),
             "wait" => {
                 for command in self.script.commands.iter_mut().filter(|command| command.in_background) {
@@ -101,10 +103,13 @@ impl Shell<'_, '_> {
             }
             "trap" => self.trap(operands),
             "[" | "test" => {
-                self.state.status = self.test(&operands[..operands.len().saturating_sub((program == "[").into())])
+                if operands.iter().any(|flag| matches!(flag.text.as_str(), "-n" | "-z")) {
+                    self.note_optional();
+                }
+                self.state.status = self.test(&operands[..operands.len().saturating_sub((program == "[").into())]);
             }
             _ => {
-                let file = operands.first().filter(|_| program != "eval").map_or("", |file| base_name(&file.text));
+                let file = if program == "eval" { "" } else { operands.first().map_or("", |it| base_name(&it.text)) };
                 if !HARMLESS_FILES.contains(&file) {
                     variables.note_unread(format!("{} {file}", program.replace('.', "source")).trim());
                 }
@@ -129,7 +134,7 @@ impl Shell<'_, '_> {
             let name = name.trim_end_matches('+');
             if is_name(name) {
                 self.state.variables.change(name, |variable| {
-                    variable.items = Some(vec![Word::unknown_list(Origin::Other)]);
+                    variable.items = Some(Word::open_list());
                     variable.is_special = true;
                 });
             }
@@ -148,12 +153,10 @@ impl Shell<'_, '_> {
                     });
                 }
             }
-            ("eval", [first, rest @ ..])
-                if operands.iter().all(|word| !word.text.starts_with(super::word::UNKNOWN)) =>
-            {
+            ("eval", [first, rest @ ..]) if operands.iter().all(|word| !word.text.starts_with(UNKNOWN)) => {
                 let mut text = first.clone();
                 rest.iter().flat_map(|word| [Word::plain(" "), word.clone()]).for_each(|word| text.append(&word));
-                self.nested(|shell| is_read = shell.read(Source::computed(&text)));
+                self.nested(|shell| is_read = shell.read(ScriptText::computed(&text)));
             }
             _ => {}
         }
@@ -165,10 +168,18 @@ impl Shell<'_, '_> {
             operands.iter().map(|word| word.text.as_str()).take_while(|it| it.starts_with('-')).collect();
         let is_local = self.context.calls > 0 && !matches!(program, "export" | "readonly") && !flags.contains('g');
         let is_export = program == "export" || flags.contains('x');
-        if flags.contains('n') && program != "export" {
+        let is_reference = flags.contains('n') && program != "export";
+        if is_reference {
             self.state.variables.note_unread(&format!("{program} -n"));
         }
-        for word in operands.iter().filter(|word| !word.text.starts_with('-') && !flags.contains(['f', 'F', 'p'])) {
+        for word in operands.iter().filter(|word| !word.text.starts_with('-')) {
+            if flags.contains('f') && is_export {
+                self.assign(&Function::variable(&word.text), Word::default());
+                self.state.variables.export(&Function::variable(&word.text), !flags.contains('n'));
+            }
+            if flags.contains(['f', 'F', 'p']) {
+                continue;
+            }
             let (target, value) =
                 word.text.split_once('=').map_or((&*word.text, None), |(name, value)| (name, Some(value)));
             let name = target.strip_suffix('+').unwrap_or(target);
@@ -185,11 +196,11 @@ impl Shell<'_, '_> {
                 self.state.variables.note_unread(&format!("export {name}"));
             }
             // From here on, either name may change the other.
-            for alias in
-                value.filter(|_| flags.contains('n') && program != "export").into_iter().flat_map(|it| [it, name])
-            {
-                self.state.variables.change(alias, |variable| variable.is_special = true);
-                self.assign(alias, Word::unknown(Origin::Other));
+            if is_reference && let Some(other) = value {
+                for alias in [other, name] {
+                    self.state.variables.change(alias, |variable| variable.is_special = true);
+                    self.assign(alias, Word::open());
+                }
             }
             if is_local {
                 self.state.variables.make_local(name, self.context.calls);
@@ -210,39 +221,36 @@ impl Shell<'_, '_> {
         }
     }
 
+    /// Runs a builtin that fills variables. Only the words of `read -a` are worked out.
     fn read_into(&mut self, program: &str, operands: &[Word], input: Option<Word>) {
-        let (flags, names): (Vec<&str>, Vec<&str>) =
+        let (flags, mut names): (Vec<&str>, Vec<&str>) =
             operands.iter().map(|it| it.text.as_str()).partition(|it| it.starts_with('-'));
         let flags = flags.concat();
-        let is_list =
-            program.len() > "printf".len() && program != "getopts" || program == "read" && flags.contains('a');
-        let line = input.filter(|it| {
-            program == "read"
-                && is_list
-                && it.is_known()
-                && !it.text.contains('\\')
-                && flags.chars().all(|c| "-ra".contains(c))
-        });
-        self.state.status = if program == "printf" { Status::SUCCESS } else { Status::Open };
-        let names = || names.iter().copied().take(if program == "printf" { 1 } else { usize::MAX });
-        for (array, _) in names().filter_map(|name| name.split_once('[')).filter(|(array, _)| is_name(array)) {
-            self.state.variables.assign_list(array, vec![Word::unknown_list(Origin::Output(program.into()))]);
+        let is_list = matches!(program, "mapfile" | "readarray") || program == "read" && flags.contains('a');
+        // With no name these fill a variable of their own, and what looks like a name may be the value of a flag.
+        let may_lack_name = names.is_empty() || flags.contains(['d', 'i', 'n', 'N', 'O', 'p', 's', 't', 'u']);
+        match program {
+            "printf" => names.truncate(1),
+            "getopts" => names.push("OPTARG"),
+            "read" if may_lack_name => names.push("REPLY"),
+            "mapfile" | "readarray" if may_lack_name => names.push("MAPFILE"),
+            _ => {}
         }
-        for name in names().filter(|name| is_name(name)) {
-            if let Some((input, (line, _))) =
-                line.as_ref().and_then(|input| Some((input, input.text.split_once('\n')?)))
-            {
-                let items = self.split(&input.derive(Some(line)));
-                self.state.variables.assign_list(name, items);
-                self.state.status = Status::SUCCESS;
-            } else if is_list {
-                self.state.variables.assign_list(name, vec![Word::unknown_list(Origin::Output(program.into()))]);
-            } else {
-                self.assign(name, Word::unknown(Origin::Output(program.into())));
+        let splits = program == "read" && is_list && flags.chars().all(|c| "-ra".contains(c));
+        let input = input.filter(|it| splits && it.is_known() && !it.text.contains('\\'));
+        let line = input.and_then(|input| Some(input.derive(Some(input.text.split_once('\n')?.0))));
+        self.state.status = if program == "printf" || line.is_some() { Status::SUCCESS } else { Status::Open };
+        for written in names {
+            let (name, origin) = (written.split('[').next().unwrap_or_default(), Origin::Output(program.into()));
+            match &line {
+                _ if !is_name(name) => {}
+                Some(line) if name == written => {
+                    let items = self.split(line);
+                    self.state.variables.assign_list(name, items);
+                }
+                None if !is_list && name == written => self.assign(name, Word::unknown(origin)),
+                _ => self.state.variables.assign_list(name, vec![Word::unknown_list(origin)]),
             }
-        }
-        if program == "getopts" {
-            self.assign("OPTARG", Word::unknown(Origin::Other));
         }
     }
 }

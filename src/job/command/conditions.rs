@@ -5,7 +5,7 @@ use brush_parser::ast::{
     ExtendedTestExpr as Test, UnaryAssignmentOperator as Step, UnaryOperator, UnaryPredicate,
 };
 
-use super::pattern::Pattern;
+use super::glob::Glob;
 use super::shell::Shell;
 use super::state::Status;
 use super::syntax;
@@ -31,7 +31,7 @@ impl Shell<'_, '_> {
     }
 
     pub fn matches(&mut self, value: &Word, pattern: &ast::Word) -> Option<bool> {
-        let pattern = Pattern::of(&self.pattern(&pattern.value, &self.blank(pattern)))?;
+        let pattern = Glob::of(&self.pattern(&pattern.value, &self.blank(pattern)))?;
         let text = if pattern.matches_all() { "" } else { self.settled(value)? };
         Some(pattern.prefixes(text).last() == Some(&text.len()))
     }
@@ -50,23 +50,20 @@ impl Shell<'_, '_> {
             Test::Parenthesized(inner) => self.extended_test(inner),
             Test::UnaryTest(predicate, word) => {
                 let value = self.whole(&word.value, &self.blank(word));
-                match predicate {
-                    UnaryPredicate::StringHasZeroLength => Some(self.settled(&value)?.is_empty()),
-                    UnaryPredicate::StringHasNonZeroLength => Some(!self.settled(&value)?.is_empty()),
-                    _ => None,
+                let is_for_empty = matches!(predicate, UnaryPredicate::StringHasZeroLength);
+                if !is_for_empty && !matches!(predicate, UnaryPredicate::StringHasNonZeroLength) {
+                    return None;
                 }
+                self.note_optional();
+                Some(self.settled(&value)?.is_empty() == is_for_empty)
             }
             Test::BinaryTest(predicate, left, right) => {
                 let value = self.whole(&left.value, &self.blank(left));
                 match predicate {
                     Binary::StringExactlyMatchesPattern => return self.matches(&value, right),
-                    Binary::StringDoesNotExactlyMatchPattern => {
-                        return self.matches(&value, right).map(|is_true| !is_true);
-                    }
+                    Binary::StringDoesNotExactlyMatchPattern => return Some(!self.matches(&value, right)?),
                     Binary::LeftSortsBeforeRight | Binary::LeftSortsAfterRight => return None,
-                    Binary::StringMatchesRegex => {
-                        self.state.variables.assign_list("BASH_REMATCH", vec![Word::unknown_list(Origin::Other)])
-                    }
+                    Binary::StringMatchesRegex => self.state.variables.assign_list("BASH_REMATCH", Word::open_list()),
                     _ => {}
                 }
                 let other = self.whole(&right.value, &self.blank(right));
@@ -122,8 +119,8 @@ impl Shell<'_, '_> {
                 if left.is_some_and(|left| (left != 0) == decisive) {
                     return Some(decisive.into());
                 }
-                left.and(self.perhaps(left.is_some(), |shell| shell.calculate(right, inputs)))
-                    .map(|it| (it != 0).into())
+                let right = self.perhaps(left.is_some(), |shell| shell.calculate(right, inputs));
+                left.and(right).map(|it| (it != 0).into())
             }
             Sum::BinaryOp(operator, left, right) => {
                 apply(self.calculate(left, inputs), *operator, self.calculate(right, inputs))
@@ -131,9 +128,8 @@ impl Shell<'_, '_> {
             Sum::Conditional(condition, then, otherwise) => match self.calculate(condition, inputs) {
                 Some(truth) => self.calculate(if truth == 0 { otherwise } else { then }, inputs),
                 None => {
-                    [then, otherwise]
-                        .into_iter()
-                        .for_each(|it| _ = self.perhaps(false, |shell| shell.calculate(it, inputs)));
+                    self.perhaps(false, |shell| shell.calculate(then, inputs));
+                    self.perhaps(false, |shell| shell.calculate(otherwise, inputs));
                     None
                 }
             },
@@ -166,9 +162,7 @@ impl Shell<'_, '_> {
             ArithmeticTarget::Variable(name) => {
                 self.assign(name, Word { origin: Origin::Other, ..inputs.derive(value) })
             }
-            ArithmeticTarget::ArrayElement(name, _) => {
-                self.state.variables.assign_list(name, vec![Word::unknown_list(Origin::Other)])
-            }
+            ArithmeticTarget::ArrayElement(name, _) => self.state.variables.assign_list(name, Word::open_list()),
         }
         value
     }

@@ -12,7 +12,8 @@ use fastrand::Rng;
 
 use super::tests::setting;
 use super::*;
-use crate::k8s::pod::env_var;
+use crate::k8s::pod::{Container, PodSpec, env_var};
+use crate::yaml::{list, map};
 
 const NAMES: [&str; 5] = ["A", "B", "C", "N", "POD"];
 const UNSET: &str = "<unset>";
@@ -38,14 +39,15 @@ const COMMANDS: &str = r#"torchrun @# @w @w ¦ torchrun @# @w ¦ torchrun @# "$A
     ¦ for @v in $(mystery); do @c; @c; done ¦ i@#=0; until [ $i@# -ge 2 ] || @t; do i@#=$((i@# + 1)); @c; done
     ¦ case @w in a*|4) @c;; "$@v") @c;& *,*) @c;; esac ¦ f@#() { local @v=@w; @c; @t && return; @c; }; f@# @w @w ¦ f@#() { @c; }; @v=@w f@#
     ¦ f@#() { set +e; @c; } ¦ bash -c 'torchrun @# $A "$1" $L' sh @w ¦ bash -c "torchrun @# $N" ¦ eval "@v=\$@v" ¦ @t && exit 0 ¦ @t || exit 3
+    ¦ f@#() { @v=@w; torchrun @# $@v; }; export -f f@#; bash -c f@# ¦ read <<< @w; torchrun @# "${REPLY:-none}"
     ¦ @t && exec torchrun @# @w ¦ (set -u; torchrun @# $A $RANK) ¦ cd / && @v=@w && torchrun @# $@v"#;
 
-struct Writer {
+struct ScriptWriter {
     random: Rng,
     sites: usize,
 }
 
-impl Writer {
+impl ScriptWriter {
     fn fill(&mut self, forms: &str, depth: usize) -> String {
         let is_leaf = |form: &&str| !["@w", "@n", "@t", "@c"].iter().any(|hole| form.contains(hole));
         let forms: Vec<_> = forms.split('¦').map(str::trim).filter(|form| depth < 3 || is_leaf(form)).collect();
@@ -68,7 +70,7 @@ impl Writer {
 }
 
 fn generated(seed: u64) -> String {
-    let mut writer = Writer { random: Rng::with_seed(setting("MUSTER_TEST_SEED") << 32 | seed), sites: 0 };
+    let mut writer = ScriptWriter { random: Rng::with_seed(setting("MUSTER_TEST_SEED") << 32 | seed), sites: 0 };
     let lines: Vec<_> = (0..7).map(|_| writer.fill(COMMANDS, 0)).collect();
     format!(
         "N=2 A=a,b-1; B='4 x'; C=; L=(l 'm n')\n{}\ntorchrun 0 \"$A\" \"$B\" \"$C\" $N \"${{L[@]}}\"\n",
@@ -77,7 +79,7 @@ fn generated(seed: u64) -> String {
 }
 
 /// One start of the stub: its arguments, and its value of each of `NAMES`.
-struct Call {
+struct StubCall {
     arguments: Vec<String>,
     env: Vec<String>,
 }
@@ -98,7 +100,7 @@ fn run_in_bash(
     folder: &Path,
     script: &str,
     (answers, mystery, image): (&str, &str, Option<&str>),
-) -> Option<(Vec<Call>, bool)> {
+) -> Option<(Vec<StubCall>, bool)> {
     let log = folder.join("calls");
     std::fs::write(&log, "").unwrap();
     let mut bash = Process::new("bash");
@@ -109,7 +111,7 @@ fn run_in_bash(
     let log = String::from_utf8_lossy(&std::fs::read(log).unwrap()).into_owned();
     let (mut fields, mut calls) = (log.split('\0').map(String::from), Vec::new());
     while let Some(count) = fields.next().and_then(|count| count.parse().ok()) {
-        calls.push(Call {
+        calls.push(StubCall {
             arguments: fields.by_ref().take(count).collect(),
             env: fields.by_ref().take(NAMES.len()).collect(),
         });
@@ -118,7 +120,7 @@ fn run_in_bash(
     (!errors.contains("syntax error") && !errors.contains("substitution")).then_some((calls, output.status.success()))
 }
 
-fn agrees(command: &Command, call: &Call, has_image: bool) -> bool {
+fn agrees(command: &Command, call: &StubCall, has_image: bool) -> bool {
     let is_void = |word: &Word| has_image && word.assumes.is_some();
     let fits = |word: &Word, real: &String| match word.text.split_once(UNKNOWN) {
         _ if is_void(word) => true,
@@ -139,12 +141,12 @@ fn agrees(command: &Command, call: &Call, has_image: bool) -> bool {
 }
 
 /// The first claim of muster's that the run belies.
-fn disagreement(script: &Script, calls: &[Call], has_succeeded: bool, has_image: bool) -> Option<String> {
+fn disagreement(script: &Script, calls: &[StubCall], has_succeeded: bool, has_image: bool) -> Option<String> {
     let launches: Vec<_> = script.commands.iter().filter(|command| command.program() == "torchrun").collect();
-    let show = |call: &Call| format!("{:?} with {:?}", call.arguments, call.env);
-    let is_at = |launch: &Command, call: &Call| launch.words[1].text == call.arguments[0];
+    let show = |call: &StubCall| format!("{:?} with {:?}", call.arguments, call.env);
+    let is_at = |launch: &Command, call: &StubCall| launch.words[1].text == call.arguments[0];
     let is_foreseen =
-        |call: &&Call| launches.iter().any(|it| is_at(it, call) && (it.repeats || agrees(it, call, has_image)));
+        |call: &&StubCall| launches.iter().any(|it| is_at(it, call) && (it.repeats || agrees(it, call, has_image)));
     if let Some(call) = calls.iter().find(|call| !is_foreseen(call)) {
         return Some(format!("bash has run {}", show(call)));
     }
@@ -176,11 +178,8 @@ fn bash_starts_the_launcher_as_foreseen() {
         let text = generated(seed);
         let container =
             map! { "command" => list!["bash", "-c", &*text, "bash", "one"], "env" => list![env_var("POD", "w-1")] };
-        let (pod, parser) = (&PodIdentity { has_all_env: true, ..PodIdentity::default() }, &Parser::default());
-        let script = Script::of(
-            Container(&container),
-            &Surroundings { spec: PodSpec(&container), pod, config_map: &|_| None, parser },
-        );
+        let files = PodFiles { spec: PodSpec(&container), config_map: &|_| None, parser: &Parser::default() };
+        let script = Script::of(Container(&container), PodIdentity { has_all_env: true, ..Default::default() }, &files);
         if script.commands.iter().any(|command| command.variables.unread().is_some() || command.shells == 0) {
             *counts.entry("scripts in doubt").or_default() += 1;
             continue;

@@ -2,11 +2,11 @@
 
 use brush_parser::word::{BraceExpressionMember, BraceExpressionOrText, WordPiece, WordPieceWithSource};
 
-use super::is_name;
+use super::names::is_name;
 use super::shell::Shell;
 use super::slips::SlipKind;
 use super::state::Status;
-use super::syntax::{self, Source};
+use super::syntax::{self, ScriptText};
 use super::word::{Origin, UNKNOWN, Word};
 use crate::yaml::Text;
 
@@ -76,7 +76,7 @@ impl<'w> Fields<'w> {
             return self.current().append(value);
         }
         self.assumes = self.assumes.take().or_else(|| value.assumes.clone());
-        let separators = if quoting == Quoting::Bare { Some("") } else { separators };
+
         let text = if separators.is_some() { value.text.as_str() } else { "\u{FFFC}" };
         let is_separator = |c: char| separators.is_some_and(|all| all.contains(c));
         for part in text.split_inclusive(is_separator) {
@@ -88,8 +88,7 @@ impl<'w> Fields<'w> {
                     value.origin = Origin::Other;
                 }
                 self.is_glob |= field.contains(['*', '?']) || ['/', '[', ']'].iter().all(|&c| field.contains(c));
-                let is_one_word =
-                    matches!(value.origin, Origin::PodIndex | Origin::OwnPod | Origin::Chance | Origin::Gpus);
+                let is_one_word = value.differs_by_pod() || value.origin == Origin::Gpus;
                 self.current().may_split |= !value.is_known() && !is_one_word;
                 self.current().append(&value);
             }
@@ -111,6 +110,10 @@ impl<'w> Fields<'w> {
 
 impl Shell<'_, '_> {
     pub fn fields(&mut self, text: &str, at: &Word) -> Vec<Word> {
+        // Most words have nothing to expand.
+        if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./=:,".contains(&byte)) {
+            return vec![Word { text: text.into(), ..at.clone() }];
+        }
         let mut fields = Fields::new(at, Wanted::Fields);
         if !may_have_braces(text) {
             self.expand(text, Quoting::Bare, &mut fields);
@@ -120,7 +123,7 @@ impl Shell<'_, '_> {
                 fields.end_field();
             }
         } else {
-            self.add(&Word::unknown(Origin::Other), Quoting::Split, &mut fields);
+            self.add(&Word::open(), Quoting::Split, &mut fields);
         }
         fields.end_field();
         // The image may fill `${FLAGS:-}` with anything.
@@ -137,15 +140,15 @@ impl Shell<'_, '_> {
     }
 
     pub fn whole(&mut self, text: &str, at: &Word) -> Word {
-        self.one(text, Quoting::Bare, Fields::new(at, Wanted::Whole))
+        self.one(text, Fields::new(at, Wanted::Whole))
     }
 
     pub fn pattern(&mut self, text: &str, at: &Word) -> Word {
-        self.one(text, Quoting::Bare, Fields::new(at, Wanted::Pattern))
+        self.one(text, Fields::new(at, Wanted::Pattern))
     }
 
-    fn one(&mut self, text: &str, quoting: Quoting, mut fields: Fields) -> Word {
-        self.expand(text, quoting, &mut fields);
+    fn one(&mut self, text: &str, mut fields: Fields) -> Word {
+        self.expand(text, Quoting::Bare, &mut fields);
         std::mem::take(fields.current())
     }
 
@@ -168,22 +171,28 @@ impl Shell<'_, '_> {
 
     pub fn add(&mut self, value: &Word, quoting: Quoting, fields: &mut Fields) {
         self.spend(value.text.len() / 1024);
+        if quoting != Quoting::Split {
+            return fields.add(value, quoting, Some(""));
+        }
         let set = self.state.variables.find("IFS").and_then(|variable| variable.items.as_ref()?.first());
         fields.add(value, quoting, set.map_or(Some(" \t\n"), |set| set.is_known().then_some(&*set.text)));
     }
 
     /// `quoting` is that of the plain text in the word.
     pub fn expand(&mut self, text: &str, quoting: Quoting, fields: &mut Fields) {
-        if text.starts_with('~') && quoting != Quoting::Quoted || text.contains("=~/") || text.contains(":~/") {
-            self.add(&Word::unknown(Origin::Other), Quoting::Quoted, fields);
+        let has_home =
+            || text.starts_with('~') && quoting != Quoting::Quoted || text.contains("=~/") || text.contains(":~/");
+        if text.contains('~') && has_home() {
+            self.add(&Word::open(), Quoting::Quoted, fields);
         }
         if !text.contains(['$', '`', '\\', '\'', '"']) {
             return self.add(&Word::plain(text.trim_start_matches('~')), quoting, fields);
         }
         // Inside double quotes, the default of `${NAME:-default}` follows rules of its own.
-        match syntax::pieces(text).filter(|_| quoting != Quoting::Quoted || !text.contains(['\'', '\\'])) {
+        let is_followed = quoting != Quoting::Quoted || !text.contains(['\'', '\\']);
+        match if is_followed { self.files.parser.pieces(text) } else { None } {
             Some(pieces) => self.nested(|shell| shell.pieces(&pieces, quoting, fields)),
-            None => self.add(&Word::unknown(Origin::Other), Quoting::Split, fields),
+            None => self.add(&Word::open(), Quoting::Split, fields),
         }
     }
 
@@ -206,14 +215,12 @@ impl Shell<'_, '_> {
                     self.parameter(expression, of_result, fields);
                     continue;
                 }
-                WordPiece::BackquotedCommandSubstitution(text) if text.contains('\\') => {
-                    (Word::unknown(Origin::Other), of_result)
-                }
+                WordPiece::BackquotedCommandSubstitution(text) if text.contains('\\') => (Word::open(), of_result),
                 WordPiece::CommandSubstitution(text) | WordPiece::BackquotedCommandSubstitution(text) => {
                     (self.capture(text, fields.at), of_result)
                 }
                 WordPiece::ArithmeticExpression(sum) => (self.sum(&sum.value, fields.at), of_result),
-                WordPiece::TildeExpansion(_) => (Word::unknown(Origin::Other), Quoting::Quoted),
+                WordPiece::TildeExpansion(_) => (Word::open(), Quoting::Quoted),
             };
             self.add(&value, quoting, fields);
         }
@@ -232,8 +239,8 @@ impl Shell<'_, '_> {
         self.subshell(|shell| {
             shell.context.is_captured = true;
             shell.state.options.errexit &= shell.context.is_sh;
-            if !shell.read(Source { script: at.value_of("", &text), ..Source::default() }) {
-                shell.state.output = Word::unknown(Origin::Other);
+            if !shell.read(ScriptText { script: at.value_of("", &text), ..ScriptText::default() }) {
+                shell.state.output = Word::open();
                 shell.set_status(Status::Presumed);
             }
         });

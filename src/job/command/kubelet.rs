@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::Surroundings;
+use super::names::is_name;
 use super::word::{Excerpt, Origin, Word};
 use crate::k8s::batch::INDEX_LABEL;
 use crate::k8s::pod::Container;
@@ -11,7 +11,7 @@ use crate::yaml::{Node, Text};
 
 /// The Job controller adds this variable to the Pods of an Indexed Job, so no template shows it.
 pub const COMPLETION_INDEX: &str = "JOB_COMPLETION_INDEX";
-const LONGEST_SEARCH: usize = 64;
+
 /// How many references in the values of `env` are followed for one variable.
 const MOST_REFERENCES: usize = 16;
 
@@ -30,59 +30,56 @@ pub struct PodIdentity {
     pub has_all_env: bool,
 }
 
-pub struct Env<'a> {
+/// A name after its length, which tells most names apart at less cost.
+type NameKey<'a> = (usize, &'a str);
+
+pub struct ContainerEnv<'a> {
     pub container: Container<'a>,
     pub pod: PodIdentity,
-    /// The positions in `env` of each name, if that list is too long to search.
-    positions: Option<HashMap<&'a str, Vec<usize>>>,
+    /// The name and the position of each entry of `env`, sorted.
+    positions: Vec<(NameKey<'a>, usize)>,
     /// The data of the ConfigMaps that the env refers to, as far as the files have them.
     config_maps: HashMap<&'a str, &'a Node>,
 }
 
-impl<'a> Env<'a> {
-    pub fn of(container: Container<'a>, around: &Surroundings<'a, '_>) -> Self {
+impl<'a> ContainerEnv<'a> {
+    pub fn of(container: Container<'a>, pod: PodIdentity, config_map: &dyn Fn(&str) -> Option<&'a Node>) -> Self {
         let entries = container.env().items();
-        let positions = (entries.len() > LONGEST_SEARCH).then(|| {
-            let mut positions = HashMap::<_, Vec<_>>::new();
-            for (at, entry) in entries.iter().enumerate() {
-                positions.entry(entry["name"].str()).or_default().push(at);
-            }
-            positions
-        });
+        let names = entries.iter().map(|entry| entry["name"].str());
+        let mut positions: Vec<_> = names.map(|name| (name.len(), name)).zip(0..).collect();
+        positions.sort_unstable();
         let whole = container.env_from().items().iter().map(|source| &source["configMapRef"]);
-        let keys = entries.iter().map(|entry| &entry["valueFrom"]["configMapKeyRef"]);
+        let keys = entries.iter().filter_map(|entry| entry.get("valueFrom")?.get("configMapKeyRef"));
         let names = whole.chain(keys).filter_map(|reference| reference["name"].as_str());
-        let config_maps = names.filter_map(|name| Some((name, (around.config_map)(name)?.get("data")?))).collect();
-        Self { container, pod: around.pod.clone(), positions, config_maps }
+        let config_maps = names.filter_map(|name| Some((name, config_map(name)?.get("data")?))).collect();
+        Self { container, pod, positions, config_maps }
     }
 
     /// It gives `None` if only the image could set the variable.
     pub fn get(&self, name: &str) -> Option<Word> {
-        self.among(self.container.env().items(), name, &mut { MOST_REFERENCES })
+        self.among(usize::MAX, name, &mut { MOST_REFERENCES })
     }
 
-    /// The position of the last entry of this name among the first `entries` of `env`.
-    pub fn position(&self, entries: &[Node], name: &str) -> Option<usize> {
-        let Some(positions) = &self.positions else {
-            return entries.iter().rposition(|entry| entry["name"].str() == name);
-        };
-        let own = positions.get(name)?;
-        own[..own.partition_point(|&at| at < entries.len())].last().copied()
+    /// The position of the last entry of this name in `env`, before the position `end`.
+    pub fn position(&self, name: &str, end: usize) -> Option<usize> {
+        let key = (name.len(), name);
+        let (own, at) = self.positions[..self.positions.partition_point(|entry| *entry < (key, end))].last()?;
+        (*own == key).then_some(*at)
     }
 
     /// A value of `env` can refer only to the entries before it.
-    fn among(&self, entries: &[Node], name: &str, references_left: &mut usize) -> Option<Word> {
-        let Some(at) = self.position(entries, name) else {
+    fn among(&self, end: usize, name: &str, references_left: &mut usize) -> Option<Word> {
+        let Some(at) = self.position(name, end) else {
             let word = if name == COMPLETION_INDEX { self.field(INDEX_LABEL) } else { self.in_sources(name)? };
             return Some(Word { name: name.into(), ..word });
         };
-        let (entry, earlier) = (&entries[at], &entries[..at]);
+        let entry = &self.container.env().items()[at];
         let mut word = if entry["valueFrom"].exists() {
             Word { written: Excerpt::whole(&entry["name"]), ..self.value_from(&entry["valueFrom"]) }
         } else {
             let value_of = |name: &str| {
                 *references_left = references_left.checked_sub(1)?;
-                self.among(earlier, name, references_left)
+                self.among(at, name, references_left)
             };
             substitute(&entry["value"], value_of, Undefined::Unknown).0
         };
@@ -138,10 +135,10 @@ impl<'a> Env<'a> {
         substitute(argument, |name| self.get(name), Undefined::Unknown).0
     }
 
-    /// The same for an item that a shell will read, and so will run what the kubelet leaves.
+    /// The same for a script, in which the shell runs each `$(…)` that the kubelet leaves.
     pub fn script(&self, argument: &Node) -> (Word, Vec<Splice>) {
         let is_variable = |name: &str| {
-            self.position(self.container.env().items(), name).is_some()
+            self.position(name, usize::MAX).is_some()
                 || is_name(name) && name.contains(|c: char| c.is_ascii_uppercase())
         };
         substitute(argument, |name| if is_variable(name) { self.get(name) } else { None }, Undefined::Kept)
@@ -155,6 +152,7 @@ pub struct Splice {
     pub value: Word,
 }
 
+/// What becomes of a reference to a variable that the container does not have.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Undefined {
     Unknown,
@@ -208,33 +206,9 @@ fn substitute(
             None => {
                 // An entrypoint may hand `$((2 * 4))` to a shell. That is one value, with no bracket left over.
                 let end = range.end + usize::from(name.starts_with('(') && text[range.end..].starts_with(')'));
-                splice(range.start..end, Word::unknown(Origin::Other), &mut done);
+                splice(range.start..end, Word::open(), &mut done);
             }
         }
     }
     (word, splices)
-}
-
-pub fn is_name(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && text.chars().all(is_name_character)
-}
-
-pub fn is_name_character(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
-}
-
-/// Whether operators and schedulers use this name to tell a Pod its place in a job. No image can know such a value.
-pub fn is_wiring(name: &str) -> bool {
-    const NAMES: [&str; 9] = [
-        "RANK",
-        "NODE_RANK",
-        "GROUP_RANK",
-        "LOCAL_RANK",
-        "WORLD_SIZE",
-        "NNODES",
-        "MASTER_ADDR",
-        "MASTER_PORT",
-        "MPI_HOST",
-    ];
-    NAMES.contains(&name) || ["PET_", "VC_", "VK_", "SLURM_", "OMPI_COMM_WORLD_"].iter().any(|it| name.starts_with(it))
 }

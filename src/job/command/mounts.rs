@@ -1,17 +1,17 @@
 //! The files that ConfigMaps put into a container.
 
-use super::{Surroundings, Variables, Word};
-use crate::base::diagnostic::rules;
-use crate::k8s::pod::Container;
+use super::names::is_within;
+use super::syntax::Parser;
+use super::word::Word;
+use crate::k8s::pod::{Container, PodSpec};
 use crate::yaml::Node;
 
-rules! {
-    /// A private key is mounted so that others can read it, and ssh refuses such a key.
-    ///
-    /// A Secret's files have mode 0644 by default, and `fsGroup` makes every mounted file readable by the group. ssh
-    /// minds only when it runs as root, who owns the file. mpi-operator restricts its key only when `sshAuthMountPath`
-    /// is exactly `/root/.ssh`, and Trainer always mounts its own readable by the group.
-    pub SSH_KEY_TOO_OPEN = "ssh-key-too-open", Pitfall, Warning;
+/// What a container's script can find outside the container's own text.
+pub struct PodFiles<'a, 's> {
+    pub spec: PodSpec<'a>,
+    /// Gives the ConfigMap of this name, if the files have it or the operator makes it.
+    pub config_map: &'s dyn Fn(&str) -> Option<&'a Node>,
+    pub parser: &'s Parser,
 }
 
 pub struct NamedFile<'a> {
@@ -47,7 +47,13 @@ impl MountedFile<'_> {
     }
 }
 
-impl<'a> Surroundings<'a, '_> {
+impl<'a> PodFiles<'a, '_> {
+    pub(super) fn mounts_config_map(&self, container: Container) -> bool {
+        let mut volumes =
+            container.volume_mounts().items().iter().map(|it| self.spec.volumes().named(it["name"].str()));
+        volumes.any(|volume| volume.is_some_and(|it| it["configMap"].or(&it["projected"]).exists()))
+    }
+
     /// The text of the file at `path`, if it comes from a ConfigMap that the files have.
     pub fn file(&self, container: Container<'a>, path: &str) -> Option<&'a Node> {
         match self.mounted(container, path)? {
@@ -59,11 +65,10 @@ impl<'a> Surroundings<'a, '_> {
     /// It gives `None` for a path that lies in no such ConfigMap.
     pub(super) fn mounted(&self, container: Container<'a>, path: &str) -> Option<Mounted<'a>> {
         let folder = |mount: &'a Node| mount["mountPath"].str().trim_end_matches('/');
-        let holds = |mount: &&'a Node| {
-            path.strip_prefix(folder(mount)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
+
         let mounts = container.volume_mounts().items();
-        let mount = mounts.iter().filter(holds).max_by_key(|mount| folder(mount).len())?;
+        let mount =
+            mounts.iter().filter(|mount| is_within(path, folder(mount))).max_by_key(|mount| folder(mount).len())?;
         let name = format!("{}{}", mount["subPath"].str(), &path[folder(mount).len()..]);
         let name = name.trim_start_matches('/');
         let volume = self.spec.volumes().named(mount["name"].str())?;
@@ -89,31 +94,11 @@ impl<'a> Surroundings<'a, '_> {
             is_complete &= !files.is_empty();
             names.extend(files.iter().map(|(path, ..)| path.trim_start_matches("./")));
         }
-        let is_inside = |file: &str, folder: &str| file.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'));
+        let is_inside = |file: &str, folder: &str| file != folder && is_within(file, folder);
         let is_folder = name.is_empty()
             || name.starts_with("..")
             || names.iter().any(|file| is_inside(file, name))
             || mounts.iter().any(|other| is_inside(folder(other), path));
         (is_complete && !is_folder).then(|| Mounted::Missing { folder: &mount["mountPath"], names })
-    }
-}
-
-impl Variables<'_> {
-    /// The absolute path that a word names, if the working directory is known or does not matter.
-    pub fn path(&self, word: &Word) -> Option<String> {
-        let mut start = if word.text.starts_with('/') { Word::plain("/") } else { self.items("PWD").pop()? };
-        start.text = format!("{}/{}", start.text, word.text);
-        if !start.is_known() || !start.text.starts_with('/') {
-            return None;
-        }
-        let mut parts = Vec::new();
-        for part in start.text.split('/') {
-            match part {
-                "" | "." => {}
-                ".." => _ = parts.pop(),
-                _ => parts.push(part),
-            }
-        }
-        Some(format!("/{}", parts.join("/")))
     }
 }

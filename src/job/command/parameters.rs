@@ -3,7 +3,8 @@
 use brush_parser::word::{Parameter, ParameterExpr as Expr, ParameterTestType, SpecialParameter, SubstringMatchKind};
 
 use super::expansion::{Fields, Quoting, Wanted};
-use super::pattern::Pattern;
+use super::glob::Glob;
+use super::script::{Joint, VariableUse};
 use super::shell::{Jump, Shell};
 use super::slips::SlipKind;
 use super::state::Status;
@@ -19,13 +20,8 @@ impl Shell<'_, '_> {
             | Expr::AssignDefaultValues { parameter, indirect: false, test_type, default_value: operand }
             | Expr::UseAlternativeValue { parameter, indirect: false, test_type, alternative_value: operand }
             | Expr::IndicateErrorIfNullOrUnset { parameter, indirect: false, test_type, error_message: operand } => {
-                return self.choose(
-                    expression,
-                    (parameter, test_type),
-                    operand.as_deref().unwrap_or_default(),
-                    quoting,
-                    fields,
-                );
+                let operand = operand.as_deref().unwrap_or_default();
+                return self.choose(expression, (parameter, test_type), operand, quoting, fields);
             }
             Expr::ParameterLength { parameter, indirect: false } if list_joint(parameter).is_some() => {
                 count(&self.look_up(parameter, at))
@@ -34,30 +30,22 @@ impl Shell<'_, '_> {
                 self.transform(parameter, at, |text| Some(text.len().to_string()))
             }
             Expr::RemoveSmallestPrefixPattern { parameter, indirect: false, pattern }
-            | Expr::RemoveLargestPrefixPattern { parameter, indirect: false, pattern }
-            | Expr::RemoveSmallestSuffixPattern { parameter, indirect: false, pattern }
+            | Expr::RemoveLargestPrefixPattern { parameter, indirect: false, pattern } => {
+                let pattern = Glob::of(&self.pattern(pattern.as_deref().unwrap_or_default(), at));
+                self.transform(parameter, at, |text| Some(text[removed(expression, &pattern?.prefixes(text))..].into()))
+            }
+            Expr::RemoveSmallestSuffixPattern { parameter, indirect: false, pattern }
             | Expr::RemoveLargestSuffixPattern { parameter, indirect: false, pattern } => {
-                let is_prefix = matches!(
-                    expression,
-                    Expr::RemoveSmallestPrefixPattern { .. } | Expr::RemoveLargestPrefixPattern { .. }
-                );
-                let is_largest = matches!(
-                    expression,
-                    Expr::RemoveLargestPrefixPattern { .. } | Expr::RemoveLargestSuffixPattern { .. }
-                );
-                let pattern = Pattern::of(&self.pattern(pattern.as_deref().unwrap_or_default(), at));
-                self.transform(parameter, at, |text| {
-                    let lengths = if is_prefix { pattern?.prefixes(text) } else { pattern?.suffixes(text) };
-                    let length = *if is_largest { lengths.last() } else { lengths.first() }.unwrap_or(&0);
-                    Some(if is_prefix { &text[length..] } else { &text[..text.len() - length] }.into())
-                })
+                let pattern = Glob::of(&self.pattern(pattern.as_deref().unwrap_or_default(), at));
+                let kept = |text: &str| Some(text.len() - removed(expression, &pattern?.suffixes(text)));
+                self.transform(parameter, at, |text| Some(text[..kept(text)?].into()))
             }
             Expr::ReplaceSubstring { parameter, indirect: false, pattern, replacement, match_kind } => {
                 self.note_bash(&at.written);
                 let written = self.pattern(pattern, at);
                 // The parser finds no pattern in `${NAME////_}`, and a `#` or `%` from a variable anchors one.
                 let is_odd = written.text.is_empty() || written.text.starts_with(['#', '%']);
-                let pattern = if is_odd { None } else { Pattern::of(&written) };
+                let pattern = if is_odd { None } else { Glob::of(&written) };
                 let new = self.whole(replacement.as_deref().unwrap_or_default(), at);
                 let is_plain = new.is_known() && new.assumes.is_none() && !new.text.contains(['&', '\\']);
                 self.transform(parameter, at, |text| match match_kind {
@@ -94,15 +82,11 @@ impl Shell<'_, '_> {
             return Word::unknown_list(Origin::Other);
         }
         let mut value = self.look_up_strictly(parameter, at).pop().unwrap_or_default();
-        // A part of the time, such as the day, may be the same in every Pod.
-        if value.origin == Origin::Chance {
+        // A part of the time or of a Pod's own name, such as the day or the job's name, may be the same in every Pod.
+        if value.origin == Origin::Chance || value.origin == Origin::OwnPod && !value.is_known() {
             value.origin = Origin::Other;
         }
         self.spend(value.text.len() / 1024);
-        // What is made of a Pod's own name, such as the job's name or the master's, need not be the Pod's own.
-        if value.origin == Origin::OwnPod && !value.is_known() {
-            value.origin = Origin::Other;
-        }
         value.derive(if value.text.is_ascii() { change(&value.text) } else { None })
     }
 
@@ -121,22 +105,17 @@ impl Shell<'_, '_> {
             }
             Parameter::Special(SpecialParameter::LastExitStatus) => {
                 self.check_status();
-                return vec![if let Status::Is(code) = self.state.status {
-                    Word::plain(code)
-                } else {
-                    Word::unknown(Origin::Other)
-                }];
+                let Status::Is(code) = self.state.status else { return vec![Word::open()] };
+                return vec![Word::plain(code)];
             }
-            Parameter::Special(_) => return vec![Word::unknown(Origin::Other)],
+            Parameter::Special(_) => return vec![Word::open()],
         };
         let mut items = self.variable(name);
         if list_joint(parameter).is_some() {
             return items;
         }
-        let index =
-            index.and_then(
-                |index| if index < 0 { items.len().checked_add_signed(index) } else { Some(index.unsigned_abs()) },
-            );
+        let from_start = |at: isize| if at < 0 { items.len().checked_add_signed(at) } else { Some(at.unsigned_abs()) };
+        let index = index.and_then(from_start);
         match (index, items.iter().position(|item| item.may_split)) {
             (Some(0), Some(0)) => vec![Word { may_split: false, ..items.swap_remove(0) }],
             (Some(index), None) => items.drain(..).nth(index).into_iter().collect(),
@@ -145,19 +124,28 @@ impl Shell<'_, '_> {
             {
                 vec![items.swap_remove(index)]
             }
-            _ => vec![Word::unknown(Origin::Other)],
+            _ => vec![Word::open()],
         }
     }
 
     pub fn variable(&mut self, name: &str) -> Vec<Word> {
         if name == "PIPESTATUS" {
-            let piped = self.script.commands.iter_mut().rev().skip(1).take_while(|it| it.joint == super::Joint::Pipe);
+            let piped = self.script.commands.iter_mut().rev().skip(1).take_while(|it| it.joint == Joint::Pipe);
             piped.for_each(|command| command.is_checked = true);
         }
-        if !self.script.reads(name) {
-            self.script.names_read.push(name.into());
-        }
+        let uses = &mut self.script.uses;
+        let mut used = match uses.iter().position(|used| used.name == name) {
+            Some(at) => uses.remove(at),
+            None => VariableUse { name: name.into(), is_inherited: false, is_optional: false },
+        };
+        used.is_inherited |= self.state.variables.find(name).is_none_or(|it| it.items.is_none());
+        uses.push(used);
         self.state.variables.items(name)
+    }
+
+    /// Notes that the script can do without the variable that it has just looked at.
+    pub fn note_optional(&mut self) {
+        self.script.uses.last_mut().into_iter().for_each(|used| used.is_optional = true);
     }
 
     /// With `set -u`, a variable that is not set ends the shell.
@@ -173,6 +161,7 @@ impl Shell<'_, '_> {
         items
     }
 
+    /// Whether no image can have set the variable that is `assumed` to be unset.
     fn is_sure(&self, assumed: Option<&Text>) -> bool {
         assumed.is_none_or(|name| self.state.variables.is_surely_unset(name))
     }
@@ -191,24 +180,21 @@ impl Shell<'_, '_> {
 
     /// Whether a parameter is set, or has a value if `needs_value`, and the variable that the image must lack for that.
     fn is_set(&self, parameter: &Parameter, items: &[Word], needs_value: bool) -> (Option<bool>, Option<Text>) {
-        let variables = &self.state.variables;
+        let is_absent = |name: &Text| {
+            matches!(parameter, Parameter::Named(own) if own == name) && self.state.variables.find(name).is_none()
+        };
         match items {
             [] => (Some(false), None),
             [word] if word.is_known() => (Some(!needs_value || !word.text.is_empty()), word.assumes.clone()),
             [word] => match word.missing() {
-                Some(name)
-                    if needs_value
-                        || matches!(parameter, Parameter::Named(own) if own == name)
-                            && variables.find(name).is_none() =>
-                {
-                    (Some(false), Some(name.clone()))
-                }
+                Some(name) if needs_value || is_absent(name) => (Some(false), Some(name.clone())),
                 _ => (None, None),
             },
             _ => (items.iter().all(Word::is_known).then_some(true), None),
         }
     }
 
+    /// Adds the value of a parameter, or each item of a list.
     fn add_all(&mut self, parameter: &Parameter, quoting: Quoting, fields: &mut Fields) {
         let (items, joins) = (self.look_up_strictly(parameter, fields.at), list_joint(parameter));
         self.spend(items.len() / 16);
@@ -218,11 +204,8 @@ impl Shell<'_, '_> {
         }
         for (at, item) in items.iter().enumerate() {
             if at > 0 && stays_one {
-                let joint = if joins == Some(true) {
-                    self.variable("IFS").pop().unwrap_or(Word::plain(" "))
-                } else {
-                    Word::plain(" ")
-                };
+                let separators = if joins == Some(true) { self.variable("IFS").pop() } else { None };
+                let joint = separators.unwrap_or(Word::plain(" "));
                 self.add(&joint.derive(Some(joint.text.chars().take(1).collect::<String>())), Quoting::Quoted, fields);
             } else if at > 0 {
                 fields.end_field();
@@ -230,7 +213,7 @@ impl Shell<'_, '_> {
             // Whether an empty item makes a field depends on `IFS`.
             let is_open = item.text.is_empty() && items.len() > 1 && !stays_one && quoting == Quoting::Split;
             if is_open && self.state.variables.find("IFS").is_some() {
-                self.add(&Word::unknown(Origin::Other), quoting, fields);
+                self.add(&Word::open(), quoting, fields);
             }
             self.add(item, quoting, fields);
             if joins.is_some() && !stays_one && quoting == Quoting::Quoted {
@@ -254,6 +237,7 @@ impl Shell<'_, '_> {
         fields: &mut Fields,
     ) {
         let items = self.look_up(parameter, fields.at);
+        self.note_optional();
         let (is_set, assumes) = self.is_set(parameter, &items, matches!(test, ParameterTestType::UnsetOrNull));
         let doubt = Word { assumes, ..Word::default() };
         match (expression, is_set) {
@@ -262,7 +246,7 @@ impl Shell<'_, '_> {
                 self.add(&doubt, quoting, fields);
                 self.expand(operand, quoting, fields);
             }
-            (Expr::UseAlternativeValue { .. }, None) => self.add(&Word::unknown(Origin::Other), quoting, fields),
+            (Expr::UseAlternativeValue { .. }, None) => self.add(&Word::open(), quoting, fields),
             (Expr::IndicateErrorIfNullOrUnset { .. }, Some(false)) if self.is_sure(doubt.assumes.as_ref()) => {
                 self.stop_at_unset(fields.at, doubt.assumes.is_some())
             }
@@ -283,6 +267,13 @@ impl Shell<'_, '_> {
             _ => self.add_all(parameter, quoting, fields),
         }
     }
+}
+
+/// Which of the matching `lengths`, from the shortest, `${NAME#…}` and its kin take away.
+fn removed(expression: &Expr, lengths: &[usize]) -> usize {
+    let is_largest =
+        matches!(expression, Expr::RemoveLargestPrefixPattern { .. } | Expr::RemoveLargestSuffixPattern { .. });
+    *if is_largest { lengths.last() } else { lengths.first() }.unwrap_or(&0)
 }
 
 /// For `$@`, `$*` and whole arrays, whether quotes join the items.

@@ -1,20 +1,19 @@
 //! What the small programs print with which scripts work out a rank, a count or a host.
 
 use super::expansion::unescape;
+use super::names::{base_name, is_python, is_shell, starts_work};
 use super::shell::Shell;
 use super::state::Status;
 use super::word::{Origin, UNKNOWN, Word};
-use super::{base_name, is_python, is_shell, starts_work};
-
-/// These are run for their answer, so a failure is as likely as a success.
-const QUESTIONS: &str =
-    "grep egrep pgrep ping nc which type command hash nslookup getent host cmp diff ls stat mountpoint kill ssh";
 
 pub fn status(words: &[Word]) -> Status {
     match base_name(&words[0].text) {
         "true" | ":" | "echo" | "printf" => Status::SUCCESS,
         "false" => Status::Is(1),
-        program if !words[0].is_known() || QUESTIONS.split(' ').any(|it| it == program) => Status::Open,
+        // These are run for their answer, so a failure is as likely as a success.
+        "grep" | "egrep" | "pgrep" | "ping" | "nc" | "which" | "type" | "command" | "hash" | "nslookup" | "getent"
+        | "host" | "cmp" | "diff" | "ls" | "stat" | "mountpoint" | "kill" | "ssh" => Status::Open,
+        _ if !words[0].is_known() => Status::Open,
         _ => Status::Presumed,
     }
 }
@@ -23,14 +22,11 @@ pub fn status(words: &[Word]) -> Status {
 pub fn wrapper_length(words: &[Word]) -> Option<usize> {
     let text = |at: usize| words.get(at).map_or("", |word| word.text.as_str());
     let start = match (base_name(text(0)), text(1)) {
-        ("uv" | "poetry" | "pixi" | "conda" | "mamba" | "micromamba", "run") | ("nsys", "profile") | ("sudo", "-E") => {
-            2
-        }
+        ("uv" | "poetry" | "pixi" | "conda" | "mamba" | "micromamba", "run") => 2,
+        ("nsys", "profile") | ("sudo", "-E") => 2,
         ("timeout" | "taskset", limit) if limit.starts_with(|c: char| c.is_ascii_digit()) => 2,
-        (
-            "tini" | "dumb-init" | "time" | "nohup" | "nice" | "ionice" | "stdbuf" | "numactl" | "timeout" | "taskset",
-            _,
-        ) => 1,
+        ("timeout" | "taskset" | "tini" | "dumb-init", _) => 1,
+        ("time" | "nohup" | "nice" | "ionice" | "stdbuf" | "numactl", _) => 1,
         _ => return None,
     };
     if !text(start).starts_with('-') {
@@ -45,63 +41,42 @@ pub fn wrapper_length(words: &[Word]) -> Option<usize> {
     (start + 1..words.len()).find(|&at| is_program(at))
 }
 
-pub fn is_endless(words: &[Word]) -> bool {
-    let mut operands = words[1..].iter().map(|word| word.text.as_str());
-    match base_name(&words[0].text) {
-        "sleep" => operands.any(|time| matches!(time, "infinity" | "inf")),
-        "tail" => {
-            operands.clone().any(|flag| matches!(flag, "-f" | "-F")) && !operands.any(|it| it.starts_with("--pid"))
-        }
-        "sshd" => operands.any(|flag| flag.starts_with('-') && !flag.starts_with("-o") && flag.contains('D')),
-        _ => false,
-    }
-}
-
 impl Shell<'_, '_> {
+    /// What a program prints.
     pub fn output(&mut self, words: &[Word], mut input: Option<Word>) -> Word {
         let program = base_name(&words[0].text);
         let mut operands: Vec<_> = words[1..].iter().map(|word| word.text.as_str()).collect();
         if matches!(program, "cat" | "head" | "tail" | "cut" | "awk" | "wc" | "sed")
             && let Some(file) = words[1..].last().filter(|file| file.text.starts_with('/') || program == "cat")
         {
-            input = self.text_of(file).filter(|_| program != "wc");
+            // Given a file, `wc` prints its name too.
+            input = if program == "wc" { None } else { self.text_of(file) };
             operands.pop();
         }
         let mut inputs = Word::default();
         words[1..].iter().chain(&input).for_each(|word| inputs.depend_on(word));
         let variables = &self.state.variables;
-        let gpus =
-            variables.env.pod.gpus.and_then(|gpus| usize::try_from(gpus).ok()).filter(|gpus| (1..=64).contains(gpus));
+        let gpus = variables.env.pod.gpus.filter(|gpus| (1..=64).contains(gpus));
+        let line_for_each_gpu = || gpus.map(|gpus| format!("{UNKNOWN}\n").repeat(gpus as usize));
         let (origin, text) = match (program, &operands[..]) {
             ("echo", ["-n", rest @ ..]) if is_echoed_as_written(rest) => return inputs.derive(Some(rest.join(" "))),
-            ("echo", all) if is_echoed_as_written(all) => {
-                return inputs.derive(Some(all.join(" ") + "\n"));
-            }
+            ("echo", all) if is_echoed_as_written(all) => return inputs.derive(Some(all.join(" ") + "\n")),
             ("true" | "false" | ":" | "sleep" | "mkdir", _) => return Word::default(),
-            ("hostname", []) => {
-                return variables
-                    .env
-                    .hostname()
-                    .derive(variables.env.pod.hostname.as_ref().map(|name| format!("{name}\n")));
-            }
+            ("hostname", []) => (Origin::OwnPod, variables.env.pod.hostname.as_ref().map(|name| format!("{name}\n"))),
             ("hostname", ["-d" | "--domain"]) => (Origin::Output(program.into()), None),
             ("hostname", _) => (Origin::OwnPod, None),
             ("pwd", []) => (Origin::Other, variables.path(&Word::plain(".")).map(|path| path + "\n")),
             ("uuidgen", _) => (Origin::Chance, None),
             ("date", arguments) if prints_current_second(arguments) => (Origin::Chance, None),
-            ("nvidia-smi", ["-L" | "--list-gpus"]) => {
-                (Origin::Gpus, gpus.map(|gpus| format!("{UNKNOWN}\n").repeat(gpus)))
-            }
-            ("nvidia-smi", [query, format])
-                if matches!(*query, "--query-gpu=name" | "--query-gpu=index") && format.contains("noheader") =>
-            {
-                (Origin::Gpus, gpus.map(|gpus| format!("{UNKNOWN}\n").repeat(gpus)))
+            ("nvidia-smi", ["-L" | "--list-gpus"]) => (Origin::Gpus, line_for_each_gpu()),
+            ("nvidia-smi", ["--query-gpu=name" | "--query-gpu=index", format]) if format.contains("noheader") => {
+                (Origin::Gpus, line_for_each_gpu())
             }
             (_, ["-c", code])
                 if is_python(program) && code.replace(' ', "") == "importtorch;print(torch.cuda.device_count())" =>
             {
                 let sees_all = variables.get("CUDA_VISIBLE_DEVICES").is_unset();
-                (Origin::Gpus, gpus.map(|gpus| format!("{gpus}\n")).filter(|_| sees_all))
+                (Origin::Gpus, if sees_all { gpus.map(|gpus| format!("{gpus}\n")) } else { None })
             }
             _ => {
                 let is_list_of_gpus =
@@ -133,6 +108,7 @@ fn prints_current_second(arguments: &[&str]) -> bool {
     }
 }
 
+/// What a program prints that depends only on its arguments and its input, for the forms that scripts often use.
 fn filter(program: &str, operands: &[&str], input: Option<&str>) -> Option<String> {
     let each_line = |change: &dyn Fn(&str) -> String| Some(input?.lines().map(|line| change(line) + "\n").collect());
     match (program, operands) {
@@ -152,9 +128,9 @@ fn filter(program: &str, operands: &[&str], input: Option<&str>) -> Option<Strin
                 (option(operands, "-d")?, option(operands, "-f")?.parse::<usize>().ok()?.checked_sub(1)?);
             let is_plain =
                 separator.len() == 1 && operands.iter().filter(|it| it.len() > 1 && it.starts_with('-')).count() == 2;
-            let cut = |line: &str| {
-                if line.contains(separator) { line.split(separator).nth(field).unwrap_or_default() } else { line }
-                    .into()
+            let cut = |line: &str| match line.contains(separator) {
+                true => line.split(separator).nth(field).unwrap_or_default().into(),
+                false => line.into(),
             };
             if is_plain { each_line(&cut) } else { None }
         }
@@ -162,19 +138,16 @@ fn filter(program: &str, operands: &[&str], input: Option<&str>) -> Option<Strin
             let separator = option(flags, "-F").filter(|it| it.len() == 1 && *it != " ")?;
             let code = code.replace(' ', "");
             let field = code.strip_prefix("{print$")?.strip_suffix('}')?;
-            let index = if field == "NF" { None } else { Some(field.parse::<usize>().ok()?.checked_sub(1)?) };
-            let pick = |line: &str| {
-                index
-                    .map_or(line.rsplit(separator).next(), |at| line.split(separator).nth(at))
-                    .unwrap_or_default()
-                    .into()
-            };
-            each_line(&pick)
+            if field == "NF" {
+                return each_line(&|line| line.rsplit(separator).next().unwrap_or_default().into());
+            }
+            let index = field.parse::<usize>().ok()?.checked_sub(1)?;
+            each_line(&|line| line.split(separator).nth(index).unwrap_or_default().into())
         }
-        ("dirname", [path]) if !path.ends_with('/') => Some(format!(
-            "{}\n",
-            path.rsplit_once('/').map_or(".", |(folder, _)| if folder.is_empty() { "/" } else { folder })
-        )),
+        ("dirname", [path]) if !path.ends_with('/') => match path.rsplit_once('/') {
+            Some((folder, _)) => Some(format!("{}\n", if folder.is_empty() { "/" } else { folder })),
+            None => Some(".\n".into()),
+        },
         ("basename", [path]) if !path.ends_with('/') && !path.starts_with('-') => {
             Some(format!("{}\n", base_name(path)))
         }

@@ -4,15 +4,22 @@ use std::rc::Rc;
 
 use brush_parser::ast::{self, CompoundCommand};
 
+use super::kubelet::{ContainerEnv, PodIdentity};
+use super::mounts::PodFiles;
+use super::names::starts_work;
+use super::script::{Command, Ending, Joint, Script};
 use super::slips::{self, Slip, SlipKind};
-use super::state::{Function, State, Status, hull};
-use super::syntax::{Source, range};
-use super::word::{Excerpt, Origin, Word};
-use super::{Command, Ending, Joint, Script, Surroundings, Variables, starts_work};
+use super::state::{Function, ShellState, Status, hull};
+use super::syntax::{ScriptText, range};
+use super::variables::Variables;
+use super::word::{Excerpt, Word};
+use crate::k8s::pod::Container;
 
 /// A script that needs more is given up.
 const MOST_STEPS: usize = 5000;
 const DEEPEST: usize = 60;
+/// Only so many comments are held against the lines of the file.
+const MOST_COMMENTS: usize = 20;
 /// A loop that has not ended after so many rounds counts as one of unknown length.
 const MOST_ROUNDS: usize = 64;
 const STACK_PER_LEVEL: usize = 256 * 1024;
@@ -53,16 +60,18 @@ pub enum Jump {
 }
 
 /// The ways that have left the script's order, each waiting for the end of its shell, function or loop.
-type Jumps<'a> = [Option<State<'a>>; 5];
+type Jumps<'a> = [Option<ShellState<'a>>; 5];
 
 pub struct Shell<'a, 's> {
-    pub around: &'s Surroundings<'a, 's>,
+    pub files: &'s PodFiles<'a, 's>,
     pub script: Script<'a>,
-    pub state: State<'a>,
+    pub state: ShellState<'a>,
     pub context: Context,
-    pub source: Rc<Source>,
+    pub source: Rc<ScriptText>,
     /// What the next command would read from standard input.
     pub input: Option<Word>,
+    /// Whether a ConfigMap may give the container any file.
+    pub has_mounted_files: bool,
     pub has_trap: bool,
     pub has_endless_child: bool,
     /// The last test at which `set -e` has ended a shell for certain.
@@ -72,15 +81,20 @@ pub struct Shell<'a, 's> {
     depth: usize,
 }
 
-impl<'a, 's> Shell<'a, 's> {
-    pub fn run(words: Vec<Word>, variables: Variables<'a>, around: &'s Surroundings<'a, 's>) -> Script<'a> {
-        let mut shell = Self {
-            around,
-            script: Script::default(),
-            state: State::new(variables),
+impl<'a> Script<'a> {
+    /// Where there is no `command`, the entrypoint is taken to run the `args`.
+    pub fn of(container: Container<'a>, pod: PodIdentity, files: &PodFiles<'a, '_>) -> Self {
+        let variables = Variables::new(ContainerEnv::of(container, pod, files.config_map));
+        let entrypoint = container.known_entrypoint().iter().map(|word| variables.env.argument(&(*word).into()));
+        let words = entrypoint.chain(container.arguments().map(|argument| variables.env.argument(argument))).collect();
+        let mut shell = Shell {
+            files,
+            script: Script::unknown(variables.clone()),
+            state: ShellState::new(variables),
             context: Context::default(),
             source: Rc::default(),
             input: None,
+            has_mounted_files: files.mounts_config_map(container),
             has_trap: false,
             has_endless_child: false,
             fatal_test: None,
@@ -91,7 +105,7 @@ impl<'a, 's> Shell<'a, 's> {
         shell.start(words, Vec::new(), None);
         shell.check_status();
         if shell.steps > MOST_STEPS {
-            return Script::default();
+            return Script::unknown(shell.script.env);
         }
         slips::keep_first_of_each_command(&mut shell.script.slips);
         let ending = match &shell.jumps[Jump::Hang as usize] {
@@ -99,13 +113,17 @@ impl<'a, 's> Shell<'a, 's> {
             _ if !shell.state.is_conditional && shell.state.status.truth() == Some(false) => Ending::Fails,
             _ => Ending::Ends,
         };
-        if let Some(test) = shell.fatal_test.take().filter(|_| ending == Ending::Fails && shell.script.slips.is_empty())
+        if ending == Ending::Fails
+            && shell.script.slips.is_empty()
+            && let Some(test) = shell.fatal_test.take()
         {
             shell.slip(SlipKind::StopsAtTest, &test);
         }
         Script { ending, ..shell.script }
     }
+}
 
+impl<'a> Shell<'a, '_> {
     /// Counts work, and says whether the script goes on.
     pub fn spend(&mut self, steps: usize) -> bool {
         self.steps += steps;
@@ -113,6 +131,7 @@ impl<'a, 's> Shell<'a, 's> {
         !self.state.is_dead
     }
 
+    /// Does work one level deeper, and then puts the context back.
     pub fn nested(&mut self, work: impl FnOnce(&mut Self)) {
         if self.spend(if self.depth < DEEPEST { 1 } else { MOST_STEPS }) {
             let context = self.context;
@@ -148,7 +167,7 @@ impl<'a, 's> Shell<'a, 's> {
         self.leave(jump, state);
     }
 
-    fn leave(&mut self, jump: Jump, state: State<'a>) {
+    fn leave(&mut self, jump: Jump, state: ShellState<'a>) {
         match &mut self.jumps[jump as usize] {
             _ if state.is_dead => {}
             Some(earlier) => {
@@ -193,21 +212,21 @@ impl<'a, 's> Shell<'a, 's> {
         hung.into_iter().for_each(|state| self.leave(Jump::Hang, state));
         if self.context.shells > 0 {
             let position = self.script.commands.len();
-            self.script
-                .left_behind
-                .extend(self.state.variables.added_since(&before.variables).map(|value| (position, value)));
+            let added = self.state.variables.added_since(&before.variables);
+            self.script.left_behind.extend(added.map(|value| (position, value.clone())));
         }
         (self.state.variables, self.state.functions) = (before.variables, before.functions);
         (self.state.options, self.has_trap) = (before.options, had_trap);
     }
 
     /// Runs a script in this shell, and says whether it could be read.
-    pub fn read(&mut self, source: Source) -> bool {
+    pub fn read(&mut self, source: ScriptText) -> bool {
         self.spend(source.script.text.len() / 256);
-        let tree = self.around.parser.parse(&source.script.text);
+        let tree = self.files.parser.parse(&source.script.text);
         if source.is_written {
             tree.slips.iter().for_each(|(kind, range)| self.slip(*kind, &source.excerpt(range.clone())));
-            let comments: Vec<_> = tree.comments.iter().map(|range| source.excerpt(range.clone())).collect();
+            let comments =
+                Vec::from_iter(tree.comments.iter().take(MOST_COMMENTS).map(|at| source.excerpt(at.clone())));
             self.script.slips.extend(slips::folded_comment(&comments));
         }
         let Some(program) = &tree.program else { return false };
@@ -223,7 +242,9 @@ impl<'a, 's> Shell<'a, 's> {
     }
 
     fn items<'t>(&mut self, mut items: impl Iterator<Item = &'t ast::CompoundListItem>) {
-        while let Some(item) = items.next().filter(|_| !self.state.is_dead) {
+        while !self.state.is_dead
+            && let Some(item) = items.next()
+        {
             match item.1 {
                 ast::SeparatorOperator::Sequence => self.chain(&item.0),
                 ast::SeparatorOperator::Async => self.in_background(&item.0),
@@ -258,27 +279,23 @@ impl<'a, 's> Shell<'a, 's> {
     }
 
     fn in_background(&mut self, chain: &ast::AndOrList) {
-        let (before, start, hung) =
-            (self.state.clone(), self.script.commands.len(), self.jumps[Jump::Hang as usize].take());
+        let (before, start) = (self.state.clone(), self.script.commands.len());
+        let hung = self.jumps[Jump::Hang as usize].take();
         self.subshell(|shell| {
             shell.context.is_in_background = true;
             shell.chain(chain);
         });
         self.has_endless_child |= self.state.is_dead && !before.is_conditional;
         self.join(start, Joint::Background);
-        let output = if self.state.output.is_same(&before.output) {
-            before.output.clone()
-        } else {
-            Word::unknown(Origin::Other)
-        };
-        (self.state, self.jumps[Jump::Hang as usize]) = (State { output, ..before }, hung);
+        let output = if self.state.output.is_same(&before.output) { before.output.clone() } else { Word::open() };
+        (self.state, self.jumps[Jump::Hang as usize]) = (ShellState { output, ..before }, hung);
         self.set_status(Status::SUCCESS);
     }
 
     fn chain(&mut self, chain: &ast::AndOrList) {
         let (was_conditional, mut start) = (self.state.is_conditional, self.script.commands.len());
         self.pipeline(&chain.first, !chain.additional.is_empty());
-        let mut skipping: Option<State> = None;
+        let mut skipping: Option<ShellState> = None;
         for (at, next) in chain.additional.iter().enumerate() {
             let (pipeline, joint) = match next {
                 ast::AndOr::And(pipeline) => (pipeline, Joint::And),
@@ -312,11 +329,12 @@ impl<'a, 's> Shell<'a, 's> {
                 shell.state.status = Status::of(shell.state.status.truth().map(|is_true| !is_true));
             } else if shell.state.options.errexit && !shell.context.is_in_test && !is_block && !shell.state.is_dead {
                 shell.check_status();
+                if shell.state.status == Status::SUCCESS {
+                    return;
+                }
                 let was_conditional = shell.state.is_conditional;
-                if shell.state.status.truth() == Some(false)
-                    && !was_conditional
-                    && shell.state.variables.unread().is_none()
-                {
+                let is_certain = !was_conditional && shell.state.variables.unread().is_none();
+                if is_certain && shell.state.status.truth() == Some(false) {
                     shell.fatal_test = shell.test_in(pipeline).or(shell.fatal_test.take());
                 }
                 let failed = shell.state.split();
@@ -326,16 +344,14 @@ impl<'a, 's> Shell<'a, 's> {
         });
     }
 
+    /// The place of a pipeline that is nothing but a test or a sum.
     fn test_in(&self, pipeline: &ast::Pipeline) -> Option<Excerpt> {
         let place = match &pipeline.seq[..] {
             [ast::Command::Compound(CompoundCommand::Arithmetic(sum), _)] => &sum.loc,
             [ast::Command::ExtendedTest(test, _)] => &test.loc,
-            [ast::Command::Simple(simple)] => simple
-                .word_or_name
-                .as_ref()
-                .filter(|name| matches!(&*name.value, "let" | "[" | "test"))?
-                .loc
-                .as_ref()?,
+            [ast::Command::Simple(ast::SimpleCommand { word_or_name: Some(name), .. })] => {
+                matches!(&*name.value, "let" | "[" | "test").then_some(name.loc.as_ref()?)?
+            }
             _ => return None,
         };
         Some(self.source.excerpt(range(place)))
@@ -345,7 +361,7 @@ impl<'a, 's> Shell<'a, 's> {
         let (before, mut status, mut status_of) = (self.state.clone(), Status::SUCCESS, 0..0);
         for (at, command) in commands.iter().enumerate() {
             let (start, is_last) = (self.script.commands.len(), at + 1 == commands.len());
-            self.state = State { output: Word::default(), ..before.clone() };
+            self.state = ShellState { output: Word::default(), ..before.clone() };
             self.subshell(|shell| shell.command(command));
             if !is_last {
                 self.join(start, Joint::Pipe);
@@ -383,22 +399,21 @@ impl<'a, 's> Shell<'a, 's> {
                 let truth = self.extended_test(&test.expr);
                 self.set_status(Status::of(truth));
             }
-            ast::Command::Function(ast::FunctionDefinition { fname, body }) => {
-                if let CompoundCommand::BraceGroup(group) = &body.0
-                    && group.list.0.iter().flat_map(|item| programs_of(&item.0)).any(|name| starts_work(&name.value))
-                {
-                    self.script.working_functions.push(self.blank(fname).derive(Some(&fname.value)));
-                }
-                let functions = Rc::make_mut(&mut self.state.functions);
-                functions.retain(|other| other.name != fname.value);
-                functions.push(Rc::new(Function {
-                    name: fname.value.clone(),
-                    body: body.clone(),
-                    source: self.source.clone(),
-                }));
-                self.set_status(Status::SUCCESS);
-            }
+            ast::Command::Function(definition) => self.define(definition),
         }
+    }
+
+    fn define(&mut self, ast::FunctionDefinition { fname, body }: &ast::FunctionDefinition) {
+        let works = matches!(&body.0, CompoundCommand::BraceGroup(group)
+            if group.list.0.iter().flat_map(|item| programs_of(&item.0)).any(|name| starts_work(&name.value)));
+        self.script.functions.push((self.blank(fname).derive(Some(&fname.value)), works));
+        let (functions, name) = (Rc::make_mut(&mut self.state.functions), fname.value.clone());
+        functions.retain(|other| other.name != name);
+        functions.push(Rc::new(Function { name, body: body.clone(), source: self.source.clone() }));
+        if self.state.options.allexport {
+            self.assign(&Function::variable(&fname.value), Word::default());
+        }
+        self.set_status(Status::SUCCESS);
     }
 
     pub fn block(&mut self, block: &CompoundCommand, redirections: Option<&ast::RedirectList>) {
@@ -417,20 +432,18 @@ impl<'a, 's> Shell<'a, 's> {
                 if matches!(block, CompoundCommand::UntilClause(_)) {
                     std::mem::swap(&mut shell.state, &mut other);
                 }
-                shell.leave(Jump::Break, State { status: Status::Presumed, ..other });
+                shell.leave(Jump::Break, ShellState { status: Status::Presumed, ..other });
                 shell.catch(Jump::Continue, |shell| shell.list(&clause.1.list));
                 false
             }),
             CompoundCommand::ArithmeticForClause(clause) => self.repeat(|shell, round| {
                 let at = shell.source.blank(range(&clause.loc));
                 for sum in [if round == 0 { &clause.initializer } else { &clause.updater }, &clause.condition] {
-                    shell.test_sum(
-                        sum.as_ref().map(|it| it.value.as_str()).filter(|it| !it.is_empty()).unwrap_or("1"),
-                        &at,
-                    );
+                    let sum = sum.as_ref().filter(|it| !it.value.is_empty());
+                    shell.test_sum(sum.map_or("1", |it| &it.value), &at);
                 }
                 let ended = shell.state.split();
-                shell.leave(Jump::Break, State { status: Status::Presumed, ..ended });
+                shell.leave(Jump::Break, ShellState { status: Status::Presumed, ..ended });
                 shell.catch(Jump::Continue, |shell| shell.list(&clause.body.list));
                 false
             }),
@@ -443,7 +456,7 @@ impl<'a, 's> Shell<'a, 's> {
     }
 
     /// Goes on as if the list had succeeded, and gives the state in which it has failed.
-    fn condition(&mut self, list: &ast::CompoundList) -> State<'a> {
+    fn condition(&mut self, list: &ast::CompoundList) -> ShellState<'a> {
         self.nested(|shell| {
             (shell.context.is_in_test, shell.context.is_in_condition) = (true, true);
             shell.list(list);
@@ -457,7 +470,7 @@ impl<'a, 's> Shell<'a, 's> {
 
     fn branch(&mut self, clause: &ast::IfClauseCommand) {
         let others = clause.elses.iter().flatten().map(|other| (other.condition.as_ref(), &other.body));
-        let mut done = State { is_dead: true, ..self.state.clone() };
+        let mut done = ShellState { is_dead: true, ..self.state.clone() };
         for (condition, body) in [(Some(&clause.condition), &clause.then)].into_iter().chain(others) {
             let failed = condition.map(|condition| self.condition(condition));
             self.list(body);
@@ -470,16 +483,12 @@ impl<'a, 's> Shell<'a, 's> {
 
     fn case(&mut self, clause: &ast::CaseClauseCommand) {
         let value = self.whole(&clause.value.value, &self.blank(&clause.value));
-        let mut done = State { is_dead: true, ..self.state.clone() };
+        let mut done = ShellState { is_dead: true, ..self.state.clone() };
         let mut falling = done.clone();
         for item in &clause.cases {
             let answers: Vec<_> = item.patterns.iter().map(|pattern| self.matches(&value, pattern)).collect();
-            let truth = if answers.contains(&Some(true)) {
-                Some(true)
-            } else {
-                answers.iter().all(Option::is_some).then_some(false)
-            };
-            self.set_status(Status::of(truth));
+            let is_met = answers.contains(&Some(true));
+            self.set_status(Status::of((is_met || !answers.contains(&None)).then_some(is_met)));
             let mut unmatched = self.state.split();
             self.state.merge(falling.take());
             item.cmd.iter().for_each(|body| self.list(body));
@@ -495,22 +504,18 @@ impl<'a, 's> Shell<'a, 's> {
     }
 
     fn for_each(&mut self, clause: &ast::ForClauseCommand) {
-        let start = clause.loc.start.index;
-        let has_list = self
-            .source
-            .script
-            .text
-            .get(start..clause.body.loc.start.index)
-            .is_some_and(|head| head.split([' ', ';', '\n']).any(|word| word == "in"));
+        // The parser gives `for x in; do` and `for x; do` the same tree.
+        let head = self.source.script.text.get(clause.loc.start.index..clause.body.loc.start.index);
+        let has_list = head.is_some_and(|head| head.split([' ', ';', '\n']).any(|word| word == "in"));
         let mut items = match &clause.values {
             Some(words) => words.iter().flat_map(|word| self.fields(&word.value, &self.blank(word))).collect(),
             None if has_list => Vec::new(),
             None => self.state.variables.items("@"),
         };
-        if items.len() > MOST_ROUNDS || items.iter().any(|item| item.may_split) {
-            items = vec![Word::unknown_list(
-                items.iter().find(|it| it.may_split).map_or(Origin::Other, |it| it.origin.clone()),
-            )];
+        if let Some(open) = items.iter().find(|item| item.may_split) {
+            items = vec![Word::unknown_list(open.origin.clone())];
+        } else if items.len() > MOST_ROUNDS {
+            items = Word::open_list();
         }
         self.set_status(Status::SUCCESS);
         self.repeat(|shell, round| {

@@ -7,12 +7,14 @@ use brush_parser::ast::{
 };
 
 use super::mounts::{Mounted, MountedFile, NamedFile};
+use super::names::{base_name, is_name, is_shell, script_position, shell_operand};
+use super::programs;
+use super::script::{Command, Joint};
 use super::shell::{Context, Jump, Shell};
 use super::slips::SlipKind;
-use super::state::{Function, ShellOptions, Status};
-use super::syntax::{self, Source};
-use super::word::{Excerpt, Origin, Word};
-use super::{Command, Joint, base_name, is_name, is_shell, programs, shell_operand};
+use super::state::{Function, ShellOptions, ShellState, Status};
+use super::syntax::{self, ScriptText};
+use super::word::{Excerpt, Word};
 
 const MOST_WORDS: usize = 1000;
 
@@ -34,7 +36,7 @@ impl<'a> Shell<'a, '_> {
                     }
                 },
                 Item::Word(word) if self.names_descriptor(word) => {
-                    self.assign(word.value.trim_matches(['{', '}']), Word::unknown(Origin::Other));
+                    self.assign(word.value.trim_matches(['{', '}']), Word::open());
                 }
                 Item::Word(word) | Item::AssignmentWord(_, word) => {
                     words.extend(self.fields(&word.value, &self.blank(word)))
@@ -50,7 +52,7 @@ impl<'a> Shell<'a, '_> {
         }
         // Where the output of later commands goes is not followed.
         if self.context.is_captured && matches!(&words[..], [only] if only.text == "exec") {
-            self.state.output.append(&Word::unknown(Origin::Other));
+            self.state.output.append(&Word::open());
         }
         for item in prefix.clone().chain(suffix) {
             if let Item::IoRedirect(redirection) = item {
@@ -62,7 +64,7 @@ impl<'a> Shell<'a, '_> {
         for item in prefix {
             let Item::AssignmentWord(assignment, word) = item else { continue };
             has_locals = !words.is_empty();
-            substitutes |= word.value.contains('`') || word.value.replace("$((", "").contains("$(");
+            substitutes |= word.value.contains('`') || word.value.split("$((").any(|part| part.contains("$("));
             self.assignment(assignment, word, has_locals.then_some(depth));
         }
         if self.state.is_dead {
@@ -102,15 +104,13 @@ impl<'a> Shell<'a, '_> {
         if is_flag && stands_first && self.source.is_written && before().trim_end_matches([' ', '\t']).ends_with('\n') {
             self.slip(SlipKind::MissingBackslash, &first.written);
         }
-        let is_variable = |word: &Word| is_name(&word.text) && !word.text.contains(char::is_lowercase);
         if let [name, sign, ..] = &words[usize::from(first.text == "export")..]
-            && is_variable(name)
             && sign.written.text().starts_with('=')
+            && is_name(&name.text)
+            && !name.text.contains(char::is_lowercase)
         {
-            self.slip(
-                SlipKind::SpacedAssignment,
-                &Excerpt::new(&sign.written.string, name.written.range.start..sign.written.range.end),
-            );
+            let both = Excerpt::new(&sign.written.string, name.written.range.start..sign.written.range.end);
+            self.slip(SlipKind::SpacedAssignment, &both);
         }
     }
 
@@ -141,7 +141,7 @@ impl<'a> Shell<'a, '_> {
                 self.state.variables.assign_list(name, items);
             }
             (ast::AssignmentName::ArrayElementName(name, _), _) => {
-                self.state.variables.assign_list(name, vec![Word::unknown_list(Origin::Other)]);
+                self.state.variables.assign_list(name, Word::open_list());
             }
         }
     }
@@ -159,7 +159,7 @@ impl<'a> Shell<'a, '_> {
         let mut all = if assignment.append { self.state.variables.items(&name) } else { Vec::new() };
         for (key, item) in items {
             if key.is_some() || all.len() > MOST_WORDS {
-                return vec![Word::unknown_list(Origin::Other)];
+                return Word::open_list();
             }
             // The parser gives an item no position.
             let found = source.script.text.get(rest.clone()).and_then(|text| text.find(&item.value));
@@ -175,11 +175,8 @@ impl<'a> Shell<'a, '_> {
         match redirection {
             IoRedirect::HereDocument(_, document) => {
                 let (text, at) = (&document.doc.value, self.blank(&document.doc));
-                *input = Some(if document.requires_expansion {
-                    self.here_document(text, &at)
-                } else {
-                    at.derive(Some(text))
-                });
+                let is_quoted = !document.requires_expansion;
+                *input = Some(if is_quoted { at.derive(Some(text)) } else { self.here_document(text, &at) });
             }
             IoRedirect::HereString(_, word) => {
                 self.note_bash(&self.blank(word).written);
@@ -197,18 +194,17 @@ impl<'a> Shell<'a, '_> {
                     IoFileRedirectTarget::Filename(word) => Some(self.whole(&word.value, &self.blank(word))),
                     _ => None,
                 };
+                let is_stream =
+                    |file: &Word| file.text == "/dev/stdout" || file.text.contains("/fd/") || !file.is_known();
                 let (is_to_errors, is_to_stream) = match (target, &file) {
-                    (_, Some(file)) => (
-                        file.text == "/dev/stderr",
-                        file.text == "/dev/stdout" || file.text.contains("/fd/") || !file.is_known(),
-                    ),
+                    (_, Some(file)) => (file.text == "/dev/stderr", is_stream(file)),
                     (IoFileRedirectTarget::Duplicate(word), _) => (word.value == "2", word.value != "2"),
                     (IoFileRedirectTarget::Fd(number), _) => (*number == 2, *number != 2),
                     _ => (false, true),
                 };
                 // The output may come back into the `$(…)` by another way.
                 if was_captured && from == 1 && (is_to_stream || is_to_errors && self.context.captures_errors) {
-                    self.state.output.append(&Word::unknown(Origin::Other));
+                    self.state.output.append(&Word::open());
                 }
                 self.context.captures_errors |= was_captured && from == 2 && is_to_stream;
                 if reads {
@@ -221,8 +217,10 @@ impl<'a> Shell<'a, '_> {
     }
 
     fn mounted(&self, path: &Word) -> Option<Mounted<'a>> {
-        let variables = &self.state.variables;
-        self.around.mounted(variables.env.container, &variables.path(path)?)
+        if !self.has_mounted_files {
+            return None;
+        }
+        self.files.mounted(self.script.container, &self.state.variables.path(path)?)
     }
 
     fn mounted_file(&self, path: &Word) -> Option<MountedFile<'a>> {
@@ -237,12 +235,12 @@ impl<'a> Shell<'a, '_> {
         Some(Word { written: Excerpt::whole(text), injected: !text.is_written(), ..Word::plain(text.str()) })
     }
 
-    pub fn script_in(&mut self, path: &Word) -> Option<Source> {
+    pub fn script_in(&mut self, path: &Word) -> Option<ScriptText> {
         let (text, script) = (self.mounted_file(path)?.text, self.text_of(path)?);
         if !self.script.files.iter().any(|file| std::ptr::eq(*file, text)) {
             self.script.files.push(text);
         }
-        Some(Source { script, is_written: true, splices: Vec::new() })
+        Some(ScriptText { script, is_written: true, splices: Vec::new() })
     }
 
     fn call(&mut self, function: &Function, mut words: Vec<Word>) {
@@ -285,7 +283,7 @@ impl<'a> Shell<'a, '_> {
         }
         let moves = |word: &Word| word.text.starts_with("--directory") || word.text.starts_with("--cwd");
         if words.iter().take(start).any(moves) {
-            self.state.variables.assign_list("PWD", vec![Word::unknown(Origin::Other)]);
+            self.state.variables.assign_list("PWD", vec![Word::open()]);
         }
         let is_timed = words.iter().take(start).any(|word| base_name(&word.text) == "timeout");
         words.drain(..start.min(words.len()));
@@ -323,20 +321,18 @@ impl<'a> Shell<'a, '_> {
                     && words[at].written.range.len() == words[at].written.string.str().len() =>
             {
                 let (script, splices) = self.state.variables.env.script(&words[at].written.string);
-                (Some(Source { script, is_written: true, splices }), at + 1)
+                (Some(ScriptText { script, is_written: true, splices }), at + 1)
             }
-            Some((at, true)) => (Some(Source::computed(&words[at])), at + 1),
+            Some((at, true)) => (Some(ScriptText::computed(&words[at])), at + 1),
             Some((at, false)) => (self.script_in(&words[at]), at),
-            None if is_shell(&interpreter) => (input.map(Source::computed), words.len()),
+            None if is_shell(&interpreter) => (input.map(ScriptText::computed), words.len()),
             None if interpreter.contains('/') => {
                 let Some(file) = self.mounted_file(&words[0]).filter(MountedFile::is_executable) else { return false };
                 // A shell runs a file that names no interpreter, and the kernel does not.
-                let own = if self.context.shells == 0 {
-                    ""
-                } else if self.context.is_sh {
-                    "sh"
-                } else {
-                    "bash"
+                let own = match self.context {
+                    Context { shells: 0, .. } => "",
+                    Context { is_sh: true, .. } => "sh",
+                    _ => "bash",
                 };
                 let line = file.text.str().lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or(own);
                 let mut line = line.split_whitespace().skip_while(|word| !is_shell(word));
@@ -357,13 +353,19 @@ impl<'a> Shell<'a, '_> {
         self.subshell(|shell| {
             let (shells, is_sh) = (shell.context.shells + 1, matches!(base_name(&interpreter), "sh" | "dash"));
             shell.context = Context { shells, calls: 0, is_sourced: false, is_in_test: false, is_sh, ..shell.context };
-            (shell.state.options, shell.state.functions) = (options, Rc::default());
             shell.set_status(Status::SUCCESS);
-            let variables = &mut shell.state.variables;
+            shell.state.options = options;
+            let ShellState { variables, functions, .. } = &mut shell.state;
+            let export = |function: &Function| variables.get(&Function::variable(&function.name));
+            *functions = Rc::new(functions.iter().filter(|it| !export(it).is_unset()).cloned().collect());
+            // Only bash takes in the functions that were exported, and `sh` may be bash.
+            if functions.iter().any(|it| is_sh || export(it).known().is_none()) {
+                variables.note_unread("export -f");
+            }
             variables.start_shell();
             variables.assign_list("0", vec![words.get(name).unwrap_or(&words[0]).clone()]);
             variables.assign_list("@", words.get(name + 1..).unwrap_or_default().to_vec());
-            if let Some(file) = words.get(name).filter(|_| shell_operand(texts()).is_none_or(|(_, is_text)| !is_text)) {
+            if let (Some(file), None) = (words.get(name), script_position(texts())) {
                 variables.assign_list("BASH_SOURCE", vec![file.clone()]);
             }
             is_read = shell.read(source);
@@ -376,54 +378,53 @@ impl<'a> Shell<'a, '_> {
             let output = self.output(&words, input);
             self.state.output.append(&output);
         }
-        let (is_endless, status) = (programs::is_endless(&words), programs::status(&words));
-        let cannot_run = words[0].text.contains('/')
-            && self
-                .mounted(&words[0])
-                .is_some_and(|found| !matches!(found, Mounted::File(file) if file.is_executable()));
-        self.record(words, redirections, replaces_shell);
-        self.state.status = if cannot_run { Status::Failed } else { status };
-        if is_endless {
+        let can_run = !words[0].text.contains('/')
+            || self.mounted(&words[0]).is_none_or(|found| matches!(found, Mounted::File(file) if file.is_executable()));
+        self.state.status = if can_run { programs::status(&words) } else { Status::Failed };
+        if self.record(words, redirections, replaces_shell) {
             self.jump(Jump::Hang);
         }
     }
 
-    pub fn record(&mut self, words: Vec<Word>, redirections: Vec<Word>, replaces_shell: bool) {
-        let (commands, written) = (&self.script.commands, &words[0].written);
-        let is_same = |it: &Command| it.words[0].written.range == written.range && it.words[0].text == words[0].text;
-        let earlier =
-            self.context.repeats_from.and_then(|start| Some(start + commands[start..].iter().position(is_same)?));
-        let at = earlier.unwrap_or(commands.len());
+    /// Adds a command to the script, unless an earlier round of its loop has. Says whether it never ends.
+    pub fn record(&mut self, words: Vec<Word>, redirections: Vec<Word>, replaces_shell: bool) -> bool {
+        let command = Command {
+            words,
+            variables: self.state.variables.clone(),
+            redirections,
+            conditional: self.state.is_conditional,
+            repeats: self.context.repeats_from.is_some(),
+            joint: Joint::Sequence,
+            options: self.state.options,
+            replaces_shell,
+            in_background: self.context.is_in_background,
+            is_awaited: !self.context.is_in_background,
+            is_checked: self.has_trap,
+            shells: self.context.shells,
+        };
+        let (commands, name, never_ends) = (&self.script.commands, &command.words[0], command.never_ends());
+        let is_same = |it: &Command| it.words[0].written.range == name.written.range && it.words[0].text == name.text;
+        let in_loop = self.context.repeats_from.unwrap_or(commands.len());
+        let at = commands[in_loop..].iter().position(is_same).map_or(commands.len(), |at| in_loop + at);
         self.state.status_of = at..at + 1;
-        if earlier.is_none() {
-            let mut found = Vec::new();
-            let only_tries = self.context.is_in_condition && matches!(words[0].text.as_str(), "source" | ".");
-            if !only_tries && self.state.variables.env.container.volume_mounts().exists() {
-                found.extend(words.iter().chain(&redirections).enumerate().filter_map(|(position, word)| {
-                    let path = word.text.split_once("=/").map_or(&*word.text, |(flag, _)| &word.text[flag.len() + 1..]);
-                    let path = word.value_of(
-                        "",
-                        Some(path).filter(|it| it.contains('/') || it.ends_with(".py") || it.ends_with(".sh"))?,
-                    );
-                    Some(NamedFile { command: at, position, found: self.mounted(&path)?, path })
-                }));
+        if at == commands.len() {
+            let only_tries = self.context.is_in_condition && matches!(name.text.as_str(), "source" | ".");
+            if !only_tries && self.has_mounted_files {
+                self.note_named_files(&command, at);
             }
-            self.script.named_files.extend(found);
-            let commands = &mut self.script.commands;
-            commands.push(Command {
-                words,
-                variables: self.state.variables.clone(),
-                redirections,
-                conditional: self.state.is_conditional,
-                repeats: self.context.repeats_from.is_some(),
-                joint: Joint::Sequence,
-                options: self.state.options,
-                replaces_shell,
-                in_background: self.context.is_in_background,
-                is_awaited: !self.context.is_in_background,
-                is_checked: self.has_trap,
-                shells: self.context.shells,
-            });
+            self.script.commands.push(command);
+        }
+        never_ends
+    }
+
+    fn note_named_files(&mut self, command: &Command, at: usize) {
+        for (position, word) in command.words.iter().chain(&command.redirections).enumerate() {
+            let path = word.text.split_once("=/").map_or(&*word.text, |(flag, _)| &word.text[flag.len() + 1..]);
+            if path.contains('/') || path.ends_with(".py") || path.ends_with(".sh") {
+                let path = word.value_of("", path);
+                let named = self.mounted(&path).map(|found| NamedFile { command: at, position, found, path });
+                self.script.named_files.extend(named);
+            }
         }
     }
 }

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use brush_parser::Token;
 
-use super::syntax::range;
 use super::word::Excerpt;
 use crate::base::source::Located;
 
@@ -49,11 +48,9 @@ pub struct Slip {
     pub written: Excerpt,
 }
 
-const MOST_COMMENTS: usize = 20;
-
 type PlacedSlip = (SlipKind, Range<usize>);
 
-/// The slips of backslashes and comments, and the first comments.
+/// The slips of backslashes and comments, and the place of each comment.
 pub fn among_tokens(text: &str, tokens: &[Token]) -> (Vec<PlacedSlip>, Vec<Range<usize>>) {
     let (mut slips, mut comments, mut done, mut line_start) = (Vec::new(), Vec::new(), 0, 0);
     // Between the brackets of an array, no line end ends anything.
@@ -64,7 +61,7 @@ pub fn among_tokens(text: &str, tokens: &[Token]) -> (Vec<PlacedSlip>, Vec<Range
             ")" => is_in_array = false,
             _ => {}
         }
-        let Range { start, end } = range(token.location());
+        let (start, end) = (token.location().start.index, token.location().end.index);
         let is_document = tokens[at.saturating_sub(3)..at]
             .iter()
             .any(|it| matches!(it, Token::Operator(sign, _) if sign == "<<" || sign == "<<-"));
@@ -90,9 +87,7 @@ pub fn among_tokens(text: &str, tokens: &[Token]) -> (Vec<PlacedSlip>, Vec<Range
                 if before.contains("\\\n") && is_in_command && command_goes_on(&text[comment.end..], indent) {
                     slips.push((SlipKind::CommentInCommand, comment.clone()));
                 }
-                if comments.len() < MOST_COMMENTS {
-                    comments.push(comment);
-                }
+                comments.push(comment);
             }
             line_start = end.max(done);
         }
@@ -145,17 +140,15 @@ fn command_goes_on(after_comment: &str, indent: usize) -> bool {
 
 /// The start of the first of these comments that has swallowed a line of the file which is no comment.
 pub fn folded_comment(comments: &[Excerpt]) -> Option<Slip> {
-    let written = comments.first()?.string.span().text();
+    // YAML puts a blank in the place of the line end.
+    let written = comments.iter().find(|comment| comment.text().contains(' '))?.string.span().text();
     let lines: Vec<_> = written.lines().map(str::trim).collect();
     lines.windows(2).filter(|pair| !pair[1].is_empty() && !pair[1].starts_with('#')).find_map(|pair| {
         let own = &pair[0][pair[0].find('#')?..];
         let joined = format!("{own} {}", pair[1]);
         comments.iter().find_map(|comment| {
-            let start = comment.range.start + comment.text().find(&joined)?;
-            Some(Slip {
-                kind: SlipKind::FoldedComment,
-                written: Excerpt::new(&comment.string, start..start + own.len()),
-            })
+            let start = comment.text().find(&joined)?;
+            Some(Slip { kind: SlipKind::FoldedComment, written: comment.part(start..start + own.len()) })
         })
     })
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use brush_parser::ast;
 
-use super::syntax::Source;
+use super::syntax::ScriptText;
 use super::variables::Variables;
 use super::word::{Origin, Word};
 
@@ -27,7 +27,10 @@ impl ShellOptions {
             if flag == "--" {
                 break;
             }
-            for letter in flag.chars().take_while(|_| !flag.starts_with("--")) {
+            if flag.starts_with("--") {
+                continue;
+            }
+            for letter in flag.chars() {
                 let name = if matches!(letter, 'o' | 'O') { arguments.next().inspect(|_| count += 1) } else { None };
                 let option = match (letter, name) {
                     ('e', _) | (_, Some("errexit")) => &mut self.errexit,
@@ -43,9 +46,11 @@ impl ShellOptions {
     }
 }
 
+/// The exit status of the last command.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Status {
     Is(u8),
+    /// Some status other than 0.
     Failed,
     /// A program that is there to do something, and so is expected to succeed.
     Presumed,
@@ -72,11 +77,18 @@ impl Status {
 pub struct Function {
     pub name: String,
     pub body: ast::FunctionBody,
-    pub source: Rc<Source>,
+    pub source: Rc<ScriptText>,
+}
+
+impl Function {
+    /// The variable in which bash hands an exported function to the programs that it starts.
+    pub fn variable(name: &str) -> String {
+        format!("BASH_FUNC_{name}%%")
+    }
 }
 
 #[derive(Clone)]
-pub struct State<'a> {
+pub struct ShellState<'a> {
     pub variables: Variables<'a>,
     pub functions: Rc<Vec<Rc<Function>>>,
     pub options: ShellOptions,
@@ -91,7 +103,7 @@ pub struct State<'a> {
     pub is_dead: bool,
 }
 
-impl<'a> State<'a> {
+impl<'a> ShellState<'a> {
     pub fn new(variables: Variables<'a>) -> Self {
         Self {
             variables,
@@ -119,6 +131,7 @@ impl<'a> State<'a> {
         failed
     }
 
+    /// Ends this way through the script, and gives the state for another place to go on from.
     pub fn take(&mut self) -> Self {
         let taken = self.clone();
         self.is_dead = true;
@@ -162,6 +175,7 @@ impl<'a> State<'a> {
     }
 }
 
+/// The smallest range that holds both.
 pub fn hull(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
     match (a.is_empty(), b.is_empty()) {
         (true, _) => b.clone(),

@@ -10,22 +10,33 @@ use brush_parser::word::{BraceExpressionOrText, WordPieceWithSource};
 use brush_parser::{ParseError, ParserOptions, SourceSpan, Token, TokenizerError, ast};
 
 use super::kubelet::Splice;
+use super::names::{is_among, is_name_character};
 use super::slips::{self, SlipKind};
 use super::word::{Excerpt, Origin, UNKNOWN, Word};
 
+// A script that is over one of these limits is not read.
 const LONGEST_SCRIPT: usize = 256 * 1024;
 const MOST_BRACKETS: usize = 4000;
 const DEEPEST_BLOCK: usize = 10;
 const DEEPEST_WORD: usize = 8;
 const LONGEST_TEST: usize = 200;
+/// How many places are tried as the end of a script that does not parse whole.
 const MOST_EXITS: usize = 8;
 /// The tokenizer does not stop at the end of the text if a here-document with an empty tag is open there. No
 /// script holds a NUL, so no tag matches this comment.
 const LAST_LINES: &str = "\n\n#\0";
 
-/// Parses each text once, however many Pods run it.
+/// Parses each script and each word once, however many Pods run it.
 #[derive(Default)]
-pub struct Parser(RefCell<HashMap<String, Rc<Tree>>>);
+pub struct Parser {
+    scripts: RefCell<HashMap<String, Rc<Tree>>>,
+    words: RefCell<HashMap<String, Option<Rc<[WordPieceWithSource]>>>>,
+}
+
+fn remembered<T: Clone>(known: &RefCell<HashMap<String, T>>, text: &str, parse: impl FnOnce() -> T) -> T {
+    let found = known.borrow().get(text).cloned();
+    found.unwrap_or_else(|| known.borrow_mut().entry(text.into()).or_insert_with(parse).clone())
+}
 
 #[derive(Default)]
 pub struct Tree {
@@ -37,14 +48,25 @@ pub struct Tree {
 
 impl Parser {
     pub(super) fn parse(&self, text: &str) -> Rc<Tree> {
-        if let Some(tree) = self.0.borrow().get(text) {
-            return tree.clone();
-        }
-        let brackets = text.bytes().filter(|byte| b"({[".contains(byte)).count();
-        let is_readable = text.len() <= LONGEST_SCRIPT && brackets <= MOST_BRACKETS && !text.contains(['\r', '\0']);
-        let tree = Rc::new(if is_readable { with_stack(brackets, || parse_to_exit(text)) } else { Tree::default() });
-        self.0.borrow_mut().insert(text.into(), tree.clone());
-        tree
+        remembered(&self.scripts, text, || {
+            let brackets = text.bytes().filter(|byte| matches!(byte, b'(' | b'{' | b'[')).count();
+            let is_plain = !text.contains('\r') && !text.contains('\0');
+            let is_readable = is_plain && text.len() <= LONGEST_SCRIPT && brackets <= MOST_BRACKETS;
+            Rc::new(if is_readable { with_stack(brackets, || parse_to_exit(text)) } else { Tree::default() })
+        })
+    }
+
+    pub(super) fn pieces(&self, word: &str) -> Option<Rc<[WordPieceWithSource]>> {
+        let parse = || brush_parser::word::parse(word, &options());
+        remembered(&self.words, word, || parse_shallow(word, parse).map(Rc::from))
+    }
+}
+
+/// Whether a shell that is given `script` would take the text at this position for a comment, or may.
+pub fn is_in_comment(script: &str, at: usize) -> bool {
+    script[..at].rsplit('\n').next().is_some_and(|line| line.contains('#')) && {
+        let tree = Parser::default().parse(script);
+        tree.program.is_none() || tree.comments.iter().any(|comment| comment.contains(&at))
     }
 }
 
@@ -81,86 +103,96 @@ fn has_plain_exit(program: &ast::Program) -> bool {
 }
 
 fn parse(text: &str) -> Tree {
+    let tokens = match tokenize(text) {
+        Ok(tokens) => tokens,
+        Err(quote) => {
+            return Tree { slips: Vec::from_iter(quote.map(|at| (SlipKind::UnclosedQuote, at))), ..Tree::default() };
+        }
+    };
+    let (mut slips, comments) = slips::among_tokens(text, &tokens);
+    let Some(open) = open_blocks(&tokens) else { return Tree::default() };
+    let program = brush_parser::parse_tokens(&tokens, &options());
+    let (kind, culprit) = match &program {
+        Err(ParseError::ParsingNear(at)) => {
+            (SlipKind::Misplaced, tokens.iter().find(|token| token.location().start.index == at.index))
+        }
+        Err(_) => (SlipKind::UnclosedBlock, open.last().copied()),
+        Ok(_) => (SlipKind::UnclosedBlock, None),
+    };
+    if let Some(token) = culprit
+        && is_among("if then elif else fi for while until do done case esac { } && || | ;", token.to_str())
+        && slips.is_empty()
+        && !has_rare_syntax(text, &tokens)
+    {
+        slips.push((kind, range(token.location())));
+    }
+    Tree { program: program.ok(), slips, comments }
+}
+
+/// The tokens, with their positions in bytes. The error is the place of a quote that is never closed, if that is why.
+fn tokenize(text: &str) -> Result<Vec<Token>, Option<Range<usize>>> {
     // The tokenizer panics if the tag of a here-document ends a substitution.
     let ends_with_tag = |after: &str| {
         let line = after.lines().next().unwrap_or_default();
         line.matches([')', '}', ']']).count() > line.matches(['(', '{', '[']).count() && !line.contains("))")
     };
-    let substituted = ["$(", "${", "$["].iter().filter_map(|start| text.find(start)).min().map_or("", |at| &text[at..]);
-    if substituted.replace("<<<", "").split("<<").skip(1).any(ends_with_tag) {
-        return Tree::default();
+    if text.contains("<<")
+        && let Some(at) = ["$(", "${", "$["].iter().filter_map(|start| text.find(start)).min()
+        && text[at..].replace("<<<", "").split("<<").skip(1).any(ends_with_tag)
+    {
+        return Err(None);
     }
-    let padded = format!("{text}{LAST_LINES}");
     let offsets: Vec<_> = if text.is_ascii() { Vec::new() } else { text.char_indices().map(|(at, _)| at).collect() };
     let byte = |index: usize| {
         if offsets.is_empty() { index.min(text.len()) } else { *offsets.get(index).unwrap_or(&text.len()) }
     };
-    // It takes a comment inside `$(…)` for code, and the bracket of a `case` for the end.
-    let may_misread = || {
-        text.lines()
-            .flat_map(|line| line.split_once("$(").into_iter().chain(line.rsplit_once("$(")))
-            .any(|(_, rest)| rest.matches(')').count() <= rest.matches('(').count() || rest.contains("case "))
-    };
-    let mut tokens = match brush_parser::uncached_tokenize_str(&padded, &options().tokenizer_options()) {
-        Ok(tokens) => tokens,
-        Err(TokenizerError::UnterminatedSingleQuote(at) | TokenizerError::UnterminatedDoubleQuote(at))
-            if !may_misread() =>
-        {
-            return Tree {
-                slips: vec![(SlipKind::UnclosedQuote, byte(at.index)..byte(at.index + 1))],
-                ..Tree::default()
-            };
+    let tokens = brush_parser::uncached_tokenize_str(&format!("{text}{LAST_LINES}"), &options().tokenizer_options());
+    let mut tokens = tokens.map_err(|error| match error {
+        TokenizerError::UnterminatedSingleQuote(at) | TokenizerError::UnterminatedDoubleQuote(at) => {
+            (!may_be_misread(text)).then(|| byte(at.index)..byte(at.index + 1))
         }
-        Err(_) => return Tree::default(),
-    };
+        _ => None,
+    })?;
     // Its positions count characters, and take in the continuations around a word.
     for token in &mut tokens {
-        let is_word = matches!(token, Token::Word(..)) || token.to_str() != "\n";
+        let is_line_end = matches!(token, Token::Operator(sign, _) if sign == "\n");
         let (Token::Word(_, span) | Token::Operator(_, span)) = token;
         let (mut start, mut end) = (byte(span.start.index), byte(span.end.index));
         let mut written = text.get(start..end).unwrap_or_default();
-        while let Some(rest) =
-            written.strip_prefix("\\\n").or(written.strip_prefix([' ', '\t', '\n'])).filter(|_| is_word)
+        while !is_line_end && let Some(rest) = written.strip_prefix("\\\n").or(written.strip_prefix([' ', '\t', '\n']))
         {
             (start, written) = (end - rest.len(), rest);
         }
-        end -= written.len() - written.trim_end_matches("\\\n").len();
-        (Arc::make_mut(&mut span.start).index, Arc::make_mut(&mut span.end).index) = (start.min(end), end);
+        while let Some(rest) = written.strip_suffix("\\\n") {
+            (end, written) = (end - 2, rest);
+        }
+        for (position, index) in [(&mut span.start, start.min(end)), (&mut span.end, end)] {
+            if position.index != index {
+                Arc::make_mut(position).index = index;
+            }
+        }
     }
-    let (mut slips, comments) = slips::among_tokens(text, &tokens);
-    let Some(open) = open_blocks(&tokens) else { return Tree::default() };
-    let program = brush_parser::parse_tokens(&tokens, &options());
-    let culprit = match &program {
-        Err(ParseError::ParsingNear(at)) => tokens.iter().find(|token| token.location().start.index == at.index),
-        Err(_) => open.last().copied(),
-        Ok(_) => None,
-    };
-    // It refuses some rarer parts of bash, so only a misplaced keyword or joint in plain company counts.
-    let is_lacking = |at: usize| match tokens[at].to_str() {
+    Ok(tokens)
+}
+
+/// The tokenizer takes a comment inside `$(…)` for code, and the bracket of a `case` there for the end.
+fn may_be_misread(text: &str) -> bool {
+    text.lines()
+        .flat_map(|line| line.split_once("$(").into_iter().chain(line.rsplit_once("$(")))
+        .any(|(_, rest)| rest.matches(')').count() <= rest.matches('(').count() || rest.contains("case "))
+}
+
+/// The parser refuses some rarer forms that bash accepts, so its refusal of a script that has one proves nothing.
+fn has_rare_syntax(text: &str, tokens: &[Token]) -> bool {
+    let is_rare = |at: usize| match tokens[at].to_str() {
         "esac" => tokens.get(at + 1).is_some_and(|next| matches!(next.to_str(), ")" | "|")),
         "for" => {
             let mut head = tokens[at..].iter().take(LONGEST_TEST).map(|it| it.to_str());
             head.find(|it| matches!(*it, "do" | "{")) == Some("{")
         }
-        _ => false,
+        token => matches!(token, "select" | "coproc" | "time" | "<<" | "<<-" | "<<<" | "|&" | "=~"),
     };
-    let is_plain = || {
-        !may_misread()
-            && !(0..tokens.len()).any(is_lacking)
-            && !["select ", "((", "coproc ", "<<", "|&", "=~", "time "].iter().any(|it| text.contains(it))
-    };
-    let is_structure = |token: &&Token| {
-        "if then elif else fi for while until do done case esac { } && || | ;".split(' ').any(|it| it == token.to_str())
-    };
-    if let Some(token) = culprit.filter(is_structure).filter(|_| slips.is_empty() && is_plain()) {
-        let kind = if matches!(program, Err(ParseError::ParsingNear(_))) {
-            SlipKind::Misplaced
-        } else {
-            SlipKind::UnclosedBlock
-        };
-        slips.push((kind, range(token.location())));
-    }
-    Tree { program: program.ok(), slips, comments }
+    may_be_misread(text) || text.contains("((") || (0..tokens.len()).any(is_rare)
 }
 
 /// The keywords whose blocks are still open at the end. It gives `None` for tokens that the parser must not see.
@@ -177,19 +209,17 @@ fn open_blocks(tokens: &[Token]) -> Option<Vec<&Token>> {
             _ => {}
         }
         test_length = if text == "]]" || test_length == 0 && text != "[[" { 0 } else { test_length + 1 };
-        starts_command = !is_word
-            || "if then elif else while until do { } ! time fi done esac".split(' ').any(|it| it == text)
-                && (starts_command || follows_name);
+        let precedes_command =
+            matches!(text, "if" | "then" | "elif" | "else" | "while" | "until" | "do" | "!" | "time")
+                || matches!(text, "{" | "}" | "fi" | "done" | "esac");
+        starts_command = !is_word || (starts_command || follows_name) && precedes_command;
         let is_huge_descriptor = text.len() > 9
             && text.bytes().all(|byte| byte.is_ascii_digit())
             && tokens.get(at + 1).is_some_and(|next| next.to_str().starts_with(['<', '>']));
         // Of a word, this stage parses only the subscript in `NAME[…]=`.
-        let has_subscript = text.trim_start_matches(super::is_name_character).starts_with('[');
-        if open.len() > DEEPEST_BLOCK
-            || test_length > LONGEST_TEST
-            || is_huge_descriptor
-            || has_subscript && !is_shallow(text)
-        {
+        let has_subscript = text.trim_start_matches(is_name_character).starts_with('[');
+        let is_too_large = open.len() > DEEPEST_BLOCK || test_length > LONGEST_TEST || is_huge_descriptor;
+        if is_too_large || has_subscript && !is_shallow(text) {
             return None;
         }
     }
@@ -212,7 +242,7 @@ fn is_shallow(word: &str) -> bool {
             (_, b'[') => open.push(b']'),
             _ => {}
         }
-        if open.len() + 2 * open.iter().filter(|&&closer| closer == b']').count() > DEEPEST_WORD {
+        if open.len() > 2 && open.len() + 2 * open.iter().filter(|&&closer| closer == b']').count() > DEEPEST_WORD {
             return false;
         }
         previous = byte;
@@ -223,10 +253,6 @@ fn is_shallow(word: &str) -> bool {
 fn parse_shallow<T, E>(text: &str, parse: impl FnOnce() -> Result<T, E>) -> Option<T> {
     let levels = text.bytes().filter(|byte| b"({[!~-+=?*".contains(byte)).count();
     if is_shallow(text) && levels <= MOST_BRACKETS { with_stack(levels, parse).ok() } else { None }
-}
-
-pub fn pieces(word: &str) -> Option<Vec<WordPieceWithSource>> {
-    parse_shallow(word, || brush_parser::word::parse(word, &options()))
 }
 
 pub fn here_document(text: &str) -> Option<Vec<WordPieceWithSource>> {
@@ -252,14 +278,14 @@ pub fn range(span: &SourceSpan) -> Range<usize> {
 
 /// The text of a script, and the way back from it to the file.
 #[derive(Default)]
-pub struct Source {
+pub struct ScriptText {
     pub script: Word,
     /// Whether the text stands in the file, but for the splices. If not, another shell has put it together.
     pub is_written: bool,
     pub splices: Vec<Splice>,
 }
 
-impl Source {
+impl ScriptText {
     pub fn computed(script: &Word) -> Self {
         match script.literal() {
             Some(written) => Self { script: Word { written, ..script.clone() }, is_written: true, splices: Vec::new() },
@@ -274,20 +300,14 @@ impl Source {
         }
         let back = |at: usize, is_end: bool| {
             let before = self.splices.partition_point(|splice| splice.result.start < at);
-            whole.range.start
-                + match self.splices[..before].last() {
-                    Some(splice) if at < splice.result.end => {
-                        if is_end {
-                            splice.written.end
-                        } else {
-                            splice.written.start
-                        }
-                    }
-                    Some(splice) => splice.written.end + at - splice.result.end,
-                    None => at,
-                }
+            match self.splices[..before].last() {
+                Some(splice) if at >= splice.result.end => splice.written.end + at - splice.result.end,
+                Some(splice) if is_end => splice.written.end,
+                Some(splice) => splice.written.start,
+                None => at,
+            }
         };
-        Excerpt::new(&whole.string, back(range.start, false)..back(range.end, true))
+        whole.part(back(range.start, false)..back(range.end, true))
     }
 
     /// An empty word that stands at this place, and depends on what was put there.

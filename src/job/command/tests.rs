@@ -3,8 +3,8 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::launch::{Hosts, Launches, Remote};
 use super::*;
-use crate::k8s::pod::env_var;
-use crate::yaml::{list, map};
+use crate::k8s::pod::{Container, env_var};
+use crate::yaml::{Node, list, map};
 
 /// The container has the operator's variables. Nothing here has a place, as nothing injected has.
 fn container(command: &[&str]) -> Node {
@@ -25,7 +25,7 @@ fn script(text: &str) -> Node {
 }
 
 fn launches(container: &Node) -> Launches<'_> {
-    Launches::of(&commands(Container(container)))
+    Launches::of(&Script::alone(Container(container)).commands)
 }
 
 /// torchrun's processes for each node: `?` if unknown, `-` if unset, and `none` if no launcher is sure. A `~` follows
@@ -227,12 +227,12 @@ proptest! {
     fn any_text_is_read_into_parts_of_itself(text in shell_text(), launcher in prop::sample::select(vec!["", "torchrun ", "mpirun ", "accelerate launch ", "deepspeed "])) {
         let line = format!("{launcher}{text}");
         for container in [script(&line), container(&line.split(' ').collect::<Vec<_>>())] {
-            let script = with_no_surroundings(|around| Script::of(Container(&container), around));
+            let script = Script::alone(Container(&container));
             let words = script.commands.iter().flat_map(|command| &command.words);
             for written in words.map(|word| &word.written).chain(script.slips.iter().map(|slip| &slip.written)) {
                 prop_assert!(written.string.str().get(written.range.clone()).is_some());
             }
-            for peers in Launches::of(&script.commands).0.iter().filter_map(|launch| launch.peers()) {
+            for peers in Launches::of(&script.commands).all.iter().filter_map(|launch| launch.peers()) {
                 let _ = (peers.node_range(), peers.meeting_port(), peers.processes_per_pod(8));
             }
         }

@@ -2,15 +2,16 @@
 
 use std::rc::Rc;
 
-use super::kubelet::{Env, is_wiring};
+use super::kubelet::ContainerEnv;
+use super::names::{is_among, is_wiring};
 use super::word::{Origin, Setting, UNKNOWN, Word};
-use super::{Surroundings, with_no_surroundings};
-use crate::k8s::pod::Container;
+
 use crate::yaml::{Node, Text};
 
 const MOST_VARIABLES: usize = 300;
 /// A shell or the container's runtime sets these, whatever the image says.
-const ALWAYS_SET: &str = "PATH HOME UID EUID PPID SHLVL SHELL SECONDS LINENO OPTIND OSTYPE FUNCNAME PIPESTATUS _";
+const ALWAYS_SET: &str = "PATH HOME UID EUID PPID SHLVL SHELL SECONDS LINENO OPTIND OPTERR OSTYPE HOSTTYPE MACHTYPE \
+    FUNCNAME PIPESTATUS GROUPS DIRSTACK OLDPWD EPOCHREALTIME SHELLOPTS TERM PS4 _ BASH*";
 
 #[derive(Clone, Default)]
 pub(super) struct Variable {
@@ -30,7 +31,7 @@ pub(super) struct Variable {
 
 #[derive(Clone)]
 pub struct Variables<'a> {
-    pub(super) env: Rc<Env<'a>>,
+    pub(super) env: Rc<ContainerEnv<'a>>,
     /// This is shared, since each command keeps the state that it ran in.
     assigned: Rc<Vec<Rc<Variable>>>,
     /// The command, such as `source env.sh`, after which any variable may have another value.
@@ -38,13 +39,26 @@ pub struct Variables<'a> {
 }
 
 impl<'a> Variables<'a> {
-    /// The env of a container, in no Pod in particular.
-    pub fn of(container: Container<'a>) -> Self {
-        with_no_surroundings(|around| Self::within(container, around))
+    pub(super) fn new(env: ContainerEnv<'a>) -> Self {
+        Self { env: Rc::new(env), assigned: Rc::default(), unread: None }
     }
 
-    pub fn within(container: Container<'a>, around: &Surroundings<'a, '_>) -> Self {
-        Self { env: Rc::new(Env::of(container, around)), assigned: Rc::default(), unread: None }
+    /// The absolute path that a word names, if the working directory is known or does not matter.
+    pub fn path(&self, word: &Word) -> Option<String> {
+        let mut start = if word.text.starts_with('/') { Word::plain("/") } else { self.items("PWD").pop()? };
+        start.text = format!("{}/{}", start.text, word.text);
+        if !start.is_known() || !start.text.starts_with('/') {
+            return None;
+        }
+        let mut parts = Vec::new();
+        for part in start.text.split('/') {
+            match part {
+                "" | "." => {}
+                ".." => _ = parts.pop(),
+                _ => parts.push(part),
+            }
+        }
+        Some(format!("/{}", parts.join("/")))
     }
 
     pub fn unread(&self) -> Option<&str> {
@@ -66,8 +80,11 @@ impl<'a> Variables<'a> {
 
     /// The entry of `env` that the process sees.
     pub fn entry(&self, name: &str) -> Option<&'a Node> {
-        let entries = self.env.container.env().items();
-        self.env.position(entries, name).map(|at| &entries[at])
+        self.env.container.env().items().get(self.env.position(name, usize::MAX)?)
+    }
+
+    pub fn has_entry_before(&self, name: &str, position: usize) -> bool {
+        self.env.position(name, position).is_some()
     }
 
     /// The names that the user gives to programs, in the env or in the script.
@@ -91,15 +108,15 @@ impl<'a> Variables<'a> {
         if let Some(items) = self.find(name).and_then(|variable| variable.items.as_ref()) {
             return items.clone();
         }
-        let is_always_set = || name.starts_with("BASH") || ALWAYS_SET.split(' ').any(|it| it == name);
+
         vec![match (self.env.get(name), name) {
             (Some(word), _) if word.origin != Origin::Outside || self.entry(name).is_some() => word,
             (_, "HOSTNAME") => self.env.hostname(),
             (_, "RANDOM" | "SRANDOM" | "EPOCHSECONDS") => Word::unknown(Origin::Chance),
             (_, "IFS") => Word::plain(" \t\n"),
-            (_, "PWD") => Word::unknown(Origin::Other).derive(self.env.container.0["workingDir"].as_str()),
+            (_, "PWD") => Word::open().derive(self.env.container.0["workingDir"].as_str()),
             (Some(word), _) => word,
-            _ if self.unread.is_some() || is_always_set() => Word::unknown_list(Origin::Other),
+            _ if self.unread.is_some() || is_among(ALWAYS_SET, name) => Word::unknown_list(Origin::Other),
             _ => Word { is_missing: true, ..Word::unknown_list(Origin::Unset(name.into())) },
         }]
     }
@@ -116,12 +133,13 @@ impl<'a> Variables<'a> {
     }
 
     pub(super) fn change(&mut self, name: &str, change: impl FnOnce(&mut Variable)) {
-        let mut variable = self.own(name);
-        change(&mut variable);
-        let assigned = Rc::make_mut(&mut self.assigned);
-        match assigned.iter().position(|other| other.name == name) {
-            Some(at) => assigned[at] = variable.into(),
-            None if assigned.len() < MOST_VARIABLES => assigned.push(variable.into()),
+        match self.assigned.iter().position(|other| other.name == name) {
+            Some(at) => change(Rc::make_mut(&mut Rc::make_mut(&mut self.assigned)[at])),
+            None if self.assigned.len() < MOST_VARIABLES => {
+                let mut variable = self.own(name);
+                change(&mut variable);
+                Rc::make_mut(&mut self.assigned).push(variable.into());
+            }
             None => self.note_unread(&format!("{name}=…")),
         }
     }
@@ -129,7 +147,7 @@ impl<'a> Variables<'a> {
     /// Takes in `NAME=value`, which for an array means its first item.
     pub(super) fn assign(&mut self, name: &str, value: Word) {
         self.change(name, |variable| {
-            // An assignment only starts the shell's clock or seeds its dice.
+            // Assigning to these only resets a counter or seeds a generator.
             let is_moving = matches!(name, "SECONDS" | "RANDOM");
             let value = if variable.is_special || is_moving { value.derive(None::<&str>) } else { value };
             let value = Word { name: name.into(), may_split: false, ..value };
@@ -147,26 +165,18 @@ impl<'a> Variables<'a> {
 
     pub(super) fn assign_list(&mut self, name: &str, items: Vec<Word>) {
         self.change(name, |variable| {
-            let items = if variable.is_special { vec![Word::unknown_list(Origin::Other)] } else { items };
+            let items = if variable.is_special { Word::open_list() } else { items };
             (variable.items, variable.is_array) = (Some(items), true);
         });
     }
 
-    /// Gives a variable a new life, until the function at this `depth` of calls returns.
+    /// Hides a variable behind an unset one, until the function at this `depth` of calls returns.
     pub(super) fn make_local(&mut self, name: &str, depth: u8) {
         let hidden = self.find(name).cloned();
         self.change(name, |variable| {
             if variable.depth < depth {
-                let (name, is_exported, is_export_open) = (name.into(), variable.is_exported, variable.is_export_open);
-                *variable = Variable {
-                    name,
-                    items: Some(Vec::new()),
-                    is_exported,
-                    is_export_open,
-                    depth,
-                    hidden,
-                    ..Variable::default()
-                };
+                let (items, name) = (Some(Vec::new()), name.into());
+                *variable = Variable { name, items, depth, hidden, is_array: false, is_special: false, ..*variable };
             }
         });
     }
@@ -180,7 +190,7 @@ impl<'a> Variables<'a> {
         self.change(name, |variable| match variable.depth {
             0 => *variable = Variable { name: name.into(), items: Some(Vec::new()), ..Variable::default() },
             // This may uncover the variable that it hides.
-            _ => (variable.items, variable.is_exported) = (Some(vec![Word::unknown_list(Origin::Other)]), true),
+            _ => (variable.items, variable.is_exported) = (Some(Word::open_list()), true),
         });
     }
 
@@ -205,17 +215,18 @@ impl<'a> Variables<'a> {
     }
 
     /// The values of the variables that are new since `before`.
-    pub(super) fn added_since(&self, before: &Self) -> impl Iterator<Item = Word> {
-        let added = self.assigned.iter().filter(|it| !it.is_array && before.find(&it.name).is_none());
-        added.filter_map(|variable| variable.items.as_ref()?.first().cloned()).collect::<Vec<_>>().into_iter()
+    pub(super) fn added_since(&self, before: &Self) -> impl Iterator<Item = &Word> {
+        let added = self.assigned.iter().filter(move |it| !it.is_array && before.find(&it.name).is_none());
+        added.filter_map(|variable| variable.items.as_ref()?.first())
     }
 
     fn differing(&self, other: &Self) -> Vec<Text> {
+        if Rc::ptr_eq(&self.assigned, &other.assigned) {
+            return Vec::new();
+        }
         let is_shared =
             |at: usize| self.assigned.get(at).zip(other.assigned.get(at)).is_some_and(|(a, b)| Rc::ptr_eq(a, b));
-        let count =
-            if Rc::ptr_eq(&self.assigned, &other.assigned) { 0 } else { self.assigned.len().max(other.assigned.len()) };
-        let changed = (0..count).filter(move |&at| !is_shared(at));
+        let changed = (0..self.assigned.len().max(other.assigned.len())).filter(|&at| !is_shared(at));
         let names = changed.flat_map(|at| [self.assigned.get(at), other.assigned.get(at)]).flatten().map(|it| &it.name);
         let differs = |name: &&Text| {
             let shape = |it: Variable| (it.is_array, it.is_exported, it.is_export_open, it.is_special, it.depth);
@@ -253,14 +264,13 @@ impl<'a> Variables<'a> {
                     (ours.depth, ours.hidden) = (theirs.depth, theirs.hidden);
                 }
                 ours.items = Some(items);
-                ours.is_export_open |= ours.is_array != theirs.is_array;
-                ours.is_array = if ours.is_exported || theirs.is_exported {
-                    ours.is_array && theirs.is_array
-                } else {
-                    ours.is_array || theirs.is_array
-                };
-                ours.is_export_open |= theirs.is_export_open || ours.is_exported != theirs.is_exported;
+                ours.is_export_open |=
+                    theirs.is_export_open || (ours.is_array, ours.is_exported) != (theirs.is_array, theirs.is_exported);
                 ours.is_exported |= theirs.is_exported;
+                // No program gets an array, so a variable that a program may get counts as none.
+                if ours.is_array != theirs.is_array {
+                    ours.is_array = !ours.is_exported;
+                }
                 ours.is_special |= theirs.is_special;
             });
         }

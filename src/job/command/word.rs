@@ -30,6 +30,11 @@ impl Excerpt {
         self.string.str().get(self.range.clone()).unwrap_or_default()
     }
 
+    /// A range of its own text.
+    pub fn part(&self, range: Range<usize>) -> Self {
+        Self::new(&self.string, self.range.start + range.start..self.range.start + range.end)
+    }
+
     /// Where its first line stands in the file. YAML's quotes and indentation move the text, so this counts how
     /// often the same characters came before. It gives `None` if an escape makes the counts differ.
     pub fn exact_span(&self) -> Option<Span> {
@@ -118,7 +123,17 @@ impl Word {
     }
 
     pub fn is_known(&self) -> bool {
-        !self.text.contains(UNKNOWN)
+        self.text.is_ascii() || !self.text.contains(UNKNOWN)
+    }
+
+    /// A value that only the running script knows.
+    pub(super) fn open() -> Self {
+        Self::unknown(Origin::Other)
+    }
+
+    /// Any number of such values.
+    pub(super) fn open_list() -> Vec<Self> {
+        vec![Self::unknown_list(Origin::Other)]
     }
 
     /// The name of the variable, if it `is_missing`.
@@ -138,6 +153,7 @@ impl Word {
         self.text.trim().parse::<u32>().ok().map(u64::from)
     }
 
+    /// A part of this word, as the value of the flag or the variable `name`.
     pub fn value_of(&self, name: &str, text: &str) -> Self {
         let (text, name, written) = (text.into(), name.into(), self.written.clone());
         let mut value = Self { text, name, written, may_split: self.may_split, ..Self::default() };
@@ -149,7 +165,8 @@ impl Word {
     /// A value that is worked out from this one, or that is unknown for this one's reason.
     pub(super) fn derive(&self, text: Option<impl ToString>) -> Self {
         let text = text.map(|text| text.to_string()).filter(|text| text.len() <= LONGEST_VALUE);
-        Self { may_split: false, is_missing: false, ..self.value_of("", &text.unwrap_or_else(|| UNKNOWN.into())) }
+        let text = text.unwrap_or_else(|| UNKNOWN.into());
+        Self { text, may_split: false, is_missing: false, ..self.value_of("", "") }
     }
 
     pub(super) fn depend_on(&mut self, value: &Self) {
@@ -175,21 +192,24 @@ impl Word {
         }
     }
 
+    /// Whether each Pod has a value of its own for it.
+    pub fn differs_by_pod(&self) -> bool {
+        matches!(self.origin, Origin::OwnPod | Origin::Chance | Origin::PodIndex)
+    }
+
     pub(super) fn is_same(&self, other: &Self) -> bool {
         // Of two unknown values, one may be each Pod's own and the other not.
-        let is_own =
-            |word: &Self| !word.is_known() && matches!(word.origin, Origin::OwnPod | Origin::PodIndex | Origin::Chance);
         (&self.text, self.may_split, &self.assumes) == (&other.text, other.may_split, &other.assumes)
-            && is_own(self) == is_own(other)
+            && (self.is_known() || self.differs_by_pod() == other.differs_by_pod())
     }
 
     /// Where the value is written out, if it is. A fix may replace that text.
     pub fn literal(&self) -> Option<Excerpt> {
         let written = self.written.text().trim_end_matches(['"', '\'']);
         let before = written.strip_suffix(self.text.as_str())?;
-        let start = self.written.range.start + before.len();
+
         let stands_alone = before.is_empty() || before.ends_with(['=', '"', '\'']);
-        stands_alone.then(|| Excerpt::new(&self.written.string, start..start + self.text.len()))
+        stands_alone.then(|| self.written.part(before.len()..written.len()))
     }
 }
 
@@ -222,7 +242,7 @@ pub enum Setting {
 
 impl Setting {
     pub fn unknown() -> Self {
-        Self::Unknown(Word::unknown(Origin::Other))
+        Self::Unknown(Word::open())
     }
 
     pub fn known(&self) -> Option<&Word> {
@@ -242,6 +262,10 @@ impl Setting {
 
     pub fn number(&self) -> Option<(u64, &Word)> {
         self.known().and_then(|word| Some((word.number()?, word)))
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        self.known().map(|word| word.text.as_str())
     }
 
     pub fn is_unset(&self) -> bool {

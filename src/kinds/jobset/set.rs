@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::base::source::{Located, Span};
-use crate::job::command::{self, Joint};
+use crate::job::command::{Joint, Script};
 use crate::job::{Duty, Role};
 use crate::k8s::pod::{self, Container};
 use crate::kinds::batch::JobSpec;
@@ -164,7 +164,12 @@ impl Located for ReplicatedJob<'_> {
 
 /// Whether the last thing that the container does is to wait for ever, or to run sshd in the foreground.
 fn never_exits(container: &Node) -> bool {
-    let commands = command::commands(Container(container));
+    // This is asked of every role whenever a job is read, and most scripts are not worth evaluating for it.
+    let may_wait = |item: &Node| ["sleep", "tail", "sshd"].iter().any(|program| item.str().contains(program));
+    if !Container(container).arguments().any(may_wait) {
+        return false;
+    }
+    let commands = Script::alone(Container(container)).commands;
     let Some(last) = commands.last().filter(|last| !last.conditional && !matches!(last.joint, Joint::Background))
     else {
         return false;

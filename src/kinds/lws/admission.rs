@@ -4,8 +4,8 @@ use super::{LeaderWorkerSet, SUBGROUP_TOPOLOGY};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words::excerpt;
 use crate::job::Role;
-use crate::job::command::launch::Program;
-use crate::job::command::{self, mentions};
+use crate::job::command::launch::Argv;
+use crate::job::command::{Script, refers_to};
 use crate::k8s::names::Syntax;
 use crate::k8s::pod::PodSpec;
 use crate::k8s::schema::{INVALID_VALUE, MISSING_FIELD};
@@ -141,7 +141,7 @@ fn check_for_stateful_set(spec: &Node, findings: &mut Findings) {
 /// Whether the Pod runs a part of an inference server whose first part is the leader.
 fn joins_leader(template: &Node) -> bool {
     PodSpec::of(template).containers().any(|container| {
-        mentions(container.0, "LWS_LEADER_ADDRESS")
-            && command::commands(container).iter().any(|command| Program(&command.words).server().is_some())
+        refers_to(container.0, "LWS_LEADER_ADDRESS")
+            && Script::alone(container).commands.iter().any(|command| Argv(&command.words).server().is_some())
     })
 }

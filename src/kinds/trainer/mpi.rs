@@ -6,7 +6,8 @@ use super::lowering::{NODE, STEP_LABEL, TrainJob, container_mut, pod_spec_mut, r
 use crate::base::diagnostic::{Findings, Severity};
 use crate::base::source::{Located, Span};
 use crate::base::words::excerpt;
-use crate::job::command::{SSH_KEY_TOO_OPEN, mentions, only_idles};
+use crate::job::SSH_KEY_TOO_OPEN;
+use crate::job::command::{only_idles, refers_to};
 use crate::job::{Job, MpiWorld, SshSecret};
 use crate::k8s::pod::{self, env_var};
 use crate::kinds::jobset::{JobSet, ReplicatedJob};
@@ -125,7 +126,7 @@ pub fn ssh_secret(train: TrainJob) -> SshSecret {
 pub fn check(train: TrainJob, set: JobSet, findings: &mut Findings) {
     let Some((launcher, nodes)) = set.job(LAUNCHER).zip(set.job(NODE)) else { return };
     let Some(mpirun) = launcher.pod_spec()["containers"].named(NODE) else { return };
-    if !["mpirun", "mpiexec"].iter().any(|program| mentions(mpirun, program)) {
+    if !refers_to(mpirun, "mpirun* mpiexec*") {
         return;
     }
     check_key_mode(train, launcher, mpirun, findings);
@@ -135,17 +136,18 @@ pub fn check(train: TrainJob, set: JobSet, findings: &mut Findings) {
         findings.report(&WORKER_WITHOUT_SSHD, first, message, "call the container that runs sshd `node`");
         return;
     };
-    let has_sshd = node["lifecycle"]["postStart"].exists()
-        || pod::all_containers(nodes.pod_spec()).any(|any| mentions(any, "sshd"));
-    if !node["command"].is_empty() && only_idles(pod::Container(node).arguments()) && !has_sshd {
+    let has_sshd = |container: &Node| refers_to(container, "sshd *-sshd sshd.sh");
+    let starts_sshd = || node["lifecycle"]["postStart"].exists() || pod::all_containers(nodes.pod_spec()).any(has_sshd);
+    if !node["command"].is_empty() && only_idles(pod::Container(node).arguments()) && !starts_sshd() {
         let message = "nothing starts sshd on these nodes, so the launcher has nothing to connect to";
         findings.report(&WORKER_WITHOUT_SSHD, &node["command"], message, "run `/usr/sbin/sshd -De`");
     }
     let command = &train.trainer()["command"];
     // A new `command` leaves the runtime's `args` in place, and those may name sshd without starting it.
     let mut others = pod::all_containers(nodes.pod_spec()).filter(|other| other["name"].str() != NODE);
-    let keeps_sshd = node["lifecycle"].exists() || mentions(command, "sshd") || others.any(|it| mentions(it, "sshd"));
-    if !command.is_empty() && *command == node["command"] && !keeps_sshd {
+    let mut keeps_sshd =
+        || node["lifecycle"].exists() || has_sshd(&map! { "command" => command }) || others.any(has_sshd);
+    if !command.is_empty() && *command == node["command"] && !keeps_sshd() {
         let label = &nodes.0["template"].labels()[STEP_LABEL];
         let message = "with this label the job's `command` replaces sshd on the nodes too, so the launcher has nothing to connect to";
         findings
@@ -167,14 +169,14 @@ pub fn check(train: TrainJob, set: JobSet, findings: &mut Findings) {
 /// The key belongs to root and its group may read it. ssh minds that only when it runs as the owner.
 fn check_key_mode(train: TrainJob, launcher: ReplicatedJob, container: &Node, findings: &mut Findings) {
     let user = container["securityContext"]["runAsUser"].or(&launcher.pod_spec()["securityContext"]["runAsUser"]);
-    let handles_key = ["id_rsa", ".ssh", "IdentityFile"].iter().any(|word| mentions(container, word));
-    if user.as_int() == Some(0) && train.ssh_folder().str() == ROOT_SSH_FOLDER && !handles_key {
+    let handles_key = || refers_to(container, "id_rsa* .ssh *IdentityFile");
+    if user.as_int() == Some(0) && train.ssh_folder().str() == ROOT_SSH_FOLDER && !handles_key() {
         let message =
             "Trainer mounts the private key readable by its group, so root's ssh refuses it and reaches no node";
         let help = "run as another user, with `fsGroup` and with `sshAuthMountPath` in its home";
         findings.report(&SSH_KEY_TOO_OPEN, user, message, help);
     }
-    if user.as_int().is_none_or(|user| user == 0) && !["chmod", "cp "].iter().any(|word| mentions(container, word)) {
+    if user.as_int().is_none_or(|user| user == 0) {
         check_own_key_mounts(launcher.pod_spec(), container, findings);
     }
 }
@@ -188,8 +190,8 @@ fn check_own_key_mounts(spec: &Node, container: &Node, findings: &mut Findings) 
         {
             let written = key["mode"].or(&secret["defaultMode"]);
             let mode = written.as_int().unwrap_or(0o644);
-            let path = format!("-i {}/{}", mount["mountPath"].str().trim_end_matches('/'), key["path"].str());
-            if mode & 0o077 != 0 && mentions(container, &path) {
+            let path = format!("{}/{}", mount["mountPath"].str().trim_end_matches('/'), key["path"].str());
+            if mode & 0o077 != 0 && refers_to(container, &path) && !refers_to(container, "chmod cp install") {
                 let message =
                     format!("the private key gets the mode {mode:04o}, so root's ssh refuses it and reaches no node");
                 findings.report(&SSH_KEY_TOO_OPEN, written.or(secret), message, "set `defaultMode: 0600`");

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::cluster::{ClusterNode, Resource, selector};
-use crate::job::command::mentions;
+
 use crate::k8s::pod::REQUIRED;
 use crate::rules::Subject;
 use crate::yaml::Node;
@@ -61,7 +61,7 @@ fn check_cliques(subject: &Subject, nodes: &[ClusterNode], findings: &mut Findin
         keys.any(|(key, _)| key.contains("topology"))
             || !holder["spec"]["affinity"]["podAffinity"][REQUIRED].is_empty()
             || holder["spec"]["networkTopology"].exists()
-            || mentions(&holder["spec"]["affinity"]["nodeAffinity"], CLIQUE)
+            || names_clique(&holder["spec"]["affinity"]["nodeAffinity"])
     };
     // A job that is larger than any clique is meant to span them.
     if pods > 1
@@ -110,4 +110,9 @@ fn check_anti_affinity(subject: &Subject, nodes: &[ClusterNode], findings: &mut 
             findings.report(&ANTI_AFFINITY_TOO_WIDE, *term, message, help).related(labels, "its labels");
         }
     }
+}
+
+fn names_clique(affinity: &Node) -> bool {
+    let mut inner = affinity.items().iter().chain(affinity.entries().iter().map(|(_, value)| value));
+    affinity["key"].str() == CLIQUE || inner.any(names_clique)
 }

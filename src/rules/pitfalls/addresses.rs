@@ -3,8 +3,8 @@
 use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Diagnostic, Findings, rules};
 use crate::base::words;
+use crate::job::command::Word;
 use crate::job::command::launch::{Hosts, Tool, host_of};
-use crate::job::command::{Excerpt, Word};
 use crate::k8s::batch::is_indexed;
 use crate::simulation::{Destination, Miss, World};
 use crate::yaml::Node;
@@ -19,6 +19,8 @@ rules! {
 }
 
 const MOST_ADDRESSES: usize = 50;
+const ENDINGS_OF_ADDRESSES: [&str; 10] =
+    ["addr", "address", "host", "hosts", "endpoint", "dist_url", "dist-url", "init_method", "init-method", "master"];
 
 /// Judges the addresses that a script or mpirun is given. The one at which a world meets is judged with that world.
 pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
@@ -35,15 +37,10 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
                 && !(miss == Miss::WrongDomain && job.mpi.is_some() && !host.contains('.'))
                 && let Some(found) = report(job, role, &address, host, miss, None, findings)
             {
-                let is_host_list = role
-                    .launches
-                    .remote()
-                    .is_some_and(|(_, run)| matches!(&run.hosts, Hosts::List(list) if list.text == address.text));
-                if !is_host_list || miss == Miss::WrongDomain {
-                    advice::assume(
-                        if is_host_list { "no ssh config completes it" } else { "something dials it" },
-                        found,
-                    );
+                match (host_list(role).is_some_and(|list| list.text == address.text), miss) {
+                    (false, _) => advice::assume("something dials it", found),
+                    (true, Miss::WrongDomain) => advice::assume("no ssh config completes it", found),
+                    _ => {}
                 }
                 return;
             }
@@ -51,24 +48,23 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     }
 }
 
+fn host_list<'p>(role: &'p PodFacts) -> Option<&'p Word> {
+    if let Hosts::List(list) = &role.launches.remote()?.1.hosts { Some(list) } else { None }
+}
+
 /// A store outside the job may have any name. But one of the repo's Services on the same port is likely the one meant.
 fn check_etcd(job: &JobFacts, role: &PodFacts, findings: &mut Findings) -> Option<()> {
     let (_, peers) = role.launches.peers().filter(|(_, peers)| peers.meets_in_etcd())?;
     let destination = job.processes.dns().resolve(peers.host()?, role);
-    if matches!(destination, Destination::Itself | Destination::Pod(_))
-        && job.active_roles.iter().all(|it| {
-            it.spec.all_containers().all(|other| other.is(it.container) || !other.0["name"].is_written())
-                && it.script.commands.iter().all(|it| it.program() != "etcd")
-        })
-    {
+    let may_run_etcd =
+        |pod: &PodFacts| pod.scripts().count() > 1 || pod.script.commands.iter().any(|it| it.program() == "etcd");
+    if matches!(destination, Destination::Itself | Destination::Pod(_)) && !job.active_roles.iter().any(may_run_etcd) {
         let message = "this back end meets in an etcd, and its endpoint is one of the job's own Pods, which runs none";
-        let found = findings.report(
-            &UNRESOLVED_ADDRESS,
-            peers.backend.word(),
-            message,
-            "use `c10d`, or name the Service of an etcd",
+        let help = "use `c10d`, or name the Service of an etcd";
+        advice::assume(
+            "the image starts none",
+            findings.report(&UNRESOLVED_ADDRESS, peers.backend.word(), message, help),
         );
-        advice::assume("the image starts none", found);
     }
     let (host, (port, address)) = peers.host().filter(|host| !host.contains('.')).zip(peers.meeting_port())?;
     let has_port =
@@ -87,15 +83,14 @@ fn check_etcd(job: &JobFacts, role: &PodFacts, findings: &mut Findings) -> Optio
 fn check_call_back(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let Some((launch, run)) = role.launches.remote().filter(|(launch, _)| launch.tool == Tool::Mpirun) else { return };
     let is_intel = launch.variables.get("I_MPI_HYDRA_HOST_FILE").known().is_some_and(|file| !file.injected);
-    let is_told = !launch.variables.get("I_MPI_HYDRA_IFACE").is_unset()
-        || ["iface", "localhost", "/etc/hosts", "resolv.conf"].iter().any(|text| role.mentions(text));
-    let has_own_dns = |role: &PodFacts| {
-        role.spec.host_network().is_true() || !role.spec.dns_searches().is_empty() || role.mentions("/etc/hosts")
+    let has_own_dns = |pod: &PodFacts| {
+        pod.spec.host_network().is_true() || !pod.spec.dns_searches().is_empty() || pod.has_own_hosts()
     };
-    let Some(host) = role.spec.hostname().as_str().filter(|_| is_intel && !is_told && launch.doubt().is_none()) else {
-        return;
-    };
-    if matches!(run.hosts, Hosts::Operators)
+    if let Some(host) = role.spec.hostname().as_str()
+        && is_intel
+        && !run.names_interface
+        && launch.doubt().is_none()
+        && matches!(run.hosts, Hosts::Operators)
         && !job.active_roles.iter().any(has_own_dns)
         && job.processes.dns().service(host).is_none()
         && job.subject.objects.iter().any(|it| it.node.kind() == "Service" && it.replica.is_none())
@@ -109,13 +104,12 @@ fn check_call_back(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
 /// The values of variables and flags whose names say that they hold an address.
 fn written_addresses(role: &PodFacts) -> Vec<Word> {
     let is_address = |name: &str| {
-        let name = name.to_ascii_lowercase().replace('-', "_");
-        ["addr", "address", "host", "hosts", "endpoint", "dist_url", "init_method", "master"]
-            .iter()
-            .any(|it| name.ends_with(it))
+        let ends = |end: &&str| {
+            name.get(name.len().saturating_sub(end.len())..).is_some_and(|it| it.eq_ignore_ascii_case(end))
+        };
+        ENDINGS_OF_ADDRESSES.iter().any(ends)
     };
-    let variables = role.variables();
-    let in_env = variables.written_names().filter(|name| is_address(name)).take(MOST_ADDRESSES);
+    let in_env = role.variables().written_names().filter(|name| is_address(name)).take(MOST_ADDRESSES);
     let mut found: Vec<_> = in_env.filter_map(|name| role.for_ranks(name)).collect();
     if let Some(program) = role.program() {
         let flags = program.0.iter().filter_map(|word| word.text.strip_prefix("--")?.split('=').next());
@@ -124,8 +118,8 @@ fn written_addresses(role: &PodFacts) -> Vec<Word> {
     }
     if let Some((_, run)) = role.launches.remote() {
         found.extend(run.rank_env.iter().filter(|word| is_address(&word.name) && word.is_known()).cloned());
-        found.extend(if let Hosts::List(list) = &run.hosts { Some(list.clone()) } else { None });
     }
+    found.extend(host_list(role).cloned());
     found.retain(|word| !word.injected);
     found
 }
@@ -184,9 +178,8 @@ pub fn report<'f>(
     };
     let message = format!("`{}` in `{}` {cause}, so it never resolves", words::excerpt(host), address.name);
     let fix = nearest.filter(|name| help.contains(name)).zip(address.literal()).and_then(|(name, literal)| {
-        let start = literal.range.start + address.text.find(host).filter(|_| !address.text.contains(','))?;
-        advice::replace(&Excerpt::new(&literal.string, start..start + host.len()), &name)
-            .guess(format!("write `{name}`"))
+        let start = address.text.find(host)?;
+        if address.text.contains(',') { None } else { advice::respell(&literal.part(start..start + host.len()), &name) }
     });
     let found = findings.report(&UNRESOLVED_ADDRESS, address, message, help).fix(fix);
     match miss {

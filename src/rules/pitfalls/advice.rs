@@ -8,21 +8,16 @@ use crate::k8s::pod::Container;
 use crate::yaml::edit::{self, Change};
 use crate::yaml::text;
 
-/// Makes a finding a warning at most if a part of the launch was not understood or was assumed, and names that part.
-pub fn allow_for(launch: &Launch, found: &mut Diagnostic) {
-    if let Some(unread) = launch.doubt() {
+/// Makes a finding about these words a warning at most if the image may replace one of them, or if a part of the
+/// launch was not understood or was assumed. It names that part.
+pub fn downgrade_if_unsure<'w>(launch: &Launch, words: impl IntoIterator<Item = &'w Word>, found: &mut Diagnostic) {
+    if let Some(name) = words.into_iter().find_map(|word| word.assumes.as_ref()) {
+        assume(&format!("the image does not set `{name}`"), found);
+    } else if let Some(unread) = launch.doubt() {
         found.severity = found.severity.min(Severity::Warning);
         found.help += &format!(" (muster cannot tell what `{unread}` changes)");
     } else if let Some(assumption) = launch.assumes {
         assume(assumption, found);
-    }
-}
-
-/// The same for a finding about these words, whose values may be defaults that the image can replace.
-pub fn weigh<'w>(launch: &Launch, words: impl IntoIterator<Item = &'w Word>, found: &mut Diagnostic) {
-    match words.into_iter().find_map(|word| word.assumes.as_ref()) {
-        Some(name) => assume(&format!("the image does not set `{name}`"), found),
-        None => allow_for(launch, found),
     }
 }
 
@@ -37,6 +32,10 @@ pub fn assume(assumption: &str, found: &mut Diagnostic) {
 
 pub fn replace(excerpt: &Excerpt, text: &str) -> Change {
     edit::replace_part(&excerpt.string, excerpt.range.clone(), text)
+}
+
+pub fn respell(excerpt: &Excerpt, text: &str) -> Option<Fix> {
+    replace(excerpt, text).guess(format!("write `{text}`"))
 }
 
 /// Gives a flag or a variable another value, if its own is written out.

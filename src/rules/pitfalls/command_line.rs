@@ -3,6 +3,8 @@
 use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
+use crate::job::BAD_LAUNCHER_ARGUMENT;
+use crate::job::command::launch::{Launch, Launches, Mistake, MistakeKind, Tool, spelling};
 use crate::job::command::{self, Excerpt, Script};
 use crate::k8s::pod::Container;
 use crate::yaml::Node;
@@ -17,15 +19,16 @@ rules! {
 }
 
 const USE_A_SHELL: &str = "give each word its own item, or put `sh` and `-c` first";
+const IN_ONE_ITEM: &str = "put `sh` and `-c` first, and the whole line in one item";
 const SHELL_SIGNS: [&str; 7] = ["&&", "||", "|", ">", ">>", "2>&1", "\\"];
 
 pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
-    for (container, script) in role.scripts().filter(|(container, _)| !container.command().is_empty()) {
+    for script in role.scripts().filter(|script| !script.container.command().is_empty()) {
         // An operator that muster does not follow may hand the items to a shell, as KubeRay does.
         if job.facts().is_expanded() {
-            check_split(container, findings);
+            check_split(script.container, findings);
         }
-        check_without_shell(container, script, findings);
+        check_without_shell(script, findings);
     }
 }
 
@@ -38,7 +41,7 @@ fn check_split(container: Container, findings: &mut Findings) {
     } else if program.is_written() && needs_a_shell(program.str()) {
         let message =
             format!("only a shell understands `{}`, so the container cannot start", words::excerpt(program.str()));
-        findings.report(&MISSPLIT_COMMAND, program, message, "put `sh` and `-c` first, and the whole line in one item");
+        findings.report(&MISSPLIT_COMMAND, program, message, IN_ONE_ITEM);
     } else if let Some((at, false)) = command::shell_operand(arguments.clone().map(Node::str))
         && let Some(file) = arguments.clone().nth(at).filter(|file| file.is_written() && is_several_words(file.str()))
     {
@@ -52,15 +55,13 @@ fn check_split(container: Container, findings: &mut Findings) {
             || lost.str().trim().contains(' ')
             || !script.str().trim().contains(char::is_whitespace))
     {
-        let message = format!(
-            "the shell runs only `{}`, so `{}` and the items after it are lost",
-            words::excerpt(script.str()),
-            words::excerpt(lost.str())
-        );
+        let [script, shown] = [script, lost].map(|item| words::excerpt(item.str()));
+        let message = format!("the shell runs only `{script}`, so `{shown}` and the items after it are lost");
         findings.report(&MISSPLIT_COMMAND, lost, message, "join them into the one item after `-c`");
     }
 }
 
+/// Whether any part of a script, even one that this Pod does not run, may look at `$0`, `$1` and so on.
 fn reads_parameters(script: &str) -> bool {
     let names_one =
         |after: &str| after.trim_start_matches('{').starts_with(|c: char| c.is_ascii_digit() || "@*#".contains(c));
@@ -79,20 +80,18 @@ fn needs_a_shell(program: &str) -> bool {
 }
 
 /// Judges the items that reach Python or a launcher as they are.
-fn check_without_shell(container: Container, script: &Script, findings: &mut Findings) {
-    let [only] = &script.commands[..] else { return };
+fn check_without_shell(script: &Script, findings: &mut Findings) {
+    let Some(only) = script.bare_command() else { return };
     let may_be_wrong = |item: &Node| SHELL_SIGNS.contains(&item.str()) || joined_flag(item.str()).is_some();
-    let is_launcher = || !command::launch::Launches::of(&script.commands).is_empty();
-    let has_inner_shell = only.words.iter().any(|word| command::is_shell(&word.text) || word.text == "-c");
-    if only.shells > 0
-        || has_inner_shell
-        || !container.arguments().any(may_be_wrong)
-        || !only.is_python() && !is_launcher()
-    {
+    if !script.container.arguments().any(may_be_wrong) {
+        return;
+    }
+    let launches = Launches::of(&script.commands);
+    if !only.is_python() && launches.is_empty() {
         return;
     }
     let mut previous = "";
-    let mut items = container.arguments().peekable();
+    let mut items = script.container.arguments().peekable();
     while let Some(item) = items.next() {
         // Between two flags, as in `--separator | --header`, no program follows the sign.
         let is_value = item.str() == "|"
@@ -103,24 +102,21 @@ fn check_without_shell(container: Container, script: &Script, findings: &mut Fin
         let shown = words::excerpt(item.str().trim_end());
         if item.is_written() && !is_value && SHELL_SIGNS.contains(&item.str()) {
             let message = format!("no shell reads this line, so `{}` gets `{shown}` as an argument", only.program());
-            findings.report(
-                &MISSPLIT_COMMAND,
-                item,
-                message,
-                "put `sh` and `-c` first, and the whole line in one item",
-            );
+            findings.report(&MISSPLIT_COMMAND, item, message, IN_ONE_ITEM);
             return;
         }
-        if let Some(flag) = joined_flag(item.str()).filter(|_| item.is_written() && !holds_flags) {
+        if item.is_written()
+            && !holds_flags
+            && let Some(flag) = joined_flag(item.str())
+        {
             let message = format!("`{shown}` is one item, so the program gets one argument and finds no `{flag}`");
             let found = findings.report(&MISSPLIT_COMMAND, item, message, "give each word its own item");
             if item.str().split_whitespace().count() == 2 {
-                found.fix(
-                    advice::replace(&Excerpt::new(item, flag.len()..flag.len() + 1), "=").guess("join them with `=`"),
-                );
+                let blank = Excerpt::new(item, flag.len()..flag.len() + 1);
+                found.fix(advice::replace(&blank, "=").guess("join them with `=`"));
             }
             // A launcher surely stops at it, while the script may split it again.
-            if command::launch::Launches::of(&script.commands).0.iter().all(|it| it.mistakes().is_empty()) {
+            if launches.all.iter().all(|it| it.mistakes().is_empty()) {
                 found.severity(Severity::Warning);
             }
         }
@@ -132,4 +128,44 @@ fn joined_flag(item: &str) -> Option<&str> {
     let (flag, value) = item.split_once(' ')?;
     let name = flag.strip_prefix("--")?;
     (command::is_name(&name.replace(['-', '.'], "_")) && !value.trim().is_empty()).then_some(flag)
+}
+
+/// Reports the first mistake on the line of each launcher.
+pub fn check_launchers(pod: &PodFacts, findings: &mut Findings) {
+    for launch in &pod.launches.all {
+        let is_well_known = has_stable_flags(launch) || launch.remote().is_some_and(|run| run.is_open_mpi);
+        match (launch.mistakes().first(), launch.unknown_flag()) {
+            // An entrypoint may split the `args` again.
+            (Some(mistake), _) if mistake.kind == MistakeKind::Joined && pod.container.command().is_empty() => {}
+            (Some(mistake), _) => report_mistake(launch, mistake, findings),
+            (None, Some((flag, message))) if is_well_known => {
+                let help = "put the script's own flags after the script";
+                let found = findings.report(&BAD_LAUNCHER_ARGUMENT, flag, message, help);
+                advice::assume("the image has no newer version that knows it", found);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The flags of the other launchers differ from version to version.
+fn has_stable_flags(launch: &Launch) -> bool {
+    matches!(launch.tool, Tool::Torchrun | Tool::Accelerate)
+}
+
+fn report_mistake(launch: &Launch, Mistake { at, kind, message, help }: &Mistake, findings: &mut Findings) {
+    let rule = if *kind == MistakeKind::Joined { &MISSPLIT_COMMAND } else { &BAD_LAUNCHER_ARGUMENT };
+    let (found, flag) = (findings.report(rule, at, message, help), at.written.part(0..spelling(at).len()));
+    if let MistakeKind::LacksDashes(meant) | MistakeKind::Misspelt(meant) = kind
+        && flag.text() == spelling(at)
+    {
+        found.fix(advice::respell(&flag, meant));
+    }
+    match kind {
+        MistakeKind::Misspelt(_) if has_stable_flags(launch) && !launch.conditional => {}
+        MistakeKind::Misspelt(_) => _ = found.severity(Severity::Warning),
+        MistakeKind::Assuming(assumption) => advice::assume(assumption, found),
+        _ if launch.conditional => advice::assume("this command is reached", found),
+        _ => advice::downgrade_if_unsure(launch, [at], found),
+    }
 }

@@ -32,7 +32,7 @@ pub fn cannot_follow_size(
     help: &str,
     findings: &mut Findings,
 ) -> bool {
-    let Some(auto) = job.auto_size.as_ref().filter(|_| !count.injected) else { return false };
+    let (Some(auto), false) = (&job.auto_size, count.injected) else { return false };
     let pods_at = |size| pods_at(roles, auto, size);
     let (least, most) = (pods_at(auto.smallest()), pods_at(auto.largest()));
     let fails_now = job.subject.inventory.snapshot.is_some() && !(suits.runs)(super::pod_count(roles.iter().copied()));
@@ -49,7 +49,7 @@ pub fn cannot_follow_size(
 
 /// How many Pods `roles` have, as in `4 hosts`, or `2 to 4 hosts` while no cluster has settled the size.
 pub fn describe(job: &JobFacts, roles: &[&PodFacts], noun: &str) -> String {
-    let unsettled = job.auto_size.as_ref().filter(|_| job.subject.inventory.snapshot.is_none());
+    let unsettled = if job.subject.inventory.snapshot.is_none() { job.auto_size.as_ref() } else { None };
     match unsettled.map(|auto| [auto.smallest(), auto.largest()].map(|size| pods_at(roles, auto, size))) {
         Some([least, most]) if least < most => format!("{least} to {most} {noun}s"),
         _ => words::count(super::pod_count(roles.iter().copied()), noun),
@@ -58,10 +58,8 @@ pub fn describe(job: &JobFacts, roles: &[&PodFacts], noun: &str) -> String {
 
 fn pods_at(roles: &[&PodFacts], auto: &AutoSize, size: u32) -> u64 {
     let pods = |role: &&PodFacts| {
-        let is_own = |position: usize| position == role.position;
-        let replicas =
-            auto.counts(size).find(|&(position, _)| is_own(position)).map_or(role.replicas, |(_, count)| count);
-        replicas.saturating_mul(role.pods_per_replica)
+        let sized = auto.counts(size).find(|&(position, _)| position == role.position);
+        sized.map_or(role.replicas, |(_, count)| count).saturating_mul(role.pods_per_replica)
     };
     roles.iter().map(pods).map(u64::from).sum()
 }

@@ -2,7 +2,7 @@
 
 use super::{JobFacts, PodFacts};
 use crate::base::diagnostic::{Findings, rules};
-use crate::job::command::{Command, Ending, SlipKind};
+use crate::job::command::{Ending, SlipKind};
 
 rules! {
     /// A script has a command that never ends, before or after the training.
@@ -24,7 +24,7 @@ rules! {
 }
 
 pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
-    if job.mpi_launcher() != Some(role) && job.mpi_hosts().any(|host| host == role) {
+    if job.mpi_launcher() != Some(role) && job.is_mpi_host(role) {
         return check_stays(role, findings);
     }
     let (Some(last), true) = (role.script.commands.last(), job.facts().is_expanded()) else { return };
@@ -51,19 +51,11 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     }
 }
 
-fn has_argument(command: &Command, is_it: impl Fn(&str) -> bool) -> bool {
-    command.words.iter().skip(1).any(|word| is_it(&word.text))
-}
-
-fn keeps_sshd_in_foreground(argument: &str) -> bool {
-    argument.starts_with('-') && argument.contains(['D', 'd'])
-}
-
 fn check_stays(role: &PodFacts, findings: &mut Findings) {
-    let Some(last) = role.script.commands.last().filter(|_| !role.container.command().is_empty()) else { return };
+    let (Some(last), false) = (role.script.commands.last(), role.container.command().is_empty()) else { return };
     let detaches = match last.program() {
-        "sshd" => last.in_background || !has_argument(last, keeps_sshd_in_foreground),
-        "service" => has_argument(last, |name| matches!(name, "ssh" | "sshd")),
+        "sshd" => last.in_background || !last.arguments().any(|it| it.starts_with('-') && it.contains(['D', 'd'])),
+        "service" => last.arguments().any(|name| matches!(name, "ssh" | "sshd")),
         _ => false,
     };
     if detaches && !last.conditional && last.words.iter().all(|word| word.is_known()) {

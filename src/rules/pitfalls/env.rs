@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
-use super::{PodFacts, advice};
+use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
-use crate::job::command::{Excerpt, Variables};
+use crate::job::command::{Excerpt, Script, references};
 use crate::k8s::pod::Container;
 use crate::yaml::{Node, edit};
 
@@ -31,30 +31,28 @@ const WELL_KNOWN: &str = "NCCL_SOCKET_IFNAME NCCL_SOCKET_NTHREADS NCCL_DEBUG NCC
     OMP_NUM_THREADS LD_LIBRARY_PATH FI_PROVIDER FI_EFA_USE_DEVICE_RDMA UCX_NET_DEVICES PET_NPROC_PER_NODE PET_NNODES \
     PET_NODE_RANK PET_MASTER_ADDR PET_MASTER_PORT PET_RDZV_ENDPOINT PET_RDZV_BACKEND";
 
-pub fn check(role: &PodFacts, findings: &mut Findings) {
+pub fn check(_: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     check_overridden(role, findings);
     check_spelling(role, findings);
 }
 
 fn check_spelling(role: &PodFacts, findings: &mut Findings) {
     let variables = role.variables();
-    let on_line = role.launches.remote().into_iter().flat_map(|(_, run)| &run.rank_env).map(|word| word.name.as_str());
-    for name in variables.written_names().chain(on_line) {
-        let Some(meant) = meant_variable(name) else { continue };
-        if role.reads(name) {
-            continue;
-        }
+    let on_line = role.launches.remote().map_or(&[][..], |(_, run)| &run.rank_env);
+    for name in variables.written_names().chain(on_line.iter().map(|word| word.name.as_str())) {
         let in_script = || {
-            let text = role.container.arguments().find(|argument| argument.str().contains(name))?;
-            text.str().find(name).map(|at| Excerpt::new(text, at..at + name.len()))
+            let value = variables.get(name);
+            let written = &on_line.iter().find(|word| word.name == name).or(value.word())?.written;
+            written.text().find(name).map(|at| written.part(at..at + name.len()))
         };
-        let Some(written) = variables.entry(name).map(|entry| Excerpt::whole(&entry["name"])).or_else(in_script) else {
-            continue;
-        };
-        let fix =
-            variables.get(meant).is_unset().then(|| advice::replace(&written, meant).guess(format!("write `{meant}`")));
-        let message = format!("nothing reads `{name}`, so the job runs without this setting");
-        findings.report(&MISSPELT_VARIABLE, &written, message, format!("did you mean `{meant}`?")).fix(fix.flatten());
+        if let Some(meant) = meant_variable(name)
+            && !role.script.reads(name)
+            && let Some(written) = variables.entry(name).map(|entry| Excerpt::whole(&entry["name"])).or_else(in_script)
+        {
+            let fix = if variables.get(meant).is_unset() { advice::respell(&written, meant) } else { None };
+            let message = format!("nothing reads `{name}`, so the job runs without this setting");
+            findings.report(&MISSPELT_VARIABLE, &written, message, format!("did you mean `{meant}`?")).fix(fix);
+        }
     }
 }
 
@@ -62,21 +60,23 @@ fn check_spelling(role: &PodFacts, findings: &mut Findings) {
 fn meant_variable(name: &str) -> Option<&'static str> {
     let (start, folded) = (name.get(..3)?, || name.replace('_', ""));
     static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| WELL_KNOWN.split_ascii_whitespace().collect());
+    if NAMES.contains(&name) {
+        return None;
+    }
     let mut similar =
-        NAMES.iter().copied().filter(|known| known.starts_with(start) && known.len().abs_diff(name.len()) < 3);
-    similar.find(|known| strsim::osa_distance(&folded(), &known.replace('_', "")) <= 1).filter(|known| *known != name)
+        NAMES.iter().copied().filter(|known| known.len().abs_diff(name.len()) < 3 && known.starts_with(start));
+    similar.find(|known| strsim::osa_distance(&folded(), &known.replace('_', "")) <= 1)
 }
 
 /// An entry that the operator repeats can go, unless a later one refers to it.
 fn removal(container: Container, entry: &Node) -> edit::Change {
-    let reference = format!("$({})", entry["name"].str());
-    let is_needed = container.env().items().iter().any(|other| other["value"].str().contains(&reference));
+    let refers = |other: &Node| references(other["value"].str()).any(|(_, name)| name == entry["name"].str());
+    let is_needed = container.env().items().iter().any(refers);
     if is_needed { edit::Change::default() } else { edit::remove(entry) }
 }
 
 fn check_overridden(role: &PodFacts, findings: &mut Findings) {
-    for container in role.spec.all_containers() {
-        let variables = Variables::of(container);
+    for &Script { container, env: ref variables, .. } in role.scripts() {
         for entry in container.env().items().iter().filter(|entry| entry["name"].is_written()) {
             let name = entry["name"].str();
             let Some(last) = variables.entry(name).filter(|last| !last["name"].is_written()) else {
@@ -87,9 +87,10 @@ fn check_overridden(role: &PodFacts, findings: &mut Findings) {
             if is_same && !(is_index(name) && role.pods() > 1) || name == "PYTHONUNBUFFERED" {
                 continue;
             }
-            let help = match container.ports().items().iter().find(|port| {
+            let is_its_source = |port: &&Node| {
                 name.ends_with("_PORT") && port["containerPort"].scalar_text().as_deref() == last["value"].as_str()
-            }) {
+            };
+            let help = match container.ports().items().iter().find(is_its_source) {
                 Some(port) if port["name"].exists() => {
                     format!("remove it; the operator takes the port from the container port `{}`", port["name"].str())
                 }

@@ -18,11 +18,12 @@ rules! {
     TRAINING_NOT_AWAITED = "training-not-awaited", Pitfall, Error;
 }
 
+const SET_E: &str = "start the script with `set -e`";
 /// These end at once, and succeed whatever came before.
 const BRIEF: [&str; 8] = ["echo", "printf", "date", "ls", "true", "touch", "sync", "nvidia-smi"];
 
 pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
-    let Some(position) = role.work_position().filter(|_| role.script.slips.is_empty()) else { return };
+    let (Some(position), []) = (role.work_position, &role.script.slips[..]) else { return };
     let [work, later @ ..] = &role.script.commands[position..] else { return };
     let trains = !role.launches.is_empty() || role.gpus > 0 || job.rendezvous(role).is_some();
     if !trains || work.conditional || work.is_checked || role.script.ending != Ending::Ends {
@@ -52,21 +53,17 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
             format!("the pipeline ends with the status of `{}`", last.program()),
             "start the script with `set -o pipefail`",
         ),
-        (_, Some(last)) if exits_with_zero(last) => {
-            ("the script ends with `exit 0`".into(), "start the script with `set -e`")
-        }
+        (_, Some(last)) if exits_with_zero(last) => ("the script ends with `exit 0`".into(), SET_E),
         (_, Some(last)) if after.iter().all(is_brief) => {
-            (format!("the script ends with the status of `{}`", last.program()), "start the script with `set -e`")
+            (format!("the script ends with the status of `{}`", last.program()), SET_E)
         }
         _ => return,
     };
     let message = format!("{cause}, so the Pod succeeds even if `{}` fails", work.program());
-    let fix = if work.in_background || work.options.errexit && pipeline.is_empty() {
-        None
-    } else {
-        stop_at_failure(role, name)
-    };
-    findings.report(&FAILURE_IGNORED, name, message, help).fix(fix);
+    let found = findings.report(&FAILURE_IGNORED, name, message, help);
+    if !work.in_background && (!work.options.errexit || !pipeline.is_empty()) {
+        found.fix(stop_at_failure(role, name));
+    }
 }
 
 /// Not every `sh` has `pipefail`, so this is only for a script that bash is given.

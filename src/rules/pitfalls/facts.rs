@@ -36,6 +36,10 @@ impl<'a> JobFacts<'a> {
         self.processes.mpi_hosts()
     }
 
+    pub fn is_mpi_host(&self, role: &PodFacts) -> bool {
+        self.mpi_hosts().any(|host| host == role)
+    }
+
     pub fn mpi_launcher(&self) -> Option<&PodFacts<'a>> {
         self.processes.mpi_launcher()
     }

@@ -32,9 +32,7 @@ pub fn check(job: &JobFacts, findings: &mut Findings) {
     let Some(group) = job.subject.objects.iter().find(|object| object.node.kind() == "PodGroup") else { return };
     check_schedulers(job, findings);
     let minimum = &group.node["spec"]["minMember"];
-    let Some(least) = minimum.as_int().filter(|_| minimum.is_written()).and_then(|n| u64::try_from(n).ok()) else {
-        return;
-    };
+    let (Some(Ok(least)), true) = (minimum.as_int().map(u64::try_from), minimum.is_written()) else { return };
     let pods = u64::from(job.pod_count());
     let ranks = pod_count(job.active_roles.iter().filter(|role| is_indispensable(job, role)));
     let remove_minimum = || edit::remove(&edit::scalar_at(minimum)).guess("remove `minAvailable`");
@@ -63,7 +61,7 @@ pub fn check(job: &JobFacts, findings: &mut Findings) {
 /// Whether the role's Pods are ranks of a world whose size is fixed.
 fn is_indispensable(job: &JobFacts, role: &PodFacts) -> bool {
     if let Some((_, run)) = job.mpi_launcher().and_then(|launcher| launcher.launches.remote()) {
-        return !run.elastic && job.mpi_hosts().any(|host| host == role);
+        return !run.elastic && job.is_mpi_host(role);
     }
     if let Some((least, most, _)) = role.launches.peers().and_then(|(_, peers)| peers.node_range()) {
         return least == most && least > 1;

@@ -1,13 +1,13 @@
 //! GPUs that are reserved and that no process uses, or that several processes share.
 
-use super::{JobFacts, PodFacts, advice};
+use super::{JobFacts, PodFacts, advice, pod_count};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;
-use crate::job::Duty;
-use crate::job::command::launch::{Counted, Hosts, Tool};
-use crate::job::command::{Origin, Setting};
-use crate::job::{LAUNCHER_HOLDS_GPUS, PROCESSES_DIFFER_FROM_GPUS};
+
+use crate::job::command::Origin;
+use crate::job::command::launch::{CountOf, Hosts, Tool};
+use crate::job::{Duty, LAUNCHER_HOLDS_GPUS, PROCESSES_DIFFER_FROM_GPUS};
 use crate::simulation::count_visible;
 use crate::yaml::{Node, edit};
 
@@ -39,6 +39,7 @@ rules! {
 
 /// The container runtime reads this variable to choose the GPUs that a container gets.
 pub const VISIBLE_TO_CONTAINER: &str = "NVIDIA_VISIBLE_DEVICES";
+const VISIBLE_TO_CUDA: &str = "CUDA_VISIBLE_DEVICES";
 
 pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     if role.gpus == 0 {
@@ -46,10 +47,8 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
         return check_requested(job, role, findings);
     }
     if only_launches(job, role) {
-        let message = format!(
-            "no rank runs on the launcher, so it holds {} idle for the whole run",
-            words::count(role.gpus, "GPU")
-        );
+        let gpus = words::count(role.gpus, "GPU");
+        let message = format!("no rank runs on the launcher, so it holds {gpus} idle for the whole run");
         let help = match job.mpi.and_then(|world| world.slots_per_host) {
             Some(_) => format!("remove the limit, or set `{}: true`", job.facts().field_names.launcher_as_host),
             None => "remove the limit".into(),
@@ -57,7 +56,7 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
         findings
             .report(&LAUNCHER_HOLDS_GPUS, role.gpu_limit, message, help)
             .fix(change_gpus(role, edit::remove).guess("remove the GPUs"));
-    } else if !check_visible(job, role, findings) {
+    } else if findings.passes(|findings| check_visible(job, role, findings)) {
         check_processes(job, role, findings);
     }
 }
@@ -70,38 +69,33 @@ fn change_gpus(role: &PodFacts, change: impl Fn(&Node) -> edit::Change) -> edit:
 
 pub fn only_launches(job: &JobFacts, role: &PodFacts) -> bool {
     let Some(world) = &job.mpi else { return role.duty == Duty::Launcher && role.launches.is_empty() };
-    let is_launcher = job.mpi_launcher() == Some(role);
     // Where there is no hostfile, only the command line says whether the launcher is a host.
-    let lists_only_others = |hosts: &Hosts| matches!(hosts, Hosts::List(list) if list.injected && list.text.split(',').count() as u64 == super::pod_count(job.mpi_hosts()));
-    is_launcher
-        && !world.hosts.contains(&world.launcher)
-        && (world.slots_per_host.is_some()
-            || role.launches.remote().is_some_and(|(_, run)| lists_only_others(&run.hosts)))
+    let lists_only_others = || match role.launches.remote().map(|(_, run)| &run.hosts) {
+        Some(Hosts::List(list)) => list.injected && list.text.split(',').count() as u64 == pod_count(job.mpi_hosts()),
+        _ => false,
+    };
+    let is_no_host = job.mpi_launcher() == Some(role) && !world.hosts.contains(&world.launcher);
+    is_no_host && (world.slots_per_host.is_some() || lists_only_others())
 }
 
-/// Says whether it reported.
-fn check_visible(job: &JobFacts, role: &PodFacts, findings: &mut Findings) -> bool {
-    const NAME: &str = "CUDA_VISIBLE_DEVICES";
-    if let Some(none) = role.env.get(VISIBLE_TO_CONTAINER).known().filter(|it| it.text == "none" && !it.injected) {
+fn check_visible(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
+    if let Some(none) = role.script.env.get(VISIBLE_TO_CONTAINER).known().filter(|it| it.text == "none" && !it.injected)
+    {
         let message = format!("{none} hides the {} that this container reserves", words::count(role.gpus, "GPU"));
         findings.report(&HIDDEN_GPUS, none, message, "remove the variable, which the device plugin sets");
-        return true;
+        return;
     }
     // The script's own choice counts only for a launcher, since it may run other programs on the other GPUs.
-    let alone = role.launches.peers().filter(|_| role.script.commands.iter().all(|it| !it.in_background));
-    let variables = alone.map_or(&role.env, |(launch, _)| &launch.variables);
+    let alone = if role.script.commands.iter().any(|it| it.in_background) { None } else { role.launches.peers() };
+    let in_env = alone.map_or(&role.script.env, |(launch, _)| &launch.variables).get(VISIBLE_TO_CUDA);
     let chosen = alone.and_then(|(_, peers)| peers.devices.known()).filter(|ids| ids.text != "all");
-    let on_line = job.mpi_launcher().and_then(|launcher| launcher.launches.remote());
-    let on_line = on_line.and_then(|(_, run)| run.rank_env.iter().rfind(|word| word.name == NAME));
-    let Setting::Known(list) = on_line
-        .map_or_else(|| chosen.map_or_else(|| variables.get(NAME), |it| it.clone().into()), |word| word.clone().into())
-    else {
-        return false;
-    };
-    let Some(visible) = count_visible(&list.text, role.gpus) else { return false };
-    let sees_node = role.container.privileged().is_true();
-    if visible >= role.gpus || sees_node || alone.is_none() && role.sets(NAME) {
-        return false;
+    let mpirun = job.mpi_launcher().and_then(|launcher| launcher.launches.remote());
+    let on_line = mpirun.and_then(|(_, run)| run.rank_env.iter().rfind(|word| word.name == VISIBLE_TO_CUDA));
+    let Some(list) = on_line.or(chosen).or(in_env.known()) else { return };
+    let Some(visible) = count_visible(&list.text, role.gpus) else { return };
+    let (sees_node, is_in_script) = (role.container.privileged().is_true(), role.sets(VISIBLE_TO_CUDA));
+    if visible >= role.gpus || sees_node || alone.is_none() && is_in_script {
+        return;
     }
     let processes = alone.and_then(|(_, peers)| peers.processes_per_pod(visible));
     let outcome =
@@ -114,21 +108,19 @@ fn check_visible(job: &JobFacts, role: &PodFacts, findings: &mut Findings) -> bo
         let message = format!("this role gets {list}, which hides {idle}");
         findings.report(&HIDDEN_GPUS, role.gpu_limit, message, "remove the limit");
     } else {
-        let message = format!("{list} hides {idle}");
-        let entry = role.container.env_var(NAME).filter(|_| !role.sets(NAME));
+        let entry = if is_in_script { None } else { role.container.env_var(VISIBLE_TO_CUDA) };
         findings
-            .report(&HIDDEN_GPUS, &list, message, "remove the variable, or reserve fewer GPUs")
+            .report(&HIDDEN_GPUS, list, format!("{list} hides {idle}"), "remove the variable, or reserve fewer GPUs")
             .fix(entry.and_then(|entry| edit::remove(entry).guess("remove the variable")));
     }
-    true
 }
 
 fn check_processes(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let Some((launch, peers)) = role.launches.peers() else { return };
     // The script may give the other GPUs to another program.
-    let visible = match launch.variables.get("CUDA_VISIBLE_DEVICES") {
-        _ if !role.sets("CUDA_VISIBLE_DEVICES") => Some(role.gpus),
-        list => list.known().and_then(|list| count_visible(&list.text, role.gpus)),
+    let visible = match role.sets(VISIBLE_TO_CUDA) {
+        true => launch.variables.get(VISIBLE_TO_CUDA).text().and_then(|list| count_visible(list, role.gpus)),
+        false => Some(role.gpus),
     };
     let (Some(gpus @ 1..), tool, flag) = (visible, launch.tool, peers.names.processes) else { return };
     if let Some(count) =
@@ -136,18 +128,16 @@ fn check_processes(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     {
         let message =
             format!("`{}` counts CPUs, so {tool} starts a process for each of those and not for each GPU", count.name);
-        advice::allow_for(
-            launch,
-            findings.report(&PROCESSES_DIFFER_FROM_GPUS, count, message, format!("set it to {gpus}")),
-        );
+        let found = findings.report(&PROCESSES_DIFFER_FROM_GPUS, count, message, format!("set it to {gpus}"));
+        advice::downgrade_if_unsure(launch, None, found);
     }
     let Some(processes) = peers.processes_per_pod(gpus).filter(|&processes| processes != gpus) else { return };
-    let nodes = peers.nodes.number().filter(|_| peers.counted == Counted::InAll).map_or(1, |(nodes, _)| nodes);
+    let nodes = if peers.counted == CountOf::InAll { peers.nodes.number().map_or(1, |(nodes, _)| nodes) } else { 1 };
     let right = gpus * nodes;
     let count = peers.processes.known();
     let (cause, help) = match count {
         // The operator of an inspected kind may set the count, and torchtune runs a recipe for one device as it is.
-        None if !job.facts().is_expanded() || tool == Tool::Tune || peers.counted == Counted::One => return,
+        None if !job.facts().is_expanded() || tool == Tool::Tune || peers.counted == CountOf::One => return,
         None => (format!("with no `{flag}`"), format!("set `{flag}` to {right}")),
         Some(count) if count.injected && !count.name.starts_with('-') => {
             (format!("with this `{}`", job.facts().field_names.processes), format!("set it to {right}"))
@@ -163,10 +153,10 @@ fn check_processes(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let message = format!("{cause}{shared}, {tool} starts {started} for {}, so {outcome}", words::count(gpus, "GPU"));
     // A count that all roles share can suit them only if their GPUs are equal.
     let suits_all = job.active_roles.iter().all(|other| other.gpus == gpus || other.launches.is_empty());
-    let fix = count.filter(|_| suits_all).and_then(|count| advice::set_count(count, right));
+    let fix = if suits_all { count.and_then(|count| advice::set_count(count, right)) } else { None };
     let at = count.unwrap_or(&launch.name).span().or(role.gpu_limit.span());
     let found = findings.report(&PROCESSES_DIFFER_FROM_GPUS, at, message, help);
-    advice::weigh(launch, count, found.related(role.gpu_limit, "the GPUs").fix(fix));
+    advice::downgrade_if_unsure(launch, count, found.related(role.gpu_limit, "the GPUs").fix(fix));
 }
 
 fn check_cpus(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
@@ -180,20 +170,23 @@ fn check_cpus(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let cpus = super::units(limit);
     if (1..=FEW).contains(&cpus) && role.accelerators == 0 && !may_get_gpu(role) {
         let name = if count.injected { job.facts().field_names.processes } else { &count.name };
+        let (each, few) = (&count.text, words::count(cpus, "CPU"));
         let message = format!(
-            "with no GPU, `{}` starts a process for each CPU of the node, and the container is limited to {}",
-            count.text,
-            words::count(cpus, "CPU")
+            "with no GPU, `{each}` starts a process for each CPU of the node, and the container is limited to {few}"
         );
         let at = count.span().or(launch.name.span());
         let found = findings.report(&PROCESS_FOR_EACH_CPU, at, message, format!("set `{name}` to {cpus} or fewer"));
-        advice::allow_for(launch, found.related(limit, "the limit").fix(advice::set_count(count, cpus)));
+        advice::downgrade_if_unsure(
+            launch,
+            None,
+            found.related(limit, "the limit").fix(advice::set_count(count, cpus)),
+        );
     }
 }
 
 /// Whether a container with no GPU in its limits may get one in another way.
 fn may_get_gpu(role: &PodFacts) -> bool {
-    role.may_have_other_devices()
+    role.may_have_devices_besides(&[])
         || role.container.privileged().is_true()
         || role.container.env_var(VISIBLE_TO_CONTAINER).is_some()
         || role.annotations.entries().iter().any(|(key, _)| key.to_ascii_lowercase().contains("gpu"))
@@ -201,12 +194,12 @@ fn may_get_gpu(role: &PodFacts) -> bool {
 
 /// Reports a command that plainly needs a GPU, in a Pod that has no way to get one.
 fn check_requested(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
-    let starter = job.mpi_launcher().filter(|_| job.mpi_hosts().any(|host| host == role)).unwrap_or(role);
-    let Some(program) = starter.program().filter(|_| !only_launches(job, role)) else { return };
+    let starter = if job.is_mpi_host(role) { job.mpi_launcher().unwrap_or(role) } else { role };
+    let (Some(program), false) = (starter.program(), only_launches(job, role)) else { return };
     let for_each_gpu =
         starter.launches.peers().and_then(|(_, peers)| peers.processes.known()).filter(|it| it.text == "gpu");
     let backend = program.setting("backend dist_backend ddp_backend");
-    let test = program.0.first().filter(|_| program.is_nccl_test() && starter.mentions("nccl"));
+    let test = if program.is_nccl_test() { program.0.first() } else { None };
     let Some(need) = for_each_gpu.or(backend.known().filter(|backend| backend.text == "nccl")).or(test) else { return };
     // A job in which only some roles lack GPUs has a rule of its own.
     if !may_get_gpu(role) && job.active_roles.iter().all(|other| other.accelerators == 0) {
@@ -224,13 +217,11 @@ pub fn check_equal_shares(job: &JobFacts, findings: &mut Findings) {
         return;
     }
     if least.gpus == 0 {
-        let uses_nccl = least.container.arguments().any(|word| word.str().contains("nccl"));
+        let uses_nccl = least.script.names("nccl");
         let is_same_line = least.container.arguments().eq(most.container.arguments());
         if least.accelerators == 0 && is_same_line && (uses_nccl || least.launches.peers().is_some()) {
-            let message = format!(
-                "`{}` is a rank like `{}` but has no GPU, so it fails or slows every step",
-                least.name, most.name
-            );
+            let (name, other) = (&least.name, &most.name);
+            let message = format!("`{name}` is a rank like `{other}` but has no GPU, so it fails or slows every step");
             findings
                 .report(&UNEQUAL_GPUS_PER_RANK, least, message, format!("give it {}", words::count(most.gpus, "GPU")))
                 .related(most.gpu_limit, "the others' GPUs");
@@ -241,12 +232,10 @@ pub fn check_equal_shares(job: &JobFacts, findings: &mut Findings) {
             most.name, most.gpus, least.name, least.gpus
         );
         let help = "give every role the same number of GPUs, or start one process for each with torchrun";
+        let change = change_gpus(most, |amount| advice::replace_number(amount, least.gpus));
         findings
             .report(&UNEQUAL_GPUS_PER_RANK, most.gpu_limit, message, help)
             .related(least.gpu_limit, "the smaller share")
-            .fix(
-                change_gpus(most, |amount| advice::replace_number(amount, least.gpus))
-                    .guess(format!("ask for {}", words::count(least.gpus, "GPU"))),
-            );
+            .fix(change.guess(format!("ask for {}", words::count(least.gpus, "GPU"))));
     }
 }

@@ -1,7 +1,7 @@
 //! The launcher of an MPI job, when it starts no rank on the workers or starts the wrong thing there.
 
+use super::member::NO_RENDEZVOUS;
 use super::node_count::NNODES_DIFFERS_FROM_PODS;
-use super::rendezvous::NO_RENDEZVOUS;
 use super::{JobFacts, PodFacts, advice, pod_count};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
@@ -42,12 +42,10 @@ rules! {
 
 pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     if let Some((launch, _)) = role.launches.peers()
-        && let Some(inner) = launch.inner().filter(|inner| matches!(inner.tool, Tool::Torchrun | Tool::Deepspeed))
+        && let (outer, Some(inner)) = (launch.tool, launch.inner())
+        && let tool @ (Tool::Torchrun | Tool::Deepspeed) = inner.tool
     {
-        let message = format!(
-            "{} is a launcher itself, so each copy that {} starts has a world of its own",
-            inner.tool, launch.tool
-        );
+        let message = format!("{tool} is a launcher itself, so each copy that {outer} starts has a world of its own");
         findings.report(&NESTED_LAUNCHERS, &inner.name, message, "use only one of them");
     }
     if job.mpi_launcher() != Some(role) {
@@ -63,7 +61,7 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
         };
         let idle = words::count(workers, "worker");
         let message = format!("{tool} is told of no other host, so every rank starts here and leaves {idle} idle");
-        advice::allow_for(launch, findings.report(&MPIRUN_WITHOUT_HOSTS, &launch.name, message, help));
+        advice::downgrade_if_unsure(launch, None, findings.report(&MPIRUN_WITHOUT_HOSTS, &launch.name, message, help));
     }
     if let Some((flag, owner)) = &run.foreign_flag {
         let name = if flag.name.starts_with('-') { &flag.name } else { flag.written.text() };
@@ -72,22 +70,19 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     }
     let user = role.container.security_context()["runAsUser"].or(&role.spec.security_context()["runAsUser"]);
     if run.refuses_root && user.as_int() == Some(0) {
-        let found = findings.report(
-            &MPIRUN_AS_ROOT,
-            &launch.name,
-            "Open MPI refuses to run as root",
-            "pass `--allow-run-as-root`",
-        );
-        advice::allow_for(launch, found.related(user, "the user"));
+        let (message, help) = ("Open MPI refuses to run as root", "pass `--allow-run-as-root`");
+        let found = findings.report(&MPIRUN_AS_ROOT, &launch.name, message, help);
+        advice::downgrade_if_unsure(launch, None, found.related(user, "the user"));
     }
-    let address = role.for_ranks("MASTER_ADDR").filter(|_| job.spans_pods(role) && !launch.program().may_spawn());
-    if let Some(address) = address.filter(|it| job.processes.dns().resolve(&it.text, role) == Destination::Itself) {
+    if let Some(address) = role.for_ranks("MASTER_ADDR")
+        && job.spans_pods(role)
+        && !launch.program().may_spawn()
+        && job.processes.dns().resolve(&address.text, role) == Destination::Itself
+    {
         let message =
             format!("{address} is each Pod's own rendezvous, so the ranks wait for each other until they time out");
-        advice::assume(
-            "the script dials it",
-            findings.report(&NO_RENDEZVOUS, &address, message, "name the first worker"),
-        );
+        let found = findings.report(&NO_RENDEZVOUS, &address, message, "name the first worker");
+        advice::assume("the script dials it", found);
     }
     check_host_count(job, launch, run, findings);
     check_nested(job, launch, run, findings);
@@ -97,19 +92,23 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
 fn check_tree(role: &PodFacts, launch: &Launch, run: &Remote, workers: u64, findings: &mut Findings) {
     const RADIX: u64 = 64;
     let uses_kubectl = role.injected("OMPI_MCA_plm_rsh_agent").is_some() && launch.tool == Tool::Mpirun;
-    let is_set = |name: &&str| role.mentions(name) || launch.variables.written_names().any(|it| it.contains(name));
+
     if workers > RADIX
         && uses_kubectl
         && matches!(run.hosts, Hosts::Operators)
         && run.ranks.number().is_none_or(|(ranks, _)| ranks > RADIX)
-        && !["tree_spawn", "routed", "_agent"].iter().any(is_set)
+        && run.parameter("*no_tree_spawn routed* *_agent").is_none()
+        && !role.script.names("mca-params.conf")
     {
-        let message = format!(
-            "mpirun leaves {} of the {workers} hosts for other workers to start, and they have no kubectl",
-            workers - RADIX
-        );
+        let left = workers - RADIX;
+        let message =
+            format!("mpirun leaves {left} of the {workers} hosts for other workers to start, and they have no kubectl");
         let help = "pass `-mca plm_rsh_no_tree_spawn 1`";
-        advice::allow_for(launch, findings.report(&TREE_SPAWN_WITHOUT_SSH, &launch.name, message, help));
+        advice::downgrade_if_unsure(
+            launch,
+            None,
+            findings.report(&TREE_SPAWN_WITHOUT_SSH, &launch.name, message, help),
+        );
     }
 }
 
@@ -117,16 +116,20 @@ fn check_tree(role: &PodFacts, launch: &Launch, run: &Remote, workers: u64, find
 pub fn may_have_default_hostfile(role: &PodFacts, launch: &Launch) -> bool {
     let covers = |mount: &crate::yaml::Node| DEEPSPEED_HOSTFILE.starts_with(mount["mountPath"].str());
     launch.tool == Tool::Deepspeed
-        && (role.mentions("/job") || role.container.volume_mounts().items().iter().any(covers))
+        && (role.script.names("/job") || role.container.volume_mounts().items().iter().any(covers))
 }
 
 fn check_starts_ranks(job: &JobFacts, role: &PodFacts, workers: u64, findings: &mut Findings) {
     let is_alone = role.launches.peers().is_some_and(|(_, peers)| peers.nodes.is_unset())
         || role.is_one_process() && role.script.commands.len() == 1 && !role.container.command().is_empty();
-    let names_hosts = role.mentions("host") || role.mentions("HOST");
+    // A program that is given the hosts may start ranks there by itself.
+    let names_hosts =
+        role.script.names("*hostfile *hosts* --host* /etc/mpi /etc/volcano") || role.script.reads("MPI_HOST");
     let workers_wait = job.mpi_hosts().any(|host| host != role && host.gpus > 0 && host.work().is_none());
-    if let Some(name) =
-        role.work().and_then(|work| work.words.first()).filter(|_| is_alone && workers_wait && !names_hosts)
+    if is_alone
+        && workers_wait
+        && !names_hosts
+        && let Some(name) = role.work().map(|work| &work.words[0])
     {
         let idle = words::count(workers, "worker");
         let message = format!("{name} runs only on the launcher, and with no mpirun it leaves {idle} idle");
@@ -137,13 +140,14 @@ fn check_starts_ranks(job: &JobFacts, role: &PodFacts, workers: u64, findings: &
 /// deepspeed takes the first `--num_nodes` hosts of its hostfile.
 fn check_host_count(job: &JobFacts, launch: &Launch, run: &Remote, findings: &mut Findings) {
     let hosts = pod_count(job.mpi_hosts());
-    let fewer = run.host_count.number().filter(|(count, _)| (1..hosts).contains(count));
-    if let Some((count, word)) = fewer.filter(|_| matches!(run.hosts, Hosts::Operators)) {
+    if let (Some((count, word)), Hosts::Operators) = (run.host_count.number(), &run.hosts)
+        && (1..hosts).contains(&count)
+    {
         let message =
             format!("deepspeed has {word} and the job has {hosts} hosts, so it leaves {} idle", hosts - count);
         let found =
             findings.report(&NNODES_DIFFERS_FROM_PODS, word, message, "remove the flag, and deepspeed uses every host");
-        advice::allow_for(launch, found.severity(Severity::Warning));
+        advice::downgrade_if_unsure(launch, None, found.severity(Severity::Warning));
     }
 }
 
@@ -151,7 +155,7 @@ fn check_nested(job: &JobFacts, launch: &Launch, run: &Remote, findings: &mut Fi
     let Some(inner) = launch.inner().filter(|inner| inner.doubt().is_none()) else { return };
     let hosts = pod_count(job.mpi_hosts());
     let slots = job.mpi.and_then(|world| world.slots_per_host).map(u64::from);
-    let per_host = run.per_host.as_ref().map(|(count, _)| *count).or(slots.filter(|_| run.ranks.is_unset()));
+    let per_host = run.per_host.as_ref().map(|(count, _)| *count).or(if run.ranks.is_unset() { slots } else { None });
     let shares_pods =
         per_host.is_some_and(|count| count > 1) || run.ranks.number().is_some_and(|(count, _)| count > hosts);
     let trains_alone = hosts > 1
@@ -161,15 +165,15 @@ fn check_nested(job: &JobFacts, launch: &Launch, run: &Remote, findings: &mut Fi
         };
     // With one process, accelerate only passes on what mpirun has set.
     if (shares_pods || trains_alone) && !matches!(inner.tool, Tool::Accelerate | Tool::Server(_)) {
+        let (tool, outer) = (inner.tool, launch.tool);
         let message = format!(
-            "{} is a launcher itself, so each copy that {} starts trains on its own, with all the GPUs of its Pod",
-            inner.tool, launch.tool
+            "{tool} is a launcher itself, so each copy that {outer} starts trains on its own, with all the GPUs of its Pod"
         );
         let help = match (&run.operators_hostfile, inner.tool) {
             (Some(file), Tool::Deepspeed) => {
                 format!("run `deepspeed --hostfile {file}` with no mpirun, or let mpirun start `python`")
             }
-            _ => format!("let {} start `python`", launch.tool),
+            _ => format!("let {outer} start `python`"),
         };
         findings.report(&NESTED_LAUNCHERS, &inner.name, message, help);
     }

@@ -1,20 +1,21 @@
 //! What the members of a world must agree on in order to meet: the address, their ranks, the port and the id.
 
-use super::rendezvous::{Meeting, why_isolated};
+use super::member::{Meeting, why_isolated};
 use super::{addresses, advice};
 use crate::base::diagnostic::{Findings, Severity};
 use crate::job::command::launch::{Isolation, Peers, Tool};
 use crate::job::command::{Origin, Setting, Word};
-use crate::simulation::{Destination, Member};
+use crate::simulation::{Destination, Member, PodFacts};
 
 /// `env://` has a default for none of its four variables.
 pub fn check_variables(it: &Meeting, findings: &mut Findings) {
     let Member { launch, peers: Peers { names, nodes, node_rank, address, port, .. }, .. } = it.member;
+    if !it.member.is_plain() {
+        return;
+    }
     let all = [(names.nodes, nodes), (names.node_rank, node_rank), (names.address, address), (names.port, port)];
-    let mut numbers = [nodes, node_rank, port].into_iter().filter_map(Setting::known);
-    if let Some(word) = numbers
-        .find(|word| it.member.is_plain() && word.text.trim().parse::<i64>().is_err() && !word.text.contains('$'))
-    {
+    let is_no_number = |word: &&Word| word.text.trim().parse::<i64>().is_err() && !word.text.contains('$');
+    if let Some(word) = [nodes, node_rank, port].into_iter().filter_map(Setting::known).find(is_no_number) {
         let message = format!("{word} is no number, so the script stops before the rendezvous");
         it.report(Some(word), message, it.how_to_wire(), findings);
         return;
@@ -25,7 +26,6 @@ pub fn check_variables(it: &Meeting, findings: &mut Findings) {
             || !launch.variables.get("NODE_RANK").is_unset()
     };
     if let (Some(name), None) = (missing.next(), missing.next())
-        && it.member.is_plain()
         && names.node_rank == "RANK"
         && it.world.nodes() > 1
         && !is_told_otherwise(name)
@@ -39,36 +39,25 @@ pub fn check_variables(it: &Meeting, findings: &mut Findings) {
 pub fn check_address(it: &Meeting, findings: &mut Findings) {
     let Member { pods, launch, peers, dials, .. } = *it.member;
     let (address, dns, host) = (peers.address.word(), it.job.processes.dns(), it.world.host());
-    let shown = || {
-        address
-            .map(|word| if word.is_known() { word.to_string() } else { format!("`{}`", word.name) })
-            .unwrap_or_default()
-    };
-    let declines = |it: &Member| {
-        [it.pods.first, it.pods.last]
-            .iter()
-            .all(|pod| pod.joins().is_some_and(|(_, it)| matches!(it.is_host().number(), Some((0, _)))))
-    };
+    let shown =
+        address.map_or(String::new(), |it| if it.is_known() { it.to_string() } else { format!("`{}`", it.name) });
+    let declines = |pod: &PodFacts| pod.joins().is_some_and(|(_, peers)| peers.is_host().text() == Some("0"));
+    let all_decline = || it.world.members.iter().all(|it| declines(it.pods.first) && declines(it.pods.last));
     let is_loopback = |own: &&Word| dns.resolve(&own.text, pods.last) == Destination::Itself;
     if let Some(own) = peers.own_address.known().filter(is_loopback)
         && peers.assigns_ranks()
         && it.world.nodes() > 1
     {
-        it.report_apart(
-            Some(own),
-            &format!("{own} sends each rank to its own Pod after the rendezvous"),
-            "remove the flag".into(),
-            findings,
-        );
+        let problem = format!("{own} sends each rank to its own Pod after the rendezvous");
+        it.report_apart(Some(own), &problem, "remove the flag".into(), findings);
         return;
     }
     let mut help = it.how_to_wire();
     let problem = match (peers.isolation, dials) {
         (None, Destination::Nowhere(miss)) => {
-            let found = address.zip(peers.host()).and_then(|(word, host)| {
-                addresses::report(it.job, pods.last, word, host, miss, Some(it.world), findings)
-            });
-            if let Some((found, word)) = found.zip(address) {
+            if let Some((word, host)) = address.zip(peers.host())
+                && let Some(found) = addresses::report(it.job, pods.last, word, host, miss, Some(it.world), findings)
+            {
                 it.weigh(word, found);
             }
             return;
@@ -81,7 +70,7 @@ pub fn check_address(it: &Meeting, findings: &mut Findings) {
             return;
         }
         (Some(isolation), _) => why_isolated(isolation).into(),
-        _ if peers.assigns_ranks() && !peers.meets_in_etcd() && it.world.members.iter().all(declines) => {
+        _ if peers.assigns_ranks() && !peers.meets_in_etcd() && all_decline() => {
             "`is_host` is off in every Pod, and none opens the c10d store".into()
         }
         (_, Destination::Pod(pod)) if Some(pod) == host => return,
@@ -89,7 +78,7 @@ pub fn check_address(it: &Meeting, findings: &mut Findings) {
             && !it.world.members.iter().any(|other| other.dials == dials && !other.dials_itself()) =>
         {
             match address {
-                Some(_) => format!("{} is each Pod's own rendezvous", shown()),
+                Some(_) => format!("{shown} is each Pod's own rendezvous"),
                 None if peers.assigns_ranks() && launch.tool != Tool::Accelerate => {
                     "this back end reads no master address, and there is no `--rdzv_endpoint`".into()
                 }
@@ -99,28 +88,26 @@ pub fn check_address(it: &Meeting, findings: &mut Findings) {
         (_, Destination::Pod(_)) => {
             let Some(name) = host.and_then(|host| dns.address(host)) else { return };
             help = format!("use `{name}`");
-            format!("{} is not the Pod that opens the rendezvous, which is `{name}`", shown())
+            format!("{shown} is not the Pod that opens the rendezvous, which is `{name}`")
         }
         (_, Destination::Service(service)) => {
             let (selected, first) = dns.selected(service);
             let has_ip = super::services::has_cluster_ip(service);
             let lacks = |port: u64| service["spec"]["ports"].items().iter().all(|it| super::units(&it["port"]) != port);
             let is_opened = it.world.members.iter().any(|it| it.dials_itself() || !it.peers.is_host().is_unset());
-            help = first
-                .and_then(|pod| dns.address(pod))
-                .map_or("give the Service `clusterIP: None`, and let it select only the first Pod".into(), |name| {
-                    format!("use the first Pod's name, `{name}`")
-                });
+            help = match first.and_then(|pod| dns.address(pod)) {
+                Some(name) => format!("use the first Pod's name, `{name}`"),
+                None => "give the Service `clusterIP: None`, and let it select only the first Pod".into(),
+            };
             match peers.port_number().filter(|&port| has_ip && lacks(port)) {
                 _ if selected == 0 && peers.is_static() && host.is_some() => {
-                    format!("{} is a Service that selects none of these Pods", shown())
+                    format!("{shown} is a Service that selects none of these Pods")
                 }
                 _ if selected == 0 => return,
                 _ if has_ip && peers.assigns_ranks() && !is_opened => format!(
-                    "{} is a Service's own IP address, which no node takes for itself, and none opens the c10d store",
-                    shown()
+                    "{shown} is a Service's own IP address, which no node takes for itself, and none opens the c10d store"
                 ),
-                Some(port) => format!("{} is a Service that does not forward port {port}", shown()),
+                Some(port) => format!("{shown} is a Service that does not forward port {port}"),
                 None => return,
             }
         }
@@ -154,15 +141,11 @@ pub fn check_rank(it: &Meeting, findings: &mut Findings) {
         (None, twin, _) if is_shared || twin.is_some() => {
             format!("{} has no `{flag}` or rendezvous back end, and each Pod takes itself for node 0", launch.tool)
         }
-        (Some(rank), ..) if is_shared => {
-            format!("{rank} gives {} Pods the same rank at the rendezvous", pods.count())
-        }
+        (Some(rank), ..) if is_shared => format!("{rank} gives {} Pods the same rank at the rendezvous", pods.count()),
         (_, Some(twin), _) if twin.pods.last == pods.last => {
             format!("`{name}` gives several Pods of this role the same rank")
         }
-        (_, Some(twin), _) => {
-            format!("`{name}` gives a Pod here the same rank as one of `{}`", twin.pods.last.name)
-        }
+        (_, Some(twin), _) => format!("`{name}` gives a Pod here the same rank as one of `{}`", twin.pods.last.name),
         (Some(rank), _, Some(1)) if !rank.injected => {
             format!("{rank} on the only node leaves no rank 0 to open the rendezvous")
         }
@@ -184,7 +167,7 @@ pub fn check_rank(it: &Meeting, findings: &mut Findings) {
     };
     let help = if beyond == Some(1) { "set it to 0".into() } else { it.how_to_wire() };
     let found = it.report_apart(rank, &problem, help, findings).fix(fix);
-    // Since 2.13, one node that is told no port meets nobody, whatever its rank.
+    // Since PyTorch 2.13, one node that is told no port meets nobody, whatever its rank.
     if beyond == Some(1) && peers.meeting_port().is_none() {
         found.severity(Severity::Warning);
     }
@@ -192,49 +175,39 @@ pub fn check_rank(it: &Meeting, findings: &mut Findings) {
 
 /// Compares a member with the one that opens the store.
 pub fn check_agreement(it: &Meeting, findings: &mut Findings) {
-    let (peers, members) = (it.member.peers, &it.world.members);
-    let is_host = |member: &&Member| it.world.host().is_some_and(|host| host.role == member.pods.last.position);
-    let first = members.iter().find(is_host).unwrap_or(&members[0]);
-    let own_port = peers.port.word().filter(|port| port.origin == Origin::Chance);
-    // For port 0 the kernel picks a free one.
-    let own_port = own_port.or(peers.meeting_port().filter(|(port, _)| *port == 0).map(|(_, word)| word));
-    let text = |setting: &Setting, default: &str| match setting {
-        Setting::Unknown(_) => None,
-        _ => Some(setting.known().map_or(default, |word| &word.text).to_owned()),
-    };
-    let values = |peers: &Peers| {
-        [peers.port_number().map(|port| port.to_string()), text(&peers.backend, "static"), text(&peers.run_id, "none")]
-    };
-    let words = |peers: &'_ Peers| {
-        [peers.meeting_port().map(|(_, word)| word), peers.backend.word(), peers.run_id.word()]
-            .map(|word| word.cloned())
-    };
-    let differs = |&at: &usize| {
-        values(peers)[at].as_ref().zip(values(first.peers)[at].as_ref()).is_some_and(|(own, other)| own != other)
-    };
-    let (word, problem) = if let Some(word) =
-        own_port.or(it.member.has_own_ids().then(|| peers.run_id.word()).flatten())
-    {
-        (
-            Some(word.clone()),
-            format!("`{}` differs from Pod to Pod, and each value is a rendezvous of its own", word.name),
-        )
-    } else if let Some(at) = (0..3).find(differs) {
-        let [own, other] = [peers, first.peers].map(|peers| values(peers)[at].clone().unwrap_or_default());
-        // The value that someone wrote is the one to change.
-        let word =
-            [peers, first.peers].into_iter().filter_map(|peers| words(peers)[at].clone()).find(|word| !word.injected);
-        let (what, role) = (["port", "back end", "id"][at], &it.member.pods.last.name);
-        let place = if first.pods.last == it.member.pods.last {
-            "its first Pod".into()
-        } else {
-            format!("`{}`", first.pods.last.name)
-        };
-        (word, format!("the rendezvous has the {what} `{own}` in `{role}` and `{other}` in {place}"))
-    } else {
+    let (Member { pods, peers, .. }, members) = (*it.member, &it.world.members);
+    if it.world.nodes() < 2 {
         return;
-    };
-    if it.world.nodes() > 1 {
-        it.report_apart(word.as_ref(), &problem, "use the same value in every Pod".into(), findings);
     }
+    let help = "use the same value in every Pod".to_owned();
+    // For port 0 the kernel picks a free one.
+    let free_port = peers.meeting_port().filter(|(port, _)| *port == 0).map(|(_, word)| word);
+    let own_id = if it.member.has_own_ids() { peers.run_id.word() } else { None };
+    if let Some(word) = peers.port.word().filter(|port| port.origin == Origin::Chance).or(free_port).or(own_id) {
+        let problem = format!("`{}` differs from Pod to Pod, and each value is a rendezvous of its own", word.name);
+        it.report_apart(Some(word), &problem, help, findings);
+        return;
+    }
+    let host = it.world.host().map(|host| host.role);
+    let first = members.iter().find(|member| Some(member.pods.last.position) == host).unwrap_or(&members[0]);
+    for ((what, own, word), (_, other, other_word)) in agreed(peers).into_iter().zip(agreed(first.peers)) {
+        let Some((own, other)) = own.zip(other).filter(|(own, other)| own != other) else { continue };
+        let place =
+            if first.pods.last == pods.last { "its first Pod".into() } else { format!("`{}`", first.pods.last.name) };
+        let problem = format!("the rendezvous has the {what} `{own}` in `{}` and `{other}` in {place}", pods.last.name);
+        // The value that someone wrote is the one to change.
+        it.report_apart([word, other_word].into_iter().flatten().find(|it| !it.injected), &problem, help, findings);
+        return;
+    }
+}
+
+/// What all nodes must have in common: its name, its value if that is known, and the word that sets it.
+fn agreed(peers: &Peers) -> [(&str, Option<String>, Option<&Word>); 3] {
+    let text =
+        |setting: &Setting, default| if setting.is_unset() { Some(default) } else { setting.text().map(Into::into) };
+    [
+        ("port", peers.port_number().map(|port| port.to_string()), peers.meeting_port().map(|(_, word)| word)),
+        ("back end", text(&peers.backend, "static".to_owned()), peers.backend.word()),
+        ("id", text(&peers.run_id, "none".to_owned()), peers.run_id.word()),
+    ]
 }

@@ -19,7 +19,9 @@ const TOPOLOGY_KEYS: [&str; 2] =
 pub fn check(job: &JobFacts, findings: &mut Findings) {
     let root = job.root();
     for key in [KUEUE_QUEUE_LABEL, KUEUE_PRIORITY_LABEL] {
-        if let Some(annotation) = root.annotations().get(key).filter(|_| !root.labels()[key].exists()) {
+        if let Some(annotation) = root.annotations().get(key)
+            && !root.labels()[key].exists()
+        {
             let message = format!("Kueue reads `{key}` only from a label, so this annotation has no effect");
             let fix = edit::move_to(annotation, root, &["metadata", "labels", key]).guess("make it a label");
             findings
@@ -35,12 +37,8 @@ pub fn check(job: &JobFacts, findings: &mut Findings) {
         if let Some(misplaced) = elsewhere.find_map(|keys| keys.get(key)) {
             let message =
                 format!("Kueue reads `{key}` only from a Pod template's annotations, so the Pods may land anywhere");
-            findings.report(
-                &MISPLACED_KUEUE_KEY,
-                misplaced.key_span(),
-                message,
-                "move it to the annotations of each Pod template",
-            );
+            let help = "move it to the annotations of each Pod template";
+            findings.report(&MISPLACED_KUEUE_KEY, misplaced.key_span(), message, help);
         }
     }
 }

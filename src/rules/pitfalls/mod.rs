@@ -12,9 +12,10 @@ mod gang;
 mod gpus;
 mod interfaces;
 mod launcher;
-mod launcher_line;
+
 mod lifetime;
 mod meeting;
+mod member;
 mod metadata;
 mod mounted_files;
 mod mpi;
@@ -37,6 +38,24 @@ use super::Subject;
 use crate::base::diagnostic::Findings;
 use crate::simulation::{PodFacts, Processes};
 
+type RoleCheck = fn(&JobFacts, &PodFacts, &mut Findings);
+
+const OF_SCRIPT: &[RoleCheck] = &[script::check, references::check, mounted_files::check];
+const OF_LAUNCH: &[RoleCheck] =
+    &[addresses::check, gpus::check, launcher::check, parallelism::check, exit_status::check, ending::check];
+const OF_POD: &[RoleCheck] = &[
+    env::check,
+    lifetime::check,
+    network::check,
+    interfaces::check,
+    rank_env::check,
+    servers::check,
+    services::check,
+    shared_memory::check,
+    shared_node::check,
+    ray::check,
+];
+
 /// Returns where the job meets, if other jobs can meet there too.
 pub fn check(
     subject: &Subject,
@@ -44,49 +63,28 @@ pub fn check(
     findings: &mut Findings,
 ) -> Option<Box<shared_store::StoreUser>> {
     let (job, has_own_finding) = (&JobFacts::new(subject, processes), !findings.is_empty());
-    let each_role = |findings: &mut Findings, checks: &[fn(&JobFacts, &PodFacts, &mut Findings)]| {
+    let each_role = |checks: &[RoleCheck], findings: &mut Findings| {
         for role in job.active_roles {
             findings.within(role, |findings| checks.iter().for_each(|check| check(job, role, findings)));
         }
     };
     findings.once_per_cause(|findings| {
         // What a command would have started is not judged if it cannot start.
-        let is_split_well = findings.passes(|findings| each_role(findings, &[command_line::check]));
-        let has_error = findings.finds_error(|findings| {
-            each_role(
-                findings,
-                &[|_, role, findings| script::check(role, findings), references::check, mounted_files::check],
-            );
-        });
+        let is_split_well = findings.passes(|findings| each_role(&[command_line::check], findings));
+        let has_error = findings.finds_error(|findings| each_role(OF_SCRIPT, findings));
         let pods = || processes.ranges().flat_map(|pods| [pods.first, pods.last]);
         if is_split_well && !has_error && pods().all(|pod| pod.script.slips.is_empty()) {
-            pods().for_each(|pod| findings.within(pod, |findings| launcher_line::check(pod, findings)));
-            if pods().flat_map(|pod| &pod.launches.0).all(|launch| launch.can_start()) {
+            pods().for_each(|pod| findings.within(pod, |findings| command_line::check_launchers(pod, findings)));
+            if pods().flat_map(|pod| &pod.launches.all).all(|launch| launch.can_start()) {
                 rendezvous::check(job, has_own_finding, findings);
             }
         }
-        each_role(
-            findings,
-            &[addresses::check, gpus::check, launcher::check, parallelism::check, exit_status::check, ending::check],
-        );
+        each_role(OF_LAUNCH, findings);
     });
-    each_role(
-        findings,
-        &[
-            |_, role, findings| env::check(role, findings),
-            lifetime::check,
-            network::check,
-            interfaces::check,
-            rank_env::check,
-            servers::check,
-            services::check,
-            shared_memory::check,
-            shared_node::check,
-        ],
-    );
+    each_role(OF_POD, findings);
     gpus::check_equal_shares(job, findings);
     mpi::check(job, findings);
-    ray::check(job, findings);
+
     gang::check(job, findings);
     metadata::check(job, findings);
     shared_store::StoreUser::of(job)

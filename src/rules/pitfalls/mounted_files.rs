@@ -3,7 +3,8 @@
 use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Findings, Fix, Severity, rules};
 use crate::base::words;
-use crate::job::command::{self, Command, Excerpt, Joint, Mounted, MountedFile, NamedFile, SSH_KEY_TOO_OPEN, Word};
+use crate::job::SSH_KEY_TOO_OPEN;
+use crate::job::command::{self, Command, Excerpt, Joint, Mounted, MountedFile, NamedFile, Word, is_within};
 use crate::yaml::{Node, edit};
 
 rules! {
@@ -30,9 +31,9 @@ rules! {
 const TOLERANT: [&str; 8] = ["[", "test", "echo", "printf", "ls", "rm", "export", "find"];
 
 pub fn check(_: &JobFacts, role: &PodFacts, findings: &mut Findings) {
-    for (container, script) in role.scripts() {
+    for script in role.scripts() {
         // An entrypoint may do anything with its `args`.
-        let is_sure = !container.command().is_empty();
+        let is_sure = !script.container.command().is_empty();
         let is_needed = |command: &Command| {
             !command.conditional && command.joint != Joint::Or && !TOLERANT.contains(&command.program())
         };
@@ -43,9 +44,7 @@ pub fn check(_: &JobFacts, role: &PodFacts, findings: &mut Findings) {
                 _ if !is_needed(command) || reported == Some(&named.path.text) => continue,
                 Mounted::File(file) if named.position == 0 && is_sure => check_can_start(command, file, findings),
                 Mounted::File(_) => continue,
-                Mounted::Missing { folder, names } => {
-                    report_missing(command, named, (folder, names), is_sure, findings)
-                }
+                Mounted::Missing { .. } => report_missing(command, named, is_sure, findings),
             }
             reported = Some(&named.path.text);
         }
@@ -61,10 +60,8 @@ fn check_can_start(command: &Command, file: &MountedFile, findings: &mut Finding
             format!("{program} is mounted with mode {mode:04o}, so starting it fails with `permission denied`");
         let help = "set `defaultMode: 0755` on the volume, or name its interpreter first";
         let fix = set_mode(file.volume, file.mode, 0o755, "make it executable");
-        findings
-            .report(&SCRIPT_NOT_EXECUTABLE, program, message, help)
-            .related(file.mode.or(file.volume), "mounted here")
-            .fix(fix);
+        let found = findings.report(&SCRIPT_NOT_EXECUTABLE, program, message, help);
+        found.related(file.mode.or(file.volume), "mounted here").fix(fix);
     } else if command.shells == 0 && file.text.exists() && !file.text.str().starts_with("#!") {
         let message = format!("{program} does not start with `#!`, so the container fails with `exec format error`");
         let help = "make `#!/bin/bash` its very first line, or name its interpreter first";
@@ -78,13 +75,8 @@ fn set_mode(volume: &Node, written: &Node, mode: i64, purpose: &str) -> Option<F
     change.guess(format!("{purpose}: {mode} is {mode:04o} in octal"))
 }
 
-fn report_missing(
-    command: &Command,
-    named: &NamedFile,
-    (folder, names): (&Node, &[&str]),
-    is_sure: bool,
-    findings: &mut Findings,
-) {
+fn report_missing(command: &Command, named: &NamedFile, is_sure: bool, findings: &mut Findings) {
+    let Mounted::Missing { folder, names } = &named.found else { return };
     let (path, program) = (&named.path, command.program());
     let runs_scripts = command::is_shell(program) || command::starts_work(program) || matches!(program, "source" | ".");
     let has_suffix = |word: &Word| word.text.ends_with(".py") || word.text.ends_with(".sh");
@@ -108,20 +100,16 @@ fn report_missing(
     let literal = path.literal().map(|it| Excerpt::new(&it.string, it.range.end - name.len()..it.range.end));
     let known = names.iter().copied().filter(|file| !file.starts_with("VC_"));
     let fix = words::closest(name, known.clone()).zip(literal.as_ref());
-    let fix = fix.and_then(|(meant, literal)| advice::replace(literal, meant).guess(format!("write `{meant}`")));
+    let fix = fix.and_then(|(meant, literal)| advice::respell(literal, meant));
     let (at, help) = (literal.as_ref().unwrap_or(&path.written), words::suggest(name, known));
     if folder.is_written() {
         let message = format!("the ConfigMap that is mounted at `{}` has no file {path}", words::excerpt(folder.str()));
         let level = if is_script && is_sure { Severity::Error } else { Severity::Warning };
-        findings
-            .report(&MISSING_MOUNTED_FILE, at, message, help)
-            .related(folder, "mounted here")
-            .severity(level)
-            .fix(fix);
+        let found = findings.report(&MISSING_MOUNTED_FILE, at, message, help);
+        found.related(*folder, "mounted here").severity(level).fix(fix);
     } else {
-        findings
-            .report(&MISSING_HOST_FILE, at, format!("the operator makes no file {path}, so reading it fails"), help)
-            .fix(fix);
+        let message = format!("the operator makes no file {path}, so reading it fails");
+        findings.report(&MISSING_HOST_FILE, at, message, help).fix(fix);
     }
 }
 
@@ -137,11 +125,7 @@ fn check_keys(role: &PodFacts, findings: &mut Findings) {
             continue;
         };
         let folder = mount["mountPath"].str().trim_end_matches('/');
-        let Some(key) = private_keys(role)
-            .find(|key| key.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')))
-        else {
-            continue;
-        };
+        let Some(key) = private_keys(role).find(|key| is_within(key, folder)) else { continue };
         let name = format!("{}{}", mount["subPath"].str(), &key[folder.len()..]);
         let item = volume["items"].items().iter().find(|item| item["path"].str() == name.trim_start_matches('/'));
         let written = item.and_then(|item| item.get("mode")).unwrap_or(&volume["defaultMode"]);
@@ -149,22 +133,15 @@ fn check_keys(role: &PodFacts, findings: &mut Findings) {
         if item.is_none() && !volume["items"].is_empty() {
             continue;
         }
+        let key = words::excerpt(&key);
         if mode & 0o077 != 0 {
-            let message =
-                format!("`{}` is mounted with mode {mode:04o}, so root's ssh refuses this key", words::excerpt(&key));
+            let message = format!("`{key}` is mounted with mode {mode:04o}, so root's ssh refuses this key");
             let fix = set_mode(volume, written, 0o400, "keep it private");
             findings.report(&SSH_KEY_TOO_OPEN, written.or(volume), message, "set `defaultMode: 0400`").fix(fix);
         } else if group.exists() {
-            let message = format!(
-                "`fsGroup` makes `{}` readable by the group, so root's ssh refuses this key",
-                words::excerpt(&key)
-            );
-            findings.report(
-                &SSH_KEY_TOO_OPEN,
-                group,
-                message,
-                "use `supplementalGroups`, or copy the key and restrict the copy",
-            );
+            let message = format!("`fsGroup` makes `{key}` readable by the group, so root's ssh refuses this key");
+            let help = "use `supplementalGroups`, or copy the key and restrict the copy";
+            findings.report(&SSH_KEY_TOO_OPEN, group, message, help);
         }
     }
 }
@@ -176,14 +153,10 @@ fn private_keys(role: &PodFacts) -> impl Iterator<Item = String> {
     role.script.commands.iter().filter(uses_ssh).filter_map(|command| {
         let agent = command.variables.get("OMPI_MCA_plm_rsh_args");
         let mut words = command.words.iter().chain(agent.known()).flat_map(|word| word.text.split_whitespace());
-        let names_key = |word: &&str| matches!(*word, "-i" | "--ssh-identity-file");
-        match words.find(names_key).map(|_| words.next()) {
-            Some(path) => path.map(String::from),
-            None => role
-                .launches
-                .remote()
-                .filter(|_| role.injected("OMPI_MCA_plm_rsh_agent").is_none())
-                .map(|_| "/root/.ssh/id_rsa".into()),
+        if words.any(|word| matches!(word, "-i" | "--ssh-identity-file")) {
+            return words.next().map(String::from);
         }
+        let is_over_ssh = role.launches.remote().is_some() && role.injected("OMPI_MCA_plm_rsh_agent").is_none();
+        is_over_ssh.then(|| "/root/.ssh/id_rsa".into())
     })
 }

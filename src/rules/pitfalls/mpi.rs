@@ -6,9 +6,9 @@ use super::{JobFacts, PodFacts, advice, pod_count};
 use crate::base::diagnostic::{Findings, Fix, rules};
 use crate::base::source::Located;
 use crate::base::words;
-use crate::job::command::is_python;
 use crate::job::command::launch::{Product, Tool};
-use crate::simulation::Placement;
+use crate::job::command::{Word, is_python};
+use crate::simulation::RankPlacement;
 use crate::yaml::edit::{self, Change};
 
 rules! {
@@ -27,11 +27,12 @@ rules! {
 
 pub fn check(job: &JobFacts, findings: &mut Findings) {
     let Some(launcher) = job.mpi_launcher() else { return };
-    for launch in launcher.launches.0.iter().filter(|launch| !launch.conditional && launch.mistakes().is_empty()) {
+    for launch in launcher.launches.all.iter().filter(|launch| !launch.conditional && launch.mistakes().is_empty()) {
         let is_main = launcher.launches.main().is_some_and(|main| main.position == launch.position);
-        let Some(plan) = job.processes.place(launch).map(|placement| Plan { job, placement }) else { continue };
+        let Some(placement) = job.processes.place(launch) else { continue };
+        let plan = JudgedPlacement { job, placement };
         findings.within(launcher, |findings| {
-            if !plan.check_slots(is_main, findings) && is_main {
+            if findings.passes(|findings| plan.check_slots(is_main, findings)) && is_main {
                 plan.check_gpus(findings);
             }
         });
@@ -39,20 +40,20 @@ pub fn check(job: &JobFacts, findings: &mut Findings) {
 }
 
 /// The placement of one launch, under judgement.
-struct Plan<'a> {
+struct JudgedPlacement<'a> {
     job: &'a JobFacts<'a>,
-    placement: Placement<'a>,
+    placement: RankPlacement<'a>,
 }
 
-impl<'a> std::ops::Deref for Plan<'a> {
-    type Target = Placement<'a>;
+impl<'a> std::ops::Deref for JudgedPlacement<'a> {
+    type Target = RankPlacement<'a>;
 
-    fn deref(&self) -> &Placement<'a> {
+    fn deref(&self) -> &RankPlacement<'a> {
         &self.placement
     }
 }
 
-impl Plan<'_> {
+impl JudgedPlacement<'_> {
     fn set_slots(&self, count: u64) -> String {
         if self.from_hostfile {
             format!("set `{}: {count}`", self.job.facts().field_names.slots)
@@ -61,50 +62,39 @@ impl Plan<'_> {
         }
     }
 
-    /// Says whether it reported.
-    fn check_slots(&self, is_main: bool, findings: &mut Findings) -> bool {
-        let strict = self.run.keeps_to_slots;
-        if let Some((count, word)) = self.run.per_host.as_ref().filter(|(count, _)| strict && *count > self.slots) {
-            let message = format!(
-                "{word} asks for {count} ranks on hosts with {} each, so {} exits at once",
-                words::count(self.slots, "slot"),
-                self.launch.tool
+    fn check_slots(&self, is_main: bool, findings: &mut Findings) {
+        let (strict, tool, per_host) = (self.run.keeps_to_slots, self.launch.tool, self.per_host());
+        let report = |word: &Word, message: String, help: String, findings: &mut Findings| {
+            let found = findings.report(&RANKS_EXCEED_SLOTS, word, message, help);
+            advice::downgrade_if_unsure(
+                self.launch,
+                [word],
+                found.related(self.slots_span, "the slots").fix(self.fit_to_gpus()),
             );
-            let at = word.span();
-            let found = findings.report(&RANKS_EXCEED_SLOTS, at, message, self.set_slots(*count));
-            advice::weigh(self.launch, [word], found.related(self.slots_span, "the slots").fix(self.fit_to_gpus()));
-            return true;
+        };
+        if let Some((count, word)) = self.run.per_host.as_ref().filter(|(count, _)| strict && *count > self.slots) {
+            let slots = words::count(self.slots, "slot");
+            let message = format!("{word} asks for {count} ranks on hosts with {slots} each, so {tool} exits at once");
+            return report(word, message, self.set_slots(*count), findings);
         }
-        let Some((ranks, word)) = self.asked() else { return false };
-        let per_host = self.per_host();
+        let Some((ranks, word)) = self.asked() else { return };
         let suits = CountSuits {
             runs: &|hosts| !strict || ranks <= hosts.saturating_mul(per_host),
             fills: &|hosts| ranks == hosts.saturating_mul(per_host),
         };
         let follow = format!("remove `{}`, and mpirun fills the slots", word.name);
         let runs = (suits.runs)(self.hosts);
-        if is_main && counts::cannot_follow_size(self.job, &self.roles, word, suits, &follow, findings) {
-            return true;
+        if is_main && counts::cannot_follow_size(self.job, &self.roles, word, suits, &follow, findings) || runs {
+            return;
         }
-        if !runs {
-            let message = format!(
-                "{word} asks for more ranks than {} with {} each can take, so the launcher exits at once",
-                counts::describe(self.job, &self.roles, "host"),
-                words::count(per_host, "slot"),
-            );
-            let help = match (&self.job.auto_size, &self.run.per_host) {
-                (None, None) => format!(
-                    "use `{} {}`, add workers, or {}",
-                    word.name,
-                    self.hosts * per_host,
-                    self.set_slots(ranks.div_ceil(self.hosts))
-                ),
-                _ => follow,
-            };
-            let found = findings.report(&RANKS_EXCEED_SLOTS, word, message, help);
-            advice::weigh(self.launch, [word], found.related(self.slots_span, "the slots").fix(self.fit_to_gpus()));
-        }
-        !runs
+        let (hosts, slots) = (counts::describe(self.job, &self.roles, "host"), words::count(per_host, "slot"));
+        let message = format!(
+            "{word} asks for more ranks than {hosts} with {slots} each can take, so the launcher exits at once"
+        );
+        let (all, more) = (self.hosts * per_host, self.set_slots(ranks.div_ceil(self.hosts)));
+        let is_fixed = self.job.auto_size.is_none() && self.run.per_host.is_none();
+        let help = if is_fixed { format!("use `{} {all}`, add workers, or {more}", word.name) } else { follow };
+        report(word, message, help, findings);
     }
 
     fn check_gpus(&self, findings: &mut Findings) {
@@ -118,13 +108,9 @@ impl Plan<'_> {
             return;
         }
         if least.gpus != gpus {
-            let message = format!(
-                "every host gets the same ranks, but `{}` has {} and `{}` has {}, so GPUs are idle or missing",
-                most.name,
-                words::count(gpus, "GPU"),
-                least.name,
-                least.gpus
-            );
+            let has =
+                format!("`{}` has {} and `{}` has {}", most.name, words::count(gpus, "GPU"), least.name, least.gpus);
+            let message = format!("every host gets the same ranks, but {has}, so GPUs are idle or missing");
             findings
                 .report(&UNEQUAL_GPUS_PER_RANK, least, message, "give every host the same number of GPUs")
                 .related(most.gpu_limit, "the others' GPUs");
@@ -157,7 +143,7 @@ impl Plan<'_> {
         } else {
             return;
         };
-        let wrong_total = self.asked().filter(|_| ranks != all_gpus);
+        let wrong_total = if ranks == all_gpus { None } else { self.asked() };
         let (at, cause, mut help) = match (&self.run.per_host, wrong_total) {
             (Some((count, word)), _) if *count != gpus => {
                 (word.span(), word.to_string(), format!("ask for {gpus} ranks on each host"))
@@ -171,30 +157,35 @@ impl Plan<'_> {
             (_, Some((_, word))) => (word.span(), word.to_string(), format!("use `{} {all_gpus}`", word.name)),
             _ => return,
         };
-        if let Some((_, word)) = wrong_total.filter(|_| per_host != gpus) {
+        if let Some((_, word)) = wrong_total
+            && per_host != gpus
+        {
             help += &format!(", and use `{} {all_gpus}`", word.name);
         }
         findings.within(most.gpu_limit, |findings| {
             let found = findings.report(&RANKS_DIFFER_FROM_GPUS, at, format!("with {cause}, {outcome}"), help);
-            advice::allow_for(self.launch, found.related(most.gpu_limit, "the GPUs").fix(self.fit_to_gpus()));
+            advice::downgrade_if_unsure(
+                self.launch,
+                None,
+                found.related(most.gpu_limit, "the GPUs").fix(self.fit_to_gpus()),
+            );
         });
     }
 
     /// Judges a test of NCCL in which each rank takes several GPUs.
     fn check_several_each(&self, each: &Product, ranks: u64, host: &PodFacts, findings: &mut Findings) {
         let (needed, gpus) = (ranks.saturating_mul(each.value), host.gpus);
-        let Some(flag) = each.factors.first().filter(|_| ranks > 0 && needed != gpus) else { return };
+        let (Some(flag), true) = (each.factors.first(), ranks > 0 && needed != gpus) else { return };
         let outcome = if needed > gpus { "the test stops with `invalid device ordinal`" } else { "the rest stay idle" };
         let message = format!(
             "with {each} each rank takes {} GPUs, so a host with {} uses {needed} of its {gpus}, and {outcome}",
             each.value,
             words::count(ranks, "rank"),
         );
-        let fix =
-            Some(flag).filter(|_| ranks == gpus && each.factors.len() == 1).and_then(|it| advice::set_count(it, 1));
+        let fix = if ranks == gpus && each.factors.len() == 1 { advice::set_count(flag, 1) } else { None };
         let help = format!("start one rank for each GPU, with `{} 1`", flag.name);
         let found = findings.report(&RANKS_DIFFER_FROM_GPUS, flag, message, help);
-        advice::allow_for(self.launch, found.related(host.gpu_limit, "the GPUs").fix(fix));
+        advice::downgrade_if_unsure(self.launch, None, found.related(host.gpu_limit, "the GPUs").fix(fix));
     }
 
     fn change_slots(&self, count: u64) -> Change {
@@ -217,7 +208,9 @@ impl Plan<'_> {
         let slots = (self.slots != per_host).then(|| self.change_slots(per_host));
         let on_line = self.run.per_host.as_ref().filter(|(count, _)| *count != per_host);
         let on_line =
-            on_line.map(|(_, word)| word.number().map(|_| advice::set_value(word, per_host)).unwrap_or_default());
+            on_line.map(
+                |(_, word)| if word.number().is_some() { advice::set_value(word, per_host) } else { Change::default() },
+            );
         let total = match self.asked() {
             // Only mpirun can do without a count.
             Some(_) if self.job.auto_size.is_some() && self.launch.tool != Tool::Mpirun => return None,

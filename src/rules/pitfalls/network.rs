@@ -31,7 +31,7 @@ rules! {
     RDMA_NOT_REQUESTED = "rdma-not-requested", Pitfall, Warning;
 }
 
-const EFA: &str = "vpc.amazonaws.com/efa";
+pub const EFA: &str = "vpc.amazonaws.com/efa";
 
 pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     if job.pod_count() > 1 {
@@ -64,7 +64,7 @@ fn check_resolver(job: &JobFacts, spec: PodSpec, findings: &mut Findings) {
 }
 
 fn check_host_port(role: &PodFacts, findings: &mut Findings) {
-    let Some((launch, peers)) = role.launches.peers().filter(|_| role.spec.host_network().is_true()) else { return };
+    let (Some((launch, peers)), true) = (role.launches.peers(), role.spec.host_network().is_true()) else { return };
     let Some((port, word)) = peers.meeting_port().filter(|(_, word)| !word.injected) else { return };
     let declared = || role.spec.containers().flat_map(|container| container.ports().items());
     let is = |entry: &Node, port: u64| entry["containerPort"].as_int().map(i64::unsigned_abs) == Some(port);
@@ -90,25 +90,14 @@ fn check_host_port(role: &PodFacts, findings: &mut Findings) {
 }
 
 fn check_efa(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
-    let in_env = role.container.env_var("FI_PROVIDER").map(|entry| &entry["value"]);
-    let selects = |argument: &&Node| {
-        let lines = argument.str().lines().filter(|line| !line.trim_start().starts_with('#'));
-        lines
-            .flat_map(|line| line.split("FI_PROVIDER=").skip(1))
-            .any(|value| value.trim_start_matches(['"', '\'']).starts_with("efa"))
-    };
-    let in_command =
-        || role.container.arguments().filter(|argument| argument.str().contains("FI_PROVIDER=")).find(selects);
-    let Some(choice) = in_env.filter(|value| value.str().eq_ignore_ascii_case("efa")).or_else(in_command) else {
-        return;
-    };
+    let Some(choice) = role.for_ranks("FI_PROVIDER").filter(|it| it.text.eq_ignore_ascii_case("efa")) else { return };
     if let Some(lacking) = ranks_of(job, role).into_iter().find(|host| lacks_efa(host)) {
         let message = format!(
             "`FI_PROVIDER` selects EFA, but `{}` asks for no EFA device, so traffic falls back to TCP",
             lacking.name
         );
         findings
-            .report(&EFA_NOT_REQUESTED, choice, message, format!("add `{EFA}` to its limits"))
+            .report(&EFA_NOT_REQUESTED, &choice, message, format!("add `{EFA}` to its limits"))
             .related(lacking.gpu_limit, "its limits")
             .fix(edit::set(lacking.container.0, &["resources", "limits", EFA], 1).guess("ask for one EFA device"));
     }
@@ -121,8 +110,9 @@ fn check_infiniband(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     };
     let Some(choice) = job.spans_pods(role).then(|| network().or_else(adapters)).flatten() else { return };
     let is_off = role.for_ranks("NCCL_IB_DISABLE").is_some_and(|flag| flag.text == "1");
-    let lacks_device = |host: &&PodFacts| host.gpus > 0 && !host.may_have_other_devices() && !sees_node_devices(host);
-    if let Some(lacking) = ranks_of(job, role).into_iter().find(lacks_device).filter(|_| !is_off) {
+    let lacks_device =
+        |host: &&PodFacts| host.gpus > 0 && !host.may_have_devices_besides(&[]) && !sees_node_devices(host);
+    if !is_off && let Some(lacking) = ranks_of(job, role).into_iter().find(lacks_device) {
         let message =
             format!("{choice} selects RDMA, but `{}` asks for no such device, so NCCL cannot use it", lacking.name);
         findings

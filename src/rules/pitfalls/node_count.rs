@@ -1,7 +1,7 @@
 //! A launcher's count of nodes, against the Pods that run it.
 
 use super::counts::{self, CountSuits};
-use super::rendezvous::{Meeting, NO_RENDEZVOUS};
+use super::member::{Meeting, NO_RENDEZVOUS};
 use super::{PodFacts, advice};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
@@ -23,9 +23,9 @@ pub fn check(it: &Meeting, findings: &mut Findings) {
     let Some((least, most)) = peers.wanted_nodes() else { return };
     let Some(count) = peers.nodes.known() else {
         if nodes > 1 && !it.member.dials_itself() && !it.may_run_plainly() {
+            let (tool, flag) = (launch.tool, peers.names.nodes);
             let message = format!(
-                "{} has no `{}` and takes itself for the only node, so the other Pods find no rendezvous to join",
-                launch.tool, peers.names.nodes
+                "{tool} has no `{flag}` and takes itself for the only node, so the other Pods find no rendezvous to join"
             );
             it.weigh(&launch.name, findings.report(&NO_RENDEZVOUS, &launch.name, message, it.how_to_wire()));
         }
@@ -37,10 +37,9 @@ pub fn check(it: &Meeting, findings: &mut Findings) {
         |other: &PodRange| other.last.joins().is_none_or(|(launch, _)| launch.tool == Tool::Plain && !is_plain);
     let is_expected = |other: &PodRange| job.rendezvous(other.last).is_some() || job.rendezvous(role).is_none();
     let outside = job.processes.ranges().filter(|it| is_outside(it) || !it.is_regular).filter(is_expected);
-    let (absent, unread): (Vec<_>, Vec<_>) = outside.partition(|it| {
-        it.is_regular
-            && (it.last.is_idle() || it.last.is_one_process() && !it.last.container.command().is_empty() && !is_plain)
-    });
+    let runs_plainly = |pod: &PodFacts| !is_plain && pod.is_one_process() && !pod.container.command().is_empty();
+    let (absent, unread): (Vec<_>, Vec<_>) =
+        outside.partition(|it| it.is_regular && (it.last.is_idle() || runs_plainly(it.last)));
     let [absent_count, unread] = [&absent, &unread].map(|ranges| ranges.iter().map(PodRange::count).sum::<u64>());
     if nodes + unread < least
         && least <= nodes + unread + absent_count
@@ -55,13 +54,11 @@ pub fn check(it: &Meeting, findings: &mut Findings) {
         && [role.pods(), role.pods_per_replica].iter().any(|&part| (least..=most).contains(&part.into()));
     // The operator's own count is right, or has a rule of the kind's.
     let is_operators = count.injected && count.name == "PET_NNODES" && job.worlds.len() == 1;
-    if is_a_part
-        || is_operators
-        || it.world.members.iter().any(|it| !it.pods.is_regular && it.dials == Destination::Unknown)
-    {
+    let is_vague = it.world.members.iter().any(|it| !it.pods.is_regular && it.dials == Destination::Unknown);
+    if is_a_part || is_operators || is_vague {
         return;
     }
-    if it.member.is_plain() {
+    if is_plain {
         return check_plain(it, count, least, unread, findings);
     }
     let suits = |nodes: u64| least <= nodes + unread && nodes <= most;
@@ -92,7 +89,7 @@ pub fn check(it: &Meeting, findings: &mut Findings) {
     let (outcome, severity) = match (nodes > most, least == most) {
         (false, _) if !is_closed && !is_in_waves && nodes < 2 => return,
         (false, _) => ("it waits for the missing nodes until it times out", Severity::Error),
-        // Since 2.13, one node that is told no port meets nobody.
+        // Since PyTorch 2.13, one node that is told no port meets nobody.
         (true, _) if peers.is_static() && most == 1 && peers.meeting_port().is_none() => {
             ("the other Pods fail, or train alone", Severity::Error)
         }
@@ -107,19 +104,15 @@ pub fn check(it: &Meeting, findings: &mut Findings) {
         false => format!("only {nodes} of the job's {} Pods meet there", job.processes.pod_count()),
     };
     let message = format!("{} has {count} and {has}, so {outcome}", launch.tool);
-    let (help, fix) = match job.auto_size {
-        _ if is_in_waves => (
-            format!("set `parallelism` to {completions}"),
-            advice::set_number(&role.object["spec"]["parallelism"], completions),
-        ),
-        _ if is_given && has_default => {
-            (follow, advice::remove_flag(role.container, count).guess(format!("remove `{}`", count.name)))
-        }
-        None if !is_given => (
-            format!("set `{}` to {nodes}", count.name),
-            if unread == 0 { advice::set_count(count, nodes) } else { None },
-        ),
-        _ => (follow, None),
+    let (help, fix) = if is_in_waves {
+        let parallelism = &role.object["spec"]["parallelism"];
+        (format!("set `parallelism` to {completions}"), advice::set_number(parallelism, completions))
+    } else if is_given && has_default {
+        (follow, advice::remove_flag(role.container, count).guess(format!("remove `{}`", count.name)))
+    } else if !is_given && job.auto_size.is_none() {
+        (format!("set `{}` to {nodes}", count.name), if unread == 0 { advice::set_count(count, nodes) } else { None })
+    } else {
+        (follow, None)
     };
     let found =
         it.weigh(count, findings.report(&NNODES_DIFFERS_FROM_PODS, count, message, help).severity(severity).fix(fix));
@@ -131,11 +124,7 @@ pub fn check(it: &Meeting, findings: &mut Findings) {
 fn report_absent(it: &Meeting, count: &Word, absent: &PodFacts, findings: &mut Findings) {
     let tool = it.member.launch.tool;
     let does = if absent.is_idle() { "only idles" } else { "runs plain Python" };
-    let who = if absent == it.member.pods.last {
-        format!("a Pod of `{}`", absent.name)
-    } else {
-        format!("`{}`", absent.name)
-    };
+    let who = format!("{}`{}`", if absent == it.member.pods.last { "a Pod of " } else { "" }, absent.name);
     let message = format!("{tool} has {count} and {who} {does}, so it waits for the missing nodes until it times out");
     let help = "start it in every Pod, since it starts nothing in the others";
     let found = findings.report(&NNODES_DIFFERS_FROM_PODS, absent.container.command(), message, help);
@@ -149,11 +138,10 @@ fn report_absent(it: &Meeting, count: &Word, absent: &PodFacts, findings: &mut F
 fn check_plain(it: &Meeting, count: &Word, size: u64, unread: u64, findings: &mut Findings) {
     let (role, nodes) = (it.member.pods.last, it.world.nodes());
     let gpus: u64 = it.world.members.iter().map(|it| it.pods.last.gpus * it.pods.count()).sum();
-    let found = if role.injected("WORLD_SIZE").is_some_and(|given| count.injected && given.str() == count.text) {
-        if size <= it.job.pod_count().into()
-            || !role.is_one_process()
-            || !it.member.launch.program().devices().is_unset()
-        {
+    let given = role.injected("WORLD_SIZE");
+    let found = if given.is_some_and(|given| count.injected && given.str() == count.text) {
+        let may_spawn = !role.is_one_process() || !it.member.launch.program().devices().is_unset();
+        if size <= it.job.pod_count().into() || may_spawn {
             return;
         }
         let message = format!(
@@ -170,11 +158,8 @@ fn check_plain(it: &Meeting, count: &Word, size: u64, unread: u64, findings: &mu
     } else {
         let outcome = if size > nodes { "they wait for the missing ranks" } else { "the extra ones fail" };
         let message = format!("the script has {count} and the job has {}, so {outcome}", words::count(nodes, "Pod"));
-        let help = if role.injected("WORLD_SIZE").is_some() {
-            "use the operator's `WORLD_SIZE`".into()
-        } else {
-            format!("set it to {nodes}")
-        };
+        let help =
+            if given.is_some() { "use the operator's `WORLD_SIZE`".into() } else { format!("set it to {nodes}") };
         findings.report(&NNODES_DIFFERS_FROM_PODS, count, message, help)
     };
     it.weigh(count, found);

@@ -4,8 +4,8 @@ use super::{JobFacts, PodFacts};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;
-use crate::job::command::launch::{Forwarding, Hosts, Launch, Remote, Tool};
-use crate::job::command::{self, Variables};
+use crate::job::command::launch::{Hosts, Launch, Remote, Tool};
+use crate::job::command::{Command, Variables, Word, is_among};
 
 rules! {
     /// A variable that is meant for the training processes never reaches them.
@@ -15,36 +15,14 @@ rules! {
     ENV_MISSES_RANKS = "env-misses-ranks", Pitfall, Warning;
 }
 
-/// Only a process that trains has a use for variables that start so.
-const FOR_RANKS: &[&str] = &[
-    "NCCL_",
-    "RCCL_",
-    "GLOO_",
-    "NVSHMEM_",
-    "OFI_NCCL_",
-    "FI_",
-    "UCX_",
-    "HOROVOD_",
-    "TORCH_",
-    "PYTORCH_",
-    "HF_",
-    "WANDB_",
-    "PYTHONPATH",
-    "MASTER_",
-    "CUDA_DEVICE_",
-    "CUDA_LAUNCH_",
-    "OMP_",
-    "TF_",
-    "XLA_",
-    "JAX_",
-    "TRANSFORMERS_",
-    "MLFLOW_",
-];
 /// The files through which a script can hand its environment on by itself.
-const ENV_FILES: [&str; 5] = ["environment", "nccl.conf", "deepspeed_env", "profile", "bashrc"];
+const ENV_FILES: &str = "environment *nccl.conf .deepspeed_env *profile profile.d *bashrc";
 
+/// Whether only a process that trains has a use for this variable.
 fn is_for_ranks(name: &str) -> bool {
-    FOR_RANKS.iter().any(|prefix| name.starts_with(prefix))
+    const NAMES: &str = "NCCL_* RCCL_* GLOO_* NVSHMEM_* OFI_NCCL_* FI_* UCX_* HOROVOD_* TORCH_* PYTORCH_* HF_* WANDB_* \
+        PYTHONPATH MASTER_* CUDA_DEVICE_* CUDA_LAUNCH_* OMP_* TF_* XLA_* JAX_* TRANSFORMERS_* MLFLOW_*";
+    is_among(NAMES, name)
 }
 
 /// Whether a variable may be meant for mpirun, its ssh or its shell.
@@ -58,30 +36,31 @@ fn is_for_launcher(name: &str) -> bool {
 
 pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     check_exported(role, findings);
-    let Some((launch, run)) = role.launches.remote().filter(|_| job.mpi_launcher() == Some(role)) else { return };
+    let (Some((launch, run)), true) = (role.launches.remote(), job.mpi_launcher() == Some(role)) else { return };
     let workers: Vec<_> = job.mpi_hosts().filter(|host| *host != role).collect();
     let saves_env = |role: &&PodFacts| {
-        let lists_env = |it: &command::Command| {
-            matches!(it.program(), "env" | "printenv")
-                || it.words.get(1).is_some_and(|flag| flag.text == "-p") && it.program() == "export"
+        let lists_env = |it: &Command| {
+            matches!((it.program(), it.arguments().next()), ("env" | "printenv", _) | ("export", Some("-p")))
         };
-        role.script.commands.iter().any(lists_env) || ENV_FILES.iter().any(|file| role.mentions(file))
+        role.script.commands.iter().any(lists_env) || role.script.names(ENV_FILES)
     };
-    let uses_ssh = job.facts().ssh_secret.is_some() && !role.mentions("_agent");
+    let uses_ssh = job.facts().ssh_secret.is_some() && run.parameter("*_agent").is_none();
     let is_remote = !workers.is_empty() && !matches!(run.hosts, Hosts::Nowhere);
     // A script on either side may set anything.
     let starts_plainly = workers.iter().all(|worker| runs_only_sshd(worker)) && !launch.program().may_spawn();
     if uses_ssh && is_remote && starts_plainly && !workers.iter().chain([&role]).any(saves_env) {
         // If some ranks run on the launcher, any variable of its own makes them differ from the others.
-        let is_host = job.mpi_hosts().any(|host| host == role) && role.script.commands.len() == 1;
+        let is_host = job.is_mpi_host(role) && role.script.commands.len() == 1;
         let matters = |name: &str| is_for_ranks(name) || is_host && !is_for_launcher(name);
         check_forwarded(role, (launch, run), &workers, matters, findings);
     }
 }
 
 fn runs_only_sshd(worker: &PodFacts) -> bool {
-    let is_opaque = |command: &command::Command| command.words.iter().any(|word| word.text.ends_with(".sh"));
-    worker.mentions("sshd") && !worker.script.commands.iter().any(is_opaque) && !worker.container.lifecycle().exists()
+    let is_opaque = |command: &Command| command.words.iter().any(|word| word.text.ends_with(".sh"));
+    worker.script.names("sshd")
+        && !worker.script.commands.iter().any(is_opaque)
+        && !worker.container.lifecycle().exists()
 }
 
 fn check_forwarded(
@@ -91,31 +70,34 @@ fn check_forwarded(
     matters: impl Fn(&str) -> bool,
     findings: &mut Findings,
 ) {
-    let is_named = |name: &str| matches!(run.forwarding, Forwarding::Only(_)) && run.forwarding.covers(name);
+    let is_named = |name: &str| run.forwarded.is_some() && run.forwards(name);
     let is_given = |name: &str| {
         run.rank_env.iter().any(|word| word.name == name)
-            || run.forwarding.covers(name) && !launch.variables.get(name).is_unset()
+            || run.forwards(name) && !launch.variables.get(name).is_unset()
     };
     let how = |name: &str| match launch.tool {
         Tool::Deepspeed => "list each in `.deepspeed_env`".to_owned(),
         _ => format!("pass `-x {name}` to mpirun, and likewise for any other"),
     };
-    let lost = lost_names(&launch.variables, matters, |name| is_given(name) || role.reads(name));
+    let lost = lost_names(&launch.variables, matters, |name| is_given(name) || role.script.reads(name));
     if let Some(first) = lost.first() {
         let message = format!("{} does not forward {}, so no rank on a worker gets it", launch.tool, some_of(&lost));
         let at = launch.variables.get(first).word().span();
         findings.report(&ENV_MISSES_RANKS, at, message, how(first));
     }
     // A file that the launcher reads may give the ranks anything.
-    for worker in workers.iter().filter(|_| launch.doubt().is_none()) {
-        let own = &worker.env;
+    if launch.doubt().is_some() {
+        return;
+    }
+    for worker in workers {
+        let own = &worker.script.env;
         let lost = lost_names(own, is_for_ranks, |name| {
-            is_given(name) || is_named(name) || lost.contains(&name) || worker.reads(name)
+            is_given(name) || is_named(name) || lost.contains(&name) || worker.script.reads(name)
         });
         let Some(first) = lost.first() else { continue };
         let message =
             format!("sshd starts each rank with a fresh environment, so no rank gets the worker's {}", some_of(&lost));
-        let help = match run.forwarding.covers(first) {
+        let help = match run.forwards(first) {
             true => "set it on the launcher, which forwards it".into(),
             false => format!("set it on the launcher, and {}", how(first)),
         };
@@ -145,13 +127,13 @@ fn some_of(names: &[&str]) -> String {
 
 fn check_exported(role: &PodFacts, findings: &mut Findings) {
     let Some(work) = role.work().filter(|work| work.variables.unread().is_none()) else { return };
-    let is_lost = |word: &&command::Word| {
-        let is_for_programs = is_for_ranks(&word.name) || word.name.starts_with("CUDA_VISIBLE");
-        is_for_programs && !role.reads(&word.name) && word.written.text().starts_with(word.name.as_str())
+    let is_lost = |word: &&Word| {
+        let is_for_programs = || is_for_ranks(&word.name) || word.name.starts_with("CUDA_VISIBLE");
+        !role.script.reads(&word.name) && is_for_programs() && word.written.text().starts_with(word.name.as_str())
     };
     if let Some(lost) = work.variables.unexported().find(is_lost) {
         let message = format!("`{}` is not exported, so `{}` never sees it", lost.name, work.program());
-        let start = command::Excerpt::new(&lost.written.string, lost.written.range.start..lost.written.range.start + 1);
+        let start = lost.written.part(0..1);
         let fix = super::advice::replace(&start, &format!("export {}", start.text())).guess("export it");
         findings.report(&ENV_MISSES_RANKS, lost, message, "put `export` before it").fix(fix);
     }

@@ -4,20 +4,14 @@ use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
 use crate::job::command::Command;
-use crate::job::command::launch::Program;
+use crate::job::command::launch::Argv;
 use crate::job::report_announced_gpus;
 
-pub fn check(job: &JobFacts, findings: &mut Findings) {
-    for role in job.active_roles {
-        findings.within(role, |findings| check_announced(role, findings));
-    }
-}
-
-fn check_announced(role: &PodFacts, findings: &mut Findings) {
-    let is_start = |it: &&Command| it.program() == "ray" && it.words.get(1).is_some_and(|word| word.text == "start");
+pub fn check(_: &JobFacts, role: &PodFacts, findings: &mut Findings) {
+    let is_start = |it: &&Command| it.program() == "ray" && it.arguments().next() == Some("start");
     let starts: Vec<_> = role.script.commands.iter().filter(is_start).collect();
     let [start] = starts[..] else { return };
-    let setting = Program(&start.words).setting("num_gpus");
+    let setting = Argv(&start.words).setting("num_gpus");
     // A line that KubeRay has written has no place, and is judged where its parameters are.
     if let Some((told, word)) = setting.number().filter(|(_, word)| !word.span().is_none())
         && !role.container.privileged().is_true()

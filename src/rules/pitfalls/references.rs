@@ -1,15 +1,14 @@
 //! References to variables that nothing replaces, or that nothing defines.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
-use crate::job::command::launch::Mistake;
-use crate::job::command::{self, COMPLETION_INDEX, Excerpt, Origin, Word};
+use crate::job::command::launch::MistakeKind;
+use crate::job::command::{self, COMPLETION_INDEX, Excerpt, Origin, Script, Word, is_among};
 use crate::k8s::batch::is_indexed;
-use crate::k8s::pod::Container;
+
 use crate::yaml::Node;
 
 rules! {
@@ -29,23 +28,13 @@ rules! {
 
 pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let has_index = check_completion_index(job, role, findings);
-    for (container, script) in role.scripts() {
-        let values = container.env().items().iter().map(|entry| &entry["value"]);
-        if !values.chain(container.arguments()).any(|text| text.str().contains('$')) {
-            continue;
-        }
-        let mut first_entries = HashMap::new();
-        for (at, entry) in container.env().items().iter().enumerate() {
-            first_entries.entry(entry["name"].str()).or_insert(at);
-        }
-        let scope = Scope { container, script, first_entries, added: job.facts().added_variables(), has_index };
-        scope.check_env(findings);
-        scope.check_arguments(findings);
-        if let [only] = &script.commands[..]
-            && only.shells == 0
-            && !container.command().is_empty()
-        {
-            scope.check_without_shell(role, &only.words, findings);
+    for script in role.scripts() {
+        let values = script.container.env().items().iter().map(|entry| &entry["value"]);
+        if values.chain(script.container.arguments()).any(|text| text.str().contains('$')) {
+            let container = ReferringContainer { script, added: job.facts().added_variables(), has_index };
+            container.check_env(findings);
+            container.check_arguments(findings);
+            container.check_without_shell(role, findings);
         }
     }
     if job.facts().is_expanded() {
@@ -53,45 +42,43 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     }
 }
 
-struct Scope<'a> {
-    container: Container<'a>,
-    script: &'a command::Script<'a>,
-    /// The position in `env` at which each variable is first defined.
-    first_entries: HashMap<&'a str, usize>,
+struct ReferringContainer<'a> {
+    script: &'a Script<'a>,
+    /// The prefixes of the variables that the operator adds unseen. It is `None` if that may add any.
     added: Option<&'a [String]>,
     has_index: bool,
 }
 
-impl Scope<'_> {
-    /// Whether the Pod may get a variable that its template does not show.
+impl ReferringContainer<'_> {
+    /// Whether the Pod may get a variable that its template does not show, from a Service or a webhook for one.
     fn may_have(&self, name: &str) -> bool {
-        const FROM_WEBHOOKS: [&str; 6] = ["KUBERNETES_", "AWS_", "AZURE_", "TPU_", "MEGASCALE_", "OTEL_"];
         let is_of_service = name.contains("_SERVICE_") || name.contains("_TCP");
-        !self.container.env_from().is_empty()
+        !self.script.container.env_from().is_empty()
             || is_of_service
-            || FROM_WEBHOOKS.iter().any(|prefix| name.starts_with(prefix))
+            || is_among("KUBERNETES_* AWS_* AZURE_* TPU_* MEGASCALE_* OTEL_*", name)
             || self.added.is_none_or(|prefixes| prefixes.iter().any(|prefix| name.starts_with(prefix)))
     }
 
     fn check_env(&self, findings: &mut Findings) {
-        let entries = self.container.env().items();
-        for (at, entry) in entries.iter().enumerate().filter(|(_, entry)| entry["value"].is_written()) {
+        let Script { container, env, .. } = self.script;
+        for (at, entry) in container.env().items().iter().enumerate().filter(|(_, entry)| entry["value"].is_written()) {
             let (own, value) = (entry["name"].str(), &entry["value"]);
             // A value with blanks may be a script that a shell reads later.
-            if let Some((range, name)) = shell_references(value.str()).next().filter(|_| !value.str().contains(' ')) {
-                let is_earlier = self.first_entries.get(name).is_some_and(|&first| first < at);
+            if let Some((range, name)) = shell_references(value.str()).next()
+                && !value.str().contains(' ')
+            {
+                let is_earlier = env.has_entry_before(name, at);
                 if is_earlier || name == own && range.len() < value.str().len() {
                     report_in_env(own, Excerpt::new(value, range), name, is_earlier, findings);
                 }
             }
-            let is_later = |name: &str| self.first_entries.get(name).is_some_and(|&first| first >= at);
-            let is_missing = |name: &str| name == COMPLETION_INDEX && self.has_index || !self.may_have(name);
-            let is_undefined = |(_, name): &(_, &str)| match self.first_entries.contains_key(name) {
-                true => is_later(name) && self.container.env_from().is_empty(),
-                false => is_upper_case(name) && is_missing(name) && (*name != COMPLETION_INDEX || self.has_index),
+            let is_undefined = |&(_, name): &(_, &str)| match env.entry(name) {
+                Some(_) => !env.has_entry_before(name, at) && container.env_from().is_empty(),
+                None if name == COMPLETION_INDEX => self.has_index,
+                None => is_upper_case(name) && !self.may_have(name),
             };
             let Some((range, name)) = command::references(value.str()).find(is_undefined) else { continue };
-            let definition = self.first_entries.get(name).map(|&first| &entries[first]["name"]).filter(|_| name != own);
+            let definition = if name == own { None } else { container.env().named(name).map(|first| &first["name"]) };
             let (cause, help) = match definition {
                 Some(later) if later.is_written() => ("is defined below this entry", "move its entry above this one"),
                 None if name != COMPLETION_INDEX => {
@@ -106,37 +93,30 @@ impl Scope<'_> {
         }
     }
 
-    /// No program has a name such as `Leader_Address`, but a function of the script, or of a file it reads, may.
-    fn is_capitalized_variable(&self, name: &str) -> bool {
-        let is_capitalized = |part: &str| part.starts_with(|c: char| c.is_ascii_uppercase());
-        command::is_name(name)
-            && name.len() < 100
-            && name.contains('_')
-            && name.split('_').all(is_capitalized)
-            && !self.may_define_functions()
-    }
-
-    fn may_define_functions(&self) -> bool {
-        self.script.commands.iter().any(|command| command.variables.unread().is_some())
-            || self.container.arguments().any(|item| ["()", "function "].iter().any(|sign| item.str().contains(sign)))
-    }
-
     fn check_arguments(&self, findings: &mut Findings) {
-        let is_undefined = |(_, name): &(_, &str)| {
-            (is_upper_case(name) || self.is_capitalized_variable(name))
-                && *name != COMPLETION_INDEX
-                && !self.first_entries.contains_key(name)
-                && !self.may_have(name)
+        const MOST_WORTH_JUDGING: usize = 20;
+        let Script { container, env, commands, functions, .. } = self.script;
+        // No program has a name such as `Leader_Address`, but a function in a file that the script reads may.
+        let is_capitalized = |name: &str| {
+            name.len() < 100
+                && name.contains('_')
+                && name.split('_').all(|part| command::is_name(part) && part.starts_with(char::is_uppercase))
+                && commands.iter().all(|command| command.variables.unread().is_none())
         };
-        for argument in self.container.arguments().filter(|argument| argument.is_written()) {
-            let is_live = |(range, _): &(Range<usize>, &str)| !is_in_comment(argument.str(), range.start);
-            let Some((range, name)) = command::references(argument.str()).filter(is_undefined).take(20).find(is_live)
-            else {
-                continue;
-            };
+        let is_undefined = |&(_, name): &(_, &str)| {
+            (is_upper_case(name) || is_capitalized(name))
+                && name != COMPLETION_INDEX
+                && env.entry(name).is_none()
+                && !self.may_have(name)
+                && functions.iter().all(|(function, _)| function.text != name)
+        };
+        for argument in container.arguments().filter(|argument| argument.is_written()) {
+            let mut undefined = command::references(argument.str()).filter(is_undefined).take(MOST_WORTH_JUDGING);
+            let is_live = |(range, _): &(Range<usize>, &str)| !command::is_in_comment(argument.str(), range.start);
+            let Some((range, name)) = undefined.find(is_live) else { continue };
             let message =
                 format!("`{name}` is not in this container's `env`, so Kubernetes leaves `$({name})` as it is");
-            let help = match words::closest(name, self.first_entries.keys().copied()) {
+            let help = match words::closest(name, container.env().items().iter().map(|entry| entry["name"].str())) {
                 Some(meant) => format!("did you mean `$({meant})`?"),
                 None => format!("add it to `env`; a script reads its own variables as `${name}`"),
             };
@@ -144,21 +124,17 @@ impl Scope<'_> {
         }
     }
 
-    fn check_without_shell(&self, role: &PodFacts, line: &[Word], findings: &mut Findings) {
-        let launch = role.launches.0.first().filter(|_| self.container.is(role.container));
-        let is_plain = launch.is_some() || line.first().is_some_and(|program| command::is_python(&program.text));
-        if !is_plain || line.iter().any(|word| command::is_shell(&word.text) || word.text == "-c") {
+    fn check_without_shell(&self, role: &PodFacts, findings: &mut Findings) {
+        let launch = if self.script.container.is(role.container) { role.launches.all.first() } else { None };
+        if !self.script.bare_command().is_some_and(|only| launch.is_some() || only.is_python()) {
             return;
         }
-        let number = |mistake: &'_ Mistake| match mistake {
-            Mistake::NotANumber(word) => Some(word.clone()),
-            _ => None,
-        };
-        let address = launch.and_then(|launch| launch.peers()?.address.word().cloned());
-        let vital: Vec<_> = launch.iter().flat_map(|it| it.mistakes()).filter_map(number).chain(address).collect();
-        for item in self.container.arguments().filter(|item| item.is_written()) {
+        let numbers = launch.iter().flat_map(|it| it.mistakes()).filter(|it| it.kind == MistakeKind::NotANumber);
+        let address = launch.and_then(|launch| launch.peers()?.address.word());
+        let vital: Vec<_> = numbers.map(|mistake| &mistake.at).chain(address).collect();
+        for item in self.script.container.arguments().filter(|item| item.is_written()) {
             let Some((range, name)) = shell_references(item.str()).next() else { continue };
-            let is_defined = self.first_entries.contains_key(name) || name == COMPLETION_INDEX;
+            let is_defined = self.script.env.entry(name).is_some() || name == COMPLETION_INDEX;
             let is_vital = vital.iter().any(|word| word.written.string == *item);
             let extends_itself = item.str().strip_prefix(name).is_some_and(|rest| rest.starts_with('='));
             if !is_vital && !is_defined && !extends_itself {
@@ -171,10 +147,9 @@ impl Scope<'_> {
                 true => format!("write `$({name})`, which Kubernetes expands"),
                 false => "run the command with `sh -c`, where the image's variables are known".into(),
             };
-            let written = Excerpt::new(item, range);
-            let fix = is_defined
-                .then(|| advice::replace(&written, &format!("$({name})")).guess(format!("write `$({name})`")));
-            let found = findings.report(&UNEXPANDED_VARIABLE, item, message, help).fix(fix.flatten());
+            let fix =
+                if is_defined { advice::respell(&Excerpt::new(item, range), &format!("$({name})")) } else { None };
+            let found = findings.report(&UNEXPANDED_VARIABLE, item, message, help).fix(fix);
             found.severity(if is_vital { Severity::Error } else { Severity::Warning });
         }
     }
@@ -184,15 +159,14 @@ fn report_in_env(own: &str, written: Excerpt, name: &str, is_earlier: bool, find
     let message =
         format!("no shell expands a value of `env`, so `{}` keeps the text `{}`", words::excerpt(own), written.text());
     let (help, fix) = if is_earlier {
-        let help = format!("write `$({name})`");
-        (format!("{help}, which Kubernetes expands"), advice::replace(&written, &format!("$({name})")).guess(help))
+        (format!("write `$({name})`, which Kubernetes expands"), advice::respell(&written, &format!("$({name})")))
     } else {
         ("set the variable in a script, where the image's own value is known".into(), None)
     };
     findings.report(&UNEXPANDED_VARIABLE, written, message, help).severity(Severity::Warning).fix(fix);
 }
 
-/// Each `$NAME` and `${NAME}`, with its range.
+/// Each `$NAME` and `${NAME}` in a text that no shell is known to read, with its range.
 fn shell_references(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
     text.match_indices('$').filter(|(at, _)| !text[..*at].ends_with(['$', '\\'])).filter_map(|(at, _)| {
         let braced = text[at + 1..].strip_prefix('{');
@@ -208,13 +182,9 @@ fn is_upper_case(name: &str) -> bool {
     command::is_name(name) && name.len() < 100 && !name.contains(|c: char| c.is_ascii_lowercase())
 }
 
-fn is_in_comment(script: &str, at: usize) -> bool {
-    script[..at].rsplit('\n').next().is_some_and(|line| line.trim_start().starts_with('#'))
-}
-
 /// Reports a script that passes on a rank or an address which this operator does not give.
 fn check_wiring(role: &PodFacts, findings: &mut Findings) {
-    let launch = role.launches.0.iter().find(|launch| !launch.conditional);
+    let launch = role.launches.all.iter().find(|launch| !launch.conditional);
     let Some(command) = launch.map(|launch| &role.script.commands[launch.position]).or_else(|| role.work()) else {
         return;
     };
@@ -247,22 +217,21 @@ fn check_completion_index(job: &JobFacts, role: &PodFacts, findings: &mut Findin
     if !job.facts().is_expanded() || is_indexed(&role.object["spec"]) {
         return true;
     }
-    let has_default = || {
-        // A script may also set it, or test whether it is there.
-        let forms = ["@:-", "@:=", "@=", "-n \"$@", "-z \"$@", "-n \"${@", "-z \"${@", "-n $@", "-z $@"];
-        let forms = forms.map(|form| form.replace('@', COMPLETION_INDEX));
-        role.container.arguments().any(|it| forms.iter().any(|form| it.str().contains(form.as_str())))
-            || role.container.env_var(COMPLETION_INDEX).is_some()
-    };
+    let (script, entries) = (&role.script, role.container.env().items());
+    let (is_needed, is_evaluated) = (script.needs(COMPLETION_INDEX), script.commands.iter().any(|it| it.shells > 0));
     let reads = |text: &&Node| {
-        let in_shell = shell_references(text.str());
-        let mut all = command::references(text.str()).chain(in_shell).filter(|(_, name)| *name == COMPLETION_INDEX);
-        all.next().is_some_and(|(range, _)| !is_in_comment(text.str(), range.start)) && !has_default()
+        let is_index = |(_, name): &(Range<usize>, &str)| *name == COMPLETION_INDEX;
+        // An entrypoint may hand the text to a shell, and only several commands can set the variable first.
+        let is_one_line = !is_evaluated && !text.str().trim_end().contains([';', '\n']);
+        let mut by_kubelet = command::references(text.str()).filter(is_index);
+        is_needed
+            || is_one_line && shell_references(text.str()).any(|it| is_index(&it))
+            || by_kubelet.next().is_some_and(|(range, _)| !command::is_in_comment(text.str(), range.start))
     };
-    let entries = role.container.env().items();
-    let mut fields = entries.iter().map(|entry| &entry["valueFrom"]["fieldRef"]["fieldPath"]);
-    let texts = role.container.arguments().chain(entries.iter().map(|entry| &entry["value"]));
-    let in_text = texts.filter(|text| text.str().contains(COMPLETION_INDEX)).find(reads);
+    let mut fields = entries.iter().filter_map(|entry| entry.get("valueFrom")).map(|it| &it["fieldRef"]["fieldPath"]);
+    let texts = script.texts().chain(entries.iter().map(|entry| &entry["value"]));
+    let is_defined = script.env.entry(COMPLETION_INDEX).is_some();
+    let in_text = texts.filter(|text| !is_defined && text.str().contains(COMPLETION_INDEX)).find(reads);
     if let Some(at) = in_text.or_else(|| fields.find(|path| path.str().contains("job-completion-index"))) {
         let message =
             format!("only the Pods of an Indexed Job have a `{COMPLETION_INDEX}`, so these get no value for it");

@@ -1,7 +1,7 @@
 //! Scripts whose lines the shell joins or parts other than their author thought.
 
 use super::references::{UNDEFINED_VARIABLE, UNEXPANDED_VARIABLE};
-use super::{PodFacts, advice};
+use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
 use crate::job::command::{self, Command, Ending, Origin, Slip, SlipKind, Word, starts_work};
@@ -48,32 +48,24 @@ rules! {
 }
 
 const KEEP_LINES: &str = "write the script under `|`, which keeps its line ends";
+const MOVE_COMMENT: &str = "move the comment above the command";
 /// None of these starts a program that it is given.
 const PREPARATIONS: [&str; 8] = ["cd", "export", "set", "ulimit", "sleep", "mkdir", "source", "unset"];
 
-pub fn check(role: &PodFacts, findings: &mut Findings) {
+pub fn check(_: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     if role.script.slips.is_empty() {
         check_left_behind(role, findings);
         // A branch that this Pod does not take may call it, so its name must stand nowhere else.
-        if let Some(name) = role.script.working_functions.first().filter(|_| role.is_idle())
+        if let Some((name, _)) = role.script.functions.iter().find(|(_, works)| *works)
             && role.script.ending == Ending::Ends
-            && role
-                .container
-                .arguments()
-                .chain(role.script.files.iter().copied())
-                .map(|text| text.str().matches(&name.text).count())
-                .sum::<usize>()
-                == 1
+            && role.is_idle()
+            && role.script.occurrences(&name.text) == 1
         {
-            findings.report(
-                &FUNCTION_NOT_CALLED,
-                name,
-                format!("nothing calls {name}, so the script trains nothing"),
-                "call it at the end",
-            );
+            let message = format!("nothing calls {name}, so the script trains nothing");
+            findings.report(&FUNCTION_NOT_CALLED, name, message, "call it at the end");
         }
     }
-    for (_, script) in role.scripts() {
+    for script in role.scripts() {
         script.slips.iter().filter(|slip| slip.written.string.is_written()).for_each(|slip| report(slip, findings));
         if script.slips.is_empty() {
             script.commands.iter().for_each(|command| check_swallowed(command, findings));
@@ -87,76 +79,73 @@ pub fn check(role: &PodFacts, findings: &mut Findings) {
 }
 
 fn report(Slip { kind, written }: &Slip, findings: &mut Findings) {
-    let shown = words::excerpt(written.text());
+    // The text of the slip takes the place of `{}`.
     let (rule, message, help) = match kind {
         SlipKind::BlankAfterBackslash => (
             &BROKEN_CONTINUATION,
-            "a blank follows this backslash, so the command ends here and loses the lines below".into(),
+            "a blank follows this backslash, so the command ends here and loses the lines below",
             "remove the trailing blank",
         ),
         SlipKind::CommentAfterBackslash => (
             &BROKEN_CONTINUATION,
-            "this backslash is not the last of its line, so the comment becomes arguments and the command ends here"
-                .into(),
-            "move the comment above the command",
+            "this backslash is not the last of its line, so the comment becomes arguments and the command ends here",
+            MOVE_COMMENT,
         ),
-        SlipKind::CommentInCommand => (
-            &BROKEN_CONTINUATION,
-            "this comment ends the continued command, which loses the lines below".into(),
-            "move the comment above the command",
-        ),
+        SlipKind::CommentInCommand => {
+            (&BROKEN_CONTINUATION, "this comment ends the continued command, which loses the lines below", MOVE_COMMENT)
+        }
         SlipKind::GluedLines => (
             &BROKEN_CONTINUATION,
-            "no blank stands on either side of this backslash, so the next line's flag joins this word".into(),
+            "no blank stands on either side of this backslash, so the next line's flag joins this word",
             "put a blank before the backslash",
         ),
         SlipKind::MissingBackslash => (
             &BROKEN_CONTINUATION,
-            format!("the line above is not continued, so the shell runs `{shown}` as a command"),
+            "the line above is not continued, so the shell runs `{}` as a command",
             "end the line above with a backslash; under `>`, indent every line alike",
         ),
         SlipKind::FoldedBackslash => (
             &FOLDED_SCRIPT,
-            "this backslash escapes a blank and continues no line, so the next word starts with that blank".into(),
+            "this backslash escapes a blank and continues no line, so the next word starts with that blank",
             "write the script under `|`, which keeps its line ends, or remove the backslashes",
         ),
         SlipKind::FoldedComment => {
-            (&FOLDED_SCRIPT, "YAML joins the next line to this comment, so that line never runs".into(), KEEP_LINES)
+            (&FOLDED_SCRIPT, "YAML joins the next line to this comment, so that line never runs", KEEP_LINES)
         }
         SlipKind::UnclosedQuote => {
-            (&UNCLOSED_QUOTE, "this quote is never closed, so the shell stops with a syntax error".into(), "close it")
+            (&UNCLOSED_QUOTE, "this quote is never closed, so the shell stops with a syntax error", "close it")
         }
         SlipKind::UnclosedBlock => {
             let help = "close it; `fi`, `done` and `}` each need a line of their own, or a `;` before them";
-            (&SHELL_SYNTAX, format!("this `{shown}` is never closed, so the shell stops with a syntax error"), help)
+            (&SHELL_SYNTAX, "this `{}` is never closed, so the shell stops with a syntax error", help)
         }
         SlipKind::Misplaced => {
             let help = "look for a missing `;`, backslash or command before it";
-            (&SHELL_SYNTAX, format!("the shell expects no `{shown}` here, and stops with a syntax error"), help)
+            (&SHELL_SYNTAX, "the shell expects no `{}` here, and stops with a syntax error", help)
         }
         SlipKind::SpacedAssignment => (
             &SHELL_SYNTAX,
-            format!("`{shown}` has a blank before its `=`, so it fails and sets nothing"),
+            "`{}` has a blank before its `=`, so it fails and sets nothing",
             "write `NAME=value`, with no blanks",
         ),
         SlipKind::Unbound => (
             &UNDEFINED_VARIABLE,
-            format!("nothing gives `{shown}` its value, so the shell stops here with an error"),
+            "nothing gives `{}` its value, so the shell stops here with an error",
             "pass it to the script, or give it a default with `:-`",
         ),
         SlipKind::UnboundUnlessInImage => (
             &UNDEFINED_VARIABLE,
-            format!("nothing sets the variable in `{shown}`, so the shell stops here, unless the image sets it"),
+            "nothing sets the variable in `{}`, so the shell stops here, unless the image sets it",
             "define it in `env`; `muster render --verbatim` shows what the operator sets",
         ),
         SlipKind::StopsAtTest => (
             &SCRIPT_STOPS_EARLY,
-            format!("`{shown}` comes out false here, so `set -e` ends the script with an error"),
+            "`{}` comes out false here, so `set -e` ends the script with an error",
             "put a test in an `if`; count with `i=$((i + 1))`, since a sum of 0 is false",
         ),
         SlipKind::VariableAsCommand => (
             &UNEXPANDED_VARIABLE,
-            format!("Kubernetes replaces no `$(NAME)` in a file, so the shell runs the name in `{shown}` as a command"),
+            "Kubernetes replaces no `$(NAME)` in a file, so the shell runs the name in `{}` as a command",
             "write `${NAME}`",
         ),
         // What comes before it decides which rule that is.
@@ -164,8 +153,8 @@ fn report(Slip { kind, written }: &Slip, findings: &mut Findings) {
     };
     let level = if *kind == SlipKind::UnboundUnlessInImage { Severity::Warning } else { Severity::Error };
     // Where YAML has folded a line, only the backslash itself is in the file.
-    let backslash = || command::Excerpt::new(&written.string, written.range.start..written.range.start + 1);
-    let at = if written.text().starts_with('\\') { backslash() } else { written.clone() };
+    let at = if written.text().starts_with('\\') { written.part(0..1) } else { written.clone() };
+    let message = message.replace("{}", &words::excerpt(written.text()));
     findings.report(rule, &at, message, help).severity(level).fix(match kind {
         SlipKind::BlankAfterBackslash => advice::replace(written, "\\").safe(help),
         SlipKind::GluedLines => advice::replace(written, " \\").safe(help),
@@ -176,33 +165,26 @@ fn report(Slip { kind, written }: &Slip, findings: &mut Findings) {
 
 /// Reports a variable that the work needs, and that was set where the work cannot see it.
 fn check_left_behind(role: &PodFacts, findings: &mut Findings) {
-    let Some((position, work)) =
-        role.work_position().zip(role.work()).filter(|(_, work)| work.variables.unread().is_none())
-    else {
-        return;
-    };
+    let Some(work) = role.work().filter(|work| work.variables.unread().is_none()) else { return };
     let is_missed = |value: &Word| {
         let is_read = work.words.iter().any(|word| word.origin == Origin::Unset(value.name.clone()));
         let is_for_torch = role.launches.is_empty() && matches!(&*value.name, "RANK" | "WORLD_SIZE" | "MASTER_ADDR");
         is_read && !command::is_wiring(&value.name) || is_for_torch && work.variables.get(&value.name).is_unset()
     };
-    if let Some((_, value)) = role.script.left_behind.iter().find(|(next, value)| *next <= position && is_missed(value))
+    if let Some((_, value)) =
+        role.script.left_behind.iter().find(|(next, value)| Some(*next) <= role.work_position && is_missed(value))
     {
         let message =
             format!("`{}` is set in a shell of its own here, so `{}` never sees it", value.name, work.program());
-        findings.report(
-            &UNDEFINED_VARIABLE,
-            value,
-            message,
-            "set it outside brackets and pipes; read another script with `source`",
-        );
+        let help = "set it outside brackets and pipes; read another script with `source`";
+        findings.report(&UNDEFINED_VARIABLE, value, message, help);
     }
 }
 
 /// Reports a line such as `cd /work python train.py`.
 fn check_swallowed(command: &Command, findings: &mut Findings) {
     // `set -- python train.py` keeps the line for a later `"$@"`.
-    let keeps_line = command.program() == "set" && command.words.get(1).is_some_and(|word| word.text == "--");
+    let keeps_line = command.program() == "set" && command.arguments().next() == Some("--");
     if keeps_line || !PREPARATIONS.contains(&command.program()) {
         return;
     }

@@ -4,8 +4,8 @@ use super::{JobFacts, PodFacts, advice, services};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::cluster::selector;
-use crate::job::command::launch::Program;
-use crate::job::command::{Setting, is_shell, mentions};
+use crate::job::command::launch::Argv;
+use crate::job::command::{Command, Setting, is_shell, terms};
 use crate::k8s::pod;
 use crate::yaml::{Node, edit};
 
@@ -28,7 +28,7 @@ const HTTP_PORTS: [u64; 4] = [80, 8000, 8080, 30000];
 
 pub struct Server<'r> {
     name: &'static str,
-    program: Program<'r>,
+    program: Argv<'r>,
     /// Where it serves HTTP, if that is known.
     pub port: Option<u64>,
     is_headless: bool,
@@ -42,15 +42,14 @@ impl<'r> Server<'r> {
             Setting::Unset if program.setting("config").is_unset() => Some(if name == "vLLM" { 8000 } else { 30000 }),
             port => port.number().map(|(number, _)| number),
         };
-        let is_headless = program.0.iter().any(|word| word.text == "--headless");
-        Some(Self { name, program, port, is_headless })
+        Some(Self { name, program, port, is_headless: program.has_word("--headless") })
     }
 
     /// Whether only its own Pod can reach it. The kubelet probes the Pod's address.
     fn is_local(&self) -> bool {
         match self.program.setting("host") {
             Setting::Unset => self.name == "SGLang" && self.program.setting("config").is_unset(),
-            host => host.known().is_some_and(|host| matches!(host.text.as_str(), "127.0.0.1" | "localhost")),
+            host => matches!(host.text(), Some("127.0.0.1" | "localhost")),
         }
     }
 
@@ -67,8 +66,9 @@ impl<'r> Server<'r> {
         if has_sidecar || may_start_more || has_unknown_entrypoint || role.container.lifecycle().exists() {
             return false;
         }
-        let is_written = role.mentions(&port.to_string()) || mentions(role.container.env(), &port.to_string());
-        let is_unused = HTTP_PORTS.contains(&port) && !is_written;
+        let in_env = role.container.env().items().iter().flat_map(|entry| terms(entry["value"].str()));
+        let mut written = role.script.commands.iter().flat_map(Command::terms).chain(in_env);
+        let is_unused = HTTP_PORTS.contains(&port) && !written.any(|term| term.parse() == Ok(port));
         match self.port {
             Some(own) if own == port => self.is_headless,
             own => is_unused && (own.is_some() || self.is_headless),
@@ -98,20 +98,17 @@ pub fn port_number(role: &PodFacts, port: &Node) -> Option<u64> {
 
 pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let Some(server) = Server::of(role) else { return };
-    let is_unserved = |port: &&Node| port_number(role, port).is_some_and(|port| server.lacks(role, port));
+
     for (name, outcome) in [
         ("startupProbe", "the container is restarted again and again"),
         ("livenessProbe", "the container is restarted again and again"),
         ("readinessProbe", "the Pod is never ready"),
     ] {
         let action = role.container.0[name]["httpGet"].or(&role.container.0[name]["tcpSocket"]);
-        if let Some(port) = Some(&action["port"]).filter(|_| !action["host"].exists()).filter(is_unserved) {
-            server.report(port, outcome, findings);
-        } else if server.is_local()
-            && !action["host"].exists()
-            && server.port.is_some()
-            && port_number(role, &action["port"]) == server.port
-        {
+        let (Some(port), false) = (port_number(role, &action["port"]), action["host"].exists()) else { continue };
+        if server.lacks(role, port) {
+            server.report(&action["port"], outcome, findings);
+        } else if server.is_local() && server.port == Some(port) {
             let message = format!("{} listens only on 127.0.0.1, where no probe reaches it, so {outcome}", server.name);
             findings.report(&UNSERVED_PORT, &action["port"], message, "give the server `--host 0.0.0.0`");
         }
@@ -145,7 +142,7 @@ fn check_links(job: &JobFacts, role: &PodFacts, server: &Server, findings: &mut 
         && role.spec.0["enableServiceLinks"].as_bool() != Some(false)
         && role.variables().get(NAME).is_unset()
         && role.variables().unread().is_none()
-        && !role.mentions(NAME);
+        && !role.script.assigns(NAME);
     let is_namesake = |service: &&Node| service.name() == "vllm" && services::has_cluster_ip(service);
     if let Some(service) = is_linked.then(|| services::of_repo(job).find(is_namesake)).flatten() {
         let message = format!("the Service `vllm` sets `{NAME}` to a URL in these Pods, so vLLM stops at start");

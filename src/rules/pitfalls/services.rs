@@ -1,6 +1,6 @@
 //! The user's own Services, against the addresses at which a job's Pods meet.
 
-use super::rendezvous::NO_RENDEZVOUS;
+use super::member::NO_RENDEZVOUS;
 use super::{JobFacts, PodFacts, servers};
 use crate::base::diagnostic::Findings;
 use crate::job::command::Word;
@@ -34,9 +34,12 @@ pub fn selects(service: &Node, job: &JobFacts, role: &PodFacts) -> bool {
 
 pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let is_first = job.active_roles.iter().find(|other| !other.launches.is_empty()) == Some(role);
-    let Some((launch, peers)) = role.launches.peers().filter(|_| is_first && job.spans_pods(role)) else { return };
-    let Some(address) = peers.address.known().filter(|_| job.facts().is_expanded()) else { return };
-    if let Tool::Server(_) = launch.tool {
+    if let Some((launch, peers)) = role.launches.peers()
+        && let (Tool::Server(_), Some(address)) = (launch.tool, peers.address.known())
+        && is_first
+        && job.spans_pods(role)
+        && job.facts().is_expanded()
+    {
         check_published(job, role, address, findings);
     }
 }

@@ -2,8 +2,8 @@
 
 use super::{JobFacts, PodFacts};
 use crate::base::diagnostic::{Findings, rules};
-use crate::job::command::launch::Program;
-use crate::job::command::{Command, Word, mentions};
+use crate::job::command::launch::{Argv, Tool};
+use crate::job::command::{Command, Word, is_among, is_python};
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources;
 use crate::yaml::{Node, edit, map};
@@ -26,11 +26,9 @@ rules! {
 const DEFAULT_SIZE: Quantity = Quantity::whole(64 << 20);
 
 pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
-    role.script
-        .commands
-        .iter()
-        .filter(|command| !command.conditional)
-        .for_each(|command| check_promised(role, command, findings));
+    for command in role.script.commands.iter().filter(|command| !command.conditional) {
+        check_promised(role, command, findings);
+    }
     // Other accelerators have their own libraries, which do not talk through it.
     let uses_nccl = role.gpus > 1 && resources::is_gpu(&role.gpu_name);
     if !uses_nccl || role.spec.host_ipc().is_true() || super::gpus::only_launches(job, role) {
@@ -46,14 +44,9 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
             "{} GPUs share the default 64 MiB of `/dev/shm`, where NCCL and data loaders can run out of room and crash",
             role.gpus
         );
-        findings
-            .report(
-                &NO_SHARED_MEMORY,
-                role.gpu_limit,
-                message,
-                "mount an `emptyDir` with `medium: Memory` at `/dev/shm`",
-            )
-            .fix(mount_memory(role).guess("mount memory at `/dev/shm`"));
+        let help = "mount an `emptyDir` with `medium: Memory` at `/dev/shm`";
+        let fix = mount_memory(role).guess("mount memory at `/dev/shm`");
+        findings.report(&NO_SHARED_MEMORY, role.gpu_limit, message, help).fix(fix);
         return;
     };
     let limit = &volume["emptyDir"]["sizeLimit"];
@@ -68,7 +61,7 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
 
 fn check_promised(role: &PodFacts, command: &Command, findings: &mut Findings) {
     const RAY_REFUSES_ABOVE: i64 = 10_000_000_000;
-    let (program, is_ray) = (Program(&command.words), command.program() == "ray");
+    let (program, is_ray) = (Argv(&command.words), command.program() == "ray");
     let number = |flag: &str| {
         program.setting(flag).known().and_then(|word| Some((word.text.parse::<f64>().ok()?, word.clone())))
     };
@@ -94,14 +87,10 @@ fn check_promised(role: &PodFacts, command: &Command, findings: &mut Findings) {
         let limit = shared_memory(role).map_or(&default, |volume| &volume["emptyDir"]["sizeLimit"]);
         let has_way_out = !command.variables.get("RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE").is_unset()
             || !program.setting("plasma_directory").is_unset();
-        if let Some(room) = exceeds(limit).filter(|_| !has_way_out) {
+        if !has_way_out && let Some(room) = exceeds(limit) {
             let message = format!("{word} is more than the {room} of `/dev/shm`, so Ray refuses to start");
-            findings.report(
-                &MEMORY_OVER_LIMIT,
-                &word,
-                message,
-                "mount a larger `emptyDir` with `medium: Memory` there",
-            );
+            let help = "mount a larger `emptyDir` with `medium: Memory` there";
+            findings.report(&MEMORY_OVER_LIMIT, &word, message, help);
         }
     }
 }
@@ -130,9 +119,12 @@ fn mount_memory(role: &PodFacts) -> edit::Change {
 
 /// Whether `mpirun` starts a compiled program with no sign of NCCL. MPI's own buffers fit the default.
 fn runs_plain_mpi(launcher: &PodFacts) -> bool {
-    // Every program of nccl-tests has `_perf` in its name.
-    let signs = ["python", ".py", ".sh", "horovod", "deepspeed", "_perf"];
-    launcher.launches.remote().is_some_and(|(launch, _)| !launch.program().may_spawn())
-        && !signs.iter().any(|sign| launcher.script.holds(sign))
-        && !["nccl", "NCCL"].iter().any(|name| mentions(launcher.container.0, name))
+    let Some((launch, run)) = launcher.launches.remote() else { return false };
+    let is_scripted = |word: &Word| is_python(&word.text) || is_among("*.py *.sh", &word.text);
+    let (program, mut names) = (launch.program(), launch.variables.written_names());
+    let sets_nccl =
+        run.rank_env.iter().any(|it| it.name.starts_with("NCCL_")) || names.any(|it| it.starts_with("NCCL_"));
+    launch.tool == Tool::Mpirun
+        && !(program.may_spawn() || program.is_nccl_test() || program.0.iter().any(is_scripted))
+        && !(sets_nccl || launcher.script.names("nccl* NCCL_*") || launcher.container.0["image"].str().contains("nccl"))
 }

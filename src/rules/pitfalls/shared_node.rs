@@ -6,8 +6,8 @@ use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;
 use crate::cluster::ClusterNode;
-use crate::job::command::Variables;
-use crate::job::command::launch::Program;
+
+use crate::job::command::launch::Argv;
 use crate::k8s::pod::REQUIRED;
 use crate::k8s::resources::Resources;
 
@@ -34,17 +34,9 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
 }
 
 fn check_node_sshd(role: &PodFacts, findings: &mut Findings) {
-    let sshd = role
-        .script
-        .commands
-        .iter()
-        .find(|command| command.program() == "sshd")
-        .filter(|_| role.spec.host_network().is_true());
-    if let Some((_, port)) = sshd
-        .map(|sshd| Program(&sshd.words).setting("p"))
-        .as_ref()
-        .and_then(|it| it.number())
-        .filter(|(port, _)| *port == 22)
+    if role.spec.host_network().is_true()
+        && let Some(sshd) = role.script.commands.iter().find(|command| command.program() == "sshd")
+        && let Some((22, port)) = Argv(&sshd.words).setting("p").number()
     {
         let message = "on the host network, port 22 is that of the node's own sshd, so this one cannot listen";
         findings.report(&HOST_PORT_CLASH, port, message, "use another port, here and for the launcher's ssh");
@@ -66,7 +58,7 @@ fn with_room<'n>(role: &PodFacts, nodes: &'n [ClusterNode], pods: u32) -> Vec<&'
 
 fn check_sshd(role: &PodFacts, nodes: &[ClusterNode], findings: &mut Findings) {
     let spec = role.spec;
-    if !spec.host_network().is_true() || role.pods() < 2 || !role.mentions("sshd") || spec.has_claims() {
+    if !spec.host_network().is_true() || role.pods() < 2 || !role.script.names("sshd") || spec.has_claims() {
         return;
     }
     let is_kept_apart = spec.containers().any(|container| !container.ports().is_empty())
@@ -79,17 +71,13 @@ fn check_sshd(role: &PodFacts, nodes: &[ClusterNode], findings: &mut Findings) {
             "a node has room for several Pods of `{}`, and on the host network only one sshd can listen there",
             role.name
         );
-        findings.report(
-            &HOST_PORT_CLASH,
-            spec.host_network(),
-            message,
-            "declare sshd's port under the container's `ports`",
-        );
+        let help = "declare sshd's port under the container's `ports`";
+        findings.report(&HOST_PORT_CLASH, spec.host_network(), message, help);
     }
 }
 
 fn check_devices(role: &PodFacts, nodes: &[ClusterNode], findings: &mut Findings) {
-    let chosen = Variables::of(role.container).get(VISIBLE_TO_CONTAINER);
+    let chosen = role.script.env.get(VISIBLE_TO_CONTAINER);
     let by_index = |list: &str| list.split(',').all(|index| index.trim().parse::<u32>().is_ok());
     let of_node = chosen.known().filter(|list| !list.injected && (list.text == "all" || by_index(&list.text)));
     let privileged = role.container.privileged();

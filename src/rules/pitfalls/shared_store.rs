@@ -1,19 +1,49 @@
-//! Jobs that meet in one etcd under one id.
+//! Runs that meet in one store: jobs in an etcd under one id, or the runs of a job in one of its Pods.
 
 use std::collections::BTreeMap;
 
-use super::JobFacts;
-use crate::base::diagnostic::{Diagnostic, ObjectReference, rules};
+use super::{JobFacts, advice};
+use crate::base::diagnostic::{Diagnostic, Findings, ObjectReference, rules};
 use crate::base::source::{Located, Location};
 use crate::base::words;
 use crate::job::command::Setting;
+use crate::simulation::World;
 
 rules! {
-    /// Two jobs have the same rendezvous id in the same etcd.
+    /// Two runs share a rendezvous store, and one can break the other.
     ///
-    /// torchrun tells jobs apart only by that id, which is `none` unless it is set. Their nodes join each other's
-    /// rendezvous, or find it closed. Give each job an id of its own, or use `c10d`, whose store is the job's own.
+    /// In an etcd, torchrun tells jobs apart only by their id, which is `none` unless it is set. Their nodes join each
+    /// other's rendezvous, or find it closed. A `c10d` store lives in the torchrun of the endpoint's Pod, so when that
+    /// Pod's own run ends, any other run there fails. Give each run an id and a `c10d` endpoint of its own.
     SHARED_RENDEZVOUS = "shared-rendezvous", Pitfall, Warning;
+}
+
+/// Reports several runs of one job that meet in the c10d store of a Pod which belongs to one of them.
+pub(super) fn check_runs(job: &JobFacts, findings: &mut Findings) {
+    let store = |world: &World| {
+        let peers = world.members.first()?.peers;
+        if peers.assigns_ranks() && peers.isolation.is_none() {
+            Some((world.host()?, peers.port_number()))
+        } else {
+            None
+        }
+    };
+    for world in &job.worlds {
+        let Some((host, port)) = store(world) else { continue };
+        let Some(member) = world.members.iter().find(|member| member.has_pod(host)) else { continue };
+        let sharing = job.worlds.iter().filter(|other| store(other) == Some((host, port))).count();
+        if sharing > 1 || world.may_be_several_runs() || world.is_each_alone && member.pods.count() > 1 {
+            let name = job.processes.dns().host_name(host).map_or("one Pod".into(), |name| format!("`{name}`"));
+            let message = format!(
+                "runs with different ids meet in {name}, whose store closes when its own run ends, so any longer run fails"
+            );
+            let help = "give each run the name of its own first Pod as `--rdzv_endpoint`";
+            let found = findings.report(&SHARED_RENDEZVOUS, member.peers.run_id.word(), message, help);
+            if world.may_be_several_runs() {
+                advice::assume("each id has as many Pods as the launcher waits for", found);
+            }
+        }
+    }
 }
 
 /// Where a job's nodes meet, if other jobs can meet there too.

@@ -83,7 +83,10 @@ fn pod_group(job: &Job, gang: &Gang, api_version: &str) -> Node {
 
 /// Gives each Pod the scheduler, and lets `mark` name the group on it. `mark` also gets the Pod's role.
 fn enrol(job: &Job, gang: &Gang, objects: &mut [Object], scheduler: &str, mark: impl Fn(&mut Node, Option<&Text>)) {
-    for object in objects.iter_mut().filter(|_| gang.membership != Membership::Own) {
+    if gang.membership == Membership::Own {
+        return;
+    }
+    for object in objects {
         let role = object.role.map(|at| &job.roles[at].name);
         let Some(pod) = object.pod_mut() else { continue };
         if gang.membership == Membership::ReplacesScheduler {

@@ -7,7 +7,9 @@ use crate::yaml::Node;
 pub fn apply(job: &Job, gang: &Gang, objects: &mut [Object]) -> Node {
     super::enrol(job, gang, objects, "volcano", |pod, role| {
         pod.set_annotation(GROUP_ANNOTATION, &gang.name);
-        if let Some(role) = role.filter(|_| gang.membership == Membership::KeepsScheduler) {
+        if let Some(role) = role
+            && gang.membership == Membership::KeepsScheduler
+        {
             pod.set_annotation("volcano.sh/task-spec", role.to_lowercase());
         }
     });

@@ -2,17 +2,19 @@
 //! which variables reach them. Each launcher is a table of its flags and a few lines that fill in the model.
 
 mod accelerate;
+mod grammar;
 mod options;
 mod peers;
 mod program;
 mod remote;
 
-pub use options::Mistake;
-pub use peers::{Counted, Isolation, Peers, host_of};
-pub use program::{Product, Program};
-pub use remote::{DEEPSPEED_HOSTFILE, Forwarding, Hosts, Remote};
+pub use options::{Mistake, MistakeKind, spelling};
+pub use peers::{CountOf, Isolation, Names, Peers, host_of};
+pub use program::{Argv, Product};
+pub use remote::{DEEPSPEED_HOSTFILE, Hosts, Remote};
 
-use self::options::{Options, Syntax};
+use self::grammar::Grammar;
+use self::options::Options;
 use super::{Command, Origin, Setting, Variables, Word, base_name, is_python, is_wiring};
 use crate::base::words;
 use crate::yaml::Node;
@@ -38,7 +40,7 @@ impl Tool {
     fn of(words: &[Word]) -> Option<(Self, usize)> {
         let text = |at: usize| words.get(at).map_or("", |word| word.text.as_str());
         let program = base_name(text(0));
-        if let Some(server) = Program(words).server() {
+        if let Some(server) = Argv(words).server() {
             return Some((Self::Server(server), 1));
         }
         if is_python(program) {
@@ -54,38 +56,38 @@ impl Tool {
             };
             return Some((tool, at + 1));
         }
+        let is_accelerate_flag =
+            |word: &str| word.starts_with("--") && grammar::ACCELERATE.exactly(spelling(&words[1])).is_some();
+        // Debian and Hydra add an ending, as in `mpirun.openmpi`.
+        let stem = if program.ends_with(".sh") { program } else { program.split('.').next()? };
         Some(match (program, text(1)) {
             ("torchrun", _) => (Self::Torchrun, 1),
             ("tune", "run") => (Self::Tune, 2),
             ("accelerate", "launch") => (Self::Accelerate, 2),
-            ("accelerate", next) if next.ends_with(".py") || accelerate::SYNTAX.has(next) => (Self::Accelerate, 1),
+            ("accelerate", next) if next.ends_with(".py") || is_accelerate_flag(next) => (Self::Accelerate, 1),
             ("accelerate-launch", _) => (Self::Accelerate, 1),
             ("llamafactory-cli" | "lmf", "train") => (Self::LlamaFactory, 2),
             ("swift" | "megatron", "pt" | "sft" | "rlhf") => (Self::Swift, 2),
             ("horovodrun", _) => (Self::Horovodrun, 1),
             ("deepspeed" | "ds", _) => (Self::Deepspeed, 1),
-            _ if matches!(program.split('.').next(), Some("mpirun" | "mpiexec" | "orterun" | "prterun")) => {
-                Some((Self::Mpirun, 1)).filter(|_| !program.ends_with(".sh"))?
-            }
+            _ if matches!(stem, "mpirun" | "mpiexec" | "orterun" | "prterun") => (Self::Mpirun, 1),
             _ => return None,
         })
     }
 
-    fn syntax(self) -> Option<&'static Syntax> {
+    fn grammar(self) -> Option<&'static Grammar> {
         match self {
-            Self::Torchrun | Self::Tune => Some(&peers::TORCHRUN),
-            Self::Accelerate => Some(&accelerate::SYNTAX),
-            Self::Mpirun => Some(&remote::MPIRUN),
-            Self::Horovodrun => Some(&remote::HOROVODRUN),
-            Self::Deepspeed => Some(&remote::DEEPSPEED),
+            Self::Torchrun | Self::Tune => Some(&grammar::TORCHRUN),
+            Self::Accelerate => Some(&grammar::ACCELERATE),
+            Self::Mpirun => Some(&grammar::MPIRUN),
+            Self::Horovodrun => Some(&grammar::HOROVODRUN),
+            Self::Deepspeed => Some(&grammar::DEEPSPEED),
             Self::LlamaFactory | Self::Swift | Self::Server(_) | Self::Plain => None,
         }
     }
-}
 
-impl std::fmt::Display for Tool {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
+    pub fn name(self) -> &'static str {
+        match self {
             Self::Torchrun => "torchrun",
             Self::Tune => "tune",
             Self::Accelerate => "accelerate",
@@ -96,13 +98,21 @@ impl std::fmt::Display for Tool {
             Self::Horovodrun => "horovodrun",
             Self::Deepspeed => "deepspeed",
             Self::Plain => "the script",
-        })
+        }
+    }
+}
+
+impl std::fmt::Display for Tool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
     }
 }
 
 #[expect(clippy::large_enum_variant, reason = "both are large, and a script has few launches")]
 pub enum Layout {
+    /// Every Pod runs the launcher.
     Peers(Peers),
+    /// One Pod runs it for all.
     Remote(Remote),
 }
 
@@ -124,7 +134,6 @@ pub struct Launch<'a> {
     /// Its position among the commands of the script.
     pub position: usize,
     pub conditional: bool,
-    in_background: bool,
     pub variables: Variables<'a>,
     pub layout: Layout,
     /// What must hold of the image or the script for the layout to be right. It completes "assuming that".
@@ -144,22 +153,18 @@ impl<'a> Launch<'a> {
         if arguments.iter().take_while(|word| word.text.starts_with('-')).any(only_informs) {
             return None;
         }
-        let mut options = tool.syntax().map_or_else(|| Options::none(words), |syntax| Options::read(syntax, arguments));
+        let read = |grammar| Options::read(tool.name(), grammar, arguments);
+        let (mut options, last) = (tool.grammar().map_or_else(|| Options::none(words), read), &words[length - 1]);
         if length == 1 && base_name(&name.text) == "accelerate" {
-            options.stop(name, "is given no subcommand".into(), "write `accelerate launch`");
+            options.stop(name, "is given no subcommand", "write `accelerate launch`");
         }
-        if length > 1 && words[length - 1].text == "torchrun" {
-            options.stop(
-                &words[length - 1],
-                "is no module or script that Python can find".into(),
-                "run `torchrun` itself",
-            );
+        if length > 1 && last.text == "torchrun" {
+            options.stop(last, "is no module or script that Python can find", "run `torchrun` itself");
         }
-        let is_legacy = words[length - 1].text == "torch.distributed.launch";
-        if let Some(flag) = options.any("use_env").cloned()
-            && !is_legacy
+        if last.text != "torch.distributed.launch"
+            && let Some(flag) = options.any(&["use_env"]).cloned()
         {
-            options.stop(&flag, format!("has no flag `{}`", flag.name), "remove it");
+            options.stop(&flag, &format!("has no flag `{}`", flag.name), "remove it");
         }
         let layout = match tool {
             Tool::Torchrun => Layout::Peers(Peers::torchrun(&options, variables)),
@@ -167,7 +172,7 @@ impl<'a> Launch<'a> {
             Tool::Accelerate => Layout::Peers(accelerate::read(&mut options, variables, equipment)),
             Tool::LlamaFactory => Layout::Peers(Peers::llama_factory(variables)),
             Tool::Swift => Layout::Peers(Peers::swift(variables)?),
-            Tool::Server(name) => Layout::Peers(Peers::server(name == "SGLang", Program(words))?),
+            Tool::Server(name) => Layout::Peers(Peers::server(name == "SGLang", Argv(words))?),
             Tool::Deepspeed if options.has("no_ssh") => Layout::Peers(Peers::deepspeed(&options)),
             Tool::Deepspeed => Layout::Remote(Remote::deepspeed(&options, variables)),
             Tool::Mpirun => Layout::Remote(Remote::mpirun(&options, variables)),
@@ -182,24 +187,9 @@ impl<'a> Launch<'a> {
         if matches!(tool, Tool::Torchrun | Tool::Accelerate | Tool::Deepspeed) {
             options.expect_script(name);
         }
-        let has_defaults = tool == Tool::Accelerate
-            && !options.has("config_file")
-            && ["multi_gpu use_fsdp use_deepspeed", "num_machines", "num_processes"]
-                .iter()
-                .any(|it| options.any(it).is_none());
-        let (name, variables, assumes) =
-            (name.clone(), variables.clone(), has_defaults.then_some(accelerate::DEFAULTS));
-        Some(Self {
-            tool,
-            name,
-            position: 0,
-            conditional: false,
-            in_background: false,
-            variables,
-            layout,
-            assumes,
-            options,
-        })
+        let assumes = if tool == Tool::Accelerate { accelerate::assumption(&options) } else { None };
+        let (name, variables) = (name.clone(), variables.clone());
+        Some(Self { tool, name, position: 0, conditional: false, variables, layout, assumes, options })
     }
 
     /// A command that is no launcher, if it is told of a world to join.
@@ -209,8 +199,7 @@ impl<'a> Launch<'a> {
             name: command.words.first()?.clone(),
             position,
             conditional: command.conditional,
-            in_background: command.in_background,
-            layout: Layout::Peers(Peers::plain(Program(&command.words), &command.variables)?),
+            layout: Layout::Peers(Peers::plain(Argv(&command.words), &command.variables)?),
             variables: command.variables.clone(),
             assumes: Some("the script is one process, and joins the world that it is told of"),
             options: Options::none(&command.words),
@@ -223,18 +212,17 @@ impl<'a> Launch<'a> {
         let outline =
             |it: &Peers| ([&it.nodes, &it.processes, &it.node_rank, &it.address, &it.backend].map(text), it.isolation);
         self.tool == earlier.tool
-            && !earlier.in_background
             && self.peers().zip(earlier.peers()).is_some_and(|(one, other)| outline(one) == outline(other))
     }
 
     /// What each process runs.
-    pub fn program(&self) -> Program<'_> {
-        Program(&self.options.operands)
+    pub fn program(&self) -> Argv<'_> {
+        Argv(&self.options.operands)
     }
 
     /// The launcher that each process runs in its turn.
     pub fn inner(&self) -> Option<Self> {
-        self.tool.syntax()?;
+        self.tool.grammar()?;
         Self::read(&self.options.operands, &self.variables, &Equipment::UNKNOWN)
     }
 
@@ -250,9 +238,10 @@ impl<'a> Launch<'a> {
         self.mistakes().is_empty() && !wiring.into_iter().any(is_missing)
     }
 
-    /// A flag that muster does not know this launcher to have.
-    pub fn unknown_flag(&self) -> Option<&Word> {
-        self.options.unread.as_ref().filter(|word| word.text.starts_with('-') && !self.options.is_open)
+    /// A flag that muster does not know this launcher to have, with the message for it.
+    pub fn unknown_flag(&self) -> Option<(&Word, String)> {
+        let flag = self.options.unread.as_ref().filter(|word| word.text.starts_with('-') && !self.options.is_open)?;
+        Some((flag, self.options.lacks(flag)))
     }
 
     /// What muster could not read, and what may make the launch differ from the model.
@@ -262,23 +251,19 @@ impl<'a> Launch<'a> {
     }
 
     pub fn peers(&self) -> Option<&Peers> {
-        match &self.layout {
-            Layout::Peers(peers) => Some(peers),
-            Layout::Remote(_) => None,
-        }
+        if let Layout::Peers(peers) = &self.layout { Some(peers) } else { None }
     }
 
     pub fn remote(&self) -> Option<&Remote> {
-        match &self.layout {
-            Layout::Remote(remote) => Some(remote),
-            Layout::Peers(_) => None,
-        }
+        if let Layout::Remote(remote) = &self.layout { Some(remote) } else { None }
     }
 }
 
 /// The launchers that a container may start.
-#[derive(Default)]
-pub struct Launches<'a>(pub Vec<Launch<'a>>);
+pub struct Launches<'a> {
+    pub all: Vec<Launch<'a>>,
+    main: Option<usize>,
+}
 
 impl<'a> Launches<'a> {
     pub fn of(commands: &[Command<'a>]) -> Self {
@@ -288,21 +273,24 @@ impl<'a> Launches<'a> {
     pub fn with(commands: &[Command<'a>], equipment: &Equipment) -> Self {
         let launch = |(position, command): (usize, &Command<'a>)| {
             let launch = Launch::read(&command.words, &command.variables, equipment)?;
-            Some(Launch { position, conditional: command.conditional, in_background: command.in_background, ..launch })
+            Some(Launch { position, conditional: command.conditional, ..launch })
         };
-        Self(commands.iter().enumerate().filter_map(launch).collect())
+        let all: Vec<_> = commands.iter().enumerate().filter_map(launch).collect();
+        let working: Vec<_> = (0..all.len()).filter(|&at| all.len() == 1 || !all[at].program().is_probe()).collect();
+        let are_sure = working.iter().all(|&at| !all[at].conditional && all[at].mistakes().is_empty());
+        let follows =
+            |earlier: &Launch, later: &Launch| later.repeats(earlier) && !commands[earlier.position].in_background;
+        let is_one = are_sure && working.windows(2).all(|pair| follows(&all[pair[0]], &all[pair[1]]));
+        Self { main: if is_one { working.last().copied() } else { None }, all }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.all.is_empty()
     }
 
     /// The launch that does the job's work. Of several that differ, any may be a preparation that need not fill the job.
     pub fn main(&self) -> Option<&Launch<'a>> {
-        let mut working = self.0.iter().filter(|launch| self.0.len() == 1 || !launch.program().is_probe());
-        let is_sure = |launch: &&Launch| !launch.conditional && launch.mistakes().is_empty();
-        let first = working.next().filter(is_sure)?;
-        working.try_fold(first, |earlier, launch| launch.repeats(earlier).then_some(launch).filter(is_sure))
+        self.all.get(self.main?)
     }
 
     pub fn peers(&self) -> Option<(&Launch<'a>, &Peers)> {

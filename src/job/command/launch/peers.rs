@@ -1,20 +1,9 @@
 //! Launchers that every Pod runs for itself, and that then meet: torchrun, and those that are built on it or like it.
 
-use super::Program;
-use super::options::{Options, Syntax};
-use crate::job::command::{Setting, UNKNOWN, Variables, Word};
+use super::options::Options;
+use super::program::Argv;
+use crate::job::command::{Setting, UNKNOWN, Variables, Word, is_among};
 use crate::yaml::text;
-
-/// These are the flags of `torch/distributed/run.py` and `launch.py`.
-pub const TORCHRUN: Syntax = Syntax {
-    numbers: "nnodes nproc_per_node node_rank master_port max_restarts",
-    values: "master_addr local_addr rdzv_backend rdzv_endpoint rdzv_id rdzv_conf monitor_interval start_method role \
-        log_dir logs_specs redirects|r tee|t local_ranks_filter event_log_handler numa_binding signals_to_handle \
-        shutdown_timeout duplicate_stdout_filters duplicate_stderr_filters log_line_prefix_template exit_barrier_timeout",
-    pairs: "",
-    switches: "standalone module|m no_python run_path use_env virtual_local_rank",
-    abbreviates: true,
-};
 
 /// What a launcher calls its settings: flags, or variables for one that has no flags for them.
 #[derive(Debug)]
@@ -26,45 +15,34 @@ pub struct Names {
     pub port: &'static str,
 }
 
-const TORCHRUN_NAMES: Names = Names {
-    nodes: "--nnodes",
-    processes: "--nproc_per_node",
-    node_rank: "--node_rank",
-    address: "--master_addr",
-    port: "--master_port",
-};
-const DEEPSPEED_NAMES: Names = Names { nodes: "--num_nodes", processes: "--num_gpus", ..TORCHRUN_NAMES };
-const VLLM_NAMES: Names =
-    Names { node_rank: "--node-rank", address: "--master-addr", port: "--master-port", ..TORCHRUN_NAMES };
-const SGLANG_NAMES: Names = Names { address: "--dist-init-addr", port: "", ..VLLM_NAMES };
-const VARIABLE_NAMES: Names = Names {
-    nodes: "NNODES",
-    processes: "NPROC_PER_NODE",
-    node_rank: "NODE_RANK",
-    address: "MASTER_ADDR",
-    port: "MASTER_PORT",
-};
-const PLAIN_NAMES: Names = Names { nodes: "WORLD_SIZE", processes: "", node_rank: "RANK", ..VARIABLE_NAMES };
-const JAX_NAMES: Names = Names {
-    nodes: "NUM_PROCESSES",
-    processes: "",
-    node_rank: "PROCESS_ID",
-    address: "COORDINATOR_ADDRESS",
-    port: "COORDINATOR_PORT",
-};
-const TRAINER_JAX_NAMES: Names =
-    Names { nodes: "JAX_NUM_PROCESSES", node_rank: "JAX_PROCESS_ID", address: "JAX_COORDINATOR_ADDRESS", ..JAX_NAMES };
-const TRACKER_NAMES: Names = Names {
-    nodes: "DMLC_NUM_WORKER",
-    processes: "",
-    node_rank: "DMLC_TASK_ID",
-    address: "DMLC_TRACKER_URI",
-    port: "DMLC_TRACKER_PORT",
-};
+impl Names {
+    pub const fn new(
+        nodes: &'static str,
+        processes: &'static str,
+        node_rank: &'static str,
+        address: &'static str,
+        port: &'static str,
+    ) -> Self {
+        Self { nodes, processes, node_rank, address, port }
+    }
+}
+
+const TORCHRUN: Names = Names::new("--nnodes", "--nproc_per_node", "--node_rank", "--master_addr", "--master_port");
+const DEEPSPEED: Names = Names::new("--num_nodes", "--num_gpus", "--node_rank", "--master_addr", "--master_port");
+const VLLM: Names = Names::new("--nnodes", "--nproc_per_node", "--node-rank", "--master-addr", "--master-port");
+const SGLANG: Names = Names::new("--nnodes", "--nproc_per_node", "--node-rank", "--dist-init-addr", "");
+const VARIABLES: Names = Names::new("NNODES", "NPROC_PER_NODE", "NODE_RANK", "MASTER_ADDR", "MASTER_PORT");
+/// The variables that a program with no launcher reads: PyTorch's, JAX's under two operators, and XGBoost's.
+static PLAIN: [Names; 4] = [
+    Names::new("WORLD_SIZE", "", "RANK", "MASTER_ADDR", "MASTER_PORT"),
+    Names::new("NUM_PROCESSES", "", "PROCESS_ID", "COORDINATOR_ADDRESS", "COORDINATOR_PORT"),
+    Names::new("JAX_NUM_PROCESSES", "", "JAX_PROCESS_ID", "JAX_COORDINATOR_ADDRESS", "COORDINATOR_PORT"),
+    Names::new("DMLC_NUM_WORKER", "", "DMLC_TASK_ID", "DMLC_TRACKER_URI", "DMLC_TRACKER_PORT"),
+];
 
 /// What the count of processes means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Counted {
+pub enum CountOf {
     /// It is for each node, and 1 if it is not given.
     PerNode,
     /// It is for each node, and the number of GPUs if it is not given.
@@ -90,7 +68,7 @@ pub struct Peers {
     pub names: &'static Names,
     pub nodes: Setting,
     pub processes: Setting,
-    pub counted: Counted,
+    pub counted: CountOf,
     pub node_rank: Setting,
     /// Where the nodes meet.
     pub address: Setting,
@@ -110,7 +88,7 @@ pub struct Peers {
 }
 
 impl Peers {
-    pub(super) fn named(names: &'static Names, counted: Counted, setting: impl Fn(&str) -> Setting) -> Self {
+    pub(super) fn named(names: &'static Names, counted: CountOf, setting: impl Fn(&str) -> Setting) -> Self {
         let setting = |name: &str| if name.is_empty() { Setting::Unset } else { setting(name) };
         Self {
             names,
@@ -142,7 +120,7 @@ impl Peers {
             conf: setting("rdzv_conf"),
             own_address: setting("local_addr"),
             isolation: setting("standalone").number().is_some_and(|(on, _)| on > 0).then_some(Isolation::Standalone),
-            ..Self::named(&TORCHRUN_NAMES, Counted::PerNode, setting)
+            ..Self::named(&TORCHRUN, CountOf::PerNode, setting)
         };
         // Only the static back end looks at the master's address, and only if there is no endpoint.
         let endpoint = setting("rdzv_endpoint");
@@ -155,7 +133,7 @@ impl Peers {
     /// torchtune starts torchrun only if it has a flag for it.
     pub fn tune(options: &Options, variables: &Variables) -> Self {
         let mut peers = Self::torchrun(options, variables);
-        if options.any("nnodes nproc_per_node").is_some() && (!peers.is_endpoint || peers.address.is_unset()) {
+        if options.any(&["nnodes", "nproc_per_node"]).is_some() && (!peers.is_endpoint || peers.address.is_unset()) {
             peers.isolation.get_or_insert(Isolation::NoEndpoint);
         }
         peers
@@ -163,14 +141,13 @@ impl Peers {
 
     /// This is `deepspeed --no_ssh`. It takes its nodes from the hostfile, and `--num_nodes` only shortens that.
     pub fn deepspeed(options: &Options) -> Self {
-        let setting = |flag: &str| options.get(flag.trim_start_matches('-'));
-        let peers = Self::named(&DEEPSPEED_NAMES, Counted::PerNodeOrEachGpu, setting);
+        let peers = Self::named(&DEEPSPEED, CountOf::PerNodeOrEachGpu, |flag| options.get(flag));
         Self { nodes: peers.nodes.or_else(Setting::unknown), address: peers.address.or_else(Setting::unknown), ..peers }
     }
 
     /// LLaMA-Factory gives torchrun a flag for each of its variables, or a default of its own.
     pub fn llama_factory(variables: &Variables) -> Self {
-        let peers = Self::named(&VARIABLE_NAMES, Counted::PerNodeOrEachGpu, |name| variables.get(name));
+        let peers = Self::named(&VARIABLES, CountOf::PerNodeOrEachGpu, |name| variables.get(name));
         if variables.get("RDZV_ID").is_unset() { peers } else { peers.unfollowed() }
     }
 
@@ -178,39 +155,41 @@ impl Peers {
     pub fn swift(variables: &Variables) -> Option<Self> {
         let setting = |name: &str| variables.get(name).or_else(|| variables.get(&text!("PET_{name}")));
         let is_asked = ["NNODES", "NPROC_PER_NODE"].iter().any(|name| variables.get(name).known().is_some());
-        is_asked.then(|| Self::named(&VARIABLE_NAMES, Counted::PerNode, setting))
+        is_asked.then(|| Self::named(&VARIABLES, CountOf::PerNode, setting))
     }
 
     /// vLLM and SGLang span several Pods by flags like torchrun's.
-    pub fn server(is_sglang: bool, program: Program) -> Option<Self> {
+    pub fn server(is_sglang: bool, program: Argv) -> Option<Self> {
         let flag = |name: &str| match (name, is_sglang) {
             ("--nnodes", false) => program.setting("nnodes n"),
             ("--node-rank", false) => program.setting("node_rank r"),
             ("--dist-init-addr", _) => program.setting("dist_init_addr nccl_init_addr"),
             _ => program.setting(name),
         };
-        let peers = Self::named(if is_sglang { &SGLANG_NAMES } else { &VLLM_NAMES }, Counted::PerNode, flag);
+        let peers = Self::named(if is_sglang { &SGLANG } else { &VLLM }, CountOf::PerNode, flag);
         peers.nodes.known()?;
         Some(Self { processes: Setting::unknown(), is_endpoint: is_sglang, ..peers })
     }
 
     /// A program with no launcher, which is told of its world by its own flags, else by variables as for `env://`.
     /// It gives `None` if nothing tells it of one.
-    pub fn plain(program: Program, variables: &Variables) -> Option<Self> {
-        let own = program.own_world();
+    pub fn plain(program: Argv, variables: &Variables) -> Option<Self> {
         let is_told =
             |names: &&Names| [names.nodes, names.node_rank].iter().any(|it| variables.get(it).known().is_some());
-        let names = [&PLAIN_NAMES, &JAX_NAMES, &TRAINER_JAX_NAMES, &TRACKER_NAMES].into_iter().find(is_told);
-        let names = names.or(own.size.known().map(|_| &PLAIN_NAMES))?;
-        let mut peers = Self::named(names, Counted::One, |name| variables.get(name));
+        let size = program.setting("world_size distributed_world_size");
+        let names = PLAIN.iter().find(is_told).or(size.known().and(PLAIN.first()))?;
+        let mut peers = Self::named(names, CountOf::One, |name| variables.get(name));
         peers.is_endpoint = names.address.contains("COORDINATOR");
-        if !own.size.is_unset() {
+        // Without a size, `--rank` is more likely that of a matrix.
+        if !size.is_unset() {
             // Such a script may take its rank and its address from anywhere.
-            let rank = own.rank.or_else(|| peers.node_rank).or_else(Setting::unknown);
-            (peers.nodes, peers.node_rank, peers.address) = (own.size, rank, peers.address.or_else(Setting::unknown));
+            let rank = program.setting("rank node_rank distributed_rank").or_else(|| peers.node_rank);
+            (peers.nodes, peers.node_rank) = (size, rank.or_else(Setting::unknown));
+            peers.address = peers.address.or_else(Setting::unknown);
         }
-        if own.address.word().is_some_and(|address| address.text != "env://") {
-            (peers.address, peers.port, peers.is_endpoint) = (own.address, Setting::unknown(), true);
+        let address = program.setting("dist_url init_method distributed_init_method master_addr");
+        if address.word().is_some_and(|address| address.text != "env://") {
+            (peers.address, peers.port, peers.is_endpoint) = (address, Setting::unknown(), true);
         }
         Some(peers)
     }
@@ -223,47 +202,38 @@ impl Peers {
     /// What an operator's variables ask of a command that cannot be read.
     pub fn wired(variables: &Variables) -> Option<Self> {
         let torchrun = Self::torchrun(&Options::default(), variables);
-        if torchrun.nodes.is_unset() { Self::plain(Program(&[]), variables) } else { Some(torchrun) }
+        if torchrun.nodes.is_unset() { Self::plain(Argv(&[]), variables) } else { Some(torchrun) }
     }
 
     /// Notes each value that torchrun refuses. One that the operator gives has a rule of its kind's.
     pub(super) fn validate(&self, options: &mut Options) {
-        let is_integer = |text: &str| text.trim().parse::<i64>().is_ok();
-        let is_count = |text: &str| text.trim().parse::<u64>().is_ok_and(|count| count > 0);
-        let is_device = |text: &str| matches!(text, "auto" | "mlu" | "musa") || text.len() == 3 && text.ends_with("pu");
         let is_streams =
             |text: &str| text.split(',').all(|it| matches!(it.rsplit(':').next(), Some("0" | "1" | "2" | "3")));
-        options.require("tee", is_streams, "give 1 for standard output, 2 for standard error, or 3 for both");
-        options.require("redirects", is_streams, "give 1 for standard output, 2 for standard error, or 3 for both");
-        options.require(
-            "start_method",
-            |it| matches!(it, "spawn" | "fork" | "forkserver"),
-            "use `spawn`, `fork` or `forkserver`",
-        );
-        let mut require = |setting: &Setting, holds: &dyn Fn(&str) -> bool, advice| {
-            let is_own = |word: &&Word| !(word.injected && word.name.starts_with("PET_"));
-            options.refuse(setting.known().filter(is_own).filter(|word| !holds(&word.text)), advice);
+        for flag in ["tee", "redirects"] {
+            let help = "give 1 for standard output, 2 for standard error, or 3 for both";
+            options.require(&options.get(flag), is_streams, help);
+        }
+        let is_method = |text: &str| matches!(text, "spawn" | "fork" | "forkserver");
+        options.require(&options.get("start_method"), is_method, "use `spawn`, `fork` or `forkserver`");
+        let mut require = |setting: &Setting, holds: &dyn Fn(&str) -> bool, help| {
+            if !setting.word().is_some_and(|word| word.injected && word.name.starts_with("PET_")) {
+                options.require(setting, holds, help);
+            }
         };
-        require(
-            &self.nodes,
-            &|text| range(text).is_some_and(|(least, most)| 0 < least && least <= most),
-            "give the number of Pods",
-        );
-        require(&self.processes, &|text| is_count(text) || is_device(text), "give a number, or `gpu`");
-        require(&self.node_rank, &is_integer, "give the index of the Pod");
-        require(&self.port, &|text| text.trim().parse::<u16>().is_ok(), "give a port of at most 65535");
-        require(
-            &self.backend,
-            &|name| !matches!(name, "nccl" | "gloo" | "mpi" | "env" | "tcp" | "" | "C10D" | "C10d" | "Static"),
-            "use `c10d` or `static`",
-        );
-        let has_value =
+        let is_range = |text: &str| range(text).is_some_and(|(least, most)| 0 < least && least <= most);
+        let is_count = |text: &str| text.trim().parse::<u64>().is_ok_and(|count| count > 0);
+        let is_device = |text: &str| matches!(text, "auto" | "mlu" | "musa") || text.len() == 3 && text.ends_with("pu");
+        // A plugin may add a back end, so only these are sure to be none.
+        let is_backend = |name: &str| !name.is_empty() && !is_among("nccl gloo mpi env tcp C10D C10d Static", name);
+        let is_pair =
             |pair: &str| pair.split_once('=').is_some_and(|(key, value)| !key.is_empty() && !value.is_empty());
-        require(
-            &self.conf,
-            &|text| text.trim().is_empty() || text.split(',').all(has_value),
-            "write `KEY=VALUE,KEY=VALUE`",
-        );
+        let is_conf = |text: &str| text.trim().is_empty() || text.split(',').all(is_pair);
+        require(&self.nodes, &is_range, "give the number of Pods");
+        require(&self.processes, &|text| is_count(text) || is_device(text), "give a number, or `gpu`");
+        require(&self.node_rank, &|text| text.trim().parse::<i64>().is_ok(), "give the index of the Pod");
+        require(&self.port, &|text| text.trim().parse::<u16>().is_ok(), "give a port of at most 65535");
+        require(&self.backend, &is_backend, "use `c10d` or `static`");
+        require(&self.conf, &is_conf, "write `KEY=VALUE,KEY=VALUE`");
         if self.isolation.is_some() || self.meets_in_etcd() {
             return;
         }
@@ -301,6 +271,11 @@ impl Peers {
         self.backend.known().is_some_and(|backend| backend.text.starts_with("etcd"))
     }
 
+    /// Whether so many Pods are more than one run takes, and so may be several that tell each other apart by their ids.
+    pub fn leaves_room_for_runs(&self, pods: u64) -> bool {
+        !self.is_static() && self.wanted_nodes().is_some_and(|(least, most)| least > 1 && pods > most)
+    }
+
     /// The least and the most nodes, with the word that says so.
     pub fn node_range(&self) -> Option<(u64, u64, &Word)> {
         let word = self.nodes.known()?;
@@ -311,14 +286,14 @@ impl Peers {
 
     /// The same, with the default of one node.
     pub fn wanted_nodes(&self) -> Option<(u64, u64)> {
-        let is_default = self.nodes.is_unset() && self.counted != Counted::One;
+        let is_default = self.nodes.is_unset() && self.counted != CountOf::One;
         if is_default { Some((1, 1)) } else { self.node_range().map(|(least, most, _)| (least, most)) }
     }
 
     /// The rank that the node is told, if that is what it gets.
     pub fn rank(&self) -> Option<i64> {
         match &self.node_rank {
-            Setting::Unset if self.is_static() && self.counted != Counted::One => Some(0),
+            Setting::Unset if self.is_static() && self.counted != CountOf::One => Some(0),
             Setting::Known(rank) if self.is_static() => rank.text.trim().parse::<i32>().ok().map(i64::from),
             _ => None,
         }
@@ -329,7 +304,7 @@ impl Peers {
         let address = match &self.address {
             _ if self.isolation.is_some() => return Some("localhost"),
             _ if matches!(self.backend, Setting::Unknown(_)) => return None,
-            Setting::Unset => return (self.counted != Counted::One).then_some("localhost"),
+            Setting::Unset => return (self.counted != CountOf::One).then_some("localhost"),
             Setting::Known(address) | Setting::Unknown(address) => address.text.trim(),
         };
         let host = if self.is_endpoint { host_of(address) } else { address };
@@ -348,7 +323,7 @@ impl Peers {
 
     /// The same, with torchrun's defaults.
     pub fn port_number(&self) -> Option<u64> {
-        let has_default = self.names.port.contains('_') && self.counted != Counted::One && self.port.is_unset();
+        let has_default = self.names.port.contains('_') && self.counted != CountOf::One && self.port.is_unset();
         let is_left_out =
             self.address.word().is_none_or(|it| !self.is_endpoint || it.is_known() && !it.text.contains(':'));
         match self.meeting_port() {
@@ -361,13 +336,13 @@ impl Peers {
     /// How many processes it starts in a Pod that has so many GPUs.
     pub fn processes_per_pod(&self, gpus: u64) -> Option<u64> {
         let given = match &self.processes {
-            Setting::Unset if matches!(self.counted, Counted::PerNode | Counted::One) => 1,
+            Setting::Unset if matches!(self.counted, CountOf::PerNode | CountOf::One) => 1,
             Setting::Known(word) if !matches!(word.text.as_str(), "gpu" | "auto") => word.number()?,
             Setting::Unknown(_) => return None,
             _ => Some(gpus).filter(|&gpus| gpus > 0)?,
         };
         match self.counted {
-            Counted::InAll if !self.nodes.is_unset() => given.checked_div(self.nodes.number()?.0),
+            CountOf::InAll if !self.nodes.is_unset() => given.checked_div(self.nodes.number()?.0),
             _ => Some(given),
         }
     }

@@ -1,6 +1,6 @@
 //! What the flags of the launched program say about the job's size.
 
-use crate::job::command::{Origin, Setting, Word, base_name, is_shell};
+use crate::job::command::{Origin, Setting, Word, base_name, is_among, is_shell};
 
 /// These are the keys of Lightning's CLI, NeMo and verl.
 const NODES: &str = "trainer.num_nodes trainer.nnodes";
@@ -22,13 +22,7 @@ const PROBES: [&str; 9] = ["hostname", "nvidia-smi", "true", "echo", "date", "un
 
 /// A program and its arguments.
 #[derive(Clone, Copy)]
-pub struct Program<'w>(pub &'w [Word]);
-
-pub struct OwnWorld {
-    pub size: Setting,
-    pub rank: Setting,
-    pub address: Setting,
-}
+pub struct Argv<'w>(pub &'w [Word]);
 
 /// Some flags, and what their values multiply to.
 pub struct Product {
@@ -42,20 +36,21 @@ impl std::fmt::Display for Product {
     }
 }
 
-impl<'w> Program<'w> {
+impl<'w> Argv<'w> {
     pub fn name(self) -> &'w str {
         self.0.first().map_or("", |word| base_name(&word.text))
     }
 
     /// The last value of any of the `keys`, written as `--key value`, `--key=value` or Hydra's `key=value`.
     pub fn setting(self, keys: &str) -> Setting {
+        let fold = |byte| if byte == b'-' { b'_' } else { byte };
         let is_key = |spelling: &str| {
-            let bare = spelling.trim_start_matches(['-', '+']);
-            let is_same = |key: &str| key.len() == bare.len() && key.replace('-', "_") == bare.replace('-', "_");
-            !bare.is_empty() && keys.split(' ').any(|key| is_same(key.trim_start_matches('-')))
+            let bare = spelling.trim_start_matches(['-', '+']).as_bytes();
+            let mut keys = keys.trim_start_matches('-').as_bytes().split(|&byte| byte == b' ');
+            keys.any(|key| key.len() == bare.len() && key.iter().zip(bare).all(|(&a, &b)| fold(a) == fold(b)))
         };
-        let value = |(at, word): (usize, &Word)| match word.text.split_once('=') {
-            Some((key, value)) => is_key(key).then(|| word.value_of(key, value)),
+        let value = |(at, word): (usize, &Word)| match word.text.bytes().position(|byte| byte == b'=') {
+            Some(sign) => is_key(&word.text[..sign]).then(|| word.value_of(&word.text[..sign], &word.text[sign + 1..])),
             None if word.text.starts_with('-') && is_key(&word.text) => {
                 self.0.get(at + 1).map(|value| value.value_of(&word.text, &value.text))
             }
@@ -68,6 +63,10 @@ impl<'w> Program<'w> {
             None if self.0.iter().skip(1).any(may_hold_flags) => Setting::unknown(),
             None => Setting::Unset,
         }
+    }
+
+    pub fn has_word(self, text: &str) -> bool {
+        self.0.iter().any(|word| word.text == text)
     }
 
     /// A flag that is not given, or not known, counts as 1. So the true product is a multiple of this one.
@@ -91,14 +90,6 @@ impl<'w> Program<'w> {
         if self.setting(OF_LIGHTNING).known().is_some() { self.setting(key) } else { Setting::Unset }
     }
 
-    /// What a script that sets up PyTorch's process group by itself is told of its world and its place in it.
-    pub fn own_world(self) -> OwnWorld {
-        let size = self.setting("world_size distributed_world_size");
-        // Without a size, `--rank` is more likely that of a matrix.
-        let rank = if size.is_unset() { Setting::Unset } else { self.setting("rank node_rank distributed_rank") };
-        OwnWorld { size, rank, address: self.setting("dist_url init_method distributed_init_method master_addr") }
-    }
-
     pub fn model_parallelism(self) -> Option<Product> {
         self.product(&MODEL_PARALLEL)
     }
@@ -107,14 +98,20 @@ impl<'w> Program<'w> {
     pub fn batch_sizes(self) -> Option<(Word, u64)> {
         let is_megatron = !self.setting("num_layers").is_unset()
             && self.setting("rampup_batch_size yaml_cfg ds_sequence_parallel_size").is_unset()
-            && !self.0.iter().any(|word| word.text == "--decrease-batch-size-if-needed");
-        let is_known = MODEL_PARALLEL.iter().all(|keys| !matches!(self.setting(keys), Setting::Unknown(_)));
-        let (micro, _) = self.setting("micro_batch_size").number().filter(|_| is_megatron && is_known)?;
+            && !self.has_word("--decrease-batch-size-if-needed");
+        if !is_megatron || MODEL_PARALLEL.iter().any(|keys| matches!(self.setting(keys), Setting::Unknown(_))) {
+            return None;
+        }
+        let (micro, _) = self.setting("micro_batch_size").number()?;
         Some((self.setting("global_batch_size").known()?.clone(), micro))
     }
 
     pub fn is_nccl_test(self) -> bool {
-        self.name().contains("_perf") && !self.name().contains('.')
+        let name = self.name();
+        let operation = name.strip_suffix("_mpi").unwrap_or(name).strip_suffix("_perf");
+        operation.is_some_and(|operation| {
+            is_among("*reduce *gather *scatter broadcast alltoall* sendrecv hypercube", operation)
+        })
     }
 
     pub fn gpus_per_rank(self) -> Option<Product> {
@@ -123,11 +120,12 @@ impl<'w> Program<'w> {
 
     /// The name of the inference server that it is, if it is one.
     pub fn server(self) -> Option<&'static str> {
-        let texts: Vec<_> = self.0.iter().take(3).map(|word| word.text.as_str()).collect();
-        match (self.name(), texts.get(1..)?) {
-            ("vllm", ["serve", ..]) => Some("vLLM"),
-            (_, ["-m", module]) if module.starts_with("vllm.entrypoints.") => Some("vLLM"),
-            ("sglang", ["serve", ..]) | (_, ["-m", "sglang.launch_server"]) => Some("SGLang"),
+        let text = |at: usize| self.0.get(at).map_or("", |word| word.text.as_str());
+        match (text(1), text(2)) {
+            ("serve", _) if self.name() == "vllm" => Some("vLLM"),
+            ("serve", _) if self.name() == "sglang" => Some("SGLang"),
+            ("-m", module) if module.starts_with("vllm.entrypoints.") => Some("vLLM"),
+            ("-m", "sglang.launch_server") => Some("SGLang"),
             _ => None,
         }
     }
@@ -141,9 +139,7 @@ impl<'w> Program<'w> {
         let is_spread = |word: &Word| {
             let flag = word.text.replace('_', "-");
             flag.starts_with("--data-parallel-") && !matches!(flag.split('=').next(), Some("--data-parallel-size"))
-                || ["-dpl", "-dpa", "-dpr", "-dpb", "-dpn", "--config", "--headless"]
-                    .iter()
-                    .any(|it| flag.starts_with(it))
+                || is_among("-dpl* -dpa* -dpr* -dpb* -dpn* --config* --headless", &flag)
                 || word.is_opaque()
         };
         let is_local =

@@ -2,60 +2,32 @@
 //! `horovodrun` and `deepspeed`.
 
 use super::Tool;
-use super::options::{Options, Syntax};
-use crate::job::command::{Setting, UNKNOWN, Variables, Word};
-
-/// These are the flags of Open MPI 4 and 5, and of Hydra, which MPICH and Intel MPI share.
-pub const MPIRUN: Syntax = Syntax {
-    numbers: "np|n|c npernode|N ppn|perhost",
-    values: "x wd|wdir path prefix map_by bind_to binding rank_by output_filename output timeout tmpdir tune am \
-        report_uri display iface launcher|bootstrap launcher_exec|bootstrap_exec bootstrap_exec_args genvlist|envlist \
-        host|H hosts hostfile|machinefile|default_hostfile f stdin app configfile rankfile|rf npersocket grr \
-        cpus_per_proc|cpus_per_rank cpu_set|cpu_list add_host add_hostfile launch_agent runtime_options \
-        max_restarts preload_files report_pid personality xterm ppr",
-    pairs: "mca|gmca|omca|prtemca|pmixmca genv|env",
-    switches: "allow_run_as_root tag_output timestamp_output merge_stderr_to_stdout report_bindings display_map \
-        display_allocation display_devel_map use_hwthread_cpus enable_recovery oversubscribe nooversubscribe quiet|q \
-        verbose|v d debug_daemons leave_session_attached l|prepend_rank print_rank_map genvall|envall \
-        genvnone|envnone pernode bynode byslot nolocal rr noprefix \
-        bind_to_core bind_to_socket bycore display_topo display_devel_allocation show_progress do_not_launch xml",
-    abbreviates: false,
-};
-
-/// These are the flags of `horovod/runner/launch.py`.
-pub const HOROVODRUN: Syntax = Syntax {
-    numbers: "np|num_proc min_np|min_num_proc max_np|max_num_proc slots_per_host ssh_port|p",
-    values: "hosts|H hostfile host_discovery_script config_file start_timeout network_interface|network_interfaces \
-        output_filename ssh_identity_file|i fusion_threshold_mb cycle_time_ms cache_capacity autotune_* \
-        elastic_timeout reset_limit timeline_filename stall_check_* mpi_args binding_args num_nccl_streams \
-        thread_affinity gloo_timeout_seconds log_level",
-    pairs: "blacklist_cooldown_range",
-    switches: "version|v check_build|cb disable_cache verbose hierarchical_* torus_allreduce autotune no_* \
-        timeline_mark_cycles stall_check mpi_threads_disable tcp log_with* log_hide_timestamp \
-        prefix_output_with_timestamp|prefix_timestamp gloo mpi jsrun",
-    abbreviates: true,
-};
-
-/// These are the flags of `deepspeed/launcher/runner.py`.
-pub const DEEPSPEED: Syntax = Syntax {
-    numbers: "num_nodes num_gpus|num_accelerators node_rank master_port ssh_port min_elastic_nodes max_elastic_nodes",
-    values: "hostfile|H include|i exclude|e master_addr launcher launcher_args enable_each_rank_log autotuning \
-        bind_core_list venv_script log_level",
-    pairs: "",
-    switches: "module no_python no_local_rank no_ssh no_ssh_check force_multi save_pid elastic_training \
-        bind_cores_to_rank quiet|q",
-    abbreviates: true,
-};
+use super::options::{MistakeKind, ONE_WORD_EACH, Options};
+use crate::job::command::{Setting, Variables, Word, is_among, is_name};
 
 /// Options that place ranks in a way that is not followed here.
-const UNFOLLOWED: &str = "app configfile ppr rankfile npersocket nolocal cpus_per_proc rr grr add_host add_hostfile";
+const UNFOLLOWED: &[&str] = &[
+    "app",
+    "configfile",
+    "ppr",
+    "rankfile",
+    "npersocket",
+    "nolocal",
+    "cpus_per_proc",
+    "rr",
+    "grr",
+    "add_host",
+    "add_hostfile",
+];
 /// What Open MPI 4 or 5 can map or bind to.
 const OBJECTS: &str =
     "none slot node board socket package numa core hwthread l1cache l2cache l3cache seq dist rankfile cpu-list span";
-const HYDRA_ONLY: &str = "ppn f genv genvall genvlist hosts launcher launcher_exec iface l";
-const OPEN_MPI_ONLY: &str = "allow_run_as_root mca x tag_output npernode oversubscribe";
+const HYDRA_ONLY: &[&str] =
+    &["ppn", "f", "genv", "genvall", "genvlist", "hosts", "launcher", "launcher_exec", "iface", "l"];
+const OPEN_MPI_ONLY: &[&str] = &["allow_run_as_root", "mca", "x", "tag_output", "npernode", "oversubscribe"];
 const OPEN_MPI_HOSTFILE: &str = "OMPI_MCA_orte_default_hostfile";
 const HYDRA_HOSTFILES: [&str; 2] = ["I_MPI_HYDRA_HOST_FILE", "HYDRA_HOST_FILE"];
+const INTERFACE: &str = "I_MPI_HYDRA_IFACE";
 pub const DEEPSPEED_HOSTFILE: &str = "/job/hostfile";
 
 #[derive(Debug, Default)]
@@ -67,23 +39,6 @@ pub enum Hosts {
     #[default]
     Nowhere,
     Other,
-}
-
-/// Which of the launcher's variables reach a rank in another Pod.
-#[derive(Debug, Default)]
-pub enum Forwarding {
-    /// All of them do, or it cannot be told.
-    #[default]
-    All,
-    /// Those of these names do. A final `*` stands for any ending.
-    Only(Vec<String>),
-}
-
-impl Forwarding {
-    pub fn covers(&self, name: &str) -> bool {
-        let Self::Only(names) = self else { return true };
-        names.iter().any(|own| own.strip_suffix('*').map_or(own == name, |prefix| name.starts_with(prefix)))
-    }
 }
 
 #[derive(Debug, Default)]
@@ -104,7 +59,12 @@ pub struct Remote {
     pub keeps_to_slots: bool,
     /// Whether the ranks come and go while it runs.
     pub elastic: bool,
-    pub forwarding: Forwarding,
+    /// The launcher's variables that reach a rank in another Pod, as a list for `is_among`. It is `None` if all may.
+    pub forwarded: Option<String>,
+    /// The MCA parameters that the user sets, by `--mca` or by a variable, each under its bare name.
+    pub parameters: Vec<Word>,
+    /// Whether Hydra is told at which address the other hosts can call it back.
+    pub names_interface: bool,
     /// The variables to which the command line gives a value for the ranks.
     pub rank_env: Vec<Word>,
     /// A flag of another MPI than the one that the operator has prepared for, and the name of that other.
@@ -114,18 +74,15 @@ pub struct Remote {
     pub is_open_mpi: bool,
 }
 
-/// Whether an MCA parameter or a variable of this name moves ranks or adds slots.
-fn affects_placement(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    ["rmaps", "hostfile", "host_file", "perhost", "default_slots"].iter().any(|part| name.contains(part))
-}
+/// The MCA parameters and the variables that move ranks or add slots.
+const OF_PLACEMENT: &str = "rmaps* PRTE_MCA_rmaps* *hostfile *HOSTFILE *HOST_FILE *PERHOST *default_slots";
 
 impl Remote {
     fn new(options: &Options, variables: &Variables) -> Self {
         let default = [OPEN_MPI_HOSTFILE].iter().chain(&HYDRA_HOSTFILES).map(|name| variables.get(name));
         let operators_hostfile = default.filter_map(|file| Some(file.known()?.text.clone())).next();
-        let list = options.any("host hosts");
-        let hosts = match (list, options.any("hostfile f")) {
+        let list = options.any(&["host", "hosts"]);
+        let hosts = match (list, options.any(&["hostfile", "f"])) {
             (Some(list), None) if list.is_known() && is_local(&list.text) => Hosts::Nowhere,
             (Some(list), None) if list.is_known() => Hosts::List(list.clone()),
             (None, Some(file)) if operators_hostfile.as_ref() == Some(&file.text) => Hosts::Operators,
@@ -146,7 +103,7 @@ impl Remote {
             (None, Some(flag)) if for_hydra && !for_open_mpi => Some((flag.clone(), "Open MPI")),
             _ => None,
         };
-        if options.any("host hosts hostfile f").is_none() {
+        if options.any(&["host", "hosts", "hostfile", "f"]).is_none() {
             if run.operators_hostfile.is_some() {
                 run.hosts = if run.foreign_flag.is_some() { Hosts::Other } else { Hosts::Operators };
             } else if !variables.get(OPEN_MPI_HOSTFILE).is_unset() {
@@ -161,9 +118,16 @@ impl Remote {
             run.ranks = ranks_of_all_programs(&run.ranks, &options.operands).unwrap_or_else(Setting::unknown);
         }
         let may_oversubscribe = run.read_placement(options);
-        let keys = options.all("mca").chain(options.all("genv")).map(|pair| pair.name.as_str());
-        run.placement_is_known =
-            may_oversubscribe.is_some() && !keys.chain(variables.written_names()).any(affects_placement);
+        let in_env = variables.written_names().filter_map(|name| {
+            Some(Word { name: name.strip_prefix("OMPI_MCA_")?.into(), ..variables.get(name).word()?.clone() })
+        });
+        run.parameters = in_env.chain(options.all("mca").cloned()).collect();
+        let keys = run.parameters.iter().chain(options.all("genv")).map(|pair| pair.name.as_str());
+        let moves_ranks = keys.chain(variables.written_names()).any(|name| is_among(OF_PLACEMENT, name));
+        run.placement_is_known = may_oversubscribe.is_some() && !moves_ranks;
+        run.names_interface = options.has("iface")
+            || options.all("genv").any(|pair| pair.name == INTERFACE)
+            || !variables.get(INTERFACE).is_unset();
         run.is_open_mpi = is_open_mpi;
         run.keeps_to_slots = is_open_mpi && may_oversubscribe == Some(false);
         let is_not_one = |name: &&str| variables.get(name).word().is_none_or(|it| it.is_known() && it.text != "1");
@@ -174,18 +138,27 @@ impl Remote {
         run
     }
 
+    /// The last value that the user gives any of these MCA parameters.
+    pub fn parameter(&self, names: &str) -> Option<&Word> {
+        self.parameters.iter().rfind(|word| is_among(names, &word.name))
+    }
+
+    /// Whether a variable of the launcher's reaches the ranks in other Pods.
+    pub fn forwards(&self, name: &str) -> bool {
+        self.forwarded.as_ref().is_none_or(|names| is_among(names, name))
+    }
+
     /// Says whether there may be more ranks than slots, or gives `None` for a placement that is not followed.
     fn read_placement(&mut self, options: &Options) -> Option<bool> {
-        if options.any(UNFOLLOWED).is_some()
-            || options.operands.iter().any(|word| word.text == ":") && self.ranks.known().is_none()
-        {
+        let has_several_programs = options.operands.iter().any(|word| word.text == ":");
+        if options.any(UNFOLLOWED).is_some() || has_several_programs && self.ranks.known().is_none() {
             return None;
         }
         self.round_robin = options.has("bynode");
-        if let Some(count) = options.any("npernode ppn pernode") {
+        if let Some(count) = options.any(&["npernode", "ppn", "pernode"]) {
             self.per_host = Some((count.number()?, count.clone()));
         }
-        let Some(word) = options.any("map_by") else { return Some(options.has("oversubscribe")) };
+        let Some(word) = options.any(&["map_by"]) else { return Some(options.has("oversubscribe")) };
         let policy = word.text.to_ascii_lowercase();
         let parts: Vec<_> = policy.split([':', ',']).collect();
         match parts[..] {
@@ -202,14 +175,14 @@ impl Remote {
         let assigned = |word: &Word| word.text.split_once('=').map(|(name, value)| word.value_of(name, value));
         self.rank_env = options.all("x").filter_map(assigned).chain(options.all("genv").cloned()).collect();
         let from_env = variables.get("OMPI_MCA_mca_base_env_list");
-        let lists = options.all("mca").filter(|pair| pair.name.contains("env_list")).chain(from_env.word());
+        let lists = self.parameter("*env_list").into_iter().chain(from_env.word());
         let entries = lists.chain(options.all("x")).flat_map(|list| list.text.split([';', ',']));
-        let names: Vec<_> = entries.map(|entry| entry.split('=').next().unwrap_or(entry).to_owned()).collect();
+        let names: Vec<_> = entries.map(|entry| entry.split('=').next().unwrap_or(entry)).collect();
         let is_complete = !options.is_open
-            && options.any("tune am").is_none()
-            && names.iter().all(|name| crate::job::command::is_name(name.trim_end_matches('*')));
+            && options.any(&["tune", "am"]).is_none()
+            && names.iter().all(|name| is_name(name.trim_end_matches('*')));
         if is_open_mpi && is_complete {
-            self.forwarding = Forwarding::Only(names);
+            self.forwarded = Some(names.join(" "));
         }
     }
 
@@ -222,38 +195,35 @@ impl Remote {
                 [object, ..] => object != "ppr" && (is_object(object) || object.contains('=')),
                 [] => true,
             };
-            options.require("map_by", is_policy, "use `slot`, `node` or `ppr:N:node`");
-            options.require("bind_to", is_policy, "use `none`, `core` or `socket`");
+            options.require(&options.get("map_by"), is_policy, "use `slot`, `node` or `ppr:N:node`");
+            options.require(&options.get("bind_to"), is_policy, "use `none`, `core` or `socket`");
             if let Some(value) = options.attached().cloned() {
-                let problem = format!("reads no `=` after `{}`, so it stops at start", value.name);
-                options.note(&value, problem, "give the value as a word of its own", Some("the image has Open MPI 4"));
+                let message = format!("{tool} reads no `=` after `{}`, so it stops at start", value.name);
+                let kind = MistakeKind::Assuming("the image has Open MPI 4");
+                options.note(&value, kind, message, "give the value as a word of its own");
             }
         }
-        if let Some(program) =
-            options.operands.first().filter(|it| it.text.contains(".py") && it.text.contains(' ')).cloned()
-        {
-            options.stop(
-                &program,
-                format!("finds no program named {program}"),
-                "give each word its own item, with no quotes around several",
-            );
+        match options.operands.first().cloned() {
+            Some(program) if program.text.contains(".py") && program.text.contains(' ') => {
+                options.stop(&program, &format!("finds no program named {program}"), ONE_WORD_EACH);
+            }
+            None if options.unread.is_none() && options.any(&["app", "configfile", "config_file"]).is_none() => {
+                options.stop(launcher, "is given no program", "name it after the flags, on the same line");
+            }
+            _ => {}
         }
-        if let Some(list) = options.any("hosts").filter(|list| tool == Tool::Horovodrun && lacks_slots(&list.text)) {
-            options.refuse(Some(&list.clone()), "write each host as `NAME:SLOTS`");
-        }
-        if options.operands.is_empty()
-            && options.unread.is_none()
-            && options.any("app configfile config_file").is_none()
-        {
-            options.stop(launcher, "is given no program".into(), "name it after the flags, on the same line");
+        if tool == Tool::Horovodrun {
+            // mpirun takes a host with no `:SLOTS` for one slot.
+            let has_slots = |list: &str| list.is_empty() || list.split(',').all(|host| host.contains(':'));
+            options.require(&options.get("hosts"), has_slots, "write each host as `NAME:SLOTS`");
         }
     }
 
     /// horovodrun reads no default hostfile, and forwards every variable.
     pub fn horovodrun(options: &Options, variables: &Variables) -> Self {
-        let elastic = options.any("min_np max_np host_discovery_script slots_per_host").is_some();
+        let elastic = options.any(&["min_np", "max_np", "host_discovery_script", "slots_per_host"]).is_some();
         let mut run = Self { elastic, keeps_to_slots: true, ..Self::new(options, variables) };
-        if elastic || options.any("config_file mpi_args").is_some() {
+        if elastic || options.any(&["config_file", "mpi_args"]).is_some() {
             run.hosts = Hosts::Other;
         }
         run
@@ -267,13 +237,9 @@ impl Remote {
         run.host_count = options.get("num_nodes");
         run.elastic = options.has("elastic_training");
         run.placement_is_known =
-            options.any("include exclude").is_none() && (gpus.is_unset() || run.per_host.is_some());
-        if options
-            .get("launcher")
-            .known()
-            .is_none_or(|launcher| matches!(&*launcher.text, "pdsh" | "openmpi" | "OpenMPI"))
-        {
-            run.forwarding = Forwarding::Only(["NCCL*", "PYTHON*", "MV2*", "UCX*", "MLFLOW*"].map(String::from).into());
+            options.any(&["include", "exclude"]).is_none() && (gpus.is_unset() || run.per_host.is_some());
+        if matches!(options.get("launcher").text(), None | Some("pdsh" | "openmpi" | "OpenMPI")) {
+            run.forwarded = Some("NCCL* PYTHON* MV2* UCX* MLFLOW*".into());
         }
         run
     }
@@ -290,11 +256,6 @@ fn ranks_of_all_programs(first: &Setting, operands: &[Word]) -> Option<Setting> 
     };
     let sum = operands.split(|word| word.text == ":").skip(1).try_fold(count, add)?;
     Some(word.value_of(&word.name, &sum.to_string()).into())
-}
-
-/// Whether a host in the list has no `:SLOTS`, which mpirun takes for one slot and horovodrun refuses.
-fn lacks_slots(list: &str) -> bool {
-    !list.is_empty() && !list.contains(UNKNOWN) && list.split(',').any(|host| !host.contains(':'))
 }
 
 fn is_local(list: &str) -> bool {

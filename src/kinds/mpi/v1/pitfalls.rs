@@ -3,7 +3,7 @@
 use super::{MANAGER, TrainingOperator};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
-use crate::job::command::{mentions, only_idles};
+use crate::job::command::{only_idles, refers_to};
 use crate::job::{Job, Role};
 use crate::k8s::pod;
 use crate::kinds::mpi::roles::{LAUNCHER, WORKER, written_worker_count};
@@ -70,7 +70,7 @@ impl TrainingOperator {
 
 fn check_name(job: &Job, launcher: &Role, findings: &mut Findings) {
     let Some((kept, _)) = job.name.split_once('.') else { return };
-    if !mentions(&launcher.template["spec"], "keep_fqdn_hostnames") {
+    if !launcher.template["spec"]["containers"].items().iter().any(|it| refers_to(it, "*keep_fqdn_hostnames")) {
         findings
             .report(
                 &DOT_IN_HOST_NAME,

@@ -4,7 +4,8 @@ use super::{AT_STARTUP, MANAGER, MpiOperator, ROOT_SSH_FOLDER, gang};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::config::Emit;
-use crate::job::command::{SSH_KEY_TOO_OPEN, mentions, only_idles};
+use crate::job::SSH_KEY_TOO_OPEN;
+use crate::job::command::{only_idles, refers_to};
 use crate::job::{Job, Role};
 use crate::k8s::pod;
 use crate::kinds::mpi::roles::{self, LAUNCHER, WORKER};
@@ -87,8 +88,7 @@ impl MpiOperator {
         }
         let security = |field: &str| container["securityContext"][field].or(&spec["securityContext"][field]);
         let is_root = security("runAsUser").as_int().map_or(!security("runAsNonRoot").is_true(), |user| user == 0);
-        let handles_key = ["id_rsa", ".ssh", "IdentityFile"].iter().any(|word| mentions(container, word));
-        if !is_root || handles_key {
+        if !is_root || refers_to(container, "id_rsa* .ssh *IdentityFile") {
             return;
         }
         if is_restricted {
@@ -117,11 +117,10 @@ fn check_sshd(launcher: &Role, workers: &Role, findings: &mut Findings) {
     if command.is_empty() || !only_idles(pod::Container(container).arguments()) {
         return;
     }
-    let started_otherwise =
-        container["lifecycle"]["postStart"].exists() || pod::all_containers(spec).any(|any| mentions(any, "sshd"));
+    let started_otherwise = container["lifecycle"]["postStart"].exists()
+        || pod::all_containers(spec).any(|any| refers_to(any, "sshd *-sshd sshd.sh"));
     let launcher = &launcher.template["spec"]["containers"][0];
-    let needs_no_ssh =
-        ["_agent", "BOOTSTRAP", "-bootstrap", "-launcher-exec"].iter().any(|word| mentions(launcher, word));
+    let needs_no_ssh = refers_to(launcher, "*_agent I_MPI_HYDRA_BOOTSTRAP* -bootstrap* -launcher-exec");
     if !started_otherwise && !needs_no_ssh {
         let removals =
             container.get("args").map(edit::remove).into_iter().fold(edit::remove(command), edit::Change::and);

@@ -5,12 +5,13 @@ use super::parts::{NamedTask, PLUGIN_TARGET_MISSING};
 use super::{Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin, commands, open_port, ssh};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::{Located, Span};
+use crate::job::command::{Script, terms};
 use crate::job::{Duty, Expansion, Job, MpiWorld, Role};
 use crate::k8s::pod::{self, env_var};
 use crate::kinds::INVALID_ROLE;
 use crate::kinds::volcano::pods;
 use crate::yaml::edit;
-use crate::yaml::{At, Node, text};
+use crate::yaml::{At, Node};
 
 rules! {
     /// The workers of a Volcano MPI job listen on one ssh port, and the generated ssh config has another.
@@ -74,9 +75,10 @@ impl VolcanoPlugin for Mpi {
             return;
         };
         let meant = self.worker.meant(&job.roles, &[&self.master]);
-        let reads_variable = commands::mentions(master, &["$MPI_HOST", "${MPI_HOST}", "$(MPI_HOST)"]);
-        let sets_variable = commands::texts(master).any(|text| text == HOSTS || text.contains("MPI_HOST="));
-        if !sets_variable && (reads_variable || (meant.is_some() && !commands::reads_host_lists(master))) {
+        let reads_variable = commands::refers_to(master, HOSTS);
+        if !commands::sets(master, HOSTS)
+            && (reads_variable || (meant.is_some() && !commands::reads_host_lists(master)))
+        {
             self.worker.report_missing(&PLUGIN_TARGET_MISSING, meant, "the master gets no `MPI_HOST`", findings);
         }
     }
@@ -123,9 +125,13 @@ fn sshd_port(role: &Role) -> Option<At<i64>> {
 
 /// Whether the master visibly starts MPI, and gives no sign of choosing the port itself.
 fn relies_on_ssh_config(master: &Role, port: i64) -> bool {
-    let port = text!("{port}");
-    let mut statements = commands::texts(master).flat_map(|text| text.split(['\n', ';', '&']));
-    commands::mentions(master, &["mpirun", "mpiexec", "horovodrun"])
-        && !commands::mentions(master, &["plm_rsh_a", "plm_ssh_a", "ssh_config", "--ssh-port"])
-        && !statements.any(|statement| statement.contains(port.as_str()) && !statement.contains("sshd"))
+    let names_port = |script: Script| {
+        let mut others = script.commands.iter().filter(|command| command.program() != "sshd");
+        let mut in_env = script.container.env().items().iter().flat_map(|entry| terms(entry["value"].str()));
+        let is_port = |term: &str| term.trim_start_matches("-p").parse() == Ok(port);
+        others.any(|command| command.terms().any(is_port)) || in_env.any(is_port)
+    };
+    commands::refers_to(master, "mpirun* mpiexec* horovodrun")
+        && !commands::refers_to(master, "*sh_args *sh_agent ssh_config* --ssh-port")
+        && !commands::scripts(master).any(names_port)
 }

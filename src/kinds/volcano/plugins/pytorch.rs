@@ -138,6 +138,6 @@ impl PyTorchPlugin {
 /// Whether the task works out its peers or its rank without the plugin.
 fn wires_itself(role: &Role) -> bool {
     commands::reads_host_lists(role)
-        || commands::mentions(role, &["_TASK_INDEX", "c10d", "MASTER_ADDR="])
-        || commands::texts(role).any(|text| text == "MASTER_ADDR")
+        || commands::refers_to(role, "*_TASK_INDEX c10d")
+        || commands::sets(role, "MASTER_ADDR")
 }

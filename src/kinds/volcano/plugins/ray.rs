@@ -71,7 +71,7 @@ impl FromFlags for Ray {
 impl VolcanoPlugin for Ray {
     fn cast(&self, roles: &mut [Role]) {
         // A cluster with no other task is a service, which is meant to run for ever.
-        let has_driver = roles.iter().any(|role| !self.runs(role) && !commands::mentions(role, &["ray start"]));
+        let has_driver = roles.iter().any(|role| !self.runs(role) && !commands::starts_ray(role));
         for (member, duty) in [(&self.head, Duty::Leader), (&self.worker, Duty::Worker)] {
             if let Some(role) = member.part.cast(roles, duty) {
                 let containers = role.template["spec"]["containers"].items();
@@ -158,7 +158,7 @@ impl RayNode {
     fn check<'a>(&self, job: &'a Job, findings: &mut Findings) -> Option<&'a Node> {
         let role = self.part.find(&job.roles).filter(|role| role.replicas > 0)?;
         let containers = &role.template["spec"]["containers"];
-        let starts_ray = commands::mentions(role, &["ray start"]);
+        let starts_ray = commands::starts_ray(role);
         let container = containers.named(&self.container);
         if container.is_none() && !starts_ray {
             let (first, wanted) = (&containers[0]["name"], words::excerpt(&self.container));

@@ -15,9 +15,9 @@ enum Part {
     },
 }
 
-pub struct Pattern(Vec<Part>);
+pub struct Glob(Vec<Part>);
 
-impl Pattern {
+impl Glob {
     /// It gives `None` for one that is unknown or long, or that has a class or an extended form.
     pub fn of(word: &Word) -> Option<Self> {
         let (mut chars, mut parts) = (word.text.chars(), Vec::new());
@@ -67,7 +67,7 @@ impl Pattern {
         while let Some(first) = rest.chars().next() {
             let length = self.prefixes(rest).pop().filter(|&length| length > 0 && times > 0);
             times -= usize::from(length.is_some());
-            result.push_str(length.map_or(&rest[..first.len_utf8()], |_| new));
+            result.push_str(if length.is_some() { new } else { &rest[..first.len_utf8()] });
             rest = &rest[length.unwrap_or(first.len_utf8())..];
         }
         Some(result)
