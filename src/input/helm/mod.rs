@@ -18,7 +18,6 @@ pub use self::release::{Assignment, Capabilities, Release, Typing, as_parameter,
 use super::{BuildError, Files};
 use crate::base::source::{Location, Source};
 use crate::config;
-use crate::yaml::Node;
 
 pub const CHART_FILE: &str = "Chart.yaml";
 /// The folders of a chart that only Helm reads.
@@ -46,17 +45,15 @@ pub fn chart_of(path: &Path) -> Option<PathBuf> {
 
 impl Chart {
     pub fn read(declared: &config::ChartSource, files: Files) -> Result<Self, BuildError> {
-        let read = |path: &Path| {
-            files.read(path).map_err(|error| {
-                let cause = format!("cannot read this: {}", error.cause());
-                BuildError::certain(Location::of_path(files.name(path)), cause, error.fix())
-            })
-        };
-        let manifest = read(&declared.folder.join(CHART_FILE))?;
-        let overrides = declared.values.iter().map(|path| read(path)).collect::<Result<_, _>>()?;
+        let manifest = read(&declared.folder.join(CHART_FILE), files)?;
         let package = Package::of_folder(&declared.folder, files)?;
         let manifest = package.source(Path::new(CHART_FILE)).cloned().unwrap_or(manifest);
-        Ok(Self { package: package.into(), overrides, manifest })
+        Self { package: package.into(), overrides: Vec::new(), manifest }.with_values_files(&declared.values, files)
+    }
+
+    /// Another release of the chart, whose own files need not be read again.
+    pub fn with_values_files(&self, paths: &[PathBuf], files: Files) -> Result<Self, BuildError> {
+        Ok(self.with_values(paths.iter().map(|path| read(path, files)).collect::<Result<_, _>>()?))
     }
 
     /// `named_at` is blamed for all that is in the archive.
@@ -67,7 +64,7 @@ impl Chart {
         Ok(Self { package: package.into(), overrides: Vec::new(), manifest })
     }
 
-    /// A later one wins over an earlier one.
+    /// With these values over its own, in place of any that it had. A later one wins over an earlier one.
     pub fn with_values(&self, overrides: Vec<Arc<Source>>) -> Self {
         Self { overrides, ..self.clone() }
     }
@@ -82,7 +79,7 @@ impl Chart {
     /// With another text in place of its own `values.yaml`.
     pub fn with_defaults(&self, values: Arc<Source>) -> Self {
         let mut package = Package::clone(&self.package);
-        let file = package::PackedFile { bytes: values.text().as_bytes().into(), source: Some(values) };
+        let file = package::PackedFile::new(values.text().as_bytes().into(), Some(values));
         package.files.insert("values.yaml".into(), file);
         Self { package: package.into(), ..self.clone() }
     }
@@ -119,7 +116,7 @@ impl Chart {
 
     /// A library chart only lends its templates to others.
     pub fn is_library(&self) -> bool {
-        self.document(Path::new(CHART_FILE))["type"].str() == "library"
+        self.package.document(Path::new(CHART_FILE))["type"].str() == "library"
     }
 
     /// Its folder as reports show it.
@@ -127,17 +124,13 @@ impl Chart {
         self.manifest.name().rsplit_once('/').map_or(".", |(folder, _)| folder).into()
     }
 
-    fn document(&self, path: &Path) -> Node {
-        self.file(path).map(|source| values::parse(source)).unwrap_or_default()
-    }
-
     /// The subcharts of the chart at `folder`, each with every name that it goes by and its own folder.
     fn subcharts(&self, folder: &Path) -> Vec<(String, PathBuf)> {
-        let dependencies = &self.document(&folder.join(CHART_FILE))["dependencies"];
+        let dependencies = &self.package.document(&folder.join(CHART_FILE))["dependencies"];
         let manifests = self.package.files.keys().filter(|path| path.ends_with(CHART_FILE));
         let mut subcharts = Vec::new();
         for path in manifests.filter(|path| path.ancestors().nth(2) == Some(&folder.join("charts"))) {
-            let name = self.document(path)["name"].clone();
+            let name = self.package.document(path)["name"].clone();
             let aliases = dependencies.items().iter().filter(|it| it["name"] == name).filter_map(|it| it.get("alias"));
             subcharts.extend(aliases.chain([&name]).map(|name| (name.str().into(), path.with_file_name(""))));
         }
@@ -162,6 +155,13 @@ impl Chart {
         let own = self.texts().filter(move |(path, _)| is_own(path) && !is_helper(path)).map(|(_, source)| source);
         own.filter(move |source| !printers.iter().any(|printer| Arc::ptr_eq(printer, source)))
     }
+}
+
+fn read(path: &Path, files: Files) -> Result<Arc<Source>, BuildError> {
+    files.read(path).map_err(|error| {
+        let cause = format!("cannot read this: {}", error.cause());
+        BuildError::certain(Location::of_path(files.name(path)), cause, error.fix())
+    })
 }
 
 /// A helper only defines text for other templates to print.

@@ -1,9 +1,9 @@
 //! The files of a chart as Helm loads them, with every archive unpacked and every dependency in place.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ignore::WalkBuilder;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -15,20 +15,37 @@ use crate::base::source::{Location, Source, decode, io_cause};
 use crate::input::run::{Bytes, saved_bytes, stays_inside};
 use crate::input::traced::blamed_on;
 use crate::input::{BuildError, Builder, Files, RemoteSource, lies_in_repo_of};
+use crate::yaml::Node;
 
 const IGNORE_FILE: &str = ".helmignore";
+const SCHEMA_FILE: &str = "values.schema.json";
 
 #[derive(Clone, Debug)]
 pub struct PackedFile {
     pub bytes: Bytes,
     /// It has none if it is binary.
     pub source: Option<Arc<Source>>,
+    /// All releases of a chart share this, so that each file is parsed once.
+    document: Arc<OnceLock<Node>>,
+}
+
+impl PackedFile {
+    pub fn new(bytes: Bytes, source: Option<Arc<Source>>) -> Self {
+        Self { bytes, source, document: Arc::default() }
+    }
+
+    /// It is null if the file is no YAML.
+    fn document(&self) -> &Node {
+        self.document.get_or_init(|| self.source.as_deref().map(values::parse).unwrap_or_default())
+    }
 }
 
 /// Each file by its path from the chart's folder.
 #[derive(Clone, Debug, Default)]
 pub struct Package {
     pub files: BTreeMap<PathBuf, PackedFile>,
+    /// The values schemas that refer to an address, which Helm would fetch.
+    remote_schemas: BTreeSet<PathBuf>,
     /// The dependencies that have to be fetched, each with the folder that it belongs in and the place that names it.
     lacking: Vec<(PathBuf, RemoteSource, Location)>,
 }
@@ -52,7 +69,7 @@ impl Package {
     }
 
     pub fn with_dependencies(&self, builder: &Builder) -> Result<Self, BuildError> {
-        let mut whole = Self { files: self.files.clone(), lacking: Vec::new() };
+        let mut whole = Self { lacking: Vec::new(), ..self.clone() };
         for (place, remote, named_at) in &self.lacking {
             whole.add_archive(place, &saved_bytes(&builder.fetcher.get(remote, named_at)?, None), named_at, 0)?;
         }
@@ -63,13 +80,15 @@ impl Package {
         self.files.get(path)?.source.as_ref()
     }
 
-    /// Its files at `place`. Helm would fetch what a values schema refers to, so such a schema is left out.
+    pub fn document(&self, path: &Path) -> &Node {
+        self.files.get(path).map_or(const { &Node::NULL }, PackedFile::document)
+    }
+
+    /// Its files at `place`, without a values schema that Helm would have to fetch parts of.
     pub fn for_helm(&self, place: &Path, skips_schema: bool) -> impl Iterator<Item = (PathBuf, Bytes)> {
-        let is_left_out = move |path: &Path, file: &PackedFile| {
-            let stands_alone = || serde_json::from_slice(&file.bytes).map_or(true, |schema| !refers_elsewhere(&schema));
-            path.ends_with("values.schema.json") && (skips_schema || !stands_alone())
-        };
-        let given = self.files.iter().filter(move |(path, file)| !is_left_out(path, file));
+        let is_left_out =
+            move |path: &Path| skips_schema && path.ends_with(SCHEMA_FILE) || self.remote_schemas.contains(path);
+        let given = self.files.iter().filter(move |(path, _)| !is_left_out(path));
         given.map(move |(path, file)| (place.join(path), file.bytes.clone()))
     }
 
@@ -101,7 +120,7 @@ impl Package {
             let source = files.read(entry.path()).ok();
             let bytes = saved_bytes(entry.path(), source.as_ref());
             let whole = || Location::of_path(files.name(entry.path()));
-            self.add(place.join(inner), PackedFile { bytes, source }, whole, depth)?;
+            self.add(place.join(inner), PackedFile::new(bytes, source), whole, depth)?;
         }
         self.add_dependencies(place, folder, files, depth)
     }
@@ -117,6 +136,9 @@ impl Package {
         if is_subchart && path.extension().is_some_and(|ending| ending == "tgz") {
             return self.add_archive(&path.with_extension("unpacked"), &file.bytes, &blamed(), depth + 1);
         }
+        if path.ends_with(SCHEMA_FILE) && serde_json::from_slice(&file.bytes).is_ok_and(|it| refers_elsewhere(&it)) {
+            self.remote_schemas.insert(path.clone());
+        }
         self.files.insert(path, file);
         Ok(())
     }
@@ -129,23 +151,21 @@ impl Package {
         })?;
         for (inner, bytes) in unpacked {
             let source = decode(&bytes).ok().map(|text| blamed_on(text, blamed.clone()));
-            self.add(place.join(inner), PackedFile { bytes: bytes.into(), source }, || blamed.clone(), depth)?;
+            self.add(place.join(inner), PackedFile::new(bytes.into(), source), || blamed.clone(), depth)?;
         }
         Ok(())
     }
 
-    /// Argo CD and Flux supply the dependencies that `charts/` lacks.
+    /// Adds the dependencies that `charts/` lacks, as Argo CD and Flux do. Remote ones are only noted.
     fn add_dependencies(&mut self, place: &Path, folder: &Path, files: Files, depth: usize) -> Result<(), BuildError> {
-        let document =
-            |package: &Self, path: &Path| package.source(path).map(|it| values::parse(it)).unwrap_or_default();
         let listed = |names: [&str; 2]| -> Vec<_> {
-            names.iter().flat_map(|name| document(self, &place.join(name))["dependencies"].items().to_vec()).collect()
+            names.iter().flat_map(|name| self.document(&place.join(name))["dependencies"].items().to_vec()).collect()
         };
         let (wanted, locked) = (listed([CHART_FILE, "requirements.yaml"]), listed(["Chart.lock", "requirements.lock"]));
         let charts = place.join("charts");
         let is_manifest = |path: &&PathBuf| path.ends_with(CHART_FILE) && path.ancestors().nth(2) == Some(&charts);
         let mut present: Vec<_> =
-            self.files.keys().filter(is_manifest).map(|path| document(self, path)["name"].clone()).collect();
+            self.files.keys().filter(is_manifest).map(|path| self.document(path)["name"].clone()).collect();
         for (at, dependency) in wanted.iter().enumerate() {
             let (name, repository) = (&dependency["name"], dependency["repository"].str());
             let Some(named_at) = Location::of(name.value_span()) else { continue };

@@ -43,7 +43,7 @@ fn defaults(chart: &Chart, folder: &Path) -> Node {
     for (name, subchart) in chart.subcharts(folder) {
         values.set(&name, defaults(chart, &subchart));
     }
-    lay_over(&mut values, &chart.document(&folder.join("values.yaml")));
+    lay_over(&mut values, chart.package.document(&folder.join("values.yaml")));
     values
 }
 

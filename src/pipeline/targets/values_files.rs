@@ -18,6 +18,7 @@ use crate::yaml::{self, Node};
 
 /// A chart that makes Pods, with the top-level keys of the values that it reads.
 struct JobChart<'a> {
+    chart: &'a helm::Chart,
     declared: &'a config::ChartSource,
     folder: PathBuf,
     keys: BTreeSet<&'a str>,
@@ -59,9 +60,10 @@ pub fn releases(
             .filter(|reader| (reader.holds_workload || has_request) && reader.takes(&values, &path, is_in_chart));
         let nearness =
             |reader: &&&JobChart| path.iter().zip(&reader.folder).take_while(|(its, own)| its == own).count();
-        let mut declared = suited.max_by_key(nearness)?.declared.clone();
+        let nearest = suited.max_by_key(nearness)?;
+        let mut declared = nearest.declared.clone();
         declared.values.push(entry.path.clone());
-        let chart = helm::Chart::read(&declared, reading.files).ok()?;
+        let chart = nearest.chart.with_values_files(&declared.values, reading.files).ok()?;
         Some((Buildable::Chart(chart.into(), declared), name))
     };
     entries.par_iter().filter_map(release).collect()
@@ -69,10 +71,10 @@ pub fn releases(
 
 /// The release `base` with the last values file of `top` over it.
 pub fn layered(base: &Buildable, top: &Buildable, reading: Reading) -> Option<Buildable> {
-    let (Buildable::Chart(_, base), Buildable::Chart(_, top)) = (base, top) else { return None };
+    let (Buildable::Chart(chart, base), Buildable::Chart(_, top)) = (base, top) else { return None };
     let mut declared = base.clone();
     declared.values.push(top.values.last()?.clone());
-    Some(Buildable::Chart(helm::Chart::read(&declared, reading.files).ok()?.into(), declared))
+    Some(Buildable::Chart(chart.with_values_files(&declared.values, reading.files).ok()?.into(), declared))
 }
 
 /// The releases of a declared chart: itself, or with `each` one for every file that matches, named after it.
@@ -122,7 +124,7 @@ impl<'a> JobChart<'a> {
         let keys = || chart.used_values().into_iter().filter_map(|path| path.split('.').next()).collect();
         let signs = source.signs(&reading.env.settings);
         let holds_workload = signs.holds_workload();
-        signs.holds_pods().then(|| Self { declared, folder: absolute(&declared.folder), keys: keys(), holds_workload })
+        signs.holds_pods().then(|| Self { chart, declared, folder: absolute(&declared.folder), keys: keys(), holds_workload })
     }
 
     /// Whether the chart reads nearly all of the file's keys. Far from the chart, a single key may match by chance.
