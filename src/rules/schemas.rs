@@ -1,7 +1,7 @@
 //! The schema for each kind of document: the user's CRD if there is one, else the built-in one.
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use super::queues::{self, QueueKind};
 use crate::base::diagnostic::{Diagnostic, rules};
@@ -22,16 +22,30 @@ rules! {
 }
 
 pub struct Schemas {
+    /// The CRDs are found by group and kind, and the latest comes first.
+    custom: HashMap<(Text, Text), Vec<Custom>>,
+    environment: CelEnvironment,
+}
+
+/// The schemas that ship with muster. They are constants, so each is compiled once for all envs and both sides of a merge.
+struct ShippedSchemas {
     /// These are in the order of [`built_in::VALIDATED`].
     built_in: Vec<OnceLock<Schema>>,
     /// The schemas of jobs, and of the runtimes that they refer to, are found by their slugs.
     of_kinds: HashMap<&'static str, OnceLock<Schema>>,
-    /// The CRDs are found by group and kind, and the latest comes first.
-    custom: HashMap<(Text, Text), Vec<Custom>>,
     /// The schemas of the queueing systems' objects are found by group, kind and version.
     of_queues: HashMap<[&'static str; 3], OnceLock<Schema>>,
-    environment: CelEnvironment,
 }
+
+static SHIPPED: LazyLock<ShippedSchemas> = LazyLock::new(|| {
+    let slugs = kinds::all().map(|kind| kind.slug).chain(kinds::referenced_kinds().map(|kind| kind.slug));
+    let versions = |own: &'static QueueKind| own.versions.iter().map(|version| [own.group, own.kind, version]);
+    ShippedSchemas {
+        built_in: built_in::VALIDATED.iter().map(|_| OnceLock::new()).collect(),
+        of_kinds: slugs.map(|slug| (slug, OnceLock::new())).collect(),
+        of_queues: queues::all().flat_map(versions).map(|key| (key, OnceLock::new())).collect(),
+    }
+});
 
 struct Custom {
     crd: Document,
@@ -79,15 +93,7 @@ impl Schemas {
             let key = (spec["group"].str().into(), spec["names"]["kind"].str().into());
             custom.entry(key).or_default().insert(0, Custom::new(crd));
         }
-        let slugs = kinds::all().map(|kind| kind.slug).chain(kinds::referenced_kinds().map(|kind| kind.slug));
-        let versions = |own: &'static QueueKind| own.versions.iter().map(|version| [own.group, own.kind, version]);
-        Self {
-            built_in: built_in::VALIDATED.iter().map(|_| OnceLock::new()).collect(),
-            of_kinds: slugs.map(|slug| (slug, OnceLock::new())).collect(),
-            custom,
-            of_queues: queues::all().flat_map(versions).map(|key| (key, OnceLock::new())).collect(),
-            environment: CelEnvironment::default(),
-        }
+        Self { custom, environment: CelEnvironment::default() }
     }
 
     /// `kind` is the job kind of the object, if it is a job.
@@ -95,17 +101,17 @@ impl Schemas {
         let custom = self.custom_for(root).and_then(|custom| custom.schema(root.version()));
         let built_in = || {
             let at = built_in::position(root["apiVersion"].str(), root.kind())?;
-            Some(self.built_in.get(at)?.get_or_init(|| Schema::of_built_in(&built_in::VALIDATED[at])))
+            Some(SHIPPED.built_in.get(at)?.get_or_init(|| Schema::of_built_in(&built_in::VALIDATED[at])))
         };
         let of_kind = || {
             let referenced = || kinds::referenced_kind(root).map(|kind| (kind.slug, kind.spec_schema));
             let (slug, spec) = kind.map(|kind| (kind.slug, kind.spec_schema)).or_else(referenced)?;
-            Some(self.of_kinds.get(slug)?.get_or_init(|| Schema::of_kind(spec)))
+            Some(SHIPPED.of_kinds.get(slug)?.get_or_init(|| Schema::of_kind(spec)))
         };
         let of_queue = || {
             let own = queues::kind_of(root)?;
             let version = own.versions.iter().find(|version| **version == root.version())?;
-            Some(self.of_queues.get(&[own.group, own.kind, *version])?.get_or_init(|| own.schema(version)))
+            Some(SHIPPED.of_queues.get(&[own.group, own.kind, *version])?.get_or_init(|| own.schema(version)))
         };
         custom.filter(|schema| schema.defect().is_none()).or_else(built_in).or_else(of_kind).or_else(of_queue)
     }
