@@ -73,7 +73,8 @@ impl DomainCounts {
             self.residents.push(resident);
             self.count(node, 1);
         }
-        self.residents.sort_unstable();
+        // They come as a few sorted runs, which this sort merges in linear time.
+        self.residents.sort();
         self
     }
 

@@ -1,6 +1,7 @@
 //! Finding a node for every Pod of one job. Attempts are written into the ledger and undone, never copied.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::devices::{DeviceDemand, Grant, SelectorFailure};
@@ -204,6 +205,7 @@ impl<'p, 'a> Packer<'p, 'a> {
         }
         let prospects = std::mem::take(&mut self.prospects[pod_set]);
         let spreads = self.neighbours.spread_over(pod_set).is_some();
+        let later = &if manner == Manner::Snug { Vec::new() } else { self.grouped(later) };
         let per_visit = if spreads || manner == Manner::Careless { 1 } else { u32::MAX };
         match manner {
             Manner::Sparing if !later.is_empty() => {
@@ -226,6 +228,17 @@ impl<'p, 'a> Packer<'p, 'a> {
             _ => self.sweep(pod_set, left, &prospects, per_visit),
         }
         self.prospects[pod_set] = prospects;
+    }
+
+    /// One of each group of Pod sets that have the same room on every node, with the size of its group.
+    fn grouped(&self, pod_sets: &[usize]) -> Vec<(usize, i64)> {
+        let mut groups = HashMap::new();
+        for &it in pod_sets {
+            let is_unique = self.neighbours.constrain(it) || !self.device_demands[it].is_empty();
+            let key = (&self.demands[it], Rc::as_ptr(&self.node_filters[it]), is_unique.then_some(it));
+            groups.entry(key).or_insert((it, 0)).1 += 1;
+        }
+        groups.into_values().collect()
     }
 
     /// Goes round the nodes until the Pods are placed or a whole round places none.
@@ -283,8 +296,8 @@ impl<'p, 'a> Packer<'p, 'a> {
 
     /// The room that the `later` Pod sets lose for each of up to `most` Pods on the node, in thousandths of a Pod.
     /// `None` if the node takes none.
-    fn harm(&mut self, pod_set: usize, node: usize, most: u32, later: &[usize]) -> Option<i64> {
-        let room = |packer: &Self| later.iter().map(|&it| packer.room(it, node)).fold(0, i64::saturating_add);
+    fn harm(&mut self, pod_set: usize, node: usize, most: u32, later: &[(usize, i64)]) -> Option<i64> {
+        let room = |packer: &Self| later.iter().map(|&(it, alike)| packer.room(it, node).saturating_mul(alike)).fold(0, i64::saturating_add);
         let (before, kept) = (room(self), self.placed.len());
         let pods = self.put(pod_set, node, most);
         let lost = before - room(self);
