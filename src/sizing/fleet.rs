@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::kueue::DomainTree;
+use super::domain_tree::DomainTree;
 use crate::cluster::ClusterNode;
 use crate::cluster::selector;
 use crate::config::Pool;

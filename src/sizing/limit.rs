@@ -1,6 +1,5 @@
 //! What keeps a job from getting more Pods: the nodes, a quota or a queue.
 
-use super::obstacles::Shortfall;
 use crate::k8s::quantity::Quantity;
 use crate::yaml::Text;
 
@@ -8,6 +7,19 @@ pub enum Limit {
     Nodes(Box<Shortfall>),
     Budget(Box<Excess>),
     Blocked(Box<Blocker>),
+}
+
+/// Why an attempt left Pods without a node.
+pub struct Shortfall {
+    /// A position in `Job::roles`.
+    pub role: usize,
+    pub placed: u32,
+    /// Whether no node at all takes a Pod of the role.
+    pub is_homeless: bool,
+    /// Reads like `the 4 nodes that suit it have 8 of 32 GPUs free; GPUs there are held by ml/llama (24)`.
+    pub summary: String,
+    /// What would let a Pod onto more nodes, if that is plain.
+    pub remedy: Option<String>,
 }
 
 /// A quota or a queue that has too little of one resource.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::fleet::{self, Exclusion};
 use super::ledger::{self, Column, POD_SLOTS};
+use super::limit::Shortfall;
 use super::mismatch;
 use super::neighbours::PodFilter;
 use super::packing::Packer;
@@ -30,19 +31,6 @@ enum Obstacle<'p> {
 
 /// The first obstacle of a node that does not suit the Pod.
 const UNSUITED: Obstacle = Obstacle::Excluded(Exclusion::Unselected);
-
-/// Why an attempt left Pods without a node.
-pub struct Shortfall {
-    /// A position in `Job::roles`.
-    pub role: usize,
-    pub placed: u32,
-    /// Whether no node at all takes a Pod of the role.
-    pub is_homeless: bool,
-    /// Reads like `the 4 nodes that suit it have 8 of 32 GPUs free; GPUs there are held by ml/llama (24)`.
-    pub summary: String,
-    /// What would let a Pod onto more nodes, if that is plain.
-    pub remedy: Option<String>,
-}
 
 /// The nodes, sorted by what keeps the next Pod of one Pod set off them.
 struct NodeSurvey<'s, 'p, 'a> {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Fit;
 use super::limit::{Excess, Limit};
+use super::outcome::evicts;
 use super::preflight::{UncertainAbout, Uncertainty};
 use super::search::Fitted;
 use super::victims::Victim;
@@ -228,10 +229,6 @@ impl Judgement<'_> {
             Severity::Error
         });
     }
-}
-
-pub fn evicts(may_spare: bool) -> &'static str {
-    if may_spare { "may evict" } else { "evicts" }
 }
 
 /// The first names, and how many more there are.

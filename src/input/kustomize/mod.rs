@@ -4,14 +4,16 @@ mod graph;
 mod layers;
 mod origins;
 mod plain;
+mod reader;
 mod remote;
 mod stage;
 
 use std::path::Path;
 use std::sync::Arc;
 
-pub use graph::{InputContent, InputRole, Kustomization, KustomizationReader};
+pub use graph::{InputContent, InputRole, Kustomization};
 pub use plain::unchanged_files;
+pub use reader::KustomizationReader;
 
 use super::program::RunError;
 use super::{BuildError, Builder};

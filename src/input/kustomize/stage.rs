@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use super::graph::{InputContent, InputRole, Kustomization, KustomizationReader, KustomizeInput};
+use super::graph::{InputContent, InputRole, Kustomization, KustomizeInput};
+use super::reader::KustomizationReader;
 use super::remote;
 use crate::base::files::{absolute, without_dots};
 use crate::base::source::Location;

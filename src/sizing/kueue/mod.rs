@@ -15,7 +15,6 @@ pub use assignment::{Applicant, FlavorAssignment};
 pub use cycle::{Nomination, Precedence, Start};
 pub use flavors::{Flavor, QueueRequest};
 pub use tickets::TicketState;
-pub use topology::DomainTree;
 pub use topology_placement::{TopologyMiss, place};
 
 use std::cmp::Reverse;

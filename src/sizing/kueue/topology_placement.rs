@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::topology::{DomainTree, TopologyRequest};
+use super::topology::TopologyRequest;
 use crate::base::words;
+use crate::sizing::domain_tree::DomainTree;
 use crate::sizing::fleet::Exclusion;
 use crate::sizing::packing::Packer;
 use crate::sizing::workload::Workload;
