@@ -297,7 +297,9 @@ impl<'p, 'a> Packer<'p, 'a> {
     /// The room that the `later` Pod sets lose for each of up to `most` Pods on the node, in thousandths of a Pod.
     /// `None` if the node takes none.
     fn harm(&mut self, pod_set: usize, node: usize, most: u32, later: &[(usize, i64)]) -> Option<i64> {
-        let room = |packer: &Self| later.iter().map(|&(it, alike)| packer.room(it, node).saturating_mul(alike)).fold(0, i64::saturating_add);
+        let room = |packer: &Self| {
+            later.iter().map(|&(it, alike)| packer.room(it, node).saturating_mul(alike)).fold(0, i64::saturating_add)
+        };
         let (before, kept) = (room(self), self.placed.len());
         let pods = self.put(pod_set, node, most);
         let lost = before - room(self);

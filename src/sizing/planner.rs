@@ -136,4 +136,3 @@ pub fn with_cluster<T>(
     planner.gather_waiters(others.iter().copied());
     work(&mut planner, &owned)
 }
-

@@ -124,7 +124,13 @@ impl<'a> JobChart<'a> {
         let keys = || chart.used_values().into_iter().filter_map(|path| path.split('.').next()).collect();
         let signs = source.signs(&reading.env.settings);
         let holds_workload = signs.holds_workload();
-        signs.holds_pods().then(|| Self { chart, declared, folder: absolute(&declared.folder), keys: keys(), holds_workload })
+        signs.holds_pods().then(|| Self {
+            chart,
+            declared,
+            folder: absolute(&declared.folder),
+            keys: keys(),
+            holds_workload,
+        })
     }
 
     /// Whether the chart reads nearly all of the file's keys. Far from the chart, a single key may match by chance.

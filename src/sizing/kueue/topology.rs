@@ -58,4 +58,3 @@ impl TopologyRequest {
         self.slices.iter().map(|slice| slice.size).find(|&size| !pods.is_multiple_of(size))
     }
 }
-
