@@ -10,7 +10,7 @@ use crate::base::diagnostic::{Diagnostic, Findings, Group, OVER_LIMIT, rules};
 use crate::base::source::Location;
 use crate::base::words;
 use crate::config::Placeholders;
-use crate::input::variables::{self, Doubt, StandIns};
+use crate::input::variables::{self, StandIns};
 use crate::job::{Job, Lifetime};
 use crate::k8s::schema::UNKNOWN_FIELD;
 use crate::yaml::Node;
@@ -19,14 +19,9 @@ rules! {
     /// A `${VARIABLE}`, `{{ value }}` or `<placeholder>` was never filled in.
     ///
     /// Give a variable its value with `--var`, `--var-file` or `[vars]` in `muster.toml`. With `--placeholders unknown`,
-    /// `check` and `plan` judge all that does not depend on it. `$VARIABLE` in a command is left for the shell.
+    /// `check` and `plan` judge all that does not depend on it. `$VARIABLE` in a script is left for the shell. No shell
+    /// reads an `env` value or an argument, so write `$$` there for a dollar sign that is meant.
     UNFILLED_PLACEHOLDER = "unfilled-placeholder", Invalid, Error;
-
-    /// A `${VARIABLE}` in a script may be meant for muster, or for the shell.
-    ///
-    /// muster has a value of that name, and the script or its container sets the name too, or applies an operator to it,
-    /// as in `${TAG:0:7}`. Write `$${TAG}` to leave it to the shell, or give muster's variable another name.
-    AMBIGUOUS_VARIABLE = "ambiguous-variable", Delivery, Error;
 }
 
 const GIVE_A_VALUE: &str = "give it a value with `--var NAME=VALUE`, or judge the rest with `--placeholders unknown`";
@@ -60,7 +55,7 @@ pub fn fill(file: &File, stand_ins: StandIns, target: &TargetSpec, tally: &mut T
     }
     let filled = variables::fill(&file.source, &settings.vars, uses_stand_ins(&target.env).then_some(stand_ins));
     if file.source.text().contains("apiVersion") {
-        tally.diagnostics.extend(filled.doubts.into_iter().map(|(place, doubt)| ambiguous(place, doubt)));
+        tally.diagnostics.extend(filled.ambiguities);
     }
     // Other YAML has placeholders of its own, as a workflow does.
     let holds_objects = file.source.text().contains("apiVersion") && !filled.unfilled.is_empty();
@@ -72,26 +67,6 @@ pub fn fill(file: &File, stand_ins: StandIns, target: &TargetSpec, tally: &mut T
         tally.diagnostics.extend(variables.map(|place| unfilled(place.text(), place.clone(), GIVE_A_VALUE)));
     }
     FilledFile { file: File { source: filled.source, ..file.clone() }, unknown: filled.unfilled_names }
-}
-
-fn ambiguous(place: Location, doubt: Doubt) -> Diagnostic {
-    let written = words::excerpt(place.text());
-    let escaped = if written.starts_with("${") { format!("${written}") } else { format!("$${{{}}}", &written[1..]) };
-    let (message, help) = match doubt {
-        Doubt::SetByScript => (
-            format!("muster's value for `{written}` would replace the one that the container sets itself"),
-            format!("write `{escaped}` to leave it to the shell, or give muster's variable another name"),
-        ),
-        Doubt::Computed => (
-            format!("`{written}` is left to the shell, which does not have muster's value for it"),
-            format!("give the result a variable of its own, or write `{escaped}` if the shell has the value"),
-        ),
-        Doubt::NeedlessEscape => (
-            format!("`{written}` escapes a name that has no value, so both dollar signs stay"),
-            "write one `$`, since muster leaves such a name alone".into(),
-        ),
-    };
-    Diagnostic::new(&AMBIGUOUS_VARIABLE, place, message, help)
 }
 
 /// The variables that a job would be delivered with, as when `--var` or `--env` was forgotten.

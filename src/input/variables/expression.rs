@@ -3,16 +3,16 @@
 /// Flux has no limit, and no real file nests more than twice.
 const DEEPEST: usize = 16;
 
-pub struct Expression<'a> {
+pub struct Substitution<'a> {
     pub name: &'a str,
     /// The number of bytes from the `$` to the closing brace.
     pub length: usize,
-    operator: Operator,
+    operator: Transform,
     arguments: Vec<Argument<'a>>,
 }
 
 #[derive(Clone, Copy)]
-enum Operator {
+enum Transform {
     Value,
     Length,
     Default,
@@ -28,36 +28,36 @@ enum Operator {
 }
 
 /// A spelling comes before those that are a prefix of it.
-const OPERATORS: [(&str, Operator); 18] = [
-    (":-", Operator::Default),
-    (":=", Operator::Default),
-    (":?", Operator::Default),
-    (":+", Operator::Default),
-    ("=", Operator::Default),
-    (":", Operator::Substring),
-    ("^^", Operator::Upper { all: true }),
-    ("^", Operator::Upper { all: false }),
-    (",,", Operator::Lower { all: true }),
-    (",", Operator::Lower { all: false }),
-    ("##", Operator::TrimStart { longest: true }),
-    ("#", Operator::TrimStart { longest: false }),
-    ("%%", Operator::TrimEnd { longest: true }),
-    ("%", Operator::TrimEnd { longest: false }),
-    ("//", Operator::ReplaceAll),
-    ("/#", Operator::ReplaceStart),
-    ("/%", Operator::ReplaceEnd),
-    ("/", Operator::ReplaceFirst),
+const OPERATORS: [(&str, Transform); 18] = [
+    (":-", Transform::Default),
+    (":=", Transform::Default),
+    (":?", Transform::Default),
+    (":+", Transform::Default),
+    ("=", Transform::Default),
+    (":", Transform::Substring),
+    ("^^", Transform::Upper { all: true }),
+    ("^", Transform::Upper { all: false }),
+    (",,", Transform::Lower { all: true }),
+    (",", Transform::Lower { all: false }),
+    ("##", Transform::TrimStart { longest: true }),
+    ("#", Transform::TrimStart { longest: false }),
+    ("%%", Transform::TrimEnd { longest: true }),
+    ("%", Transform::TrimEnd { longest: false }),
+    ("//", Transform::ReplaceAll),
+    ("/#", Transform::ReplaceStart),
+    ("/%", Transform::ReplaceEnd),
+    ("/", Transform::ReplaceFirst),
 ];
 
 enum Argument<'a> {
     Text(String),
-    Nested(Expression<'a>),
+    Nested(Substitution<'a>),
 }
 
-impl<'a> Expression<'a> {
+impl<'a> Substitution<'a> {
     /// Reads the expression that `text` starts with.
     pub fn parse(text: &'a str) -> Option<Self> {
-        Reader { rest: text, depth: 0 }.expression()
+        SubstitutionReader { rest: text, depth: 0 }.expression()
     }
 
     /// The error is a name that has neither a value nor a default.
@@ -68,40 +68,40 @@ impl<'a> Expression<'a> {
         };
         let arguments: Vec<_> = self.arguments.iter().map(evaluate).collect::<Result<_, _>>()?;
         let value =
-            value_of(self.name).or(matches!(self.operator, Operator::Default).then_some("")).ok_or(self.name)?;
+            value_of(self.name).or(matches!(self.operator, Transform::Default).then_some("")).ok_or(self.name)?;
         let (first, second) = (arguments.first().map_or("", String::as_str), arguments.get(1).map(String::as_str));
         Ok(match self.operator {
-            Operator::Default if value.is_empty() => arguments.concat(),
-            Operator::Value | Operator::Default => value.into(),
-            Operator::Length => value.len().to_string(),
-            Operator::Substring => substring(value, first, second).unwrap_or_else(|| value.into()),
-            Operator::Upper { all } => recased(value, all, str::to_uppercase),
-            Operator::Lower { all } => recased(value, all, str::to_lowercase),
-            Operator::TrimStart { longest } => without_start(value, first, longest),
-            Operator::TrimEnd { longest } => reversed(&without_start(&reversed(value), &reversed(first), longest)),
-            Operator::ReplaceFirst => value.replacen(first, second.unwrap_or_default(), 1),
-            Operator::ReplaceAll => value.replace(first, second.unwrap_or_default()),
-            Operator::ReplaceStart => {
+            Transform::Default if value.is_empty() => arguments.concat(),
+            Transform::Value | Transform::Default => value.into(),
+            Transform::Length => value.len().to_string(),
+            Transform::Substring => substring(value, first, second).unwrap_or_else(|| value.into()),
+            Transform::Upper { all } => recased(value, all, str::to_uppercase),
+            Transform::Lower { all } => recased(value, all, str::to_lowercase),
+            Transform::TrimStart { longest } => without_start(value, first, longest),
+            Transform::TrimEnd { longest } => reversed(&without_start(&reversed(value), &reversed(first), longest)),
+            Transform::ReplaceFirst => value.replacen(first, second.unwrap_or_default(), 1),
+            Transform::ReplaceAll => value.replace(first, second.unwrap_or_default()),
+            Transform::ReplaceStart => {
                 second.zip(value.strip_prefix(first)).map_or_else(|| value.into(), |(new, rest)| [new, rest].concat())
             }
-            Operator::ReplaceEnd => {
+            Transform::ReplaceEnd => {
                 second.zip(value.strip_suffix(first)).map_or_else(|| value.into(), |(new, rest)| [rest, new].concat())
             }
         })
     }
 }
 
-struct Reader<'a> {
+struct SubstitutionReader<'a> {
     rest: &'a str,
     depth: usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> SubstitutionReader<'a> {
     fn take(&mut self, mark: &str) -> bool {
         self.rest.strip_prefix(mark).inspect(|rest| self.rest = rest).is_some()
     }
 
-    fn expression(&mut self) -> Option<Expression<'a>> {
+    fn expression(&mut self) -> Option<Substitution<'a>> {
         let start = self.rest.len();
         if self.depth > DEEPEST || !self.take("${") {
             return None;
@@ -111,33 +111,33 @@ impl<'a> Reader<'a> {
             self.rest.split(|c: char| !c.is_alphanumeric() && c != '_').next().filter(|name| !name.is_empty())?;
         self.take(name);
         let operator = if is_length {
-            Operator::Length
+            Transform::Length
         } else {
-            OPERATORS.iter().find(|(mark, _)| self.take(mark)).map_or(Operator::Value, |(_, operator)| *operator)
+            OPERATORS.iter().find(|(mark, _)| self.take(mark)).map_or(Transform::Value, |(_, operator)| *operator)
         };
         self.depth += 1;
         let arguments = self.arguments(operator)?;
         self.depth -= 1;
-        self.take("}").then(|| Expression { name, length: start - self.rest.len(), operator, arguments })
+        self.take("}").then(|| Substitution { name, length: start - self.rest.len(), operator, arguments })
     }
 
-    fn arguments(&mut self, operator: Operator) -> Option<Vec<Argument<'a>>> {
+    fn arguments(&mut self, operator: Transform) -> Option<Vec<Argument<'a>>> {
         let mut arguments = Vec::new();
         match operator {
-            Operator::Value | Operator::Length | Operator::Upper { .. } | Operator::Lower { .. } => {}
-            Operator::Default => {
+            Transform::Value | Transform::Length | Transform::Upper { .. } | Transform::Lower { .. } => {}
+            Transform::Default => {
                 while !self.rest.starts_with('}') {
                     arguments.push(self.argument(&['}'], false)?);
                 }
             }
-            Operator::Substring => {
+            Transform::Substring => {
                 arguments.push(self.argument(&[':', '}'], false)?);
                 if self.take(":") {
                     arguments.push(self.argument(&['}'], false)?);
                 }
             }
-            Operator::TrimStart { .. } | Operator::TrimEnd { .. } => arguments.push(self.argument(&['}'], false)?),
-            Operator::ReplaceFirst | Operator::ReplaceAll | Operator::ReplaceStart | Operator::ReplaceEnd => {
+            Transform::TrimStart { .. } | Transform::TrimEnd { .. } => arguments.push(self.argument(&['}'], false)?),
+            Transform::ReplaceFirst | Transform::ReplaceAll | Transform::ReplaceStart | Transform::ReplaceEnd => {
                 arguments.push(self.argument(&['/'], true)?);
                 self.rest = self.rest.strip_prefix('/')?.trim_start_matches('/');
                 if !self.rest.starts_with('}') {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::expression::Expression;
+use super::expression::Substitution;
 use super::scan::{self, Form};
 use crate::base::diagnostic::Failure;
 use crate::base::source::Source;
@@ -94,7 +94,7 @@ fn expand(text: &str, known: &Node) -> String {
     for placeholder in scan::placeholders(text).iter().rev() {
         let value = match placeholder.form {
             Form::Bare => known[placeholder.name].as_str().map(String::from),
-            Form::Braced(_) | Form::Computed => Expression::parse(&text[placeholder.range.clone()])
+            Form::Braced(_) | Form::Computed => Substitution::parse(&text[placeholder.range.clone()])
                 .and_then(|expression| expression.evaluate(&|name| known[name].as_str()).ok()),
             Form::Escaped | Form::Foreign | Form::Capitals => None,
         };

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::expression::Expression;
-use super::{SUBSTITUTE_KEY, splice_from};
+use super::exemption::{self, SUBSTITUTE_KEY};
+use super::expression::Substitution;
+use super::splice::splice;
 use crate::base::source::{Location, Making, Source};
 use crate::base::words;
 use crate::yaml::{self, Node};
@@ -36,15 +37,15 @@ pub fn substitute_as_flux(source: &Arc<Source>, values: &Node) -> Result<Arc<Sou
         }
     }
     let origin = |range: Range<usize>| {
-        let value = Expression::parse(&text[range.clone()]).and_then(|expression| values[expression.name].non_empty());
+        let value = Substitution::parse(&text[range.clone()]).and_then(|expression| values[expression.name].non_empty());
         value.and_then(|value| Location::of(value.value_span())).unwrap_or_else(|| source.location(range))
     };
-    Ok(if replacements.is_empty() { source.clone() } else { splice_from(source, replacements, origin) })
+    Ok(splice(source, replacements, origin))
 }
 
 /// The length of the expression that `text` starts with, and its value or its fault.
 fn evaluate(text: &str, values: &Node) -> Result<(usize, String), (usize, String)> {
-    let Some(expression) = Expression::parse(text) else {
+    let Some(expression) = Substitution::parse(text) else {
         let written = text.split_inclusive(['}', '\n']).next().unwrap_or_default().trim_end();
         return Err((written.len(), format!("Flux cannot read `{}` as a variable", words::excerpt(written))));
     };
@@ -55,9 +56,7 @@ fn evaluate(text: &str, values: &Node) -> Result<(usize, String), (usize, String
 }
 
 fn is_exempt(document: &str) -> bool {
-    let opts_out = |parsed: &yaml::Parsed| {
-        [parsed.root.labels(), parsed.root.annotations()].iter().any(|map| map[SUBSTITUTE_KEY].str() == "disabled")
-    };
+    let opts_out = |parsed: &yaml::Parsed| exemption::is_exempt(&parsed.root);
     document.contains(SUBSTITUTE_KEY) && yaml::parse_scratch(document).is_ok_and(|parsed| parsed.iter().any(opts_out))
 }
 

@@ -1,21 +1,91 @@
 //! The variables that a script sets for itself, which muster must not take for its own.
 
-use super::scan;
+use super::scan::{self, Form, Placeholder};
 
-const DECLARING: [&str; 5] = ["export", "local", "declare", "typeset", "readonly"];
+const DECLARING: [&str; 7] = ["export", "local", "declare", "typeset", "readonly", "let", "env"];
+/// Each of these gives a value to the names among its arguments, or hides the value that they had.
+const READING: [&str; 7] = ["read", "mapfile", "readarray", "getopts", "local", "declare", "unset"];
 
-/// Each assignment to `name`: where it ends in `script`, and the word that it assigns, if it is a plain one.
-pub fn assignments<'a>(script: &'a str, name: &'a str) -> impl Iterator<Item = (usize, Option<&'a str>)> {
-    script.match_indices(name).filter_map(move |(at, _)| {
-        let (before, after) = (&script[..at], &script[at + name.len()..]);
-        if let Some(rest) = after.strip_prefix('=').or_else(|| after.strip_prefix("+="))
-            && may_assign(before)
-        {
-            let word = rest.split([' ', ';', '\n']).next().unwrap_or_default();
-            return Some((script.len() - rest.len() + word.len(), after.starts_with('=').then_some(word)));
+/// What the script or its container has set a variable to, by the time the shell reads it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OwnValue {
+    Unset,
+    /// The value that muster has for it, as with `export TAG=${TAG}`.
+    Same,
+    Other,
+}
+
+/// The values that one variable has along one script.
+pub struct OwnValues {
+    /// Each value, with the offset from which on the variable has it.
+    assignments: Vec<(usize, OwnValue)>,
+    /// Where the first function, loop or trap starts. The text after it may run after any assignment.
+    unordered_from: usize,
+    /// Where the last assignment of another value than muster's starts.
+    last_other: usize,
+}
+
+impl OwnValues {
+    /// `value` is muster's. `from_env` is what the container's `env` sets, which is empty if it comes from elsewhere.
+    pub fn new(script: &str, name: &str, value: &str, from_env: Option<&str>) -> Self {
+        let judge = |word: Option<&str>| {
+            let word = word.map(|word| word.trim_matches(['"', '\'', '\\']));
+            let is_same = word.is_some_and(|word| word == value || is_only_reference(word, name));
+            if is_same { OwnValue::Same } else { OwnValue::Other }
+        };
+        let mut own = Self {
+            assignments: Vec::from_iter(from_env.map(|word| (0, judge(Some(word))))),
+            unordered_from: unordered_from(script),
+            last_other: 0,
+        };
+        for Assigned { start, end, word } in assignments(script, name) {
+            own.assignments.push((end, judge(word)));
+            if judge(word) == OwnValue::Other {
+                own.last_other = start;
+            }
+        }
+        own
+    }
+
+    pub fn at(&self, offset: usize) -> OwnValue {
+        if (self.unordered_from..self.last_other).contains(&offset) {
+            return OwnValue::Other;
+        }
+        let earlier = self.assignments.partition_point(|(end, _)| *end <= offset);
+        self.assignments[..earlier].last().map_or(OwnValue::Unset, |(_, value)| *value)
+    }
+}
+
+fn is_only_reference(word: &str, name: &str) -> bool {
+    let is_whole = |found: &Placeholder| {
+        found.name == name && found.range.len() == word.len() && matches!(found.form, Form::Bare | Form::Braced(_))
+    };
+    scan::placeholders(word).iter().any(is_whole)
+}
+
+fn unordered_from(script: &str) -> usize {
+    let starts = |keyword| script.match_indices(keyword).map(|(at, _)| at).find(|&at| starts_command(&script[..at]));
+    let keywords = ["function ", "for ", "while ", "until ", "select ", "trap "].into_iter().filter_map(starts);
+    keywords.chain(script.find("()")).min().unwrap_or(script.len())
+}
+
+/// One place at which a script sets a variable.
+struct Assigned<'a> {
+    start: usize,
+    end: usize,
+    /// The whole new value, if the script has it as one word.
+    word: Option<&'a str>,
+}
+
+fn assignments<'a>(script: &'a str, name: &'a str) -> impl Iterator<Item = Assigned<'a>> {
+    script.match_indices(name).filter_map(move |(start, _)| {
+        let (before, after) = (&script[..start], &script[start + name.len()..]);
+        if ["=", "+=", "[", "++", "--"].iter().any(|mark| after.starts_with(mark)) && may_assign(before) {
+            let rest = after.split([' ', ';', '\n']).next().unwrap_or_default();
+            return Some(Assigned { start, end: start + name.len() + rest.len(), word: rest.strip_prefix('=') });
         }
         let is_whole_word = before.ends_with(' ') && after.starts_with([' ', ';', '\n']);
-        (is_whole_word && takes_name(before)).then_some((at + name.len(), None))
+        (is_whole_word && takes_name(before)).then_some(Assigned { start, end: start + name.len(), word: None })
     })
 }
 
@@ -33,8 +103,10 @@ fn may_assign(before: &str) -> bool {
 /// Whether a name after `before` is that of a variable which the command sets.
 fn takes_name(before: &str) -> bool {
     let follows = |text: &str, command: &str| text.trim_end().strip_suffix(command).is_some_and(may_assign);
-    let reader = skip_words(before, |word| word != "read" && (word.starts_with('-') || is_name(word)));
-    follows(before, "for") || follows(before, "printf -v") || follows(reader, "read")
+    let is_argument = |word: &str| word.starts_with('-') || is_name(&word.replace(['"', '\'', ':'], ""));
+    let reader = skip_words(before, |word| !READING.contains(&word) && is_argument(word));
+    ["for", "select", "printf -v"].iter().any(|command| follows(before, command))
+        || READING.iter().any(|command| follows(reader, command))
 }
 
 /// `before` is written as in the file, so it may start with a quote, and spell a line break `\n`.

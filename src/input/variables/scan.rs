@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::expression::Expression;
+use super::expression::Substitution;
 
 pub struct Placeholder<'a> {
     pub range: Range<usize>,
@@ -16,7 +16,7 @@ pub enum Form<'a> {
     Bare,
     /// `${NAME}`, or with a default, `${NAME:-x}` and `${NAME:=x}`.
     Braced(Option<&'a str>),
-    /// Any other [`Expression`], such as `${NAME:0:7}`, or a shell's `${NAME-x}`, `${NAME+x}` or `${NAME?x}`.
+    /// Any other [`Substitution`], such as `${NAME:0:7}`, or a shell's `${NAME-x}`, `${NAME+x}` or `${NAME?x}`.
     Computed,
     /// `$${NAME}`, which is how Flux is told to leave `${NAME}` in place.
     Escaped,
@@ -71,7 +71,7 @@ fn read(text: &str) -> Option<(usize, &str, Form<'_>)> {
         return Some((3 + name.len(), name, Form::Escaped));
     }
     if let Some(rest) = line.strip_prefix("${") {
-        let computed = || Expression::parse(line).map(|found| (found.length, found.name, Form::Computed));
+        let computed = || Substitution::parse(line).map(|found| (found.length, found.name, Form::Computed));
         let Some(name) = name_at(rest).filter(|name| !name.is_empty()) else {
             return computed().filter(|(_, name, _)| name_at(name).is_some());
         };

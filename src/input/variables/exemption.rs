@@ -1,0 +1,44 @@
+//! The mark with which an object keeps its text from being filled in. It is Flux's own.
+
+use std::ops::Range;
+
+use crate::yaml::{self, Node};
+
+/// An annotation or a label of this name exempts its object, if the value is `disabled`.
+pub const SUBSTITUTE_KEY: &str = "kustomize.toolkit.fluxcd.io/substitute";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exemption {
+    Plain,
+    /// The mark has quotes or further spaces.
+    Quoted,
+}
+
+pub fn is_exempt(object: &Node) -> bool {
+    [object.labels(), object.annotations()].iter().any(|map| map[SUBSTITUTE_KEY].str() == "disabled")
+}
+
+/// The documents of a text that have the mark. It is looked for in the text, which may be no YAML until it is filled in.
+pub struct Exemptions(Vec<(Range<usize>, Exemption)>);
+
+impl Exemptions {
+    pub fn of(text: &str) -> Self {
+        if !text.contains(SUBSTITUTE_KEY) {
+            return Self(Vec::new());
+        }
+        let marked = |document: Range<usize>| {
+            let mut after_key = text[document.clone()].split(SUBSTITUTE_KEY).skip(1);
+            if after_key.clone().any(|rest| rest.starts_with(": disabled")) {
+                return Some((document, Exemption::Plain));
+            }
+            let is_quoted = after_key.any(|rest| rest.trim_start_matches(['"', '\'', ':', ' ']).starts_with("disabled"));
+            is_quoted.then_some((document, Exemption::Quoted))
+        };
+        Self(yaml::document_ranges(text).filter_map(marked).collect())
+    }
+
+    pub fn at(&self, offset: usize) -> Option<Exemption> {
+        let (document, exemption) = self.0.get(self.0.partition_point(|(document, _)| document.end <= offset))?;
+        document.contains(&offset).then_some(*exemption)
+    }
+}
