@@ -148,7 +148,7 @@ fn update_folders(
 ) -> CommandResult {
     // No folder is written unless all can be.
     if parts.len() > 1 && !args.check {
-        parts.iter().try_for_each(|(folder, rendering, _)| output_dir::diff(folder, rendering).map(drop))?;
+        parts.iter().try_for_each(|(folder, rendering, _)| output_dir::check_writable(folder, rendering))?;
     }
     let mut has_faults = false;
     for (folder, rendering, target) in parts {
@@ -177,11 +177,11 @@ fn write(folder: &Path, rendering: &Rendering, target: &Target) -> Result<bool, 
 
 fn compare(folder: &Path, rendering: &Rendering, target: &Target, confidential: &Confidential) -> CommandResult {
     let (settings, jobs) = (&target.settings, &target.jobs);
-    let mut diff = confidential.conceal_diff(&output_dir::diff(folder, rendering)?);
+    let mut diff = output_dir::diff(folder, rendering, |path, old, new| confidential.diff(path, old, new))?;
     let lock = Lock::read(settings)?;
     let wanted = lock.updated(jobs, rendering.scope.is_none(), settings);
     if !settings.locked && wanted != lock {
-        diff += &output_dir::unified_diff(&Lock::path(settings), &lock.to_text(), &wanted.to_text());
+        diff += &confidential.diff(&Lock::path(settings), &lock.to_text(), &wanted.to_text());
     }
     output::styled(&written::drift(folder, &diff))?;
     Ok(Exit::faults_if(!diff.is_empty()))

@@ -1,4 +1,4 @@
-//! What belongs to a repo and is not met by a walk that follows `.gitignore`.
+//! What only Git can say of a repo's files: which it tracks, which it ignores, and which it has not checked out.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -33,8 +33,9 @@ pub fn empty_submodules(folder: &Path) -> Vec<PathBuf> {
     paths.filter(|path| fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none())).collect()
 }
 
-/// Whether `.gitignore` keeps the file out of the repo in the working directory.
-pub fn is_ignored(path: &Path) -> bool {
-    let arguments = ["check-ignore", "--quiet", "--"].map(Path::new);
-    Git::new(Path::new(".")).run(arguments.into_iter().chain([path]), b"").is_ok()
+/// The untracked files and folders that Git ignores, from the `root` of their repo.
+pub fn ignored(root: &Path) -> Vec<PathBuf> {
+    let arguments = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+    let listing = Git::new(root).run(arguments, b"").unwrap_or_default();
+    listing.split(|&byte| byte == 0).filter(|name| !name.is_empty()).map(path_of).collect()
 }

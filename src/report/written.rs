@@ -4,14 +4,14 @@ use std::path::Path;
 
 use crate::base::words::count;
 use crate::config::Settings;
-use crate::deliver::output_dir::Difference;
+use crate::deliver::output_dir::FileChange;
 use crate::pipeline::Target;
 use crate::report::style::{self, paint, printable};
 use crate::report::table;
 use crate::sizing::lock::{Lock, Locked};
 
-pub fn output_dir(folder: &Path, changes: &[Difference<()>], lock: Option<&Path>, jobs: usize) -> String {
-    let row = |change: &Difference<()>| {
+pub fn output_dir(folder: &Path, changes: &[FileChange<()>], lock: Option<&Path>, jobs: usize) -> String {
+    let row = |change: &FileChange<()>| {
         let verb = match (change.existed, change.wanted) {
             (_, None) => paint(style::ERROR, "removed"),
             (false, _) => paint(style::GOOD, "added"),

@@ -51,7 +51,7 @@ pub fn inputs(folder: &Path) -> Result<BTreeSet<String>, Failure> {
 }
 
 /// One file that is not as it should be.
-pub struct Difference<T> {
+pub struct FileChange<T> {
     pub name: String,
     pub existed: bool,
     /// `None` if the file is to be removed.
@@ -78,38 +78,25 @@ fn safe(text: &str) -> String {
     }
 }
 
-/// The differences as a unified diff. It is empty if the folder is current.
-pub fn diff(folder: &Path, rendering: &Rendering) -> Result<String, Failure> {
-    let describe = |name: &str, old: &str, new: &str| {
-        let path = folder.join(name);
-        if [old, new].iter().any(|text| holds_secret(text)) {
-            return format!("--- {0}\n+++ {0}\n(it holds a Secret, so the change is not shown)\n", path.display());
-        }
-        unified_diff(&path, old, new)
-    };
-    let found = compare(folder, rendering, &|name, old, new| Ok(describe(name, old, new)))?;
-    let removal = |name: &str| Ok(describe(name, &read_own(folder, name)?.unwrap_or_default(), ""));
-    found
-        .differences
-        .into_iter()
-        .map(|difference| difference.wanted.map_or_else(|| removal(&difference.name), Ok))
-        .collect()
+/// What `describe` says of each file that differs, given its path, its text and the text that it should have.
+pub fn diff(
+    folder: &Path,
+    rendering: &Rendering,
+    describe: impl Fn(&Path, &str, &str) -> String + Sync,
+) -> Result<String, Failure> {
+    let found = compare(folder, rendering, &|name, old, new| Ok(describe(&folder.join(name), old, new)))?;
+    let removal = |name: &str| Ok(describe(&folder.join(name), &read_own(folder, name)?.unwrap_or_default(), ""));
+    found.differences.into_iter().map(|change| change.wanted.map_or_else(|| removal(&change.name), Ok)).collect()
 }
 
-fn holds_secret(text: &str) -> bool {
-    text.lines().any(|line| line.trim_start_matches([' ', '-']) == "kind: Secret" || line.contains("stringData:"))
+/// Fails if something is in the way of [`write`].
+pub fn check_writable(folder: &Path, rendering: &Rendering) -> Result<(), Failure> {
+    compare(folder, rendering, &|_, _, _| Ok(())).map(drop)
 }
 
-pub fn unified_diff(path: &Path, old: &str, new: &str) -> String {
-    let name = path.to_string_lossy();
-    let label = |text: &str| if text.is_empty() { "/dev/null" } else { &name };
-    let lines = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(old, new);
-    lines.unified_diff().header(label(old), label(new)).to_string()
-}
-
-struct Comparison<T> {
+struct FolderChange<T> {
     /// The kustomization, if it differs, is last.
-    differences: Vec<Difference<T>>,
+    differences: Vec<FileChange<T>>,
     /// It covers every file that is in the folder before or after.
     inputs: InputFiles,
 }
@@ -117,12 +104,14 @@ struct Comparison<T> {
 type Prepare<'a, T> = &'a (dyn Fn(&str, &str, &str) -> Result<T, Failure> + Sync);
 
 /// Calls `prepare` with the name, old text and new text of each file to write, so that few are in memory at once.
-fn compare<T: Send>(folder: &Path, rendering: &Rendering, prepare: Prepare<T>) -> Result<Comparison<T>, Failure> {
+fn compare<T: Send>(folder: &Path, rendering: &Rendering, prepare: Prepare<T>) -> Result<FolderChange<T>, Failure> {
     let against = |name: &str, new: &str| {
         let old = read_own(folder, name)?;
-        let differs = old.as_deref() != Some(new);
-        let wanted = differs.then(|| prepare(name, old.as_deref().unwrap_or_default(), new)).transpose()?;
-        Ok::<_, Failure>(differs.then(|| Difference { name: name.into(), existed: old.is_some(), wanted }))
+        if old.as_deref() == Some(new) {
+            return Ok(None);
+        }
+        let wanted = Some(prepare(name, old.as_deref().unwrap_or_default(), new)?);
+        Ok::<_, Failure>(Some(FileChange { name: name.into(), existed: old.is_some(), wanted }))
     };
     let before = index::parse(&read_own(folder, INDEX)?.unwrap_or_default())?;
     if before.is_interrupted && rendering.scope.is_some() {
@@ -132,8 +121,11 @@ fn compare<T: Send>(folder: &Path, rendering: &Rendering, prepare: Prepare<T>) -
         ));
     }
     let compare_entry = |entry: &OutputFile| {
+        let content = (entry.content)();
         // A suspended job may have no object, and then has no file.
-        let Some(content) = Some((entry.content)()).filter(|content| !content.is_empty()) else { return Ok(None) };
+        if content.is_empty() {
+            return Ok(None);
+        }
         Ok(Some((entry.name.clone(), entry.input.clone(), against(&entry.name, &format!("{HEADER}{content}"))?)))
     };
     let compared: Vec<_> = rendering.files.par_iter().map(compare_entry).collect::<Result<_, Failure>>()?;
@@ -147,14 +139,14 @@ fn compare<T: Send>(folder: &Path, rendering: &Rendering, prepare: Prepare<T>) -
     for name in own_files(folder, &listed)? {
         let input = rendering.moved_away.get(&name).or(before.inputs.get(&name)).cloned().unwrap_or_default();
         if rendering.covers(&input) || rendered.contains(&name) {
-            differences.push(Difference { name: name.clone(), existed: true, wanted: None });
+            differences.push(FileChange { name: name.clone(), existed: true, wanted: None });
         } else {
             listed.insert(name.clone(), input.clone());
         }
         inputs.insert(name, input);
     }
     differences.extend(against(INDEX, &index::text(&listed, false))?);
-    Ok(Comparison { differences, inputs })
+    Ok(FolderChange { differences, inputs })
 }
 
 /// The text of a file that muster wrote, or `None` if there is no file. Anything else in its place is refused.
@@ -166,10 +158,10 @@ fn read_own(folder: &Path, name: &str) -> Result<Option<String>, Failure> {
             "move it, or render to another folder",
         )
     };
-    if let Some(parent) =
-        name.split_once('/').map(|(parent, _)| folder.join(parent)).filter(|parent| parent.is_symlink())
+    if let Some((parent, _)) = name.split_once('/')
+        && folder.join(parent).is_symlink()
     {
-        return Err(foreign(&parent));
+        return Err(foreign(&folder.join(parent)));
     }
     match fs::symlink_metadata(&path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),

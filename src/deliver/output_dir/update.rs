@@ -5,12 +5,12 @@ use std::path::Path;
 
 use tempfile::TempPath;
 
-use super::{Comparison, Difference, INDEX, Rendering, children, compare, index};
+use super::{FolderChange, FileChange, INDEX, Rendering, children, compare, index};
 use crate::base::diagnostic::Failure;
 use crate::base::files::{self, STAGED_PREFIX, write_failure};
 
 /// Returns what it changed.
-pub fn write(folder: &Path, rendering: &Rendering) -> Result<Vec<Difference<()>>, Failure> {
+pub fn write(folder: &Path, rendering: &Rendering) -> Result<Vec<FileChange<()>>, Failure> {
     fs::create_dir_all(folder).map_err(|error| write_failure(folder, &error))?;
     let _guard = files::exclusive(folder);
     for leftover in children(folder, fs::FileType::is_file)?.iter().filter(|name| name.starts_with(STAGED_PREFIX)) {
@@ -18,16 +18,16 @@ pub fn write(folder: &Path, rendering: &Rendering) -> Result<Vec<Difference<()>>
     }
 
     // Every byte is on disk before the first file moves, so a full disk changes nothing.
-    let Comparison { mut differences, inputs } = compare(folder, rendering, &|name, _, new| stage(folder, name, new))?;
+    let FolderChange { mut differences, inputs } = compare(folder, rendering, &|name, _, new| stage(folder, name, new))?;
     let new_index = differences.pop_if(|difference| difference.name == INDEX);
-    let changed = differences.iter().chain(&new_index).map(Difference::outline).collect();
+    let changed = differences.iter().chain(&new_index).map(FileChange::outline).collect();
     let mut steps = Vec::new();
     if differences.is_empty() {
         steps.extend(new_index);
     } else {
-        let index_step = |existed, staged| Difference { name: INDEX.into(), existed, wanted: Some(staged) };
+        let index_step = |existed, staged| FileChange { name: INDEX.into(), existed, wanted: Some(staged) };
         let (had_index, staged_index) = match new_index {
-            Some(Difference { existed, wanted: Some(staged), .. }) => (existed, staged),
+            Some(FileChange { existed, wanted: Some(staged), .. }) => (existed, staged),
             _ => (true, set_aside(folder, INDEX)?),
         };
         steps.push(index_step(had_index, stage(folder, INDEX, &index::text(&inputs, true))?));
@@ -38,18 +38,18 @@ pub fn write(folder: &Path, rendering: &Rendering) -> Result<Vec<Difference<()>>
     Ok(changed)
 }
 
-impl<T> Difference<T> {
-    fn outline(&self) -> Difference<()> {
-        Difference { name: self.name.clone(), existed: self.existed, wanted: self.wanted.as_ref().map(drop) }
+impl<T> FileChange<T> {
+    fn outline(&self) -> FileChange<()> {
+        FileChange { name: self.name.clone(), existed: self.existed, wanted: self.wanted.as_ref().map(drop) }
     }
 }
 
 /// If a step fails, as it does in a read-only subfolder, the steps before it are taken back.
-fn apply_all_or_none(folder: &Path, steps: Vec<Difference<TempPath>>) -> Result<(), Failure> {
+fn apply_all_or_none(folder: &Path, steps: Vec<FileChange<TempPath>>) -> Result<(), Failure> {
     let mut undo = Vec::new();
     let outcome = steps.into_iter().try_for_each(|step| {
         let old = step.existed.then(|| set_aside(folder, &step.name)).transpose()?;
-        let reverse = Difference { name: step.name.clone(), existed: step.wanted.is_some(), wanted: old };
+        let reverse = FileChange { name: step.name.clone(), existed: step.wanted.is_some(), wanted: old };
         apply(folder, step).map(|()| undo.push(reverse))
     });
     if outcome.is_err() {
@@ -74,7 +74,7 @@ fn set_aside(folder: &Path, name: &str) -> Result<TempPath, Failure> {
     }
 }
 
-fn apply(folder: &Path, step: Difference<TempPath>) -> Result<(), Failure> {
+fn apply(folder: &Path, step: FileChange<TempPath>) -> Result<(), Failure> {
     let path = folder.join(&step.name);
     let parent = path.parent().unwrap_or(folder);
     let result = match step.wanted {

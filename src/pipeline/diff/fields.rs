@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::base::words;
 use crate::job::Update;
 use crate::k8s::digest::holds_quantities;
-use crate::pipeline::secrets::{Confidential, is_named_as_secret};
+use crate::pipeline::secrets::{Confidential, is_flag_for_token, is_token};
 use crate::yaml::{self, Node, Path, Step};
 
 /// Stands for a value of a Secret.
@@ -93,21 +93,19 @@ impl FieldChange {
         });
         let shared = before.chars().zip(after.chars()).take_while(|(left, right)| left == right).count();
         let skipped = if shared > 2 * CONTEXT { shared - CONTEXT } else { 0 };
-        [before, after].map(|text| {
-            words::excerpt(
-                &(skipped > 0).then_some('…').into_iter().chain(text.chars().skip(skipped)).collect::<String>(),
-            )
-        })
+        let gap = if skipped > 0 { "…" } else { "" };
+        [before, after].map(|text| words::excerpt(&String::from_iter(gap.chars().chain(text.chars().skip(skipped)))))
     }
 }
 
 fn conceal(value: &mut Node, confidential: &Confidential) {
-    if let Some(text) = value.scalar_text()
-        && let shown =
-            if value.as_str().is_some() { confidential.conceal_value(&text) } else { confidential.conceal(&text) }
-        && shown != text
-    {
-        *value = shown.into();
+    if let Some(text) = value.scalar_text() {
+        // A short number that was given as a variable is a count, which the plan has to show.
+        let is_string = value.as_str().is_some();
+        let shown = if is_string { confidential.conceal_value(&text) } else { confidential.conceal(&text) };
+        if shown != text {
+            *value = shown.into();
+        }
     }
     value.items_mut().iter_mut().for_each(|item| conceal(item, confidential));
     value.entries_mut().for_each(|(_, inner)| conceal(inner, confidential));
@@ -116,7 +114,7 @@ fn conceal(value: &mut Node, confidential: &Confidential) {
 /// No value of a Secret is in the result, wherever the Secret is nested.
 pub fn between(before: &Node, after: &Node) -> Vec<FieldChange> {
     let mut changes = Vec::new();
-    compare(before, after, Place::default(), &mut changes);
+    compare(before, after, FieldPlace::default(), &mut changes);
     changes
 }
 
@@ -131,13 +129,13 @@ pub fn is_same(before: &Node, after: &Node) -> bool {
 }
 
 #[derive(Clone, Default)]
-struct Place {
+struct FieldPlace {
     steps: Path,
     shown: String,
     is_secret: bool,
 }
 
-impl Place {
+impl FieldPlace {
     fn key(&self, key: &str, is_secret: bool) -> Self {
         let shown = if self.shown.is_empty() { key.into() } else { format!("{}.{key}", self.shown) };
         Self { steps: self.steps.clone().key(key), shown, is_secret: self.is_secret || is_secret }
@@ -148,7 +146,7 @@ impl Place {
     }
 }
 
-fn compare(before: &Node, after: &Node, place: Place, changes: &mut Vec<FieldChange>) {
+fn compare(before: &Node, after: &Node, place: FieldPlace, changes: &mut Vec<FieldChange>) {
     // A map that comes or goes is given field by field, unless it is an item or has no field.
     let is_item = matches!(place.steps.0.last(), Some(Step::Index(_)));
     let opens =
@@ -167,7 +165,8 @@ fn compare(before: &Node, after: &Node, place: Place, changes: &mut Vec<FieldCha
         }
     } else if before.is_list() && after.is_list() && before.items().len() == after.items().len() {
         for (at, (old, new)) in before.items().iter().zip(after.items()).enumerate() {
-            compare(old, new, place.item(at, at), changes);
+            let is_secret = place.is_secret || is_secret_item(before, at) || is_secret_item(after, at);
+            compare(old, new, FieldPlace { is_secret, ..place.item(at, at) }, changes);
         }
     } else if before != after {
         let [old, new] =
@@ -180,8 +179,12 @@ fn compare(before: &Node, after: &Node, place: Place, changes: &mut Vec<FieldCha
 fn is_secret(holder: &Node, key: &str) -> bool {
     let is_in_secret =
         holder.kind() == "Secret" && !matches!(key, "apiVersion" | "kind" | "name" | "type" | "immutable");
-    let is_token = is_named_as_secret(key) && holder[key].as_str().is_some();
-    is_in_secret || is_token || key == "stringData" || key == "value" && is_named_as_secret(holder["name"].str())
+    is_in_secret || key == "stringData" || is_token(holder, key)
+}
+
+/// Whether the item at this position follows a flag such as `--token`.
+fn is_secret_item(list: &Node, at: usize) -> bool {
+    at > 0 && is_flag_for_token(list[at - 1].str())
 }
 
 fn hidden(value: &Node) -> Node {
@@ -190,7 +193,9 @@ fn hidden(value: &Node) -> Node {
 
 fn without_secrets(value: &Node) -> Node {
     let mut copy = value.clone();
-    copy.items_mut().iter_mut().for_each(|item| *item = without_secrets(item));
+    for (at, item) in copy.items_mut().iter_mut().enumerate() {
+        *item = if is_secret_item(value, at) { hidden(item) } else { without_secrets(item) };
+    }
     for (key, inner) in copy.entries_mut() {
         *inner = if is_secret(value, key) { hidden(inner) } else { without_secrets(inner) };
     }

@@ -1,13 +1,15 @@
-//! Keeping the values of Secrets out of the excerpts and messages of findings.
+//! Keeping secrets out of the excerpts and messages of findings.
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Confidential, is_named_as_secret, is_separator, places};
+use super::wording::{self, is_ordinary};
+use super::{Confidential, places, private, tokens};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::{Location, Source, Span};
 use crate::base::words::{self, SHORTEST_TELLING};
+use crate::yaml;
 
 /// Each text is searched once.
 pub struct Excerpts<'a> {
@@ -18,7 +20,9 @@ pub struct Excerpts<'a> {
 struct Masked {
     /// The text with stars over its secrets. Every offset is the same as in the original.
     source: Arc<Source>,
+    /// They are in the order of their starts, and may overlap.
     ranges: Vec<Range<usize>>,
+    longest: usize,
 }
 
 impl<'a> Excerpts<'a> {
@@ -40,11 +44,17 @@ impl<'a> Excerpts<'a> {
         let source = found.location.source.clone();
         let Some((masked, start)) = self.search(&source).zip(found.location.start()) else { return };
         let line = source.line_range(start.line);
-        let from = masked.ranges.partition_point(|range| range.end <= line.start);
-        for range in masked.ranges[from..].iter().take_while(|range| range.start <= line.end) {
+        let near = &masked.ranges[masked.ranges.partition_point(|range| range.start + masked.longest <= line.start)..];
+        for range in near.iter().take_while(|range| range.start <= line.end).filter(|range| range.end > line.start) {
             let value = source.text()[range.clone()].trim().trim_matches(['"', '\'']);
             for text in [&mut found.message, &mut found.help] {
                 *text = words::conceal(text, value);
+                // A complaint about syntax may quote any word of the value.
+                for word in wording::words(value).map(|word| word.trim_matches(['*', '&', '!', ':'])) {
+                    if word.len() >= SHORTEST_TELLING && found.object.is_none() {
+                        *text = text.replace(&format!("`{word}`"), "`***`");
+                    }
+                }
             }
             found.fix = None;
         }
@@ -58,8 +68,10 @@ impl<'a> Excerpts<'a> {
 fn mask(source: &Source, confidential: &Confidential) -> Option<Masked> {
     let text = source.text();
     let mut ranges = places::of_secrets(source);
-    ranges.extend(places::of_tokens(source));
-    if !source.is_built() && holds_values(text) {
+    ranges.extend(tokens::in_file(source));
+    if !source.is_built() && is_private(source, confidential) {
+        ranges.extend(all_values(source));
+    } else if !source.is_built() && holds_values(source) {
         ranges.extend(secret_words(text, confidential));
     }
     // No message quotes a comment, so these are only starred.
@@ -73,28 +85,49 @@ fn mask(source: &Source, confidential: &Confidential) -> Option<Masked> {
         starred[range.clone()].iter_mut().filter(|byte| !byte.is_ascii_whitespace()).for_each(|byte| *byte = b'*');
     }
     let starred = String::from_utf8_lossy(&starred).into_owned();
-    Some(Masked { source: Source::new(source.path(), starred), ranges })
+    let longest = ranges.iter().map(Range::len).max().unwrap_or(0);
+    Some(Masked { source: Source::new(source.path(), starred), ranges, longest })
+}
+
+/// Any untracked file of values counts, also one that no build has read because it is broken.
+fn is_private(source: &Source, Confidential { untracked, .. }: &Confidential) -> bool {
+    let is_yaml = source.path().extension().is_none_or(|extension| extension != "toml" && extension != "lock");
+    is_yaml
+        && !source.text().lines().any(|line| line.starts_with("kind:"))
+        && !private::is_manifest(source)
+        && untracked.has(source.path())
+        && !private::is_template_or_default(source.path(), untracked)
+}
+
+/// All but the keys. In a broken file, even what looks like a key may be a part of a value.
+fn all_values(source: &Source) -> Vec<Range<usize>> {
+    let (text, whole) = (source.text(), 0..source.text().len());
+    match yaml::parse(source) {
+        Ok(_) => places::values_by_line(text, whole).collect(),
+        Err(_) => wording::placed_lines(text, whole).map(|(start, line)| start..start + line.len()).collect(),
+    }
 }
 
 /// Whether the text gives values to a chart or to variables. It does not say which of them go into a Secret.
-fn holds_values(text: &str) -> bool {
-    !text.contains("apiVersion") || ["argoproj.io/", "fluxcd.io/", "helmCharts"].iter().any(|sign| text.contains(sign))
+fn holds_values(source: &Source) -> bool {
+    let configures_builds = ["argoproj.io/", "fluxcd.io/", "helmCharts"].iter().any(|it| source.text().contains(it));
+    configures_builds || !private::is_manifest(source)
 }
 
-/// The words that a Secret holds too, that are private, or that follow a key such as `token`.
-fn secret_words<'a>(text: &'a str, confidential: &'a Confidential) -> impl Iterator<Item = Range<usize>> {
-    let mut end = 0;
-    text.split(|letter| is_separator(letter) || letter == '=').filter(|word| !word.is_empty()).filter_map(move |word| {
-        let start = end + text[end..].find(word)?;
+/// The words that a Secret holds too, or that are private.
+fn secret_words(text: &str, confidential: &Confidential) -> Vec<Range<usize>> {
+    let is_secret = |word: &str| {
+        let is_telling = word.len() >= SHORTEST_TELLING && !is_ordinary(word);
+        let mut secrets = confidential.secret_words.iter().map(|secret| &secret.text).chain(&confidential.hidden);
+        secrets.any(|secret| secret == word || is_telling && secret.contains(word))
+    };
+    let (mut found, mut end) = (Vec::new(), 0);
+    for word in wording::words(text) {
+        let start = end + text[end..].find(word).unwrap_or_default();
         end = start + word.len();
-        let key = text[..start]
-            .trim_end_matches([' ', '"', '\''])
-            .strip_suffix([':', '='])
-            .map(|key| key.trim_end_matches([' ', '"']));
-        let is_named_so = key.and_then(|key| key.rsplit(is_separator).next()).is_some_and(is_named_as_secret);
-        let is_private =
-            word.len() >= SHORTEST_TELLING && confidential.private.iter().any(|value| value.contains(word));
-        let is_known = !word.ends_with(':') && (is_private || confidential.is_part_of_secret(word));
-        (is_named_so || is_known).then_some(start..end)
-    })
+        if !word.ends_with(':') && is_secret(word) {
+            found.push(start..end);
+        }
+    }
+    found
 }

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use super::{is_named_as_secret, is_separator};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use super::wording::{indentation, placed_lines};
 use crate::base::source::{Source, Span};
 use crate::base::words;
 use crate::yaml::{self, Node};
@@ -28,11 +31,17 @@ pub fn of_secrets(source: &Source) -> Vec<Range<usize>> {
     exact.chain(whole_documents.flat_map(|document| values_by_line(text, document))).collect()
 }
 
-pub fn holds_secret(text: &str) -> bool {
-    !of_secrets(&Source::new("", text.into())).is_empty()
+/// Each value of a Secret, as its Pods get it.
+pub fn values_of(secret: &Node) -> impl Iterator<Item = String> {
+    let decoded = secret["data"].entries().iter().filter_map(|(_, value)| {
+        let bytes = BASE64_STANDARD.decode(value.str().split_whitespace().collect::<String>()).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    });
+    let plain = secret["stringData"].entries().iter().filter_map(|(_, value)| Some(value.scalar_text()?.into()));
+    decoded.chain(plain)
 }
 
-pub fn visit_scalars(node: &Node, visit: &mut dyn FnMut(&Node)) {
+fn visit_scalars(node: &Node, visit: &mut dyn FnMut(&Node)) {
     if node.scalar_text().is_some() {
         visit(node);
     }
@@ -85,7 +94,7 @@ fn find_secrets(node: &Node, spans: &mut Vec<Span>) {
 pub fn values_by_line(text: &str, document: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     let mut block_depth = usize::MAX;
     placed_lines(text, document).filter(|(_, line)| !line.starts_with("---")).map(move |(start, line)| {
-        let depth = line.len() - line.trim_start().len();
+        let depth = indentation(line);
         let is_in_block = depth > block_depth || block_depth != usize::MAX && line.starts_with('\t');
         if line.split_whitespace().skip(1).any(|word| word.starts_with(['|', '>'])) {
             block_depth = block_depth.min(depth);
@@ -101,12 +110,6 @@ pub fn values_by_line(text: &str, document: Range<usize>) -> impl Iterator<Item 
     })
 }
 
-/// Each line of a document, with where it starts in `text`.
-fn placed_lines(text: &str, document: Range<usize>) -> impl Iterator<Item = (usize, &str)> {
-    let lines = text[document.clone()].split_inclusive('\n');
-    lines.scan(document.start, |start, line| Some((std::mem::replace(start, *start + line.len()), line)))
-}
-
 /// The comments in Secrets, which often hold an old or a decoded value.
 pub fn of_comments(text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
@@ -119,44 +122,9 @@ pub fn of_comments(text: &str) -> Vec<Range<usize>> {
     found
 }
 
-/// The values of variables and keys that are called `HF_TOKEN` or the like, in any object.
-pub fn of_tokens(source: &Source) -> Vec<Range<usize>> {
-    let text = source.text();
-    let Ok(documents) = yaml::parse(source) else {
-        let (mut found, mut follows_name) = (Vec::new(), false);
-        for (start, line) in placed_lines(text, 0..text.len()) {
-            let has_name = line.contains("name") && line.split(is_separator).any(is_named_as_secret);
-            if let Some((key, value)) = line.split_once("value:").or_else(|| line.split_once(": "))
-                && (is_named_as_secret(key) || (has_name || follows_name) && line.contains("value:"))
-            {
-                found.push(start + line.len() - value.len()..start + line.len());
-            }
-            follows_name = has_name;
-        }
-        return found;
-    };
-    let mut spans = Vec::new();
-    documents.iter().for_each(|parsed| find_tokens(&parsed.root, &mut spans));
-    spans.iter().filter_map(|span| span.range_in(source.whole())).collect()
-}
-
-fn find_tokens(node: &Node, spans: &mut Vec<Span>) {
-    for (key, value) in node.entries() {
-        let is_token = is_named_as_secret(key) && value.as_str().is_some()
-            || key == "value" && is_named_as_secret(node["name"].str()) && value.scalar_text().is_some();
-        // A switch, a placeholder or a reference tells nothing, and a finding about one has to show it.
-        let is_public = value.is_empty() || value.as_bool().is_some() || value.str().starts_with(['$', '<', '{']);
-        if is_token && !is_public {
-            spans.push(value.value_span());
-        }
-        find_tokens(value, spans);
-    }
-    node.items().iter().for_each(|item| find_tokens(item, spans));
-}
-
 #[cfg(test)]
 mod tests {
-    use super::holds_secret;
+    use crate::pipeline::holds_secret;
 
     #[test]
     fn an_inline_patch_of_data_counts_unless_its_target_is_of_another_kind() {

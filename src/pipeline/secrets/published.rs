@@ -1,37 +1,54 @@
-//! A Secret that was kept out of Git, and that the output folder would put there.
+//! A value that was kept out of Git, and that the output folder would put there.
 
+use super::private::PrivateFile;
+use super::tokens::is_named_as_secret;
 use super::untracked::Untracked;
-use super::{is_named_as_secret, values_of};
+use super::{places, wording};
 use crate::base::diagnostic::{Diagnostic, rules};
-use crate::base::source::read_text;
-use crate::base::words::SHORTEST_TELLING;
-use crate::input::tracked;
+use crate::base::source::Location;
+use crate::base::words::{self, SHORTEST_TELLING};
 use crate::k8s::document::Document;
 use crate::pipeline::targets::Loaded;
-use crate::pipeline::{Delivery, Target, TargetSpec};
-use crate::yaml::{Node, Text};
+use crate::pipeline::{Delivery, Target};
+use crate::yaml::Node;
 
 rules! {
-    /// A Secret or a variable has a value that is not in Git, and the output folder would commit it.
+    /// A value that is not in Git would get into the output folder, which is meant to be committed.
     ///
-    /// The value comes from an untracked file or from the command line, and the folder is meant to be committed. Use a
-    /// SealedSecret, an ExternalSecret or SOPS, or create the Secret on the cluster. If it may be in Git, add its file.
+    /// In a Secret, any value from an untracked file or the command line counts. Elsewhere it counts if Git ignores its
+    /// file, if that file is outside the repo, or if it has a name such as `HF_TOKEN`. Use a SealedSecret, an
+    /// ExternalSecret or SOPS, or create the Secret on the cluster. If the value may be in Git, add its file.
     UNTRACKED_SECRET = "untracked-secret", Delivery, Error;
 }
 
-pub fn check(secret: &Document, target: &Target, private: &[String], untracked: &Untracked) -> Vec<Diagnostic> {
-    if !is_committed(target) {
+const KEEP_OUT: &str = "take it from a Secret with `secretKeyRef`; if it may be in Git, put it there or allow this rule";
+
+/// `files` are those that the target is made from.
+pub fn check(loaded: &Loaded, target: &Target, files: &[&PrivateFile], untracked: &Untracked) -> Vec<Diagnostic> {
+    if target.delivery != Delivery::Rendered || target.settings.out.is_none() {
         return Vec::new();
     }
-    let holds = |value: &str, part: &String| {
-        value.trim() == part.trim() || part.len() >= SHORTEST_TELLING && value.contains(part.trim())
+    let in_files = files.iter().flat_map(|file| &file.values).map(|(_, value)| value);
+    let private: Vec<_> = in_files.chain(&target.env.given_values).map(|value| value.trim()).collect();
+    let secrets = target.inventory.repo.iter().filter(|document| document.root.kind() == "Secret");
+    let mut found: Vec<_> = secrets.flat_map(|secret| check_secret(secret, &private, untracked)).collect();
+    // Any further finding would most likely be about the same value.
+    if found.is_empty() {
+        found.extend(files.iter().filter_map(|file| check_file(file, loaded, untracked)));
+        found.extend(check_flags(loaded));
+    }
+    found
+}
+
+fn check_secret(secret: &Document, private: &[&str], untracked: &Untracked) -> Vec<Diagnostic> {
+    let values: Vec<_> = places::values_of(&secret.root).filter(|value| !value.is_empty()).collect();
+    let is_private = |value: &String| {
+        private.iter().any(|part| value.trim() == *part || part.len() >= SHORTEST_TELLING && value.contains(part))
     };
     let (file, mut findings) = (secret.location(&secret.root["kind"]).traced().source, secret.findings());
-    let origin = if values_of(&secret.root)
-        .any(|value| !value.is_empty() && private.iter().any(|part| holds(&value, part)))
-    {
+    let origin = if values.iter().any(is_private) {
         "a value from an untracked file or the command line".into()
-    } else if values_of(&secret.root).next().is_some() && !file.text().contains("{{") && untracked.has(file.path()) {
+    } else if !values.is_empty() && !file.text().contains("{{") && untracked.has(file.path()) {
         format!("the content of {}, which Git does not track", file.name())
     } else {
         return Vec::new();
@@ -42,39 +59,68 @@ pub fn check(secret: &Document, target: &Target, private: &[String], untracked: 
     secret.conclude(findings)
 }
 
-fn is_committed(target: &TargetSpec) -> bool {
-    target.delivery == Delivery::Rendered && target.settings.out.is_some()
+fn check_file(file: &PrivateFile, loaded: &Loaded, untracked: &Untracked) -> Option<Diagnostic> {
+    let holds_variables = loaded.spec.settings.var_files.contains(&file.path);
+    let is_kept_out = untracked.is_ignored(&file.path) || untracked.is_outside_repo(&file.path);
+    let mut values = file.values.iter().filter(|(key, it)| !it.is_empty() && (is_kept_out || is_named_as_secret(key)));
+    values.find_map(|(key, value)| {
+        let place = if holds_variables {
+            use_of_variable(key, loaded)?
+        } else {
+            is_printed(value, loaded).then(|| Location::of_path(&file.path))?
+        };
+        Some(report(key, place))
+    })
 }
 
-/// Outside a Secret, a value counts if Git is told to ignore its file, or if it was given under a name such as `TOKEN`.
-pub fn check_variables(Loaded { spec, files, .. }: &Loaded) -> Vec<Diagnostic> {
-    if !is_committed(spec) || spec.settings.vars.is_empty() {
-        return Vec::new();
+/// The values of `--var` and `--set`. Most are tags and counts, so only their names can tell.
+fn check_flags(loaded: &Loaded) -> Vec<Diagnostic> {
+    let (settings, given) = (&loaded.spec.settings, &loaded.spec.env.given_values);
+    let (mut variables, mut values) = (Vec::new(), Vec::new());
+    find_tokens(&settings.vars, given, &mut variables);
+    find_tokens(&settings.values, given, &mut values);
+    let of_variables = variables.into_iter().filter_map(|(name, _)| Some(report(name, use_of_variable(name, loaded)?)));
+    let printed = values.into_iter().filter(|(_, value)| is_printed(value, loaded));
+    of_variables.chain(printed.map(|(key, _)| report(key, Location::of_path(crate::config::FILE_NAME)))).collect()
+}
+
+/// Collects each key that is named like a token, with its value, if that is among the `given` ones.
+fn find_tokens<'a>(values: &'a Node, given: &[String], found: &mut Vec<(&'a str, &'a str)>) {
+    for (key, value) in values.entries() {
+        if !value.str().is_empty() && given.iter().any(|given| given == value.str()) && is_named_as_secret(key) {
+            found.push((key.as_str(), value.str()));
+        }
+        find_tokens(value, given, found);
     }
-    let ignored = spec.settings.var_files.iter().filter(|path| tracked::is_ignored(path));
-    let ignored: Vec<_> = ignored.filter_map(|path| read_text(path).ok()).collect();
-    let is_private = |name: &str, value: &str| {
-        let sets_it =
-            |line: &str| line.split_once('=').and_then(|(set, _)| set.split_whitespace().last()) == Some(name);
-        ignored.iter().any(|text| text.lines().any(sets_it))
-            || is_named_as_secret(name) && spec.env.given_values.iter().any(|given| given == value)
-    };
-    let names =
-        spec.settings.vars.entries().iter().filter(|(name, value)| !value.is_empty() && is_private(name, value.str()));
-    let first_use = |(name, _): &(Text, Node)| {
-        let place = files.iter().find_map(|file| {
-            let text = file.source.text();
-            let (at, _) = text.match_indices(name.as_str()).find(|(at, _)| {
-                let before = text[..*at].trim_end_matches('{');
-                let is_whole = !text[at + name.len()..].starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
-                is_whole && before.ends_with('$') && !before.ends_with("$$")
-            })?;
-            Some(file.source.location(at..at + name.len()))
+}
+
+fn report(name: &str, place: Location) -> Diagnostic {
+    let name = words::excerpt(name);
+    let message = format!("the output folder would get the value of `{name}`, which is kept out of Git");
+    Diagnostic::new(&UNTRACKED_SECRET, place, message, KEEP_OUT)
+}
+
+/// The first `$NAME` or `${NAME}` in the target's texts.
+fn use_of_variable(name: &str, loaded: &Loaded) -> Option<Location> {
+    loaded.files.iter().find_map(|file| {
+        let text = file.source.text();
+        let (at, _) = text.match_indices(name).find(|(at, _)| {
+            let before = text[..*at].trim_end_matches('{');
+            let is_whole = !name.is_empty() && !text[at + name.len()..].starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
+            is_whole && before.ends_with('$') && !before.ends_with("$$")
         })?;
-        let message = format!("the output folder would get the value of `{name}`, which is kept out of Git");
-        let help =
-            "take it from a Secret with `secretKeyRef`; if it may be in Git, set it under `[vars]`, or allow this rule";
-        Some(Diagnostic::new(&UNTRACKED_SECRET, place, message, help))
-    };
-    names.filter_map(first_use).collect()
+        Some(file.source.location(at..at + name.len()))
+    })
+}
+
+/// Whether a template, a chart or a kustomization of the target has printed the value.
+fn is_printed(value: &str, loaded: &Loaded) -> bool {
+    let spellings = wording::spellings(value);
+    loaded.files.iter().filter(|file| file.source.is_built()).any(|file| {
+        let text = file.source.text();
+        match &spellings[..] {
+            [] => wording::words(text).any(|word| word.rsplit([':', '/']).next() == Some(value)),
+            spellings => spellings.iter().any(|spelling| text.contains(spelling.as_str())),
+        }
+    })
 }

@@ -1,0 +1,129 @@
+//! Finding the secrets of a run in its settings, in the inputs of its builds and in its Secrets.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::private::{self, PrivateFile};
+use super::wording::{SecretWord, spellings};
+use super::{Confidential, places, published};
+use crate::base::source::{Source, read_text};
+use crate::base::words::SHORTEST_TELLING;
+use crate::pipeline::Env;
+use crate::pipeline::stages::Judged;
+use crate::pipeline::targets::Loaded;
+use crate::yaml::{self, Node};
+
+impl Confidential {
+    /// Also reports each private value that would get into an output folder.
+    pub fn learn(loaded: &[Loaded], judged: &mut [Judged]) -> Self {
+        let mut known = Self::default();
+        // Many targets share their settings and their inputs, so each is read once, and is known by its address.
+        let mut private_files = HashMap::new();
+        for (loaded, Judged { target, tally }) in loaded.iter().zip(&mut *judged) {
+            let mut inputs = vec![Arc::as_ptr(&loaded.spec.settings).addr()];
+            private_files.entry(inputs[0]).or_insert_with(|| known.learn_settings(&loaded.spec.env));
+            for build in &loaded.builds {
+                for source in &build.inputs {
+                    let address = Arc::as_ptr(source).addr();
+                    private_files.entry(address).or_insert_with(|| known.learn_input(source, !build.has_succeeded));
+                    inputs.push(address);
+                }
+            }
+            let files: Vec<_> = inputs.iter().flat_map(|address| &private_files[address]).collect();
+            tally.diagnostics.extend(published::check(loaded, target, &files, &known.untracked));
+        }
+        let private_values = private_files.values().flatten().flat_map(|file| &file.values);
+        known.hidden.extend(private_values.flat_map(|(_, value)| spellings(value)));
+        known.learn_secrets(judged);
+        known.hidden.sort_by(|left, right| (Reverse(left.len()), left).cmp(&(Reverse(right.len()), right)));
+        known.hidden.dedup();
+        let words = &mut known.secret_words;
+        words.sort_by(|left, right| (Reverse(left.text.len()), left).cmp(&(Reverse(right.text.len()), right)));
+        words.dedup_by(|later, first| later.text == first.text);
+        if !known.hidden.is_empty() || !known.secret_words.is_empty() {
+            known.path_parts = path_parts(loaded);
+        }
+        known
+    }
+
+    fn learn_settings(&mut self, Env { settings, given_values, .. }: &Env) -> Vec<PrivateFile> {
+        // Even a short value is hidden if it was given as such. In a file it is as likely a count as a secret.
+        self.hidden.extend_from_slice(given_values);
+        self.hidden.extend(given_values.iter().flat_map(|value| spellings(value)));
+        let untracked = &self.untracked;
+        let of_variables =
+            settings.var_files.iter().filter_map(|path| PrivateFile::of_variables(path, &settings.vars, untracked));
+        let of_values = settings.values_files.iter().filter_map(|source| PrivateFile::of_input(source, untracked));
+        of_variables.chain(of_values).collect()
+    }
+
+    fn learn_input(&mut self, source: &Source, has_failed: bool) -> Vec<PrivateFile> {
+        let text = source.text();
+        // A template holds only the names of values, and a complaint about it needs those.
+        if !text.contains("{{") {
+            for range in places::of_secrets(source) {
+                self.secret_words.extend(SecretWord::all_of(text[range].trim().trim_matches(['"', '\'']), has_failed));
+            }
+        }
+        // What lies outside the repo was fetched, unless a flag names it, and then the settings have it too.
+        let is_fetched = self.untracked.is_outside_repo(source.path());
+        let mut files = Vec::from_iter(if is_fetched { None } else { PrivateFile::of_input(source, &self.untracked) });
+        if private::is_kustomization(source) && text.contains("Generator") {
+            let folder = source.path().parent().unwrap_or(Path::new(""));
+            for yaml::Parsed { root, .. } in yaml::parse(source).unwrap_or_default() {
+                for file in generated_from(&root["secretGenerator"], folder, |_| true) {
+                    let words = file.values.iter().flat_map(|(_, value)| SecretWord::all_of(value, has_failed));
+                    self.secret_words.extend(words);
+                    files.extend(self.untracked.has(&file.path).then_some(file));
+                }
+                files.extend(generated_from(&root["configMapGenerator"], folder, |path| self.untracked.has(path)));
+            }
+        }
+        files
+    }
+
+    fn learn_secrets(&mut self, judged: &[Judged]) {
+        let objects = || judged.iter().flat_map(|it| it.target.inventory.repo.iter()).map(|document| &document.root);
+        let values: HashSet<_> = objects().filter(|it| it.kind() == "Secret").flat_map(places::values_of).collect();
+        if values.is_empty() {
+            return;
+        }
+        // A Secret often names a namespace or a Service, and every report shows those.
+        let names: HashSet<_> = objects().flat_map(|object| [object.name(), object.namespace()]).collect();
+        for value in values.iter().filter(|value| !names.contains(value.as_str())) {
+            // Flux may fill it into any other object. So long a value is no common word.
+            if value.len() >= 2 * SHORTEST_TELLING && !value.contains(char::is_whitespace) {
+                self.hidden.extend(spellings(value));
+            }
+            self.secret_words.extend(SecretWord::all_of(value, false));
+        }
+    }
+}
+
+/// The files that a kustomization's generators read, of those that are `wanted`.
+fn generated_from(generators: &Node, folder: &Path, wanted: impl Fn(&Path) -> bool) -> Vec<PrivateFile> {
+    let mut files = Vec::new();
+    for generator in generators.items() {
+        let envs = generator["envs"].items().iter().chain(generator.get("env")).map(|entry| (entry, true));
+        for (entry, is_env) in envs.chain(generator["files"].items().iter().map(|entry| (entry, false))) {
+            let (key, name) = entry.str().split_once('=').unwrap_or((entry.str(), entry.str()));
+            let path = folder.join(name);
+            if wanted(&path)
+                && let Ok(text) = read_text(&path)
+            {
+                let values = if is_env { private::assignments(&text) } else { vec![(key.into(), text)] };
+                files.push(PrivateFile { path, values });
+            }
+        }
+    }
+    files
+}
+
+fn path_parts(loaded: &[Loaded]) -> HashSet<String> {
+    let files = loaded.iter().flat_map(|target| &target.files).map(|file| &file.source);
+    let inputs = loaded.iter().flat_map(|target| &target.builds).flat_map(|build| &build.inputs);
+    let parts: HashSet<_> = files.chain(inputs).flat_map(|source| source.path()).collect();
+    parts.into_iter().map(|part| part.to_string_lossy().into_owned()).collect()
+}

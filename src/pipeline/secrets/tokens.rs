@@ -1,0 +1,127 @@
+//! Values that are secret by their name, such as that of `HF_TOKEN`, in whatever object or script they stand.
+
+use std::ops::Range;
+
+use super::wording::{indentation, is_in_name, placed_lines, words};
+use crate::base::source::{Source, Span};
+use crate::yaml::{self, Node};
+
+/// Whether a variable, a flag or a key is called `HF_TOKEN`, `dbPassword` or the like.
+pub fn is_named_as_secret(name: &str) -> bool {
+    const ENDINGS: [&str; 8] =
+        ["token", "password", "passwd", "apikey", "accesskey", "secretkey", "privatekey", "clientsecret"];
+    const OF_TOKENIZERS: [&str; 8] = ["bos", "eos", "pad", "unk", "sep", "cls", "mask", "per"];
+    let name = name.to_lowercase();
+    let mut last_words = name.rsplit(['_', '-', '.']);
+    let is_of_tokenizer =
+        last_words.next() == Some("token") && last_words.next().is_some_and(|word| OF_TOKENIZERS.contains(&word));
+    let name = name.replace(['_', '-'], "");
+    !is_of_tokenizer && ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
+/// Whether the value under `key` is a token: by that key, or by the `name` beside it, as in `env`.
+pub fn is_token(holder: &Node, key: &str) -> bool {
+    let value = &holder[key];
+    value.as_str().is_some() && is_named_as_secret(key)
+        || key == "value" && value.scalar_text().is_some() && is_named_as_secret(holder["name"].str())
+}
+
+/// A switch, a placeholder or a reference tells nothing, and a finding about one has to show it.
+fn is_public(value: &str) -> bool {
+    matches!(value, "" | "true" | "false" | "null") || value.starts_with(['$', '<', '{'])
+}
+
+/// The tokens of a YAML file, in its fields and in the scripts and files that those hold.
+pub fn in_file(source: &Source) -> Vec<Range<usize>> {
+    [in_fields(source), in_text(source.text())].concat()
+}
+
+pub fn in_fields(source: &Source) -> Vec<Range<usize>> {
+    fn find(node: &Node, spans: &mut Vec<Span>) {
+        for (key, value) in node.entries() {
+            if is_token(node, key) && !is_public(&value.scalar_text().unwrap_or_default()) {
+                spans.push(value.value_span());
+            }
+            find(value, spans);
+        }
+        let mut follows_flag = false;
+        for item in node.items() {
+            if follows_flag && !is_public(item.str()) && !item.str().starts_with('-') {
+                spans.push(item.value_span());
+            }
+            follows_flag = is_flag_for_token(item.str());
+            find(item, spans);
+        }
+    }
+    let mut spans = Vec::new();
+    for parsed in yaml::parse(source).unwrap_or_default() {
+        find(&parsed.root, &mut spans);
+    }
+    spans.iter().filter_map(|span| span.range_in(source.whole())).collect()
+}
+
+/// Whether the argument after this one is a token.
+pub fn is_flag_for_token(argument: &str) -> bool {
+    argument.starts_with("--") && argument.chars().all(is_in_name) && is_named_as_secret(argument)
+}
+
+/// The tokens in `token: abc`, `TOKEN=abc` and `--token abc`, for a text whose structure is unknown or broken.
+pub fn in_text(text: &str) -> Vec<Range<usize>> {
+    let (mut found, mut follows_name) = (Vec::new(), false);
+    for (start, line) in placed_lines(text, 0..text.len()) {
+        let has_name = line.contains("name") && words(line).any(is_named_as_secret);
+        for (at, mark) in line.match_indices([':', '=', ' ']) {
+            let before = line[..at].trim_end_matches(['"', '\'']);
+            let key = &before[before.trim_end_matches(is_in_name).len()..];
+            let is_env_value = key == "value" && (has_name || follows_name);
+            match mark {
+                ":" if is_env_value || is_named_as_secret(key) => {
+                    found.extend(after_key(text, start + at + 1, before.len() - key.len()));
+                }
+                "=" if is_named_as_secret(key) => found.extend(word_at(text, start + at + 1)),
+                " " if is_flag_for_token(key) => found.extend(word_at(text, start + at + 1)),
+                _ => {}
+            }
+        }
+        follows_name = has_name;
+    }
+    found
+}
+
+/// The value that starts at `start`, with the lines below it that are deeper than the `column` of its key.
+fn after_key(text: &str, start: usize, column: usize) -> Option<Range<usize>> {
+    let mut lines = placed_lines(text, start..text.len());
+    let (_, first) = lines.next().filter(|(_, rest)| rest.starts_with([' ', '\n', '"']))?;
+    let below: Vec<_> = lines.take_while(|(_, line)| line.trim().is_empty() || indentation(line) > column).collect();
+    let is_collection = |line: &str| line.contains(": ") || line.trim_end().ends_with(':') || line.contains("- ");
+    let value = match first.trim() {
+        "" => below.first().map(|(_, line)| line.trim()).filter(|line| !is_collection(line))?,
+        value => value,
+    };
+    if is_public(value.trim_start_matches(['"', '\'']).split([',', '"', '\'', '}', ' ']).next()?) {
+        return None;
+    }
+    let is_quoted = first.trim_start().starts_with(['"', '\'']);
+    let is_in_flow = !is_quoted && first.contains([',', '}']) && text[..start].rsplit('\n').next()?.contains('{');
+    match below.last() {
+        _ if is_in_flow => Some(start..start + first.find([',', '}'])?),
+        Some((last, line)) => Some(start..last + line.len()),
+        None if is_quoted => word_at(text, start + indentation(first)),
+        None => Some(start..start + first.len()),
+    }
+}
+
+/// The shell's word that starts at `start`, without its quotes.
+fn word_at(text: &str, start: usize) -> Option<Range<usize>> {
+    let line = text[start..].lines().next()?;
+    let inner = line.trim_start_matches(['\\', '"', '\'']);
+    let ends_word = |letter: char| letter.is_whitespace() || matches!(letter, '"' | '\'' | ';' | ',' | ']');
+    let word = match line[..line.len() - inner.len()].chars().last() {
+        Some(quote) => inner.split(quote).next()?,
+        None => inner.split(ends_word).next()?,
+    };
+    // A call or a subscript only says where a program gets the token from.
+    let is_code = word.contains(['(', '[']) || word.starts_with(['-', '=']);
+    let start = start + line.len() - inner.len();
+    (!is_public(word) && !is_code).then_some(start..start + word.len())
+}

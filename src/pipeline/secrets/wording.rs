@@ -1,0 +1,93 @@
+//! Telling a secret from the ordinary words around it.
+
+use std::ops::Range;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use crate::base::words::SHORTEST_TELLING;
+
+/// A value of a Secret, or a part of one.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct SecretWord {
+    pub text: String,
+    /// Whether a message may well have this word for reasons of its own, as it may have `cluster`.
+    pub is_ordinary: bool,
+}
+
+impl SecretWord {
+    /// The lines of a value and their words. A program that `has_failed` on the value may repeat a line of it anywhere.
+    pub fn all_of(value: &str, has_failed: bool) -> Vec<Self> {
+        let mut found = Vec::new();
+        for line in value.lines().map(str::trim) {
+            let whole_and_value = [line, line.split_once('=').map_or("", |(_, value)| value)];
+            found.extend(whole_and_value.map(|text| (text, !has_failed && is_ordinary(text))));
+            found.extend(words(line).filter(|word| !word.ends_with(':')).map(|word| (word, is_ordinary(word))));
+        }
+        found.retain(|(text, _)| text.len() >= SHORTEST_TELLING && !text.ends_with(':') && *text != "Secret");
+        if value.len() < SHORTEST_TELLING {
+            found.push((value, true));
+        }
+        found.into_iter().map(|(text, is_ordinary)| Self { text: text.into(), is_ordinary }).collect()
+    }
+
+    /// Whether `message` has the word at `place` because it quotes the Secret.
+    pub fn is_quoted(&self, message: &str, place: Range<usize>) -> bool {
+        let (before, after) = (&message[..place.start], &message[place.end..]);
+        let is_opened = before.ends_with(['"', '\'', '`', '=', ':', '[']);
+        !self.is_ordinary || is_opened && !after.starts_with(|letter| is_in_name(letter) || letter == '/')
+    }
+}
+
+/// Whether it reads like prose or a name: it has no digit, and no capital after its first letter.
+pub fn is_ordinary(word: &str) -> bool {
+    !word.contains(|letter: char| letter.is_ascii_digit()) && !word.chars().skip(1).any(char::is_uppercase)
+}
+
+pub fn is_in_name(letter: char) -> bool {
+    letter.is_alphanumeric() || matches!(letter, '-' | '_' | '.')
+}
+
+pub fn is_separator(letter: char) -> bool {
+    letter.is_whitespace() || matches!(letter, '"' | '\'' | '\\' | ',' | '=' | '{' | '}' | '[' | ']')
+}
+
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(is_separator).filter(|word| !word.is_empty())
+}
+
+/// YAML and JSON write a line break, a quote or a backslash in their own ways, so the parts between those count too.
+pub fn spellings(value: &str) -> Vec<String> {
+    if value.len() < SHORTEST_TELLING {
+        return Vec::new();
+    }
+    let parts = value.split(|letter: char| letter.is_control() || matches!(letter, '"' | '\'' | '\\')).map(str::trim);
+    let parts = parts.filter(|part| part.len() >= SHORTEST_TELLING).map(String::from);
+    parts.chain([value.into(), value.to_uppercase(), value.to_lowercase(), BASE64_STANDARD.encode(value)]).collect()
+}
+
+/// `text` with three stars for what each line has of the `ranges`. The lines keep their numbers and their indentation.
+pub fn starred(text: &str, mut ranges: Vec<Range<usize>>) -> String {
+    ranges.sort_by_key(|range| range.start);
+    let (mut shown, mut done) = (String::new(), 0);
+    for Range { start, end } in ranges {
+        let (start, end) = (start.max(done), end.max(done));
+        shown += &text[done..start];
+        for line in text[start..end].split_inclusive('\n') {
+            let stars = if line.trim().is_empty() { line.into() } else { line.replacen(line.trim(), "***", 1) };
+            shown += &stars;
+        }
+        done = end;
+    }
+    shown + &text[done..]
+}
+
+/// Each line of a part of `text`, with where it starts in `text`.
+pub fn placed_lines(text: &str, part: Range<usize>) -> impl Iterator<Item = (usize, &str)> {
+    let lines = text[part.clone()].split_inclusive('\n');
+    lines.scan(part.start, |start, line| Some((std::mem::replace(start, *start + line.len()), line)))
+}
+
+pub fn indentation(line: &str) -> usize {
+    line.len() - line.trim_start().len()
+}
