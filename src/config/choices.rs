@@ -85,6 +85,11 @@ impl RuleSelector {
     pub fn covers(self, rule: &Rule) -> bool {
         self == Self::Rule(rule.name) || self == Self::Group(rule.group)
     }
+
+    /// Whether a list of names with commas between them, as in `muster/ignore`, covers the rule.
+    pub fn any_covers(list: &str, rule: &Rule) -> bool {
+        list.split(',').map(str::trim).any(|name| name == rule.name || name == rule.group.name())
+    }
 }
 
 impl FromStr for RuleSelector {

@@ -6,7 +6,7 @@ use crate::job::{Duty, Job, JobObject, KUEUE_QUEUE_LABEL};
 use crate::k8s::document::Document;
 use crate::yaml::{Node, Path};
 
-/// Who is on the other side.
+/// What changes or deletes the job on the cluster, against what Git says.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Rival {
     /// It deletes the finished job, and the sync creates it again.
@@ -33,12 +33,15 @@ pub fn of_job(job: &Job, needs: &JobObject, repo: &[Document], is_hook: bool) ->
             }
         }
     }
-    let scaled = is_autoscaled(job, repo).then(|| match job.roles.iter().find(|role| role.duty == Duty::Worker) {
-        Some(workers) if !root["spec"]["replicas"].exists() => workers.replicas_path.clone(),
-        _ => Some(Path::of(&["spec", "replicas"])),
-    });
-    let counts = needs.written_by_autoscaler.iter().cloned().chain(scaled.flatten());
-    found.extend(counts.filter(|path| root.at(&path.0).exists()).map(|path| (path, Rival::Autoscaler)));
+    let mut counts = needs.written_by_autoscaler.clone();
+    if is_autoscaled(job, repo) {
+        counts.extend(match job.roles.iter().find(|role| role.duty == Duty::Worker) {
+            Some(workers) if !root["spec"]["replicas"].exists() => workers.replicas_path.clone(),
+            _ => Some(Path::of(&["spec", "replicas"])),
+        });
+    }
+    counts.retain(|path| root.at(&path.0).exists());
+    found.extend(counts.into_iter().map(|path| (path, Rival::Autoscaler)));
     found
 }
 

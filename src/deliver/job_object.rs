@@ -1,7 +1,8 @@
 //! Objects that are delivered as they were written: jobs for a cluster that runs their operator, and everything else.
 
-use super::{NO_SUBSTITUTION, contested, hooks, keep_from_pruning};
+use super::{contested, hooks, marks};
 use crate::config::Settings;
+use crate::input::variables::SUBSTITUTE_KEY;
 use crate::job::{JOB_LABEL, Job, REVISION_LABEL};
 use crate::k8s::document::Document;
 use crate::yaml::{Node, Path, Step};
@@ -20,7 +21,8 @@ const SERVER_FIELDS: [&str; 9] = [
 ];
 
 /// The claims that the job needs, and then the job itself. `repo` holds the other objects that are applied with it.
-pub fn job_object(job: &Job, repo: &[Document], settings: &Settings) -> Vec<Node> {
+/// `app` is the Application or Kustomization that does so, if that is known.
+pub fn job_object(job: &Job, repo: &[Document], app: Option<&Node>, settings: &Settings) -> Vec<Node> {
     let mut root = without_server_fields(job.untouched.clone().unwrap_or_else(|| job.with_sized_counts()));
     root["metadata"].set("namespace", job.namespace.as_ref());
     if job.untouched.is_none() || job.is_replaced_on_edit() {
@@ -30,14 +32,14 @@ pub fn job_object(job: &Job, repo: &[Document], settings: &Settings) -> Vec<Node
     for (path, value) in &needs.writes {
         write(&mut root, path, value);
     }
-    for (path, _) in contested::of_job(job, &needs, repo, hooks::is_made_for_each_sync(job, None, settings)) {
+    for (path, _) in contested::of_job(job, &needs, repo, hooks::is_made_for_each_sync(job, app, settings)) {
         write(&mut root, &path, &Node::NULL);
     }
     // A kind that passes through is the user's own object, so Flux may be meant to fill it in. It may not do that to
     // one with a revision, which would then no longer cover what runs.
     let is_for_flux_to_fill = job.kind.passes_through && !job.is_replaced_on_edit();
-    if !is_for_flux_to_fill && would_be_substituted(&root) && !root.annotations()[NO_SUBSTITUTION.0].exists() {
-        root.set_annotation(NO_SUBSTITUTION.0, NO_SUBSTITUTION.1);
+    if !is_for_flux_to_fill && would_be_substituted(&root) && !root.annotations()[SUBSTITUTE_KEY].exists() {
+        marks::keep_from_substitution(&mut root);
     }
     if job.has_revision_in_name() {
         root["metadata"].set("name", job.delivered_name());
@@ -46,7 +48,7 @@ pub fn job_object(job: &Job, repo: &[Document], settings: &Settings) -> Vec<Node
         root.set_label(JOB_LABEL, &job.name);
         root.set_label(REVISION_LABEL, job.revision());
     }
-    needs.claims.iter_mut().for_each(keep_from_pruning);
+    needs.claims.iter_mut().for_each(marks::keep_from_pruning);
     needs.claims.into_iter().chain([root]).collect()
 }
 

@@ -3,10 +3,13 @@
 //! No sync option both leaves an unchanged Pod alone and replaces a changed gang whole. So whatever
 //! runs takes the job's revision into its name: an edit makes a new gang, and pruning removes the old one.
 
+mod bare_pods;
+pub mod committed;
 mod contested;
 mod duplicates;
 pub mod hooks;
 mod job_object;
+pub mod marks;
 mod naming;
 pub mod output_dir;
 mod references;
@@ -16,116 +19,11 @@ mod rules;
 pub mod sightings;
 pub mod uses;
 
+pub use bare_pods::bare_pods;
 pub use contested::is_autoscaled;
 pub use job_object::{job_object, leaves_out, other_object, without_server_fields};
+pub use marks::is_create_only;
 pub use rules::{
-    Links, check_applied_as_written, check_bare_pods, check_job_object, check_links, check_name, check_renamed,
+    Links, OLD_JOB_NOT_PRUNED, RENAMES_RUNNING_JOB, check_committed, check_applied_as_written, check_bare_pods, check_job_object, check_links, check_name, check_renamed,
     check_sighted, report_no_pruning,
 };
-
-use self::naming::Naming;
-
-use crate::job::{Extent, JOB_LABEL, Job, Object, REPLICAS_ANNOTATION, REVISION_LABEL, SIZING_ANNOTATION};
-use crate::k8s::names::Syntax;
-use crate::simulation::{self, Simulation};
-use crate::sizing::fingerprint;
-use crate::yaml::{Node, map, text};
-
-const NO_SUBSTITUTION: (&str, &str) = ("kustomize.toolkit.fluxcd.io/substitute", "disabled");
-const CREATE_ONLY: (&str, &str) = ("kustomize.toolkit.fluxcd.io/ssa", "IfNotPresent");
-
-/// The operator's objects, changed to run without it. `size` is what an automatic job was sized to.
-pub fn bare_pods(simulation: &Simulation, size: Option<u32>, extent: Extent) -> Vec<Object> {
-    let job = simulation.job;
-    let revision = job.revision();
-    let renamed = job.facts().hosts_follow_name.then(|| job.with_revision_in_name(&revision));
-    let naming = Naming { job: &job.name, revision, is_in_job_name: renamed.is_some() };
-    let mut objects = if renamed.is_some() || simulation.lowered.depends_on_delivery {
-        let rename = |name: &str| naming.name("Pod", name);
-        simulation::lower(renamed.as_ref().unwrap_or(job), extent, Some(&rename), simulation.inventory)
-    } else {
-        simulation.objects_of(extent)
-    };
-    objects.retain(|object| object.node["spec"]["scaleTargetRef"].kind() != job.kind.name);
-    references::follow(&mut objects, &naming);
-
-    let auto = job.auto_size.as_ref().zip(size);
-    let pod_annotations = map! {
-        "muster/kind" => job.kind.id,
-        "muster/pods" => text!("{}", job.pod_count()),
-        REPLICAS_ANNOTATION => auto.map(|(_, size)| text!("{size}")),
-        SIZING_ANNOTATION => auto.map(|(auto, _)| fingerprint(job, auto)),
-    };
-    for object in &mut objects {
-        if let Some(pod) = object.pod_mut() {
-            pod.set_label(JOB_LABEL, job.named(&job.name));
-            pod.set_label(REVISION_LABEL, &naming.revision);
-            pod["metadata"]["annotations"].merge(&pod_annotations);
-            duplicates::collapse(pod);
-        }
-        adapt(&mut object.node, job, &naming);
-        mark(&mut object.node, job, &naming);
-    }
-    objects
-}
-
-/// What each kind of object needs, while it still has its verbatim name.
-fn adapt(object: &mut Node, job: &Job, naming: &Naming) {
-    match object.kind() {
-        "Pod" if Syntax::DnsLabel.accepts(object.name()) => {
-            let name = object["metadata"]["name"].clone();
-            object["spec"].set_default("hostname", name);
-        }
-        // Running Pods keep their labels, so no release may ever add another key here.
-        "Service" if !object["spec"]["selector"].is_empty() => {
-            object["spec"]["selector"].set(REVISION_LABEL, &naming.revision)
-        }
-        "StatefulSet" | "Deployment" => object["spec"]["selector"]["matchLabels"].set(REVISION_LABEL, &naming.revision),
-        // A Job that deletes itself would be created again, and so run for ever.
-        "Job" => drop(object["spec"].remove("ttlSecondsAfterFinished")),
-        // An account that the user named may be on the cluster already, and in use by others.
-        "ServiceAccount" if is_named_by_user(object.name(), job) => keep_from_pruning(object),
-        "PersistentVolumeClaim" => keep_from_pruning(object),
-        "PodGroup" if object.annotations().exists() => {
-            let steers_sync = |key: &str| {
-                ["argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/", "kubectl.kubernetes.io/", "muster/"]
-                    .iter()
-                    .any(|prefix| key.starts_with(prefix))
-            };
-            object["metadata"]["annotations"].entry_list().retain(|(key, _)| !steers_sync(key));
-        }
-        _ => {}
-    }
-}
-
-/// The object stays on the cluster when it leaves Git or its app is deleted, and does not keep its app out of sync.
-fn keep_from_pruning(object: &mut Node) {
-    const OPTIONS: &str = "argocd.argoproj.io/sync-options";
-    let own = object.annotations()[OPTIONS].str().split(',').filter(|it| !it.is_empty());
-    let own = own.filter(|it| !it.contains("Prune=") && !it.contains("Delete="));
-    let options = own.chain(["Prune=false", "Delete=false"]).collect::<Vec<_>>().join(",");
-    object.set_annotation("kustomize.toolkit.fluxcd.io/prune", "disabled");
-    object.set_annotation(OPTIONS, options);
-    object.set_annotation("argocd.argoproj.io/compare-options", "IgnoreExtraneous");
-}
-
-fn is_named_by_user(account: &str, job: &Job) -> bool {
-    let mut named = job.roles.iter().map(|role| &role.template["spec"]["serviceAccountName"]);
-    named.any(|name| name.is_written() && name.str() == account)
-}
-
-/// Whether a sync only ever creates this object, and leaves it alone once it exists.
-pub fn is_create_only(object: &Node) -> bool {
-    object.annotations()[CREATE_ONLY.0].str() == CREATE_ONLY.1
-}
-
-fn mark(object: &mut Node, job: &Job, naming: &Naming) {
-    object.set_label(JOB_LABEL, job.named(&job.name));
-    object.set_label("app.kubernetes.io/managed-by", "muster");
-    object.set_annotation(NO_SUBSTITUTION.0, NO_SUBSTITUTION.1);
-    if naming::takes_revision(object.kind()) {
-        object.set_annotation(CREATE_ONLY.0, CREATE_ONLY.1);
-        let name = naming.name(object.kind(), object.name());
-        object["metadata"].set("name", job.named(name));
-    }
-}

@@ -30,8 +30,8 @@ pub fn in_namespace<'a>(repo: &'a [Document], namespace: &str, kind: &str) -> [&
         let order = |Document { root, .. }: &Document| {
             (comes_later(root.kind()), root.namespace(), root.kind()).cmp(&(comes_later(kind), namespace, kind))
         };
-        &repo
-            [repo.partition_point(|object| order(object).is_lt())..repo.partition_point(|object| order(object).is_le())]
+        let start = repo.partition_point(|object| order(object).is_lt());
+        &repo[start..repo.partition_point(|object| order(object).is_le())]
     })
 }
 

@@ -1,7 +1,8 @@
 //! The names under which a snapshot shows a job: its plain name, or that name with any revision.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::marks::is_part_of_bare_pods;
 use crate::cluster::{ClusterPod, Phase, Snapshot};
 use crate::job::{JOB_LABEL, Job, REVISION_LABEL, State, split_revision};
 use crate::kinds;
@@ -28,7 +29,7 @@ pub struct Sightings<'a> {
 impl<'a> Sightings<'a> {
     /// It covers only what may belong to one of `jobs`.
     pub fn new<'j>(snapshot: &'a Snapshot, jobs: impl Iterator<Item = &'j Job>) -> Self {
-        let wanted: std::collections::HashSet<_> = jobs.map(|job| [job.namespace_or_default(), &*job.name]).collect();
+        let wanted: HashSet<_> = jobs.map(|job| [job.namespace_or_default(), &*job.name]).collect();
         let readings = |namespace: &'a str, name: &'a str| {
             let revised = split_revision(name).map(|(name, revision)| (name, Some(revision)));
             let all =
@@ -61,8 +62,7 @@ impl<'a> Sightings<'a> {
         let key = [job.namespace_or_default(), &*job.name];
         let mut by_name = BTreeMap::<(Text, bool), Sighting>::new();
         for object in self.objects.get(&key).into_iter().flatten() {
-            let is_part_of_bare_pods = object.labels()["app.kubernetes.io/managed-by"].str() == "muster";
-            if object.kind() == job.kind.name && job.kind.is_served_by(object.group()) && !is_part_of_bare_pods {
+            if object.kind() == job.kind.name && job.kind.is_served_by(object.group()) && !is_part_of_bare_pods(object) {
                 by_name.entry((object.name().into(), false)).or_default().object = Some(object);
             }
         }
@@ -80,14 +80,16 @@ impl<'a> Sightings<'a> {
                     named.owns(|key| pod.labels[key].scalar_text()).then(|| (named.name.clone(), false))
                 }
             };
-            place.into_iter().for_each(|place| by_name.entry(place).or_default().pods.push(pod));
+            if let Some(place) = place {
+ by_name.entry(place).or_default().pods.push(pod);
+}
         }
         by_name.into_iter().map(|((name, is_bare), seen)| Sighting { name, is_bare, ..seen }).collect()
     }
 }
 
 impl Sighting<'_> {
-    /// A job that waits in a queue has not finished either.
+    /// A job that still waits in a queue has not.
     pub fn has_finished(&self) -> bool {
         self.ending().is_some()
     }

@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 
-use super::{AutoSize, Duty, Job, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION, Stride};
+use super::{AutoSize, Duty, Job, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION, Stride, EMIT_ANNOTATION};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::limits::REPLICAS_PER_JOB;
 use crate::base::source::Located;
@@ -27,9 +27,8 @@ const STEP_COUNTS: &str = "muster/step-counts";
 const ROLE: &str = "muster/role";
 const IGNORE: &str = "muster/ignore";
 const GANG: &str = "muster/gang";
-const EMIT: &str = "muster/emit";
 const KNOWN: &[&str] =
-    &[MAX, MIN, STEP, STEP_COUNTS, ROLE, RUN_ANNOTATION, IGNORE, GANG, EMIT, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION];
+    &[MAX, MIN, STEP, STEP_COUNTS, ROLE, RUN_ANNOTATION, IGNORE, GANG, EMIT_ANNOTATION, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION];
 
 /// What `muster/replica-step` applies to.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -51,7 +50,7 @@ pub fn apply(job: &mut Job, accelerators: &Accelerators, findings: &mut Findings
         }
     }
     job.backend = choice(&annotations, GANG, findings).unwrap_or(job.backend);
-    job.emit = choice(&annotations, EMIT, findings).or(job.emit);
+    job.emit = choice(&annotations, EMIT_ANNOTATION, findings).or(job.emit);
     job.on_edit = choice(&annotations, ON_EDIT_ANNOTATION, findings).unwrap_or(job.on_edit);
     for name in annotations[IGNORE].str().split(',').map(str::trim).filter(|name| !name.is_empty()) {
         match name.parse() {

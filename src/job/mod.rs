@@ -22,7 +22,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use auto_size::{AutoSize, Stride};
 pub use edits::{
-    Adoption, JobObject, Lifetime, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION, RevisionsInUse, Update,
+    Adoption, EMIT_ANNOTATION, JobObject, Lifetime, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION, RevisionsInUse, Update,
     split_revision,
 };
 pub use expansion::{Expansion, Extent, Object, Rename};

@@ -27,6 +27,11 @@ pub trait Operator: Send + Sync {
         Update::usual(path)
     }
 
+    /// Whether its webhook refuses the change at `path`, for a reason that only the old and the new object together show.
+    fn refuses_update(&self, _objects: [&Node; 2], _path: &Path) -> bool {
+        false
+    }
+
     /// Writes the role's count into the job's document.
     fn write_count(&self, role: &Role, root: &mut Node) {
         if let Some(count) = role.replicas_path.as_ref().and_then(|path| root.at_mut(&path.0)) {

@@ -1,12 +1,19 @@
-//! Holding jobs to the names under which they already run. It goes around sizing, since a revision covers the counts.
+//! Holding jobs to the names under which they already run. It has a step before sizing and one after,
+//! since an adopted job keeps its size, and its revision covers the counts.
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::path::PathBuf;
 
 use super::AppliedBy;
+use super::deliver::job_file_name;
 use super::resolve::Resolved;
 use super::stages::StageContext;
-use crate::base::diagnostic::{Diagnostic, Failure};
+use crate::base::diagnostic::{Diagnostic, Failure, Findings};
 use crate::base::words;
 use crate::config::Emit;
-use crate::deliver::check_sighted;
+use crate::deliver::{check_committed, check_sighted, committed};
+use crate::input::tracked;
 use crate::deliver::sightings::{Sighting, Sightings};
 use crate::job::{self, Adoption, Job};
 use crate::yaml::Text;
@@ -32,7 +39,7 @@ pub fn look<'a>(resolved: &mut [Resolved], context: &StageContext<'a>) -> Result
     }
     let jobs: Vec<_> = resolved.iter().map(|resolved| &resolved.job).collect();
     let matters = |job: &&Job| wanted.is_some() || job.adoption.is_some() || is_delivered(job, context);
-    let snapshot = context.inventory.snapshot.as_deref().filter(|_| jobs.iter().any(matters));
+    let snapshot = if jobs.iter().any(matters) { context.inventory.snapshot.as_deref() } else { None };
     let index =
         snapshot.map(|snapshot| Sightings::new(snapshot, jobs.iter().copied().filter(matters))).unwrap_or_default();
     let named: Vec<_> =
@@ -89,8 +96,12 @@ impl<'a> Seen<'a> {
 
 /// Adopts the jobs that are wanted, now that they have their counts, and reports each that would be renamed.
 pub fn settle(resolved: &mut [Resolved], seen: &[Seen], context: &StageContext) -> Result<Vec<Diagnostic>, Failure> {
-    let mut diagnostics = Vec::new();
+    let (mut diagnostics, tracked) = (Vec::new(), OnceCell::new());
     for (Resolved { job, is_sound }, seen) in resolved.iter_mut().zip(seen) {
+        let mut findings = job.document.findings();
+        if *is_sound && seen.sightings.is_empty() && context.request.adopt.is_none() && is_delivered(job, context) {
+            check_output_folder(job, context, &tracked, &mut findings);
+        }
         let is_shown = |name: &Text| seen.sightings.iter().any(|sighting| sighting.name == *name);
         if let Some(Sighting { name, .. }) = seen.to_adopt(job)? {
             job.adoption = None;
@@ -102,10 +113,22 @@ pub fn settle(resolved: &mut [Resolved], seen: &[Seen], context: &StageContext) 
             job.adoption.take_if(|adoption| !is_shown(&adoption.name));
         }
         if *is_sound && !seen.sightings.is_empty() && is_delivered(job, context) {
-            let mut findings = job.document.findings();
             check_sighted(job, &seen.sightings, &context.target.settings, &mut findings);
-            diagnostics.extend(job.document.conclude(findings).into_iter().filter(|found| !job.ignores(found.rule)));
         }
+        diagnostics.extend(job.document.conclude(findings).into_iter().filter(|found| !job.ignores(found.rule)));
     }
     Ok(diagnostics)
+}
+
+/// `tracked` keeps the files of the folder that Git tracks. One that was never committed has reached no cluster.
+fn check_output_folder(job: &Job, context: &StageContext, tracked: &OnceCell<HashSet<PathBuf>>, findings: &mut Findings) {
+    let settings = &context.target.settings;
+    let Some(folder) = &settings.out else { return };
+    let name = PathBuf::from(job_file_name(job));
+    let list = || tracked::files(folder).into_iter().flatten().map(|file| file.path).collect();
+    if let Some(former) = committed::sighting(job, &folder.join(&name))
+        && tracked.get_or_init(list).contains(&name)
+    {
+        check_committed(job, &former, settings, findings);
+    }
 }

@@ -9,9 +9,9 @@ use crate::base::diagnostic::Findings;
 use crate::base::files::relative_to;
 use crate::config::{Emit, Settings};
 use crate::deliver::output_dir::{self, OutputFile, Rendering};
-use crate::deliver::{self, hooks, repo};
+use crate::deliver::{self, hooks};
 use crate::input::discover::display_path;
-use crate::job::{Extent, Job, Lowered, Object};
+use crate::job::{EMIT_ANNOTATION, Extent, Job, Lowered, Object};
 use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
 use crate::rules::{self, Subject};
 use crate::simulation::Simulation;
@@ -33,13 +33,7 @@ impl Target {
     pub fn items(&self) -> Vec<Item<'_>> {
         let others = self.inventory.repo.iter().filter(|document| !self.leaves_out(&document.root, None));
         let jobs = (0..self.jobs.len()).filter(|&at| !self.leaves_out(self.jobs[at].root(), Some(&self.jobs[at])));
-        let (untouched, late): (Vec<_>, Vec<_>) =
-            jobs.partition(|&at| self.jobs[at].untouched.is_some() && !self.is_verbatim(at));
-        let others = others.map(|document| (Item::Other(document), document.root.clone()));
-        let mut first: Vec<_> =
-            others.chain(untouched.into_iter().map(|at| (Item::Job(at), placed(&self.jobs[at])))).collect();
-        first.sort_by(|(_, left), (_, right)| repo::apply_order(left).cmp(&repo::apply_order(right)));
-        first.into_iter().map(|(item, _)| item).chain(late.into_iter().map(Item::Job)).collect()
+        others.map(Item::Other).chain(jobs.map(Item::Job)).collect()
     }
 
     /// Whether `render` omits a hook for deleting or testing a release, which would otherwise run at the first sync.
@@ -68,7 +62,8 @@ impl Target {
             return vec![job.root().clone()];
         }
         if job.emit == Some(Emit::Jobs) {
-            return deliver::job_object(job, &self.inventory.repo, &self.settings);
+            let app = self.app.as_ref().map(|app| &app.definition.root);
+            return deliver::job_object(job, &self.inventory.repo, app, &self.settings);
         }
         self.without_yielded(
             at,
@@ -130,7 +125,7 @@ fn placed(job: &Job) -> Node {
     root
 }
 
-fn job_file_name(job: &Job) -> String {
+pub(super) fn job_file_name(job: &Job) -> String {
     if job.kind.passes_through {
         file_name(&placed(job))
     } else {
@@ -182,7 +177,7 @@ fn is_synced_as_object(job: &Job, settings: &Settings, delivery: Delivery) -> bo
     let is_set_up = settings.emit.is_some() || settings.out.is_some() || job.is_replaced_on_edit();
     let is_synced = match delivery {
         Delivery::Rendered => true,
-        Delivery::Unsaid => is_set_up || job.root().annotations()["muster/emit"].exists(),
+        Delivery::Unsaid => is_set_up || job.root().annotations()[EMIT_ANNOTATION].exists(),
         Delivery::Verbatim | Delivery::AsWritten | Delivery::Never => false,
     };
     job.emit == Some(Emit::Jobs) && is_synced

@@ -60,7 +60,7 @@ pub fn of_written_text(found: &Diagnostic) -> Option<(&Fix, Arc<Source>)> {
 
 fn bytes_on_disk(source: &Source) -> Option<Vec<u8>> {
     let path = source.path();
-    (path.is_file() && is_in_repo(path) && !is_named_by_kustomization(path)).then(|| fs::read(path).ok())?
+    if path.is_file() && is_in_repo(path) && !is_named_by_kustomization(path) { fs::read(path).ok() } else { None }
 }
 
 /// Whether the file itself, wherever links lead, lies in the repo that muster runs in. With no repo, a file counts
@@ -199,7 +199,9 @@ fn without_overlaps(mut offers: Vec<Offer>) -> Vec<Offer> {
         let is_free = offer.edits().all(|(range, _)| {
             ends_by_start.range(..=range.end).next_back().is_none_or(|(_, &end): (_, &usize)| end < range.start)
         });
-        ends_by_start.extend(offer.edits().filter(|_| is_free).map(|(range, _)| (range.start, range.end)));
+        if is_free {
+            ends_by_start.extend(offer.edits().map(|(range, _)| (range.start, range.end)));
+        }
         is_free
     });
     offers

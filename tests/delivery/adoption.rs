@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::committed;
 use super::effects::plan;
-use crate::support::jobs::{automatic, gpu_node, list, named};
+use crate::support::jobs::{annotated, automatic, gpu_node, list, named};
 use crate::support::{Repo, labels};
 
 const SETTINGS: &str = "paths = ['jobs']\nemit = 'jobs'\nsnapshot = 'cluster.json'\n";
@@ -105,4 +105,29 @@ fn the_lock_cannot_give_a_job_another_jobs_name() {
     let repo = running("update");
     on_edit(&repo, "auto").muster("lock --adopt").exits(0);
     repo.edit("muster.lock", "adopted-as = \"a\"", "adopted-as = \"b\"").muster("render").exits(2).says("muster.lock:");
+}
+
+#[test]
+fn with_no_snapshot_the_base_or_the_committed_folder_shows_a_rename() {
+    for (from, to) in [("update", "auto"), ("auto", "update"), ("jobs", "pods")] {
+        let repo = Repo::with_job(&named("a"));
+        let first = if from == "auto" { "auto" } else { "update" };
+        repo.write("muster.toml", format!("paths = ['job.yaml']\nemit = 'jobs'\non-edit = '{first}'\n"));
+        repo.muster("render --out out").exits(0);
+        committed(&repo).edit("muster.toml", &format!("'{from}'"), &format!("'{to}'"));
+        assert!(plan(&repo).1.contains(&"error renames-running-job".into()), "{to}");
+        repo.muster("render --out out").exits(1).says("is in the output folder");
+        repo.muster("render --out out --allow renames-running-job").exits(0);
+        repo.edit("job.yaml", "train:1", "train:2").muster("render --out out").exits(0);
+    }
+}
+
+#[test]
+fn nor_are_bare_pods_swapped_for_their_job_object_unasked() {
+    let repo = Repo::with_job(&named("a"));
+    let pods = repo.objects("job.yaml").into_iter().filter(|object| object["kind"] == "Pod");
+    repo.write("cluster.json", list(pods.chain([gpu_node("n", 16)])));
+    repo.muster("render job.yaml --snapshot cluster.json --emit jobs").exits(1).says("muster/emit: pods");
+    repo.write("job.yaml", annotated(&named("a"), "muster/emit: jobs"));
+    repo.muster("render job.yaml --snapshot cluster.json").exits(0);
 }

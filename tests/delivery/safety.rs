@@ -137,7 +137,7 @@ fn a_restart_for_a_field_that_is_left_out_is_needless() {
         let policy = format!("spec:\n  runPolicy: {{backoffLimit: 1, {field}}}\n  tfR");
         let repo = repo("auto", &replaced(&queued(&named("a"), ""), "spec:\n  tfR", &policy));
         let findings = plan(committed(&repo).edit("jobs/job.yaml", &format!(", {field}"), "")).1;
-        assert!(findings.contains(&"warning needless-restart".into()), "{field}: {findings:?}");
+        assert!(findings.contains(&"error needless-restart".into()), "{field}: {findings:?}");
     }
 }
 
@@ -249,6 +249,8 @@ fn kueue_has_its_say_on_an_edit() {
 fn a_field_that_may_never_change_is_refused_unless_it_is_only_spelt_out() {
     let volume =
         "{capacity: {storage: 1Ti}, accessModes: [ReadWriteMany], csi: {driver: example.com, volumeHandle: one}}";
+    let pod = "{containers: [{name: c, image: 'x:1'}], schedulingGates: [{name: g}],
+        tolerations: [{key: a}, {key: z, effect: NoExecute, tolerationSeconds: 5}]}";
     let flavor = "{topologyName: t, nodeLabels: {pool: one}}";
     for (header, spec, from, to, is_refused) in [
         ("v1, kind: PersistentVolume", volume, "one", "two", true),
@@ -257,6 +259,12 @@ fn a_field_that_may_never_change_is_refused_unless_it_is_only_spelt_out() {
         ("v1, kind: Service", "{clusterIP: None}", "clusterIP: None", "type: ExternalName, externalName: a.b", false),
         ("v1, kind: Pod", "{activeDeadlineSeconds: 50, containers: [{name: c, image: 'x:1'}]}", "50", "90", true),
         ("v1, kind: Pod", "{activeDeadlineSeconds: 50, containers: [{name: c, image: 'x:1'}]}", "50", "10", false),
+        ("v1, kind: Pod", pod, "key: a}", "key: b}", true),
+        ("v1, kind: Pod", pod, "{key: a}, ", "", true),
+        ("v1, kind: Pod", pod, "{key: a}", "{key: b}, {key: a}", false),
+        ("v1, kind: Pod", pod, "Seconds: 5", "Seconds: 9", false),
+        ("v1, kind: Pod", pod, "{name: g}", "{name: g}, {name: h}", true),
+        ("v1, kind: Pod", pod, "{name: g}", "", false),
         ("v1, kind: ResourceQuota", "{hard: {pods: 9}, scopes: [NotTerminating]}", "Not", "", true),
         ("kueue.x-k8s.io/v1beta2, kind: Topology", "{levels: [{nodeLabel: rack}]}", "rack", "block", true),
         ("kueue.x-k8s.io/v1beta2, kind: ResourceFlavor", flavor, "one", "two", true),
@@ -439,4 +447,40 @@ fn a_hook_that_no_good_sync_runs_is_not_in_the_folder() {
         repo.muster("render --out out").exits(0);
         assert_eq!(crate::support::files_under(&repo.path("out")), ["kustomization.yaml", "team-a/tfjob-seed.yaml"]);
     }
+}
+
+#[test]
+fn flinks_webhook_sees_both_sides_of_an_edit() {
+    let spec = json!({ "flinkVersion": "1.20", "image": { "name": "flink:1.20" },
+        "job": { "jarFile": "/a.jar", "savepointGeneration": 1, "savepointsDir": "s3://one" } });
+    let flink = object("flinkoperator.k8s.io/v1beta1", "FlinkCluster", spec);
+    let (dir, generation) = (r#","savepointsDir":"s3://one""#, "Generation\":1");
+    for (edits, is_refused) in [
+        (&[(dir, "")][..], true),
+        (&[("s3://one", "s3://two")], false),
+        (&[(generation, "Generation\":2")], false),
+        (&[(generation, "Generation\":2"), ("a.jar", "b.jar")], true),
+    ] {
+        let repo = repo("auto", &flink);
+        committed(&repo);
+        for (from, to) in edits {
+            repo.edit("jobs/job.yaml", from, to);
+        }
+        assert_eq!(plan(&repo).1.contains(&"error edit-not-applied".into()), is_refused, "{edits:?}");
+    }
+}
+
+#[test]
+fn a_hook_of_argo_cd_is_an_ordinary_job_to_flux() {
+    let job = replaced(&named("a"), "spec:\n  tfR", "spec:\n  runPolicy: {ttlSecondsAfterFinished: 60}\n  tfR");
+    let repo = applied_by("Kustomization", json!({ "path": "out" }), &annotated(&job, "argocd.argoproj.io/hook: Sync"));
+    repo.edit("muster.toml", "allow", "paths = ['jobs']\nout = 'out'\nemit = 'jobs'\nallow").muster("render").exits(0);
+    assert!(!repo.read("out/team-a/tfjob-a.yaml").contains("ttlSeconds"));
+}
+
+#[test]
+fn a_claim_that_volcano_has_made_goes_with_a_job_that_an_app_applies_itself() {
+    let repo = applied_by("Application", json!({}), VOLCANO);
+    committed(repo.write("jobs/other.yaml", named("other"))).remove("jobs/job.yaml");
+    assert!(plan(&repo).1.contains(&"error prunes-data".into()));
 }

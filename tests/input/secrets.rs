@@ -152,3 +152,72 @@ fn a_plan_hides_a_token_in_a_config_map() {
     committed(&repo).edit("job.yaml", "reviewers1", "reviewers2");
     assert!(assert_hidden(&repo, &["plan", "--base=main"]).contains("HF_TOKEN"));
 }
+
+#[test]
+fn no_line_of_an_untracked_values_file_is_shown() {
+    let repo = Repo::with_job(TRAIN);
+    committed(&repo).write("private.yaml", format!("# {PRIVATE}\npin: x9z\n  {PRIVATE}: *{PRIVATE}\nuser: x9z\n"));
+    for arguments in [&["check", "job.yaml", "private.yaml"][..], &["check", "job.yaml", "--values=private.yaml"]] {
+        let run = assert_hidden(&repo, arguments);
+        assert!(run.contains("private.yaml:") && !run.contains("x9z"), "{run}");
+    }
+}
+
+#[test]
+fn a_token_is_hidden_over_all_its_lines_and_in_a_script() {
+    let map = |data: &str| format!("{TRAIN}---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: c}}\ndata:\n  {data}\n");
+    for text in [
+        map(&format!("privateKey: |\n    first\n    {PRIVATE}1\n    {PRIVATE}: last")),
+        map(&format!("app.yaml: |\n    password: |\n      {PRIVATE}1\n    user: a")),
+        map(&format!("run.sh: |\n    export HF_TOKEN=\"{PRIVATE}1\"\n    login --token {PRIVATE}")),
+        format!("{TRAIN}              env: [{{value: \"a\\n{PRIVATE}1\\n\", name: HF_TOKEN}}]\n"),
+        format!("{TRAIN}              args: [--api-key, {PRIVATE}1]\n"),
+    ] {
+        let repo = Repo::with_job(&text);
+        repo.write("muster.toml", "paths = ['job.yaml']\nout = 'out'\nemit = 'jobs'").muster("render").exits(0);
+        committed(&repo).edit("job.yaml", "reviewers1", "reviewers2");
+        assert!(assert_hidden(&repo, &["render", "--check"]).contains("***"), "{text}");
+        assert_hidden(&repo, &["plan", "--base=main", "--format=json"]);
+    }
+}
+
+#[test]
+fn a_value_from_an_ignored_file_does_not_reach_the_folder_through_a_template() {
+    let repo = Repo::new();
+    repo.write("jobs/job.yaml.j2", format!("{TRAIN}              args: ['--key={{{{ hub.key }}}}']\n"));
+    committed(repo.write("muster.toml", "paths = ['jobs']\nout = 'out'").write(".gitignore", "local/"));
+    for file in ["local/values.yaml", "new.yaml"] {
+        repo.write(file, format!("hub: {{key: {PRIVATE}}}\n"));
+    }
+    let run = assert_hidden(&repo, &["render", "--values=local/values.yaml"]);
+    assert!(run.contains("error[untracked-secret]") && !repo.path("out").exists(), "{run}");
+    repo.muster("render --values new.yaml").exits(0);
+    repo.edit("jobs/job.yaml.j2", "hub.key", "hub.token");
+    assert!(assert_hidden(&repo, &["render", &format!("--set=hub.token={PRIVATE}")]).contains("[untracked-secret]"));
+}
+
+#[test]
+#[ignore = "needs kustomize and helm"]
+fn nor_through_a_chart_or_a_generator() {
+    let repo = Repo::new();
+    repo.write("c/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}")
+        .write("c/templates/job.yaml", format!("{TRAIN}              args: ['{{{{ .Values.key }}}}']\n"))
+        .write("k/job.yaml", TRAIN)
+        .write("k/kustomization.yaml", "resources: [job.yaml]\nconfigMapGenerator: [{name: c, envs: [local.env]}]");
+    committed(repo.write(".gitignore", "local.*"));
+    repo.write("local.yaml", format!("key: {PRIVATE}")).write("k/local.env", format!("KEY={PRIVATE}"));
+    for source in ["chart = 'c'\nvalues = ['local.yaml']", "kustomize = 'k'"] {
+        repo.write("muster.toml", format!("out = 'out'\n[[sources]]\n{source}"));
+        assert!(assert_hidden(&repo, &["render"]).contains("error[untracked-secret]"), "{source}");
+    }
+}
+
+#[test]
+fn a_path_or_a_common_word_is_not_taken_for_a_secret() {
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: 'run: kustomization components'}}";
+    let repo = Repo::with_job(&format!("{TRAIN}---\n{secret}"));
+    repo.write("components/kustomization.yaml", "resources: [job.yaml, gone.yaml]");
+    repo.write("components/job.yaml", TRAIN.replace("name: train", "name: other"));
+    let run = repo.muster("check -v --var PART=components").says("components/kustomization.yaml").to_string();
+    assert!(!run.contains("***"), "{run}");
+}

@@ -211,3 +211,76 @@ fn no_job_is_delivered_with_a_variable_that_nothing_will_fill_in() {
     repo.write("env", "TAG=${VERSION}-cuda\n").muster("render --var-file env").exits(1).says("unfilled-placeholder");
     repo.write("env", "TAG=\"2\".1\n").muster("render --var-file env").exits(2).says("env:1: text follows");
 }
+
+#[test]
+fn nor_with_one_that_lacks_braces_or_is_only_a_part_of_a_value() {
+    let in_env = |value: &str| format!("{JOB}              env: [{{name: OUT, value: '{value}'}}]\n");
+    let in_argument = |program: &str, word: &str| format!("{JOB}              command: [{program}, '{word}']\n");
+    for (job, flags, is_unfilled) in [
+        (in_env("$NOPE"), "", true),
+        (in_env("$OUT"), "", true),
+        (in_env("/data/$NOPE/x"), "", true),
+        (in_env("/data/${NOPE}/x"), "", true),
+        (in_env("/data/${NOPE-d}/x"), "", true),
+        (in_env("/data/${NOPE-d}/x"), "--var A=1", true),
+        (in_env("--lr ${NOPE}") + "              command: [python, a.py]\n", "--var A=1", true),
+        (in_argument("python", "--x=$NOPE"), "", true),
+        (in_argument("/app/serve", "--x=$NOPE"), "--var A=1", true),
+        (in_env("/data/$$NOPE/$${NOPE}"), "--var A=1", false),
+        (in_env("/opt/lib:$OUT"), "--var A=1", false),
+        (in_env("$HOME/.cache"), "--var A=1", false),
+        (in_env("$2y$10$ABC"), "", false),
+        (in_env("run --lr $NOPE") + "              command: [sh, -c, 'eval $OUT']\n", "--var A=1", false),
+        (in_argument("sh, -c", "$NOPE"), "--var A=1", false),
+    ] {
+        let findings = Repo::with_job(&job).findings(&format!("--emit jobs {flags}"));
+        assert_eq!(findings.contains(&"unfilled-placeholder".into()), is_unfilled, "{flags}: {job}");
+    }
+}
+
+#[test]
+fn a_function_or_a_loop_may_read_what_the_script_sets_further_down() {
+    for own in [
+        "f() { t $TAG; }; TAG=x; f",
+        "function f { t $TAG; }; TAG=x; f",
+        "while a; do t $TAG; TAG=x; done",
+        "trap \"t \\$TAG\" EXIT; TAG=x",
+        "f() { local TAG; t $TAG; }",
+        "mapfile -t TAG < f; t $TAG",
+        "while getopts ab: TAG; do t $TAG; done",
+        "let TAG=1; t $TAG",
+    ] {
+        with_script(own).muster("render --var TAG=v1").exits(1).says("ambiguous-variable");
+    }
+    for (written, filled) in [("t $TAG; TAG=x", "t v1; TAG=x"), ("f() { t $TAG; }; TAG=$TAG", "f() { t v1; }; TAG=v1")] {
+        assert_eq!(script(&with_script(written), "--var TAG=v1"), filled);
+    }
+    let meant = with_script("TAG=x; t $TAG");
+    meant.edit("job.yaml", "  name: train", "  name: train\n  annotations: {muster/ignore: ambiguous-variable}");
+    assert_eq!(script(&meant, "--var TAG=v1"), "TAG=x; t v1");
+}
+
+#[test]
+fn a_quoted_exemption_does_not_change_a_job_in_silence() {
+    let mark = "kustomize.toolkit.fluxcd.io/substitute: 'disabled'";
+    let repo = with_script("t ${TAG}");
+    repo.edit("job.yaml", "  name: train", &format!("  name: train\n  annotations: {{{mark}}}"));
+    assert_eq!(repo.muster("render --var TAG=v1").exits(1).says("remove that mark to keep what runs").stdout, "");
+    assert_eq!(script(&repo, "--var OTHER=1"), "t ${TAG}");
+    assert_eq!(script(repo.edit("job.yaml", "'disabled'", "disabled"), "--var TAG=v1"), "t ${TAG}");
+
+    let listed = replaced(JOB, "  name: train", "  name: train\n  annotations: {muster/restart-on: ConfigMap/c}");
+    let map = format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: c, labels: {{{mark}}}}}\ndata: {{a: $TAG}}\n");
+    Repo::with_job(&format!("{listed}---\n{map}")).muster("render --var TAG=v1").exits(1).says("remove that mark");
+}
+
+#[test]
+fn a_default_applies_beside_a_script_that_keeps_its_own() {
+    let script = "              args:\n              - |\n                t ${A:-1}\n                image: ${B:-2}\n";
+    let env = "              env:\n              - {name: C, value: 'a ${C:-3}'}\n";
+    for (rest, folder) in [("", serde_json::Value::Null), ("              workingDir: ${D:-/d}\n", "/d".into())] {
+        let container = &worker(&Repo::with_job(&[JOB, script, env, rest].concat()), "")["template"]["spec"]["containers"][0];
+        assert_eq!([&container["args"][0], &container["env"][0]["value"]], ["t ${A:-1}\nimage: ${B:-2}\n", "a ${C:-3}"]);
+        assert_eq!(container["workingDir"], folder);
+    }
+}

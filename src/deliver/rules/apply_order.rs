@@ -35,7 +35,9 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
         _ => kind.ends_with("TrainingRuntime") && job.emit == Some(Emit::Jobs),
     };
     for (kind, name) in uses::of_job(job).keys().filter(|(kind, name)| is_needed_first(kind, name)) {
-        repo::find(&inventory.repo, job, kind, name).into_iter().for_each(|document| report(&document.root));
+        if let Some(document) = repo::find(&inventory.repo, job, kind, name) {
+            report(&document.root);
+        }
     }
     let made = subject.objects.iter().map(|object| &object.node).filter(|object| object.kind() == "ServiceAccount");
     made.filter(|account| is_needed_first(account.kind(), account.name()))

@@ -1,16 +1,24 @@
 //! What goes wrong when Argo CD or Flux applies a job again and again, just as it is written.
 
-use super::job_object::TTL_RERUNS_JOB;
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::source::Located;
 use crate::base::words;
 use crate::deliver::contested::{self, Rival};
-use crate::deliver::{hooks, is_create_only};
+use crate::deliver::hooks;
+use crate::deliver::marks::{self, is_create_only};
 use crate::job::{Job, JobObject};
 use crate::rules::Subject;
 use crate::yaml::{Node, Path, Step};
 
 rules! {
+    /// A job deletes itself when it has finished, so the next sync runs it again.
+    ///
+    /// Argo CD and Flux create whatever is in Git and missing from the cluster. With `ttlSecondsAfterFinished` the job
+    /// runs, goes and comes back for ever. Remove the field, and remove the job from Git when it has finished. Where
+    /// muster delivers the job, it leaves the field out, so the finished job stays. It is an error there for a
+    /// RayJob that deletes itself, a SparkApplication and a Workflow, which muster delivers as they are.
+    pub TTL_RERUNS_JOB = "ttl-reruns-job", Delivery, Warning;
+
     /// A job has Argo CD's options `Force=true` and `Replace=true`, so every sync starts it again.
     ///
     /// Argo CD deletes and creates such an object whenever anything in its app is synced, edited or not. Remove the
@@ -39,31 +47,32 @@ pub fn check_applied_as_written(subject: &Subject, app: &Node, findings: &mut Fi
     let is_hook = hooks::is_made_for_each_sync(job, Some(app), settings);
     report_contested(job, contested::of_job(job, &needs, &inventory.repo, is_hook), app, Severity::Warning, findings);
     if !is_hook {
-        check_as_is(subject, app, Severity::Warning, findings);
+        check_kept_fields(subject, app, Severity::Warning, findings);
     }
     if !is_hook && takes_defaults_away(app, job, &needs) {
         check_defaults(job, &needs, findings);
     }
 }
 
-/// Judges what muster would leave in the job too. `app` is null if it is not known, and `loss` is the level of a rerun.
-pub fn check_as_is(Subject { job, settings, .. }: &Subject, app: &Node, loss: Severity, findings: &mut Findings) {
-    report_contested(job, contested::lasting(job), app, loss, findings);
-    let own = &job.root().annotations()["argocd.argoproj.io/sync-options"];
-    let options = app["spec"]["syncPolicy"]["syncOptions"].items().iter().chain([own]);
-    let option = |name: &str| options.clone().find(|written| written.str().contains(name));
+/// Judges the fields and marks that stay in the job even if muster delivers it. `app` is null if it is not known, and
+/// `rerun` is the level of a finding that the job would run again.
+pub fn check_kept_fields(Subject { job, settings, .. }: &Subject, app: &Node, rerun: Severity, findings: &mut Findings) {
+    report_contested(job, contested::lasting(job), app, rerun, findings);
+    let option = |name: &str| marks::sync_option(job.root(), app, name);
     let is_under_argo_cd = matches!(app.kind(), "" | "Application");
-    if let Some(force) = option("Force=true").filter(|_| is_under_argo_cd && option("Replace=true").is_some())
+    if let Some(force) = option("Force=true")
+        && is_under_argo_cd
+        && option("Replace=true").is_some()
         && option("ApplyOutOfSyncOnly=true").is_none()
         && !job.is_chore(&settings.accelerators)
     {
         let message = "with `Force` and `Replace`, each sync of the app deletes the job and starts it again";
         let help = "remove both; with `on-edit = \"auto\"`, muster replaces a job only when it is edited";
-        findings.report(&SYNC_RESTARTS_JOB, force, message, help).severity(loss);
+        findings.report(&SYNC_RESTARTS_JOB, force, message, help).severity(rerun);
     }
 }
 
-fn report_contested(job: &Job, fields: Vec<(Path, Rival)>, app: &Node, loss: Severity, findings: &mut Findings) {
+fn report_contested(job: &Job, fields: Vec<(Path, Rival)>, app: &Node, rerun: Severity, findings: &mut Findings) {
     for (path, rival) in fields {
         let (rule, message, help) = match rival {
             Rival::TimeToLive => (
@@ -88,11 +97,8 @@ fn report_contested(job: &Job, fields: Vec<(Path, Rival)>, app: &Node, loss: Sev
                 "remove it, or have the sync ignore it, as with Argo CD's `ignoreDifferences`",
             ),
         };
-        findings.report(rule, job.root().at(&path.0), message, help).severity(if rival == Rival::TimeToLive {
-            loss
-        } else {
-            Severity::Warning
-        });
+        let severity = if rival == Rival::TimeToLive { rerun } else { Severity::Warning };
+        findings.report(rule, job.root().at(&path.0), message, help).severity(severity);
     }
 }
 
@@ -125,12 +131,8 @@ fn restores(app: &Node, job: &Node, path: &Path) -> bool {
 
 /// Helm sends only what has changed, and a server-side apply merges the lists whose items have a key.
 fn takes_defaults_away(app: &Node, job: &Job, needs: &JobObject) -> bool {
-    let mut options = app["spec"]["syncPolicy"]["syncOptions"]
-        .items()
-        .iter()
-        .chain([&job.root().annotations()["argocd.argoproj.io/sync-options"]]);
     let is_server_side =
-        app.kind() == "Kustomization" || options.any(|option| option.str().contains("ServerSideApply=true"));
+        app.kind() == "Kustomization" || marks::sync_option(job.root(), app, "ServerSideApply=true").is_some();
     app.kind() != "HelmRelease" && !is_create_only(job.root()) && (!is_server_side || needs.has_atomic_lists)
 }
 

@@ -1,12 +1,14 @@
 //! What is lost or unsafe without the operator.
 
-use super::{apply_order, stops_pruning, sync_settings};
+use super::apply_order;
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
 use crate::cluster::Resource;
 use crate::config::Backend;
-use crate::deliver::repo;
+use crate::deliver::marks::{stops_pruning, sync_settings};
+use crate::deliver::{repo, restart_on};
 use crate::job::{Cleanup, KUEUE_QUEUE_LABEL};
+use crate::k8s::pod;
 use crate::rules::Subject;
 use crate::yaml::Node;
 
@@ -100,6 +102,7 @@ pub fn check_bare_pods(subject: &Subject, findings: &mut Findings) {
     check_clean_up(subject, findings);
     check_ssh_secret(subject, findings);
     apply_order::check(subject, findings);
+    restart_on::check_exemptions(subject, findings);
 }
 
 fn check_flavor_tolerations(subject: &Subject, findings: &mut Findings) {
@@ -112,7 +115,7 @@ fn check_flavor_tolerations(subject: &Subject, findings: &mut Findings) {
     let offered = queue["spec"]["resourceGroups"].items().iter().flat_map(|group| group["flavors"].items());
     let flavors: Vec<_> = offered.filter_map(|flavor| find(Resource::RESOURCE_FLAVOR, &flavor["name"])).collect();
     for own in job.roles.iter().filter_map(|role| role.template["spec"]["tolerations"].non_empty()) {
-        let is_declared = |added: &Node| own.items().iter().any(|toleration| is_same_toleration(toleration, added));
+        let is_declared = |added: &Node| own.items().iter().any(|toleration| pod::is_same_toleration(toleration, added));
         let missing = flavors.iter().find_map(|flavor| {
             Some((flavor.name(), flavor["spec"]["tolerations"].items().iter().find(|added| !is_declared(added))?))
         });
@@ -126,17 +129,11 @@ fn check_flavor_tolerations(subject: &Subject, findings: &mut Findings) {
     }
 }
 
-fn is_same_toleration(left: &Node, right: &Node) -> bool {
-    let takes_any_value = |toleration: &Node| toleration["operator"].str() == "Exists";
-    takes_any_value(left) == takes_any_value(right)
-        && ["key", "value", "effect"].iter().all(|field| left[*field].str() == right[*field].str())
-}
-
 fn check_clean_up(subject: &Subject, findings: &mut Findings) {
     let (endless, ending): (Vec<_>, Vec<_>) =
         subject.role_pods().map(|role_pod| role_pod.role).partition(|role| role.never_exits);
-    let operator_would = matches!(subject.job.facts().cleanup, Cleanup::StopsRunningPods) && !ending.is_empty();
-    if let Some(first) = endless.first().filter(|_| operator_would) {
+    let operator_would_stop_them = matches!(subject.job.facts().cleanup, Cleanup::StopsRunningPods);
+    if operator_would_stop_them && !ending.is_empty() && let Some(first) = endless.first() {
         let roles = words::series(endless.iter().map(|role| &role.name), "and");
         let message =
             format!("with no operator, the {roles} Pods keep running and hold their resources after the job ends");

@@ -28,18 +28,18 @@ struct Mention {
     span: Span,
 }
 
-/// How one job may be named, and what it names itself.
+/// How others may refer to one job, and how it refers to others.
 pub struct Links {
     namespace: Text,
-    /// The finding to give if one of `handles` is mentioned, but for its message.
+    /// The finding to give if one of `handles` is mentioned. It has no message yet.
     finding: Diagnostic,
-    /// Those that the job loses with its new name.
+    /// The ways to name the job that stop working when it gets a new name.
     handles: Vec<Handle>,
     mentions: Vec<Mention>,
 }
 
 impl Links {
-    /// `None` if no job can be renamed unasked.
+    /// It is `None` if the settings rename no job, and this one has not asked for it either.
     pub fn of(simulation: &Simulation, settings: &Settings) -> Option<Box<Self>> {
         let job = simulation.job;
         let is_renamed = job.is_replaced_on_edit() && job.has_revision_in_name();
@@ -77,17 +77,17 @@ fn plural(kind: &str) -> Text {
 }
 
 fn mentions(object: &Node, namespace: &str) -> Vec<Mention> {
-    let mut search = Search { namespace, found: Vec::new() };
+    let mut search = MentionSearch { namespace, found: Vec::new() };
     ["spec", "data", "rules"].into_iter().for_each(|key| search.visit(key, &object[key]));
     search.found
 }
 
-struct Search<'a> {
+struct MentionSearch<'a> {
     namespace: &'a str,
     found: Vec<Mention>,
 }
 
-impl Search<'_> {
+impl MentionSearch<'_> {
     fn add(&mut self, namespace: Option<&str>, handle: Handle, at: &Node) {
         self.found.push(Mention { namespace: namespace.unwrap_or(self.namespace).into(), handle, span: at.span() });
     }

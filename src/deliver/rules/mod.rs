@@ -11,11 +11,11 @@ mod sighted;
 pub use self::as_written::check_applied_as_written;
 pub use self::bare_pods::check_bare_pods;
 pub use self::cut_off::{Links, check_links};
-pub use self::job_object::{check_job_object, report_no_pruning};
+pub use self::job_object::{OLD_JOB_NOT_PRUNED, check_job_object, report_no_pruning};
 pub use self::renamed::check_renamed;
-pub use self::sighted::check_sighted;
+pub use self::sighted::{RENAMES_RUNNING_JOB, check_committed, check_sighted};
 use crate::base::diagnostic::{Findings, rules};
-use crate::yaml::{Node, Text};
+use crate::yaml::Node;
 
 rules! {
     /// An object has only a `generateName`.
@@ -35,28 +35,5 @@ pub fn check_name(object: &Node, findings: &mut Findings) {
             "apply refuses an object that has only a `generateName`",
             "give it a `name`",
         );
-    }
-}
-
-/// The annotations and labels with which an object steers Argo CD or Flux.
-fn sync_settings(object: &Node) -> impl Iterator<Item = &(Text, Node)> {
-    const ARGO_CD: [&str; 6] =
-        ["sync-options", "sync-wave", "compare-options", "hook", "hook-delete-policy", "ignore-healthcheck"];
-    const FLUX: [&str; 4] = ["prune", "force", "ssa", "reconcile"];
-    let steers = |key: &str| match key.split_once('/') {
-        Some(("argocd.argoproj.io", name)) => ARGO_CD.contains(&name),
-        Some(("kustomize.toolkit.fluxcd.io", name)) => FLUX.contains(&name),
-        Some(("helm.sh", name)) => ["hook", "resource-policy"].contains(&name),
-        _ => false,
-    };
-    object.annotations().entries().iter().chain(object.labels().entries()).filter(move |(key, _)| steers(key))
-}
-
-/// Whether an annotation or label of [`sync_settings`] keeps its object when it leaves Git.
-fn stops_pruning(key: &str, value: &str) -> bool {
-    match key.rsplit('/').next() {
-        Some("sync-options") => value.split(',').any(|option| option.trim() == "Prune=false"),
-        Some("prune" | "reconcile") => value.eq_ignore_ascii_case("disabled"),
-        _ => false,
     }
 }

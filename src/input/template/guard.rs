@@ -11,15 +11,15 @@ use crate::base::limits::{FILE_BYTES, NESTING, TEMPLATE_STEPS, TEMPLATE_VALUES};
 
 const TOO_LARGE: &str = "this value is too deep or too long";
 
-pub struct Size {
+pub struct ValueMeasure {
     values: usize,
     pub has_undefined: bool,
 }
 
 /// Refuses a value that holds itself, or is vast.
-pub fn measure(value: &Value) -> Result<Size, Error> {
+pub fn measure(value: &Value) -> Result<ValueMeasure, Error> {
     let (mut waiting, mut bytes) = (vec![(value.clone(), 0)], 0);
-    let mut size = Size { values: 0, has_undefined: false };
+    let mut size = ValueMeasure { values: 0, has_undefined: false };
     while let Some((value, depth)) = waiting.pop() {
         size.has_undefined |= value.is_undefined();
         bytes += value.as_str().map_or(0, str::len) as u64;

@@ -55,18 +55,8 @@ pub fn render(template: Arc<Source>, path: &Path, settings: &Settings) -> Result
     let values = Value::from(Serde(settings.values.non_empty().cloned().unwrap_or_else(crate::yaml::Node::empty_map)));
     let name = path.to_string_lossy().into_owned();
     let mut sources = Sources(HashMap::from([(name.clone(), template.clone())]));
-    if ["set", "macro", "include", "import", "extends"].iter().any(|word| template.text().contains(word)) {
-        let mut guarded = self::environment(settings.root(), loaded, guard::with_checks);
-        guard::register(&mut guarded);
-        let text = guard::with_checks(template.text());
-        let run =
-            |compiled: Template| compiled.render_captured_to(values.clone(), Budget(limits::FILE_BYTES)).map(drop);
-        // Any other error is left to the real run, whose places are exact.
-        if let Err(error) = guarded.template_from_named_str(&name, &text).and_then(run)
-            && guard::is_refusal(innermost(&error))
-        {
-            return Err(Box::new(explain(&error, &template, &mut sources)));
-        }
+    if let Some(error) = trial_run(&name, template.text(), &values, settings.root(), loaded) {
+        return Err(Box::new(explain(&error, &template, &mut sources)));
     }
     let rendered = environment.template_from_named_str(&name, template.text()).and_then(|compiled| {
         // Recording origins has no limit on output, so a run that has one goes first.
@@ -86,6 +76,19 @@ pub fn render(template: Arc<Source>, path: &Path, settings: &Settings) -> Result
         warnings,
         included: included.into_iter().collect(),
     })
+}
+
+/// The error if a value grows without bound. Any other is left to the real run, whose places are exact.
+fn trial_run(name: &str, text: &str, values: &Value, root: &Path, loaded: mpsc::Sender<PathBuf>) -> Option<Error> {
+    if !["set", "macro", "include", "import", "extends"].iter().any(|word| text.contains(word)) {
+        return None;
+    }
+    let mut guarded = environment(root, loaded, guard::with_checks);
+    guard::register(&mut guarded);
+    let text = guard::with_checks(text);
+    let run = |compiled: Template| compiled.render_captured_to(values.clone(), Budget(limits::FILE_BYTES)).map(drop);
+    let error = guarded.template_from_named_str(name, &text).and_then(run).err()?;
+    guard::is_refusal(innermost(&error)).then_some(error)
 }
 
 /// `loaded` is told of each template that is included, and `prepare` may rewrite its text.
@@ -177,12 +180,11 @@ fn explain(outer: &Error, template: &Arc<Source>, sources: &mut Sources) -> Diag
     let error = innermost(outer);
     let source = error.name().and_then(|name| sources.get(name)).unwrap_or_else(|| template.clone());
     let line = error.line().map(|line| source.line_range(line));
-    let range = error
-        .range()
-        .filter(|_| !guard::is_refusal(error))
-        .zip(line.clone())
-        .map(|(range, line)| range.start..range.end.min(line.end))
-        .or(line);
+    let range = match (error.range(), line) {
+        // The trial run has another text, in which only the lines are the same.
+        (Some(range), Some(line)) if !guard::is_refusal(error) => Some(range.start..range.end.min(line.end)),
+        (_, line) => line,
+    };
     let location = range.map_or_else(|| source.clone().into(), |range| source.location(range));
     let detail = error.detail().map_or_else(|| error.kind().to_string(), String::from);
     let over = |limit: String, help| (&OVER_LIMIT, format!("the template is over the {limit}"), help);

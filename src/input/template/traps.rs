@@ -1,4 +1,4 @@
-//! Templates that render, and not as their authors meant. Mending the text itself would restart running jobs.
+//! Templates that render, but not as their authors meant. They are reported, since a silent mend would restart jobs.
 
 use std::sync::Arc;
 
@@ -65,14 +65,8 @@ fn joined_line(before: &str, printed: &str, written: &Location) -> Option<Diagno
         !before.trim_end_matches(' ').ends_with(['\n', '[', '{', ',']) && !before.trim_end().is_empty();
     let help = "end the tag with `+%}` to keep the line break, which restarts the job if it runs";
     let place = written.source.location(tag.len()..tag.len() + 2);
-    (continues_text && !printed.starts_with('\n')).then(|| {
-        Diagnostic::new(
-            &TAG_JOINS_LINES,
-            place,
-            "this tag drops the line break after it, so two lines become one",
-            help,
-        )
-    })
+    let message = "this tag drops the line break after it, so two lines become one";
+    (continues_text && !printed.starts_with('\n')).then(|| Diagnostic::new(&TAG_JOINS_LINES, place, message, help))
 }
 
 fn changed_value(printed: &str, written: &Location, values: &Node) -> Option<Diagnostic> {

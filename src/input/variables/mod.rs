@@ -7,6 +7,7 @@ mod expression;
 mod file;
 mod filling;
 mod flux;
+mod outline;
 mod own;
 mod scan;
 mod site;
@@ -17,6 +18,7 @@ mod stand_in;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use self::ambiguity::Ambiguity;
 pub use self::exemption::SUBSTITUTE_KEY;
 use self::exemption::{Exemption, Exemptions};
 pub use self::file::gather;
@@ -26,7 +28,7 @@ use self::scan::Form;
 use self::slot::Slot;
 use self::splice::splice;
 pub use self::stand_in::StandIns;
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Diagnostic, Findings};
 use crate::base::source::{Location, Making, Source};
 use crate::yaml::Node;
 
@@ -38,16 +40,26 @@ pub struct FilledText {
     pub ambiguities: Vec<Diagnostic>,
 }
 
-/// Whether `text` has a placeholder with a default, which needs no value to be filled in.
+/// Whether `text` may have a default that applies, which needs no value to be filled in.
 pub fn has_default(text: &str) -> bool {
-    let mut opened = text.split('$').skip(1).filter_map(|rest| rest.strip_prefix('{'));
-    opened.any(|rest| scan::name_at(rest).is_some_and(|name| rest[name.len()..].starts_with(':')))
+    let has_one = |text: &str| {
+        let mut opened = text.split('$').skip(1).filter_map(|rest| rest.strip_prefix('{'));
+        opened.any(|rest| scan::name_at(rest).is_some_and(|name| rest[name.len()..].starts_with(':')))
+    };
+    has_one(text) && !outline::is_all_program_text(text, has_one)
+}
+
+/// Whether every dollar sign is for a shell, and `text` has none of the names that have a value.
+fn is_all_for_shell(text: &str, values: &Node) -> bool {
+    let has_name = || values.entries().iter().any(|(name, _)| text.contains(name.as_str()));
+    !text.contains('$') || !has_name() && outline::is_all_in_scripts(text)
 }
 
 pub fn fill(source: &Arc<Source>, values: &Node, stand_ins: Option<StandIns>) -> FilledText {
     let source = &if stand_ins.is_some() { branches::first_only(source) } else { source.clone() };
     let (text, exemptions) = (source.text(), Exemptions::of(source.text()));
-    let mut placeholders = scan::placeholders(text);
+    let is_idle = stand_ins.is_none() && is_all_for_shell(text, values);
+    let mut placeholders = if is_idle { Vec::new() } else { scan::placeholders(text) };
     placeholders.retain(|it| it.form != Form::Capitals || stand_ins.is_some());
     placeholders.retain(|it| exemptions.at(it.range.start) != Some(Exemption::Plain));
     let slots = if placeholders.is_empty() { None } else { slot::slots(text, &placeholders, values) };
@@ -109,4 +121,18 @@ pub fn leftovers(object: &Node, knows_fields: bool) -> Vec<Location> {
         }
     });
     found
+}
+
+/// Judges an object whose whole content enters the revision of a job, as [`fill`] judges a `spec`.
+pub fn check_quoted_exemption(object: &Node, values: &Node, findings: &mut Findings) {
+    if exemption::is_exempt(object)
+        && let Some(whole) = Location::of(object.value_span())
+        && Exemptions::of(whole.text()).at(0) == Some(Exemption::Quoted)
+        && let Some(kept) = scan::placeholders(whole.text()).into_iter().find(|it| values[it.name].exists())
+    {
+        let place = Location { span: whole.span.part(kept.range), ..whole.clone() };
+        if let Some(found) = Ambiguity::QuotedExemption.report(place, "") {
+            findings.report(found.rule, found.location.span, found.message, found.help);
+        }
+    }
 }

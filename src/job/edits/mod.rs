@@ -13,6 +13,7 @@ use crate::config::{Emit, OnEdit};
 use crate::yaml::{Node, Path, Step, text};
 
 pub const RUN_ANNOTATION: &str = "muster/run";
+pub const EMIT_ANNOTATION: &str = "muster/emit";
 pub const ON_EDIT_ANNOTATION: &str = "muster/on-edit";
 pub const RESTART_ON_ANNOTATION: &str = "muster/restart-on";
 

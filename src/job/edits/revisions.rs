@@ -25,10 +25,13 @@ impl<'a> RevisionsInUse<'a> {
     /// The job under each name that its Pods may go by, with the revision in that name. Its own name comes first,
     /// since it may have started before `on-edit` was set.
     pub fn names_of(&self, job: &Job) -> Vec<(Job, Option<&'a str>)> {
-        let revisions = self.0.get(&(job.namespace_or_default(), &*job.name)).filter(|_| job.has_revision_in_name());
-        let renamed =
-            revisions.into_iter().flatten().map(|&revision| (job.with_revision_in_name(revision), Some(revision)));
-        std::iter::once((job.clone(), None)).chain(renamed).collect()
+        let mut names = vec![(job.clone(), None)];
+        if let Some(revisions) = self.0.get(&(job.namespace_or_default(), &*job.name))
+            && job.has_revision_in_name()
+        {
+            names.extend(revisions.iter().map(|&revision| (job.with_revision_in_name(revision), Some(revision))));
+        }
+        names
     }
 }
 

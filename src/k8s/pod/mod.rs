@@ -42,3 +42,10 @@ pub fn env_var(name: &str, value: impl Into<Node>) -> Node {
 pub fn effective_env<'a>(container: &'a Node, name: &str) -> Option<&'a Node> {
     container["env"].items().iter().rfind(|entry| entry["name"].str() == name)
 }
+
+/// Whether two tolerations are the same, apart from how long they last.
+pub fn is_same_toleration(left: &Node, right: &Node) -> bool {
+    let takes_any_value = |toleration: &Node| toleration["operator"].str() == "Exists";
+    takes_any_value(left) == takes_any_value(right)
+        && ["key", "value", "effect"].iter().all(|field| left[*field].str() == right[*field].str())
+}

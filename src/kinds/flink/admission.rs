@@ -1,8 +1,8 @@
 //! What the operator's webhook refuses in a new cluster.
 
-use super::Cluster;
+use super::FlinkCluster;
 use super::manager::{Manager, amount, upper_bound};
-use super::spec::{FlinkJob, GcpServiceAccount, Mode, RestartPolicy};
+use super::spec::{FlinkJob, GcpServiceAccount, JobMode, RestartPolicy};
 use crate::base::diagnostic::Findings;
 use crate::base::source::{Located, Span};
 use crate::base::words;
@@ -13,7 +13,7 @@ use crate::yaml::{At, Node};
 
 const LONGEST_NAME: usize = 48;
 
-pub fn check(cluster: &Cluster, root: &Node, findings: &mut Findings) {
+pub fn check(cluster: &FlinkCluster, root: &Node, findings: &mut Findings) {
     check_name(root, findings);
     if let Some(account) = cluster.spec.gcp_config.as_ref().and_then(|config| config.service_account.as_ref()) {
         check_gcp_account(account, findings);
@@ -22,7 +22,7 @@ pub fn check(cluster: &Cluster, root: &Node, findings: &mut Findings) {
         findings.within(manager.span, |findings| {
             check_ports(&manager, findings);
             // An amount that broke the schema is gone, and would seem to be missing or too small.
-            if !cluster.sound {
+            if !cluster.is_sound {
                 return;
             }
             check_resources(&manager, findings);
@@ -153,7 +153,7 @@ fn check_ratio(field: &str, ratio: Option<At<i32>>, findings: &mut Findings) {
 
 fn check_job(job: &FlinkJob, findings: &mut Findings) {
     let own = &job.own;
-    if own.mode.value != Mode::Application && ![&own.jar_file, &own.py_file, &own.py_module].iter().any(|f| f.exists())
+    if own.mode.value != JobMode::Application && ![&own.jar_file, &own.py_file, &own.py_module].iter().any(|f| f.exists())
     {
         findings.report(
             &MISSING_FIELD,
@@ -166,11 +166,14 @@ fn check_job(job: &FlinkJob, findings: &mut Findings) {
         let message = format!("`parallelism` cannot be {}", parallelism.value);
         findings.report(&INVALID_VALUE, parallelism, message, "use at least 1, or leave it out to use every slot");
     }
-    let restarts = Some(own.restart_policy).filter(|policy| policy.value == RestartPolicy::FromSavepointOnFailure);
-    let skips_savepoint = own.take_savepoint_on_update.filter(|take| !take.value);
-    let restores = (restarts.map(|policy| ("restartPolicy: FromSavepointOnFailure", policy.span)))
-        .or(skips_savepoint.map(|take| ("takeSavepointOnUpdate: false", take.span)));
-    if let Some((setting, span)) = restores.filter(|_| own.max_state_age_to_restore_seconds.is_none()) {
+    let restores = if own.restart_policy.value == RestartPolicy::FromSavepointOnFailure {
+        Some(("restartPolicy: FromSavepointOnFailure", own.restart_policy.span))
+    } else {
+        own.take_savepoint_on_update.filter(|take| !take.value).map(|take| ("takeSavepointOnUpdate: false", take.span))
+    };
+    if let Some((setting, span)) = restores
+        && own.max_state_age_to_restore_seconds.is_none()
+    {
         let message = format!("`{setting}` needs `maxStateAgeToRestoreSeconds`");
         findings.report(&MISSING_FIELD, span, message, "add it, with the age of the oldest savepoint worth restoring");
     }
@@ -179,7 +182,7 @@ fn check_job(job: &FlinkJob, findings: &mut Findings) {
     }
 }
 
-/// In Application mode these reach no Pod, whose rules would judge them, and the webhook still does.
+/// In Application mode the job's labels and annotations reach no Pod, so no rule for Pods sees them. The webhook does.
 fn check_unused_metadata(job: &FlinkJob, findings: &mut Findings) {
     let mut judge = |syntax: Syntax, text: &str, span: Span| {
         if let Some(fault) = syntax.fault(text) {

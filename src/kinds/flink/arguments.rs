@@ -1,6 +1,6 @@
 //! The command lines that start the job.
 
-use super::spec::{FlinkClusterSpec, FlinkJob, Mode};
+use super::spec::{FlinkClusterSpec, FlinkJob, JobMode};
 use super::wiring::SUBMIT_SCRIPT_PATH;
 use super::{TASK_MANAGER, config};
 use crate::job::Job;
@@ -33,7 +33,7 @@ pub fn submitter(spec: &FlinkClusterSpec, program: &FlinkJob, job: &Job, address
     restore(program, &mut args);
     option(&mut args, "--parallelism", &parallelism(spec, program, job).map(|count| text!("{count}")).into());
     args.extend(own.no_logging_to_stdout.then_some("--sysoutLogging"));
-    args.extend((own.mode.value == Mode::Detached).then_some("--detached"));
+    args.extend((own.mode.value == JobMode::Detached).then_some("--detached"));
     own.class_path.items().iter().for_each(|entry| option(&mut args, "-C", entry));
     args.extend(Some(&own.jar_file).filter(|jar| jar.exists()));
     option(&mut args, "--python", &own.py_file);

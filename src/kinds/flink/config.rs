@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::manager::{amount, upper_bound};
 use super::spec::FlinkClusterSpec;
-use super::{Cluster, cluster_labels, labelled, network};
+use super::{FlinkCluster, cluster_labels, labelled, network};
 use crate::job::Job;
 use crate::yaml::{At, Node, Text, text};
 
@@ -21,7 +21,7 @@ pub fn name(job: &Job) -> Text {
     text!("{}-configmap", job.name)
 }
 
-pub fn config_map(cluster: &Cluster, job: &Job, delivered: bool) -> Node {
+pub fn config_map(cluster: &FlinkCluster, job: &Job, delivered: bool) -> Node {
     let spec = &cluster.spec;
     let mut properties = properties(cluster, job);
     if delivered && spec.job.is_some() {
@@ -63,7 +63,7 @@ pub fn fixed_properties(spec: &FlinkClusterSpec, job: &Job) -> [(&'static str, T
     ]
 }
 
-fn properties(cluster: &Cluster, job: &Job) -> BTreeMap<Text, Text> {
+fn properties(cluster: &FlinkCluster, job: &Job) -> BTreeMap<Text, Text> {
     let spec = &cluster.spec;
     let mut properties =
         BTreeMap::from([("taskmanager.rpc.port".into(), text!("{}", spec.task_manager.own.ports.rpc()))]);

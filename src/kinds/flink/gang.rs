@@ -1,13 +1,13 @@
 //! The Volcano PodGroup, with the operator's own way of adding up resources.
 
 use super::manager::{amount, upper_bound};
-use super::{Cluster, JOB_MANAGER, TASK_MANAGER};
+use super::{FlinkCluster, JOB_MANAGER, TASK_MANAGER};
 use crate::job::{Gang, Job, Membership, Role};
 use crate::k8s::pod;
 use crate::k8s::resources::Resources;
 use crate::yaml::{Node, text};
 
-pub fn of(cluster: &Cluster, job: &Job) -> Gang {
+pub fn of(cluster: &FlinkCluster, job: &Job) -> Gang {
     let mut total = Resources::default();
     for role in &job.roles {
         for container in pod::all_containers(&role.template["spec"]) {
@@ -41,7 +41,7 @@ fn counted(resources: &Node) -> Resources {
 }
 
 /// The claim templates of a StatefulSet, or every ephemeral volume of a Deployment. A batch Job has none.
-fn claims<'a>(cluster: &'a Cluster, role: &'a Role) -> impl Iterator<Item = &'a Node> {
+fn claims<'a>(cluster: &'a FlinkCluster, role: &'a Role) -> impl Iterator<Item = &'a Node> {
     let spec = &cluster.spec;
     let (templates, volumes): (&[Node], &[Node]) = match role.name.as_str() {
         JOB_MANAGER if spec.application().is_none() => (spec.job_manager.daemon.volume_claim_templates.items(), &[]),

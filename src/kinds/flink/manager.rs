@@ -1,8 +1,8 @@
 //! One view of the JobManager and the TaskManager, which the operator mostly treats alike.
 
 use super::spec::{Daemon, NamedPorts, PodSettings};
-use super::version::Version;
-use super::{Cluster, JOB_MANAGER, TASK_MANAGER};
+use super::version::FlinkVersion;
+use super::{FlinkCluster, JOB_MANAGER, TASK_MANAGER};
 use crate::base::source::Span;
 use crate::k8s::quantity::Quantity;
 use crate::yaml::{At, Node, Text, text};
@@ -22,7 +22,7 @@ pub struct Manager<'a> {
     pub pod: &'a PodSettings,
 }
 
-impl Cluster {
+impl FlinkCluster {
     pub(super) fn managers(&self) -> [Manager<'_>; 2] {
         let (job, task) = (&self.spec.job_manager, &self.spec.task_manager);
         let view = |role, component, span, ports: &NamedPorts, daemon, pod| Manager {
@@ -64,7 +64,7 @@ impl Manager<'_> {
     }
 
     /// The property that the operator derives from the container's memory, with its value in MiB.
-    pub fn memory_property(&self, version: Version) -> Option<(Text, u128)> {
+    pub fn memory_property(&self, version: FlinkVersion) -> Option<(Text, u128)> {
         let memory = i128::from(amount(self.memory()).units());
         let share = |percent: i32| (memory * i128::from(percent) + 99) / 100;
         let (key, bytes) = if version.sizes_process() {

@@ -1,6 +1,6 @@
 //! Whether Flink can start in the memory that it is given, by Flink's own arithmetic. Sizes are in MiB.
 
-use super::Cluster;
+use super::FlinkCluster;
 use super::manager::{Manager, amount};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
@@ -27,7 +27,7 @@ pub const MEBIBYTE: f64 = 1_048_576.0;
 const OTHER_MODELS: [&str; 5] =
     ["memory.flink.size", "memory.heap.size", "memory.task.heap.size", "heap.size", "heap.mb"];
 
-pub(super) fn check(cluster: &Cluster, findings: &mut Findings) {
+pub(super) fn check(cluster: &FlinkCluster, findings: &mut Findings) {
     // Before 1.11 the JobManager has no such model, and the TaskManager's defaults vary by patch release.
     if cluster.version.at_least(1, 11) {
         for manager in cluster.managers() {
@@ -36,7 +36,7 @@ pub(super) fn check(cluster: &Cluster, findings: &mut Findings) {
     }
 }
 
-fn check_manager(cluster: &Cluster, manager: &Manager, findings: &mut Findings) -> Option<()> {
+fn check_manager(cluster: &FlinkCluster, manager: &Manager, findings: &mut Findings) -> Option<()> {
     let model = Model { component: manager.component, properties: &cluster.spec.flink_properties };
     let written = model.property("memory.process.size");
     let limit = &manager.pod.resources()["limits"]["memory"];
@@ -45,7 +45,8 @@ fn check_manager(cluster: &Cluster, manager: &Manager, findings: &mut Findings) 
         None => manager.memory_property(cluster.version)?.1 as f64,
     };
     let allowed = amount(limit).units() as f64 / MEBIBYTE;
-    if let Some(written) = written.filter(|_| allowed > 0.0 && process > allowed) {
+    if let Some(written) = written
+ && allowed > 0.0 && process > allowed {
         let message = format!(
             "the {} may grow to {process:.0} MiB, and is killed at its limit of {}",
             manager.role,
@@ -61,7 +62,7 @@ fn check_manager(cluster: &Cluster, manager: &Manager, findings: &mut Findings) 
     model.check_parts(process, written.unwrap_or(manager.memory()), remedy, findings)
 }
 
-/// Each method gives `None` if a property cannot be read.
+/// Flink's division of one process's memory. Each method gives `None` if a property cannot be read.
 pub struct Model<'a> {
     /// `jobmanager` or `taskmanager`.
     pub component: &'a str,
@@ -69,7 +70,8 @@ pub struct Model<'a> {
 }
 
 impl Model<'_> {
-    /// Reports a process of the size that is set `at`, if its parts do not fit it. `remedy` is given one that is enough.
+    /// Reports a `process` size that is too small for its parts. It is set `at`, and `remedy` words the help for a size that
+    /// is enough.
     pub fn check_parts(
         &self,
         process: f64,

@@ -3,6 +3,7 @@
 mod admission;
 mod arguments;
 mod config;
+mod edits;
 mod gang;
 mod manager;
 pub(super) mod memory;
@@ -21,7 +22,7 @@ mod workloads;
 use std::sync::Arc;
 
 use self::spec::{CleanupAction, FlinkClusterSpec};
-use self::version::Version;
+use self::version::FlinkVersion;
 use crate::base::diagnostic::Findings;
 use crate::config::Backend;
 use crate::job::{
@@ -46,21 +47,21 @@ const JOB_MANAGER: &str = "JobManager";
 const TASK_MANAGER: &str = "TaskManager";
 const SUBMITTER: &str = "Submitter";
 
-struct Cluster {
+struct FlinkCluster {
     spec: FlinkClusterSpec,
-    version: Version,
+    version: FlinkVersion,
     /// False once a fault is reported. Values that broke the schema are then gone from `spec`.
-    sound: bool,
+    is_sound: bool,
 }
 
 fn read(reading: &mut Reading) -> Option<Blueprint> {
     let spec: FlinkClusterSpec = reading.spec()?;
-    let version = Version::read(&spec.flink_version, reading.findings)?;
-    let mut cluster = Cluster { spec, version, sound: !reading.findings.has_invalid() };
+    let version = FlinkVersion::read(&spec.flink_version, reading.findings)?;
+    let mut cluster = FlinkCluster { spec, version, is_sound: !reading.findings.has_invalid() };
     admission::check(&cluster, reading.root, reading.findings);
     stalls::check(&cluster, reading.findings);
     let roles = templates::roles(&cluster, reading.findings);
-    cluster.sound = !reading.findings.has_invalid();
+    cluster.is_sound = !reading.findings.has_invalid();
     Some(Blueprint { roles, operator: Arc::new(cluster) })
 }
 
@@ -80,7 +81,7 @@ fn labelled(job: &Job, api_version: &str, kind: &str, name: impl Into<Node>, lab
     object
 }
 
-impl Cluster {
+impl FlinkCluster {
     fn pod_labels(&self, job: &Job) -> Node {
         let (labels, spec) = (cluster_labels(job), &self.spec);
         let pods =
@@ -100,25 +101,9 @@ impl Cluster {
             _ => Cleanup::StopsRunningPods,
         }
     }
-
-    fn refuses_edit(&self, path: &Path) -> bool {
-        let is_under = |keys: &[&str]| path.0.starts_with(&Path::of(keys).0);
-        let refused_by_job = match &self.spec.job {
-            None => is_under(&["spec", "job"]),
-            Some(job) if job.own.savepoints_dir.is_empty() => {
-                is_under(&["spec"]) && !is_under(&["spec", "job", "savepointGeneration"])
-            }
-            // The operator knows of high availability only if there is a cluster id.
-            Some(_) => {
-                is_under(&["spec", "flinkProperties", "high-availability"])
-                    && !self.spec.flink_properties["kubernetes.cluster-id"].is_empty()
-            }
-        };
-        refused_by_job || is_under(&["spec", "taskManager", "deploymentType"])
-    }
 }
 
-impl Operator for Cluster {
+impl Operator for FlinkCluster {
     fn expand(&self, job: &Job, out: &mut Expansion) {
         out.add(config::config_map(self, job, out.is_delivered()));
         network::expand(self, job, out);
@@ -152,7 +137,7 @@ impl Operator for Cluster {
     }
 
     fn check(&self, job: &Job, findings: &mut Findings) {
-        if self.sound {
+        if self.is_sound {
             pitfalls::check(self, job, findings);
         }
     }
@@ -161,15 +146,11 @@ impl Operator for Cluster {
         operator_only_features::of(&self.spec, job)
     }
 
-    /// The operator takes a savepoint and replaces the whole cluster, for any change to what it runs.
     fn on_update(&self, path: &Path) -> Update {
-        match path.keys().as_slice() {
-            _ if self.refuses_edit(path) => Update::Refused,
-            [_, "job", "savepointGeneration" | "cleanupPolicy" | "restartPolicy" | "cancelRequested", ..] => {
-                Update::Applied
-            }
-            [_, "taskManager", "replicas"] if self.spec.job.is_none() => Update::Applied,
-            _ => Update::Restarts,
-        }
+        edits::effect(&self.spec, path)
+    }
+
+    fn refuses_update(&self, objects: [&Node; 2], path: &Path) -> bool {
+        edits::is_refused(objects.map(|object| &object["spec"]), path)
     }
 }

@@ -1,7 +1,7 @@
 //! The two Services and the Ingress.
 
 use super::spec::{AccessScope, FlinkClusterSpec, Ingress};
-use super::{Cluster, component_labels, labelled};
+use super::{FlinkCluster, component_labels, labelled};
 use crate::job::{Expansion, Job};
 use crate::yaml::{Node, Text, list, map, text};
 
@@ -9,7 +9,7 @@ pub fn job_manager_host(job: &Job) -> Text {
     text!("{}-jobmanager", job.name)
 }
 
-pub fn expand(cluster: &Cluster, job: &Job, out: &mut Expansion) {
+pub fn expand(cluster: &FlinkCluster, job: &Job, out: &mut Expansion) {
     let spec = &cluster.spec;
     out.add(job_manager_service(spec, job));
     let ports = spec.task_manager.own.ports.named().map(|(name, port)| map! { "name" => name, "port" => &port });
@@ -49,7 +49,7 @@ fn job_manager_service(spec: &FlinkClusterSpec, job: &Job) -> Node {
 
 fn ingress(settings: &Ingress, job: &Job) -> Node {
     let name = job_manager_host(job);
-    // At the key, or a fault would be blamed on the operator's own `{{ }}`, as a placeholder left unfilled.
+    // A finding about the host lands on the key. On the value, the operator's `{{ }}` would look like a placeholder.
     let host = Node::from(host(settings, job)).located(settings.host_format.key_span());
     let backend = map! { "service" => map! { "name" => &name, "port" => map! { "name" => "ui" } } };
     let paths = list![map! { "path" => "/", "pathType" => "Prefix", "backend" => backend }];

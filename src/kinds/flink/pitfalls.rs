@@ -1,7 +1,7 @@
 //! Clusters that the operator accepts and that do not do what their author meant.
 
 use super::spec::FlinkClusterSpec;
-use super::{Cluster, TASK_MANAGER, arguments, component_labels, config, memory};
+use super::{FlinkCluster, TASK_MANAGER, arguments, component_labels, config, memory};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::config::Emit;
@@ -42,7 +42,7 @@ rules! {
     pub FLINK_REMOTE_JAR = "flink-remote-jar", Pitfall, Warning;
 }
 
-pub(super) fn check(cluster: &Cluster, job: &Job, findings: &mut Findings) {
+pub(super) fn check(cluster: &FlinkCluster, job: &Job, findings: &mut Findings) {
     let spec = &cluster.spec;
     memory::check(cluster, findings);
     check_savepoints(spec, job, findings);
@@ -54,8 +54,10 @@ pub(super) fn check(cluster: &Cluster, job: &Job, findings: &mut Findings) {
 
 fn check_savepoints(spec: &FlinkClusterSpec, job: &Job, findings: &mut Findings) {
     // No webhook sees a job that is delivered as Pods.
-    let program = spec.job.as_ref().filter(|_| job.emit != Some(Emit::Pods));
-    if let Some(program) = program.filter(|program| program.own.savepoints_dir.is_empty()) {
+    if job.emit != Some(Emit::Pods)
+        && let Some(program) = &spec.job
+        && program.own.savepoints_dir.is_empty()
+    {
         findings.report(
             &FLINK_NO_SAVEPOINTS_DIR,
             program.span,
@@ -82,10 +84,8 @@ fn check_jar(spec: &FlinkClusterSpec, findings: &mut Findings) {
 }
 
 fn check_slots(spec: &FlinkClusterSpec, job: &Job, findings: &mut Findings) {
-    let Some((program, wanted)) = spec.job.as_ref().and_then(|program| Some((program, program.own.parallelism?)))
-    else {
-        return;
-    };
+    let Some(program) = &spec.job else { return };
+    let Some(wanted) = program.own.parallelism else { return };
     let Some(slots) = arguments::total_slots(spec, job).filter(|&slots| slots < wanted.value.into()) else { return };
     let modes = ["execution.runtime-mode", "jobmanager.scheduler", "scheduler-mode"];
     let settings = modes.iter().map(|key| &spec.flink_properties[*key]).chain(program.own.args.items());

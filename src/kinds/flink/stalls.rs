@@ -1,6 +1,6 @@
 //! What the webhook admits and the controller cannot act on.
 
-use super::Cluster;
+use super::FlinkCluster;
 use crate::base::diagnostic::Findings;
 use crate::base::words;
 use crate::k8s::schema::INVALID_VALUE;
@@ -8,7 +8,7 @@ use crate::kinds::OPERATOR_STALLS;
 
 const DEPLOYMENT_TYPES: [&str; 2] = ["StatefulSet", "Deployment"];
 
-pub fn check(cluster: &Cluster, findings: &mut Findings) {
+pub fn check(cluster: &FlinkCluster, findings: &mut Findings) {
     let spec = &cluster.spec;
     if let Some(job) = spec.application().filter(|job| !job.own.class_name.exists()) {
         let message = "the operator crashes on an Application job with no `className`, and makes no workload";

@@ -26,7 +26,7 @@ fn is_flink(labels: &Node) -> bool {
     labels["app"].str() == "flink"
 }
 
-/// A manager has `resources` in the place of a template, so it reads as its own container.
+/// A manager has `resources` and no Pod template, so it is taken for the one container of its Pods.
 fn roles(object: &Node) -> Vec<StoredRole<'_>> {
     let managers = object["spec"].entries().iter();
     managers

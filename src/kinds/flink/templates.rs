@@ -2,7 +2,7 @@
 
 use super::manager::Manager;
 use super::spec::{FlinkClusterSpec, PodSettings, TaskManager};
-use super::{Cluster, SUBMITTER};
+use super::{FlinkCluster, SUBMITTER};
 use crate::base::diagnostic::{Findings, rules};
 use crate::job::{Duty, Role};
 use crate::kinds::replica_count;
@@ -16,7 +16,7 @@ rules! {
     FLINK_PROBE_NOT_TCP = "flink-probe-not-tcp", Invalid, Error;
 }
 
-pub fn roles(cluster: &Cluster, findings: &mut Findings) -> Vec<Role> {
+pub fn roles(cluster: &FlinkCluster, findings: &mut Findings) -> Vec<Role> {
     let spec = &cluster.spec;
     let [job_manager, task_manager] = cluster.managers();
     let mut leader =
@@ -58,7 +58,7 @@ fn main_container(spec: &FlinkClusterSpec, name: &str, pod: &PodSettings) -> Nod
 }
 
 fn template(spec: &FlinkClusterSpec, pod: &PodSettings, main: Node) -> Node {
-    let scheduler = spec.scheduler_block().filter(|_| spec.uses_volcano());
+    let scheduler = if spec.uses_volcano() { spec.scheduler_block() } else { None };
     map! {
         "metadata" => map! { "labels" => pod.pod_labels.non_empty(), "annotations" => pod.pod_annotations.non_empty() },
         "spec" => map! {

@@ -7,13 +7,13 @@ use crate::yaml::Node;
 
 /// The default is an empty version, which is older than any other.
 #[derive(Clone, Copy, Default)]
-pub struct Version {
+pub struct FlinkVersion {
     major_minor: (i64, i64),
     /// Such as `2.0-preview1`, which comes before 2.0.
     is_preview: bool,
 }
 
-impl Version {
+impl FlinkVersion {
     pub fn read(written: &Node, findings: &mut Findings) -> Option<Self> {
         let version = if written.is_empty() { Some(Self::default()) } else { Self::parse(written.str()) };
         if version.is_none() {

@@ -2,7 +2,7 @@
 
 use super::manager::Manager;
 use super::spec::{FlinkClusterSpec, FlinkJob};
-use super::{Cluster, SUBMITTER, TASK_MANAGER, arguments, cluster_labels, component_labels, labelled, network, wiring};
+use super::{FlinkCluster, SUBMITTER, TASK_MANAGER, arguments, cluster_labels, component_labels, labelled, network, wiring};
 use crate::job::{Expansion, Job, Role};
 use crate::k8s::digest;
 use crate::k8s::pod;
@@ -10,7 +10,7 @@ use crate::yaml::{Node, Text, map, text};
 
 const JOB_ID_LABEL: &str = "flinkoperator.k8s.io/job-id";
 
-pub fn expand(cluster: &Cluster, job: &Job, out: &mut Expansion) {
+pub fn expand(cluster: &FlinkCluster, job: &Job, out: &mut Expansion) {
     let spec = &cluster.spec;
     for (manager, role) in cluster.managers().iter().zip(&job.roles) {
         let name = text!("{}-{}", job.name, manager.component);

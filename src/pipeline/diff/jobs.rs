@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::fields::{self, FieldChange};
 use super::pairs::Pair;
-use super::{Action, kueue, spelling, updates};
+use super::{Action, kueue, updates};
 use crate::cluster::Resource;
 use crate::config::Emit;
-use crate::deliver::{hooks, is_autoscaled, leaves_out};
+use crate::deliver::{hooks, is_autoscaled};
 use crate::job::{Extent, Job, RUN_ANNOTATION, Update};
 use crate::pipeline::Target;
 use crate::sizing::Outcome;
@@ -47,15 +47,10 @@ impl<'a> Version<'a> {
         self.job().emit == Some(Emit::Jobs)
     }
 
-    /// Whether an edit gives what runs a new name.
-    pub fn is_replaced(self) -> bool {
-        self.job().is_renamed_on_edit()
-    }
-
     /// Everything that its delivered objects are made from, but for priority classes.
     fn inputs(self) -> Node {
         let (job, accounts) = (self.job(), &self.target.yielded_accounts[self.at]);
-        let delivery = [self.is_job_object(), self.is_replaced(), is_autoscaled(job, &self.target.inventory.repo)];
+        let delivery = [self.is_job_object(), job.is_renamed_on_edit(), is_autoscaled(job, &self.target.inventory.repo)];
         let inputs = [
             job.root().clone(),
             job.revision_inputs(),
@@ -107,7 +102,7 @@ fn edit(old: Version, new: Version) -> (Action, Vec<FieldChange>) {
 
 fn delivery_switch(old: Version, new: Version) -> Option<FieldChange> {
     let emit = |version: Version| if version.is_job_object() { "jobs" } else { "pods" };
-    let on_edit = |version: Version| if version.is_replaced() { "replace" } else { "update" };
+    let on_edit = |version: Version| if version.job().is_renamed_on_edit() { "replace" } else { "update" };
     let settings = [("emit", emit(old), emit(new)), ("on-edit", on_edit(old), on_edit(new))];
     let (name, before, after) = settings.into_iter().find(|(_, before, after)| before != after)?;
     Some(FieldChange::new(name, before, after))
@@ -157,7 +152,7 @@ fn in_place(old: Version, new: Version, before: &[Node], after: &[Node]) -> Vec<
 }
 
 fn by_operator(old: Version, new: Version, field: FieldChange) -> FieldChange {
-    let job = old.job();
+    let (job, roots) = (old.job(), [old.job().root(), new.job().root()]);
     let default = job.facts().defaults.at(&field.steps.0);
     let spells_default = [&field.before, &field.after].iter().all(|value| !value.exists() || *value == default);
     if spells_default
@@ -166,7 +161,7 @@ fn by_operator(old: Version, new: Version, field: FieldChange) -> FieldChange {
     {
         return field.with_effect(Update::Applied);
     }
-    let effect = if updates::is_refused(job.root(), &field) {
+    let effect = if updates::is_refused(roots, &field) || job.operator.refuses_update(roots, &field.steps) {
         Update::Refused
     } else if field.is_under(&["spec"]) {
         // The edit may also change how the operator takes edits, and then the new way counts.
@@ -201,26 +196,3 @@ pub fn is_forced(version: Version) -> bool {
     }
 }
 
-/// Whether a restart would start the very Pods that it stops, and nobody asked for that.
-pub fn is_needless_restart(old: Version, new: Version, causes: &[FieldChange]) -> bool {
-    let what_runs = |version: Version| {
-        let job = version.job();
-        let spec = version.is_job_object().then(|| spelling::canonical(&job.with_counts(|_| true)["spec"]));
-        // The spec of a job object says all, unless the operator also reads another object, such as a runtime.
-        let is_enough = spec.is_some() && job.referenced_inputs.is_empty();
-        let objects = if is_enough { Vec::new() } else { version.target.verbatim(version.at, Extent::Ends) };
-        Node::from_items(objects.iter().map(|object| spelling::canonical(&object.node)).chain(spec))
-    };
-    // An object under `muster/restart-on` joins the revision as a hash, and a runtime as itself.
-    let is_listed = |field: &FieldChange| field.is_under(&["referenced"]) && field.steps.0.len() == 2;
-    let is_deliberate = |field: &FieldChange| {
-        let is_unseen = field.is_under(&["referenced"]) && !new.job().facts().is_expanded();
-        field.path == RUN_ANNOTATION || field.path == "emit" || is_listed(field) || is_unseen
-    };
-    // The revision covers a TTL or Kueue's `suspend` too, although neither is delivered.
-    let is_left_out = |field: &FieldChange| [old, new].iter().any(|side| leaves_out(side.job(), &field.steps));
-    let is_undelivered = new.is_job_object() && !causes.is_empty() && causes.iter().all(is_left_out);
-    !new.job().is_dormant()
-        && !causes.iter().any(is_deliberate)
-        && (is_undelivered || fields::is_same(&what_runs(old), &what_runs(new)))
-}

@@ -8,9 +8,9 @@ const TIME_LIMIT_LABEL: &str = "kueue.x-k8s.io/max-exec-time-seconds";
 const PREBUILT_WORKLOAD_LABEL: &str = "kueue.x-k8s.io/prebuilt-workload-name";
 const ELASTIC_ANNOTATION: &str = "kueue.x-k8s.io/elastic-job";
 
-/// How Kueue admits a kind.
+/// How Kueue holds back the Pods of a kind.
 #[derive(PartialEq, Eq)]
-enum Admission {
+enum KueueControl {
     /// It suspends the object, and keeps a Workload with the object's counts and containers.
     AsJob,
     /// It gates the Pods, in groups that may not change their shape.
@@ -19,13 +19,13 @@ enum Admission {
     PodByPod,
 }
 
-fn admission(object: &Node) -> Option<Admission> {
+fn control(object: &Node) -> Option<KueueControl> {
     match (object.group(), object.kind()) {
-        ("leaderworkerset.x-k8s.io", _) | ("apps", "StatefulSet") => Some(Admission::AsGroups),
-        ("apps", "Deployment") | ("", "Pod") => Some(Admission::PodByPod),
-        ("batch", "Job") | ("sagemaker.amazonaws.com", _) => Some(Admission::AsJob),
-        ("kubeflow.org" | "trainer.kubeflow.org" | "jobset.x-k8s.io" | "ray.io", _) => Some(Admission::AsJob),
-        ("workload.codeflare.dev", _) | ("sparkoperator.k8s.io", "SparkApplication") => Some(Admission::AsJob),
+        ("leaderworkerset.x-k8s.io", _) | ("apps", "StatefulSet") => Some(KueueControl::AsGroups),
+        ("apps", "Deployment") | ("", "Pod") => Some(KueueControl::PodByPod),
+        ("batch", "Job") | ("sagemaker.amazonaws.com", _) => Some(KueueControl::AsJob),
+        ("kubeflow.org" | "trainer.kubeflow.org" | "jobset.x-k8s.io" | "ray.io", _) => Some(KueueControl::AsJob),
+        ("workload.codeflare.dev", _) | ("sparkoperator.k8s.io", "SparkApplication") => Some(KueueControl::AsJob),
         _ => None,
     }
 }
@@ -36,12 +36,12 @@ fn is_queued(object: &Node) -> bool {
 
 /// Whether Kueue's webhook refuses the change to `object`. A job that `is_held` by its own `suspend` may still join a queue.
 pub fn refuses(object: &Node, field: &FieldChange, is_held: bool) -> bool {
-    let Some(admission) = admission(object) else { return false };
+    let Some(control) = control(object) else { return false };
     match field.steps.keys()[..] {
         ["metadata", "labels", KUEUE_QUEUE_LABEL] => !is_held,
         _ if !is_queued(object) => false,
         ["metadata", "labels", KUEUE_PRIORITY_LABEL] => !field.before.exists() || !field.after.exists(),
-        ["metadata", "labels", TIME_LIMIT_LABEL | PREBUILT_WORKLOAD_LABEL] => admission == Admission::AsJob,
+        ["metadata", "labels", TIME_LIMIT_LABEL | PREBUILT_WORKLOAD_LABEL] => control == KueueControl::AsJob,
         ["metadata", "annotations", ELASTIC_ANNOTATION] => {
             (field.before.str() == "true") != (field.after.str() == "true")
         }
@@ -49,7 +49,7 @@ pub fn refuses(object: &Node, field: &FieldChange, is_held: bool) -> bool {
         ["spec", "replicas"] if object.kind() == "StatefulSet" => {
             field.before.as_int() != Some(0) && field.after.as_int() != Some(0)
         }
-        ["spec", ref inside @ ..] => admission == Admission::AsGroups && changes_shape(inside, field),
+        ["spec", ref inside @ ..] => control == KueueControl::AsGroups && changes_shape(inside, field),
         _ => false,
     }
 }
@@ -86,7 +86,7 @@ pub fn effect([old, new]: [&Job; 2], field: &FieldChange, by_operator: Update) -
     if refuses(old.root(), field, old.is_dormant()) {
         return Update::Refused;
     }
-    if !is_queued(old.root()) || admission(old.root()) != Some(Admission::AsJob) || by_operator == Update::Refused {
+    if !is_queued(old.root()) || control(old.root()) != Some(KueueControl::AsJob) || by_operator == Update::Refused {
         return by_operator;
     }
     let counts = |job: &Job| job.roles.iter().map(|role| role.pods()).collect::<Vec<_>>();

@@ -18,10 +18,10 @@ pub struct PodIndex<'a> {
 impl<'a> PodIndex<'a> {
     /// It covers the namespaces of `jobs`, and is `None` if the target has no snapshot.
     pub fn new<'j>(target: &'a Target, jobs: impl Iterator<Item = &'j Job> + Clone) -> Option<Self> {
-        let sightings = Sightings::new(target.inventory.snapshot.as_ref()?, jobs.clone());
+        let snapshot = target.inventory.snapshot.as_ref()?;
+        let sightings = Sightings::new(snapshot, jobs.clone());
         let namespaces: HashSet<_> = jobs.map(Job::namespace_or_default).collect();
-        let all = target.inventory.snapshot.as_ref()?.pods.iter();
-        let pods = all.filter(|pod| !pod.terminating && namespaces.contains(&*pod.namespace));
+        let pods = snapshot.pods.iter().filter(|pod| !pod.terminating && namespaces.contains(&*pod.namespace));
         let mut by_label = HashMap::<_, Vec<_>>::new();
         for pod in pods.clone() {
             for (key, value) in pod.labels.entries() {
@@ -46,6 +46,12 @@ impl<'a> PodIndex<'a> {
         self.sightings.of(job).iter().find(|seen| seen.name == name)?.ending()
     }
 
+    /// Whether the job is on the cluster, under any name.
+    pub fn shows(&self, job: &Job) -> bool {
+        !self.sightings.of(job).is_empty()
+    }
+
+    /// How many of the job's Pods have failed.
     pub fn failed(&self, job: &Job) -> usize {
         self.count(job, |pod| pod.phase == Phase::Failed)
     }
@@ -54,13 +60,11 @@ impl<'a> PodIndex<'a> {
         let under_one_name = |job: &Job| {
             let shared = job.facts().pod_labels.or(&map! { JOB_LABEL => &job.name }).clone();
             let holders = shared.entries().iter().map(|(key, value)| {
-                self.by_label.get(&[job.namespace_or_default(), key, value.str()]).map_or(0, Vec::len)
+                self.by_label.get(&[job.namespace_or_default(), key, value.str()]).map_or(&[][..], Vec::as_slice)
             });
-            let Some((_, (key, value))) = holders.zip(shared.entries()).min_by_key(|(holders, _)| *holders) else {
-                return 0;
-            };
-            let candidates = self.by_label.get(&[job.namespace_or_default(), key, value.str()]).into_iter().flatten();
-            candidates.filter(|pod| counts(pod) && job.owns(|key| pod.labels[key].scalar_text())).count()
+            // Each of its Pods has all of these labels, so the rarest one is enough to find them.
+            let candidates = holders.min_by_key(|pods| pods.len()).unwrap_or_default();
+            candidates.iter().filter(|pod| counts(pod) && job.owns(|key| pod.labels[key].scalar_text())).count()
         };
         self.revisions.names_of(job).iter().map(|(named, _)| under_one_name(named)).sum()
     }

@@ -9,7 +9,8 @@ use super::fields::{self, FieldChange};
 use super::kueue;
 use crate::deliver;
 use crate::job::Update;
-use crate::yaml::{Node, Step};
+use crate::k8s::pod;
+use crate::yaml::Node;
 
 /// The fields of each kind that may never change.
 const IMMUTABLE: &[(&str, &[&[&str]])] = &[
@@ -66,12 +67,8 @@ const DEFAULTS: [(&str, &str); 7] = [
 
 /// Each changed field, with what becomes of it.
 pub fn between(before: &Node, after: &Node) -> Vec<FieldChange> {
-    // A Service may gain or lose its address as it stops or starts being an alias.
-    let is_alias = |object: &Node| object.kind() == "Service" && object["spec"]["type"].str() == "ExternalName";
-    let frees_address = is_alias(before) != is_alias(after) && !deliver::is_create_only(before);
     let judged = |field: FieldChange| {
-        let is_free = frees_address && field.is_under(&["spec", "clusterIP"]);
-        let effect = if is_free { Update::Applied } else { effect(before, &field) };
+        let effect = effect([before, after], &field);
         field.with_effect(effect)
     };
     let mut changed = fields::between(before, after);
@@ -93,19 +90,21 @@ fn stored_data(secret: &Node) -> BTreeMap<&str, String> {
     stored
 }
 
-fn effect(object: &Node, field: &FieldChange) -> Update {
+fn effect([object, new]: [&Node; 2], field: &FieldChange) -> Update {
     if field.is_respelled_quantity() {
         Update::Applied
     } else if deliver::is_create_only(object) {
         Update::Ignored
-    } else if is_refused(object, field) || kueue::refuses(object, field, false) {
+    } else if is_refused([object, new], field) || kueue::refuses(object, field, false) {
         Update::Refused
     } else {
         Update::Applied
     }
 }
 
-pub fn is_refused(object: &Node, field: &FieldChange) -> bool {
+/// Whether the API server itself refuses this change from `object` to `new`.
+pub fn is_refused([object, new]: [&Node; 2], field: &FieldChange) -> bool {
+    let is_alias = |service: &Node| service["spec"]["type"].str() == "ExternalName";
     let is_under_any = |paths: &[&[&str]]| paths.iter().any(|keys| field.is_under(keys));
     let spells_default = |(written, other): (&Node, &Node)| {
         let is_no_parameter = field.short_name() == "parameters" && written.is_map() && written.is_empty();
@@ -122,22 +121,32 @@ pub fn is_refused(object: &Node, field: &FieldChange) -> bool {
             is_under_any(&[&["spec", "nodeLabels"], &["spec", "tolerations"], &["spec", "topologyName"]])
         }
         "ConfigMap" | "Secret" if object["immutable"].is_true() => !field.is_under(&["metadata"]),
+        // A Service gains or loses its address as it stops or starts being an alias.
+        "Service" if is_alias(object) != is_alias(new) => false,
         // An address that the server chose stays when the manifest leaves it out, and `None` is no such address.
         "Service" if field.is_under(&["spec", "clusterIP"]) => field.after.exists() || field.before.str() == "None",
         "PersistentVolumeClaim" if field.is_under(&["spec", "resources", "requests"]) => {
             field.after.as_quantity() < field.before.as_quantity()
         }
         "PersistentVolumeClaim" => field.is_under(&["spec"]) && !field.is_under(&["spec", "volumeAttributesClassName"]),
-        // A deadline may be set or shortened, and no more.
-        "Pod" if field.is_under(&["spec", "activeDeadlineSeconds"]) => {
-            field.before.as_int().is_some_and(|before| field.after.as_int().is_none_or(|after| after > before))
-        }
-        "Pod" => {
-            let may_change = ["tolerations", "schedulingGates"];
-            field.is_under(&["spec"])
-                && field.steps.0.last() != Some(&Step::Key("image".into()))
-                && !may_change.iter().any(|key| field.is_under(&["spec", key]))
-        }
+        "Pod" => field.is_under(&["spec"]) && !may_change_in_pod([&object["spec"], &new["spec"]], field),
         kind => IMMUTABLE.iter().any(|(own_kind, paths)| *own_kind == kind && is_under_any(paths)),
+    }
+}
+
+fn may_change_in_pod([old, new]: [&Node; 2], field: &FieldChange) -> bool {
+    let has_all = |list: &Node, wanted: &Node, is_same: fn(&Node, &Node) -> bool| {
+        wanted.items().iter().all(|item| list.items().iter().any(|other| is_same(item, other)))
+    };
+    match field.steps.keys()[1..] {
+        ["containers" | "initContainers", "image"] => true,
+        // A deadline may be set or shortened.
+        ["activeDeadlineSeconds"] => {
+            field.before.as_int().is_none_or(|before| field.after.as_int().is_some_and(|after| after <= before))
+        }
+        // Tolerations may only be added, and gates only removed.
+        ["tolerations", ..] => has_all(&new["tolerations"], &old["tolerations"], pod::is_same_toleration),
+        ["schedulingGates", ..] => has_all(&old["schedulingGates"], &new["schedulingGates"], Node::eq),
+        _ => false,
     }
 }

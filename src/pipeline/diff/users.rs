@@ -58,10 +58,11 @@ fn with_indirect(job: &Job, target: &Target) -> Uses {
     let mut known = uses::of_job(job);
     let mut unread: Vec<_> = known.keys().cloned().collect();
     while let Some((kind, name)) = unread.pop() {
-        let holds_only_data = kind == "ConfigMap" || kind == "Secret";
-        let Some(document) = repo::find(&target.inventory.repo, job, &kind, &name).filter(|_| !holds_only_data) else {
+        // The keys of these are the user's own, and name no object.
+        if kind == "ConfigMap" || kind == "Secret" {
             continue;
-        };
+        }
+        let Some(document) = repo::find(&target.inventory.repo, job, &kind, &name) else { continue };
         for (key, how) in uses::of_object(&document.root) {
             known.entry(key.clone()).or_insert_with(|| {
                 unread.push(key);

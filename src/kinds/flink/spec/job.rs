@@ -12,7 +12,7 @@ pub struct FlinkJob {
     #[schemars(skip)]
     pub span: Span,
     #[schemars(flatten)]
-    pub own: Program,
+    pub own: JobSettings,
     #[schemars(flatten)]
     pub pod: PodSettings,
 }
@@ -26,9 +26,9 @@ impl<'de> Deserialize<'de> for FlinkJob {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Program {
+pub struct JobSettings {
     #[schemars(extend("default" = "Detached"))]
-    pub mode: At<Mode>,
+    pub mode: At<JobMode>,
     pub class_path: Untyped<Vec<String>>,
     pub jar_file: Untyped<String>,
     pub class_name: Untyped<String>,
@@ -59,7 +59,7 @@ pub struct Program {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[schemars(inline)]
-pub enum Mode {
+pub enum JobMode {
     #[default]
     Detached,
     Blocking,

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub use component::{Daemon, ManagerSpec, PodSettings};
-pub use job::{CleanupAction, FlinkJob, Mode, RestartPolicy};
+pub use job::{CleanupAction, FlinkJob, JobMode, RestartPolicy};
 pub use managers::{AccessScope, Ingress, JobManager, NamedPorts, TaskManager};
 
 use crate::yaml::{At, Untyped};
@@ -122,12 +122,12 @@ pub struct GcpServiceAccount {
 impl FlinkClusterSpec {
     /// The job, if the JobManager runs it.
     pub fn application(&self) -> Option<&FlinkJob> {
-        self.job.as_ref().filter(|job| job.own.mode.value == Mode::Application)
+        self.job.as_ref().filter(|job| job.own.mode.value == JobMode::Application)
     }
 
     /// The job, if a submitter hands it to the JobManager.
     pub fn submitted(&self) -> Option<&FlinkJob> {
-        self.job.as_ref().filter(|job| job.own.mode.value != Mode::Application)
+        self.job.as_ref().filter(|job| job.own.mode.value != JobMode::Application)
     }
 
     /// The `batchScheduler` block, unless the older `batchSchedulerName` replaces it.

@@ -1,31 +1,27 @@
 //! `muster.lock`: the sizes of automatic jobs and the names of adopted ones, pinned so that nothing restarts.
 
-use std::collections::BTreeMap;
-use std::fmt::Write;
-use std::path::PathBuf;
-use std::sync::Arc;
+mod format;
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use crate::base::diagnostic::Failure;
 use crate::base::files;
-use crate::base::source::{Location, ReadError, Source, Span};
-use crate::config::{Settings, toml_failure};
-use crate::job::{Adoption, Job, split_revision};
+use crate::base::source::{ReadError, Source};
+use crate::config::Settings;
+use crate::job::{Adoption, Job};
 use crate::sizing::fingerprint;
 
 const FILE_NAME: &str = "muster.lock";
-/// A lock that adopts no job is written as version 1, which every release reads.
-const FORMAT_VERSION: i64 = 2;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Lock {
-    entries: BTreeMap<Key, Entry>,
+    entries: BTreeMap<LockKey, LockEntry>,
 }
 
 /// An empty `env` or `namespace` is one that was not given.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Key {
+struct LockKey {
     env: String,
     namespace: String,
     kind: String,
@@ -33,63 +29,15 @@ struct Key {
 }
 
 #[derive(Clone, PartialEq)]
-struct Entry {
-    size: Option<Size>,
+struct LockEntry {
+    size: Option<LockedSize>,
     adoption: Option<Adoption>,
 }
 
 #[derive(Clone, PartialEq)]
-struct Size {
+struct LockedSize {
     replicas: BTreeMap<String, u32>,
     fingerprint: String,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct StoredLock {
-    #[serde(rename = "version")]
-    _version: i64,
-    #[serde(default)]
-    job: Vec<toml::Spanned<StoredEntry>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-struct StoredEntry {
-    #[serde(default)]
-    env: String,
-    #[serde(default)]
-    namespace: String,
-    kind: String,
-    name: String,
-    replicas: Option<BTreeMap<String, u32>>,
-    fingerprint: Option<String>,
-    adopted_as: Option<String>,
-    revision: Option<String>,
-}
-
-impl StoredEntry {
-    /// The error says what is wrong with it.
-    fn read(self) -> Result<(Key, Entry), &'static str> {
-        let Self { env, namespace, kind, name, replicas, fingerprint, adopted_as, revision } = self;
-        if replicas.is_some() != fingerprint.is_some() || adopted_as.is_none() && replicas.is_none() {
-            return Err("this entry needs both `replicas` and `fingerprint`");
-        }
-        if adopted_as.is_some() != revision.is_some() {
-            return Err("this entry needs both `adopted-as` and `revision`");
-        }
-        let is_own = |adopted: &str| adopted == name || split_revision(adopted).is_some_and(|(stem, _)| stem == name);
-        if !adopted_as.as_deref().is_none_or(is_own) {
-            return Err("`adopted-as` must be the job's name, with or without a revision");
-        }
-        let entry = Entry {
-            size: replicas.zip(fingerprint).map(|(replicas, fingerprint)| Size { replicas, fingerprint }),
-            adoption: adopted_as
-                .zip(revision)
-                .map(|(name, revision)| Adoption { name: name.into(), revision: revision.into() }),
-        };
-        Ok((Key { env, namespace, kind, name }, entry))
-    }
 }
 
 /// What the lock says of an automatic job.
@@ -101,7 +49,7 @@ pub enum Locked {
     Missing,
 }
 
-impl Key {
+impl LockKey {
     /// The namespace is the one written in the job, so that `-n` and Argo CD's destination do not lose an entry.
     fn of(job: &Job, settings: &Settings) -> Self {
         let env = settings.env_name.clone().unwrap_or_default();
@@ -135,47 +83,11 @@ impl Lock {
         }
     }
 
-    fn parse(source: Arc<Source>) -> Result<Self, Failure> {
-        let text = source.text();
-        let refuse =
-            |message: &str, help: &str, span| Failure::new(message, help).at(Location { source: source.clone(), span });
-        let markers = ["<<<<<<<", "=======", ">>>>>>>"].into_iter().flat_map(|marker| text.match_indices(marker));
-        if let Some((at, marker)) = markers.filter(|(at, _)| *at == 0 || text[..*at].ends_with('\n')).min() {
-            let help = "keep each job's entry from the side that is deployed, then run `muster lock`";
-            return Err(refuse(
-                "the lock has merge conflict markers",
-                help,
-                source.whole().part(at..at + marker.len()),
-            ));
-        }
-        const RESTORE: &str = "restore the file from Git; deleting it would resize or rename the jobs that it pins";
-        let damaged = |error| Failure { help: RESTORE.into(), ..toml_failure(&error, &source) };
-        let table: toml::Table = text.parse().map_err(damaged)?;
-        if let Some(version) =
-            table.get("version").and_then(toml::Value::as_integer).filter(|&version| version > FORMAT_VERSION)
-        {
-            return Err(refuse(
-                &format!("the lock has format version {version}, from a newer muster"),
-                "upgrade muster",
-                Span::NONE,
-            ));
-        }
-        let mut lock = Self::default();
-        for stored in toml::from_str::<StoredLock>(text).map_err(damaged)?.job {
-            let span = source.whole().part(stored.span());
-            let (key, entry) = stored.into_inner().read().map_err(|cause| refuse(cause, RESTORE, span))?;
-            if lock.entries.insert(key, entry.clone()).is_some_and(|other| other != entry) {
-                return Err(refuse("the lock has two entries for this job", "keep the one that is deployed", span));
-            }
-        }
-        Ok(lock)
-    }
-
-    fn entry(&self, job: &Job, settings: &Settings) -> Option<&Entry> {
+    fn entry(&self, job: &Job, settings: &Settings) -> Option<&LockEntry> {
         if self.entries.is_empty() {
             return None;
         }
-        let keys = [Some(Key::of(job, settings)), Key::respelled(job, settings)];
+        let keys = [Some(LockKey::of(job, settings)), LockKey::respelled(job, settings)];
         keys.iter().flatten().find_map(|key| self.entries.get(key))
     }
 
@@ -205,12 +117,12 @@ impl Lock {
         let mut lock = self.clone();
         lock.entries.retain(|key, _| !all || key.env != settings.env_name.as_deref().unwrap_or_default());
         for job in jobs {
-            let key = Key::of(job, settings);
+            let key = LockKey::of(job, settings);
             // With a configured namespace both keys are surely this job's, and the other one would go stale.
-            if let Some(old) = Key::respelled(job, settings).filter(|_| settings.namespace.is_some()) {
+            if settings.namespace.is_some() && let Some(old) = LockKey::respelled(job, settings) {
                 lock.entries.remove(&old);
             }
-            let size = job.auto_size.as_ref().map(|auto| Size {
+            let size = job.auto_size.as_ref().map(|auto| LockedSize {
                 replicas: auto
                     .sized_roles()
                     .map(|at| (job.roles[at].name.to_string(), job.roles[at].replicas))
@@ -220,7 +132,7 @@ impl Lock {
             if size.is_none() && job.adoption.is_none() {
                 lock.entries.remove(&key);
             } else {
-                lock.entries.insert(key, Entry { size, adoption: job.adoption.clone() });
+                lock.entries.insert(key, LockEntry { size, adoption: job.adoption.clone() });
             }
         }
         lock
@@ -246,14 +158,18 @@ impl Lock {
             both.entries.extend(Self::default().updated(jobs, all, settings).entries);
             both
         })?;
-        let rendered = render().inspect_err(|_| before.iter().for_each(|before| before.restore(existed, settings)))?;
+        let rendered = render();
+        if let (Err(_), Some(before)) = (&rendered, &before) {
+            before.restore(existed, settings);
+        }
+        let rendered = rendered?;
         let has_dropped_entries = Self::write(jobs, all, settings)?.is_some();
         Ok((rendered, before.is_some() || has_dropped_entries))
     }
 
     /// Puts this env's entries back into the file, as far as that works: the caller has another failure to report.
     fn restore(&self, existed: bool, settings: &Settings) {
-        let is_own = |key: &Key| key.env == settings.env_name.as_deref().unwrap_or_default();
+        let is_own = |key: &LockKey| key.env == settings.env_name.as_deref().unwrap_or_default();
         let _ = Self::change(settings, |now| {
             let others = now.entries.iter().filter(|(key, _)| !is_own(key));
             let entries = others.chain(self.entries.iter().filter(|(key, _)| is_own(key)));
@@ -265,6 +181,7 @@ impl Lock {
         }
     }
 
+    /// Edits the file, and returns what it held before, if that differs.
     fn change(settings: &Settings, edit: impl FnOnce(&Self) -> Self) -> Result<Option<Self>, Failure> {
         // Read again under the guard: a run for another env may have written since.
         let _guard = files::exclusive(settings.root());
@@ -275,32 +192,5 @@ impl Lock {
         }
         files::replace(&Self::path(settings), after.to_text().as_bytes())?;
         Ok(Some(before))
-    }
-
-    pub fn to_text(&self) -> String {
-        let (version, purpose) = if self.entries.values().any(|entry| entry.adoption.is_some()) {
-            (FORMAT_VERSION, "jobs at their names and sizes")
-        } else {
-            (1, "automatic jobs at their size")
-        };
-        let mut text = format!("# Written by muster. Commit it: it keeps {purpose}.\nversion = {version}\n");
-        for (key, entry) in &self.entries {
-            text.push_str("\n[[job]]\n");
-            let names = [("env", &key.env), ("namespace", &key.namespace), ("kind", &key.kind), ("name", &key.name)];
-            let names = names
-                .into_iter()
-                .filter(|(_, value)| !value.is_empty())
-                .map(|(field, value)| (field, toml::Value::from(value.as_str())));
-            let size = entry.size.iter().flat_map(|size| {
-                [("replicas", size.replicas.clone().into()), ("fingerprint", size.fingerprint.as_str().into())]
-            });
-            let adoption = entry.adoption.iter().flat_map(|adoption| {
-                [("adopted-as", adoption.name.as_str().into()), ("revision", adoption.revision.as_str().into())]
-            });
-            for (field, value) in names.chain(size).chain(adoption) {
-                let _ = writeln!(text, "{field} = {value}");
-            }
-        }
-        text
     }
 }

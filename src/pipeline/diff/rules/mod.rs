@@ -1,0 +1,86 @@
+//! What an edit does that its author may not have meant.
+
+mod data;
+mod edits;
+mod restarts;
+
+use std::collections::BTreeSet;
+
+pub use self::data::{check_restart, holds_data, report_pruned};
+pub use self::edits::{check_job_fields, check_object_fields};
+use super::fields::FieldChange;
+use super::jobs::Version;
+use super::migrations::{MIGRATION_DIFFERS, MIGRATION_LOSES};
+use super::pairs::Pair;
+use super::{Action, JobChange, PodIndex};
+use crate::base::diagnostic::{Diagnostic, Rule};
+use crate::base::source::{Located, Span};
+use crate::base::words::{self, excerpt};
+use crate::config::RuleSelector;
+use crate::job::Job;
+use crate::pipeline::Target;
+use crate::yaml::Node;
+
+/// Whether a finding is about what a merge does, and not about the files as they are.
+pub fn is_about_merge(rule: &Rule) -> bool {
+    [
+        &MIGRATION_LOSES,
+        &MIGRATION_DIFFERS,
+        &restarts::NEEDLESS_RESTART,
+        &edits::EDIT_NOT_APPLIED,
+        &data::PRUNES_DATA,
+        &restarts::REMOVES_RUNTIME,
+        &restarts::RERUNS_FINISHED_JOB,
+    ]
+    .contains(&rule)
+}
+
+/// Whether the `muster/ignore` of an object, or of the job that makes it, covers the rule.
+pub fn is_meant(object: &Node, maker: Option<&Job>, rule: &Rule) -> bool {
+    RuleSelector::any_covers(object.annotations()["muster/ignore"].str(), rule) || maker.is_some_and(|job| job.ignores(rule))
+}
+
+/// Judges what the sync will do to a job, now that it is known who applies and prunes it.
+pub fn check_outcome([old, new]: Pair<Version>, change: &JobChange, pods: Option<&PodIndex>) -> Vec<Diagnostic> {
+    let Some((old, job)) = old.zip(new.or(old).map(Version::job)) else { return Vec::new() };
+    let mut findings = job.document.findings();
+    restarts::check_runtime(old.job(), job, &mut findings);
+    match new {
+        Some(new) => restarts::check([old, new], change, pods, &mut findings),
+        None if change.action == Action::Remove => data::check_removal(old, &mut findings),
+        None => {}
+    }
+    job.document.conclude(findings).into_iter().filter(|found| !job.ignores(found.rule)).collect()
+}
+
+/// Whether the object's own marks keep it on the cluster when it leaves the target. With no app known, an
+/// output folder is taken to be for Flux, and elsewhere any mark counts.
+pub fn is_kept(object: &Node, target: &Target) -> bool {
+    let (marks, flux) = (object.annotations(), "kustomize.toolkit.fluxcd.io/prune");
+    let by_argo_cd = marks["argocd.argoproj.io/sync-options"].str().split(',').any(|it| it.trim() == "Prune=false");
+    let by_flux = marks[flux].or(&object.labels()[flux]).str() == "disabled";
+    match target.app.as_ref().map(|app| app.definition.root.kind()) {
+        Some("Application") => by_argo_cd,
+        Some("Kustomization") => by_flux,
+        Some(_) => marks["helm.sh/resource-policy"].str() == "keep",
+        None if target.settings.out.is_some() => by_flux,
+        None => by_argo_cd || by_flux,
+    }
+}
+
+/// Where the first of the fields is written, unless the merge removes them all.
+fn place<'a>(fields: impl Iterator<Item = &'a FieldChange>) -> Span {
+    fields.map(|field| field.after.span()).find(|span| !span.is_none()).unwrap_or(Span::NONE)
+}
+
+fn names<'a>(fields: impl Iterator<Item = &'a FieldChange>) -> String {
+    listed(fields.map(FieldChange::short_name))
+}
+
+/// `` `a`, `b`, `c` and 2 more ``.
+fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    const SHOWN: usize = 3;
+    let names: BTreeSet<_> = names.collect();
+    let rest = (names.len() > SHOWN).then(|| format!("{} more", names.len() - SHOWN));
+    words::series(names.iter().take(SHOWN).map(|name| format!("`{}`", excerpt(name))).chain(rest), "and")
+}
