@@ -23,3 +23,8 @@ pub fn is_made_for_each_sync(job: &Job, app: Option<&Node>, settings: &Settings)
     let is_for_argo_cd = job.root().annotations()[ARGO_CD_HOOK].exists();
     job.is_hook() && app.map_or(settings.out.is_none() || is_for_argo_cd, |app| app.kind() != "Kustomization")
 }
+
+/// Whether muster leaves the job its TTL. Flux may apply any output folder, and would run a deleted hook again and again.
+pub fn keeps_time_to_live(job: &Job, settings: &Settings) -> bool {
+    job.is_hook() && settings.out.is_none()
+}

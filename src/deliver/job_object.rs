@@ -21,8 +21,7 @@ const SERVER_FIELDS: [&str; 9] = [
 ];
 
 /// The claims that the job needs, and then the job itself. `repo` holds the other objects that are applied with it.
-/// `app` is the Application or Kustomization that does so, if that is known.
-pub fn job_object(job: &Job, repo: &[Document], app: Option<&Node>, settings: &Settings) -> Vec<Node> {
+pub fn job_object(job: &Job, repo: &[Document], settings: &Settings) -> Vec<Node> {
     let mut root = without_server_fields(job.untouched.clone().unwrap_or_else(|| job.with_sized_counts()));
     root["metadata"].set("namespace", job.namespace.as_ref());
     if job.untouched.is_none() || job.is_replaced_on_edit() {
@@ -32,7 +31,7 @@ pub fn job_object(job: &Job, repo: &[Document], app: Option<&Node>, settings: &S
     for (path, value) in &needs.writes {
         write(&mut root, path, value);
     }
-    for (path, _) in contested::of_job(job, &needs, repo, hooks::is_made_for_each_sync(job, app, settings)) {
+    for (path, _) in contested::of_job(job, &needs, repo, hooks::keeps_time_to_live(job, settings)) {
         write(&mut root, &path, &Node::NULL);
     }
     // A kind that passes through is the user's own object, so Flux may be meant to fill it in. It may not do that to

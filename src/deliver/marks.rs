@@ -37,7 +37,8 @@ pub fn is_part_of_bare_pods(object: &Node) -> bool {
 
 /// Where the Application or the object sets one of Argo CD's sync options, such as `Force=true`.
 pub fn sync_option<'a>(object: &'a Node, app: &'a Node, option: &str) -> Option<&'a Node> {
-    let mut lists = app["spec"]["syncPolicy"]["syncOptions"].items().iter().chain([&object.annotations()[SYNC_OPTIONS]]);
+    let mut lists =
+        app["spec"]["syncPolicy"]["syncOptions"].items().iter().chain([&object.annotations()[SYNC_OPTIONS]]);
     lists.find(|list| list.str().split(',').any(|written| written.trim() == option))
 }
 

@@ -62,7 +62,8 @@ impl<'a> Sightings<'a> {
         let key = [job.namespace_or_default(), &*job.name];
         let mut by_name = BTreeMap::<(Text, bool), Sighting>::new();
         for object in self.objects.get(&key).into_iter().flatten() {
-            if object.kind() == job.kind.name && job.kind.is_served_by(object.group()) && !is_part_of_bare_pods(object) {
+            if object.kind() == job.kind.name && job.kind.is_served_by(object.group()) && !is_part_of_bare_pods(object)
+            {
                 by_name.entry((object.name().into(), false)).or_default().object = Some(object);
             }
         }
@@ -81,8 +82,8 @@ impl<'a> Sightings<'a> {
                 }
             };
             if let Some(place) = place {
- by_name.entry(place).or_default().pods.push(pod);
-}
+                by_name.entry(place).or_default().pods.push(pod);
+            }
         }
         by_name.into_iter().map(|((name, is_bare), seen)| Sighting { name, is_bare, ..seen }).collect()
     }

@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 
-use super::{AutoSize, Duty, Job, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION, Stride, EMIT_ANNOTATION};
+use super::{AutoSize, Duty, EMIT_ANNOTATION, Job, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION, Stride};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::limits::REPLICAS_PER_JOB;
 use crate::base::source::Located;
@@ -27,8 +27,19 @@ const STEP_COUNTS: &str = "muster/step-counts";
 const ROLE: &str = "muster/role";
 const IGNORE: &str = "muster/ignore";
 const GANG: &str = "muster/gang";
-const KNOWN: &[&str] =
-    &[MAX, MIN, STEP, STEP_COUNTS, ROLE, RUN_ANNOTATION, IGNORE, GANG, EMIT_ANNOTATION, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION];
+const KNOWN: &[&str] = &[
+    MAX,
+    MIN,
+    STEP,
+    STEP_COUNTS,
+    ROLE,
+    RUN_ANNOTATION,
+    IGNORE,
+    GANG,
+    EMIT_ANNOTATION,
+    ON_EDIT_ANNOTATION,
+    RESTART_ON_ANNOTATION,
+];
 
 /// What `muster/replica-step` applies to.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

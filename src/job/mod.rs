@@ -22,8 +22,8 @@ use std::sync::{Arc, OnceLock};
 
 pub use auto_size::{AutoSize, Stride};
 pub use edits::{
-    Adoption, EMIT_ANNOTATION, JobObject, Lifetime, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION, RevisionsInUse, Update,
-    split_revision,
+    Adoption, EMIT_ANNOTATION, JobObject, Lifetime, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION,
+    RevisionsInUse, Update, split_revision,
 };
 pub use expansion::{Expansion, Extent, Object, Rename};
 pub use facts::{Cleanup, Dormant, Facts, FieldNames, MpiWorld, Sight, SshSecret, Unmodelled};

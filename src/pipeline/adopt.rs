@@ -12,9 +12,9 @@ use super::stages::StageContext;
 use crate::base::diagnostic::{Diagnostic, Failure, Findings};
 use crate::base::words;
 use crate::config::Emit;
+use crate::deliver::sightings::{Sighting, Sightings};
 use crate::deliver::{check_committed, check_sighted, committed};
 use crate::input::tracked;
-use crate::deliver::sightings::{Sighting, Sightings};
 use crate::job::{self, Adoption, Job};
 use crate::yaml::Text;
 
@@ -121,7 +121,12 @@ pub fn settle(resolved: &mut [Resolved], seen: &[Seen], context: &StageContext) 
 }
 
 /// `tracked` keeps the files of the folder that Git tracks. One that was never committed has reached no cluster.
-fn check_output_folder(job: &Job, context: &StageContext, tracked: &OnceCell<HashSet<PathBuf>>, findings: &mut Findings) {
+fn check_output_folder(
+    job: &Job,
+    context: &StageContext,
+    tracked: &OnceCell<HashSet<PathBuf>>,
+    findings: &mut Findings,
+) {
     let settings = &context.target.settings;
     let Some(folder) = &settings.out else { return };
     let name = PathBuf::from(job_file_name(job));

@@ -133,7 +133,7 @@ fn judge(
 /// The job as a sync would apply it, after any claims that muster makes for it.
 pub fn as_applied(job: &Job, target: &TargetSpec, inventory: &Inventory) -> Vec<Node> {
     if target.delivery.emit(job.emit) == Some(Emit::Jobs) {
-        return job_object(job, &inventory.repo, target.app.as_ref().map(|app| &app.definition.root), &target.settings);
+        return job_object(job, &inventory.repo, &target.settings);
     }
     let mut root = job.with_sized_counts();
     root["metadata"].set("namespace", job.namespace.as_ref());

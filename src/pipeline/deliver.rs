@@ -62,8 +62,7 @@ impl Target {
             return vec![job.root().clone()];
         }
         if job.emit == Some(Emit::Jobs) {
-            let app = self.app.as_ref().map(|app| &app.definition.root);
-            return deliver::job_object(job, &self.inventory.repo, app, &self.settings);
+            return deliver::job_object(job, &self.inventory.repo, &self.settings);
         }
         self.without_yielded(
             at,

@@ -165,7 +165,8 @@ fn no_line_of_an_untracked_values_file_is_shown() {
 
 #[test]
 fn a_token_is_hidden_over_all_its_lines_and_in_a_script() {
-    let map = |data: &str| format!("{TRAIN}---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: c}}\ndata:\n  {data}\n");
+    let map =
+        |data: &str| format!("{TRAIN}---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: c}}\ndata:\n  {data}\n");
     for text in [
         map(&format!("privateKey: |\n    first\n    {PRIVATE}1\n    {PRIVATE}: last")),
         map(&format!("app.yaml: |\n    password: |\n      {PRIVATE}1\n    user: a")),
@@ -214,10 +215,11 @@ fn nor_through_a_chart_or_a_generator() {
 
 #[test]
 fn a_path_or_a_common_word_is_not_taken_for_a_secret() {
-    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: 'run: kustomization components'}}";
+    let secret =
+        "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {a: 'run: kustomization components'}}";
     let repo = Repo::with_job(&format!("{TRAIN}---\n{secret}"));
     repo.write("components/kustomization.yaml", "resources: [job.yaml, gone.yaml]");
     repo.write("components/job.yaml", TRAIN.replace("name: train", "name: other"));
-    let run = repo.muster("check -v --var PART=components").says("components/kustomization.yaml").to_string();
+    let run = repo.muster("check -v --var PART=component").says("components/kustomization.yaml").to_string();
     assert!(!run.contains("***"), "{run}");
 }

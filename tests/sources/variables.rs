@@ -252,7 +252,8 @@ fn a_function_or_a_loop_may_read_what_the_script_sets_further_down() {
     ] {
         with_script(own).muster("render --var TAG=v1").exits(1).says("ambiguous-variable");
     }
-    for (written, filled) in [("t $TAG; TAG=x", "t v1; TAG=x"), ("f() { t $TAG; }; TAG=$TAG", "f() { t v1; }; TAG=v1")] {
+    for (written, filled) in [("t $TAG; TAG=x", "t v1; TAG=x"), ("f() { t $TAG; }; TAG=$TAG", "f() { t v1; }; TAG=v1")]
+    {
         assert_eq!(script(&with_script(written), "--var TAG=v1"), filled);
     }
     let meant = with_script("TAG=x; t $TAG");
@@ -270,7 +271,8 @@ fn a_quoted_exemption_does_not_change_a_job_in_silence() {
     assert_eq!(script(repo.edit("job.yaml", "'disabled'", "disabled"), "--var TAG=v1"), "t ${TAG}");
 
     let listed = replaced(JOB, "  name: train", "  name: train\n  annotations: {muster/restart-on: ConfigMap/c}");
-    let map = format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: c, labels: {{{mark}}}}}\ndata: {{a: $TAG}}\n");
+    let map =
+        format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: c, labels: {{{mark}}}}}\ndata: {{a: $TAG}}\n");
     Repo::with_job(&format!("{listed}---\n{map}")).muster("render --var TAG=v1").exits(1).says("remove that mark");
 }
 
@@ -279,8 +281,12 @@ fn a_default_applies_beside_a_script_that_keeps_its_own() {
     let script = "              args:\n              - |\n                t ${A:-1}\n                image: ${B:-2}\n";
     let env = "              env:\n              - {name: C, value: 'a ${C:-3}'}\n";
     for (rest, folder) in [("", serde_json::Value::Null), ("              workingDir: ${D:-/d}\n", "/d".into())] {
-        let container = &worker(&Repo::with_job(&[JOB, script, env, rest].concat()), "")["template"]["spec"]["containers"][0];
-        assert_eq!([&container["args"][0], &container["env"][0]["value"]], ["t ${A:-1}\nimage: ${B:-2}\n", "a ${C:-3}"]);
+        let container =
+            &worker(&Repo::with_job(&[JOB, script, env, rest].concat()), "")["template"]["spec"]["containers"][0];
+        assert_eq!(
+            [&container["args"][0], &container["env"][0]["value"]],
+            ["t ${A:-1}\nimage: ${B:-2}\n", "a ${C:-3}"]
+        );
         assert_eq!(container["workingDir"], folder);
     }
 }

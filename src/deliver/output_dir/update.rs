@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tempfile::TempPath;
 
-use super::{FolderChange, FileChange, INDEX, Rendering, children, compare, index};
+use super::{FileChange, FolderChange, INDEX, Rendering, children, compare, index};
 use crate::base::diagnostic::Failure;
 use crate::base::files::{self, STAGED_PREFIX, write_failure};
 
@@ -18,7 +18,8 @@ pub fn write(folder: &Path, rendering: &Rendering) -> Result<Vec<FileChange<()>>
     }
 
     // Every byte is on disk before the first file moves, so a full disk changes nothing.
-    let FolderChange { mut differences, inputs } = compare(folder, rendering, &|name, _, new| stage(folder, name, new))?;
+    let FolderChange { mut differences, inputs } =
+        compare(folder, rendering, &|name, _, new| stage(folder, name, new))?;
     let new_index = differences.pop_if(|difference| difference.name == INDEX);
     let changed = differences.iter().chain(&new_index).map(FileChange::outline).collect();
     let mut steps = Vec::new();

@@ -56,7 +56,12 @@ pub fn check_applied_as_written(subject: &Subject, app: &Node, findings: &mut Fi
 
 /// Judges the fields and marks that stay in the job even if muster delivers it. `app` is null if it is not known, and
 /// `rerun` is the level of a finding that the job would run again.
-pub fn check_kept_fields(Subject { job, settings, .. }: &Subject, app: &Node, rerun: Severity, findings: &mut Findings) {
+pub fn check_kept_fields(
+    Subject { job, settings, .. }: &Subject,
+    app: &Node,
+    rerun: Severity,
+    findings: &mut Findings,
+) {
     report_contested(job, contested::lasting(job), app, rerun, findings);
     let option = |name: &str| marks::sync_option(job.root(), app, name);
     let is_under_argo_cd = matches!(app.kind(), "" | "Application");

@@ -115,7 +115,8 @@ fn check_flavor_tolerations(subject: &Subject, findings: &mut Findings) {
     let offered = queue["spec"]["resourceGroups"].items().iter().flat_map(|group| group["flavors"].items());
     let flavors: Vec<_> = offered.filter_map(|flavor| find(Resource::RESOURCE_FLAVOR, &flavor["name"])).collect();
     for own in job.roles.iter().filter_map(|role| role.template["spec"]["tolerations"].non_empty()) {
-        let is_declared = |added: &Node| own.items().iter().any(|toleration| pod::is_same_toleration(toleration, added));
+        let is_declared =
+            |added: &Node| own.items().iter().any(|toleration| pod::is_same_toleration(toleration, added));
         let missing = flavors.iter().find_map(|flavor| {
             Some((flavor.name(), flavor["spec"]["tolerations"].items().iter().find(|added| !is_declared(added))?))
         });
@@ -133,7 +134,10 @@ fn check_clean_up(subject: &Subject, findings: &mut Findings) {
     let (endless, ending): (Vec<_>, Vec<_>) =
         subject.role_pods().map(|role_pod| role_pod.role).partition(|role| role.never_exits);
     let operator_would_stop_them = matches!(subject.job.facts().cleanup, Cleanup::StopsRunningPods);
-    if operator_would_stop_them && !ending.is_empty() && let Some(first) = endless.first() {
+    if operator_would_stop_them
+        && !ending.is_empty()
+        && let Some(first) = endless.first()
+    {
         let roles = words::series(endless.iter().map(|role| &role.name), "and");
         let message =
             format!("with no operator, the {roles} Pods keep running and hold their resources after the job ends");

@@ -3,8 +3,8 @@
 use super::{apply_order, as_written};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::deliver::contested::{self, Rival};
-use crate::deliver::{hooks, restart_on};
 use crate::deliver::marks::{stops_pruning, sync_settings};
+use crate::deliver::{hooks, restart_on};
 use crate::job::Job;
 use crate::k8s::document::Document;
 use crate::rules::Subject;
@@ -24,8 +24,8 @@ pub fn check_job_object(subject: &Subject, app: Option<&Node>, findings: &mut Fi
     let Subject { job, inventory, settings, .. } = *subject;
     apply_order::check(subject, findings);
     let needs = job.operator.job_object(job);
-    let is_hook = hooks::is_made_for_each_sync(job, app, settings);
-    if contested::of_job(job, &needs, &inventory.repo, is_hook).iter().any(|(_, rival)| *rival == Rival::TimeToLive) {
+    let fields = contested::of_job(job, &needs, &inventory.repo, hooks::keeps_time_to_live(job, settings));
+    if fields.iter().any(|(_, rival)| *rival == Rival::TimeToLive) {
         let message = "muster leaves this TTL out, since a sync would run the deleted job again";
         let help = if job.is_replaced_on_edit() {
             "remove the job from Git when it has finished; remove this with its next edit, since that restarts it"
@@ -34,7 +34,7 @@ pub fn check_job_object(subject: &Subject, app: Option<&Node>, findings: &mut Fi
         };
         findings.report(&as_written::TTL_RERUNS_JOB, needs.time_to_live, message, help);
     }
-    if !is_hook {
+    if !hooks::is_made_for_each_sync(job, app, settings) {
         as_written::check_kept_fields(subject, &app.into(), Severity::Error, findings);
     }
     if job.is_replaced_on_edit() {

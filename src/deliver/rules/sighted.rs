@@ -54,8 +54,7 @@ fn is_renamed_unasked(job: &Job, former: &Sighting) -> bool {
 }
 
 fn report(job: &Job, former: &Sighting, [state, outcome]: [&str; 2], settings: &Settings, findings: &mut Findings) {
-    let before =
-        if former.is_bare { "bare Pods".into() } else { format!("the {} `{}`", job.kind.name, former.name) };
+    let before = if former.is_bare { "bare Pods".into() } else { format!("the {} `{}`", job.kind.name, former.name) };
     let (after, help) = if job.emit != Some(Emit::Jobs) {
         ("bare Pods".into(), "set `emit = \"jobs\"`, or `muster/emit: jobs` on the job".into())
     } else if former.is_bare {

@@ -31,7 +31,8 @@ impl Exemptions {
             if after_key.clone().any(|rest| rest.starts_with(": disabled")) {
                 return Some((document, Exemption::Plain));
             }
-            let is_quoted = after_key.any(|rest| rest.trim_start_matches(['"', '\'', ':', ' ']).starts_with("disabled"));
+            let is_quoted =
+                after_key.any(|rest| rest.trim_start_matches(['"', '\'', ':', ' ']).starts_with("disabled"));
             is_quoted.then_some((document, Exemption::Quoted))
         };
         Self(yaml::document_ranges(text).filter_map(marked).collect())

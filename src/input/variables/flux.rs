@@ -37,7 +37,8 @@ pub fn substitute_as_flux(source: &Arc<Source>, values: &Node) -> Result<Arc<Sou
         }
     }
     let origin = |range: Range<usize>| {
-        let value = Substitution::parse(&text[range.clone()]).and_then(|expression| values[expression.name].non_empty());
+        let value =
+            Substitution::parse(&text[range.clone()]).and_then(|expression| values[expression.name].non_empty());
         value.and_then(|value| Location::of(value.value_span())).unwrap_or_else(|| source.location(range))
     };
     Ok(splice(source, replacements, origin))

@@ -125,14 +125,17 @@ pub fn leftovers(object: &Node, knows_fields: bool) -> Vec<Location> {
 
 /// Judges an object whose whole content enters the revision of a job, as [`fill`] judges a `spec`.
 pub fn check_quoted_exemption(object: &Node, values: &Node, findings: &mut Findings) {
-    if exemption::is_exempt(object)
-        && let Some(whole) = Location::of(object.value_span())
-        && Exemptions::of(whole.text()).at(0) == Some(Exemption::Quoted)
-        && let Some(kept) = scan::placeholders(whole.text()).into_iter().find(|it| values[it.name].exists())
-    {
-        let place = Location { span: whole.span.part(kept.range), ..whole.clone() };
-        if let Some(found) = Ambiguity::QuotedExemption.report(place, "") {
+    let mark = object.annotations()[SUBSTITUTE_KEY].or(&object.labels()[SUBSTITUTE_KEY]);
+    if !exemption::is_exempt(object) || !mark.value_span().text().starts_with(['"', '\'']) {
+        return;
+    }
+    site::visit(object, &mut |site| {
+        if let Some(whole) = Location::of(site.span)
+            && let Some(kept) = scan::placeholders(whole.text()).into_iter().find(|it| values[it.name].exists())
+            && let place = (Location { span: whole.span.part(kept.range), ..whole.clone() })
+            && let Some(found) = Ambiguity::QuotedExemption.report(place, "")
+        {
             findings.report(found.rule, found.location.span, found.message, found.help);
         }
-    }
+    });
 }

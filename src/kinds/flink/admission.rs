@@ -153,7 +153,8 @@ fn check_ratio(field: &str, ratio: Option<At<i32>>, findings: &mut Findings) {
 
 fn check_job(job: &FlinkJob, findings: &mut Findings) {
     let own = &job.own;
-    if own.mode.value != JobMode::Application && ![&own.jar_file, &own.py_file, &own.py_module].iter().any(|f| f.exists())
+    if own.mode.value != JobMode::Application
+        && ![&own.jar_file, &own.py_file, &own.py_module].iter().any(|f| f.exists())
     {
         findings.report(
             &MISSING_FIELD,

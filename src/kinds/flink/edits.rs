@@ -7,7 +7,9 @@ use crate::yaml::{Node, Path};
 /// The operator takes a savepoint and replaces the whole cluster, for any change to what it runs.
 pub fn effect(spec: &FlinkClusterSpec, path: &Path) -> Update {
     match path.keys()[..] {
-        [_, "job", "savepointGeneration" | "cleanupPolicy" | "restartPolicy" | "cancelRequested", ..] => Update::Applied,
+        [_, "job", "savepointGeneration" | "cleanupPolicy" | "restartPolicy" | "cancelRequested", ..] => {
+            Update::Applied
+        }
         [_, "taskManager", "replicas"] if spec.job.is_none() => Update::Applied,
         _ => Update::Restarts,
     }

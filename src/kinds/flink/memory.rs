@@ -46,7 +46,9 @@ fn check_manager(cluster: &FlinkCluster, manager: &Manager, findings: &mut Findi
     };
     let allowed = amount(limit).units() as f64 / MEBIBYTE;
     if let Some(written) = written
- && allowed > 0.0 && process > allowed {
+        && allowed > 0.0
+        && process > allowed
+    {
         let message = format!(
             "the {} may grow to {process:.0} MiB, and is killed at its limit of {}",
             manager.role,

@@ -2,7 +2,9 @@
 
 use super::manager::Manager;
 use super::spec::{FlinkClusterSpec, FlinkJob};
-use super::{FlinkCluster, SUBMITTER, TASK_MANAGER, arguments, cluster_labels, component_labels, labelled, network, wiring};
+use super::{
+    FlinkCluster, SUBMITTER, TASK_MANAGER, arguments, cluster_labels, component_labels, labelled, network, wiring,
+};
 use crate::job::{Expansion, Job, Role};
 use crate::k8s::digest;
 use crate::k8s::pod;

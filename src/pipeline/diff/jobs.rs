@@ -50,7 +50,8 @@ impl<'a> Version<'a> {
     /// Everything that its delivered objects are made from, but for priority classes.
     fn inputs(self) -> Node {
         let (job, accounts) = (self.job(), &self.target.yielded_accounts[self.at]);
-        let delivery = [self.is_job_object(), job.is_renamed_on_edit(), is_autoscaled(job, &self.target.inventory.repo)];
+        let delivery =
+            [self.is_job_object(), job.is_renamed_on_edit(), is_autoscaled(job, &self.target.inventory.repo)];
         let inputs = [
             job.root().clone(),
             job.revision_inputs(),
@@ -195,4 +196,3 @@ pub fn is_forced(version: Version) -> bool {
         None => by_argo_cd || by_flux,
     }
 }
-

@@ -118,8 +118,9 @@ fn holds_values(source: &Source) -> bool {
 fn secret_words(text: &str, confidential: &Confidential) -> Vec<Range<usize>> {
     let is_secret = |word: &str| {
         let is_telling = word.len() >= SHORTEST_TELLING && !is_ordinary(word);
-        let mut secrets = confidential.secret_words.iter().map(|secret| &secret.text).chain(&confidential.hidden);
-        secrets.any(|secret| secret == word || is_telling && secret.contains(word))
+        [&confidential.secret_words, &confidential.hidden]
+            .iter()
+            .any(|it| it.has(word) || is_telling && it.has_as_part(word))
     };
     let (mut found, mut end) = (Vec::new(), 0);
     for word in wording::words(text) {

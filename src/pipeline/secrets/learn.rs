@@ -1,12 +1,13 @@
 //! Finding the secrets of a run in its settings, in the inputs of its builds and in its Secrets.
 
-use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::list::{SecretList, SecretWord};
 use super::private::{self, PrivateFile};
-use super::wording::{SecretWord, spellings};
+use super::untracked::Untracked;
+use super::wording::spellings;
 use super::{Confidential, places, published};
 use crate::base::source::{Source, read_text};
 use crate::base::words::SHORTEST_TELLING;
@@ -15,10 +16,18 @@ use crate::pipeline::stages::Judged;
 use crate::pipeline::targets::Loaded;
 use crate::yaml::{self, Node};
 
+/// What has been found so far. The fields are those of [`Confidential`].
+#[derive(Default)]
+struct Learnt {
+    hidden: Vec<String>,
+    secret_words: Vec<SecretWord>,
+    untracked: Untracked,
+}
+
 impl Confidential {
     /// Also reports each private value that would get into an output folder.
     pub fn learn(loaded: &[Loaded], judged: &mut [Judged]) -> Self {
-        let mut known = Self::default();
+        let mut known = Learnt::default();
         // Many targets share their settings and their inputs, so each is read once, and is known by its address.
         let mut private_files = HashMap::new();
         for (loaded, Judged { target, tally }) in loaded.iter().zip(&mut *judged) {
@@ -37,17 +46,14 @@ impl Confidential {
         let private_values = private_files.values().flatten().flat_map(|file| &file.values);
         known.hidden.extend(private_values.flat_map(|(_, value)| spellings(value)));
         known.learn_secrets(judged);
-        known.hidden.sort_by(|left, right| (Reverse(left.len()), left).cmp(&(Reverse(right.len()), right)));
-        known.hidden.dedup();
-        let words = &mut known.secret_words;
-        words.sort_by(|left, right| (Reverse(left.text.len()), left).cmp(&(Reverse(right.text.len()), right)));
-        words.dedup_by(|later, first| later.text == first.text);
-        if !known.hidden.is_empty() || !known.secret_words.is_empty() {
-            known.path_parts = path_parts(loaded);
-        }
-        known
+        let hidden = SecretList::new(known.hidden.into_iter().map(SecretWord::telling).collect());
+        let secret_words = SecretList::new(known.secret_words);
+        let path_parts = if hidden.is_empty() && secret_words.is_empty() { HashSet::new() } else { path_parts(loaded) };
+        Self { hidden, secret_words, path_parts, untracked: known.untracked }
     }
+}
 
+impl Learnt {
     fn learn_settings(&mut self, Env { settings, given_values, .. }: &Env) -> Vec<PrivateFile> {
         // Even a short value is hidden if it was given as such. In a file it is as likely a count as a secret.
         self.hidden.extend_from_slice(given_values);

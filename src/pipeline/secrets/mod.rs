@@ -5,6 +5,7 @@
 mod drift;
 mod excerpts;
 mod learn;
+mod list;
 mod places;
 mod private;
 mod published;
@@ -16,19 +17,20 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 pub use self::excerpts::Excerpts;
+use self::list::{SecretList, SecretWord};
 pub use self::tokens::{is_flag_for_token, is_token};
 use self::untracked::Untracked;
-use self::wording::{SecretWord, is_in_name, starred};
+use self::wording::{is_in_name, starred};
 use crate::base::source::Source;
 use crate::base::words::{self, SHORTEST_TELLING};
 
 /// What one run has learnt must stay out of its reports.
 #[derive(Default)]
 pub struct Confidential {
-    /// Each spelling of the values that are hidden wherever they stand, longest first.
-    hidden: Vec<String>,
-    /// The values of Secrets and of what generates them, with their lines and words, longest first.
-    secret_words: Vec<SecretWord>,
+    /// Each spelling of the values that are hidden wherever they stand.
+    hidden: SecretList,
+    /// The values of Secrets and of what generates them, with their lines and words.
+    secret_words: SecretList,
     /// The names of the files and folders that the run has read. A path that is made of them gives nothing away.
     path_parts: HashSet<String>,
     untracked: Untracked,
@@ -43,12 +45,12 @@ pub fn holds_secret(text: &str) -> bool {
 impl Confidential {
     /// `text` with stars for each private value.
     pub fn conceal(&self, text: &str) -> String {
-        self.hidden.iter().fold(text.into(), |text, secret| self.without(text, secret, |_, _| true))
+        self.hidden.started_in(text).fold(text.into(), |text, secret| self.without(&text, secret))
     }
 
     /// The same for the value of a field, which is hidden even if it is short, and may be a script that sets a token.
     pub fn conceal_value(&self, value: &str) -> String {
-        if !value.is_empty() && self.hidden.iter().any(|secret| secret == value) {
+        if self.hidden.has(value) {
             return "***".into();
         }
         self.conceal(&starred(value, tokens::in_text(value)))
@@ -56,20 +58,22 @@ impl Confidential {
 
     /// The same for what another program has said, which may quote any of its input.
     pub fn conceal_complaint(&self, text: &str) -> String {
-        let without = |text, word: &SecretWord| self.without(text, &word.text, |text, at| word.is_quoted(text, at));
-        self.secret_words.iter().filter(|word| word.text.len() >= SHORTEST_TELLING).fold(self.conceal(text), without)
+        let tells = |secret: &&SecretWord| {
+            secret.text.len() >= SHORTEST_TELLING && !(secret.is_ordinary && self.path_parts.contains(&secret.text))
+        };
+        self.secret_words
+            .started_in(text)
+            .filter(tells)
+            .fold(self.conceal(text), |text, secret| self.without(&text, secret))
     }
 
-    /// `text` with stars for `secret` at each place that `counts`, unless that is in the path of a file.
-    fn without(&self, text: String, secret: &str, counts: impl Fn(&str, Range<usize>) -> bool) -> String {
-        // A message may have cut the secret short.
-        if secret.is_empty() || !text.contains(&secret[..secret.floor_char_boundary(SHORTEST_TELLING)]) {
-            return text;
-        }
+    /// `text` with stars for the word, unless it is there for reasons of its own, as in the path of a file.
+    fn without(&self, text: &str, word: &SecretWord) -> String {
+        let secret = word.text.as_str();
         let (mut shown, mut done) = (String::new(), 0);
         for (start, _) in text.match_indices(secret) {
             let place = start..start + secret.len();
-            if !counts(&text, place.clone()) || self.is_in_path(&text, place.clone()) {
+            if !word.is_quoted(text, place.clone()) || self.is_in_path(text, place.clone()) {
                 shown.extend([&words::conceal(&text[done..start], secret), secret]);
                 done = place.end;
             }

@@ -21,7 +21,8 @@ rules! {
     UNTRACKED_SECRET = "untracked-secret", Delivery, Error;
 }
 
-const KEEP_OUT: &str = "take it from a Secret with `secretKeyRef`; if it may be in Git, put it there or allow this rule";
+const KEEP_OUT: &str =
+    "take it from a Secret with `secretKeyRef`; if it may be in Git, put it there or allow this rule";
 
 /// `files` are those that the target is made from.
 pub fn check(loaded: &Loaded, target: &Target, files: &[&PrivateFile], untracked: &Untracked) -> Vec<Diagnostic> {
@@ -106,7 +107,8 @@ fn use_of_variable(name: &str, loaded: &Loaded) -> Option<Location> {
         let text = file.source.text();
         let (at, _) = text.match_indices(name).find(|(at, _)| {
             let before = text[..*at].trim_end_matches('{');
-            let is_whole = !name.is_empty() && !text[at + name.len()..].starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
+            let is_whole = !name.is_empty()
+                && !text[at + name.len()..].starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
             is_whole && before.ends_with('$') && !before.ends_with("$$")
         })?;
         Some(file.source.location(at..at + name.len()))

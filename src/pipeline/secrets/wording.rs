@@ -7,38 +7,6 @@ use base64::prelude::BASE64_STANDARD;
 
 use crate::base::words::SHORTEST_TELLING;
 
-/// A value of a Secret, or a part of one.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct SecretWord {
-    pub text: String,
-    /// Whether a message may well have this word for reasons of its own, as it may have `cluster`.
-    pub is_ordinary: bool,
-}
-
-impl SecretWord {
-    /// The lines of a value and their words. A program that `has_failed` on the value may repeat a line of it anywhere.
-    pub fn all_of(value: &str, has_failed: bool) -> Vec<Self> {
-        let mut found = Vec::new();
-        for line in value.lines().map(str::trim) {
-            let whole_and_value = [line, line.split_once('=').map_or("", |(_, value)| value)];
-            found.extend(whole_and_value.map(|text| (text, !has_failed && is_ordinary(text))));
-            found.extend(words(line).filter(|word| !word.ends_with(':')).map(|word| (word, is_ordinary(word))));
-        }
-        found.retain(|(text, _)| text.len() >= SHORTEST_TELLING && !text.ends_with(':') && *text != "Secret");
-        if value.len() < SHORTEST_TELLING {
-            found.push((value, true));
-        }
-        found.into_iter().map(|(text, is_ordinary)| Self { text: text.into(), is_ordinary }).collect()
-    }
-
-    /// Whether `message` has the word at `place` because it quotes the Secret.
-    pub fn is_quoted(&self, message: &str, place: Range<usize>) -> bool {
-        let (before, after) = (&message[..place.start], &message[place.end..]);
-        let is_opened = before.ends_with(['"', '\'', '`', '=', ':', '[']);
-        !self.is_ordinary || is_opened && !after.starts_with(|letter| is_in_name(letter) || letter == '/')
-    }
-}
-
 /// Whether it reads like prose or a name: it has no digit, and no capital after its first letter.
 pub fn is_ordinary(word: &str) -> bool {
     !word.contains(|letter: char| letter.is_ascii_digit()) && !word.chars().skip(1).any(char::is_uppercase)

@@ -119,7 +119,9 @@ impl Lock {
         for job in jobs {
             let key = LockKey::of(job, settings);
             // With a configured namespace both keys are surely this job's, and the other one would go stale.
-            if settings.namespace.is_some() && let Some(old) = LockKey::respelled(job, settings) {
+            if settings.namespace.is_some()
+                && let Some(old) = LockKey::respelled(job, settings)
+            {
                 lock.entries.remove(&old);
             }
             let size = job.auto_size.as_ref().map(|auto| LockedSize {

@@ -29,7 +29,9 @@ pub fn check_job_fields(version: Version, fields: &[FieldChange], findings: &mut
     let restart = match version.job().facts().lifetime {
         // muster's annotations do nothing where an app applies the file itself.
         _ if version.target.delivery == Delivery::AsWritten => "undo this, or give the job a new name".into(),
-        _ if version.job().is_renamed_on_edit() => format!("set a new `{RUN_ANNOTATION}` too, to restart the job with it"),
+        _ if version.job().is_renamed_on_edit() => {
+            format!("set a new `{RUN_ANNOTATION}` too, to restart the job with it")
+        }
         _ if version.job().is_hook() => "undo this, or give the job a new name, since a hook is never replaced".into(),
         Lifetime::Foreign => "undo this, or give the object a new name".into(),
         _ => "set `muster/on-edit: replace`, so that an edit starts a new job".into(),

@@ -18,7 +18,6 @@ use crate::base::source::{Located, Span};
 use crate::base::words::{self, excerpt};
 use crate::config::RuleSelector;
 use crate::job::Job;
-use crate::pipeline::Target;
 use crate::yaml::Node;
 
 /// Whether a finding is about what a merge does, and not about the files as they are.
@@ -37,7 +36,8 @@ pub fn is_about_merge(rule: &Rule) -> bool {
 
 /// Whether the `muster/ignore` of an object, or of the job that makes it, covers the rule.
 pub fn is_meant(object: &Node, maker: Option<&Job>, rule: &Rule) -> bool {
-    RuleSelector::any_covers(object.annotations()["muster/ignore"].str(), rule) || maker.is_some_and(|job| job.ignores(rule))
+    RuleSelector::any_covers(object.annotations()["muster/ignore"].str(), rule)
+        || maker.is_some_and(|job| job.ignores(rule))
 }
 
 /// Judges what the sync will do to a job, now that it is known who applies and prunes it.
@@ -51,21 +51,6 @@ pub fn check_outcome([old, new]: Pair<Version>, change: &JobChange, pods: Option
         None => {}
     }
     job.document.conclude(findings).into_iter().filter(|found| !job.ignores(found.rule)).collect()
-}
-
-/// Whether the object's own marks keep it on the cluster when it leaves the target. With no app known, an
-/// output folder is taken to be for Flux, and elsewhere any mark counts.
-pub fn is_kept(object: &Node, target: &Target) -> bool {
-    let (marks, flux) = (object.annotations(), "kustomize.toolkit.fluxcd.io/prune");
-    let by_argo_cd = marks["argocd.argoproj.io/sync-options"].str().split(',').any(|it| it.trim() == "Prune=false");
-    let by_flux = marks[flux].or(&object.labels()[flux]).str() == "disabled";
-    match target.app.as_ref().map(|app| app.definition.root.kind()) {
-        Some("Application") => by_argo_cd,
-        Some("Kustomization") => by_flux,
-        Some(_) => marks["helm.sh/resource-policy"].str() == "keep",
-        None if target.settings.out.is_some() => by_flux,
-        None => by_argo_cd || by_flux,
-    }
 }
 
 /// Where the first of the fields is written, unless the merge removes them all.

@@ -54,7 +54,8 @@ pub fn check([old, new]: [Version; 2], change: &JobChange, pods: Option<&PodInde
             }
         }
         (Action::Restart, _) if is_needless(old, new, causes) => {
-            let message = format!("this change to {} restarts the job, though no Pod would differ", names(causes.iter()));
+            let message =
+                format!("this change to {} restarts the job, though no Pod would differ", names(causes.iter()));
             let help = format!(
                 "undo it, or keep the job running with `muster lock --adopt {} --live`; to restart it, set a new `{RUN_ANNOTATION}`",
                 new.job().name
@@ -103,8 +104,7 @@ fn is_needless(old: Version, new: Version, causes: &[FieldChange]) -> bool {
     // The revision covers a TTL or Kueue's `suspend` too, although neither is delivered.
     let is_left_out = |field: &FieldChange| [old, new].iter().any(|side| leaves_out(side.job(), &field.steps));
     let is_undelivered = new.is_job_object() && !causes.is_empty() && causes.iter().all(is_left_out);
-    !causes.iter().any(is_deliberate)
-        && (is_undelivered || fields::is_same(&what_runs(old), &what_runs(new)))
+    !causes.iter().any(is_deliberate) && (is_undelivered || fields::is_same(&what_runs(old), &what_runs(new)))
 }
 
 fn report_rerun(job: &Job, shared: &[String], findings: &mut Findings) {
