@@ -24,7 +24,7 @@ impl ChartPart {
             cluster.api_versions.clone_from(&own.api_versions);
         }
         let text = chart.build(release, &cluster, Blanks::Kept, repo.builder).map_err(|error| {
-            if !error.cause.starts_with("helm says") {
+            if !error.is_from_helm {
                 return error;
             }
             // A chart may insist on an object, a kind or a version that the real cluster has.

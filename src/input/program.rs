@@ -22,11 +22,13 @@ pub struct BuildError {
     pub help: String,
     /// Whether it fails anywhere. Otherwise only muster cannot build it, for want of a program or of something remote.
     pub is_certain: bool,
+    /// Whether Helm ran and refused the chart with these values, which it might take on another cluster.
+    pub is_from_helm: bool,
 }
 
 impl BuildError {
     pub fn certain(location: Location, cause: impl Into<String>, help: impl Into<String>) -> Self {
-        Self { location, cause: cause.into(), help: help.into(), is_certain: true }
+        Self { location, cause: cause.into(), help: help.into(), is_certain: true, is_from_helm: false }
     }
 
     pub fn unknown(location: Location, cause: impl Into<String>, help: impl Into<String>) -> Self {

@@ -15,8 +15,9 @@ pub struct PostBuild {
     values: Node,
     /// A ConfigMap or a Secret that may set more, and that muster cannot read.
     unread: Option<Node>,
-    /// Whether that one has to exist, so that there are variables even if muster knows none.
+    /// Whether that one must exist on the cluster, so that there are variables even if muster knows none.
     has_hidden: bool,
+    /// Whether Flux substitutes even with no variable.
     is_always: bool,
 }
 
@@ -67,7 +68,7 @@ impl PostBuild {
     pub(super) fn fill(&self, built: &mut AppBuild) -> Result<(), BuildError> {
         let mut values = self.values.clone();
         if self.has_hidden || self.is_always {
-            // No text can name this one, and it makes Flux's rule for having no variable give way.
+            // Flux substitutes nothing if it has no variable at all. No text can name this one, so it only lifts that rule.
             values.set("-", "");
         }
         for text in std::mem::take(&mut built.texts) {
@@ -80,15 +81,16 @@ impl PostBuild {
                 let document = Source::built(text.path(), text.text()[range].into(), Pieces(vec![piece]));
                 match substitute_as_flux(&document, &values) {
                     Ok(filled) => built.texts.push(filled),
-                    Err((place, cause)) if cause.contains("no value") => {
+                    Err((place, _)) => {
+                        // What still fails once every variable has a value fails on the cluster too.
+                        let known =
+                            substitute_as_flux(&document, &with_unknowns(&document, &values)).map_err(refusal)?;
                         let (kind, name) = (unread.kind(), unread["name"].str());
                         let cause =
                             format!("only the {kind} `{name}` can set `{}`, and muster cannot read that", place.text());
                         let help = "set it in a ConfigMap of this repo, or give it a default as in `${NAME:=value}`";
-                        let known = substitute_as_flux(&document, &with_unknowns(&document, &values));
-                        built.withheld.push((known.unwrap_or(document), BuildError::unknown(place, cause, help)));
+                        built.withheld.push((known, BuildError::unknown(place, cause, help)));
                     }
-                    Err(error) => return Err(refusal(error)),
                 }
             }
         }
@@ -133,7 +135,7 @@ fn with_unknowns(text: &Source, values: &Node) -> Node {
 }
 
 fn names_in(text: &str) -> impl Iterator<Item = &str> {
-    let opened = text.split("${").skip(1);
+    let opened = text.split("${").skip(1).map(|rest| rest.trim_start_matches('#'));
     opened.filter_map(|rest| Some(&rest[..rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?]))
 }
 

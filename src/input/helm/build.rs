@@ -107,7 +107,8 @@ impl Chart {
         // The last template that Helm names with a line is the innermost.
         let place = places.max_by_key(|place| !place.span.is_none());
         let help = "if it needs values, name their files in muster.toml, under `chart-values` or in its source";
-        BuildError::certain(place.unwrap_or(manifest).traced(), format!("helm says: {complaint}"), help)
+        let error = BuildError::certain(place.unwrap_or(manifest).traced(), format!("helm says: {complaint}"), help);
+        BuildError { is_from_helm: true, ..error }
     }
 }
 

@@ -73,5 +73,6 @@ fn explain(kustomization: &Kustomization, complaint: &str) -> BuildError {
         cause: format!("kustomize says: {}", cause.map_or(complaint, |(_, cause)| cause)),
         help: format!("`kustomize build {}` shows all of it", kustomization.shown_folder()),
         is_certain: !complaint.contains("(is 'helm' installed?)") && !complaint.contains("external plugins disabled"),
+        is_from_helm: false,
     }
 }
