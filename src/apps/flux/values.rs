@@ -18,7 +18,7 @@ pub struct ReleaseValues {
 }
 
 /// A `targetPath` with its value.
-struct Placement {
+struct PathValue {
     path: String,
     assignment: Assignment,
     /// Whether Flux writes it into the inline values, which nothing overrides.
@@ -29,7 +29,7 @@ struct Placement {
 /// over those only where it has been written into one of their own maps or lists.
 pub(super) fn read(scope: &FluxScope, app: &mut App) -> Result<ReleaseValues, BuildError> {
     let inline = &scope.root["spec"]["values"];
-    let (mut files, mut placements, mut merged) = (Vec::new(), Vec::<Placement>::new(), Node::empty_map());
+    let (mut files, mut at_paths, mut merged) = (Vec::new(), Vec::<PathValue>::new(), Node::empty_map());
     for reference in scope.root["spec"]["valuesFrom"].items() {
         let Some(value) = referenced_value(scope, reference, app)? else { continue };
         let text = objects::embedded(&value, app.place(&reference["name"]));
@@ -37,21 +37,21 @@ pub(super) fn read(scope: &FluxScope, app: &mut App) -> Result<ReleaseValues, Bu
         let path = reference["targetPath"].str();
         if path.is_empty() {
             let values = objects::documents(&text).ok().and_then(|all| all.into_iter().next()).unwrap_or_default();
-            placements.retain(|earlier| earlier.is_inline || !overrides(&values, &earlier.path));
+            at_paths.retain(|earlier| earlier.is_inline || !overrides(&values, &earlier.path));
             lay_over(&mut merged, &values);
             files.push(text);
             continue;
         }
         let is_inline = lands_in_inline(path, inline, &merged);
-        let is_taken = placements.iter().any(|earlier| earlier.is_inline && earlier.path == path);
+        let is_taken = at_paths.iter().any(|earlier| earlier.is_inline && earlier.path == path);
         if is_inline || !is_taken && !overrides(inline, path) {
-            placements.retain(|earlier| earlier.path != path);
-            placements.push(Placement { path: path.into(), assignment: assignment(reference, &value), is_inline });
+            at_paths.retain(|earlier| earlier.path != path);
+            at_paths.push(PathValue { path: path.into(), assignment: assignment(reference, &value), is_inline });
         }
         lay_over(&mut merged, inline);
     }
     files.extend(inline.non_empty().map(|inline| objects::as_text(inline, app.place(inline))));
-    Ok(ReleaseValues { files, assignments: placements.into_iter().map(|placement| placement.assignment).collect() })
+    Ok(ReleaseValues { files, assignments: at_paths.into_iter().map(|value| value.assignment).collect() })
 }
 
 /// The entry of a ConfigMap or a Secret that a reference names. `None` if it is optional and missing.

@@ -74,7 +74,7 @@ pub fn refused_prunes(transition: &Transition, diff: &TargetDiff, after: &[Targe
     let admission = Admission::new(&judge.inventory, &judge.schemas, &judge.settings);
     let check = |document: &Document, objects: &[Node], namespace: &str| {
         let mut findings = document.findings();
-        for object in objects.iter().filter(|object| transition.cleanup.deletes(object)) {
+        for object in objects.iter().filter(|object| transition.disposal.deletes(object)) {
             admission.check_deletion(object, namespace, &mut findings);
         }
         document.conclude(findings)

@@ -4,7 +4,7 @@ mod admission;
 mod cascade;
 mod caveats;
 mod change;
-mod cleanup;
+mod disposal;
 mod evictions;
 mod fields;
 mod hooks;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ptr;
 use std::sync::Arc;
 
-use super::cleanup::{AppTrees, Cleanup};
+use super::disposal::{AppTrees, Disposal};
 use super::jobs::Version;
 use crate::apps::{self, App};
 use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
@@ -30,7 +30,7 @@ pub struct Transition<'a> {
     /// What the work tree has of the older target. It differs from `sides[1]` for what has moved to another.
     pub successor: Option<&'a Target>,
     /// What the sync does with the objects that leave the older target.
-    pub cleanup: Cleanup<'a>,
+    pub disposal: Disposal<'a>,
     /// The old and the new owner, in words, if all of the objects are deleted and made again by another.
     pub reinstallation: Option<[String; 2]>,
     pub jobs: Vec<Pair<Version<'a>>>,
@@ -132,12 +132,12 @@ pub fn redirections(transitions: &[Transition]) -> Vec<String> {
 impl<'a> Transition<'a> {
     fn new(sides: Pair<&'a Target>, successor: Option<&'a Target>, trees: &AppTrees) -> Self {
         let reinstallation = sides[0].zip(successor).and_then(|(old, new)| reinstallation(old, new, trees));
-        let cleanup = match (sides[0], sides[0].and_then(|old| old.app.as_deref())) {
-            (None, _) => Cleanup::Nothing,
-            (_, Some(app)) if reinstallation.is_some() => Cleanup::Delete(app),
-            (Some(old), _) => Cleanup::of(old, successor.map(|new| &new.spec), trees),
+        let disposal = match (sides[0], sides[0].and_then(|old| old.app.as_deref())) {
+            (None, _) => Disposal::Nothing,
+            (_, Some(app)) if reinstallation.is_some() => Disposal::Delete(app),
+            (Some(old), _) => Disposal::of(old, successor.map(|new| &new.spec), trees),
         };
-        Self { sides, successor, cleanup, reinstallation, jobs: Vec::new(), objects: Vec::new() }
+        Self { sides, successor, disposal, reinstallation, jobs: Vec::new(), objects: Vec::new() }
     }
 
     /// Whether its jobs and objects leave one target for another.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::cleanup::{AppTrees, Cleanup};
+use super::disposal::{AppTrees, Disposal};
 use super::jobs::Version;
 use super::pairs::object_identity;
 use crate::cluster::Resource;
@@ -14,7 +14,7 @@ use crate::yaml::Node;
 
 /// The targets that the base has on one cluster, each with what the sync does to the objects that leave it.
 #[derive(Default)]
-pub struct Pruning<'a>(Vec<(&'a Target, Cleanup<'a>)>);
+pub struct Pruning<'a>(Vec<(&'a Target, Disposal<'a>)>);
 
 impl<'a> Pruning<'a> {
     /// `now` are the work tree's targets on that cluster.
@@ -33,7 +33,7 @@ impl<'a> Pruning<'a> {
         for old in before.targets.iter().filter(|old| old.cluster == any.cluster && old.delivery != Delivery::Never) {
             let successor = successors.get(&key(old)).copied();
             if successor.is_none_or(|new| new.is_built() || !old.is_built()) {
-                cleanups.push((old, Cleanup::of(old, successor, &trees)));
+                cleanups.push((old, Disposal::of(old, successor, &trees)));
             }
         }
         Self(cleanups)
@@ -44,10 +44,10 @@ impl<'a> Pruning<'a> {
             return Vec::new();
         }
         let (kept, mut gone) = (kept.collect::<BTreeSet<_>>(), Vec::new());
-        for &(target, cleanup) in &self.0 {
+        for &(target, disposal) in &self.0 {
             let all = (0..target.jobs.len()).map(|at| Version { target, at });
             gone.extend(
-                all.filter(|old| !kept.contains(&old.job().id()) && cleanup.deletes_job(*old)).map(Version::job),
+                all.filter(|old| !kept.contains(&old.job().id()) && disposal.deletes_job(*old)).map(Version::job),
             );
         }
         gone
@@ -63,10 +63,10 @@ impl<'a> Pruning<'a> {
             [Resource::CLAIM, Resource::NAMESPACE].contains(&resource) || kinds::referenced().any(|it| it == resource)
         };
         let mut gone = Vec::new();
-        for &(target, cleanup) in &self.0 {
+        for &(target, disposal) in &self.0 {
             let all = target.inventory.repo.iter().map(|document| &document.root);
             let known = all.filter(|object| Resource::of(object).is_some_and(|resource| !has_own_rule(resource)));
-            gone.extend(known.filter(|it| !kept.contains(&object_identity(it)) && cleanup.deletes(it)));
+            gone.extend(known.filter(|it| !kept.contains(&object_identity(it)) && disposal.deletes(it)));
         }
         gone
     }

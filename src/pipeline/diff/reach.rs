@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::jobs::Version;
 use super::pairs::{Pair, Transition};
 use super::target::TargetDiff;
-use super::{Action, FieldChange, JobChange, cleanup};
+use super::{Action, FieldChange, JobChange, disposal};
 use crate::apps::{App, Revision};
 use crate::base::diagnostic::{Diagnostic, rules};
 use crate::base::files::absolute;
@@ -131,7 +131,7 @@ impl Transition<'_> {
             && self.sides[0].is_some_and(|old| !old.is_empty)
             && let Some(new) = self.successor
             && new.is_built()
-            && cleanup::refuses_to_empty(new)
+            && disposal::refuses_to_empty(new)
         {
             let name = new.listed_name();
             diff.caveats.push(format!("{name} would be empty, and Argo CD prunes nothing then without `allowEmpty`."));
@@ -160,7 +160,7 @@ impl Transition<'_> {
 
     /// Corrects the change of a job that is not made afresh under its old name, for who applies it.
     pub fn correct(&self, [old, new]: Pair<Version>, change: &mut JobChange) {
-        let is_deleted = || old.is_some_and(|old| self.cleanup.deletes_job(old));
+        let is_deleted = || old.is_some_and(|old| self.disposal.deletes_job(old));
         match change.action {
             action if new.or(old).is_some_and(|version| version.target.delivery == Delivery::Never) => {
                 change.action = if matches!(action, Action::Restart | Action::Update) { Action::Edit } else { action };
@@ -188,7 +188,7 @@ impl Transition<'_> {
             _ if old.target.listed_name() == new.target.listed_name() => [from.title(), to.title()],
             _ => [old, new].map(|version| version.target.listed_name().to_owned()),
         };
-        self.cleanup.deletes_job(old).then(|| FieldChange::new("target", before, after))
+        self.disposal.deletes_job(old).then(|| FieldChange::new("target", before, after))
     }
 }
 

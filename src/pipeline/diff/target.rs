@@ -233,7 +233,7 @@ impl<'a> TargetComparison<'a, '_> {
             [Some(old), Some(new)] => {
                 (old.maker.is_none() || new.maker.is_none()) && !fields::is_same(&old.object, &new.object)
             }
-            [Some(old), None] => self.transition.cleanup.deletes(&old.object) && !self.is_broken(old.document),
+            [Some(old), None] => self.transition.disposal.deletes(&old.object) && !self.is_broken(old.document),
             _ => true,
         });
         if pairs.is_empty() {

@@ -1,13 +1,17 @@
 //! The resolver: from the repo, the settings and the flags to the list of targets, with the texts of each.
 
 mod apps;
+mod as_written;
 pub mod clashes;
 mod definitions;
+mod homes;
 mod own;
 pub mod plugin;
+mod region;
 pub mod runtimes;
 pub mod settle;
 mod spec;
+mod through_plugin;
 mod unused;
 mod values_files;
 
@@ -17,7 +21,6 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use self::apps::{Resolver, Synced};
 use self::plugin::releases::AppReleases;
 pub use self::spec::{AppliedBy, Building, Delivery, TOP_LEVEL, TargetCluster, TargetSpec};
 use super::coverage::Tally;
@@ -31,7 +34,6 @@ use crate::base::source::Source;
 use crate::base::words;
 use crate::input::discover;
 use crate::k8s::document::Document;
-use crate::yaml;
 
 #[derive(Default)]
 pub struct TargetList {
@@ -120,7 +122,7 @@ pub fn resolve(request: &Request) -> Result<TargetList, Failure> {
     let entries: Vec<_> = envs.par_iter().map(walk).collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
     let last = envs.last().zip(entries.last());
     let (definitions, texts) = last.map(|(env, entries)| definitions::find(request, env, entries)).unwrap_or_default();
-    let mut synced = Resolver { request, side: &side, envs: &envs, texts: &texts }.resolve(&definitions)?;
+    let mut synced = apps::resolve(&definitions, request, &side, &envs, &texts)?;
 
     let is_writing = matches!(request.scope, Scope::Written(_));
     let (mut targets, mut accounts, mut of_envs) = (Vec::new(), Vec::new(), Taken::default());
@@ -162,47 +164,6 @@ pub fn resolve(request: &Request) -> Result<TargetList, Failure> {
         }
     }
     Ok(listing)
-}
-
-impl Synced {
-    /// The files that are not an env's own, since an app applies them.
-    fn taken_from(&self, env: &Env, is_writing: bool) -> Taken {
-        let mut taken = Taken::default();
-        if !env.names_its_input() {
-            taken.add(self.apps.iter().flat_map(|app| &app.reads));
-        } else if is_writing || env.settings.out.is_some() {
-            // What muster is told to write is its own, whoever else applies it.
-            return taken;
-        }
-        // A file of definitions that the user named is checked through its apps, and must not be reported as skipped.
-        let named = Taken(env.selection.named.iter().map(|path| absolute(path)).collect());
-        let holds_only_apps = |source: &&Arc<Source>| {
-            let defines_app =
-                |header: yaml::Header| crate::apps::may_define(&format!("{} {}", header.api_version, header.kind));
-            named.has(source.path()) && yaml::headers(source.text()).all(|header| header.is_some_and(defines_app))
-        };
-        taken.add(self.apps.iter().map(|app| &app.definition.source).filter(holds_only_apps));
-        let takes = |target: &&Loaded| {
-            let (own, other) = (env.name(), target.spec.env.name());
-            own.is_none() || own == other || other.is_none() && target.spec.applied_by != AppliedBy::Muster
-        };
-        taken.add(self.targets.iter().filter(takes).flat_map(Loaded::inputs));
-        taken
-    }
-
-    /// Gives an env's own target the app that applies its output folder.
-    fn join(&mut self, own: &mut Loaded, is_writing: bool) {
-        if let Some(out) = own.spec.settings.out.as_deref().map(absolute) {
-            let applies = |app: &&Arc<App>| app.folders.iter().any(|folder| absolute(folder).starts_with(&out));
-            own.spec.app = self.of_outputs.iter().find(applies).cloned();
-        }
-        // An app that applies the very files that are being rendered would have its jobs counted twice.
-        if is_writing && !self.targets.is_empty() {
-            let mut written = Taken::default();
-            written.add(own.inputs());
-            self.targets.retain(|target| !target.inputs().any(|file| written.has(file.path())));
-        }
-    }
 }
 
 /// An app that is named like an env or a folder gets `app/` before its name.

@@ -8,7 +8,7 @@ mod strings;
 
 use std::ops::Range;
 
-use self::parse::{Keyword, Operand, Pipeline, TemplateAction, TemplateStatement, TemplateTerm};
+use self::parse::{Keyword, Operand, ParsedAction, Pipeline, TemplateStatement, TemplateTerm};
 pub use self::print::{as_json, printed};
 pub use self::strings::normalized;
 use crate::base::limits::{FILE_BYTES, NESTING, TEMPLATE_STEPS, TEMPLATE_VALUES};
@@ -120,7 +120,7 @@ impl Execution<'_> {
         if self.steps > TEMPLATE_STEPS || self.bytes > FILE_BYTES { Err(too_large()) } else { Ok(()) }
     }
 
-    fn repeat(&mut self, action: &TemplateAction, over: &Node, body: &[TemplateStatement]) -> Placed<Flow> {
+    fn repeat(&mut self, action: &ParsedAction, over: &Node, body: &[TemplateStatement]) -> Placed<Flow> {
         let turns: Vec<(Node, Node)> = match over.value() {
             Value::List(items) => (0_i64..).zip(items.iter()).map(|(at, item)| (at.into(), item.clone())).collect(),
             Value::Map(_) => print::sorted(over).into_iter().map(|(key, value)| (key.into(), value.clone())).collect(),
@@ -146,7 +146,7 @@ impl Execution<'_> {
         Ok(Flow::Next)
     }
 
-    fn action(&mut self, action: &TemplateAction, dot: &Node) -> Placed<Node> {
+    fn action(&mut self, action: &ParsedAction, dot: &Node) -> Placed<Node> {
         self.pipeline(&action.pipeline, dot).map_err(|fault| (action.range.clone(), fault))
     }
 

@@ -8,9 +8,9 @@ use crate::yaml::{Node, Text, Value};
 
 pub enum TemplateStatement {
     Text(Range<usize>),
-    Print(TemplateAction),
+    Print(ParsedAction),
     /// The body, and what follows `else`.
-    Control(Keyword, TemplateAction, Vec<TemplateStatement>, Vec<TemplateStatement>),
+    Control(Keyword, ParsedAction, Vec<TemplateStatement>, Vec<TemplateStatement>),
     Break,
     Continue,
 }
@@ -22,7 +22,7 @@ pub enum Keyword {
     Range,
 }
 
-pub struct TemplateAction {
+pub struct ParsedAction {
     pub range: Range<usize>,
     pub pipeline: Pipeline,
 }
@@ -174,9 +174,9 @@ impl<'a> TemplateParser<'a> {
         })
     }
 
-    fn action(&mut self) -> Result<TemplateAction, TemplateFault> {
+    fn action(&mut self) -> Result<ParsedAction, TemplateFault> {
         let pipeline = self.pipeline()?;
-        Ok(TemplateAction { range: self.start..self.close()?, pipeline })
+        Ok(ParsedAction { range: self.start..self.close()?, pipeline })
     }
 
     fn pipeline(&mut self) -> Result<Pipeline, TemplateFault> {

@@ -11,7 +11,7 @@ use crate::pipeline::TargetSpec;
 use crate::yaml::Node;
 
 #[derive(Clone, Copy)]
-pub enum Cleanup<'a> {
+pub enum Disposal<'a> {
     /// They all stay on the cluster.
     Nothing,
     /// The sync of this target prunes them.
@@ -20,7 +20,7 @@ pub enum Cleanup<'a> {
     Delete(&'a App),
 }
 
-impl<'a> Cleanup<'a> {
+impl<'a> Disposal<'a> {
     /// For a target of the base. `successor` is what the work tree has of it.
     pub fn of(old: &'a TargetSpec, successor: Option<&'a TargetSpec>, trees: &AppTrees) -> Self {
         match (successor, old.app.as_deref()) {
