@@ -12,7 +12,7 @@ use super::findings::{self, Settled};
 use super::secrets::Confidential;
 use super::stages::Judged;
 use super::targets::{Build, Loaded, TargetList};
-use super::{Analysis, AppliedBy, Delivery, Env, Request, Scope};
+use super::{Analysis, AppliedBy, Delivery, Env, Request, Scope, Target};
 use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::source::{Location, Source};
 use crate::base::words;
@@ -97,14 +97,7 @@ pub fn conclude(listing: TargetList, mut judged: Vec<Judged>, request: &Request)
         });
         by_env[at].1.absorb(tally);
         let is_asked_for = matches!(request.scope, Scope::Written(_)) || request.invocation.input.target.is_some();
-        let is_listed = match target.applied_by {
-            AppliedBy::Muster if target.is_own_input() => {
-                has_jobs || !target.inventory.repo.is_empty() || !target.is_built()
-            }
-            AppliedBy::Nobody => has_jobs || !target.is_built(),
-            _ => true,
-        };
-        if is_asked_for || is_listed {
+        if is_asked_for || is_worth_listing(&target, has_jobs) {
             targets.push(target);
         } else {
             idle.get_or_insert(target);
@@ -113,7 +106,28 @@ pub fn conclude(listing: TargetList, mut judged: Vec<Judged>, request: &Request)
     if targets.is_empty() {
         targets.extend(idle);
     }
-    let (has_apps, is_writing) = (!apps.is_empty(), matches!(request.scope, Scope::Written(_)));
+    check_envs(&mut by_env, !apps.is_empty(), request);
+    let mut report = CheckReport::new(by_env, targets.len() > 1, confidential);
+    (report.summary.fit_checked, report.summary.envs_left_out) = (fit_checked, envs_left_out);
+    report.summary.policies_unknown = policies_unknown;
+    let has_direct_apps = targets.iter().any(|target| target.delivery == Delivery::AsWritten);
+    Analysis { targets, report, apps, has_direct_apps }
+}
+
+/// Every app is listed. An env's own input, an overlay or a chart is listed only if something is in it, or may be.
+fn is_worth_listing(target: &Target, has_jobs: bool) -> bool {
+    match target.applied_by {
+        AppliedBy::Muster if target.is_own_input() => {
+            has_jobs || !target.inventory.repo.is_empty() || !target.is_built()
+        }
+        AppliedBy::Nobody => has_jobs || !target.is_built(),
+        AppliedBy::Muster | AppliedBy::ArgoCd | AppliedBy::Flux => true,
+    }
+}
+
+/// Reports an old snapshot, and an env that should have a job and has none.
+fn check_envs(by_env: &mut [(Arc<Env>, Tally)], has_apps: bool, request: &Request) {
+    let is_writing = matches!(request.scope, Scope::Written(_));
     let has_jobs = by_env.iter().any(|(_, tally)| tally.jobs > 0);
     for (at, (env, tally)) in by_env.iter_mut().enumerate() {
         tally.diagnostics.extend(env.snapshot.iter().flat_map(|snapshot| cluster::check(snapshot, &env.settings)));
@@ -128,11 +142,6 @@ pub fn conclude(listing: TargetList, mut judged: Vec<Judged>, request: &Request)
             tally.diagnostics.extend(no_jobs(env, tally));
         }
     }
-    let mut report = CheckReport::new(by_env, targets.len() > 1, confidential);
-    (report.summary.fit_checked, report.summary.envs_left_out) = (fit_checked, envs_left_out);
-    report.summary.policies_unknown = policies_unknown;
-    let has_direct_apps = targets.iter().any(|target| target.delivery == Delivery::AsWritten);
-    Analysis { targets, report, apps, has_direct_apps }
 }
 
 /// An overlay or a chart that nobody applies and that holds no job is no concern of muster's.
