@@ -26,9 +26,9 @@ impl PrunedOwner {
     }
 }
 
-pub fn remove_held(changes: &mut [JobChange], holders: &[PrunedOwner]) {
+pub fn remove_held(changes: &mut [JobChange], pruned_owners: &[PrunedOwner]) {
     for job in changes.iter_mut().filter(|job| !matches!(job.action, Action::Remove | Action::Add)) {
-        if let Some(PrunedOwner { object, .. }) = holders.iter().find(|holder| holder.holds(job)) {
+        if let Some(PrunedOwner { object, .. }) = pruned_owners.iter().find(|owner| owner.holds(job)) {
             job.fields = vec![FieldChange::new(object.kind(), object.name(), Node::NULL)];
             (job.action, job.runs[1], job.gpus.after, job.is_restarted) = (Action::Remove, false, Some(0), false);
             (job.killed_pods, job.fit, job.runs_again) = (None, None, false);

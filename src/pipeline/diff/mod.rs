@@ -63,10 +63,7 @@ pub struct Merge {
 
 /// Also adds what it finds wrong with the merge to the report of `after`.
 pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
-    let errors = after.report.diagnostics.iter().filter(|found| found.severity == Severity::Error);
-    let unbuilt = after.report.fates.iter().filter(|(_, fate)| matches!(fate, Fate::NotBuilt(_) | Fate::Unchecked(_)));
-    let broken = errors.map(|found| found.location.source.path()).chain(unbuilt.map(|(path, _)| &**path));
-    let files_with_errors: HashSet<_> = broken.map(|path| relative_to(Path::new("."), path)).collect();
+    let files_with_errors = files_with_errors(after);
     let transitions = pairs::transitions(before, &after.targets, &after.apps);
     let edited = caveats::unjudged_edits(base, [before, after], &transitions);
     let (unchecked_edits, mut caveats) = (edited.len(), Vec::from_iter(caveats::of_unjudged_edits(&edited)));
@@ -75,7 +72,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     caveats.extend(pairs::redirections(&transitions));
     caveats.extend(caveats::of_narrowing(before, after));
     let (mut changes, mut objects, mut moved, mut gains_namespace) = (Vec::new(), Vec::new(), Vec::new(), false);
-    let (mut diagnostics, mut holders) = (Vec::new(), Vec::new());
+    let (mut diagnostics, mut pruned_owners) = (Vec::new(), Vec::new());
     let newly_broken = transitions
         .iter()
         .filter(|transition| transition.stops_building())
@@ -84,13 +81,12 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     let users = [before, &*after].map(|side| users::UsersByCluster::new(&side.targets));
     let sharing = shared::Sharing::new(&after.targets);
     for transition in &transitions {
-        let (sides, is_cut_short) = (transition.sides, transition.is_cut_short(&broken_apps));
-        let Some(target) = sides[1].or(sides[0]) else { continue };
+        let Some(target) = transition.sides[1].or(transition.sides[0]) else { continue };
+        let is_cut_short = transition.is_cut_short(&broken_apps);
         let mut diff = TargetComparison {
             sharing: &sharing,
             users: &users,
             transition,
-            sides,
             target,
             files_with_errors: &files_with_errors,
             is_cut_short,
@@ -103,7 +99,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
         changes.extend(diff.jobs);
         objects.extend(diff.objects);
         moved.extend(diff.moved);
-        holders.extend(diff.holders);
+        pruned_owners.extend(diff.pruned_owners);
         gains_namespace |= diff.gains_namespace;
         let name = (!target.name.is_empty()).then(|| Arc::from(target.name.as_str()));
         let named = diff.diagnostics.into_iter().map(|found| Diagnostic { target: name.clone(), ..found });
@@ -112,7 +108,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     diagnostics.extend(admission::refused_edits(before, &after.targets, &after.report.diagnostics));
     drop(users);
     diagnostics.extend(migrations::check(before, &after.targets));
-    cascade::remove_held(&mut changes, &holders);
+    cascade::remove_held(&mut changes, &pruned_owners);
     after.report.add(diagnostics);
     let of_objects = objects.iter_mut().flat_map(|change: &mut ObjectChange| &mut change.fields);
     for field in changes.iter_mut().flat_map(|change: &mut JobChange| &mut change.fields).chain(of_objects) {
@@ -135,4 +131,12 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
         unchecked: after.report.summary.unchecked,
         unchecked_edits,
     }
+}
+
+/// The files that have an error or could not be judged, by their paths from the working directory.
+fn files_with_errors(after: &Analysis) -> HashSet<String> {
+    let errors = after.report.diagnostics.iter().filter(|found| found.severity == Severity::Error);
+    let unbuilt = after.report.fates.iter().filter(|(_, fate)| matches!(fate, Fate::NotBuilt(_) | Fate::Unchecked(_)));
+    let broken = errors.map(|found| found.location.source.path()).chain(unbuilt.map(|(path, _)| &**path));
+    broken.map(|path| relative_to(Path::new("."), path)).collect()
 }

@@ -30,16 +30,14 @@ pub struct TargetDiff {
     /// Whether something that had no namespace gets one.
     pub gains_namespace: bool,
     pub caveats: Vec<String>,
-    pub holders: Vec<PrunedOwner>,
+    pub pruned_owners: Vec<PrunedOwner>,
 }
 
 pub struct TargetComparison<'a, 'b> {
     pub sharing: &'b shared::Sharing<'a>,
     pub users: &'b [UsersByCluster<'a>; 2],
     pub transition: &'a Transition<'a>,
-    /// Those of `transition`.
-    pub sides: Pair<&'a Target>,
-    /// The newer of the two.
+    /// The newer side of the transition.
     pub target: &'a Target,
     /// What has vanished from one of these files was probably broken, not removed.
     pub files_with_errors: &'a HashSet<String>,
@@ -75,8 +73,9 @@ struct Delivered<'a> {
 impl<'a> TargetComparison<'a, '_> {
     pub fn run(&self) -> TargetDiff {
         let pairs = self.job_pairs();
-        let have_other_priorities =
-            self.sides[0].zip(self.sides[1]).is_some_and(|sides| jobs::have_other_priorities(sides.into()));
+        let have_other_priorities = self.transition.sides[0]
+            .zip(self.transition.sides[1])
+            .is_some_and(|sides| jobs::have_other_priorities(sides.into()));
         let sync_cause = hooks::cause_of_sync(self.transition);
         let compare = |&pair| self.compare_job(pair, have_other_priorities, sync_cause.is_some());
         let compared: Vec<_> = pairs.par_iter().map(compare).collect();
@@ -148,7 +147,7 @@ impl<'a> TargetComparison<'a, '_> {
             return made_afresh(Some(handover), fields, Handling::HandedOver);
         }
         match (pair[1], action) {
-            (Some(new), Action::Add) if hooks::is_rerun(new) && self.sides[0].is_some() => {
+            (Some(new), Action::Add) if hooks::is_rerun(new) && self.transition.sides[0].is_some() => {
                 JobDiff { action, fields, handling: Handling::Hook }
             }
             (Some(new), Action::Update) if hooks::is_rerun(new) => made_afresh(None, fields, Handling::Hook),
@@ -239,8 +238,9 @@ impl<'a> TargetComparison<'a, '_> {
         if pairs.is_empty() {
             return;
         }
-        let users =
-            |side: usize, object: &Node| self.users[side].of(object, &self.sides[side].unwrap_or(self.target).cluster);
+        let users = |side: usize, object: &Node| {
+            self.users[side].of(object, &self.transition.sides[side].unwrap_or(self.target).cluster)
+        };
         for [old, new] in pairs {
             let Some(Delivered { object, document, maker }) = new.or(old) else { continue };
             if old.is_some() && new.is_some() && self.only_creates(object) {
@@ -259,7 +259,7 @@ impl<'a> TargetComparison<'a, '_> {
             let deletes_data = action == Action::Remove && rules::holds_data(object);
             if deletes_data {
                 rules::report_pruned(object, &mut findings);
-                diff.holders.extend(PrunedOwner::of(object, &self.target.cluster));
+                diff.pruned_owners.extend(PrunedOwner::of(object, &self.target.cluster));
             }
             diff.diagnostics.extend(
                 document.conclude(findings).into_iter().filter(|found| !rules::is_meant(object, *maker, found.rule)),
