@@ -262,3 +262,22 @@ fn a_fetch_removes_what_has_gone_unused_once_the_cache_is_over_its_limit() {
     server.is_needed_once(&repo, "render --target a", "name: train");
     assert_eq!(entries.map(|path| path.exists()), [true, false]);
 }
+
+#[test]
+fn a_repo_is_fetched_through_the_ssh_command_of_the_user() {
+    let (upstream, home, repo) = (Repo::new(), Repo::new(), platform());
+    committed(upstream.write("base/job.yaml", JOB));
+    home.git(&format!("clone --quiet --bare {} jobs.git", upstream.root().display()));
+    // It stands for ssh, and runs Git's command at home with no connection.
+    home.write("ssh.sh", "cd \"$HOME\" && echo \"$1\" >> logins && eval \"git ${2#git-}\"");
+    repo.write("app.yaml", application("a", "path: base").replace(URL, "git@127.0.0.1:jobs.git"));
+    let muster = |arguments: &str| {
+        let mut command = muster_command(repo.root(), arguments);
+        command.env("HOME", home.root()).env("GIT_SSH_VARIANT", "simple");
+        Run::of(command.env("GIT_SSH_COMMAND", format!("sh {}", home.path("ssh.sh").display())), "")
+    };
+    muster("render --target a").exits(1).says("--fetch");
+    muster("render --target a --fetch").exits(0).says("name: train");
+    muster("render --target a").exits(0).says("name: train");
+    assert_eq!(home.read("logins"), "git@127.0.0.1\n");
+}
