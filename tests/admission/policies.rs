@@ -123,7 +123,7 @@ fn runaway_expressions_end_in_a_finding() {
             json!({ "variables": variables, "validations": [{ "expression": "variables.v60 == variables.v60" }] }),
         )
     };
-    for step in ["V + V", "[V, V]", "[V.join() + V.join()]"] {
+    for step in ["V + V", "[V, V]", "{V: V}", "[V.join() + V.join()]"] {
         let run = check(&under([doubling(step), binding("rule", json!({}))]), "");
         assert!(run.stdout.contains("takes more work") || run.stdout.contains("over the cost limit"), "{run}");
     }

@@ -116,7 +116,14 @@ impl fmt::Display for Type {
 
 impl StaticType {
     pub fn of(base: Type, parameters: impl IntoIterator<Item = Self>) -> Self {
-        Self { base, parameters: parameters.into_iter().collect() }
+        // A chain of macros can double the size of a type at each step.
+        const DEEPEST_FOLLOWED: usize = 5;
+        Self { base, parameters: parameters.into_iter().collect() }.cut_below(DEEPEST_FOLLOWED)
+    }
+
+    fn cut_below(self, depth: usize) -> Self {
+        let Some(rest) = depth.checked_sub(1) else { return self.base.into() };
+        Self { base: self.base, parameters: self.parameters.into_iter().map(|own| own.cut_below(rest)).collect() }
     }
 
     pub fn parameter(&self, at: usize) -> Self {
