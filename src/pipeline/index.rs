@@ -108,7 +108,7 @@ pub fn check_others(
 ) -> Vec<Diagnostic> {
     let check = |document: &Document| {
         let mut findings = document.findings();
-        rules::objects::check_passed_through(&document.root, schemas, inventory, &target.settings, &mut findings);
+        rules::written::check(&document.root, schemas, inventory, &target.settings, &mut findings);
         if target.delivery.emit(target.settings.emit).is_some() {
             deliver::check_name(&document.root, &mut findings);
         }

@@ -17,6 +17,7 @@ mod index;
 mod load;
 pub mod partial;
 mod placeholders;
+mod quotas;
 mod recheck;
 mod resolve;
 mod secrets;

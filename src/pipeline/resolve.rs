@@ -16,7 +16,7 @@ use crate::job::{Job, Kind, Sight};
 use crate::k8s::document::Document;
 use crate::k8s::schema::Validity;
 use crate::rules;
-use crate::rules::objects::NOT_CHECKED;
+use crate::rules::written::NOT_CHECKED;
 
 pub struct Resolved {
     pub job: Job,

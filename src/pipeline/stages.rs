@@ -17,15 +17,16 @@ use super::load::{self, Reading, Texts};
 use super::resolve::{self, Resolved};
 use super::targets::settle::{self, Unsettled};
 use super::targets::{Loaded, clashes};
-use super::{Analysis, AppliedBy, Delivery, Env, Request, Target, TargetCluster, TargetSpec, size};
+use super::{Analysis, AppliedBy, Delivery, Env, Request, Target, TargetCluster, TargetSpec, quotas, size};
 use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::cluster::{Inventory, Resource};
 use crate::input::variables::StandIns;
 use crate::k8s::document::Document;
 use crate::k8s::schema::NOT_EVALUATED;
 use crate::kinds;
-use crate::rules::objects::check_passed_through;
+use crate::rules::admission::QuotaUsage;
 use crate::rules::schemas::Schemas;
+use crate::rules::written;
 use crate::sizing::lock::Lock;
 use crate::sizing::{Aftermath, Outcome};
 
@@ -73,6 +74,7 @@ type Commons = HashMap<*const Env, Common>;
 #[derive(Default)]
 struct Batch {
     jobs: Vec<Checked>,
+    quota_usages: Vec<QuotaUsage>,
     aftermath: Aftermath,
     tally: Tally,
 }
@@ -101,13 +103,7 @@ pub fn run(targets: &[Loaded], stand_ins: StandIns, request: &Request) -> Result
         {
             for document in &common.policies {
                 let mut findings = document.findings();
-                check_passed_through(
-                    &document.root,
-                    &common.schemas,
-                    &target.inventory,
-                    &target.settings,
-                    &mut findings,
-                );
+                written::check(&document.root, &common.schemas, &target.inventory, &target.settings, &mut findings);
                 let found = document.conclude(findings).into_iter();
                 // Policies are never sent to the cluster, so admission does not apply to them.
                 tally.diagnostics.extend(found.filter(|found| found.is_refusal() || *found.rule == NOT_EVALUATED));
@@ -195,8 +191,9 @@ fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Resul
         }
     });
     let jobs = contexts.iter().zip(&batches).map(|(context, batch)| (context.target, &batch.jobs[..]));
-    for (at, clash) in clashes::check(jobs) {
-        batches[at].tally.diagnostics.push(clash);
+    let over_quota = quotas::check(contexts.iter().zip(batches.iter().map(|batch| &batch.quota_usages[..])));
+    for (at, found) in clashes::check(jobs).into_iter().chain(over_quota) {
+        batches[at].tally.diagnostics.push(found);
     }
     // What sizing says of the whole cluster goes with the last target that a report shows.
     let shown =
@@ -256,6 +253,7 @@ fn run_apart(unresolved: Vec<Unresolved>, context: &StageContext) -> Result<Batc
     let run = |files| Ok(run_together(vec![files], std::slice::from_ref(context))?.pop().unwrap_or_default());
     let merge = |mut whole: Batch, part: Batch| {
         whole.jobs.extend(part.jobs);
+        whole.quota_usages.extend(part.quota_usages);
         whole.tally.absorb(part.tally);
         Ok(whole)
     };
@@ -278,10 +276,11 @@ fn run_together(unresolved: Vec<Vec<Unresolved>>, contexts: &[StageContext]) -> 
 
 fn check_all(jobs: Vec<Resolved>, outcomes: Vec<Outcome>, mut tally: Tally, context: &StageContext) -> Batch {
     context.request.invocation.jobs_checked.fetch_add(jobs.len(), Ordering::Relaxed);
+    let quota_usages = quotas::usages_of(&jobs, context);
     let checked = jobs.into_par_iter().zip(outcomes).map(|(job, outcome)| check::check(job, outcome, context));
     let (jobs, found): (Vec<_>, Vec<_>) = checked.unzip();
     tally.diagnostics.extend(found.into_iter().flatten());
-    Batch { jobs, aftermath: Aftermath::default(), tally }
+    Batch { jobs, quota_usages, aftermath: Aftermath::default(), tally }
 }
 
 /// Judges what shows only in the target as a whole.
@@ -291,16 +290,14 @@ fn conclude(
     mut inventory: Inventory,
     common: &Common,
 ) -> Judged {
-    let Batch { jobs: mut checked, aftermath, tally: found } = batch;
+    let Batch { jobs: mut checked, aftermath, tally: found, .. } = batch;
     tally.absorb(found);
     // These looked like jobs by their first lines, and turned out to be other objects once they were parsed.
     inventory.repo.append(&mut tally.others);
     checked.sort_by(|left, right| left.id.cmp(&right.id));
     let written: Vec<_> = inventory.repo.iter().map(Claimant::of_written).collect();
     let claimants: Vec<_> = written.iter().chain(checked.iter().map(|job| &job.claimant)).collect();
-    // The files that no app applies are not applied together either.
-    let is_unrelated_files = spec.is_own_input() && spec.delivery == Delivery::Never;
-    if !is_unrelated_files && (has_jobs || spec.applied_by == AppliedBy::Muster) {
+    if !spec.is_unrelated_files() && (has_jobs || spec.applied_by == AppliedBy::Muster) {
         tally.diagnostics.extend(collisions::check(&claimants).into_iter().chain(check::output_size(&checked)));
     }
     tally

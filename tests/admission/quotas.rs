@@ -73,9 +73,24 @@ fn the_pods_of_a_workload_beside_the_jobs_are_held_against_the_quota() {
     };
     verdict(&[(1, 9)]).exits(1).says("allows 8 `limits.cpu`, and one Pod needs 9");
     verdict(&[(3, 4)]).exits(0).says("warning[over-quota]").says("the Deployment needs 12");
+    verdict(&[(1, 6), (1, 6)]).exits(0).says("need 12 while they all run");
     for within in [&[(0, 9)][..], &[(2, 4)], &[(1, 4), (1, 4)]] {
         verdict(within).exits(0).says("no problems");
     }
+}
+
+#[test]
+fn the_objects_of_a_namespace_count_together() {
+    let service = |name: &str| object("v1", "Service", name, json!({ "ports": [{ "port": 80 }] }));
+    // The job has a Service for each of its 2 Pods.
+    let verdict =
+        |most: u32| check(&under([quota(json!({ "services": most })), service("a"), service("b"), service("c")]), "");
+    verdict(2).exits(1).says("the other objects in namespace `team-a` need 3").says("1 error");
+    verdict(4).exits(0).says("warning[over-quota]").says("need 5 while they all run");
+    verdict(5).exits(0).says("no problems");
+
+    let jobs = under([quota(json!({ "count/tfjobs.kubeflow.org": 1 }))]);
+    check(jobs.write("other.yaml", crate::support::jobs::named("other")), "").exits(1).says("need 2");
 }
 
 #[test]
@@ -162,4 +177,14 @@ fn a_quota_counts_the_job_that_a_cron_job_makes() {
     };
     verdict(1).exits(0);
     verdict(0).exits(1).says("allows 0 `count/jobs.batch`");
+}
+
+#[test]
+fn each_group_of_a_leader_worker_set_counts_once() {
+    let template = json!({ "spec": { "containers": [{ "name": "a", "image": "a" }] } });
+    let spec = json!({ "replicas": 3, "leaderWorkerTemplate": { "size": 2, "workerTemplate": template } });
+    let set = object("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "a", spec);
+    let verdict = |most: u32| check(&under([set.clone(), quota(json!({ "count/statefulsets.apps": most }))]), "");
+    verdict(4).exits(0);
+    verdict(3).exits(1).says("the job needs 4");
 }

@@ -148,6 +148,11 @@ impl TargetSpec {
         matches!(self.delivery, Delivery::Rendered | Delivery::AsWritten)
     }
 
+    /// Whether it holds the files that no app applies, which are not applied together either.
+    pub fn is_unrelated_files(&self) -> bool {
+        self.is_own_input() && self.delivery == Delivery::Never
+    }
+
     pub fn is_built(&self) -> bool {
         self.build == Building::Whole
     }

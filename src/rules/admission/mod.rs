@@ -13,6 +13,7 @@ mod usage;
 pub use controllers::pod_from_template;
 pub use pod_security::POD_SECURITY;
 pub use policies::DENIED_BY_POLICY;
+pub use usage::QuotaUsage;
 
 use super::Subject;
 use super::schemas::Schemas;
@@ -63,7 +64,7 @@ impl<'a> Admission<'a> {
         } else {
             self.check_parts(subject, findings);
         }
-        usage::check_job(self, job, subject.objects, findings);
+        usage::check_job(self, job, findings);
         self.check_objects(subject, job_object, findings);
         if has_whole_pods && job.root().kind() != "Pod" && self.matches("", "pods") {
             for role_pod in subject.role_pods() {

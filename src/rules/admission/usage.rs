@@ -1,16 +1,20 @@
 //! What objects take of a ResourceQuota, alone and together. The Pods of a job are in [`super::quota`].
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::quota::{OVER_QUOTA, RAISE_IT, at_its_least};
 use super::{Admission, controllers, made_objects};
-use crate::base::diagnostic::{Findings, Severity};
-use crate::base::source::{Located, Span};
+use crate::base::diagnostic::{Diagnostic, Findings, ObjectReference, Severity};
+use crate::base::source::{Located, Location, Span};
 use crate::base::words::excerpt;
 use crate::cluster::admission;
 use crate::cluster::quota::{Measure, ResourceQuota};
 use crate::config::Emit;
-use crate::job::{Job, Object};
+use crate::job::{Extent, Job};
+use crate::k8s::document::Document;
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
+use crate::simulation::Simulation;
 use crate::yaml::{Node, Text, text};
 
 const STORAGE: &str = "requests.storage";
@@ -37,8 +41,79 @@ struct Charge {
     at: Span,
 }
 
-pub fn check_job(admission: Admission, job: &Job, objects: &[Object], findings: &mut Findings) {
-    report_alone(charges_of_job(admission, job, objects), "job", findings);
+/// What is kept of a document in order to add it to the others of its cluster.
+pub struct QuotaUsage {
+    headline: Location,
+    object: ObjectReference,
+    group: Text,
+    charges: Vec<Charge>,
+}
+
+impl QuotaUsage {
+    /// Gives `None` if no quota counts anything that the job becomes.
+    pub fn of_job(admission: Admission, job: &Job) -> Option<Self> {
+        if job.ignores(&OVER_QUOTA) {
+            return None;
+        }
+        Self::new(&job.document, job.namespace_or_default(), charges_of_job(admission, job))
+    }
+
+    pub fn of_written(admission: Admission, document: &Document) -> Option<Self> {
+        Self::new(document, document.root.namespace_or_default(), charges_of_written(admission, &document.root))
+    }
+
+    fn new(document: &Document, namespace: &str, charges: Vec<Charge>) -> Option<Self> {
+        (!charges.is_empty()).then(|| Self {
+            headline: document.headline(),
+            object: ObjectReference { namespace: namespace.into(), ..document.root.reference() },
+            group: document.root.group().into(),
+            charges,
+        })
+    }
+
+    /// Reports each quota that the documents of one cluster exceed only together, at the one that goes over it.
+    /// Each document comes with a tag, which its finding gets.
+    pub fn check_together<T: Copy>(mut documents: Vec<(T, &Self)>) -> Vec<(T, Diagnostic)> {
+        documents.sort_by(|(_, left), (_, right)| left.headline.order().cmp(&right.headline.order()));
+        let (mut by_limit, mut seen) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
+        // An object that two apps apply exists once.
+        for (tag, usage) in documents.into_iter().filter(|&(_, usage)| seen.insert((&usage.group, &usage.object))) {
+            for charge in &usage.charges {
+                by_limit
+                    .entry((&usage.object.namespace, &charge.quota, &charge.key))
+                    .or_default()
+                    .push((tag, usage, charge));
+            }
+        }
+        by_limit.values().filter_map(|sharers| report_excess(sharers)).collect()
+    }
+}
+
+fn report_excess<T: Copy>(sharers: &[(T, &QuotaUsage, &Charge)]) -> Option<(T, Diagnostic)> {
+    if sharers.iter().any(|(.., charge)| charge.total > charge.hard) {
+        return None;
+    }
+    let mut running = Quantity::ZERO;
+    let &(tag, usage, Charge { quota, key, hard, .. }) = sharers.iter().find(|(.., charge)| {
+        running = running + charge.total;
+        running > charge.hard
+    })?;
+    let sum =
+        |amount: fn(&Charge) -> Quantity| sharers.iter().fold(Quantity::ZERO, |sum, (.., charge)| sum + amount(charge));
+    let (severity, needed, when) = match sum(|charge| charge.lasting) {
+        lasting if lasting > *hard => (Severity::Error, lasting, ""),
+        _ => (Severity::Warning, sum(|charge| charge.total), " while they all run"),
+    };
+    let message = format!(
+        "ResourceQuota `{quota}` allows {hard} `{key}`, and this and the other objects in namespace `{}` need {needed}{when}",
+        usage.object.namespace
+    );
+    let found = Diagnostic::new(&OVER_QUOTA, usage.headline.clone(), message, RAISE_IT);
+    Some((tag, Diagnostic { severity, object: Some(usage.object.clone().into()), ..found }))
+}
+
+pub fn check_job(admission: Admission, job: &Job, findings: &mut Findings) {
+    report_alone(charges_of_job(admission, job), "job", findings);
 }
 
 pub fn check_written(admission: Admission, object: &Node, findings: &mut Findings) {
@@ -61,7 +136,7 @@ fn report_alone(charges: Vec<Charge>, noun: &str, findings: &mut Findings) {
     }
 }
 
-fn charges_of_job(admission: Admission, job: &Job, objects: &[Object]) -> Vec<Charge> {
+fn charges_of_job(admission: Admission, job: &Job) -> Vec<Charge> {
     let namespace = job.namespace_or_default();
     let mut limits = admission.inventory.quotas(namespace).flat_map(ResourceQuota::hard);
     if limits.all(|(key, _)| key != STORAGE && Measure::of_key(key).is_some()) {
@@ -72,7 +147,8 @@ fn charges_of_job(admission: Admission, job: &Job, objects: &[Object]) -> Vec<Ch
         counted.extend(with_offspring(&least.with_sized_counts(), 1));
         counted[0].is_lasting = true;
     }
-    for object in made_objects(job, objects) {
+    let objects = Simulation::of(job, admission.inventory).objects_of(Extent::Last);
+    for object in made_objects(job, &objects) {
         let copies = match (object.replica, object.role) {
             (Some(_), Some(role)) => least.roles[role].replicas,
             (Some(last), None) if job.auto_size.is_none() => last.saturating_add(1),

@@ -18,8 +18,6 @@ mod service;
 mod size;
 mod workloads;
 
-pub use super::written::{NOT_CHECKED, check_passed_through};
-
 use super::Subject;
 use super::pod::constraint::Constraint::IfSet;
 use super::pod::constraint::{Table, WHOLE};

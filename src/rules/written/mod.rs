@@ -26,13 +26,7 @@ rules! {
     pub NOT_CHECKED = "not-checked", Pitfall, Note;
 }
 
-pub fn check_passed_through(
-    object: &Node,
-    schemas: &Schemas,
-    inventory: &Inventory,
-    settings: &Settings,
-    findings: &mut Findings,
-) {
+pub fn check(object: &Node, schemas: &Schemas, inventory: &Inventory, settings: &Settings, findings: &mut Findings) {
     let cluster = ClusterFacts { inventory, version: inventory.version(settings.kubernetes_version) };
     if data::is_encrypted(object) {
         let message = format!("this {} is encrypted, so it is not checked", excerpt(object.kind()));
