@@ -22,5 +22,5 @@ set_output folder "$folder"
 set_output prefix "$prefix"
 
 # GitHub never replaces what a key holds. An entry is named after its inputs, so the names tell whether any is new.
-entries=$(find "$folder" -type f 2>/dev/null | LC_ALL=C sort) || true
+entries=$(cd "$folder" 2>/dev/null && find . -type f | LC_ALL=C sort) || true
 [ -z "$entries" ] || set_output key "$prefix$(sha256 <<<"$entries")"
