@@ -10,7 +10,8 @@ use crate::base::{files, words};
 use crate::config::SettingsFile;
 use crate::input::Files;
 use crate::job::{self, Job};
-use crate::migrate::{self, Difference, KINDS, Migration};
+use crate::k8s::digest;
+use crate::migrate::{self, Difference, KINDS, MentionIndex, Migration};
 use crate::pipeline::flags::Input;
 use crate::pipeline::{self, Analysis, Invocation, Request, Scope};
 use crate::report;
@@ -49,7 +50,7 @@ pub fn run(mut args: MigrateArgs) -> CommandResult {
     for (target, jobs) in before.targets.iter().zip(&chosen).filter(|(_, jobs)| !jobs.is_empty()) {
         migrations.extend(migrate::migrate(jobs, args.runtime.as_deref(), &target.inventory, &target.settings)?);
     }
-    migrations.iter_mut().for_each(|migration| add_dependents(migration, &before));
+    add_dependents(&mut migrations, &before);
     // An overlay's patches would no longer find a job that changed its kind beneath them.
     let mut bases = bases_of(&before);
     if args.write && !invocation.input.paths.is_empty() {
@@ -117,16 +118,23 @@ fn add_new_errors(migrations: &mut [Migration], before: &Analysis, after: &Analy
 }
 
 /// The comparison sees neither other jobs, nor other targets, nor the app that syncs the job.
-fn add_dependents(migration: &mut Migration, analysis: &Analysis) {
-    let (old, mut objects) = (migration.old, Vec::new());
+fn add_dependents(migrations: &mut [Migration], analysis: &Analysis) {
+    let (mut jobs, mut others) = (Vec::new(), Vec::new());
     for target in &analysis.targets {
-        objects.extend(target.jobs.iter().filter(|job| job.name != old.name).map(Job::root));
-        objects.extend(target.inventory.repo.iter().map(|document| &document.root));
-        objects.extend(target.spec.app.iter().chain(&target.spec.parent).map(|app| &app.definition.root));
+        jobs.extend(target.jobs.iter().map(Job::root));
+        others.extend(target.inventory.repo.iter().map(|document| &document.root));
+        others.extend(target.spec.app.iter().chain(&target.spec.parent).map(|app| &app.definition.root));
     }
-    for difference in migrate::dependents(old, &objects) {
-        if !migration.differences.contains(&difference) {
-            migration.differences.insert(0, difference);
+    // Many apps may have one parent.
+    let mut seen = HashSet::new();
+    others.retain(|&object| seen.insert(std::ptr::from_ref(object)));
+    let (jobs, others) = (MentionIndex::new(jobs), MentionIndex::new(others));
+    for Migration { old, differences, .. } in migrations {
+        let other_jobs = jobs.near(old).into_iter().filter(|job| job.name() != old.root().name());
+        for difference in migrate::dependents(old, &other_jobs.chain(others.near(old)).collect::<Vec<_>>()) {
+            if !differences.contains(&difference) {
+                differences.insert(0, difference);
+            }
         }
     }
 }
@@ -165,7 +173,7 @@ fn chosen<'a>(analysis: &'a Analysis, names: &[String]) -> Result<Vec<Vec<&'a Jo
             && seen.insert((
                 place.source.path().to_owned(),
                 place.range(),
-                job.document.source.is_built().then(|| place.source.text().to_owned()),
+                job.document.source.is_built().then(|| digest::of(job.root())),
             ))
     };
     let chosen: Vec<Vec<_>> =

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::dependents::{compare_hosts, compare_references, compare_selections};
+use super::dependents::{MentionIndex, compare_hosts, compare_references, compare_selections};
 use super::difference::{Difference, Differences};
 use super::pods::{compare_branches, compare_env, compare_pods};
 use crate::base::words;
@@ -37,7 +37,8 @@ impl Side<'_> {
     }
 }
 
-pub fn compare(old: Side, new: Side) -> Vec<Difference> {
+/// `mentions` has the objects beside the new job.
+pub fn compare(old: Side, new: Side, mentions: &MentionIndex) -> Vec<Difference> {
     let mut found = Differences::default();
     if let Some(dormant) = old.job.facts().dormant.as_ref().filter(|_| !new.job.is_dormant()) {
         found.add(true, "start", None, format!("the old job {}, and the new one starts", dormant.reason));
@@ -63,9 +64,10 @@ pub fn compare(old: Side, new: Side) -> Vec<Difference> {
             compare_branches(pods, &mut found);
         }
     }
-    compare_references(&sides, &mut found);
-    compare_selections(&sides, &mut found);
-    compare_hosts(&sides, &mut found);
+    let near = mentions.near(old.job);
+    compare_references(&sides, &near, &mut found);
+    compare_selections(&sides, &near, &mut found);
+    compare_hosts(&sides, &near, &mut found);
     compare_handling(&simulations, &mut found);
     compare_priority(&sides, &mut found);
     found.into_lines(sides[0].roles().len())

@@ -9,17 +9,20 @@ mod pods;
 mod text;
 mod variables;
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use std::path::PathBuf;
 
 pub use self::compare::{Side, compare};
 use self::convert::{API_VERSION, Converted, NAMESPACED, Runtime};
-pub use self::dependents::dependents;
+pub use self::dependents::{MentionIndex, dependents};
 pub use self::difference::Difference;
 use crate::base::diagnostic::Failure;
 use crate::base::source::Source;
 use crate::cluster::Inventory;
 use crate::config::Settings;
 use crate::job::Job;
+use crate::k8s::digest;
 use crate::k8s::document::Document;
 use crate::yaml::{self, Node, Text, text};
 use crate::{kinds, simulation};
@@ -52,7 +55,11 @@ pub fn migrate<'a>(
     settings: &Settings,
 ) -> Result<Vec<Migration<'a>>, Failure> {
     let known: Vec<_> = kinds::referenced().filter(|it| it.kind.ends_with(NAMESPACED)).collect();
-    let (mut made, mut drafts, mut lent) = (Vec::<(&Job, Node)>::new(), Vec::new(), Vec::new());
+    let (mut new_names, mut drafts, mut lent) = (HashSet::new(), Vec::new(), Vec::new());
+    let mut shareable = HashMap::new();
+    for document in inventory.repo.iter().filter(|it| it.root.kind() == NAMESPACED) {
+        shareable.entry(sharing_key(document, &document.root["spec"])).or_insert_with(|| document.root.clone());
+    }
     // Trainer refuses a job that is applied before its runtime, so the job that is written first gets a shared one.
     let mut jobs = jobs.to_vec();
     jobs.sort_by_cached_key(|job| {
@@ -76,24 +83,11 @@ pub fn migrate<'a>(
         let processes = simulation::Processes::of(&simulation, &settings.accelerators);
         let Converted { mut job, spec, differences } =
             convert::convert(old, &processes, if named.is_some() { Runtime::Named } else { Runtime::Own });
-        // Jobs in different folders may be applied apart, so each folder gets its own.
-        let folder = |document: &Document| {
-            (document.source.path().parent().map(std::path::Path::to_owned), document.source.is_built())
-        };
-        let nearby = made
-            .iter()
-            .filter(|(user, _)| user.namespace == old.namespace && folder(&user.document) == folder(&old.document))
-            .map(|(_, it)| it);
-        let in_repo = inventory
-            .repo
-            .iter()
-            .filter(|it| it.root.kind() == NAMESPACED && folder(it) == folder(&old.document))
-            .map(|it| &it.root)
-            .filter(|it| it.namespace() == old.root().namespace());
-        let (runtime, is_new) = match named.or_else(|| nearby.chain(in_repo).find(|it| it["spec"] == spec)) {
+        let key = sharing_key(&old.document, &spec);
+        let (runtime, is_new) = match named.or_else(|| shareable.get(&key)) {
             Some(found) => (found.clone(), false),
             None => {
-                let is_free = |name: &Text| existing().chain(made.iter().map(|(_, it)| it)).all(|it| it.name() != name);
+                let is_free = |name: &Text| !new_names.contains(name) && existing().all(|it| it.name() != name);
                 // The name of a job with `generateName` ends in a stand-in for the random characters.
                 let given = &old.root()["metadata"];
                 let stem = given["name"].or(&given["generateName"]).str().trim_end_matches(['-', '.']);
@@ -139,15 +133,19 @@ pub fn migrate<'a>(
             root
         });
         drafts.push((migration, roots.map(|root| Document { source: source.clone(), root }).collect::<Vec<_>>()));
-        made.extend(is_new.then_some((old, runtime)));
+        if is_new {
+            new_names.insert(Text::from(runtime.name()));
+            shareable.insert(key, runtime);
+        }
     }
     let runtimes = drafts.iter().flat_map(|(_, documents)| documents).filter(|it| it.root.kind() == NAMESPACED);
     let known = inventory.repo.iter().chain(runtimes).cloned().chain(lent).collect();
     let extended = Inventory::new(inventory.snapshot.clone(), known);
+    let mentions = MentionIndex::new(extended.repo.iter().map(|document| &document.root));
     let conclude = |(mut migration, mut documents): (Migration<'a>, Vec<Document>)| {
         let old = Side { job: migration.old, inventory, settings };
         match read(documents.pop(), &extended, settings) {
-            Ok(new) => migration.differences.extend(compare(old, Side { job: &new, inventory: &extended, ..old })),
+            Ok(new) => migration.differences.extend(compare(old, Side { job: &new, inventory: &extended, ..old }, &mentions)),
             Err(reason) => {
                 migration.differences.push(Difference::loss("job", format!("Trainer would refuse it: {reason}")))
             }
@@ -156,6 +154,12 @@ pub fn migrate<'a>(
         migration
     };
     Ok(drafts.into_iter().map(conclude).collect())
+}
+
+/// What a runtime with this `spec` must have in common with a job to serve it. Folders may be applied apart.
+fn sharing_key(document: &Document, spec: &Node) -> (Option<PathBuf>, bool, Text, [u8; 32]) {
+    let Document { source, root } = document;
+    (source.path().parent().map(PathBuf::from), source.is_built(), root.namespace().into(), digest::of(spec))
 }
 
 fn read(document: Option<Document>, inventory: &Inventory, settings: &Settings) -> Result<Job, String> {

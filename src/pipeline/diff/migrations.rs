@@ -1,12 +1,13 @@
 //! Jobs that a merge replaces with one of the same name and another kind.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::base::diagnostic::{Diagnostic, rules};
 use crate::base::source::Span;
 use crate::config::Settings;
 use crate::job::Job;
-use crate::migrate::{self, Side};
+use crate::migrate::{self, MentionIndex, Side};
 use crate::pipeline::{Analysis, Target};
 
 rules! {
@@ -33,6 +34,7 @@ fn check_target(old: &Target, new: &Target) -> Vec<Diagnostic> {
     let [before, after] = [old, new].map(|target| target.jobs.iter().map(Job::id).collect::<BTreeSet<_>>());
     let gone: BTreeMap<_, _> =
         old.jobs.iter().filter(|job| !after.contains(&job.id())).map(|job| (name(job), job)).collect();
+    let mentions = LazyCell::new(|| MentionIndex::new(new.inventory.repo.iter().map(|document| &document.root)));
     let mut diagnostics = Vec::new();
     for job in new.jobs.iter().filter(|job| !before.contains(&job.id())) {
         let Some(&former) = gone.get(&name(job)) else { continue };
@@ -42,7 +44,7 @@ fn check_target(old: &Target, new: &Target) -> Vec<Diagnostic> {
             settings: &target.settings,
         });
         let mut findings = job.document.findings();
-        let (lost, others): (Vec<_>, Vec<_>) = migrate::compare(from, to).into_iter().partition(|it| it.is_loss);
+        let (lost, others): (Vec<_>, Vec<_>) = migrate::compare(from, to, &mentions).into_iter().partition(|it| it.is_loss);
         for (rule, verb, differences) in
             [(&MIGRATION_LOSES, "lacks something of", lost), (&MIGRATION_DIFFERS, "differs from", others)]
         {
