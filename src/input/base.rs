@@ -41,7 +41,8 @@ const SUBMODULE: &str = "160000";
 impl Base {
     /// `also` names files that a run reads whatever they are called, such as files of variables.
     pub fn check_out(reference: &str, also: &dyn Fn(&Path) -> bool) -> Result<Self, Failure> {
-        let work_tree = Git::new(Path::new(".")).line(["rev-parse", "--show-toplevel"]).map_err(no_repo)?;
+        let places = Git::new(Path::new(".")).line(["rev-parse", "--show-toplevel", "--absolute-git-dir"]).map_err(no_repo)?;
+        let (work_tree, git_folder) = places.split_once('\n').unwrap_or_default();
         let work_tree = PathBuf::from(work_tree);
         let git = Git::new(&work_tree);
         let tip =
@@ -51,22 +52,12 @@ impl Base {
         let scratch = private_folder().map_err(|error| {
             Failure::new(format!("cannot make a scratch folder: {}", io_cause(&error)), "set TMPDIR")
         })?;
-        let git_folder = git.line(["rev-parse", "--absolute-git-dir"]).map_err(no_repo)?;
         let (is_merge_base, commit) = (ancestor.is_some(), ancestor.unwrap_or(tip));
-        let full_name = git
-            .line(["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", reference])
-            .unwrap_or_default();
-        let of_remote = full_name.strip_prefix("refs/remotes/").and_then(|rest| Some(rest.split_once('/')?.1));
-        // `HEAD` is whichever branch is being worked on, and says nothing of where that will be merged.
-        let branch = full_name
-            .strip_prefix("refs/heads/")
-            .or(of_remote)
-            .filter(|name| reference.ends_with(name))
-            .map(String::from);
+        let branch = branch_named(reference, &git);
         let base = Self { reference: reference.into(), branch, is_merge_base, commit, work_tree, scratch };
         // An empty `.git` ends the search for ignore files where the real one does.
         let copied = create_folder(&base.empty_folder())
-            .and_then(|()| base.copy(Path::new(&git_folder), &base.commit, Path::new(""), also));
+            .and_then(|()| base.copy(Path::new(git_folder), &base.commit, Path::new(""), also));
         copied
             .map_err(|cause| Failure::new(format!("cannot read `{reference}` from Git: {cause}"), "fetch it again"))?;
         Ok(base)
@@ -79,7 +70,7 @@ impl Base {
         if Path::new(&inside).starts_with("..") { real } else { self.files().join(inside) }
     }
 
-    /// The way from the working directory to where the work tree would have a file of the base.
+    /// The work tree's path, from the working directory, for a file of the base.
     pub fn in_work_tree(&self, path: &Path) -> PathBuf {
         let Ok(inside) = path.strip_prefix(self.files()) else { return path.into() };
         relative_to(Path::new("."), &self.work_tree.join(inside)).into()
@@ -118,6 +109,7 @@ impl Base {
         }
 
         let linked = link_targets(&git, &entries)?;
+        // What a link leads to is copied whatever it is called.
         let is_linked = |path: &Path| path.ancestors().any(|own| linked.contains(own));
         let wanted = wanted(&entries, &|path| is_linked(path) || also(&self.work_tree.join(prefix).join(path)));
         git.run(["read-tree", commit], b"")?;
@@ -148,7 +140,8 @@ impl Base {
         Ok(())
     }
 
-    /// What `helm dependency build` has fetched is kept out of Git, and serves a base that has none of its own.
+    /// Copies the archives that `helm dependency build` put into the work tree, since Git does not have them.
+    /// The chart must have the same dependencies on both sides.
     fn lend_dependencies(&self, manifest: &Path) {
         let [own, today] = [&self.files(), &self.work_tree].map(|root| root.join(manifest).with_file_name("charts"));
         let archives = |folder: &Path| -> Vec<_> {
@@ -167,6 +160,15 @@ impl Base {
             lent.iter().for_each(|archive| drop(fs::copy(archive, own.join(archive.file_name().unwrap_or_default()))));
         }
     }
+}
+
+/// The branch that `reference` names, without its remote.
+fn branch_named(reference: &str, git: &Git) -> Option<String> {
+    let full_name = git.line(["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", reference]).ok()?;
+    let of_remote = || Some(full_name.strip_prefix("refs/remotes/")?.split_once('/')?.1);
+    let name = full_name.strip_prefix("refs/heads/").or_else(of_remote)?;
+    // `HEAD` is whichever branch is being worked on, and says nothing of where that will be merged.
+    reference.ends_with(name).then(|| name.into())
 }
 
 /// Where the links among the entries lead, from the top of their repo.
@@ -227,6 +229,9 @@ fn shows_apps(file: &Path) -> bool {
 
 /// Writes entries of the index into a folder.
 fn write_files(git: &Git, git_folder: &Path, entries: &[&TreeEntry], folder: &Path) -> Result<(), String> {
+    if entries.is_empty() {
+        return Ok(());
+    }
     if git.line(["config", "--get-regexp", r"^remote\..*\.promisor$"]).is_ok() {
         // A partial clone fetches what it lacks in one go for a pack, and file by file for a checkout.
         let ids: String = entries.iter().flat_map(|entry| [&entry.id, "\n"]).collect();

@@ -12,7 +12,7 @@ use super::{Build, Loaded, Taken, TargetSpec, runtimes, values_files};
 use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::base::files::absolute;
 use crate::base::source::Source;
-use crate::config::BuildSource;
+use crate::config::{self, BuildSource};
 use crate::input::discover::{Class, PathEntry};
 use crate::input::{helm, kustomize};
 use crate::pipeline::coverage::{Gap, Tally};
@@ -73,7 +73,7 @@ fn declared(
     own: &mut Loaded,
 ) -> Result<Vec<Buildable>, Failure> {
     let Reading { files, env, .. } = reading;
-    let mut sources = Vec::new();
+    let (mut sources, mut charts) = (Vec::new(), HashMap::new());
     for source in &env.settings.sources {
         let missing = |what: &str| {
             let message = format!("there is no {what} in {}", files.name(source.folder()).display());
@@ -88,7 +88,9 @@ fn declared(
             }
             BuildSource::Chart(chart) => {
                 for release in releases.of(chart, files).map_or_else(|| values_files::each(chart, reading), Ok)? {
-                    match helm::Chart::read(&release, files) {
+                    let bare = config::ChartSource { folder: release.folder.clone(), ..config::ChartSource::default() };
+                    let shared = charts.entry(release.folder.clone()).or_insert_with(|| helm::Chart::read(&bare, files));
+                    match shared.clone().and_then(|shared| shared.with_values_files(&release.values, files)) {
                         Ok(read) => sources.push(Buildable::Chart(read.into(), release)),
                         Err(error) => own.fail(build_failed(error)),
                     }
