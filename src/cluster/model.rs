@@ -1,7 +1,8 @@
 //! A cluster at one moment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -10,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::file::{LabelSchema, amounts, is_false};
 use super::{ClusterPod, Resource};
 use crate::config::KubernetesVersion;
+use crate::input::Memo;
+use crate::job::split_revision;
 use crate::k8s::resources::Resources;
 use crate::yaml::{Node, Text};
 
@@ -36,6 +39,8 @@ pub struct Snapshot {
     pub objects: BTreeMap<Resource, Vec<Node>>,
     /// The `host:port` of the job dashboard, by namespace.
     pub dashboards: BTreeMap<Text, Text>,
+    /// For each namespace that has been asked about, the positions of its Pods by the values of their labels.
+    pub(super) by_label_value: Memo<Text, Arc<HashMap<Text, Arc<[usize]>>>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -80,6 +85,32 @@ impl Snapshot {
         let objects = self.objects.get(&resource)?;
         objects
             .get(objects.binary_search_by(|object| (object.namespace(), object.name()).cmp(&(namespace, name))).ok()?)
+    }
+
+    /// The Pods that have a label whose value is `name`, with or without a revision after it.
+    pub fn pods_labelled(&self, namespace: &str, name: &str) -> impl ExactSizeIterator<Item = &ClusterPod> + use<'_> {
+        let index = self.by_label_value.get(namespace.into(), || {
+            let mut index = HashMap::<Text, Vec<_>>::new();
+            for at in ClusterPod::in_namespace(&self.pods, namespace) {
+                for value in self.pods[at].labels.entries().iter().map(|(_, value)| value.str()) {
+                    for name in [value].into_iter().chain(split_revision(value).map(|(name, _)| name)) {
+                        index.entry(name.into()).or_default().push(at);
+                    }
+                }
+            }
+            index.values_mut().for_each(Vec::dedup);
+            Arc::new(index.into_iter().map(|(name, positions)| (name, positions.into())).collect())
+        });
+        let positions = index.get(name).cloned().unwrap_or_default();
+        (0..positions.len()).map(move |at| &self.pods[positions[at]])
+    }
+
+    /// The job objects that have this name, with or without a revision after it.
+    pub fn jobs_named(&self, namespace: &str, name: &str) -> impl Iterator<Item = &Node> {
+        let from = |name: &str| self.jobs.partition_point(|it| (it.namespace(), it.name()) < (namespace, name));
+        // A dot is the character that follows the dash.
+        let alike = &self.jobs[from(name)..from(&format!("{name}."))];
+        alike.iter().filter(move |it| it.name() == name || split_revision(it.name()).is_some_and(|(stem, _)| stem == name))
     }
 
     /// The moment that it shows. Raw kubectl output is taken to be new.

@@ -20,7 +20,7 @@ use super::volcano::VolcanoQueues;
 use super::workload::{Surroundings, Workload};
 use crate::cluster::{Inventory, Resource, Snapshot};
 use crate::config::Settings;
-use crate::job::{Job, split_revision};
+use crate::job::Job;
 use crate::yaml::Node;
 
 /// All that the jobs share.
@@ -67,12 +67,7 @@ impl<'a> Planner<'a> {
 
     /// The job's objects in the snapshot, of any revision.
     pub fn job_objects(&self, job: &Job) -> impl Iterator<Item = &'a Node> {
-        let (jobs, namespace, name) = (&self.snapshot.jobs, job.namespace_or_default(), job.name.as_str());
-        let from_first = jobs[jobs.partition_point(|it| (it.namespace(), it.name()) < (namespace, name))..].iter();
-        let alike = from_first.take_while(move |it| it.namespace() == namespace && it.name().starts_with(name));
-        let is_named =
-            move |it: &Node| it.name() == name || split_revision(it.name()).is_some_and(|(stem, _)| stem == name);
-        alike.filter(move |it| it.kind() == job.kind.name && is_named(it))
+        self.snapshot.jobs_named(job.namespace_or_default(), &job.name).filter(|it| it.kind() == job.kind.name)
     }
 
     pub fn has_job_object(&self, job: &Job) -> bool {
