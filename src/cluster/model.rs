@@ -13,6 +13,7 @@ use super::{ClusterPod, Resource};
 use crate::config::KubernetesVersion;
 use crate::input::Memo;
 use crate::job::split_revision;
+use crate::k8s::document::DEFAULT_NAMESPACE;
 use crate::k8s::resources::Resources;
 use crate::yaml::{Node, Text};
 
@@ -110,7 +111,9 @@ impl Snapshot {
         let from = |name: &str| self.jobs.partition_point(|it| (it.namespace(), it.name()) < (namespace, name));
         // A dot is the character that follows the dash.
         let alike = &self.jobs[from(name)..from(&format!("{name}."))];
-        alike.iter().filter(move |it| it.name() == name || split_revision(it.name()).is_some_and(|(stem, _)| stem == name))
+        alike
+            .iter()
+            .filter(move |it| it.name() == name || split_revision(it.name()).is_some_and(|(stem, _)| stem == name))
     }
 
     /// The moment that it shows. Raw kubectl output is taken to be new.
@@ -143,6 +146,9 @@ impl Snapshot {
         self.nodes.dedup_by(|left, right| left.name == right.name);
         self.pods.sort_unstable_by(|left, right| (&left.namespace, &left.name).cmp(&(&right.namespace, &right.name)));
         self.pods.dedup_by(|left, right| left.name == right.name && left.namespace == right.namespace);
+        for job in self.jobs.iter_mut().filter(|job| job.namespace().is_empty()) {
+            job["metadata"].set("namespace", DEFAULT_NAMESPACE);
+        }
         for objects in self.objects.values_mut().chain([&mut self.jobs]) {
             objects.sort_by(|left, right| identity(left).cmp(&identity(right)));
             objects.dedup_by(|left, right| identity(left) == identity(right));

@@ -1,6 +1,6 @@
 //! The names under which a snapshot shows a job: its plain name, or that name with any revision.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::marks::is_part_of_bare_pods;
 use crate::cluster::{ClusterPod, Phase, Snapshot};
@@ -18,75 +18,43 @@ pub struct Sighting<'a> {
     pub pods: Vec<&'a ClusterPod>,
 }
 
-/// Each object and Pod is under its namespace and every job name that it may belong to.
-#[derive(Default)]
-pub struct Sightings<'a> {
-    objects: HashMap<[&'a str; 2], Vec<&'a Node>>,
-    /// Each Pod comes with the revision that follows the name in its label.
-    pods: HashMap<[&'a str; 2], Vec<(&'a ClusterPod, Option<&'a str>)>>,
+pub fn of<'a>(job: &Job, snapshot: &'a Snapshot) -> Vec<Sighting<'a>> {
+    let mut by_name = BTreeMap::<(Text, bool), Sighting>::new();
+    for object in snapshot.jobs_named(job.namespace_or_default(), &job.name) {
+        // Other tools end their jobs' names in a commit's hash, which looks just like a revision.
+        let has_own_name = object.name() == job.name || object.labels()[JOB_LABEL].str() == job.name;
+        let is_of_kind = object.kind() == job.kind.name && job.kind.is_served_by(object.group());
+        if has_own_name && is_of_kind && !is_part_of_bare_pods(object) {
+            by_name.entry((object.name().into(), false)).or_default().object = Some(object);
+        }
+    }
+    let mut renamed = HashMap::new();
+    for pod in snapshot.pods_labelled(job.namespace_or_default(), &job.name).filter(|pod| !pod.terminating) {
+        if let Some(revision) = pod.labels[REVISION_LABEL].scalar_text() {
+            let is_of_kind = pod.annotations["muster/kind"].as_str().is_none_or(|kind| kind == job.kind.id);
+            if is_of_kind && pod.labels[JOB_LABEL].str() == job.name {
+                by_name.entry((text!("{}-{revision}", job.name), true)).or_default().pods.push(pod);
+            }
+            continue;
+        }
+        for revision in revisions_in_labels(pod, &job.name) {
+            let named = revision.map_or(job, |it| renamed.entry(it).or_insert_with(|| job.with_revision_in_name(it)));
+            if named.owns(|key| pod.labels[key].scalar_text()) {
+                by_name.entry((named.name.clone(), false)).or_default().pods.push(pod);
+            }
+        }
+    }
+    by_name.into_iter().map(|((name, is_bare), seen)| Sighting { name, is_bare, ..seen }).collect()
 }
 
-impl<'a> Sightings<'a> {
-    /// It covers only what may belong to one of `jobs`.
-    pub fn new<'j>(snapshot: &'a Snapshot, jobs: impl Iterator<Item = &'j Job>) -> Self {
-        let wanted: HashSet<_> = jobs.map(|job| [job.namespace_or_default(), &*job.name]).collect();
-        let readings = |namespace: &'a str, name: &'a str| {
-            let revised = split_revision(name).map(|(name, revision)| (name, Some(revision)));
-            let all =
-                [(name, None)].into_iter().chain(revised).map(move |(name, revision)| ([namespace, name], revision));
-            all.filter(|(key, _)| wanted.contains(key))
-        };
-        let mut found = Self::default();
-        for object in &snapshot.jobs {
-            for (key, revision) in readings(object.namespace_or_default(), object.name()) {
-                // Other tools end their jobs' names in a commit's hash, which looks just like a revision.
-                if revision.is_none() || object.labels()[JOB_LABEL].str() == key[1] {
-                    found.objects.entry(key).or_default().push(object);
-                }
-            }
-        }
-        for pod in snapshot.pods.iter().filter(|pod| !pod.terminating) {
-            for (_, value) in pod.labels.entries() {
-                for (key, revision) in readings(&pod.namespace, value.str()) {
-                    let pods = found.pods.entry(key).or_default();
-                    if pods.last().is_none_or(|(last, own)| !std::ptr::eq(*last, pod) || *own != revision) {
-                        pods.push((pod, revision));
-                    }
-                }
-            }
-        }
-        found
-    }
-
-    pub fn of(&self, job: &Job) -> Vec<Sighting<'a>> {
-        let key = [job.namespace_or_default(), &*job.name];
-        let mut by_name = BTreeMap::<(Text, bool), Sighting>::new();
-        for object in self.objects.get(&key).into_iter().flatten() {
-            if object.kind() == job.kind.name && job.kind.is_served_by(object.group()) && !is_part_of_bare_pods(object)
-            {
-                by_name.entry((object.name().into(), false)).or_default().object = Some(object);
-            }
-        }
-        let mut renamed = HashMap::new();
-        for &(pod, revision) in self.pods.get(&key).into_iter().flatten() {
-            let place = match pod.labels[REVISION_LABEL].scalar_text() {
-                Some(own) => {
-                    let is_of_kind = pod.annotations["muster/kind"].as_str().is_none_or(|kind| kind == job.kind.id);
-                    let is_own = revision.is_none() && is_of_kind && pod.labels[JOB_LABEL].str() == job.name;
-                    is_own.then(|| (text!("{}-{own}", job.name), true))
-                }
-                None => {
-                    let named =
-                        revision.map_or(job, |it| renamed.entry(it).or_insert_with(|| job.with_revision_in_name(it)));
-                    named.owns(|key| pod.labels[key].scalar_text()).then(|| (named.name.clone(), false))
-                }
-            };
-            if let Some(place) = place {
-                by_name.entry(place).or_default().pods.push(pod);
-            }
-        }
-        by_name.into_iter().map(|((name, is_bare), seen)| Sighting { name, is_bare, ..seen }).collect()
-    }
+/// What follows `name` in the values of a Pod's labels. `None` stands for the plain name.
+fn revisions_in_labels<'a>(pod: &'a ClusterPod, name: &str) -> BTreeSet<Option<&'a str>> {
+    let revision = |value: &'a str| match split_revision(value) {
+        _ if value == name => Some(None),
+        Some((stem, revision)) if stem == name => Some(Some(revision)),
+        _ => None,
+    };
+    pod.labels.entries().iter().filter_map(|(_, value)| revision(value.str())).collect()
 }
 
 impl Sighting<'_> {

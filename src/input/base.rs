@@ -41,7 +41,8 @@ const SUBMODULE: &str = "160000";
 impl Base {
     /// `also` names files that a run reads whatever they are called, such as files of variables.
     pub fn check_out(reference: &str, also: &dyn Fn(&Path) -> bool) -> Result<Self, Failure> {
-        let places = Git::new(Path::new(".")).line(["rev-parse", "--show-toplevel", "--absolute-git-dir"]).map_err(no_repo)?;
+        let places =
+            Git::new(Path::new(".")).line(["rev-parse", "--show-toplevel", "--absolute-git-dir"]).map_err(no_repo)?;
         let (work_tree, git_folder) = places.split_once('\n').unwrap_or_default();
         let work_tree = PathBuf::from(work_tree);
         let git = Git::new(&work_tree);

@@ -145,7 +145,9 @@ pub fn migrate<'a>(
     let conclude = |(mut migration, mut documents): (Migration<'a>, Vec<Document>)| {
         let old = Side { job: migration.old, inventory, settings };
         match read(documents.pop(), &extended, settings) {
-            Ok(new) => migration.differences.extend(compare(old, Side { job: &new, inventory: &extended, ..old }, &mentions)),
+            Ok(new) => {
+                migration.differences.extend(compare(old, Side { job: &new, inventory: &extended, ..old }, &mentions))
+            }
             Err(reason) => {
                 migration.differences.push(Difference::loss("job", format!("Trainer would refuse it: {reason}")))
             }

@@ -12,7 +12,7 @@ use super::stages::StageContext;
 use crate::base::diagnostic::{Diagnostic, Failure, Findings};
 use crate::base::words;
 use crate::config::Emit;
-use crate::deliver::sightings::{Sighting, Sightings};
+use crate::deliver::sightings::{self, Sighting};
 use crate::deliver::{check_committed, check_sighted, committed};
 use crate::input::tracked;
 use crate::job::{self, Adoption, Job};
@@ -38,17 +38,19 @@ pub fn look<'a>(resolved: &mut [Resolved], context: &StageContext<'a>) -> Result
         job.adoption = context.lock.adoption(job, &context.target.settings).cloned();
     }
     let jobs: Vec<_> = resolved.iter().map(|resolved| &resolved.job).collect();
-    let matters = |job: &&Job| wanted.is_some() || job.adoption.is_some() || is_delivered(job, context);
-    let snapshot = if jobs.iter().any(matters) { context.inventory.snapshot.as_deref() } else { None };
-    let index =
-        snapshot.map(|snapshot| Sightings::new(snapshot, jobs.iter().copied().filter(matters))).unwrap_or_default();
+    let sightings_of = |job: &Job| match context.inventory.snapshot.as_deref() {
+        Some(snapshot) if wanted.is_some() || job.adoption.is_some() || is_delivered(job, context) => {
+            sightings::of(job, snapshot)
+        }
+        _ => Vec::new(),
+    };
     let named: Vec<_> =
         wanted.unwrap_or_default().iter().map(|name| job::find(&jobs, name)).collect::<Result<_, _>>()?;
     let see = |job: &Job| {
         let is_named = named.iter().any(|other| std::ptr::eq(*other, job));
         // A job that was edited since its adoption is not taken back unasked.
         let is_wanted = is_named || wanted.is_some_and(<[_]>::is_empty) && job.adoption.is_none();
-        let mut seen = Seen { sightings: index.of(job), is_wanted, size: None };
+        let mut seen = Seen { sightings: sightings_of(job), is_wanted, size: None };
         match seen.to_adopt(job)? {
             Some(sighting) if job.auto_size.is_some() => {
                 seen.size = Some(sighting.size(job).ok_or_else(|| unsizable(job))?)

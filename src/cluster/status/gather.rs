@@ -8,7 +8,6 @@ use super::job_pod::{self, JobPod};
 use crate::cluster::{ClusterPod, Snapshot};
 use crate::config::Accelerators;
 use crate::job::{Arena, JOB_LABEL, Kind, NamedJob, Stored};
-use crate::k8s::document::DEFAULT_NAMESPACE;
 use crate::kinds;
 use crate::yaml::Node;
 
@@ -40,8 +39,7 @@ struct GatheredJobs<'a> {
 
 pub fn groups<'a>(snapshot: &'a Snapshot, accelerators: &Accelerators, now: Timestamp) -> Vec<GatheredJob<'a>> {
     let mut groups = GatheredJobs::default();
-    let namespace_of = |object: &'a Node| object["metadata"]["namespace"].as_str().unwrap_or(DEFAULT_NAMESPACE);
-    let release_of = |object: &'a Node| Some((namespace_of(object), arena_release(object.labels())?));
+    let release_of = |object: &'a Node| Some((object.namespace(), arena_release(object.labels())?));
     let mut releases = HashMap::<_, usize>::new();
     snapshot.jobs.iter().filter_map(release_of).for_each(|release| *releases.entry(release).or_default() += 1);
     for object in snapshot.jobs.iter().filter(|object| !is_part_of_another(object)) {
@@ -52,7 +50,7 @@ pub fn groups<'a>(snapshot: &'a Snapshot, accelerators: &Accelerators, now: Time
         groups.add(GatheredJob {
             shown_name,
             object: Some(object),
-            ..GatheredJob::new(kind, namespace_of(object), object.name())
+            ..GatheredJob::new(kind, object.namespace(), object.name())
         });
     }
     for pod in &snapshot.pods {

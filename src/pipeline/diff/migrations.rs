@@ -44,7 +44,8 @@ fn check_target(old: &Target, new: &Target) -> Vec<Diagnostic> {
             settings: &target.settings,
         });
         let mut findings = job.document.findings();
-        let (lost, others): (Vec<_>, Vec<_>) = migrate::compare(from, to, &mentions).into_iter().partition(|it| it.is_loss);
+        let (lost, others): (Vec<_>, Vec<_>) =
+            migrate::compare(from, to, &mentions).into_iter().partition(|it| it.is_loss);
         for (rule, verb, differences) in
             [(&MIGRATION_LOSES, "lacks something of", lost), (&MIGRATION_DIFFERS, "differs from", others)]
         {

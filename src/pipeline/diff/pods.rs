@@ -1,38 +1,17 @@
 //! The Pods that each job has in the snapshot.
 
-use std::collections::{HashMap, HashSet};
-
-use crate::cluster::{ClusterPod, Phase};
-use crate::deliver::sightings::Sightings;
+use crate::cluster::{ClusterPod, Phase, Snapshot};
+use crate::deliver::sightings;
 use crate::job::{JOB_LABEL, Job, RevisionsInUse, State};
 use crate::pipeline::Target;
 use crate::yaml::map;
 
-pub struct PodIndex<'a> {
-    /// The key is a namespace, a label and its value.
-    by_label: HashMap<[&'a str; 3], Vec<&'a ClusterPod>>,
-    revisions: RevisionsInUse<'a>,
-    sightings: Sightings<'a>,
-}
+pub struct PodIndex<'a>(&'a Snapshot);
 
 impl<'a> PodIndex<'a> {
-    /// It covers the namespaces of `jobs`, and is `None` if the target has no snapshot.
-    pub fn new<'j>(target: &'a Target, jobs: impl Iterator<Item = &'j Job> + Clone) -> Option<Self> {
-        let snapshot = target.inventory.snapshot.as_ref()?;
-        let sightings = Sightings::new(snapshot, jobs.clone());
-        let namespaces: HashSet<_> = jobs.map(Job::namespace_or_default).collect();
-        let pods = snapshot.pods.iter().filter(|pod| !pod.terminating && namespaces.contains(&*pod.namespace));
-        let mut by_label = HashMap::<_, Vec<_>>::new();
-        for pod in pods.clone() {
-            for (key, value) in pod.labels.entries() {
-                by_label.entry([&*pod.namespace, key, value.str()]).or_default().push(pod);
-            }
-        }
-        Some(Self {
-            by_label,
-            sightings,
-            revisions: RevisionsInUse::new(pods.map(|pod| (&*pod.namespace, &pod.labels))),
-        })
+    /// It is `None` if the target has no snapshot.
+    pub fn of(target: &'a Target) -> Option<Self> {
+        target.inventory.snapshot.as_deref().map(Self)
     }
 
     /// How many of the job's Pods have started and not ended.
@@ -43,12 +22,12 @@ impl<'a> PodIndex<'a> {
     /// How the job has finished under the name that it is delivered under.
     pub fn ending(&self, job: &Job) -> Option<State> {
         let name = job.delivered_name();
-        self.sightings.of(job).iter().find(|seen| seen.name == name)?.ending()
+        sightings::of(job, self.0).iter().find(|seen| seen.name == name)?.ending()
     }
 
     /// Whether the job is on the cluster, under any name.
     pub fn shows(&self, job: &Job) -> bool {
-        !self.sightings.of(job).is_empty()
+        !sightings::of(job, self.0).is_empty()
     }
 
     /// How many of the job's Pods have failed.
@@ -57,15 +36,15 @@ impl<'a> PodIndex<'a> {
     }
 
     fn count(&self, job: &Job, counts: impl Fn(&ClusterPod) -> bool) -> usize {
+        let labelled = |value: &str| self.0.pods_labelled(job.namespace_or_default(), value);
         let under_one_name = |job: &Job| {
             let shared = job.facts().pod_labels.or(&map! { JOB_LABEL => &job.name }).clone();
-            let holders = shared.entries().iter().map(|(key, value)| {
-                self.by_label.get(&[job.namespace_or_default(), key, value.str()]).map_or(&[][..], Vec::as_slice)
-            });
             // Each of its Pods has all of these labels, so the rarest one is enough to find them.
-            let candidates = holders.min_by_key(|pods| pods.len()).unwrap_or_default();
-            candidates.iter().filter(|pod| counts(pod) && job.owns(|key| pod.labels[key].scalar_text())).count()
+            let rarest = shared.entries().iter().map(|(_, value)| labelled(value.str())).min_by_key(|pods| pods.len());
+            let is_own = |pod: &ClusterPod| job.owns(|key| pod.labels[key].scalar_text());
+            rarest.into_iter().flatten().filter(|pod| !pod.terminating && counts(pod) && is_own(pod)).count()
         };
-        self.revisions.names_of(job).iter().map(|(named, _)| under_one_name(named)).sum()
+        let revisions = RevisionsInUse::new(labelled(&job.name).map(|pod| (&*pod.namespace, &pod.labels)));
+        revisions.names_of(job).iter().map(|(named, _)| under_one_name(named)).sum()
     }
 }

@@ -82,7 +82,7 @@ impl<'a> TargetComparison<'a, '_> {
 
         let changed = pairs.iter().zip(&compared).filter(|(_, it)| it.action != Action::Leave);
         let changed: Vec<_> = changed.map(|(pair, _)| *pair).collect();
-        let pods = PodIndex::new(self.target, changed.iter().flatten().flatten().map(|version| version.job()));
+        let pods = PodIndex::of(self.target);
         let (mut diff, mut fresh) = (TargetDiff::default(), BTreeSet::new());
         let has_hook_to_run = compared.iter().any(|it| it.handling == Handling::Hook);
         for (pair, JobDiff { action, fields, handling }) in pairs.into_iter().zip(compared) {

@@ -89,7 +89,8 @@ fn declared(
             BuildSource::Chart(chart) => {
                 for release in releases.of(chart, files).map_or_else(|| values_files::each(chart, reading), Ok)? {
                     let bare = config::ChartSource { folder: release.folder.clone(), ..config::ChartSource::default() };
-                    let shared = charts.entry(release.folder.clone()).or_insert_with(|| helm::Chart::read(&bare, files));
+                    let shared =
+                        charts.entry(release.folder.clone()).or_insert_with(|| helm::Chart::read(&bare, files));
                     match shared.clone().and_then(|shared| shared.with_values_files(&release.values, files)) {
                         Ok(read) => sources.push(Buildable::Chart(read.into(), release)),
                         Err(error) => own.fail(build_failed(error)),

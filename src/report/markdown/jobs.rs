@@ -20,7 +20,7 @@ pub fn all(analysis: &Analysis, is_open: bool) -> String {
 }
 
 fn rows(target: &Target, is_one_of_several: bool) -> Vec<[String; 6]> {
-    let pods = PodIndex::new(target, target.jobs.iter());
+    let pods = PodIndex::of(target);
     let place = if is_one_of_several { cluster(target).unwrap_or_default() } else { String::new() };
     let row = |(job, outcome): (&Job, &Outcome)| {
         let shown = |pods: u32| if job.has_unknown_size() { "?".into() } else { pods.to_string() };
