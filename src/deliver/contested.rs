@@ -18,15 +18,15 @@ pub enum Rival {
     Autoscaler,
 }
 
-/// The contested fields that the job writes out.
+/// The contested fields that the job sets, and that muster can leave out. A hook may keep its TTL.
 pub fn of_job(job: &Job, needs: &JobObject, repo: &[Document], is_hook: bool) -> Vec<(Path, Rival)> {
     let (root, mut found) = (job.root(), Vec::new());
     // A CronJob's own `suspend` stops its schedule. Kueue sees only the Jobs that it makes.
     let is_queued = root.labels()[KUEUE_QUEUE_LABEL].exists() && job.kind.name != "CronJob";
-    let is_rerun = !needs.time_to_live.is_none() && !is_hook;
+    let would_run_again = !needs.time_to_live.is_none() && !is_hook;
     for holder in [Path::of(&["spec"]), Path::of(&["spec", "runPolicy"])] {
         for (key, value) in root.at(&holder.0).entries() {
-            if is_rerun && key.starts_with("ttl") && value.span() == needs.time_to_live {
+            if would_run_again && key.starts_with("ttl") && value.span() == needs.time_to_live {
                 found.push((holder.clone().key(key), Rival::TimeToLive));
             } else if is_queued && key == "suspend" {
                 found.push((holder.clone().key(key), Rival::Kueue));
@@ -73,12 +73,12 @@ pub fn lasting(job: &Job) -> Vec<(Path, Rival)> {
     let mut policies = strategy["deletionRules"].items().iter().chain([&strategy["onSuccess"], &strategy["onFailure"]]);
     let is_admitted_in_part =
         root.labels()[KUEUE_QUEUE_LABEL].exists() && root.annotations()["kueue.x-k8s.io/job-min-parallelism"].exists();
-    let found = match job.kind.name {
+    let (key, rival) = match job.kind.name {
         "RayJob" if policies.any(deletes_itself) => ("deletionStrategy", Rival::TimeToLive),
         "SparkApplication" => ("timeToLiveSeconds", Rival::TimeToLive),
         "Workflow" => ("ttlStrategy", Rival::TimeToLive),
         "Job" if is_admitted_in_part => ("parallelism", Rival::PartialAdmission),
         _ => return Vec::new(),
     };
-    Vec::from_iter(spec[found.0].exists().then(|| (Path::of(&["spec", found.0]), found.1)))
+    if spec[key].exists() { vec![(Path::of(&["spec", key]), rival)] } else { Vec::new() }
 }

@@ -34,8 +34,8 @@ pub fn job_object(job: &Job, repo: &[Document], settings: &Settings) -> Vec<Node
     for (path, _) in contested::of_job(job, &needs, repo, hooks::keeps_time_to_live(job, settings)) {
         write(&mut root, &path, &Node::NULL);
     }
-    // A kind that passes through is the user's own object, so Flux may be meant to fill it in. It may not do that to
-    // one with a revision, which would then no longer cover what runs.
+    // Flux may be meant to fill in a kind that passes through, as it does any other object of the user's. It must not
+    // change a job that has a revision, since the revision would no longer stand for what runs.
     let is_for_flux_to_fill = job.kind.passes_through && !job.is_replaced_on_edit();
     if !is_for_flux_to_fill && would_be_substituted(&root) && !root.annotations()[SUBSTITUTE_KEY].exists() {
         marks::keep_from_substitution(&mut root);
@@ -66,6 +66,7 @@ pub fn other_object(object: &Node, repo: &[Document]) -> Node {
     object
 }
 
+/// Null removes the field.
 fn write(root: &mut Node, path: &Path, value: &Node) {
     if let Some((Step::Key(key), way)) = path.0.split_last()
         && let Some(parent) = root.at_mut(way)

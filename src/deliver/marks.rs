@@ -30,6 +30,12 @@ pub fn is_create_only(object: &Node) -> bool {
     object.annotations()[APPLY_POLICY].str() == "IfNotPresent"
 }
 
+/// Whether the object tells Flux to delete it and make it again if an update is refused.
+pub fn is_forced_by_flux(object: &Node) -> bool {
+    const FORCE: &str = "kustomize.toolkit.fluxcd.io/force";
+    object.annotations()[FORCE].or(&object.labels()[FORCE]).str().eq_ignore_ascii_case("enabled")
+}
+
 /// Whether the object is one of a job's bare Pods, or was made along with them.
 pub fn is_part_of_bare_pods(object: &Node) -> bool {
     object.labels()["app.kubernetes.io/managed-by"].str() == "muster"

@@ -22,7 +22,6 @@ pub mod uses;
 pub use bare_pods::bare_pods;
 pub use contested::is_autoscaled;
 pub use job_object::{job_object, leaves_out, other_object, without_server_fields};
-pub use marks::is_create_only;
 pub use rules::{
     Links, OLD_JOB_NOT_PRUNED, RENAMES_RUNNING_JOB, check_applied_as_written, check_bare_pods, check_committed,
     check_job_object, check_links, check_name, check_renamed, check_sighted, report_no_pruning,

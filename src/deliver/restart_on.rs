@@ -4,11 +4,9 @@ use super::repo;
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words::{self, excerpt};
 use crate::cluster::Inventory;
-use crate::input::variables;
 use crate::job::{Job, RESTART_ON_ANNOTATION};
 use crate::k8s::digest;
 use crate::k8s::document::Document;
-use crate::rules::Subject;
 use crate::yaml::Node;
 
 rules! {
@@ -40,13 +38,6 @@ pub fn join_revision(job: &mut Job, inventory: &Inventory, findings: &mut Findin
     }
     for (entry, hash) in hashes {
         job.referenced_inputs.set_default(&entry, hash);
-    }
-}
-
-/// Reports a listed object whose content, and so the job's revision, may have changed with the version of muster.
-pub fn check_exemptions(Subject { job, inventory, settings, .. }: &Subject, findings: &mut Findings) {
-    for listed in entries(job).filter_map(|(kind, name)| repo::find(&inventory.repo, job, kind, name)) {
-        variables::check_quoted_exemption(&listed.root, &settings.vars, findings);
     }
 }
 

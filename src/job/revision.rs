@@ -40,7 +40,7 @@ impl Job {
         digest::hex(&self.revision_inputs(), REVISION_LENGTH)
     }
 
-    /// The job with its sized counts, as `read` makes it out from them.
+    /// The job that `read` gives for this one's document, with the sized counts written into that.
     pub fn read_again(&self, read: impl FnOnce(&Node) -> Blueprint) -> Self {
         let mut job = Self { facts: Default::default(), ..self.clone() };
         job.document.root = self.with_sized_counts();

@@ -28,7 +28,7 @@ pub struct Seen<'a> {
     pub size: Option<u32>,
 }
 
-/// Gives each job its adoption from the lock.
+/// Gives each job its adoption from the lock, and looks for it in the snapshot.
 pub fn look<'a>(resolved: &mut [Resolved], context: &StageContext<'a>) -> Result<Vec<Seen<'a>>, Failure> {
     if context.target.applied_by != AppliedBy::Muster {
         return Ok(resolved.iter().map(|_| Seen::default()).collect());
@@ -76,7 +76,7 @@ fn is_delivered(job: &Job, context: &StageContext) -> bool {
 }
 
 impl<'a> Seen<'a> {
-    /// The job that has not finished, else the one that has.
+    /// The sighting to adopt, if that is wanted. One that has not finished goes before one that has.
     fn to_adopt(&self, job: &Job) -> Result<Option<&Sighting<'a>>, Failure> {
         if !self.is_wanted {
             return Ok(None);

@@ -23,7 +23,7 @@ pub struct Fixable {
 }
 
 /// A fix that can be made to a file as it is now.
-pub struct Offer<'a> {
+pub struct FixOffer<'a> {
     pub found: &'a Diagnostic,
     pub fix: &'a Fix,
     pub source: Arc<Source>,
@@ -32,7 +32,7 @@ pub struct Offer<'a> {
 
 impl Fixable {
     /// Text that is no file on the disk, such as standard input, has no fix.
-    pub fn offer<'a>(&mut self, found: &'a Diagnostic) -> Option<Offer<'a>> {
+    pub fn offer<'a>(&mut self, found: &'a Diagnostic) -> Option<FixOffer<'a>> {
         self.offer_in(found, bytes_on_disk)
     }
 
@@ -40,11 +40,11 @@ impl Fixable {
         &mut self,
         found: &'a Diagnostic,
         bytes_of: impl FnOnce(&Source) -> Option<Vec<u8>>,
-    ) -> Option<Offer<'a>> {
+    ) -> Option<FixOffer<'a>> {
         let (fix, source) = of_written_text(found)?;
         let read = || Saved::new(bytes_of(&source)?, source.text()).map(Arc::new);
         let saved = self.saved.entry(source.whole()).or_insert_with(read).clone()?;
-        Some(Offer { found, fix, source, saved })
+        Some(FixOffer { found, fix, source, saved })
     }
 }
 
@@ -89,7 +89,7 @@ fn is_named_by_kustomization(path: &Path) -> bool {
     })
 }
 
-impl Offer<'_> {
+impl FixOffer<'_> {
     /// Each range of the source's text, with what takes its place.
     pub fn edits(&self) -> impl Iterator<Item = (Range<usize>, &str)> {
         self.fix.edits.iter().filter_map(|edit| Some((edit.span.range_in(self.source.whole())?, edit.text.as_str())))
@@ -138,7 +138,7 @@ pub fn run(
 }
 
 impl Fixed {
-    fn offers<'a>(&self, diagnostics: &'a [Diagnostic], boldest: Applicability) -> BTreeMap<PathBuf, Vec<Offer<'a>>> {
+    fn offers<'a>(&self, diagnostics: &'a [Diagnostic], boldest: Applicability) -> BTreeMap<PathBuf, Vec<FixOffer<'a>>> {
         let bytes_of = |source: &Source| match self.files.get(source.path()) {
             Some(file) => Some(file.after.clone()),
             None => bytes_on_disk(source),
@@ -153,13 +153,13 @@ impl Fixed {
     }
 
     /// Fixes that are each right can together give a map one key twice. Then only the first of them are made.
-    fn apply(&mut self, mut offers: Vec<Offer>) {
+    fn apply(&mut self, mut offers: Vec<FixOffer>) {
         let Some((source, saved)) = offers.first().map(|first| (first.source.clone(), first.saved.clone())) else {
             return;
         };
         let faults_before = syntax_faults(source.text());
-        let sound_result = |offers: &[Offer]| {
-            let mut edits: Vec<_> = offers.iter().flat_map(Offer::edits).collect();
+        let sound_result = |offers: &[FixOffer]| {
+            let mut edits: Vec<_> = offers.iter().flat_map(FixOffer::edits).collect();
             edits.sort_by_key(|(range, _)| range.start);
             let bytes = saved.edited(edits);
             let text = decode(&bytes).ok().filter(|text| syntax_faults(text) <= faults_before)?;
@@ -170,7 +170,7 @@ impl Fixed {
             offers.truncate(offers.len() / 2);
             result = sound_result(&offers);
         }
-        self.attempts.extend(offers.iter().map(Offer::attempt));
+        self.attempts.extend(offers.iter().map(FixOffer::attempt));
         let Some((bytes, text)) = result else { return };
         let untouched = || FixedFile { before: saved.bytes().into(), after: Vec::new(), fixes: Vec::new() };
         let file = self.files.entry(source.path().into()).or_insert_with(untouched);
@@ -192,7 +192,7 @@ impl Fixed {
 }
 
 /// Safe fixes come first. One that overlaps or touches an earlier one waits for the next pass.
-fn without_overlaps(mut offers: Vec<Offer>) -> Vec<Offer> {
+fn without_overlaps(mut offers: Vec<FixOffer>) -> Vec<FixOffer> {
     offers.sort_by_key(|offer| offer.fix.applicability);
     let mut ends_by_start = BTreeMap::new();
     offers.retain(|offer| {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Location;
 use crate::pipeline::CheckReport;
-use crate::pipeline::fix::{Fixable, Offer};
+use crate::pipeline::fix::{Fixable, FixOffer};
 
 pub fn report(checked: &CheckReport) -> String {
     let mut fixable = Fixable::default();
@@ -17,7 +17,7 @@ pub fn report(checked: &CheckReport) -> String {
     )
 }
 
-fn diagnostic(found: &Diagnostic, offer: Option<Offer>) -> Value {
+fn diagnostic(found: &Diagnostic, offer: Option<FixOffer>) -> Value {
     let facts = json!({ "rule": found.rule.name, "group": found.rule.group, "severity": found.severity, "message": found.message, "help": found.help });
     let mut entry = placed(facts, &found.location);
     if !found.related.is_empty() {
@@ -30,7 +30,7 @@ fn diagnostic(found: &Diagnostic, offer: Option<Offer>) -> Value {
     entry
 }
 
-fn fix(offer: &Offer) -> Value {
+fn fix(offer: &FixOffer) -> Value {
     let edit = |(range, text): (Range<usize>, &str)| {
         let (start, end) = (offer.source.position(range.start), offer.source.position(range.end));
         json!({

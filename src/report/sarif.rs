@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::repo_paths::RepoPaths;
 use crate::base::diagnostic::{Diagnostic, Rule};
 use crate::base::source::{Location, Position};
-use crate::pipeline::fix::{Fixable, Offer};
+use crate::pipeline::fix::{Fixable, FixOffer};
 
 const SCHEMA: &str = "https://json.schemastore.org/sarif-2.1.0.json";
 const LONGEST_DESCRIPTION: usize = 1_024;
@@ -44,7 +44,7 @@ fn descriptor(rule: &Rule) -> Value {
     })
 }
 
-fn result(found: &Diagnostic, offer: Option<Offer>, rules: &[&Rule], paths: &RepoPaths) -> Value {
+fn result(found: &Diagnostic, offer: Option<FixOffer>, rules: &[&Rule], paths: &RepoPaths) -> Value {
     let mut result = json!({
         "ruleId": found.rule.name,
         "ruleIndex": rules.partition_point(|rule| rule.name < found.rule.name),
@@ -62,7 +62,7 @@ fn result(found: &Diagnostic, offer: Option<Offer>, rules: &[&Rule], paths: &Rep
     result
 }
 
-fn fix(offer: &Offer, paths: &RepoPaths) -> Value {
+fn fix(offer: &FixOffer, paths: &RepoPaths) -> Value {
     let replacement = |(range, text): (Range<usize>, &str)| {
         let deleted = region(offer.source.position(range.start), offer.source.position(range.end));
         json!({ "deletedRegion": deleted, "insertedContent": { "text": offer.saved.with_line_ends(text, range.start) } })

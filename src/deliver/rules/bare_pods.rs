@@ -1,12 +1,12 @@
 //! What is lost or unsafe without the operator.
 
-use super::apply_order;
+use super::{apply_order, variables};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
 use crate::cluster::Resource;
 use crate::config::Backend;
 use crate::deliver::marks::{stops_pruning, sync_settings};
-use crate::deliver::{repo, restart_on};
+use crate::deliver::repo;
 use crate::job::{Cleanup, KUEUE_QUEUE_LABEL};
 use crate::k8s::pod;
 use crate::rules::Subject;
@@ -102,7 +102,7 @@ pub fn check_bare_pods(subject: &Subject, findings: &mut Findings) {
     check_clean_up(subject, findings);
     check_ssh_secret(subject, findings);
     apply_order::check(subject, findings);
-    restart_on::check_exemptions(subject, findings);
+    variables::check(subject, findings);
 }
 
 fn check_flavor_tolerations(subject: &Subject, findings: &mut Findings) {

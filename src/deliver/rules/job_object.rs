@@ -1,10 +1,10 @@
 //! What goes wrong when muster delivers a job object.
 
-use super::{apply_order, as_written};
+use super::{apply_order, as_written, variables};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::deliver::contested::{self, Rival};
 use crate::deliver::marks::{stops_pruning, sync_settings};
-use crate::deliver::{hooks, restart_on};
+use crate::deliver::hooks;
 use crate::job::Job;
 use crate::k8s::document::Document;
 use crate::rules::Subject;
@@ -23,6 +23,7 @@ rules! {
 pub fn check_job_object(subject: &Subject, app: Option<&Node>, findings: &mut Findings) {
     let Subject { job, inventory, settings, .. } = *subject;
     apply_order::check(subject, findings);
+    variables::check(subject, findings);
     let needs = job.operator.job_object(job);
     let fields = contested::of_job(job, &needs, &inventory.repo, hooks::keeps_time_to_live(job, settings));
     if fields.iter().any(|(_, rival)| *rival == Rival::TimeToLive) {
@@ -39,7 +40,6 @@ pub fn check_job_object(subject: &Subject, app: Option<&Node>, findings: &mut Fi
     }
     if job.is_replaced_on_edit() {
         check_pruning(job, findings);
-        restart_on::check_exemptions(subject, findings);
     }
 }
 

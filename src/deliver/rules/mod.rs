@@ -7,6 +7,7 @@ mod cut_off;
 mod job_object;
 mod renamed;
 mod sighted;
+mod variables;
 
 pub use self::as_written::check_applied_as_written;
 pub use self::bare_pods::check_bare_pods;

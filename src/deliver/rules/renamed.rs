@@ -98,18 +98,10 @@ impl<'a> OwnHosts<'a> {
     fn check(&self, node: &Node, findings: &mut Findings) {
         if let Some(host) = self.find(node.str()) {
             let is_asked = self.job.asks_to_be_replaced() || !self.job.is_replaced_on_edit();
-            findings
-                .report(
-                    &WRITTEN_HOST_NAME,
-                    node,
-                    format!(
-                        "`{}` will not resolve, since the job is delivered as `{}-REVISION`",
-                        excerpt(host),
-                        self.job.name
-                    ),
-                    self.advice(),
-                )
-                .severity(if is_asked { Severity::Warning } else { Severity::Error });
+            let (host, name) = (excerpt(host), &self.job.name);
+            let message = format!("`{host}` will not resolve, since the job is delivered as `{name}-REVISION`");
+            let severity = if is_asked { Severity::Warning } else { Severity::Error };
+            findings.report(&WRITTEN_HOST_NAME, node, message, self.advice()).severity(severity);
         }
         // These name other things, which may well be called after the job.
         let may_hold_address =
@@ -126,6 +118,7 @@ impl<'a> OwnHosts<'a> {
         }
     }
 
+    /// The first of these names that `text` uses as an address.
     fn find<'t>(&self, text: &'t str) -> Option<&'t str> {
         let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
         text.match_indices(&*self.job.name).find_map(|(at, _)| {

@@ -1,9 +1,12 @@
 //! Placeholders that may be meant for muster, or for somebody else.
 
-use crate::base::diagnostic::{Diagnostic, rules};
+use super::exemption::{self, SUBSTITUTE_KEY};
+use super::{scan, site};
+use crate::base::diagnostic::{Diagnostic, Findings, rules};
 use crate::base::source::Location;
 use crate::base::words;
 use crate::config::RuleSelector;
+use crate::yaml::Node;
 
 rules! {
     /// A `${VARIABLE}` may be meant for muster, or for the shell.
@@ -32,10 +35,16 @@ impl Ambiguity {
         if RuleSelector::any_covers(ignored_rules, &AMBIGUOUS_VARIABLE) {
             return None;
         }
-        let written = words::excerpt(place.text());
+        let (message, help) = self.words(place.text());
+        Some(Diagnostic::new(&AMBIGUOUS_VARIABLE, place, message, help))
+    }
+
+    /// The message and the help.
+    fn words(self, placeholder: &str) -> (String, String) {
+        let written = words::excerpt(placeholder);
         let escaped =
             if written.starts_with("${") { format!("${written}") } else { format!("$${{{}}}", &written[1..]) };
-        let (message, help) = match self {
+        match self {
             Self::SetByScript => (
                 format!("muster's value for `{written}` would replace the one that the container sets itself"),
                 format!("write `{escaped}` to leave it to the shell, or give muster's variable another name"),
@@ -52,7 +61,38 @@ impl Ambiguity {
                 format!("`substitute: \"disabled\"` keeps `{written}` as it is, and muster 0.1.0 filled it in"),
                 "remove that mark to keep what runs, or write `disabled` without quotes to keep this text".into(),
             ),
+        }
+    }
+}
+
+/// Judges an object whose whole content enters the revision of a job, as a `spec` is judged when it is filled in.
+pub fn check_quoted_exemption(object: &Node, values: &Node, findings: &mut Findings) {
+    let mark = object.annotations()[SUBSTITUTE_KEY].or(&object.labels()[SUBSTITUTE_KEY]);
+    if !exemption::is_exempt(object) || !mark.value_span().text().starts_with(['"', '\'']) {
+        return;
+    }
+    site::visit(object, &mut |site| {
+        let written = site.span.text();
+        if let Some(kept) = scan::placeholders(&written).into_iter().find(|it| values[it.name].exists()) {
+            let (message, help) = Ambiguity::QuotedExemption.words(&written[kept.range.clone()]);
+            findings.report(&AMBIGUOUS_VARIABLE, site.span.part(kept.range), message, help);
+        }
+    });
+}
+
+/// Reports a file of the ConfigMap that has got muster's value for `name`. A container that mounts it has another.
+pub fn check_mounted_script(config_map: &Node, name: &str, values: &Node, findings: &mut Findings) {
+    let value = values[name].str();
+    for file in config_map["data"].entries().iter().filter_map(|(_, file)| Location::of(file.value_span())) {
+        let was_placeholder = |(at, _): (usize, &str)| {
+            let place = Location { span: file.span.part(at..at + value.len()), ..file.clone() };
+            let written = place.traced();
+            let is_it = written.text().starts_with('$') && written.text().trim_matches(['$', '{', '}']) == name;
+            is_it.then_some((place, written))
         };
-        Some(Diagnostic::new(&AMBIGUOUS_VARIABLE, place, message, help))
+        if let Some((place, written)) = file.text().match_indices(value).find_map(was_placeholder) {
+            let (message, help) = Ambiguity::SetByScript.words(written.text());
+            findings.report(&AMBIGUOUS_VARIABLE, place.span, message, help);
+        }
     }
 }

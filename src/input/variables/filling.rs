@@ -4,7 +4,7 @@ use super::ambiguity::Ambiguity;
 use super::expression::Substitution;
 use super::own::OwnValue;
 use super::scan::{self, Form, Placeholder};
-use super::slot::Slot;
+use super::slot::PlaceholderSlot;
 use super::stand_in::StandIns;
 use crate::base::source::Making;
 use crate::yaml::Node;
@@ -24,7 +24,7 @@ impl Filling {
     }
 
     /// `written` is the text of the placeholder. It has no slot in a comment, or in a text that is no YAML.
-    pub fn with_value(placeholder: &Placeholder, written: &str, slot: Option<&Slot>, values: &Node) -> Self {
+    pub fn with_value(placeholder: &Placeholder, written: &str, slot: Option<&PlaceholderSlot>, values: &Node) -> Self {
         let own_value = slot.map_or(OwnValue::Unset, |slot| slot.own_value);
         let is_in_script = slot.is_some_and(|slot| slot.is_program_text() && slot.is_in_spec());
         let value = values[placeholder.name].str();
@@ -48,7 +48,7 @@ impl Filling {
     pub fn without_value(
         placeholder: &Placeholder,
         written: &str,
-        slot: &Slot,
+        slot: &PlaceholderSlot,
         values: &Node,
         stand_ins: Option<StandIns>,
     ) -> Self {
@@ -68,7 +68,7 @@ impl Filling {
     }
 
     /// As in Flux, `$$` is an escape only where there are variables. The kubelet undoes it in the fields that it reads.
-    fn unescaped(written: &str, slot: &Slot, values: &Node) -> Self {
+    fn unescaped(written: &str, slot: &PlaceholderSlot, values: &Node) -> Self {
         if values.is_empty() || slot.is_read_by_kubelet() {
             Self::default()
         } else if slot.is_in_spec() {
@@ -79,7 +79,7 @@ impl Filling {
     }
 
     /// The placeholder stays after all. Where filling it in would have changed what runs, that is reported.
-    pub fn under_quoted_exemption(self, slot: Option<&Slot>) -> Self {
+    pub fn under_quoted_exemption(self, slot: Option<&PlaceholderSlot>) -> Self {
         let decides_what_runs = slot.is_some_and(|slot| slot.is_in_spec() || slot.key().starts_with("muster/"));
         let would_be_filled = matches!(self.replacement, Some((_, Making::Computed)));
         let ambiguity = (would_be_filled && decides_what_runs).then_some(Ambiguity::QuotedExemption);
@@ -87,7 +87,7 @@ impl Filling {
     }
 }
 
-fn stand_in(placeholder: &Placeholder, written: &str, slot: &Slot, choice: StandIns) -> Option<(String, Making)> {
+fn stand_in(placeholder: &Placeholder, written: &str, slot: &PlaceholderSlot, choice: StandIns) -> Option<(String, Making)> {
     if !slot.is_program_text() {
         let making = Making::StandIn { affects_fit: slot.affects_fit() };
         return slot.needs_value(placeholder).then(|| (slot.stand_in(placeholder.name, choice), making));

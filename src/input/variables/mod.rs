@@ -18,17 +18,17 @@ mod stand_in;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use self::ambiguity::Ambiguity;
+pub use self::ambiguity::{check_mounted_script, check_quoted_exemption};
 pub use self::exemption::SUBSTITUTE_KEY;
 use self::exemption::{Exemption, Exemptions};
 pub use self::file::gather;
 use self::filling::Filling;
 pub use self::flux::substitute_as_flux;
 use self::scan::Form;
-use self::slot::Slot;
+use self::slot::PlaceholderSlot;
 use self::splice::splice;
 pub use self::stand_in::StandIns;
-use crate::base::diagnostic::{Diagnostic, Findings};
+use crate::base::diagnostic::Diagnostic;
 use crate::base::source::{Location, Making, Source};
 use crate::yaml::Node;
 
@@ -110,7 +110,7 @@ pub fn leftovers(object: &Node, knows_fields: bool) -> Vec<Location> {
         }
         let Some(whole) = Location::of(site.span) else { return };
         for placeholder in scan::placeholders(whole.text()) {
-            let slot = Slot::new(site, whole.text(), placeholder.range.start, &placeholder, false);
+            let slot = PlaceholderSlot::new(site, whole.text(), placeholder.range.start, &placeholder, false);
             let place = Location { span: whole.span.part(placeholder.range.clone()), ..whole.clone() };
             if matches!(placeholder.form, Form::Bare | Form::Braced(_) | Form::Computed)
                 && slot.needs_value(&placeholder)
@@ -121,21 +121,4 @@ pub fn leftovers(object: &Node, knows_fields: bool) -> Vec<Location> {
         }
     });
     found
-}
-
-/// Judges an object whose whole content enters the revision of a job, as [`fill`] judges a `spec`.
-pub fn check_quoted_exemption(object: &Node, values: &Node, findings: &mut Findings) {
-    let mark = object.annotations()[SUBSTITUTE_KEY].or(&object.labels()[SUBSTITUTE_KEY]);
-    if !exemption::is_exempt(object) || !mark.value_span().text().starts_with(['"', '\'']) {
-        return;
-    }
-    site::visit(object, &mut |site| {
-        if let Some(whole) = Location::of(site.span)
-            && let Some(kept) = scan::placeholders(whole.text()).into_iter().find(|it| values[it.name].exists())
-            && let place = (Location { span: whole.span.part(kept.range), ..whole.clone() })
-            && let Some(found) = Ambiguity::QuotedExemption.report(place, "")
-        {
-            findings.report(found.rule, found.location.span, found.message, found.help);
-        }
-    });
 }

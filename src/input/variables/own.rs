@@ -103,8 +103,7 @@ fn may_assign(before: &str) -> bool {
 /// Whether a name after `before` is that of a variable which the command sets.
 fn takes_name(before: &str) -> bool {
     let follows = |text: &str, command: &str| text.trim_end().strip_suffix(command).is_some_and(may_assign);
-    let is_argument = |word: &str| word.starts_with('-') || is_name(&word.replace(['"', '\'', ':'], ""));
-    let reader = skip_words(before, |word| !READING.contains(&word) && is_argument(word));
+    let reader = skip_words(before, |word| !READING.contains(&word));
     ["for", "select", "printf -v"].iter().any(|command| follows(before, command))
         || READING.iter().any(|command| follows(reader, command))
 }

@@ -19,16 +19,16 @@ pub struct Site<'a> {
 }
 
 pub fn visit(object: &Node, see: &mut dyn FnMut(&Site)) {
-    Walk { object, keys: Vec::new(), see }.visit(object, object, const { &Node::NULL });
+    SiteWalk { object, keys: Vec::new(), see }.visit(object, object, const { &Node::NULL });
 }
 
-struct Walk<'a, 'b> {
+struct SiteWalk<'a, 'b> {
     object: &'a Node,
     keys: Vec<Text>,
     see: &'b mut dyn FnMut(&Site),
 }
 
-impl Walk<'_, '_> {
+impl SiteWalk<'_, '_> {
     fn visit(&mut self, node: &Node, holder: &Node, outer: &Node) {
         let is_container = ["env", "command", "args"].iter().any(|key| node[*key].exists());
         let (object, container) = (self.object, if is_container { node } else { outer });

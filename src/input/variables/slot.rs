@@ -10,7 +10,7 @@ use crate::base::source::Span;
 use crate::yaml::{self, Node, Text};
 
 #[derive(Clone)]
-pub struct Slot {
+pub struct PlaceholderSlot {
     /// The keys that lead to the field.
     pub keys: Vec<Text>,
     pub is_key: bool,
@@ -28,7 +28,7 @@ pub struct Slot {
 }
 
 /// The slot of each placeholder, or `None` for one in a comment. There are none at all if the text is no YAML.
-pub fn slots(text: &str, placeholders: &[Placeholder], values: &Node) -> Option<Vec<Option<Slot>>> {
+pub fn slots(text: &str, placeholders: &[Placeholder], values: &Node) -> Option<Vec<Option<PlaceholderSlot>>> {
     let parse = |blanks_lines| yaml::parse_scratch(&masked(text, placeholders, blanks_lines));
     let mut slots = vec![None; placeholders.len()];
     for document in parse(false).or_else(|_| parse(true)).ok()? {
@@ -40,7 +40,7 @@ pub fn slots(text: &str, placeholders: &[Placeholder], values: &Node) -> Option<
             let mut own_values = HashMap::new();
             for (at, placeholder) in (first..).zip(inside) {
                 let (name, offset) = (placeholder.name, placeholder.range.start - range.start);
-                let mut slot = Slot::new(site, written, offset, placeholder, !values.is_empty());
+                let mut slot = PlaceholderSlot::new(site, written, offset, placeholder, !values.is_empty());
                 if values[name].exists() && slot.is_program_text() && !slot.is_word {
                     let find = || OwnValues::new(written, name, values[name].str(), site.env_value(name, text));
                     slot.own_value = own_values.entry(name).or_insert_with(find).at(offset);
@@ -70,7 +70,7 @@ pub fn is_own_line(text: &str, range: &Range<usize>) -> bool {
     (before.is_empty() || before.ends_with('\n')) && text[range.end..].trim_start_matches(' ').starts_with('\n')
 }
 
-impl Slot {
+impl PlaceholderSlot {
     /// `written` is the whole key or value as the file has it, and the placeholder starts at `offset` in that. A run
     /// that `has_variables` is more likely to have forgotten one.
     pub fn new(site: &Site, written: &str, offset: usize, placeholder: &Placeholder, has_variables: bool) -> Self {

@@ -1,6 +1,6 @@
 //! Made-up values for placeholders that have none, so that the rest of a job can be judged.
 
-use super::slot::Slot;
+use super::slot::PlaceholderSlot;
 use crate::yaml::Text;
 
 /// A job with unknown values is judged with two sets of stand-ins. What both runs find does not depend on them.
@@ -10,7 +10,7 @@ pub enum StandIns {
     Second,
 }
 
-impl Slot {
+impl PlaceholderSlot {
     /// Whether the job's size or place on the cluster may depend on it.
     pub fn affects_fit(&self) -> bool {
         const PLACEMENT: [&str; 14] = [

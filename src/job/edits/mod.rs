@@ -33,7 +33,7 @@ pub enum Update {
 }
 
 impl Update {
-    /// Most operators go on counting Pods and keeping limits, and never touch a Pod once they have made it.
+    /// Most operators heed a new count or limit, and never change a Pod once they have made it.
     pub fn usual(path: &Path) -> Self {
         const HEEDED: [&str; 12] = [
             "replicas",

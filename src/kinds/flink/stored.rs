@@ -16,7 +16,7 @@ pub const STORED: Stored = Stored {
     ],
     roles,
     progress,
-    job_of_pod: |_, labels| labels["cluster"].as_str().filter(|_| is_flink(labels)).map(NamedJob::Certain),
+    job_of_pod: |_, labels| if is_flink(labels) { labels["cluster"].as_str().map(NamedJob::Certain) } else { None },
     role_of_pod: |labels| labels["component"].as_str().or(is_flink(labels).then_some("submitter")),
     index_labels: &[],
     arena: Arena::Nothing,

@@ -7,7 +7,7 @@ use super::pairs::Pair;
 use super::{Action, kueue, updates};
 use crate::cluster::Resource;
 use crate::config::Emit;
-use crate::deliver::{hooks, is_autoscaled};
+use crate::deliver::{hooks, is_autoscaled, marks};
 use crate::job::{Extent, Job, RUN_ANNOTATION, Update};
 use crate::pipeline::Target;
 use crate::sizing::Outcome;
@@ -183,16 +183,13 @@ fn by_operator(old: Version, new: Version, field: FieldChange) -> FieldChange {
 
 /// Whether Argo CD or Flux deletes the object and makes it again when an update is refused.
 pub fn is_forced(version: Version) -> bool {
-    let (object, flux) = (version.job().root(), "kustomize.toolkit.fluxcd.io/force");
-    let app = version.app().map(|app| (app.kind(), &app["spec"]));
-    let of_app = app.into_iter().flat_map(|(_, spec)| spec["syncPolicy"]["syncOptions"].items());
-    let mut options = of_app.chain([&object.annotations()["argocd.argoproj.io/sync-options"]]);
-    let by_argo_cd = options.any(|option| option.str().contains("Force=true"));
-    let by_flux = object.annotations()[flux].or(&object.labels()[flux]).str().eq_ignore_ascii_case("enabled");
-    match app {
-        Some(("Application", _)) => by_argo_cd,
-        Some(("Kustomization", spec)) => by_flux || spec["force"].is_true(),
-        Some(_) => false,
-        None => by_argo_cd || by_flux,
+    let (object, app) = (version.job().root(), version.app().unwrap_or(const { &Node::NULL }));
+    let by_argo_cd = marks::sync_option(object, app, "Force=true").is_some();
+    let by_flux = marks::is_forced_by_flux(object);
+    match app.kind() {
+        "Application" => by_argo_cd,
+        "Kustomization" => by_flux || app["spec"]["force"].is_true(),
+        "" => by_argo_cd || by_flux,
+        _ => false,
     }
 }

@@ -23,21 +23,22 @@ impl<'a> Sharing<'a> {
         Self { targets, definitions: OnceLock::new() }
     }
 
-    /// The files that the changes come from. It is empty if any change comes from a file of the job's own.
+    /// The shared files that the changes come from. There are none if any change comes from a file of the job's own.
     pub fn files(&self, job: &Job, changes: &[FieldChange], settings: &Settings) -> Vec<String> {
         let files =
             changes.iter().map(|change| shared_file(job, change, settings, self)).collect::<Option<BTreeSet<_>>>();
         files.into_iter().flatten().collect()
     }
 
-    /// A file that defines no job, such as a base's kustomization or a chart's values, goes into the nearest ones.
+    /// Whether more than one job is built from the file. One that defines no job itself, such as a chart's values, is
+    /// taken to go into the jobs of the nearest folder that has any.
     fn goes_into_several(&self, file: &Path) -> bool {
         let definitions = self.definitions.get_or_init(|| {
             let mut counts = BTreeMap::new();
-            for job in self.targets.iter().flat_map(|target| &target.jobs).filter(|job| job.document.source.is_built())
-            {
-                *counts.entry(job.document.location(&job.root()["kind"]).traced().source.path().into()).or_default() +=
-                    1;
+            let jobs = self.targets.iter().flat_map(|target| &target.jobs);
+            for job in jobs.filter(|job| job.document.source.is_built()) {
+                let written = job.document.location(&job.root()["kind"]).traced();
+                *counts.entry(written.source.path().into()).or_default() += 1;
             }
             counts
         });
@@ -57,10 +58,9 @@ fn shared_file(job: &Job, change: &FieldChange, settings: &Settings, sharing: &S
     let place = |value: &Node| Location::of(value.span()).map(|place| place.traced());
     let (before, after) = (place(&change.before), place(&change.after));
     // The same words give another value only if a variable has changed.
-    if before
-        .as_ref()
-        .zip(after.as_ref())
-        .is_some_and(|(before, after)| before.text() == after.text() && after.text().contains('$'))
+    if let (Some(before), Some(after)) = (&before, &after)
+        && before.text() == after.text()
+        && after.text().contains('$')
     {
         return Some(settings.var_files.last().map_or_else(settings_file, |path| path.display().to_string()));
     }

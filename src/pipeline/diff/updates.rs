@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::fields::{self, FieldChange};
 use super::kueue;
-use crate::deliver;
+use crate::deliver::marks;
 use crate::job::Update;
 use crate::k8s::pod;
 use crate::yaml::Node;
@@ -93,7 +93,7 @@ fn stored_data(secret: &Node) -> BTreeMap<&str, String> {
 fn effect([object, new]: [&Node; 2], field: &FieldChange) -> Update {
     if field.is_respelled_quantity() {
         Update::Applied
-    } else if deliver::is_create_only(object) {
+    } else if marks::is_create_only(object) {
         Update::Ignored
     } else if is_refused([object, new], field) || kueue::refuses(object, field, false) {
         Update::Refused

@@ -132,7 +132,7 @@ impl FlinkClusterSpec {
 
     /// The `batchScheduler` block, unless the older `batchSchedulerName` replaces it.
     pub fn scheduler_block(&self) -> Option<&BatchScheduler> {
-        self.batch_scheduler.as_deref().filter(|_| !self.batch_scheduler_name.exists())
+        if self.batch_scheduler_name.exists() { None } else { self.batch_scheduler.as_deref() }
     }
 
     pub fn scheduler_name(&self) -> &Untyped<String> {

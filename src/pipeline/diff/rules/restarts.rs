@@ -37,8 +37,9 @@ pub fn check([old, new]: [Version; 2], change: &JobChange, pods: Option<&PodInde
     if change.runs_again && !change.shared_files.is_empty() && ending() == Some(State::Succeeded) {
         return report_rerun(new.job(), &change.shared_files, findings);
     }
-    // A job that moves to another app restarts whatever its files say.
-    if causes.iter().any(|field| field.path == "target") || old.job().is_dormant() || new.job().is_dormant() {
+    // A hook, and a job that moves to another app, restart whatever their files say.
+    let is_up_to_app = causes.iter().any(|field| field.path == "target") || new.is_job_object() && new.job().is_hook();
+    if is_up_to_app || old.job().is_dormant() || new.job().is_dormant() {
         return;
     }
     match (change.action, causes) {
