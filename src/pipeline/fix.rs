@@ -138,7 +138,11 @@ pub fn run(
 }
 
 impl Fixed {
-    fn offers<'a>(&self, diagnostics: &'a [Diagnostic], boldest: Applicability) -> BTreeMap<PathBuf, Vec<FixOffer<'a>>> {
+    fn offers<'a>(
+        &self,
+        diagnostics: &'a [Diagnostic],
+        boldest: Applicability,
+    ) -> BTreeMap<PathBuf, Vec<FixOffer<'a>>> {
         let bytes_of = |source: &Source| match self.files.get(source.path()) {
             Some(file) => Some(file.after.clone()),
             None => bytes_on_disk(source),

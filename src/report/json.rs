@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Location;
 use crate::pipeline::CheckReport;
-use crate::pipeline::fix::{Fixable, FixOffer};
+use crate::pipeline::fix::{FixOffer, Fixable};
 
 pub fn report(checked: &CheckReport) -> String {
     let mut fixable = Fixable::default();

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::repo_paths::RepoPaths;
 use crate::base::diagnostic::{Diagnostic, Rule};
 use crate::base::source::{Location, Position};
-use crate::pipeline::fix::{Fixable, FixOffer};
+use crate::pipeline::fix::{FixOffer, Fixable};
 
 const SCHEMA: &str = "https://json.schemastore.org/sarif-2.1.0.json";
 const LONGEST_DESCRIPTION: usize = 1_024;

@@ -249,6 +249,7 @@ fn a_function_or_a_loop_may_read_what_the_script_sets_further_down() {
         "mapfile -t TAG < f; t $TAG",
         "while getopts ab: TAG; do t $TAG; done",
         "let TAG=1; t $TAG",
+        "mpirun bash -c \"TAG=x; t \\$TAG\"",
         "read -p \"which one?\" A TAG; t $TAG",
     ] {
         with_script(own).muster("render --var TAG=v1").exits(1).says("ambiguous-variable");

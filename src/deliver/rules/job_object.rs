@@ -3,8 +3,8 @@
 use super::{apply_order, as_written, variables};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::deliver::contested::{self, Rival};
-use crate::deliver::marks::{stops_pruning, sync_settings};
 use crate::deliver::hooks;
+use crate::deliver::marks::{stops_pruning, sync_settings};
 use crate::job::Job;
 use crate::k8s::document::Document;
 use crate::rules::Subject;

@@ -87,7 +87,12 @@ impl Filling {
     }
 }
 
-fn stand_in(placeholder: &Placeholder, written: &str, slot: &PlaceholderSlot, choice: StandIns) -> Option<(String, Making)> {
+fn stand_in(
+    placeholder: &Placeholder,
+    written: &str,
+    slot: &PlaceholderSlot,
+    choice: StandIns,
+) -> Option<(String, Making)> {
     if !slot.is_program_text() {
         let making = Making::StandIn { affects_fit: slot.affects_fit() };
         return slot.needs_value(placeholder).then(|| (slot.stand_in(placeholder.name, choice), making));

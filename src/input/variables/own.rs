@@ -103,16 +103,24 @@ fn may_assign(before: &str) -> bool {
 /// Whether a name after `before` is that of a variable which the command sets.
 fn takes_name(before: &str) -> bool {
     let follows = |text: &str, command: &str| text.trim_end().strip_suffix(command).is_some_and(may_assign);
-    let reader = skip_words(before, |word| !READING.contains(&word));
+    let mut reader = before;
+    while let Some((rest, word)) = last_word(reader)
+        && !READING.contains(&word)
+    {
+        reader = rest.trim_end_matches(['"', '\'', '\\']);
+    }
     ["for", "select", "printf -v"].iter().any(|command| follows(before, command))
         || READING.iter().any(|command| follows(reader, command))
 }
 
-/// `before` is written as in the file, so it may start with a quote, and spell a line break `\n`.
+/// `before` is written as in the file, so it may start with a quote, and spell a line break `\n`. The script of an
+/// inner shell starts a command too.
 fn starts_command(before: &str) -> bool {
     const KEYWORDS: [&str; 8] = ["if", "elif", "then", "else", "do", "while", "until", "{"];
     let trimmed = before.trim_end_matches([' ', '\t']);
+    let before_quote = trimmed.strip_suffix(['"', '\'']).map(|rest| rest.trim_end_matches('\\'));
     matches!(trimmed, "" | "\"" | "'")
+        || before_quote.is_some_and(|rest| ends_with_keyword(rest, &["-c", "-lc", "-ec", "eval"]))
         || ends_with_keyword(before, &KEYWORDS)
         || trimmed.ends_with("\\n")
         || trimmed.ends_with([';', '&', '|', '(', '\n']) && !trimmed.ends_with("\\\n")
