@@ -29,11 +29,11 @@ use crate::yaml::Text;
 /// Compiles each expression once, however many policies, targets or devices it serves.
 #[derive(Default)]
 pub struct CelEnvironment {
-    programs: Mutex<HashMap<(Text, Declarations), Slot>>,
+    programs: Mutex<HashMap<(Text, Declarations), CompilationSlot>>,
 }
 
 /// The place of one expression. It is filled outside the lock, so that different expressions compile at the same time.
-type Slot = Arc<OnceLock<Compilation>>;
+type CompilationSlot = Arc<OnceLock<Compilation>>;
 
 pub type Compilation = Result<Arc<CelProgram>, CompileError>;
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use regex::Regex;
 
 use super::data::Data;
-use super::library::{Amount, Cidr, Moment, NamedFormat, Semver, Url};
+use super::library::{Amount, CelTimestamp, Cidr, NamedFormat, Semver, Url};
 use super::{CelResult, Halt, Type};
 use crate::yaml::Text;
 
@@ -23,7 +23,7 @@ pub enum CelValue<'a> {
     Bytes(Arc<[u8]>),
     /// In nanoseconds.
     Duration(i64),
-    Timestamp(Moment),
+    Timestamp(CelTimestamp),
     List(Arc<Members<CelValue<'a>>>),
     Map(Arc<Members<(CelValue<'a>, CelValue<'a>)>>),
     /// A map that gives an empty map for any key that it lacks, as the domains of a device do.
@@ -264,7 +264,7 @@ macro_rules! value_from {
 
 value_from! {
     bool => Bool, i64 => Int, u64 => Uint, f64 => Double, &str => String, String => String, Text => String,
-    Vec<u8> => Bytes, Moment => Timestamp, Type => Type, Amount => Quantity, Semver => Semver, Url => Url,
+    Vec<u8> => Bytes, CelTimestamp => Timestamp, Type => Type, Amount => Quantity, Semver => Semver, Url => Url,
     IpAddr => Ip, Cidr => Cidr, &'static NamedFormat => Format
 }
 

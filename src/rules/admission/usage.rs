@@ -29,7 +29,7 @@ struct Counted {
 }
 
 /// What one document takes under one key of one quota.
-struct Charge {
+struct QuotaCharge {
     quota: Text,
     key: Text,
     hard: Quantity,
@@ -46,7 +46,7 @@ pub struct QuotaUsage {
     headline: Location,
     object: ObjectReference,
     group: Text,
-    charges: Vec<Charge>,
+    charges: Vec<QuotaCharge>,
 }
 
 impl QuotaUsage {
@@ -62,7 +62,7 @@ impl QuotaUsage {
         Self::new(document, document.root.namespace_or_default(), charges_of_written(admission, &document.root))
     }
 
-    fn new(document: &Document, namespace: &str, charges: Vec<Charge>) -> Option<Self> {
+    fn new(document: &Document, namespace: &str, charges: Vec<QuotaCharge>) -> Option<Self> {
         (!charges.is_empty()).then(|| Self {
             headline: document.headline(),
             object: ObjectReference { namespace: namespace.into(), ..document.root.reference() },
@@ -89,17 +89,18 @@ impl QuotaUsage {
     }
 }
 
-fn report_excess<T: Copy>(sharers: &[(T, &QuotaUsage, &Charge)]) -> Option<(T, Diagnostic)> {
+fn report_excess<T: Copy>(sharers: &[(T, &QuotaUsage, &QuotaCharge)]) -> Option<(T, Diagnostic)> {
     if sharers.iter().any(|(.., charge)| charge.total > charge.hard) {
         return None;
     }
     let mut running = Quantity::ZERO;
-    let &(tag, usage, Charge { quota, key, hard, .. }) = sharers.iter().find(|(.., charge)| {
+    let &(tag, usage, QuotaCharge { quota, key, hard, .. }) = sharers.iter().find(|(.., charge)| {
         running = running + charge.total;
         running > charge.hard
     })?;
-    let sum =
-        |amount: fn(&Charge) -> Quantity| sharers.iter().fold(Quantity::ZERO, |sum, (.., charge)| sum + amount(charge));
+    let sum = |amount: fn(&QuotaCharge) -> Quantity| {
+        sharers.iter().fold(Quantity::ZERO, |sum, (.., charge)| sum + amount(charge))
+    };
     let (severity, needed, when) = match sum(|charge| charge.lasting) {
         lasting if lasting > *hard => (Severity::Error, lasting, ""),
         _ => (Severity::Warning, sum(|charge| charge.total), " while they all run"),
@@ -120,8 +121,9 @@ pub fn check_written(admission: Admission, object: &Node, findings: &mut Finding
     report_alone(charges_of_written(admission, object), object.kind(), findings);
 }
 
-fn report_alone(charges: Vec<Charge>, noun: &str, findings: &mut Findings) {
-    for Charge { quota, key, hard, total, of_one_pod, at, .. } in charges.into_iter().filter(|own| own.total > own.hard)
+fn report_alone(charges: Vec<QuotaCharge>, noun: &str, findings: &mut Findings) {
+    for QuotaCharge { quota, key, hard, total, of_one_pod, at, .. } in
+        charges.into_iter().filter(|own| own.total > own.hard)
     {
         let noun = excerpt(noun);
         let (cause, severity) = if of_one_pod > hard {
@@ -136,7 +138,7 @@ fn report_alone(charges: Vec<Charge>, noun: &str, findings: &mut Findings) {
     }
 }
 
-fn charges_of_job(admission: Admission, job: &Job) -> Vec<Charge> {
+fn charges_of_job(admission: Admission, job: &Job) -> Vec<QuotaCharge> {
     let namespace = job.namespace_or_default();
     let mut limits = admission.inventory.quotas(namespace).flat_map(ResourceQuota::hard);
     if limits.all(|(key, _)| key != STORAGE && Measure::of_key(key).is_some()) {
@@ -160,7 +162,7 @@ fn charges_of_job(admission: Admission, job: &Job) -> Vec<Charge> {
     charges(admission, namespace, &counted)
 }
 
-fn charges_of_written(admission: Admission, object: &Node) -> Vec<Charge> {
+fn charges_of_written(admission: Admission, object: &Node) -> Vec<QuotaCharge> {
     let namespace = object.namespace_or_default();
     // A quota does not hold yet when it is itself created.
     if admission.inventory.quotas(namespace).next().is_none()
@@ -189,7 +191,7 @@ fn with_offspring(object: &Node, copies: u32) -> impl Iterator<Item = Counted> +
     all.map(|(object, copies)| Counted { object, copies, is_lasting: false })
 }
 
-fn charges(admission: Admission, namespace: &str, counted: &[Counted]) -> Vec<Charge> {
+fn charges(admission: Admission, namespace: &str, counted: &[Counted]) -> Vec<QuotaCharge> {
     let resource = |object: &Node| match (admission.schemas.plural(object), object.group()) {
         (plural, "") => plural,
         (plural, group) => text!("{plural}.{group}"),
@@ -213,7 +215,7 @@ fn charges(admission: Admission, namespace: &str, counted: &[Counted]) -> Vec<Ch
                 }
             }
             if !total.is_zero() {
-                charges.push(Charge {
+                charges.push(QuotaCharge {
                     quota: quota.name().into(),
                     key: key.clone(),
                     hard,

@@ -1,7 +1,7 @@
 //! From one type to another, as Go converts.
 
 use super::operators::fits;
-use super::time::{Moment, parse_duration, parse_timestamp};
+use super::time::{CelTimestamp, parse_duration, parse_timestamp};
 use super::{CelValue, Halt, Type, unreadable};
 use crate::k8s::names::parse_bool;
 
@@ -30,7 +30,7 @@ functions! {
     Global "duration" (text: String) -> Duration = CelValue::Duration(parse_duration(text)?);
     Global "timestamp" (a: Timestamp) -> Timestamp = *a;
     Global "timestamp" (text: String) -> Timestamp = parse_timestamp(text)?;
-    Global "timestamp" (seconds: Int) -> Timestamp = Moment::from_unix_seconds(*seconds)?;
+    Global "timestamp" (seconds: Int) -> Timestamp = CelTimestamp::from_unix_seconds(*seconds)?;
     Global "string" (a: Printable) -> String = to_text(a)?;
 }
 

@@ -57,7 +57,7 @@ pub use interpolation::interpolate;
 pub use lists::sort_by_key;
 pub use network::Cidr;
 pub use quantities::{Amount, quantity};
-pub use time::{Moment, parse_duration, parse_timestamp};
+pub use time::{CelTimestamp, parse_duration, parse_timestamp};
 pub use urls::Url;
 pub use versions::{Semver, version};
 

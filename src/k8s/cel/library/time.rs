@@ -18,7 +18,7 @@ const EPOCH: DateTime = date(1970, 1, 1).at(0, 0, 0, 0);
 
 /// A point in time in the years 1 to 9999. jiff's `Timestamp` ends a day sooner, and policies use the last second for "never".
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub struct CelTimestamp {
     utc: DateTime,
     /// Go keeps the offset that a time was written with, and prints it again.
     offset: Offset,
@@ -55,11 +55,11 @@ pub fn parse_duration(text: &str) -> Result<i64, Halt> {
     duration::nanoseconds(text).ok_or_else(|| unreadable(text, "duration such as `1h30m`"))
 }
 
-pub fn parse_timestamp(text: &str) -> Result<Moment, Halt> {
+pub fn parse_timestamp(text: &str) -> Result<CelTimestamp, Halt> {
     let parse = || {
         let pieces = Pieces::parse(text).ok()?;
         let (local, offset) = (pieces.date().to_datetime(pieces.time()?), pieces.to_numeric_offset()?);
-        Moment::new(local.duration_since(EPOCH) - offset.duration_since(Offset::UTC), offset).ok()
+        CelTimestamp::new(local.duration_since(EPOCH) - offset.duration_since(Offset::UTC), offset).ok()
     };
     match parse() {
         Some(time) if has_format("date-time", text) && !text.contains(['t', 'z']) => Ok(time),
@@ -67,7 +67,7 @@ pub fn parse_timestamp(text: &str) -> Result<Moment, Halt> {
     }
 }
 
-impl Moment {
+impl CelTimestamp {
     fn new(since_epoch: SignedDuration, offset: Offset) -> Result<Self, Halt> {
         let utc = fits(EPOCH.checked_add(since_epoch).ok().filter(|utc| utc.year() >= 1))?;
         Ok(Self { utc, offset })
@@ -100,7 +100,7 @@ impl Moment {
     }
 }
 
-impl fmt::Display for Moment {
+impl fmt::Display for CelTimestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (local, minutes) = (self.local(self.offset), self.offset.seconds() / 60);
         let sign = if minutes < 0 { '-' } else { '+' };
@@ -116,7 +116,7 @@ fn days_since_sunday(time: DateTime) -> i64 {
 }
 
 /// `zone` is a name such as `Europe/Paris`, or an offset such as `-08:00`.
-fn civil(time: &Moment, zone: &str) -> Result<DateTime, Halt> {
+fn civil(time: &CelTimestamp, zone: &str) -> Result<DateTime, Halt> {
     let zone = match zone.split_once(':') {
         Some((hours, minutes)) => {
             let size = |part: &str| part.parse::<i8>().map(|count| i32::from(count).abs()).map_err(Halt::error);
