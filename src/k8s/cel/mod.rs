@@ -3,13 +3,11 @@
 //! The `cel` crate parses. Evaluation is done here, since it must read muster's trees in place, count its cost, tell
 //! what is false from what cannot be known, and remember which of the user's values it read last.
 
-mod calls;
 mod compile;
 mod cost;
 mod data;
 mod evaluate;
 mod library;
-mod macros;
 mod term;
 mod types;
 mod value;

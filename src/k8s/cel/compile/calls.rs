@@ -1,12 +1,62 @@
 //! What the API server demands of a call before it runs it, and the type that it gives the result.
 
-use super::library::{self, CallStyle, Overload};
-use super::term::{CelTerm, Patterns};
-use super::{CelValue, CompileError, Halt, StaticType, Type};
-use crate::base::words::{self, excerpt};
+use cel::IdedExpr;
+use cel::common::ast::operators;
 
-/// The server holds a format that is written out against its values, as far as those are.
-pub fn check_format(terms: &[CelTerm]) -> Result<(), CompileError> {
+use super::{Compiler, Typed};
+use crate::base::words::{self, excerpt};
+use crate::k8s::cel::cost::Price;
+use crate::k8s::cel::library::{self, CallStyle, Overload};
+use crate::k8s::cel::term::{CelTerm, Patterns};
+use crate::k8s::cel::{CelValue, CompileError, Halt, StaticType, Type};
+
+/// The server converts a literal at once, and so refuses one that does not convert.
+const CONVERSIONS: [&str; 9] = ["bool", "bytes", "double", "duration", "dyn", "int", "string", "timestamp", "uint"];
+
+impl<'a> Compiler<'a> {
+    pub(super) fn function(&mut self, name: &str, target: Option<&'a IdedExpr>, arguments: &'a [IdedExpr]) -> Typed {
+        let was_in_format = self.is_in_format;
+        self.is_in_format |= name == "format";
+        let typed = target.into_iter().chain(arguments).map(|argument| self.term(argument));
+        let (mut terms, mut types): (Vec<_>, Vec<_>) = typed.collect::<Result<_, _>>()?;
+        self.is_in_format = was_in_format;
+        let takes_pattern = library::named(name).flat_map(|own| own.parameters).any(|own| own.base() == Type::Pattern);
+        if takes_pattern && types.get(1).is_some_and(|own| own.base.fits(Type::String)) {
+            let pattern = pattern(terms.remove(1))?;
+            terms.insert(1, pattern);
+            types[1] = Type::Pattern.into();
+        }
+        let (overloads, own) =
+            resolve(name, if target.is_some() { CallStyle::Member } else { CallStyle::Global }, &types)?;
+        if let Some(oldest) = overloads.iter().min_by_key(|overload| overload.since) {
+            self.note_age(oldest.name, oldest.since);
+        }
+        let has_fixed_key =
+            matches!(terms.first(), Some(CelTerm::Constant(_))) || matches!(terms.get(1), Some(CelTerm::Constant(_)));
+        let compares_maps = matches!(name, operators::EQUALS | operators::NOT_EQUALS | operators::IN) && !has_fixed_key;
+        if name == "size" || compares_maps {
+            self.words = None;
+        }
+        if name == "format" {
+            check_format(&terms)?;
+        }
+        if let ([CelTerm::Constant(value)], None) = (terms.as_slice(), target) {
+            match library::call(&overloads, std::slice::from_ref(value)) {
+                Ok(converted) if CONVERSIONS.contains(&name) || name == "quantity" => {
+                    return Ok((CelTerm::Constant(converted), own));
+                }
+                Err(halt) if CONVERSIONS.contains(&name) => {
+                    return Err(CompileError::new(halt.to_string(), "correct the literal"));
+                }
+                _ => {}
+            }
+        }
+        Ok((CelTerm::Call { overloads, arguments: terms, price: Price::of(name) }, own))
+    }
+}
+
+/// If a format and its list of values are both literals, the server checks that they suit each other.
+fn check_format(terms: &[CelTerm]) -> Result<(), CompileError> {
     let refused = |cause: String| Err(CompileError::new(cause, "give one value of the right type for each `%`"));
     let (template, count) = match terms {
         [CelTerm::Constant(CelValue::String(template)), CelTerm::List(values)] => (template, values.len()),
@@ -26,7 +76,7 @@ pub fn check_format(terms: &[CelTerm]) -> Result<(), CompileError> {
     }
 }
 
-pub fn pattern(source: CelTerm) -> Result<CelTerm, CompileError> {
+fn pattern(source: CelTerm) -> Result<CelTerm, CompileError> {
     match source {
         CelTerm::Constant(text) => {
             let compiled = Patterns::default().compile(&text);
@@ -39,7 +89,7 @@ pub fn pattern(source: CelTerm) -> Result<CelTerm, CompileError> {
 }
 
 /// The functions that a call may turn out to mean, of which there is at least one, and the type of its result.
-pub fn resolve(
+fn resolve(
     name: &str,
     style: CallStyle,
     arguments: &[StaticType],
@@ -90,35 +140,4 @@ fn unknown_function(name: &str) -> CompileError {
         None => "use one of the functions of Kubernetes' CEL libraries".into(),
     };
     CompileError::new(format!("there is no function `{}`", excerpt(name)), fix)
-}
-
-/// The type of `operand.field`, or of `operand.?field`.
-pub fn field_type(operand: &StaticType, is_optional: bool) -> Result<StaticType, CompileError> {
-    if operand.base == Type::Optional {
-        return field_type(&operand.parameter(0), true);
-    }
-    match operand.members() {
-        Some([_, value]) if operand.base != Type::List => Ok(if is_optional { value.optional() } else { value }),
-        _ => Err(CompileError::new(
-            format!("a value of type {operand} has no fields"),
-            "use a function or an index on it",
-        )),
-    }
-}
-
-/// The type of `operand[key]`, or of `operand[?key]`.
-pub fn item_type(operand: &StaticType, key: &StaticType, is_optional: bool) -> Result<StaticType, CompileError> {
-    match operand.base {
-        // The server finds several overloads here, whose results differ.
-        Type::Any | Type::Dyn => Ok(operand.clone()),
-        Type::Optional if !operand.parameter(0).base.is_known() => Ok(Type::Any.into()),
-        Type::Optional => item_type(&operand.parameter(0), key, true),
-        _ => match operand.members() {
-            Some([own, value]) if own.join(key).is_some() => Ok(if is_optional { value.optional() } else { value }),
-            _ => Err(CompileError::new(
-                format!("a value of type {operand} has no item at a key of type {key}"),
-                "correct the index",
-            )),
-        },
-    }
 }
