@@ -352,7 +352,7 @@ fn a_namespace_keeps_the_snapshots_level_unless_the_repo_sets_one() {
     let cluster = Repo::new();
     cluster.write("dump.json", list([gpu_node("a", 8), namespace("team-a", level("restricted"))]));
     let flags = format!("--snapshot {}", cluster.path("dump.json").display());
-    check(&under([namespace("team-a", json!({}))]), &flags).exits(1).says("error[pod-security]");
+    check(&under([namespace("team-a", json!({}))]), &flags).exits(1).says("the level is the snapshot's");
     check(&under([namespace("team-a", level("baseline"))]), &flags).exits(0);
 }
 

@@ -3,6 +3,7 @@
 use super::Admission;
 use super::blame::Blame;
 use crate::base::diagnostic::{Findings, Fix, Severity, rules};
+use crate::base::source::Located;
 use crate::base::words::{self, excerpt};
 use crate::cluster::Resource;
 use crate::k8s::pod::security::{self, Hardening, LABEL_PREFIX, LEVELS, SecurityLevel, Standard, Violation};
@@ -40,9 +41,8 @@ fn check_for(
     namespace: &str,
     findings: &mut Findings,
 ) {
-    let Some(labels) = admission.inventory.find(Resource::NAMESPACE, "", namespace).found().map(Node::labels) else {
-        return;
-    };
+    let Some(namespace) = admission.inventory.find(Resource::NAMESPACE, "", namespace).found() else { return };
+    let labels = namespace.labels();
     let standard = |mode| Standard::of(labels, mode, admission.version.0);
     let (enforced, advised) = (standard("enforce"), standard("warn"));
     let refused = enforced.map(|standard| standard.violations(pod)).unwrap_or_default();
@@ -56,12 +56,16 @@ fn check_for(
         "enforce" => (Severity::Error, "so the Pod is refused"),
         _ => (Severity::Warning, "so the API server warns"),
     };
+    let label = &labels[format!("{LABEL_PREFIX}{mode}").as_str()];
+    // The label may be someone else's, or one that this very commit removes.
+    let is_left_out = label.span().is_none() && !namespace["metadata"]["name"].span().is_none();
+    let origin = if is_left_out { "; the level is the snapshot's, since the repo's Namespace sets none" } else { "" };
     for violation in violations.into_iter().filter(counts) {
         let (Violation::Value { at, .. } | Violation::Lacks { container: at, .. }) = violation;
         let blame = Blame::of(at, pod);
         let (cause, help) = describe(&violation, &blame, &level);
-        let found = findings.report(&POD_SECURITY, blame.span, format!("{cause}, {consequence}"), help);
-        found.severity(severity).related(&labels[format!("{LABEL_PREFIX}{mode}").as_str()], "the Namespace's level");
+        let found = findings.report(&POD_SECURITY, blame.span, format!("{cause}, {consequence}"), help + origin);
+        found.severity(severity).related(label, "the Namespace's level");
         if let (Violation::Lacks { container, settings }, None) = (&violation, blame.added_container) {
             found.fix(harden(container, settings));
         }
