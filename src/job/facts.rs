@@ -24,7 +24,7 @@ pub struct Facts {
     pub validates_templates: bool,
     /// The kinds of object that cannot clash by name: the operator keeps one that exists, or makes up another name.
     pub yielding_kinds: &'static [&'static str],
-    /// It is set if the job is this many like groups, each of which runs without the others and is admitted alone.
+    /// It is set if the job is this many identical groups, each of which runs without the others and is admitted alone.
     pub groups: Option<u32>,
     /// The job's annotations whose edit replaces its Pods.
     pub restarting_annotations: &'static [&'static str],

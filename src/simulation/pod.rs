@@ -111,8 +111,14 @@ pub(super) fn identity(role: RolePod, object: &Object, ordinal: u32) -> PodIdent
 }
 
 impl<'a> PodFacts<'a> {
-    /// It gives `None` if the simulation has made all the Pods that it may.
-    pub(super) fn of(role_pod: RolePod<'a>, ordinal: u32, known: &Accelerators, parser: &Parser) -> Option<Self> {
+    /// `twin` is another Pod of the role. It gives `None` if the simulation has made all the Pods that it may.
+    pub(super) fn of(
+        role_pod: RolePod<'a>,
+        ordinal: u32,
+        twin: Option<&Self>,
+        known: &Accelerators,
+        parser: &Parser,
+    ) -> Option<Self> {
         let (simulation, role, object) = (role_pod.simulation, role_pod.role, role_pod.object_of(ordinal)?);
         let (pod, inventory, namespace) = (object.pod()?, simulation.inventory, simulation.job.namespace_or_default());
         let (spec, identity) = (PodSpec::of(pod), identity(role_pod, object, ordinal));
@@ -129,7 +135,13 @@ impl<'a> PodFacts<'a> {
                 pod.hostname = None;
             }
             let equipment = Equipment { gpus: pod.gpus, file: &|path| files.file(container, path) };
-            let script = Script::of(container, pod, &files);
+            let mut twins =
+                twin.into_iter().filter(|twin| twin.spec.volumes() == spec.volumes()).flat_map(Self::scripts);
+            let script = match twins.find(|it| it.container.0["name"] == container.0["name"] && it.holds_for(container))
+            {
+                Some(script) => script.moved_to(container, pod, &files),
+                None => Script::of(container, pod, &files),
+            };
             (Launches::with(&script.commands, &equipment), script, gpus)
         };
         let main = spec.container(role.main_container);

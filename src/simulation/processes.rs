@@ -42,19 +42,24 @@ impl PodRange<'_> {
 impl<'a> Processes<'a> {
     pub fn of(simulation: &'a Simulation<'a>, accelerators: &Accelerators) -> Self {
         let parser = Parser::default();
-        let read = |role: RolePod<'a>, ordinal| PodFacts::of(role, ordinal, accelerators, &parser);
+        let read = |role: RolePod<'a>, ordinal| PodFacts::of(role, ordinal, None, accelerators, &parser);
         let last = |role: RolePod<'a>| Some((role, read(role, role.count().saturating_sub(1))?));
         let (roles, pods): (Vec<_>, Vec<_>) = simulation.role_pods().filter_map(last).unzip();
         let mut all = Self { simulation, role_count: pods.len(), pods, ranges: Vec::new(), names: OnceCell::new() };
         for (last, role) in roles.into_iter().enumerate().filter(|(_, role)| role.count() > 0) {
-            let first = if all.pods[last].ordinal == 0 { Some(last) } else { all.add(read(role, 0)) };
+            let first = match &all.pods[last] {
+                only if only.ordinal == 0 => Some(last),
+                twin => PodFacts::of(role, 0, Some(twin), accelerators, &parser).map(|pod| all.add(pod)),
+            };
             let mut open = vec![(first.unwrap_or(last), last)];
             while let Some((first, last)) = open.pop() {
                 let (low, high) = (&all.pods[first], &all.pods[last]);
-                // The ends may line up by chance in a role that has had to be cut, and in one that is several runs.
+                // The ends may line up by chance in a role that has had to be cut, in one that is several runs, and where
+                // a test may single out a Pod. Pods of other objects cost more, so they count only in a small role.
                 let is_part = high.ordinal - low.ordinal + 1 < role.count();
                 let is_one_object = low.ordinal / role.per_object() == high.ordinal / role.per_object();
-                let is_in_doubt = is_one_object && (is_part || all.run_id(high).is_some());
+                let is_in_doubt = is_one_object && (is_part || all.run_id(high).is_some())
+                    || high.script.tests_pod && (is_one_object || role.count() as usize <= MOST_SAMPLES);
                 let read = |ordinal| read(role, ordinal);
                 let is_regular =
                     first == last || all.line_up(low, high) && (!is_in_doubt || all.samples_agree(low, high, read));
@@ -67,9 +72,9 @@ impl<'a> Processes<'a> {
         all
     }
 
-    fn add(&mut self, pod: Option<PodFacts<'a>>) -> Option<usize> {
-        self.pods.push(pod?);
-        Some(self.pods.len() - 1)
+    fn add(&mut self, pod: PodFacts<'a>) -> usize {
+        self.pods.push(pod);
+        self.pods.len() - 1
     }
 
     /// Neighbours that belong to the same run become one range again.
@@ -93,18 +98,17 @@ impl<'a> Processes<'a> {
         peers.leaves_room_for_runs(self.simulation.job.pod_count().into()).then_some(&id.text)
     }
 
-    /// Whether the first few Pods between two ends are in their run, and have the ranks that the ends imply.
-    fn samples_agree(&self, first: &PodFacts, last: &PodFacts, read: impl Fn(u32) -> Option<PodFacts<'a>>) -> bool {
+    /// Whether the first few Pods between two ends start the same, with the ranks that the ends imply.
+    fn samples_agree(&self, first: &PodFacts<'a>, last: &PodFacts, read: impl Fn(u32) -> Option<PodFacts<'a>>) -> bool {
         let rank_of = |pod: &PodFacts| pod.joins()?.1.rank();
         let ranks = rank_of(first).zip(rank_of(last));
-        let agrees = |pod: PodFacts| {
+        let agrees = |pod: PodFacts<'a>| {
             let (steps, all_steps) = (i64::from(pod.ordinal - first.ordinal), i64::from(last.ordinal - first.ordinal));
             let is_in_step =
                 ranks.is_none_or(|(low, high)| rank_of(&pod) == Some(low + (high - low) / all_steps * steps));
-            is_in_step && self.run_id(&pod) == self.run_id(first)
+            is_in_step && self.line_up(first, &pod)
         };
-        ranks.is_none() && self.run_id(first).is_none()
-            || (first.ordinal + 1..last.ordinal).take(MOST_SAMPLES).filter_map(read).all(agrees)
+        (first.ordinal + 1..last.ordinal).take(MOST_SAMPLES).filter_map(read).all(agrees)
     }
 
     /// Cuts a range where its Pods most likely differ: after a batch Job, after a role's first Pod, or in the middle.
@@ -122,8 +126,8 @@ impl<'a> Processes<'a> {
             0 => 0,
             _ => low.midpoint(high),
         };
-        let before = if cut == low { first } else { self.add(read(cut))? };
-        Some((before, if cut + 1 == high { last } else { self.add(read(cut + 1))? }))
+        let before = if cut == low { first } else { self.add(read(cut)?) };
+        Some((before, if cut + 1 == high { last } else { self.add(read(cut + 1)?) }))
     }
 
     fn line_up(&self, first: &PodFacts<'a>, last: &PodFacts<'a>) -> bool {

@@ -77,7 +77,8 @@ impl Processes<'_> {
         let per_pod = deduced(per_pod, &peers.processes, why_uncounted(peers));
         let in_steps = |it: &Member| it.ranks.filter(|(low, high)| (high - low).unsigned_abs() + 1 == it.pods.count());
         let before = |sum: u64, it: &Member| match in_steps(it)?.0 < in_steps(member)?.0 {
-            true => sum.checked_add(it.processes().filter(|_| is_sure(it))?.checked_mul(it.pods.count())?),
+            true if is_sure(it) => sum.checked_add(it.processes()?.checked_mul(it.pods.count())?),
+            true => None,
             false => Some(sum),
         };
         let (first_rank, reason) = match world.nodes() {

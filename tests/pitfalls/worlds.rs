@@ -276,3 +276,33 @@ fn runs_that_share_a_store_are_worlds_of_their_own_and_end_with_its_host() {
     let rows: Value = plan["jobs"][0]["processes"].as_array().unwrap().iter().map(row).collect();
     assert_eq!(rows, json!([[2, 0, 4], [2, 1, 4]]));
 }
+
+#[test]
+fn a_pod_that_a_test_singles_out_is_found_between_the_ends() {
+    let five =
+        |script: &str| PYTORCH.job("", &[role("Master", 1), role("Worker", 4)].map(|it| it.gpus(1).script(script)));
+    assert_verdicts([
+        (five("[ $RANK = 2 ] && sleep infinity; torchrun a.py"), "error nnodes-differs-from-pods: only idles"),
+        (
+            five("case $RANK in 3) P=1234;; *) P=$MASTER_PORT;; esac; torchrun --master_port $P a.py"),
+            "error no-rendezvous: the port",
+        ),
+        (five("set -u; if [ $RANK = 1 ]; then echo $1; fi; torchrun a.py"), "error undefined-variable: stops here"),
+        (five("if [ $RANK = 2 ]; then python watch.py & fi; torchrun a.py"), ""),
+    ]);
+}
+
+/// A script that only prints what tells Pods apart is evaluated once for its role.
+#[test]
+fn each_pod_keeps_its_own_rank_whatever_its_script_reads() {
+    for script in [
+        "torchrun a.py",
+        "echo $RANK on $(hostname); torchrun a.py",
+        "echo ${R:=$RANK}; torchrun --node_rank $R a.py",
+        "R=$(echo $RANK); torchrun --node_rank $R a.py",
+        "echo() { R=$1; }; echo $RANK; torchrun --node_rank $R a.py",
+        "torchrun --node_rank $(RANK) a.py",
+    ] {
+        assert_eq!(rows(&pytorch(|role| role.script(script))), json!([[1, 4, 0, 12], [2, 4, 4, 12]]), "{script}");
+    }
+}

@@ -16,7 +16,8 @@ const UNKNOWN_NAME: &str = "_";
 
 impl Shell<'_, '_> {
     /// The text of a word, if no doubt about it could turn a test the other way.
-    fn settled<'w>(&self, word: &'w Word) -> Option<&'w str> {
+    fn settled<'w>(&mut self, word: &'w Word) -> Option<&'w str> {
+        self.script.tests_pod |= word.injected || word.differs_by_pod();
         match word.missing() {
             Some(name) if self.state.variables.is_surely_unset(name) => Some(""),
             _ => (word.is_known() && word.assumes.is_none()).then_some(&word.text),
@@ -24,9 +25,16 @@ impl Shell<'_, '_> {
     }
 
     /// `[ … ]` and `test`, less the brackets.
-    pub fn test(&self, operands: &[Word]) -> Status {
-        let texts = operands.iter().filter(|word| !word.may_split || self.settled(word).is_none());
-        let Some(texts) = texts.map(|word| self.settled(word)).collect::<Option<Vec<_>>>() else { return Status::Open };
+    pub fn test(&mut self, operands: &[Word]) -> Status {
+        let mut texts = Vec::new();
+        for word in operands {
+            match self.settled(word) {
+                None => return Status::Open,
+                // An unset variable outside quotes leaves no word.
+                Some(_) if word.may_split => {}
+                Some(text) => texts.push(text),
+            }
+        }
         simple_test(&texts)
     }
 
@@ -86,7 +94,8 @@ impl Shell<'_, '_> {
     /// `(( … ))`.
     pub fn test_sum(&mut self, text: &str, at: &Word) {
         let value = self.sum(text, at);
-        self.set_status(Status::of(self.settled(&value).filter(|it| !it.is_empty()).map(|number| number != "0")));
+        let truth = self.settled(&value).filter(|it| !it.is_empty()).map(|number| number != "0");
+        self.set_status(Status::of(truth));
     }
 
     /// `$(( … ))`.

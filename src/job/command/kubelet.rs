@@ -1,5 +1,6 @@
 //! The env and the arguments of a container, as the kubelet builds them for one Pod.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -40,6 +41,8 @@ pub struct ContainerEnv<'a> {
     positions: Vec<(NameKey<'a>, usize)>,
     /// The data of the ConfigMaps that the env refers to, as far as the files have them.
     config_maps: HashMap<&'a str, &'a Node>,
+    /// Whether it has given out a value that another Pod of the role may not share.
+    pub has_told_pod: Cell<bool>,
 }
 
 impl<'a> ContainerEnv<'a> {
@@ -52,7 +55,7 @@ impl<'a> ContainerEnv<'a> {
         let keys = entries.iter().filter_map(|entry| entry.get("valueFrom")?.get("configMapKeyRef"));
         let names = whole.chain(keys).filter_map(|reference| reference["name"].as_str());
         let config_maps = names.filter_map(|name| Some((name, config_map(name)?.get("data")?))).collect();
-        Self { container, pod, positions, config_maps }
+        Self { container, pod, positions, config_maps, has_told_pod: Cell::new(false) }
     }
 
     /// It gives `None` if only the image could set the variable.
@@ -83,7 +86,10 @@ impl<'a> ContainerEnv<'a> {
             };
             substitute(&entry["value"], value_of, Undefined::Unknown).0
         };
-        word.injected |= !entry["name"].is_written();
+        if !entry["name"].is_written() {
+            word.injected = true;
+            self.has_told_pod.set(true);
+        }
         if matches!(name, "VC_TASK_INDEX" | "VK_TASK_INDEX") {
             word.origin = Origin::PodIndex;
         }
@@ -107,11 +113,14 @@ impl<'a> ContainerEnv<'a> {
         let reference = &source["configMapKeyRef"];
         let data = self.config_maps.get(reference["name"].str());
         let value = data.and_then(|data| data[reference["key"].str()].as_str());
-        value.map_or_else(|| self.field(source["fieldRef"]["fieldPath"].str()), Word::plain)
+        match source.get("fieldRef") {
+            Some(field) => self.field(field["fieldPath"].str()),
+            None => value.map_or_else(|| Word::unknown(Origin::Outside), Word::plain),
+        }
     }
 
     fn field(&self, path: &str) -> Word {
-        let pod = &self.pod;
+        let pod = self.own_pod();
         let key = |group: &str| path.strip_prefix(group)?.strip_suffix("']");
         let label = key("metadata.labels['").and_then(|key| pod.labels[key].as_str());
         let annotation = key("metadata.annotations['").and_then(|key| pod.annotations[key].as_str());
@@ -126,8 +135,13 @@ impl<'a> ContainerEnv<'a> {
         Word::unknown(origin).derive(text)
     }
 
+    fn own_pod(&self) -> &PodIdentity {
+        self.has_told_pod.set(true);
+        &self.pod
+    }
+
     pub fn hostname(&self) -> Word {
-        Word::unknown(Origin::OwnPod).derive(self.pod.hostname.as_ref())
+        Word::unknown(Origin::OwnPod).derive(self.own_pod().hostname.as_ref())
     }
 
     /// An item of `command` or `args` after the kubelet has replaced each `$(NAME)`.

@@ -14,6 +14,7 @@ pub struct PodFiles<'a, 's> {
     pub parser: &'s Parser,
 }
 
+#[derive(Clone)]
 pub struct NamedFile<'a> {
     /// The position of the command, and that of the path among its words and then its redirections.
     pub command: usize,
@@ -22,6 +23,7 @@ pub struct NamedFile<'a> {
     pub found: Mounted<'a>,
 }
 
+#[derive(Clone)]
 pub enum Mounted<'a> {
     File(MountedFile<'a>),
     /// The path lies in a volume whose files are all known, and is none of them.
@@ -31,6 +33,7 @@ pub enum Mounted<'a> {
     },
 }
 
+#[derive(Clone)]
 pub struct MountedFile<'a> {
     /// It is null for a key of `binaryData`.
     pub text: &'a Node,

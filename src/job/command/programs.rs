@@ -62,7 +62,9 @@ impl Shell<'_, '_> {
             ("echo", ["-n", rest @ ..]) if is_echoed_as_written(rest) => return inputs.derive(Some(rest.join(" "))),
             ("echo", all) if is_echoed_as_written(all) => return inputs.derive(Some(all.join(" ") + "\n")),
             ("true" | "false" | ":" | "sleep" | "mkdir", _) => return Word::default(),
-            ("hostname", []) => (Origin::OwnPod, variables.env.pod.hostname.as_ref().map(|name| format!("{name}\n"))),
+            ("hostname", []) => {
+                (Origin::OwnPod, Some(variables.env.hostname()).filter(Word::is_known).map(|name| name.text + "\n"))
+            }
             ("hostname", ["-d" | "--domain"]) => (Origin::Output(program.into()), None),
             ("hostname", _) => (Origin::OwnPod, None),
             ("pwd", []) => (Origin::Other, variables.path(&Word::plain(".")).map(|path| path + "\n")),

@@ -1,7 +1,7 @@
 //! All that a container of one Pod runs.
 
-use super::kubelet::references;
-use super::mounts::NamedFile;
+use super::kubelet::{ContainerEnv, PodIdentity, references};
+use super::mounts::{NamedFile, PodFiles};
 use super::names::{base_name, is_name_character, is_python, is_shell, is_term_among, terms};
 use super::slips::Slip;
 use super::state::ShellOptions;
@@ -22,6 +22,7 @@ pub enum Joint {
 }
 
 /// One program or builtin with its arguments, less wrappers such as `exec` and `env`. It has at least one word.
+#[derive(Clone)]
 pub struct Command<'a> {
     pub words: Vec<Word>,
     pub variables: Variables<'a>,
@@ -85,6 +86,7 @@ pub enum Ending {
 }
 
 /// A variable that a shell has looked at.
+#[derive(Clone)]
 pub(super) struct VariableUse {
     pub name: Text,
     /// Whether it was looked at before the script had set it.
@@ -93,6 +95,7 @@ pub(super) struct VariableUse {
     pub is_optional: bool,
 }
 
+#[derive(Clone)]
 pub struct Script<'a> {
     pub container: Container<'a>,
     /// The variables with which the container starts.
@@ -111,15 +114,51 @@ pub struct Script<'a> {
     pub ending: Ending,
     /// The first part of it that `sh` is given and only bash knows.
     pub needs_bash: Option<Excerpt>,
+    /// Whether it may do something else in another Pod of its role, other than print.
+    pub(super) follows_pod: bool,
+    /// Whether a test in it looks at a value that the operator gives, such as the Pod's rank.
+    pub tests_pod: bool,
     /// The one that was looked at last comes last.
     pub(super) uses: Vec<VariableUse>,
 }
 
 impl<'a> Script<'a> {
     pub(super) fn unknown(env: Variables<'a>) -> Self {
-        let (commands, slips, files, named_files, left_behind, functions, needs_bash, uses) = Default::default();
-        let (container, ending) = (env.env.container, Ending::Unknown);
-        Self { container, env, commands, slips, files, named_files, left_behind, functions, ending, needs_bash, uses }
+        Self {
+            container: env.env.container,
+            env,
+            commands: Vec::new(),
+            slips: Vec::new(),
+            files: Vec::new(),
+            named_files: Vec::new(),
+            left_behind: Vec::new(),
+            functions: Vec::new(),
+            ending: Ending::Unknown,
+            needs_bash: None,
+            follows_pod: true,
+            tests_pod: false,
+            uses: Vec::new(),
+        }
+    }
+
+    /// Whether the same container of another Pod, which has the same volumes, would run the same commands.
+    pub fn holds_for(&self, other: Container) -> bool {
+        let (own_env, other_env) = (self.container.env().items(), other.env().items());
+        let is_alike =
+            |(own, other): (&Node, &Node)| own == other || !own["name"].is_written() && own["name"] == other["name"];
+        !self.follows_pod
+            && self.container.arguments().eq(other.arguments())
+            && self.container.volume_mounts() == other.volume_mounts()
+            && own_env.len() == other_env.len()
+            && own_env.iter().zip(other_env).all(is_alike)
+    }
+
+    /// The same commands in a container for which it [holds](Self::holds_for), with that one's env.
+    pub fn moved_to(&self, container: Container<'a>, pod: PodIdentity, files: &PodFiles<'a, '_>) -> Self {
+        let env = Variables::new(ContainerEnv::of(container, pod, files.config_map));
+        let mut script = Self { container, env, ..self.clone() };
+        script.commands.iter_mut().for_each(|command| command.variables.env = script.env.env.clone());
+        script
     }
 
     /// The container's `command`, if its items reach a program that hands none of them to a shell.

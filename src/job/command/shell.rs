@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
-use brush_parser::ast::{self, CompoundCommand};
+use brush_parser::ast::{self, CompoundCommand, CompoundListItem as Item};
 
 use super::kubelet::{ContainerEnv, PodIdentity};
 use super::mounts::PodFiles;
 use super::names::starts_work;
-use super::script::{Command, Ending, Joint, Script};
+use super::script::{Ending, Joint, Script};
 use super::slips::{self, Slip, SlipKind};
 use super::state::{Function, ShellState, Status, hull};
 use super::syntax::{ScriptText, range};
@@ -119,7 +119,7 @@ impl<'a> Script<'a> {
         {
             shell.slip(SlipKind::StopsAtTest, &test);
         }
-        Script { ending, ..shell.script }
+        Script { ending, follows_pod: shell.script.env.env.has_told_pod.get(), ..shell.script }
     }
 }
 
@@ -241,7 +241,7 @@ impl<'a> Shell<'a, '_> {
         self.items(list.0.iter());
     }
 
-    fn items<'t>(&mut self, mut items: impl Iterator<Item = &'t ast::CompoundListItem>) {
+    fn items<'t>(&mut self, mut items: impl Iterator<Item = &'t Item>) {
         while !self.state.is_dead
             && let Some(item) = items.next()
         {
@@ -249,21 +249,29 @@ impl<'a> Shell<'a, '_> {
                 ast::SeparatorOperator::Sequence => self.chain(&item.0),
                 ast::SeparatorOperator::Async => self.in_background(&item.0),
             }
-            let is_final = |last: &Command| {
-                last.replaces_shell && last.words[0].is_known() && !starts_work(last.program()) || last.never_ends()
-            };
-            if self.state.is_dead
-                && let Some(last) = self.script.commands.last().filter(|last| !last.conditional && is_final(last))
-                && !self.script.commands.iter().any(|command| starts_work(command.program()))
-            {
-                // Only a command of this very list counts, since a branch may be meant for some Pods alone.
-                let own = last.words[0].written.range.start;
-                let names = [item].into_iter().chain(items.by_ref()).flat_map(|item| programs_of(&item.0));
-                let mut names = names.skip_while(|name| self.blank(name).written.range.start != own);
-                if let Some(lost) = names.find(|name| starts_work(&name.value)) {
-                    self.slip(SlipKind::Unreached, &self.blank(lost).written);
-                }
+            if self.state.is_dead {
+                self.look_for_unreached(item, items.by_ref());
             }
+        }
+    }
+
+    /// Notes work that stands after `item`, if that has ended the script with an `exec` or a wait for ever.
+    fn look_for_unreached<'t>(&mut self, item: &'t Item, later: impl Iterator<Item = &'t Item>) {
+        let Some(last) = self.script.commands.last().filter(|last| !last.conditional) else { return };
+        let is_replaced = last.replaces_shell && last.words[0].is_known();
+        // A branch may be meant for some Pods alone, so only a command of this very list counts, and none after a test.
+        let is_branch = self.script.tests_pod && !item.0.additional.is_empty();
+        if !is_replaced && !last.never_ends()
+            || is_branch
+            || self.script.commands.iter().any(|it| starts_work(it.program()))
+        {
+            return;
+        }
+        let own = last.words[0].written.range.start;
+        let names = [item].into_iter().chain(later).flat_map(|item| programs_of(&item.0));
+        let mut names = names.skip_while(|name| self.blank(name).written.range.start != own);
+        if let Some(lost) = names.find(|name| starts_work(&name.value)) {
+            self.slip(SlipKind::Unreached, &self.blank(lost).written);
         }
     }
 

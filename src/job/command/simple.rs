@@ -26,6 +26,9 @@ impl<'a> Shell<'a, '_> {
         let mut words = name.map(|name| self.fields(&name.value, &self.blank(name))).unwrap_or_default();
         let (prefix, suffix) = (simple.prefix.iter().flat_map(|it| &it.0), simple.suffix.iter().flat_map(|it| &it.0));
         let (mut redirections, mut arrays) = (Vec::new(), Vec::new());
+        let is_message = words.first().is_some_and(|name| name.text == "echo") && !self.context.is_captured;
+        let before_message = (is_message && !self.script.env.env.has_told_pod.get())
+            .then(|| (self.state.variables.clone(), self.script.commands.len()));
         for item in suffix.clone() {
             match item {
                 Item::AssignmentWord(assignment, word) if declares => match &assignment.value {
@@ -49,6 +52,14 @@ impl<'a> Shell<'a, '_> {
             if !self.spend(words.len() / MOST_WORDS * MOST_WORDS) {
                 return;
             }
+        }
+        // Many scripts print their host name or their rank, and do nothing else with it.
+        if let Some((variables, start)) = before_message
+            && self.state.variables.is_same(&variables)
+            && self.script.commands[start..].iter().all(|command| command.words.len() == 1)
+            && self.state.functions.iter().all(|function| function.name != "echo")
+        {
+            variables.env.has_told_pod.set(false);
         }
         // Where the output of later commands goes is not followed.
         if self.context.is_captured && matches!(&words[..], [only] if only.text == "exec") {

@@ -71,8 +71,14 @@ pub fn check(
     findings.once_per_cause(|findings| {
         // What a command would have started is not judged if it cannot start.
         let is_split_well = findings.passes(|findings| each_role(&[command_line::check], findings));
-        let has_error = findings.finds_error(|findings| each_role(OF_SCRIPT, findings));
         let pods = || processes.ranges().flat_map(|pods| [pods.first, pods.last]);
+        let has_error = findings.finds_error(|findings| {
+            each_role(OF_SCRIPT, findings);
+            // A branch that only some Pods of a role take may hold a slip too.
+            for pod in pods().filter(|pod| !pod.script.slips.is_empty()) {
+                findings.within(pod, |findings| script::check(job, pod, findings));
+            }
+        });
         if is_split_well && !has_error && pods().all(|pod| pod.script.slips.is_empty()) {
             pods().for_each(|pod| findings.within(pod, |findings| command_line::check_launchers(pod, findings)));
             if pods().flat_map(|pod| &pod.launches.all).all(|launch| launch.can_start()) {

@@ -37,11 +37,7 @@ pub fn check(job: &Job, findings: &mut Findings) {
     if let (Some(role), Some(Emit::Jobs)) = (stray, job.emit) {
         let message =
             format!("the job is delivered as a job object, and nothing sends the Pods of `{}` to KAI", role.name);
-        findings.report(
-            &UNSUPPORTED_GANG,
-            role.span,
-            message,
-            format!("set `schedulerName: {SCHEDULER}` in its Pod template"),
-        );
+        let help = format!("set `schedulerName: {SCHEDULER}` in its Pod template");
+        findings.report(&UNSUPPORTED_GANG, role.span, message, help);
     }
 }

@@ -24,14 +24,8 @@ pub fn check(job: &Job, objects: &[Object], findings: &mut Findings) {
     let workload = objects.iter().find(|object| object.pod().is_some() && !object.is_pod());
     let elsewhere = "use `--emit jobs`, or set `muster/gang` to another back end for this job";
     let (message, help) = if let Some(workload) = workload {
-        (
-            format!(
-                "a Kueue Pod group takes only bare Pods, and this {} makes a {}",
-                job.kind.name,
-                workload.node.kind()
-            ),
-            elsewhere.into(),
-        )
+        let (kind, made) = (job.kind.name, workload.node.kind());
+        (format!("a Kueue Pod group takes only bare Pods, and this {kind} makes a {made}"), elsewhere.into())
     } else if job.group_backend() != Backend::Kueue {
         (format!("this {} has its own PodGroup, so it cannot be a Kueue Pod group", job.kind.name), elsewhere.into())
     } else if job.kueue_queue().is_empty() {

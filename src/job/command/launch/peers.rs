@@ -112,7 +112,7 @@ impl Peers {
     pub fn torchrun(options: &Options, variables: &Variables) -> Self {
         let setting = |flag: &str| {
             let name = flag.trim_start_matches('-');
-            options.get(name).or_else(|| variables.get(&text!("PET_{}", name.to_ascii_uppercase())))
+            options.get(name).or_else(|| variables.get(&["PET_", name].concat().to_ascii_uppercase()))
         };
         let mut peers = Self {
             backend: setting("rdzv_backend"),
