@@ -275,6 +275,10 @@ fn runs_that_share_a_store_are_worlds_of_their_own_and_end_with_its_host() {
     let row = |row: &Value| json!([row["pods"], row["world"], row["worldSize"]["value"]]);
     let rows: Value = plan["jobs"][0]["processes"].as_array().unwrap().iter().map(row).collect();
     assert_eq!(rows, json!([[2, 0, 4], [2, 1, 4]]));
+    let repo = Repo::new();
+    repo.write("job.yaml", runs(4, "0", "$((I / 2))"));
+    let plan = repo.muster("plan --ranks").stdout;
+    assert!(plan.lines().any(|line| line.contains("t-w-0-[2-3]") && line.contains("4 in run 2")), "{plan}");
 }
 
 #[test]

@@ -176,26 +176,4 @@ fn check_key_mode(train: TrainJob, launcher: ReplicatedJob, container: &Node, fi
         let help = "run as another user, with `fsGroup` and with `sshAuthMountPath` in its home";
         findings.report(&SSH_KEY_TOO_OPEN, user, message, help);
     }
-    if user.as_int().is_none_or(|user| user == 0) {
-        check_own_key_mounts(launcher.pod_spec(), container, findings);
-    }
-}
-
-/// A runtime may mount the key a second time, and point ssh at that copy.
-fn check_own_key_mounts(spec: &Node, container: &Node, findings: &mut Findings) {
-    for mount in container["volumeMounts"].items() {
-        let Some(secret) = spec["volumes"].named(mount["name"].str()).map(|volume| &volume["secret"]) else { continue };
-        for key in
-            secret["items"].items().iter().filter(|item| item["key"].str() == PRIVATE_KEY && item["key"].is_written())
-        {
-            let written = key["mode"].or(&secret["defaultMode"]);
-            let mode = written.as_int().unwrap_or(0o644);
-            let path = format!("{}/{}", mount["mountPath"].str().trim_end_matches('/'), key["path"].str());
-            if mode & 0o077 != 0 && refers_to(container, &path) && !refers_to(container, "chmod cp install") {
-                let message =
-                    format!("the private key gets the mode {mode:04o}, so root's ssh refuses it and reaches no node");
-                findings.report(&SSH_KEY_TOO_OPEN, written.or(secret), message, "set `defaultMode: 0600`");
-            }
-        }
-    }
 }

@@ -63,10 +63,11 @@ pub fn human(rows: &[ProcessRow]) -> String {
             0 => "none".into(),
             used => format!("{} of {}", range((0, used - 1)), held),
         });
-        let size = row
-            .world_size
-            .known()
-            .map(|size| format!("{size}{}", if row.world.is_none() && row.ordinals.len() > 1 { " each" } else { "" }));
+        let size = row.world_size.known().map(|size| match row.world {
+            None if row.ordinals.len() > 1 => format!("{size} each"),
+            Some(world) if rows.iter().any(|other| other.world != row.world) => format!("{size} in run {}", world + 1),
+            _ => size.to_string(),
+        });
         let launcher = row.launcher.map(|tool| tool.to_string());
         let cells = [
             Some(hosts(row)),

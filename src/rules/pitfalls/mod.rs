@@ -41,14 +41,20 @@ use crate::simulation::{PodFacts, Processes};
 type RoleCheck = fn(&JobFacts, &PodFacts, &mut Findings);
 
 const OF_SCRIPT: &[RoleCheck] = &[script::check, references::check, mounted_files::check];
-const OF_LAUNCH: &[RoleCheck] =
-    &[addresses::check, gpus::check, launcher::check, parallelism::check, exit_status::check, ending::check];
-const OF_POD: &[RoleCheck] = &[
+const OF_LAUNCH: &[RoleCheck] = &[
+    addresses::check,
+    gpus::check,
+    launcher::check,
+    parallelism::check,
+    exit_status::check,
+    ending::check,
     env::check,
-    lifetime::check,
-    network::check,
     interfaces::check,
     rank_env::check,
+];
+const OF_POD: &[RoleCheck] = &[
+    lifetime::check,
+    network::check,
     servers::check,
     services::check,
     shared_memory::check,
