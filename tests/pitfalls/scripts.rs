@@ -356,3 +356,20 @@ fn a_reference_counts_only_where_the_shell_would_run_it() {
         ("torchrun a.py --shard $((JOB_COMPLETION_INDEX + 1))", "undefined-variable"),
     ]);
 }
+
+#[test]
+fn uv_needs_no_executable_script() {
+    let job = |line: &str| {
+        let job = pytorch(|role| {
+            let role = role.runs(line).container("volumeMounts: [{name: s, mountPath: /s}]");
+            role.pod("volumes: [{name: s, configMap: {name: s}}]")
+        });
+        format!("{job}---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: s}}\ndata: {{a.py: 'print(1)'}}\n")
+    };
+    let cases = [
+        ("uv run /s/a.py", QUIET),
+        ("uv run /s/b.py", "missing-mounted-file"),
+        ("nohup /s/a.py", "script-not-executable"),
+    ];
+    assert_findings(ANY_MEMORY, cases.map(|(line, expected)| (job(line), expected)));
+}

@@ -297,6 +297,11 @@ impl<'a> Shell<'a, '_> {
             self.state.variables.assign_list("PWD", vec![Word::open()]);
         }
         let is_timed = words.iter().take(start).any(|word| base_name(&word.text) == "timeout");
+        // uv hands a script to Python, so that need not be executable.
+        if words.iter().take(start).any(|word| base_name(&word.text) == "uv") && text(start).ends_with(".py") {
+            start -= 1;
+            words[start] = words[start].derive(Some("python"));
+        }
         words.drain(..start.min(words.len()));
         if words.is_empty() || words[0].text == "exec" {
             self.set_status(Status::SUCCESS);
