@@ -3,7 +3,7 @@
 use super::blame::Blame;
 use super::{Admission, stored};
 use crate::base::diagnostic::{Findings, Severity, rules};
-use crate::base::source::Span;
+use crate::base::source::{Located, Span};
 use crate::base::words::excerpt;
 use crate::cluster::policy::{AdmissionRequest, Effect, Objection, Operation, PolicyExpression, PolicyExpressions};
 use crate::cluster::{Lookup, Resource};
@@ -83,7 +83,8 @@ fn report(
         Some((container, help)) => (format!("{what} for {container}"), help),
         None => (what, help),
     };
-    let span = if value.is_some() { blame.span } else { Span::NONE };
+    // A finding about the object as a whole goes to its name, or to its role.
+    let span = if blame.span == request.object.span() { Span::NONE } else { blame.span };
     let found = findings.report(&DENIED_BY_POLICY, span, format!("policy `{policy}` {verb} {what}: {cause}"), help);
     found.severity(severity).related(source, "the policy");
 }
