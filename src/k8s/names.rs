@@ -118,7 +118,7 @@ impl Syntax {
                 let domain = text.strip_suffix('.').unwrap_or(text);
                 parts_fault(domain, domain.split('.').map(|part| part.strip_prefix('_').unwrap_or(part)))
             }
-            Self::IpAddress => when(parse_ip(text).is_none(), "is no IP address"),
+            Self::IpAddress => when(parse_ip(text).is_none(), "is not an IP address"),
             Self::AbsolutePath => when(!text.starts_with('/'), "is not absolute"),
             Self::DirectPath => when(text.split('/').any(|part| part == ".."), "may not contain `..`"),
             Self::InnerPath => when(text.starts_with('/'), "is absolute").or_else(|| Self::DirectPath.fault(text)),

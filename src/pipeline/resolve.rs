@@ -5,7 +5,6 @@ use rayon::prelude::*;
 use super::Delivery;
 use super::coverage::Tally;
 use super::index::{self, JobDocument, Unresolved};
-use super::scope;
 use super::stages::StageContext;
 use super::targets::runtimes;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT};
@@ -78,7 +77,7 @@ fn read_job(kind: &'static Kind, document: &Document, context: &StageContext, fi
         job.borrowed_inputs = repo::borrowed_inputs(job, &inventory.repo);
         job.untouched = job.facts().is_untouched.then(|| document.root.clone());
         // A kind that was found by its shape may be one of the cluster's own.
-        if schemas.declares_cluster_wide(&root).unwrap_or_else(|| scope::is_cluster_wide(&root)) {
+        if schemas.is_cluster_wide(&root) {
             job.namespace = root["metadata"]["namespace"].as_str().map(Into::into);
         }
         if schema.is_none() && job.facts().sight() != Sight::Shapes {

@@ -7,7 +7,7 @@ const SPACES: &str = r"\t\n\f\r\x20";
 const WORD: &str = "0-9A-Za-z_";
 
 pub fn compile(pattern: &str) -> Result<Regex, String> {
-    Regex::new(&translate(pattern)).map_err(|_| format!("`{pattern}` is no regular expression"))
+    Regex::new(&translate(pattern)).map_err(|_| format!("`{pattern}` is not a regular expression"))
 }
 
 /// Rust's syntax is Go's, but its classes cover all of Unicode, and it gives a meaning to more punctuation.

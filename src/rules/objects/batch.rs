@@ -60,7 +60,7 @@ fn completions(validator: &Validator, spec: &Node) -> Option<i64> {
 fn manager(validator: &mut Validator, name: &Node) {
     if !is_domain_prefixed_path(name.str()) {
         let help = "use a domain and a path of up to 63 characters, as in `kueue.x-k8s.io/multikueue`";
-        validator.refuse(name, format!("`{}` is no name of a controller", excerpt(name.str())), help);
+        validator.refuse(name, format!("`{}` is not the name of a controller", excerpt(name.str())), help);
     }
 }
 
@@ -100,7 +100,7 @@ fn indexes(validator: &mut Validator, spec: &Node) {
 fn exit_codes(validator: &mut Validator, requirement: &Node) {
     let codes = requirement["values"].items();
     if let Some(zero) = codes.iter().find(|code| code.as_int() == Some(0) && requirement["operator"].str() == "In") {
-        validator.refuse(zero, "the exit code 0 is no failure", "remove it");
+        validator.refuse(zero, "the exit code 0 is not a failure", "remove it");
     }
     if let Some([_, late]) = codes.array_windows().find(|[first, second]| first.as_int() >= second.as_int()) {
         validator.refuse(late, "the exit codes are not in rising order", "sort them, and list each once");
@@ -148,7 +148,7 @@ fn success_policy(validator: &mut Validator, spec: &Node) {
         let Some(candidates) = listed.as_str().map_or(Some(completions), |text| count_indexes(text, completions))
         else {
             let help = format!("list indexes below {completions} in rising order, as in `0,2-3`");
-            validator.refuse(listed, format!("`{}` is no list of this Job's indexes", excerpt(listed.str())), help);
+            validator.refuse(listed, format!("`{}` is not a list of this Job's indexes", excerpt(listed.str())), help);
             continue;
         };
         validator.enforce("succeededCount", &rule["succeededCount"], Between(0, candidates));

@@ -69,7 +69,7 @@ fn schedule(validator: &mut Validator, schedule: &Node) {
         validator.refuse(schedule, "the schedule names a time zone", "put that in `timeZone`");
     } else if let Some(period) = text.strip_prefix("@every ") {
         if !is_period(period) {
-            validator.refuse(schedule, format!("`{}` is no duration", excerpt(period)), "use one such as `1h30m`");
+            validator.refuse(schedule, format!("`{}` is not a duration", excerpt(period)), "use one such as `1h30m`");
         }
     } else if text.starts_with('@') {
         if !SHORTHANDS.contains(&text) {
@@ -106,7 +106,7 @@ fn time_zone(validator: &mut Validator, zone: &Node) {
     let is_part = |part: &str| part.starts_with(|c: char| c.is_ascii_uppercase()) && part.chars().all(is_allowed);
     let is_offset = zone.str().starts_with("UTC") && zone.str() != "UTC";
     if zone.str() == "Local" || is_offset || !zone.str().split('/').all(is_part) {
-        let message = format!("`{}` is no time zone", excerpt(zone.str()));
+        let message = format!("`{}` is not a time zone", excerpt(zone.str()));
         validator.refuse(zone, message, "use a name such as `Etc/UTC` or `Europe/Berlin`");
     }
 }

@@ -99,7 +99,7 @@ fn attribute(validator: &mut Validator, constraint: &Node) {
     let is_domain = |domain: &str| domain.len() <= 63 && DnsSubdomain.accepts(&domain.to_lowercase());
     if !name.str().split_once('/').is_some_and(|(domain, word)| is_domain(domain) && is_identifier(word)) {
         let help = "use the driver's domain and a plain word, as in `resource.kubernetes.io/pcieRoot`";
-        validator.refuse(name, format!("`{}` is no full name of an attribute", excerpt(name.str())), help);
+        validator.refuse(name, format!("`{}` is not the full name of an attribute", excerpt(name.str())), help);
     }
 }
 
@@ -131,7 +131,7 @@ fn parameters(validator: &mut Validator, parameters: &Node) {
 
 fn extended_name(validator: &mut Validator, name: &Node) {
     if !resources::is_extended(name.str()) || !QualifiedName.accepts(name.str()) {
-        let message = format!("`{}` is no name of an extended resource", excerpt(name.str()));
+        let message = format!("`{}` is not the name of an extended resource", excerpt(name.str()));
         validator.refuse(name, message, "use a name with a domain, such as `nvidia.com/gpu`");
     }
 }

@@ -61,7 +61,7 @@ fn block(validator: &mut Validator, block: &Node) {
         if let Some((address, own_bits)) = addresses::range(validator, exception, exception.str())
             && (own_bits <= bits || addresses::network(address, bits) != first)
         {
-            let message = format!("`{}` is no smaller part of `cidr`", excerpt(exception.str()));
+            let message = format!("`{}` is not a smaller part of `cidr`", excerpt(exception.str()));
             validator.refuse(exception, message, "remove it, or widen `cidr`");
         }
     }

@@ -80,7 +80,11 @@ fn one_line(validator: &mut Validator, message: &Node) {
 fn identifier(validator: &mut Validator, name: &Node) {
     let is_word = name.str().chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if !is_word || !name.str().starts_with(|c: char| !c.is_ascii_digit()) {
-        validator.refuse(name, "the name is no CEL identifier", "use letters, digits and `_`, starting with a letter");
+        validator.refuse(
+            name,
+            "the name is not a CEL identifier",
+            "use letters, digits and `_`, starting with a letter",
+        );
     }
 }
 

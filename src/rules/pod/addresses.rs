@@ -22,7 +22,7 @@ pub fn address(validator: &mut Validator, key: &str, written: &Node) {
 /// Checks a range such as `10.0.0.0/8`, and gives its first address and the length of its prefix.
 pub fn range(validator: &mut Validator, written: &Node, text: &str) -> Option<(IpAddr, u32)> {
     let Some((address, bits)) = parse_cidr(text) else {
-        validator.refuse(written, format!("`{}` is no address range", excerpt(text)), "use the form `10.0.0.0/8`");
+        validator.refuse(written, format!("`{}` is not an address range", excerpt(text)), "use the form `10.0.0.0/8`");
         return None;
     };
     let first = network(address, bits);

@@ -109,7 +109,7 @@ fn iscsi_name(validator: &mut Validator, name: &Node) {
     };
     if !is_sound {
         let help = "use a name such as `iqn.2024-01.com.example:disk`, or the `eui.` or `naa.` form";
-        validator.refuse(name, format!("`{}` is no iSCSI name", excerpt(name.str())), help);
+        validator.refuse(name, format!("`{}` is not an iSCSI name", excerpt(name.str())), help);
     }
 }
 
@@ -144,7 +144,7 @@ fn quobyte(validator: &mut Validator, source: &Node) {
     if !source["registry"].str().split(',').all(has_port) {
         validator.refuse(
             &source["registry"],
-            "`registry` is no list of addresses",
+            "`registry` is not a list of addresses",
             "use `HOST:PORT`, with commas between",
         );
     }

@@ -110,6 +110,6 @@ fn signal(validator: &mut Validator, signal: &Node) {
     if !validator.spec()["os"].exists() {
         validator.refuse(signal, "`stopSignal` is set on a Pod with no `os`", "add `os: {name: linux}` to the Pod");
     } else if !signal.str().starts_with("SIG") {
-        validator.refuse(signal, "`stopSignal` is no signal", "use a name such as `SIGTERM`");
+        validator.refuse(signal, "`stopSignal` is not a signal", "use a name such as `SIGTERM`");
     }
 }

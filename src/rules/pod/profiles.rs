@@ -55,7 +55,8 @@ fn annotations(validator: &mut Validator, annotations: &Node) {
             match container(name) {
                 Some(container) => app_armor(validator, value, container),
                 None => {
-                    let message = format!("the AppArmor annotation is for `{}`, which is no container", excerpt(name));
+                    let message =
+                        format!("the AppArmor annotation is for `{}`, which is not a container", excerpt(name));
                     validator.refuse(value.key_span(), message, "end the key with a container's name");
                 }
             }

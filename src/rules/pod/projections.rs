@@ -77,7 +77,7 @@ fn signer(validator: &mut Validator, name: &Node) {
     if !parts.is_some_and(|(domain, path)| DnsSubdomain.accepts(domain) && DnsSubdomain.accepts(path)) {
         validator.refuse(
             name,
-            format!("`{}` is no signer name", excerpt(name.str())),
+            format!("`{}` is not a signer name", excerpt(name.str())),
             "use the form `example.com/signer`",
         );
     }

@@ -231,7 +231,7 @@ pub fn sound_amount(validator: &mut Validator, name: &str, written: &Node) {
                 validator.refuse(written, message, format!("use a multiple of {page}"));
             }
             None => {
-                let message = format!("`{}` is no page size", excerpt(size));
+                let message = format!("`{}` is not a page size", excerpt(size));
                 validator.refuse(written.key_span(), message, "use `hugepages-2Mi` or `hugepages-1Gi`");
             }
         }

@@ -66,7 +66,7 @@ fn gated_node(validator: &mut Validator, spec: &Node) {
 fn deletion_cost(validator: &mut Validator, cost: &Node) {
     let text = cost.str();
     if text.parse::<i32>().is_err() || text.starts_with(['+', '0']) && text != "0" {
-        validator.refuse(cost, "the deletion cost is no plain 32-bit number", "use a number such as \"100\"");
+        validator.refuse(cost, "the deletion cost is not a plain 32-bit number", "use a number such as \"100\"");
     }
 }
 
@@ -92,7 +92,7 @@ fn old_tolerations(validator: &mut Validator, json: &Node) {
             }
         }
         Err(_) => {
-            validator.refuse(json, "this annotation is no JSON list of maps", "use the Pod's `tolerations` instead")
+            validator.refuse(json, "this annotation is not a JSON list of maps", "use the Pod's `tolerations` instead")
         }
     }
 }

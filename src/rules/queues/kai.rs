@@ -92,7 +92,7 @@ fn duration(validator: &mut Validator, written: &Node) {
     if nanoseconds(written.str()).is_none() {
         validator.refuse(
             written,
-            format!("`{}` is no duration", excerpt(written.str())),
+            format!("`{}` is not a duration", excerpt(written.str())),
             "write it as in `90s` or `1h30m`",
         );
     }
