@@ -14,7 +14,7 @@ use crate::deliver::Links;
 use crate::deliver::job_object;
 use crate::job::{AutoSize, Job, JobId, Object, Sight};
 use crate::rules::admission::Admission;
-use crate::rules::links::selectors::Offer;
+use crate::rules::links::selectors::OfferedPods;
 use crate::rules::pitfalls::shared_store::StoreUser;
 use crate::rules::{self, Subject};
 use crate::simulation::{Processes, Simulation, gang};
@@ -40,7 +40,7 @@ pub struct Checked {
     pub claimant: Claimant,
     pub meeting: Option<Box<StoreUser>>,
     pub links: Option<Box<Links>>,
-    pub offer: Option<Box<Offer>>,
+    pub offer: Option<Box<OfferedPods>>,
     /// About how many bytes rendering the job writes. It is 0 if the job will not be rendered.
     output_bytes: u64,
     /// The job itself, unless only its findings are wanted.
@@ -69,7 +69,7 @@ pub fn check(
         let bytes = if delivery.expands(&job) { output_bytes(&job, simulation.objects) } else { 0 };
         let is_named_by_muster = is_sound && matches!(delivery, Delivery::Rendered | Delivery::Unsaid);
         let links = if is_named_by_muster { Links::of(&simulation, &context.target.settings) } else { None };
-        (Claimant::of_job(&job, simulation.objects), meeting, links, Offer::of(&simulation), bytes)
+        (Claimant::of_job(&job, simulation.objects), meeting, links, OfferedPods::of(&simulation), bytes)
     });
     if job.facts().sight() == Sight::Shapes {
         crate::job::temper(&mut findings, 0);

@@ -20,7 +20,7 @@ rules! {
 }
 
 /// The Pods that a workload offers to Services.
-pub struct Offer {
+pub struct OfferedPods {
     /// `None` if it is left to whoever applies the object.
     namespace: Option<Text>,
     /// The labels of each role's Pods. A value is `true` if it differs between Pods, or is made up on the cluster.
@@ -31,7 +31,7 @@ pub struct Offer {
     headline: Option<Location>,
 }
 
-impl Offer {
+impl OfferedPods {
     /// Gives `None` if there is no Service to compare it with.
     pub fn of(simulation: &Simulation) -> Option<Box<Self>> {
         if !simulation.inventory.knows_any(Resource::SERVICE) {
@@ -85,13 +85,13 @@ fn is_added_later(key: &str) -> bool {
     key.starts_with("muster/") || ["-index", "-hash", "-uid", "/pod-name"].iter().any(|end| key.ends_with(end))
 }
 
-pub fn check<'a>(jobs: impl Iterator<Item = &'a Offer>, inventory: &Inventory) -> Vec<Diagnostic> {
+pub fn check<'a>(jobs: impl Iterator<Item = &'a OfferedPods>, inventory: &Inventory) -> Vec<Diagnostic> {
     let jobs: Vec<_> = jobs.collect();
     if jobs.is_empty() {
         return Vec::new();
     }
-    let others: Vec<_> = inventory.repo.iter().filter_map(|document| Offer::of_other(&document.root)).collect();
-    let (mut by_label, mut by_key) = (HashMap::<_, Vec<&Offer>>::new(), HashMap::<_, Vec<&Offer>>::new());
+    let others: Vec<_> = inventory.repo.iter().filter_map(|document| OfferedPods::of_other(&document.root)).collect();
+    let (mut by_label, mut by_key) = (HashMap::<_, Vec<&OfferedPods>>::new(), HashMap::<_, Vec<&OfferedPods>>::new());
     for offer in jobs.into_iter().chain(&others) {
         for (key, value) in offer.labels.iter().flat_map(Node::entries) {
             by_label.entry((key.as_str(), value.as_str())).or_default().push(offer);
@@ -118,10 +118,10 @@ pub fn check<'a>(jobs: impl Iterator<Item = &'a Offer>, inventory: &Inventory) -
     judged.collect()
 }
 
-fn check_service(service: &Node, near: &[&Offer], inventory: &Inventory, findings: &mut Findings) {
+fn check_service(service: &Node, near: &[&OfferedPods], inventory: &Inventory, findings: &mut Findings) {
     let wanted = &service["spec"]["selector"];
     let compared = || near.iter().filter_map(|offer| Some((*offer, offer.lacks(wanted)?)));
-    let is_beside = |offer: &Offer| offer.namespace.as_deref() == service["metadata"]["namespace"].as_str();
+    let is_beside = |offer: &OfferedPods| offer.namespace.as_deref() == service["metadata"]["namespace"].as_str();
     if compared().any(|(offer, (_, missing))| missing.is_empty() && is_beside(offer)) {
         return;
     }
@@ -150,7 +150,7 @@ struct NearSelection<'a> {
 }
 
 /// For Pods that have every label which the Service asks for.
-fn other_namespace<'a>(service: &'a Node, offer: &Offer) -> Option<NearSelection<'a>> {
+fn other_namespace<'a>(service: &'a Node, offer: &OfferedPods) -> Option<NearSelection<'a>> {
     let metadata = &service["metadata"];
     let namespaces = [metadata["namespace"].as_str(), offer.namespace.as_deref()];
     if namespaces.iter().all(|namespace| namespace.is_none_or(|it| it == "default")) {
@@ -170,7 +170,7 @@ fn other_label<'a>(
     wanted: &Node,
     (key, value): &'a (Text, Node),
     labels: &Node,
-    offer: &Offer,
+    offer: &OfferedPods,
 ) -> Option<NearSelection<'a>> {
     let own = labels[key.as_str()].as_str();
     let names_job = !offer.identity.is_empty() && selector::includes(wanted, &offer.identity);
