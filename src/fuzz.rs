@@ -14,7 +14,7 @@ use crate::k8s::quantity::Quantity;
 use crate::k8s::schema::compile_pattern;
 use crate::pipeline::flags::Input;
 use crate::pipeline::{self, Invocation, Request, Scope};
-use crate::report::{self, Format};
+use crate::report::{self, ReportFormat};
 use crate::yaml::{self, Node, list, map};
 
 /// Whatever is read is written so that it reads back the same.
@@ -44,7 +44,7 @@ pub fn manifest(bytes: &[u8]) {
             Invocation::new(Input { paths: vec![path], ..Input::default() }, SettingsFile::default(), None);
         let scope = Scope::Env(Arc::new(invocation.env(settings, None).ok().unwrap()));
         let analysis = pipeline::run(&Request::new(&invocation, scope)).ok().unwrap();
-        for format in [Format::Human, Format::Json] {
+        for format in [ReportFormat::Human, ReportFormat::Json] {
             assert!(!report::check(&analysis.report, format).is_empty());
         }
     });

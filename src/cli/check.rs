@@ -7,13 +7,13 @@ use crate::cluster::ApiServer;
 use crate::input::Files;
 use crate::pipeline::flags::Input;
 use crate::pipeline::{Request, Scope, dry_run};
-use crate::report::{self, Format};
+use crate::report::{self, ReportFormat};
 
 #[derive(clap::Args)]
 pub struct CheckArgs {
     /// The form of the report
     #[arg(long, default_value = "human")]
-    format: Format,
+    format: ReportFormat,
     /// Exit with 1 on warnings too
     #[arg(long)]
     deny_warnings: bool,
@@ -37,7 +37,7 @@ pub struct CheckArgs {
 
 pub fn run(args: CheckArgs) -> CommandResult {
     match check(&args) {
-        Err(failure) if args.format == Format::Github => {
+        Err(failure) if args.format == ReportFormat::Github => {
             let (annotation, failure) = report::github::failure(&failure);
             output::data(&annotation)?;
             Err(failure)
@@ -56,7 +56,7 @@ fn check(args: &CheckArgs) -> CommandResult {
     }
     let fails_at = if denies_warnings { Severity::Warning } else { Severity::Error };
     let before = args.base.as_deref().map(|reference| progress::run_at_base(reference, &request)).transpose()?;
-    let is_styled = matches!(args.format, Format::Human | Format::Concise | Format::Github);
+    let is_styled = matches!(args.format, ReportFormat::Human | ReportFormat::Concise | ReportFormat::Github);
     let print = if is_styled { output::styled } else { output::data };
     let server = args.server_dry_run.then(|| ApiServer::connect(&args.input.flags.cluster.connection)).transpose()?;
     let check = |files: Files| {

@@ -42,7 +42,7 @@ pub fn stderr(text: &str) {
 /// The diagnostics of a command whose standard output carries something else.
 pub fn diagnostics(analysis: &Analysis) {
     if !analysis.report.diagnostics.is_empty() {
-        stderr(&report::check(&analysis.report, report::Format::Human));
+        stderr(&report::check(&analysis.report, report::ReportFormat::Human));
     }
 }
 

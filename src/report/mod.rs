@@ -32,7 +32,7 @@ use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::pipeline::CheckReport;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+pub enum ReportFormat {
     /// With an excerpt of the file
     #[default]
     Human,
@@ -51,20 +51,20 @@ pub enum Format {
 }
 
 /// The report of a run that only errors fail.
-pub fn check(review: &CheckReport, format: Format) -> String {
+pub fn check(review: &CheckReport, format: ReportFormat) -> String {
     check_failing_at(review, format, Severity::Error)
 }
 
 /// The report of `check`. Human formats hold colour codes, which the stream drops if it has to.
-pub fn check_failing_at(review: &CheckReport, format: Format, fails_at: Severity) -> String {
+pub fn check_failing_at(review: &CheckReport, format: ReportFormat, fails_at: Severity) -> String {
     match format {
-        Format::Human => human::diagnostics(&review.diagnostics) + &summary_line(review.summary),
-        Format::Concise => concise::diagnostics(&review.diagnostics) + &summary_line(review.summary),
-        Format::Json => json::report(review),
-        Format::Github => github::annotations(&review.diagnostics) + &summary_line(review.summary),
-        Format::Sarif => sarif::report(&review.diagnostics),
-        Format::Gitlab => gitlab::report(&review.diagnostics),
-        Format::Junit => junit::report(review, fails_at),
+        ReportFormat::Human => human::diagnostics(&review.diagnostics) + &summary_line(review.summary),
+        ReportFormat::Concise => concise::diagnostics(&review.diagnostics) + &summary_line(review.summary),
+        ReportFormat::Json => json::report(review),
+        ReportFormat::Github => github::annotations(&review.diagnostics) + &summary_line(review.summary),
+        ReportFormat::Sarif => sarif::report(&review.diagnostics),
+        ReportFormat::Gitlab => gitlab::report(&review.diagnostics),
+        ReportFormat::Junit => junit::report(review, fails_at),
     }
 }
 

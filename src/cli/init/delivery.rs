@@ -71,7 +71,8 @@ pub fn set_up(file: &Path, controller: Controller, emit: Option<Emit>) -> Result
         keys += &format!("# The folder that `muster render` writes, and Flux applies.\nout = \"{out}\"\n\n");
     }
     // A key belongs to the table above it, so these go before the first setting that could open one.
-    let after_version = ["version = 1\n\n", "version = 2\n\n"].iter().find_map(|line| Some(text.find(line)? + line.len()));
+    let after_version =
+        ["version = 1\n\n", "version = 2\n\n"].iter().find_map(|line| Some(text.find(line)? + line.len()));
     let (head, rest) = text.split_at(after_version.unwrap_or(0));
     let whole = [head, &keys, rest, &source_tables(&sources, root, controller)].concat();
     files::replace(file, whole.as_bytes())?;
