@@ -16,7 +16,8 @@ impl Job {
 
 /// Whether a text has a gap that its object's own controller fills, as Argo Workflows, Tekton and Katib do.
 pub fn holds_placeholder(text: &str) -> bool {
-    ["{{", "${", "$("].iter().any(|mark| text.contains(mark))
+    // The last is what such a gap has become in a script, if muster has filled in stand-ins.
+    ["{{", "${", "$(", "$UNKNOWN"].iter().any(|mark| text.contains(mark))
 }
 
 /// Weakens the findings from position `first` on, which are about Pods whose faults may not stop them.

@@ -191,3 +191,14 @@ fn values_that_only_build_over_others_are_judged_and_so_are_those_that_give_a_se
     repo.write("llm/overrides/b.yaml", "resources: {limits: {nvidia.com/gpu: 2}}\n");
     repo.muster("check").exits(0).says("Checked 3 jobs").says("2 GPUs share").says("overrides/b.yaml");
 }
+
+#[test]
+fn a_workflow_s_own_parameters_are_no_faults_when_placeholders_are_unknown() {
+    let job = replaced(TRAIN, "replicas: 2", "replicas: \"{{inputs.parameters.workers}}\"");
+    let manifest: String = job.lines().map(|line| format!("        {line}\n")).collect();
+    let workflow = format!(
+        "apiVersion: argoproj.io/v1alpha1\nkind: Workflow\nmetadata: {{name: a}}\nspec:\n  templates:\n  - name: train\n    \
+         resource:\n      manifest: |\n{manifest}"
+    );
+    Repo::with_job(&workflow).muster("check --placeholders unknown --deny-warnings").exits(0).says("Checked 1 job");
+}
