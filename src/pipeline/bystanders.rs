@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use super::foreign;
-use super::load::Signs;
+use super::load::{Signs, foreign};
 use super::stages::Judged;
 use super::targets::Loaded;
 use crate::base::diagnostic::{Group, Severity};

@@ -43,6 +43,11 @@ pub struct Env {
 }
 
 impl Env {
+    /// Whether a placeholder with no value gets a stand-in, so that the rest can be judged.
+    pub fn uses_stand_ins(&self) -> bool {
+        self.settings.placeholders == Placeholders::Unknown && !self.delivery.is_written()
+    }
+
     /// Its own paths and sources are to be rendered. `outputs` are those of every env.
     pub(super) fn new(settings: Settings, input: &Input, outputs: Arc<HashSet<PathBuf>>) -> Self {
         Self {

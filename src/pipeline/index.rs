@@ -1,46 +1,28 @@
 //! The index stage: each text is sorted into jobs and the objects beside them, which the jobs' rules will look up.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use super::coverage::{Fate, Gap, Tally};
-use super::foreign::{self, FailedStep};
-use super::load::{File, Signs, unknown_request};
-use super::stages::StageContext;
-use super::targets::Loaded;
-use super::{Delivery, TargetSpec, placeholders, scope, strays};
-use crate::base::diagnostic::{Diagnostic, OVER_LIMIT, rules};
+use super::load::foreign::{self, FailedStep};
+use super::load::{File, Signs, objects, syntax_error, unknown_request};
+use super::placeholders::{self, FilledFile};
+use super::{Delivery, TargetSpec, scope, strays};
+use crate::base::diagnostic::{Diagnostic, rules};
 use crate::base::source::{Located, Location, Source};
 use crate::base::{crash, words};
-use crate::deliver::repo::apply_order;
 use crate::input::variables::StandIns;
 use crate::job::Kind;
 use crate::k8s::document::Document;
 use crate::kinds::{self, Recognized, SELECTABLE};
-use crate::rules::schemas::Schemas;
-use crate::yaml::{self, Node, Parsed, SyntaxError};
-use crate::{deliver, rules};
+use crate::yaml::{self, Parsed};
 
 rules! {
-    /// A file is not valid YAML.
-    ///
-    /// kubectl would refuse it too. The fault is at the marked place or, with an unclosed quote or bracket,
-    /// somewhat before it.
-    pub YAML_SYNTAX = "yaml-syntax", Invalid, Error;
-
     /// A map has the same key twice.
     ///
     /// kubectl keeps the last and drops the first in silence, such as a whole `env` list. Merge the two.
     DUPLICATE_KEY = "duplicate-key", Pitfall, Error;
-}
-
-/// A file with its variables filled in.
-pub struct FilledFile {
-    pub file: File,
-    /// The variables in it that have no value.
-    pub unknown: BTreeSet<String>,
 }
 
 /// The jobs of one file, which wait until everything that they may refer to is known.
@@ -87,59 +69,6 @@ fn has_only_job_headers(text: &str, target: &TargetSpec) -> bool {
     };
     let mut headers = yaml::headers(text).peekable();
     headers.peek().is_some() && headers.all(|header| header.is_some_and(is_job))
-}
-
-/// The objects that are no jobs, with their namespaces and in the order in which they are applied.
-pub fn placed(mut own: Vec<Document>, schemas: &Schemas, target: &TargetSpec) -> Vec<Document> {
-    for Document { root, .. } in &mut own {
-        if !schemas.declares_cluster_wide(root).unwrap_or_else(|| scope::is_cluster_wide(root)) {
-            root["metadata"].set_default("namespace", target.settings.namespace.as_deref());
-        }
-    }
-    own.sort_by(|left, right| apply_order(&left.root).cmp(&apply_order(&right.root)));
-    own
-}
-
-/// Judges the objects that are delivered as they were written.
-pub fn check_others(
-    &StageContext { target, schemas, inventory, .. }: &StageContext,
-    loaded: &Loaded,
-    has_jobs: bool,
-) -> Vec<Diagnostic> {
-    let check = |document: &Document| {
-        let mut findings = document.findings();
-        rules::written::check(&document.root, schemas, inventory, &target.settings, &mut findings);
-        if target.delivery.emit(target.settings.emit).is_some() {
-            deliver::check_name(&document.root, &mut findings);
-        }
-        document.conclude(findings)
-    };
-    let is_new = |document: &Document| {
-        loaded.known.is_empty() || loaded.files.iter().any(|file| file.source.path() == document.source.path())
-    };
-    let judged = inventory.repo.par_iter().filter(|document| {
-        is_new(document) && target.concerns(&document.root, has_jobs) && !strays::is_merged_by_server(&document.root)
-    });
-    judged.flat_map_iter(|document| crash::working_on(document.source.path(), || check(document))).collect()
-}
-
-/// The objects of a document: itself, or the items of a `List`.
-pub fn objects(root: &Node) -> Vec<&Node> {
-    if root.kind().ends_with("List") && root["items"].is_list() {
-        root["items"].items().iter().flat_map(objects).collect()
-    } else {
-        vec![root]
-    }
-}
-
-pub fn syntax_error(source: &Arc<Source>, error: SyntaxError) -> Diagnostic {
-    let (rule, lead) = if error.over_limit { (&OVER_LIMIT, "") } else { (&YAML_SYNTAX, "this is not valid YAML: ") };
-    Diagnostic::new(
-        rule,
-        Location { source: source.clone(), span: error.span },
-        format!("{lead}{}", error.cause),
-        error.fix,
-    )
 }
 
 /// Returns the jobs of a file. Its other objects go into the tally.

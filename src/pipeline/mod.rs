@@ -12,9 +12,10 @@ mod envs;
 mod findings;
 pub mod fix;
 pub mod flags;
-mod foreign;
+
 mod index;
 mod load;
+mod others;
 pub mod partial;
 mod placeholders;
 mod quotas;

@@ -3,9 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::coverage::Tally;
-use super::index::{FilledFile, YAML_SYNTAX};
-use super::load::File;
-use super::{Delivery, Env, TargetSpec};
+use super::load::{File, YAML_SYNTAX};
+use super::{Delivery, TargetSpec};
 use crate::base::diagnostic::{Diagnostic, Findings, Group, OVER_LIMIT, rules};
 use crate::base::source::Location;
 use crate::base::words;
@@ -38,8 +37,11 @@ const FORMS: [(&str, &str, &str); 4] = [
     ("<", ">", "write the value here"),
 ];
 
-pub fn uses_stand_ins(env: &Env) -> bool {
-    env.settings.placeholders == Placeholders::Unknown && !env.delivery.is_written()
+/// A file with its variables filled in.
+pub struct FilledFile {
+    pub file: File,
+    /// The variables in it that have no value.
+    pub unknown: BTreeSet<String>,
 }
 
 pub fn fill(file: &File, stand_ins: StandIns, target: &TargetSpec, tally: &mut Tally) -> FilledFile {
@@ -53,13 +55,13 @@ pub fn fill(file: &File, stand_ins: StandIns, target: &TargetSpec, tally: &mut T
     if target.delivery == Delivery::AsWritten || !uses_variables && !variables::has_default(file.source.text()) {
         return FilledFile { file: file.clone(), unknown: BTreeSet::new() };
     }
-    let filled = variables::fill(&file.source, &settings.vars, uses_stand_ins(&target.env).then_some(stand_ins));
+    let filled = variables::fill(&file.source, &settings.vars, target.env.uses_stand_ins().then_some(stand_ins));
     if file.source.text().contains("apiVersion") {
         tally.diagnostics.extend(filled.ambiguities);
     }
     // Other YAML has placeholders of its own, as a workflow does.
     let holds_objects = file.source.text().contains("apiVersion") && !filled.unfilled.is_empty();
-    if uses_stand_ins(&target.env) {
+    if target.env.uses_stand_ins() {
         tally.with_unknowns += usize::from(holds_objects);
     } else if uses_variables && holds_objects {
         // The server takes `image: ${IMAGE}`, and the Pod then never starts.

@@ -14,6 +14,7 @@ use super::coverage::Tally;
 use super::diff::{Pruning, applied_namespaces};
 use super::index::{self, Unresolved};
 use super::load::{self, Reading, Texts};
+use super::others;
 use super::resolve::{self, Resolved};
 use super::targets::settle::{self, Unsettled};
 use super::targets::{Loaded, clashes};
@@ -151,7 +152,7 @@ fn commons(targets: &[Indexed], request: &Request) -> Result<Commons, Failure> {
         let runtimes = others().filter(is_runtime).cloned().collect();
         let policies = load::configured_policies(Reading::new(request, env, &Texts::new()))?;
         let schemas = Arc::new(Schemas::new(policies.iter().chain(others()).chain(&crds)));
-        let policies = index::placed(policies, &schemas, &members[0].loaded.spec);
+        let policies = others::placed(policies, &schemas, &members[0].loaded.spec);
         commons.insert(Arc::as_ptr(env), Common { schemas, policies, lock, runtimes });
     }
     Ok(commons)
@@ -187,7 +188,7 @@ fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Resul
     };
     batches.par_iter_mut().zip(&contexts).zip(&members).for_each(|((batch, context), (target, _))| {
         if target.loaded.is_reported {
-            batch.tally.diagnostics.extend(index::check_others(context, target.loaded, target.has_jobs));
+            batch.tally.diagnostics.extend(others::check(context, target.loaded, target.has_jobs));
         }
     });
     let jobs = contexts.iter().zip(&batches).map(|(context, batch)| (context.target, &batch.jobs[..]));
@@ -210,11 +211,11 @@ fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Resul
 /// One for each target. They all find the objects of the whole cluster.
 fn inventories(members: &mut [(Indexed, &Common)], pruning: &Pruning, before: Option<&Analysis>) -> Vec<Inventory> {
     let place = |(target, common): &mut (Indexed, &Common)| {
-        index::placed(std::mem::take(&mut target.tally.others), &common.schemas, &target.spec)
+        others::placed(std::mem::take(&mut target.tally.others), &common.schemas, &target.spec)
     };
     let own: Vec<_> = members.iter_mut().map(place).collect();
     let place_jobs = |(target, common): &mut (Indexed, &Common)| {
-        index::placed(std::mem::take(&mut target.tally.selectable), &common.schemas, &target.spec)
+        others::placed(std::mem::take(&mut target.tally.selectable), &common.schemas, &target.spec)
     };
     let selectable: Vec<_> = members.iter_mut().flat_map(place_jobs).collect();
     let specs = || members.iter().map(|(target, _)| &target.spec);

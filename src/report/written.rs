@@ -27,15 +27,9 @@ pub fn output_dir(folder: &Path, changes: &[FileChange<()>], lock: Option<&Path>
 }
 
 pub fn drift(folder: &Path, diff: &str) -> String {
-    let line = |line: &str| match line.as_bytes() {
-        [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', b' ', ..] => paint(style::STRONG, printable(line)),
-        [b'+', ..] => paint(style::ADDED, line),
-        [b'-', ..] => paint(style::REMOVED, line),
-        _ => line.into(),
-    } + "\n";
     let verdict =
         if diff.is_empty() { "is up to date" } else { "is out of date: render without --check, and commit the result" };
-    format!("{}{} {verdict}\n", diff.lines().map(line).collect::<String>(), shown(folder))
+    format!("{}{} {verdict}\n", super::fixes::painted(diff), shown(folder))
 }
 
 /// `before` is what the lock held, if it has changed.

@@ -13,8 +13,8 @@ use crate::input::kustomize::{self, InputContent, InputRole, Kustomization};
 use crate::input::{BuildError, discover, helm};
 use crate::job::RESTART_ON_ANNOTATION;
 use crate::kinds;
+use crate::pipeline::Env;
 use crate::pipeline::coverage::Gap;
-use crate::pipeline::{Env, placeholders};
 use crate::yaml::{self, Node};
 
 rules! {
@@ -50,7 +50,7 @@ pub fn build_failed(BuildError { location, cause, help, .. }: BuildError) -> Dia
 }
 
 fn blanks(reading: Reading) -> helm::Blanks {
-    if placeholders::uses_stand_ins(reading.env) { helm::Blanks::Marked } else { helm::Blanks::Kept }
+    if reading.env.uses_stand_ins() { helm::Blanks::Marked } else { helm::Blanks::Kept }
 }
 
 fn release(declared: &config::ChartSource, reading: Reading) -> helm::Release {

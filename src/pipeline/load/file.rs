@@ -4,6 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Reading;
+use super::documents;
+use super::foreign::{self, FailedStep};
 use super::signs::Signs;
 use crate::base::diagnostic::{Diagnostic, Failure, OVER_LIMIT, Severity, rules};
 use crate::base::limits::FILE_BYTES;
@@ -13,8 +15,8 @@ use crate::input::discover::{self, Class, LfsPointer, PathEntry};
 use crate::input::template;
 use crate::k8s::document::Document;
 use crate::pipeline::coverage::{Gap, Tally};
-use crate::pipeline::foreign::{self, FailedStep};
-use crate::pipeline::{Delivery, index};
+
+use crate::pipeline::Delivery;
 use crate::rules::schemas;
 use crate::yaml::{self, Node, Text};
 
@@ -157,10 +159,10 @@ fn objects_in(path: &Path, reading: Reading) -> Result<Vec<Document>, Failure> {
             tally.diagnostics.pop().map_or(Ok(()), |found| Err(stop(found)))?;
             continue;
         };
-        for parsed in yaml::parse(&source).map_err(|error| stop(index::syntax_error(&source, error)))? {
+        for parsed in yaml::parse(&source).map_err(|error| stop(documents::syntax_error(&source, error)))? {
             let is_object =
                 |root: &&Node| (root["apiVersion"].exists() || root["kind"].exists()) && root.kind() != "Kustomization";
-            let roots = index::objects(&parsed.root).into_iter().filter(is_object);
+            let roots = documents::objects(&parsed.root).into_iter().filter(is_object);
             objects.extend(roots.map(|root| Document { source: source.clone(), root: root.clone() }));
         }
     }

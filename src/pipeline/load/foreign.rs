@@ -6,9 +6,9 @@ use regex::Regex;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::load::Signs;
-use super::{Env, placeholders};
+use super::Signs;
 use crate::base::source::Source;
+use crate::pipeline::Env;
 
 const TEMPLATE: &str = "is a template of another tool";
 
@@ -34,7 +34,7 @@ pub fn excuse(text: &str, step: FailedStep, is_named: bool, env: &Env) -> Option
         FailedStep::Parsing if !is_named && env.settings.each_file && !has_any(&["kind", "apiVersion"]) => {
             Some("is not a Kubernetes object")
         }
-        FailedStep::Parsing => (placeholders::uses_stand_ins(env) && has_any(&["{{", "{%", "%{"])).then_some(TEMPLATE),
+        FailedStep::Parsing => (env.uses_stand_ins() && has_any(&["{{", "{%", "%{"])).then_some(TEMPLATE),
     }
 }
 

@@ -1,7 +1,9 @@
 //! From files, kustomizations and charts to texts that hold objects.
 
 mod buildable;
+mod documents;
 mod file;
+pub mod foreign;
 mod signs;
 mod unread;
 
@@ -12,6 +14,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 pub use self::buildable::{Buildable, build_failed};
+pub use self::documents::{YAML_SYNTAX, objects, syntax_error};
 pub use self::file::{File, configured_crds, configured_policies};
 pub use self::signs::{Signs, may_request_accelerators, requests_accelerators};
 pub use self::unread::unknown_request;

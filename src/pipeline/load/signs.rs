@@ -1,9 +1,10 @@
 //! What a text holds, for files that muster cannot build or will not read. Objects that parse are judged as objects.
 //! Only templates, values and garbled text are judged by their lines.
 
+use super::documents;
 use crate::config::Settings;
 use crate::kinds;
-use crate::pipeline::index;
+
 use crate::yaml::{self, Node};
 
 #[derive(Clone, Copy, Default)]
@@ -30,7 +31,7 @@ impl Signs {
         let mut signs = Self::default();
         for text in texts {
             match objects_in(text) {
-                Some(roots) => roots.iter().flat_map(index::objects).for_each(|it| signs.add_object(it, settings)),
+                Some(roots) => roots.iter().flat_map(documents::objects).for_each(|it| signs.add_object(it, settings)),
                 None => signs.add_lines(text, settings),
             }
         }

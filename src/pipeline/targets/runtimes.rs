@@ -9,8 +9,7 @@ use crate::input::Selection;
 use crate::input::discover::{self, Class};
 use crate::job::Job;
 use crate::k8s::document::Document;
-use crate::pipeline::index;
-use crate::pipeline::load::Reading;
+use crate::pipeline::load::{self, Reading};
 use crate::{deliver, kinds, yaml};
 
 rules! {
@@ -41,7 +40,7 @@ pub fn unread(own: &Loaded, Reading { files, env, .. }: Reading) -> Arc<[Documen
             for parsed in yaml::parse(&source).unwrap_or_default() {
                 let is_runtime =
                     |root: &&yaml::Node| kinds::referenced().any(|known| Resource::of(root) == Some(known));
-                let roots = index::objects(&parsed.root).into_iter().filter(is_runtime);
+                let roots = load::objects(&parsed.root).into_iter().filter(is_runtime);
                 runtimes.extend(roots.map(|root| Document { source: source.clone(), root: root.clone() }));
             }
         }

@@ -1,0 +1,47 @@
+//! The objects that are no jobs: where they go, and what is wrong with them.
+
+use rayon::prelude::*;
+
+use super::stages::StageContext;
+use super::targets::Loaded;
+use super::{TargetSpec, scope, strays};
+use crate::base::crash;
+use crate::base::diagnostic::Diagnostic;
+use crate::deliver::repo::apply_order;
+use crate::k8s::document::Document;
+use crate::rules::schemas::Schemas;
+use crate::{deliver, rules};
+
+/// Gives them their namespaces, and the order in which they are applied.
+pub fn placed(mut own: Vec<Document>, schemas: &Schemas, target: &TargetSpec) -> Vec<Document> {
+    for Document { root, .. } in &mut own {
+        if !schemas.declares_cluster_wide(root).unwrap_or_else(|| scope::is_cluster_wide(root)) {
+            root["metadata"].set_default("namespace", target.settings.namespace.as_deref());
+        }
+    }
+    own.sort_by(|left, right| apply_order(&left.root).cmp(&apply_order(&right.root)));
+    own
+}
+
+/// Judges the objects that are delivered as they were written.
+pub fn check(
+    &StageContext { target, schemas, inventory, .. }: &StageContext,
+    loaded: &Loaded,
+    has_jobs: bool,
+) -> Vec<Diagnostic> {
+    let judge = |document: &Document| {
+        let mut findings = document.findings();
+        rules::written::check(&document.root, schemas, inventory, &target.settings, &mut findings);
+        if target.delivery.emit(target.settings.emit).is_some() {
+            deliver::check_name(&document.root, &mut findings);
+        }
+        document.conclude(findings)
+    };
+    let is_new = |document: &Document| {
+        loaded.known.is_empty() || loaded.files.iter().any(|file| file.source.path() == document.source.path())
+    };
+    let judged = inventory.repo.par_iter().filter(|document| {
+        is_new(document) && target.concerns(&document.root, has_jobs) && !strays::is_merged_by_server(&document.root)
+    });
+    judged.flat_map_iter(|document| crash::working_on(document.source.path(), || judge(document))).collect()
+}
