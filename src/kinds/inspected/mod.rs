@@ -1,6 +1,7 @@
 //! Kinds that muster knows only as data, or not at all. It judges the Pods that it can see in them, fits and plans
 //! those that it can count, and delivers each object as it was written.
 
+mod embedded;
 mod flink;
 mod kserve;
 mod kubernetes;

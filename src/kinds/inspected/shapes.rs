@@ -2,16 +2,16 @@
 
 use super::parts::{CONTAINER_FIELDS, POD_FIELDS, pick, role_of_parts};
 use super::roles::add_shared_memory;
-use super::wrapped;
+use super::{embedded, wrapped};
 use crate::base::diagnostic::rules;
-use crate::base::source::{Located, Span};
+
 use crate::base::words::excerpt;
 use crate::config::Settings;
 use crate::job::{Kind, Reading, Role, holds_placeholder, temper};
 use crate::k8s::names::Syntax;
 use crate::k8s::pod;
 use crate::kinds;
-use crate::yaml::{self, Node, Text, Value, list, map};
+use crate::yaml::{Node, Text, list, map};
 
 rules! {
     /// muster does not know a kind, and has judged the Pods, containers and jobs that it found inside by their shape.
@@ -83,9 +83,7 @@ fn search(node: &Node, parent: &Node, name: &str, settings: &Settings, found: &m
     if let Some(text) = node.as_str() {
         // An Argo Workflow holds the objects that it creates as text.
         if text.contains("apiVersion:") && text.contains("\nspec:") {
-            for parsed in yaml::parse_scratch(text).into_iter().flatten() {
-                search(&relocated(&parsed.root, node.span()), parent, name, settings, found);
-            }
+            embedded::objects(node).iter().for_each(|object| search(object, parent, name, settings, found));
         }
         return;
     }
@@ -117,18 +115,6 @@ fn shape_of(node: &Node, parent: &Node, settings: &Settings) -> Option<PartShape
     // A plain Job counts only by its Pod spec, since many are chores.
     let kind = node.get("apiVersion").and_then(|version| kinds::find(version.str(), node.kind(), settings));
     kind.filter(|kind| !kind.is_built_in() && node["spec"].is_map()).map(PartShape::Job)
-}
-
-/// A copy of a tree that was read from a string, in which every value has that string's place.
-fn relocated(node: &Node, span: Span) -> Node {
-    let copy = match node.value() {
-        Value::Map(entries) => {
-            Node::from_entries(entries.iter().map(|(key, value)| (key.clone(), relocated(value, span))))
-        }
-        Value::List(items) => Node::from_items(items.iter().map(|item| relocated(item, span))),
-        scalar => Node::new(scalar.clone()),
-    };
-    copy.located(span)
 }
 
 pub fn read(reading: &mut Reading) -> Vec<Role> {
