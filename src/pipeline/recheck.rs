@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::coverage::Tally;
-use super::load::{self, File, Reading};
+use super::load::{self, File, RepoReading};
 use super::targets::{self, Loaded, TargetList};
 use super::{Analysis, AppliedBy, Request, TargetSpec, judge, summary};
 use crate::apps::App;
@@ -71,7 +71,8 @@ impl Recollection {
             target.is_reported = false;
             if let Some((_, earlier)) = reader {
                 let mut tally = Tally::default();
-                let read = load::read_all(&[&entry], Reading::new(request, &spec.env, &Default::default()), &mut tally);
+                let read =
+                    load::read_all(&[&entry], RepoReading::new(request, &spec.env, &Default::default()), &mut tally);
                 target.files = read.into_iter().map(|File { source, .. }| File { source, ..earlier.clone() }).collect();
                 (target.found, target.is_reported) = (tally.diagnostics, true);
             }

@@ -13,7 +13,7 @@ use super::collisions::{self, Claimant};
 use super::coverage::Tally;
 use super::diff::{Pruning, applied_namespaces};
 use super::index::{self, Unresolved};
-use super::load::{self, Reading, Texts};
+use super::load::{self, RepoReading, Texts};
 use super::others;
 use super::resolve::{self, Resolved};
 use super::targets::settle::{self, Unsettled};
@@ -140,7 +140,7 @@ fn commons(targets: &[Indexed], request: &Request) -> Result<Commons, Failure> {
     for env in targets.iter().map(|target| &target.spec.env) {
         let Some(members) = by_env.remove(&Arc::as_ptr(env)) else { continue };
         let others = || members.iter().flat_map(|target| &target.tally.others);
-        let crds = load::configured_crds(Reading::new(request, env, &Texts::new()))?;
+        let crds = load::configured_crds(RepoReading::new(request, env, &Texts::new()))?;
         let lock = match locks.entry(Lock::path(&env.settings)) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(new) => new.insert(Lock::read(&env.settings)?.into()).clone(),
@@ -150,7 +150,7 @@ fn commons(targets: &[Indexed], request: &Request) -> Result<Commons, Failure> {
                 && Resource::of(&document.root).is_some_and(|it| kinds::referenced().any(|known| known == it))
         };
         let runtimes = others().filter(is_runtime).cloned().collect();
-        let policies = load::configured_policies(Reading::new(request, env, &Texts::new()))?;
+        let policies = load::configured_policies(RepoReading::new(request, env, &Texts::new()))?;
         let schemas = Arc::new(Schemas::new(policies.iter().chain(others()).chain(&crds)));
         let policies = others::placed(policies, &schemas, &members[0].loaded.spec);
         commons.insert(Arc::as_ptr(env), Common { schemas, policies, lock, runtimes });

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::signs::{Signs, names_accelerators};
-use super::{File, Reading};
+use super::{File, RepoReading};
 use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::source::{Located, Location, Source};
 use crate::config::{self, Settings};
@@ -49,11 +49,11 @@ pub fn build_failed(BuildError { location, cause, help, .. }: BuildError) -> Dia
     found
 }
 
-fn blanks(reading: Reading) -> helm::Blanks {
+fn blanks(reading: RepoReading) -> helm::Blanks {
     if reading.env.uses_stand_ins() { helm::Blanks::Marked } else { helm::Blanks::Kept }
 }
 
-fn release(declared: &config::ChartSource, reading: Reading) -> helm::Release {
+fn release(declared: &config::ChartSource, reading: RepoReading) -> helm::Release {
     helm::Release::declared(declared, None, reading.env.settings.namespace.as_deref())
 }
 
@@ -116,7 +116,7 @@ impl Buildable {
             && !self.signs(settings).may_give_job()
     }
 
-    pub fn build(&self, reading: Reading) -> Result<File, BuildError> {
+    pub fn build(&self, reading: RepoReading) -> Result<File, BuildError> {
         let (source, namespace) = match self {
             Self::Kustomization(kustomization) => (kustomize::build(kustomization, reading.builder)?, None),
             Self::Chart(chart, declared) => (
@@ -153,7 +153,7 @@ impl Buildable {
     }
 
     /// Reports each template that holds a job, and that the chart's values or its `.helmignore` left out of `built`.
-    pub fn switched_off(&self, built: &Source, Reading { files, env, .. }: Reading) -> Vec<Diagnostic> {
+    pub fn switched_off(&self, built: &Source, RepoReading { files, env, .. }: RepoReading) -> Vec<Diagnostic> {
         let Self::Chart(chart, declared) = self else { return Vec::new() };
         let settings = &env.settings;
         let on_disk = discover::manifests_in(&declared.folder.join("templates")).unwrap_or_default();
@@ -190,7 +190,7 @@ impl Buildable {
         Some(Diagnostic { severity: Severity::Warning, ..found })
     }
 
-    pub fn unrepeatable(&self, built: &Arc<Source>, reading: Reading) -> Option<Diagnostic> {
+    pub fn unrepeatable(&self, built: &Arc<Source>, reading: RepoReading) -> Option<Diagnostic> {
         let Self::Chart(chart, declared) = self else { return None };
         let (release, cluster) = (release(declared, reading), capabilities(reading.env));
         let places = chart.unrepeated(built, &release, &cluster, blanks(reading), reading.builder);
@@ -205,7 +205,7 @@ impl Buildable {
     }
 
     /// An upgrade must not rename a job in silence, and muster 0.1 let Helm guess the types of a `set` table.
-    pub fn retyped(&self, built: &Arc<Source>, reading: Reading) -> Option<Diagnostic> {
+    pub fn retyped(&self, built: &Arc<Source>, reading: RepoReading) -> Option<Diagnostic> {
         let Self::Chart(chart, declared) = self else { return None };
         let untyped = release(declared, reading).untyped()?;
         let other = chart.build(&untyped, &capabilities(reading.env), blanks(reading), reading.builder).ok()?;

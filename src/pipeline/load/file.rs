@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Reading;
+use super::RepoReading;
 use super::documents;
 use super::foreign::{self, FailedStep};
 use super::signs::Signs;
@@ -53,7 +53,7 @@ impl File {
 }
 
 /// Reads a manifest, and renders it if it is a template. Whatever else becomes of it goes into the tally.
-pub fn read(entry: &PathEntry, reading: Reading, tally: &mut Tally) -> Option<File> {
+pub fn read(entry: &PathEntry, reading: RepoReading, tally: &mut Tally) -> Option<File> {
     let (env, settings) = (reading.env, &*reading.env.settings);
     let stdin_name = env.selection.stdin_name.as_deref().filter(|_| entry.path == Path::new(discover::STDIN));
     let path = stdin_name.unwrap_or(&entry.path);
@@ -118,7 +118,7 @@ fn skipped(location: Location, reason: &'static str, entry: &PathEntry, tally: &
     None
 }
 
-fn is_in_output_folder(path: &Path, reading: Reading) -> bool {
+fn is_in_output_folder(path: &Path, reading: RepoReading) -> bool {
     let index = reading.files.read(&path.with_file_name("../kustomization.yaml"));
     index.is_ok_and(|index| index.text().starts_with(output_dir::MARK))
 }
@@ -129,7 +129,7 @@ pub fn unreadable(path: &Path, error: &ReadError) -> Diagnostic {
 }
 
 /// The CustomResourceDefinitions that `--crd` and the settings name.
-pub fn configured_crds(reading: Reading) -> Result<Vec<Document>, Failure> {
+pub fn configured_crds(reading: RepoReading) -> Result<Vec<Document>, Failure> {
     let mut crds = Vec::new();
     for path in &reading.env.settings.crds {
         let before = crds.len();
@@ -143,12 +143,12 @@ pub fn configured_crds(reading: Reading) -> Result<Vec<Document>, Failure> {
 }
 
 /// The objects under the setting `policies`.
-pub fn configured_policies(reading: Reading) -> Result<Vec<Document>, Failure> {
+pub fn configured_policies(reading: RepoReading) -> Result<Vec<Document>, Failure> {
     let all = reading.env.settings.policies.iter().map(|path| objects_in(path, reading));
     Ok(all.collect::<Result<Vec<_>, _>>()?.concat())
 }
 
-fn objects_in(path: &Path, reading: Reading) -> Result<Vec<Document>, Failure> {
+fn objects_in(path: &Path, reading: RepoReading) -> Result<Vec<Document>, Failure> {
     let stop = |found: Diagnostic| Failure::new(found.message, found.help).at(found.location);
     let mut objects = Vec::new();
     for path in discover::manifests_in(path)? {

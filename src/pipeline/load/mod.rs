@@ -30,7 +30,7 @@ pub type Texts = HashMap<PathBuf, Arc<Source>>;
 
 /// The version of the repo that is read, and the env whose settings apply.
 #[derive(Clone, Copy)]
-pub struct Reading<'a> {
+pub struct RepoReading<'a> {
     pub files: Files<'a>,
     pub env: &'a Arc<Env>,
     pub builder: &'a Builder,
@@ -39,7 +39,7 @@ pub struct Reading<'a> {
     pub needs_all_builds: bool,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> RepoReading<'a> {
     pub fn new(request: &Request<'a>, env: &'a Arc<Env>, texts: &'a Texts) -> Self {
         let is_comparison = request.before.is_some() || matches!(request.files, Files::Commit(_));
         let needs_all_builds = is_comparison || request.invocation.input.target.is_some();
@@ -48,7 +48,7 @@ impl<'a> Reading<'a> {
 }
 
 /// Returns the texts of the plain files. What became of every other entry goes into the tally.
-pub fn read_all(entries: &[&PathEntry], reading: Reading, tally: &mut Tally) -> Vec<File> {
+pub fn read_all(entries: &[&PathEntry], reading: RepoReading, tally: &mut Tally) -> Vec<File> {
     let read = |entry: &&PathEntry| crash::working_on(&entry.path, || read(entry, reading));
     let (files, found): (Vec<_>, Vec<_>) = entries.par_iter().map(read).unzip();
     found.into_iter().for_each(|found| tally.absorb(found));
@@ -58,7 +58,7 @@ pub fn read_all(entries: &[&PathEntry], reading: Reading, tally: &mut Tally) -> 
     files.into_iter().flatten().collect()
 }
 
-fn read(entry: &PathEntry, reading: Reading) -> (Option<File>, Tally) {
+fn read(entry: &PathEntry, reading: RepoReading) -> (Option<File>, Tally) {
     let (name, mut tally) = (reading.files.name(&entry.path), Tally::default());
     let is_written = reading.env.delivery.is_written();
     let mut file = None;

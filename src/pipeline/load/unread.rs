@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::Reading;
+use super::RepoReading;
 use super::signs::{Signs, requests_accelerators};
 use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::source::{Location, as_utf8};
@@ -15,12 +15,12 @@ use crate::input::discover::{self, Absence, Class, PathEntry};
 use crate::input::template;
 use crate::pipeline::coverage::Gap;
 
-pub fn holds_workload(entry: &PathEntry, reading: Reading) -> bool {
+pub fn holds_workload(entry: &PathEntry, reading: RepoReading) -> bool {
     reading.files.text(&entry.path).is_ok_and(|text| Signs::of([text.as_str()], &reading.env.settings).holds_workload())
 }
 
 /// `included` are the files that templates have read.
-pub fn gap(entry: &PathEntry, included: &HashSet<PathBuf>, reading: Reading) -> Option<Diagnostic> {
+pub fn gap(entry: &PathEntry, included: &HashSet<PathBuf>, reading: RepoReading) -> Option<Diagnostic> {
     let (path, settings, delivery) = (&entry.path, &reading.env.settings, reading.env.delivery);
     let location = || Location::of_path(reading.files.name(path));
     let (cause, help) = match entry.class {

@@ -24,7 +24,7 @@ use rayon::prelude::*;
 use self::plugin::releases::AppReleases;
 pub use self::spec::{AppliedBy, Building, Delivery, TOP_LEVEL, TargetCluster, TargetSpec};
 use super::coverage::Tally;
-use super::load::{File, Reading};
+use super::load::{File, RepoReading};
 use super::side::RepoSide;
 use super::{Env, Request, Scope};
 use crate::apps::App;
@@ -133,7 +133,8 @@ pub fn resolve(request: &Request) -> Result<TargetList, Failure> {
             taken.0.extend(of_envs.0.drain());
         }
         let releases = AppReleases::find(&env.settings, &synced.apps, &definitions.root);
-        let (mut own, tally) = own::load(entries, Reading::new(request, env, &texts), taken, &releases, !is_writing)?;
+        let (mut own, tally) =
+            own::load(entries, RepoReading::new(request, env, &texts), taken, &releases, !is_writing)?;
         if env.name().is_some()
             && env.settings.names_its_input()
             && envs.last().is_some_and(|last| last.name().is_none())

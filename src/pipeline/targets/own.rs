@@ -16,18 +16,18 @@ use crate::config::{self, BuildSource};
 use crate::input::discover::{Class, PathEntry};
 use crate::input::{helm, kustomize};
 use crate::pipeline::coverage::{Gap, Tally};
-use crate::pipeline::load::{self, Buildable, Reading, Signs, build_failed};
+use crate::pipeline::load::{self, Buildable, RepoReading, Signs, build_failed};
 
 /// Returns the env's own target, which is there even if it is empty, and then those that nobody applies.
 /// Other targets have the `taken` files. With no `builds_unused`, what nobody applies is only accounted for.
 pub fn load(
     entries: &[PathEntry],
-    reading: Reading,
+    reading: RepoReading,
     mut taken: Taken,
     releases: &AppReleases,
     builds_unused: bool,
 ) -> Result<(Vec<Loaded>, Tally), Failure> {
-    let Reading { files, env, .. } = reading;
+    let RepoReading { files, env, .. } = reading;
     let (mut own, mut tally) = (Loaded::new(TargetSpec::of_env(env)), Tally::default());
     let mut reader = kustomize::KustomizationReader::new(files);
     let mut declared = declared(&mut reader, releases, reading, &mut own)?;
@@ -69,10 +69,10 @@ pub fn load(
 fn declared(
     reader: &mut kustomize::KustomizationReader,
     releases: &AppReleases,
-    reading: Reading,
+    reading: RepoReading,
     own: &mut Loaded,
 ) -> Result<Vec<Buildable>, Failure> {
-    let Reading { files, env, .. } = reading;
+    let RepoReading { files, env, .. } = reading;
     let (mut sources, mut charts) = (Vec::new(), HashMap::new());
     for source in &env.settings.sources {
         let missing = |what: &str| {
@@ -107,7 +107,7 @@ fn declared(
     Ok(sources)
 }
 
-fn build(declared: &[Buildable], reading: Reading, own: &mut Loaded) {
+fn build(declared: &[Buildable], reading: RepoReading, own: &mut Loaded) {
     let build_one = |source: &Buildable| {
         let file = source.build(reading)?;
         let mut found = source.switched_off(&file.source, reading);
@@ -138,7 +138,11 @@ impl Build {
 }
 
 /// Reports each job under the paths that a kustomization takes only as a generator's data, so that it is not delivered.
-fn jobs_as_data(declared: &[Buildable], entries: &[PathEntry], Reading { files, env, .. }: Reading) -> Vec<Diagnostic> {
+fn jobs_as_data(
+    declared: &[Buildable],
+    entries: &[PathEntry],
+    RepoReading { files, env, .. }: RepoReading,
+) -> Vec<Diagnostic> {
     let mut data = HashMap::<PathBuf, &Arc<Source>>::new();
     for source in declared.iter().flat_map(|source| source.inputs(kustomize::InputRole::Other)) {
         data.insert(absolute(source.path()), source);

@@ -9,7 +9,7 @@ use crate::input::Selection;
 use crate::input::discover::{self, Class};
 use crate::job::Job;
 use crate::k8s::document::Document;
-use crate::pipeline::load::{self, Reading};
+use crate::pipeline::load::{self, RepoReading};
 use crate::{deliver, kinds, yaml};
 
 rules! {
@@ -22,7 +22,7 @@ rules! {
 }
 
 /// The runtimes under the configured paths that the target of a plugin app has not read.
-pub fn unread(own: &Loaded, Reading { files, env, .. }: Reading) -> Arc<[Document]> {
+pub fn unread(own: &Loaded, RepoReading { files, env, .. }: RepoReading) -> Arc<[Document]> {
     let may_refer = own.files.iter().any(|file| file.source.text().contains("runtimeRef"));
     if !env.selection.is_of_app || env.selection.named.is_empty() || !may_refer {
         return Arc::default();

@@ -12,7 +12,7 @@ use crate::base::diagnostic::Failure;
 use crate::input::{BuildError, Selection, discover};
 use crate::pipeline::coverage::Tally;
 use crate::pipeline::envs::real_outputs;
-use crate::pipeline::load::{Reading, Texts, build_failed};
+use crate::pipeline::load::{RepoReading, Texts, build_failed};
 use crate::pipeline::side::RepoSide;
 use crate::pipeline::{Env, Request};
 
@@ -60,7 +60,7 @@ impl PluginLoader<'_> {
         if assigned.is_none() && chosen.is_some() && chosen != env.name() {
             return Ok(None);
         }
-        let reading = Reading::new(self.request, &env, self.texts);
+        let reading = RepoReading::new(self.request, &env, self.texts);
         let entries = discover::discover(&env.selection, &env.settings, self.request.files)?;
         let (targets, tally) = own::load(&entries, reading, Taken::default(), &AppReleases::default(), false)?;
         Ok(targets.into_iter().next().map(|own| (own, tally)))

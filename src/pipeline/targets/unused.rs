@@ -14,7 +14,7 @@ use crate::input::discover::{Class, PathEntry};
 use crate::input::helm;
 use crate::input::kustomize::{self, InputContent, InputRole};
 use crate::pipeline::coverage::{Gap, Tally};
-use crate::pipeline::load::{Buildable, Reading, build_failed};
+use crate::pipeline::load::{Buildable, RepoReading, build_failed};
 
 pub struct Unused<'a> {
     entries: &'a [PathEntry],
@@ -35,7 +35,7 @@ impl<'a> Unused<'a> {
     pub fn find(
         entries: &'a [PathEntry],
         reader: &mut kustomize::KustomizationReader,
-        reading: Reading,
+        reading: RepoReading,
         taken: &Taken,
         tally: &mut Tally,
     ) -> Self {
@@ -62,7 +62,13 @@ impl<'a> Unused<'a> {
     }
 
     /// Reports what stands in the way of a delivery, and with `builds` makes a target of each of the others.
-    pub fn settle(&self, reading: Reading, taken: &Taken, builds: bool, tally: &mut Tally) -> (Vec<Loaded>, Elsewhere) {
+    pub fn settle(
+        &self,
+        reading: RepoReading,
+        taken: &Taken,
+        builds: bool,
+        tally: &mut Tally,
+    ) -> (Vec<Loaded>, Elsewhere) {
         let (env, mut elsewhere) = (reading.env, Elsewhere::default());
         let is_written = env.delivery.is_written();
         let mut unapplied = HashSet::new();
@@ -117,7 +123,7 @@ impl<'a> Unused<'a> {
 }
 
 /// A values file that does not build alone may be a layer, so it is tried over the first of its chart's that does.
-fn build_releases(releases: &[(Buildable, PathBuf)], reading: Reading) -> Vec<Loaded> {
+fn build_releases(releases: &[(Buildable, PathBuf)], reading: RepoReading) -> Vec<Loaded> {
     let mut targets: Vec<_> = releases.par_iter().map(|(source, file)| build(source, Some(file), reading)).collect();
     let mut bases = HashMap::new();
     for ((source, _), _) in releases.iter().zip(&targets).filter(|(_, target)| target.spec.is_built()) {
@@ -137,7 +143,7 @@ fn build_releases(releases: &[(Buildable, PathBuf)], reading: Reading) -> Vec<Lo
 }
 
 /// `values` is the file that makes this release of a chart differ from the others.
-fn build(source: &Buildable, values: Option<&PathBuf>, reading: Reading) -> Loaded {
+fn build(source: &Buildable, values: Option<&PathBuf>, reading: RepoReading) -> Loaded {
     let shown = values.map(|file| file.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"));
     let name = shown.as_ref().map_or_else(|| source.name(), |file| format!("{} with {file}", source.name()));
     let file = shown.unwrap_or_else(|| source.head().name());
@@ -186,7 +192,7 @@ fn outermost(found: &[Buildable]) -> impl Iterator<Item = &Buildable> {
 }
 
 /// Accounts for a chart among delivered files that is not declared, and returns whether it is a real chart.
-fn pass_over(chart: &helm::Chart, source: &Buildable, reading: Reading, is_built: bool, tally: &mut Tally) -> bool {
+fn pass_over(chart: &helm::Chart, source: &Buildable, reading: RepoReading, is_built: bool, tally: &mut Tally) -> bool {
     // A real chart was never delivered. Plain files that a stray `Chart.yaml` has made into one may have been.
     let is_real = chart.templates().any(|template| template.text().contains("{{"));
     let holds_job = source.signs(&reading.env.settings).holds_job();

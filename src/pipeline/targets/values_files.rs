@@ -13,7 +13,7 @@ use crate::base::source::Source;
 use crate::config;
 use crate::input::discover::{self, Class, PathEntry};
 use crate::input::{Files, helm};
-use crate::pipeline::load::{Buildable, Reading, requests_accelerators};
+use crate::pipeline::load::{Buildable, RepoReading, requests_accelerators};
 use crate::yaml::{self, Node};
 
 /// A chart that makes Pods, with the top-level keys of the values that it reads.
@@ -30,7 +30,7 @@ struct JobChart<'a> {
 pub fn releases(
     sources: &[&Buildable],
     entries: &[PathEntry],
-    reading: Reading,
+    reading: RepoReading,
     taken: &Taken,
 ) -> Vec<(Buildable, PathBuf)> {
     let readers: Vec<_> = sources.iter().filter_map(|source| JobChart::of(source, reading)).collect();
@@ -70,7 +70,7 @@ pub fn releases(
 }
 
 /// The release `base` with the last values file of `top` over it.
-pub fn layered(base: &Buildable, top: &Buildable, reading: Reading) -> Option<Buildable> {
+pub fn layered(base: &Buildable, top: &Buildable, reading: RepoReading) -> Option<Buildable> {
     let (Buildable::Chart(chart, base), Buildable::Chart(_, top)) = (base, top) else { return None };
     let mut declared = base.clone();
     declared.values.push(top.values.last()?.clone());
@@ -80,7 +80,7 @@ pub fn layered(base: &Buildable, top: &Buildable, reading: Reading) -> Option<Bu
 /// The releases of a declared chart: itself, or with `each` one for every file that matches, named after it.
 pub fn each(
     chart: &config::ChartSource,
-    Reading { files, env, .. }: Reading,
+    RepoReading { files, env, .. }: RepoReading,
 ) -> Result<Vec<config::ChartSource>, Failure> {
     let Some(pattern) = chart.each.as_deref().map(|pattern| pattern.trim_start_matches("./")) else {
         return Ok(vec![chart.clone()]);
@@ -119,7 +119,7 @@ fn values_in(source: &Source) -> Option<Node> {
 }
 
 impl<'a> JobChart<'a> {
-    fn of(source: &'a Buildable, reading: Reading) -> Option<Self> {
+    fn of(source: &'a Buildable, reading: RepoReading) -> Option<Self> {
         let Buildable::Chart(chart, declared) = source else { return None };
         let keys = || chart.used_values().into_iter().filter_map(|path| path.split('.').next()).collect();
         let signs = source.signs(&reading.env.settings);
