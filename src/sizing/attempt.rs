@@ -1,6 +1,6 @@
 //! Trying counts of one job against the quotas, the queues and the nodes, with no lasting effect.
 
-use super::budget::{Accounts, Budgets, Charge, QueueId};
+use super::budget::{Accounts, BudgetCharge, Budgets, QueueId};
 use super::devices::Grant;
 use super::kueue::{self, TopologyMiss};
 use super::ledger::Ledger;
@@ -13,7 +13,7 @@ use crate::job::Job;
 
 /// The state of the cluster that an attempt is made in.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Moment {
+pub enum Scenario {
     Now,
     /// It is empty and healthy. With `has_pools`, it has nodes whose place in a topology is not known yet.
     Ideal {
@@ -27,7 +27,7 @@ pub struct FitAttempt<'t, 'a> {
     settled: &'t [u32],
     accounts: &'t Accounts<'a>,
     budgets: &'t Budgets<'a>,
-    moment: Moment,
+    scenario: Scenario,
     gates: Vec<(QueueId, BoxedGate<'t, 'a>)>,
     /// The Pods of each Pod set that the last attempt left to the scheduler.
     pub unpinned: Vec<u32>,
@@ -40,13 +40,13 @@ pub struct Booking<'a> {
     /// The Pod set and the node of each Pod.
     pub seats: Vec<(usize, usize)>,
     pub grants: Vec<Grant>,
-    pub charges: Vec<Charge<'a>>,
+    pub charges: Vec<BudgetCharge<'a>>,
     /// The Kueue flavors that it gets.
     pub flavors: Vec<&'a str>,
     pub depends_on_order: bool,
 }
 
-/// A limit, or the Pod set that the packer was left short of. Putting that into words takes a look at every node.
+/// Why an attempt failed. Explaining a shortage means reading every node, so that waits until a message needs it.
 enum Setback {
     Limit(Limit),
     Short(usize),
@@ -54,7 +54,7 @@ enum Setback {
 
 /// What a job that fits is given.
 struct Passed<'a> {
-    charges: Vec<Charge<'a>>,
+    charges: Vec<BudgetCharge<'a>>,
     flavors: Flavors<'a>,
 }
 
@@ -70,15 +70,15 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
         settled: &'t [u32],
         accounts: &'t Accounts<'a>,
         (budgets, ledger): (&'t Budgets<'a>, &'t mut Ledger<'a>),
-        moment: Moment,
+        scenario: Scenario,
     ) -> Self {
-        let is_ideal = moment != Moment::Now;
+        let is_ideal = scenario != Scenario::Now;
         let gates = budgets.gates(workload, accounts, ledger, is_ideal);
         let packer = Packer::new(workload, ledger, is_ideal);
-        Self { workload, settled, accounts, budgets, moment, gates, unpinned: Vec::new(), packer }
+        Self { workload, settled, accounts, budgets, scenario, gates, unpinned: Vec::new(), packer }
     }
 
-    /// Sets the job, at some size, whose Pods the next counts are. A gang that has started is in its queue already.
+    /// Tells the queues at which size the next attempts take the job. A gang that has started is past that check.
     pub fn consider(&mut self, job: impl Fn() -> Job) {
         if !self.has_started() {
             self.gates.iter_mut().for_each(|(_, gate)| gate.consider(&job));
@@ -127,7 +127,8 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
         if let Some(blocker) = self.refusal(counts) {
             return Err(blocker.into());
         }
-        let charges = self.budgets.price(self.accounts, &missing, self.moment != Moment::Now).map_err(Limit::Budget)?;
+        let charges =
+            self.budgets.price(self.accounts, &missing, self.scenario != Scenario::Now).map_err(Limit::Budget)?;
         let mut passed = self.admit_and_place(&missing)?;
         passed.charges.extend(charges);
         self.gates.iter().find_map(|(_, gate)| gate.last_limit()).map_or(Ok(passed), |limit| Err(limit.into()))
@@ -138,7 +139,9 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
         for (queue, gate) in &self.gates {
             let admission = gate.admit(missing, passed_over)?;
             passed.flavors.extend(admission.flavors);
-            passed.charges.extend(admission.usage.into_iter().map(|(key, amount)| Charge::Queue(*queue, key, amount)));
+            passed
+                .charges
+                .extend(admission.usage.into_iter().map(|(key, amount)| BudgetCharge::Queue(*queue, key, amount)));
         }
         Ok(passed)
     }
@@ -161,7 +164,7 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
                 }
             };
             let (Some(spent), true) =
-                (flavors_of(&passed.flavors, role).last(), tries_next || self.moment != Moment::Now)
+                (flavors_of(&passed.flavors, role).last(), tries_next || self.scenario != Scenario::Now)
             else {
                 return Err(stop);
             };
@@ -175,7 +178,7 @@ impl<'t, 'a> FitAttempt<'t, 'a> {
         let workload = self.workload;
         self.packer.aim(workload.pod_sets.iter().map(|it| it.placement_in(flavors_of(flavors, it.role))).collect());
         let mut counts = workload.by_pod_set(missing, self.settled);
-        let heeds_topology = !self.has_started() && self.moment != Moment::Ideal { has_pools: true };
+        let heeds_topology = !self.has_started() && self.scenario != Scenario::Ideal { has_pools: true };
         for roles in if heeds_topology && !flavors.is_empty() { workload.topology_groups() } else { Vec::new() } {
             let Some(flavor) = flavors_of(flavors, roles[0]).find(|flavor| !flavor.levels.is_empty()) else { continue };
             let tree = self.packer.ledger.fleet.domain_tree(&flavor.levels);

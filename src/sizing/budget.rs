@@ -46,7 +46,7 @@ pub enum System {
 pub type QueueId = (System, usize);
 
 /// An amount that a job adds to some usage.
-pub enum Charge<'a> {
+pub enum BudgetCharge<'a> {
     Quota(usize, Quantity),
     Queue(QueueId, QuotaKey<'a>, Quantity),
 }
@@ -122,7 +122,12 @@ impl<'a> Budgets<'a> {
     }
 
     /// What this many more Pods of each role would take of the ResourceQuotas.
-    pub fn price(&self, accounts: &Accounts, counts: &[u32], when_empty: bool) -> Result<Vec<Charge<'a>>, Box<Excess>> {
+    pub fn price(
+        &self,
+        accounts: &Accounts,
+        counts: &[u32],
+        when_empty: bool,
+    ) -> Result<Vec<BudgetCharge<'a>>, Box<Excess>> {
         let mut charges = Vec::new();
         for (at, pod_sets) in &accounts.lines {
             let QuotaLine { quota, key, measure, hard, used } = &self.lines[*at];
@@ -135,12 +140,12 @@ impl<'a> Budgets<'a> {
                 let (role, title, key) = (costliest.role, format!("ResourceQuota `{quota}`"), key.clone());
                 return Err(Box::new(Excess { role, title, key, needed, left, hard: *hard, is_min_resources: false }));
             }
-            charges.push(Charge::Quota(*at, needed));
+            charges.push(BudgetCharge::Quota(*at, needed));
         }
         Ok(charges)
     }
 
-    pub fn charge(&mut self, charges: &[Charge<'a>]) {
+    pub fn charge(&mut self, charges: &[BudgetCharge<'a>]) {
         charges.iter().for_each(|charge| self.apply(charge, |amount| amount));
     }
 
@@ -151,17 +156,19 @@ impl<'a> Budgets<'a> {
         accounts: &Accounts,
         own: &OwnPod<'a>,
         labels: &Node,
-    ) -> Vec<Charge<'a>> {
+    ) -> Vec<BudgetCharge<'a>> {
         let OwnPod { pod, pod_set, .. } = *own;
         let mut refunds = Vec::new();
         for (at, _) in accounts.lines.iter().filter(|(_, counted)| counted.iter().any(|it| it.role == pod_set.role)) {
             let QuotaLine { measure, used, .. } = &self.lines[*at];
-            refunds
-                .push(Charge::Quota(*at, measure.of_pod(&pod.requests, &pod.limits, &pod_set.claim_usage).min(*used)));
+            refunds.push(BudgetCharge::Quota(
+                *at,
+                measure.of_pod(&pod.requests, &pod.limits, &pod_set.claim_usage).min(*used),
+            ));
         }
         for &(system, queue) in if own.is_bound() { &accounts.queues[..] } else { &[] } {
             let held = self.system(system).held_by(workload, queue, own, labels);
-            refunds.extend(held.into_iter().map(|(key, amount)| Charge::Queue((system, queue), key, amount)));
+            refunds.extend(held.into_iter().map(|(key, amount)| BudgetCharge::Queue((system, queue), key, amount)));
         }
         refunds.iter().for_each(|refund| self.apply(refund, |amount| Quantity::ZERO - amount));
         refunds
@@ -179,10 +186,12 @@ impl<'a> Budgets<'a> {
         }
     }
 
-    fn apply(&mut self, charge: &Charge<'a>, signed: fn(Quantity) -> Quantity) {
+    fn apply(&mut self, charge: &BudgetCharge<'a>, signed: fn(Quantity) -> Quantity) {
         match *charge {
-            Charge::Quota(line, amount) => self.lines[line].used = self.lines[line].used + signed(amount),
-            Charge::Queue((system, queue), key, amount) => self.system_mut(system).charge(queue, key, signed(amount)),
+            BudgetCharge::Quota(line, amount) => self.lines[line].used = self.lines[line].used + signed(amount),
+            BudgetCharge::Queue((system, queue), key, amount) => {
+                self.system_mut(system).charge(queue, key, signed(amount))
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
-use super::attempt::{FitAttempt, Moment};
+use super::attempt::{FitAttempt, Scenario};
 use super::gang_size::{self, Parts};
 use super::job_planner::JobLedger;
 use super::kueue::{Applicant, FlavorAssignment, Nomination};
@@ -61,8 +61,8 @@ impl<'a> JobLedger<'_, 'a> {
         pod_sets.map(|pod_set| self.planner.inventory.priority_of_pod(pod_set.spec["priorityClassName"].str()))
     }
 
-    /// The counts for which the job gets quota by evicting or by shrinking, or has it already. It then holds that
-    /// quota, whatever the nodes say. With `None`, what is free decides.
+    /// The counts for which Kueue gives the job quota by evicting others or by shrinking it, or has done so already.
+    /// The job then holds that quota even if no node has room. It is `None` if only free quota can admit the job.
     pub fn ask_kueue(
         &mut self,
         standing: &Standing<'a>,
@@ -143,7 +143,7 @@ impl<'a> JobLedger<'_, 'a> {
             let pods = victims.iter().flat_map(|&victim| &budgets.kueue.tickets.all[victim].pods);
             let seats: Vec<_> = pods.map(|&at| (at, ledger.seat(at, &snapshot.pods[at], None))).collect();
             accounts.admitted = Some(assignment.flavors.clone());
-            let fits = FitAttempt::new(workload, &none, accounts, (budgets, ledger), Moment::Now).fits(counts);
+            let fits = FitAttempt::new(workload, &none, accounts, (budgets, ledger), Scenario::Now).fits(counts);
             accounts.admitted = None;
             for (at, node) in seats {
                 ledger.seat(at, &snapshot.pods[at], node);

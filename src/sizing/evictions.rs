@@ -14,7 +14,7 @@ use crate::k8s::resource::References;
 use crate::yaml::{Node, Text};
 
 impl<'a> Planner<'a> {
-    /// Takes a Pod of the snapshot off its node, for the Pods that wait to see.
+    /// Takes a Pod of the snapshot off its node, and notes the node for the Pods that wait.
     pub fn vacate(&mut self, at: usize) -> Option<usize> {
         let node = self.ledger.seat(at, &self.snapshot.pods[at], None);
         self.vacated.extend(node);
@@ -187,7 +187,7 @@ impl<'a> Planner<'a> {
         kueue::Route::named(Some(local?), &pod.namespace, self.inventory)
     }
 
-    /// Has the verdicts of the repo's jobs among these Pods say that they are evicted.
+    /// Records the cause of eviction for each job of the repo that owns one of these Pods.
     fn blame(&mut self, pods: &[usize], by: &str) {
         for &owner in pods.iter().filter_map(|at| self.owners.get(at)) {
             self.evicted.entry(owner).or_insert_with(|| by.into());

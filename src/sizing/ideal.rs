@@ -1,6 +1,6 @@
 //! The cluster with no Pods, every node healthy and every pool at its largest. It tells `busy` from `never`.
 
-use super::attempt::{FitAttempt, Moment};
+use super::attempt::{FitAttempt, Scenario};
 use super::budget::Accounts;
 use super::gang_size::Parts;
 use super::ledger::Ledger;
@@ -30,8 +30,8 @@ pub fn busy_or_never<'a>(
     let parts = Parts::of(job, workload, &planner.settings.accelerators, &none);
     let (pods, counts) = (parts.least, parts.counts(parts.least));
     let (budgets, Ideal { ledger, pools }) = planner.ideal();
-    let moment = Moment::Ideal { has_pools: pools.last().is_some_and(Option::is_some) };
-    let mut attempt = FitAttempt::new(workload, &none, accounts, (budgets, ledger), moment);
+    let scenario = Scenario::Ideal { has_pools: pools.last().is_some_and(Option::is_some) };
+    let mut attempt = FitAttempt::new(workload, &none, accounts, (budgets, ledger), scenario);
     attempt.consider(|| job.clone());
     if let Some(limit) = attempt.limit(&counts)
         && attempt.packer.device_doubt().is_none()
@@ -39,7 +39,7 @@ pub fn busy_or_never<'a>(
         return Decision::Never { pods, limit };
     }
     let short = workload.pod_sets.iter().zip(&attempt.packer.prospects).filter(|(it, _)| it.role == limit.role());
-    let may_grow = matches!(limit, Limit::Nodes(_)) && moment == Moment::Ideal { has_pools: true };
+    let may_grow = matches!(limit, Limit::Nodes(_)) && scenario == Scenario::Ideal { has_pools: true };
     let pool = if may_grow { short.flat_map(|(_, nodes)| nodes).find_map(|&node| pools[node]) } else { None };
     Decision::Busy { limit, pool: pool.map(String::from) }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::attempt::{Booking, FitAttempt, Moment};
-use super::budget::{Accounts, Charge};
+use super::attempt::{Booking, FitAttempt, Scenario};
+use super::budget::{Accounts, BudgetCharge};
 use super::contention::Preemption;
 use super::existing_pods::ExistingPods;
 use super::gang_size::{self, Parts};
@@ -44,7 +44,7 @@ pub struct JobLedger<'t, 'a> {
 /// Pods that were taken off their nodes and out of the budgets, with what would put them back.
 struct Lifted<'a> {
     nodes: Vec<(OwnPod<'a>, Option<usize>)>,
-    refunds: Vec<Charge<'a>>,
+    refunds: Vec<BudgetCharge<'a>>,
 }
 
 /// The room for the whole job, or what stops it and the largest part that has room.
@@ -81,7 +81,7 @@ impl<'a> JobPlanner<'a> {
         let lifted = ledger.lift(&existing.unsettled);
         let (decision, booking) = match booked {
             Some(booking) => (Decision::Fits, Some(booking)),
-            // A fresh size promises the whole gang, so only another job may start in part.
+            // A job that was just sized must fit whole. Any other may start with only its gang minimum.
             None => ledger.judge(&standing, self.origin != SizeOrigin::Fitted),
         };
         let booking = if is_awake { booking } else { None };
@@ -158,7 +158,7 @@ impl<'t, 'a> JobLedger<'t, 'a> {
     /// Runs `search` on the cluster as it is now, and notes what muster could not decide meanwhile.
     pub fn attempting<T>(&mut self, settled: &[u32], search: impl FnOnce(&mut FitAttempt<'_, 'a>) -> T) -> T {
         let shared = (&self.planner.budgets, &mut self.planner.ledger);
-        let mut attempt = FitAttempt::new(self.workload, settled, &self.accounts, shared, Moment::Now);
+        let mut attempt = FitAttempt::new(self.workload, settled, &self.accounts, shared, Scenario::Now);
         let found = search(&mut attempt);
         if let Some(reason) = attempt.packer.device_doubt() {
             self.preflight.doubt(UncertainAbout::Everything, reason);

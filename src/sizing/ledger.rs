@@ -184,7 +184,7 @@ impl<'a> Ledger<'a> {
         });
     }
 
-    /// Gives a node to a Pod of which only the requests are known, and says which resident it is.
+    /// Gives a node to a Pod of which only the requests are known. Returns its position among the residents.
     pub fn lodge(&mut self, job: (&'a str, &'a str), demand: &Demand, node: usize, accelerators: i64) -> usize {
         let (at, nothing) = (self.residents.all.len(), const { &Node::NULL });
         self.take(demand, node, 1);

@@ -42,7 +42,7 @@ pub struct Packer<'p, 'a> {
 }
 
 impl<'p, 'a> Packer<'p, 'a> {
-    /// It must be aimed before it packs.
+    /// Call [`Self::aim`] before [`Self::pack`].
     pub fn new(workload: &'a Workload<'a>, ledger: &'p mut Ledger<'a>, is_ideal: bool) -> Self {
         // Claims that cannot be resolved were noted before any attempt, and are left out here.
         let claims = workload.pod_sets.iter().map(|it| ledger.devices.demand(&it.claims, &mut ledger.fleet));

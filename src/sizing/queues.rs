@@ -56,7 +56,7 @@ pub type BoxedGate<'q, 'a> = Box<dyn Gate<'a> + 'q>;
 
 /// What one queue lets one job take. Counts are Pods by role.
 pub trait Gate<'a> {
-    /// Sets the job, at some size, whose Pods the next counts are.
+    /// Learns at which size the next calls take the job.
     fn consider(&mut self, _sized: &dyn Fn() -> Job) {}
 
     /// Why a job with this many Pods in all never runs.

@@ -18,7 +18,7 @@ pub struct Resident<'a> {
     pub node: Option<usize>,
 }
 
-/// A resident that holds a node.
+/// A resident that holds a node. Both are positions.
 #[derive(Clone, Copy)]
 pub struct Seated {
     pub resident: usize,

@@ -15,22 +15,22 @@ const SETTLING_SECONDS: i64 = 120;
 const LOOPING_RESTARTS: u32 = 3;
 
 #[derive(Serialize)]
-pub struct Flag {
+pub struct StatusFlag {
     pub name: &'static str,
     pub message: String,
     pub help: &'static str,
 }
 
-pub fn of(members: &[JobPod], run: &JobRun, state: State, allocated_gpus: Option<i64>) -> Vec<Flag> {
+pub fn of(members: &[JobPod], run: &JobRun, state: State, allocated_gpus: Option<i64>) -> Vec<StatusFlag> {
     [broken_gang(run, state), crash_loop(run, state), idle_gpus(run, state, allocated_gpus), two_revisions(members)]
         .into_iter()
         .flatten()
         .collect()
 }
 
-fn idle_gpus(run: &JobRun, state: State, allocated_gpus: Option<i64>) -> Option<Flag> {
+fn idle_gpus(run: &JobRun, state: State, allocated_gpus: Option<i64>) -> Option<StatusFlag> {
     let held = allocated_gpus.filter(|&held| held > 0 && state.is_finished())?;
-    Some(Flag {
+    Some(StatusFlag {
         name: "holds-gpus",
         message: format!("the job has finished and still holds {}", count(held, "GPU")),
         help: match run.revision {
@@ -40,7 +40,7 @@ fn idle_gpus(run: &JobRun, state: State, allocated_gpus: Option<i64>) -> Option<
     })
 }
 
-fn broken_gang(run: &JobRun, state: State) -> Option<Flag> {
+fn broken_gang(run: &JobRun, state: State) -> Option<StatusFlag> {
     let holding = run.present().filter(|member| member.holds_node()).count();
     let is_bare = run.revision.is_some();
     if holding == 0 || state == State::Succeeded || !is_bare && !matches!(state, State::Running | State::Pending) {
@@ -58,7 +58,7 @@ fn broken_gang(run: &JobRun, state: State) -> Option<Flag> {
     let faults = [(whole - present, "missing"), (failed, "failed"), (unplaced, "unscheduled")];
     let faults: Vec<_> =
         faults.iter().filter(|(pods, _)| *pods > 0).map(|(pods, how)| format!("{pods} {how}")).collect();
-    (!faults.is_empty()).then(|| Flag {
+    (!faults.is_empty()).then(|| StatusFlag {
         name: "broken-gang",
         message: format!("the gang is broken: of {}, {}", count(whole, "Pod"), series(faults, "and")),
         help: if whole - present + failed > 0 {
@@ -70,14 +70,14 @@ fn broken_gang(run: &JobRun, state: State) -> Option<Flag> {
 }
 
 /// Such a Pod counts as Running, and so does its job, while the other ranks wait for it on their GPUs.
-fn crash_loop(run: &JobRun, state: State) -> Option<Flag> {
+fn crash_loop(run: &JobRun, state: State) -> Option<StatusFlag> {
     let crashing = run.present().map(|member| member.pod).filter(|pod| !state.is_finished() && is_crash_looping(pod));
     let worst = crashing.clone().max_by_key(|pod| pod.restarts)?;
     let others = match crashing.count() - 1 {
         0 => String::new(),
         others => format!("; the same goes for {}", count(others, "other Pod")),
     };
-    Some(Flag {
+    Some(StatusFlag {
         name: "crash-loop",
         message: format!(
             "{} keeps crashing, and has been restarted {}{others}",
@@ -95,7 +95,7 @@ fn is_crash_looping(pod: &ClusterPod) -> bool {
     !pod.is_finished() && (reason == "CrashLoopBackOff" || has_just_failed)
 }
 
-fn two_revisions(members: &[JobPod]) -> Option<Flag> {
+fn two_revisions(members: &[JobPod]) -> Option<StatusFlag> {
     let mut all_terminating = BTreeMap::new();
     for member in members.iter().filter(|member| !member.pod.is_finished()) {
         *all_terminating.entry(member.revision()?).or_insert(true) &= member.pod.terminating;
@@ -103,7 +103,7 @@ fn two_revisions(members: &[JobPod]) -> Option<Flag> {
     let named = all_terminating
         .iter()
         .map(|(revision, terminating)| format!("{revision}{}", if *terminating { " (terminating)" } else { "" }));
-    (all_terminating.len() > 1).then(|| Flag {
+    (all_terminating.len() > 1).then(|| StatusFlag {
         name: "two-revisions",
         message: format!("revisions {} are live at once", series(named, "and")),
         help: "they may write the same checkpoints; turn pruning on, or delete the old Pods",

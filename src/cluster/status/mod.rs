@@ -13,7 +13,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use crate::job::State;
-pub use flags::Flag;
+pub use flags::StatusFlag;
 pub use job_pod::JobPod;
 pub use nodes::{NodeUse, nodes};
 pub use queues::{QueueStatus, QuotaUse, WaitingJob, queues, waiting_for_nodes};
@@ -61,7 +61,7 @@ pub struct JobStatus<'a> {
     pub dashboard: Option<String>,
     /// Why it has not started, or not in full, if the cluster says.
     pub waiting: Option<String>,
-    pub flags: Vec<Flag>,
+    pub flags: Vec<StatusFlag>,
 }
 
 impl<'a> JobStatus<'a> {

@@ -4,7 +4,7 @@ use super::actions::{mentions, words};
 use super::{Assignment, Chart, values};
 use crate::yaml::{Node, text};
 
-/// An action with any other function may treat an empty value as a choice, or expect a list or a map.
+/// The functions that only print a value. Any other may treat an empty one as a choice, or expect a list or a map.
 const PRINTING: [&str; 7] = ["quote", "squote", "lower", "upper", "trim", "toString", "required"];
 
 /// Values that put `<KEY>` into each blank, or `None` if the chart has no blank.

@@ -122,7 +122,7 @@ impl Kustomization {
         self.closure().iter().all(|kustomization| kustomization.first_change().is_none())
     }
 
-    /// What would make kustomize fail.
+    /// The first missing file, cycle or syntax error, for which kustomize would fail with a vaguer message.
     pub fn obstacle(&self) -> Option<BuildError> {
         let unparsed = self.closure().into_iter().filter(|inner| !inner.root.exists());
         if let Some(error) = BuildError::of_syntax(unparsed.map(|inner| &inner.source)) {

@@ -12,7 +12,7 @@ use super::style::{self, paint, printable};
 use super::table::{WIDTH, aligned, shown_width};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::words::count;
-use crate::cluster::status::{Flag, JobPod, JobStatus, State};
+use crate::cluster::status::{JobPod, JobStatus, State, StatusFlag};
 use crate::cluster::{ClusterPod, Snapshot, short_duration};
 
 const NONE: &str = "-";
@@ -124,7 +124,7 @@ fn wait(job: &JobStatus) -> Option<String> {
     Some(printable(&format!("{}/{} waits: {}", job.namespace, job.name, job.waiting.as_ref()?)) + "\n")
 }
 
-fn flag(flag: &Flag, job: Option<&JobStatus>) -> String {
+fn flag(flag: &StatusFlag, job: Option<&JobStatus>) -> String {
     let subject = job.map(|job| format!("{}/{}: ", job.namespace, job.name)).unwrap_or_default();
     let (level, help) = (paint(style::WARNING, "warning"), paint(style::NOTE, "help:"));
     format!("{level}: {}\n  {help} {}\n", printable(&(subject + &flag.message)), flag.help)

@@ -196,12 +196,12 @@ impl<'a> Kueue<'a> {
         std::mem::replace(&mut ticket.state, state)
     }
 
-    /// Has the Workloads that wait in the queue's cohort tried again, since a job has left it.
+    /// Marks the Workloads that wait in the queue's cohort for another try, since a job has left it.
     pub fn wake(&mut self, queue: usize) {
         self.waiting_beside(queue).for_each(|list| (list.next, list.hunted) = (0, 0));
     }
 
-    /// Offers them the quota that an eviction has left over, which gives none of them a new victim.
+    /// The same after an eviction has left quota over. They may take that, but need not look for victims again.
     pub fn offer_rest(&mut self, queue: usize) {
         self.waiting_beside(queue).for_each(|list| list.rewind(0));
     }

@@ -20,6 +20,7 @@ pub enum TicketState {
     Out,
 }
 
+/// A Kueue Workload of the snapshot. `Workload` alone means a job of the repo in this module.
 pub struct Ticket<'a> {
     pub workload: KueueWorkload<'a>,
     /// A position in `Cohorts::members`.
@@ -49,7 +50,7 @@ pub struct WaitingList {
 }
 
 impl WaitingList {
-    /// Has the Workloads from this position on tried again, for what is free.
+    /// Marks the Workloads from this position on for another try at the free quota.
     pub fn rewind(&mut self, at: usize) {
         (self.hunted, self.next) = (self.hunted.max(self.next), self.next.min(at));
     }
