@@ -65,7 +65,7 @@ fn judge(rule: &str) -> Result<(), String> {
 }
 
 fn has_chart(rule: &str) -> bool {
-    project("fixtures/rules").join(rule).join("chart").exists()
+    ["chart", "repo/chart"].iter().any(|path| project("fixtures/rules").join(rule).join(path).exists())
 }
 
 fn assert_examples(rules: &[String]) {

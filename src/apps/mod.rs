@@ -76,6 +76,8 @@ pub struct App {
     pub chart_version: Option<Text>,
     /// What identifies the release of a HelmRelease, in words. If that changes, Flux uninstalls it and installs it anew.
     pub release: Option<String>,
+    /// Each `targetPath` of a HelmRelease that wins by Flux's manual, and loses by its code.
+    pub contested_paths: Vec<Location>,
     /// The folders of this repo that it is built from, on the disk.
     pub folders: Vec<PathBuf>,
     /// Whether it applies whatever lies anywhere below those folders.
@@ -159,6 +161,7 @@ impl App {
             revision: Revision::Head,
             chart_version: None,
             release: None,
+            contested_paths: Vec::new(),
             folders: Vec::new(),
             scans_subfolders: false,
             reads: Vec::new(),

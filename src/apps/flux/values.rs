@@ -1,4 +1,4 @@
-//! The values of a HelmRelease: `valuesFrom` and `values`, merged as Flux merges them.
+//! The values of a HelmRelease: `valuesFrom` and `values`, in the order that Flux documents.
 
 use std::sync::Arc;
 
@@ -17,41 +17,48 @@ pub struct ReleaseValues {
     pub assignments: Vec<Assignment>,
 }
 
-/// A `targetPath` with its value.
-struct PathValue {
-    path: String,
-    assignment: Assignment,
+/// A `targetPath` that Flux's code has let stand so far.
+struct StandingPath<'a> {
+    path: &'a Node,
     /// Whether Flux writes it into the inline values, which nothing overrides.
     is_inline: bool,
 }
 
-/// Flux means a `targetPath` to override everything. But it merges the inline values again at the end, so the path wins
-/// over those only where it has been written into one of their own maps or lists.
+/// A `targetPath` overrides everything, as Flux documents. Flux's code merges later files and then the inline values over
+/// it, unless it has been written into a map or a list of the inline values. The app gets each path that loses so.
 pub(super) fn read(scope: &FluxScope, app: &mut App) -> Result<ReleaseValues, BuildError> {
     let inline = &scope.root["spec"]["values"];
-    let (mut files, mut at_paths, mut merged) = (Vec::new(), Vec::<PathValue>::new(), Node::empty_map());
+    let (mut values, mut merged) = (ReleaseValues::default(), Node::empty_map());
+    let (mut standing, mut lost) = (Vec::<StandingPath>::new(), Vec::new());
     for reference in scope.root["spec"]["valuesFrom"].items() {
         let Some(value) = referenced_value(scope, reference, app)? else { continue };
         let text = objects::embedded(&value, app.place(&reference["name"]));
         app.reads.push(text.clone());
-        let path = reference["targetPath"].str();
-        if path.is_empty() {
-            let values = objects::documents(&text).ok().and_then(|all| all.into_iter().next()).unwrap_or_default();
-            at_paths.retain(|earlier| earlier.is_inline || !overrides(&values, &earlier.path));
-            lay_over(&mut merged, &values);
-            files.push(text);
+        let Some(path) = reference["targetPath"].non_empty() else {
+            let file = objects::documents(&text).ok().and_then(|all| all.into_iter().next()).unwrap_or_default();
+            let overridden =
+                standing.extract_if(.., |earlier| !earlier.is_inline && overrides(&file, earlier.path.str()));
+            lost.extend(overridden.map(|earlier| earlier.path));
+            lay_over(&mut merged, &file);
+            values.files.push(text);
             continue;
-        }
-        let is_inline = lands_in_inline(path, inline, &merged);
-        let is_taken = at_paths.iter().any(|earlier| earlier.is_inline && earlier.path == path);
-        if is_inline || !is_taken && !overrides(inline, path) {
-            at_paths.retain(|earlier| earlier.path != path);
-            at_paths.push(PathValue { path: path.into(), assignment: assignment(reference, &value), is_inline });
+        };
+        let key = format!("{}=", path.str());
+        values.assignments.retain(|earlier| !earlier.text.starts_with(&key));
+        values.assignments.push(assignment(reference, &value));
+
+        let is_inline = lands_in_inline(path.str(), inline, &merged);
+        let is_taken = standing.iter().any(|earlier| earlier.is_inline && earlier.path == path);
+        if is_inline || !is_taken && !overrides(inline, path.str()) {
+            standing.push(StandingPath { path, is_inline });
+        } else {
+            lost.push(path);
         }
         lay_over(&mut merged, inline);
     }
-    files.extend(inline.non_empty().map(|inline| objects::as_text(inline, app.place(inline))));
-    Ok(ReleaseValues { files, assignments: at_paths.into_iter().map(|value| value.assignment).collect() })
+    app.contested_paths = lost.into_iter().map(|path| app.place(path)).collect();
+    values.files.extend(inline.non_empty().map(|inline| objects::as_text(inline, app.place(inline))));
+    Ok(values)
 }
 
 /// The entry of a ConfigMap or a Secret that a reference names. `None` if it is optional and missing.

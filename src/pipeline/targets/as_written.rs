@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::homes::Home;
 use super::{AppliedBy, Build, Loaded, TargetSpec};
 use crate::apps::{self, App, AppBuild, AppKind, Repo, SyncController};
-use crate::base::diagnostic::Severity;
+use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::files::absolute;
 use crate::base::source::Source;
 use crate::config::Settings;
@@ -15,6 +15,14 @@ use crate::input::{Base, discover};
 use crate::pipeline::coverage::Gap;
 use crate::pipeline::load::{File, Signs, build_failed, may_request_accelerators};
 use crate::yaml;
+
+rules! {
+    /// A HelmRelease sets one value by a `targetPath`, and also under `values` or in another entry of `valuesFrom`.
+    ///
+    /// Flux documents that the `targetPath` wins, and muster builds the chart so. But Flux's code can let the other value
+    /// win, and the job would then differ from the one that was checked. Set the value in one place.
+    CONTESTED_TARGET_PATH = "contested-target-path", Delivery, Warning;
+}
 
 /// What muster cannot build is reported only if it may hold a workload, or if the app `is_asked_for` with --target.
 pub fn load(app: &Arc<App>, home: &Home, repo: &Repo, is_asked_for: bool) -> Loaded {
@@ -57,6 +65,12 @@ pub fn load(app: &Arc<App>, home: &Home, repo: &Repo, is_asked_for: bool) -> Loa
             let gap = Gap::new(format!("`{}` cannot be built: {}", app.name, error.cause), &error.help);
             target.found.push(gap.of_unchecked(error.location.clone()));
         }
+    }
+    if !app.contested_paths.is_empty() && may_hold_workload(app, built, &inputs, &home.env.settings) {
+        let message =
+            "this value is set elsewhere too; Flux documents that `targetPath` wins, but its code lets the other win";
+        let report = |place| Diagnostic::new(&CONTESTED_TARGET_PATH, place, message, "set it in one place");
+        target.found.extend(app.contested_paths.iter().cloned().map(report));
     }
     target.builds.push(Build { name: app.name.clone(), inputs, has_succeeded: built.errors.is_empty() });
     target

@@ -154,29 +154,31 @@ fn an_artifact_that_is_copied_from_folders_is_read_from_those() {
     assert_eq!(workers(&repo, "jobs"), 3);
 }
 
-/// The answers are those of `ChartValuesFromReferences` in Flux's chartutil 1.27.0.
+/// A case is contested if `ChartValuesFromReferences` of Flux's chartutil 1.27.0 gives another value at the last path.
 #[test]
 #[ignore = "needs helm"]
-fn a_target_path_wins_only_where_it_does_in_flux() {
+fn a_target_path_wins_and_gets_a_warning_where_the_code_of_flux_lets_it_lose() {
     // A reference is `PATH=VALUE`, or else a file of values.
-    let cases: [(&str, &[&str], &str); 10] = [
-        ("{a: inline}", &["a=target"], r#"{"a":"inline"}"#),
-        ("{m: {a: inline}}", &["m.a=target"], r#"{"m":{"a":"target"}}"#),
-        ("{m: {a: inline}}", &["m: {b: file}", "m.a=target"], r#"{"m":{"a":"inline","b":"file"}}"#),
-        ("{m: {a: inline, b: inline}}", &["m.a=target", "m.b=target"], r#"{"m":{"a":"target","b":"inline"}}"#),
-        ("{m: {b: inline}}", &["m.a=target", "m: {a: file}"], r#"{"m":{"a":"target","b":"inline"}}"#),
-        ("{}", &["m.a=target", "m: {a: file}"], r#"{"m":{"a":"file"}}"#),
-        ("{}", &["m: {a: file}", "m.a=target"], r#"{"m":{"a":"target"}}"#),
-        ("{l: [inline]}", &["l[0]=target"], r#"{"l":["target"]}"#),
-        ("{l: [inline]}", &["l[1]=target"], r#"{"l":["inline"]}"#),
-        ("{m: {a: inline}}", &["m.a=first", "m.a=second"], r#"{"m":{"a":"first"}}"#),
+    let cases: [(&str, &[&str], &str, bool); 10] = [
+        ("{a: inline}", &["a=target"], r#"{"a":"target"}"#, true),
+        ("{m: {a: inline}}", &["m.a=target"], r#"{"m":{"a":"target"}}"#, false),
+        ("{m: {a: inline}}", &["m: {b: file}", "m.a=target"], r#"{"m":{"a":"target","b":"file"}}"#, true),
+        ("{m: {a: inline, b: inline}}", &["m.a=target", "m.b=target"], r#"{"m":{"a":"target","b":"target"}}"#, true),
+        ("{m: {b: inline}}", &["m.a=target", "m: {a: file}"], r#"{"m":{"a":"target","b":"inline"}}"#, false),
+        ("{}", &["m.a=target", "m: {a: file}"], r#"{"m":{"a":"target"}}"#, true),
+        ("{}", &["m: {a: file}", "m.a=target"], r#"{"m":{"a":"target"}}"#, false),
+        ("{l: [inline]}", &["l[0]=target"], r#"{"l":["target"]}"#, false),
+        ("{l: [inline]}", &["l[1]=target"], r#"{"l":["inline","target"]}"#, true),
+        ("{m: {a: inline}}", &["m.a=first", "m.a=second"], r#"{"m":{"a":"second"}}"#, true),
     ];
     let repo = platform();
     let template =
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {all: {{ toJson .Values | quote }} } }";
-    repo.remove("train/values.yaml").write("train/templates/job.yaml", template);
+    repo.remove("train/values.yaml")
+        .write("train/templates/job.yaml", JOB)
+        .write("train/templates/values.yaml", template);
     repo.write("sync.yaml", kustomization("ml", "ml", "targetNamespace: ml"));
-    for (inline, references, expected) in cases {
+    for (inline, references, expected, is_contested) in cases {
         let (mut data, mut from) = (serde_json::Map::new(), Vec::new());
         for (at, reference) in references.iter().enumerate() {
             let (path, value) = reference.split_once('=').unwrap_or(("", reference));
@@ -187,6 +189,8 @@ fn a_target_path_wins_only_where_it_does_in_flux() {
             serde_json::json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "v" }, "data": data });
         repo.write("ml/values.yaml", values.to_string());
         repo.write("ml/run.yaml", release(&format!("values: {inline}\nvaluesFrom: [{}]", from.join(", "))));
-        assert_eq!(repo.objects("--target run")[0]["data"]["all"], expected, "{inline} {references:?}");
+        let run = repo.muster("render --target run --format json").exits(0);
+        assert_eq!(run.json()["items"][0]["data"]["all"], expected, "{inline} {references:?}");
+        assert_eq!(run.stderr.contains("contested-target-path"), is_contested, "{inline} {references:?}");
     }
 }
