@@ -40,7 +40,9 @@ impl Side<'_> {
 /// `mentions` has the objects beside the new job.
 pub fn compare(old: Side, new: Side, mentions: &MentionIndex) -> Vec<Difference> {
     let mut found = Differences::default();
-    if let Some(dormant) = old.job.facts().dormant.as_ref().filter(|_| !new.job.is_dormant()) {
+    if let Some(dormant) = &old.job.facts().dormant
+        && !new.job.is_dormant()
+    {
         found.add(true, "start", None, format!("the old job {}, and the new one starts", dormant.reason));
     }
     let awake = [old, new].map(Side::awake);

@@ -187,7 +187,13 @@ impl<'a> Script<'a> {
     /// Whether a command has a term of the list, as [`is_term_among`] reads that. Comments do not count, and nor do
     /// branches that this Pod never takes.
     pub fn names(&self, list: &str) -> bool {
-        self.commands.iter().flat_map(Command::terms).any(|term| is_term_among(list, term))
+        list.split_ascii_whitespace().any(|entry| {
+            // Few words are worth taking apart.
+            let stem = entry.split('*').find(|part| !part.is_empty()).unwrap_or_default();
+            let words = self.commands.iter().flat_map(|command| command.words.iter().chain(&command.redirections));
+            let mut candidates = words.filter(|word| word.text.contains(stem)).flat_map(|word| terms(&word.text));
+            candidates.any(|term| is_term_among(entry, term))
+        })
     }
 
     /// How often the name of a variable or a function is written in it, whether or not that part runs.
