@@ -202,3 +202,15 @@ fn a_workflow_s_own_parameters_are_no_faults_when_placeholders_are_unknown() {
     );
     Repo::with_job(&workflow).muster("check --placeholders unknown --deny-warnings").exits(0).says("Checked 1 job");
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn values_that_suit_two_charts_go_to_the_one_that_reads_no_other_keys() {
+    let repo = Repo::new();
+    let job = replaced(TRAIN, "replicas: 2", "replicas: {{ .Values.workers | default 2 }}");
+    for (chart, comment) in [("a", ""), ("b", "# {{ .Values.elastic }}\n")] {
+        repo.write(&format!("{chart}/Chart.yaml"), format!("apiVersion: v2\nname: {chart}\nversion: 1.0.0\n"));
+        repo.write(&format!("{chart}/templates/job.yaml"), format!("{comment}{job}"));
+    }
+    repo.write("runs/values.yaml", "workers: 3\n").muster("targets").says("a with runs/values.yaml");
+}

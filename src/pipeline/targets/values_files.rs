@@ -1,5 +1,6 @@
 //! Values files that each make a release of a chart: those that `each` names, and those that lie ready for `helm install -f`.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
@@ -60,7 +61,13 @@ pub fn releases(
             .filter(|reader| (reader.holds_workload || has_request) && reader.takes(&values, &path, is_in_chart));
         let nearness =
             |reader: &&&JobChart| path.iter().zip(&reader.folder).take_while(|(its, own)| its == own).count();
-        let nearest = suited.max_by_key(nearness)?;
+        // Of two charts that are as near, the file is for the one that it leaves the least unsaid about.
+        let fit = |reader: &&&JobChart| {
+            let is_set = |key: &&&str| values[**key].exists();
+            let set = reader.keys.iter().filter(is_set).count();
+            (nearness(reader), set, Reverse(reader.keys.len() - set))
+        };
+        let nearest = suited.max_by_key(fit)?;
         let mut declared = nearest.declared.clone();
         declared.values.push(entry.path.clone());
         let chart = nearest.chart.with_values_files(&declared.values, reading.files).ok()?;
