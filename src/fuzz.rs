@@ -9,7 +9,7 @@ use crate::base::source::{Source, decode};
 use crate::cluster::Snapshot;
 use crate::config::{Emit, Placeholders, Settings, SettingsFile};
 use crate::input::variables;
-use crate::k8s::cel::{Binding, Data, Declarations, Environment, Evaluator, Type};
+use crate::k8s::cel::{Binding, Data, CelEnvironment, Declarations, Evaluator, Type};
 use crate::k8s::quantity::Quantity;
 use crate::k8s::schema::compile_pattern;
 use crate::pipeline::flags::Input;
@@ -68,7 +68,7 @@ pub fn script(bytes: &[u8]) {
 pub fn expression(bytes: &[u8]) {
     let Ok(text) = decode(bytes) else { return };
     let declarations = Declarations { has_bind: true, ..Declarations::of(&[("object", Type::Any)]) };
-    let Ok(program) = Environment::default().compile(&text, &declarations) else { return };
+    let Ok(program) = CelEnvironment::default().compile(&text, &declarations) else { return };
     let container = map! {"name" => "a", "resources" => map! {"limits" => map! {"cpu" => 2, "memory" => "1Gi"}}};
     let pod = map! {"metadata" => map! {"name" => "a"}, "spec" => map! {"containers" => list![container]}};
     drop(Evaluator::new([Binding::Ready(Data::judged(&pod).value("object"))]).run(&program));

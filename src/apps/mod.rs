@@ -27,6 +27,8 @@ pub use self::listing::{drop_ignored, files_under};
 pub use self::marks::{is_hook, is_marked_against_pruning};
 pub use self::revision::Revision;
 pub use self::search::find;
+#[cfg(any(fuzzing, test))]
+pub use self::sets::go_template;
 use crate::base::source::{Located, Location, Source};
 use crate::input::helm::Capabilities;
 use crate::input::kustomize::{self, Kustomization};

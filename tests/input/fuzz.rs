@@ -60,18 +60,19 @@ fn pointers(value: &Value, here: String, all: &mut Vec<String>) {
 fn survive(files: Vec<Vec<u8>>, flags: &str) {
     let repo = Repo::new();
     repo.write("nodes.json", list([gpu_node("a", 8), gpu_node("b", 8)]));
+    // No Application among the seeds applies this folder, so the files are muster's own.
     for (at, file) in files.iter().enumerate() {
-        repo.write(&format!("jobs/{at}.yaml"), file);
+        repo.write(&format!("damaged/{at}.yaml"), file);
     }
     let flags = format!("{flags} --allow pitfall,cluster,delivery");
     for command in ["check", "plan", "plan --format markdown"] {
-        let run = repo.muster(&format!("{command} jobs {flags}"));
+        let run = repo.muster(&format!("{command} damaged {flags}"));
         assert!(matches!(run.code, 0 | 1), "{}", run.stderr.split("panicked").last().unwrap());
     }
-    let report = repo.muster(&format!("check jobs --format json {flags}")).json();
+    let report = repo.muster(&format!("check damaged --format json {flags}")).json();
     let errors = report["diagnostics"].as_array().unwrap().iter().filter(|found| found["severity"] == "error");
     errors.for_each(|found| drop(std::fs::remove_file(repo.path(found["file"].as_str().unwrap()))));
-    let run = repo.muster(&format!("render jobs {flags}"));
+    let run = repo.muster(&format!("render damaged {flags}"));
     // Only these can stop the render of files that `check` has passed: it sizes, delivers and may lose nothing.
     let allowed =
         ["no-jobs", "unsized-job", "unsupported-gang", "left-out", "duplicate-object", "over-limit", "never-fits"];

@@ -2,7 +2,7 @@
 
 mod generators;
 mod git;
-mod go_template;
+pub mod go_template;
 mod render;
 
 use std::collections::HashSet;
