@@ -9,7 +9,7 @@ use crate::base::source::{Source, decode};
 use crate::cluster::Snapshot;
 use crate::config::{Emit, Placeholders, Settings, SettingsFile};
 use crate::input::variables;
-use crate::k8s::cel::{Binding, Data, CelEnvironment, Declarations, Evaluator, Type};
+use crate::k8s::cel::{Binding, CelEnvironment, Data, Declarations, Evaluator, Type};
 use crate::k8s::quantity::Quantity;
 use crate::k8s::schema::compile_pattern;
 use crate::pipeline::flags::Input;

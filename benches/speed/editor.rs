@@ -15,9 +15,11 @@ use crate::{JOBS, MUSTER, jobs, muster, row};
 const EDITS: usize = 10_000;
 
 pub fn run(folder: &Path) {
+    let folder = &folder.join("repo");
     jobs::write_repo(folder, JOBS, jobs::Size::Mixed);
     let whole = race(&[muster(folder, "check")], 5)[0];
-    let file = ignore::WalkBuilder::new(folder).standard_filters(false).sort_by_file_path(Ord::cmp).build();
+    let file =
+        ignore::WalkBuilder::new(folder).standard_filters(false).hidden(true).sort_by_file_path(Ord::cmp).build();
     let file = file.map(|entry| entry.unwrap().into_path()).find(|path| path.is_file()).unwrap();
     let (uri, text) = (format!("file://{}", file.display()), fs::read_to_string(&file).unwrap());
 

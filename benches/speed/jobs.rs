@@ -1,7 +1,8 @@
-//! A seeded repo of valid jobs, a file each, in the kinds that kubeconform has schemas for too.
+//! A seeded Git repo of valid jobs, a file each, in the kinds that kubeconform has schemas for too.
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use fastrand::Rng;
 
@@ -28,6 +29,16 @@ pub fn write_repo(folder: &Path, jobs: usize, size: Size) {
         fs::create_dir_all(&team).unwrap();
         fs::write(team.join(format!("{}.yaml", job.name)), KINDS[at % KINDS.len()](&job)).unwrap();
     }
+    // Git's own files lie elsewhere, so that no program spends time walking past them.
+    let store = format!("--separate-git-dir={}.git", folder.display());
+    for arguments in [&["init", "--quiet", &store][..], &["add", "--all"]] {
+        assert!(Command::new("git").args(arguments).current_dir(folder).status().unwrap().success());
+    }
+}
+
+/// The text of the first job of every repo.
+pub fn first() -> String {
+    pytorch(&Job::new(0, Size::Mixed, &mut Rng::with_seed(1)))
 }
 
 struct Job {

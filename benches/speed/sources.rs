@@ -40,9 +40,7 @@ const LAYOUTS: [RepoLayout; 3] = [
 ];
 
 pub fn run(folder: &Path) {
-    jobs::write_repo(&folder.join("job"), 1, jobs::Size::Mixed);
-    let team = fs::read_dir(folder.join("job")).unwrap().next().unwrap().unwrap().path();
-    let job = fs::read_to_string(fs::read_dir(team).unwrap().next().unwrap().unwrap().path()).unwrap();
+    let job = jobs::first();
     for layout in LAYOUTS {
         if is_on_path(layout.program) {
             layout.measure(&folder.join(layout.name), &job);
