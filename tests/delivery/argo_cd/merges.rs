@@ -60,7 +60,8 @@ impl Model {
     fn application(&self, name: &str, path: &str, namespace: &str, mut source: Value) -> Value {
         source["repoURL"] = format!("file://{}", self.repo.root().display()).into();
         source["path"] = path.into();
-        let options: &[&str] = if name == "overlay" { &["Prune=false"] } else { &[] };
+        // Argo CD drops an empty list, which would keep the parent out of sync.
+        let options = [if name == "overlay" { "Prune=false" } else { "Validate=true" }];
         let spec = json!({
             "project": "default",
             "source": source,
@@ -178,6 +179,9 @@ fn the_plan_names_exactly_the_jobs_that_a_sync_starts_stops_or_replaces() {
     plane.install_kind("kubeflow.org/v1", "TFJob");
     plane.create(&APPS.map(|name| json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } })));
     let _argo_cd = ArgoCd::start(plane);
+    // A sync with a hook waits until its jobs are healthy, and no operator runs here.
+    let health = json!({ "data": { "resource.customizations.health.kubeflow.org_TFJob": "return{status='Healthy'}" } });
+    plane.kubectl(&format!("patch -n argocd configmap argocd-cm --type merge --patch {health}"), "").exits(0);
 
     let random = &mut fastrand::Rng::with_seed(setting("MUSTER_TEST_SEED", 1));
     let first = (0..3).map(|job| (job, JobFile { app: random.usize(..3), ..JobFile::default() })).collect();
