@@ -118,7 +118,7 @@ impl Model {
 
     /// What the plan says of the work tree, as `action namespace/name`.
     fn planned(&self, code: i32) -> BTreeSet<String> {
-        let plan = self.repo.muster("plan --base synced --format json").exits(code).json();
+        let plan = self.repo.muster("plan --base synced --format json --allow renames-running-job").exits(code).json();
         let changes = plan["base"]["changes"].as_array().unwrap().iter();
         let text = |change: &Value| {
             let [action, namespace, name] = ["action", "namespace", "name"].map(|key| change[key].as_str().unwrap());
