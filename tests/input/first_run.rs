@@ -214,3 +214,15 @@ fn values_that_suit_two_charts_go_to_the_one_that_reads_no_other_keys() {
     }
     repo.write("runs/values.yaml", "workers: 3\n").muster("targets").says("a with runs/values.yaml");
 }
+
+#[test]
+fn a_base_that_keeps_many_overlays_from_being_built_is_reported_once() {
+    let repo = Repo::new();
+    let base = "resources: [job.yaml]\nconfigMapGenerator: [{name: run, envs: [run.env]}]\n";
+    repo.write("base/job.yaml", TRAIN).write("base/kustomization.yaml", base);
+    for overlay in ["east", "west"] {
+        repo.write(&format!("{overlay}/kustomization.yaml"), "resources: [../base]\nnameSuffix: -a\n");
+    }
+    assert_eq!(repo.findings(""), ["unchecked-file"]);
+    repo.muster("check --format concise").says("(in east and west)");
+}

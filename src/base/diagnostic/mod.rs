@@ -91,9 +91,13 @@ impl Diagnostic {
 
     pub fn statement(&self) -> Statement {
         let names = self.object.iter().flat_map(|object| [&object.name, &object.namespace]);
-        let message = names
+        let mut message = names
             .filter(|name| !name.is_empty())
             .fold(self.message.clone(), |message, name| without_name(&message, name));
+        // One line of a base can keep any number of targets from being built.
+        if let (Some(target), Some(_)) = (&self.target, &self.unchecked) {
+            message = message.replace(&format!("`{target}`"), "``");
+        }
         Statement { rule: self.rule.name, severity: self.severity, message }
     }
 
