@@ -226,3 +226,10 @@ fn a_base_that_keeps_many_overlays_from_being_built_is_reported_once() {
     assert_eq!(repo.findings(""), ["unchecked-file"]);
     repo.muster("check --format concise").says("(in east and west)");
 }
+
+#[test]
+fn only_a_tag_makes_a_template_take_in_others() {
+    let repo = repo();
+    repo.write("tasks/lint.yaml.j2", "name: {{ ENV.NAME }}\nrun: npm ci --include=dev\n").muster("check").exits(0);
+    repo.write("tasks/lint.yaml.j2", "name: {{ ENV.NAME }}\n{%- include 'job.j2' %}\n").muster("check").exits(1);
+}

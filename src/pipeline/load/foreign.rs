@@ -27,7 +27,7 @@ pub fn excuse(text: &str, step: FailedStep, is_named: bool, env: &Env) -> Option
         _ if env.delivery.is_written() => None,
         // Ansible and Talos use Jinja too. A template that takes in others, or has no keys of its own, may give a job.
         FailedStep::Rendering => {
-            let stands_alone = text.contains(": ") && !has_any(&["include", "import", "extends"]);
+            let stands_alone = text.contains(": ") && !takes_in_others(text);
             (!is_named && stands_alone && !Signs::of([text], &env.settings).must_not_vanish()).then_some(TEMPLATE)
         }
         // A catalogue has playbooks and the like beside its samples.
@@ -36,6 +36,14 @@ pub fn excuse(text: &str, step: FailedStep, is_named: bool, env: &Env) -> Option
         }
         FailedStep::Parsing => (env.uses_stand_ins() && has_any(&["{{", "{%", "%{"])).then_some(TEMPLATE),
     }
+}
+
+/// Whether a Jinja template has a tag that reads another. The same words are common in scripts.
+fn takes_in_others(text: &str) -> bool {
+    text.split("{%").skip(1).any(|tag| {
+        let statement = tag.trim_start_matches(['-', '+']).trim_start();
+        ["include", "import", "from", "extends"].iter().any(|word| statement.starts_with(word))
+    })
 }
 
 /// Whether JSON, or JSON Lines, holds nothing that is meant to be applied. Text with a fault is judged by its words.
