@@ -233,3 +233,10 @@ fn only_a_tag_makes_a_template_take_in_others() {
     repo.write("tasks/lint.yaml.j2", "name: {{ ENV.NAME }}\nrun: npm ci --include=dev\n").muster("check").exits(0);
     repo.write("tasks/lint.yaml.j2", "name: {{ ENV.NAME }}\n{%- include 'job.j2' %}\n").muster("check").exits(1);
 }
+
+#[test]
+fn a_value_in_capitals_is_a_blank_in_an_object_that_no_job_names() {
+    let claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: share}\n\
+        spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: SHARE_CAPACITY}}}\n";
+    assert_eq!(repo().write("storage/claim.yaml", claim).findings(""), [""; 0]);
+}

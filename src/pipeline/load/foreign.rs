@@ -79,7 +79,9 @@ pub fn has_blank(text: &str) -> bool {
         let words = r"(?i:your[_ -]|change[_ -]?me|replace[_ -]|fill[_ -]in|xxxx)|TODO";
         let placeholders = r"<[\w -]+>|\$\{?[A-Za-z]|\{\{";
         let comments = r"\w: +# *(?i:put|add|enter|insert|set|fill|paste|provide)\b";
-        Regex::new(&format!("(?-u){words}|{placeholders}|{comments}")).ok()
+        // Capitals are a blank only as a whole value, since a file has them in the name of any variable.
+        let capitals = r"^[A-Z]+(_[A-Z]+)+$";
+        Regex::new(&format!("(?-u){words}|{placeholders}|{comments}|{capitals}")).ok()
     });
     BLANK.iter().any(|blank| blank.is_match(text))
 }
