@@ -10,6 +10,7 @@ use crate::base::diagnostic::Diagnostic;
 use crate::deliver::repo::apply_order;
 use crate::k8s::document::Document;
 use crate::rules::schemas::Schemas;
+use crate::yaml::Node;
 use crate::{deliver, rules};
 
 /// Gives them their namespaces, and the order in which they are applied.
@@ -40,8 +41,13 @@ pub fn check(
     let is_new = |document: &Document| {
         loaded.known.is_empty() || loaded.files.iter().any(|file| file.source.path() == document.source.path())
     };
-    let judged = inventory.repo.par_iter().filter(|document| {
-        is_new(document) && target.concerns(&document.root, has_jobs) && !strays::is_merged_by_server(&document.root)
-    });
+    let matters = |root: &Node| {
+        target.concerns(root, has_jobs)
+            || strays::reason(root).is_none() && rules::written::has_uncounted_gpus(root, &target.settings)
+    };
+    let judged = inventory
+        .repo
+        .par_iter()
+        .filter(|document| is_new(document) && matters(&document.root) && !strays::is_merged_by_server(&document.root));
     judged.flat_map_iter(|document| crash::working_on(document.source.path(), || judge(document))).collect()
 }

@@ -240,3 +240,12 @@ fn a_value_in_capitals_is_a_blank_in_an_object_that_no_job_names() {
         spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: SHARE_CAPACITY}}}\n";
     assert_eq!(repo().write("storage/claim.yaml", claim).findings(""), [""; 0]);
 }
+
+#[test]
+fn an_object_with_gpus_is_named_in_a_target_that_has_no_job() {
+    let template = "apiVersion: v1\nkind: PodTemplate\nmetadata: {name: a}\n\
+        template: {spec: {containers: [{name: a, image: a, resources: {limits: {nvidia.com/gpu: 8}}}]}}\n";
+    let repo = repo();
+    repo.write("capacity/template.yaml", template).muster("check --each-file").exits(0).says("; 1 unchecked");
+    repo.write("apps/capacity.yaml", app("capacity")).muster("check").exits(0).says("; 1 unchecked");
+}

@@ -87,9 +87,7 @@ fn check_built_in(object: &mut Node, cluster: ClusterFacts, schemas: &Schemas, f
 fn note_what_is_left(object: &Node, has_schema: bool, settings: &Settings, findings: &mut Findings) {
     let (at, kind) = (&object["kind"], excerpt(object.kind()));
     let declare = "if it is a job, declare its kind under `[[workloads]]` in muster.toml";
-    // A CRD describes Pods without holding any.
-    let has_gpus = object.kind() != "CustomResourceDefinition" && asks_for_accelerators(object, settings);
-    if has_gpus {
+    if has_uncounted_gpus(object, settings) {
         let message = format!("muster does not take a {kind} for a job, so its GPUs are not counted");
         let reason = format!("its {kind} asks for GPUs, and is no job that muster knows");
         findings.report(&NOT_CHECKED, at, message, declare).leaves_unchecked(reason);
@@ -101,6 +99,12 @@ fn note_what_is_left(object: &Node, has_schema: bool, settings: &Settings, findi
         };
         findings.report(&NOT_CHECKED, at, format!("muster has no schema for {kind}"), help).once_per_kind();
     }
+}
+
+/// Whether an object that is no job asks for accelerators all the same.
+pub fn has_uncounted_gpus(object: &Node, settings: &Settings) -> bool {
+    // A CRD describes Pods without holding any.
+    object.kind() != "CustomResourceDefinition" && asks_for_accelerators(object, settings)
 }
 
 /// Whether there is a Pod spec with accelerators or device claims anywhere in `node`.
