@@ -249,3 +249,14 @@ fn an_object_with_gpus_is_named_in_a_target_that_has_no_job() {
     repo.write("capacity/template.yaml", template).muster("check --each-file").exits(0).says("; 1 unchecked");
     repo.write("apps/capacity.yaml", app("capacity")).muster("check").exits(0).says("; 1 unchecked");
 }
+
+#[test]
+fn an_unknown_kind_with_a_plain_gpu_count_is_named() {
+    for (resources, is_named) in [("{gpu: 1}", true), ("{limits: {gpu: '2'}}", true), ("{gpu: 0}", false)] {
+        let server = format!(
+            "apiVersion: example.com/v1\nkind: Server\nmetadata: {{name: a}}\nspec: {{resources: {resources}}}\n"
+        );
+        let report = repo().write("llm/server.yaml", server).muster("check --format json").json();
+        assert_eq!(report["summary"]["unchecked"], usize::from(is_named), "{resources}");
+    }
+}

@@ -104,7 +104,20 @@ fn note_what_is_left(object: &Node, has_schema: bool, settings: &Settings, findi
 /// Whether an object that is no job asks for accelerators all the same.
 pub fn has_uncounted_gpus(object: &Node, settings: &Settings) -> bool {
     // A CRD describes Pods without holding any.
-    object.kind() != "CustomResourceDefinition" && asks_for_accelerators(object, settings)
+    object.kind() != "CustomResourceDefinition"
+        && (asks_for_accelerators(object, settings) || counts_gpus(&object["spec"]))
+}
+
+/// Whether `resources` anywhere in `node` has a plain `gpu` count, as the kinds of several serving operators do.
+fn counts_gpus(node: &Node) -> bool {
+    let resources = &node["resources"];
+    let is_count = |amount: &Node| amount.as_quantity().is_some_and(|it| !it.is_zero());
+    let has_count = |side: &&Node| is_count(&side["gpu"]) || is_count(&side["gpus"]);
+    // A chart's values and a generator's parameters are judged by what is built from them.
+    let is_input = |key: &str| matches!(key, "values" | "valuesObject" | "generators");
+    [resources, &resources["limits"], &resources["requests"]].iter().any(has_count)
+        || node.entries().iter().any(|(key, value)| !is_input(key.as_str()) && counts_gpus(value))
+        || node.items().iter().any(counts_gpus)
 }
 
 /// Whether there is a Pod spec with accelerators or device claims anywhere in `node`.
