@@ -260,3 +260,14 @@ fn an_unknown_kind_with_a_plain_gpu_count_is_named() {
         assert_eq!(report["summary"]["unchecked"], usize::from(is_named), "{resources}");
     }
 }
+
+#[test]
+fn values_with_gpus_for_an_overlay_s_remote_chart_are_named() {
+    let overlay =
+        "helmCharts: [{name: ray, repo: 'https://example.com/charts', version: 1.0.0, valuesFile: values.yaml}]\n";
+    let repo = repo();
+    repo.write("ray/kustomization.yaml", overlay)
+        .write("ray/values.yaml", "resources: {limits: {nvidia.com/gpu: 1}}\n");
+    assert_eq!(repo.findings(""), ["unchecked-file"]);
+    assert_eq!(repo.edit("ray/values.yaml", "nvidia.com/gpu", "cpu").findings(""), [""; 0]);
+}

@@ -88,6 +88,11 @@ impl Signs {
         self.holds_job() || self.server && self.request
     }
 
+    /// Whether it holds a workload, or values that ask for accelerators from a chart that is out of sight.
+    pub fn may_hold_workload(self) -> bool {
+        self.holds_job() || self.request
+    }
+
     /// Whether values that ask for accelerators could make a workload of it.
     pub fn holds_pods(self) -> bool {
         self.holds_job() || self.server || self.plain_job

@@ -162,7 +162,7 @@ fn build(source: &Buildable, values: Option<&PathBuf>, reading: RepoReading) -> 
             }
             target.files.push(file);
         }
-        Some(Err(error)) if source.signs(settings).holds_workload() || values.is_some() => {
+        Some(Err(error)) if source.signs(settings).may_hold_workload() || values.is_some() => {
             let gap = Gap::new(format!("`{name}` cannot be built: {}", error.cause), error.help);
             target.found.push(gap.of_unchecked(error.location));
             target.files = source.unbuilt_files();
