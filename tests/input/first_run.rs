@@ -271,3 +271,11 @@ fn values_with_gpus_for_an_overlay_s_remote_chart_are_named() {
     assert_eq!(repo.findings(""), ["unchecked-file"]);
     assert_eq!(repo.edit("ray/values.yaml", "nvidia.com/gpu", "cpu").findings(""), [""; 0]);
 }
+
+#[test]
+fn a_template_of_values_with_gpus_is_named_beside_a_chart() {
+    let repo = repo();
+    repo.write("ray/Chart.yaml", "apiVersion: v2\nname: ray\nversion: 1.0.0\n");
+    repo.write("ray/large.yaml.j2", "{% set gpus = 8 %}\nresources:\n  limits:\n    nvidia.com/gpu: {{ gpus }}\n");
+    repo.muster("check").exits(0).says("ray/large.yaml.j2").says("; 1 unchecked");
+}

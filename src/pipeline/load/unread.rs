@@ -50,7 +50,14 @@ pub fn gap(entry: &PathEntry, included: &HashSet<PathBuf>, reading: RepoReading)
     let text = reading.files.text(path).ok().filter(|text| !text.starts_with(output_dir::MARK))?;
     let is_for_including =
         template::is_template(path) && (text.contains("{%") || template::is_partial(path) && text.contains("{{"));
-    if is_for_including || included.contains(&reading.files.name(path)) {
+    if included.contains(&reading.files.name(path)) {
+        return None;
+    }
+    // Values that a chart has taken do not come here.
+    if matches!(entry.class, Class::InChartFolder) && !delivery.is_written() && !text.contains("apiVersion") {
+        return unknown_request(&text, location(), settings);
+    }
+    if is_for_including {
         return None;
     }
     let signs = Signs::of([text.as_str()], settings);
