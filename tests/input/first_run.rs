@@ -279,3 +279,14 @@ fn a_template_of_values_with_gpus_is_named_beside_a_chart() {
     repo.write("ray/large.yaml.j2", "{% set gpus = 8 %}\nresources:\n  limits:\n    nvidia.com/gpu: {{ gpus }}\n");
     repo.muster("check").exits(0).says("ray/large.yaml.j2").says("; 1 unchecked");
 }
+
+#[test]
+fn a_crd_that_lists_no_field_is_named_as_the_cause() {
+    let crd = "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {name: models.example.com}\n\
+        spec:\n  group: example.com\n  scope: Namespaced\n  names: {kind: Model, plural: models}\n  versions:\n  \
+        - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object}}}}}\n";
+    let model = "apiVersion: example.com/v1\nkind: Model\nmetadata: {name: a}\nspec: {size: 1}\n";
+    let repo = repo();
+    repo.write("jobs/crd.yaml", crd).write("jobs/model.yaml", model);
+    repo.muster("check --format concise").exits(1).says("the CRD allows no field here");
+}

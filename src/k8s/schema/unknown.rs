@@ -41,6 +41,9 @@ pub fn report(refused: &RefusedObject, path: &Path, key: &str, view: SchemaView,
             ("move it under `limits` or `requests`".into(), fix)
         }
         _ if (1..=10).contains(&fields.len()) => (format!("remove it, or use {}", words::one_of(fields)), None),
+        _ if fields.is_empty() && refused.origin == SchemaOrigin::Crd => {
+            ("the CRD allows no field here; if it is a stub, replace it with the operator's own".into(), None)
+        }
         _ if refused.origin != SchemaOrigin::JobKind => ("remove it".into(), None),
         _ => ("remove it; if your cluster's CRD is newer and knows it, pass that with --crd".into(), None),
     };
