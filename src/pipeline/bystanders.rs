@@ -43,6 +43,15 @@ pub fn quieten(loaded: &[Loaded], judged: &mut [Judged]) {
 fn quieten_target(loaded: &Loaded, Judged { target, tally }: &mut Judged, workloads: &WorkloadTexts) {
     // An app or a build is applied as a whole. Of plain files, each may be applied alone.
     let is_whole = target.app.is_some() || !loaded.builds.is_empty();
+    if is_whole {
+        // An app or a build has all sorts of kinds beside its workloads, and nobody expects muster to know them.
+        let others: HashSet<_> = target.inventory.repo.iter().map(|it| (it.root.kind(), it.root.name())).collect();
+        tally.diagnostics.retain(|found| {
+            let object = found.object.as_deref();
+            let is_about_other = object.is_some_and(|it| others.contains(&(it.kind.as_str(), it.name.as_str())));
+            !(found.is_about_kind && found.severity == Severity::Note && found.unchecked.is_none() && is_about_other)
+        });
+    }
     if tally.diagnostics.is_empty() || is_whole && !tally.with_workloads.is_empty() {
         return;
     }

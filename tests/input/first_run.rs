@@ -290,3 +290,11 @@ fn a_crd_that_lists_no_field_is_named_as_the_cause() {
     repo.write("jobs/crd.yaml", crd).write("jobs/model.yaml", model);
     repo.muster("check --format concise").exits(1).says("the CRD allows no field here");
 }
+
+#[test]
+fn an_app_s_other_kinds_get_a_note_only_when_it_is_named() {
+    let repo = repo();
+    repo.write("jobs/route.yaml", "apiVersion: example.com/v1\nkind: Route\nmetadata: {name: a}\n");
+    assert_eq!(repo.write("apps/jobs.yaml", app("jobs")).findings(""), [""; 0]);
+    assert_eq!(repo.findings("--target jobs"), ["not-checked"]);
+}
