@@ -298,3 +298,15 @@ fn an_app_s_other_kinds_get_a_note_only_when_it_is_named() {
     assert_eq!(repo.write("apps/jobs.yaml", app("jobs")).findings(""), [""; 0]);
     assert_eq!(repo.findings("--target jobs"), ["not-checked"]);
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn values_go_to_the_next_chart_if_the_likeliest_does_not_build() {
+    let repo = Repo::new();
+    let job = replaced(TRAIN, "replicas: 2", "replicas: {{ .Values.workers | default 2 }}");
+    for (chart, head) in [("a", "{{ fail \"not ready\" }}\n"), ("b", "# {{ .Values.elastic }}\n")] {
+        repo.write(&format!("{chart}/Chart.yaml"), format!("apiVersion: v2\nname: {chart}\nversion: 1.0.0\n"));
+        repo.write(&format!("{chart}/templates/job.yaml"), format!("{head}{job}"));
+    }
+    repo.write("runs/values.yaml", "workers: 3\n").muster("targets").says("b with runs/values.yaml");
+}

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::values_files::ValuesRelease;
 use super::{Build, Loaded, Taken, TargetSpec, values_files};
 use crate::base::files::absolute;
 use crate::config;
@@ -100,9 +101,9 @@ impl<'a> Unused<'a> {
 
         let charts: Vec<_> = wanted.iter().copied().chain(&self.charts_in_use).collect();
         let releases = values_files::releases(&charts, self.entries, reading, taken);
-        let mut targets = build_releases(&releases, reading);
+        let (mut targets, chosen): (Vec<_>, Vec<_>) = build_releases(&releases, reading).into_iter().unzip();
         // A chart that is meant for values files need not build without them, nor hold a job.
-        let with_values: HashSet<_> = releases.iter().map(|(source, _)| source.head().path()).collect();
+        let with_values: HashSet<_> = chosen.iter().map(|source| source.head().path()).collect();
         let by_default = wanted.par_iter().filter_map(|source| {
             let mut target = build(source, None, reading);
             if with_values.contains(source.head().path()) {
@@ -123,20 +124,30 @@ impl<'a> Unused<'a> {
 }
 
 /// A values file that does not build alone may be a layer, so it is tried over the first of its chart's that does.
-fn build_releases(releases: &[(Buildable, PathBuf)], reading: RepoReading) -> Vec<Loaded> {
-    let mut targets: Vec<_> = releases.par_iter().map(|(source, file)| build(source, Some(file), reading)).collect();
+/// Failing that, it may be for another chart. Each target comes with the chart that it was left with.
+fn build_releases<'a>(releases: &'a [ValuesRelease], reading: RepoReading) -> Vec<(Loaded, &'a Buildable)> {
+    let mut targets: Vec<_> =
+        releases.par_iter().map(|it| (build(&it.likeliest, Some(&it.file), reading), &it.likeliest)).collect();
     let mut bases = HashMap::new();
-    for ((source, _), _) in releases.iter().zip(&targets).filter(|(_, target)| target.spec.is_built()) {
-        bases.entry(source.head().path()).or_insert(source);
+    for (release, _) in releases.iter().zip(&targets).filter(|(_, (target, _))| target.spec.is_built()) {
+        bases.entry(release.likeliest.head().path()).or_insert(&release.likeliest);
     }
-    targets.par_iter_mut().zip(releases).for_each(|(target, (source, file))| {
-        if !target.spec.is_built()
-            && let Some(base) = bases.get(source.head().path())
-            && let Some(layered) = values_files::layered(base, source, reading)
-            && let retried = build(&layered, Some(file), reading)
-            && retried.spec.is_built()
+    targets.par_iter_mut().zip(releases).for_each(|((target, chart), release)| {
+        if target.spec.is_built() {
+            return;
+        }
+        let attempt = |source: &Buildable| {
+            let retried = build(source, Some(&release.file), reading);
+            retried.spec.is_built().then_some(retried)
+        };
+        if let Some(base) = bases.get(release.likeliest.head().path())
+            && let Some(layered) = values_files::layered(base, &release.likeliest, reading)
+            && let Some(retried) = attempt(&layered)
         {
             *target = retried;
+        } else if let Some((retried, other)) = release.runners_up.iter().find_map(|it| Some((attempt(it)?, it))) {
+            *target = retried;
+            *chart = other;
         }
     });
     targets

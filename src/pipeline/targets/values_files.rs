@@ -27,13 +27,22 @@ struct JobChart<'a> {
     holds_workload: bool,
 }
 
-/// Each file that no target uses and that suits one of the charts: the chart with that file over its values, and its name.
+/// A values file that no target uses, over the values of each chart that it may be meant for.
+pub struct ValuesRelease {
+    pub file: PathBuf,
+    pub likeliest: Buildable,
+    /// The charts that are as near and fit less well, the best first.
+    pub runners_up: Vec<Buildable>,
+}
+
+/// Each file that no target uses and that suits one of the charts.
 pub fn releases(
     sources: &[&Buildable],
     entries: &[PathEntry],
     reading: RepoReading,
     taken: &Taken,
-) -> Vec<(Buildable, PathBuf)> {
+) -> Vec<ValuesRelease> {
+    const MOST_CHARTS: usize = 3;
     let readers: Vec<_> = sources.iter().filter_map(|source| JobChart::of(source, reading)).collect();
     if readers.is_empty() {
         return Vec::new();
@@ -59,19 +68,27 @@ pub fn releases(
         let candidates = values.entries().iter().take(2).filter_map(|(key, _)| by_key.get(key.as_str())).flatten();
         let suited = candidates
             .filter(|reader| (reader.holds_workload || has_request) && reader.takes(&values, &path, is_in_chart));
-        let nearness =
-            |reader: &&&JobChart| path.iter().zip(&reader.folder).take_while(|(its, own)| its == own).count();
+        let nearness = |reader: &JobChart| path.iter().zip(&reader.folder).take_while(|(its, own)| its == own).count();
         // Of two charts that are as near, the file is for the one that it leaves the least unsaid about.
-        let fit = |reader: &&&JobChart| {
+        let fit = |reader: &JobChart| {
             let is_set = |key: &&&str| values[**key].exists();
             let set = reader.keys.iter().filter(is_set).count();
             (nearness(reader), set, Reverse(reader.keys.len() - set))
         };
-        let nearest = suited.max_by_key(fit)?;
-        let mut declared = nearest.declared.clone();
-        declared.values.push(entry.path.clone());
-        let chart = nearest.chart.with_values_files(&declared.values, reading.files).ok()?;
-        Some((Buildable::Chart(chart.into(), declared), name))
+        let mut ranked: Vec<&JobChart> = suited.copied().collect();
+        ranked.sort_by_cached_key(|reader| (fit(reader), reader.folder.clone()));
+        ranked.dedup_by(|left, right| left.folder == right.folder);
+        let nearest = nearness(ranked.last()?);
+        ranked.retain(|reader| nearness(reader) == nearest);
+        let mut charts = ranked.iter().rev().take(MOST_CHARTS).filter_map(|reader| {
+            let mut declared = reader.declared.clone();
+            declared.values.push(entry.path.clone());
+            let chart = reader.chart.with_values_files(&declared.values, reading.files).ok()?;
+            Some(Buildable::Chart(chart.into(), declared))
+        });
+        let likeliest = charts.next()?;
+        let runners_up = charts.collect();
+        Some(ValuesRelease { file: name, likeliest, runners_up })
     };
     entries.par_iter().filter_map(release).collect()
 }
