@@ -185,3 +185,12 @@ fn each_is_rendered_as_it_was_written_under_any_setting() {
         assert_eq!(is_placed, text != of_cluster);
     }
 }
+
+#[test]
+fn kserve_refuses_a_dot_in_a_name_and_a_minimum_above_the_maximum() {
+    assert_eq!(findings(&INFERENCE.replace("name: chat", "name: llama-3.1")), ["invalid-job-name"]);
+    let up_to = |most: u8| INFERENCE.replace("minReplicas: 2", &format!("minReplicas: 2\n    maxReplicas: {most}"));
+    assert_eq!(findings(&up_to(1)), ["invalid-replicas"]);
+    assert_eq!(findings(&up_to(0)), NONE);
+    assert_eq!(findings(&up_to(2)), NONE);
+}

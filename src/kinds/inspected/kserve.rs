@@ -6,6 +6,8 @@ use super::roles::count_or;
 use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
 use crate::job::{Dormant, Duty, Role, Update};
+use crate::k8s::names::Syntax;
+use crate::kinds::{INVALID_REPLICAS, check_job_name};
 use crate::yaml::{Node, list, map};
 
 pub const SERVICE: Assembler = Assembler { read: read_service, on_update };
@@ -40,6 +42,7 @@ fn stopped(root: &Node) -> Option<Dormant> {
 }
 
 fn read_service(root: &Node, findings: &mut Findings) -> Assembly {
+    check_job_name(root, Syntax::ServiceName, findings);
     let mut roles = Vec::new();
     for name in ["predictor", "transformer", "explainer"] {
         let Some(component) = root["spec"].get(name) else { continue };
@@ -55,6 +58,13 @@ fn read_service(root: &Node, findings: &mut Findings) -> Assembly {
             main_container(&mut spec, "kserve-container").merge(&container);
         }
         let replicas = count_or(&component["minReplicas"], 1, findings);
+        // A maximum of 0 means that there is none.
+        if component["maxReplicas"].as_int().is_some_and(|most| most > 0 && most < i64::from(replicas)) {
+            let message = format!("`minReplicas` is {replicas}, which is above `maxReplicas`");
+            findings
+                .report(&INVALID_REPLICAS, &component["minReplicas"], message, "lower it, or raise `maxReplicas`")
+                .related(&component["maxReplicas"], "the maximum");
+        }
         if !spec["containers"].is_empty() {
             let role = role_of_parts(name, component, pick(component, "labels annotations"), spec, findings);
             roles.extend(role.map(|role| Role { duty: Duty::Worker, replicas, never_exits: true, ..role }));
