@@ -194,3 +194,11 @@ fn kserve_refuses_a_dot_in_a_name_and_a_minimum_above_the_maximum() {
     assert_eq!(findings(&up_to(0)), NONE);
     assert_eq!(findings(&up_to(2)), NONE);
 }
+
+#[test]
+fn spark_refuses_a_dot_in_a_name_and_node_selectors_at_two_levels() {
+    assert_eq!(findings(&SPARK.replace("name: rollup", "name: rollup-1.2")), ["invalid-job-name"]);
+    let shared = SPARK.replace("type: Python", "type: Python\n  nodeSelector: {pool: a}");
+    assert_eq!(findings(&shared), NONE);
+    assert_eq!(findings(&shared.replace("cores: 1,", "nodeSelector: {zone: b},")), ["conflicting-fields"]);
+}

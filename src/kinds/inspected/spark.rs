@@ -5,10 +5,15 @@ use super::parts::{Assembler, Assembly, main_container, pick, role_of_parts};
 use super::roles::count_or;
 use crate::base::diagnostic::Findings;
 use crate::job::{Duty, Role, Update, temper};
+use crate::k8s::names::Syntax;
+use crate::kinds::{CONFLICTING_FIELDS, check_job_name};
 use crate::yaml::{Node, Text, map, text};
 
 pub const APPLICATION: Assembler = Assembler {
-    read: |root, findings| read(&root["spec"], findings),
+    read: |root, findings| {
+        admit(root, findings);
+        read(&root["spec"], findings)
+    },
     // The operator submits the application anew after any other change.
     on_update: |keys| {
         if matches!(keys, [_, "suspend" | "timeToLiveSeconds"]) { Update::Applied } else { Update::Restarts }
@@ -19,6 +24,21 @@ pub const SCHEDULED: Assembler =
     Assembler { read: |root, findings| read(&root["spec"]["template"], findings), on_update: |_| Update::Applied };
 
 const LEAST_OVERHEAD: f64 = 384.0;
+
+/// Reports what the operator's webhook refuses in a SparkApplication.
+fn admit(root: &Node, findings: &mut Findings) {
+    check_job_name(root, Syntax::ServiceName, findings);
+    let shared = &root["spec"]["nodeSelector"];
+    for name in ["driver", "executor"] {
+        let own = &root["spec"][name]["nodeSelector"];
+        if shared.is_map() && own.is_map() {
+            let message = format!("the operator refuses a `nodeSelector` in both the application and its {name}");
+            findings
+                .report(&CONFLICTING_FIELDS, own, message, "give the driver and the executor one each")
+                .related(shared, "the application's");
+        }
+    }
+}
 
 fn read(application: &Node, findings: &mut Findings) -> Assembly {
     let dynamic = &application["dynamicAllocation"];
