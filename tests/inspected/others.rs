@@ -31,6 +31,7 @@ metadata: {name: clicks}
 spec:
   image: example.com/stream:1
   flinkVersion: v1_18
+  serviceAccount: flink
   flinkConfiguration: {taskmanager: {numberOfTaskSlots: 2}}
   podTemplate: {spec: {containers: [{name: flink-main-container, env: [{name: A, value: b}]}]}}
   jobManager: {resource: {cpu: 1, memory: 2048m}}
@@ -201,4 +202,13 @@ fn spark_refuses_a_dot_in_a_name_and_node_selectors_at_two_levels() {
     let shared = SPARK.replace("type: Python", "type: Python\n  nodeSelector: {pool: a}");
     assert_eq!(findings(&shared), NONE);
     assert_eq!(findings(&shared.replace("cores: 1,", "nodeSelector: {zone: b},")), ["conflicting-fields"]);
+}
+
+#[test]
+fn flink_s_operator_refuses_a_long_name_its_own_keys_and_no_service_account() {
+    assert_eq!(findings(&FLINK.replace("clicks", &"a".repeat(45))), NONE);
+    assert_eq!(findings(&FLINK.replace("clicks", &"a".repeat(46))), ["invalid-job-name"]);
+    assert_eq!(findings(&FLINK.replace("  serviceAccount: flink\n", "")), ["missing-field"]);
+    assert_eq!(findings(&FLINK.replace("serviceAccount: flink", "executionRoleArn: role")), NONE);
+    assert_eq!(findings(&FLINK.replace("{taskmanager:", "{kubernetes.cluster-id: a, taskmanager:")), ["invalid-value"]);
 }

@@ -6,8 +6,11 @@ use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
 use crate::base::words::excerpt;
 use crate::job::{Dormant, Duty, Role, Update};
+use crate::k8s::names::Syntax;
+use crate::k8s::schema::{INVALID_VALUE, MISSING_FIELD};
 use crate::kinds::flink::memory::{self, Model};
 use crate::kinds::flink::pitfalls::{FLINK_NO_SAVEPOINTS_DIR, FLINK_REMOTE_JAR, FLINK_SETTING_IGNORED};
+use crate::kinds::{INVALID_JOB_NAME, check_job_name, written_name};
 use crate::yaml::{Node, Text, map, text};
 
 pub const DEPLOYMENT: Assembler = Assembler { read, on_update };
@@ -36,6 +39,7 @@ fn read(root: &Node, findings: &mut Findings) -> Assembly {
     let mut properties = Vec::new();
     flatten("", &spec["flinkConfiguration"], &mut properties);
     let deployment = Deployment { spec, properties: Node::from_entry_list(properties) };
+    deployment.admit(root, findings);
     let job_managers = count_or(&spec["jobManager"]["replicas"], 1, findings);
     let managers =
         [("jobManager", Duty::Leader, job_managers), ("taskManager", Duty::Worker, deployment.task_managers(findings))];
@@ -81,6 +85,29 @@ fn overlay(base: &mut Node, over: &Node, pairs_by_name: bool) {
 }
 
 impl Deployment<'_> {
+    /// Reports what the operator refuses whatever its own defaults are.
+    fn admit(&self, root: &Node, findings: &mut Findings) {
+        const LONGEST_NAME: usize = 45;
+        let (name, written) = written_name(root);
+        if name.len() > LONGEST_NAME {
+            let message = format!("the operator takes a name of up to {LONGEST_NAME} characters, not {}", name.len());
+            findings.report(&INVALID_JOB_NAME, written, message, "shorten it");
+        } else {
+            check_job_name(root, Syntax::ServiceName, findings);
+        }
+        // A canary has no `spec`, and Amazon EMR's operator makes an account for the role.
+        if self.spec.exists() && !self.spec["serviceAccount"].or(&self.spec["executionRoleArn"]).exists() {
+            let message = "the operator refuses a FlinkDeployment with no `serviceAccount`";
+            findings.report(&MISSING_FIELD, &root["kind"], message, "add one; the operator's chart makes `flink`");
+        }
+        for key in ["kubernetes.namespace", "kubernetes.cluster-id", "high-availability.cluster-id"] {
+            if let Some(value) = self.properties.get(key) {
+                let message = format!("the operator refuses `{key}`, which it sets itself");
+                findings.report(&INVALID_VALUE, value, message, "remove it");
+            }
+        }
+    }
+
     fn number(&self, property: &str) -> Option<u32> {
         self.properties[property].str().trim().parse().ok()
     }
