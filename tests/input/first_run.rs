@@ -310,3 +310,19 @@ fn values_go_to_the_next_chart_if_the_likeliest_does_not_build() {
     }
     repo.write("runs/values.yaml", "workers: 3\n").muster("targets").says("b with runs/values.yaml");
 }
+
+#[test]
+#[ignore = "needs kustomize"]
+fn an_overlay_is_judged_around_an_env_file_that_a_script_writes() {
+    let overlay = "resources: [job.yaml]\nconfigMapGenerator: [{name: run, envs: [run.env]}]\nreplacements:\n\
+        - source: {kind: ConfigMap, name: run, fieldPath: data.TEAM}\n  \
+        targets: [{select: {kind: TFJob}, fieldPaths: [metadata.labels.team], options: {create: true}}]\n\
+        patches: [{target: {kind: TFJob}, patch: '- {op: add, path: /spec/colour, value: red}'}]\n";
+    let repo = Repo::new();
+    repo.write("prod/job.yaml", TRAIN).write("prod/kustomization.yaml", overlay);
+    assert_eq!(repo.findings(""), ["unchecked-file"]);
+    repo.muster("check --placeholders unknown --format concise")
+        .exits(1)
+        .says("is built with placeholders, since run.env does not exist")
+        .says("has no field `colour`");
+}

@@ -1,6 +1,6 @@
 //! What a kustomization is made of.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -46,7 +46,7 @@ pub enum InputRole {
     Other,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum InputContent {
     Kustomization(Arc<Kustomization>),
     /// It has no text if it is binary, as a generator's file may be.
@@ -148,6 +148,53 @@ impl Kustomization {
             };
             Some(BuildError::certain(owner.location(&input.entry), cause, help))
         })
+    }
+
+    /// A copy in which each missing `envs` file of a ConfigMap has a placeholder for every key that a replacement reads.
+    /// Gives `None` if no such file is missing.
+    pub fn with_placeholders(&self) -> Option<Arc<Self>> {
+        let lacks_env_file = |owner: &&Self| owner.inputs.iter().any(|input| owner.is_missing_env_file(input));
+        if !self.closure().iter().any(lacks_env_file) {
+            return None;
+        }
+        let reads = self.sources().flat_map(|source| source.text().split("fieldPath: data.").skip(1));
+        let keys: BTreeSet<&str> =
+            reads.filter_map(|rest| rest.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').next()).collect();
+        let lines: Vec<_> =
+            keys.iter().filter(|key| !key.is_empty()).map(|key| format!("{key}=${{{key}}}\n")).collect();
+        Some(self.with_env_files(&lines.concat(), &mut HashMap::new()))
+    }
+
+    fn is_missing_env_file(&self, input: &KustomizeInput) -> bool {
+        let mut files = self.root["configMapGenerator"].items().iter().flat_map(|generator| generator["envs"].items());
+        matches!(input.content, InputContent::Missing) && files.any(|entry| *entry == input.entry)
+    }
+
+    /// `copies` has those that are done, by their folders, since several may include one.
+    fn with_env_files(&self, text: &str, copies: &mut HashMap<PathBuf, Arc<Self>>) -> Arc<Self> {
+        if let Some(copy) = copies.get(&self.folder) {
+            return copy.clone();
+        }
+        let mut inputs = Vec::new();
+        for input in &self.inputs {
+            let content = match &input.content {
+                InputContent::Kustomization(inner) => InputContent::Kustomization(inner.with_env_files(text, copies)),
+                _ if self.is_missing_env_file(input) => InputContent::File(Some(Source::new(&input.path, text.into()))),
+                other => other.clone(),
+            };
+            let (entry, path, written) = (input.entry.clone(), input.path.clone(), input.written.clone());
+            inputs.push(KustomizeInput::new(entry, path, input.role, content, written));
+        }
+        let copy = Arc::new(Self {
+            folder: self.folder.clone(),
+            shown: self.shown.clone(),
+            source: self.source.clone(),
+            root: self.root.clone(),
+            is_edited: self.is_edited,
+            inputs,
+        });
+        copies.insert(self.folder.clone(), copy.clone());
+        copy
     }
 
     /// Its folder as reports show it.

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::values_files::ValuesRelease;
 use super::{Build, Loaded, Taken, TargetSpec, values_files};
+use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::files::absolute;
 use crate::config;
 use crate::deliver::output_dir;
@@ -15,7 +16,7 @@ use crate::input::discover::{Class, PathEntry};
 use crate::input::helm;
 use crate::input::kustomize::{self, InputContent, InputRole};
 use crate::pipeline::coverage::{Gap, Tally};
-use crate::pipeline::load::{Buildable, RepoReading, build_failed};
+use crate::pipeline::load::{Buildable, File, RepoReading, build_failed};
 
 pub struct Unused<'a> {
     entries: &'a [PathEntry],
@@ -174,15 +175,31 @@ fn build(source: &Buildable, values: Option<&PathBuf>, reading: RepoReading) -> 
             target.files.push(file);
         }
         Some(Err(error)) if source.signs(settings).may_hold_workload() || values.is_some() => {
-            let gap = Gap::new(format!("`{name}` cannot be built: {}", error.cause), error.help);
-            target.found.push(gap.of_unchecked(error.location));
-            target.files = source.unbuilt_files();
-            target.leave_unbuilt();
+            if let Some(file) = build_with_placeholders(source, reading) {
+                let gap = Gap::new(format!("`{name}` is built with placeholders, since {}", error.cause), error.help);
+                target.found.push(Diagnostic { severity: Severity::Note, ..gap.of_unchecked(error.location) });
+                target.files.push(file);
+            } else {
+                let gap = Gap::new(format!("`{name}` cannot be built: {}", error.cause), error.help);
+                target.found.push(gap.of_unchecked(error.location));
+                target.files = source.unbuilt_files();
+                target.leave_unbuilt();
+            }
         }
         Some(Err(_)) | None => target.files = source.unbuilt_files(),
     }
     target.builds.push(Build::of(source, name, target.spec.is_built()));
     target
+}
+
+/// A script often writes the `.env` files of an overlay, whose values are then unknown like any other placeholder's.
+fn build_with_placeholders(source: &Buildable, reading: RepoReading) -> Option<File> {
+    let Buildable::Kustomization(kustomization) = source else { return None };
+    // What is compared or printed must be the real thing.
+    if !reading.env.uses_stand_ins() || reading.needs_all_builds {
+        return None;
+    }
+    Buildable::Kustomization(kustomization.with_placeholders()?).build(reading).ok()
 }
 
 /// Those that no other one includes, and that can be built alone.
