@@ -75,11 +75,17 @@ pub fn is_workload(root: &Node, settings: &Settings) -> bool {
     }
 }
 
+/// Whether an object of Kubernetes' own was meant to have accelerators, even if a slip such as `limit` hides them.
+pub fn is_meant_for_accelerators(root: &Node, settings: &Settings) -> bool {
+    !root.group().contains('.') && inspected::has_container_meant_for_accelerators(root, settings)
+}
+
 /// Whether a job is a plain Job or CronJob of one Pod, with no accelerator and no queue, such as a migration or a backup.
 pub fn is_housekeeping(kind: &Kind, root: &Node, settings: &Settings) -> bool {
     let spec = &root["spec"].get("jobTemplate").unwrap_or(root)["spec"];
     kind.is_built_in()
         && !inspected::asks_for_accelerators(&spec["template"]["spec"], settings)
+        && !is_meant_for_accelerators(root, settings)
         && count(&spec["parallelism"], 1) <= 1
         && !root.labels()[KUEUE_QUEUE_LABEL].exists()
         && !root.annotations().entries().iter().any(|(key, _)| key.starts_with("muster/"))

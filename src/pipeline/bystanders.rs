@@ -4,13 +4,15 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use super::load::{Signs, foreign};
+use super::load::{Signs, foreign, requests_accelerators};
 use super::stages::Judged;
+use super::strays::MALFORMED_OBJECT;
 use super::targets::Loaded;
 use crate::base::diagnostic::{Group, Severity};
 use crate::base::source::Source;
 use crate::cluster::Resource;
 use crate::config::Settings;
+use crate::kinds;
 use crate::rules::queues;
 use crate::yaml::Node;
 
@@ -62,8 +64,8 @@ fn quieten_target(loaded: &Loaded, Judged { target, tally }: &mut Judged, worklo
         .map(|source| (source.path(), (source, OnceLock::new())))
         .collect();
     let roots = target.inventory.repo.iter().map(|document| &document.root);
-    let governing: HashSet<_> =
-        roots.filter(|root| governs_jobs(root)).map(|root| (root.kind(), root.name())).collect();
+    let always_counts = |root: &&Node| governs_jobs(root) || kinds::is_meant_for_accelerators(root, &target.settings);
+    let counted: HashSet<_> = roots.filter(always_counts).map(|root| (root.kind(), root.name())).collect();
 
     tally.diagnostics.retain_mut(|found| {
         let Some((source, traits)) = files.get(found.location.source.path()) else { return true };
@@ -76,12 +78,13 @@ fn quieten_target(loaded: &Loaded, Judged { target, tally }: &mut Judged, worklo
         let bears_on_workloads = match found.object.as_deref() {
             Some(object) => {
                 let may_be_named = !is_whole || NAMED_BY_PODS.contains(&object.kind.as_str());
-                governing.contains(&(object.kind.as_str(), object.name.as_str()))
+                counted.contains(&(object.kind.as_str(), object.name.as_str()))
                     || may_be_named && workloads.mention(&object.name)
             }
             None => traits.may_hide_workload,
         };
-        if bears_on_workloads || found.unchecked.is_some() {
+        let is_garbled_workload = *found.rule == MALFORMED_OBJECT && traits.has_gpu_container;
+        if bears_on_workloads || is_garbled_workload || found.unchecked.is_some() {
             return true;
         }
         let is_housekeeping =
@@ -112,6 +115,7 @@ fn governs_jobs(object: &Node) -> bool {
 struct FileTraits {
     has_objects: bool,
     may_hide_workload: bool,
+    has_gpu_container: bool,
     is_stub: bool,
 }
 
@@ -121,6 +125,7 @@ impl FileTraits {
         Self {
             has_objects: text.lines().any(|line| line.trim_start_matches([' ', '"']).starts_with("apiVersion")),
             may_hide_workload: text.contains("containers") || Signs::of([text], settings).holds_workload(),
+            has_gpu_container: text.contains("image:") && requests_accelerators(text, settings),
             is_stub: !is_applied && foreign::is_stub(source),
         }
     }

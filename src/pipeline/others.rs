@@ -11,7 +11,7 @@ use crate::deliver::repo::apply_order;
 use crate::k8s::document::Document;
 use crate::rules::schemas::Schemas;
 use crate::yaml::Node;
-use crate::{deliver, rules};
+use crate::{deliver, kinds, rules};
 
 /// Gives them their namespaces, and the order in which they are applied.
 pub fn placed(mut own: Vec<Document>, schemas: &Schemas, target: &TargetSpec) -> Vec<Document> {
@@ -43,6 +43,7 @@ pub fn check(
     };
     let matters = |root: &Node| {
         target.concerns(root, has_jobs)
+            || kinds::is_meant_for_accelerators(root, &target.settings)
             || strays::reason(root).is_none() && rules::written::has_uncounted_gpus(root, &target.settings)
     };
     let judged = inventory

@@ -15,7 +15,7 @@ rules! {
     ///
     /// It lacks `apiVersion`, `kind` or `metadata`, is a bare list, or has run into the next document. Passing over it
     /// would take the object out of the render, and Argo CD or Flux would prune it.
-    MALFORMED_OBJECT = "malformed-object", Invalid, Error;
+    pub MALFORMED_OBJECT = "malformed-object", Invalid, Error;
 }
 
 const ARGO_CD_KINDS: [&str; 4] = ["Application", "ApplicationSet", "AppProject", "ConfigManagementPlugin"];

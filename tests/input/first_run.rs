@@ -326,3 +326,20 @@ fn an_overlay_is_judged_around_an_env_file_that_a_script_writes() {
         .says("is built with placeholders, since run.env does not exist")
         .says("has no field `colour`");
 }
+
+#[test]
+fn a_slip_that_hides_a_server_s_gpus_is_still_an_error() {
+    let server = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: llm}\nspec:\n  selector: {matchLabels: {a: b}}\n  \
+        template:\n    metadata: {labels: {a: b}}\n    spec:\n      \
+        containers: [{name: main, image: a, args: [$HOME], resources: {limits: {nvidia.com/gpu: 1}}}]\n";
+    let repo = repo();
+    for (right, wrong) in
+        [("limits", "limit"), ("containers", "container"), ("apps/v1", "v1"), ("apiVersion: apps/v1", "")]
+    {
+        repo.write("llm/server.yaml", replaced(server, right, wrong));
+        repo.muster("check").exits(1).says("llm/server.yaml");
+        repo.muster("check --each-file").exits(1).says("llm/server.yaml");
+    }
+    let job = replaced(CHORE, "name: main", "name: main, resources: {limit: {nvidia.com/gpu: 1}}");
+    repo.write("llm/server.yaml", job).muster("check").exits(1).says("`limit`");
+}

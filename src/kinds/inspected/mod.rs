@@ -16,7 +16,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use serde::Deserialize;
 
-pub use self::shapes::asks_for_accelerators;
+pub use self::shapes::{asks_for_accelerators, has_container_meant_for_accelerators};
 use super::{gang_of, number_namesakes, refuse_expansion, refuse_sizing, suspended};
 use crate::base::diagnostic::{Findings, rules};
 use crate::config::{Settings, TemplateEdits, WorkloadKind};

@@ -50,6 +50,21 @@ pub fn asks_for_accelerators(spec: &Node, settings: &Settings) -> bool {
     pod::has_claims(spec) || pod::all_containers(spec).any(|container| has_accelerators(container, settings))
 }
 
+/// Whether a container anywhere below `node` has an accelerator among its keys, even where none belongs.
+pub fn has_container_meant_for_accelerators(node: &Node, settings: &Settings) -> bool {
+    fn names_one(node: &Node, settings: &Settings) -> bool {
+        node.entries().iter().any(|(key, value)| {
+            let is_none = !value.exists() || value.as_quantity().is_some_and(|it| it.is_zero());
+            !is_none && settings.accelerators.includes(key.as_str()) || names_one(value, settings)
+        })
+    }
+    if node["image"].as_str().is_some() {
+        return names_one(node, settings);
+    }
+    let mut inner = node.entries().iter().map(|(_, value)| value).chain(node.items());
+    inner.any(|value| has_container_meant_for_accelerators(value, settings))
+}
+
 /// Whether a Pod spec asks for a share of a GPU's memory or cores, which no node lists among its resources.
 pub fn asks_for_part_of_card(spec: &Node) -> bool {
     pod::all_containers(spec).any(|container| asks_for(container, |name| PARTS_OF_CARD.contains(&name)))
