@@ -67,3 +67,15 @@ fn a_leader_worker_set_replaces_its_groups_for_what_they_are_made_of() {
 fn a_deployment_rolls_its_pods_for_a_new_template() {
     assert_effects(DEPLOYMENT, &[("server:1", "server:2", "restarts"), ("replicas: 2", "replicas: 3", "applied")]);
 }
+
+#[test]
+fn a_new_minimum_replaces_the_pods_of_an_inference_service_only_under_knative() {
+    for (mode, effect) in [("Knative", "restarts"), ("Standard", "applied"), ("", "unknown")] {
+        let service = format!(
+            "apiVersion: serving.kserve.io/v1beta1\nkind: InferenceService\n\
+             metadata: {{name: chat, annotations: {{serving.kserve.io/deploymentMode: '{mode}'}}}}\n\
+             spec: {{predictor: {{minReplicas: 1, containers: [{{name: a, image: 'a:1'}}]}}}}\n"
+        );
+        assert_effects(&service, &[("minReplicas: 1", "minReplicas: 2", effect)]);
+    }
+}

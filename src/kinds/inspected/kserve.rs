@@ -35,6 +35,28 @@ fn on_update(keys: &[&str]) -> Update {
     }
 }
 
+/// Knative keeps the bounds of its autoscaler in the revision, so it replaces the Pods when one changes.
+fn on_update_in_mode(mode: &str) -> Option<fn(&[&str]) -> Update> {
+    fn with_bounds(keys: &[&str], effect: Update) -> Update {
+        match keys {
+            [_, _, "minReplicas" | "maxReplicas" | "scaleMetric" | "scaleTarget"] => effect,
+            _ => on_update(keys),
+        }
+    }
+    fn under_knative(keys: &[&str]) -> Update {
+        with_bounds(keys, Update::Restarts)
+    }
+    fn in_default_mode(keys: &[&str]) -> Update {
+        with_bounds(keys, Update::Unknown)
+    }
+    match mode {
+        "Knative" | "Serverless" => Some(under_knative),
+        // The cluster's settings choose the mode.
+        "" => Some(in_default_mode),
+        _ => None,
+    }
+}
+
 fn stopped(root: &Node) -> Option<Dormant> {
     let flag = &root.annotations()["serving.kserve.io/stop"];
     let dormant = || Dormant { span: flag.span(), reason: "is stopped".into(), keeps_gang: false };
@@ -72,7 +94,8 @@ fn read_service(root: &Node, findings: &mut Findings) -> Assembly {
     }
     let spans_nodes = root["spec"]["predictor"]["workerSpec"].exists();
     let unknown_pods = spans_nodes.then(|| "its serving runtime decides how many workers it has".into());
-    Assembly { roles, unknown_pods, dormant: stopped(root) }
+    let mode = root.annotations()["serving.kserve.io/deploymentMode"].str();
+    Assembly { roles, unknown_pods, dormant: stopped(root), on_update: on_update_in_mode(mode) }
 }
 
 fn read_llm_service(root: &Node, findings: &mut Findings) -> Assembly {
@@ -96,7 +119,7 @@ fn read_llm_service(root: &Node, findings: &mut Findings) -> Assembly {
     }
     let has_presets = !root["spec"]["baseRefs"].is_empty() && !root["spec"]["template"].exists();
     let unknown_pods = has_presets.then(|| "its Pods come from the presets under `baseRefs`".into());
-    Assembly { roles, unknown_pods, dormant: stopped(root) }
+    Assembly { roles, unknown_pods, dormant: stopped(root), on_update: None }
 }
 
 /// The number of Pods that hold one copy of the model.

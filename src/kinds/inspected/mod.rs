@@ -171,7 +171,10 @@ fn read_declared(workload: &WorkloadKind, reading: &mut Reading) -> (Vec<Role>, 
             sight: if assembler.is_some() { Sight::Parts } else { Sight::Templates },
         },
         template_edits: workload.template_edits,
-        on_update: assembler.map(|assembler| assembler.on_update).or_else(|| kubernetes::on_update(root)),
+        on_update: assembly
+            .on_update
+            .or(assembler.map(|assembler| assembler.on_update))
+            .or_else(|| kubernetes::on_update(root)),
         lifetime: match (workload.never_renamed, workload.runs_to_an_end) {
             (true, _) => Lifetime::Foreign,
             (_, true) => Lifetime::Ends,

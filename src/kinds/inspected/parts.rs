@@ -21,6 +21,8 @@ pub struct Assembly {
     /// Why these may not be all of its Pods.
     pub unknown_pods: Option<String>,
     pub dormant: Option<Dormant>,
+    /// It takes the place of the kind's, where the object chooses how edits are carried out.
+    pub on_update: Option<fn(&[&str]) -> Update>,
 }
 
 pub fn assembler(group: &str, kind: &str) -> Option<&'static Assembler> {
