@@ -79,3 +79,10 @@ fn a_new_minimum_replaces_the_pods_of_an_inference_service_only_under_knative() 
         assert_effects(&service, &[("minReplicas: 1", "minReplicas: 2", effect)]);
     }
 }
+
+#[test]
+fn flink_s_operator_passes_over_a_new_default_parallelism() {
+    let deployment = "apiVersion: flink.apache.org/v1beta1\nkind: FlinkDeployment\nmetadata: {name: clicks}\n\
+        spec: {image: 'a:1', serviceAccount: flink, flinkConfiguration: {parallelism.default: '2'}, job: {parallelism: 3}}\n";
+    assert_effects(deployment, &[("'2'", "'4'", "ignored"), ("a:1", "a:2", "restarts")]);
+}

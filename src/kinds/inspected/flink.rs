@@ -22,6 +22,7 @@ fn on_update(keys: &[&str]) -> Update {
     let is_for_operator = |key: &str| ["kubernetes.operator.", "job.autoscaler."].iter().any(|it| key.starts_with(it));
     match keys {
         [_, "flinkConfiguration", key @ ..] if is_for_operator(&key.join(".")) => Update::Applied,
+        [_, "flinkConfiguration", key @ ..] if key.join(".") == "parallelism.default" => Update::Ignored,
         [_, "job", "state" | "upgradeMode" | "allowNonRestoredState" | "initialSavepointPath"] => Update::Applied,
         [_, "job", "savepointTriggerNonce" | "checkpointTriggerNonce" | "autoscalerResetNonce"] => Update::Applied,
         _ => Update::Restarts,
