@@ -212,3 +212,11 @@ fn flink_s_operator_refuses_a_long_name_its_own_keys_and_no_service_account() {
     assert_eq!(findings(&FLINK.replace("serviceAccount: flink", "executionRoleArn: role")), NONE);
     assert_eq!(findings(&FLINK.replace("{taskmanager:", "{kubernetes.cluster-id: a, taskmanager:")), ["invalid-value"]);
 }
+
+#[test]
+fn spark_s_own_property_sets_the_cpu_request_of_a_pod() {
+    let limited = SPARK.replace("cores: 4,", "cores: 4, coreLimit: '2',");
+    assert_eq!(findings(&limited), ["invalid-resources"]);
+    let property = "sparkConf: {spark.kubernetes.executor.request.cores: 1500m}";
+    assert_eq!(findings(&limited.replace("type: Python", property)), NONE);
+}

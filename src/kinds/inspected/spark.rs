@@ -104,9 +104,10 @@ fn role(application: &Node, name: &str, findings: &mut Findings) -> Option<Role>
 fn set_resources(application: &Node, name: &str, resources: &mut Node) {
     let (own, properties) = (&application[name], &application["sparkConf"]);
     let setting = |key: &str| own[key].or(&properties[&*format!("spark.{name}.{key}")]);
-    let cores = own["coreRequest"].or(setting("cores"));
+    let of_pod = |side: &str| &properties[&*format!("spark.kubernetes.{name}.{side}.cores")];
+    let cores = own["coreRequest"].or(of_pod("request")).or(setting("cores"));
     resources["requests"].set("cpu", cores.non_empty().map_or(1.into(), Node::clone));
-    resources["limits"].set("cpu", own["coreLimit"].non_empty());
+    resources["limits"].set("cpu", own["coreLimit"].or(of_pod("limit")).non_empty());
     let is_jvm = matches!(application["type"].str(), "Java" | "Scala");
     let factor = application["memoryOverheadFactor"].str().parse().unwrap_or(if is_jvm { 0.1 } else { 0.4 });
     if let Some(heap) = setting("memory").non_empty().map_or(Some(1024.0), mebibytes) {
