@@ -220,3 +220,17 @@ fn spark_s_own_property_sets_the_cpu_request_of_a_pod() {
     let property = "sparkConf: {spark.kubernetes.executor.request.cores: 1500m}";
     assert_eq!(findings(&limited.replace("type: Python", property)), NONE);
 }
+
+#[test]
+fn an_llm_service_s_workers_need_one_whole_kind_of_parallelism() {
+    let with = |parallelism: &str| {
+        findings(&format!(
+            "apiVersion: serving.kserve.io/v1alpha2\nkind: LLMInferenceService\nmetadata: {{name: chat}}\n\
+             spec: {{parallelism: {{{parallelism}}}, worker: {{containers: [{{name: main}}]}}}}\n"
+        ))
+    };
+    assert_eq!(with("pipeline: 2"), NONE);
+    assert_eq!(with("tensor: 8"), ["missing-field"]);
+    assert_eq!(with("data: 2"), ["missing-field"]);
+    assert_eq!(with("data: 2, dataLocal: 1, pipeline: 2"), ["conflicting-fields"]);
+}

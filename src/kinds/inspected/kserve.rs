@@ -7,7 +7,8 @@ use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
 use crate::job::{Dormant, Duty, Role, Update};
 use crate::k8s::names::Syntax;
-use crate::kinds::{INVALID_REPLICAS, check_job_name};
+use crate::k8s::schema::MISSING_FIELD;
+use crate::kinds::{CONFLICTING_FIELDS, INVALID_REPLICAS, check_job_name};
 use crate::yaml::{Node, list, map};
 
 pub const SERVICE: Assembler = Assembler { read: read_service, on_update };
@@ -104,6 +105,7 @@ fn read_llm_service(root: &Node, findings: &mut Findings) -> Assembly {
         if !stage.exists() {
             continue;
         }
+        check_parallelism(stage, findings);
         let replicas = count_or(stage["replicas"].or(&stage["scaling"]["minReplicas"]), 1, findings);
         let workers = if stage["worker"].exists() { group_size(&stage["parallelism"], findings) - 1 } else { 0 };
         for (key, suffix, pods_per_replica) in [("template", "", 1), ("worker", "-worker", workers)] {
@@ -120,6 +122,22 @@ fn read_llm_service(root: &Node, findings: &mut Findings) -> Assembly {
     let has_presets = !root["spec"]["baseRefs"].is_empty() && !root["spec"]["template"].exists();
     let unknown_pods = has_presets.then(|| "its Pods come from the presets under `baseRefs`".into());
     Assembly { roles, unknown_pods, dormant: stopped(root), on_update: None }
+}
+
+/// KServe's webhook judges the service as it is written, whatever its presets add.
+fn check_parallelism(stage: &Node, findings: &mut Findings) {
+    let [data, local, pipeline] = ["data", "dataLocal", "pipeline"].map(|key| &stage["parallelism"][key]);
+    let by_data = data.or(local);
+    if stage["worker"].exists() && !by_data.exists() && !pipeline.exists() {
+        let message = "KServe refuses a `worker` with no data or pipeline parallelism";
+        let help = "set `parallelism.pipeline`, or `parallelism.data` and `dataLocal`";
+        findings.report(&MISSING_FIELD, stage["worker"].key_span(), message, help);
+    } else if by_data.exists() && pipeline.exists() {
+        let message = "KServe refuses pipeline parallelism beside data parallelism";
+        findings.report(&CONFLICTING_FIELDS, pipeline, message, "keep one of the two").related(by_data, "the other");
+    } else if data.exists() != local.exists() {
+        findings.report(&MISSING_FIELD, by_data, "KServe takes `data` and `dataLocal` only together", "set both");
+    }
 }
 
 /// The number of Pods that hold one copy of the model.
