@@ -16,7 +16,7 @@ use crate::input::variables::StandIns;
 use crate::job::Kind;
 use crate::k8s::document::Document;
 use crate::kinds::{self, Recognized, SELECTABLE};
-use crate::yaml::{self, Parsed};
+use crate::yaml::{self, Node, Parsed};
 
 rules! {
     /// A map has the same key twice.
@@ -153,6 +153,13 @@ fn name_unknown_request(source: &Arc<Source>, target: &TargetSpec, tally: &mut T
     }
 }
 
+/// Whether a Deployment or the like would be a job, but for a slip in its fields.
+fn hides_accelerators(root: &Node, target: &TargetSpec) -> bool {
+    kinds::is_job_kind_with_accelerators(root.kind(), &target.settings)
+        && !root["sops"].exists()
+        && kinds::is_meant_for_accelerators(root, &target.settings)
+}
+
 fn sort_out_object(
     document: Document,
     parsed: &Parsed,
@@ -213,6 +220,8 @@ fn sort_out_object(
             tally.count_housekeeping(&file.source)
         }
         Recognized::Job(_) | Recognized::NearMiss => tally.count_workload(&file.source),
+        // A build with no workload is dropped with its findings, and here one of those is what hides the workload.
+        Recognized::Other if file.is_build && hides_accelerators(root, target) => tally.count_workload(&file.source),
         Recognized::Other => {}
     }
     if SELECTABLE.is_kind_of(root) {

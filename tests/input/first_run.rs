@@ -343,3 +343,14 @@ fn a_slip_that_hides_a_server_s_gpus_is_still_an_error() {
     let job = replaced(CHORE, "name: main", "name: main, resources: {limit: {nvidia.com/gpu: 1}}");
     repo.write("llm/server.yaml", job).muster("check").exits(1).says("`limit`");
 }
+
+#[test]
+#[ignore = "needs kustomize"]
+fn an_overlay_is_judged_if_a_slip_hides_its_gpus() {
+    let server = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: llm}\nspec:\n  selector: {matchLabels: {a: b}}\n  \
+        template:\n    metadata: {labels: {a: b}}\n    spec:\n      \
+        containers: [{name: main, image: a, resources: {limit: {nvidia.com/gpu: 1}}}]\n";
+    let repo = repo();
+    repo.write("llm/server.yaml", server).write("llm/kustomization.yaml", "resources: [server.yaml]\n");
+    repo.muster("check").exits(1).says("`limit`");
+}
