@@ -86,7 +86,13 @@ pub fn merge(mut settled: Vec<Settled>, names_targets: bool) -> Vec<Diagnostic> 
     let mut merged = Vec::new();
     for place in settled.chunk_by(|left, right| left.found.location.order() == right.found.location.order()) {
         let (mut groups, mut positions) = (Vec::<Vec<&Settled>>::new(), HashMap::new());
+        // A line that breaks two builds is an error only for the one with a workload, and that says it all.
+        let stops_build = |one: &&Settled| one.found.severity == Severity::Error && one.found.unchecked.is_some();
+        let errors: HashSet<_> = place.iter().filter(stops_build).map(|one| &one.found.message).collect();
         for one in place {
+            if one.found.severity < Severity::Error && errors.contains(&one.found.message) {
+                continue;
+            }
             let at = *positions.entry(one.found.statement()).or_insert(groups.len());
             match groups.get_mut(at) {
                 Some(group) => group.push(one),

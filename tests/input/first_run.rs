@@ -354,3 +354,15 @@ fn an_overlay_is_judged_if_a_slip_hides_its_gpus() {
     repo.write("llm/server.yaml", server).write("llm/kustomization.yaml", "resources: [server.yaml]\n");
     repo.muster("check").exits(1).says("`limit`");
 }
+
+#[test]
+fn a_line_that_breaks_apps_with_and_without_a_job_is_one_error() {
+    let repo = repo();
+    repo.write("base/kustomization.yaml", "resources: [gone.yaml]\n")
+        .write("jobs/kustomization.yaml", "resources: [../base, train.yaml]\n")
+        .write("web/kustomization.yaml", "resources: [../base]\n")
+        .write("apps/jobs.yaml", app("jobs"))
+        .write("apps/web.yaml", app("web"));
+    assert_eq!(repo.findings(""), ["build-failed"]);
+    repo.muster("check").exits(1);
+}
