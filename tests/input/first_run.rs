@@ -366,3 +366,12 @@ fn a_line_that_breaks_apps_with_and_without_a_job_is_one_error() {
     assert_eq!(repo.findings(""), ["build-failed"]);
     repo.muster("check").exits(1);
 }
+
+#[test]
+fn init_writes_no_sample_where_another_tool_makes_the_manifests() {
+    for (file, text) in [("helmfile.yaml", "releases: []\n"), ("env/main.jsonnet", "{}\n")] {
+        let repo = Repo::new();
+        repo.write(file, text).muster("init").exits(0).says("no job that muster can read");
+        repo.muster("check").exits(0).says("Checked 0 jobs");
+    }
+}

@@ -57,8 +57,13 @@ impl Checking {
 
     pub fn has_manifests(&self) -> bool {
         let Analysis { report, targets, .. } = &self.analysis;
-        let is_build_file =
-            |path: &Path| path.ends_with(CHART_FILE) || path.file_stem() == Some("kustomization".as_ref());
+        // Manifests that another tool makes count too, or the first check would be green for the sample alone.
+        let is_build_file = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            path.ends_with(CHART_FILE)
+                || ["kustomization", "helmfile", "skaffold"].iter().any(|tool| name.split('.').next() == Some(*tool))
+                || [".jsonnet", ".cue"].iter().any(|ending| name.ends_with(*ending))
+        };
         report.fates.iter().any(|(path, fate)| !matches!(fate, Fate::NoJob(_)) || is_build_file(path))
             || targets.iter().any(|target| target.applied_by != AppliedBy::Muster)
     }
