@@ -310,3 +310,16 @@ fn each_pod_keeps_its_own_rank_whatever_its_script_reads() {
         assert_eq!(rows(&pytorch(|role| role.script(script))), json!([[1, 4, 0, 12], [2, 4, 4, 12]]), "{script}");
     }
 }
+
+#[test]
+fn a_variable_that_an_inner_branch_sets_is_not_taken_for_unset() {
+    let after = |start: &str| {
+        let script = format!("{start}; [ -n \"$NODE_RANK\" ]; torchrun --node_rank $NODE_RANK a.py");
+        pytorch(|role| role.script(&script))
+    };
+    assert_verdicts([
+        (after("set -e; i=0; while read h; do [ $h = $HOSTNAME ] && NODE_RANK=$i; i=$((i + 1)); done < /hosts"), ""),
+        (after("set -eu; if [ -f /a ]; then echo; elif [ -f /b ]; then NODE_RANK=$(cat /b); fi"), ""),
+        (after("set -e; if [ -f /a ]; then echo; fi"), "error script-stops-early: comes out false"),
+    ]);
+}

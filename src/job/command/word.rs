@@ -144,6 +144,14 @@ impl Word {
         }
     }
 
+    /// The variable that nothing sets and that it is made from, and whether it is nothing but that.
+    fn unset(&self) -> Option<(&Text, bool)> {
+        match &self.origin {
+            Origin::Unset(name) => Some((name, self.is_missing)),
+            _ => None,
+        }
+    }
+
     /// Whether it may be a flag, or several.
     pub fn is_opaque(&self) -> bool {
         self.text.starts_with(UNKNOWN) && !self.text.contains('/')
@@ -198,9 +206,9 @@ impl Word {
     }
 
     pub(super) fn is_same(&self, other: &Self) -> bool {
-        // Of two unknown values, one may be each Pod's own and the other not.
+        // Of two unknown values, only one may be each Pod's own, or come from a variable that nothing sets.
         (&self.text, self.may_split, &self.assumes) == (&other.text, other.may_split, &other.assumes)
-            && (self.is_known() || self.differs_by_pod() == other.differs_by_pod())
+            && (self.is_known() || self.differs_by_pod() == other.differs_by_pod() && self.unset() == other.unset())
     }
 
     /// Where the value is written out, if it is. A fix may replace that text.
