@@ -323,3 +323,26 @@ fn a_variable_that_an_inner_branch_sets_is_not_taken_for_unset() {
         (after("set -e; if [ -f /a ]; then echo; fi"), "error script-stops-early: comes out false"),
     ]);
 }
+
+/// A PyTorchJob that runs `script`, with these keys of a ConfigMap as the files of `/etc/a`.
+fn with_files(script: &str, files: &Value) -> String {
+    let job = pytorch(|role| {
+        role.script(script)
+            .container("volumeMounts: [{name: a, mountPath: /etc/a}]")
+            .pod("volumes: [{name: a, configMap: {name: a}}]")
+    });
+    format!("{job}---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata: {files}\n")
+}
+
+#[test]
+fn a_sourced_file_and_a_function_know_where_they_are_written() {
+    let run = "set -eu\nsource /etc/a/lib.sh\ngo\n[[ ${BASH_SOURCE[0]} == $0 ]]\ntorchrun a.py\n";
+    for library in [
+        "go() { :; }\nif [[ ${BASH_SOURCE[0]} == $0 ]]; then echo $1; exit 1; fi\n",
+        "go() { [[ ${BASH_SOURCE[0]} == /etc/a/lib.sh && ${BASH_SOURCE[1]} == /etc/a/run.sh ]]; }\n",
+    ] {
+        let job = with_files("bash /etc/a/run.sh", &json!({"run.sh": run, "lib.sh": library}));
+        assert_eq!(rows(&job), json!([[1, 4, 0, 12], [2, 4, 4, 12]]), "{library}");
+        assert_verdicts([(job, "")]);
+    }
+}

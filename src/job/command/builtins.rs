@@ -149,7 +149,7 @@ impl Shell<'_, '_> {
                 if let Some(source) = self.script_in(file) {
                     self.nested(|shell| {
                         shell.context.is_sourced = true;
-                        shell.catch(Jump::Return, |shell| is_read = shell.read(source));
+                        shell.in_file(file, |shell| shell.catch(Jump::Return, |shell| is_read = shell.read(source)));
                     });
                 }
             }

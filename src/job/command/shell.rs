@@ -219,6 +219,14 @@ impl<'a> Shell<'a, '_> {
         (self.state.options, self.has_trap) = (before.options, had_trap);
     }
 
+    /// Does work that is written in `file`, which bash then puts first in `BASH_SOURCE`.
+    pub fn in_file(&mut self, file: &Word, work: impl FnOnce(&mut Self)) {
+        let outer = self.state.variables.items("BASH_SOURCE");
+        self.state.variables.assign_list("BASH_SOURCE", [file].into_iter().chain(&outer).cloned().collect());
+        work(self);
+        self.state.variables.assign_list("BASH_SOURCE", outer);
+    }
+
     /// Runs a script in this shell, and says whether it could be read.
     pub fn read(&mut self, source: ScriptText) -> bool {
         self.spend(source.script.text.len() / 256);
@@ -415,9 +423,10 @@ impl<'a> Shell<'a, '_> {
         let works = matches!(&body.0, CompoundCommand::BraceGroup(group)
             if group.list.0.iter().flat_map(|item| programs_of(&item.0)).any(|name| starts_work(&name.value)));
         self.script.functions.push((self.blank(fname).derive(Some(&fname.value)), works));
+        let file = self.state.variables.items("BASH_SOURCE").into_iter().next().unwrap_or_else(Word::open);
         let (functions, name) = (Rc::make_mut(&mut self.state.functions), fname.value.clone());
         functions.retain(|other| other.name != name);
-        functions.push(Rc::new(Function { name, body: body.clone(), source: self.source.clone() }));
+        functions.push(Rc::new(Function { name, body: body.clone(), source: self.source.clone(), file }));
         if self.state.options.allexport {
             self.assign(&Function::variable(&fname.value), Word::default());
         }

@@ -261,7 +261,15 @@ impl<'a> Shell<'a, '_> {
             let depth = shell.context.calls;
             shell.state.variables.make_local("@", depth);
             shell.state.variables.assign_list("@", words.split_off(1));
-            shell.catch(Jump::Return, |shell| shell.block(&function.body.0, function.body.1.as_ref()));
+            let run = |shell: &mut Self| {
+                shell.catch(Jump::Return, |shell| shell.block(&function.body.0, function.body.1.as_ref()));
+            };
+            // A script that has read no file has no list of them to keep.
+            if shell.state.variables.find("BASH_SOURCE").is_some() {
+                shell.in_file(&function.file, run);
+            } else {
+                run(shell);
+            }
             shell.state.variables.drop_locals(depth);
         });
         self.source = outer;

@@ -78,6 +78,8 @@ pub struct Function {
     pub name: String,
     pub body: ast::FunctionBody,
     pub source: Rc<ScriptText>,
+    /// The path of the file that defines it.
+    pub file: Word,
 }
 
 impl Function {
