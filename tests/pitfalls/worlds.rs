@@ -346,3 +346,17 @@ fn a_sourced_file_and_a_function_know_where_they_are_written() {
         assert_verdicts([(job, "")]);
     }
 }
+
+#[test]
+fn one_pod_may_draw_a_port_or_an_id_for_all() {
+    let drawn = |others: &str, flag: &str| {
+        let script = format!("if [ $RANK = 0 ]; then X=$RANDOM; else X={others}; fi; torchrun {flag} $X a.py");
+        pytorch(|role| role.script(&script))
+    };
+    let id = "--rdzv_backend c10d --rdzv_endpoint $MASTER_ADDR --rdzv_id";
+    assert_verdicts([
+        (drawn("$(cat /shared/x)", "--master_port"), ""),
+        (drawn("$(cat /shared/x)", id), ""),
+        (drawn("1", id), "error no-rendezvous: differs from Pod to Pod"),
+    ]);
+}

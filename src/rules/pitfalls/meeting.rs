@@ -182,8 +182,10 @@ pub fn check_agreement(it: &Meeting, findings: &mut Findings) {
     let help = "use the same value in every Pod".to_owned();
     // For port 0 the kernel picks a free one.
     let free_port = peers.meeting_port().filter(|(port, _)| *port == 0).map(|(_, word)| word);
-    let own_id = if it.member.has_own_ids() { peers.run_id.word() } else { None };
-    if let Some(word) = peers.port.word().filter(|port| port.origin == Origin::Chance).or(free_port).or(own_id) {
+    let has_own_id = it.member.has_own_ids() && !may_hand_on(it, |peers| &peers.run_id);
+    let own_id = if has_own_id { peers.run_id.word() } else { None };
+    let own_port = if may_hand_on(it, |peers| &peers.port) { None } else { peers.port.word() };
+    if let Some(word) = own_port.filter(|port| port.origin == Origin::Chance).or(free_port).or(own_id) {
         let problem = format!("`{}` differs from Pod to Pod, and each value is a rendezvous of its own", word.name);
         it.report_apart(Some(word), &problem, help, findings);
         return;
@@ -199,6 +201,16 @@ pub fn check_agreement(it: &Meeting, findings: &mut Findings) {
         it.report_apart([word, other_word].into_iter().flatten().find(|it| !it.injected), &problem, help, findings);
         return;
     }
+}
+
+/// Whether the member is one Pod, and all others may learn this setting from it, as through a shared file.
+fn may_hand_on(it: &Meeting, setting: fn(&Peers) -> &Setting) -> bool {
+    let may_learn = |other: &Member| match setting(other.peers) {
+        Setting::Unknown(word) => !word.differs_by_pod() && !matches!(word.origin, Origin::Unset(_)),
+        _ => false,
+    };
+    it.member.pods.count() == 1
+        && it.world.members.iter().all(|other| std::ptr::eq(other, it.member) || may_learn(other))
 }
 
 /// What all nodes must have in common: its name, its value if that is known, and the word that sets it.
