@@ -360,3 +360,11 @@ fn one_pod_may_draw_a_port_or_an_id_for_all() {
         (drawn("1", id), "error no-rendezvous: differs from Pod to Pod"),
     ]);
 }
+
+#[test]
+fn a_config_of_accelerate_with_no_rank_stands_for_rank_0() {
+    let files = json!({"config.yaml": "distributed_type: FSDP\nnum_machines: 3\nnum_processes: 12\n"});
+    let launch = "accelerate launch --config_file /etc/a/config.yaml --main_process_ip $MASTER_ADDR";
+    let with = |flags: &str| with_files(&format!("{launch} --main_process_port $MASTER_PORT {flags} a.py"), &files);
+    assert_verdicts([(with("--rdzv_backend c10d"), ""), (with(""), "error no-rendezvous: takes itself for node 0")]);
+}

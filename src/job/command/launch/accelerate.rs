@@ -81,10 +81,16 @@ fn validate(options: &mut Options, peers: &Peers, starts_torchrun: bool) {
     let least = machines.map_or(1, |(machines, _)| machines).max(if options.has("multi_gpu") { 2 } else { 1 });
     let is_enough = |count: &str| !count.trim().parse::<u64>().is_ok_and(|count| count < least);
     options.require(&peers.processes, is_enough, "give the number of GPUs of all machines together");
-    let needed = [(NAMES.node_rank, &peers.node_rank), (NAMES.address, &peers.address)];
-    if let Some(((_, word), (flag, _))) = machines.zip(needed.iter().find(|(_, it)| it.is_unset())) {
-        let outcome =
-            if peers.node_rank.is_unset() { "stops at start" } else { "keeps looking for a host named `None`" };
+    // A config file that gives no rank stands for rank 0.
+    let lacks_rank = peers.node_rank.is_unset() && !options.has("config_file");
+    if let Some((_, word)) = machines
+        && (lacks_rank || peers.address.is_unset())
+    {
+        let (flag, outcome) = if lacks_rank {
+            (NAMES.node_rank, "stops at start")
+        } else {
+            (NAMES.address, "keeps looking for a host named `None`")
+        };
         let kind = if options.has("config_file") { MistakeKind::Other } else { MistakeKind::Assuming(NO_DEFAULTS) };
         options.note(word, kind, format!("accelerate has {word} and no `{flag}`, so it {outcome}"), "pass that flag");
     }
