@@ -368,3 +368,13 @@ fn a_config_of_accelerate_with_no_rank_stands_for_rank_0() {
     let with = |flags: &str| with_files(&format!("{launch} --main_process_port $MASTER_PORT {flags} a.py"), &files);
     assert_verdicts([(with("--rdzv_backend c10d"), ""), (with(""), "error no-rendezvous: takes itself for node 0")]);
 }
+
+#[test]
+fn torchrun_takes_its_switches_from_variables_too() {
+    let all = |script: &str| pytorch(|role| role.script(script));
+    assert_verdicts([
+        (all("PET_NO_PYTHON=1 torchrun ./a.sh"), ""),
+        (all("PET_NO_PYTHON=0 torchrun ./a.sh"), "error bad-launcher-argument: hands Python"),
+        (all("PET_MODULE=1 torchrun a.py"), "error bad-launcher-argument: no module"),
+    ]);
+}

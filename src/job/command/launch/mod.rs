@@ -166,6 +166,10 @@ impl<'a> Launch<'a> {
         {
             options.stop(&flag, &format!("has no flag `{}`", flag.name), "remove it");
         }
+        if tool == Tool::Torchrun {
+            options.switch_on_by("no_python", &variables.get("PET_NO_PYTHON"));
+            options.switch_on_by("module", &variables.get("PET_MODULE"));
+        }
         let layout = match tool {
             Tool::Torchrun => Layout::Peers(Peers::torchrun(&options, variables)),
             Tool::Tune => Layout::Peers(Peers::tune(&options, variables)),

@@ -206,6 +206,13 @@ impl Options {
         format!("{} has no flag `{}`, so it stops at start", self.launcher, words::excerpt(spelling(flag)))
     }
 
+    /// Turns a switch on if the variable that stands for it is a number other than 0.
+    pub fn switch_on_by(&mut self, name: &'static str, variable: &Setting) {
+        if let Some((1.., word)) = variable.number() {
+            self.flags.push((name, word.clone()));
+        }
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.flags.iter().any(|(own, _)| *own == name)
     }
