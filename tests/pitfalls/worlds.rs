@@ -378,3 +378,12 @@ fn torchrun_takes_its_switches_from_variables_too() {
         (all("PET_MODULE=1 torchrun a.py"), "error bad-launcher-argument: no module"),
     ]);
 }
+
+#[test]
+fn the_file_of_bash_env_may_set_any_variable() {
+    let files = json!({"env": "NODE_RANK=$RANK\n", "run.sh": "set -u\ntorchrun --node_rank $NODE_RANK a.py\n"});
+    assert_verdicts([
+        (with_files("BASH_ENV=/etc/a/env bash /etc/a/run.sh", &files), ""),
+        (with_files("bash /etc/a/run.sh", &files), "warning undefined-variable: stops here"),
+    ]);
+}

@@ -386,6 +386,10 @@ impl<'a> Shell<'a, '_> {
             if functions.iter().any(|it| is_sh || export(it).known().is_none()) {
                 variables.note_unread("export -f");
             }
+            // Bash reads that file before the script.
+            if !is_sh && variables.get("BASH_ENV").text().is_some_and(|file| !file.is_empty()) {
+                variables.note_unread("BASH_ENV");
+            }
             variables.start_shell();
             variables.assign_list("0", vec![words.get(name).unwrap_or(&words[0]).clone()]);
             variables.assign_list("@", words.get(name + 1..).unwrap_or_default().to_vec());
