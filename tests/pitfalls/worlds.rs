@@ -387,3 +387,12 @@ fn the_file_of_bash_env_may_set_any_variable() {
         (with_files("bash /etc/a/run.sh", &files), "warning undefined-variable: stops here"),
     ]);
 }
+
+#[test]
+fn mpirun_has_the_rarer_flags_of_open_mpi() {
+    let launched = |flags: &str| mpi(|role| role.script(&format!("mpirun {flags} python a.py")), |role| role);
+    assert_verdicts([
+        (launched("--timeout 600 --report-state-on-timeout --get-stack-traces"), ""),
+        (launched("--cpu-list 0-3 --bind-to cpulist:ordered"), ""),
+    ]);
+}

@@ -65,13 +65,17 @@ pub static MPIRUN: LazyLock<Grammar> = LazyLock::new(|| {
         report_uri display iface launcher|bootstrap launcher_exec|bootstrap_exec bootstrap_exec_args genvlist|envlist \
         host|H hosts hostfile|machinefile|default_hostfile f stdin app configfile rankfile|rf npersocket grr \
         cpus_per_proc|cpus_per_rank cpu_set|cpu_list add_host add_hostfile launch_agent runtime_options \
-        max_restarts preload_files report_pid personality xterm ppr";
+        max_restarts preload_files report_pid personality xterm ppr cartofile debugger hnp max_vm_size ompi_server \
+        report_events xml_file";
     let pairs = "mca|gmca|omca|prtemca|pmixmca genv|env";
     let switches = "allow_run_as_root tag_output timestamp_output merge_stderr_to_stdout report_bindings display_map \
         display_allocation display_devel_map use_hwthread_cpus enable_recovery oversubscribe nooversubscribe quiet|q \
         verbose|v d debug_daemons leave_session_attached l|prepend_rank print_rank_map genvall|envall \
         genvnone|envnone pernode bynode byslot nolocal rr noprefix \
-        bind_to_core bind_to_socket bycore display_topo display_devel_allocation show_progress do_not_launch xml";
+        bind_to_core bind_to_socket bycore display_topo display_devel_allocation show_progress do_not_launch xml \
+        continuous debug debug_devel debug_daemons_file disable_recovery display_diffable_map do_not_resolve dvm \
+        enable_instant_on_support fwd_mpirun_port get_stack_traces index_argv_by_rank novm output_proctable \
+        preload_binary report_child_jobs_separately report_state_on_timeout set_cwd_to_session_dir tv use_regexp";
     Grammar::new(Dialect::Mpi, [numbers, values, pairs, switches])
 });
 

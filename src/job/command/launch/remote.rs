@@ -20,8 +20,8 @@ const UNFOLLOWED: &[&str] = &[
     "add_hostfile",
 ];
 /// What Open MPI 4 or 5 can map or bind to.
-const OBJECTS: &str =
-    "none slot node board socket package numa core hwthread l1cache l2cache l3cache seq dist rankfile cpu-list span";
+const OBJECTS: &str = "none slot node board socket package numa core hwthread l1cache l2cache l3cache seq dist \
+    rankfile cpu-list cpulist span";
 const HYDRA_ONLY: &[&str] =
     &["ppn", "f", "genv", "genvall", "genvlist", "hosts", "launcher", "launcher_exec", "iface", "l"];
 const OPEN_MPI_ONLY: &[&str] = &["allow_run_as_root", "mca", "x", "tag_output", "npernode", "oversubscribe"];
