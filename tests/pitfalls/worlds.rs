@@ -396,3 +396,15 @@ fn mpirun_has_the_rarer_flags_of_open_mpi() {
         (launched("--cpu-list 0-3 --bind-to cpulist:ordered"), ""),
     ]);
 }
+
+#[test]
+fn a_relative_path_is_missing_only_where_the_program_looks_for_it() {
+    let inside = |script: &str| with_files(&format!("cd /etc/a; {script}"), &json!({"a.py": "pass"}));
+    assert_verdicts([
+        (inside("torchrun b.py"), "error missing-mounted-file: no file"),
+        (inside("source /opt/setup.sh; torchrun b.py"), "warning missing-mounted-file: no file"),
+        (inside("torchrun --no-python wrap.sh"), ""),
+        (inside("python -um prepare b.py; torchrun a.py"), ""),
+        (inside("mpirun -np 1 --wdir /work python b.py; torchrun a.py"), ""),
+    ]);
+}

@@ -82,8 +82,10 @@ fn report_missing(command: &Command, named: &NamedFile, is_sure: bool, findings:
     let has_suffix = |word: &Word| word.text.ends_with(".py") || word.text.ends_with(".sh");
     let script = command.words.iter().position(has_suffix).unwrap_or(1);
     // What follows a module is only its arguments.
-    let runs_module = command::starts_work(program)
-        && command.words.iter().take(script).any(|word| matches!(word.text.as_str(), "-m" | "--module"));
+    let is_module_flag =
+        |flag: &str| flag == "--module" || flag.starts_with('-') && !flag.starts_with("--") && flag.ends_with('m');
+    let flags = || command.words.iter().take(script).map(|word| word.text.as_str());
+    let runs_module = command::starts_work(program) && flags().any(is_module_flag);
     let is_script = named.position == 0 || runs_scripts && !runs_module && named.position == script;
     // A relative word may be anything, such as the name of a model, a flag, or a program that `PATH` leads to.
     let is_file = is_script
@@ -93,9 +95,16 @@ fn report_missing(command: &Command, named: &NamedFile, is_sure: bool, findings:
     let before = named.position.checked_sub(1).and_then(|at| command.words.get(at));
     let is_code =
         path.text.contains(' ') && before.is_some_and(|flag| flag.text.starts_with('-') && flag.text.ends_with('c'));
-    if is_code || !is_file && !path.text.starts_with('/') {
+    // A launcher may start its ranks in another folder, and looks for a program in `PATH`.
+    let is_elsewhere = command::starts_work(program)
+        && (flags().any(|flag| matches!(flag, "-wd" | "--wd" | "-wdir" | "--wdir"))
+            || path.text.ends_with(".sh") && !path.text.contains('/'));
+    let is_relative = !path.text.starts_with('/');
+    if is_code || is_relative && (!is_file || is_elsewhere) {
         return;
     }
+    // A file that was sourced unread may have changed the working directory.
+    let is_sure = is_sure && (!is_relative || command.variables.unread().is_none());
     let name = command::base_name(&path.text);
     let literal = path.literal().map(|it| Excerpt::new(&it.string, it.range.end - name.len()..it.range.end));
     let known = names.iter().copied().filter(|file| !file.starts_with("VC_"));
