@@ -408,3 +408,13 @@ fn a_relative_path_is_missing_only_where_the_program_looks_for_it() {
         (inside("mpirun -np 1 --wdir /work python b.py; torchrun a.py"), ""),
     ]);
 }
+
+#[test]
+fn a_launcher_is_found_behind_the_flags_of_python() {
+    let with =
+        |flags: &str| pytorch(|role| role.script(&format!("python {flags} torch.distributed.run --nnodes 5 a.py")));
+    assert_verdicts(
+        ["-um", "-W ignore -m", "-u -X faulthandler -m"]
+            .map(|flags| (with(flags), "error nnodes-differs-from-pods: waits")),
+    );
+}

@@ -47,7 +47,7 @@ impl Tool {
             if base_name(text(1)) == "torchrun" {
                 return Some((Self::Torchrun, 2));
             }
-            let at = (1..words.len()).take_while(|&at| text(at).starts_with('-')).find(|&at| text(at) == "-m")? + 1;
+            let at = Argv(words).module_position()?;
             let tool = match text(at) {
                 "torch.distributed.run" | "torch.distributed.launch" | "torchrun" => Self::Torchrun,
                 "accelerate.commands.launch" => Self::Accelerate,

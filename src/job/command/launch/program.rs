@@ -1,6 +1,6 @@
 //! What the flags of the launched program say about the job's size.
 
-use crate::job::command::{Origin, Setting, Word, base_name, is_among, is_shell};
+use crate::job::command::{Origin, Setting, Word, base_name, is_among, is_python, is_shell};
 
 /// These are the keys of Lightning's CLI, NeMo and verl.
 const NODES: &str = "trainer.num_nodes trainer.nnodes";
@@ -65,6 +65,19 @@ impl<'w> Argv<'w> {
         }
     }
 
+    /// Where the name after Python's `-m` stands, past the interpreter's other flags.
+    pub(super) fn module_position(self) -> Option<usize> {
+        let are_switches = |letters: &str| letters.chars().all(|letter| "bBdEIOPqsSuv".contains(letter));
+        let mut at = 1;
+        loop {
+            let letters = self.0.get(at)?.text.strip_prefix('-')?;
+            if letters.strip_suffix('m').is_some_and(are_switches) {
+                return Some(at + 1);
+            }
+            at += if letters.strip_suffix(['W', 'X']).is_some_and(are_switches) { 2 } else { 1 };
+        }
+    }
+
     pub fn has_word(self, text: &str) -> bool {
         self.0.iter().any(|word| word.text == text)
     }
@@ -121,11 +134,13 @@ impl<'w> Argv<'w> {
     /// The name of the inference server that it is, if it is one.
     pub fn server(self) -> Option<&'static str> {
         let text = |at: usize| self.0.get(at).map_or("", |word| word.text.as_str());
-        match (text(1), text(2)) {
+        // A launcher has a `-m` too, among flags of its own.
+        let module = self.module_position().filter(|&at| at == 2 || is_python(self.name()));
+        match (text(1), module.map_or("", text)) {
             ("serve", _) if self.name() == "vllm" => Some("vLLM"),
             ("serve", _) if self.name() == "sglang" => Some("SGLang"),
-            ("-m", module) if module.starts_with("vllm.entrypoints.") => Some("vLLM"),
-            ("-m", "sglang.launch_server") => Some("SGLang"),
+            (_, module) if module.starts_with("vllm.entrypoints.") => Some("vLLM"),
+            (_, "sglang.launch_server") => Some("SGLang"),
             _ => None,
         }
     }
