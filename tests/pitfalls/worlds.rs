@@ -418,3 +418,10 @@ fn a_launcher_is_found_behind_the_flags_of_python() {
             .map(|flags| (with(flags), "error nnodes-differs-from-pods: waits")),
     );
 }
+
+#[test]
+fn a_pod_of_an_indexed_job_may_stay_out_of_the_world() {
+    let script = "if [ $JOB_COMPLETION_INDEX = 0 ]; then exec python reward.py; fi; torchrun --nnodes 4 \
+                  --nproc_per_node 2 --node_rank $((JOB_COMPLETION_INDEX - 1)) --master_addr t-w-0-1.t a.py";
+    assert_verdicts([(job_set(1, 5, script), "")]);
+}

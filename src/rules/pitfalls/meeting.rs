@@ -134,9 +134,11 @@ pub fn check_rank(it: &Meeting, findings: &mut Findings) {
     let is_shared = first == last && pods.count() > 1 && !it.world.is_each_alone;
     let beyond =
         peers.wanted_nodes().map(|(_, most)| most).filter(|&most| u64::try_from(last).is_ok_and(|last| last >= most));
-    let completions = super::units(&pods.last.object["spec"]["completions"]);
-    let is_in_waves =
-        first < last && peers.wanted_nodes().is_some_and(|(_, most)| most == pods.count() && most < completions);
+    let [completions, parallelism] =
+        ["completions", "parallelism"].map(|field| super::units(&pods.last.object["spec"][field]));
+    let is_in_waves = first < last
+        && parallelism < completions
+        && peers.wanted_nodes().is_some_and(|(_, most)| most == pods.count() && most < completions);
     let problem = match (rank, earlier.find(overlaps), beyond) {
         (None, twin, _) if is_shared || twin.is_some() => {
             format!("{} has no `{flag}` or rendezvous back end, and each Pod takes itself for node 0", launch.tool)
