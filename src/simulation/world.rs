@@ -79,10 +79,14 @@ impl World<'_> {
 
     /// Whether it has more Pods than one run takes, and they have different ids.
     pub fn may_be_several_runs(&self) -> bool {
-        let (nodes, ends) = (self.nodes(), self.members.iter().flat_map(|it| [it.pods.first, it.pods.last]));
+        let nodes = self.nodes();
+        self.members.iter().all(|member| member.peers.leaves_room_for_runs(nodes)) && self.has_several_ids()
+    }
+
+    pub fn has_several_ids(&self) -> bool {
+        let ends = self.members.iter().flat_map(|it| [it.pods.first, it.pods.last]);
         let mut ids = ends.filter_map(|pod| pod.joins()?.1.run_id.text());
-        self.members.iter().all(|member| member.peers.leaves_room_for_runs(nodes))
-            && ids.next().is_some_and(|first| ids.any(|id| id != first))
+        ids.next().is_some_and(|first| ids.any(|id| id != first))
     }
 
     /// A store tells runs apart by their ids. It gives `None` unless the Pods are several runs, and each is complete.

@@ -425,3 +425,10 @@ fn a_pod_of_an_indexed_job_may_stay_out_of_the_world() {
                   --nproc_per_node 2 --node_rank $((JOB_COMPLETION_INDEX - 1)) --master_addr t-w-0-1.t a.py";
     assert_verdicts([(job_set(1, 5, script), "")]);
 }
+
+#[test]
+fn runs_with_a_store_each_share_none_however_many_they_are() {
+    let script = "RUN=$((JOB_COMPLETION_INDEX / 8)); torchrun --nnodes 8 --nproc_per_node 2 --rdzv_backend c10d \
+                  --rdzv_id r$RUN --rdzv_endpoint t-w-0-$((RUN * 8)).t a.py";
+    assert_verdicts([(job_set(1, 64, script), "")]);
+}

@@ -7,7 +7,7 @@ use crate::base::diagnostic::{Diagnostic, Findings, ObjectReference, rules};
 use crate::base::source::{Located, Location};
 use crate::base::words;
 use crate::job::command::Setting;
-use crate::simulation::World;
+use crate::simulation::{Destination, World};
 
 rules! {
     /// Two runs share a rendezvous store, and one can break the other.
@@ -32,7 +32,13 @@ pub(super) fn check_runs(job: &JobFacts, findings: &mut Findings) {
         let Some((host, port)) = store(world) else { continue };
         let Some(member) = world.members.iter().find(|member| member.has_pod(host)) else { continue };
         let sharing = job.worlds.iter().filter(|other| store(other) == Some((host, port))).count();
-        if sharing > 1 || world.may_be_several_runs() || world.is_each_alone && member.pods.count() > 1 {
+        // Pods that could not be matched up are taken for one world, wherever they dial.
+        let members = world.members.iter().filter(|other| other.dials == Destination::Pod(host)).copied().collect();
+        let has_several_ids = World { members, is_each_alone: false }.has_several_ids();
+        if sharing > 1
+            || world.may_be_several_runs() && has_several_ids
+            || world.is_each_alone && member.pods.count() > 1
+        {
             let name = job.processes.dns().host_name(host).map_or("one Pod".into(), |name| format!("`{name}`"));
             let message = format!(
                 "runs with different ids meet in {name}, whose store closes when its own run ends, so any longer run fails"
