@@ -432,3 +432,13 @@ fn runs_with_a_store_each_share_none_however_many_they_are() {
                   --rdzv_id r$RUN --rdzv_endpoint t-w-0-$((RUN * 8)).t a.py";
     assert_verdicts([(job_set(1, 64, script), "")]);
 }
+
+#[test]
+fn many_static_worlds_in_one_job_are_not_held_against_each_other() {
+    let job =
+        |flags: &str| job_set(1, 48, &format!("I=$JOB_COMPLETION_INDEX; torchrun --nproc_per_node 2 {flags} a.py"));
+    assert_verdicts([
+        (job("--nnodes 2 --node_rank $((I % 2)) --master_addr t-w-0-$((I / 2 * 2)).t"), ""),
+        (job("--nnodes 24 --node_rank $((I / 2)) --master_addr t-w-0-$((I % 2)).t"), ""),
+    ]);
+}

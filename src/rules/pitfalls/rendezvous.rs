@@ -6,7 +6,7 @@ use super::member::{Meeting, NO_RENDEZVOUS, is_wired, why_isolated};
 use super::{JobFacts, PodFacts, advice, node_count, shared_store};
 use crate::base::diagnostic::{Findings, Severity};
 use crate::job::command::launch::{Hosts, Isolation};
-use crate::simulation::Member;
+use crate::simulation::{Destination, Member, World};
 
 /// `is_explained` is whether the job's kind has found something that may be why its Pods are not told of each other.
 pub fn check(job: &JobFacts, is_explained: bool, findings: &mut Findings) {
@@ -27,6 +27,7 @@ pub fn check(job: &JobFacts, is_explained: bool, findings: &mut Findings) {
         let is_seen_whole = world.members.iter().all(|member| member.pods.count() <= 2);
         let checks: &[Check] = match (world.is_each_alone, world.may_be_several_runs()) {
             (true, _) => &[&check_alone],
+            _ if may_be_several_worlds(job, world) => &[&check_variables],
             (_, true) if is_seen_whole => &[&check_variables, &check_address, &check_agreement],
             (_, true) => &[&check_variables, &check_address],
             _ => &[&node_count::check, &check_variables, &check_address, &check_rank, &check_agreement],
@@ -45,6 +46,13 @@ pub fn check(job: &JobFacts, is_explained: bool, findings: &mut Findings) {
     for role in job.active_roles.iter().filter(|role| job.pod_count() > 1 && is_wired(role)) {
         check_joins(role, findings);
     }
+}
+
+/// Whether its members dial different Pods, and Pods that were not worked out may complete each of those worlds.
+fn may_be_several_worlds(job: &JobFacts, world: &World) -> bool {
+    let mut hosts = world.members.iter().map(|member| member.dials).filter(|it| matches!(it, Destination::Pod(_)));
+    job.processes.ranges().any(|pods| !pods.is_regular)
+        && hosts.next().is_some_and(|first| hosts.any(|other| other != first))
 }
 
 /// Reports Pods that the operator tells where to meet, and that start nothing which goes there.
