@@ -77,6 +77,26 @@ fn on_operation(operation: &str, resource: &str, validations: Vec<Value>) -> [Va
     ]
 }
 
+/// A runtime with these volumes, and a TrainJob of 4 nodes on it.
+fn train_job(volumes: Value) -> [Value; 2] {
+    let container = json!({ "name": "node", "image": "a:1", "resources": { "limits": { "nvidia.com/gpu": 1 } } });
+    let labels = json!({ "trainer.kubeflow.org/trainjob-ancestor-step": "trainer" });
+    let pod = json!({ "spec": { "restartPolicy": "Never", "containers": [container], "volumes": volumes } });
+    let node = json!({ "name": "node", "template": { "metadata": { "labels": labels }, "spec": { "template": pod } } });
+    let set = json!({ "metadata": { "labels": { "team": "a" } }, "spec": { "replicatedJobs": [node] } });
+    let object = |kind: &str, spec: Value| {
+        let metadata = json!({ "name": "tune", "namespace": "team-a" });
+        json!({ "apiVersion": "trainer.kubeflow.org/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec })
+    };
+    [
+        object("TrainingRuntime", json!({ "mlPolicy": { "numNodes": 1, "torch": {} }, "template": set })),
+        object(
+            "TrainJob",
+            json!({ "runtimeRef": { "name": "tune", "kind": "TrainingRuntime" }, "trainer": { "numNodes": 4 } }),
+        ),
+    ]
+}
+
 fn check(repo: &Repo, flags: &str) -> Run {
     repo.muster(&format!("check --format concise --allow pitfall {flags}"))
 }

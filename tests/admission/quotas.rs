@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{check, namespace, under};
+use super::{check, namespace, train_job, under};
 use crate::support::control_plane::{ControlPlane, wait_until};
 
 fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
@@ -187,4 +187,17 @@ fn each_group_of_a_leader_worker_set_counts_once() {
     let verdict = |most: u32| check(&under([set.clone(), quota(json!({ "count/statefulsets.apps": most }))]), "");
     verdict(4).exits(0);
     verdict(3).exits(1).says("the job needs 4");
+}
+
+#[test]
+fn a_train_job_has_one_job_and_a_claim_for_each_node() {
+    let claim = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Gi" } } });
+    let volumes = json!([{ "name": "scratch", "ephemeral": { "volumeClaimTemplate": { "spec": claim } } }]);
+    let verdict = |key: &str, most: u32| {
+        check(&under(train_job(volumes.clone()).into_iter().chain([quota(json!({ key: most }))])), "")
+    };
+    for (key, needed) in [("count/jobs.batch", 1), ("persistentvolumeclaims", 4)] {
+        verdict(key, needed).exits(0);
+        verdict(key, needed - 1).exits(1).says(&format!("the job needs {needed}"));
+    }
 }

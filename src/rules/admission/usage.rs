@@ -149,13 +149,10 @@ fn charges_of_job(admission: Admission, job: &Job) -> Vec<QuotaCharge> {
         counted.extend(with_offspring(&least.with_sized_counts(), 1));
         counted[0].is_lasting = true;
     }
-    let objects = Simulation::of(job, admission.inventory).objects_of(Extent::Last);
+    let objects = Simulation::of(&least, admission.inventory).objects_of(Extent::Last);
     for object in made_objects(job, &objects) {
-        let copies = match (object.replica, object.role) {
-            (Some(_), Some(role)) => least.roles[role].replicas,
-            (Some(last), None) if job.auto_size.is_none() => last.saturating_add(1),
-            _ => 1,
-        };
+        // A role's replicas need not be its objects: those of a TrainJob are the Pods of one Job.
+        let copies = object.replica.map_or(1, |last| last.saturating_add(1));
         counted.extend(with_offspring(&object.node, copies).map(|it| Counted { is_lasting: !has_operator, ..it }));
     }
     counted.retain(|it| !matches!(it.object.kind(), "Pod" | "PodTemplate"));
