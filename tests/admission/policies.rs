@@ -446,3 +446,17 @@ fn a_plan_sends_what_it_prunes_to_the_policies_on_deleting() {
     plan(guarded("*").edit("job.yaml", "train:1", "train:2"), "--emit jobs").exits(0);
     plan(guarded("pods").edit("job.yaml", "train:1", "train:2"), "--emit pods").exits(1).says("the pruning of the Pod");
 }
+
+#[test]
+fn no_policy_judges_the_edit_or_the_pruning_of_another() {
+    let other = |expression: &str| {
+        list([policy("other", json!({ "validations": [{ "expression": expression }] })), binding("other", json!({}))])
+    };
+    let guarded = |operation: &str| {
+        let repo = under(on_operation(operation, "*", vec![json!({ "expression": "false" })]));
+        committed(repo.write("other.json", other("true")));
+        repo
+    };
+    guarded("UPDATE").write("other.json", other("1 == 1")).muster("plan --base main").exits(0);
+    guarded("DELETE").remove("other.json").muster("plan --base main").exits(0);
+}

@@ -191,7 +191,12 @@ impl<'a> Admission<'a> {
     }
 
     fn is_matched(self, object: &Node) -> bool {
-        !self.inventory.policies().is_empty() && self.matches(object.group(), &self.schemas.plural(object))
+        // The server keeps policies and their bindings from every policy, so that a bad one can always be removed.
+        let is_exempt =
+            || object.group() == "admissionregistration.k8s.io" && object.kind().contains("AdmissionPolicy");
+        !self.inventory.policies().is_empty()
+            && !is_exempt()
+            && self.matches(object.group(), &self.schemas.plural(object))
     }
 
     fn matches(self, group: &str, plural: &str) -> bool {
