@@ -106,12 +106,17 @@ fn resolve(
     }
     let result = if results.iter().all(|other| other == first) {
         first.clone()
-    } else if arguments.iter().any(|own| matches!(own.base, Type::Any | Type::Unbound)) {
+    } else if arguments.iter().any(is_unfollowed) {
         Type::Any.into()
     } else {
         Type::Dyn.into()
     };
     Ok((overloads, result))
+}
+
+/// Whether the server may know more of the type, or of a list's items, than muster does.
+fn is_unfollowed(own: &StaticType) -> bool {
+    matches!(own.base, Type::Any | Type::Unbound) || own.base == Type::List && is_unfollowed(&own.parameter(0))
 }
 
 fn can_be_ordered(operands: &[StaticType]) -> bool {

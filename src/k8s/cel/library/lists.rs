@@ -9,7 +9,10 @@ use crate::k8s::cel::cost::{LARGEST_VALUE, too_large};
 functions! {
     Member "isSorted" (list: List[Ordered]) -> Bool =
         ordered(list)?.is_sorted_by(|a, b| a.compare(b) != Some(Ordering::Greater));
-    Member "sum" (list: List[Summable]) -> Summable = sum(list)?;
+    Member "sum" (list: List[Int]) -> Int = sum(list, CelValue::Int(0))?;
+    Member "sum" (list: List[Uint]) -> Uint = sum(list, CelValue::Uint(0))?;
+    Member "sum" (list: List[Double]) -> Double = sum(list, CelValue::Double(0.0))?;
+    Member "sum" (list: List[Duration]) -> Duration = sum(list, CelValue::Duration(0))?;
     Member "min" (list: List[Ordered]) -> Ordered = extreme(list, Ordering::Less)?;
     Member "max" (list: List[Ordered]) -> Ordered = extreme(list, Ordering::Greater)?;
     Member "indexOf" (list: List[A], item: A) -> Int = item.position_in(&list.items()?)?.map_or(-1, |at| at as i64);
@@ -35,9 +38,10 @@ fn ordered<'a>(list: &CelValue<'a>) -> Result<Vec<CelValue<'a>>, Halt> {
     if items.iter().all(|item| ORDERED.contains(&item.type_of())) { Ok(items) } else { Err(Halt::no_overload()) }
 }
 
-fn sum<'a>(list: &CelValue<'a>) -> CelResult<'a> {
+/// An empty list gives the `zero` of the type that its items were compiled with.
+fn sum<'a>(list: &CelValue<'a>, zero: CelValue<'a>) -> CelResult<'a> {
     let items = list.items()?;
-    let Some((first, rest)) = items.split_first() else { return Ok(CelValue::Int(0)) };
+    let Some((first, rest)) = items.split_first() else { return Ok(zero) };
     if !first.type_of().is_number() && first.type_of() != Type::Duration {
         return Err(Halt::error(format!("no such overload: `sum` on a list of {}", first.type_of())));
     }

@@ -3,7 +3,7 @@
 /// Declares a table of functions. A row has the style, the name, the parameters with the receiver first, the type of the
 /// result, and the minor version of Kubernetes that added it, unless every cluster with policies has it.
 ///
-/// `A` and `B` are type variables. `Ordered`, `Summable` and `Printable` are `A` with a limit on what it stands for.
+/// `A` and `B` are type variables. `Ordered` and `Printable` are `A` with a limit on what it stands for.
 macro_rules! functions {
     (@pattern $name:ident: List) => { $name };
     (@pattern $name:ident: Map) => { $name };
@@ -14,7 +14,6 @@ macro_rules! functions {
     (@type A) => { super::DeclaredType::Variable(0, &[]) };
     (@type B) => { super::DeclaredType::Variable(1, &[]) };
     (@type Ordered) => { super::DeclaredType::Variable(0, super::ORDERED) };
-    (@type Summable) => { super::DeclaredType::Variable(0, super::SUMMABLE) };
     (@type Printable) => { super::DeclaredType::Variable(0, super::PRINTABLE) };
     (@type $type:ident $([$($inner:ident $([$($deeper:tt)+])?),+])?) => {
         super::DeclaredType::Of(Type::$type, &[$($(functions!(@type $inner $([$($deeper)+])?)),+)?])
@@ -69,7 +68,6 @@ pub const MOST_ARGUMENTS: usize = 4;
 /// The types that `<` and `>` take.
 pub const ORDERED: &[Type] =
     &[Type::Bool, Type::Int, Type::Uint, Type::Double, Type::String, Type::Bytes, Type::Duration, Type::Timestamp];
-const SUMMABLE: &[Type] = &[Type::Int, Type::Uint, Type::Double, Type::Duration];
 /// The types that `string` takes.
 const PRINTABLE: &[Type] = &[
     Type::Bool,
