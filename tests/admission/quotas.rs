@@ -201,3 +201,16 @@ fn a_train_job_has_one_job_and_a_claim_for_each_node() {
         verdict(key, needed - 1).exits(1).says(&format!("the job needs {needed}"));
     }
 }
+
+#[test]
+fn hooks_can_take_turns_under_a_quota() {
+    let hook = |name: &str, phase: &str| {
+        let pod = json!({ "restartPolicy": "Never", "containers": [{ "name": "a", "image": "a:1" }] });
+        let mut job = object("batch/v1", "Job", name, json!({ "template": { "spec": pod } }));
+        job["metadata"]["annotations"] =
+            json!({ "argocd.argoproj.io/hook": phase, "argocd.argoproj.io/hook-delete-policy": "HookSucceeded" });
+        job
+    };
+    let repo = under([quota(json!({ "count/jobs.batch": 1 })), hook("a", "PreSync"), hook("b", "PostSync")]);
+    check(&repo, "").exits(0).says("need 2 while they all run");
+}

@@ -147,13 +147,16 @@ fn charges_of_job(admission: Admission, job: &Job) -> Vec<QuotaCharge> {
     let (least, has_operator, mut counted) = (at_its_least(job), job.emit != Some(Emit::Pods), Vec::new());
     if has_operator {
         counted.extend(with_offspring(&least.with_sized_counts(), 1));
-        counted[0].is_lasting = true;
+        counted[0].is_lasting = stays(job.root());
     }
     let objects = Simulation::of(&least, admission.inventory).objects_of(Extent::Last);
     for object in made_objects(job, &objects) {
         // A role's replicas need not be its objects: those of a TrainJob are the Pods of one Job.
         let copies = object.replica.map_or(1, |last| last.saturating_add(1));
-        counted.extend(with_offspring(&object.node, copies).map(|it| Counted { is_lasting: !has_operator, ..it }));
+        counted.extend(
+            with_offspring(&object.node, copies)
+                .map(|it| Counted { is_lasting: !has_operator && stays(job.root()), ..it }),
+        );
     }
     counted.retain(|it| !matches!(it.object.kind(), "Pod" | "PodTemplate"));
     charges(admission, namespace, &counted)
@@ -168,8 +171,9 @@ fn charges_of_written(admission: Admission, object: &Node) -> Vec<QuotaCharge> {
     {
         return Vec::new();
     }
-    let lasting =
-        with_offspring(object, 1).filter(|it| it.object.kind() != "Pod").map(|it| Counted { is_lasting: true, ..it });
+    let lasting = with_offspring(object, 1)
+        .filter(|it| it.object.kind() != "Pod")
+        .map(|it| Counted { is_lasting: stays(object), ..it });
     let mut counted: Vec<_> = lasting.collect();
     if let Some(template) = controllers::template_of(object) {
         let mut pod = controllers::pod_from_template(template);
@@ -177,6 +181,13 @@ fn charges_of_written(admission: Admission, object: &Node) -> Vec<QuotaCharge> {
         counted.push(Counted { object: pod, copies: controllers::pod_count(object), is_lasting: false });
     }
     charges(admission, namespace, &counted)
+}
+
+/// A hook may be gone before the next one is made, and a job with a time to live goes once it has finished.
+fn stays(object: &Node) -> bool {
+    let is_hook = ["argocd.argoproj.io/hook", "helm.sh/hook"].iter().any(|key| object.annotations()[*key].exists());
+    let spec = &object["spec"];
+    !is_hook && !spec["runPolicy"].or(spec)["ttlSecondsAfterFinished"].exists()
 }
 
 /// An object, and then the workload and the claims that Kubernetes makes of it.
