@@ -460,3 +460,14 @@ fn no_policy_judges_the_edit_or_the_pruning_of_another() {
     guarded("UPDATE").write("other.json", other("1 == 1")).muster("plan --base main").exits(0);
     guarded("DELETE").remove("other.json").muster("plan --base main").exits(0);
 }
+
+#[test]
+fn only_the_cluster_knows_the_volume_of_a_claim_that_is_pruned() {
+    let validation = json!({ "expression": "oldObject.spec.volumeName != 'shared'" });
+    let repo = under(on_operation("DELETE", "persistentvolumeclaims", vec![validation]));
+    let spec = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Gi" } } });
+    let claim =
+        json!({ "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": { "name": "a" }, "spec": spec });
+    committed(repo.write("claim.json", claim.to_string()));
+    repo.remove("claim.json").muster("plan --base main").says("it reads `volumeName`, which only the cluster knows");
+}

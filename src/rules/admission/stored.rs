@@ -49,6 +49,13 @@ pub fn running(admission: Admission, object: &Node, namespace: &str) -> Node {
     if object["spec"].exists() {
         running.set("status", unknown());
     }
+    // The scheduler and the controllers write these outside the status.
+    match (object.group(), object.kind()) {
+        ("", "PersistentVolumeClaim") => running["spec"].set_default("volumeName", unknown()),
+        ("", "Pod") => running["spec"].set_default("nodeName", unknown()),
+        ("apps", "Deployment") => running.set_annotation("deployment.kubernetes.io/revision", unknown()),
+        _ => {}
+    }
     running
 }
 
