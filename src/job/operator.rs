@@ -14,6 +14,11 @@ pub trait Operator: Send + Sync {
     /// Makes every object but the gang's. It may be given a job with reported faults, and never panics.
     fn expand(&self, job: &Job, out: &mut Expansion);
 
+    /// The object that it leaves to another operator, which makes the others. Only admission sees it.
+    fn intermediate(&self, _job: &Job) -> Option<Node> {
+        None
+    }
+
     fn gang(&self, job: &Job, priorities: Priorities) -> Gang;
 
     /// Others read these through [`Job::facts`], which this may not call.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{binding, check, namespace, on, on_operation, policy, under};
+use super::{binding, check, namespace, on, on_operation, policy, train_job, under};
 use crate::delivery::committed;
 use crate::support::jobs::{TRAIN, gpu_node, list, named};
 use crate::support::{Repo, project, replaced};
@@ -470,4 +470,19 @@ fn only_the_cluster_knows_the_volume_of_a_claim_that_is_pruned() {
         json!({ "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": { "name": "a" }, "spec": spec });
     committed(repo.write("claim.json", claim.to_string()));
     repo.remove("claim.json").muster("plan --base main").says("it reads `volumeName`, which only the cluster knows");
+}
+
+#[test]
+fn a_policy_sees_the_job_set_of_a_train_job() {
+    let verdict = |expression: &str| {
+        check(&under(on("jobsets", json!({ "expression": expression })).into_iter().chain(train_job(json!([])))), "")
+    };
+    for expression in [
+        "object.metadata.labels.team == 'a' && object.metadata.ownerReferences[0].kind == 'TrainJob'",
+        "object.spec.replicatedJobs.all(job, job.replicas * job.template.spec.parallelism == 4)",
+        "object.spec.replicatedJobs[0].template.spec.template.spec.containers[0].resources.limits['nvidia.com/gpu'] == '1'",
+    ] {
+        assert!(!verdict(expression).exits(0).stdout.contains("not-evaluated"));
+        verdict(&format!("!({expression})")).exits(1).says("denies the JobSet");
+    }
 }

@@ -196,7 +196,8 @@ fn a_train_job_has_one_job_and_a_claim_for_each_node() {
     let verdict = |key: &str, most: u32| {
         check(&under(train_job(volumes.clone()).into_iter().chain([quota(json!({ key: most }))])), "")
     };
-    for (key, needed) in [("count/jobs.batch", 1), ("persistentvolumeclaims", 4)] {
+    for (key, needed) in [("count/jobsets.jobset.x-k8s.io", 1), ("count/jobs.batch", 1), ("persistentvolumeclaims", 4)]
+    {
         verdict(key, needed).exits(0);
         verdict(key, needed - 1).exits(1).says(&format!("the job needs {needed}"));
     }

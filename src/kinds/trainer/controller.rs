@@ -1,7 +1,7 @@
 //! What Trainer does with a TrainJob whose runtime is known.
 
 use super::lowering::{MlFramework, TrainJob};
-use super::{admission, mpi, on_update, pitfalls};
+use super::{admission, mpi, on_update, pitfalls, sent};
 use crate::base::diagnostic::Findings;
 use crate::config::Backend;
 use crate::job::{
@@ -91,6 +91,10 @@ impl Operator for TrainJobController {
             }
             train.view(&lowered).add_objects(job, out);
         });
+    }
+
+    fn intermediate(&self, job: &Job) -> Option<Node> {
+        (!self.is_managed_elsewhere()).then(|| self.with(job, |train| sent::job_set(train, job)))
     }
 
     fn gang(&self, job: &Job, _: Priorities) -> Gang {

@@ -10,6 +10,7 @@ mod pitfalls;
 mod policies;
 mod runtime;
 mod schema;
+mod sent;
 mod torchtune;
 mod unresolved;
 

@@ -102,12 +102,11 @@ impl<'a> Admission<'a> {
                 findings.unless_reported(|findings| self.check_offspring(&object.node, namespace, findings));
             });
         }
-        if job.root().kind() == "TrainJob" && job.emit != Some(Emit::Pods) && self.matches("jobset.x-k8s.io", "jobsets")
+        if !self.inventory.policies().is_empty()
+            && job.emit != Some(Emit::Pods)
+            && let Some(object) = job.operator.intermediate(job)
         {
-            report_unevaluated(
-                "the policies on JobSets are not evaluated for the one that a TrainJob becomes",
-                findings,
-            );
+            self.check_one(&object, || controllers::owned(&object, job), namespace, findings);
         }
     }
 

@@ -147,6 +147,7 @@ fn charges_of_job(admission: Admission, job: &Job) -> Vec<QuotaCharge> {
     let (least, has_operator, mut counted) = (at_its_least(job), job.emit != Some(Emit::Pods), Vec::new());
     if has_operator {
         counted.extend(with_offspring(&least.with_sized_counts(), 1));
+        counted.extend(least.operator.intermediate(&least).iter().flat_map(|object| with_offspring(object, 1)));
         counted[0].is_lasting = stays(job.root());
     }
     let objects = Simulation::of(&least, admission.inventory).objects_of(Extent::Last);
