@@ -486,3 +486,17 @@ fn a_policy_sees_the_job_set_of_a_train_job() {
         verdict(&format!("!({expression})")).exits(1).says("denies the JobSet");
     }
 }
+
+#[test]
+fn a_request_for_a_device_has_the_count_that_the_server_gives_it() {
+    let devices = json!({ "devices": { "requests": [{ "name": "gpu", "exactly": { "deviceClassName": "gpu" } }] } });
+    let template = json!({
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": "ResourceClaimTemplate",
+        "metadata": { "name": "a" },
+        "spec": { "spec": devices },
+    });
+    let expression = "object.spec.spec.devices.requests.all(own, own.exactly.allocationMode == 'ExactCount' && own.exactly.count == 1)";
+    let rule = on("resourceclaimtemplates", json!({ "expression": expression }));
+    check(&under(rule.into_iter().chain([template])), "").exits(0);
+}

@@ -41,6 +41,7 @@ fn fills_of_kind(kind: &str) -> Fills {
         "ReplicaSet" | "ReplicationController" => &[("replicas", Fill::Number(1))],
         "HorizontalPodAutoscaler" => &[("minReplicas", Fill::Number(1))],
         "NetworkPolicy" => &[("podSelector", Fill::EmptyMap)],
+        "ResourceClaimTemplate" => &[("metadata", Fill::EmptyMap)],
         "Service" => &[("sessionAffinity", Fill::Text("None")), ("type", Fill::Text("ClusterIP"))],
         "PersistentVolume" => &[("persistentVolumeReclaimPolicy", Fill::Text("Retain")), VOLUME_MODE],
         "PersistentVolumeClaim" => &[VOLUME_MODE],

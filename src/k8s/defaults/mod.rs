@@ -76,6 +76,7 @@ fn fills(field: &str) -> Fills {
             ("terminationMessagePath", Fill::Text("/dev/termination-log")),
             ("terminationMessagePolicy", Fill::Text("File")),
         ],
+        "exactly" | "firstAvailable" => &[("allocationMode", Fill::Text("ExactCount"))],
         "ports" => &[("protocol", Fill::Text("TCP"))],
         "livenessProbe" | "readinessProbe" | "startupProbe" => &[
             ("failureThreshold", Fill::Number(3)),
@@ -131,6 +132,7 @@ fn normalize(field: &str, node: &mut Node) {
             let policy = default_pull_policy(node.get("image").map_or("", Node::str));
             node.set_default("imagePullPolicy", policy);
         }
+        "exactly" | "firstAvailable" if node["allocationMode"].str() == "ExactCount" => node.set_default("count", 1),
         "volumeClaimTemplate" | "volumeClaimTemplates" => fill(&mut node["spec"], &[VOLUME_MODE]),
         "volumes" if node.entries().len() == 1 => node.set("emptyDir", Node::empty_map()),
         "volumes" => {
