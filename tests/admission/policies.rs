@@ -500,3 +500,13 @@ fn a_request_for_a_device_has_the_count_that_the_server_gives_it() {
     let rule = on("resourceclaimtemplates", json!({ "expression": expression }));
     check(&under(rule.into_iter().chain([template])), "").exits(0);
 }
+
+#[test]
+fn a_pod_with_limits_of_its_own_gets_requests() {
+    let container = json!({ "name": "a", "image": "a:1", "resources": { "requests": { "cpu": 0.5 } } });
+    let spec = json!({ "containers": [container], "resources": { "limits": { "cpu": 2, "memory": "4Gi" } } });
+    let pod = json!({ "apiVersion": "v1", "kind": "Pod", "metadata": { "name": "a" }, "spec": spec });
+    let expression =
+        "!has(object.spec.resources) || object.spec.resources.requests == {'cpu': '500m', 'memory': '4Gi'}";
+    check(&under([demanding(expression), binding("rule", json!({})), pod]), "").exits(0);
+}

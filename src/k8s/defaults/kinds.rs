@@ -5,6 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::{Fill, Fills, VOLUME_MODE, fill};
 use crate::k8s::pod;
+use crate::k8s::resources::Resources;
 use crate::yaml::{Node, Text, list, map};
 
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
@@ -198,6 +199,18 @@ fn complete_pod(spec: &mut Node) {
             for port in items_of(container, "ports") {
                 port.set_default("hostPort", port.get("containerPort").cloned());
             }
+        }
+    }
+    // A Pod with limits of its own requests what its containers do, or else as much as those limits.
+    let limits = Node::from(spec.get("resources").and_then(|resources| resources.get("limits")));
+    if !limits.is_empty() {
+        let requested = Resources::across_containers(spec, Resources::of_container);
+        let requests = &mut spec["resources"]["requests"];
+        for name in ["cpu", "memory"] {
+            requests.set_default(name, requested.get(name));
+        }
+        for (name, limit) in limits.entries() {
+            requests.set_default(name, limit);
         }
     }
 }
