@@ -510,3 +510,16 @@ fn a_pod_with_limits_of_its_own_gets_requests() {
         "!has(object.spec.resources) || object.spec.resources.requests == {'cpu': '500m', 'memory': '4Gi'}";
     check(&under([demanding(expression), binding("rule", json!({})), pod]), "").exits(0);
 }
+
+#[test]
+fn the_overhead_of_a_runtime_class_is_a_string() {
+    let class = json!({
+        "apiVersion": "node.k8s.io/v1",
+        "kind": "RuntimeClass",
+        "metadata": { "name": "a" },
+        "handler": "a",
+        "overhead": { "podFixed": { "cpu": 1 } },
+    });
+    let rule = on("runtimeclasses", json!({ "expression": "object.overhead.podFixed.cpu == '1'" }));
+    check(&under(rule.into_iter().chain([class])), "").exits(0);
+}

@@ -55,8 +55,8 @@ const TEXT_MAPS: [&str; 9] = [
     "parameters",
     "volumeAttributes",
 ];
-const AMOUNT_MAPS: [&str; 9] =
-    ["limits", "requests", "overhead", "hard", "capacity", "max", "min", "default", "defaultRequest"];
+const AMOUNT_MAPS: [&str; 10] =
+    ["limits", "requests", "overhead", "podFixed", "hard", "capacity", "max", "min", "default", "defaultRequest"];
 
 const VOLUME_MODE: (&str, Fill) = ("volumeMode", Fill::Text("Filesystem"));
 
@@ -121,7 +121,13 @@ fn normalize(field: &str, node: &mut Node) {
     node.entry_list().retain_mut(|(key, value)| {
         match value.value() {
             Value::List(_) | Value::Map(_) => normalize(key, value),
-            _ if matches!(key.as_str(), "sizeLimit" | "divisor") => canonicalize(value),
+            _ if matches!(
+                (field, key.as_str()),
+                (_, "averageValue" | "divisor" | "sizeLimit") | ("target", "value")
+            ) =>
+            {
+                canonicalize(value)
+            }
             _ => {}
         }
         !is_zero(field, key, value)
