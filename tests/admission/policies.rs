@@ -523,3 +523,26 @@ fn the_overhead_of_a_runtime_class_is_a_string() {
     let rule = on("runtimeclasses", json!({ "expression": "object.overhead.podFixed.cpu == '1'" }));
     check(&under(rule.into_iter().chain([class])), "").exits(0);
 }
+
+/// Checks an object with these fields against a CRD that has this rule on the whole of it.
+fn check_under_rule(rule: &str, metadata: Value, weights: Value) -> crate::support::Run {
+    let fields = json!({ "weights": { "type": "array", "items": { "type": "number" } } });
+    let schema = json!({ "type": "object", "properties": fields, "x-kubernetes-validations": [{ "rule": rule }] });
+    let version = json!({ "name": "v1", "served": true, "storage": true, "schema": { "openAPIV3Schema": schema } });
+    let names = json!({ "kind": "Mix", "plural": "mixes" });
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": { "name": "mixes.example.com" },
+        "spec": { "group": "example.com", "scope": "Namespaced", "names": names, "versions": [version] },
+    });
+    let object = json!({ "apiVersion": "example.com/v1", "kind": "Mix", "metadata": metadata, "weights": weights });
+    check(&under([crd, object]), "")
+}
+
+#[test]
+fn a_rule_of_a_crd_sees_a_generated_name() {
+    let verdict = |rule: &str| check_under_rule(rule, json!({ "generateName": "a-" }), json!([]));
+    verdict("self.metadata.name.size() == 7").exits(0);
+    verdict("self.metadata.name.size() < 7").exits(1).says("broken-crd-rule");
+}

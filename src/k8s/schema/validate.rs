@@ -104,6 +104,9 @@ impl Schema {
         let stored = |object: &Node| {
             let mut stored = self.with_defaults(object);
             stored.remove("status");
+            // It has made up a name by then, from at most 58 characters of the prefix and 5 more.
+            let generated = object["metadata"]["generateName"].as_str().map(|prefix| format!("{prefix:.58}xxxxx"));
+            stored["metadata"].set_default("name", generated);
             stored
         };
         if let Some(validations) = &self.validations {
