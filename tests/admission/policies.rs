@@ -546,3 +546,8 @@ fn a_rule_of_a_crd_sees_a_generated_name() {
     verdict("self.metadata.name.size() == 7").exits(0);
     verdict("self.metadata.name.size() < 7").exits(1).says("broken-crd-rule");
 }
+
+#[test]
+fn an_empty_list_of_numbers_adds_up_to_a_double() {
+    check_under_rule("self.weights.sum() + 1.0 > 0.0", json!({ "name": "a" }), json!([])).exits(0);
+}

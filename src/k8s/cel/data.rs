@@ -50,6 +50,10 @@ impl<'a> Data<'a> {
         node.exists().then_some(Self { node, schema: fields.get(name), ..self })
     }
 
+    pub(super) fn has_double_items(self) -> bool {
+        self.schema.is_some_and(|schema| schema["items"]["type"].str() == "number")
+    }
+
     pub(super) fn is_unordered(self) -> bool {
         self.schema.is_some_and(|schema| matches!(schema["x-kubernetes-list-type"].str(), "set" | "map"))
     }

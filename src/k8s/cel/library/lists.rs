@@ -38,8 +38,10 @@ fn ordered<'a>(list: &CelValue<'a>) -> Result<Vec<CelValue<'a>>, Halt> {
     if items.iter().all(|item| ORDERED.contains(&item.type_of())) { Ok(items) } else { Err(Halt::no_overload()) }
 }
 
-/// An empty list gives the `zero` of the type that its items were compiled with.
+/// An empty list gives the `zero` of the type that its items were compiled with, or that its CRD gives them.
 fn sum<'a>(list: &CelValue<'a>, zero: CelValue<'a>) -> CelResult<'a> {
+    let zero =
+        if matches!(list, CelValue::Data(data) if data.has_double_items()) { CelValue::Double(0.0) } else { zero };
     let items = list.items()?;
     let Some((first, rest)) = items.split_first() else { return Ok(zero) };
     if !first.type_of().is_number() && first.type_of() != Type::Duration {
