@@ -7,6 +7,7 @@ use super::policy::BoundPolicy;
 use super::{Resource, Snapshot};
 use crate::config::KubernetesVersion;
 use crate::input::Memo;
+use crate::k8s::cel::CelEnvironment;
 use crate::k8s::document::Document;
 use crate::k8s::resource::{Lookup, References};
 use crate::kinds::SELECTABLE;
@@ -21,6 +22,8 @@ pub struct Inventory {
     pub repo: Vec<Document>,
     /// The hash of each of those that jobs restart on, by its kind, namespace and name. Many jobs may name one.
     pub content_hashes: Memo<[Text; 3], Text>,
+    /// It compiles the selectors of devices. A run shares it with the policies and the rules of CRDs.
+    pub environment: Arc<CelEnvironment>,
     /// Every object, by resource and then by namespace and name. Objects with no namespace of their own have `""`.
     index: Arc<BTreeMap<Resource, ByName>>,
     /// The Services that the repo puts on the cluster, by namespace and name. No snapshot has any.
@@ -83,6 +86,7 @@ impl Inventory {
             snapshot,
             repo,
             content_hashes: Memo::default(),
+            environment: Arc::default(),
             services,
             index: index.into(),
             policies: Arc::default(),
@@ -97,6 +101,7 @@ impl Inventory {
             snapshot: self.snapshot.clone(),
             repo,
             content_hashes: Memo::default(),
+            environment: self.environment.clone(),
             services: self.services.clone(),
             index: self.index.clone(),
             policies: self.policies.clone(),

@@ -229,12 +229,15 @@ fn inventories(members: &mut [(Indexed, &Common)], pruning: &Pruning, before: Op
     let snapshot =
         specs().filter(|spec| spec.env.selection.is_of_app).chain(specs()).find_map(TargetSpec::snapshot).cloned();
     let policies = members.first().map(|(_, common)| common.policies.clone()).unwrap_or_default();
-    let whole = Inventory::after_sync(
+    let mut whole = Inventory::after_sync(
         snapshot,
         &pruning.objects(own.iter().flatten()),
         &specs().next().map(|spec| applied_namespaces(before, &spec.cluster)).unwrap_or_default(),
         policies.into_iter().chain(lent).chain(selectable).chain(own.iter().flatten().cloned()).collect(),
     );
+    if let Some((_, common)) = members.first() {
+        whole.environment = common.schemas.environment().clone();
+    }
     own.into_iter().map(|documents| whole.for_target(documents)).collect()
 }
 

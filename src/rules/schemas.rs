@@ -1,7 +1,7 @@
 //! The schema for each kind of document: the user's CRD if there is one, else the built-in one.
 
 use std::collections::HashMap;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use super::queues::{self, QueueKind};
 use crate::base::diagnostic::{Diagnostic, rules};
@@ -24,7 +24,7 @@ rules! {
 pub struct Schemas {
     /// The CRDs are found by group and kind, and the latest comes first.
     custom: HashMap<(Text, Text), Vec<Custom>>,
-    environment: CelEnvironment,
+    environment: Arc<CelEnvironment>,
 }
 
 /// The schemas that ship with muster. They are constants, so each is compiled once for all envs and both sides of a merge.
@@ -93,7 +93,7 @@ impl Schemas {
             let key = (spec["group"].str().into(), spec["names"]["kind"].str().into());
             custom.entry(key).or_default().insert(0, Custom::new(crd));
         }
-        Self { custom, environment: CelEnvironment::default() }
+        Self { custom, environment: Arc::default() }
     }
 
     /// `kind` is the job kind of the object, if it is a job.
@@ -116,8 +116,8 @@ impl Schemas {
         custom.filter(|schema| schema.defect().is_none()).or_else(built_in).or_else(of_kind).or_else(of_queue)
     }
 
-    /// It compiles every CEL expression of the run: those of the CRDs, and those of the policies.
-    pub fn environment(&self) -> &CelEnvironment {
+    /// It compiles every CEL expression of the run: those of the CRDs, the policies and the device selectors.
+    pub fn environment(&self) -> &Arc<CelEnvironment> {
         &self.environment
     }
 

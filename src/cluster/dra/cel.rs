@@ -21,10 +21,7 @@ pub enum Match {
     Unknown(Text),
 }
 
-#[derive(Default)]
-pub struct Interpreter(CelEnvironment);
-
-pub struct Selector(Arc<CelProgram>);
+pub struct DeviceSelector(Arc<CelProgram>);
 
 pub fn compile_selector(expression: &str, environment: &CelEnvironment) -> Compilation {
     let variables = [
@@ -37,13 +34,13 @@ pub fn compile_selector(expression: &str, environment: &CelEnvironment) -> Compi
     environment.compile(expression, &Declarations { has_bind: true, ..Declarations::of(&variables) })
 }
 
-impl Interpreter {
+impl DeviceSelector {
     /// The error is the reason for a [`Match::Unknown`].
-    pub fn compile(&self, expression: &str) -> Result<Selector, Text> {
-        compile_selector(expression, &self.0).map(Selector).map_err(|refusal| refusal.cause.into())
+    pub fn compile(expression: &str, environment: &CelEnvironment) -> Result<Self, Text> {
+        compile_selector(expression, environment).map(Self).map_err(|refusal| refusal.cause.into())
     }
 
-    pub fn evaluate(&self, selector: &Selector, device: Device) -> Match {
+    pub fn evaluate(&self, device: Device) -> Match {
         let fields = [
             ("driver", CelValue::from(device.driver)),
             ("attributes", by_domain(device, device.attributes(), attribute)),
@@ -51,16 +48,14 @@ impl Interpreter {
         ];
         let sharing = Err(Halt::Unknown("asks whether the device can be shared".into()));
         let values = fields.clone().map(|(_, value)| Ok(value)).into_iter().chain([sharing, Ok(CelValue::map(fields))]);
-        match Evaluator::new(values.map(Binding::Ready)).holds(&selector.0) {
+        match Evaluator::new(values.map(Binding::Ready)).holds(&self.0) {
             Ok(true) => Match::Yes,
             Ok(false) => Match::No,
             Err(Halt::NoSuchKey(key)) if key != "allowMultipleAllocations" => Match::Lacks(key),
             Err(halt) => Match::Unknown(words::excerpt(&halt.to_string()).into()),
         }
     }
-}
 
-impl Selector {
     /// Whether the attribute or capacity with this key can change the result.
     pub fn may_read(&self, key: &str) -> bool {
         self.0.may_read(key.rsplit_once('/').map_or(key, |(_, name)| name))

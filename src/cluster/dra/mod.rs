@@ -5,7 +5,7 @@ mod cel;
 mod claim;
 
 pub use accelerators::note_claimed;
-pub use cel::{Interpreter, Match, compile_selector};
+pub use cel::{DeviceSelector, Match, compile_selector};
 pub use claim::{Allocation, ClaimSource, ClaimSpec, Count, DeviceSubRequest, MOST_DEVICES, expressions};
 
 use crate::yaml::{Node, Text};

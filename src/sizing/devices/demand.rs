@@ -129,7 +129,9 @@ impl<'a> Devices<'a> {
             return Err(Trouble::Unknown("the snapshot does not list ResourceSlices".into()));
         }
         let expressions = dra::expressions(class).into_iter().chain(choice.selectors.iter().cloned());
-        let selectors = expressions.map(|expression| self.matcher.matches(&expression, &self.all)).collect();
+        let environment = &self.inventory.environment;
+        let selectors =
+            expressions.map(|expression| self.matcher.matches(&expression, &self.all, environment)).collect();
         let wanted = WantedDevices { class: choice.class.clone(), count: choice.count, selectors, constraints };
         self.beyond_the_model(&wanted).map_or(Ok(wanted), |reason| Err(Trouble::Unknown(reason)))
     }

@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use crate::cluster::dra::{Device, Interpreter, Match};
+use crate::cluster::dra::{Device, DeviceSelector, Match};
+use crate::k8s::cel::CelEnvironment;
 use crate::yaml::{Node, Text, Value};
 
 /// The devices, divided into sorts that agree in some attributes.
@@ -21,9 +22,8 @@ pub struct Matches {
 
 #[derive(Default)]
 pub struct Matcher<'a> {
-    interpreter: Option<Interpreter>,
     /// The key of every attribute and capacity that some device has.
-    keys: BTreeSet<&'a str>,
+    keys: Option<BTreeSet<&'a str>>,
     sorts: HashMap<Vec<&'a str>, Rc<Sorts>>,
     matches: HashMap<Text, Rc<Matches>>,
 }
@@ -41,20 +41,19 @@ impl Matches {
 
 impl<'a> Matcher<'a> {
     /// `devices` must be the same in every call.
-    pub fn matches(&mut self, expression: &Text, devices: &[Device<'a>]) -> Rc<Matches> {
+    pub fn matches(&mut self, expression: &Text, devices: &[Device<'a>], environment: &CelEnvironment) -> Rc<Matches> {
         if let Some(known) = self.matches.get(expression) {
             return known.clone();
         }
-        let interpreter = self.interpreter.get_or_insert_with(|| {
+        let keys = self.keys.get_or_insert_with(|| {
             let facts = devices.iter().flat_map(|device| device.attributes().iter().chain(device.capacities()));
-            self.keys = facts.map(|(key, _)| key.as_str()).collect::<HashSet<_>>().into_iter().collect();
-            Interpreter::default()
+            facts.map(|(key, _)| key.as_str()).collect::<HashSet<_>>().into_iter().collect()
         });
-        let selector = interpreter.compile(expression);
-        let read = self.keys.iter().copied().filter(|key| selector.as_ref().is_ok_and(|it| it.may_read(key))).collect();
+        let selector = DeviceSelector::compile(expression, environment);
+        let read = keys.iter().copied().filter(|key| selector.as_ref().is_ok_and(|it| it.may_read(key))).collect();
         let sorts = self.sorts.entry(read).or_insert_with_key(|keys| Rc::new(Sorts::by(keys, devices))).clone();
         let evaluate = |&sample: &usize| match &selector {
-            Ok(selector) => interpreter.evaluate(selector, devices[sample]),
+            Ok(selector) => selector.evaluate(devices[sample]),
             Err(reason) => Match::Unknown(reason.clone()),
         };
         let by_sort = sorts.samples.iter().map(evaluate).collect();
