@@ -551,3 +551,17 @@ fn a_rule_of_a_crd_sees_a_generated_name() {
 fn an_empty_list_of_numbers_adds_up_to_a_double() {
     check_under_rule("self.weights.sum() + 1.0 > 0.0", json!({ "name": "a" }), json!([])).exits(0);
 }
+
+#[test]
+fn a_policy_sees_the_defaults_of_a_kind_whose_crd_is_not_given() {
+    let holds = |resource: &str, expression: &str, object: Value| {
+        check(&under(on(resource, json!({ "expression": expression })).into_iter().chain([object])), "").exits(0);
+    };
+    let pod = json!({ "spec": { "restartPolicy": "Never", "containers": [{ "name": "a", "image": "a:1" }] } });
+    let spec = json!({ "replicatedJobs": [{ "name": "a", "template": { "spec": { "template": pod } } }] });
+    let set = json!({ "apiVersion": "jobset.x-k8s.io/v1alpha2", "kind": "JobSet", "metadata": { "name": "a" }, "spec": spec });
+    holds("jobsets", "object.spec.replicatedJobs[0].replicas == 1", set);
+    let spec = json!({ "namespaceSelector": {} });
+    let queue = json!({ "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "ClusterQueue", "metadata": { "name": "a" }, "spec": spec });
+    holds("clusterqueues", "object.spec.preemption.withinClusterQueue == 'Never'", queue);
+}

@@ -117,9 +117,7 @@ impl Schema {
     pub fn with_defaults(&self, root: &Node) -> Node {
         let (view, mut object) = (self.compiled.view(), root.clone());
         view.drop_nulls(&mut object);
-        if self.origin == SchemaOrigin::Crd {
-            view.fill_defaults(&mut object);
-        }
+        view.fill_defaults(&mut object);
         object
     }
 

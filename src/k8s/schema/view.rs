@@ -90,21 +90,27 @@ impl<'a> SchemaView<'a> {
         }
     }
 
-    /// Fills in the defaults of a CRD, as the API server does before it validates.
+    /// Fills in the defaults of a CRD, as the API server does before it validates. It stays out of the shared types,
+    /// which make up most of a job.
     pub fn fill_defaults(self, node: &mut Node) {
         if !node.exists() && !self.admits_null() {
             *node = from_json(&self.json["default"]);
         }
-        if let Some(items) = self.items() {
+        if let Some(items) = self.enter_own(&self.json["items"]) {
             node.items_mut().iter_mut().for_each(|item| items.fill_defaults(item));
         } else if node.is_map() {
-            for (name, field) in self.fields().filter(|(_, field)| field.json.get("default").is_some()) {
-                if node.get(name).is_none() {
-                    node.set(name, from_json(&field.json["default"]));
+            let (fields, others) = (&self.json["properties"], &self.json["additionalProperties"]);
+            for (name, field) in fields.as_object().into_iter().flatten() {
+                if let Some(default) = field.get("default")
+                    && node.get(name).is_none()
+                {
+                    node.set(name, from_json(default));
                 }
             }
             for (key, value) in node.entries_mut() {
-                self.field(key).or_else(|| self.map_values()).into_iter().for_each(|field| field.fill_defaults(value));
+                if let Some(field) = self.enter_own(&fields[key.as_str()]).or_else(|| self.enter_own(others)) {
+                    field.fill_defaults(value);
+                }
             }
         }
     }

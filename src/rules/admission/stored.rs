@@ -6,17 +6,21 @@ use crate::base::source::Located;
 use crate::cluster::admission::{add_priority, add_service_account, add_tolerations, admitted};
 use crate::k8s::cel::unknown;
 use crate::k8s::defaults;
+use crate::kinds;
 use crate::rules::schemas::Schemas;
 use crate::yaml::{Node, map};
 
-/// The object with the defaults of its built-in kind, or with those of its CRD if that is known.
+/// The object with the defaults of its built-in kind, or with those of its CRD or of muster's own schema.
 pub fn with_defaults(object: &Node, schemas: &Schemas) -> Node {
     if defaults::is_built_in(object) {
         let mut decoded = object.clone();
         defaults::decode(&mut decoded);
         return decoded;
     }
-    schemas.find(object, None).map_or_else(|| object.clone(), |schema| schema.with_defaults(object))
+    let kind = kinds::all().find(|kind| {
+        (kind.name, kind.version) == (object.kind(), object.version()) && kind.groups.contains(&object.group())
+    });
+    schemas.find(object, kind).map_or_else(|| object.clone(), |schema| schema.with_defaults(object))
 }
 
 /// An object that is being created.

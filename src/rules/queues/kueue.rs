@@ -81,11 +81,11 @@ fn with_spec(spec: Node) -> Node {
 }
 
 fn fair_sharing() -> Node {
-    object! { "weight" => quantity() }
+    object! { "weight" => with(quantity(), "default", 1) }
 }
 
 fn stop_policy() -> Node {
-    one_of(&["None", "Hold", "HoldAndDrain"])
+    with(one_of(&["None", "Hold", "HoldAndDrain"]), "default", "None")
 }
 
 fn quota_groups() -> Node {
@@ -118,6 +118,18 @@ fn cluster_queue(version: &str) -> Node {
         "mode!" => one_of(&["TryPreferredFlavors", "RetainFirstAdmission"]),
         "constraints" => object! { "lastAcceptableFlavorName" => text() },
     };
+    let fungibility = object! {
+        "preference" => one_of(&["BorrowingOverPreemption", "PreemptionOverBorrowing"]),
+        "whenCanBorrow" => with(search("Borrow"), "default", "MayStopSearch"),
+        "whenCanPreempt" => with(search("Preempt"), "default", "TryNextFlavor"),
+    };
+    let victims = |choices: &[&str]| with(one_of(choices), "default", "Never");
+    let borrowing = object! { "maxPriorityThreshold" => integer(), "policy" => victims(&["Never", "LowerPriority"]) };
+    let preemption = object! {
+        "borrowWithinCohort" => with(borrowing, "default", Node::empty_map()),
+        "reclaimWithinCohort" => victims(&["Never", "LowerPriority", "Any"]),
+        "withinClusterQueue" => victims(&["Never", "LowerPriority", "LowerOrNewerEqualPriority"]),
+    };
     with_spec(object! {
         "admissionChecks" => is_old.then(|| list_of(text_up_to(316))),
         "admissionChecksStrategy" => checks,
@@ -126,18 +138,10 @@ fn cluster_queue(version: &str) -> Node {
         "cohortName" => (!is_old).then(text),
         "concurrentAdmissionPolicy" => (!is_old).then(|| object! { "migration!" => migration }),
         "fairSharing" => fair_sharing(),
-        "flavorFungibility" => object! {
-            "preference" => one_of(&["BorrowingOverPreemption", "PreemptionOverBorrowing"]),
-            "whenCanBorrow" => search("Borrow"),
-            "whenCanPreempt" => search("Preempt"),
-        },
+        "flavorFungibility" => with(fungibility, "default", Node::empty_map()),
         "namespaceSelector" => label_selector(),
-        "preemption" => object! {
-            "borrowWithinCohort" => object! { "maxPriorityThreshold" => integer(), "policy" => one_of(&["Never", "LowerPriority"]) },
-            "reclaimWithinCohort" => one_of(&["Never", "LowerPriority", "Any"]),
-            "withinClusterQueue" => one_of(&["Never", "LowerPriority", "LowerOrNewerEqualPriority"]),
-        },
-        "queueingStrategy" => one_of(&["StrictFIFO", "BestEffortFIFO"]),
+        "preemption" => with(preemption, "default", Node::empty_map()),
+        "queueingStrategy" => with(one_of(&["StrictFIFO", "BestEffortFIFO"]), "default", "BestEffortFIFO"),
         "resourceGroups" => quota_groups(),
         "stopPolicy" => stop_policy(),
     })
