@@ -565,3 +565,13 @@ fn a_policy_sees_the_defaults_of_a_kind_whose_crd_is_not_given() {
     let queue = json!({ "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "ClusterQueue", "metadata": { "name": "a" }, "spec": spec });
     holds("clusterqueues", "object.spec.preemption.withinClusterQueue == 'Never'", queue);
 }
+
+#[test]
+fn a_slip_for_a_field_with_a_default_is_still_named() {
+    let spec = json!({ "namespaceSelector": {}, "queuingStrategy": "StrictFIFO", "withinClusterQueue": "Never" });
+    let queue = json!({ "apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "ClusterQueue", "metadata": { "name": "a" }, "spec": spec });
+    check(&under([queue]), "")
+        .exits(1)
+        .says("did you mean `queueingStrategy`?")
+        .says("move it under `spec.preemption`");
+}

@@ -87,7 +87,13 @@ impl Schema {
         collect_faults(&self.compiled, ROOT, &refused, &Path::default(), &mut faults);
         let explained = faults.iter().take(MOST_FAULTS);
         let context = explain::RefusedObject { root: &refused, schema: view, origin: self.origin, faults: &faults };
-        let mut repairs: Vec<Repair> = explained.filter_map(|fault| context.report(fault, findings)).collect();
+        // A default would hide that the field which an unknown one stands for is not set.
+        let as_written = explain::RefusedObject { root: &*root, ..context };
+        let report = |fault: &SchemaFault| match fault.problem {
+            Problem::Unknown(_) => as_written.report(fault, findings),
+            _ => context.report(fault, findings),
+        };
+        let mut repairs: Vec<Repair> = explained.filter_map(report).collect();
         if let Some(next) = faults.get(MOST_FAULTS) {
             context.report_overflow(next, findings);
             return Validity::Unusable;
