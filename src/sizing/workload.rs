@@ -199,12 +199,7 @@ impl<'a> PodSet<'a> {
         let requests = Resources::of_pod(&spec);
         let source = |entry| inventory.claim_source(entry, job.namespace_or_default());
         let claims: Vec<_> = spec["resourceClaims"].items().iter().map(source).collect();
-        let mut claim_usage = Resources::default();
-        for claim in &claims {
-            if let ClaimSource::Template(template) = claim {
-                claim_usage.add(&template.quota_usage());
-            }
-        }
+        let claim_usage = inventory.claim_usage(&spec, job.namespace_or_default());
         // A Pod that names its node never meets the scheduler.
         let terms = |terms: &Node| {
             let terms = if spec["nodeName"].is_empty() { terms.items() } else { &[] };

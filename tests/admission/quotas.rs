@@ -215,3 +215,21 @@ fn hooks_can_take_turns_under_a_quota() {
     let repo = under([quota(json!({ "count/jobs.batch": 1 })), hook("a", "PreSync"), hook("b", "PostSync")]);
     check(&repo, "").exits(0).says("need 2 while they all run");
 }
+
+#[test]
+fn a_quota_counts_the_devices_of_claims() {
+    let requests = json!([{ "name": "gpus", "exactly": { "deviceClassName": "gpu", "count": 2 } }]);
+    let (devices, key) = (json!({ "devices": { "requests": requests } }), "gpu.deviceclass.resource.k8s.io/devices");
+    let claim = object("resource.k8s.io/v1", "ResourceClaim", "a", devices.clone());
+    let verdict = |most: u32| check(&under([claim.clone(), quota(json!({ key: most }))]), "");
+    verdict(2).exits(0);
+    verdict(1).exits(1).says("the ResourceClaim needs 2");
+
+    let template = object("resource.k8s.io/v1", "ResourceClaimTemplate", "a", json!({ "spec": devices }));
+    let claiming = "resourceClaims: [{name: gpus, resourceClaimTemplateName: a}]\n          containers:";
+    let verdict = |most: u32| {
+        check(under([template.clone(), quota(json!({ key: most }))]).edit("job.yaml", "containers:", claiming), "")
+    };
+    verdict(4).exits(0);
+    verdict(3).exits(1).says("the job needs 4");
+}

@@ -163,6 +163,17 @@ impl Inventory {
         }
     }
 
+    /// What the claims that are made for one Pod with this spec take of a ResourceQuota.
+    pub fn claim_usage(&self, spec: &Node, namespace: &str) -> Resources {
+        let mut usage = Resources::default();
+        for entry in spec["resourceClaims"].items() {
+            if let ClaimSource::Template(template) = self.claim_source(entry, namespace) {
+                usage.add(&template.quota_usage());
+            }
+        }
+        usage
+    }
+
     fn has_compute_domain_for(&self, template: &str, namespace: &str) -> bool {
         let mut domains = self.list(Resource::COMPUTE_DOMAIN, namespace);
         domains.any(|domain| domain["spec"]["channel"]["resourceClaimTemplate"]["name"].str() == template)

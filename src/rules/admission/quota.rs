@@ -41,7 +41,7 @@ pub fn check_job(subject: &Subject, findings: &mut Findings) {
         }
         // With a snapshot, sizing holds the job against what is left of the quota.
         if subject.inventory.snapshot.is_none() && !subject.job.is_dormant() {
-            check_total(subject.job, &covered, quota, findings);
+            check_total(subject, &covered, quota, findings);
         }
     }
 }
@@ -76,16 +76,21 @@ fn check_compulsory(spec: &Node, at: Span, quota: ResourceQuota, inventory: &Inv
     }
 }
 
-fn check_total(job: &Job, role_pods: &[RolePod], quota: ResourceQuota, findings: &mut Findings) {
+fn check_total(subject: &Subject, role_pods: &[RolePod], quota: ResourceQuota, findings: &mut Findings) {
+    let job = subject.job;
     let amounts = |role_pod: &RolePod| {
         let spec = &role_pod.admitted()["spec"];
-        (Resources::of_pod(spec), admission::limits(spec))
+        (
+            Resources::of_pod(spec),
+            admission::limits(spec),
+            subject.inventory.claim_usage(spec, job.namespace_or_default()),
+        )
     };
     let amounts: Vec<_> = role_pods.iter().map(amounts).collect();
     let roles = &at_its_least(job).roles;
     for (key, hard) in quota.hard() {
         let Some(measure) = Measure::of_key(key) else { continue };
-        let each = amounts.iter().map(|(requests, limits)| measure.of_pod(requests, limits, &Resources::default()));
+        let each = amounts.iter().map(|(requests, limits, claims)| measure.of_pod(requests, limits, claims));
         let each: Vec<_> = role_pods.iter().map(|role_pod| &roles[role_pod.position]).zip(each).collect();
         let total = each.iter().fold(Quantity::ZERO, |sum, &(role, amount)| sum + amount * role.pods());
         let Some(&(role, amount)) = each.iter().max_by_key(|&&(role, amount)| (amount > hard, amount * role.pods()))

@@ -8,6 +8,7 @@ use crate::base::diagnostic::{Diagnostic, Findings, ObjectReference, Severity};
 use crate::base::source::{Located, Location, Span};
 use crate::base::words::excerpt;
 use crate::cluster::admission;
+use crate::cluster::dra::ClaimSpec;
 use crate::cluster::quota::{Measure, ResourceQuota};
 use crate::config::Emit;
 use crate::job::{Extent, Job};
@@ -258,6 +259,7 @@ fn amount_under(quota: ResourceQuota, key: &str, resource: &str, spec: &Node) ->
         ("persistentvolumeclaims", STORAGE, _) => {
             spec["resources"]["requests"]["storage"].as_quantity().unwrap_or_default()
         }
+        ("resourceclaims.resource.k8s.io", ..) => ClaimSpec::read(spec).quota_usage().get(key).unwrap_or_default(),
         ("services", "services.loadbalancers", "LoadBalancer") => Quantity::whole(1),
         ("services", "services.nodeports", kind @ ("NodePort" | "LoadBalancer")) => {
             let allocates = kind == "NodePort" || spec["allocateLoadBalancerNodePorts"].as_bool() != Some(false);
