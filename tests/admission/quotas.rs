@@ -233,3 +233,11 @@ fn a_quota_counts_the_devices_of_claims() {
     verdict(4).exits(0);
     verdict(3).exits(1).says("the job needs 4");
 }
+
+#[test]
+fn jobs_with_generated_names_each_count() {
+    let generated =
+        |prefix: &str| crate::support::jobs::TRAIN.replace("name: train", &format!("generateName: {prefix}"));
+    let repo = under([quota(json!({ "count/tfjobs.kubeflow.org": 2 }))]);
+    check(repo.write("a.yaml", generated("a-")).write("b.yaml", generated("b-")), "").exits(1).says("need 3");
+}

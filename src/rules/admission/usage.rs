@@ -77,8 +77,9 @@ impl QuotaUsage {
     pub fn check_together<T: Copy>(mut documents: Vec<(T, &Self)>) -> Vec<(T, Diagnostic)> {
         documents.sort_by(|(_, left), (_, right)| left.headline.order().cmp(&right.headline.order()));
         let (mut by_limit, mut seen) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
-        // An object that two apps apply exists once.
-        for (tag, usage) in documents.into_iter().filter(|&(_, usage)| seen.insert((&usage.group, &usage.object))) {
+        // An object that two apps apply exists once. One whose name is generated is always another.
+        documents.retain(|&(_, usage)| usage.object.name.is_empty() || seen.insert((&usage.group, &usage.object)));
+        for (tag, usage) in documents {
             for charge in &usage.charges {
                 by_limit
                     .entry((&usage.object.namespace, &charge.quota, &charge.key))
