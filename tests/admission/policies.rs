@@ -575,3 +575,11 @@ fn a_slip_for_a_field_with_a_default_is_still_named() {
         .says("did you mean `queueingStrategy`?")
         .says("move it under `spec.preemption`");
 }
+
+#[test]
+fn a_policy_sees_the_default_weight_of_a_volcano_queue() {
+    let spec = json!({ "reclaimable": true });
+    let queue = json!({ "apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "Queue", "metadata": { "name": "a" }, "spec": spec });
+    check(&under(on("queues", json!({ "expression": "object.spec.weight == 1" })).into_iter().chain([queue])), "")
+        .exits(0);
+}

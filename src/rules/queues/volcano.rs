@@ -43,7 +43,7 @@ fn queue(_: &str) -> Node {
     let spec = object! {
         "affinity" => object! { "nodeGroupAffinity" => node_groups(), "nodeGroupAntiAffinity" => node_groups() },
         "capability" => map_of(quantity()),
-        "dequeueStrategy" => one_of(&["fifo", "traverse"]),
+        "dequeueStrategy" => with(one_of(&["fifo", "traverse"]), "default", "traverse"),
         "deserved" => map_of(quantity()),
         "extendClusters" => list_of(object! { "capacity" => map_of(quantity()), "name" => text(), "weight" => integer() }),
         "guarantee" => object! { "resource" => map_of(quantity()) },
@@ -52,7 +52,7 @@ fn queue(_: &str) -> Node {
         "reclaimable" => flag(),
         "type" => text_up_to(253),
         // The webhook turns a weight of 0 into 1.
-        "weight" => between(0, 65535),
+        "weight" => with(between(0, 65535), "default", 1),
     };
     object! { "spec" => spec }
 }
@@ -73,7 +73,7 @@ fn pod_group(_: &str) -> Node {
         "minTaskMember" => map_of(integer()),
         "networkTopology" => network(),
         "priorityClassName" => text_up_to(253),
-        "queue" => text(),
+        "queue" => with(text(), "default", "default"),
         "subGroupPolicy" => list_of(sub_group),
     };
     object! { "spec" => spec }
