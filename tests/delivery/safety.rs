@@ -484,3 +484,17 @@ fn a_claim_that_volcano_has_made_goes_with_a_job_that_an_app_applies_itself() {
     committed(repo.write("jobs/other.yaml", named("other"))).remove("jobs/job.yaml");
     assert!(plan(&repo).1.contains(&"error prunes-data".into()));
 }
+
+#[test]
+fn an_edit_does_not_start_a_second_job_under_an_app_that_does_not_prune() {
+    for prunes in [false, true] {
+        let source =
+            json!({ "repoURL": "https://example.com/ml/jobs.git", "path": "jobs", "plugin": { "name": "muster" } });
+        let more = json!({ "source": source, "syncPolicy": { "automated": { "prune": prunes } } });
+        let repo = applied_by("Application", more, &named("a"));
+        repo.edit("muster.toml", "allow", "paths = ['jobs']\nemit = 'jobs'\non-edit = 'auto'\nallow");
+        let (merge, findings) = plan(committed(&repo).edit("jobs/job.yaml", "train:1", "train:2"));
+        assert_eq!(merge["changes"][0]["action"], if prunes { "restart" } else { "add" });
+        assert_eq!(findings.contains(&"error old-job-not-pruned".into()), !prunes, "{findings:?}");
+    }
+}

@@ -223,3 +223,13 @@ fn a_path_or_a_common_word_is_not_taken_for_a_secret() {
     let run = repo.muster("check -v --var PART=component").says("components/kustomization.yaml").to_string();
     assert!(!run.contains("***"), "{run}");
 }
+
+#[test]
+fn a_value_from_outside_the_repo_does_not_reach_the_folder() {
+    let (repo, elsewhere) = (Repo::new(), Repo::new());
+    repo.write("jobs/job.yaml.j2", format!("{TRAIN}              args: ['--key={{{{ hub.key }}}}']\n"));
+    committed(repo.write("muster.toml", "paths = ['jobs']\nout = 'out'"));
+    elsewhere.write("values.yaml", format!("hub: {{key: {PRIVATE}}}\n"));
+    let run = assert_hidden(&repo, &["render", &format!("--values={}", elsewhere.path("values.yaml").display())]);
+    assert!(run.contains("error[untracked-secret]") && !repo.path("out").exists(), "{run}");
+}
