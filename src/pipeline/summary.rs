@@ -78,7 +78,7 @@ pub struct CheckReport {
 /// Joins what the resolver and the stages have found, and keeps the targets that there is something to say about.
 pub fn conclude(listing: TargetList, mut judged: Vec<Judged>, request: &Request) -> Analysis {
     bystanders::quieten(&listing.targets, &mut judged);
-    let confidential = Confidential::learn(&listing.targets, &mut judged);
+    let confidential = Confidential::learn(&listing.targets, &mut judged, request.files);
     let TargetList { targets: loaded, accounts: mut by_env, envs_left_out, apps } = listing;
     let mut positions: HashMap<_, _> = by_env.iter().enumerate().map(|(at, (env, _))| (Arc::as_ptr(env), at)).collect();
     let (mut targets, mut idle, mut fit_checked, mut policies_unknown) = (Vec::new(), None, true, false);

@@ -233,3 +233,13 @@ fn a_value_from_outside_the_repo_does_not_reach_the_folder() {
     let run = assert_hidden(&repo, &["render", &format!("--values={}", elsewhere.path("values.yaml").display())]);
     assert!(run.contains("error[untracked-secret]") && !repo.path("out").exists(), "{run}");
 }
+
+#[test]
+fn a_plan_shows_what_a_tracked_file_gave_at_the_base() {
+    let repo = Repo::new();
+    repo.write("jobs/job.yaml.j2", format!("{TRAIN}              args: ['${{TAG}}', '{{{{ model }}}}']\n"));
+    repo.write("muster.toml", "paths = ['jobs']\nvar-files = ['tags.env']");
+    committed(repo.write("tags.env", "TAG=release-one").write("values.yaml", "model: model-one"));
+    repo.edit("tags.env", "one", "two").edit("values.yaml", "one", "two");
+    repo.muster("plan --base main --values values.yaml").says("release-one").says("model-one");
+}

@@ -11,6 +11,7 @@ use super::wording::spellings;
 use super::{Confidential, places, published};
 use crate::base::source::{Source, read_text};
 use crate::base::words::SHORTEST_TELLING;
+use crate::input::Files;
 use crate::pipeline::Env;
 use crate::pipeline::stages::Judged;
 use crate::pipeline::targets::Loaded;
@@ -26,13 +27,13 @@ struct Learnt {
 
 impl Confidential {
     /// Also reports each private value that would get into an output folder.
-    pub fn learn(loaded: &[Loaded], judged: &mut [Judged]) -> Self {
+    pub fn learn(loaded: &[Loaded], judged: &mut [Judged], side: Files) -> Self {
         let mut known = Learnt::default();
         // Many targets share their settings and their inputs, so each is read once, and is known by its address.
         let mut private_files = HashMap::new();
         for (loaded, Judged { target, tally }) in loaded.iter().zip(&mut *judged) {
             let mut inputs = vec![Arc::as_ptr(&loaded.spec.settings).addr()];
-            private_files.entry(inputs[0]).or_insert_with(|| known.learn_settings(&loaded.spec.env));
+            private_files.entry(inputs[0]).or_insert_with(|| known.learn_settings(&loaded.spec.env, side));
             for build in &loaded.builds {
                 for source in &build.inputs {
                     let address = Arc::as_ptr(source).addr();
@@ -54,7 +55,7 @@ impl Confidential {
 }
 
 impl Learnt {
-    fn learn_settings(&mut self, Env { settings, given_values, .. }: &Env) -> Vec<PrivateFile> {
+    fn learn_settings(&mut self, Env { settings, given_values, .. }: &Env, side: Files) -> Vec<PrivateFile> {
         // Even a short value is hidden if it was given as such. In a file it is as likely a count as a secret.
         self.hidden.extend_from_slice(given_values);
         self.hidden.extend(given_values.iter().flat_map(|value| spellings(value)));
@@ -62,7 +63,9 @@ impl Learnt {
         let of_variables =
             settings.var_files.iter().filter_map(|path| PrivateFile::of_variables(path, &settings.vars, untracked));
         let of_values = settings.values_files.iter().filter_map(|source| PrivateFile::of_input(source, untracked));
-        of_variables.chain(of_values).collect()
+        // The copy of a commit lies outside the repo, and all of it is in Git.
+        let is_of_commit = |path: &Path| matches!(side, Files::Commit(base) if base.in_work_tree(path) != path);
+        of_variables.chain(of_values).filter(|file| !is_of_commit(&file.path)).collect()
     }
 
     fn learn_input(&mut self, source: &Source, has_failed: bool) -> Vec<PrivateFile> {
