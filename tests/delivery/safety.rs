@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::committed;
-use super::edits::VOLCANO;
+use super::edits::{SETTINGS, VOLCANO};
 use super::effects::plan;
 use crate::support::jobs::{annotated, gpu_node, list, named};
 use crate::support::{Repo, find, labels, project, replaced};
@@ -496,5 +496,22 @@ fn an_edit_does_not_start_a_second_job_under_an_app_that_does_not_prune() {
         let (merge, findings) = plan(committed(&repo).edit("jobs/job.yaml", "train:1", "train:2"));
         assert_eq!(merge["changes"][0]["action"], if prunes { "restart" } else { "add" });
         assert_eq!(findings.contains(&"error old-job-not-pruned".into()), !prunes, "{findings:?}");
+    }
+}
+
+#[test]
+fn an_annotation_is_advised_only_where_muster_acts_on_it() {
+    let job = named("a") + "              envFrom: [{configMapRef: {name: settings}}]\n";
+    for (repo, is_replaced) in
+        [(repo("auto", &job), true), (repo("update", &job), false), (applied_by("Application", json!({}), &job), false)]
+    {
+        committed(repo.write("jobs/settings.yaml", SETTINGS)).edit("jobs/settings.yaml", "low", "high");
+        let run = repo.muster("plan --base main").says("keep the old content");
+        assert_eq!(run.stderr.contains("muster/restart-on"), is_replaced, "{run}");
+    }
+    let repo = applied_by("Application", json!({}), &fixture("workloads/jobs/job.yaml"));
+    committed(&repo).edit("jobs/job.yaml", "example.com/", "example.org/");
+    for arguments in ["plan --base main", "plan --base main jobs/job.yaml"] {
+        repo.muster(arguments).says("undo this, or give the job a new name");
     }
 }

@@ -7,7 +7,7 @@ use crate::base::source::Span;
 use crate::base::words::{self, excerpt};
 use crate::deliver::uses::Use;
 use crate::job::{Job, Lifetime, RESTART_ON_ANNOTATION, RUN_ANNOTATION, Update};
-use crate::pipeline::Delivery;
+use crate::pipeline::deliver::is_delivered;
 use crate::pipeline::diff::fields::FieldChange;
 use crate::pipeline::diff::jobs::Version;
 use crate::yaml::{Node, Step};
@@ -25,10 +25,12 @@ rules! {
 /// `fields` are those of the job, and of the objects that it makes.
 pub fn check_job_fields(version: Version, fields: &[FieldChange], findings: &mut Findings) {
     check_scale_down(version.job().root(), fields, findings);
-    let name = &version.job().name;
+    let (name, target) = (&version.job().name, version.target);
     let restart = match version.job().facts().lifetime {
-        // muster's annotations do nothing where an app applies the file itself.
-        _ if version.target.delivery == Delivery::AsWritten => "undo this, or give the job a new name".into(),
+        // muster's annotations do nothing where an app or a person applies the file itself.
+        _ if version.is_job_object() && !is_delivered(version.job(), &target.settings, target.delivery) => {
+            "undo this, or give the job a new name".into()
+        }
         _ if version.job().is_renamed_on_edit() => {
             format!("set a new `{RUN_ANNOTATION}` too, to restart the job with it")
         }
@@ -88,11 +90,13 @@ pub fn check_object_fields(object: &Node, fields: &[FieldChange], running_on: &[
             (format!("the {title} changes under the running Pods of {jobs}, which do not restart"), Severity::Note)
         }
     };
-    let help = format!(
-        "to restart a job with it, annotate the job with `{RESTART_ON_ANNOTATION}: {}/{}`",
-        object.kind(),
-        object.name()
-    );
+    // The annotation does nothing for a job that keeps its name.
+    let help = if running_on.iter().all(|(job, how)| *how != hardest || job.is_renamed_on_edit()) {
+        let (kind, name) = (object.kind(), object.name());
+        format!("to restart a job with it, annotate the job with `{RESTART_ON_ANNOTATION}: {kind}/{name}`")
+    } else {
+        "to restart a job with it, give the job a new name".into()
+    };
     findings.report(&EDIT_NOT_APPLIED, Span::NONE, message, help).severity(severity);
 }
 
