@@ -156,7 +156,13 @@ fn script(repo: &Repo, arguments: &str) -> serde_json::Value {
 
 #[test]
 fn a_variable_that_the_script_sets_is_never_replaced() {
-    for own in ["TAG=run7; t $TAG", "export TAG=a && t ${TAG}", "for TAG in a b; do t $TAG; done", "read TAG; t $TAG"] {
+    for own in [
+        "TAG=run7; t $TAG",
+        "export TAG=a && t ${TAG}",
+        "for TAG in a b; do t $TAG; done",
+        "read TAG; t $TAG",
+        "TAG=x&&t $TAG",
+    ] {
         let run = with_script(own).muster("render --var TAG=v1").exits(1).says("ambiguous-variable").says("`$${TAG}`");
         assert_eq!(run.stdout, "");
     }
@@ -168,6 +174,8 @@ fn a_variable_that_the_script_sets_is_never_replaced() {
         ("TAG=run7; t $${TAG}", "TAG=run7; t ${TAG}"),
         ("export TAG=${TAG}; t $TAG ${TAG:0:1}", "export TAG=v1; t v1 ${TAG:0:1}"),
         ("make TAG=x $TAG", "make TAG=x v1"),
+        ("export TAG=${TAG}&&t $TAG", "export TAG=v1&&t v1"),
+        ("echo \"(TAG=$TAG)\"; t $TAG", "echo \"(TAG=v1)\"; t v1"),
         ("t ${OWN:-${TAG}} $${RANK}", "t ${OWN:-v1} $${RANK}"),
     ] {
         assert_eq!(script(&with_script(written), "--var TAG=v1"), filled);

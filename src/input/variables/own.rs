@@ -81,12 +81,25 @@ fn assignments<'a>(script: &'a str, name: &'a str) -> impl Iterator<Item = Assig
     script.match_indices(name).filter_map(move |(start, _)| {
         let (before, after) = (&script[..start], &script[start + name.len()..]);
         if ["=", "+=", "[", "++", "--"].iter().any(|mark| after.starts_with(mark)) && may_assign(before) {
-            let rest = after.split([' ', ';', '\n']).next().unwrap_or_default();
+            let rest = up_to_separator(after);
             return Some(Assigned { start, end: start + name.len() + rest.len(), word: rest.strip_prefix('=') });
         }
         let is_whole_word = before.ends_with(' ') && after.starts_with([' ', ';', '\n']);
         (is_whole_word && takes_name(before)).then_some(Assigned { start, end: start + name.len(), word: None })
     })
+}
+
+/// The first word of `text`, which is written as in the file. Only inside quotes or an expansion does it go on past an
+/// operator.
+fn up_to_separator(text: &str) -> &str {
+    let word = text.split([' ', ';', '\n']).next().unwrap_or_default();
+    let is_closed = |part: &str| {
+        let count = |letter: char| part.matches(letter).count();
+        count('"') % 2 == 0 && count('\'') % 2 == 0 && count('(') == count(')') && count('{') == count('}')
+    };
+    let separates = |at: usize| word[at..].starts_with(['&', '|', ')']) || word[at..].starts_with("\\n");
+    let end = word.char_indices().map(|(at, _)| at).find(|&at| separates(at) && is_closed(&word[..at]));
+    &word[..end.unwrap_or(word.len())]
 }
 
 /// Whether `NAME=` sets a variable after `before`, and is no mere argument.
