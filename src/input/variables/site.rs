@@ -98,6 +98,15 @@ impl Site<'_> {
         is_usual || if is_own_entry { written.contains(':') } else { self.container["env"].named(name).is_some() }
     }
 
+    /// Whether this value of `env` is one in which a shell or the dynamic linker fills in `name` itself.
+    pub fn is_expanded_by_reader(&self, name: &str) -> bool {
+        match self.holder["name"].str() {
+            "BASH_ENV" | "PROMPT_COMMAND" | "PS1" | "PS4" => true,
+            "LD_AUDIT" | "LD_LIBRARY_PATH" | "LD_PRELOAD" => matches!(name, "LIB" | "ORIGIN" | "PLATFORM"),
+            _ => false,
+        }
+    }
+
     /// What the container's `env` gives a script for `name`, as `text` has it. That is the text that was parsed.
     pub fn env_value<'t>(&self, name: &str, text: &'t str) -> Option<&'t str> {
         if !self.keys.last().is_some_and(|key| key == "command" || key == "args") {

@@ -88,7 +88,7 @@ impl PlaceholderSlot {
         // A password or a hash may have a dollar sign between its letters.
         let may_be_text = is_bare && written[..offset].ends_with(|c: char| c.is_alphanumeric() || c == '\\');
         let is_unexpanded = if slot.is_env_value() {
-            slot.is_word || has_variables && !site.may_run_as_script(written)
+            !site.is_expanded_by_reader(name) && (slot.is_word || has_variables && !site.may_run_as_script(written))
         } else {
             slot.is_argument() && (site.starts_known_program() || has_variables && !site.starts_shell())
         };
