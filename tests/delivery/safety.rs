@@ -515,3 +515,20 @@ fn an_annotation_is_advised_only_where_muster_acts_on_it() {
         repo.muster(arguments).says("undo this, or give the job a new name");
     }
 }
+
+const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
+    spec: {storageClassName: low, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}";
+
+#[test]
+fn a_forced_sync_is_not_refused_and_deletes_a_claim_to_change_it() {
+    let frozen = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, immutable: true, data: {rate: low}}";
+    for (options, object, expected) in [
+        (json!([]), frozen, vec!["error edit-not-applied"]),
+        (json!(["Force=true"]), frozen, vec![]),
+        (json!(["Force=true"]), CLAIM, vec!["error prunes-data"]),
+    ] {
+        let repo = applied_by("Application", json!({ "syncPolicy": { "syncOptions": options } }), &named("a"));
+        let findings = plan(committed(repo.write("jobs/other.yaml", object)).edit("jobs/other.yaml", "low", "high")).1;
+        assert_eq!(findings, expected, "{object}");
+    }
+}

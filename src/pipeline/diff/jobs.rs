@@ -183,7 +183,12 @@ fn by_operator(old: Version, new: Version, field: FieldChange) -> FieldChange {
 
 /// Whether Argo CD or Flux deletes the object and makes it again when an update is refused.
 pub fn is_forced(version: Version) -> bool {
-    let (object, app) = (version.job().root(), version.app().unwrap_or(const { &Node::NULL }));
+    forces(version.app(), version.job().root())
+}
+
+/// The same for any object. `app` is the definition of the app that applies it, if that is known.
+pub fn forces(app: Option<&Node>, object: &Node) -> bool {
+    let app = app.unwrap_or(const { &Node::NULL });
     let by_argo_cd = marks::sync_option(object, app, "Force=true").is_some();
     let by_flux = marks::is_forced_by_flux(object);
     match app.kind() {

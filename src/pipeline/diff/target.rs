@@ -165,6 +165,12 @@ impl<'a> TargetComparison<'a, '_> {
         self.target.app.as_ref().is_some_and(|app| app.only_creates(object))
     }
 
+    /// Whether the sync deletes the object and makes it again, where the cluster would refuse an update.
+    fn makes_again_if_refused(&self, object: &Node) -> bool {
+        let app = self.target.app.as_deref();
+        jobs::forces(app.map(|app| &app.definition.root), object) || app.is_some_and(|app| app.reruns(object))
+    }
+
     fn is_broken(&self, document: &Document) -> bool {
         self.is_cut_short
             || !self.files_with_errors.is_empty()
@@ -248,17 +254,28 @@ impl<'a> TargetComparison<'a, '_> {
                 continue;
             }
             let mut findings = document.findings();
-            let (action, fields) = match (old, new) {
+            let (action, mut fields) = match (old, new) {
                 (Some(old), Some(new)) => (Action::Update, updates::between(&old.object, &new.object)),
                 (Some(_), None) => (Action::Remove, Vec::new()),
                 _ => (Action::Add, Vec::new()),
             };
+            let is_forced = fields.iter().any(|field| field.refused) && self.makes_again_if_refused(object);
+            if is_forced {
+                fields = fields.into_iter().map(|field| field.with_effect(Update::Applied)).collect();
+            }
             let used_now = users(1, object);
             let running_on: Vec<_> = used_now.iter().filter(|(job, _)| !fresh.contains(&job.id())).copied().collect();
             rules::check_object_fields(object, &fields, &running_on, &mut findings);
-            let deletes_data = action == Action::Remove && rules::holds_data(object);
+            let is_deleted = action == Action::Remove || is_forced;
+            let deletes_data = is_deleted && old.is_some_and(|old| rules::holds_data(&old.object));
             if deletes_data {
-                rules::report_pruned(object, &mut findings);
+                if is_forced {
+                    let cause =
+                        "the cluster refuses the edit, so the sync deletes the object to apply it; undo the edit";
+                    rules::report_made_again(object, cause, &mut findings);
+                } else {
+                    rules::report_pruned(object, &mut findings);
+                }
                 diff.pruned_owners.extend(PrunedOwner::of(object, &self.target.cluster));
             }
             diff.diagnostics.extend(

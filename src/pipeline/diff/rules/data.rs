@@ -115,7 +115,18 @@ pub fn check_scale_down(object: &Node, fields: &[FieldChange], findings: &mut Fi
 }
 
 pub fn report_pruned(object: &Node, findings: &mut Findings) {
-    let message = match object.kind() {
+    let help = "keep it in Git; if this is meant, first merge the annotation `muster/ignore: prunes-data` on it";
+    findings.report(&PRUNES_DATA, Span::NONE, loss(object), help);
+}
+
+/// The object stays in Git, and the sync deletes it and makes it again. `cause` says why, and how to prevent that.
+pub fn report_made_again(object: &Node, cause: &str, findings: &mut Findings) {
+    let help = format!("{cause}; if the loss is meant, annotate it with `muster/ignore: prunes-data`");
+    findings.report(&PRUNES_DATA, Span::NONE, loss(object), help);
+}
+
+fn loss(object: &Node) -> String {
+    match object.kind() {
         "Namespace" => format!("this merge deletes the Namespace `{}`, with every job and claim in it", object.name()),
         "CustomResourceDefinition" => {
             format!("this merge deletes the definition `{}`, with every object of that kind", object.name())
@@ -123,9 +134,7 @@ pub fn report_pruned(object: &Node, findings: &mut Findings) {
         "StatefulSet" => format!("this merge deletes the StatefulSet `{}`, with its claims", object.name()),
         "PersistentVolume" => format!("this merge deletes the volume `{}`, with its data", object.name()),
         _ => format!("this merge deletes the claim `{}`, and with most storage classes its data", object.name()),
-    };
-    let help = "keep it in Git; if this is meant, first merge the annotation `muster/ignore: prunes-data` on it";
-    findings.report(&PRUNES_DATA, Span::NONE, message, help);
+    }
 }
 
 fn check_mounts(old: Version, new: Version, findings: &mut Findings) {

@@ -6,7 +6,7 @@ mod restarts;
 
 use std::collections::BTreeSet;
 
-pub use self::data::{check_restart, holds_data, report_pruned};
+pub use self::data::{check_restart, holds_data, report_made_again, report_pruned};
 pub use self::edits::{check_job_fields, check_object_fields};
 use super::fields::FieldChange;
 use super::jobs::Version;
