@@ -532,3 +532,18 @@ fn a_forced_sync_is_not_refused_and_deletes_a_claim_to_change_it() {
         assert_eq!(findings, expected, "{object}");
     }
 }
+
+#[test]
+fn what_moves_to_another_app_is_deleted_by_the_first() {
+    let kept = CLAIM.replace("name: data", "name: data, annotations: {argocd.argoproj.io/sync-options: Prune=false}");
+    let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: team-a}}";
+    for (object, is_lost, restarts) in [(CLAIM, true, 0), (&kept, false, 0), (namespace, true, 2), (VOLCANO, true, 1)] {
+        let repo = applied_by("Application", json!({}), &named("a"));
+        let second = repo.read("apps/app.yaml").replace("\"user\"", "\"second\"").replace("\"jobs\"", "\"more\"");
+        repo.write("apps/second.yaml", second).write("more/job.yaml", named("b")).write("jobs/moved.yaml", object);
+        let (merge, findings) = plan(committed(&repo).remove("jobs/moved.yaml").write("more/moved.yaml", object));
+        assert_eq!(findings.contains(&"error prunes-data".into()), is_lost, "{object}");
+        let restarted = merge["changes"].as_array().unwrap().iter().filter(|change| change["action"] == "restart");
+        assert_eq!(restarted.count(), restarts, "{merge}");
+    }
+}

@@ -8,12 +8,14 @@ use crate::yaml::Node;
 pub struct PrunedOwner {
     cluster: TargetCluster,
     object: Node,
+    /// Whether it stays in Git, so that a sync makes it and its jobs again.
+    comes_back: bool,
 }
 
 impl PrunedOwner {
-    pub fn of(object: &Node, cluster: &TargetCluster) -> Option<Self> {
+    pub fn of(object: &Node, cluster: &TargetCluster, comes_back: bool) -> Option<Self> {
         let holds_others = matches!(object.kind(), "Namespace" | "CustomResourceDefinition");
-        holds_others.then(|| Self { cluster: cluster.clone(), object: object.clone() })
+        holds_others.then(|| Self { cluster: cluster.clone(), object: object.clone(), comes_back })
     }
 
     fn holds(&self, job: &JobChange) -> bool {
@@ -28,11 +30,18 @@ impl PrunedOwner {
 
 pub fn remove_held(changes: &mut [JobChange], pruned_owners: &[PrunedOwner]) {
     for job in changes.iter_mut().filter(|job| !matches!(job.action, Action::Remove | Action::Add)) {
-        if let Some(PrunedOwner { object, .. }) = pruned_owners.iter().find(|owner| owner.holds(job)) {
-            job.fields = vec![FieldChange::new(object.kind(), object.name(), Node::NULL)];
+        let Some(PrunedOwner { object, comes_back, .. }) = pruned_owners.iter().find(|owner| owner.holds(job)) else {
+            continue;
+        };
+        let cause = FieldChange::new(object.kind(), object.name(), Node::NULL);
+        if !comes_back || job.action == Action::Orphan {
+            job.fields = vec![cause];
             (job.action, job.runs[1], job.gpus.after, job.is_restarted) = (Action::Remove, false, Some(0), false);
             (job.killed_pods, job.fit, job.runs_again) = (None, None, false);
             job.shared_files.clear();
+        } else if job.action != Action::Restart {
+            job.fields = vec![cause];
+            (job.action, job.is_restarted, job.killed_pods) = (Action::Restart, true, None);
         }
     }
 }

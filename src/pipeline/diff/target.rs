@@ -10,6 +10,7 @@ use super::jobs::{self, Version};
 use super::pairs::{self, Pair, Transition, object_identity};
 use super::users::UsersByCluster;
 use super::{Action, FieldChange, GpuChange, JobChange, ObjectChange, PodIndex, fields, hooks, rules, shared, updates};
+use crate::apps::AppKind;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::files::relative_to;
 use crate::deliver::hooks::is_never_installed;
@@ -171,6 +172,22 @@ impl<'a> TargetComparison<'a, '_> {
         jobs::forces(app.map(|app| &app.definition.root), object) || app.is_some_and(|app| app.reruns(object))
     }
 
+    /// Whether an object of the base holds data, and its app deletes it although another app or release will apply it.
+    fn loses_data_in_handover(&self, object: &Node) -> bool {
+        let transition = self.transition;
+        let [Some(from), Some(to)] = transition.sides.map(|side| side.and_then(|target| target.app.as_deref())) else {
+            return false;
+        };
+        let has_new_owner = if transition.is_move() {
+            from.definition.root.reference() != to.definition.root.reference()
+        } else {
+            transition.reinstallation.is_some()
+        };
+        // Helm never deletes the definitions in a chart's `crds` folder, which is where most are.
+        let is_kept = from.kind == AppKind::HelmRelease && object.kind() == "CustomResourceDefinition";
+        has_new_owner && !is_kept && rules::holds_data(object) && transition.disposal.deletes(object)
+    }
+
     fn is_broken(&self, document: &Document) -> bool {
         self.is_cut_short
             || !self.files_with_errors.is_empty()
@@ -237,6 +254,7 @@ impl<'a> TargetComparison<'a, '_> {
             // The job's own entry has the changes to a claim that it makes.
             [Some(old), Some(new)] => {
                 (old.maker.is_none() || new.maker.is_none()) && !fields::is_same(&old.object, &new.object)
+                    || self.loses_data_in_handover(&old.object)
             }
             [Some(old), None] => self.transition.disposal.deletes(&old.object) && !self.is_broken(old.document),
             _ => true,
@@ -249,7 +267,8 @@ impl<'a> TargetComparison<'a, '_> {
         };
         for [old, new] in pairs {
             let Some(Delivered { object, document, maker }) = new.or(old) else { continue };
-            if old.is_some() && new.is_some() && self.only_creates(object) {
+            let is_handed_over = new.and(old).is_some_and(|old| self.loses_data_in_handover(&old.object));
+            if old.is_some() && new.is_some() && !is_handed_over && self.only_creates(object) {
                 diff.caveats.push(never_updated(object));
                 continue;
             }
@@ -260,23 +279,26 @@ impl<'a> TargetComparison<'a, '_> {
                 _ => (Action::Add, Vec::new()),
             };
             let is_forced = fields.iter().any(|field| field.refused) && self.makes_again_if_refused(object);
-            if is_forced {
+            if is_forced || is_handed_over {
                 fields = fields.into_iter().map(|field| field.with_effect(Update::Applied)).collect();
             }
             let used_now = users(1, object);
             let running_on: Vec<_> = used_now.iter().filter(|(job, _)| !fresh.contains(&job.id())).copied().collect();
             rules::check_object_fields(object, &fields, &running_on, &mut findings);
-            let is_deleted = action == Action::Remove || is_forced;
+            let is_deleted = action == Action::Remove || is_forced || is_handed_over;
             let deletes_data = is_deleted && old.is_some_and(|old| rules::holds_data(&old.object));
             if deletes_data {
-                if is_forced {
+                if is_handed_over {
+                    let cause = "its old app or release deletes it, so first merge a mark that keeps it from that";
+                    rules::report_made_again(object, cause, &mut findings);
+                } else if is_forced {
                     let cause =
                         "the cluster refuses the edit, so the sync deletes the object to apply it; undo the edit";
                     rules::report_made_again(object, cause, &mut findings);
                 } else {
                     rules::report_pruned(object, &mut findings);
                 }
-                diff.pruned_owners.extend(PrunedOwner::of(object, &self.target.cluster));
+                diff.pruned_owners.extend(PrunedOwner::of(object, &self.target.cluster, new.is_some()));
             }
             diff.diagnostics.extend(
                 document.conclude(findings).into_iter().filter(|found| !rules::is_meant(object, *maker, found.rule)),

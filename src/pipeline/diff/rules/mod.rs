@@ -45,6 +45,10 @@ pub fn check_outcome([old, new]: Pair<Version>, change: &JobChange, pods: Option
     let Some((old, job)) = old.zip(new.or(old).map(Version::job)) else { return Vec::new() };
     let mut findings = job.document.findings();
     restarts::check_runtime(old.job(), job, &mut findings);
+    // A job that another app or release takes over is first removed from its own.
+    if new.is_some() && change.fields.iter().any(|field| field.path == "target") {
+        data::check_removal(old, &mut findings);
+    }
     match new {
         Some(new) => restarts::check([old, new], change, pods, &mut findings),
         None if change.action == Action::Remove => data::check_removal(old, &mut findings),
