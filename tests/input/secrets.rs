@@ -170,6 +170,9 @@ fn a_token_is_hidden_over_all_its_lines_and_in_a_script() {
     for text in [
         map(&format!("privateKey: |\n    first\n    {PRIVATE}1\n    {PRIVATE}: last")),
         map(&format!("app.yaml: |\n    password: |\n      {PRIVATE}1\n    user: a")),
+        map(&format!("a.ini: |\n    password = {PRIVATE}1")),
+        map(&format!("a.py: |\n    HF_TOKEN = \"{PRIVATE}1\"")),
+        map(&format!("a.json: |\n    {{\"password\" : \"{PRIVATE}1\"}}")),
         map(&format!("run.sh: |\n    export HF_TOKEN=\"{PRIVATE}1\"\n    login --token {PRIVATE}")),
         format!("{TRAIN}              env: [{{value: \"a\\n{PRIVATE}1\\n\", name: HF_TOKEN}}]\n"),
         format!("{TRAIN}              args: [--api-key, {PRIVATE}1]\n"),

@@ -71,14 +71,22 @@ pub fn in_text(text: &str) -> Vec<Range<usize>> {
     for (start, line) in placed_lines(text, 0..text.len()) {
         let has_name = line.contains("name") && words(line).any(is_named_as_secret);
         for (at, mark) in line.match_indices([':', '=', ' ']) {
-            let before = line[..at].trim_end_matches(['"', '\'']);
+            // JSON, TOML and Python may have spaces around the mark.
+            let unspaced = if mark == " " { &line[..at] } else { line[..at].trim_end_matches(' ') };
+            let before = unspaced.trim_end_matches(['"', '\'']);
             let key = &before[before.trim_end_matches(is_in_name).len()..];
+            let is_spaced = unspaced.len() < at;
             let is_env_value = key == "value" && (has_name || follows_name);
             match mark {
                 ":" if is_env_value || is_named_as_secret(key) => {
                     found.extend(after_key(text, start + at + 1, before.len() - key.len()));
                 }
-                "=" if is_named_as_secret(key) => found.extend(word_at(text, start + at + 1)),
+                // In `[ $TOKEN = none ]`, a shell compares.
+                "=" if is_spaced && before[..before.len() - key.len()].ends_with('$') => {}
+                "=" if is_named_as_secret(key) => {
+                    let gap = if is_spaced && line[at + 1..].starts_with(' ') { 1 } else { 0 };
+                    found.extend(word_at(text, start + at + 1 + gap));
+                }
                 " " if is_flag_for_token(key) => found.extend(word_at(text, start + at + 1)),
                 _ => {}
             }
