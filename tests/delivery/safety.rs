@@ -251,6 +251,9 @@ fn a_field_that_may_never_change_is_refused_unless_it_is_only_spelt_out() {
         "{capacity: {storage: 1Ti}, accessModes: [ReadWriteMany], csi: {driver: example.com, volumeHandle: one}}";
     let pod = "{containers: [{name: c, image: 'x:1'}], schedulingGates: [{name: g}],
         tolerations: [{key: a}, {key: z, effect: NoExecute, tolerationSeconds: 5}]}";
+    let set = "{serviceName: db, selector: {matchLabels: {a: b}},
+        template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: 'x:1'}]}}, volumeClaimTemplates:
+        [{metadata: {name: d}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}";
     let flavor = "{topologyName: t, nodeLabels: {pool: one}}";
     for (header, spec, from, to, is_refused) in [
         ("v1, kind: PersistentVolume", volume, "one", "two", true),
@@ -259,6 +262,18 @@ fn a_field_that_may_never_change_is_refused_unless_it_is_only_spelt_out() {
         ("v1, kind: Service", "{clusterIP: None}", "clusterIP: None", "type: ExternalName, externalName: a.b", false),
         ("v1, kind: Pod", "{activeDeadlineSeconds: 50, containers: [{name: c, image: 'x:1'}]}", "50", "90", true),
         ("v1, kind: Pod", "{activeDeadlineSeconds: 50, containers: [{name: c, image: 'x:1'}]}", "50", "10", false),
+        ("v1, kind: Service", "{ports: [{port: 80}]}", "ports:", "clusterIP: '', ports:", false),
+        ("v1, kind: Service", "{ports: [{port: 80}]}", "ports:", "clusterIP: None, ports:", true),
+        (
+            "apps/v1, kind: StatefulSet",
+            set,
+            "[{metadata",
+            "[{apiVersion: v1, kind: PersistentVolumeClaim, metadata",
+            false,
+        ),
+        ("apps/v1, kind: StatefulSet", set, "{name: d}", "{name: d, annotations: {}}", false),
+        ("apps/v1, kind: StatefulSet", set, "{name: d}", "{name: d, labels: {a: b}}", true),
+        ("v1, kind: Pod", pod, "name: c,", "name: c, env: [],", false),
         ("v1, kind: Pod", pod, "key: a}", "key: b}", true),
         ("v1, kind: Pod", pod, "{key: a}, ", "", true),
         ("v1, kind: Pod", pod, "{key: a}", "{key: b}, {key: a}", false),

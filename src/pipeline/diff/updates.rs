@@ -55,7 +55,12 @@ const MUTABLE_IN_VOLUME: [&str; 7] = [
 ];
 
 /// What the API server stores for an immutable field that is left out.
-const DEFAULTS: [(&str, &str); 7] = [
+const DEFAULTS: [(&str, &str); 12] = [
+    ("apiVersion", "v1"),
+    ("kind", "PersistentVolumeClaim"),
+    ("phase", "Pending"),
+    ("clusterIP", ""),
+    ("volumeName", ""),
     ("apiGroup", "rbac.authorization.k8s.io"),
     ("type", "Opaque"),
     ("podManagementPolicy", "OrderedReady"),
@@ -64,6 +69,10 @@ const DEFAULTS: [(&str, &str); 7] = [
     ("volumeBindingMode", "Immediate"),
     ("preemptionPolicy", "PreemptLowerPriority"),
 ];
+
+/// The maps for which the API server does not tell an empty one from none. It never does for a list.
+const SAME_IF_EMPTY: [&str; 9] =
+    ["annotations", "labels", "limits", "matchLabels", "nodeSelector", "parameters", "requests", "resources", "status"];
 
 /// Each changed field, with what becomes of it.
 pub fn between(before: &Node, after: &Node) -> Vec<FieldChange> {
@@ -107,8 +116,9 @@ pub fn is_refused([object, new]: [&Node; 2], field: &FieldChange) -> bool {
     let is_alias = |service: &Node| service["spec"]["type"].str() == "ExternalName";
     let is_under_any = |paths: &[&[&str]]| paths.iter().any(|keys| field.is_under(keys));
     let spells_default = |(written, other): (&Node, &Node)| {
-        let is_no_parameter = field.short_name() == "parameters" && written.is_map() && written.is_empty();
-        !other.exists() && (is_no_parameter || DEFAULTS.contains(&(field.short_name(), written.str())))
+        let may_be_empty = written.is_list() || written.is_map() && SAME_IF_EMPTY.contains(&field.short_name());
+        !other.exists()
+            && (may_be_empty && written.is_empty() || DEFAULTS.contains(&(field.short_name(), written.str())))
     };
     match object.kind() {
         _ if [(&field.before, &field.after), (&field.after, &field.before)].into_iter().any(spells_default) => false,
