@@ -246,3 +246,14 @@ fn a_plan_shows_what_a_tracked_file_gave_at_the_base() {
     repo.edit("tags.env", "one", "two").edit("values.yaml", "one", "two");
     repo.muster("plan --base main --values values.yaml").says("release-one").says("model-one");
 }
+
+#[test]
+fn a_tracked_secret_may_happen_to_have_the_value_of_a_flag() {
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {debug: '1', host: db.staging.svc}}";
+    let repo = Repo::new();
+    repo.write("jobs/job.yaml", TRAIN).write("jobs/secret.yaml", secret);
+    committed(repo.write("muster.toml", "paths = ['jobs']\nout = 'out'"));
+    repo.muster("render --var TAG=1 --var STAGE=staging").exits(0);
+    repo.edit("jobs/secret.yaml", "db.staging.svc", "'db.${STAGE}.svc'");
+    repo.muster("render --var STAGE=staging").exits(1).says("untracked-secret");
+}

@@ -42,14 +42,21 @@ pub fn check(loaded: &Loaded, target: &Target, files: &[&PrivateFile], untracked
 }
 
 fn check_secret(secret: &Document, private: &[&str], untracked: &Untracked) -> Vec<Diagnostic> {
-    let values: Vec<_> = places::values_of(&secret.root).filter(|value| !value.is_empty()).collect();
-    let is_private = |value: &String| {
+    let has_values = places::values_of(&secret.root).any(|value| !value.is_empty());
+    let is_private = |value: &str| {
         private.iter().any(|part| value.trim() == *part || part.len() >= SHORTEST_TELLING && value.contains(part))
     };
+    // A tag on the command line may happen to be a word of a value that is in Git anyway.
+    let mut filled = secret.root.clone();
+    for key in ["data", "stringData"] {
+        if let Some(map) = filled.get_mut(key) {
+            map.entry_list().retain(|(_, value)| !is_written_in_git(value, untracked));
+        }
+    }
     let (file, mut findings) = (secret.location(&secret.root["kind"]).traced().source, secret.findings());
-    let origin = if values.iter().any(is_private) {
+    let origin = if places::values_of(&filled).any(|value| !value.is_empty() && is_private(&value)) {
         "a value from an untracked file or the command line".into()
-    } else if !values.is_empty() && !file.text().contains("{{") && untracked.has(file.path()) {
+    } else if has_values && !file.text().contains("{{") && untracked.has(file.path()) {
         format!("the content of {}, which Git does not track", file.name())
     } else {
         return Vec::new();
@@ -58,6 +65,15 @@ fn check_secret(secret: &Document, private: &[&str], untracked: &Untracked) -> V
     let help = "seal it, or create it on the cluster; if it may be in Git, `git add` its file";
     findings.report(&UNTRACKED_SECRET, &secret.root["metadata"]["name"], message, help);
     secret.conclude(findings)
+}
+
+/// Whether the value comes from a tracked file that has each of its lines as they are.
+fn is_written_in_git(value: &Node, untracked: &Untracked) -> bool {
+    let (Some(text), Some(place)) = (value.scalar_text(), Location::of(value.value_span())) else { return false };
+    let written = place.traced();
+    let rest = written.range().and_then(|range| written.source.text().get(range.start..)).unwrap_or_default();
+    let own_text = if text.contains('\n') { rest } else { written.text() };
+    text.lines().all(|line| own_text.contains(line.trim())) && !untracked.has(written.source.path())
 }
 
 fn check_file(file: &PrivateFile, loaded: &Loaded, untracked: &Untracked) -> Option<Diagnostic> {
