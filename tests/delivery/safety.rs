@@ -562,3 +562,11 @@ fn what_moves_to_another_app_is_deleted_by_the_first() {
         assert_eq!(restarted.count(), restarts, "{merge}");
     }
 }
+
+#[test]
+fn a_job_that_asks_to_be_replaced_is_told_how_to_restart_now() {
+    let repo = repo("update", &named("a"));
+    repo.edit("muster.toml", "emit =", "out = 'out'\nemit =").muster("render").exits(0);
+    committed(&repo).write("jobs/job.yaml", annotated(&named("a"), "muster/on-edit: replace"));
+    repo.muster("check --format concise").exits(1).says("add `muster/ignore: renames-running-job`");
+}
