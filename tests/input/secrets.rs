@@ -103,6 +103,8 @@ fn nor_does_a_secret_show_in_what_builds_it() {
             "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata:\n  t: {{ .Values.hub | b64enc }}\n",
         );
     assert!(assert_hidden(&repo, &["check", "--chart", "c"]).contains("workers: -1"));
+    repo.write("c/values.yaml", format!("hub: {PRIVATE}\nworkers: 1: 2\n"));
+    assert!(assert_hidden(&repo, &["check", "--chart", "c"]).contains("hub: ***"));
 
     repo.write("k/s.env", format!("TOKEN={PRIVATE}\n")).write(".gitignore", "*.env");
     committed(&repo);

@@ -71,6 +71,8 @@ fn mask(source: &Source, confidential: &Confidential) -> Option<Masked> {
     ranges.extend(tokens::in_file(source));
     if !source.is_built() && is_private(source, confidential) {
         ranges.extend(all_values(source));
+    } else if confidential.broken_values.contains(source.path()) {
+        ranges.extend(places::values_by_line(text, 0..text.len()));
     } else if !source.is_built() && holds_values(source) {
         ranges.extend(secret_words(text, confidential));
     }

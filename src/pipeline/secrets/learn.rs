@@ -1,7 +1,7 @@
 //! Finding the secrets of a run in its settings, in the inputs of its builds and in its Secrets.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::list::{SecretList, SecretWord};
@@ -14,7 +14,7 @@ use crate::base::words::SHORTEST_TELLING;
 use crate::input::Files;
 use crate::pipeline::Env;
 use crate::pipeline::stages::Judged;
-use crate::pipeline::targets::Loaded;
+use crate::pipeline::targets::{Build, Loaded};
 use crate::yaml::{self, Node};
 
 /// What has been found so far. The fields are those of [`Confidential`].
@@ -50,7 +50,8 @@ impl Confidential {
         let hidden = SecretList::new(known.hidden.into_iter().map(SecretWord::telling).collect());
         let secret_words = SecretList::new(known.secret_words);
         let path_parts = if hidden.is_empty() && secret_words.is_empty() { HashSet::new() } else { path_parts(loaded) };
-        Self { hidden, secret_words, path_parts, untracked: known.untracked }
+        let broken_values = loaded.iter().flat_map(|target| &target.builds).flat_map(broken_values).collect();
+        Self { hidden, secret_words, broken_values, path_parts, untracked: known.untracked }
     }
 }
 
@@ -109,6 +110,17 @@ impl Learnt {
             self.secret_words.extend(SecretWord::all_of(value, false));
         }
     }
+}
+
+/// The files of values that are no YAML, if the build would make a Secret.
+fn broken_values(build: &Build) -> Vec<PathBuf> {
+    if build.has_succeeded || !build.inputs.iter().any(|source| source.text().lines().any(places::names_secret)) {
+        return Vec::new();
+    }
+    let is_template = |source: &Source| source.path().iter().any(|part| part == "templates");
+    let is_broken =
+        |source: &Source| !private::is_manifest(source) && !is_template(source) && yaml::parse(source).is_err();
+    build.inputs.iter().filter(|source| is_broken(source)).map(|source| source.path().to_owned()).collect()
 }
 
 /// The files that a kustomization's generators read, of those that are `wanted`.

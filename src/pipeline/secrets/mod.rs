@@ -15,6 +15,7 @@ mod wording;
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::path::PathBuf;
 
 pub use self::excerpts::Excerpts;
 use self::list::{SecretList, SecretWord};
@@ -31,6 +32,8 @@ pub struct Confidential {
     hidden: SecretList,
     /// The values of Secrets and of what generates them, with their lines and words.
     secret_words: SecretList,
+    /// The files of values that cannot be read, so that nothing says which of their lines fill a Secret.
+    broken_values: HashSet<PathBuf>,
     /// The names of the files and folders that the run has read. A path that is made of them gives nothing away.
     path_parts: HashSet<String>,
     untracked: Untracked,

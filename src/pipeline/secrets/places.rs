@@ -54,7 +54,7 @@ fn is_secret(root: &Node) -> bool {
     root["stringData"].exists() || kind.is_some_and(|(_, kind)| words::closest(kind.str(), ["Secret"]).is_some())
 }
 
-fn names_secret(line: &str) -> bool {
+pub fn names_secret(line: &str) -> bool {
     has_any(line, &["kind:Secret", "stringData:", "secretGenerator:"])
 }
 
