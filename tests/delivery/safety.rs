@@ -570,3 +570,11 @@ fn a_job_that_asks_to_be_replaced_is_told_how_to_restart_now() {
     committed(&repo).write("jobs/job.yaml", annotated(&named("a"), "muster/on-edit: replace"));
     repo.muster("check --format concise").exits(1).says("add `muster/ignore: renames-running-job`");
 }
+
+#[test]
+fn a_forced_sync_deletes_the_claims_of_a_job_too() {
+    let repo = applied_by("Application", json!({ "syncPolicy": { "syncOptions": ["Force=true"] } }), VOLCANO);
+    let loses = |repo: &Repo| plan(repo).1.contains(&"error prunes-data".into());
+    assert!(loses(committed(&repo).edit("jobs/job.yaml", "train:1", "train:2")));
+    assert!(!loses(committed(&repo).edit("jobs/job.yaml", "replicas: 2", "replicas: 3")));
+}

@@ -32,6 +32,9 @@ pub struct FieldChange {
     /// Whether the field is in an object that a job makes, whose kind and name then start `path`.
     #[serde(skip)]
     pub is_of_part: bool,
+    /// Whether the cluster would refuse the change, so that the sync deletes the job and makes it again.
+    #[serde(skip)]
+    pub is_forced: bool,
 }
 
 impl FieldChange {
@@ -45,6 +48,7 @@ impl FieldChange {
             effect: None,
             steps: Path::default(),
             is_of_part: false,
+            is_forced: false,
         }
     }
 

@@ -178,7 +178,10 @@ fn by_operator(old: Version, new: Version, field: FieldChange) -> FieldChange {
         Update::Applied
     };
     let effect = kueue::effect([job, new.job()], &field, effect);
-    field.with_effect(if effect == Update::Refused && is_forced(new) { Update::Restarts } else { effect })
+    if effect == Update::Refused && is_forced(new) {
+        return FieldChange { is_forced: true, ..field.with_effect(Update::Restarts) };
+    }
+    field.with_effect(effect)
 }
 
 /// Whether Argo CD or Flux deletes the object and makes it again when an update is refused.

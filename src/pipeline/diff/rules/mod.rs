@@ -45,8 +45,8 @@ pub fn check_outcome([old, new]: Pair<Version>, change: &JobChange, pods: Option
     let Some((old, job)) = old.zip(new.or(old).map(Version::job)) else { return Vec::new() };
     let mut findings = job.document.findings();
     restarts::check_runtime(old.job(), job, &mut findings);
-    // A job that another app or release takes over is first removed from its own.
-    if new.is_some() && change.fields.iter().any(|field| field.path == "target") {
+    // A job that another app or release takes over, or that the sync forces, is removed first.
+    if new.is_some() && change.fields.iter().any(|field| field.path == "target" || field.is_forced) {
         data::check_removal(old, &mut findings);
     }
     match new {
