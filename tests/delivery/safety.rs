@@ -578,3 +578,11 @@ fn a_forced_sync_deletes_the_claims_of_a_job_too() {
     assert!(loses(committed(&repo).edit("jobs/job.yaml", "train:1", "train:2")));
     assert!(!loses(committed(&repo).edit("jobs/job.yaml", "replicas: 2", "replicas: 3")));
 }
+
+#[test]
+fn a_service_of_ones_own_may_share_the_name_of_a_replaced_job() {
+    let job =
+        "{apiVersion: batch/v1, kind: Job, metadata: {name: store}, spec: {template: {spec: {restartPolicy: Never,
+        containers: [{name: c, image: 'x:1', args: ['store.team-a.svc:6379']}]}}}}";
+    assert!(!repo("auto", job).findings("").contains(&"written-host-name".into()));
+}

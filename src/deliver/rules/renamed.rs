@@ -142,11 +142,9 @@ impl<'a> OwnHosts<'a> {
             domain.is_some_and(|label| label == self.job.namespace_or_default() || self.services.contains(label));
         // `train.py` and `train-worker-0.log` are files.
         let is_file = domain.is_some_and(|label| !label.is_empty()) && !is_qualified && !after.contains(".svc");
-        if stem == name {
-            is_qualified && (self.services.contains(word) || self.stems.contains(stem))
-        } else {
-            !is_file && (self.services.contains(word) || word != stem && self.stems.contains(stem))
-        }
+        // A stem with no index is no Pod's name, and may be that of a Service which keeps its own.
+        let is_own = self.services.contains(word) || word != stem && self.stems.contains(stem);
+        is_own && if stem == name { is_qualified } else { !is_file }
     }
 }
 
