@@ -106,6 +106,9 @@ fn so_must_one_that_cuts_off_a_reference() {
         (&named("train"), client("http://train-worker-0.team-a.svc:2222"), true),
         (&named("train"), client("train-worker-0.team-b.svc"), false),
         (&named("train"), client("/logs/train-worker-0"), false),
+        (SERVER, client("serve:8000"), true),
+        (SERVER, client("s3://serve/weights"), false),
+        (SERVER, client("serve:7b"), false),
     ] {
         let repo = repo("replace", job);
         let findings = repo.write("jobs/user.yaml", &user).findings("");

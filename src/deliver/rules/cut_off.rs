@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::iter::repeat;
 
-use super::renamed::{KEEP_NAME, UNSAFE_RENAME};
+use super::renamed::{KEEP_NAME, UNSAFE_RENAME, starts_path_part};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::{Located, Location, Span};
 use crate::base::words::excerpt;
@@ -153,12 +153,10 @@ impl MentionSearch<'_> {
         for word in text.split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '.' | '_')) {
             let start = end + text[end..].find(word).unwrap_or(0);
             end = start + word.len();
-            let has_port =
-                text[end..].strip_prefix(':').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+            let has_port = text[end..].strip_prefix(':').is_some_and(starts_with_port);
             let is_alone = word.len() == text.len() && matches!(key, "value" | "host") && word.ends_with("-svc");
-            let is_in_path = text[..start].ends_with('/') && !text[..start].ends_with("://");
             if word.is_empty()
-                || is_in_path
+                || starts_path_part(&text[..start])
                 || !(has_port || is_alone || word.contains(".svc") || text[..start].ends_with("://"))
             {
                 continue;
@@ -170,6 +168,12 @@ impl MentionSearch<'_> {
             }
         }
     }
+}
+
+/// The tag of a model or an image, as in `llama:7b` or `llama:3.1`, is no port.
+fn starts_with_port(text: &str) -> bool {
+    let word = text.split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '.')).next().unwrap_or_default();
+    word.trim_end_matches('.').parse::<u16>().is_ok()
 }
 
 /// `others` are the objects that are no jobs.

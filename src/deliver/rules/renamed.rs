@@ -123,8 +123,7 @@ impl<'a> OwnHosts<'a> {
         let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
         text.match_indices(&*self.job.name).find_map(|(at, _)| {
             let (before, rest) = text.split_at(at);
-            let is_in_path = before.ends_with('/') && !before.ends_with("://");
-            if before.ends_with(is_in_name) || is_in_path {
+            if before.ends_with(is_in_name) || starts_path_part(before) {
                 return None;
             }
             let (word, after) = rest.split_at(rest.find(|c| !is_in_name(c)).unwrap_or(rest.len()));
@@ -145,6 +144,15 @@ impl<'a> OwnHosts<'a> {
         // A stem with no index is no Pod's name, and may be that of a Service which keeps its own.
         let is_own = self.services.contains(word) || word != stem && self.stems.contains(stem);
         is_own && if stem == name { is_qualified } else { !is_file }
+    }
+}
+
+/// Whether a word after `before` is a folder or a bucket, and so no host.
+pub fn starts_path_part(before: &str) -> bool {
+    const STORES: [&str; 9] = ["az", "cos", "file", "gs", "hf", "oss", "pvc", "s3", "s3a"];
+    match before.strip_suffix("://") {
+        Some(rest) => rest.rsplit(|c: char| !c.is_ascii_alphanumeric()).next().is_some_and(|it| STORES.contains(&it)),
+        None => before.ends_with('/'),
     }
 }
 
