@@ -198,7 +198,8 @@ fn a_value_from_an_ignored_file_does_not_reach_the_folder_through_a_template() {
     let run = assert_hidden(&repo, &["render", "--values=local/values.yaml"]);
     assert!(run.contains("error[untracked-secret]") && !repo.path("out").exists(), "{run}");
     repo.muster("render --values new.yaml").exits(0);
-    repo.edit("jobs/job.yaml.j2", "hub.key", "hub.token");
+    repo.edit("jobs/job.yaml.j2", "hub.key", "stop_token").muster("render --set stop_token=end-of-turn").exits(0);
+    repo.edit("jobs/job.yaml.j2", "stop_token", "hub.token");
     assert!(assert_hidden(&repo, &["render", &format!("--set=hub.token={PRIVATE}")]).contains("[untracked-secret]"));
 }
 

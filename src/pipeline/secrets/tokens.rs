@@ -10,7 +10,8 @@ use crate::yaml::{self, Node};
 pub fn is_named_as_secret(name: &str) -> bool {
     const ENDINGS: [&str; 8] =
         ["token", "password", "passwd", "apikey", "accesskey", "secretkey", "privatekey", "clientsecret"];
-    const OF_TOKENIZERS: [&str; 8] = ["bos", "eos", "pad", "unk", "sep", "cls", "mask", "per"];
+    const OF_TOKENIZERS: [&str; 12] =
+        ["bos", "eos", "eot", "start", "stop", "end", "pad", "unk", "sep", "cls", "mask", "per"];
     let name = name.to_lowercase();
     let mut last_words = name.rsplit(['_', '-', '.']);
     let is_of_tokenizer =
