@@ -174,6 +174,8 @@ fn a_variable_that_the_script_sets_is_never_replaced() {
         ("TAG=run7; t $${TAG}", "TAG=run7; t ${TAG}"),
         ("export TAG=${TAG}; t $TAG ${TAG:0:1}", "export TAG=v1; t v1 ${TAG:0:1}"),
         ("make TAG=x $TAG", "make TAG=x v1"),
+        ("t ${A:-$${TAG}}", "t ${A:-${TAG}}"),
+        ("t ${A:-${B:-${TAG}}}", "t ${A:-${B:-v1}}"),
         ("export TAG=${TAG}&&t $TAG", "export TAG=v1&&t v1"),
         ("echo \"(TAG=$TAG)\"; t $TAG", "echo \"(TAG=v1)\"; t v1"),
         ("t ${OWN:-${TAG}} $${RANK}", "t ${OWN:-v1} $${RANK}"),

@@ -124,10 +124,14 @@ fn evaluate(written: &str, values: &Node) -> Option<String> {
 fn with_inner_values(written: &str, values: &Node) -> Option<String> {
     let (mut text, inside) = (written.to_owned(), &written[1..]);
     for inner in scan::placeholders(inside).iter().rev() {
-        if matches!(inner.form, Form::Bare | Form::Braced(_))
-            && let Some(value) = values[inner.name].as_str()
-        {
-            let value = evaluate(&inside[inner.range.clone()], values).unwrap_or_else(|| value.into());
+        let own = &inside[inner.range.clone()];
+        let value = match (inner.form, values[inner.name].as_str()) {
+            (Form::Bare | Form::Braced(_), Some(value)) => evaluate(own, values).or_else(|| Some(value.into())),
+            (Form::Escaped, Some(_)) => Some(own[1..].into()),
+            (Form::Computed, _) => with_inner_values(own, values),
+            _ => None,
+        };
+        if let Some(value) = value {
             text.replace_range(inner.range.start + 1..inner.range.end + 1, &value);
         }
     }
