@@ -315,3 +315,9 @@ fn nor_is_a_variable_replaced_that_a_mounted_script_gets_from_its_container() {
     repo.muster("render --var TAG=own").exits(0).says("--tag own");
     repo.edit("job.yaml", "$TAG", "$${TAG}").muster("render --var TAG=v1").exits(0).says("--tag ${TAG}");
 }
+
+#[test]
+fn a_file_of_variables_fills_in_the_names_inside_what_it_leaves_to_a_shell() {
+    let repo = with_script("t ${V}");
+    assert_eq!(script(repo.write("env", "B=abc\nV=${C-$B}\n"), "--var-file env"), "t ${C-abc}");
+}

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::expression::Substitution;
+use super::filling::with_inner_values;
 use super::scan::{self, Form};
 use crate::base::diagnostic::Failure;
 use crate::base::source::Source;
@@ -90,12 +91,14 @@ fn read_value<'a>(written: &'a str, known: &Node) -> Option<(String, &'a str)> {
 
 /// Fills in the names that have a value, and the defaults.
 fn expand(text: &str, known: &Node) -> String {
+    let evaluate = |written: &str| Substitution::parse(written)?.evaluate(&|name| known[name].as_str()).ok();
     let mut expanded = text.to_owned();
     for placeholder in scan::placeholders(text).iter().rev() {
+        let written = &text[placeholder.range.clone()];
         let value = match placeholder.form {
             Form::Bare => known[placeholder.name].as_str().map(String::from),
-            Form::Braced(_) | Form::Computed => Substitution::parse(&text[placeholder.range.clone()])
-                .and_then(|expression| expression.evaluate(&|name| known[name].as_str()).ok()),
+            Form::Braced(_) => evaluate(written),
+            Form::Computed => evaluate(written).or_else(|| with_inner_values(written, known)),
             Form::Escaped | Form::Foreign | Form::Capitals => None,
         };
         if let Some(value) = value {

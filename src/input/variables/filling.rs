@@ -121,7 +121,7 @@ fn evaluate(written: &str, values: &Node) -> Option<String> {
 }
 
 /// An expression that is left for the shell, with values for the names inside it, as for `B` in `${A:-${B}}`.
-fn with_inner_values(written: &str, values: &Node) -> Option<String> {
+pub fn with_inner_values(written: &str, values: &Node) -> Option<String> {
     let (mut text, inside) = (written.to_owned(), &written[1..]);
     for inner in scan::placeholders(inside).iter().rev() {
         let own = &inside[inner.range.clone()];
