@@ -572,6 +572,8 @@ fn a_job_that_asks_to_be_replaced_is_told_how_to_restart_now() {
     repo.edit("muster.toml", "emit =", "out = 'out'\nemit =").muster("render").exits(0);
     committed(&repo).write("jobs/job.yaml", annotated(&named("a"), "muster/on-edit: replace"));
     repo.muster("check --format concise").exits(1).says("add `muster/ignore: renames-running-job`");
+    repo.write("jobs/job.yaml", named("a")).edit("muster.toml", "'update'", "'auto'");
+    repo.muster("check --format concise").exits(1).says("add `muster/ignore: renames-running-job`");
 }
 
 #[test]

@@ -63,9 +63,10 @@ fn report(job: &Job, former: &Sighting, [state, outcome]: [&str; 2], settings: &
     } else {
         let env = settings.env_name.as_ref().map(|env| format!(" --env {env}")).unwrap_or_default();
         let help = format!("run `muster lock --adopt{env}` with a fresh snapshot, and commit muster.lock");
-        // Adopting would hold back the very edit for which the annotation was set.
+        // Adopting would hold back the edit for which the annotation was set, and finds no job that is only in Git.
+        let is_unseen = former.object.is_none() && former.pods.is_empty();
         let if_meant = format!("; to restart it now, add `muster/ignore: {}`", RENAMES_RUNNING_JOB.name);
-        let help = if job.asks_to_be_replaced() { help + &if_meant } else { help };
+        let help = if job.asks_to_be_replaced() || is_unseen { help + &if_meant } else { help };
         (format!("`{}`", job.delivered_name()), help)
     };
     let message = format!("the job {state} as {before}, and delivering it as {after} would {outcome}");
