@@ -260,3 +260,18 @@ fn a_tracked_secret_may_happen_to_have_the_value_of_a_flag() {
     repo.edit("jobs/secret.yaml", "db.staging.svc", "'db.${STAGE}.svc'");
     repo.muster("render --var STAGE=staging").exits(1).says("untracked-secret");
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn the_secret_of_a_fetched_dependency_is_public() {
+    let repo = Repo::new();
+    repo.write("c/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}")
+        .write("c/templates/job.yaml", TRAIN)
+        .write("c/charts/d/Chart.yaml", "{apiVersion: v2, name: d, version: 1.0.0}")
+        .write(
+            "c/charts/d/templates/s.yaml",
+            "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData: {a: b}\n",
+        );
+    committed(repo.write(".gitignore", "charts/").write("muster.toml", "out = 'out'\n[[sources]]\nchart = 'c'"));
+    repo.muster("render").exits(0).says("secret-s.yaml");
+}

@@ -1,5 +1,7 @@
 //! A value that was kept out of Git, and that the output folder would put there.
 
+use std::path::Path;
+
 use super::private::PrivateFile;
 use super::tokens::is_named_as_secret;
 use super::untracked::Untracked;
@@ -56,7 +58,8 @@ fn check_secret(secret: &Document, private: &[&str], untracked: &Untracked) -> V
     let (file, mut findings) = (secret.location(&secret.root["kind"]).traced().source, secret.findings());
     let origin = if places::values_of(&filled).any(|value| !value.is_empty() && is_private(&value)) {
         "a value from an untracked file or the command line".into()
-    } else if has_values && !file.text().contains("{{") && untracked.has(file.path()) {
+    } else if has_values && !file.text().contains("{{") && !is_in_dependency(file.path()) && untracked.has(file.path())
+    {
         format!("the content of {}, which Git does not track", file.name())
     } else {
         return Vec::new();
@@ -65,6 +68,11 @@ fn check_secret(secret: &Document, private: &[&str], untracked: &Untracked) -> V
     let help = "seal it, or create it on the cluster; if it may be in Git, `git add` its file";
     findings.report(&UNTRACKED_SECRET, &secret.root["metadata"]["name"], message, help);
     secret.conclude(findings)
+}
+
+/// Whether the file is of a chart that another depends on. Most repos have Git ignore those, since anyone can fetch them.
+fn is_in_dependency(path: &Path) -> bool {
+    path.ancestors().any(|folder| folder.ends_with("charts") && folder.with_file_name("Chart.yaml").exists())
 }
 
 /// Whether the value comes from a tracked file that has each of its lines as they are.
