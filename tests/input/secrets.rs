@@ -75,6 +75,7 @@ fn a_secret_that_is_not_in_git_is_not_written_to_the_folder() {
     committed(repo.write("jobs/job.yaml", TRAIN).write("muster.toml", "paths = ['jobs']\nout = 'out'"));
     repo.write("jobs/secret.yaml", secret(PRIVATE));
     assert!(assert_hidden(&repo, &["render"]).contains("error[untracked-secret]") && !repo.path("out").exists());
+    repo.write("jobs/secret.yaml", secret("{{ .CommonLabels }}")).muster("render").exits(1).says("untracked-secret");
     repo.write("jobs/secret.yaml", secret("${TOKEN}")).git("add jobs");
     repo.muster("render --var TOKEN=abc").exits(1).says("untracked-secret");
     repo.write("jobs/secret.yaml", secret("public")).muster("render").exits(0);

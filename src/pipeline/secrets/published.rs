@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::private::PrivateFile;
+use super::private::{PrivateFile, is_template_or_default};
 use super::tokens::is_named_as_secret;
 use super::untracked::Untracked;
 use super::{places, wording};
@@ -56,10 +56,15 @@ fn check_secret(secret: &Document, private: &[&str], untracked: &Untracked) -> V
         }
     }
     let (file, mut findings) = (secret.location(&secret.root["kind"]).traced().source, secret.findings());
+    // A template that is about to be committed has only the names of values. A plain Secret may have braces too.
+    let is_new_template = || {
+        file.text().contains("{{")
+            && is_template_or_default(file.path(), untracked)
+            && !untracked.is_ignored(file.path())
+    };
     let origin = if places::values_of(&filled).any(|value| !value.is_empty() && is_private(&value)) {
         "a value from an untracked file or the command line".into()
-    } else if has_values && !file.text().contains("{{") && !is_in_dependency(file.path()) && untracked.has(file.path())
-    {
+    } else if has_values && !is_new_template() && !is_in_dependency(file.path()) && untracked.has(file.path()) {
         format!("the content of {}, which Git does not track", file.name())
     } else {
         return Vec::new();
