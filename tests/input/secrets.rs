@@ -276,3 +276,17 @@ fn the_secret_of_a_fetched_dependency_is_public() {
     committed(repo.write(".gitignore", "charts/").write("muster.toml", "out = 'out'\n[[sources]]\nchart = 'c'"));
     repo.muster("render").exits(0).says("secret-s.yaml");
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_file_that_a_chart_reads_into_a_secret_must_be_in_git() {
+    let secret =
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata:\n  a: {{ .Files.Get \"key.pem\" | b64enc }}\n";
+    let repo = Repo::new();
+    repo.write("c/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}").write("c/key.pem", PRIVATE);
+    repo.write("c/templates/job.yaml", TRAIN).write("c/templates/s.yaml", secret);
+    committed(repo.write(".gitignore", "*.pem").write("muster.toml", "out = 'out'\n[[sources]]\nchart = 'c'"));
+    assert!(assert_hidden(&repo, &["render"]).contains("error[untracked-secret]") && !repo.path("out").exists());
+    repo.git("add --force c/key.pem");
+    repo.muster("render").exits(0);
+}

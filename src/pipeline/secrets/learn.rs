@@ -1,7 +1,7 @@
 //! Finding the secrets of a run in its settings, in the inputs of its builds and in its Secrets.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::list::{SecretList, SecretWord};
@@ -80,6 +80,7 @@ impl Learnt {
         // What lies outside the repo was fetched, unless a flag names it, and then the settings have it too.
         let is_fetched = self.untracked.is_outside_repo(source.path());
         let mut files = Vec::from_iter(if is_fetched { None } else { PrivateFile::of_input(source, &self.untracked) });
+        files.extend(read_by_template(source, &self.untracked));
         if private::is_kustomization(source) && text.contains("Generator") {
             let folder = source.path().parent().unwrap_or(Path::new(""));
             for yaml::Parsed { root, .. } in yaml::parse(source).unwrap_or_default() {
@@ -121,6 +122,22 @@ fn broken_values(build: &Build) -> Vec<PathBuf> {
     let is_broken =
         |source: &Source| !private::is_manifest(source) && !is_template(source) && yaml::parse(source).is_err();
     build.inputs.iter().filter(|source| is_broken(source)).map(|source| source.path().to_owned()).collect()
+}
+
+/// The untracked files that a template of a tracked chart names in `.Files.Get` or `.Files.Lines`.
+fn read_by_template(template: &Source, untracked: &Untracked) -> Vec<PrivateFile> {
+    let read = |call: &str| {
+        let name = call.split("}}").next()?.split('"').nth(1)?;
+        let chart = template.path().ancestors().find(|folder| folder.join("Chart.yaml").is_file())?;
+        let path = chart.join(name);
+        let is_inside = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
+        if !is_inside || !untracked.has(&path) || untracked.has(&chart.join("Chart.yaml")) {
+            return None;
+        }
+        let values = vec![(name.to_owned(), read_text(&path).ok()?)];
+        Some(PrivateFile { path, values })
+    };
+    template.text().split(".Files.").skip(1).filter_map(read).collect()
 }
 
 /// The files that a kustomization's generators read, of those that are `wanted`.
