@@ -591,3 +591,22 @@ fn a_service_of_ones_own_may_share_the_name_of_a_replaced_job() {
         containers: [{name: c, image: 'x:1', args: ['store.team-a.svc:6379']}]}}}}";
     assert!(!repo("auto", job).findings("").contains(&"written-host-name".into()));
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn helm_deletes_no_definition_of_a_charts_crds_folder() {
+    let version =
+        json!({ "name": "v1", "served": true, "storage": true, "schema": { "openAPIV3Schema": { "type": "object" } } });
+    let spec = json!({ "group": "example.com", "scope": "Namespaced", "names": { "kind": "A", "plural": "as" }, "versions": [version] });
+    let definition =
+        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", spec).replace("user", "as.example.com");
+    let source = json!({ "kind": "GitRepository", "name": "user" });
+    let chart = json!({ "spec": { "chart": "./c", "reconcileStrategy": "Revision", "sourceRef": source } });
+    for (file, is_lost) in [("c/crds/a.yaml", false), ("c/templates/a.yaml", true)] {
+        let repo = applied_by("Kustomization", json!({}), "");
+        let release = object("helm.toolkit.fluxcd.io/v2", "HelmRelease", json!({ "interval": "1m", "chart": chart }));
+        repo.remove("jobs/job.yaml").write("apps/app.yaml", release).write("c/templates/job.yaml", named("a"));
+        repo.write("c/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}").write(file, &definition);
+        assert_eq!(plan(committed(&repo).remove(file)).1.contains(&"error prunes-data".into()), is_lost, "{file}");
+    }
+}

@@ -188,6 +188,18 @@ impl<'a> TargetComparison<'a, '_> {
         has_new_owner && !is_kept && rules::holds_data(object) && transition.disposal.deletes(object)
     }
 
+    /// Whether an object of the base is in a chart's `crds` folder, from which Helm deletes nothing.
+    fn is_installed_once(&self, document: &Document) -> bool {
+        let app = self.transition.sides[0].and_then(|target| target.app.as_deref());
+        if document.root.kind() != "CustomResourceDefinition" || app.is_none_or(|app| app.kind != AppKind::HelmRelease)
+        {
+            return false;
+        }
+        let file = document.headline().traced().source;
+        let is_under = |folder: &str| file.path().iter().any(|part| part == folder);
+        is_under("crds") && !is_under("templates")
+    }
+
     fn is_broken(&self, document: &Document) -> bool {
         self.is_cut_short
             || !self.files_with_errors.is_empty()
@@ -256,7 +268,11 @@ impl<'a> TargetComparison<'a, '_> {
                 (old.maker.is_none() || new.maker.is_none()) && !fields::is_same(&old.object, &new.object)
                     || self.loses_data_in_handover(&old.object)
             }
-            [Some(old), None] => self.transition.disposal.deletes(&old.object) && !self.is_broken(old.document),
+            [Some(old), None] => {
+                self.transition.disposal.deletes(&old.object)
+                    && !self.is_broken(old.document)
+                    && !self.is_installed_once(old.document)
+            }
             _ => true,
         });
         if pairs.is_empty() {
