@@ -71,8 +71,8 @@ pub struct App {
     pub is_automatic: bool,
     /// Whether its objects are deleted along with its definition.
     pub deletes_with_app: bool,
-    /// Whether an ApplicationSet makes it.
-    pub is_generated: bool,
+    /// The ApplicationSet that makes it.
+    pub set: Option<Node>,
     pub revision: Revision,
     /// The version of its chart, if Flux takes up edits to the chart's files only when that changes.
     pub chart_version: Option<Text>,
@@ -159,7 +159,7 @@ impl App {
             prunes: false,
             is_automatic: true,
             deletes_with_app: false,
-            is_generated: false,
+            set: None,
             revision: Revision::Head,
             chart_version: None,
             release: None,
@@ -207,6 +207,11 @@ impl App {
             }
             built
         })
+    }
+
+    /// The object that stands for it in Git: its ApplicationSet, or else its own definition.
+    pub fn written(&self) -> &Node {
+        self.set.as_ref().unwrap_or(&self.definition.root)
     }
 
     /// Whether something is wrong with it that shows before any build.

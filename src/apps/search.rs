@@ -132,11 +132,27 @@ impl AppSearch<'_> {
             }
             self.store.add(host, &document);
             let Some(kind) = AppKind::of(&document.root) else { continue };
+            if self.is_of_ancestor(&document, parent) {
+                continue;
+            }
             let key = |namespace: &str| (seed, host.clone(), kind, namespace.into(), document.root.name().into());
             if !self.seen.contains(&key("")) && self.seen.insert(key(document.root.namespace())) {
                 self.waiting.push(PendingDefinition { document, kind, seed, parent, host: host.clone() });
             }
         }
+    }
+
+    /// Whether a definition is the one that `parent`, or an app above it, was read from. An app that applies itself may
+    /// call its own cluster by a name.
+    fn is_of_ancestor(&self, document: &Document, parent: Option<usize>) -> bool {
+        let (root, place) = (&document.root, document.headline());
+        std::iter::successors(parent, |&at| self.found[at].app.parent).any(|at| {
+            let app = &self.found[at].app;
+            let own = app.written();
+            (own.kind(), own.name()) == (root.kind(), root.name())
+                && ["", root.namespace()].contains(&own.namespace())
+                && app.defined_in.first().is_some_and(|file| file.as_path() == place.traced().source.path())
+        })
     }
 
     /// Reads the waiting definitions and their descendants. One waits while another app may still apply what it refers to.

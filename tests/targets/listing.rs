@@ -202,3 +202,12 @@ fn a_values_file_that_nothing_uses_is_judged_with_its_chart() {
     assert_eq!(targets(&repo, ""), ["chart nobody -", "chart with runs/sft.yaml nobody -"]);
     repo.muster("check").exits(1).says("runs/sft.yaml:1");
 }
+
+#[test]
+fn an_app_that_applies_itself_to_a_named_cluster_is_one_target() {
+    let repo = synced_repo();
+    repo.write("apps/root.yaml", app("root", "apps", |_| {}));
+    let mut listed = targets(&repo, "");
+    listed.sort();
+    assert_eq!(listed, ["east argocd -", "root argocd -", "west argocd -"]);
+}

@@ -95,7 +95,7 @@ impl<'a> AppTrees<'a> {
 
     /// Whoever applied a definition by hand is taken to delete it by hand.
     fn loses_definition(&self, app: &App) -> bool {
-        let (Some(parent), false) = (self.parent(app), app.is_generated) else { return true };
+        let (Some(parent), None) = (self.parent(app), &app.set) else { return true };
         let definition = &app.definition.root;
         match self.now.get(&key(parent)) {
             Some(now) => now.prunes_object(definition),
