@@ -66,7 +66,9 @@ pub fn gather<'a>(repo: &'a Repo<'a>, paths: &[PathBuf]) -> (Vec<Seed>, AppReade
     }
     let taken: HashSet<_> = inputs().map(|input| absolute(&input.path)).collect();
     for (head, (written, text)) in files {
-        if !taken.contains(&head) && !kustomize::is_kustomization(&head) {
+        // No kustomization brings up the apps of a file that does not parse, and they must not vanish in silence.
+        let stands_alone = !taken.contains(&head) || written.is_empty() && objects::documents(&text).is_err();
+        if stands_alone && !kustomize::is_kustomization(&head) {
             seeds.push(Seed { head, form: SeedForm::File(text), written, is_inner: false });
         }
     }

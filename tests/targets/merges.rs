@@ -637,3 +637,11 @@ fn an_overlay_that_loses_its_last_file_of_a_path_still_prunes_it() {
     repo.write("east/kustomization.yaml", "resources: [job.yaml]");
     repo.muster("plan --base main base").says("removes 1 job");
 }
+
+#[test]
+fn a_definition_that_a_kustomization_lists_and_that_does_not_parse_is_an_error() {
+    let repo = synced_repo();
+    repo.remove("apps/east.yaml").write("boot/kustomization.yaml", "resources: [east.yaml]\n");
+    let head = "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata:\n  name: east\n";
+    repo.write("boot/east.yaml", format!("{head}spec: [\n")).muster("check").exits(1).says("not valid YAML");
+}
