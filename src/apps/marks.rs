@@ -1,7 +1,7 @@
 //! The annotations and sync options by which an object, or its app, limits what a controller does to it.
 
 use super::objects::{self, HELM_HOOK, listed};
-use super::{App, AppKind, SyncController};
+use super::{App, AppKind, SyncController, argocd};
 use crate::yaml::Node;
 
 const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
@@ -35,6 +35,18 @@ impl App {
             AppKind::Kustomization => has_flux_mark(object, "prune", "disabled"),
             AppKind::HelmRelease => is_kept_by_helm(object),
         }
+    }
+
+    /// Whether its ApplicationSet keeps it when no generator gives it any more.
+    pub fn is_kept_by_set(&self) -> bool {
+        let policy = self.set.as_ref().map(|set| set["spec"]["syncPolicy"]["applicationsSync"].str());
+        matches!(policy, Some("create-only" | "create-update"))
+    }
+
+    /// Whether it stays when its ApplicationSet is deleted. The set lets go of it only while a finalizer holds the set.
+    pub fn outlives_set(&self) -> bool {
+        let finalizers = self.written()["metadata"]["finalizers"].items();
+        self.is_kept_by_set() && finalizers.iter().any(|it| it.str().starts_with(argocd::FINALIZER))
     }
 
     /// Whether the controller creates the object if it is missing, and never changes it.

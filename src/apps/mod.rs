@@ -88,6 +88,8 @@ pub struct App {
     pub reads: Vec<Arc<Source>>,
     /// The sources that it leaves to muster's plugin. They are no part of what it builds.
     pub plugins: Vec<PluginSource>,
+    /// The definitions of apps that it applies, by group, kind, namespace and name. Its own may be one.
+    applied_definitions: HashSet<[String; 4]>,
     recipe: Recipe,
     built: OnceLock<AppBuild>,
 }
@@ -168,6 +170,7 @@ impl App {
             scans_subfolders: false,
             reads: Vec::new(),
             plugins: Vec::new(),
+            applied_definitions: HashSet::new(),
             recipe: Recipe::default(),
             built: OnceLock::new(),
         }
@@ -212,6 +215,11 @@ impl App {
     /// The object that stands for it in Git: its ApplicationSet, or else its own definition.
     pub fn written(&self) -> &Node {
         self.set.as_ref().unwrap_or(&self.definition.root)
+    }
+
+    /// Whether it applies the definition of an app, or an ApplicationSet.
+    pub fn applies(&self, definition: &Node) -> bool {
+        self.applied_definitions.contains(&objects::identity(definition))
     }
 
     /// Whether something is wrong with it that shows before any build.

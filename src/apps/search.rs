@@ -132,6 +132,9 @@ impl AppSearch<'_> {
             }
             self.store.add(host, &document);
             let Some(kind) = AppKind::of(&document.root) else { continue };
+            if let Some(parent) = parent {
+                self.found[parent].app.applied_definitions.insert(objects::identity(&document.root));
+            }
             if self.is_of_ancestor(&document, parent) {
                 continue;
             }

@@ -645,3 +645,62 @@ fn a_definition_that_a_kustomization_lists_and_that_does_not_parse_is_an_error()
     let head = "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata:\n  name: east\n";
     repo.write("boot/east.yaml", format!("{head}spec: [\n")).muster("check").exits(1).says("not valid YAML");
 }
+
+#[test]
+fn an_app_goes_with_any_app_above_it_though_its_own_file_stays() {
+    let repo = synced_repo();
+    repo.write("apps/east.yaml", with_finalizer(&repo.read("apps/east.yaml")));
+    let team = |name: &str| with_finalizer(&app(name, "apps", |_| {}));
+    repo.write("root.yaml", app("root", "teams", |_| {})).write("teams/.gitkeep", "");
+    commit(repo.write("teams/ml.yaml", team("ml")));
+    repo.write("teams/ml.yaml", team("research"));
+    assert_eq!(changes(&repo), ["restart east"]);
+    repo.remove("teams/ml.yaml");
+    assert_eq!(changes(&repo), ["remove east"]);
+    repo.write("disabled/ml.yaml", team("ml"));
+    assert_eq!(changes(&repo), ["remove east"]);
+    repo.edit("root.yaml", "\"prune\": true", "\"prune\": false");
+    assert_eq!(changes(&repo), NONE);
+}
+
+#[test]
+fn a_root_that_applies_itself_prunes_itself_once_its_file_leaves_its_folder() {
+    let repo = synced_repo();
+    repo.write("apps/east.yaml", with_finalizer(&repo.read("apps/east.yaml")));
+    let root = with_finalizer(&app("root", "apps", |_| {}));
+    commit(repo.write("apps/root.yaml", &root));
+    repo.remove("apps/root.yaml").write("apps/self.yaml", &root);
+    assert_eq!(changes(&repo), NONE);
+    repo.remove("apps/self.yaml").write("root.yaml", &root);
+    assert_eq!(changes(&repo), ["remove east"]);
+}
+
+/// An ApplicationSet that makes the app `east`. `edit` changes its `spec`.
+fn east_set(name: &str, edit: impl FnOnce(&mut serde_json::Value)) -> String {
+    let made: serde_json::Value = serde_json::from_str(&app("east", "{{path}}", |_| {})).unwrap();
+    let git = json!({ "repoURL": super::URL, "revision": "HEAD", "directories": [{ "path": "eas*" }] });
+    let template = json!({ "metadata": { "name": "{{path}}" }, "spec": made["spec"] });
+    let mut spec = json!({ "generators": [{ "git": git }], "template": template });
+    edit(&mut spec);
+    let metadata = json!({ "name": name, "namespace": "argocd" });
+    let set =
+        json!({ "apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": metadata, "spec": spec });
+    format!("{set:#}\n")
+}
+
+#[test]
+fn a_deleted_set_takes_its_apps_along_whatever_makes_them_again() {
+    let repo = synced_repo();
+    let plain = repo.read("apps/east.yaml");
+    commit(repo.write("root.yaml", app("root", "apps", |_| {})).write("apps/east.yaml", east_set("runs", |_| {})));
+    for successor in [east_set("experiments", |_| {}), plain] {
+        repo.write("apps/east.yaml", successor);
+        assert_eq!(changes(&repo), ["restart east"]);
+    }
+    let keeping = east_set("runs", |spec| spec["syncPolicy"] = json!({ "applicationsSync": "create-only" }));
+    for (set, change) in [(with_finalizer(&keeping), "orphan east"), (keeping, "remove east")] {
+        commit(repo.write("apps/east.yaml", set));
+        repo.remove("apps/east.yaml");
+        assert_eq!(changes(&repo), [change]);
+    }
+}

@@ -51,8 +51,6 @@ pub fn read(set: &Document, host: &AppCluster, reading: &mut AppReader) -> Vec<A
             let definition = Document { source: set.source.clone(), root };
             let mut app = reading.at_pins(|reading| argocd::read(definition.clone(), host, reading));
             app.set = Some(set.root.clone());
-            app.deletes_with_app &=
-                !matches!(spec["syncPolicy"]["applicationsSync"].str(), "create-only" | "create-update");
             if !Syntax::DnsSubdomain.accepts(&name) {
                 let cause = format!("the cluster refuses an Application named `{}`", words::excerpt(&name));
                 let help = "use `basenameNormalized`, or pass the name through `normalize`";

@@ -83,19 +83,14 @@ impl<'a> AppTrees<'a> {
         Self { before, now: now.filter(|app| app.is_built()).map(|app| (key(app), &**app)).collect() }
     }
 
-    /// Whether the work tree still has the parent of an app of the base, and builds it.
-    pub fn has_parent_now(&self, app: &App) -> bool {
-        self.parent(app).is_some_and(|parent| self.now.contains_key(&key(parent)))
-    }
-
     /// Whether the objects of an app of the base are deleted, once nothing applies its definition where it was.
-    pub fn takes_objects_along(&self, app: &App) -> bool {
+    fn takes_objects_along(&self, app: &App) -> bool {
         app.deletes_with_app && self.loses_definition(app)
     }
 
     /// Whoever applied a definition by hand is taken to delete it by hand.
     fn loses_definition(&self, app: &App) -> bool {
-        let (Some(parent), None) = (self.parent(app), &app.set) else { return true };
+        let (Some(parent), None) = (self.parent(app), &app.set) else { return !app.is_kept_by_set() };
         let definition = &app.definition.root;
         match self.now.get(&key(parent)) {
             Some(now) => now.prunes_object(definition),

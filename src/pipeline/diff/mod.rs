@@ -10,6 +10,7 @@ mod fields;
 mod hooks;
 mod jobs;
 mod kueue;
+mod lineage;
 mod migrations;
 mod pairs;
 mod pods;

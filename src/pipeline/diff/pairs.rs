@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::disposal::{AppTrees, Disposal};
 use super::jobs::Version;
+use super::lineage::Lineage;
 use crate::apps::{self, App};
 use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
 use crate::pipeline::{Analysis, Delivery, Target, TargetCluster};
@@ -43,17 +44,18 @@ pub type TargetObject<'a> = (&'a Target, &'a Document);
 /// There is one for each pair of targets, and one for each two targets between which something moves.
 pub fn transitions<'a>(before: &'a Analysis, after: &'a [Target], apps_after: &'a [Arc<App>]) -> Vec<Transition<'a>> {
     let trees = AppTrees::new(&before.apps, apps_after.iter());
+    let lineage = Lineage::new(&before.apps, apps_after);
     let mut pairs = targets([&before.targets, after]);
-    // A definition that leaves its parent is pruned, though its file is still somewhere in the repo.
+    // An app that no sync reaches any more is deleted, though its file is still somewhere in the repo.
     for pair in &mut pairs {
         if let [Some(old), Some(new)] = *pair
-            && new.parent.is_none()
-            && is_pruned_by_parent(old, &trees)
+            && is_torn_down(old, &lineage)
+            && new.app.as_deref().is_some_and(|app| lineage.is_stranded(app))
         {
             pair[1] = None;
         }
     }
-    let mut all: Vec<_> = pairs.iter().map(|&sides| Transition::new(sides, sides[1], &trees)).collect();
+    let mut all: Vec<_> = pairs.iter().map(|&sides| Transition::new(sides, sides[1], &trees, &lineage)).collect();
     let (mut positions, mut moves) = (HashMap::new(), HashMap::new());
     for (at, pair) in pairs.iter().enumerate() {
         positions.extend(pair.iter().flatten().map(|&target| (ptr::from_ref(target), at)));
@@ -62,7 +64,7 @@ pub fn transitions<'a>(before: &'a Analysis, after: &'a [Target], apps_after: &'
         let [from, to] = sides.map(|side| side.map(|target| positions[&ptr::from_ref(target)]));
         match (from, to) {
             (Some(from), Some(to)) if from != to => *moves.entry((from, to)).or_insert_with(|| {
-                all.push(Transition::new(sides, pairs[from][1], &trees));
+                all.push(Transition::new(sides, pairs[from][1], &trees, &lineage));
                 all.len() - 1
             }),
             _ => from.or(to).unwrap_or_default(),
@@ -88,22 +90,20 @@ pub fn transitions<'a>(before: &'a Analysis, after: &'a [Target], apps_after: &'
     all
 }
 
-/// Whether the objects of a target's app are deleted, once the parent of that app no longer applies its definition.
-fn is_pruned_by_parent(old: &Target, trees: &AppTrees) -> bool {
-    !old.is_own_input()
-        && old.app.as_deref().is_some_and(|app| trees.has_parent_now(app) && trees.takes_objects_along(app))
+/// Whether the app of a target of the base is deleted together with its objects.
+fn is_torn_down(old: &Target, lineage: &Lineage) -> bool {
+    !old.is_own_input() && old.app.as_deref().is_some_and(|app| lineage.is_torn_down(app))
 }
 
 /// The old and the new owner of an app's objects, if the app stays in Git and is still deleted first.
-fn reinstallation(old: &Target, new: &Target, trees: &AppTrees) -> Option<[String; 2]> {
+fn reinstallation(old: &Target, new: &Target, lineage: &Lineage) -> Option<[String; 2]> {
     let (from, to) = old.app.as_deref().zip(new.app.as_deref())?;
     if let (Some(before), Some(after)) = (&from.release, &to.release)
         && before != after
     {
         return Some([before.clone(), after.clone()]);
     }
-    let [left, joined] = [old.parent.as_deref()?, new.parent.as_deref()?].map(|parent| &parent.definition.root);
-    (left.reference() != joined.reference() && is_pruned_by_parent(old, trees)).then(|| [left.title(), joined.title()])
+    if is_torn_down(old, lineage) { lineage.change_of_owner(from, to) } else { None }
 }
 
 /// Names both clusters of each app with jobs that gets another destination, since its jobs show on each.
@@ -130,11 +130,12 @@ pub fn redirections(transitions: &[Transition]) -> Vec<String> {
 }
 
 impl<'a> Transition<'a> {
-    fn new(sides: Pair<&'a Target>, successor: Option<&'a Target>, trees: &AppTrees) -> Self {
-        let reinstallation = sides[0].zip(successor).and_then(|(old, new)| reinstallation(old, new, trees));
+    fn new(sides: Pair<&'a Target>, successor: Option<&'a Target>, trees: &AppTrees, lineage: &Lineage) -> Self {
+        let reinstallation = sides[0].zip(successor).and_then(|(old, new)| reinstallation(old, new, lineage));
         let disposal = match (sides[0], sides[0].and_then(|old| old.app.as_deref())) {
             (None, _) => Disposal::Nothing,
             (_, Some(app)) if reinstallation.is_some() => Disposal::Delete(app),
+            (Some(old), Some(app)) if successor.is_none() && is_torn_down(old, lineage) => Disposal::Delete(app),
             (Some(old), _) => Disposal::of(old, successor.map(|new| &new.spec), trees),
         };
         Self { sides, successor, disposal, reinstallation, jobs: Vec::new(), objects: Vec::new() }
@@ -242,7 +243,7 @@ pub fn objects<'a, T: Copy>(sides: [Vec<T>; 2], identity: impl Fn(T) -> Identity
     match_leftovers(exact, |object| Identity { namespace: "", ..identity(object) }, had_none)
 }
 
-fn by_key<T: Copy, K: Ord>(sides: [Vec<T>; 2], key: impl Fn(T) -> K) -> Vec<Pair<T>> {
+pub fn by_key<T: Copy, K: Ord>(sides: [Vec<T>; 2], key: impl Fn(T) -> K) -> Vec<Pair<T>> {
     let mut pairs = BTreeMap::<K, Pair<T>>::new();
     for (side, items) in sides.into_iter().enumerate() {
         items.into_iter().for_each(|item| pairs.entry(key(item)).or_insert([None; 2])[side] = Some(item));
@@ -251,7 +252,7 @@ fn by_key<T: Copy, K: Ord>(sides: [Vec<T>; 2], key: impl Fn(T) -> K) -> Vec<Pair
 }
 
 /// Joins a removal and an addition, if no third one has their key.
-fn match_leftovers<T: Copy, K: Ord>(
+pub fn match_leftovers<T: Copy, K: Ord>(
     mut pairs: Vec<Pair<T>>,
     key: impl Fn(T) -> K,
     may_match: impl Fn(T, T) -> bool,
