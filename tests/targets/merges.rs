@@ -704,3 +704,16 @@ fn a_deleted_set_takes_its_apps_along_whatever_makes_them_again() {
         assert_eq!(changes(&repo), [change]);
     }
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn the_first_and_the_last_app_of_a_chart_change_only_their_own_jobs() {
+    let repo = synced_repo();
+    repo.write("chart/Chart.yaml", "apiVersion: v2\nname: chart\nversion: 1.0.0\n");
+    commit(repo.write("chart/templates/job.yaml", named("'{{ .Release.Name }}'")));
+    repo.write("apps/run.yaml", with_finalizer(&app("run", "chart", |_| {})));
+    assert_eq!(changes(&repo), ["add run"]);
+    commit(&repo);
+    repo.remove("apps/run.yaml");
+    assert_eq!(changes(&repo), ["remove run"]);
+}

@@ -1,6 +1,7 @@
 //! Matching what the base has with what the work tree has.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::Path;
 use std::ptr;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use super::jobs::Version;
 use super::lineage::Lineage;
 use crate::apps::{self, App};
 use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
-use crate::pipeline::{Analysis, Delivery, Target, TargetCluster};
+use crate::pipeline::{Analysis, AppliedBy, Delivery, Target, TargetCluster};
 use crate::yaml::Node;
 
 /// Something before and after the merge. At least one side has it.
@@ -55,6 +56,12 @@ pub fn transitions<'a>(before: &'a Analysis, after: &'a [Target], apps_after: &'
             pair[1] = None;
         }
     }
+    // A chart or an overlay is no target of its own while an app uses it, and that removes or adds no job.
+    pairs.retain(|pair| match *pair {
+        [Some(old), None] => !is_used_by(old, apps_after),
+        [None, Some(new)] => !is_used_by(new, &before.apps),
+        _ => true,
+    });
     let mut all: Vec<_> = pairs.iter().map(|&sides| Transition::new(sides, sides[1], &trees, &lineage)).collect();
     let (mut positions, mut moves) = (HashMap::new(), HashMap::new());
     for (at, pair) in pairs.iter().enumerate() {
@@ -88,6 +95,12 @@ pub fn transitions<'a>(before: &'a Analysis, after: &'a [Target], apps_after: &'
     }
     all.iter_mut().filter(|transition| !transition.objects.is_empty()).for_each(Transition::drop_objects_that_are_jobs);
     all
+}
+
+/// Whether one of the apps reads the file that defines a target which nobody applies.
+fn is_used_by(target: &Target, apps: &[Arc<App>]) -> bool {
+    let (AppliedBy::Nobody, Some(file)) = (target.applied_by, &target.file) else { return false };
+    apps.iter().flat_map(|app| &app.reads).any(|text| text.path() == Path::new(file))
 }
 
 /// Whether the app of a target of the base is deleted together with its objects.
