@@ -717,3 +717,12 @@ fn the_first_and_the_last_app_of_a_chart_change_only_their_own_jobs() {
     repo.remove("apps/run.yaml");
     assert_eq!(changes(&repo), ["remove run"]);
 }
+
+#[test]
+fn pointing_a_generator_at_another_branch_is_named() {
+    let repo = synced_repo();
+    let tracking = |branch: &str| east_set("runs", |spec| spec["generators"][0]["git"]["revision"] = branch.into());
+    commit(repo.write("apps/east.yaml", tracking("HEAD")));
+    repo.write("apps/east.yaml", tracking("main")).muster("plan --base main").says("changes no job");
+    repo.write("apps/east.yaml", tracking("dev")).muster("plan --base main").says("This merge edits apps/east.yaml,");
+}

@@ -55,6 +55,14 @@ impl Transition<'_> {
                 None => old.zip(new).is_some_and(|(old, new)| old.revision != new.revision),
             },
         };
+        // A generator that reads another revision may give other apps, and muster runs it on the work tree.
+        if let (Some(old), Some(new), false) = (old, new, self.is_move())
+            && let (Some(before), Some(after)) = (&old.set, &new.set)
+            && other_revisions(&before["spec"]["generators"], base)
+                != other_revisions(&after["spec"]["generators"], base)
+        {
+            return new.defined_in.first().map(PathBuf::as_path);
+        }
         let follows_other = [old, new].into_iter().flatten().any(is_elsewhere);
         if self.is_move() || !follows_other && self.sides.iter().flatten().all(|side| side.build != Building::Unknown) {
             return None;
@@ -194,4 +202,15 @@ impl Transition<'_> {
 
 fn texts(app: &App, is_wanted: impl Fn(&Path) -> bool) -> Vec<(&Path, &str)> {
     app.reads.iter().filter(|text| is_wanted(text.path())).map(|text| (text.path(), text.text())).collect()
+}
+
+/// What the git generators in a tree track, other than the branch that is merged into.
+fn other_revisions<'a>(generators: &'a Node, base: &Base) -> BTreeSet<&'a str> {
+    let inner = generators.entries().iter().map(|(_, value)| value).chain(generators.items());
+    let mut revisions: BTreeSet<_> = inner.flat_map(|node| other_revisions(node, base)).collect();
+    let own = generators["git"]["revision"].str();
+    if !["", "HEAD", base.branch.as_deref().unwrap_or_default()].contains(&own) {
+        revisions.insert(own);
+    }
+    revisions
 }
