@@ -86,6 +86,8 @@ pub struct App {
     pub scans_subfolders: bool,
     /// The texts that go into it, other than its definition.
     pub reads: Vec<Arc<Source>>,
+    /// The Flux sources, ConfigMaps and Secrets that its definition names, each with its file.
+    pub referenced: Vec<(PathBuf, Node)>,
     /// The sources that it leaves to muster's plugin. They are no part of what it builds.
     pub plugins: Vec<PluginSource>,
     /// The definitions of apps that it applies, by group, kind, namespace and name. Its own may be one.
@@ -169,6 +171,7 @@ impl App {
             folders: Vec::new(),
             scans_subfolders: false,
             reads: Vec::new(),
+            referenced: Vec::new(),
             plugins: Vec::new(),
             applied_definitions: HashSet::new(),
             recipe: Recipe::default(),

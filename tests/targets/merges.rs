@@ -726,3 +726,18 @@ fn pointing_a_generator_at_another_branch_is_named() {
     repo.write("apps/east.yaml", tracking("main")).muster("plan --base main").says("changes no job");
     repo.write("apps/east.yaml", tracking("dev")).muster("plan --base main").says("This merge edits apps/east.yaml,");
 }
+
+#[test]
+fn a_new_tag_in_the_source_of_what_muster_cannot_build_is_named() {
+    let repo = synced_repo();
+    let source = |tag: &str| {
+        let head = "apiVersion: source.toolkit.fluxcd.io/v1\nkind: OCIRepository\n";
+        format!("{head}metadata: {{name: jobs}}\nspec: {{url: 'oci://example.com/jobs', ref: {{tag: {tag}}}}}\n")
+    };
+    let mut remote: serde_json::Value = serde_json::from_str(&flux_app(true, false)).unwrap();
+    remote["metadata"]["name"] = "remote".into();
+    remote["spec"]["sourceRef"] = json!({ "kind": "OCIRepository", "name": "jobs" });
+    commit(repo.write("flux/remote.yaml", format!("{remote:#}\n")).write("flux/source.yaml", source("v1")));
+    repo.muster("plan --base main").says("changes no job");
+    repo.write("flux/source.yaml", source("v2")).muster("plan --base main").says("This merge edits flux/source.yaml,");
+}

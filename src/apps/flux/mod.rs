@@ -33,6 +33,9 @@ pub fn read(definition: Document, kind: AppKind, host: &AppCluster, store: &Stor
     let mut app = App::new(kind, definition, cluster);
     app.is_automatic = !spec["suspend"].is_true();
     let scope = FluxScope { root: &root, host, store };
+    for found in references(&root).filter_map(|reference| scope.find(reference)) {
+        app.referenced.push((found.headline().traced().source.path().to_owned(), found.root.clone()));
+    }
     let result = match kind {
         AppKind::HelmRelease => release::read(&scope, &mut app, reading),
         _ => kustomization::read(&scope, &mut app, reading),

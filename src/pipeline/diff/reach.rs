@@ -73,7 +73,8 @@ impl Transition<'_> {
                     return None;
                 }
                 let [before, after] = [old, new].map(|app| BTreeSet::from_iter(texts(app, |_| true)));
-                before.symmetric_difference(&after).next().map(|(path, _)| *path)
+                let edited = before.symmetric_difference(&after).next().map(|(path, _)| *path);
+                edited.or_else(|| edited_reference(old, new))
             }
             _ => new.or(old)?.defined_in.first().map(PathBuf::as_path),
         }
@@ -213,4 +214,14 @@ fn other_revisions<'a>(generators: &'a Node, base: &Base) -> BTreeSet<&'a str> {
         revisions.insert(own);
     }
     revisions
+}
+
+/// The file of a source or of values that an app names, and that the merge adds, edits or removes.
+fn edited_reference<'a>(old: &'a App, new: &'a App) -> Option<&'a Path> {
+    let has = |app: &App, object: &Node| {
+        let is_same = |own: &Node| ["spec", "data", "stringData"].iter().all(|&key| own[key] == object[key]);
+        app.referenced.iter().any(|(_, own)| own.name() == object.name() && is_same(own))
+    };
+    let mut all = new.referenced.iter().chain(&old.referenced);
+    all.find(|(_, object)| !has(old, object) || !has(new, object)).map(|(path, _)| path.as_path())
 }
