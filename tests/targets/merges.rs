@@ -741,3 +741,11 @@ fn a_new_tag_in_the_source_of_what_muster_cannot_build_is_named() {
     repo.muster("plan --base main").says("changes no job");
     repo.write("flux/source.yaml", source("v2")).muster("plan --base main").says("This merge edits flux/source.yaml,");
 }
+
+#[test]
+fn an_app_that_starts_to_prune_is_said_to_delete_what_left_it_earlier() {
+    let repo = synced_repo();
+    commit(repo.edit("apps/east.yaml", "\"prune\": true", "\"prune\": false"));
+    repo.edit("apps/east.yaml", "\"prune\": false", "\"prune\": true");
+    repo.muster("plan --base main").exits(0).says("east starts to prune");
+}

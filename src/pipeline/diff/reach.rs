@@ -7,7 +7,7 @@ use super::jobs::Version;
 use super::pairs::{Pair, Transition};
 use super::target::TargetDiff;
 use super::{Action, FieldChange, JobChange, disposal};
-use crate::apps::{App, Revision};
+use crate::apps::{App, AppKind, Revision};
 use crate::base::diagnostic::{Diagnostic, rules};
 use crate::base::files::absolute;
 use crate::base::source::Location;
@@ -144,6 +144,16 @@ impl Transition<'_> {
         {
             let name = new.listed_name();
             diff.caveats.push(format!("{name} would be empty, and Argo CD prunes nothing then without `allowEmpty`."));
+        }
+        if let [Some(old), Some(new)] = self.apps()
+            && new.kind == AppKind::Application
+            && !old.may_prune()
+            && new.prunes
+            && !self.is_move()
+            && !self.jobs.is_empty()
+        {
+            let name = target.listed_name();
+            diff.caveats.push(format!("{name} starts to prune, which also deletes any job that left it earlier."));
         }
         if target.delivery == Delivery::Never {
             *diff = TargetDiff {
