@@ -749,3 +749,16 @@ fn an_app_that_starts_to_prune_is_said_to_delete_what_left_it_earlier() {
     repo.edit("apps/east.yaml", "\"prune\": false", "\"prune\": true");
     repo.muster("plan --base main").exits(0).says("east starts to prune");
 }
+
+#[test]
+fn an_edit_in_a_folder_of_a_set_whose_apps_muster_cannot_list_is_named() {
+    let repo = synced_repo();
+    let folders = json!({ "git": { "repoURL": super::URL, "directories": [{ "path": "runs/*" }] } });
+    let matrix = json!([{ "matrix": { "generators": [folders, { "clusters": {} }] } }]);
+    repo.write("apps/runs.yaml", east_set("runs", |spec| spec["generators"] = matrix));
+    commit(repo.write("runs/a/job.yaml", named("a")));
+    repo.muster("plan --base main").says("changes no job");
+    repo.edit("runs/a/job.yaml", "replicas: 2", "replicas: 40");
+    repo.muster("plan --base main").says("This merge edits runs/a/job.yaml,");
+    repo.remove("runs/a/job.yaml").muster("plan --base main").says("This merge edits runs/a/job.yaml,");
+}

@@ -76,17 +76,31 @@ pub fn read(set: &Document, host: &AppCluster, reading: &mut AppReader) -> Vec<A
     apps
 }
 
-/// The folders that the apps of a set lie in, as far as its template says so without parameters.
+/// The folders that the apps of a set lie in, as far as its template and its git generators say so without parameters.
 fn add_folders(app: &mut App, reading: &AppReader) {
-    let spec = app.definition.root["spec"]["template"]["spec"].clone();
-    for source in spec["sources"].items().iter().chain(spec["source"].non_empty()) {
-        let path = source["path"].str();
-        let plain =
-            path.split_once("{{").map_or(path, |(head, _)| head.rsplit_once('/').map_or("", |(folder, _)| folder));
-        let is_here = reading.addresses.is_here(source["repoURL"].str(), reading.repo.root, plain);
+    let (set, mut named) = (app.definition.root["spec"].clone(), Vec::new());
+    let spec = &set["template"]["spec"];
+    let sources = spec["sources"].items().iter().chain(spec["source"].non_empty());
+    named.extend(sources.map(|source| (source["repoURL"].str(), source["path"].str())));
+    add_git_patterns(&set["generators"], &mut named);
+    for (url, path) in named {
+        let plain = path
+            .split_once(['{', '*', '?', '['])
+            .map_or(path, |(head, _)| head.rsplit_once('/').map_or("", |(folder, _)| folder));
+        let is_here = reading.addresses.is_here(url, reading.repo.root, plain);
         if is_here && !plain.is_empty() && !plain.contains("..") {
             app.folders.push(reading.repo.root.join(plain.trim_start_matches('/')));
         }
+    }
+}
+
+/// Adds the address and the pattern of all that the git generators in a tree look for.
+fn add_git_patterns<'a>(generators: &'a Node, named: &mut Vec<(&'a str, &'a str)>) {
+    let git = &generators["git"];
+    let wanted = git["directories"].or(&git["files"]).items().iter().filter(|entry| !entry["exclude"].is_true());
+    named.extend(wanted.map(|entry| (git["repoURL"].str(), entry["path"].str())));
+    for inner in generators.entries().iter().map(|(_, value)| value).chain(generators.items()) {
+        add_git_patterns(inner, named);
     }
 }
 

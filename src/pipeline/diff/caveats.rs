@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::pairs::Transition;
+use crate::apps::{self, AppKind};
 use crate::base::files::relative_to;
 use crate::base::words;
-use crate::input::Base;
-use crate::pipeline::{Analysis, Fate};
+use crate::input::{Base, Files};
+use crate::pipeline::{Analysis, Building, Fate};
 
 pub const GAINS_NAMESPACE: &str =
     "What had no namespace is taken to be in the one that it now gets. If it was applied to another, it starts again.";
@@ -24,7 +25,27 @@ pub fn unjudged_edits(base: &Base, sides: [&Analysis; 2], transitions: &[Transit
         after.report.diagnostics.iter().filter(|found| found.is_refusal() && (has_lost_jobs || found.object.is_none()));
     let suspects: BTreeSet<_> = unbuilt.chain(refusals.map(|found| found.location.source.path())).collect();
     let of_apps = transitions.iter().filter_map(|transition| transition.unjudged_edit(base));
-    suspects.into_iter().filter(|path| base.differs_in(path)).chain(of_apps).map(PathBuf::from).collect()
+    let edited = suspects.into_iter().filter(|path| base.differs_in(path)).chain(of_apps).map(PathBuf::from);
+    edited.chain(edits_under_unlisted_sets(base, transitions)).collect()
+}
+
+/// If muster cannot list the apps of an ApplicationSet, one of them may apply any file in the folders that the set names.
+fn edits_under_unlisted_sets(base: &Base, transitions: &[Transition]) -> Vec<PathBuf> {
+    let mut edited = Vec::new();
+    for (side, files) in [Files::Commit(base), Files::WorkTree].into_iter().enumerate() {
+        let targets = transitions.iter().filter_map(|transition| transition.sides[side]);
+        let unbuilt = targets.filter(|target| target.build == Building::Unknown).filter_map(|it| it.app.as_deref());
+        let sets = unbuilt.filter(|app| app.kind == AppKind::ApplicationSet);
+        let folders: BTreeSet<&PathBuf> = sets.flat_map(|set| &set.folders).collect();
+        for folder in folders {
+            let mut paths = apps::files_under(folder, true, files);
+            paths.retain(|path| !Base::is_weights_or_data(path));
+            apps::drop_ignored(&mut paths, folder, true, files);
+            let names = paths.iter().map(|path| PathBuf::from(relative_to(Path::new("."), &files.name(path))));
+            edited.extend(names.filter(|name| base.differs_in(name)));
+        }
+    }
+    edited
 }
 
 pub fn of_unjudged_edits(edited: &BTreeSet<PathBuf>) -> Option<String> {
