@@ -762,3 +762,12 @@ fn an_edit_in_a_folder_of_a_set_whose_apps_muster_cannot_list_is_named() {
     repo.muster("plan --base main").says("This merge edits runs/a/job.yaml,");
     repo.remove("runs/a/job.yaml").muster("plan --base main").says("This merge edits runs/a/job.yaml,");
 }
+
+#[test]
+fn an_app_that_a_parent_takes_up_may_start_its_jobs() {
+    let repo = synced_repo();
+    repo.write("disabled/east.yaml", repo.read("apps/east.yaml")).remove("apps/east.yaml");
+    commit(repo.write("root.yaml", app("root", "apps", |_| {})));
+    repo.write("apps/east.yaml", repo.read("disabled/east.yaml")).remove("disabled/east.yaml");
+    repo.muster("plan --base main").exits(0).says("A parent app takes up east.");
+}

@@ -71,6 +71,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     caveats.extend(admission::shut_out(before, after));
     caveats.extend(caveats::of_sides(base, before, after));
     caveats.extend(pairs::redirections(&transitions));
+    caveats.extend(pairs::adoptions(&transitions));
     caveats.extend(caveats::of_narrowing(before, after));
     let (mut changes, mut objects, mut moved, mut gains_namespace) = (Vec::new(), Vec::new(), Vec::new(), false);
     let (mut diagnostics, mut pruned_owners) = (Vec::new(), Vec::new());

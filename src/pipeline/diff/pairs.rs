@@ -9,6 +9,7 @@ use super::disposal::{AppTrees, Disposal};
 use super::jobs::Version;
 use super::lineage::Lineage;
 use crate::apps::{self, App};
+use crate::base::words;
 use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
 use crate::pipeline::{Analysis, AppliedBy, Delivery, Target, TargetCluster};
 use crate::yaml::Node;
@@ -140,6 +141,23 @@ pub fn redirections(transitions: &[Transition]) -> Vec<String> {
         }
     }
     lines
+}
+
+/// Names the apps with jobs that a parent takes up. Their files alone do not show whether anybody has applied them yet.
+pub fn adoptions(transitions: &[Transition]) -> Option<String> {
+    let mut names = Vec::new();
+    for transition in transitions.iter().filter(|transition| !transition.jobs.is_empty() && !transition.is_move()) {
+        if let [Some(old), Some(new)] = transition.sides
+            && let (Some(from), Some(to)) = (&old.app, &new.app)
+            && from.defined_in.len() < to.defined_in.len()
+            && from.defined_in.last() != to.defined_in.last()
+        {
+            names.push(new.listed_name());
+        }
+    }
+    let others = (names.len() > 1).then(|| format!(" and {}", words::count(names.len() - 1, "more app")));
+    let apps = format!("{}{}", names.first()?, others.unwrap_or_default());
+    Some(format!("A parent app takes up {apps}. Any job there starts, unless somebody has applied its app by hand."))
 }
 
 impl<'a> Transition<'a> {
