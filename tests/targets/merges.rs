@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{app, changes, commit, synced_repo, with_plugin};
 use crate::support::jobs::{annotated, gpu_node, list, named};
-use crate::support::{muster_in, replaced};
+use crate::support::{Repo, muster_in, replaced};
 
 const NONE: [&str; 0] = [];
 
@@ -770,4 +770,21 @@ fn an_app_that_a_parent_takes_up_may_start_its_jobs() {
     commit(repo.write("root.yaml", app("root", "apps", |_| {})));
     repo.write("apps/east.yaml", repo.read("disabled/east.yaml")).remove("disabled/east.yaml");
     repo.muster("plan --base main").exits(0).says("A parent app takes up east.");
+}
+
+/// A repo whose jobs `a` and `b` are rendered to a folder, which Flux applies as the manual says.
+fn rendered_repo() -> Repo {
+    let repo = Repo::new();
+    repo.write("muster.toml", "paths = ['jobs']\nout = 'rendered'\nemit = 'jobs'");
+    repo.write("jobs/a.yaml", named("a")).write("jobs/b.yaml", named("b")).muster("render").exits(0);
+    repo.write("flux/sync.yaml", include_str!("../../deploy/flux/sync.yaml")).git("init -q");
+    commit(&repo);
+    repo
+}
+
+#[test]
+fn of_two_apps_for_the_output_folder_the_one_that_prunes_counts() {
+    let repo = rendered_repo();
+    repo.remove("jobs/a.yaml").muster("render").exits(0);
+    assert_eq!(changes(&repo), ["remove a"]);
 }

@@ -170,7 +170,8 @@ impl Synced {
     pub(super) fn join(&mut self, own: &mut Loaded, is_writing: bool) {
         if let Some(out) = own.spec.settings.out.as_deref().map(absolute) {
             let applies = |app: &&Arc<App>| app.folders.iter().any(|folder| absolute(folder).starts_with(&out));
-            own.spec.app = self.of_outputs.iter().find(applies).cloned();
+            // An app that does not prune may stand beside it, to create what the jobs need first.
+            own.spec.app = self.of_outputs.iter().filter(applies).min_by_key(|app| !app.may_prune()).cloned();
         }
         // An app that applies the very files that are being rendered would have its jobs counted twice.
         if is_writing && !self.targets.is_empty() {
