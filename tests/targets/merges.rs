@@ -788,3 +788,21 @@ fn of_two_apps_for_the_output_folder_the_one_that_prunes_counts() {
     repo.remove("jobs/a.yaml").muster("render").exits(0);
     assert_eq!(changes(&repo), ["remove a"]);
 }
+
+#[test]
+fn the_jobs_of_the_output_folder_go_with_its_app() {
+    let repo = rendered_repo();
+    let definition = |name: &str| with_finalizer(&app(name, "rendered", |_| {}));
+    commit(repo.remove("flux/sync.yaml").write("app.yaml", definition("jobs")));
+    repo.write("app.yaml", definition("training"));
+    assert_eq!(changes(&repo), ["restart a", "restart b"]);
+    repo.remove("app.yaml");
+    assert_eq!(changes(&repo), ["remove a", "remove b"]);
+}
+
+#[test]
+fn a_change_to_how_the_output_folder_is_applied_is_named() {
+    let repo = rendered_repo();
+    repo.edit("flux/sync.yaml", "  prune: true", "  namePrefix: x-\n  prune: true");
+    repo.muster("plan --base main").says("This merge edits flux/sync.yaml,");
+}

@@ -8,7 +8,7 @@ use crate::apps::{self, AppKind};
 use crate::base::files::relative_to;
 use crate::base::words;
 use crate::input::{Base, Files};
-use crate::pipeline::{Analysis, Building, Fate};
+use crate::pipeline::{Analysis, Building, Fate, Target};
 
 pub const GAINS_NAMESPACE: &str =
     "What had no namespace is taken to be in the one that it now gets. If it was applied to another, it starts again.";
@@ -26,7 +26,31 @@ pub fn unjudged_edits(base: &Base, sides: [&Analysis; 2], transitions: &[Transit
     let suspects: BTreeSet<_> = unbuilt.chain(refusals.map(|found| found.location.source.path())).collect();
     let of_apps = transitions.iter().filter_map(|transition| transition.unjudged_edit(base));
     let edited = suspects.into_iter().filter(|path| base.differs_in(path)).chain(of_apps).map(PathBuf::from);
-    edited.chain(edits_under_unlisted_sets(base, transitions)).collect()
+    edited.chain(edits_under_unlisted_sets(base, transitions)).chain(edits_to_output_apps(transitions)).collect()
+}
+
+/// The plan compares an output folder as muster writes it, and so does not see what its app then picks or changes.
+fn edits_to_output_apps(transitions: &[Transition]) -> Vec<PathBuf> {
+    const FIELDS: &str = "path sourceRef targetNamespace namePrefix nameSuffix patches images components postBuild \
+        commonMetadata kubeConfig source sources destination";
+    let mut edited = Vec::new();
+    for transition in transitions {
+        let [Some(old), Some(new)] = transition.sides else { continue };
+        let has_output = |it: &Target| it.is_own_input() && it.settings.out.as_deref().is_some_and(Path::exists);
+        if !has_output(old) || !has_output(new) || transition.is_move() {
+            continue;
+        }
+        let apps = [old, new].map(|target| target.app.as_deref());
+        let [before, after] = apps.map(|app| app.map(|app| &app.definition.root["spec"]));
+        let is_same = match (before, after) {
+            (Some(before), Some(after)) => FIELDS.split(' ').all(|field| before[field] == after[field]),
+            (before, after) => before.is_none() && after.is_none(),
+        };
+        if !is_same {
+            edited.extend(apps[1].or(apps[0]).and_then(|app| app.defined_in.first()).cloned());
+        }
+    }
+    edited
 }
 
 /// If muster cannot list the apps of an ApplicationSet, one of them may apply any file in the folders that the set names.

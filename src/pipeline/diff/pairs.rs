@@ -52,7 +52,7 @@ pub fn transitions<'a>(before: &'a Analysis, after: &'a [Target], apps_after: &'
     for pair in &mut pairs {
         if let [Some(old), Some(new)] = *pair
             && is_torn_down(old, &lineage)
-            && new.app.as_deref().is_some_and(|app| lineage.is_stranded(app))
+            && new.app.as_deref().is_none_or(|app| lineage.is_stranded(app))
         {
             pair[1] = None;
         }
@@ -106,7 +106,7 @@ fn is_used_by(target: &Target, apps: &[Arc<App>]) -> bool {
 
 /// Whether the app of a target of the base is deleted together with its objects.
 fn is_torn_down(old: &Target, lineage: &Lineage) -> bool {
-    !old.is_own_input() && old.app.as_deref().is_some_and(|app| lineage.is_torn_down(app))
+    old.app.as_deref().is_some_and(|app| lineage.is_torn_down(app))
 }
 
 /// The old and the new owner of an app's objects, if the app stays in Git and is still deleted first.
@@ -117,7 +117,12 @@ fn reinstallation(old: &Target, new: &Target, lineage: &Lineage) -> Option<[Stri
     {
         return Some([before.clone(), after.clone()]);
     }
-    if is_torn_down(old, lineage) { lineage.change_of_owner(from, to) } else { None }
+    if !is_torn_down(old, lineage) {
+        return None;
+    }
+    // muster's own target stays the same when another app applies its output folder.
+    let titles = [from, to].map(|app| app.definition.root.title());
+    if titles[0] == titles[1] { lineage.change_of_owner(from, to) } else { Some(titles) }
 }
 
 /// Names both clusters of each app with jobs that gets another destination, since its jobs show on each.
