@@ -211,3 +211,11 @@ fn an_app_that_applies_itself_to_a_named_cluster_is_one_target() {
     listed.sort();
     assert_eq!(listed, ["east argocd -", "root argocd -", "west argocd -"]);
 }
+
+#[test]
+fn a_file_that_no_app_applies_is_judged_once_however_many_envs_name_their_apps() {
+    let repo = synced_repo();
+    repo.write("muster.toml", "[env.a]\napps = ['apps/east.yaml']\n[env.b]\napps = ['apps/west.yaml']");
+    repo.write("drafts/job.yaml", named("draft"));
+    assert_eq!(targets(&repo, ""), [". muster -", "east argocd a", "west argocd b"]);
+}

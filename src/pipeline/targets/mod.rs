@@ -133,6 +133,13 @@ pub fn resolve(request: &Request) -> Result<TargetList, Failure> {
             taken.0.extend(of_envs.0.drain());
         }
         let releases = AppReleases::find(&env.settings, &synced.apps, &definitions.root);
+        // An env that only names its apps leaves the files that no app applies to the top level.
+        let leaves_files = env.name().is_some()
+            && !env.settings.apps.is_empty()
+            && !env.names_its_input()
+            && !env.delivery.is_written()
+            && envs.last().is_some_and(|last| last.name().is_none());
+        let entries = if leaves_files { &entries[..0] } else { &entries[..] };
         let (mut own, tally) =
             own::load(entries, RepoReading::new(request, env, &texts), taken, &releases, !is_writing)?;
         if env.name().is_some()
