@@ -24,6 +24,18 @@ impl App {
         self.may_prune() && !is_marked && !self.skips(object)
     }
 
+    /// Whether a sync deletes the definition of a child app that has left it. Argo CD empties no app without `allowEmpty`.
+    pub fn prunes_child(&self, definition: &Node) -> bool {
+        let is_empty = self.plugins.is_empty() && self.built.get().is_some_and(|built| built.texts.is_empty());
+        self.prunes_object(definition) && !(is_empty && self.guards_last_object())
+    }
+
+    /// Whether its automatic sync does nothing rather than prune all of its objects.
+    pub fn guards_last_object(&self) -> bool {
+        let allows_empty = self.definition.root["spec"]["syncPolicy"]["automated"]["allowEmpty"].is_true();
+        self.kind == AppKind::Application && self.is_automatic && self.prunes && !allows_empty
+    }
+
     /// Whether an object stays when the app is deleted with all that it has applied, or its release is uninstalled.
     pub fn leaves_behind(&self, object: &Node) -> bool {
         match self.kind {

@@ -806,3 +806,13 @@ fn a_change_to_how_the_output_folder_is_applied_is_named() {
     repo.edit("flux/sync.yaml", "  prune: true", "  namePrefix: x-\n  prune: true");
     repo.muster("plan --base main").says("This merge edits flux/sync.yaml,");
 }
+
+#[test]
+fn a_parent_keeps_its_last_child_unless_it_may_be_empty() {
+    let repo = synced_repo();
+    let root = app("root", "team", |spec| spec["syncPolicy"]["automated"]["allowEmpty"] = false.into());
+    repo.write("team/east.yaml", with_finalizer(&repo.read("apps/east.yaml"))).remove("apps/east.yaml");
+    commit(repo.write("root.yaml", root).write("team/.gitkeep", ""));
+    repo.remove("team/east.yaml");
+    assert_eq!(changes(&repo), ["orphan east"]);
+}

@@ -64,10 +64,8 @@ impl<'a> Disposal<'a> {
 /// Argo CD's automatic sync does nothing rather than prune an app's last object, unless it has `allowEmpty`.
 pub fn refuses_to_empty(target: &TargetSpec) -> bool {
     let Some(app) = &target.app else { return false };
-    let spec = &app.definition.root["spec"];
-    let is_whole_app = spec["sources"].items().len() < 2;
-    let is_guarded = app.kind == AppKind::Application && !spec["syncPolicy"]["automated"]["allowEmpty"].is_true();
-    target.is_empty && is_whole_app && is_guarded && app.is_automatic && app.prunes
+    let is_whole_app = app.definition.root["spec"]["sources"].items().len() < 2;
+    target.is_empty && is_whole_app && app.guards_last_object()
 }
 
 /// The apps of both sides, which tell what becomes of an app whose definition leaves its parent.
@@ -93,7 +91,7 @@ impl<'a> AppTrees<'a> {
         let (Some(parent), None) = (self.parent(app), &app.set) else { return !app.is_kept_by_set() };
         let definition = &app.definition.root;
         match self.now.get(&key(parent)) {
-            Some(now) => now.prunes_object(definition),
+            Some(now) => now.prunes_child(definition),
             None if self.takes_objects_along(parent) => !parent.leaves_behind(definition),
             // A parent that stays on the cluster goes on syncing.
             None => parent.prunes_object(definition),

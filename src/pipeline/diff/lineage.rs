@@ -104,7 +104,7 @@ impl<'a> Lineage<'a> {
         };
         match self.successor(applier) {
             Some(now) if now.applies(written) => DefinitionFate::Applied,
-            Some(now) if now.is_built() && now.prunes_object(written) => DefinitionFate::Deleted,
+            Some(now) if now.is_built() && now.prunes_child(written) => DefinitionFate::Deleted,
             _ => DefinitionFate::Untouched,
         }
     }
