@@ -816,3 +816,11 @@ fn a_parent_keeps_its_last_child_unless_it_may_be_empty() {
     repo.remove("team/east.yaml");
     assert_eq!(changes(&repo), ["orphan east"]);
 }
+
+#[test]
+fn a_child_that_its_parent_does_not_prune_is_said_to_go_on_syncing() {
+    let repo = synced_repo();
+    let root = app("root", "apps", |spec| spec["syncPolicy"]["automated"]["prune"] = false.into());
+    commit(repo.write("root.yaml", root));
+    repo.remove("apps/east.yaml").muster("plan --base main").exits(0).says("east stays on the cluster");
+}

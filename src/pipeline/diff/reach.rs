@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use super::disposal::Disposal;
 use super::jobs::Version;
 use super::pairs::{Pair, Transition};
 use super::target::TargetDiff;
@@ -154,6 +155,14 @@ impl Transition<'_> {
         {
             let name = target.listed_name();
             diff.caveats.push(format!("{name} starts to prune, which also deletes any job that left it earlier."));
+        }
+        if let ([Some(old), None], Disposal::Nothing) = (self.apps(), self.disposal)
+            && old.prunes
+            && (old.deletes_with_app || target.parent.as_ref().is_some_and(|parent| !parent.may_prune()))
+            && !self.jobs.is_empty()
+        {
+            let name = target.listed_name();
+            diff.caveats.push(format!("{name} stays on the cluster, and still deletes any job that leaves its files."));
         }
         if target.delivery == Delivery::Never {
             *diff = TargetDiff {
