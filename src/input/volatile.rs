@@ -170,10 +170,11 @@ fn is_template(path: &Path, run: &ToolRun) -> bool {
     charts.last().is_some_and(|chart| path.starts_with(chart.join("templates"))) && charts.windows(2).all(is_subchart)
 }
 
-/// Quotes in data may be escaped in any way, so here every word between braces counts.
-fn named_in_data(text: &str) -> impl Iterator<Item = Volatility> {
+/// Data may escape its quotes, braces and line breaks in any way, so here every word between braces counts.
+fn named_in_data(text: &str) -> Vec<Volatility> {
+    let text = text.replace("\\n", " ").replace("\\t", " ").replace('\\', "");
     let actions = text.split("{{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0));
-    actions.flat_map(|action| action.split(|c: char| !is_in_word(c))).filter_map(Volatility::of)
+    actions.flat_map(|action| action.split(|c: char| !is_in_word(c))).filter_map(Volatility::of).collect()
 }
 
 /// A field keeps its dot and a variable its dollar sign, so that neither reads as a function.

@@ -228,3 +228,19 @@ fn cached_and_fresh_runs_print_the_same_after_any_edit() {
     }
     assert!(printed.len() > 8);
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_random_value_in_escaped_text_is_not_kept() {
+    let machine = Machine::new();
+    let (assigned, written) =
+        (release_that_prints("{{ tpl .Values.a . }}"), release_that_prints("{{ tpl .Values.a . }}"));
+    assigned.remove("apps/a.yaml");
+    assigned.write("muster.toml", "version = 2\n[[sources]]\nchart = 'train'\nset = { a = '{{ randAlpha 20 }}' }\n");
+    written.remove("apps/a.yaml").write("muster.toml", "[[sources]]\nchart = 'train'\nvalues = ['a.yaml']\n");
+    written.write("a.yaml", r#"a: "{{\nrandAlpha 20 }}""#);
+    for repo in [assigned, written] {
+        let [first, second] = [(); 2].map(|()| machine.run(&repo, "render").exits(0).stdout);
+        assert_ne!(first, second);
+    }
+}
