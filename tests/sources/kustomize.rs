@@ -184,3 +184,19 @@ fn an_overlay_that_cannot_be_built_is_not_planned_with_the_counts_of_its_base() 
     repo.muster("check --verbose").exits(0).says("it is a part of prod, which cannot be built").says("Checked 1 job");
     assert_eq!(repo.muster("plan --format json").json()["jobs"], serde_json::json!([]));
 }
+
+#[test]
+#[ignore = "needs kustomize"]
+fn the_paths_of_a_linked_kustomization_start_where_it_really_lies() {
+    let repo = Repo::new();
+    repo.write("shared/base/kustomization.yaml", "resources: [../common]\n");
+    repo.write("envs/prod/kustomization.yaml", "resources: [../base]\n");
+    for name in ["shared", "envs"] {
+        repo.write(&format!("{name}/common/kustomization.yaml"), "resources: [job.yaml]\n");
+        repo.write(&format!("{name}/common/job.yaml"), JOB.replace("name: train", &format!("name: {name}")));
+    }
+    std::os::unix::fs::symlink("../shared/base", repo.path("envs/base")).unwrap();
+    for folder in ["envs/prod", "envs/base"] {
+        assert_eq!(labels(&repo.objects(&format!("--emit jobs -k {folder}"))), ["TFJob/shared"]);
+    }
+}

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::FILE_NAMES;
 use super::graph::{InputContent, InputRole, Kustomization, KustomizeInput};
 use super::remote::is_remote;
-use crate::base::files::without_dots;
+use crate::base::files::{absolute, relative_to, without_dots};
 use crate::base::source::Source;
 use crate::input::helm::{CHART_FILE, Package};
 use crate::input::{Files, lies_in_repo_of};
@@ -27,7 +27,7 @@ impl<'a> KustomizationReader<'a> {
 
     /// `None` if the folder has no kustomization. One that is not valid YAML names nothing.
     pub fn read(&mut self, folder: &Path) -> Option<Arc<Kustomization>> {
-        let real = Path::new(".").join(folder).canonicalize().ok()?;
+        let real = real_path(folder)?;
         if let Some(known) = self.read.get(&real) {
             return known.clone();
         }
@@ -61,7 +61,7 @@ impl<'a> KustomizationReader<'a> {
             Some((_, path)) if role == InputRole::Other => path,
             _ => entry.str(),
         };
-        let path = without_dots(&folder.join(written));
+        let path = resolve(folder, Path::new(written));
         let on_disk = Path::new(".").join(&path);
         let content = if is_remote(entry.str()) && (entry.str().contains("://") || !on_disk.exists()) {
             InputContent::Remote
@@ -83,10 +83,10 @@ impl<'a> KustomizationReader<'a> {
         let home = Path::new(root["helmGlobals"]["chartHome"].non_empty().map_or("charts", Node::str));
         let (name, written) = (entry["name"].str(), home.join(entry["name"].str()));
         let path = match entry["version"].scalar_text() {
-            Some(version) if entry["repo"].exists() => folder.join(home).join(format!("{name}-{version}")).join(name),
-            _ => folder.join(&written),
+            Some(version) if entry["repo"].exists() => home.join(format!("{name}-{version}")).join(name),
+            _ => written.clone(),
         };
-        let path = without_dots(&path);
+        let path = resolve(folder, &path);
         let content = match (path.join(CHART_FILE).is_file(), entry["repo"].exists()) {
             _ if written.has_root() => InputContent::Outside,
             (true, _) if !lies_in_repo_of(&path, folder) => InputContent::Outside,
@@ -96,6 +96,27 @@ impl<'a> KustomizationReader<'a> {
         };
         KustomizeInput::new(entry.clone(), path, InputRole::Chart, content, written)
     }
+}
+
+/// Where `written` leads from `folder`. kustomize follows the links in the folder's own path before it takes a `..`.
+fn resolve(folder: &Path, written: &Path) -> PathBuf {
+    let plain = without_dots(&folder.join(written));
+    if !without_dots(written).starts_with("..") {
+        return plain;
+    }
+    let Some(target) = real_path(folder).map(|real| without_dots(&real.join(written))) else { return plain };
+    if target == absolute(&plain) {
+        return plain;
+    }
+    // The path keeps as much of the folder's spelling as it can, since reports show it.
+    let from = |above: &Path| Some(without_dots(&above.join(target.strip_prefix(real_path(above)?).ok()?)));
+    let folder = without_dots(folder);
+    let nearest = folder.ancestors().find_map(from);
+    nearest.unwrap_or_else(|| relative_to(Path::new("."), &target).into())
+}
+
+pub(super) fn real_path(path: &Path) -> Option<PathBuf> {
+    Path::new(".").join(path).canonicalize().ok()
 }
 
 /// Flux lets a kustomization read any file of the repo, and Argo CD can be told to.

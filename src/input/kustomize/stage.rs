@@ -5,9 +5,9 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::graph::{InputContent, InputRole, Kustomization, KustomizeInput};
-use super::reader::KustomizationReader;
+use super::reader::{KustomizationReader, real_path};
 use super::remote;
-use crate::base::files::{absolute, without_dots};
+use crate::base::files::{absolute, relative_to, without_dots};
 use crate::base::source::Location;
 use crate::input::helm::Package;
 use crate::input::run::{BuildTool, HERE, ToolRun, saved_bytes, stays_inside};
@@ -49,8 +49,13 @@ impl Stage<'_> {
         }
         let mut edited = kustomization.is_edited.then(|| kustomization.root.clone());
         for input in &kustomization.inputs {
-            let inner = without_dots(&place.join(input.written()));
-            self.widen_folder(place, input.written());
+            let way = way_past_links(kustomization, input);
+            if let Some(way) = &way {
+                replace(edited.get_or_insert_with(|| kustomization.root.clone()), &input.entry, way);
+            }
+            let written = way.as_deref().map_or(input.written(), Path::new);
+            let inner = without_dots(&place.join(written));
+            self.widen_folder(place, written);
             match &input.content {
                 InputContent::Kustomization(included) => self.add(included, &inner, hops)?,
                 InputContent::File(source) => {
@@ -136,6 +141,14 @@ impl Stage<'_> {
         added.map_err(|error| BuildError { location: Location::clone(&named_at), ..error })?;
         Ok(local.to_string_lossy().into())
     }
+}
+
+/// The path from `owner` to a kustomization that it names through a link. The run has no links, and the paths in that
+/// kustomization start where it really lies.
+fn way_past_links(owner: &Kustomization, input: &KustomizeInput) -> Option<String> {
+    let InputContent::Kustomization(included) = &input.content else { return None };
+    let (from, to) = (real_path(&owner.folder)?, real_path(&included.folder)?);
+    (without_dots(&from.join(input.written())) != to).then(|| relative_to(&from, &to))
 }
 
 fn replace(root: &mut Node, entry: &Node, path: &str) {
