@@ -270,3 +270,18 @@ fn a_job_that_varies_is_refused_and_another_object_is_a_warning() {
             .says("error[unrepeatable-build]");
     }
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn aliases_may_name_two_versions_of_one_chart() {
+    let repo = Repo::new();
+    let mut manifest = "apiVersion: v2\nname: top\nversion: 1.0.0\ndependencies:\n".to_owned();
+    for (alias, version) in [("a", "1.0.0"), ("b", "2.0.0")] {
+        write_chart(&repo, alias, "train");
+        repo.edit(&format!("{alias}/Chart.yaml"), "0.1.0", version);
+        manifest +=
+            &format!("- {{name: train, alias: {alias}, version: {version}, repository: 'file://../{alias}'}}\n");
+    }
+    repo.write("top/Chart.yaml", manifest);
+    assert_eq!(labels(&repo.objects("--emit jobs --chart top --release r")), ["TFJob/r-a", "TFJob/r-b"]);
+}

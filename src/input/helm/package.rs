@@ -164,15 +164,20 @@ impl Package {
         let (wanted, locked) = (listed([CHART_FILE, "requirements.yaml"]), listed(["Chart.lock", "requirements.lock"]));
         let charts = place.join("charts");
         let is_manifest = |path: &&PathBuf| path.ends_with(CHART_FILE) && path.ancestors().nth(2) == Some(&charts);
-        let mut present: Vec<_> =
+        let present: Vec<_> =
             self.files.keys().filter(is_manifest).map(|path| self.document(path)["name"].clone()).collect();
+        let mut added = Vec::new();
         for (at, dependency) in wanted.iter().enumerate() {
             let (name, repository) = (&dependency["name"], dependency["repository"].str());
             let Some(named_at) = Location::of(name.value_span()) else { continue };
-            if present.contains(name) || repository.is_empty() {
+            // Aliases may name several versions of one chart, which the lock lists in the same order.
+            let turn = wanted[..=at].iter().filter(|it| it["name"] == *name).count();
+            let pinned = locked.iter().filter(|it| it["name"] == *name).take(turn).last();
+            let version = &pinned.unwrap_or(dependency)["version"];
+            if present.contains(name) || repository.is_empty() || added.contains(&(name, repository, version)) {
                 continue;
             }
-            present.push(name.clone());
+            added.push((name, repository, version));
             let place = charts.join(format!("dependency-{at}"));
             if let Some(path) = repository.strip_prefix("file://") {
                 let inner = Path::new(".").join(without_dots(&folder.join(path)));
@@ -182,7 +187,6 @@ impl Package {
                 }
                 self.add_folder(&place, &inner, files, depth + 1)?;
             } else {
-                let version = &locked.iter().find(|it| it["name"] == *name).unwrap_or(dependency)["version"];
                 let version = version.scalar_text().unwrap_or_default().into();
                 let remote = RemoteSource::Chart { repository: repository.into(), name: name.str().into(), version };
                 self.lacking.push((place, remote, named_at));
