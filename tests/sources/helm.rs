@@ -285,3 +285,12 @@ fn aliases_may_name_two_versions_of_one_chart() {
     repo.write("top/Chart.yaml", manifest);
     assert_eq!(labels(&repo.objects("--emit jobs --chart top --release r")), ["TFJob/r-a", "TFJob/r-b"]);
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_chart_is_not_built_without_a_template_that_cannot_be_read() {
+    let repo = chart();
+    std::os::unix::fs::symlink("../../gone.yaml", repo.path("train/templates/other.yaml")).unwrap();
+    repo.muster("render --chart train").exits(1).says("cannot read this part of the chart");
+    repo.write("train/.helmignore", "other.yaml\n").muster("render --chart train").exits(0);
+}

@@ -96,14 +96,26 @@ impl Package {
         let folder = &Path::new(".").join(folder);
         let ignored = ignore_rules(folder);
         let is_ignoring = ignored.is_some();
+        let is_kept = move |path: &Path, is_folder: bool| {
+            !path.ends_with(".git") && !ignored.as_ref().is_some_and(|rules| rules.matched(path, is_folder).is_ignore())
+        };
+        let is_walked = is_kept.clone();
         let mut walk = WalkBuilder::new(folder);
-        walk.standard_filters(false).follow_links(true).filter_entry(move |entry| {
-            let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
-            let is_ignored = ignored.as_ref().is_some_and(|rules| rules.matched(entry.path(), is_folder).is_ignore());
-            !is_ignored && entry.file_name() != ".git"
-        });
+        walk.standard_filters(false).follow_links(true);
+        walk.filter_entry(move |entry| is_walked(entry.path(), entry.file_type().is_some_and(|kind| kind.is_dir())));
+        let unreadable = |path: &Path| {
+            let (place, cause) = (Location::of_path(files.name(path)), "cannot read this part of the chart");
+            BuildError::unknown(place, cause, "repair the link or the permissions, or list it in .helmignore")
+        };
         let mut room = CHART_BYTES;
-        for entry in walk.build().flatten() {
+        for entry in walk.build() {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(ignore::Error::WithPath { path, .. }) if is_kept(&path, true) && !is_editor_lock(&path) => {
+                    return Err(unreadable(&path));
+                }
+                Err(_) => continue,
+            };
             let blame =
                 |cause: &str, help| BuildError::certain(Location::of_path(files.name(entry.path())), cause, help);
             if entry.path_is_symlink() && entry.depth() > 0 && !lies_in_repo_of(entry.path(), folder) {
@@ -118,6 +130,9 @@ impl Package {
                 continue;
             }
             let source = files.read(entry.path()).ok();
+            if source.is_none() && std::fs::File::open(entry.path()).is_err() {
+                return Err(unreadable(entry.path()));
+            }
             let bytes = saved_bytes(entry.path(), source.as_ref());
             let whole = || Location::of_path(files.name(entry.path()));
             self.add(place.join(inner), PackedFile::new(bytes, source), whole, depth)?;
@@ -194,6 +209,11 @@ impl Package {
         }
         Ok(())
     }
+}
+
+/// Emacs marks a file that has unsaved edits with a link that leads nowhere.
+fn is_editor_lock(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".#"))
 }
 
 fn refers_elsewhere(schema: &serde_json::Value) -> bool {
