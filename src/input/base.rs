@@ -118,11 +118,13 @@ impl Base {
         // An app may read a file of any name, such as Jsonnet, values or the text of a parameter.
         let has_apps = wanted.iter().any(|entry| entry.mode != LINK && shows_apps(&folder.join(&entry.path)));
         let is_for_apps = |path: &Path| has_apps && !Self::is_weights_or_data(path);
-        if has_apps {
+        let kustomizations = wanted.iter().filter(|entry| kustomize::is_kustomization(&entry.path));
+        let named: HashSet<_> = kustomizations.flat_map(|entry| paths_beyond(&folder, &entry.path)).collect();
+        if has_apps || !named.is_empty() {
+            let is_needed = |path: &Path| is_for_apps(path) || named.contains(path);
             let copied: HashSet<_> = wanted.iter().map(|entry| &entry.path).collect();
             let files = entries.iter().filter(|entry| !matches!(&*entry.mode, FOLDER | SUBMODULE));
-            let rest: Vec<_> =
-                files.filter(|entry| is_for_apps(&entry.path) && !copied.contains(&entry.path)).collect();
+            let rest: Vec<_> = files.filter(|entry| is_needed(&entry.path) && !copied.contains(&entry.path)).collect();
             write_files(&git, git_folder, &rest, &folder)?;
         }
         let also_inside = |path: &Path| is_for_apps(path) || also(path);
@@ -218,6 +220,14 @@ fn wanted<'a>(entries: &'a [TreeEntry], also: &dyn Fn(&Path) -> bool) -> Vec<&'a
 fn ends_in(path: &Path, endings: &[&str]) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     endings.contains(&name.rsplit('.').next().unwrap_or_default())
+}
+
+/// The paths that a kustomization may name outside its own folder, such as a generator's script, from `root`.
+fn paths_beyond(root: &Path, kustomization: &Path) -> Vec<PathBuf> {
+    let text = read_text(&root.join(kustomization)).unwrap_or_default();
+    let words = text.split(|c: char| c.is_whitespace() || "\"'[]{},=".contains(c));
+    let folder = kustomization.with_file_name("");
+    words.filter(|word| word.contains("../")).map(|word| without_dots(&folder.join(word))).collect()
 }
 
 /// Whether a file is a sign that Argo CD or Flux builds from the repo.

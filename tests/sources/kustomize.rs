@@ -200,3 +200,11 @@ fn the_paths_of_a_linked_kustomization_start_where_it_really_lies() {
         assert_eq!(labels(&repo.objects(&format!("--emit jobs -k {folder}"))), ["TFJob/shared"]);
     }
 }
+
+#[test]
+#[ignore = "needs kustomize"]
+fn the_base_has_the_files_that_an_overlay_reads_outside_its_folder() {
+    let repo = overlay("configMapGenerator: [{name: code, files: [../../scripts/train.py]}]\n");
+    crate::delivery::committed(repo.write("scripts/train.py", "pass\n"));
+    repo.muster("plan --base main").exits(0).says("changes no job");
+}
