@@ -68,6 +68,8 @@ impl Fetcher {
         }
         let unwritable = |error: io::Error| format!("cannot write {}: {}", cache.display(), io_cause(&error));
         let scratch = fs::create_dir_all(&cache).and_then(|()| tempfile::tempdir_in(&cache)).map_err(unwritable)?;
+        // A private repo is kept in the clear. This fails only if the folder is another user's.
+        let _ = program::keep_private(&cache);
         let fetched = remote.download(scratch.path())?;
         if bytes_of(&fetched) > FETCHED_BYTES {
             return Err(Some(format!("it is over the limit of {} MiB", FETCHED_BYTES >> 20)));
