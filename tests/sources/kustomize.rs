@@ -208,3 +208,20 @@ fn the_base_has_the_files_that_an_overlay_reads_outside_its_folder() {
     crate::delivery::committed(repo.write("scripts/train.py", "pass\n"));
     repo.muster("plan --base main").exits(0).says("changes no job");
 }
+
+#[test]
+#[ignore = "needs helm and kustomize"]
+fn two_versions_of_one_chart_are_kept_apart() {
+    let (repo, mut overlay) = (Repo::new(), "helmCharts:\n".to_owned());
+    for (name, version) in [("old", "1.0.0"), ("new", "2.0.0")] {
+        let chart = format!("overlay/charts/train-{version}/train");
+        repo.write(&format!("{chart}/Chart.yaml"), format!("{{apiVersion: v2, name: train, version: {version}}}"));
+        repo.write(&format!("{chart}/values.yaml"), "a: b\n");
+        repo.write(&format!("{chart}/templates/job.yaml"), JOB.replace("name: train", &format!("name: {name}")));
+        overlay +=
+            &format!("- {{name: train, releaseName: {name}, version: {version}, repo: 'https://example.com'}}\n");
+    }
+    let mut made = labels(&repo.write("overlay/kustomization.yaml", overlay).objects("--emit jobs -k overlay"));
+    made.sort();
+    assert_eq!(made, ["TFJob/new", "TFJob/old"]);
+}

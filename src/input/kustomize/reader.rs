@@ -81,7 +81,7 @@ impl<'a> KustomizationReader<'a> {
 
     fn chart(&self, folder: &Path, root: &Node, entry: &Node) -> KustomizeInput {
         let home = Path::new(root["helmGlobals"]["chartHome"].non_empty().map_or("charts", Node::str));
-        let (name, written) = (entry["name"].str(), home.join(entry["name"].str()));
+        let (name, written) = (entry["name"].str(), home.join(chart_folder(entry)));
         let path = match entry["version"].scalar_text() {
             Some(version) if entry["repo"].exists() => home.join(format!("{name}-{version}")).join(name),
             _ => written.clone(),
@@ -95,6 +95,14 @@ impl<'a> KustomizationReader<'a> {
             (false, false) => InputContent::Missing,
         };
         KustomizeInput::new(entry.clone(), path, InputRole::Chart, content, written)
+    }
+}
+
+/// What the folder of an entry of `helmCharts` is called in a run. Each version from a repository has its own.
+pub(super) fn chart_folder(entry: &Node) -> String {
+    match entry["version"].scalar_text() {
+        Some(version) if entry["repo"].exists() => format!("{}@{version}", entry["name"].str()),
+        _ => entry["name"].str().into(),
     }
 }
 

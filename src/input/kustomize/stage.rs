@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::graph::{InputContent, InputRole, Kustomization, KustomizeInput};
-use super::reader::{KustomizationReader, real_path};
+use super::reader::{KustomizationReader, chart_folder, real_path};
 use super::remote;
 use crate::base::files::{absolute, relative_to, without_dots};
 use crate::base::source::Location;
@@ -79,7 +79,12 @@ impl Stage<'_> {
         // With no repository to turn to, kustomize uses the chart that it is given.
         if kustomization.root["helmCharts"].is_list() {
             let root = edited.get_or_insert_with(|| kustomization.root.clone());
-            root["helmCharts"].items_mut().iter_mut().for_each(|chart| drop(chart.remove("repo")));
+            for chart in root["helmCharts"].items_mut() {
+                let folder = chart_folder(chart);
+                if chart.remove("repo").is_some() {
+                    chart.set("name", folder.as_str());
+                }
+            }
         }
         let text = edited.map_or_else(|| kustomization.source.text().into(), |root| yaml::stream(&[root]));
         self.run.files.insert(place.join("kustomization.yaml"), text.into_bytes().into());
