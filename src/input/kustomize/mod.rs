@@ -45,6 +45,8 @@ pub fn build(kustomization: &Arc<Kustomization>, builder: &Builder) -> Result<Ar
 
 /// kustomize names a file at best, and buries its cause under one clause for each level of inclusion.
 fn explain(kustomization: &Kustomization, complaint: &str) -> BuildError {
+    /// Signs of a failure that comes from how muster runs kustomize.
+    const OWN_LIMITS: [&str; 3] = ["(is 'helm' installed?)", "external plugins disabled", "must specify --enable-helm"];
     let own = kustomization.closure().into_iter().map(|inner| &inner.source);
     let manifests =
         kustomization.all_inputs().filter(|input| !matches!(input.role, InputRole::Other | InputRole::Chart));
@@ -72,7 +74,7 @@ fn explain(kustomization: &Kustomization, complaint: &str) -> BuildError {
         location: place.unwrap_or_else(|| culprit.source.clone().into()).traced(),
         cause: format!("kustomize says: {}", cause.map_or(complaint, |(_, cause)| cause)),
         help: format!("`kustomize build {}` shows all of it", kustomization.shown_folder()),
-        is_certain: !complaint.contains("(is 'helm' installed?)") && !complaint.contains("external plugins disabled"),
+        is_certain: !OWN_LIMITS.iter().any(|sign| complaint.contains(sign)),
         is_from_helm: false,
     }
 }
