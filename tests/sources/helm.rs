@@ -294,3 +294,19 @@ fn a_chart_is_not_built_without_a_template_that_cannot_be_read() {
     repo.muster("render --chart train").exits(1).says("cannot read this part of the chart");
     repo.write("train/.helmignore", "other.yaml\n").muster("render --chart train").exits(0);
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_local_dependency_must_have_the_version_that_is_asked_for() {
+    let repo = chart();
+    let dependency = "{name: train, version: 0.1.0, repository: 'file://../train'}";
+    repo.write(
+        "top/Chart.yaml",
+        format!("{{apiVersion: v2, name: top, version: 1.0.0, dependencies: [{dependency}]}}"),
+    );
+    repo.muster("render --chart top").exits(0);
+    repo.edit("train/Chart.yaml", "0.1.0", "0.2.0")
+        .muster("render --chart top")
+        .exits(1)
+        .says("asks for version 0.1.0");
+}

@@ -201,6 +201,12 @@ impl Package {
                     return Err(BuildError::certain(named_at, cause, "correct `repository`"));
                 }
                 self.add_folder(&place, &inner, files, depth + 1)?;
+                let (asked, found) =
+                    (dependency["version"].str(), self.document(&place.join(CHART_FILE))["version"].str());
+                if is_exact(asked) && is_exact(found) && asked != found {
+                    let cause = format!("this asks for version {asked}, and the chart at `{path}` has {found}");
+                    return Err(BuildError::certain(named_at, cause, "correct `version`, and update Chart.lock"));
+                }
             } else {
                 let version = version.scalar_text().unwrap_or_default().into();
                 let remote = RemoteSource::Chart { repository: repository.into(), name: name.str().into(), version };
@@ -209,6 +215,11 @@ impl Package {
         }
         Ok(())
     }
+}
+
+/// Whether a version is three plain numbers, and so no range.
+fn is_exact(version: &str) -> bool {
+    version.split('.').map(|part| part.parse::<u64>().is_ok()).eq([true; 3])
 }
 
 /// Emacs marks a file that has unsaved edits with a link that leads nowhere.
