@@ -124,8 +124,11 @@ impl<'a> VolatileCalls<'a> {
         }
         // Two builds in a row print the same date, so these take place over a year later.
         let later = self.edited(|name, _| (name == "now").then_some(r#"(dateModify "9601h1m1s" now)"#));
-        for _ in 0..if self.names(Volatility::Chance) { TRIES_OF_CHANCE } else { 1 } {
-            let other = later.execute()?;
+        // A small map gives its keys in one order most of the time, so every other try turns them round.
+        let reversed = VolatileCalls::of(&later).with_maps_reversed();
+        let tries = if self.names(Volatility::Chance) { TRIES_OF_CHANCE } else { 1 };
+        for run in [&later, &reversed].into_iter().cycle().take(tries) {
+            let other = run.execute()?;
             if *other != *printed {
                 return Ok(Steadiness::Varies(other));
             }
@@ -144,6 +147,19 @@ impl<'a> VolatileCalls<'a> {
         }
         // Go checks a function's arguments only when it is called, so `fail` can stand in for any other.
         Some(self.edited(|_, sort| sorts.contains(&sort).then_some("fail")))
+    }
+
+    fn with_maps_reversed(&self) -> ToolRun {
+        let mut run = self.run.clone();
+        for &TemplateCalls { path, text, ref calls } in &self.in_templates {
+            let of_maps = calls.iter().filter(|(range, _)| matches!(&text[range.clone()], "keys" | "values"));
+            let mut ends: Vec<_> = of_maps.map(|(range, _)| end_of_call(text, range.end)).collect();
+            ends.sort_unstable();
+            let mut edited = text.to_owned();
+            ends.into_iter().rev().for_each(|end| edited.insert_str(end, " | reverse "));
+            run.files.insert(path.into(), edited.into_bytes().into());
+        }
+        run
     }
 
     fn edited(&self, replacement: impl Fn(&str, Volatility) -> Option<&'static str>) -> ToolRun {
@@ -215,6 +231,20 @@ fn actions(text: &str) -> Vec<TemplateAction<'_>> {
         all.push(action);
     }
     all
+}
+
+/// Where the arguments end that start at `at`.
+fn end_of_call(text: &str, mut at: usize) -> usize {
+    let mut depth = 0_usize;
+    while let Some(first) = text[at..].chars().next() {
+        let rest = &text[at..];
+        if rest.starts_with("}}") || rest.starts_with("-}}") || depth == 0 && matches!(first, '|' | ')') {
+            break;
+        }
+        depth = depth + usize::from(first == '(') - usize::from(first == ')');
+        at += if matches!(first, '"' | '\'' | '`') { quoted(rest, first).len() } else { first.len_utf8() };
+    }
+    at
 }
 
 /// The string that `text` starts with, with its quotes.

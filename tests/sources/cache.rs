@@ -244,3 +244,16 @@ fn a_random_value_in_escaped_text_is_not_kept() {
         assert_ne!(first, second);
     }
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_build_is_kept_only_if_the_order_of_a_map_does_not_show() {
+    for (text, warm_builds) in [
+        (r#"{{ range keys (dict "a" "|)" "b" 2) -}} {{ . }}{{ end }}"#, 1..usize::MAX),
+        (r#"{{ dict "a" 1 "b" 2 | values | join "" }}"#, 1..usize::MAX),
+        (r#"{{ len (keys (dict "a" 1 "b" 2)) }}"#, 0..1),
+    ] {
+        let [_, warm] = Machine::new().cold_and_warm(&release_that_prints(text), "check");
+        assert!(warm_builds.contains(&warm), "{text}: {warm}");
+    }
+}
