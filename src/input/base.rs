@@ -155,14 +155,25 @@ impl Base {
             let source = Source::read(&root.join(manifest)).ok()?;
             Some(yaml::parse(&source).ok()?.pop()?.root["dependencies"].clone())
         };
-        let lent = archives(&today);
+        let mut lent = archives(&today);
         if !lent.is_empty() && archives(&own).is_empty() && dependencies(&self.files()) == dependencies(&self.work_tree)
         {
+            // A chart of the repo may have been edited since, so the base builds its own.
+            let listed = dependencies(&self.files()).unwrap_or_default();
+            let local = helm::local_dependencies(listed.items(), &own.with_file_name(""));
+            lent.retain(|archive| !local.iter().any(|name| is_archive_of(archive, name)));
             // Without them the chart does not build, and the run reports that.
             let _ = fs::create_dir_all(&own);
             lent.iter().for_each(|archive| drop(fs::copy(archive, own.join(archive.file_name().unwrap_or_default()))));
         }
     }
+}
+
+/// Helm calls an archive `NAME-VERSION.tgz`.
+fn is_archive_of(archive: &Path, chart: &str) -> bool {
+    let name = archive.file_name().unwrap_or_default().to_string_lossy();
+    let version = name.strip_prefix(chart).and_then(|rest| rest.strip_prefix('-'));
+    version.is_some_and(|version| version.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit()))
 }
 
 /// The branch that `reference` names, without its remote.

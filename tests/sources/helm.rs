@@ -310,3 +310,18 @@ fn a_local_dependency_must_have_the_version_that_is_asked_for() {
         .exits(1)
         .says("asks for version 0.1.0");
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn an_untracked_archive_does_not_hide_an_edit_to_a_local_dependency() {
+    let repo = chart();
+    let dependency = "{name: train, version: 0.1.0, repository: 'file://../train'}";
+    repo.write(
+        "top/Chart.yaml",
+        format!("{{apiVersion: v2, name: top, version: 1.0.0, dependencies: [{dependency}]}}"),
+    );
+    let mut helm = std::process::Command::new("helm");
+    Run::of(helm.args(["package", "train", "--destination", "top/charts"]).current_dir(repo.root()), "").exits(0);
+    crate::delivery::committed(repo.write(".gitignore", "*.tgz\n")).edit(VALUES, "tag: v1", "tag: v2");
+    repo.muster("plan --base main --chart top").says("example.com/train:v1").says("example.com/train:v2");
+}

@@ -9,12 +9,12 @@ use ignore::WalkBuilder;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{CHART_FILE, values};
-use crate::base::files::without_dots;
+use crate::base::files::{absolute, without_dots};
 use crate::base::limits::{CHART_BYTES, CHART_NESTING};
 use crate::base::source::{Location, Source, decode, io_cause};
 use crate::input::run::{Bytes, saved_bytes, stays_inside};
 use crate::input::traced::blamed_on;
-use crate::input::{BuildError, Builder, Files, RemoteSource, lies_in_repo_of};
+use crate::input::{BuildError, Builder, Files, RemoteSource, lies_in_repo_of, tracked};
 use crate::yaml::Node;
 
 const IGNORE_FILE: &str = ".helmignore";
@@ -171,6 +171,24 @@ impl Package {
         Ok(())
     }
 
+    /// Removes the untracked archives that Helm has made of charts in the repo. A sync builds those from their folders.
+    fn remove_leftovers(&mut self, charts: &Path, folder: &Path, wanted: &[Node]) {
+        let local = local_dependencies(wanted, folder);
+        let is_leftover = |subchart: &&Path| {
+            subchart.parent() == Some(charts)
+                && subchart.extension().is_some_and(|ending| ending == "unpacked")
+                && local.contains(&self.document(&subchart.join(CHART_FILE))["name"].str())
+        };
+        let subcharts = self.files.keys().filter(|path| path.ends_with(CHART_FILE)).filter_map(|path| path.parent());
+        let mut leftovers: Vec<PathBuf> = subcharts.filter(is_leftover).map(Path::to_owned).collect();
+        if leftovers.is_empty() {
+            return;
+        }
+        let Some(in_git) = tracked::files(&absolute(&folder.join("charts"))) else { return };
+        leftovers.retain(|subchart| !in_git.iter().any(|file| file.path.file_stem() == subchart.file_stem()));
+        self.files.retain(|path, _| !leftovers.iter().any(|subchart| path.starts_with(subchart)));
+    }
+
     /// Adds the dependencies that `charts/` lacks, as Argo CD and Flux do. Remote ones are only noted.
     fn add_dependencies(&mut self, place: &Path, folder: &Path, files: Files, depth: usize) -> Result<(), BuildError> {
         let listed = |names: [&str; 2]| -> Vec<_> {
@@ -178,6 +196,7 @@ impl Package {
         };
         let (wanted, locked) = (listed([CHART_FILE, "requirements.yaml"]), listed(["Chart.lock", "requirements.lock"]));
         let charts = place.join("charts");
+        self.remove_leftovers(&charts, folder, &wanted);
         let is_manifest = |path: &&PathBuf| path.ends_with(CHART_FILE) && path.ancestors().nth(2) == Some(&charts);
         let present: Vec<_> =
             self.files.keys().filter(is_manifest).map(|path| self.document(path)["name"].clone()).collect();
@@ -215,6 +234,15 @@ impl Package {
         }
         Ok(())
     }
+}
+
+/// The names of those `dependencies` of the chart in `folder` that are charts of the same repo.
+pub fn local_dependencies<'a>(dependencies: &'a [Node], folder: &Path) -> Vec<&'a str> {
+    let is_local = |dependency: &&Node| {
+        let inner = dependency["repository"].str().strip_prefix("file://").map(|path| folder.join(path));
+        inner.is_some_and(|inner| inner.join(CHART_FILE).is_file() && lies_in_repo_of(&inner, folder))
+    };
+    dependencies.iter().filter(is_local).map(|dependency| dependency["name"].str()).collect()
 }
 
 /// Whether a version is three plain numbers, and so no range.
