@@ -225,3 +225,15 @@ fn two_versions_of_one_chart_are_kept_apart() {
     made.sort();
     assert_eq!(made, ["TFJob/new", "TFJob/old"]);
 }
+
+#[test]
+#[ignore = "needs kustomize"]
+fn an_app_that_tracks_a_tag_has_the_submodules_of_that_tag() {
+    let (library, repo) = (overlay(""), super::apps::platform());
+    let address = crate::delivery::committed(&library).root().display();
+    repo.git(&format!("-c protocol.file.allow=always submodule add --quiet {address} library"));
+    repo.write("prod/kustomization.yaml", "resources: [../library/base]\n");
+    repo.write("app.yaml", super::apps::application("prod", "path: prod\ntargetRevision: v1"));
+    crate::delivery::committed(&repo).git("tag v1");
+    repo.muster("plan --base main --target prod").exits(0).says("Planned 1 job");
+}
