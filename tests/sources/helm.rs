@@ -325,3 +325,18 @@ fn an_untracked_archive_does_not_hide_an_edit_to_a_local_dependency() {
     crate::delivery::committed(repo.write(".gitignore", "*.tgz\n")).edit(VALUES, "tag: v1", "tag: v2");
     repo.muster("plan --base main --chart top").says("example.com/train:v1").says("example.com/train:v2");
 }
+
+#[test]
+#[ignore = "needs helm and kustomize"]
+fn an_overlay_whose_chart_varies_is_not_delivered() {
+    let repo = chart();
+    repo.write(
+        "overlay/kustomization.yaml",
+        "{helmGlobals: {chartHome: ..}, helmCharts: [{name: train, releaseName: a}]}",
+    );
+    repo.muster("render -k overlay").exits(0);
+    repo.edit(TEMPLATE, ".Values.tag", "randAlpha 20")
+        .muster("render -k overlay")
+        .exits(1)
+        .says("error[unrepeatable-build]");
+}

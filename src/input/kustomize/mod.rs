@@ -16,7 +16,7 @@ pub use plain::unchanged_files;
 pub use reader::KustomizationReader;
 
 use super::program::RunError;
-use super::{BuildError, Builder};
+use super::{BuildError, Builder, helm};
 use crate::base::source::{Located, Location, Source};
 use crate::yaml::Node;
 
@@ -41,6 +41,15 @@ pub fn build(kustomization: &Arc<Kustomization>, builder: &Builder) -> Result<Ar
         RunError::Complaint(complaint) => explain(kustomization, &complaint),
     })?;
     Ok(Source::built(kustomization.source.path(), (*text).into(), origins::Overlay::new(kustomization.clone())))
+}
+
+/// The first value of each document of `built` that another build does not repeat. Only a chart can cause that.
+pub fn unrepeated(kustomization: &Kustomization, built: &Arc<Source>, builder: &Builder) -> Vec<Location> {
+    if kustomization.all_inputs().all(|input| input.role != InputRole::Chart) {
+        return Vec::new();
+    }
+    let other = stage::run_of(kustomization, builder).ok().and_then(|run| builder.other_text(&run));
+    other.map(|other| helm::differences(built, &other)).unwrap_or_default()
 }
 
 /// kustomize names a file at best, and buries its cause under one clause for each level of inclusion.

@@ -191,9 +191,13 @@ impl Buildable {
     }
 
     pub fn unrepeatable(&self, built: &Arc<Source>, reading: RepoReading) -> Option<Diagnostic> {
-        let Self::Chart(chart, declared) = self else { return None };
-        let (release, cluster) = (release(declared, reading), capabilities(reading.env));
-        let places = chart.unrepeated(built, &release, &cluster, blanks(reading), reading.builder);
+        let places = match self {
+            Self::Kustomization(kustomization) => kustomize::unrepeated(kustomization, built, reading.builder),
+            Self::Chart(chart, declared) => {
+                let (release, cluster) = (release(declared, reading), capabilities(reading.env));
+                chart.unrepeated(built, &release, &cluster, blanks(reading), reading.builder)
+            }
+        };
         let first = places.first()?;
         let (place, severity, effect) = match restarting_job(built, &places, &reading.env.settings) {
             Some(place) => (place, Severity::Error, "would restart a job or be refused"),
