@@ -237,3 +237,11 @@ fn an_app_that_tracks_a_tag_has_the_submodules_of_that_tag() {
     crate::delivery::committed(&repo).git("tag v1");
     repo.muster("plan --base main --target prod").exits(0).says("Planned 1 job");
 }
+
+#[test]
+#[ignore = "needs kustomize"]
+fn a_folder_with_two_kustomizations_does_not_build() {
+    let repo = overlay("");
+    repo.write("base/kustomization.yml", "resources: []\n");
+    repo.muster("check -k overlays/prod").exits(1).says("multiple kustomization files");
+}

@@ -26,6 +26,12 @@ pub fn is_kustomization(path: &Path) -> bool {
     path.file_name().is_some_and(|name| FILE_NAMES.iter().any(|known| name == *known))
 }
 
+/// Whether a second kustomization lies beside this one, under another of the names that kustomize reads.
+fn shares_its_folder(kustomization: &Kustomization) -> bool {
+    let names = FILE_NAMES.iter().filter(|name| kustomization.folder.join(name).is_file());
+    is_kustomization(kustomization.source.path()) && names.count() > 1
+}
+
 pub fn build(kustomization: &Arc<Kustomization>, builder: &Builder) -> Result<Arc<Source>, BuildError> {
     if let Some(obstacle) = kustomization.obstacle() {
         return Err(obstacle);

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{InputContent, Kustomization};
+use super::{InputContent, Kustomization, shares_its_folder};
 use crate::base::source::Source;
 use crate::yaml::{self, Node, Value};
 
@@ -13,7 +13,9 @@ pub fn unchanged_files(kustomization: &Kustomization) -> Option<Vec<Arc<Source>>
     let listed =
         kustomization.all_inputs().filter(|input| matches!(input.content, InputContent::Kustomization(_))).count();
     let is_list = |inner: &&Kustomization| {
-        matches!(inner.root.kind(), "" | "Kustomization") && inner.root["resources"].items().len() == inner.inputs.len()
+        matches!(inner.root.kind(), "" | "Kustomization")
+            && inner.root["resources"].items().len() == inner.inputs.len()
+            && !shares_its_folder(inner)
     };
     if !kustomization.changes_nothing() || listed + 1 != closure.len() || !closure.iter().all(is_list) {
         return None;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::graph::{InputContent, InputRole, Kustomization, KustomizeInput};
 use super::reader::{KustomizationReader, chart_folder, real_path};
-use super::remote;
+use super::{remote, shares_its_folder};
 use crate::base::files::{absolute, relative_to, without_dots};
 use crate::base::source::Location;
 use crate::input::helm::Package;
@@ -88,6 +88,10 @@ impl Stage<'_> {
         }
         let text = edited.map_or_else(|| kustomization.source.text().into(), |root| yaml::stream(&[root]));
         self.run.files.insert(place.join("kustomization.yaml"), text.into_bytes().into());
+        // kustomize refuses a folder with two kustomizations, so it has to see that there is a second.
+        if shares_its_folder(kustomization) {
+            self.run.files.insert(place.join("kustomization.yml"), Vec::<u8>::new().into());
+        }
         Ok(())
     }
 
