@@ -340,3 +340,20 @@ fn an_overlay_whose_chart_varies_is_not_delivered() {
         .exits(1)
         .says("error[unrepeatable-build]");
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_template_sees_the_ignore_file_and_its_rules_spare_a_dependency() {
+    let repo = chart();
+    let listing =
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: {{ .Files.Get \".helmignore\" | quote }} }}";
+    repo.write("train/.helmignore", "*.bak\n").write("train/templates/listing.yaml", listing);
+    repo.muster("render --chart train").exits(0).says("*.bak");
+
+    let dependency = "{name: train, version: 0.1.0, repository: 'file://../train'}";
+    repo.write(
+        "top/Chart.yaml",
+        format!("{{apiVersion: v2, name: top, version: 1.0.0, dependencies: [{dependency}]}}"),
+    );
+    repo.write("top/.helmignore", "job.yaml\n").muster("render --emit jobs --chart top").exits(0).says("kind: TFJob");
+}

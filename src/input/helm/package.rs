@@ -126,9 +126,6 @@ impl Package {
                 continue;
             };
             room = room.checked_sub(size).ok_or_else(|| blame(&too_large(), "list large files in .helmignore"))?;
-            if is_ignoring && inner == Path::new(IGNORE_FILE) {
-                continue;
-            }
             let source = files.read(entry.path()).ok();
             if source.is_none() && std::fs::File::open(entry.path()).is_err() {
                 return Err(unreadable(entry.path()));
@@ -137,7 +134,16 @@ impl Package {
             let whole = || Location::of_path(files.name(entry.path()));
             self.add(place.join(inner), PackedFile::new(bytes, source), whole, depth)?;
         }
-        self.add_dependencies(place, folder, files, depth)
+        self.add_dependencies(place, folder, files, depth)?;
+        // A template may read the file of rules, but Helm must not apply them to a dependency that is unpacked here.
+        let is_hidden = |path: &Path| {
+            let mut parts = path.ancestors().take_while(|part| !part.as_os_str().is_empty());
+            parts.any(|part| !is_kept(&folder.join(part), part != path))
+        };
+        if is_ignoring && depth == 0 && (!self.is_whole() || self.files.keys().any(|path| is_hidden(path))) {
+            self.files.remove(Path::new(IGNORE_FILE));
+        }
+        Ok(())
     }
 
     fn add(
