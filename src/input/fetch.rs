@@ -59,7 +59,7 @@ impl Fetcher {
         let cache = cache_folder().map(|folder| folder.join("fetched"));
         let cache = cache.ok_or_else(|| self.may_fetch.then(|| "there is no cache; set MUSTER_CACHE_DIR".into()))?;
         let place = cache.join(remote.key());
-        if place.exists() && (remote.is_pinned() || !self.may_fetch) {
+        if place.exists() && (!self.may_fetch || remote.is_pinned() && !is_damaged(&place)) {
             mark_as_used(&place);
             return Ok(place);
         }
@@ -85,6 +85,12 @@ impl Fetcher {
             _ => Ok(place),
         }
     }
+}
+
+/// Whether the archive of a chart fails its checksum, as one that a crash has cut short does.
+fn is_damaged(place: &Path) -> bool {
+    let unpack = |file: fs::File| io::copy(&mut flate2::read::GzDecoder::new(file), &mut io::sink());
+    place.is_file() && fs::File::open(place).and_then(unpack).is_err()
 }
 
 fn mark_as_used(place: &Path) {

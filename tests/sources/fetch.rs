@@ -281,3 +281,18 @@ fn a_repo_is_fetched_through_the_ssh_command_of_the_user() {
     muster("render --target a").exits(0).says("name: train");
     assert_eq!(home.read("logins"), "git@127.0.0.1\n");
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_damaged_chart_is_fetched_again_into_a_private_folder() {
+    let (server, repo) = (Server::of_charts(), Repo::new());
+    repo.write("app.yaml", application("a", "chart: train\ntargetRevision: 1.0.0").replace(URL, &server.url));
+    server.muster(&repo, "render --target a --fetch").exits(0);
+    let folder = server.home.path(".cache/muster/fetched");
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&folder.metadata().unwrap()) & 0o777, 0o700);
+    for name in crate::support::files_under(&folder) {
+        std::fs::write(folder.join(name), "short").unwrap();
+    }
+    server.offline(&repo, "render --target a").exits(1).says("cannot unpack");
+    server.muster(&repo, "render --target a --fetch").exits(0).says("replicas: 3");
+}
