@@ -122,6 +122,11 @@ fn complaint(stderr: &mut File) -> Option<String> {
     stderr.rewind().and_then(|()| stderr.take(FILE_BYTES).read_to_end(&mut bytes)).ok()?;
     let text = String::from_utf8_lossy(&bytes);
     let error = ["Error: ", "error: "].iter().find_map(|lead| text.split_once(lead)).map_or(&*text, |(_, error)| error);
-    let words: Vec<_> = error.split("Use --debug flag").next()?.split_whitespace().collect();
+    let mut lines: Vec<&str> = error.split("Use --debug flag").next()?.lines().map(str::trim).collect();
+    // Helm lists what a values schema refuses in another order each time.
+    for faults in lines.split_mut(|line| !line.starts_with("- at '")) {
+        faults.sort_unstable();
+    }
+    let words: Vec<_> = lines.into_iter().flat_map(str::split_whitespace).collect();
     (!words.is_empty()).then(|| words.join(" "))
 }

@@ -357,3 +357,13 @@ fn a_template_sees_the_ignore_file_and_its_rules_spare_a_dependency() {
     );
     repo.write("top/.helmignore", "job.yaml\n").muster("render --emit jobs --chart top").exits(0).says("kind: TFJob");
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn what_a_values_schema_refuses_is_listed_in_one_order() {
+    let repo = chart();
+    let schema = r#"{"properties": {"tag": {"type": "null"}, "ps": {"type": "null"}, "worker": {"type": "null"}}}"#;
+    repo.write("train/values.schema.json", schema);
+    let reports = [(); 6].map(|()| repo.muster("check --chart train --no-cache").exits(1).stdout);
+    assert!(reports.iter().all(|report| *report == reports[0]), "{reports:#?}");
+}
