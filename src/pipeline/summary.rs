@@ -20,6 +20,7 @@ use crate::cluster::{self, Resource};
 use crate::config::Settings;
 use crate::input::discover;
 use crate::kinds;
+use crate::rules::written::NOT_CHECKED;
 
 rules! {
     /// The paths hold no job.
@@ -146,7 +147,9 @@ fn check_envs(by_env: &mut [(Arc<Env>, Tally)], has_apps: bool, request: &Reques
 
 /// An overlay or a chart that nobody applies and that holds no job is no concern of muster's.
 fn account_for_builds(Loaded { spec, builds, found, .. }: Loaded, tally: &mut Tally) {
-    let is_foreign = spec.applied_by == AppliedBy::Nobody && !builds.is_empty() && tally.jobs == 0 && found.is_empty();
+    let names_gpus = tally.diagnostics.iter().any(|it| *it.rule == NOT_CHECKED && it.unchecked.is_some());
+    let is_idle = tally.jobs == 0 && found.is_empty() && !names_gpus;
+    let is_foreign = spec.applied_by == AppliedBy::Nobody && !builds.is_empty() && is_idle;
     if is_foreign {
         *tally = Tally { skipped: 1, ..Tally::default() };
     }
