@@ -760,7 +760,8 @@ fn an_edit_in_a_folder_of_a_set_whose_apps_muster_cannot_list_is_named() {
     repo.muster("plan --base main").says("changes no job");
     repo.edit("runs/a/job.yaml", "replicas: 2", "replicas: 40");
     repo.muster("plan --base main").says("This merge edits runs/a/job.yaml,");
-    repo.remove("runs/a/job.yaml").muster("plan --base main").says("This merge edits runs/a/job.yaml,");
+    // A folder that goes also changes what the set makes.
+    repo.remove("runs/a/job.yaml").muster("plan --base main").says("edits 2 files that could not be checked");
 }
 
 #[test]
