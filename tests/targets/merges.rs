@@ -825,3 +825,11 @@ fn a_child_that_its_parent_does_not_prune_is_said_to_go_on_syncing() {
     commit(repo.write("root.yaml", root));
     repo.remove("apps/east.yaml").muster("plan --base main").exits(0).says("east stays on the cluster");
 }
+
+#[test]
+fn a_parent_of_jobs_that_stops_building_is_an_error() {
+    let repo = synced_repo();
+    commit(repo.write("root.yaml", app("root", "apps", |_| {})));
+    repo.write("apps/notes.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: [\n");
+    repo.muster("plan --base main").exits(1).says("build-failed");
+}

@@ -1,6 +1,7 @@
 //! The targets that the repo's Argo CD and Flux objects define.
 
 use std::collections::HashSet;
+use std::iter;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -71,6 +72,15 @@ pub fn resolve(
     let clusters: HashSet<_> = near.map(|app| &app.cluster).collect();
     others.retain(|app| clusters.contains(&app.cluster) || homes.of(app).is_some_and(|home| home.is_assigned));
 
+    // A parent or a set holds no job itself, and hides those of its children once it stops building.
+    let mut above_jobs = HashSet::new();
+    if let Some(before) = request.before {
+        for app in before.targets.iter().filter(|it| !it.jobs.is_empty()).filter_map(|it| it.app.as_ref()) {
+            let ancestry = iter::successors(Some(app), |child| before.apps.get(child.parent?));
+            above_jobs.extend(ancestry.map(|it| it.written().title()));
+        }
+    }
+
     let plugin = PluginLoader { request, side, texts, root, fallback: top };
     let load = |app: &&Arc<App>| {
         let (home, mut targets, mut accounts) = (homes.of(app), Vec::new(), Vec::new());
@@ -79,7 +89,8 @@ pub fn resolve(
             let built = app.build(&repo);
             if app.plugins.is_empty() || !built.texts.is_empty() || !built.errors.is_empty() {
                 let is_asked_for = input.target.as_ref() == Some(&app.name);
-                targets.push(Loaded { is_reported, ..as_written::load(app, home, &repo, is_asked_for) });
+                let had_jobs = above_jobs.contains(&app.written().title());
+                targets.push(Loaded { is_reported, ..as_written::load(app, home, &repo, is_asked_for, had_jobs) });
             }
         }
         for (at, source) in app.plugins.iter().enumerate() {

@@ -25,7 +25,8 @@ rules! {
 }
 
 /// What muster cannot build is reported only if it may hold a workload, or if the app `is_asked_for` with --target.
-pub fn load(app: &Arc<App>, home: &Home, repo: &Repo, is_asked_for: bool) -> Loaded {
+/// `had_jobs` says that it, or an app below it, has jobs at the base of the merge.
+pub fn load(app: &Arc<App>, home: &Home, repo: &Repo, is_asked_for: bool, had_jobs: bool) -> Loaded {
     let built = app.build(repo);
     let inputs = inputs(app, built, repo);
     let applied_by = match app.kind.controller() {
@@ -42,7 +43,7 @@ pub fn load(app: &Arc<App>, home: &Home, repo: &Repo, is_asked_for: bool) -> Loa
         if error.is_certain {
             let mut found = build_failed(error);
             // With nothing read, as after a slip in its path, nobody can say what it was meant to hold.
-            if !matters && !app.reads.is_empty() {
+            if !matters && !had_jobs && !app.reads.is_empty() {
                 (found.severity, found.unchecked) = (Severity::Warning, None);
             }
             target.fail(found);
