@@ -77,9 +77,17 @@ impl Base {
         relative_to(Path::new("."), &self.work_tree.join(inside)).into()
     }
 
-    /// Whether only one side has the file, or each has another text.
+    /// Whether only one side has the file, or each has another text. For a submodule it is the commit that counts.
     pub fn differs_in(&self, path: &Path) -> bool {
-        read_text(path).ok() != read_text(&self.locate(path)).ok()
+        let earlier = self.locate(path);
+        let is_empty_folder = |path: &Path| fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
+        if is_empty_folder(path) || is_empty_folder(&earlier) {
+            let only = format!(":(literal){}", path.display());
+            let arguments =
+                ["diff-index", "--name-only", "--ignore-submodules=dirty", self.commit.as_str(), "--", only.as_str()];
+            return Git::new(Path::new(".")).run(arguments, b"").is_ok_and(|names| !names.is_empty());
+        }
+        read_text(path).ok() != read_text(&earlier).ok()
     }
 
     /// Whether a file is of a kind that is often large, and that the copy may therefore lack.

@@ -833,3 +833,25 @@ fn a_parent_of_jobs_that_stops_building_is_an_error() {
     repo.write("apps/notes.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: [\n");
     repo.muster("plan --base main").exits(1).says("build-failed");
 }
+
+#[test]
+fn a_new_commit_of_a_submodule_that_is_not_checked_out_is_named() {
+    let repo = synced_repo();
+    repo.write(".gitmodules", "[submodule \"more\"]\npath = more\nurl = https://example.com/more.git\n");
+    std::fs::create_dir(repo.path("more")).unwrap();
+    let point_at = |digit: &str| repo.git(&format!("update-index --add --cacheinfo 160000,{},more", digit.repeat(40)));
+    point_at("1");
+    commit(&repo);
+    assert!(!repo.muster("plan --base main").stdout.contains("This merge edits"));
+    point_at("2");
+    repo.muster("plan --base main").says("This merge edits more,");
+}
+
+#[test]
+fn another_plugin_at_the_top_of_the_repo_may_read_any_file() {
+    let repo = synced_repo();
+    repo.write("apps/all.yaml", app("all", ".", |spec| spec["source"]["plugin"] = json!({ "name": "helmfile" })));
+    commit(repo.write("helmfile.yaml", "releases: []\n"));
+    repo.write("helmfile.yaml", "releases: [{name: train}]\n");
+    repo.muster("plan --base main").says("This merge edits helmfile.yaml,");
+}

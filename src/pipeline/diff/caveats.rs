@@ -26,7 +26,7 @@ pub fn unjudged_edits(base: &Base, sides: [&Analysis; 2], transitions: &[Transit
     let suspects: BTreeSet<_> = unbuilt.chain(refusals.map(|found| found.location.source.path())).collect();
     let of_apps = transitions.iter().filter_map(|transition| transition.unjudged_edit(base));
     let edited = suspects.into_iter().filter(|path| base.differs_in(path)).chain(of_apps).map(PathBuf::from);
-    edited.chain(edits_under_unlisted_sets(base, transitions)).chain(edits_to_output_apps(transitions)).collect()
+    edited.chain(edits_in_opaque_folders(base, transitions)).chain(edits_to_output_apps(transitions)).collect()
 }
 
 /// The plan compares an output folder as muster writes it, and so does not see what its app then picks or changes.
@@ -54,13 +54,22 @@ fn edits_to_output_apps(transitions: &[Transition]) -> Vec<PathBuf> {
 }
 
 /// If muster cannot list the apps of an ApplicationSet, one of them may apply any file in the folders that the set names.
-fn edits_under_unlisted_sets(base: &Base, transitions: &[Transition]) -> Vec<PathBuf> {
+/// So may another plugin that runs at the top of the repo.
+fn edits_in_opaque_folders(base: &Base, transitions: &[Transition]) -> Vec<PathBuf> {
     let mut edited = Vec::new();
     for (side, files) in [Files::Commit(base), Files::WorkTree].into_iter().enumerate() {
         let targets = transitions.iter().filter_map(|transition| transition.sides[side]);
         let unbuilt = targets.filter(|target| target.build == Building::Unknown).filter_map(|it| it.app.as_deref());
-        let sets = unbuilt.filter(|app| app.kind == AppKind::ApplicationSet);
-        let folders: BTreeSet<&PathBuf> = sets.flat_map(|set| &set.folders).collect();
+        let mut folders: BTreeSet<&PathBuf> = BTreeSet::new();
+        for app in unbuilt {
+            let spec = &app.definition.root["spec"];
+            let mut sources = spec["sources"].items().iter().chain([&spec["source"]]);
+            if app.kind == AppKind::ApplicationSet {
+                folders.extend(&app.folders);
+            } else if app.plugins.is_empty() && sources.any(|source| source["plugin"].exists()) {
+                folders.extend(app.folders.iter().filter(|folder| folder.join(".git").exists()));
+            }
+        }
         for folder in folders {
             let mut paths = apps::files_under(folder, true, files);
             paths.retain(|path| !Base::is_weights_or_data(path));
