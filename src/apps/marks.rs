@@ -81,6 +81,17 @@ impl App {
         is_run && (is_deleted || object.name().is_empty())
     }
 
+    /// Whether Argo CD deletes the object and makes it again each time that it applies it.
+    pub fn replaces(&self, object: &Node) -> bool {
+        self.kind == AppKind::Application
+            && ["Force", "Replace"].iter().all(|name| self.sync_option(object, name) == Some("true"))
+    }
+
+    /// Whether a sync also applies the objects that have not changed.
+    pub fn applies_unchanged(&self) -> bool {
+        self.sync_option(&Node::NULL, "ApplyOutOfSyncOnly") != Some("true")
+    }
+
     /// Whether its build has the object, with a mark that tells the controller to leave it as it is.
     fn skips(&self, object: &Node) -> bool {
         self.built.get().is_some_and(|built| built.skipped.contains(&objects::identity(object)))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::fields;
 use super::jobs::Version;
-use super::pairs::{Transition, object_identity};
+use super::pairs::{Pair, Transition, object_identity};
 use crate::apps::{self, App, AppKind};
 use crate::pipeline::Target;
 use crate::yaml::Node;
@@ -14,11 +14,18 @@ pub fn is_rerun(version: Version) -> bool {
     version.is_job_object() && version.target.app.as_ref().is_some_and(|app| app.reruns(version.job().root()))
 }
 
-/// The change that makes the controller sync a target with such hooks, in words.
+/// Whether a sync that applies the job deletes it first. Argo CD also heeds the options of the job that runs.
+pub fn is_replaced(pair: Pair<Version>) -> bool {
+    let [Some(old), Some(new)] = pair else { return false };
+    let Some(app) = &new.target.app else { return false };
+    new.is_job_object() && !apps::is_hook(new.job().root()) && [old, new].iter().any(|it| app.replaces(it.job().root()))
+}
+
+/// The change that makes the controller sync a target with such hooks or jobs, in words.
 pub fn cause_of_sync(transition: &Transition) -> Option<String> {
     let (Some(old), Some(new)) = (transition.sides[0], transition.successor) else { return None };
-    let has_hooks = transition.jobs.iter().filter_map(|[_, new]| *new).any(is_rerun);
-    if !has_hooks || transition.is_move() || !old.is_built() || !new.is_built() {
+    let has_reruns = transition.jobs.iter().any(|&pair| pair[1].is_some_and(is_rerun) || is_replaced(pair));
+    if !has_reruns || transition.is_move() || !old.is_built() || !new.is_built() {
         return None;
     }
     let app = new.app.as_deref()?;

@@ -60,6 +60,8 @@ enum Handling {
     HandedOver,
     /// The sync runs it afresh.
     Hook,
+    /// The sync deletes it and makes it again, under `Force` and `Replace`.
+    Replaced,
     /// It is edited, and the controller only ever creates it.
     NeverUpdated,
 }
@@ -99,7 +101,7 @@ impl<'a> TargetComparison<'a, '_> {
             let Some(mut change) = self.job_change(pair, action, fields, pods.as_ref()) else { continue };
             match handling {
                 Handling::Applied => self.transition.correct(pair, &mut change),
-                Handling::HandedOver => {}
+                Handling::HandedOver | Handling::Replaced => {}
                 // A hook is meant to run again, whichever file has changed.
                 Handling::Hook => change.shared_files.clear(),
                 Handling::NeverUpdated => {
@@ -154,6 +156,14 @@ impl<'a> TargetComparison<'a, '_> {
             (Some(new), Action::Update) if hooks::is_rerun(new) => made_afresh(None, fields, Handling::Hook),
             (Some(new), Action::Leave) if is_synced && hooks::is_rerun(new) => {
                 made_afresh(None, fields, Handling::Hook)
+            }
+            (_, Action::Update) if hooks::is_replaced(pair) => made_afresh(None, fields, Handling::Replaced),
+            (_, Action::Leave)
+                if is_synced
+                    && hooks::is_replaced(pair)
+                    && self.target.app.as_ref().is_some_and(|app| app.applies_unchanged()) =>
+            {
+                made_afresh(None, fields, Handling::Replaced)
             }
             (Some(new), Action::Update) if new.is_job_object() && self.only_creates(new.job().root()) => {
                 JobDiff { action: Action::Leave, fields: Vec::new(), handling: Handling::NeverUpdated }
