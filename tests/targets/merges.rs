@@ -869,3 +869,14 @@ fn force_with_replace_restarts_a_job_at_each_sync_that_applies_it() {
     repo.edit("east/job.yaml", "train:1", "train:2");
     assert_eq!(changes(&repo), ["restart east", "add new"]);
 }
+
+#[test]
+fn a_missing_path_under_apps_is_refused_unless_the_merge_removes_it() {
+    let repo = synced_repo();
+    repo.write("muster.toml", "[env.a]\napps = ['apps/eats.yaml']")
+        .muster("check")
+        .says("apps/eats.yaml, which does not");
+    commit(repo.write("muster.toml", "[env.a]\napps = ['apps/east.yaml']"));
+    repo.remove("apps/east.yaml");
+    assert_eq!(changes(&repo), ["orphan east"]);
+}

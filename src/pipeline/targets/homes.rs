@@ -36,6 +36,9 @@ pub struct Homes<'a> {
 
 impl<'a> Homes<'a> {
     pub fn new(request: &Request<'a>, side: &'a RepoSide, covered: &'a [Arc<Env>]) -> Result<Self, Failure> {
+        if !side.is_base() {
+            refuse_missing_paths(request, covered)?;
+        }
         // The work tree's settings come last and win on both sides, since an edit to `apps` moves no app.
         let mut assigned = HashMap::new();
         for file in side.settings_file().into_iter().chain([&request.invocation.file]) {
@@ -66,4 +69,18 @@ impl<'a> Homes<'a> {
             None => self.fallback.clone().map(|env| Home { env, is_assigned: false }),
         }
     }
+}
+
+/// A slip under `apps` would leave the env's apps to other settings and another snapshot.
+fn refuse_missing_paths(request: &Request, covered: &[Arc<Env>]) -> Result<(), Failure> {
+    for path in covered.iter().flat_map(|env| &env.settings.apps).filter(|path| !path.exists()) {
+        // The merge that removes the last of those apps must still be planned.
+        let mut earlier = request.before.iter().flat_map(|before| &before.apps).flat_map(|app| &app.defined_in);
+        if !earlier.any(|file| absolute(file).starts_with(absolute(path))) {
+            let name = request.files.name(path);
+            let message = format!("`apps` in muster.toml names {}, which does not exist", name.display());
+            return Err(Failure::new(message, "correct the path, or remove it"));
+        }
+    }
+    Ok(())
 }
