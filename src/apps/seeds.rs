@@ -140,7 +140,10 @@ impl Seed {
             SeedForm::Kustomization(kustomization) => kustomize::unchanged_files(kustomization)
                 .or_else(|| kustomize::build(kustomization, builder).ok().map(|text| vec![text])),
             SeedForm::Chart => {
-                let chart = reading.chart(self.folder(), &Location::of_path(&self.head)).ok();
+                // Reports name the chart's files by the path that it is read from.
+                let root = reading.repo.root;
+                let inside = self.folder().strip_prefix(absolute(root)).unwrap_or(self.folder());
+                let chart = reading.chart(&root.join(inside), &Location::of_path(&self.head)).ok();
                 let release = Release::declared(&Default::default(), None, None);
                 let built = |chart: helm::Chart| {
                     Arc::new(chart).build(&release, &Capabilities::default(), Blanks::Kept, builder).ok()
