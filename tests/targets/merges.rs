@@ -880,3 +880,12 @@ fn a_missing_path_under_apps_is_refused_unless_the_merge_removes_it() {
     repo.remove("apps/east.yaml");
     assert_eq!(changes(&repo), ["orphan east"]);
 }
+
+#[test]
+fn an_app_that_skips_reconciling_is_not_reached() {
+    let repo = synced_repo();
+    let mark = r#""metadata": { "annotations": { "argocd.argoproj.io/skip-reconcile": "true" },"#;
+    repo.edit("apps/east.yaml", "\"metadata\": {", mark).remove("east/job.yaml");
+    assert_eq!(changes(&repo), NONE);
+    repo.muster("plan --base main").says("east has `skip-reconcile`");
+}

@@ -102,8 +102,14 @@ impl Transition<'_> {
     /// Why the merge does not reach the cluster, as the rest of a sentence that starts with the target's name.
     fn obstacle(&self, base: &Base) -> Option<String> {
         let [Some(old), Some(new)] = self.apps() else { return None };
-        if self.is_move() || old.definition.root["spec"] != new.definition.root["spec"] || old.revision != new.revision
-        {
+        if self.is_move() {
+            return None;
+        }
+        let skips = new.definition.root.annotations()["argocd.argoproj.io/skip-reconcile"].str() == "true";
+        if skips && new.kind == AppKind::Application && self.reinstallation.is_none() {
+            return Some("has `skip-reconcile`".into());
+        }
+        if old.definition.root["spec"] != new.definition.root["spec"] || old.revision != new.revision {
             return None;
         }
         // If its sources of one repo track different revisions, the merge may reach any of them.
