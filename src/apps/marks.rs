@@ -17,7 +17,9 @@ impl App {
     /// Whether a sync deletes an object that has left the app.
     pub fn prunes_object(&self, object: &Node) -> bool {
         let is_marked = match self.kind {
-            AppKind::Application | AppKind::ApplicationSet => self.sync_option(object, "Prune") == Some("false"),
+            AppKind::Application | AppKind::ApplicationSet => {
+                is_hook(object) || self.sync_option(object, "Prune") == Some("false")
+            }
             AppKind::Kustomization => has_flux_mark(object, "prune", "disabled"),
             AppKind::HelmRelease => is_kept_by_helm(object),
         };

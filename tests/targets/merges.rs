@@ -889,3 +889,14 @@ fn an_app_that_skips_reconciling_is_not_reached() {
     assert_eq!(changes(&repo), NONE);
     repo.muster("plan --base main").says("east has `skip-reconcile`");
 }
+
+#[test]
+fn a_removed_hook_that_is_no_job_is_not_pruned() {
+    let repo = synced_repo();
+    let metadata = json!({ "name": "scratch", "annotations": { "argocd.argoproj.io/hook": "PreSync" } });
+    let spec = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Gi" } } });
+    let claim = json!({ "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec });
+    commit(repo.write("east/claim.json", claim.to_string()));
+    let plan = repo.remove("east/claim.json").muster("plan --base main --format json").json();
+    assert_eq!(plan["base"]["objects"], json!([]));
+}
