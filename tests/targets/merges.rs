@@ -900,3 +900,20 @@ fn a_removed_hook_that_is_no_job_is_not_pruned() {
     let plan = repo.remove("east/claim.json").muster("plan --base main --format json").json();
     assert_eq!(plan["base"]["objects"], json!([]));
 }
+
+#[test]
+fn a_set_goes_only_if_its_parent_prunes() {
+    let repo = synced_repo();
+    let east: serde_json::Value = serde_json::from_str(&repo.read("apps/east.yaml")).unwrap();
+    let template = json!({ "metadata": { "name": "{{run}}" }, "spec": east["spec"] });
+    let spec = json!({ "generators": [{ "list": { "elements": [{ "run": "east" }] } }], "template": template });
+    let metadata = json!({ "name": "runs", "namespace": "argocd" });
+    let set =
+        json!({ "apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": metadata, "spec": spec });
+    for (prunes, change) in [(true, "remove east"), (false, "orphan east")] {
+        repo.write("root.yaml", app("root", "apps", |spec| spec["syncPolicy"]["automated"]["prune"] = prunes.into()));
+        commit(repo.write("apps/east.yaml", format!("{set:#}\n")));
+        repo.remove("apps/east.yaml");
+        assert_eq!(changes(&repo), [change]);
+    }
+}

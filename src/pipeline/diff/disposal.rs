@@ -88,7 +88,9 @@ impl<'a> AppTrees<'a> {
 
     /// Whoever applied a definition by hand is taken to delete it by hand.
     fn loses_definition(&self, app: &App) -> bool {
-        let (Some(parent), None) = (self.parent(app), &app.set) else { return !app.is_kept_by_set() };
+        let (Some(parent), None) = (self.parent(app), &app.set) else {
+            return !app.is_kept_by_set() && !self.is_made_by_leftover_set(app);
+        };
         let definition = &app.definition.root;
         match self.now.get(&key(parent)) {
             Some(now) => now.prunes_child(definition),
@@ -96,6 +98,16 @@ impl<'a> AppTrees<'a> {
             // A parent that stays on the cluster goes on syncing.
             None => parent.prunes_object(definition),
         }
+    }
+
+    /// Whether its set leaves Git and is not pruned, and goes on making it from files that are still there.
+    fn is_made_by_leftover_set(&self, app: &App) -> bool {
+        let (Some(parent), Some(set)) = (self.parent(app), &app.set) else { return false };
+        let mut sets_now = self.now.values().filter_map(|other| other.set.as_ref());
+        self.now.get(&key(parent)).is_some_and(|now| !now.applies(set) && !now.prunes_child(set))
+            && !app.reads.is_empty()
+            && app.reads.iter().all(|text| text.path().exists())
+            && !sets_now.any(|other| object_identity(other) == object_identity(set))
     }
 
     fn parent(&self, app: &App) -> Option<&'a App> {
