@@ -917,3 +917,22 @@ fn a_set_goes_only_if_its_parent_prunes() {
         assert_eq!(changes(&repo), [change]);
     }
 }
+
+#[test]
+fn a_set_that_only_creates_does_not_pass_on_an_edit_to_its_template() {
+    let repo = synced_repo();
+    let east: serde_json::Value = serde_json::from_str(&repo.read("apps/east.yaml")).unwrap();
+    let spec = json!({
+        "syncPolicy": { "applicationsSync": "create-only" },
+        "generators": [{ "list": { "elements": [{ "run": "east" }] } }],
+        "template": { "metadata": { "name": "{{run}}" }, "spec": east["spec"] },
+    });
+    let metadata = json!({ "name": "runs", "namespace": "argocd" });
+    let set =
+        json!({ "apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": metadata, "spec": spec });
+    let job = repo.read("east/job.yaml").replace("  namespace: team-a\n", "");
+    commit(repo.write("apps/east.yaml", format!("{set:#}\n")).write("east/job.yaml", job));
+    repo.edit("apps/east.yaml", "team-a", "team-b");
+    assert_eq!(changes(&repo), NONE);
+    repo.muster("plan --base main").says("east is made by a set with `create-only`");
+}

@@ -110,6 +110,16 @@ impl Transition<'_> {
             return Some("has `skip-reconcile`".into());
         }
         if old.definition.root["spec"] != new.definition.root["spec"] || old.revision != new.revision {
+            // Such a set never updates an app. The app still takes up edits to the files that it reads.
+            let policy = new.written()["spec"]["syncPolicy"]["applicationsSync"].str();
+            if matches!(policy, "create-only" | "create-delete")
+                && old.set.is_some()
+                && self.reinstallation.is_none()
+                && old.plugins.is_empty()
+                && texts(old, |_| true) == texts(new, |_| true)
+            {
+                return Some(format!("is made by a set with `{policy}`"));
+            }
             return None;
         }
         // If its sources of one repo track different revisions, the merge may reach any of them.
