@@ -904,15 +904,9 @@ fn a_removed_hook_that_is_no_job_is_not_pruned() {
 #[test]
 fn a_set_goes_only_if_its_parent_prunes() {
     let repo = synced_repo();
-    let east: serde_json::Value = serde_json::from_str(&repo.read("apps/east.yaml")).unwrap();
-    let template = json!({ "metadata": { "name": "{{run}}" }, "spec": east["spec"] });
-    let spec = json!({ "generators": [{ "list": { "elements": [{ "run": "east" }] } }], "template": template });
-    let metadata = json!({ "name": "runs", "namespace": "argocd" });
-    let set =
-        json!({ "apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": metadata, "spec": spec });
     for (prunes, change) in [(true, "remove east"), (false, "orphan east")] {
         repo.write("root.yaml", app("root", "apps", |spec| spec["syncPolicy"]["automated"]["prune"] = prunes.into()));
-        commit(repo.write("apps/east.yaml", format!("{set:#}\n")));
+        commit(repo.write("apps/east.yaml", east_set("runs", |_| {})));
         repo.remove("apps/east.yaml");
         assert_eq!(changes(&repo), [change]);
     }
@@ -921,17 +915,9 @@ fn a_set_goes_only_if_its_parent_prunes() {
 #[test]
 fn a_set_that_only_creates_does_not_pass_on_an_edit_to_its_template() {
     let repo = synced_repo();
-    let east: serde_json::Value = serde_json::from_str(&repo.read("apps/east.yaml")).unwrap();
-    let spec = json!({
-        "syncPolicy": { "applicationsSync": "create-only" },
-        "generators": [{ "list": { "elements": [{ "run": "east" }] } }],
-        "template": { "metadata": { "name": "{{run}}" }, "spec": east["spec"] },
-    });
-    let metadata = json!({ "name": "runs", "namespace": "argocd" });
-    let set =
-        json!({ "apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "metadata": metadata, "spec": spec });
+    let set = east_set("runs", |spec| spec["syncPolicy"] = json!({ "applicationsSync": "create-only" }));
     let job = repo.read("east/job.yaml").replace("  namespace: team-a\n", "");
-    commit(repo.write("apps/east.yaml", format!("{set:#}\n")).write("east/job.yaml", job));
+    commit(repo.write("apps/east.yaml", set).write("east/job.yaml", job));
     repo.edit("apps/east.yaml", "team-a", "team-b");
     assert_eq!(changes(&repo), NONE);
     repo.muster("plan --base main").says("east is made by a set with `create-only`");
