@@ -112,6 +112,8 @@ pub struct Settings {
     pub env_name: Option<String>,
     /// The files of `--values`, which the nodes of `values` point into.
     pub values_files: Vec<Arc<Source>>,
+    /// The variables whose values a file of variables makes with an operator, as in `${TAG:0:7}`.
+    pub computed_vars: Vec<String>,
 }
 
 impl Deref for Settings {

@@ -321,3 +321,13 @@ fn a_file_of_variables_fills_in_the_names_inside_what_it_leaves_to_a_shell() {
     let repo = with_script("t ${V}");
     assert_eq!(script(repo.write("env", "B=abc\nV=${C-$B}\n"), "--var-file env"), "t ${C-abc}");
 }
+
+#[test]
+fn an_operator_that_would_rename_a_job_of_the_last_release_stops_the_render() {
+    for (written, variables) in [("${TAG^^}", "TAG=v1"), ("${W}", "B=b\nV=${C:-${B}}\nW=$V")] {
+        let repo = Repo::with_job(&format!("{JOB}              workingDir: /a/{written}\n"));
+        repo.write("a.env", variables).muster("render --var-file a.env").exits(1).says("set `version = 2`");
+        repo.muster("render --var-file a.env --emit jobs").exits(0);
+        repo.write("muster.toml", "version = 2").muster("render --var-file a.env").exits(0);
+    }
+}

@@ -57,6 +57,11 @@ impl Origins for Pieces {
 }
 
 impl Source {
+    /// The pieces that overlap `range` of the text. A file that a person wrote has none.
+    pub fn pieces(&self, range: Range<usize>) -> &[Piece] {
+        self.origins.as_ref().map(|origins| origins.pieces(range)).unwrap_or_default()
+    }
+
     /// How each piece in `range` of the text was made. A file that a person wrote has no pieces.
     pub fn makings(&self, range: Range<usize>) -> impl Iterator<Item = Making> {
         self.origins.iter().flat_map(move |origins| origins.pieces(range.clone())).map(|piece| piece.making)

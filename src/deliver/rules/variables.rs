@@ -2,12 +2,16 @@
 
 use crate::base::diagnostic::Findings;
 use crate::deliver::{repo, restart_on, uses};
-use crate::input::variables::{check_mounted_script, check_quoted_exemption};
+use crate::input::variables::{check_applied_operators, check_mounted_script, check_quoted_exemption};
 use crate::k8s::pod;
 use crate::rules::Subject;
 
 pub fn check(subject: &Subject, findings: &mut Findings) {
     let Subject { job, inventory, settings, .. } = *subject;
+    let may_be_filled = !settings.vars.is_empty() || job.document.source.is_built();
+    if may_be_filled && settings.is_version_1() && job.is_renamed_on_edit() && job.adopted_name().is_none() {
+        check_applied_operators(&job.revision_inputs(), &settings.computed_vars, findings);
+    }
     if settings.vars.is_empty() {
         return;
     }

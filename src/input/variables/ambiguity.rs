@@ -1,9 +1,10 @@
 //! Placeholders that may be meant for muster, or for somebody else.
 
 use super::exemption::{self, SUBSTITUTE_KEY};
-use super::{scan, site};
+use super::scan::{self, Form};
+use super::site;
 use crate::base::diagnostic::{Diagnostic, Findings, rules};
-use crate::base::source::Location;
+use crate::base::source::{Location, Making};
 use crate::base::words;
 use crate::config::RuleSelector;
 use crate::yaml::Node;
@@ -76,6 +77,38 @@ pub fn check_quoted_exemption(object: &Node, values: &Node, findings: &mut Findi
         if let Some(kept) = scan::placeholders(&written).into_iter().find(|it| values[it.name].exists()) {
             let (message, help) = Ambiguity::QuotedExemption.words(&written[kept.range.clone()]);
             findings.report(&AMBIGUOUS_VARIABLE, site.span.part(kept.range), message, help);
+        }
+    });
+}
+
+/// Reports each operator that has been applied in the `inputs` of a revision. muster 0.1.0 delivered those as they were
+/// written, so the job would get another name. `computed` are the variables whose own values come from one.
+pub fn check_applied_operators(inputs: &Node, computed: &[String], findings: &mut Findings) {
+    site::visit(inputs, &mut |site| {
+        // No Pod has ever started with a placeholder in its image.
+        if site.keys.last().is_some_and(|key| key == "image") {
+            return;
+        }
+        let Some(source) = site.span.source() else { return };
+        let Some(range) = site.span.range_in(source.whole()) else { return };
+        for piece in source.pieces(range).iter().filter(|piece| piece.making == Making::Computed) {
+            let written = piece.written.text();
+            let placeholders = scan::placeholders(written);
+            let Some(placeholder) = placeholders.first().filter(|it| it.range.start == 0) else { continue };
+            let is_left_to_shell = source.text().get(piece.start..).is_some_and(|rest| rest.starts_with("${"));
+            let step = match placeholder.form {
+                Form::Computed if !is_left_to_shell => "write `$${` in place of `${`",
+                Form::Bare | Form::Braced(_) if computed.iter().any(|name| name == placeholder.name) => {
+                    "put the text that the job got between single quotes in the file of variables"
+                }
+                _ => continue,
+            };
+            let message = format!(
+                "`{}` gets its value from an operator that muster 0.1.0 did not apply, so the job would restart",
+                words::excerpt(written)
+            );
+            let help = format!("to keep what runs, {step}; if the job may restart, set `version = 2` in muster.toml");
+            findings.report(&AMBIGUOUS_VARIABLE, site.span, message, help);
         }
     });
 }

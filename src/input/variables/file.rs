@@ -12,25 +12,28 @@ use crate::yaml::Node;
 
 /// Lays the files of the settings under their `[vars]`, and then `files` and `assignments` over both.
 pub fn gather(settings: &mut Settings, files: &[std::path::PathBuf], assignments: &[String]) -> Result<(), Failure> {
-    let mut values = Node::empty_map();
-    let read = |path: &std::path::PathBuf, values: &mut Node| {
-        parse(&Source::read(path).map_err(|error| error.failure(path))?, values)
+    let (mut values, mut computed) = (Node::empty_map(), Vec::<String>::new());
+    let read = |path: &std::path::PathBuf, values: &mut Node, computed: &mut Vec<String>| {
+        parse(&Source::read(path).map_err(|error| error.failure(path))?, values, computed)
     };
-    settings.var_files.iter().try_for_each(|path| read(path, &mut values))?;
+    settings.var_files.iter().try_for_each(|path| read(path, &mut values, &mut computed))?;
     for (name, value) in settings.vars.entries() {
         let refuse = || {
             Failure::new(format!("the variable `{name}` in muster.toml is {}", value.type_name()), "give it a string")
         };
         values[name.as_str()] = value.scalar_text().ok_or_else(refuse)?.into();
+        computed.retain(|other| other != name.as_str());
     }
-    files.iter().try_for_each(|path| read(path, &mut values))?;
+    files.iter().try_for_each(|path| read(path, &mut values, &mut computed))?;
     for assignment in assignments {
         let refuse =
             || Failure::new("a `--var` sets nothing", "write NAME=VALUE, with letters, digits and `_` in the name");
         let (name, value) = split(assignment).ok_or_else(refuse)?;
         values[name] = value.into();
+        computed.retain(|other| other != name);
     }
     settings.vars.0 = values;
+    settings.computed_vars = computed;
     settings.var_files.extend_from_slice(files);
     Ok(())
 }
@@ -40,7 +43,8 @@ fn split(assignment: &str) -> Option<(&str, &str)> {
 }
 
 /// A value may use the names above it, as in a shell. Nothing is run, and the process's environment is not read.
-fn parse(source: &Arc<Source>, values: &mut Node) -> Result<(), Failure> {
+/// `computed` is kept as the list of the names whose values come from an operator.
+fn parse(source: &Arc<Source>, values: &mut Node, computed: &mut Vec<String>) -> Result<(), Failure> {
     let text = source.text();
     let mut rest = text.trim_start();
     while let Some(line) = rest.lines().next() {
@@ -58,12 +62,29 @@ fn parse(source: &Arc<Source>, values: &mut Node) -> Result<(), Failure> {
             if !unread.is_empty() && !unread.starts_with('#') {
                 return Err(refuse("text follows the closing quote", "put the whole value between the quotes"));
             }
+            let is_computed = uses_operator(&written[..written.len() - tail.len()], values, computed);
+            computed.retain(|other| other != name);
+            if is_computed {
+                computed.push(name.into());
+            }
             values[name] = value.into();
             after = tail.find('\n').map_or("", |end| &tail[end..]);
         }
         rest = after.trim_start();
     }
     Ok(())
+}
+
+/// Whether a value, as it is `written`, applies an operator or uses one of the `computed` names.
+fn uses_operator(written: &str, known: &Node, computed: &[String]) -> bool {
+    let text = if written.starts_with('"') { written } else { written.split(" #").next().unwrap_or_default() };
+    !text.starts_with('\'')
+        && scan::placeholders(text).iter().any(|placeholder| match placeholder.form {
+            Form::Bare | Form::Braced(_) => computed.iter().any(|name| name == placeholder.name),
+            Form::Computed => Substitution::parse(&text[placeholder.range.clone()])
+                .is_some_and(|found| found.evaluate(&|name| known[name].as_str()).is_ok()),
+            Form::Escaped | Form::Foreign | Form::Capitals => false,
+        })
 }
 
 /// Returns the value, and the text after it.

@@ -18,7 +18,7 @@ mod stand_in;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub use self::ambiguity::{check_mounted_script, check_quoted_exemption};
+pub use self::ambiguity::{check_applied_operators, check_mounted_script, check_quoted_exemption};
 pub use self::exemption::SUBSTITUTE_KEY;
 use self::exemption::{Exemption, Exemptions};
 pub use self::file::gather;
