@@ -287,6 +287,25 @@ fn a_file_that_a_chart_reads_into_a_secret_must_be_in_git() {
     repo.write("c/templates/job.yaml", TRAIN).write("c/templates/s.yaml", secret);
     committed(repo.write(".gitignore", "*.pem").write("muster.toml", "out = 'out'\n[[sources]]\nchart = 'c'"));
     assert!(assert_hidden(&repo, &["render"]).contains("error[untracked-secret]") && !repo.path("out").exists());
+    repo.edit(
+        "c/templates/s.yaml",
+        "a: {{ .Files.Get \"key.pem\" | b64enc }}",
+        "{{ (.Files.Glob \"*.pem\").AsSecrets }}",
+    );
+    assert!(assert_hidden(&repo, &["render"]).contains("error[untracked-secret]") && !repo.path("out").exists());
     repo.git("add --force c/key.pem");
+    repo.muster("render").exits(0);
+}
+
+#[test]
+fn what_a_template_imports_from_an_ignored_file_does_not_reach_the_folder() {
+    let secret = "{% import '_local.j2' as local %}\napiVersion: v1\nkind: Secret\nmetadata: {name: s}\n\
+        stringData:\n  a: {{ local.key }}\n";
+    let repo = Repo::new();
+    repo.write("jobs/job.yaml", TRAIN).write("jobs/secret.yaml.j2", secret);
+    repo.write("jobs/_local.j2", format!("{{% set key = '{PRIVATE}' %}}\n"));
+    committed(repo.write(".gitignore", "_local.j2").write("muster.toml", "paths = ['jobs']\nout = 'out'"));
+    assert!(assert_hidden(&repo, &["render"]).contains("error[untracked-secret]") && !repo.path("out").exists());
+    repo.git("add --force jobs/_local.j2");
     repo.muster("render").exits(0);
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::ops::Range;
+use std::path::PathBuf;
 
 use super::{Location, Source};
 
@@ -12,6 +13,11 @@ pub trait Origins: Debug + Send + Sync {
 
     /// The pieces that overlap `range`, if the text was put together from pieces.
     fn pieces(&self, _range: Range<usize>) -> &[Piece] {
+        &[]
+    }
+
+    /// The files that a template has included or imported, also those that print nothing themselves.
+    fn included(&self) -> &[PathBuf] {
         &[]
     }
 }
@@ -57,6 +63,11 @@ impl Origins for Pieces {
 }
 
 impl Source {
+    /// The other files that were read to render it, if it comes from a template.
+    pub fn included(&self) -> &[PathBuf] {
+        self.origins.as_ref().map(|origins| origins.included()).unwrap_or_default()
+    }
+
     /// The pieces that overlap `range` of the text. A file that a person wrote has none.
     pub fn pieces(&self, range: Range<usize>) -> &[Piece] {
         self.origins.as_ref().map(|origins| origins.pieces(range)).unwrap_or_default()

@@ -7,6 +7,7 @@ mod values;
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
@@ -20,7 +21,7 @@ pub use values::{apply_flags, lay_over};
 
 use crate::base::diagnostic::{Diagnostic, OVER_LIMIT, rules};
 use crate::base::limits;
-use crate::base::source::{Making, Piece, Pieces, Source, read_text};
+use crate::base::source::{Location, Making, Origins, Piece, Pieces, Source, read_text};
 use crate::config::Settings;
 
 rules! {
@@ -48,6 +49,26 @@ pub struct Rendered {
     pub included: Vec<PathBuf>,
 }
 
+#[derive(Debug)]
+struct TemplateOrigins {
+    pieces: Pieces,
+    included: Vec<PathBuf>,
+}
+
+impl Origins for TemplateOrigins {
+    fn origin(&self, built: &Source, range: Range<usize>) -> Location {
+        self.pieces.origin(built, range)
+    }
+
+    fn pieces(&self, range: Range<usize>) -> &[Piece] {
+        self.pieces.pieces(range)
+    }
+
+    fn included(&self) -> &[PathBuf] {
+        &self.included
+    }
+}
+
 /// `path` is where the template is on the disk.
 pub fn render(template: Arc<Source>, path: &Path, settings: &Settings) -> Result<Rendered, Box<Diagnostic>> {
     let (loaded, included) = mpsc::channel();
@@ -71,8 +92,9 @@ pub fn render(template: Arc<Source>, path: &Path, settings: &Settings) -> Result
     }
     let pieces: Vec<_> = spans.iter().filter_map(|span| sources.origin(span)).collect();
     let warnings = traps::surprises(&text, &pieces, &settings.values);
+    let origins = TemplateOrigins { pieces: Pieces(pieces), included: included.iter().cloned().collect() };
     Ok(Rendered {
-        source: Source::built(template.path(), text, Pieces(pieces)),
+        source: Source::built(template.path(), text, origins),
         warnings,
         included: included.into_iter().collect(),
     })

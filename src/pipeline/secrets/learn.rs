@@ -4,6 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use globset::GlobBuilder;
+use ignore::WalkBuilder;
+
 use super::list::{SecretList, SecretWord};
 use super::private::{self, PrivateFile};
 use super::untracked::Untracked;
@@ -46,6 +49,7 @@ impl Confidential {
         }
         let private_values = private_files.values().flatten().flat_map(|file| &file.values);
         known.hidden.extend(private_values.flat_map(|(_, value)| spellings(value)));
+        known.learn_includes(loaded);
         known.learn_secrets(judged);
         let hidden = SecretList::new(known.hidden.into_iter().map(SecretWord::telling).collect());
         let secret_words = SecretList::new(known.secret_words);
@@ -95,6 +99,20 @@ impl Learnt {
         files
     }
 
+    /// Hides the strings of the files that templates include and that Git ignores.
+    fn learn_includes(&mut self, loaded: &[Loaded]) {
+        let files = loaded.iter().flat_map(|target| &target.files);
+        let included: HashSet<_> = files.flat_map(|file| file.source.included()).collect();
+        for path in included {
+            if self.untracked.is_ignored(path)
+                && let Ok(text) = read_text(path)
+            {
+                let strings = text.lines().flat_map(|line| line.split(['"', '\'']).skip(1).step_by(2));
+                self.hidden.extend(strings.flat_map(spellings));
+            }
+        }
+    }
+
     fn learn_secrets(&mut self, judged: &[Judged]) {
         let objects = || judged.iter().flat_map(|it| it.target.inventory.repo.iter()).map(|document| &document.root);
         let values: HashSet<_> = objects().filter(|it| it.kind() == "Secret").flat_map(places::values_of).collect();
@@ -124,20 +142,36 @@ fn broken_values(build: &Build) -> Vec<PathBuf> {
     build.inputs.iter().filter(|source| is_broken(source)).map(|source| source.path().to_owned()).collect()
 }
 
-/// The untracked files that a template of a tracked chart names in `.Files.Get` or `.Files.Lines`.
+/// The untracked files that a template of a tracked chart names in `.Files.Get`, `.Files.Lines` or `.Files.Glob`.
 fn read_by_template(template: &Source, untracked: &Untracked) -> Vec<PrivateFile> {
-    let read = |call: &str| {
-        let name = call.split("}}").next()?.split('"').nth(1)?;
-        let chart = template.path().ancestors().find(|folder| folder.join("Chart.yaml").is_file())?;
-        let path = chart.join(name);
-        let is_inside = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
-        if !is_inside || !untracked.has(&path) || untracked.has(&chart.join("Chart.yaml")) {
-            return None;
+    let mut files = Vec::new();
+    for call in template.text().split(".Files.").skip(1) {
+        let Some(name) = call.split("}}").next().and_then(|action| action.split('"').nth(1)) else { continue };
+        let Some(chart) = template.path().ancestors().find(|folder| folder.join("Chart.yaml").is_file()) else { break };
+        if untracked.has(&chart.join("Chart.yaml")) {
+            break;
         }
-        let values = vec![(name.to_owned(), read_text(&path).ok()?)];
-        Some(PrivateFile { path, values })
-    };
-    template.text().split(".Files.").skip(1).filter_map(read).collect()
+        let names = if call.starts_with("Glob") { matching(chart, name) } else { vec![PathBuf::from(name)] };
+        for name in names {
+            let path = chart.join(&name);
+            if name.components().all(|part| matches!(part, Component::Normal(_)))
+                && untracked.has(&path)
+                && let Ok(text) = read_text(&path)
+            {
+                files.push(PrivateFile { path, values: vec![(name.to_string_lossy().into_owned(), text)] });
+            }
+        }
+    }
+    files
+}
+
+/// The paths, from the folder of a chart, that match a pattern. Helm takes one that it cannot read for `**`.
+fn matching(chart: &Path, pattern: &str) -> Vec<PathBuf> {
+    let matcher = GlobBuilder::new(pattern).literal_separator(!pattern.contains("**")).build().ok();
+    let (matcher, folder) = (matcher.map(|glob| glob.compile_matcher()), Path::new(".").join(chart));
+    let entries = WalkBuilder::new(&folder).standard_filters(false).build().flatten();
+    let paths = entries.filter_map(|entry| entry.path().strip_prefix(&folder).ok().map(Path::to_owned));
+    paths.filter(|path| !path.starts_with(".git") && matcher.as_ref().is_none_or(|it| it.is_match(path))).collect()
 }
 
 /// The files that a kustomization's generators read, of those that are `wanted`.

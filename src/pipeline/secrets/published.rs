@@ -7,7 +7,7 @@ use super::tokens::is_named_as_secret;
 use super::untracked::Untracked;
 use super::{places, wording};
 use crate::base::diagnostic::{Diagnostic, rules};
-use crate::base::source::Location;
+use crate::base::source::{Location, Source};
 use crate::base::words::{self, SHORTEST_TELLING};
 use crate::k8s::document::Document;
 use crate::pipeline::targets::Loaded;
@@ -39,6 +39,7 @@ pub fn check(loaded: &Loaded, target: &Target, files: &[&PrivateFile], untracked
     if found.is_empty() {
         found.extend(files.iter().filter_map(|file| check_file(file, loaded, untracked)));
         found.extend(check_flags(loaded));
+        found.extend(loaded.files.iter().filter_map(|file| check_includes(&file.source, untracked)));
     }
     found
 }
@@ -100,6 +101,21 @@ fn check_file(file: &PrivateFile, loaded: &Loaded, untracked: &Untracked) -> Opt
             is_printed(value, loaded).then(|| Location::of_path(&file.path))?
         };
         Some(report(key, place))
+    })
+}
+
+/// A template may do anything with what it imports, so no search for the values would be sure to find them.
+fn check_includes(rendered: &Source, untracked: &Untracked) -> Option<Diagnostic> {
+    let is_private = |path: &Path| {
+        untracked.is_ignored(path)
+            || untracked.has(path) && !untracked.is_outside_repo(path) && super::holds_secret(rendered.text())
+    };
+    let path = rendered.included().iter().find(|path| is_private(path))?;
+    let name = path.file_name()?.to_string_lossy();
+    rendered.text().contains("apiVersion").then(|| {
+        let message =
+            format!("the output folder would get what this template takes from `{name}`, which is not in Git");
+        Diagnostic::new(&UNTRACKED_SECRET, Location::of_path(rendered.path()), message, KEEP_OUT)
     })
 }
 
