@@ -29,11 +29,7 @@ const NAME_THE_CLAIM: &str = "mount a claim that you name for data that must las
 pub fn check_restart(old: Version, new: Version, causes: &[FieldChange], findings: &mut Findings) {
     check_mounts(old, new, findings);
     let needs = old.job().operator.job_object(old.job());
-    let is_restored = causes.iter().any(|field| field.short_name() == "fromSavepoint" && field.after.exists());
-    if let Some(state) = needs.state
-        && !is_restored
-        && !new.job().asks_to_be_replaced()
-    {
+    if let Some(state) = lost_state(old, new, causes) {
         let help =
             "take a savepoint, and name it in `fromSavepoint`; under its operator, `on-edit = \"auto\"` does that";
         findings.report(&PRUNES_DATA, place(causes.iter()), format!("the restarted job loses {state}"), help);
@@ -46,6 +42,23 @@ pub fn check_restart(old: Version, new: Version, causes: &[FieldChange], finding
         let message = format!("the restarted job gets a new, empty claim in place of `{lost}`");
         findings.report(&PRUNES_DATA, place(causes.iter()), message, NAME_THE_CLAIM);
     }
+}
+
+/// The sync deletes the job and makes it again, so its operator has no chance to carry its state over.
+pub fn check_made_again(old: Version, new: Version, causes: &[FieldChange], findings: &mut Findings) {
+    check_removal(old, findings);
+    if let Some(state) = lost_state(old, new, causes) {
+        let message = format!("the sync deletes the job and makes it again, so it loses {state}");
+        let help =
+            "take a savepoint, and name it in `fromSavepoint`; or first merge a mark that keeps the job from deletion";
+        findings.report(&PRUNES_DATA, place(causes.iter()), message, help);
+    }
+}
+
+/// What the job loses when it starts afresh, unless the merge restores that or asks for the loss.
+fn lost_state(old: Version, new: Version, causes: &[FieldChange]) -> Option<&'static str> {
+    let is_restored = causes.iter().any(|field| field.short_name() == "fromSavepoint" && field.after.exists());
+    if is_restored || new.job().asks_to_be_replaced() { None } else { old.job().operator.job_object(old.job()).state }
 }
 
 /// The names of the claims that the operator makes for the job, under the name that it is delivered under.

@@ -46,8 +46,10 @@ pub fn check_outcome([old, new]: Pair<Version>, change: &JobChange, pods: Option
     let mut findings = job.document.findings();
     restarts::check_runtime(old.job(), job, &mut findings);
     // A job that another app or release takes over, or that the sync forces, is removed first.
-    if new.is_some() && change.fields.iter().any(|field| field.path == "target" || field.is_forced) {
-        data::check_removal(old, &mut findings);
+    if let Some(new) = new
+        && change.fields.iter().any(|field| field.path == "target" || field.is_forced)
+    {
+        data::check_made_again(old, new, &change.fields, &mut findings);
     }
     match new {
         Some(new) => restarts::check([old, new], change, pods, &mut findings),
