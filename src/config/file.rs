@@ -155,5 +155,30 @@ pub fn toml_failure(error: &toml::de::Error, source: &Arc<Source>) -> Failure {
         (_, _, Some((message, help))) => Failure::new(message, help),
         _ => Failure::new(error.message(), "correct this line"),
     };
-    failure.at(error.span().map_or_else(|| source.clone().into(), |range| source.location(range)))
+    let shown = Source::new(source.path(), without_values(source.text()));
+    failure.at(error.span().map_or_else(|| shown.clone().into(), |range| shown.location(range)))
+}
+
+/// The text with stars over what it gives to variables, templates and charts, since any of that may be a token. It goes
+/// by lines, as the text may be broken, and every offset stays the same.
+fn without_values(text: &str) -> String {
+    let gives_values = |keys: &str| {
+        keys.split(['.', '[', ']', ' ', '\t', '\n', '"', '\'']).any(|key| matches!(key, "vars" | "values" | "set"))
+    };
+    let (mut shown, mut is_in_table) = (String::new(), false);
+    for line in text.split_inclusive('\n') {
+        let is_header = line.trim_start().starts_with('[');
+        if is_header {
+            is_in_table = gives_values(line);
+        }
+        let (key, value) = line.split_at(line.find('=').map_or(0, |at| at + 1));
+        if is_header || !is_in_table && !gives_values(key.trim_end_matches('=')) {
+            shown.push_str(line);
+            continue;
+        }
+        shown.push_str(key);
+        let is_syntax = |byte: u8| byte.is_ascii_whitespace() || b"\"'=,[]{}".contains(&byte);
+        shown.extend(value.bytes().map(|byte| if is_syntax(byte) { char::from(byte) } else { '*' }));
+    }
+    shown
 }

@@ -309,3 +309,33 @@ fn what_a_template_imports_from_an_ignored_file_does_not_reach_the_folder() {
     repo.git("add --force jobs/_local.j2");
     repo.muster("render").exits(0);
 }
+
+#[test]
+fn an_error_in_the_settings_shows_no_value_of_a_variable() {
+    let repo = Repo::with_job(TRAIN);
+    for end in ["'\nbroken", ""] {
+        repo.write("muster.toml", format!("[vars]\nHF_TOKEN = '{PRIVATE}{end}\n"));
+        assert!(assert_hidden(&repo, &["check"]).contains("muster.toml:"));
+    }
+}
+
+#[test]
+fn a_token_may_start_as_a_placeholder_does() {
+    for start in ["$2b$", "{AES}"] {
+        let repo = Repo::with_job(TRAIN);
+        repo.write("muster.toml", "paths = ['job.yaml']\nout = 'out'\nemit = 'jobs'").muster("render").exits(0);
+        repo.write("job.yaml", format!("{TRAIN}              env: [{{name: HF_TOKEN, value: '{start}{PRIVATE}'}}]\n"));
+        assert!(assert_hidden(&repo, &["render", "--check"]).contains("is out of date"));
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_chart_that_fails_does_not_show_what_its_secret_would_hold() {
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData:\n  a: {{ fail .Values.pw }}\n";
+    let repo = Repo::new();
+    repo.write("c/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}")
+        .write("c/values.yaml", format!("pw: {PRIVATE}"));
+    committed(repo.write("c/templates/job.yaml", TRAIN).write("c/templates/s.yaml", secret));
+    assert!(assert_hidden(&repo, &["check", "--chart", "c"]).contains("build-failed"));
+}

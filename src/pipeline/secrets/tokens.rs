@@ -29,7 +29,19 @@ pub fn is_token(holder: &Node, key: &str) -> bool {
 
 /// A switch, a placeholder or a reference tells nothing, and a finding about one has to show it.
 fn is_public(value: &str) -> bool {
-    matches!(value, "" | "true" | "false" | "null") || value.starts_with(['$', '<', '{'])
+    // A password may start with one of these marks too, and then no name follows it.
+    let is_name = |name: &str| {
+        let is_in_capitals = name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+        is_in_capitals || name.chars().all(|c| c.is_ascii_lowercase() || matches!(c, '_' | '.' | '-'))
+    };
+    if let Some(rest) = value.strip_prefix('$') {
+        let rest = rest.trim_start_matches('$');
+        rest.starts_with(['{', '(']) || is_name(rest.trim_end_matches([')', '}', '\\', '\n']))
+    } else if let Some(rest) = value.strip_prefix('{') {
+        rest.starts_with(['{', '%']) || rest.ends_with(':') || is_name(rest.trim_end_matches('}'))
+    } else {
+        matches!(value, "" | "true" | "false" | "null") || value.starts_with('<')
+    }
 }
 
 /// The tokens of a YAML file, in its fields and in the scripts and files that those hold.
