@@ -157,6 +157,7 @@ fn by_operator(old: Version, new: Version, field: FieldChange) -> FieldChange {
     let default = job.facts().defaults.at(&field.steps.0);
     let spells_default = [&field.before, &field.after].iter().all(|value| !value.exists() || *value == default);
     if spells_default
+        || updates::is_stored_alike(roots, &field)
         || field.is_respelled_quantity()
         || hooks::is_made_for_each_sync(job, new.app(), &new.target.settings)
     {

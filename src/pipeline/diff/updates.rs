@@ -9,7 +9,7 @@ use super::fields::{self, FieldChange};
 use super::kueue;
 use crate::deliver::marks;
 use crate::job::Update;
-use crate::k8s::pod;
+use crate::k8s::{defaults, pod};
 use crate::yaml::Node;
 
 /// The fields of each kind that may never change.
@@ -100,7 +100,7 @@ fn stored_data(secret: &Node) -> BTreeMap<&str, String> {
 }
 
 fn effect([object, new]: [&Node; 2], field: &FieldChange) -> Update {
-    if field.is_respelled_quantity() {
+    if field.is_respelled_quantity() || is_stored_alike([object, new], field) {
         Update::Applied
     } else if marks::is_create_only(object) {
         Update::Ignored
@@ -109,6 +109,20 @@ fn effect([object, new]: [&Node; 2], field: &FieldChange) -> Update {
     } else {
         Update::Applied
     }
+}
+
+/// Whether the change only writes out, or leaves out, what the API server stores in that field of a `spec` anyway.
+pub fn is_stored_alike([old, new]: [&Node; 2], field: &FieldChange) -> bool {
+    let steps = &field.steps.0;
+    let stored = |object: &Node| {
+        let mut decoded = object.clone();
+        defaults::decode(&mut decoded);
+        decoded.at(steps).clone()
+    };
+    field.is_under(&["spec"])
+        && old.at(steps).exists() != new.at(steps).exists()
+        && defaults::is_built_in(old)
+        && stored(old) == stored(new)
 }
 
 /// Whether the API server itself refuses this change from `object` to `new`.
@@ -158,5 +172,23 @@ fn may_change_in_pod([old, new]: [&Node; 2], field: &FieldChange) -> bool {
         ["tolerations", ..] => has_all(&new["tolerations"], &old["tolerations"], pod::is_same_toleration),
         ["schedulingGates", ..] => has_all(&old["schedulingGates"], &new["schedulingGates"], Node::eq),
         _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::between;
+    use crate::yaml;
+
+    #[test]
+    fn a_default_that_is_written_out_is_not_refused() {
+        let pod = |policy: &str, mode: &str| {
+            let spec = format!("{policy}containers: [{{name: a}}], volumes: [{{name: v, nfs: {{{mode}path: /a}}}}]");
+            let text = format!("{{apiVersion: v1, kind: Pod, metadata: {{name: a}}, spec: {{{spec}}}}}");
+            yaml::parse_scratch(&text).unwrap_or_default()[0].root.clone()
+        };
+        let is_refused = |policy, mode| between(&pod("", ""), &pod(policy, mode)).iter().any(|field| field.refused);
+        assert!(!is_refused("restartPolicy: Always, ", "readOnly: false, "));
+        assert!(is_refused("restartPolicy: Never, ", "") && is_refused("", "readOnly: true, "));
     }
 }

@@ -45,7 +45,8 @@ pub fn check(loaded: &Loaded, target: &Target, files: &[&PrivateFile], untracked
 }
 
 fn check_secret(secret: &Document, private: &[&str], untracked: &Untracked) -> Vec<Diagnostic> {
-    let has_values = places::values_of(&secret.root).any(|value| !value.is_empty());
+    let is_encrypted = |value: &str| secret.root["sops"].exists() && value.starts_with("ENC[");
+    let has_values = places::values_of(&secret.root).any(|value| !value.is_empty() && !is_encrypted(&value));
     let is_private = |value: &str| {
         private.iter().any(|part| value.trim() == *part || part.len() >= SHORTEST_TELLING && value.contains(part))
     };
