@@ -171,7 +171,9 @@ fn by_operator(old: Version, new: Version, field: FieldChange) -> FieldChange {
             [Update::Restarts, now @ Update::Ignored] | [Update::Ignored, now @ Update::Restarts] => now,
             [before, _] => before,
         }
-    } else if job.facts().restarting_annotations.iter().any(|key| field.is_under(&["metadata", "annotations", key])) {
+    } else if job.facts().restarting_annotations.iter().any(|key| field.is_under(&["metadata", "annotations", key]))
+        || updates::is_copied_to_pods(job.root(), &field)
+    {
         Update::Restarts
     } else if field.is_under(&["apiVersion"]) {
         Update::Unknown
