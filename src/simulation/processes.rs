@@ -55,14 +55,17 @@ impl<'a> Processes<'a> {
             while let Some((first, last)) = open.pop() {
                 let (low, high) = (&all.pods[first], &all.pods[last]);
                 // The ends may line up by chance in a role that has had to be cut, in one that is several runs, and where
-                // a test may single out a Pod. Pods of other objects cost more, so they count only in a small role.
+                // a test may single out a Pod. Pods of other objects cost more, so a large role gets one sample of those.
                 let is_part = high.ordinal - low.ordinal + 1 < role.count();
                 let is_one_object = low.ordinal / role.per_object() == high.ordinal / role.per_object();
-                let is_in_doubt = is_one_object && (is_part || all.run_id(high).is_some())
-                    || high.script.tests_pod && (is_one_object || role.count() as usize <= MOST_SAMPLES);
+                let is_cheap = is_one_object || role.count() as usize <= MOST_SAMPLES;
+                let tests_pod = low.script.tests_pod || high.script.tests_pod;
+                let samples = match is_one_object && (is_part || all.run_id(high).is_some()) || tests_pod && is_cheap {
+                    true => MOST_SAMPLES,
+                    false => usize::from(is_part && all.may_be_one_of_several(high)),
+                };
                 let read = |ordinal| read(role, ordinal);
-                let is_regular =
-                    first == last || all.line_up(low, high) && (!is_in_doubt || all.samples_agree(low, high, read));
+                let is_regular = first == last || all.line_up(low, high) && all.samples_agree(low, high, samples, read);
                 match if is_regular { None } else { all.split(first, last, role.per_object(), read) } {
                     Some((before, after)) => open.extend([(after, last), (first, before)]),
                     None => all.add_range(first, last, is_regular),
@@ -98,8 +101,20 @@ impl<'a> Processes<'a> {
         peers.leaves_room_for_runs(self.simulation.job.pod_count().into()).then_some(&id.text)
     }
 
-    /// Whether the first few Pods between two ends start the same, with the ranks that the ends imply.
-    fn samples_agree(&self, first: &PodFacts<'a>, last: &PodFacts, read: impl Fn(u32) -> Option<PodFacts<'a>>) -> bool {
+    /// Whether the job has more Pods than this one's launcher takes.
+    fn may_be_one_of_several(&self, pod: &PodFacts) -> bool {
+        let wanted = pod.joins().and_then(|(_, peers)| peers.wanted_nodes());
+        wanted.is_some_and(|(_, most)| most < u64::from(self.simulation.job.pod_count()))
+    }
+
+    /// Whether the first few Pods between two ends are known to start the same, with the ranks that the ends imply.
+    fn samples_agree(
+        &self,
+        first: &PodFacts<'a>,
+        last: &PodFacts,
+        samples: usize,
+        read: impl Fn(u32) -> Option<PodFacts<'a>>,
+    ) -> bool {
         let rank_of = |pod: &PodFacts| pod.joins()?.1.rank();
         let ranks = rank_of(first).zip(rank_of(last));
         let agrees = |pod: PodFacts<'a>| {
@@ -108,7 +123,7 @@ impl<'a> Processes<'a> {
                 ranks.is_none_or(|(low, high)| rank_of(&pod) == Some(low + (high - low) / all_steps * steps));
             is_in_step && self.line_up(first, &pod)
         };
-        (first.ordinal + 1..last.ordinal).take(MOST_SAMPLES).filter_map(read).all(agrees)
+        (first.ordinal + 1..last.ordinal).take(samples).map(read).all(|pod| pod.is_some_and(agrees))
     }
 
     /// Cuts a range where its Pods most likely differ: after a batch Job, after a role's first Pod, or in the middle.
