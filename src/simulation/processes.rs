@@ -22,6 +22,8 @@ pub struct Processes<'a> {
     /// The positions in `pods` of the ends of each range, and whether they line up.
     ranges: Vec<(usize, usize, bool)>,
     names: OnceCell<Vec<RoleNames>>,
+    /// Whether a test in a script may single out a Pod that was not worked out.
+    pub may_hide_pods: bool,
 }
 
 /// Some Pods of one role that follow each other.
@@ -45,7 +47,14 @@ impl<'a> Processes<'a> {
         let read = |role: RolePod<'a>, ordinal| PodFacts::of(role, ordinal, None, accelerators, &parser);
         let last = |role: RolePod<'a>| Some((role, read(role, role.count().saturating_sub(1))?));
         let (roles, pods): (Vec<_>, Vec<_>) = simulation.role_pods().filter_map(last).unzip();
-        let mut all = Self { simulation, role_count: pods.len(), pods, ranges: Vec::new(), names: OnceCell::new() };
+        let mut all = Self {
+            simulation,
+            role_count: pods.len(),
+            pods,
+            ranges: Vec::new(),
+            names: OnceCell::new(),
+            may_hide_pods: false,
+        };
         for (last, role) in roles.into_iter().enumerate().filter(|(_, role)| role.count() > 0) {
             let first = match &all.pods[last] {
                 only if only.ordinal == 0 => Some(last),
@@ -66,9 +75,14 @@ impl<'a> Processes<'a> {
                 };
                 let read = |ordinal| read(role, ordinal);
                 let is_regular = first == last || all.line_up(low, high) && all.samples_agree(low, high, samples, read);
+                let between = (high.ordinal - low.ordinal).saturating_sub(1) as usize;
+                let may_hide_pods = tests_pod && between > if is_regular { samples } else { 0 };
                 match if is_regular { None } else { all.split(first, last, role.per_object(), read) } {
                     Some((before, after)) => open.extend([(after, last), (first, before)]),
-                    None => all.add_range(first, last, is_regular),
+                    None => {
+                        all.may_hide_pods |= may_hide_pods;
+                        all.add_range(first, last, is_regular);
+                    }
                 }
             }
         }

@@ -105,7 +105,7 @@ fn pods_between_the_ends_count_too() {
     let of_jobs = |flags: &str| job_set(3, 4, &format!("torchrun --nproc_per_node 2 {flags} a.py"));
     assert_verdicts([
         (some("-lt 700", 700), ""),
-        (some("-lt 700", 701), "error nnodes-differs-from-pods: only idles"),
+        (some("-lt 700", 701), "warning nnodes-differs-from-pods: only idles"),
         (of_jobs("--nnodes 12 --master_addr t-w-0-0.t --node_rank $((JOB * 4 + JOB_COMPLETION_INDEX))"), ""),
         (
             of_jobs("--nnodes 12 --master_addr t-w-0-0.t --node_rank $JOB_COMPLETION_INDEX"),
@@ -449,4 +449,20 @@ fn pairs_among_the_replicas_of_a_task_are_worlds_of_their_own() {
                   --master_addr train-w-$((I / 2 * 2)).train a.py";
     let job = VOLCANO.job("plugins: {env: [], svc: []}", &[role("w", 12).gpus(1).script(script)]);
     assert_verdicts([(job, "")]);
+}
+
+#[test]
+fn a_count_is_not_certain_where_a_test_may_single_out_a_pod_that_was_not_evaluated() {
+    let job = |pods, nodes: u32| {
+        let script = format!(
+            "[ $JOB_COMPLETION_INDEX = 24 ] && exec python srv.py; torchrun --nnodes {nodes} --nproc_per_node 2 \
+             --rdzv_backend c10d --rdzv_endpoint t-w-0-0.t a.py"
+        );
+        job_set(1, pods, &script)
+    };
+    assert_verdicts([
+        (job(48, 47), "warning nnodes-differs-from-pods: did not evaluate"),
+        (job(48, 49), "error nnodes-differs-from-pods: waits"),
+        (job(10, 9), "error nnodes-differs-from-pods: fail"),
+    ]);
 }

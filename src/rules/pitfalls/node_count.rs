@@ -3,7 +3,7 @@
 use super::counts::{self, CountSuits};
 use super::member::{Meeting, NO_RENDEZVOUS};
 use super::{PodFacts, advice};
-use crate::base::diagnostic::{Findings, Severity, rules};
+use crate::base::diagnostic::{Diagnostic, Findings, Severity, rules};
 use crate::base::words;
 use crate::job::command::Word;
 use crate::job::command::launch::Tool;
@@ -119,6 +119,16 @@ pub fn check(it: &Meeting, findings: &mut Findings) {
     if nodes < least && !is_closed && !is_in_waves && found.severity == Severity::Error {
         advice::assume("no other job's Pods join", found);
     }
+    weigh_unseen_pods(it, found);
+}
+
+/// A count of Pods is not certain if a test may single out some, unless even all of the job's Pods are too few.
+fn weigh_unseen_pods(it: &Meeting, found: &mut Diagnostic) {
+    let processes = &it.job.processes;
+    let are_enough = it.member.peers.wanted_nodes().is_some_and(|(least, _)| least <= processes.pod_count());
+    if processes.may_hide_pods && are_enough && found.severity == Severity::Error {
+        advice::assume("the script's tests single out none of the Pods that muster did not evaluate", found);
+    }
 }
 
 fn report_absent(it: &Meeting, count: &Word, absent: &PodFacts, findings: &mut Findings) {
@@ -129,7 +139,7 @@ fn report_absent(it: &Meeting, count: &Word, absent: &PodFacts, findings: &mut F
     let help = "start it in every Pod, since it starts nothing in the others";
     let found = findings.report(&NNODES_DIFFERS_FROM_PODS, absent.container.command(), message, help);
     match absent.is_idle() {
-        true => _ = it.weigh(count, found),
+        true => weigh_unseen_pods(it, it.weigh(count, found)),
         false => advice::assume("the script starts no launcher itself", found),
     }
 }
@@ -162,5 +172,5 @@ fn check_plain(it: &Meeting, count: &Word, size: u64, unread: u64, findings: &mu
             if given.is_some() { "use the operator's `WORLD_SIZE`".into() } else { format!("set it to {nodes}") };
         findings.report(&NNODES_DIFFERS_FROM_PODS, count, message, help)
     };
-    it.weigh(count, found);
+    weigh_unseen_pods(it, it.weigh(count, found));
 }
