@@ -24,6 +24,7 @@ fn deduced<T>(value: Option<T>, setting: &Setting, otherwise: &str) -> Deduced<T
 }
 
 const UNREAD: &str = "muster cannot read what the container runs";
+const TOO_VARIED: &str = "more Pods differ from each other than muster evaluates";
 
 impl Processes<'_> {
     pub fn table(&self) -> &[ProcessRow] {
@@ -71,7 +72,11 @@ impl Processes<'_> {
     }
 
     fn joined(&self, member: &Member, world: &World, number: usize) -> ProcessRow {
-        let (Member { pods, peers, .. }, is_complete) = (*member, world.is_complete());
+        // Pods that were not worked out may belong to other worlds, or complete what is left over of several.
+        let is_mixed = world.members.iter().any(|it| it.dials != member.dials);
+        let is_vague = world.members.iter().any(|it| !it.pods.is_regular)
+            || is_mixed && self.ranges().any(|pods| !pods.is_regular);
+        let (Member { pods, peers, .. }, is_complete) = (*member, world.is_complete() && !is_vague);
         let is_sure = |it: &Member| !it.is_plain() || it.pods.last.gpus <= 1;
         let per_pod = if is_sure(member) { member.processes() } else { None };
         let per_pod = deduced(per_pod, &peers.processes, why_uncounted(peers));
@@ -85,6 +90,7 @@ impl Processes<'_> {
             _ if world.may_be_several_runs() => {
                 (None, "the Pods have several run ids, and muster cannot match them up")
             }
+            _ if is_vague => (None, TOO_VARIED),
             _ if !is_complete => (None, "the launchers wait for another number of nodes"),
             1 => (Some(0), ""),
             _ if peers.assigns_ranks() => (None, "the nodes get their ranks at the rendezvous"),
@@ -101,7 +107,10 @@ impl Processes<'_> {
                 Deduced::Unknown(reason) if is_complete => Deduced::Unknown(reason.clone()),
                 _ => deduced(size, &peers.nodes, if is_complete { "not every Pod's count is known" } else { reason }),
             },
-            address: address(peers, member.dials == Destination::Itself && peers.host() != Some("localhost")),
+            address: match pods.is_regular {
+                true => address(peers, member.dials == Destination::Itself && peers.host() != Some("localhost")),
+                false => Deduced::Unknown(TOO_VARIED.into()),
+            },
             per_pod,
             ..self.row(pods.last, pods.first.ordinal..pods.last.ordinal + 1, "")
         }

@@ -466,3 +466,17 @@ fn a_count_is_not_certain_where_a_test_may_single_out_a_pod_that_was_not_evaluat
         (job(10, 9), "error nnodes-differs-from-pods: fail"),
     ]);
 }
+
+#[test]
+fn the_table_makes_no_world_of_pods_that_were_not_matched_up() {
+    let script = "I=$JOB_COMPLETION_INDEX; torchrun --nproc_per_node 2 --nnodes 2 --node_rank $((I % 2)) \
+                  --master_addr t-w-0-$((I / 2 * 2)).t a.py";
+    let (table, mut first) = (rows(&job_set(1, 48, script)), 0);
+    for row in table.as_array().unwrap() {
+        let pods = row[0].as_u64().unwrap();
+        let is_in_one_pair = first / 2 == (first + pods - 1) / 2;
+        assert!(is_in_one_pair || row[2].is_null() && row[3].is_null(), "Pod {first} in {table}");
+        first += pods;
+    }
+    assert_eq!((first, &table[0][3]), (48, &json!(4)));
+}
