@@ -3,8 +3,9 @@
 use super::options::{MistakeKind, Options};
 use super::peers::{CountOf, Isolation, Names, Peers};
 use super::{Argv, Equipment};
+use crate::base::source::Span;
 use crate::job::command::{Excerpt, Setting, Variables, Word};
-use crate::yaml::Node;
+use crate::yaml::{self, Node};
 
 const NAMES: Names =
     Names::new("--num_machines", "--num_processes", "--machine_rank", "--main_process_ip", "--main_process_port");
@@ -22,9 +23,12 @@ pub fn assumption(options: &Options) -> Option<&'static str> {
 pub fn read(options: &mut Options, variables: &Variables, equipment: &Equipment) -> Peers {
     let path = options.get("config_file");
     let config = path.known().and_then(|path| (equipment.file)(&variables.path(path)?));
-    let is_unread = config.is_none() && !path.is_unset();
-    let from_config =
-        |key: &str| if is_unread { Setting::unknown() } else { config.map_or(Setting::Unset, |it| entry(it, key)) };
+    let root = config.and_then(|file| Some(yaml::parse_scratch(file.str()).ok()?.pop()?.root)).filter(Node::is_map);
+    let from_config = |key: &str| match (config, &root) {
+        (Some(file), Some(root)) => entry(file, root, key),
+        _ if path.is_unset() => Setting::Unset,
+        _ => Setting::unknown(),
+    };
     let setting =
         |options: &Options, flag: &str| options.get(flag).or_else(|| from_config(flag.trim_start_matches('-')));
     let mut peers = Peers::named(&NAMES, CountOf::InAll, |flag| setting(options, flag));
@@ -99,19 +103,15 @@ fn validate(options: &mut Options, peers: &Peers, starts_torchrun: bool) {
     peers.validate(options);
 }
 
-/// The value of a key in a config file, which `accelerate config` writes as one `key: value` on each line.
-fn entry(config: &Node, key: &str) -> Setting {
-    let mut end = 0;
-    let found = config.str().split_inclusive('\n').find_map(|line| {
-        end += line.len();
-        let rest = line.trim_start().strip_prefix(key)?.strip_prefix(':')?.trim_start();
-        let (start, written) = (end - rest.len(), rest.split(" #").next()?.trim_end());
-        let whole = Word { written: Excerpt::new(config, start..start + written.len()), ..Word::default() };
-        Some(whole.value_of(key, written.trim_matches(['"', '\''])))
-    });
-    match found {
-        Some(word) if !matches!(word.text.as_str(), "null" | "") => word.into(),
-        _ if config.str().trim_start().starts_with('{') => Setting::unknown(),
-        _ => Setting::Unset,
+/// The value of a key in a config file, whose text is that of `file` and reads as `root`.
+fn entry(file: &Node, root: &Node, key: &str) -> Setting {
+    let value = root[key].or(&root["deepspeed_config"][key]);
+    if !value.exists() || value.as_str() == Some("") {
+        return Setting::Unset;
     }
+    let Some(text) = value.scalar_text() else { return Setting::unknown() };
+    let range = value.value_span().range_in(Span::SCRATCH).unwrap_or(0..file.str().len());
+    let whole = Word { written: Excerpt::new(file, range), ..Word::default() };
+    // YAML reads the bare `NO` of `distributed_type` as false.
+    whole.value_of(key, if value.as_bool().is_some() { whole.written.text() } else { text.as_str() }).into()
 }
