@@ -7,7 +7,7 @@ use super::syntax::ScriptText;
 use super::word::{Origin, UNKNOWN, Word};
 
 /// Files that scripts read to find their tools, and that set nothing of a launcher's.
-const HARMLESS_FILES: [&str; 5] = ["activate", "conda.sh", ".bashrc", "profile", ".profile"];
+const HARMLESS_FILES: [&str; 2] = ["activate", "conda.sh"];
 
 fn is_builtin(name: &str) -> bool {
     matches!(name, "export" | "declare" | "typeset" | "local" | "readonly" | "set" | "shift" | "unset" | "let")

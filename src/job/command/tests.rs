@@ -103,6 +103,7 @@ fn what_only_the_running_shell_knows_stays_unknown() {
         ("N=4; read N; torchrun --nproc_per_node=$N a.py", "?"),
         ("N=4; N=8 true; . ./env.sh; torchrun --nproc_per_node=$N a.py", "4~"),
         (". ./env.sh; torchrun a.py", "-~"),
+        ("source ~/.bashrc; torchrun a.py", "-~"),
         ("torchrun --nproc_per_node=4 $MORE a.py", "4~"),
         ("A=(--nproc_per_node 4); torchrun \"${A[@]}\" a.py", "4"),
         ("torchrun --new-flag x --nproc_per_node=4 a.py", "4~"),
