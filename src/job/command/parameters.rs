@@ -238,7 +238,13 @@ impl Shell<'_, '_> {
     ) {
         let items = self.look_up(parameter, fields.at);
         self.note_optional();
-        let (is_set, assumes) = self.is_set(parameter, &items, matches!(test, ParameterTestType::UnsetOrNull));
+        let needs_value = matches!(test, ParameterTestType::UnsetOrNull);
+        // Whether Bash takes a list of one empty item for empty depends on where it stands, and on the quotes.
+        let is_odd = needs_value
+            && fields.wanted != Wanted::Fields
+            && list_joint(parameter).is_some()
+            && matches!(&items[..], [only] if only.text.is_empty());
+        let (is_set, assumes) = if is_odd { (None, None) } else { self.is_set(parameter, &items, needs_value) };
         let doubt = Word { assumes, ..Word::default() };
         match (expression, is_set) {
             (Expr::UseAlternativeValue { .. }, Some(false)) => self.add(&doubt, quoting, fields),

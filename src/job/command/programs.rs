@@ -120,6 +120,8 @@ fn filter(program: &str, operands: &[&str], input: Option<&str>) -> Option<Strin
         ("head", ["-1" | "-n1"] | ["-n", "1"]) => Some(input?.split_inclusive('\n').take(1).collect()),
         ("tail", ["-1" | "-n1"] | ["-n", "1"]) => Some(input?.split_inclusive('\n').rev().take(1).collect()),
         ("rev", []) => each_line(&|line| line.chars().rev().collect()),
+        // It refuses to translate into nothing.
+        ("tr", [_, ""]) => None,
         ("tr", [from, to]) if !from.starts_with('-') || from.len() == 1 || *from == "-d" => {
             let (from, to) =
                 if *from == "-d" { (unescape(to)?, String::new()) } else { (unescape(from)?, unescape(to)?) };
@@ -147,7 +149,10 @@ fn filter(program: &str, operands: &[&str], input: Option<&str>) -> Option<Strin
             each_line(&|line| line.split(separator).nth(index).unwrap_or_default().into())
         }
         ("dirname", [path]) if !path.ends_with('/') => match path.rsplit_once('/') {
-            Some((folder, _)) => Some(format!("{}\n", if folder.is_empty() { "/" } else { folder })),
+            Some((folder, _)) => {
+                let folder = folder.trim_end_matches('/');
+                Some(format!("{}\n", if folder.is_empty() { "/" } else { folder }))
+            }
             None => Some(".\n".into()),
         },
         ("basename", [path]) if !path.ends_with('/') && !path.starts_with('-') => {
