@@ -15,7 +15,7 @@ pub enum Takes {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
+pub enum FlagSyntax {
     /// Python's argparse, for which any start of a long flag will do if it fits only one.
     Argparse,
     /// The same with `allow_abbrev=False`.
@@ -31,7 +31,7 @@ pub struct Flag {
 }
 
 pub struct Grammar {
-    pub dialect: Dialect,
+    pub syntax: FlagSyntax,
     spellings: Vec<(&'static str, Flag)>,
 }
 
@@ -42,7 +42,7 @@ pub static TORCHRUN: LazyLock<Grammar> = LazyLock::new(|| {
         role log_dir logs_specs redirects|r tee|t local_ranks_filter event_log_handler numa_binding signals_to_handle \
         shutdown_timeout duplicate_stdout_filters duplicate_stderr_filters log_line_prefix_template exit_barrier_timeout";
     let switches = "standalone module|m no_python run_path use_env virtual_local_rank";
-    Grammar::new(Dialect::Argparse, [numbers, values, "", switches])
+    Grammar::new(FlagSyntax::Argparse, [numbers, values, "", switches])
 });
 
 /// These are the flags of `accelerate/commands/launch.py`.
@@ -55,7 +55,7 @@ pub static ACCELERATE: LazyLock<Grammar> = LazyLock::new(|| {
     let switches = "quiet|q cpu multi_gpu tpu enable_cpu_affinity dynamo_use_* use_deepspeed use_fsdp \
         use_parallelism_config use_megatron_lm same_network module|m no_python tpu_cluster no_tpu_cluster tpu_use_sudo \
         downcast_bf16 fp8_use_autocast_during_eval debug ipex use_xpu";
-    Grammar::new(Dialect::StrictArgparse, [numbers, values, "", switches])
+    Grammar::new(FlagSyntax::StrictArgparse, [numbers, values, "", switches])
 });
 
 /// These are the flags of Open MPI 4 and 5, and of Hydra, which MPICH and Intel MPI share.
@@ -76,7 +76,7 @@ pub static MPIRUN: LazyLock<Grammar> = LazyLock::new(|| {
         continuous debug debug_devel debug_daemons_file disable_recovery display_diffable_map do_not_resolve dvm \
         enable_instant_on_support fwd_mpirun_port get_stack_traces index_argv_by_rank novm output_proctable \
         preload_binary report_child_jobs_separately report_state_on_timeout set_cwd_to_session_dir tv use_regexp";
-    Grammar::new(Dialect::Mpi, [numbers, values, pairs, switches])
+    Grammar::new(FlagSyntax::Mpi, [numbers, values, pairs, switches])
 });
 
 /// These are the flags of `horovod/runner/launch.py`.
@@ -89,7 +89,7 @@ pub static HOROVODRUN: LazyLock<Grammar> = LazyLock::new(|| {
     let switches = "version|v check_build|cb disable_cache verbose hierarchical_* torus_allreduce autotune no_* \
         timeline_mark_cycles stall_check mpi_threads_disable tcp log_with* log_hide_timestamp \
         prefix_output_with_timestamp|prefix_timestamp gloo mpi jsrun";
-    Grammar::new(Dialect::Argparse, [numbers, values, "blacklist_cooldown_range", switches])
+    Grammar::new(FlagSyntax::Argparse, [numbers, values, "blacklist_cooldown_range", switches])
 });
 
 /// These are the flags of `deepspeed/launcher/runner.py`.
@@ -100,13 +100,13 @@ pub static DEEPSPEED: LazyLock<Grammar> = LazyLock::new(|| {
         bind_core_list venv_script log_level";
     let switches = "module no_python no_local_rank no_ssh no_ssh_check force_multi save_pid elastic_training \
         bind_cores_to_rank quiet|q";
-    Grammar::new(Dialect::Argparse, [numbers, values, "", switches])
+    Grammar::new(FlagSyntax::Argparse, [numbers, values, "", switches])
 });
 
 impl Grammar {
     /// There is a list for each sort of [`Takes`], parted by blanks and with no leading dashes. A `|` joins the
     /// spellings of one flag, of which the first is its name. A final `*` stands for any ending, and `_` for `-` too.
-    fn new(dialect: Dialect, lists: [&'static str; 4]) -> Self {
+    fn new(syntax: FlagSyntax, lists: [&'static str; 4]) -> Self {
         let mut spellings = Vec::new();
         for (list, takes) in lists.into_iter().zip([Takes::Number, Takes::Value, Takes::Pair, Takes::Nothing]) {
             for entry in list.split_ascii_whitespace() {
@@ -114,7 +114,7 @@ impl Grammar {
                 spellings.extend(entry.split('|').map(|spelling| (spelling, flag)));
             }
         }
-        Self { dialect, spellings }
+        Self { syntax, spellings }
     }
 
     /// The flag with exactly this spelling.
@@ -129,7 +129,9 @@ impl Grammar {
         self.exactly(spelling).or_else(|| {
             let written = spelling.strip_prefix("--")?.replace('-', "_");
             let mut fitting = self.spellings.iter().filter(|(own, _)| own.starts_with(&written)).map(|(_, flag)| *flag);
-            fitting.next().filter(|first| self.dialect == Dialect::Argparse && fitting.all(|it| it.name == first.name))
+            fitting
+                .next()
+                .filter(|first| self.syntax == FlagSyntax::Argparse && fitting.all(|it| it.name == first.name))
         })
     }
 

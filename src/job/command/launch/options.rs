@@ -1,6 +1,6 @@
 //! Reads a launcher's own options by its grammar.
 
-use super::grammar::{Dialect, Flag, Grammar, Takes};
+use super::grammar::{Flag, FlagSyntax, Grammar, Takes};
 use crate::base::words;
 use crate::job::command::{Setting, UNKNOWN, Word, is_among, is_python};
 
@@ -60,7 +60,7 @@ impl Options {
                 break;
             }
             // Python's argparse takes a word with a blank in it for no flag.
-            let has_blank = grammar.dialect != Dialect::Mpi && spelling(word).contains(char::is_whitespace);
+            let has_blank = grammar.syntax != FlagSyntax::Mpi && spelling(word).contains(char::is_whitespace);
             if word.text == "--" || !word.text.starts_with('-') || has_blank && short_flag(grammar, word).is_none() {
                 rest = if word.text == "--" { after } else { rest };
                 rest.first().into_iter().for_each(|program| options.check_program(grammar, program));
@@ -74,7 +74,7 @@ impl Options {
 
     /// Takes in one flag, and returns how many of the words `after` it are its values.
     fn take(&mut self, grammar: &Grammar, word: &Word, after: &[Word]) -> usize {
-        let (launcher, mut spelling, is_argparse) = (self.launcher, spelling(word), grammar.dialect != Dialect::Mpi);
+        let (launcher, mut spelling, is_argparse) = (self.launcher, spelling(word), grammar.syntax != FlagSyntax::Mpi);
         if !is_argparse && let Some(both) = joined(grammar, word, after) {
             let message = format!("{both} is one argument where {launcher} needs two, so it stops at start");
             self.note(both, MistakeKind::Joined, message, "give each word its own item");
@@ -255,7 +255,7 @@ fn short_flag(grammar: &Grammar, word: &Word) -> Option<Flag> {
     /// Each further switch in one word is a call.
     const MOST_SWITCHES: usize = 8;
     let spelling = spelling(word);
-    if grammar.dialect == Dialect::Mpi || spelling.starts_with("--") || spelling.len() <= 2 {
+    if grammar.syntax == FlagSyntax::Mpi || spelling.starts_with("--") || spelling.len() <= 2 {
         return None;
     }
     let flag = grammar.exactly(spelling.get(..2)?)?;
