@@ -447,7 +447,8 @@ fn many_static_worlds_in_one_job_are_not_held_against_each_other() {
 fn pairs_among_the_replicas_of_a_task_are_worlds_of_their_own() {
     let script = "I=$VC_TASK_INDEX; torchrun --nnodes 2 --node_rank $((I % 2)) \
                   --master_addr train-w-$((I / 2 * 2)).train a.py";
-    let job = VOLCANO.job("plugins: {env: [], svc: []}", &[role("w", 12).gpus(1).script(script)]);
+    let job =
+        VOLCANO.job("plugins: {env: [], svc: []}", &[role("w", 12).pod("restartPolicy: Never").gpus(1).script(script)]);
     assert_verdicts([(job, "")]);
 }
 
