@@ -487,7 +487,9 @@ fn a_config_of_accelerate_is_read_in_any_spelling() {
     let script = "accelerate launch --config_file /etc/a/c --multi_gpu --num_processes 12 --machine_rank $RANK \
                   --main_process_ip $MASTER_ADDR --main_process_port $MASTER_PORT a.py";
     for config in ["\"num_machines\": N\n", "num_machines : N\n", "num_machines: N\t# all\n", "{\"num_machines\": N}"] {
-        let with = |machines: &str| with_files(script, &json!({"c": config.replace('N', machines)}));
-        assert_verdicts([(with("3"), ""), (with("4"), "error nnodes-differs-from-pods: waits")]);
+        let with = |machines: &str, processes: &str| {
+            with_files(&script.replace("12", processes), &json!({"c": config.replace('N', machines)}))
+        };
+        assert_verdicts([(with("3", "12"), ""), (with("4", "16"), "error nnodes-differs-from-pods: waits")]);
     }
 }
