@@ -20,6 +20,8 @@ pub struct Inventory {
     pub snapshot: Option<Arc<Snapshot>>,
     /// The target's own objects that are no jobs, with the namespace of the settings filled in.
     pub repo: Vec<Document>,
+    /// The Argo CD or Flux object that syncs the target, or null.
+    pub app: Node,
     /// The hash of each of those that jobs restart on, by its kind, namespace and name. Many jobs may name one.
     pub content_hashes: Memo<[Text; 3], Text>,
     /// It compiles the selectors of devices. A run shares it with the policies and the rules of CRDs.
@@ -85,6 +87,7 @@ impl Inventory {
         let mut inventory = Self {
             snapshot,
             repo,
+            app: Node::NULL,
             content_hashes: Memo::default(),
             environment: Arc::default(),
             services,
@@ -96,10 +99,11 @@ impl Inventory {
     }
 
     /// The same cluster, for a target whose own objects are `repo`.
-    pub fn for_target(&self, repo: Vec<Document>) -> Self {
+    pub fn for_target(&self, repo: Vec<Document>, app: Node) -> Self {
         Self {
             snapshot: self.snapshot.clone(),
             repo,
+            app,
             content_hashes: Memo::default(),
             environment: self.environment.clone(),
             services: self.services.clone(),

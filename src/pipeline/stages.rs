@@ -238,7 +238,8 @@ fn inventories(members: &mut [(Indexed, &Common)], pruning: &Pruning, before: Op
     if let Some((_, common)) = members.first() {
         whole.environment = common.schemas.environment().clone();
     }
-    own.into_iter().map(|documents| whole.for_target(documents)).collect()
+    let apps = specs().map(|spec| spec.app.as_ref().map(|app| app.definition.root.clone()).unwrap_or_default());
+    own.into_iter().zip(apps).map(|(documents, app)| whole.for_target(documents, app)).collect()
 }
 
 /// Of two objects with one name the later wins, so the one that lies nearest to the target goes last.

@@ -583,3 +583,22 @@ fn a_policy_sees_the_default_weight_of_a_volcano_queue() {
     check(&under(on("queues", json!({ "expression": "object.spec.weight == 1" })).into_iter().chain([queue])), "")
         .exits(0);
 }
+
+#[test]
+fn a_policy_sees_what_an_app_tracks_its_objects_by() {
+    let verdict = |app: &str, expression: &str| {
+        let repo = Repo::new();
+        repo.write("jobs/train.yaml", TRAIN).write("apps/jobs.yaml", app);
+        repo.write("jobs/rule.yaml", list(on("tfjobs", json!({ "expression": expression }))));
+        check(&repo, "")
+    };
+    let argo_cd = "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: jobs}\nspec:\n  project: default\n  \
+        source: {repoURL: 'https://example.com/repo.git', path: jobs}\n  destination: {name: in-cluster, namespace: ml}\n";
+    verdict(argo_cd, "!('a' in object.metadata.annotations)").exits(0);
+    verdict(argo_cd, "'argocd.argoproj.io/tracking-id' in object.metadata.annotations").exits(0);
+    verdict(argo_cd, "'a' in object.metadata.annotations").exits(1).says("denied-by-policy");
+    let flux = "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: jobs, namespace: flux-system}\n\
+        spec: {path: ./jobs, prune: true, interval: 1m, sourceRef: {kind: GitRepository, name: flux-system}}\n";
+    verdict(flux, "object.metadata.labels['kustomize.toolkit.fluxcd.io/name'] == 'jobs'").exits(0);
+    verdict(flux, "'helm.toolkit.fluxcd.io/name' in object.metadata.labels").exits(1).says("denied-by-policy");
+}

@@ -12,7 +12,7 @@ use crate::cluster::Resource;
 use crate::config::{Emit, Settings};
 use crate::k8s::document::Document;
 use crate::pipeline::{Analysis, AppliedBy, Delivery, Target, TargetCluster};
-use crate::rules::admission::{Admission, DENIED_BY_POLICY, POD_SECURITY};
+use crate::rules::admission::{Admission, DENIED_BY_POLICY, POD_SECURITY, tracked};
 use crate::yaml::Node;
 
 /// What a sync applies under its own name, so that an edit of it is an update.
@@ -75,7 +75,7 @@ pub fn refused_prunes(transition: &Transition, diff: &TargetDiff, after: &[Targe
     let check = |document: &Document, objects: &[Node], namespace: &str| {
         let mut findings = document.findings();
         for object in objects.iter().filter(|object| transition.disposal.deletes(object)) {
-            admission.check_deletion(object, namespace, &mut findings);
+            admission.check_deletion(&tracked(object.clone(), &old.inventory.app), namespace, &mut findings);
         }
         document.conclude(findings)
     };

@@ -8,11 +8,13 @@ mod pod_security;
 mod policies;
 mod quota;
 mod stored;
+mod sync;
 mod usage;
 
 pub use controllers::pod_from_template;
 pub use pod_security::POD_SECURITY;
 pub use policies::DENIED_BY_POLICY;
+pub use sync::tracked;
 pub use usage::QuotaUsage;
 
 use super::Subject;
@@ -69,12 +71,11 @@ impl<'a> Admission<'a> {
         if has_whole_pods && job.root().kind() != "Pod" && self.matches("", "pods") {
             for role_pod in subject.role_pods() {
                 let check = |pod: &Node, findings: &mut Findings| {
-                    policies::check_creation(
-                        self,
-                        &controllers::pod_of_role(pod, role_pod.object, job),
-                        namespace,
-                        findings,
-                    );
+                    let mut sent = controllers::pod_of_role(pod, role_pod.object, job);
+                    if role_pod.object.is_pod() && !role_pod.object.is_indirect {
+                        sent = self.synced_if_emitted(sent, job);
+                    }
+                    policies::check_creation(self, &sent, namespace, findings);
                 };
                 findings.within(role_pod.role, |findings| {
                     check(role_pod.pod, findings);
@@ -91,13 +92,16 @@ impl<'a> Admission<'a> {
         let (job, namespace) = (subject.job, subject.job.namespace_or_default());
         // A policy is also a house rule, so it judges the job even where only its Pods are delivered.
         if self.is_matched(job.root()) {
-            job_object().iter().for_each(|object| policies::check_creation(self, object, namespace, findings));
+            for object in job_object() {
+                policies::check_creation(self, &self.synced(object), namespace, findings);
+            }
         }
-        self.check_offspring(job.root(), namespace, findings);
+        self.check_offspring(&self.synced(job.root().clone()), namespace, findings);
         for object in made_objects(job, subject.objects) {
             findings.within(object.role.map(|at| &job.roles[at]), |findings| {
                 if !object.is_pod() && job.facts().is_expanded() {
-                    self.check_one(&object.node, || controllers::owned(&object.node, job), namespace, findings);
+                    let sent = || self.synced_if_emitted(controllers::owned(&object.node, job), job);
+                    self.check_one(&object.node, sent, namespace, findings);
                 }
                 findings.unless_reported(|findings| self.check_offspring(&object.node, namespace, findings));
             });
@@ -108,6 +112,16 @@ impl<'a> Admission<'a> {
         {
             self.check_one(&object, || controllers::owned(&object, job), namespace, findings);
         }
+    }
+
+    /// An object as the target's app sends it. Only a policy can tell the difference.
+    fn synced(self, object: Node) -> Node {
+        if self.inventory.policies().is_empty() { object } else { tracked(object, &self.inventory.app) }
+    }
+
+    /// What a job becomes is sent by the app only where there is no operator.
+    fn synced_if_emitted(self, object: Node, job: &Job) -> Node {
+        if job.emit == Some(Emit::Pods) { self.synced(object) } else { object }
     }
 
     /// `sent` gives the object as its maker sends it.
@@ -158,8 +172,9 @@ impl<'a> Admission<'a> {
         }
         kueue::check_plain_workload(object, findings);
         usage::check_written(self, object, findings);
-        self.check_one(object, || object.clone(), namespace, findings);
-        self.check_offspring(object, namespace, findings);
+        let sent = self.synced(object.clone());
+        self.check_one(object, || sent.clone(), namespace, findings);
+        self.check_offspring(&sent, namespace, findings);
         let Some(template) = controllers::template_of(object) else { return };
         findings.within(template, |findings| {
             let spec = || admitted(&template["spec"], namespace, self.inventory);
@@ -178,11 +193,11 @@ impl<'a> Admission<'a> {
             schema.check_rules(new, Some(old), self.schemas.environment(), findings);
         }
         if self.is_matched(new) {
-            policies::check_update(self, old, new, findings);
+            policies::check_update(self, &self.synced(old.clone()), &self.synced(new.clone()), findings);
         }
     }
 
-    /// Judges the pruning of an object.
+    /// Judges the pruning of an object, which is given as its app has [`tracked`] it.
     pub fn check_deletion(self, object: &Node, namespace: &str, findings: &mut Findings) {
         if self.is_matched(object) {
             policies::check_deletion(self, object, namespace, findings);
