@@ -602,3 +602,19 @@ fn a_policy_sees_what_an_app_tracks_its_objects_by() {
     verdict(flux, "object.metadata.labels['kustomize.toolkit.fluxcd.io/name'] == 'jobs'").exits(0);
     verdict(flux, "'helm.toolkit.fluxcd.io/name' in object.metadata.labels").exits(1).says("denied-by-policy");
 }
+
+#[test]
+fn an_object_that_is_no_job_can_ignore_a_rule() {
+    let verdict = |ignored: &str, replicas: i32| {
+        let labels = json!({ "app": "a" });
+        let pod = json!({ "hostPID": true, "containers": [{ "name": "a", "image": "a:1" }] });
+        let template = json!({ "metadata": { "labels": labels }, "spec": pod });
+        let spec = json!({ "replicas": replicas, "selector": { "matchLabels": labels }, "template": template });
+        let metadata = json!({ "name": "a", "namespace": "web", "annotations": { "muster/ignore": ignored } });
+        let deployment = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec });
+        check(&under([namespace("web", json!({ "pod-security.kubernetes.io/enforce": "baseline" })), deployment]), "")
+    };
+    verdict("over-quota", 1).exits(1).says("pod-security");
+    verdict("pod-security", 1).exits(0);
+    verdict("pod-security, invalid", -1).exits(1);
+}

@@ -13,6 +13,7 @@ use crate::config::{Emit, Settings};
 use crate::k8s::document::Document;
 use crate::pipeline::{Analysis, AppliedBy, Delivery, Target, TargetCluster};
 use crate::rules::admission::{Admission, DENIED_BY_POLICY, POD_SECURITY, tracked};
+use crate::rules::written::ignores;
 use crate::yaml::Node;
 
 /// What a sync applies under its own name, so that an edit of it is an update.
@@ -53,6 +54,7 @@ pub fn refused_edits<'a>(
             if let Some(old) = earlier.get(&identity(target, document)).filter(|old| ***old != document.root) {
                 admission.check_edit(old, &document.root, &mut findings);
             }
+            findings.revise(0, |found| !ignores(&document.root, found.rule));
             document.conclude(findings)
         };
         (
@@ -102,7 +104,8 @@ pub fn refused_prunes(transition: &Transition, diff: &TargetDiff, after: &[Targe
             && let root = &document.root
             && removed.contains(&(root.kind(), root.namespace(), root.name()))
         {
-            found.extend(check(document, std::slice::from_ref(root), root.namespace_or_default()));
+            let own = check(document, std::slice::from_ref(root), root.namespace_or_default());
+            found.extend(own.into_iter().filter(|found| !ignores(root, found.rule)));
         }
     }
     found

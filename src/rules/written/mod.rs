@@ -4,10 +4,10 @@ mod device_selectors;
 mod served;
 
 use super::objects::{check_envelope, check_rules_of_kind, data, pod_of, rule_of_kind};
-use crate::base::diagnostic::{Findings, rules};
+use crate::base::diagnostic::{Findings, Group, Rule, rules};
 use crate::base::words::excerpt;
 use crate::cluster::Inventory;
-use crate::config::Settings;
+use crate::config::{RuleSelector, Settings};
 use crate::k8s::schema::{Validity, built_in};
 use crate::kinds;
 use crate::rules::admission::Admission;
@@ -26,7 +26,18 @@ rules! {
     pub NOT_CHECKED = "not-checked", Pitfall, Note;
 }
 
+/// Whether the object's `muster/ignore` covers the rule. What the cluster refuses as invalid cannot be silenced.
+pub fn ignores(object: &Node, rule: &Rule) -> bool {
+    rule.group != Group::Invalid && RuleSelector::any_covers(object.annotations()["muster/ignore"].str(), rule)
+}
+
 pub fn check(object: &Node, schemas: &Schemas, inventory: &Inventory, settings: &Settings, findings: &mut Findings) {
+    let first = findings.count();
+    judge(object, schemas, inventory, settings, findings);
+    findings.revise(first, |found| !ignores(object, found.rule));
+}
+
+fn judge(object: &Node, schemas: &Schemas, inventory: &Inventory, settings: &Settings, findings: &mut Findings) {
     let cluster = ClusterFacts { inventory, version: inventory.version(settings.kubernetes_version) };
     if data::is_encrypted(object) {
         let message = format!("this {} is encrypted, so it is not checked", excerpt(object.kind()));
