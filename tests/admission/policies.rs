@@ -618,3 +618,12 @@ fn an_object_that_is_no_job_can_ignore_a_rule() {
     verdict("pod-security", 1).exits(0);
     verdict("pod-security, invalid", -1).exits(1);
 }
+
+#[test]
+fn a_policy_sees_the_defaults_of_kubeflows_kinds() {
+    let expression = "!object.spec.suspend && object.spec.managedBy == 'trainer.kubeflow.org/trainjob-controller'";
+    let rule = on("trainjobs", json!({ "expression": expression }));
+    check(&under(rule.into_iter().chain(train_job(json!([])))), "").exits(0);
+    let repo = under(on("tfjobs", json!({ "expression": "!object.spec.runPolicy.suspend" })));
+    check(repo.edit("job.yaml", "  tfReplicaSpecs:", "  runPolicy: {backoffLimit: 1}\n  tfReplicaSpecs:"), "").exits(0);
+}

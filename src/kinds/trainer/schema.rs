@@ -20,9 +20,11 @@ pub struct TrainJobSpec {
     trainer: Option<Trainer>,
     #[schemars(length(max = 16), extend("x-kubernetes-list-map-keys" = ["manager"]))]
     runtime_patches: Option<Vec<RuntimePatch>>,
+    #[schemars(extend("default" = false))]
     suspend: Option<bool>,
     #[schemars(range(min = 1))]
     active_deadline_seconds: Option<i64>,
+    #[schemars(extend("default" = super::CONTROLLER))]
     managed_by: Option<String>,
 }
 
@@ -188,10 +190,13 @@ struct InjectionTarget {
 #[derive(JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct MpiPolicy {
+    #[schemars(extend("default" = 1))]
     num_proc_per_node: Option<i32>,
-    #[schemars(extend("enum" = ["OpenMPI", ""]))]
+    #[schemars(extend("enum" = ["OpenMPI", ""], "default" = "OpenMPI"))]
     mpi_implementation: Option<String>,
+    #[schemars(extend("default" = "/root/.ssh"))]
     ssh_auth_mount_path: Option<String>,
+    #[schemars(extend("default" = false))]
     run_launcher_as_node: Option<bool>,
 }
 
@@ -211,6 +216,7 @@ struct PodGroupPolicy {
 #[derive(JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct CoschedulingPolicy {
+    #[schemars(extend("default" = 60))]
     schedule_timeout_seconds: Option<i32>,
 }
 
@@ -223,7 +229,8 @@ struct VolcanoPolicy {
 #[derive(JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct PodGroupTopology {
-    #[schemars(extend("enum" = ["hard", "soft"]))]
+    #[schemars(extend("enum" = ["hard", "soft"], "default" = "hard"))]
     mode: Option<String>,
+    #[schemars(extend("default" = 1))]
     highest_tier_allowed: Option<i64>,
 }

@@ -29,6 +29,7 @@ pub struct RunPolicy {
     pub active_deadline_seconds: Option<At<i64>>,
     pub backoff_limit: Option<At<i32>>,
     pub scheduling_policy: Option<SchedulingPolicy>,
+    #[schemars(extend("default" = false))]
     pub suspend: Option<At<bool>>,
     pub managed_by: Option<At<String>>,
 }

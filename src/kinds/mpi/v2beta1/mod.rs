@@ -38,12 +38,17 @@ const AT_STARTUP: &str = "AtStartup";
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct MpiJobSpec {
+    #[schemars(extend("default" = 1))]
     slots_per_worker: Option<At<i32>>,
+    #[schemars(extend("default" = false))]
     run_launcher_as_worker: Option<bool>,
     run_policy: Option<RunPolicy>,
     mpi_replica_specs: ReplicaSpecs,
+    #[schemars(extend("default" = ROOT_SSH_FOLDER))]
     ssh_auth_mount_path: Option<At<String>>,
+    #[schemars(extend("default" = AT_STARTUP))]
     launcher_creation_policy: Option<At<String>>,
+    #[schemars(with = "Implementation", extend("default" = "OpenMPI"))]
     mpi_implementation: Option<At<Implementation>>,
 }
 
