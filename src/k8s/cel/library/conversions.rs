@@ -7,7 +7,7 @@ use crate::k8s::names::parse_bool;
 
 functions! {
     Global "dyn" (a: Any) -> Dyn = a;
-    Global "type" (a: Any) -> Type = a.type_of();
+    Global "type" (a: A) -> Type[A] = a.type_of();
     Global "bool" (a: Bool) -> Bool = *a;
     Global "bool" (text: String) -> Bool = parse_bool(text).ok_or_else(|| unreadable(text, "boolean"))?;
     Global "bytes" (a: Bytes) -> Bytes = a.to_vec();
