@@ -627,3 +627,28 @@ fn a_policy_sees_the_defaults_of_kubeflows_kinds() {
     let repo = under(on("tfjobs", json!({ "expression": "!object.spec.runPolicy.suspend" })));
     check(repo.edit("job.yaml", "  tfReplicaSpecs:", "  runPolicy: {backoffLimit: 1}\n  tfReplicaSpecs:"), "").exits(0);
 }
+
+#[test]
+fn a_policy_sees_the_default_behavior_of_an_autoscaler() {
+    let target = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "name": "a" });
+    let spec =
+        json!({ "scaleTargetRef": target, "maxReplicas": 2, "behavior": { "scaleDown": { "selectPolicy": "Min" } } });
+    let scaler = json!({ "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": { "name": "a" }, "spec": spec });
+    let expression =
+        "size(object.spec.behavior.scaleUp.policies) == 2 && object.spec.behavior.scaleDown.selectPolicy == 'Min'";
+    let rule = on("horizontalpodautoscalers", json!({ "expression": expression }));
+    check(&under(rule.into_iter().chain([scaler])), "").exits(0);
+}
+
+#[test]
+fn a_policy_sees_label_keys_merged_into_their_selector() {
+    let key = "training.kubeflow.org/job-name";
+    let spread = format!(
+        "topologySpreadConstraints: [{{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway, \
+         labelSelector: {{}}, matchLabelKeys: [{key}]}}]\n          containers:"
+    );
+    let expression =
+        format!("object.spec.topologySpreadConstraints[0].labelSelector.matchExpressions[0].key == '{key}'");
+    let repo = under(on("pods", json!({ "expression": expression })));
+    check(repo.edit("job.yaml", "containers:", &spread), "").exits(0);
+}

@@ -105,6 +105,9 @@ fn complete_spec(kind: &str, spec: &mut Node) {
             let cpu =
                 map! { "name" => "cpu", "target" => map! { "type" => "Utilization", "averageUtilization" => 80 } };
             spec.set_default("metrics", list![map! { "type" => "Resource", "resource" => cpu }]);
+            if let Some(behavior) = spec.get_mut("behavior") {
+                complete_behavior(behavior);
+            }
         }
         "Job" => {
             if spec.get("parallelism").is_none() {
@@ -135,6 +138,17 @@ fn complete_strategy(strategy: &mut Node, rolling: &Node) {
     if strategy["type"].str() == "RollingUpdate" {
         rolling.entries().iter().for_each(|(key, value)| strategy["rollingUpdate"].set_default(key, value));
     }
+}
+
+fn complete_behavior(behavior: &mut Node) {
+    let policy = |kind: &str, value: i32| map! { "type" => kind, "value" => value, "periodSeconds" => 15 };
+    let (up, down) = (list![policy("Pods", 4), policy("Percent", 100)], list![policy("Percent", 100)]);
+    for (direction, policies) in [("scaleUp", up), ("scaleDown", down)] {
+        behavior[direction].set_default("selectPolicy", "Max");
+        behavior[direction].set_default("policies", policies);
+    }
+    // The window for scaling down is a setting of the controller, so the server leaves it out.
+    behavior["scaleUp"].set_default("stabilizationWindowSeconds", 0);
 }
 
 fn complete_limit_range(range: &mut Node) {

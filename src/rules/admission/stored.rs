@@ -6,9 +6,10 @@ use crate::base::source::Located;
 use crate::cluster::admission::{add_priority, add_service_account, add_tolerations, admitted};
 use crate::k8s::cel::unknown;
 use crate::k8s::defaults;
+use crate::k8s::pod::REQUIRED;
 use crate::kinds;
 use crate::rules::schemas::Schemas;
-use crate::yaml::{Node, map};
+use crate::yaml::{Node, list, map};
 
 /// The object with the defaults of its built-in kind, or with those of its CRD or of muster's own schema.
 pub fn with_defaults(object: &Node, schemas: &Schemas) -> Node {
@@ -63,7 +64,7 @@ pub fn running(admission: Admission, object: &Node, namespace: &str) -> Node {
     running
 }
 
-fn created_pod(Admission { inventory, .. }: Admission, sent: &Node, namespace: &str) -> Node {
+fn created_pod(Admission { inventory, version, .. }: Admission, sent: &Node, namespace: &str) -> Node {
     let mut pod = sent.clone();
     pod.set("spec", admitted(&sent["spec"], namespace, inventory));
     defaults::decode(&mut pod);
@@ -71,7 +72,47 @@ fn created_pod(Admission { inventory, .. }: Admission, sent: &Node, namespace: &
     add_tolerations(spec);
     add_service_account(spec, namespace, inventory);
     add_priority(spec, inventory);
+    if version.0 >= 31 {
+        merge_affinity_keys(spec, sent.labels());
+    }
+    if version.0 >= 34 {
+        for constraint in items_of(spec, "topologySpreadConstraints") {
+            merge_label_keys(constraint, sent.labels());
+        }
+    }
     pod
+}
+
+fn items_of<'a>(node: &'a mut Node, field: &str) -> &'a mut [Node] {
+    node.get_mut(field).map(Node::items_mut).unwrap_or_default()
+}
+
+fn merge_affinity_keys(spec: &mut Node, labels: &Node) {
+    for side in ["podAffinity", "podAntiAffinity"] {
+        let Some(terms) = spec.get_mut("affinity").and_then(|affinity| affinity.get_mut(side)) else { continue };
+        for term in items_of(terms, REQUIRED) {
+            merge_label_keys(term, labels);
+        }
+        for weighted in items_of(terms, "preferredDuringSchedulingIgnoredDuringExecution") {
+            if let Some(term) = weighted.get_mut("podAffinityTerm") {
+                merge_label_keys(term, labels);
+            }
+        }
+    }
+}
+
+/// The server adds the Pod's own value for each of a term's label keys to the term's selector, if it has one.
+fn merge_label_keys(term: &mut Node, labels: &Node) {
+    let written = term.clone();
+    let Some(selector) = term.get_mut("labelSelector") else { return };
+    for (field, operator) in [("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")] {
+        for key in written[field].items() {
+            if let Some(value) = labels.get(key.str()) {
+                let requirement = map! { "key" => key, "operator" => operator, "values" => list![value] };
+                selector["matchExpressions"].push(requirement);
+            }
+        }
+    }
 }
 
 /// Whether the server counts the edits of the object.
