@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use super::findings::is_about_stub_crd;
 use super::load::{Signs, foreign, requests_accelerators};
 use super::stages::Judged;
 use super::strays::MALFORMED_OBJECT;
@@ -43,6 +44,13 @@ pub fn quieten(loaded: &[Loaded], judged: &mut [Judged]) {
 }
 
 fn quieten_target(loaded: &Loaded, Judged { target, tally }: &mut Judged, workloads: &WorkloadTexts) {
+    // What no app applies may be meant for a cluster that has the operator's own CRD.
+    if target.app.is_none() {
+        for found in tally.diagnostics.iter_mut().filter(|found| is_about_stub_crd(found)) {
+            found.severity = found.severity.min(Severity::Warning);
+            found.help += ", so that what it drops is checked";
+        }
+    }
     // An app or a build is applied as a whole. Of plain files, each may be applied alone.
     let is_whole = target.app.is_some() || !loaded.builds.is_empty();
     if is_whole {

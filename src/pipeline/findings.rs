@@ -8,6 +8,7 @@ use super::secrets::{Confidential, Excerpts};
 use crate::base::diagnostic::{Diagnostic, Group, Severity};
 use crate::base::words;
 use crate::config::Settings;
+use crate::k8s::schema::UNKNOWN_FIELD;
 
 /// How many jobs or targets one finding names.
 const MOST_NAMED: usize = 20;
@@ -104,20 +105,30 @@ pub fn merge(mut settled: Vec<Settled>, names_targets: bool) -> Vec<Diagnostic> 
     fold_by_kind(merged)
 }
 
-/// One note speaks for all objects and kinds that get the same advice.
+/// Whether a field is unknown only because its CRD lists none there, as a stub does.
+pub fn is_about_stub_crd(found: &Diagnostic) -> bool {
+    found.is_about_kind && *found.rule == UNKNOWN_FIELD
+}
+
+/// One finding speaks for all objects and kinds that get the same advice.
 fn fold_by_kind(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
     const MOST_KINDS: usize = 5;
     let topic_and_kind = |found: &Diagnostic| {
-        let is_foldable = found.is_about_kind && found.severity == Severity::Note && found.unchecked.is_none();
-        if is_foldable {
-            Some(((found.rule.name, found.help.clone()), found.object.as_ref()?.kind.clone()))
+        let is_note = found.is_about_kind && found.severity == Severity::Note && found.unchecked.is_none();
+        if is_note || is_about_stub_crd(found) {
+            Some(((found.rule.name, found.severity, found.help.clone()), found.object.as_ref()?.kind.clone()))
         } else {
             None
         }
     };
     let mut topics = HashMap::<_, Vec<_>>::new();
-    for (topic, kind) in diagnostics.iter().filter_map(topic_and_kind) {
-        topics.entry(topic).or_default().push(kind);
+    let mut counted = HashSet::new();
+    for found in &diagnostics {
+        if let Some((topic, kind)) = topic_and_kind(found)
+            && counted.insert((topic.clone(), found.object.clone(), found.location.source.path().to_path_buf()))
+        {
+            topics.entry(topic).or_default().push(kind);
+        }
     }
     diagnostics.retain_mut(|found| {
         let Some((topic, own)) = topic_and_kind(found) else { return true };

@@ -288,7 +288,10 @@ fn a_crd_that_lists_no_field_is_named_as_the_cause() {
     let model = "apiVersion: example.com/v1\nkind: Model\nmetadata: {name: a}\nspec: {size: 1}\n";
     let repo = repo();
     repo.write("jobs/crd.yaml", crd).write("jobs/model.yaml", model);
-    repo.muster("check --format concise").exits(1).says("the CRD allows no field here");
+    repo.write("jobs/other.yaml", model.replace("name: a", "name: b").replace("size: 1", "size: 1, rank: 2"));
+    assert_eq!(repo.findings(""), ["unknown-field"]);
+    repo.muster("check --format concise").exits(0).says("the CRD allows no field here").says("in 1 more object");
+    repo.muster("check jobs").exits(1);
 }
 
 #[test]

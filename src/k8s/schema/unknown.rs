@@ -25,6 +25,7 @@ pub fn report(refused: &RefusedObject, path: &Path, key: &str, view: SchemaView,
         (None, None) => misplaced::map_of_properties(refused.schema, path, key),
     };
     let mut patch = Patch::Remove;
+    let is_stub = fields.is_empty() && refused.origin == SchemaOrigin::Crd && home.is_none();
     let (help, fix) = match (home, meant) {
         (Some(home), _) => {
             let place = if home.0.is_empty() { "to the top level".into() } else { format!("under `{home}`") };
@@ -41,7 +42,7 @@ pub fn report(refused: &RefusedObject, path: &Path, key: &str, view: SchemaView,
             ("move it under `limits` or `requests`".into(), fix)
         }
         _ if (1..=10).contains(&fields.len()) => (format!("remove it, or use {}", words::one_of(fields)), None),
-        _ if fields.is_empty() && refused.origin == SchemaOrigin::Crd => {
+        _ if is_stub => {
             ("the CRD allows no field here; if it is a stub, replace it with the operator's own".into(), None)
         }
         _ if refused.origin != SchemaOrigin::JobKind => ("remove it".into(), None),
@@ -49,6 +50,9 @@ pub fn report(refused: &RefusedObject, path: &Path, key: &str, view: SchemaView,
     };
     let message = format!("{} has no field `{}`", subject(path), excerpt(key));
     let found = findings.report(&UNKNOWN_FIELD, value.key_span(), message, help);
+    if is_stub {
+        found.once_per_kind();
+    }
     if !refused.is_secret() {
         found.fix(fix);
     }
