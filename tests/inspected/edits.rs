@@ -85,4 +85,10 @@ fn flink_s_operator_passes_over_a_new_default_parallelism() {
     let deployment = "apiVersion: flink.apache.org/v1beta1\nkind: FlinkDeployment\nmetadata: {name: clicks}\n\
         spec: {image: 'a:1', serviceAccount: flink, flinkConfiguration: {parallelism.default: '2'}, job: {parallelism: 3}}\n";
     assert_effects(deployment, &[("'2'", "'4'", "ignored"), ("a:1", "a:2", "restarts")]);
+    let switches = [
+        ("image:", "mode: standalone, image:", "refused"),
+        ("image:", "mode: native, image:", "restarts"),
+        (", job: {parallelism: 3}", "", "refused"),
+    ];
+    assert_effects(deployment, &switches);
 }

@@ -114,6 +114,7 @@ fn flink_has_enough_task_managers_for_its_slots() {
         ("numberOfTaskSlots: 2", "numberOfTaskSlots: 2, memory.flink.size: 6g", "flink-memory-over-limit"),
         ("local://", "s3://jars", "flink-remote-jar"),
         ("parallelism: 5", "upgradeMode: savepoint", "flink-no-savepoints-dir"),
+        ("parallelism: 5", "upgradeMode: last-state", "flink-no-savepoints-dir"),
         ("    resource: {cpu: 0.5", "    replicas: 1\n    resource: {cpu: 0.5", "flink-setting-ignored"),
     ] {
         assert_eq!(findings(&FLINK.replace(from, to)), [rule], "{to}");

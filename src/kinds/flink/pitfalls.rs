@@ -13,6 +13,7 @@ rules! {
     ///
     /// The operator's webhook refuses every change to the `spec` of such a cluster, even the one that adds the
     /// field, and the sync fails until someone deletes the cluster. Set `spec.job.savepointsDir` from the start.
+    /// Apache's operator refuses a FlinkDeployment whose `upgradeMode` lacks its folder for checkpoints or savepoints.
     pub FLINK_NO_SAVEPOINTS_DIR = "flink-no-savepoints-dir", Pitfall, Warning;
 
     /// A Flink job's parallelism is above the number of task slots.

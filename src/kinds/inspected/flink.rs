@@ -29,6 +29,19 @@ fn on_update(keys: &[&str]) -> Update {
     }
 }
 
+/// The operator refuses a switch between native and standalone mode, and between a job and a session cluster.
+pub fn refuses_update([old, new]: [&Node; 2], keys: &[&str]) -> bool {
+    if (old.group(), old.kind()) != ("flink.apache.org", "FlinkDeployment") {
+        return false;
+    }
+    let is_standalone = |root: &Node| root["spec"]["mode"].str() == "standalone";
+    match keys {
+        ["spec", "mode"] => is_standalone(old) != is_standalone(new),
+        ["spec", "job", ..] => old["spec"]["job"].exists() != new["spec"]["job"].exists(),
+        _ => false,
+    }
+}
+
 struct Deployment<'a> {
     spec: &'a Node,
     /// `flinkConfiguration` with dotted keys, and a string for each value.
@@ -175,6 +188,24 @@ impl Deployment<'_> {
         Some(process)
     }
 
+    /// An upgrade that keeps the job's state needs somewhere to keep it.
+    fn check_folders(&self, mode: &Node, findings: &mut Findings) {
+        let lacks = |keys: [&str; 2]| keys.iter().all(|key| self.properties[*key].str().trim().is_empty());
+        let lacks_savepoints = lacks(["state.savepoints.dir", "execution.checkpointing.savepoint-dir"]);
+        let lacks_checkpoints = lacks(["state.checkpoints.dir", "execution.checkpointing.dir"]);
+        let (what, keys) = match (mode.str(), lacks_savepoints, lacks_checkpoints) {
+            ("savepoint", true, true) => {
+                ("savepoints or checkpoints", "`state.savepoints.dir` and `state.checkpoints.dir`")
+            }
+            ("savepoint", true, false) => ("savepoints", "`state.savepoints.dir`"),
+            ("savepoint" | "last-state", _, true) => ("checkpoints", "`state.checkpoints.dir`"),
+            _ => return,
+        };
+        let message =
+            format!("with no folder for {what}, the operator refuses this mode unless its own defaults name one");
+        findings.report(&FLINK_NO_SAVEPOINTS_DIR, mode, message, format!("set {keys} under `flinkConfiguration`"));
+    }
+
     fn check_job(&self, findings: &mut Findings) {
         let job = &self.spec["job"];
         let replicas = self.spec["taskManager"]["replicas"].as_int();
@@ -187,15 +218,7 @@ impl Deployment<'_> {
             );
             findings.report(&FLINK_SETTING_IGNORED, &job["parallelism"], message, "remove one of the two");
         }
-        let has_directory = ["state.savepoints.dir", "execution.checkpointing.savepoint-dir"]
-            .iter()
-            .any(|key| self.properties[*key].exists());
-        if job["upgradeMode"].str() == "savepoint" && !has_directory {
-            let message =
-                "with no folder for savepoints, the operator refuses this mode unless its own defaults name one";
-            let help = "set `state.savepoints.dir` under `flinkConfiguration`";
-            findings.report(&FLINK_NO_SAVEPOINTS_DIR, &job["upgradeMode"], message, help);
-        }
+        self.check_folders(&job["upgradeMode"], findings);
         let fetches_jar =
             !matches!(self.spec["flinkVersion"].str(), "v1_13" | "v1_14" | "v1_15" | "v1_16" | "v1_17" | "v1_18");
         let scheme = job["jarURI"].str().split_once("://").map(|(scheme, _)| scheme);

@@ -249,6 +249,10 @@ impl Operator for Inspected {
         );
     }
 
+    fn refuses_update(&self, objects: [&Node; 2], path: &Path) -> bool {
+        flink::refuses_update(objects, &path.keys())
+    }
+
     fn on_update(&self, path: &Path) -> Update {
         let keys = path.keys();
         if let Some(on_update) = self.on_update {
