@@ -9,7 +9,7 @@ use super::load::foreign::{self, FailedStep};
 use super::load::{File, Signs, objects, syntax_error, unknown_request};
 use super::placeholders::{self, FilledFile};
 use super::{Delivery, TargetSpec, scope, strays};
-use crate::base::diagnostic::{Diagnostic, rules};
+use crate::base::diagnostic::{Diagnostic, Severity, rules};
 use crate::base::source::{Located, Location, Source};
 use crate::base::{crash, words};
 use crate::input::variables::StandIns;
@@ -94,7 +94,8 @@ pub fn sort_out(FilledFile { file, unknown }: FilledFile, target: &TargetSpec, t
         let reason =
             documents.iter().find_map(|it| strays::reason(&it.root).or(strays::fragment(&it.root, source.path())));
         tally.record(source.path().into(), Fate::NoJob(reason.unwrap_or("holds no object")));
-        if tally.diagnostics.len() == findings_before && documents.iter().all(|it| it.root.kind().is_empty()) {
+        let may_be_values = |it: &Parsed| it.root.kind().is_empty() || strays::is_of_skaffold(&it.root);
+        if tally.diagnostics.len() == findings_before && documents.iter().all(may_be_values) {
             name_unknown_request(source, target, tally);
         }
     }
@@ -230,7 +231,16 @@ fn sort_out_object(
     match recognized {
         Recognized::Job(kind) => return Some(JobDocument { kind, document, found }),
         Recognized::NearMiss => {}
-        Recognized::Other => tally.others.push(document),
+        Recognized::Other => {
+            if !target.delivery.is_written()
+                && let Some(gap) = strays::held_job(&document.root, &target.settings)
+            {
+                tally
+                    .diagnostics
+                    .push(Diagnostic { severity: Severity::Note, ..gap.of_unchecked(document.headline()) });
+            }
+            tally.others.push(document);
+        }
     }
     tally.diagnostics.extend(found);
     None

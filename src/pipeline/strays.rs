@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::coverage::{Gap, SKIPPED_DOCUMENT};
+use super::load::Signs;
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::source::{Located, Span};
 use crate::base::words;
@@ -28,11 +29,15 @@ pub fn reason(root: &Node) -> Option<&'static str> {
         Some("belongs to kustomize")
     } else if group.ends_with("toolkit.fluxcd.io") || group == "argoproj.io" && ARGO_CD_KINDS.contains(&root.kind()) {
         Some("controls Argo CD or Flux")
-    } else if !is_object(root) || group.starts_with("skaffold") {
+    } else if !is_object(root) || is_of_skaffold(root) {
         Some("is not a Kubernetes object")
     } else {
         None
     }
+}
+
+pub fn is_of_skaffold(root: &Node) -> bool {
+    root.group().starts_with("skaffold")
 }
 
 /// Why a document that looks like an object is only a part of one, to follow "it".
@@ -154,4 +159,19 @@ pub fn hidden_job(node: &Node, settings: &Settings) -> Option<(Span, Gap)> {
         return Some((node["kind"].span(), gap));
     }
     node.entries().iter().map(|(_, value)| value).chain(node.items()).find_map(|inner| hidden_job(inner, settings))
+}
+
+/// A job that an object holds in a form which muster does not read.
+pub fn held_job(root: &Node, settings: &Settings) -> Option<Gap> {
+    let is_job_text = |text: &str| text.contains("apiVersion") && Signs::of([text], settings).holds_workload();
+    let is_of_operator =
+        || root.group().contains('.') && kinds::names(settings).any(|(group, _)| group == root.group());
+    if root.kind() == "ConfigMap" && root["data"].entries().iter().any(|(_, value)| is_job_text(value.str())) {
+        Some(Gap::new("a ConfigMap in it holds a job as text", "pipe that text into `muster check -`"))
+    } else if root["spec"]["jobTemplate"].is_map() && is_of_operator() {
+        let cause = format!("muster does not read the `jobTemplate` of a {}", words::excerpt(root.kind()));
+        Some(Gap::new(cause, "declare the kind under `[[workloads]]`"))
+    } else {
+        None
+    }
 }

@@ -378,3 +378,15 @@ fn init_writes_no_sample_where_another_tool_makes_the_manifests() {
         repo.muster("check").exits(0).says("Checked 0 jobs");
     }
 }
+
+#[test]
+fn a_job_in_a_form_that_is_not_read_counts_as_unchecked() {
+    let texts = [
+        "apiVersion: ray.io/v1\nkind: RayCronJob\nmetadata: {name: a}\nspec: {jobTemplate: {entrypoint: a}}\n",
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  job: |\n    apiVersion: ray.io/v1\n    kind: RayJob\n",
+        "apiVersion: skaffold/v4beta6\nkind: Config\ndeploy: {helm: {releases: [{overrides: {nvidia.com/gpu: 1}}]}}\n",
+    ];
+    for text in texts {
+        repo().write("tools/held.yaml", text).muster("check").exits(0).says("; 1 unchecked");
+    }
+}
