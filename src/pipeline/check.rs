@@ -148,7 +148,10 @@ fn output_bytes(job: &Job, objects: &[Object]) -> u64 {
 /// Reports a render that would be too large to write.
 pub fn output_size(jobs: &[Checked]) -> Option<Diagnostic> {
     let total: u64 = jobs.iter().map(|job| job.output_bytes).sum();
-    let largest = jobs.iter().max_by_key(|job| (job.output_bytes, &job.id)).filter(|_| total > OUTPUT_BYTES)?;
+    if total <= OUTPUT_BYTES {
+        return None;
+    }
+    let largest = jobs.iter().max_by_key(|job| (job.output_bytes, &job.id))?;
     let (total, limit) = (total >> 20, OUTPUT_BYTES >> 20);
     let message =
         format!("about {total} MiB would be over the total output limit of {limit} MiB, and this job is the largest");

@@ -196,10 +196,11 @@ fn sort_out_object(
                 strays::check_not_delivered(root, &mut findings);
             }
             tally.skip_document(document.location(root.span()), reason, file.is_named);
-            let hidden = strays::hidden_job(root, &target.settings).filter(|_| root.kind().is_empty());
-            tally
-                .diagnostics
-                .extend(hidden.map(|(span, gap)| gap.of_left_out(document.location(span), target.delivery)));
+            if root.kind().is_empty()
+                && let Some((span, gap)) = strays::hidden_job(root, &target.settings)
+            {
+                tally.diagnostics.push(gap.of_left_out(document.location(span), target.delivery));
+            }
         }
         tally.diagnostics.extend(document.conclude(findings));
         return None;

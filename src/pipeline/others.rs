@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::stages::StageContext;
 use super::targets::Loaded;
-use super::{TargetSpec, scope, strays};
+use super::{TargetSpec, strays};
 use crate::base::crash;
 use crate::base::diagnostic::Diagnostic;
 use crate::deliver::repo::apply_order;
@@ -16,7 +16,7 @@ use crate::{deliver, kinds, rules};
 /// Gives them their namespaces, and the order in which they are applied.
 pub fn placed(mut own: Vec<Document>, schemas: &Schemas, target: &TargetSpec) -> Vec<Document> {
     for Document { root, .. } in &mut own {
-        if !schemas.declares_cluster_wide(root).unwrap_or_else(|| scope::is_cluster_wide(root)) {
+        if !schemas.is_cluster_wide(root) {
             root["metadata"].set_default("namespace", target.settings.namespace.as_deref());
         }
     }

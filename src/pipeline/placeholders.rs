@@ -93,7 +93,10 @@ pub fn keep_common(first: &mut Vec<Diagnostic>, second: &[Diagnostic]) {
 
 /// Names the real cause of a refusal whose place holds a placeholder.
 pub fn recognize(found: Diagnostic) -> Diagnostic {
-    let Some(line) = found.location.line_text().filter(|_| found.rule.group == Group::Invalid) else { return found };
+    if found.rule.group != Group::Invalid {
+        return found;
+    }
+    let Some(line) = found.location.line_text() else { return found };
     let has_other_cause = [&OVER_LIMIT, &UNKNOWN_FIELD, &UNFILLED_PLACEHOLDER].contains(&found.rule);
     if has_other_cause || found.unchecked.is_some() || found.object.is_none() && *found.rule != YAML_SYNTAX {
         return found;
@@ -118,7 +121,7 @@ pub fn recognize(found: Diagnostic) -> Diagnostic {
         text.strip_prefix('$').is_some_and(is_name).then_some((text, GIVE_A_VALUE))
     };
     let Some((placeholder, help)) = enclosed.or_else(bare_variable) else { return found };
-    let start = found.location.text().find(placeholder).filter(|_| placeholder.starts_with('$'));
+    let start = if placeholder.starts_with('$') { found.location.text().find(placeholder) } else { None };
     let span = start.map_or(found.location.span, |start| found.location.span.part(start..start + placeholder.len()));
     let place = Location { span, ..found.location.clone() };
     Diagnostic { object: found.object.clone(), field: found.field.clone(), ..unfilled(placeholder, place, help) }

@@ -153,7 +153,7 @@ impl Schemas {
         self.declares_cluster_wide(root).unwrap_or_else(|| scope::is_cluster_wide(root))
     }
 
-    pub fn declares_cluster_wide(&self, root: &Node) -> Option<bool> {
+    fn declares_cluster_wide(&self, root: &Node) -> Option<bool> {
         self.custom_for(root).map(|custom| custom.crd.root["spec"]["scope"].str() == "Cluster")
     }
 

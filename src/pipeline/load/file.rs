@@ -55,7 +55,7 @@ impl File {
 /// Reads a manifest, and renders it if it is a template. Whatever else becomes of it goes into the tally.
 pub fn read(entry: &PathEntry, reading: RepoReading, tally: &mut Tally) -> Option<File> {
     let (env, settings) = (reading.env, &*reading.env.settings);
-    let stdin_name = env.selection.stdin_name.as_deref().filter(|_| entry.path == Path::new(discover::STDIN));
+    let stdin_name = if entry.path == Path::new(discover::STDIN) { env.selection.stdin_name.as_deref() } else { None };
     let path = stdin_name.unwrap_or(&entry.path);
     let name = reading.files.name(path);
     // Repos keep data sets, editor settings and lock files in JSON, often huge or with comments.
