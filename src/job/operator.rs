@@ -32,6 +32,11 @@ pub trait Operator: Send + Sync {
         Update::usual(path)
     }
 
+    /// What becomes of a value at `path` that the old object lacks. A position is the one in the new list.
+    fn on_addition(&self, path: &Path) -> Update {
+        self.on_update(path)
+    }
+
     /// Whether its webhook refuses the change at `path`, for a reason that only the old and the new object together show.
     fn refuses_update(&self, _objects: [&Node; 2], _path: &Path) -> bool {
         false

@@ -92,3 +92,11 @@ fn flink_s_operator_passes_over_a_new_default_parallelism() {
     ];
     assert_effects(deployment, &switches);
 }
+
+#[test]
+fn only_a_ray_service_minds_where_a_new_group_stands() {
+    let inserted = format!("workerGroupSpecs: [{{groupName: b, template: {POD}}}, ");
+    let edit = |effect: &'static str| [("workerGroupSpecs: [", inserted.as_str(), effect)];
+    assert_effects(&ray("RayCluster", "CLUSTER"), &edit("applied"));
+    assert_effects(&ray("RayService", "rayClusterConfig: {CLUSTER}"), &edit("restarts"));
+}

@@ -49,6 +49,16 @@ impl EditEffects {
         }
     }
 
+    /// A RayCluster finds a group's Pods by its name, so a new group may stand anywhere. A RayService goes by position.
+    pub fn on_addition(&self, path: &Path) -> Update {
+        let is_group = matches!(path.keys()[..], ["spec", "workerGroupSpecs"]);
+        if is_group && self.owner == RayKind::Cluster && !self.replaces {
+            Update::Applied
+        } else {
+            self.on_update(path)
+        }
+    }
+
     fn in_cluster(&self, keys: &[&str], path: &Path) -> Update {
         let is_service = self.owner == RayKind::Service;
         let is_appended = matches!(path.0.last(), Some(Step::Index(at)) if *at >= self.groups) || self.groups == 0;

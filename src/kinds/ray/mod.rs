@@ -263,6 +263,10 @@ impl Operator for KubeRay {
         self.edits.on_update(path)
     }
 
+    fn on_addition(&self, path: &Path) -> Update {
+        self.edits.on_addition(path)
+    }
+
     /// The object is delivered as it is written.
     fn write_count(&self, _: &Role, _: &mut Node) {}
 }

@@ -166,8 +166,15 @@ fn by_operator(old: Version, new: Version, field: FieldChange) -> FieldChange {
     let effect = if updates::is_refused(roots, &field) || job.operator.refuses_update(roots, &field.steps) {
         Update::Refused
     } else if field.is_under(&["spec"]) {
+        let effect_under = |job: &Job| {
+            if field.before.exists() {
+                job.operator.on_update(&field.steps)
+            } else {
+                job.operator.on_addition(&field.steps)
+            }
+        };
         // The edit may also change how the operator takes edits, and then the new way counts.
-        match [job, new.job()].map(|job| job.operator.on_update(&field.steps)) {
+        match [job, new.job()].map(effect_under) {
             [Update::Restarts, now @ Update::Ignored] | [Update::Ignored, now @ Update::Restarts] => now,
             [before, _] => before,
         }
