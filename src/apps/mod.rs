@@ -146,6 +146,7 @@ enum RecipePart {
 pub fn may_define(text: &str) -> bool {
     text.contains("toolkit.fluxcd.io/v")
         || text.contains("source.extensions.fluxcd.io/v")
+        || text.contains("fluxcd.controlplane.io/v") && text.contains("FluxInstance")
         || text.contains("argoproj.io/v1alpha1") && text.contains("Application")
         || text.contains(argocd::BUILD_OPTIONS)
 }

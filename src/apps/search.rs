@@ -125,7 +125,7 @@ impl AppSearch<'_> {
     }
 
     fn enqueue(&mut self, documents: Vec<Document>, seed: usize, parent: Option<usize>, host: &AppCluster) {
-        for mut document in documents {
+        for mut document in documents.into_iter().flat_map(flux::unfolded) {
             let inherited = parent.and_then(|parent| self.found[parent].app.namespace.as_ref());
             if let Some(namespace) = inherited {
                 document.root["metadata"].set_default("namespace", namespace);

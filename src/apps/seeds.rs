@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::addresses::Addresses;
 use super::listing::{FileListing, slashed};
 use super::reading::AppReader;
-use super::{AppCluster, AppKind, Repo, argocd, objects};
+use super::{AppCluster, AppKind, Repo, argocd, flux, objects};
 use crate::base::files::absolute;
 use crate::base::source::{Location, Source};
 use crate::input::helm::{self, Blanks, Capabilities, Release};
@@ -97,7 +97,8 @@ fn written_in(text: &Arc<Source>) -> Vec<Document> {
         AppKind::of(object).is_some() || object.group().starts_with("source.") && object.group().ends_with(".fluxcd.io")
     };
     let all = objects::objects(text).unwrap_or_default().into_iter();
-    all.filter(bears).map(|root| Document { source: text.clone(), root }).collect()
+    let documents = all.map(|root| Document { source: text.clone(), root });
+    documents.flat_map(flux::unfolded).filter(|it| bears(&it.root)).collect()
 }
 
 fn mark_inner(seeds: &mut [Seed], root: &Path) {
@@ -124,9 +125,15 @@ impl Seed {
         self.head.parent().unwrap_or(&self.head)
     }
 
-    /// Flux's own folder belongs to the cluster's folder above it.
+    /// Flux's own folder belongs to the cluster's folder above it. The FluxInstances of several clusters may share a
+    /// folder, so each goes by the one that it syncs.
     pub fn cluster(&self, repo: &Repo) -> AppCluster {
-        let folder = self.folder();
+        let synced = match self.form {
+            SeedForm::File(_) => self.written.iter().find_map(|it| flux::instance_path(&it.root)),
+            SeedForm::Kustomization(_) | SeedForm::Chart => None,
+        };
+        let synced = synced.map(|path| absolute(&repo.root.join(path.trim_start_matches('/'))));
+        let folder = synced.as_deref().unwrap_or(self.folder());
         let folder = if folder.ends_with("flux-system") { folder.parent().unwrap_or(folder) } else { folder };
         let inside = slashed(folder.strip_prefix(absolute(repo.root)).unwrap_or(folder));
         AppCluster::Unnamed { root: if inside.is_empty() { ".".into() } else { inside } }

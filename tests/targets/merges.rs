@@ -922,3 +922,26 @@ fn a_set_that_only_creates_does_not_pass_on_an_edit_to_its_template() {
     assert_eq!(changes(&repo), NONE);
     repo.muster("plan --base main").says("east is made by a set with `create-only`");
 }
+
+/// A FluxInstance that syncs the folder `clusters/NAME`.
+fn flux_instance(name: &str) -> String {
+    let path = format!("clusters/{name}");
+    let sync = json!({ "kind": "GitRepository", "url": super::URL, "ref": "refs/heads/main", "path": path });
+    let header = "apiVersion: fluxcd.controlplane.io/v1\nkind: FluxInstance";
+    format!("{header}\nmetadata: {{name: flux, namespace: flux-system}}\nspec:\n  sync: {sync}\n")
+}
+
+#[test]
+fn a_flux_instance_applies_and_prunes_its_path() {
+    let repo = Repo::new();
+    for name in ["east", "west"] {
+        repo.write(&format!("setup/{name}.yaml"), flux_instance(name));
+        repo.write(&format!("clusters/{name}/kept.yaml"), named("kept"));
+    }
+    repo.git("init -q");
+    commit(repo.write("clusters/east/old.yaml", named("old")));
+    repo.muster("targets").says("clusters/east/flux-system").says("clusters/west/flux-system");
+    repo.remove("clusters/east/old.yaml");
+    assert_eq!(changes(&repo), ["remove old"]);
+    repo.muster("plan --base main").says("applied by Flux");
+}

@@ -1,12 +1,14 @@
 //! Kustomizations and HelmReleases, read as Flux's controllers read them.
 
 mod artifact;
+mod instance;
 mod kustomization;
 mod release;
 mod store;
 mod values;
 mod variables;
 
+pub use self::instance::{instance_path, unfolded};
 pub use self::store::{Store, may_hold_values, references};
 pub use self::variables::{PostBuild, unknown_variable};
 use super::kind::AppKind;

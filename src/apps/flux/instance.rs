@@ -1,0 +1,42 @@
+//! A FluxInstance, from whose `sync` the Flux Operator makes a GitRepository and a Kustomization.
+
+use crate::k8s::document::Document;
+use crate::yaml::{Node, map};
+
+/// The operator puts this label on what it makes.
+const INSTANCE_LABEL: &str = "fluxcd.controlplane.io/name";
+
+/// The two objects that a FluxInstance of a Git repo stands for. Any other object stands for itself.
+pub fn unfolded(document: Document) -> Vec<Document> {
+    let (root, sync) = (&document.root, &document.root["spec"]["sync"]);
+    let is_instance = root.kind() == "FluxInstance" && root.group() == "fluxcd.controlplane.io";
+    if !is_instance || sync.kind() != "GitRepository" || sync["url"].is_empty() {
+        return vec![document];
+    }
+    let namespace = root["metadata"]["namespace"].non_empty().map_or("flux-system", Node::str);
+    let name = Node::from(sync["name"].non_empty().map_or(namespace, Node::str)).located(&root["metadata"]["name"]);
+    let labels = map! { INSTANCE_LABEL => root.name() };
+    let metadata = map! { "name" => &name, "namespace" => namespace, "labels" => labels };
+    let source = map! {
+        "apiVersion" => "source.toolkit.fluxcd.io/v1",
+        "kind" => "GitRepository",
+        "metadata" => &metadata,
+        "spec" => map! { "url" => &sync["url"], "ref" => map! { "name" => &sync["ref"] } },
+    };
+    let reference = map! { "kind" => "GitRepository", "name" => name };
+    let kustomization = map! {
+        "apiVersion" => "kustomize.toolkit.fluxcd.io/v1",
+        "kind" => "Kustomization",
+        "metadata" => metadata,
+        "spec" => map! { "path" => &sync["path"], "prune" => true, "sourceRef" => reference },
+    };
+    vec![
+        Document { source: document.source.clone(), root: source },
+        Document { source: document.source.clone(), root: kustomization },
+    ]
+}
+
+/// The path of a Kustomization that a FluxInstance stands for.
+pub fn instance_path(object: &Node) -> Option<&str> {
+    if object.labels()[INSTANCE_LABEL].exists() { object["spec"]["path"].as_str() } else { None }
+}
