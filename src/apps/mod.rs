@@ -65,6 +65,8 @@ pub struct App {
     pub cluster: AppCluster,
     /// Where its objects go if they name no namespace.
     pub namespace: Option<Text>,
+    /// That Namespace, if the app sets its labels or annotations without a manifest.
+    pub managed_namespace: Option<Document>,
     /// Whether a sync deletes the objects that have left it.
     pub prunes: bool,
     /// Whether it syncs without being asked to.
@@ -161,6 +163,7 @@ impl App {
             defined_in: Vec::new(),
             cluster,
             namespace: None,
+            managed_namespace: None,
             prunes: false,
             is_automatic: true,
             deletes_with_app: false,

@@ -229,17 +229,26 @@ fn inventories(members: &mut [(Indexed, &Common)], pruning: &Pruning, before: Op
     let snapshot =
         specs().filter(|spec| spec.env.selection.is_of_app).chain(specs()).find_map(TargetSpec::snapshot).cloned();
     let policies = members.first().map(|(_, common)| common.policies.clone()).unwrap_or_default();
+    let managed = specs().zip(&own).filter_map(|(spec, documents)| managed_namespace(spec, documents));
+    let implied = policies.into_iter().chain(lent).chain(managed);
     let mut whole = Inventory::after_sync(
         snapshot,
         &pruning.objects(own.iter().flatten()),
         &specs().next().map(|spec| applied_namespaces(before, &spec.cluster)).unwrap_or_default(),
-        policies.into_iter().chain(lent).chain(selectable).chain(own.iter().flatten().cloned()).collect(),
+        implied.chain(selectable).chain(own.iter().flatten().cloned()).collect(),
     );
     if let Some((_, common)) = members.first() {
         whole.environment = common.schemas.environment().clone();
     }
     let apps = specs().map(|spec| spec.app.as_ref().map(|app| app.definition.root.clone()).unwrap_or_default());
     own.into_iter().zip(apps).map(|(documents, app)| whole.for_target(documents, app)).collect()
+}
+
+/// The Namespace that a target's app manages, unless one of the target's `own` objects takes its place.
+fn managed_namespace(spec: &TargetSpec, own: &[Document]) -> Option<Document> {
+    let managed = spec.app.as_ref()?.managed_namespace.as_ref()?;
+    let is_same = |it: &Document| Resource::NAMESPACE.is_kind_of(&it.root) && it.root.name() == managed.root.name();
+    if own.iter().any(is_same) { None } else { Some(managed.clone()) }
 }
 
 /// Of two objects with one name the later wins, so the one that lies nearest to the target goes last.

@@ -945,3 +945,17 @@ fn a_flux_instance_applies_and_prunes_its_path() {
     assert_eq!(changes(&repo), ["remove old"]);
     repo.muster("plan --base main").says("applied by Flux");
 }
+
+#[test]
+fn the_labels_that_an_app_gives_its_namespace_count_for_pod_security() {
+    let repo = synced_repo();
+    for (option, is_refused) in [("CreateNamespace=true", true), ("CreateNamespace=false", false)] {
+        let east = app("east", "east", |spec| {
+            let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
+            spec["syncPolicy"]["managedNamespaceMetadata"] = json!({ "labels": labels });
+            spec["syncPolicy"]["syncOptions"] = json!([option]);
+        });
+        let found = repo.write("apps/east.yaml", east).findings("");
+        assert_eq!(found.iter().any(|rule| rule == "pod-security"), is_refused, "{option}");
+    }
+}

@@ -17,7 +17,7 @@ use crate::input::helm::CHART_FILE;
 use crate::input::kustomize::FILE_NAMES;
 use crate::input::{BuildError, RemoteSource};
 use crate::k8s::document::Document;
-use crate::yaml::Node;
+use crate::yaml::{Node, map};
 
 pub const FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
 const PLUGIN: &str = "muster";
@@ -42,6 +42,7 @@ pub fn read(definition: Document, host: &AppCluster, reading: &mut AppReader) ->
     let mut app = App::new(AppKind::Application, definition, cluster);
     let automated = &spec["syncPolicy"]["automated"];
     app.namespace = destination["namespace"].non_empty().map(|name| name.str().into());
+    app.managed_namespace = managed_namespace(&app);
     app.is_automatic = automated.exists() && automated["enabled"].as_bool() != Some(false);
     app.prunes = app.is_automatic && automated["prune"].is_true();
     app.deletes_with_app = root["metadata"]["finalizers"].items().iter().any(|it| it.str().starts_with(FINALIZER));
@@ -68,6 +69,18 @@ pub fn read(definition: Document, host: &AppCluster, reading: &mut AppReader) ->
         }
     }
     app
+}
+
+/// `managedNamespaceMetadata` counts only together with `CreateNamespace=true`.
+fn managed_namespace(app: &App) -> Option<Document> {
+    let spec = &app.definition.root["spec"];
+    let mut metadata = spec["syncPolicy"]["managedNamespaceMetadata"].clone();
+    if !metadata.is_map() || app.sync_option(&Node::NULL, "CreateNamespace") != Some("true") {
+        return None;
+    }
+    metadata.set("name", spec["destination"]["namespace"].non_empty()?);
+    let root = map! { "apiVersion" => "v1", "kind" => "Namespace", "metadata" => metadata };
+    Some(Document { source: app.definition.source.clone(), root })
 }
 
 fn revision_of(source: &Node) -> Revision {

@@ -123,8 +123,11 @@ fn pruned_objects(transition: &Transition, pair: Pair<Version>) -> Vec<Node> {
 
 /// The Namespaces that the base applies to a cluster.
 pub fn applied_namespaces<'a>(before: Option<&'a Analysis>, cluster: &TargetCluster) -> Vec<&'a Node> {
-    let targets = before.into_iter().flat_map(|before| &before.targets).filter(|target| target.cluster == *cluster);
-    let objects = targets.flat_map(|target| &target.inventory.repo).map(|document| &document.root);
+    let all = before.into_iter().flat_map(|before| &before.targets);
+    let targets: Vec<&'a Target> = all.filter(|target| target.cluster == *cluster).collect();
+    let managed = targets.iter().copied().filter_map(|target| target.app.as_ref()?.managed_namespace.as_ref());
+    let written = targets.iter().copied().flat_map(|target| &target.inventory.repo);
+    let objects = managed.chain(written).map(|document| &document.root);
     objects.filter(|object| Resource::NAMESPACE.is_kind_of(object)).collect()
 }
 
