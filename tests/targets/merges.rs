@@ -959,3 +959,14 @@ fn the_labels_that_an_app_gives_its_namespace_count_for_pod_security() {
         assert_eq!(found.iter().any(|rule| rule == "pod-security"), is_refused, "{option}");
     }
 }
+
+#[test]
+fn a_removed_app_with_the_plugin_removes_its_jobs_and_adds_none() {
+    for job in [named("east"), replaced(&named("east"), "  namespace: team-a\n", "")] {
+        let repo = synced_repo();
+        repo.write("muster.toml", "paths = ['east']\nemit = 'jobs'").write("east/job.yaml", job);
+        commit(repo.write("apps/east.yaml", with_finalizer(&app("east", "east", with_plugin))));
+        repo.remove("apps/east.yaml");
+        assert_eq!(changes(&repo), ["remove east"]);
+    }
+}

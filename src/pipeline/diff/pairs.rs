@@ -227,6 +227,7 @@ fn across<'a, T: Copy>(
             let is_let_go =
                 to.is_empty() && target(old).app.is_some() && target(old).is_synced() && !target(new).is_synced();
             (from == to || from.is_empty() || is_let_go) && may_share_cluster(target(old), target(new))
+                || leaves_plugin(target(old), target(new))
         };
         pairs = match_leftovers(pairs, |it| (identity(it), &target(it).cluster), stays);
         pairs =
@@ -242,11 +243,17 @@ fn across<'a, T: Copy>(
     for pair in &mut pairs {
         match *pair {
             [Some(old), Some(new)] if lies_idle(old, new) => pair[0] = None,
-            [Some(old), Some(new)] if lies_idle(new, old) => pair[1] = None,
+            [Some(old), Some(new)] if lies_idle(new, old) || leaves_plugin(target(old), target(new)) => pair[1] = None,
             _ => {}
         }
     }
     pairs
+}
+
+/// Whether a file goes from an app with the plugin back to the settings' paths, which nothing else is known to deliver.
+fn leaves_plugin(old: &Target, new: &Target) -> bool {
+    let has_plugin = old.applied_by == AppliedBy::Muster && !old.is_own_input();
+    has_plugin && new.is_own_input() && new.app.is_none() && new.settings.out.is_none()
 }
 
 fn may_share_cluster(old: &Target, new: &Target) -> bool {
