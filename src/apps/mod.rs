@@ -239,6 +239,11 @@ impl App {
         self.built.get().is_some_and(|built| built.errors.is_empty())
     }
 
+    /// Whether its build has objects that muster knows only in part.
+    pub fn has_withheld(&self) -> bool {
+        self.built.get().is_some_and(|built| !built.withheld.is_empty())
+    }
+
     fn build_part(&self, part: &RecipePart, repo: &Repo, built: &mut AppBuild) -> Result<(), BuildError> {
         match part {
             RecipePart::Files(files) => built.texts.extend_from_slice(files),

@@ -970,3 +970,24 @@ fn a_removed_app_with_the_plugin_removes_its_jobs_and_adds_none() {
         assert_eq!(changes(&repo), ["remove east"]);
     }
 }
+
+#[test]
+#[ignore = "needs kustomize"]
+fn a_job_whose_variables_become_unknown_is_not_added_under_a_stand_in() {
+    let repo = Repo::new();
+    let spec = json!({
+        "path": "jobs",
+        "prune": true,
+        "sourceRef": { "kind": "GitRepository", "name": "flux-system" },
+        "postBuild": { "substituteFrom": [{ "kind": "ConfigMap", "name": "vars" }] },
+    });
+    let header = "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization";
+    let sync = format!("{header}\nmetadata: {{name: jobs, namespace: flux-system}}\nspec: {spec}\n");
+    let vars = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: vars, namespace: flux-system}\ndata: {RUN: one}\n";
+    repo.write("cluster/sync.yaml", sync).write("cluster/vars.yaml", vars).write("jobs/a.yaml", named("a-${RUN}"));
+    repo.git("init -q");
+    commit(&repo);
+    repo.remove("cluster/vars.yaml");
+    assert_eq!(changes(&repo), NONE);
+    repo.muster("plan --base main").says("cluster/vars.yaml, which could not be checked");
+}

@@ -41,6 +41,14 @@ impl Transition<'_> {
             && self.sides[0].is_none_or(|old| old.is_built())
     }
 
+    /// Whether the app and its files stay as they are, and only one side knows the values of its variables.
+    pub fn has_stand_ins_on_one_side(&self) -> bool {
+        let [Some(old), Some(new)] = self.apps() else { return false };
+        old.has_withheld() != new.has_withheld()
+            && old.definition.root == new.definition.root
+            && texts(old, |_| true) == texts(new, |_| true)
+    }
+
     fn apps(&self) -> Pair<&App> {
         self.sides.map(|side| side.and_then(|target| target.app.as_deref()))
     }

@@ -127,6 +127,10 @@ impl<'a> TargetComparison<'a, '_> {
     fn job_pairs(&self) -> Vec<Pair<Version<'a>>> {
         let mut pairs = self.transition.jobs.clone();
         pairs.retain(|[old, new]| new.is_some() || !old.is_some_and(|old| self.is_broken(&old.job().document)));
+        // A difference from a stand-in is no change. The plan names the edit as unchecked instead.
+        if self.transition.has_stand_ins_on_one_side() {
+            pairs.retain(|pair| matches!(pair, [Some(old), Some(new)] if old.job().root() == new.job().root()));
+        }
         for side in pairs.iter_mut().flatten() {
             side.take_if(|it| it.target.leaves_out(it.job().root(), Some(it.job())));
         }
