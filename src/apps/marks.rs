@@ -94,6 +94,11 @@ impl App {
         self.sync_option(&Node::NULL, "ApplyOutOfSyncOnly") != Some("true")
     }
 
+    /// Whether a sync leaves the fields under `ignoreDifferences` as the cluster has them.
+    pub fn respects_ignored_differences(&self) -> bool {
+        self.sync_option(&Node::NULL, "RespectIgnoreDifferences") == Some("true")
+    }
+
     /// Whether its build has the object, with a mark that tells the controller to leave it as it is.
     fn skips(&self, object: &Node) -> bool {
         self.built.get().is_some_and(|built| built.skipped.contains(&objects::identity(object)))

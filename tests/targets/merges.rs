@@ -991,3 +991,21 @@ fn a_job_whose_variables_become_unknown_is_not_added_under_a_stand_in() {
     assert_eq!(changes(&repo), NONE);
     repo.muster("plan --base main").says("cluster/vars.yaml, which could not be checked");
 }
+
+#[test]
+fn an_edit_to_a_field_that_the_app_ignores_is_named() {
+    let lists = [
+        ("jsonPointers", "/spec/tfReplicaSpecs/Worker/template/spec/containers/0/image"),
+        ("jqPathExpressions", ".spec.tfReplicaSpecs.Worker.template.spec.containers[]?.image"),
+    ];
+    for (key, path) in lists {
+        let repo = synced_repo();
+        let mut rule = json!({ "group": "kubeflow.org", "kind": "TFJob" });
+        rule[key] = json!([path]);
+        commit(repo.write("apps/east.yaml", app("east", "east", |spec| spec["ignoreDifferences"] = json!([rule]))));
+        repo.edit("east/job.yaml", "replicas: 2", "replicas: 3");
+        assert!(!repo.muster("plan --base main").stdout.contains("under `ignoreDifferences`"));
+        repo.edit("east/job.yaml", "train:1", "train:2");
+        repo.muster("plan --base main").says("image` of TFJob team-a/east under `ignoreDifferences`");
+    }
+}

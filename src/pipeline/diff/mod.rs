@@ -8,6 +8,7 @@ mod disposal;
 mod evictions;
 mod fields;
 mod hooks;
+mod ignored;
 mod jobs;
 mod kueue;
 mod lineage;

@@ -9,7 +9,9 @@ use super::cascade::PrunedOwner;
 use super::jobs::{self, Version};
 use super::pairs::{self, Pair, Transition, object_identity};
 use super::users::UsersByCluster;
-use super::{Action, FieldChange, GpuChange, JobChange, ObjectChange, PodIndex, fields, hooks, rules, shared, updates};
+use super::{
+    Action, FieldChange, GpuChange, JobChange, ObjectChange, PodIndex, fields, hooks, ignored, rules, shared, updates,
+};
 use crate::apps::AppKind;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::files::relative_to;
@@ -92,6 +94,9 @@ impl<'a> TargetComparison<'a, '_> {
             if let [Some(old), Some(new)] = pair {
                 if handling == Handling::Applied && action != Action::Leave {
                     diff.diagnostics.extend(check_edit(old, new, action, &fields));
+                }
+                if action == Action::Update && new.is_job_object() {
+                    diff.caveats.extend(ignored::caveat(self.target.app.as_deref(), new.job().root(), &fields));
                 }
                 diff.note_move(old, new, action);
             }
@@ -308,6 +313,7 @@ impl<'a> TargetComparison<'a, '_> {
                 (Some(_), None) => (Action::Remove, Vec::new()),
                 _ => (Action::Add, Vec::new()),
             };
+            diff.caveats.extend(ignored::caveat(self.target.app.as_deref(), object, &fields));
             let is_forced = fields.iter().any(|field| field.refused) && self.makes_again_if_refused(object);
             if is_forced || is_handed_over {
                 fields = fields.into_iter().map(|field| field.with_effect(Update::Applied)).collect();
