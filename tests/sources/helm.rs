@@ -367,3 +367,17 @@ fn what_a_values_schema_refuses_is_listed_in_one_order() {
     let reports = [(); 6].map(|()| repo.muster("check --chart train --no-cache").exits(1).stdout);
     assert!(reports.iter().all(|report| *report == reports[0]), "{reports:#?}");
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_file_that_git_ignores_is_no_change_to_a_chart() {
+    let repo = chart();
+    repo.edit(TEMPLATE, ".Values.tag", ".Files.Glob \"files/**\" | len").write("train/files/a.py", "a");
+    crate::delivery::committed(repo.write(".gitignore", "__pycache__/\n"));
+    let plan = || repo.muster("plan --base main --chart train --format json").json()["base"].clone();
+    let unchanged = plan();
+    repo.write("train/files/__pycache__/a.pyc", "a");
+    assert_eq!(plan()["changes"], unchanged["changes"]);
+    repo.write("train/files/b.py", "b");
+    assert_ne!(plan()["changes"], unchanged["changes"]);
+}

@@ -134,6 +134,12 @@ impl Package {
             let whole = || Location::of_path(files.name(entry.path()));
             self.add(place.join(inner), PackedFile::new(bytes, source), whole, depth)?;
         }
+        for (inner, path) in only_in_work_tree(folder, files) {
+            let Some(left) = path.metadata().ok().and_then(|it| room.checked_sub(it.len())) else { continue };
+            room = left;
+            let source = Files::WorkTree.read(&path).ok();
+            self.files.insert(place.join(inner), PackedFile::new(saved_bytes(&path, source.as_ref()), source));
+        }
         self.add_dependencies(place, folder, files, depth)?;
         // A template may read the file of rules, but Helm must not apply them to a dependency that is unpacked here.
         let is_hidden = |path: &Path| {
@@ -240,6 +246,35 @@ impl Package {
         }
         Ok(())
     }
+}
+
+/// For a commit's chart, the files of the work tree's chart that Git ignores, each after its path from the folder.
+/// No merge brings them, so both sides of a comparison get them. Dependencies are lent when the commit is copied.
+fn only_in_work_tree(folder: &Path, files: Files) -> Vec<(PathBuf, PathBuf)> {
+    let Files::Commit(base) = files else { return Vec::new() };
+    let today = Path::new(".").join(base.in_work_tree(&without_dots(folder)));
+    let (rules, charts) = (ignore_rules(&today), today.join("charts"));
+    let mut walk = WalkBuilder::new(&today);
+    walk.standard_filters(false).filter_entry(move |entry| {
+        let (path, is_folder) = (entry.path(), entry.file_type().is_some_and(|kind| kind.is_dir()));
+        let is_left_out = rules.as_ref().is_some_and(|rules| rules.matched(path, is_folder).is_ignore());
+        !is_left_out && !path.ends_with(".git") && path != charts.as_path()
+    });
+    let mut found = Vec::new();
+    for entry in walk.build().flatten() {
+        if entry.file_type().is_some_and(|kind| kind.is_file())
+            && let Ok(inner) = entry.path().strip_prefix(&today)
+            && !folder.join(inner).exists()
+        {
+            found.push((inner.to_owned(), entry.path().to_owned()));
+        }
+    }
+    // Most charts have no such file, and then Git need not run.
+    if !found.is_empty() {
+        let ignored: BTreeSet<PathBuf> = tracked::ignored(&today).into_iter().collect();
+        found.retain(|(inner, _)| inner.ancestors().any(|part| ignored.contains(part)));
+    }
+    found
 }
 
 /// The names of those `dependencies` of the chart in `folder` that are charts of the same repo.
