@@ -245,3 +245,12 @@ fn a_folder_with_two_kustomizations_does_not_build() {
     repo.write("base/kustomization.yml", "resources: []\n");
     repo.muster("check -k overlays/prod").exits(1).says("multiple kustomization files");
 }
+
+#[test]
+#[ignore = "needs kustomize"]
+fn a_generator_reads_a_file_of_any_name() {
+    let repo = overlay("configMapGenerator: [{name: c, envs: [x=y.env], files: [k=../../base/kustomization.yml]}]\n");
+    repo.remove("base/kustomization.yaml").write("base/kustomization.yml", "resources: [job.yaml]\n");
+    repo.write("overlays/prod/x=y.env", "RATE=high\n");
+    repo.muster("render -k overlays/prod").exits(0).says("RATE: high").says("resources: [job.yaml]");
+}

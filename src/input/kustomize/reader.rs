@@ -46,21 +46,17 @@ impl<'a> KustomizationReader<'a> {
 
     fn assemble(&mut self, folder: &Path, source: Arc<Source>, mut root: Node) -> Kustomization {
         respell(&mut root, 0);
-        let mut inputs: Vec<_> = named_inputs(&root).map(|(role, entry)| self.input(folder, role, entry)).collect();
-        for entry in plugin_inputs(&root, &inputs) {
-            inputs.push(self.input(folder, InputRole::Other, &entry));
+        let mut inputs: Vec<_> =
+            named_inputs(&root).map(|(role, (entry, written))| self.input(folder, role, entry, written)).collect();
+        for (entry, written) in plugin_inputs(&root, &inputs) {
+            inputs.push(self.input(folder, InputRole::Other, &entry, &written));
         }
         inputs.extend(root["helmCharts"].items().iter().map(|entry| self.chart(folder, &root, entry)));
         let folder = without_dots(folder);
         Kustomization { shown: self.files.name(&folder), folder, source, root, is_edited: false, inputs }
     }
 
-    fn input(&mut self, folder: &Path, role: InputRole, entry: &Node) -> KustomizeInput {
-        // A generator's file may be written `key=path`.
-        let written = match entry.str().split_once('=') {
-            Some((_, path)) if role == InputRole::Other => path,
-            _ => entry.str(),
-        };
+    fn input(&mut self, folder: &Path, role: InputRole, entry: &Node, written: &str) -> KustomizeInput {
         let path = resolve(folder, Path::new(written));
         let on_disk = Path::new(".").join(&path);
         let content = if is_remote(entry.str()) && (entry.str().contains("://") || !on_disk.exists()) {
@@ -153,21 +149,33 @@ fn respell(node: &mut Node, depth: usize) {
 
 const PLUGIN_FIELDS: [&str; 3] = ["transformers", "generators", "validators"];
 
-fn named_inputs(root: &Node) -> impl Iterator<Item = (InputRole, &Node)> {
+/// An entry that names a file or a folder, with the path in it.
+type NamingEntry<'a> = (&'a Node, &'a str);
+
+fn whole_path(entry: &Node) -> NamingEntry<'_> {
+    (entry, entry.str())
+}
+
+/// Only a generator's `files` may be written `key=path`.
+fn keyed_path(entry: &Node) -> NamingEntry<'_> {
+    (entry, entry.str().split_once('=').map_or(entry.str(), |(_, path)| path))
+}
+
+fn named_inputs(root: &Node) -> impl Iterator<Item = (InputRole, NamingEntry<'_>)> {
     let listed = move |role, fields: &'static [&str]| {
         let entries = fields.iter().flat_map(move |&field| root[field].items());
-        entries.map(move |entry| (role, if entry.is_map() { &entry["path"] } else { entry }))
+        entries.map(move |entry| (role, whole_path(if entry.is_map() { &entry["path"] } else { entry })))
     };
     let generators = ["configMapGenerator", "secretGenerator"].into_iter().flat_map(|field| root[field].items());
     let charts = root["helmCharts"].items().iter();
-    let data = generators.chain(charts).flat_map(data_files).chain([&root["openapi"]["path"]]);
+    let data = generators.chain(charts).flat_map(data_files).chain([whole_path(&root["openapi"]["path"])]);
     let all = listed(InputRole::Resource, &["resources", "bases"])
         .chain(listed(InputRole::Component, &["components"]))
         .chain(listed(InputRole::Patch, &["patchesStrategicMerge", "patches", "patchesJson6902"]))
         .chain(listed(InputRole::Other, &["replacements", "configurations", "crds"]))
         .chain(listed(InputRole::Other, &PLUGIN_FIELDS))
         .chain(data.map(|entry| (InputRole::Other, entry)));
-    all.filter(|(_, entry)| is_path(entry))
+    all.filter(|(_, (entry, _))| is_path(entry))
 }
 
 /// Text that has several lines or is a map is a patch or a transformer written in place.
@@ -176,13 +184,14 @@ fn is_path(entry: &Node) -> bool {
     !text.is_empty() && !text.contains('\n') && !text.starts_with('{')
 }
 
-fn data_files(holder: &Node) -> impl Iterator<Item = &Node> {
-    let lists = ["files", "envs", "additionalValuesFiles", "paths"].into_iter().flat_map(|field| holder[field].items());
-    lists.chain(["env", "valuesFile"].map(|field| &holder[field]))
+fn data_files(holder: &Node) -> impl Iterator<Item = NamingEntry<'_>> {
+    let lists = ["envs", "additionalValuesFiles", "paths"].into_iter().flat_map(|field| holder[field].items());
+    let plain = lists.chain(["env", "valuesFile"].map(|field| &holder[field]));
+    holder["files"].items().iter().map(keyed_path).chain(plain.map(whole_path))
 }
 
 /// The files that kustomize's built-in plugins load. Their paths start at the kustomization that uses the plugin.
-fn plugin_inputs(root: &Node, inputs: &[KustomizeInput]) -> Vec<Node> {
+fn plugin_inputs(root: &Node, inputs: &[KustomizeInput]) -> Vec<(Node, String)> {
     let mut configurations = Vec::new();
     for entry in PLUGIN_FIELDS.iter().flat_map(|&field| root[field].items()) {
         match inputs.iter().find(|input| input.entry == *entry) {
@@ -190,17 +199,18 @@ fn plugin_inputs(root: &Node, inputs: &[KustomizeInput]) -> Vec<Node> {
                 configurations.extend(inner.all_inputs().flat_map(KustomizeInput::documents).cloned());
                 // A patch there could give a plugin any address.
                 if !inner.changes_nothing() && inner.sources().any(|source| source.text().contains("://")) {
-                    return vec![Node::from("plugin://").located(entry)];
+                    return vec![(Node::from("plugin://").located(entry), "plugin://".into())];
                 }
             }
             Some(input) => configurations.extend_from_slice(input.documents()),
             None => configurations.extend(yaml::parse_scratch(entry.str()).into_iter().flatten().map(|it| it.root)),
         }
     }
-    let named = |plugin: &Node| -> Vec<Node> {
+    let named = |plugin: &Node| -> Vec<(Node, String)> {
         let replacements = plugin["replacements"].items().iter().map(|replacement| &replacement["path"]);
         let own = ["path", "targetFilePath", "repo"].map(|field| &plugin[field]);
-        data_files(plugin).chain(replacements).chain(own).filter(|entry| is_path(entry)).cloned().collect()
+        let all = data_files(plugin).chain(replacements.chain(own).map(whole_path));
+        all.filter(|(entry, _)| is_path(entry)).map(|(entry, path)| (entry.clone(), path.to_owned())).collect()
     };
     let listed = configurations.iter().flat_map(|list| list["items"].items());
     configurations

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::graph::{InputContent, InputRole, Kustomization, KustomizeInput};
 use super::reader::{KustomizationReader, chart_folder, real_path};
-use super::{remote, shares_its_folder};
+use super::{FILE_NAMES, remote, shares_its_folder};
 use crate::base::files::{absolute, relative_to, without_dots};
 use crate::base::source::Location;
 use crate::input::helm::Package;
@@ -19,13 +19,15 @@ struct Stage<'a> {
     run: ToolRun,
     builder: &'a Builder,
     done: HashSet<PathBuf>,
+    /// The kustomizations that differ from their files. A generator that reads one must not bring its addresses back.
+    rewritten: HashSet<PathBuf>,
 }
 
 /// The run's folder is the highest that any path leads through. So the run is the same wherever the repo is checked out.
 pub fn run_of(kustomization: &Kustomization, builder: &Builder) -> Result<ToolRun, BuildError> {
     let place = place_of(kustomization);
     let run = ToolRun { folder: place.clone(), ..ToolRun::new(BuildTool::Kustomize) };
-    let mut stage = Stage { run, builder, done: HashSet::new() };
+    let mut stage = Stage { run, builder, done: HashSet::new(), rewritten: HashSet::new() };
     stage.add(kustomization, &place, 0)?;
     let ToolRun { tool, files, folder, .. } = stage.run;
     let inside = |path: &Path| path.strip_prefix(&folder).unwrap_or(path).to_owned();
@@ -58,6 +60,7 @@ impl Stage<'_> {
             self.widen_folder(place, written);
             match &input.content {
                 InputContent::Kustomization(included) => self.add(included, &inner, hops)?,
+                InputContent::File(_) if self.rewritten.contains(&inner) => {}
                 InputContent::File(source) => {
                     drop(self.run.files.insert(inner, saved_bytes(&input.path, source.as_ref())))
                 }
@@ -86,11 +89,18 @@ impl Stage<'_> {
                 }
             }
         }
+        // It keeps its name, since a generator may read it by that.
+        let name =
+            FILE_NAMES.into_iter().find(|name| kustomization.folder.join(name).is_file()).unwrap_or(FILE_NAMES[0]);
+        if edited.is_some() {
+            self.rewritten.insert(place.join(name));
+        }
         let text = edited.map_or_else(|| kustomization.source.text().into(), |root| yaml::stream(&[root]));
-        self.run.files.insert(place.join("kustomization.yaml"), text.into_bytes().into());
+        self.run.files.insert(place.join(name), text.into_bytes().into());
         // kustomize refuses a folder with two kustomizations, so it has to see that there is a second.
         if shares_its_folder(kustomization) {
-            self.run.files.insert(place.join("kustomization.yml"), Vec::<u8>::new().into());
+            let second = if name == FILE_NAMES[0] { FILE_NAMES[1] } else { FILE_NAMES[0] };
+            self.run.files.insert(place.join(second), Vec::<u8>::new().into());
         }
         Ok(())
     }

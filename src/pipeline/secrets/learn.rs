@@ -206,7 +206,8 @@ fn generated_from(generators: &Node, folder: &Path, wanted: impl Fn(&Path) -> bo
     for generator in generators.items() {
         let envs = generator["envs"].items().iter().chain(generator.get("env")).map(|entry| (entry, true));
         for (entry, is_env) in envs.chain(generator["files"].items().iter().map(|entry| (entry, false))) {
-            let (key, name) = entry.str().split_once('=').unwrap_or((entry.str(), entry.str()));
+            let keyed = if is_env { None } else { entry.str().split_once('=') };
+            let (key, name) = keyed.unwrap_or((entry.str(), entry.str()));
             let path = folder.join(name);
             if wanted(&path)
                 && let Ok(text) = read_text(&path)
