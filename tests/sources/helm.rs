@@ -381,3 +381,16 @@ fn a_file_that_git_ignores_is_no_change_to_a_chart() {
     repo.write("train/files/b.py", "b");
     assert_ne!(plan()["changes"], unchanged["changes"]);
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn the_ignore_file_has_the_patterns_of_go() {
+    let repo = chart();
+    let listing = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  \
+        a: 'kept{{ range $name, $_ := .Files.Glob \"f/*\" }} {{ base $name }}{{ end }}.'\n";
+    repo.write("train/.helmignore", "[!x].a\n[^x].b\n{x,y}.c\n").write("train/templates/listing.yaml", listing);
+    for name in ["!.a", "x.a", "y.a", "x.b", "y.b", "x.c", "{x,y}.c"] {
+        repo.write(&format!("train/f/{name}"), "a");
+    }
+    repo.muster("render --chart train").exits(0).says("kept x.b x.c y.a.");
+}

@@ -319,17 +319,37 @@ fn refers_elsewhere(schema: &serde_json::Value) -> bool {
         || schema.as_array().into_iter().flatten().any(refers_elsewhere)
 }
 
-/// Without `!` and `**`, Helm reads its rules as Git does. With them, Helm is given everything and decides.
+/// If a rule has no equal in Git's syntax, Helm is given everything and decides.
 fn ignore_rules(folder: &Path) -> Option<Gitignore> {
     let text = Source::read(&folder.join(IGNORE_FILE)).ok()?;
     let mut rules = GitignoreBuilder::new(folder);
     for line in text.text().lines().map(str::trim).filter(|line| !line.starts_with('#')) {
-        if line.starts_with('!') || line.contains("**") || line.contains('{') {
-            return None;
-        }
-        rules.add_line(None, line).ok()?;
+        rules.add_line(None, &as_gitignore(line)?).ok()?;
     }
     rules.build().ok()
+}
+
+/// Helm matches with Go's `filepath.Match`, in which only `^` negates a class, and braces are plain characters.
+fn as_gitignore(rule: &str) -> Option<String> {
+    if rule.starts_with('!') || rule.contains("**") {
+        return None;
+    }
+    let (mut glob, mut letters, mut is_in_class) = (String::new(), rule.chars(), false);
+    while let Some(letter) = letters.next() {
+        match letter {
+            '\\' | '[' if is_in_class => return None,
+            '\\' => glob.extend([letter, letters.next()?]),
+            '{' | '}' if !is_in_class => glob.extend(['\\', letter]),
+            // No name has a NUL, so it only keeps the `!` from being first.
+            '!' if is_in_class && glob.ends_with('[') => glob.push_str("\0!"),
+            '[' | ']' => {
+                is_in_class = letter == '[';
+                glob.push(letter);
+            }
+            _ => glob.push(letter),
+        }
+    }
+    Some(glob)
 }
 
 /// The files of an archive, by their paths below its one top folder.
