@@ -339,3 +339,27 @@ fn a_chart_that_fails_does_not_show_what_its_secret_would_hold() {
     committed(repo.write("c/templates/job.yaml", TRAIN).write("c/templates/s.yaml", secret));
     assert!(assert_hidden(&repo, &["check", "--chart", "c"]).contains("build-failed"));
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_chart_that_fails_does_not_show_a_token() {
+    let repo = Repo::new();
+    repo.write("c/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}")
+        .write("c/values.yaml", format!("password: {PRIVATE}"));
+    for call in ["fail .Values.password", "required .Values.password .Values.user"] {
+        repo.write("c/templates/job.yaml", format!("{TRAIN}# {{{{ {call} }}}}\n"));
+        assert!(assert_hidden(&repo, &["check", "--chart", "c"]).contains("helm says"));
+    }
+}
+
+#[test]
+fn a_rendered_token_in_capitals_is_no_placeholder() {
+    for start in ["$", "{"] {
+        let map =
+            format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: c}}\ndata: {{token: '{start}AB12CD34'}}\n");
+        let repo = Repo::with_job(&format!("{TRAIN}---\n{map}"));
+        repo.write("muster.toml", "paths = ['job.yaml']\nout = 'out'\nemit = 'jobs'").muster("render").exits(0);
+        let run = repo.edit("job.yaml", "CD34", "CD56").muster("render --check").says("***").to_string();
+        assert!(!run.contains("AB12"), "{run}");
+    }
+}

@@ -20,8 +20,8 @@ impl Confidential {
         let [old_source, new_source] = [old, new].map(|text| Source::new(path, text.into()));
         let replaced = self.replaced_by_private(&old_source, &new_source);
         let shown = [
-            starred(old, [tokens::in_file(&old_source), replaced].concat()),
-            starred(new, tokens::in_file(&new_source)),
+            starred(old, [tokens::in_rendered_file(&old_source), replaced].concat()),
+            starred(new, tokens::in_rendered_file(&new_source)),
         ];
         let [old_lines, new_lines, old_shown, new_shown] =
             [old, new, &shown[0], &shown[1]].map(|text| Vec::from_iter(text.split_inclusive('\n')));

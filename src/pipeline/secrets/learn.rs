@@ -11,7 +11,7 @@ use super::list::{SecretList, SecretWord};
 use super::private::{self, PrivateFile};
 use super::untracked::Untracked;
 use super::wording::{is_in_name, spellings};
-use super::{Confidential, places, published};
+use super::{Confidential, places, published, tokens};
 use crate::base::source::{Source, read_text};
 use crate::base::words::SHORTEST_TELLING;
 use crate::input::Files;
@@ -38,7 +38,7 @@ impl Confidential {
             let mut inputs = vec![Arc::as_ptr(&loaded.spec.settings).addr()];
             private_files.entry(inputs[0]).or_insert_with(|| known.learn_settings(&loaded.spec.env, side));
             for build in &loaded.builds {
-                for value in values_for_secrets(build) {
+                for value in values_for_secrets(build).into_iter().chain(tokens_of_failed(build)) {
                     known.secret_words.extend(SecretWord::all_of(&value, true));
                 }
                 for source in &build.inputs {
@@ -152,6 +152,19 @@ fn values_for_secrets(build: &Build) -> Vec<String> {
         for yaml::Parsed { root, .. } in yaml::parse(source).unwrap_or_default() {
             let found = paths.iter().filter_map(|path| path.split('.').try_fold(&root, |node, key| node.get(key)));
             values.extend(found.filter_map(Node::as_str).map(String::from));
+        }
+    }
+    values
+}
+
+/// The tokens in the inputs of a build that has failed. A chart's `fail` or `required` may have printed any of them.
+fn tokens_of_failed(build: &Build) -> Vec<String> {
+    let mut values = Vec::new();
+    if !build.has_succeeded {
+        for source in &build.inputs {
+            for range in tokens::in_fields(source) {
+                values.push(source.text()[range].trim().trim_matches(['"', '\'']).to_owned());
+            }
         }
     }
     values

@@ -49,26 +49,39 @@ pub fn in_file(source: &Source) -> Vec<Range<usize>> {
     [in_fields(source), in_text(source.text())].concat()
 }
 
+/// The same for a rendered file. Its variables are filled in, so a field such as `$AB12` is no placeholder.
+pub fn in_rendered_file(source: &Source) -> Vec<Range<usize>> {
+    fn is_shown(value: &str) -> bool {
+        let is_in_capitals = |rest: &str| rest.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit());
+        is_public(value) && !value.strip_prefix(['$', '{']).is_some_and(is_in_capitals)
+    }
+    [in_fields_except(source, is_shown), in_text(source.text())].concat()
+}
+
 pub fn in_fields(source: &Source) -> Vec<Range<usize>> {
-    fn find(node: &Node, spans: &mut Vec<Span>) {
+    in_fields_except(source, is_public)
+}
+
+fn in_fields_except(source: &Source, is_shown: fn(&str) -> bool) -> Vec<Range<usize>> {
+    fn find(node: &Node, is_shown: fn(&str) -> bool, spans: &mut Vec<Span>) {
         for (key, value) in node.entries() {
-            if is_token(node, key) && !is_public(&value.scalar_text().unwrap_or_default()) {
+            if is_token(node, key) && !is_shown(&value.scalar_text().unwrap_or_default()) {
                 spans.push(value.value_span());
             }
-            find(value, spans);
+            find(value, is_shown, spans);
         }
         let mut follows_flag = false;
         for item in node.items() {
-            if follows_flag && !is_public(item.str()) && !item.str().starts_with('-') {
+            if follows_flag && !is_shown(item.str()) && !item.str().starts_with('-') {
                 spans.push(item.value_span());
             }
             follows_flag = is_flag_for_token(item.str());
-            find(item, spans);
+            find(item, is_shown, spans);
         }
     }
     let mut spans = Vec::new();
     for parsed in yaml::parse(source).unwrap_or_default() {
-        find(&parsed.root, &mut spans);
+        find(&parsed.root, is_shown, &mut spans);
     }
     spans.iter().filter_map(|span| span.range_in(source.whole())).collect()
 }
