@@ -652,3 +652,21 @@ fn a_policy_sees_label_keys_merged_into_their_selector() {
     let repo = under(on("pods", json!({ "expression": expression })));
     check(repo.edit("job.yaml", "containers:", &spread), "").exits(0);
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_policy_sees_the_labels_that_a_helm_release_adds() {
+    let release = "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: jobs, namespace: flux-system}\n\
+        spec: {interval: 1m, chart: {spec: {chart: ./c, sourceRef: {kind: GitRepository, name: flux-system}}}}\n";
+    let repo = Repo::new();
+    repo.write("apps/jobs.yaml", release).write("c/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}");
+    repo.write("c/templates/job.yaml", TRAIN);
+    let verdict = |expression: &str| {
+        check(repo.write("c/templates/rule.yaml", list(on("tfjobs", json!({ "expression": expression })))), "")
+    };
+    verdict("object.metadata.labels['helm.toolkit.fluxcd.io/name'] == 'jobs'").exits(0);
+    verdict("object.metadata.labels['helm.toolkit.fluxcd.io/namespace'] == 'flux-system'").exits(0);
+    verdict("object.metadata.labels['app.kubernetes.io/managed-by'] == 'Helm'").exits(0);
+    verdict("object.metadata.labels['helm.toolkit.fluxcd.io/name'] != 'jobs'").exits(1).says("denied-by-policy");
+    verdict("'kustomize.toolkit.fluxcd.io/name' in object.metadata.labels").exits(1).says("denied-by-policy");
+}

@@ -610,3 +610,15 @@ fn helm_deletes_no_definition_of_a_charts_crds_folder() {
         assert_eq!(plan(committed(&repo).remove(file)).1.contains(&"error prunes-data".into()), is_lost, "{file}");
     }
 }
+
+#[test]
+fn a_flink_cluster_that_moves_to_another_app_loses_its_state() {
+    let cluster = "{apiVersion: flinkoperator.k8s.io/v1beta1, kind: FlinkCluster, metadata: {name: orders}, spec: {
+        flinkVersion: '1.20', image: {name: 'example.com/flink:1.20'}, job: {jarFile: a.jar, savepointsDir: /sp}}}";
+    let repo = applied_by("Application", json!({}), &named("a"));
+    let second = repo.read("apps/app.yaml").replace("\"user\"", "\"second\"").replace("\"jobs\"", "\"more\"");
+    repo.write("apps/second.yaml", second).write("more/job.yaml", named("b")).write("jobs/moved.yaml", cluster);
+    committed(&repo).remove("jobs/moved.yaml").write("more/moved.yaml", cluster);
+    let finding = "error[prunes-data]: the sync deletes the job and makes it again, so it loses its state";
+    repo.muster("plan --base main").exits(1).says(finding);
+}
