@@ -41,8 +41,10 @@ pub struct Snapshot {
     /// The `host:port` of the job dashboard, by namespace.
     pub dashboards: BTreeMap<Text, Text>,
     /// For each namespace that has been asked about, the positions of its Pods by the values of their labels.
-    pub(super) by_label_value: Memo<Text, Arc<HashMap<Text, Arc<[usize]>>>>,
+    pub(super) by_label_value: Memo<Text, Arc<PodsByLabelValue>>,
 }
+
+type PodsByLabelValue = HashMap<Text, Arc<[usize]>>;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

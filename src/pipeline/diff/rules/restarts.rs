@@ -50,7 +50,8 @@ pub fn check([old, new]: [Version; 2], change: &JobChange, pods: Option<&PodInde
         }
         (Action::Restart, [switch]) if ["emit", "on-edit"].contains(&switch.path.as_str()) => {
             // If the snapshot shows the job, `check` has said so already.
-            if !pods.is_some_and(|pods| pods.shows(old.job())) {
+            let is_reported = pods.is_some_and(|pods| pods.shows(old.job()));
+            if !is_reported {
                 check_switch(old, new, switch, findings);
             }
         }
