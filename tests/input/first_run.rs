@@ -328,6 +328,8 @@ fn an_overlay_is_judged_around_an_env_file_that_a_script_writes() {
         .exits(1)
         .says("is built with placeholders, since run.env does not exist")
         .says("has no field `colour`");
+    repo.edit("prod/kustomization.yaml", "[job.yaml]", "[job.yaml, 'https://example.com/base.git']");
+    repo.muster("check --placeholders unknown").says("--fetch");
 }
 
 #[test]

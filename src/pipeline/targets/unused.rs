@@ -13,8 +13,8 @@ use crate::base::files::absolute;
 use crate::config;
 use crate::deliver::output_dir;
 use crate::input::discover::{Class, PathEntry};
-use crate::input::helm;
 use crate::input::kustomize::{self, InputContent, InputRole};
+use crate::input::{BuildError, helm};
 use crate::pipeline::coverage::{Gap, Tally};
 use crate::pipeline::load::{Buildable, File, RepoReading, build_failed};
 
@@ -175,15 +175,21 @@ fn build(source: &Buildable, values: Option<&PathBuf>, reading: RepoReading) -> 
             target.files.push(file);
         }
         Some(Err(error)) if source.signs(settings).may_hold_workload() || values.is_some() => {
-            if let Some(file) = build_with_placeholders(source, reading) {
-                let gap = Gap::new(format!("`{name}` is built with placeholders, since {}", error.cause), error.help);
-                target.found.push(Diagnostic { severity: Severity::Note, ..gap.of_unchecked(error.location) });
-                target.files.push(file);
-            } else {
-                let gap = Gap::new(format!("`{name}` cannot be built: {}", error.cause), error.help);
-                target.found.push(gap.of_unchecked(error.location));
-                target.files = source.unbuilt_files();
-                target.leave_unbuilt();
+            match build_with_placeholders(source, reading) {
+                Some(Ok(file)) => {
+                    let gap =
+                        Gap::new(format!("`{name}` is built with placeholders, since {}", error.cause), error.help);
+                    target.found.push(Diagnostic { severity: Severity::Note, ..gap.of_unchecked(error.location) });
+                    target.files.push(file);
+                }
+                // What placeholders cannot get past is what the user must mend.
+                second_try => {
+                    let error = second_try.and_then(Result::err).unwrap_or(error);
+                    let gap = Gap::new(format!("`{name}` cannot be built: {}", error.cause), error.help);
+                    target.found.push(gap.of_unchecked(error.location));
+                    target.files = source.unbuilt_files();
+                    target.leave_unbuilt();
+                }
             }
         }
         Some(Err(_)) | None => target.files = source.unbuilt_files(),
@@ -193,13 +199,13 @@ fn build(source: &Buildable, values: Option<&PathBuf>, reading: RepoReading) -> 
 }
 
 /// A script often writes the `.env` files of an overlay, whose values are then unknown like any other placeholder's.
-fn build_with_placeholders(source: &Buildable, reading: RepoReading) -> Option<File> {
+fn build_with_placeholders(source: &Buildable, reading: RepoReading) -> Option<Result<File, BuildError>> {
     let Buildable::Kustomization(kustomization) = source else { return None };
     // What is compared or printed must be the real thing.
     if !reading.env.uses_stand_ins() || reading.needs_all_builds {
         return None;
     }
-    Buildable::Kustomization(kustomization.with_placeholders()?).build(reading).ok()
+    Some(Buildable::Kustomization(kustomization.with_placeholders()?).build(reading))
 }
 
 /// Those that no other one includes, and that can be built alone.
