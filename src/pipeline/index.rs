@@ -21,7 +21,8 @@ use crate::yaml::{self, Node, Parsed};
 rules! {
     /// A map has the same key twice.
     ///
-    /// kubectl keeps the last and drops the first in silence, such as a whole `env` list. Merge the two.
+    /// kubectl keeps the last and drops the first in silence, such as a whole `env` list. Merge the two. It is only a
+    /// warning if both have the same value.
     DUPLICATE_KEY = "duplicate-key", Pitfall, Error;
 }
 
@@ -210,9 +211,14 @@ fn sort_out_object(
     }
     if findings.passes(|findings| strays::check_runs_together(parsed, findings)) {
         for duplicate in &parsed.duplicate_keys {
-            let message = format!("`{}` is set twice, and the first value is dropped", words::excerpt(&duplicate.key));
+            let (outcome, severity) = match duplicate.is_same_value {
+                true => (" to the same value", Severity::Warning),
+                false => (", and the first value is dropped", Severity::Error),
+            };
+            let message = format!("`{}` is set twice{outcome}", words::excerpt(&duplicate.key));
             findings
                 .report(&DUPLICATE_KEY, duplicate.second, message, "merge the two")
+                .severity(severity)
                 .related(duplicate.first, "the first");
         }
     }

@@ -21,6 +21,7 @@ pub struct DuplicateKey {
     pub key: Text,
     pub first: Span,
     pub second: Span,
+    pub is_same_value: bool,
 }
 
 #[derive(Debug)]
@@ -320,8 +321,13 @@ impl TreeBuilder {
                     if let Some(first) = replaced
                         && !entries.merged.remove(&at)
                     {
-                        let key = entries.list[at].0.clone();
-                        self.duplicate_keys.push(DuplicateKey { key, first: first.key_span(), second: key_span });
+                        let (key, is_same_value) = (entries.list[at].0.clone(), entries.list[at].1 == first);
+                        self.duplicate_keys.push(DuplicateKey {
+                            key,
+                            first: first.key_span(),
+                            second: key_span,
+                            is_same_value,
+                        });
                     }
                 }
             },

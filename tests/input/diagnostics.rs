@@ -82,6 +82,12 @@ fn placeholders_are_named_as_such_and_shell_variables_are_left_alone() {
 }
 
 #[test]
+fn a_key_that_is_set_twice_to_the_same_value_loses_nothing_and_only_warns() {
+    let repo = Repo::with_job(&format!("{TRAIN}              args: [a]\n              args: [a]\n"));
+    repo.muster("check").exits(0).says("warning[duplicate-key]: `args` is set twice to the same value");
+}
+
+#[test]
 fn a_job_can_silence_a_rule_for_itself_only() {
     let twice = |job: &str| format!("{job}              args: [a]\n              args: [b]\n");
     let repo = Repo::with_job(&twice(&annotated(TRAIN, "muster/ignore: dormant-job, duplicate-key")));

@@ -59,7 +59,7 @@ fn parameters_stand_for_flags() {
     ] {
         assert_renders_as(plugin(&repo, ".", json!([parameter])), &repo, flags);
     }
-    repo.edit("jobs/train.yaml", "      replicas: 1\n", &"      replicas: 1\n".repeat(2));
+    repo.edit("jobs/train.yaml", "      replicas: 1\n", "      replicas: 2\n      replicas: 1\n");
     assert_refused(plugin(&repo, ".", Value::Null), 1, "duplicate-key");
     plugin(&repo, ".", json!([{ "name": "allow", "array": ["duplicate-key"] }])).exits(0);
 }
