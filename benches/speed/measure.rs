@@ -9,7 +9,7 @@ use wait4::Wait4;
 
 pub struct Task {
     folder: PathBuf,
-    pub program: &'static str,
+    program: &'static str,
     pub arguments: Vec<OsString>,
     /// A run that ends otherwise did other work than was meant, and stops the benchmark.
     pub exit_code: i32,

@@ -4,7 +4,7 @@ use super::objects::{self, HELM_HOOK, listed};
 use super::{App, AppKind, SyncController, argocd};
 use crate::yaml::Node;
 
-const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 pub(super) const ARGO_CD_HOOK: &str = "argocd.argoproj.io/hook";
 
 impl App {

@@ -24,7 +24,7 @@ use std::sync::{Arc, OnceLock};
 use self::chart::ChartPart;
 pub use self::kind::{AppKind, SyncController};
 pub use self::listing::{drop_ignored, files_under};
-pub use self::marks::{is_hook, is_marked_against_pruning};
+pub use self::marks::{SYNC_OPTIONS, is_hook, is_marked_against_pruning};
 pub use self::revision::Revision;
 pub use self::search::find;
 #[cfg(any(fuzzing, test))]

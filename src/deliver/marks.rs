@@ -1,9 +1,9 @@
 //! The annotations and labels that steer Argo CD and Flux: those that muster sets, and those that it has to heed.
 
+use crate::apps::SYNC_OPTIONS;
 use crate::input::variables::SUBSTITUTE_KEY;
 use crate::yaml::{Node, Text};
 
-const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 const APPLY_POLICY: &str = "kustomize.toolkit.fluxcd.io/ssa";
 
 /// Keeps Flux's `postBuild` from replacing text in the object.

@@ -1,12 +1,11 @@
 //! From what the stages have found to what a report says: in the user's own files, in order, and each thing once.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fmt::Display;
 
 use super::placeholders;
 use super::secrets::{Confidential, Excerpts};
 use crate::base::diagnostic::{Diagnostic, Group, Severity};
-use crate::base::words;
+use crate::base::words::{self, some_of};
 use crate::config::Settings;
 use crate::k8s::schema::UNKNOWN_FIELD;
 
@@ -138,7 +137,7 @@ fn fold_by_kind(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
             found.message += &format!(", here and in {}", words::count(same.len() - 1, "more object"));
         }
         if !others.is_empty() {
-            found.message += &format!("; the same goes for {}", some_of(&BTreeSet::from_iter(others), MOST_KINDS));
+            found.message += &format!("; the same goes for {}", some_of(BTreeSet::from_iter(others), MOST_KINDS));
         }
         true
     });
@@ -162,9 +161,4 @@ fn with_names(group: &[&Settled], names_targets: bool) -> Option<Diagnostic> {
         found.help += &format!(" ({})", parts.join(" "));
     }
     Some(found)
-}
-
-fn some_of(names: &BTreeSet<impl Display>, most: usize) -> String {
-    let rest = (names.len() > most).then(|| format!("{} more", names.len() - most));
-    words::series(names.iter().take(most).map(ToString::to_string).chain(rest), "and")
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::coverage::{Gap, SKIPPED_DOCUMENT};
 use super::load::Signs;
+use crate::apps::SYNC_OPTIONS;
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::source::{Located, Span};
 use crate::base::words;
@@ -64,7 +65,7 @@ pub fn is_merged_by_server(root: &Node) -> bool {
         ("apps", _) => !root["spec"]["selector"].exists(),
         _ => false,
     };
-    lacks_essentials && root.annotations()["argocd.argoproj.io/sync-options"].str().contains("ServerSideApply=true")
+    lacks_essentials && root.annotations()[SYNC_OPTIONS].str().contains("ServerSideApply=true")
 }
 
 fn is_object(root: &Node) -> bool {

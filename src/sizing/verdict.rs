@@ -236,8 +236,7 @@ pub fn few(names: &[String]) -> String {
     const MOST_NAMED: usize = 3;
     let mut names = names.to_vec();
     names.dedup();
-    let rest = (names.len() > MOST_NAMED).then(|| format!("{} more", names.len() - MOST_NAMED));
-    words::series(names.into_iter().take(MOST_NAMED).chain(rest), "and")
+    words::some_of(names, MOST_NAMED)
 }
 
 pub fn report_blocked_replacement(job: &Job, excess: &Excess, findings: &mut Findings) {

@@ -240,6 +240,11 @@ impl Node {
         }
     }
 
+    /// The items of the list under `key`. Unlike indexing, this never adds the key.
+    pub fn items_mut_at(&mut self, key: &str) -> &mut [Self] {
+        self.get_mut(key).map(Self::items_mut).unwrap_or_default()
+    }
+
     pub fn entries_mut(&mut self) -> impl Iterator<Item = (&Text, &mut Self)> {
         let entries = match &mut self.value {
             Value::Map(entries) => Arc::make_mut(entries).as_mut_slice(),

@@ -60,7 +60,8 @@ pub fn complete(object: &mut Node) {
     match kind.as_str() {
         "ClusterRoleBinding" | "RoleBinding" => {
             object["roleRef"].set_default("apiGroup", RBAC_GROUP);
-            for subject in items_of(object, "subjects").iter_mut().filter(|it| matches!(it.kind(), "User" | "Group")) {
+            for subject in object.items_mut_at("subjects").iter_mut().filter(|it| matches!(it.kind(), "User" | "Group"))
+            {
                 subject.set_default("apiGroup", RBAC_GROUP);
             }
         }
@@ -90,10 +91,6 @@ pub fn complete(object: &mut Node) {
     }
 }
 
-fn items_of<'a>(node: &'a mut Node, field: &str) -> &'a mut [Node] {
-    node.get_mut(field).map(Node::items_mut).unwrap_or_default()
-}
-
 /// The defaults that depend on other fields.
 fn complete_spec(kind: &str, spec: &mut Node) {
     match kind {
@@ -120,7 +117,7 @@ fn complete_spec(kind: &str, spec: &mut Node) {
                 spec.set_default("podReplacementPolicy", "Failed");
             }
         }
-        "LimitRange" => items_of(spec, "limits").iter_mut().for_each(complete_limit_range),
+        "LimitRange" => spec.items_mut_at("limits").iter_mut().for_each(complete_limit_range),
         "NetworkPolicy" => {
             let types = if spec.get("egress").is_some() { list!["Ingress", "Egress"] } else { list!["Ingress"] };
             spec.set_default("policyTypes", types);
@@ -164,7 +161,7 @@ fn complete_limit_range(range: &mut Node) {
 
 fn complete_service(spec: &mut Node) {
     let written = spec.clone();
-    for port in items_of(spec, "ports") {
+    for port in spec.items_mut_at("ports") {
         port.set_default("targetPort", port.get("port").cloned());
     }
     if written["clusterIP"].exists() {
@@ -196,7 +193,7 @@ fn complete_stateful_set(spec: &mut Node) {
     for field in ["whenDeleted", "whenScaled"] {
         spec["persistentVolumeClaimRetentionPolicy"].set_default(field, "Retain");
     }
-    for claim in items_of(spec, "volumeClaimTemplates") {
+    for claim in spec.items_mut_at("volumeClaimTemplates") {
         claim.merge(&map! { "apiVersion" => "v1", "kind" => "PersistentVolumeClaim", "status" => map! { "phase" => "Pending" } });
     }
 }
@@ -210,7 +207,7 @@ fn complete_pod(spec: &mut Node) {
             container["resources"]["requests"].set_default(name, limit);
         }
         if shares_network {
-            for port in items_of(container, "ports") {
+            for port in container.items_mut_at("ports") {
                 port.set_default("hostPort", port.get("containerPort").cloned());
             }
         }

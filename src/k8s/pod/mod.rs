@@ -16,7 +16,7 @@ pub fn all_containers(spec: &Node) -> impl Iterator<Item = &Node> {
 }
 
 pub fn containers_mut(spec: &mut Node) -> &mut [Node] {
-    spec.get_mut("containers").map(Node::items_mut).unwrap_or_default()
+    spec.items_mut_at("containers")
 }
 
 pub fn all_containers_mut(spec: &mut Node) -> impl Iterator<Item = &mut Node> {

@@ -75,7 +75,7 @@ fn attach(pod: &mut Node, volume: Node, mount: Node, env: Option<Node>) {
 }
 
 fn init_containers(pod: &mut Node) -> &mut [Node] {
-    pod.get_mut("initContainers").map(Node::items_mut).unwrap_or_default()
+    pod.items_mut_at("initContainers")
 }
 
 /// Appends each of `items` whose `key` the list `field` lacks.

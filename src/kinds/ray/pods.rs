@@ -209,7 +209,7 @@ impl ObjectMaker<'_> {
             ray.set("command", bash("-c"));
             ray.set("args", list![format!("{before}{joint}ulimit -n ${{RAY_START_ULIMIT_OPEN_FILES:-65536}}; {line}")]);
         }
-        for container in spec.get_mut("initContainers").map(Node::items_mut).unwrap_or_default() {
+        for container in spec.items_mut_at("initContainers") {
             container["env"].extend(self.head_variables());
         }
         self.add_variables(group, &line, &mut ray);

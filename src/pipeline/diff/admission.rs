@@ -155,8 +155,7 @@ pub fn shut_out(before: &Analysis, after: &Analysis) -> Option<String> {
         .filter(|(name, root)| old.get(name) == Some(root))
         .map(|(name, _)| name.to_string())
         .collect();
-    let rest = (unedited.len() > MOST_NAMED).then(|| format!("{} more", unedited.len() - MOST_NAMED));
-    let names = words::series(unedited.iter().take(MOST_NAMED).chain(&rest), "and");
+    let names = words::some_of(&unedited, MOST_NAMED);
     (!unedited.is_empty()).then(|| {
         let count = words::count(unedited.len(), "job");
         format!("This merge shuts out {count} that it does not edit: {names}. What runs now goes on, but admission refuses it the next time.")

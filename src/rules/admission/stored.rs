@@ -76,24 +76,20 @@ fn created_pod(Admission { inventory, version, .. }: Admission, sent: &Node, nam
         merge_affinity_keys(spec, sent.labels());
     }
     if version.0 >= 34 {
-        for constraint in items_of(spec, "topologySpreadConstraints") {
+        for constraint in spec.items_mut_at("topologySpreadConstraints") {
             merge_label_keys(constraint, sent.labels());
         }
     }
     pod
 }
 
-fn items_of<'a>(node: &'a mut Node, field: &str) -> &'a mut [Node] {
-    node.get_mut(field).map(Node::items_mut).unwrap_or_default()
-}
-
 fn merge_affinity_keys(spec: &mut Node, labels: &Node) {
     for side in ["podAffinity", "podAntiAffinity"] {
         let Some(terms) = spec.get_mut("affinity").and_then(|affinity| affinity.get_mut(side)) else { continue };
-        for term in items_of(terms, REQUIRED) {
+        for term in terms.items_mut_at(REQUIRED) {
             merge_label_keys(term, labels);
         }
-        for weighted in items_of(terms, "preferredDuringSchedulingIgnoredDuringExecution") {
+        for weighted in terms.items_mut_at("preferredDuringSchedulingIgnoredDuringExecution") {
             if let Some(term) = weighted.get_mut("podAffinityTerm") {
                 merge_label_keys(term, labels);
             }
@@ -178,7 +174,7 @@ fn add_addresses(spec: &mut Node) {
         spec.set_default(field, unknown());
     }
     if kind == "NodePort" || before["allocateLoadBalancerNodePorts"].is_true() {
-        for port in spec.get_mut("ports").map(Node::items_mut).unwrap_or_default() {
+        for port in spec.items_mut_at("ports") {
             port.set_default("nodePort", unknown());
         }
     }

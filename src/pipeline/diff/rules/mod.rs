@@ -72,6 +72,5 @@ fn names<'a>(fields: impl Iterator<Item = &'a FieldChange>) -> String {
 fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
     const SHOWN: usize = 3;
     let names: BTreeSet<_> = names.collect();
-    let rest = (names.len() > SHOWN).then(|| format!("{} more", names.len() - SHOWN));
-    words::series(names.iter().take(SHOWN).map(|name| format!("`{}`", excerpt(name))).chain(rest), "and")
+    words::some_of(names.iter().map(|name| format!("`{}`", excerpt(name))), SHOWN)
 }
