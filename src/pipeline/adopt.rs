@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use super::AppliedBy;
 use super::deliver::job_file_name;
 use super::resolve::Resolved;
-use super::stages::StageContext;
+use super::context::StageContext;
 use crate::base::diagnostic::{Diagnostic, Failure, Findings};
 use crate::base::words;
 use crate::config::Emit;

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::findings::is_about_stub_crd;
 use super::load::{Signs, foreign, requests_accelerators};
-use super::stages::Judged;
+use super::Judged;
 use super::strays::MALFORMED_OBJECT;
 use super::targets::Loaded;
 use crate::base::diagnostic::{Group, Severity};

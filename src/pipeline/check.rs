@@ -4,7 +4,7 @@ use super::Delivery;
 use super::TargetSpec;
 use super::collisions::Claimant;
 use super::resolve::Resolved;
-use super::stages::StageContext;
+use super::context::StageContext;
 use crate::base::crash;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT, rules};
 use crate::base::limits::OUTPUT_BYTES;

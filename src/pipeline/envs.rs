@@ -6,15 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::Delivery;
 use super::flags::Input;
-use super::side::RepoSide;
 use crate::base::diagnostic::Failure;
 use crate::base::files::absolute;
 use crate::cluster::Snapshot;
-use crate::config::{Placeholders, Settings, SettingsFile};
+use crate::config::{Emit, Placeholders, Settings, SettingsFile};
 use crate::input::discover::STDIN;
-use crate::input::{Base, Builder, Files, Filter, Selection, helm};
+use crate::input::{Base, Builder, Filter, Selection, helm};
+use crate::job::Job;
 
 /// The flags of one command, with the settings, snapshots and builds that all its runs share.
 pub struct Invocation {
@@ -40,6 +39,42 @@ pub struct Env {
     pub api_versions: Vec<String>,
     /// The values of `--set` and `--var`. They are not in Git, so they may be tokens.
     pub given_values: Vec<String>,
+}
+
+/// How a target reaches its cluster, which decides the rules that apply to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    /// muster sizes, names and renders it for a sync.
+    Rendered,
+    /// muster prints the operators' own objects, for reading.
+    Verbatim,
+    /// Argo CD or Flux applies its objects as they are written.
+    AsWritten,
+    /// `render` could deliver it, but nothing in the repo says that it does.
+    Unsaid,
+    /// Nothing applies it.
+    Never,
+}
+
+impl Delivery {
+    /// Whether muster writes the objects, so that what it leaves out is pruned and every value must be known.
+    pub fn is_written(self) -> bool {
+        matches!(self, Self::Rendered | Self::Verbatim)
+    }
+
+    /// What muster delivers a job or another object as, if the rules about that apply to it.
+    pub fn emit(self, asked: Option<Emit>) -> Option<Emit> {
+        match self {
+            Self::Rendered => Some(asked.unwrap_or(Emit::Pods)),
+            Self::Unsaid if asked == Some(Emit::Pods) => asked,
+            Self::Unsaid | Self::Verbatim | Self::AsWritten | Self::Never => None,
+        }
+    }
+
+    /// Whether every replica of the job will be written.
+    pub fn expands(self, job: &Job) -> bool {
+        self == Self::Verbatim && job.facts().is_expanded() || self == Self::Rendered && job.emit != Some(Emit::Jobs)
+    }
 }
 
 impl Env {
@@ -113,7 +148,23 @@ impl Invocation {
 
     /// The envs that a report on the work tree covers.
     pub fn covered_envs(&self) -> Vec<Option<String>> {
-        RepoSide::new(self, Files::WorkTree).covered_envs().into_iter().map(|env| env.map(String::from)).collect()
+        self.envs_covered_in(Some(&self.file)).into_iter().map(|env| env.map(String::from)).collect()
+    }
+
+    /// The envs of `file` that a report covers, with the top level last. Flags that name files or a cluster leave one.
+    pub(super) fn envs_covered_in<'a>(&'a self, file: Option<&'a SettingsFile>) -> Vec<Option<&'a str>> {
+        let Input { paths, flags, all_envs, .. } = &self.input;
+        let names_input = !paths.is_empty() || self.input.selection(Arc::default()).has_source_flags;
+        let is_about_one =
+            flags.config.env.is_some() || names_input || flags.cluster.snapshot.is_some() || flags.cluster.live;
+        if is_about_one && !all_envs {
+            return vec![flags.config.env.as_deref()];
+        }
+        let mut envs: Vec<_> = file.into_iter().flat_map(|file| file.envs()).map(|(name, _)| Some(name)).collect();
+        if envs.is_empty() || !all_envs {
+            envs.push(None);
+        }
+        envs
     }
 
     pub fn settings(&self, env: Option<&str>) -> Result<Settings, Failure> {

@@ -3,7 +3,9 @@
 mod adopt;
 mod bystanders;
 mod check;
+mod clashes;
 mod collisions;
+mod context;
 mod coverage;
 mod deliver;
 pub mod diff;
@@ -12,7 +14,6 @@ mod envs;
 mod findings;
 pub mod fix;
 pub mod flags;
-
 mod index;
 mod load;
 mod others;
@@ -34,12 +35,12 @@ use std::sync::Arc;
 
 pub use self::collisions::DUPLICATE_OBJECT;
 pub use self::coverage::Fate;
-pub use self::envs::{Env, Invocation};
+pub use self::envs::{Delivery, Env, Invocation};
 pub use self::recheck::Recollection;
 pub use self::secrets::{Confidential, holds_secret};
 pub use self::size::Resize;
 pub use self::summary::{CheckReport, Summary};
-pub use self::targets::{AppliedBy, Building, Delivery, TOP_LEVEL, TargetCluster, TargetSpec, plugin};
+pub use self::targets::{AppliedBy, Building, TOP_LEVEL, TargetCluster, TargetSpec, plugin};
 use crate::apps::App;
 use crate::base::diagnostic::Failure;
 use crate::cluster::{Inventory, scope};
@@ -121,6 +122,12 @@ pub struct Target {
     yielded_accounts: Vec<Vec<Text>>,
 }
 
+/// A target, with what was found in it.
+struct Judged {
+    target: Target,
+    tally: coverage::Tally,
+}
+
 impl Deref for Target {
     type Target = TargetSpec;
 
@@ -168,7 +175,7 @@ pub fn run(request: &Request) -> Result<Analysis, Failure> {
 }
 
 /// Placeholders with no value get made-up ones. If there are any, it runs again with others, and keeps what both runs find.
-fn judge(listing: &targets::TargetList, request: &Request) -> Result<Vec<stages::Judged>, Failure> {
+fn judge(listing: &targets::TargetList, request: &Request) -> Result<Vec<Judged>, Failure> {
     let mut judged = stages::run(&listing.targets, StandIns::First, request)?;
     if judged.iter().any(|first| first.tally.with_unknowns > 0) {
         let second = stages::run(&listing.targets, StandIns::Second, request)?;

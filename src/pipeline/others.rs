@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::stages::StageContext;
+use super::context::StageContext;
 use super::targets::Loaded;
 use super::{TargetSpec, strays};
 use crate::base::crash;

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::resolve::Resolved;
-use super::stages::StageContext;
+use super::context::StageContext;
 use crate::base::diagnostic::Diagnostic;
 use crate::cluster::Resource;
 use crate::rules::admission::{Admission, QuotaUsage};

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::Delivery;
 use super::coverage::Tally;
 use super::index::{self, JobDocument, Unresolved};
-use super::stages::StageContext;
+use super::context::StageContext;
 use super::targets::runtimes;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT};
 use crate::base::{crash, limits};

@@ -46,21 +46,8 @@ impl<'a> RepoSide<'a> {
         }
     }
 
-    /// The envs that a report covers, with the top level last. Flags that name files or a cluster narrow it to one env.
     pub fn covered_envs(&self) -> Vec<Option<&str>> {
-        let Input { paths, flags, all_envs, .. } = &self.invocation.input;
-        let names_input = !paths.is_empty() || self.invocation.input.selection(Arc::default()).has_source_flags;
-        let is_about_one =
-            flags.config.env.is_some() || names_input || flags.cluster.snapshot.is_some() || flags.cluster.live;
-        if is_about_one && !all_envs {
-            return vec![flags.config.env.as_deref()];
-        }
-        let mut envs: Vec<_> =
-            self.settings_file().iter().flat_map(|file| file.envs()).map(|(name, _)| Some(name)).collect();
-        if envs.is_empty() || !all_envs {
-            envs.push(None);
-        }
-        envs
+        self.invocation.envs_covered_in(self.settings_file())
     }
 
     pub fn env(&self, name: Option<&str>) -> Result<Env, Failure> {

@@ -2,7 +2,7 @@
 
 use super::coverage::Tally;
 use super::resolve::Resolved;
-use super::stages::StageContext;
+use super::context::StageContext;
 use super::{AppliedBy, adopt};
 use crate::base::diagnostic::{Diagnostic, Failure, rules};
 use crate::cluster::Inventory;

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::check::{self, Checked};
 use super::collisions::{self, Claimant};
+use super::context::StageContext;
 use super::coverage::Tally;
 use super::diff::{Pruning, applied_namespaces};
 use super::index::{self, Unresolved};
@@ -17,8 +18,8 @@ use super::load::{self, RepoReading, Texts};
 use super::others;
 use super::resolve::{self, Resolved};
 use super::targets::settle::{self, Unsettled};
-use super::targets::{Loaded, clashes};
-use super::{Analysis, AppliedBy, Delivery, Env, Request, Target, TargetCluster, TargetSpec, quotas, size};
+use super::targets::Loaded;
+use super::{Analysis, AppliedBy, Delivery, Env, Judged, Request, Target, TargetCluster, TargetSpec, clashes, quotas, size};
 use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::cluster::{Inventory, Resource};
 use crate::input::variables::StandIns;
@@ -30,23 +31,6 @@ use crate::rules::schemas::Schemas;
 use crate::rules::written;
 use crate::sizing::lock::Lock;
 use crate::sizing::{Aftermath, Outcome};
-
-/// What the stages after the index know.
-#[derive(Clone, Copy)]
-pub struct StageContext<'a> {
-    pub request: &'a Request<'a>,
-    pub target: &'a TargetSpec,
-    pub schemas: &'a Schemas,
-    pub inventory: &'a Inventory,
-    pub lock: &'a Lock,
-    pub pruning: &'a Pruning<'a>,
-}
-
-/// A target, with what was found in it.
-pub struct Judged {
-    pub target: Target,
-    pub tally: Tally,
-}
 
 /// A target whose texts are sorted into jobs and other objects.
 struct Indexed<'a> {

@@ -2,7 +2,6 @@
 
 mod apps;
 mod as_written;
-pub mod clashes;
 mod definitions;
 mod homes;
 mod own;
@@ -22,11 +21,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use self::plugin::releases::AppReleases;
-pub use self::spec::{AppliedBy, Building, Delivery, TOP_LEVEL, TargetCluster, TargetSpec};
+pub use self::spec::{AppliedBy, Building, TOP_LEVEL, TargetCluster, TargetSpec};
 use super::coverage::Tally;
 use super::load::{File, RepoReading};
 use super::side::RepoSide;
-use super::{Env, Request, Scope};
+use super::{Delivery, Env, Request, Scope};
 use crate::apps::App;
 use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::base::files::absolute;

@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use crate::apps::{self, App, SyncController};
 use crate::cluster::{Resource, Snapshot};
-use crate::config::{BuildSource, Emit, Settings};
+use crate::config::{BuildSource, Settings};
 use crate::job::Job;
 use crate::k8s::document::Document;
-use crate::pipeline::{Env, strays};
+use crate::pipeline::{Delivery, Env, strays};
 use crate::rules;
 use crate::yaml::Node;
 
@@ -60,21 +60,6 @@ pub enum AppliedBy {
     ArgoCd,
     Flux,
     Nobody,
-}
-
-/// How a target reaches its cluster, which decides the rules that apply to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Delivery {
-    /// muster sizes, names and renders it for a sync.
-    Rendered,
-    /// muster prints the operators' own objects, for reading.
-    Verbatim,
-    /// Argo CD or Flux applies its objects as they are written.
-    AsWritten,
-    /// `render` could deliver it, but nothing in the repo says that it does.
-    Unsaid,
-    /// Nothing applies it.
-    Never,
 }
 
 /// Targets on one cluster share its GPUs, and see each other's objects.
@@ -219,26 +204,5 @@ impl TargetCluster {
             Self::OfApp(cluster) => Some(cluster.to_string()),
             Self::OfEnv(_) | Self::Alone(_) => None,
         }
-    }
-}
-
-impl Delivery {
-    /// Whether muster writes the objects, so that what it leaves out is pruned and every value must be known.
-    pub fn is_written(self) -> bool {
-        matches!(self, Self::Rendered | Self::Verbatim)
-    }
-
-    /// What muster delivers a job or another object as, if the rules about that apply to it.
-    pub fn emit(self, asked: Option<Emit>) -> Option<Emit> {
-        match self {
-            Self::Rendered => Some(asked.unwrap_or(Emit::Pods)),
-            Self::Unsaid if asked == Some(Emit::Pods) => asked,
-            Self::Unsaid | Self::Verbatim | Self::AsWritten | Self::Never => None,
-        }
-    }
-
-    /// Whether every replica of the job will be written.
-    pub fn expands(self, job: &Job) -> bool {
-        self == Self::Verbatim && job.facts().is_expanded() || self == Self::Rendered && job.emit != Some(Emit::Jobs)
     }
 }

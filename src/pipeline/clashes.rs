@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use super::TargetSpec;
+use super::check::Checked;
+use super::collisions::DUPLICATE_OBJECT;
 use crate::apps;
 use crate::base::diagnostic::Diagnostic;
-use crate::pipeline::check::Checked;
-use crate::pipeline::collisions::DUPLICATE_OBJECT;
 
 /// `targets` are taken to be on one cluster. Each finding comes with the position of its target.
 pub fn check<'a>(targets: impl Iterator<Item = (&'a TargetSpec, &'a [Checked])>) -> Vec<(usize, Diagnostic)> {
