@@ -86,7 +86,6 @@ impl SettingsFile {
             table,
             root: root.into(),
             env_name: env.map(String::from),
-            values_files: Vec::new(),
             computed_vars: Vec::new(),
         })
     }

@@ -5,12 +5,12 @@ mod choices;
 mod file;
 mod queue_plugin;
 mod sources;
+mod values;
 mod workloads;
 
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -23,7 +23,6 @@ pub use sources::{BuildSource, ChartSource, Placeholders};
 pub use workloads::{FieldPath, TemplateEdits, WorkloadKind, WorkloadRole};
 
 use crate::base::diagnostic::{Group, Rule, Severity};
-use crate::base::source::Source;
 use crate::yaml::{Text, Untyped};
 
 /// The settings of a repo. Every key is optional, and flags win over the file.
@@ -49,7 +48,7 @@ pub struct SettingsTable {
     /// Values files for the charts that `check` and `plan` find by themselves, by the folder of the chart.
     pub chart_values: BTreeMap<PathBuf, Vec<PathBuf>>,
     /// Values for `$NAME` and `${NAME}`. They win over those of `var-files`.
-    pub vars: sources::VariableValues,
+    pub vars: values::ValueTable,
     /// Files of `NAME=value` lines. A later one wins over an earlier one.
     pub var_files: Vec<PathBuf>,
     /// What `check` and `plan` do about a placeholder that has no value.
@@ -90,7 +89,8 @@ pub struct SettingsTable {
     /// The level of a rule or a rule group.
     pub rules: BTreeMap<RuleSelector, RuleLevel>,
     /// Values for `*.yaml.j2` templates.
-    pub values: Untyped<BTreeMap<String, serde_json::Value>>,
+    #[schemars(with = "values::ValueTable")]
+    pub values: values::TemplateValues,
     pub operator: OperatorSettings,
     pub dfjob: DfJobSettings,
     pub status: StatusSettings,
@@ -110,8 +110,6 @@ pub struct Settings {
     pub root: PathBuf,
     /// It is `None` for the top level.
     pub env_name: Option<String>,
-    /// The files of `--values`, which the nodes of `values` point into.
-    pub values_files: Vec<Arc<Source>>,
     /// The variables whose values a file of variables makes with an operator, as in `${TAG:0:7}`.
     pub computed_vars: Vec<String>,
 }

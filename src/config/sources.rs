@@ -7,8 +7,6 @@ use clap::ValueEnum;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::yaml::Untyped;
-
 /// A folder that another program turns into objects.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "SourceTable")]
@@ -138,6 +136,3 @@ pub enum Placeholders {
     /// In `check` and `plan`, judge everything that does not depend on it
     Unknown,
 }
-
-/// Values by name. A number or a boolean counts as its text.
-pub type VariableValues = Untyped<BTreeMap<String, serde_json::Value>>;

@@ -166,7 +166,7 @@ impl JobFlags {
 
     fn lay_over_sources(&self, settings: &mut Settings) -> Result<(), Failure> {
         let SourceFlags { kustomize, chart, release, var, var_file, placeholders, each_file, .. } = &self.sources;
-        settings.values_files = template::apply_flags(&mut settings.values.0, &self.values, &self.set)?;
+        settings.values.files = template::apply_flags(&mut settings.values.tree, &self.values, &self.set)?;
         variables::gather(settings, var_file, var)?;
         settings.placeholders = placeholders.unwrap_or(settings.placeholders);
         settings.each_file |= each_file;

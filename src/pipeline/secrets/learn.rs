@@ -69,7 +69,7 @@ impl Learnt {
         let untracked = &self.untracked;
         let of_variables =
             settings.var_files.iter().filter_map(|path| PrivateFile::of_variables(path, &settings.vars, untracked));
-        let of_values = settings.values_files.iter().filter_map(|source| PrivateFile::of_input(source, untracked));
+        let of_values = settings.values.files.iter().filter_map(|source| PrivateFile::of_input(source, untracked));
         // The copy of a commit lies outside the repo, and all of it is in Git.
         let is_of_commit = |path: &Path| matches!(side, Files::Commit(base) if base.in_work_tree(path) != path);
         of_variables.chain(of_values).filter(|file| !is_of_commit(&file.path)).collect()
