@@ -113,25 +113,27 @@ pub fn is_about_stub_crd(found: &Diagnostic) -> bool {
 fn fold_by_kind(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
     const MOST_KINDS: usize = 5;
     let topic_and_kind = |found: &Diagnostic| {
-        let is_note = found.is_about_kind && found.severity == Severity::Note && found.unchecked.is_none();
-        if is_note || is_about_stub_crd(found) {
+        if found.is_about_kind && found.severity == Severity::Note || is_about_stub_crd(found) {
             Some(((found.rule.name, found.severity, found.help.clone()), found.object.as_ref()?.kind.clone()))
         } else {
             None
         }
     };
-    let mut topics = HashMap::<_, Vec<_>>::new();
+    let mut topics = HashMap::<_, (Vec<_>, Vec<_>)>::new();
     let mut counted = HashSet::new();
     for found in &diagnostics {
-        if let Some((topic, kind)) = topic_and_kind(found)
-            && counted.insert((topic.clone(), found.object.clone(), found.location.source.path().to_path_buf()))
-        {
-            topics.entry(topic).or_default().push(kind);
+        let Some((topic, kind)) = topic_and_kind(found) else { continue };
+        let (kinds, keys) = topics.entry(topic.clone()).or_default();
+        keys.extend(found.keys());
+        if counted.insert((topic, found.object.clone(), found.location.source.path().to_path_buf())) {
+            kinds.push(kind);
         }
     }
     diagnostics.retain_mut(|found| {
         let Some((topic, own)) = topic_and_kind(found) else { return true };
-        let Some(kinds) = topics.remove(&topic) else { return false };
+        let Some((kinds, mut keys)) = topics.remove(&topic) else { return false };
+        // The first key is this finding's own.
+        found.folded = keys.split_off(1);
         let (same, others): (Vec<_>, Vec<_>) = kinds.into_iter().partition(|kind| *kind == own);
         if same.len() > 1 {
             found.message += &format!(", here and in {}", words::count(same.len() - 1, "more object"));
@@ -147,6 +149,8 @@ fn fold_by_kind(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
 fn with_names(group: &[&Settled], names_targets: bool) -> Option<Diagnostic> {
     let (mut found, was_built) = (group.first()?.found.clone(), group.iter().any(|one| one.was_built));
     let objects: BTreeSet<_> = group.iter().filter_map(|one| one.found.object.as_deref()).collect();
+    let mut keys = HashSet::from([found.key()]);
+    found.folded = group.iter().map(|one| one.found.key()).filter(|key| keys.insert(key.clone())).collect();
     let own_file = found.location.source.name();
     let targets: BTreeSet<_> =
         group.iter().filter_map(|one| one.found.target.as_deref()).filter(|&name| name != own_file).collect();

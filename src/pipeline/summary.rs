@@ -233,14 +233,23 @@ impl CheckReport {
         });
     }
 
-    /// Drops the findings that `base` has too. Of several with one key, as many go as it has.
+    /// Drops the findings that `base` has too. Of several with one key, as many go as it has. One that speaks for
+    /// several objects stays if it is new for any of them.
     pub fn subtract(&mut self, base: &Self) {
         let mut old = HashMap::<_, usize>::new();
-        base.diagnostics.iter().for_each(|found| *old.entry((found.key(), found.severity)).or_default() += 1);
+        for found in &base.diagnostics {
+            found.keys().for_each(|key| *old.entry((key, found.severity)).or_default() += 1);
+        }
         let before = self.diagnostics.len();
         self.diagnostics.retain(|found| {
-            let left = old.get_mut(&(found.key(), found.severity)).filter(|left| **left > 0);
-            left.map(|left| *left -= 1).is_none()
+            let mut is_new = false;
+            for key in found.keys() {
+                match old.get_mut(&(key, found.severity)) {
+                    Some(left) if *left > 0 => *left -= 1,
+                    _ => is_new = true,
+                }
+            }
+            is_new
         });
         self.summary.at_base = Some(before - self.diagnostics.len());
         self.count();

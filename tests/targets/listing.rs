@@ -219,3 +219,21 @@ fn a_file_that_no_app_applies_is_judged_once_however_many_envs_name_their_apps()
     repo.write("drafts/job.yaml", named("draft"));
     assert_eq!(targets(&repo, ""), [". muster -", "east argocd a", "west argocd b"]);
 }
+
+#[test]
+fn a_finding_on_a_shared_line_is_new_only_if_it_is_so_for_one_of_its_objects() {
+    let repo = synced_repo();
+    let jobs = |names: &[&str]| {
+        let item = |name: &&str| {
+            format!("- {{apiVersion: kubeflow.org/v1, kind: TFJob, metadata: {{name: {name}}}, spec: *shared}}\n")
+        };
+        let pod = "{spec: {containers: [{name: tensorflow, image: 'train:1', imagePullPolicy: Sometimes}]}}";
+        let spec = format!("&shared {{tfReplicaSpecs: {{Worker: {{template: {pod}}}}}}}");
+        let items = names.iter().map(item).collect::<String>().replacen("*shared", &spec, 1);
+        format!("apiVersion: v1\nkind: List\nitems:\n{items}")
+    };
+    commit(repo.write("east/job.yaml", jobs(&["a", "b"])));
+    repo.muster("check").exits(1).says("Sometimes");
+    repo.write("east/job.yaml", jobs(&["b"])).muster("check --base main").exits(0);
+    repo.write("east/job.yaml", jobs(&["a", "b", "c"])).muster("check --base main").exits(1).says("Sometimes");
+}

@@ -29,6 +29,8 @@ pub struct Diagnostic {
     pub location: Location,
     pub related: Vec<(Location, String)>,
     pub object: Option<Arc<ObjectReference>>,
+    /// The keys of the findings that a report has folded into this one.
+    pub folded: Vec<Key>,
     /// The overlay, chart or env that it was found in, unless that is just the plain files.
     pub target: Option<Arc<str>>,
     /// The field of that object, as in `spec.tasks[worker].replicas`.
@@ -56,8 +58,8 @@ enum About {
     File(PathBuf),
 }
 
-/// What a finding would print, apart from the name of its object. It only keeps a report from repeating itself:
-/// whether two findings are the same one is for their [`Key`] to say.
+/// What a finding would print, apart from the name of its object. Where that is equal, one finding can speak for
+/// several. Each keeps its [`Key`], which alone says whether two findings are the same one.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Statement {
     rule: &'static str,
@@ -75,6 +77,7 @@ impl Diagnostic {
             location,
             related: Vec::new(),
             object: None,
+            folded: Vec::new(),
             target: None,
             field: String::new(),
             fix: None,
@@ -87,6 +90,11 @@ impl Diagnostic {
     pub fn key(&self) -> Key {
         let about = self.object.clone().map_or_else(|| About::File(self.location.source.path().into()), About::Object);
         Key { rule: self.rule.name, about, field: self.field.clone() }
+    }
+
+    /// Its own key, and those of the findings that it speaks for.
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        std::iter::once(self.key()).chain(self.folded.iter().cloned())
     }
 
     pub fn statement(&self) -> Statement {
