@@ -242,9 +242,9 @@ fn sort_out_object(
             if !target.delivery.is_written()
                 && let Some(gap) = strays::held_job(&document.root, &target.settings)
             {
-                tally
-                    .diagnostics
-                    .push(Diagnostic { severity: Severity::Note, ..gap.of_unchecked(document.headline()) });
+                let mut note = gap.of_unchecked(document.headline());
+                note.severity(Severity::Note).once_per_kind().object = Some(document.root.reference().into());
+                tally.diagnostics.push(note);
             }
             tally.others.push(document);
         }

@@ -237,3 +237,16 @@ fn a_finding_on_a_shared_line_is_new_only_if_it_is_so_for_one_of_its_objects() {
     repo.write("east/job.yaml", jobs(&["b"])).muster("check --base main").exits(0);
     repo.write("east/job.yaml", jobs(&["a", "b", "c"])).muster("check --base main").exits(1).says("Sometimes");
 }
+
+#[test]
+fn the_jobs_in_config_maps_get_one_note_and_each_file_counts_as_unchecked() {
+    let repo = synced_repo();
+    for name in ["a", "b", "c"] {
+        let data = serde_json::json!({ "job.yaml": crate::support::jobs::named(name) });
+        let map = format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata: {data}\n");
+        repo.write(&format!("east/{name}.yaml"), map);
+    }
+    let report = repo.muster("check --format concise").exits(0).says("here and in 2 more objects");
+    assert_eq!(report.stdout.matches("holds a job as text").count(), 1, "{report}");
+    assert_eq!(repo.muster("check --format json").json()["summary"]["unchecked"], 3);
+}
