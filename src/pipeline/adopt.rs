@@ -6,9 +6,9 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::AppliedBy;
+use super::context::StageContext;
 use super::deliver::job_file_name;
 use super::resolve::Resolved;
-use super::context::StageContext;
 use crate::base::diagnostic::{Diagnostic, Failure, Findings};
 use crate::base::words;
 use crate::config::Emit;

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use super::Judged;
 use super::findings::is_about_stub_crd;
 use super::load::{Signs, foreign, requests_accelerators};
-use super::Judged;
 use super::strays::MALFORMED_OBJECT;
 use super::targets::Loaded;
 use crate::base::diagnostic::{Group, Severity};

@@ -3,8 +3,8 @@
 use super::Delivery;
 use super::TargetSpec;
 use super::collisions::Claimant;
-use super::resolve::Resolved;
 use super::context::StageContext;
+use super::resolve::Resolved;
 use crate::base::crash;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT, rules};
 use crate::base::limits::OUTPUT_BYTES;

@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::resolve::Resolved;
 use super::context::StageContext;
+use super::resolve::Resolved;
 use crate::base::diagnostic::Diagnostic;
 use crate::cluster::Resource;
 use crate::rules::admission::{Admission, QuotaUsage};

@@ -3,9 +3,9 @@
 use rayon::prelude::*;
 
 use super::Delivery;
+use super::context::StageContext;
 use super::coverage::Tally;
 use super::index::{self, JobDocument, Unresolved};
-use super::context::StageContext;
 use super::targets::runtimes;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT};
 use crate::base::{crash, limits};

@@ -1,8 +1,8 @@
 //! The size stage: each automatic job gets its counts, and every job a verdict on whether it fits.
 
+use super::context::StageContext;
 use super::coverage::Tally;
 use super::resolve::Resolved;
-use super::context::StageContext;
 use super::{AppliedBy, adopt};
 use crate::base::diagnostic::{Diagnostic, Failure, rules};
 use crate::cluster::Inventory;

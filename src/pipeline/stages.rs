@@ -17,9 +17,11 @@ use super::index::{self, Unresolved};
 use super::load::{self, RepoReading, Texts};
 use super::others;
 use super::resolve::{self, Resolved};
-use super::targets::settle::{self, Unsettled};
 use super::targets::Loaded;
-use super::{Analysis, AppliedBy, Delivery, Env, Judged, Request, Target, TargetCluster, TargetSpec, clashes, quotas, size};
+use super::targets::settle::{self, Unsettled};
+use super::{
+    Analysis, AppliedBy, Delivery, Env, Judged, Request, Target, TargetCluster, TargetSpec, clashes, quotas, size,
+};
 use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::cluster::{Inventory, Resource};
 use crate::input::variables::StandIns;

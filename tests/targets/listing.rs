@@ -242,7 +242,7 @@ fn a_finding_on_a_shared_line_is_new_only_if_it_is_so_for_one_of_its_objects() {
 fn the_jobs_in_config_maps_get_one_note_and_each_file_counts_as_unchecked() {
     let repo = synced_repo();
     for name in ["a", "b", "c"] {
-        let data = serde_json::json!({ "job.yaml": crate::support::jobs::named(name) });
+        let data = json!({ "job.yaml": named(name) });
         let map = format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata: {data}\n");
         repo.write(&format!("east/{name}.yaml"), map);
     }

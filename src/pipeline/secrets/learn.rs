@@ -15,8 +15,8 @@ use super::{Confidential, places, published, tokens};
 use crate::base::source::{Source, read_text};
 use crate::base::words::SHORTEST_TELLING;
 use crate::input::Files;
-use crate::pipeline::{Env, Judged};
 use crate::pipeline::targets::{Build, Loaded};
+use crate::pipeline::{Env, Judged};
 use crate::yaml::{self, Node};
 
 /// What has been found so far. The fields are those of [`Confidential`].

@@ -7,7 +7,6 @@ use serde::Serialize;
 use crate::apps::{self, App, SyncController};
 use crate::cluster::{Resource, Snapshot};
 use crate::config::{BuildSource, Settings};
-use crate::job::Job;
 use crate::k8s::document::Document;
 use crate::pipeline::{Delivery, Env, strays};
 use crate::rules;
