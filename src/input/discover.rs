@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 
 use ignore::WalkBuilder;
@@ -135,12 +136,22 @@ struct Walk<'a> {
     files: Files<'a>,
 }
 
+#[derive(Default)]
+struct Listing {
+    entries: Vec<PathEntry>,
+    followed_link: bool,
+    /// Whether the walk met everything in the folders that it entered, so that `.gitignore` has hidden nothing.
+    is_complete: bool,
+}
+
 impl Walk<'_> {
     /// Returns whether it followed a link, which may lead to a file twice.
     fn run(&self, entries: &mut Vec<PathEntry>) -> bool {
-        let ((mut found, followed_link), tracked) = rayon::join(|| self.list(true), || tracked::files(self.real_root));
-        let hidden = self.hidden(&found, tracked);
-        found.extend(hidden);
+        let Listing { entries: mut found, followed_link, is_complete } = self.list(true);
+        // Starting Git takes as long as checking a job, and in a fresh clone it seldom has anything to add.
+        if !is_complete || tracked::may_be_sparse(self.real_root) {
+            found.extend(self.hidden(&found));
+        }
         for path in self.files.only_in_memory(self.root) {
             let is_in_chart = path.ancestors().any(|folder| folder.join(helm::CHART_FILE).exists());
             found.push(self.unless_excluded(&path, self.classify(&path, is_in_chart)));
@@ -159,10 +170,9 @@ impl Walk<'_> {
         followed_link
     }
 
-    /// Returns the entries, and whether it followed a link.
-    fn list(&self, follows_gitignore: bool) -> (Vec<PathEntry>, bool) {
+    fn list(&self, follows_gitignore: bool) -> Listing {
         if self.real_root.ends_with(".git") {
-            return (Vec::new(), false);
+            return Listing::default();
         }
         let mut walker = WalkBuilder::new(self.root);
         // Only committed ignore files count, so that every machine reads the same files.
@@ -171,7 +181,10 @@ impl Walk<'_> {
         let (exclusions, excluded) = mpsc::channel();
         let (root, real_root, filter) = (self.root.to_owned(), self.real_root.to_owned(), self.filter.clone());
         let linked_folders = Mutex::new(HashSet::new());
+        let (met, mut present) = (Arc::new(AtomicUsize::new(0)), 0);
+        let counter = met.clone();
         walker.filter_entry(move |entry| {
+            counter.fetch_add(1, Ordering::Relaxed);
             let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
             if filter.excludes(&real_root.join(entry.path().strip_prefix(&root).unwrap_or(entry.path())), is_folder) {
                 let _ = exclusions.send(PathEntry::found(entry.path(), Class::Excluded));
@@ -198,13 +211,16 @@ impl Walk<'_> {
             chart.take_if(|chart| !path.starts_with(chart));
             if entry.file_type().is_some_and(|kind| !kind.is_dir()) {
                 entries.push(PathEntry::found(path, self.classify(path, chart.is_some())));
-            } else if path.join(helm::CHART_FILE).exists() {
+                continue;
+            }
+            present += fs::read_dir(path).map_or(0, Iterator::count);
+            if path.join(helm::CHART_FILE).exists() {
                 chart.get_or_insert_with(|| path.into());
                 entries.push(PathEntry::found(path, Class::Chart));
             }
         }
         entries.extend(excluded.try_iter());
-        (entries, followed_link)
+        Listing { entries, followed_link, is_complete: met.load(Ordering::Relaxed) == present }
     }
 
     fn classify(&self, path: &Path, is_in_chart: bool) -> Class {
@@ -223,17 +239,12 @@ impl Walk<'_> {
     }
 
     /// The manifests that belong to the repo, and that the walk did not meet. Where Git cannot tell, every file belongs.
-    fn hidden(&self, found: &[PathEntry], tracked: Option<Vec<tracked::Tracked>>) -> Vec<PathEntry> {
-        let has_ignore_file = || {
-            found.iter().any(|entry| entry.path.ends_with(".gitignore"))
-                || self.real_root.ancestors().any(|folder| folder.join(".gitignore").exists())
-        };
-        let belonging: Vec<_> = match tracked {
+    fn hidden(&self, found: &[PathEntry]) -> Vec<PathEntry> {
+        let belonging: Vec<_> = match tracked::files(self.real_root) {
             Some(files) => {
                 files.into_iter().map(|file| (display_path(&self.root.join(file.path)), file.is_sparse)).collect()
             }
-            None if has_ignore_file() => self.list(false).0.into_iter().map(|entry| (entry.path, false)).collect(),
-            None => return Vec::new(),
+            None => self.list(false).entries.into_iter().map(|entry| (entry.path, false)).collect(),
         };
         let met: HashSet<_> = found.iter().map(|entry| entry.path.as_os_str()).collect();
         let hidden = belonging.into_iter().filter(|(path, _)| !met.contains(path.as_os_str())).filter(|(path, _)| {

@@ -24,6 +24,14 @@ pub fn files(folder: &Path) -> Option<Vec<Tracked>> {
     Some(lines.map(|(tag, path)| Tracked { path: path_of(path), is_sparse: tag == b"S " }).collect())
 }
 
+/// Whether the repo that holds a folder may be a sparse checkout, or have a submodule that is one.
+pub fn may_be_sparse(folder: &Path) -> bool {
+    // In a linked work tree and in a submodule `.git` is a file, and the settings are elsewhere.
+    repo_root(folder)
+        .map(|root| root.join(".git"))
+        .is_some_and(|git| !git.is_dir() || git.join("info/sparse-checkout").exists() || git.join("modules").exists())
+}
+
 /// The submodules of the repo in `folder` that are empty.
 pub fn empty_submodules(folder: &Path) -> Vec<PathBuf> {
     let declarations = fs::read_to_string(folder.join(".gitmodules")).unwrap_or_default();
