@@ -19,18 +19,28 @@ pub fn is_all_in_scripts(text: &str) -> bool {
         let may_be_list = content.starts_with(['[', '{']) || content.ends_with([']', ',']) || content.contains(": ");
         matches!(keys.last(), Some(&"command" | &"args")) && !is_one_word && !may_be_list
     };
-    all_lines(text, |line| line.contains('$'), is_in_script)
+    all_lines(text, |_| true, is_in_script)
 }
 
-/// Whether `accepts` takes each `wanted` line, given the keys that lead to it.
+/// Whether `accepts` takes each `wanted` line that has a dollar sign, given the keys that lead to it.
 fn all_lines(text: &str, wanted: impl Fn(&str) -> bool, accepts: impl Fn(&[&str], &str) -> bool) -> bool {
     let (mut keys, mut columns) = (Vec::new(), Vec::new());
     // Lines that are deeper than this go on with a value, so what looks like a key in them is none.
     let mut value_column = usize::MAX;
-    for line in text.lines() {
-        let indentation = line.len() - line.trim_start().len();
-        if indentation <= value_column && !line.trim().is_empty() {
-            let content = line.trim_start().trim_start_matches("- ").trim_start();
+    let mut dollars = memchr::memchr_iter(b'$', text.as_bytes()).peekable();
+    let mut start = 0;
+    for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
+        if dollars.peek().is_none() {
+            break;
+        }
+        let line = &text[std::mem::replace(&mut start, end + 1)..end];
+        let has_dollar = std::iter::from_fn(|| dollars.next_if(|&at| at < end)).count() > 0;
+        let mut content = line.trim_ascii_start();
+        let indentation = line.len() - content.len();
+        if indentation <= value_column && !content.is_empty() {
+            while let Some(item) = content.strip_prefix("- ") {
+                content = item.trim_ascii_start();
+            }
             if content.starts_with('#') {
                 continue;
             }
@@ -47,7 +57,7 @@ fn all_lines(text: &str, wanted: impl Fn(&str) -> bool, accepts: impl Fn(&[&str]
                 None => return false,
             };
         }
-        if wanted(line) && !accepts(&keys, line) {
+        if has_dollar && wanted(line) && !accepts(&keys, line) {
             return false;
         }
     }
@@ -55,7 +65,8 @@ fn all_lines(text: &str, wanted: impl Fn(&str) -> bool, accepts: impl Fn(&[&str]
 }
 
 fn split_key(content: &str) -> Option<(&str, &str)> {
-    let (key, value) = content.split_once(':')?;
-    let is_plain = key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte));
-    (is_plain && (value.is_empty() || value.starts_with(' '))).then(|| (key, value.trim()))
+    let is_of_key = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.' | b'/');
+    let (key, rest) = content.split_at(content.bytes().take_while(is_of_key).count());
+    let value = rest.strip_prefix(':')?;
+    (value.is_empty() || value.starts_with(' ')).then(|| (key, value.trim_ascii()))
 }
