@@ -98,7 +98,8 @@ pub fn home_of(name: &str, decoding: Decoding) -> Option<&'static Arc<CompiledSc
 
 /// Compiles the types that nearly every job has, which an idle core can do while the first files are read.
 pub fn compile_usual_types() {
-    for name in [core::PodSpec::schema_name(), core::Container::schema_name(), core::Volume::schema_name()] {
+    // A job reaches them in the opposite order, so the two cores meet in the middle and neither waits long.
+    for name in [core::Volume::schema_name(), core::Container::schema_name(), core::PodSpec::schema_name()] {
         if let Some((_, definition)) = home_of(&name, Decoding::CustomResource).and_then(|home| home.find(&name)) {
             definition.validator();
         }
