@@ -219,6 +219,7 @@ impl Node {
         }
     }
 
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&Self> {
         self.entries().iter().find(|(name, _)| name == key).map(|(_, value)| value)
     }
@@ -392,6 +393,7 @@ impl Located for Node {
 impl Index<&str> for Node {
     type Output = Self;
 
+    #[inline]
     fn index(&self, key: &str) -> &Self {
         self.get(key).unwrap_or(&NULL)
     }
@@ -420,9 +422,10 @@ impl PartialEq for Node {
             (Value::Int(left), Value::Int(right)) => left == right,
             (Value::Float(left), Value::Float(right)) => left == right,
             (Value::Str(left), Value::Str(right)) => left == right,
-            (Value::List(left), Value::List(right)) => left == right,
+            (Value::List(left), Value::List(right)) => Arc::ptr_eq(left, right) || left == right,
             (Value::Map(left), Value::Map(right)) => {
-                left.len() == right.len() && left.iter().all(|(key, value)| other.get(key) == Some(value))
+                Arc::ptr_eq(left, right)
+                    || left.len() == right.len() && left.iter().all(|(key, value)| other.get(key) == Some(value))
             }
             _ => false,
         }

@@ -39,8 +39,8 @@ fn unsigned(word: &str) -> &str {
 }
 
 fn number(word: &str) -> Option<Node> {
-    let word = word.replace('_', "");
-    integer(&word).or_else(|| {
+    let word = if word.contains('_') { &word.replace('_', "") } else { word };
+    integer(word).or_else(|| {
         let decimal = word.bytes().all(|byte| byte.is_ascii_digit() || b"+-.eE".contains(&byte));
         word.parse::<f64>().ok().filter(|number| decimal && number.is_finite()).map(Node::from)
     })
@@ -66,10 +66,9 @@ fn integer(word: &str) -> Option<Node> {
 /// Whether a YAML 1.1 or 1.2 reader could take the bare `word` for anything but that string.
 pub fn could_be_retyped(word: &str) -> bool {
     if !starts_like_number(word) {
-        const RESERVED: [&str; 13] = ["", "~", "=", "<<", "y", "n", "yes", "no", "on", "off", "true", "false", "null"];
         let padded_number =
             word.starts_with('_') && word.bytes().all(|byte| byte.is_ascii_digit() || b"_.".contains(&byte));
-        return padded_number || word.len() <= 5 && RESERVED.iter().any(|name| name.eq_ignore_ascii_case(word));
+        return padded_number || is_reserved(word);
     }
     let rest = unsigned(word).as_bytes();
     let only = |extra: &[u8]| rest.iter().all(|byte| byte.is_ascii_digit() || extra.contains(byte));
@@ -77,4 +76,16 @@ pub fn could_be_retyped(word: &str) -> bool {
     let date = matches!(rest, [a, b, c, d, b'-', e, ..] if [a, b, c, d, e].iter().all(|digit| digit.is_ascii_digit()));
     // The colon covers base 60, as in `12:30`.
     with_radix || date || only(b"_.:eE+-") || !resolve(word).is_ok_and(|read| read.as_str().is_some())
+}
+
+/// Whether some reader gives the word a meaning, in any mix of cases.
+fn is_reserved(word: &str) -> bool {
+    let is = |name: &str| word.eq_ignore_ascii_case(name);
+    match word.len() {
+        0 => true,
+        1 => is("~") || is("=") || is("y") || is("n"),
+        2 => is("<<") || is("no") || is("on"),
+        3 => is("yes") || is("off"),
+        _ => is("true") || is("false") || is("null"),
+    }
 }
