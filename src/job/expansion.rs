@@ -84,12 +84,22 @@ impl Job {
 
     /// A Pod with the labels, annotations and spec of `template`.
     pub fn pod(&self, name: impl Into<Node>, template: &Node) -> Node {
-        let mut pod = self.object("v1", "Pod", name);
-        for key in ["labels", "annotations"] {
-            pod["metadata"].set(key, template["metadata"][key].non_empty());
-        }
-        pod.set("spec", &template["spec"]);
-        pod
+        let metadata = map! {
+            "name" => self.named(name),
+            "namespace" => self.namespace.as_ref(),
+            "labels" => template.labels().non_empty(),
+            "annotations" => template.annotations().non_empty(),
+        };
+        map! { "apiVersion" => "v1", "kind" => "Pod", "metadata" => metadata, "spec" => &template["spec"] }
+    }
+}
+
+/// Sets every entry of `added` in a map. If there is no map yet, it becomes `added` itself, so that objects share it.
+pub fn add_entries(map: &mut Node, added: &Node) {
+    if map.exists() {
+        map.merge(added);
+    } else {
+        *map = added.clone();
     }
 }
 

@@ -25,7 +25,7 @@ pub use edits::{
     Adoption, EMIT_ANNOTATION, JobObject, Lifetime, ON_EDIT_ANNOTATION, RESTART_ON_ANNOTATION, RUN_ANNOTATION,
     RevisionsInUse, Update, split_revision,
 };
-pub use expansion::{Expansion, Extent, Object, Rename};
+pub use expansion::{Expansion, Extent, Object, Rename, add_entries};
 pub use facts::{Cleanup, Dormant, Facts, FieldNames, MpiWorld, Sight, SshSecret, Unmodelled};
 pub use find::{find, identify};
 pub use kind::{Blueprint, Kind, Reading};
@@ -74,6 +74,7 @@ pub struct Job {
     pub kind: &'static Kind,
     pub document: Document,
     pub name: Text,
+    name_span: Span,
     /// The namespace as written, else from the settings. With neither it is left to whoever applies the objects.
     pub namespace: Option<Text>,
     pub roles: Vec<Role>,
@@ -121,6 +122,7 @@ impl Job {
         let mut job = Self {
             kind,
             name: root["metadata"]["name"].non_empty().map_or_else(generated, |name| name.str().into()),
+            name_span: document.headline().span,
             namespace: root["metadata"]["namespace"]
                 .non_empty()
                 .map(Node::str)
@@ -161,6 +163,11 @@ impl Job {
         self.facts.get_or_init(|| self.operator.facts(self).into())
     }
 
+    /// Frees what the job has been expanded to. It is expanded again if anything asks for that.
+    pub fn forget_objects(&mut self) {
+        self.lowered = Default::default();
+    }
+
     /// Whether its operator starts no Pod for now.
     pub fn is_dormant(&self) -> bool {
         self.facts().dormant.is_some()
@@ -174,9 +181,9 @@ impl Job {
         self.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE)
     }
 
-    /// The job's name, located where the user wrote it, for the objects that are named after it.
+    /// Locates a name that comes from the job's where the user wrote that.
     pub fn named(&self, name: impl Into<Node>) -> Node {
-        name.into().located(self.document.headline().span)
+        name.into().located(self.name_span)
     }
 
     pub fn ignores(&self, rule: &Rule) -> bool {

@@ -10,6 +10,7 @@ mod lws;
 mod mpi;
 mod ray;
 mod recognize;
+mod replicas;
 mod stateful_set;
 mod trainer;
 mod training;

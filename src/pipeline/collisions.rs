@@ -40,7 +40,8 @@ impl NameRange {
     fn of(object: &Node, namespace: &str) -> Self {
         let name = object.name();
         let numbered = name.rsplit_once('-').and_then(|(stem, digits)| {
-            Some((stem, digits.parse::<u32>().ok().filter(|index| index.to_string() == digits)?))
+            let is_as_printed = digits == "0" || !digits.starts_with(['0', '+']);
+            if is_as_printed { Some((stem, digits.parse::<u32>().ok()?)) } else { None }
         });
         let namespace = if namespace.is_empty() { DEFAULT_NAMESPACE } else { namespace };
         let stem = numbered.map_or(name, |(stem, _)| stem).into();

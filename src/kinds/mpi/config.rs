@@ -37,6 +37,9 @@ pub fn hostfile<'a, H: AsRef<str> + 'a>(hosts: impl IntoIterator<Item = &'a H>, 
 /// `source` with shell variables set after its `#!` line.
 pub fn script(source: &str, variables: &[(&str, &str)]) -> String {
     let (interpreter, body) = source.split_once('\n').unwrap_or_default();
-    let settings = variables.iter().map(|(name, value)| format!("{name}='{}'\n", value.replace('\'', r"'\''")));
-    format!("{interpreter}\n{}{body}", settings.collect::<String>())
+    let mut script = [interpreter, "\n"].concat();
+    for &(name, value) in variables {
+        script.extend([name, "='", &value.replace('\'', r"'\''"), "'\n"]);
+    }
+    script + body
 }

@@ -8,18 +8,19 @@ use crate::base::diagnostic::Findings;
 use crate::base::source::{Located, Span};
 use crate::job::{
     Blueprint, Cleanup, Duty, Expansion, Facts, Gang, Job, JobObject, Operator, OperatorOnlyFeature, Priorities,
-    Reading, Rendezvous, Role, Update,
+    Reading, Rendezvous, Role, Update, add_entries,
 };
 use crate::k8s::names::Syntax;
 use crate::k8s::pod::{self, env_var};
 use crate::kinds::check_job_name;
+use crate::kinds::replicas::Replica;
 use crate::yaml::{Node, Path, Text, map, text};
 
 /// What a framework adds so that its replicas find each other.
 pub trait Wiring: Send + Sync + 'static {
     const FRAMEWORK: Framework;
 
-    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]);
+    fn connect(&self, job: &Job, replicas: &mut [Replica]);
 
     /// How the Pods of a role find the others, once `connect` has wired them.
     fn rendezvous(&self, job: &Job, role: &Role) -> Option<Rendezvous>;
@@ -60,17 +61,11 @@ pub trait Wiring: Send + Sync + 'static {
     }
 }
 
-pub struct TrainingReplica<'a> {
-    pub role: &'a Role,
-    pub index: u32,
-    pub pod: Node,
-}
-
-impl TrainingReplica<'_> {
+impl Replica<'_> {
     /// Appends to every container but the init containers.
-    pub fn add_env(&mut self, env: &[Node]) {
+    pub fn add_env<'e>(&mut self, env: impl IntoIterator<Item = &'e Node> + Clone) {
         for container in pod::containers_mut(&mut self.pod["spec"]) {
-            container["env"].extend(env);
+            container["env"].extend(env.clone());
         }
     }
 
@@ -78,21 +73,25 @@ impl TrainingReplica<'_> {
     pub fn rank(&self) -> Text {
         text!("{}", u64::from(self.index) + u64::from(self.role.duty != Duty::Leader))
     }
+}
 
-    /// What a process needs to join a world of one rank for each Pod.
-    pub fn rank_env(&self, job: &Job, master_address: &str, master_port: i64) -> [Node; 4] {
-        [
-            env_var("MASTER_PORT", text!("{master_port}")),
-            env_var("MASTER_ADDR", master_address),
-            env_var("WORLD_SIZE", text!("{}", job.pod_count())),
-            env_var("RANK", self.rank()),
-        ]
-    }
+/// What a process needs, besides its `RANK`, to join a world of one rank for each Pod.
+pub fn world_env(job: &Job, master_address: &str, master_port: i64) -> [Node; 3] {
+    [
+        env_var("MASTER_PORT", text!("{master_port}")),
+        env_var("MASTER_ADDR", master_address),
+        env_var("WORLD_SIZE", text!("{}", job.pod_count())),
+    ]
 }
 
 /// The name of a replica's Pod and of its Service.
 pub fn replica_name(job: &Job, role: &str, index: u32) -> Text {
-    text!("{}-{}-{index}", job.name, role.to_lowercase().replace('/', "-"))
+    text!("{}{index}", replica_prefix(job, role))
+}
+
+/// What the names of a role's replicas have before their indices.
+pub fn replica_prefix(job: &Job, role: &str) -> String {
+    [&job.name, "-", &role.to_lowercase().replace('/', "-"), "-"].concat()
 }
 
 struct TrainingController<W> {
@@ -119,29 +118,28 @@ pub fn blueprint<W: Wiring>(
 }
 
 impl<W: Wiring> TrainingController<W> {
-    fn replica_labels(&self, job: &Job, role: &Role, index: u32) -> Node {
-        let mut labels = job.facts().pod_labels.clone();
-        labels.set(W::FRAMEWORK.labels.role, Node::from(role.name.to_lowercase()).located(role));
-        labels.set(W::FRAMEWORK.labels.index, text!("{index}"));
-        labels
-    }
+    /// The Pod of each of the role's replicas before it is wired, with its Service.
+    fn replicas<'a>(&self, job: &Job, role: &'a Role, out: &Expansion) -> impl Iterator<Item = (Replica<'a>, Node)> {
+        let keys = W::FRAMEWORK.labels;
+        let (prefix, ports) = (replica_prefix(job, &role.name), self.service_ports(role));
+        let role_label = Node::from(role.name.to_lowercase()).located(role);
+        out.indices(role).map(move |index| {
+            let name = text!("{prefix}{index}");
+            let mut labels = job.facts().pod_labels.clone();
+            labels.set_entry(&Text::new_static(keys.role), &role_label);
+            labels.set_entry(&Text::new_static(keys.index), text!("{index}"));
 
-    fn pod(&self, job: &Job, role: &Role, index: u32) -> Node {
-        let mut pod = job.pod(replica_name(job, &role.name, index), &role.template);
-        pod["metadata"].set("finalizers", role.template["metadata"]["finalizers"].non_empty());
-        pod["metadata"]["labels"].merge(&self.replica_labels(job, role, index));
-        if self.wiring.leads(job, role, index) {
-            pod.set_label("training.kubeflow.org/job-role", "master");
-        }
-        pod
-    }
-
-    fn service(&self, job: &Job, role: &Role, index: u32) -> Node {
-        let labels = self.replica_labels(job, role, index);
-        let mut service = job.object("v1", "Service", replica_name(job, &role.name, index));
-        service["metadata"].set("labels", &labels);
-        service.set("spec", map! { "clusterIP" => "None", "selector" => labels, "ports" => self.service_ports(role) });
-        service
+            let mut pod = job.pod(&name, &role.template);
+            pod["metadata"].set("finalizers", role.template["metadata"]["finalizers"].non_empty());
+            add_entries(&mut pod["metadata"]["labels"], &labels);
+            if self.wiring.leads(job, role, index) {
+                pod.set_label("training.kubeflow.org/job-role", "master");
+            }
+            let mut service = job.object("v1", "Service", name);
+            service["metadata"].set("labels", &labels);
+            service.set("spec", map! { "clusterIP" => "None", "selector" => labels, "ports" => &ports });
+            (Replica { role, index, pod }, service)
+        })
     }
 
     /// The operator keeps ports by name, so of several with none only the last stays. It drops protocols.
@@ -162,12 +160,11 @@ impl<W: Wiring> Operator for TrainingController<W> {
         if job.is_dormant() {
             return;
         }
-        let places = job.roles.iter().flat_map(|role| out.indices(role).map(move |index| (role, index)));
-        let mut replicas: Vec<_> =
-            places.map(|(role, index)| TrainingReplica { role, index, pod: self.pod(job, role, index) }).collect();
+        let (mut replicas, services): (Vec<_>, Vec<_>) =
+            job.roles.iter().flat_map(|role| self.replicas(job, role, out)).unzip();
         self.wiring.connect(job, &mut replicas);
-        for TrainingReplica { role, index, pod } in replicas {
-            out.add_for_replica(role, index, self.service(job, role, index));
+        for (Replica { role, index, pod }, service) in replicas.into_iter().zip(services) {
+            out.add_for_replica(role, index, service);
             out.add_for_replica(role, index, pod);
         }
         self.wiring.add_objects(job, out);

@@ -4,11 +4,12 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 
 use super::RunPolicy;
-use super::controller::{self, TrainingReplica, Wiring, replica_name};
+use super::controller::{self, Wiring, replica_name};
 use super::framework::{Framework, PodLabels, ReplicaSpecs, WORKER};
 use super::pitfalls::IGNORED_FIELD;
 use crate::job::{Blueprint, Duty, Job, Kind, Library, Reading, Rendezvous, Role};
 use crate::k8s::pod::env_var;
+use crate::kinds::replicas::Replica;
 use crate::yaml::{Path, text};
 
 pub const KIND: Kind = Kind {
@@ -58,15 +59,17 @@ impl Wiring for Jax {
         Some(Rendezvous::fixed(Library::Jax))
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
+    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
+        let Some(workers) = job.role(WORKER) else { return };
+        let shared = [
+            env_var("PYTHONUNBUFFERED", "1"),
+            env_var("COORDINATOR_PORT", text!("{}", Self::FRAMEWORK.port_of(workers))),
+            env_var("COORDINATOR_ADDRESS", replica_name(job, WORKER, 0)),
+            env_var("NUM_PROCESSES", text!("{}", job.pod_count())),
+        ];
         for replica in replicas {
-            replica.add_env(&[
-                env_var("PYTHONUNBUFFERED", "1"),
-                env_var("COORDINATOR_PORT", text!("{}", Self::FRAMEWORK.port_of(replica.role))),
-                env_var("COORDINATOR_ADDRESS", replica_name(job, WORKER, 0)),
-                env_var("NUM_PROCESSES", text!("{}", job.pod_count())),
-                env_var("PROCESS_ID", text!("{}", replica.index)),
-            ]);
+            let id = env_var("PROCESS_ID", text!("{}", replica.index));
+            replica.add_env(shared.iter().chain([&id]));
         }
     }
 

@@ -6,7 +6,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 
 use super::RunPolicy;
-use super::controller::{self, TrainingReplica, Wiring, replica_name};
+use super::controller::{self, Wiring, replica_name, world_env};
 use super::framework::{self, Framework, MASTER, PodLabels, ReplicaSpecs};
 use super::pitfalls::IGNORED_FIELD;
 use super::pytorch::PyTorch;
@@ -14,6 +14,7 @@ use super::tensorflow::{self, TensorFlow};
 use crate::base::diagnostic::{Findings, Fix, rules};
 use crate::job::{Blueprint, Cleanup, Duty, Job, Kind, Library, Reading, Rendezvous, Role};
 use crate::k8s::pod::env_var;
+use crate::kinds::replicas::Replica;
 use crate::yaml::edit;
 use crate::yaml::{At, Node, Path, map};
 
@@ -131,7 +132,7 @@ impl<W: Wiring> Wiring for Legacy<W> {
         self.0.rendezvous(job, role)
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
+    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
         self.0.connect(job, replicas);
     }
 
@@ -182,13 +183,15 @@ impl Wiring for LegacyPyTorch {
         job.role(MASTER).map(|_| Rendezvous { ranks_each_pod: true, ..Rendezvous::fixed(Library::Torch) })
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
+    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
         let Some(master) = job.role(MASTER) else { return };
-        let master_name = replica_name(job, MASTER, 0);
+        let world_at = |address: &str| world_env(job, address, Self::FRAMEWORK.port_of(master));
+        let (of_master, of_others) = (world_at("localhost"), world_at(&replica_name(job, MASTER, 0)));
+        let unbuffered = env_var("PYTHONUNBUFFERED", "0");
         for replica in replicas {
-            let address = if replica.role.duty == Duty::Leader { "localhost" } else { &master_name };
-            replica.add_env(&replica.rank_env(job, address, Self::FRAMEWORK.port_of(master)));
-            replica.add_env(&[env_var("PYTHONUNBUFFERED", "0")]);
+            let world = if replica.role.duty == Duty::Leader { &of_master } else { &of_others };
+            let rank = env_var("RANK", replica.rank());
+            replica.add_env(world.iter().chain([&rank, &unbuffered]));
         }
     }
 
@@ -215,11 +218,8 @@ impl Wiring for LegacyTensorFlow {
         Some(Rendezvous::tensorflow(job, role))
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
-        let addresses = |role: &Role| -> Vec<_> {
-            let port = Self::FRAMEWORK.port_of(role);
-            (0..role.replicas).map(|index| format!("{}:{port}", replica_name(job, &role.name, index))).collect()
-        };
+    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
+        let addresses = |role| tensorflow::addresses(job, role, "");
         let members = job.roles.iter().filter(|role| role.name != "Evaluator");
         let cluster: BTreeMap<_, _> = members.map(|role| (role.name.to_lowercase(), addresses(role))).collect();
         let cluster = serde_json::to_string(&cluster).unwrap_or_default();

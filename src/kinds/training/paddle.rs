@@ -5,13 +5,14 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 
 use super::RunPolicy;
-use super::controller::{self, TrainingReplica, Wiring, replica_name};
+use super::controller::{self, Wiring, replica_name};
 use super::framework::{Framework, MASTER, PodLabels, ReplicaSpecs, WORKER};
 use super::pitfalls::IGNORED_FIELD;
 use crate::job::{Blueprint, Duty, Job, Kind, Library, Reading, Rendezvous, Role};
 use crate::k8s::pod::env_var;
 use crate::kinds::OPERATOR_STALLS;
-use crate::yaml::{At, Untyped, map, text};
+use crate::kinds::replicas::Replica;
+use crate::yaml::{At, Node, Untyped, map, text};
 
 pub const KIND: Kind = Kind {
     id: "PaddleJob",
@@ -77,29 +78,27 @@ impl Wiring for Paddle {
         Some(Rendezvous::fixed(Library::Paddle))
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
+    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
         let Some(hosts) = job.role(MASTER).or_else(|| job.role(WORKER)) else { return };
         let port = Self::FRAMEWORK.port_of(hosts);
+        let shared = [
+            env_var("PYTHONUNBUFFERED", "1"),
+            env_var("PADDLE_JOB_ID", &job.name),
+            env_var("PADDLE_NNODES", text!("{}", job.pod_count())),
+        ];
+        // The Pod that holds the rendezvous knows that by finding its own address here.
+        let own_address = map! { "fieldRef" => map! { "fieldPath" => "status.podIP" } };
+        let of_host = [
+            map! { "name" => "POD_IP_DUMMY", "valueFrom" => own_address },
+            env_var("PADDLE_MASTER", text!("$(POD_IP_DUMMY):{port}")),
+        ];
+        let of_others = [env_var("PADDLE_MASTER", text!("{}:{port}", replica_name(job, &hosts.name, 0)))];
+        let [server, trainer] = ["PADDLE_SERVER_NUM", "PADDLE_TRAINER_NUM"].map(|name| env_var(name, "1"));
         for replica in replicas {
-            let mut env = vec![
-                env_var("PYTHONUNBUFFERED", "1"),
-                env_var("PADDLE_JOB_ID", &job.name),
-                env_var("PADDLE_NNODES", text!("{}", job.pod_count())),
-            ];
-            // The Pod that holds the rendezvous knows that by finding its own address here.
-            let host = if replica.role.name == hosts.name && replica.index == 0 {
-                let own_address = map! { "fieldRef" => map! { "fieldPath" => "status.podIP" } };
-                env.push(map! { "name" => "POD_IP_DUMMY", "valueFrom" => own_address });
-                "$(POD_IP_DUMMY)".into()
-            } else {
-                replica_name(job, &hosts.name, 0)
-            };
-            env.push(env_var("PADDLE_MASTER", text!("{host}:{port}")));
-            if hosts.duty == Duty::Leader {
-                let count = if replica.role.duty == Duty::Leader { "PADDLE_SERVER_NUM" } else { "PADDLE_TRAINER_NUM" };
-                env.push(env_var(count, "1"));
-            }
-            replica.add_env(&env);
+            let is_host = replica.role.name == hosts.name && replica.index == 0;
+            let master: &[Node] = if is_host { &of_host } else { &of_others };
+            let count = if replica.role.duty == Duty::Leader { &server } else { &trainer };
+            replica.add_env(shared.iter().chain(master).chain((hosts.duty == Duty::Leader).then_some(count)));
         }
     }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::RunPolicy;
-use super::controller::{self, TrainingReplica, Wiring, replica_name};
+use super::controller::{self, Wiring, replica_prefix};
 use super::framework::{Framework, MASTER, PodLabels, ReplicaSpecs, WORKER};
 use super::pitfalls::{self, IGNORED_FIELD};
 use crate::base::diagnostic::{Findings, rules};
@@ -15,6 +15,7 @@ use crate::base::words;
 use crate::job::{Blueprint, Duty, Job, Kind, Reading, Rendezvous, Role};
 use crate::k8s::pod::{self, env_var};
 use crate::kinds::INVALID_ROLE;
+use crate::kinds::replicas::Replica;
 use crate::yaml::edit;
 use crate::yaml::{At, Text};
 
@@ -85,14 +86,12 @@ impl TensorFlow {
         let known = job.roles.iter().filter(|role| Self::FRAMEWORK.roles.iter().any(|(name, _)| role.name == *name));
         known.map(|role| u64::from(role.replicas)).sum::<u64>() == 1
     }
+}
 
-    fn addresses(&self, job: &Job, role: &Role) -> Vec<String> {
-        let port = Self::FRAMEWORK.port_of(role);
-        let address = |index| {
-            format!("{}:{port}", job.qualified(&replica_name(job, &role.name, index), self.cluster_domain.as_deref()))
-        };
-        (0..role.replicas).map(address).collect()
-    }
+/// The host and port of each of the role's replicas. `domain` follows the name of its Service.
+pub fn addresses(job: &Job, role: &Role, domain: &str) -> Vec<String> {
+    let (prefix, suffix) = (replica_prefix(job, &role.name), format!("{domain}:{}", TensorFlow::FRAMEWORK.port_of(role)));
+    (0..role.replicas).map(|index| [prefix.as_str(), &index.to_string(), &suffix].concat()).collect()
 }
 
 pub fn check_roles(job: &Job, findings: &mut Findings) {
@@ -123,12 +122,12 @@ pub fn check_roles(job: &Job, findings: &mut Findings) {
 }
 
 /// A replica's `TF_CONFIG`. `cluster` is JSON already, since all replicas share it.
-pub fn config(cluster: &str, replica: &TrainingReplica) -> String {
+pub fn config(cluster: &str, replica: &Replica) -> String {
     format!(r#"{{"cluster":{cluster},"task":{},"environment":"cloud"}}"#, task(replica))
 }
 
-fn task(replica: &TrainingReplica) -> serde_json::Value {
-    json!({ "type": replica.role.name.to_lowercase(), "index": replica.index })
+fn task(replica: &Replica) -> String {
+    format!(r#"{{"type":{},"index":{}}}"#, json!(replica.role.name.to_lowercase()), replica.index)
 }
 
 /// With dynamic workers, a replica knows only itself and, if it is a worker, the parameter servers.
@@ -184,17 +183,18 @@ impl Wiring for TensorFlow {
             .then_some(Rendezvous { needs_every_pod: cluster.needs_every_pod && !self.dynamic_workers, ..cluster })
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
+    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
         if Self::trains_alone(job) {
             return;
         }
+        let domain = job.qualified("", self.cluster_domain.as_deref());
         let cluster: BTreeMap<_, _> =
-            job.roles.iter().map(|role| (role.name.to_lowercase(), self.addresses(job, role))).collect();
+            job.roles.iter().map(|role| (role.name.to_lowercase(), addresses(job, role, &domain))).collect();
         let whole_cluster = serde_json::to_string(&cluster).unwrap_or_default();
         for replica in replicas {
             let config = if self.dynamic_workers {
                 let sparse = sparse_cluster(&cluster, &replica.role.name.to_lowercase(), replica.index);
-                json!({ "cluster": sparse, "task": task(replica) }).to_string()
+                format!(r#"{{"cluster":{sparse},"task":{}}}"#, task(replica))
             } else {
                 config(&whole_cluster, replica)
             };

@@ -3,12 +3,13 @@
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 
-use super::controller::{self, TrainingReplica, Wiring, replica_name};
+use super::controller::{self, Wiring, replica_name, world_env};
 use super::framework::{self, Framework, MASTER, PodLabels, ReplicaSpecs, WORKER};
 use super::{RunPolicy, pitfalls};
 use crate::base::diagnostic::Findings;
 use crate::job::{Blueprint, Duty, Job, Kind, Library, Reading, Rendezvous, Role};
 use crate::k8s::pod::env_var;
+use crate::kinds::replicas::Replica;
 use crate::yaml::text;
 
 pub const KIND: Kind = Kind {
@@ -55,9 +56,9 @@ impl Wiring for XGBoost {
         job.role(MASTER).map(|_| Rendezvous::fixed(Library::XGBoost))
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
+    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
         let Some(master) = job.role(MASTER) else { return };
-        let master_address = replica_name(job, MASTER, 0);
+        let world = world_env(job, &replica_name(job, MASTER, 0), Self::FRAMEWORK.port_of(master));
         let for_lightgbm = job.role(WORKER).filter(|workers| workers.replicas > 0).map(|workers| {
             let addresses: Vec<_> = (0..workers.replicas).map(|index| replica_name(job, WORKER, index)).collect();
             [
@@ -65,12 +66,10 @@ impl Wiring for XGBoost {
                 env_var("WORKER_ADDRS", addresses.join(",")),
             ]
         });
+        let unbuffered = env_var("PYTHONUNBUFFERED", "1");
         for replica in replicas {
-            replica.add_env(&replica.rank_env(job, &master_address, Self::FRAMEWORK.port_of(master)));
-            replica.add_env(&[env_var("PYTHONUNBUFFERED", "1")]);
-            if let Some(env) = &for_lightgbm {
-                replica.add_env(env);
-            }
+            let rank = env_var("RANK", replica.rank());
+            replica.add_env(world.iter().chain([&rank, &unbuffered]).chain(for_lightgbm.iter().flatten()));
         }
     }
 

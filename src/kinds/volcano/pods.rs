@@ -3,6 +3,7 @@
 use super::spec::{Task, given};
 use super::{VolcanoController, volumes};
 use crate::job::{Expansion, Job, Role};
+use crate::kinds::replicas::Replica;
 use crate::yaml::{Node, Text, map, text};
 
 pub const JOB_NAME: &str = "volcano.sh/job-name";
@@ -15,12 +16,6 @@ const PREEMPTION_KEYS: [&str; 2] = ["volcano.sh/preemptable", "volcano.sh/cooldo
 const REVOCABLE_ZONE: &str = "volcano.sh/revocable-zone";
 /// Only the first that the job has is copied.
 const BUDGET_KEYS: [&str; 2] = ["volcano.sh/jdb-min-available", "volcano.sh/jdb-max-unavailable"];
-
-pub struct TaskReplica<'a> {
-    pub role: &'a Role,
-    pub index: u32,
-    pub pod: Node,
-}
 
 pub fn name(job_name: &str, role: &Role, index: u32) -> Text {
     text!("{job_name}-{}-{index}", role.name)
@@ -49,7 +44,7 @@ pub fn addresses(job: &Job, role: &Role) -> Vec<String> {
     listed(role).map(|index| address(job, role, index)).collect()
 }
 
-pub fn make<'a>(volcano: &VolcanoController, job: &'a Job, out: &Expansion) -> Vec<TaskReplica<'a>> {
+pub fn make<'a>(volcano: &VolcanoController, job: &'a Job, out: &Expansion) -> Vec<Replica<'a>> {
     let mut replicas = Vec::new();
     for (task, role) in volcano.spec.tasks.iter().zip(&job.roles) {
         let template = shared_template(volcano, job, task, role);
@@ -57,12 +52,13 @@ pub fn make<'a>(volcano: &VolcanoController, job: &'a Job, out: &Expansion) -> V
             task.partition_policy.as_ref().and_then(|policy| u32::try_from(policy.partition_size).ok());
         for index in out.indices(role) {
             let mut pod = job.pod(name(&job.name, role, index), &template);
-            pod.set_label(TASK_INDEX, text!("{index}"));
-            pod.set_annotation(TASK_INDEX, text!("{index}"));
+            let written_index = text!("{index}");
+            pod.set_label(TASK_INDEX, &written_index);
+            pod.set_annotation(TASK_INDEX, written_index);
             if let Some(partition) = partition_size.and_then(|size| index.checked_div(size)) {
                 pod.set_label(PARTITION, text!("{partition}"));
             }
-            replicas.push(TaskReplica { role, index, pod });
+            replicas.push(Replica { role, index, pod });
         }
     }
     replicas

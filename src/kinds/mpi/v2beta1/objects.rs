@@ -64,7 +64,8 @@ impl MpiOperator {
     }
 
     fn config_map(&self, job: &Job) -> Node {
-        let address = |host: Text| job.qualified(&format!("{host}.{}", job.name), self.cluster_domain.as_deref());
+        let service = job.qualified(&job.name, self.cluster_domain.as_deref());
+        let address = |host: Text| [&host, ".", &service].concat();
         let launcher = self.hosts.include_launcher.then(|| address(launcher_name(job)));
         let workers: Vec<_> = (0..worker_count(job)).map(|index| address(worker_name(job, index))).collect();
         let separator = if self.implementation.value == Implementation::OpenMpi { " slots=" } else { ":" };

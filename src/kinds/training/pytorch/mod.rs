@@ -6,7 +6,7 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 
 use self::elastic::ElasticPolicy;
-use super::controller::{self, TrainingReplica, Wiring, replica_name};
+use super::controller::{self, Wiring, replica_name};
 use super::framework::{self, Framework, MASTER, PodLabels, ReplicaSpecs, WORKER};
 use super::{RunPolicy, pitfalls};
 use crate::base::diagnostic::Findings;
@@ -14,6 +14,7 @@ use crate::base::source::Located;
 use crate::job::{Blueprint, Duty, Expansion, Job, Kind, Library, OperatorOnlyFeature, Reading, Rendezvous, Role};
 use crate::k8s::pod::env_var;
 use crate::kinds::INVALID_REPLICAS;
+use crate::kinds::replicas::{Replica, edit_shared_list};
 use crate::yaml::{At, Node, Text, list, map, text};
 
 pub const KIND: Kind = Kind {
@@ -78,23 +79,26 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
 }
 
 impl PyTorch {
-    fn env(&self, job: &Job, replica: &TrainingReplica) -> Vec<Node> {
+    /// The variables that every Pod gets before its rank.
+    fn master_env(&self, job: &Job) -> Vec<Node> {
         let mut env = vec![env_var("PYTHONUNBUFFERED", "1")];
         if let Some(master) = job.role(MASTER) {
             let (address, port) = (replica_name(job, MASTER, 0), text!("{}", Self::FRAMEWORK.port_of(master)));
             let processes = self.processes.as_ref().and_then(|count| count.str().parse().ok()).unwrap_or(1_i64);
-            let rank = replica.rank();
             env.extend([
                 env_var("MASTER_PORT", &port),
                 env_var("PET_MASTER_PORT", port),
                 env_var("MASTER_ADDR", &address),
                 env_var("PET_MASTER_ADDR", address),
                 env_var("WORLD_SIZE", text!("{}", processes.saturating_mul(job.pod_count().into()))),
-                env_var("RANK", &rank),
-                env_var("PET_NODE_RANK", rank),
             ]);
         }
-        env.extend(self.processes.iter().map(|count| env_var("PET_NPROC_PER_NODE", count)));
+        env
+    }
+
+    /// The variables that every Pod gets after its rank.
+    fn torchrun_env(&self, job: &Job) -> Vec<Node> {
+        let mut env: Vec<_> = self.processes.iter().map(|count| env_var("PET_NPROC_PER_NODE", count)).collect();
         match (&self.elastic, job.role(WORKER)) {
             (Some(elastic), Some(workers)) => env.extend(elastic.env(job, workers, Self::FRAMEWORK.port_of(workers))),
             _ => env.push(env_var("PET_NNODES", text!("{}", job.pod_count()))),
@@ -144,16 +148,19 @@ impl Wiring for PyTorch {
         })
     }
 
-    fn connect(&self, job: &Job, replicas: &mut [TrainingReplica]) {
-        let wait = job.role(MASTER).map(|_| self.wait_for_master(job));
-        for replica in replicas {
-            replica.add_env(&self.env(job, replica));
-            if let Some(wait) = wait.as_ref()
-                && replica.role.duty == Duty::Worker
-            {
-                replica.pod["spec"]["initContainers"].push(wait);
-            }
+    fn connect(&self, job: &Job, replicas: &mut [Replica]) {
+        let (before, after) = (self.master_env(job), self.torchrun_env(job));
+        let has_master = job.role(MASTER).is_some();
+        for replica in replicas.iter_mut() {
+            let rank = replica.rank();
+            let ranks = has_master.then(|| [env_var("RANK", &rank), env_var("PET_NODE_RANK", &rank)]);
+            replica.add_env(before.iter().chain(ranks.iter().flatten()).chain(&after));
         }
+        edit_shared_list(replicas, "initContainers", |role, spec| {
+            if has_master && role.duty == Duty::Worker {
+                spec["initContainers"].push(self.wait_for_master(job));
+            }
+        });
     }
 
     fn add_objects(&self, job: &Job, out: &mut Expansion) {

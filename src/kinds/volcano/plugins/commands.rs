@@ -42,7 +42,7 @@ pub fn final_sshd_arguments(role: &Role) -> Option<Vec<String>> {
         .commands
         .pop()
         .filter(|last| last.joint == command::Joint::Sequence && !last.conditional)?;
-    let mut words = last.words.into_iter().map(|word| word.text);
+    let mut words = last.words.iter().map(|word| word.text.clone());
     words.find(|word| command::base_name(word) == "sshd")?;
     Some(words.collect())
 }

@@ -1,8 +1,9 @@
 //! env: tells each Pod its index within its task.
 
-use super::{Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin};
+use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin};
 use crate::job::{Expansion, Job};
 use crate::k8s::pod::{self, env_var};
+use crate::kinds::replicas::Replica;
 use crate::yaml::text;
 
 pub struct EnvPlugin;
@@ -17,8 +18,8 @@ impl FromFlags for EnvPlugin {
 }
 
 impl VolcanoPlugin for EnvPlugin {
-    fn apply(&self, _: &Job, replicas: &mut [TaskReplica], _: &mut Expansion) {
-        for TaskReplica { index, pod, .. } in replicas {
+    fn apply(&self, _: &Job, replicas: &mut [Replica], _: &mut Expansion) {
+        for Replica { index, pod, .. } in replicas {
             let env = ["VK_TASK_INDEX", "VC_TASK_INDEX"].map(|name| env_var(name, text!("{index}")));
             for container in pod::all_containers_mut(&mut pod["spec"]) {
                 container["env"].extend(&env);

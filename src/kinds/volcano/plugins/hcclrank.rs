@@ -2,9 +2,10 @@
 
 use super::flags::FlagType;
 use super::parts::{NamedTask, PLUGIN_TARGET_MISSING};
-use super::{Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin};
+use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin};
 use crate::base::diagnostic::Findings;
 use crate::job::{Expansion, Job};
+use crate::kinds::replicas::Replica;
 use crate::yaml::{Node, text};
 
 const RANK_ANNOTATION: &str = "hccl/rankIndex";
@@ -27,9 +28,9 @@ impl FromFlags for HcclRank {
 }
 
 impl VolcanoPlugin for HcclRank {
-    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], _: &mut Expansion) {
+    fn apply(&self, job: &Job, replicas: &mut [Replica], _: &mut Expansion) {
         let masters = self.master.replicas(&job.roles);
-        for TaskReplica { role, index, pod } in replicas {
+        for Replica { role, index, pod } in replicas {
             let first = if self.master.is(role) { Some(0) } else { self.worker.is(role).then_some(masters) };
             let by_position = || first.map(|first| text!("{}", first.saturating_add(*index)).into());
             if let Some(rank) = own_rank(pod).cloned().or_else(by_position) {

@@ -14,11 +14,11 @@ mod svc;
 mod tensorflow;
 
 use self::flags::{Flags, KnownFlags};
-use super::pods::TaskReplica;
 use super::spec::PluginArguments;
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::job::{Expansion, Job, Rendezvous, Role};
+use crate::kinds::replicas::{Replica, edit_all_containers, edit_shared_list};
 use crate::yaml::{At, Node, map};
 
 rules! {
@@ -36,7 +36,7 @@ pub trait VolcanoPlugin {
     fn admit(&self, _roles: &[Role], _findings: &mut Findings) {}
 
     /// Changes the Pods, and adds the plugin's own objects.
-    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], out: &mut Expansion);
+    fn apply(&self, job: &Job, replicas: &mut [Replica], out: &mut Expansion);
 
     fn rendezvous(&self, _job: &Job, _role: &Role) -> Option<Rendezvous> {
         None
@@ -150,11 +150,7 @@ fn open_port(container: &mut Node, name: &str, port: At<i64>) {
 }
 
 /// Adds a volume, and mounts it in every container and init container.
-fn mount_everywhere(replicas: &mut [TaskReplica], volume: &Node, mount: &Node) {
-    for replica in replicas {
-        replica.pod["spec"]["volumes"].push(volume);
-        for container in crate::k8s::pod::all_containers_mut(&mut replica.pod["spec"]) {
-            container["volumeMounts"].push(mount);
-        }
-    }
+fn mount_everywhere(replicas: &mut [Replica], volume: &Node, mount: &Node) {
+    edit_shared_list(replicas, "volumes", |_, spec| spec["volumes"].push(volume));
+    edit_all_containers(replicas, |_, container| container["volumeMounts"].push(mount));
 }

@@ -2,14 +2,15 @@
 
 use super::flags::FlagType;
 use super::parts::{NamedTask, PLUGIN_TARGET_MISSING};
-use super::{Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin, commands, open_port, ssh};
+use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, commands, open_port, ssh};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::{Located, Span};
 use crate::job::command::{Script, terms};
 use crate::job::{Duty, Expansion, Job, MpiWorld, Role};
-use crate::k8s::pod::{self, env_var};
+use crate::k8s::pod::env_var;
 use crate::kinds::INVALID_ROLE;
 use crate::kinds::volcano::pods;
+use crate::kinds::replicas::{Replica, edit_all_containers};
 use crate::yaml::edit;
 use crate::yaml::{At, Node};
 
@@ -55,19 +56,20 @@ impl VolcanoPlugin for Mpi {
         }
     }
 
-    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], _: &mut Expansion) {
+    fn apply(&self, job: &Job, replicas: &mut [Replica], _: &mut Expansion) {
         let hosts = self.worker.find(&job.roles).map(|workers| {
             env_var(HOSTS, Node::from(pods::addresses(job, workers).join(",")).located(job.count_span(workers)))
         });
-        // With no worker task, the plugin does not even give the master its port.
-        for replica in replicas.iter_mut().filter(|replica| hosts.is_some() || !self.master.is(replica.role)) {
-            for container in pod::all_containers_mut(&mut replica.pod["spec"]) {
+        edit_all_containers(replicas, |role, container| {
+            let is_master = self.master.is(role);
+            // With no worker task, the plugin does not even give the master its port.
+            if hosts.is_some() || !is_master {
                 open_port(container, "mpijob-port", self.port);
-                if self.master.is(replica.role) {
-                    container["env"].extend(&hosts);
-                }
             }
-        }
+            if is_master && let Some(hosts) = &hosts {
+                container["env"].push(hosts);
+            }
+        });
     }
 
     fn check(&self, job: &Job, findings: &mut Findings) {

@@ -2,11 +2,12 @@
 
 use super::flags::FlagType;
 use super::parts::{NamedTask, PLUGIN_TARGET_MISSING};
-use super::{Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin, commands, open_port};
+use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, commands, open_port};
 use crate::base::diagnostic::{Findings, rules};
 use crate::job::{Duty, Expansion, Job, Library, Rendezvous, Role};
 use crate::k8s::pod::{self, env_var};
 use crate::kinds::volcano::pods;
+use crate::kinds::replicas::{Replica, edit_shared_list};
 use crate::yaml::{At, Node, Text, list, map, text};
 
 rules! {
@@ -57,7 +58,7 @@ impl VolcanoPlugin for PyTorchPlugin {
         self.worker.cast(roles, Duty::Worker);
     }
 
-    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], _: &mut Expansion) {
+    fn apply(&self, job: &Job, replicas: &mut [Replica], _: &mut Expansion) {
         let Some(master) = self.master.find(&job.roles) else { return };
         let address = pods::address(job, master, 0);
         let ranked = job.roles.iter().filter(|role| self.master.is(role) || self.worker.is(role));
@@ -66,21 +67,23 @@ impl VolcanoPlugin for PyTorchPlugin {
             env_var("MASTER_PORT", text!("{}", self.port.value)),
             env_var("WORLD_SIZE", text!("{}", ranked.map(|role| u64::from(role.replicas)).sum::<u64>())),
         ];
-        let wait = self.waits.then(|| self.wait_container(&address));
-        for TaskReplica { role, index, pod } in replicas {
-            let rank = if self.worker.is(role) { Some(*index + 1) } else { self.master.is(role).then_some(0) };
-            for container in pod::containers_mut(&mut pod["spec"]) {
+        edit_shared_list(replicas, "containers", |_, spec| {
+            for container in pod::containers_mut(spec) {
                 open_port(container, "pytorchjob-port", self.port);
                 container["env"].extend(&shared);
-                container["env"].extend(rank.map(|rank| env_var("RANK", text!("{rank}"))));
             }
-            let has_own_wait = pod["spec"]["initContainers"].named(WAIT_CONTAINER).is_some();
-            if let Some(wait) = wait.as_ref()
-                && self.worker.is(role)
-                && !has_own_wait
-            {
-                pod["spec"]["initContainers"].push(wait);
-            }
+        });
+        for Replica { role, index, pod } in replicas.iter_mut() {
+            let rank = if self.worker.is(role) { Some(*index + 1) } else { self.master.is(role).then_some(0) };
+            let Some(rank) = rank.map(|rank| env_var("RANK", text!("{rank}"))) else { continue };
+            pod::containers_mut(&mut pod["spec"]).iter_mut().for_each(|container| container["env"].push(&rank));
+        }
+        if self.waits {
+            edit_shared_list(replicas, "initContainers", |role, spec| {
+                if self.worker.is(role) && spec["initContainers"].named(WAIT_CONTAINER).is_none() {
+                    spec["initContainers"].push(self.wait_container(&address));
+                }
+            });
         }
     }
 

@@ -3,7 +3,7 @@
 use super::flags::FlagType;
 use super::parts::{NamedTask, PLUGIN_TARGET_MISSING};
 use super::{
-    Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin, commands, declared_port, open_port, port_number,
+    Flags, FromFlags, KnownFlags, VolcanoPlugin, commands, declared_port, open_port, port_number,
 };
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
@@ -11,6 +11,7 @@ use crate::job::{Duty, Expansion, Job, Role};
 use crate::k8s::pod;
 use crate::kinds::OPERATOR_STALLS;
 use crate::kinds::volcano::pods;
+use crate::kinds::replicas::Replica;
 use crate::yaml::{At, Node, Text, list, map, text};
 
 rules! {
@@ -88,7 +89,7 @@ impl VolcanoPlugin for Ray {
         }
     }
 
-    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], out: &mut Expansion) {
+    fn apply(&self, job: &Job, replicas: &mut [Replica], out: &mut Expansion) {
         let Some(head) = self.head.part.find(&job.roles) else { return };
         let [gcs, dashboard, client] = self.ports.map(|(_, port)| port.value);
         let start_head = text!(
@@ -96,7 +97,7 @@ impl VolcanoPlugin for Ray {
              --ray-client-server-port={client}"
         );
         let start_worker = text!("ray start --block --address={}:{gcs}", pods::address(job, head, 0));
-        for TaskReplica { role, pod, .. } in replicas {
+        for Replica { role, pod, .. } in replicas {
             for container in pod::containers_mut(&mut pod["spec"]) {
                 if self.head.part.is(role) && self.head.is(container) {
                     for (name, port) in self.ports {

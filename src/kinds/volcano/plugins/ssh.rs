@@ -2,10 +2,11 @@
 
 use super::flags::FlagType;
 use super::misread::PLUGIN_FLAG_DROPPED;
-use super::{Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin, commands, mount_everywhere};
+use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, commands, mount_everywhere};
 use crate::base::diagnostic::Findings;
 use crate::job::{Expansion, Job, OperatorOnlyFeature, Role, SshSecret};
 use crate::kinds::volcano::pods;
+use crate::kinds::replicas::Replica;
 use crate::yaml::{At, Node, Text, list, map, text};
 
 pub const DEFAULT_PORT: i64 = 22;
@@ -50,7 +51,7 @@ impl VolcanoPlugin for Ssh {
         }
     }
 
-    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], out: &mut Expansion) {
+    fn apply(&self, job: &Job, replicas: &mut [Replica], out: &mut Expansion) {
         let name = job.named(secret_name(job));
         let mode = if self.folder.value == ROOT_FOLDER { 0o600 } else { 0o644 };
         let item = |key: &&str| map! { "key" => *key, "path" => text!(".ssh/{key}") };

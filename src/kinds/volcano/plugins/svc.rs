@@ -1,12 +1,12 @@
 //! svc: a DNS name for each Pod, lists of those names, and a NetworkPolicy that keeps other Pods out.
 
 use super::flags::FlagType;
-use super::{Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin, mount_everywhere};
+use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, mount_everywhere};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::job::{Expansion, Job};
-use crate::k8s::pod;
 use crate::kinds::volcano::pods;
+use crate::kinds::replicas::{Replica, edit_all_containers};
 use crate::yaml::edit;
 use crate::yaml::{Node, list, map, text};
 
@@ -39,7 +39,7 @@ impl FromFlags for Svc {
 }
 
 impl VolcanoPlugin for Svc {
-    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], out: &mut Expansion) {
+    fn apply(&self, job: &Job, replicas: &mut [Replica], out: &mut Expansion) {
         let name = job.named(text!("{}-svc", job.name));
         let mut config_map = job.object("v1", "ConfigMap", &name);
         config_map.set("data", host_lists(job));
@@ -47,14 +47,12 @@ impl VolcanoPlugin for Svc {
         let reference = |key| map! { "configMapKeyRef" => map! { "name" => &name, "key" => key } };
         let env: Vec<_> = variables.map(|(key, _)| map! { "name" => key, "valueFrom" => reference(key) }).collect();
 
-        for TaskReplica { pod, .. } in replicas.iter_mut() {
+        for Replica { pod, .. } in replicas.iter_mut() {
             let pod_name = pod["metadata"]["name"].clone();
             pod["spec"].set_default("hostname", pod_name);
             pod["spec"].set_default("subdomain", job.named(&job.name));
-            for container in pod::all_containers_mut(&mut pod["spec"]) {
-                container["env"].extend(&env);
-            }
         }
+        edit_all_containers(replicas, |_, container| container["env"].extend(&env));
         let volume = map! { "name" => &name, "configMap" => map! { "name" => &name } };
         mount_everywhere(replicas, &volume, &map! { "name" => &name, "mountPath" => "/etc/volcano" });
 

@@ -4,11 +4,12 @@ use serde_json::{Map, Value};
 
 use super::flags::FlagType;
 use super::parts::{NamedTask, PLUGIN_TARGET_MISSING};
-use super::{Flags, FromFlags, KnownFlags, TaskReplica, VolcanoPlugin, commands};
+use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, commands};
 use crate::base::diagnostic::Findings;
 use crate::job::{Duty, Expansion, Job, Rendezvous, Role};
 use crate::k8s::pod::{self, env_var};
 use crate::kinds::volcano::pods;
+use crate::kinds::replicas::Replica;
 use crate::yaml::Node;
 
 pub struct TensorFlowPlugin {
@@ -45,12 +46,12 @@ impl VolcanoPlugin for TensorFlowPlugin {
         self.worker.cast(roles, Duty::Worker);
     }
 
-    fn apply(&self, job: &Job, replicas: &mut [TaskReplica], _: &mut Expansion) {
+    fn apply(&self, job: &Job, replicas: &mut [Replica], _: &mut Expansion) {
         if matches!(job.roles.as_slice(), [only] if only.replicas == 1) {
             return;
         }
         let cluster = self.cluster(job).to_string();
-        for TaskReplica { role, index, pod } in replicas {
+        for Replica { role, index, pod } in replicas {
             // Where two flags name one task, Volcano settles its type in another order than its list.
             let part = [&self.chief, &self.worker, &self.ps, &self.evaluator].into_iter().find(|part| part.is(role));
             let task_type = Value::from(part.map_or(role.name.as_str(), |part| part.flag));
