@@ -18,6 +18,7 @@ use crate::pipeline::{Analysis, Confidential, Delivery, Env, Invocation, Request
 use crate::report::manifests::{self, Format};
 use crate::report::written;
 use crate::sizing::lock::Lock;
+use crate::yaml::Node;
 
 #[derive(clap::Args)]
 pub struct RenderArgs {
@@ -198,7 +199,8 @@ pub fn print(analysis: &Analysis, format: Format) -> CommandResult {
     // Nothing can fail from here on, so jobs go out in batches and are never all in memory.
     for target in &analysis.targets {
         for batch in target.items().chunks(JOBS_PER_BATCH) {
-            let parts: Vec<_> = batch.par_iter().map(|&item| format.encode(&target.objects(item))).collect();
+            let encode = |objects: &[Node]| format.encode(objects);
+            let parts: Vec<String> = batch.par_iter().flat_map_iter(|&item| target.encoded(item, encode)).collect();
             parts.into_iter().try_for_each(|part| output::data(&stream.part(part)))?;
         }
     }

@@ -1,46 +1,86 @@
 //! A job as bare Pods: the objects that its operator would make, with the revision in their names.
 
 use super::naming::{self, Naming};
-use super::{duplicates, marks, references};
-use crate::job::{Extent, JOB_LABEL, Job, Object, REPLICAS_ANNOTATION, REVISION_LABEL, SIZING_ANNOTATION};
+use super::references::RenamedObjects;
+use super::{duplicates, marks};
+use crate::cluster::Inventory;
+use crate::job::{Extent, JOB_LABEL, Job, Object, REPLICAS_ANNOTATION, REVISION_LABEL, SIZING_ANNOTATION, add_entries};
 use crate::k8s::names::Syntax;
 use crate::simulation::{self, Simulation};
 use crate::sizing::fingerprint;
 use crate::yaml::{Node, map, text};
 
 /// The operator's objects, changed to run without it. `size` is what an automatic job was sized to.
-pub fn bare_pods(simulation: &Simulation, size: Option<u32>, extent: Extent) -> Vec<Object> {
-    let job = simulation.job;
+/// Each is changed only when it is asked for, since it then shares less with the others.
+pub fn bare_pods(job: &Job, inventory: &Inventory, size: Option<u32>, extent: Extent) -> impl Iterator<Item = Object> {
     let revision = job.revision();
     let renamed = job.facts().hosts_follow_name.then(|| job.with_revision_in_name(&revision));
     let naming = Naming { job: &job.name, revision, is_in_job_name: renamed.is_some() };
-    let mut objects = if renamed.is_some() || simulation.lowered.depends_on_delivery {
+    let simulation = || Simulation::of(job, inventory);
+    let mut objects = if extent == Extent::Whole || renamed.is_some() || simulation().lowered.depends_on_delivery {
         let rename = |name: &str| naming.name("Pod", name);
-        simulation::lower(renamed.as_ref().unwrap_or(job), extent, Some(&rename), simulation.inventory)
+        simulation::lower(renamed.as_ref().unwrap_or(job), extent, Some(&rename), inventory)
     } else {
-        simulation.objects_of(extent)
+        simulation().objects_of(extent)
     };
     objects.retain(|object| object.node["spec"]["scaleTargetRef"].kind() != job.kind.name);
-    references::follow(&mut objects, &naming);
 
-    let auto = job.auto_size.as_ref().zip(size);
-    let pod_annotations = map! {
-        "muster/kind" => job.kind.id,
-        "muster/pods" => text!("{}", job.pod_count()),
-        REPLICAS_ANNOTATION => auto.map(|(_, size)| text!("{size}")),
-        SIZING_ANNOTATION => auto.map(|(auto, _)| fingerprint(job, auto)),
-    };
-    for object in &mut objects {
+    let (renamed_objects, added) = (RenamedObjects::among(&objects, &naming), AddedMetadata::of(job, &naming, size));
+    objects.into_iter().map(move |mut object| {
+        renamed_objects.follow(&mut object, &naming);
         if let Some(pod) = object.pod_mut() {
-            pod.set_label(JOB_LABEL, job.named(&job.name));
-            pod.set_label(REVISION_LABEL, &naming.revision);
-            pod["metadata"]["annotations"].merge(&pod_annotations);
+            add_metadata(pod, &added.to_pods);
             duplicates::collapse(pod);
         }
-        adapt(&mut object.node, job, &naming);
-        mark(&mut object.node, job, &naming);
+        let node = &mut object.node;
+        adapt(node, job, &naming);
+        if naming::takes_revision(node.kind()) {
+            add_metadata(node, &added.to_renamed);
+            let name = naming.name(node.kind(), node.name());
+            node["metadata"].set("name", job.named(name));
+        } else {
+            add_metadata(node, &added.to_others);
+        }
+        object
+    })
+}
+
+/// Each is an object with nothing but the labels and the annotations that muster adds.
+struct AddedMetadata {
+    /// These go to Pods and to Pod templates.
+    to_pods: Node,
+    /// These go to the objects that take the revision into their names.
+    to_renamed: Node,
+    to_others: Node,
+}
+
+impl AddedMetadata {
+    fn of(job: &Job, naming: &Naming, size: Option<u32>) -> Self {
+        let auto = job.auto_size.as_ref().zip(size);
+        let of_pods = map! {
+            "labels" => map! { JOB_LABEL => job.named(&job.name), REVISION_LABEL => &naming.revision },
+            "annotations" => map! {
+                "muster/kind" => job.kind.id,
+                "muster/pods" => text!("{}", job.pod_count()),
+                REPLICAS_ANNOTATION => auto.map(|(_, size)| text!("{size}")),
+                SIZING_ANNOTATION => auto.map(|(auto, _)| fingerprint(job, auto)),
+            },
+        };
+        let mut to_others = Node::NULL;
+        to_others.set_label(JOB_LABEL, job.named(&job.name));
+        marks::make_part_of_bare_pods(&mut to_others);
+        marks::keep_from_substitution(&mut to_others);
+        let mut to_renamed = to_others.clone();
+        marks::make_create_only(&mut to_renamed);
+        Self { to_pods: map! { "metadata" => of_pods }, to_renamed, to_others }
     }
-    objects
+}
+
+fn add_metadata(object: &mut Node, added: &Node) {
+    let metadata = &mut object["metadata"];
+    for (key, entries) in added["metadata"].entries() {
+        add_entries(&mut metadata[key.as_str()], entries);
+    }
 }
 
 /// Gives each kind of object what it needs. The object still has the name that the operator would give it.
@@ -75,15 +115,4 @@ fn adapt(object: &mut Node, job: &Job, naming: &Naming) {
 fn is_named_by_user(account: &str, job: &Job) -> bool {
     let mut named = job.roles.iter().map(|role| &role.template["spec"]["serviceAccountName"]);
     named.any(|name| name.is_written() && name.str() == account)
-}
-
-fn mark(object: &mut Node, job: &Job, naming: &Naming) {
-    object.set_label(JOB_LABEL, job.named(&job.name));
-    object.set_label("app.kubernetes.io/managed-by", "muster");
-    marks::keep_from_substitution(object);
-    if naming::takes_revision(object.kind()) {
-        marks::make_create_only(object);
-        let name = naming.name(object.kind(), object.name());
-        object["metadata"].set("name", job.named(name));
-    }
 }

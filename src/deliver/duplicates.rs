@@ -6,25 +6,39 @@ use std::collections::{BTreeMap, HashMap};
 use crate::k8s::pod;
 use crate::yaml::{Node, Text};
 
-/// `pod` is a Pod or a Pod template.
+/// `pod` is a Pod or a Pod template. What has no repeat is left as it is, so that replicas go on sharing it.
 pub fn collapse(pod: &mut Node) {
-    pod::all_containers_mut(&mut pod["spec"]).for_each(collapse_container);
+    if pod::all_containers(&pod["spec"]).any(|it| repeats_variable(it) || has_repeats(&it["ports"], port_key)) {
+        pod::all_containers_mut(&mut pod["spec"]).for_each(collapse_container);
+    }
     merge_items(&mut pod["metadata"], "finalizers", |finalizer| Text::from(finalizer.str()), |_, _| {});
-    merge_items(&mut pod["spec"], "imagePullSecrets", |secret| Text::from(secret["name"].str()), |_, _| {});
+    let spec = &mut pod["spec"];
+    merge_items(spec, "imagePullSecrets", |secret| Text::from(secret["name"].str()), |_, _| {});
     let add_names = |first: &mut Node, later: &Node| first["hostnames"].extend(later["hostnames"].items());
-    merge_items(&mut pod["spec"], "hostAliases", |alias| Text::from(alias["ip"].str()), add_names);
+    merge_items(spec, "hostAliases", |alias| Text::from(alias["ip"].str()), add_names);
 }
 
 fn collapse_container(container: &mut Node) {
-    if has_repeats(container["env"].items().iter().map(|entry| entry["name"].str())) {
+    if repeats_variable(container) {
         collapse_env(container["env"].item_list());
     }
     // A port keeps its name, since a Service or a probe may refer to it.
     merge_items(container, "ports", port_key, |first, later| first.set_default("name", later["name"].non_empty()));
 }
 
-fn has_repeats<T: Ord>(keys: impl Iterator<Item = T>) -> bool {
-    let mut keys: Vec<_> = keys.collect();
+fn repeats_variable(container: &Node) -> bool {
+    // Most names differ in length, which is cheaper to compare than their text.
+    has_repeats(&container["env"], |entry| {
+        let name = entry["name"].str();
+        (name.len(), name)
+    })
+}
+
+fn has_repeats<'a, K: Ord>(list: &'a Node, key: impl Fn(&'a Node) -> K) -> bool {
+    if list.items().len() < 2 {
+        return false;
+    }
+    let mut keys: Vec<_> = list.items().iter().map(key).collect();
     keys.sort_unstable();
     keys.array_windows().any(|[first, second]| first == second)
 }
@@ -35,7 +49,7 @@ fn port_key(port: &Node) -> (Option<i64>, Text) {
 
 /// Keeps the first item of each key in the list `holder[field]`, and lets `merge` take what it needs from the others.
 fn merge_items<K: Ord>(holder: &mut Node, field: &str, key: fn(&Node) -> K, merge: fn(&mut Node, &Node)) {
-    if !has_repeats(holder.get(field).into_iter().flat_map(Node::items).map(key)) {
+    if !holder.get(field).is_some_and(|list| has_repeats(list, key)) {
         return;
     }
     let (items, mut positions) = (holder[field].item_list(), BTreeMap::new());

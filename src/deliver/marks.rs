@@ -5,6 +5,7 @@ use crate::input::variables::SUBSTITUTE_KEY;
 use crate::yaml::{Node, Text};
 
 const APPLY_POLICY: &str = "kustomize.toolkit.fluxcd.io/ssa";
+const MANAGER_LABEL: &str = "app.kubernetes.io/managed-by";
 
 /// Keeps Flux's `postBuild` from replacing text in the object.
 pub fn keep_from_substitution(object: &mut Node) {
@@ -19,6 +20,10 @@ pub fn keep_from_pruning(object: &mut Node) {
     object.set_annotation("kustomize.toolkit.fluxcd.io/prune", "disabled");
     object.set_annotation(SYNC_OPTIONS, options);
     object.set_annotation("argocd.argoproj.io/compare-options", "IgnoreExtraneous");
+}
+
+pub fn make_part_of_bare_pods(object: &mut Node) {
+    object.set_label(MANAGER_LABEL, "muster");
 }
 
 pub fn make_create_only(object: &mut Node) {
@@ -38,7 +43,7 @@ pub fn is_forced_by_flux(object: &Node) -> bool {
 
 /// Whether the object is one of a job's bare Pods, or was made along with them.
 pub fn is_part_of_bare_pods(object: &Node) -> bool {
-    object.labels()["app.kubernetes.io/managed-by"].str() == "muster"
+    object.labels()[MANAGER_LABEL].str() == "muster"
 }
 
 /// Where the Application or the object sets one of Argo CD's sync options, such as `Force=true`.

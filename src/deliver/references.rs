@@ -30,21 +30,26 @@ const POD_REFERENCES: &[(&str, &[&str])] = &[
 /// A Kueue Pod group has no object, and takes the name of its job.
 const KUEUE_GROUP: &str = "Kueue group";
 
-/// Call it while the objects still have their verbatim names.
-pub fn follow(objects: &mut [Object], naming: &Naming) {
-    let shared = objects.iter().filter(|object| object.replica.is_none() && takes_revision(object.node.kind()));
-    let mut renamed: Vec<(Text, Text)> =
-        shared.map(|object| (object.node.kind().into(), object.node.name().into())).collect();
-    renamed.push((KUEUE_GROUP.into(), naming.job.into()));
-    let update = |node: &mut Node, kind: &str, path: &[&str]| {
-        if renamed.iter().all(|(own_kind, _)| own_kind != kind) {
-            return;
-        }
-        let is_renamed =
-            |name: &Node| renamed.iter().any(|(own_kind, own_name)| own_kind == kind && own_name == name.str());
-        rewrite(node, path, &is_renamed, &|name| Node::from(naming.name(kind, name.str())).located(name.span()));
-    };
-    for object in objects {
+/// The kinds and the verbatim names of the objects that Pods may refer to, and that get a new name.
+pub struct RenamedObjects(Vec<(Text, Text)>);
+
+impl RenamedObjects {
+    pub fn among(objects: &[Object], naming: &Naming) -> Self {
+        let shared = objects.iter().filter(|object| object.replica.is_none() && takes_revision(object.node.kind()));
+        let named = shared.map(|object| (object.node.kind().into(), object.node.name().into()));
+        Self(named.chain([(KUEUE_GROUP.into(), naming.job.into())]).collect())
+    }
+
+    /// Makes `object` refer to them by their new names.
+    pub fn follow(&self, object: &mut Object, naming: &Naming) {
+        let update = |node: &mut Node, kind: &str, path: &[&str]| {
+            if self.0.iter().all(|(own_kind, _)| own_kind != kind) {
+                return;
+            }
+            let is_renamed =
+                |name: &Node| self.0.iter().any(|(own_kind, own_name)| own_kind == kind && own_name == name.str());
+            rewrite(node, path, &is_renamed, &|name| Node::from(naming.name(kind, name.str())).located(name.span()));
+        };
         if let Some(pod) = object.pod_mut() {
             POD_REFERENCES.iter().for_each(|(kind, path)| update(pod, kind, path));
         }

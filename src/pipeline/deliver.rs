@@ -1,6 +1,7 @@
 //! The deliver stage: the objects of a target that has no error, for a stream or for the output folder.
 
 use std::collections::BTreeMap;
+use std::iter;
 use std::path::PathBuf;
 
 use super::collisions::SHARED_KIND;
@@ -14,7 +15,7 @@ use crate::input::discover::display_path;
 use crate::job::{EMIT_ANNOTATION, Extent, Job, Lowered, Object};
 use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
 use crate::rules::{self, Subject};
-use crate::simulation::Simulation;
+use crate::simulation::{self, Simulation};
 use crate::yaml::Node;
 
 /// The subfolder for objects that have no namespace. No namespace can have this name.
@@ -45,45 +46,55 @@ impl Target {
             && hooks::is_never_installed(object)
     }
 
-    /// Every object that `render` writes for an item.
-    pub fn objects(&self, item: Item) -> Vec<Node> {
+    /// The text that `render` writes for an item. It comes in parts, so that a large job is never all in memory twice.
+    pub fn encoded(&self, item: Item, encode: impl Fn(&[Node]) -> String) -> impl Iterator<Item = String> {
+        const OBJECTS_PER_PART: usize = 256;
+        let mut objects = self.objects(item);
+        iter::from_fn(move || {
+            let part: Vec<_> = objects.by_ref().take(OBJECTS_PER_PART).collect();
+            (!part.is_empty()).then(|| encode(&part))
+        })
+    }
+
+    fn objects(&self, item: Item) -> Box<dyn Iterator<Item = Node> + '_> {
         match item {
-            Item::Other(document) if self.delivery == Delivery::AsWritten => vec![document.root.clone()],
-            Item::Other(document) => vec![deliver::other_object(&document.root, &self.inventory.repo)],
-            Item::Job(at) if self.is_verbatim(at) => self.without_yielded(at, self.verbatim(at, Extent::Whole)),
-            Item::Job(at) => self.delivered(at, Extent::Whole),
+            Item::Other(document) if self.delivery == Delivery::AsWritten => {
+                Box::new(iter::once(document.root.clone()))
+            }
+            Item::Other(document) => Box::new(iter::once(deliver::other_object(&document.root, &self.inventory.repo))),
+            Item::Job(at) if self.is_verbatim(at) => {
+                let objects = simulation::lower(&self.jobs[at], Extent::Whole, None, &self.inventory);
+                Box::new(self.without_yielded(at, objects.into_iter()))
+            }
+            Item::Job(at) => self.applied(at, Extent::Whole),
         }
     }
 
     /// What a sync applies for the job at this position.
     pub(super) fn delivered(&self, at: usize, extent: Extent) -> Vec<Node> {
+        self.applied(at, extent).collect()
+    }
+
+    fn applied(&self, at: usize, extent: Extent) -> Box<dyn Iterator<Item = Node> + '_> {
         let job = &self.jobs[at];
         if self.applied_by != AppliedBy::Muster {
-            return vec![job.root().clone()];
+            Box::new(iter::once(job.root().clone()))
+        } else if job.emit == Some(Emit::Jobs) {
+            Box::new(deliver::job_object(job, &self.inventory.repo, &self.settings).into_iter())
+        } else {
+            Box::new(self.without_yielded(at, deliver::bare_pods(job, &self.inventory, self.outcomes[at].size, extent)))
         }
-        if job.emit == Some(Emit::Jobs) {
-            return deliver::job_object(job, &self.inventory.repo, &self.settings);
-        }
-        self.without_yielded(
-            at,
-            deliver::bare_pods(&Simulation::of(job, &self.inventory), self.outcomes[at].size, extent),
-        )
     }
 
     pub(super) fn verbatim(&self, at: usize, extent: Extent) -> Vec<Object> {
         Simulation::of(&self.jobs[at], &self.inventory).objects_of(extent)
     }
 
-    fn without_yielded(&self, at: usize, objects: Vec<Object>) -> Vec<Node> {
-        let is_yielded = |node: &Node| {
+    fn without_yielded(&self, at: usize, objects: impl Iterator<Item = Object>) -> impl Iterator<Item = Node> {
+        let is_yielded = move |node: &Node| {
             node.kind() == SHARED_KIND && self.yielded_accounts[at].iter().any(|name| name == node.name())
         };
-        objects
-            .into_iter()
-            .filter(|object| !object.is_indirect)
-            .map(|object| object.node)
-            .filter(|node| !is_yielded(node))
-            .collect()
+        objects.filter(|object| !object.is_indirect).map(|object| object.node).filter(move |node| !is_yielded(node))
     }
 
     fn is_verbatim(&self, at: usize) -> bool {
@@ -113,7 +124,7 @@ impl Target {
             Item::Job(at) => (job_file_name(&self.jobs[at]), &self.jobs[at].document),
         };
         let input = relative_to(self.settings.root(), document.source.path());
-        OutputFile { name, input, content: Box::new(move || encode(&self.objects(item))) }
+        OutputFile { name, input, content: Box::new(move || self.encoded(item, encode).collect()) }
     }
 }
 
@@ -142,7 +153,7 @@ pub(super) fn check(subject: &Subject, size: Option<u32>, target: &TargetSpec, f
         deliver::check_name(job.root(), findings);
     }
     if emit == Some(Emit::Pods) {
-        let pods = Lowered::new(job, deliver::bare_pods(subject.simulation, size, Extent::Last));
+        let pods = Lowered::new(job, deliver::bare_pods(job, subject.inventory, size, Extent::Last).collect());
         let simulation = subject.simulation.with(&pods);
         let delivered = Subject::new(&simulation, settings);
         deliver::check_bare_pods(&delivered, findings);

@@ -18,7 +18,8 @@ pub fn write(node: &Node, out: &mut String) {
 
 /// The documents, each after a `---`.
 pub fn stream(nodes: &[Node]) -> String {
-    let (mut out, mut written) = (String::new(), OutputRanges::new());
+    const USUAL_BYTES: usize = 2048;
+    let (mut out, mut written) = (String::with_capacity(nodes.len() * USUAL_BYTES), OutputRanges::new());
     for node in nodes {
         out.push_str("---\n");
         write_value(node, 0, Lead::Nothing, &mut written, &mut out);
@@ -102,6 +103,7 @@ fn write_afresh(node: &Node, indent: usize, lead: Lead, written: &mut OutputRang
                 write_value(item, indent + 2, Lead::Dash, written, out);
             }
         }
+        Value::Str(text) if suits_bare(text) => out.extend([text.as_str(), "\n"]),
         Value::Str(text) if lead != Lead::Nothing && suits_block(text) => write_block(text, indent, out),
         value => {
             write_inline(value, out);

@@ -90,7 +90,8 @@ impl TensorFlow {
 
 /// The host and port of each of the role's replicas. `domain` follows the name of its Service.
 pub fn addresses(job: &Job, role: &Role, domain: &str) -> Vec<String> {
-    let (prefix, suffix) = (replica_prefix(job, &role.name), format!("{domain}:{}", TensorFlow::FRAMEWORK.port_of(role)));
+    let (prefix, suffix) =
+        (replica_prefix(job, &role.name), format!("{domain}:{}", TensorFlow::FRAMEWORK.port_of(role)));
     (0..role.replicas).map(|index| [prefix.as_str(), &index.to_string(), &suffix].concat()).collect()
 }
 

@@ -9,8 +9,8 @@ use crate::job::command::{Script, terms};
 use crate::job::{Duty, Expansion, Job, MpiWorld, Role};
 use crate::k8s::pod::env_var;
 use crate::kinds::INVALID_ROLE;
-use crate::kinds::volcano::pods;
 use crate::kinds::replicas::{Replica, edit_all_containers};
+use crate::kinds::volcano::pods;
 use crate::yaml::edit;
 use crate::yaml::{At, Node};
 

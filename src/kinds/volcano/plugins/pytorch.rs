@@ -6,8 +6,8 @@ use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, commands, open_port};
 use crate::base::diagnostic::{Findings, rules};
 use crate::job::{Duty, Expansion, Job, Library, Rendezvous, Role};
 use crate::k8s::pod::{self, env_var};
-use crate::kinds::volcano::pods;
 use crate::kinds::replicas::{Replica, edit_shared_list};
+use crate::kinds::volcano::pods;
 use crate::yaml::{At, Node, Text, list, map, text};
 
 rules! {

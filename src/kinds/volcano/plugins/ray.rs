@@ -2,16 +2,14 @@
 
 use super::flags::FlagType;
 use super::parts::{NamedTask, PLUGIN_TARGET_MISSING};
-use super::{
-    Flags, FromFlags, KnownFlags, VolcanoPlugin, commands, declared_port, open_port, port_number,
-};
+use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, commands, declared_port, open_port, port_number};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::job::{Duty, Expansion, Job, Role};
 use crate::k8s::pod;
 use crate::kinds::OPERATOR_STALLS;
-use crate::kinds::volcano::pods;
 use crate::kinds::replicas::Replica;
+use crate::kinds::volcano::pods;
 use crate::yaml::{At, Node, Text, list, map, text};
 
 rules! {

@@ -5,8 +5,8 @@ use super::misread::PLUGIN_FLAG_DROPPED;
 use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, commands, mount_everywhere};
 use crate::base::diagnostic::Findings;
 use crate::job::{Expansion, Job, OperatorOnlyFeature, Role, SshSecret};
-use crate::kinds::volcano::pods;
 use crate::kinds::replicas::Replica;
+use crate::kinds::volcano::pods;
 use crate::yaml::{At, Node, Text, list, map, text};
 
 pub const DEFAULT_PORT: i64 = 22;

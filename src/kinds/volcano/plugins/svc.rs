@@ -5,8 +5,8 @@ use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, mount_everywhere};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::job::{Expansion, Job};
-use crate::kinds::volcano::pods;
 use crate::kinds::replicas::{Replica, edit_all_containers};
+use crate::kinds::volcano::pods;
 use crate::yaml::edit;
 use crate::yaml::{Node, list, map, text};
 

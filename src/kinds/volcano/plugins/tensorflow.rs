@@ -8,8 +8,8 @@ use super::{Flags, FromFlags, KnownFlags, VolcanoPlugin, commands};
 use crate::base::diagnostic::Findings;
 use crate::job::{Duty, Expansion, Job, Rendezvous, Role};
 use crate::k8s::pod::{self, env_var};
-use crate::kinds::volcano::pods;
 use crate::kinds::replicas::Replica;
+use crate::kinds::volcano::pods;
 use crate::yaml::Node;
 
 pub struct TensorFlowPlugin {
