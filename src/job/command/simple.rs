@@ -334,6 +334,14 @@ impl<'a> Shell<'a, '_> {
         self.state.variables = before;
     }
 
+    /// Whether the operator has both written this file and made it the container's command. Like a program of the
+    /// image, such a script holds nothing that the user could mend.
+    fn is_operators_own(&self, path: &Word) -> bool {
+        self.context.shells == 0
+            && !path.written.string.is_written()
+            && self.mounted_file(path).is_some_and(|file| !file.text.is_written())
+    }
+
     /// Follows the command if it hands a known script to a shell.
     fn start_shell(&mut self, words: &[Word], input: Option<&Word>) -> bool {
         let texts = || words.iter().map(|word| word.text.as_str());
@@ -348,6 +356,7 @@ impl<'a> Shell<'a, '_> {
                 (Some(ScriptText { script, is_written: true, splices }), at + 1)
             }
             Some((at, true)) => (Some(ScriptText::computed(&words[at])), at + 1),
+            Some((at, false)) if self.is_operators_own(&words[at]) => return false,
             Some((at, false)) => (self.script_in(&words[at]), at),
             None if is_shell(&interpreter) => (input.map(ScriptText::computed), words.len()),
             None if interpreter.contains('/') => {
