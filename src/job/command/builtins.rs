@@ -1,5 +1,7 @@
 //! The commands that change the shell itself.
 
+use std::rc::Rc;
+
 use super::names::{base_name, is_name};
 use super::shell::{Jump, Shell};
 use super::state::{Function, Status};
@@ -35,6 +37,8 @@ impl Shell<'_, '_> {
         if !prints_to_variable && !is_builtin(program) {
             return self.start(words, redirections, input);
         }
+        let words = Rc::<[Word]>::from(words);
+        let (program, operands) = (words[0].text.as_str(), &words[1..]);
         if matches!(program, "source" | "declare" | "typeset" | "let" | "pushd" | "mapfile" | "readarray") {
             self.note_bash(&words[0].written);
         }
@@ -53,11 +57,11 @@ impl Shell<'_, '_> {
             "set" => {
                 let options = self.state.options.set(operands.iter().map(|word| word.text.as_str()));
                 if options < operands.len() || operands.last().is_some_and(|last| last.text == "--") {
-                    variables.assign_list("@", operands[options..].to_vec());
+                    variables.assign_list("@", &operands[options..]);
                 }
             }
             "shift" => {
-                let (mut items, count) = (variables.items("@"), count.unwrap_or(Some(1)).map(|count| count as usize));
+                let (mut items, count) = (variables.items("@").to_vec(), count.unwrap_or(Some(1)).map(|count| count as usize));
                 match count.filter(|&count| items.iter().take(count).all(|item| !item.may_split)) {
                     Some(count) if count > items.len() => self.state.status = Status::Is(1),
                     Some(count) => _ = items.drain(..count),
@@ -74,7 +78,7 @@ impl Shell<'_, '_> {
                 // The image may set the variable whose default names the folder.
                 let folder = operands.first().filter(|it| !it.text.starts_with('-') && it.assumes.is_none());
                 let path = folder.and_then(|folder| variables.path(folder));
-                variables.assign_list("PWD", vec![Word::open().derive(path)]);
+                variables.assign_list("PWD", [Word::open().derive(path)]);
                 self.state.status = Status::Presumed;
             }
             // Bash refuses it here, by which scripts tell whether they are sourced.
@@ -134,7 +138,7 @@ impl Shell<'_, '_> {
             let name = name.trim_end_matches('+');
             if is_name(name) {
                 self.state.variables.change(name, |variable| {
-                    variable.items = Some(Word::open_list());
+                    variable.items = Some(Word::open_list().into());
                     variable.is_special = true;
                 });
             }
@@ -209,7 +213,7 @@ impl Shell<'_, '_> {
                 variable.is_special |= flags.contains(['i', 'A', 'l', 'u']);
                 variable.is_array |= flags.contains(['a', 'A']);
                 if variable.is_array && variable.items.is_none() && !variable.is_exported {
-                    variable.items = Some(Vec::new());
+                    variable.items = Some(Rc::default());
                 }
             });
             if let Some(value) = value.map(|value| word.value_of(name, value)) {
@@ -249,7 +253,7 @@ impl Shell<'_, '_> {
                     self.state.variables.assign_list(name, items);
                 }
                 None if !is_list && name == written => self.assign(name, Word::unknown(origin)),
-                _ => self.state.variables.assign_list(name, vec![Word::unknown_list(origin)]),
+                _ => self.state.variables.assign_list(name, [Word::unknown_list(origin)]),
             }
         }
     }

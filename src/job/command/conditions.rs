@@ -161,8 +161,9 @@ impl Shell<'_, '_> {
 
     fn load(&mut self, target: &ArithmeticTarget, inputs: &mut Word) -> Option<i64> {
         let ArithmeticTarget::Variable(name) = target else { return None };
-        let value = self.variable(name).into_iter().next().unwrap_or_default();
-        inputs.depend_on(&value);
+        let items = self.variable(name);
+        let value = items.first().unwrap_or(const { &Word::EMPTY });
+        inputs.depend_on(value);
         integer(&value.text)
     }
 

@@ -7,7 +7,7 @@ use super::shell::Shell;
 use super::slips::SlipKind;
 use super::state::Status;
 use super::syntax::{self, ScriptText};
-use super::word::{Origin, UNKNOWN, Word};
+use super::word::{Origin, UNKNOWN, Word, is_known};
 use crate::yaml::Text;
 
 const MOST_FIELDS: usize = 1000;
@@ -35,7 +35,9 @@ pub struct Fields<'w> {
     /// An empty word at its place in the script.
     pub at: &'w Word,
     pub wanted: Wanted,
+    /// The fields that have ended. This word's start at the position `first`.
     done: Vec<Word>,
+    first: usize,
     current: Option<Word>,
     /// Whether blanks have just ended a field, so that a separator after them makes no empty one.
     follows_blank: bool,
@@ -46,7 +48,13 @@ pub struct Fields<'w> {
 
 impl<'w> Fields<'w> {
     fn new(at: &'w Word, wanted: Wanted) -> Self {
-        Self { at, wanted, done: Vec::new(), current: None, follows_blank: false, is_glob: false, assumes: None }
+        let (done, first) = (Vec::new(), 0);
+        Self { at, wanted, done, first, current: None, follows_blank: false, is_glob: false, assumes: None }
+    }
+
+    /// The one text of a word that is not split.
+    fn into_one(self) -> Word {
+        self.current.unwrap_or_else(|| self.at.clone())
     }
 
     pub fn current(&mut self) -> &mut Word {
@@ -58,39 +66,37 @@ impl<'w> Fields<'w> {
         let Some(mut field) = self.current.take() else { return };
         // No file has a name like a flag or a setting, so such a pattern stays as it is.
         let is_glob = std::mem::take(&mut self.is_glob) && !field.text.starts_with('-') && !field.text.contains('=');
-        if is_glob || self.done.len() >= MOST_FIELDS {
-            self.done.truncate(MOST_FIELDS);
+        if is_glob || self.done.len() >= self.first + MOST_FIELDS {
+            self.done.truncate(self.first + MOST_FIELDS);
             field = Word { may_split: true, ..field.derive(None::<&str>) };
         }
-        field.assumes = field.assumes.or_else(|| self.assumes.clone());
+        if field.assumes.is_none() {
+            field.assumes.clone_from(&self.assumes);
+        }
         self.done.push(field);
     }
 
-    /// The `separators` are `None` if `IFS` is unknown.
-    fn add(&mut self, value: &Word, quoting: Quoting, separators: Option<&str>) {
+    /// Adds a text that depends on what `source` does. The `separators` are `None` if `IFS` is unknown.
+    fn add(&mut self, text: &str, source: &Word, quoting: Quoting, separators: Option<&str>) {
         if self.wanted == Wanted::Pattern && quoting == Quoting::Quoted {
-            let escaped: String = value.text.chars().flat_map(|c| ['\\', c]).collect();
-            return self.current().append(&value.derive(Some(escaped)));
+            let escaped: String = text.chars().flat_map(|c| ['\\', c]).collect();
+            return self.current().append(&source.derive(Some(escaped)));
         }
         if self.wanted != Wanted::Fields || quoting == Quoting::Quoted {
-            return self.current().append(value);
+            return self.current().append_part(text, source);
         }
-        self.assumes = self.assumes.take().or_else(|| value.assumes.clone());
-
-        let text = if separators.is_some() { value.text.as_str() } else { "\u{FFFC}" };
-        let is_separator = |c: char| separators.is_some_and(|all| all.contains(c));
+        if self.assumes.is_none() {
+            self.assumes.clone_from(&source.assumes);
+        }
+        let (text, separators) = separators.map_or(("\u{FFFC}", ""), |separators| (text, separators));
+        let is_separator = |c: char| separators.chars().any(|separator| separator == c);
         for part in text.split_inclusive(is_separator) {
             let field = part.strip_suffix(is_separator).unwrap_or(part);
-            if !field.is_empty() {
-                let mut value = value.value_of("", field);
-                // Which of several words had the origin is lost, unless it is the unknown one.
-                if value.is_known() && field.len() < text.trim().len() {
-                    value.origin = Origin::Other;
-                }
-                self.is_glob |= field.contains(['*', '?']) || ['/', '[', ']'].iter().all(|&c| field.contains(c));
-                let is_one_word = value.differs_by_pod() || value.origin == Origin::Gpus;
-                self.current().may_split |= !value.is_known() && !is_one_word;
-                self.current().append(&value);
+            // Which of several words had the origin is lost, unless it is the unknown one.
+            if !field.is_empty() && source.origin != Origin::Other && is_known(field) && field.len() < text.trim().len() {
+                self.add_unquoted(field, &Word { origin: Origin::Other, ..source.derive(Some("")) });
+            } else if !field.is_empty() {
+                self.add_unquoted(field, source);
             }
             match &part[field.len()..] {
                 "" => {}
@@ -106,15 +112,27 @@ impl<'w> Fields<'w> {
             }
         }
     }
+
+    fn add_unquoted(&mut self, text: &str, source: &Word) {
+        self.is_glob |= text.bytes().any(|byte| matches!(byte, b'*' | b'?'))
+            || ['[', ']', '/'].into_iter().all(|sign| text.contains(sign));
+        let is_one_word = source.differs_by_pod() || matches!(source.origin, Origin::Gpus);
+        let field = self.current();
+        field.may_split |= !is_one_word && !is_known(text);
+        field.append_part(text, source);
+    }
 }
 
 impl Shell<'_, '_> {
-    pub fn fields(&mut self, text: &str, at: &Word) -> Vec<Word> {
+    /// Adds the arguments that a word becomes to `words`. `at` is an empty word at its place.
+    pub fn fields(&mut self, text: &str, mut at: Word, words: &mut Vec<Word>) {
         // Most words have nothing to expand.
-        if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./=:,".contains(&byte)) {
-            return vec![Word { text: text.into(), ..at.clone() }];
+        let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b','..=b':' | b'_' | b'=');
+        if !text.is_empty() && text.bytes().all(is_plain) {
+            at.text = text.into();
+            return words.push(at);
         }
-        let mut fields = Fields::new(at, Wanted::Fields);
+        let mut fields = Fields { first: words.len(), done: std::mem::take(words), ..Fields::new(&at, Wanted::Fields) };
         if !may_have_braces(text) {
             self.expand(text, Quoting::Bare, &mut fields);
         } else if let Some(texts) = syntax::braces(text).and_then(|parts| spell_out(&parts)) {
@@ -127,16 +145,20 @@ impl Shell<'_, '_> {
         }
         fields.end_field();
         // The image may fill `${FLAGS:-}` with anything.
-        if fields.done.is_empty() && fields.assumes.is_some() {
-            return vec![Word { written: at.written.clone(), ..Word::unknown_list(Origin::Other) }];
+        if fields.done.len() == fields.first && fields.assumes.is_some() {
+            fields.done.push(Word { written: at.written.clone(), ..Word::unknown_list(Origin::Other) });
         }
-        fields.done
+        *words = fields.done;
     }
 
     /// An assignment after `export` or its kin is split only if it has braces to expand.
-    pub fn declared(&mut self, text: &str, at: &Word) -> Vec<Word> {
+    pub fn declared(&mut self, text: &str, at: Word, words: &mut Vec<Word>) {
         let texts = if may_have_braces(text) { syntax::braces(text).and_then(|parts| spell_out(&parts)) } else { None };
-        if texts.is_some_and(|texts| texts.len() > 1) { self.fields(text, at) } else { vec![self.whole(text, at)] }
+        if texts.is_some_and(|texts| texts.len() > 1) {
+            self.fields(text, at, words);
+        } else {
+            words.push(self.whole(text, &at));
+        }
     }
 
     pub fn whole(&mut self, text: &str, at: &Word) -> Word {
@@ -149,7 +171,7 @@ impl Shell<'_, '_> {
 
     fn one(&mut self, text: &str, mut fields: Fields) -> Word {
         self.expand(text, Quoting::Bare, &mut fields);
-        std::mem::take(fields.current())
+        fields.into_one()
     }
 
     pub fn here_document(&mut self, text: &str, at: &Word) -> Word {
@@ -158,7 +180,7 @@ impl Shell<'_, '_> {
         let joined = Vec::from_iter(text.split(r"\\").map(|part| part.replace("\\\n", ""))).join(r"\\");
         let Some(pieces) = syntax::here_document(&joined) else { return at.derive(None::<&str>) };
         self.pieces(&pieces, Quoting::Quoted, &mut fields);
-        std::mem::take(fields.current())
+        fields.into_one()
     }
 
     pub fn split(&mut self, line: &Word) -> Vec<Word> {
@@ -170,12 +192,21 @@ impl Shell<'_, '_> {
     }
 
     pub fn add(&mut self, value: &Word, quoting: Quoting, fields: &mut Fields) {
-        self.spend(value.text.len() / 1024);
-        if quoting != Quoting::Split {
-            return fields.add(value, quoting, Some(""));
+        self.add_part(&value.text, value, quoting, fields);
+    }
+
+    /// Adds text of the script itself.
+    fn add_text(&mut self, text: &str, quoting: Quoting, fields: &mut Fields) {
+        self.add_part(text, const { &Word::EMPTY }, quoting, fields);
+    }
+
+    fn add_part(&mut self, text: &str, source: &Word, quoting: Quoting, fields: &mut Fields) {
+        self.spend(text.len() / 1024);
+        if quoting != Quoting::Split || fields.wanted != Wanted::Fields {
+            return fields.add(text, source, quoting, Some(""));
         }
         let set = self.state.variables.find("IFS").and_then(|variable| variable.items.as_ref()?.first());
-        fields.add(value, quoting, set.map_or(Some(" \t\n"), |set| set.is_known().then_some(&*set.text)));
+        fields.add(text, source, quoting, set.map_or(Some(" \t\n"), |set| set.is_known().then_some(&*set.text)));
     }
 
     /// `quoting` is that of the plain text in the word.
@@ -185,8 +216,8 @@ impl Shell<'_, '_> {
         if text.contains('~') && has_home() {
             self.add(&Word::open(), Quoting::Quoted, fields);
         }
-        if !text.contains(['$', '`', '\\', '\'', '"']) {
-            return self.add(&Word::plain(text.trim_start_matches('~')), quoting, fields);
+        if !text.bytes().any(|byte| matches!(byte, b'$' | b'`' | b'\\' | b'\'' | b'"')) {
+            return self.add_text(text.trim_start_matches('~'), quoting, fields);
         }
         // Inside double quotes, the default of `${NAME:-default}` follows rules of its own.
         let is_followed = quoting != Quoting::Quoted || !text.contains(['\'', '\\']);
@@ -199,47 +230,52 @@ impl Shell<'_, '_> {
     fn pieces(&mut self, pieces: &[WordPieceWithSource], quoting: Quoting, fields: &mut Fields) {
         let of_result = if quoting == Quoting::Quoted { Quoting::Quoted } else { Quoting::Split };
         for piece in pieces {
-            let (value, quoting) = match &piece.piece {
-                WordPiece::Text(text) => (Word::plain(text), quoting),
-                WordPiece::SingleQuotedText(text) => (Word::plain(text), Quoting::Quoted),
-                WordPiece::EscapeSequence(text) => (Word::plain(&text[1..]), Quoting::Quoted),
-                WordPiece::AnsiCQuotedText(text) => (Word::default().derive(unescape(text)), Quoting::Quoted),
+            match &piece.piece {
+                WordPiece::Text(text) => self.add_text(text, quoting, fields),
+                WordPiece::SingleQuotedText(text) => self.add_text(text, Quoting::Quoted, fields),
+                WordPiece::EscapeSequence(text) => self.add_text(&text[1..], Quoting::Quoted, fields),
+                WordPiece::AnsiCQuotedText(text) => {
+                    self.add(&Word::EMPTY.derive(unescape(text)), Quoting::Quoted, fields);
+                }
                 WordPiece::DoubleQuotedSequence(inner) | WordPiece::GettextDoubleQuotedSequence(inner) => {
                     if inner.is_empty() {
                         fields.current();
                     }
                     self.pieces(inner, Quoting::Quoted, fields);
-                    continue;
                 }
-                WordPiece::ParameterExpansion(expression) => {
-                    self.parameter(expression, of_result, fields);
-                    continue;
+                WordPiece::ParameterExpansion(expression) => self.parameter(expression, of_result, fields),
+                WordPiece::BackquotedCommandSubstitution(text) if text.contains('\\') => {
+                    self.add(&Word::open(), of_result, fields);
                 }
-                WordPiece::BackquotedCommandSubstitution(text) if text.contains('\\') => (Word::open(), of_result),
                 WordPiece::CommandSubstitution(text) | WordPiece::BackquotedCommandSubstitution(text) => {
-                    (self.capture(text, fields.at), of_result)
+                    let output = self.capture(text, fields.at);
+                    self.add(&output, of_result, fields);
                 }
-                WordPiece::ArithmeticExpression(sum) => (self.sum(&sum.value, fields.at), of_result),
-                WordPiece::TildeExpansion(_) => (Word::open(), Quoting::Quoted),
-            };
-            self.add(&value, quoting, fields);
+                WordPiece::ArithmeticExpression(sum) => {
+                    let result = self.sum(&sum.value, fields.at);
+                    self.add(&result, of_result, fields);
+                }
+                WordPiece::TildeExpansion(_) => self.add(&Word::open(), Quoting::Quoted, fields),
+            }
         }
     }
 
     /// What `$(text)` prints.
     fn capture(&mut self, text: &str, at: &Word) -> Word {
-        let is_variable = is_name(text)
-            && !text.contains(char::is_lowercase)
-            && !self.state.functions.iter().any(|it| it.name == text);
-        if is_variable && self.script.files.iter().any(|file| **file == at.written.string) {
+        let is_in_file = self.script.files.iter().any(|file| at.written.string == **file);
+        let is_function = self.state.functions.iter().any(|it| it.name == text);
+        if is_in_file && is_name(text) && !text.contains(char::is_lowercase) && !is_function {
             self.slip(SlipKind::VariableAsCommand, &at.written);
         }
-        let text = text.trim_start().strip_prefix('<').map_or_else(|| text.into(), |file| format!("cat {file}"));
+        let script = match text.trim_start().strip_prefix('<') {
+            Some(file) => at.value_of("", &format!("cat {file}")),
+            None => at.value_of("", text),
+        };
         let (outer, input) = (std::mem::take(&mut self.state.output), self.input.take());
         self.subshell(|shell| {
             shell.context.is_captured = true;
             shell.state.options.errexit &= shell.context.is_sh;
-            if !shell.read(ScriptText { script: at.value_of("", &text), ..ScriptText::default() }) {
+            if !shell.read(ScriptText { script, is_written: false, splices: Vec::new() }) {
                 shell.state.output = Word::open();
                 shell.set_status(Status::Presumed);
             }
@@ -252,7 +288,9 @@ impl Shell<'_, '_> {
 }
 
 fn may_have_braces(text: &str) -> bool {
-    text.match_indices('{').any(|(at, _)| !text[..at].ends_with('$')) && (text.contains(',') || text.contains(".."))
+    text.contains('{')
+        && text.match_indices('{').any(|(at, _)| !text[..at].ends_with('$'))
+        && (text.contains(',') || text.contains(".."))
 }
 
 /// The texts that `a{b,c}` and `{1..3}` stand for.

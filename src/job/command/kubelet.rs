@@ -1,7 +1,7 @@
 //! The env and the arguments of a container, as the kubelet builds them for one Pod.
 
 use std::cell::Cell;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::names::is_name;
@@ -31,31 +31,72 @@ pub struct PodIdentity {
     pub has_all_env: bool,
 }
 
-/// A name after its length, which tells most names apart at less cost.
-type NameKey<'a> = (usize, &'a str);
+/// What an env has given out that another Pod of the role may not share.
+#[derive(Clone, Copy, Default)]
+pub struct Revealed {
+    /// Whether it has given out any part of the [`PodIdentity`].
+    pub identity: bool,
+    /// A bit for the position of each entry of the operator's. Positions that are 64 apart share one.
+    entries: u64,
+}
+
+impl Revealed {
+    pub const IDENTITY: Self = Self { identity: true, entries: 0 };
+
+    fn with_entry(self, position: usize) -> Self {
+        Self { entries: self.entries | 1 << (position % 64), ..self }
+    }
+
+    pub fn may_have_entry(self, position: usize) -> bool {
+        self.entries & 1 << (position % 64) != 0
+    }
+}
+
+/// The length and the last bytes of a name, which tell most names apart at less cost than their texts.
+fn key(name: &str) -> u64 {
+    let end = name.as_bytes().last_chunk().map_or(0, |end| u32::from_le_bytes(*end));
+    (name.len() as u64) << 32 | u64::from(end)
+}
 
 pub struct ContainerEnv<'a> {
     pub container: Container<'a>,
     pub pod: PodIdentity,
-    /// The name and the position of each entry of `env`, sorted.
-    positions: Vec<(NameKey<'a>, usize)>,
+    /// The items of `env`, and those of `envFrom`.
+    pub entries: &'a [Node],
+    sources: &'a [Node],
+    /// The [`key`], the name and the position of each entry, sorted.
+    positions: Vec<(u64, &'a str, usize)>,
     /// The data of the ConfigMaps that the env refers to, as far as the files have them.
-    config_maps: HashMap<&'a str, &'a Node>,
-    /// Whether it has given out a value that another Pod of the role may not share.
-    pub has_told_pod: Cell<bool>,
+    config_maps: BTreeMap<&'a str, &'a Node>,
+    pub revealed: Cell<Revealed>,
 }
 
 impl<'a> ContainerEnv<'a> {
     pub fn of(container: Container<'a>, pod: PodIdentity, config_map: &dyn Fn(&str) -> Option<&'a Node>) -> Self {
-        let entries = container.env().items();
-        let names = entries.iter().map(|entry| entry["name"].str());
-        let mut positions: Vec<_> = names.map(|name| (name.len(), name)).zip(0..).collect();
+        let (entries, sources) = (container.env().items(), container.env_from().items());
+        let (mut positions, mut config_maps) = (Vec::with_capacity(entries.len()), BTreeMap::new());
+        let mut refer_to = |reference: &'a Node| {
+            if let Some(name) = reference["name"].as_str()
+                && let Some(data) = config_map(name).and_then(|found| found.get("data"))
+            {
+                config_maps.insert(name, data);
+            }
+        };
+        sources.iter().for_each(|source| refer_to(&source["configMapRef"]));
+        for (position, entry) in entries.iter().enumerate() {
+            let name = entry["name"].str();
+            positions.push((key(name), name, position));
+            if let Some(source) = entry.get("valueFrom") {
+                refer_to(&source["configMapKeyRef"]);
+            }
+        }
         positions.sort_unstable();
-        let whole = container.env_from().items().iter().map(|source| &source["configMapRef"]);
-        let keys = entries.iter().filter_map(|entry| entry.get("valueFrom")?.get("configMapKeyRef"));
-        let names = whole.chain(keys).filter_map(|reference| reference["name"].as_str());
-        let config_maps = names.filter_map(|name| Some((name, config_map(name)?.get("data")?))).collect();
-        Self { container, pod, positions, config_maps, has_told_pod: Cell::new(false) }
+        Self { container, pod, entries, sources, positions, config_maps, revealed: Cell::default() }
+    }
+
+    /// Whether [`Self::get`] gives a value. This reveals nothing of the Pod.
+    pub fn has(&self, name: &str) -> bool {
+        self.position(name, usize::MAX).is_some() || name == COMPLETION_INDEX || self.in_sources(name).is_some()
     }
 
     /// It gives `None` if only the image could set the variable.
@@ -65,18 +106,26 @@ impl<'a> ContainerEnv<'a> {
 
     /// The position of the last entry of this name in `env`, before the position `end`.
     pub fn position(&self, name: &str, end: usize) -> Option<usize> {
-        let key = (name.len(), name);
-        let (own, at) = self.positions[..self.positions.partition_point(|entry| *entry < (key, end))].last()?;
-        (*own == key).then_some(*at)
+        let key = key(name);
+        let after = self.positions.partition_point(|it| it.0 < key || it.0 == key && (it.1, it.2) < (name, end));
+        let &(own_key, own, position) = self.positions[..after].last()?;
+        (own_key == key && own == name).then_some(position)
     }
 
     /// A value of `env` can refer only to the entries before it.
     fn among(&self, end: usize, name: &str, references_left: &mut usize) -> Option<Word> {
-        let Some(at) = self.position(name, end) else {
-            let word = if name == COMPLETION_INDEX { self.field(INDEX_LABEL) } else { self.in_sources(name)? };
-            return Some(Word { name: name.into(), ..word });
+        let mut word = match self.position(name, end) {
+            Some(at) => self.of_entry(at, name, references_left),
+            None if name == COMPLETION_INDEX => self.field(INDEX_LABEL),
+            None if self.sources.is_empty() => return None,
+            None => self.in_sources(name)?,
         };
-        let entry = &self.container.env().items()[at];
+        word.name = name.into();
+        Some(word)
+    }
+
+    fn of_entry(&self, at: usize, name: &str, references_left: &mut usize) -> Word {
+        let entry = &self.entries[at];
         let mut word = if entry["valueFrom"].exists() {
             Word { written: Excerpt::whole(&entry["name"]), ..self.value_from(&entry["valueFrom"]) }
         } else {
@@ -88,17 +137,17 @@ impl<'a> ContainerEnv<'a> {
         };
         if !entry["name"].is_written() {
             word.injected = true;
-            self.has_told_pod.set(true);
+            self.revealed.set(self.revealed.get().with_entry(at));
         }
         if matches!(name, "VC_TASK_INDEX" | "VK_TASK_INDEX") {
             word.origin = Origin::PodIndex;
         }
-        Some(Word { name: name.into(), ..word })
+        word
     }
 
     /// Of the sources of `envFrom`, the last that has the key wins.
     fn in_sources(&self, name: &str) -> Option<Word> {
-        self.container.env_from().items().iter().rev().find_map(|source| {
+        self.sources.iter().rev().find_map(|source| {
             let key = name.strip_prefix(source["prefix"].str())?;
             match self.config_maps.get(source["configMapRef"]["name"].str()) {
                 Some(data) => {
@@ -136,7 +185,7 @@ impl<'a> ContainerEnv<'a> {
     }
 
     fn own_pod(&self) -> &PodIdentity {
-        self.has_told_pod.set(true);
+        self.revealed.set(Revealed { identity: true, ..self.revealed.get() });
         &self.pod
     }
 
@@ -173,18 +222,31 @@ enum Undefined {
     Kept,
 }
 
-/// Each `$(NAME)` that the kubelet would look up, with its range. `$$` stands for one `$`, and starts none.
+/// Each `$(NAME)` that the kubelet would look up, with its range.
 pub fn references(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
-    let mut at = 0;
+    replaceable(text).filter_map(|(range, name)| Some((range, name?)))
+}
+
+/// The range of each `$(NAME)` with that name, and of each `$$`, which stands for one `$`.
+fn replaceable(text: &str) -> impl Iterator<Item = (Range<usize>, Option<&str>)> {
+    let (mut at, mut may_close) = (0, true);
     std::iter::from_fn(move || {
         loop {
             let start = at + text.get(at..)?.find('$')?;
-            let after = &text[start + 1..];
-            at = start + 1 + usize::from(after.starts_with('$'));
-            if let Some(inner) = after.strip_prefix('(') {
-                let (name, _) = inner.split_once(')')?;
-                at += name.len() + 2;
-                return Some((start..at, name));
+            at = start + 1;
+            match text.as_bytes().get(at) {
+                Some(b'$') => {
+                    at += 1;
+                    return Some((start..at, None));
+                }
+                Some(b'(') if may_close => match text[at + 1..].split_once(')') {
+                    Some((name, _)) => {
+                        at += name.len() + 2;
+                        return Some((start..at, Some(name)));
+                    }
+                    None => may_close = false,
+                },
+                _ => {}
             }
         }
     })
@@ -197,32 +259,23 @@ fn substitute(
 ) -> (Word, Vec<Splice>) {
     let (text, mut done, mut splices) = (string.str(), 0, Vec::new());
     let mut word = Word { written: Excerpt::whole(string), ..Word::default() };
-    if !text.contains('$') {
-        return (Word { text: text.into(), ..word }, splices);
-    }
-    for (range, name) in references(text).chain([(text.len()..text.len(), "")]) {
-        let mut splice = |written: Range<usize>, value: Word, done: &mut usize| {
-            word.text.push_str(&text[*done..written.start]);
-            let start = word.text.len();
-            word.append(&value);
-            *done = written.end;
-            splices.push(Splice { written, result: start..word.text.len(), value });
-        };
-        let gap = done..range.start;
-        for (at, _) in text[gap.clone()].match_indices("$$") {
-            splice(gap.start + at..gap.start + at + 2, Word::plain("$"), &mut done);
-        }
-        match if range.is_empty() { None } else { value_of(name) } {
-            Some(value) => splice(range, value, &mut done),
-            None if range.is_empty() || undefined == Undefined::Kept => {
-                splice(range.end..range.end, Word::default(), &mut done);
-            }
-            None => {
+    for (mut written, name) in replaceable(text) {
+        let value = match name.map(|name| (name, value_of(name))) {
+            None => Word::plain("$"),
+            Some((_, Some(value))) => value,
+            Some((_, None)) if undefined == Undefined::Kept => continue,
+            Some((name, None)) => {
                 // An entrypoint may hand `$((2 * 4))` to a shell. That is one value, with no bracket left over.
-                let end = range.end + usize::from(name.starts_with('(') && text[range.end..].starts_with(')'));
-                splice(range.start..end, Word::open(), &mut done);
+                written.end += usize::from(name.starts_with('(') && text[written.end..].starts_with(')'));
+                Word::open()
             }
-        }
+        };
+        word.text.push_str(&text[done..written.start]);
+        let start = word.text.len();
+        word.append(&value);
+        done = written.end;
+        splices.push(Splice { written, result: start..word.text.len(), value });
     }
+    word.text = if splices.is_empty() { text.into() } else { word.text + &text[done..] };
     (word, splices)
 }

@@ -52,9 +52,9 @@ impl MountedFile<'_> {
 
 impl<'a> PodFiles<'a, '_> {
     pub(super) fn mounts_config_map(&self, container: Container) -> bool {
-        let mut volumes =
-            container.volume_mounts().items().iter().map(|it| self.spec.volumes().named(it["name"].str()));
-        volumes.any(|volume| volume.is_some_and(|it| it["configMap"].or(&it["projected"]).exists()))
+        let has_files = |volume: &&Node| volume["configMap"].or(&volume["projected"]).exists();
+        let mut volumes = self.spec.volumes().items().iter().filter(has_files);
+        volumes.any(|volume| container.volume_mounts().named(volume["name"].str()).is_some())
     }
 
     /// The text of the file at `path`, if it comes from a ConfigMap that the files have.
@@ -72,7 +72,7 @@ impl<'a> PodFiles<'a, '_> {
         let mounts = container.volume_mounts().items();
         let mount =
             mounts.iter().filter(|mount| is_within(path, folder(mount))).max_by_key(|mount| folder(mount).len())?;
-        let name = format!("{}{}", mount["subPath"].str(), &path[folder(mount).len()..]);
+        let name = [mount["subPath"].str(), &path[folder(mount).len()..]].concat();
         let name = name.trim_start_matches('/');
         let volume = self.spec.volumes().named(mount["name"].str())?;
         let sources: Vec<_> = match volume.get("configMap") {

@@ -1,11 +1,14 @@
 //! What the name of a program or of a variable says.
 
-/// Whether `word` is in a list that blanks part. A `*` in an entry stands for any text.
+/// Whether `word` is in a list whose entries are separated by blanks. A `*` in an entry stands for any text.
 pub fn is_among(list: &str, word: &str) -> bool {
     list.split_ascii_whitespace().any(|entry| fits(entry, word))
 }
 
 pub(super) fn fits(entry: &str, word: &str) -> bool {
+    if entry.bytes().next().is_some_and(|first| first != b'*' && word.as_bytes().first() != Some(&first)) {
+        return false;
+    }
     match entry.bytes().position(|byte| byte == b'*') {
         Some(star) => word.strip_prefix(&entry[..star]).is_some_and(|rest| rest.ends_with(&entry[star + 1..])),
         None => entry == word,
@@ -61,9 +64,9 @@ pub fn is_name_character(c: char) -> bool {
 
 /// Whether operators and schedulers use this name to tell a Pod its place in a job. No image can know such a value.
 pub fn is_wiring(name: &str) -> bool {
-    const NAMES: &str = "RANK NODE_RANK GROUP_RANK LOCAL_RANK WORLD_SIZE NNODES MASTER_ADDR MASTER_PORT MPI_HOST \
-        PET_* VC_* VK_* SLURM_* OMPI_COMM_WORLD_*";
-    is_among(NAMES, name)
+    matches!(name, "RANK" | "NODE_RANK" | "GROUP_RANK" | "LOCAL_RANK" | "WORLD_SIZE" | "NNODES")
+        || matches!(name, "MASTER_ADDR" | "MASTER_PORT" | "MPI_HOST")
+        || ["PET_", "VC_", "VK_", "SLURM_", "OMPI_COMM_WORLD_"].iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// The names, numbers and paths in an argument, which may itself be a setting, a list or a line for another shell.

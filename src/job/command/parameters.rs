@@ -8,6 +8,7 @@ use super::script::{Joint, VariableUse};
 use super::shell::{Jump, Shell};
 use super::slips::SlipKind;
 use super::state::Status;
+use super::variables::Items;
 use super::word::{Origin, Word};
 use crate::yaml::Text;
 
@@ -81,7 +82,7 @@ impl Shell<'_, '_> {
         if list_joint(parameter).is_some() {
             return Word::unknown_list(Origin::Other);
         }
-        let mut value = self.look_up_strictly(parameter, at).pop().unwrap_or_default();
+        let mut value = self.look_up_strictly(parameter, at).last().cloned().unwrap_or_default();
         // A part of the time or of a Pod's own name, such as the day or the job's name, may be the same in every Pod.
         if value.origin == Origin::Chance || value.origin == Origin::OwnPod && !value.is_known() {
             value.origin = Origin::Other;
@@ -90,7 +91,7 @@ impl Shell<'_, '_> {
         value.derive(if value.text.is_ascii() { change(&value.text) } else { None })
     }
 
-    fn look_up(&mut self, parameter: &Parameter, at: &Word) -> Vec<Word> {
+    fn look_up(&mut self, parameter: &Parameter, at: &Word) -> Items {
         let (name, index) = match parameter {
             Parameter::Named(name) => (name.as_str(), Some(0)),
             Parameter::NamedWithIndex { name, index } => {
@@ -101,34 +102,36 @@ impl Shell<'_, '_> {
             Parameter::Special(SpecialParameter::AllPositionalParameters { .. }) => ("@", None),
             Parameter::Special(SpecialParameter::ShellName) => ("0", Some(0)),
             Parameter::Special(SpecialParameter::PositionalParameterCount) => {
-                return vec![count(&self.state.variables.items("@"))];
+                return [count(&self.state.variables.items("@"))].into();
             }
             Parameter::Special(SpecialParameter::LastExitStatus) => {
                 self.check_status();
-                let Status::Is(code) = self.state.status else { return vec![Word::open()] };
-                return vec![Word::plain(code)];
+                let Status::Is(code) = self.state.status else { return [Word::open()].into() };
+                return [Word::plain(code.to_string())].into();
             }
-            Parameter::Special(_) => return vec![Word::open()],
+            Parameter::Special(_) => return [Word::open()].into(),
         };
-        let mut items = self.variable(name);
+        let items = self.variable(name);
         if list_joint(parameter).is_some() {
             return items;
         }
         let from_start = |at: isize| if at < 0 { items.len().checked_add_signed(at) } else { Some(at.unsigned_abs()) };
         let index = index.and_then(from_start);
         match (index, items.iter().position(|item| item.may_split)) {
-            (Some(0), Some(0)) => vec![Word { may_split: false, ..items.swap_remove(0) }],
-            (Some(index), None) => items.drain(..).nth(index).into_iter().collect(),
+            (Some(0), None) if items.len() <= 1 => items,
+            (Some(0), Some(0)) => [Word { may_split: false, ..items[0].clone() }].into(),
+            (Some(index), None) => items.get(index).into_iter().cloned().collect(),
             (Some(index), Some(open))
                 if index < open && matches!(parameter, Parameter::Positional(_) | Parameter::Named(_)) =>
             {
-                vec![items.swap_remove(index)]
+                [items[index].clone()].into()
             }
-            _ => vec![Word::open()],
+            _ => [Word::open()].into(),
         }
     }
 
-    pub fn variable(&mut self, name: &str) -> Vec<Word> {
+    /// Looks a variable up, and notes that the script uses it.
+    pub fn variable(&mut self, name: &str) -> Items {
         if name == "PIPESTATUS" {
             let piped = self.script.commands.iter_mut().rev().skip(1).take_while(|it| it.joint == Joint::Pipe);
             piped.for_each(|command| command.is_checked = true);
@@ -149,7 +152,7 @@ impl Shell<'_, '_> {
     }
 
     /// With `set -u`, a variable that is not set ends the shell.
-    fn look_up_strictly(&mut self, parameter: &Parameter, at: &Word) -> Vec<Word> {
+    fn look_up_strictly(&mut self, parameter: &Parameter, at: &Word) -> Items {
         let items = self.look_up(parameter, at);
         if self.state.options.nounset
             && list_joint(parameter).is_none()
@@ -204,7 +207,7 @@ impl Shell<'_, '_> {
         }
         for (at, item) in items.iter().enumerate() {
             if at > 0 && stays_one {
-                let separators = if joins == Some(true) { self.variable("IFS").pop() } else { None };
+                let separators = if joins == Some(true) { self.variable("IFS").last().cloned() } else { None };
                 let joint = separators.unwrap_or(Word::plain(" "));
                 self.add(&joint.derive(Some(joint.text.chars().take(1).collect::<String>())), Quoting::Quoted, fields);
             } else if at > 0 {

@@ -1,6 +1,8 @@
 //! All that a container of one Pod runs.
 
-use super::kubelet::{ContainerEnv, PodIdentity, references};
+use std::rc::Rc;
+
+use super::kubelet::{ContainerEnv, PodIdentity, Revealed, references};
 use super::mounts::{NamedFile, PodFiles};
 use super::names::{base_name, is_name_character, is_python, is_shell, is_term_among, terms};
 use super::slips::Slip;
@@ -24,7 +26,7 @@ pub enum Joint {
 /// One program or builtin with its arguments, less wrappers such as `exec` and `env`. It has at least one word.
 #[derive(Clone)]
 pub struct Command<'a> {
-    pub words: Vec<Word>,
+    pub words: Rc<[Word]>,
     pub variables: Variables<'a>,
     /// The files that it reads and writes with `<` and `>`.
     pub redirections: Vec<Word>,
@@ -114,8 +116,8 @@ pub struct Script<'a> {
     pub ending: Ending,
     /// The first part of it that `sh` is given and only bash knows.
     pub needs_bash: Option<Excerpt>,
-    /// Whether it may do something else in another Pod of its role, other than print.
-    pub(super) follows_pod: bool,
+    /// What it has read that may make it do something else in another Pod of its role, other than print.
+    pub(super) revealed: Revealed,
     /// Whether a test in it looks at a value that the operator gives, such as the Pod's rank.
     pub tests_pod: bool,
     /// The one that was looked at last comes last.
@@ -135,7 +137,7 @@ impl<'a> Script<'a> {
             functions: Vec::new(),
             ending: Ending::Unknown,
             needs_bash: None,
-            follows_pod: true,
+            revealed: Revealed::IDENTITY,
             tests_pod: false,
             uses: Vec::new(),
         }
@@ -143,14 +145,16 @@ impl<'a> Script<'a> {
 
     /// Whether the same container of another Pod, which has the same volumes, would run the same commands.
     pub fn holds_for(&self, other: Container) -> bool {
-        let (own_env, other_env) = (self.container.env().items(), other.env().items());
-        let is_alike =
-            |(own, other): (&Node, &Node)| own == other || !own["name"].is_written() && own["name"] == other["name"];
-        !self.follows_pod
+        let (own_env, other_env) = (self.env.env.entries, other.env().items());
+        let is_alike = |(at, (own, other)): (usize, (&Node, &Node))| {
+            let is_unread = !own["name"].is_written() && !self.revealed.may_have_entry(at);
+            if is_unread { own["name"] == other["name"] } else { own == other }
+        };
+        !self.revealed.identity
             && self.container.arguments().eq(other.arguments())
             && self.container.volume_mounts() == other.volume_mounts()
             && own_env.len() == other_env.len()
-            && own_env.iter().zip(other_env).all(is_alike)
+            && own_env.iter().zip(other_env).enumerate().all(is_alike)
     }
 
     /// The same commands in a container for which it [holds](Self::holds_for), with that one's env.
@@ -190,9 +194,12 @@ impl<'a> Script<'a> {
         list.split_ascii_whitespace().any(|entry| {
             // Few words are worth taking apart.
             let stem = entry.split('*').find(|part| !part.is_empty()).unwrap_or_default();
-            let words = self.commands.iter().flat_map(|command| command.words.iter().chain(&command.redirections));
-            let mut candidates = words.filter(|word| word.text.contains(stem)).flat_map(|word| terms(&word.text));
-            candidates.any(|term| is_term_among(entry, term))
+            let has_it = |word: &Word| {
+                word.text.len() >= stem.len()
+                    && word.text.contains(stem)
+                    && terms(&word.text).any(|term| is_term_among(entry, term))
+            };
+            self.commands.iter().any(|it| it.words.iter().any(has_it) || it.redirections.iter().any(has_it))
         })
     }
 

@@ -11,7 +11,7 @@ use super::script::{Ending, Joint, Script};
 use super::slips::{self, Slip, SlipKind};
 use super::state::{Function, ShellState, Status, hull};
 use super::syntax::{ScriptText, range};
-use super::variables::Variables;
+use super::variables::{Items, Variables};
 use super::word::{Excerpt, Word};
 use crate::k8s::pod::Container;
 
@@ -85,8 +85,9 @@ impl<'a> Script<'a> {
     /// Where there is no `command`, the entrypoint is taken to run the `args`.
     pub fn of(container: Container<'a>, pod: PodIdentity, files: &PodFiles<'a, '_>) -> Self {
         let variables = Variables::new(ContainerEnv::of(container, pod, files.config_map));
-        let entrypoint = container.known_entrypoint().iter().map(|word| variables.env.argument(&(*word).into()));
-        let words = entrypoint.chain(container.arguments().map(|argument| variables.env.argument(argument))).collect();
+        let entrypoint = if container.command().is_empty() { container.known_entrypoint() } else { &[] };
+        let mut words: Vec<_> = entrypoint.iter().map(|word| variables.env.argument(&(*word).into())).collect();
+        words.extend(container.arguments().map(|argument| variables.env.argument(argument)));
         let mut shell = Shell {
             files,
             script: Script::unknown(variables.clone()),
@@ -119,7 +120,7 @@ impl<'a> Script<'a> {
         {
             shell.slip(SlipKind::StopsAtTest, &test);
         }
-        Script { ending, follows_pod: shell.script.env.env.has_told_pod.get(), ..shell.script }
+        Script { ending, revealed: shell.script.env.env.revealed.get(), ..shell.script }
     }
 }
 
@@ -222,7 +223,7 @@ impl<'a> Shell<'a, '_> {
     /// Does work that is written in `file`, which bash then puts first in `BASH_SOURCE`.
     pub fn in_file(&mut self, file: &Word, work: impl FnOnce(&mut Self)) {
         let outer = self.state.variables.items("BASH_SOURCE");
-        self.state.variables.assign_list("BASH_SOURCE", [file].into_iter().chain(&outer).cloned().collect());
+        self.state.variables.assign_list("BASH_SOURCE", Items::from_iter([file].into_iter().chain(outer.iter()).cloned()));
         work(self);
         self.state.variables.assign_list("BASH_SOURCE", outer);
     }
@@ -271,7 +272,7 @@ impl<'a> Shell<'a, '_> {
         let is_branch = self.script.tests_pod && !item.0.additional.is_empty();
         if !is_replaced && !last.never_ends()
             || is_branch
-            || self.script.commands.iter().any(|it| starts_work(it.program()))
+            || self.script.commands.iter().rev().any(|it| starts_work(it.program()))
         {
             return;
         }
@@ -423,7 +424,7 @@ impl<'a> Shell<'a, '_> {
         let works = matches!(&body.0, CompoundCommand::BraceGroup(group)
             if group.list.0.iter().flat_map(|item| programs_of(&item.0)).any(|name| starts_work(&name.value)));
         self.script.functions.push((self.blank(fname).derive(Some(&fname.value)), works));
-        let file = self.state.variables.items("BASH_SOURCE").into_iter().next().unwrap_or_else(Word::open);
+        let file = self.state.variables.items("BASH_SOURCE").first().cloned().unwrap_or_else(Word::open);
         let (functions, name) = (Rc::make_mut(&mut self.state.functions), fname.value.clone());
         functions.retain(|other| other.name != name);
         functions.push(Rc::new(Function { name, body: body.clone(), source: self.source.clone(), file }));
@@ -524,11 +525,12 @@ impl<'a> Shell<'a, '_> {
         // The parser gives `for x in; do` and `for x; do` the same tree.
         let head = self.source.script.text.get(clause.loc.start.index..clause.body.loc.start.index);
         let has_list = head.is_some_and(|head| head.split([' ', ';', '\n']).any(|word| word == "in"));
-        let mut items = match &clause.values {
-            Some(words) => words.iter().flat_map(|word| self.fields(&word.value, &self.blank(word))).collect(),
-            None if has_list => Vec::new(),
-            None => self.state.variables.items("@"),
-        };
+        let mut items = Vec::new();
+        match &clause.values {
+            Some(words) => words.iter().for_each(|word| self.fields(&word.value, self.blank(word), &mut items)),
+            None if has_list => {}
+            None => items.extend_from_slice(&self.state.variables.items("@")),
+        }
         if let Some(open) = items.iter().find(|item| item.may_split) {
             items = vec![Word::unknown_list(open.origin.clone())];
         } else if items.len() > MOST_ROUNDS {

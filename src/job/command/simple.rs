@@ -23,16 +23,20 @@ impl<'a> Shell<'a, '_> {
         let name = simple.word_or_name.as_ref();
         let declares =
             name.is_some_and(|name| matches!(&*name.value, "export" | "declare" | "typeset" | "local" | "readonly"));
-        let mut words = name.map(|name| self.fields(&name.value, &self.blank(name))).unwrap_or_default();
-        let (prefix, suffix) = (simple.prefix.iter().flat_map(|it| &it.0), simple.suffix.iter().flat_map(|it| &it.0));
+        let [prefix, suffix] = [simple.prefix.as_ref().map(|it| &it.0[..]), simple.suffix.as_ref().map(|it| &it.0[..])]
+            .map(Option::unwrap_or_default);
+        let mut words = Vec::with_capacity(usize::from(name.is_some()) + suffix.len());
+        if let Some(name) = name {
+            self.fields(&name.value, self.blank(name), &mut words);
+        }
         let (mut redirections, mut arrays) = (Vec::new(), Vec::new());
         let is_message = words.first().is_some_and(|name| name.text == "echo") && !self.context.is_captured;
-        let before_message = (is_message && !self.script.env.env.has_told_pod.get())
-            .then(|| (self.state.variables.clone(), self.script.commands.len()));
-        for item in suffix.clone() {
+        let before_message = is_message
+            .then(|| (self.state.variables.clone(), self.script.commands.len(), self.script.env.env.revealed.get()));
+        for item in suffix {
             match item {
                 Item::AssignmentWord(assignment, word) if declares => match &assignment.value {
-                    ast::AssignmentValue::Scalar(_) => words.extend(self.declared(&word.value, &self.blank(word))),
+                    ast::AssignmentValue::Scalar(_) => self.declared(&word.value, self.blank(word), &mut words),
                     ast::AssignmentValue::Array(items) => {
                         words.push(self.blank(word).derive(Some(&assignment.name)));
                         arrays.push((assignment.name.to_string(), self.array(assignment, items)));
@@ -42,7 +46,7 @@ impl<'a> Shell<'a, '_> {
                     self.assign(word.value.trim_matches(['{', '}']), Word::open());
                 }
                 Item::Word(word) | Item::AssignmentWord(_, word) => {
-                    words.extend(self.fields(&word.value, &self.blank(word)))
+                    self.fields(&word.value, self.blank(word), &mut words);
                 }
                 Item::ProcessSubstitution(_, group) => {
                     words.push(self.source.blank(syntax::range(&group.loc)).derive(None::<&str>));
@@ -54,18 +58,18 @@ impl<'a> Shell<'a, '_> {
             }
         }
         // Many scripts print their host name or their rank, and do nothing else with it.
-        if let Some((variables, start)) = before_message
+        if let Some((variables, start, revealed)) = before_message
             && self.state.variables.is_same(&variables)
             && self.script.commands[start..].iter().all(|command| command.words.len() == 1)
             && self.state.functions.iter().all(|function| function.name != "echo")
         {
-            variables.env.has_told_pod.set(false);
+            variables.env.revealed.set(revealed);
         }
         // Where the output of later commands goes is not followed.
         if self.context.is_captured && matches!(&words[..], [only] if only.text == "exec") {
             self.state.output.append(&Word::open());
         }
-        for item in prefix.clone().chain(suffix) {
+        for item in prefix.iter().chain(suffix) {
             if let Item::IoRedirect(redirection) = item {
                 redirections.extend(self.redirect(redirection, &mut input));
             }
@@ -75,7 +79,7 @@ impl<'a> Shell<'a, '_> {
         for item in prefix {
             let Item::AssignmentWord(assignment, word) = item else { continue };
             has_locals = !words.is_empty();
-            substitutes |= word.value.contains('`') || word.value.split("$((").any(|part| part.contains("$("));
+            substitutes |= has_substitution(&word.value);
             self.assignment(assignment, word, has_locals.then_some(depth));
         }
         if self.state.is_dead {
@@ -167,7 +171,7 @@ impl<'a> Shell<'a, '_> {
         let (source, name) = (self.source.clone(), assignment.name.to_string());
         let mut rest = syntax::range(&assignment.loc);
         self.note_bash(&source.excerpt(rest.start..rest.end.min(rest.start + name.len() + 2)));
-        let mut all = if assignment.append { self.state.variables.items(&name) } else { Vec::new() };
+        let mut all = if assignment.append { self.state.variables.items(&name).to_vec() } else { Vec::new() };
         for (key, item) in items {
             if key.is_some() || all.len() > MOST_WORDS {
                 return Word::open_list();
@@ -176,7 +180,7 @@ impl<'a> Shell<'a, '_> {
             let found = source.script.text.get(rest.clone()).and_then(|text| text.find(&item.value));
             let place = found.map_or(rest.clone(), |at| rest.start + at..rest.start + at + item.value.len());
             rest.start = found.map_or(rest.start, |_| place.end);
-            all.extend(self.fields(&item.value, &source.blank(place)));
+            self.fields(&item.value, source.blank(place), &mut all);
         }
         all
     }
@@ -302,7 +306,7 @@ impl<'a> Shell<'a, '_> {
         }
         let moves = |word: &Word| word.text.starts_with("--directory") || word.text.starts_with("--cwd");
         if words.iter().take(start).any(moves) {
-            self.state.variables.assign_list("PWD", vec![Word::open()]);
+            self.state.variables.assign_list("PWD", [Word::open()]);
         }
         let is_timed = words.iter().take(start).any(|word| base_name(&word.text) == "timeout");
         // uv hands a script to Python, so that need not be executable.
@@ -345,7 +349,7 @@ impl<'a> Shell<'a, '_> {
     /// Follows the command if it hands a known script to a shell.
     fn start_shell(&mut self, words: &[Word], input: Option<&Word>) -> bool {
         let texts = || words.iter().map(|word| word.text.as_str());
-        let (mut options, mut interpreter) = (ShellOptions::default(), words[0].text.clone());
+        let (mut options, mut interpreter) = (ShellOptions::default(), words[0].text.as_str());
         let (source, name) = match shell_operand(texts()) {
             // What the kubelet hands over can be traced to its place.
             Some((at, true))
@@ -358,7 +362,7 @@ impl<'a> Shell<'a, '_> {
             Some((at, true)) => (Some(ScriptText::computed(&words[at])), at + 1),
             Some((at, false)) if self.is_operators_own(&words[at]) => return false,
             Some((at, false)) => (self.script_in(&words[at]), at),
-            None if is_shell(&interpreter) => (input.map(ScriptText::computed), words.len()),
+            None if is_shell(interpreter) => (input.map(ScriptText::computed), words.len()),
             None if interpreter.contains('/') => {
                 let Some(file) = self.mounted_file(&words[0]).filter(MountedFile::is_executable) else { return false };
                 // A shell runs a file that names no interpreter, and the kernel does not.
@@ -370,7 +374,7 @@ impl<'a> Shell<'a, '_> {
                 let line = file.text.str().lines().next().and_then(|line| line.strip_prefix("#!")).unwrap_or(own);
                 let mut line = line.split_whitespace().skip_while(|word| !is_shell(word));
                 let Some(shell) = line.next() else { return false };
-                interpreter = shell.into();
+                interpreter = shell;
                 options.set(line);
                 (self.script_in(&words[0]), 0)
             }
@@ -378,13 +382,13 @@ impl<'a> Shell<'a, '_> {
         };
         let Some(source) = source else { return false };
         // Its grammar and its splitting of words are not those of bash.
-        if base_name(&interpreter) == "zsh" {
+        if base_name(interpreter) == "zsh" {
             return false;
         }
         options.set(texts().take(name).skip(1));
         let mut is_read = true;
         self.subshell(|shell| {
-            let (shells, is_sh) = (shell.context.shells + 1, matches!(base_name(&interpreter), "sh" | "dash"));
+            let (shells, is_sh) = (shell.context.shells + 1, matches!(base_name(interpreter), "sh" | "dash"));
             shell.context = Context { shells, calls: 0, is_sourced: false, is_in_test: false, is_sh, ..shell.context };
             shell.set_status(Status::SUCCESS);
             shell.state.options = options;
@@ -400,10 +404,10 @@ impl<'a> Shell<'a, '_> {
                 variables.note_unread("BASH_ENV");
             }
             variables.start_shell();
-            variables.assign_list("0", vec![words.get(name).unwrap_or(&words[0]).clone()]);
-            variables.assign_list("@", words.get(name + 1..).unwrap_or_default().to_vec());
+            variables.assign_list("0", [words.get(name).unwrap_or(&words[0]).clone()]);
+            variables.assign_list("@", words.get(name + 1..).unwrap_or_default());
             if let (Some(file), None) = (words.get(name), script_position(texts())) {
-                variables.assign_list("BASH_SOURCE", vec![file.clone()]);
+                variables.assign_list("BASH_SOURCE", [file.clone()]);
             }
             is_read = shell.read(source);
         });
@@ -418,13 +422,13 @@ impl<'a> Shell<'a, '_> {
         let can_run = !words[0].text.contains('/')
             || self.mounted(&words[0]).is_none_or(|found| matches!(found, Mounted::File(file) if file.is_executable()));
         self.state.status = if can_run { programs::status(&words) } else { Status::Failed };
-        if self.record(words, redirections, replaces_shell) {
+        if self.record(words.into(), redirections, replaces_shell) {
             self.jump(Jump::Hang);
         }
     }
 
     /// Adds a command to the script, unless an earlier round of its loop has. Says whether it never ends.
-    pub fn record(&mut self, words: Vec<Word>, redirections: Vec<Word>, replaces_shell: bool) -> bool {
+    pub fn record(&mut self, words: Rc<[Word]>, redirections: Vec<Word>, replaces_shell: bool) -> bool {
         let command = Command {
             words,
             variables: self.state.variables.clone(),
@@ -456,7 +460,8 @@ impl<'a> Shell<'a, '_> {
 
     fn note_named_files(&mut self, command: &Command, at: usize) {
         for (position, word) in command.words.iter().chain(&command.redirections).enumerate() {
-            let path = word.text.split_once("=/").map_or(&*word.text, |(flag, _)| &word.text[flag.len() + 1..]);
+            let after_flag = word.text.as_bytes().windows(2).position(|pair| pair == b"=/").map_or(0, |sign| sign + 1);
+            let path = &word.text[after_flag..];
             if path.contains('/') || path.ends_with(".py") || path.ends_with(".sh") {
                 let path = word.value_of("", path);
                 let named = self.mounted(&path).map(|found| NamedFile { command: at, position, found, path });
@@ -464,4 +469,10 @@ impl<'a> Shell<'a, '_> {
             }
         }
     }
+}
+
+/// Whether a word runs a command. `$((` starts a sum.
+fn has_substitution(word: &str) -> bool {
+    let starts_one = |at: usize| word[at..].starts_with("$(") && !word[at..].starts_with("$((");
+    word.contains('`') || word.match_indices('$').any(|(at, _)| starts_one(at))
 }

@@ -1,4 +1,4 @@
-//! Places where the shell reads a script other than its author can have meant.
+//! Slips: places where the shell does not read a script as its author must have meant it.
 
 use std::ops::Range;
 
@@ -62,20 +62,10 @@ pub fn among_tokens(text: &str, tokens: &[Token]) -> (Vec<PlacedSlip>, Vec<Range
             _ => {}
         }
         let (start, end) = (token.location().start.index, token.location().end.index);
-        let is_document = tokens[at.saturating_sub(3)..at]
-            .iter()
-            .any(|it| matches!(it, Token::Operator(sign, _) if sign == "<<" || sign == "<<-"));
-        if matches!(token, Token::Word(..)) && !is_document {
-            // A backslash inside quotes or a substitution means what it says.
-            let bare = text[start..end].find(['\'', '"', '(', '`']).map_or(end, |length| start + length);
-            let last = text[start..end].rfind('\\').map(|at| start + at).filter(|at| at + 2 == end && *at > bare);
-            let backslashes = text[start..bare].match_indices('\\').map(|(at, _)| start + at).chain(last);
-            let judge =
-                |at: usize| of_backslash(&text[at + 1..], at == start).map(|(kind, length)| (kind, at..at + length));
-            let slip = backslashes.filter(|&at| !text[..at].ends_with('\\')).find_map(judge);
-            let is_folded = matches!(slip, Some((SlipKind::FoldedBackslash, _)));
-            if !(is_folded && is_separator(&tokens[..=at])) {
-                slips.extend(slip);
+        let starts_document = |it: &Token| matches!(it, Token::Operator(sign, _) if sign == "<<" || sign == "<<-");
+        if matches!(token, Token::Word(..)) && token.to_str() != "\n" {
+            if text[start..end].contains('\\') && !tokens[at.saturating_sub(3)..at].iter().any(starts_document) {
+                slips.extend(among_backslashes(text, start..end, &tokens[..=at]));
             }
         } else if token.to_str() == "\n" {
             let gap = text.get(done..end).unwrap_or_default().trim_end_matches('\n');
@@ -96,6 +86,19 @@ pub fn among_tokens(text: &str, tokens: &[Token]) -> (Vec<PlacedSlip>, Vec<Range
     (slips, comments)
 }
 
+/// The first slip in the last of the `tokens`, which is a word.
+fn among_backslashes(text: &str, Range { start, end }: Range<usize>, tokens: &[Token]) -> Option<PlacedSlip> {
+    // A backslash inside quotes or a substitution means what it says.
+    let bare = text[start..end].find(['\'', '"', '(', '`']).map_or(end, |length| start + length);
+    let last = text[start..end].rfind('\\').map(|at| start + at).filter(|at| at + 2 == end && *at > bare);
+    let backslashes = text[start..bare].match_indices('\\').map(|(at, _)| start + at).chain(last);
+    let judge = |at: usize| of_backslash(&text[at + 1..], at == start).map(|(kind, length)| (kind, at..at + length));
+    match backslashes.filter(|&at| !text[..at].ends_with('\\')).find_map(judge)? {
+        (SlipKind::FoldedBackslash, _) if is_separator(tokens) => None,
+        slip => Some(slip),
+    }
+}
+
 /// Whether the last token gives a blank to a program that parts text at it, as in `cut -d \  -f1`.
 fn is_separator(tokens: &[Token]) -> bool {
     let mut words = tokens.iter().rev().take_while(|it| matches!(it, Token::Word(..))).map(|it| it.to_str());
@@ -108,7 +111,7 @@ pub fn keep_first_of_each_command(slips: &mut Vec<Slip>) {
     slips.sort_by_key(|slip| slip.written.range.start);
     let mut last: Option<Excerpt> = None;
     slips.retain(|Slip { written, .. }| {
-        let earlier = last.replace(written.clone()).filter(|earlier| earlier.string == written.string);
+        let earlier = last.replace(written.clone()).filter(|earlier| earlier.string == *written.string);
         let between = earlier.and_then(|earlier| written.string.str().get(earlier.range.start..written.range.end));
         between.is_none_or(|text| {
             let mut lines = text.lines().zip(text.lines().skip(1));

@@ -232,7 +232,7 @@ proptest! {
         let line = format!("{launcher}{text}");
         for container in [script(&line), container(&line.split(' ').collect::<Vec<_>>())] {
             let script = Script::alone(Container(&container));
-            let words = script.commands.iter().flat_map(|command| &command.words);
+            let words = script.commands.iter().flat_map(|command| command.words.iter());
             for written in words.map(|word| &word.written).chain(script.slips.iter().map(|slip| &slip.written)) {
                 prop_assert!(written.string.str().get(written.range.clone()).is_some());
             }

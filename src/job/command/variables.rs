@@ -3,21 +3,20 @@
 use std::rc::Rc;
 
 use super::kubelet::ContainerEnv;
-use super::names::{is_among, is_wiring};
-use super::word::{Origin, Setting, UNKNOWN, Word};
-
+use super::names::is_wiring;
+use super::word::{Origin, Setting, UNKNOWN, Word, is_known};
 use crate::yaml::{Node, Text};
 
 const MOST_VARIABLES: usize = 300;
-/// A shell or the container's runtime sets these, whatever the image says.
-const ALWAYS_SET: &str = "PATH HOME UID EUID PPID SHLVL SHELL SECONDS LINENO OPTIND OPTERR OSTYPE HOSTTYPE MACHTYPE \
-    FUNCNAME PIPESTATUS GROUPS DIRSTACK OLDPWD EPOCHREALTIME SHELLOPTS TERM PS4 _ BASH*";
+
+/// The value of a variable: nothing, one word, or the items of an array.
+pub(super) type Items = Rc<[Word]>;
 
 #[derive(Clone, Default)]
 pub(super) struct Variable {
     pub name: Text,
     /// It is `None` while the value is the env's. No items means that it is unset, or an empty array.
-    pub items: Option<Vec<Word>>,
+    pub items: Option<Items>,
     pub is_array: bool,
     pub is_exported: bool,
     /// Whether only some of the ways that lead here have exported it.
@@ -33,7 +32,7 @@ pub(super) struct Variable {
 pub struct Variables<'a> {
     pub(super) env: Rc<ContainerEnv<'a>>,
     /// This is shared, since each command keeps the state that it ran in.
-    assigned: Rc<Vec<Rc<Variable>>>,
+    assigned: Rc<[Rc<Variable>]>,
     /// The command, such as `source env.sh`, after which any variable may have another value.
     unread: Option<Rc<str>>,
 }
@@ -45,20 +44,23 @@ impl<'a> Variables<'a> {
 
     /// The absolute path that a word names, if the working directory is known or does not matter.
     pub fn path(&self, word: &Word) -> Option<String> {
-        let mut start = if word.text.starts_with('/') { Word::plain("/") } else { self.items("PWD").pop()? };
-        start.text = format!("{}/{}", start.text, word.text);
-        if !start.is_known() || !start.text.starts_with('/') {
+        let directory = if word.text.starts_with('/') { None } else { Some(self.items("PWD")) };
+        let start = match &directory {
+            Some(items) => items.last()?.text.as_str(),
+            None => "",
+        };
+        if !start.is_empty() && !start.starts_with('/') || !is_known(start) || !word.is_known() {
             return None;
         }
-        let mut parts = Vec::new();
-        for part in start.text.split('/') {
+        let mut path = String::with_capacity(start.len() + word.text.len() + 1);
+        for part in [start, &word.text].into_iter().flat_map(|text| text.split(['/'])) {
             match part {
                 "" | "." => {}
-                ".." => _ = parts.pop(),
-                _ => parts.push(part),
+                ".." => path.truncate(path.rfind('/').unwrap_or(0)),
+                _ => path.extend(["/", part]),
             }
         }
-        Some(format!("/{}", parts.join("/")))
+        Some(if path.is_empty() { "/".into() } else { path })
     }
 
     pub fn unread(&self) -> Option<&str> {
@@ -80,7 +82,7 @@ impl<'a> Variables<'a> {
 
     /// The entry of `env` that the process sees.
     pub fn entry(&self, name: &str) -> Option<&'a Node> {
-        self.env.container.env().items().get(self.env.position(name, usize::MAX)?)
+        self.env.entries.get(self.env.position(name, usize::MAX)?)
     }
 
     pub fn has_entry_before(&self, name: &str, position: usize) -> bool {
@@ -89,7 +91,7 @@ impl<'a> Variables<'a> {
 
     /// The names that the user gives to programs, in the env or in the script.
     pub fn written_names(&self) -> impl Iterator<Item = &str> {
-        let entries = self.env.container.env().items().iter().map(|entry| &entry["name"]);
+        let entries = self.env.entries.iter().map(|entry| &entry["name"]);
         let exported = self.assigned.iter().filter(|it| it.is_exported && it.items.is_some()).map(|it| &*it.name);
         entries.filter(|name| name.is_written()).map(Node::str).chain(exported)
     }
@@ -103,22 +105,21 @@ impl<'a> Variables<'a> {
         self.assigned.iter().find(|variable| variable.name == name)
     }
 
-    /// What the shell has under a name: nothing, one value, or the items of an array.
-    pub(super) fn items(&self, name: &str) -> Vec<Word> {
+    /// What the shell has under a name.
+    pub(super) fn items(&self, name: &str) -> Items {
         if let Some(items) = self.find(name).and_then(|variable| variable.items.as_ref()) {
             return items.clone();
         }
-
-        vec![match (self.env.get(name), name) {
+        Rc::new([match (self.env.get(name), name) {
             (Some(word), _) if word.origin != Origin::Outside || self.entry(name).is_some() => word,
             (_, "HOSTNAME") => self.env.hostname(),
             (_, "RANDOM" | "SRANDOM" | "EPOCHSECONDS") => Word::unknown(Origin::Chance),
             (_, "IFS") => Word::plain(" \t\n"),
             (_, "PWD") => Word::open().derive(self.env.container.0["workingDir"].as_str()),
             (Some(word), _) => word,
-            _ if self.unread.is_some() || is_among(ALWAYS_SET, name) => Word::unknown_list(Origin::Other),
+            _ if self.unread.is_some() || is_always_set(name) => Word::unknown_list(Origin::Other),
             _ => Word { is_missing: true, ..Word::unknown_list(Origin::Unset(name.into())) },
-        }]
+        }])
     }
 
     /// Whether no image, entrypoint or operator can have set a variable that the files do not.
@@ -128,7 +129,7 @@ impl<'a> Variables<'a> {
 
     fn own(&self, name: &str) -> Variable {
         let inherited =
-            || Variable { name: name.into(), is_exported: self.env.get(name).is_some(), ..Variable::default() };
+            || Variable { name: name.into(), is_exported: self.env.has(name), ..Variable::default() };
         self.find(name).map_or_else(inherited, |variable| Variable::clone(variable))
     }
 
@@ -138,7 +139,7 @@ impl<'a> Variables<'a> {
             None if self.assigned.len() < MOST_VARIABLES => {
                 let mut variable = self.own(name);
                 change(&mut variable);
-                Rc::make_mut(&mut self.assigned).push(variable.into());
+                self.assigned = self.assigned.iter().cloned().chain([Rc::new(variable)]).collect();
             }
             None => self.note_unread(&format!("{name}=…")),
         }
@@ -149,13 +150,14 @@ impl<'a> Variables<'a> {
         self.change(name, |variable| {
             // Assigning to these only resets a counter or seeds a generator.
             let is_moving = matches!(name, "SECONDS" | "RANDOM");
-            let value = if variable.is_special || is_moving { value.derive(None::<&str>) } else { value };
-            let value = Word { name: name.into(), may_split: false, ..value };
-            match variable.items.as_mut().and_then(|items| items.first_mut()) {
-                Some(first) if first.may_split && variable.is_array => {}
-                Some(first) => *first = value,
-                None => variable.items = Some(vec![value]),
-            }
+            let mut value = if variable.is_special || is_moving { value.derive(None::<&str>) } else { value };
+            (value.name, value.may_split) = (variable.name.clone(), false);
+            let others = match variable.items.as_deref() {
+                Some([first, ..]) if first.may_split && variable.is_array => return,
+                Some([_, others @ ..]) => others,
+                _ => &[],
+            };
+            variable.items = Some(std::iter::once(value).chain(others.iter().cloned()).collect());
         });
     }
 
@@ -163,9 +165,9 @@ impl<'a> Variables<'a> {
         self.change(name, |variable| (variable.is_exported, variable.is_export_open) = (is_exported, false));
     }
 
-    pub(super) fn assign_list(&mut self, name: &str, items: Vec<Word>) {
+    pub(super) fn assign_list(&mut self, name: &str, items: impl Into<Items>) {
         self.change(name, |variable| {
-            let items = if variable.is_special { Word::open_list() } else { items };
+            let items: Items = if variable.is_special { Word::open_list().into() } else { items.into() };
             (variable.items, variable.is_array) = (Some(items), true);
         });
     }
@@ -175,7 +177,7 @@ impl<'a> Variables<'a> {
         let hidden = self.find(name).cloned();
         self.change(name, |variable| {
             if variable.depth < depth {
-                let (items, name) = (Some(Vec::new()), name.into());
+                let (items, name) = (Some(Items::default()), name.into());
                 *variable = Variable { name, items, depth, hidden, is_array: false, is_special: false, ..*variable };
             }
         });
@@ -183,14 +185,14 @@ impl<'a> Variables<'a> {
 
     pub(super) fn drop_locals(&mut self, depth: u8) {
         let outer = |it: &Rc<Variable>| if it.depth < depth { Some(it.clone()) } else { it.hidden.clone() };
-        self.assigned = Rc::new(self.assigned.iter().filter_map(outer).collect());
+        self.assigned = self.assigned.iter().filter_map(outer).collect();
     }
 
     pub(super) fn unset(&mut self, name: &str) {
         self.change(name, |variable| match variable.depth {
-            0 => *variable = Variable { name: name.into(), items: Some(Vec::new()), ..Variable::default() },
+            0 => *variable = Variable { name: name.into(), items: Some(Items::default()), ..Variable::default() },
             // This may uncover the variable that it hides.
-            _ => (variable.items, variable.is_exported) = (Some(Word::open_list()), true),
+            _ => (variable.items, variable.is_exported) = (Some(Word::open_list().into()), true),
         });
     }
 
@@ -199,11 +201,11 @@ impl<'a> Variables<'a> {
         let inherit = |variable: &Rc<Variable>| {
             let (name, items) = (variable.name.clone(), self.get(&variable.name).word().cloned());
             let is_exported = items.is_some();
-            let is_kept = name == "PWD" || name != "IFS" && (is_exported || self.env.get(&name).is_some());
-            let items = if name == "PWD" { variable.items.clone() } else { Some(Vec::from_iter(items)) };
+            let is_kept = name == "PWD" || name != "IFS" && (is_exported || self.env.has(&name));
+            let items = if name == "PWD" { variable.items.clone() } else { Some(Items::from_iter(items)) };
             is_kept.then(|| Rc::new(Variable { name, items, is_exported, ..Variable::default() }))
         };
-        self.assigned = Rc::new(self.assigned.iter().filter_map(inherit).collect());
+        self.assigned = self.assigned.iter().filter_map(inherit).collect();
     }
 
     pub(super) fn note_unread(&mut self, command: &str) {
@@ -220,6 +222,7 @@ impl<'a> Variables<'a> {
         added.filter_map(|variable| variable.items.as_ref()?.first())
     }
 
+    /// The names of the variables that are not the same in both.
     fn differing(&self, other: &Self) -> Vec<Text> {
         if Rc::ptr_eq(&self.assigned, &other.assigned) {
             return Vec::new();
@@ -228,42 +231,48 @@ impl<'a> Variables<'a> {
             |at: usize| self.assigned.get(at).zip(other.assigned.get(at)).is_some_and(|(a, b)| Rc::ptr_eq(a, b));
         let changed = (0..self.assigned.len().max(other.assigned.len())).filter(|&at| !is_shared(at));
         let names = changed.flat_map(|at| [self.assigned.get(at), other.assigned.get(at)]).flatten().map(|it| &it.name);
-        let differs = |name: &&Text| {
-            let shape = |it: Variable| (it.is_array, it.is_exported, it.is_export_open, it.is_special, it.depth);
-            let (ours, theirs) = (self.items(name), other.items(name));
-            shape(self.own(name)) != shape(other.own(name))
-                || ours.len() != theirs.len()
-                || ours.iter().zip(&theirs).any(|(a, b)| !a.is_same(b))
-        };
-        let mut names: Vec<_> = names.filter(differs).cloned().collect();
-        names.sort();
+        let mut names: Vec<Text> = names.cloned().collect();
+        names.sort_unstable();
         names.dedup();
+        names.retain(|name| {
+            let (ours, theirs) = (self.items(name), other.items(name));
+            self.attributes(name) != other.attributes(name)
+                || ours.len() != theirs.len()
+                || ours.iter().zip(theirs.iter()).any(|(a, b)| !a.is_same(b))
+        });
         names
+    }
+
+    /// All that can differ between two variables of one name, but for the value.
+    fn attributes(&self, name: &str) -> ([bool; 4], u8) {
+        match self.find(name) {
+            Some(it) => ([it.is_exported, it.is_export_open, it.is_array, it.is_special], it.depth),
+            None => ([self.env.has(name), false, false, false], 0),
+        }
     }
 
     /// Keeps what holds whether the script came this way or the `other`.
     pub(super) fn merge(&mut self, other: &Self) {
         for name in self.differing(other) {
-            let (mut items, their_items, theirs) = (self.items(&name), other.items(&name), other.own(&name));
+            let (items, their_items, theirs) = (self.items(&name), other.items(&name), other.own(&name));
             self.change(&name, |ours| {
                 let is_alike = (ours.is_array, ours.is_exported, ours.depth)
                     == (theirs.is_array, theirs.is_exported, theirs.depth);
                 let shared = items
                     .iter()
-                    .zip(&their_items)
+                    .zip(their_items.iter())
                     .take_while(|(a, b)| is_alike && a.is_same(b) && !a.may_split)
                     .count();
                 let mut rest = Word { name: name.clone(), ..Word::unknown_list(Origin::Branch) };
-                rest.written = their_items.iter().chain(&items).next().map(|it| it.written.clone()).unwrap_or_default();
+                rest.written = their_items.first().or(items.first()).map(|it| it.written.clone()).unwrap_or_default();
                 if let ([a], [b], true) = (&items[..], &their_items[..], is_alike && !ours.is_array) {
                     rest = with_more_flags(a, b).or_else(|| with_more_flags(b, a)).unwrap_or(rest);
                 }
-                items.truncate(if ours.is_array { shared } else { 0 });
-                items.push(rest);
+                let kept = &items[..if ours.is_array { shared } else { 0 }];
+                ours.items = Some(kept.iter().cloned().chain([rest]).collect());
                 if theirs.depth < ours.depth {
                     (ours.depth, ours.hidden) = (theirs.depth, theirs.hidden);
                 }
-                ours.items = Some(items);
                 ours.is_export_open |=
                     theirs.is_export_open || (ours.is_array, ours.is_exported) != (theirs.is_array, theirs.is_exported);
                 ours.is_exported |= theirs.is_exported;
@@ -274,8 +283,18 @@ impl<'a> Variables<'a> {
                 ours.is_special |= theirs.is_special;
             });
         }
-        self.unread = self.unread.take().or_else(|| other.unread.clone());
+        if self.unread.is_none() {
+            self.unread.clone_from(&other.unread);
+        }
     }
+}
+
+/// A shell or the container's runtime sets these, whatever the image says.
+fn is_always_set(name: &str) -> bool {
+    matches!(name, "PATH" | "HOME" | "UID" | "EUID" | "PPID" | "SHLVL" | "SHELL" | "SECONDS" | "LINENO" | "TERM" | "_")
+        || matches!(name, "OPTIND" | "OPTERR" | "OSTYPE" | "HOSTTYPE" | "MACHTYPE" | "FUNCNAME" | "PIPESTATUS")
+        || matches!(name, "GROUPS" | "DIRSTACK" | "OLDPWD" | "EPOCHREALTIME" | "SHELLOPTS" | "PS4")
+        || name.starts_with("BASH")
 }
 
 /// After a branch with `FLAGS="$FLAGS --more"`, the flags that were there before still are.

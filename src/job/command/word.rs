@@ -1,6 +1,7 @@
 //! One word of a command, with where it was written and what it was made from.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
+use std::rc::Rc;
 
 use crate::base::source::{Located, Span};
 use crate::base::words;
@@ -10,10 +11,28 @@ use crate::yaml::{Node, Text};
 pub const UNKNOWN: char = '\u{FFFC}';
 pub(super) const LONGEST_VALUE: usize = 64 * 1024;
 
+/// A YAML string, shared by all the words that stand in it. It is null for a value that stands nowhere.
+#[derive(Clone, Debug, Default)]
+pub struct SharedString(Option<Rc<Node>>);
+
+impl Deref for SharedString {
+    type Target = Node;
+
+    fn deref(&self) -> &Node {
+        self.0.as_deref().unwrap_or(const { &Node::NULL })
+    }
+}
+
+impl PartialEq<Node> for SharedString {
+    fn eq(&self, other: &Node) -> bool {
+        **self == *other
+    }
+}
+
 /// A range of the text of a YAML string.
 #[derive(Clone, Debug, Default)]
 pub struct Excerpt {
-    pub string: Node,
+    pub string: SharedString,
     pub range: Range<usize>,
 }
 
@@ -23,7 +42,7 @@ impl Excerpt {
     }
 
     pub fn new(string: &Node, range: Range<usize>) -> Self {
-        Self { string: string.clone(), range }
+        Self { string: SharedString(Some(Rc::new(string.clone()))), range }
     }
 
     pub fn text(&self) -> &str {
@@ -32,7 +51,7 @@ impl Excerpt {
 
     /// A range of its own text.
     pub fn part(&self, range: Range<usize>) -> Self {
-        Self::new(&self.string, self.range.start + range.start..self.range.start + range.end)
+        Self { string: self.string.clone(), range: self.range.start + range.start..self.range.start + range.end }
     }
 
     /// Where its first line stands in the file. YAML's quotes and indentation move the text, so this counts how
@@ -49,7 +68,8 @@ impl Excerpt {
 impl Located for Excerpt {
     fn span(&self) -> Span {
         let is_whole = self.range.len() == self.string.str().len();
-        if is_whole { None } else { self.exact_span() }.unwrap_or(self.string.span())
+        let exact = if is_whole { None } else { self.exact_span() };
+        exact.unwrap_or(self.string.span())
     }
 }
 
@@ -69,7 +89,7 @@ pub enum Origin {
     /// The GPUs that the container finds.
     Gpus,
     /// What this program prints.
-    Output(Text),
+    Output(Rc<str>),
     /// A branch or a loop that only the running script decides.
     Branch,
     /// A Secret, or another object or field that the files do not show.
@@ -109,9 +129,26 @@ pub struct Word {
     pub assumes: Option<Text>,
 }
 
+/// Whether a text has no part that only the running container knows.
+pub(super) fn is_known(text: &str) -> bool {
+    text.is_ascii() || !text.contains(UNKNOWN)
+}
+
 impl Word {
-    pub(super) fn plain(text: impl ToString) -> Self {
-        Self { text: text.to_string(), ..Self::default() }
+    /// It has no text, and depends on nothing.
+    pub(super) const EMPTY: Self = Self {
+        text: String::new(),
+        written: Excerpt { string: SharedString(None), range: 0..0 },
+        injected: false,
+        origin: Origin::Other,
+        name: Text::new_static(""),
+        may_split: false,
+        is_missing: false,
+        assumes: None,
+    };
+
+    pub(super) fn plain(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
     }
 
     pub(super) fn unknown(origin: Origin) -> Self {
@@ -123,7 +160,7 @@ impl Word {
     }
 
     pub fn is_known(&self) -> bool {
-        self.text.is_ascii() || !self.text.contains(UNKNOWN)
+        is_known(&self.text)
     }
 
     /// A value that only the running script knows.
@@ -163,38 +200,65 @@ impl Word {
 
     /// A part of this word, as the value of the flag or the variable `name`.
     pub fn value_of(&self, name: &str, text: &str) -> Self {
-        let (text, name, written) = (text.into(), name.into(), self.written.clone());
-        let mut value = Self { text, name, written, may_split: self.may_split, ..Self::default() };
-        value.depend_on(self);
-        value.is_missing = self.is_missing && value.text == self.text;
-        value
+        Self {
+            name: name.into(),
+            may_split: self.may_split,
+            is_missing: self.is_missing && text == self.text,
+            ..self.with_text(text.into())
+        }
     }
 
     /// A value that is worked out from this one, or that is unknown for this one's reason.
     pub(super) fn derive(&self, text: Option<impl ToString>) -> Self {
         let text = text.map(|text| text.to_string()).filter(|text| text.len() <= LONGEST_VALUE);
-        let text = text.unwrap_or_else(|| UNKNOWN.into());
-        Self { text, may_split: false, is_missing: false, ..self.value_of("", "") }
+        self.with_text(text.unwrap_or_else(|| UNKNOWN.into()))
+    }
+
+    /// Another text that stands in the same place and depends on the same.
+    fn with_text(&self, text: String) -> Self {
+        Self {
+            text,
+            written: self.written.clone(),
+            injected: self.injected,
+            origin: self.origin.clone(),
+            assumes: self.assumes.clone(),
+            ..Self::EMPTY
+        }
     }
 
     pub(super) fn depend_on(&mut self, value: &Self) {
+        self.depend_on_part(&value.text, value);
+    }
+
+    fn depend_on_part(&mut self, part: &str, value: &Self) {
         self.injected |= value.injected;
-        if self.assumes.is_none() {
+        if self.assumes.is_none() && value.assumes.is_some() {
             self.assumes.clone_from(&value.assumes);
         }
         // The first unknown part gives the reason.
-        if value.origin != Origin::Other && (self.origin == Origin::Other || self.is_known() && !value.is_known()) {
+        let has_origin = |word: &Self| !matches!(word.origin, Origin::Other);
+        if has_origin(value) && (!has_origin(self) || self.is_known() && !is_known(part)) {
             self.origin = value.origin.clone();
         }
     }
 
     pub(super) fn append(&mut self, value: &Self) {
-        self.depend_on(value);
-        if !value.text.is_empty() {
-            self.is_missing = self.text.is_empty() && value.is_missing;
+        self.append_part(&value.text, value);
+    }
+
+    /// Adds a part of the text of `value`.
+    pub(super) fn append_part(&mut self, part: &str, value: &Self) {
+        /// More parts often follow the first.
+        const ROOM: usize = 24;
+        self.depend_on_part(part, value);
+        if !part.is_empty() {
+            self.is_missing = self.text.is_empty() && value.is_missing && part == value.text;
+            if self.text.capacity() == 0 {
+                self.text = String::with_capacity(part.len().min(LONGEST_VALUE) + ROOM);
+            }
         }
-        if self.text.len() + value.text.len() <= LONGEST_VALUE {
-            self.text.push_str(&value.text);
+        if self.text.len() + part.len() <= LONGEST_VALUE {
+            self.text.push_str(part);
         } else if !self.text.ends_with(UNKNOWN) {
             self.text.push(UNKNOWN);
         }
