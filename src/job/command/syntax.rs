@@ -1,10 +1,8 @@
 //! brush-parser, kept from the texts on which it would overflow the stack, panic or take exponential time.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 
 use brush_parser::word::{BraceExpressionOrText, WordPieceWithSource};
 use brush_parser::{ParseError, ParserOptions, SourceSpan, Token, TokenizerError, ast};
@@ -26,16 +24,31 @@ const MOST_EXITS: usize = 8;
 /// script holds a NUL, so no tag matches this comment.
 const LAST_LINES: &str = "\n\n#\0";
 
-/// Parses each script and each word once, however many Pods run it.
+/// Keeps the scripts and the words that it has lately parsed. The Pods of a job, and many jobs of a repo, have the same.
 #[derive(Default)]
 pub struct Parser {
-    scripts: RefCell<HashMap<String, Rc<Tree>>>,
-    words: RefCell<HashMap<String, Option<Rc<[WordPieceWithSource]>>>>,
+    scripts: Recent<Arc<Tree>, 128>,
+    words: Recent<Option<Arc<[WordPieceWithSource]>>, 4096>,
 }
 
-fn remembered<T: Clone>(known: &RefCell<HashMap<String, T>>, text: &str, parse: impl FnOnce() -> T) -> T {
-    let found = known.borrow().get(text).cloned();
-    found.unwrap_or_else(|| known.borrow_mut().entry(text.into()).or_insert_with(parse).clone())
+/// What some texts were parsed into. It starts afresh when it has `MOST` of them.
+#[derive(Default)]
+struct Recent<T, const MOST: usize>(RwLock<HashMap<Box<str>, T>>);
+
+impl<T: Clone, const MOST: usize> Recent<T, MOST> {
+    fn get_or(&self, text: &str, parse: impl FnOnce() -> T) -> T {
+        if let Some(found) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(text) {
+            return found.clone();
+        }
+        let parsed = parse();
+        let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let forgotten = (known.len() >= MOST).then(|| std::mem::take(&mut *known));
+        known.insert(text.into(), parsed.clone());
+        // Other threads need not wait while the old trees are freed.
+        drop(known);
+        drop(forgotten);
+        parsed
+    }
 }
 
 #[derive(Default)]
@@ -47,18 +60,18 @@ pub struct Tree {
 }
 
 impl Parser {
-    pub(super) fn parse(&self, text: &str) -> Rc<Tree> {
-        remembered(&self.scripts, text, || {
+    pub(super) fn parse(&self, text: &str) -> Arc<Tree> {
+        self.scripts.get_or(text, || {
             let brackets = text.bytes().filter(|byte| matches!(byte, b'(' | b'{' | b'[')).count();
             let is_plain = !text.contains('\r') && !text.contains('\0');
             let is_readable = is_plain && text.len() <= LONGEST_SCRIPT && brackets <= MOST_BRACKETS;
-            Rc::new(if is_readable { with_stack(brackets, || parse_to_exit(text)) } else { Tree::default() })
+            Arc::new(if is_readable { with_stack(brackets, || parse_to_exit(text)) } else { Tree::default() })
         })
     }
 
-    pub(super) fn pieces(&self, word: &str) -> Option<Rc<[WordPieceWithSource]>> {
+    pub(super) fn pieces(&self, word: &str) -> Option<Arc<[WordPieceWithSource]>> {
         let parse = || brush_parser::word::parse(word, &options());
-        remembered(&self.words, word, || parse_shallow(word, parse).map(Rc::from))
+        self.words.get_or(word, || parse_shallow(word, parse).map(Arc::from))
     }
 }
 
@@ -146,7 +159,7 @@ fn tokenize(text: &str) -> Result<Vec<Token>, Option<Range<usize>>> {
     let byte = |index: usize| {
         if offsets.is_empty() { index.min(text.len()) } else { *offsets.get(index).unwrap_or(&text.len()) }
     };
-    let tokens = brush_parser::uncached_tokenize_str(&format!("{text}{LAST_LINES}"), &options().tokenizer_options());
+    let tokens = brush_parser::uncached_tokenize_str(&[text, LAST_LINES].concat(), &options().tokenizer_options());
     let mut tokens = tokens.map_err(|error| match error {
         TokenizerError::UnterminatedSingleQuote(at) | TokenizerError::UnterminatedDoubleQuote(at) => {
             (!may_be_misread(text)).then(|| byte(at.index)..byte(at.index + 1))
@@ -217,7 +230,7 @@ fn open_blocks(tokens: &[Token]) -> Option<Vec<&Token>> {
             && text.bytes().all(|byte| byte.is_ascii_digit())
             && tokens.get(at + 1).is_some_and(|next| next.to_str().starts_with(['<', '>']));
         // Of a word, this stage parses only the subscript in `NAME[…]=`.
-        let has_subscript = text.trim_start_matches(is_name_character).starts_with('[');
+        let has_subscript = text.bytes().find(|&byte| !is_name_character(byte.into())) == Some(b'[');
         let is_too_large = open.len() > DEEPEST_BLOCK || test_length > LONGEST_TEST || is_huge_descriptor;
         if is_too_large || has_subscript && !is_shallow(text) {
             return None;
@@ -298,16 +311,19 @@ impl ScriptText {
         if !self.is_written {
             return whole.clone();
         }
-        let back = |at: usize, is_end: bool| {
-            let before = self.splices.partition_point(|splice| splice.result.start < at);
-            match self.splices[..before].last() {
-                Some(splice) if at >= splice.result.end => splice.written.end + at - splice.result.end,
-                Some(splice) if is_end => splice.written.end,
-                Some(splice) => splice.written.start,
-                None => at,
-            }
-        };
-        whole.part(back(range.start, false)..back(range.end, true))
+        whole.part(self.written_position(range.start, false)..self.written_position(range.end, true))
+    }
+
+    /// Where a position of the script was before the kubelet changed the text. A range that starts or ends inside a
+    /// splice takes in the whole reference.
+    fn written_position(&self, at: usize, is_end: bool) -> usize {
+        let before = self.splices.partition_point(|splice| splice.result.start < at);
+        match self.splices[..before].last() {
+            Some(splice) if at >= splice.result.end => splice.written.end + at - splice.result.end,
+            Some(splice) if is_end => splice.written.end,
+            Some(splice) => splice.written.start,
+            None => at,
+        }
     }
 
     /// An empty word that stands at this place, and depends on what was put there.

@@ -58,8 +58,6 @@ impl Tool {
         }
         let is_accelerate_flag =
             |word: &str| word.starts_with("--") && grammar::ACCELERATE.exactly(spelling(&words[1])).is_some();
-        // Debian and Hydra add an ending, as in `mpirun.openmpi`.
-        let stem = if program.ends_with(".sh") { program } else { program.split('.').next()? };
         Some(match (program, text(1)) {
             ("torchrun", _) => (Self::Torchrun, 1),
             ("tune", "run") => (Self::Tune, 2),
@@ -70,7 +68,7 @@ impl Tool {
             ("swift" | "megatron", "pt" | "sft" | "rlhf") => (Self::Swift, 2),
             ("horovodrun", _) => (Self::Horovodrun, 1),
             ("deepspeed" | "ds", _) => (Self::Deepspeed, 1),
-            _ if matches!(stem, "mpirun" | "mpiexec" | "orterun" | "prterun") => (Self::Mpirun, 1),
+            _ if is_mpirun(program) => (Self::Mpirun, 1),
             _ => return None,
         })
     }
@@ -102,18 +100,35 @@ impl Tool {
     }
 }
 
+/// Debian and Hydra add an ending, as in `mpirun.openmpi`.
+fn is_mpirun(program: &str) -> bool {
+    let mut endings = ["mpirun", "mpiexec", "orterun", "prterun"].into_iter().filter_map(|it| program.strip_prefix(it));
+    endings.any(|ending| ending.is_empty() || ending.starts_with('.') && !ending.ends_with(".sh"))
+}
+
 impl std::fmt::Display for Tool {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.name())
     }
 }
 
-#[expect(clippy::large_enum_variant, reason = "both are large, and a script has few launches")]
 pub enum Layout {
     /// Every Pod runs the launcher.
-    Peers(Peers),
+    Peers(Box<Peers>),
     /// One Pod runs it for all.
-    Remote(Remote),
+    Remote(Box<Remote>),
+}
+
+impl From<Peers> for Layout {
+    fn from(peers: Peers) -> Self {
+        Self::Peers(Box::new(peers))
+    }
+}
+
+impl From<Remote> for Layout {
+    fn from(remote: Remote) -> Self {
+        Self::Remote(Box::new(remote))
+    }
 }
 
 /// What a launcher finds in its container.
@@ -143,8 +158,8 @@ pub struct Launch<'a> {
 
 impl<'a> Launch<'a> {
     fn read(words: &[Word], variables: &Variables<'a>, equipment: &Equipment) -> Option<Self> {
-        let ((tool, length), name) = (Tool::of(words)?, words.first()?);
-        let arguments = &words[length..];
+        let (tool, length) = Tool::of(words)?;
+        let (name, arguments) = (words.first()?, words.get(length..)?);
         let only_informs = |word: &Word| match word.text.as_str() {
             "--version" | "-version" | "-V" | "--help" | "-help" | "-h" | "-info" | "--check-build" | "-cb" => true,
             "-v" => tool == Tool::Horovodrun,
@@ -170,17 +185,17 @@ impl<'a> Launch<'a> {
             options.switch_on_by("no_python", &variables.get("PET_NO_PYTHON"));
             options.switch_on_by("module", &variables.get("PET_MODULE"));
         }
-        let layout = match tool {
-            Tool::Torchrun => Layout::Peers(Peers::torchrun(&options, variables)),
-            Tool::Tune => Layout::Peers(Peers::tune(&options, variables)),
-            Tool::Accelerate => Layout::Peers(accelerate::read(&mut options, variables, equipment)),
-            Tool::LlamaFactory => Layout::Peers(Peers::llama_factory(variables)),
-            Tool::Swift => Layout::Peers(Peers::swift(variables)?),
-            Tool::Server(name) => Layout::Peers(Peers::server(name == "SGLang", Argv(words))?),
-            Tool::Deepspeed if options.has("no_ssh") => Layout::Peers(Peers::deepspeed(&options)),
-            Tool::Deepspeed => Layout::Remote(Remote::deepspeed(&options, variables)),
-            Tool::Mpirun => Layout::Remote(Remote::mpirun(&options, variables)),
-            Tool::Horovodrun => Layout::Remote(Remote::horovodrun(&options, variables)),
+        let layout: Layout = match tool {
+            Tool::Torchrun => Peers::torchrun(&options, variables).into(),
+            Tool::Tune => Peers::tune(&options, variables).into(),
+            Tool::Accelerate => accelerate::read(&mut options, variables, equipment).into(),
+            Tool::LlamaFactory => Peers::llama_factory(variables).into(),
+            Tool::Swift => Peers::swift(variables)?.into(),
+            Tool::Server(name) => Peers::server(name == "SGLang", Argv(words))?.into(),
+            Tool::Deepspeed if options.has("no_ssh") => Peers::deepspeed(&options).into(),
+            Tool::Deepspeed => Remote::deepspeed(&options, variables).into(),
+            Tool::Mpirun => Remote::mpirun(&options, variables).into(),
+            Tool::Horovodrun => Remote::horovodrun(&options, variables).into(),
             Tool::Plain => return None,
         };
         match (&layout, tool) {
@@ -203,7 +218,7 @@ impl<'a> Launch<'a> {
             name: command.words.first()?.clone(),
             position,
             conditional: command.conditional,
-            layout: Layout::Peers(Peers::plain(Argv(&command.words), &command.variables)?),
+            layout: Peers::plain(Argv(&command.words), &command.variables)?.into(),
             variables: command.variables.clone(),
             assumes: Some("the script is one process, and joins the world that it is told of"),
             options: Options::none(&command.words),
@@ -275,11 +290,12 @@ impl<'a> Launches<'a> {
     }
 
     pub fn with(commands: &[Command<'a>], equipment: &Equipment) -> Self {
-        let launch = |(position, command): (usize, &Command<'a>)| {
-            let launch = Launch::read(&command.words, &command.variables, equipment)?;
-            Some(Launch { position, conditional: command.conditional, ..launch })
-        };
-        let all: Vec<_> = commands.iter().enumerate().filter_map(launch).collect();
+        let mut all = Vec::new();
+        for (position, command) in commands.iter().enumerate() {
+            if let Some(launch) = Launch::read(&command.words, &command.variables, equipment) {
+                all.push(Launch { position, conditional: command.conditional, ..launch });
+            }
+        }
         let working: Vec<_> = (0..all.len()).filter(|&at| all.len() == 1 || !all[at].program().is_probe()).collect();
         let are_sure = working.iter().all(|&at| !all[at].conditional && all[at].mistakes().is_empty());
         let follows =

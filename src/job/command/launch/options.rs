@@ -247,7 +247,7 @@ impl Options {
 
 /// The flag of `--flag=value`.
 pub fn spelling(word: &Word) -> &str {
-    word.text.split('=').next().unwrap_or_default()
+    &word.text[..word.text.bytes().position(|byte| byte == b'=').unwrap_or(word.text.len())]
 }
 
 /// The flag of one letter that starts a longer word, as in `-t3` or `-qm`.

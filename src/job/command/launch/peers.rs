@@ -108,22 +108,18 @@ impl Peers {
         }
     }
 
-    /// Each flag defaults to the variable `PET_<NAME>`.
     pub fn torchrun(options: &Options, variables: &Variables) -> Self {
-        let setting = |flag: &str| {
-            let name = flag.trim_start_matches('-');
-            options.get(name).or_else(|| variables.get(&["PET_", name].concat().to_ascii_uppercase()))
-        };
-        let mut peers = Self {
-            backend: setting("rdzv_backend"),
-            run_id: setting("rdzv_id"),
-            conf: setting("rdzv_conf"),
-            own_address: setting("local_addr"),
-            isolation: setting("standalone").number().is_some_and(|(on, _)| on > 0).then_some(Isolation::Standalone),
-            ..Self::named(&TORCHRUN, CountOf::PerNode, setting)
-        };
+        let setting = |flag: &str| options.get(flag).or_else(|| variables.get(default_variable(flag)));
+        let mut peers = Self::named(&TORCHRUN, CountOf::PerNode, setting);
+        peers.backend = setting("--rdzv_backend");
+        peers.run_id = setting("--rdzv_id");
+        peers.conf = setting("--rdzv_conf");
+        peers.own_address = setting("--local_addr");
+        if setting("--standalone").number().is_some_and(|(on, _)| on > 0) {
+            peers.isolation = Some(Isolation::Standalone);
+        }
         // Only the static back end looks at the master's address, and only if there is no endpoint.
-        let endpoint = setting("rdzv_endpoint");
+        let endpoint = setting("--rdzv_endpoint");
         if endpoint.word().is_some_and(|endpoint| !endpoint.text.is_empty()) || peers.assigns_ranks() {
             (peers.address, peers.port, peers.is_endpoint) = (endpoint, Setting::Unset, true);
         }
@@ -348,10 +344,31 @@ impl Peers {
     }
 }
 
+/// The variable that gives a flag of torchrun its default.
+fn default_variable(flag: &str) -> &'static str {
+    match flag {
+        "--nnodes" => "PET_NNODES",
+        "--nproc_per_node" => "PET_NPROC_PER_NODE",
+        "--node_rank" => "PET_NODE_RANK",
+        "--master_addr" => "PET_MASTER_ADDR",
+        "--master_port" => "PET_MASTER_PORT",
+        "--local_addr" => "PET_LOCAL_ADDR",
+        "--standalone" => "PET_STANDALONE",
+        "--rdzv_backend" => "PET_RDZV_BACKEND",
+        "--rdzv_endpoint" => "PET_RDZV_ENDPOINT",
+        "--rdzv_id" => "PET_RDZV_ID",
+        "--rdzv_conf" => "PET_RDZV_CONF",
+        _ => "",
+    }
+}
+
 /// Reads `MIN:MAX`, or one number for both.
 fn range(text: &str) -> Option<(u64, u64)> {
-    let (least, most) = text.split_once(':').unwrap_or((text, text));
     let number = |text: &str| text.trim().parse::<u32>().ok().map(u64::from);
+    if let Some(both) = number(text) {
+        return Some((both, both));
+    }
+    let (least, most) = text.split_once(':')?;
     number(least).zip(number(most))
 }
 

@@ -43,26 +43,36 @@ impl<'w> Argv<'w> {
 
     /// The last value of any of the `keys`, written as `--key value`, `--key=value` or Hydra's `key=value`.
     pub fn setting(self, keys: &str) -> Setting {
-        let fold = |byte| if byte == b'-' { b'_' } else { byte };
-        let is_key = |spelling: &str| {
-            let bare = spelling.trim_start_matches(['-', '+']).as_bytes();
-            let mut keys = keys.trim_start_matches('-').as_bytes().split(|&byte| byte == b' ');
-            keys.any(|key| key.len() == bare.len() && key.iter().zip(bare).all(|(&a, &b)| fold(a) == fold(b)))
-        };
-        let value = |(at, word): (usize, &Word)| match word.text.bytes().position(|byte| byte == b'=') {
-            Some(sign) => is_key(&word.text[..sign]).then(|| word.value_of(&word.text[..sign], &word.text[sign + 1..])),
-            None if word.text.starts_with('-') && is_key(&word.text) => {
-                self.0.get(at + 1).map(|value| value.value_of(&word.text, &value.text))
+        let keys = keys.trim_start_matches('-').as_bytes().split(|&byte| byte == b' ');
+        let value = keys.filter_map(|key| self.last_position(key)).max().map(|at| {
+            let word = &self.0[at];
+            match word.text.split_once('=') {
+                Some((key, value)) => word.value_of(key, value),
+                None => self.0[at + 1].value_of(&word.text, &self.0[at + 1].text),
             }
-            None => None,
-        };
+        });
         // A Pod's index is a number, and so holds no flag.
         let may_hold_flags = |word: &Word| word.is_opaque() && word.origin != Origin::PodIndex;
-        match self.0.iter().enumerate().rev().find_map(value) {
+        match value {
             Some(value) => value.into(),
             None if self.0.iter().skip(1).any(may_hold_flags) => Setting::unknown(),
             None => Setting::Unset,
         }
+    }
+
+    /// The position of the last word that gives `key` a value, after a `=` or in the next word.
+    fn last_position(self, key: &[u8]) -> Option<usize> {
+        let fold = |byte: &u8| if *byte == b'-' { b'_' } else { *byte };
+        (0..self.0.len()).rfind(|&at| {
+            let word = self.0[at].text.as_bytes();
+            let dashes = word.iter().take_while(|byte| matches!(byte, b'-' | b'+')).count();
+            let has_value = match word.get(dashes + key.len()..) {
+                Some([b'=', ..]) => true,
+                Some([]) => word.starts_with(b"-") && at + 1 < self.0.len(),
+                _ => false,
+            };
+            has_value && key.iter().zip(&word[dashes..]).all(|(a, b)| fold(a) == fold(b))
+        })
     }
 
     /// Where the name after Python's `-m` stands, past the interpreter's other flags.
