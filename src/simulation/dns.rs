@@ -39,22 +39,30 @@ pub enum Miss<'a> {
 
 /// Names that differ only in their indices, such as `train-0-0` to `train-1-3`.
 #[derive(Default)]
-struct Series(Vec<(String, Option<RangeInclusive<u32>>)>);
+struct Series {
+    /// The parts that they all start with, each with the `-` after it.
+    prefix: Text,
+    /// Each further part of the last name, and the indices that stand there in the others.
+    parts: Vec<(Text, Option<RangeInclusive<u32>>)>,
+}
 
 impl Series {
     fn between(first: &str, last: &str) -> Self {
         let part = |(first, last): (&str, &str)| {
             let indices = first.parse().ok().zip(last.parse().ok()).filter(|(first, last)| first < last);
-            (last.to_owned(), indices.map(|(first, last)| first..=last))
+            (Text::from(last), indices.map(|(first, last)| first..=last))
         };
-        Self(first.split('-').zip(last.split('-')).map(part).collect())
+        let shared = first.bytes().zip(last.bytes()).take_while(|(a, b)| a == b).count();
+        let length = first.as_bytes()[..shared].iter().rposition(|&byte| byte == b'-').map_or(0, |dash| dash + 1);
+        let parts = first[length..].split('-').zip(last[length..].split('-')).map(part).collect();
+        Self { prefix: first[..length].into(), parts }
     }
 
     fn ordinal(&self, name: &str) -> Option<u32> {
-        let mut parts = name.split('-');
-        let ordinal = self.0.iter().try_fold(0_u32, |ordinal, (text, indices)| {
+        let mut parts = name.strip_prefix(self.prefix.as_str())?.split('-');
+        let ordinal = self.parts.iter().try_fold(0_u32, |ordinal, (text, indices)| {
             let part = parts.next()?;
-            let Some(indices) = indices else { return (part == text).then_some(ordinal) };
+            let Some(indices) = indices else { return (text == part).then_some(ordinal) };
             let index = part.parse().ok().filter(|index| indices.contains(index))?;
             ordinal.checked_mul(indices.end() - indices.start() + 1)?.checked_add(index - indices.start())
         })?;
@@ -62,16 +70,16 @@ impl Series {
     }
 
     fn name(&self, mut ordinal: u32) -> String {
-        let mut part = |(text, indices): &(String, Option<RangeInclusive<u32>>)| {
-            let Some(indices) = indices else { return text.clone() };
+        let mut part = |(text, indices): &(Text, Option<RangeInclusive<u32>>)| {
+            let Some(indices) = indices else { return text.to_string() };
             let count = (indices.end() - indices.start()).saturating_add(1);
             let index = indices.start() + ordinal % count;
             ordinal /= count;
             index.to_string()
         };
-        let mut parts: Vec<_> = self.0.iter().rev().map(&mut part).collect();
+        let mut parts: Vec<_> = self.parts.iter().rev().map(&mut part).collect();
         parts.reverse();
-        parts.join("-")
+        format!("{}{}", self.prefix, parts.join("-"))
     }
 }
 
@@ -93,10 +101,16 @@ pub struct Dns<'a> {
 }
 
 impl<'a> Dns<'a> {
-    pub(super) fn names(simulation: &Simulation) -> Vec<RoleNames> {
+    /// `pods` are those that have been evaluated.
+    pub(super) fn names(simulation: &Simulation, pods: &[PodFacts]) -> Vec<RoleNames> {
         let names = |it: RolePod| {
             let last_ordinal = it.count().saturating_sub(1);
-            let ends = [0, last_ordinal].map(|at| identity(it, it.object_of(at).unwrap_or(it.object), at));
+            let ends = [0, last_ordinal].map(|ordinal| {
+                match pods.iter().find(|pod| pod.id() == PodId { role: it.position, ordinal }) {
+                    Some(pod) => pod.identity.clone(),
+                    None => identity(it, it.object_of(ordinal).unwrap_or(it.object), ordinal),
+                }
+            });
             let series = |kind: &str| {
                 let all = simulation.lowered.ends.iter();
                 let mut own = all.filter(|object| object.role == Some(it.position) && object.node.kind() == kind);
@@ -122,7 +136,7 @@ impl<'a> Dns<'a> {
             return Destination::Itself;
         }
 
-        match host.matches(':').count() {
+        match host.bytes().filter(|&byte| byte == b':').count() {
             _ if !self.simulation.job.facts().is_expanded() || from.has_own_hosts() => return Destination::Unknown,
             0 if address.is_none() && !host.contains('$') => {}
             0 if address.is_some() && !is_on_node && !from.may_have_devices_besides(&[]) => {
@@ -218,14 +232,14 @@ impl<'a> Dns<'a> {
     }
 
     pub fn host_name(&self, pod: PodId) -> Option<String> {
-        let role = self.roles.iter().find(|role| role.role == pod.role && !role.hosts.0.is_empty())?;
+        let role = self.roles.iter().find(|role| role.role == pod.role && !role.hosts.parts.is_empty())?;
         Some(role.hosts.name(pod.ordinal))
     }
 
     /// The name by which other Pods can look one up.
     pub fn address(&self, pod: PodId) -> Option<String> {
         let role = self.roles.iter().find(|role| role.role == pod.role)?;
-        if role.services.0.is_empty() {
+        if role.services.parts.is_empty() {
             return Some(format!("{}.{}", self.host_name(pod)?, role.ends[0].subdomain.as_ref()?));
         }
         Some(role.services.name(pod.ordinal))

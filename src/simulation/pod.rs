@@ -1,5 +1,6 @@
 //! One Pod of a job: who it is, what it holds, and what its containers run.
 
+use std::cell::OnceCell;
 use std::ops::Deref;
 
 use super::RolePod;
@@ -8,17 +9,13 @@ use crate::cluster::Resource;
 use crate::config::Accelerators;
 use crate::job::command::launch::{Argv, Equipment, Launch, Launches, Peers};
 use crate::job::command::{
-    Command, Ending, Parser, PodFiles, PodIdentity, Script, Setting, Variables, Word, is_among, starts_work,
+    Command, Ending, Parser, PodFiles, PodIdentity, Script, Setting, Variables, Word, starts_work,
 };
 use crate::job::{Object, Role};
 use crate::k8s::batch::{INDEX_LABEL, is_indexed};
 use crate::k8s::pod::{Container, PodSpec};
 use crate::k8s::resources::Resources;
 use crate::yaml::{Node, Text, text};
-
-/// Programs and shell words that start no training.
-const IDLE: &str = "sleep tail cat echo printf date true false : wait exit set export cd [ [[ test mkdir ls printenv \
-    hostname nvidia-smi pip pip3 touch ulimit cp ln rm chmod";
 
 /// One Pod: the position of its role in `Job::roles`, and its place among that role's Pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +37,6 @@ pub struct PodFacts<'a> {
     pub spec: PodSpec<'a>,
     /// The container that trains: the one with a launcher, else the one with GPUs, else the main one.
     pub container: Container<'a>,
-
     pub script: Script<'a>,
     pub launches: Launches<'a>,
     /// The program that joins a world with no launcher.
@@ -58,6 +54,22 @@ pub struct PodFacts<'a> {
     pub gpu_limit: &'a Node,
     /// How many accelerators of any sort the Pod holds.
     pub accelerators: u64,
+    has_own_hosts: OnceCell<bool>,
+}
+
+/// What is needed to evaluate any Pod.
+#[derive(Clone, Copy)]
+pub(super) struct PodReader<'r> {
+    pub accelerators: &'r Accelerators,
+    pub parser: &'r Parser,
+}
+
+/// What one container runs.
+struct ContainerFacts<'a> {
+    script: Script<'a>,
+    launches: Launches<'a>,
+    /// The name and the count of its GPUs. It is `None` if its claims do not tell.
+    gpus: Option<(Text, u64)>,
 }
 
 impl Deref for PodFacts<'_> {
@@ -85,9 +97,10 @@ impl PartialEq for PodFacts<'_> {
 pub(super) fn identity(role: RolePod, object: &Object, ordinal: u32) -> PodIdentity {
     let (pod, owner, job) = (object.pod().unwrap_or(&object.node), object.node.name(), role.simulation.job);
     let written = |field: &str| pod["spec"][field].non_empty().map(|name| Text::from(name.str()));
+    let name = object.is_pod().then(|| Text::from(owner));
     let mut identity = PodIdentity {
-        name: object.is_pod().then(|| owner.into()),
-        hostname: written("hostname").or_else(|| object.is_pod().then(|| owner.into())),
+        hostname: written("hostname").or_else(|| name.clone()),
+        name,
         subdomain: written("subdomain"),
         namespace: job.namespace.clone(),
         labels: pod.labels().clone(),
@@ -112,13 +125,8 @@ pub(super) fn identity(role: RolePod, object: &Object, ordinal: u32) -> PodIdent
 
 impl<'a> PodFacts<'a> {
     /// `twin` is another Pod of the role. It gives `None` if the simulation has made all the Pods that it may.
-    pub(super) fn of(
-        role_pod: RolePod<'a>,
-        ordinal: u32,
-        twin: Option<&Self>,
-        known: &Accelerators,
-        parser: &Parser,
-    ) -> Option<Self> {
+    pub(super) fn of(role_pod: RolePod<'a>, ordinal: u32, twin: Option<&Self>, reader: PodReader) -> Option<Self> {
+        let PodReader { accelerators: known, parser } = reader;
         let (simulation, role, object) = (role_pod.simulation, role_pod.role, role_pod.object_of(ordinal)?);
         let (pod, inventory, namespace) = (object.pod()?, simulation.inventory, simulation.job.namespace_or_default());
         let (spec, identity) = (PodSpec::of(pod), identity(role_pod, object, ordinal));
@@ -128,29 +136,41 @@ impl<'a> PodFacts<'a> {
         };
         let files = PodFiles { spec, config_map: &config_map, parser };
         let read = |container: Container<'a>| {
-            let held = inventory.accelerators_of_container(container.0, spec.0, namespace, known);
-            let gpus = held.as_ref().map(|held| gpus_among(held).unwrap_or_default());
+            let is_namesake = |other: Container| other.0["name"] == container.0["name"];
+            // The Pods of a role differ only by their index, so they hold the same.
+            let gpus = match twin.filter(|twin| is_namesake(twin.container)) {
+                Some(twin) => twin.gpus_are_known.then(|| (twin.gpu_name.clone(), twin.gpus)),
+                None => inventory
+                    .accelerators_of_container(container.0, spec.0, namespace, known)
+                    .map(|held| gpus_among(&held).unwrap_or_default()),
+            };
             let mut pod = PodIdentity { gpus: gpus.as_ref().map(|(_, count)| *count), ..identity.clone() };
             if spec.host_network().is_true() {
                 pod.hostname = None;
             }
             let equipment = Equipment { gpus: pod.gpus, file: &|path| files.file(container, path) };
-            let mut twins =
-                twin.into_iter().filter(|twin| twin.spec.volumes() == spec.volumes()).flat_map(Self::scripts);
-            let script = match twins.find(|it| it.container.0["name"] == container.0["name"] && it.holds_for(container))
-            {
+            let shared = twin.and_then(|twin| {
+                let script = twin.scripts().find(|it| is_namesake(it.container))?;
+                (script.holds_for(container) && twin.spec.volumes() == spec.volumes()).then_some(script)
+            });
+            let script = match shared {
                 Some(script) => script.moved_to(container, pod, &files),
                 None => Script::of(container, pod, &files),
             };
-            (Launches::with(&script.commands, &equipment), script, gpus)
+            ContainerFacts { launches: Launches::with(&script.commands, &equipment), script, gpus }
         };
         let main = spec.container(role.main_container);
-        let mut all: Vec<_> = [main].into_iter().chain(spec.containers().filter(|it| !it.is(main))).map(read).collect();
-        let with_gpus = || all.iter().position(|(.., gpus)| gpus.as_ref().is_some_and(|(_, count)| *count > 0));
-        let trainer = all.iter().position(|(launches, ..)| !launches.is_empty()).or_else(with_gpus).unwrap_or(0);
-        let (mut launches, script, held) = all.remove(trainer);
-        let (container, has_other_launcher) = (script.container, all.iter().any(|(launches, ..)| !launches.is_empty()));
-        all.extend(spec.init_containers().filter(|container| container.0["name"].is_written()).map(read));
+        let mut trainer = read(main);
+        let mut others: Vec<_> = spec.containers().filter(|it| !it.is(main)).map(read).collect();
+        if let Some(at) = trainer_among(&trainer, &others) {
+            let main = std::mem::replace(&mut trainer, others.remove(at));
+            others.insert(0, main);
+        }
+        let ContainerFacts { script, mut launches, gpus: held } = trainer;
+        let (container, has_other_launcher) = (script.container, others.iter().any(|it| !it.launches.is_empty()));
+        let mut other_scripts = Vec::new();
+        other_scripts.extend(others.into_iter().map(|other| other.script));
+        other_scripts.extend(spec.init_containers().filter(|it| it.0["name"].is_written()).map(|it| read(it).script));
         for launch in &mut launches.all {
             if has_other_launcher {
                 launch.assumes.get_or_insert("no other container of the Pod joins");
@@ -167,7 +187,10 @@ impl<'a> PodFacts<'a> {
             launches.is_empty() && !command.conditional && !program.may_spawn() && program.server().is_none()
         };
         let (gpus_are_known, (gpu_name, gpus)) = (held.is_some(), held.unwrap_or_default());
-        let of_pod = inventory.accelerators_of_pod(spec.0, namespace, known);
+        let count_accelerators = || {
+            let held = inventory.accelerators_of_pod(spec.0, namespace, known);
+            known.count(&held.unwrap_or_else(|| Resources::of_pod(spec.0))).unsigned_abs()
+        };
         Some(Self {
             role,
             position: role_pod.position,
@@ -181,12 +204,13 @@ impl<'a> PodFacts<'a> {
             work_position,
             script,
             launches,
-            other_scripts: all.into_iter().map(|(_, script, _)| script).collect(),
+            other_scripts,
             gpus,
             gpus_are_known,
             gpu_limit: container.limits()[gpu_name.as_str()].or(container.resources()),
             gpu_name,
-            accelerators: known.count(&of_pod.unwrap_or_else(|| Resources::of_pod(spec.0))).unsigned_abs(),
+            accelerators: twin.map_or_else(count_accelerators, |twin| twin.accelerators),
+            has_own_hosts: OnceCell::new(),
         })
     }
 
@@ -205,7 +229,10 @@ impl<'a> PodFacts<'a> {
             // With a flag that is not followed, it still starts the rest of its line.
             "env" => command.words.len() == 1,
             "trap" => !command.terms().any(starts_work),
-            program => is_among(IDLE, program),
+            "sleep" | "tail" | "cat" | "echo" | "printf" | "date" | "true" | "false" | ":" | "wait" | "exit" => true,
+            "set" | "export" | "cd" | "[" | "[[" | "test" | "mkdir" | "ls" | "printenv" | "hostname" => true,
+            "nvidia-smi" | "pip" | "pip3" | "touch" | "ulimit" | "cp" | "ln" | "rm" | "chmod" => true,
+            _ => false,
         };
         let is_read = self.script.ending != Ending::Unknown && self.variables().unread().is_none();
         is_read
@@ -221,7 +248,7 @@ impl<'a> PodFacts<'a> {
 
     /// The value that the operator gave a variable, if the process sees that one.
     pub fn injected(&self, name: &str) -> Option<&'a Node> {
-        self.container.env_var(name).filter(|entry| !entry["name"].is_written()).map(|entry| &entry["value"])
+        self.script.env.entry(name).filter(|entry| !entry["name"].is_written()).map(|entry| &entry["value"])
     }
 
     /// The program that trains.
@@ -274,7 +301,19 @@ impl<'a> PodFacts<'a> {
 
     /// Whether it may resolve names in another way than by the cluster's DNS.
     pub fn has_own_hosts(&self) -> bool {
-        !self.spec.host_aliases().is_empty() || self.script.names("/etc/hosts resolv.conf")
+        let look = || !self.spec.host_aliases().is_empty() || self.script.names("/etc/hosts resolv.conf");
+        *self.has_own_hosts.get_or_init(look)
+    }
+}
+
+/// The position among `others` of the container that trains, unless the `main` one does.
+fn trainer_among(main: &ContainerFacts, others: &[ContainerFacts]) -> Option<usize> {
+    let launches = |it: &ContainerFacts| !it.launches.is_empty();
+    let has_gpus = |it: &ContainerFacts| it.gpus.as_ref().is_some_and(|(_, count)| *count > 0);
+    match others.iter().position(launches) {
+        _ if launches(main) => None,
+        None if !has_gpus(main) => others.iter().position(has_gpus),
+        launcher => launcher,
     }
 }
 

@@ -2,16 +2,17 @@
 //! them where those two do not line up. So the work does not grow with the size of the job.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 
 use super::dns::{Destination, Dns, RoleNames};
-use super::pod::PodFacts;
+use super::pod::{PodFacts, PodReader};
 use super::{RolePod, Simulation};
 use crate::config::Accelerators;
 use crate::job::MOST_BETWEEN;
 use crate::job::command::launch::Peers;
 use crate::job::command::{Origin, Parser, Setting};
 
-/// How many Pods inside a range are held against its ends.
+/// How many Pods inside a range are compared with its ends.
 const MOST_SAMPLES: usize = 8;
 
 pub struct Processes<'a> {
@@ -41,52 +42,97 @@ impl PodRange<'_> {
     }
 }
 
+/// A role whose Pods are being evaluated.
+#[derive(Clone, Copy)]
+struct RoleReader<'a, 'r> {
+    role: RolePod<'a>,
+    /// The position in `Processes::pods` of its last Pod.
+    last: usize,
+    reader: PodReader<'r>,
+}
+
 impl<'a> Processes<'a> {
     pub fn of(simulation: &'a Simulation<'a>, accelerators: &Accelerators) -> Self {
-        let parser = Parser::default();
-        let read = |role: RolePod<'a>, ordinal| PodFacts::of(role, ordinal, None, accelerators, &parser);
-        let last = |role: RolePod<'a>| Some((role, read(role, role.count().saturating_sub(1))?));
-        let (roles, pods): (Vec<_>, Vec<_>) = simulation.role_pods().filter_map(last).unzip();
-        let mut all = Self {
-            simulation,
-            role_count: pods.len(),
-            pods,
-            ranges: Vec::new(),
-            names: OnceCell::new(),
-            may_hide_pods: false,
-        };
-        for (last, role) in roles.into_iter().enumerate().filter(|(_, role)| role.count() > 0) {
-            let first = match &all.pods[last] {
-                only if only.ordinal == 0 => Some(last),
-                twin => PodFacts::of(role, 0, Some(twin), accelerators, &parser).map(|pod| all.add(pod)),
-            };
-            let mut open = vec![(first.unwrap_or(last), last)];
-            while let Some((first, last)) = open.pop() {
-                let (low, high) = (&all.pods[first], &all.pods[last]);
-                // The ends may line up by chance in a role that has had to be cut, in one that is several runs, and where
-                // a test may single out a Pod. Pods of other objects cost more, so a large role gets one sample of those.
-                let is_part = high.ordinal - low.ordinal + 1 < role.count();
-                let is_one_object = low.ordinal / role.per_object() == high.ordinal / role.per_object();
-                let is_cheap = is_one_object || role.count() as usize <= MOST_SAMPLES;
-                let tests_pod = low.script.tests_pod || high.script.tests_pod;
-                let samples = match is_one_object && (is_part || all.run_id(high).is_some()) || tests_pod && is_cheap {
-                    true => MOST_SAMPLES,
-                    false => usize::from(is_part && all.may_be_one_of_several(high)),
-                };
-                let read = |ordinal| read(role, ordinal);
-                let is_regular = first == last || all.line_up(low, high) && all.samples_agree(low, high, samples, read);
-                let between = (high.ordinal - low.ordinal).saturating_sub(1) as usize;
-                let may_hide_pods = tests_pod && between > if is_regular { samples } else { 0 };
-                match if is_regular { None } else { all.split(first, last, role.per_object(), read) } {
-                    Some((before, after)) => open.extend([(after, last), (first, before)]),
-                    None => {
-                        all.may_hide_pods |= may_hide_pods;
-                        all.add_range(first, last, is_regular);
-                    }
+        Self::with_parser(simulation, accelerators, &Parser::default())
+    }
+
+    /// The same for one of many jobs, which may have scripts and words in common.
+    pub fn with_parser(simulation: &'a Simulation<'a>, accelerators: &Accelerators, parser: &Parser) -> Self {
+        let (reader, mut roles) = (PodReader { accelerators, parser }, Vec::new());
+        let mut pods = Vec::with_capacity(2 * simulation.lowered.roles.len());
+        for role in simulation.role_pods() {
+            if let Some(pod) = PodFacts::of(role, role.count().saturating_sub(1), None, reader) {
+                roles.push(RoleReader { role, last: pods.len(), reader });
+                pods.push(pod);
+            }
+        }
+        let (role_count, names) = (pods.len(), OnceCell::new());
+        let mut all = Self { simulation, role_count, pods, ranges: Vec::new(), names, may_hide_pods: false };
+        roles.into_iter().filter(|it| it.role.count() > 0).for_each(|role| all.add_ranges(role));
+        all
+    }
+
+    /// Cuts a role into ranges whose Pods line up, as far as the limit on Pods allows.
+    fn add_ranges(&mut self, role: RoleReader<'a, '_>) {
+        let first = self.evaluate(role, 0, &[role.last]).unwrap_or(role.last);
+        let mut open = vec![(first, role.last)];
+        while let Some((first, last)) = open.pop() {
+            let (low, high) = (&self.pods[first], &self.pods[last]);
+            let samples = self.samples_between(role.role, low, high);
+            let sampled = (low.ordinal + 1..high.ordinal).take(samples);
+            let mut is_regular = first == last
+                || self.line_up(low, high)
+                    && sampled.map(|at| self.read(role, at)).all(|pod| pod.is_some_and(|it| self.fits(low, &it, high)));
+            let odd_one = if is_regular { self.singled_out(role, low, high, samples) } else { None };
+            let between = (high.ordinal - low.ordinal).saturating_sub(1) as usize;
+            let tests_pod = low.script.tests_pod || high.script.tests_pod;
+            let may_hide_pods = tests_pod && between > if is_regular { samples } else { 0 };
+            if let Some(pod) = odd_one {
+                if let Some(parts) = self.isolate(role, first, pod, last) {
+                    open.extend(parts.into_iter().rev());
+                    continue;
+                }
+                is_regular = false;
+            }
+            match if is_regular { None } else { self.split(role, first, last) } {
+                Some((before, after)) => open.extend([(after, last), (first, before)]),
+                None => {
+                    self.may_hide_pods |= may_hide_pods;
+                    self.add_range(first, last, is_regular);
                 }
             }
         }
-        all
+    }
+
+    /// How many of the Pods after `low` to compare with the ends. Those may line up by chance in a role that has had to
+    /// be cut, in one that is several runs, and where a test may single out a Pod.
+    fn samples_between(&self, role: RolePod, low: &PodFacts, high: &PodFacts) -> usize {
+        let is_part = high.ordinal - low.ordinal + 1 < role.count();
+        // For a Pod of another object the job is expanded again, so a large role gets one such sample at most.
+        let is_one_object = low.ordinal / role.per_object() == high.ordinal / role.per_object();
+        let is_cheap = is_one_object || role.count() as usize <= MOST_SAMPLES;
+        let tests_pod = low.script.tests_pod || high.script.tests_pod;
+        if is_one_object && (is_part || self.run_id(high).is_some()) || tests_pod && is_cheap {
+            MOST_SAMPLES
+        } else {
+            usize::from(is_part && self.may_be_one_of_several(high))
+        }
+    }
+
+    fn read(&self, RoleReader { role, last, reader }: RoleReader<'a, '_>, ordinal: u32) -> Option<PodFacts<'a>> {
+        PodFacts::of(role, ordinal, Some(&self.pods[last]), reader)
+    }
+
+    /// The position of the role's Pod with this ordinal, which is added unless it is at one of the `known` positions.
+    fn evaluate(&mut self, role: RoleReader<'a, '_>, ordinal: u32, known: &[usize]) -> Option<usize> {
+        match known.iter().find(|&&at| self.pods[at].ordinal == ordinal) {
+            Some(&at) => Some(at),
+            None => Some(self.add(self.read(role, ordinal)?)),
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.pods.len() >= 2 * self.role_count + MOST_BETWEEN
     }
 
     fn add(&mut self, pod: PodFacts<'a>) -> usize {
@@ -121,44 +167,63 @@ impl<'a> Processes<'a> {
         wanted.is_some_and(|(_, most)| most < u64::from(self.simulation.job.pod_count()))
     }
 
-    /// Whether the first few Pods between two ends are known to start the same, with the ranks that the ends imply.
-    fn samples_agree(
-        &self,
-        first: &PodFacts<'a>,
-        last: &PodFacts,
-        samples: usize,
-        read: impl Fn(u32) -> Option<PodFacts<'a>>,
-    ) -> bool {
+    /// Whether a Pod between two ends starts the same as they do, with the rank that they imply.
+    fn fits(&self, first: &PodFacts<'a>, pod: &PodFacts<'a>, last: &PodFacts<'a>) -> bool {
         let rank_of = |pod: &PodFacts| pod.joins()?.1.rank();
-        let ranks = rank_of(first).zip(rank_of(last));
-        let agrees = |pod: PodFacts<'a>| {
-            let (steps, all_steps) = (i64::from(pod.ordinal - first.ordinal), i64::from(last.ordinal - first.ordinal));
-            let is_in_step =
-                ranks.is_none_or(|(low, high)| rank_of(&pod) == Some(low + (high - low) / all_steps * steps));
-            is_in_step && self.line_up(first, &pod)
-        };
-        (first.ordinal + 1..last.ordinal).take(samples).map(read).all(|pod| pod.is_some_and(agrees))
+        let (steps, all_steps) = (i64::from(pod.ordinal - first.ordinal), i64::from(last.ordinal - first.ordinal));
+        let is_in_step = |(low, high): (i64, i64)| rank_of(pod) == Some(low + (high - low) / all_steps * steps);
+        rank_of(first).zip(rank_of(last)).is_none_or(is_in_step) && self.line_up(first, pod)
+    }
+
+    /// A Pod beyond the `samples` for which a test in the script comes out differently, and that does not fit the ends.
+    fn singled_out(
+        &self,
+        role: RoleReader<'a, '_>,
+        low: &PodFacts<'a>,
+        high: &PodFacts<'a>,
+        samples: usize,
+    ) -> Option<PodFacts<'a>> {
+        let mut suspects = BTreeSet::new();
+        for (end, other) in [(low, high), (high, low)] {
+            // A test that is equally far from turning at both ends looks at nothing that follows the index.
+            let turns = end.script.turns.difference(&other.script.turns);
+            suspects.extend(turns.filter_map(|&turn| end.ordinal.checked_add_signed(turn)));
+        }
+        let unseen = low.ordinal.saturating_add(1 + samples as u32)..high.ordinal;
+        let suspects = suspects.into_iter().filter(|ordinal| unseen.contains(ordinal)).take(MOST_SAMPLES);
+        suspects.filter_map(|ordinal| self.read(role, ordinal)).find(|pod| !self.fits(low, pod, high))
+    }
+
+    /// Cuts a range into the Pods before `pod`, that one, and those after it.
+    fn isolate(
+        &mut self,
+        role: RoleReader<'a, '_>,
+        first: usize,
+        pod: PodFacts<'a>,
+        last: usize,
+    ) -> Option<[(usize, usize); 3]> {
+        if self.is_full() {
+            return None;
+        }
+        let before = self.evaluate(role, pod.ordinal - 1, &[first])?;
+        let after = self.evaluate(role, pod.ordinal + 1, &[last])?;
+        let own = self.add(pod);
+        Some([(first, before), (own, own), (after, last)])
     }
 
     /// Cuts a range where its Pods most likely differ: after a batch Job, after a role's first Pod, or in the middle.
-    fn split(
-        &mut self,
-        first: usize,
-        last: usize,
-        each: u32,
-        read: impl Fn(u32) -> Option<PodFacts<'a>>,
-    ) -> Option<(usize, usize)> {
-        let (low, high) = (self.pods[first].ordinal, self.pods[last].ordinal);
+    fn split(&mut self, role: RoleReader<'a, '_>, first: usize, last: usize) -> Option<(usize, usize)> {
+        let (low, high, each) = (self.pods[first].ordinal, self.pods[last].ordinal, role.role.per_object());
         let cut = match low {
-            _ if self.pods.len() >= 2 * self.role_count + MOST_BETWEEN => return None,
+            _ if self.is_full() => return None,
             _ if each > 1 && low / each < high / each => low / each * each + each - 1,
             0 => 0,
             _ => low.midpoint(high),
         };
-        let before = if cut == low { first } else { self.add(read(cut)?) };
-        Some((before, if cut + 1 == high { last } else { self.add(read(cut + 1)?) }))
+        Some((self.evaluate(role, cut, &[first])?, self.evaluate(role, cut + 1, &[last])?))
     }
 
+    /// Whether two Pods start the same, but for ranks between which the Pods in between can count in equal steps.
     fn line_up(&self, first: &PodFacts<'a>, last: &PodFacts<'a>) -> bool {
         let (Some((launch, one)), Some((other_launch, other))) = (first.joins(), last.joins()) else {
             let outline = |pod: &PodFacts| (pod.joins().is_some(), pod.launches.all.len(), pod.is_idle());
@@ -204,7 +269,7 @@ impl<'a> Processes<'a> {
     }
 
     pub fn dns(&self) -> Dns<'_> {
-        Dns { simulation: self.simulation, roles: self.names.get_or_init(|| Dns::names(self.simulation)) }
+        Dns { simulation: self.simulation, roles: self.names.get_or_init(|| Dns::names(self.simulation, &self.pods)) }
     }
 
     /// Where a Pod's launcher looks for the others. An address of its own gives that Pod.

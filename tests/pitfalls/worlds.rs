@@ -452,19 +452,39 @@ fn pairs_among_the_replicas_of_a_task_are_worlds_of_their_own() {
     assert_verdicts([(job, "")]);
 }
 
+/// An Indexed Job in which the Pods that pass `test` serve, and the others train on so many `nodes`.
+fn with_servers(pods: u32, nodes: u32, test: &str) -> String {
+    let script = format!(
+        "I=$JOB_COMPLETION_INDEX; {test} && exec python srv.py; torchrun --nnodes {nodes} --nproc_per_node 2 \
+         --rdzv_backend c10d --rdzv_endpoint t-w-0-0.t a.py"
+    );
+    job_set(1, pods, &script)
+}
+
 #[test]
-fn a_count_is_not_certain_where_a_test_may_single_out_a_pod_that_was_not_evaluated() {
-    let job = |pods, nodes: u32| {
-        let script = format!(
-            "[ $JOB_COMPLETION_INDEX = 24 ] && exec python srv.py; torchrun --nnodes {nodes} --nproc_per_node 2 \
-             --rdzv_backend c10d --rdzv_endpoint t-w-0-0.t a.py"
-        );
-        job_set(1, pods, &script)
+fn a_pod_that_a_test_names_is_found_in_a_role_of_any_size() {
+    let workers = |script: &str| {
+        PYTORCH.job("", &[role("Master", 1), role("Worker", 47)].map(|it| it.gpus(1).script(script)))
     };
     assert_verdicts([
-        (job(48, 47), "warning nnodes-differs-from-pods: did not evaluate"),
-        (job(48, 49), "error nnodes-differs-from-pods: waits"),
-        (job(10, 9), "error nnodes-differs-from-pods: fail"),
+        (with_servers(48, 47, "[ $I = 24 ]"), ""),
+        (with_servers(4000, 3999, "[[ 3000 -eq $I ]]"), ""),
+        (with_servers(48, 47, "((I == 24))"), ""),
+        (with_servers(48, 47, "[[ $(hostname) == *\"-24\" ]]"), ""),
+        (with_servers(48, 46, "case $I in 20|30) true;; *) false;; esac"), ""),
+        (with_servers(48, 45, "[ $I -gt 20 ] && [ $I -lt 24 ]"), ""),
+        (with_servers(48, 48, "[ $I = 24 ]"), "warning nnodes-differs-from-pods: runs plain Python"),
+        (workers("[ $RANK = 30 ] && sleep infinity; torchrun a.py"), "warning nnodes-differs-from-pods: only idles"),
+        (workers("[ $RANK = 30 ] && echo middle; torchrun a.py"), ""),
+    ]);
+}
+
+#[test]
+fn a_count_is_not_certain_where_a_test_may_single_out_a_pod_that_was_not_evaluated() {
+    assert_verdicts([
+        (with_servers(48, 47, "[ $((I * I)) = 576 ]"), "warning nnodes-differs-from-pods: did not evaluate"),
+        (with_servers(48, 49, "[ $I = 24 ]"), "error nnodes-differs-from-pods: waits"),
+        (with_servers(10, 9, "[ $I = 24 ]"), "error nnodes-differs-from-pods: fail"),
     ]);
 }
 

@@ -17,15 +17,38 @@ const UNKNOWN_NAME: &str = "_";
 impl Shell<'_, '_> {
     /// The text of a word, if no doubt about it could turn a test the other way.
     fn settled<'w>(&mut self, word: &'w Word) -> Option<&'w str> {
-        self.script.tests_pod |= word.injected || word.differs_by_pod();
+        self.script.tests_pod |= may_follow_pod(word);
         match word.missing() {
             Some(name) if self.state.variables.is_surely_unset(name) => Some(""),
             _ => (word.is_known() && word.assumes.is_none()).then_some(&word.text),
         }
     }
 
+    /// Notes the Pods for which a comparison of two words may come out differently, as 24 for `[ $RANK = 24 ]`.
+    fn note_comparison(&mut self, left: &Word, sign: &str, right: &Word) {
+        for (own, other) in [(left, right), (right, left)] {
+            if may_follow_pod(own)
+                && let Some((own, other)) = last_number(&own.text).zip(last_number(&other.text))
+            {
+                self.note_turn(own, sign, other);
+            }
+        }
+    }
+
+    fn note_turn(&mut self, own: i64, sign: &str, other: i64) {
+        let Some(turn) = other.checked_sub(own).and_then(|turn| i32::try_from(turn).ok()) else { return };
+        self.script.turns.insert(turn);
+        // An order may turn only after the number that it names.
+        if !matches!(sign, "=" | "==" | "!=" | "-eq" | "-ne") {
+            self.script.turns.insert(turn.saturating_add(1));
+        }
+    }
+
     /// `[ … ]` and `test`, less the brackets.
     pub fn test(&mut self, operands: &[Word]) -> Status {
+        if let [.., left, sign, right] = operands {
+            self.note_comparison(left, &sign.text, right);
+        }
         let mut texts = Vec::new();
         for word in operands {
             match self.settled(word) {
@@ -39,7 +62,9 @@ impl Shell<'_, '_> {
     }
 
     pub fn matches(&mut self, value: &Word, pattern: &ast::Word) -> Option<bool> {
-        let pattern = Glob::of(&self.pattern(&pattern.value, &self.blank(pattern)))?;
+        let pattern = self.pattern(&pattern.value, &self.blank(pattern));
+        self.note_comparison(value, "==", &pattern);
+        let pattern = Glob::of(&pattern)?;
         let text = if pattern.matches_all() { "" } else { self.settled(value)? };
         Some(pattern.prefixes(text).last() == Some(&text.len()))
     }
@@ -75,7 +100,9 @@ impl Shell<'_, '_> {
                     _ => {}
                 }
                 let other = self.whole(&right.value, &self.blank(right));
-                compare(integer(self.settled(&value)?)?, &predicate.to_string(), integer(self.settled(&other)?)?)
+                let sign = predicate.to_string();
+                self.note_comparison(&value, &sign, &other);
+                compare(integer(self.settled(&value)?)?, &sign, integer(self.settled(&other)?)?)
             }
         }
     }
@@ -132,7 +159,16 @@ impl Shell<'_, '_> {
                 left.and(right).map(|it| (it != 0).into())
             }
             Sum::BinaryOp(operator, left, right) => {
-                apply(self.calculate(left, inputs), *operator, self.calculate(right, inputs))
+                let (left, right) = (self.calculate(left, inputs), self.calculate(right, inputs));
+                if let Some((left, right)) = left.zip(right)
+                    && may_follow_pod(inputs)
+                    && let sign = operator.to_string()
+                    && compare(left, &sign, right).is_some()
+                {
+                    self.note_turn(left, &sign, right);
+                    self.note_turn(right, &sign, left);
+                }
+                apply(left, *operator, right)
             }
             Sum::Conditional(condition, then, otherwise) => match self.calculate(condition, inputs) {
                 Some(truth) => self.calculate(if truth == 0 { otherwise } else { then }, inputs),
@@ -176,6 +212,16 @@ impl Shell<'_, '_> {
         }
         value
     }
+}
+
+fn may_follow_pod(word: &Word) -> bool {
+    word.injected || word.differs_by_pod()
+}
+
+/// The last number in a text, such as the index in a host name. The backslashes of a pattern are passed over.
+fn last_number(text: &str) -> Option<i64> {
+    let mut runs = text.rsplit(|c: char| !c.is_ascii_digit() && c != '\\');
+    runs.find_map(|run| run.replace('\\', "").parse().ok())
 }
 
 /// A leading zero would make it octal, and an empty value counts as 0.

@@ -1,5 +1,6 @@
 //! All that a container of one Pod runs.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::kubelet::{ContainerEnv, PodIdentity, Revealed, references};
@@ -120,6 +121,8 @@ pub struct Script<'a> {
     pub(super) revealed: Revealed,
     /// Whether a test in it looks at a value that the operator gives, such as the Pod's rank.
     pub tests_pod: bool,
+    /// How many Pods further on each such test would turn, if the value grows with the index. Negative is further back.
+    pub turns: BTreeSet<i32>,
     /// The one that was looked at last comes last.
     pub(super) uses: Vec<VariableUse>,
 }
@@ -139,6 +142,7 @@ impl<'a> Script<'a> {
             needs_bash: None,
             revealed: Revealed::IDENTITY,
             tests_pod: false,
+            turns: BTreeSet::new(),
             uses: Vec::new(),
         }
     }
