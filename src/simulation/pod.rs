@@ -124,8 +124,10 @@ pub(super) fn identity(role: RolePod, object: &Object, ordinal: u32) -> PodIdent
 }
 
 impl<'a> PodFacts<'a> {
-    /// `twin` is another Pod of the role. It gives `None` if the simulation has made all the Pods that it may.
-    pub(super) fn of(role_pod: RolePod<'a>, ordinal: u32, twin: Option<&Self>, reader: PodReader) -> Option<Self> {
+    /// It takes over what it has in common with an `earlier` Pod, of its own role or another. It gives `None` if the
+    /// simulation has made all the Pods that it may.
+    pub(super) fn of(role_pod: RolePod<'a>, ordinal: u32, earlier: Option<&Self>, reader: PodReader) -> Option<Self> {
+        let twin = earlier.filter(|earlier| earlier.position == role_pod.position);
         let PodReader { accelerators: known, parser } = reader;
         let (simulation, role, object) = (role_pod.simulation, role_pod.role, role_pod.object_of(ordinal)?);
         let (pod, inventory, namespace) = (object.pod()?, simulation.inventory, simulation.job.namespace_or_default());
@@ -136,9 +138,8 @@ impl<'a> PodFacts<'a> {
         };
         let files = PodFiles { spec, config_map: &config_map, parser };
         let read = |container: Container<'a>| {
-            let is_namesake = |other: Container| other.0["name"] == container.0["name"];
             // The Pods of a role differ only by their index, so they hold the same.
-            let gpus = match twin.filter(|twin| is_namesake(twin.container)) {
+            let gpus = match twin.filter(|twin| twin.container.0["name"] == container.0["name"]) {
                 Some(twin) => twin.gpus_are_known.then(|| (twin.gpu_name.clone(), twin.gpus)),
                 None => inventory
                     .accelerators_of_container(container.0, spec.0, namespace, known)
@@ -149,14 +150,12 @@ impl<'a> PodFacts<'a> {
                 pod.hostname = None;
             }
             let equipment = Equipment { gpus: pod.gpus, file: &|path| files.file(container, path) };
-            let shared = twin.and_then(|twin| {
-                let script = twin.scripts().find(|it| is_namesake(it.container))?;
-                (script.holds_for(container) && twin.spec.volumes() == spec.volumes()).then_some(script)
-            });
-            let script = match shared {
-                Some(script) => script.moved_to(container, pod, &files),
-                None => Script::of(container, pod, &files),
+            let reuse = |script: &Script<'a>| match twin {
+                Some(_) => script.for_twin(container, &pod, &files),
+                None => script.for_other_role(container, &pod, &files),
             };
+            let reused = earlier.and_then(|earlier| earlier.scripts().find_map(reuse));
+            let script = reused.unwrap_or_else(|| Script::of(container, pod, &files));
             ContainerFacts { launches: Launches::with(&script.commands, &equipment), script, gpus }
         };
         let main = spec.container(role.main_container);

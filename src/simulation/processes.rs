@@ -61,7 +61,7 @@ impl<'a> Processes<'a> {
         let (reader, mut roles) = (PodReader { accelerators, parser }, Vec::new());
         let mut pods = Vec::with_capacity(2 * simulation.lowered.roles.len());
         for role in simulation.role_pods() {
-            if let Some(pod) = PodFacts::of(role, role.count().saturating_sub(1), None, reader) {
+            if let Some(pod) = PodFacts::of(role, role.count().saturating_sub(1), pods.last(), reader) {
                 roles.push(RoleReader { role, last: pods.len(), reader });
                 pods.push(pod);
             }

@@ -13,6 +13,7 @@ mod mounts;
 mod names;
 mod parameters;
 mod programs;
+mod reuse;
 mod script;
 mod shell;
 mod simple;

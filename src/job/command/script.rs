@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::kubelet::{ContainerEnv, PodIdentity, Revealed, references};
-use super::mounts::{NamedFile, PodFiles};
+use super::kubelet::{Revealed, references};
+use super::mounts::NamedFile;
 use super::names::{base_name, is_name_character, is_python, is_shell, is_term_among, terms};
 use super::slips::Slip;
 use super::state::ShellOptions;
@@ -101,6 +101,8 @@ pub(super) struct VariableUse {
 #[derive(Clone)]
 pub struct Script<'a> {
     pub container: Container<'a>,
+    /// Those of its Pod.
+    pub(super) volumes: &'a Node,
     /// The variables with which the container starts.
     pub env: Variables<'a>,
     /// They stand in the order in which they run, with those of functions, substitutions and mounted scripts.
@@ -128,9 +130,10 @@ pub struct Script<'a> {
 }
 
 impl<'a> Script<'a> {
-    pub(super) fn unknown(env: Variables<'a>) -> Self {
+    pub(super) fn unknown(env: Variables<'a>, volumes: &'a Node) -> Self {
         Self {
             container: env.env.container,
+            volumes,
             env,
             commands: Vec::new(),
             slips: Vec::new(),
@@ -145,28 +148,6 @@ impl<'a> Script<'a> {
             turns: BTreeSet::new(),
             uses: Vec::new(),
         }
-    }
-
-    /// Whether the same container of another Pod, which has the same volumes, would run the same commands.
-    pub fn holds_for(&self, other: Container) -> bool {
-        let (own_env, other_env) = (self.env.env.entries, other.env().items());
-        let is_alike = |(at, (own, other)): (usize, (&Node, &Node))| {
-            let is_unread = !own["name"].is_written() && !self.revealed.may_have_entry(at);
-            if is_unread { own["name"] == other["name"] } else { own == other }
-        };
-        !self.revealed.identity
-            && self.container.arguments().eq(other.arguments())
-            && self.container.volume_mounts() == other.volume_mounts()
-            && own_env.len() == other_env.len()
-            && own_env.iter().zip(other_env).enumerate().all(is_alike)
-    }
-
-    /// The same commands in a container for which it [holds](Self::holds_for), with that one's env.
-    pub fn moved_to(&self, container: Container<'a>, pod: PodIdentity, files: &PodFiles<'a, '_>) -> Self {
-        let env = Variables::new(ContainerEnv::of(container, pod, files.config_map));
-        let mut script = Self { container, env, ..self.clone() };
-        script.commands.iter_mut().for_each(|command| command.variables.env = script.env.env.clone());
-        script
     }
 
     /// The container's `command`, if its items reach a program that hands none of them to a shell.

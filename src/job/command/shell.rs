@@ -90,7 +90,7 @@ impl<'a> Script<'a> {
         words.extend(container.arguments().map(|argument| variables.env.argument(argument)));
         let mut shell = Shell {
             files,
-            script: Script::unknown(variables.clone()),
+            script: Script::unknown(variables.clone(), files.spec.volumes()),
             state: ShellState::new(variables),
             context: Context::default(),
             source: Rc::default(),
@@ -106,7 +106,7 @@ impl<'a> Script<'a> {
         shell.start(words, Vec::new(), None);
         shell.check_status();
         if shell.steps > MOST_STEPS {
-            return Script::unknown(shell.script.env);
+            return Script::unknown(shell.script.env, shell.script.volumes);
         }
         slips::keep_first_of_each_command(&mut shell.script.slips);
         let ending = match &shell.jumps[Jump::Hang as usize] {

@@ -1,11 +1,11 @@
 //! brush-parser, kept from the texts on which it would overflow the stack, panic or take exponential time.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use brush_parser::word::{BraceExpressionOrText, WordPieceWithSource};
 use brush_parser::{ParseError, ParserOptions, SourceSpan, Token, TokenizerError, ast};
+use foldhash::HashMap;
 
 use super::kubelet::Splice;
 use super::names::{is_among, is_name_character};

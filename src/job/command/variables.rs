@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use foldhash::HashMap;
+
 use super::kubelet::ContainerEnv;
 use super::names::is_wiring;
 use super::word::{Origin, Setting, UNKNOWN, Word, is_known};
@@ -206,6 +208,24 @@ impl<'a> Variables<'a> {
             is_kept.then(|| Rc::new(Variable { name, items, is_exported, ..Variable::default() }))
         };
         self.assigned = self.assigned.iter().filter_map(inherit).collect();
+    }
+
+    /// Changes each value that the script has assigned. The commands of a script share most of their variables, so
+    /// `changed` keeps what has become of each.
+    pub(super) fn change_values(
+        &mut self,
+        changed: &mut HashMap<*const Variable, Rc<Variable>>,
+        change: impl Fn(&mut Word),
+    ) {
+        let copy = |variable: &Rc<Variable>| {
+            let copy = changed.entry(Rc::as_ptr(variable)).or_insert_with(|| {
+                let mut copy = Variable::clone(variable);
+                copy.items.iter_mut().flat_map(Rc::make_mut).for_each(&change);
+                Rc::new(copy)
+            });
+            copy.clone()
+        };
+        self.assigned = self.assigned.iter().map(copy).collect();
     }
 
     pub(super) fn note_unread(&mut self, command: &str) {

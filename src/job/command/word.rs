@@ -15,6 +15,12 @@ pub(super) const LONGEST_VALUE: usize = 64 * 1024;
 #[derive(Clone, Debug, Default)]
 pub struct SharedString(Option<Rc<Node>>);
 
+impl SharedString {
+    pub(super) fn of(string: &Node) -> Self {
+        Self(Some(Rc::new(string.clone())))
+    }
+}
+
 impl Deref for SharedString {
     type Target = Node;
 
@@ -42,7 +48,7 @@ impl Excerpt {
     }
 
     pub fn new(string: &Node, range: Range<usize>) -> Self {
-        Self { string: SharedString(Some(Rc::new(string.clone()))), range }
+        Self { string: SharedString::of(string), range }
     }
 
     pub fn text(&self) -> &str {
