@@ -116,7 +116,8 @@ fn judge(
     if !is_sound || findings.has_invalid() {
         return None;
     }
-    let processes = Processes::of(simulation, &subject.settings.accelerators);
+    let parser = &context.request.invocation.shell_parser;
+    let processes = Processes::with_parser(simulation, &subject.settings.accelerators, parser);
     let meeting = rules::pitfalls::check(&subject, &processes, findings);
     if context.request.keeps_jobs {
         // The job keeps its table, so that a plan evaluates no script again.

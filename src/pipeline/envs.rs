@@ -13,7 +13,7 @@ use crate::cluster::Snapshot;
 use crate::config::{Emit, Placeholders, Settings, SettingsFile};
 use crate::input::discover::STDIN;
 use crate::input::{Base, Builder, Filter, Selection, helm};
-use crate::job::Job;
+use crate::job::{Job, command};
 
 /// The flags of one command, with the settings, snapshots and builds that all its runs share.
 pub struct Invocation {
@@ -21,6 +21,7 @@ pub struct Invocation {
     pub file: SettingsFile,
     pub(super) builder: Builder,
     pub(super) jobs_checked: AtomicUsize,
+    pub(super) shell_parser: command::Parser,
     outputs: Arc<HashSet<PathBuf>>,
     /// The cluster as `--live` has read it.
     live: Option<Arc<Snapshot>>,
@@ -129,6 +130,7 @@ impl Invocation {
             live,
             snapshots: Mutex::default(),
             jobs_checked: AtomicUsize::new(0),
+            shell_parser: command::Parser::default(),
         }
     }
 

@@ -463,9 +463,8 @@ fn with_servers(pods: u32, nodes: u32, test: &str) -> String {
 
 #[test]
 fn a_pod_that_a_test_names_is_found_in_a_role_of_any_size() {
-    let workers = |script: &str| {
-        PYTORCH.job("", &[role("Master", 1), role("Worker", 47)].map(|it| it.gpus(1).script(script)))
-    };
+    let workers =
+        |script: &str| PYTORCH.job("", &[role("Master", 1), role("Worker", 47)].map(|it| it.gpus(1).script(script)));
     assert_verdicts([
         (with_servers(48, 47, "[ $I = 24 ]"), ""),
         (with_servers(4000, 3999, "[[ 3000 -eq $I ]]"), ""),

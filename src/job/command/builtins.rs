@@ -61,7 +61,8 @@ impl Shell<'_, '_> {
                 }
             }
             "shift" => {
-                let (mut items, count) = (variables.items("@").to_vec(), count.unwrap_or(Some(1)).map(|count| count as usize));
+                let (mut items, count) =
+                    (variables.items("@").to_vec(), count.unwrap_or(Some(1)).map(|count| count as usize));
                 match count.filter(|&count| items.iter().take(count).all(|item| !item.may_split)) {
                     Some(count) if count > items.len() => self.state.status = Status::Is(1),
                     Some(count) => _ = items.drain(..count),

@@ -93,7 +93,8 @@ impl<'w> Fields<'w> {
         for part in text.split_inclusive(is_separator) {
             let field = part.strip_suffix(is_separator).unwrap_or(part);
             // Which of several words had the origin is lost, unless it is the unknown one.
-            if !field.is_empty() && source.origin != Origin::Other && is_known(field) && field.len() < text.trim().len() {
+            if !field.is_empty() && source.origin != Origin::Other && is_known(field) && field.len() < text.trim().len()
+            {
                 self.add_unquoted(field, &Word { origin: Origin::Other, ..source.derive(Some("")) });
             } else if !field.is_empty() {
                 self.add_unquoted(field, source);

@@ -223,7 +223,9 @@ impl<'a> Shell<'a, '_> {
     /// Does work that is written in `file`, which bash then puts first in `BASH_SOURCE`.
     pub fn in_file(&mut self, file: &Word, work: impl FnOnce(&mut Self)) {
         let outer = self.state.variables.items("BASH_SOURCE");
-        self.state.variables.assign_list("BASH_SOURCE", Items::from_iter([file].into_iter().chain(outer.iter()).cloned()));
+        self.state
+            .variables
+            .assign_list("BASH_SOURCE", Items::from_iter([file].into_iter().chain(outer.iter()).cloned()));
         work(self);
         self.state.variables.assign_list("BASH_SOURCE", outer);
     }

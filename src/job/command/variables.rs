@@ -130,8 +130,7 @@ impl<'a> Variables<'a> {
     }
 
     fn own(&self, name: &str) -> Variable {
-        let inherited =
-            || Variable { name: name.into(), is_exported: self.env.has(name), ..Variable::default() };
+        let inherited = || Variable { name: name.into(), is_exported: self.env.has(name), ..Variable::default() };
         self.find(name).map_or_else(inherited, |variable| Variable::clone(variable))
     }
 
