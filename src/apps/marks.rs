@@ -1,11 +1,13 @@
 //! The annotations and sync options by which an object, or its app, limits what a controller does to it.
 
 use super::objects::{self, HELM_HOOK, listed};
-use super::{App, AppKind, SyncController, argocd};
-use crate::yaml::Node;
+use super::{App, AppKind, SyncController};
+use crate::yaml::{Node, Text};
 
 pub const SYNC_OPTIONS: &str = "argocd.argoproj.io/sync-options";
-pub(super) const ARGO_CD_HOOK: &str = "argocd.argoproj.io/hook";
+pub const ARGO_CD_HOOK: &str = "argocd.argoproj.io/hook";
+/// An Application with this finalizer deletes its objects when it is deleted itself.
+pub(super) const FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
 
 impl App {
     /// Whether a sync, automatic or by hand, is taken to delete the objects that have left the app and have no mark.
@@ -18,9 +20,9 @@ impl App {
     pub fn prunes_object(&self, object: &Node) -> bool {
         let is_marked = match self.kind {
             AppKind::Application | AppKind::ApplicationSet => {
-                is_hook(object) || self.sync_option(object, "Prune") == Some("false")
+                is_hook(object) || self.deletion_option(object, "Prune") == Some("false")
             }
-            AppKind::Kustomization => has_flux_mark(object, "prune", "disabled"),
+            AppKind::Kustomization => is_marked_against_pruning(object, SyncController::Flux),
             AppKind::HelmRelease => is_kept_by_helm(object),
         };
         self.may_prune() && !is_marked && !self.skips(object)
@@ -42,11 +44,11 @@ impl App {
     pub fn leaves_behind(&self, object: &Node) -> bool {
         match self.kind {
             AppKind::Application | AppKind::ApplicationSet => {
-                self.sync_option(object, "Delete") == Some("false")
+                self.deletion_option(object, "Delete") == Some("false")
                     || is_kept_by_helm(object)
                     || object.kind() == "CustomResourceDefinition"
             }
-            AppKind::Kustomization => has_flux_mark(object, "prune", "disabled"),
+            AppKind::Kustomization => is_marked_against_pruning(object, SyncController::Flux),
             AppKind::HelmRelease => is_kept_by_helm(object),
         }
     }
@@ -60,12 +62,12 @@ impl App {
     /// Whether it stays when its ApplicationSet is deleted. The set lets go of it only while a finalizer holds the set.
     pub fn outlives_set(&self) -> bool {
         let finalizers = self.written()["metadata"]["finalizers"].items();
-        self.is_kept_by_set() && finalizers.iter().any(|it| it.str().starts_with(argocd::FINALIZER))
+        self.is_kept_by_set() && finalizers.iter().any(|it| it.str().starts_with(FINALIZER))
     }
 
     /// Whether the controller creates the object if it is missing, and never changes it.
     pub fn only_creates(&self, object: &Node) -> bool {
-        self.kind == AppKind::Kustomization && has_flux_mark(object, "ssa", "IfNotPresent")
+        self.kind == AppKind::Kustomization && is_create_only(object)
     }
 
     /// Whether the object is a hook that the controller deletes and runs afresh each time that it applies a change.
@@ -85,18 +87,17 @@ impl App {
 
     /// Whether Argo CD deletes the object and makes it again each time that it applies it.
     pub fn replaces(&self, object: &Node) -> bool {
-        self.kind == AppKind::Application
-            && ["Force", "Replace"].iter().all(|name| self.sync_option(object, name) == Some("true"))
+        self.kind == AppKind::Application && is_made_again_by_argo_cd(object, &self.definition.root)
     }
 
     /// Whether a sync also applies the objects that have not changed.
     pub fn applies_unchanged(&self) -> bool {
-        self.sync_option(&Node::NULL, "ApplyOutOfSyncOnly") != Some("true")
+        applies_unchanged(&self.definition.root)
     }
 
     /// Whether a sync leaves the fields under `ignoreDifferences` as the cluster has them.
     pub fn respects_ignored_differences(&self) -> bool {
-        self.sync_option(&Node::NULL, "RespectIgnoreDifferences") == Some("true")
+        app_has_option(&self.definition.root, "RespectIgnoreDifferences=true")
     }
 
     /// Whether its build has the object, with a mark that tells the controller to leave it as it is.
@@ -104,12 +105,67 @@ impl App {
         self.built.get().is_some_and(|built| built.skipped.contains(&objects::identity(object)))
     }
 
-    /// The value of one of Argo CD's sync options. The object's own wins over that of the Application.
-    pub(super) fn sync_option<'a>(&'a self, object: &'a Node, name: &str) -> Option<&'a str> {
-        let of_app = self.definition.root["spec"]["syncPolicy"]["syncOptions"].items().iter().map(Node::str);
-        let mut options = listed(object, SYNC_OPTIONS).into_iter().chain(of_app);
+    /// The value of Argo CD's option `Prune` or `Delete`. The object's own wins over that of the Application.
+    fn deletion_option<'a>(&'a self, object: &'a Node, name: &str) -> Option<&'a str> {
+        let mut options = listed(object, SYNC_OPTIONS).into_iter().chain(options_of_app(&self.definition.root));
         options.find_map(|option| option.strip_prefix(name)?.strip_prefix('='))
     }
+}
+
+fn options_of_app(app: &Node) -> impl Iterator<Item = &str> {
+    app["spec"]["syncPolicy"]["syncOptions"].items().iter().map(Node::str)
+}
+
+/// Whether an Application has a sync option, such as `CreateNamespace=true`.
+pub(super) fn app_has_option(app: &Node, option: &str) -> bool {
+    options_of_app(app).any(|own| own == option)
+}
+
+fn has_option(object: &Node, option: &str) -> bool {
+    listed(object, SYNC_OPTIONS).contains(&option)
+}
+
+/// Whether a sync of this Application also applies the objects that have not changed.
+pub fn applies_unchanged(app: &Node) -> bool {
+    !app_has_option(app, "ApplyOutOfSyncOnly=true")
+}
+
+/// Whether Argo CD creates or replaces the object, and never applies it. An object cannot opt out of its app's option.
+pub(super) fn is_replaced_by_argo_cd(object: &Node, app: &Node) -> bool {
+    has_option(object, "Replace=true") || app_has_option(app, "Replace=true")
+}
+
+/// Whether Argo CD deletes the object and makes it again each time that it would apply it.
+pub fn is_made_again_by_argo_cd(object: &Node, app: &Node) -> bool {
+    is_forced_by_argo_cd(object) && is_replaced_by_argo_cd(object, app)
+}
+
+/// Argo CD ignores this option on an Application.
+fn is_forced_by_argo_cd(object: &Node) -> bool {
+    has_option(object, "Force=true")
+}
+
+/// Whether the object is deleted and made again when an update is refused. `app` is the definition of the app that
+/// applies it, or null if that is not known.
+pub fn is_forced(object: &Node, app: &Node) -> bool {
+    let is_forced_by_flux = has_flux_mark(object, "force", "enabled");
+    match app.kind() {
+        "Application" => is_forced_by_argo_cd(object),
+        "Kustomization" => is_forced_by_flux || app["spec"]["force"].is_true(),
+        "" => is_forced_by_argo_cd(object) || is_forced_by_flux,
+        _ => false,
+    }
+}
+
+/// Whether an Application or a Kustomization applies the object on the server's side.
+pub fn is_applied_server_side(object: &Node, app: &Node) -> bool {
+    let is_asked = has_option(object, "ServerSideApply=true") || app_has_option(app, "ServerSideApply=true");
+    app.kind() == "Kustomization" || is_asked && !has_option(object, "ServerSideApply=false")
+}
+
+/// Whether the object tells Flux to create it, and to leave it alone once it exists.
+pub fn is_create_only(object: &Node) -> bool {
+    has_flux_mark(object, "ssa", "IfNotPresent")
 }
 
 /// Whether Argo CD takes the object for a hook. Those never make an app out of sync.
@@ -118,18 +174,43 @@ pub fn is_hook(object: &Node) -> bool {
     object.annotations()[ARGO_CD_HOOK].exists() || !helm_events.is_empty() && helm_events != ["crd-install"]
 }
 
-/// Whether an object tells a controller not to prune it, where no app says which controller that is.
+/// Whether an object tells a controller not to prune it, whatever its app says.
 pub fn is_marked_against_pruning(object: &Node, controller: SyncController) -> bool {
-    match controller {
-        SyncController::ArgoCd => listed(object, SYNC_OPTIONS).contains(&"Prune=false"),
-        SyncController::Flux => has_flux_mark(object, "prune", "disabled"),
-    }
+    marks_against_pruning(object).any(|(told, _)| told == controller)
 }
 
-/// Flux reads its marks from the labels too, and in any case of letters.
+/// The value of each annotation or label that keeps the object when it leaves Git, with the controller that heeds it.
+pub fn marks_against_pruning(object: &Node) -> impl Iterator<Item = (SyncController, &Node)> {
+    let for_argo_cd = has_option(object, "Prune=false").then(|| &object.annotations()[SYNC_OPTIONS]);
+    let for_flux = [("prune", "disabled"), ("reconcile", "disabled"), ("ssa", "Ignore")].into_iter();
+    let for_flux = for_flux.flat_map(move |(key, value)| flux_marks(object, key, value));
+    let for_argo_cd = for_argo_cd.map(|mark| (SyncController::ArgoCd, mark));
+    for_argo_cd.into_iter().chain(for_flux.map(|mark| (SyncController::Flux, mark)))
+}
+
+/// The annotations and labels with which an object steers Argo CD, Flux or Helm.
+pub fn sync_settings(object: &Node) -> impl Iterator<Item = &(Text, Node)> {
+    const ARGO_CD: [&str; 6] =
+        ["sync-options", "sync-wave", "compare-options", "hook", "hook-delete-policy", "ignore-healthcheck"];
+    const FLUX: [&str; 4] = ["prune", "force", "ssa", "reconcile"];
+    let steers = |key: &str| match key.split_once('/') {
+        Some(("argocd.argoproj.io", name)) => ARGO_CD.contains(&name),
+        Some(("kustomize.toolkit.fluxcd.io", name)) => FLUX.contains(&name),
+        Some(("helm.sh", name)) => ["hook", "resource-policy"].contains(&name),
+        _ => false,
+    };
+    object.annotations().entries().iter().chain(object.labels().entries()).filter(move |(key, _)| steers(key))
+}
+
 pub(super) fn has_flux_mark(object: &Node, key: &str, value: &str) -> bool {
-    let key = format!("kustomize.toolkit.fluxcd.io/{key}");
-    [object.labels(), object.annotations()].iter().any(|map| map[key.as_str()].str().eq_ignore_ascii_case(value))
+    flux_marks(object, key, value).next().is_some()
+}
+
+/// Flux reads its marks from the labels too, and their values in any case of letters.
+fn flux_marks<'a>(object: &'a Node, key: &str, value: &str) -> impl Iterator<Item = &'a Node> {
+    let entries = object.annotations().entries().iter().chain(object.labels().entries());
+    let of_key = entries.filter(move |(own, _)| own.strip_prefix("kustomize.toolkit.fluxcd.io/") == Some(key));
+    of_key.map(|(_, mark)| mark).filter(move |mark| mark.str().eq_ignore_ascii_case(value))
 }
 
 fn is_kept_by_helm(object: &Node) -> bool {

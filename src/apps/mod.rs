@@ -6,7 +6,7 @@ mod chart;
 mod flux;
 mod kind;
 mod listing;
-mod marks;
+pub mod marks;
 mod names;
 mod objects;
 mod reading;

@@ -1,11 +1,11 @@
 //! Objects that Helm or Argo CD runs at one moment in a release's life. Flux's Kustomization and kubectl know no hooks.
 
+use crate::apps::marks::ARGO_CD_HOOK;
 use crate::config::Settings;
 use crate::job::Job;
 use crate::yaml::Node;
 
 const HELM_HOOK: &str = "helm.sh/hook";
-const ARGO_CD_HOOK: &str = "argocd.argoproj.io/hook";
 
 /// Whether Helm or Argo CD would create the object only to delete, roll back or test a release, after a failed sync,
 /// or never.

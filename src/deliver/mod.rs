@@ -9,7 +9,7 @@ mod contested;
 mod duplicates;
 pub mod hooks;
 mod job_object;
-pub mod marks;
+mod marks;
 mod naming;
 pub mod output_dir;
 mod references;

@@ -534,21 +534,34 @@ fn an_annotation_is_advised_only_where_muster_acts_on_it() {
     }
 }
 
+const FORCE: &str = "argocd.argoproj.io/sync-options: Force=true";
 const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data},
     spec: {storageClassName: low, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}}";
 
 #[test]
 fn a_forced_sync_is_not_refused_and_deletes_a_claim_to_change_it() {
     let frozen = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, immutable: true, data: {rate: low}}";
+    let forced = |object: &str| object.replace("metadata: {", &format!("metadata: {{annotations: {{{FORCE}}}, "));
     for (options, object, expected) in [
-        (json!([]), frozen, vec!["error edit-not-applied"]),
-        (json!(["Force=true"]), frozen, vec![]),
-        (json!(["Force=true"]), CLAIM, vec!["error prunes-data"]),
+        (json!([]), frozen.into(), vec!["error edit-not-applied"]),
+        (json!([]), forced(frozen), vec![]),
+        (json!([]), forced(CLAIM), vec!["error prunes-data"]),
+        // Argo CD reads this option from the object alone.
+        (json!(["Force=true"]), CLAIM.into(), vec!["error edit-not-applied"]),
     ] {
         let repo = applied_by("Application", json!({ "syncPolicy": { "syncOptions": options } }), &named("a"));
-        let findings = plan(committed(repo.write("jobs/other.yaml", object)).edit("jobs/other.yaml", "low", "high")).1;
+        let findings = plan(committed(repo.write("jobs/other.yaml", &object)).edit("jobs/other.yaml", "low", "high")).1;
         assert_eq!(findings, expected, "{object}");
     }
+}
+
+#[test]
+fn flux_reads_its_marks_from_labels_and_in_any_case() {
+    let mark = "kustomize.toolkit.fluxcd.io/force";
+    let metadata = format!("name: data, labels: {{{mark}: Enabled}}, annotations: {{{mark}: disabled}}");
+    let repo = applied_by("Kustomization", json!({}), &named("a"));
+    committed(repo.write("jobs/claim.yaml", CLAIM.replace("name: data", &metadata)));
+    assert_eq!(plan(repo.edit("jobs/claim.yaml", "low", "high")).1, ["error prunes-data"]);
 }
 
 #[test]
@@ -578,7 +591,7 @@ fn a_job_that_asks_to_be_replaced_is_told_how_to_restart_now() {
 
 #[test]
 fn a_forced_sync_deletes_the_claims_of_a_job_too() {
-    let repo = applied_by("Application", json!({ "syncPolicy": { "syncOptions": ["Force=true"] } }), VOLCANO);
+    let repo = applied_by("Kustomization", json!({ "force": true }), VOLCANO);
     let loses = |repo: &Repo| plan(repo).1.contains(&"error prunes-data".into());
     assert!(loses(committed(&repo).edit("jobs/job.yaml", "train:1", "train:2")));
     assert!(!loses(committed(&repo).edit("jobs/job.yaml", "replicas: 2", "replicas: 3")));

@@ -860,11 +860,13 @@ fn another_plugin_at_the_top_of_the_repo_may_read_any_file() {
 fn force_with_replace_restarts_a_job_at_each_sync_that_applies_it() {
     let repo = synced_repo();
     let with = |options: &[&str]| app("east", "east", |spec| spec["syncPolicy"]["syncOptions"] = json!(options));
-    commit(repo.write("apps/east.yaml", with(&["Force=true", "Replace=true"])));
+    let forced = "metadata:\n  annotations: {argocd.argoproj.io/sync-options: Force=true}\n";
+    repo.write("east/job.yaml", named("east").replacen("metadata:\n", forced, 1));
+    commit(repo.write("apps/east.yaml", with(&["Replace=true"])));
     assert_eq!(changes(&repo), NONE);
     repo.write("east/new.yaml", named("new"));
     assert_eq!(changes(&repo), ["restart east", "add new"]);
-    repo.write("apps/east.yaml", with(&["Force=true", "Replace=true", "ApplyOutOfSyncOnly=true"]));
+    repo.write("apps/east.yaml", with(&["Replace=true", "ApplyOutOfSyncOnly=true"]));
     assert_eq!(changes(&repo), ["add new"]);
     repo.edit("east/job.yaml", "train:1", "train:2");
     assert_eq!(changes(&repo), ["restart east", "add new"]);

@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 use self::environment::BuildEnvironment;
 pub use self::overlay::{BUILD_OPTIONS, build_options_in};
 pub use self::sync::finish;
+pub(super) use super::marks::FINALIZER;
+use super::marks::app_has_option;
 use super::reading::{AppReader, RepoCheckout};
 use super::{App, AppCluster, AppKind, PluginSource, Revision, objects};
 use crate::input::helm::CHART_FILE;
@@ -19,7 +21,6 @@ use crate::input::{BuildError, RemoteSource};
 use crate::k8s::document::Document;
 use crate::yaml::{Node, map};
 
-pub const FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
 const PLUGIN: &str = "muster";
 
 /// One source of an app, with what the files in its folder override.
@@ -75,7 +76,7 @@ pub fn read(definition: Document, host: &AppCluster, reading: &mut AppReader) ->
 fn managed_namespace(app: &App) -> Option<Document> {
     let spec = &app.definition.root["spec"];
     let mut metadata = spec["syncPolicy"]["managedNamespaceMetadata"].clone();
-    if !metadata.is_map() || app.sync_option(&Node::NULL, "CreateNamespace") != Some("true") {
+    if !metadata.is_map() || !app_has_option(&app.definition.root, "CreateNamespace=true") {
         return None;
     }
     metadata.set("name", spec["destination"]["namespace"].non_empty()?);

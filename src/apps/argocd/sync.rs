@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::apps::marks::{ARGO_CD_HOOK, is_hook};
+use crate::apps::marks::{ARGO_CD_HOOK, is_hook, is_replaced_by_argo_cd};
 use crate::apps::objects::{self, HELM_HOOK, listed, runs_with_release};
 use crate::apps::{App, AppBuild};
 use crate::base::source::{Located, Location, Source};
@@ -59,7 +59,7 @@ fn manifests(text: &Arc<Source>) -> Result<Vec<Node>, BuildError> {
 }
 
 fn refusal(object: &Node, app: &App) -> Option<(&'static str, &'static str)> {
-    let (is_hook, is_created) = (is_hook(object), app.sync_option(object, "Replace") == Some("true"));
+    let (is_hook, is_created) = (is_hook(object), is_replaced_by_argo_cd(object, &app.definition.root));
     if object.name().is_empty() && object["metadata"]["generateName"].exists() && !is_hook && !is_created {
         Some(("only a hook may have `generateName` and no name", "give it a `name`"))
     } else if !is_hook

@@ -1,11 +1,11 @@
 //! What goes wrong when Argo CD or Flux applies a job again and again, just as it is written.
 
+use crate::apps::marks::{self, SYNC_OPTIONS, is_create_only};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::source::Located;
 use crate::base::words;
 use crate::deliver::contested::{self, Rival};
 use crate::deliver::hooks;
-use crate::deliver::marks::{self, is_create_only};
 use crate::job::{Job, JobObject};
 use crate::rules::Subject;
 use crate::yaml::{Node, Path, Step};
@@ -63,17 +63,15 @@ pub fn check_kept_fields(
     findings: &mut Findings,
 ) {
     report_contested(job, contested::lasting(job), app, rerun, findings);
-    let option = |name: &str| marks::sync_option(job.root(), app, name);
     let is_under_argo_cd = matches!(app.kind(), "" | "Application");
-    if let Some(force) = option("Force=true")
-        && is_under_argo_cd
-        && option("Replace=true").is_some()
-        && option("ApplyOutOfSyncOnly=true").is_none()
+    if is_under_argo_cd
+        && marks::is_made_again_by_argo_cd(job.root(), app)
+        && marks::applies_unchanged(app)
         && !job.is_chore(&settings.accelerators)
     {
         let message = "with `Force` and `Replace`, each sync of the app deletes the job and starts it again";
         let help = "remove both; with `on-edit = \"auto\"`, muster replaces a job only when it is edited";
-        findings.report(&SYNC_RESTARTS_JOB, force, message, help).severity(rerun);
+        findings.report(&SYNC_RESTARTS_JOB, &job.root().annotations()[SYNC_OPTIONS], message, help).severity(rerun);
     }
 }
 
@@ -136,8 +134,7 @@ fn restores(app: &Node, job: &Node, path: &Path) -> bool {
 
 /// Helm sends only what has changed, and a server-side apply merges the lists whose items have a key.
 fn takes_defaults_away(app: &Node, job: &Job, needs: &JobObject) -> bool {
-    let is_server_side =
-        app.kind() == "Kustomization" || marks::sync_option(job.root(), app, "ServerSideApply=true").is_some();
+    let is_server_side = marks::is_applied_server_side(job.root(), app);
     app.kind() != "HelmRelease" && !is_create_only(job.root()) && (!is_server_side || needs.has_atomic_lists)
 }
 

@@ -1,11 +1,11 @@
 //! What is lost or unsafe without the operator.
 
 use super::{apply_order, variables};
+use crate::apps::marks::{marks_against_pruning, sync_settings};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
 use crate::cluster::Resource;
 use crate::config::Backend;
-use crate::deliver::marks::{stops_pruning, sync_settings};
 use crate::deliver::repo;
 use crate::job::{Cleanup, KUEUE_QUEUE_LABEL};
 use crate::k8s::pod;
@@ -89,9 +89,9 @@ pub fn check_bare_pods(subject: &Subject, findings: &mut Findings) {
     for (key, value) in sync_settings(job.root()) {
         let message =
             format!("`{key}` has no effect, since the job object is not delivered and its Pods do not get it");
-        let holds_back = ["Delete", "SyncFail", "Skip", "Ignore"].iter().any(|word| value.str().contains(word));
-        let is_guard =
-            stops_pruning(key, value.str()) || holds_back && (key.ends_with("/hook") || key.ends_with("/ssa"));
+        let is_later_hook =
+            key.ends_with("/hook") && ["Delete", "SyncFail", "Skip"].iter().any(|word| value.str().contains(word));
+        let is_guard = is_later_hook || marks_against_pruning(job.root()).any(|(_, mark)| std::ptr::eq(mark, value));
         findings
             .report(&DROPPED_SYNC_ANNOTATION, value.key_span(), message, format!("remove it, {KEEP_OPERATOR}"))
             .severity(if is_guard { Severity::Error } else { Severity::Warning });

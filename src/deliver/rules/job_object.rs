@@ -1,10 +1,10 @@
 //! What goes wrong when muster delivers a job object.
 
 use super::{apply_order, as_written, variables};
+use crate::apps::marks::marks_against_pruning;
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::deliver::contested::{self, Rival};
 use crate::deliver::hooks;
-use crate::deliver::marks::{stops_pruning, sync_settings};
 use crate::job::Job;
 use crate::k8s::document::Document;
 use crate::rules::Subject;
@@ -44,7 +44,7 @@ pub fn check_job_object(subject: &Subject, app: Option<&Node>, findings: &mut Fi
 }
 
 fn check_pruning(job: &Job, findings: &mut Findings) {
-    for (_, value) in sync_settings(job.root()).filter(|(key, value)| stops_pruning(key, value.str())) {
+    for (_, value) in marks_against_pruning(job.root()) {
         findings.report(
             &OLD_JOB_NOT_PRUNED,
             value,

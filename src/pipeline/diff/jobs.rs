@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use super::fields::{self, FieldChange};
 use super::pairs::Pair;
 use super::{Action, kueue, updates};
+use crate::apps::marks;
 use crate::cluster::Resource;
 use crate::config::Emit;
-use crate::deliver::{hooks, is_autoscaled, marks};
+use crate::deliver::{hooks, is_autoscaled};
 use crate::job::{Extent, Job, RUN_ANNOTATION, Update};
 use crate::pipeline::Target;
 use crate::sizing::Outcome;
@@ -201,13 +202,5 @@ pub fn is_forced(version: Version) -> bool {
 
 /// The same for any object. `app` is the definition of the app that applies it, if that is known.
 pub fn forces(app: Option<&Node>, object: &Node) -> bool {
-    let app = app.unwrap_or(const { &Node::NULL });
-    let by_argo_cd = marks::sync_option(object, app, "Force=true").is_some();
-    let by_flux = marks::is_forced_by_flux(object);
-    match app.kind() {
-        "Application" => by_argo_cd,
-        "Kustomization" => by_flux || app["spec"]["force"].is_true(),
-        "" => by_argo_cd || by_flux,
-        _ => false,
-    }
+    marks::is_forced(object, app.unwrap_or(const { &Node::NULL }))
 }

@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::fields::{self, FieldChange};
 use super::kueue;
-use crate::deliver::marks;
+use crate::apps::marks;
 use crate::job::Update;
 use crate::k8s::{defaults, pod};
 use crate::yaml::Node;
@@ -102,7 +102,7 @@ fn stored_data(secret: &Node) -> BTreeMap<&str, String> {
 fn effect([object, new]: [&Node; 2], field: &FieldChange) -> Update {
     if field.is_respelled_quantity() || is_stored_alike([object, new], field) {
         Update::Applied
-    } else if marks::is_create_only(object) {
+    } else if marks::is_create_only(new) {
         Update::Ignored
     } else if is_refused([object, new], field) || kueue::refuses(object, field, false) {
         Update::Refused
