@@ -2,7 +2,7 @@
 
 use super::repo;
 use crate::base::source::Located;
-use crate::job::{Duty, Job, JobObject, KUEUE_QUEUE_LABEL};
+use crate::job::{Duty, Job, JobObject};
 use crate::k8s::document::Document;
 use crate::yaml::{Node, Path};
 
@@ -21,8 +21,8 @@ pub enum Rival {
 /// The contested fields that the job sets, and that muster can leave out. A hook may keep its TTL.
 pub fn of_job(job: &Job, needs: &JobObject, repo: &[Document], is_hook: bool) -> Vec<(Path, Rival)> {
     let (root, mut found) = (job.root(), Vec::new());
-    // A CronJob's own `suspend` stops its schedule. Kueue sees only the Jobs that it makes.
-    let is_queued = root.labels()[KUEUE_QUEUE_LABEL].exists() && job.kind.name != "CronJob";
+    // Where Kueue sees only what the job makes, as with a CronJob, the job's own `suspend` is the user's.
+    let is_queued = job.kueue_queue().exists() && std::ptr::eq(job.queued_object(), root);
     let would_run_again = !needs.time_to_live.is_none() && !is_hook;
     for holder in [Path::of(&["spec"]), Path::of(&["spec", "runPolicy"])] {
         for (key, value) in root.at(&holder.0).entries() {
@@ -67,18 +67,8 @@ fn is_scaled([namespace, kind, name]: [&str; 3], repo: &[Document]) -> bool {
 
 /// The contested fields that cannot be left out, since the job needs them or restarts when they go.
 pub fn lasting(job: &Job) -> Vec<(Path, Rival)> {
-    let (root, spec) = (job.root(), &job.root()["spec"]);
-    let deletes_itself = |policy: &Node| policy["policy"].str() == "DeleteSelf";
-    let strategy = &spec["deletionStrategy"];
-    let mut policies = strategy["deletionRules"].items().iter().chain([&strategy["onSuccess"], &strategy["onFailure"]]);
-    let is_admitted_in_part =
-        root.labels()[KUEUE_QUEUE_LABEL].exists() && root.annotations()["kueue.x-k8s.io/job-min-parallelism"].exists();
-    let (key, rival) = match job.kind.name {
-        "RayJob" if policies.any(deletes_itself) => ("deletionStrategy", Rival::TimeToLive),
-        "SparkApplication" => ("timeToLiveSeconds", Rival::TimeToLive),
-        "Workflow" => ("ttlStrategy", Rival::TimeToLive),
-        "Job" if is_admitted_in_part => ("parallelism", Rival::PartialAdmission),
-        _ => return Vec::new(),
-    };
-    if spec[key].exists() { vec![(Path::of(&["spec", key]), rival)] } else { Vec::new() }
+    let needs = job.operator.job_object(job);
+    let fields = [(needs.deletes_itself_by, Rival::TimeToLive), (needs.lowered_by_kueue, Rival::PartialAdmission)];
+    let paths = fields.into_iter().filter_map(|(key, rival)| Some((Path::of(&["spec", key?]), rival)));
+    paths.filter(|(path, _)| job.root().at(&path.0).exists()).collect()
 }

@@ -26,8 +26,6 @@ pub struct Facts {
     pub yielding_kinds: &'static [&'static str],
     /// It is set if the job is this many identical groups, each of which runs without the others and is admitted alone.
     pub groups: Option<u32>,
-    /// The job's annotations whose edit replaces its Pods.
-    pub restarting_annotations: &'static [&'static str],
     /// Values that the stored object has unless others are written, so that writing one out changes nothing.
     pub defaults: Node,
     /// Whether Pods get their host names from their owners' names, which then cannot be changed after expansion.

@@ -37,6 +37,11 @@ pub trait Operator: Send + Sync {
         self.on_update(path)
     }
 
+    /// Whether it replaces the Pods when one entry of the job's `labels` or `annotations` changes. `map` says which.
+    fn restarts_for_metadata(&self, _map: &str, _key: &str) -> bool {
+        false
+    }
+
     /// Whether its webhook refuses the change at `path`, for a reason that only the old and the new object together show.
     fn refuses_update(&self, _objects: [&Node; 2], _path: &Path) -> bool {
         false

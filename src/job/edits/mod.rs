@@ -78,6 +78,10 @@ pub struct JobObject {
     pub claims: Vec<Node>,
     /// Where the job sets a time after which its operator deletes the job object.
     pub time_to_live: Span,
+    /// The field of `spec` that has the finished job deleted if it is set, and that muster cannot leave out.
+    pub deletes_itself_by: Option<&'static str>,
+    /// The field of `spec` that Kueue may lower, to admit a part of the job.
+    pub lowered_by_kueue: Option<&'static str>,
     /// The counts that the operator's own autoscaler writes, and that each sync would set back.
     pub written_by_autoscaler: Vec<Path>,
     /// The templates of the claims that the operator makes, and deletes together with the job.

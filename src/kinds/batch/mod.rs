@@ -31,6 +31,7 @@ pub const KINDS: &[Kind] = &[Kind {
 }];
 
 const CONTROLLER: &str = "kubernetes.io/job-controller";
+const MIN_PARALLELISM_ANNOTATION: &str = "kueue.x-k8s.io/job-min-parallelism";
 const NAME_LABEL: &str = "batch.kubernetes.io/job-name";
 
 /// The `spec` of a Job or of a Job template.
@@ -156,7 +157,12 @@ impl Operator for BatchJob {
     }
 
     fn job_object(&self, job: &Job) -> JobObject {
-        JobObject { time_to_live: job.root()["spec"]["ttlSecondsAfterFinished"].span(), ..JobObject::default() }
+        let may_shrink = job.kueue_queue().exists() && job.root().annotations()[MIN_PARALLELISM_ANNOTATION].exists();
+        JobObject {
+            time_to_live: job.root()["spec"]["ttlSecondsAfterFinished"].span(),
+            lowered_by_kueue: may_shrink.then_some("parallelism"),
+            ..JobObject::default()
+        }
     }
 
     fn operator_only_features(&self, job: &Job) -> Vec<OperatorOnlyFeature> {

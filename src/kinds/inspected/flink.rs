@@ -13,7 +13,7 @@ use crate::kinds::flink::pitfalls::{FLINK_NO_SAVEPOINTS_DIR, FLINK_REMOTE_JAR, F
 use crate::kinds::{INVALID_JOB_NAME, check_job_name, written_name};
 use crate::yaml::{Node, Text, map, text};
 
-pub const DEPLOYMENT: Assembler = Assembler { read, on_update };
+pub const DEPLOYMENT: Assembler = Assembler { refuses_update, ..Assembler::new(read, on_update) };
 
 const SLOTS: &str = "taskmanager.numberOfTaskSlots";
 
@@ -30,10 +30,7 @@ fn on_update(keys: &[&str]) -> Update {
 }
 
 /// The operator refuses a switch between native and standalone mode, and between a job and a session cluster.
-pub fn refuses_update([old, new]: [&Node; 2], keys: &[&str]) -> bool {
-    if (old.group(), old.kind()) != ("flink.apache.org", "FlinkDeployment") {
-        return false;
-    }
+fn refuses_update([old, new]: [&Node; 2], keys: &[&str]) -> bool {
     let is_standalone = |root: &Node| root["spec"]["mode"].str() == "standalone";
     match keys {
         ["spec", "mode"] => is_standalone(old) != is_standalone(new),

@@ -11,8 +11,8 @@ use crate::k8s::schema::MISSING_FIELD;
 use crate::kinds::{CONFLICTING_FIELDS, INVALID_REPLICAS, check_job_name};
 use crate::yaml::{Node, list, map};
 
-pub const SERVICE: Assembler = Assembler { read: read_service, on_update };
-pub const LLM_SERVICE: Assembler = Assembler { read: read_llm_service, on_update };
+pub const SERVICE: Assembler = Assembler { restarts_for_metadata: service_copies_to_pods, ..Assembler::new(read_service, on_update) };
+pub const LLM_SERVICE: Assembler = Assembler { restarts_for_metadata: llm_service_copies_to_pods, ..Assembler::new(read_llm_service, on_update) };
 
 /// The fields of a predictor or an explainer that each stand for its main container.
 const SERVERS: &str = "model huggingface lightgbm onnx paddle pmml pytorch sklearn tensorflow triton xgboost art";
@@ -56,6 +56,25 @@ fn on_update_in_mode(mode: &str) -> Option<fn(&[&str]) -> Update> {
         "" => Some(in_default_mode),
         _ => None,
     }
+}
+
+fn service_copies_to_pods(_map: &str, key: &str) -> bool {
+    const NOT_COPIED: [&str; 7] = [
+        "autoscaling.knative.dev/min-scale",
+        "autoscaling.knative.dev/max-scale",
+        "internal.serving.kserve.io/storage-initializer-sourceuri",
+        "kubectl.kubernetes.io/last-applied-configuration",
+        "modelFormat",
+        "networking.knative.dev/visibility",
+        // This one stops or starts the service, which is planned as such.
+        "serving.kserve.io/stop",
+    ];
+    !NOT_COPIED.contains(&key)
+}
+
+fn llm_service_copies_to_pods(map: &str, key: &str) -> bool {
+    key.starts_with("kueue.x-k8s.io")
+        || map == "annotations" && ["k8s.v1.cni.cncf.io", "prometheus.io"].iter().any(|it| key.starts_with(it))
 }
 
 fn stopped(root: &Node) -> Option<Dormant> {
@@ -145,4 +164,17 @@ fn group_size(parallelism: &Node, findings: &mut Findings) -> u32 {
     let [data, local, stages] =
         ["data", "dataLocal", "pipeline"].map(|key| count_or(&parallelism[key], 1, findings).max(1));
     if parallelism["data"].exists() || parallelism["dataLocal"].exists() { (data / local).max(1) } else { stages }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{LLM_SERVICE, SERVICE};
+
+    #[test]
+    fn most_labels_of_a_service_are_copied_to_its_pods_and_few_of_an_llm_service() {
+        let is_copied = |key| [SERVICE, LLM_SERVICE].map(|kind| (kind.restarts_for_metadata)("labels", key));
+        assert_eq!(is_copied("team"), [true, false]);
+        assert_eq!(is_copied("kueue.x-k8s.io/queue-name"), [true, true]);
+        assert_eq!(is_copied("networking.knative.dev/visibility"), [false, false]);
+    }
 }

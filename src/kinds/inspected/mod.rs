@@ -21,7 +21,7 @@ use super::{gang_of, number_namesakes, refuse_expansion, refuse_sizing, suspende
 use crate::base::diagnostic::{Findings, rules};
 use crate::config::{Settings, TemplateEdits, WorkloadKind};
 use crate::job::{
-    Blueprint, Dormant, Expansion, Facts, Gang, Job, Kind, Lifetime, Operator, Priorities, Reading, Role, Sight,
+    Blueprint, Dormant, Expansion, Facts, Gang, Job, JobObject, Kind, Lifetime, Operator, Priorities, Reading, Role, Sight,
     Unmodelled, Update,
 };
 use crate::yaml::{Node, Path, Text, map, text};
@@ -106,6 +106,7 @@ enum Cohesion {
 
 #[derive(Default)]
 struct Inspected {
+    assembler: Option<&'static parts::Assembler>,
     pod_labels: BTreeMap<String, String>,
     pod_selector: Node,
     cohesion: Cohesion,
@@ -154,6 +155,7 @@ fn read_declared(workload: &WorkloadKind, reading: &mut Reading) -> (Vec<Role>, 
     let shares_cards = roles.iter().any(|role| shapes::asks_for_part_of_card(&role.template["spec"]));
     let unknown_room = shares_cards.then(|| "it asks for a part of a GPU, and only HAMi knows which has room".into());
     let operator = Inspected {
+        assembler,
         pod_labels: workload.pod_labels.clone(),
         pod_selector: workload.pod_selector.as_ref().map(|path| path.find(root)).into(),
         cohesion: match (workload.independent_replicas, workload.independent_pods) {
@@ -250,7 +252,20 @@ impl Operator for Inspected {
     }
 
     fn refuses_update(&self, objects: [&Node; 2], path: &Path) -> bool {
-        flink::refuses_update(objects, &path.keys())
+        self.assembler.is_some_and(|assembler| (assembler.refuses_update)(objects, &path.keys()))
+    }
+
+    fn restarts_for_metadata(&self, map: &str, key: &str) -> bool {
+        self.assembler.is_some_and(|assembler| (assembler.restarts_for_metadata)(map, key))
+    }
+
+    fn job_object(&self, job: &Job) -> JobObject {
+        let deletes_itself_by = match (job.root().group(), job.root().kind()) {
+            ("sparkoperator.k8s.io", "SparkApplication") => Some("timeToLiveSeconds"),
+            ("argoproj.io", "Workflow") => Some("ttlStrategy"),
+            _ => None,
+        };
+        JobObject { deletes_itself_by, ..JobObject::default() }
     }
 
     fn on_update(&self, path: &Path) -> Update {

@@ -13,6 +13,16 @@ pub struct Assembler {
     pub read: fn(&Node, &mut Findings) -> Assembly,
     /// Takes the keys of an edited field, from `spec` on.
     pub on_update: fn(&[&str]) -> Update,
+    /// Takes the old and the new object too. See `Operator::refuses_update`.
+    pub refuses_update: fn([&Node; 2], &[&str]) -> bool,
+    /// See `Operator::restarts_for_metadata`.
+    pub restarts_for_metadata: fn(&str, &str) -> bool,
+}
+
+impl Assembler {
+    pub const fn new(read: fn(&Node, &mut Findings) -> Assembly, on_update: fn(&[&str]) -> Update) -> Self {
+        Self { read, on_update, refuses_update: |_, _| false, restarts_for_metadata: |_, _| false }
+    }
 }
 
 #[derive(Default)]

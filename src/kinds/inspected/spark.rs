@@ -9,21 +9,21 @@ use crate::k8s::names::Syntax;
 use crate::kinds::{CONFLICTING_FIELDS, check_job_name};
 use crate::yaml::{Node, Text, map, text};
 
-pub const APPLICATION: Assembler = Assembler {
-    read: |root, findings| {
-        admit(root, findings);
-        read(&root["spec"], findings)
-    },
-    // The operator submits the application anew after any other change.
-    on_update: |keys| {
-        if matches!(keys, [_, "suspend" | "timeToLiveSeconds"]) { Update::Applied } else { Update::Restarts }
-    },
-};
-
+pub const APPLICATION: Assembler = Assembler::new(read_application, on_update);
 pub const SCHEDULED: Assembler =
-    Assembler { read: |root, findings| read(&root["spec"]["template"], findings), on_update: |_| Update::Applied };
+    Assembler::new(|root, findings| read(&root["spec"]["template"], findings), |_| Update::Applied);
 
 const LEAST_OVERHEAD: f64 = 384.0;
+
+/// The operator submits the application anew after any other change.
+fn on_update(keys: &[&str]) -> Update {
+    if matches!(keys, [_, "suspend" | "timeToLiveSeconds"]) { Update::Applied } else { Update::Restarts }
+}
+
+fn read_application(root: &Node, findings: &mut Findings) -> Assembly {
+    admit(root, findings);
+    read(&root["spec"], findings)
+}
 
 /// Reports what the operator's webhook refuses in a SparkApplication.
 fn admit(root: &Node, findings: &mut Findings) {

@@ -162,7 +162,6 @@ impl Operator for LwsController {
             lifetime: Lifetime::Lasts,
             is_untouched: true,
             yielding_kinds: &["Service"],
-            restarting_annotations: &[EXCLUSIVE_TOPOLOGY, SUBGROUP_TOPOLOGY],
             defaults: map! {
                 "spec" => map! {
                     "leaderWorkerTemplate" => map! {
@@ -190,6 +189,10 @@ impl Operator for LwsController {
             [_, "leaderWorkerTemplate" | "networkConfig", ..] => Update::Restarts,
             _ => Update::Applied,
         }
+    }
+
+    fn restarts_for_metadata(&self, map: &str, key: &str) -> bool {
+        map == "annotations" && [EXCLUSIVE_TOPOLOGY, SUBGROUP_TOPOLOGY].contains(&key)
     }
 
     /// The object is delivered as it is written.

@@ -256,7 +256,11 @@ impl Operator for KubeRay {
         let cluster = RayCluster::of(self.owner, job.root());
         let groups = if self.owner == RayKind::Cluster && cluster.autoscales() { cluster.workers().count() } else { 0 };
         let count = |at| Path::of(&["spec", "workerGroupSpecs"]).index(at).key("replicas");
-        JobObject { written_by_autoscaler: (0..groups).map(count).collect(), ..JobObject::default() }
+        JobObject {
+            written_by_autoscaler: (0..groups).map(count).collect(),
+            deletes_itself_by: ray_job::deletes_itself(&job.root()["spec"]).then_some("deletionStrategy"),
+            ..JobObject::default()
+        }
     }
 
     fn on_update(&self, path: &Path) -> Update {

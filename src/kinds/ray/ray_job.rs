@@ -232,3 +232,10 @@ fn check_working_directory(cluster: RayCluster, submitter: Container, findings: 
         findings.report(&RAY_JOB_NEVER_RUNS, field, message, help).related(&mount["mountPath"], "the head's mount");
     }
 }
+
+/// Whether the `deletionStrategy` deletes the RayJob itself after some outcome.
+pub fn deletes_itself(spec: &Node) -> bool {
+    let strategy = &spec["deletionStrategy"];
+    let mut policies = strategy["deletionRules"].items().iter().chain([&strategy["onSuccess"], &strategy["onFailure"]]);
+    policies.any(|policy| policy["policy"].str() == "DeleteSelf")
+}

@@ -179,8 +179,8 @@ fn by_operator(old: Version, new: Version, field: FieldChange) -> FieldChange {
             [Update::Restarts, now @ Update::Ignored] | [Update::Ignored, now @ Update::Restarts] => now,
             [before, _] => before,
         }
-    } else if job.facts().restarting_annotations.iter().any(|key| field.is_under(&["metadata", "annotations", key]))
-        || updates::is_copied_to_pods(job.root(), &field)
+    } else if matches!(field.steps.keys()[..], ["metadata", map @ ("labels" | "annotations"), key]
+        if job.operator.restarts_for_metadata(map, key))
     {
         Update::Restarts
     } else if field.is_under(&["apiVersion"]) {

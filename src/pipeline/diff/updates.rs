@@ -125,30 +125,6 @@ pub fn is_stored_alike([old, new]: [&Node; 2], field: &FieldChange) -> bool {
         && stored(old) == stored(new)
 }
 
-/// Whether the field is a label or an annotation that KServe copies into the templates of its Pods.
-pub fn is_copied_to_pods(object: &Node, field: &FieldChange) -> bool {
-    const NOT_COPIED: [&str; 7] = [
-        "autoscaling.knative.dev/min-scale",
-        "autoscaling.knative.dev/max-scale",
-        "internal.serving.kserve.io/storage-initializer-sourceuri",
-        "kubectl.kubernetes.io/last-applied-configuration",
-        "modelFormat",
-        "networking.knative.dev/visibility",
-        // This one stops or starts the service, which is planned as such.
-        "serving.kserve.io/stop",
-    ];
-    let keys = field.steps.keys();
-    let ["metadata", map @ ("labels" | "annotations"), key] = keys[..] else { return false };
-    match (object.group(), object.kind()) {
-        ("serving.kserve.io", "InferenceService") => !NOT_COPIED.contains(&key),
-        ("serving.kserve.io", "LLMInferenceService") => {
-            key.starts_with("kueue.x-k8s.io")
-                || map == "annotations" && ["k8s.v1.cni.cncf.io", "prometheus.io"].iter().any(|it| key.starts_with(it))
-        }
-        _ => false,
-    }
-}
-
 /// Whether the API server itself refuses this change from `object` to `new`.
 pub fn is_refused([object, new]: [&Node; 2], field: &FieldChange) -> bool {
     let is_alias = |service: &Node| service["spec"]["type"].str() == "ExternalName";
@@ -201,21 +177,8 @@ fn may_change_in_pod([old, new]: [&Node; 2], field: &FieldChange) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::{between, is_copied_to_pods};
+    use super::between;
     use crate::yaml;
-
-    #[test]
-    fn kserve_copies_most_labels_of_a_service_to_its_pods() {
-        let service = |labels: &str| {
-            let text = format!(
-                "{{apiVersion: serving.kserve.io/v1beta1, kind: InferenceService, metadata: {{labels: {labels}}}}}"
-            );
-            yaml::parse_scratch(&text).unwrap_or_default()[0].root.clone()
-        };
-        let old = service("{}");
-        let is_copied = |labels| is_copied_to_pods(&old, &between(&old, &service(labels))[0]);
-        assert!(is_copied("{team: a}") && !is_copied("{networking.knative.dev/visibility: cluster-local}"));
-    }
 
     #[test]
     fn a_default_that_is_written_out_is_not_refused() {
