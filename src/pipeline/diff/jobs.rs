@@ -129,12 +129,13 @@ fn in_place(old: Version, new: Version, before: &[Node], after: &[Node]) -> Vec<
         match earlier.get(&(object.kind(), object.name())) {
             Some(was) if old.is_job_object() && was.kind() == old.job().kind.name => {
                 let defaults: BTreeMap<_, _> = old.job().operator.job_object(old.job()).writes.into_iter().collect();
+                let edit = updates::ObjectEdit::new([old.job().root(), new.job().root()]);
                 // The stored job has its webhook's defaults already, so writing one out changes nothing.
                 let judged = |field: FieldChange| match defaults.get(&field.steps) {
                     Some(default) if !field.before.exists() && *default == field.after => {
                         field.with_effect(Update::Applied)
                     }
-                    _ => by_operator(old, new, field),
+                    _ => by_operator(old, new, &edit, field),
                 };
                 changed.extend(fields::between(was, object).into_iter().map(judged));
             }
@@ -153,12 +154,12 @@ fn in_place(old: Version, new: Version, before: &[Node], after: &[Node]) -> Vec<
     changed
 }
 
-fn by_operator(old: Version, new: Version, field: FieldChange) -> FieldChange {
+fn by_operator(old: Version, new: Version, edit: &updates::ObjectEdit, field: FieldChange) -> FieldChange {
     let (job, roots) = (old.job(), [old.job().root(), new.job().root()]);
     let default = job.facts().defaults.at(&field.steps.0);
     let spells_default = [&field.before, &field.after].iter().all(|value| !value.exists() || *value == default);
     if spells_default
-        || updates::is_stored_alike(roots, &field)
+        || edit.is_stored_alike(&field)
         || field.is_respelled_quantity()
         || hooks::is_made_for_each_sync(job, new.app(), &new.target.settings)
     {

@@ -1,5 +1,6 @@
 //! What the API server does when an object that is no job changes under its old name.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use base64::Engine;
@@ -76,8 +77,9 @@ const SAME_IF_EMPTY: [&str; 9] =
 
 /// Each changed field, with what becomes of it.
 pub fn between(before: &Node, after: &Node) -> Vec<FieldChange> {
+    let edit = ObjectEdit::new([before, after]);
     let judged = |field: FieldChange| {
-        let effect = effect([before, after], &field);
+        let effect = edit.effect(&field);
         field.with_effect(effect)
     };
     let mut changed = fields::between(before, after);
@@ -99,30 +101,45 @@ fn stored_data(secret: &Node) -> BTreeMap<&str, String> {
     stored
 }
 
-fn effect([object, new]: [&Node; 2], field: &FieldChange) -> Update {
-    if field.is_respelled_quantity() || is_stored_alike([object, new], field) {
-        Update::Applied
-    } else if marks::is_create_only(new) {
-        Update::Ignored
-    } else if is_refused([object, new], field) || kueue::refuses(object, field, false) {
-        Update::Refused
-    } else {
-        Update::Applied
-    }
+/// The old and the new version of an object.
+pub struct ObjectEdit<'a> {
+    written: [&'a Node; 2],
+    /// The same with the API server's defaults.
+    stored: OnceCell<[Node; 2]>,
 }
 
-/// Whether the change only writes out, or leaves out, what the API server stores in that field of a `spec` anyway.
-pub fn is_stored_alike([old, new]: [&Node; 2], field: &FieldChange) -> bool {
-    let steps = &field.steps.0;
-    let stored = |object: &Node| {
-        let mut decoded = object.clone();
-        defaults::decode(&mut decoded);
-        decoded.at(steps).clone()
-    };
-    field.is_under(&["spec"])
-        && old.at(steps).exists() != new.at(steps).exists()
-        && defaults::is_built_in(old)
-        && stored(old) == stored(new)
+impl<'a> ObjectEdit<'a> {
+    pub fn new(written: [&'a Node; 2]) -> Self {
+        Self { written, stored: OnceCell::new() }
+    }
+
+    fn effect(&self, field: &FieldChange) -> Update {
+        let [old, new] = self.written;
+        if field.is_respelled_quantity() || self.is_stored_alike(field) {
+            Update::Applied
+        } else if marks::is_create_only(new) {
+            Update::Ignored
+        } else if is_refused(self.written, field) || kueue::refuses(old, field, false) {
+            Update::Refused
+        } else {
+            Update::Applied
+        }
+    }
+
+    /// Whether the change only writes out, or leaves out, what the API server stores in that field of a `spec` anyway.
+    pub fn is_stored_alike(&self, field: &FieldChange) -> bool {
+        let ([old, new], steps) = (self.written, &field.steps.0);
+        let is_added_or_removed = old.at(steps).exists() != new.at(steps).exists();
+        if !field.is_under(&["spec"]) || !is_added_or_removed || !defaults::is_built_in(old) {
+            return false;
+        }
+        let [old, new] = self.stored.get_or_init(|| {
+            let mut stored = self.written.map(Node::clone);
+            stored.iter_mut().for_each(defaults::decode);
+            stored
+        });
+        old.at(steps) == new.at(steps)
+    }
 }
 
 /// Whether the API server itself refuses this change from `object` to `new`.
