@@ -6,26 +6,26 @@ mod dependents;
 mod difference;
 mod mpi;
 mod pods;
+mod runtimes;
 mod text;
 mod variables;
 
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::path::PathBuf;
 
 pub use self::compare::{Side, compare};
 use self::convert::{API_VERSION, Converted, NAMESPACED, Runtime};
 pub use self::dependents::{MentionIndex, dependents};
 pub use self::difference::Difference;
+use self::runtimes::RuntimeStock;
 use crate::base::diagnostic::Failure;
 use crate::base::source::Source;
 use crate::cluster::Inventory;
 use crate::config::Settings;
 use crate::job::Job;
-use crate::k8s::digest;
 use crate::k8s::document::Document;
-use crate::yaml::{self, Node, Text, text};
-use crate::{kinds, simulation};
+use crate::kinds;
+use crate::simulation::{Processes, Simulation};
+use crate::yaml::{self, Node, map};
 
 pub const KINDS: [&str; 4] = ["PyTorchJob", "MPIJob", "JAXJob", "XGBoostJob"];
 
@@ -45,6 +45,16 @@ impl Migration<'_> {
     pub fn has_loss(&self) -> bool {
         self.differences.iter().any(|difference| difference.is_loss)
     }
+
+    /// The documents of `text` as a later run would read them. The TrainJob is the last.
+    fn documents(&self) -> Vec<Document> {
+        let source = Source::new(self.old.document.source.path(), self.text.clone());
+        let placed = |mut root: Node| {
+            root["metadata"].set_default("namespace", &self.old.root()["metadata"]["namespace"]);
+            Document { source: source.clone(), root }
+        };
+        yaml::parse(&source).unwrap_or_default().into_iter().map(|parsed| placed(parsed.root)).collect()
+    }
 }
 
 /// Migrates jobs of one target. With `runtime` they all use that one, which must exist.
@@ -54,114 +64,84 @@ pub fn migrate<'a>(
     inventory: &Inventory,
     settings: &Settings,
 ) -> Result<Vec<Migration<'a>>, Failure> {
-    let known: Vec<_> = kinds::referenced().filter(|it| it.kind.ends_with(NAMESPACED)).collect();
-    let (mut new_names, mut drafts, mut lent) = (HashSet::new(), Vec::new(), Vec::new());
-    let mut shareable = HashMap::new();
-    for document in inventory.repo.iter().filter(|it| it.root.kind() == NAMESPACED) {
-        shareable.entry(sharing_key(document, &document.root["spec"])).or_insert_with(|| document.root.clone());
-    }
     // Trainer refuses a job that is applied before its runtime, so the job that is written first gets a shared one.
     let mut jobs = jobs.to_vec();
     jobs.sort_by_cached_key(|job| {
         (job.document.source.path().to_owned(), job.document.headline().range().map(|range| range.start))
     });
+    let (mut stock, mut drafts, mut lent) = (RuntimeStock::new(inventory), Vec::new(), Vec::new());
     for old in jobs {
-        let namespace = old.namespace_or_default();
-        let existing = || known.iter().flat_map(|&resource| inventory.list(resource, namespace));
-        let named = match runtime.map(|name| (name, existing().filter(|it| it.name() == name).last())) {
-            Some((name, None)) => {
-                let help =
-                    "keep it in the repo or pass --snapshot, so that the Pods can be compared; or leave out --runtime";
-                return Err(Failure::new(format!("there is no runtime `{name}` for {old}"), help));
-            }
-            found => found.and_then(|(_, runtime)| runtime),
-        };
-        // Another target may hold it.
-        lent.extend(named.map(|root| Document { root: root.clone(), ..old.document.clone() }));
-        let awake = Side { job: old, inventory, settings }.awake();
-        let simulation = simulation::Simulation::of(&awake, inventory);
-        let processes = simulation::Processes::of(&simulation, &settings.accelerators);
-        let Converted { mut job, spec, differences } =
-            convert::convert(old, &processes, if named.is_some() { Runtime::Named } else { Runtime::Own });
-        let key = sharing_key(&old.document, &spec);
-        let (runtime, is_new) = match named.or_else(|| shareable.get(&key)) {
-            Some(found) => (found.clone(), false),
-            None => {
-                let is_free = |name: &Text| !new_names.contains(name) && existing().all(|it| it.name() != name);
-                // The name of a job with `generateName` ends in a stand-in for the random characters.
-                let given = &old.root()["metadata"];
-                let stem = given["name"].or(&given["generateName"]).str().trim_end_matches(['-', '.']);
-                let numbered = (2..).map(|number| text!("{stem}-runtime-{number}"));
-                let name = [text!("{stem}-runtime")].into_iter().chain(numbered).find(is_free).unwrap_or_default();
-                let metadata = yaml::map! { "name" => name, "namespace" => old.root()["metadata"].get("namespace") };
-                (
-                    yaml::map! { "apiVersion" => API_VERSION, "kind" => NAMESPACED, "metadata" => metadata, "spec" => spec },
-                    true,
-                )
-            }
-        };
-        job["spec"].set("runtimeRef", yaml::map! { "kind" => runtime.kind(), "name" => runtime.name() });
-        // An app gives its namespace to a job that names none, and another app may give the same file another.
-        let own_namespace = &old.root()["metadata"]["namespace"];
-        let mut documents: Vec<Node> = is_new.then(|| runtime.clone()).into_iter().chain([job]).collect();
-        if !own_namespace.is_written() {
-            documents.iter_mut().for_each(|root| _ = root["metadata"].remove("namespace"));
-        }
-        let written = text::write(old, documents.iter());
-        let (builder, place) = (&old.document.source, old.document.location(&old.root()["kind"]).traced());
-        let as_built = (builder.is_built() && builder.path() != place.source.path()).then(|| {
-            let text = format!(
-                "it is printed as {} builds it, with the names, the namespace and the values that it gets there; \
-                take those out before it goes into {}",
-                builder.name(),
-                place.source.name()
-            );
-            Difference { is_loss: false, topic: "text", text }
-        });
-        let migration = Migration {
-            old,
-            runtime: format!("{} {}", runtime.kind(), runtime.name()),
-            differences: differences.into_iter().chain(written.lost_comments).chain(as_built).collect(),
-            text: written.text,
-            range: written.range,
-        };
-        // What is compared is the text itself, as a later run would read it.
-        let source = Source::new(old.document.source.path(), migration.text.clone());
-        let roots = yaml::parse(&source).unwrap_or_default().into_iter().map(|parsed| {
-            let mut root = parsed.root;
-            root["metadata"].set_default("namespace", own_namespace);
-            root
-        });
-        drafts.push((migration, roots.map(|root| Document { source: source.clone(), root }).collect::<Vec<_>>()));
-        if is_new {
-            new_names.insert(Text::from(runtime.name()));
-            shareable.insert(key, runtime);
-        }
+        let named = runtime.map(|name| stock.named(name, old)).transpose()?;
+        // It may belong to another target, whose objects the comparison would not see.
+        lent.extend(named.clone().map(|root| Document { root, ..old.document.clone() }));
+        let migration = draft(old, named, &mut stock, inventory, settings);
+        let documents = migration.documents();
+        drafts.push((migration, documents));
     }
+
     let runtimes = drafts.iter().flat_map(|(_, documents)| documents).filter(|it| it.root.kind() == NAMESPACED);
     let known = inventory.repo.iter().chain(runtimes).cloned().chain(lent).collect();
     let extended = Inventory::new(inventory.snapshot.clone(), known);
     let mentions = MentionIndex::new(extended.repo.iter().map(|document| &document.root));
     let conclude = |(mut migration, mut documents): (Migration<'a>, Vec<Document>)| {
         let old = Side { job: migration.old, inventory, settings };
-        match read(documents.pop(), &extended, settings) {
-            Ok(new) => {
-                migration.differences.extend(compare(old, Side { job: &new, inventory: &extended, ..old }, &mentions))
-            }
-            Err(reason) => {
-                migration.differences.push(Difference::loss("job", format!("Trainer would refuse it: {reason}")))
-            }
-        }
+        migration.differences.extend(match read(documents.pop(), &extended, settings) {
+            Ok(new) => compare(old, Side { job: &new, inventory: &extended, ..old }, &mentions),
+            Err(reason) => vec![Difference::loss("job", format!("Trainer would refuse it: {reason}"))],
+        });
         migration.differences.sort_by_key(|difference| !difference.is_loss);
         migration
     };
     Ok(drafts.into_iter().map(conclude).collect())
 }
 
-/// What a runtime with this `spec` must have in common with a job to serve it. Folders may be applied apart.
-fn sharing_key(document: &Document, spec: &Node) -> (Option<PathBuf>, bool, Text, [u8; 32]) {
-    let Document { source, root } = document;
-    (source.path().parent().map(PathBuf::from), source.is_built(), root.namespace().into(), digest::of(spec))
+/// Converts a job and writes its text. Its differences are only those that no comparison would show.
+fn draft<'a>(
+    old: &'a Job,
+    named: Option<Node>,
+    stock: &mut RuntimeStock,
+    inventory: &Inventory,
+    settings: &Settings,
+) -> Migration<'a> {
+    let awake = Side { job: old, inventory, settings }.awake();
+    let simulation = Simulation::of(&awake, inventory);
+    let processes = Processes::of(&simulation, &settings.accelerators);
+    let Converted { mut job, spec, differences } =
+        convert::convert(old, &processes, if named.is_some() { Runtime::Named } else { Runtime::Own });
+    let mut documents = Vec::new();
+    let runtime = named.or_else(|| stock.shared(old, &spec)).unwrap_or_else(|| {
+        let new = stock.add(old, spec);
+        documents.push(new.clone());
+        new
+    });
+    job["spec"].set("runtimeRef", map! { "kind" => runtime.kind(), "name" => runtime.name() });
+    documents.push(job);
+    // An app gives its namespace to a job that names none, and another app may give the same file another.
+    if !old.root()["metadata"]["namespace"].is_written() {
+        documents.iter_mut().for_each(|root| _ = root["metadata"].remove("namespace"));
+    }
+    let written = text::write(old, documents.iter());
+    Migration {
+        old,
+        runtime: format!("{} {}", runtime.kind(), runtime.name()),
+        differences: differences.into_iter().chain(written.lost_comments).chain(built_text(old)).collect(),
+        text: written.text,
+        range: written.range,
+    }
+}
+
+/// The remark on a job that an overlay or a chart builds from another file.
+fn built_text(old: &Job) -> Option<Difference> {
+    let (builder, place) = (&old.document.source, old.document.location(&old.root()["kind"]).traced());
+    (builder.is_built() && builder.path() != place.source.path()).then(|| {
+        let text = format!(
+            "it is printed as {} builds it, with the names, the namespace and the values that it gets there; \
+            take those out before it goes into {}",
+            builder.name(),
+            place.source.name()
+        );
+        Difference { is_loss: false, topic: "text", text }
+    })
 }
 
 fn read(document: Option<Document>, inventory: &Inventory, settings: &Settings) -> Result<Job, String> {

@@ -11,8 +11,10 @@ use crate::k8s::schema::MISSING_FIELD;
 use crate::kinds::{CONFLICTING_FIELDS, INVALID_REPLICAS, check_job_name};
 use crate::yaml::{Node, list, map};
 
-pub const SERVICE: Assembler = Assembler { restarts_for_metadata: service_copies_to_pods, ..Assembler::new(read_service, on_update) };
-pub const LLM_SERVICE: Assembler = Assembler { restarts_for_metadata: llm_service_copies_to_pods, ..Assembler::new(read_llm_service, on_update) };
+pub const SERVICE: Assembler =
+    Assembler { restarts_for_metadata: service_copies_to_pods, ..Assembler::new(read_service, on_update) };
+pub const LLM_SERVICE: Assembler =
+    Assembler { restarts_for_metadata: llm_service_copies_to_pods, ..Assembler::new(read_llm_service, on_update) };
 
 /// The fields of a predictor or an explainer that each stand for its main container.
 const SERVERS: &str = "model huggingface lightgbm onnx paddle pmml pytorch sklearn tensorflow triton xgboost art";

@@ -21,8 +21,8 @@ use super::{gang_of, number_namesakes, refuse_expansion, refuse_sizing, suspende
 use crate::base::diagnostic::{Findings, rules};
 use crate::config::{Settings, TemplateEdits, WorkloadKind};
 use crate::job::{
-    Blueprint, Dormant, Expansion, Facts, Gang, Job, JobObject, Kind, Lifetime, Operator, Priorities, Reading, Role, Sight,
-    Unmodelled, Update,
+    Blueprint, Dormant, Expansion, Facts, Gang, Job, JobObject, Kind, Lifetime, Operator, Priorities, Reading, Role,
+    Sight, Unmodelled, Update,
 };
 use crate::yaml::{Node, Path, Text, map, text};
 
