@@ -47,12 +47,16 @@ impl<'a> ExistingPods<'a> {
                 unsettled.push(own);
             }
         }
-        let presence = match () {
-            () if is_dormant => Presence::Dormant,
-            () if has_finished => Presence::Finished,
-            () if !kept.is_empty() => Presence::Running,
-            () if has_outdated => Presence::Outdated,
-            () => Presence::Absent,
+        let presence = if is_dormant {
+            Presence::Dormant
+        } else if has_finished {
+            Presence::Finished
+        } else if !kept.is_empty() {
+            Presence::Running
+        } else if has_outdated {
+            Presence::Outdated
+        } else {
+            Presence::Absent
         };
         Self { settled, kept, unsettled, pruned, presence, is_ending }
     }

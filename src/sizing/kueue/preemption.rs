@@ -124,10 +124,13 @@ impl<'h, 'k, 'a> Hunt<'h, 'k, 'a> {
         let is_forbidden = self.applicant.policy.while_borrowing.is_none();
         let is_under_quota = self.short.iter().all(|&key| balance.used(queue, key) < balance.nominal(queue, key));
         let by_quota = has(Claim::ByQuota);
-        let may_borrow: &[bool] = match () {
-            () if !by_quota && !has(Claim::ByPriority) || is_forbidden && !is_under_quota => &[true],
-            () if is_forbidden && !by_quota => &[false, true],
-            () => &[true, false],
+        // Kueue makes one try or two, each of which either lets the job borrow or does not.
+        let may_borrow: &[bool] = if (!by_quota && !has(Claim::ByPriority)) || (is_forbidden && !is_under_quota) {
+            &[true]
+        } else if is_forbidden && !by_quota {
+            &[false, true]
+        } else {
+            &[true, false]
         };
         may_borrow.iter().find_map(|&may_borrow| self.pick(may_borrow, has_room))
     }

@@ -93,10 +93,12 @@ impl<'a> Tickets<'a> {
                 queue: cohorts.position(workload.cluster_queue(inventory)?)?,
                 place: workload.place(),
                 reserved: workload.reserved_at(),
-                state: match () {
-                    () if workload.holds_quota() => TicketState::Admitted,
-                    () if workload.is_set_aside() => TicketState::Out,
-                    () => TicketState::Waiting,
+                state: if workload.holds_quota() {
+                    TicketState::Admitted
+                } else if workload.is_set_aside() {
+                    TicketState::Out
+                } else {
+                    TicketState::Waiting
                 },
                 turn: 0,
                 shape: workload.pod_sets().as_ptr().addr(),
