@@ -204,7 +204,7 @@ impl<'a> JobLedger<'_, 'a> {
                 // The Pods that do start take the victims' room, so it stays taken.
                 if !preempted.places_all {
                     if let Some((tenants, memory)) = &mut self.planner.tenants {
-                        tenants.retire(&preempted.pods);
+                        tenants.retire(&preempted.pods, &self.planner.ledger);
                         *memory = LossMemory::default();
                     }
                     return Preemption::InVain;

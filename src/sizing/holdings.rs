@@ -1,20 +1,31 @@
 //! Which jobs hold the accelerators of each node.
 
+use std::cell::RefCell;
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use super::residents::Residents;
+use super::bit_set::BitSet;
 use crate::base::words;
 use crate::cluster::ClusterPod;
 use crate::job::JOB_LABEL;
 
 const MOST_NAMED: usize = 3;
 
+/// Accelerators of a node that a holder takes. A negative number gives them back.
+#[derive(Clone, Copy)]
 struct Holding {
-    /// A position in `Residents::all`.
-    resident: usize,
     holder: usize,
+    node: usize,
     accelerators: i64,
+}
+
+/// What each holder has on some nodes, after the first `seen` changes.
+#[derive(Default)]
+struct Ranking {
+    seen: usize,
+    sums: HashMap<usize, i128>,
+    /// The holders that have any, the largest first.
+    ranked: BTreeSet<(Reverse<i128>, usize)>,
 }
 
 #[derive(Default)]
@@ -22,7 +33,11 @@ pub struct Holdings<'a> {
     /// The namespace and the name of each job or lone Pod.
     holders: Vec<(&'a str, &'a str)>,
     positions: HashMap<(&'a str, &'a str), usize>,
-    by_node: Vec<Vec<Holding>>,
+    /// By position in `Residents::all`.
+    of_resident: HashMap<usize, Holding>,
+    changes: Vec<Holding>,
+    /// Many jobs suit the same nodes, so each ranking is kept and only brought up to date.
+    rankings: RefCell<HashMap<BitSet, Ranking>>,
 }
 
 /// The name of the Pod's job, else its own.
@@ -38,29 +53,39 @@ impl<'a> Holdings<'a> {
                 self.holders.push(holder);
                 self.holders.len() - 1
             });
-            self.by_node.resize_with(self.by_node.len().max(node + 1), Vec::new);
-            self.by_node[node].push(Holding { resident, holder, accelerators });
+            let holding = Holding { holder, node, accelerators };
+            self.of_resident.insert(resident, holding);
+            self.changes.push(holding);
+        }
+    }
+
+    /// Notes that a resident left its node, or came back.
+    pub fn seat(&mut self, resident: usize, is_seated: bool) {
+        if let Some(&holding) = self.of_resident.get(&resident) {
+            let accelerators = if is_seated { holding.accelerators } else { -holding.accelerators };
+            self.changes.push(Holding { accelerators, ..holding });
         }
     }
 
     /// Reads like `GPUs there are held by ml/llama (16), ml/bert (4) and 2 more`.
-    pub fn describe(&self, nodes: &[usize], residents: &Residents) -> Option<String> {
-        let mut sums = vec![0_i64; self.holders.len()];
-        let holdings = nodes.iter().filter_map(|&node| self.by_node.get(node)).flatten();
-        for holding in holdings.filter(|holding| residents.all[holding.resident].node.is_some()) {
-            sums[holding.holder] = sums[holding.holder].saturating_add(holding.accelerators);
+    pub fn describe(&self, nodes: &BitSet) -> Option<String> {
+        let mut rankings = self.rankings.borrow_mut();
+        let Ranking { seen, sums, ranked } = rankings.entry(nodes.clone()).or_default();
+        let unseen = &self.changes[std::mem::replace(seen, self.changes.len())..];
+        for &Holding { holder, accelerators, .. } in unseen.iter().filter(|change| nodes.contains(change.node)) {
+            let sum = sums.entry(holder).or_default();
+            ranked.remove(&(Reverse(*sum), holder));
+            *sum += i128::from(accelerators);
+            if *sum > 0 {
+                ranked.insert((Reverse(*sum), holder));
+            }
         }
-        let mut held: Vec<_> =
-            sums.into_iter().enumerate().filter(|(_, sum)| *sum > 0).map(|(at, sum)| (Reverse(sum), at)).collect();
-        let unnamed = held.len().saturating_sub(MOST_NAMED);
-        if unnamed > 0 {
-            held.select_nth_unstable(MOST_NAMED);
-            held.truncate(MOST_NAMED);
-        }
-        held.sort_unstable();
-        let named =
-            held.iter().map(|&(Reverse(sum), at)| format!("{}/{} ({sum})", self.holders[at].0, self.holders[at].1));
-        let all = words::series(named.chain((unnamed > 0).then(|| format!("{unnamed} more"))), "and");
-        (!held.is_empty()).then(|| format!("GPUs there are held by {all}"))
+        let name = |&(Reverse(sum), at): &(Reverse<i128>, usize)| {
+            let (namespace, name) = self.holders[at];
+            format!("{namespace}/{name} ({sum})")
+        };
+        let rest = (ranked.len() > MOST_NAMED).then(|| format!("{} more", ranked.len() - MOST_NAMED));
+        let all = words::series(ranked.iter().take(MOST_NAMED).map(name).chain(rest), "and");
+        (!ranked.is_empty()).then(|| format!("GPUs there are held by {all}"))
     }
 }

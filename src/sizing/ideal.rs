@@ -8,6 +8,7 @@ use super::limit::Limit;
 use super::obstacles;
 use super::packing::Packer;
 use super::planner::Planner;
+use super::prospects::Prospects;
 use super::verdict::Decision;
 use super::workload::Workload;
 use crate::job::Job;
@@ -40,7 +41,7 @@ pub fn busy_or_never<'a>(
     }
     let short = workload.pod_sets.iter().zip(&attempt.packer.prospects).filter(|(it, _)| it.role == limit.role());
     let may_grow = matches!(limit, Limit::Nodes(_)) && scenario == Scenario::Ideal { has_pools: true };
-    let pool = if may_grow { short.flat_map(|(_, nodes)| nodes).find_map(|&node| pools[node]) } else { None };
+    let pool = if may_grow { short.flat_map(|(_, nodes)| nodes.iter()).find_map(|node| pools[node]) } else { None };
     Decision::Busy { limit, pool: pool.map(String::from) }
 }
 
@@ -48,7 +49,7 @@ pub fn busy_or_never<'a>(
 pub fn homeless_role<'a>(workload: &'a Workload<'a>, planner: &mut Planner<'a>) -> Option<Decision> {
     let mut packer = Packer::new(workload, &mut planner.ideal().1.ledger, true);
     packer.aim(workload.pod_sets.iter().map(|pod_set| pod_set.placement.clone()).collect());
-    let pod_set = packer.prospects.iter().position(Vec::is_empty)?;
+    let pod_set = packer.prospects.iter().position(Prospects::is_empty)?;
     let mut counts = vec![0; workload.pod_sets.len()];
     counts[pod_set] = 1;
     let short = packer.pack(&counts).err()?;

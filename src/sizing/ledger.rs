@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::devices::{Devices, Grant};
+use super::devices::{DeviceShape, Devices, Grant};
+use super::domain_tree::DomainRooms;
 use super::fleet::Fleet;
 use super::holdings::{self, Holdings};
+use super::limit::Obstacle;
+use super::node_memo::{NodeGroups, NodeMemo};
 use super::residents::{Resident, Residents};
 use super::workload::{PodSet, Workload};
 use crate::cluster::{ClusterNode, ClusterPod, Inventory};
@@ -31,6 +34,19 @@ pub struct Column {
 /// Positive amounts, each with the position of its column. Accelerators come first.
 pub type Demand = Vec<(usize, i64)>;
 
+/// All that decides whether a node has room for a Pod, other Pods aside. The first is the address of its node filter.
+pub type PodShape = (usize, Demand, DeviceShape);
+
+/// What jobs have asked about every node.
+#[derive(Default)]
+pub struct NodeMemos {
+    /// The nodes that have room, by how many accelerators they have free.
+    pub vacancies: NodeMemo<PodShape, NodeGroups<u8>>,
+    pub obstacles: NodeMemo<PodShape, NodeGroups<Obstacle>>,
+    /// The key also has the address of the tree, and what the Pods at each depth must be a multiple of.
+    pub domain_rooms: NodeMemo<(PodShape, usize, Vec<i64>), DomainRooms>,
+}
+
 pub struct Ledger<'a> {
     pub fleet: Fleet<'a>,
     pub residents: Residents<'a>,
@@ -40,6 +56,9 @@ pub struct Ledger<'a> {
     pub columns: Vec<Column>,
     /// How often a Pod of the snapshot has left each node or come to it.
     pub moves: Vec<usize>,
+    /// The node of each lasting change of free room, in order.
+    pub changes: Vec<usize>,
+    pub memos: NodeMemos,
 }
 
 /// The snapshot's Pods, in its order, each on the node that it holds.
@@ -123,7 +142,8 @@ impl<'a> Ledger<'a> {
             }
         }
         let devices = Devices::new(residents.inventory, &mut fleet, pods);
-        Self { moves: vec![0; fleet.nodes.len()], fleet, residents, devices, holdings, columns }
+        let moves = vec![0; fleet.nodes.len()];
+        Self { fleet, residents, devices, holdings, columns, moves, changes: Vec::new(), memos: NodeMemos::default() }
     }
 
     pub fn demand(&self, requests: &Resources) -> Demand {
@@ -146,7 +166,13 @@ impl<'a> Ledger<'a> {
     }
 
     /// Takes the room of `pods` Pods from the node. A negative number gives it back.
-    pub fn take(&mut self, demand: &Demand, node: usize, pods: i64) {
+    fn take(&mut self, demand: &Demand, node: usize, pods: i64) {
+        self.take_on_trial(demand, node, pods);
+        self.changes.push(node);
+    }
+
+    /// The same for a caller that will undo it, so that the memos need not hear of it.
+    pub fn take_on_trial(&mut self, demand: &Demand, node: usize, pods: i64) {
         for &(column, amount) in demand {
             let free = &mut self.columns[column].free[node];
             *free = free.saturating_sub(amount.saturating_mul(pods));
@@ -156,7 +182,10 @@ impl<'a> Ledger<'a> {
     /// Moves the snapshot's Pod at this position to a node or off it, and gives the node that it had.
     pub fn seat(&mut self, at: usize, pod: &ClusterPod, node: Option<usize>) -> Option<usize> {
         let (demand, before) = (self.demand(&pod.requests), std::mem::replace(&mut self.residents.all[at].node, node));
-        self.devices.seat(at, node.is_some());
+        self.changes.extend(self.devices.seat(at, node.is_some()));
+        if before.is_some() != node.is_some() {
+            self.holdings.seat(at, node.is_some());
+        }
         for (node, pods) in [(before, -1), (node, 1)] {
             if let Some(node) = node {
                 self.take(&demand, node, pods);
@@ -198,6 +227,14 @@ impl<'a> Ledger<'a> {
             node: Some(node),
         });
         at
+    }
+
+    /// Takes a Pod that [`Self::lodge`] gave a node off it again, and returns that node.
+    pub fn dislodge(&mut self, resident: usize, demand: &Demand) -> Option<usize> {
+        let node = self.residents.all[resident].node.take()?;
+        self.take(demand, node, -1);
+        self.holdings.seat(resident, false);
+        Some(node)
     }
 
     /// The accelerators of any sort that are free on the node.

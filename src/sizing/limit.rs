@@ -1,5 +1,6 @@
 //! What keeps a job from getting more Pods: the nodes, a quota or a queue.
 
+use super::fleet::Exclusion;
 use crate::k8s::quantity::Quantity;
 use crate::yaml::Text;
 
@@ -20,6 +21,30 @@ pub struct Shortfall {
     pub summary: String,
     /// What would let a Pod onto more nodes, if that is plain.
     pub remedy: Option<String>,
+}
+
+/// What keeps a Pod off one node. The first three are those of a node that suits the Pod.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Obstacle {
+    /// Too little is free in this column of the ledger.
+    Full(usize),
+    /// Its free devices do not serve the Pod's claims.
+    Claims,
+    Neighbour(PodFilter),
+    Excluded(Exclusion),
+    /// The node has less in this column than one Pod asks for, even when it is empty.
+    Small(usize),
+    /// The node has too few devices that match the request at this position, even when it is empty.
+    Unequipped(usize),
+}
+
+/// The scheduler's filters that depend on other Pods.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PodFilter {
+    HostPort,
+    AntiAffinity,
+    Affinity,
+    Spread,
 }
 
 /// A quota or a queue that has too little of one resource.

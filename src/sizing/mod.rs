@@ -1,6 +1,7 @@
 //! Replica counts, and whether each job fits. Pure: the same jobs and snapshot give the same answer.
 
 mod attempt;
+mod bit_set;
 mod budget;
 mod contention;
 mod devices;
@@ -23,6 +24,7 @@ pub mod lock;
 mod margins;
 mod mismatch;
 mod neighbours;
+mod node_memo;
 mod obstacles;
 mod outcome;
 mod own_pods;
@@ -30,6 +32,7 @@ mod packing;
 mod planner;
 mod preemption;
 mod preflight;
+mod prospects;
 mod queues;
 mod residents;
 mod rivals;

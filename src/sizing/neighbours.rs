@@ -6,18 +6,11 @@ use std::rc::Rc;
 
 use super::fleet::{Exclusion, NodeFilter, Topology};
 use super::ledger::Ledger;
+use super::limit::PodFilter;
 use super::residents::Seated;
 use super::workload::{PodSet, Workload};
 use crate::cluster::selector::{self, clash};
 use crate::yaml::{Node, map};
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum PodFilter {
-    HostPort,
-    AntiAffinity,
-    Affinity,
-    Spread,
-}
 
 enum Test {
     Empty,
@@ -115,6 +108,11 @@ impl Neighbours {
 
     pub fn constrain(&self, pod_set: usize) -> bool {
         !self.0[pod_set].is_empty()
+    }
+
+    /// Whether Pods that are there already keep this Pod set off some node.
+    pub fn close_nodes_to(&self, pod_set: usize) -> bool {
+        self.0[pod_set].iter().any(|check| matches!(check.test, Test::Empty) && check.total > 0)
     }
 
     /// The most nodes that one Pod of the job can close to this Pod set. Affinity and spread have no such bound.

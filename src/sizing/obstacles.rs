@@ -2,52 +2,33 @@
 
 use std::collections::BTreeMap;
 
+use super::bit_set::BitSet;
 use super::fleet::{self, Exclusion};
 use super::ledger::{self, Column, POD_SLOTS};
-use super::limit::Shortfall;
+use super::limit::{Obstacle, PodFilter, Shortfall};
 use super::mismatch;
-use super::neighbours::PodFilter;
 use super::packing::Packer;
 use super::workload::Workload;
 use crate::base::words;
 use crate::cluster::selector;
 use crate::k8s::resources::is_gpu;
-use crate::yaml::Text;
-
-/// The first three are those of a node that suits the Pod.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Obstacle<'p> {
-    /// Too little is free in this column.
-    Full(usize),
-    /// Its free devices do not serve the Pod's claims.
-    Claims,
-    Neighbour(PodFilter),
-    Excluded(Exclusion),
-    /// The node has less in this column than one Pod asks for, even when it is empty.
-    Small(usize),
-    /// The node has too few devices that match a request for this class, even when it is empty.
-    Unequipped(&'p Text),
-}
 
 /// The first obstacle of a node that does not suit the Pod.
 const UNSUITED: Obstacle = Obstacle::Excluded(Exclusion::Unselected);
 
-/// The nodes, sorted by what keeps the next Pod of one Pod set off them.
+/// The nodes that one Pod set selects, sorted by what keeps its next Pod off them.
 struct NodeSurvey<'s, 'p, 'a> {
     packer: &'s Packer<'p, 'a>,
     workload: &'s Workload<'s>,
     pod_set: usize,
-    nodes: BTreeMap<Obstacle<'s>, Vec<usize>>,
+    nodes: BTreeMap<Obstacle, BitSet>,
 }
 
 /// `pod_set` is the one that the packer's last attempt left short.
 pub fn shortfall(packer: &Packer, workload: &Workload, pod_set: usize) -> Shortfall {
-    let mut nodes = BTreeMap::<_, Vec<_>>::new();
-    for node in 0..packer.ledger.fleet.nodes.len() {
-        nodes.entry(obstacle(packer, pod_set, node)).or_default().push(node);
-    }
-    let survey = NodeSurvey { packer, workload, pod_set, nodes };
-    let suited: Vec<_> = survey.nodes.range(..UNSUITED).flat_map(|(_, it)| it).copied().collect();
+    let survey = NodeSurvey { packer, workload, pod_set, nodes: by_obstacle(packer, pod_set) };
+    let mut suited = BitSet::new(packer.ledger.fleet.nodes.len());
+    survey.nodes.range(..UNSUITED).for_each(|(_, nodes)| suited.insert_all(nodes));
     let (summary, remedy) =
         if suited.is_empty() { survey.why_none_suits() } else { (survey.why_full(&suited), survey.toleration()) };
     let role = workload.pod_sets[pod_set].role;
@@ -55,19 +36,34 @@ pub fn shortfall(packer: &Packer, workload: &Workload, pod_set: usize) -> Shortf
     Shortfall { role, placed: packer.placed.len() as u32, is_homeless, summary, remedy }
 }
 
-fn obstacle<'s>(packer: &'s Packer, pod_set: usize, node: usize) -> Obstacle<'s> {
+fn by_obstacle(packer: &Packer, pod_set: usize) -> BTreeMap<Obstacle, BitSet> {
+    let groups = packer.group_nodes(&packer.ledger.memos.obstacles, pod_set, |node| obstacle(packer, pod_set, node));
+    let mut nodes = groups.members.clone();
+    // What other Pods object to differs from job to job, so the memo cannot have it.
+    if packer.neighbours.constrain(pod_set)
+        && let Some(roomy) = nodes.remove(&Obstacle::Claims)
+    {
+        for node in roomy.iter() {
+            let obstacle = packer.neighbours.objection(pod_set, node).map_or(Obstacle::Claims, Obstacle::Neighbour);
+            nodes.entry(obstacle).or_insert_with(|| BitSet::new(packer.ledger.fleet.nodes.len())).insert(node);
+        }
+    }
+    nodes
+}
+
+/// Other Pods aside. `None` if the Pod set does not select the node.
+fn obstacle(packer: &Packer, pod_set: usize, node: usize) -> Option<Obstacle> {
     let (ledger, demand) = (&packer.ledger, &packer.demands[pod_set]);
     let exclusion = packer.node_filters[pod_set].exclusions[node];
     if exclusion == Some(Exclusion::Unselected) {
-        return Obstacle::Excluded(Exclusion::Unselected);
+        return None;
     }
     let small = demand.iter().find(|&&(column, amount)| ledger.columns[column].allocatable[node] < amount);
     (small.map(|&(column, _)| Obstacle::Small(column)))
-        .or_else(|| ledger.devices.lacking_class(&packer.device_demands[pod_set], node).map(Obstacle::Unequipped))
+        .or_else(|| ledger.devices.unservable_request(&packer.device_demands[pod_set], node).map(Obstacle::Unequipped))
         .or(exclusion.map(Obstacle::Excluded))
         .or_else(|| ledger.shortage(demand, node).map(Obstacle::Full))
-        .or_else(|| packer.neighbours.objection(pod_set, node).map(Obstacle::Neighbour))
-        .unwrap_or(Obstacle::Claims)
+        .or(Some(Obstacle::Claims))
 }
 
 impl NodeSurvey<'_, '_, '_> {
@@ -75,7 +71,7 @@ impl NodeSurvey<'_, '_, '_> {
         &self.packer.ledger.columns
     }
 
-    fn why_full(&self, suited: &[usize]) -> String {
+    fn why_full(&self, suited: &BitSet) -> String {
         let flavors = &self.packer.node_filters[self.pod_set].placement.flavors;
         let place =
             if flavors.is_empty() { String::new() } else { format!(" in flavor `{}`", flavors.join("` and `")) };
@@ -87,7 +83,7 @@ impl NodeSurvey<'_, '_, '_> {
             |it: &Obstacle| matches!(it, Obstacle::Full(column) if self.columns()[*column].is_accelerator);
         let lacks_accelerators = self.nodes.keys().any(is_accelerator);
         let others: Vec<_> = self.nodes.range(..UNSUITED).filter(|(obstacle, _)| !is_accelerator(obstacle)).collect();
-        let counted = |&(obstacle, nodes): &(&Obstacle, &Vec<usize>)| {
+        let counted = |&(obstacle, nodes): &(&Obstacle, &BitSet)| {
             format!("{} {}", nodes.len(), self.predicate(*obstacle, nodes))
         };
         let mut clauses = match others.as_slice() {
@@ -100,29 +96,27 @@ impl NodeSurvey<'_, '_, '_> {
             _ => vec![format!("of {subject}, {}", words::series(others.iter().map(counted), "and"))],
         };
         if lacks_accelerators || self.nodes.contains_key(&Obstacle::Claims) {
-            clauses.extend(self.packer.ledger.holdings.describe(suited, &self.packer.ledger.residents));
+            clauses.extend(self.packer.ledger.holdings.describe(suited));
         }
         clauses.extend(self.excluded("more "));
         clauses.join("; ")
     }
 
     /// Reads like `12 of 32 GPUs free, 3 of them stranded in lots too small for a Pod`.
-    fn accelerators(&self, suited: &[usize]) -> String {
+    fn accelerators(&self, suited: &BitSet) -> String {
         let Some(&(at, each)) = self.packer.demands[self.pod_set].first() else { return String::new() };
         let column = &self.columns()[at];
-        let sum = |amounts: &[i64], most: i64| {
-            suited
-                .iter()
-                .map(|&node| amounts[node])
-                .filter(|amount| (0..most).contains(amount))
-                .fold(0, i64::saturating_add)
-        };
-        let (total, stranded) = (sum(&column.allocatable, i64::MAX), sum(&column.free, each));
-        let mut is_suited = vec![false; column.free.len()];
-        suited.iter().for_each(|&node| is_suited[node] = true);
-        let own = self.packer.placed.iter().filter(|(_, node)| is_suited[*node]);
+        let (mut total, mut free, mut stranded) = (0_i64, 0_i64, 0_i64);
+        suited.iter().for_each(|node| {
+            let left = column.free[node].max(0);
+            total = total.saturating_add(column.allocatable[node]);
+            free = free.saturating_add(left);
+            stranded = stranded.saturating_add(if left < each { left } else { 0 });
+        });
+        // What the job's own Pods have taken in this attempt counts as free.
+        let own = self.packer.placed.iter().filter(|(_, node)| suited.contains(*node));
         let taken = own.flat_map(|(pod_set, _)| &self.packer.demands[*pod_set]).filter(|(column, _)| *column == at);
-        let free = taken.fold(sum(&column.free, i64::MAX), |free, (_, amount)| free.saturating_add(*amount));
+        let free = taken.fold(free, |free, (_, amount)| free.saturating_add(*amount));
         let all = devices(total, &column.name);
         let amount = if free == total { format!("{all} in all") } else { format!("{free} of {all} free") };
         if stranded == 0 {
@@ -132,7 +126,7 @@ impl NodeSurvey<'_, '_, '_> {
         }
     }
 
-    fn predicate(&self, obstacle: Obstacle, nodes: &[usize]) -> String {
+    fn predicate(&self, obstacle: Obstacle, nodes: &BitSet) -> String {
         let (is, has, s) = if nodes.len() == 1 { ("is", "has", "s") } else { ("are", "have", "") };
         match obstacle {
             Obstacle::Full(column) if self.columns()[column].name == POD_SLOTS => format!("run{s} out of Pod slots"),
@@ -154,7 +148,7 @@ impl NodeSurvey<'_, '_, '_> {
     /// The nodes that are selected and large enough, and that the Pod may not use.
     fn excluded(&self, adjective: &str) -> Vec<String> {
         let range = Obstacle::Excluded(Exclusion::Tainted)..=Obstacle::Excluded(Exclusion::NotReady);
-        let clause = |(&obstacle, nodes): (&Obstacle, &Vec<usize>)| {
+        let clause = |(&obstacle, nodes): (&Obstacle, &BitSet)| {
             format!("{} {}", words::count(nodes.len(), &format!("{adjective}node")), self.predicate(obstacle, nodes))
         };
         self.nodes.range(range).map(clause).collect()
@@ -162,7 +156,7 @@ impl NodeSurvey<'_, '_, '_> {
 
     fn taint(&self) -> Option<String> {
         let node =
-            &self.packer.ledger.fleet.nodes[*self.nodes.get(&Obstacle::Excluded(Exclusion::Tainted))?.first()?];
+            &self.packer.ledger.fleet.nodes[self.nodes.get(&Obstacle::Excluded(Exclusion::Tainted))?.iter().next()?];
         let mut taints =
             selector::untolerated(&node.taints, &self.packer.node_filters[self.pod_set].placement.tolerations);
         taints.find(|taint| !fleet::is_passing(taint)).map(fleet::describe)
@@ -181,13 +175,13 @@ impl NodeSurvey<'_, '_, '_> {
             );
         }
         let (fleet, filter) = (&self.packer.ledger.fleet, &self.packer.node_filters[self.pod_set]);
-        let is_narrowed = self.nodes.contains_key(&Obstacle::Excluded(Exclusion::Unselected));
+        let is_narrowed = filter.exclusions.contains(&Some(Exclusion::Unselected));
         let among = if is_narrowed { "node that it selects" } else { "node" };
         // The nodes that got furthest through the checks say most.
         match self.nodes.iter().next_back() {
             Some((&Obstacle::Small(column), nodes)) => {
                 let Column { name, allocatable, .. } = &self.columns()[column];
-                let most = ledger::quantity(name, nodes.iter().map(|&node| allocatable[node]).max().unwrap_or(0));
+                let most = ledger::quantity(name, nodes.iter().map(|node| allocatable[node]).max().unwrap_or(0));
                 let asked = self.workload.pod_sets[self.pod_set].requests.get(name).unwrap_or_default();
                 if most.is_zero() {
                     return (format!("no {among} offers `{name}`"), Some(mismatch::of_resource(name, &fleet.nodes)));
@@ -195,12 +189,13 @@ impl NodeSurvey<'_, '_, '_> {
                 let summary = format!("it asks for {asked} `{name}`, and no {among} offers more than {most}");
                 (summary, Some(format!("lower `{name}` from {asked} to {most}")))
             }
-            Some((Obstacle::Unequipped(class), _)) => (
-                format!("no {among} has enough devices of class `{class}` that match its claim"),
-                Some("compare the claim's count and selectors with `kubectl get resourceslices -o yaml`".into()),
-            ),
-            Some(_) => mismatch::of_placement(&filter.placement, &fleet.nodes),
-            None => ("the cluster has no node".into(), None),
+            Some((&Obstacle::Unequipped(request), _)) => {
+                let class = self.packer.device_demands[self.pod_set].class_of(request);
+                let remedy = "compare the claim's count and selectors with `kubectl get resourceslices -o yaml`";
+                (format!("no {among} has enough devices of class `{class}` that match its claim"), Some(remedy.into()))
+            }
+            _ if fleet.nodes.is_empty() => ("the cluster has no node".into(), None),
+            _ => mismatch::of_placement(&filter.placement, &fleet.nodes),
         }
     }
 }

@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use super::devices::{DeviceDemand, Grant, SelectorFailure};
+use super::devices::{DeviceDemand, DeviceShape, Grant, SelectorFailure};
 use super::fleet::{NodeFilter, Placement};
-use super::ledger::{Demand, Ledger};
+use super::ledger::{Demand, Ledger, PodShape};
 use super::neighbours::Neighbours;
+use super::node_memo::{NodeChanges, NodeGroups, NodeMemo};
+use super::prospects::Prospects;
 use super::workload::Workload;
 
 /// How the Pods of a Pod set pick among the nodes that can take them.
@@ -32,7 +34,7 @@ pub struct Packer<'p, 'a> {
     pub node_filters: Vec<Rc<NodeFilter>>,
     pub neighbours: Neighbours,
     /// For each Pod set, the nodes that had room for one of its Pods at the start, the most wanted first.
-    pub prospects: Vec<Vec<usize>>,
+    pub prospects: Vec<Prospects>,
     /// The Pod set and the node of each Pod of the last attempt.
     pub placed: Vec<(usize, usize)>,
     /// The devices of each of those Pods.
@@ -203,31 +205,33 @@ impl<'p, 'a> Packer<'p, 'a> {
         if *left == 0 {
             return;
         }
-        let prospects = std::mem::take(&mut self.prospects[pod_set]);
+        let prospects = self.prospects[pod_set].clone();
         let spreads = self.neighbours.spread_over(pod_set).is_some();
         let later = &if manner == Manner::Snug { Vec::new() } else { self.grouped(later) };
         let per_visit = if spreads || manner == Manner::Careless { 1 } else { u32::MAX };
         match manner {
             Manner::Sparing if !later.is_empty() => {
-                for &node in &prospects {
-                    while *left > 0 && self.harm(pod_set, node, 1, later) == Some(0) {
+                for node in prospects.iter() {
+                    while self.harm(pod_set, node, 1, later) == Some(0) {
                         *left -= self.put(pod_set, node, 1);
+                        if *left == 0 {
+                            return;
+                        }
                     }
                 }
-                let (mut nodes, batch) = (if *left > 0 { prospects.clone() } else { Vec::new() }, per_visit.min(*left));
-                nodes.sort_by_cached_key(|&node| self.harm(pod_set, node, batch, later).unwrap_or(i64::MAX));
+                let batch = per_visit.min(*left);
+                let nodes = prospects.sorted_by(|node| self.harm(pod_set, node, batch, later).unwrap_or(i64::MAX));
                 self.sweep(pod_set, left, &nodes, per_visit);
             }
             Manner::Careless => {
-                let mut nodes: Vec<_> = prospects.iter().rev().copied().collect();
+                let mut nodes = prospects.reversed();
                 if !later.is_empty() && !spreads {
-                    nodes.sort_by_cached_key(|&node| Reverse(self.harm(pod_set, node, 1, later)));
+                    nodes = nodes.sorted_by(|node| Reverse(self.harm(pod_set, node, 1, later)));
                 }
                 self.sweep(pod_set, left, &nodes, per_visit);
             }
             _ => self.sweep(pod_set, left, &prospects, per_visit),
         }
-        self.prospects[pod_set] = prospects;
     }
 
     /// One of each group of Pod sets that have the same room on every node, with the size of its group.
@@ -242,10 +246,10 @@ impl<'p, 'a> Packer<'p, 'a> {
     }
 
     /// Goes round the nodes until the Pods are placed or a whole round places none.
-    fn sweep(&mut self, pod_set: usize, left: &mut u32, nodes: &[usize], per_visit: u32) {
+    fn sweep(&mut self, pod_set: usize, left: &mut u32, nodes: &Prospects, per_visit: u32) {
         let mut before = None;
         while before.replace(*left) != Some(*left) {
-            for &node in nodes {
+            for node in nodes.iter() {
                 if *left == 0 {
                     return;
                 }
@@ -264,7 +268,7 @@ impl<'p, 'a> Packer<'p, 'a> {
             let Some(grant) = self.ledger.devices.allocate(&self.device_demands[pod_set], node) else { break };
             self.ledger.devices.take(&grant);
             self.grants.push(grant);
-            self.ledger.take(&self.demands[pod_set], node, 1);
+            self.ledger.take_on_trial(&self.demands[pod_set], node, 1);
             self.neighbours.count(pod_set, node, 1);
             self.placed.push((pod_set, node));
             pods += 1;
@@ -275,7 +279,7 @@ impl<'p, 'a> Packer<'p, 'a> {
     pub fn undo_to(&mut self, kept: usize) {
         self.grants.drain(kept..).for_each(|grant| self.ledger.devices.release(&grant));
         for (pod_set, node) in self.placed.drain(kept..) {
-            self.ledger.take(&self.demands[pod_set], node, -1);
+            self.ledger.take_on_trial(&self.demands[pod_set], node, -1);
             self.neighbours.count(pod_set, node, -1);
         }
     }
@@ -286,12 +290,33 @@ impl<'p, 'a> Packer<'p, 'a> {
         {
             return 0;
         }
-        self.ledger.room(&self.demands[pod_set], node).min(self.ceiling(pod_set, node))
+        let of_devices = self.ledger.devices.room(&self.device_demands[pod_set], node);
+        self.ledger.room(&self.demands[pod_set], node).min(self.neighbours.ceiling(pod_set, node)).min(of_devices)
     }
 
-    /// The most Pods that other Pods and the free devices let the node take.
-    fn ceiling(&self, pod_set: usize, node: usize) -> i64 {
-        self.neighbours.ceiling(pod_set, node).min(self.ledger.devices.room(&self.device_demands[pod_set], node))
+    pub fn changes(&self) -> NodeChanges<'_> {
+        let mut on_trial: Vec<_> = self.placed.iter().map(|&(_, node)| node).collect();
+        on_trial.dedup();
+        NodeChanges { nodes: self.ledger.fleet.nodes.len(), lasting: &self.ledger.changes, on_trial }
+    }
+
+    /// The shape of a Pod set whose devices have this one.
+    pub fn shape(&self, pod_set: usize, devices: DeviceShape) -> PodShape {
+        (Rc::as_ptr(&self.node_filters[pod_set]).addr(), self.demands[pod_set].clone(), devices)
+    }
+
+    /// Sorts the nodes into groups. `group_of` may depend only on the node's free room and on the Pod set's shape.
+    pub fn group_nodes<G: Copy + Ord>(
+        &self,
+        memo: &NodeMemo<PodShape, NodeGroups<G>>,
+        pod_set: usize,
+        group_of: impl Fn(usize) -> Option<G>,
+    ) -> Rc<NodeGroups<G>> {
+        let shape = self.device_demands[pod_set].shape().map(|devices| self.shape(pod_set, devices));
+        let blank = || NodeGroups::new(self.ledger.fleet.nodes.len());
+        memo.current(shape, self.changes(), blank, |groups, nodes| {
+            nodes.iter().for_each(|&node| groups.set(node, group_of(node)))
+        })
     }
 
     /// The room that the `later` Pod sets lose for each of up to `most` Pods on the node, in thousandths of a Pod.
@@ -307,17 +332,21 @@ impl<'p, 'a> Packer<'p, 'a> {
         lost.saturating_mul(1000).checked_div(pods.into())
     }
 
-    /// The nodes with room, by their free accelerators. A counting sort keeps this linear.
-    fn snug_nodes(&self, pod_set: usize) -> Vec<usize> {
+    /// The nodes with room, by their free accelerators.
+    fn snug_nodes(&self, pod_set: usize) -> Prospects {
         const MOST_TOLD_APART: i64 = 16;
-        let mut by_free = vec![Vec::new(); MOST_TOLD_APART as usize + 1];
-        for &node in &self.node_filters[pod_set].open {
-            if self.ledger.shortage(&self.demands[pod_set], node).is_none() && self.ceiling(pod_set, node) > 0 {
-                let free = self.ledger.free_accelerators(node);
-                by_free[free.clamp(0, MOST_TOLD_APART) as usize].push(node);
-            }
+        let (ledger, filter) = (&*self.ledger, &self.node_filters[pod_set]);
+        let free_if_roomy = |node: usize| {
+            let has_room = filter.exclusions[node].is_none()
+                && ledger.shortage(&self.demands[pod_set], node).is_none()
+                && ledger.devices.room(&self.device_demands[pod_set], node) > 0;
+            has_room.then(|| ledger.free_accelerators(node).clamp(0, MOST_TOLD_APART) as u8)
+        };
+        let all = Prospects::Snug(self.group_nodes(&ledger.memos.vacancies, pod_set, free_if_roomy));
+        if !self.neighbours.close_nodes_to(pod_set) {
+            return all;
         }
-        by_free.concat()
+        all.iter().filter(|&node| self.neighbours.ceiling(pod_set, node) > 0).collect()
     }
 
     /// The first Pod of a job that gathers decides where all go, so it starts where the scarcest Pod set has most room.
@@ -329,11 +358,11 @@ impl<'p, 'a> Packer<'p, 'a> {
             return;
         };
         let mut room = vec![0_i64; topology.members.len()];
-        for (&node, domain) in self.prospects[pod_set].iter().filter_map(|node| Some((node, topology.domain(*node)?))) {
+        for (node, domain) in self.prospects[pod_set].iter().filter_map(|node| Some((node, topology.domain(node)?))) {
             room[domain] = room[domain].saturating_add(self.room(pod_set, node));
         }
         for nodes in &mut self.prospects {
-            nodes.sort_by_key(|&node| Reverse(topology.domain(node).map(|domain| (room[domain], Reverse(domain)))));
+            *nodes = nodes.sorted_by(|node| Reverse(topology.domain(node).map(|domain| (room[domain], Reverse(domain)))));
         }
     }
 
@@ -346,7 +375,7 @@ impl<'p, 'a> Packer<'p, 'a> {
             *seen += 1;
             Some((*seen, node))
         };
-        let mut ranked: Vec<_> = self.prospects[pod_set].iter().copied().filter_map(rank).collect();
+        let mut ranked: Vec<_> = self.prospects[pod_set].iter().filter_map(rank).collect();
         ranked.sort_by_key(|&(rank, _)| rank);
         self.prospects[pod_set] = ranked.into_iter().map(|(_, node)| node).collect();
     }

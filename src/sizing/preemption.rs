@@ -106,9 +106,12 @@ impl<'a> Tenants<'a> {
     }
 
     /// Keeps later jobs from evicting these Pods, whose room has gone to another.
-    pub fn retire(&mut self, victims: &[(usize, bool)]) {
-        let gone: HashSet<usize> = victims.iter().map(|&(pod, _)| pod).collect();
-        self.by_node.iter_mut().for_each(|tenants| tenants.retain(|it| !gone.contains(&it.pod)));
+    pub fn retire(&mut self, victims: &[(usize, bool)], ledger: &Ledger) {
+        for &(pod, _) in victims {
+            if let Some(node) = ledger.residents.all[pod].node {
+                self.by_node[node].retain(|tenant| tenant.pod != pod);
+            }
+        }
     }
 
     /// Goes on from the packer's last attempt at `counts`, which are by Pod set. The packer is of no use afterwards.
@@ -134,7 +137,7 @@ impl<'a> Tenants<'a> {
         for &(pod, _) in &pods {
             let ledger = &mut *preemptor.packer.ledger;
             if let Some(node) = ledger.residents.all[pod].node {
-                ledger.take(&ledger.demand(&self.pods[pod].requests), node, 1);
+                ledger.take_on_trial(&ledger.demand(&self.pods[pod].requests), node, 1);
             }
         }
         Preempted { pods, places_all: left.iter().all(|&pods| pods == 0) }
@@ -283,7 +286,7 @@ impl Preemptor<'_, '_, '_> {
     }
 
     fn count(&mut self, tenant: &Tenant, node: usize, change: i32) {
-        self.packer.ledger.take(&tenant.demand, node, change.into());
+        self.packer.ledger.take_on_trial(&tenant.demand, node, change.into());
         self.packer.neighbours.count_resident(Seated { resident: tenant.pod, node }, change);
     }
 }

@@ -25,7 +25,6 @@ pub struct Waiter {
 /// The room that the plan has given to a Pod of a Workload that waited.
 pub struct Lodging {
     resident: usize,
-    node: usize,
     demand: Demand,
 }
 
@@ -81,10 +80,10 @@ impl<'a> Planner<'a> {
             let filter = ledger.fleet.node_filter(&placement(&pod.placement, &pod.requests, false));
             let takes = |&node: &usize| filter.exclusions[node].is_none() && ledger.shortage(demand, node).is_none();
             let Some(node) = [roomy].into_iter().chain(nodes).find(takes) else { break };
-            ledger.take(demand, node, 1);
+            ledger.take_on_trial(demand, node, 1);
             seats.push(node);
         }
-        waiter.pods.iter().zip(&seats).for_each(|((_, demand), &node)| self.ledger.take(demand, node, -1));
+        waiter.pods.iter().zip(&seats).for_each(|((_, demand), &node)| self.ledger.take_on_trial(demand, node, -1));
         if seats.len() == waiter.pods.len() {
             waiter.pods.drain(..).zip(seats).for_each(|((at, _), node)| self.seat_waiting(at, node));
         }
@@ -126,7 +125,7 @@ impl<'a> Planner<'a> {
                 nodes.into_iter().flat_map(|node| std::iter::repeat_n(node, ledger.room(&demand, node) as usize));
             for node in seats.take(count as usize).collect::<Vec<_>>() {
                 let resident = ledger.lodge((workload.namespace(), workload.job_name()), &demand, node, gpus);
-                lodgings.push(Lodging { resident, node, demand: demand.clone() });
+                lodgings.push(Lodging { resident, demand: demand.clone() });
             }
         }
         let needs_domain = workload.pod_sets().iter().any(|pod_set| {
@@ -141,10 +140,8 @@ impl<'a> Planner<'a> {
 
     /// Frees the nodes of a Workload that the plan has started.
     pub fn dislodge(&mut self, ticket: usize) {
-        for Lodging { resident, node, demand } in self.lodgings.remove(&ticket).unwrap_or_default() {
-            self.ledger.take(&demand, node, -1);
-            self.ledger.residents.all[resident].node = None;
-            self.vacated.push(node);
+        for Lodging { resident, demand } in self.lodgings.remove(&ticket).unwrap_or_default() {
+            self.vacated.extend(self.ledger.dislodge(resident, &demand));
         }
     }
 }

@@ -39,7 +39,7 @@ pub struct DeviceSubRequest {
     pub count: Count,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Count {
     Exactly(u32),
     All,

@@ -122,13 +122,16 @@ impl<'a> Devices<'a> {
         demand: &DeviceDemand,
         nodes: impl Iterator<Item = usize>,
     ) -> Option<SelectorFailure> {
-        let undecided: Vec<_> = demand.choices().filter(|wanted| !wanted.is_decided()).collect();
+        let undecided: Vec<_> = demand.choices().filter(|wanted| wanted.selection.meets_lack).collect();
+        if undecided.is_empty() {
+            return None;
+        }
         let mut possible = None;
-        for node in nodes.take_while(|_| !undecided.is_empty()) {
+        for node in nodes {
             let lacked = |wanted: &&WantedDevices| {
                 let mut tried = self.within_reach(node).filter(|&it| self.is_free(it) || wanted.count == Count::All);
                 tried.find_map(
-                    |device| if let Match::Lacks(name) = wanted.judge(device) { Some(name.clone()) } else { None },
+                    |device| if let Match::Lacks(name) = wanted.selection.judge(device) { Some(name.clone()) } else { None },
                 )
             };
             let Some(attribute) = undecided.iter().find_map(lacked) else { continue };
@@ -173,7 +176,7 @@ impl<'d> AllocationSearch<'d, '_> {
         choices.iter().any(|wanted| {
             let (devices, is_all) = (self.devices, wanted.count == Count::All);
             let tried = devices.within_reach(self.node).filter(|&it| is_all || devices.is_free(it) && !self.has(it));
-            let candidates: Vec<_> = tried.filter(|&device| *wanted.judge(device) != Match::No).collect();
+            let candidates: Vec<_> = tried.filter(|&device| *wanted.selection.judge(device) != Match::No).collect();
             let count = if let Count::Exactly(count) = wanted.count { count as usize } else { candidates.len() };
             count > 0 && self.pick(request, wanted, &candidates, count)
         })

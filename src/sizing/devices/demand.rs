@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::matcher::Matches;
+use super::matcher::DeviceSelection;
 use super::{Devices, SharedClaim};
 use crate::base::words;
-use crate::cluster::dra::{self, Allocation, ClaimSource, ClaimSpec, Count, DeviceSubRequest, Match};
+use crate::cluster::dra::{self, Allocation, ClaimSource, ClaimSpec, Count, DeviceSubRequest};
 use crate::cluster::{Lookup, Resource};
 use crate::sizing::fleet::Fleet;
 use crate::yaml::{Node, Text};
@@ -17,7 +17,12 @@ pub struct DeviceDemand {
     pub(super) claims: Vec<WantedClaim>,
     /// How often the search for an allocation has had to take a device back.
     pub(super) backtracks: Cell<u32>,
+    /// Whether a Pod on one node can change the room on another, through a shared claim or a device of many nodes.
+    spans_nodes: bool,
 }
+
+/// The choices of each request, as the address of a selection and a count.
+pub type DeviceShape = Vec<Vec<(usize, Count)>>;
 
 pub(super) struct WantedClaim {
     /// A position in `Devices::shared`.
@@ -29,8 +34,7 @@ pub(super) struct WantedClaim {
 pub(super) struct WantedDevices {
     pub class: Text,
     pub count: Count,
-    /// The selectors of the class come first.
-    selectors: Vec<Rc<Matches>>,
+    pub selection: Rc<DeviceSelection>,
     /// The position in its claim, and the attribute, of each `matchAttribute` that binds it.
     pub constraints: Vec<(usize, Text)>,
 }
@@ -46,18 +50,8 @@ pub enum Trouble {
 }
 
 impl WantedDevices {
-    /// The selectors run in order, and stop at the first that does not say yes.
-    pub fn judge(&self, device: usize) -> &Match {
-        self.selectors.iter().map(|it| it.of(device)).find(|found| !matches!(found, Match::Yes)).unwrap_or(&Match::Yes)
-    }
-
-    /// The last selector is asked first, since those of the class refuse few devices.
     pub fn accepts(&self, device: usize) -> bool {
-        self.selectors.iter().rev().all(|selector| matches!(selector.of(device), Match::Yes))
-    }
-
-    pub fn is_decided(&self) -> bool {
-        self.selectors.iter().all(|selector| selector.is_decided())
+        self.selection.accepted.contains(device)
     }
 }
 
@@ -69,12 +63,26 @@ impl DeviceDemand {
     /// How many devices each Pod gets at least.
     pub fn least_devices(&self) -> i64 {
         let count = |wanted: &WantedDevices| if let Count::Exactly(count) = wanted.count { count.into() } else { 1 };
-        let requests = self.claims.iter().flat_map(|claim| &claim.requests);
-        requests.filter_map(|choices| choices.iter().map(count).min()).fold(0, i64::saturating_add)
+        self.requests().filter_map(|choices| choices.iter().map(count).min()).fold(0, i64::saturating_add)
+    }
+
+    /// All that decides its room on a node, if that depends on the node alone.
+    pub fn shape(&self) -> Option<DeviceShape> {
+        let of_choice = |wanted: &WantedDevices| (Rc::as_ptr(&wanted.selection).addr(), wanted.count);
+        (!self.spans_nodes).then(|| self.requests().map(|choices| choices.iter().map(of_choice).collect()).collect())
+    }
+
+    /// The class that the request at this position prefers.
+    pub fn class_of(&self, request: usize) -> &str {
+        self.requests().nth(request).and_then(|choices| choices.first()).map_or("", |wanted| wanted.class.as_str())
+    }
+
+    fn requests(&self) -> impl Iterator<Item = &Vec<WantedDevices>> {
+        self.claims.iter().flat_map(|claim| &claim.requests)
     }
 
     pub(super) fn choices(&self) -> impl Iterator<Item = &WantedDevices> {
-        self.claims.iter().flat_map(|claim| &claim.requests).flatten()
+        self.requests().flatten()
     }
 }
 
@@ -93,6 +101,8 @@ impl<'a> Devices<'a> {
                 }
             });
         }
+        let may_roam = |wanted: &WantedDevices| self.networked.iter().cloned().flatten().any(|it| wanted.accepts(it));
+        demand.spans_nodes = demand.claims.iter().any(|claim| claim.shared.is_some()) || demand.choices().any(may_roam);
         Ok(demand)
     }
 
@@ -128,20 +138,15 @@ impl<'a> Devices<'a> {
         if !self.inventory.knows_any(Resource::RESOURCE_SLICE) {
             return Err(Trouble::Unknown("the snapshot does not list ResourceSlices".into()));
         }
-        let expressions = dra::expressions(class).into_iter().chain(choice.selectors.iter().cloned());
-        let environment = &self.inventory.environment;
-        let selectors =
-            expressions.map(|expression| self.matcher.matches(&expression, &self.all, environment)).collect();
-        let wanted = WantedDevices { class: choice.class.clone(), count: choice.count, selectors, constraints };
+        let expressions = dra::expressions(class).into_iter().chain(choice.selectors.iter().cloned()).collect();
+        let selection = self.matcher.select(expressions, &self.all, &self.inventory.environment);
+        let wanted = WantedDevices { class: choice.class.clone(), count: choice.count, selection, constraints };
         self.beyond_the_model(&wanted).map_or(Ok(wanted), |reason| Err(Trouble::Unknown(reason)))
     }
 
     fn beyond_the_model(&self, wanted: &WantedDevices) -> Option<String> {
-        let undecided = if wanted.is_decided() { 0..0 } else { 0..self.all.len() };
-        for device in undecided {
-            if let Match::Unknown(reason) = wanted.judge(device) {
-                return Some(format!("muster cannot evaluate a selector for class `{}`: {reason}", wanted.class));
-            }
+        if let Some(reason) = &wanted.selection.doubt {
+            return Some(format!("muster cannot evaluate a selector for class `{}`: {reason}", wanted.class));
         }
         if let Some((_, feature)) = self.unmodelled.iter().find(|(device, _)| wanted.accepts(*device)) {
             return Some(format!("devices of class `{}` have `{feature}`, which muster does not model", wanted.class));

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use crate::cluster::dra::{Device, DeviceSelector, Match};
 use crate::k8s::cel::CelEnvironment;
+use crate::sizing::bit_set::BitSet;
 use crate::yaml::{Node, Text, Value};
 
 /// The devices, divided into sorts that agree in some attributes.
@@ -15,9 +16,20 @@ struct Sorts {
 }
 
 /// What one selector makes of every device.
-pub struct Matches {
+struct Matches {
     sorts: Rc<Sorts>,
     by_sort: Vec<Match>,
+}
+
+/// What the selectors of a class and of a request make of every device together.
+pub struct DeviceSelection {
+    /// Those of the class come first.
+    selectors: Vec<Rc<Matches>>,
+    pub accepted: BitSet,
+    /// Whether they read an attribute that some device lacks.
+    pub meets_lack: bool,
+    /// Why muster cannot evaluate them for some device.
+    pub doubt: Option<Text>,
 }
 
 #[derive(Default)]
@@ -26,22 +38,51 @@ pub struct Matcher<'a> {
     keys: Option<BTreeSet<&'a str>>,
     sorts: HashMap<Vec<&'a str>, Rc<Sorts>>,
     matches: HashMap<Text, Rc<Matches>>,
+    selections: HashMap<Vec<Text>, Rc<DeviceSelection>>,
 }
 
 impl Matches {
-    pub fn of(&self, device: usize) -> &Match {
+    fn of(&self, device: usize) -> &Match {
         &self.by_sort[self.sorts.of_device[device] as usize]
     }
+}
 
-    /// Whether it says yes or no to every device.
-    pub fn is_decided(&self) -> bool {
-        self.by_sort.iter().all(|found| matches!(found, Match::Yes | Match::No))
+impl DeviceSelection {
+    fn new(selectors: Vec<Rc<Matches>>, devices: usize) -> Self {
+        let mut selection = Self { selectors, accepted: BitSet::new(devices), meets_lack: false, doubt: None };
+        for device in 0..devices {
+            match selection.judge(device).clone() {
+                Match::Yes => selection.accepted.insert(device),
+                Match::No => {}
+                Match::Lacks(_) => selection.meets_lack = true,
+                Match::Unknown(reason) => selection.doubt = selection.doubt.take().or(Some(reason)),
+            }
+        }
+        selection
+    }
+
+    /// The selectors run in order, and stop at the first that does not say yes.
+    pub fn judge(&self, device: usize) -> &Match {
+        self.selectors.iter().map(|it| it.of(device)).find(|found| !matches!(found, Match::Yes)).unwrap_or(&Match::Yes)
     }
 }
 
 impl<'a> Matcher<'a> {
     /// `devices` must be the same in every call.
-    pub fn matches(&mut self, expression: &Text, devices: &[Device<'a>], environment: &CelEnvironment) -> Rc<Matches> {
+    pub fn select(
+        &mut self,
+        expressions: Vec<Text>,
+        devices: &[Device<'a>],
+        environment: &CelEnvironment,
+    ) -> Rc<DeviceSelection> {
+        if let Some(known) = self.selections.get(&expressions) {
+            return known.clone();
+        }
+        let selectors = expressions.iter().map(|expression| self.matches(expression, devices, environment)).collect();
+        self.selections.entry(expressions).or_insert(Rc::new(DeviceSelection::new(selectors, devices.len()))).clone()
+    }
+
+    fn matches(&mut self, expression: &Text, devices: &[Device<'a>], environment: &CelEnvironment) -> Rc<Matches> {
         if let Some(known) = self.matches.get(expression) {
             return known.clone();
         }

@@ -9,9 +9,10 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 pub use allocate::{Grant, SelectorFailure};
-pub use demand::{DeviceDemand, Trouble};
+pub use demand::{DeviceDemand, DeviceShape, Trouble};
 
 use self::matcher::Matcher;
+use super::bit_set::BitSet;
 use super::fleet::Fleet;
 use crate::cluster::dra::{Allocation, Device, ResourceSlice, TaintRule};
 use crate::cluster::{ClusterPod, Inventory, Resource};
@@ -45,6 +46,12 @@ pub struct Devices<'a> {
     is_ideal: bool,
     pub all: Vec<Device<'a>>,
     pub holders: Vec<Holder>,
+    /// Those that nobody holds.
+    free: BitSet,
+    /// The node of each device that belongs to one node.
+    homes: Vec<Option<usize>>,
+    /// The devices of the slices that name no node.
+    networked: Vec<Range<usize>>,
     /// The node of each device that is an accelerator and belongs to one node.
     pub accelerator_nodes: Vec<Option<usize>>,
     /// How many such devices are free on each node.
@@ -72,6 +79,9 @@ impl<'a> Devices<'a> {
             is_ideal: pods.is_none(),
             all: Vec::new(),
             holders: Vec::new(),
+            free: BitSet::new(0),
+            homes: Vec::new(),
+            networked: Vec::new(),
             accelerator_nodes: Vec::new(),
             free_accelerators: vec![0; fleet.nodes.len()],
             reach: vec![Vec::new(); fleet.nodes.len()],
@@ -84,6 +94,8 @@ impl<'a> Devices<'a> {
             matcher: Matcher::default(),
         };
         devices.publish(fleet);
+        devices.free = BitSet::new(devices.all.len());
+        (0..devices.all.len()).for_each(|device| devices.give(device, Holder::Nobody));
         if let Some(pods) = pods
             && !devices.all.is_empty()
         {
@@ -123,20 +135,16 @@ impl<'a> Devices<'a> {
             self.accelerator_nodes.push(device.resource().and(home));
             self.holders.push(Holder::Cluster);
             self.all.push(device);
-            self.give(self.all.len() - 1, Holder::Nobody);
+            self.homes.push(home);
         }
         let added = first..self.all.len();
-        let nodes: Vec<_> = match slice.node_name() {
-            Some(_) => home.into_iter().collect(),
-            None => fleet
-                .selected_by(slice.node_terms())
-                .iter()
-                .enumerate()
-                .filter(|(_, is)| **is)
-                .map(|(at, _)| at)
-                .collect(),
-        };
-        nodes.into_iter().for_each(|node| self.reach[node].push(added.clone()));
+        if let Some(home) = home {
+            self.reach[home].push(added.clone());
+        } else if slice.node_name().is_none() {
+            self.networked.push(added.clone());
+            let nodes = self.reach.iter_mut().zip(fleet.selected_by(slice.node_terms()));
+            nodes.filter(|(_, is_picked)| *is_picked).for_each(|(reach, _)| reach.push(added.clone()));
+        }
         added
     }
 
@@ -156,16 +164,25 @@ impl<'a> Devices<'a> {
         }
     }
 
-    /// Frees the devices of the snapshot's Pod at this position, or gives them back to it.
-    pub fn seat(&mut self, pod: usize, is_seated: bool) {
-        for device in self.of_pod.get(&pod).cloned().unwrap_or_default() {
+    /// Frees the devices of the snapshot's Pod at this position, or gives them back to it. Returns their nodes.
+    pub fn seat(&mut self, pod: usize, is_seated: bool) -> Vec<usize> {
+        let devices = self.of_pod.get(&pod).cloned().unwrap_or_default();
+        for &device in &devices {
             self.give(device, if is_seated { Holder::Cluster } else { Holder::Nobody });
         }
+        let mut nodes: Vec<_> = devices.into_iter().filter_map(|device| self.homes[device]).collect();
+        nodes.dedup();
+        nodes
     }
 
     fn give(&mut self, device: usize, holder: Holder) {
         let holder = if self.tainted[device] { Holder::Cluster } else { holder };
         let before = std::mem::replace(&mut self.holders[device], holder);
+        if holder == Holder::Nobody {
+            self.free.insert(device);
+        } else {
+            self.free.remove(device);
+        }
         if let Some(node) = self.accelerator_nodes[device] {
             self.free_accelerators[node] += i64::from(holder == Holder::Nobody) - i64::from(before == Holder::Nobody);
         }
@@ -176,6 +193,6 @@ impl<'a> Devices<'a> {
     }
 
     fn is_free(&self, device: usize) -> bool {
-        self.holders[device] == Holder::Nobody
+        self.free.contains(device)
     }
 }

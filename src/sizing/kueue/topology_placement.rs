@@ -1,10 +1,11 @@
 //! Topology-aware scheduling: Kueue picks the tightest domain that holds a role, and pins each Pod inside it.
 
 use std::cmp::Reverse;
+use std::rc::Rc;
 
 use super::topology::TopologyRequest;
 use crate::base::words;
-use crate::sizing::domain_tree::DomainTree;
+use crate::sizing::domain_tree::{DomainRooms, DomainTree};
 use crate::sizing::fleet::Exclusion;
 use crate::sizing::packing::Packer;
 use crate::sizing::workload::Workload;
@@ -61,6 +62,10 @@ pub fn place(
     if members.is_empty() { Ok(()) } else { Placer { packer, tree, flavor }.place(&members) }
 }
 
+fn with_rooms(domains: &[usize], rooms: &DomainRooms) -> Vec<(i64, usize)> {
+    domains.iter().map(|&domain| (rooms.of(domain), domain)).collect()
+}
+
 impl Placer<'_, '_, '_> {
     /// The largest member comes first.
     fn place(&mut self, members: &[RoleToPlace]) -> Result<(), TopologyMiss> {
@@ -69,7 +74,7 @@ impl Placer<'_, '_, '_> {
         let widest = if largest.request.is_required { asked } else { 0 };
         let mut roomiest = None;
         for depth in (widest..=asked).rev() {
-            let mut rooms: Vec<_> = self.tree.by_depth[depth].iter().map(|&it| (self.room(largest, it), it)).collect();
+            let mut rooms = with_rooms(&self.tree.by_depth[depth], &self.rooms(largest));
             roomiest = rooms.iter().copied().min_by_key(|&(room, domain)| (Reverse(room), domain));
             rooms.retain(|&(room, _)| room >= largest.pods);
             rooms.sort_unstable();
@@ -91,23 +96,26 @@ impl Placer<'_, '_, '_> {
     ) -> Result<bool, TopologyMiss> {
         let kept = self.packer.placed.len();
         for member in members {
-            if self.room(member, domain) < member.pods {
+            let rooms = self.rooms(member);
+            if rooms.of(domain) < member.pods {
                 self.packer.undo_to(kept);
                 return Ok(false);
             }
             let mut shares = Vec::new();
-            self.share_out(member, domain, member.pods, &mut shares);
+            self.share_out(&rooms, domain, member.pods, &mut shares);
             self.bind(member, &shares)?;
         }
         Ok(true)
     }
 
-    /// How many Pods of the member Kueue believes the domain to hold.
-    fn room(&self, member: &RoleToPlace, domain: usize) -> i64 {
-        let domain = &self.tree.domains[domain];
-        let below = domain.children.iter().map(|&child| self.room(member, child)).fold(0, i64::saturating_add);
-        let pods = if domain.nodes.is_empty() { below } else { self.room_on(member, &domain.nodes) };
-        pods - pods % member.multiples[domain.depth]
+    /// How many Pods of the member Kueue believes each domain to hold. It does not look at claimed devices.
+    fn rooms(&self, member: &RoleToPlace) -> Rc<DomainRooms> {
+        let (packer, tree) = (&*self.packer, self.tree);
+        let key = (packer.shape(member.main, Vec::new()), std::ptr::from_ref(tree).addr(), member.multiples.clone());
+        let recount = |rooms: &mut DomainRooms, nodes: &[usize]| {
+            rooms.recount(tree, nodes, &member.multiples, |nodes| self.room_on(member, nodes))
+        };
+        packer.ledger.memos.domain_rooms.current(Some(key), packer.changes(), || DomainRooms::new(tree), recount)
     }
 
     /// If the last level is wider than a node, Kueue adds up the free resources of its nodes and heeds no taint.
@@ -127,17 +135,17 @@ impl Placer<'_, '_, '_> {
     }
 
     /// The roomiest children are filled first, and the rest goes to the tightest one that holds it.
-    fn share_out(&self, member: &RoleToPlace, domain: usize, mut pods: i64, shares: &mut Vec<(usize, i64)>) {
+    fn share_out(&self, all: &DomainRooms, domain: usize, mut pods: i64, shares: &mut Vec<(usize, i64)>) {
         let children = &self.tree.domains[domain].children;
         if children.is_empty() {
             return shares.push((domain, pods));
         }
-        let mut rooms: Vec<_> = children.iter().map(|&child| (self.room(member, child), child)).collect();
+        let mut rooms = with_rooms(children, all);
         rooms.sort_unstable();
         while pods > 0 {
             let tightest = rooms.get(rooms.partition_point(|&(room, _)| room < pods)).copied();
             let Some((room, child)) = tightest.or_else(|| rooms.pop()) else { return };
-            self.share_out(member, child, room.min(pods), shares);
+            self.share_out(all, child, room.min(pods), shares);
             pods -= room.min(pods);
         }
     }
