@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use super::CheckReport;
 use crate::base::diagnostic::{Applicability, Diagnostic, Failure, Fix, Key};
 use crate::base::files;
@@ -20,7 +22,12 @@ const MOST_PASSES: usize = 50;
 #[derive(Default)]
 pub struct Fixable {
     saved: HashMap<Span, Option<Arc<Saved>>>,
+    kustomizations: KustomizationTexts,
 }
+
+/// The strings in each folder's kustomization, which is read once for all the files below it.
+#[derive(Default)]
+struct KustomizationTexts(HashMap<PathBuf, HashSet<String>>);
 
 /// A fix that can be made to a file as it is now.
 pub struct FixOffer<'a> {
@@ -33,16 +40,21 @@ pub struct FixOffer<'a> {
 impl Fixable {
     /// Text that is no file on the disk, such as standard input, has no fix.
     pub fn offer<'a>(&mut self, found: &'a Diagnostic) -> Option<FixOffer<'a>> {
-        self.offer_in(found, bytes_on_disk)
+        self.offer_in(found, &BTreeMap::new())
     }
 
-    fn offer_in<'a>(
-        &mut self,
-        found: &'a Diagnostic,
-        bytes_of: impl FnOnce(&Source) -> Option<Vec<u8>>,
-    ) -> Option<FixOffer<'a>> {
+    /// The `fixed` files take the place of those on the disk.
+    fn offer_in<'a>(&mut self, found: &'a Diagnostic, fixed: &BTreeMap<PathBuf, FixedFile>) -> Option<FixOffer<'a>> {
         let (fix, source) = of_written_text(found)?;
-        let read = || Saved::new(bytes_of(&source)?, source.text()).map(Arc::new);
+        let path = source.path();
+        let read = || {
+            let bytes = match fixed.get(path) {
+                Some(file) => file.after.clone(),
+                None if path.is_file() && is_in_repo(path) && !self.kustomizations.name(path) => fs::read(path).ok()?,
+                None => return None,
+            };
+            Saved::new(bytes, source.text()).map(Arc::new)
+        };
         let saved = self.saved.entry(source.whole()).or_insert_with(read).clone()?;
         Some(FixOffer { found, fix, source, saved })
     }
@@ -58,11 +70,6 @@ pub fn of_written_text(found: &Diagnostic) -> Option<(&Fix, Arc<Source>)> {
     Some((fix, fix.edits.first()?.span.source().filter(|source| !source.is_built())?))
 }
 
-fn bytes_on_disk(source: &Source) -> Option<Vec<u8>> {
-    let path = source.path();
-    if path.is_file() && is_in_repo(path) && !is_named_by_kustomization(path) { fs::read(path).ok() } else { None }
-}
-
 /// Whether the file itself, wherever links lead, lies in the repo that muster runs in. With no repo, a file counts
 /// unless a link leads from the working directory to outside it.
 fn is_in_repo(path: &Path) -> bool {
@@ -73,20 +80,32 @@ fn is_in_repo(path: &Path) -> bool {
     }
 }
 
-/// A patch, or a resource of an overlay that was not built, is not the text that will be applied.
-fn is_named_by_kustomization(path: &Path) -> bool {
-    fn mentions(node: &Node, name: &str) -> bool {
-        let mut inner = node.items().iter().chain(node.entries().iter().map(|(_, value)| value));
-        node.str().trim_start_matches("./") == name || inner.any(|node| mentions(node, name))
+impl KustomizationTexts {
+    /// Whether a kustomization above the file names it. A patch, or a resource of an overlay that was not built, is not
+    /// the text that will be applied.
+    fn name(&mut self, path: &Path) -> bool {
+        let path = files::absolute(path);
+        let root = files::repo_root(&path);
+        let mut folders = path.ancestors().skip(1).take_while(|it| root.is_none_or(|root| it.starts_with(root)));
+        folders.any(|folder| {
+            let texts = self.0.entry(folder.into()).or_insert_with(|| Self::read(folder));
+            !texts.is_empty() && texts.contains(&*files::relative_to(folder, &path))
+        })
     }
-    let path = files::absolute(path);
-    let root = files::repo_root(&path);
-    path.ancestors().skip(1).take_while(|folder| root.is_none_or(|root| folder.starts_with(root))).any(|folder| {
-        let names = ["kustomization.yaml", "kustomization.yml", "Kustomization"].iter();
-        let texts = names.filter_map(|name| read_text(&folder.join(name)).ok());
-        let mut documents = texts.filter_map(|text| yaml::parse_scratch(&text).ok()).flatten();
-        documents.any(|document| mentions(&document.root, &files::relative_to(folder, &path)))
-    })
+
+    fn read(folder: &Path) -> HashSet<String> {
+        fn gather(node: &Node, texts: &mut HashSet<String>) {
+            texts.extend(node.as_str().map(|text| text.trim_start_matches("./").to_owned()));
+            let inner = node.items().iter().chain(node.entries().iter().map(|(_, value)| value));
+            inner.for_each(|node| gather(node, texts));
+        }
+        let (names, mut texts) = (["kustomization.yaml", "kustomization.yml", "Kustomization"], HashSet::new());
+        let files = names.into_iter().filter_map(|name| read_text(&folder.join(name)).ok());
+        for document in files.filter_map(|text| yaml::parse_scratch(&text).ok()).flatten() {
+            gather(&document.root, &mut texts);
+        }
+        texts
+    }
 }
 
 impl FixOffer<'_> {
@@ -130,7 +149,8 @@ pub fn run(
         if by_file.is_empty() {
             break;
         }
-        by_file.into_values().for_each(|offers| fixed.apply(without_overlaps(offers)));
+        let edits: Vec<_> = by_file.into_par_iter().map(|(_, offers)| sound_edit(without_overlaps(offers))).collect();
+        edits.into_iter().for_each(|edit| fixed.record(edit));
         report = check(Files::Fixed(&fixed.texts))?;
     }
     fixed.files.retain(|_, file| file.before != file.after);
@@ -143,12 +163,8 @@ impl Fixed {
         diagnostics: &'a [Diagnostic],
         boldest: Applicability,
     ) -> BTreeMap<PathBuf, Vec<FixOffer<'a>>> {
-        let bytes_of = |source: &Source| match self.files.get(source.path()) {
-            Some(file) => Some(file.after.clone()),
-            None => bytes_on_disk(source),
-        };
         let (mut fixable, mut by_file) = (Fixable::default(), BTreeMap::<_, Vec<_>>::new());
-        for offer in diagnostics.iter().filter_map(|found| fixable.offer_in(found, bytes_of)) {
+        for offer in diagnostics.iter().filter_map(|found| fixable.offer_in(found, &self.files)) {
             if offer.fix.applicability <= boldest && !self.attempts.contains(&offer.attempt()) {
                 by_file.entry(offer.source.path().into()).or_default().push(offer);
             }
@@ -156,26 +172,9 @@ impl Fixed {
         by_file
     }
 
-    /// Fixes that are each right can together give a map one key twice. Then only the first of them are made.
-    fn apply(&mut self, mut offers: Vec<FixOffer>) {
-        let Some((source, saved)) = offers.first().map(|first| (first.source.clone(), first.saved.clone())) else {
-            return;
-        };
-        let faults_before = syntax_faults(source.text());
-        let sound_result = |offers: &[FixOffer]| {
-            let mut edits: Vec<_> = offers.iter().flat_map(FixOffer::edits).collect();
-            edits.sort_by_key(|(range, _)| range.start);
-            let bytes = saved.edited(edits);
-            let text = decode(&bytes).ok().filter(|text| syntax_faults(text) <= faults_before)?;
-            Some((bytes, text))
-        };
-        let mut result = sound_result(&offers);
-        while result.is_none() && offers.len() > 1 {
-            offers.truncate(offers.len() / 2);
-            result = sound_result(&offers);
-        }
+    fn record(&mut self, FileEdit { offers, result }: FileEdit) {
         self.attempts.extend(offers.iter().map(FixOffer::attempt));
-        let Some((bytes, text)) = result else { return };
+        let Some((FixOffer { source, saved, .. }, (bytes, text))) = offers.first().zip(result) else { return };
         let untouched = || FixedFile { before: saved.bytes().into(), after: Vec::new(), fixes: Vec::new() };
         let file = self.files.entry(source.path().into()).or_insert_with(untouched);
         file.after = bytes;
@@ -193,6 +192,31 @@ impl Fixed {
         }
         self.files.iter().try_for_each(|(path, file)| files::replace(path, &file.after))
     }
+}
+
+/// The fixes of one file in one pass, with its new bytes and text if they could be made.
+struct FileEdit<'a> {
+    offers: Vec<FixOffer<'a>>,
+    result: Option<(Vec<u8>, String)>,
+}
+
+/// Fixes that are each right can together give a map one key twice. Then only the first of them are made.
+fn sound_edit(mut offers: Vec<FixOffer>) -> FileEdit {
+    let sound_result = |offers: &[FixOffer]| {
+        let FixOffer { source, saved, .. } = offers.first()?;
+        let mut edits: Vec<_> = offers.iter().flat_map(FixOffer::edits).collect();
+        edits.sort_by_key(|(range, _)| range.start);
+        let bytes = saved.edited(edits);
+        let text = decode(&bytes).ok()?;
+        let faults = syntax_faults(&text);
+        (faults == 0 || faults <= syntax_faults(source.text())).then_some((bytes, text))
+    };
+    let mut result = sound_result(&offers);
+    while result.is_none() && offers.len() > 1 {
+        offers.truncate(offers.len() / 2);
+        result = sound_result(&offers);
+    }
+    FileEdit { offers, result }
 }
 
 /// Safe fixes come first. One that overlaps or touches an earlier one waits for the next pass.
