@@ -21,7 +21,7 @@ pub struct Settled {
 
 /// Applies the levels of one env, and moves each finding to the file that a person wrote.
 pub fn settle(diagnostics: Vec<Diagnostic>, settings: &Settings, confidential: &Confidential) -> Vec<Settled> {
-    let mut secrets = Excerpts::new(confidential);
+    let mut secrets = Excerpts::new(confidential, &diagnostics);
     let mut settle = |found: Diagnostic| {
         let mut found = placeholders::recognize(found);
         found.severity = settings.severity(found.rule, found.severity)?;

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use rayon::prelude::*;
+
 use super::wording::{self, is_ordinary};
 use super::{Confidential, places, private, tokens};
 use crate::base::diagnostic::Diagnostic;
@@ -26,8 +28,11 @@ struct Masked {
 }
 
 impl<'a> Excerpts<'a> {
-    pub fn new(confidential: &'a Confidential) -> Self {
-        Self { confidential, searched: HashMap::new() }
+    /// The texts of `findings` are searched at once, in parallel, and any other when it is first met.
+    pub fn new(confidential: &'a Confidential, findings: &[Diagnostic]) -> Self {
+        let sources: HashMap<_, _> = findings.iter().map(|it| &*it.location.source).map(|it| (it.whole(), it)).collect();
+        let searched = sources.into_par_iter().map(|(span, source)| (span, mask(source, confidential))).collect();
+        Self { confidential, searched }
     }
 
     /// The same place in a text that has stars over its secrets.
