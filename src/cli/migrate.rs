@@ -1,6 +1,7 @@
 //! `muster migrate`.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
 use super::{CommandResult, Exit, invocation, output};
@@ -44,7 +45,7 @@ pub fn run(mut args: MigrateArgs) -> CommandResult {
         args.input.paths.extract_if(.., is_name).map(|name| name.to_string_lossy().into_owned()).collect();
     let invocation = invocation::start(args.input)?;
     let request = Request::new(&invocation, Scope::Everything);
-    let before = pipeline::run(&request)?;
+    let before = ManuallyDrop::new(pipeline::run(&request)?);
     let chosen = chosen(&before, &names).inspect_err(|_| output::diagnostics(&before))?;
     let mut migrations = Vec::new();
     for (target, jobs) in before.targets.iter().zip(&chosen).filter(|(_, jobs)| !jobs.is_empty()) {
@@ -63,7 +64,7 @@ pub fn run(mut args: MigrateArgs) -> CommandResult {
         edits.iter().filter_map(|(path, [_, after])| Some((path.clone(), decode(after).ok()?))).collect();
     add_refusals(&mut migrations, &before);
     if !texts.is_empty() {
-        let after = pipeline::run(&Request { files: Files::Fixed(&texts), ..request.clone() })?;
+        let after = pipeline::run(&Request { files: Files::Fixed(&texts), keeps_jobs: false, ..request.clone() })?;
         add_new_errors(&mut migrations, &before, &after);
     }
 
@@ -79,13 +80,18 @@ pub fn run(mut args: MigrateArgs) -> CommandResult {
 
 /// A field that cannot be read is in neither simulation, so the comparison would not miss it.
 fn add_refusals(migrations: &mut [Migration], before: &Analysis) {
+    let mut by_name = HashMap::<_, Vec<_>>::new();
     for found in before.report.diagnostics.iter().filter(|found| found.is_refusal()) {
-        for migration in &mut *migrations {
-            let old = migration.old;
-            let is_there = migration.range.is_none() || found.location.source.path() == old.document.source.path();
-            if is_there && found.object.as_deref() == Some(&old.root().reference()) {
+        if let Some(object) = found.object.as_deref() {
+            by_name.entry(object.name.as_str()).or_default().push((object, found));
+        }
+    }
+    for Migration { old, range, differences, .. } in migrations {
+        let own = old.root().reference();
+        for &(object, found) in by_name.get(own.name.as_str()).into_iter().flatten() {
+            if *object == own && (range.is_none() || found.location.source.path() == old.document.source.path()) {
                 let text = format!("the old job is invalid: {} ({}: {})", found.message, found.rule.name, found.help);
-                migration.differences.insert(0, Difference::loss("check", text));
+                differences.insert(0, Difference::loss("check", text));
             }
         }
     }
@@ -102,19 +108,27 @@ fn add_new_errors(migrations: &mut [Migration], before: &Analysis, after: &Analy
     };
     let mut known = HashMap::<_, usize>::new();
     errors(before).for_each(|found| *known.entry(subject(found)).or_default() += 1);
+    // The first migration of each file and name, of each name, and of each file.
+    let mut nearest = HashMap::new();
+    for (at, old) in migrations.iter().map(|migration| migration.old).enumerate() {
+        for key in by_nearness(old.document.source.path(), Some(old.name.as_str())) {
+            nearest.entry(key).or_insert(at);
+        }
+    }
     for found in errors(after) {
         if let Some(left) = known.get_mut(&subject(found)).filter(|left| **left > 0) {
             *left -= 1;
             continue;
         }
-        let is_about = |it: &Migration| found.object.as_ref().is_some_and(|object| object.name == it.old.name);
-        let is_in = |it: &Migration| it.old.document.source.path() == found.location.source.path();
-        let at = migrations.iter().position(|it| is_about(it) && is_in(it));
-        let at = at.or_else(|| migrations.iter().position(is_about));
-        let at = at.or_else(|| migrations.iter().position(is_in)).unwrap_or_default();
+        let keys = by_nearness(found.location.source.path(), found.object.as_ref().map(|object| object.name.as_str()));
+        let at = keys.iter().find_map(|key| nearest.get(key)).copied().unwrap_or_default();
         let text = format!("{} ({}: {})", found.message, found.rule.name, found.help);
         migrations[at].differences.insert(0, Difference::loss("check", text));
     }
+}
+
+fn by_nearness<'a>(file: &'a Path, name: Option<&'a str>) -> [(Option<&'a Path>, Option<&'a str>); 3] {
+    [(Some(file), name), (None, name), (Some(file), None)]
 }
 
 /// The comparison sees neither other jobs, nor other targets, nor the app that syncs the job.
