@@ -82,7 +82,13 @@ impl DomainRooms {
     }
 
     /// Counts the domains of these nodes again. The Pods at each depth must be a multiple of its entry in `multiples`.
-    pub fn recount(&mut self, tree: &DomainTree, nodes: &[usize], multiples: &[i64], room_on: impl Fn(&[usize]) -> i64) {
+    pub fn recount(
+        &mut self,
+        tree: &DomainTree,
+        nodes: &[usize],
+        multiples: &[i64],
+        room_on: impl Fn(&[usize]) -> i64,
+    ) {
         let mut leaves: Vec<_> = nodes.iter().filter_map(|&node| tree.leaves[node]).collect();
         leaves.sort_unstable();
         leaves.dedup();

@@ -83,9 +83,8 @@ impl NodeSurvey<'_, '_, '_> {
             |it: &Obstacle| matches!(it, Obstacle::Full(column) if self.columns()[*column].is_accelerator);
         let lacks_accelerators = self.nodes.keys().any(is_accelerator);
         let others: Vec<_> = self.nodes.range(..UNSUITED).filter(|(obstacle, _)| !is_accelerator(obstacle)).collect();
-        let counted = |&(obstacle, nodes): &(&Obstacle, &BitSet)| {
-            format!("{} {}", nodes.len(), self.predicate(*obstacle, nodes))
-        };
+        let counted =
+            |&(obstacle, nodes): &(&Obstacle, &BitSet)| format!("{} {}", nodes.len(), self.predicate(*obstacle, nodes));
         let mut clauses = match others.as_slice() {
             [] => vec![format!("{subject} {has} {}", self.accelerators(suited))],
             _ if lacks_accelerators => {

@@ -362,7 +362,8 @@ impl<'p, 'a> Packer<'p, 'a> {
             room[domain] = room[domain].saturating_add(self.room(pod_set, node));
         }
         for nodes in &mut self.prospects {
-            *nodes = nodes.sorted_by(|node| Reverse(topology.domain(node).map(|domain| (room[domain], Reverse(domain)))));
+            *nodes =
+                nodes.sorted_by(|node| Reverse(topology.domain(node).map(|domain| (room[domain], Reverse(domain)))));
         }
     }
 

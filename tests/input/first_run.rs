@@ -83,6 +83,13 @@ fn fragments_and_data_are_not_judged_as_objects() {
     repo.edit("jobs/executor.yaml", "spark-kubernetes-executor", "main").muster("check").exits(1).says("`image`");
 }
 
+#[test]
+fn a_vocabulary_with_the_words_kind_and_metadata_is_data() {
+    let repo = repo();
+    repo.write("jobs/vocab.json", r#"{"kind": 1, "metadata": 2, "{{": 3}"#);
+    repo.muster("check --verbose").exits(0).says("it is data");
+}
+
 const CHORE: &str = "apiVersion: batch/v1\nkind: Job\nmetadata: {name: migrate}\nspec:\n  template:\n    spec:\n      \
     restartPolicy: Never\n      containers: [{name: main, image: example.com/migrate}]\n";
 

@@ -55,7 +55,10 @@ pub fn is_data(text: &str) -> bool {
         kind: Option<IgnoredAny>,
         metadata: Option<IgnoredAny>,
     }
-    let has_header = text.contains("\"apiVersion\"") || text.contains("\"kind\"") && text.contains("\"metadata\"");
+    // The vocabulary of a tokenizer has every word as a key, each with a number.
+    let opens_map = |rest: &str| rest.trim_start().strip_prefix(':').is_some_and(|it| it.trim_start().starts_with('{'));
+    let has_metadata = || text.split("\"metadata\"").skip(1).any(opens_map);
+    let has_header = text.contains("\"apiVersion\"") || text.contains("\"kind\"") && has_metadata();
     if !has_header {
         return true;
     }

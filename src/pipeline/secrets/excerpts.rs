@@ -30,7 +30,8 @@ struct Masked {
 impl<'a> Excerpts<'a> {
     /// The texts of `findings` are searched at once, in parallel, and any other when it is first met.
     pub fn new(confidential: &'a Confidential, findings: &[Diagnostic]) -> Self {
-        let sources: HashMap<_, _> = findings.iter().map(|it| &*it.location.source).map(|it| (it.whole(), it)).collect();
+        let sources: HashMap<_, _> =
+            findings.iter().map(|it| &*it.location.source).map(|it| (it.whole(), it)).collect();
         let searched = sources.into_par_iter().map(|(span, source)| (span, mask(source, confidential))).collect();
         Self { confidential, searched }
     }

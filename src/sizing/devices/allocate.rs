@@ -130,9 +130,9 @@ impl<'a> Devices<'a> {
         for node in nodes {
             let lacked = |wanted: &&WantedDevices| {
                 let mut tried = self.within_reach(node).filter(|&it| self.is_free(it) || wanted.count == Count::All);
-                tried.find_map(
-                    |device| if let Match::Lacks(name) = wanted.selection.judge(device) { Some(name.clone()) } else { None },
-                )
+                tried.find_map(|device| {
+                    if let Match::Lacks(name) = wanted.selection.judge(device) { Some(name.clone()) } else { None }
+                })
             };
             let Some(attribute) = undecided.iter().find_map(lacked) else { continue };
             let mut search = self.search(demand, node);

@@ -41,8 +41,9 @@ impl Devices<'_> {
             found < if let Count::Exactly(count) = wanted.count { count as usize } else { 1 }
         };
         let requests = demand.claims.iter().flat_map(|claim| claim.requests.iter().map(move |it| (claim, it)));
-        let mut short =
-            requests.enumerate().filter(|(_, (claim, choices))| self.needs_devices(claim) && choices.iter().all(is_short));
+        let mut short = requests
+            .enumerate()
+            .filter(|(_, (claim, choices))| self.needs_devices(claim) && choices.iter().all(is_short));
         short.find_map(|(at, (_, choices))| Some((at, choices.first()?)))
     }
 }
