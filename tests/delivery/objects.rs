@@ -139,3 +139,11 @@ fn delivery_rules_reach_only_those_who_deliver_bare_pods() {
     }
     assert_eq!(repo.write("job.yaml", annotated(&job, "muster/emit: pods")).findings(""), ["needs-operator"; 2]);
 }
+
+#[test]
+fn a_job_that_is_written_in_several_parts_loses_no_object() {
+    let repo = Repo::with_job(&replaced(TRAIN, "replicas: 2", "replicas: 150"));
+    let objects = repo.objects("");
+    assert_eq!((objects.len(), pods(&objects).count()), (300, 150));
+    assert_eq!(repo.muster("render").exits(0).stdout.matches("---\n").count(), 300);
+}
