@@ -1,12 +1,11 @@
 //! The revision of a job. It is in the name of every running Pod, so a change to what goes into it
 //! restarts every job of every user.
 
+use super::edits::REVISION_LENGTH;
 use super::{Blueprint, Job, KAI_QUEUE_LABEL, KUEUE_PRIORITY_LABEL, RUN_ANNOTATION};
 use crate::config::Backend;
 use crate::k8s::digest;
 use crate::yaml::{Node, Text, map};
-
-pub const REVISION_LENGTH: usize = 8;
 
 impl Job {
     /// Everything that restarts the job when it changes. Only input counts, never what muster makes of it.

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use sha1::{Digest, Sha1};
+
 use super::{CANNOT_EXPAND, INVALID_JOB_NAME, INVALID_REPLICAS};
 use crate::base::diagnostic::{Findings, Fix};
 use crate::base::source::Located;
@@ -159,4 +161,9 @@ pub fn refuse_sizing(root: &Node, findings: &mut Findings) -> bool {
     let message = format!("muster does not size a {}, since it is delivered as it is written", root.kind());
     findings.report(&INVALID_VALUE, bound, message, "remove the annotation");
     true
+}
+
+/// In hexadecimal, as the controllers of JobSet and LeaderWorkerSet write it into labels.
+pub fn sha1_hex(text: &str) -> String {
+    Sha1::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
 }

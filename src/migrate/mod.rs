@@ -6,6 +6,7 @@ mod dependents;
 mod difference;
 mod mpi;
 mod pods;
+mod replicated_job;
 mod runtimes;
 mod text;
 mod variables;
@@ -13,7 +14,8 @@ mod variables;
 use std::ops::Range;
 
 pub use self::compare::{Side, compare};
-use self::convert::{API_VERSION, Converted, NAMESPACED, Runtime};
+use self::convert::{API_VERSION, Converted, NAMESPACED};
+use self::replicated_job::Runtime;
 pub use self::dependents::{MentionIndex, dependents};
 pub use self::difference::Difference;
 use self::runtimes::RuntimeStock;

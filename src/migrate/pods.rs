@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::convert::{renamed, retry_limit};
+use super::replicated_job::{renamed, retry_limit};
 use super::dependents::{OLD_LABELS, has_host, host_prefix};
 use super::difference::{Differences, holds, shown};
 use super::mpi::WITH_PRIVATE_KEY;

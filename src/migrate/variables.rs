@@ -1,6 +1,6 @@
 //! The variables that the old operator set, and that Trainer does not.
 
-use super::convert::Runtime;
+use super::replicated_job::Runtime;
 use crate::job::command::launch::Tool;
 use crate::job::command::{Command, Ending};
 use crate::k8s::pod::env_var;

@@ -6,7 +6,7 @@ mod revisions;
 use serde::Serialize;
 
 pub use self::adoption::Adoption;
-pub use self::revisions::{RevisionsInUse, split_revision};
+pub use self::revisions::{REVISION_LENGTH, RevisionsInUse, split_revision};
 use super::Job;
 use crate::base::source::Span;
 use crate::config::{Emit, OnEdit};

@@ -3,8 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::job::Job;
-use crate::job::revision::REVISION_LENGTH;
 use crate::yaml::Node;
+
+/// It is part of the names of running Pods, and may never change.
+pub const REVISION_LENGTH: usize = 8;
 
 /// The revisions that Pods' labels show, by namespace and job name.
 #[derive(Default)]

@@ -16,6 +16,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use serde::Deserialize;
 
+use self::parts::Assembler;
 pub use self::shapes::{asks_for_accelerators, has_container_meant_for_accelerators};
 use super::{gang_of, number_namesakes, refuse_expansion, refuse_sizing, suspended};
 use crate::base::diagnostic::{Findings, rules};
@@ -106,7 +107,7 @@ enum Cohesion {
 
 #[derive(Default)]
 struct Inspected {
-    assembler: Option<&'static parts::Assembler>,
+    assembler: Option<&'static Assembler>,
     pod_labels: BTreeMap<String, String>,
     pod_selector: Node,
     cohesion: Cohesion,
@@ -135,9 +136,20 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
     Some(Blueprint { roles, operator: Arc::new(operator) })
 }
 
+fn assembler(group: &str, kind: &str) -> Option<&'static Assembler> {
+    match (group, kind) {
+        ("flink.apache.org", "FlinkDeployment") => Some(&flink::DEPLOYMENT),
+        ("sparkoperator.k8s.io", "SparkApplication") => Some(&spark::APPLICATION),
+        ("sparkoperator.k8s.io", "ScheduledSparkApplication") => Some(&spark::SCHEDULED),
+        ("serving.kserve.io", "InferenceService") => Some(&kserve::SERVICE),
+        ("serving.kserve.io", "LLMInferenceService") => Some(&kserve::LLM_SERVICE),
+        _ => None,
+    }
+}
+
 fn read_declared(workload: &WorkloadKind, reading: &mut Reading) -> (Vec<Role>, Inspected) {
     let root = reading.root;
-    let assembler = if workload.roles.is_empty() { parts::assembler(&workload.group, &workload.kind) } else { None };
+    let assembler = if workload.roles.is_empty() { assembler(&workload.group, &workload.kind) } else { None };
     let mut assembly = match (assembler, &workload.wraps) {
         (Some(assembler), _) => (assembler.read)(root, reading.findings),
         (None, Some(components)) => wrapped::read(components.find(root), reading),

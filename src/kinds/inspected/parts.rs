@@ -1,7 +1,6 @@
 //! Kinds that hold no whole Pod template. Their operators put each Pod together from parts, and so does muster.
 
 use super::roles::{add_volumes, role_of};
-use super::{flink, kserve, spark};
 use crate::base::diagnostic::Findings;
 use crate::base::source::Located;
 use crate::job::{Dormant, Role, Update};
@@ -33,17 +32,6 @@ pub struct Assembly {
     pub dormant: Option<Dormant>,
     /// It takes the place of the kind's, where the object chooses how edits are carried out.
     pub on_update: Option<fn(&[&str]) -> Update>,
-}
-
-pub fn assembler(group: &str, kind: &str) -> Option<&'static Assembler> {
-    match (group, kind) {
-        ("flink.apache.org", "FlinkDeployment") => Some(&flink::DEPLOYMENT),
-        ("sparkoperator.k8s.io", "SparkApplication") => Some(&spark::APPLICATION),
-        ("sparkoperator.k8s.io", "ScheduledSparkApplication") => Some(&spark::SCHEDULED),
-        ("serving.kserve.io", "InferenceService") => Some(&kserve::SERVICE),
-        ("serving.kserve.io", "LLMInferenceService") => Some(&kserve::LLM_SERVICE),
-        _ => None,
-    }
 }
 
 pub const CONTAINER_FIELDS: &str = "name image imagePullPolicy command args workingDir env envFrom ports resources \

@@ -83,7 +83,7 @@ pub fn role_of(name: &str, template: &Node, findings: &mut Findings) -> Option<R
     let mut checked = template.clone();
     // A whole Pod may stand for its own template.
     if template.kind() == "Pod" {
-        checked = super::parts::pick(template, "metadata spec");
+        checked = map! { "metadata" => &template["metadata"], "spec" => &template["spec"] }.located(template);
     }
     if !template.exists() || Schema::of_pod_template().check(&mut checked, findings) == Validity::Unusable {
         return None;

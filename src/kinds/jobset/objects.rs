@@ -2,11 +2,10 @@
 
 use std::collections::HashMap;
 
-use sha1::{Digest, Sha1};
-
 use super::{JobSet, ReplicatedJob};
 use crate::base::source::Located;
 use crate::job::{Expansion, Job};
+use crate::kinds::sha1_hex;
 use crate::yaml::{Node, map, text};
 
 pub const NAME_LABEL: &str = "jobset.sigs.k8s.io/jobset-name";
@@ -81,13 +80,13 @@ impl JobSet<'_> {
         in_set: JobPosition,
         in_group: JobPosition,
     ) -> Node {
-        let key = Sha1::digest(format!("{}/{}", job.namespace_or_default(), self.job_name(replicated.name(), index)));
+        let key = sha1_hex(&format!("{}/{}", job.namespace_or_default(), self.job_name(replicated.name(), index)));
         map! {
             NAME_LABEL => job.named(self.name),
             ROLE_LABEL => &replicated.0["name"],
             "jobset.sigs.k8s.io/replicatedjob-replicas" => text!("{}", replicated.replicas()),
             "jobset.sigs.k8s.io/job-index" => text!("{index}"),
-            "jobset.sigs.k8s.io/job-key" => key.iter().map(|byte| format!("{byte:02x}")).collect::<String>(),
+            "jobset.sigs.k8s.io/job-key" => key,
             "jobset.sigs.k8s.io/global-replicas" => text!("{}", in_set.total),
             "jobset.sigs.k8s.io/job-global-index" => text!("{}", in_set.index),
             "jobset.sigs.k8s.io/group-name" => replicated.group(),

@@ -19,7 +19,7 @@ use crate::job::{
     Reading, Role, State, Stored, StoredRole, Update,
 };
 use crate::k8s::keep::{Keep, fields};
-use crate::yaml::{Node, Path, map};
+use crate::yaml::{Node, Path, Text, map};
 
 pub const KINDS: &[Kind] = &[Kind {
     id: "LeaderWorkerSet",
@@ -133,6 +133,16 @@ impl<'a> LeaderWorkerSet<'a> {
 }
 
 struct LwsController;
+
+/// A Pod's place in its set.
+struct PodPosition {
+    leader: Text,
+    subdomain: Text,
+    /// The leader is 0.
+    worker: u32,
+    /// It is `None` if the set has no subgroups, or this Pod is in none.
+    subgroup: Option<u32>,
+}
 
 fn read(reading: &mut Reading) -> Option<Blueprint> {
     let (set, findings) = (LeaderWorkerSet { root: reading.root }, &mut *reading.findings);

@@ -1,11 +1,9 @@
 //! The StatefulSets and Services of a LeaderWorkerSet, and its Pods as the webhook leaves them.
 
-use sha1::{Digest, Sha1};
-
-use super::{EXCLUSIVE_TOPOLOGY, GROUP_LABEL, LeaderWorkerSet, NAME_LABEL, SUBGROUP_TOPOLOGY, WORKER_LABEL, tpu};
+use super::{EXCLUSIVE_TOPOLOGY, GROUP_LABEL, LeaderWorkerSet, NAME_LABEL, PodPosition, SUBGROUP_TOPOLOGY, WORKER_LABEL, tpu};
 use crate::job::{Expansion, Job};
 use crate::k8s::pod::{self, REQUIRED, env_var};
-use crate::kinds::stateful_set;
+use crate::kinds::{sha1_hex, stateful_set};
 use crate::yaml::{Node, Text, list, map, text};
 
 const GROUP_KEY: &str = "leaderworkerset.sigs.k8s.io/group-key";
@@ -13,16 +11,6 @@ const SUBGROUP_KEY: &str = "leaderworkerset.sigs.k8s.io/subgroup-key";
 const SUBGROUP_LABEL: &str = "leaderworkerset.sigs.k8s.io/subgroup-index";
 /// `hash` stands for the hash of the templates.
 const REVISION: (&str, &str) = ("leaderworkerset.sigs.k8s.io/template-revision-hash", "hash");
-
-/// A Pod's place in its set.
-pub struct PodPosition {
-    pub leader: Text,
-    pub subdomain: Text,
-    /// The leader is 0.
-    pub worker: u32,
-    /// It is `None` if the set has no subgroups, or this Pod is in none.
-    pub subgroup: Option<u32>,
-}
 
 impl LeaderWorkerSet<'_> {
     pub(super) fn add_objects(self, job: &Job, out: &mut Expansion) {
@@ -139,7 +127,7 @@ impl LeaderWorkerSet<'_> {
         }
         if let Some(subgroup) = place.subgroup {
             pod.set_label(SUBGROUP_LABEL, text!("{subgroup}"));
-            pod.set_label(SUBGROUP_KEY, sha1(&format!("{}/{subgroup}", place.leader)));
+            pod.set_label(SUBGROUP_KEY, sha1_hex(&format!("{}/{subgroup}", place.leader)));
             keep_together(&mut pod, SUBGROUP_TOPOLOGY, SUBGROUP_KEY);
         }
         tpu::add_variables(self, &place, &mut pod["spec"]);
@@ -174,7 +162,7 @@ fn leader_name(job: &Job, group: u32) -> Text {
 }
 
 fn group_labels(job: &Job, group: u32) -> Node {
-    let key = sha1(&format!("{}/{}", job.namespace_or_default(), leader_name(job, group)));
+    let key = sha1_hex(&format!("{}/{}", job.namespace_or_default(), leader_name(job, group)));
     map! { NAME_LABEL => job.named(&job.name), GROUP_LABEL => text!("{group}"), GROUP_KEY => key }
 }
 
@@ -202,8 +190,4 @@ fn keep_together(pod: &mut Node, annotation: &str, label: &str) {
     let affinity = &mut pod["spec"]["affinity"];
     affinity["podAffinity"][REQUIRED].push(term(list![test("In", Some(&values))]));
     affinity["podAntiAffinity"][REQUIRED].push(term(list![test("Exists", None), test("NotIn", Some(&values))]));
-}
-
-fn sha1(text: &str) -> String {
-    Sha1::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -1,7 +1,6 @@
 //! The variables by which the TPU hosts of a group, or of a subgroup, find each other.
 
-use super::LeaderWorkerSet;
-use super::objects::PodPosition;
+use super::{LeaderWorkerSet, PodPosition};
 use crate::k8s::pod::{self, effective_env, env_var};
 use crate::k8s::resources::Resources;
 use crate::yaml::{Node, Text, text};
@@ -17,7 +16,7 @@ fn has_tpus(container: &Node) -> bool {
     Resources::of_container(container).get("google.com/tpu").is_some_and(|chips| !chips.is_zero())
 }
 
-pub fn add_variables(set: LeaderWorkerSet, place: &PodPosition, spec: &mut Node) {
+pub(super) fn add_variables(set: LeaderWorkerSet, place: &PodPosition, spec: &mut Node) {
     let with_tpus = |list: &'static str| {
         let containers = spec[list].items().iter().enumerate();
         containers.filter(|(_, container)| has_tpus(container)).map(move |(at, _)| (list, at))

@@ -1,6 +1,6 @@
 //! What Trainer refuses in a TrainJob.
 
-use super::lowering::{INITIALIZERS, MlFramework, NODE, TrainJob};
+use super::train_job::{INITIALIZERS, MlFramework, NODE, TrainJob};
 use super::{CONTROLLER, mpi, patch, policies, torchtune};
 use crate::base::diagnostic::Findings;
 use crate::base::words::{self, excerpt};

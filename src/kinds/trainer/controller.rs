@@ -1,6 +1,6 @@
 //! What Trainer does with a TrainJob whose runtime is known.
 
-use super::lowering::{MlFramework, TrainJob};
+use super::train_job::{MlFramework, TrainJob};
 use super::{admission, mpi, on_update, pitfalls, sent};
 use crate::base::diagnostic::Findings;
 use crate::config::Backend;

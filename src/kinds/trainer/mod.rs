@@ -12,6 +12,7 @@ mod runtime;
 mod schema;
 mod sent;
 mod torchtune;
+mod train_job;
 mod unresolved;
 
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use std::sync::Arc;
 use schemars::SchemaGenerator;
 
 use self::controller::TrainJobController;
-use self::lowering::{MlFramework, NODE, TrainJob};
+use self::train_job::{MlFramework, NODE, TrainJob};
 pub(super) use self::runtime::KINDS as RUNTIMES;
 use self::runtime::RuntimeLookup;
 use super::jobset::{self, NAME_LABEL};

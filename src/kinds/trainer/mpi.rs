@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::lowering::{NODE, STEP_LABEL, TrainJob, container_mut, pod_spec_mut, replace_or_append, set_env};
+use super::train_job::{NODE, STEP_LABEL, TrainJob, container_mut, pod_spec_mut, replace_or_append, set_env};
 use crate::base::diagnostic::{Findings, Severity};
 use crate::base::source::{Located, Span};
 use crate::base::words::excerpt;

@@ -1,6 +1,6 @@
 //! TrainJobs that are accepted, and that do not become what their author meant.
 
-use super::lowering::{INITIALIZERS, MlFramework, NODE, STEP_LABEL, TRAINER, TrainJob, step};
+use super::train_job::{INITIALIZERS, MlFramework, NODE, STEP_LABEL, TRAINER, TrainJob, step};
 use super::mpi::{self, LAUNCHER};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;

@@ -1,30 +1,17 @@
 //! The env by which the nodes of a torch, JAX or XGBoost runtime find each other.
 
-use super::lowering::{MlFramework, NODE, TrainJob, container_mut, pod_spec_mut, set_env};
+use super::train_job::{MlFramework, NODE, PORT, TrainJob, container_mut, pod_spec_mut, set_env};
 use super::torchtune;
 use crate::base::source::Located;
 use crate::k8s::pod::{self, env_var};
 use crate::kinds::jobset::ReplicatedJob;
-use crate::yaml::{Node, Text, map, text};
+use crate::yaml::{Node, map, text};
 
-pub const PORT: i64 = 29500;
 pub const TORCH_ENV: [&str; 5] =
     ["PET_NNODES", "PET_NPROC_PER_NODE", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT"];
 pub const XGBOOST_ENV: [&str; 4] = ["DMLC_TRACKER_URI", "DMLC_TRACKER_PORT", "DMLC_TASK_ID", "DMLC_NUM_WORKER"];
 
 impl TrainJob<'_> {
-    /// Trainer writes this whatever the replicated job and the subdomain are called.
-    pub fn first_node(self) -> Text {
-        text!("{0}-{NODE}-0-0.{0}", self.name)
-    }
-
-    /// How many processes torchrun starts on a node, or `None` for one on each GPU.
-    pub fn processes(self) -> Option<i64> {
-        let cpus = |side: &str| Some(self.resources()[side]["cpu"].as_quantity()?.units()).filter(|&cpus| cpus > 0);
-        let by_cpus = || (self.gpus() == 0).then(|| cpus("requests").or_else(|| cpus("limits")).unwrap_or(1));
-        self.trainer()["numProcPerNode"].as_int().or_else(by_cpus)
-    }
-
     fn torch_env(self, nodes: u32) -> [Node; 5] {
         let processes = self.processes().map_or("auto".into(), |count| text!("{count}"));
         let [count, per_node, rank, address, port] = TORCH_ENV;

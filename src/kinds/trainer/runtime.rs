@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use schemars::SchemaGenerator;
 
 use super::GROUP;
-use super::lowering::{INITIALIZERS, MlFramework, NODE, TRAINER, step};
+use super::train_job::{INITIALIZERS, MlFramework, NODE, TRAINER, step};
 use super::schema::RuntimeSpec;
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::{Located, Location};

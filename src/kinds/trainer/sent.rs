@@ -1,6 +1,6 @@
 //! The JobSet of a TrainJob as the API server's policies get it.
 
-use super::lowering::{TrainJob, pod_spec_mut};
+use super::train_job::{TrainJob, pod_spec_mut};
 use crate::job::Job;
 use crate::k8s::pod;
 use crate::yaml::{Node, map};

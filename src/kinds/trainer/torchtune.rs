@@ -1,7 +1,6 @@
 //! torchtune: Trainer completes the command `tune run` with a recipe and a config.
 
-use super::lowering::{MlFramework, TrainJob};
-use super::policies::PORT;
+use super::train_job::{MlFramework, PORT, TrainJob};
 use crate::base::diagnostic::Findings;
 use crate::base::words::{self, excerpt};
 use crate::k8s::schema::INVALID_VALUE;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::lowering::NODE;
+use super::train_job::NODE;
 use super::{NAME_LABEL, count_path, on_update};
 use crate::base::diagnostic::Findings;
 use crate::base::source::Located;

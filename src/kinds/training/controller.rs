@@ -111,7 +111,7 @@ pub fn blueprint<W: Wiring>(
     check_job_name(reading.root, Syntax::ServiceName, reading.findings);
     run_policy.check(reading.findings);
     let exit_code_policies = exit_code_policies(specs);
-    pitfalls::check_retry_limit(&run_policy, exit_code_policies.first().copied(), reading.findings);
+    run_policy.check_retry_limit(exit_code_policies.first().copied(), reading.findings);
     let roles = W::FRAMEWORK.read_roles(specs, reading)?;
     pitfalls::check_finishes(&roles, reading.findings);
     Some(Blueprint { roles, operator: Arc::new(TrainingController { wiring, run_policy, exit_code_policies }) })
@@ -187,7 +187,7 @@ impl<W: Wiring> Operator for TrainingController<W> {
 
     fn check(&self, job: &Job, findings: &mut Findings) {
         self.wiring.check(job, findings);
-        pitfalls::check_queue_annotation(job, &self.run_policy, findings);
+        self.run_policy.check_queue_annotation(job, findings);
     }
 
     fn operator_only_features(&self, _: &Job) -> Vec<OperatorOnlyFeature> {

@@ -1,10 +1,8 @@
 //! What training-operator accepts, and then handles in a way that the author did not mean.
 
-use super::{QUEUE_ANNOTATION, RunPolicy};
 use crate::base::diagnostic::{Findings, rules};
-use crate::base::source::{Located, Span};
+use crate::base::source::Located;
 use crate::base::words;
-use crate::config::Backend;
 use crate::job::{Duty, Job, Role};
 use crate::kinds::respell;
 use crate::yaml::At;
@@ -16,12 +14,6 @@ rules! {
     /// training-operator creates Pod 0 of the role, finds it out of range, deletes it and starts over, for as
     /// long as the job runs. To run without a role, leave it out.
     ZERO_REPLICAS = "zero-replicas", Pitfall, Warning;
-
-    /// A job has a `backoffLimit` that its `ExitCode` restarts never reach.
-    ///
-    /// `ExitCode` replaces a killed Pod with a new one, and the limit counts restarts inside a Pod. A job that
-    /// keeps running out of memory is retried without end, unless it has `activeDeadlineSeconds`.
-    UNBOUNDED_RETRIES = "unbounded-retries", Pitfall, Warning;
 
     /// No Pod of a training job can complete it.
     ///
@@ -63,22 +55,6 @@ pub fn check_empty_roles(job: &Job, findings: &mut Findings) {
     }
 }
 
-/// `exit_code_policy` is where a role asks for `ExitCode`.
-pub fn check_retry_limit(run_policy: &RunPolicy, exit_code_policy: Option<Span>, findings: &mut Findings) {
-    if run_policy.active_deadline_seconds.is_some() {
-        return;
-    }
-    // A limit of 0 fails the job at the first failed Pod, before anything replaces it.
-    if let Some((limit, policy)) = run_policy.backoff_limit.filter(|limit| limit.value > 0).zip(exit_code_policy) {
-        let message = "`backoffLimit` does not count the Pods that `ExitCode` replaces, so retries never end";
-        let help = "add `runPolicy.activeDeadlineSeconds`, or use `restartPolicy: OnFailure`";
-        findings
-            .report(&UNBOUNDED_RETRIES, limit, message, help)
-            .related(policy, "replaces killed Pods")
-            .fix(edit::replace(&edit::scalar_at(policy), "OnFailure").guess("use `restartPolicy: OnFailure`"));
-    }
-}
-
 pub fn check_finishes(roles: &[Role], findings: &mut Findings) {
     let of_duty = |duty| roles.iter().find(|role| role.duty == duty);
     if let Some(decider) = [Duty::Launcher, Duty::Leader, Duty::Worker].into_iter().find_map(of_duty) {
@@ -97,19 +73,6 @@ pub fn check_finishes(roles: &[Role], findings: &mut Findings) {
     {
         let message = "the job has only parameter servers, so nothing trains and it never finishes";
         findings.report(&JOB_NEVER_FINISHES, server, message, "add a `Worker` role");
-    }
-}
-
-pub fn check_queue_annotation(job: &Job, run_policy: &RunPolicy, findings: &mut Findings) {
-    let queue = &job.root().annotations()[QUEUE_ANNOTATION];
-    let has_field = run_policy.scheduling_policy.as_ref().is_some_and(|policy| policy.queue.is_some());
-    if job.group_backend() == Backend::Volcano && !has_field && !matches!(queue.str(), "" | "default") {
-        let message = "the operator ignores this annotation, so the job runs in the queue `default`";
-        let help = format!("set `spec.runPolicy.schedulingPolicy.queue: {}`", words::excerpt(queue.str()));
-        findings.report(&IGNORED_FIELD, queue, message, help).fix(
-            edit::set(job.root(), &["spec", "runPolicy", "schedulingPolicy", "queue"], queue.str())
-                .safe("name the queue under `schedulingPolicy`"),
-        );
     }
 }
 

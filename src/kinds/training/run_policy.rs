@@ -7,14 +7,23 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::pitfalls;
-use crate::base::diagnostic::Findings;
-use crate::base::source::Located;
+use crate::base::diagnostic::{Findings, rules};
+use crate::base::source::{Located, Span};
 use crate::base::words;
+use crate::config::Backend;
 use crate::job::{Cleanup, Dormant, Gang, Job, OperatorOnlyFeature, Priorities, Role};
 use crate::k8s::resources::Resources;
 use crate::k8s::schema::INVALID_VALUE;
 use crate::kinds::respell;
-use crate::yaml::{At, Node, Path, Untyped};
+use crate::yaml::{At, Node, Path, Untyped, edit};
+
+rules! {
+    /// A job has a `backoffLimit` that its `ExitCode` restarts never reach.
+    ///
+    /// `ExitCode` replaces a killed Pod with a new one, and the limit counts restarts inside a Pod. A job that
+    /// keeps running out of memory is retried without end, unless it has `activeDeadlineSeconds`.
+    UNBOUNDED_RETRIES = "unbounded-retries", Pitfall, Warning;
+}
 
 pub const OPERATOR: &str = "kubeflow.org/training-operator";
 pub const MULTIKUEUE: &str = "kueue.x-k8s.io/multikueue";
@@ -64,6 +73,35 @@ impl RunPolicy {
             findings
                 .report(&INVALID_VALUE, manager, message, words::suggest(manager, [OPERATOR, MULTIKUEUE]))
                 .fix(respell(manager, [OPERATOR, MULTIKUEUE]));
+        }
+    }
+
+    /// `exit_code_policy` is where a role asks for `ExitCode`.
+    pub fn check_retry_limit(&self, exit_code_policy: Option<Span>, findings: &mut Findings) {
+        if self.active_deadline_seconds.is_some() {
+            return;
+        }
+        // A limit of 0 fails the job at the first failed Pod, before anything replaces it.
+        if let Some((limit, policy)) = self.backoff_limit.filter(|limit| limit.value > 0).zip(exit_code_policy) {
+            let message = "`backoffLimit` does not count the Pods that `ExitCode` replaces, so retries never end";
+            let help = "add `runPolicy.activeDeadlineSeconds`, or use `restartPolicy: OnFailure`";
+            findings
+                .report(&UNBOUNDED_RETRIES, limit, message, help)
+                .related(policy, "replaces killed Pods")
+                .fix(edit::replace(&edit::scalar_at(policy), "OnFailure").guess("use `restartPolicy: OnFailure`"));
+        }
+    }
+
+    pub fn check_queue_annotation(&self, job: &Job, findings: &mut Findings) {
+        let queue = &job.root().annotations()[QUEUE_ANNOTATION];
+        let has_field = self.scheduling_policy.as_ref().is_some_and(|policy| policy.queue.is_some());
+        if job.group_backend() == Backend::Volcano && !has_field && !matches!(queue.str(), "" | "default") {
+            let message = "the operator ignores this annotation, so the job runs in the queue `default`";
+            let help = format!("set `spec.runPolicy.schedulingPolicy.queue: {}`", words::excerpt(queue.str()));
+            findings.report(&pitfalls::IGNORED_FIELD, queue, message, help).fix(
+                edit::set(job.root(), &["spec", "runPolicy", "schedulingPolicy", "queue"], queue.str())
+                    .safe("name the queue under `schedulingPolicy`"),
+            );
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::spec::{NetworkTopology, Task, given};
+use super::spec::{NetworkTopology, Task, check_syntax, given};
 use super::{VolcanoController, dependencies, duration, pods, policies, volumes};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
@@ -11,7 +11,7 @@ use crate::job::Role;
 use crate::k8s::names::{LABEL_LENGTH, Syntax};
 use crate::k8s::pod;
 use crate::k8s::schema::{DUPLICATE_ITEM, INVALID_VALUE};
-use crate::kinds::{CONFLICTING_FIELDS, INVALID_JOB_NAME, check_job_name};
+use crate::kinds::{CONFLICTING_FIELDS, INVALID_JOB_NAME, check_job_name, written_name};
 use crate::yaml::{At, Node};
 
 rules! {
@@ -42,12 +42,6 @@ pub fn check(volcano: &VolcanoController, roles: &[Role], root: &Node, findings:
     }
 }
 
-pub fn check_syntax(name: Option<&At<String>>, what: &str, syntax: Syntax, findings: &mut Findings) {
-    if let Some((name, fault)) = name.and_then(|name| Some((name, syntax.fault(name)?))) {
-        findings.report(&INVALID_VALUE, name, format!("the {what} `{}` {fault}", words::excerpt(name)), syntax.fix());
-    }
-}
-
 fn check_names(volcano: &VolcanoController, roles: &[Role], root: &Node, findings: &mut Findings) {
     if findings.passes(|findings| check_written_names(volcano, roles, root, findings)) {
         check_trial_pod_names(roles, root, findings);
@@ -69,9 +63,7 @@ fn check_written_names(volcano: &VolcanoController, roles: &[Role], root: &Node,
 
 /// The webhook tries one Pod name for each task, with the task's position where the index belongs.
 fn check_trial_pod_names(roles: &[Role], root: &Node, findings: &mut Findings) {
-    const GENERATED_SUFFIX: &str = "xxxxx";
-    let written = root["metadata"]["name"].or(&root["metadata"]["generateName"]);
-    let job_name = [written.str(), if root.name().is_empty() { GENERATED_SUFFIX } else { "" }].concat();
+    let (job_name, written) = written_name(root);
     let trials = roles.iter().zip(0..).map(|(role, at)| (pods::name(&job_name, role, at), role));
     if let Some((name, role)) = trials.filter(|(name, _)| name.len() > LABEL_LENGTH).max_by_key(|(name, _)| name.len())
     {

@@ -1,7 +1,6 @@
 //! `spec.volumes`: claims that every task mounts. Volcano names them at random; muster goes by position.
 
-use super::admission::check_syntax;
-use super::spec::{Volume, given};
+use super::spec::{Volume, check_syntax, given};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;

@@ -8,7 +8,7 @@ use crate::job::{Job, Role};
 use crate::k8s::pod;
 use crate::kinds::mpi::roles::{LAUNCHER, WORKER, written_worker_count};
 use crate::kinds::respell;
-use crate::kinds::training::pitfalls::{check_finishes, check_queue_annotation};
+use crate::kinds::training::pitfalls::check_finishes;
 use crate::yaml::edit;
 
 rules! {
@@ -40,7 +40,7 @@ impl TrainingOperator {
     pub(super) fn find_pitfalls(&self, job: &Job, findings: &mut Findings) {
         MANAGER.check(&self.run_policy, findings);
         self.run_policy.check_clean_pod_policy(findings);
-        check_queue_annotation(job, &self.run_policy, findings);
+        self.run_policy.check_queue_annotation(job, findings);
         check_finishes(&job.roles, findings);
         let (Some(launcher), Some(workers)) = (job.role(LAUNCHER), job.role(WORKER)) else { return };
         if workers.replicas > 0 {
