@@ -58,7 +58,7 @@ fn revisions_in_labels<'a>(pod: &'a ClusterPod, name: &str) -> BTreeSet<Option<&
 }
 
 impl Sighting<'_> {
-    /// A job that still waits in a queue has not.
+    /// A job that still waits in a queue has not finished.
     pub fn has_finished(&self) -> bool {
         self.ending().is_some()
     }

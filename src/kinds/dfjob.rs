@@ -97,16 +97,11 @@ fn read(reading: &mut Reading) -> Option<Blueprint> {
 
 fn role(name: &str, duty: Duty, spec: &At<DfJobRole>, findings: &mut Findings) -> Role {
     Role {
-        name: name.into(),
-        span: spec.span,
-        duty,
         replicas: replica_count(spec.replicas.as_ref(), 0, findings),
-        pods_per_replica: 1,
         replicas_path: Some(Path::of(&["spec", "replicaSpecs", name, "replicas"])),
-        template: Node::from(&spec.template),
         written_template: Node::from(&spec.template),
-        main_container: 0,
         never_exits: duty == Duty::Server,
+        ..Role::single(name, spec.span, duty, Node::from(&spec.template))
     }
 }
 

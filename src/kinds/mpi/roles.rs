@@ -60,7 +60,6 @@ impl HostfileOptions {
             let role = read_role(WORKER, Duty::Worker, spec, "Never", reading.findings)?;
             Some(Role {
                 replicas: replica_count(spec.replicas.as_ref(), 0, reading.findings),
-                pods_per_replica: 1,
                 replicas_path: Some(Path::of(&["spec", SPECS_FIELD, WORKER, "replicas"])),
                 never_exits: true,
                 ..role

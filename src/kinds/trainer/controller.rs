@@ -25,7 +25,7 @@ pub struct TrainJobController {
 
 impl TrainJobController {
     /// Lets `work` see the job with the counts that sizing chose.
-    fn with<T>(&self, job: &Job, work: impl FnOnce(TrainJob) -> T) -> T {
+    fn with_train_job<T>(&self, job: &Job, work: impl FnOnce(TrainJob) -> T) -> T {
         work(TrainJob { name: &job.name, spec: &job.with_sized_counts()["spec"], runtime: &self.runtime })
     }
 
@@ -84,7 +84,7 @@ impl Operator for TrainJobController {
         if self.is_managed_elsewhere() {
             return;
         }
-        self.with(job, |train| {
+        self.with_train_job(job, |train| {
             let lowered = train.job_set();
             if self.is_mpi() {
                 out.add(mpi::hostfile(train, train.view(&lowered), job));
@@ -94,18 +94,18 @@ impl Operator for TrainJobController {
     }
 
     fn intermediate(&self, job: &Job) -> Option<Node> {
-        (!self.is_managed_elsewhere()).then(|| self.with(job, |train| sent::job_set(train, job)))
+        (!self.is_managed_elsewhere()).then(|| self.with_train_job(job, |train| sent::job_set(train, job)))
     }
 
     fn gang(&self, job: &Job, _: Priorities) -> Gang {
-        self.with(job, |train| {
+        self.with_train_job(job, |train| {
             let patched = train.patched_template();
             if self.own_backend().is_some() { self.pod_group(job, &patched) } else { train.view(&patched).gang(job) }
         })
     }
 
     fn facts(&self, job: &Job) -> Facts {
-        self.with(job, |train| {
+        self.with_train_job(job, |train| {
             let library = match train.policy() {
                 _ if !train.trainer().exists() => None,
                 Some(MlFramework::Torch) => Some(Library::Torch),
@@ -139,7 +139,7 @@ impl Operator for TrainJobController {
     }
 
     fn check(&self, job: &Job, findings: &mut Findings) {
-        self.with(job, |train| {
+        self.with_train_job(job, |train| {
             let lowered = train.job_set();
             let set = train.view(&lowered);
             if job.auto_size.is_some() {
@@ -161,7 +161,7 @@ impl Operator for TrainJobController {
     }
 
     fn job_object(&self, job: &Job) -> JobObject {
-        let deleted_claims = self.with(job, |train| train.view(&train.patched_template()).deleted_claims());
+        let deleted_claims = self.with_train_job(job, |train| train.view(&train.patched_template()).deleted_claims());
         JobObject { deleted_claims, ..JobObject::default() }
     }
 
@@ -170,7 +170,7 @@ impl Operator for TrainJobController {
     }
 
     fn operator_only_features(&self, job: &Job) -> Vec<OperatorOnlyFeature> {
-        let mut lost = self.with(job, |train| train.view(&train.patched_template()).operator_only_features());
+        let mut lost = self.with_train_job(job, |train| train.view(&train.patched_template()).operator_only_features());
         lost.extend(job.root()["spec"].get("activeDeadlineSeconds").map(OperatorOnlyFeature::deadline));
         lost
     }

@@ -121,16 +121,12 @@ impl Framework {
         template["spec"].set("restartPolicy", spec.pod_restart_policy(self.restart_policy));
         let duty = known.map_or(Duty::Other, |(_, duty)| *duty);
         Some(Role {
-            name: known.map_or(name, |(known, _)| known).into(),
-            span: spec.span,
-            duty,
             replicas: replica_count(spec.replicas.as_ref(), 1, findings),
-            pods_per_replica: 1,
             replicas_path: Some(Path::of(&["spec", self.specs_field, name, "replicas"])),
-            template,
             written_template: spec.template.as_ref().into(),
             main_container,
             never_exits: duty == Duty::Server,
+            ..Role::single(known.map_or(name, |(known, _)| known), spec.span, duty, template)
         })
     }
 

@@ -23,7 +23,7 @@ pub fn roles(volcano: &VolcanoController, reading: &mut Reading) -> Option<Vec<R
     let roles: Vec<_> = tasks.iter().enumerate().map(|(at, task)| role(volcano, at, task, reading.findings)).collect();
     let mut roles: Vec<_> = roles.into_iter().collect::<Option<_>>()?;
     for plugin in volcano.plugins.all() {
-        plugin.cast(&mut roles);
+        plugin.assign_duties(&mut roles);
     }
     choose_worker(&mut roles);
     Some(roles)
@@ -45,16 +45,10 @@ fn role(volcano: &VolcanoController, at: usize, task: &At<Task>, findings: &mut 
     spec.set_default("schedulerName", given(&volcano.spec.scheduler_name).map_or(DEFAULT_SCHEDULER.into(), Node::from));
     spec.set_default("priorityClassName", given(&volcano.spec.priority_class_name));
     Some(Role {
-        name,
-        span,
-        duty: Duty::Other,
         replicas: replica_count(task.replicas.as_ref(), 0, findings),
-        pods_per_replica: 1,
         replicas_path: Some(Path::of(&["spec", "tasks"]).index(at).key("replicas")),
-        template,
         written_template: Node::from(&task.template),
-        main_container: 0,
-        never_exits: false,
+        ..Role::single(&name, span, Duty::Other, template)
     })
 }
 

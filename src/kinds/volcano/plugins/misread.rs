@@ -30,27 +30,27 @@ pub fn check(plugin: &str, known: KnownFlags, arguments: &[At<String>], flags: &
     let Some((stop, at)) = flags.stop else { return };
     let Some((argument, rest)) = arguments.get(at..).and_then(<[_]>::split_first) else { return };
     let previous = at.checked_sub(1).and_then(|before| arguments.get(before));
-    let follows_switch = previous.is_some_and(|previous| {
+    let switch = previous.filter(|previous| {
         flags::split(previous).is_some_and(|(name, value)| value.is_none() && known.contains(&(name, FlagType::Switch)))
     });
-    let changes_nothing = matches!(argument.as_str(), "" | "--") || (follows_switch && argument.value == "true");
+    let changes_nothing = matches!(argument.as_str(), "" | "--") || (switch.is_some() && argument.value == "true");
     if stop == FlagFault::NotAFlag && changes_nothing && rest.is_empty() {
         return;
     }
-    let (fault, help) = describe(stop, argument, follows_switch, known);
+    let (fault, help) = describe(stop, argument, switch, known);
     let lost = match rest.len() {
         0 => String::new(),
         1 => ", and drops the argument after it".into(),
         count => format!(", and drops the {count} arguments after it"),
     };
-    let switch = if follows_switch && matches!(argument.as_str(), "true" | "false") { previous } else { None };
+    let switch = if matches!(argument.as_str(), "true" | "false") { switch } else { None };
     findings
         .report(&PLUGIN_FLAG_DROPPED, argument, format!("the {plugin} plugin {fault}{lost}"), help)
         .fix(switch.map_or_else(|| mend(stop, argument, known), |switch| join(switch, argument)));
 }
 
-/// What the plugin does with the argument, and the fix.
-fn describe(stop: FlagFault, argument: &str, follows_switch: bool, known: KnownFlags) -> (String, String) {
+/// What the plugin does with the argument, and the fix. `switch` is the argument before it, if that is a switch.
+fn describe(stop: FlagFault, argument: &str, switch: Option<&At<String>>, known: KnownFlags) -> (String, String) {
     let flag = argument.split('=').next().unwrap_or_default();
     let shown = words::excerpt(flag);
     let choices: Vec<_> = known.iter().map(|(name, _)| format!("--{name}")).collect();
@@ -62,10 +62,12 @@ fn describe(stop: FlagFault, argument: &str, follows_switch: bool, known: KnownF
         _ => words::suggest(flag, choices.iter().map(String::as_str)),
     };
     match stop {
-        FlagFault::NotAFlag if follows_switch => {
-            (format!("takes the switch before `{shown}` as true"), "join a switch and its value with `=`".into())
-        }
-        FlagFault::NotAFlag => (format!("ignores `{shown}`, which is not a flag"), suggestion),
+        FlagFault::NotAFlag => match switch {
+            Some(switch) => {
+                (format!("reads `{} {shown}` as true", switch.value), "join a switch and its value with `=`".into())
+            }
+            None => (format!("ignores `{shown}`, which is not a flag"), suggestion),
+        },
         FlagFault::Unknown => (format!("ignores the unknown flag `{shown}`"), suggestion),
         FlagFault::NoValue(name) => {
             (format!("ignores `--{name}`, which has no value"), format!("write `--{name}=VALUE`"))

@@ -30,7 +30,7 @@ rules! {
 
 pub trait VolcanoPlugin {
     /// Sets the duty of each role that the plugin knows.
-    fn cast(&self, _roles: &mut [Role]) {}
+    fn assign_duties(&self, _roles: &mut [Role]) {}
 
     /// Reports the faults that need no counts.
     fn admit(&self, _roles: &[Role], _findings: &mut Findings) {}

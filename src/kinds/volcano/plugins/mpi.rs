@@ -41,10 +41,10 @@ impl FromFlags for Mpi {
 }
 
 impl VolcanoPlugin for Mpi {
-    fn cast(&self, roles: &mut [Role]) {
+    fn assign_duties(&self, roles: &mut [Role]) {
         let duty = if self.worker.find(roles).is_some() { Duty::Launcher } else { Duty::Leader };
-        self.master.cast(roles, duty);
-        if let Some(worker) = self.worker.cast(roles, Duty::Worker) {
+        self.master.assign_duty(roles, duty);
+        if let Some(worker) = self.worker.assign_duty(roles, Duty::Worker) {
             worker.never_exits |= !self.master.is(worker);
         }
     }

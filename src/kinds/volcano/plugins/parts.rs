@@ -44,7 +44,7 @@ impl NamedTask {
         self.find(roles).map_or(0, |role| role.replicas)
     }
 
-    pub fn cast<'a>(&self, roles: &'a mut [Role], duty: Duty) -> Option<&'a mut Role> {
+    pub fn assign_duty<'a>(&self, roles: &'a mut [Role], duty: Duty) -> Option<&'a mut Role> {
         let role = roles.iter_mut().find(|role| self.is(role))?;
         role.duty = duty;
         Some(role)

@@ -53,9 +53,9 @@ impl FromFlags for PyTorchPlugin {
 }
 
 impl VolcanoPlugin for PyTorchPlugin {
-    fn cast(&self, roles: &mut [Role]) {
-        self.master.cast(roles, Duty::Leader);
-        self.worker.cast(roles, Duty::Worker);
+    fn assign_duties(&self, roles: &mut [Role]) {
+        self.master.assign_duty(roles, Duty::Leader);
+        self.worker.assign_duty(roles, Duty::Worker);
     }
 
     fn apply(&self, job: &Job, replicas: &mut [Replica], _: &mut Expansion) {

@@ -68,11 +68,11 @@ impl FromFlags for Ray {
 }
 
 impl VolcanoPlugin for Ray {
-    fn cast(&self, roles: &mut [Role]) {
+    fn assign_duties(&self, roles: &mut [Role]) {
         // A cluster with no other task is a service, which is meant to run for ever.
         let has_driver = roles.iter().any(|role| !self.runs(role) && !commands::starts_ray(role));
         for (member, duty) in [(&self.head, Duty::Leader), (&self.worker, Duty::Worker)] {
-            if let Some(role) = member.part.cast(roles, duty) {
+            if let Some(role) = member.part.assign_duty(roles, duty) {
                 let containers = role.template["spec"]["containers"].items();
                 role.main_container = containers.iter().position(|container| member.is(container)).unwrap_or(0);
                 role.never_exits = has_driver;

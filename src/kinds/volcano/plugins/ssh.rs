@@ -44,7 +44,7 @@ impl FromFlags for Ssh {
 }
 
 impl VolcanoPlugin for Ssh {
-    fn cast(&self, roles: &mut [Role]) {
+    fn assign_duties(&self, roles: &mut [Role]) {
         for role in roles {
             let arguments = commands::final_sshd_arguments(role).unwrap_or_default();
             role.never_exits |= arguments.iter().any(|word| word.starts_with('-') && word.contains('D'));

@@ -38,12 +38,12 @@ impl FromFlags for TensorFlowPlugin {
 }
 
 impl VolcanoPlugin for TensorFlowPlugin {
-    fn cast(&self, roles: &mut [Role]) {
-        if let Some(server) = self.ps.cast(roles, Duty::Server) {
+    fn assign_duties(&self, roles: &mut [Role]) {
+        if let Some(server) = self.ps.assign_duty(roles, Duty::Server) {
             server.never_exits = true;
         }
-        self.chief.cast(roles, Duty::Leader);
-        self.worker.cast(roles, Duty::Worker);
+        self.chief.assign_duty(roles, Duty::Leader);
+        self.worker.assign_duty(roles, Duty::Worker);
     }
 
     fn apply(&self, job: &Job, replicas: &mut [Replica], _: &mut Expansion) {
