@@ -21,7 +21,8 @@ pub use recognize::{Recognized, recognize};
 
 use self::common::{
     check_domain_path, check_job_name, check_syntax, count, dormant, gang_of, has_container, number_namesakes,
-    refuse_expansion, refuse_sizing, rename_role, replica_count, respell, sha1_hex, suspended, written_name, written_total,
+    refuse_expansion, refuse_sizing, rename_role, replica_count, respell, sha1_hex, suspended, written_name,
+    written_total,
 };
 use crate::base::diagnostic::{Findings, rules};
 use crate::config::Settings;

@@ -33,3 +33,27 @@ pub fn edit_all_containers(replicas: &mut [Replica], edit: impl Fn(&Role, &mut N
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Replica, edit_all_containers};
+    use crate::base::source::Span;
+    use crate::job::{Duty, Role};
+    use crate::yaml::{Node, list, map};
+
+    #[test]
+    fn only_the_pods_of_one_role_that_shared_a_list_share_the_edited_one() {
+        let pod = |name: &str| map! { "spec" => map! { "containers" => list![map! { "name" => name }] } };
+        let [master, worker] = ["master", "worker"].map(|name| Role::single(name, Span::NONE, Duty::Other, Node::NULL));
+        let shared = pod("a");
+        let mut replicas = [(&master, &shared), (&worker, &shared), (&worker, &shared), (&worker, &pod("b"))]
+            .map(|(role, pod)| Replica { role, index: 0, pod: pod.clone() });
+        edit_all_containers(&mut replicas, |role, container| container["args"].push(&role.name));
+
+        let containers = replicas.each_ref().map(|replica| &replica.pod["spec"]["containers"]);
+        let shown = containers.map(|list| format!("{} {}", list[0]["name"].str(), list[0]["args"][0].str()));
+        assert_eq!(shown, ["a master", "a worker", "a worker", "b worker"]);
+        assert!(std::ptr::eq(containers[1].items(), containers[2].items()));
+        assert!(replicas.iter().all(|replica| replica.pod["spec"].get("initContainers").is_none()));
+    }
+}

@@ -188,4 +188,3 @@ fn metadata(old: &Job) -> Node {
     }
     metadata
 }
-

@@ -15,9 +15,9 @@ use std::ops::Range;
 
 pub use self::compare::{Side, compare};
 use self::convert::{API_VERSION, Converted, NAMESPACED};
-use self::replicated_job::Runtime;
 pub use self::dependents::{MentionIndex, dependents};
 pub use self::difference::Difference;
+use self::replicated_job::Runtime;
 use self::runtimes::RuntimeStock;
 use crate::base::diagnostic::Failure;
 use crate::base::source::Source;

@@ -1,7 +1,7 @@
 //! An MPIJob becomes the two replicated jobs that Trainer's MPI policy goes by, `launcher` and `node`.
 
-use super::replicated_job::{NODE, Runtime, move_to_trainer, node_container, replicated_job};
 use super::difference::Difference;
+use super::replicated_job::{NODE, Runtime, move_to_trainer, node_container, replicated_job};
 use crate::k8s::pod::env_var;
 use crate::simulation::{PodFacts, Processes};
 use crate::yaml::{Node, list, map};

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::replicated_job::{renamed, retry_limit};
 use super::dependents::{OLD_LABELS, has_host, host_prefix};
 use super::difference::{Differences, holds, shown};
 use super::mpi::WITH_PRIVATE_KEY;
+use super::replicated_job::{renamed, retry_limit};
 use super::variables::{ADDRESSES, NODE_COUNTS, SET_NAME, may_read};
 use crate::base::words::{self, excerpt};
 use crate::job::Job;

@@ -1,9 +1,9 @@
 //! Trees into YAML that any reader takes the same way, in one key order whatever the input's was.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
 use super::{Node, Text, Value, scalar};
@@ -13,13 +13,13 @@ const LONGEST_SIMPLE_KEY: usize = 1000;
 
 /// Appends one document, without a `---`.
 pub fn write(node: &Node, out: &mut String) {
-    write_value(node, 0, Lead::Nothing, &mut OutputRanges::new(), out);
+    write_value(node, 0, Lead::Nothing, &mut OutputRanges::default(), out);
 }
 
 /// The documents, each after a `---`.
 pub fn stream(nodes: &[Node]) -> String {
     const USUAL_BYTES: usize = 2048;
-    let (mut out, mut written) = (String::with_capacity(nodes.len() * USUAL_BYTES), OutputRanges::new());
+    let (mut out, mut written) = (String::with_capacity(nodes.len() * USUAL_BYTES), OutputRanges::default());
     for node in nodes {
         out.push_str("---\n");
         write_value(node, 0, Lead::Nothing, &mut written, &mut out);
@@ -55,7 +55,7 @@ pub fn write_flow(node: &Node, out: &mut String) {
 }
 
 /// What is already on the line where a value starts.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Lead {
     Nothing,
     Key,
@@ -63,7 +63,7 @@ enum Lead {
 }
 
 /// Where the text of a shared list or map is in the output, by its address, indent and lead.
-type OutputRanges = BTreeMap<(usize, usize, Lead), Range<usize>>;
+type OutputRanges = HashMap<(usize, usize, Lead), Range<usize>>;
 
 /// `indent` is the column of the value's own keys or dashes. Replicas share most of their trees, whose text is copied.
 fn write_value(node: &Node, indent: usize, lead: Lead, written: &mut OutputRanges, out: &mut String) {
@@ -73,7 +73,9 @@ fn write_value(node: &Node, indent: usize, lead: Lead, written: &mut OutputRange
     }
     let start = out.len();
     write_afresh(node, indent, lead, written, out);
-    written.extend(key.map(|key| (key, start..out.len())));
+    if let Some(key) = key {
+        written.insert(key, start..out.len());
+    }
 }
 
 fn write_afresh(node: &Node, indent: usize, lead: Lead, written: &mut OutputRanges, out: &mut String) {

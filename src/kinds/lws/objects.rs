@@ -1,6 +1,8 @@
 //! The StatefulSets and Services of a LeaderWorkerSet, and its Pods as the webhook leaves them.
 
-use super::{EXCLUSIVE_TOPOLOGY, GROUP_LABEL, LeaderWorkerSet, NAME_LABEL, PodPosition, SUBGROUP_TOPOLOGY, WORKER_LABEL, tpu};
+use super::{
+    EXCLUSIVE_TOPOLOGY, GROUP_LABEL, LeaderWorkerSet, NAME_LABEL, PodPosition, SUBGROUP_TOPOLOGY, WORKER_LABEL, tpu,
+};
 use crate::job::{Expansion, Job};
 use crate::k8s::pod::{self, REQUIRED, env_var};
 use crate::kinds::{sha1_hex, stateful_set};

@@ -20,9 +20,9 @@ use std::sync::Arc;
 use schemars::SchemaGenerator;
 
 use self::controller::TrainJobController;
-use self::train_job::{MlFramework, NODE, TrainJob};
 pub(super) use self::runtime::KINDS as RUNTIMES;
 use self::runtime::RuntimeLookup;
+use self::train_job::{MlFramework, NODE, TrainJob};
 use super::jobset::{self, NAME_LABEL};
 use super::{batch, count, dormant, written_name};
 use crate::job::{Blueprint, Duty, Kind, NamedJob, Reading, Role, Stored, StoredRole, Update};

@@ -1,7 +1,7 @@
 //! TrainJobs that are accepted, and that do not become what their author meant.
 
-use super::train_job::{INITIALIZERS, MlFramework, NODE, STEP_LABEL, TRAINER, TrainJob, step};
 use super::mpi::{self, LAUNCHER};
+use super::train_job::{INITIALIZERS, MlFramework, NODE, STEP_LABEL, TRAINER, TrainJob, step};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words::{self, excerpt};

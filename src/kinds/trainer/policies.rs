@@ -1,7 +1,7 @@
 //! The env by which the nodes of a torch, JAX or XGBoost runtime find each other.
 
-use super::train_job::{MlFramework, NODE, PORT, TrainJob, container_mut, pod_spec_mut, set_env};
 use super::torchtune;
+use super::train_job::{MlFramework, NODE, PORT, TrainJob, container_mut, pod_spec_mut, set_env};
 use crate::base::source::Located;
 use crate::k8s::pod::{self, env_var};
 use crate::kinds::jobset::ReplicatedJob;

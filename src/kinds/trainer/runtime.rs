@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use schemars::SchemaGenerator;
 
 use super::GROUP;
-use super::train_job::{INITIALIZERS, MlFramework, NODE, TRAINER, step};
 use super::schema::RuntimeSpec;
+use super::train_job::{INITIALIZERS, MlFramework, NODE, TRAINER, step};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::{Located, Location};
 use crate::base::words::{self, excerpt};
