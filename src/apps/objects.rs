@@ -81,10 +81,10 @@ pub fn is_surely_namespaced(object: &Node) -> bool {
 }
 
 /// The objects of the texts that can be parsed.
-pub fn documents_of(texts: &[Arc<Source>]) -> Vec<Document> {
+pub fn documents_of<'a>(texts: impl IntoIterator<Item = &'a Arc<Source>>) -> Vec<Document> {
     let of_text = |text: &Arc<Source>| {
         let (source, all) = (text.clone(), objects(text).unwrap_or_default());
         all.into_iter().map(move |root| Document { source: source.clone(), root })
     };
-    texts.iter().flat_map(of_text).collect()
+    texts.into_iter().flat_map(of_text).collect()
 }

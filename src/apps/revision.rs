@@ -23,6 +23,15 @@ impl Revision {
         }
     }
 
+    /// Whether it surely does not follow `branch`, which is `None` if unknown. A branch may be spelt like a version.
+    pub(super) fn is_other_than(&self, branch: Option<&str>) -> bool {
+        match self {
+            Self::Head => false,
+            Self::Branch(name) => branch.is_some_and(|branch| branch != name),
+            Self::Pinned(name) => branch != Some(name.as_str()),
+        }
+    }
+
     /// It is empty for `Head`.
     pub(super) fn name(&self) -> &str {
         match self {

@@ -15,9 +15,9 @@ use super::{App, AppCluster, AppKind, Repo, argocd, may_define, names, objects, 
 use crate::base::files::absolute;
 use crate::base::limits;
 use crate::base::source::Source;
-use crate::input::{BuildError, traced};
+use crate::input::{BuildError, Files, traced};
 use crate::k8s::document::Document;
-use crate::yaml::{self, Text, map};
+use crate::yaml::{self, Node, Text, map};
 
 /// `paths` are the files of the whole repo that [`may_define`] picks. A parent comes before its children.
 pub fn find(repo: &Repo, paths: &[PathBuf]) -> Vec<App> {
@@ -185,11 +185,20 @@ impl AppSearch<'_> {
                 (ready, waiting) = waiting.into_iter().partition(|it| Some(turn(it)) == first);
             }
             self.waiting = waiting;
+            let has_definitions = |app: &App| app.reads.iter().any(|text| may_define(text.text()));
             let start = self.found.len();
             ready.into_iter().for_each(|definition| self.read(definition));
-            let is_parent = |at: &usize| self.found[*at].app.reads.iter().any(|text| may_define(text.text()));
+            let is_parent = |at: &usize| {
+                let app = &self.found[*at].app;
+                has_definitions(app) || self.reading.repo.base_apps.unreached(app).is_some_and(|(old, _)| has_definitions(old))
+            };
             self.expand(&(start..self.found.len()).filter(is_parent).collect::<Vec<_>>());
         }
+    }
+
+    /// The version of an app whose objects are on the cluster after the merge.
+    fn as_synced<'s>(&'s self, app: &'s App) -> &'s App {
+        self.reading.repo.base_apps.unreached(app).map_or(app, |(old, _)| old)
     }
 
     fn unexpanded(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<usize> {
@@ -213,9 +222,10 @@ impl AppSearch<'_> {
             AppKind::Application => {
                 vec![self.reading.at_pins(|reading| argocd::read(document.clone(), &host, reading))]
             }
-            AppKind::ApplicationSet => sets::read(&document, &host, &mut self.reading),
+            AppKind::ApplicationSet => sets::read(&document, &host, &defined_in, &mut self.reading),
             AppKind::Kustomization | AppKind::HelmRelease => {
-                let unknown = parent.and_then(|parent| flux::unknown_variable(&self.found[parent].app, &document));
+                let applier = parent.map(|parent| self.as_synced(&self.found[parent].app));
+                let unknown = applier.and_then(|applier| flux::unknown_variable(applier, &document));
                 match unknown {
                     Some(error) => vec![App::unbuilt(kind, document, host, error)],
                     None => vec![
@@ -233,6 +243,9 @@ impl AppSearch<'_> {
                 *text = traced::diverted(text, foreign_roots);
             }
             (app.parent, app.defined_in) = (parent, defined_in.clone());
+            if matches!(self.reading.repo.files, Files::Commit(_)) && flux::is_uninstalled(&app) {
+                app.deletes_with_app = false;
+            }
             self.found.push(FoundApp { app, seed, is_expanded: false });
         }
     }
@@ -240,13 +253,11 @@ impl AppSearch<'_> {
     /// Builds apps, to learn what they apply.
     fn expand(&mut self, positions: &[usize]) {
         let (repo, found) = (self.reading.repo, &self.found);
-        let applied = |at: &usize| documents_of(&found[*at].app.build(repo).texts);
-        let all: Vec<_> = positions.par_iter().map(applied).collect();
+        let all: Vec<_> = positions.par_iter().map(|at| applied_by(&found[*at].app, repo)).collect();
         for (&at, mut documents) in positions.iter().zip(all) {
             self.found[at].is_expanded = true;
             let FoundApp { app, seed, .. } = &self.found[at];
             let (built, seed, host) = (app.build(repo), *seed, app.cluster.clone());
-            documents.extend(documents_of(&Vec::from_iter(built.withheld.iter().map(|(text, _)| text.clone()))));
             // If only muster cannot build it, its files stay unclaimed, so that the definitions in them count as roots.
             if !documents.is_empty() || built.errors.iter().all(|error| error.is_certain) {
                 let has_children = documents.iter().any(|it| AppKind::of(&it.root).is_some());
@@ -257,9 +268,26 @@ impl AppSearch<'_> {
                     self.claims.entry(absolute(&path)).or_default().push(seed);
                 }
             }
+            if let Some((old, obstacle)) = repo.base_apps.unreached(app) {
+                let edited = std::mem::replace(&mut documents, applied_by(old, repo));
+                if definitions_among(&edited).ne(definitions_among(&documents)) {
+                    self.found[at].app.unapplied_edits =
+                        Some(format!("{obstacle}, so the edits to the apps that it defines are not applied"));
+                }
+            }
             self.enqueue(documents, seed, Some(at), &host);
         }
     }
+}
+
+/// Every object that a sync of the app applies, with those that muster knows only in part.
+fn applied_by(app: &App, repo: &Repo) -> Vec<Document> {
+    let built = app.build(repo);
+    documents_of(built.texts.iter().chain(built.withheld.iter().map(|(text, _)| text)))
+}
+
+fn definitions_among(documents: &[Document]) -> impl Iterator<Item = &Node> {
+    documents.iter().map(|document| &document.root).filter(|root| AppKind::of(root).is_some())
 }
 
 /// An app for a definition that does not parse, so that a plan does not take it for removed.

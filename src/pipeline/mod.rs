@@ -103,6 +103,8 @@ pub struct Analysis {
     pub report: CheckReport,
     /// Every app of the repo, with those that the run is not about. A parent comes before its children.
     pub apps: Vec<Arc<App>>,
+    /// For a run at a Git base, the branch that this is, if any.
+    pub branch: Option<String>,
     /// Whether Argo CD or Flux applies some of the targets by itself, so that no error of muster's stops the sync.
     pub has_direct_apps: bool,
 }
@@ -123,7 +125,7 @@ pub struct Target {
 }
 
 /// A target, with what was found in it.
-struct Judged {
+pub struct Judged {
     target: Target,
     tally: coverage::Tally,
 }

@@ -17,7 +17,7 @@ use crate::base::source::{Location, Source};
 use crate::base::words;
 use crate::cluster::{self, Resource};
 use crate::config::Settings;
-use crate::input::discover;
+use crate::input::{Files, discover};
 use crate::kinds;
 use crate::rules::written::NOT_CHECKED;
 
@@ -111,7 +111,8 @@ pub fn conclude(listing: TargetList, mut judged: Vec<Judged>, request: &Request)
     (report.summary.fit_checked, report.summary.envs_left_out) = (fit_checked, envs_left_out);
     report.summary.policies_unknown = policies_unknown;
     let has_direct_apps = targets.iter().any(|target| target.delivery == Delivery::AsWritten);
-    Analysis { targets, report, apps, has_direct_apps }
+    let branch = if let Files::Commit(base) = request.files { base.branch.clone() } else { None };
+    Analysis { targets, report, apps, branch, has_direct_apps }
 }
 
 /// Every app is listed. An env's own input, an overlay or a chart is listed only if something is in it, or may be.

@@ -1,5 +1,9 @@
 //! A FluxInstance, from whose `sync` the Flux Operator makes a GitRepository and a Kustomization.
 
+use crate::apps::App;
+use crate::apps::objects::documents_of;
+use crate::base::source::read_text;
+use crate::input::kustomize;
 use crate::k8s::document::Document;
 use crate::yaml::{Node, map};
 
@@ -39,4 +43,27 @@ pub fn unfolded(document: Document) -> Vec<Document> {
 /// The path of a Kustomization that a FluxInstance stands for.
 pub fn instance_path(object: &Node) -> Option<&str> {
     if object.labels()[INSTANCE_LABEL].exists() { object["spec"]["path"].as_str() } else { None }
+}
+
+/// Whether an app of the base stands for a FluxInstance that the work tree has dropped, with no other edit to its files.
+///
+/// The operator stops Flux before it deletes an instance's objects, so all that they have applied stays. But Flux may
+/// sync the merge first, and prune what else it removes. An instance that only loses its `sync` prunes everything.
+pub fn is_uninstalled(app: &App) -> bool {
+    let (Some(_), Some(file)) = (instance_path(&app.definition.root), app.defined_in.first()) else { return false };
+    if read_text(file).is_ok_and(|text| text.contains("FluxInstance")) {
+        return false;
+    }
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let is_unrelated = |line: &&str| !line.contains(&*name);
+    app.reads.iter().all(|old| {
+        let new = read_text(old.path()).unwrap_or_default();
+        if old.path() == file {
+            documents_of([old]).len() == 1
+        } else if kustomize::is_kustomization(old.path()) {
+            new.lines().filter(is_unrelated).eq(old.text().lines().filter(is_unrelated))
+        } else {
+            new == old.text()
+        }
+    })
 }

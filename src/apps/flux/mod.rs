@@ -8,7 +8,7 @@ mod store;
 mod values;
 mod variables;
 
-pub use self::instance::{instance_path, unfolded};
+pub use self::instance::{instance_path, is_uninstalled, unfolded};
 pub use self::store::{Store, may_hold_values, references};
 pub use self::variables::{PostBuild, unknown_variable};
 use super::kind::AppKind;

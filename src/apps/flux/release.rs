@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::artifact::Artifact;
 use super::{FluxScope, set_common_metadata, values};
+use crate::apps::merge::PackagedChart;
 use crate::apps::objects::{self, HELM_HOOK, listed, runs_with_release};
 use crate::apps::reading::AppReader;
 use crate::apps::{App, AppBuild, ChartPart, RecipePart, Repo};
@@ -103,17 +104,47 @@ fn chart(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<Ch
             artifact.require(&folder.join(CHART_FILE), || named_at.clone()).inspect_err(reads)?;
             chart = chart.with_only(|inner| !folder.join(inner).exists() || artifact.has(&folder.join(inner)));
         }
-        if artifact.checkout.is_here && template["reconcileStrategy"].str() != "Revision" {
-            app.chart_version = manifest_of(&chart)["version"].scalar_text();
-        }
         (chart, Some(artifact))
     };
+    let chart = with_values_files(chart, template, artifact.as_ref(), app, reading)?;
+    let is_here = artifact.is_some_and(|artifact| artifact.checkout.is_here);
+    if !is_here || template["reconcileStrategy"].str() == "Revision" {
+        return Ok(chart);
+    }
+    let mut chart_spec = template.clone();
+    chart_spec.set_default("interval", &spec["interval"]);
+    Ok(as_packaged(chart, chart_spec, app, reading))
+}
 
-    // These files take the place of the chart's own values.
+/// Flux takes up an edit to a chart's files only with a new version, or a new `spec` of its HelmChart. Until then it
+/// upgrades the release, as for new values, with the chart that it has.
+fn as_packaged(chart: Chart, spec: Node, app: &mut App, reading: &AppReader) -> Chart {
+    let manifest = manifest_of(&chart);
+    app.chart_version = manifest["version"].scalar_text();
+    let identity = map! { "spec" => spec, "name" => &manifest["name"], "version" => &manifest["version"] };
+    let packaged = PackagedChart { chart: chart.clone(), identity };
+    let stale = reading.repo.base_apps.stale_chart(app, &packaged);
+    app.recipe.packaged = Some(packaged);
+    let Some(stale) = stale else { return chart };
+    let version = app.chart_version.as_deref().unwrap_or_default();
+    app.unapplied_edits =
+        Some(format!("stays at the version {version} of its chart, so the edits to the chart are not applied"));
+    app.reads.extend(chart.files().cloned());
+    stale
+}
+
+/// The `valuesFiles` of a HelmChart's `spec` take the place of the chart's own values.
+fn with_values_files(
+    chart: Chart,
+    template: &Node,
+    artifact: Option<&Artifact>,
+    app: &mut App,
+    reading: &AppReader,
+) -> Result<Chart, BuildError> {
     let (mut defaults, may_lack) = (Node::NULL, template["ignoreMissingValuesFiles"].is_true());
     for entry in template["valuesFiles"].items() {
         let named_at = app.place(entry);
-        let text = match &artifact {
+        let text = match artifact {
             Some(artifact @ Artifact { checkout, .. }) => {
                 match checkout.path(&checkout.root, entry.str(), &named_at)? {
                     path if path.exists() && artifact.has(&path) => Some(reading.file(&path, checkout, &named_at)?),

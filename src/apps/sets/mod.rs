@@ -6,6 +6,7 @@ pub mod go_template;
 mod render;
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::generators::{Generators, Parameters};
@@ -20,8 +21,31 @@ use crate::k8s::document::Document;
 use crate::k8s::names::Syntax;
 use crate::yaml::{Node, list, map};
 
+/// The apps that the set makes once the merge is in. `defined_in` are the files that define it and its ancestors.
+pub fn read(set: &Document, host: &AppCluster, defined_in: &[PathBuf], reading: &mut AppReader) -> Vec<App> {
+    let generated = generate(set, host, reading);
+    let Some(earlier) = reading.repo.base_apps.still_made_by(&set.root, defined_in) else { return generated };
+    let made = generated.iter().filter(|app| app.set.is_some());
+    if made.map(|app| &app.definition.root).eq(earlier.iter().map(|old| &old.definition.root)) {
+        return generated;
+    }
+    let read_again = |old: &&App| {
+        let mut app = reading.at_pins(|reading| argocd::read(old.definition.clone(), host, reading));
+        app.set = Some(set.root.clone());
+        app.recipe.kept.clone_from(&old.recipe.kept);
+        app
+    };
+    let mut apps: Vec<_> = earlier.iter().map(read_again).collect();
+    if let Some(first) = apps.first_mut() {
+        let cause = "is made by a set that reads another revision, so the edits to the set's apps are not applied";
+        first.unapplied_edits = Some(cause.into());
+    }
+    apps.extend(generated.into_iter().filter(|app| app.set.is_none()));
+    apps
+}
+
 /// If a generator fails, or muster cannot run it, the set itself is returned as one more app, with the errors.
-pub fn read(set: &Document, host: &AppCluster, reading: &mut AppReader) -> Vec<App> {
+fn generate(set: &Document, host: &AppCluster, reading: &mut AppReader) -> Vec<App> {
     let spec = &set.root["spec"];
     let (mut apps, mut names, mut errors) = (Vec::new(), HashSet::new(), Vec::new());
     let mut read_files = Vec::new();

@@ -8,9 +8,8 @@ use super::jobs::Version;
 use super::pairs::{Pair, Transition};
 use super::target::TargetDiff;
 use super::{Action, FieldChange, JobChange, disposal};
-use crate::apps::{App, AppKind, Revision};
+use crate::apps::{App, AppKind, Revision, generator_revisions};
 use crate::base::diagnostic::{Diagnostic, rules};
-use crate::base::files::absolute;
 use crate::base::source::Location;
 use crate::input::Base;
 use crate::pipeline::{Building, Delivery};
@@ -46,7 +45,7 @@ impl Transition<'_> {
         let [Some(old), Some(new)] = self.apps() else { return false };
         old.has_withheld() != new.has_withheld()
             && old.definition.root == new.definition.root
-            && texts(old, |_| true) == texts(new, |_| true)
+            && texts(old) == texts(new)
     }
 
     fn apps(&self) -> Pair<&App> {
@@ -81,7 +80,7 @@ impl Transition<'_> {
                 if follows_other {
                     return None;
                 }
-                let [before, after] = [old, new].map(|app| BTreeSet::from_iter(texts(app, |_| true)));
+                let [before, after] = [old, new].map(|app| BTreeSet::from_iter(texts(app)));
                 let edited = before.symmetric_difference(&after).next().map(|(path, _)| *path);
                 edited.or_else(|| edited_reference(old, new))
             }
@@ -110,51 +109,16 @@ impl Transition<'_> {
     /// Why the merge does not reach the cluster, as the rest of a sentence that starts with the target's name.
     fn obstacle(&self, base: &Base) -> Option<String> {
         let [Some(old), Some(new)] = self.apps() else { return None };
-        if self.is_move() {
+        if self.is_move() || self.reinstallation.is_some() {
             return None;
         }
-        let skips = new.definition.root.annotations()["argocd.argoproj.io/skip-reconcile"].str() == "true";
-        if skips && new.kind == AppKind::Application && self.reinstallation.is_none() {
-            return Some("has `skip-reconcile`".into());
-        }
-        if old.definition.root["spec"] != new.definition.root["spec"] || old.revision != new.revision {
+        new.obstacle(old, base.branch.as_deref()).or_else(|| {
             // Such a set never updates an app. The app still takes up edits to the files that it reads.
             let policy = new.written()["spec"]["syncPolicy"]["applicationsSync"].str();
-            if matches!(policy, "create-only" | "create-delete")
-                && old.set.is_some()
-                && self.reinstallation.is_none()
-                && old.plugins.is_empty()
-                && texts(old, |_| true) == texts(new, |_| true)
-            {
-                return Some(format!("is made by a set with `{policy}`"));
-            }
-            return None;
-        }
-        // If its sources of one repo track different revisions, the merge may reach any of them.
-        let sources = new.definition.root["spec"]["sources"].items();
-        let differ = |one: &Node, other: &Node| {
-            !one["chart"].exists()
-                && one["repoURL"].str() == other["repoURL"].str()
-                && one["targetRevision"].str() != other["targetRevision"].str()
-        };
-        if sources.iter().any(|one| sources.iter().any(|other| differ(one, other))) {
-            return None;
-        }
-        match (&new.revision, &new.chart_version) {
-            // A branch may be spelt like a version, as `v2` is.
-            (Revision::Pinned(name), _) if base.branch.as_ref() != Some(name) => Some(format!("tracks {name}")),
-            (Revision::Branch(name), _) if base.branch.as_ref().is_some_and(|own| own != name) => {
-                Some(format!("tracks the branch {name}"))
-            }
-            (_, Some(version)) if old.chart_version == new.chart_version => {
-                let folders: Vec<_> = new.folders.iter().map(|folder| absolute(folder)).collect();
-                let is_outside = |path: &Path| !folders.iter().any(|folder| absolute(path).starts_with(folder));
-                let only_chart_differs =
-                    texts(old, is_outside) == texts(new, is_outside) && texts(old, |_| true) != texts(new, |_| true);
-                only_chart_differs.then(|| format!("stays at the version {version} of its chart"))
-            }
-            _ => None,
-        }
+            let is_frozen = matches!(policy, "create-only" | "create-delete") && old.set.is_some();
+            (is_frozen && new.is_redefined(old) && old.plugins.is_empty() && texts(old) == texts(new))
+                .then(|| format!("is made by a set with `{policy}`"))
+        })
     }
 
     /// Drops the changes that the sync will not carry out.
@@ -187,6 +151,11 @@ impl Transition<'_> {
         {
             let name = target.listed_name();
             diff.caveats.push(format!("{name} stays on the cluster, and still deletes any job that leaves its files."));
+        }
+        if let ([_, Some(new)], false) = (self.apps(), self.is_move())
+            && let Some(edits) = &new.unapplied_edits
+        {
+            diff.caveats.push(format!("{} {edits}.", target.listed_name()));
         }
         if target.delivery == Delivery::Never {
             *diff = TargetDiff {
@@ -244,19 +213,14 @@ impl Transition<'_> {
     }
 }
 
-fn texts(app: &App, is_wanted: impl Fn(&Path) -> bool) -> Vec<(&Path, &str)> {
-    app.reads.iter().filter(|text| is_wanted(text.path())).map(|text| (text.path(), text.text())).collect()
+fn texts(app: &App) -> Vec<(&Path, &str)> {
+    app.reads.iter().map(|text| (text.path(), text.text())).collect()
 }
 
 /// What the git generators in a tree track, other than the branch that is merged into.
 fn other_revisions<'a>(generators: &'a Node, base: &Base) -> BTreeSet<&'a str> {
-    let inner = generators.entries().iter().map(|(_, value)| value).chain(generators.items());
-    let mut revisions: BTreeSet<_> = inner.flat_map(|node| other_revisions(node, base)).collect();
-    let own = generators["git"]["revision"].str();
-    if !["", "HEAD", base.branch.as_deref().unwrap_or_default()].contains(&own) {
-        revisions.insert(own);
-    }
-    revisions
+    let own = ["", "HEAD", base.branch.as_deref().unwrap_or_default()];
+    generator_revisions(generators).into_iter().filter(|revision| !own.contains(revision)).collect()
 }
 
 /// The file of a source or of values that an app names, and that the merge adds, edits or removes.

@@ -47,12 +47,14 @@ pub fn resolve(
     let (Definitions { root, paths, excluded, remotes }, input) = (definitions, &request.invocation.input);
     let (Some(top), false) = (envs.last(), paths.is_empty()) else { return Ok(Synced::default()) };
     let homes = Homes::new(request, side, envs)?;
+    let base_apps = request.before.map(|it| apps::BaseApps::new(&it.apps, it.branch.as_deref())).unwrap_or_default();
     let repo = apps::Repo {
         root,
         files: request.files,
         urls: &top.settings.repo_urls,
         remotes,
         follows_pins: request.follows_pins,
+        base_apps: &base_apps,
         builder: &request.invocation.builder,
         capabilities: &|app| homes.of(app).map_or_else(helm::Capabilities::default, |home| home.env.capabilities()),
     };

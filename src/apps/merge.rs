@@ -1,0 +1,109 @@
+//! What a merge leaves as the base has it, because the controller does not take it from the branch that is merged into.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{App, AppCluster, AppKind, Revision, objects};
+use crate::input::helm::Chart;
+use crate::yaml::Node;
+
+/// The apps at the base of a merge. It is empty if the run compares nothing.
+#[derive(Default)]
+pub struct BaseApps<'a> {
+    /// The branch that is merged into, if the base is one.
+    branch: Option<&'a str>,
+    by_definition: HashMap<([String; 4], AppCluster), &'a App>,
+    /// The apps of each ApplicationSet, by the set and the files that define it.
+    by_set: HashMap<([String; 4], Vec<PathBuf>), Vec<&'a App>>,
+}
+
+/// A chart of this repo as Flux has packaged it. Flux keeps the package until its version or its `spec` changes.
+pub(super) struct PackagedChart {
+    pub chart: Chart,
+    /// The HelmChart's `spec`, with the name and the version of the chart.
+    pub identity: Node,
+}
+
+impl<'a> BaseApps<'a> {
+    pub fn new(apps: &'a [Arc<App>], branch: Option<&'a str>) -> Self {
+        let mut base = Self { branch, ..Self::default() };
+        for app in apps {
+            base.by_definition.insert(key(app), app);
+            if let Some(set) = &app.set {
+                base.by_set.entry((objects::identity(set), app.defined_in.clone())).or_default().push(app);
+            }
+        }
+        base
+    }
+
+    fn version_of(&self, app: &App) -> Option<&'a App> {
+        if self.by_definition.is_empty() { None } else { self.by_definition.get(&key(app)).copied() }
+    }
+
+    /// The base's version of an app that goes on applying what it did there, and the reason.
+    pub(super) fn unreached(&self, app: &App) -> Option<(&'a App, String)> {
+        let old = self.version_of(app)?;
+        Some((old, app.obstacle(old, self.branch)?))
+    }
+
+    /// The apps that a set made at the base, if it is as it was and its git generators all read another revision.
+    pub(super) fn still_made_by(&self, set: &Node, defined_in: &[PathBuf]) -> Option<&[&'a App]> {
+        let apps = self.by_set.get(&(objects::identity(set), defined_in.to_vec()))?;
+        let revisions = generator_revisions(&set["spec"]["generators"]);
+        let is_unreached = |written: &&str| Revision::of(written).is_other_than(self.branch);
+        let is_unedited = apps.first()?.written()["spec"] == set["spec"];
+        (is_unedited && !revisions.is_empty() && revisions.iter().all(is_unreached)).then_some(&apps[..])
+    }
+
+    /// The chart that Flux goes on using for a release, if the merge edits its files and nothing makes Flux package them.
+    pub(super) fn stale_chart(&self, app: &App, edited: &PackagedChart) -> Option<Chart> {
+        fn texts(chart: &Chart) -> impl Iterator<Item = (&Path, &str)> {
+            chart.files().map(|file| (file.path(), file.text()))
+        }
+        let old = self.version_of(app).filter(|old| old.revision == app.revision)?.recipe.packaged.as_ref()?;
+        (old.identity == edited.identity && texts(&old.chart).ne(texts(&edited.chart))).then(|| old.chart.clone())
+    }
+}
+
+fn key(app: &App) -> ([String; 4], AppCluster) {
+    (objects::identity(&app.definition.root), app.cluster.clone())
+}
+
+/// What each git generator in a tree of generators tracks.
+pub fn generator_revisions(generators: &Node) -> Vec<&str> {
+    let inner = generators.entries().iter().map(|(_, value)| value).chain(generators.items());
+    let own = generators.get("git").map(|git| git["revision"].str());
+    inner.flat_map(generator_revisions).chain(own).collect()
+}
+
+impl App {
+    /// Why a merge into `branch` does not reach it, as the rest of a sentence that starts with its name. `old` is its
+    /// version at the base.
+    pub fn obstacle(&self, old: &Self, branch: Option<&str>) -> Option<String> {
+        let root = &self.definition.root;
+        if self.kind == AppKind::Application && root.annotations()["argocd.argoproj.io/skip-reconcile"].str() == "true" {
+            return Some("has `skip-reconcile`".into());
+        }
+        // If its sources of one repo track different revisions, the merge may reach any of them.
+        let sources = root["spec"]["sources"].items();
+        let differ = |one: &Node, other: &Node| {
+            !one["chart"].exists()
+                && one["repoURL"].str() == other["repoURL"].str()
+                && one["targetRevision"].str() != other["targetRevision"].str()
+        };
+        if !self.revision.is_other_than(branch)
+            || self.is_redefined(old)
+            || sources.iter().any(|one| sources.iter().any(|other| differ(one, other)))
+        {
+            return None;
+        }
+        let noun = if matches!(self.revision, Revision::Branch(_)) { "the branch " } else { "" };
+        Some(format!("tracks {noun}{}", self.revision.name()))
+    }
+
+    /// Whether it asks its controller for something else than its version at the base did.
+    pub fn is_redefined(&self, old: &Self) -> bool {
+        self.definition.root["spec"] != old.definition.root["spec"] || self.revision != old.revision
+    }
+}
