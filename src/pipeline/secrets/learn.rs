@@ -161,7 +161,7 @@ fn tokens_of_failed(build: &Build) -> Vec<String> {
     let mut values = Vec::new();
     if !build.has_succeeded {
         for source in &build.inputs {
-            for range in tokens::in_fields(source) {
+            for range in tokens::in_fields(source, &yaml::parse(source).unwrap_or_default()) {
                 values.push(source.text()[range].trim().trim_matches(['"', '\'']).to_owned());
             }
         }

@@ -24,6 +24,7 @@ use self::untracked::Untracked;
 use self::wording::{is_in_name, starred};
 use crate::base::source::Source;
 use crate::base::words::{self, SHORTEST_TELLING};
+use crate::yaml;
 
 /// What one run has learnt must stay out of its reports.
 #[derive(Default)]
@@ -42,7 +43,9 @@ pub struct Confidential {
 /// Whether a text has a Secret or a token in it.
 pub fn holds_secret(text: &str) -> bool {
     let source = Source::new("", text.into());
-    !places::of_secrets(&source).is_empty() || !tokens::in_fields(&source).is_empty()
+    let documents = yaml::parse(&source).ok();
+    !places::in_documents(&source, documents.as_deref()).is_empty()
+        || !tokens::in_fields(&source, documents.as_deref().unwrap_or_default()).is_empty()
 }
 
 impl Confidential {

@@ -8,14 +8,23 @@ use base64::prelude::BASE64_STANDARD;
 use super::wording::{indentation, placed_lines};
 use crate::base::source::{Source, Span};
 use crate::base::words;
-use crate::yaml::{self, Node};
+use crate::yaml::{self, Node, Parsed};
 
 pub fn of_secrets(source: &Source) -> Vec<Range<usize>> {
+    if may_hold_secret(source.text()) { in_documents(source, yaml::parse(source).as_deref().ok()) } else { Vec::new() }
+}
+
+fn may_hold_secret(text: &str) -> bool {
+    ["ecret", "stringData", "/data"].iter().any(|sign| text.contains(sign))
+}
+
+/// The same for a text that has been parsed already. `documents` is `None` if it is no YAML.
+pub fn in_documents(source: &Source, documents: Option<&[Parsed]>) -> Vec<Range<usize>> {
     let text = source.text();
-    if !["ecret", "stringData", "/data"].iter().any(|sign| text.contains(sign)) {
+    if !may_hold_secret(text) {
         return Vec::new();
     }
-    let Ok(documents) = yaml::parse(source) else {
+    let Some(documents) = documents else {
         let is_secret = |document: &Range<usize>| text[document.clone()].lines().any(names_secret);
         return yaml::document_ranges(text)
             .filter(is_secret)
@@ -55,7 +64,7 @@ fn is_secret(root: &Node) -> bool {
 }
 
 pub fn names_secret(line: &str) -> bool {
-    has_any(line, &["kind:Secret", "stringData:", "secretGenerator:"])
+    may_hold_secret(line) && has_any(line, &["kind:Secret", "stringData:", "secretGenerator:"])
 }
 
 /// Quotes and spaces do not count, so that a sign is found however YAML or JSON spells it.
@@ -113,6 +122,9 @@ pub fn values_by_line(text: &str, document: Range<usize>) -> impl Iterator<Item 
 /// The comments in Secrets, which often hold an old or a decoded value.
 pub fn of_comments(text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
+    if !text.contains('#') {
+        return found;
+    }
     for document in yaml::document_ranges(text).filter(|document| text[document.clone()].lines().any(names_secret)) {
         for (start, line) in placed_lines(text, document) {
             let mark = line.match_indices('#').find(|(at, _)| *at == 0 || line[..*at].ends_with([' ', '\t']));

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::wording::{indentation, is_in_name, placed_lines, words};
 use crate::base::source::{Source, Span};
-use crate::yaml::{self, Node};
+use crate::yaml::{self, Node, Parsed};
 
 /// Whether a variable, a flag or a key is called `HF_TOKEN`, `dbPassword` or the like.
 pub fn is_named_as_secret(name: &str) -> bool {
@@ -12,12 +12,13 @@ pub fn is_named_as_secret(name: &str) -> bool {
         ["token", "password", "passwd", "apikey", "accesskey", "secretkey", "privatekey", "clientsecret"];
     const OF_TOKENIZERS: [&str; 12] =
         ["bos", "eos", "eot", "start", "stop", "end", "pad", "unk", "sep", "cls", "mask", "per"];
+    let backwards = name.bytes().rev().filter(|byte| !b"_-".contains(byte)).map(|byte| byte.to_ascii_lowercase());
+    if !ENDINGS.iter().any(|ending| backwards.clone().take(ending.len()).eq(ending.bytes().rev())) {
+        return false;
+    }
     let name = name.to_lowercase();
     let mut last_words = name.rsplit(['_', '-', '.']);
-    let is_of_tokenizer =
-        last_words.next() == Some("token") && last_words.next().is_some_and(|word| OF_TOKENIZERS.contains(&word));
-    let name = name.replace(['_', '-'], "");
-    !is_of_tokenizer && ENDINGS.iter().any(|ending| name.ends_with(ending))
+    !(last_words.next() == Some("token") && last_words.next().is_some_and(|word| OF_TOKENIZERS.contains(&word)))
 }
 
 /// Whether the value under `key` is a token: by that key, or by the `name` beside it, as in `env`.
@@ -44,25 +45,22 @@ fn is_public(value: &str) -> bool {
     }
 }
 
-/// The tokens of a YAML file, in its fields and in the scripts and files that those hold.
-pub fn in_file(source: &Source) -> Vec<Range<usize>> {
-    [in_fields(source), in_text(source.text())].concat()
-}
-
-/// The same for a rendered file. Its variables are filled in, so a field such as `$AB12` is no placeholder.
+/// The tokens of a rendered file. Its variables are filled in, so a field such as `$ABCD` is no placeholder.
 pub fn in_rendered_file(source: &Source) -> Vec<Range<usize>> {
     fn is_shown(value: &str) -> bool {
         let is_in_capitals = |rest: &str| rest.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit());
         is_public(value) && !value.strip_prefix(['$', '{']).is_some_and(is_in_capitals)
     }
-    [in_fields_except(source, is_shown), in_text(source.text())].concat()
+    let documents = yaml::parse(source).unwrap_or_default();
+    [in_fields_except(source, &documents, is_shown), in_text(source.text())].concat()
 }
 
-pub fn in_fields(source: &Source) -> Vec<Range<usize>> {
-    in_fields_except(source, is_public)
+/// `documents` are those of `source`.
+pub fn in_fields(source: &Source, documents: &[Parsed]) -> Vec<Range<usize>> {
+    in_fields_except(source, documents, is_public)
 }
 
-fn in_fields_except(source: &Source, is_shown: fn(&str) -> bool) -> Vec<Range<usize>> {
+fn in_fields_except(source: &Source, documents: &[Parsed], is_shown: fn(&str) -> bool) -> Vec<Range<usize>> {
     fn find(node: &Node, is_shown: fn(&str) -> bool, spans: &mut Vec<Span>) {
         for (key, value) in node.entries() {
             if is_token(node, key) && !is_shown(&value.scalar_text().unwrap_or_default()) {
@@ -80,7 +78,7 @@ fn in_fields_except(source: &Source, is_shown: fn(&str) -> bool) -> Vec<Range<us
         }
     }
     let mut spans = Vec::new();
-    for parsed in yaml::parse(source).unwrap_or_default() {
+    for parsed in documents {
         find(&parsed.root, is_shown, &mut spans);
     }
     spans.iter().filter_map(|span| span.range_in(source.whole())).collect()
