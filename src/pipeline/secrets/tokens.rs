@@ -33,7 +33,8 @@ fn is_public(value: &str) -> bool {
     // A password may start with one of these marks too, and then no name follows it.
     let is_name = |name: &str| {
         let is_in_capitals = name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
-        is_in_capitals || name.chars().all(|c| c.is_ascii_lowercase() || matches!(c, '_' | '.' | '-'))
+        let is_in_lower_case = name.chars().all(|c| c.is_ascii_lowercase() || matches!(c, '_' | '.' | '-'));
+        is_in_capitals && !looks_random(name) || is_in_lower_case
     };
     if let Some(rest) = value.strip_prefix('$') {
         let rest = rest.trim_start_matches('$');
@@ -41,8 +42,16 @@ fn is_public(value: &str) -> bool {
     } else if let Some(rest) = value.strip_prefix('{') {
         rest.starts_with(['{', '%']) || rest.ends_with(':') || is_name(rest.trim_end_matches('}'))
     } else {
-        matches!(value, "" | "true" | "false" | "null") || value.starts_with('<')
+        matches!(value, "" | "true" | "false" | "null") || value.strip_prefix('<').is_some_and(|it| !looks_random(it))
     }
+}
+
+/// Whether a word mixes letters and digits as `AB12` does, and as the names `S3_KEY` and `TOKEN2` do not.
+fn looks_random(word: &str) -> bool {
+    word.contains(|c: char| c.is_ascii_digit())
+        && word.contains(char::is_alphabetic)
+        && !word.contains(['_', '>'])
+        && !is_named_as_secret(word.trim_end_matches(|c: char| c.is_ascii_digit()))
 }
 
 /// The tokens of a rendered file. Its variables are filled in, so a field such as `$ABCD` is no placeholder.
@@ -148,12 +157,30 @@ fn word_at(text: &str, start: usize) -> Option<Range<usize>> {
     let line = text[start..].lines().next()?;
     let inner = line.trim_start_matches(['\\', '"', '\'']);
     let ends_word = |letter: char| letter.is_whitespace() || matches!(letter, '"' | '\'' | ';' | ',' | ']');
-    let word = match line[..line.len() - inner.len()].chars().last() {
+    let quote = line[..line.len() - inner.len()].chars().last();
+    let word = match quote {
         Some(quote) => inner.split(quote).next()?,
         None => inner.split(ends_word).next()?,
     };
     // A call or a subscript only says where a program gets the token from.
     let is_code = word.contains(['(', '[']) || word.starts_with(['-', '=']);
+    // Between single quotes a shell fills in no variable.
+    let is_literal = quote == Some('\'')
+        && word.strip_prefix('$').is_some_and(|rest| rest.chars().all(char::is_alphanumeric) && !is_named_as_secret(rest));
     let start = start + line.len() - inner.len();
-    (!is_public(word) && !is_code).then_some(start..start + word.len())
+    ((is_literal || !is_public(word)) && !is_code).then_some(start..start + word.len())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_short_token_in_a_script_is_told_from_a_variable() {
+        let is_hidden = |value: &str| !super::in_text(&format!("export HF_TOKEN={value}\n")).is_empty();
+        for token in ["$AB12", "\"$AB12\"", "'$ABCD'", "'$hunter'", "'{A1B2'", "'<x7Kq'"] {
+            assert!(is_hidden(token), "{token}");
+        }
+        for name in ["$KEY", "\"$S3_KEY\"", "$TOKEN2", "$1", "${AB12}", "'$HF_TOKEN'", "<your-s3-key>", "$token"] {
+            assert!(!is_hidden(name), "{name}");
+        }
+    }
 }
