@@ -1,14 +1,13 @@
 //! `muster snapshot`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use super::{CommandResult, Exit, invocation, output};
 use crate::base::diagnostic::Failure;
 use crate::base::files;
 use crate::base::words::{count, series};
-use crate::cluster::{self, ApiServer, Connection, Snapshot};
+use crate::cluster::{ApiServer, Connection, Snapshot};
 use crate::k8s::names::Syntax::DnsSubdomain;
 use crate::pipeline::flags::{ConfigFlags, Input, JobFlags};
 use crate::pipeline::{self, Delivery, Request, Scope};
@@ -34,7 +33,7 @@ pub struct SnapshotArgs {
 
 pub fn run(args: SnapshotArgs) -> CommandResult {
     let settings = args.config.settings()?;
-    let snapshot = args.from.as_deref().map_or_else(|| capture(&args.connection), Snapshot::read)?;
+    let snapshot = args.from.as_deref().map_or_else(|| invocation::capture(&args.connection), Snapshot::read)?;
     // Everything is read before anything is written.
     let crds = args.crds.as_ref().map(|_| used_crds(&args.connection, &args.config)).transpose()?;
     match args.output.or(settings.snapshot.clone()).filter(|path| path != Path::new("-")) {
@@ -89,21 +88,4 @@ fn used_crds(connection: &Connection, config: &ConfigFlags) -> Result<BTreeMap<T
         crds.extend(crd.filter(|crd| DnsSubdomain.accepts(crd.name())).map(|crd| (crd.name().into(), crd)));
     }
     Ok(crds)
-}
-
-/// Reads the cluster, with a line of progress if a person is watching.
-pub fn capture(connection: &Connection) -> Result<Snapshot, Failure> {
-    let is_watched = io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
-    let redraw = |text: &str| {
-        if is_watched {
-            // Not through `output`, which drops the erasing code along with the colours.
-            let _ = write!(io::stderr(), "\r\x1b[K{}", printable(text));
-        }
-    };
-    let snapshot = cluster::capture(connection, &|name, so_far| match so_far {
-        0 => redraw(&format!("Reading {name} ")),
-        _ => redraw(&format!("Reading {name}: {so_far} ")),
-    });
-    redraw("");
-    snapshot
 }

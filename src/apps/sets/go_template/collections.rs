@@ -1,6 +1,6 @@
 //! The functions for lists and maps. Values here are copies, so nothing changes a parameter in place.
 
-use super::functions::{integer, text, to_integer, wrong_type};
+use super::arguments::{integer, text, to_integer, wrong_type};
 use super::print::printed;
 use super::{TemplateFault, fails, is_true, too_large};
 use crate::base::limits::TEMPLATE_VALUES;

@@ -1,5 +1,6 @@
 //! Go's text/template with the functions that Argo CD adds. What muster lacks of it is reported, and never guessed.
 
+mod arguments;
 mod collections;
 mod functions;
 mod parse;

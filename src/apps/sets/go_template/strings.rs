@@ -6,7 +6,7 @@ use regex::RegexBuilder;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-use super::functions::{Called, integer, text, wrong_type};
+use super::arguments::{Called, integer, text, wrong_type};
 use super::print::{printed, quoted};
 use super::{TemplateFault, too_large};
 use crate::apps::listing::slashed;
