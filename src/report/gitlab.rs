@@ -15,9 +15,10 @@ pub fn report(diagnostics: &[Diagnostic]) -> String {
     let mut seen = HashMap::new();
     let item = |found: &Diagnostic| {
         let path = paths.name(&found.location.source);
-        // GitLab tells new findings from old by fingerprint, so that holds no line number. It also shows equal
-        // fingerprints as one, so repeats are counted.
-        let identity = [found.rule.name.to_owned(), path.clone(), found.message.clone()];
+        // GitLab tells new findings from old by fingerprint, so that is the finding's key, with no line or wording.
+        // It also shows equal fingerprints as one, so repeats are counted.
+        let subject = found.object.as_deref().map_or_else(|| path.clone(), ToString::to_string);
+        let identity = [found.rule.name.to_owned(), subject, found.field.clone()];
         let repeat = *seen.entry(identity.clone()).and_modify(|repeat| *repeat += 1).or_insert(0_usize);
         let fingerprint = digest::hex(&Node::from_items(identity.into_iter().chain([repeat.to_string()])), 32);
         json!({
