@@ -5,7 +5,7 @@ mod evictions;
 mod jobs;
 mod text;
 
-use self::text::{alert, code, escaped, fenced, folded, message};
+use self::text::{alert, code, fenced, folded, message};
 use super::diff;
 use super::style::printable;
 use crate::base::diagnostic::{Diagnostic, Severity};
@@ -97,15 +97,22 @@ fn capitalized(text: &str) -> String {
 
 /// What the comment cannot vouch for.
 fn gaps(analysis: &Analysis, merge: Option<&Merge>) -> Vec<String> {
+    const MOST_NAMED: usize = 5;
     let blind: Vec<_> = analysis.targets.iter().filter(|target| target.inventory.snapshot.is_none()).collect();
     let fit = (!blind.is_empty()).then(|| {
-        let names = words::series(blind.iter().filter_map(|target| cluster(target)), "or");
+        // A line that is too long for the box would hide those after it.
+        let mut names: Vec<_> = blind.iter().filter_map(|target| cluster(target)).collect();
+        if names.len() > MOST_NAMED {
+            let others = names.split_off(MOST_NAMED).len();
+            names.push(format!("{others} more"));
+        }
+        let names = words::series(names, "or");
         let place =
             if names.is_empty() || blind.len() == analysis.targets.len() { "the cluster".into() } else { names };
         format!("Whether the jobs fit, and which of them run now: there is no snapshot of {place}.")
     });
     let files = analysis.report.unchecked.iter().map(|gap| format!("{}: {}", code(&gap.file), message(&gap.reason)));
-    let caveats = merge.into_iter().flat_map(|merge| &merge.caveats).map(|caveat| escaped(caveat));
+    let caveats = merge.into_iter().flat_map(|merge| &merge.caveats).map(|caveat| message(caveat));
     fit.into_iter().chain(caveats).chain(files).collect()
 }
 
