@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{CommandResult, Exit, invocation, output};
+use super::{CommandResult, Exit, invocation, output, progress};
 use crate::base::diagnostic::{Failure, Group};
 use crate::config::RuleSelector;
 use crate::pipeline::flags::Input;
-use crate::pipeline::{self, Delivery, Env, Invocation, Request, Resize, Scope};
+use crate::pipeline::{Delivery, Env, Invocation, Request, Resize, Scope};
 use crate::report::written;
 use crate::sizing::lock::Lock;
 
@@ -38,7 +38,7 @@ pub fn run(args: LockArgs) -> CommandResult {
         Some(names) => Resize::Named(names),
     };
     let adopt = args.adopt.as_deref();
-    let analysis = pipeline::run(&Request { resize, adopt, ..Request::new(&invocation, Scope::Written(envs)) })?;
+    let analysis = progress::run(&Request { resize, adopt, ..Request::new(&invocation, Scope::Written(envs)) })?;
     output::diagnostics(&analysis);
     if analysis.has_errors() {
         return Ok(Exit::Faults);

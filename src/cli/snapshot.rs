@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::{CommandResult, Exit, invocation, output};
+use super::{CommandResult, Exit, invocation, output, progress};
 use crate::base::diagnostic::Failure;
 use crate::base::files;
 use crate::base::words::{count, series};
 use crate::cluster::{ApiServer, Connection, Snapshot};
 use crate::k8s::names::Syntax::DnsSubdomain;
 use crate::pipeline::flags::{ConfigFlags, Input, JobFlags};
-use crate::pipeline::{self, Delivery, Request, Scope};
+use crate::pipeline::{Delivery, Request, Scope};
 use crate::report::style::{self, paint, printable};
 use crate::yaml::{self, Node, Text, map};
 
@@ -73,7 +73,7 @@ fn used_crds(connection: &Connection, config: &ConfigFlags) -> Result<BTreeMap<T
     let mut settings = invocation.settings(config.env.as_deref())?;
     (settings.crds, settings.snapshot) = (Vec::new(), None);
     let env = invocation.env(settings, Some(Delivery::Unsaid))?;
-    let analysis = pipeline::run(&Request::new(&invocation, Scope::Env(env.into())))?;
+    let analysis = progress::run(&Request::new(&invocation, Scope::Env(env.into())))?;
     let mut kinds = BTreeSet::<(Text, Text)>::new();
     for target in &analysis.targets {
         let objects = target.inventory.repo.iter().chain(target.jobs.iter().map(|job| &job.document));

@@ -4,12 +4,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::{LineEnding, PrivateKey, getrandom};
 
-use super::{CommandResult, Exit, invocation, output};
+use super::{CommandResult, Exit, invocation, output, progress};
 use crate::base::diagnostic::Failure;
 use crate::config::Emit;
 use crate::job::{Job, SshSecret};
 use crate::pipeline::flags::Input;
-use crate::pipeline::{self, Request, Scope};
+use crate::pipeline::{Request, Scope};
 use crate::report::manifests::{Format, Stream};
 use crate::yaml::Node;
 
@@ -36,7 +36,7 @@ pub fn run(args: SshKeyArgs) -> CommandResult {
         (Some(_), _) => Scope::Everything,
         (None, env) => Scope::Env(invocation.env(invocation.settings(env)?, None)?.into()),
     };
-    let analysis = pipeline::run(&Request::new(&invocation, scope))?;
+    let analysis = progress::run(&Request::new(&invocation, scope))?;
     let jobs: Vec<_> = analysis.targets.iter().flat_map(|target| &target.jobs).collect();
     // Faults matter here only when they may be why the job was not found.
     let job = crate::job::find(&jobs, &args.job).inspect_err(|_| {
