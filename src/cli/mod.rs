@@ -68,7 +68,7 @@ enum CliCommand {
     /// Run the language server, which gives an editor findings, fixes and hover
     Lsp(lsp::LspArgs),
     /// Write muster.toml, a GitHub workflow and a pre-commit hook for this repo
-    Init(init::Args),
+    Init(init::InitArgs),
     /// Explain a rule, or list them all
     Explain(explain::ExplainArgs),
     /// Print the JSON Schema of a kind, of muster.toml or of a snapshot

@@ -6,7 +6,7 @@ use super::{CommandResult, Exit, output};
 use crate::base::diagnostic::Failure;
 use crate::base::words;
 use crate::cluster::SnapshotFile;
-use crate::config::SettingsTable;
+use crate::config::{FILE_NAME, SettingsTable};
 use crate::k8s::schema;
 use crate::report;
 use crate::report::editor_schemas::kinds_with_schemas;
@@ -40,14 +40,14 @@ pub fn run(args: SchemaArgs) -> CommandResult {
             || name.split('-').next().is_some_and(|bare| bare.eq_ignore_ascii_case(&wanted))
     };
     let of_kind = kinds_with_schemas(args.brief).find(|(slug, kind)| is_wanted(slug) || is_wanted(kind.kind));
-    let found = of_kind.map(|(_, kind)| kind.schema()).or_else(|| {
-        FILES
-            .iter()
-            .find(|(name, _)| is_wanted(name) || wanted == "muster.toml" && *name == "config")
-            .map(|(_, schema)| schema())
-    });
-    let found = found
-        .ok_or_else(|| Failure::new(format!("there is no schema for `{wanted}`"), words::suggest(&wanted, names)))?;
+    let of_file = FILES.iter().find(|(name, _)| is_wanted(name) || *name == "config" && wanted == FILE_NAME);
+    let found = match (of_kind, of_file) {
+        (Some((_, kind)), _) => kind.schema(),
+        (None, Some((_, generate))) => generate(),
+        (None, None) => {
+            return Err(Failure::new(format!("there is no schema for `{wanted}`"), words::suggest(&wanted, names)));
+        }
+    };
     output::data(&report::pretty_json(&found))?;
     Ok(Exit::Clean)
 }

@@ -1,4 +1,4 @@
-//! Values that a flag, a setting and an annotation spell the same way.
+//! The values of single settings. A flag or an annotation spells them the same way.
 
 use std::fmt;
 use std::str::FromStr;
@@ -51,6 +51,17 @@ pub enum OnEdit {
     Update,
     Replace,
     Auto,
+}
+
+/// The plugin with which Volcano shares the cluster among its queues.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum QueuePlugin {
+    /// Queues share by weight, and parents do not count.
+    #[default]
+    Proportion,
+    /// A queue may take what is idle, up to its own capability and that of each ancestor.
+    Capacity,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]

@@ -3,7 +3,6 @@
 mod accelerators;
 mod choices;
 mod file;
-mod queue_plugin;
 mod sources;
 mod values;
 mod workloads;
@@ -16,9 +15,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use accelerators::Accelerators;
-pub use choices::{Age, Backend, Emit, KubernetesVersion, OnEdit, RuleLevel, RuleSelector};
+pub use choices::{Age, Backend, Emit, KubernetesVersion, OnEdit, QueuePlugin, RuleLevel, RuleSelector};
 pub use file::{FILE_NAME, SettingsFile, toml_failure};
-pub use queue_plugin::QueuePlugin;
 pub use sources::{BuildSource, ChartSource, Placeholders};
 pub use workloads::{FieldPath, TemplateEdits, WorkloadKind, WorkloadRole};
 
@@ -103,10 +101,11 @@ pub struct SettingsTable {
 }
 
 /// The settings of one env: its table laid over the top level, with paths that start at the working directory.
+/// Beside the table, it says only which file and which env that came from.
 #[derive(Default)]
 pub struct Settings {
     table: SettingsTable,
-    /// The folder of `muster.toml`. It is empty for the working directory.
+    /// The folder of `muster.toml`, where its patterns and the lock lie. It is empty for the working directory.
     pub root: PathBuf,
     /// It is `None` for the top level.
     pub env_name: Option<String>,

@@ -19,16 +19,18 @@ pub fn human(merge: &Merge) -> String {
     let mut text = format!("{heading} {}\n", summary(merge, jobs.iter().map(|change| change.action.name())));
     text.extend(merge.evictions.iter().map(|it| table::wrapped("  ", &on_target(it.what.described(), &it.target))));
     let job_row = |change: &&JobChange| {
-        let gpus = Some(gpus(change.gpus))
-            .filter(|gpus| gpus != "0")
-            .map(|gpus| format!("{gpus} GPU{}", if gpus == "1" { "" } else { "s" }));
+        let gpus = match gpus(change.gpus).as_str() {
+            "0" => String::new(),
+            "1" => "1 GPU".into(),
+            several => format!("{several} GPUs"),
+        };
         let applier =
             if change.applier.is_empty() { String::new() } else { format!(" (applied by {})", change.applier) };
         let hazard = hazard(change).map(|text| paint(style::ERROR, text)).unwrap_or_default();
         vec![
             action(change.action),
             on_target(title(change), &change.target) + &applier,
-            gpus.unwrap_or_default(),
+            gpus,
             hazard,
         ]
     };
@@ -85,12 +87,11 @@ pub fn summary<'a>(merge: &Merge, verbs: impl Iterator<Item = &'a str>) -> Strin
         merge.evictions.iter().filter(|it| it.what.is_evicted).map(|it| (&it.target, it.what.victim.to_string()));
     let verbs: Vec<_> = std::iter::repeat_n("evict", evicted.collect::<HashSet<_>>().len()).chain(verbs).collect();
     let parts = verbs.chunk_by(PartialEq::eq).map(|group| format!("{}s {}", group[0], count(group.len(), "job")));
-    let total =
-        Some(merge.gpus).filter(|total| total.before != total.after).map(|total| format!(" (GPUs {})", gpus(total)));
-    let blind = (merge.unchecked_edits > 0)
+    let total = (merge.gpus.before != merge.gpus.after).then(|| format!(" (GPUs {})", gpus(merge.gpus)));
+    let unjudged = (merge.unchecked_edits > 0)
         .then(|| format!("edits {} that could not be checked", count(merge.unchecked_edits, "file")));
-    let none = if blind.is_some() { "changes no other job" } else { "changes no job" };
-    let jobs = words::series(blind.into_iter().chain(parts).chain(verbs.is_empty().then(|| none.into())), "and");
+    let none = if unjudged.is_some() { "changes no other job" } else { "changes no job" };
+    let jobs = words::series(unjudged.into_iter().chain(parts).chain(verbs.is_empty().then(|| none.into())), "and");
     let objects = (!merge.objects.is_empty()).then(|| {
         let link = if verbs.is_empty() { "but" } else { "and changes" };
         format!(", {link} {}", count(merge.objects.len(), "other object"))
@@ -162,7 +163,7 @@ fn hazard(change: &JobChange) -> Option<String> {
     let is_notable = change.fields.iter().any(|field| field.effect > Some(Update::Applied));
     let effect = if is_notable { update_effect(change).map(String::from) } else { None };
     let parts = [killed_pods(change), rerun(change), shared_cause(change, printable), effect];
-    Some(parts.into_iter().flatten().collect::<Vec<_>>().join("; ")).filter(|text| !text.is_empty())
+    parts.into_iter().flatten().reduce(|text, part| format!("{text}; {part}"))
 }
 
 fn object_hazard(change: &ObjectChange) -> Option<&'static str> {

@@ -28,7 +28,6 @@ pub use coverage::{limits, summary_line};
 pub use human::failure;
 
 use crate::base::diagnostic::{Diagnostic, Severity};
-
 use crate::pipeline::CheckReport;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -51,20 +50,20 @@ pub enum ReportFormat {
 }
 
 /// The report of a run that only errors fail.
-pub fn check(review: &CheckReport, format: ReportFormat) -> String {
-    check_failing_at(review, format, Severity::Error)
+pub fn check(checked: &CheckReport, format: ReportFormat) -> String {
+    check_failing_at(checked, format, Severity::Error)
 }
 
 /// The report of `check`. Human formats hold colour codes, which the stream drops if it has to.
-pub fn check_failing_at(review: &CheckReport, format: ReportFormat, fails_at: Severity) -> String {
+pub fn check_failing_at(checked: &CheckReport, format: ReportFormat, fails_at: Severity) -> String {
     match format {
-        ReportFormat::Human => human::diagnostics(&review.diagnostics) + &summary_line(review.summary),
-        ReportFormat::Concise => concise::diagnostics(&review.diagnostics) + &summary_line(review.summary),
-        ReportFormat::Json => json::report(review),
-        ReportFormat::Github => github::annotations(&review.diagnostics) + &summary_line(review.summary),
-        ReportFormat::Sarif => sarif::report(&review.diagnostics),
-        ReportFormat::Gitlab => gitlab::report(&review.diagnostics),
-        ReportFormat::Junit => junit::report(review, fails_at),
+        ReportFormat::Human => human::diagnostics(&checked.diagnostics) + &summary_line(checked.summary),
+        ReportFormat::Concise => concise::diagnostics(&checked.diagnostics) + &summary_line(checked.summary),
+        ReportFormat::Json => json::report(checked),
+        ReportFormat::Github => github::annotations(&checked.diagnostics) + &summary_line(checked.summary),
+        ReportFormat::Sarif => sarif::report(&checked.diagnostics),
+        ReportFormat::Gitlab => gitlab::report(&checked.diagnostics),
+        ReportFormat::Junit => junit::report(checked, fails_at),
     }
 }
 

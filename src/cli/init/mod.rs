@@ -22,7 +22,7 @@ const WORKFLOW: &str = ".github/workflows/muster.yml";
 const HOOKS: &str = ".pre-commit-config.yaml";
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct InitArgs {
     /// Also have muster size, name and render the jobs for this controller
     #[arg(long, value_name = "CONTROLLER")]
     deliver: Option<Controller>,
@@ -34,7 +34,7 @@ pub struct Args {
     action: String,
 }
 
-pub fn run(args: Args) -> CommandResult {
+pub fn run(args: InitArgs) -> CommandResult {
     let layout = RepoLayout::find()?;
     let mut next = Vec::new();
     if layout.settings.is_none() {

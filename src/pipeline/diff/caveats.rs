@@ -1,6 +1,7 @@
 //! What a comparison cannot know, or has left out.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use super::pairs::Transition;
@@ -82,8 +83,7 @@ fn edits_in_opaque_folders(base: &Base, transitions: &[Transition]) -> Vec<PathB
 }
 
 pub fn of_unjudged_edits(edited: &BTreeSet<PathBuf>) -> Option<String> {
-    let others = (edited.len() > 1).then(|| format!(" and {}", words::count(edited.len() - 1, "more file")));
-    let files = format!("{}{}", edited.first()?.display(), others.unwrap_or_default());
+    let files = first_and_more(edited.iter().map(|path| path.display()), "file")?;
     Some(format!("This merge edits {files}, which could not be checked. It may change a job that is not listed here."))
 }
 
@@ -125,11 +125,10 @@ pub fn of_narrowing(before: &Analysis, after: &Analysis) -> Option<String> {
     }
     let selection = after.targets.iter().map(|target| &target.env.selection).find(|own| !own.is_of_app)?;
     let names: Vec<String> = selection.named.iter().map(|path| relative_to(Path::new("."), path)).collect();
-    if names.is_empty() || names.iter().any(|name| name.is_empty()) {
+    if names.iter().any(String::is_empty) {
         return None;
     }
-    let others = (names.len() > 1).then(|| format!(" and {}", words::count(names.len() - 1, "more path")));
-    Some(format!("This compares only {}{}. The merge may change jobs elsewhere.", names[0], others.unwrap_or_default()))
+    Some(format!("This compares only {}. The merge may change jobs elsewhere.", first_and_more(names, "path")?))
 }
 
 pub fn of_moves(moved: Vec<String>) -> Option<String> {
@@ -139,4 +138,14 @@ pub fn of_moves(moved: Vec<String>) -> Option<String> {
         moved.first()?,
         others.unwrap_or_default()
     ))
+}
+
+/// Reads like `a.yaml and 2 more files`. It is `None` if there is no item.
+fn first_and_more(items: impl IntoIterator<Item = impl Display>, noun: &str) -> Option<String> {
+    let mut items = items.into_iter();
+    let first = items.next()?;
+    Some(match items.count() {
+        0 => first.to_string(),
+        others => format!("{first} and {}", words::count(others, &format!("more {noun}"))),
+    })
 }
