@@ -29,7 +29,7 @@ pub fn report(diagnostics: &[Diagnostic]) -> String {
             "location": { "path": path, "lines": { "begin": found.location.start().map_or(1, |at| at.line) } },
         })
     };
-    super::pretty_json(&diagnostics.iter().map(item).collect::<Vec<_>>())
+    super::pretty_json(&super::LazyList::new(diagnostics.iter().map(item)))
 }
 
 fn severity(severity: Severity) -> &'static str {

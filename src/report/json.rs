@@ -2,23 +2,37 @@
 
 use std::ops::Range;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::LazyList;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Location;
-use crate::pipeline::CheckReport;
+use crate::pipeline::{CheckReport, Summary};
 use crate::pipeline::fix::{FixOffer, Fixable};
+
+#[derive(Serialize)]
+struct JsonReport<D, U> {
+    version: u32,
+    summary: Summary,
+    diagnostics: D,
+    unchecked: U,
+}
 
 pub fn report(checked: &CheckReport) -> String {
     let mut fixable = Fixable::default();
-    let diagnostics: Vec<_> = checked.diagnostics.iter().map(|found| diagnostic(found, fixable.offer(found))).collect();
-    super::pretty_json(
-        &json!({ "version": 1, "summary": checked.summary, "diagnostics": diagnostics, "unchecked": checked.unchecked }),
-    )
+    let diagnostics = LazyList::new(checked.diagnostics.iter().map(|found| diagnostic(found, fixable.offer(found))));
+    super::pretty_json(&JsonReport { version: 1, summary: checked.summary, diagnostics, unchecked: &checked.unchecked })
 }
 
 fn diagnostic(found: &Diagnostic, offer: Option<FixOffer>) -> Value {
-    let facts = json!({ "rule": found.rule.name, "group": found.rule.group, "severity": found.severity, "message": found.message, "help": found.help });
+    let facts = json!({
+        "rule": found.rule.name,
+        "group": found.rule.group,
+        "severity": found.severity,
+        "message": found.message,
+        "help": found.help,
+    });
     let mut entry = placed(facts, &found.location);
     if !found.related.is_empty() {
         entry["related"] =

@@ -27,6 +27,10 @@ pub mod written;
 pub use coverage::{limits, summary_line};
 pub use human::failure;
 
+use std::cell::RefCell;
+
+use serde::{Serialize, Serializer};
+
 use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::pipeline::CheckReport;
 
@@ -73,6 +77,21 @@ pub fn message_and_help(found: &Diagnostic) -> String {
 }
 
 /// Indented, and ending in a line break.
-pub fn pretty_json(value: &impl serde::Serialize) -> String {
+pub fn pretty_json(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).unwrap_or_default() + "\n"
+}
+
+/// A list whose items are made one by one as it is written, so that thousands of trees are never held at once.
+struct LazyList<I>(RefCell<I>);
+
+impl<I> LazyList<I> {
+    fn new(items: I) -> Self {
+        Self(RefCell::new(items))
+    }
+}
+
+impl<I: Iterator<Item: Serialize>> Serialize for LazyList<I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(&mut *self.0.borrow_mut())
+    }
 }

@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::LazyList;
 use super::repo_paths::RepoPaths;
 use crate::base::diagnostic::{Diagnostic, Rule};
 use crate::base::source::{Location, Position};
@@ -13,17 +15,33 @@ use crate::pipeline::fix::{FixOffer, Fixable};
 const SCHEMA: &str = "https://json.schemastore.org/sarif-2.1.0.json";
 const LONGEST_DESCRIPTION: usize = 1_024;
 
+#[derive(Serialize)]
+struct SarifLog<R> {
+    #[serde(rename = "$schema")]
+    schema: &'static str,
+    version: &'static str,
+    runs: [SarifRun<R>; 1],
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct SarifRun<R> {
+    tool: Value,
+    column_kind: &'static str,
+    results: R,
+}
+
 pub fn report(diagnostics: &[Diagnostic]) -> String {
     let paths = RepoPaths::new();
     let mut rules: Vec<_> = diagnostics.iter().map(|found| found.rule).collect();
     rules.sort_by_key(|rule| rule.name);
     rules.dedup_by_key(|rule| rule.name);
     let mut fixable = Fixable::default();
-    let results: Value = diagnostics.iter().map(|found| result(found, fixable.offer(found), &rules, &paths)).collect();
-    let rules: Value = rules.into_iter().map(descriptor).collect();
-    let driver = json!({ "name": "muster", "semanticVersion": env!("CARGO_PKG_VERSION"), "rules": rules });
-    let run = json!({ "tool": { "driver": driver }, "columnKind": "unicodeCodePoints", "results": results });
-    super::pretty_json(&json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": [run] }))
+    let results = LazyList::new(diagnostics.iter().map(|found| result(found, fixable.offer(found), &rules, &paths)));
+    let descriptors: Value = rules.iter().copied().map(descriptor).collect();
+    let driver = json!({ "name": "muster", "semanticVersion": env!("CARGO_PKG_VERSION"), "rules": descriptors });
+    let run = SarifRun { tool: json!({ "driver": driver }), column_kind: "unicodeCodePoints", results };
+    super::pretty_json(&SarifLog { schema: SCHEMA, version: "2.1.0", runs: [run] })
 }
 
 fn descriptor(rule: &Rule) -> Value {
@@ -53,7 +71,10 @@ fn result(found: &Diagnostic, offer: Option<FixOffer>, rules: &[&Rule], paths: &
         "locations": [{ "physicalLocation": physical(&found.location, paths) }],
     });
     if !found.related.is_empty() {
-        let related = |(id, (location, label)): (usize, &(Location, String))| json!({ "id": id, "physicalLocation": physical(location, paths), "message": message(label) });
+        let related = |(id, (location, label)): (usize, &(Location, String))| {
+            let place = physical(location, paths);
+            json!({ "id": id, "physicalLocation": place, "message": message(label) })
+        };
         result["relatedLocations"] = found.related.iter().enumerate().map(related).collect();
     }
     if let Some(offer) = offer {
