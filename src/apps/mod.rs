@@ -7,6 +7,7 @@ mod flux;
 mod kind;
 mod listing;
 pub mod marks;
+mod merge;
 mod names;
 mod objects;
 mod reading;
@@ -25,6 +26,7 @@ use self::chart::ChartPart;
 pub use self::kind::{AppKind, SyncController};
 pub use self::listing::{drop_ignored, files_under};
 pub use self::marks::{SYNC_OPTIONS, is_hook, is_marked_against_pruning};
+pub use self::merge::{BaseApps, generator_revisions};
 pub use self::revision::Revision;
 pub use self::search::find;
 #[cfg(any(fuzzing, test))]
@@ -48,6 +50,7 @@ pub struct Repo<'a> {
     pub builder: &'a Builder,
     /// Whether an app that is pinned to a tag or a commit is built from that, and not from the files as they are now.
     pub follows_pins: bool,
+    pub base_apps: &'a BaseApps<'a>,
     /// What the charts of an app see of its cluster.
     pub capabilities: &'a (dyn Fn(&App) -> Capabilities + Sync),
 }
@@ -80,6 +83,8 @@ pub struct App {
     pub chart_version: Option<Text>,
     /// What identifies the release of a HelmRelease, in words. If that changes, Flux uninstalls it and installs it anew.
     pub release: Option<String>,
+    /// Which edits of the merge it was read without, and why, as the rest of a sentence that starts with its name.
+    pub unapplied_edits: Option<String>,
     /// Each `targetPath` of a HelmRelease that wins by Flux's manual, and loses by its code.
     pub contested_paths: Vec<Location>,
     /// The folders of this repo that it is built from, on the disk.
@@ -132,6 +137,7 @@ struct Recipe {
     parts: Vec<RecipePart>,
     errors: Vec<BuildError>,
     variables: Option<flux::PostBuild>,
+    packaged: Option<merge::PackagedChart>,
     /// The folders of other repos that it reads, each with the place that names the repo.
     foreign_roots: Vec<(PathBuf, Location)>,
     /// The texts that its definition and its parts point into, which must live as long as the app.
@@ -171,6 +177,7 @@ impl App {
             revision: Revision::Head,
             chart_version: None,
             release: None,
+            unapplied_edits: None,
             contested_paths: Vec::new(),
             folders: Vec::new(),
             scans_subfolders: false,

@@ -1011,3 +1011,72 @@ fn an_edit_to_a_field_that_the_app_ignores_is_named() {
         repo.muster("plan --base main").says("image` of TFJob team-a/east under `ignoreDifferences`");
     }
 }
+
+#[test]
+fn a_parent_that_tracks_another_branch_keeps_its_children_as_they_were() {
+    let repo = synced_repo();
+    repo.write("root.yaml", app("root", "apps", |spec| spec["source"]["targetRevision"] = "stable".into()));
+    commit(repo.write("apps/east.yaml", with_finalizer(&repo.read("apps/east.yaml"))));
+    repo.remove("apps/east.yaml");
+    assert_eq!(changes(&repo), NONE);
+    repo.muster("plan --base main").exits(0).says("root tracks the branch stable, so the edits to the apps");
+    repo.write("apps/west.yaml", app("west", "west", |spec| spec["destination"]["namespace"] = "team-b".into()));
+    assert_eq!(changes(&repo), NONE);
+    // Each child still follows this branch itself.
+    repo.remove("apps/west.yaml").remove("west/job.yaml").edit("east/job.yaml", "replicas: 2", "replicas: 4");
+    assert_eq!(changes(&repo), ["remove west", "update east"]);
+}
+
+#[test]
+fn a_generator_that_reads_another_branch_keeps_its_apps() {
+    let repo = synced_repo();
+    let set = east_set("runs", |spec| spec["generators"][0]["git"]["revision"] = "stable".into());
+    commit(repo.write("apps/east.yaml", set).write("eastern/job.yaml", named("eastern")));
+    repo.write("easter/job.yaml", named("easter"));
+    repo.muster("plan --base main").exits(0).says("a set that reads another revision");
+    let plan = repo.muster("plan --base main --format json").json();
+    let synced = plan["base"]["changes"].as_array().unwrap().iter().filter(|it| it["appliedBy"] == "argocd");
+    assert_eq!(synced.map(|it| it["action"].as_str().unwrap()).collect::<Vec<_>>(), ["leave"; 3]);
+}
+
+#[test]
+fn a_deleted_flux_instance_leaves_its_jobs_and_one_that_loses_its_sync_does_not() {
+    let repo = Repo::new();
+    repo.write("setup/flux.yaml", flux_instance("east")).write("clusters/east/job.yaml", named("east"));
+    repo.git("init -q");
+    commit(repo.write("clusters/east/other.yaml", named("other")));
+    repo.remove("setup/flux.yaml");
+    assert_eq!(changes(&repo), ["orphan east", "orphan other"]);
+    repo.write("setup/flux.yaml", replaced(&flux_instance("east"), "sync:", "cluster:"));
+    assert_eq!(changes(&repo), ["remove east", "remove other"]);
+    repo.remove("setup/flux.yaml").remove("clusters/east/other.yaml");
+    assert!(changes(&repo).contains(&"remove other".into()));
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn new_values_upgrade_a_release_with_the_chart_that_flux_has_packaged() {
+    let repo = synced_repo();
+    repo.remove("east/job.yaml").write("east/Chart.yaml", "apiVersion: v2\nname: east\nversion: 1.0.0\n");
+    repo.write("east/templates/a.yaml", replaced(&named("a"), "replicas: 2", "replicas: {{ .Values.count }}"));
+    repo.write("east/templates/b.yaml", replaced(&named("b"), "train:1", "train:{{ .Values.tag }}"));
+    let source = json!({ "kind": "GitRepository", "name": "flux-system" });
+    let chart = json!({ "chart": "./east", "sourceRef": source, "valuesFiles": ["values.yaml"] });
+    let release = json!({
+        "apiVersion": "helm.toolkit.fluxcd.io/v2",
+        "kind": "HelmRelease",
+        "metadata": { "name": "east", "namespace": "team-a" },
+        "spec": { "chart": { "spec": chart }, "values": { "count": 2 }, "interval": "1m" },
+    });
+    commit(repo.write("apps/east.yaml", format!("{release:#}\n")).write("values.yaml", "tag: 1"));
+    repo.write("values.yaml", "tag: 2");
+    assert_eq!(changes(&repo), NONE);
+    repo.write("values.yaml", "tag: 1").remove("east/templates/b.yaml");
+    repo.edit("apps/east.yaml", "\"count\": 2", "\"count\": 3");
+    assert_eq!(changes(&repo), ["update a"]);
+    repo.muster("plan --base main").says("east stays at the version 1.0.0 of its chart");
+    // The interval is a part of the HelmChart, so Flux packages the chart again.
+    assert_eq!(changes(repo.edit("apps/east.yaml", "1m", "2m")), ["remove b", "update a"]);
+    repo.edit("apps/east.yaml", "2m", "1m").edit("east/Chart.yaml", "1.0.0", "1.0.1");
+    assert_eq!(changes(&repo), ["remove b", "update a"]);
+}
