@@ -152,11 +152,13 @@ enum RecipePart {
 
 /// Whether a text may bear on which apps there are. It costs far less than parsing.
 pub fn may_define(text: &str) -> bool {
-    text.contains("toolkit.fluxcd.io/v")
-        || text.contains("source.extensions.fluxcd.io/v")
-        || text.contains("fluxcd.controlplane.io/v") && text.contains("FluxInstance")
-        || text.contains("argoproj.io/v1alpha1") && text.contains("Application")
-        || text.contains(argocd::BUILD_OPTIONS)
+    let has = |sign: &str| memchr::memmem::find(text.as_bytes(), sign.as_bytes()).is_some();
+    let is_of_flux = || {
+        has("toolkit.fluxcd.io/v")
+            || has("source.extensions.fluxcd.io/v")
+            || has("fluxcd.controlplane.io/v") && has("FluxInstance")
+    };
+    has("fluxcd.") && is_of_flux() || has("argoproj.io/v1alpha1") && has("Application") || has(argocd::BUILD_OPTIONS)
 }
 
 impl App {

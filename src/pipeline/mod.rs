@@ -168,7 +168,8 @@ impl Target {
 }
 
 pub fn run(request: &Request) -> Result<Analysis, Failure> {
-    rayon::in_place_scope(|scope| {
+    // On a worker, no stage waits for a hand-over between threads.
+    rayon::scope(|scope| {
         scope.spawn(|_| schema::compile_usual_types());
         let listing = targets::resolve(request)?;
         let judged = judge(&listing, request)?;
