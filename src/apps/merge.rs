@@ -82,7 +82,8 @@ impl App {
     /// version at the base.
     pub fn obstacle(&self, old: &Self, branch: Option<&str>) -> Option<String> {
         let root = &self.definition.root;
-        if self.kind == AppKind::Application && root.annotations()["argocd.argoproj.io/skip-reconcile"].str() == "true" {
+        if self.kind == AppKind::Application && root.annotations()["argocd.argoproj.io/skip-reconcile"].str() == "true"
+        {
             return Some("has `skip-reconcile`".into());
         }
         // If its sources of one repo track different revisions, the merge may reach any of them.

@@ -190,7 +190,8 @@ impl AppSearch<'_> {
             ready.into_iter().for_each(|definition| self.read(definition));
             let is_parent = |at: &usize| {
                 let app = &self.found[*at].app;
-                has_definitions(app) || self.reading.repo.base_apps.unreached(app).is_some_and(|(old, _)| has_definitions(old))
+                has_definitions(app)
+                    || self.reading.repo.base_apps.unreached(app).is_some_and(|(old, _)| has_definitions(old))
             };
             self.expand(&(start..self.found.len()).filter(is_parent).collect::<Vec<_>>());
         }

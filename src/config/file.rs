@@ -82,7 +82,7 @@ impl SettingsFile {
         }
         let (mut table, root): (SettingsTable, _) = (table.try_into().map_err(failure)?, folder_of(source.path()));
         table.anchor_paths(root);
-        Ok(Settings { table, root: root.into(), env_name: env.map(String::from), computed_vars: Vec::new() })
+        Ok(Settings { table, root: root.into(), env_name: env.map(String::from) })
     }
 
     /// Each env's name, with what its own table sets.

@@ -46,7 +46,8 @@ pub struct SettingsTable {
     /// Values files for the charts that `check` and `plan` find by themselves, by the folder of the chart.
     pub chart_values: BTreeMap<PathBuf, Vec<PathBuf>>,
     /// Values for `$NAME` and `${NAME}`. They win over those of `var-files`.
-    pub vars: values::ValueTable,
+    #[schemars(with = "values::ValueTable")]
+    pub vars: values::VariableValues,
     /// Files of `NAME=value` lines. A later one wins over an earlier one.
     pub var_files: Vec<PathBuf>,
     /// What `check` and `plan` do about a placeholder that has no value.
@@ -109,8 +110,6 @@ pub struct Settings {
     pub root: PathBuf,
     /// It is `None` for the top level.
     pub env_name: Option<String>,
-    /// The variables whose values a file of variables makes with an operator, as in `${TAG:0:7}`.
-    pub computed_vars: Vec<String>,
 }
 
 impl Deref for Settings {

@@ -1,4 +1,4 @@
-//! The values that fill templates, from the settings and then from files and flags.
+//! The values that fill templates and variables, from the settings and then from files and flags.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -11,6 +11,29 @@ use crate::yaml::{Node, Untyped};
 
 /// A table of `muster.toml` whose keys the user chooses.
 pub type ValueTable = Untyped<BTreeMap<String, serde_json::Value>>;
+
+#[derive(Default, Deserialize)]
+#[serde(from = "ValueTable")]
+pub struct VariableValues {
+    /// A number or a boolean counts as its text.
+    pub by_name: Node,
+    /// The names whose values a file of variables makes with an operator, as in `${TAG:0:7}`.
+    pub computed: Vec<String>,
+}
+
+impl From<ValueTable> for VariableValues {
+    fn from(table: ValueTable) -> Self {
+        Self { by_name: table.0, computed: Vec::new() }
+    }
+}
+
+impl Deref for VariableValues {
+    type Target = Node;
+
+    fn deref(&self) -> &Node {
+        &self.by_name
+    }
+}
 
 #[derive(Default, Deserialize)]
 #[serde(from = "ValueTable")]

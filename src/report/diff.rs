@@ -27,12 +27,7 @@ pub fn human(merge: &Merge) -> String {
         let applier =
             if change.applier.is_empty() { String::new() } else { format!(" (applied by {})", change.applier) };
         let hazard = hazard(change).map(|text| paint(style::ERROR, text)).unwrap_or_default();
-        vec![
-            action(change.action),
-            on_target(title(change), &change.target) + &applier,
-            gpus,
-            hazard,
-        ]
+        vec![action(change.action), on_target(title(change), &change.target) + &applier, gpus, hazard]
     };
     let object_row = |change: &ObjectChange| {
         let users = users(change, printable).map(|users| format!("used by {users}"));

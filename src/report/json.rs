@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::LazyList;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::Location;
-use crate::pipeline::{CheckReport, Summary};
 use crate::pipeline::fix::{FixOffer, Fixable};
+use crate::pipeline::{CheckReport, Summary};
 
 #[derive(Serialize)]
 struct JsonReport<D, U> {

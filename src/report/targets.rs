@@ -28,7 +28,8 @@ pub fn human(analysis: &Analysis) -> String {
 }
 
 fn workloads(target: &Target) -> String {
-    let names = target.jobs.iter().take(WORKLOADS_NAMED).map(|job| printable(&format!("{} {}", job.kind.name, job.name)));
+    let names =
+        target.jobs.iter().take(WORKLOADS_NAMED).map(|job| printable(&format!("{} {}", job.kind.name, job.name)));
     let rest = (target.jobs.len() > WORKLOADS_NAMED).then(|| format!("{} more", target.jobs.len() - WORKLOADS_NAMED));
     let unbuilt = (!target.is_built()).then(|| paint(style::WARNING, "what could not be built"));
     match series(names.chain(rest).chain(unbuilt), "and") {

@@ -10,7 +10,7 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
     let Subject { job, inventory, settings, .. } = *subject;
     let may_be_filled = !settings.vars.is_empty() || job.document.source.is_built();
     if may_be_filled && settings.is_version_1() && job.is_renamed_on_edit() && job.adopted_name().is_none() {
-        check_applied_operators(&job.revision_inputs(), &settings.computed_vars, findings);
+        check_applied_operators(&job.revision_inputs(), &settings.vars.computed, findings);
     }
     if settings.vars.is_empty() {
         return;

@@ -32,8 +32,7 @@ pub fn gather(settings: &mut Settings, files: &[std::path::PathBuf], assignments
         values[name] = value.into();
         computed.retain(|other| other != name);
     }
-    settings.vars.0 = values;
-    settings.computed_vars = computed;
+    (settings.vars.by_name, settings.vars.computed) = (values, computed);
     settings.var_files.extend_from_slice(files);
     Ok(())
 }

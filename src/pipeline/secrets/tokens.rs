@@ -171,7 +171,9 @@ fn word_at(text: &str, start: usize) -> Option<Range<usize>> {
     let is_code = word.contains(['(', '[']) || word.starts_with(['-', '=']);
     // Between single quotes a shell fills in no variable.
     let is_literal = quote == Some('\'')
-        && word.strip_prefix('$').is_some_and(|rest| rest.chars().all(char::is_alphanumeric) && !is_named_as_secret(rest));
+        && word
+            .strip_prefix('$')
+            .is_some_and(|rest| rest.chars().all(char::is_alphanumeric) && !is_named_as_secret(rest));
     let start = start + line.len() - inner.len();
     ((is_literal || !is_public(word)) && !is_code).then_some(start..start + word.len())
 }
