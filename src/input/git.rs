@@ -1,21 +1,26 @@
 //! Running Git, in a way that changes nothing in the repo.
 
 use std::ffi::OsStr;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use crate::base::source::io_cause;
 
-pub struct Git<'a> {
-    folder: &'a Path,
+pub struct Git {
+    folder: PathBuf,
     /// Variables of Git's own, such as `GIT_INDEX_FILE`.
     variables: Vec<(&'static str, PathBuf)>,
 }
 
-impl<'a> Git<'a> {
-    pub fn new(folder: &'a Path) -> Self {
-        Self { folder, variables: Vec::new() }
+/// A command that runs until its output is asked for. Starting Git takes longer than most commands do, so those that do
+/// not depend on each other are started together.
+#[must_use]
+pub struct GitProcess(io::Result<Child>);
+
+impl Git {
+    pub fn new(folder: &Path) -> Self {
+        Self { folder: folder.into(), variables: Vec::new() }
     }
 
     pub fn with(mut self, variable: &'static str, path: impl Into<PathBuf>) -> Self {
@@ -23,31 +28,54 @@ impl<'a> Git<'a> {
         self
     }
 
-    /// Returns the one line that a command prints.
+    pub fn start(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> GitProcess {
+        GitProcess(self.command(arguments).stdin(Stdio::null()).spawn())
+    }
+
     pub fn line(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<String, String> {
-        Ok(String::from_utf8_lossy(&self.run(arguments, b"")?).trim_end_matches(['\n', '\r']).into())
+        self.start(arguments).line()
     }
 
     /// Returns its output, or the first line of its complaint.
     pub fn run(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>, input: &[u8]) -> Result<Vec<u8>, String> {
+        let mut child = self.command(arguments).stdin(Stdio::piped()).spawn();
+        std::thread::scope(|scope| {
+            // Waiting for the output closes a pipe that is not taken here.
+            if !input.is_empty()
+                && let Some(mut pipe) = child.as_mut().ok().and_then(|child| child.stdin.take())
+            {
+                scope.spawn(move || pipe.write_all(input));
+            }
+            GitProcess(child).output()
+        })
+    }
+
+    fn command(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
         let mut command = Command::new("git");
         // A split index or a hook would write into the repo.
         for setting in ["core.splitIndex=false", "core.hooksPath=/dev/null", "core.fsmonitor=false"] {
             command.args(["-c", setting]);
         }
-        command.current_dir(self.folder).args(arguments).envs(self.variables.clone()).env("GIT_LFS_SKIP_SMUDGE", "1");
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().map_err(|error| io_cause(&error))?;
-        let stdin = child.stdin.take();
-        let output = std::thread::scope(|scope| {
-            scope.spawn(move || stdin.map(|mut pipe| pipe.write_all(input)));
-            child.wait_with_output().map_err(|error| io_cause(&error))
-        })?;
+        command.current_dir(&self.folder).args(arguments).envs(self.variables.clone()).env("GIT_LFS_SKIP_SMUDGE", "1");
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+}
+
+impl GitProcess {
+    /// Returns its output, or the first line of its complaint.
+    pub fn output(self) -> Result<Vec<u8>, String> {
+        let output = self.0.and_then(Child::wait_with_output).map_err(|error| io_cause(&error))?;
         if output.status.success() {
             return Ok(output.stdout);
         }
         let complaint = String::from_utf8_lossy(&output.stderr);
         Err(complaint.lines().next().unwrap_or_default().trim_start_matches("fatal: ").into())
+    }
+
+    /// Returns its output as text, without the last line break.
+    pub fn line(self) -> Result<String, String> {
+        Ok(String::from_utf8_lossy(&self.output()?).trim_end_matches(['\n', '\r']).into())
     }
 }
 

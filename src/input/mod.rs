@@ -4,6 +4,7 @@ mod base;
 mod builder;
 mod built;
 mod cache;
+mod commit;
 pub mod discover;
 mod fetch;
 mod git;
