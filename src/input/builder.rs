@@ -1,6 +1,5 @@
 //! The one way to get what Helm or kustomize prints: from this command's earlier builds, from the cache, or by running it.
 
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
@@ -17,8 +16,8 @@ use super::volatile::{Steadiness, VolatileCalls};
 /// Remembers each build for as long as it lives, so both sides of a comparison share those that did not change.
 #[derive(Default)]
 pub struct Builder {
-    /// A complaint names the run's folder, so that is a part of the key here.
-    outputs: Memo<([u8; 32], PathBuf), Arc<ToolOutput>>,
+    /// By the digests of their runs.
+    outputs: Memo<[u8; 32], Arc<ToolOutput>>,
     pub fetcher: Fetcher,
     pub pins: Pins,
     cache: Option<BuildCache>,
@@ -66,7 +65,7 @@ impl Builder {
 
     fn output(&self, run: &ToolRun) -> Arc<ToolOutput> {
         let digest = run.digest();
-        self.outputs.get((digest, run.folder.clone()), || {
+        self.outputs.get(digest, || {
             let Some((cache, key)) = self.cache_key(run, digest) else { return ToolOutput::of(run).into() };
             let output = cache.get(&key).map(|entry| ToolOutput::of_entry(entry, run)).unwrap_or_else(|| {
                 let output = ToolOutput::of(run);
@@ -132,7 +131,7 @@ impl ToolOutput {
         match (&self.text, self.steadiness(run)?) {
             (Ok(text), Steadiness::Steady) => Some(CacheEntry::Printed(text.clone())),
             (Ok(_), unsteady) => Some(CacheEntry::Unsteady(unsteady.clone())),
-            (Err(RunError::Complaint(complaint)), _) if run.tool == BuildTool::Helm && blames_chart(complaint) => {
+            (Err(RunError::Complaint(complaint)), _) if blames_input(run.tool, complaint) => {
                 Some(CacheEntry::Refused(complaint.clone()))
             }
             (Err(_), _) => None,
@@ -140,11 +139,32 @@ impl ToolOutput {
     }
 }
 
-/// Whether Helm would say the same again. A complaint of a full disk, say, must not outlast its cause.
-fn blames_chart(complaint: &str) -> bool {
-    const LEADS: [&str; 5] =
+/// Whether the program would say the same again. A complaint of a full disk, say, must not outlast its cause, so only
+/// those count that are known to be about the text of a file.
+fn blames_input(tool: BuildTool, complaint: &str) -> bool {
+    const HELM_LEADS: [&str; 5] =
         ["execution error at (", "parse error at (", "template: ", "YAML parse error on ", "values don't meet the"];
-    LEADS.iter().any(|lead| complaint.starts_with(lead)) || complaint.contains(" executing \"")
+    const KUSTOMIZE_SIGNS: [&str; 11] = [
+        "MalformedYAMLError",
+        "invalid Kustomization:",
+        "missing Resource metadata",
+        "missing metadata.name in object",
+        "may not add resource with an already registered id",
+        "failed to find unique target for patch",
+        "operation does not apply",
+        "does not match a config with the following GVK",
+        "nothing selected by",
+        "is missing for replacement source",
+        "in replacement target",
+    ];
+    match tool {
+        BuildTool::Helm => {
+            HELM_LEADS.iter().any(|lead| complaint.starts_with(lead)) || complaint.contains(" executing \"")
+        }
+        BuildTool::Kustomize => KUSTOMIZE_SIGNS.iter().any(|sign| complaint.contains(sign)),
+        // What kustomize refuses may have come from a chart that varies.
+        BuildTool::KustomizeWithHelm => false,
+    }
 }
 
 /// Asking takes as long as a build, so the answer is kept for as long as the program's file stays the same.

@@ -73,9 +73,10 @@ const KEPT_VARIABLES: [&str; 8] =
 
 /// A scratch folder that no other user can read, since a repo's files may hold Secrets.
 pub fn private_folder() -> io::Result<TempDir> {
-    let folder = TempDir::new()?;
-    keep_private(folder.path())?;
-    Ok(folder)
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.tempdir()
 }
 
 pub fn keep_private(folder: &Path) -> io::Result<()> {
@@ -88,6 +89,8 @@ pub fn command(program: &str) -> Command {
     let mut command = Command::new(program);
     command.env_clear().envs(KEPT_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     command.envs([("GIT_ALLOW_PROTOCOL", "none"), ("HELM_NO_PLUGINS", "1"), ("KUBECONFIG", "/dev/null")]);
+    // These are Go programs that end at once, and by default they spend a fifth of their time on collecting garbage.
+    command.env("GOGC", "400");
     command
 }
 

@@ -13,7 +13,7 @@ use crate::base::source::{Source, decode, io_cause};
 
 pub type Bytes = Arc<[u8]>;
 
-/// Stands in an argument for the folder of the run's files. No real argument can hold this character.
+/// Stands for the folder of the run's files, in an argument and in a complaint. No real one can hold this character.
 pub const HERE: &str = "\0";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,15 +28,13 @@ pub enum BuildTool {
 pub struct ToolRun {
     pub tool: BuildTool,
     pub arguments: Vec<String>,
-    /// By their paths from `folder`.
+    /// By their paths from [`HERE`].
     pub files: BTreeMap<PathBuf, Bytes>,
-    /// Where the files are put in the scratch folder. Only a complaint shows this.
-    pub folder: PathBuf,
 }
 
 impl ToolRun {
     pub fn new(tool: BuildTool) -> Self {
-        Self { tool, arguments: Vec::new(), files: BTreeMap::new(), folder: PathBuf::new() }
+        Self { tool, arguments: Vec::new(), files: BTreeMap::new() }
     }
 
     pub fn digest(&self) -> [u8; 32] {
@@ -55,7 +53,6 @@ impl ToolRun {
         hasher.finalize().into()
     }
 
-    /// A complaint names the files as if the scratch folder were the root of the file system.
     pub fn execute(&self) -> Result<Arc<str>, RunError> {
         let no_room = |error: io::Error| RunError::Trouble(format!("cannot write scratch files: {}", io_cause(&error)));
         let scratch = private_folder().map_err(no_room)?;
@@ -64,7 +61,7 @@ impl ToolRun {
         let start = |program: &str, verb: &str| {
             // Version managers choose the program by the working directory, so that stays as it is.
             let arguments = self.arguments.iter().map(|argument| match argument.split_once(HERE) {
-                Some((flag, path)) => format!("{flag}{}", root.join(&self.folder).join(path).display()),
+                Some((flag, path)) => format!("{flag}{}", root.join(path).display()),
                 None => argument.clone(),
             });
             let helm_flag = (self.tool == BuildTool::KustomizeWithHelm).then_some("--enable-helm");
@@ -78,21 +75,22 @@ impl ToolRun {
             },
         };
         result.map(Arc::from).map_err(|error| match error {
-            RunError::Complaint(text) => RunError::Complaint(text.replace(&*root.to_string_lossy(), "")),
+            RunError::Complaint(text) => RunError::Complaint(text.replace(&*root.to_string_lossy(), HERE)),
             other => other,
         })
     }
 
     fn write_files(&self, root: &Path) -> io::Result<()> {
-        let mut last_folder = None;
+        let mut last_folder = Path::new("");
         for (path, bytes) in &self.files {
-            let path = self.folder.join(path);
-            if !stays_inside(&path) {
+            if !stays_inside(path) {
                 return Err(io::Error::other(format!("{} leads out of the build", path.display())));
             }
-            let folder = root.join(path.with_file_name(""));
-            if last_folder.as_ref() != Some(&folder) {
-                fs::create_dir_all(last_folder.insert(folder))?;
+            if let Some(folder) = path.parent()
+                && !last_folder.starts_with(folder)
+            {
+                fs::create_dir_all(root.join(folder))?;
+                last_folder = folder;
             }
             fs::write(root.join(path), bytes)?;
         }
@@ -107,6 +105,7 @@ pub fn stays_inside(path: &Path) -> bool {
 
 /// The bytes of a file on disk, since line ends change a generator's hash. If `source` has unsaved edits, they win.
 pub fn saved_bytes(path: &Path, source: Option<&Arc<Source>>) -> Bytes {
+    // Opening a FIFO would block for ever.
     let saved = if path.is_file() { fs::read(path).unwrap_or_default() } else { Vec::new() };
     match source.map(|source| source.text()) {
         Some(text) if saved != text.as_bytes() && decode(&saved).ok().as_deref() != Some(text) => {

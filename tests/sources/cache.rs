@@ -179,6 +179,29 @@ fn an_overlay_is_kept_with_its_chart_and_for_a_copy_of_the_repo_elsewhere() {
 }
 
 #[test]
+#[ignore = "needs kustomize"]
+fn a_fault_of_an_overlay_is_kept_and_names_the_repo_at_hand() {
+    let machine = Machine::new();
+    for builds in [1, 0] {
+        let repo = Repo::new();
+        repo.write("o/a.yaml", JOB).write("o/b.yaml", JOB).write("o/kustomization.yaml", "resources: [a.yaml, b.yaml]");
+        let (run, counted) = machine.muster(&repo, "check --kustomize o --format concise");
+        run.exits(1).says("already registered").says(&repo.path("o/b.yaml").canonicalize().unwrap().to_string_lossy());
+        assert_eq!(counted, builds);
+    }
+}
+
+#[test]
+fn a_failure_that_is_not_about_the_files_is_not_kept() {
+    let (machine, repo) = (Machine::new(), Repo::new());
+    let script = machine.0.read("bin/kustomize");
+    let (noting, _) = script.split_once("PATH=").unwrap();
+    machine.0.write("bin/kustomize", format!("{noting}echo 'Error: too many open files' >&2; exit 1"));
+    repo.write("o/job.yaml", JOB).write("o/kustomization.yaml", "{resources: [job.yaml], namePrefix: a-}");
+    assert_eq!(machine.cold_and_warm(&repo, "check --kustomize o"), [1, 1]);
+}
+
+#[test]
 #[ignore = "needs helm and kustomize"]
 fn cached_and_fresh_runs_print_the_same_after_any_edit() {
     let (machine, repo) = (Machine::new(), platform());

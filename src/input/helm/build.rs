@@ -92,7 +92,7 @@ impl Chart {
                 return BuildError::unknown(manifest, "helm is not on PATH", help);
             }
             RunError::Trouble(cause) => return BuildError::of_trouble(manifest, "helm", &cause),
-            RunError::Complaint(complaint) => complaint,
+            RunError::Complaint(complaint) => complaint.replace(HERE, ""),
         };
         let own = ["values.yaml", CHART_FILE].into_iter().filter_map(|name| self.file(Path::new(name)));
         if let Some(error) = BuildError::of_syntax(own.chain(&self.overrides)) {

@@ -4,9 +4,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use super::is_kustomization;
 use crate::base::source::{Located, Location, Source};
 use crate::input::BuildError;
 use crate::input::helm::Package;
+use crate::input::run::{Bytes, saved_bytes};
 use crate::yaml::{self, Node};
 
 #[derive(Debug)]
@@ -14,6 +16,10 @@ pub struct Kustomization {
     pub folder: PathBuf,
     /// Its folder as reports show it.
     pub(super) shown: PathBuf,
+    /// Its folder with every link followed.
+    pub(super) real_folder: PathBuf,
+    /// Those of the names for a kustomization that a file in its folder has.
+    pub(super) file_names: Vec<&'static str>,
     pub source: Arc<Source>,
     pub root: Node,
     /// Whether an app has changed `root`, or made it up.
@@ -33,6 +39,7 @@ pub struct KustomizeInput {
     /// Its path from the kustomization's folder.
     written: PathBuf,
     documents: OnceLock<Vec<Node>>,
+    bytes: OnceLock<Bytes>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +74,7 @@ impl Kustomization {
         root.set("resources", vec![entry.clone()]);
         let (written, content) = (entry.str().into(), InputContent::File(Some(text)));
         let input = KustomizeInput::new(entry, PathBuf::new(), InputRole::Resource, content, written);
-        Self { folder: PathBuf::new(), shown: PathBuf::new(), source, root, is_edited: true, inputs: vec![input] }
+        Self { folder: PathBuf::new(), shown: PathBuf::new(), real_folder: PathBuf::new(), file_names: Vec::new(), source, root, is_edited: true, inputs: vec![input] }
     }
 
     pub(super) fn location(&self, entry: &Node) -> Location {
@@ -104,6 +111,11 @@ impl Kustomization {
             .filter_map(|it| if let InputContent::Chart(chart) = &it.content { Some(chart) } else { None });
         let in_charts = charts.flat_map(|chart| chart.files.values().filter_map(|file| file.source.as_ref()));
         own.chain(self.all_inputs().filter_map(KustomizeInput::source)).chain(in_charts)
+    }
+
+    /// Whether a second kustomization lies beside this one, under another of the names that kustomize reads.
+    pub(super) fn shares_its_folder(&self) -> bool {
+        self.file_names.len() > 1 && is_kustomization(self.source.path())
     }
 
     pub fn is_component(&self) -> bool {
@@ -188,6 +200,8 @@ impl Kustomization {
         let copy = Arc::new(Self {
             folder: self.folder.clone(),
             shown: self.shown.clone(),
+            real_folder: self.real_folder.clone(),
+            file_names: self.file_names.clone(),
             source: self.source.clone(),
             root: self.root.clone(),
             is_edited: self.is_edited,
@@ -205,7 +219,7 @@ impl Kustomization {
 
 impl KustomizeInput {
     pub(super) fn new(entry: Node, path: PathBuf, role: InputRole, content: InputContent, written: PathBuf) -> Self {
-        Self { entry, path, role, content, written, documents: OnceLock::new() }
+        Self { entry, path, role, content, written, documents: OnceLock::new(), bytes: OnceLock::new() }
     }
 
     pub fn written(&self) -> &Path {
@@ -218,6 +232,11 @@ impl KustomizeInput {
             let parsed = self.source().and_then(|source| yaml::parse(source).ok());
             parsed.into_iter().flatten().map(|parsed| parsed.root).collect()
         })
+    }
+
+    /// The content of a file. It is read once, however many overlays are built on it.
+    pub(super) fn bytes(&self) -> Bytes {
+        self.bytes.get_or_init(|| saved_bytes(&self.path, self.source())).clone()
     }
 
     pub fn source(&self) -> Option<&Arc<Source>> {

@@ -15,6 +15,7 @@ pub use graph::{InputContent, InputRole, Kustomization};
 pub use plain::unchanged_files;
 pub use reader::KustomizationReader;
 
+use self::stage::Staged;
 use super::program::RunError;
 use super::{BuildError, Builder, helm};
 use crate::base::source::{Located, Location, Source};
@@ -26,25 +27,20 @@ pub fn is_kustomization(path: &Path) -> bool {
     path.file_name().is_some_and(|name| FILE_NAMES.iter().any(|known| name == *known))
 }
 
-/// Whether a second kustomization lies beside this one, under another of the names that kustomize reads.
-fn shares_its_folder(kustomization: &Kustomization) -> bool {
-    let names = FILE_NAMES.iter().filter(|name| kustomization.folder.join(name).is_file());
-    is_kustomization(kustomization.source.path()) && names.count() > 1
-}
-
 pub fn build(kustomization: &Arc<Kustomization>, builder: &Builder) -> Result<Arc<Source>, BuildError> {
     if let Some(obstacle) = kustomization.obstacle() {
         return Err(obstacle);
     }
     let whole = || Location::from(kustomization.source.clone());
-    let text = builder.text(&stage::run_of(kustomization, builder)?).map_err(|error| match error {
+    let staged = Staged::of(kustomization, builder)?;
+    let text = builder.text(&staged.run).map_err(|error| match error {
         RunError::NotInstalled => BuildError::unknown(
             whole(),
             "neither kustomize nor kubectl is on PATH",
             "install one: https://kubectl.docs.kubernetes.io/installation/kustomize/",
         ),
         RunError::Trouble(cause) => BuildError::of_trouble(whole(), "kustomize", &cause),
-        RunError::Complaint(complaint) => explain(kustomization, &complaint),
+        RunError::Complaint(complaint) => explain(kustomization, &staged.with_real_paths(&complaint)),
     })?;
     Ok(Source::built(kustomization.source.path(), (*text).into(), origins::Overlay::new(kustomization.clone())))
 }
@@ -54,7 +50,7 @@ pub fn unrepeated(kustomization: &Kustomization, built: &Arc<Source>, builder: &
     if kustomization.all_inputs().all(|input| input.role != InputRole::Chart) {
         return Vec::new();
     }
-    let other = stage::run_of(kustomization, builder).ok().and_then(|run| builder.other_text(&run));
+    let other = Staged::of(kustomization, builder).ok().and_then(|staged| builder.other_text(&staged.run));
     other.map(|other| helm::differences(built, &other)).unwrap_or_default()
 }
 

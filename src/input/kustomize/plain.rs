@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{InputContent, Kustomization, shares_its_folder};
+use super::{InputContent, Kustomization};
 use crate::base::source::Source;
 use crate::yaml::{self, Node, Value};
 
@@ -15,7 +15,7 @@ pub fn unchanged_files(kustomization: &Kustomization) -> Option<Vec<Arc<Source>>
     let is_list = |inner: &&Kustomization| {
         matches!(inner.root.kind(), "" | "Kustomization")
             && inner.root["resources"].items().len() == inner.inputs.len()
-            && !shares_its_folder(inner)
+            && !inner.shares_its_folder()
     };
     if !kustomization.changes_nothing() || listed + 1 != closure.len() || !closure.iter().all(is_list) {
         return None;

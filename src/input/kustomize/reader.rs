@@ -1,6 +1,7 @@
 //! Reading a kustomization and all that it names, without running kustomize.
 
 use std::collections::HashMap;
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -20,6 +21,13 @@ pub struct KustomizationReader<'a> {
     read: HashMap<PathBuf, Option<Arc<Kustomization>>>,
 }
 
+#[derive(Clone, Copy)]
+struct KustomizationFolder<'a> {
+    path: &'a Path,
+    /// The same with every link followed.
+    real: &'a Path,
+}
+
 impl<'a> KustomizationReader<'a> {
     pub fn new(files: Files<'a>) -> Self {
         Self { files, read: HashMap::new() }
@@ -34,17 +42,19 @@ impl<'a> KustomizationReader<'a> {
         let source = FILE_NAMES.iter().find_map(|name| self.files.read(&without_dots(&folder.join(name))).ok())?;
         let root = yaml::parse(&source).into_iter().flatten().next().map(|parsed| parsed.root).unwrap_or_default();
         self.read.insert(real.clone(), None);
-        let kustomization = Arc::new(self.assemble(folder, source, root));
+        let kustomization = Arc::new(self.assemble(KustomizationFolder { path: folder, real: &real }, source, root));
         self.read.insert(real, Some(kustomization.clone()));
         Some(kustomization)
     }
 
     /// The kustomization `root`, as if it lay in `folder`. `source` is blamed where no line is.
     pub fn edited(&mut self, folder: &Path, source: Arc<Source>, root: Node) -> Arc<Kustomization> {
+        let real = real_path(folder).unwrap_or_else(|| absolute(folder));
+        let folder = KustomizationFolder { path: folder, real: &real };
         Arc::new(Kustomization { is_edited: true, ..self.assemble(folder, source, root) })
     }
 
-    fn assemble(&mut self, folder: &Path, source: Arc<Source>, mut root: Node) -> Kustomization {
+    fn assemble(&mut self, folder: KustomizationFolder, source: Arc<Source>, mut root: Node) -> Kustomization {
         respell(&mut root, 0);
         let mut inputs: Vec<_> =
             named_inputs(&root).map(|(role, (entry, written))| self.input(folder, role, entry, written)).collect();
@@ -52,20 +62,24 @@ impl<'a> KustomizationReader<'a> {
             inputs.push(self.input(folder, InputRole::Other, &entry, &written));
         }
         inputs.extend(root["helmCharts"].items().iter().map(|entry| self.chart(folder, &root, entry)));
-        let folder = without_dots(folder);
-        Kustomization { shown: self.files.name(&folder), folder, source, root, is_edited: false, inputs }
+        let (folder, real_folder) = (without_dots(folder.path), folder.real.to_owned());
+        let file_names = FILE_NAMES.into_iter().filter(|name| folder.join(name).is_file()).collect();
+        let shown = self.files.name(&folder);
+        Kustomization { folder, shown, real_folder, file_names, source, root, is_edited: false, inputs }
     }
 
-    fn input(&mut self, folder: &Path, role: InputRole, entry: &Node, written: &str) -> KustomizeInput {
-        let path = resolve(folder, Path::new(written));
+    fn input(&mut self, folder: KustomizationFolder, role: InputRole, entry: &Node, written: &str) -> KustomizeInput {
+        let path = folder.resolve(Path::new(written));
         let on_disk = Path::new(".").join(&path);
-        let content = if is_remote(entry.str()) && (entry.str().contains("://") || !on_disk.exists()) {
+        let found = on_disk.metadata().ok();
+        let is_file = found.as_ref().is_some_and(Metadata::is_file);
+        let content = if is_remote(entry.str()) && (entry.str().contains("://") || found.is_none()) {
             InputContent::Remote
-        } else if !on_disk.exists() {
+        } else if found.is_none() {
             InputContent::Missing
-        } else if Path::new(written).has_root() || on_disk.is_file() && !is_within_reach(written, folder) {
+        } else if Path::new(written).has_root() || is_file && !is_within_reach(written, folder.path) {
             InputContent::Outside
-        } else if on_disk.is_file() {
+        } else if is_file {
             InputContent::File(self.files.read(&path).ok())
         } else if FILE_NAMES.iter().any(|name| on_disk.join(name).is_file()) {
             self.read(&path).map_or(InputContent::Cycle, InputContent::Kustomization)
@@ -75,17 +89,17 @@ impl<'a> KustomizationReader<'a> {
         KustomizeInput::new(entry.clone(), path, role, content, written.into())
     }
 
-    fn chart(&self, folder: &Path, root: &Node, entry: &Node) -> KustomizeInput {
+    fn chart(&self, folder: KustomizationFolder, root: &Node, entry: &Node) -> KustomizeInput {
         let home = Path::new(root["helmGlobals"]["chartHome"].non_empty().map_or("charts", Node::str));
         let (name, written) = (entry["name"].str(), home.join(chart_folder(entry)));
         let path = match entry["version"].scalar_text() {
             Some(version) if entry["repo"].exists() => home.join(format!("{name}-{version}")).join(name),
             _ => written.clone(),
         };
-        let path = resolve(folder, &path);
+        let path = folder.resolve(&path);
         let content = match (path.join(CHART_FILE).is_file(), entry["repo"].exists()) {
             _ if written.has_root() => InputContent::Outside,
-            (true, _) if !lies_in_repo_of(&path, folder) => InputContent::Outside,
+            (true, _) if !lies_in_repo_of(&path, folder.path) => InputContent::Outside,
             (true, _) => Package::of_folder(&path, self.files).map_or(InputContent::Missing, InputContent::Chart),
             (false, true) => InputContent::Remote,
             (false, false) => InputContent::Missing,
@@ -102,24 +116,26 @@ pub(super) fn chart_folder(entry: &Node) -> String {
     }
 }
 
-/// Where `written` leads from `folder`. kustomize follows the links in the folder's own path before it takes a `..`.
-fn resolve(folder: &Path, written: &Path) -> PathBuf {
-    let plain = without_dots(&folder.join(written));
-    if !without_dots(written).starts_with("..") {
-        return plain;
+impl KustomizationFolder<'_> {
+    /// Where `written` leads from here. kustomize follows the links in the folder's own path before it takes a `..`.
+    fn resolve(self, written: &Path) -> PathBuf {
+        let plain = without_dots(&self.path.join(written));
+        if !without_dots(written).starts_with("..") {
+            return plain;
+        }
+        let target = without_dots(&self.real.join(written));
+        if target == absolute(&plain) {
+            return plain;
+        }
+        // The path keeps as much of the folder's spelling as it can, since reports show it.
+        let from = |above: &Path| Some(without_dots(&above.join(target.strip_prefix(real_path(above)?).ok()?)));
+        let folder = without_dots(self.path);
+        let nearest = folder.ancestors().find_map(from);
+        nearest.unwrap_or_else(|| relative_to(Path::new("."), &target).into())
     }
-    let Some(target) = real_path(folder).map(|real| without_dots(&real.join(written))) else { return plain };
-    if target == absolute(&plain) {
-        return plain;
-    }
-    // The path keeps as much of the folder's spelling as it can, since reports show it.
-    let from = |above: &Path| Some(without_dots(&above.join(target.strip_prefix(real_path(above)?).ok()?)));
-    let folder = without_dots(folder);
-    let nearest = folder.ancestors().find_map(from);
-    nearest.unwrap_or_else(|| relative_to(Path::new("."), &target).into())
 }
 
-pub(super) fn real_path(path: &Path) -> Option<PathBuf> {
+fn real_path(path: &Path) -> Option<PathBuf> {
     Path::new(".").join(path).canonicalize().ok()
 }
 

@@ -5,8 +5,8 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::graph::{InputContent, InputRole, Kustomization, KustomizeInput};
-use super::reader::{KustomizationReader, chart_folder, real_path};
-use super::{FILE_NAMES, remote, shares_its_folder};
+use super::reader::{KustomizationReader, chart_folder};
+use super::{FILE_NAMES, remote};
 use crate::base::files::{absolute, relative_to, without_dots};
 use crate::base::source::Location;
 use crate::input::helm::Package;
@@ -14,28 +14,42 @@ use crate::input::run::{BuildTool, HERE, ToolRun, saved_bytes, stays_inside};
 use crate::input::{BuildError, Builder, Files, RemoteSource};
 use crate::yaml::{self, Node};
 
+/// The run of kustomize for one kustomization.
+pub struct Staged {
+    pub run: ToolRun,
+    /// The folder of the work tree that the run's stands for.
+    folder: PathBuf,
+}
+
 struct Stage<'a> {
     /// Until the end, its files have their whole paths.
     run: ToolRun,
+    /// The highest folder that any path leads through. From there, the run is the same wherever the repo is checked out.
+    folder: PathBuf,
     builder: &'a Builder,
     done: HashSet<PathBuf>,
     /// The kustomizations that differ from their files. A generator that reads one must not bring its addresses back.
     rewritten: HashSet<PathBuf>,
 }
 
-/// The run's folder is the highest that any path leads through. So the run is the same wherever the repo is checked out.
-pub fn run_of(kustomization: &Kustomization, builder: &Builder) -> Result<ToolRun, BuildError> {
-    let place = place_of(kustomization);
-    let run = ToolRun { folder: place.clone(), ..ToolRun::new(BuildTool::Kustomize) };
-    let mut stage = Stage { run, builder, done: HashSet::new(), rewritten: HashSet::new() };
-    stage.add(kustomization, &place, 0)?;
-    let ToolRun { tool, files, folder, .. } = stage.run;
-    let inside = |path: &Path| path.strip_prefix(&folder).unwrap_or(path).to_owned();
-    // muster has already kept every file inside the repo, which is Flux's rule.
-    let arguments =
-        vec!["--load-restrictor=LoadRestrictionsNone".into(), format!("{HERE}{}", inside(&place).display())];
-    let files = files.into_iter().map(|(path, bytes)| (inside(&path), bytes)).collect();
-    Ok(ToolRun { tool, arguments, files, folder })
+impl Staged {
+    pub fn of(kustomization: &Kustomization, builder: &Builder) -> Result<Self, BuildError> {
+        let (place, run) = (place_of(kustomization), ToolRun::new(BuildTool::Kustomize));
+        let mut stage = Stage { run, folder: place.clone(), builder, done: HashSet::new(), rewritten: HashSet::new() };
+        stage.add(kustomization, &place, 0)?;
+        let Stage { run: ToolRun { tool, files, .. }, folder, .. } = stage;
+        let inside = |path: &Path| path.strip_prefix(&folder).unwrap_or(path).to_owned();
+        // muster has already kept every file inside the repo, which is Flux's rule.
+        let arguments =
+            vec!["--load-restrictor=LoadRestrictionsNone".into(), format!("{HERE}{}", inside(&place).display())];
+        let files = files.into_iter().map(|(path, bytes)| (inside(&path), bytes)).collect();
+        Ok(Self { run: ToolRun { tool, arguments, files }, folder })
+    }
+
+    /// The complaint as kustomize would have made it of the files in the work tree.
+    pub fn with_real_paths(&self, complaint: &str) -> String {
+        complaint.replace(HERE, format!("/{}", self.folder.display()).trim_end_matches('/'))
+    }
 }
 
 /// Where the work tree has it, which is what kustomize's complaints should name.
@@ -61,9 +75,7 @@ impl Stage<'_> {
             match &input.content {
                 InputContent::Kustomization(included) => self.add(included, &inner, hops)?,
                 InputContent::File(_) if self.rewritten.contains(&inner) => {}
-                InputContent::File(source) => {
-                    drop(self.run.files.insert(inner, saved_bytes(&input.path, source.as_ref())))
-                }
+                InputContent::File(_) => drop(self.run.files.insert(inner, input.bytes())),
                 InputContent::Chart(package) => self.add_chart(&package.with_dependencies(self.builder)?, &inner),
                 InputContent::Remote if input.role == InputRole::Chart => {
                     self.add_remote_chart(kustomization, input, &inner)?
@@ -90,15 +102,14 @@ impl Stage<'_> {
             }
         }
         // It keeps its name, since a generator may read it by that.
-        let name =
-            FILE_NAMES.into_iter().find(|name| kustomization.folder.join(name).is_file()).unwrap_or(FILE_NAMES[0]);
+        let name = kustomization.file_names.first().copied().unwrap_or(FILE_NAMES[0]);
         if edited.is_some() {
             self.rewritten.insert(place.join(name));
         }
         let text = edited.map_or_else(|| kustomization.source.text().into(), |root| yaml::stream(&[root]));
         self.run.files.insert(place.join(name), text.into_bytes().into());
         // kustomize refuses a folder with two kustomizations, so it has to see that there is a second.
-        if shares_its_folder(kustomization) {
+        if kustomization.shares_its_folder() {
             let second = if name == FILE_NAMES[0] { FILE_NAMES[1] } else { FILE_NAMES[0] };
             self.run.files.insert(place.join(second), Vec::<u8>::new().into());
         }
@@ -109,7 +120,7 @@ impl Stage<'_> {
     fn widen_folder(&mut self, place: &Path, written: &Path) {
         let levels = without_dots(written).components().take_while(|part| *part == Component::ParentDir).count();
         let highest = place.ancestors().nth(levels).unwrap_or(Path::new(""));
-        while !highest.starts_with(&self.run.folder) && self.run.folder.pop() {}
+        while !highest.starts_with(&self.folder) && self.folder.pop() {}
     }
 
     fn add_chart(&mut self, package: &Package, place: &Path) {
@@ -166,8 +177,8 @@ impl Stage<'_> {
 /// kustomization start where it really lies.
 fn way_past_links(owner: &Kustomization, input: &KustomizeInput) -> Option<String> {
     let InputContent::Kustomization(included) = &input.content else { return None };
-    let (from, to) = (real_path(&owner.folder)?, real_path(&included.folder)?);
-    (without_dots(&from.join(input.written())) != to).then(|| relative_to(&from, &to))
+    let (from, to) = (&owner.real_folder, &included.real_folder);
+    (without_dots(&from.join(input.written())) != *to).then(|| relative_to(from, to))
 }
 
 fn replace(root: &mut Node, entry: &Node, path: &str) {
