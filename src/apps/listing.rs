@@ -21,15 +21,19 @@ impl FileListing {
         let heeds_git = !matches!(repo, Files::Commit(_));
         let walked = walk(root, heeds_git, None, repo);
         let mut files: Vec<_> = walked.iter().map(|path| slashed(path.strip_prefix(root).unwrap_or(path))).collect();
-        files.sort();
         if heeds_git {
+            files.sort();
             let all = tracked::files(root).into_iter().flatten().map(|file| slashed(&file.path));
             let missed: Vec<_> =
                 all.filter(|file| files.binary_search(file).is_err() && root.join(file).is_file()).collect();
             files.extend(missed);
-            files.sort();
-            files.dedup();
         }
+        Self::new(files)
+    }
+
+    pub fn new(mut files: Vec<String>) -> Self {
+        files.sort();
+        files.dedup();
         let is_ignore_file = |file: &&String| file.rsplit('/').next() == Some(".sourceignore");
         let mut ignore_files: Vec<_> = files.iter().filter(is_ignore_file).cloned().collect();
         ignore_files.sort_by_key(String::len);

@@ -1,6 +1,7 @@
 //! What the apps of one repo share while they are read.
 
 use std::collections::HashMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,10 +10,11 @@ use super::addresses::Addresses;
 use super::listing::{FileListing, slashed};
 use super::{App, Repo, Revision};
 use crate::base::files::without_dots;
-use crate::base::source::{Location, Source};
+use crate::base::source::{Location, Source, io_cause};
 use crate::config;
 use crate::input::helm::{CHART_FILE, Chart};
-use crate::input::{BuildError, RemoteSource, kustomize, lies_in_repo_of};
+use crate::input::{BuildError, RemoteSource, RepoCopy, kustomize, lies_in_repo_of};
+use crate::yaml::Node;
 
 pub struct AppReader<'a> {
     pub repo: &'a Repo<'a>,
@@ -25,13 +27,15 @@ pub struct AppReader<'a> {
     pub listings: HashMap<PathBuf, Rc<FileListing>>,
 }
 
-/// This repo, or a copy of another.
+/// This repo as it is being read, or a copy of another repo or revision.
 #[derive(Clone)]
 pub struct RepoCheckout {
     pub root: PathBuf,
     pub is_here: bool,
     /// Where an app names it.
     pub named_at: Location,
+    /// A copy has on the disk only what has been [brought](Self::bring).
+    copy: Option<Arc<RepoCopy>>,
 }
 
 impl AppReader<'_> {
@@ -43,21 +47,24 @@ impl AppReader<'_> {
         path: &str,
         named_at: Location,
     ) -> Result<RepoCheckout, BuildError> {
-        if self.addresses.is_here(url, self.repo.root, path) {
-            if let Some(root) = self.pin(revision) {
-                return Ok(RepoCheckout { root, is_here: false, named_at });
-            }
-            return Ok(RepoCheckout { root: self.repo.root.into(), is_here: true, named_at });
-        }
-        let remote = RemoteSource::Git { url: url.into(), revision: revision.name().into() };
-        let root = self.repo.builder.fetcher.get(&remote, &named_at).map_err(|error| BuildError {
-            help: format!("{}; if it is this repo, list it under `repo-urls` in muster.toml", error.help),
-            ..error
-        })?;
-        Ok(RepoCheckout { root, is_here: false, named_at })
+        let copy = if self.addresses.is_here(url, self.repo.root, path) {
+            let Some(pinned) = self.pin(revision) else { return Ok(self.here(named_at)) };
+            pinned
+        } else {
+            let remote = RemoteSource::Git { url: url.into(), revision: revision.name().into() };
+            self.repo.builder.fetcher.repo(&remote, &named_at).map_err(|error| BuildError {
+                help: format!("{}; if it is this repo, list it under `repo-urls` in muster.toml", error.help),
+                ..error
+            })?
+        };
+        Ok(RepoCheckout { root: copy.root.clone(), is_here: false, named_at, copy: Some(copy) })
     }
 
-    fn pin(&self, revision: &Revision) -> Option<PathBuf> {
+    pub fn here(&self, named_at: Location) -> RepoCheckout {
+        RepoCheckout { root: self.repo.root.into(), is_here: true, named_at, copy: None }
+    }
+
+    fn pin(&self, revision: &Revision) -> Option<Arc<RepoCopy>> {
         if self.follows_pins && *revision != Revision::Head {
             self.repo.builder.pins.get(revision.name())
         } else {
@@ -83,12 +90,16 @@ impl AppReader<'_> {
         pinned
     }
 
-    pub fn listing(&mut self, root: &Path) -> Rc<FileListing> {
-        self.listings.entry(root.into()).or_insert_with(|| FileListing::of(root, self.repo.files).into()).clone()
+    pub fn listing(&mut self, checkout: &RepoCheckout) -> Rc<FileListing> {
+        let list = || match &checkout.copy {
+            Some(copy) => FileListing::new(copy.files().map(slashed).collect()),
+            None => FileListing::of(&checkout.root, self.repo.files),
+        };
+        self.listings.entry(checkout.root.clone()).or_insert_with(|| list().into()).clone()
     }
 
     pub fn file(&self, path: &Path, checkout: &RepoCheckout, named_at: &Location) -> Result<Arc<Source>, BuildError> {
-        if path.exists() && !lies_in_repo_of(path, &checkout.root) {
+        if checkout.has(path)? && !lies_in_repo_of(path, &checkout.root) {
             return Err(leaves_repo(named_at));
         }
         self.repo.files.read(path).map_err(|error| BuildError {
@@ -104,7 +115,14 @@ impl AppReader<'_> {
     /// The chart in a folder, or in an archive of the repo.
     pub fn chart(&mut self, path: &Path, named_at: &Location) -> Result<Chart, BuildError> {
         if path.is_file() {
-            return Chart::unpack(path, named_at);
+            let archive = fs::read(path).map_err(|error| {
+                BuildError::unknown(
+                    named_at.clone(),
+                    format!("cannot read this chart: {}", io_cause(&error)),
+                    "check its permissions",
+                )
+            })?;
+            return Chart::unpack(&archive, named_at);
         }
         if !path.join(CHART_FILE).exists() {
             return Err(BuildError::certain(
@@ -118,7 +136,7 @@ impl AppReader<'_> {
     }
 
     pub fn remote_chart(&self, remote: &RemoteSource, named_at: &Location) -> Result<Chart, BuildError> {
-        Chart::unpack(&self.repo.builder.fetcher.get(remote, named_at)?, named_at)
+        Chart::unpack(&self.repo.builder.fetcher.file(remote, named_at)?, named_at)
     }
 }
 
@@ -139,7 +157,28 @@ impl RepoCheckout {
         let inside = without_dots(
             &written.strip_prefix('/').map_or_else(|| from.join(written), |rest| rest.trim_start_matches('/').into()),
         );
-        if inside.starts_with("..") { Err(leaves_repo(named_at)) } else { Ok(self.root.join(inside)) }
+        if inside.starts_with("..") {
+            return Err(leaves_repo(named_at));
+        }
+        let path = self.root.join(inside);
+        self.bring(&path)?;
+        Ok(path)
+    }
+
+    /// Makes sure that a file or folder is on the disk if the repo has it, with all that it is built from.
+    pub fn bring(&self, path: &Path) -> Result<(), BuildError> {
+        self.copy.as_ref().map_or(Ok(()), |copy| copy.bring(&without_dots(path), &self.named_at))
+    }
+
+    /// The same for the components and patches that an app's `options` add to the kustomization in `folder`.
+    pub fn bring_for_edits(&self, folder: &Path, options: &Node) -> Result<(), BuildError> {
+        let patches = options["patches"].items().iter().map(|patch| &patch["path"]);
+        options["components"].items().iter().chain(patches).try_for_each(|path| self.bring(&folder.join(path.str())))
+    }
+
+    pub fn has(&self, path: &Path) -> Result<bool, BuildError> {
+        self.bring(path)?;
+        Ok(path.exists())
     }
 
     /// The folder or archive that an app is built from. It is an error if that is missing.

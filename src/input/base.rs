@@ -41,8 +41,9 @@ impl Base {
         let (repo, is_merge_base) = (repo.map_err(no_repo)?, ancestor.is_ok());
         let commit = ancestor.or_else(|_| git.line(["rev-parse", "--verify", "--quiet", "--end-of-options", &tip]));
         let commit = commit.map_err(|_| unknown(reference, &git))?;
-        let no_room =
-            |error: io::Error| Failure::new(format!("cannot make a scratch folder: {}", io_cause(&error)), "set TMPDIR");
+        let no_room = |error: io::Error| {
+            Failure::new(format!("cannot make a scratch folder: {}", io_cause(&error)), "set TMPDIR")
+        };
         let scratch = private_folder().map_err(no_room)?;
         let base = Self {
             reference: reference.into(),
@@ -147,8 +148,7 @@ impl Base {
             Some(yaml::parse(&source).ok()?.pop()?.root["dependencies"].clone())
         };
         let mut lent = archives(&today);
-        if !lent.is_empty() && archives(&own).is_empty() && dependencies(&self.files) == dependencies(&self.work_tree)
-        {
+        if !lent.is_empty() && archives(&own).is_empty() && dependencies(&self.files) == dependencies(&self.work_tree) {
             // A chart of the repo may have been edited since, so the base builds its own.
             let listed = dependencies(&self.files).unwrap_or_default();
             let local = helm::local_dependencies(listed.items(), &own.with_file_name(""));
@@ -176,7 +176,10 @@ fn branch_named(reference: &str, full_name: &str) -> Option<String> {
 }
 
 /// Returns the entries that a run may read, going by their names, and then the others.
-fn split_by_name<'a>(entries: &'a [TreeEntry], also: &dyn Fn(&Path) -> bool) -> (Vec<&'a TreeEntry>, Vec<&'a TreeEntry>) {
+fn split_by_name<'a>(
+    entries: &'a [TreeEntry],
+    also: &dyn Fn(&Path) -> bool,
+) -> (Vec<&'a TreeEntry>, Vec<&'a TreeEntry>) {
     const SETTINGS: [&str; 5] = ["toml", "lock", "env", "gitignore", "gitmodules"];
     let is_build_file = |path: &&Path| kustomize::is_kustomization(path) || path.ends_with(helm::CHART_FILE);
     let built: HashSet<_> =

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::cache::{BuildCache, CacheKey};
+use super::cache::{Cache, CacheKey};
 use super::fetch::Fetcher;
 use super::memo::Memo;
 use super::pins::Pins;
@@ -20,7 +20,7 @@ pub struct Builder {
     outputs: Memo<[u8; 32], Arc<ToolOutput>>,
     pub fetcher: Fetcher,
     pub pins: Pins,
-    cache: Option<BuildCache>,
+    cache: Option<Cache>,
     /// What each program says of its version, or `None` if it does not run.
     versions: Memo<&'static str, Option<String>>,
 }
@@ -43,7 +43,7 @@ enum CacheEntry {
 impl Builder {
     /// Without `may_fetch`, what is remote comes from the cache or not at all.
     pub fn new(may_fetch: bool, keeps_builds: bool) -> Self {
-        let cache = if keeps_builds { BuildCache::of_user() } else { None };
+        let cache = if keeps_builds { Cache::of_builds() } else { None };
         Self { fetcher: Fetcher::new(may_fetch), cache, ..Self::default() }
     }
 
@@ -77,7 +77,7 @@ impl Builder {
     }
 
     /// There is none with `--no-cache`, or if a program does not tell its version.
-    fn cache_key(&self, run: &ToolRun, digest: [u8; 32]) -> Option<(&BuildCache, CacheKey)> {
+    fn cache_key(&self, run: &ToolRun, digest: [u8; 32]) -> Option<(&Cache, CacheKey)> {
         let cache = self.cache.as_ref()?;
         let version = |program| self.versions.get(program, || version(program, cache));
         let of_kustomize = || version("kustomize").or_else(|| version("kubectl"));
@@ -168,7 +168,7 @@ fn blames_input(tool: BuildTool, complaint: &str) -> bool {
 }
 
 /// Asking takes as long as a build, so the answer is kept for as long as the program's file stays the same.
-fn version(program: &str, cache: &BuildCache) -> Option<String> {
+fn version(program: &str, cache: &Cache) -> Option<String> {
     let identity = identity(program);
     if let Some(known) = identity.as_ref().and_then(|identity| cache.get(identity)) {
         return Some(known);

@@ -5,6 +5,7 @@ mod builder;
 mod built;
 mod cache;
 mod commit;
+mod copy;
 pub mod discover;
 mod fetch;
 mod git;
@@ -24,7 +25,9 @@ mod volatile;
 
 pub use base::Base;
 pub use builder::Builder;
-pub use fetch::{RemoteSource, hex};
+pub use cache::hex;
+pub use copy::RepoCopy;
+pub use fetch::RemoteSource;
 pub use git::remote_urls;
 pub use memo::Memo;
 pub use program::{BuildError, lies_in_repo_of};

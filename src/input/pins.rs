@@ -1,52 +1,73 @@
-//! Tags and commits of this repo that an app is pinned to, each copied to a scratch folder once.
+//! The tags and commits of this repo that apps are pinned to.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use tempfile::TempDir;
-
-use super::git::{Git, path_of};
+use super::commit::{Commit, EntryKind, GitRepo, TreeEntry};
+use super::copy::{FileStore, RepoCopy};
+use super::git::Git;
 use super::memo::Memo;
 use super::program::private_folder;
 
 #[derive(Default)]
-pub struct Pins(Memo<String, Option<Arc<TempDir>>>);
+pub struct Pins {
+    repo: OnceLock<Option<GitRepo>>,
+    copies: Memo<String, Option<Arc<RepoCopy>>>,
+}
+
+/// A commit, and after it those of its submodules. A submodule that Git lacks stays an empty folder.
+struct PinnedCommits {
+    commits: Vec<Commit>,
+    /// For each entry of the store, the position of its commit and its position there.
+    places: Vec<(usize, usize)>,
+}
 
 impl Pins {
-    /// The folder of the copy. It is `None` if Git has no such tag or commit, as in a shallow clone.
-    pub fn get(&self, revision: &str) -> Option<PathBuf> {
-        self.0.get(revision.into(), || copy(revision).map(Arc::new)).map(|scratch| scratch.path().join("files"))
+    /// It is `None` if Git has no such tag or commit, as in a shallow clone.
+    pub fn get(&self, revision: &str) -> Option<Arc<RepoCopy>> {
+        self.copies.get(revision.into(), || self.open(revision).map(Arc::new))
+    }
+
+    fn open(&self, revision: &str) -> Option<RepoCopy> {
+        let repo = self.repo.get_or_init(|| GitRepo::here().ok()).clone()?;
+        let is_commit = revision.len() >= 7 && revision.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let name = format!("{}{revision}^{{commit}}", if is_commit { "" } else { "refs/tags/" });
+        let id =
+            Git::new(&repo.work_tree).line(["rev-parse", "--verify", "--quiet", "--end-of-options", &name]).ok()?;
+        let scratch = private_folder().ok()?;
+        let commit = Commit::open(repo, &id, scratch.path()).ok()?;
+        RepoCopy::new(Arc::new(PinnedCommits::new(commit)), scratch).ok()
     }
 }
 
-fn copy(revision: &str) -> Option<TempDir> {
-    let root = PathBuf::from(Git::new(Path::new(".")).line(["rev-parse", "--show-toplevel"]).ok()?);
-    let is_commit = revision.len() >= 7 && revision.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let name = format!("{}{revision}^{{commit}}", if is_commit { "" } else { "refs/tags/" });
-    let commit = Git::new(&root).line(["rev-parse", "--verify", "--quiet", "--end-of-options", &name]).ok()?;
-    let scratch = private_folder().ok()?;
-    write_commit(&root, &commit, &scratch.path().join("files"), &scratch.path().join("index"))?;
-    // This marks the root, beyond which no build may read.
-    std::fs::create_dir_all(scratch.path().join("files/.git")).ok()?;
-    Some(scratch)
-}
-
-/// Writes a commit of the repo that is checked out at `root` into `folder`, with its submodules.
-fn write_commit(root: &Path, commit: &str, folder: &Path, index: &Path) -> Option<()> {
-    let git = Git::new(root).with("GIT_INDEX_FILE", index);
-    git.run(["read-tree", commit], b"").ok()?;
-    git.run(["checkout-index", "--all", &format!("--prefix={}/", folder.display())], b"").ok()?;
-    if !folder.join(".gitmodules").exists() {
-        return Some(());
-    }
-    let listing = git.run(["ls-tree", "-r", "-z", commit], b"").ok()?;
-    for line in listing.split(|&byte| byte == 0).filter_map(|line| line.strip_prefix(b"160000 commit ")) {
-        let tab = line.iter().position(|&byte| byte == b'\t')?;
-        let (id, path) = (String::from_utf8_lossy(&line[..tab]), path_of(&line[tab + 1..]));
-        // One that cannot be copied stays an empty folder, and an app that reads it does not build.
-        if root.join(&path).join(".git").exists() {
-            let _ = write_commit(&root.join(&path), &id, &folder.join(&path), index);
+impl PinnedCommits {
+    fn new(top: Commit) -> Self {
+        let (mut commits, mut places, mut next) = (vec![top], Vec::new(), 0);
+        while let Some(commit) = commits.get(next) {
+            let entries = commit.entries.iter().enumerate().filter(|(_, entry)| entry.kind != EntryKind::Folder);
+            places.extend(entries.map(|(at, _)| (next, at)));
+            let submodules: Vec<_> = commit.submodules().collect();
+            commits.extend(submodules);
+            next += 1;
         }
+        Self { commits, places }
     }
-    Some(())
+}
+
+impl FileStore for PinnedCommits {
+    fn entries(&self) -> Vec<(PathBuf, EntryKind)> {
+        let entry = |&(of_commit, at): &(usize, usize)| {
+            let Commit { repo, entries, .. } = &self.commits[of_commit];
+            (repo.prefix.join(&entries[at].path), entries[at].kind)
+        };
+        self.places.iter().map(entry).collect()
+    }
+
+    fn write(&self, positions: &[usize], root: &Path) -> Result<(), String> {
+        let mut by_commit = vec![Vec::<&TreeEntry>::new(); self.commits.len()];
+        for (of_commit, at) in positions.iter().map(|&position| self.places[position]) {
+            by_commit[of_commit].push(&self.commits[of_commit].entries[at]);
+        }
+        self.commits.iter().zip(by_commit).try_for_each(|(commit, entries)| commit.write(&entries, root))
+    }
 }

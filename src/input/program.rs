@@ -79,12 +79,6 @@ pub fn private_folder() -> io::Result<TempDir> {
     builder.tempdir()
 }
 
-pub fn keep_private(folder: &Path) -> io::Result<()> {
-    #[cfg(unix)]
-    std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-    Ok(())
-}
-
 pub fn command(program: &str) -> Command {
     let mut command = Command::new(program);
     command.env_clear().envs(KEPT_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));

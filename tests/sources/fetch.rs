@@ -293,6 +293,46 @@ fn a_damaged_chart_is_fetched_again_into_a_private_folder() {
     for name in crate::support::files_under(&folder) {
         std::fs::write(folder.join(name), "short").unwrap();
     }
-    server.offline(&repo, "render --target a").exits(1).says("cannot unpack");
+    server.offline(&repo, "render --target a").exits(1).says("--fetch");
     server.muster(&repo, "render --target a --fetch").exits(0).says("replicas: 3");
+}
+
+#[test]
+fn a_fetched_repo_is_kept_with_no_secret_in_the_clear_and_is_fetched_again_if_damaged() {
+    let (upstream, files, repo, scratch) = (Repo::new(), Repo::new(), platform(), Repo::new());
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {a: sesame}}";
+    committed(upstream.write("base/job.yaml", JOB).write("base/private.yaml", secret));
+    let commit = upstream.git("rev-parse HEAD").stdout;
+    files.git(&format!("clone --quiet --bare {} jobs.git", upstream.root().display()));
+    files.git("-C jobs.git update-server-info");
+    let server = Server::start(files);
+    let url = format!("{}/jobs.git", server.url.replace("://", "://user:password@"));
+    repo.write("app.yaml", application("a", &format!("path: base\ntargetRevision: {commit}")).replace(URL, &url));
+    let muster = |arguments: &str| {
+        let mut command = muster_command(repo.root(), arguments);
+        Run::of(command.env("HOME", server.home.root()).env("TMPDIR", scratch.root()), "")
+    };
+    muster("render --target a --fetch").exits(0).says("sesame");
+    assert_eq!(scratch.root().read_dir().unwrap().count(), 0);
+
+    let folder = server.home.path(".cache/muster/fetched");
+    let [name] = &crate::support::files_under(&folder)[..] else { panic!("there is not one entry") };
+    let mut bytes = std::fs::read(folder.join(name)).unwrap();
+    for word in ["sesame", "private", "password"] {
+        assert!(!String::from_utf8_lossy(&bytes).contains(word), "{word}");
+    }
+    bytes[100] ^= 1;
+    std::fs::write(folder.join(name), bytes).unwrap();
+    muster("render --target a").exits(1).says("damaged");
+    muster("render --target a --fetch").exits(0).says("sesame");
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_failed_fetch_shows_no_login() {
+    let (server, repo) = (Server::start(Repo::new()), Repo::new());
+    let url = server.url.replace("://", "://user:sesame@");
+    repo.write("app.yaml", application("a", "chart: train\ntargetRevision: 1.0.0").replace(URL, &url));
+    let run = server.muster(&repo, "check --target a --fetch --format concise").says("cannot fetch");
+    assert!(!run.to_string().contains("sesame"), "{run}");
 }

@@ -138,8 +138,7 @@ impl FileFinder<'_, '_> {
     fn matches(&mut self, place: &FilePlace) -> Option<Vec<FilePlace>> {
         let FilePlace::Repo(checkout, path) = place else { return None };
         let written = Some(checkout.shown(path)).filter(|written| written.contains(['*', '?', '[']))?;
-        let (pattern, listing) =
-            (PathPattern::new(&written, Star::DoubleCrosses), self.reading.listing(&checkout.root));
+        let (pattern, listing) = (PathPattern::new(&written, Star::DoubleCrosses), self.reading.listing(checkout));
         let mut files: Vec<_> =
             listing.near(&written).filter(|file| pattern.matches(file)).map(|file| checkout.root.join(file)).collect();
         // The files of a folder come before those of its subfolders.
@@ -150,7 +149,7 @@ impl FileFinder<'_, '_> {
     fn read(&mut self, place: &FilePlace, entry: &Node, may_lack: bool) -> Result<Option<Arc<Source>>, BuildError> {
         let named_at = self.app.place(entry);
         match place {
-            FilePlace::Repo(_, path) if may_lack && !path.exists() => Ok(None),
+            FilePlace::Repo(checkout, path) if may_lack && !checkout.has(path)? => Ok(None),
             FilePlace::Repo(checkout, path) => {
                 let text = self.reading.file(path, checkout, &named_at)?;
                 self.app.reads.push(text.clone());

@@ -27,6 +27,9 @@ pub fn add(source: &AppSource, folder: &Path, app: &mut App, reading: &mut AppRe
             "add one, or remove `kustomize`",
         )
     })?;
+    if let Some((checkout, _)) = &source.place {
+        checkout.bring_for_edits(folder, options)?;
+    }
     let mut root = own.root.clone();
     let edited = edit(&mut root, source, folder);
     let is_changed = own.root.is_map() && root != own.root;

@@ -53,13 +53,13 @@ impl Artifact {
         let checkout = if spec.exists() {
             checkout(spec, path, named_at, app, reading)?
         } else if name == "flux-system" || reading.repo.root.join(path.trim_start_matches('/')).exists() {
-            RepoCheckout { root: reading.repo.root.into(), is_here: true, named_at }
+            reading.here(named_at)
         } else {
             return Err(scope.undefined(reference, app));
         };
         let folders = spec["sparseCheckout"].items().iter().map(|folder| inside(folder.str())).collect();
         Ok(Self {
-            rules: rules(&checkout, spec["ignore"].str(), reading),
+            rules: rules(&checkout, spec["ignore"].str(), reading)?,
             checkout,
             path: path.into(),
             folders,
@@ -143,11 +143,13 @@ fn copied_from<'a>(artifact: &'a Node, path: &str) -> Option<(&'a Node, String, 
     Some((source, slashed(&top.join(inside(path))), folders))
 }
 
-fn rules(checkout: &RepoCheckout, own: &str, reading: &mut AppReader) -> Vec<Gitignore> {
+fn rules(checkout: &RepoCheckout, own: &str, reading: &mut AppReader) -> Result<Vec<Gitignore>, BuildError> {
     let is_rule = |line: &&str| !line.starts_with('#') && !line.trim().is_empty();
     let mut lines = Vec::new();
-    for file in &reading.listing(&checkout.root).ignore_files {
-        let Ok(text) = reading.repo.files.read(&checkout.root.join(file)) else { continue };
+    for file in &reading.listing(checkout).ignore_files {
+        let path = checkout.root.join(file);
+        checkout.bring(&path)?;
+        let Ok(text) = reading.repo.files.read(&path) else { continue };
         let folder = file.trim_end_matches(".sourceignore");
         for line in text.text().lines().filter(is_rule) {
             let (sign, pattern) = line.strip_prefix('!').map_or(("", line), |pattern| ("!", pattern));
@@ -165,5 +167,5 @@ fn rules(checkout: &RepoCheckout, own: &str, reading: &mut AppReader) -> Vec<Git
         run.iter().for_each(|line| drop(builder.add_line(None, line)));
         builder.build().ok()
     };
-    lines.chunk_by(|left, right| left.starts_with('!') == right.starts_with('!')).filter_map(matcher).collect()
+    Ok(lines.chunk_by(|left, right| left.starts_with('!') == right.starts_with('!')).filter_map(matcher).collect())
 }

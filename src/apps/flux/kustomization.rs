@@ -55,6 +55,7 @@ pub fn read(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result
         // This is how Flux keeps kustomize from refusing an empty kustomization.
         root.set("buildMetadata", list!["originAnnotations"]);
     }
+    artifact.checkout.bring_for_edits(&folder, spec)?;
     edit(&mut root, spec, &folder);
     let kustomization = match own {
         _ if is_empty => return Ok(()),

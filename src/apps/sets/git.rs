@@ -19,7 +19,7 @@ impl Generators<'_, '_> {
         let (url, revision) =
             (&options["repoURL"], Revision::of(&options["revision"].scalar_text().unwrap_or_default()));
         let checkout = self.reading.checkout(url.str(), &revision, first["path"].str(), self.set.location(url))?;
-        let listing = self.reading.listing(&checkout.root);
+        let listing = self.reading.listing(&checkout);
 
         // Files are picked by `git ls-files`, for which a folder's name stands for all that is in it.
         let path_of = |entry: &Node| match entry["path"].str() {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use self::build::{Blanks, differences};
-pub use self::package::{Package, local_dependencies};
+pub use self::package::{Package, dependency_folders, local_dependencies};
 pub use self::release::{Assignment, Capabilities, Release, Typing, as_parameter, literal};
 use super::{BuildError, Files};
 use crate::base::source::{Location, Source};
@@ -57,7 +57,7 @@ impl Chart {
     }
 
     /// `named_at` is blamed for all that is in the archive.
-    pub fn unpack(archive: &Path, named_at: &Location) -> Result<Self, BuildError> {
+    pub fn unpack(archive: &[u8], named_at: &Location) -> Result<Self, BuildError> {
         let package = Package::of_archive(archive, named_at)?;
         let lacking = || BuildError::certain(named_at.clone(), "this archive is no chart", "package it with Helm");
         let manifest = package.source(Path::new(CHART_FILE)).ok_or_else(lacking)?.clone();

@@ -17,6 +17,7 @@ use crate::input::traced::blamed_on;
 use crate::input::{BuildError, Builder, Files, RemoteSource, lies_in_repo_of, tracked};
 use crate::yaml::Node;
 
+const DEPENDENCY_FILES: [&str; 2] = [CHART_FILE, "requirements.yaml"];
 const IGNORE_FILE: &str = ".helmignore";
 const SCHEMA_FILE: &str = "values.schema.json";
 
@@ -58,9 +59,9 @@ impl Package {
     }
 
     /// Nobody can edit a file in an archive, so `named_at` is blamed for all that is in it.
-    pub fn of_archive(archive: &Path, named_at: &Location) -> Result<Self, BuildError> {
+    pub fn of_archive(archive: &[u8], named_at: &Location) -> Result<Self, BuildError> {
         let mut package = Self::default();
-        package.add_archive(Path::new(""), &saved_bytes(archive, None), named_at, 0)?;
+        package.add_archive(Path::new(""), archive, named_at, 0)?;
         Ok(package)
     }
 
@@ -71,7 +72,7 @@ impl Package {
     pub fn with_dependencies(&self, builder: &Builder) -> Result<Self, BuildError> {
         let mut whole = Self { lacking: Vec::new(), ..self.clone() };
         for (place, remote, named_at) in &self.lacking {
-            whole.add_archive(place, &saved_bytes(&builder.fetcher.get(remote, named_at)?, None), named_at, 0)?;
+            whole.add_archive(place, &builder.fetcher.file(remote, named_at)?, named_at, 0)?;
         }
         Ok(whole)
     }
@@ -206,7 +207,7 @@ impl Package {
         let listed = |names: [&str; 2]| -> Vec<_> {
             names.iter().flat_map(|name| self.document(&place.join(name))["dependencies"].items().to_vec()).collect()
         };
-        let (wanted, locked) = (listed([CHART_FILE, "requirements.yaml"]), listed(["Chart.lock", "requirements.lock"]));
+        let (wanted, locked) = (listed(DEPENDENCY_FILES), listed(["Chart.lock", "requirements.lock"]));
         let charts = place.join("charts");
         self.remove_leftovers(&charts, folder, &wanted);
         let is_manifest = |path: &&PathBuf| path.ends_with(CHART_FILE) && path.ancestors().nth(2) == Some(&charts);
@@ -284,6 +285,18 @@ pub fn local_dependencies<'a>(dependencies: &'a [Node], folder: &Path) -> Vec<&'
         inner.is_some_and(|inner| inner.join(CHART_FILE).is_file() && lies_in_repo_of(&inner, folder))
     };
     dependencies.iter().filter(is_local).map(|dependency| dependency["name"].str()).collect()
+}
+
+/// The folders that the chart in `folder` names as dependencies, whether or not they exist.
+pub fn dependency_folders(folder: &Path) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    for source in DEPENDENCY_FILES.iter().filter_map(|name| Source::read(&folder.join(name)).ok()) {
+        for dependency in values::parse(&source)["dependencies"].items() {
+            let path = dependency["repository"].str().strip_prefix("file://");
+            folders.extend(path.map(|path| without_dots(&folder.join(path))));
+        }
+    }
+    folders
 }
 
 /// Whether a version is three plain numbers, and so no range.

@@ -74,7 +74,16 @@ impl Kustomization {
         root.set("resources", vec![entry.clone()]);
         let (written, content) = (entry.str().into(), InputContent::File(Some(text)));
         let input = KustomizeInput::new(entry, PathBuf::new(), InputRole::Resource, content, written);
-        Self { folder: PathBuf::new(), shown: PathBuf::new(), real_folder: PathBuf::new(), file_names: Vec::new(), source, root, is_edited: true, inputs: vec![input] }
+        Self {
+            folder: PathBuf::new(),
+            shown: PathBuf::new(),
+            real_folder: PathBuf::new(),
+            file_names: Vec::new(),
+            source,
+            root,
+            is_edited: true,
+            inputs: vec![input],
+        }
     }
 
     pub(super) fn location(&self, entry: &Node) -> Location {

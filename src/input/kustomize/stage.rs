@@ -10,7 +10,7 @@ use super::{FILE_NAMES, remote};
 use crate::base::files::{absolute, relative_to, without_dots};
 use crate::base::source::Location;
 use crate::input::helm::Package;
-use crate::input::run::{BuildTool, HERE, ToolRun, saved_bytes, stays_inside};
+use crate::input::run::{BuildTool, HERE, ToolRun, stays_inside};
 use crate::input::{BuildError, Builder, Files, RemoteSource};
 use crate::yaml::{self, Node};
 
@@ -137,7 +137,7 @@ impl Stage<'_> {
         let field = |name: &str| input.entry[name].scalar_text().unwrap_or_default().to_string();
         let remote = RemoteSource::Chart { repository: field("repo"), name: field("name"), version: field("version") };
         let named_at = owner.location(&input.entry);
-        self.add_chart(&Package::of_archive(&self.builder.fetcher.get(&remote, &named_at)?, &named_at)?, place);
+        self.add_chart(&Package::of_archive(&self.builder.fetcher.file(&remote, &named_at)?, &named_at)?, place);
         Ok(())
     }
 
@@ -158,14 +158,17 @@ impl Stage<'_> {
             let cause = "this is remote, and muster fetches only resources, components and charts";
             return Err(BuildError::unknown(named_at, cause, "commit the file, and name it by its path"));
         };
-        let (fetched, local) = (self.builder.fetcher.get(&remote, &named_at)?, Path::new(&remote.key()).join(&inner));
-        if fetched.is_file() {
-            self.run.files.insert(place.join(remote.key()), saved_bytes(&fetched, None));
-            return Ok(remote.key());
+        let name = remote.file_name();
+        if matches!(remote, RemoteSource::Manifests { .. }) {
+            self.run.files.insert(place.join(&name), self.builder.fetcher.file(&remote, &named_at)?.into());
+            return Ok(name);
         }
+        let copy = self.builder.fetcher.repo(&remote, &named_at)?;
+        let (folder, local) = (copy.root.join(without_dots(&inner)), Path::new(&name).join(&inner));
+        copy.bring(&folder, &named_at)?;
         let in_remote = |cause: String| BuildError::unknown(named_at.clone(), cause, "correct the address");
         let base: Arc<Kustomization> = KustomizationReader::new(Files::WorkTree)
-            .read(&fetched.join(&inner))
+            .read(&folder)
             .ok_or_else(|| in_remote(format!("that repo has no kustomization in `{}`", inner.display())))?;
         let added = base.obstacle().map_or_else(|| self.add(&base, &place.join(&local), hops + 1), Err);
         added.map_err(|error| BuildError { location: Location::clone(&named_at), ..error })?;

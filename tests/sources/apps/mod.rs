@@ -2,6 +2,7 @@
 
 mod argo_cd;
 mod flux;
+mod pins;
 mod sets;
 
 use serde_json::Value;
