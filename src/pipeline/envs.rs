@@ -12,7 +12,7 @@ use crate::base::files::absolute;
 use crate::cluster::Snapshot;
 use crate::config::{Emit, Placeholders, Settings, SettingsFile};
 use crate::input::discover::STDIN;
-use crate::input::{Base, Builder, Filter, Selection, helm};
+use crate::input::{Base, BaseCommit, Builder, Filter, Selection, helm};
 use crate::job::{Job, command};
 
 /// The flags of one command, with the settings, snapshots and builds that all its runs share.
@@ -200,7 +200,7 @@ impl Invocation {
         let filters = settings.iter().map(|settings| Filter::new(&Selection::default(), settings));
         let filters: Vec<_> = filters.collect::<Result<_, _>>()?;
         let named: HashSet<_> = settings.iter().flat_map(|it| &it.var_files).map(|path| absolute(path)).collect();
-        Base::check_out(reference, &|path| named.contains(path) || filters.iter().any(|filter| filter.includes(path)))
+        BaseCommit::find(reference)?.check_out(&|path| named.contains(path) || filters.iter().any(|filter| filter.includes(path)))
     }
 }
 
