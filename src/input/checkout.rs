@@ -43,8 +43,9 @@ impl BaseCommit {
 
     /// `also` names files that a run reads whatever they are called, such as files of variables.
     pub fn check_out(&self, also: &dyn Fn(&Path) -> bool) -> Result<Base, Failure> {
-        let no_room =
-            |error: io::Error| Failure::new(format!("cannot make a scratch folder: {}", io_cause(&error)), "set TMPDIR");
+        let no_room = |error: io::Error| {
+            Failure::new(format!("cannot make a scratch folder: {}", io_cause(&error)), "set TMPDIR")
+        };
         let scratch = private_folder().map_err(no_room)?;
         let base = Base {
             reference: self.reference.clone(),

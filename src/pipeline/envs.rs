@@ -200,7 +200,8 @@ impl Invocation {
         let filters = settings.iter().map(|settings| Filter::new(&Selection::default(), settings));
         let filters: Vec<_> = filters.collect::<Result<_, _>>()?;
         let named: HashSet<_> = settings.iter().flat_map(|it| &it.var_files).map(|path| absolute(path)).collect();
-        BaseCommit::find(reference)?.check_out(&|path| named.contains(path) || filters.iter().any(|filter| filter.includes(path)))
+        BaseCommit::find(reference)?
+            .check_out(&|path| named.contains(path) || filters.iter().any(|filter| filter.includes(path)))
     }
 }
 

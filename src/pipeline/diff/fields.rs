@@ -8,7 +8,7 @@ use crate::base::words;
 use crate::job::Update;
 use crate::k8s::digest::holds_quantities;
 use crate::pipeline::secrets::{Confidential, is_flag_for_token, is_token};
-use crate::yaml::{self, Node, Path, Step};
+use crate::yaml::{self, Node, Path, Step, Value};
 
 /// Stands for a value of a Secret.
 const HIDDEN: &str = "(hidden)";
@@ -124,12 +124,27 @@ pub fn between(before: &Node, after: &Node) -> Vec<FieldChange> {
 
 /// Whether both would be written as the same bytes.
 pub fn is_same(before: &Node, after: &Node) -> bool {
-    let [before, after] = [before, after].map(|node| {
+    let written = |node| {
         let mut text = String::new();
         yaml::write(node, &mut text);
         text
-    });
-    before == after
+    };
+    is_identical(before, after) || written(before) == written(after)
+}
+
+/// Stricter than `==`, for which the order of keys and the sign of a zero do not count.
+fn is_identical(before: &Node, after: &Node) -> bool {
+    match (before.value(), after.value()) {
+        (Value::List(old), Value::List(new)) => {
+            old.len() == new.len() && old.iter().zip(&**new).all(|(old, new)| is_identical(old, new))
+        }
+        (Value::Map(old), Value::Map(new)) => {
+            old.len() == new.len()
+                && old.iter().zip(&**new).all(|(old, new)| old.0 == new.0 && is_identical(&old.1, &new.1))
+        }
+        (Value::Float(old), Value::Float(new)) => old.to_bits() == new.to_bits(),
+        _ => before == after,
+    }
 }
 
 #[derive(Clone, Default)]

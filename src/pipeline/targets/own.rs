@@ -116,7 +116,7 @@ fn build(declared: &[Buildable], reading: RepoReading, own: &mut Loaded) {
         found.extend(source.unversioned(reading.env));
         Ok((file, found))
     };
-    let results: Vec<_> = declared.par_iter().map(build_one).collect();
+    let results: Vec<_> = declared.par_iter().with_max_len(1).map(build_one).collect();
     for (source, result) in declared.iter().zip(results) {
         own.builds.push(Build::of(source, source.name(), result.is_ok()));
         match result {

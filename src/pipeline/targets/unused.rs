@@ -105,7 +105,8 @@ impl<'a> Unused<'a> {
         let (mut targets, chosen): (Vec<_>, Vec<_>) = build_releases(&releases, reading).into_iter().unzip();
         // A chart that is meant for values files need not build without them, nor hold a job.
         let with_values: HashSet<_> = chosen.iter().map(|source| source.head().path()).collect();
-        let by_default = wanted.par_iter().filter_map(|source| {
+        // One build at a time, since a single one that the cache lacks outlasts all those that it has.
+        let by_default = wanted.par_iter().with_max_len(1).filter_map(|source| {
             let mut target = build(source, None, reading);
             if with_values.contains(source.head().path()) {
                 target.found.clear();
@@ -127,8 +128,11 @@ impl<'a> Unused<'a> {
 /// A values file that does not build alone may be a layer, so it is tried over the first of its chart's that does.
 /// Failing that, it may be for another chart. Each target comes with the chart that it was left with.
 fn build_releases<'a>(releases: &'a [ValuesRelease], reading: RepoReading) -> Vec<(Loaded, &'a Buildable)> {
-    let mut targets: Vec<_> =
-        releases.par_iter().map(|it| (build(&it.likeliest, Some(&it.file), reading), &it.likeliest)).collect();
+    let mut targets: Vec<_> = releases
+        .par_iter()
+        .with_max_len(1)
+        .map(|it| (build(&it.likeliest, Some(&it.file), reading), &it.likeliest))
+        .collect();
     let mut bases = HashMap::new();
     for (release, _) in releases.iter().zip(&targets).filter(|(_, (target, _))| target.spec.is_built()) {
         bases.entry(release.likeliest.head().path()).or_insert(&release.likeliest);

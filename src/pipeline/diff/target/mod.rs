@@ -226,7 +226,6 @@ impl<'a> TargetComparison<'a, '_> {
             fit: new.map(|new| new.outcome().fit),
         })
     }
-
 }
 
 fn check_edit(old: Version, new: Version, action: Action, fields: &[FieldChange]) -> Vec<Diagnostic> {
@@ -266,4 +265,3 @@ fn shown_folder(root: &Path, folder: &Path) -> String {
     let path = relative_to(root, folder);
     if path.is_empty() { ".".into() } else { path }
 }
-

@@ -22,7 +22,12 @@ struct Delivered<'a> {
 
 impl<'a> TargetComparison<'a, '_> {
     /// `fresh` are the jobs that this merge starts or restarts.
-    pub(super) fn compare_objects(&self, changed_jobs: &[Pair<Version<'a>>], fresh: &BTreeSet<JobId>, diff: &mut TargetDiff) {
+    pub(super) fn compare_objects(
+        &self,
+        changed_jobs: &[Pair<Version<'a>>],
+        fresh: &BTreeSet<JobId>,
+        diff: &mut TargetDiff,
+    ) {
         let sides = [0, 1].map(|side| {
             let written = self.transition.objects.iter().filter_map(|pair| pair[side]);
             let written = written
@@ -57,54 +62,53 @@ impl<'a> TargetComparison<'a, '_> {
             diff.caveats.push(never_updated(object));
             return;
         }
-            let mut findings = document.findings();
-            let (action, mut fields) = match (old, new) {
-                (Some(old), Some(new)) => (Action::Update, updates::between(&old.object, &new.object)),
-                (Some(_), None) => (Action::Remove, Vec::new()),
-                _ => (Action::Add, Vec::new()),
-            };
-            diff.caveats.extend(ignored::caveat(self.target.app.as_deref(), object, &fields));
-            let may_be_refused = fields.iter().any(|field| matches!(field.effect, Some(Update::Refused | Update::Unknown)));
-            let is_forced = may_be_refused && self.makes_again_if_refused(object);
-            if is_forced || is_handed_over {
-                fields = fields.into_iter().map(|field| field.with_effect(Update::Applied)).collect();
+        let mut findings = document.findings();
+        let (action, mut fields) = match (old, new) {
+            (Some(old), Some(new)) => (Action::Update, updates::between(&old.object, &new.object)),
+            (Some(_), None) => (Action::Remove, Vec::new()),
+            _ => (Action::Add, Vec::new()),
+        };
+        diff.caveats.extend(ignored::caveat(self.target.app.as_deref(), object, &fields));
+        let may_be_refused = fields.iter().any(|field| matches!(field.effect, Some(Update::Refused | Update::Unknown)));
+        let is_forced = may_be_refused && self.makes_again_if_refused(object);
+        if is_forced || is_handed_over {
+            fields = fields.into_iter().map(|field| field.with_effect(Update::Applied)).collect();
+        }
+        let used_now = users(1);
+        let running_on: Vec<_> = used_now.iter().filter(|(job, _)| !fresh.contains(&job.id())).copied().collect();
+        rules::check_object_fields(object, &fields, &running_on, &mut findings);
+        let is_deleted = action == Action::Remove || is_forced || is_handed_over;
+        let deletes_data = is_deleted && old.is_some_and(|old| rules::holds_data(&old.object));
+        if deletes_data {
+            if is_handed_over {
+                let cause = "its old app or release deletes it, so first merge a mark that keeps it from that";
+                rules::report_made_again(object, cause, &mut findings);
+            } else if is_forced {
+                let cause = "the cluster refuses the edit, so the sync deletes the object to apply it; undo the edit";
+                rules::report_made_again(object, cause, &mut findings);
+            } else {
+                rules::report_pruned(object, &mut findings);
             }
-            let used_now = users(1);
-            let running_on: Vec<_> = used_now.iter().filter(|(job, _)| !fresh.contains(&job.id())).copied().collect();
-            rules::check_object_fields(object, &fields, &running_on, &mut findings);
-            let is_deleted = action == Action::Remove || is_forced || is_handed_over;
-            let deletes_data = is_deleted && old.is_some_and(|old| rules::holds_data(&old.object));
-            if deletes_data {
-                if is_handed_over {
-                    let cause = "its old app or release deletes it, so first merge a mark that keeps it from that";
-                    rules::report_made_again(object, cause, &mut findings);
-                } else if is_forced {
-                    let cause =
-                        "the cluster refuses the edit, so the sync deletes the object to apply it; undo the edit";
-                    rules::report_made_again(object, cause, &mut findings);
-                } else {
-                    rules::report_pruned(object, &mut findings);
-                }
-                diff.pruned_owners.extend(PrunedOwner::of(object, &self.target.cluster, new.is_some()));
-            }
-            diff.diagnostics.extend(
-                document.conclude(findings).into_iter().filter(|found| !rules::is_meant(object, *maker, found.rule)),
-            );
-            diff.gains_namespace |= old.zip(new).is_some_and(|(old, new)| gains_namespace(&old.object, &new.object));
+            diff.pruned_owners.extend(PrunedOwner::of(object, &self.target.cluster, new.is_some()));
+        }
+        diff.diagnostics.extend(
+            document.conclude(findings).into_iter().filter(|found| !rules::is_meant(object, *maker, found.rule)),
+        );
+        diff.gains_namespace |= old.zip(new).is_some_and(|(old, new)| gains_namespace(&old.object, &new.object));
 
-            let used = if used_now.is_empty() && action == Action::Remove { users(0) } else { used_now };
-            let used_by: BTreeSet<_> = used.iter().map(|(job, _)| *job).chain(*maker).map(Job::to_string).collect();
-            diff.objects.push(ObjectChange {
-                target: self.target.name.clone(),
-                kind: object.kind().into(),
-                namespace: object.namespace().into(),
-                name: object.name().into(),
-                action,
-                fields,
-                used_by: used_by.into_iter().collect(),
-                is_still_used: action == Action::Remove && !used_now.is_empty(),
-                deletes_data,
-            });
+        let used = if used_now.is_empty() && action == Action::Remove { users(0) } else { used_now };
+        let used_by: BTreeSet<_> = used.iter().map(|(job, _)| *job).chain(*maker).map(Job::to_string).collect();
+        diff.objects.push(ObjectChange {
+            target: self.target.name.clone(),
+            kind: object.kind().into(),
+            namespace: object.namespace().into(),
+            name: object.name().into(),
+            action,
+            fields,
+            used_by: used_by.into_iter().collect(),
+            is_still_used: action == Action::Remove && !used_now.is_empty(),
+            deletes_data,
+        });
     }
 
     /// Whether the sync deletes the object and makes it again, where the cluster would refuse an update.
