@@ -1,10 +1,9 @@
 //! The simulate and check stages: a job becomes a [`Simulation`], and the rules judge that.
 
-use super::Delivery;
-use super::TargetSpec;
 use super::collisions::Claimant;
 use super::context::StageContext;
 use super::resolve::Resolved;
+use super::{Delivery, Request, Scope, TargetSpec};
 use crate::base::crash;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT, rules};
 use crate::base::limits::OUTPUT_BYTES;
@@ -48,7 +47,7 @@ pub struct Checked {
 }
 
 pub fn check(
-    Resolved { job, is_sound }: Resolved,
+    Resolved { mut job, is_sound }: Resolved,
     outcome: Outcome,
     context: &StageContext,
 ) -> (Checked, Vec<Diagnostic>) {
@@ -78,8 +77,16 @@ pub fn check(
     job.relate_references(&mut diagnostics);
     diagnostics.retain(|found| !job.ignores(found.rule));
     let id = job.id();
+    if !keeps_simulations(context.request) {
+        job.forget_objects();
+    }
     let kept = context.request.keeps_jobs.then(|| Box::new((job, outcome)));
     (Checked { id, claimant, meeting, links, offer, output_bytes, kept }, diagnostics)
+}
+
+/// Whoever writes the jobs makes all of their objects afresh, so only a plan gains from those that were judged.
+fn keeps_simulations(request: &Request) -> bool {
+    request.keeps_jobs && !matches!(request.scope, Scope::Written(_))
 }
 
 fn report_dormant(job: &Job, findings: &mut Findings) {
@@ -119,7 +126,7 @@ fn judge(
     let parser = &context.request.invocation.shell_parser;
     let processes = Processes::with_parser(simulation, &subject.settings.accelerators, parser);
     let meeting = rules::pitfalls::check(&subject, &processes, findings);
-    if context.request.keeps_jobs {
+    if keeps_simulations(context.request) {
         // The job keeps its table, so that a plan evaluates no script again.
         processes.table();
     }
