@@ -2,12 +2,14 @@
 
 pub mod admission;
 pub mod cluster;
+mod constraint;
 pub mod links;
 pub mod objects;
 pub mod pitfalls;
 pub mod pod;
 pub mod queues;
 pub mod schemas;
+mod validator;
 pub mod written;
 
 use crate::cluster::Inventory;

@@ -1,10 +1,10 @@
 //! Roles and their bindings.
 
 use crate::k8s::names::Syntax::{DnsSubdomain, PathSegment};
-use crate::rules::pod::constraint::Constraint::{Fields, IfSet, Needs, OneOf, Required, With};
-use crate::rules::pod::constraint::{Table, WHOLE};
+use crate::rules::constraint::Constraint::{Fields, IfSet, Needs, OneOf, Required, With};
+use crate::rules::constraint::{Table, WHOLE};
 use crate::rules::pod::metadata::LABEL_SELECTOR;
-use crate::rules::pod::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const GROUP: &str = "rbac.authorization.k8s.io";

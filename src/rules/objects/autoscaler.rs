@@ -2,11 +2,11 @@
 
 use crate::k8s::names::Syntax::{DnsLabel, PathSegment};
 use crate::k8s::quantity::Quantity;
-use crate::rules::pod::constraint::Constraint::{
+use crate::rules::constraint::Constraint::{
     self, AtMostOne, Between, ExactlyOne, Fields, Needs, OneOf, Required, With,
 };
-use crate::rules::pod::constraint::{NOT_NEGATIVE, POSITIVE, Table, WHOLE};
-use crate::rules::pod::validator::Validator;
+use crate::rules::constraint::{NOT_NEGATIVE, POSITIVE, Table, WHOLE};
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const TYPES: [&str; 5] = ["Resource", "ContainerResource", "Pods", "Object", "External"];

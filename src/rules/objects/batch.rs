@@ -7,10 +7,10 @@ use crate::k8s::batch::is_indexed;
 use crate::k8s::names::Syntax::QualifiedName;
 use crate::k8s::names::{LABEL_LENGTH, is_domain_prefixed_path};
 use crate::k8s::pod::all_containers;
-use crate::rules::pod::constraint::Constraint::{AtMostItems, Between, Fields, Needs, OneOf, Required, With};
-use crate::rules::pod::constraint::{NOT_NEGATIVE, Table, WHOLE};
+use crate::rules::constraint::Constraint::{AtMostItems, Between, Fields, Needs, OneOf, Required, With};
+use crate::rules::constraint::{NOT_NEGATIVE, Table, WHOLE};
 use crate::rules::pod::metadata::LABEL_SELECTOR;
-use crate::rules::pod::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::yaml::{Node, edit};
 
 const MOST_INDEXES: i64 = 100_000;

@@ -2,9 +2,9 @@
 
 use crate::base::words::excerpt;
 use crate::k8s::names::Syntax::{DnsLabel, QualifiedName};
-use crate::rules::pod::constraint::Constraint::{Between, Fields, Is, Needs, OneOf, Required, Unique, With};
-use crate::rules::pod::constraint::{Table, WHOLE};
-use crate::rules::pod::validator::Validator;
+use crate::rules::constraint::Constraint::{Between, Fields, Is, Needs, OneOf, Required, Unique, With};
+use crate::rules::constraint::{Table, WHOLE};
+use crate::rules::validator::Validator;
 use crate::rules::pod::{metadata, placement, resources};
 use crate::yaml::Node;
 

@@ -2,10 +2,10 @@
 
 use super::batch;
 use crate::base::words::{self, excerpt};
-use crate::rules::pod::constraint::Constraint::{Fields, OneOf, With};
-use crate::rules::pod::constraint::{NOT_NEGATIVE, Table, WHOLE};
+use crate::rules::constraint::Constraint::{Fields, OneOf, With};
+use crate::rules::constraint::{NOT_NEGATIVE, Table, WHOLE};
 use crate::rules::pod::metadata::METADATA;
-use crate::rules::pod::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const JOB_TEMPLATE: Table =

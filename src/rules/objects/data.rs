@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use crate::base::words::{self, excerpt};
 use crate::k8s::names::Syntax::DataKey;
 use crate::k8s::schema::decode_base64;
-use crate::rules::pod::constraint::Constraint::{self, With};
-use crate::rules::pod::constraint::{Table, WHOLE};
+use crate::rules::constraint::Constraint::{self, With};
+use crate::rules::constraint::{Table, WHOLE};
 use crate::rules::pod::metadata;
-use crate::rules::pod::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const ENTRIES: Constraint = With(entries);

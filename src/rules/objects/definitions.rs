@@ -1,9 +1,9 @@
 //! The names and versions of a CustomResourceDefinition. Whether its schemas are structural is not checked.
 
 use crate::k8s::names::Syntax::{DnsSubdomain, ServiceName};
-use crate::rules::pod::constraint::Constraint::{Fields, IfSet, Is, Needs, OneOf, Required, Unique, With};
-use crate::rules::pod::constraint::{Table, WHOLE};
-use crate::rules::pod::validator::Validator;
+use crate::rules::constraint::Constraint::{Fields, IfSet, Is, Needs, OneOf, Required, Unique, With};
+use crate::rules::constraint::{Table, WHOLE};
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const NAMES: Table = &[

@@ -2,12 +2,12 @@
 
 use crate::base::words::{self, excerpt};
 use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain, LabelValue, QualifiedName};
-use crate::rules::pod::constraint::Constraint::{
+use crate::rules::constraint::Constraint::{
     self, AtMostItems, Fields, IfSet, Is, Needs, OneOf, Required, Unique, With,
 };
-use crate::rules::pod::constraint::{NOT_NEGATIVE, Table, WHOLE};
+use crate::rules::constraint::{NOT_NEGATIVE, Table, WHOLE};
 use crate::rules::pod::metadata::METADATA;
-use crate::rules::pod::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::rules::pod::{resources, storage_claim, volumes};
 use crate::yaml::Node;
 

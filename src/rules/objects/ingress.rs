@@ -3,9 +3,9 @@
 use super::names;
 use crate::k8s::names::Syntax::{DnsSubdomain, PathSegment, PortName};
 use crate::k8s::names::parse_ip;
-use crate::rules::pod::constraint::Constraint::{self, ExactlyOne, Fields, IfSet, Is, Needs, OneOf, Required, With};
-use crate::rules::pod::constraint::{PORT, Table, WHOLE};
-use crate::rules::pod::validator::Validator;
+use crate::rules::constraint::Constraint::{self, ExactlyOne, Fields, IfSet, Is, Needs, OneOf, Required, With};
+use crate::rules::constraint::{PORT, Table, WHOLE};
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";

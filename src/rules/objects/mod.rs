@@ -19,10 +19,10 @@ mod size;
 mod workloads;
 
 use super::Subject;
-use super::pod::constraint::Constraint::IfSet;
-use super::pod::constraint::{Table, WHOLE};
+use super::constraint::Constraint::IfSet;
+use super::constraint::{Table, WHOLE};
 use super::pod::resources::INVALID_RESOURCE_CLAIM;
-use super::pod::validator::Validator;
+use super::validator::Validator;
 use super::pod::{self, metadata, storage_claim, versions};
 use crate::base::diagnostic::{Findings, Rule, rules};
 use crate::k8s::names::Syntax::DnsSubdomain;

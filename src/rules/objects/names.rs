@@ -6,8 +6,8 @@ use crate::base::words::{self, excerpt};
 use crate::config::KubernetesVersion;
 use crate::job::{Job, Object};
 use crate::k8s::names::{LABEL_LENGTH, SUBDOMAIN_LENGTH, Syntax, completed};
-use crate::rules::pod::constraint::Constraint;
-use crate::rules::pod::validator::{Validator, is_named_after};
+use crate::rules::constraint::Constraint;
+use crate::rules::validator::{Validator, is_named_after};
 use crate::yaml::Node;
 
 rules! {

@@ -1,10 +1,10 @@
 //! NetworkPolicies.
 
 use crate::base::words::excerpt;
-use crate::rules::pod::constraint::Constraint::{self, AtMostItems, Fields, OneOf, With};
-use crate::rules::pod::constraint::{PORT, Table, WHOLE};
+use crate::rules::constraint::Constraint::{self, AtMostItems, Fields, OneOf, With};
+use crate::rules::constraint::{PORT, Table, WHOLE};
 use crate::rules::pod::metadata::LABEL_SELECTOR;
-use crate::rules::pod::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::rules::pod::{addresses, probes};
 use crate::yaml::Node;
 

@@ -1,12 +1,12 @@
 //! ValidatingAdmissionPolicies and their bindings, apart from their expressions.
 
 use crate::k8s::names::Syntax::{DnsSubdomain, QualifiedName};
-use crate::rules::pod::constraint::Constraint::{
+use crate::rules::constraint::Constraint::{
     AtMostItems, ExactlyOne, Fields, Needs, OneOf, Required, Unique, With,
 };
-use crate::rules::pod::constraint::{Table, WHOLE};
+use crate::rules::constraint::{Table, WHOLE};
 use crate::rules::pod::metadata::LABEL_SELECTOR;
-use crate::rules::pod::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const RULE: Table = &[

@@ -3,11 +3,11 @@
 use crate::base::words::{self, excerpt};
 use crate::k8s::names::Syntax::QualifiedName;
 use crate::k8s::quantity::Quantity;
-use crate::rules::pod::constraint::Constraint::{Fields, OneOf, Unique, With};
-use crate::rules::pod::constraint::{Table, WHOLE};
+use crate::rules::constraint::Constraint::{Fields, OneOf, Unique, With};
+use crate::rules::constraint::{Table, WHOLE};
 use crate::rules::pod::metadata::operands;
 use crate::rules::pod::resources::{self, is_extended, is_huge_page};
-use crate::rules::pod::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const COMPUTE: [&str; 6] = ["cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"];

@@ -3,9 +3,9 @@
 use crate::base::diagnostic::{Findings, rules};
 use crate::job::Role;
 use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain, QualifiedName};
-use crate::rules::pod::constraint::Constraint::{Between, Fields, IfSet, Is, OneOf, Unique, With};
-use crate::rules::pod::constraint::{PORT, PROTOCOL, Table, WHOLE};
-use crate::rules::pod::validator::Validator;
+use crate::rules::constraint::Constraint::{Between, Fields, IfSet, Is, OneOf, Unique, With};
+use crate::rules::constraint::{PORT, PROTOCOL, Table, WHOLE};
+use crate::rules::validator::Validator;
 use crate::rules::pod::{addresses, metadata, ports, probes};
 use crate::yaml::Node;
 

@@ -6,7 +6,7 @@ use crate::base::words::excerpt;
 use crate::k8s::pod::Container;
 use crate::k8s::pod::{all_containers, effective_env};
 use crate::rules::Subject;
-use crate::rules::pod::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::yaml::{Node, Value};
 
 rules! {

@@ -3,11 +3,11 @@
 use crate::base::words::excerpt;
 use crate::cluster::selector;
 use crate::k8s::names::Syntax::DnsLabel;
-use crate::rules::pod::constraint::Constraint::{self, AtMostOne, Fields, IfSet, OneOf, Required, With};
-use crate::rules::pod::constraint::{NOT_NEGATIVE, Table, WHOLE};
+use crate::rules::constraint::Constraint::{self, AtMostOne, Fields, IfSet, OneOf, Required, With};
+use crate::rules::constraint::{NOT_NEGATIVE, Table, WHOLE};
 use crate::rules::pod::metadata::{LABEL_SELECTOR, METADATA};
 use crate::rules::pod::storage_claim;
-use crate::rules::pod::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const SHARE: Constraint = With(count_or_share);

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::base::words::excerpt;
 use crate::k8s::names::{Syntax, parse_cidr, parse_ip};
 use crate::yaml::{Node, edit};

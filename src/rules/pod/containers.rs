@@ -1,8 +1,8 @@
 //! A container's name, image and restarts, and what sets init containers apart.
 
-use super::constraint::Constraint::{self, AtMostItems, Fields, Needs, OneOf, Required, With};
-use super::constraint::{RuleTable, WHOLE};
-use super::validator::{ValidationMode, Validator};
+use crate::rules::constraint::Constraint::{self, AtMostItems, Fields, Needs, OneOf, Required, With};
+use crate::rules::constraint::{RuleTable, WHOLE};
+use crate::rules::validator::{ValidationMode, Validator};
 use crate::base::diagnostic::rules;
 use crate::k8s::names::Syntax::DnsLabel;
 use crate::k8s::pod::{all_containers, is_sidecar};

@@ -1,8 +1,8 @@
 //! Environment variables, and the references to a Pod's own fields that volumes share with them.
 
-use super::constraint::Constraint::{self, ExactlyOne, Fields, Is, Needs, OneOf, Required, With};
-use super::constraint::{RuleTable, Table, WHOLE};
-use super::validator::{ValidationMode, Validator};
+use crate::rules::constraint::Constraint::{self, ExactlyOne, Fields, Is, Needs, OneOf, Required, With};
+use crate::rules::constraint::{RuleTable, Table, WHOLE};
+use crate::rules::validator::{ValidationMode, Validator};
 use crate::base::diagnostic::rules;
 use crate::base::words::{self, excerpt};
 use crate::k8s::names::Syntax::{

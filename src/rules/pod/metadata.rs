@@ -1,8 +1,8 @@
 //! Labels, annotations, finalizers and label selectors, wherever they are.
 
-use super::constraint::Constraint::{Fields, Is, OneOf, With};
-use super::constraint::{RuleTable, Table, WHOLE};
-use super::validator::Validator;
+use crate::rules::constraint::Constraint::{Fields, Is, OneOf, With};
+use crate::rules::constraint::{RuleTable, Table, WHOLE};
+use crate::rules::validator::Validator;
 use crate::base::diagnostic::rules;
 use crate::base::words::excerpt;
 use crate::k8s::names::Syntax::{AnnotationKey, LabelValue, QualifiedName};

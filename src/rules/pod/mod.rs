@@ -1,7 +1,6 @@
 //! Whether the API server accepts a Pod, as Kubernetes 1.34 judges a new one with its default feature gates.
 
 pub(super) mod addresses;
-pub(super) mod constraint;
 mod containers;
 mod dns;
 mod env;
@@ -18,12 +17,11 @@ pub(super) mod resources;
 mod security;
 mod spec;
 pub(super) mod storage_claim;
-pub(super) mod validator;
 pub(super) mod versions;
 pub(super) mod volumes;
 
-use self::constraint::RuleTable;
-use self::validator::{ValidationMode, Validator};
+use super::constraint::RuleTable;
+use super::validator::{ValidationMode, Validator};
 use super::{RolePod, Subject};
 use crate::base::diagnostic::Findings;
 use crate::base::words;

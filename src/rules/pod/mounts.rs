@@ -1,8 +1,8 @@
 //! Where a container puts volumes and block devices.
 
-use super::constraint::Constraint::{Fields, IfSet, Needs, OneOf, Required, Unique, With};
-use super::constraint::{RuleTable, Table, WHOLE};
-use super::validator::Validator;
+use crate::rules::constraint::Constraint::{Fields, IfSet, Needs, OneOf, Required, Unique, With};
+use crate::rules::constraint::{RuleTable, Table, WHOLE};
+use crate::rules::validator::Validator;
 use crate::base::diagnostic::rules;
 use crate::base::words::{self, excerpt};
 use crate::k8s::names::Syntax::{DirectPath, InnerPath};

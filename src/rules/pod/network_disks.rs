@@ -1,8 +1,8 @@
 //! The volume sources that Kubernetes had built in before CSI.
 
-use super::constraint::Constraint::{self, Between, Fields, IfSet, Needs, OneOf, Required, With};
-use super::constraint::{Table, WHOLE};
-use super::validator::Validator;
+use crate::rules::constraint::Constraint::{self, Between, Fields, IfSet, Needs, OneOf, Required, With};
+use crate::rules::constraint::{Table, WHOLE};
+use crate::rules::validator::Validator;
 use crate::base::words::excerpt;
 use crate::k8s::names::Syntax::DnsLabel;
 use crate::yaml::Node;

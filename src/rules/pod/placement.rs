@@ -1,9 +1,9 @@
 //! Node selectors, affinity, tolerations and topology spread.
 
-use super::constraint::Constraint::{self, AtMostItems, Between, Fields, IfSet, Is, Needs, OneOf, Required, With};
-use super::constraint::{POSITIVE, RuleTable, Table, WHOLE};
+use crate::rules::constraint::Constraint::{self, AtMostItems, Between, Fields, IfSet, Is, Needs, OneOf, Required, With};
+use crate::rules::constraint::{POSITIVE, RuleTable, Table, WHOLE};
 use super::metadata::{LABEL_SELECTOR, labels, operands};
-use super::validator::{ValidationMode, Validator};
+use crate::rules::validator::{ValidationMode, Validator};
 use crate::base::diagnostic::rules;
 use crate::base::words::excerpt;
 use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain, LabelValue, QualifiedName};

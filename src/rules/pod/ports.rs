@@ -1,8 +1,8 @@
 //! Container ports, and the ports of the node that they take.
 
-use super::constraint::Constraint::{Between, Fields, IfSet, Unique, With};
-use super::constraint::{PORT, PROTOCOL, RuleTable, WHOLE};
-use super::validator::Validator;
+use crate::rules::constraint::Constraint::{Between, Fields, IfSet, Unique, With};
+use crate::rules::constraint::{PORT, PROTOCOL, RuleTable, WHOLE};
+use crate::rules::validator::Validator;
 use crate::base::diagnostic::rules;
 use crate::k8s::names::Syntax::PortName;
 use crate::yaml::{Node, edit};

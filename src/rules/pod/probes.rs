@@ -1,8 +1,8 @@
 //! Probes and lifecycle hooks.
 
-use super::constraint::Constraint::{self, ExactlyOne, Fields, Is, OneOf, Required, With};
-use super::constraint::{NOT_NEGATIVE, PORT, POSITIVE, RuleTable, Table, WHOLE};
-use super::validator::{ValidationMode, Validator};
+use crate::rules::constraint::Constraint::{self, ExactlyOne, Fields, Is, OneOf, Required, With};
+use crate::rules::constraint::{NOT_NEGATIVE, PORT, POSITIVE, RuleTable, Table, WHOLE};
+use crate::rules::validator::{ValidationMode, Validator};
 use crate::base::diagnostic::rules;
 use crate::k8s::names::Syntax::{HeaderName, PortName};
 use crate::yaml::{Node, edit};

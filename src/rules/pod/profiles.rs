@@ -1,9 +1,9 @@
 //! Seccomp and AppArmor profiles, as fields and as the annotations that came before them.
 
-use super::constraint::Constraint::{self, Fields, Is, OneOf, With};
-use super::constraint::{RuleTable, WHOLE, shown};
+use crate::rules::constraint::Constraint::{self, Fields, Is, OneOf, With};
+use crate::rules::constraint::{RuleTable, WHOLE, shown};
 use super::security::INVALID_SECURITY_CONTEXT;
-use super::validator::{ValidationMode, Validator};
+use crate::rules::validator::{ValidationMode, Validator};
 use crate::base::words::excerpt;
 use crate::k8s::names::Syntax::InnerPath;
 use crate::k8s::pod::all_containers;

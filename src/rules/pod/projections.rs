@@ -1,12 +1,12 @@
 //! The volume sources whose files the kubelet writes.
 
-use super::constraint::Constraint::{
+use crate::rules::constraint::Constraint::{
     self, AtMostOne, Between, ExactlyOne, Fields, IfSet, Needs, OneOf, Required, With,
 };
-use super::constraint::{Table, WHOLE};
+use crate::rules::constraint::{Table, WHOLE};
 use super::env;
 use super::metadata::LABEL_SELECTOR;
-use super::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::base::words::excerpt;
 use crate::k8s::names::Syntax::{DnsSubdomain, ProjectedPath};
 use crate::yaml::{Node, edit};

@@ -1,8 +1,8 @@
 //! Requests, limits and resource claims, of a container and of the Pod as a whole.
 
-use super::constraint::Constraint::{ExactlyOne, Fields, IfSet, Is, Needs, OneOf, Unique, With};
-use super::constraint::{RuleTable, WHOLE};
-use super::validator::{ValidationMode, Validator};
+use crate::rules::constraint::Constraint::{ExactlyOne, Fields, IfSet, Is, Needs, OneOf, Unique, With};
+use crate::rules::constraint::{RuleTable, WHOLE};
+use crate::rules::validator::{ValidationMode, Validator};
 use crate::base::diagnostic::rules;
 use crate::base::words::{self, excerpt};
 use crate::k8s::names::SUBDOMAIN_LENGTH;

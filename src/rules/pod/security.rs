@@ -1,8 +1,8 @@
 //! Security contexts, and the namespaces that a Pod shares with its node.
 
-use super::constraint::Constraint::{self, Between, Fields, Is, OneOf, Unique, With};
-use super::constraint::{MAX_INT32, RuleTable, WHOLE};
-use super::validator::Validator;
+use crate::rules::constraint::Constraint::{self, Between, Fields, Is, OneOf, Unique, With};
+use crate::rules::constraint::{MAX_INT32, RuleTable, WHOLE};
+use crate::rules::validator::Validator;
 use super::{os, profiles};
 use crate::base::diagnostic::rules;
 use crate::base::words::excerpt;

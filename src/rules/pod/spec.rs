@@ -1,9 +1,9 @@
 //! The remaining fields of a Pod, and those that admission fills in from a class.
 
-use super::constraint::Constraint::{Between, Fields, IfSet, Is, OneOf, Unique, With};
-use super::constraint::{MAX_INT32, RuleTable, WHOLE};
+use crate::rules::constraint::Constraint::{Between, Fields, IfSet, Is, OneOf, Unique, With};
+use crate::rules::constraint::{MAX_INT32, RuleTable, WHOLE};
 use super::metadata::INVALID_METADATA;
-use super::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::base::diagnostic::rules;
 use crate::base::words::excerpt;
 use crate::cluster::{Inventory, Resource};

@@ -1,9 +1,9 @@
 //! The `spec` of a PersistentVolumeClaim, and templates of one.
 
-use super::constraint::Constraint::{self, Fields, IfSet, OneOf, Required, With};
-use super::constraint::{Table, WHOLE};
+use crate::rules::constraint::Constraint::{self, Fields, IfSet, OneOf, Required, With};
+use crate::rules::constraint::{Table, WHOLE};
 use super::metadata::{LABEL_SELECTOR, METADATA};
-use super::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain};
 use crate::k8s::quantity::Quantity;
 use crate::yaml::Node;

@@ -1,6 +1,6 @@
 //! Fields that a cluster is too old to honour.
 
-use super::constraint::KeyFilter;
+use crate::rules::constraint::KeyFilter;
 use crate::base::diagnostic::{Findings, rules};
 use crate::config::KubernetesVersion;
 use crate::k8s::pod::{all_containers, all_containers_mut, is_sidecar};

@@ -1,8 +1,8 @@
 //! Volumes, by source.
 
-use super::constraint::Constraint::{Fields, IfSet, Needs, OneOf, Required, Unique, With};
-use super::constraint::{RuleTable, Table, WHOLE};
-use super::validator::Validator;
+use crate::rules::constraint::Constraint::{Fields, IfSet, Needs, OneOf, Required, Unique, With};
+use crate::rules::constraint::{RuleTable, Table, WHOLE};
+use crate::rules::validator::Validator;
 use super::{containers, network_disks, projections, storage_claim};
 use crate::base::diagnostic::rules;
 use crate::base::words::excerpt;

@@ -6,9 +6,9 @@ use super::shapes::*;
 use crate::base::words::excerpt;
 use crate::k8s::duration::nanoseconds;
 use crate::k8s::names::Syntax::{DnsLabel, QualifiedName};
-use crate::rules::pod::constraint::Constraint::{AtMostOne, Fields, Is, Unique, With};
-use crate::rules::pod::constraint::{Constraint, Table, WHOLE};
-use crate::rules::pod::validator::Validator;
+use crate::rules::constraint::Constraint::{AtMostOne, Fields, Is, Unique, With};
+use crate::rules::constraint::{Constraint, Table, WHOLE};
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const GROUP: &str = "scheduling.run.ai";

@@ -5,9 +5,9 @@ use super::shapes::*;
 use crate::base::words::{self, excerpt};
 use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain, LabelValue, QualifiedName};
 use crate::k8s::quantity::Quantity;
-use crate::rules::pod::constraint::Constraint::{ExactlyOne, Fields, Is, Needs, OneOf, Unique, With};
-use crate::rules::pod::constraint::{Table, WHOLE};
-use crate::rules::pod::validator::Validator;
+use crate::rules::constraint::Constraint::{ExactlyOne, Fields, Is, Needs, OneOf, Unique, With};
+use crate::rules::constraint::{Table, WHOLE};
+use crate::rules::validator::Validator;
 use crate::rules::pod::{metadata, placement};
 use crate::yaml::Node;
 

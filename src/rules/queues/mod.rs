@@ -6,8 +6,8 @@ mod shapes;
 mod volcano;
 
 use super::objects::INVALID_OBJECT;
-use super::pod::constraint::Table;
-use super::pod::validator::Validator;
+use super::constraint::Table;
+use super::validator::Validator;
 use crate::base::diagnostic::Findings;
 use crate::cluster::{Inventory, Resource};
 use crate::k8s::schema::Schema;

@@ -7,10 +7,10 @@ use crate::cluster::{Inventory, Resource};
 use crate::k8s::names::Syntax::DnsSubdomain;
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
-use crate::rules::pod::constraint::Constraint::{AtMostOne, Fields, Is, With};
-use crate::rules::pod::constraint::{Table, WHOLE};
+use crate::rules::constraint::Constraint::{AtMostOne, Fields, Is, With};
+use crate::rules::constraint::{Table, WHOLE};
 use crate::rules::pod::resources::sound_amount;
-use crate::rules::pod::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const GROUP: &str = "scheduling.volcano.sh";

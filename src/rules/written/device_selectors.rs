@@ -2,7 +2,7 @@
 
 use crate::cluster::dra::compile_selector;
 use crate::k8s::cel::{CelEnvironment, Type};
-use crate::rules::pod::validator::Validator;
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const MOST_BYTES: usize = 10 << 10;
