@@ -92,11 +92,16 @@ impl Node {
 
     /// It is empty for the core group.
     pub fn group(&self) -> &str {
-        self["apiVersion"].str().rsplit_once('/').map_or("", |(group, _)| group)
+        self.group_and_version().0
     }
 
     pub fn version(&self) -> &str {
-        self["apiVersion"].str().rsplit('/').next().unwrap_or_default()
+        self.group_and_version().1
+    }
+
+    pub fn group_and_version(&self) -> (&str, &str) {
+        let text = self["apiVersion"].str();
+        text.bytes().rposition(|byte| byte == b'/').map_or(("", text), |slash| (&text[..slash], &text[slash + 1..]))
     }
 
     pub fn name(&self) -> &str {

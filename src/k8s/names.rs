@@ -6,6 +6,7 @@ use std::net::IpAddr;
 pub const LABEL_LENGTH: usize = 63;
 pub const SUBDOMAIN_LENGTH: usize = 253;
 const PORT_NAME_LENGTH: usize = 15;
+const EMPTY: &str = "is empty";
 
 /// Classes of characters, one to a bit. They are looked up in a table, since every label of every object is checked.
 type Classes = u8;
@@ -15,7 +16,9 @@ const UPPER: Classes = 2;
 const DASH: Classes = 4;
 const UNDERSCORE: Classes = 8;
 const DOT: Classes = 16;
-const OTHER: Classes = 32;
+/// This stands for the rest of printable ASCII, apart from `=`.
+const SIGN: Classes = 32;
+const OTHER: Classes = 64;
 const MIXED: Classes = LOWER | UPPER;
 const MARKS: Classes = DASH | UNDERSCORE | DOT;
 
@@ -28,6 +31,8 @@ static CLASS_OF: [Classes; 256] = {
             b'-' => DASH,
             b'_' => UNDERSCORE,
             b'.' => DOT,
+            b'=' => OTHER,
+            b' '..=b'~' => SIGN,
             _ => OTHER,
         };
         byte += 1;
@@ -37,6 +42,12 @@ static CLASS_OF: [Classes; 256] = {
 
 fn is_in(classes: Classes, byte: u8) -> bool {
     CLASS_OF[byte as usize] & classes != 0
+}
+
+/// Whether the text is not empty, and has only characters of these classes.
+fn consists_of(classes: Classes, text: &str) -> bool {
+    let used = text.bytes().fold(0, |used, byte| used | CLASS_OF[byte as usize]);
+    used != 0 && used & !classes == 0
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,64 +83,94 @@ pub enum Syntax {
     ProjectedPath,
 }
 
+/// Why a text does not have a syntax. Nearly every text has, so the words for this are made only when it is shown.
+#[derive(Clone, Copy)]
+struct Flaw {
+    /// The words that name the part of the text which has the flaw, if that is not all of it.
+    part: &'static str,
+    cause: FlawCause,
+}
+
+#[derive(Clone, Copy)]
+enum FlawCause {
+    Stray(char),
+    TooLong { length: usize, longest: usize },
+    Other(&'static str),
+}
+
+type Soundness = Result<(), Flaw>;
+
+impl From<FlawCause> for Flaw {
+    fn from(cause: FlawCause) -> Self {
+        Self { part: "", cause }
+    }
+}
+
 impl Syntax {
     /// What is wrong with `text`, as the end of a sentence that starts with the text.
     pub fn fault(self, text: &str) -> Option<String> {
-        let starts_with_digit = || text.starts_with(|c: char| c.is_ascii_digit());
-        let reserved_dots = || when(text == "." || text.starts_with(".."), "may not be `.` or start with `..`");
-        match self {
-            Self::DnsLabel => word_fault(text, LABEL_LENGTH, LOWER, DASH),
-            Self::ServiceName => {
-                Self::DnsLabel.fault(text).or_else(|| when(starts_with_digit(), "must start with a letter"))
+        let Flaw { part, cause } = self.check(text).err()?;
+        Some(match cause {
+            FlawCause::Stray(c) => format!("{part}may not contain {c:?}"),
+            FlawCause::TooLong { length, longest } => {
+                format!("{part}has {length} characters, over the limit of {longest}")
             }
-            Self::DnsSubdomain => word_fault(text, SUBDOMAIN_LENGTH, LOWER, DASH | DOT).or_else(|| {
-                let crowded = |pair: &[u8]| matches!(pair, b".." | b".-" | b"-.");
-                when(text.as_bytes().windows(2).any(crowded), "needs a letter or digit on each side of a dot")
-            }),
-            Self::PathSegment => {
-                stray(text, |c| c != b'/' && c != b'%').or_else(|| when(matches!(text, "." | ".."), "is only dots"))
-            }
-            Self::QualifiedName => match text.split_once('/') {
-                Some((prefix, name)) => (Self::DnsSubdomain
-                    .fault(prefix)
-                    .map(|fault| format!("has a prefix that {fault}")))
-                .or_else(|| Some(format!("has a name part that {}", word_fault(name, LABEL_LENGTH, MIXED, MARKS)?))),
-                None => word_fault(text, LABEL_LENGTH, MIXED, MARKS),
-            },
-            // Most keys pass as they are, which spares the copy in lower case.
-            Self::AnnotationKey if Self::QualifiedName.accepts(text) => None,
-            Self::AnnotationKey => Self::QualifiedName.fault(&text.to_lowercase()),
-            Self::LabelValue if text.is_empty() => None,
-            Self::LabelValue => word_fault(text, LABEL_LENGTH, MIXED, MARKS),
-            Self::PortName => word_fault(text, PORT_NAME_LENGTH, LOWER, DASH)
-                .or_else(|| when(text.contains("--"), "may not have two dashes in a row"))
-                .or_else(|| when(!text.contains(|c: char| c.is_ascii_lowercase()), "has no letter")),
-            Self::EnvName => stray(text, |c| matches!(c, b' '..=b'~') && c != b'='),
-            Self::PlainEnvName => stray(text, |c| is_in(MIXED | MARKS, c))
-                .or_else(|| when(starts_with_digit(), "may not start with a digit"))
-                .or_else(reserved_dots),
-            Self::DataKey => stray(text, |c| is_in(MIXED | MARKS, c))
-                .or_else(|| excess(text, SUBDOMAIN_LENGTH))
-                .or_else(reserved_dots),
-            Self::HeaderName => stray(text, |c| is_in(MIXED | DASH, c)),
-            Self::SysctlName => parts_fault(text, text.split(['.', '/'])),
-            Self::SearchDomain if text == "." => None,
-            Self::SearchDomain => {
-                let domain = text.strip_suffix('.').unwrap_or(text);
-                parts_fault(domain, domain.split('.').map(|part| part.strip_prefix('_').unwrap_or(part)))
-            }
-            Self::IpAddress => when(parse_ip(text).is_none(), "is not an IP address"),
-            Self::AbsolutePath => when(!text.starts_with('/'), "is not absolute"),
-            Self::DirectPath => when(text.split('/').any(|part| part == ".."), "may not contain `..`"),
-            Self::InnerPath => when(text.starts_with('/'), "is absolute").or_else(|| Self::DirectPath.fault(text)),
-            Self::ProjectedPath => {
-                Self::InnerPath.fault(text).or_else(|| when(text.starts_with(".."), "may not start with `..`"))
-            }
-        }
+            FlawCause::Other(words) => format!("{part}{words}"),
+        })
     }
 
     pub fn accepts(self, text: &str) -> bool {
-        self.fault(text).is_none()
+        self.check(text).is_ok()
+    }
+
+    fn check(self, text: &str) -> Soundness {
+        let starts_with_digit = || text.starts_with(|c: char| c.is_ascii_digit());
+        let no_reserved_dots = || forbid(text == "." || text.starts_with(".."), "may not be `.` or start with `..`");
+        match self {
+            Self::DnsLabel => word(text, LABEL_LENGTH, LOWER, DASH),
+            Self::ServiceName => {
+                word(text, LABEL_LENGTH, LOWER, DASH)?;
+                forbid(starts_with_digit(), "must start with a letter")
+            }
+            Self::DnsSubdomain => subdomain(text),
+            Self::PathSegment => match text.chars().find(|c| matches!(c, '/' | '%')) {
+                Some(stray) => Err(FlawCause::Stray(stray).into()),
+                None => forbid(text.is_empty(), EMPTY).and(forbid(matches!(text, "." | ".."), "is only dots")),
+            },
+            Self::QualifiedName => qualified_name(text),
+            // Most keys pass as they are, which spares the copy in lower case.
+            Self::AnnotationKey => qualified_name(text).or_else(|_| qualified_name(&text.to_lowercase())),
+            Self::LabelValue if text.is_empty() => Ok(()),
+            Self::LabelValue => word(text, LABEL_LENGTH, MIXED, MARKS),
+            Self::PortName => {
+                word(text, PORT_NAME_LENGTH, LOWER, DASH)?;
+                forbid(text.as_bytes().array_windows().any(|pair| pair == b"--"), "may not have two dashes in a row")?;
+                forbid(!text.bytes().any(|byte| byte.is_ascii_lowercase()), "has no letter")
+            }
+            Self::EnvName => only(MIXED | MARKS | SIGN, text),
+            Self::PlainEnvName => {
+                only(MIXED | MARKS, text)?;
+                forbid(starts_with_digit(), "may not start with a digit")?;
+                no_reserved_dots()
+            }
+            Self::DataKey => {
+                only(MIXED | MARKS, text)?;
+                at_most(SUBDOMAIN_LENGTH, text)?;
+                no_reserved_dots()
+            }
+            Self::HeaderName => only(MIXED | DASH, text),
+            Self::SysctlName => each_part(text, text.split(['.', '/'])),
+            Self::SearchDomain if text == "." => Ok(()),
+            Self::SearchDomain => {
+                let domain = text.strip_suffix('.').unwrap_or(text);
+                each_part(domain, domain.split('.').map(|part| part.strip_prefix('_').unwrap_or(part)))
+            }
+            Self::IpAddress => forbid(parse_ip(text).is_none(), "is not an IP address"),
+            Self::AbsolutePath => forbid(!text.starts_with('/'), "is not absolute"),
+            Self::DirectPath => direct_path(text),
+            Self::InnerPath => inner_path(text),
+            Self::ProjectedPath => inner_path(text).and(forbid(text.starts_with(".."), "may not start with `..`")),
+        }
     }
 
     pub fn fix(self) -> &'static str {
@@ -202,42 +243,59 @@ pub fn completed(prefix: &str) -> Cow<'_, str> {
     }
 }
 
-fn when(holds: bool, fault: &str) -> Option<String> {
-    holds.then(|| fault.into())
+fn forbid(holds: bool, words: &'static str) -> Soundness {
+    if holds { Err(FlawCause::Other(words).into()) } else { Ok(()) }
 }
 
-fn stray(text: &str, allowed: impl Fn(u8) -> bool) -> Option<String> {
-    // Bytes are quicker to walk, and no syntax tells one non-ASCII character from another.
-    let first = text.bytes().position(|byte| !allowed(byte)).and_then(|at| text.get(at..)?.chars().next());
-    first.map(|c| format!("may not contain {c:?}")).or_else(|| when(text.is_empty(), "is empty"))
+#[inline]
+fn only(classes: Classes, text: &str) -> Soundness {
+    if consists_of(classes, text) { Ok(()) } else { Err(first_stray(classes, text).into()) }
 }
 
-fn excess(text: &str, longest: usize) -> Option<String> {
-    (text.len() > longest).then(|| format!("has {} characters, over the limit of {longest}", text.len()))
+#[cold]
+fn first_stray(classes: Classes, text: &str) -> FlawCause {
+    let is_stray = |c: &char| !u8::try_from(*c).is_ok_and(|byte| is_in(classes, byte));
+    text.chars().find(is_stray).map_or(FlawCause::Other(EMPTY), FlawCause::Stray)
 }
 
-/// The word has only characters of the classes `plain` and `inner`, and starts and ends with a plain one.
-fn word_fault(text: &str, longest: usize, plain: Classes, inner: Classes) -> Option<String> {
-    let bytes = text.as_bytes();
-    let has_plain_ends =
-        matches!(bytes, [first, ..] if is_in(plain, *first)) && matches!(bytes, [.., last] if is_in(plain, *last));
-    let mut used = 0;
-    for &byte in bytes {
-        used |= CLASS_OF[byte as usize];
-    }
-    if used & !(plain | inner) != 0 || bytes.is_empty() {
-        stray(text, |byte| is_in(plain | inner, byte))
-    } else if !has_plain_ends {
-        Some("must start and end with a letter or digit".into())
-    } else {
-        excess(text, longest)
-    }
+fn at_most(longest: usize, text: &str) -> Soundness {
+    if text.len() > longest { Err(FlawCause::TooLong { length: text.len(), longest }.into()) } else { Ok(()) }
 }
 
-fn parts_fault<'a>(whole: &str, mut parts: impl Iterator<Item = &'a str>) -> Option<String> {
-    excess(whole, SUBDOMAIN_LENGTH).or_else(|| {
-        parts.find_map(|part| {
-            Some(format!("has a part that {}", word_fault(part, SUBDOMAIN_LENGTH, LOWER, DASH | UNDERSCORE)?))
-        })
-    })
+/// A word has only characters of the classes `plain` and `inner`, and starts and ends with a plain one.
+#[inline]
+fn word(text: &str, longest: usize, plain: Classes, inner: Classes) -> Soundness {
+    only(plain | inner, text)?;
+    let is_plain = |end: Option<&u8>| end.is_some_and(|&byte| is_in(plain, byte));
+    let has_plain_ends = is_plain(text.as_bytes().first()) && is_plain(text.as_bytes().last());
+    forbid(!has_plain_ends, "must start and end with a letter or digit")?;
+    at_most(longest, text)
+}
+
+fn subdomain(text: &str) -> Soundness {
+    word(text, SUBDOMAIN_LENGTH, LOWER, DASH | DOT)?;
+    // Of the characters that are left, only `-` and `.` come before the digits.
+    let is_crowded = |&[left, right]: &[u8; 2]| right < b'0' && left < b'0' && (left == b'.' || right == b'.');
+    forbid(text.as_bytes().array_windows().any(is_crowded), "needs a letter or digit on each side of a dot")
+}
+
+fn qualified_name(text: &str) -> Soundness {
+    let Some(slash) = text.bytes().position(|byte| byte == b'/') else { return word(text, LABEL_LENGTH, MIXED, MARKS) };
+    subdomain(&text[..slash]).map_err(|flaw| Flaw { part: "has a prefix that ", ..flaw })?;
+    word(&text[slash + 1..], LABEL_LENGTH, MIXED, MARKS).map_err(|flaw| Flaw { part: "has a name part that ", ..flaw })
+}
+
+fn each_part<'a>(whole: &str, mut parts: impl Iterator<Item = &'a str>) -> Soundness {
+    at_most(SUBDOMAIN_LENGTH, whole)?;
+    let soundness = parts.try_for_each(|part| word(part, SUBDOMAIN_LENGTH, LOWER, DASH | UNDERSCORE));
+    soundness.map_err(|flaw| Flaw { part: "has a part that ", ..flaw })
+}
+
+fn direct_path(text: &str) -> Soundness {
+    forbid(text.split('/').any(|part| part == ".."), "may not contain `..`")
+}
+
+fn inner_path(text: &str) -> Soundness {
+    forbid(text.starts_with('/'), "is absolute")?;
+    direct_path(text)
 }

@@ -12,6 +12,15 @@ const LARGEST: i128 = i64::MAX as i128 * UNIT;
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 /// From 10⁻⁹ upwards in steps of 1000.
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+/// These are all that a `u128` holds.
+const POWERS_OF_10: [u128; 39] = {
+    let (mut powers, mut at) = ([1; 39], 1);
+    while at < powers.len() {
+        powers[at] = powers[at - 1] * 10;
+        at += 1;
+    }
+    powers
+};
 
 /// Compares by value, and remembers only whether it prints in powers of 1024.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,27 +39,27 @@ impl Quantity {
     /// Reads as the API server does, rounding away from zero to the nearest 10⁻⁹.
     pub fn parse(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let number_end = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
-        let (number, suffix) = unsigned.split_at(number_end);
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        if whole.len() + fraction.len() == 0 || fraction.contains('.') {
+        let (whole, rest) = leading_digits(unsigned);
+        let (fraction, suffix) = rest.strip_prefix('.').map_or(("", rest), leading_digits);
+        if whole.len() + fraction.len() == 0 {
             return None;
         }
-        let power_of_1024 = BINARY.iter().position(|name| *name == suffix).map_or(0, |at| at + 1);
-        let power_of_10 = match DECIMAL.iter().position(|name| *name == suffix) {
-            Some(at) => 3 * at as i64 - 9,
-            None if power_of_1024 > 0 => 0,
-            None => suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into(),
+        let (power_of_1024, power_of_10) = match BINARY.iter().position(|name| *name == suffix) {
+            Some(at) => (at + 1, 0),
+            None => match DECIMAL.iter().position(|name| *name == suffix) {
+                Some(at) => (0, 3 * at as i64 - 9),
+                None => (0, suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into()),
+            },
         };
         let digits = whole.bytes().chain(fraction.bytes()).map(|digit| digit - b'0');
         let decimal = power_of_10 + 9 - fraction.len() as i64;
         let size = if decimal < 0 {
             scale_down(digits.collect(), power_of_1024, decimal.unsigned_abs())
         } else {
-            let factor = 10_i128.saturating_pow(decimal.min(40) as u32).saturating_mul(1 << (10 * power_of_1024));
-            number_of(digits).saturating_mul(factor)
-        }
-        .min(LARGEST);
+            let factor = POWERS_OF_10.get(decimal as usize).copied().unwrap_or(u128::MAX);
+            number_of(digits).saturating_mul(factor).saturating_mul(1 << (10 * power_of_1024))
+        };
+        let size = size.min(LARGEST.unsigned_abs()).cast_signed();
         Some(Self { nanos: if text.starts_with('-') { -size } else { size }, binary: power_of_1024 > 0 })
     }
 
@@ -83,12 +92,17 @@ impl Quantity {
     }
 }
 
-fn number_of(digits: impl Iterator<Item = u8>) -> i128 {
-    digits.fold(0, |sum: i128, digit| sum.saturating_mul(10).saturating_add(digit.into()))
+/// Gives the digits at the start of the text, and what follows them.
+fn leading_digits(text: &str) -> (&str, &str) {
+    text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
+}
+
+fn number_of(digits: impl Iterator<Item = u8>) -> u128 {
+    digits.fold(0, |sum: u128, digit| sum.saturating_mul(10).saturating_add(digit.into()))
 }
 
 /// `digits × 1024^binary ÷ 10^decimal`, rounded up. Long multiplication keeps any input exact.
-fn scale_down(mut digits: Vec<u8>, binary: usize, decimal: u64) -> i128 {
+fn scale_down(mut digits: Vec<u8>, binary: usize, decimal: u64) -> u128 {
     if binary > 0 {
         let mut carry = 0_u128;
         for digit in digits.iter_mut().rev() {
@@ -105,10 +119,11 @@ fn scale_down(mut digits: Vec<u8>, binary: usize, decimal: u64) -> i128 {
 
 impl fmt::Display for Quantity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let in_binary = self.binary && self.is_whole() && (self.nanos / UNIT) % 1024 == 0;
+        let (units, is_whole) = (self.nanos / UNIT, self.is_whole());
         let (mut value, base, suffixes) = match self.nanos {
             0 => return f.write_str("0"),
-            nanos if in_binary => (nanos / UNIT / 1024, 1024, &BINARY[..]),
+            _ if is_whole && self.binary && units % 1024 == 0 => (units / 1024, 1024, &BINARY[..]),
+            _ if is_whole => (units, 1000, &DECIMAL[3..]),
             nanos => (nanos, 1000, &DECIMAL[..]),
         };
         let mut step = 0;

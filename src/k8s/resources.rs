@@ -15,26 +15,35 @@ pub struct Resources(Vec<(Text, Quantity)>);
 impl Resources {
     /// Reads a map such as `resources.limits`, and skips any value that is not a quantity.
     pub fn read(map: &Node) -> Self {
-        map.entries().iter().filter_map(|(name, amount)| Some((name.clone(), amount.as_quantity()?))).collect()
+        let mut resources = Self::default();
+        resources.set_all(map);
+        resources
     }
 
     /// A container's requests once the API server has filled the missing ones from its limits.
     pub fn of_container(container: &Node) -> Self {
-        let mut requests = Self::read(&container["resources"]["limits"]);
-        requests.extend(Self::read(&container["resources"]["requests"]).0);
+        let resources = &container["resources"];
+        let mut requests = Self::read(&resources["limits"]);
+        requests.set_all(&resources["requests"]);
         requests
+    }
+
+    fn set_all(&mut self, map: &Node) {
+        for (name, amount) in map.entries() {
+            if let Some(amount) = amount.as_quantity() {
+                self.update(name, |_| amount);
+            }
+        }
     }
 
     /// What the scheduler reserves for a Pod with this spec.
     pub fn of_pod(spec: &Node) -> Self {
         let mut total = Self::across_containers(spec, Self::of_container);
         let pod_level = &spec["resources"];
-        for (name, limit) in Self::read(&pod_level["limits"]).0 {
-            if total.get(&name).is_none() {
-                total.set(name, limit);
-            }
+        for (name, limit) in Self::read(&pod_level["limits"]).iter() {
+            total.update(name, |own| own.unwrap_or(limit));
         }
-        total.extend(Self::read(&pod_level["requests"]).0);
+        total.set_all(&pod_level["requests"]);
         total.add(&Self::read(&spec["overhead"]));
         total
     }
@@ -51,8 +60,8 @@ impl Resources {
                 peak.raise_to(&during);
             }
         }
-        for container in spec["containers"].items() {
-            running.add(&amounts(container));
+        for own in spec["containers"].items().iter().map(amounts) {
+            if running.is_empty() { running = own } else { running.add(&own) }
         }
         running.raise_to(&peak);
         running
@@ -71,9 +80,14 @@ impl Resources {
     }
 
     pub fn set(&mut self, name: Text, amount: Quantity) {
-        match self.position(&name) {
-            Ok(at) => self.0[at].1 = amount,
-            Err(at) => self.0.insert(at, (name, amount)),
+        self.update(&name, |_| amount);
+    }
+
+    /// `change` gets the amount that the resource has so far, if it has any.
+    fn update(&mut self, name: &Text, change: impl FnOnce(Option<Quantity>) -> Quantity) {
+        match self.position(name) {
+            Ok(at) => self.0[at].1 = change(Some(self.0[at].1)),
+            Err(at) => self.0.insert(at, (name.clone(), change(None))),
         }
     }
 
@@ -86,14 +100,14 @@ impl Resources {
             return;
         }
         for (name, amount) in other.iter() {
-            self.set(name.clone(), self.get(name).unwrap_or_default() + amount * times);
+            self.update(name, |own| own.unwrap_or_default() + amount * times);
         }
     }
 
     /// Takes the larger amount of each resource.
     pub fn raise_to(&mut self, other: &Self) {
         for (name, amount) in other.iter() {
-            self.set(name.clone(), self.get(name).map_or(amount, |own| own.max(amount)));
+            self.update(name, |own| own.map_or(amount, |own| own.max(amount)));
         }
     }
 
@@ -105,7 +119,8 @@ impl Resources {
     }
 
     fn position(&self, name: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|(own, _)| own.as_str().cmp(name))
+        // The first letters mostly differ, which spares a call to compare the rest.
+        self.0.binary_search_by(|(own, _)| (own.bytes().next(), own.as_str()).cmp(&(name.bytes().next(), name)))
     }
 }
 
