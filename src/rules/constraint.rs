@@ -43,65 +43,77 @@ pub enum Constraint {
     AtMostOne(&'static [&'static str]),
     Fields(Table),
     With(fn(&mut Validator, &Node)),
+    /// The function gets the map that has the field, and so can compare the field with the others.
+    Beside(fn(&mut Validator, &Node)),
 }
 
-/// Says cheaply that a key is not among some keys. Most rows of a table are for fields that are not set.
-#[derive(Clone, Copy, Default)]
-pub struct KeyFilter(u128);
+/// Says cheaply that a map lacks a key, since most rows of a table are for fields that are not set. It has one bit for
+/// the length of each key, and one for its first letter.
+#[derive(Clone, Copy)]
+struct KeyFilter {
+    lengths: u64,
+    initials: u64,
+}
 
 impl KeyFilter {
-    pub fn with_keys_of(mut self, map: &Node) -> Self {
+    fn of(map: &Node) -> Self {
+        let mut filter = Self { lengths: Self::bit(WHOLE.len()), initials: 0 };
         for (key, _) in map.entries() {
-            self.0 |= Self::bit(key);
+            if let key @ [initial, ..] = key.as_bytes() {
+                filter.lengths |= Self::bit(key.len());
+                filter.initials |= Self::bit(usize::from(*initial));
+            }
         }
-        self
+        filter
     }
 
-    pub fn may_have(self, key: &str) -> bool {
-        self.0 & Self::bit(key) != 0
+    fn may_have(self, key: &str) -> bool {
+        self.lengths & Self::bit(key.len()) != 0
+            && key.bytes().next().is_none_or(|initial| self.initials & Self::bit(initial.into()) != 0)
     }
 
-    fn bit(key: &str) -> u128 {
-        match key.as_bytes() {
-            [first, .., last] => 1 << ((key.len() * 7 + *first as usize * 3 + *last as usize) % 128),
-            _ => 1,
-        }
+    fn bit(number: usize) -> u64 {
+        1 << (number % 64)
     }
 }
 
 impl Validator<'_> {
     pub fn tables(&mut self, owner: &str, node: &Node, tables: &[RuleTable]) {
-        let present = KeyFilter::default().with_keys_of(node);
+        let (present, outer) = (KeyFilter::of(node), self.rule);
         for (rule, table) in tables {
-            self.under(rule).rows(owner, node, present, table);
+            self.rule = rule;
+            self.rows(owner, node, present, table);
         }
+        self.rule = outer;
     }
 
     /// `owner` is what messages call `node`.
     pub fn fields(&mut self, owner: &str, node: &Node, table: Table) {
-        self.rows(owner, node, KeyFilter::default().with_keys_of(node), table);
+        self.fields_of_each(owner, std::slice::from_ref(node), table);
     }
 
+    /// Most tables have no row that applies, and a call would cost more than passing over their rows.
+    #[inline(always)]
     fn rows(&mut self, owner: &str, node: &Node, present: KeyFilter, table: Table) {
-        for &(key, constraint) in table {
-            match constraint {
-                Constraint::Fields(inner) if key.is_empty() => self.rows(owner, node, present, inner),
-                _ if key.is_empty() => self.enforce(owner, node, constraint),
-                Constraint::Required | Constraint::Needs(_) => match node[key].non_empty() {
-                    Some(value) => self.enforce(key, value, constraint),
-                    None => self.missing(owner, node, key),
-                },
-                _ if present.may_have(key)
-                    && let Some(value) = node.get(key)
-                    && value.exists() =>
-                {
-                    self.enforce(key, value, constraint);
-                }
-                _ => {}
+        for row @ (key, constraint) in table {
+            if present.may_have(key) || matches!(constraint, Constraint::Required | Constraint::Needs(_)) {
+                self.row(owner, node, present, row);
             }
         }
     }
 
+    fn row(&mut self, owner: &str, node: &Node, present: KeyFilter, &(key, constraint): &(&str, Constraint)) {
+        let (name, value) = if key == WHOLE { (owner, node) } else { (key, &node[key]) };
+        match constraint {
+            Constraint::Fields(inner) if key == WHOLE => self.rows(owner, node, present, inner),
+            Constraint::Required | Constraint::Needs(_) if value.is_empty() => self.missing(owner, node, key),
+            _ if key != WHOLE && !value.exists() => {}
+            Constraint::Beside(check) => check(self, node),
+            _ => self.enforce(name, value, constraint),
+        }
+    }
+
+    #[cold]
     pub fn missing(&mut self, owner: &str, node: &Node, key: &str) {
         match node.get(key) {
             Some(value) => self.refuse(value, format!("`{key}` is empty"), "fill it in"),
@@ -109,49 +121,76 @@ impl Validator<'_> {
         }
     }
 
+    #[inline]
     pub fn enforce(&mut self, key: &str, value: &Node, constraint: Constraint) {
+        let items = if value.is_list() { value.items() } else { std::slice::from_ref(value) };
         match constraint {
-            Constraint::Required => {}
-            Constraint::Unique(field) => {
-                let values = value.items().iter().map(|item| &item[field]).filter(|value| !value.is_empty());
-                self.repeats(values.map(|value| (value.str(), value)), |text| {
-                    format!("two items of `{key}` have `{field}: {}`", excerpt(text))
-                });
+            Constraint::Required | Constraint::Beside(_) => {}
+            Constraint::Unique(field) if items.len() > 1 => self.unique(key, items, field),
+            Constraint::Unique(_) => {}
+            Constraint::AtMostItems(most) => self.at_most_items(key, value.items(), most),
+            Constraint::Needs(syntax) | Constraint::Is(syntax) => {
+                items.iter().for_each(|item| self.syntax(key, item, syntax));
             }
-            Constraint::AtMostItems(most) => {
-                if let Some(extra) = value.items().get(most) {
-                    let message = format!("`{key}` has {} items, over the limit of {most}", value.items().len());
-                    self.refuse(extra, message, format!("keep at most {most}"));
+            Constraint::IfSet(syntax) => {
+                items.iter().filter(|item| !item.is_empty()).for_each(|item| self.syntax(key, item, syntax));
+            }
+            Constraint::OneOf(allowed) => {
+                for item in items.iter().filter(|item| !allowed.contains(&item.str())) {
+                    self.refuse_word(key, item, allowed);
                 }
             }
-            _ if value.is_list() => value.items().iter().for_each(|item| self.enforce(key, item, constraint)),
-            Constraint::IfSet(_) if value.is_empty() => {}
-            Constraint::Needs(syntax) | Constraint::Is(syntax) | Constraint::IfSet(syntax) => {
-                self.syntax(key, value, syntax)
-            }
-            Constraint::OneOf(allowed) if !allowed.contains(&value.str()) => {
-                let choices = allowed.iter().copied().filter(|word| !word.is_empty());
-                let help = words::suggest(value.str(), choices.clone());
-                self.refusal(value, format!("`{key}` cannot be {}", shown(value.str())), help)
-                    .fix(respell(value, choices));
-            }
-            Constraint::OneOf(_) => {}
-            Constraint::Between(least, most) => {
-                if let Some(number) = value.as_int().filter(|number| !(least..=most).contains(number)) {
-                    let upper = if most == i64::MAX { "or more".into() } else { format!("to {most}") };
-                    self.refuse(value, format!("`{key}` cannot be {number}"), format!("use {least} {upper}"));
-                }
-            }
-            Constraint::ExactlyOne(keys) if keys.iter().all(|key| value.get(key).is_none()) => {
-                let message = format!("`{key}` has none of {}", words::one_of(keys));
-                self.refuse(value, message, "add one of them");
-            }
-            Constraint::ExactlyOne(keys) | Constraint::AtMostOne(keys) => {
-                self.exclusive(value, |field, _| keys.contains(&field));
-            }
-            Constraint::Fields(table) => self.fields(key, value, table),
-            Constraint::With(check) => check(self, value),
+            Constraint::Between(least, most) => items.iter().for_each(|item| self.between(key, item, least, most)),
+            Constraint::ExactlyOne(keys) => items.iter().for_each(|item| self.exactly_one(key, item, keys)),
+            Constraint::AtMostOne(keys) => items.iter().for_each(|item| self.at_most_one(item, keys)),
+            Constraint::Fields(table) => self.fields_of_each(key, items, table),
+            Constraint::With(check) => items.iter().for_each(|item| check(self, item)),
         }
+    }
+
+    fn fields_of_each(&mut self, key: &str, maps: &[Node], table: Table) {
+        for map in maps {
+            self.rows(key, map, KeyFilter::of(map), table);
+        }
+    }
+
+    fn unique(&mut self, key: &str, items: &[Node], field: &str) {
+        let values = items.iter().map(|item| &item[field]).filter(|value| !value.is_empty());
+        self.repeats(values.map(|value| (value.str(), value)), |text| {
+            format!("two items of `{key}` have `{field}: {}`", excerpt(text))
+        });
+    }
+
+    fn at_most_items(&mut self, key: &str, items: &[Node], most: usize) {
+        if let Some(extra) = items.get(most) {
+            let message = format!("`{key}` has {} items, over the limit of {most}", items.len());
+            self.refuse(extra, message, format!("keep at most {most}"));
+        }
+    }
+
+    #[cold]
+    fn refuse_word(&mut self, key: &str, value: &Node, allowed: &[&'static str]) {
+        let choices = allowed.iter().copied().filter(|word| !word.is_empty());
+        let help = words::suggest(value.str(), choices.clone());
+        self.refusal(value, format!("`{key}` cannot be {}", shown(value.str())), help).fix(respell(value, choices));
+    }
+
+    fn between(&mut self, key: &str, value: &Node, least: i64, most: i64) {
+        if let Some(number) = value.as_int().filter(|number| !(least..=most).contains(number)) {
+            let upper = if most == i64::MAX { "or more".into() } else { format!("to {most}") };
+            self.refuse(value, format!("`{key}` cannot be {number}"), format!("use {least} {upper}"));
+        }
+    }
+
+    fn exactly_one(&mut self, key: &str, map: &Node, fields: &[&str]) {
+        if fields.iter().all(|field| map.get(field).is_none()) {
+            self.refuse(map, format!("`{key}` has none of {}", words::one_of(fields)), "add one of them");
+        }
+        self.at_most_one(map, fields);
+    }
+
+    fn at_most_one(&mut self, map: &Node, fields: &[&str]) {
+        self.exclusive(map, |field, _| fields.contains(&field));
     }
 
     /// Allows only one of the fields that `counts` picks.
@@ -174,9 +213,7 @@ impl Validator<'_> {
         keyed: impl Iterator<Item = (K, &'n Node)> + Clone,
         describe: impl Fn(K) -> String,
     ) {
-        const MOST_COMPARED: usize = 16;
-        let keys: Vec<_> = keyed.clone().map(|(key, _)| key).collect();
-        if keys.len() <= MOST_COMPARED && (1..keys.len()).all(|at| !keys[..at].contains(&keys[at])) {
+        if are_few_and_distinct(keyed.clone().map(|(key, _)| key)) {
             return;
         }
         let mut seen = HashMap::new();
@@ -193,6 +230,18 @@ impl Validator<'_> {
             }
         }
     }
+}
+
+/// A few keys are compared with each other sooner than they are hashed.
+fn are_few_and_distinct<K: Eq + Copy>(keys: impl Iterator<Item = K>) -> bool {
+    let mut seen = [None; 8];
+    for (at, key) in keys.enumerate() {
+        if at == seen.len() || seen[..at].contains(&Some(key)) {
+            return false;
+        }
+        seen[at] = Some(key);
+    }
+    true
 }
 
 /// User text for a message, where empty quotes would be easy to miss.

@@ -28,7 +28,7 @@ pub struct Validator<'a> {
     /// Messages name this kind as the one that is refused.
     kind: &'a str,
     job: Option<&'a Job>,
-    rule: &'static Rule,
+    pub(super) rule: &'static Rule,
     findings: &'a mut Findings,
 }
 
@@ -114,20 +114,26 @@ impl<'a> Validator<'a> {
         self.findings.report(rule, at, message, help).unless_reported()
     }
 
+    /// Checks the syntax of the value of `key`.
+    #[inline]
     pub fn syntax(&mut self, key: &str, value: &Node, syntax: Syntax) {
-        if let Some(fault) = syntax.fault(value.str())
-            && !self.job.is_some_and(|job| is_named_after(job, value))
-        {
-            let subject = if value.is_empty() { "".into() } else { format!(": {}", excerpt(value.str())) };
-            self.refuse(value, format!("`{key}{subject}` {fault}"), syntax.fix());
+        if !syntax.accepts(value.str()) && !self.job.is_some_and(|job| is_named_after(job, value)) {
+            let subject = if value.is_empty() { format!("`{key}`") } else { format!("`{key}: {}`", excerpt(value.str())) };
+            self.refuse_syntax(&subject, value.str(), value, syntax);
         }
     }
 
     /// Checks the syntax of a key, or of a part of a value. `noun` is what to call it.
+    #[inline]
     pub fn text(&mut self, noun: &str, text: &str, at: impl Located, syntax: Syntax) {
-        if let Some(fault) = syntax.fault(text) {
-            self.refuse(at, format!("the {noun} `{}` {fault}", excerpt(text)), syntax.fix());
+        if !syntax.accepts(text) {
+            self.refuse_syntax(&format!("the {noun} `{}`", excerpt(text)), text, at, syntax);
         }
+    }
+
+    #[cold]
+    fn refuse_syntax(&mut self, subject: &str, text: &str, at: impl Located, syntax: Syntax) {
+        self.refuse(at, format!("{subject} {}", syntax.fault(text).unwrap_or_default()), syntax.fix());
     }
 }
 

@@ -86,10 +86,11 @@ fn selects_something(validator: &mut Validator, selector: &Node) {
 pub fn selects_own_pods(validator: &mut Validator, spec: &Node) {
     let labels = spec["template"].labels();
     for (key, wanted) in spec["selector"]["matchLabels"].entries() {
-        let (label, value) = (&labels[key.as_str()], excerpt(wanted.str()));
+        let label = &labels[key.as_str()];
         if label == wanted {
             continue;
         }
+        let value = excerpt(wanted.str());
         if validator.is_generated() && !wanted.is_written() {
             let message = format!("the label `{key}` is not the `{value}` that the operator selects");
             validator.refuse(label, message, "remove it");

@@ -1,6 +1,6 @@
 //! Environment variables, and the references to a Pod's own fields that volumes share with them.
 
-use crate::rules::constraint::Constraint::{self, ExactlyOne, Fields, Is, Needs, OneOf, Required, With};
+use crate::rules::constraint::Constraint::{self, Beside, ExactlyOne, Fields, Is, Needs, OneOf, Required, With};
 use crate::rules::constraint::{RuleTable, Table, WHOLE};
 use crate::rules::validator::{ValidationMode, Validator};
 use crate::base::diagnostic::rules;
@@ -37,7 +37,7 @@ const SOURCE: Table = &[
 pub const TABLE: RuleTable = (
     &INVALID_ENV,
     &[
-        ("env", Fields(&[("name", With(name)), ("valueFrom", Fields(SOURCE)), (WHOLE, With(value_or_source))])),
+        ("env", Fields(&[("name", With(name)), ("valueFrom", Fields(SOURCE)), ("valueFrom", Beside(value_or_source))])),
         (
             "envFrom",
             Fields(&[

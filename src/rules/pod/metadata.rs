@@ -1,6 +1,6 @@
 //! Labels, annotations, finalizers and label selectors, wherever they are.
 
-use crate::rules::constraint::Constraint::{Fields, Is, OneOf, With};
+use crate::rules::constraint::Constraint::{Beside, Fields, Is, OneOf, With};
 use crate::rules::constraint::{RuleTable, Table, WHOLE};
 use crate::rules::validator::Validator;
 use crate::base::diagnostic::rules;
@@ -21,7 +21,7 @@ const ANNOTATION_BYTES: usize = 256 << 10;
 pub const METADATA: Table =
     &[("labels", With(labels)), ("annotations", With(annotations)), ("finalizers", Is(QualifiedName))];
 
-pub const TABLE: RuleTable = (&INVALID_METADATA, &[("metadata", Fields(METADATA)), ("metadata", With(finalizers))]);
+pub const TABLE: RuleTable = (&INVALID_METADATA, &[("metadata", Fields(&[(WHOLE, Fields(METADATA)), ("finalizers", Beside(finalizers))]))]);
 
 pub const LABEL_SELECTOR: Table = &[
     ("matchLabels", With(labels)),
@@ -38,6 +38,7 @@ pub const LABEL_SELECTOR: Table = &[
 
 pub fn labels(validator: &mut Validator, labels: &Node) {
     for (key, value) in labels.entries() {
+        let key = key.as_str();
         validator.text("label key", key, value.key_span(), QualifiedName);
         string(validator, key, value);
         validator.syntax(key, value, LabelValue);
@@ -61,6 +62,7 @@ fn text_bytes(map: &Node) -> usize {
 }
 
 /// Requires a string, which matters for objects that have passed no schema.
+#[inline]
 pub fn string(validator: &mut Validator, key: &str, value: &Node) {
     if value.exists() && value.as_str().is_none() {
         let message = format!("`{}` is {} where a string belongs", excerpt(key), value.type_name());

@@ -87,16 +87,17 @@ pub struct ClusterFacts<'a> {
 
 /// `owner` is the Pod itself, or the workload whose template `pod` is. `job` is the one that made it, if any did.
 pub fn check_one(pod: &Node, owner: &Node, job: Option<&Job>, cluster: ClusterFacts, findings: &mut Findings) {
-    let completed = (owner.kind() == "StatefulSet").then(|| as_stateful_set_makes_it(pod, owner));
+    let kind = owner.kind();
+    let completed = (kind == "StatefulSet").then(|| as_stateful_set_makes_it(pod, owner));
     let pod = completed.as_ref().unwrap_or(pod);
     let kept = versions::check_pod(pod, cluster.version, findings);
-    let mode = if owner.kind() == "Pod" { ValidationMode::Server } else { ValidationMode::Template };
-    let noun = if owner.kind() == "PodTemplate" && job.is_some() { "Pod" } else { owner.kind() };
+    let mode = if kind == "Pod" { ValidationMode::Server } else { ValidationMode::Template };
+    let noun = if kind == "PodTemplate" && job.is_some() { "Pod" } else { kind };
     let validator = Validator::new(kept.as_ref().unwrap_or(pod), noun, job, findings);
     let validator = &mut validator.in_mode(mode).for_version(cluster.version);
     validate_pod(validator);
     spec::check_classes(validator, cluster.inventory);
-    check_for_workload(validator, owner.kind());
+    check_for_workload(validator, kind);
 }
 
 fn validate_pod(validator: &mut Validator) {

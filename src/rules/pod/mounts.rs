@@ -1,7 +1,7 @@
 //! Where a container puts volumes and block devices.
 
-use crate::rules::constraint::Constraint::{Fields, IfSet, Needs, OneOf, Required, Unique, With};
-use crate::rules::constraint::{RuleTable, Table, WHOLE};
+use crate::rules::constraint::Constraint::{Beside, Fields, IfSet, Needs, OneOf, Required, Unique, With};
+use crate::rules::constraint::{RuleTable, Table};
 use crate::rules::validator::Validator;
 use crate::base::diagnostic::rules;
 use crate::base::words::{self, excerpt};
@@ -27,15 +27,10 @@ const MOUNT: Table = &[
     ("mountPath", Required),
     ("subPath", IfSet(InnerPath)),
     ("subPathExpr", IfSet(InnerPath)),
-    (
-        WHOLE,
-        With(|validator, mount| {
-            validator.exclusive(mount, |key, value| key.starts_with("subPath") && !value.is_empty())
-        }),
-    ),
+    ("subPathExpr", Beside(one_sub_path)),
     ("mountPropagation", OneOf(&["None", "HostToContainer", "Bidirectional"])),
     ("recursiveReadOnly", OneOf(&["Disabled", "IfPossible", "Enabled"])),
-    (WHOLE, With(recursive_read_only)),
+    ("recursiveReadOnly", Beside(recursive_read_only)),
 ];
 
 pub const TABLE: RuleTable = (
@@ -46,8 +41,8 @@ pub const TABLE: RuleTable = (
         ("volumeDevices", Fields(&[("name", With(has_volume)), ("devicePath", Needs(DirectPath))])),
         ("volumeDevices", Unique("name")),
         ("volumeDevices", Unique("devicePath")),
-        (WHOLE, With(propagation)),
-        (WHOLE, With(devices)),
+        ("volumeMounts", Beside(propagation)),
+        ("volumeDevices", Beside(devices)),
     ],
 );
 
@@ -62,6 +57,10 @@ fn has_volume(validator: &mut Validator, name: &Node) {
         let message = format!("there is no volume `{}`", excerpt(name.str()));
         validator.under(&MOUNT_WITHOUT_VOLUME).refusal(name, message, help).fix(fix);
     }
+}
+
+fn one_sub_path(validator: &mut Validator, mount: &Node) {
+    validator.exclusive(mount, |key, value| key.starts_with("subPath") && !value.is_empty());
 }
 
 fn recursive_read_only(validator: &mut Validator, mount: &Node) {

@@ -1,6 +1,6 @@
 //! The volume sources that Kubernetes had built in before CSI.
 
-use crate::rules::constraint::Constraint::{self, Between, Fields, IfSet, Needs, OneOf, Required, With};
+use crate::rules::constraint::Constraint::{self, Beside, Between, Fields, IfSet, Needs, OneOf, Required, With};
 use crate::rules::constraint::{Table, WHOLE};
 use crate::rules::validator::Validator;
 use crate::base::words::excerpt;
@@ -38,7 +38,7 @@ pub const SOURCES: Table = &[
             ("initiatorName", With(iscsi_name)),
         ]),
     ),
-    (WHOLE, With(iscsi_session)),
+    ("iscsi", Beside(iscsi_session)),
     ("photonPersistentDisk", Fields(&[("pdID", Required)])),
     ("portworxVolume", Fields(&[("volumeID", Required)])),
     ("quobyte", Fields(&[("volume", Required), (WHOLE, With(quobyte))])),
@@ -125,7 +125,7 @@ fn is_dated_name(text: &str) -> Option<bool> {
 }
 
 fn iscsi_session(validator: &mut Validator, volume: &Node) {
-    let Some(source) = volume.get("iscsi") else { return };
+    let source = &volume["iscsi"];
     if (source["chapAuthDiscovery"].is_true() || source["chapAuthSession"].is_true()) && !source["secretRef"].exists() {
         validator.missing("iscsi", source, "secretRef");
     }

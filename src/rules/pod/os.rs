@@ -48,6 +48,9 @@ fn host_process(validator: &mut Validator, spec: &Node) {
         &owner["securityContext"]["windowsOptions"]["hostProcess"]
     }
     let of_pod = flag(spec);
+    if !of_pod.exists() && all_containers(spec).all(|container| !flag(container).exists()) {
+        return;
+    }
     let flags = || all_containers(spec).map(|container| flag(container).or(of_pod));
     if let Some(own) = flags().find(|&own| of_pod.exists() && own != of_pod) {
         validator.refuse(own, "`hostProcess` differs from the Pod's", "set it only on the Pod");

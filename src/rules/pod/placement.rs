@@ -1,6 +1,6 @@
 //! Node selectors, affinity, tolerations and topology spread.
 
-use crate::rules::constraint::Constraint::{self, AtMostItems, Between, Fields, IfSet, Is, Needs, OneOf, Required, With};
+use crate::rules::constraint::Constraint::{self, Beside, AtMostItems, Between, Fields, IfSet, Is, Needs, OneOf, Required, With};
 use crate::rules::constraint::{POSITIVE, RuleTable, Table, WHOLE};
 use super::metadata::{LABEL_SELECTOR, labels, operands};
 use crate::rules::validator::{ValidationMode, Validator};
@@ -112,7 +112,7 @@ const CONSTRAINT: Table = &[
 ];
 
 pub const SPREAD: RuleTable =
-    (&INVALID_TOPOLOGY_SPREAD, &[("topologySpreadConstraints", Fields(CONSTRAINT)), (WHOLE, With(distinct_spreads))]);
+    (&INVALID_TOPOLOGY_SPREAD, &[("topologySpreadConstraints", Fields(CONSTRAINT)), ("topologySpreadConstraints", Beside(distinct_spreads))]);
 
 fn distinct_spreads(validator: &mut Validator, spec: &Node) {
     let all = spec["topologySpreadConstraints"].items().iter();

@@ -34,9 +34,9 @@ pub const OF_CONTAINER: RuleTable = (
 pub const OF_POD: RuleTable = (&INVALID_PORT, &[(WHOLE, With(host_ports))]);
 
 /// The port of the node that `port` takes, if it takes one.
-fn host_port<'a>(port: &'a Node, spec: &Node) -> Option<&'a Node> {
+fn host_port(port: &Node, shares_network: bool) -> Option<&Node> {
     let own = port.get("hostPort").filter(|number| number.as_int() != Some(0));
-    own.or_else(|| spec["hostNetwork"].is_true().then(|| &port["containerPort"]))
+    own.or_else(|| shares_network.then(|| &port["containerPort"]))
 }
 
 pub fn protocol(port: &Node) -> &str {
@@ -44,18 +44,18 @@ pub fn protocol(port: &Node) -> &str {
 }
 
 fn host_ports(validator: &mut Validator, spec: &Node) {
-    let containers = spec["containers"].items();
+    let (containers, shares_network) = (spec["containers"].items(), spec["hostNetwork"].is_true());
     // Init containers run one at a time, and the server counts a sidecar as one of them.
     for together in spec["initContainers"].items().chunks(1).chain([containers]) {
         let taken = together.iter().flat_map(|container| container["ports"].items()).filter_map(|port| {
-            let number = host_port(port, spec)?;
+            let number = host_port(port, shares_network)?;
             Some(((number.as_int()?, protocol(port), port["hostIP"].str()), number))
         });
         validator.repeats(taken, |(number, ..)| format!("the Pod takes port {number} of its node twice"));
     }
-    if spec["hostNetwork"].is_true() {
+    if shares_network {
         for port in containers.iter().flat_map(|container| container["ports"].items()) {
-            if let Some(number) = host_port(port, spec).filter(|&number| *number != port["containerPort"]) {
+            if let Some(number) = host_port(port, shares_network).filter(|&number| *number != port["containerPort"]) {
                 let fix = edit::remove(number).guess("remove `hostPort`");
                 validator
                     .refusal(number, "`hostPort` differs from `containerPort` under `hostNetwork`", "remove `hostPort`")

@@ -104,7 +104,7 @@ pub fn is_huge_page(name: &str) -> bool {
 }
 
 pub fn is_extended(name: &str) -> bool {
-    name.contains('/') && !name.contains("kubernetes.io/")
+    name.bytes().position(|byte| byte == b'/').is_some_and(|slash| !name[..slash].ends_with("kubernetes.io"))
 }
 
 /// The API server rounds each amount up to thousandths before it judges it.
@@ -147,7 +147,8 @@ pub fn resource_name(validator: &mut Validator, name: &str, amount: &Node) {
     }
     let at = amount.key_span();
     validator.text("resource name", name, at, QualifiedName);
-    if !name.contains('/') && !is_huge_page(name) {
+    let domain_length = name.bytes().position(|byte| byte == b'/');
+    if domain_length.is_none() && !is_huge_page(name) {
         let is_gpu = name.to_lowercase().starts_with("gpu");
         let meant = if is_gpu { None } else { words::closest(name, STANDARD) };
         let fix = match meant {
@@ -166,7 +167,7 @@ pub fn resource_name(validator: &mut Validator, name: &str, amount: &Node) {
         let message = format!("`{}` is the name of a quota, not of a resource", excerpt(name));
         let help = format!("use `{}`", excerpt(rest));
         validator.refusal(at, message, &help).fix(edit::rename(amount, rest).safe(help));
-    } else if is_extended(name) && name.find('/').is_some_and(|length| length > LONGEST_DOMAIN) {
+    } else if domain_length > Some(LONGEST_DOMAIN) && is_extended(name) {
         let help = format!("use at most {LONGEST_DOMAIN} characters before the `/`");
         validator.refuse(at, format!("the domain of the resource `{}` is too long", excerpt(name)), help);
     }
@@ -174,7 +175,9 @@ pub fn resource_name(validator: &mut Validator, name: &str, amount: &Node) {
 
 /// `inherits_compute` says whether defaults will add a request for CPU or memory.
 fn requirements(validator: &mut Validator, resources: &Node, inherits_compute: bool) {
+    let mut has_huge_pages = false;
     for (name, amount) in amounts(resources) {
+        has_huge_pages |= is_huge_page(name);
         sound_amount(validator, name, amount);
         if matches!(name, "memory" | "ephemeral-storage") {
             plausible_size(validator, name, amount);
@@ -208,8 +211,9 @@ fn requirements(validator: &mut Validator, resources: &Node, inherits_compute: b
             _ => {}
         }
     }
-    if let Some((name, pages)) = amounts(resources).find(|(name, _)| is_huge_page(name))
+    if has_huge_pages
         && !inherits_compute
+        && let Some((name, pages)) = amounts(resources).find(|(name, _)| is_huge_page(name))
         && !amounts(resources).any(|(name, _)| matches!(name, "cpu" | "memory"))
     {
         validator.refuse(pages.key_span(), format!("`{name}` is set without `cpu` or `memory`"), "add one of them");
@@ -220,7 +224,7 @@ pub fn sound_amount(validator: &mut Validator, name: &str, written: &Node) {
     let Some(amount) = written.as_quantity() else { return };
     if amount < Quantity::ZERO {
         validator.refuse(written, format!("`{name}` is negative"), "use 0 or more");
-    } else if is_extended(name) && thousandths(amount) % 1000 != 0 {
+    } else if written.as_int().is_none() && is_extended(name) && thousandths(amount) % 1000 != 0 {
         let help = "ask for whole devices; sharing one takes MIG or time-slicing on the node";
         validator.refuse(written, format!("`{name}` is not a whole number"), help);
     } else if let Some(size) = name.strip_prefix("hugepages-") {

@@ -1,7 +1,7 @@
 //! The remaining fields of a Pod, and those that admission fills in from a class.
 
-use crate::rules::constraint::Constraint::{Between, Fields, IfSet, Is, OneOf, Unique, With};
-use crate::rules::constraint::{MAX_INT32, RuleTable, WHOLE};
+use crate::rules::constraint::Constraint::{Beside, Between, Fields, IfSet, Is, OneOf, Unique, With};
+use crate::rules::constraint::{MAX_INT32, RuleTable};
 use super::metadata::INVALID_METADATA;
 use crate::rules::validator::Validator;
 use crate::base::diagnostic::rules;
@@ -33,7 +33,7 @@ pub const TABLE: RuleTable = (
         ("readinessGates", Fields(&[("conditionType", Is(QualifiedName))])),
         ("schedulingGates", Fields(&[("name", Is(QualifiedName))])),
         ("schedulingGates", Unique("name")),
-        (WHOLE, With(gated_node)),
+        ("schedulingGates", Beside(gated_node)),
     ],
 );
 
