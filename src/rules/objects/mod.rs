@@ -43,10 +43,11 @@ pub fn check_made(subject: &Subject, findings: &mut Findings) {
     let job = subject.job;
     let version = subject.inventory.version(subject.settings.kubernetes_version);
     names::check_generated(job, subject.objects, version, findings);
+    let mut most_bytes = 0;
     for object in subject.objects {
-        let role = object.role.and_then(|at| job.roles.get(at));
+        let (kind, role) = (object.node.kind(), object.role.and_then(|at| job.roles.get(at)));
         findings.within(role, |findings| {
-            let mended = match (object.node.kind(), role) {
+            let mended = match (kind, role) {
                 ("Service", Some(role)) => service::without_lost_protocols(&object.node, role, findings),
                 ("Job", _) => {
                     let mut kept = object.node.clone();
@@ -56,16 +57,16 @@ pub fn check_made(subject: &Subject, findings: &mut Findings) {
                 _ => None,
             };
             let node = mended.as_ref().unwrap_or(&object.node);
-            let validator = &mut Validator::new(node, node.kind(), Some(job), findings).for_version(version);
+            let validator = &mut Validator::new(node, kind, Some(job), findings).for_version(version);
             // `pod` validates the metadata of a Pod.
-            if !object.is_pod() {
+            if kind != "Pod" {
                 validator.tables("object", node, &[metadata::TABLE]);
                 check_rules_of_kind(validator);
             }
-            size::check_object(validator);
+            most_bytes = most_bytes.max(size::check_object(validator));
         });
     }
-    size::check_values(subject, findings);
+    size::check_values(subject, most_bytes, findings);
 }
 
 /// Checks a job object as the user wrote it. Its Pods are checked once it is expanded.
@@ -99,8 +100,8 @@ pub fn pod_of(object: &Node) -> Option<&Node> {
 /// The object is of a built-in kind, or an operator has made it.
 pub(super) fn check_rules_of_kind(validator: &mut Validator) {
     const SPEC: &str = "spec";
-    let object = validator.object;
-    let (part, table): (_, Table) = match object.kind() {
+    let (object, kind) = (validator.object, validator.object.kind());
+    let (part, table): (_, Table) = match kind {
         "ClusterRole" | "Role" => (WHOLE, access::ROLE),
         "ClusterRoleBinding" | "RoleBinding" => (WHOLE, access::BINDING),
         "ConfigMap" => (WHOLE, data::CONFIG_MAP),
@@ -133,8 +134,8 @@ pub(super) fn check_rules_of_kind(validator: &mut Validator) {
         "ValidatingAdmissionPolicyBinding" => (SPEC, policies::BINDING),
         _ => return,
     };
-    let (owner, node) = if part == WHOLE { (object.kind(), object) } else { (part, &object[part]) };
-    validator.under(rule_of_kind(object.kind())).fields(owner, node, table);
+    let (owner, node) = if part == WHOLE { (kind, object) } else { (part, &object[part]) };
+    validator.under(rule_of_kind(kind)).fields(owner, node, table);
 }
 
 /// The rule under which the faults of a built-in kind are reported.

@@ -7,6 +7,7 @@ use crate::config::KubernetesVersion;
 use crate::job::{Job, Object};
 use crate::k8s::names::{LABEL_LENGTH, SUBDOMAIN_LENGTH, Syntax, completed};
 use crate::rules::constraint::Constraint;
+use crate::rules::pod::metadata;
 use crate::rules::validator::{Validator, is_named_after};
 use crate::yaml::Node;
 
@@ -87,7 +88,7 @@ pub fn check_written(validator: &mut Validator) {
         (&validator.object["metadata"], NameLimits::of_name(validator.object, validator.version()));
     let (validator, name, prefix) = (&mut validator.under(&INVALID_NAME), &metadata["name"], &metadata["generateName"]);
     for key in ["name", "generateName", "namespace"] {
-        crate::rules::pod::metadata::string(validator, key, &metadata[key]);
+        metadata::string(validator, key, &metadata[key]);
     }
     if name.is_empty() && prefix.is_empty() {
         validator.missing("metadata", metadata, "name");
@@ -123,31 +124,33 @@ impl NameUse<'_> {
     }
 }
 
-fn uses(object: &Object, version: KubernetesVersion) -> impl Iterator<Item = NameUse<'_>> {
-    let node = &object.node;
-    let own =
-        NameUse { object, noun: "", value: &node["metadata"]["name"], limits: NameLimits::of_name(node, version) };
-    let of_pod = object.pod().into_iter().flat_map(|pod| {
-        let spec = &pod["spec"];
-        let volumes = spec["volumes"].items().iter().map(|volume| ("volume name", &volume["name"]));
-        [("host name", &spec["hostname"]), ("subdomain", &spec["subdomain"])].into_iter().chain(volumes)
-    });
-    let template = if object.is_pod() { None } else { object.pod() };
-    let labels = std::iter::once(node).chain(template).flat_map(|owner| owner.labels().entries());
-    let others = (of_pod.map(|(noun, value)| (noun, value, Syntax::DnsLabel)))
-        .chain(labels.map(|(_, value)| ("label value", value, Syntax::LabelValue)))
-        .map(move |(noun, value, syntax)| NameUse { object, noun, value, limits: NameLimits::plain(syntax) });
-    std::iter::once(own).chain(others)
+/// Adds each name in the object that breaks its limits to `faulty`.
+fn find_faulty<'a>(object: &'a Object, version: KubernetesVersion, faulty: &mut Vec<NameUse<'a>>) {
+    let mut check = |noun, value: &'a Node, limits: NameLimits| {
+        let text = value.str();
+        if !text.is_empty() && (limits.excess(text) > 0 || !limits.syntax.accepts(text)) {
+            faulty.push(NameUse { object, noun, value, limits });
+        }
+    };
+    let (node, pod) = (&object.node, object.pod());
+    let (host_name, label_value) = (NameLimits::plain(Syntax::DnsLabel), NameLimits::plain(Syntax::LabelValue));
+    check("", &node["metadata"]["name"], NameLimits::of_name(node, version));
+    if let Some(spec) = pod.map(|pod| &pod["spec"]) {
+        check("host name", &spec["hostname"], host_name);
+        check("subdomain", &spec["subdomain"], host_name);
+        spec["volumes"].items().iter().for_each(|volume| check("volume name", &volume["name"], host_name));
+    }
+    let template = pod.filter(|pod| !std::ptr::eq(*pod, node));
+    for owner in [Some(node), template].into_iter().flatten() {
+        owner.labels().entries().iter().for_each(|(_, value)| check("label value", value, label_value));
+    }
 }
 
 /// One name makes many, so only the worst of their faults is reported.
 pub fn check_generated(job: &Job, objects: &[Object], version: KubernetesVersion, findings: &mut Findings) {
-    let is_faulty = |found: &NameUse| {
-        let text = found.value.str();
-        !text.is_empty() && (found.limits.excess(text) > 0 || !found.limits.syntax.accepts(text))
-    };
-    let faulty = objects.iter().flat_map(|object| uses(object, version)).filter(is_faulty);
-    let generated = faulty.filter(|found| found.noun.is_empty() || is_named_after(job, found.value));
+    let mut faulty = Vec::new();
+    objects.iter().for_each(|object| find_faulty(object, version, &mut faulty));
+    let generated = faulty.into_iter().filter(|found| found.noun.is_empty() || is_named_after(job, found.value));
     let Some(worst) = generated.min_by_key(|found| std::cmp::Reverse(found.limits.excess(found.value.str()))) else {
         return;
     };

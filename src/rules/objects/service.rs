@@ -76,8 +76,8 @@ fn target_port(validator: &mut Validator, port: &Node) {
 }
 
 fn distinct_ports(validator: &mut Validator, spec: &Node) {
-    let all = spec["ports"].items();
-    for port in all.iter().filter(|port| all.len() > 1 && port["name"].is_empty()) {
+    let all @ [_, _, ..] = spec["ports"].items() else { return };
+    for port in all.iter().filter(|port| port["name"].is_empty()) {
         let number = port["port"].as_int().unwrap_or_default();
         validator.refuse(port, format!("port {number} is one of several and has no name"), "give it a `name`");
     }

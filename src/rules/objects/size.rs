@@ -28,20 +28,22 @@ const OBJECT_BYTES: usize = 3 << 19;
 /// Linux allows 128 KiB for one argument, including the zero byte that ends it.
 const ARGUMENT_BYTES: usize = (128 << 10) - 1;
 
-pub fn check_object(validator: &mut Validator) {
+/// Gives how many bytes of text the object holds.
+pub fn check_object(validator: &mut Validator) -> usize {
     let object = validator.object;
-    let data = match (object.group(), object.kind()) {
-        ("", "ConfigMap") => data_bytes(object, "data", "binaryData"),
-        ("", "Secret") => data_bytes(object, "stringData", "data"),
+    let data = match object.kind() {
+        "ConfigMap" if object.group().is_empty() => data_bytes(object, "data", "binaryData"),
+        "Secret" if object.group().is_empty() => data_bytes(object, "stringData", "data"),
         _ => 0,
     };
-    let (part, bytes, most) =
-        if data > DATA_BYTES { ("data", data, DATA_BYTES) } else { ("text", text_bytes(object), OBJECT_BYTES) };
+    let text = text_bytes(object);
+    let (part, bytes, most) = if data > DATA_BYTES { ("data", data, DATA_BYTES) } else { ("text", text, OBJECT_BYTES) };
     if bytes > most {
         let message = format!("`{}` holds {bytes} bytes of {part}, over the limit of {most}", excerpt(object.name()));
         let help = "keep large files on a volume; for a list of hosts, use fewer replicas or a shorter job name";
         validator.under(&OBJECT_TOO_LARGE).refuse(Span::NONE, message, help);
     }
+    text
 }
 
 /// The entries are in one field as text, and in another as base64.
@@ -54,14 +56,23 @@ fn data_bytes(object: &Node, plain: &str, encoded: &str) -> usize {
 
 /// No encoding of the object is smaller than its strings, unless they are base64.
 fn text_bytes(node: &Node) -> usize {
+    // Most values are scalars, and a call for each would cost more than the counting.
+    let of_child = |child: &Node| match child.value() {
+        Value::Str(text) => text.len(),
+        Value::List(_) | Value::Map(_) => text_bytes(child),
+        _ => 0,
+    };
     match node.value() {
-        Value::List(items) => items.iter().map(text_bytes).sum(),
-        Value::Map(entries) => entries.iter().map(|(_, value)| text_bytes(value)).sum(),
-        _ => node.str().len(),
+        Value::List(items) => items.iter().map(of_child).sum(),
+        _ => node.entries().iter().map(|(_, value)| of_child(value)).sum(),
     }
 }
 
-pub fn check_values(subject: &Subject, findings: &mut Findings) {
+/// `most_bytes` is how much text the largest of the job's objects holds.
+pub fn check_values(subject: &Subject, most_bytes: usize, findings: &mut Findings) {
+    if most_bytes < ARGUMENT_BYTES {
+        return;
+    }
     let job = subject.job;
     // What the operator writes is much the same in every role, so one report covers them.
     let mut generated = None;
