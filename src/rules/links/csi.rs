@@ -1,5 +1,7 @@
 //! Volumes whose driver runs as a sidecar, which a webhook adds only to a Pod that asks for it.
 
+use std::cell::OnceCell;
+
 use crate::base::diagnostic::{Findings, rules};
 use crate::job::Sight;
 use crate::rules::Subject;
@@ -23,12 +25,18 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
     if subject.job.facts().sight() != Sight::Templates {
         return;
     }
+    let written = OnceCell::new();
     for it in subject.role_pods() {
         let volumes = it.spec()["volumes"].items();
         if volumes.iter().all(|volume| !volume["csi"].exists() && !volume["persistentVolumeClaim"].exists()) {
             continue;
         }
-        for (driver, key, is_required) in DRIVERS {
+        let written = written.get_or_init(|| {
+            let mut written = [None; DRIVERS.len()];
+            find_annotations(subject.job.root(), &mut written);
+            written
+        });
+        for ((driver, key, is_required), written) in DRIVERS.into_iter().zip(written) {
             if it.pod.annotations()[key].exists() {
                 continue;
             }
@@ -38,7 +46,7 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
             let is_on_a_pod = |found: &&Node| {
                 subject.role_pods().any(|other| other.pod.annotations()[key].key_span() == found.key_span())
             };
-            if let Some(misplaced) = find_key(subject.job.root(), key).filter(|found| !is_on_a_pod(found)) {
+            if let Some(misplaced) = written.filter(|found| !is_on_a_pod(found)) {
                 let message = format!("`{key}` reaches no Pod from here, so the volume never mounts");
                 findings
                     .report(&MISSING_DRIVER_ANNOTATION, misplaced.key_span(), message, help)
@@ -53,9 +61,14 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
     }
 }
 
-/// The first label or annotation of this name on the job, or on a template that is not a Pod's.
-fn find_key<'a>(node: &'a Node, key: &str) -> Option<&'a Node> {
-    let mut inner =
-        node.entries().iter().filter(|(name, _)| name != "containers").map(|(_, value)| value).chain(node.items());
-    node.get(key).or_else(|| inner.find_map(|value| find_key(value, key)))
+/// Finds the first place outside the containers where each driver's annotation is written.
+fn find_annotations<'a>(node: &'a Node, written: &mut [Option<&'a Node>; DRIVERS.len()]) {
+    for (key, value) in node.entries() {
+        if value.is_map() || value.is_list() && key != "containers" {
+            find_annotations(value, written);
+        } else if let Some(at) = DRIVERS.iter().position(|(_, annotation, _)| key == annotation) {
+            written[at].get_or_insert(value);
+        }
+    }
+    node.items().iter().for_each(|item| find_annotations(item, written));
 }

@@ -30,7 +30,8 @@ pub fn all() -> impl Iterator<Item = &'static QueueKind> + Clone {
 
 /// The object's kind, in whichever version.
 pub fn kind_of(object: &Node) -> Option<&'static QueueKind> {
-    all().find(|own| own.kind == object.kind() && own.group == object.group())
+    let kind = object.kind();
+    all().find(|own| own.kind == kind && own.group == object.group())
 }
 
 /// Whether the object is of one of these kinds, or may be a slip for one.
