@@ -29,8 +29,8 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     }
     check_call_back(job, role, findings);
     check_etcd(job, role, findings);
-    let meeting = role.joins().and_then(|(_, peers)| peers.host());
     for address in written_addresses(role) {
+        let meeting = role.joins().and_then(|(_, peers)| peers.host());
         for host in address.text.split(',').take(MOST_ADDRESSES).map(host_of).filter(|host| Some(*host) != meeting) {
             // The ssh config of an MPI job can complete a bare host name.
             if let Destination::Nowhere(miss) = job.processes.dns().resolve(host, role)
@@ -101,14 +101,16 @@ fn check_call_back(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     }
 }
 
+fn is_address(name: &str) -> bool {
+    let ends_with = |ending: &str| {
+        let mut backwards = name.bytes().rev();
+        ending.bytes().rev().all(|letter| backwards.next().is_some_and(|own| own.to_ascii_lowercase() == letter))
+    };
+    ENDINGS_OF_ADDRESSES.into_iter().any(ends_with)
+}
+
 /// The values of variables and flags whose names say that they hold an address.
 fn written_addresses(role: &PodFacts) -> Vec<Word> {
-    let is_address = |name: &str| {
-        let ends = |end: &&str| {
-            name.get(name.len().saturating_sub(end.len())..).is_some_and(|it| it.eq_ignore_ascii_case(end))
-        };
-        ENDINGS_OF_ADDRESSES.iter().any(ends)
-    };
     let in_env = role.variables().written_names().filter(|name| is_address(name)).take(MOST_ADDRESSES);
     let mut found: Vec<_> = in_env.filter_map(|name| role.for_ranks(name)).collect();
     if let Some(program) = role.program() {

@@ -49,8 +49,9 @@ fn check_split(container: Container, findings: &mut Findings) {
             format!("without `-c` the shell looks for a file named `{}`, and fails", words::excerpt(file.str()));
         findings.report(&MISSPLIT_COMMAND, file, message, "put `-c` before this item");
     } else if let Some(at) = command::script_position(arguments.clone().map(Node::str))
-        && let Some(script) = arguments.nth(at).filter(|script| script.is_written() && !reads_parameters(script.str()))
+        && let Some(script) = arguments.nth(at).filter(|script| script.is_written())
         && let Some(lost) = arguments.next().filter(|lost| lost.is_written())
+        && !reads_parameters(script.str())
         && (lost.str().starts_with('-') && lost.str() != "--"
             || lost.str().trim().contains(' ')
             || !script.str().trim().contains(char::is_whitespace))
@@ -70,6 +71,9 @@ fn reads_parameters(script: &str) -> bool {
 
 /// A path may have a space in it, but a name that is looked up on the PATH has none before its first slash.
 fn is_several_words(item: &str) -> bool {
+    if item.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return false;
+    }
     let first_part = item.trim().split('/').next().unwrap_or_default();
     first_part.contains(char::is_whitespace) || item.contains(" -") || item.trim().contains('\n')
 }
@@ -125,8 +129,8 @@ fn check_without_shell(script: &Script, findings: &mut Findings) {
 
 /// The flag of an item such as `--epochs 10`.
 fn joined_flag(item: &str) -> Option<&str> {
-    let (flag, value) = item.split_once(' ')?;
-    let name = flag.strip_prefix("--")?;
+    let (name, value) = item.strip_prefix("--")?.split_once(' ')?;
+    let flag = &item[.."--".len() + name.len()];
     (command::is_name(&name.replace(['-', '.'], "_")) && !value.trim().is_empty()).then_some(flag)
 }
 

@@ -1,7 +1,5 @@
 //! Variables that the user sets in vain.
 
-use std::sync::LazyLock;
-
 use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
@@ -22,14 +20,24 @@ rules! {
     MISSPELT_VARIABLE = "misspelt-variable", Pitfall, Warning;
 }
 
-/// These are set often, and no other variable that a library reads is one letter away from any of them.
-const WELL_KNOWN: &str = "NCCL_SOCKET_IFNAME NCCL_SOCKET_NTHREADS NCCL_DEBUG NCCL_DEBUG_SUBSYS NCCL_IB_DISABLE \
-    NCCL_IB_HCA NCCL_IB_GID_INDEX NCCL_IB_TIMEOUT NCCL_IB_RETRY_CNT NCCL_IB_QPS_PER_CONNECTION NCCL_P2P_DISABLE \
-    NCCL_P2P_LEVEL NCCL_SHM_DISABLE NCCL_NET_GDR_LEVEL NCCL_NET_PLUGIN NCCL_NVLS_ENABLE NCCL_CROSS_NIC NCCL_BUFFSIZE \
-    NCCL_TOPO_FILE NCCL_NSOCKS_PERTHREAD GLOO_SOCKET_IFNAME CUDA_VISIBLE_DEVICES CUDA_DEVICE_MAX_CONNECTIONS \
-    CUDA_LAUNCH_BLOCKING NVIDIA_VISIBLE_DEVICES PYTORCH_CUDA_ALLOC_CONF TORCH_NCCL_ASYNC_ERROR_HANDLING \
-    OMP_NUM_THREADS LD_LIBRARY_PATH FI_PROVIDER FI_EFA_USE_DEVICE_RDMA UCX_NET_DEVICES PET_NPROC_PER_NODE PET_NNODES \
-    PET_NODE_RANK PET_MASTER_ADDR PET_MASTER_PORT PET_RDZV_ENDPOINT PET_RDZV_BACKEND";
+/// Variables that are set often, by their first three letters. No other variable that a library reads is one letter away
+/// from any of them.
+fn well_known(start: &str) -> &'static [&'static str] {
+    match start {
+        "CUD" => &["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_MAX_CONNECTIONS", "CUDA_LAUNCH_BLOCKING"],
+        "FI_" => &["FI_PROVIDER", "FI_EFA_USE_DEVICE_RDMA"],
+        "GLO" => &["GLOO_SOCKET_IFNAME"],
+        "LD_" => &["LD_LIBRARY_PATH"],
+        "NCC" => &["NCCL_SOCKET_IFNAME", "NCCL_SOCKET_NTHREADS", "NCCL_DEBUG", "NCCL_DEBUG_SUBSYS", "NCCL_IB_DISABLE", "NCCL_IB_HCA", "NCCL_IB_GID_INDEX", "NCCL_IB_TIMEOUT", "NCCL_IB_RETRY_CNT", "NCCL_IB_QPS_PER_CONNECTION", "NCCL_P2P_DISABLE", "NCCL_P2P_LEVEL", "NCCL_SHM_DISABLE", "NCCL_NET_GDR_LEVEL", "NCCL_NET_PLUGIN", "NCCL_NVLS_ENABLE", "NCCL_CROSS_NIC", "NCCL_BUFFSIZE", "NCCL_TOPO_FILE", "NCCL_NSOCKS_PERTHREAD"],
+        "NVI" => &["NVIDIA_VISIBLE_DEVICES"],
+        "OMP" => &["OMP_NUM_THREADS"],
+        "PET" => &["PET_NPROC_PER_NODE", "PET_NNODES", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT", "PET_RDZV_ENDPOINT", "PET_RDZV_BACKEND"],
+        "PYT" => &["PYTORCH_CUDA_ALLOC_CONF"],
+        "TOR" => &["TORCH_NCCL_ASYNC_ERROR_HANDLING"],
+        "UCX" => &["UCX_NET_DEVICES"],
+        _ => &[],
+    }
+}
 
 pub fn check(_: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     check_overridden(role, findings);
@@ -58,14 +66,12 @@ fn check_spelling(role: &PodFacts, findings: &mut Findings) {
 
 /// The first letters must agree, since other vendors' libraries copy NCCL's names with another one.
 fn meant_variable(name: &str) -> Option<&'static str> {
-    let (start, folded) = (name.get(..3)?, || name.replace('_', ""));
-    static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| WELL_KNOWN.split_ascii_whitespace().collect());
-    if NAMES.contains(&name) {
+    let names = well_known(name.get(..3)?);
+    if names.contains(&name) {
         return None;
     }
-    let mut similar =
-        NAMES.iter().copied().filter(|known| known.len().abs_diff(name.len()) < 3 && known.starts_with(start));
-    similar.find(|known| strsim::osa_distance(&folded(), &known.replace('_', "")) <= 1)
+    let mut similar = names.iter().copied().filter(|known| known.len().abs_diff(name.len()) < 3);
+    similar.find(|known| strsim::osa_distance(&name.replace('_', ""), &known.replace('_', "")) <= 1)
 }
 
 /// An entry that the operator repeats can go, unless a later one refers to it.

@@ -15,7 +15,7 @@ rules! {
 
 const NCCL: &str = "NCCL_SOCKET_IFNAME";
 const GLOO: &str = "GLOO_SOCKET_IFNAME";
-const OPEN_MPI: [&str; 2] = ["btl_tcp_if_include", "oob_tcp_if_include"];
+const OPEN_MPI: [&str; 2] = ["OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_oob_tcp_if_include"];
 const USE_ETH0: &str = "use `eth0`, or remove it";
 
 pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
@@ -28,12 +28,12 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
         return;
     }
     let mpi = OPEN_MPI.map(|name| {
-        let on_line = || role.launches.remote()?.1.parameter(name).filter(|value| value.is_known()).cloned();
-        role.for_ranks(&["OMPI_MCA_", name].concat()).or_else(on_line)
+        let on_line = || role.launches.remote()?.1.parameter(name.strip_prefix("OMPI_MCA_")?);
+        role.for_ranks(name).or_else(|| on_line().filter(|value| value.is_known()).cloned())
     });
     // EFA's devices bring no interface.
     let has_more = |pod: &PodFacts| pod.spec.host_network().is_true() || pod.may_have_devices_besides(&[EFA]);
-    for list in [nccl, gloo].into_iter().chain(mpi).flatten() {
+    for list in [&nccl, &gloo].into_iter().chain(&mpi).flatten() {
         let has_only_eth0 = job.facts().is_expanded()
             && if job.mpi.is_some() { !job.mpi_hosts().any(has_more) } else { !has_more(role) };
         let names = || list.text.trim_start_matches(['^', '=']).split(',');
@@ -51,12 +51,12 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
                 ("excludes `eth0`, the only interface that leads out of these Pods", USE_ETH0, None)
             }
             true if !covers("lo") => {
-                let fix = advice::set_value(&list, format!("{},lo", list.text)).guess("exclude `lo` too");
+                let fix = advice::set_value(list, format!("{},lo", list.text)).guess("exclude `lo` too");
                 ("does not exclude `lo`, which NCCL then picks, so the Pods never meet", "add `lo` to it", fix)
             }
             _ => continue,
         };
-        findings.report(&UNUSABLE_INTERFACE, &list, format!("{list} {problem}"), help).fix(fix);
+        findings.report(&UNUSABLE_INTERFACE, list, format!("{list} {problem}"), help).fix(fix);
     }
     if let Some(network) = role.for_ranks("NCCL_NET").filter(|network| network.text == "IB")
         && role.for_ranks("NCCL_IB_DISABLE").is_some_and(|flag| flag.text == "1")

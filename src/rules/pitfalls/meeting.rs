@@ -1,5 +1,8 @@
 //! What the members of a world must agree on in order to meet: the address, their ranks, the port and the id.
 
+use std::borrow::Cow;
+use std::fmt;
+
 use super::member::{Meeting, why_isolated};
 use super::{addresses, advice};
 use crate::base::diagnostic::{Findings, Severity};
@@ -38,12 +41,10 @@ pub fn check_variables(it: &Meeting, findings: &mut Findings) {
 
 pub fn check_address(it: &Meeting, findings: &mut Findings) {
     let Member { pods, launch, peers, dials, .. } = *it.member;
-    let (address, dns, host) = (peers.address.word(), it.job.processes.dns(), it.world.host());
-    let shown =
-        address.map_or(String::new(), |it| if it.is_known() { it.to_string() } else { format!("`{}`", it.name) });
+    let (address, dns, host) = (peers.address.word(), || it.job.processes.dns(), it.world.host());
     let declines = |pod: &PodFacts| pod.joins().is_some_and(|(_, peers)| peers.is_host().text() == Some("0"));
     let all_decline = || it.world.members.iter().all(|it| declines(it.pods.first) && declines(it.pods.last));
-    let is_loopback = |own: &&Word| dns.resolve(&own.text, pods.last) == Destination::Itself;
+    let is_loopback = |own: &&Word| dns().resolve(&own.text, pods.last) == Destination::Itself;
     if let Some(own) = peers.own_address.known().filter(is_loopback)
         && peers.assigns_ranks()
         && it.world.nodes() > 1
@@ -52,7 +53,12 @@ pub fn check_address(it: &Meeting, findings: &mut Findings) {
         it.report_apart(Some(own), &problem, "remove the flag".into(), findings);
         return;
     }
-    let mut help = it.how_to_wire();
+    let shown = fmt::from_fn(|f| match address {
+        Some(word) if word.is_known() => write!(f, "{word}"),
+        Some(word) => write!(f, "`{}`", word.name),
+        None => Ok(()),
+    });
+    let mut help = None;
     let problem = match (peers.isolation, dials) {
         (None, Destination::Nowhere(miss)) => {
             if let Some((word, host)) = address.zip(peers.host())
@@ -66,7 +72,7 @@ pub fn check_address(it: &Meeting, findings: &mut Findings) {
         (Some(Isolation::NoTorchrun), _) => {
             let message =
                 format!("{}, so each Pod trains alone, with no rendezvous", why_isolated(Isolation::NoTorchrun));
-            it.report(None, message, help, findings);
+            it.report(None, message, it.how_to_wire(), findings);
             return;
         }
         (Some(isolation), _) => why_isolated(isolation).into(),
@@ -86,19 +92,19 @@ pub fn check_address(it: &Meeting, findings: &mut Findings) {
             }
         }
         (_, Destination::Pod(_)) => {
-            let Some(name) = host.and_then(|host| dns.address(host)) else { return };
-            help = format!("use `{name}`");
+            let Some(name) = host.and_then(|host| dns().address(host)) else { return };
+            help = Some(format!("use `{name}`"));
             format!("{shown} is not the Pod that opens the rendezvous, which is `{name}`")
         }
         (_, Destination::Service(service)) => {
-            let (selected, first) = dns.selected(service);
+            let (selected, first) = dns().selected(service);
             let has_ip = super::services::has_cluster_ip(service);
             let lacks = |port: u64| service["spec"]["ports"].items().iter().all(|it| super::units(&it["port"]) != port);
             let is_opened = it.world.members.iter().any(|it| it.dials_itself() || !it.peers.is_host().is_unset());
-            help = match first.and_then(|pod| dns.address(pod)) {
+            help = Some(match first.and_then(|pod| dns().address(pod)) {
                 Some(name) => format!("use the first Pod's name, `{name}`"),
                 None => "give the Service `clusterIP: None`, and let it select only the first Pod".into(),
-            };
+            });
             match peers.port_number().filter(|&port| has_ip && lacks(port)) {
                 _ if selected == 0 && peers.is_static() && host.is_some() => {
                     format!("{shown} is a Service that selects none of these Pods")
@@ -114,7 +120,7 @@ pub fn check_address(it: &Meeting, findings: &mut Findings) {
         _ => return,
     };
     let at = if peers.isolation.is_some() { None } else { address };
-    let found = it.report_apart(at, &problem, help, findings);
+    let found = it.report_apart(at, &problem, help.unwrap_or_else(|| it.how_to_wire()), findings);
     if let Destination::Service(service) = dials {
         found.related(&service["metadata"]["name"], "the Service");
     }
@@ -181,7 +187,7 @@ pub fn check_agreement(it: &Meeting, findings: &mut Findings) {
     if it.world.nodes() < 2 {
         return;
     }
-    let help = "use the same value in every Pod".to_owned();
+    let help = || "use the same value in every Pod".to_owned();
     // For port 0 the kernel picks a free one.
     let free_port = peers.meeting_port().filter(|(port, _)| *port == 0).map(|(_, word)| word);
     let has_own_id = it.member.has_own_ids() && !may_hand_on(it, |peers| &peers.run_id);
@@ -189,18 +195,21 @@ pub fn check_agreement(it: &Meeting, findings: &mut Findings) {
     let own_port = if may_hand_on(it, |peers| &peers.port) { None } else { peers.port.word() };
     if let Some(word) = own_port.filter(|port| port.origin == Origin::Chance).or(free_port).or(own_id) {
         let problem = format!("`{}` differs from Pod to Pod, and each value is a rendezvous of its own", word.name);
-        it.report_apart(Some(word), &problem, help, findings);
+        it.report_apart(Some(word), &problem, help(), findings);
         return;
     }
     let host = it.world.host().map(|host| host.role);
     let first = members.iter().find(|member| Some(member.pods.last.position) == host).unwrap_or(&members[0]);
+    if std::ptr::eq(first, it.member) {
+        return;
+    }
     for ((what, own, word), (_, other, other_word)) in agreed(peers).into_iter().zip(agreed(first.peers)) {
         let Some((own, other)) = own.zip(other).filter(|(own, other)| own != other) else { continue };
         let place =
             if first.pods.last == pods.last { "its first Pod".into() } else { format!("`{}`", first.pods.last.name) };
         let problem = format!("the rendezvous has the {what} `{own}` in `{}` and `{other}` in {place}", pods.last.name);
         // The value that someone wrote is the one to change.
-        it.report_apart([word, other_word].into_iter().flatten().find(|it| !it.injected), &problem, help, findings);
+        it.report_apart([word, other_word].into_iter().flatten().find(|it| !it.injected), &problem, help(), findings);
         return;
     }
 }
@@ -216,12 +225,13 @@ fn may_hand_on(it: &Meeting, setting: fn(&Peers) -> &Setting) -> bool {
 }
 
 /// What all nodes must have in common: its name, its value if that is known, and the word that sets it.
-fn agreed(peers: &Peers) -> [(&str, Option<String>, Option<&Word>); 3] {
-    let text =
-        |setting: &Setting, default| if setting.is_unset() { Some(default) } else { setting.text().map(Into::into) };
+fn agreed(peers: &Peers) -> [(&str, Option<Cow<'_, str>>, Option<&Word>); 3] {
+    fn text<'s>(setting: &'s Setting, default: &'s str) -> Option<Cow<'s, str>> {
+        if setting.is_unset() { Some(default.into()) } else { setting.text().map(Cow::from) }
+    }
     [
-        ("port", peers.port_number().map(|port| port.to_string()), peers.meeting_port().map(|(_, word)| word)),
-        ("back end", text(&peers.backend, "static".to_owned()), peers.backend.word()),
-        ("id", text(&peers.run_id, "none".to_owned()), peers.run_id.word()),
+        ("port", peers.port_number().map(|port| port.to_string().into()), peers.meeting_port().map(|(_, word)| word)),
+        ("back end", text(&peers.backend, "static"), peers.backend.word()),
+        ("id", text(&peers.run_id, "none"), peers.run_id.word()),
     ]
 }

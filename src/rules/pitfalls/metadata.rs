@@ -18,9 +18,10 @@ const TOPOLOGY_KEYS: [&str; 2] =
 
 pub fn check(job: &JobFacts, findings: &mut Findings) {
     let root = job.root();
+    let (labels, annotations) = (root.labels(), root.annotations());
     for key in [KUEUE_QUEUE_LABEL, KUEUE_PRIORITY_LABEL] {
-        if let Some(annotation) = root.annotations().get(key)
-            && !root.labels()[key].exists()
+        if let Some(annotation) = annotations.get(key)
+            && !labels[key].exists()
         {
             let message = format!("Kueue reads `{key}` only from a label, so this annotation has no effect");
             let fix = edit::move_to(annotation, root, &["metadata", "labels", key]).guess("make it a label");
@@ -29,12 +30,12 @@ pub fn check(job: &JobFacts, findings: &mut Findings) {
                 .fix(fix);
         }
     }
-    for key in
-        TOPOLOGY_KEYS.into_iter().filter(|key| job.active_roles.iter().all(|role| !role.annotations[*key].exists()))
-    {
+    for key in TOPOLOGY_KEYS {
         let templates = job.active_roles.iter().map(|role| role.written_template.labels());
-        let mut elsewhere = [root.annotations(), root.labels()].into_iter().chain(templates);
-        if let Some(misplaced) = elsewhere.find_map(|keys| keys.get(key)) {
+        let mut elsewhere = [annotations, labels].into_iter().chain(templates);
+        if let Some(misplaced) = elsewhere.find_map(|keys| keys.get(key))
+            && job.active_roles.iter().all(|role| !role.annotations[key].exists())
+        {
             let message =
                 format!("Kueue reads `{key}` only from a Pod template's annotations, so the Pods may land anywhere");
             let help = "move it to the annotations of each Pod template";

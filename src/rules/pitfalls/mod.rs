@@ -12,7 +12,6 @@ mod gang;
 mod gpus;
 mod interfaces;
 mod launcher;
-
 mod lifetime;
 mod meeting;
 mod member;

@@ -31,7 +31,7 @@ rules! {
 const TOLERANT: [&str; 8] = ["[", "test", "echo", "printf", "ls", "rm", "export", "find"];
 
 pub fn check(_: &JobFacts, role: &PodFacts, findings: &mut Findings) {
-    for script in role.scripts() {
+    for script in role.scripts().filter(|script| !script.named_files.is_empty()) {
         // An entrypoint may do anything with its `args`.
         let is_sure = !script.container.command().is_empty();
         let is_needed = |command: &Command| {
@@ -124,6 +124,9 @@ fn report_missing(command: &Command, named: &NamedFile, is_sure: bool, findings:
 
 /// Judges the keys that the user's own volumes give to ssh and sshd.
 fn check_keys(role: &PodFacts, findings: &mut Findings) {
+    if role.spec.volumes().items().iter().all(|volume| volume.get("secret").is_none()) {
+        return;
+    }
     let security = |field: &str| role.container.0["securityContext"][field].or(&role.spec.0["securityContext"][field]);
     if !security("runAsUser").as_int().map_or(!security("runAsNonRoot").is_true(), |user| user == 0) {
         return;

@@ -5,7 +5,7 @@ use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;
 use crate::job::command::launch::{Hosts, Launch, Remote, Tool};
-use crate::job::command::{Command, Variables, Word, is_among};
+use crate::job::command::{Command, Variables, Word};
 
 rules! {
     /// A variable that is meant for the training processes never reaches them.
@@ -20,9 +20,15 @@ const ENV_FILES: &str = "environment *nccl.conf .deepspeed_env *profile profile.
 
 /// Whether only a process that trains has a use for this variable.
 fn is_for_ranks(name: &str) -> bool {
-    const NAMES: &str = "NCCL_* RCCL_* GLOO_* NVSHMEM_* OFI_NCCL_* FI_* UCX_* HOROVOD_* TORCH_* PYTORCH_* HF_* WANDB_* \
-        PYTHONPATH MASTER_* CUDA_DEVICE_* CUDA_LAUNCH_* OMP_* TF_* XLA_* JAX_* TRANSFORMERS_* MLFLOW_*";
-    is_among(NAMES, name)
+    let Some(mark) = name.bytes().position(|byte| byte == b'_') else { return name == "PYTHONPATH" };
+    let rest = &name[mark + 1..];
+    match &name[..mark] {
+        "NCCL" | "RCCL" | "GLOO" | "NVSHMEM" | "FI" | "UCX" | "HOROVOD" | "MASTER" | "OMP" => true,
+        "TORCH" | "PYTORCH" | "TF" | "XLA" | "JAX" | "TRANSFORMERS" | "HF" | "WANDB" | "MLFLOW" => true,
+        "OFI" => rest.starts_with("NCCL_"),
+        "CUDA" => rest.starts_with("DEVICE_") || rest.starts_with("LAUNCH_"),
+        _ => false,
+    }
 }
 
 /// Whether a variable may be meant for mpirun, its ssh or its shell.
@@ -44,14 +50,16 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
         };
         role.script.commands.iter().any(lists_env) || role.script.names(ENV_FILES)
     };
-    let uses_ssh = job.facts().ssh_secret.is_some() && run.parameter("*_agent").is_none();
+    // If some ranks run on the launcher, any variable of its own makes them differ from the others.
+    let is_host = job.is_mpi_host(role) && role.script.commands.len() == 1;
+    let matters = |name: &str| is_for_ranks(name) || is_host && !is_for_launcher(name);
+    let has_some = launch.variables.written_names().any(matters)
+        || workers.iter().any(|worker| worker.script.env.written_names().any(is_for_ranks));
+    let uses_ssh = || job.facts().ssh_secret.is_some() && run.parameter("*_agent").is_none();
     let is_remote = !workers.is_empty() && !matches!(run.hosts, Hosts::Nowhere);
     // A script on either side may set anything.
-    let starts_plainly = workers.iter().all(|worker| runs_only_sshd(worker)) && !launch.program().may_spawn();
-    if uses_ssh && is_remote && starts_plainly && !workers.iter().chain([&role]).any(saves_env) {
-        // If some ranks run on the launcher, any variable of its own makes them differ from the others.
-        let is_host = job.is_mpi_host(role) && role.script.commands.len() == 1;
-        let matters = |name: &str| is_for_ranks(name) || is_host && !is_for_launcher(name);
+    let starts_plainly = || workers.iter().all(|worker| runs_only_sshd(worker)) && !launch.program().may_spawn();
+    if has_some && is_remote && uses_ssh() && starts_plainly() && !workers.iter().chain([&role]).any(saves_env) {
         check_forwarded(role, (launch, run), &workers, matters, findings);
     }
 }
@@ -129,7 +137,7 @@ fn check_exported(role: &PodFacts, findings: &mut Findings) {
     let Some(work) = role.work().filter(|work| work.variables.unread().is_none()) else { return };
     let is_lost = |word: &&Word| {
         let is_for_programs = || is_for_ranks(&word.name) || word.name.starts_with("CUDA_VISIBLE");
-        !role.script.reads(&word.name) && is_for_programs() && word.written.text().starts_with(word.name.as_str())
+        is_for_programs() && !role.script.reads(&word.name) && word.written.text().starts_with(word.name.as_str())
     };
     if let Some(lost) = work.variables.unexported().find(is_lost) {
         let message = format!("`{}` is not exported, so `{}` never sees it", lost.name, work.program());

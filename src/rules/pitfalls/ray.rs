@@ -9,8 +9,8 @@ use crate::job::report_announced_gpus;
 
 pub fn check(_: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let is_start = |it: &&Command| it.program() == "ray" && it.arguments().next() == Some("start");
-    let starts: Vec<_> = role.script.commands.iter().filter(is_start).collect();
-    let [start] = starts[..] else { return };
+    let mut starts = role.script.commands.iter().filter(is_start);
+    let (Some(start), None) = (starts.next(), starts.next()) else { return };
     let setting = Argv(&start.words).setting("num_gpus");
     // A line that KubeRay has written has no place, and is judged where its parameters are.
     if let Some((told, word)) = setting.number().filter(|(_, word)| !word.span().is_none())

@@ -29,10 +29,9 @@ rules! {
 pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let has_index = check_completion_index(job, role, findings);
     for script in role.scripts() {
-        let values = script.container.env().items().iter().map(|entry| &entry["value"]);
-        if values.chain(script.container.arguments()).any(|text| text.str().contains('$')) {
-            let container = ReferringContainer { script, added: job.facts().added_variables(), has_index };
-            container.check_env(findings);
+        let container = ReferringContainer { script, added: job.facts().added_variables(), has_index };
+        container.check_env(findings);
+        if script.container.arguments().any(has_dollar) {
             container.check_arguments(findings);
             container.check_without_shell(role, findings);
         }
@@ -61,8 +60,12 @@ impl ReferringContainer<'_> {
 
     fn check_env(&self, findings: &mut Findings) {
         let Script { container, env, .. } = self.script;
-        for (at, entry) in container.env().items().iter().enumerate().filter(|(_, entry)| entry["value"].is_written()) {
-            let (own, value) = (entry["name"].str(), &entry["value"]);
+        for (at, entry) in container.env().items().iter().enumerate() {
+            let value = &entry["value"];
+            if !value.is_written() || !has_dollar(value) {
+                continue;
+            }
+            let own = entry["name"].str();
             // A value with blanks may be a script that a shell reads later.
             if let Some((range, name)) = shell_references(value.str()).next()
                 && !value.str().contains(' ')
@@ -110,7 +113,7 @@ impl ReferringContainer<'_> {
                 && !self.may_have(name)
                 && functions.iter().all(|(function, _)| function.text != name)
         };
-        for argument in container.arguments().filter(|argument| argument.is_written()) {
+        for argument in container.arguments().filter(|argument| argument.is_written() && has_dollar(argument)) {
             let mut undefined = command::references(argument.str()).filter(is_undefined).take(MOST_WORTH_JUDGING);
             let is_live = |(range, _): &(Range<usize>, &str)| !command::is_in_comment(argument.str(), range.start);
             let Some((range, name)) = undefined.find(is_live) else { continue };
@@ -166,6 +169,10 @@ fn report_in_env(own: &str, written: Excerpt, name: &str, is_earlier: bool, find
     findings.report(&UNEXPANDED_VARIABLE, written, message, help).severity(Severity::Warning).fix(fix);
 }
 
+fn has_dollar(text: &Node) -> bool {
+    text.str().as_bytes().contains(&b'$')
+}
+
 /// Each `$NAME` and `${NAME}` in a text that no shell is known to read, with its range.
 fn shell_references(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
     text.match_indices('$').filter(|(at, _)| !text[..*at].ends_with(['$', '\\'])).filter_map(|(at, _)| {
@@ -218,20 +225,20 @@ fn check_completion_index(job: &JobFacts, role: &PodFacts, findings: &mut Findin
         return true;
     }
     let (script, entries) = (&role.script, role.container.env().items());
-    let (is_needed, is_evaluated) = (script.needs(COMPLETION_INDEX), script.commands.iter().any(|it| it.shells > 0));
     let reads = |text: &&Node| {
+        let is_evaluated = script.commands.iter().any(|command| command.shells > 0);
         let is_index = |(_, name): &(Range<usize>, &str)| *name == COMPLETION_INDEX;
         // An entrypoint may hand the text to a shell, and only several commands can set the variable first.
         let is_one_line = !is_evaluated && !text.str().trim_end().contains([';', '\n']);
         let mut by_kubelet = command::references(text.str()).filter(is_index);
-        is_needed
+        script.needs(COMPLETION_INDEX)
             || is_one_line && shell_references(text.str()).any(|it| is_index(&it))
             || by_kubelet.next().is_some_and(|(range, _)| !command::is_in_comment(text.str(), range.start))
     };
     let mut fields = entries.iter().filter_map(|entry| entry.get("valueFrom")).map(|it| &it["fieldRef"]["fieldPath"]);
     let texts = script.texts().chain(entries.iter().map(|entry| &entry["value"]));
-    let is_defined = script.env.entry(COMPLETION_INDEX).is_some();
-    let in_text = texts.filter(|text| !is_defined && text.str().contains(COMPLETION_INDEX)).find(reads);
+    let is_defined = || script.env.entry(COMPLETION_INDEX).is_some();
+    let in_text = texts.filter(|text| text.str().contains(COMPLETION_INDEX) && !is_defined()).find(reads);
     if let Some(at) = in_text.or_else(|| fields.find(|path| path.str().contains("job-completion-index"))) {
         let message =
             format!("only the Pods of an Indexed Job have a `{COMPLETION_INDEX}`, so these get no value for it");

@@ -43,8 +43,8 @@ pub fn check(job: &JobFacts, is_explained: bool, findings: &mut Findings) {
     if all_meet {
         shared_store::check_runs(job, findings);
     }
-    for role in job.active_roles.iter().filter(|role| job.pod_count() > 1 && is_wired(role)) {
-        check_joins(role, findings);
+    if job.pod_count() > 1 {
+        job.active_roles.iter().for_each(|role| check_joins(role, findings));
     }
 }
 
@@ -61,14 +61,16 @@ fn check_joins(role: &PodFacts, findings: &mut Findings) {
     if let Some((launch, run)) = role.launches.remote()
         && matches!(run.hosts, Hosts::Nowhere)
         && !super::launcher::may_have_default_hostfile(role, launch)
+        && is_wired(role)
     {
         let message =
             format!("{} has no hostfile and starts ranks only in its own Pod, so each Pod trains alone", launch.tool);
         let found = findings.report(&NO_RENDEZVOUS, &launch.name, message, help);
         advice::downgrade_if_unsure(launch, None, found.severity(Severity::Warning));
     } else if let Some(work) = role.work()
-        && role.is_one_process()
         && role.joins().is_none()
+        && role.is_one_process()
+        && is_wired(role)
         && role.pods() > 1
         && !role.container.command().is_empty()
         && work.words.iter().all(|word| !word.injected && word.is_known())
