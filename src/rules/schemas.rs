@@ -12,7 +12,7 @@ use crate::k8s::cel::CelEnvironment;
 use crate::k8s::document::Document;
 use crate::k8s::schema::{Schema, built_in};
 use crate::kinds;
-use crate::yaml::{Node, Text, text};
+use crate::yaml::{Node, Text};
 
 rules! {
     /// A CustomResourceDefinition has a schema that cannot be compiled.
@@ -128,13 +128,14 @@ impl Schemas {
         {
             return declared.into();
         }
-        let kind = root.kind().to_lowercase();
-        match kind.strip_suffix('y') {
-            Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => text!("{stem}ies"),
-            _ if kind == "endpoints" => kind.into(),
-            _ if kind.ends_with(['s', 'x']) || kind.ends_with("ch") => text!("{kind}es"),
-            _ => text!("{kind}s"),
-        }
+        let kind = root.kind().to_ascii_lowercase();
+        let (stem, ending) = match kind.strip_suffix('y') {
+            Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => (stem, "ies"),
+            _ if kind == "endpoints" => (kind.as_str(), ""),
+            _ if kind.ends_with(['s', 'x']) || kind.ends_with("ch") => (kind.as_str(), "es"),
+            _ => (kind.as_str(), "s"),
+        };
+        Text::from_iter([stem, ending])
     }
 
     /// The versions in which the object's kind is served, other than its own.

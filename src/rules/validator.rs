@@ -118,7 +118,8 @@ impl<'a> Validator<'a> {
     #[inline]
     pub fn syntax(&mut self, key: &str, value: &Node, syntax: Syntax) {
         if !syntax.accepts(value.str()) && !self.job.is_some_and(|job| is_named_after(job, value)) {
-            let subject = if value.is_empty() { format!("`{key}`") } else { format!("`{key}: {}`", excerpt(value.str())) };
+            let subject =
+                if value.is_empty() { format!("`{key}`") } else { format!("`{key}: {}`", excerpt(value.str())) };
             self.refuse_syntax(&subject, value.str(), value, syntax);
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{AdmissionRequest, Operation};
 use crate::k8s::cel::{
     Binding, CelEnvironment, CelProgram, CelResult, CelValue, Compilation, CompileError, Data, Declarations,
-    DeclaredFields, DeclaredType, Evaluator, Halt, Type,
+    DeclaredFields, DeclaredType, Evaluator, Halt, PartIds, Reach, Type,
 };
 use crate::yaml::{Node, Text, text};
 
@@ -51,6 +51,8 @@ const OBJECTS: &[(&str, DeclaredFields)] = &[
     ("namespaceObject.spec", &[("finalizers", STRINGS)]),
     ("namespaceObject.status", &[("phase", STRING), ("conditions", ANY)]),
 ];
+const OBJECT: usize = 0;
+const OLD_OBJECT: usize = 1;
 const REQUEST: usize = 2;
 const NAMESPACE_OBJECT: usize = 3;
 const AUTHORIZER: usize = 4;
@@ -83,6 +85,10 @@ impl PolicyExpression {
 
     pub(super) fn run<'a>(&self, evaluator: &mut Evaluator<'a>) -> CelResult<'a> {
         evaluator.run(self.compiled.as_ref().map_err(|refusal| not_compiled(&refusal.cause))?)
+    }
+
+    fn add_to(&self, reach: &mut Reach, variables: &[PartIds]) -> PartIds {
+        self.compiled.as_ref().map(|program| reach.add_program(program, variables)).unwrap_or_default()
     }
 
     pub(super) fn holds(&self, evaluator: &mut Evaluator) -> Result<bool, Halt> {
@@ -167,6 +173,22 @@ impl PolicyExpressions {
     pub fn iter(&self) -> impl Iterator<Item = &PolicyExpression> {
         let validations = self.validations.iter().flat_map(|(own, message)| [own].into_iter().chain(&message.computed));
         self.variables.iter().chain(&self.conditions).chain(validations).chain(&self.annotations)
+    }
+
+    /// The parts of the object, in its old or its new form, that the expressions can read.
+    pub(super) fn reach(&self) -> Reach {
+        let (mut reach, mut variables) =
+            (Reach::default(), vec![PartIds::new(); GIVEN.len() + usize::from(self.has_params)]);
+        variables[OBJECT].push(Reach::OBJECT);
+        variables[OLD_OBJECT].push(Reach::OBJECT);
+        // What `request` has of one object in particular is its `name` and its `namespace`.
+        variables[REQUEST].push(reach.add_field(Reach::OBJECT, "metadata"));
+        // The policy's variables come first, and the results of what follows them are never named.
+        for expression in self.iter() {
+            let result = expression.add_to(&mut reach, &variables);
+            variables.push(result);
+        }
+        reach
     }
 
     fn reads(&self, variable: usize) -> bool {

@@ -12,21 +12,41 @@ pub use expressions::{PolicyExpression, PolicyExpressions};
 pub use params::{CAPTURED_PARAMS, names};
 pub use request::{AdmissionRequest, Operation};
 
+use self::matching::MatchCriteria;
 use super::{Inventory, Resource};
 use crate::base::source::{Located, Span};
-use crate::k8s::cel::{CelEnvironment, Evaluator, Halt};
+use crate::k8s::cel::{CelEnvironment, Evaluator, Halt, Reach};
 use crate::yaml::Node;
 
 /// A policy that some binding names.
 pub struct BoundPolicy {
     object: Node,
-    bindings: Vec<Node>,
+    criteria: MatchCriteria,
+    param_kind: Node,
+    bindings: Vec<PolicyBinding>,
     /// The objects of the repo that are of its `paramKind`.
     written_params: Vec<Node>,
     /// The same with their defaults. Those may take a CRD, which the inventory does not have.
     defaulted_params: OnceLock<Vec<Node>>,
     /// They are compiled when a request first matches.
     expressions: OnceLock<PolicyExpressions>,
+    reach: OnceLock<Reach>,
+}
+
+struct PolicyBinding {
+    object: Node,
+    criteria: MatchCriteria,
+    /// A binding that only audits has none.
+    effect: Option<Effect>,
+}
+
+impl PolicyBinding {
+    fn read(object: &Node) -> Self {
+        let spec = &object["spec"];
+        let has = |action: &str| spec["validationActions"].items().iter().any(|own| own.str() == action);
+        let effect = has("Deny").then_some(Effect::Deny).or(has("Warn").then_some(Effect::Warn));
+        Self { object: object.clone(), criteria: MatchCriteria::read(&spec["matchResources"]), effect }
+    }
 }
 
 /// What a policy has to say against a request.
@@ -51,7 +71,7 @@ pub enum Effect {
 /// One policy under one of its bindings.
 struct PolicyRun<'a, 'o> {
     policy: &'a BoundPolicy,
-    binding: &'a Node,
+    binding: &'a PolicyBinding,
     /// Whether the object or the params are a Secret, so that no text that is computed from them may be shown.
     is_confidential: bool,
     objections: &'o mut Vec<Objection<'a>>,
@@ -62,7 +82,7 @@ impl BoundPolicy {
     pub(super) fn all(inventory: &Inventory) -> Vec<Self> {
         let mut bindings = HashMap::<_, Vec<_>>::new();
         for binding in inventory.list(Resource::ADMISSION_POLICY_BINDING, "") {
-            bindings.entry(binding["spec"]["policyName"].str()).or_default().push(binding.clone());
+            bindings.entry(binding["spec"]["policyName"].str()).or_default().push(PolicyBinding::read(binding));
         }
         let bound = |object: &Node| {
             let (bindings, kind) = (bindings.remove(object.name())?, &object["spec"]["paramKind"]);
@@ -71,10 +91,13 @@ impl BoundPolicy {
             let written_params = roots.filter(|own| params::is_of_kind(own, kind)).cloned().collect();
             Some(Self {
                 object: object.clone(),
+                criteria: MatchCriteria::read(&object["spec"]["matchConstraints"]),
+                param_kind: kind.clone(),
                 bindings,
                 written_params,
                 defaulted_params: OnceLock::new(),
                 expressions: OnceLock::new(),
+                reach: OnceLock::new(),
             })
         };
         inventory.list(Resource::ADMISSION_POLICY, "").filter_map(bound).collect()
@@ -86,8 +109,21 @@ impl BoundPolicy {
 
     /// Whether any of its rules names the resource, which spares the making of a request that none would match.
     pub fn may_match(&self, group: &str, plural: &str) -> bool {
-        let rules = self.object["spec"]["matchConstraints"]["resourceRules"].items();
-        rules.iter().any(|rule| matching::names_resource(rule, group, plural))
+        self.criteria.names_resource(group, plural)
+    }
+
+    /// The parts of an object on which the policy's answer can depend.
+    pub fn reach(&self, environment: &CelEnvironment) -> &Reach {
+        self.reach.get_or_init(|| {
+            let mut reach = self.expressions(environment).reach();
+            self.criteria.add_to(&mut reach);
+            self.bindings.iter().for_each(|binding| binding.criteria.add_to(&mut reach));
+            reach
+        })
+    }
+
+    fn expressions(&self, environment: &CelEnvironment) -> &PolicyExpressions {
+        self.expressions.get_or_init(|| PolicyExpressions::compile(&self.object["spec"], environment))
     }
 
     /// `with_defaults` gives an object of the repo as the server would hold it.
@@ -98,21 +134,26 @@ impl BoundPolicy {
         with_defaults: impl Fn(&Node) -> Node,
         objections: &mut Vec<Objection<'a>>,
     ) {
-        let spec = &self.object["spec"];
-        let Some(matched) = matching::of(&spec["matchConstraints"], request) else { return };
-        let is_confidential = [request.object, &spec["paramKind"]].iter().any(|own| own.kind() == "Secret");
-        let written = self.defaulted_params.get_or_init(|| self.written_params.iter().map(with_defaults).collect());
+        let Some(matched) = self.criteria.pick(request) else { return };
+        let is_confidential = request.object.kind() == "Secret" || self.param_kind.kind() == "Secret";
         for binding in &self.bindings {
-            let Some(narrowed) = matching::of(&binding["spec"]["matchResources"], request) else { continue };
-            let expressions = self.expressions.get_or_init(|| PolicyExpressions::compile(spec, environment));
+            let Some(narrowed) = binding.criteria.pick(request) else { continue };
+            let expressions = self.expressions(environment);
+            let evaluator = |params| expressions.evaluator(request, matched.version, params);
             let (first, mut run) = (objections.len(), PolicyRun { policy: self, binding, is_confidential, objections });
-            for params in params::of(self, written, binding, request) {
-                match params {
-                    Ok(params) => {
-                        run.evaluate(expressions, request, expressions.evaluator(request, matched.version, params))
+            if self.param_kind.exists()
+                && let Some(reference) = binding.object["spec"].get("paramRef").filter(|own| own.exists())
+            {
+                let written =
+                    self.defaulted_params.get_or_init(|| self.written_params.iter().map(&with_defaults).collect());
+                for params in params::of(&self.param_kind, written, &binding.object, request) {
+                    match params {
+                        Ok(params) => run.evaluate(expressions, request, evaluator(Some(params))),
+                        Err(halt) => run.fail(halt, Some(Effect::Deny), None, reference),
                     }
-                    Err(halt) => run.fail(halt, Some(Effect::Deny), None, &binding["spec"]["paramRef"]),
                 }
+            } else {
+                run.evaluate(expressions, request, evaluator(None));
             }
             let doubt = if matched.needs_namespace_labels || narrowed.needs_namespace_labels {
                 format!("it selects by the labels of the Namespace `{}`, which are unknown", request.namespace)
@@ -135,9 +176,7 @@ impl<'a> PolicyRun<'a, '_> {
         request: &'a AdmissionRequest,
         mut evaluator: Evaluator<'a>,
     ) {
-        let (first, actions) = (self.objections.len(), self.binding["spec"]["validationActions"].items());
-        let has = |action: &str| actions.iter().any(|own| own.str() == action);
-        let effect = has("Deny").then_some(Effect::Deny).or(has("Warn").then_some(Effect::Warn));
+        let (first, effect) = (self.objections.len(), self.binding.effect);
         // One false condition outweighs the failure of another.
         let (mut failure, mut doubt) = (None, None);
         for condition in &expressions.conditions {
@@ -193,7 +232,6 @@ impl<'a> PolicyRun<'a, '_> {
         }
     }
 
-    /// A binding that only audits has no effect.
     fn record(&mut self, effect: Option<Effect>, cause: String, value: Option<&'a Node>, source: &Node) {
         let (policy, source) = (self.policy.object.name(), source.span());
         self.objections.extend(effect.map(|effect| Objection { policy, effect, cause, value, source }));

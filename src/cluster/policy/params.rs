@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{AdmissionRequest, BoundPolicy};
+use super::AdmissionRequest;
 use crate::cluster::selector::selects;
 use crate::cluster::{Inventory, Resource};
 use crate::k8s::cel::Halt;
@@ -24,23 +24,14 @@ pub fn names(reference: &Node, object: &Node) -> bool {
     }
 }
 
-/// The params of one run of a policy, where `None` stands for no params, or why they cannot be had.
-pub type Params<'a> = Result<Option<&'a Node>, Halt>;
+/// The params of one run of a policy, or why they cannot be had.
+pub type Params<'a> = Result<&'a Node, Halt>;
 
-/// The policy runs once for each of these. `written` are the objects of the repo that are of its `paramKind`.
-pub fn of<'a>(
-    policy: &'a BoundPolicy,
-    written: &'a [Node],
-    binding: &'a Node,
-    request: &AdmissionRequest<'a>,
-) -> Vec<Params<'a>> {
-    let (kind, reference, status) =
-        (&policy.object["spec"]["paramKind"], &binding["spec"]["paramRef"], &binding["status"]);
-    if !kind.exists() || !reference.exists() {
-        return vec![Ok(None)];
-    }
+/// A policy whose `paramKind` is `kind` runs once for each of these. `written` are the repo's objects of that kind.
+pub fn of<'a>(kind: &Node, written: &'a [Node], binding: &'a Node, request: &AdmissionRequest<'a>) -> Vec<Params<'a>> {
+    let (reference, status) = (&binding["spec"]["paramRef"], &binding["status"]);
     // The server takes the request for a Namespace to be in that namespace.
-    let own = if request.plural == "namespaces" { request.object.name() } else { request.namespace };
+    let own = if request.plural == "namespaces" { request.name } else { request.namespace };
     match (Resource::of(kind).map(|resource| resource.namespaced), reference["namespace"].is_empty()) {
         (Some(false), false) => {
             return vec![Err(Halt::Error(text!("its binding names a namespace for a cluster-wide {}", kind.kind())))];
@@ -66,7 +57,7 @@ pub fn of<'a>(
     let is_settled = !found.is_empty() && reference["name"].exists()
         || status["paramKind"] == *kind && status["paramRef"] == *reference
         || is_known_to_be_all(request.inventory, kind, reference, namespace);
-    let mut all: Vec<Params<'a>> = found.into_iter().map(|object| Ok(Some(object))).collect();
+    let mut all: Vec<Params<'a>> = found.into_iter().map(Ok).collect();
     if !is_settled {
         all.push(Err(Halt::Unknown(text!("takes a {} as params, which the snapshot does not show", kind.kind()))));
     } else if all.is_empty() && reference["parameterNotFoundAction"].str() == "Deny" {

@@ -19,6 +19,9 @@ pub struct AdmissionRequest<'a> {
     pub operation: Operation<'a>,
     /// It is empty for a cluster-wide object.
     pub(super) namespace: &'a str,
+    pub(super) name: &'a str,
+    pub(super) group: &'a str,
+    pub(super) version: &'a str,
     pub(super) plural: &'a str,
     /// The other versions in which its kind is served.
     pub(super) other_versions: Vec<&'a str>,
@@ -43,8 +46,9 @@ impl<'a> AdmissionRequest<'a> {
         other_versions: Vec<&'a str>,
         inventory: &'a Inventory,
     ) -> Self {
-        let (namespace, variables) = (object.namespace(), LazyVariables::default());
-        Self { object, operation, namespace, plural, other_versions, inventory, variables }
+        let (namespace, name, variables) = (object.namespace(), object.name(), LazyVariables::default());
+        let (group, version) = object.group_and_version();
+        Self { object, operation, namespace, name, group, version, plural, other_versions, inventory, variables }
     }
 
     pub(super) fn verb(&self) -> &'static str {
@@ -62,7 +66,7 @@ impl<'a> AdmissionRequest<'a> {
 
     /// Only the cluster knows how to convert more of an object than its metadata.
     pub(super) fn object_in(&self, version: &str) -> &Node {
-        if version == self.object.version() {
+        if version == self.version {
             return self.object;
         }
         self.variables.converted.get_or_init(|| {
@@ -75,7 +79,7 @@ impl<'a> AdmissionRequest<'a> {
 
     /// The variable `request`. Its `kind` and `resource` are in the version that the policy gets.
     pub(super) fn attributes_in(&self, version: &str) -> &Node {
-        if version == self.object.version() {
+        if version == self.version {
             return self.attributes();
         }
         self.variables.converted_attributes.get_or_init(|| {
@@ -90,7 +94,7 @@ impl<'a> AdmissionRequest<'a> {
 
     fn attributes(&self) -> &Node {
         self.variables.attributes.get_or_init(|| {
-            let (group, version) = (self.object.group(), self.object.version());
+            let (group, version) = (self.group, self.version);
             let kind = map! { "group" => group, "version" => version, "kind" => self.object.kind() };
             let resource = map! { "group" => group, "version" => version, "resource" => self.plural };
             // A request for a Namespace counts as one in that namespace.

@@ -30,7 +30,9 @@ pub struct Evaluator<'a> {
 impl<'a> Evaluator<'a> {
     /// `bindings` are in the order of the programs' declarations.
     pub fn new(bindings: impl IntoIterator<Item = Binding<'a>>) -> Self {
-        let variables = bindings.into_iter().map(|binding| (binding, None)).collect();
+        let bindings = bindings.into_iter();
+        let mut variables = Vec::with_capacity(bindings.size_hint().0);
+        bindings.for_each(|binding| variables.push((binding, None)));
         Self { variables, locals: Vec::new(), meter: Meter::default(), depth: 0, last_read: None }
     }
 
@@ -122,13 +124,21 @@ impl<'a> Evaluator<'a> {
 
     /// Once one step of a path is optional, so are all that follow it.
     fn member(&mut self, operand: &CelTerm, key: &CelTerm, is_optional: bool) -> CelResult<'a> {
-        let (operand, key) = (self.evaluate(operand)?, self.evaluate(key)?);
+        let operand = self.evaluate(operand)?;
+        let computed;
+        let key = match key {
+            CelTerm::Constant(key) => key,
+            _ => {
+                computed = self.evaluate(key)?;
+                &computed
+            }
+        };
         self.meter.charge(1)?;
         match operand {
             CelValue::Optional(None) => Ok(CelValue::Optional(None)),
-            CelValue::Optional(Some(inner)) => Ok(self.find(&inner, &key)?.into()),
-            _ if is_optional => Ok(self.find(&operand, &key)?.into()),
-            _ => self.find(&operand, &key)?.ok_or_else(|| match (operand.type_of(), &key) {
+            CelValue::Optional(Some(inner)) => Ok(self.find(&inner, key)?.into()),
+            _ if is_optional => Ok(self.find(&operand, key)?.into()),
+            _ => self.find(&operand, key)?.ok_or_else(|| match (operand.type_of(), key) {
                 (_, CelValue::String(name)) => Halt::NoSuchKey(name.clone()),
                 (Type::List, _) => Halt::error("index out of bounds"),
                 _ => Halt::error("no such key"),

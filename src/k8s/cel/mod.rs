@@ -8,6 +8,7 @@ mod cost;
 mod data;
 mod evaluate;
 mod library;
+mod reach;
 mod term;
 mod types;
 mod value;
@@ -19,6 +20,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 pub use data::{Data, unknown};
 pub use evaluate::{Binding, Evaluator};
 pub use library::{quantity, version};
+pub use reach::{PartIds, Reach, are_identical};
 pub use types::{DeclaredType, StaticType, Type};
 pub use value::CelValue;
 

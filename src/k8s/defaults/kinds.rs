@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::{Fill, Fills, VOLUME_MODE, fill};
+use super::{APP_ARMOR, Fill, Fills, VOLUME_MODE, fill};
 use crate::k8s::pod;
 use crate::k8s::resources::Resources;
 use crate::yaml::{Node, Text, list, map};
@@ -203,8 +203,9 @@ fn complete_pod(spec: &mut Node) {
     let shares_network = spec.get("hostNetwork").is_some_and(Node::is_true);
     for container in pod::all_containers_mut(spec) {
         let limits = Node::from(container.get("resources").and_then(|resources| resources.get("limits")));
-        for (name, limit) in limits.entries() {
-            container["resources"]["requests"].set_default(name, limit);
+        if !limits.is_empty() {
+            let requests = &mut container["resources"]["requests"];
+            limits.entries().iter().for_each(|(name, limit)| requests.set_default(name, limit));
         }
         if shares_network {
             for port in container.items_mut_at("ports") {
@@ -229,7 +230,7 @@ fn complete_pod(spec: &mut Node) {
 /// A container gets the profile that an annotation names for it, unless it has or inherits that already.
 fn copy_app_armor(pod: &mut Node) {
     for (key, value) in pod.annotations().clone().entries() {
-        let Some(name) = key.strip_prefix("container.apparmor.security.beta.kubernetes.io/") else { continue };
+        let Some(name) = key.strip_prefix(APP_ARMOR) else { continue };
         let profile = match value.str().split_once('/') {
             Some(("localhost", file)) => map! { "type" => "Localhost", "localhostProfile" => file },
             Some(_) => map! { "type" => "RuntimeDefault" },

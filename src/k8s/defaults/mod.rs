@@ -8,6 +8,9 @@ use crate::k8s::quantity::Quantity;
 use crate::k8s::schema::built_in;
 use crate::yaml::{Node, Text, Value};
 
+/// An annotation with this and a container's name gives that container an AppArmor profile.
+pub const APP_ARMOR: &str = "container.apparmor.security.beta.kubernetes.io/";
+
 #[derive(Clone, Copy)]
 enum Fill {
     Text(&'static str),
@@ -109,10 +112,13 @@ pub fn decode(object: &mut Node) {
 
 /// `field` holds `node`, or the list that it is an item of.
 fn normalize(field: &str, node: &mut Node) {
+    if is_settled(field, node) {
+        return;
+    }
     if node.items().first().is_some_and(Node::is_map) {
         return node.items_mut().iter_mut().for_each(|item| normalize(field, item));
     }
-    if !node.is_map() || is_settled(field, node) || TEXT_MAPS.contains(&field) {
+    if !node.is_map() {
         return;
     }
     if AMOUNT_MAPS.contains(&field) && node.entries().iter().all(|(_, amount)| amount.as_quantity().is_some()) {
@@ -157,10 +163,18 @@ fn normalize(field: &str, node: &mut Node) {
     }
 }
 
-/// Whether an env entry or a mount has nothing to drop or fill in. Most of a Pod is such entries, and left alone they stay
-/// shared with their template.
-fn is_settled(field: &str, entry: &Node) -> bool {
-    matches!(field, "env" | "volumeMounts") && entry.entries().iter().all(|(_, value)| !value.str().is_empty())
+/// Whether a map, or each map of a list, has nothing to drop or fill in. Most of a Pod is like that, and left alone it
+/// stays shared with its template.
+fn is_settled(field: &str, node: &Node) -> bool {
+    let is_plain = |map: &Node| {
+        map.entries().iter().all(|(key, value)| !value.is_map() && !value.is_list() && !is_zero(field, key, value))
+    };
+    match field {
+        "env" | "ownerReferences" | "persistentVolumeClaim" | "securityContext" | "tolerations" | "volumeMounts" => {
+            is_plain(node) && node.items().iter().all(is_plain)
+        }
+        _ => node.is_map() && TEXT_MAPS.contains(&field),
+    }
 }
 
 fn is_zero(holder: &str, key: &str, value: &Node) -> bool {

@@ -25,6 +25,7 @@ use crate::cluster::admission::admitted;
 use crate::cluster::{Inventory, Resource};
 use crate::config::{Emit, KubernetesVersion, Settings};
 use crate::job::{Job, Object, Sight};
+use crate::k8s::cel::Reach;
 use crate::k8s::pod::security::SecurityLevel;
 use crate::k8s::schema::NOT_EVALUATED;
 use crate::yaml::Node;
@@ -69,22 +70,38 @@ impl<'a> Admission<'a> {
         usage::check_job(self, job, findings);
         self.check_objects(subject, job_object, findings);
         if has_whole_pods && job.root().kind() != "Pod" && self.matches("", "pods") {
-            for role_pod in subject.role_pods() {
-                let check = |pod: &Node, findings: &mut Findings| {
-                    let mut sent = controllers::pod_of_role(pod, role_pod.object, job);
-                    if role_pod.object.is_pod() && !role_pod.object.is_indirect {
-                        sent = self.synced_if_emitted(sent, job);
-                    }
-                    policies::check_creation(self, &sent, namespace, findings);
-                };
-                findings.within(role_pod.role, |findings| {
-                    check(role_pod.pod, findings);
-                    if !std::ptr::eq(role_pod.first, role_pod.pod) {
-                        findings.unless_reported(|findings| check(role_pod.first, findings));
-                    }
-                });
-            }
+            self.check_pods(subject, findings);
         }
+    }
+
+    /// Judges the last and the first Pod of each role. Most of them differ only in what no policy reads.
+    fn check_pods(self, subject: &Subject, findings: &mut Findings) {
+        let (job, namespace) = (subject.job, subject.job.namespace_or_default());
+        let mut passed = None;
+        for role_pod in subject.role_pods() {
+            let mut check = |pod: &Node, findings: &mut Findings| {
+                let mut sent = controllers::pod_of_role(pod, role_pod.object, job);
+                if role_pod.object.is_pod() && !role_pod.object.is_indirect {
+                    sent = self.synced_if_emitted(sent, job);
+                }
+                if !passed.as_ref().is_some_and(|passed| self.judges_pods_alike(passed, &sent))
+                    && findings.passes(|findings| policies::check_creation(self, &sent, namespace, findings))
+                {
+                    passed = Some(sent);
+                }
+            };
+            findings.within(role_pod.role, |findings| {
+                check(role_pod.pod, findings);
+                if !std::ptr::eq(role_pod.first, role_pod.pod) {
+                    findings.unless_reported(|findings| check(role_pod.first, findings));
+                }
+            });
+        }
+    }
+
+    fn judges_pods_alike(self, one: &Node, other: &Node) -> bool {
+        stored::get_same_defaults(one, other)
+            && self.reaches("", "pods").all(|reach| reach.sees_no_difference(one, other))
     }
 
     /// Judges the job, and all that it becomes but its Pods.
@@ -209,12 +226,18 @@ impl<'a> Admission<'a> {
         let is_exempt =
             || object.group() == "admissionregistration.k8s.io" && object.kind().contains("AdmissionPolicy");
         !self.inventory.policies().is_empty()
-            && !is_exempt()
             && self.matches(object.group(), &self.schemas.plural(object))
+            && !is_exempt()
     }
 
     fn matches(self, group: &str, plural: &str) -> bool {
         self.inventory.policies().iter().any(|policy| policy.may_match(group, plural))
+    }
+
+    /// What each of the policies on a resource can read.
+    fn reaches(self, group: &str, plural: &str) -> impl Iterator<Item = &'a Reach> {
+        let policies = self.inventory.policies().iter().filter(move |policy| policy.may_match(group, plural));
+        policies.map(move |policy| policy.reach(self.schemas.environment()))
     }
 }
 

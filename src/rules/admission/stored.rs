@@ -4,8 +4,8 @@ use super::Admission;
 use super::controllers::label_for_job;
 use crate::base::source::Located;
 use crate::cluster::admission::{add_priority, add_service_account, add_tolerations, admitted};
-use crate::k8s::cel::unknown;
-use crate::k8s::defaults;
+use crate::k8s::cel::{are_identical, unknown};
+use crate::k8s::defaults::{self, APP_ARMOR};
 use crate::k8s::pod::REQUIRED;
 use crate::kinds;
 use crate::rules::schemas::Schemas;
@@ -18,20 +18,20 @@ pub fn with_defaults(object: &Node, schemas: &Schemas) -> Node {
         defaults::decode(&mut decoded);
         return decoded;
     }
-    let kind = kinds::all().find(|kind| {
-        (kind.name, kind.version) == (object.kind(), object.version()) && kind.groups.contains(&object.group())
-    });
+    let (name, (group, version)) = (object.kind(), object.group_and_version());
+    let kind = kinds::all().find(|kind| (kind.name, kind.version) == (name, version) && kind.groups.contains(&group));
     schemas.find(object, kind).map_or_else(|| object.clone(), |schema| schema.with_defaults(object))
 }
 
 /// An object that is being created.
 pub fn created(admission: Admission, object: &Node, namespace: &str) -> Node {
-    let mut stored = if (object.group(), object.kind()) == ("", "Pod") {
-        created_pod(admission, object, namespace)
-    } else {
-        with_defaults(object, admission.schemas)
+    let is_built_in = defaults::is_built_in(object);
+    let mut stored = match (object.kind(), object.group()) {
+        ("Pod", "") => created_pod(admission, object, namespace),
+        _ if is_built_in => with_defaults(object, admission.schemas),
+        _ => with_defaults(&without_unread_fields(admission, object), admission.schemas),
     };
-    if defaults::is_built_in(object) {
+    if is_built_in {
         add_generated(&mut stored);
         stored.set("status", first_status(object));
     }
@@ -64,6 +64,50 @@ pub fn running(admission: Admission, object: &Node, namespace: &str) -> Node {
     running
 }
 
+/// No default of a custom resource depends on another field, and most policies on jobs read only their metadata.
+fn without_unread_fields(admission: Admission, object: &Node) -> Node {
+    let (mut kept, plural) = (object.clone(), admission.schemas.plural(object));
+    let is_read = |field: &str| admission.reaches(object.group(), &plural).any(|reach| reach.includes(&[field]));
+    kept.entry_list().retain(|(key, _)| matches!(key.as_str(), "apiVersion" | "kind" | "metadata") || is_read(key));
+    kept
+}
+
+/// Whether two Pods differ only in fields that nothing here copies elsewhere or takes a default from. They then differ
+/// in just those fields once they are [`created`].
+pub fn get_same_defaults(one: &Node, other: &Node) -> bool {
+    let (spec, affinity) = (&one["spec"], &one["spec"]["affinity"]);
+    let has_label_terms = [&spec["topologySpreadConstraints"], &affinity["podAffinity"], &affinity["podAntiAffinity"]]
+        .iter()
+        .any(|own| own.exists());
+    let names_profile = |pod: &Node| pod.annotations().entries().iter().any(|(key, _)| key.starts_with(APP_ARMOR));
+    let is_same_container = |(one, other)| {
+        agree(one, other, |key, one, other| {
+            matches!(key, "args" | "command" | "env" | "envFrom") || are_identical(one, other)
+        })
+    };
+    let is_same_spec = agree(spec, &other["spec"], |key, one, other| match key {
+        "hostname" | "subdomain" => true,
+        "containers" | "initContainers" => {
+            one.items().len() == other.items().len() && one.items().iter().zip(other.items()).all(is_same_container)
+        }
+        _ => are_identical(one, other),
+    });
+    is_same_spec
+        && agree(&one["metadata"], &other["metadata"], |key, own, others| match key {
+            "name" => true,
+            "labels" if !has_label_terms => true,
+            "annotations" if !names_profile(one) && !names_profile(other) => true,
+            _ => are_identical(own, others),
+        })
+}
+
+/// Whether two maps have the same keys in the same order, and `are_alike` holds for the values of each.
+fn agree(one: &Node, other: &Node, are_alike: impl Fn(&str, &Node, &Node) -> bool) -> bool {
+    let (own, others) = (one.entries(), other.entries());
+    std::ptr::eq(own, others)
+        || own.len() == others.len() && own.iter().zip(others).all(|(a, b)| a.0 == b.0 && are_alike(&a.0, &a.1, &b.1))
+}
+
 fn created_pod(Admission { inventory, version, .. }: Admission, sent: &Node, namespace: &str) -> Node {
     let mut pod = sent.clone();
     pod.set("spec", admitted(&sent["spec"], namespace, inventory));
@@ -72,7 +116,7 @@ fn created_pod(Admission { inventory, version, .. }: Admission, sent: &Node, nam
     add_tolerations(spec);
     add_service_account(spec, namespace, inventory);
     add_priority(spec, inventory);
-    if version.0 >= 31 {
+    if version.0 >= 31 && spec.get("affinity").is_some() {
         merge_affinity_keys(spec, sent.labels());
     }
     if version.0 >= 34 {

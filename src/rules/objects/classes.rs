@@ -4,8 +4,8 @@ use crate::base::words::excerpt;
 use crate::k8s::names::Syntax::{DnsLabel, QualifiedName};
 use crate::rules::constraint::Constraint::{Between, Fields, Is, Needs, OneOf, Required, Unique, With};
 use crate::rules::constraint::{Table, WHOLE};
-use crate::rules::validator::Validator;
 use crate::rules::pod::{metadata, placement, resources};
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const HIGHEST_USER_PRIORITY: i64 = 1_000_000_000;

@@ -7,8 +7,8 @@ use crate::rules::constraint::Constraint::{
 };
 use crate::rules::constraint::{NOT_NEGATIVE, Table, WHOLE};
 use crate::rules::pod::metadata::METADATA;
-use crate::rules::validator::Validator;
 use crate::rules::pod::{resources, storage_claim, volumes};
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const MOST_ITEMS: usize = 32;

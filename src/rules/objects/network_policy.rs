@@ -4,8 +4,8 @@ use crate::base::words::excerpt;
 use crate::rules::constraint::Constraint::{self, AtMostItems, Fields, OneOf, With};
 use crate::rules::constraint::{PORT, Table, WHOLE};
 use crate::rules::pod::metadata::LABEL_SELECTOR;
-use crate::rules::validator::Validator;
 use crate::rules::pod::{addresses, probes};
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const PORTS: Constraint = Fields(&[

@@ -4,8 +4,8 @@ use crate::k8s::names::Syntax::{DirectPath, DnsLabel, DnsSubdomain};
 use crate::k8s::quantity::Quantity;
 use crate::rules::constraint::Constraint::{self, Fields, IfSet, Is, Needs, OneOf, Required, With};
 use crate::rules::constraint::{Table, WHOLE};
-use crate::rules::validator::Validator;
 use crate::rules::pod::{network_disks, placement, storage_claim, volumes};
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 /// Every other map in the `spec` is a source.

@@ -1,9 +1,7 @@
 //! ValidatingAdmissionPolicies and their bindings, apart from their expressions.
 
 use crate::k8s::names::Syntax::{DnsSubdomain, QualifiedName};
-use crate::rules::constraint::Constraint::{
-    AtMostItems, ExactlyOne, Fields, Needs, OneOf, Required, Unique, With,
-};
+use crate::rules::constraint::Constraint::{AtMostItems, ExactlyOne, Fields, Needs, OneOf, Required, Unique, With};
 use crate::rules::constraint::{Table, WHOLE};
 use crate::rules::pod::metadata::LABEL_SELECTOR;
 use crate::rules::validator::Validator;

@@ -5,8 +5,8 @@ use crate::job::Role;
 use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain, QualifiedName};
 use crate::rules::constraint::Constraint::{Between, Fields, IfSet, Is, OneOf, Unique, With};
 use crate::rules::constraint::{PORT, PROTOCOL, Table, WHOLE};
-use crate::rules::validator::Validator;
 use crate::rules::pod::{addresses, metadata, ports, probes};
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 rules! {

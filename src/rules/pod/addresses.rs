@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
-use crate::rules::validator::Validator;
 use crate::base::words::excerpt;
 use crate::k8s::names::{Syntax, parse_cidr, parse_ip};
+use crate::rules::validator::Validator;
 use crate::yaml::{Node, edit};
 
 const STRICT: u32 = 36;

@@ -1,11 +1,11 @@
 //! A Pod's host name, and how it resolves others.
 
 use super::addresses;
+use crate::base::diagnostic::rules;
+use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain, SearchDomain};
 use crate::rules::constraint::Constraint::{AtMostItems, Fields, IfSet, Is, OneOf, Required, With};
 use crate::rules::constraint::{RuleTable, Table, WHOLE};
 use crate::rules::validator::{ValidationMode, Validator};
-use crate::base::diagnostic::rules;
-use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain, SearchDomain};
 use crate::yaml::Node;
 
 rules! {

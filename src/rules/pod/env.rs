@@ -1,8 +1,5 @@
 //! Environment variables, and the references to a Pod's own fields that volumes share with them.
 
-use crate::rules::constraint::Constraint::{self, Beside, ExactlyOne, Fields, Is, Needs, OneOf, Required, With};
-use crate::rules::constraint::{RuleTable, Table, WHOLE};
-use crate::rules::validator::{ValidationMode, Validator};
 use crate::base::diagnostic::rules;
 use crate::base::words::{self, excerpt};
 use crate::k8s::names::Syntax::{
@@ -11,6 +8,9 @@ use crate::k8s::names::Syntax::{
 use crate::k8s::names::completed;
 use crate::k8s::quantity::Quantity;
 use crate::k8s::schema::respell;
+use crate::rules::constraint::Constraint::{self, Beside, ExactlyOne, Fields, Is, Needs, OneOf, Required, With};
+use crate::rules::constraint::{RuleTable, Table, WHOLE};
+use crate::rules::validator::{ValidationMode, Validator};
 use crate::yaml::Node;
 
 rules! {

@@ -1,11 +1,11 @@
 //! Labels, annotations, finalizers and label selectors, wherever they are.
 
-use crate::rules::constraint::Constraint::{Beside, Fields, Is, OneOf, With};
-use crate::rules::constraint::{RuleTable, Table, WHOLE};
-use crate::rules::validator::Validator;
 use crate::base::diagnostic::rules;
 use crate::base::words::excerpt;
 use crate::k8s::names::Syntax::{AnnotationKey, LabelValue, QualifiedName};
+use crate::rules::constraint::Constraint::{Beside, Fields, Is, OneOf, With};
+use crate::rules::constraint::{RuleTable, Table, WHOLE};
+use crate::rules::validator::Validator;
 use crate::yaml::{Node, edit};
 
 rules! {
@@ -21,7 +21,8 @@ const ANNOTATION_BYTES: usize = 256 << 10;
 pub const METADATA: Table =
     &[("labels", With(labels)), ("annotations", With(annotations)), ("finalizers", Is(QualifiedName))];
 
-pub const TABLE: RuleTable = (&INVALID_METADATA, &[("metadata", Fields(&[(WHOLE, Fields(METADATA)), ("finalizers", Beside(finalizers))]))]);
+pub const TABLE: RuleTable =
+    (&INVALID_METADATA, &[("metadata", Fields(&[(WHOLE, Fields(METADATA)), ("finalizers", Beside(finalizers))]))]);
 
 pub const LABEL_SELECTOR: Table = &[
     ("matchLabels", With(labels)),

@@ -1,11 +1,11 @@
 //! Where a container puts volumes and block devices.
 
-use crate::rules::constraint::Constraint::{Beside, Fields, IfSet, Needs, OneOf, Required, Unique, With};
-use crate::rules::constraint::{RuleTable, Table};
-use crate::rules::validator::Validator;
 use crate::base::diagnostic::rules;
 use crate::base::words::{self, excerpt};
 use crate::k8s::names::Syntax::{DirectPath, InnerPath};
+use crate::rules::constraint::Constraint::{Beside, Fields, IfSet, Needs, OneOf, Required, Unique, With};
+use crate::rules::constraint::{RuleTable, Table};
+use crate::rules::validator::Validator;
 use crate::yaml::{Node, edit};
 
 rules! {

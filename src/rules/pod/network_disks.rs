@@ -1,10 +1,10 @@
 //! The volume sources that Kubernetes had built in before CSI.
 
+use crate::base::words::excerpt;
+use crate::k8s::names::Syntax::DnsLabel;
 use crate::rules::constraint::Constraint::{self, Beside, Between, Fields, IfSet, Needs, OneOf, Required, With};
 use crate::rules::constraint::{Table, WHOLE};
 use crate::rules::validator::Validator;
-use crate::base::words::excerpt;
-use crate::k8s::names::Syntax::DnsLabel;
 use crate::yaml::Node;
 
 const BYTE: Constraint = Between(0, 255);

@@ -1,12 +1,12 @@
 //! What a Pod's operating system rules out, and the options of Windows.
 
-use crate::rules::constraint::Constraint::{Fields, Is, OneOf, With};
-use crate::rules::constraint::{RuleTable, Table, WHOLE, shown};
 use super::containers::security_contexts;
 use super::security::INVALID_SECURITY_CONTEXT;
-use crate::rules::validator::Validator;
 use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain};
 use crate::k8s::pod::all_containers;
+use crate::rules::constraint::Constraint::{Fields, Is, OneOf, With};
+use crate::rules::constraint::{RuleTable, Table, WHOLE, shown};
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 pub const TABLE: RuleTable = (

@@ -1,13 +1,15 @@
 //! Node selectors, affinity, tolerations and topology spread.
 
-use crate::rules::constraint::Constraint::{self, Beside, AtMostItems, Between, Fields, IfSet, Is, Needs, OneOf, Required, With};
-use crate::rules::constraint::{POSITIVE, RuleTable, Table, WHOLE};
 use super::metadata::{LABEL_SELECTOR, labels, operands};
-use crate::rules::validator::{ValidationMode, Validator};
 use crate::base::diagnostic::rules;
 use crate::base::words::excerpt;
 use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain, LabelValue, QualifiedName};
 use crate::k8s::pod::REQUIRED;
+use crate::rules::constraint::Constraint::{
+    self, AtMostItems, Beside, Between, Fields, IfSet, Is, Needs, OneOf, Required, With,
+};
+use crate::rules::constraint::{POSITIVE, RuleTable, Table, WHOLE};
+use crate::rules::validator::{ValidationMode, Validator};
 use crate::yaml::{Node, edit};
 
 rules! {
@@ -111,8 +113,10 @@ const CONSTRAINT: Table = &[
     (WHOLE, With(min_domains)),
 ];
 
-pub const SPREAD: RuleTable =
-    (&INVALID_TOPOLOGY_SPREAD, &[("topologySpreadConstraints", Fields(CONSTRAINT)), ("topologySpreadConstraints", Beside(distinct_spreads))]);
+pub const SPREAD: RuleTable = (
+    &INVALID_TOPOLOGY_SPREAD,
+    &[("topologySpreadConstraints", Fields(CONSTRAINT)), ("topologySpreadConstraints", Beside(distinct_spreads))],
+);
 
 fn distinct_spreads(validator: &mut Validator, spec: &Node) {
     let all = spec["topologySpreadConstraints"].items().iter();

@@ -1,10 +1,10 @@
 //! Container ports, and the ports of the node that they take.
 
+use crate::base::diagnostic::rules;
+use crate::k8s::names::Syntax::PortName;
 use crate::rules::constraint::Constraint::{Between, Fields, IfSet, Unique, With};
 use crate::rules::constraint::{PORT, PROTOCOL, RuleTable, WHOLE};
 use crate::rules::validator::Validator;
-use crate::base::diagnostic::rules;
-use crate::k8s::names::Syntax::PortName;
 use crate::yaml::{Node, edit};
 
 rules! {

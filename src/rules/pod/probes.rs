@@ -1,10 +1,10 @@
 //! Probes and lifecycle hooks.
 
+use crate::base::diagnostic::rules;
+use crate::k8s::names::Syntax::{HeaderName, PortName};
 use crate::rules::constraint::Constraint::{self, ExactlyOne, Fields, Is, OneOf, Required, With};
 use crate::rules::constraint::{NOT_NEGATIVE, PORT, POSITIVE, RuleTable, Table, WHOLE};
 use crate::rules::validator::{ValidationMode, Validator};
-use crate::base::diagnostic::rules;
-use crate::k8s::names::Syntax::{HeaderName, PortName};
 use crate::yaml::{Node, edit};
 
 rules! {

@@ -1,17 +1,17 @@
 //! Seccomp and AppArmor profiles, as fields and as the annotations that came before them.
 
-use crate::rules::constraint::Constraint::{self, Fields, Is, OneOf, With};
-use crate::rules::constraint::{RuleTable, WHOLE, shown};
 use super::security::INVALID_SECURITY_CONTEXT;
-use crate::rules::validator::{ValidationMode, Validator};
 use crate::base::words::excerpt;
+use crate::k8s::defaults::APP_ARMOR;
 use crate::k8s::names::Syntax::InnerPath;
 use crate::k8s::pod::all_containers;
+use crate::rules::constraint::Constraint::{self, Fields, Is, OneOf, With};
+use crate::rules::constraint::{RuleTable, WHOLE, shown};
+use crate::rules::validator::{ValidationMode, Validator};
 use crate::yaml::Node;
 
 const POD_SECCOMP: &str = "seccomp.security.alpha.kubernetes.io/pod";
 const CONTAINER_SECCOMP: &str = "container.seccomp.security.alpha.kubernetes.io/";
-const CONTAINER_APP_ARMOR: &str = "container.apparmor.security.beta.kubernetes.io/";
 const FORMS: &str = "use `runtime/default`, `unconfined` or `localhost/NAME`";
 
 const PROFILE: Constraint =
@@ -51,7 +51,7 @@ fn annotations(validator: &mut Validator, annotations: &Node) {
             seccomp(validator, value, Some(spec));
         } else if let Some(name) = key.strip_prefix(CONTAINER_SECCOMP) {
             seccomp(validator, value, container(name));
-        } else if let Some(name) = key.strip_prefix(CONTAINER_APP_ARMOR) {
+        } else if let Some(name) = key.strip_prefix(APP_ARMOR) {
             match container(name) {
                 Some(container) => app_armor(validator, value, container),
                 None => {

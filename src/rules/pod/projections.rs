@@ -1,14 +1,14 @@
 //! The volume sources whose files the kubelet writes.
 
+use super::env;
+use super::metadata::LABEL_SELECTOR;
+use crate::base::words::excerpt;
+use crate::k8s::names::Syntax::{DnsSubdomain, ProjectedPath};
 use crate::rules::constraint::Constraint::{
     self, AtMostOne, Between, ExactlyOne, Fields, IfSet, Needs, OneOf, Required, With,
 };
 use crate::rules::constraint::{Table, WHOLE};
-use super::env;
-use super::metadata::LABEL_SELECTOR;
 use crate::rules::validator::Validator;
-use crate::base::words::excerpt;
-use crate::k8s::names::Syntax::{DnsSubdomain, ProjectedPath};
 use crate::yaml::{Node, edit};
 
 const MODE: Constraint = With(mode);

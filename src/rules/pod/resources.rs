@@ -1,8 +1,5 @@
 //! Requests, limits and resource claims, of a container and of the Pod as a whole.
 
-use crate::rules::constraint::Constraint::{ExactlyOne, Fields, IfSet, Is, Needs, OneOf, Unique, With};
-use crate::rules::constraint::{RuleTable, WHOLE};
-use crate::rules::validator::{ValidationMode, Validator};
 use crate::base::diagnostic::rules;
 use crate::base::words::{self, excerpt};
 use crate::k8s::names::SUBDOMAIN_LENGTH;
@@ -10,6 +7,9 @@ use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain, QualifiedName};
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
 use crate::k8s::schema::correct_spelling;
+use crate::rules::constraint::Constraint::{ExactlyOne, Fields, IfSet, Is, Needs, OneOf, Unique, With};
+use crate::rules::constraint::{RuleTable, WHOLE};
+use crate::rules::validator::{ValidationMode, Validator};
 use crate::yaml::{Node, edit};
 
 rules! {

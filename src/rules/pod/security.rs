@@ -1,13 +1,13 @@
 //! Security contexts, and the namespaces that a Pod shares with its node.
 
-use crate::rules::constraint::Constraint::{self, Between, Fields, Is, OneOf, Unique, With};
-use crate::rules::constraint::{MAX_INT32, RuleTable, WHOLE};
-use crate::rules::validator::Validator;
 use super::{os, profiles};
 use crate::base::diagnostic::rules;
 use crate::base::words::excerpt;
 use crate::k8s::names::Syntax::SysctlName;
 use crate::k8s::pod::all_containers;
+use crate::rules::constraint::Constraint::{self, Between, Fields, Is, OneOf, Unique, With};
+use crate::rules::constraint::{MAX_INT32, RuleTable, WHOLE};
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 rules! {

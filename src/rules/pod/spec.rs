@@ -1,14 +1,14 @@
 //! The remaining fields of a Pod, and those that admission fills in from a class.
 
-use crate::rules::constraint::Constraint::{Beside, Between, Fields, IfSet, Is, OneOf, Unique, With};
-use crate::rules::constraint::{MAX_INT32, RuleTable};
 use super::metadata::INVALID_METADATA;
-use crate::rules::validator::Validator;
 use crate::base::diagnostic::rules;
 use crate::base::words::excerpt;
 use crate::cluster::{Inventory, Resource};
 use crate::k8s::names::Syntax::{DnsSubdomain, QualifiedName};
 use crate::k8s::resources::Resources;
+use crate::rules::constraint::Constraint::{Beside, Between, Fields, IfSet, Is, OneOf, Unique, With};
+use crate::rules::constraint::{MAX_INT32, RuleTable};
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 rules! {

@@ -1,11 +1,11 @@
 //! The `spec` of a PersistentVolumeClaim, and templates of one.
 
-use crate::rules::constraint::Constraint::{self, Fields, IfSet, OneOf, Required, With};
-use crate::rules::constraint::{Table, WHOLE};
 use super::metadata::{LABEL_SELECTOR, METADATA};
-use crate::rules::validator::Validator;
 use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain};
 use crate::k8s::quantity::Quantity;
+use crate::rules::constraint::Constraint::{self, Fields, IfSet, OneOf, Required, With};
+use crate::rules::constraint::{Table, WHOLE};
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const DATA_SOURCE: Constraint = Fields(&[

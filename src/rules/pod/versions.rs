@@ -38,7 +38,10 @@ const DEVICES_WANTED: Dated =
 
 const OF_DEVICE_CLAIM: DatedFields = &[(
     "devices",
-    Within(&[("requests", Within(&[(ANY, DEVICES_WANTED)])), ("constraints", Within(&[("distinctAttribute", Since(36))]))]),
+    Within(&[
+        ("requests", Within(&[(ANY, DEVICES_WANTED)])),
+        ("constraints", Within(&[("distinctAttribute", Since(36))])),
+    ]),
 )];
 
 const HTTP_GET: (&str, Dated) = ("httpGet", Within(&[("protocol", Since(NEW_IN_37))]));
@@ -125,8 +128,12 @@ pub fn check_object(object: &mut Node, version: KubernetesVersion, findings: &mu
     let (spec, fields): (_, DatedFields) = match object.kind() {
         "Job" => (&["spec"][..], &[("scheduling", Since(NEW_IN_37))]),
         "CronJob" => (&["spec", "jobTemplate", "spec"], &[("scheduling", Since(NEW_IN_37))]),
-        "StatefulSet" => (&["spec"], &[("updateStrategy", Within(&[("rollingUpdate", Within(&[("maxUnavailable", Since(37))]))]))]),
-        "HorizontalPodAutoscaler" => (&["spec"], &[("behavior", Within(&[(ANY, Within(&[("tolerance", Since(35))]))]))]),
+        "StatefulSet" => {
+            (&["spec"], &[("updateStrategy", Within(&[("rollingUpdate", Within(&[("maxUnavailable", Since(37))]))]))])
+        }
+        "HorizontalPodAutoscaler" => {
+            (&["spec"], &[("behavior", Within(&[(ANY, Within(&[("tolerance", Since(35))]))]))])
+        }
         "DeviceClass" => (&["spec"], &[("extendedResourceName", Since(36))]),
         "ResourceClaim" => (&["spec"], OF_DEVICE_CLAIM),
         "ResourceClaimTemplate" => (&["spec", "spec"], OF_DEVICE_CLAIM),

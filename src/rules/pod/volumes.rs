@@ -1,14 +1,14 @@
 //! Volumes, by source.
 
-use crate::rules::constraint::Constraint::{Fields, IfSet, Needs, OneOf, Required, Unique, With};
-use crate::rules::constraint::{RuleTable, Table, WHOLE};
-use crate::rules::validator::Validator;
 use super::{containers, network_disks, projections, storage_claim};
 use crate::base::diagnostic::rules;
 use crate::base::words::excerpt;
 use crate::k8s::names::LABEL_LENGTH;
 use crate::k8s::names::Syntax::{AbsolutePath, DirectPath, DnsLabel, DnsSubdomain, InnerPath};
 use crate::k8s::quantity::Quantity;
+use crate::rules::constraint::Constraint::{Fields, IfSet, Needs, OneOf, Required, Unique, With};
+use crate::rules::constraint::{RuleTable, Table, WHOLE};
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 rules! {

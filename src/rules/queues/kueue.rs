@@ -7,8 +7,8 @@ use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain, LabelValue, QualifiedNam
 use crate::k8s::quantity::Quantity;
 use crate::rules::constraint::Constraint::{ExactlyOne, Fields, Is, Needs, OneOf, Unique, With};
 use crate::rules::constraint::{Table, WHOLE};
-use crate::rules::validator::Validator;
 use crate::rules::pod::{metadata, placement};
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 const OLD: &str = "v1beta1";

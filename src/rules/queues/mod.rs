@@ -5,8 +5,8 @@ mod kueue;
 mod shapes;
 mod volcano;
 
-use super::objects::INVALID_OBJECT;
 use super::constraint::Table;
+use super::objects::INVALID_OBJECT;
 use super::validator::Validator;
 use crate::base::diagnostic::Findings;
 use crate::cluster::{Inventory, Resource};

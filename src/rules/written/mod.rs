@@ -11,10 +11,10 @@ use crate::config::{RuleSelector, Settings};
 use crate::k8s::schema::{Validity, built_in};
 use crate::kinds;
 use crate::rules::admission::Admission;
-use crate::rules::validator::Validator;
 use crate::rules::pod::{self, ClusterFacts, versions};
 use crate::rules::queues;
 use crate::rules::schemas::Schemas;
+use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
 rules! {
