@@ -280,7 +280,7 @@ fn subdomain(text: &str) -> Soundness {
 }
 
 fn qualified_name(text: &str) -> Soundness {
-    let Some(slash) = text.bytes().position(|byte| byte == b'/') else { return word(text, LABEL_LENGTH, MIXED, MARKS) };
+    let Some(slash) = memchr::memchr(b'/', text.as_bytes()) else { return word(text, LABEL_LENGTH, MIXED, MARKS) };
     subdomain(&text[..slash]).map_err(|flaw| Flaw { part: "has a prefix that ", ..flaw })?;
     word(&text[slash + 1..], LABEL_LENGTH, MIXED, MARKS).map_err(|flaw| Flaw { part: "has a name part that ", ..flaw })
 }

@@ -670,3 +670,31 @@ fn a_policy_sees_the_labels_that_a_helm_release_adds() {
     verdict("object.metadata.labels['helm.toolkit.fluxcd.io/name'] != 'jobs'").exits(1).says("denied-by-policy");
     verdict("'kustomize.toolkit.fluxcd.io/name' in object.metadata.labels").exits(1).says("denied-by-policy");
 }
+
+#[test]
+fn the_first_pod_of_a_role_is_judged_by_whatever_sets_it_apart() {
+    const INDEX: &str = "training.kubeflow.org/replica-index";
+    let denies = |objects: [Value; 2], job: &str| {
+        let repo = Repo::with_job(job);
+        repo.write("rule.json", list(objects));
+        check(&repo, "").exits(1).says("error[denied-by-policy]");
+    };
+    let bound = || binding("rule", json!({}));
+    for expression in [
+        "!object.metadata.name.endsWith('-0')",
+        "!request.name.endsWith('-0')",
+        &format!("object.metadata.labels['{INDEX}'] != '0'"),
+        "object.spec.containers.all(c, c.env.all(e, !e.value.contains('\"index\":0')))",
+    ] {
+        denies([demanding(expression), bound()], TRAIN);
+    }
+    let of_first = json!({ "matchResources": { "objectSelector": { "matchLabels": { INDEX: "0" } } } });
+    denies([demanding("false"), binding("rule", of_first)], TRAIN);
+    // The server copies the Pod's own label into the selector.
+    let spread = format!(
+        "topologySpreadConstraints: [{{maxSkew: 1, topologyKey: a, whenUnsatisfiable: ScheduleAnyway, \
+         labelSelector: {{}}, matchLabelKeys: [{INDEX}]}}]\n          containers:"
+    );
+    let expression = "object.spec.topologySpreadConstraints[0].labelSelector.matchExpressions[0].values != ['0']";
+    denies([demanding(expression), bound()], &replaced(TRAIN, "containers:", &spread));
+}

@@ -80,11 +80,6 @@ pub fn get_same_defaults(one: &Node, other: &Node) -> bool {
         .iter()
         .any(|own| own.exists());
     let names_profile = |pod: &Node| pod.annotations().entries().iter().any(|(key, _)| key.starts_with(APP_ARMOR));
-    let is_same_container = |(one, other)| {
-        agree(one, other, |key, one, other| {
-            matches!(key, "args" | "command" | "env" | "envFrom") || are_identical(one, other)
-        })
-    };
     let is_same_spec = agree(spec, &other["spec"], |key, one, other| match key {
         "hostname" | "subdomain" => true,
         "containers" | "initContainers" => {
@@ -99,6 +94,10 @@ pub fn get_same_defaults(one: &Node, other: &Node) -> bool {
             "annotations" if !names_profile(one) && !names_profile(other) => true,
             _ => are_identical(own, others),
         })
+}
+
+fn is_same_container((one, other): (&Node, &Node)) -> bool {
+    agree(one, other, |key, one, other| matches!(key, "args" | "command" | "env" | "envFrom") || are_identical(one, other))
 }
 
 /// Whether two maps have the same keys in the same order, and `are_alike` holds for the values of each.

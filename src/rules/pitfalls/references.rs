@@ -170,7 +170,7 @@ fn report_in_env(own: &str, written: Excerpt, name: &str, is_earlier: bool, find
 }
 
 fn has_dollar(text: &Node) -> bool {
-    text.str().as_bytes().contains(&b'$')
+    memchr::memchr(b'$', text.str().as_bytes()).is_some()
 }
 
 /// Each `$NAME` and `${NAME}` in a text that no shell is known to read, with its range.

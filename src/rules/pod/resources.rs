@@ -104,7 +104,7 @@ pub fn is_huge_page(name: &str) -> bool {
 }
 
 pub fn is_extended(name: &str) -> bool {
-    name.bytes().position(|byte| byte == b'/').is_some_and(|slash| !name[..slash].ends_with("kubernetes.io"))
+    memchr::memchr(b'/', name.as_bytes()).is_some_and(|slash| !name[..slash].ends_with("kubernetes.io"))
 }
 
 /// The API server rounds each amount up to thousandths before it judges it.
@@ -147,7 +147,7 @@ pub fn resource_name(validator: &mut Validator, name: &str, amount: &Node) {
     }
     let at = amount.key_span();
     validator.text("resource name", name, at, QualifiedName);
-    let domain_length = name.bytes().position(|byte| byte == b'/');
+    let domain_length = memchr::memchr(b'/', name.as_bytes());
     if domain_length.is_none() && !is_huge_page(name) {
         let is_gpu = name.to_lowercase().starts_with("gpu");
         let meant = if is_gpu { None } else { words::closest(name, STANDARD) };
