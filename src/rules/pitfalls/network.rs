@@ -91,7 +91,13 @@ fn check_host_port(role: &PodFacts, findings: &mut Findings) {
 
 fn check_efa(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
     let Some(choice) = role.for_ranks("FI_PROVIDER").filter(|it| it.text.eq_ignore_ascii_case("efa")) else { return };
-    if let Some(lacking) = ranks_of(job, role).into_iter().find(|host| lacks_efa(host)) {
+    // The fabric carries only what passes between nodes.
+    let trainers = job.active_roles.iter().filter(|other| trains(job, other));
+    let stays_on_one_node = match role.launches.peers().and_then(|(_, peers)| peers.node_range()) {
+        Some((_, most, _)) => most < 2,
+        None => job.mpi.is_none() && pod_count(trainers) < 2,
+    };
+    if !stays_on_one_node && let Some(lacking) = ranks_of(job, role).into_iter().find(|host| lacks_efa(host)) {
         let message = format!(
             "`FI_PROVIDER` selects EFA, but `{}` asks for no EFA device, so traffic falls back to TCP",
             lacking.name
@@ -124,12 +130,15 @@ fn check_infiniband(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
 /// The roles whose ranks talk across Pods with the settings of this one.
 fn ranks_of<'j, 'a>(job: &'j JobFacts<'a>, role: &'j PodFacts<'a>) -> Vec<&'j PodFacts<'a>> {
     if job.mpi.is_none() {
-        // A role with no accelerator, beside others that have some, only steers them.
-        let trains = role.accelerators > 0 || job.active_roles.iter().all(|other| other.accelerators == 0);
-        return Vec::from_iter(trains.then_some(role));
+        return Vec::from_iter(trains(job, role).then_some(role));
     }
     let (is_launcher, are_several) = (job.mpi_launcher() == Some(role), pod_count(job.mpi_hosts()) > 1);
     job.mpi_hosts().filter(|host| are_several && (is_launcher || *host == role)).collect()
+}
+
+/// A role with no accelerator, beside others that have some, only steers them.
+fn trains(job: &JobFacts, role: &PodFacts) -> bool {
+    role.accelerators > 0 || job.active_roles.iter().all(|other| other.accelerators == 0)
 }
 
 fn lacks_efa(role: &PodFacts) -> bool {
