@@ -373,3 +373,19 @@ fn uv_needs_no_executable_script() {
     ];
     assert_findings(ANY_MEMORY, cases.map(|(line, expected)| (job(line), expected)));
 }
+
+#[test]
+fn the_sh_of_alpine_has_some_of_bash() {
+    let job = |image: &str, script: &str| {
+        let master = role("Master", 1).container(&format!("command: [sh, -c, {script:?}]"));
+        PYTORCH.job("", &[master]).replace("example.com/train:1", image)
+    };
+    let (test, array) = ("if [[ -f /a ]]; then echo a; fi", "A=(a b); echo $A");
+    let cases = [
+        (job("alpine/curl:8", test), QUIET),
+        (job("python:3.12-alpine", "A=$(cat /a); echo \"${A/a/b}\""), QUIET),
+        (job("alpine/curl:8", array), "script-needs-bash"),
+        (job("python:3.12", test), "script-needs-bash"),
+    ];
+    assert_findings("", cases);
+}

@@ -5,6 +5,7 @@ use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::words;
 use crate::job::command::{self, Command, Ending, Origin, Slip, SlipKind, Word, starts_work};
+use crate::k8s::pod::Container;
 
 rules! {
     /// A command that is spread over several lines ends early, or runs on, where the shell reads it.
@@ -69,13 +70,26 @@ pub fn check(_: &JobFacts, role: &PodFacts, findings: &mut Findings) {
         script.slips.iter().filter(|slip| slip.written.string.is_written()).for_each(|slip| report(slip, findings));
         if script.slips.is_empty() {
             script.commands.iter().for_each(|command| check_swallowed(command, findings));
-            if let Some(written) = script.needs_bash.as_ref().filter(|written| written.string.is_written()) {
+            if let Some(written) = script.needs_bash.as_ref().filter(|written| written.string.is_written())
+                && !(has_busybox(script.container) && is_known_to_busybox(written.text()))
+            {
                 let message =
                     format!("`sh` fails at `{}`, unless the image's `sh` is bash", words::excerpt(written.text()));
                 findings.report(&SCRIPT_NEEDS_BASH, written, message, "run the script with `bash`");
             }
         }
     }
+}
+
+/// Whether the image's name says that its `sh` is BusyBox's.
+fn has_busybox(container: Container) -> bool {
+    let image = container.0["image"].str();
+    ["alpine", "busybox", "curlimages/curl"].iter().any(|name| image.contains(name))
+}
+
+/// BusyBox's `sh` has these parts of bash, and no arrays, `<<<` or `declare`.
+fn is_known_to_busybox(part: &str) -> bool {
+    matches!(part, "[[" | "source" | "let") || part.contains("${")
 }
 
 fn report(Slip { kind, written }: &Slip, findings: &mut Findings) {
