@@ -93,6 +93,11 @@ impl Meter {
     }
 }
 
+/// Refuses to make a text of so many bytes, if no value may be that large.
+pub fn allow_bytes(count: usize) -> Result<(), Halt> {
+    if count as u64 / 16 > LARGEST_VALUE { Err(too_large()) } else { Ok(()) }
+}
+
 pub fn too_large() -> Halt {
     Halt::Unknown("takes more work than muster spends on an expression".into())
 }

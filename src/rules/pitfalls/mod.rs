@@ -55,7 +55,7 @@ const OF_POD: &[RoleCheck] = &[
     lifetime::check,
     network::check,
     servers::check,
-    services::check,
+    servers::check_meeting,
     shared_memory::check,
     shared_node::check,
     ray::check,

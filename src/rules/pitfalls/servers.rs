@@ -1,11 +1,12 @@
 //! vLLM and SGLang, against the probes and the Services around them.
 
+use super::member::NO_RENDEZVOUS;
 use super::{JobFacts, PodFacts, advice, services};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::cluster::selector;
-use crate::job::command::launch::Argv;
-use crate::job::command::{Command, Setting, is_shell, terms};
+use crate::job::command::launch::{Argv, Tool, host_of};
+use crate::job::command::{Command, Setting, Word, is_shell, terms};
 use crate::k8s::pod;
 use crate::yaml::{Node, edit};
 
@@ -26,16 +27,16 @@ rules! {
 /// Any other port may be one that the server opens for its own ends.
 const HTTP_PORTS: [u64; 4] = [80, 8000, 8080, 30000];
 
-pub struct Server<'r> {
+struct Server<'r> {
     name: &'static str,
     program: Argv<'r>,
     /// Where it serves HTTP, if that is known.
-    pub port: Option<u64>,
+    port: Option<u64>,
     is_headless: bool,
 }
 
 impl<'r> Server<'r> {
-    pub fn of(role: &'r PodFacts) -> Option<Self> {
+    fn of(role: &'r PodFacts) -> Option<Self> {
         let program = role.program()?;
         let name = program.server()?;
         let port = match program.setting("port") {
@@ -91,7 +92,7 @@ impl<'r> Server<'r> {
 }
 
 /// A port is a number, or the name of one of the container's.
-pub fn port_number(role: &PodFacts, port: &Node) -> Option<u64> {
+fn port_number(role: &PodFacts, port: &Node) -> Option<u64> {
     let named = || role.container.ports().named(port.as_str()?)?["containerPort"].as_int();
     port.as_int().or_else(named).map(i64::unsigned_abs)
 }
@@ -151,5 +152,45 @@ fn check_links(job: &JobFacts, role: &PodFacts, server: &Server, findings: &mut 
             .report(&SERVICE_SETS_VARIABLE, server.program.0.first().span().or(role.container.span()), message, help)
             .related(&service["metadata"]["name"], "the Service")
             .fix(edit::set(role.spec.0, &["enableServiceLinks"], false).guess("turn the Services' variables off"));
+    }
+}
+
+/// Judges the address at which the nodes of one server meet.
+pub fn check_meeting(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
+    let is_first = job.active_roles.iter().find(|other| !other.launches.is_empty()) == Some(role);
+    if let Some((launch, peers)) = role.launches.peers()
+        && let (Tool::Server(_), Some(address)) = (launch.tool, peers.address.known())
+        && is_first
+        && job.spans_pods(role)
+        && job.facts().is_expanded()
+    {
+        check_published(job, role, address, findings);
+    }
+}
+
+/// A server answers only when all its nodes have joined, and a Service leaves out a Pod that is not ready.
+fn check_published(job: &JobFacts, role: &PodFacts, address: &Word, findings: &mut Findings) {
+    let Some(port) = Server::of(role).and_then(|server| server.port) else { return };
+    let probes = ["readinessProbe", "startupProbe"].map(|name| &role.container.0[name]["httpGet"]["port"]);
+    let Some(probe) = probes.into_iter().find(|probe| port_number(role, probe) == Some(port)) else { return };
+    let mut labels = host_of(&address.text).split('.');
+    let (first, second) = (labels.next(), labels.next());
+    let is_named = |service: &&Node| {
+        let name = Some(service.name());
+        name == first || name == second && role.spec.subdomain().str() == service.name()
+    };
+    let made = job.made("Service").map(|made| &made.node);
+    let Some(service) = made.chain(services::of_repo(job).filter(|it| services::selects(it, job, role))).find(is_named) else { return };
+    if !service["spec"]["publishNotReadyAddresses"].is_true() && !role.spec.host_aliases().exists() {
+        let message = format!(
+            "this probe passes only when all nodes have joined, and until then {address} leads nowhere, so they never do"
+        );
+        let is_own = service["spec"].is_written() && service["kind"].is_written();
+        let help = "set `publishNotReadyAddresses: true` on the Service, or remove the probe";
+        let fix = is_own.then(|| edit::set(service, &["spec", "publishNotReadyAddresses"], true));
+        findings
+            .report(&NO_RENDEZVOUS, probe, message, help)
+            .related(address, "the address")
+            .fix(fix.and_then(|change| change.guess("publish Pods that are not ready")));
     }
 }

@@ -31,7 +31,7 @@ use crate::job::Job;
 use crate::k8s::pod::all_containers;
 use crate::yaml::{Node, edit, map};
 
-const OF_POD: &[RuleTable] = &[metadata::TABLE, profiles::ANNOTATIONS, spec::ANNOTATIONS];
+const OF_POD: &[RuleTable] = &[metadata::TABLE, security::ANNOTATIONS, spec::ANNOTATIONS];
 
 const OF_SPEC: &[RuleTable] = &[
     containers::OF_POD,
@@ -40,7 +40,6 @@ const OF_SPEC: &[RuleTable] = &[
     resources::CLAIMS_OF_POD,
     ports::OF_POD,
     security::OF_POD,
-    os::TABLE,
     placement::AFFINITY,
     placement::TOLERATIONS,
     placement::SPREAD,

@@ -1,21 +1,17 @@
 //! What a Pod's operating system rules out, and the options of Windows.
 
 use super::containers::security_contexts;
-use super::security::INVALID_SECURITY_CONTEXT;
 use crate::k8s::names::Syntax::{DnsLabel, DnsSubdomain};
 use crate::k8s::pod::all_containers;
 use crate::rules::constraint::Constraint::{Fields, Is, OneOf, With};
-use crate::rules::constraint::{RuleTable, Table, WHOLE, shown};
+use crate::rules::constraint::{Table, WHOLE, shown};
 use crate::rules::validator::Validator;
 use crate::yaml::Node;
 
-pub const TABLE: RuleTable = (
-    &INVALID_SECURITY_CONTEXT,
-    &[
-        ("os", Fields(&[("name", OneOf(&["linux", "windows"])), ("name", With(foreign_fields))])),
-        (WHOLE, With(host_process)),
-    ],
-);
+pub const OF_POD: Table = &[
+    ("os", Fields(&[("name", OneOf(&["linux", "windows"])), ("name", With(foreign_fields))])),
+    (WHOLE, With(host_process)),
+];
 
 pub const WINDOWS_OPTIONS: Table = &[
     ("gmsaCredentialSpecName", Is(DnsSubdomain)),

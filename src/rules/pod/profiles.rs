@@ -1,12 +1,11 @@
 //! Seccomp and AppArmor profiles, as fields and as the annotations that came before them.
 
-use super::security::INVALID_SECURITY_CONTEXT;
 use crate::base::words::excerpt;
 use crate::k8s::defaults::APP_ARMOR;
 use crate::k8s::names::Syntax::InnerPath;
 use crate::k8s::pod::all_containers;
 use crate::rules::constraint::Constraint::{self, Fields, Is, OneOf, With};
-use crate::rules::constraint::{RuleTable, WHOLE, shown};
+use crate::rules::constraint::{WHOLE, shown};
 use crate::rules::validator::{ValidationMode, Validator};
 use crate::yaml::Node;
 
@@ -18,9 +17,6 @@ const PROFILE: Constraint =
     Fields(&[("type", OneOf(&["RuntimeDefault", "Unconfined", "Localhost"])), (WHOLE, With(local))]);
 pub const SECCOMP_FIELD: Constraint = Fields(&[(WHOLE, PROFILE), ("localhostProfile", Is(InnerPath))]);
 pub const APP_ARMOR_FIELD: Constraint = Fields(&[(WHOLE, PROFILE), ("localhostProfile", With(app_armor_name))]);
-
-pub const ANNOTATIONS: RuleTable =
-    (&INVALID_SECURITY_CONTEXT, &[("metadata", Fields(&[("annotations", With(annotations))]))]);
 
 fn local(validator: &mut Validator, profile: &Node) {
     match (profile["type"].str(), profile.get("localhostProfile")) {
@@ -43,7 +39,7 @@ fn app_armor_name(validator: &mut Validator, name: &Node) {
     }
 }
 
-fn annotations(validator: &mut Validator, annotations: &Node) {
+pub fn annotations(validator: &mut Validator, annotations: &Node) {
     let spec = validator.spec();
     let container = |name: &str| all_containers(spec).find(|container| container["name"].str() == name);
     for (key, value) in annotations.entries() {

@@ -59,8 +59,12 @@ pub const OF_POD: RuleTable = (
         ),
         ("shareProcessNamespace", With(shared_processes)),
         ("hostUsers", With(user_namespace)),
+        (WHOLE, Fields(os::OF_POD)),
     ],
 );
+
+pub const ANNOTATIONS: RuleTable =
+    (&INVALID_SECURITY_CONTEXT, &[("metadata", Fields(&[("annotations", With(profiles::annotations))]))]);
 
 fn relabelling(validator: &mut Validator, policy: &Node) {
     let policies: &[&str] = if validator.is_since(37) { &["Recursive", "MountOption"] } else { &["Recursive"] };

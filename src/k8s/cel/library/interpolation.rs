@@ -1,8 +1,8 @@
 //! `'%s of %d'.format([a, b])` and `strings.quote`, in the version of the strings library that Kubernetes pins.
 
 use super::conversions::to_text;
-use super::strings::allow_bytes;
 use super::{CelValue, Halt, Type};
+use crate::k8s::cel::cost::allow_bytes;
 
 pub fn interpolate(template: &str, values: &[CelValue]) -> Result<String, Halt> {
     let (mut rest, mut values, mut written) = (template, values.iter(), String::new());

@@ -2,7 +2,7 @@
 
 use super::interpolation::{interpolate, quote};
 use super::{CelResult, CelValue, Halt, Type};
-use crate::k8s::cel::cost::{LARGEST_VALUE, too_large};
+use crate::k8s::cel::cost::allow_bytes;
 
 functions! {
     Member "contains" (text: String, part: String) -> Bool = text.contains(part.as_str());
@@ -67,11 +67,6 @@ fn first_from(text: &str, part: &str, from: i64) -> Result<i64, Halt> {
 
 fn last_upto(text: &str, part: &str, upto: i64) -> Result<i64, Halt> {
     search(text, part, upto, |start| text[..text.floor_char_boundary(start + part.len())].rfind(part))
-}
-
-/// Refuses to make a text of so many bytes, if no value may be that large.
-pub fn allow_bytes(count: usize) -> Result<(), Halt> {
-    if count as u64 / 16 > LARGEST_VALUE { Err(too_large()) } else { Ok(()) }
 }
 
 fn replace(text: &str, old: &str, new: &str, most: i64) -> Result<String, Halt> {
