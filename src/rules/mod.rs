@@ -13,7 +13,9 @@ mod validator;
 pub mod written;
 
 use crate::cluster::Inventory;
-use crate::config::Settings;
+use crate::config::{RuleSelector, Settings};
+use crate::base::diagnostic::{Group, Rule};
+use crate::yaml::Node;
 use crate::job::{Job, Object};
 pub use crate::simulation::RolePod;
 use crate::simulation::Simulation;
@@ -37,4 +39,9 @@ impl<'a> Subject<'a> {
     pub fn role_pods(&self) -> impl Iterator<Item = RolePod<'a>> + use<'a> {
         self.simulation.role_pods()
     }
+}
+
+/// Whether the object's `muster/ignore` covers the rule. What the cluster refuses as invalid cannot be silenced.
+pub fn ignores(object: &Node, rule: &Rule) -> bool {
+    rule.group != Group::Invalid && RuleSelector::any_covers(object.annotations()["muster/ignore"].str(), rule)
 }

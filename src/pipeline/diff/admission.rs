@@ -13,7 +13,7 @@ use crate::config::{Emit, Settings};
 use crate::k8s::document::Document;
 use crate::pipeline::{Analysis, AppliedBy, Delivery, Target, TargetCluster};
 use crate::rules::admission::{Admission, DENIED_BY_POLICY, POD_SECURITY, tracked};
-use crate::rules::written::ignores;
+use crate::rules::ignores;
 use crate::yaml::Node;
 
 /// What a sync applies under its own name, so that an edit of it is an update.

@@ -15,7 +15,7 @@ use crate::job::{Extent, Job};
 use crate::k8s::document::Document;
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
-use crate::rules::written;
+use crate::rules::ignores;
 use crate::simulation::Simulation;
 use crate::yaml::{Node, Text, text};
 
@@ -61,7 +61,7 @@ impl QuotaUsage {
     }
 
     pub fn of_written(admission: Admission, document: &Document) -> Option<Self> {
-        if written::ignores(&document.root, &OVER_QUOTA) {
+        if ignores(&document.root, &OVER_QUOTA) {
             return None;
         }
         Self::new(document, document.root.namespace_or_default(), charges_of_written(admission, &document.root))

@@ -4,15 +4,15 @@ mod device_selectors;
 mod served;
 
 use super::objects::{check_envelope, check_rules_of_kind, data, pod_of, rule_of_kind};
-use crate::base::diagnostic::{Findings, Group, Rule, rules};
+use crate::base::diagnostic::{Findings, rules};
 use crate::base::words::excerpt;
 use crate::cluster::Inventory;
-use crate::config::{RuleSelector, Settings};
+use crate::config::Settings;
 use crate::k8s::schema::{Validity, built_in};
 use crate::kinds;
 use crate::rules::admission::Admission;
 use crate::rules::pod::{self, ClusterFacts, versions};
-use crate::rules::queues;
+use crate::rules::{ignores, queues};
 use crate::rules::schemas::Schemas;
 use crate::rules::validator::Validator;
 use crate::yaml::Node;
@@ -24,11 +24,6 @@ rules! {
     /// `--crd` to have its fields checked. Declare the kind under `[[workloads]]` to have its Pods checked and its GPUs
     /// counted when other jobs are sized.
     pub NOT_CHECKED = "not-checked", Pitfall, Note;
-}
-
-/// Whether the object's `muster/ignore` covers the rule. What the cluster refuses as invalid cannot be silenced.
-pub fn ignores(object: &Node, rule: &Rule) -> bool {
-    rule.group != Group::Invalid && RuleSelector::any_covers(object.annotations()["muster/ignore"].str(), rule)
 }
 
 pub fn check(object: &Node, schemas: &Schemas, inventory: &Inventory, settings: &Settings, findings: &mut Findings) {
