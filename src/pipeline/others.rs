@@ -8,7 +8,7 @@ use super::{TargetSpec, strays};
 use crate::base::crash;
 use crate::base::diagnostic::Diagnostic;
 use crate::deliver::repo::apply_order;
-use crate::k8s::document::Document;
+use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
 use crate::rules::schemas::Schemas;
 use crate::yaml::Node;
 use crate::{deliver, kinds, rules};
@@ -30,9 +30,21 @@ pub fn check(
     loaded: &Loaded,
     has_jobs: bool,
 ) -> Vec<Diagnostic> {
+    let is_unbuilt = |document: &Document| {
+        let mut inputs = loaded.builds.iter().filter(|build| !build.has_succeeded).flat_map(|build| &build.inputs);
+        inputs.any(|input| input.path() == document.source.path())
+    };
     let judge = |document: &Document| {
         let mut findings = document.findings();
-        rules::written::check(&document.root, schemas, inventory, &target.settings, &mut findings);
+        let is_binding = document.root.kind() == "ClusterRoleBinding";
+        let completed = (is_binding && is_unbuilt(document)).then(|| with_subjects_placed(&document.root));
+        rules::written::check(
+            completed.as_ref().unwrap_or(&document.root),
+            schemas,
+            inventory,
+            &target.settings,
+            &mut findings,
+        );
         if target.delivery.emit(target.settings.emit).is_some() {
             deliver::check_name(&document.root, &mut findings);
         }
@@ -51,4 +63,14 @@ pub fn check(
         .par_iter()
         .filter(|document| is_new(document) && matters(&document.root) && !strays::is_merged_by_server(&document.root));
     judged.flat_map_iter(|document| crash::working_on(document.source.path(), || judge(document))).collect()
+}
+
+/// kustomize gives each subject of a binding the namespace of its ServiceAccount, so a file that it has not built may
+/// rightly name none.
+fn with_subjects_placed(binding: &Node) -> Node {
+    let mut placed = binding.clone();
+    for account in placed.items_mut_at("subjects").iter_mut().filter(|subject| subject.kind() == "ServiceAccount") {
+        account.set_default("namespace", DEFAULT_NAMESPACE);
+    }
+    placed
 }

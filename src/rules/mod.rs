@@ -12,13 +12,13 @@ pub mod schemas;
 mod validator;
 pub mod written;
 
+use crate::base::diagnostic::{Group, Rule};
 use crate::cluster::Inventory;
 use crate::config::{RuleSelector, Settings};
-use crate::base::diagnostic::{Group, Rule};
-use crate::yaml::Node;
 use crate::job::{Job, Object};
 pub use crate::simulation::RolePod;
 use crate::simulation::Simulation;
+use crate::yaml::Node;
 
 /// What the rules judge: a simulation, with its most used parts at hand.
 pub struct Subject<'a> {

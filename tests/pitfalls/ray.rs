@@ -165,7 +165,8 @@ fn refusals_of_the_operator_beyond_the_recordings() {
 
 #[test]
 fn one_worker_needs_no_fabric() {
-    let job = ray_job(SHUTDOWN, "", "").replace("image: ray:1,", "image: ray:1, env: [{name: FI_PROVIDER, value: efa}],");
+    let job =
+        ray_job(SHUTDOWN, "", "").replace("image: ray:1,", "image: ray:1, env: [{name: FI_PROVIDER, value: efa}],");
     let with_two = job.replace("replicas: 1", "replicas: 2");
     assert_findings(super::ANY_MEMORY, [(job, QUIET), (with_two, "efa-not-requested")]);
 }

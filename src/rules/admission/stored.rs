@@ -97,7 +97,9 @@ pub fn get_same_defaults(one: &Node, other: &Node) -> bool {
 }
 
 fn is_same_container((one, other): (&Node, &Node)) -> bool {
-    agree(one, other, |key, one, other| matches!(key, "args" | "command" | "env" | "envFrom") || are_identical(one, other))
+    agree(one, other, |key, one, other| {
+        matches!(key, "args" | "command" | "env" | "envFrom") || are_identical(one, other)
+    })
 }
 
 /// Whether two maps have the same keys in the same order, and `are_alike` holds for the values of each.

@@ -180,7 +180,10 @@ fn check_published(job: &JobFacts, role: &PodFacts, address: &Word, findings: &m
         name == first || name == second && role.spec.subdomain().str() == service.name()
     };
     let made = job.made("Service").map(|made| &made.node);
-    let Some(service) = made.chain(services::of_repo(job).filter(|it| services::selects(it, job, role))).find(is_named) else { return };
+    let Some(service) = made.chain(services::of_repo(job).filter(|it| services::selects(it, job, role))).find(is_named)
+    else {
+        return;
+    };
     if !service["spec"]["publishNotReadyAddresses"].is_true() && !role.spec.host_aliases().exists() {
         let message = format!(
             "this probe passes only when all nodes have joined, and until then {address} leads nowhere, so they never do"

@@ -12,9 +12,9 @@ use crate::k8s::schema::{Validity, built_in};
 use crate::kinds;
 use crate::rules::admission::Admission;
 use crate::rules::pod::{self, ClusterFacts, versions};
-use crate::rules::{ignores, queues};
 use crate::rules::schemas::Schemas;
 use crate::rules::validator::Validator;
+use crate::rules::{ignores, queues};
 use crate::yaml::Node;
 
 rules! {
