@@ -1,24 +1,19 @@
 //! What a container runs, as far as the files can tell. Its script is parsed and evaluated, and never run. Each value
 //! is known, with its place, or unknown, with the reason.
+//!
+//! `kubelet` builds the container's env and arguments, `syntax` parses its script, and `shell` evaluates that into a
+//! [`Script`]: a list of [`Command`]s made of [`Word`]s. `launch` then reads the launchers among those commands.
 
-mod builtins;
-mod conditions;
 #[cfg(all(test, unix))]
 mod differential;
-mod expansion;
-mod glob;
 mod kubelet;
 pub mod launch;
 mod mounts;
 mod names;
-mod parameters;
-mod programs;
 mod reuse;
 mod script;
 mod shell;
-mod simple;
 mod slips;
-mod state;
 mod syntax;
 mod template;
 #[cfg(test)]

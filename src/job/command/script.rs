@@ -7,7 +7,6 @@ use super::kubelet::{Revealed, references};
 use super::mounts::NamedFile;
 use super::names::{base_name, is_name_character, is_python, is_shell, is_term_among, terms};
 use super::slips::Slip;
-use super::state::ShellOptions;
 use super::variables::Variables;
 use super::word::{Excerpt, Word};
 use crate::k8s::pod::Container;
@@ -22,6 +21,43 @@ pub enum Joint {
     Or,
     Pipe,
     Background,
+}
+
+/// The options of `set` that decide what a failure does and who sees a variable.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct ShellOptions {
+    pub errexit: bool,
+    pub pipefail: bool,
+    pub(super) nounset: bool,
+    pub(super) allexport: bool,
+}
+
+impl ShellOptions {
+    /// Takes in the options at the start of the arguments of `set`, or of the shell itself, and counts them.
+    pub(super) fn set<'w>(&mut self, arguments: impl IntoIterator<Item = &'w str>) -> usize {
+        let (mut arguments, mut count) = (arguments.into_iter(), 0);
+        while let Some(flag) = arguments.next().filter(|flag| flag.starts_with(['-', '+'])) {
+            count += 1;
+            if flag == "--" {
+                break;
+            }
+            if flag.starts_with("--") {
+                continue;
+            }
+            for letter in flag.chars() {
+                let name = if matches!(letter, 'o' | 'O') { arguments.next().inspect(|_| count += 1) } else { None };
+                let option = match (letter, name) {
+                    ('e', _) | (_, Some("errexit")) => &mut self.errexit,
+                    ('u', _) | (_, Some("nounset")) => &mut self.nounset,
+                    ('a', _) | (_, Some("allexport")) => &mut self.allexport,
+                    (_, Some("pipefail")) => &mut self.pipefail,
+                    _ => continue,
+                };
+                *option = flag.starts_with('-');
+            }
+        }
+        count
+    }
 }
 
 /// One program or builtin with its arguments, less wrappers such as `exec` and `env`. It has at least one word.

@@ -1,10 +1,10 @@
 //! What the small programs print with which scripts work out a rank, a count or a host.
 
 use super::expansion::unescape;
-use super::names::{base_name, is_python, is_shell, starts_work};
-use super::shell::Shell;
+use crate::job::command::names::{base_name, is_python, is_shell, starts_work};
+use super::Shell;
 use super::state::Status;
-use super::word::{Origin, UNKNOWN, Word};
+use crate::job::command::word::{Origin, UNKNOWN, Word};
 
 pub fn status(words: &[Word]) -> Status {
     match base_name(&words[0].text) {

@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use super::names::{base_name, is_name};
-use super::shell::{Jump, Shell};
+use crate::job::command::names::{base_name, is_name};
+use super::{Jump, Shell};
 use super::state::{Function, Status};
-use super::syntax::ScriptText;
-use super::word::{Origin, UNKNOWN, Word};
+use super::text::ScriptText;
+use crate::job::command::word::{Origin, UNKNOWN, Word};
 
 /// Files that scripts read to find their tools, and that set nothing of a launcher's.
 const HARMLESS_FILES: [&str; 2] = ["activate", "conda.sh"];

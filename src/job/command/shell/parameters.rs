@@ -4,12 +4,12 @@ use brush_parser::word::{Parameter, ParameterExpr as Expr, ParameterTestType, Sp
 
 use super::expansion::{Fields, Quoting, Wanted};
 use super::glob::Glob;
-use super::script::{Joint, VariableUse};
-use super::shell::{Jump, Shell};
-use super::slips::SlipKind;
+use crate::job::command::script::{Joint, VariableUse};
+use super::{Jump, Shell};
+use crate::job::command::slips::SlipKind;
 use super::state::Status;
-use super::variables::Items;
-use super::word::{Origin, Word};
+use crate::job::command::variables::Items;
+use crate::job::command::word::{Origin, Word};
 use crate::yaml::Text;
 
 impl Shell<'_, '_> {

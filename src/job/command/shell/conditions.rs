@@ -6,10 +6,10 @@ use brush_parser::ast::{
 };
 
 use super::glob::Glob;
-use super::shell::Shell;
+use super::Shell;
 use super::state::Status;
-use super::syntax;
-use super::word::{Origin, UNKNOWN, Word};
+use crate::job::command::syntax;
+use crate::job::command::word::{Origin, UNKNOWN, Word};
 
 /// Stands in a sum for an unknown value, so that the rest can still be parsed.
 const UNKNOWN_NAME: &str = "_";

@@ -2,12 +2,13 @@
 
 use brush_parser::word::{BraceExpressionMember, BraceExpressionOrText, WordPiece, WordPieceWithSource};
 
-use super::names::is_name;
-use super::shell::Shell;
-use super::slips::SlipKind;
+use crate::job::command::names::is_name;
+use super::Shell;
+use crate::job::command::slips::SlipKind;
 use super::state::Status;
-use super::syntax::{self, ScriptText};
-use super::word::{Origin, UNKNOWN, Word, is_known};
+use crate::job::command::syntax;
+use super::text::ScriptText;
+use crate::job::command::word::{Origin, UNKNOWN, Word, is_known};
 use crate::yaml::Text;
 
 const MOST_FIELDS: usize = 1000;

@@ -1,6 +1,6 @@
 //! The patterns of `case`, `[[ … == … ]]` and `${NAME#…}`.
 
-use super::word::Word;
+use crate::job::command::word::Word;
 
 /// Replacing is quadratic at worst.
 const LONGEST_SEARCH: usize = 4096;
