@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use super::{Job, Object, ProcessRow};
 use crate::yaml::Node;
 
-/// How many Pods are worked out besides the first and the last of each role.
+/// How many Pods are evaluated besides the first and the last of each role.
 pub const MOST_BETWEEN: usize = 24;
 
 /// The Pods of a role differ only by their index, so this holds the first and the last of each, whatever the size.

@@ -14,7 +14,6 @@ pub use dns::{Destination, Miss};
 pub use placement::RankPlacement;
 pub use pod::PodFacts;
 pub use processes::{PodRange, Processes};
-
 pub use world::{Member, World, count_visible};
 
 use crate::cluster::{Inventory, admission};
@@ -123,7 +122,7 @@ impl<'a> RolePod<'a> {
         &self.pod["spec"]
     }
 
-    /// How many of the role's Pods run together. Of a job that is several identical groups, only the first is worked out.
+    /// How many of the role's Pods run together. Of a job that is several identical groups, only the first counts.
     fn count(&self) -> u32 {
         self.role.pods() / self.simulation.job.facts().groups.unwrap_or(1).max(1)
     }

@@ -39,7 +39,7 @@ pub struct PodFacts<'a> {
     pub container: Container<'a>,
     pub script: Script<'a>,
     pub launches: Launches<'a>,
-    /// The program that joins a world with no launcher.
+    /// The program that joins a world by itself, if there is no launcher.
     plain: Option<Launch<'a>>,
     /// What the user's other containers run.
     other_scripts: Vec<Script<'a>>,
@@ -86,7 +86,7 @@ impl Located for PodFacts<'_> {
     }
 }
 
-/// Pods of one role are equal.
+/// Two Pods are equal if they have the same role, since the rules let one Pod stand for its role.
 impl PartialEq for PodFacts<'_> {
     fn eq(&self, other: &Self) -> bool {
         self.position == other.position

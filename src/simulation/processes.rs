@@ -1,5 +1,7 @@
-//! What the Pods of a job start. Only a few Pods of a role are worked out: its first and its last, and more between
-//! them where those two do not line up. So the work does not grow with the size of the job.
+//! What the Pods of a job start. Only a few Pods of a role are evaluated, so the work does not grow with the job.
+//!
+//! The first and the last Pod *line up* if they run the same launch, with ranks that allow equal steps between them.
+//! They then stand for the whole role. If they do not, the role is cut into ranges whose ends do.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -23,7 +25,7 @@ pub struct Processes<'a> {
     /// The positions in `pods` of the ends of each range, and whether they line up.
     ranges: Vec<(usize, usize, bool)>,
     names: OnceCell<Vec<RoleNames>>,
-    /// Whether a test in a script may single out a Pod that was not worked out.
+    /// Whether a test in a script may single out a Pod that was not evaluated.
     pub may_hide_pods: bool,
 }
 

@@ -12,7 +12,7 @@ use crate::job::command::Setting;
 use crate::job::command::launch::{CountOf, Peers, Tool};
 use crate::job::{Deduced, ProcessRow, Rendezvous};
 
-/// A value that follows from `setting`. `otherwise` is the reason if that is not what is unknown.
+/// A value that follows from `setting`. If it is unknown, the reason is the setting's own, or else `otherwise`.
 fn deduced<T>(value: Option<T>, setting: &Setting, otherwise: &str) -> Deduced<T> {
     match (value, setting) {
         (Some(value), _) => Deduced::Known(value, setting.word().span()),
@@ -49,7 +49,6 @@ impl Processes<'_> {
             rows.extend(self.ranges().filter(is_wired).filter_map(|pods| self.wired(pods)));
             number_in_order(&mut rows);
         }
-
         rows
     }
 
@@ -72,7 +71,7 @@ impl Processes<'_> {
     }
 
     fn joined(&self, member: &Member, world: &World, number: usize) -> ProcessRow {
-        // Pods that were not worked out may belong to other worlds, or complete what is left over of several.
+        // Pods that were not evaluated may belong to other worlds, or complete what is left over of several.
         let is_mixed = world.members.iter().any(|it| it.dials != member.dials);
         let is_vague = world.members.iter().any(|it| !it.pods.is_regular)
             || is_mixed && self.ranges().any(|pods| !pods.is_regular);

@@ -1,18 +1,19 @@
-//! The worlds that the Pods of a job form, when each Pod starts its own processes.
+//! The worlds that the Pods of a job form, when each Pod starts its own processes. As in PyTorch, a world is a set of
+//! processes that train together.
 
 use super::dns::Destination;
 use super::pod::PodId;
 use super::processes::{PodRange, Processes};
 use crate::job::command::launch::{CountOf, Launch, Peers};
 
-/// Pods that start the same, as nodes of a world.
+/// A range of Pods that run the same launch, each as one node of a world.
 #[derive(Clone, Copy)]
 pub struct Member<'a> {
     pub pods: PodRange<'a>,
-    /// That of the last Pod.
+    /// The launch of the last Pod.
     pub launch: &'a Launch<'a>,
     pub peers: &'a Peers,
-    /// It is `Itself` only if there are several Pods.
+    /// Where they look for the others. A single Pod that dials itself has `Pod` here, and not `Itself`.
     pub dials: Destination<'a>,
     /// The node ranks that the first and the last Pod are told.
     pub ranks: Option<(i64, i64)>,
@@ -89,7 +90,7 @@ impl World<'_> {
         ids.next().is_some_and(|first| ids.any(|id| id != first))
     }
 
-    /// A store tells runs apart by their ids. It gives `None` unless the Pods are several runs, and each is complete.
+    /// Splits it by run id, as a c10d store does. It gives `None` unless there are several runs, and each is complete.
     fn runs(&self) -> Option<Vec<Self>> {
         let port = self.members.first()?.peers.port_number();
         let is_known = self.members.iter().all(|it| it.pods.is_regular && it.peers.port_number() == port);
@@ -152,7 +153,8 @@ impl Processes<'_> {
         awaited
     }
 
-    /// Pods that dial the same place under one id are a world, if that makes it complete. All others are taken for one more.
+    /// Pods that dial the same place under one run id are a world, if they are as many as they wait for. The Pods that
+    /// are left over form one last world, in which the rules look for the fault.
     pub fn worlds(&self) -> Vec<World<'_>> {
         let mut members: Vec<_> = self.ranges().filter_map(|pods| self.member(pods)).collect();
         // A launcher meets only other launchers.

@@ -5,7 +5,8 @@ pub fn is_among(list: &str, word: &str) -> bool {
     list.split_ascii_whitespace().any(|entry| fits(entry, word))
 }
 
-pub(super) fn fits(entry: &str, word: &str) -> bool {
+/// Whether `word` is this entry of a list.
+fn fits(entry: &str, word: &str) -> bool {
     if entry.bytes().next().is_some_and(|first| first != b'*' && word.as_bytes().first() != Some(&first)) {
         return false;
     }

@@ -67,7 +67,7 @@ pub struct Command<'a> {
     pub variables: Variables<'a>,
     /// The files that it reads and writes with `<` and `>`.
     pub redirections: Vec<Word>,
-    /// Whether it may well not run, as in a branch that the files do not decide.
+    /// Whether it may not run, as in a branch that the files do not decide.
     pub conditional: bool,
     /// Whether it stands in a loop of unknown length. The words are then those of its first run.
     pub repeats: bool,
@@ -137,11 +137,11 @@ pub(super) struct VariableUse {
 #[derive(Clone)]
 pub struct Script<'a> {
     pub container: Container<'a>,
-    /// Those of its Pod.
+    /// The volumes of its Pod.
     pub(super) volumes: &'a Node,
     /// The variables with which the container starts.
     pub env: Variables<'a>,
-    /// They stand in the order in which they run, with those of functions, substitutions and mounted scripts.
+    /// Its commands in the order in which they run, with those of functions, substitutions and mounted scripts.
     pub commands: Vec<Command<'a>>,
     pub slips: Vec<Slip>,
     /// The mounted files that were read as a part of it.
@@ -159,9 +159,10 @@ pub struct Script<'a> {
     pub(super) revealed: Revealed,
     /// Whether a test in it looks at a value that the operator gives, such as the Pod's rank.
     pub tests_pod: bool,
-    /// How many Pods further on each such test would turn, if the value grows with the index. Negative is further back.
+    /// For each such test, the distance to the Pod in which it comes out differently, if the value counts up with the
+    /// Pods' index. It is 20 for `[ $RANK = 24 ]` in rank 4.
     pub turns: BTreeSet<i32>,
-    /// The one that was looked at last comes last.
+    /// The variables that it has read, the latest last.
     pub(super) uses: Vec<VariableUse>,
 }
 

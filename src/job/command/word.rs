@@ -169,7 +169,7 @@ impl Word {
         is_known(&self.text)
     }
 
-    /// A value that only the running script knows.
+    /// An unknown value with no particular reason.
     pub(super) fn open() -> Self {
         Self::unknown(Origin::Other)
     }
@@ -195,7 +195,7 @@ impl Word {
         }
     }
 
-    /// Whether it may be a flag, or several.
+    /// Whether it starts with an unknown part and is no path, so that it may be a flag, or several.
     pub fn is_opaque(&self) -> bool {
         self.text.starts_with(UNKNOWN) && !self.text.contains('/')
     }

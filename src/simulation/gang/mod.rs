@@ -49,7 +49,8 @@ pub fn apply(job: &Job, objects: &mut Vec<Object>, priorities: Priorities) {
     objects.splice(0..0, group.into_iter().chain(budget).map(Object::from));
 }
 
-/// `objects` are the job's, after [`apply`]. Unless they are what `is_written`, Kueue admits the job object itself.
+/// `objects` are the job's, after [`apply`]. `is_written` is whether muster delivers them in the place of the job
+/// object, which Kueue would otherwise admit as a whole.
 pub fn check(job: &Job, objects: &[Object], is_written: bool, findings: &mut Findings) {
     if job.backend == Backend::Kueue && is_written {
         kueue::check(job, objects, findings);

@@ -104,7 +104,7 @@ pub static DEEPSPEED: LazyLock<Grammar> = LazyLock::new(|| {
 });
 
 impl Grammar {
-    /// There is a list for each sort of [`Takes`], parted by blanks and with no leading dashes. A `|` joins the
+    /// There is a list for each sort of [`Takes`], separated by blanks and with no leading dashes. A `|` joins the
     /// spellings of one flag, of which the first is its name. A final `*` stands for any ending, and `_` for `-` too.
     fn new(syntax: FlagSyntax, lists: [&'static str; 4]) -> Self {
         let mut spellings = Vec::new();
@@ -135,7 +135,7 @@ impl Grammar {
         })
     }
 
-    /// The count or the address that an unknown flag is a slip for, in the same style of dashes.
+    /// The flag for a count or an address that an unknown one misspells, in the same style of dashes.
     pub fn meant(&self, spelling: &str) -> Option<String> {
         const SHORTEST_WORTH_COMPARING: usize = 5;
         let written = Some(spelling.trim_start_matches('-')).filter(|it| it.len() >= SHORTEST_WORTH_COMPARING)?;

@@ -151,7 +151,7 @@ pub struct Launch<'a> {
     pub conditional: bool,
     pub variables: Variables<'a>,
     pub layout: Layout,
-    /// What must hold of the image or the script for the layout to be right. It completes "assuming that".
+    /// What the layout assumes of the image or the script, as words that follow "assuming that" in a message.
     pub assumes: Option<&'static str>,
     options: Options,
 }
@@ -239,7 +239,7 @@ impl<'a> Launch<'a> {
         Argv(&self.options.operands)
     }
 
-    /// The launcher that each process runs in its turn.
+    /// The launcher that each process runs, as in `mpirun torchrun`.
     pub fn inner(&self) -> Option<Self> {
         self.tool.grammar()?;
         Self::read(&self.options.operands, &self.variables, &Equipment::UNKNOWN)

@@ -44,7 +44,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// Stands for a program that is its own launcher.
+    /// The options of a program that takes no other to start, such as a server. All its words are operands.
     pub fn none(words: &[Word]) -> Self {
         Self { operands: words.to_vec(), ..Self::default() }
     }
@@ -181,14 +181,14 @@ impl Options {
         self.stop(&script, &format!("{problem} {script}"), help);
     }
 
-    /// Refuses a known value unless it `holds`.
+    /// Notes a mistake if the value is known, and `holds` is false for it.
     pub fn require(&mut self, setting: &Setting, holds: impl Fn(&str) -> bool, help: &str) {
         if let Some(value) = setting.known().filter(|value| !holds(&value.text)) {
             self.stop(value, &format!("refuses {value}"), help);
         }
     }
 
-    /// `problem` follows the launcher's name.
+    /// Notes a mistake whose message is the launcher's name and then `problem`.
     pub fn stop(&mut self, at: &Word, problem: &str, help: &str) {
         self.note(at, MistakeKind::Other, format!("{} {problem}, so it stops at start", self.launcher), help);
     }
@@ -252,7 +252,7 @@ pub fn spelling(word: &Word) -> &str {
 
 /// The flag of one letter that starts a longer word, as in `-t3` or `-qm`.
 fn short_flag(grammar: &Grammar, word: &Word) -> Option<Flag> {
-    /// Each further switch in one word is a call.
+    /// This bounds the recursion of [`Options::take`].
     const MOST_SWITCHES: usize = 8;
     let spelling = spelling(word);
     if grammar.syntax == FlagSyntax::Mpi || spelling.starts_with("--") || spelling.len() <= 2 {

@@ -201,7 +201,7 @@ impl Peers {
         if torchrun.nodes.is_unset() { Self::plain(Argv(&[]), variables) } else { Some(torchrun) }
     }
 
-    /// Notes each value that torchrun refuses. One that the operator gives has a rule of its kind's.
+    /// Notes each value that torchrun refuses. The operator's `PET_` variables are left to the kind's own rules.
     pub(super) fn validate(&self, options: &mut Options) {
         let is_streams =
             |text: &str| text.split(',').all(|it| matches!(it.rsplit(':').next(), Some("0" | "1" | "2" | "3")));
@@ -267,7 +267,7 @@ impl Peers {
         self.backend.known().is_some_and(|backend| backend.text.starts_with("etcd"))
     }
 
-    /// Whether so many Pods are more than one run takes, and so may be several that tell each other apart by their ids.
+    /// Whether there are more `pods` than one run takes, so that they may be several runs with different ids.
     pub fn leaves_room_for_runs(&self, pods: u64) -> bool {
         !self.is_static() && self.wanted_nodes().is_some_and(|(least, most)| least > 1 && pods > most)
     }

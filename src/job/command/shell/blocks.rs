@@ -148,8 +148,8 @@ impl<'a> Shell<'a, '_> {
         });
     }
 
-    /// Goes round until no way is left in the loop, or until a round brings nothing new. A round says whether it is
-    /// one of a known number.
+    /// Runs a loop until no way is left in it, or until a round changes nothing. `round` runs the body once, and
+    /// returns whether the number of rounds is known, as it is in `for x in a b`.
     fn repeat(&mut self, mut round: impl FnMut(&mut Self, usize) -> bool) {
         let (start, outer) = (self.script.commands.len(), self.context);
         self.catch(Jump::Break, |shell| {

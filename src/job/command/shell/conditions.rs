@@ -15,7 +15,7 @@ use crate::job::command::word::{Origin, UNKNOWN, Word};
 const UNKNOWN_NAME: &str = "_";
 
 impl Shell<'_, '_> {
-    /// The text of a word, if no doubt about it could turn a test the other way.
+    /// The text of an operand of a test, if it is certain.
     fn settled<'w>(&mut self, word: &'w Word) -> Option<&'w str> {
         self.script.tests_pod |= may_follow_pod(word);
         match word.missing() {
@@ -107,7 +107,7 @@ impl Shell<'_, '_> {
         }
     }
 
-    /// Does work that the shell may skip, unless it `is_sure`.
+    /// Evaluates an operand that the shell may skip. Unless it `is_sure` to run, its effects become uncertain.
     fn perhaps<T>(&mut self, is_sure: bool, work: impl FnOnce(&mut Self) -> T) -> T {
         let before = self.state.clone();
         self.state.is_conditional |= !is_sure;

@@ -13,8 +13,10 @@ use crate::yaml::Text;
 
 const MOST_FIELDS: usize = 1000;
 
+/// What a word is expanded into.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wanted {
+    /// Any number of arguments.
     Fields,
     /// One text, as for an assignment.
     Whole,
@@ -43,7 +45,7 @@ pub struct Fields<'w> {
     /// Whether blanks have just ended a field, so that a separator after them makes no empty one.
     follows_blank: bool,
     is_glob: bool,
-    /// What this word's fields assume, even if the part that assumes it is empty.
+    /// The variable that the image is assumed not to set. It holds for all fields, even if it added nothing to them.
     assumes: Option<Text>,
 }
 
@@ -93,7 +95,7 @@ impl<'w> Fields<'w> {
         let is_separator = |c: char| separators.chars().any(|separator| separator == c);
         for part in text.split_inclusive(is_separator) {
             let field = part.strip_suffix(is_separator).unwrap_or(part);
-            // Which of several words had the origin is lost, unless it is the unknown one.
+            // A value has one origin for all its fields. It is sure to be true only of the unknown ones.
             if !field.is_empty() && source.origin != Origin::Other && is_known(field) && field.len() < text.trim().len()
             {
                 self.add_unquoted(field, &Word { origin: Origin::Other, ..source.derive(Some("")) });
@@ -221,7 +223,7 @@ impl Shell<'_, '_> {
         if !text.bytes().any(|byte| matches!(byte, b'$' | b'`' | b'\\' | b'\'' | b'"')) {
             return self.add_text(text.trim_start_matches('~'), quoting, fields);
         }
-        // Inside double quotes, the default of `${NAME:-default}` follows rules of its own.
+        // In `"${NAME:-default}"`, bash reads single quotes and backslashes otherwise than the parser does.
         let is_followed = quoting != Quoting::Quoted || !text.contains(['\'', '\\']);
         match if is_followed { self.files.parser.pieces(text) } else { None } {
             Some(pieces) => self.nested(|shell| shell.pieces(&pieces, quoting, fields)),

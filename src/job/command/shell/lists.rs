@@ -33,7 +33,7 @@ impl Shell<'_, '_> {
     fn look_for_unreached<'t>(&mut self, item: &'t Item, later: impl Iterator<Item = &'t Item>) {
         let Some(last) = self.script.commands.last().filter(|last| !last.conditional) else { return };
         let is_replaced = last.replaces_shell && last.words[0].is_known();
-        // A branch may be meant for some Pods alone, so only a command of this very list counts, and none after a test.
+        // In `[ $RANK = 0 ] && exec server`, the other Pods do come to the work.
         let is_branch = self.script.tests_pod && !item.0.additional.is_empty();
         if !is_replaced && !last.never_ends()
             || is_branch
@@ -70,9 +70,11 @@ impl Shell<'_, '_> {
         self.set_status(Status::SUCCESS);
     }
 
+    /// Pipelines that are joined by `&&` and `||`.
     fn chain(&mut self, chain: &ast::AndOrList) {
         let (was_conditional, mut start) = (self.state.is_conditional, self.script.commands.len());
         self.pipeline(&chain.first, !chain.additional.is_empty());
+        // The ways that skip the current pipeline.
         let mut skipping: Option<ShellState> = None;
         for (at, next) in chain.additional.iter().enumerate() {
             let (pipeline, joint) = match next {
@@ -93,6 +95,7 @@ impl Shell<'_, '_> {
         self.rejoin(was_conditional);
     }
 
+    /// With `set -e`, a failure ends the shell unless the status `is_tested`.
     fn pipeline(&mut self, pipeline: &ast::Pipeline, is_tested: bool) {
         self.nested(|shell| {
             shell.context.is_in_test |= is_tested || pipeline.bang;

@@ -31,16 +31,17 @@ use super::variables::{Items, Variables};
 use super::word::{Excerpt, Word};
 use crate::k8s::pod::Container;
 
-/// A script that needs more is given up.
+/// A script that needs more steps, or nests deeper, is not judged.
 const MOST_STEPS: usize = 5000;
 const DEEPEST: usize = 60;
-/// Only so many comments are held against the lines of the file.
+/// How many comments are compared with the YAML file, to find one that has swallowed the next line.
 const MOST_COMMENTS: usize = 20;
 const STACK_PER_LEVEL: usize = 256 * 1024;
 
-/// Where in the script the shell is. Whatever changes it puts it back.
+/// What surrounds the current command. [`Shell::nested`] restores it.
 #[derive(Clone, Copy, Default)]
 struct Context {
+    /// How many shells stand between the kubelet and the command.
     shells: u8,
     /// How many scopes of local variables are open.
     calls: u8,
@@ -63,17 +64,18 @@ struct Context {
     repeats_from: Option<usize>,
 }
 
+/// How a way leaves the order of the script.
 #[derive(Clone, Copy)]
 enum Jump {
     Exit,
     Return,
     Break,
     Continue,
-    /// The way never goes on.
+    /// It waits for ever, as in `sleep infinity`.
     Hang,
 }
 
-/// The ways that have left the script's order, each waiting for the end of its shell, function or loop.
+/// For each sort of [`Jump`], the ways that have taken it. They wait for the end of their shell, function or loop.
 type Jumps<'a> = [Option<ShellState<'a>>; 5];
 
 struct Shell<'a, 's> {
@@ -87,6 +89,7 @@ struct Shell<'a, 's> {
     /// Whether a ConfigMap may give the container any file.
     has_mounted_files: bool,
     has_trap: bool,
+    /// Whether a command in the background never ends, so that a bare `wait` hangs.
     has_endless_child: bool,
     /// The last test at which `set -e` has ended a shell for certain.
     fatal_test: Option<Excerpt>,
@@ -96,7 +99,7 @@ struct Shell<'a, 's> {
 }
 
 impl<'a> Script<'a> {
-    /// Where there is no `command`, the entrypoint is taken to run the `args`.
+    /// Evaluates a container. If it has no `command`, the image's entrypoint is assumed to run the `args` as they are.
     pub fn of(container: Container<'a>, pod: PodIdentity, files: &PodFiles<'a, '_>) -> Self {
         let variables = Variables::new(ContainerEnv::of(container, pod, files.config_map));
         let entrypoint = if container.command().is_empty() { container.known_entrypoint() } else { &[] };
@@ -161,6 +164,7 @@ impl<'a> Shell<'a, '_> {
         self.script.slips.push(Slip { kind, written: written.clone() });
     }
 
+    /// Notes syntax that only bash has, if the shell is `sh`.
     fn note_bash(&mut self, written: &Excerpt) {
         if self.context.is_sh && self.script.needs_bash.is_none() {
             self.script.needs_bash = Some(written.clone());
@@ -171,7 +175,7 @@ impl<'a> Shell<'a, '_> {
         (self.state.status, self.state.status_of) = (status, 0..0);
     }
 
-    /// Notes that something acts on the status.
+    /// Marks the commands that gave the current status as checked, since something acts on it.
     fn check_status(&mut self) {
         let commands = self.script.commands.get_mut(self.state.status_of.clone()).unwrap_or_default();
         commands.iter_mut().for_each(|command| command.is_checked = true);
@@ -182,6 +186,7 @@ impl<'a> Shell<'a, '_> {
         self.leave(jump, state);
     }
 
+    /// Lets a way wait for the place that its jump leads to.
     fn leave(&mut self, jump: Jump, state: ShellState<'a>) {
         match &mut self.jumps[jump as usize] {
             _ if state.is_dead => {}
@@ -206,7 +211,8 @@ impl<'a> Shell<'a, '_> {
         }
     }
 
-    /// After the branches meet, what follows is as sure as before, unless one has left. One that fails is only a guard.
+    /// Where branches meet, what follows is as certain to run as what came before them, unless a branch has jumped
+    /// away. A branch that exits with an error is a mere guard, and does not count.
     fn rejoin(&mut self, was_conditional: bool) {
         let [exit, returned, others @ ..] = &self.jumps;
         let has_left = others.iter().any(Option::is_some)

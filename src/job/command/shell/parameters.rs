@@ -77,7 +77,7 @@ impl Shell<'_, '_> {
         self.add(&value, if value.may_split { Quoting::Split } else { quoting }, fields);
     }
 
-    /// What a length or a position means beyond ASCII depends on the image's locale.
+    /// Changes a parameter's text. The result is unknown beyond ASCII, where lengths depend on the image's locale.
     fn transform(&mut self, parameter: &Parameter, at: &Word, change: impl FnOnce(&str) -> Option<String>) -> Word {
         if list_joint(parameter).is_some() {
             return Word::unknown_list(Origin::Other);
@@ -181,7 +181,8 @@ impl Shell<'_, '_> {
         self.jump(Jump::Exit);
     }
 
-    /// Whether a parameter is set, or has a value if `needs_value`, and the variable that the image must lack for that.
+    /// Whether a parameter is set, and also not empty if `needs_value`. The answer comes with the variable that it
+    /// assumes the image not to set.
     fn is_set(&self, parameter: &Parameter, items: &[Word], needs_value: bool) -> (Option<bool>, Option<Text>) {
         let is_absent = |name: &Text| {
             matches!(parameter, Parameter::Named(own) if own == name) && self.state.variables.find(name).is_none()

@@ -52,7 +52,7 @@ impl Shell<'_, '_> {
                 return;
             }
         }
-        // Many scripts print their host name or their rank, and do nothing else with it.
+        // Many scripts only print their host name or their rank. Their Pods can still share one evaluation.
         if let Some((variables, start, revealed)) = before_message
             && self.state.variables.is_same(&variables)
             && self.script.commands[start..].iter().all(|command| command.words.len() == 1)
@@ -180,7 +180,7 @@ impl Shell<'_, '_> {
         all
     }
 
-    /// Gives the file that is named, if there is one.
+    /// Applies a redirection, and gives the file that it names, if any. It sets `input` if it gives the command one.
     pub fn redirect(&mut self, redirection: &IoRedirect, input: &mut Option<Word>) -> Option<Word> {
         match redirection {
             IoRedirect::HereDocument(_, document) => {

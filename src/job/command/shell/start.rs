@@ -11,7 +11,7 @@ use crate::job::command::script::{Command, Joint, ShellOptions};
 use crate::job::command::word::{Excerpt, Word};
 
 impl<'a> Shell<'a, '_> {
-    /// Starts a program, past those that only run the rest of their line.
+    /// Starts a program. Wrappers such as `exec`, `env` and `nohup`, which only run the rest of their line, are skipped.
     pub fn start(&mut self, mut words: Vec<Word>, redirections: Vec<Word>, input: Option<Word>) {
         let (before, mut replaces_shell, mut start) = (self.state.variables.clone(), false, 0);
         let text = |at: usize| words.get(at).map_or("", |word| word.text.as_str());
@@ -56,7 +56,7 @@ impl<'a> Shell<'a, '_> {
                 }
             };
             if is_timed {
-                // The way that hangs comes back with the options and functions of the shell that it hung in.
+                // `timeout` ends a command that hangs. Its state may be an inner shell's, whose options must not leak out.
                 let (options, functions) = (self.state.options, self.state.functions.clone());
                 self.catch(Jump::Hang, run);
                 (self.state.options, self.state.functions) = (options, functions);
@@ -78,7 +78,7 @@ impl<'a> Shell<'a, '_> {
             && self.mounted_file(path).is_some_and(|file| !file.text.is_written())
     }
 
-    /// Follows the command if it hands a known script to a shell.
+    /// Evaluates the script that the command hands to a shell. It is false if there is none, or it cannot be read.
     fn start_shell(&mut self, words: &[Word], input: Option<&Word>) -> bool {
         let texts = || words.iter().map(|word| word.text.as_str());
         let (mut options, mut interpreter) = (ShellOptions::default(), words[0].text.as_str());

@@ -18,7 +18,7 @@ pub enum Status {
     Failed,
     /// A program that is there to do something, and so is expected to succeed.
     Presumed,
-    /// The answer to a question that only the running script can ask.
+    /// Either outcome is plausible, as for `grep` or a test of an unknown value.
     Open,
 }
 
@@ -63,7 +63,7 @@ pub struct ShellState<'a> {
     pub status_of: Range<usize>,
     /// What has been printed inside `$(…)`.
     pub output: Word,
-    /// Whether the script may well go another way.
+    /// Whether it is uncertain that the script comes this way.
     pub is_conditional: bool,
     /// Whether no way leads here, as after `exit`.
     pub is_dead: bool,
@@ -97,7 +97,7 @@ impl<'a> ShellState<'a> {
         failed
     }
 
-    /// Ends this way through the script, and gives the state for another place to go on from.
+    /// Ends this way here, and gives its state, so that it can go on elsewhere.
     pub fn take(&mut self) -> Self {
         let taken = self.clone();
         self.is_dead = true;
