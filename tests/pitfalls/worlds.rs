@@ -311,6 +311,25 @@ fn each_pod_keeps_its_own_rank_whatever_its_script_reads() {
     }
 }
 
+/// Two roles with the same script share one evaluation of it.
+#[test]
+fn a_finding_in_a_script_that_two_roles_have_points_at_both() {
+    for (script, culprit) in [
+        ("NCCL_DEBUG=INFO; torchrun a.py", "NCCL_DEBUG"),
+        ("N=three; torchrun --max_restarts $N a.py", "$N"),
+        ("train() { torchrun a.py; }", "train()"),
+    ] {
+        let job = pytorch(|role| role.script(script));
+        let found = &run(&job, "check")["diagnostics"][0];
+        let offset = |place: &Value| {
+            let [line, column] = ["line", "column"].map(|key| place[key].as_u64().unwrap() as usize - 1);
+            job.split_inclusive('\n').take(line).map(str::len).sum::<usize>() + column
+        };
+        let written: Vec<_> = job.match_indices(culprit).map(|(at, _)| at).collect();
+        assert_eq!(written, [found, &found["related"][0]].map(offset), "{script}");
+    }
+}
+
 #[test]
 fn a_variable_that_an_inner_branch_sets_is_not_taken_for_unset() {
     let after = |start: &str| {

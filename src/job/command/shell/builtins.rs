@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use crate::job::command::names::{base_name, is_name};
-use super::{Jump, Shell};
 use super::state::{Function, Status};
 use super::text::ScriptText;
+use super::{Jump, Shell};
+use crate::job::command::names::{base_name, is_name};
 use crate::job::command::word::{Origin, UNKNOWN, Word};
 
 /// Files that scripts read to find their tools, and that set nothing of a launcher's.

@@ -5,8 +5,8 @@ use brush_parser::ast::{
     ExtendedTestExpr as Test, UnaryAssignmentOperator as Step, UnaryOperator, UnaryPredicate,
 };
 
-use super::glob::Glob;
 use super::Shell;
+use super::glob::Glob;
 use super::state::Status;
 use crate::job::command::syntax;
 use crate::job::command::word::{Origin, UNKNOWN, Word};

@@ -2,12 +2,12 @@
 
 use brush_parser::word::{BraceExpressionMember, BraceExpressionOrText, WordPiece, WordPieceWithSource};
 
-use crate::job::command::names::is_name;
 use super::Shell;
-use crate::job::command::slips::SlipKind;
 use super::state::Status;
-use crate::job::command::syntax;
 use super::text::ScriptText;
+use crate::job::command::names::is_name;
+use crate::job::command::slips::SlipKind;
+use crate::job::command::syntax;
 use crate::job::command::word::{Origin, UNKNOWN, Word, is_known};
 use crate::yaml::Text;
 

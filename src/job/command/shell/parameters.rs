@@ -4,10 +4,10 @@ use brush_parser::word::{Parameter, ParameterExpr as Expr, ParameterTestType, Sp
 
 use super::expansion::{Fields, Quoting, Wanted};
 use super::glob::Glob;
-use crate::job::command::script::{Joint, VariableUse};
-use super::{Jump, Shell};
-use crate::job::command::slips::SlipKind;
 use super::state::Status;
+use super::{Jump, Shell};
+use crate::job::command::script::{Joint, VariableUse};
+use crate::job::command::slips::SlipKind;
 use crate::job::command::variables::Items;
 use crate::job::command::word::{Origin, Word};
 use crate::yaml::Text;

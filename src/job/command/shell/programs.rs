@@ -1,9 +1,9 @@
 //! What the small programs print with which scripts work out a rank, a count or a host.
 
-use super::expansion::unescape;
-use crate::job::command::names::{base_name, is_python, is_shell, starts_work};
 use super::Shell;
+use super::expansion::unescape;
 use super::state::Status;
+use crate::job::command::names::{base_name, is_python, is_shell, starts_work};
 use crate::job::command::word::{Origin, UNKNOWN, Word};
 
 pub fn status(words: &[Word]) -> Status {
