@@ -6,7 +6,7 @@ use crate::base::diagnostic::Severity;
 use crate::cluster::ApiServer;
 use crate::input::Files;
 use crate::pipeline::flags::Input;
-use crate::pipeline::{Request, Scope, dry_run};
+use crate::pipeline::{Request, Scope, dry_run, merge};
 use crate::report::{self, ReportFormat};
 
 #[derive(clap::Args)]
@@ -55,7 +55,7 @@ fn check(args: &CheckArgs) -> CommandResult {
         denies_warnings |= invocation.file.settings(env.as_deref())?.deny_warnings;
     }
     let fails_at = if denies_warnings { Severity::Warning } else { Severity::Error };
-    let before = args.base.as_deref().map(|reference| progress::run_at_base(reference, &request)).transpose()?;
+    let base = args.base.as_deref().map(|reference| merge::find_base(reference, &invocation)).transpose()?;
     let is_styled = matches!(args.format, ReportFormat::Human | ReportFormat::Concise | ReportFormat::Github);
     let print = if is_styled { output::styled } else { output::data };
     let server = args.server_dry_run.then(|| ApiServer::connect(&args.input.flags.cluster.connection)).transpose()?;
@@ -63,7 +63,9 @@ fn check(args: &CheckArgs) -> CommandResult {
         let mut analysis = progress::run(&Request { files, ..request.clone() })?;
         server.iter().try_for_each(|server| dry_run::ask(server, &mut analysis))?;
         let mut report = analysis.report;
-        before.iter().for_each(|(_, before)| report.subtract(&before.report));
+        if let Some(commit) = &base {
+            progress::during(&invocation, || merge::subtract_base(&mut report, commit, &request))?;
+        }
         Ok(report)
     };
     args.fixes.run(&args.input.paths, check, |checked| {

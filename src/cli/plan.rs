@@ -4,7 +4,8 @@ use std::mem::ManuallyDrop;
 
 use super::{CommandResult, Exit, inquiry, invocation, output, progress};
 use crate::pipeline::flags::Input;
-use crate::pipeline::{Request, Scope, diff};
+use crate::pipeline::merge::{self, MergeSides};
+use crate::pipeline::{Analysis, Request, Scope, diff};
 use crate::report;
 
 #[derive(clap::Args)]
@@ -36,26 +37,35 @@ pub fn run(args: PlanArgs) -> CommandResult {
     if let Some(inquiry) = args.inquiry.get() {
         return inquiry::run(&inquiry, &invocation, args.format);
     }
-    let request = Request { follows_pins: args.base.is_some(), ..Request::new(&invocation, Scope::Everything) };
-    let before = args.base.as_deref().map(|reference| progress::run_at_base(reference, &request)).transpose()?;
-    let mut analysis = ManuallyDrop::new(progress::run(&Request {
-        before: before.as_ref().map(|(_, analysis)| analysis),
-        ..request
-    })?);
-    let merge = before.map(|(base, before)| diff::compare(&base, &before, &mut analysis));
+    let request = Request::new(&invocation, Scope::Everything);
+    let Some(reference) = &args.base else { return print(progress::run(&request)?, None, args.format, args.ranks) };
+
+    let (commit, request) = (merge::find_base(reference, &invocation)?, Request { follows_pins: true, ..request });
+    let MergeSides { base, before, mut after } = progress::during(&invocation, || merge::run_both(&commit, &request))?;
+    let merge = diff::compare(&base, &ManuallyDrop::new(before), &mut after);
+    std::thread::scope(|threads| {
+        // Removing the copy of the base takes about as long as writing the plan.
+        threads.spawn(|| drop(base));
+        print(after, Some(merge), args.format, args.ranks)
+    })
+}
+
+fn print(analysis: Analysis, merge: Option<diff::Merge>, format: PlanFormat, shows_ranks: bool) -> CommandResult {
+    // The process ends with the command, and freeing every job would only delay that.
+    let mut analysis = ManuallyDrop::new(analysis);
     analysis.keep_targets_with_jobs();
     output::diagnostics(&analysis);
-    match args.format {
+    match format {
         PlanFormat::Human => {
             let merge = merge.map(|merge| format!("\n{}", report::diff::human(&merge)));
             output::styled(
-                &(report::plan::human(&analysis, args.ranks)
+                &(report::plan::human(&analysis, shows_ranks)
                     + &merge.unwrap_or_default()
                     + &report::coverage::plan_line(analysis.report.summary)),
             )?;
         }
         PlanFormat::Json => {
-            let mut plan = report::plan::json(&analysis, args.ranks);
+            let mut plan = report::plan::json(&analysis, shows_ranks);
             plan["summary"] = serde_json::json!(analysis.report.summary);
             plan["unchecked"] = serde_json::json!(analysis.report.unchecked);
             if let Some(merge) = merge {

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use crate::base::diagnostic::Failure;
 use crate::base::words::count;
-use crate::input::Base;
 use crate::pipeline::{self, Analysis, Invocation, Request};
 
 const SILENCE: Duration = Duration::from_millis(1500);
@@ -16,12 +15,8 @@ pub fn run(request: &Request) -> Result<Analysis, Failure> {
     during(request.invocation, || pipeline::run(request))
 }
 
-pub fn run_at_base(reference: &str, request: &Request) -> Result<(Base, Analysis), Failure> {
-    during(request.invocation, || pipeline::run_at_base(reference, request))
-}
-
 /// Shows the line while `work` runs, and erases it afterwards.
-fn during<T>(invocation: &Invocation, work: impl FnOnce() -> T) -> T {
+pub fn during<T>(invocation: &Invocation, work: impl FnOnce() -> T) -> T {
     if !io::stderr().is_terminal() {
         return work();
     }

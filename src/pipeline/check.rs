@@ -3,7 +3,7 @@
 use super::collisions::Claimant;
 use super::context::StageContext;
 use super::resolve::Resolved;
-use super::{Delivery, Request, Scope, TargetSpec};
+use super::{Delivery, Request, Scope, TargetSpec, WantedFindings};
 use crate::base::crash;
 use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT, rules};
 use crate::base::limits::OUTPUT_BYTES;
@@ -112,6 +112,9 @@ fn judge(
     findings: &mut Findings,
 ) -> Option<Box<StoreUser>> {
     let (job, delivery) = (simulation.job, context.target.delivery);
+    if matches!(context.request.wanted, WantedFindings::About(jobs) if !jobs.contains(&job.root().reference())) {
+        return None;
+    }
     let subject = Subject::new(simulation, &context.target.settings);
     job.operator.check(job, findings);
     rules::pod::check(&subject, findings);
@@ -123,6 +126,14 @@ fn judge(
     if !is_sound || findings.has_invalid() {
         return None;
     }
+    let check_admission = |findings: &mut Findings| {
+        let admission = Admission::new(context.inventory, context.schemas, subject.settings);
+        admission.check_job(&subject, || as_applied(job, context.target, context.inventory), findings);
+    };
+    if matches!(context.request.wanted, WantedFindings::OfAdmission) {
+        check_admission(findings);
+        return None;
+    }
     let parser = &context.request.invocation.shell_parser;
     let processes = Processes::with_parser(simulation, &subject.settings.accelerators, parser);
     let meeting = rules::pitfalls::check(&subject, &processes, findings);
@@ -132,8 +143,7 @@ fn judge(
     }
     rules::links::check(&subject, findings);
     rules::cluster::check(&subject, findings);
-    let admission = Admission::new(context.inventory, context.schemas, subject.settings);
-    admission.check_job(&subject, || as_applied(job, context.target, context.inventory), findings);
+    check_admission(findings);
     super::deliver::check(&subject, size, context.target, findings);
     meeting
 }

@@ -11,8 +11,7 @@ use crate::base::diagnostic::Failure;
 use crate::base::files::absolute;
 use crate::cluster::Snapshot;
 use crate::config::{Emit, Placeholders, Settings, SettingsFile};
-use crate::input::discover::STDIN;
-use crate::input::{Base, BaseCommit, Builder, Filter, Selection, helm};
+use crate::input::{Builder, Selection, helm};
 use crate::job::{Job, command};
 
 /// The flags of one command, with the settings, snapshots and builds that all its runs share.
@@ -187,21 +186,6 @@ impl Invocation {
         let earlier = known().get(&key).cloned();
         let snapshot = earlier.map_or_else(|| Snapshot::read(path).map(Arc::new), Ok)?;
         Ok(Some(known().entry(key).or_insert(snapshot).clone()))
-    }
-
-    /// Copies the repo as it was where the work tree left `reference`.
-    pub fn check_out(&self, reference: &str) -> Result<Base, Failure> {
-        if self.input.paths.iter().any(|path| path == Path::new(STDIN)) {
-            let help = "name files or folders, or drop --base";
-            return Err(Failure::new("standard input has no version at the base", help));
-        }
-        let settings: Vec<_> =
-            self.covered_envs().iter().map(|env| self.settings(env.as_deref())).collect::<Result<_, _>>()?;
-        let filters = settings.iter().map(|settings| Filter::new(&Selection::default(), settings));
-        let filters: Vec<_> = filters.collect::<Result<_, _>>()?;
-        let named: HashSet<_> = settings.iter().flat_map(|it| &it.var_files).map(|path| absolute(path)).collect();
-        BaseCommit::find(reference)?
-            .check_out(&|path| named.contains(path) || filters.iter().any(|filter| filter.includes(path)))
     }
 }
 

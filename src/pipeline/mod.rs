@@ -16,6 +16,7 @@ pub mod fix;
 pub mod flags;
 mod index;
 mod load;
+pub mod merge;
 mod others;
 pub mod partial;
 mod placeholders;
@@ -30,6 +31,7 @@ mod strays;
 mod summary;
 mod targets;
 
+use std::collections::HashSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -42,10 +44,10 @@ pub use self::size::Resize;
 pub use self::summary::{CheckReport, Summary};
 pub use self::targets::{AppliedBy, Building, TOP_LEVEL, TargetCluster, TargetSpec, plugin};
 use crate::apps::App;
-use crate::base::diagnostic::Failure;
+use crate::base::diagnostic::{Failure, ObjectReference};
 use crate::cluster::{Inventory, scope};
 use crate::input::variables::StandIns;
-use crate::input::{Base, Files};
+use crate::input::Files;
 use crate::job::Job;
 use crate::k8s::schema;
 use crate::rules::schemas::Schemas;
@@ -63,14 +65,25 @@ pub enum Scope {
     Written(Vec<Arc<Env>>),
 }
 
+/// The findings that the caller needs. A run may leave out the others, which saves most of the work at a base.
+#[derive(Clone, Copy)]
+pub enum WantedFindings<'a> {
+    All,
+    /// Those that say whether the cluster accepts a job, or that it could not be checked.
+    OfAdmission,
+    /// Of the jobs' own findings, only those of these jobs.
+    About(&'a HashSet<ObjectReference>),
+}
+
 #[derive(Clone)]
 pub struct Request<'a> {
     pub invocation: &'a Invocation,
     pub files: Files<'a>,
     pub scope: Scope,
     pub resize: Resize<'a>,
-    /// The result of the same run at a Git base, if the two are to be compared.
-    pub before: Option<&'a Analysis>,
+    pub wanted: WantedFindings<'a>,
+    /// The same run at a Git base, if the two are to be compared.
+    pub base_run: Option<&'a merge::BaseRun<'a>>,
     /// Whether an app that tracks a tag or a commit is built from that, and not from the files as they are.
     pub follows_pins: bool,
     /// The jobs to hold to the names and sizes that they run under. With no name, it is all of them.
@@ -88,12 +101,18 @@ impl<'a> Request<'a> {
             files: Files::WorkTree,
             scope,
             resize: Resize::Nothing,
-            before: None,
+            wanted: WantedFindings::All,
+            base_run: None,
             follows_pins: false,
             adopt: None,
             keeps_jobs: true,
             allows_empty: false,
         }
+    }
+
+    /// The result at the base. This waits for it, so the resolver asks as late as it can, and on its own thread.
+    fn before(&self) -> Option<&'a Analysis> {
+        self.base_run?.analysis()
     }
 }
 
@@ -171,10 +190,13 @@ pub fn run(request: &Request) -> Result<Analysis, Failure> {
     // On a worker, no stage waits for a hand-over between threads.
     rayon::scope(|scope| {
         scope.spawn(|_| schema::compile_usual_types());
-        let listing = targets::resolve(request)?;
-        let judged = judge(&listing, request)?;
-        Ok(summary::conclude(listing, judged, request))
+        analyse(targets::resolve(request)?, request)
     })
+}
+
+fn analyse(listing: targets::TargetList, request: &Request) -> Result<Analysis, Failure> {
+    let judged = judge(&listing, request)?;
+    Ok(summary::conclude(listing, judged, request))
 }
 
 /// Placeholders with no value get made-up ones. If there are any, it runs again with others, and keeps what both runs find.
@@ -190,12 +212,4 @@ fn judge(listing: &targets::TargetList, request: &Request) -> Result<Vec<Judged>
     yaml::edit::forget_layouts();
     rayon::spawn_broadcast(|_| yaml::edit::forget_layouts());
     Ok(judged)
-}
-
-/// Runs a request on the repo as it was where the work tree left `reference`.
-pub fn run_at_base(reference: &str, request: &Request) -> Result<(Base, Analysis), Failure> {
-    let base = request.invocation.check_out(reference)?;
-    let analysis = run(&Request { files: Files::Commit(&base), allows_empty: true, ..request.clone() });
-    let at_base = |failure: Failure| Failure { message: format!("at {reference}: {}", failure.message), ..failure };
-    Ok((base, analysis.map_err(at_base)?))
 }

@@ -149,8 +149,8 @@ fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Resul
     let has_lost_files = members.iter().flat_map(|(it, _)| &it.tally.diagnostics).any(Diagnostic::is_refusal);
     let specs: Vec<_> = members.iter().map(|(target, _)| target.spec.clone()).collect();
     let is_known = !has_lost_files && specs.iter().any(|spec| spec.snapshot().is_some());
-    let pruning = if is_known { Pruning::new(request.before, &specs) } else { Pruning::default() };
-    let inventories = inventories(&mut members, &pruning, request.before);
+    let pruning = if is_known { Pruning::new(request.before(), &specs) } else { Pruning::default() };
+    let inventories = inventories(&mut members, &pruning, request.before());
     let is_reported = members.iter().any(|(target, _)| target.loaded.is_reported);
     let shares_gpus = is_reported && inventories.iter().any(|inventory| inventory.snapshot.is_some());
     let take_jobs = |(target, _): &mut (Indexed, _)| {

@@ -1,6 +1,7 @@
 //! Catalogues, envs, other file names, and what `init` makes of a repo.
 
 use super::{JOB, places};
+use crate::delivery::committed;
 use crate::support::{Repo, Run, labels, muster_command, replaced};
 
 #[test]
@@ -94,4 +95,20 @@ fn a_job_under_any_odd_name_is_reported_and_one_in_a_manual_is_not() {
     let repo = Repo::with_job(JOB);
     repo.write("Dockerfile.llama2-efa", format!("# A job.\n{JOB}")).write("guide.markdown", format!("Apply:\n{JOB}"));
     assert_eq!(places(&repo, ""), ["Dockerfile.llama2-efa:0 unchecked-file"]);
+}
+
+#[test]
+fn a_fault_of_a_launch_is_known_at_the_base_and_is_new_in_any_other_job() {
+    let repo = Repo::copy_of("fixtures/rules/shared-rendezvous");
+    committed(repo.remove("good.yaml")).muster("check --base main").says("no new problems");
+
+    let job = |name: &str| JOB.replace("name: train", name).replace("resources:", "command: [sh, -c, 'if']\n              resources:");
+    committed(repo.remove("bad.yaml").write("a.yaml", job("name: a")).write("b.yaml", JOB));
+    assert_eq!(places(&repo, "--base main"), [""; 0]);
+    assert_eq!(places(repo.write("b.yaml", job("name: train")), "--base main"), ["b.yaml:14 shell-syntax"]);
+}
+
+#[test]
+fn a_base_that_git_lacks_is_refused_even_with_no_finding() {
+    committed(&Repo::with_job(JOB)).muster("check --base mian").exits(2).says("Git knows no commit `mian`");
 }

@@ -41,7 +41,7 @@ pub struct RepoReading<'a> {
 
 impl<'a> RepoReading<'a> {
     pub fn new(request: &Request<'a>, env: &'a Arc<Env>, texts: &'a Texts) -> Self {
-        let is_comparison = request.before.is_some() || matches!(request.files, Files::Commit(_));
+        let is_comparison = request.base_run.is_some() || matches!(request.files, Files::Commit(_));
         let needs_all_builds = is_comparison || request.invocation.input.target.is_some();
         Self { files: request.files, env, builder: &request.invocation.builder, texts, needs_all_builds }
     }

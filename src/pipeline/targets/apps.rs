@@ -47,7 +47,8 @@ pub fn resolve(
     let (Definitions { root, paths, excluded, remotes }, input) = (definitions, &request.invocation.input);
     let (Some(top), false) = (envs.last(), paths.is_empty()) else { return Ok(Synced::default()) };
     let homes = Homes::new(request, side, envs)?;
-    let base_apps = request.before.map(|it| apps::BaseApps::new(&it.apps, it.branch.as_deref())).unwrap_or_default();
+    let before = request.before();
+    let base_apps = before.map(|it| apps::BaseApps::new(&it.apps, it.branch.as_deref())).unwrap_or_default();
     let repo = apps::Repo {
         root,
         files: request.files,
@@ -65,7 +66,7 @@ pub fn resolve(
     let named = Region::new(if input.paths.is_empty() { &project[..] } else { &input.paths }, root, request.files);
     let project = Region::new(&project, root, request.files);
     // An app has not gone just because the merge takes away its last file under the paths.
-    let at_base = request.before.iter().flat_map(|before| &before.targets).filter_map(|it| it.app.as_deref());
+    let at_base = before.iter().flat_map(|before| &before.targets).filter_map(|it| it.app.as_deref());
     let at_base: HashSet<_> = at_base.map(|app| (app.definition.root.reference(), &app.cluster)).collect();
     let is_in_scope =
         |app: &App| named.is_touched_by(app) || at_base.contains(&(app.definition.root.reference(), &app.cluster));
@@ -76,7 +77,7 @@ pub fn resolve(
 
     // A parent or a set holds no job itself, and hides those of its children once it stops building.
     let mut above_jobs = HashSet::new();
-    if let Some(before) = request.before {
+    if let Some(before) = before {
         for app in before.targets.iter().filter(|it| !it.jobs.is_empty()).filter_map(|it| it.app.as_ref()) {
             let ancestry = iter::successors(Some(app), |child| before.apps.get(child.parent?));
             above_jobs.extend(ancestry.map(|it| it.written().title()));
@@ -115,7 +116,7 @@ pub fn resolve(
         }
         (targets, accounts)
     };
-    let (targets, accounts): (Vec<_>, Vec<_>) = others.par_iter().map(load).unzip();
+    let (targets, accounts): (Vec<_>, Vec<_>) = others.par_iter().with_max_len(1).map(load).unzip();
     Ok(Synced {
         targets: targets.into_iter().flatten().collect(),
         accounts: accounts.into_iter().flatten().collect(),

@@ -75,7 +75,10 @@ pub fn find(request: &Request, env: &Arc<Env>, entries: &[PathEntry]) -> (Defini
 /// The env's settings with the `exclude` of the other side of the merge, if that differs. An app goes on syncing whether
 /// or not muster looks at it, so the merge that excludes it, or takes it back in, is compared for it too.
 fn with_other_exclusions(request: &Request, env: &Env) -> Option<Settings> {
-    let other = match (request.files, request.before) {
+    if env.settings.exclude.is_empty() {
+        return None;
+    }
+    let other = match (request.files, request.before()) {
         (Files::Commit(_), _) => request.invocation.file.settings(env.name()).ok()?.exclude.clone(),
         (_, Some(before)) => {
             let is_own = |target: &&Target| !target.env.selection.is_of_app;

@@ -75,7 +75,7 @@ impl<'a> Homes<'a> {
 fn refuse_missing_paths(request: &Request, covered: &[Arc<Env>]) -> Result<(), Failure> {
     for path in covered.iter().flat_map(|env| &env.settings.apps).filter(|path| !path.exists()) {
         // The merge that removes the last of those apps must still be planned.
-        let mut earlier = request.before.iter().flat_map(|before| &before.apps).flat_map(|app| &app.defined_in);
+        let mut earlier = request.before().into_iter().flat_map(|before| &before.apps).flat_map(|app| &app.defined_in);
         if !earlier.any(|file| absolute(file).starts_with(absolute(path))) {
             let name = request.files.name(path);
             let message = format!("`apps` in muster.toml names {}, which does not exist", name.display());

@@ -167,7 +167,7 @@ pub fn resolve(request: &Request) -> Result<TargetList, Failure> {
         let covered: HashSet<_> = listing.targets.iter().filter_map(|target| target.spec.env.name()).collect();
         listing.envs_left_out = request.invocation.file.envs().filter(|(name, _)| !covered.contains(name)).count();
         if let Some(name) = &request.invocation.input.target {
-            listing.narrow(name, side.is_base() || request.before.is_some_and(|base| !base.targets.is_empty()))?;
+            listing.narrow(name, side.is_base() || request.before().is_some_and(|base| !base.targets.is_empty()))?;
         }
     }
     Ok(listing)

@@ -1,0 +1,88 @@
+//! Running a request on both sides of a merge: at the base, and in the work tree.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use super::{Analysis, CheckReport, Invocation, Request, WantedFindings, targets};
+use crate::base::diagnostic::Failure;
+use crate::base::files::absolute;
+use crate::input::discover::STDIN;
+use crate::input::{Base, BaseCommit, Files, Filter, Selection};
+
+pub struct MergeSides {
+    pub base: Base,
+    pub before: Analysis,
+    pub after: Analysis,
+}
+
+/// The run at the base, which takes place while the work tree is read.
+pub struct BaseRun<'a> {
+    commit: &'a BaseCommit,
+    request: Request<'a>,
+    outcome: OnceLock<Result<(Base, Analysis), Failure>>,
+}
+
+impl BaseRun<'_> {
+    /// Waits for the run, and gives `None` if it has failed. None of rayon's workers may wait here, since the run needs them.
+    pub fn analysis(&self) -> Option<&Analysis> {
+        let outcome = self.outcome.get_or_init(|| run_at(self.commit, &self.request));
+        outcome.as_ref().ok().map(|(_, analysis)| analysis)
+    }
+}
+
+pub fn find_base(reference: &str, invocation: &Invocation) -> Result<BaseCommit, Failure> {
+    if invocation.input.paths.iter().any(|path| path == Path::new(STDIN)) {
+        let help = "name files or folders, or drop --base";
+        return Err(Failure::new("standard input has no version at the base", help));
+    }
+    BaseCommit::find(reference)
+}
+
+pub fn run_both(commit: &BaseCommit, request: &Request) -> Result<MergeSides, Failure> {
+    let at_base = Request { wanted: WantedFindings::OfAdmission, ..request.clone() };
+    let base_run = BaseRun { commit, request: at_base, outcome: OnceLock::new() };
+    let after = std::thread::scope(|threads| {
+        threads.spawn(|| base_run.analysis().is_some());
+        let listing = targets::resolve(&Request { base_run: Some(&base_run), ..request.clone() })?;
+        // The stages need the base only to take what the merge prunes out of a snapshot.
+        let has_snapshot = listing.targets.iter().any(|target| target.spec.env.snapshot.is_some());
+        let base_run = if has_snapshot && base_run.analysis().is_some() { Some(&base_run) } else { None };
+        rayon::scope(|_| super::analyse(listing, &Request { base_run, ..request.clone() }))
+    });
+    let (base, before) = base_run.outcome.into_inner().unwrap_or_else(|| run_at(commit, request))?;
+    Ok(MergeSides { base, before, after: after? })
+}
+
+/// Drops the findings that the base has too. It judges there only the jobs that those are about.
+pub fn subtract_base(report: &mut CheckReport, commit: &BaseCommit, request: &Request) -> Result<(), Failure> {
+    if report.diagnostics.is_empty() {
+        report.subtract(&CheckReport::default());
+        return Ok(());
+    }
+    let objects: HashSet<_> = report.diagnostics.iter().filter_map(|found| found.object.as_deref().cloned()).collect();
+    // This one rule finds a fault of one job in the launches of others.
+    let needs_all_launches = report.diagnostics.iter().any(|found| found.rule.name == "shared-rendezvous");
+    let wanted = if needs_all_launches { WantedFindings::All } else { WantedFindings::About(&objects) };
+    let (_, before) = run_at(commit, &Request { wanted, keeps_jobs: false, ..request.clone() })?;
+    report.subtract(&before.report);
+    Ok(())
+}
+
+fn run_at(commit: &BaseCommit, request: &Request) -> Result<(Base, Analysis), Failure> {
+    let base = check_out(commit, request.invocation)?;
+    let analysis = super::run(&Request { files: Files::Commit(&base), allows_empty: true, ..request.clone() });
+    let at_base =
+        |failure: Failure| Failure { message: format!("at {}: {}", commit.reference, failure.message), ..failure };
+    Ok((base, analysis.map_err(at_base)?))
+}
+
+/// The copy has the files that the settings include or name, whatever they are called.
+fn check_out(commit: &BaseCommit, invocation: &Invocation) -> Result<Base, Failure> {
+    let settings: Vec<_> =
+        invocation.covered_envs().iter().map(|env| invocation.settings(env.as_deref())).collect::<Result<_, _>>()?;
+    let filters = settings.iter().map(|settings| Filter::new(&Selection::default(), settings));
+    let filters: Vec<_> = filters.collect::<Result<_, _>>()?;
+    let named: HashSet<_> = settings.iter().flat_map(|it| &it.var_files).map(|path| absolute(path)).collect();
+    commit.check_out(&|path| named.contains(path) || filters.iter().any(|filter| filter.includes(path)))
+}
