@@ -218,7 +218,7 @@ impl App {
                 built.withheld.clear();
             }
             for error in built.errors.iter_mut().chain(built.withheld.iter_mut().map(|(_, error)| error)) {
-                error.location = traced::outside_of(&self.recipe.foreign_roots, &error.location);
+                error.move_out_of(&self.recipe.foreign_roots);
             }
             if !self.recipe.foreign_roots.is_empty() {
                 built.texts =

@@ -2,13 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
+use super::traced;
 use crate::base::files::repo_root;
 use crate::base::limits::{BUILD_TIME, FILE_BYTES};
 use crate::base::source::{Location, Source, io_cause, read_text_from};
@@ -37,6 +38,17 @@ impl BuildError {
 
     pub(super) fn of_trouble(location: Location, program: &str, cause: &str) -> Self {
         Self::unknown(location, format!("{program} did not finish: {cause}"), "try again, and check TMPDIR and PATH")
+    }
+
+    /// Each of the `copies` is a scratch folder, paired with the place that names its repo. An error in one moves to that
+    /// place, and gives its paths from the top of the repo.
+    pub fn move_out_of(&mut self, copies: &[(PathBuf, Location)]) {
+        self.location = traced::outside_of(copies, &self.location);
+        for root in copies.iter().map(|(root, _)| root.to_string_lossy()) {
+            for text in [&mut self.cause, &mut self.help] {
+                *text = text.replace(&format!("{root}/"), "").replace(&*root, ".");
+            }
+        }
     }
 
     /// The first of the files that is not valid YAML. muster's own parser names the line, which the programs do not.

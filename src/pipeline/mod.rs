@@ -46,8 +46,8 @@ pub use self::targets::{AppliedBy, Building, TOP_LEVEL, TargetCluster, TargetSpe
 use crate::apps::App;
 use crate::base::diagnostic::{Failure, ObjectReference};
 use crate::cluster::{Inventory, scope};
-use crate::input::variables::StandIns;
 use crate::input::Files;
+use crate::input::variables::StandIns;
 use crate::job::Job;
 use crate::k8s::schema;
 use crate::rules::schemas::Schemas;

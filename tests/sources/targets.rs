@@ -102,7 +102,9 @@ fn a_fault_of_a_launch_is_known_at_the_base_and_is_new_in_any_other_job() {
     let repo = Repo::copy_of("fixtures/rules/shared-rendezvous");
     committed(repo.remove("good.yaml")).muster("check --base main").says("no new problems");
 
-    let job = |name: &str| JOB.replace("name: train", name).replace("resources:", "command: [sh, -c, 'if']\n              resources:");
+    let job = |name: &str| {
+        JOB.replace("name: train", name).replace("resources:", "command: [sh, -c, 'if']\n              resources:")
+    };
     committed(repo.remove("bad.yaml").write("a.yaml", job("name: a")).write("b.yaml", JOB));
     assert_eq!(places(&repo, "--base main"), [""; 0]);
     assert_eq!(places(repo.write("b.yaml", job("name: train")), "--base main"), ["b.yaml:14 shell-syntax"]);

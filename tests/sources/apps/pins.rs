@@ -23,7 +23,10 @@ fn move_pin(repo: &Repo, edit: impl FnOnce(&Repo) -> &Repo) -> (Run, usize) {
     );
     fs::set_permissions(tools.write("git", script).path("git"), fs::Permissions::from_mode(0o755)).unwrap();
     let mut command = muster_command(repo.root(), "plan --base main");
-    let run = Run::of(command.env("PATH", format!("{}:{path}", tools.root().display())), "");
+    let scratch = Repo::new();
+    command.env("PATH", format!("{}:{path}", tools.root().display())).env("TMPDIR", scratch.root());
+    let run = Run::of(&mut command, "");
+    assert_eq!(scratch.root().read_dir().unwrap().count(), 0);
     // The base itself has them all, since it has an app.
     (run, tools.read("written").matches(".py").count() - 400)
 }
@@ -103,4 +106,15 @@ fn a_pin_has_the_dependencies_of_a_chart_and_the_values_that_a_pattern_matches()
     let (run, copied) = move_pin(&repo, |repo| repo.write("values/a.yaml", "train: {workers: 5}"));
     run.says("3 → 5");
     assert_eq!(copied, 0);
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn a_complaint_about_a_pin_names_no_scratch_folder() {
+    let repo = platform();
+    repo.write("base/job.yaml", JOB).write("base/kustomization.yaml", "resources: [job.yaml]");
+    let (run, _) = move_pin(repo.write("app.yaml", pinned("path: base")), |repo| {
+        repo.write("base/twin.yaml", JOB).edit("base/kustomization.yaml", "job.yaml", "job.yaml, twin.yaml")
+    });
+    assert!(!run.says("`kustomize build base` shows").to_string().contains("/files"));
 }
