@@ -73,10 +73,12 @@ impl<'a> Excerpts<'a> {
 
 fn mask(source: &Source, confidential: &Confidential) -> Option<Masked> {
     let text = source.text();
-    let mut ranges = places::of_secrets(source);
-    ranges.extend(tokens::in_file(source));
+    let documents = yaml::parse(source).ok();
+    let mut ranges = places::in_documents(source, documents.as_deref());
+    ranges.extend(tokens::in_fields(source, documents.as_deref().unwrap_or_default()));
+    ranges.extend(tokens::in_text(text));
     if !source.is_built() && is_private(source, confidential) {
-        ranges.extend(all_values(source));
+        ranges.extend(all_values(text, documents.is_some()));
     } else if confidential.broken_values.contains(source.path()) {
         ranges.extend(places::values_by_line(text, 0..text.len()));
     } else if !source.is_built() && holds_values(source) {
@@ -108,11 +110,11 @@ fn is_private(source: &Source, Confidential { untracked, .. }: &Confidential) ->
 }
 
 /// All but the keys. In a broken file, even what looks like a key may be a part of a value.
-fn all_values(source: &Source) -> Vec<Range<usize>> {
-    let (text, whole) = (source.text(), 0..source.text().len());
-    match yaml::parse(source) {
-        Ok(_) => places::values_by_line(text, whole).collect(),
-        Err(_) => wording::placed_lines(text, whole).map(|(start, line)| start..start + line.len()).collect(),
+fn all_values(text: &str, is_yaml: bool) -> Vec<Range<usize>> {
+    if is_yaml {
+        places::values_by_line(text, 0..text.len()).collect()
+    } else {
+        wording::placed_lines(text, 0..text.len()).map(|(start, line)| start..start + line.len()).collect()
     }
 }
 

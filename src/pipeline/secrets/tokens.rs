@@ -54,11 +54,6 @@ fn looks_random(word: &str) -> bool {
         && !is_named_as_secret(word.trim_end_matches(|c: char| c.is_ascii_digit()))
 }
 
-/// The tokens of a YAML file, in its fields and in the scripts and files that those hold.
-pub fn in_file(source: &Source) -> Vec<Range<usize>> {
-    [in_fields(source, &yaml::parse(source).unwrap_or_default()), in_text(source.text())].concat()
-}
-
 /// The tokens of a rendered file. Its variables are filled in, so a field such as `$ABCD` is no placeholder.
 pub fn in_rendered_file(source: &Source) -> Vec<Range<usize>> {
     fn is_shown(value: &str) -> bool {
