@@ -1,6 +1,6 @@
 //! Which Git addresses mean this repo.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path};
 
 use super::Repo;
@@ -8,9 +8,9 @@ use crate::yaml::Node;
 
 pub struct Addresses {
     known: HashSet<String>,
-    /// Whether no app names a known address, so that an address counts if the paths that go with it exist here.
+    /// Whether no app names a known address, as in a fork. An address then counts if the paths read from it exist here.
     goes_by_paths: bool,
-    /// Whether some address goes with a path that exists here.
+    /// Whether some address has been recognised in that way.
     has_proof: bool,
 }
 
@@ -21,10 +21,14 @@ impl Addresses {
         let mut known: HashSet<_> = given.iter().map(|url| normalized(url)).collect();
         let mut uses = Vec::new();
         objects.clone().for_each(|object| named_paths(object, &mut uses));
-        for source in objects.clone().filter(|object| object.kind() == "GitRepository") {
-            let specs = objects.clone().flat_map(|user| [&user["spec"], &user["spec"]["chart"]["spec"]]);
-            let users = specs.filter(|spec| spec["sourceRef"]["name"].str() == source.name());
-            let paths = users.map(|spec| spec["path"].or(&spec["chart"]).str()).chain([""]);
+        let mut paths_by_source = HashMap::<_, Vec<_>>::new();
+        for spec in objects.clone().flat_map(|user| [&user["spec"], &user["spec"]["chart"]["spec"]]) {
+            if let Some(source) = spec["sourceRef"]["name"].as_str() {
+                paths_by_source.entry(source).or_default().push(spec["path"].or(&spec["chart"]).str());
+            }
+        }
+        for source in objects.filter(|object| object.kind() == "GitRepository") {
+            let paths = paths_by_source.get(source.name()).into_iter().flatten().copied().chain([""]);
             uses.extend(paths.map(|path| (source["spec"]["url"].str(), path)));
         }
         let goes_by_paths = repo.urls.is_empty() && !uses.iter().any(|(url, _)| known.contains(&normalized(url)));
@@ -40,6 +44,7 @@ impl Addresses {
     }
 }
 
+/// Adds each address in a tree of Argo CD's, with the path that is read from it.
 fn named_paths<'a>(node: &'a Node, uses: &mut Vec<(&'a str, &'a str)>) {
     if let Some(url) = node["repoURL"].as_str()
         && !node["chart"].exists()
@@ -49,6 +54,7 @@ fn named_paths<'a>(node: &'a Node, uses: &mut Vec<(&'a str, &'a str)>) {
     node.entries().iter().map(|(_, value)| value).chain(node.items()).for_each(|inner| named_paths(inner, uses));
 }
 
+/// Whether a path is more than `.` or `/`.
 fn names_something(path: &str) -> bool {
     Path::new(path).components().any(|part| matches!(part, Component::Normal(_)))
 }
