@@ -37,6 +37,7 @@ pub fn find(repo: &Repo, paths: &[PathBuf]) -> Vec<App> {
         remembered_folders: HashSet::new(),
     };
     let numbered: Vec<_> = seeds.iter().enumerate().collect();
+    // The outer seeds are read together. The inner ones follow a folder at a time, unless an app has claimed them by then.
     for batch in numbered.chunk_by(|(_, a), (_, b)| !b.is_inner || a.is_inner && a.folder() == b.folder()) {
         let unclaimed: Vec<_> = batch.iter().filter(|(_, seed)| search.claimants(seed).next().is_none()).collect();
         unclaimed.into_iter().for_each(|(at, seed)| search.add_root(*at, seed));
@@ -65,17 +66,19 @@ struct AppSearch<'a> {
     has_flux_tree: bool,
     found: Vec<FoundApp>,
     waiting: Vec<PendingDefinition>,
-    /// An app that applies its own definition is still one app.
+    /// The definitions met so far, by seed, cluster, kind, namespace and name. An app may apply its own again.
     seen: HashSet<(usize, AppCluster, AppKind, Text, Text)>,
     store: Store,
     /// The seeds whose apps read each file, or apply the definitions in each folder.
     claims: HashMap<PathBuf, Vec<usize>>,
+    /// The folders whose sources and values are in `store`.
     remembered_folders: HashSet<PathBuf>,
 }
 
 struct FoundApp {
     app: App,
     seed: usize,
+    /// Whether it has been built, and the definitions that it applies are known.
     is_expanded: bool,
 }
 
@@ -89,6 +92,7 @@ struct PendingDefinition {
 }
 
 impl AppSearch<'_> {
+    /// The seeds whose apps read this one's file, or apply a folder above it.
     fn claimants(&self, seed: &Seed) -> impl Iterator<Item = usize> {
         let name = absolute(&self.reading.repo.files.name(&seed.head));
         let claimants: Vec<_> = name.ancestors().filter_map(|path| self.claims.get(path)).flatten().copied().collect();
@@ -176,13 +180,13 @@ impl AppSearch<'_> {
                     continue;
                 }
                 // What lacks only its source can be built, and may bring the values that the others lack.
-                let turn = |it: &PendingDefinition| {
+                let rank = |it: &PendingDefinition| {
                     let mut lacking = self.store.lacking(&it.host, &it.document.root);
                     let lacks_values = lacking.any(|reference| flux::may_hold_values(reference.kind()));
                     (lacks_values, it.kind == AppKind::HelmRelease, it.document.root["spec"]["dependsOn"].exists())
                 };
-                let first = waiting.iter().map(turn).min();
-                (ready, waiting) = waiting.into_iter().partition(|it| Some(turn(it)) == first);
+                let first = waiting.iter().map(rank).min();
+                (ready, waiting) = waiting.into_iter().partition(|it| Some(rank(it)) == first);
             }
             self.waiting = waiting;
             let has_definitions = |app: &App| app.reads.iter().any(|text| may_define(text.text()));
@@ -202,6 +206,7 @@ impl AppSearch<'_> {
         self.reading.repo.base_apps.unreached(app).map_or(app, |(old, _)| old)
     }
 
+    /// The apps that have not been built yet, and that read a wanted text.
     fn unexpanded(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<usize> {
         let is_picked =
             |found: &FoundApp| !found.is_expanded && found.app.reads.iter().any(|text| is_wanted(text.text()));

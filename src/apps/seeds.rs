@@ -48,11 +48,12 @@ pub fn gather<'a>(repo: &'a Repo<'a>, paths: &[PathBuf]) -> (Vec<Seed>, AppReade
     let heads = listing.files.iter().map(|file| repo.root.join(file)).filter(|path| kustomize::is_kustomization(path));
     let all: Vec<_> = heads.filter_map(|head| Some((reader.read(head.parent()?)?, head))).collect();
     let inputs = || all.iter().flat_map(|(kustomization, _)| &kustomization.inputs);
-    let included: HashSet<_> = inputs()
-        .filter_map(
-            |it| if let InputContent::Kustomization(inner) = &it.content { Some(Arc::as_ptr(inner)) } else { None },
-        )
-        .collect();
+    let mut included = HashSet::new();
+    for input in inputs() {
+        if let InputContent::Kustomization(inner) = &input.content {
+            included.insert(Arc::as_ptr(inner));
+        }
+    }
     let mut seeds = Vec::new();
     for (kustomization, head) in all.iter().filter(|(it, _)| !included.contains(&Arc::as_ptr(it)) && !it.is_component())
     {
@@ -66,7 +67,7 @@ pub fn gather<'a>(repo: &'a Repo<'a>, paths: &[PathBuf]) -> (Vec<Seed>, AppReade
     }
     let taken: HashSet<_> = inputs().map(|input| absolute(&input.path)).collect();
     for (head, (written, text)) in files {
-        // No kustomization brings up the apps of a file that does not parse, and they must not vanish in silence.
+        // A broken file gives its kustomization no app, so it is a seed itself, and its error is reported.
         let stands_alone = !taken.contains(&head) || written.is_empty() && objects::documents(&text).is_err();
         if stands_alone && !kustomize::is_kustomization(&head) {
             seeds.push(Seed { head, form: SeedForm::File(text), written, is_inner: false });
@@ -92,15 +93,17 @@ pub fn gather<'a>(repo: &'a Repo<'a>, paths: &[PathBuf]) -> (Vec<Seed>, AppReade
     )
 }
 
+/// The definitions of apps, and Flux's sources, in a text.
 fn written_in(text: &Arc<Source>) -> Vec<Document> {
-    let bears = |object: &Node| {
+    let bears_on_apps = |object: &Node| {
         AppKind::of(object).is_some() || object.group().starts_with("source.") && object.group().ends_with(".fluxcd.io")
     };
     let all = objects::objects(text).unwrap_or_default().into_iter();
     let documents = all.map(|root| Document { source: text.clone(), root });
-    documents.flat_map(flux::unfolded).filter(|it| bears(&it.root)).collect()
+    documents.flat_map(flux::unfolded).filter(|it| bears_on_apps(&it.root)).collect()
 }
 
+/// Sets [`Seed::is_inner`].
 fn mark_inner(seeds: &mut [Seed], root: &Path) {
     let mut owners: HashMap<PathBuf, Vec<usize>> = HashMap::new();
     for (at, seed) in seeds.iter().enumerate() {
@@ -125,6 +128,8 @@ impl Seed {
         self.head.parent().unwrap_or(&self.head)
     }
 
+    /// The cluster that it is applied to, which is named after its folder.
+    ///
     /// Flux's own folder belongs to the cluster's folder above it. The FluxInstances of several clusters may share a
     /// folder, so each goes by the one that it syncs.
     pub fn cluster(&self, repo: &Repo) -> AppCluster {

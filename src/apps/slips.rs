@@ -16,7 +16,7 @@ const KUSTOMIZATION: &str = "path prune targetNamespace namePrefix nameSuffix im
 const RELEASE: &str =
     "chart chartRef values valuesFrom releaseName targetNamespace postRenderers commonMetadata suspend test";
 
-/// Only a field that is nearly one which shapes the build counts, since a newer controller may have more.
+/// An unknown field counts only if it is one letter off a field that shapes the build, since a newer controller may have more.
 pub fn first_in(definition: &Document) -> Option<BuildError> {
     let spec = &definition.root["spec"];
     let maps: Vec<(&Node, &str)> = match AppKind::of(&definition.root)? {

@@ -56,12 +56,9 @@ pub fn read(definition: Document, host: &AppCluster, reading: &mut AppReader) ->
         !source["chart"].exists()
             && reading.addresses.is_here(source["repoURL"].str(), reading.repo.root, source["path"].str())
     };
-    let mut revisions = sources.iter().filter(is_here).map(revision_of);
-    app.revision = revisions
-        .clone()
-        .find(|it| !matches!(it, Revision::Pinned(_)))
-        .or_else(|| revisions.next())
-        .unwrap_or(Revision::Head);
+    // A merge reaches the app if any of its sources follows a branch, so such a source speaks for all.
+    let revisions = sources.iter().filter(is_here).map(revision_of);
+    app.revision = revisions.min_by_key(|it| matches!(it, Revision::Pinned(_))).unwrap_or(Revision::Head);
     for source in sources {
         let is_only_a_ref =
             sources.len() > 1 && source["path"].is_empty() && source["chart"].is_empty() && !is_oci(source);
@@ -128,12 +125,11 @@ fn add_source(fields: &Node, siblings: &[Node], app: &mut App, reading: &mut App
             app.reads.push(text.clone());
             if let Some(patch) = objects::documents(&text)?.first() {
                 objects::merge_patch(&mut source.fields, patch);
-                tools.extend(
-                    TOOLS
-                        .into_iter()
-                        .filter(|&tool| patch[tool].exists() && !tools.contains(&tool))
-                        .collect::<Vec<_>>(),
-                );
+                for tool in TOOLS {
+                    if patch[tool].exists() && !tools.contains(&tool) {
+                        tools.push(tool);
+                    }
+                }
                 tools.retain(|&tool| source.fields[tool].exists());
             }
         }

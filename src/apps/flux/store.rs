@@ -12,10 +12,11 @@ use crate::yaml::{Node, Text, map};
 
 const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
 
-/// By kind and name.
+/// Flux's sources, ConfigMaps and Secrets, by kind and name.
 #[derive(Default)]
 pub struct Store(HashMap<(Text, Text), Vec<(AppCluster, Document)>>);
 
+/// Whether a text, or a kind, may stand for a ConfigMap or a Secret.
 pub fn may_hold_values(text: &str) -> bool {
     ["ConfigMap", "Secret", "configMapGenerator", "secretGenerator"].iter().any(|word| text.contains(word))
 }

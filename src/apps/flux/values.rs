@@ -17,7 +17,7 @@ pub struct ReleaseValues {
     pub assignments: Vec<Assignment>,
 }
 
-/// A `targetPath` that Flux's code has let stand so far.
+/// A `targetPath` whose value Flux's code has not overridden so far.
 struct StandingPath<'a> {
     path: &'a Node,
     /// Whether Flux writes it into the inline values, which nothing overrides.

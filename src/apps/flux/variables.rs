@@ -15,7 +15,7 @@ pub struct PostBuild {
     values: Node,
     /// A ConfigMap or a Secret that may set more, and that muster cannot read.
     unread: Option<Node>,
-    /// Whether that one must exist on the cluster, so that there are variables even if muster knows none.
+    /// Whether such an object surely exists on the cluster, so that Flux has variables even if muster knows none.
     has_hidden: bool,
     /// Whether Flux substitutes even with no variable.
     is_always: bool,
@@ -68,7 +68,7 @@ impl PostBuild {
     pub(super) fn fill(&self, built: &mut AppBuild) -> Result<(), BuildError> {
         let mut values = self.values.clone();
         if self.has_hidden || self.is_always {
-            // Flux substitutes nothing if it has no variable at all. No text can name this one, so it only lifts that rule.
+            // Flux skips substitution if it has no variable. This one turns it on, and no text can name it.
             values.set("-", "");
         }
         for text in std::mem::take(&mut built.texts) {

@@ -100,7 +100,7 @@ fn generate(set: &Document, host: &AppCluster, reading: &mut AppReader) -> Vec<A
     apps
 }
 
-/// The folders that the apps of a set lie in, as far as its template and its git generators say so without parameters.
+/// Records the folders that the apps of a set lie in, going by the fixed start of each path in its template and generators.
 fn add_folders(app: &mut App, reading: &AppReader) {
     let (set, mut named) = (app.definition.root["spec"].clone(), Vec::new());
     let spec = &set["template"]["spec"];

@@ -19,7 +19,7 @@ pub fn unjudged_edits(base: &Base, sides: [&Analysis; 2], transitions: &[Transit
     let fates = sides.iter().flat_map(|side| &side.report.fates);
     let unbuilt =
         fates.filter(|(_, fate)| matches!(fate, Fate::NotBuilt(_) | Fate::Unchecked(_))).map(|(path, _)| &**path);
-    // A job with such an error has dropped out, and is in no list of changes.
+    // A job that the cluster would refuse may not have been read, and is then in no list of changes.
     let [_, after] = sides;
     let has_lost_jobs = after.targets.iter().map(|target| target.jobs.len()).sum::<usize>() < after.report.summary.jobs;
     let refusals =

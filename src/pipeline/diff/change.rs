@@ -123,7 +123,8 @@ impl GpuChange {
             let counted = changes.iter().filter(|change| !only_changed || change.action != Action::Leave);
             counted.filter_map(|change| change.cluster.as_ref()).collect()
         };
-        let meant = Some(clusters(true)).filter(|changed| !changed.is_empty()).unwrap_or_else(|| clusters(false));
+        let changed = clusters(true);
+        let meant = if changed.is_empty() { clusters(false) } else { changed };
         if meant.len() > 1 {
             return Self { before: None, after: None };
         }

@@ -45,7 +45,7 @@ impl<'a> Disposal<'a> {
         }
     }
 
-    /// A job's marks count only for a known app, since "keeps running" must never be said of a job that is stopped.
+    /// With no app known, a job's marks against pruning are ignored: it is safer to warn of a removal that does not come.
     pub fn deletes_job(self, old: Version) -> bool {
         if old.app().is_none() {
             return self.deletes(&Node::NULL);

@@ -30,8 +30,8 @@ impl<'a> Sharing<'a> {
         files.into_iter().flatten().collect()
     }
 
-    /// Whether more than one job is built from the file. One that defines no job itself, such as a chart's values, is
-    /// taken to go into the jobs of the nearest folder that has any.
+    /// Whether more than one job is built from the file. A file that defines no job, such as a chart's values, is taken
+    /// to go into all jobs of the nearest folder that has any.
     fn goes_into_several(&self, file: &Path) -> bool {
         let definitions = self.definitions.get_or_init(|| {
             let mut counts = BTreeMap::new();

@@ -53,7 +53,7 @@ impl Confidential {
         known.hidden.extend(private_values.flat_map(|(_, value)| spellings(value)));
         known.learn_includes(loaded);
         known.learn_secrets(judged);
-        let hidden = SecretList::new(known.hidden.into_iter().map(SecretWord::telling).collect());
+        let hidden = SecretList::new(known.hidden.into_iter().map(SecretWord::always_hidden).collect());
         let secret_words = SecretList::new(known.secret_words);
         let path_parts = if hidden.is_empty() && secret_words.is_empty() { HashSet::new() } else { path_parts(loaded) };
         let broken_values = loaded.iter().flat_map(|target| &target.builds).flat_map(broken_values).collect();
@@ -83,7 +83,7 @@ impl Learnt {
                 self.secret_words.extend(SecretWord::all_of(text[range].trim().trim_matches(['"', '\'']), has_failed));
             }
         }
-        // What lies outside the repo was fetched, unless a flag names it, and then the settings have it too.
+        // A file outside the repo was fetched, and is public. One that a flag names is learnt with the settings.
         let is_fetched = self.untracked.is_outside_repo(source.path());
         let mut files = Vec::from_iter(if is_fetched { None } else { PrivateFile::of_input(source, &self.untracked) });
         files.extend(read_by_template(source, &self.untracked));
@@ -124,7 +124,7 @@ impl Learnt {
         // A Secret often names a namespace or a Service, and every report shows those.
         let names: HashSet<_> = objects().flat_map(|object| [object.name(), object.namespace()]).collect();
         for value in values.iter().filter(|value| !names.contains(value.as_str())) {
-            // Flux may fill it into any other object. So long a value is no common word.
+            // Flux may fill it into any other object, and a value this long is not there by chance.
             if value.len() >= 2 * SHORTEST_TELLING && !value.contains(char::is_whitespace) {
                 self.hidden.extend(spellings(value));
             }

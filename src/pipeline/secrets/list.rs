@@ -16,8 +16,8 @@ pub struct SecretWord {
 }
 
 impl SecretWord {
-    /// One that is hidden wherever it stands.
-    pub fn telling(text: String) -> Self {
+    /// A word that is hidden wherever it stands.
+    pub fn always_hidden(text: String) -> Self {
         Self { text, is_ordinary: false }
     }
 

@@ -64,12 +64,12 @@ impl Confidential {
 
     /// The same for what another program has said, which may quote any of its input.
     pub fn conceal_complaint(&self, text: &str) -> String {
-        let tells = |secret: &&SecretWord| {
+        let is_revealing = |secret: &&SecretWord| {
             secret.text.len() >= SHORTEST_TELLING && !(secret.is_ordinary && self.path_parts.contains(&secret.text))
         };
         self.secret_words
             .started_in(text)
-            .filter(tells)
+            .filter(is_revealing)
             .fold(self.conceal(text), |text, secret| self.without(&text, secret))
     }
 

@@ -53,7 +53,8 @@ pub fn assignments(text: &str) -> Vec<(String, String)> {
     text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).map(split).collect()
 }
 
-/// Most of a manifest is names and structure. Only what it hands to a program `counts`.
+/// Adds each scalar with its key. `counts` says that the node is among values: in a manifest, only what a program is
+/// handed is, since the rest is names and structure.
 fn collect(node: &Node, key: &str, counts: bool, values: &mut Vec<(String, String)>) {
     // A short number is a count, and no secret.
     if let Some(text) = node.scalar_text()

@@ -1,4 +1,4 @@
-//! Which files are not in Git. It is asked at most twice, and only if a run has a file that it matters for.
+//! Which files are not in Git. Git is asked at most twice, and only if a run has a file that it matters for.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};

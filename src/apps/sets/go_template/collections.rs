@@ -3,7 +3,7 @@
 use super::arguments::{integer, text, to_integer, wrong_type};
 use super::print::printed;
 use super::{TemplateFault, fails, is_true, too_large};
-use crate::base::limits::TEMPLATE_VALUES;
+use crate::base::limits::{FILE_BYTES, TEMPLATE_VALUES};
 use crate::yaml::{Node, Value};
 
 /// `None` if no function here has that name and takes those arguments.
@@ -52,7 +52,7 @@ pub fn call(name: &str, arguments: &[Node]) -> Result<Option<Node>, TemplateFaul
             all.sort();
             Node::from_items(all)
         }
-        ("join", [glue, all]) if text(glue)?.len() * all.items().len() > 1 << 24 => return Err(too_large()),
+        ("join", [glue, all]) if (text(glue)?.len() * all.items().len()) as u64 > FILE_BYTES => return Err(too_large()),
         ("join", [glue, all]) => strings(all).join(text(glue)?).into(),
 
         ("dict", _) => {

@@ -1,4 +1,4 @@
-//! Go's text/template with the functions that Argo CD adds. What muster lacks of it is reported, and never guessed.
+//! Go's text/template with the functions that Argo CD adds. A feature that muster lacks is reported, and never guessed at.
 
 mod arguments;
 mod collections;
@@ -130,10 +130,8 @@ impl Execution<'_> {
             }
             Value::Int(_) => return Err((action.range.clone(), too_large())),
             _ => {
-                return Err((
-                    action.range.clone(),
-                    TemplateFault::Fails(format!("`range` is given {}", over.type_name())),
-                ));
+                let cause = format!("`range` is given {}", over.type_name());
+                return Err((action.range.clone(), TemplateFault::Fails(cause)));
             }
         };
         let scope = self.variables.len();

@@ -120,12 +120,12 @@ pub fn call(name: &str, arguments: &[Node]) -> Called {
     })
 }
 
-/// Whether it is only words of letters with single marks between them. Go has rules of its own for the rest.
+/// Whether it is only words of letters with single marks between them. muster does not imitate Go's rules for the rest.
 fn is_wordy(text: &str) -> bool {
     text.split(['-', '_', ' ']).all(|word| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphabetic()))
 }
 
-/// A capital starts a word after a small letter, and before one.
+/// Splits at marks, and at a capital that has a small letter on either side.
 fn words(text: &str) -> Vec<&str> {
     let mut words = Vec::new();
     for part in text.split(['-', '_', ' ']) {
