@@ -2,6 +2,9 @@
 
 use std::fmt::Display;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
 const LONGEST_EXCERPT: usize = 70;
 /// Fewer letters than this give no secret away.
 pub const SHORTEST_TELLING: usize = 6;
@@ -67,6 +70,18 @@ pub fn excerpt(text: &str) -> String {
 pub fn path_excerpt(path: &str) -> String {
     let cut = path.char_indices().rev().nth(LONGEST_EXCERPT - 1).filter(|(at, _)| *at > 0);
     cut.map_or_else(|| path.into(), |(at, _)| format!("…{}", &path[at..]))
+}
+
+/// The forms in which a text may give a secret away.
+///
+/// YAML and JSON write a line break, a quote or a backslash in their own ways, so the parts between those count too.
+pub fn spellings(value: &str) -> Vec<String> {
+    if value.len() < SHORTEST_TELLING {
+        return Vec::new();
+    }
+    let parts = value.split(|letter: char| letter.is_control() || matches!(letter, '"' | '\'' | '\\')).map(str::trim);
+    let parts = parts.filter(|part| part.len() >= SHORTEST_TELLING).map(String::from);
+    parts.chain([value.into(), value.to_uppercase(), value.to_lowercase(), BASE64_STANDARD.encode(value)]).collect()
 }
 
 /// `text` with stars in the place of `secret`, also where [`excerpt`] has cut that short.

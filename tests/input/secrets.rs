@@ -353,6 +353,24 @@ fn a_chart_that_fails_does_not_show_a_token() {
 }
 
 #[test]
+#[ignore = "needs helm"]
+fn a_chart_that_fails_shows_no_value_however_it_reaches_the_complaint() {
+    let repo = Repo::new();
+    repo.write("c/Chart.yaml", "{apiVersion: v2, name: trainer, version: 1.0.0}")
+        .write("c/values.yaml", format!("name: trainer\ndb: {{dsn: {PRIVATE}, note: \"a\\n  {PRIVATE}  b\"}}"));
+    let calls = [
+        "with .Values.db }}{{ fail (printf \"bad dsn %q\" .dsn) }}{{ end",
+        "fail (toYaml .Values)",
+        "fail (b64enc .Values.db.dsn)",
+        "range .Values.db.note }}{{ end",
+    ];
+    for call in calls {
+        repo.write("c/templates/job.yaml", format!("{TRAIN}# {{{{ {call} }}}}\n"));
+        assert!(assert_hidden(&repo, &["check", "--chart", "c"]).contains("trainer/templates/job.yaml"));
+    }
+}
+
+#[test]
 fn a_rendered_token_in_capitals_is_no_placeholder() {
     for start in ["$", "{"] {
         let map =

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::release::{Capabilities, Release, Typing};
-use super::{CHART_FILE, Chart, blanks, lines, origins};
+use super::{CHART_FILE, Chart, blanks, complaint, lines, origins};
 use crate::base::source::{Location, Source};
 use crate::input::program::RunError;
 use crate::input::run::{BuildTool, HERE, ToolRun};
@@ -27,7 +27,7 @@ impl Chart {
         builder: &Builder,
     ) -> Result<Arc<Source>, BuildError> {
         let chart = self.whole(builder)?;
-        let text = builder.text(&chart.run(release, cluster, blanks)).map_err(|error| chart.explain(error))?;
+        let text = builder.text(&chart.run(release, cluster, blanks)).map_err(|error| chart.explain(error, release))?;
         let origins = origins::Printed::new(chart.clone(), release.assignments.clone());
         Ok(Source::built(chart.manifest.path(), (*text).into(), origins))
     }
@@ -84,7 +84,7 @@ impl Chart {
         run
     }
 
-    fn explain(&self, error: RunError) -> BuildError {
+    fn explain(&self, error: RunError, release: &Release) -> BuildError {
         let manifest = Location::from(self.manifest.clone());
         let complaint = match error {
             RunError::NotInstalled => {
@@ -107,7 +107,8 @@ impl Chart {
         // The last template that Helm names with a line is the innermost.
         let place = places.max_by_key(|place| !place.span.is_none());
         let help = "if it needs values, name their files in muster.toml, under `chart-values` or in its source";
-        let error = BuildError::certain(place.unwrap_or(manifest).traced(), format!("helm says: {complaint}"), help);
+        let cause = format!("helm says: {}", complaint::without_values(&complaint, self, &release.assignments));
+        let error = BuildError::certain(place.unwrap_or(manifest).traced(), cause, help);
         BuildError { is_from_helm: true, ..error }
     }
 }

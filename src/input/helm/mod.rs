@@ -3,6 +3,7 @@
 mod actions;
 mod blanks;
 mod build;
+mod complaint;
 mod lines;
 mod origins;
 mod package;

@@ -163,7 +163,7 @@ fn use_of_variable(name: &str, loaded: &Loaded) -> Option<Location> {
 
 /// Whether a template, a chart or a kustomization of the target has printed the value.
 fn is_printed(value: &str, loaded: &Loaded) -> bool {
-    let spellings = wording::spellings(value);
+    let spellings = words::spellings(value);
     loaded.files.iter().filter(|file| file.source.is_built()).any(|file| {
         let text = file.source.text();
         match &spellings[..] {

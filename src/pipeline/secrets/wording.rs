@@ -2,11 +2,6 @@
 
 use std::ops::Range;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-
-use crate::base::words::SHORTEST_TELLING;
-
 /// Whether it reads like prose or a name: it has no digit, and no capital after its first letter.
 pub fn is_ordinary(word: &str) -> bool {
     !word.contains(|letter: char| letter.is_ascii_digit()) && !word.chars().skip(1).any(char::is_uppercase)
@@ -22,16 +17,6 @@ pub fn is_separator(letter: char) -> bool {
 
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(is_separator).filter(|word| !word.is_empty())
-}
-
-/// YAML and JSON write a line break, a quote or a backslash in their own ways, so the parts between those count too.
-pub fn spellings(value: &str) -> Vec<String> {
-    if value.len() < SHORTEST_TELLING {
-        return Vec::new();
-    }
-    let parts = value.split(|letter: char| letter.is_control() || matches!(letter, '"' | '\'' | '\\')).map(str::trim);
-    let parts = parts.filter(|part| part.len() >= SHORTEST_TELLING).map(String::from);
-    parts.chain([value.into(), value.to_uppercase(), value.to_lowercase(), BASE64_STANDARD.encode(value)]).collect()
 }
 
 /// `text` with three stars for what each line has of the `ranges`. The lines keep their numbers and their indentation.

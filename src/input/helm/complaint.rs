@@ -1,0 +1,31 @@
+//! Keeping a release's values out of what Helm says when a build fails.
+
+use std::cmp::Reverse;
+
+use super::{Assignment, Chart, values};
+use crate::base::words;
+use crate::yaml::Node;
+
+/// `fail`, `required`, a schema and Go's own errors can each print a value. With no output, nothing shows which values
+/// would have gone into a Secret, so all are hidden, apart from text that the chart's templates and name have themselves.
+pub fn without_values(complaint: &str, chart: &Chart, assignments: &[Assignment]) -> String {
+    let mut spellings = Vec::new();
+    add_spellings(&values::merged(chart, assignments), &mut spellings);
+    let is_public = |text: &str| {
+        let mut own = chart.templates().chain([&chart.manifest]);
+        own.any(|file| file.text().contains(text) || file.name().contains(text))
+    };
+    spellings.retain(|text| complaint.contains(text) && !is_public(text));
+    spellings.sort_by_key(|text| Reverse(text.len()));
+    spellings.iter().fold(complaint.into(), |shown, text| words::conceal(&shown, text))
+}
+
+/// A complaint has been put on one line, with one space between its words.
+fn add_spellings(value: &Node, spellings: &mut Vec<String>) {
+    for text in words::spellings(&value.scalar_text().unwrap_or_default()) {
+        spellings.push(text.split_whitespace().collect::<Vec<_>>().join(" "));
+    }
+    for inner in value.entries().iter().map(|(_, inner)| inner).chain(value.items()) {
+        add_spellings(inner, spellings);
+    }
+}
