@@ -183,6 +183,7 @@ fn a_side_that_does_not_build_is_an_error_and_removes_nothing() {
     commit(&repo);
     repo.write("apps/east.yaml", app("east", "east", |_| {}));
     repo.muster("plan --base main").exits(1).says("base-not-built");
+    repo.muster("plan --base main --format markdown").says("Do not merge this as it is");
 }
 
 #[test]

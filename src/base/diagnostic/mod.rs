@@ -42,6 +42,8 @@ pub struct Diagnostic {
     pub yields: bool,
     /// See [`Diagnostic::once_per_kind`].
     pub is_about_kind: bool,
+    /// Whether it comes from comparing with a Git base, and so stops no render or sync.
+    pub is_about_merge: bool,
 }
 
 /// What makes two findings the same one, whatever their lines and wording.
@@ -84,6 +86,7 @@ impl Diagnostic {
             unchecked: None,
             yields: false,
             is_about_kind: false,
+            is_about_merge: false,
         }
     }
 

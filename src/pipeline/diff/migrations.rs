@@ -15,12 +15,12 @@ rules! {
     ///
     /// muster compares the two as `muster migrate` does: Pods, ranks, variables, mounts, resources, placement, retries
     /// and clean-up. Only `plan --base` reports this.
-    pub MIGRATION_LOSES = "migration-loses", Delivery, Warning;
+    MIGRATION_LOSES = "migration-loses", Delivery, Warning;
 
     /// A job of another kind takes a job's place, and its processes will find something else.
     ///
     /// These differences take nothing away, as a new address or a further mount does not. Only `plan --base` reports them.
-    pub MIGRATION_DIFFERS = "migration-differs", Delivery, Note;
+    MIGRATION_DIFFERS = "migration-differs", Delivery, Note;
 }
 
 /// The findings of each target, with its settings.

@@ -36,7 +36,6 @@ pub use self::evictions::{Eviction, evictions};
 pub use self::fields::FieldChange;
 pub use self::pods::PodIndex;
 pub use self::pruned::Pruning;
-pub use self::rules::is_about_merge;
 use self::target::TargetComparison;
 use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::files::relative_to;
@@ -112,6 +111,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     drop(users);
     diagnostics.extend(migrations::check(before, &after.targets));
     cascade::remove_held(&mut changes, &pruned_owners);
+    diagnostics.iter_mut().flat_map(|(found, _)| found).for_each(|found: &mut Diagnostic| found.is_about_merge = true);
     after.report.add(diagnostics);
     let of_objects = objects.iter_mut().flat_map(|change: &mut ObjectChange| &mut change.fields);
     for field in changes.iter_mut().flat_map(|change: &mut JobChange| &mut change.fields).chain(of_objects) {

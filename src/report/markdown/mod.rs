@@ -10,7 +10,7 @@ use super::diff;
 use super::style::printable;
 use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::words::{self, count, path_excerpt};
-use crate::pipeline::diff::{Merge, evictions, is_about_merge};
+use crate::pipeline::diff::{Merge, evictions};
 use crate::pipeline::{Analysis, Target};
 
 /// The bytes that a section may take. Four large and six small ones stay under GitHub's limit of 65,536.
@@ -70,7 +70,7 @@ fn cluster(target: &Target) -> Option<String> {
 
 fn errors(analysis: &Analysis) -> Vec<String> {
     let errors = analysis.report.diagnostics.iter().filter(|found| found.severity == Severity::Error);
-    let errors = errors.filter(|found| !is_about_merge(found.rule));
+    let errors = errors.filter(|found| !found.is_about_merge);
     errors.map(|found| format!("{}: {}", code(&found.location.to_string()), message(&found.message))).collect()
 }
 
@@ -84,7 +84,7 @@ fn risks(analysis: &Analysis, merge: &Merge) -> Vec<String> {
 /// These stop no render, so the sync would go ahead.
 fn of_merge(analysis: &Analysis, level: Severity) -> impl Iterator<Item = String> {
     let at_level = analysis.report.diagnostics.iter().filter(move |found| found.severity == level);
-    at_level.filter(|found| is_about_merge(found.rule)).map(|found| {
+    at_level.filter(|found| found.is_about_merge).map(|found| {
         let subject = found.object.as_deref().map_or_else(|| found.location.to_string(), ToString::to_string);
         format!("{}: {}. {}.", code(&subject), message(&found.message), message(&capitalized(&found.help)))
     })

@@ -19,7 +19,7 @@ rules! {
     /// A refused object fails each sync, and under Flux it holds up all others. `on-edit = "replace"`, `muster/run` and
     /// `muster/restart-on` restart a job with the change. A refusal is an error, and the rest a warning. Only
     /// `plan --base` reports this.
-    pub EDIT_NOT_APPLIED = "edit-not-applied", Delivery, Error;
+    EDIT_NOT_APPLIED = "edit-not-applied", Delivery, Error;
 }
 
 /// `fields` are those of the job, and of the objects that it makes.

@@ -10,7 +10,6 @@ pub use self::data::{check_restart, holds_data, report_made_again, report_pruned
 pub use self::edits::{check_job_fields, check_object_fields};
 use super::fields::FieldChange;
 use super::jobs::Version;
-use super::migrations::{MIGRATION_DIFFERS, MIGRATION_LOSES};
 use super::pairs::Pair;
 use super::{Action, JobChange, PodIndex};
 use crate::base::diagnostic::{Diagnostic, Rule};
@@ -19,20 +18,6 @@ use crate::base::words::{self, excerpt};
 use crate::config::RuleSelector;
 use crate::job::Job;
 use crate::yaml::Node;
-
-/// Whether a finding is about what a merge does, and not about the files as they are.
-pub fn is_about_merge(rule: &Rule) -> bool {
-    [
-        &MIGRATION_LOSES,
-        &MIGRATION_DIFFERS,
-        &restarts::NEEDLESS_RESTART,
-        &edits::EDIT_NOT_APPLIED,
-        &data::PRUNES_DATA,
-        &restarts::REMOVES_RUNTIME,
-        &restarts::RERUNS_FINISHED_JOB,
-    ]
-    .contains(&rule)
-}
 
 /// Whether the `muster/ignore` of an object, or of the job that makes it, covers the rule.
 pub fn is_meant(object: &Node, maker: Option<&Job>, rule: &Rule) -> bool {

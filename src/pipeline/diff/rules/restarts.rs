@@ -17,19 +17,19 @@ rules! {
     /// out a default, removing a TTL that muster leaves out anyway, or a new image in a runtime if the job has its own. Undo
     /// the edit until the job has finished, or keep the job's name with `muster lock --adopt JOB`. If the restart is meant,
     /// set a new `muster/run`. It is a warning where nothing says that the job is synced. Only `plan --base` reports this.
-    pub NEEDLESS_RESTART = "needless-restart", Delivery, Error;
+    NEEDLESS_RESTART = "needless-restart", Delivery, Error;
 
     /// A merge removes a training runtime that a TrainJob still uses.
     ///
     /// The sync prunes the runtime. The job also gets a new revision, so the one that runs is stopped for one that cannot
     /// start. Keep the runtime until its jobs are gone. Only `plan --base` reports this.
-    pub REMOVES_RUNTIME = "removes-runtime", Delivery, Error;
+    REMOVES_RUNTIME = "removes-runtime", Delivery, Error;
 
     /// A change to a shared chart, base or runtime would run a job again that has already succeeded.
     ///
     /// The job gets a new name, so it starts afresh and may overwrite its results. Remove finished jobs from Git. To keep
     /// one as it is, run `muster lock --adopt JOB`; to run it again, set a new `muster/run`. Only `plan --base` reports this.
-    pub RERUNS_FINISHED_JOB = "reruns-finished-job", Delivery, Error;
+    RERUNS_FINISHED_JOB = "reruns-finished-job", Delivery, Error;
 }
 
 pub fn check([old, new]: [Version; 2], change: &JobChange, pods: Option<&PodIndex>, findings: &mut Findings) {
