@@ -7,12 +7,12 @@ use crate::base::words;
 use crate::yaml::Node;
 
 /// `fail`, `required`, a schema and Go's own errors can each print a value. With no output, nothing shows which values
-/// would have gone into a Secret, so all are hidden, apart from text that the chart's templates and name have themselves.
+/// would have gone into a Secret, so all are hidden, apart from text that the chart's templates, name and schema have themselves.
 pub fn without_values(complaint: &str, chart: &Chart, assignments: &[Assignment]) -> String {
     let mut spellings = Vec::new();
     add_spellings(&values::merged(chart, assignments), &mut spellings);
     let is_public = |text: &str| {
-        let mut own = chart.templates().chain([&chart.manifest]);
+        let mut own = chart.templates().chain([&chart.manifest]).chain(chart.file("values.schema.json".as_ref()));
         own.any(|file| file.text().contains(text) || file.name().contains(text))
     };
     spellings.retain(|text| complaint.contains(text) && !is_public(text));
