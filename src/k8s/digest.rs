@@ -13,12 +13,11 @@ pub fn of(node: &Node) -> [u8; 32] {
 
 /// The start of [`of`] in hexadecimal.
 pub fn hex(node: &Node, length: usize) -> Text {
-    of(node)
-        .iter()
-        .flat_map(|byte| [byte >> 4, byte & 15])
-        .filter_map(|digit| char::from_digit(digit.into(), 16))
-        .take(length)
-        .collect()
+    hex_digits(&of(node)).take(length).collect()
+}
+
+pub fn hex_digits(bytes: &[u8]) -> impl Iterator<Item = char> {
+    bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).filter_map(|digit| char::from_digit(digit.into(), 16))
 }
 
 /// Whether the values of the map under `key` are quantities.

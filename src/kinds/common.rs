@@ -10,6 +10,7 @@ use crate::base::source::Located;
 use crate::base::words::{self, excerpt};
 use crate::config::Emit;
 use crate::job::{Dormant, Gang, Job, KUEUE_QUEUE_LABEL, Role};
+use crate::k8s::digest;
 use crate::k8s::names::Syntax;
 use crate::k8s::resources::Resources;
 use crate::k8s::schema::{self, INVALID_VALUE, MISSING_FIELD};
@@ -165,5 +166,5 @@ pub fn refuse_sizing(root: &Node, findings: &mut Findings) -> bool {
 
 /// In hexadecimal, as the controllers of JobSet and LeaderWorkerSet write it into labels.
 pub fn sha1_hex(text: &str) -> String {
-    Sha1::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
+    digest::hex_digits(&Sha1::digest(text)).collect()
 }

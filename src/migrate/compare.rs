@@ -33,7 +33,8 @@ impl Side<'_> {
             job.emit = self.job.emit;
             Some(job)
         };
-        if self.job.is_dormant() { read() } else { None }.unwrap_or_else(|| self.job.clone())
+        let resumed = if self.job.is_dormant() { read() } else { None };
+        resumed.unwrap_or_else(|| self.job.clone())
     }
 }
 
@@ -48,7 +49,6 @@ pub fn compare(old: Side, new: Side, mentions: &MentionIndex) -> Vec<Difference>
     let awake = [old, new].map(Side::awake);
     let (old, new) = (Side { job: &awake[0], ..old }, Side { job: &awake[1], ..new });
     // A job that is sized from the cluster is compared at the size that the old one has.
-
     let same_size = old.job.auto_size.as_ref().and(new.job.auto_size.as_ref()).and_then(|auto| {
         let fixed = new.job.resized(0).pod_count();
         old.job.pod_count().checked_sub(fixed).filter(|size| auto.allows(*size)).map(|size| new.job.resized(size))

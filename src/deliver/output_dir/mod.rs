@@ -65,12 +65,14 @@ pub fn file_name(folder: &str, kind: &str, name: &str) -> String {
 
 fn safe(text: &str) -> String {
     const LONGEST: usize = 200;
-    let encode = |(at, byte): (usize, u8)| match byte {
-        b'a'..=b'z' | b'0'..=b'9' | b'_' => char::from(byte).to_string(),
-        b'-' | b'.' if at > 0 => char::from(byte).to_string(),
-        _ => format!("%{byte:02x}"),
-    };
-    let encoded: String = text.bytes().enumerate().map(encode).collect();
+    let mut encoded = String::with_capacity(text.len());
+    for byte in text.bytes() {
+        match byte {
+            b'a'..=b'z' | b'0'..=b'9' | b'_' => encoded.push(byte.into()),
+            b'-' | b'.' if !encoded.is_empty() => encoded.push(byte.into()),
+            _ => encoded += &format!("%{byte:02x}"),
+        }
+    }
     if encoded.len() <= LONGEST {
         encoded
     } else {

@@ -27,7 +27,6 @@ pub fn roles(cluster: &FlinkCluster, findings: &mut Findings) -> Vec<Role> {
     }
     let workers = Role {
         replicas: replica_count(spec.task_manager.own.replicas.as_ref(), TaskManager::DEFAULT_REPLICAS, findings),
-        pods_per_replica: 1,
         replicas_path: Some(Path::of(&["spec", "taskManager", "replicas"])),
         never_exits: true,
         ..Role::single(

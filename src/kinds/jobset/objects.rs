@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{JobSet, ReplicatedJob};
 use crate::base::source::Located;
-use crate::job::{Expansion, Job};
+use crate::job::{Expansion, Job, add_entries};
 use crate::kinds::sha1_hex;
 use crate::yaml::{Node, map, text};
 
@@ -104,8 +104,8 @@ impl JobSet<'_> {
         object["metadata"].set("annotations", replicated.template().annotations().non_empty());
         let mut pod = self.pod_template(replicated);
         for marked in [&mut object, &mut pod] {
-            marked["metadata"]["labels"].merge(marks);
-            marked["metadata"]["annotations"].merge(marks);
+            add_entries(&mut marked["metadata"]["labels"], marks);
+            add_entries(&mut marked["metadata"]["annotations"], marks);
             // What the Job template says of exclusive placement wins over what the set says.
             for source in [self.root, replicated.template()].map(Node::annotations) {
                 let keys = [EXCLUSIVE_TOPOLOGY, BY_NODE_SELECTOR].into_iter();

@@ -1,7 +1,7 @@
 //! The Service, the ConfigMap, the worker Pods and the launcher's batch Job.
 
 use super::{Implementation, MpiOperator, ROOT_SSH_FOLDER};
-use crate::job::{Expansion, Job, Role, SshSecret};
+use crate::job::{Expansion, Job, Role, SshSecret, add_entries};
 use crate::k8s::pod::env_var;
 use crate::kinds::mpi::config::{self, DISCOVER_HOSTS, HOSTFILE, HOSTFILE_PATH};
 use crate::kinds::mpi::roles::{LAUNCHER, WORKER, launcher_name, worker_count, worker_name};
@@ -82,7 +82,7 @@ impl MpiOperator {
         let written = &role.template["metadata"];
         let metadata = map! { "labels" => &written["labels"], "annotations" => written["annotations"].non_empty() };
         let mut template = map! { "metadata" => metadata, "spec" => &role.template["spec"] };
-        template["metadata"]["labels"].merge(&job.facts().pod_labels);
+        add_entries(&mut template["metadata"]["labels"], &job.facts().pod_labels);
         template.set_label(JOB_ROLE_LABEL, role_label);
         let spec = &mut template["spec"];
         spec.set("subdomain", job.named(&job.name));
