@@ -44,7 +44,7 @@ pub fn compare(old: Side, new: Side, mentions: &MentionIndex) -> Vec<Difference>
     if let Some(dormant) = &old.job.facts().dormant
         && !new.job.is_dormant()
     {
-        found.add(true, "start", None, format!("the old job {}, and the new one starts", dormant.reason));
+        found.loss("start", None, format!("the old job {}, and the new one starts", dormant.reason));
     }
     let awake = [old, new].map(Side::awake);
     let (old, new) = (Side { job: &awake[0], ..old }, Side { job: &awake[1], ..new });
@@ -159,13 +159,13 @@ impl<'p> RankOutline<'p> {
 fn compare_ranks(sides: &[Processes; 2], found: &mut Differences) {
     let [old, new] = sides.each_ref().map(Processes::pod_count);
     if old != new {
-        return found.add(true, "Pods", None, format!("it had {old}, and now has {new}"));
+        return found.loss("Pods", None, format!("it had {old}, and now has {new}"));
     }
     let [old, new] = sides.each_ref().map(RankOutline::of);
     if new.is_split && !old.is_split {
-        found.add(true, "ranks", None, "the Pods formed one world, and now train apart".into());
+        found.loss("ranks", None, "the Pods formed one world, and now train apart".into());
     } else if let Some((before, after)) = old.world_size.zip(new.world_size).filter(|(before, after)| before != after) {
-        found.add(true, "ranks", None, format!("the world had {}, and now has {after}", words::count(before, "rank")));
+        found.loss("ranks", None, format!("the world had {}, and now has {after}", words::count(before, "rank")));
     } else if old.runs != new.runs && (old.is_known() || new.is_known()) {
         found.add(
             old.is_known(),
@@ -175,7 +175,7 @@ fn compare_ranks(sides: &[Processes; 2], found: &mut Differences) {
         );
     }
     if let Some((before, after)) = old.address.zip(new.address).filter(|(before, after)| before != after) {
-        found.add(false, "address", None, format!("the processes met at `{before}`, and now meet at `{after}`"));
+        found.note("address", None, format!("the processes met at `{before}`, and now meet at `{after}`"));
     }
 }
 
@@ -193,7 +193,7 @@ fn compare_sizing(jobs: [&Job; 2], found: &mut Differences) {
         None => "a fixed size".into(),
     };
     if old != new && old.len() > 1 {
-        found.add(true, "size", None, format!("it had {}, and now has {}", describe(&old), describe(&new)));
+        found.loss("size", None, format!("it had {}, and now has {}", describe(&old), describe(&new)));
     }
     let [old, new] = jobs.map(|job| &job.root()["spec"]["elasticPolicy"]);
     found.field("size", None, "the autoscaler of `elasticPolicy.metrics`", [&old["metrics"], &new["metrics"]]);
@@ -209,7 +209,7 @@ fn compare_priority([old, new]: &[Processes; 2], found: &mut Differences) {
     if counts && !class.is_empty() && !is_kept {
         let text =
             format!("Kueue no longer gives it the priority `{class}`; set that as the Pods' `priorityClassName`");
-        found.add(true, "queue", None, text);
+        found.loss("queue", None, text);
     }
 }
 
@@ -227,9 +227,9 @@ fn compare_handling(sides: &[Simulation; 2], found: &mut Differences) {
             }
         }
         [_, None] if groups[0].is_some() || !matches!(jobs[0].group_backend(), Backend::None | Backend::Kueue) => {
-            found.add(true, "gang", None, "its Pods were scheduled all or none, and now have no PodGroup".into());
+            found.loss("gang", None, "its Pods were scheduled all or none, and now have no PodGroup".into());
         }
-        [None, Some(_)] => found.add(false, "gang", None, "its Pods are now scheduled all or none".into()),
+        [None, Some(_)] => found.note("gang", None, "its Pods are now scheduled all or none".into()),
         _ => {}
     }
     for (topic, key) in [("deadline", "activeDeadlineSeconds"), ("clean-up", "ttlSecondsAfterFinished")] {
@@ -242,11 +242,11 @@ fn compare_handling(sides: &[Simulation; 2], found: &mut Differences) {
         Cleanup::LeavesRunningPods { .. } => "every Pod stays",
     });
     if old != new && jobs[0].root()["spec"]["runPolicy"]["cleanPodPolicy"].exists() {
-        found.add(false, "clean-up", None, format!("at its end {new}; before, {old}"));
+        found.note("clean-up", None, format!("at its end {new}; before, {old}"));
     }
     if jobs[0].emit == Some(Emit::Pods) && jobs[1].emit != Some(Emit::Pods) {
         let text =
             format!("it was delivered as bare Pods, and a {} needs its operator on the cluster", jobs[1].kind.name);
-        found.add(false, "delivery", None, text);
+        found.note("delivery", None, text);
     }
 }

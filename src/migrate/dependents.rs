@@ -90,7 +90,7 @@ fn note_reference(job: &Job, object: &Node, found: &mut Differences) {
     };
     if holds(&object["spec"], &refers) {
         let (kind, name) = (object.kind(), object.name());
-        found.add(true, "references", None, format!("the {kind} `{name}` refers to it as a {}", job.kind.name));
+        found.loss("references", None, format!("the {kind} `{name}` refers to it as a {}", job.kind.name));
     }
 }
 
@@ -112,7 +112,7 @@ pub fn compare_selections([old, new]: &[Processes; 2], objects: &[&Node], found:
                 object.kind(),
                 object.name()
             );
-            found.add(true, "labels", None, text);
+            found.loss("labels", None, text);
         }
     }
 }
@@ -145,6 +145,6 @@ fn note_host(job: &Job, host: &str, object: &Node, found: &mut Differences) {
     let names = |key: &str| holds(&object[key], &|it| has_host(it.str(), host));
     if is_beside(job, object) && SEARCHED.into_iter().any(names) {
         let (kind, name) = (object.kind(), object.name());
-        found.add(true, "address", None, format!("the {kind} `{name}` names a host `{host}…`, which no longer exists"));
+        found.loss("address", None, format!("the {kind} `{name}` names a host `{host}…`, which no longer exists"));
     }
 }

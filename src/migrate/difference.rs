@@ -22,6 +22,15 @@ impl Difference {
 pub struct Differences(Vec<(Difference, Vec<Text>)>);
 
 impl Differences {
+    pub fn loss(&mut self, topic: &'static str, role: Option<&PodFacts>, text: String) {
+        self.add(true, topic, role, text);
+    }
+
+    /// Adds a difference by which nothing is lost.
+    pub fn note(&mut self, topic: &'static str, role: Option<&PodFacts>, text: String) {
+        self.add(false, topic, role, text);
+    }
+
     /// The roles that have a difference in common share its line.
     pub fn add(&mut self, is_loss: bool, topic: &'static str, role: Option<&PodFacts>, text: String) {
         let (difference, role) = (Difference { is_loss, topic, text }, role.map(|role| role.name.clone()));

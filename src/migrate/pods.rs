@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::dependents::{OLD_LABELS, has_host, host_prefix};
 use super::difference::{Differences, holds, shown};
 use super::mpi::WITH_PRIVATE_KEY;
-use super::replicated_job::{renamed, retry_limit};
+use super::replicated_job::{Retries, renamed};
 use super::variables::{ADDRESSES, NODE_COUNTS, SET_NAME, may_read};
 use crate::base::words::{self, excerpt};
 use crate::job::Job;
@@ -28,7 +28,7 @@ pub fn compare_pods(pods: [&PodFacts; 2], jobs: [&Job; 2], found: &mut Differenc
     if host.exists()
         && (&new.identity.hostname, &new.identity.subdomain) != (&old.identity.hostname, &old.identity.subdomain)
     {
-        found.add(true, "address", role, format!("the host name no longer has {}", shown(host)));
+        found.loss("address", role, format!("the host name no longer has {}", shown(host)));
     }
     found.field("Pod", role, "`dnsConfig`", [&written["dnsConfig"], &new.spec.0["dnsConfig"]]);
     for (group, own) in [("labels", &new.identity.labels), ("annotations", &new.identity.annotations)] {
@@ -40,7 +40,7 @@ pub fn compare_pods(pods: [&PodFacts; 2], jobs: [&Job; 2], found: &mut Differenc
     if holds(new.spec.0, &|it| it.str().contains(label))
         && !new.identity.labels.entries().iter().any(|(key, _)| key.starts_with(label))
     {
-        found.add(true, "Pod", role, format!("it refers to a `{label}` label, which the new Pods do not have"));
+        found.loss("Pod", role, format!("it refers to a `{label}` label, which the new Pods do not have"));
     }
     for other in &jobs[0].roles {
         let host = host_prefix(jobs[0], other);
@@ -52,7 +52,7 @@ pub fn compare_pods(pods: [&PodFacts; 2], jobs: [&Job; 2], found: &mut Differenc
         if (new.spec.all_containers().any(is_named) || is_in_script)
             && !new.identity.hostname.as_ref().is_some_and(|own| own.starts_with(&host))
         {
-            found.add(true, "address", role, format!("it names a host `{host}…`, which no longer exists"));
+            found.loss("address", role, format!("it names a host `{host}…`, which no longer exists"));
         }
     }
     let missing = |pod: &PodFacts| {
@@ -60,41 +60,41 @@ pub fn compare_pods(pods: [&PodFacts; 2], jobs: [&Job; 2], found: &mut Differenc
         files.map(|it| it.path.text.clone()).collect::<BTreeSet<_>>()
     };
     for path in missing(new).difference(&missing(old)) {
-        found.add(true, "mounts", role, format!("the command reads `{}`, which is no longer there", excerpt(path)));
+        found.loss("mounts", role, format!("the command reads `{}`, which is no longer there", excerpt(path)));
     }
     for container in old.spec.all_containers().filter(|it| it.0["name"].is_written()) {
         let name = container.0["name"].str();
         match new.spec.all_containers().find(|it| it.0["name"].str() == name) {
             _ if container.is(old.container) => compare_containers(pods, [container, new.container], "", found),
             Some(other) => compare_containers(pods, [container, other], &format!(" of `{name}`"), found),
-            None => found.add(true, "Pod", role, format!("the container `{name}` is gone")),
+            None => found.loss("Pod", role, format!("the container `{name}` is gone")),
         }
     }
     let is_new = |it: &Container| old.spec.all_containers().all(|own| own.0["name"] != it.0["name"]);
     for added in new.spec.all_containers().filter(|it| !it.is(new.container) && is_new(it)) {
-        found.add(false, "Pod", role, format!("there is now a container `{}`", added.0["name"].str()));
+        found.note("Pod", role, format!("there is now a container `{}`", added.0["name"].str()));
     }
     compare_retries(pods, jobs, found);
 }
 
 fn compare_retries(pods: [&PodFacts; 2], jobs: [&Job; 2], found: &mut Differences) {
     let role = Some(pods[0]);
-    let [before, after] = [0, 1].map(|side| {
-        (retry_limit(jobs[side], pods[side]), pods[side].spec.0["restartPolicy"].str().replace("Always", "OnFailure"))
-    });
-    let [most_before, most_after] = [&before, &after].map(|((limit, _), _)| limit.unwrap_or(i32::MAX.into()));
-    if most_before != most_after || most_before > 0 && before.1 != after.1 {
-        let describe = |most: i64, policy: &str| match (most, policy) {
-            (0, _) => "ends the job".into(),
-            (_, "Never") => format!("gets a new Pod {}", times(most)),
-            _ => format!("restarts the container {}", times(most)),
-        };
-        let (now, earlier) = (describe(most_after, &after.1), describe(most_before, &before.1));
-        let text = format!("a failure now {now}; before, it {earlier}");
-        found.add(most_after < most_before, "retries", role, text);
-    } else if before.0.1 {
+    let [before, after] = [0, 1].map(|side| Retries::of(jobs[side], pods[side]));
+    if before.limit != after.limit || before.limit > 0 && before.is_in_place != after.is_in_place {
+        let text = format!("a failure now {}; before, it {}", describe_retries(&after), describe_retries(&before));
+        found.add(after.limit < before.limit, "retries", role, text);
+    } else if before.goes_by_exit_code {
         let text = "`ExitCode` retried any code from 128, and `podFailurePolicy` retries those that it lists";
-        found.add(!after.0.1, "retries", role, text.into());
+        found.add(!after.goes_by_exit_code, "retries", role, text.into());
+    }
+}
+
+fn describe_retries(retries: &Retries) -> String {
+    let action = if retries.is_in_place { "restarts the container" } else { "gets a new Pod" };
+    match retries.limit {
+        0 => "ends the job".into(),
+        Retries::UNLIMITED.. => format!("{action} with no limit"),
+        limit => format!("{action} up to {}", words::count(limit, "time")),
     }
 }
 
@@ -119,12 +119,8 @@ pub fn compare_branches(pods: [&PodFacts; 2], found: &mut Differences) {
     {
         let verb = if old.contains(line) { "no longer runs" } else { "now also runs" };
         let text = format!("the script goes another way, and {verb} `{}`", excerpt(line));
-        found.add(true, "command", Some(pods[0]), text);
+        found.loss("command", Some(pods[0]), text);
     }
-}
-
-fn times(most: i64) -> String {
-    if most >= i32::MAX.into() { "with no limit".into() } else { format!("up to {}", words::count(most, "time")) }
 }
 
 /// `of` follows the name of a field in a message. It is empty for the container that trains.
@@ -140,7 +136,7 @@ fn compare_containers(pods: [&PodFacts; 2], containers: [Container; 2], of: &str
     let is_own = containers[0].arguments().any(Node::is_written) || before.is_empty();
     if after.strip_prefix(&WITH_PRIVATE_KEY) == Some(&before) {
         let text = "it first makes a private copy of the ssh key, with `sh` and `install`";
-        found.add(false, "command", role, text.into());
+        found.note("command", role, text.into());
     } else if before != after && is_own {
         let at = before.iter().zip(&after).take_while(|(old, new)| old == new).count();
         let [before, after] = [before, after]
@@ -208,7 +204,7 @@ fn compare_other_env(pods: [&PodFacts; 2], [old, new]: [Container; 2], of: &str,
         let (name, after) = (entry["name"].str(), new.env_var(entry["name"].str()));
         let is_missed = after.is_none() && script.is_some_and(|it| it.occurrences(name) > 0 || it.reads(name));
         if is_missed || entry["name"].is_written() && after != Some(&carried(entry, pods)) {
-            found.add(true, "env", Some(pods[0]), format!("`{name}`{of} is gone, or has another value"));
+            found.loss("env", Some(pods[0]), format!("`{name}`{of} is gone, or has another value"));
         }
     }
 }
@@ -227,28 +223,28 @@ pub fn compare_env([old, new]: [&PodFacts; 2], is_same_pod: bool, found: &mut Di
             || new.variables().get(name).known().is_some();
         let values = before.text().zip(after.text());
         match values {
-            _ if !is_set && is_written => found.add(true, "env", role, format!("`{name}` is gone")),
+            _ if !is_set && is_written => found.loss("env", role, format!("`{name}` is gone")),
             // Python only buffers its log without it.
             _ if !is_set && (!may_read(new, name) || name == "PYTHONUNBUFFERED") => unread.push(format!("`{name}`")),
             _ if !is_set => {
-                found.add(true, "env", role, format!("nothing sets `{name}` now, and the command may read it"))
+                found.loss("env", role, format!("nothing sets `{name}` now, and the command may read it"))
             }
             _ if is_written
                 && new.script.env.entry(name) != Some(&carried(entry, [old, new]))
                 && values.is_none_or(|(before, after)| before != after) =>
             {
-                found.add(true, "env", role, format!("`{name}` has another value"));
+                found.loss("env", role, format!("`{name}` has another value"));
             }
             Some((before, after))
                 if before != after && is_written && is_same_pod && entry["value"].str().contains("$(") =>
             {
-                found.add(false, "env", role, format!("`{name}` has another value, from a variable that it refers to"));
+                found.note("env", role, format!("`{name}` has another value, from a variable that it refers to"));
             }
             Some((before, after)) if before != after && !is_written && is_same_pod && !ADDRESSES.contains(&name) => {
                 match before.split_once(':') {
                     Some((least, most)) if name == "PET_NNODES" && least != most => {
                         let text = format!("it was elastic from {least} to {most} nodes, which Trainer cannot express");
-                        found.add(true, "size", None, text);
+                        found.loss("size", None, text);
                     }
                     Some(_) if name == "PET_NNODES" => {}
                     _ => {
@@ -263,10 +259,10 @@ pub fn compare_env([old, new]: [&PodFacts; 2], is_same_pod: bool, found: &mut Di
     for entry in new.container.env().items().iter().filter(|entry| entry["name"].is_written()) {
         let name = entry["name"].str();
         if old.script.env.entry(name).is_none() && !name.starts_with(SET_NAME) && !NODE_COUNTS.contains(&name) {
-            found.add(false, "env", role, format!("`{name}` is now set"));
+            found.note("env", role, format!("`{name}` is now set"));
         }
     }
     if !unread.is_empty() {
-        found.add(false, "env", role, format!("nothing sets {} now", words::series(unread, "or")));
+        found.note("env", role, format!("nothing sets {} now", words::series(unread, "or")));
     }
 }

@@ -71,9 +71,8 @@ pub fn replicated_job(name: &str, old: &Job, pod: &PodFacts, is_trainer: bool) -
     if let Some(metadata) = template.get_mut("metadata") {
         _ = ["name", "namespace"].map(|key| metadata.remove(key));
     }
-    let (limit, by_exit_code) = retry_limit(old, pod);
-    let restarts = pod.spec.0["restartPolicy"].str() != "Never";
-    template["spec"].set("restartPolicy", if restarts { "OnFailure" } else { "Never" });
+    let retries = Retries::of(old, pod);
+    template["spec"].set("restartPolicy", if retries.is_in_place { "OnFailure" } else { "Never" });
     // The old operator may have set these.
     for key in ["schedulerName", "dnsPolicy"] {
         template["spec"].set(key, &pod.spec.0[key]);
@@ -81,25 +80,38 @@ pub fn replicated_job(name: &str, old: &Job, pod: &PodFacts, is_trainer: bool) -
     let signals = map! { "operator" => "NotIn", "values" => list![130, 134, 137, 139, 143] };
     let failures = map! { "rules" => list![map! { "action" => "FailJob", "onExitCodes" => signals }] };
     let spec = map! {
-        "backoffLimit" => limit.unwrap_or(i32::MAX.into()),
-        "podFailurePolicy" => by_exit_code.then_some(failures),
+        "backoffLimit" => retries.limit,
+        "podFailurePolicy" => retries.goes_by_exit_code.then_some(failures),
         "template" => template,
     };
     let labels = map! { "labels" => map! { "trainer.kubeflow.org/trainjob-ancestor-step" => "trainer" } };
     map! { "name" => name, "template" => map! { "metadata" => is_trainer.then_some(labels), "spec" => spec } }
 }
 
-/// How often a failed Pod is tried again, unless there is no limit, and whether that depends on its exit code.
-pub fn retry_limit(job: &Job, pod: &PodFacts) -> (Option<i64>, bool) {
-    if pod.object.kind() == "Job" {
-        return (
-            Some(pod.object["spec"]["backoffLimit"].as_int().unwrap_or(6)),
-            pod.object["spec"]["podFailurePolicy"].exists(),
-        );
+/// What happens when a Pod of a role fails.
+pub struct Retries {
+    /// How often it is tried again. With no limit, this is the largest count that a batch Job takes.
+    pub limit: i64,
+    /// Whether its container is restarted. If not, it gets a new Pod.
+    pub is_in_place: bool,
+    /// Whether only some exit codes are retried.
+    pub goes_by_exit_code: bool,
+}
+
+impl Retries {
+    pub const UNLIMITED: i64 = i32::MAX as i64;
+
+    pub fn of(job: &Job, pod: &PodFacts) -> Self {
+        let is_in_place = pod.spec.0["restartPolicy"].str() != "Never";
+        if pod.object.kind() == "Job" {
+            let spec = &pod.object["spec"];
+            let limit = spec["backoffLimit"].as_int().unwrap_or(6);
+            return Self { limit, is_in_place, goes_by_exit_code: spec["podFailurePolicy"].exists() };
+        }
+        let spec = &job.root()["spec"];
+        let roles = spec.entries().iter().find(|(key, _)| key.ends_with("ReplicaSpecs")).map(|(_, roles)| roles);
+        let goes_by_exit_code = roles.is_some_and(|roles| roles[pod.name.as_str()]["restartPolicy"].str() == "ExitCode");
+        let written = spec["runPolicy"]["backoffLimit"].as_int().unwrap_or(Self::UNLIMITED);
+        Self { limit: if is_in_place || goes_by_exit_code { written } else { 0 }, is_in_place, goes_by_exit_code }
     }
-    let spec = &job.root()["spec"];
-    let roles = spec.entries().iter().find(|(key, _)| key.ends_with("ReplicaSpecs")).map(|(_, roles)| roles);
-    let by_exit_code = roles.is_some_and(|roles| roles[pod.name.as_str()]["restartPolicy"].str() == "ExitCode");
-    let is_final = pod.spec.0["restartPolicy"].str() == "Never" && !by_exit_code;
-    (if is_final { Some(0) } else { spec["runPolicy"]["backoffLimit"].as_int() }, by_exit_code)
 }
