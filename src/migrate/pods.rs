@@ -226,9 +226,7 @@ pub fn compare_env([old, new]: [&PodFacts; 2], is_same_pod: bool, found: &mut Di
             _ if !is_set && is_written => found.loss("env", role, format!("`{name}` is gone")),
             // Python only buffers its log without it.
             _ if !is_set && (!may_read(new, name) || name == "PYTHONUNBUFFERED") => unread.push(format!("`{name}`")),
-            _ if !is_set => {
-                found.loss("env", role, format!("nothing sets `{name}` now, and the command may read it"))
-            }
+            _ if !is_set => found.loss("env", role, format!("nothing sets `{name}` now, and the command may read it")),
             _ if is_written
                 && new.script.env.entry(name) != Some(&carried(entry, [old, new]))
                 && values.is_none_or(|(before, after)| before != after) =>

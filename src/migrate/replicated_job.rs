@@ -110,7 +110,8 @@ impl Retries {
         }
         let spec = &job.root()["spec"];
         let roles = spec.entries().iter().find(|(key, _)| key.ends_with("ReplicaSpecs")).map(|(_, roles)| roles);
-        let goes_by_exit_code = roles.is_some_and(|roles| roles[pod.name.as_str()]["restartPolicy"].str() == "ExitCode");
+        let goes_by_exit_code =
+            roles.is_some_and(|roles| roles[pod.name.as_str()]["restartPolicy"].str() == "ExitCode");
         let written = spec["runPolicy"]["backoffLimit"].as_int().unwrap_or(Self::UNLIMITED);
         Self { limit: if is_in_place || goes_by_exit_code { written } else { 0 }, is_in_place, goes_by_exit_code }
     }

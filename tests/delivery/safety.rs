@@ -556,6 +556,15 @@ fn a_forced_sync_is_not_refused_and_deletes_a_claim_to_change_it() {
 }
 
 #[test]
+fn a_first_volume_name_is_an_error_only_if_the_sync_may_delete_the_claim_for_it() {
+    for (force, expected) in [(false, vec![]), (true, vec!["error prunes-data"])] {
+        let repo = applied_by("Kustomization", json!({ "force": force }), &named("a"));
+        committed(repo.write("jobs/claim.yaml", CLAIM)).edit("jobs/claim.yaml", "low,", "low, volumeName: disk,");
+        assert_eq!(plan(&repo).1, expected);
+    }
+}
+
+#[test]
 fn flux_reads_its_marks_from_labels_and_in_any_case() {
     let mark = "kustomize.toolkit.fluxcd.io/force";
     let metadata = format!("name: data, labels: {{{mark}: Enabled}}, annotations: {{{mark}: disabled}}");

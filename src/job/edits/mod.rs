@@ -23,7 +23,7 @@ pub const RESTART_ON_ANNOTATION: &str = "muster/restart-on";
 pub enum Update {
     /// It takes effect on the running job, as a new count or deadline does.
     Applied,
-    /// muster does not know this kind's operator.
+    /// muster does not know this kind's operator, or the outcome depends on the cluster's state.
     Unknown,
     /// The operator stops the Pods and starts new ones.
     Restarts,

@@ -119,6 +119,8 @@ impl<'a> ObjectEdit<'a> {
             Update::Applied
         } else if marks::is_create_only(new) {
             Update::Ignored
+        } else if names_first_volume(old, field) {
+            Update::Unknown
         } else if is_refused(self.written, field) || kueue::refuses(old, field, false) {
             Update::Refused
         } else {
@@ -140,6 +142,14 @@ impl<'a> ObjectEdit<'a> {
         });
         old.at(steps) == new.at(steps)
     }
+}
+
+/// A claim takes a `volumeName` unless it is bound to another volume by now, which Git does not show.
+fn names_first_volume(old: &Node, field: &FieldChange) -> bool {
+    old.kind() == "PersistentVolumeClaim"
+        && field.is_under(&["spec", "volumeName"])
+        && field.before.is_empty()
+        && !field.after.is_empty()
 }
 
 /// Whether the API server itself refuses this change from `object` to `new`.
@@ -195,7 +205,20 @@ fn may_change_in_pod([old, new]: [&Node; 2], field: &FieldChange) -> bool {
 #[cfg(test)]
 mod tests {
     use super::between;
+    use crate::job::Update;
     use crate::yaml;
+
+    #[test]
+    fn only_a_claims_first_volume_name_may_be_accepted() {
+        let claim = |name: &str| {
+            let text = format!("{{apiVersion: v1, kind: PersistentVolumeClaim, spec: {{accessModes: [a], {name}}}}}");
+            yaml::parse_scratch(&text).unwrap_or_default()[0].root.clone()
+        };
+        let effect = |old, new| between(&claim(old), &claim(new))[0].effect;
+        assert_eq!(effect("", "volumeName: a"), Some(Update::Unknown));
+        assert_eq!(effect("volumeName: a", "volumeName: b"), Some(Update::Refused));
+        assert_eq!(effect("volumeName: a", ""), Some(Update::Refused));
+    }
 
     #[test]
     fn a_default_that_is_written_out_is_not_refused() {
