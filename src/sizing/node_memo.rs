@@ -97,3 +97,22 @@ impl<G: Copy + Ord> NodeGroups<G> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{NodeChanges, NodeMemo};
+
+    #[test]
+    fn only_changed_nodes_are_read_again_and_those_of_a_trial_twice() {
+        let memo = NodeMemo::<(), Vec<usize>>::default();
+        let read = |lasting: &[usize], on_trial: &[usize]| {
+            let (changes, mut read) = (NodeChanges { nodes: 4, lasting, on_trial: on_trial.into() }, Vec::new());
+            memo.current(Some(()), changes, Vec::new, |_, nodes| read.extend_from_slice(nodes));
+            read
+        };
+        assert_eq!(read(&[], &[]), [0, 1, 2, 3]);
+        assert_eq!(read(&[2], &[1]), [2, 1]);
+        assert_eq!(read(&[2], &[]), [1]);
+        assert!(read(&[2], &[]).is_empty());
+    }
+}

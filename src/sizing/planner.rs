@@ -60,7 +60,9 @@ impl<'a> Planner<'a> {
         let ideal = self.ideal.get_or_insert_with(|| {
             let (fleet, pools) = Fleet::at_best(&self.snapshot.nodes, &self.settings.pools);
             let residents = Residents::new(self.inventory);
-            Ideal { ledger: Ledger::new(fleet, residents, None, self.workloads, &self.settings.accelerators), pools }
+            let mut ledger = Ledger::new(fleet, residents, None, self.workloads, &self.settings.accelerators);
+            ledger.devices.learn_from(&self.ledger.devices);
+            Ideal { ledger, pools }
         });
         (&self.budgets, ideal)
     }

@@ -53,6 +53,25 @@ fn a_later_job_sees_the_planned_pods_as_neighbours() {
 }
 
 #[test]
+fn jobs_of_one_shape_see_what_was_taken_between_their_turns() {
+    let on_n5 = template(3).set("spec nodeSelector", json!({ HOST: "n5" }));
+    let jobs = [
+        fixed("a", 32, template(1)),
+        fixed("b", 1, on_n5),
+        fixed("c", 1, template(1)),
+        fixed("d", 32, template(1)),
+    ];
+    let cluster = [&nodes([4; 8])[..], &[resident("other", "n0", template(1))]].concat();
+    let entries = planned(&scene(&jobs, &cluster));
+    assert_eq!(entries[2]["placement"][0]["node"], "n5", "the fullest node comes first");
+    assert_eq!(
+        entries[3]["reason"],
+        "room for 27 of 32 Pods: the 8 nodes that suit it have 27 of 32 GPUs free; \
+         GPUs there are held by team-a/b (3), team-a/other (1) and team-a/c (1)"
+    );
+}
+
+#[test]
 fn a_suspended_job_and_one_that_must_wait_reserve_nothing() {
     let suspended = fixed("a", 4, template(1)).set("spec runPolicy suspend", true);
     let cluster = [gpu_node("n0", 8), resident("other", "n0", template(1))];

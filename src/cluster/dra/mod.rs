@@ -107,6 +107,11 @@ impl<'a> Device<'a> {
         self.fields["capacity"].entries()
     }
 
+    /// Its attributes and its capacities.
+    pub fn facts(self) -> impl Iterator<Item = &'a (Text, Node)> {
+        self.attributes().iter().chain(self.capacities())
+    }
+
     pub fn product(self) -> Option<&'a str> {
         self.own_text("productName")
     }

@@ -1,6 +1,6 @@
 //! Which devices a selector picks. It runs once for each sort of device that it can tell apart.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use crate::cluster::dra::{Device, DeviceSelector, Match};
@@ -32,7 +32,7 @@ pub struct DeviceSelection {
     pub doubt: Option<Text>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Matcher<'a> {
     /// The key of every attribute and capacity that some device has.
     keys: Option<BTreeSet<&'a str>>,
@@ -87,8 +87,8 @@ impl<'a> Matcher<'a> {
             return known.clone();
         }
         let keys = self.keys.get_or_insert_with(|| {
-            let facts = devices.iter().flat_map(|device| device.attributes().iter().chain(device.capacities()));
-            facts.map(|(key, _)| key.as_str()).collect::<HashSet<_>>().into_iter().collect()
+            let keys = |device: &Device<'a>| device.facts().map(|(key, _)| key.as_str());
+            devices.chunk_by(|left, right| keys(left).eq(keys(right))).flat_map(|alike| keys(&alike[0])).collect()
         });
         let selector = DeviceSelector::compile(expression, environment);
         let read = keys.iter().copied().filter(|key| selector.as_ref().is_ok_and(|it| it.may_read(key))).collect();
@@ -105,16 +105,24 @@ impl<'a> Matcher<'a> {
 impl Sorts {
     fn by(keys: &[&str], devices: &[Device]) -> Self {
         let (mut known, mut samples) = (HashMap::new(), Vec::new());
-        let sort = |(at, device): (usize, &Device)| {
-            let facts = device.attributes().iter().chain(device.capacities());
-            let read = facts.filter(|(key, _)| keys.binary_search(&key.as_str()).is_ok());
-            let values: Vec<_> = read.map(|(key, fact)| (key.clone(), spelling(fact))).collect();
-            *known.entry((Text::from(device.driver), values)).or_insert_with(|| {
-                samples.push(at);
-                samples.len() as u32 - 1
-            })
-        };
-        let of_device = devices.iter().enumerate().map(sort).collect();
+        let mut of_device = Vec::with_capacity(devices.len());
+        let mut previous: Option<(&str, Vec<_>, u32)> = None;
+        for (at, device) in devices.iter().enumerate() {
+            let read: Vec<_> = device.facts().filter(|(key, _)| keys.binary_search(&key.as_str()).is_ok()).collect();
+            // The devices of a slice are mostly alike, and comparing costs less than hashing.
+            let sort = match &previous {
+                Some((driver, facts, sort)) if *driver == device.driver && *facts == read => *sort,
+                _ => {
+                    let values: Vec<_> = read.iter().map(|&fact| (&fact.0, spelling(&fact.1))).collect();
+                    *known.entry((device.driver, values)).or_insert_with(|| {
+                        samples.push(at);
+                        samples.len() as u32 - 1
+                    })
+                }
+            };
+            of_device.push(sort);
+            previous = Some((device.driver, read, sort));
+        }
         Self { of_device, samples }
     }
 }

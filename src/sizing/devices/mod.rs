@@ -104,6 +104,11 @@ impl<'a> Devices<'a> {
         devices
     }
 
+    /// Takes over what `other`, which has the same devices, has found out about selectors.
+    pub fn learn_from(&mut self, other: &Self) {
+        self.matcher = other.matcher.clone();
+    }
+
     fn publish(&mut self, fleet: &mut Fleet) {
         let mut slices: Vec<_> = self.inventory.list(Resource::RESOURCE_SLICE, "").map(ResourceSlice::of).collect();
         slices.sort_by_cached_key(|slice| slice.pool());
