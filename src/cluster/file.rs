@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::fields::LabelSchema;
 use super::{ClusterNode, ClusterPod, Snapshot};
 use crate::config::KubernetesVersion;
 use crate::yaml::{Node, Text};
@@ -14,8 +15,6 @@ use crate::yaml::{Node, Text};
 pub const MARK: &str = "musterSnapshot";
 pub const VERSION: i64 = 1;
 
-/// Stands for a map of strings in the schema.
-pub type LabelSchema = BTreeMap<String, String>;
 type Objects = Vec<serde_json::Map<String, serde_json::Value>>;
 
 /// A cluster at one moment, as `muster snapshot` writes it.
@@ -94,30 +93,4 @@ fn lines(open: char, parts: impl IntoIterator<Item = String>, close: char) -> St
     }
     text.push(close);
     text
-}
-
-pub fn is_false(flag: &bool) -> bool {
-    !flag
-}
-
-/// [`Resources`](crate::k8s::resources::Resources) as a map of quantities.
-pub mod amounts {
-    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-
-    use crate::k8s::resources::Resources;
-    use crate::yaml::Node;
-
-    pub fn serialize<S: Serializer>(resources: &Resources, serializer: S) -> Result<S::Ok, S::Error> {
-        Node::from(resources).serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Resources, D::Error> {
-        let map = Node::deserialize(deserializer)?;
-        let resources = Resources::read(&map);
-        if map.is_map() && resources.iter().count() == map.entries().len() {
-            Ok(resources)
-        } else {
-            Err(de::Error::custom("expected a map of quantities such as 4 or 16Gi"))
-        }
-    }
 }

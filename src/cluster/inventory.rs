@@ -160,16 +160,6 @@ impl Inventory {
         labels
     }
 
-    /// The class of the Pods that name none.
-    pub fn default_priority_class(&self) -> Option<&str> {
-        let defaults = self.list(Resource::PRIORITY_CLASS, "").filter(|class| class["globalDefault"].is_true());
-        defaults.min_by_key(|class| class["value"].as_int()).map(Node::name)
-    }
-
-    pub fn priority(&self, class: &str) -> Option<i64> {
-        self.find(Resource::PRIORITY_CLASS, "", class).found()?["value"].as_int()
-    }
-
     /// The version to judge Pods by, unless one is `chosen`.
     pub fn version(&self, chosen: Option<KubernetesVersion>) -> KubernetesVersion {
         chosen.or_else(|| self.snapshot.as_ref()?.version).unwrap_or_default()

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 
-use super::{Inventory, Resource, timestamp};
+use super::{Inventory, Resource};
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resource::References;
 use crate::k8s::resources::Resources;
@@ -103,11 +103,11 @@ impl<'a> KueueWorkload<'a> {
     pub fn place(self) -> QueuePosition {
         let because = |name, reasons: &[&str]| {
             let condition = self.condition(name, "True").filter(|it| reasons.contains(&it["reason"].str()))?;
-            timestamp(&condition["lastTransitionTime"])
+            condition["lastTransitionTime"].as_time()
         };
         let queued = because("Evicted", &["PodsReadyTimeout", "AdmissionCheck"])
             .or_else(|| because("Preempted", &["InCohortReclaimWhileBorrowing"]))
-            .or_else(|| timestamp(&self.0["metadata"]["creationTimestamp"]));
+            .or_else(|| self.0["metadata"]["creationTimestamp"].as_time());
         (Reverse(self.priority()), queued.unwrap_or(Timestamp::MIN))
     }
 
@@ -184,7 +184,7 @@ impl<'a> KueueWorkload<'a> {
     }
 
     fn since(self, condition: &str) -> Option<Timestamp> {
-        timestamp(&self.condition(condition, "True")?["lastTransitionTime"])
+        self.condition(condition, "True")?["lastTransitionTime"].as_time()
     }
 
     fn condition(self, name: &str, status: &str) -> Option<&'a Node> {

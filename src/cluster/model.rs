@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::file::{LabelSchema, amounts, is_false};
+use super::fields::{LabelSchema, amounts, is_false};
 use super::{ClusterPod, Resource};
 use crate::config::KubernetesVersion;
 use crate::input::Memo;
@@ -157,9 +157,4 @@ impl Snapshot {
         }
         super::dra::note_claimed(self);
     }
-}
-
-/// The time in a field such as `creationTimestamp`.
-pub fn timestamp(field: &Node) -> Option<Timestamp> {
-    field.as_str()?.parse().ok()
 }

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::file::{LabelSchema, amounts, is_false};
-use super::{timestamp, volcano};
+use super::fields::{LabelSchema, amounts, is_false};
+use super::volcano;
 use crate::config::Accelerators;
 use crate::job::JOB_LABEL;
 use crate::k8s::document::DEFAULT_NAMESPACE;
@@ -196,9 +196,9 @@ impl ClusterPod {
             owner: owner.map(reference),
             controller: if owner.is_none() { owners.first().map(reference) } else { None },
             host_ip: text(&status["hostIP"]),
-            created: timestamp(&metadata["creationTimestamp"]),
-            started: timestamp(&status["startTime"]),
-            changed: transitions.chain(endings).filter_map(timestamp).max(),
+            created: metadata["creationTimestamp"].as_time(),
+            started: status["startTime"].as_time(),
+            changed: transitions.chain(endings).filter_map(Node::as_time).max(),
         }
     }
 

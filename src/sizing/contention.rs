@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::attempt::{FitAttempt, Scenario};
 use super::gang_size::{self, Parts};
-use super::job_planner::JobLedger;
+use super::job_ledger::JobLedger;
 use super::kueue::{Applicant, FlavorAssignment, Nomination};
 use super::limit::Blocker;
 use super::planner::Planner;

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::job_planner::JobLedger;
+use super::job_ledger::JobLedger;
 use super::kueue::TicketState;
 use super::planner::{Planner, with_cluster};
 use super::standing::Standing;

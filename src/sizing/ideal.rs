@@ -1,23 +1,16 @@
-//! The cluster with no Pods, every node healthy and every pool at its largest. It tells `busy` from `never`.
+//! Telling `busy` from `never`, by trying the job on the [`Ideal`] cluster.
 
 use super::attempt::{FitAttempt, Scenario};
 use super::budget::Accounts;
 use super::gang_size::Parts;
-use super::ledger::Ledger;
 use super::limit::Limit;
 use super::obstacles;
 use super::packing::Packer;
-use super::planner::Planner;
+use super::planner::{Ideal, Planner};
 use super::prospects::Prospects;
 use super::verdict::Decision;
 use super::workload::Workload;
 use crate::job::Job;
-
-pub struct Ideal<'a> {
-    pub ledger: Ledger<'a>,
-    /// The pool of each node that does not exist yet.
-    pub pools: Vec<Option<&'a str>>,
-}
 
 /// The decision on a job that `limit` stops now: `Never` if the ideal cluster has no room for its gang either.
 pub fn busy_or_never<'a>(

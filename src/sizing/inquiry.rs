@@ -5,20 +5,18 @@ use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::fleet::Fleet;
+use super::chosen_queue::ChosenQueue;
+use super::fleet::{Fleet, pool_node};
 use super::workload::placement;
 use super::{Candidate, Fit, Outcome, Pin, forecast};
 use crate::base::diagnostic::Failure;
 use crate::base::limits::REPLICAS_PER_JOB;
 use crate::base::source::Source;
-use crate::base::words;
-use crate::cluster::kueue::{QuotaHolder, Route};
 use crate::cluster::status::{self, WaitingJob};
-use crate::cluster::{ClusterNode, Inventory, Resource, Snapshot, kai, selector, volcano};
+use crate::cluster::{ClusterNode, Inventory, Resource, Snapshot, selector};
 use crate::config::{Emit, Settings};
-use crate::job::{Job, KAI_QUEUE_LABEL, KUEUE_PRIORITY_LABEL, KUEUE_QUEUE_LABEL};
+use crate::job::Job;
 use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
-use crate::k8s::resource::References;
 use crate::k8s::resources::is_gpu;
 use crate::kinds;
 use crate::yaml::{Node, Text, list, map};
@@ -42,15 +40,6 @@ pub struct InquiryAnswer<'a> {
     pub latest_start: Option<Timestamp>,
 }
 
-/// The queue that the job is submitted to.
-#[derive(Clone, Copy)]
-enum Entrance<'a> {
-    Kueue { local: &'a Node, queue: Option<QuotaHolder<'a>> },
-    Volcano(&'a str),
-    Kai(&'a str),
-    None,
-}
-
 /// The job in Pods of one size, and what becomes of it.
 struct Trial {
     gpus_per_pod: u32,
@@ -65,12 +54,12 @@ pub fn answer<'a>(
     settings: &'a Settings,
 ) -> Result<InquiryAnswer<'a>, Failure> {
     let home = settings.namespace.as_deref().or(snapshot.context_namespace.as_deref()).unwrap_or(DEFAULT_NAMESPACE);
-    let entrance = Entrance::find(inquiry.queue, home, inventory)?;
-    let (resource, most) = accelerator(entrance, &snapshot.nodes, inventory, settings)?;
+    let queue = ChosenQueue::find(inquiry.queue, home, inventory)?;
+    let (resource, most) = accelerator(queue, &snapshot.nodes, inventory, settings)?;
     let attempt = |gpus_per_pod: u32| -> Result<Trial, Failure> {
         let mut root = manifest(home, &resource, inquiry.gpus / gpus_per_pod, gpus_per_pod);
-        entrance.mark(&mut root);
-        let priority = prioritize(&mut root, inquiry.priority_class, entrance, inventory)?;
+        queue.mark(&mut root);
+        let priority = queue.prioritize(&mut root, inquiry.priority_class, inventory)?;
         let job = read(root, inventory, settings)?;
         let outcome =
             super::size(&[Candidate { job: &job, pin: Pin::Released }], &[], inventory, settings).outcomes.remove(0);
@@ -92,25 +81,25 @@ pub fn answer<'a>(
     let pods = inquiry.gpus / gpus_per_pod;
     let latest_start =
         (outcome.fit == Fit::Busy).then(|| forecast::latest_start(&job, (snapshot, inventory), settings));
-    let mut ahead = match entrance.queue() {
+    let mut ahead = match queue.id() {
         Some((system, name)) => {
-            let mut queues = status::queues(inventory, &settings.accelerators).into_iter();
-            queues.find(|queue| (queue.system, queue.name) == (system, name)).map(|it| it.waiting).unwrap_or_default()
+            let mut all = status::queues(inventory, &settings.accelerators).into_iter();
+            all.find(|it| (it.system, it.name) == (system, name)).map(|it| it.waiting).unwrap_or_default()
         }
         None => status::waiting_for_nodes(inventory, &settings.accelerators),
     };
     // In a strict queue a job without GPUs holds up the line too.
-    let is_strict = match entrance {
-        Entrance::Kueue { queue: Some(queue), .. } => queue.0["spec"]["queueingStrategy"].str() == "StrictFIFO",
+    let is_strict = match queue {
+        ChosenQueue::Kueue { queue: Some(queue), .. } => queue.policy().is_strict,
         _ => false,
     };
     ahead.retain(|job| (is_strict || job.gpus > 0) && job.priority.is_none_or(|other| other >= priority));
     // Kueue gives out quota whatever the nodes say.
-    let stranded = if matches!(entrance, Entrance::Kueue { .. }) { HashSet::new() } else { stranded_jobs(snapshot) };
+    let stranded = if matches!(queue, ChosenQueue::Kueue { .. }) { HashSet::new() } else { stranded_jobs(snapshot) };
     ahead.retain(|job| !job.is_set_aside && !stranded.contains(&(job.namespace, job.name)));
     Ok(InquiryAnswer {
         namespace: job.namespace_or_default().into(),
-        queue: entrance.queue().map(|(_, name)| name.into()),
+        queue: queue.id().map(|(_, name)| name.into()),
         resource,
         pods,
         gpus_per_pod,
@@ -157,97 +146,16 @@ fn read(root: Node, inventory: &Inventory, settings: &Settings) -> Result<Job, F
     Ok(job)
 }
 
-impl<'a> Entrance<'a> {
-    /// A LocalQueue of the namespace comes first, then one elsewhere, then a ClusterQueue, then Volcano's and KAI's.
-    fn find(name: Option<&str>, home: &str, inventory: &'a Inventory) -> Result<Self, Failure> {
-        let through = |local: &'a Node| {
-            let route = Route::named(Some(local.name()), local.namespace_or_default(), inventory);
-            Self::Kueue { local, queue: route.and_then(|route| route.queue) }
-        };
-        let Some(name) = name else {
-            return Ok(inventory.find(Resource::LOCAL_QUEUE, home, "default").found().map_or(Self::None, through));
-        };
-        let mut locals = inventory.all(Resource::LOCAL_QUEUE);
-        locals.sort_by_key(|local| local.namespace_or_default() != home);
-        let named: Vec<_> = locals.iter().copied().filter(|local| local.name() == name).collect();
-        let feeds = |local: &Node| local["spec"]["clusterQueue"].scalar_text();
-        if named.first().is_some_and(|first| {
-            first.namespace_or_default() != home && named.iter().any(|it| feeds(it) != feeds(first))
-        }) {
-            let help =
-                format!("add --namespace with {}", words::one_of(named.iter().map(|it| it.namespace_or_default())));
-            return Err(Failure::new(format!("several namespaces have a LocalQueue `{name}`"), help));
-        }
-        let local = named.first().or_else(|| locals.iter().find(|local| local["spec"]["clusterQueue"].str() == name));
-        let other = |resource| inventory.find(resource, "", name).found().map(Node::name);
-        let found = local.map(|local| through(local)).or(other(Resource::VOLCANO_QUEUE).map(Self::Volcano));
-        found.or(other(Resource::KAI_QUEUE).map(Self::Kai)).ok_or_else(|| {
-            let resources =
-                [Resource::LOCAL_QUEUE, Resource::CLUSTER_QUEUE, Resource::VOLCANO_QUEUE, Resource::KAI_QUEUE];
-            let meant = words::closest(name, resources.into_iter().flat_map(|it| inventory.all(it)).map(Node::name));
-            let help = match meant {
-                Some(meant) if meant == name => "add a LocalQueue that feeds this ClusterQueue".into(),
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None => "`muster status --queues` lists the queues".into(),
-            };
-            Failure::new(format!("the snapshot has no queue `{}` that takes jobs", words::excerpt(name)), help)
-        })
-    }
-
-    /// Its system and its name, as `status --queues` has them.
-    fn queue(self) -> Option<(&'static str, &'a str)> {
-        match self {
-            Self::Kueue { local, .. } => Some(("Kueue", local["spec"]["clusterQueue"].str())),
-            Self::Volcano(name) => Some(("Volcano", name)),
-            Self::Kai(name) => Some(("KAI", name)),
-            Self::None => None,
-        }
-    }
-
-    fn mark(self, job: &mut Node) {
-        match self {
-            Self::Kueue { local, .. } => {
-                job["metadata"].set("namespace", local.namespace_or_default());
-                job.set_label(KUEUE_QUEUE_LABEL, local.name());
-            }
-            Self::Volcano(name) => {
-                job.set_annotation(volcano::QUEUE_ANNOTATION, name);
-                job["spec"]["template"]["spec"].set("schedulerName", "volcano");
-            }
-            Self::Kai(name) => {
-                job.set_label(KAI_QUEUE_LABEL, name);
-                job["spec"]["template"]["spec"].set("schedulerName", kai::SCHEDULER);
-            }
-            Self::None => {}
-        }
-    }
-}
-
-/// Gives the job its class, and says what priority that is.
-fn prioritize(job: &mut Node, class: Option<&str>, entrance: Entrance, inventory: &Inventory) -> Result<i64, Failure> {
-    let Some(class) = class else { return Ok(inventory.priority_of_pod("").unwrap_or(0)) };
-    let of_workload = inventory.find(Resource::WORKLOAD_PRIORITY_CLASS, "", class).found();
-    if let (Some(found), Entrance::Kueue { .. }) = (of_workload, entrance) {
-        job.set_label(KUEUE_PRIORITY_LABEL, class);
-        return Ok(found["value"].as_int().unwrap_or(0));
-    }
-    job["spec"]["template"]["spec"].set("priorityClassName", class);
-    inventory.priority(class).ok_or_else(|| {
-        let help = "name a PriorityClass, or with a Kueue queue a WorkloadPriorityClass";
-        Failure::new(format!("the snapshot has no priority class `{}`", words::excerpt(class)), help)
-    })
-}
-
 /// The accelerator of which the queue's nodes have most, and how many the largest of those nodes has.
 fn accelerator(
-    entrance: Entrance,
+    queue: ChosenQueue,
     nodes: &[ClusterNode],
     inventory: &Inventory,
     settings: &Settings,
 ) -> Result<(Text, u32), Failure> {
     let mut offers = BTreeMap::<&str, (i64, i64)>::new();
-    let quotas: Option<Vec<_>> = match entrance {
-        Entrance::Kueue { queue: Some(queue), .. } => Some(queue.quotas().collect()),
+    let quotas: Option<Vec<_>> = match queue {
+        ChosenQueue::Kueue { queue: Some(queue), .. } => Some(queue.quotas().collect()),
         _ => None,
     };
     let is_covered = |node: &ClusterNode, resource: &str| {
@@ -258,8 +166,7 @@ fn accelerator(
             objects.any(|flavor| selector::includes(&node.labels, &flavor["spec"]["nodeLabels"]))
         })
     };
-    let pools = settings.pools.iter().map(|pool| super::fleet::pool_node(pool, 0));
-    let pools: Vec<_> = pools.collect();
+    let pools: Vec<_> = settings.pools.iter().map(|pool| pool_node(pool, 0)).collect();
     for node in nodes.iter().chain(&pools) {
         for (resource, amount) in node.allocatable.iter().filter(|(name, _)| settings.accelerators.includes(name)) {
             if amount.units() > 0 && is_covered(node, resource) {

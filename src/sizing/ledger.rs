@@ -61,6 +61,12 @@ pub struct Ledger<'a> {
     pub memos: NodeMemos,
 }
 
+/// The room that the plan has given to a Pod of a Workload that waited.
+pub struct Lodging {
+    resident: usize,
+    demand: Demand,
+}
+
 /// The snapshot's Pods, in its order, each on the node that it holds.
 pub fn residents_of<'a>(pods: &'a [ClusterPod], nodes: &[ClusterNode], inventory: &'a Inventory) -> Residents<'a> {
     let positions: HashMap<_, _> = nodes.iter().enumerate().map(|(at, node)| (&node.name, at)).collect();
@@ -213,8 +219,8 @@ impl<'a> Ledger<'a> {
         });
     }
 
-    /// Gives a node to a Pod of which only the requests are known. Returns its position among the residents.
-    pub fn lodge(&mut self, job: (&'a str, &'a str), demand: &Demand, node: usize, accelerators: i64) -> usize {
+    /// Gives a node to a Pod of which only the requests are known.
+    pub fn lodge(&mut self, job: (&'a str, &'a str), demand: &Demand, node: usize, accelerators: i64) -> Lodging {
         let (at, nothing) = (self.residents.all.len(), const { &Node::NULL });
         self.take(demand, node, 1);
         self.holdings.add(job, at, node, accelerators);
@@ -226,13 +232,13 @@ impl<'a> Ledger<'a> {
             terminating: false,
             node: Some(node),
         });
-        at
+        Lodging { resident: at, demand: demand.clone() }
     }
 
     /// Takes a Pod that [`Self::lodge`] gave a node off it again, and returns that node.
-    pub fn dislodge(&mut self, resident: usize, demand: &Demand) -> Option<usize> {
+    pub fn dislodge(&mut self, Lodging { resident, demand }: Lodging) -> Option<usize> {
         let node = self.residents.all[resident].node.take()?;
-        self.take(demand, node, -1);
+        self.take(&demand, node, -1);
         self.holdings.seat(resident, false);
         Some(node)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::attempt::Booking;
-use super::job_planner::JobLedger;
+use super::job_ledger::JobLedger;
 use super::ledger::counted;
 use super::preflight::UncertainAbout;
 use crate::cluster::{Resource, sidecars};

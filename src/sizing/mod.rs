@@ -3,6 +3,7 @@
 mod attempt;
 mod bit_set;
 mod budget;
+mod chosen_queue;
 mod contention;
 mod devices;
 mod domain_tree;
@@ -15,6 +16,7 @@ mod gang_size;
 mod holdings;
 mod ideal;
 pub mod inquiry;
+mod job_ledger;
 mod job_planner;
 mod kai;
 mod kueue;
@@ -45,6 +47,7 @@ mod verdict;
 mod victims;
 mod volcano;
 mod volumes;
+mod waiters;
 mod workload;
 
 pub use fingerprint::fingerprint;

@@ -7,16 +7,15 @@ use rayon::prelude::*;
 
 use super::budget::Budgets;
 use super::fleet::{self, Fleet};
-use super::ideal::Ideal;
 use super::kai::Kai;
 use super::kueue::Kueue;
-use super::ledger::{self, Ledger};
+use super::ledger::{self, Ledger, Lodging};
 use super::own_pods::{self, OwnPod};
 use super::preemption::{LossMemory, Tenants};
 use super::residents::Residents;
-use super::rivals::{Lodging, Waiter};
 use super::victims::Displacement;
 use super::volcano::VolcanoQueues;
+use super::waiters::{self, Waiter};
 use super::workload::{Surroundings, Workload};
 use crate::cluster::{Inventory, Resource, Snapshot};
 use crate::config::Settings;
@@ -53,6 +52,13 @@ pub struct Planner<'a> {
     pub evicted: HashMap<usize, String>,
     pub displaced: Vec<Displacement>,
     ideal: Option<Ideal<'a>>,
+}
+
+/// The cluster with no Pods, every node healthy and every pool at its largest.
+pub struct Ideal<'a> {
+    pub ledger: Ledger<'a>,
+    /// The pool of each node that does not exist yet.
+    pub pools: Vec<Option<&'a str>>,
 }
 
 impl<'a> Planner<'a> {
@@ -110,6 +116,7 @@ pub fn with_cluster<T>(
     let (bound, unknown) = (pods.iter().filter(|pod| pod.node_name.is_some()), inventory.lowest_priority());
     let mut planner = Planner {
         settings,
+        waiters: waiters::gather(pods, &others, &ledger),
         ledger,
         budgets: Budgets::new(inventory, pods, volcano, kai, kueue),
         snapshot,
@@ -123,13 +130,11 @@ pub fn with_cluster<T>(
         lowest_priority: bound.map(|pod| pod.priority.map_or(unknown, i64::from)).min().unwrap_or(i64::MAX),
         tenants: None,
         vacated: Vec::new(),
-        waiters: Vec::new(),
         lodgings: HashMap::new(),
         started_ahead: Vec::new(),
         evicted: HashMap::new(),
         displaced: Vec::new(),
         ideal: None,
     };
-    planner.gather_waiters(others.iter().copied());
     work(&mut planner, &owned)
 }

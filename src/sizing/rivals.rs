@@ -1,56 +1,13 @@
 //! The Workloads and the Pods that wait on the cluster already. Those ahead of a job take what the plan frees first.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
-use jiff::Timestamp;
-
 use super::kueue::{Precedence, Start};
-use super::ledger::Demand;
 use super::planner::Planner;
+use super::waiters::Waiter;
 use super::workload::placement;
-use crate::cluster::{ClusterPod, QueuePosition};
+use crate::cluster::QueuePosition;
 use crate::k8s::resources::Resources;
 
-/// A Pod, or the Pods of a gang, that the scheduler has found no node for.
-pub struct Waiter {
-    place: QueuePosition,
-    pods: Vec<(usize, Demand)>,
-    /// How many of the vacated nodes it has been tried on.
-    seen: usize,
-    /// Whether the scheduler has yet to look at it, so that any node may take it.
-    is_untried: bool,
-}
-
-/// The room that the plan has given to a Pod of a Workload that waited.
-pub struct Lodging {
-    resident: usize,
-    demand: Demand,
-}
-
-/// Whether the Pod would start if a node had room. One that was refused for another reason stays where it is.
-pub fn waits_for_room(pod: &ClusterPod) -> bool {
-    const WANTS: [&str; 4] = ["Insufficient", "Too many pods", "resource", "gang"];
-    let lacks_room = pod.message.as_ref().is_none_or(|message| WANTS.iter().any(|word| message.contains(word)));
-    let is_free_to_start = pod.gates.is_empty() && !pod.terminating && !pod.has_claims;
-    pod.node_name.is_none() && !pod.is_finished() && is_free_to_start && lacks_room
-}
-
 impl<'a> Planner<'a> {
-    /// `others` are the positions of the Pods that belong to no job of the repo.
-    pub fn gather_waiters(&mut self, others: impl Iterator<Item = usize>) {
-        let mut gangs = BTreeMap::<_, Waiter>::new();
-        for (at, pod) in others.map(|at| (at, &self.snapshot.pods[at])).filter(|(_, pod)| waits_for_room(pod)) {
-            let place = (Reverse(pod.priority.unwrap_or(0).into()), pod.created.unwrap_or(Timestamp::MIN));
-            let name = (&pod.namespace, pod.group.is_some(), pod.group.as_ref().unwrap_or(&pod.name));
-            let is_untried = pod.reason.is_none() && pod.placement["schedulerName"].str() == "default-scheduler";
-            let waiter = gangs.entry(name).or_insert(Waiter { place, pods: Vec::new(), seen: 0, is_untried });
-            waiter.pods.push((at, self.ledger.demand(&pod.requests)));
-        }
-        self.waiters = gangs.into_values().collect();
-        self.waiters.sort_by_key(|waiter| waiter.place);
-    }
-
     /// Gives the vacated nodes to the waiting Pods that the scheduler takes before a Pod of this place.
     pub fn let_pods_ahead(&mut self, place: QueuePosition) {
         let mut waiters = std::mem::take(&mut self.waiters);
@@ -124,8 +81,7 @@ impl<'a> Planner<'a> {
             let seats =
                 nodes.into_iter().flat_map(|node| std::iter::repeat_n(node, ledger.room(&demand, node) as usize));
             for node in seats.take(count as usize).collect::<Vec<_>>() {
-                let resident = ledger.lodge((workload.namespace(), workload.job_name()), &demand, node, gpus);
-                lodgings.push(Lodging { resident, demand: demand.clone() });
+                lodgings.push(ledger.lodge((workload.namespace(), workload.job_name()), &demand, node, gpus));
             }
         }
         let needs_domain = workload.pod_sets().iter().any(|pod_set| {
@@ -140,8 +96,8 @@ impl<'a> Planner<'a> {
 
     /// Frees the nodes of a Workload that the plan has started.
     pub fn dislodge(&mut self, ticket: usize) {
-        for Lodging { resident, demand } in self.lodgings.remove(&ticket).unwrap_or_default() {
-            self.vacated.extend(self.ledger.dislodge(resident, &demand));
+        for lodging in self.lodgings.remove(&ticket).unwrap_or_default() {
+            self.vacated.extend(self.ledger.dislodge(lodging));
         }
     }
 }

@@ -3,24 +3,14 @@
 use std::cmp::Reverse;
 
 use super::Kueue;
+use super::applicant::Applicant;
 use super::cohorts::Balance;
 use super::flavors::{Flavor, QueueRequest};
 use super::preemption::Hunt;
-use crate::cluster::QueuePosition;
-use crate::cluster::kueue::{QueuePolicy, QuotaHolder};
+use crate::cluster::kueue::QueuePolicy;
 use crate::k8s::quantity::Quantity;
 use crate::sizing::limit::Excess;
 use crate::sizing::queues::{QuotaKey, Usage, amount_of};
-
-/// A job of the repo, or a Workload that waits, as Kueue sees it.
-pub struct Applicant<'r, 'a> {
-    pub queue: usize,
-    pub holder: QuotaHolder<'a>,
-    pub policy: QueuePolicy,
-    pub place: QueuePosition,
-    /// Each comes with its position in the counts.
-    pub roles: Vec<(usize, &'r QueueRequest<'a>)>,
-}
 
 #[derive(Default)]
 pub struct FlavorAssignment<'r, 'a> {
@@ -80,15 +70,6 @@ impl FlavorAssignment<'_, '_> {
 }
 
 impl<'r, 'a> Applicant<'r, 'a> {
-    pub fn priority(&self) -> i64 {
-        self.place.0.0
-    }
-
-    /// Each role with the flavors of each resource group that it draws on.
-    pub fn groups(&self) -> impl Iterator<Item = (usize, &'r QueueRequest<'a>, &'r [Flavor<'a>])> {
-        self.roles.iter().flat_map(|&(role, request)| request.groups.iter().map(move |it| (role, request, &it[..])))
-    }
-
     /// With `evictions`, a flavor may be chosen that has too little free.
     pub fn assign(
         &self,

@@ -1,7 +1,7 @@
 //! What keeps a job out of its Kueue queue at any size, and what the snapshot or the model leaves open.
 
 use super::Kueue;
-use super::assignment::Applicant;
+use super::applicant::Applicant;
 use super::tickets::TicketState;
 use crate::base::words;
 use crate::cluster::kueue::{KueueRefusal, QuotaHolder, Route, Victims};

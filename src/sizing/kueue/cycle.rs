@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use super::Kueue;
-use super::assignment::{Applicant, FlavorAssignment};
+use super::applicant::Applicant;
+use super::assignment::FlavorAssignment;
 use super::flavors::QueueRequest;
 use super::preemption::Hunt;
 use super::tickets::TicketState;

@@ -1,7 +1,7 @@
 //! What a ClusterQueue lets one job take with no eviction.
 
 use super::Kueue;
-use super::assignment::Applicant;
+use super::applicant::Applicant;
 use super::cycle::Stall;
 use crate::sizing::limit::{Blocker, Limit};
 use crate::sizing::queues::{Gate, QuotaGrant, Regime};

@@ -1,5 +1,6 @@
 //! Kueue: its quota, its Workloads, and whom it admits and evicts.
 
+mod applicant;
 mod assignment;
 mod checks;
 mod cohorts;
@@ -11,7 +12,8 @@ mod tickets;
 mod topology;
 mod topology_placement;
 
-pub use assignment::{Applicant, FlavorAssignment};
+pub use applicant::Applicant;
+pub use assignment::FlavorAssignment;
 pub use cycle::{Nomination, Precedence, Start};
 pub use flavors::{Flavor, QueueRequest};
 pub use tickets::TicketState;

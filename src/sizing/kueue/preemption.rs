@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use super::Kueue;
-use super::assignment::Applicant;
+use super::applicant::Applicant;
 use super::cohorts::Balance;
 use super::tickets::{Ticket, TicketState};
 use crate::cluster::kueue::Victims;
