@@ -22,7 +22,7 @@ pub struct Inventory {
     pub repo: Vec<Document>,
     /// The Argo CD or Flux object that syncs the target, or null.
     pub app: Node,
-    /// The hash of each of those that jobs restart on, by its kind, namespace and name. Many jobs may name one.
+    /// The hash of each object in `repo` that jobs restart on, by its kind, namespace and name. Many jobs may name one.
     pub content_hashes: Memo<[Text; 3], Text>,
     /// It compiles the selectors of devices. A run shares it with the policies and the rules of CRDs.
     pub environment: Arc<CelEnvironment>,
@@ -143,7 +143,7 @@ impl Inventory {
         self.snapshot.as_ref().is_some_and(|snapshot| snapshot.objects.contains_key(&resource))
     }
 
-    /// Whether there is anything to say about a resource.
+    /// Whether the snapshot lists the resource, or the repo has an object of it.
     pub fn knows_any(&self, resource: Resource) -> bool {
         self.index.contains_key(&resource) || self.knows_all(resource)
     }

@@ -13,7 +13,7 @@ pub const FRACTION_MEMORY: &str = "gpu-memory";
 pub const FRACTION_DEVICES: &str = "gpu-fraction-num-devices";
 /// The resources that a queue limits, as its `spec` calls them.
 pub const RESOURCES: [&str; 3] = ["gpu", "cpu", "memory"];
-const DEFAULT_QUEUE: &str = "default-queue";
+pub const DEFAULT_QUEUE: &str = "default-queue";
 /// KAI never preempts a job of this priority or more, and so lets it use only its queue's `quota`.
 const NOT_PREEMPTIBLE: i64 = 100;
 

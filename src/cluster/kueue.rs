@@ -35,7 +35,7 @@ pub struct Quota<'a> {
 
 /// Whom a ClusterQueue's jobs may evict.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Victims {
+pub enum VictimPolicy {
     Nobody,
     LowerPriority,
     LowerOrNewerEqualPriority,
@@ -45,8 +45,8 @@ pub enum Victims {
 /// A ClusterQueue's `preemption` and `flavorFungibility`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct QueuePolicy {
-    pub within_queue: Victims,
-    pub within_cohort: Victims,
+    pub within_queue: VictimPolicy,
+    pub within_cohort: VictimPolicy,
     /// If a job that borrows may evict from other queues, the highest priority of its victims.
     pub while_borrowing: Option<i64>,
     /// Whether Kueue looks at later flavors once it has found one in which the job would borrow.
@@ -60,7 +60,7 @@ pub struct QueuePolicy {
 
 impl QueuePolicy {
     pub fn may_evict(self) -> bool {
-        self.within_queue != Victims::Nobody || self.within_cohort != Victims::Nobody
+        self.within_queue != VictimPolicy::Nobody || self.within_cohort != VictimPolicy::Nobody
     }
 }
 
@@ -93,7 +93,7 @@ pub enum KueueRefusal<'a> {
         queue: &'a str,
         namespace: &'a str,
     },
-    /// It is not `certain` for resources that Kueue is often set to leave out.
+    /// Kueue is often set to leave out resources other than CPU, memory and accelerators, so those are not certain.
     Uncovered {
         queue: &'a str,
         resources: Vec<Text>,
@@ -130,10 +130,10 @@ impl<'a> QuotaHolder<'a> {
     pub fn policy(self) -> QueuePolicy {
         let (preemption, fungibility) = (&self.0["spec"]["preemption"], &self.0["spec"]["flavorFungibility"]);
         let victims = |field: &str| match preemption[field].str() {
-            "LowerPriority" => Victims::LowerPriority,
-            "LowerOrNewerEqualPriority" => Victims::LowerOrNewerEqualPriority,
-            "Any" => Victims::Any,
-            _ => Victims::Nobody,
+            "LowerPriority" => VictimPolicy::LowerPriority,
+            "LowerOrNewerEqualPriority" => VictimPolicy::LowerOrNewerEqualPriority,
+            "Any" => VictimPolicy::Any,
+            _ => VictimPolicy::Nobody,
         };
         let borrowing = &preemption["borrowWithinCohort"];
         QueuePolicy {
@@ -235,7 +235,7 @@ impl<'a> Route<'a> {
         (label.is_some() || local.is_some()).then_some(Self { name, local, queue: queue.map(QuotaHolder) })
     }
 
-    /// The LocalQueue or the ClusterQueue on it that evicts all its jobs.
+    /// Its LocalQueue or its ClusterQueue, if one of them evicts all its jobs.
     pub fn drained(&self) -> Option<&'a Node> {
         self.local.into_iter().chain(self.queue.map(|queue| queue.0)).find(|queue| is_drained(queue))
     }
@@ -250,10 +250,7 @@ impl<'a> Route<'a> {
     ) -> Vec<KueueRefusal<'a>> {
         let Some(local) = self.local else {
             let is_absent = inventory.knows_all(Resource::LOCAL_QUEUE);
-            return is_absent
-                .then_some(KueueRefusal::NoLocalQueue { namespace, name: self.name })
-                .into_iter()
-                .collect();
+            return if is_absent { vec![KueueRefusal::NoLocalQueue { namespace, name: self.name }] } else { Vec::new() };
         };
         let mut refusals = Vec::new();
         if self.queue.is_none() && inventory.knows_all(Resource::CLUSTER_QUEUE) {

@@ -23,7 +23,7 @@ pub struct Snapshot {
     pub path: Option<PathBuf>,
     /// The namespace of the kubeconfig context, if it was read live.
     pub context_namespace: Option<Text>,
-    /// Raw kubectl output does not say.
+    /// When the cluster was read. Raw kubectl output does not say.
     pub taken: Option<Timestamp>,
     pub version: Option<KubernetesVersion>,
     /// Each served job kind as `group/version/Kind`. `None` if unknown.
@@ -123,7 +123,8 @@ impl Snapshot {
         self.taken.unwrap_or_else(Timestamp::now)
     }
 
-    /// A listing of one kind with none of its companion means that there are none, unless those were forbidden.
+    /// Some kinds are dumped together, and a dump shows no trace of an empty one. So if it has the first of such a pair,
+    /// the second is known to have no objects, unless it was forbidden.
     pub(super) fn note_empty_kinds(&mut self) {
         let has_no_groups = self.pods.iter().all(|pod| pod.group.is_none());
         let companions = [

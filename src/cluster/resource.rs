@@ -49,7 +49,7 @@ impl Resource {
     pub const CONFIG_MAP: Self = Self::local("", "ConfigMap", "configmaps", NAME_ONLY);
     pub const SERVICE_ACCOUNT: Self = Self::local("", "ServiceAccount", "serviceaccounts", NAME_ONLY);
 
-    /// These, and what the kinds refer to.
+    /// The resources that a snapshot holds: those above but Services, and those that kinds of job refer to.
     pub fn all() -> impl Iterator<Item = Self> {
         let own = [
             Self::NAMESPACE,

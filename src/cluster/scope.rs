@@ -20,7 +20,7 @@ const CLUSTER_WIDE_KINDS: [&str; 14] = [
     "WorkloadPriorityClass",
 ];
 
-/// A CRD says it better, if there is one.
+/// A guess from the kind, for an object whose CRD is not at hand.
 pub fn is_cluster_wide(object: &Node) -> bool {
     // `ClusterRole` is a role for the whole cluster. A database's `Cluster`, and Cluster API's kinds, are not of that sort.
     let describes_a_cluster = object.kind() == "Cluster" || object.group().ends_with("cluster.x-k8s.io");

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::columns::Columns;
 use super::fields::FieldDocs;
-use super::workspace::{Finished, Workspace, name_of};
+use super::workspace::{FinishedRun, Workspace, name_of};
 use super::{actions, findings, hover};
 use crate::base::diagnostic::Failure;
 use crate::pipeline::flags::Input;
@@ -21,7 +21,7 @@ pub struct LanguageServer {
     connection: Connection,
     columns: Columns,
     workspace: Workspace,
-    finished: Receiver<Finished>,
+    finished: Receiver<FinishedRun>,
     field_docs: FieldDocs,
     /// What the client shows now, so that only a change is sent.
     shown: HashMap<PathBuf, Vec<ls_types::Diagnostic>>,

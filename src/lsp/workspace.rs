@@ -28,7 +28,7 @@ pub struct Workspace {
     buffers: HashMap<PathBuf, Buffer>,
     /// The text of each buffer, in the form that the stages read.
     texts: HashMap<PathBuf, String>,
-    whole: Option<Whole>,
+    whole: Option<RepoAnalysis>,
     /// What has stopped the last run of the whole repo.
     failure: Option<Failure>,
     /// When the next such run is to start.
@@ -36,7 +36,7 @@ pub struct Workspace {
     is_running: bool,
     /// Threads of its own, so that a keystroke never waits behind the whole repo.
     pool: rayon::ThreadPool,
-    finished: Sender<Finished>,
+    finished: Sender<FinishedRun>,
 }
 
 pub struct Buffer {
@@ -46,16 +46,16 @@ pub struct Buffer {
     alone: Option<Analysis>,
 }
 
-struct Whole {
+struct RepoAnalysis {
     invocation: Invocation,
     recollection: Recollection,
     analysis: Analysis,
 }
 
 /// A run of the whole repo, with the unsaved texts that it has read.
-pub struct Finished {
+pub struct FinishedRun {
     texts: HashMap<PathBuf, String>,
-    result: Result<Whole, Failure>,
+    result: Result<RepoAnalysis, Failure>,
 }
 
 /// What reports call the file. `None` for a buffer that is no file.
@@ -71,7 +71,7 @@ pub fn name_of(uri: &Uri) -> Option<PathBuf> {
 }
 
 impl Workspace {
-    pub fn new(input: Input) -> Result<(Self, Receiver<Finished>), Failure> {
+    pub fn new(input: Input) -> Result<(Self, Receiver<FinishedRun>), Failure> {
         let pool = rayon::ThreadPoolBuilder::new().build();
         let pool = pool.map_err(|error| Failure::new(format!("cannot start a thread: {error}"), "try again"))?;
         let (finished, receiver) = crossbeam_channel::unbounded();
@@ -115,14 +115,14 @@ impl Workspace {
                 let file = SettingsFile::read(input.flags.config.config.as_deref())?;
                 let invocation = Invocation::new(input, file, None);
                 let (recollection, analysis) = Recollection::with_run(&request(&invocation, &texts))?;
-                Ok(Whole { invocation, recollection, analysis })
+                Ok(RepoAnalysis { invocation, recollection, analysis })
             });
             // The server may have ended meanwhile.
-            let _ = finished.send(Finished { texts, result });
+            let _ = finished.send(FinishedRun { texts, result });
         });
     }
 
-    pub fn adopt(&mut self, Finished { texts, result }: Finished) {
+    pub fn adopt(&mut self, FinishedRun { texts, result }: FinishedRun) {
         self.is_running = false;
         (self.whole, self.failure) = match result {
             Ok(whole) => (Some(whole), None),

@@ -129,7 +129,7 @@ impl<'a> Planner<'a> {
                 .kueue
                 .cohorts
                 .family(member)
-                .find(|&(it, _, policy)| it != member && policy.within_cohort != kueue::Victims::Nobody);
+                .find(|&(it, _, policy)| it != member && policy.within_cohort != kueue::VictimPolicy::Nobody);
             let risk = match reclaimer {
                 Some((_, other, _)) => format!("so a job of `{}` may reclaim what this one holds", other.name()),
                 None => "so it runs on, but would have to wait after a restart".into(),

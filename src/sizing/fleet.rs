@@ -64,7 +64,7 @@ impl Placement {
 pub struct NodeFilter {
     pub placement: Placement,
     pub exclusions: Vec<Option<Exclusion>>,
-    /// Whether the node has a taint that the Pod does not tolerate, passing or not.
+    /// Whether the node has any taint that the Pod does not tolerate, even one that only reports its state.
     pub tainted: Vec<bool>,
     /// The nodes with no exclusion.
     pub open: Vec<usize>,

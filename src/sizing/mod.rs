@@ -112,7 +112,7 @@ pub fn size(candidates: &[Candidate], removed: &[&Job], inventory: &Inventory, s
     sizing
 }
 
-/// What can be said with no snapshot.
+/// The outcome of a job when there is no snapshot.
 pub fn unseen(&Candidate { job, pin }: &Candidate) -> Outcome {
     let (size, origin) = match (&job.auto_size, pin) {
         (None, _) => (None, SizeOrigin::Written),

@@ -12,11 +12,11 @@ use super::workload::{PodSet, Workload};
 use crate::cluster::selector::{self, clash};
 use crate::yaml::{Node, map};
 
-enum Test {
+enum CountTest {
     Empty,
     /// The first Pod of a group that seeks its own kind may go anywhere.
     Occupied {
-        may_found: bool,
+        may_be_first: bool,
     },
     /// The count may be this far above the lowest.
     Level {
@@ -27,7 +27,7 @@ enum Test {
 
 struct DomainCounts {
     constraint: PodFilter,
-    test: Test,
+    test: CountTest,
     topology: Rc<Topology>,
     /// Whether the Pods of each Pod set count.
     counted: Vec<bool>,
@@ -46,7 +46,7 @@ struct DomainCounts {
 pub struct Neighbours(Vec<Vec<DomainCounts>>);
 
 impl DomainCounts {
-    fn new(constraint: PodFilter, test: Test, topology: Rc<Topology>, counted: Vec<bool>) -> Self {
+    fn new(constraint: PodFilter, test: CountTest, topology: Rc<Topology>, counted: Vec<bool>) -> Self {
         let counts = vec![0; topology.members.len()];
         Self {
             constraint,
@@ -106,18 +106,18 @@ impl Neighbours {
         Self(workload.pod_sets.iter().zip(node_filters).map(checks).collect())
     }
 
-    pub fn constrain(&self, pod_set: usize) -> bool {
+    pub fn has_filters(&self, pod_set: usize) -> bool {
         !self.0[pod_set].is_empty()
     }
 
     /// Whether Pods that are there already keep this Pod set off some node.
-    pub fn close_nodes_to(&self, pod_set: usize) -> bool {
-        self.0[pod_set].iter().any(|check| matches!(check.test, Test::Empty) && check.total > 0)
+    pub fn has_closed_nodes(&self, pod_set: usize) -> bool {
+        self.0[pod_set].iter().any(|check| matches!(check.test, CountTest::Empty) && check.total > 0)
     }
 
     /// The most nodes that one Pod of the job can close to this Pod set. Affinity and spread have no such bound.
     pub fn most_closed_by_a_pod(&self, pod_set: usize) -> Option<usize> {
-        let closed = |check: &DomainCounts| matches!(check.test, Test::Empty).then_some(check.topology.largest_domain);
+        let closed = |check: &DomainCounts| matches!(check.test, CountTest::Empty).then_some(check.topology.largest_domain);
         // Every domain holds the Pod's own node, which counts once.
         self.0[pod_set].iter().try_fold(1, |nodes, check| Some(nodes + closed(check)?.saturating_sub(1)))
     }
@@ -140,12 +140,12 @@ impl Neighbours {
     /// The filter that keeps a Pod of this Pod set off the node for now.
     pub fn objection(&self, pod_set: usize, node: usize) -> Option<PodFilter> {
         let checks = &self.0[pod_set];
-        let is_unfounded = || checks.iter().all(|check| check.constraint != PodFilter::Affinity || check.total == 0);
+        let has_no_member = || checks.iter().all(|check| check.constraint != PodFilter::Affinity || check.total == 0);
         let passes = |check: &&DomainCounts| match (&check.test, check.count_at(node)) {
-            (Test::Empty, count) => count.unwrap_or(0) == 0,
+            (CountTest::Empty, count) => count.unwrap_or(0) == 0,
             (_, None) => false,
-            (Test::Occupied { may_found }, Some(count)) => count > 0 || *may_found && is_unfounded(),
-            (Test::Level { slack, has_enough_domains }, Some(count)) => {
+            (CountTest::Occupied { may_be_first }, Some(count)) => count > 0 || *may_be_first && has_no_member(),
+            (CountTest::Level { slack, has_enough_domains }, Some(count)) => {
                 let lowest = if *has_enough_domains { check.levels.keys().next().copied().unwrap_or(0) } else { 0 };
                 i64::from(count) - i64::from(lowest) <= *slack
             }
@@ -155,7 +155,7 @@ impl Neighbours {
 
     /// The most Pods of this Pod set that the node can still take, as far as no later Pod can change that.
     pub fn ceiling(&self, pod_set: usize, node: usize) -> i64 {
-        let exclusive = self.0[pod_set].iter().filter(|check| matches!(check.test, Test::Empty));
+        let exclusive = self.0[pod_set].iter().filter(|check| matches!(check.test, CountTest::Empty));
         let ceiling = |check: &DomainCounts| match check.count_at(node) {
             Some(0) if check.counted[pod_set] => 1,
             Some(1..) => 0,
@@ -201,7 +201,7 @@ impl Census<'_, '_> {
         let mut checks = Vec::new();
         if !pod_set.host_ports.is_empty() {
             let counted = self.pod_sets.iter().map(|other| clash(&pod_set.host_ports, &other.host_ports)).collect();
-            let check = DomainCounts::new(PodFilter::HostPort, Test::Empty, self.ledger.fleet.by_name.clone(), counted);
+            let check = DomainCounts::new(PodFilter::HostPort, CountTest::Empty, self.ledger.fleet.by_name.clone(), counted);
             checks.push(check.with(self.ledger.residents.holding(&pod_set.host_ports)));
         }
         if !pod_set.spec["nodeName"].is_empty() {
@@ -226,7 +226,7 @@ impl Census<'_, '_> {
         }
         for (key, (counted, nodes)) in foes {
             checks.push(
-                DomainCounts::new(PodFilter::AntiAffinity, Test::Empty, self.ledger.fleet.topology(key), counted)
+                DomainCounts::new(PodFilter::AntiAffinity, CountTest::Empty, self.ledger.fleet.topology(key), counted)
                     .with(nodes),
             );
         }
@@ -243,10 +243,10 @@ impl Census<'_, '_> {
         if ideal && !counted.contains(&true) {
             return Vec::new();
         }
-        let may_found = self.picks_own(terms, pod_set);
+        let may_be_first = self.picks_own(terms, pod_set);
         let check = |term: &Node| {
             let topology = self.ledger.fleet.topology(term["topologyKey"].str());
-            DomainCounts::new(PodFilter::Affinity, Test::Occupied { may_found }, topology, counted.clone())
+            DomainCounts::new(PodFilter::Affinity, CountTest::Occupied { may_be_first }, topology, counted.clone())
                 .with(nodes.iter().copied())
         };
         terms.iter().map(check).collect()
@@ -277,7 +277,7 @@ impl Census<'_, '_> {
         } else {
             written
         };
-        let test = Test::Level {
+        let test = CountTest::Level {
             slack: constraint["maxSkew"]
                 .as_int()
                 .unwrap_or(1)

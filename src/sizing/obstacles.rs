@@ -40,7 +40,7 @@ fn by_obstacle(packer: &Packer, pod_set: usize) -> BTreeMap<Obstacle, BitSet> {
     let groups = packer.group_nodes(&packer.ledger.memos.obstacles, pod_set, |node| obstacle(packer, pod_set, node));
     let mut nodes = groups.members.clone();
     // What other Pods object to differs from job to job, so the memo cannot have it.
-    if packer.neighbours.constrain(pod_set)
+    if packer.neighbours.has_filters(pod_set)
         && let Some(roomy) = nodes.remove(&Obstacle::Claims)
     {
         for node in roomy.iter() {

@@ -112,7 +112,7 @@ impl<'p, 'a> Packer<'p, 'a> {
         ))
     }
 
-    /// Places this many Pods of each Pod set, or as many as it can, and then gives a Pod set that is left short.
+    /// Places this many Pods of each Pod set, or as many as it can. The error is a Pod set that is left short.
     pub fn pack(&mut self, counts: &[u32]) -> Result<(), usize> {
         let is_stopped = |&it: &usize| counts[it] > 0 && self.selector_failure(it).is_some_and(|it| it.is_certain);
         if let Some(stopped) = self.pod_sets().find(is_stopped) {
@@ -123,7 +123,8 @@ impl<'p, 'a> Packer<'p, 'a> {
         if largest_first.len() == 1 {
             return Err(short);
         }
-        if self.neighbours.constrain(short) || self.attempt(counts, &[short], Manner::Snug).is_ok() {
+        // Another order can help only if the short Pod set fits by itself, or depends on where the others go.
+        if self.neighbours.has_filters(short) || self.attempt(counts, &[short], Manner::Snug).is_ok() {
             let mut orders = vec![largest_first.clone(); 3];
             orders[1].sort_by_key(|&pod_set| counts[pod_set]);
             orders[2].sort_by_key(|&pod_set| pod_set != short);
@@ -132,6 +133,7 @@ impl<'p, 'a> Packer<'p, 'a> {
                 return Ok(());
             }
         }
+        // Messages describe the Pods that are placed, so the first attempt is made again.
         self.attempt(counts, &largest_first, Manner::Snug)
     }
 
@@ -195,7 +197,7 @@ impl<'p, 'a> Packer<'p, 'a> {
                 later = later.strip_prefix(&[pod_set]).unwrap_or(later);
                 self.fill(pod_set, &mut left[pod_set], later, manner);
             }
-            let waits = |&pod_set: &usize| left[pod_set] > 0 && self.neighbours.constrain(pod_set);
+            let waits = |&pod_set: &usize| left[pod_set] > 0 && self.neighbours.has_filters(pod_set);
             may_go_on = order.len() > 1 && self.placed.len() > before && order.iter().any(waits);
         }
         order.iter().find(|&&pod_set| left[pod_set] > 0).map_or(Ok(()), |&pod_set| Err(pod_set))
@@ -238,7 +240,7 @@ impl<'p, 'a> Packer<'p, 'a> {
     fn grouped(&self, pod_sets: &[usize]) -> Vec<(usize, i64)> {
         let mut groups = HashMap::new();
         for &it in pod_sets {
-            let is_unique = self.neighbours.constrain(it) || !self.device_demands[it].is_empty();
+            let is_unique = self.neighbours.has_filters(it) || !self.device_demands[it].is_empty();
             let key = (&self.demands[it], Rc::as_ptr(&self.node_filters[it]), is_unique.then_some(it));
             groups.entry(key).or_insert((it, 0)).1 += 1;
         }
@@ -343,7 +345,7 @@ impl<'p, 'a> Packer<'p, 'a> {
             has_room.then(|| ledger.free_accelerators(node).clamp(0, MOST_TOLD_APART) as u8)
         };
         let all = Prospects::Snug(self.group_nodes(&ledger.memos.vacancies, pod_set, free_if_roomy));
-        if !self.neighbours.close_nodes_to(pod_set) {
+        if !self.neighbours.has_closed_nodes(pod_set) {
             return all;
         }
         all.iter().filter(|&node| self.neighbours.ceiling(pod_set, node) > 0).collect()

@@ -162,7 +162,7 @@ impl Preemptor<'_, '_, '_> {
             is_sampled |= choices.len() > sample;
             let Some(((loss, node), choice)) = choices.pop_first() else { break };
             // The job's own Pods may have changed what the filters say of the node.
-            if self.packer.neighbours.constrain(pod_set) {
+            if self.packer.neighbours.has_filters(pod_set) {
                 let fresh = self.choice(pod_set, priority, node);
                 if fresh.as_ref().is_none_or(|(_, fresh)| *fresh != choice) {
                     choices.extend(fresh);
@@ -209,7 +209,7 @@ impl Preemptor<'_, '_, '_> {
     ) -> Option<((Loss, usize), NodeVictims)> {
         const MOST_SORTS: usize = 32;
         let Packer { ledger, demands, neighbours, device_demands, .. } = &*self.packer;
-        if neighbours.constrain(pod_set) || device_demands[pod_set].least_devices() > 0 || self.lost_on.contains(&node)
+        if neighbours.has_filters(pod_set) || device_demands[pod_set].least_devices() > 0 || self.lost_on.contains(&node)
         {
             return self.choice(pod_set, priority, node);
         }

@@ -1,7 +1,7 @@
 //! Looking a job over for its [`Preflight`]: its claims, its volumes, its scheduler and its queues.
 
 use super::budget::System;
-use super::devices::Trouble;
+use super::devices::ClaimFault;
 use super::limit::Blocker;
 use super::own_pods::OwnPod;
 use super::planner::Planner;
@@ -66,8 +66,8 @@ impl Preflight {
             return;
         }
         match planner.ledger.devices.demand(&pod_set.claims, &mut planner.ledger.fleet) {
-            Err(Trouble::Unknown(reason)) => self.doubt(UncertainAbout::Size, reason),
-            Err(Trouble::Missing { resource, name }) => {
+            Err(ClaimFault::Unknown(reason)) => self.doubt(UncertainAbout::Size, reason),
+            Err(ClaimFault::Missing { resource, name }) => {
                 let known = planner.inventory.list(resource, workload.job.namespace_or_default()).map(|it| it.name());
                 let remedy = words::closest(&name, known).map(|meant| format!("did you mean `{meant}`?"));
                 let remedy = remedy.unwrap_or_else(|| format!("add the {} to the repo", resource.kind));

@@ -13,6 +13,7 @@ pub struct Fitted<'a> {
     pub booking: Option<Booking<'a>>,
 }
 
+/// With `books`, the result also has the room at that size, so that the job need not be placed again.
 pub fn largest_size<'a>(attempt: &mut FitAttempt<'_, 'a>, auto: &AutoSize, books: bool) -> Fitted<'a> {
     let job = attempt.workload.job;
     let mut sizes = auto.sizes();

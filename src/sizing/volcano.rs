@@ -192,7 +192,7 @@ impl<'a> VolcanoQueues<'a> {
                 };
                 let competes = self.plugin == QueuePlugin::Proportion && !when_empty;
                 let share = if competes { self.deserved(at, column) } else { most };
-                // The nodes say better what the whole cluster lacks.
+                // A share as large as the cluster is no limit of the queue, and the nodes give a better message.
                 if share < column.total {
                     let by_weight = format!("queue `{}`, by its weight against the demand of other queues,", own.name);
                     let title = if share < most { by_weight } else { title.clone() };

@@ -12,7 +12,6 @@ pub struct ReadWindow<'a> {
     reader: Box<dyn Read + 'a>,
     /// Bytes that may be the first part of a character or of a line end.
     undecoded: Vec<u8>,
-
     ended: bool,
     text: String,
     consumed: usize,
@@ -54,10 +53,8 @@ impl<'a> ReadWindow<'a> {
         }
         let wanted = self.text.len().min(PIECE_BYTES - self.text.len()).max(BLOCK_BYTES);
         let mut block = Vec::with_capacity(wanted + self.undecoded.len());
-
         block.append(&mut self.undecoded);
         self.ended = self.reader.by_ref().take(wanted as u64).read_to_end(&mut block)? < wanted;
-
         if !self.ended {
             self.undecoded = block.split_off(whole_length(&block));
         }

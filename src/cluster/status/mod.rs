@@ -83,7 +83,7 @@ pub fn jobs<'a>(snapshot: &'a Arc<Snapshot>, settings: &Settings) -> Vec<JobStat
     let entries = QueueEntries::new(&inventory);
     let status = |group| status_of(group, snapshot, (&inventory, &entries), settings, now);
     let mut jobs: Vec<_> = groups.into_iter().map(status).collect();
-    // Migrations and the like would bury the jobs that train.
+    // Batch Jobs with no GPU, such as database migrations, would bury the jobs that train.
     let is_chore = |job: &JobStatus| {
         job.requested_gpus == Some(0) && kinds::all().any(|kind| kind.id == job.kind && kind.is_built_in())
     };

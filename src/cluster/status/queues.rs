@@ -180,7 +180,7 @@ impl<'a> QueueReader<'a> {
         for pod in self.unscheduled() {
             let label = &pod.labels[KAI_QUEUE_LABEL];
             let queue = match pod.placement["schedulerName"].as_str() {
-                Some(kai::SCHEDULER) => label.or(&pod.labels["project"]).as_str().unwrap_or("default-queue"),
+                Some(kai::SCHEDULER) => label.or(&pod.labels["project"]).as_str().unwrap_or(kai::DEFAULT_QUEUE),
                 Some(_) => continue,
                 None => label.str(),
             };
@@ -222,7 +222,7 @@ impl<'a> QueueReader<'a> {
                 priority: pod.priority.map(i64::from),
                 gpus: 0,
                 waiting_seconds: self.age(pod.created),
-                reason: pod.message.as_deref().map(|message| super::waiting::verdict(message).into()),
+                reason: pod.message.as_deref().map(|message| super::waiting::without_preemption(message).into()),
                 is_set_aside: false,
             });
             job.gpus = job.gpus.saturating_add(self.accelerators.count(&pod.requests));

@@ -111,11 +111,11 @@ fn held_by_volcano(group: &GatheredJob, pending: &[&ClusterPod], entries: &Queue
 fn unscheduled(pending: &[&ClusterPod]) -> Option<String> {
     let (message, pods) =
         first_cause(pending, |pod| if pod.node_name.is_none() { pod.message.as_deref() } else { None })?;
-    Some(format!("the scheduler finds no node for {pods}: {}", verdict(message)))
+    Some(format!("the scheduler finds no node for {pods}: {}", without_preemption(message)))
 }
 
 /// The scheduler's message without the part that goes through the same nodes again, to say that nobody can be evicted.
-pub fn verdict(message: &str) -> &str {
+pub fn without_preemption(message: &str) -> &str {
     message.split(" preemption:").next().unwrap_or(message).trim_end_matches('.')
 }
 

@@ -40,7 +40,7 @@ pub(super) struct WantedDevices {
 }
 
 /// Why a Pod's claims cannot be put to the devices.
-pub enum Trouble {
+pub enum ClaimFault {
     /// An object that they need does not exist.
     Missing {
         resource: Resource,
@@ -87,7 +87,7 @@ impl DeviceDemand {
 }
 
 impl<'a> Devices<'a> {
-    pub fn demand(&mut self, sources: &[ClaimSource<'a>], fleet: &mut Fleet) -> Result<DeviceDemand, Trouble> {
+    pub fn demand(&mut self, sources: &[ClaimSource<'a>], fleet: &mut Fleet) -> Result<DeviceDemand, ClaimFault> {
         let mut demand = DeviceDemand::default();
         for source in sources {
             demand.claims.push(match source {
@@ -106,12 +106,12 @@ impl<'a> Devices<'a> {
         Ok(demand)
     }
 
-    fn wanted_claim(&mut self, spec: &ClaimSpec, shared: Option<usize>) -> Result<WantedClaim, Trouble> {
+    fn wanted_claim(&mut self, spec: &ClaimSpec, shared: Option<usize>) -> Result<WantedClaim, ClaimFault> {
         if let Some(field) = spec.unmodelled {
-            return Err(Trouble::Unknown(format!("its claim uses `{field}`, which muster does not model")));
+            return Err(ClaimFault::Unknown(format!("its claim uses `{field}`, which muster does not model")));
         }
         if spec.has_tolerations && self.tainted.contains(&true) {
-            return Err(Trouble::Unknown("its claim tolerates taints of devices, which muster does not model".into()));
+            return Err(ClaimFault::Unknown("its claim tolerates taints of devices, which muster does not model".into()));
         }
         let mut requests = Vec::new();
         for request in &spec.requests {
@@ -130,18 +130,18 @@ impl<'a> Devices<'a> {
         &mut self,
         choice: &DeviceSubRequest,
         constraints: Vec<(usize, Text)>,
-    ) -> Result<WantedDevices, Trouble> {
+    ) -> Result<WantedDevices, ClaimFault> {
         let class = match self.inventory.find(Resource::DEVICE_CLASS, "", &choice.class) {
             Lookup::Found(class) => &class["spec"],
             other => return Err(missing(Resource::DEVICE_CLASS, &choice.class, other.is_absent())),
         };
         if !self.inventory.knows_any(Resource::RESOURCE_SLICE) {
-            return Err(Trouble::Unknown("the snapshot does not list ResourceSlices".into()));
+            return Err(ClaimFault::Unknown("the snapshot does not list ResourceSlices".into()));
         }
         let expressions = dra::expressions(class).into_iter().chain(choice.selectors.iter().cloned()).collect();
         let selection = self.matcher.select(expressions, &self.all, &self.inventory.environment);
         let wanted = WantedDevices { class: choice.class.clone(), count: choice.count, selection, constraints };
-        self.beyond_the_model(&wanted).map_or(Ok(wanted), |reason| Err(Trouble::Unknown(reason)))
+        self.beyond_the_model(&wanted).map_or(Ok(wanted), |reason| Err(ClaimFault::Unknown(reason)))
     }
 
     fn beyond_the_model(&self, wanted: &WantedDevices) -> Option<String> {
@@ -169,9 +169,9 @@ impl<'a> Devices<'a> {
     }
 }
 
-fn missing(resource: Resource, name: &Text, is_certain: bool) -> Trouble {
+fn missing(resource: Resource, name: &Text, is_certain: bool) -> ClaimFault {
     if is_certain {
-        return Trouble::Missing { resource, name: name.clone() };
+        return ClaimFault::Missing { resource, name: name.clone() };
     }
-    Trouble::Unknown(format!("neither the repo nor the snapshot has its {} `{}`", resource.kind, words::excerpt(name)))
+    ClaimFault::Unknown(format!("neither the repo nor the snapshot has its {} `{}`", resource.kind, words::excerpt(name)))
 }

@@ -6,7 +6,7 @@ use super::Kueue;
 use super::applicant::Applicant;
 use super::cohorts::Balance;
 use super::flavors::{Flavor, QueueRequest};
-use super::preemption::Hunt;
+use super::preemption::VictimSearch;
 use crate::cluster::kueue::QueuePolicy;
 use crate::k8s::quantity::Quantity;
 use crate::sizing::limit::Excess;
@@ -131,7 +131,7 @@ impl<'r, 'a> Applicant<'r, 'a> {
             return None;
         }
         let (usage, short) = ([(key, needed)], [key]);
-        let Some((victims, after)) = Hunt::new(kueue, self, &usage, &short).victims(&mut |_| true) else {
+        let Some((victims, after)) = VictimSearch::new(kueue, self, &usage, &short).victims(&mut |_| true) else {
             return Some(Grade { mode: FitMode::Waiting, loan });
         };
         let is_in_queue = victims.iter().any(|&victim| kueue.tickets.all[victim].queue == self.queue);

@@ -4,7 +4,7 @@ use super::Kueue;
 use super::applicant::Applicant;
 use super::tickets::TicketState;
 use crate::base::words;
-use crate::cluster::kueue::{KueueRefusal, QuotaHolder, Route, Victims};
+use crate::cluster::kueue::{KueueRefusal, QuotaHolder, Route, VictimPolicy};
 use crate::cluster::{Lookup, Resource, selector};
 use crate::job::KUEUE_PRIORITY_LABEL;
 use crate::k8s::quantity::Quantity;
@@ -149,12 +149,12 @@ impl<'a> Kueue<'a> {
         });
         let keys: Vec<_> = keys.collect();
         let is_known = self.inventory.knows_all(Resource::WORKLOAD) && self.priority(workload).is_some();
-        let has_victim = |other: usize, victims: Victims| {
+        let has_victim = |other: usize, victims: VictimPolicy| {
             let admitted = self.tickets.admitted_in[other].iter().map(|&at| &self.tickets.all[at]);
             let lowest = admitted.filter(|it| it.state == TicketState::Admitted).map(|it| it.priority()).next();
             let is_outranked =
-                !is_known || victims == Victims::Any || lowest.is_some_and(|it| it < applicant.priority());
-            victims != Victims::Nobody
+                !is_known || victims == VictimPolicy::Any || lowest.is_some_and(|it| it < applicant.priority());
+            victims != VictimPolicy::Nobody
                 && is_outranked
                 && keys.iter().any(|&it| balance.used(other, it) > Quantity::ZERO)
         };
@@ -176,7 +176,7 @@ impl<'a> Kueue<'a> {
         }
         let mut crowded = self.cohorts.family(applicant.queue).filter(|(_, holder, _)| holder.pending() > Some(0));
         let rival = crowded.find(|&(other, _, policy)| {
-            let keeps_quota = policy.is_strict && policy.within_cohort != Victims::Any;
+            let keeps_quota = policy.is_strict && policy.within_cohort != VictimPolicy::Any;
             family.has_changed || loan > 0 && other != applicant.queue && keeps_quota
         });
         if let Some((_, holder, _)) = rival {

@@ -6,11 +6,11 @@ use super::Kueue;
 use super::applicant::Applicant;
 use super::assignment::FlavorAssignment;
 use super::flavors::QueueRequest;
-use super::preemption::Hunt;
+use super::preemption::VictimSearch;
 use super::tickets::TicketState;
 use crate::base::limits::REPLICAS_PER_JOB;
 use crate::cluster::QueuePosition;
-use crate::cluster::kueue::{KueueRefusal, Route, Victims};
+use crate::cluster::kueue::{KueueRefusal, Route, VictimPolicy};
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
 use crate::sizing::queues::Usage;
@@ -71,9 +71,9 @@ impl<'a> Kueue<'a> {
         let placed = assignment.flavors.iter().filter(|(_, flavor)| !flavor.levels.is_empty());
         let placed: Vec<_> = placed.map(|(_, flavor)| flavor.name()).collect();
         assignment.short.extend(assignment.usage.iter().map(|(key, _)| *key).filter(|key| placed.contains(&key.0)));
-        let hunt = Hunt::new(self, applicant, &assignment.usage, &assignment.short);
-        let found = hunt.victims(&mut |victims| !has_topology || has_room(&assignment, counts, victims));
-        let victims = found.map(|(all, _)| all.iter().map(|&victim| (victim, hunt.is_tied(victim, &all))).collect());
+        let search = VictimSearch::new(self, applicant, &assignment.usage, &assignment.short);
+        let found = search.victims(&mut |victims| !has_topology || has_room(&assignment, counts, victims));
+        let victims = found.map(|(all, _)| all.iter().map(|&victim| (victim, search.is_tied(victim, &all))).collect());
         match victims {
             Some(victims) => Ok(Nomination { counts: counts.into(), assignment, victims }),
             None => Err(Some(assignment)),
@@ -135,7 +135,7 @@ impl<'a> Kueue<'a> {
     ) -> Stall<'a> {
         let (queue, balance) = (applicant.queue, self.cohorts.balance(false));
         let FlavorAssignment { usage: mut kept, loan, .. } = assignment.unwrap_or_default();
-        if applicant.policy.within_cohort == Victims::Any {
+        if applicant.policy.within_cohort == VictimPolicy::Any {
             kept.clear();
         }
         for (key, amount) in &mut kept {
@@ -195,7 +195,7 @@ impl<'a> Kueue<'a> {
                 break;
             }
             let may_start = ticket.is_fresh || has_changed;
-            let may_evict = ticket.is_fresh || list.next >= list.hunted || policy.is_strict;
+            let may_evict = ticket.is_fresh || list.next >= list.without_victims || policy.is_strict;
             let sort = (ticket.shape, ticket.priority(), may_evict);
             if ticket.state == TicketState::Waiting
                 && (policy.is_strict || may_start && !refused.iter().rev().take(RECENT).any(|it| *it == sort))

@@ -41,7 +41,7 @@ use crate::job::KUEUE_PRIORITY_LABEL;
 use crate::k8s::quantity::Quantity;
 use crate::yaml::Node;
 
-/// Only the built-in classes are higher, and neither is a default.
+/// Only Kubernetes' two system classes have a higher priority, and neither of those can be the global default.
 const HIGHEST_USER_PRIORITY: i32 = 1_000_000_000;
 
 /// What is known of a tree of cohorts, or of a queue that is in none.
@@ -200,7 +200,7 @@ impl<'a> Kueue<'a> {
 
     /// Marks the Workloads that wait in the queue's cohort for another try, since a job has left it.
     pub fn wake(&mut self, queue: usize) {
-        self.waiting_beside(queue).for_each(|list| (list.next, list.hunted) = (0, 0));
+        self.waiting_beside(queue).for_each(|list| (list.next, list.without_victims) = (0, 0));
     }
 
     /// The same after an eviction has left quota over. They may take that, but need not look for victims again.

@@ -46,13 +46,13 @@ pub struct WaitingList {
     /// Those before this position have been tried since quota was last freed.
     pub next: usize,
     /// Those before this position have found nobody to evict, and only quota that is free can help them.
-    pub hunted: usize,
+    pub without_victims: usize,
 }
 
 impl WaitingList {
     /// Marks the Workloads from this position on for another try at the free quota.
     pub fn rewind(&mut self, at: usize) {
-        (self.hunted, self.next) = (self.hunted.max(self.next), self.next.min(at));
+        (self.without_victims, self.next) = (self.without_victims.max(self.next), self.next.min(at));
     }
 }
 
