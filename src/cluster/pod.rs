@@ -5,7 +5,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::fields::{LabelSchema, amounts, is_false};
-use super::volcano;
 use crate::config::Accelerators;
 use crate::job::JOB_LABEL;
 use crate::k8s::document::DEFAULT_NAMESPACE;
@@ -13,6 +12,9 @@ use crate::k8s::pod;
 use crate::k8s::resources::Resources;
 use crate::kinds;
 use crate::yaml::{Node, Text, map, text};
+
+/// It names the Volcano PodGroup of a Pod.
+pub const GROUP_ANNOTATION: &str = "scheduling.k8s.io/group-name";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
@@ -181,7 +183,7 @@ impl ClusterPod {
             message: unscheduled.and_then(|condition| text(&condition["message"])),
             gates: spec["schedulingGates"].items().iter().map(|gate| gate["name"].str().into()).collect(),
             restarts: restarts.fold(0, u32::saturating_add),
-            group: text(&object.annotations()[volcano::GROUP_ANNOTATION]),
+            group: text(&object.annotations()[GROUP_ANNOTATION]),
             workload: text(&object.annotations()["kueue.x-k8s.io/workload"]),
             priority: spec["priority"].as_int().and_then(|it| it.try_into().ok()).or(unwritten),
             placement: if is_waiting { placement(spec, status) } else { Node::NULL },

@@ -1,5 +1,6 @@
 //! Volcano's queues and PodGroups.
 
+pub use super::pod::GROUP_ANNOTATION;
 use super::{Inventory, Resource};
 use crate::config::Backend;
 use crate::job::Job;
@@ -11,7 +12,6 @@ pub const DEFAULT_QUEUE: &str = "default";
 
 const RAY_QUEUE: &str = "volcano.sh/queue-name";
 pub const QUEUE_ANNOTATION: &str = "scheduling.volcano.sh/queue-name";
-pub const GROUP_ANNOTATION: &str = "scheduling.k8s.io/group-name";
 
 #[derive(Clone, Copy)]
 pub struct VolcanoQueue<'a>(pub &'a Node);

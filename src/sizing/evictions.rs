@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::kueue::TicketState;
 use super::planner::Planner;
-use super::queues::amount_of;
+use super::usage::amount_of;
 use super::victims::{Displacement, Victim};
 use crate::cluster::kueue::{self, QuotaHolder};
 use crate::cluster::{ClusterPod, Resource};

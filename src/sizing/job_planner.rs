@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::attempt::Booking;
+use super::bisect::last_that;
 use super::contention::Preemption;
 use super::gang_size::{self, Parts};
 use super::job_ledger::JobLedger;
@@ -202,7 +203,7 @@ impl<'a> JobLedger<'_, 'a> {
             ledger.attempting(settled, |attempt| {
                 attempt.consider(|| job.clone());
                 attempt.book(counts).map_err(|limit| {
-                    let most = search::last_that(fewer, |&pods| attempt.fits(&parts.counts(pods)));
+                    let most = last_that(fewer, |&pods| attempt.fits(&parts.counts(pods)));
                     (limit, most.and_then(|&pods| Some((pods, Box::new(attempt.book(&parts.counts(pods)).ok()?)))))
                 })
             })

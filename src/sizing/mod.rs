@@ -1,6 +1,7 @@
 //! Replica counts, and whether each job fits. Pure: the same jobs and snapshot give the same answer.
 
 mod attempt;
+mod bisect;
 mod bit_set;
 mod budget;
 mod chosen_queue;
@@ -10,6 +11,7 @@ mod domain_tree;
 mod evictions;
 mod existing_pods;
 mod fingerprint;
+mod flavors;
 mod fleet;
 mod forecast;
 mod gang_size;
@@ -42,7 +44,9 @@ mod screening;
 mod search;
 mod standing;
 mod supply;
+mod topology_request;
 mod turns;
+mod usage;
 mod verdict;
 mod victims;
 mod volcano;

@@ -1,19 +1,17 @@
 //! What sizing asks of a system that stands between a job and the nodes. Kueue, Volcano and KAI each answer it.
 
-use super::kueue::Flavor;
+use super::flavors::Flavor;
 use super::ledger::Ledger;
 use super::limit::{Blocker, Limit};
 use super::own_pods::OwnPod;
 use super::preflight::Preflight;
+use super::usage::{QuotaKey, Usage};
 use super::workload::Workload;
 use crate::cluster::ClusterPod;
 use crate::job::Job;
 use crate::k8s::quantity::Quantity;
 use crate::yaml::Node;
 
-/// A part of a queue's quota, such as a Kueue flavor, and a resource.
-pub type QuotaKey<'a> = (&'a str, &'a str);
-pub type Usage<'a> = Vec<(QuotaKey<'a>, Quantity)>;
 /// Each role with each of its flavors.
 pub type Flavors<'a> = Vec<(usize, &'a Flavor<'a>)>;
 
@@ -98,8 +96,4 @@ impl<'a> Gate<'a> for Admitted<'a> {
 
 pub fn flavors_of<'f, 'a>(flavors: &'f Flavors<'a>, role: usize) -> impl Iterator<Item = &'a Flavor<'a>> + use<'f, 'a> {
     flavors.iter().filter(move |(own, _)| *own == role).map(|(_, flavor)| *flavor)
-}
-
-pub fn amount_of(usage: &[(QuotaKey, Quantity)], key: QuotaKey) -> Quantity {
-    usage.iter().filter(|(own, _)| *own == key).fold(Quantity::ZERO, |sum, (_, amount)| sum + *amount)
 }

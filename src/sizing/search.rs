@@ -1,6 +1,7 @@
 //! The largest size at which an automatic job fits.
 
 use super::attempt::{Booking, FitAttempt};
+use super::bisect::last_that;
 use super::limit::Limit;
 use crate::job::{AutoSize, Job, Role};
 
@@ -44,12 +45,6 @@ pub fn largest_size<'a>(attempt: &mut FitAttempt<'_, 'a>, auto: &AutoSize, books
     let counts = prepare(attempt, sizes[best]);
     let booking = (books && auto.role_takes_size).then(|| attempt.book(&counts).ok()).flatten();
     Fitted { size: sizes[best], next, booking }
-}
-
-/// The last step that passes, given that all before it do. The very last is tried first, since it often does.
-pub fn last_that<T>(steps: &[T], mut passes: impl FnMut(&T) -> bool) -> Option<&T> {
-    let (last, rest) = steps.split_last()?;
-    if passes(last) { Some(last) } else { rest[..rest.partition_point(passes)].last() }
 }
 
 /// The Pods of each role at a size. The sized role measures the cluster even if it then keeps its own count.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::fleet::Placement;
-use super::kueue::{Flavor, QueueRequest};
+use super::flavors::{Flavor, QueueRequest};
 use super::volumes;
 use crate::cluster::admission;
 use crate::cluster::dra::ClaimSource;

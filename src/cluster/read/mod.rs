@@ -1,6 +1,7 @@
 //! Reading a snapshot: muster's own format, or raw kubectl output. Both are streamed, since a dump can be gigabytes.
 
 mod collect;
+mod finish;
 mod json;
 mod share;
 mod window;

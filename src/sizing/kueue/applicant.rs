@@ -1,6 +1,6 @@
 //! What asks Kueue for quota.
 
-use super::flavors::{Flavor, QueueRequest};
+use crate::sizing::flavors::{Flavor, QueueRequest};
 use crate::cluster::QueuePosition;
 use crate::cluster::kueue::{QueuePolicy, QuotaHolder};
 

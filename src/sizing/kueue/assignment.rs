@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 use super::Kueue;
 use super::applicant::Applicant;
 use super::cohorts::Balance;
-use super::flavors::{Flavor, QueueRequest};
+use crate::sizing::flavors::{Flavor, QueueRequest};
 use super::preemption::VictimSearch;
 use crate::cluster::kueue::QueuePolicy;
 use crate::k8s::quantity::Quantity;
 use crate::sizing::limit::Excess;
-use crate::sizing::queues::{QuotaKey, Usage, amount_of};
+use crate::sizing::usage::{QuotaKey, Usage, amount_of};
 
 #[derive(Default)]
 pub struct FlavorAssignment<'r, 'a> {

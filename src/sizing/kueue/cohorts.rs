@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use crate::cluster::kueue::{QueuePolicy, QuotaHolder};
 use crate::cluster::{Inventory, Resource};
 use crate::k8s::quantity::Quantity;
-use crate::sizing::queues::QuotaKey;
+use crate::sizing::usage::QuotaKey;
 
 /// What a queue or a cohort has of one resource of one flavor.
 #[derive(Clone, Copy, Default)]

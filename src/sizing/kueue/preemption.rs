@@ -9,7 +9,7 @@ use super::cohorts::Balance;
 use super::tickets::{Ticket, TicketState};
 use crate::cluster::kueue::VictimPolicy;
 use crate::k8s::quantity::Quantity;
-use crate::sizing::queues::QuotaKey;
+use crate::sizing::usage::QuotaKey;
 
 /// The groups of candidates, in the order in which Kueue takes them.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::cohorts::Cohorts;
 use crate::cluster::{ClusterPod, Inventory, KueueWorkload, QueuePosition};
 use crate::job::{Job, split_revision};
-use crate::sizing::queues::Usage;
+use crate::sizing::usage::Usage;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TicketState {

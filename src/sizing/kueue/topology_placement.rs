@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::rc::Rc;
 
-use super::topology::TopologyRequest;
+use crate::sizing::topology_request::TopologyRequest;
 use crate::base::words;
 use crate::sizing::domain_tree::{DomainRooms, DomainTree};
 use crate::sizing::fleet::Exclusion;
