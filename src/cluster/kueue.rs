@@ -250,7 +250,11 @@ impl<'a> Route<'a> {
     ) -> Vec<KueueRefusal<'a>> {
         let Some(local) = self.local else {
             let is_absent = inventory.knows_all(Resource::LOCAL_QUEUE);
-            return if is_absent { vec![KueueRefusal::NoLocalQueue { namespace, name: self.name }] } else { Vec::new() };
+            return if is_absent {
+                vec![KueueRefusal::NoLocalQueue { namespace, name: self.name }]
+            } else {
+                Vec::new()
+            };
         };
         let mut refusals = Vec::new();
         if self.queue.is_none() && inventory.knows_all(Resource::CLUSTER_QUEUE) {

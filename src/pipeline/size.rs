@@ -40,7 +40,7 @@ pub fn size(
     };
     let look = |(resolved, context): (&mut Vec<Resolved>, _)| adopt::look(resolved, context);
     let seen: Vec<_> = targets.iter_mut().zip(contexts).map(look).collect::<Result<_, _>>()?;
-    // Each candidate has the position of its target and its own position there.
+    // `places` has the target of each candidate and its position there. `outcomes` has a gap for each candidate.
     let (mut candidates, mut places, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
     let mut origins = Vec::new();
     for (of_target, (resolved, context)) in targets.iter().zip(contexts).enumerate() {
@@ -49,19 +49,10 @@ pub fn size(
         let pins = pins.into_iter().zip(&seen[of_target]).map(|(pin, seen)| seen.size.map_or(pin, Pin::Locked));
         let (mut own, start) = (Vec::new(), candidates.len());
         for (at, (job, pin)) in jobs.into_iter().zip(pins).enumerate() {
-            // A made-up count says nothing of the real job, and must take no room from the others.
-            own.push(job.has_unknown_size().then(|| {
-                Outcome {
-                    reason: job
-                        .facts()
-                        .unknown_pods()
-                        .unwrap_or("its size or place depends on a placeholder that has no value")
-                        .into(),
-                    origin: sizing::SizeOrigin::Unresolved,
-                    ..sizing::unseen(&Candidate { job, pin })
-                }
-            }));
-            if !job.has_unknown_size() {
+            if job.has_unknown_size() {
+                own.push(Some(of_unknown_size(&Candidate { job, pin })));
+            } else {
+                own.push(None);
                 candidates.push(Candidate { job, pin });
                 places.push((of_target, at));
             }
@@ -72,7 +63,7 @@ pub fn size(
             origins.extend(pinned.into_iter().map(|(at, origin)| (start + at, origin)));
         }
     }
-    // A job that could not be read is missing too, and runs on.
+    // A job whose file has an error is missing without having been removed, so then no room counts as freed.
     let is_whole = !tallies.iter().flat_map(|tally| &tally.diagnostics).any(Diagnostic::is_refusal);
     let removed = if is_whole { pruning.jobs(targets.iter().flatten().map(|it| it.job.id())) } else { Vec::new() };
     let mut sizing = sizing::size(&candidates, &removed, inventory, &first.settings);
@@ -99,6 +90,16 @@ pub fn size(
     Ok((outcomes, sizing.aftermath))
 }
 
+/// A made-up count says nothing of the real job, and must take no room from the others.
+fn of_unknown_size(candidate: &Candidate) -> Outcome {
+    let reason = candidate.job.facts().unknown_pods();
+    Outcome {
+        reason: reason.unwrap_or("its size or place depends on a placeholder that has no value").into(),
+        origin: sizing::SizeOrigin::Unresolved,
+        ..sizing::unseen(candidate)
+    }
+}
+
 /// The plugin sees only its own app, so that is where an unlocked job gets its count, whatever other apps take.
 /// Returns the position of each such job, with where its count comes from.
 fn pin_as_the_plugin_would(candidates: &mut [Candidate], context: &StageContext) -> Vec<(usize, sizing::SizeOrigin)> {
@@ -106,7 +107,7 @@ fn pin_as_the_plugin_would(candidates: &mut [Candidate], context: &StageContext)
     let mut origins = Vec::new();
     if candidates.iter().any(is_open) {
         let alone = Inventory::new(context.inventory.snapshot.clone(), context.inventory.repo.clone());
-        // A job keeps its simulation, which must be that for the whole cluster.
+        // A job remembers its simulation. Copies are sized, so that the originals get theirs from the whole cluster.
         let jobs: Vec<_> = candidates.iter().map(|it| it.job.clone()).collect();
         let copies: Vec<_> = jobs.iter().zip(&*candidates).map(|(job, it)| Candidate { job, pin: it.pin }).collect();
         let outcomes = sizing::size(&copies, &[], &alone, &context.target.settings).outcomes;

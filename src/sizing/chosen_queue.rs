@@ -82,18 +82,18 @@ impl<'a> ChosenQueue<'a> {
         }
     }
 
-/// Gives the job its class, and says what priority that is.
+    /// Gives the job its class, and says what priority that is.
     pub fn prioritize(self, job: &mut Node, class: Option<&str>, inventory: &Inventory) -> Result<i64, Failure> {
-    let Some(class) = class else { return Ok(inventory.priority_of_pod("").unwrap_or(0)) };
-    let of_workload = inventory.find(Resource::WORKLOAD_PRIORITY_CLASS, "", class).found();
-    if let (Some(found), Self::Kueue { .. }) = (of_workload, self) {
-        job.set_label(KUEUE_PRIORITY_LABEL, class);
-        return Ok(found["value"].as_int().unwrap_or(0));
+        let Some(class) = class else { return Ok(inventory.priority_of_pod("").unwrap_or(0)) };
+        let of_workload = inventory.find(Resource::WORKLOAD_PRIORITY_CLASS, "", class).found();
+        if let (Some(found), Self::Kueue { .. }) = (of_workload, self) {
+            job.set_label(KUEUE_PRIORITY_LABEL, class);
+            return Ok(found["value"].as_int().unwrap_or(0));
+        }
+        job["spec"]["template"]["spec"].set("priorityClassName", class);
+        inventory.priority(class).ok_or_else(|| {
+            let help = "name a PriorityClass, or with a Kueue queue a WorkloadPriorityClass";
+            Failure::new(format!("the snapshot has no priority class `{}`", words::excerpt(class)), help)
+        })
     }
-    job["spec"]["template"]["spec"].set("priorityClassName", class);
-    inventory.priority(class).ok_or_else(|| {
-        let help = "name a PriorityClass, or with a Kueue queue a WorkloadPriorityClass";
-        Failure::new(format!("the snapshot has no priority class `{}`", words::excerpt(class)), help)
-    })
-}
 }

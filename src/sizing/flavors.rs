@@ -1,6 +1,7 @@
 //! The flavors that Kueue may give the Pods of one role.
 
 use super::topology_request::TopologyRequest;
+use super::usage::QuotaKey;
 use crate::base::words;
 use crate::cluster::kueue::{self, FlavorQuotas, QuotaHolder, ResourceGroup};
 use crate::cluster::{Inventory, Resource, selector};
@@ -8,7 +9,6 @@ use crate::job::{Job, Role};
 use crate::k8s::pod::REQUIRED;
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
-use super::usage::QuotaKey;
 use crate::yaml::{Node, Text};
 
 #[derive(Clone)]

@@ -117,7 +117,8 @@ impl Neighbours {
 
     /// The most nodes that one Pod of the job can close to this Pod set. Affinity and spread have no such bound.
     pub fn most_closed_by_a_pod(&self, pod_set: usize) -> Option<usize> {
-        let closed = |check: &DomainCounts| matches!(check.test, CountTest::Empty).then_some(check.topology.largest_domain);
+        let closed =
+            |check: &DomainCounts| matches!(check.test, CountTest::Empty).then_some(check.topology.largest_domain);
         // Every domain holds the Pod's own node, which counts once.
         self.0[pod_set].iter().try_fold(1, |nodes, check| Some(nodes + closed(check)?.saturating_sub(1)))
     }
@@ -201,7 +202,8 @@ impl Census<'_, '_> {
         let mut checks = Vec::new();
         if !pod_set.host_ports.is_empty() {
             let counted = self.pod_sets.iter().map(|other| clash(&pod_set.host_ports, &other.host_ports)).collect();
-            let check = DomainCounts::new(PodFilter::HostPort, CountTest::Empty, self.ledger.fleet.by_name.clone(), counted);
+            let check =
+                DomainCounts::new(PodFilter::HostPort, CountTest::Empty, self.ledger.fleet.by_name.clone(), counted);
             checks.push(check.with(self.ledger.residents.holding(&pod_set.host_ports)));
         }
         if !pod_set.spec["nodeName"].is_empty() {

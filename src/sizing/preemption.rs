@@ -209,7 +209,9 @@ impl Preemptor<'_, '_, '_> {
     ) -> Option<((Loss, usize), NodeVictims)> {
         const MOST_SORTS: usize = 32;
         let Packer { ledger, demands, neighbours, device_demands, .. } = &*self.packer;
-        if neighbours.has_filters(pod_set) || device_demands[pod_set].least_devices() > 0 || self.lost_on.contains(&node)
+        if neighbours.has_filters(pod_set)
+            || device_demands[pod_set].least_devices() > 0
+            || self.lost_on.contains(&node)
         {
             return self.choice(pod_set, priority, node);
         }

@@ -23,12 +23,12 @@ pub struct Waiter {
 pub fn gather(pods: &[ClusterPod], others: &[usize], ledger: &Ledger) -> Vec<Waiter> {
     let mut gangs = BTreeMap::<_, Waiter>::new();
     for (at, pod) in others.iter().map(|&at| (at, &pods[at])).filter(|(_, pod)| waits_for_room(pod)) {
-            let place = (Reverse(pod.priority.unwrap_or(0).into()), pod.created.unwrap_or(Timestamp::MIN));
-            let name = (&pod.namespace, pod.group.is_some(), pod.group.as_ref().unwrap_or(&pod.name));
-            let is_untried = pod.reason.is_none() && pod.placement["schedulerName"].str() == "default-scheduler";
-            let waiter = gangs.entry(name).or_insert(Waiter { place, pods: Vec::new(), seen: 0, is_untried });
-            waiter.pods.push((at, ledger.demand(&pod.requests)));
-        }
+        let place = (Reverse(pod.priority.unwrap_or(0).into()), pod.created.unwrap_or(Timestamp::MIN));
+        let name = (&pod.namespace, pod.group.is_some(), pod.group.as_ref().unwrap_or(&pod.name));
+        let is_untried = pod.reason.is_none() && pod.placement["schedulerName"].str() == "default-scheduler";
+        let waiter = gangs.entry(name).or_insert(Waiter { place, pods: Vec::new(), seen: 0, is_untried });
+        waiter.pods.push((at, ledger.demand(&pod.requests)));
+    }
     let mut waiters: Vec<_> = gangs.into_values().collect();
     waiters.sort_by_key(|waiter| waiter.place);
     waiters

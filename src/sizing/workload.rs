@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::fleet::Placement;
 use super::flavors::{Flavor, QueueRequest};
+use super::fleet::Placement;
 use super::volumes;
 use crate::cluster::admission;
 use crate::cluster::dra::ClaimSource;

@@ -55,12 +55,8 @@ fn a_later_job_sees_the_planned_pods_as_neighbours() {
 #[test]
 fn jobs_of_one_shape_see_what_was_taken_between_their_turns() {
     let on_n5 = template(3).set("spec nodeSelector", json!({ HOST: "n5" }));
-    let jobs = [
-        fixed("a", 32, template(1)),
-        fixed("b", 1, on_n5),
-        fixed("c", 1, template(1)),
-        fixed("d", 32, template(1)),
-    ];
+    let jobs =
+        [fixed("a", 32, template(1)), fixed("b", 1, on_n5), fixed("c", 1, template(1)), fixed("d", 32, template(1))];
     let cluster = [&nodes([4; 8])[..], &[resident("other", "n0", template(1))]].concat();
     let entries = planned(&scene(&jobs, &cluster));
     assert_eq!(entries[2]["placement"][0]["node"], "n5", "the fullest node comes first");

@@ -111,7 +111,9 @@ impl<'a> Devices<'a> {
             return Err(ClaimFault::Unknown(format!("its claim uses `{field}`, which muster does not model")));
         }
         if spec.has_tolerations && self.tainted.contains(&true) {
-            return Err(ClaimFault::Unknown("its claim tolerates taints of devices, which muster does not model".into()));
+            return Err(ClaimFault::Unknown(
+                "its claim tolerates taints of devices, which muster does not model".into(),
+            ));
         }
         let mut requests = Vec::new();
         for request in &spec.requests {
@@ -173,5 +175,9 @@ fn missing(resource: Resource, name: &Text, is_certain: bool) -> ClaimFault {
     if is_certain {
         return ClaimFault::Missing { resource, name: name.clone() };
     }
-    ClaimFault::Unknown(format!("neither the repo nor the snapshot has its {} `{}`", resource.kind, words::excerpt(name)))
+    ClaimFault::Unknown(format!(
+        "neither the repo nor the snapshot has its {} `{}`",
+        resource.kind,
+        words::excerpt(name)
+    ))
 }

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 pub use allocate::{Grant, SelectorFailure};
-pub use demand::{DeviceDemand, DeviceShape, ClaimFault};
+pub use demand::{ClaimFault, DeviceDemand, DeviceShape};
 
 use self::matcher::Matcher;
 use super::bit_set::BitSet;

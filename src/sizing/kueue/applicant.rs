@@ -1,8 +1,8 @@
 //! What asks Kueue for quota.
 
-use crate::sizing::flavors::{Flavor, QueueRequest};
 use crate::cluster::QueuePosition;
 use crate::cluster::kueue::{QueuePolicy, QuotaHolder};
+use crate::sizing::flavors::{Flavor, QueueRequest};
 
 /// A job of the repo, or a Workload that waits, as Kueue sees it.
 pub struct Applicant<'r, 'a> {

@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use super::Kueue;
 use super::applicant::Applicant;
 use super::cohorts::Balance;
-use crate::sizing::flavors::{Flavor, QueueRequest};
 use super::preemption::VictimSearch;
 use crate::cluster::kueue::QueuePolicy;
 use crate::k8s::quantity::Quantity;
+use crate::sizing::flavors::{Flavor, QueueRequest};
 use crate::sizing::limit::Excess;
 use crate::sizing::usage::{QuotaKey, Usage, amount_of};
 

@@ -5,7 +5,6 @@ use std::rc::Rc;
 use super::Kueue;
 use super::applicant::Applicant;
 use super::assignment::FlavorAssignment;
-use crate::sizing::flavors::QueueRequest;
 use super::preemption::VictimSearch;
 use super::tickets::TicketState;
 use crate::base::limits::REPLICAS_PER_JOB;
@@ -13,8 +12,9 @@ use crate::cluster::QueuePosition;
 use crate::cluster::kueue::{KueueRefusal, Route, VictimPolicy};
 use crate::k8s::quantity::Quantity;
 use crate::k8s::resources::Resources;
-use crate::sizing::usage::Usage;
 use crate::sizing::bisect::last_that;
+use crate::sizing::flavors::QueueRequest;
+use crate::sizing::usage::Usage;
 use crate::yaml::Node;
 
 /// How many refused shapes of a queue are remembered.

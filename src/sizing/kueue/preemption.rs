@@ -125,13 +125,14 @@ impl<'h, 'k, 'a> VictimSearch<'h, 'k, 'a> {
         let is_under_quota = self.short.iter().all(|&key| balance.used(queue, key) < balance.nominal(queue, key));
         let by_quota = has(CandidateGroup::ByQuota);
         // Kueue makes one try or two, each of which either lets the job borrow or does not.
-        let may_borrow: &[bool] = if (!by_quota && !has(CandidateGroup::ByPriority)) || (is_forbidden && !is_under_quota) {
-            &[true]
-        } else if is_forbidden && !by_quota {
-            &[false, true]
-        } else {
-            &[true, false]
-        };
+        let may_borrow: &[bool] =
+            if (!by_quota && !has(CandidateGroup::ByPriority)) || (is_forbidden && !is_under_quota) {
+                &[true]
+            } else if is_forbidden && !by_quota {
+                &[false, true]
+            } else {
+                &[true, false]
+            };
         may_borrow.iter().find_map(|&may_borrow| self.pick(may_borrow, has_room))
     }
 

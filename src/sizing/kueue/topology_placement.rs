@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::rc::Rc;
 
-use crate::sizing::topology_request::TopologyRequest;
 use crate::base::words;
 use crate::sizing::domain_tree::{DomainRooms, DomainTree};
 use crate::sizing::fleet::Exclusion;
 use crate::sizing::packing::Packer;
+use crate::sizing::topology_request::TopologyRequest;
 use crate::sizing::workload::Workload;
 
 /// Why some roles got no place.
