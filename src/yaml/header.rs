@@ -20,7 +20,7 @@ pub fn headers(text: &str) -> impl Iterator<Item = Option<Header>> {
 pub fn document_ranges(text: &str) -> impl Iterator<Item = Range<usize>> {
     // YAML lets nothing but a document marker start a line with `---`, if a space or the line's end follows.
     let is_marker = |at: &usize| text[at + 4..].chars().next().is_none_or(char::is_whitespace);
-    let ends = text.match_indices("\n---").map(|(at, _)| at).filter(is_marker).chain([text.len()]);
+    let ends = memchr::memmem::find_iter(text.as_bytes(), b"\n---").filter(is_marker).chain([text.len()]);
     ends.scan(0, |start, end| Some(std::mem::replace(start, end)..end))
 }
 
@@ -31,16 +31,19 @@ fn is_blank(document: &str) -> bool {
 fn header(document: &str) -> Option<Header> {
     let (mut api_version, mut kind) = (None, None);
     let (mut depth, mut key) = (0, None::<Text>);
-    for event in Parser::new_from_str(document) {
-        match event.ok()?.0 {
+    let mut parser = Parser::new_from_str(document);
+    while let Some(event) = &parser.next() {
+        match &event.as_ref().ok()?.0 {
             Event::SequenceStart { .. } if depth == 0 => return None,
             Event::MappingStart { .. } | Event::SequenceStart { .. } => (depth, key) = (depth + 1, None),
             Event::MappingEnd { .. } | Event::SequenceEnd { .. } => depth -= 1,
             Event::Alias { .. } if depth == 1 => key = None,
             Event::Scalar { value, .. } if depth == 1 => match key.take().as_deref() {
-                None => key = Some((*value).into()),
-                Some("apiVersion") => api_version = Some((*value).into()),
-                Some("kind") => kind = Some((*value).into()),
+                // kubectl prints a List's items before its kind, and they may be a whole cluster.
+                None if value == "items" => return None,
+                None => key = Some((**value).into()),
+                Some("apiVersion") => api_version = Some((**value).into()),
+                Some("kind") => kind = Some((**value).into()),
                 Some(_) => {}
             },
             _ => {}

@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use memchr::memchr;
 
 use crate::base::limits;
 
@@ -90,17 +91,17 @@ pub fn as_utf8(reader: impl Read) -> impl Read {
 
 /// UTF-8 as text with `\n` line ends and no byte order mark.
 pub fn normalize(utf8: Vec<u8>) -> Result<String, ReadError> {
-    if utf8.contains(&0) {
+    if memchr(0, &utf8).is_some() {
         return Err(ReadError::Binary);
     }
     let mut text = String::from_utf8(utf8).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         ReadError::Encoding { line: valid.split(|&byte| byte == b'\n').count() }
     })?;
-    if text.contains('\r') {
+    if memchr(b'\r', text.as_bytes()).is_some() {
         text = text.replace("\r\n", "\n").replace('\r', "\n");
     }
-    if text.contains('\u{feff}') {
+    if !text.is_ascii() && text.contains('\u{feff}') {
         // Files joined with `cat` keep a mark at the start of each part.
         text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
     }

@@ -43,7 +43,7 @@ pub struct FilledText {
 /// Whether `text` may have a default that applies, which needs no value to be filled in.
 pub fn has_default(text: &str) -> bool {
     let has_one = |text: &str| {
-        let mut opened = text.split('$').skip(1).filter_map(|rest| rest.strip_prefix('{'));
+        let mut opened = memchr::memchr_iter(b'$', text.as_bytes()).filter_map(|at| text[at + 1..].strip_prefix('{'));
         opened.any(|rest| scan::name_at(rest).is_some_and(|name| rest[name.len()..].starts_with(':')))
     };
     has_one(text) && !outline::is_all_program_text(text, has_one)
