@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::Action;
 use super::jobs::Version;
-use super::pairs::{Pair, Transition, object_identity};
+use super::pairs::{Pair, object_identity};
+use super::transition::Transition;
 use super::target::TargetDiff;
 use crate::base::diagnostic::{Diagnostic, ObjectReference, Severity};
 use crate::base::words;

@@ -1,10 +1,11 @@
 //! What a comparison cannot know, or has left out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use super::pairs::Transition;
+use super::pairs::object_identity;
+use super::transition::Transition;
 use crate::apps::{self, AppKind};
 use crate::base::files::relative_to;
 use crate::base::words;
@@ -129,6 +130,45 @@ pub fn of_narrowing(before: &Analysis, after: &Analysis) -> Option<String> {
         return None;
     }
     Some(format!("This compares only {}. The merge may change jobs elsewhere.", first_and_more(names, "path")?))
+}
+
+/// Names both clusters of each app with jobs that gets another destination, since its jobs show on each.
+pub fn of_redirections(transitions: &[Transition]) -> Vec<String> {
+    let mut left = BTreeMap::new();
+    for transition in transitions.iter().filter(|transition| !transition.jobs.is_empty()) {
+        if let [Some(old), None] = transition.sides
+            && let Some(app) = old.app.as_deref()
+        {
+            left.insert((object_identity(&app.definition.root), &app.defined_in), &app.cluster);
+        }
+    }
+    let mut lines = Vec::new();
+    for transition in transitions {
+        if let [None, Some(new)] = transition.sides
+            && let Some(app) = new.app.as_deref()
+            && let Some(from) = left.remove(&(object_identity(&app.definition.root), &app.defined_in))
+            && *from != app.cluster
+        {
+            lines.push(format!("{} changes its destination from {from} to {}.", new.listed_name(), app.cluster));
+        }
+    }
+    lines
+}
+
+/// Names the apps with jobs that a parent takes up. Their files alone do not show whether anybody has applied them yet.
+pub fn of_adoptions(transitions: &[Transition]) -> Option<String> {
+    let mut names = Vec::new();
+    for transition in transitions.iter().filter(|transition| !transition.jobs.is_empty() && !transition.is_move()) {
+        if let [Some(old), Some(new)] = transition.sides
+            && let (Some(from), Some(to)) = (&old.app, &new.app)
+            && from.defined_in.len() < to.defined_in.len()
+            && from.defined_in.last() != to.defined_in.last()
+        {
+            names.push(new.listed_name());
+        }
+    }
+    let apps = first_and_more(names, "app")?;
+    Some(format!("A parent app takes up {apps}. Any job there starts, unless somebody has applied its app by hand."))
 }
 
 pub fn of_moves(moved: Vec<String>) -> Option<String> {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::fields;
 use super::jobs::Version;
-use super::pairs::{Pair, Transition, object_identity};
+use super::pairs::{Pair, object_identity};
+use super::transition::Transition;
 use crate::apps::{self, App, AppKind};
 use crate::pipeline::Target;
 use crate::yaml::Node;

@@ -21,6 +21,7 @@ mod rules;
 mod shared;
 mod spelling;
 mod target;
+mod transition;
 mod updates;
 mod users;
 
@@ -65,13 +66,13 @@ pub struct Merge {
 /// Also adds what it finds wrong with the merge to the report of `after`.
 pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     let files_with_errors = files_with_errors(after);
-    let transitions = pairs::transitions(before, &after.targets, &after.apps);
+    let transitions = transition::transitions(before, &after.targets, &after.apps);
     let edited = caveats::unjudged_edits(base, [before, after], &transitions);
     let (unchecked_edits, mut caveats) = (edited.len(), Vec::from_iter(caveats::of_unjudged_edits(&edited)));
     caveats.extend(admission::shut_out(before, after));
     caveats.extend(caveats::of_sides(base, before, after));
-    caveats.extend(pairs::redirections(&transitions));
-    caveats.extend(pairs::adoptions(&transitions));
+    caveats.extend(caveats::of_redirections(&transitions));
+    caveats.extend(caveats::of_adoptions(&transitions));
     caveats.extend(caveats::of_narrowing(before, after));
     let (mut changes, mut objects, mut moved, mut gains_namespace) = (Vec::new(), Vec::new(), Vec::new(), false);
     let (mut diagnostics, mut pruned_owners) = (Vec::new(), Vec::new());

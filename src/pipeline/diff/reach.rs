@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::disposal::Disposal;
 use super::jobs::Version;
-use super::pairs::{Pair, Transition};
+use super::pairs::Pair;
+use super::transition::Transition;
 use super::target::TargetDiff;
 use super::{Action, FieldChange, JobChange, disposal};
 use crate::apps::{App, AppKind, Revision, generator_revisions};

@@ -9,7 +9,8 @@ use rayon::prelude::*;
 
 use super::cascade::PrunedOwner;
 use super::jobs::{self, Version};
-use super::pairs::{Pair, Transition};
+use super::pairs::Pair;
+use super::transition::Transition;
 use super::users::UsersByCluster;
 use super::{Action, FieldChange, GpuChange, JobChange, ObjectChange, PodIndex, hooks, ignored, rules, shared};
 use crate::base::diagnostic::Diagnostic;
