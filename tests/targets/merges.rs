@@ -247,10 +247,12 @@ fn a_job_that_two_apps_apply_counts_once() {
 }
 
 #[test]
-fn a_change_of_destination_names_both_clusters() {
+fn a_change_of_destination_names_both_clusters_and_leaves_the_old_job_running() {
     let repo = synced_repo();
+    commit(repo.write("apps/east.yaml", with_finalizer(&repo.read("apps/east.yaml"))));
     repo.edit("apps/east.yaml", "\"gpu\"", "\"other\"");
     repo.muster("plan --base main").says("east changes its destination from gpu to other.");
+    assert_eq!(changes(&repo), ["add east", "orphan east"]);
 }
 
 #[test]
@@ -1023,6 +1025,7 @@ fn a_parent_that_tracks_another_branch_keeps_its_children_as_they_were() {
     repo.muster("plan --base main").exits(0).says("root tracks the branch stable, so the edits to the apps");
     repo.write("apps/west.yaml", app("west", "west", |spec| spec["destination"]["namespace"] = "team-b".into()));
     assert_eq!(changes(&repo), NONE);
+    repo.write("moved/east.yaml", app("east", "east", |_| {})).muster("plan --base main").exits(0).says("no job");
     // Each child still follows this branch itself.
     repo.remove("apps/west.yaml").remove("west/job.yaml").edit("east/job.yaml", "replicas: 2", "replicas: 4");
     assert_eq!(changes(&repo), ["remove west", "update east"]);

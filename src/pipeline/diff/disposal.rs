@@ -14,6 +14,8 @@ use crate::yaml::Node;
 pub enum Disposal<'a> {
     /// They all stay on the cluster.
     Nothing,
+    /// They all stay too, since their app now looks only at another cluster.
+    LeftBehind,
     /// The sync of this target prunes them.
     Prune(&'a TargetSpec),
     /// This app is deleted with its objects, or its release is uninstalled.
@@ -34,7 +36,7 @@ impl<'a> Disposal<'a> {
 
     pub fn deletes(self, object: &Node) -> bool {
         match self {
-            Self::Nothing => false,
+            Self::Nothing | Self::LeftBehind => false,
             Self::Delete(app) => !app.leaves_behind(object),
             Self::Prune(TargetSpec { app: Some(app), .. }) => app.prunes_object(object),
             // With no app known, an output folder is taken to be for Flux, and elsewhere either mark counts.

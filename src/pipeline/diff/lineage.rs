@@ -68,6 +68,12 @@ impl<'a> Lineage<'a> {
         was.is_some_and(|old| (old.parent.is_some() || old.applies(old.written())) && self.is_deleted(old))
     }
 
+    /// Whether an app of the base stays, and gets another cluster as its destination.
+    pub fn is_redirected(&self, old: &App) -> bool {
+        let is_named = |app: &App| matches!(app.cluster, AppCluster::Named(_));
+        self.successor(old).is_some_and(|new| new.cluster != old.cluster && (is_named(old) || is_named(new)))
+    }
+
     /// The nearest owners in which an app of the base and one of the work tree differ, in words.
     pub fn change_of_owner(&self, old: &App, new: &App) -> Option<[String; 2]> {
         let sides = [owners(old, self.before), owners(new, self.after)];

@@ -118,6 +118,7 @@ impl<'a> Transition<'a> {
             (None, _) => Disposal::Nothing,
             (_, Some(app)) if reinstallation.is_some() => Disposal::Delete(app),
             (Some(old), Some(app)) if successor.is_none() && is_torn_down(old, lineage) => Disposal::Delete(app),
+            (_, Some(app)) if successor.is_none() && lineage.is_redirected(app) => Disposal::LeftBehind,
             (Some(old), _) => Disposal::of(old, successor.map(|new| &new.spec), trees),
         };
         Self { sides, successor, disposal, reinstallation, jobs: Vec::new(), objects: Vec::new() }
