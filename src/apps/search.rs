@@ -35,6 +35,7 @@ pub fn find(repo: &Repo, paths: &[PathBuf]) -> Vec<App> {
         store: Store::default(),
         claims: HashMap::new(),
         remembered_folders: HashSet::new(),
+        without_file: HashSet::new(),
     };
     let numbered: Vec<_> = seeds.iter().enumerate().collect();
     // The outer seeds are read together. The inner ones follow a folder at a time, unless an app has claimed them by then.
@@ -46,7 +47,7 @@ pub fn find(repo: &Repo, paths: &[PathBuf]) -> Vec<App> {
     // A seed that a later tree turns out to apply is no root.
     let mut is_root = vec![true; seeds.len()];
     for (at, seed) in numbered.iter().rev() {
-        is_root[*at] = !search.claimants(seed).any(|other| other != *at && is_root[other]);
+        is_root[*at] = !search.claimants(seed).any(|other| other != *at && is_root[other]) && !search.has_moved(seed);
     }
     let (mut apps, mut positions) = (Vec::new(), Vec::new());
     for FoundApp { mut app, seed, .. } in search.found {
@@ -73,6 +74,8 @@ struct AppSearch<'a> {
     claims: HashMap<PathBuf, Vec<usize>>,
     /// The folders whose sources and values are in `store`.
     remembered_folders: HashSet<PathBuf>,
+    /// The definitions whose files a merge removes, and that a parent which it does not reach goes on applying.
+    without_file: HashSet<[String; 4]>,
 }
 
 struct FoundApp {
@@ -97,6 +100,14 @@ impl AppSearch<'_> {
         let name = absolute(&self.reading.repo.files.name(&seed.head));
         let claimants: Vec<_> = name.ancestors().filter_map(|path| self.claims.get(path)).flatten().copied().collect();
         claimants.into_iter()
+    }
+
+    /// Whether the seed is only the new place of definitions that a parent still applies from the old one.
+    fn has_moved(&self, seed: &Seed) -> bool {
+        let mut definitions = definitions_among(&seed.written).peekable();
+        !self.without_file.is_empty()
+            && definitions.peek().is_some()
+            && definitions.all(|definition| self.without_file.contains(&objects::identity(definition)))
     }
 
     fn add_root(&mut self, at: usize, seed: &Seed) {
@@ -276,6 +287,8 @@ impl AppSearch<'_> {
             }
             if let Some((old, obstacle)) = repo.base_apps.unreached(app) {
                 let edited = std::mem::replace(&mut documents, applied_by(old, repo));
+                let gone = documents.iter().filter(|it| !it.headline().traced().source.path().exists());
+                self.without_file.extend(gone.map(|document| objects::identity(&document.root)));
                 if definitions_among(&edited).ne(definitions_among(&documents)) {
                     self.found[at].app.unapplied_edits =
                         Some(format!("{obstacle}, so the edits to the apps that it defines are not applied"));
