@@ -1,6 +1,6 @@
 //! `muster plan --gpus`.
 
-use super::plan::PlanFormat;
+use super::output::PlanFormat;
 use super::{CommandResult, Exit, output};
 use crate::base::diagnostic::Failure;
 use crate::cluster::Inventory;

@@ -2,6 +2,7 @@
 
 use std::mem::ManuallyDrop;
 
+use super::output::PlanFormat;
 use super::{CommandResult, Exit, inquiry, invocation, output, progress};
 use crate::pipeline::flags::Input;
 use crate::pipeline::merge::{self, MergeSides};
@@ -23,13 +24,6 @@ pub struct PlanArgs {
     inquiry: inquiry::InquiryArgs,
     #[command(flatten)]
     input: Input,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum PlanFormat {
-    Human,
-    Json,
-    Markdown,
 }
 
 pub fn run(args: PlanArgs) -> CommandResult {
