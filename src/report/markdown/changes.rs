@@ -103,7 +103,7 @@ pub fn jobs(merge: &Merge) -> String {
         let cause = match change.action {
             Action::Add if change.fields.is_empty() => "new job".into(),
             Action::Add => format!("{}: the old job is not pruned, and runs on", cause(&change.fields)),
-            Action::Orphan => "removed from Git, but not pruned: it runs on".into(),
+            Action::Orphan => "no longer applied, but not pruned: it runs on".into(),
             Action::Remove if change.fields.is_empty() => "removed from Git".into(),
             Action::Remove => format!("deleted with its {}", cause(&change.fields)),
             _ => cause(&change.fields),
