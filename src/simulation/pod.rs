@@ -9,7 +9,7 @@ use crate::cluster::Resource;
 use crate::config::Accelerators;
 use crate::job::command::launch::{Argv, Equipment, Launch, Launches, Peers};
 use crate::job::command::{
-    Command, Ending, Parser, PodFiles, PodIdentity, Script, Setting, Variables, Word, starts_work,
+    Command, Ending, Parser, PodFiles, PodIdentity, Script, Setting, Variables, Word, has_part, starts_work,
 };
 use crate::job::{Object, Role};
 use crate::k8s::batch::{INDEX_LABEL, is_indexed};
@@ -52,7 +52,7 @@ pub struct PodFacts<'a> {
     pub gpu_name: Text,
     /// Where they are asked for.
     pub gpu_limit: &'a Node,
-    /// How many accelerators of any sort the Pod holds.
+    /// The same as `gpus` if there are any, else how many accelerators of any sort the Pod holds.
     pub accelerators: u64,
     has_own_hosts: OnceCell<bool>,
 }
@@ -96,12 +96,12 @@ impl PartialEq for PodFacts<'_> {
 /// The names and the labels that the Pod with this ordinal gets from `object` and its controller.
 pub(super) fn identity(role: RolePod, object: &Object, ordinal: u32) -> PodIdentity {
     let (pod, owner, job) = (object.pod().unwrap_or(&object.node), object.node.name(), role.simulation.job);
-    let written = |field: &str| pod["spec"][field].non_empty().map(|name| Text::from(name.str()));
+    let (spec, written) = (PodSpec::of(pod), |field: &Node| field.non_empty().map(|name| Text::from(name.str())));
     let name = object.is_pod().then(|| Text::from(owner));
     let mut identity = PodIdentity {
-        hostname: written("hostname").or_else(|| name.clone()),
+        hostname: written(spec.hostname()).or_else(|| name.clone()),
         name,
-        subdomain: written("subdomain"),
+        subdomain: written(spec.subdomain()),
         namespace: job.namespace.clone(),
         labels: pod.labels().clone(),
         annotations: pod.annotations().clone(),
@@ -138,9 +138,11 @@ impl<'a> PodFacts<'a> {
         };
         let files = PodFiles { spec, config_map: &config_map, parser };
         let read = |container: Container<'a>| {
-            // The Pods of a role differ only by their index, so they hold the same.
-            let gpus = match twin.filter(|twin| twin.container.0["name"] == container.0["name"]) {
-                Some(twin) => twin.gpus_are_known.then(|| (twin.gpu_name.clone(), twin.gpus)),
+            let asks_alike = |other: &&Self| {
+                other.container.resources() == container.resources() && !spec.has_claims() && !other.spec.has_claims()
+            };
+            let gpus = match earlier.filter(asks_alike) {
+                Some(other) => other.gpus_are_known.then(|| (other.gpu_name.clone(), other.gpus)),
                 None => inventory
                     .accelerators_of_container(container.0, spec.0, namespace, known)
                     .map(|held| gpus_among(&held).unwrap_or_default()),
@@ -208,7 +210,7 @@ impl<'a> PodFacts<'a> {
             gpus_are_known,
             gpu_limit: container.limits()[gpu_name.as_str()].or(container.resources()),
             gpu_name,
-            accelerators: twin.map_or_else(count_accelerators, |twin| twin.accelerators),
+            accelerators: if gpus > 0 { gpus } else { twin.map_or_else(count_accelerators, |twin| twin.accelerators) },
             has_own_hosts: OnceCell::new(),
         })
     }
@@ -284,7 +286,7 @@ impl<'a> PodFacts<'a> {
     /// Whether the container ends by running Python directly.
     pub fn is_one_process(&self) -> bool {
         // A script or a module with such a name is likely to start processes of its own.
-        let is_launcher = |word: &Word| word.text.contains("launch") || word.text.contains("spawn");
+        let is_launcher = |word: &Word| has_part(&word.text, "launch") || has_part(&word.text, "spawn");
         let is_plain = |last: &Command| last.is_python() && !last.words.iter().any(is_launcher);
         self.launches.is_empty() && self.script.commands.last().is_some_and(is_plain)
     }
@@ -325,7 +327,7 @@ fn works_alone(command: &Command) -> bool {
 
 /// A TPU chip, a Neuron device and a MIG slice each have their own relation to processes.
 fn gpus_among(accelerators: &Resources) -> Option<(Text, u64)> {
-    let is_gpu = |name: &str| !["tpu", "neuron", "/mig-"].iter().any(|sort| name.contains(sort));
+    let is_gpu = |name: &str| !["tpu", "neuron", "/mig-"].iter().any(|sort| has_part(name, sort));
     let (name, amount) = accelerators.iter().find(|(name, amount)| is_gpu(name) && amount.units() > 0)?;
     Some((name.clone(), amount.units().min(u32::MAX.into()).unsigned_abs()))
 }

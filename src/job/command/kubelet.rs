@@ -58,6 +58,11 @@ fn key(name: &str) -> u64 {
     (name.len() as u64) << 32 | u64::from(end)
 }
 
+/// One of 128 bits, chosen by a [`key`].
+fn bit(key: u64) -> u128 {
+    1 << (key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 57)
+}
+
 pub struct ContainerEnv<'a> {
     pub container: Container<'a>,
     pub pod: PodIdentity,
@@ -66,6 +71,8 @@ pub struct ContainerEnv<'a> {
     sources: &'a [Node],
     /// The [`key`], the name and the position of each entry, sorted.
     positions: Vec<(u64, &'a str, usize)>,
+    /// The [`bit`] of each name. Rules mostly ask for variables that are not set, and this settles nearly all of those.
+    name_bits: u128,
     /// The data of the ConfigMaps that the env refers to, as far as the files have them.
     config_maps: BTreeMap<&'a str, &'a Node>,
     pub revealed: Cell<Revealed>,
@@ -83,15 +90,21 @@ impl<'a> ContainerEnv<'a> {
             }
         };
         sources.iter().for_each(|source| refer_to(&source["configMapRef"]));
+        let mut name_bits = bit(key(COMPLETION_INDEX));
         for (position, entry) in entries.iter().enumerate() {
-            let name = entry["name"].str();
-            positions.push((key(name), name, position));
-            if let Some(source) = entry.get("valueFrom") {
-                refer_to(&source["configMapKeyRef"]);
+            let mut name = "";
+            for (field, value) in entry.entries() {
+                match field.as_str() {
+                    "name" => name = value.str(),
+                    "valueFrom" => refer_to(&value["configMapKeyRef"]),
+                    _ => {}
+                }
             }
+            name_bits |= bit(key(name));
+            positions.push((key(name), name, position));
         }
         positions.sort_unstable();
-        Self { container, pod, entries, sources, positions, config_maps, revealed: Cell::default() }
+        Self { container, pod, entries, sources, positions, name_bits, config_maps, revealed: Cell::default() }
     }
 
     /// Whether [`Self::get`] gives a value. This reveals nothing of the Pod.
@@ -101,11 +114,21 @@ impl<'a> ContainerEnv<'a> {
 
     /// It gives `None` if only the image could set the variable.
     pub fn get(&self, name: &str) -> Option<Word> {
+        if self.sources.is_empty() && !self.may_have_name(name) {
+            return None;
+        }
         self.among(usize::MAX, name, &mut { MOST_REFERENCES })
+    }
+
+    fn may_have_name(&self, name: &str) -> bool {
+        self.name_bits & bit(key(name)) != 0
     }
 
     /// The position of the last entry of this name in `env`, before the position `end`.
     pub fn position(&self, name: &str, end: usize) -> Option<usize> {
+        if !self.may_have_name(name) {
+            return None;
+        }
         let key = key(name);
         let after = self.positions.partition_point(|it| it.0 < key || it.0 == key && (it.1, it.2) < (name, end));
         let &(own_key, own, position) = self.positions[..after].last()?;
@@ -117,7 +140,6 @@ impl<'a> ContainerEnv<'a> {
         let mut word = match self.position(name, end) {
             Some(at) => self.of_entry(at, name, references_left),
             None if name == COMPLETION_INDEX => self.field(INDEX_LABEL),
-            None if self.sources.is_empty() => return None,
             None => self.in_sources(name)?,
         };
         word.name = name.into();
@@ -232,7 +254,7 @@ fn replaceable(text: &str) -> impl Iterator<Item = (Range<usize>, Option<&str>)>
     let (mut at, mut may_close) = (0, true);
     std::iter::from_fn(move || {
         loop {
-            let start = at + text.get(at..)?.find('$')?;
+            let start = at + memchr::memchr(b'$', text.as_bytes().get(at..)?)?;
             at = start + 1;
             match text.as_bytes().get(at) {
                 Some(b'$') => {

@@ -16,6 +16,12 @@ fn fits(entry: &str, word: &str) -> bool {
     }
 }
 
+/// The same as `str::contains`, which takes longer to set up than this takes to search one word.
+pub fn has_part(word: &str, part: &str) -> bool {
+    let Some(first) = part.as_bytes().first() else { return true };
+    word.as_bytes().windows(part.len()).any(|window| window[0] == *first && window == part.as_bytes())
+}
+
 pub fn base_name(path: &str) -> &str {
     &path[path.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)..]
 }

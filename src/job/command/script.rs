@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::kubelet::{Revealed, references};
 use super::mounts::NamedFile;
-use super::names::{base_name, is_name_character, is_python, is_shell, is_term_among, terms};
+use super::names::{base_name, has_part, is_name_character, is_python, is_shell, is_term_among, terms};
 use super::slips::Slip;
 use super::variables::Variables;
 use super::word::{Excerpt, Word};
@@ -216,11 +216,8 @@ impl<'a> Script<'a> {
         list.split_ascii_whitespace().any(|entry| {
             // Few words are worth taking apart.
             let stem = entry.split('*').find(|part| !part.is_empty()).unwrap_or_default();
-            let has_it = |word: &Word| {
-                word.text.len() >= stem.len()
-                    && word.text.contains(stem)
-                    && terms(&word.text).any(|term| is_term_among(entry, term))
-            };
+            let has_it =
+                |word: &Word| has_part(&word.text, stem) && terms(&word.text).any(|term| is_term_among(entry, term));
             self.commands.iter().any(|it| it.words.iter().any(has_it) || it.redirections.iter().any(has_it))
         })
     }

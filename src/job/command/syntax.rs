@@ -61,7 +61,7 @@ impl Parser {
     pub(super) fn parse(&self, text: &str) -> Arc<Tree> {
         self.scripts.get_or(text, || {
             let brackets = text.bytes().filter(|byte| matches!(byte, b'(' | b'{' | b'[')).count();
-            let is_plain = !text.contains('\r') && !text.contains('\0');
+            let is_plain = memchr::memchr2(b'\r', b'\0', text.as_bytes()).is_none();
             let is_readable = is_plain && text.len() <= LONGEST_SCRIPT && brackets <= MOST_BRACKETS;
             Arc::new(if is_readable { with_stack(brackets, || parse_to_exit(text)) } else { Tree::default() })
         })

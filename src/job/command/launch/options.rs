@@ -2,7 +2,7 @@
 
 use super::grammar::{Flag, FlagSyntax, Grammar, Takes};
 use crate::base::words;
-use crate::job::command::{Setting, UNKNOWN, Word, is_among, is_python};
+use crate::job::command::{Setting, UNKNOWN, Word, has_part, is_among, is_python};
 
 pub const ONE_WORD_EACH: &str = "give each word its own item, with no quotes around several";
 
@@ -173,7 +173,7 @@ impl Options {
             ("hands Python the shell script", "pass `--no-python`")
         } else if has_python && matches!(text, "true" | "True" | "false" | "False") {
             ("finds no script named", "remove it, since the flag before it takes no value")
-        } else if text.trim().is_empty() || text.starts_with('-') || text.contains(" -") || text.contains(".py ") {
+        } else if text.trim().is_empty() || text.starts_with('-') || has_part(text, " -") || has_part(text, ".py ") {
             ("finds no script named", ONE_WORD_EACH)
         } else {
             return;

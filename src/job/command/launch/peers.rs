@@ -2,7 +2,8 @@
 
 use super::options::Options;
 use super::program::Argv;
-use crate::job::command::{Setting, UNKNOWN, Variables, Word, is_among};
+use crate::job::command::word::is_known;
+use crate::job::command::{Setting, Variables, Word, is_among};
 use crate::yaml::text;
 
 /// What a launcher calls its settings: flags, or variables for one that has no flags for them.
@@ -175,7 +176,7 @@ impl Peers {
         let size = program.setting("world_size distributed_world_size");
         let names = PLAIN.iter().find(is_told).or(size.known().and(PLAIN.first()))?;
         let mut peers = Self::named(names, CountOf::One, |name| variables.get(name));
-        peers.is_endpoint = names.address.contains("COORDINATOR");
+        peers.is_endpoint = names.port == "COORDINATOR_PORT";
         // Without a size, `--rank` is more likely that of a matrix.
         if !size.is_unset() {
             // Such a script may take its rank and its address from anywhere.
@@ -304,7 +305,7 @@ impl Peers {
             Setting::Known(address) | Setting::Unknown(address) => address.text.trim(),
         };
         let host = if self.is_endpoint { host_of(address) } else { address };
-        (!host.contains(UNKNOWN) && !address.starts_with("file:")).then_some(host)
+        (is_known(host) && !address.starts_with("file:")).then_some(host)
     }
 
     /// The port on which the nodes meet, with the word that says so.

@@ -1,22 +1,30 @@
 //! What the flags of the launched program say about the job's size.
 
-use crate::job::command::{Origin, Setting, Word, base_name, is_among, is_python, is_shell};
+use crate::job::command::{Origin, Setting, Word, base_name, has_part, is_among, is_python, is_shell};
+
+/// The spellings of one setting.
+type Keys = &'static [&'static str];
 
 /// These are the keys of Lightning's CLI, NeMo and verl.
-const NODES: &str = "trainer.num_nodes trainer.nnodes";
-const DEVICES: &str = "trainer.devices trainer.n_gpus_per_node";
+const NODES: Keys = &["trainer.num_nodes", "trainer.nnodes"];
+const DEVICES: Keys = &["trainer.devices", "trainer.n_gpus_per_node"];
 /// A script that has one of these flags hands its own `--num_nodes` and `--devices` to Lightning.
-const OF_LIGHTNING: &str = "strategy accelerator";
+const OF_LIGHTNING: Keys = &["strategy", "accelerator"];
 /// The sizes of Megatron-LM, NeMo and torchtitan, whose product must divide the number of ranks.
-const MODEL_PARALLEL: [&str; 3] = [
-    "tensor_model_parallel_size model.tensor_model_parallel_size parallelism.tensor_parallel_degree",
-    "pipeline_model_parallel_size model.pipeline_model_parallel_size parallelism.pipeline_parallel_degree",
-    "context_parallel_size model.context_parallel_size parallelism.context_parallel_degree",
+const MODEL_PARALLEL: [Keys; 3] = [
+    &["tensor_model_parallel_size", "model.tensor_model_parallel_size", "parallelism.tensor_parallel_degree"],
+    &["pipeline_model_parallel_size", "model.pipeline_model_parallel_size", "parallelism.pipeline_parallel_degree"],
+    &["context_parallel_size", "model.context_parallel_size", "parallelism.context_parallel_degree"],
 ];
 /// The sizes of vLLM and SGLang, whose product is the number of GPUs of one copy of the model.
-const SERVER_PARALLEL: [&str; 2] = ["tensor_parallel_size tp_size tp", "pipeline_parallel_size pp_size pp"];
+const SERVER_PARALLEL: [Keys; 2] =
+    [&["tensor_parallel_size", "tp_size", "tp"], &["pipeline_parallel_size", "pp_size", "pp"]];
 /// The flags of nccl-tests, whose product is the number of GPUs of one rank.
-const NCCL_TEST_GPUS: [&str; 2] = ["g ngpus", "t nthreads"];
+const NCCL_TEST_GPUS: [Keys; 2] = [&["g", "ngpus"], &["t", "nthreads"]];
+/// How many copies of the model vLLM runs.
+const DATA_PARALLEL: Keys = &["data_parallel_size", "dp"];
+/// A program that is told of several GPUs is likely to start a process for each.
+const GPUS_OF_PROCESS: Keys = &["g", "ngpus", "num_gpus"];
 /// These only show that hosts can be reached.
 const PROBES: [&str; 9] = ["hostname", "nvidia-smi", "true", "echo", "date", "uname", "env", "ls", "mkdir"];
 
@@ -41,9 +49,17 @@ impl<'w> Argv<'w> {
         self.0.first().map_or("", |word| base_name(&word.text))
     }
 
-    /// The last value of any of the `keys`, written as `--key value`, `--key=value` or Hydra's `key=value`.
+    /// The last value of any of the `keys`, which are separated by blanks. It may be written as `--key value`,
+    /// `--key=value` or Hydra's `key=value`.
     pub fn setting(self, keys: &str) -> Setting {
-        let keys = keys.trim_start_matches('-').as_bytes().split(|&byte| byte == b' ');
+        self.last_value(keys.trim_start_matches('-').as_bytes().split(|&byte| byte == b' '))
+    }
+
+    fn any_of(self, keys: Keys) -> Setting {
+        self.last_value(keys.iter().map(|key| key.as_bytes()))
+    }
+
+    fn last_value<'k>(self, keys: impl Iterator<Item = &'k [u8]>) -> Setting {
         let value = keys.filter_map(|key| self.last_position(key)).max().map(|at| {
             let word = &self.0[at];
             match word.text.split_once('=') {
@@ -65,6 +81,9 @@ impl<'w> Argv<'w> {
         let fold = |byte: &u8| if *byte == b'-' { b'_' } else { *byte };
         (0..self.0.len()).rfind(|&at| {
             let word = self.0[at].text.as_bytes();
+            if word.len() <= key.len() {
+                return false;
+            }
             let dashes = word.iter().take_while(|byte| matches!(byte, b'-' | b'+')).count();
             let has_value = match word.get(dashes + key.len()..) {
                 Some([b'=', ..]) => true,
@@ -93,24 +112,24 @@ impl<'w> Argv<'w> {
     }
 
     /// A flag that is not given, or not known, counts as 1. So the true product is a multiple of this one.
-    fn product(self, flags: &[&str]) -> Option<Product> {
+    fn product(self, flags: &[Keys]) -> Option<Product> {
         let factor =
-            |keys: &&str| self.setting(keys).number().filter(|(size, _)| *size > 1).map(|(_, word)| word.clone());
+            |keys: &Keys| self.any_of(keys).number().filter(|(size, _)| *size > 1).map(|(_, word)| word.clone());
         let factors: Vec<_> = flags.iter().filter_map(factor).collect();
         let value = factors.iter().filter_map(Word::number).fold(1, u64::saturating_mul);
         (value > 1).then_some(Product { factors, value })
     }
 
     pub fn nodes(self) -> Setting {
-        self.setting(NODES).or_else(|| self.for_lightning("num_nodes"))
+        self.any_of(NODES).or_else(|| self.for_lightning("num_nodes"))
     }
 
     pub fn devices(self) -> Setting {
-        self.setting(DEVICES).or_else(|| self.for_lightning("devices"))
+        self.any_of(DEVICES).or_else(|| self.for_lightning("devices"))
     }
 
     fn for_lightning(self, key: &str) -> Setting {
-        if self.setting(OF_LIGHTNING).known().is_some() { self.setting(key) } else { Setting::Unset }
+        if self.any_of(OF_LIGHTNING).known().is_some() { self.setting(key) } else { Setting::Unset }
     }
 
     pub fn model_parallelism(self) -> Option<Product> {
@@ -122,7 +141,7 @@ impl<'w> Argv<'w> {
         let is_megatron = !self.setting("num_layers").is_unset()
             && self.setting("rampup_batch_size yaml_cfg ds_sequence_parallel_size").is_unset()
             && !self.has_word("--decrease-batch-size-if-needed");
-        if !is_megatron || MODEL_PARALLEL.iter().any(|keys| matches!(self.setting(keys), Setting::Unknown(_))) {
+        if !is_megatron || MODEL_PARALLEL.iter().any(|keys| matches!(self.any_of(keys), Setting::Unknown(_))) {
             return None;
         }
         let (micro, _) = self.setting("micro_batch_size").number()?;
@@ -169,7 +188,7 @@ impl<'w> Argv<'w> {
         };
         let is_local =
             self.server() == Some("vLLM") && !self.0.iter().any(is_spread) && self.setting("nnodes").is_unset();
-        is_local.then(|| self.product(&[&SERVER_PARALLEL[..], &["data_parallel_size dp"]].concat()))?
+        is_local.then(|| self.product(&[SERVER_PARALLEL[0], SERVER_PARALLEL[1], DATA_PARALLEL]))?
     }
 
     pub fn is_probe(self) -> bool {
@@ -180,15 +199,15 @@ impl<'w> Argv<'w> {
     pub fn may_spawn(self) -> bool {
         let is_launcher = |word: &Word| {
             matches!(base_name(&word.text), "torchrun" | "accelerate" | "deepspeed" | "ray")
-                || word.text.contains(".distributed.")
-                || word.text.contains(".launch")
+                || has_part(&word.text, ".distributed.")
+                || has_part(&word.text, ".launch")
         };
-        let has_unknown_gpus = || NCCL_TEST_GPUS.iter().any(|keys| matches!(self.setting(keys), Setting::Unknown(_)));
+        let has_unknown_gpus = || NCCL_TEST_GPUS.iter().any(|keys| matches!(self.any_of(keys), Setting::Unknown(_)));
         is_shell(self.name())
             || self.name().ends_with(".sh")
             || self.0.iter().any(is_launcher)
             || self.0.first().is_none_or(Word::is_opaque)
             || self.is_nccl_test() && has_unknown_gpus()
-            || !self.is_nccl_test() && self.product(&["g ngpus num_gpus"]).is_some()
+            || !self.is_nccl_test() && self.product(&[GPUS_OF_PROCESS]).is_some()
     }
 }
