@@ -48,7 +48,11 @@ impl RenamedObjects {
             }
             let is_renamed =
                 |name: &Node| self.0.iter().any(|(own_kind, own_name)| own_kind == kind && own_name == name.str());
-            rewrite(node, path, &is_renamed, &|name| Node::from(naming.name(kind, name.str())).located(name.span()));
+            if any_at(node, path, &is_renamed) {
+                rewrite(node, path, &is_renamed, &|name| {
+                    Node::from(naming.name(kind, name.str())).located(name.span())
+                });
+            }
         };
         if let Some(pod) = object.pod_mut() {
             POD_REFERENCES.iter().for_each(|(kind, path)| update(pod, kind, path));
@@ -58,14 +62,15 @@ impl RenamedObjects {
     }
 }
 
-/// Looks before it writes, so that replicas go on sharing what does not change.
+/// `node` has a match at `path`. Items with none are not touched, so that replicas go on sharing them.
 fn rewrite(node: &mut Node, path: &[&str], matches: &dyn Fn(&Node) -> bool, replacement: &dyn Fn(&Node) -> Node) {
-    if !any_at(node, path, matches) {
-        return;
-    }
     match path.split_first() {
         None => *node = replacement(node),
-        Some((&EACH, rest)) => node.items_mut().iter_mut().for_each(|item| rewrite(item, rest, matches, replacement)),
+        Some((&EACH, rest)) => {
+            for item in node.items_mut().iter_mut().filter(|item| any_at(item, rest, matches)) {
+                rewrite(item, rest, matches, replacement);
+            }
+        }
         Some((key, rest)) => rewrite(&mut node[*key], rest, matches, replacement),
     }
 }

@@ -31,7 +31,7 @@ pub fn stream(nodes: &[Node]) -> String {
 pub fn write_flow(node: &Node, out: &mut String) {
     let separate = |at: usize, out: &mut String| out.push_str(if at > 0 { ", " } else { "" });
     match node.value() {
-        Value::Str(text) => write_quoted(text, out),
+        Value::Str(text) => write_in_double_quotes(text, out),
         Value::List(items) => {
             out.push('[');
             for (at, item) in items.iter().enumerate() {
@@ -44,7 +44,7 @@ pub fn write_flow(node: &Node, out: &mut String) {
             out.push('{');
             for (at, (key, value)) in entries.iter().enumerate() {
                 separate(at, out);
-                write_quoted(key, out);
+                write_in_double_quotes(key, out);
                 out.push_str(": ");
                 write_flow(value, out);
             }
@@ -107,6 +107,10 @@ fn write_afresh(node: &Node, indent: usize, lead: Lead, written: &mut OutputRang
         }
         Value::Str(text) if suits_bare(text) => out.extend([text.as_str(), "\n"]),
         Value::Str(text) if lead != Lead::Nothing && suits_block(text) => write_block(text, indent, out),
+        Value::Str(text) => {
+            write_in_quotes(text, out);
+            out.push('\n');
+        }
         value => {
             write_inline(value, out);
             out.push('\n');
@@ -146,16 +150,19 @@ fn write_inline(value: &Value, out: &mut String) {
 }
 
 fn write_string(text: &str, out: &mut String) {
-    if suits_bare(text) {
-        out.push_str(text);
-    } else if text.contains(['"', '\\']) && !text.contains(|c| c == '\'' || needs_escape(c)) {
+    if suits_bare(text) { out.push_str(text) } else { write_in_quotes(text, out) }
+}
+
+/// Single quotes save the escapes in text such as JSON.
+fn write_in_quotes(text: &str, out: &mut String) {
+    if text.contains(['"', '\\']) && !text.contains(|c| c == '\'' || needs_escape(c)) {
         out.extend(["'", text, "'"]);
     } else {
-        write_quoted(text, out);
+        write_in_double_quotes(text, out);
     }
 }
 
-fn write_quoted(text: &str, out: &mut String) {
+fn write_in_double_quotes(text: &str, out: &mut String) {
     out.push('"');
     for c in text.chars() {
         match c {

@@ -73,7 +73,8 @@ pub fn find_by_content(root: &Node, settings: &Settings) -> Option<&'static Kind
     (is_job && !root["sops"].exists()).then(|| kind(group, version, name))
 }
 
-/// A kind lives as long as the program, so each one that is met is made once and kept.
+/// A kind lives as long as the program, so each one that is met is made once and kept. It follows from these three
+/// names alone, so no run can change what a later one sees.
 fn kind(group: &str, version: &str, name: &str) -> &'static Kind {
     static MET: Mutex<BTreeMap<[Text; 3], &Kind>> = Mutex::new(BTreeMap::new());
     let keep = |text: &str| &*String::from(text).leak();

@@ -49,8 +49,9 @@ impl VolcanoPlugin for Svc {
 
         for Replica { pod, .. } in replicas.iter_mut() {
             let pod_name = pod["metadata"]["name"].clone();
-            pod["spec"].set_default("hostname", pod_name);
-            pod["spec"].set_default("subdomain", job.named(&job.name));
+            let spec = &mut pod["spec"];
+            spec.set_default("hostname", pod_name);
+            spec.set_default("subdomain", job.named(&job.name));
         }
         edit_all_containers(replicas, |_, container| container["env"].extend(&env));
         let volume = map! { "name" => &name, "configMap" => map! { "name" => &name } };
