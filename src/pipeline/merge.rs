@@ -40,6 +40,11 @@ pub fn find_base(reference: &str, invocation: &Invocation) -> Result<BaseCommit,
 }
 
 pub fn run_both(commit: &BaseCommit, request: &Request) -> Result<MergeSides, Failure> {
+    // The sides mostly have the same snapshots, and would each read them if they started together.
+    let invocation = request.invocation;
+    for env in invocation.covered_envs() {
+        invocation.snapshot(invocation.settings(env.as_deref())?.snapshot.as_deref())?;
+    }
     let at_base = Request { wanted: WantedFindings::OfAdmission, ..request.clone() };
     let base_run = BaseRun { commit, request: at_base, outcome: OnceLock::new() };
     let after = std::thread::scope(|threads| {

@@ -11,7 +11,7 @@ use super::{Delivery, Env, Invocation};
 use crate::base::diagnostic::Failure;
 use crate::cluster::Snapshot;
 use crate::config::{self, SettingsFile};
-use crate::input::{Base, Files};
+use crate::input::{Base, Files, Memo};
 
 /// The work tree, or a Git base.
 pub(super) struct RepoSide<'a> {
@@ -26,6 +26,8 @@ struct BaseSettings<'a> {
     outputs: Arc<HashSet<PathBuf>>,
     /// The flags, with the base's version of each path that it has.
     input: Input,
+    /// Whether the work tree has the same snapshot at a path. Each env and each app with the plugin asks.
+    same_snapshots: Memo<PathBuf, bool>,
 }
 
 impl<'a> RepoSide<'a> {
@@ -59,12 +61,12 @@ impl<'a> RepoSide<'a> {
 
     /// The snapshot that this side has at `path`. A base that has none, or the same as the work tree, shares the work tree's.
     pub fn snapshot(&self, path: Option<&Path>, env: Option<&str>) -> Result<Option<Arc<Snapshot>>, Failure> {
-        let Self { invocation, at_base: Some(BaseSettings { base, .. }), .. } = self else {
+        let Self { invocation, at_base: Some(BaseSettings { base, same_snapshots, .. }) } = self else {
             return self.invocation.snapshot(path);
         };
         if let Some(path) = path.filter(|path| path.is_file()) {
             let today = base.in_work_tree(path);
-            let is_same = fs::read(path).ok() == fs::read(&today).ok();
+            let is_same = same_snapshots.get(path.into(), || fs::read(path).ok() == fs::read(&today).ok());
             if let Ok(snapshot) = invocation.snapshot(Some(if is_same { &today } else { path })) {
                 return Ok(snapshot);
             }
@@ -83,7 +85,7 @@ impl<'a> BaseSettings<'a> {
         input.flags.cluster.snapshot = input.flags.cluster.snapshot.map(|path| base.locate(&path));
         let path = base.locate(now.file.path().unwrap_or(Path::new(config::FILE_NAME)));
         let file = if path.exists() { SettingsFile::read(Some(&path)).ok() } else { Some(SettingsFile::default()) };
-        Self { base, outputs: file.as_ref().map(real_outputs).unwrap_or_default(), file, input }
+        Self { base, outputs: file.as_ref().map(real_outputs).unwrap_or_default(), file, input, same_snapshots: Memo::default() }
     }
 
     fn env(&self, name: Option<&str>, side: &RepoSide) -> Result<Env, Failure> {
