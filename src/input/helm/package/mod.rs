@@ -1,15 +1,19 @@
 //! The files of a chart as Helm loads them, with every archive unpacked and every dependency in place.
 
+mod dependencies;
+mod ignored;
+mod schema;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use ignore::WalkBuilder;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-
-use super::{CHART_FILE, values};
-use crate::base::files::{absolute, without_dots};
+pub use self::dependencies::{dependency_folders, local_dependencies};
+use self::ignored::{IGNORE_FILE, IgnoreRules};
+use self::schema::refers_elsewhere;
+use super::values;
+use crate::base::files::without_dots;
 use crate::base::limits::{CHART_BYTES, CHART_NESTING};
 use crate::base::source::{Location, Source, decode, io_cause};
 use crate::input::run::{Bytes, saved_bytes, stays_inside};
@@ -17,8 +21,6 @@ use crate::input::traced::blamed_on;
 use crate::input::{BuildError, Builder, Files, RemoteSource, lies_in_repo_of, tracked};
 use crate::yaml::Node;
 
-const DEPENDENCY_FILES: [&str; 2] = [CHART_FILE, "requirements.yaml"];
-const IGNORE_FILE: &str = ".helmignore";
 const SCHEMA_FILE: &str = "values.schema.json";
 
 #[derive(Clone, Debug)]
@@ -95,24 +97,16 @@ impl Package {
 
     fn add_folder(&mut self, place: &Path, folder: &Path, files: Files, depth: usize) -> Result<(), BuildError> {
         let folder = &Path::new(".").join(folder);
-        let ignored = ignore_rules(folder);
-        let is_ignoring = ignored.is_some();
-        let is_kept = move |path: &Path, is_folder: bool| {
-            !path.ends_with(".git") && !ignored.as_ref().is_some_and(|rules| rules.matched(path, is_folder).is_ignore())
-        };
-        let is_walked = is_kept.clone();
-        let mut walk = WalkBuilder::new(folder);
-        walk.standard_filters(false).follow_links(true);
-        walk.filter_entry(move |entry| is_walked(entry.path(), entry.file_type().is_some_and(|kind| kind.is_dir())));
+        let rules = IgnoreRules::of(folder);
         let unreadable = |path: &Path| {
             let (place, cause) = (Location::of_path(files.name(path)), "cannot read this part of the chart");
             BuildError::unknown(place, cause, "repair the link or the permissions, or list it in .helmignore")
         };
         let mut room = CHART_BYTES;
-        for entry in walk.build() {
+        for entry in rules.walk(folder).follow_links(true).build() {
             let entry = match entry {
                 Ok(entry) => entry,
-                Err(ignore::Error::WithPath { path, .. }) if is_kept(&path, true) && !is_editor_lock(&path) => {
+                Err(ignore::Error::WithPath { path, .. }) if rules.keep(&path, true) && !is_editor_lock(&path) => {
                     return Err(unreadable(&path));
                 }
                 Err(_) => continue,
@@ -145,9 +139,9 @@ impl Package {
         // A template may read the file of rules, but Helm must not apply them to a dependency that is unpacked here.
         let is_hidden = |path: &Path| {
             let mut parts = path.ancestors().take_while(|part| !part.as_os_str().is_empty());
-            parts.any(|part| !is_kept(&folder.join(part), part != path))
+            parts.any(|part| !rules.keep(&folder.join(part), part != path))
         };
-        if is_ignoring && depth == 0 && (!self.is_whole() || self.files.keys().any(|path| is_hidden(path))) {
+        if rules.are_known() && depth == 0 && (!self.is_whole() || self.files.keys().any(|path| is_hidden(path))) {
             self.files.remove(Path::new(IGNORE_FILE));
         }
         Ok(())
@@ -184,69 +178,6 @@ impl Package {
         Ok(())
     }
 
-    /// Removes the untracked archives that Helm has made of charts in the repo. A sync builds those from their folders.
-    fn remove_leftovers(&mut self, charts: &Path, folder: &Path, wanted: &[Node]) {
-        let local = local_dependencies(wanted, folder);
-        let is_leftover = |subchart: &&Path| {
-            subchart.parent() == Some(charts)
-                && subchart.extension().is_some_and(|ending| ending == "unpacked")
-                && local.contains(&self.document(&subchart.join(CHART_FILE))["name"].str())
-        };
-        let subcharts = self.files.keys().filter(|path| path.ends_with(CHART_FILE)).filter_map(|path| path.parent());
-        let mut leftovers: Vec<PathBuf> = subcharts.filter(is_leftover).map(Path::to_owned).collect();
-        if leftovers.is_empty() {
-            return;
-        }
-        let Some(in_git) = tracked::files(&absolute(&folder.join("charts"))) else { return };
-        leftovers.retain(|subchart| !in_git.iter().any(|file| file.path.file_stem() == subchart.file_stem()));
-        self.files.retain(|path, _| !leftovers.iter().any(|subchart| path.starts_with(subchart)));
-    }
-
-    /// Adds the dependencies that `charts/` lacks, as Argo CD and Flux do. Remote ones are only noted.
-    fn add_dependencies(&mut self, place: &Path, folder: &Path, files: Files, depth: usize) -> Result<(), BuildError> {
-        let listed = |names: [&str; 2]| -> Vec<_> {
-            names.iter().flat_map(|name| self.document(&place.join(name))["dependencies"].items().to_vec()).collect()
-        };
-        let (wanted, locked) = (listed(DEPENDENCY_FILES), listed(["Chart.lock", "requirements.lock"]));
-        let charts = place.join("charts");
-        self.remove_leftovers(&charts, folder, &wanted);
-        let is_manifest = |path: &&PathBuf| path.ends_with(CHART_FILE) && path.ancestors().nth(2) == Some(&charts);
-        let present: Vec<_> =
-            self.files.keys().filter(is_manifest).map(|path| self.document(path)["name"].clone()).collect();
-        let mut added = Vec::new();
-        for (at, dependency) in wanted.iter().enumerate() {
-            let (name, repository) = (&dependency["name"], dependency["repository"].str());
-            let Some(named_at) = Location::of(name.value_span()) else { continue };
-            // Aliases may name several versions of one chart, which the lock lists in the same order.
-            let turn = wanted[..=at].iter().filter(|it| it["name"] == *name).count();
-            let pinned = locked.iter().filter(|it| it["name"] == *name).take(turn).last();
-            let version = &pinned.unwrap_or(dependency)["version"];
-            if present.contains(name) || repository.is_empty() || added.contains(&(name, repository, version)) {
-                continue;
-            }
-            added.push((name, repository, version));
-            let place = charts.join(format!("dependency-{at}"));
-            if let Some(path) = repository.strip_prefix("file://") {
-                let inner = Path::new(".").join(without_dots(&folder.join(path)));
-                if depth >= CHART_NESTING || !inner.join(CHART_FILE).is_file() || !lies_in_repo_of(&inner, folder) {
-                    let cause = format!("the repo has no chart at `{path}`, or that chart depends on this one");
-                    return Err(BuildError::certain(named_at, cause, "correct `repository`"));
-                }
-                self.add_folder(&place, &inner, files, depth + 1)?;
-                let (asked, found) =
-                    (dependency["version"].str(), self.document(&place.join(CHART_FILE))["version"].str());
-                if is_exact(asked) && is_exact(found) && asked != found {
-                    let cause = format!("this asks for version {asked}, and the chart at `{path}` has {found}");
-                    return Err(BuildError::certain(named_at, cause, "correct `version`, and update Chart.lock"));
-                }
-            } else {
-                let version = version.scalar_text().unwrap_or_default().into();
-                let remote = RemoteSource::Chart { repository: repository.into(), name: name.str().into(), version };
-                self.lacking.push((place, remote, named_at));
-            }
-        }
-        Ok(())
-    }
 }
 
 /// For a commit's chart, the files of the work tree's chart that Git ignores, each after its path from the folder.
@@ -254,15 +185,9 @@ impl Package {
 fn only_in_work_tree(folder: &Path, files: Files) -> Vec<(PathBuf, PathBuf)> {
     let Files::Commit(base) = files else { return Vec::new() };
     let today = Path::new(".").join(base.in_work_tree(&without_dots(folder)));
-    let (rules, charts) = (ignore_rules(&today), today.join("charts"));
-    let mut walk = WalkBuilder::new(&today);
-    walk.standard_filters(false).filter_entry(move |entry| {
-        let (path, is_folder) = (entry.path(), entry.file_type().is_some_and(|kind| kind.is_dir()));
-        let is_left_out = rules.as_ref().is_some_and(|rules| rules.matched(path, is_folder).is_ignore());
-        !is_left_out && !path.ends_with(".git") && path != charts.as_path()
-    });
+    let charts = today.join("charts");
     let mut found = Vec::new();
-    for entry in walk.build().flatten() {
+    for entry in IgnoreRules::of(&today).walk(&today).build().flatten().filter(|it| !it.path().starts_with(&charts)) {
         if entry.file_type().is_some_and(|kind| kind.is_file())
             && let Ok(inner) = entry.path().strip_prefix(&today)
             && !folder.join(inner).exists()
@@ -278,91 +203,9 @@ fn only_in_work_tree(folder: &Path, files: Files) -> Vec<(PathBuf, PathBuf)> {
     found
 }
 
-/// The names of those `dependencies` of the chart in `folder` that are charts of the same repo.
-pub fn local_dependencies<'a>(dependencies: &'a [Node], folder: &Path) -> Vec<&'a str> {
-    let is_local = |dependency: &&Node| {
-        let inner = dependency["repository"].str().strip_prefix("file://").map(|path| folder.join(path));
-        inner.is_some_and(|inner| inner.join(CHART_FILE).is_file() && lies_in_repo_of(&inner, folder))
-    };
-    dependencies.iter().filter(is_local).map(|dependency| dependency["name"].str()).collect()
-}
-
-/// The folders that the chart in `folder` names as dependencies, whether or not they exist.
-pub fn dependency_folders(folder: &Path) -> Vec<PathBuf> {
-    let mut folders = Vec::new();
-    for source in DEPENDENCY_FILES.iter().filter_map(|name| Source::read(&folder.join(name)).ok()) {
-        for dependency in values::parse(&source)["dependencies"].items() {
-            let path = dependency["repository"].str().strip_prefix("file://");
-            folders.extend(path.map(|path| without_dots(&folder.join(path))));
-        }
-    }
-    folders
-}
-
-/// Whether a version is three plain numbers, and so no range.
-fn is_exact(version: &str) -> bool {
-    version.split('.').map(|part| part.parse::<u64>().is_ok()).eq([true; 3])
-}
-
 /// Emacs marks a file that has unsaved edits with a link that leads nowhere.
 fn is_editor_lock(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".#"))
-}
-
-fn refers_elsewhere(schema: &serde_json::Value) -> bool {
-    const BUILT_IN: [&str; 6] = [
-        "schema",
-        "draft-04/schema",
-        "draft-06/schema",
-        "draft-07/schema",
-        "draft/2019-09/schema",
-        "draft/2020-12/schema",
-    ];
-    let is_elsewhere = |(key, value): (&String, &serde_json::Value)| match (key.as_str(), value.as_str()) {
-        ("$ref" | "$dynamicRef" | "$recursiveRef", Some(target)) => !target.starts_with('#'),
-        ("$schema", Some(url)) => {
-            let draft = ["http", "https"]
-                .iter()
-                .find_map(|scheme| url.strip_prefix(scheme)?.strip_prefix("://json-schema.org/"));
-            !draft.is_some_and(|draft| BUILT_IN.contains(&draft.trim_end_matches('#')))
-        }
-        _ => refers_elsewhere(value),
-    };
-    schema.as_object().into_iter().flatten().any(is_elsewhere)
-        || schema.as_array().into_iter().flatten().any(refers_elsewhere)
-}
-
-/// If a rule has no equal in Git's syntax, Helm is given everything and decides.
-fn ignore_rules(folder: &Path) -> Option<Gitignore> {
-    let text = Source::read(&folder.join(IGNORE_FILE)).ok()?;
-    let mut rules = GitignoreBuilder::new(folder);
-    for line in text.text().lines().map(str::trim).filter(|line| !line.starts_with('#')) {
-        rules.add_line(None, &as_gitignore(line)?).ok()?;
-    }
-    rules.build().ok()
-}
-
-/// Helm matches with Go's `filepath.Match`, in which only `^` negates a class, and braces are plain characters.
-fn as_gitignore(rule: &str) -> Option<String> {
-    if rule.starts_with('!') || rule.contains("**") {
-        return None;
-    }
-    let (mut glob, mut letters, mut is_in_class) = (String::new(), rule.chars(), false);
-    while let Some(letter) = letters.next() {
-        match letter {
-            '\\' | '[' if is_in_class => return None,
-            '\\' => glob.extend([letter, letters.next()?]),
-            '{' | '}' if !is_in_class => glob.extend(['\\', letter]),
-            // No name has a NUL, so it only keeps the `!` from being first.
-            '!' if is_in_class && glob.ends_with('[') => glob.push_str("\0!"),
-            '[' | ']' => {
-                is_in_class = letter == '[';
-                glob.push(letter);
-            }
-            _ => glob.push(letter),
-        }
-    }
-    Some(glob)
 }
 
 /// The files of an archive, by their paths below its one top folder.
