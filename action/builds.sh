@@ -13,7 +13,7 @@ has_sources() {
 
 if [[ $INPUT_ARGS == *--no-cache* ]] || ! has_sources; then exit 0; fi
 
-# Only the builds are kept, since they are encrypted and what `--fetch` got is not.
+# Only the builds are kept. A fork can read this cache, and knows the addresses that give the keys of what was fetched.
 folder=${MUSTER_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/muster}/builds
 [[ $folder == /* ]] || folder=$PWD/$folder
 # Each use of the Action in a matrix or a monorepo has a cache of its own.

@@ -27,7 +27,7 @@ pub struct Builder {
 
 struct ToolOutput {
     text: Result<Arc<str>, RunError>,
-    /// Finding this out may take more builds, so it waits until it is needed. It is `None` if one of them fails.
+    /// Whether every build prints the same. That may take more builds, so it is found on demand, and is `None` if one fails.
     steadiness: OnceLock<Option<Steadiness>>,
 }
 
@@ -36,7 +36,7 @@ struct ToolOutput {
 enum CacheEntry {
     Printed(Arc<str>),
     Refused(String),
-    /// The run has to be made each time. This only saves the builds that found that out.
+    /// The output varies, so it is built each time. The entry only saves the further builds that showed this.
     Unsteady(Steadiness),
 }
 
@@ -167,7 +167,7 @@ fn blames_input(tool: BuildTool, complaint: &str) -> bool {
     }
 }
 
-/// Asking takes as long as a build, so the answer is kept for as long as the program's file stays the same.
+/// What a program says of its version. Asking takes as long as a build, so the answer is kept until its file changes.
 fn version(program: &str, cache: &Cache) -> Option<String> {
     let identity = identity(program);
     if let Some(known) = identity.as_ref().and_then(|identity| cache.get(identity)) {

@@ -1,6 +1,7 @@
 //! From a repo to text: which files there are, and what templates, variables, kustomize and Helm make of them.
 
 mod base;
+mod build_error;
 mod builder;
 mod built;
 mod cache;
@@ -25,6 +26,7 @@ pub mod variables;
 mod volatile;
 
 pub use base::Base;
+pub use build_error::{BuildError, lies_in_repo_of};
 pub use builder::Builder;
 pub use cache::hex;
 pub use checkout::BaseCommit;
@@ -32,6 +34,5 @@ pub use copy::RepoCopy;
 pub use fetch::RemoteSource;
 pub use git::remote_urls;
 pub use memo::Memo;
-pub use program::{BuildError, lies_in_repo_of};
 pub use provider::Files;
 pub use selection::{Filter, Selection};

@@ -35,7 +35,7 @@ impl Recollection {
                 readers.entry(file.source.path().into()).or_default().push((at, file.clone()));
             }
         }
-        // What is found in an app's own file comes from its build.
+        // The findings in a file that defines an app come from building that app, which a recheck does not do.
         for file in listing.apps.iter().flat_map(|app| &app.defined_in) {
             readers.remove(file);
         }

@@ -1,4 +1,4 @@
-//! The resource, patches and kustomizations that went into one built object, in the order of their turns.
+//! The resource, patches and kustomizations that went into one built object, in the order in which they apply.
 
 use std::collections::{BTreeMap, HashMap};
 use std::slice;
@@ -34,7 +34,7 @@ struct Ancestor {
     written: Node,
     /// The kustomization that has `written` as an entry of a generator.
     generated_by: Option<Arc<Kustomization>>,
-    /// The first to change it. Each leads to the next.
+    /// The first pass that it goes through, which leads to the later ones.
     pass: Arc<Pass>,
     /// Its position in the order of reading.
     position: usize,
@@ -59,7 +59,7 @@ struct TargetedPatch {
 enum NamePattern {
     Any,
     Exactly(Text),
-    /// It has none if the pattern is invalid.
+    /// An invalid pattern is `None`, and matches nothing.
     Matching(Option<Regex>),
 }
 
@@ -154,7 +154,7 @@ impl Ancestor {
 }
 
 impl Pass {
-    /// Its components have their turns first.
+    /// Returns the first of the passes of a kustomization, since its components come before its own fields.
     fn of(kustomization: &Arc<Kustomization>, next: Option<Arc<Self>>) -> Arc<Self> {
         let patches = patches(kustomization).into_iter().map(|(entry, body)| TargetedPatch::new(entry, body)).collect();
         let own = Arc::new(Self { kustomization: kustomization.clone(), patches, next });

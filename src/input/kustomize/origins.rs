@@ -140,6 +140,7 @@ fn has_bad_character(affix: &str) -> bool {
     !affix.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
 }
 
+/// Whether a prefix or a suffix is the likely cause of a bad name, by how it starts or by its share of a long one.
 fn is_at_fault(affix: &str, name: &str) -> bool {
     let starts_badly = name.starts_with(affix) && !affix.starts_with(|c: char| c.is_ascii_lowercase());
     starts_badly || affix.len() * 2 > name.len() && name.len() > 40
