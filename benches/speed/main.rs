@@ -10,6 +10,7 @@ mod editor;
 mod jobs;
 mod limits;
 mod measure;
+mod merges;
 mod peers;
 mod policies;
 mod sources;
@@ -29,10 +30,11 @@ const NODES: usize = 5000;
 type Part = (&'static str, fn(&Path));
 
 fn main() {
-    const PARTS: [Part; 6] = [
+    const PARTS: [Part; 7] = [
         ("check", check),
         ("plan", plan),
         ("sources", sources::run),
+        ("merges", merges::run),
         ("editor", editor::run),
         ("growth", growth),
         ("limits", limits::run),
