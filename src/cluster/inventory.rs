@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::lent::{LentObjects, key};
 use super::policy::BoundPolicy;
 use super::{Resource, Snapshot};
 use crate::config::KubernetesVersion;
@@ -31,6 +32,8 @@ pub struct Inventory {
     /// The Services that the repo puts on the cluster, by namespace and name. No snapshot has any.
     services: Arc<BTreeMap<(Text, Text), Node>>,
     policies: Arc<[BoundPolicy]>,
+    /// They count where the cluster's own targets have no such object. `list` leaves them out.
+    lent: LentObjects,
 }
 
 impl References for Inventory {
@@ -39,13 +42,14 @@ impl References for Inventory {
     }
 
     fn all(&self, resource: Resource) -> Vec<&Node> {
-        self.index.get(&resource).into_iter().flat_map(BTreeMap::values).collect()
+        let own = self.index.get(&resource).into_iter().flatten();
+        self.lent.all(resource).chain(own).collect::<BTreeMap<_, _>>().into_values().collect()
     }
 }
 
 impl Inventory {
     pub fn new(snapshot: Option<Arc<Snapshot>>, repo: Vec<Document>) -> Self {
-        Self::after_sync(snapshot, &[], &[], repo)
+        Self::after_sync(snapshot, &[], &[], LentObjects::default(), repo)
     }
 
     /// The sync deletes the `pruned` objects, which the snapshot still shows. `applied` are the Namespaces as the last
@@ -54,11 +58,15 @@ impl Inventory {
         snapshot: Option<Arc<Snapshot>>,
         pruned: &[&Node],
         applied: &[&Node],
+        lent: LentObjects,
         repo: Vec<Document>,
     ) -> Self {
         let mut index = BTreeMap::<_, BTreeMap<_, Node>>::new();
         let captured = snapshot.iter().flat_map(|snapshot| &snapshot.objects);
         let captured = captured.flat_map(|(resource, objects)| objects.iter().map(|object| (*resource, object)));
+        let captured = captured.filter(|&(resource, object)| {
+            lent.get(resource, &key(resource, object.namespace_or_default(), object.name())).is_none()
+        });
         let resource = |object| {
             Resource::of(object)
                 .or_else(|| [Resource::SERVICE, SELECTABLE].into_iter().find(|it| it.is_kind_of(object)))
@@ -93,6 +101,7 @@ impl Inventory {
             services,
             index: index.into(),
             policies: Arc::default(),
+            lent,
         };
         inventory.policies = BoundPolicy::all(&inventory).into();
         inventory
@@ -109,6 +118,7 @@ impl Inventory {
             services: self.services.clone(),
             index: self.index.clone(),
             policies: self.policies.clone(),
+            lent: self.lent.clone(),
         }
     }
 
@@ -123,7 +133,9 @@ impl Inventory {
 
     /// `namespace` is ignored for a cluster-wide resource.
     pub fn find(&self, resource: Resource, namespace: &str, name: &str) -> Lookup<'_> {
-        match self.index.get(&resource).and_then(|objects| objects.get(&key(resource, namespace, name))) {
+        let key = key(resource, namespace, name);
+        match self.index.get(&resource).and_then(|objects| objects.get(&key)).or_else(|| self.lent.get(resource, &key))
+        {
             Some(object) => Lookup::Found(object),
             None if self.knows_all(resource) => Lookup::Absent,
             None => Lookup::Unknown,
@@ -150,7 +162,7 @@ impl Inventory {
 
     /// Whether nothing is known of the cluster.
     pub fn is_empty(&self) -> bool {
-        self.snapshot.is_none() && self.index.is_empty()
+        self.snapshot.is_none() && self.index.is_empty() && self.lent.is_empty()
     }
 
     /// A namespace's labels, with the one that the API server gives to all.
@@ -174,8 +186,4 @@ fn keep_foreign_labels(live: &Node, last_applied: Option<&Node>, namespace: &mut
             namespace["metadata"]["labels"].set_entry(label, value);
         }
     }
-}
-
-fn key(resource: Resource, namespace: &str, name: &str) -> (Text, Text) {
-    (if resource.namespaced { namespace.into() } else { Text::default() }, name.into())
 }

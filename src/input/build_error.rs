@@ -63,4 +63,3 @@ pub fn lies_in_repo_of(path: &Path, folder: &Path) -> bool {
     let root = repo_root(&folder).or_else(by_settings).map(Path::to_owned).or_else(|| real(Path::new(".")));
     path.starts_with(&folder) || root.is_some_and(|root| path.starts_with(root))
 }
-

@@ -85,7 +85,13 @@ impl<'a> BaseSettings<'a> {
         input.flags.cluster.snapshot = input.flags.cluster.snapshot.map(|path| base.locate(&path));
         let path = base.locate(now.file.path().unwrap_or(Path::new(config::FILE_NAME)));
         let file = if path.exists() { SettingsFile::read(Some(&path)).ok() } else { Some(SettingsFile::default()) };
-        Self { base, outputs: file.as_ref().map(real_outputs).unwrap_or_default(), file, input, same_snapshots: Memo::default() }
+        Self {
+            base,
+            outputs: file.as_ref().map(real_outputs).unwrap_or_default(),
+            file,
+            input,
+            same_snapshots: Memo::default(),
+        }
     }
 
     fn env(&self, name: Option<&str>, side: &RepoSide) -> Result<Env, Failure> {

@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -23,7 +23,7 @@ use super::{
     Analysis, AppliedBy, Delivery, Env, Judged, Request, Target, TargetCluster, TargetSpec, clashes, quotas, size,
 };
 use crate::base::diagnostic::{Diagnostic, Failure};
-use crate::cluster::{Inventory, Resource};
+use crate::cluster::{Inventory, LentObjects, Resource};
 use crate::input::variables::StandIns;
 use crate::k8s::document::Document;
 use crate::k8s::schema::NOT_EVALUATED;
@@ -52,7 +52,7 @@ struct Common {
     policies: Vec<Document>,
     lock: Arc<Lock>,
     /// A runtime is installed apart from the jobs that use it, so a target may refer to one of another.
-    runtimes: Vec<Document>,
+    runtimes: LentObjects,
 }
 
 type Commons = HashMap<*const Env, Common>;
@@ -135,7 +135,7 @@ fn commons(targets: &[Indexed], request: &Request) -> Result<Commons, Failure> {
             members.len() > 1
                 && Resource::of(&document.root).is_some_and(|it| kinds::referenced().any(|known| known == it))
         };
-        let runtimes = others().filter(is_runtime).cloned().collect();
+        let runtimes = LentObjects::new(others().filter(is_runtime));
         let policies = load::configured_policies(RepoReading::new(request, env, &Texts::new()))?;
         let schemas = Arc::new(Schemas::new(policies.iter().chain(others()).chain(&crds)));
         let policies = others::placed(policies, &schemas, &members[0].loaded.spec);
@@ -208,19 +208,20 @@ fn inventories(members: &mut [(Indexed, &Common)], pruning: &Pruning, before: Op
     // What muster writes may not depend on anything that is not applied to the same cluster.
     let lent = match members.first() {
         Some((first, common)) if !specs().any(|spec| spec.delivery.is_written()) => {
-            nearest_last(&common.runtimes, Path::new(first.spec.file.as_deref().unwrap_or_default()))
+            common.runtimes.lent_to(first.spec.file.as_deref().unwrap_or_default())
         }
-        _ => Vec::new(),
+        _ => LentObjects::default(),
     };
     let snapshot =
         specs().filter(|spec| spec.env.selection.is_of_app).chain(specs()).find_map(TargetSpec::snapshot).cloned();
     let policies = members.first().map(|(_, common)| common.policies.clone()).unwrap_or_default();
     let managed = specs().zip(&own).filter_map(|(spec, documents)| managed_namespace(spec, documents));
-    let implied = policies.into_iter().chain(lent).chain(managed);
+    let implied = policies.into_iter().chain(managed);
     let mut whole = Inventory::after_sync(
         snapshot,
         &pruning.objects(own.iter().flatten()),
         &specs().next().map(|spec| applied_namespaces(before, &spec.cluster)).unwrap_or_default(),
+        lent,
         implied.chain(selectable).chain(own.iter().flatten().cloned()).collect(),
     );
     if let Some((_, common)) = members.first() {
@@ -235,15 +236,6 @@ fn managed_namespace(spec: &TargetSpec, own: &[Document]) -> Option<Document> {
     let managed = spec.app.as_ref()?.managed_namespace.as_ref()?;
     let is_same = |it: &Document| Resource::NAMESPACE.is_kind_of(&it.root) && it.root.name() == managed.root.name();
     if own.iter().any(is_same) { None } else { Some(managed.clone()) }
-}
-
-/// Of two objects with one name the later wins, so the one that lies nearest to the target goes last.
-fn nearest_last(shared: &[Document], place: &Path) -> Vec<Document> {
-    let mut documents = shared.to_vec();
-    documents.sort_by_key(|document| {
-        document.source.path().iter().zip(place).take_while(|(left, right)| left == right).count()
-    });
-    documents
 }
 
 /// With no snapshot no job affects the size of another, so the files can be checked in small batches.

@@ -114,3 +114,20 @@ fn a_fault_of_a_launch_is_known_at_the_base_and_is_new_in_any_other_job() {
 fn a_base_that_git_lacks_is_refused_even_with_no_finding() {
     committed(&Repo::with_job(JOB)).muster("check --base mian").exits(2).says("Git knows no commit `mian`");
 }
+
+#[test]
+fn a_file_that_is_checked_alone_borrows_the_runtime_that_lies_nearest() {
+    let (repo, api) = (Repo::new(), "apiVersion: trainer.kubeflow.org/v1alpha1");
+    for (folder, nodes) in [("a", 3), ("b", 5)] {
+        let labels = "{trainer.kubeflow.org/trainjob-ancestor-step: trainer}";
+        let pod = "{spec: {containers: [{name: node, image: example.com/train:1}]}}";
+        let jobs = format!("[{{name: node, template: {{metadata: {{labels: {labels}}}, spec: {{template: {pod}}}}}}}]");
+        let spec = format!("{{mlPolicy: {{numNodes: {nodes}}}, template: {{spec: {{replicatedJobs: {jobs}}}}}}}");
+        let runtime = format!("{api}\nkind: ClusterTrainingRuntime\nmetadata: {{name: r}}\nspec: {spec}\n");
+        let job = format!(
+            "{api}\nkind: TrainJob\nmetadata: {{name: {folder}}}\nspec: {{runtimeRef: {{name: r}}, trainer: {{}}}}\n"
+        );
+        repo.write(&format!("{folder}/runtime.yaml"), runtime).write(&format!("{folder}/job.yaml"), job);
+    }
+    repo.muster("plan --each-file").says("default/a  fit unknown  3 Pods").says("default/b  fit unknown  5 Pods");
+}

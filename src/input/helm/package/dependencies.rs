@@ -32,7 +32,13 @@ impl Package {
     }
 
     /// Adds the dependencies that `charts/` lacks, as Argo CD and Flux do. Remote ones are only noted.
-    pub(super) fn add_dependencies(&mut self, place: &Path, folder: &Path, files: Files, depth: usize) -> Result<(), BuildError> {
+    pub(super) fn add_dependencies(
+        &mut self,
+        place: &Path,
+        folder: &Path,
+        files: Files,
+        depth: usize,
+    ) -> Result<(), BuildError> {
         let listed = |names: [&str; 2]| -> Vec<_> {
             names.iter().flat_map(|name| self.document(&place.join(name))["dependencies"].items().to_vec()).collect()
         };
@@ -103,4 +109,3 @@ pub fn dependency_folders(folder: &Path) -> Vec<PathBuf> {
 fn is_exact(version: &str) -> bool {
     version.split('.').map(|part| part.parse::<u64>().is_ok()).eq([true; 3])
 }
-

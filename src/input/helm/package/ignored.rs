@@ -66,4 +66,3 @@ fn as_gitignore(rule: &str) -> Option<String> {
     }
     Some(glob)
 }
-

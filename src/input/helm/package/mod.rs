@@ -177,7 +177,6 @@ impl Package {
         }
         Ok(())
     }
-
 }
 
 /// For a commit's chart, the files of the work tree's chart that Git ignores, each after its path from the folder.

@@ -23,4 +23,3 @@ pub fn refers_elsewhere(schema: &serde_json::Value) -> bool {
     schema.as_object().into_iter().flatten().any(is_elsewhere)
         || schema.as_array().into_iter().flatten().any(refers_elsewhere)
 }
-
