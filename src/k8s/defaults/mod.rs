@@ -204,7 +204,7 @@ fn fill(node: &mut Node, fills: Fills) {
 
 /// The server also rounds an amount up to thousandths, and keeps the form `1e3`.
 fn canonicalize(amount: &mut Node) {
-    if amount.str().contains('e') {
+    if amount.str().bytes().any(|byte| byte == b'e') {
         return;
     }
     let Some(quantity) = amount.as_quantity() else { return };

@@ -14,17 +14,17 @@ const REVISION_HASH: &str = "controller-revision-hash";
 
 /// Whether one of Kubernetes' own controllers makes Pods from the object.
 fn is_workload(object: &Node) -> bool {
-    matches!(
-        (object.group(), object.kind()),
-        ("apps", "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet")
-            | ("batch", "CronJob" | "Job")
-            | ("", "ReplicationController")
-    )
+    match object.kind() {
+        "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet" => object.group() == "apps",
+        "CronJob" | "Job" => object.group() == "batch",
+        "ReplicationController" => object.group().is_empty(),
+        _ => false,
+    }
 }
 
 /// The object itself if it is a Pod, or the Pod template of a built-in workload.
 pub fn template_of(object: &Node) -> Option<&Node> {
-    let is_plain = matches!((object.group(), object.kind()), ("", "Pod" | "PodTemplate"));
+    let is_plain = matches!(object.kind(), "Pod" | "PodTemplate") && object.group().is_empty();
     if is_plain || is_workload(object) { pod_of(object) } else { None }
 }
 
@@ -69,14 +69,13 @@ pub fn pod_from_template(template: &Node) -> Node {
 
 /// The Job of a CronJob, or the ReplicaSet of a Deployment.
 pub fn child_workload(workload: &Node) -> Option<Node> {
-    let spec = &workload["spec"];
-    let mut child = match (workload.group(), workload.kind()) {
-        ("batch", "CronJob") => {
-            let mut job = from_template("batch/v1", "Job", &spec["jobTemplate"]);
+    let mut child = match workload.kind() {
+        "CronJob" if is_workload(workload) => {
+            let mut job = from_template("batch/v1", "Job", &workload["spec"]["jobTemplate"]);
             job.set_annotation("batch.kubernetes.io/cronjob-scheduled-timestamp", unknown());
             job
         }
-        ("apps", "Deployment") => replica_set(workload),
+        "Deployment" if is_workload(workload) => replica_set(workload),
         _ => return None,
     };
     set_owner(&mut child, workload["apiVersion"].str(), workload.kind());

@@ -23,19 +23,21 @@ pub fn with_defaults(object: &Node, schemas: &Schemas) -> Node {
     schemas.find(object, kind).map_or_else(|| object.clone(), |schema| schema.with_defaults(object))
 }
 
-/// An object that is being created.
+/// An object that is being created. It may lack what no policy can read.
 pub fn created(admission: Admission, object: &Node, namespace: &str) -> Node {
-    let is_built_in = defaults::is_built_in(object);
-    let mut stored = match (object.kind(), object.group()) {
-        ("Pod", "") => created_pod(admission, object, namespace),
-        _ if is_built_in => with_defaults(object, admission.schemas),
-        _ => with_defaults(&without_unread_fields(admission, object), admission.schemas),
+    let (is_built_in, is_pod) = (defaults::is_built_in(object), object.kind() == "Pod" && object.group().is_empty());
+    let mut stored = if is_pod {
+        created_pod(admission, object, namespace)
+    } else if is_built_in {
+        with_defaults(object, admission.schemas)
+    } else {
+        with_defaults(&without_unread_fields(admission, object), admission.schemas)
     };
     if is_built_in {
         add_generated(&mut stored);
         stored.set("status", first_status(object));
     }
-    let is_cluster_wide = admission.schemas.is_cluster_wide(object);
+    let is_cluster_wide = !is_pod && admission.schemas.is_cluster_wide(object);
     let metadata = &mut stored["metadata"];
     // Go decodes the metadata of a custom resource too, and so drops what is empty there.
     metadata.entry_list().retain(|(_, value)| !value.is_empty());
@@ -109,14 +111,21 @@ fn agree(one: &Node, other: &Node, are_alike: impl Fn(&str, &Node, &Node) -> boo
         || own.len() == others.len() && own.iter().zip(others).all(|(a, b)| a.0 == b.0 && are_alike(&a.0, &a.1, &b.1))
 }
 
-fn created_pod(Admission { inventory, version, .. }: Admission, sent: &Node, namespace: &str) -> Node {
+fn created_pod(admission: Admission, sent: &Node, namespace: &str) -> Node {
+    let Admission { inventory, version, .. } = admission;
     let mut pod = sent.clone();
     pod.set("spec", admitted(&sent["spec"], namespace, inventory));
     defaults::decode(&mut pod);
     let spec = &mut pod["spec"];
-    add_tolerations(spec);
+    let reaches: Vec<_> = admission.reaches("", "pods").collect();
+    let is_read = |field: &str| reaches.iter().any(|reach| reach.includes(&["spec", field]));
+    if is_read("tolerations") {
+        add_tolerations(spec);
+    }
     add_service_account(spec, namespace, inventory);
-    add_priority(spec, inventory);
+    if is_read("priority") || is_read("preemptionPolicy") {
+        add_priority(spec, inventory);
+    }
     if version.0 >= 31 && spec.get("affinity").is_some() {
         merge_affinity_keys(spec, sent.labels());
     }

@@ -40,12 +40,18 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
     if subject.inventory.is_empty() {
         return;
     }
-    served::check(subject, findings);
-    classes::check(subject, findings);
+    // Only a snapshot can say that an object does not exist.
+    let has_snapshot = subject.inventory.snapshot.is_some();
+    if has_snapshot {
+        served::check(subject, findings);
+        classes::check(subject, findings);
+    }
     volcano::check(subject, findings);
     kueue::check(subject, findings);
     kai::check_queue(subject, findings);
-    missing::check(subject, findings);
+    if has_snapshot {
+        missing::check(subject, findings);
+    }
     mesh::check(subject, findings);
 }
 
