@@ -131,7 +131,12 @@ impl fmt::Display for Quantity {
             value /= base;
             step += 1;
         }
-        write!(f, "{value}{}", suffixes[step])
+        // Nearly every value fits 64 bits, which print much sooner.
+        match i64::try_from(value) {
+            Ok(small) => write!(f, "{small}")?,
+            Err(_) => write!(f, "{value}")?,
+        }
+        f.write_str(suffixes[step])
     }
 }
 

@@ -20,6 +20,10 @@ rules! {
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
 pub fn check(subject: &Subject, findings: &mut Findings) {
+    let mut made = subject.objects.iter().map(|object| object.node.kind());
+    if !subject.inventory.knows_any(Resource::CLAIM) && !made.any(|kind| kind == Resource::CLAIM.kind) {
+        return;
+    }
     let mut seen = Vec::new();
     for name in subject.role_pods().flat_map(claim_names) {
         if seen.contains(&name) {

@@ -38,7 +38,7 @@ pub const SPEC: Table = &[
     (WHOLE, With(distinct_ports)),
     ("type", OneOf(&["", "ClusterIP", "NodePort", "LoadBalancer", "ExternalName"])),
     (WHOLE, With(suits_type)),
-    ("selector", With(metadata::labels)),
+    ("selector", With(selector)),
     ("clusterIP", With(cluster_address)),
     ("clusterIPs", With(cluster_address)),
     ("externalIPs", With(|validator, address| addresses::address(validator, "externalIPs", address))),
@@ -67,6 +67,13 @@ pub fn without_lost_protocols(service: &Node, role: &Role, findings: &mut Findin
         }
     }
     rest
+}
+
+/// An operator often gives a Service the same map as its labels and its selector, and the labels have been checked.
+fn selector(validator: &mut Validator, selector: &Node) {
+    if !std::ptr::eq(selector.entries(), validator.object.labels().entries()) {
+        metadata::labels(validator, selector);
+    }
 }
 
 fn target_port(validator: &mut Validator, port: &Node) {

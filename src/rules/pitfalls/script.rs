@@ -198,8 +198,8 @@ fn check_left_behind(role: &PodFacts, findings: &mut Findings) {
 /// Reports a line such as `cd /work python train.py`.
 fn check_swallowed(command: &Command, findings: &mut Findings) {
     // `set -- python train.py` keeps the line for a later `"$@"`.
-    let keeps_line = command.program() == "set" && command.arguments().next() == Some("--");
-    if keeps_line || !PREPARATIONS.contains(&command.program()) {
+    let keeps_line = || command.program() == "set" && command.arguments().next() == Some("--");
+    if command.words.len() < 4 || !PREPARATIONS.contains(&command.program()) || keeps_line() {
         return;
     }
     let is_argument = |text: &str| text.starts_with('-') || text.ends_with(".py") || text == "launch";

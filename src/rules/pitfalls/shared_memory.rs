@@ -61,11 +61,11 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
 
 fn check_promised(role: &PodFacts, command: &Command, findings: &mut Findings) {
     const RAY_REFUSES_ABOVE: i64 = 10_000_000_000;
-    let (program, is_ray) = (Argv(&command.words), command.program() == "ray");
+    let (program, name) = (Argv(&command.words), command.program());
     let number = |flag: &str| {
         program.setting(flag).known().and_then(|word| Some((word.text.parse::<f64>().ok()?, word.clone())))
     };
-    let promised = match command.program() {
+    let promised = match name {
         "java" => command.words.iter().rev().find_map(|word| Some((heap_size(word)?, word.clone()))),
         "ray" => number("object_store_memory"),
         _ if program.server().is_some() => {
@@ -82,7 +82,7 @@ fn check_promised(role: &PodFacts, command: &Command, findings: &mut Findings) {
     if let Some(room) = exceeds(limit) {
         let message = format!("{word} comes to {size:.1} GiB, and the container is killed at its limit of {room}");
         findings.report(&MEMORY_OVER_LIMIT, &word, message, "lower it, or raise the limit").related(limit, "the limit");
-    } else if is_ray && bytes > RAY_REFUSES_ABOVE as f64 && !role.spec.host_ipc().is_true() {
+    } else if name == "ray" && bytes > RAY_REFUSES_ABOVE as f64 && !role.spec.host_ipc().is_true() {
         let default = Node::from("64Mi");
         let limit = shared_memory(role).map_or(&default, |volume| &volume["emptyDir"]["sizeLimit"]);
         let has_way_out = !command.variables.get("RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE").is_unset()

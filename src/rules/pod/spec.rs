@@ -109,8 +109,11 @@ pub fn check_classes(validator: &mut Validator, inventory: &Inventory) {
             priority(validator, class);
         }
     }
-    let name = spec.get("runtimeClassName").map(Node::str);
-    if let Some(class) = name.map_or(Some(&unnamed), |name| inventory.find(Resource::RUNTIME_CLASS, "", name).found()) {
+    let class = match spec.get("runtimeClassName") {
+        Some(name) => inventory.find(Resource::RUNTIME_CLASS, "", name.str()).found(),
+        None => spec["overhead"].exists().then_some(&unnamed),
+    };
+    if let Some(class) = class {
         runtime(validator, class);
     }
 }
