@@ -5,7 +5,6 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::Judged;
-use super::findings::is_about_stub_crd;
 use super::load::{Signs, foreign, requests_accelerators};
 use super::strays::MALFORMED_OBJECT;
 use super::targets::Loaded;
@@ -46,7 +45,7 @@ pub fn quieten(loaded: &[Loaded], judged: &mut [Judged]) {
 fn quieten_target(loaded: &Loaded, Judged { target, tally }: &mut Judged, workloads: &WorkloadTexts) {
     // What no app applies may be meant for a cluster that has the operator's own CRD.
     if target.app.is_none() {
-        for found in tally.diagnostics.iter_mut().filter(|found| is_about_stub_crd(found)) {
+        for found in tally.diagnostics.iter_mut().filter(|found| found.is_about_stub_crd) {
             found.severity = found.severity.min(Severity::Warning);
             found.help += ", so that what it drops is checked";
         }

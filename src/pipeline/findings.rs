@@ -7,7 +7,6 @@ use super::secrets::{Confidential, Excerpts};
 use crate::base::diagnostic::{Diagnostic, Group, Severity};
 use crate::base::words::{self, some_of};
 use crate::config::Settings;
-use crate::k8s::schema::UNKNOWN_FIELD;
 
 /// How many jobs or targets one finding names.
 const MOST_NAMED: usize = 20;
@@ -104,16 +103,11 @@ pub fn merge(mut settled: Vec<Settled>, names_targets: bool) -> Vec<Diagnostic> 
     fold_by_kind(merged)
 }
 
-/// Whether a field is unknown only because its CRD lists none there, as a stub does.
-pub fn is_about_stub_crd(found: &Diagnostic) -> bool {
-    found.is_about_kind && *found.rule == UNKNOWN_FIELD
-}
-
 /// One finding speaks for all objects and kinds that get the same advice.
 fn fold_by_kind(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
     const MOST_KINDS: usize = 5;
     let topic_and_kind = |found: &Diagnostic| {
-        if found.is_about_kind && found.severity == Severity::Note || is_about_stub_crd(found) {
+        if found.is_about_kind && found.severity == Severity::Note || found.is_about_stub_crd {
             Some(((found.rule.name, found.severity, found.help.clone()), found.object.as_ref()?.kind.clone()))
         } else {
             None

@@ -42,6 +42,8 @@ pub struct Diagnostic {
     pub yields: bool,
     /// See [`Diagnostic::once_per_kind`].
     pub is_about_kind: bool,
+    /// See [`Diagnostic::blames_stub_crd`].
+    pub is_about_stub_crd: bool,
     /// Whether it comes from comparing with a Git base, and so stops no render or sync.
     pub is_about_merge: bool,
 }
@@ -86,6 +88,7 @@ impl Diagnostic {
             unchecked: None,
             yields: false,
             is_about_kind: false,
+            is_about_stub_crd: false,
             is_about_merge: false,
         }
     }
@@ -147,6 +150,12 @@ impl Diagnostic {
     pub fn once_per_kind(&mut self) -> &mut Self {
         self.is_about_kind = true;
         self
+    }
+
+    /// Says that a field is unknown only because its CRD lists none there, as a stub does. That holds for the whole kind.
+    pub fn blames_stub_crd(&mut self) -> &mut Self {
+        self.is_about_stub_crd = true;
+        self.once_per_kind()
     }
 
     /// Whether it says that the cluster would refuse the object, for a value that muster did not make up.

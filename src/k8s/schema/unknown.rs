@@ -51,7 +51,7 @@ pub fn report(refused: &RefusedObject, path: &Path, key: &str, view: SchemaView,
     let message = format!("{} has no field `{}`", subject(path), excerpt(key));
     let found = findings.report(&UNKNOWN_FIELD, value.key_span(), message, help);
     if is_stub {
-        found.once_per_kind();
+        found.blames_stub_crd();
     }
     if !refused.is_secret() {
         found.fix(fix);
