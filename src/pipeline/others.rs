@@ -30,14 +30,11 @@ pub fn check(
     loaded: &Loaded,
     has_jobs: bool,
 ) -> Vec<Diagnostic> {
-    let is_unbuilt = |document: &Document| {
-        let mut inputs = loaded.builds.iter().filter(|build| !build.has_succeeded).flat_map(|build| &build.inputs);
-        inputs.any(|input| input.path() == document.source.path())
-    };
     let judge = |document: &Document| {
         let mut findings = document.findings();
         let is_binding = document.root.kind() == "ClusterRoleBinding";
-        let completed = (is_binding && is_unbuilt(document)).then(|| with_subjects_placed(&document.root));
+        let completed =
+            (is_binding && loaded.is_unbuilt(&document.source)).then(|| with_subjects_placed(&document.root));
         rules::written::check(
             completed.as_ref().unwrap_or(&document.root),
             schemas,

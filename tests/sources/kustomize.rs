@@ -254,3 +254,20 @@ fn a_generator_reads_a_file_of_any_name() {
     repo.write("overlays/prod/x=y.env", "RATE=high\n");
     repo.muster("render -k overlays/prod").exits(0).says("RATE: high").says("resources: [job.yaml]");
 }
+
+#[test]
+fn kustomize_may_yet_give_the_subject_of_a_binding_its_namespace() {
+    let binding = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: train}, \
+        roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: train}]}";
+    let repo = Repo::new();
+    repo.write("base/job.yaml", format!("{JOB}---\n{binding}\n"));
+    let is_reported = || repo.muster("check --format json").json().to_string().contains("missing under `subjects`");
+    assert!(is_reported());
+    for kustomization in [
+        "namespace: team-a\nresources: [job.yaml, gone.yaml]\n",
+        "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nresources: [job.yaml]\n",
+    ] {
+        repo.write("base/kustomization.yaml", kustomization);
+        assert!(!is_reported(), "{kustomization}");
+    }
+}

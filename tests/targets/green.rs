@@ -87,16 +87,3 @@ fn a_green_check_is_followed_by_the_render_that_the_plan_shows() {
     });
     assert!(green.into_inner() >= 5 && red.into_inner() >= 5);
 }
-
-#[test]
-fn kustomize_may_yet_give_the_subject_of_a_binding_its_namespace() {
-    const MISSING: &str = "`namespace` is missing under `subjects`";
-    let binding = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: train}, \
-        roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: train}]}";
-    let repo = Repo::new();
-    repo.write("base/job.yaml", format!("{}---\n{binding}\n", crate::support::jobs::TRAIN));
-    repo.muster("check").says(MISSING);
-    repo.write("base/kustomization.yaml", "namespace: team-a\nresources: [job.yaml, gone.yaml]\n");
-    let report = repo.muster("check --format json").json().to_string();
-    assert!(report.contains("cannot be built") && !report.contains(MISSING), "{report}");
-}

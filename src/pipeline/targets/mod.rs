@@ -50,6 +50,8 @@ pub struct Loaded {
     pub spec: TargetSpec,
     pub files: Vec<File>,
     pub builds: Vec<Build>,
+    /// The resources of the Components that nothing includes, which are read as plain files.
+    component_files: Arc<Taken>,
     /// Its objects in files that an earlier run has judged, and that are only looked up now.
     pub known: Vec<Document>,
     /// What building it has found.
@@ -73,11 +75,18 @@ impl Loaded {
             spec,
             files: Vec::new(),
             builds: Vec::new(),
+            component_files: Arc::default(),
             known: Vec::new(),
             found: Vec::new(),
             is_reported: true,
             is_excluded: false,
         }
+    }
+
+    /// Whether a file is an input of kustomize, and is judged as it stands since it could not be built.
+    pub fn is_unbuilt(&self, file: &Source) -> bool {
+        let mut inputs = self.builds.iter().filter(|build| !build.has_succeeded).flat_map(|build| &build.inputs);
+        self.component_files.has(file.path()) || inputs.any(|input| input.path() == file.path())
     }
 
     fn fail(&mut self, found: Diagnostic) {

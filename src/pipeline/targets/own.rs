@@ -52,10 +52,14 @@ pub fn load(
         }
     }
     let plain = load::read_all(&plain, reading, &mut tally);
+    // What muster delivers as a plain file has to be whole as it stands.
+    if !env.delivery.is_written() {
+        own.component_files = unused.component_files().into();
+    }
     if env.settings.each_file && !env.delivery.is_written() {
         targets.extend(plain.into_iter().map(|file| {
             let spec = TargetSpec::of_unused(env, file.source.name(), file.source.name());
-            Loaded { files: vec![file], ..Loaded::new(spec) }
+            Loaded { files: vec![file], component_files: own.component_files.clone(), ..Loaded::new(spec) }
         }));
     } else {
         own.files.extend(plain);

@@ -63,6 +63,15 @@ impl<'a> Unused<'a> {
         Self { entries, sources, charts_in_use }
     }
 
+    /// The resources of each Component, which cannot be built alone.
+    pub fn component_files(&self) -> Taken {
+        let mut files = Taken::default();
+        for source in self.sources.iter().filter(|it| matches!(it, Buildable::Kustomization(it) if it.is_component())) {
+            files.add(source.inputs(InputRole::Resource));
+        }
+        files
+    }
+
     /// Reports what stands in the way of a delivery, and with `builds` makes a target of each of the others.
     pub fn settle(
         &self,
