@@ -52,15 +52,39 @@ impl File {
     }
 }
 
+/// A manifest that was read before its turn.
+pub enum EarlyRead {
+    Text(Arc<Source>),
+    /// A data set in JSON. Its text is dropped at once, since a repo may have hundreds of megabytes of them.
+    Data,
+}
+
+impl EarlyRead {
+    pub fn new(entry: &PathEntry, source: Arc<Source>) -> Self {
+        let text = source.text();
+        let is_data = is_stray_json(entry) && LfsPointer::parse(text).is_none() && foreign::is_data(text);
+        if is_data { Self::Data } else { Self::Text(source) }
+    }
+}
+
+/// Repos keep data sets, editor settings and lock files in JSON, often huge or with comments.
+fn is_stray_json(entry: &PathEntry) -> bool {
+    !entry.is_named && entry.path.extension().is_some_and(|extension| extension == "json")
+}
+
 /// Reads a manifest, and renders it if it is a template. Whatever else becomes of it goes into the tally.
 pub fn read(entry: &PathEntry, reading: RepoReading, tally: &mut Tally) -> Option<File> {
     let (env, settings) = (reading.env, &*reading.env.settings);
     let stdin_name = if entry.path == Path::new(discover::STDIN) { env.selection.stdin_name.as_deref() } else { None };
     let path = stdin_name.unwrap_or(&entry.path);
     let name = reading.files.name(path);
-    // Repos keep data sets, editor settings and lock files in JSON, often huge or with comments.
-    let is_stray_json = !entry.is_named && name.extension().is_some_and(|extension| extension == "json");
-    let source = match reading.texts.get(&entry.path).cloned().map_or_else(|| reading.files.read(&entry.path), Ok) {
+    let is_stray_json = is_stray_json(entry);
+    let read = match reading.texts.get(&entry.path) {
+        Some(EarlyRead::Data) => return skipped(Location::of_path(name), "is data", entry, tally),
+        Some(EarlyRead::Text(source)) => Ok(source.clone()),
+        None => reading.files.read(&entry.path),
+    };
+    let source = match read {
         Ok(source) if stdin_name.is_some() => Source::new(&name, source.text().into()),
         Ok(source) => source,
         Err(ReadError::TooLarge) if is_stray_json => return skipped(Location::of_path(name), "is data", entry, tally),

@@ -15,18 +15,17 @@ use rayon::prelude::*;
 
 pub use self::buildable::{Buildable, build_failed};
 pub use self::documents::{YAML_SYNTAX, objects, syntax_error};
-pub use self::file::{File, configured_crds, configured_policies};
+pub use self::file::{EarlyRead, File, configured_crds, configured_policies};
 pub use self::signs::{Signs, may_request_accelerators, requests_accelerators};
 pub use self::unread::unknown_request;
 use super::coverage::{Fate, Tally};
 use super::{Env, Request};
 use crate::base::crash;
-use crate::base::source::Source;
 use crate::input::discover::{Class, PathEntry};
 use crate::input::{Builder, Files};
 
 /// Files that have been read already, by the paths at which the walk met them.
-pub type Texts = HashMap<PathBuf, Arc<Source>>;
+pub type Texts = HashMap<PathBuf, EarlyRead>;
 
 /// The version of the repo that is read, and the env whose settings apply.
 #[derive(Clone, Copy)]

@@ -11,7 +11,7 @@ use crate::base::files::{absolute, levels_to_repo_root, up, without_dots};
 use crate::config::Settings;
 use crate::input::discover::{self, Class, PathEntry};
 use crate::input::{Files, Selection, remote_urls};
-use crate::pipeline::load::Texts;
+use crate::pipeline::load::{EarlyRead, Texts};
 use crate::pipeline::{Env, Request, Target};
 
 #[derive(Default)]
@@ -37,8 +37,8 @@ pub fn find(request: &Request, env: &Arc<Env>, entries: &[PathEntry]) -> (Defini
     let root = if let Files::Commit(base) = files { base.locate(&today) } else { today.clone() };
 
     let manifests = entries.par_iter().filter(|entry| matches!(entry.class, Class::Manifest) && !entry.is_named);
-    let texts: Texts =
-        manifests.filter_map(|entry| Some((entry.path.clone(), files.read(&entry.path).ok()?))).collect();
+    let read = |entry: &PathEntry| Some((entry.path.clone(), EarlyRead::new(entry, files.read(&entry.path).ok()?)));
+    let texts: Texts = manifests.filter_map(read).collect();
     let named = &invocation.input.paths;
     let is_walked = env.selection.roots(&env.settings).iter().any(|path| absolute(path) == absolute(&root));
     let stays_near = !named.is_empty() && (levels.is_none() || !named.iter().any(|path| path.is_dir()));
@@ -55,7 +55,8 @@ pub fn find(request: &Request, env: &Arc<Env>, entries: &[PathEntry]) -> (Defini
         _ => Vec::new(),
     };
     let may_define = |path: &PathBuf| match texts.get(path) {
-        Some(source) => apps::may_define(source.text()),
+        Some(EarlyRead::Text(source)) => apps::may_define(source.text()),
+        Some(EarlyRead::Data) => false,
         None => files.is_file(path) && files.text(path).is_ok_and(|text| apps::may_define(&text)),
     };
     let search =
