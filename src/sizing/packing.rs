@@ -260,13 +260,15 @@ impl<'p, 'a> Packer<'p, 'a> {
         }
     }
 
+    /// Whether the node's resources and the Pods around it allow one more Pod of the Pod set.
+    pub fn passes_filters(&self, pod_set: usize, node: usize) -> bool {
+        self.ledger.shortage(&self.demands[pod_set], node).is_none() && self.neighbours.objection(pod_set, node).is_none()
+    }
+
     /// Puts up to `most` Pods on the node, and says how many.
     pub fn put(&mut self, pod_set: usize, node: usize, most: u32) -> u32 {
         let mut pods = 0;
-        while pods < most
-            && self.ledger.shortage(&self.demands[pod_set], node).is_none()
-            && self.neighbours.objection(pod_set, node).is_none()
-        {
+        while pods < most && self.passes_filters(pod_set, node) {
             let Some(grant) = self.ledger.devices.allocate(&self.device_demands[pod_set], node) else { break };
             self.ledger.devices.take(&grant);
             self.grants.push(grant);
@@ -324,6 +326,9 @@ impl<'p, 'a> Packer<'p, 'a> {
     /// The room that the `later` Pod sets lose for each of up to `most` Pods on the node, in thousandths of a Pod.
     /// `None` if the node takes none.
     fn harm(&mut self, pod_set: usize, node: usize, most: u32, later: &[(usize, i64)]) -> Option<i64> {
+        if !self.passes_filters(pod_set, node) {
+            return None;
+        }
         let room = |packer: &Self| {
             later.iter().map(|&(it, alike)| packer.room(it, node).saturating_mul(alike)).fold(0, i64::saturating_add)
         };

@@ -254,10 +254,10 @@ impl Preemptor<'_, '_, '_> {
         }
         lower.sort_by_key(|(breaks, _)| !breaks);
         lower.iter().for_each(|(_, tenant)| self.count(tenant, node, -1));
-        let (could_fit, mut victims, mut spared) = (self.fits(pod_set, node), Vec::new(), Vec::new());
+        let (could_fit, mut victims, mut spared) = (self.packer.passes_filters(pod_set, node), Vec::new(), Vec::new());
         for &(breaks, tenant) in &lower {
             self.count(tenant, node, 1);
-            if could_fit && !self.fits(pod_set, node) {
+            if could_fit && !self.packer.passes_filters(pod_set, node) {
                 self.count(tenant, node, -1);
                 victims.push((breaks, tenant));
             } else {
@@ -280,11 +280,6 @@ impl Preemptor<'_, '_, '_> {
             equals.any(|it| self.job(it.pod) != self.job(victim.pod))
         };
         Some(((loss, node), victims.iter().map(|(_, victim)| (victim.pod, is_tied(victim))).collect()))
-    }
-
-    fn fits(&self, pod_set: usize, node: usize) -> bool {
-        self.packer.ledger.shortage(&self.packer.demands[pod_set], node).is_none()
-            && self.packer.neighbours.objection(pod_set, node).is_none()
     }
 
     fn count(&mut self, tenant: &Tenant, node: usize, change: i32) {
