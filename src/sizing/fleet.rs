@@ -1,8 +1,9 @@
 //! The nodes, and which of them a Pod may use whatever else runs there.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::rc::Rc;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::domain_tree::DomainTree;
 use crate::cluster::ClusterNode;

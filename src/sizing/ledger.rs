@@ -1,6 +1,8 @@
 //! What is left on each node, in whole numbers.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 
 use super::devices::{DeviceShape, Devices, Grant};
 use super::domain_tree::DomainRooms;

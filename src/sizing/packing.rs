@@ -262,7 +262,8 @@ impl<'p, 'a> Packer<'p, 'a> {
 
     /// Whether the node's resources and the Pods around it allow one more Pod of the Pod set.
     pub fn passes_filters(&self, pod_set: usize, node: usize) -> bool {
-        self.ledger.shortage(&self.demands[pod_set], node).is_none() && self.neighbours.objection(pod_set, node).is_none()
+        self.ledger.shortage(&self.demands[pod_set], node).is_none()
+            && self.neighbours.objection(pod_set, node).is_none()
     }
 
     /// Puts up to `most` Pods on the node, and says how many.

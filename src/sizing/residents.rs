@@ -1,7 +1,8 @@
 //! The Pods of the snapshot and those planned so far, indexed so that no question reads them all.
 
-use std::collections::HashMap;
 use std::ops::Range;
+
+use foldhash::{HashMap, HashMapExt};
 
 use crate::cluster::selector::{self, clash};
 use crate::cluster::{HostPort, Inventory};

@@ -1,6 +1,6 @@
 //! Claimed devices counted as accelerators, under the name that a device plugin would give them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::claim::{DeviceRequest, DeviceSubRequest, expressions};
 use super::{Allocation, ClaimSource, Count, Device, ResourceSlice};
@@ -102,8 +102,9 @@ impl Inventory {
 pub fn note_claimed(snapshot: &mut Snapshot) {
     let Some(claims) = snapshot.objects.get(&Resource::RESOURCE_CLAIM) else { return };
     let slices = snapshot.objects.get(&Resource::RESOURCE_SLICE).into_iter().flatten().map(ResourceSlice::of);
-    let published: HashMap<_, _> =
-        slices.flat_map(ResourceSlice::devices).map(|device| (device.id(), device)).collect();
+    // The driver tells what any other device is.
+    let partitions = slices.flat_map(ResourceSlice::devices).filter(|device| device.resource() == Some(NVIDIA_MIG));
+    let partitions: HashSet<_> = partitions.map(Device::id).collect();
     let mut by_pod = HashMap::<_, Resources>::new();
     for claim in claims {
         let Some(allocation) = Allocation::of(claim) else { continue };
@@ -112,7 +113,7 @@ pub fn note_claimed(snapshot: &mut Snapshot) {
         let Some(first) = users.next() else { continue };
         let held = by_pod.entry(first).or_default();
         for id in allocation.devices() {
-            let resource = published.get(&id).map_or(resource_of_driver(id.0), |device| device.resource());
+            let resource = if partitions.contains(&id) { Some(NVIDIA_MIG) } else { resource_of_driver(id.0) };
             held.add(&resource.map(|name| (name.into(), Quantity::whole(1))).into_iter().collect());
         }
         for other in users {

@@ -1,7 +1,8 @@
 //! One copy of each value that Pods repeat. The replicas of a workload have the same labels, and all have the same keys.
 
-use std::collections::{HashMap, HashSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use foldhash::{HashMap, HashSet};
 
 use crate::k8s::keep::Keep;
 use crate::yaml::{Node, Text, Value};
@@ -30,9 +31,11 @@ impl Interner {
             *tree = Node::NULL;
             return;
         }
-        let mut hasher = DefaultHasher::new();
-        hash(tree, &mut hasher);
-        let hash = hasher.finish();
+        let hash = {
+            let mut hasher = self.trees.hasher().build_hasher();
+            hash(tree, &mut hasher);
+            hasher.finish()
+        };
         if let Some(known) = self.trees.get(&hash).filter(|known| *known == tree) {
             *tree = known.clone();
             return;
@@ -47,7 +50,7 @@ impl Interner {
 }
 
 /// Equal trees have equal strings, and those tell nearly all others apart.
-fn hash(node: &Node, hasher: &mut DefaultHasher) {
+fn hash(node: &Node, hasher: &mut impl Hasher) {
     match node.value() {
         Value::Str(text) => text.hash(hasher),
         Value::List(items) => items.iter().for_each(|item| hash(item, hasher)),

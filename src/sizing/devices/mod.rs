@@ -5,8 +5,9 @@ mod demand;
 mod matcher;
 mod shortage;
 
-use std::collections::HashMap;
 use std::ops::Range;
+
+use foldhash::{HashMap, HashMapExt};
 
 pub use allocate::{Grant, SelectorFailure};
 pub use demand::{ClaimFault, DeviceDemand, DeviceShape};
