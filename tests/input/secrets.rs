@@ -368,6 +368,7 @@ fn a_chart_that_fails_shows_no_value_however_it_reaches_the_complaint() {
         repo.write("c/templates/job.yaml", format!("{TRAIN}# {{{{ {call} }}}}\n"));
         assert!(assert_hidden(&repo, &["check", "--chart", "c"]).contains("trainer/templates/job.yaml"));
     }
+    repo.write("c/templates/job.yaml", "{{ if }}").muster("check --chart c").says("correct the template");
 }
 
 #[test]

@@ -106,7 +106,11 @@ impl Chart {
         });
         // The last template that Helm names with a line is the innermost.
         let place = places.max_by_key(|place| !place.span.is_none());
-        let help = "if it needs values, name their files in muster.toml, under `chart-values` or in its source";
+        let help = if complaint.starts_with("parse error") {
+            "correct the template"
+        } else {
+            "if it needs values, name their files in muster.toml, under `chart-values` or in its source"
+        };
         let cause = format!("helm says: {}", complaint::without_values(&complaint, self, &release.assignments));
         let error = BuildError::certain(place.unwrap_or(manifest).traced(), cause, help);
         BuildError { is_from_helm: true, ..error }
