@@ -15,9 +15,14 @@ pub fn find<'a>(jobs: &[&'a Job], wanted: &str) -> Result<&'a Job, Failure> {
 /// The first position of the one kind, namespace and name that `wanted` means. `lister` is the command that shows all.
 pub fn identify(identities: &[[&str; 3]], wanted: &str, lister: &str) -> Result<usize, Failure> {
     let (qualifiers, name) = wanted.rsplit_once('/').unwrap_or(("", wanted));
-    let is_meant = |&[kind, namespace, own]: &[&str; 3]| {
+    let fits = |[kind, namespace, own]: [&str; 3]| {
         let qualifies = |part: &str| part.is_empty() || kind.eq_ignore_ascii_case(part) || namespace == part;
         own == name && qualifiers.split('/').all(qualifies)
+    };
+    // Reports show `Job.batch` as `Job`. That is also the whole id of Volcano's kind, which goes first.
+    let has_exact = identities.iter().copied().any(fits);
+    let is_meant = |&[kind, namespace, own]: &[&str; 3]| {
+        fits([if has_exact { kind } else { kind.split('.').next().unwrap_or(kind) }, namespace, own])
     };
     let Some(first) = identities.iter().position(is_meant) else {
         let meant = words::closest(name, identities.iter().map(|[.., own]| *own)).filter(|meant| *meant != name);

@@ -147,3 +147,15 @@ fn a_job_that_is_written_in_several_parts_loses_no_object() {
     assert_eq!((objects.len(), pods(&objects).count()), (300, 150));
     assert_eq!(repo.muster("render").exits(0).stdout.matches("---\n").count(), 300);
 }
+
+#[test]
+fn a_batch_job_can_be_named_as_reports_show_it() {
+    let repo = Repo::with_job(
+        "{apiVersion: batch/v1, kind: Job, metadata: {name: evaluate},
+        spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: 'x:1'}]}}}}",
+    );
+    for name in ["job/evaluate", "Job.batch/evaluate"] {
+        repo.muster(&format!("ssh-key {name}")).exits(2).says("Job default/evaluate has no Pod that mounts");
+    }
+    repo.muster("ssh-key tfjob/evaluate").exits(2).says("there is no job");
+}
