@@ -27,7 +27,7 @@ pub struct LanguageServer {
     shown: HashMap<PathBuf, Vec<ls_types::Diagnostic>>,
     /// The last failure that was shown as a message, since it lies in no file.
     announced: Option<String>,
-    /// The files whose text has changed since their findings were sent.
+    /// The files that have been opened or edited since their findings were sent.
     edited: BTreeSet<PathBuf>,
     is_shut_down: bool,
 }
@@ -39,7 +39,9 @@ impl LanguageServer {
         columns: Columns,
         input: Input,
     ) -> Result<Self, Failure> {
-        let (workspace, finished) = Workspace::new(input)?;
+        let watching = client.workspace.as_ref().and_then(|workspace| workspace.did_change_watched_files);
+        let is_watched = watching.is_some_and(|watching| watching.dynamic_registration == Some(true));
+        let (workspace, finished) = Workspace::new(input, is_watched)?;
         let server = Self {
             connection,
             columns,
@@ -51,8 +53,7 @@ impl LanguageServer {
             edited: BTreeSet::new(),
             is_shut_down: false,
         };
-        let watching = client.workspace.as_ref().and_then(|workspace| workspace.did_change_watched_files);
-        if watching.is_some_and(|watching| watching.dynamic_registration == Some(true)) {
+        if is_watched {
             // A chart or an overlay may read a file of any name.
             let options = json!({ "watchers": [{ "globPattern": "**/*" }] });
             let method = notification::DidChangeWatchedFiles::METHOD;
@@ -95,11 +96,15 @@ impl LanguageServer {
         match method.as_str() {
             notification::DidOpenTextDocument::METHOD => {
                 let document = read::<notification::DidOpenTextDocument>(params)?.text_document;
-                self.edit(document.uri, document.version, document.text)?;
+                let name = name_of(&document.uri)?;
+                self.workspace.open(name.clone(), document.uri, document.version, document.text);
+                self.edited.insert(name);
             }
             notification::DidChangeTextDocument::METHOD => {
                 let mut change = read::<notification::DidChangeTextDocument>(params)?;
-                self.edit(change.text_document.uri, change.text_document.version, change.content_changes.pop()?.text)?;
+                let (name, text) = (name_of(&change.text_document.uri)?, change.content_changes.pop()?.text);
+                self.workspace.edit(name.clone(), change.text_document.uri, change.text_document.version, text);
+                self.edited.insert(name);
             }
             notification::DidCloseTextDocument::METHOD => {
                 self.workspace.close(&name_of(&read::<notification::DidCloseTextDocument>(params)?.text_document.uri)?);
@@ -116,13 +121,6 @@ impl LanguageServer {
             }
             _ => {}
         }
-        Some(())
-    }
-
-    fn edit(&mut self, uri: Uri, version: i32, text: String) -> Option<()> {
-        let name = name_of(&uri)?;
-        self.workspace.edit(name.clone(), uri, version, text);
-        self.edited.insert(name);
         Some(())
     }
 

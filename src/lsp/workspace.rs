@@ -14,7 +14,7 @@ use ls_types::Uri;
 
 use crate::base::diagnostic::{Diagnostic, Failure, Fix};
 use crate::base::files::{absolute, relative_to};
-use crate::base::source::{Source, normalize};
+use crate::base::source::{Source, normalize, read_text};
 use crate::config::SettingsFile;
 use crate::input::Files;
 use crate::pipeline::flags::Input;
@@ -34,6 +34,8 @@ pub struct Workspace {
     /// When the next such run is to start.
     due: Option<Instant>,
     is_running: bool,
+    /// Whether the client tells of every change on the disk.
+    is_watched: bool,
     /// Threads of its own, so that a keystroke never waits behind the whole repo.
     pool: rayon::ThreadPool,
     finished: Sender<FinishedRun>,
@@ -42,6 +44,8 @@ pub struct Workspace {
 pub struct Buffer {
     uri: Uri,
     pub version: i32,
+    /// Whether it has the text that the run of the whole repo has read from the disk.
+    is_unedited: bool,
     /// The analysis of this file alone, if it has been edited since the whole repo was read.
     alone: Option<Analysis>,
 }
@@ -71,20 +75,33 @@ pub fn name_of(uri: &Uri) -> Option<PathBuf> {
 }
 
 impl Workspace {
-    pub fn new(input: Input) -> Result<(Self, Receiver<FinishedRun>), Failure> {
+    pub fn new(input: Input, is_watched: bool) -> Result<(Self, Receiver<FinishedRun>), Failure> {
         let pool = rayon::ThreadPoolBuilder::new().build();
         let pool = pool.map_err(|error| Failure::new(format!("cannot start a thread: {error}"), "try again"))?;
         let (finished, receiver) = crossbeam_channel::unbounded();
         let (buffers, texts, due) = (HashMap::new(), HashMap::new(), Some(Instant::now()));
         Ok((
-            Self { input, buffers, texts, whole: None, failure: None, due, is_running: false, pool, finished },
+            Self { input, buffers, texts, whole: None, failure: None, due, is_running: false, is_watched, pool, finished },
             receiver,
         ))
     }
 
+    /// A file that is only looked at needs no new run, unless the disk may have changed unseen since the last.
+    pub fn open(&mut self, name: PathBuf, uri: Uri, version: i32, text: String) {
+        let is_starting = self.whole.is_none() && self.failure.is_none();
+        let is_shown = |saved: &str| normalize(text.clone().into_bytes()).is_ok_and(|shown| shown == saved);
+        match read_text(&name) {
+            Ok(saved) if (self.is_watched || is_starting) && is_shown(&saved) => {
+                self.texts.insert(name.clone(), saved);
+                self.buffers.insert(name, Buffer { uri, version, is_unedited: true, alone: None });
+            }
+            _ => self.edit(name, uri, version, text),
+        }
+    }
+
     pub fn edit(&mut self, name: PathBuf, uri: Uri, version: i32, text: String) {
         self.texts.insert(name.clone(), normalize(text.into_bytes()).unwrap_or_default());
-        self.buffers.insert(name, Buffer { uri, version, alone: None });
+        self.buffers.insert(name, Buffer { uri, version, is_unedited: false, alone: None });
         self.due = Some(Instant::now() + PAUSE);
     }
 
@@ -135,9 +152,12 @@ impl Workspace {
         }
     }
 
-    /// Judges an open file alone, and returns whether that can be done.
+    /// Judges an edited file alone, and returns whether its findings are now current.
     pub fn recheck(&mut self, name: &Path) -> bool {
         let Some((whole, buffer)) = self.whole.as_ref().zip(self.buffers.get_mut(name)) else { return false };
+        if buffer.is_unedited {
+            return true;
+        }
         let run = || whole.recollection.recheck(name, &request(&whole.invocation, &self.texts)).transpose();
         // Whatever stops this run stops the next whole one too, which reports it.
         buffer.alone = surviving(run).ok().flatten();

@@ -155,6 +155,21 @@ fn it_follows_other_files_the_snapshot_and_the_settings() {
 }
 
 #[test]
+fn a_file_that_is_only_opened_is_answered_from_the_last_run() {
+    let repo = Repo::with_job(TRAIN);
+    repo.write("other.yaml", TRAIN);
+    let watching = json!({ "workspace": { "didChangeWatchedFiles": { "dynamicRegistration": true } } });
+    let mut client = Client::start(&repo, watching);
+    client.shown("other.yaml", &["duplicate-object"]);
+    // The client does not tell of this, so only a new run would find that the clash is gone.
+    repo.write("job.yaml", "");
+    client.open("other.yaml");
+    client.shown("other.yaml", &["duplicate-object"]);
+    client.type_in("other.yaml", &format!("{TRAIN}\n"));
+    client.shown("other.yaml", &[]);
+}
+
+#[test]
 fn it_stays_up_while_a_job_is_typed_from_its_first_letter() {
     let repo = Repo::with_job(TRAIN);
     let mut client = Client::start(&repo, json!({}));
