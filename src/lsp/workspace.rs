@@ -81,7 +81,18 @@ impl Workspace {
         let (finished, receiver) = crossbeam_channel::unbounded();
         let (buffers, texts, due) = (HashMap::new(), HashMap::new(), Some(Instant::now()));
         Ok((
-            Self { input, buffers, texts, whole: None, failure: None, due, is_running: false, is_watched, pool, finished },
+            Self {
+                input,
+                buffers,
+                texts,
+                whole: None,
+                failure: None,
+                due,
+                is_running: false,
+                is_watched,
+                pool,
+                finished,
+            },
             receiver,
         ))
     }
