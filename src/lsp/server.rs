@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crossbeam_channel::{Receiver, select_biased};
 use ls_types::notification::{self, Notification as _};
 use ls_types::request::{self, Request as _};
-use ls_types::{ClientCapabilities, MessageType, PublishDiagnosticsParams, ShowMessageParams, Uri};
+use ls_types::{ClientCapabilities, MessageType, PublishDiagnosticsParams, ShowMessageParams};
 use lsp_server::{Connection, ErrorCode, Message, Notification, Request, Response};
 use serde_json::json;
 
