@@ -1,6 +1,7 @@
 //! The nodes, and which of them a Pod may use whatever else runs there.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashMapExt};
@@ -69,6 +70,8 @@ pub struct NodeFilter {
     pub tainted: Vec<bool>,
     /// The nodes with no exclusion.
     pub open: Vec<usize>,
+    /// Why it selects no node, and the remedy, once a message has needed them.
+    pub mismatch: OnceCell<(String, Option<String>)>,
 }
 
 pub struct Fleet<'a> {
@@ -183,6 +186,7 @@ impl<'a> Fleet<'a> {
             tainted: (0..exclusions.len()).map(|node| by_taint(node).is_some()).collect(),
             open: (0..exclusions.len()).filter(|&node| exclusions[node].is_none()).collect(),
             exclusions,
+            mismatch: OnceCell::new(),
         };
         self.node_filters.entry(key).or_insert(Rc::new(node_filter)).clone()
     }

@@ -194,7 +194,7 @@ impl NodeSurvey<'_, '_, '_> {
                 (format!("no {among} has enough devices of class `{class}` that match its claim"), Some(remedy.into()))
             }
             _ if fleet.nodes.is_empty() => ("the cluster has no node".into(), None),
-            _ => mismatch::of_placement(&filter.placement, &fleet.nodes),
+            _ => filter.mismatch.get_or_init(|| mismatch::of_placement(&filter.placement, &fleet.nodes)).clone(),
         }
     }
 }
