@@ -241,7 +241,7 @@ fn managed_namespace(spec: &TargetSpec, own: &[Document]) -> Option<Document> {
 /// With no snapshot no job affects the size of another, so the files can be checked in small batches.
 fn run_apart(unresolved: Vec<Unresolved>, context: &StageContext) -> Result<Batch, Failure> {
     // Few files at a time keep `check` small, and several keep the code of each stage in the processor's cache.
-    const FILES_PER_BATCH: usize = 16;
+    const FILES_PER_BATCH: usize = 64;
     let run = |files| Ok(run_together(vec![files], std::slice::from_ref(context))?.pop().unwrap_or_default());
     let merge = |mut whole: Batch, part: Batch| {
         whole.jobs.extend(part.jobs);
