@@ -1,10 +1,11 @@
 //! The cluster as it will be after a sync: the snapshot, and the repo's objects over it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::lent::{LentObjects, key};
 use super::policy::BoundPolicy;
+use super::services::ServicesBySelector;
 use super::{Resource, Snapshot};
 use crate::config::KubernetesVersion;
 use crate::input::Memo;
@@ -31,6 +32,8 @@ pub struct Inventory {
     index: Arc<BTreeMap<Resource, ByName>>,
     /// The Services that the repo puts on the cluster, by namespace and name. No snapshot has any.
     services: Arc<BTreeMap<(Text, Text), Node>>,
+    /// This covers only the Services in `repo`, and is made when it is first needed.
+    by_selector: OnceLock<ServicesBySelector>,
     policies: Arc<[BoundPolicy]>,
     /// They count where the cluster's own targets have no such object. `list` leaves them out.
     lent: LentObjects,
@@ -99,6 +102,7 @@ impl Inventory {
             content_hashes: Memo::default(),
             environment: Arc::default(),
             services,
+            by_selector: OnceLock::new(),
             index: index.into(),
             policies: Arc::default(),
             lent,
@@ -116,6 +120,7 @@ impl Inventory {
             content_hashes: Memo::default(),
             environment: self.environment.clone(),
             services: self.services.clone(),
+            by_selector: OnceLock::new(),
             index: self.index.clone(),
             policies: self.policies.clone(),
             lent: self.lent.clone(),
@@ -129,6 +134,12 @@ impl Inventory {
 
     pub fn service(&self, namespace: &str, name: &str) -> Option<&Node> {
         self.services.get(&(namespace.into(), name.into()))
+    }
+
+    /// Those of the target's own Services that may select a Pod whose labels have these values.
+    pub fn services_near<'v>(&self, namespace: &str, values: impl Iterator<Item = &'v str>) -> Vec<&Node> {
+        let index = self.by_selector.get_or_init(|| ServicesBySelector::of(&self.repo));
+        index.candidates(namespace, values).into_iter().map(|at| &self.repo[at].root).collect()
     }
 
     /// `namespace` is ignored for a cluster-wide resource.

@@ -21,6 +21,7 @@ mod read;
 mod resource;
 pub mod scope;
 pub mod selector;
+pub mod services;
 pub mod sidecars;
 pub mod status;
 pub mod volcano;

@@ -119,7 +119,7 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
 }
 
 fn check_targets(job: &JobFacts, role: &PodFacts, server: &Server, findings: &mut Findings) {
-    for service in services::of_repo(job).filter(|it| services::has_cluster_ip(it) && !server.is_headless) {
+    for service in services::selecting(job, role).into_iter().filter(|it| services::has_cluster_ip(it) && !server.is_headless) {
         let [only] = service["spec"]["ports"].items() else { continue };
         let target = only["targetPort"].or(&only["port"]);
         let selected: Vec<_> = job.active_roles.iter().filter(|it| services::selects(service, job, it)).collect();
@@ -144,8 +144,10 @@ fn check_links(job: &JobFacts, role: &PodFacts, server: &Server, findings: &mut 
         && role.variables().get(NAME).is_unset()
         && role.variables().unread().is_none()
         && !role.script.assigns(NAME);
-    let is_namesake = |service: &&Node| service.name() == "vllm" && services::has_cluster_ip(service);
-    if let Some(service) = is_linked.then(|| services::of_repo(job).find(is_namesake)).flatten() {
+    if is_linked
+        && let Some(service) = job.subject.inventory.service(job.namespace_or_default(), "vllm")
+        && services::has_cluster_ip(service)
+    {
         let message = format!("the Service `vllm` sets `{NAME}` to a URL in these Pods, so vLLM stops at start");
         let help = "set `enableServiceLinks: false` in the Pod, or rename the Service";
         findings
@@ -180,7 +182,7 @@ fn check_published(job: &JobFacts, role: &PodFacts, address: &Word, findings: &m
         name == first || name == second && role.spec.subdomain().str() == service.name()
     };
     let made = job.made("Service").map(|made| &made.node);
-    let Some(service) = made.chain(services::of_repo(job).filter(|it| services::selects(it, job, role))).find(is_named)
+    let Some(service) = made.chain(services::selecting(job, role)).find(is_named)
     else {
         return;
     };
