@@ -21,7 +21,7 @@ use crate::yaml::{Node, Text, text};
 
 const STORAGE: &str = "requests.storage";
 
-/// Like objects that one document brings to its namespace.
+/// A group of identical objects that one document brings to its namespace.
 struct Counted {
     /// A Pod has its admitted spec.
     object: Node,

@@ -32,7 +32,7 @@ pub fn check(subject: &Subject, findings: &mut Findings) {
     }
 }
 
-/// Names that differ only in their digits, such as `gpu-1` and `gpu-2`, are siblings.
+/// Whether `written` is likely a misspelling of `known`. Names that differ only in digits, as `gpu-1` and `gpu-2`, are not.
 pub(super) fn is_slip(written: &str, known: &str) -> bool {
     let letters = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "");
     written != known && letters(written) != letters(known) && words::closest(written, [known]).is_some()

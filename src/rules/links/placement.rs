@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::words;
 use crate::cluster::{ClusterNode, Resource, selector};
-
 use crate::k8s::pod::REQUIRED;
 use crate::rules::Subject;
 use crate::yaml::Node;

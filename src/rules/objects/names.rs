@@ -108,7 +108,7 @@ pub fn check_written(validator: &mut Validator) {
 /// A text in one of a job's objects that may hold the job's name.
 struct NameUse<'a> {
     object: &'a Object,
-    /// Messages call the text this. It is empty for the object's own name.
+    /// What messages call the text. It is empty for the object's own name.
     noun: &'static str,
     value: &'a Node,
     limits: NameLimits,

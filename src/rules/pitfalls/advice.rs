@@ -1,4 +1,4 @@
-//! What several rules add to a finding: a doubt, or a fix.
+//! What several rules add to a finding: the assumption that it rests on, or a fix.
 
 use crate::base::diagnostic::{Diagnostic, Fix, Severity};
 use crate::base::source::Located;

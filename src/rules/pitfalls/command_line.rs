@@ -1,4 +1,4 @@
-//! Command lines that are split or spelt other than their program needs.
+//! Command lines that are split or spelt differently from what their program needs.
 
 use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Findings, Severity, rules};

@@ -140,7 +140,7 @@ fn check_overridden(role: &PodFacts, findings: &mut Findings) {
     }
 }
 
-/// Such a variable differs from Pod to Pod, so agreeing with the one at hand means nothing.
+/// Such a variable differs from Pod to Pod, so the user's value is wrong for some even if it suits the last.
 fn is_index(name: &str) -> bool {
     name.ends_with("RANK") || name.ends_with("_INDEX") || name == "PROCESS_ID"
 }

@@ -4,7 +4,6 @@ use super::{JobFacts, PodFacts, advice, pod_count};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;
-
 use crate::job::command::Origin;
 use crate::job::command::launch::{CountOf, Hosts, Tool};
 use crate::job::{Duty, LAUNCHER_HOLDS_GPUS, PROCESSES_DIFFER_FROM_GPUS};

@@ -1,4 +1,4 @@
-//! One member of a world under judgement, and how to report what keeps it from the others.
+//! A group of Pods that should join a rendezvous, and how to report what keeps it from the others.
 
 use super::{JobFacts, PodFacts, advice};
 use crate::base::diagnostic::{Diagnostic, Findings, Severity, rules};
@@ -74,7 +74,7 @@ impl Meeting<'_> {
         found
     }
 
-    /// These start no torchrun for one GPU, and their one process then reads the operator's variables.
+    /// LLaMA-Factory and torchtune start no torchrun for one GPU, and their one process then reads the operator's variables.
     pub fn may_run_plainly(&self) -> bool {
         let Member { pods, launch, peers, .. } = self.member;
         matches!(launch.tool, Tool::LlamaFactory | Tool::Tune) && pods.last.gpus < 2 && peers.nodes.is_unset()

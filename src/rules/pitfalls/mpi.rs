@@ -39,7 +39,7 @@ pub fn check(job: &JobFacts, findings: &mut Findings) {
     }
 }
 
-/// The placement of one launch, under judgement.
+/// Where one launch puts its ranks, with the job that it belongs to.
 struct JudgedPlacement<'a> {
     job: &'a JobFacts<'a>,
     placement: RankPlacement<'a>,

@@ -8,7 +8,6 @@ use crate::base::words;
 use crate::job::command::launch::MistakeKind;
 use crate::job::command::{self, COMPLETION_INDEX, Excerpt, Origin, Script, Word, is_among};
 use crate::k8s::batch::is_indexed;
-
 use crate::yaml::Node;
 
 rules! {

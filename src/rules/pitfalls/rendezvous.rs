@@ -23,7 +23,7 @@ pub fn check(job: &JobFacts, is_explained: bool, findings: &mut Findings) {
     type Check<'a> = &'a dyn Fn(&Meeting, &mut Findings);
     let mut all_meet = true;
     for world in &job.worlds {
-        // Pods that were not worked out may complete each run.
+        // Only the ends of a larger group are simulated, and the Pods between them may complete each run.
         let is_seen_whole = world.members.iter().all(|member| member.pods.count() <= 2);
         let checks: &[Check] = match (world.is_each_alone, world.may_be_several_runs()) {
             (true, _) => &[&check_alone],
@@ -48,7 +48,7 @@ pub fn check(job: &JobFacts, is_explained: bool, findings: &mut Findings) {
     }
 }
 
-/// Whether its members dial different Pods, and Pods that were not worked out may complete each of those worlds.
+/// Whether its members dial different Pods, and Pods that were not simulated may complete each of those worlds.
 fn may_be_several_worlds(job: &JobFacts, world: &World) -> bool {
     let mut hosts = world.members.iter().map(|member| member.dials).filter(|it| matches!(it, Destination::Pod(_)));
     job.processes.ranges().any(|pods| !pods.is_regular)

@@ -1,4 +1,4 @@
-//! Scripts whose lines the shell joins or parts other than their author thought.
+//! Scripts whose lines the shell joins or splits differently from what their author meant.
 
 use super::references::{UNDEFINED_VARIABLE, UNEXPANDED_VARIABLE};
 use super::{JobFacts, PodFacts, advice};

@@ -6,7 +6,6 @@ use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;
 use crate::cluster::ClusterNode;
-
 use crate::job::command::launch::Argv;
 use crate::k8s::pod::REQUIRED;
 use crate::k8s::resources::Resources;

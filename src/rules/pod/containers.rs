@@ -7,7 +7,6 @@ use crate::k8s::schema::MISSING_FIELD;
 use crate::rules::constraint::Constraint::{self, AtMostItems, Fields, Needs, OneOf, Required, With};
 use crate::rules::constraint::{RuleTable, WHOLE};
 use crate::rules::validator::{ValidationMode, Validator};
-
 use crate::base::words::excerpt;
 use crate::yaml::{Node, edit};
 

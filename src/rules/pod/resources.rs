@@ -128,7 +128,7 @@ fn container_resources(validator: &mut Validator, resources: &Node) {
     requirements(validator, resources, false);
 }
 
-/// kubectl prints 1.2Gi as `1288490188800m`, so only a tiny size is a slip.
+/// Reports `512m` where `512Mi` was meant. kubectl prints 1.2Gi as `1288490188800m`, so only a tiny size counts.
 pub fn plausible_size(validator: &mut Validator, name: &str, written: &Node) {
     const TINY_BYTES: std::ops::Range<i64> = 1..1 << 20;
     let Some(number) = written.str().strip_suffix('m') else { return };

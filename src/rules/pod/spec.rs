@@ -100,6 +100,7 @@ fn old_tolerations(validator: &mut Validator, json: &Node) {
 /// Reports what the admission plugins for classes refuse. A class that is not known here may say anything.
 pub fn check_classes(validator: &mut Validator, inventory: &Inventory) {
     let (spec, validator) = (validator.spec(), &mut validator.under(&INVALID_POD_SPEC));
+    // A Pod that names no class is held against an empty one.
     let unnamed = Node::NULL;
     if spec["priority"].exists() || spec["preemptionPolicy"].exists() {
         let name = spec["priorityClassName"].non_empty().map(Node::str).or(inventory.default_priority_class());

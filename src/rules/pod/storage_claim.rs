@@ -43,7 +43,7 @@ fn local_data_source(validator: &mut Validator, source: &Node) {
     }
 }
 
-/// A claim of its own loses an unsound data source before it is judged, and a template does not.
+/// The server drops an invalid `dataSource` from a claim before it validates that, and keeps it in a template.
 pub const TEMPLATE: Table = &[
     ("metadata", Fields(METADATA)),
     ("metadata", With(only_labels_and_annotations)),
