@@ -18,14 +18,17 @@ pub fn labels_of_roles(service: &Node) -> impl Iterator<Item = &(Text, Node)> {
 
 impl ServicesBySelector {
     pub fn of(documents: &[Document]) -> Self {
-        let services = documents.iter().map(|it| &it.root).enumerate().filter(|(_, it)| Resource::SERVICE.is_kind_of(it));
+        let services =
+            documents.iter().map(|it| &it.root).enumerate().filter(|(_, it)| Resource::SERVICE.is_kind_of(it));
         let mut counts = HashMap::<&str, usize>::new();
         for (_, value) in services.clone().flat_map(|(_, service)| labels_of_roles(service)) {
             *counts.entry(value.str()).or_default() += 1;
         }
         let mut index = Self::default();
         for (at, service) in services {
-            if let Some(rarest) = labels_of_roles(service).map(|(_, value)| value.str()).min_by_key(|value| counts[value]) {
+            if let Some(rarest) =
+                labels_of_roles(service).map(|(_, value)| value.str()).min_by_key(|value| counts[value])
+            {
                 index.0.entry((service.namespace_or_default().into(), rarest.into())).or_default().push(at);
             }
         }

@@ -92,25 +92,27 @@ impl Validator<'_> {
         self.fields_of_each(owner, std::slice::from_ref(node), table);
     }
 
-    /// Most tables have no row that applies, and a call would cost more than passing over their rows.
+    /// Calls would cost more than most rows do, so this is inlined with all that a row needs.
     #[inline(always)]
     fn rows(&mut self, owner: &str, node: &Node, present: KeyFilter, table: Table) {
-        for row @ (key, constraint) in table {
-            if present.may_have(key) || matches!(constraint, Constraint::Required | Constraint::Needs(_)) {
-                self.row(owner, node, present, row);
+        for &(key, ref constraint) in table {
+            let is_required = || matches!(constraint, Constraint::Required | Constraint::Needs(_));
+            if !present.may_have(key) && !is_required() {
+                continue;
+            }
+            let (name, value) = if key == WHOLE { (owner, node) } else { (key, &node[key]) };
+            match *constraint {
+                Constraint::Fields(inner) if key == WHOLE => self.further_rows(owner, node, present, inner),
+                _ if is_required() && value.is_empty() => self.missing(owner, node, key),
+                _ if key != WHOLE && !value.exists() => {}
+                Constraint::Beside(check) => check(self, node),
+                _ => self.apply(name, value, constraint),
             }
         }
     }
 
-    fn row(&mut self, owner: &str, node: &Node, present: KeyFilter, &(key, constraint): &(&str, Constraint)) {
-        let (name, value) = if key == WHOLE { (owner, node) } else { (key, &node[key]) };
-        match constraint {
-            Constraint::Fields(inner) if key == WHOLE => self.rows(owner, node, present, inner),
-            Constraint::Required | Constraint::Needs(_) if value.is_empty() => self.missing(owner, node, key),
-            _ if key != WHOLE && !value.exists() => {}
-            Constraint::Beside(check) => check(self, node),
-            _ => self.enforce(name, value, constraint),
-        }
+    fn further_rows(&mut self, owner: &str, node: &Node, present: KeyFilter, table: Table) {
+        self.rows(owner, node, present, table);
     }
 
     #[cold]
@@ -121,10 +123,14 @@ impl Validator<'_> {
         }
     }
 
-    #[inline]
     pub fn enforce(&mut self, key: &str, value: &Node, constraint: Constraint) {
+        self.apply(key, value, &constraint);
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, key: &str, value: &Node, constraint: &Constraint) {
         let items = if value.is_list() { value.items() } else { std::slice::from_ref(value) };
-        match constraint {
+        match *constraint {
             Constraint::Required | Constraint::Beside(_) => {}
             Constraint::Unique(field) if items.len() > 1 => self.unique(key, items, field),
             Constraint::Unique(_) => {}
@@ -144,7 +150,11 @@ impl Validator<'_> {
             Constraint::ExactlyOne(keys) => items.iter().for_each(|item| self.exactly_one(key, item, keys)),
             Constraint::AtMostOne(keys) => items.iter().for_each(|item| self.at_most_one(item, keys)),
             Constraint::Fields(table) => self.fields_of_each(key, items, table),
-            Constraint::With(check) => items.iter().for_each(|item| check(self, item)),
+            Constraint::With(check) => {
+                for item in items {
+                    check(self, item);
+                }
+            }
         }
     }
 

@@ -115,11 +115,8 @@ fn normalize(field: &str, node: &mut Node) {
     if is_settled(field, node) {
         return;
     }
-    if node.items().first().is_some_and(Node::is_map) {
+    if node.is_list() {
         return node.items_mut().iter_mut().for_each(|item| normalize(field, item));
-    }
-    if !node.is_map() {
-        return;
     }
     if AMOUNT_MAPS.contains(&field) && node.entries().iter().all(|(_, amount)| amount.as_quantity().is_some()) {
         return node.entries_mut().for_each(|(_, amount)| canonicalize(amount));
@@ -163,17 +160,22 @@ fn normalize(field: &str, node: &mut Node) {
     }
 }
 
-/// Whether a map, or each map of a list, has nothing to drop or fill in. Most of a Pod is like that, and left alone it
+/// Whether a value has nothing to drop or fill in. Most of a Pod is like that, and left alone it
 /// stays shared with its template.
 fn is_settled(field: &str, node: &Node) -> bool {
     let is_plain = |map: &Node| {
-        map.entries().iter().all(|(key, value)| !value.is_map() && !value.is_list() && !is_zero(field, key, value))
+        map.entries().iter().all(|(key, value)| match value.value() {
+            Value::Str(text) => !text.is_empty(),
+            Value::List(_) | Value::Map(_) => false,
+            _ => !is_zero(field, key, value),
+        })
     };
     match field {
         "env" | "ownerReferences" | "persistentVolumeClaim" | "securityContext" | "tolerations" | "volumeMounts" => {
             is_plain(node) && node.items().iter().all(is_plain)
         }
-        _ => node.is_map() && TEXT_MAPS.contains(&field),
+        _ if node.is_map() => TEXT_MAPS.contains(&field),
+        _ => !node[0].is_map(),
     }
 }
 

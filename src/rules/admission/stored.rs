@@ -9,7 +9,7 @@ use crate::k8s::defaults::{self, APP_ARMOR};
 use crate::k8s::pod::REQUIRED;
 use crate::kinds;
 use crate::rules::schemas::Schemas;
-use crate::yaml::{Node, list, map};
+use crate::yaml::{Node, Text, list, map};
 
 /// The object with the defaults of its built-in kind, or with those of its CRD or of muster's own schema.
 pub fn with_defaults(object: &Node, schemas: &Schemas) -> Node {
@@ -43,9 +43,9 @@ pub fn created(admission: Admission, object: &Node, namespace: &str) -> Node {
     metadata.entry_list().retain(|(_, value)| !value.is_empty());
     metadata.set("namespace", (!is_cluster_wide).then_some(namespace));
     metadata.set("generation", has_generation(object).then(unknown));
-    for field in ["name", "uid", "creationTimestamp", "managedFields"] {
-        metadata.set_default(field, unknown());
-    }
+    let generated = ["name", "uid", "creationTimestamp", "managedFields"];
+    let missing = generated.map(|field| metadata.get(field).is_none().then(|| (Text::new_static(field), unknown())));
+    metadata.entry_list().extend(missing.into_iter().flatten());
     stored
 }
 

@@ -102,11 +102,14 @@ fn check_call_back(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
 }
 
 fn is_address(name: &str) -> bool {
-    let ends_with = |ending: &str| {
-        let mut backwards = name.bytes().rev();
-        ending.bytes().rev().all(|letter| backwards.next().is_some_and(|own| own.to_ascii_lowercase() == letter))
+    let [.., next_to_last, last] = *name.as_bytes() else { return false };
+    // The last two letters rule out most names.
+    let tail = [next_to_last.to_ascii_lowercase(), last.to_ascii_lowercase()];
+    let ends_with = |ending: &&str| {
+        ending.as_bytes().last_chunk() == Some(&tail)
+            && name.get(name.len().saturating_sub(ending.len())..).is_some_and(|own| own.eq_ignore_ascii_case(ending))
     };
-    ENDINGS_OF_ADDRESSES.into_iter().any(ends_with)
+    ENDINGS_OF_ADDRESSES.iter().any(ends_with)
 }
 
 /// The values of variables and flags whose names say that they hold an address.

@@ -119,7 +119,9 @@ pub fn check(job: &JobFacts, role: &PodFacts, findings: &mut Findings) {
 }
 
 fn check_targets(job: &JobFacts, role: &PodFacts, server: &Server, findings: &mut Findings) {
-    for service in services::selecting(job, role).into_iter().filter(|it| services::has_cluster_ip(it) && !server.is_headless) {
+    for service in
+        services::selecting(job, role).into_iter().filter(|it| services::has_cluster_ip(it) && !server.is_headless)
+    {
         let [only] = service["spec"]["ports"].items() else { continue };
         let target = only["targetPort"].or(&only["port"]);
         let selected: Vec<_> = job.active_roles.iter().filter(|it| services::selects(service, job, it)).collect();
@@ -182,8 +184,7 @@ fn check_published(job: &JobFacts, role: &PodFacts, address: &Word, findings: &m
         name == first || name == second && role.spec.subdomain().str() == service.name()
     };
     let made = job.made("Service").map(|made| &made.node);
-    let Some(service) = made.chain(services::selecting(job, role)).find(is_named)
-    else {
+    let Some(service) = made.chain(services::selecting(job, role)).find(is_named) else {
         return;
     };
     if !service["spec"]["publishNotReadyAddresses"].is_true() && !role.spec.host_aliases().exists() {

@@ -1,13 +1,13 @@
 //! A container's name, image and restarts, and what sets init containers apart.
 
 use crate::base::diagnostic::rules;
+use crate::base::words::excerpt;
 use crate::k8s::names::Syntax::DnsLabel;
 use crate::k8s::pod::{all_containers, is_sidecar};
 use crate::k8s::schema::MISSING_FIELD;
 use crate::rules::constraint::Constraint::{self, AtMostItems, Fields, Needs, OneOf, Required, With};
 use crate::rules::constraint::{RuleTable, WHOLE};
 use crate::rules::validator::{ValidationMode, Validator};
-use crate::base::words::excerpt;
 use crate::yaml::{Node, edit};
 
 rules! {
