@@ -83,8 +83,8 @@ impl Cache {
 
     /// `write` must seal what it writes. The entry appears in one step, so another command finds all of it or nothing.
     pub fn add(&self, key: &CacheKey, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-        let mut staged = stage(&self.folder, b"")
-            .or_else(|_| fs::create_dir_all(&self.folder).and_then(|()| stage(&self.folder, b"")))?;
+        fs::create_dir_all(&self.folder)?;
+        let mut staged = stage(&self.folder, b"")?;
         write(staged.as_file_mut())?;
         self.make_room(staged.as_file().metadata()?.len().max(LEAST_ENTRY_BYTES));
         staged.persist(self.folder.join(key.file_name())).map(drop).map_err(|failed| failed.error)

@@ -26,6 +26,7 @@ pub struct BaseRun<'a> {
 impl BaseRun<'_> {
     /// Waits for the run, and gives `None` if it has failed. None of rayon's workers may wait here, since the run needs them.
     pub fn analysis(&self) -> Option<&Analysis> {
+        debug_assert!(rayon::current_thread_index().is_none() || self.outcome.get().is_some());
         let outcome = self.outcome.get_or_init(|| run_at(self.commit, &self.request));
         outcome.as_ref().ok().map(|(_, analysis)| analysis)
     }

@@ -37,11 +37,12 @@ pub use self::evictions::{Eviction, evictions};
 pub use self::fields::FieldChange;
 pub use self::pods::PodIndex;
 pub use self::pruned::Pruning;
-use self::target::TargetComparison;
+use self::target::{TargetComparison, TargetDiff};
+use self::transition::Transition;
 use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::files::relative_to;
 use crate::input::Base;
-use crate::pipeline::{Analysis, Fate};
+use crate::pipeline::{Analysis, Fate, Target};
 
 #[derive(Serialize)]
 pub struct Merge {
@@ -65,7 +66,6 @@ pub struct Merge {
 
 /// Also adds what it finds wrong with the merge to the report of `after`.
 pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
-    let files_with_errors = files_with_errors(after);
     let transitions = transition::transitions(before, &after.targets, &after.apps);
     let edited = caveats::unjudged_edits(base, [before, after], &transitions);
     let (unchecked_edits, mut caveats) = (edited.len(), Vec::from_iter(caveats::of_unjudged_edits(&edited)));
@@ -76,28 +76,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     caveats.extend(caveats::of_narrowing(before, after));
     let (mut changes, mut objects, mut moved, mut gains_namespace) = (Vec::new(), Vec::new(), Vec::new(), false);
     let (mut diagnostics, mut pruned_owners) = (Vec::new(), Vec::new());
-    let newly_broken = transitions
-        .iter()
-        .filter(|transition| transition.stops_building())
-        .filter_map(|transition| transition.sides[1]?.app.as_ref());
-    let broken_apps: HashSet<_> = newly_broken.filter_map(|app| app.defined_in.first().cloned()).collect();
-    let users = [before, &*after].map(|side| users::UsersByCluster::new(&side.targets));
-    let sharing = shared::Sharing::new(&after.targets);
-    for transition in &transitions {
-        let Some(target) = transition.sides[1].or(transition.sides[0]) else { continue };
-        let is_cut_short = transition.is_cut_short(&broken_apps);
-        let mut diff = TargetComparison {
-            sharing: &sharing,
-            users: &users,
-            transition,
-            target,
-            files_with_errors: &files_with_errors,
-            is_cut_short,
-        }
-        .run();
-        transition.limit(&mut diff, base);
-        diff.diagnostics.extend(transition.check_base());
-        diff.diagnostics.extend(admission::refused_prunes(transition, &diff, &after.targets));
+    for (target, diff) in compare_targets(&transitions, base, [before, after]) {
         caveats.extend(diff.caveats);
         changes.extend(diff.jobs);
         objects.extend(diff.objects);
@@ -109,7 +88,6 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
         diagnostics.push((named.collect(), &*target.settings));
     }
     diagnostics.extend(admission::refused_edits(before, &after.targets, &after.report.diagnostics));
-    drop(users);
     diagnostics.extend(migrations::check(before, &after.targets));
     cascade::remove_held(&mut changes, &pruned_owners);
     diagnostics.iter_mut().flat_map(|(found, _)| found).for_each(|found: &mut Diagnostic| found.is_about_merge = true);
@@ -135,6 +113,31 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
         unchecked: after.report.summary.unchecked,
         unchecked_edits,
     }
+}
+
+/// What the merge does in each transition, with its newer target.
+fn compare_targets<'a>(
+    transitions: &[Transition<'a>],
+    base: &Base,
+    sides: [&Analysis; 2],
+) -> Vec<(&'a Target, TargetDiff)> {
+    let [_, after] = sides;
+    let files_with_errors = &files_with_errors(after);
+    let newly_broken = transitions.iter().filter(|it| it.stops_building()).filter_map(|it| it.sides[1]?.app.as_ref());
+    let broken_apps: HashSet<_> = newly_broken.filter_map(|app| app.defined_in.first().cloned()).collect();
+    let users = &sides.map(|side| users::UsersByCluster::new(&side.targets));
+    let sharing = &shared::Sharing::new(&after.targets);
+    let mut diffs = Vec::new();
+    for transition in transitions {
+        let Some(target) = transition.sides[1].or(transition.sides[0]) else { continue };
+        let is_cut_short = transition.is_cut_short(&broken_apps);
+        let mut diff = TargetComparison { sharing, users, transition, target, files_with_errors, is_cut_short }.run();
+        transition.limit(&mut diff, base);
+        diff.diagnostics.extend(transition.check_base());
+        diff.diagnostics.extend(admission::refused_prunes(transition, &diff, &after.targets));
+        diffs.push((target, diff));
+    }
+    diffs
 }
 
 /// The files that have an error or could not be judged, by their paths from the working directory.
