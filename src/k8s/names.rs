@@ -234,6 +234,14 @@ pub fn parse_cidr(text: &str) -> Option<(IpAddr, u32)> {
     (bits <= if address.is_ipv4() { 32 } else { 128 }).then_some((address, bits))
 }
 
+/// Keeps the first `bits` bits of an address.
+pub fn network(address: IpAddr, bits: u32) -> IpAddr {
+    match address {
+        IpAddr::V4(own) => IpAddr::V4((own.to_bits() & !u32::MAX.unbounded_shr(bits)).into()),
+        IpAddr::V6(own) => IpAddr::V6((own.to_bits() & !u128::MAX.unbounded_shr(bits)).into()),
+    }
+}
+
 /// A name that starts with `prefix`, as the API server judges a `generateName`.
 pub fn completed(prefix: &str) -> Cow<'_, str> {
     // The server masks the character before a last dash too.

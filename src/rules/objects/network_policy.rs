@@ -1,6 +1,7 @@
 //! NetworkPolicies.
 
 use crate::base::words::excerpt;
+use crate::k8s::names::network;
 use crate::rules::constraint::Constraint::{self, AtMostItems, Fields, OneOf, With};
 use crate::rules::constraint::{PORT, Table, WHOLE};
 use crate::rules::pod::metadata::LABEL_SELECTOR;
@@ -59,7 +60,7 @@ fn block(validator: &mut Validator, block: &Node) {
     let Some((first, bits)) = addresses::range(validator, &block["cidr"], block["cidr"].str()) else { return };
     for exception in block["except"].items() {
         if let Some((address, own_bits)) = addresses::range(validator, exception, exception.str())
-            && (own_bits <= bits || addresses::network(address, bits) != first)
+            && (own_bits <= bits || network(address, bits) != first)
         {
             let message = format!("`{}` is not a smaller part of `cidr`", excerpt(exception.str()));
             validator.refuse(exception, message, "remove it, or widen `cidr`");

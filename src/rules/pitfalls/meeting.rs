@@ -203,8 +203,9 @@ pub fn check_agreement(it: &Meeting, findings: &mut Findings) {
     if std::ptr::eq(first, it.member) {
         return;
     }
-    for ((what, own, word), (_, other, other_word)) in agreed(peers).into_iter().zip(agreed(first.peers)) {
-        let Some((own, other)) = own.zip(other).filter(|(own, other)| own != other) else { continue };
+    for (ours, theirs) in shared_settings(peers).into_iter().zip(shared_settings(first.peers)) {
+        let (what, word, other_word) = (ours.noun, ours.word, theirs.word);
+        let Some((own, other)) = ours.value.zip(theirs.value).filter(|(own, other)| own != other) else { continue };
         let place =
             if first.pods.last == pods.last { "its first Pod".into() } else { format!("`{}`", first.pods.last.name) };
         let problem = format!("the rendezvous has the {what} `{own}` in `{}` and `{other}` in {place}", pods.last.name);
@@ -224,14 +225,23 @@ fn may_hand_on(it: &Meeting, setting: fn(&Peers) -> &Setting) -> bool {
         && it.world.members.iter().all(|other| std::ptr::eq(other, it.member) || may_learn(other))
 }
 
-/// What all nodes must have in common: its name, its value if that is known, and the word that sets it.
-fn agreed(peers: &Peers) -> [(&str, Option<Cow<'_, str>>, Option<&Word>); 3] {
-    fn text<'s>(setting: &'s Setting, default: &'s str) -> Option<Cow<'s, str>> {
-        if setting.is_unset() { Some(default.into()) } else { setting.text().map(Cow::from) }
-    }
-    [
-        ("port", peers.port_number().map(|port| port.to_string().into()), peers.meeting_port().map(|(_, word)| word)),
-        ("back end", text(&peers.backend, "static"), peers.backend.word()),
-        ("id", text(&peers.run_id, "none"), peers.run_id.word()),
-    ]
+/// A setting that all nodes must have in common.
+struct SharedSetting<'p> {
+    noun: &'static str,
+    /// It is `None` if only the running script knows it.
+    value: Option<Cow<'p, str>>,
+    word: Option<&'p Word>,
+}
+
+fn shared_settings<'p>(peers: &'p Peers) -> [SharedSetting<'p>; 3] {
+    let with_default = |noun, setting: &'p Setting, default: &'static str| {
+        let value = if setting.is_unset() { Some(default) } else { setting.text() };
+        SharedSetting { noun, value: value.map(Cow::from), word: setting.word() }
+    };
+    let port = SharedSetting {
+        noun: "port",
+        value: peers.port_number().map(|port| port.to_string().into()),
+        word: peers.meeting_port().map(|(_, word)| word),
+    };
+    [port, with_default("back end", &peers.backend, "static"), with_default("id", &peers.run_id, "none")]
 }

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use crate::base::words::excerpt;
-use crate::k8s::names::{Syntax, parse_cidr, parse_ip};
+use crate::k8s::names::{Syntax, network, parse_cidr, parse_ip};
 use crate::rules::validator::Validator;
 use crate::yaml::{Node, edit};
 
@@ -30,14 +30,6 @@ pub fn range(validator: &mut Validator, written: &Node, text: &str) -> Option<(I
         refuse_ambiguous(validator, written, format!("{first}/{bits}"));
     }
     Some((first, bits))
-}
-
-/// Keeps the first `bits` bits of an address.
-pub fn network(address: IpAddr, bits: u32) -> IpAddr {
-    match address {
-        IpAddr::V4(own) => IpAddr::V4((own.to_bits() & !u32::MAX.unbounded_shr(bits)).into()),
-        IpAddr::V6(own) => IpAddr::V6((own.to_bits() & !u128::MAX.unbounded_shr(bits)).into()),
-    }
 }
 
 /// Programs disagree on numbers with leading zeros, and on IPv4 addresses in the form of IPv6.

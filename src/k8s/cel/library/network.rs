@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 
 use super::{CelValue, Halt, Type, unreadable};
+use crate::k8s::names::network;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Cidr {
@@ -71,12 +72,7 @@ fn is_global_unicast(address: &IpAddr) -> bool {
 
 impl Cidr {
     fn masked(self) -> Self {
-        let bits = u32::from(self.bits);
-        let address = match self.address {
-            IpAddr::V4(own) => IpAddr::V4((own.to_bits() & !u32::MAX.checked_shr(bits).unwrap_or(0)).into()),
-            IpAddr::V6(own) => IpAddr::V6((own.to_bits() & !u128::MAX.checked_shr(bits).unwrap_or(0)).into()),
-        };
-        Self { address, ..self }
+        Self { address: network(self.address, self.bits.into()), ..self }
     }
 
     fn has(self, address: IpAddr) -> bool {
