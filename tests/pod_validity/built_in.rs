@@ -140,6 +140,21 @@ fn verdicts_follow_the_version_of_kubernetes() {
 }
 
 #[test]
+fn the_period_of_a_schedule_is_a_duration_as_go_reads_it() {
+    let findings = |period: &str| {
+        let pod = "{spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}";
+        let spec = format!("spec: {{schedule: '@every {period}', jobTemplate: {{spec: {{template: {pod}}}}}}}");
+        beside_a_job("batch/v1", "CronJob", &spec).findings("")
+    };
+    for period in ["1h30m", "+1h", "90000000\u{b5}s"] {
+        assert_eq!(findings(period), NONE, "{period}");
+    }
+    for period in ["1d", "1.2.3s"] {
+        assert_eq!(findings(period), ["invalid-object"], "{period}");
+    }
+}
+
+#[test]
 fn a_deeply_nested_selector_is_refused_without_a_crash() {
     let expression = format!("{}true{}", "(".repeat(2000), ")".repeat(2000));
     let repo = beside_a_job(

@@ -2,6 +2,7 @@
 
 use super::batch;
 use crate::base::words::{self, excerpt};
+use crate::k8s::duration;
 use crate::rules::constraint::Constraint::{Fields, OneOf, With};
 use crate::rules::constraint::{NOT_NEGATIVE, Table, WHOLE};
 use crate::rules::pod::metadata::METADATA;
@@ -68,7 +69,7 @@ fn schedule(validator: &mut Validator, schedule: &Node) {
     if text.contains("TZ") {
         validator.refuse(schedule, "the schedule names a time zone", "put that in `timeZone`");
     } else if let Some(period) = text.strip_prefix("@every ") {
-        if !is_period(period) {
+        if duration::nanoseconds(period).is_none() {
             validator.refuse(schedule, format!("`{}` is not a duration", excerpt(period)), "use one such as `1h30m`");
         }
     } else if text.starts_with('@') {
@@ -90,14 +91,6 @@ fn schedule(validator: &mut Validator, schedule: &Node) {
             }
         }
     }
-}
-
-fn is_period(text: &str) -> bool {
-    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let mut units = text.split(is_numeric).filter(|unit| !unit.is_empty());
-    text.starts_with(is_numeric)
-        && !text.ends_with(is_numeric)
-        && units.all(|unit| ["ns", "us", "ms", "s", "m", "h"].contains(&unit))
 }
 
 /// The list of zones differs from one machine to the next, so only the form of the name is checked.
