@@ -51,7 +51,8 @@ impl<'a> BaseApps<'a> {
     pub(super) fn still_made_by(&self, set: &Node, defined_in: &[PathBuf]) -> Option<&[&'a App]> {
         let apps = self.by_set.get(&(objects::identity(set), defined_in.to_vec()))?;
         let revisions = generator_revisions(&set["spec"]["generators"]);
-        let is_unreached = |written: &&str| Revision::of(written).is_other_than(self.branch);
+        // In a matrix, the first generator may fill in this very branch.
+        let is_unreached = |written: &&str| !written.contains("{{") && Revision::of(written).is_other_than(self.branch);
         let is_unedited = apps.first()?.written()["spec"] == set["spec"];
         (is_unedited && !revisions.is_empty() && revisions.iter().all(is_unreached)).then_some(&apps[..])
     }

@@ -1084,3 +1084,17 @@ fn new_values_upgrade_a_release_with_the_chart_that_flux_has_packaged() {
     repo.edit("apps/east.yaml", "2m", "1m").edit("east/Chart.yaml", "1.0.0", "1.0.1");
     assert_eq!(changes(&repo), ["remove b", "update a"]);
 }
+
+#[test]
+fn a_generator_whose_revision_is_filled_in_may_read_this_branch() {
+    let repo = synced_repo();
+    let set = east_set("runs", |spec| {
+        let mut git = spec["generators"][0].take();
+        git["git"]["revision"] = "{{branch}}".into();
+        let branches = json!({ "list": { "elements": [{ "branch": "main" }] } });
+        spec["generators"][0] = json!({ "matrix": { "generators": [branches, git] } });
+    });
+    commit(repo.write("apps/east.yaml", set).write("eastern/job.yaml", named("eastern")));
+    repo.write("easter/job.yaml", named("easter")).git("rm -rq eastern");
+    assert_eq!(changes(&repo), ["remove eastern", "add easter"]);
+}
