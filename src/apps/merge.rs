@@ -104,8 +104,21 @@ impl App {
         Some(format!("tracks {noun}{}", self.revision.name()))
     }
 
-    /// Whether it asks its controller for something else than its version at the base did.
+    /// Whether it asks its controller for something else than its version at the base did. Flux takes variables and
+    /// values from the cluster, so an edit to those reaches it whichever revision it tracks.
     pub fn is_redefined(&self, old: &Self) -> bool {
-        self.definition.root["spec"] != old.definition.root["spec"] || self.revision != old.revision
+        self.definition.root["spec"] != old.definition.root["spec"]
+            || self.revision != old.revision
+            || self.edited_reference(old).is_some()
+    }
+
+    /// The file of a source or of values that it names, and that the merge adds, edits or removes.
+    pub fn edited_reference<'a>(&'a self, old: &'a Self) -> Option<&'a Path> {
+        let has = |app: &Self, object: &Node| {
+            let is_same = |own: &Node| ["spec", "data", "stringData"].iter().all(|&key| own[key] == object[key]);
+            app.referenced.iter().any(|(_, own)| own.name() == object.name() && is_same(own))
+        };
+        let mut all = self.referenced.iter().chain(&old.referenced);
+        all.find(|(_, object)| !has(old, object) || !has(self, object)).map(|(path, _)| path.as_path())
     }
 }

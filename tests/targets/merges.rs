@@ -1098,3 +1098,27 @@ fn a_generator_whose_revision_is_filled_in_may_read_this_branch() {
     repo.write("easter/job.yaml", named("easter")).git("rm -rq eastern");
     assert_eq!(changes(&repo), ["remove eastern", "add easter"]);
 }
+
+#[test]
+fn an_edited_variable_reaches_a_kustomization_that_tracks_another_branch() {
+    let repo = synced_repo();
+    let mut parent: serde_json::Value = serde_json::from_str(&flux_app(true, false)).unwrap();
+    parent["spec"]["sourceRef"]["name"] = "stable".into();
+    parent["spec"]["postBuild"] = json!({ "substituteFrom": [{ "kind": "ConfigMap", "name": "vars" }] });
+    let metadata = |name: &str| json!({ "name": name, "namespace": "flux-system" });
+    let source = json!({
+        "apiVersion": "source.toolkit.fluxcd.io/v1",
+        "kind": "GitRepository",
+        "metadata": metadata("stable"),
+        "spec": { "url": super::URL, "ref": { "branch": "stable" }, "interval": "1m" },
+    });
+    let data = json!({ "TAG": "old", "FOLDER": "one" });
+    let variables = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata("vars"), "data": data });
+    repo.write("apps/east.yaml", format!("{parent:#}\n")).write("apps/source.yaml", format!("{source:#}\n"));
+    repo.write("apps/vars.yaml", format!("{variables:#}\n")).edit("east/job.yaml", "train:1", "train:${TAG}");
+    let child = replaced(&flux_app(true, false), "./east", "./${FOLDER}").replace("east", "child");
+    commit(repo.write("east/child.yaml", child).write("one/job.yaml", named("one")).write("two/job.yaml", named("two")));
+    assert_eq!(changes(repo.edit("apps/vars.yaml", "one", "two")), ["remove one", "add two"]);
+    assert_eq!(changes(repo.edit("apps/vars.yaml", "two", "one").edit("apps/vars.yaml", "old", "new")), ["update east"]);
+    repo.muster("plan --base main").says("This merge edits apps/vars.yaml,");
+}

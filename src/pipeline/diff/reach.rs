@@ -79,11 +79,11 @@ impl Transition<'_> {
         match (old, new) {
             (Some(old), Some(new)) if old.definition.root == new.definition.root && old.revision == new.revision => {
                 if follows_other {
-                    return None;
+                    return new.edited_reference(old);
                 }
                 let [before, after] = [old, new].map(|app| BTreeSet::from_iter(texts(app)));
                 let edited = before.symmetric_difference(&after).next().map(|(path, _)| *path);
-                edited.or_else(|| edited_reference(old, new))
+                edited.or_else(|| new.edited_reference(old))
             }
             _ => new.or(old)?.defined_in.first().map(PathBuf::as_path),
         }
@@ -222,14 +222,4 @@ fn texts(app: &App) -> Vec<(&Path, &str)> {
 fn other_revisions<'a>(generators: &'a Node, base: &Base) -> BTreeSet<&'a str> {
     let own = ["", "HEAD", base.branch.as_deref().unwrap_or_default()];
     generator_revisions(generators).into_iter().filter(|revision| !own.contains(revision)).collect()
-}
-
-/// The file of a source or of values that an app names, and that the merge adds, edits or removes.
-fn edited_reference<'a>(old: &'a App, new: &'a App) -> Option<&'a Path> {
-    let has = |app: &App, object: &Node| {
-        let is_same = |own: &Node| ["spec", "data", "stringData"].iter().all(|&key| own[key] == object[key]);
-        app.referenced.iter().any(|(_, own)| own.name() == object.name() && is_same(own))
-    };
-    let mut all = new.referenced.iter().chain(&old.referenced);
-    all.find(|(_, object)| !has(old, object) || !has(new, object)).map(|(path, _)| path.as_path())
 }
