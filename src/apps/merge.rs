@@ -87,17 +87,7 @@ impl App {
         {
             return Some("has `skip-reconcile`".into());
         }
-        // If its sources of one repo track different revisions, the merge may reach any of them.
-        let sources = root["spec"]["sources"].items();
-        let differ = |one: &Node, other: &Node| {
-            !one["chart"].exists()
-                && one["repoURL"].str() == other["repoURL"].str()
-                && one["targetRevision"].str() != other["targetRevision"].str()
-        };
-        if !self.revision.is_other_than(branch)
-            || self.is_redefined(old)
-            || sources.iter().any(|one| sources.iter().any(|other| differ(one, other)))
-        {
+        if !self.revision.is_other_than(branch) || self.tracks_several || self.is_redefined(old) {
             return None;
         }
         let noun = if matches!(self.revision, Revision::Branch(_)) { "the branch " } else { "" };

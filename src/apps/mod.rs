@@ -79,6 +79,8 @@ pub struct App {
     /// The ApplicationSet that makes it.
     pub set: Option<Node>,
     pub revision: Revision,
+    /// Whether its sources of this repo track different revisions, so that a merge may reach any of them.
+    tracks_several: bool,
     /// The version of its chart, if Flux takes up edits to the chart's files only when that changes.
     pub chart_version: Option<Text>,
     /// What identifies the release of a HelmRelease, in words. If that changes, Flux uninstalls it and installs it anew.
@@ -177,6 +179,7 @@ impl App {
             deletes_with_app: false,
             set: None,
             revision: Revision::Head,
+            tracks_several: false,
             chart_version: None,
             release: None,
             unapplied_edits: None,

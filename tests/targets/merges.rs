@@ -1122,3 +1122,13 @@ fn an_edited_variable_reaches_a_kustomization_that_tracks_another_branch() {
     assert_eq!(changes(repo.edit("apps/vars.yaml", "two", "one").edit("apps/vars.yaml", "old", "new")), ["update east"]);
     repo.muster("plan --base main").says("This merge edits apps/vars.yaml,");
 }
+
+#[test]
+fn a_merge_reaches_the_source_on_its_branch_however_the_address_is_spelt() {
+    let repo = synced_repo();
+    let stable = json!({ "repoURL": super::URL, "path": "common", "targetRevision": "stable" });
+    let own = json!({ "repoURL": super::URL.trim_end_matches(".git"), "path": "east", "targetRevision": "main" });
+    repo.write("apps/east.yaml", app("east", "east", |spec| spec["sources"] = json!([stable, own])));
+    commit(repo.write("common/job.yaml", named("common")));
+    assert_eq!(changes(repo.remove("east/job.yaml")), ["remove east"]);
+}

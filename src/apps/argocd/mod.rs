@@ -57,8 +57,9 @@ pub fn read(definition: Document, host: &AppCluster, reading: &mut AppReader) ->
             && reading.addresses.is_here(source["repoURL"].str(), reading.repo.root, source["path"].str())
     };
     // A merge reaches the app if any of its sources follows a branch, so such a source speaks for all.
-    let revisions = sources.iter().filter(is_here).map(revision_of);
-    app.revision = revisions.min_by_key(|it| matches!(it, Revision::Pinned(_))).unwrap_or(Revision::Head);
+    let revisions: Vec<_> = sources.iter().filter(is_here).map(revision_of).collect();
+    app.tracks_several = revisions.iter().any(|revision| *revision != revisions[0]);
+    app.revision = revisions.into_iter().min_by_key(|it| matches!(it, Revision::Pinned(_))).unwrap_or(Revision::Head);
     for source in sources {
         let is_only_a_ref =
             sources.len() > 1 && source["path"].is_empty() && source["chart"].is_empty() && !is_oci(source);
