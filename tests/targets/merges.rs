@@ -1132,3 +1132,33 @@ fn a_merge_reaches_the_source_on_its_branch_however_the_address_is_spelt() {
     commit(repo.write("common/job.yaml", named("common")));
     assert_eq!(changes(repo.remove("east/job.yaml")), ["remove east"]);
 }
+
+/// A repo whose release has the jobs `a` and `b`, from a HelmChart named `first`.
+fn repo_with_helm_chart() -> Repo {
+    let repo = synced_repo();
+    repo.remove("east/job.yaml").write("east/Chart.yaml", "apiVersion: v2\nname: east\nversion: 1.0.0\n");
+    repo.write("east/templates/a.yaml", named("a")).write("east/templates/b.yaml", named("b"));
+    let chart = json!({
+        "apiVersion": "source.toolkit.fluxcd.io/v1",
+        "kind": "HelmChart",
+        "metadata": { "name": "first", "namespace": "team-a" },
+        "spec": { "chart": "./east", "sourceRef": { "kind": "GitRepository", "name": "flux-system" }, "interval": "1m" },
+    });
+    let release = json!({
+        "apiVersion": "helm.toolkit.fluxcd.io/v2",
+        "kind": "HelmRelease",
+        "metadata": { "name": "east", "namespace": "team-a" },
+        "spec": { "chartRef": { "kind": "HelmChart", "name": "first" }, "interval": "1m" },
+    });
+    commit(repo.write("apps/east.yaml", format!("{chart:#}\n---\n{release:#}\n")));
+    repo
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn another_helm_chart_packages_the_edited_files() {
+    let repo = repo_with_helm_chart();
+    assert_eq!(changes(repo.remove("east/templates/b.yaml")), NONE);
+    repo.write("apps/east.yaml", repo.read("apps/east.yaml").replace("first", "second"));
+    assert_eq!(changes(&repo), ["remove b"]);
+}

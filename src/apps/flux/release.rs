@@ -116,12 +116,17 @@ fn chart(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<Ch
     Ok(as_packaged(chart, chart_spec, app, reading))
 }
 
-/// Flux takes up an edit to a chart's files only with a new version, or a new `spec` of its HelmChart. Until then it
-/// upgrades the release, as for new values, with the chart that it has.
+/// Flux takes up an edit to a chart's files only with a new version, another HelmChart, or a new `spec` of that. Until
+/// then it upgrades the release, as for new values, with the chart that it has.
 fn as_packaged(chart: Chart, spec: Node, app: &mut App, reading: &AppReader) -> Chart {
     let manifest = manifest_of(&chart);
     app.chart_version = manifest["version"].scalar_text();
-    let identity = map! { "spec" => spec, "name" => &manifest["name"], "version" => &manifest["version"] };
+    let identity = map! {
+        "chartRef" => &app.definition.root["spec"]["chartRef"],
+        "spec" => spec,
+        "name" => &manifest["name"],
+        "version" => &manifest["version"],
+    };
     let packaged = PackagedChart { chart: chart.clone(), identity };
     let stale = reading.repo.base_apps.stale_chart(app, &packaged);
     app.recipe.packaged = Some(packaged);
