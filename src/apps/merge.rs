@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{App, AppCluster, AppKind, Revision, objects};
-use crate::input::helm::Chart;
-use crate::yaml::Node;
+use crate::input::helm::{CHART_FILE, Chart};
+use crate::yaml::{Node, Text};
 
 /// The apps at the base of a merge. It is empty if the run compares nothing.
 #[derive(Default)]
@@ -59,12 +59,33 @@ impl<'a> BaseApps<'a> {
 
     /// The chart that Flux goes on using for a release, if the merge edits its files and nothing makes Flux package them.
     pub(super) fn stale_chart(&self, app: &App, edited: &PackagedChart) -> Option<Chart> {
-        fn texts(chart: &Chart) -> impl Iterator<Item = (&Path, &str)> {
-            chart.files().map(|file| (file.path(), file.text()))
-        }
-        let old = self.version_of(app).filter(|old| old.revision == app.revision)?.recipe.packaged.as_ref()?;
+        let old = self.packaged_for(app)?;
         (old.identity == edited.identity && texts(&old.chart).ne(texts(&edited.chart))).then(|| old.chart.clone())
     }
+
+    /// The version of a release's chart at the base, if the merge gives the chart another one and edits nothing else in it.
+    /// Such a merge is made to apply earlier edits, which the base has too.
+    pub(super) fn version_before_bump(&self, app: &App, bumped: &PackagedChart) -> Option<Text> {
+        let old = self.packaged_for(app)?;
+        let [before, after] = [old, bumped].map(|it| it.identity["version"].scalar_text().unwrap_or_default());
+        let is_alike = |((path, old), (new_path, new)): ((&Path, &str), (&Path, &str))| {
+            let is_other = |line: &&str| !line.starts_with("version:");
+            let is_bump = || path.ends_with(CHART_FILE) && old.lines().filter(is_other).eq(new.lines().filter(is_other));
+            path == new_path && (old == new || is_bump())
+        };
+        let is_bare = before != after
+            && texts(&old.chart).count() == texts(&bumped.chart).count()
+            && texts(&old.chart).zip(texts(&bumped.chart)).all(is_alike);
+        is_bare.then_some(before)
+    }
+
+    fn packaged_for(&self, app: &App) -> Option<&'a PackagedChart> {
+        self.version_of(app).filter(|old| old.revision == app.revision)?.recipe.packaged.as_ref()
+    }
+}
+
+fn texts(chart: &Chart) -> impl Iterator<Item = (&Path, &str)> {
+    chart.files().map(|file| (file.path(), file.text()))
 }
 
 fn key(app: &App) -> ([String; 4], AppCluster) {

@@ -85,8 +85,8 @@ pub struct App {
     pub chart_version: Option<Text>,
     /// What identifies the release of a HelmRelease, in words. If that changes, Flux uninstalls it and installs it anew.
     pub release: Option<String>,
-    /// Which edits of the merge it was read without, and why, as the rest of a sentence that starts with its name.
-    pub unapplied_edits: Option<String>,
+    /// How its sync differs from the edits of the merge, as the rest of a sentence that starts with its name.
+    pub merge_caveat: Option<String>,
     /// Each `targetPath` of a HelmRelease that wins by Flux's manual, and loses by its code.
     pub contested_paths: Vec<Location>,
     /// The folders of this repo that it is built from, on the disk.
@@ -182,7 +182,7 @@ impl App {
             tracks_several: false,
             chart_version: None,
             release: None,
-            unapplied_edits: None,
+            merge_caveat: None,
             contested_paths: Vec::new(),
             folders: Vec::new(),
             scans_subfolders: false,

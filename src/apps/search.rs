@@ -290,7 +290,7 @@ impl AppSearch<'_> {
                 let gone = documents.iter().filter(|it| !it.headline().traced().source.path().exists());
                 self.without_file.extend(gone.map(|document| objects::identity(&document.root)));
                 if definitions_among(&edited).ne(definitions_among(&documents)) {
-                    self.found[at].app.unapplied_edits =
+                    self.found[at].app.merge_caveat =
                         Some(format!("{obstacle}, so the edits to the apps that it defines are not applied"));
                 }
             }

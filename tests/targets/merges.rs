@@ -1162,3 +1162,13 @@ fn another_helm_chart_packages_the_edited_files() {
     repo.write("apps/east.yaml", repo.read("apps/east.yaml").replace("first", "second"));
     assert_eq!(changes(&repo), ["remove b"]);
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_new_version_alone_is_said_to_apply_earlier_edits() {
+    let repo = repo_with_helm_chart();
+    commit(repo.remove("east/templates/b.yaml"));
+    repo.edit("east/Chart.yaml", "1.0.0", "1.0.1").muster("plan --base main").says("also applies any edit");
+    let plan = repo.edit("east/templates/a.yaml", "train:1", "train:2").muster("plan --base main").to_string();
+    assert!(!plan.contains("also applies"), "{plan}");
+}

@@ -38,7 +38,7 @@ pub fn read(set: &Document, host: &AppCluster, defined_in: &[PathBuf], reading: 
     let mut apps: Vec<_> = earlier.iter().map(read_again).collect();
     if let Some(first) = apps.first_mut() {
         let cause = "is made by a set that reads another revision, so the edits to the set's apps are not applied";
-        first.unapplied_edits = Some(cause.into());
+        first.merge_caveat = Some(cause.into());
     }
     apps.extend(generated.into_iter().filter(|app| app.set.is_none()));
     apps

@@ -154,9 +154,9 @@ impl Transition<'_> {
             diff.caveats.push(format!("{name} stays on the cluster, and still deletes any job that leaves its files."));
         }
         if let ([_, Some(new)], false) = (self.apps(), self.is_move())
-            && let Some(edits) = &new.unapplied_edits
+            && let Some(caveat) = &new.merge_caveat
         {
-            diff.caveats.push(format!("{} {edits}.", target.listed_name()));
+            diff.caveats.push(format!("{} {caveat}.", target.listed_name()));
         }
         if target.delivery == Delivery::Never {
             *diff = TargetDiff {
