@@ -372,6 +372,23 @@ fn a_chart_that_fails_shows_no_value_however_it_reaches_the_complaint() {
 }
 
 #[test]
+#[ignore = "needs helm"]
+fn a_chart_that_fails_shows_no_item_of_a_list_that_an_app_sets() {
+    let repo = Repo::new();
+    repo.write("c/Chart.yaml", "{apiVersion: v2, name: trainer, version: 1.0.0}");
+    repo.write("c/templates/job.yaml", format!("{TRAIN}# {{{{ fail (toYaml .Values) }}}}\n"));
+    let header = "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: a}";
+    for parameters in [
+        format!("{{name: 'users[0].dsn', value: {PRIVATE}}}, {{name: 'users[1].dsn', value: b}}"),
+        format!("{{name: dsns, value: '{{a,{PRIVATE}}}'}}"),
+    ] {
+        let source = format!("{{repoURL: 'https://example.com/ml.git', path: c, helm: {{parameters: [{parameters}]}}}}");
+        repo.write("app.yaml", format!("{header}\nspec: {{project: a, destination: {{name: a}}, source: {source}}}\n"));
+        assert!(assert_hidden(&repo, &["check"]).contains("helm says"));
+    }
+}
+
+#[test]
 fn a_rendered_token_in_capitals_is_no_placeholder() {
     for start in ["$", "{"] {
         let map =

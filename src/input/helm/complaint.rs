@@ -11,6 +11,9 @@ use crate::yaml::Node;
 pub fn without_values(complaint: &str, chart: &Chart, assignments: &[Assignment]) -> String {
     let mut spellings = Vec::new();
     add_spellings(&values::merged(chart, assignments), &mut spellings);
+    for value in assignments.iter().flat_map(values::assigned) {
+        add_spellings(&Node::from(value), &mut spellings);
+    }
     let is_public = |text: &str| {
         let mut own = chart.templates().chain([&chart.manifest]).chain(chart.file("values.schema.json".as_ref()));
         own.any(|file| file.text().contains(text) || file.name().contains(text))

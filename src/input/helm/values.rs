@@ -32,6 +32,15 @@ pub fn merged(chart: &Chart, assignments: &[Assignment]) -> Node {
     values
 }
 
+/// Each value that an assignment gives. Unlike [`merged`], it has every item of a list.
+pub fn assigned(assignment: &Assignment) -> impl Iterator<Item = String> {
+    let (_, values) = assignment.text.split_once('=').unwrap_or_default();
+    // After a comma comes the next item of a list, or another `KEY=VALUE`.
+    let parts = split(values, ',').into_iter();
+    let values = parts.flat_map(|part| [Some(part), part.split_once('=').map(|(_, value)| value)]).flatten();
+    values.map(|value| value.trim_matches(['{', '}']).replace("\\,", ","))
+}
+
 /// Splits at each `mark` that has no backslash before it.
 fn split(text: &str, mark: char) -> Vec<&str> {
     let mut is_escaped = false;
