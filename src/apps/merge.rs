@@ -70,7 +70,8 @@ impl<'a> BaseApps<'a> {
         let [before, after] = [old, bumped].map(|it| it.identity["version"].scalar_text().unwrap_or_default());
         let is_alike = |((path, old), (new_path, new)): ((&Path, &str), (&Path, &str))| {
             let is_other = |line: &&str| !line.starts_with("version:");
-            let is_bump = || path.ends_with(CHART_FILE) && old.lines().filter(is_other).eq(new.lines().filter(is_other));
+            let is_bump =
+                || path.ends_with(CHART_FILE) && old.lines().filter(is_other).eq(new.lines().filter(is_other));
             path == new_path && (old == new || is_bump())
         };
         let is_bare = before != after

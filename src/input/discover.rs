@@ -149,7 +149,7 @@ impl Walk<'_> {
     fn run(&self, entries: &mut Vec<PathEntry>) -> bool {
         let Listing { entries: mut found, followed_link, is_complete } = self.list(true);
         // Starting Git takes as long as checking a job, and in a fresh clone it seldom has anything to add.
-        if !is_complete || tracked::may_be_sparse(self.real_root) {
+        if !is_complete || self.filter.has_exceptions() || tracked::may_be_sparse(self.real_root) {
             found.extend(self.hidden(&found));
         }
         for path in self.files.only_in_memory(self.root) {

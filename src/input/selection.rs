@@ -114,6 +114,11 @@ impl Filter {
         matches(&self.excluded, path, is_folder)
     }
 
+    /// Whether `exclude` has a `!` pattern, which may take back a file inside a folder that is left out.
+    pub fn has_exceptions(&self) -> bool {
+        self.excluded.num_whitelists() > 0
+    }
+
     /// Whether it is a snapshot, a CRD, a policy, a values file or an output folder, or lies in a folder of those.
     pub fn is_never_input(&self, path: &Path) -> bool {
         (!self.outputs.is_empty() || !self.barred.is_empty()) && path.ancestors().any(|it| self.bars_by_name(it))

@@ -203,3 +203,13 @@ fn after_any_one_slip_render_fails_or_still_holds_every_job_and_claim() {
         }
     });
 }
+
+#[test]
+fn an_exception_to_exclude_is_read_even_if_git_ignores_nothing() {
+    let repo = Repo::new();
+    repo.write("old/kept.yaml", job("kept")).write("old/dropped.yaml", job("dropped"));
+    repo.write("job.yaml", job("new")).write("muster.toml", "exclude = ['old/', '!old/kept.yaml']");
+    repo.git("init -q");
+    repo.git("add -A");
+    repo.muster("check").exits(0).says("Checked 2 jobs");
+}

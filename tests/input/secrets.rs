@@ -382,7 +382,8 @@ fn a_chart_that_fails_shows_no_item_of_a_list_that_an_app_sets() {
         format!("{{name: 'users[0].dsn', value: {PRIVATE}}}, {{name: 'users[1].dsn', value: b}}"),
         format!("{{name: dsns, value: '{{a,{PRIVATE}}}'}}"),
     ] {
-        let source = format!("{{repoURL: 'https://example.com/ml.git', path: c, helm: {{parameters: [{parameters}]}}}}");
+        let source =
+            format!("{{repoURL: 'https://example.com/ml.git', path: c, helm: {{parameters: [{parameters}]}}}}");
         repo.write("app.yaml", format!("{header}\nspec: {{project: a, destination: {{name: a}}, source: {source}}}\n"));
         assert!(assert_hidden(&repo, &["check"]).contains("helm says"));
     }

@@ -1117,9 +1117,14 @@ fn an_edited_variable_reaches_a_kustomization_that_tracks_another_branch() {
     repo.write("apps/east.yaml", format!("{parent:#}\n")).write("apps/source.yaml", format!("{source:#}\n"));
     repo.write("apps/vars.yaml", format!("{variables:#}\n")).edit("east/job.yaml", "train:1", "train:${TAG}");
     let child = replaced(&flux_app(true, false), "./east", "./${FOLDER}").replace("east", "child");
-    commit(repo.write("east/child.yaml", child).write("one/job.yaml", named("one")).write("two/job.yaml", named("two")));
+    commit(
+        repo.write("east/child.yaml", child).write("one/job.yaml", named("one")).write("two/job.yaml", named("two")),
+    );
     assert_eq!(changes(repo.edit("apps/vars.yaml", "one", "two")), ["remove one", "add two"]);
-    assert_eq!(changes(repo.edit("apps/vars.yaml", "two", "one").edit("apps/vars.yaml", "old", "new")), ["update east"]);
+    assert_eq!(
+        changes(repo.edit("apps/vars.yaml", "two", "one").edit("apps/vars.yaml", "old", "new")),
+        ["update east"]
+    );
     repo.muster("plan --base main").says("This merge edits apps/vars.yaml,");
 }
 
