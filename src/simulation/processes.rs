@@ -187,9 +187,9 @@ impl<'a> Processes<'a> {
     ) -> Option<PodFacts<'a>> {
         let mut suspects = BTreeSet::new();
         for (end, other) in [(low, high), (high, low)] {
-            // A test that is equally far from turning at both ends looks at nothing that follows the index.
+            // A test that compares the same numbers at both ends looks at nothing that follows the index.
             let turns = end.script.turns.difference(&other.script.turns);
-            suspects.extend(turns.filter_map(|&turn| end.ordinal.checked_add_signed(turn)));
+            suspects.extend(turns.filter_map(|&(_, turn)| end.ordinal.checked_add_signed(turn)));
         }
         let unseen = low.ordinal.saturating_add(1 + samples as u32)..high.ordinal;
         let suspects = suspects.into_iter().filter(|ordinal| unseen.contains(ordinal)).take(MOST_SAMPLES);

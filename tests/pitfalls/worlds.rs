@@ -488,6 +488,7 @@ fn a_pod_that_a_test_names_is_found_in_a_role_of_any_size() {
         (with_servers(48, 47, "[ $I = 24 ]"), ""),
         (with_servers(4000, 3999, "[[ 3000 -eq $I ]]"), ""),
         (with_servers(48, 47, "((I == 24))"), ""),
+        (with_servers(49, 48, "((I == 24))"), ""),
         (with_servers(48, 47, "[[ $(hostname) == *\"-24\" ]]"), ""),
         (with_servers(48, 46, "case $I in 20|30) true;; *) false;; esac"), ""),
         (with_servers(48, 45, "[ $I -gt 20 ] && [ $I -lt 24 ]"), ""),

@@ -159,9 +159,9 @@ pub struct Script<'a> {
     pub(super) revealed: Revealed,
     /// Whether a test in it looks at a value that the operator gives, such as the Pod's rank.
     pub tests_pod: bool,
-    /// For each such test, the distance to the Pod in which it comes out differently, if the value counts up with the
-    /// Pods' index. It is 20 for `[ $RANK = 24 ]` in rank 4.
-    pub turns: BTreeSet<i32>,
+    /// For each such test, the value, and the distance to the Pod in which the test comes out differently if that value
+    /// counts up with the Pods' index. They are 4 and 20 for `[ $RANK = 24 ]` in rank 4.
+    pub turns: BTreeSet<(i64, i32)>,
     /// The variables that it has read, the latest last.
     pub(super) uses: Vec<VariableUse>,
 }

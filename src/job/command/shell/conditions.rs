@@ -37,10 +37,10 @@ impl Shell<'_, '_> {
 
     fn note_turn(&mut self, own: i64, sign: &str, other: i64) {
         let Some(turn) = other.checked_sub(own).and_then(|turn| i32::try_from(turn).ok()) else { return };
-        self.script.turns.insert(turn);
+        self.script.turns.insert((own, turn));
         // An order may turn only after the number that it names.
         if !matches!(sign, "=" | "==" | "!=" | "-eq" | "-ne") {
-            self.script.turns.insert(turn.saturating_add(1));
+            self.script.turns.insert((own, turn.saturating_add(1)));
         }
     }
 
