@@ -134,7 +134,8 @@ fn weigh_unseen_pods(it: &Meeting, found: &mut Diagnostic) {
 fn report_absent(it: &Meeting, count: &Word, absent: &PodFacts, findings: &mut Findings) {
     let tool = it.member.launch.tool;
     let does = if absent.is_idle() { "only idles" } else { "runs plain Python" };
-    let who = format!("{}`{}`", if absent == it.member.pods.last { "a Pod of " } else { "" }, absent.name);
+    let others_join = it.world.members.iter().any(|member| member.pods.last == absent);
+    let who = format!("{}`{}`", if others_join { "a Pod of " } else { "" }, absent.name);
     let message = format!("{tool} has {count} and {who} {does}, so it waits for the missing nodes until it times out");
     let help = "start it in every Pod, since it starts nothing in the others";
     let found = findings.report(&NNODES_DIFFERS_FROM_PODS, absent.container.command(), message, help);
