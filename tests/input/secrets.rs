@@ -390,6 +390,20 @@ fn a_chart_that_fails_shows_no_item_of_a_list_that_an_app_sets() {
 }
 
 #[test]
+#[ignore = "needs helm"]
+fn a_value_for_the_secret_of_a_release_that_fails_is_not_shown_beside_the_finding_of_another() {
+    let repo = Repo::new();
+    repo.write("c/Chart.yaml", "{apiVersion: v2, name: trainer, version: 1.0.0}");
+    repo.write("c/templates/job.yaml", TRAIN.replacen("replicas: 2", "replicas: {{ .Values.count }}", 1));
+    let secret = "kind: Secret\nmetadata: {name: {{ fail \"no name\" }}}\nstringData:\n  dsn: {{ .Values.dsn }}";
+    repo.write("c/templates/secret.yaml", format!("{{{{ if .Values.prod }}}}\n{secret}\n{{{{ end }}}}\n"));
+    repo.write("c/values.yaml", format!("dsn: {PRIVATE}\ncount: -2\n"));
+    repo.write("runs/dev.yaml", "prod: false").write("runs/prod.yaml", "prod: true");
+    repo.write("muster.toml", "[[sources]]\nchart = 'c'\neach = 'runs/*.yaml'");
+    assert!(assert_hidden(&repo, &["check"]).contains("count: -2"));
+}
+
+#[test]
 fn a_rendered_token_in_capitals_is_no_placeholder() {
     for start in ["$", "{"] {
         let map =

@@ -10,6 +10,7 @@ use ignore::WalkBuilder;
 use super::list::{SecretList, SecretWord};
 use super::private::{self, PrivateFile};
 use super::untracked::Untracked;
+use super::wording::is_in_name;
 use super::{Confidential, places, published, tokens};
 use crate::base::source::{Source, read_text};
 use crate::base::words::{SHORTEST_TELLING, spellings};
@@ -36,7 +37,7 @@ impl Confidential {
             let mut inputs = vec![Arc::as_ptr(&loaded.spec.settings).addr()];
             private_files.entry(inputs[0]).or_insert_with(|| known.learn_settings(&loaded.spec.env, side));
             for build in &loaded.builds {
-                for value in tokens_of_failed(build) {
+                for value in values_for_secrets(build).into_iter().chain(tokens_of_failed(build)) {
                     known.secret_words.extend(SecretWord::all_of(&value, true));
                 }
                 for source in &build.inputs {
@@ -130,6 +131,30 @@ impl Learnt {
             self.secret_words.extend(SecretWord::all_of(value, false));
         }
     }
+}
+
+/// The values that the templates of a chart would have put into Secrets, had its build not failed. A finding of
+/// another release may show the lines around them.
+fn values_for_secrets(build: &Build) -> Vec<String> {
+    if build.has_succeeded {
+        return Vec::new();
+    }
+    let documents = build.inputs.iter().flat_map(|source| source.text().split("\n---"));
+    let secrets = documents.filter(|text| text.lines().any(places::names_secret));
+    let contents = secrets.filter_map(|text| text.split_once("\nstringData:").or_else(|| text.split_once("\ndata:")));
+    let uses = contents.flat_map(|(_, content)| content.split(".Values.").skip(1));
+    let paths: Vec<_> = uses.filter_map(|rest| rest.split(|letter: char| !is_in_name(letter)).next()).collect();
+    let mut values = Vec::new();
+    if paths.is_empty() {
+        return values;
+    }
+    for source in build.inputs.iter().filter(|source| !private::is_manifest(source)) {
+        for yaml::Parsed { root, .. } in yaml::parse(source).unwrap_or_default() {
+            let found = paths.iter().filter_map(|path| path.split('.').try_fold(&root, |node, key| node.get(key)));
+            values.extend(found.filter_map(Node::as_str).map(String::from));
+        }
+    }
+    values
 }
 
 /// The tokens in the inputs of a build that has failed. Its program may have printed any of them.
