@@ -133,7 +133,10 @@ impl AppSearch<'_> {
     /// Remembers the sources and values beside a definition that is applied by hand, since they are applied with it.
     fn remember_folder(&mut self, folder: &Path, host: &AppCluster) {
         let is_yaml = |path: &&PathBuf| path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
-        let paths = files_under(folder, false, self.reading.repo.files);
+        // A seed's path is absolute, and reports name files from the current folder.
+        let root = self.reading.repo.root;
+        let folder = folder.strip_prefix(absolute(root)).map_or_else(|_| folder.into(), |inside| root.join(inside));
+        let paths = files_under(&folder, false, self.reading.repo.files);
         let texts: Vec<_> =
             paths.iter().filter(is_yaml).filter_map(|path| self.reading.repo.files.read(path).ok()).collect();
         documents_of(&texts).iter().for_each(|document| self.store.add(host, document));

@@ -286,7 +286,10 @@ fn a_pod_that_a_test_singles_out_is_found_between_the_ends() {
     let five =
         |script: &str| PYTORCH.job("", &[role("Master", 1), role("Worker", 4)].map(|it| it.gpus(1).script(script)));
     assert_verdicts([
-        (five("[ $RANK = 2 ] && sleep infinity; torchrun a.py"), "error nnodes-differs-from-pods: a Pod of `Worker` only"),
+        (
+            five("[ $RANK = 2 ] && sleep infinity; torchrun a.py"),
+            "error nnodes-differs-from-pods: a Pod of `Worker` only",
+        ),
         (
             five("case $RANK in 3) P=1234;; *) P=$MASTER_PORT;; esac; torchrun --master_port $P a.py"),
             "error no-rendezvous: the port",
