@@ -66,7 +66,8 @@ pub fn subtract_base(report: &mut CheckReport, commit: &BaseCommit, request: &Re
         report.subtract(&CheckReport::default());
         return Ok(());
     }
-    let objects: HashSet<_> = report.diagnostics.iter().filter_map(|found| found.object.as_deref().cloned()).collect();
+    let keys = report.diagnostics.iter().flat_map(|found| found.keys());
+    let objects: HashSet<_> = keys.filter_map(|key| key.object().cloned()).collect();
     // This one rule finds a fault of one job in the launches of others.
     let needs_all_launches = report.diagnostics.iter().any(|found| found.rule.name == "shared-rendezvous");
     let wanted = if needs_all_launches { WantedFindings::All } else { WantedFindings::About(&objects) };

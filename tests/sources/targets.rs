@@ -131,3 +131,14 @@ fn a_file_that_is_checked_alone_borrows_the_runtime_that_lies_nearest() {
     }
     repo.muster("plan --each-file").says("default/a  fit unknown  3 Pods").says("default/b  fit unknown  5 Pods");
 }
+
+#[test]
+fn a_fault_that_several_jobs_share_is_known_at_the_base_for_each() {
+    let job = replaced(JOB, "resources:", "command: [sh, -c, 'if']\n              resources:");
+    let repo = Repo::new();
+    repo.write("job.yaml", replaced(&job, "name: train", "name: ${NAME}"));
+    committed(repo.write("muster.toml", "vars.NAME = 'a'\n[env.west]\nvars.NAME = 'b'\n"));
+    assert_eq!(places(&repo, ""), ["job.yaml:14 shell-syntax"]);
+    assert_eq!(places(&repo, "--base main"), [""; 0]);
+    assert_eq!(places(repo.edit("muster.toml", "'b'", "'c'"), "--base main"), ["job.yaml:14 shell-syntax"]);
+}

@@ -56,6 +56,12 @@ pub struct Key {
     field: String,
 }
 
+impl Key {
+    pub fn object(&self) -> Option<&ObjectReference> {
+        if let About::Object(object) = &self.about { Some(object) } else { None }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum About {
     Object(Arc<ObjectReference>),
