@@ -1,12 +1,14 @@
 //! Running a request on both sides of a merge: at the base, and in the work tree.
 
-use std::collections::HashSet;
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use super::side::RepoSide;
 use super::{Analysis, CheckReport, Invocation, Request, WantedFindings, targets};
 use crate::base::diagnostic::Failure;
 use crate::base::files::absolute;
+use crate::config::{BuildSource, ChartSource, Settings};
 use crate::input::discover::STDIN;
 use crate::input::{Base, BaseCommit, Files, Filter, Selection};
 
@@ -84,12 +86,62 @@ fn run_at(commit: &BaseCommit, request: &Request) -> Result<(Base, Analysis), Fa
     Ok((base, analysis.map_err(at_base)?))
 }
 
-/// The copy has the files that the settings include or name, whatever they are called.
+/// The copy has the files that the command line or the settings of either side name, whatever they are called.
 fn check_out(commit: &BaseCommit, invocation: &Invocation) -> Result<Base, Failure> {
-    let settings: Vec<_> =
-        invocation.covered_envs().iter().map(|env| invocation.settings(env.as_deref())).collect::<Result<_, _>>()?;
-    let filters = settings.iter().map(|settings| Filter::new(&Selection::default(), settings));
-    let filters: Vec<_> = filters.collect::<Result<_, _>>()?;
-    let named: HashSet<_> = settings.iter().flat_map(|it| &it.var_files).map(|path| absolute(path)).collect();
-    commit.check_out(&|path| named.contains(path) || filters.iter().any(|filter| filter.includes(path)))
+    let (mut named, mut flags) = (NamedFiles::default(), invocation.input.flags.clone());
+    let of_flags = flags.path_lists().into_iter().flat_map(|list| list.iter());
+    let given = of_flags.chain(&invocation.input.paths).map(PathBuf::as_path).chain(invocation.file.path());
+    named.paths.extend(given.map(absolute));
+    for env in invocation.covered_envs() {
+        let settings = invocation.settings(env.as_deref())?;
+        named.paths.extend(paths_in(&settings).map(|path| absolute(path)));
+        named.add_patterns(settings);
+    }
+    let base = commit.check_out(&|path| named.has(path))?;
+
+    // The base's own settings can be read only now. They seldom name anything more, and only then is it copied again.
+    let (side, mut names_more) = (RepoSide::new(invocation, Files::Commit(&base)), false);
+    let settings_of = |env| side.settings_file()?.settings(env).ok();
+    for mut settings in side.covered_envs().into_iter().filter_map(settings_of) {
+        for path in paths_in(&settings).filter(|path| !path.exists()) {
+            names_more |= named.paths.insert(absolute(&base.in_work_tree(path)));
+        }
+        settings.root = invocation.file.root().into();
+        names_more |= named.add_patterns(settings);
+    }
+    if names_more { commit.check_out(&|path| named.has(path)) } else { Ok(base) }
+}
+
+/// Files of the work tree that a run reads whatever they are called.
+#[derive(Default)]
+struct NamedFiles {
+    paths: HashSet<PathBuf>,
+    /// By their patterns. Patterns with a fault have no filter, and the run reports them.
+    filters: HashMap<Vec<String>, Option<Filter>>,
+}
+
+impl NamedFiles {
+    /// Returns whether they are new.
+    fn add_patterns(&mut self, mut settings: Settings) -> bool {
+        let each = charts_in(&settings).filter_map(|chart| chart.each.as_deref());
+        let each: Vec<String> = each.map(|pattern| pattern.trim_start_matches("./").into()).collect();
+        settings.include.extend(each);
+        let filter = Filter::new(&Selection::default(), &settings).ok();
+        self.filters.insert(settings.include.clone(), filter).is_none() && !settings.include.is_empty()
+    }
+
+    fn has(&self, path: &Path) -> bool {
+        self.paths.contains(path) || self.filters.values().flatten().any(|filter| filter.includes(path))
+    }
+}
+
+/// The paths in the settings that may lead to a single file.
+fn paths_in(settings: &Settings) -> impl Iterator<Item = &PathBuf> {
+    let lists = [&settings.paths, &settings.apps, &settings.var_files, &settings.crds, &settings.policies];
+    let values = charts_in(settings).map(|chart| &chart.values).chain(settings.chart_values.values());
+    lists.into_iter().chain(values).flatten().chain(&settings.snapshot)
+}
+
+fn charts_in(settings: &Settings) -> impl Iterator<Item = &ChartSource> {
+    settings.sources.iter().filter_map(|source| if let BuildSource::Chart(chart) = source { Some(chart) } else { None })
 }

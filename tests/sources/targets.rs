@@ -142,3 +142,25 @@ fn a_fault_that_several_jobs_share_is_known_at_the_base_for_each() {
     assert_eq!(places(&repo, "--base main"), [""; 0]);
     assert_eq!(places(repo.edit("muster.toml", "'b'", "'c'"), "--base main"), ["job.yaml:14 shell-syntax"]);
 }
+
+#[test]
+fn a_base_has_the_files_that_its_own_settings_name() {
+    let repo = Repo::new();
+    repo.write("job.yaml", replaced(JOB, "train:1", "train:${TAG}")).write("old.vars", "TAG=1\n");
+    committed(repo.write("muster.toml", "var-files = ['old.vars']\n"));
+    repo.write("old.vars", "TAG=2\n").write("new.vars", "TAG=2\n").edit("muster.toml", "old", "new");
+    repo.muster("plan --base main").says(r#""example.com/train:1" → "example.com/train:2""#);
+
+    let repo = Repo::new();
+    committed(repo.write("train.k8s", JOB).write("muster.toml", "include = ['*.k8s']\n"));
+    repo.remove("train.k8s").write("muster.toml", "").muster("plan --base main").says("removes 1 job");
+}
+
+#[test]
+fn a_base_has_the_files_that_the_command_line_names() {
+    let repo = Repo::new();
+    repo.write("train.k8s", replaced(JOB, "train:1", "train:${TAG}"));
+    committed(repo.write("muster.conf", "vars.TAG = 1\n")).edit("muster.conf", "1", "2");
+    repo.muster("plan --base main --config muster.conf train.k8s")
+        .says(r#""example.com/train:1" → "example.com/train:2""#);
+}
