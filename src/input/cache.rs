@@ -12,11 +12,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use crate::base::files::stage;
+use crate::base::files::{STAGED_PREFIX, stage};
 use crate::base::limits::{BUILD_CACHE_BYTES, FETCH_CACHE_BYTES, FILE_BYTES};
 
 /// What an entry counts for at least. This bounds their number, and so the time that a trim takes.
 const LEAST_ENTRY_BYTES: u64 = 16 << 10;
+/// How much of a digest the name of an entry shows.
+const NAME_BYTES: usize = 20;
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// A folder of entries, of which those go first that have gone unused the longest.
@@ -114,8 +116,8 @@ impl Cache {
                 entry.path(),
             ))
         };
-        let mut entries: Vec<_> =
-            fs::read_dir(&self.folder).into_iter().flatten().flatten().filter_map(facts).collect();
+        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let mut entries: Vec<_> = files.filter(is_entry).filter_map(facts).collect();
         entries.sort();
         let mut total = 0_u64;
         for (_, unused, size, path) in entries.into_iter().rev() {
@@ -126,6 +128,12 @@ impl Cache {
             }
         }
     }
+}
+
+/// Whether muster wrote the file. The user chooses the cache's folder, so it may hold files of theirs.
+fn is_entry(file: &fs::DirEntry) -> bool {
+    let is_of_key = |name: &str| name.len() == 2 * NAME_BYTES && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    file.file_name().to_str().is_some_and(|name| is_of_key(name) || name.starts_with(STAGED_PREFIX))
 }
 
 fn unused_for(entry: &fs::Metadata) -> Duration {
@@ -157,7 +165,7 @@ impl CacheKey {
     }
 
     fn file_name(&self) -> String {
-        hex(&self.derived("name")[..20])
+        hex(&self.derived("name")[..NAME_BYTES])
     }
 
     fn cipher(&self) -> Option<LessSafeKey> {

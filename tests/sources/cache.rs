@@ -102,14 +102,16 @@ fn an_entry_shows_no_secret_and_a_damaged_one_is_built_again() {
 #[ignore = "needs helm"]
 fn entries_go_when_the_cache_is_full_or_they_are_long_unused() {
     let (machine, repo) = (Machine::new(), releases());
-    for (name, megabytes, days) in [("new", 150, 1), ("older", 150, 2), ("forgotten", 0, 31)] {
+    let [new, older, forgotten] = ["a", "b", "c"].map(|digit| digit.repeat(40));
+    for (name, megabytes, days) in [(&*new, 150, 1), (&*older, 150, 2), (&*forgotten, 0, 31), ("report.txt", 0, 31)] {
         let name = format!("cache/builds/{name}");
         let file = fs::File::create(machine.0.write(&name, "").path(&name)).unwrap();
         file.set_len(megabytes << 20).unwrap();
         file.set_modified(SystemTime::now() - Duration::from_secs(days * 24 * 3600)).unwrap();
     }
     machine.muster(&repo, "check");
-    assert!(machine.entries().len() == 4 && machine.0.path("cache/builds/new").exists());
+    assert_eq!(machine.entries().len(), 5);
+    assert!([&*new, "report.txt"].iter().all(|name| machine.0.path("cache/builds").join(name).exists()));
     assert_eq!(fs::metadata(machine.0.path("cache/builds")).unwrap().permissions().mode() & 0o777, 0o700);
 }
 
