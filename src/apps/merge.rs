@@ -104,9 +104,9 @@ impl App {
     /// Why a merge into `branch` does not reach it, as the rest of a sentence that starts with its name. `old` is its
     /// version at the base.
     pub fn obstacle(&self, old: &Self, branch: Option<&str>) -> Option<String> {
-        let root = &self.definition.root;
-        if self.kind == AppKind::Application && root.annotations()["argocd.argoproj.io/skip-reconcile"].str() == "true"
-        {
+        // The annotation stops nothing until it is on the cluster, and by then the rest of its merge may be synced too.
+        let skips = |app: &Self| app.definition.root.annotations()["argocd.argoproj.io/skip-reconcile"].str() == "true";
+        if self.kind == AppKind::Application && skips(self) && skips(old) {
             return Some("has `skip-reconcile`".into());
         }
         if !self.revision.is_other_than(branch) || self.tracks_several || self.is_redefined(old) {

@@ -891,7 +891,9 @@ fn an_app_that_skips_reconciling_is_not_reached() {
     let repo = synced_repo();
     let mark = r#""metadata": { "annotations": { "argocd.argoproj.io/skip-reconcile": "true" },"#;
     repo.edit("apps/east.yaml", "\"metadata\": {", mark).remove("east/job.yaml");
-    assert_eq!(changes(&repo), NONE);
+    assert_eq!(changes(&repo), ["remove east"]);
+    commit(repo.write("east/job.yaml", named("east")));
+    assert_eq!(changes(repo.remove("east/job.yaml")), NONE);
     repo.muster("plan --base main").says("east has `skip-reconcile`");
 }
 
