@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{App, AppCluster, AppKind, Revision, objects};
+use super::{App, AppBuild, AppCluster, AppKind, Revision, objects};
 use crate::input::helm::{CHART_FILE, Chart};
 use crate::yaml::{Node, Text};
 
@@ -59,6 +59,11 @@ impl<'a> BaseApps<'a> {
 
     /// The chart that Flux goes on using for a release, if the merge edits its files and nothing makes Flux package them.
     pub(super) fn stale_chart(&self, app: &App, edited: &PackagedChart) -> Option<Chart> {
+        // Flux may never have packaged a chart that does not build, and the plan must not report what the merge mends.
+        let has_failed = |built: &AppBuild| built.errors.iter().any(|error| error.is_certain);
+        if self.version_of(app)?.built.get().is_some_and(has_failed) {
+            return None;
+        }
         let old = self.packaged_for(app)?;
         (old.identity == edited.identity && texts(&old.chart).ne(texts(&edited.chart))).then(|| old.chart.clone())
     }

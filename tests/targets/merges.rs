@@ -1179,3 +1179,11 @@ fn a_new_version_alone_is_said_to_apply_earlier_edits() {
     let plan = repo.edit("east/templates/a.yaml", "train:1", "train:2").muster("plan --base main").to_string();
     assert!(!plan.contains("also applies"), "{plan}");
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_merge_that_mends_a_chart_is_not_blamed_for_the_old_text() {
+    let repo = repo_with_helm_chart();
+    commit(repo.write("east/values.yaml", "a: ["));
+    repo.write("east/values.yaml", "a: []").muster("plan --base main --allow base-not-built").exits(0);
+}
