@@ -36,6 +36,7 @@ pub fn find(repo: &Repo, paths: &[PathBuf]) -> Vec<App> {
         claims: HashMap::new(),
         remembered_folders: HashSet::new(),
         without_file: HashSet::new(),
+        dropped: Vec::new(),
     };
     let numbered: Vec<_> = seeds.iter().enumerate().collect();
     // The outer seeds are read together. The inner ones follow a folder at a time, unless an app has claimed them by then.
@@ -44,6 +45,7 @@ pub fn find(repo: &Repo, paths: &[PathBuf]) -> Vec<App> {
         unclaimed.into_iter().for_each(|(at, seed)| search.add_root(*at, seed));
         search.read_waiting();
     }
+    search.read_dropped();
     // A seed that a later tree turns out to apply is no root.
     let mut is_root = vec![true; seeds.len()];
     for (at, seed) in numbered.iter().rev() {
@@ -76,6 +78,8 @@ struct AppSearch<'a> {
     remembered_folders: HashSet<PathBuf>,
     /// The definitions whose files a merge removes, and that a parent which it does not reach goes on applying.
     without_file: HashSet<[String; 4]>,
+    /// The definitions that a merge takes out of a parent which it does not reach, with the position of that parent.
+    dropped: Vec<(usize, Vec<Document>)>,
 }
 
 struct FoundApp {
@@ -215,6 +219,33 @@ impl AppSearch<'_> {
         }
     }
 
+    /// Reads the definitions that stay with a parent only because the merge does not reach it. They come last, since
+    /// another parent may have taken one over, and then gives it its new `spec`.
+    fn read_dropped(&mut self) {
+        while let Some((at, documents)) = self.dropped.pop() {
+            let FoundApp { app, seed, .. } = &self.found[at];
+            let (seed, host, namespace) = (*seed, app.cluster.clone(), app.namespace.clone());
+            let parent = objects::identity(&app.definition.root);
+            for mut document in documents {
+                if let Some(namespace) = &namespace {
+                    document.root["metadata"].set_default("namespace", namespace);
+                }
+                let identity = objects::identity(&document.root);
+                let has_taken_over = |FoundApp { app: other, .. }: &FoundApp| {
+                    other.applied_definitions.contains(&identity)
+                        && other.cluster == host
+                        && objects::identity(&other.definition.root) != parent
+                };
+                if self.found.iter().any(has_taken_over) {
+                    self.found[at].app.applied_definitions.insert(identity);
+                } else {
+                    self.enqueue(vec![document], seed, Some(at), &host);
+                }
+            }
+            self.read_waiting();
+        }
+    }
+
     /// The version of an app whose objects are on the cluster after the merge.
     fn as_synced<'s>(&'s self, app: &'s App) -> &'s App {
         self.reading.repo.base_apps.unreached(app).map_or(app, |(old, _)| old)
@@ -296,6 +327,10 @@ impl AppSearch<'_> {
                     self.found[at].app.merge_caveat =
                         Some(format!("{obstacle}, so the edits to the apps that it defines are not applied"));
                 }
+                let kept: HashSet<_> = definitions_among(&edited).map(objects::identity).collect();
+                let is_dropped =
+                    |it: &mut Document| AppKind::of(&it.root).is_some() && !kept.contains(&objects::identity(&it.root));
+                self.dropped.push((at, documents.extract_if(.., is_dropped).collect()));
             }
             self.enqueue(documents, seed, Some(at), &host);
         }

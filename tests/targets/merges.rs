@@ -1187,3 +1187,20 @@ fn a_merge_that_mends_a_chart_is_not_blamed_for_the_old_text() {
     commit(repo.write("east/values.yaml", "a: ["));
     repo.write("east/values.yaml", "a: []").muster("plan --base main --allow base-not-built").exits(0);
 }
+
+#[test]
+fn a_child_that_another_parent_takes_over_gets_its_new_spec() {
+    for has_top in [false, true] {
+        let repo = synced_repo();
+        let on_stable = app("old", "apps", |spec| spec["source"]["targetRevision"] = "stable".into());
+        repo.write("roots/old.yaml", on_stable).write("roots/new.yaml", app("new", "more", |_| {}));
+        if has_top {
+            repo.write("top.yaml", app("top", "roots", |_| {}));
+        }
+        commit(repo.write("more/north.yaml", app("north", "north", |_| {})).write("north/job.yaml", named("north")));
+        repo.remove("apps/east.yaml").write("more/east.yaml", app("east", "east", |_| {}));
+        assert_eq!(changes(&repo), NONE);
+        repo.write("more/east.yaml", app("east", "south", |_| {})).write("south/job.yaml", named("south"));
+        assert_eq!(changes(&repo), ["remove east", "add south"]);
+    }
+}
