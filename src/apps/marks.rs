@@ -9,6 +9,10 @@ pub const ARGO_CD_HOOK: &str = "argocd.argoproj.io/hook";
 /// An Application with this finalizer deletes its objects when it is deleted itself.
 pub(super) const FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
 
+/// An object as the cluster has it, and as it is applied. A mark that deletes it counts on either, so the merge that
+/// removes such a mark is still synced under it.
+pub type LiveAndNew<'a> = [&'a Node; 2];
+
 impl App {
     /// Whether a sync, automatic or by hand, is taken to delete the objects that have left the app and have no mark.
     pub fn may_prune(&self) -> bool {
@@ -85,9 +89,9 @@ impl App {
         is_run && (is_deleted || object.name().is_empty())
     }
 
-    /// Whether Argo CD deletes the object and makes it again each time that it applies it.
-    pub fn replaces(&self, object: &Node) -> bool {
-        self.kind == AppKind::Application && is_made_again_by_argo_cd(object, &self.definition.root)
+    /// Whether Argo CD deletes the object and makes it again when it applies it, although it is no hook.
+    pub fn replaces(&self, sides @ [_, new]: LiveAndNew) -> bool {
+        self.kind == AppKind::Application && !is_hook(new) && is_made_again_by_argo_cd(sides, &self.definition.root)
     }
 
     /// Whether a sync also applies the objects that have not changed.
@@ -131,28 +135,28 @@ pub fn applies_unchanged(app: &Node) -> bool {
 }
 
 /// Whether Argo CD creates or replaces the object, and never applies it. An object cannot opt out of its app's option.
-pub(super) fn is_replaced_by_argo_cd(object: &Node, app: &Node) -> bool {
-    has_option(object, "Replace=true") || app_has_option(app, "Replace=true")
+pub(super) fn is_replaced_by_argo_cd(sides: LiveAndNew, app: &Node) -> bool {
+    sides.iter().any(|side| has_option(side, "Replace=true")) || app_has_option(app, "Replace=true")
 }
 
 /// Whether Argo CD deletes the object and makes it again each time that it would apply it.
-pub fn is_made_again_by_argo_cd(object: &Node, app: &Node) -> bool {
-    is_forced_by_argo_cd(object) && is_replaced_by_argo_cd(object, app)
+pub fn is_made_again_by_argo_cd(sides: LiveAndNew, app: &Node) -> bool {
+    is_forced_by_argo_cd(sides) && is_replaced_by_argo_cd(sides, app)
 }
 
 /// Argo CD ignores this option on an Application.
-fn is_forced_by_argo_cd(object: &Node) -> bool {
-    has_option(object, "Force=true")
+fn is_forced_by_argo_cd(sides: LiveAndNew) -> bool {
+    sides.iter().any(|side| has_option(side, "Force=true"))
 }
 
 /// Whether the object is deleted and made again when an update is refused. `app` is the definition of the app that
 /// applies it, or null if that is not known.
-pub fn is_forced(object: &Node, app: &Node) -> bool {
-    let is_forced_by_flux = has_flux_mark(object, "force", "enabled");
+pub fn is_forced(sides: LiveAndNew, app: &Node) -> bool {
+    let is_forced_by_flux = sides.iter().any(|side| has_flux_mark(side, "force", "enabled"));
     match app.kind() {
-        "Application" => is_forced_by_argo_cd(object),
+        "Application" => is_forced_by_argo_cd(sides),
         "Kustomization" => is_forced_by_flux || app["spec"]["force"].is_true(),
-        "" => is_forced_by_argo_cd(object) || is_forced_by_flux,
+        "" => is_forced_by_argo_cd(sides) || is_forced_by_flux,
         _ => false,
     }
 }

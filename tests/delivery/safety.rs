@@ -564,6 +564,28 @@ fn a_first_volume_name_is_an_error_only_if_the_sync_may_delete_the_claim_for_it(
     }
 }
 
+fn with_options(job: &str, options: &str) -> String {
+    annotated(job, &format!("argocd.argoproj.io/sync-options: '{options}'"))
+}
+
+fn marked_claim(mark: &str) -> String {
+    replaced(CLAIM, "name: data", &format!("name: data, annotations: {{{mark}}}"))
+}
+
+#[test]
+fn the_merge_that_removes_a_mark_is_still_synced_under_it() {
+    for (kind, mark) in [("Application", FORCE), ("Kustomization", "kustomize.toolkit.fluxcd.io/force: enabled")] {
+        let repo = applied_by(kind, json!({}), &named("a"));
+        committed(repo.write("jobs/claim.yaml", marked_claim(mark)));
+        assert_eq!(plan(repo.write("jobs/claim.yaml", replaced(CLAIM, "low", "high"))).1, ["error prunes-data"]);
+    }
+    for [before, after] in [["Force=true", "Replace=true"], ["Replace=true", "Force=true"]] {
+        let repo = applied_by("Application", json!({}), &with_options(&named("a"), before));
+        let (merge, _) = plan(committed(&repo).write("jobs/job.yaml", with_options(&named("a"), after)));
+        assert_eq!(merge["changes"][0]["action"], "restart");
+    }
+}
+
 #[test]
 fn flux_reads_its_marks_from_labels_and_in_any_case() {
     let mark = "kustomize.toolkit.fluxcd.io/force";

@@ -59,7 +59,7 @@ fn manifests(text: &Arc<Source>) -> Result<Vec<Node>, BuildError> {
 }
 
 fn refusal(object: &Node, app: &App) -> Option<(&'static str, &'static str)> {
-    let (is_hook, is_created) = (is_hook(object), is_replaced_by_argo_cd(object, &app.definition.root));
+    let (is_hook, is_created) = (is_hook(object), is_replaced_by_argo_cd([object; 2], &app.definition.root));
     if object.name().is_empty() && object["metadata"]["generateName"].exists() && !is_hook && !is_created {
         Some(("only a hook may have `generateName` and no name", "give it a `name`"))
     } else if !is_hook

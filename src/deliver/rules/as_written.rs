@@ -65,7 +65,7 @@ pub fn check_kept_fields(
     report_contested(job, contested::lasting(job), app, rerun, findings);
     let is_under_argo_cd = matches!(app.kind(), "" | "Application");
     if is_under_argo_cd
-        && marks::is_made_again_by_argo_cd(job.root(), app)
+        && marks::is_made_again_by_argo_cd([job.root(); 2], app)
         && marks::applies_unchanged(app)
         && !job.is_chore(&settings.accelerators)
     {

@@ -15,11 +15,11 @@ pub fn is_rerun(version: Version) -> bool {
     version.is_job_object() && version.target.app.as_ref().is_some_and(|app| app.reruns(version.job().root()))
 }
 
-/// Whether a sync that applies the job deletes it first. Argo CD also heeds the options of the job that runs.
+/// Whether a sync that applies the job deletes it first.
 pub fn is_replaced(pair: Pair<Version>) -> bool {
     let [Some(old), Some(new)] = pair else { return false };
     let Some(app) = &new.target.app else { return false };
-    new.is_job_object() && !apps::is_hook(new.job().root()) && [old, new].iter().any(|it| app.replaces(it.job().root()))
+    new.is_job_object() && app.replaces([old, new].map(|it| it.job().root()))
 }
 
 /// The change that makes the controller sync a target with such hooks or jobs, in words.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::fields::{self, FieldChange};
 use super::pairs::Pair;
 use super::{Action, kueue, updates};
-use crate::apps::marks;
+use crate::apps::marks::{self, LiveAndNew};
 use crate::cluster::Resource;
 use crate::config::Emit;
 use crate::deliver::{hooks, is_autoscaled};
@@ -190,18 +190,18 @@ fn by_operator(old: Version, new: Version, edit: &updates::ObjectEdit, field: Fi
         Update::Applied
     };
     let effect = kueue::effect([job, new.job()], &field, effect);
-    if effect == Update::Refused && is_forced(new) {
+    if effect == Update::Refused && is_forced([old, new]) {
         return FieldChange { is_forced: true, ..field.with_effect(Update::Restarts) };
     }
     field.with_effect(effect)
 }
 
 /// Whether Argo CD or Flux deletes the object and makes it again when an update is refused.
-pub fn is_forced(version: Version) -> bool {
-    forces(version.app(), version.job().root())
+pub fn is_forced(versions @ [_, new]: [Version; 2]) -> bool {
+    forces(new.app(), versions.map(|version| version.job().root()))
 }
 
 /// The same for any object. `app` is the definition of the app that applies it, if that is known.
-pub fn forces(app: Option<&Node>, object: &Node) -> bool {
-    marks::is_forced(object, app.unwrap_or(const { &Node::NULL }))
+pub fn forces(app: Option<&Node>, sides: LiveAndNew) -> bool {
+    marks::is_forced(sides, app.unwrap_or(const { &Node::NULL }))
 }

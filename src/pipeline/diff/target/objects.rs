@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{TargetComparison, TargetDiff, never_updated};
 use crate::apps::AppKind;
+use crate::apps::marks::LiveAndNew;
 use crate::deliver::without_server_fields;
 use crate::job::{Job, JobId, Update};
 use crate::k8s::document::Document;
@@ -70,7 +71,7 @@ impl<'a> TargetComparison<'a, '_> {
         };
         diff.caveats.extend(ignored::caveat(self.target.app.as_deref(), object, &fields));
         let may_be_refused = fields.iter().any(|field| matches!(field.effect, Some(Update::Refused | Update::Unknown)));
-        let is_forced = may_be_refused && self.makes_again_if_refused(object);
+        let is_forced = may_be_refused && old.is_some_and(|old| self.makes_again_if_refused([&old.object, object]));
         if is_forced || is_handed_over {
             fields = fields.into_iter().map(|field| field.with_effect(Update::Applied)).collect();
         }
@@ -112,9 +113,9 @@ impl<'a> TargetComparison<'a, '_> {
     }
 
     /// Whether the sync deletes the object and makes it again, where the cluster would refuse an update.
-    fn makes_again_if_refused(&self, object: &Node) -> bool {
+    fn makes_again_if_refused(&self, sides @ [_, new]: LiveAndNew) -> bool {
         let app = self.target.app.as_deref();
-        jobs::forces(app.map(|app| &app.definition.root), object) || app.is_some_and(|app| app.reruns(object))
+        jobs::forces(app.map(|app| &app.definition.root), sides) || app.is_some_and(|app| app.reruns(new))
     }
 
     /// Whether an object of the base holds data, and its app deletes it although another app or release will apply it.
