@@ -140,23 +140,31 @@ pub(super) fn is_replaced_by_argo_cd(sides: LiveAndNew, app: &Node) -> bool {
 }
 
 /// Whether Argo CD deletes the object and makes it again each time that it would apply it.
-pub fn is_made_again_by_argo_cd(sides: LiveAndNew, app: &Node) -> bool {
-    is_forced_by_argo_cd(sides) && is_replaced_by_argo_cd(sides, app)
+pub fn is_made_again_by_argo_cd(sides @ [_, new]: LiveAndNew, app: &Node) -> bool {
+    // It updates these instead, since so much would be deleted with them.
+    let is_spared = matches!(new.kind(), "Namespace" | "CustomResourceDefinition");
+    has_force_option(sides) && is_replaced_by_argo_cd(sides, app) && !is_spared
 }
 
 /// Argo CD ignores this option on an Application.
-fn is_forced_by_argo_cd(sides: LiveAndNew) -> bool {
+fn has_force_option(sides: LiveAndNew) -> bool {
     sides.iter().any(|side| has_option(side, "Force=true"))
 }
 
 /// Whether the object is deleted and made again when an update is refused. `app` is the definition of the app that
 /// applies it, or null if that is not known.
-pub fn is_forced(sides: LiveAndNew, app: &Node) -> bool {
+pub fn is_forced(sides @ [_, new]: LiveAndNew, app: &Node) -> bool {
     let is_forced_by_flux = sides.iter().any(|side| has_flux_mark(side, "force", "enabled"));
+    // kubectl deletes nothing in a server-side apply, but a replacement is no apply.
+    let is_forced_by_argo_cd = if is_replaced_by_argo_cd(sides, app) {
+        is_made_again_by_argo_cd(sides, app)
+    } else {
+        has_force_option(sides) && !is_applied_server_side(new, app)
+    };
     match app.kind() {
-        "Application" => is_forced_by_argo_cd(sides),
+        "Application" => is_forced_by_argo_cd,
         "Kustomization" => is_forced_by_flux || app["spec"]["force"].is_true(),
-        "" => is_forced_by_argo_cd(sides) || is_forced_by_flux,
+        "" => is_forced_by_argo_cd || is_forced_by_flux,
         _ => false,
     }
 }

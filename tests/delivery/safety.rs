@@ -546,6 +546,8 @@ fn a_forced_sync_is_not_refused_and_deletes_a_claim_to_change_it() {
         (json!([]), frozen.into(), vec!["error edit-not-applied"]),
         (json!([]), forced(frozen), vec![]),
         (json!([]), forced(CLAIM), vec!["error prunes-data"]),
+        (json!(["ServerSideApply=true"]), forced(frozen), vec!["error edit-not-applied"]),
+        (json!(["ServerSideApply=true", "Replace=true"]), forced(frozen), vec![]),
         // Argo CD reads this option from the object alone.
         (json!(["Force=true"]), CLAIM.into(), vec!["error edit-not-applied"]),
     ] {
