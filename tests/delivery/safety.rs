@@ -589,6 +589,30 @@ fn the_merge_that_removes_a_mark_is_still_synced_under_it() {
 }
 
 #[test]
+fn force_with_replace_deletes_data_whenever_the_object_is_applied() {
+    let synced_with = |options: &[&str], job: &str| {
+        applied_by("Application", json!({ "syncPolicy": { "syncOptions": options } }), job)
+    };
+    let loses = |repo: &Repo| plan(repo).1.contains(&"error prunes-data".into());
+    let repo = synced_with(&["Replace=true"], &named("a"));
+    assert!(!loses(committed(repo.write("jobs/claim.yaml", marked_claim(FORCE)))));
+    assert!(loses(repo.write("jobs/new.yaml", named("new"))));
+
+    let only_edits = ["Replace=true", "ApplyOutOfSyncOnly=true"];
+    let repo = synced_with(&only_edits, &named("a"));
+    let namespace = format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: low, annotations: {{{FORCE}}}}}}}");
+    committed(repo.write("jobs/claim.yaml", marked_claim(FORCE)).write("jobs/namespace.yaml", namespace));
+    assert!(!loses(repo.edit("jobs/namespace.yaml", "name: low", "name: low, labels: {team: a}")));
+    assert!(loses(repo.edit("jobs/claim.yaml", "1Gi", "2Gi")));
+
+    let repo = synced_with(
+        &only_edits,
+        &replaced(VOLCANO, "metadata: {name: train", &format!("metadata: {{annotations: {{{FORCE}}}, name: train")),
+    );
+    assert!(loses(committed(&repo).edit("jobs/job.yaml", "replicas: 2", "replicas: 3")));
+}
+
+#[test]
 fn flux_reads_its_marks_from_labels_and_in_any_case() {
     let mark = "kustomize.toolkit.fluxcd.io/force";
     let metadata = format!("name: data, labels: {{{mark}: Enabled}}, annotations: {{{mark}: disabled}}");

@@ -24,9 +24,14 @@ pub fn is_replaced(pair: Pair<Version>) -> bool {
 
 /// The change that makes the controller sync a target with such hooks or jobs, in words.
 pub fn cause_of_sync(transition: &Transition) -> Option<String> {
-    let (Some(old), Some(new)) = (transition.sides[0], transition.successor) else { return None };
     let has_reruns = transition.jobs.iter().any(|&pair| pair[1].is_some_and(is_rerun) || is_replaced(pair));
-    if !has_reruns || transition.is_move() || !old.is_built() || !new.is_built() {
+    if has_reruns { first_change(transition) } else { None }
+}
+
+/// The same for any target. It compares all that the target delivers.
+pub fn first_change(transition: &Transition) -> Option<String> {
+    let (Some(old), Some(new)) = (transition.sides[0], transition.successor) else { return None };
+    if transition.is_move() || !old.is_built() || !new.is_built() {
         return None;
     }
     let app = new.app.as_deref()?;

@@ -11,7 +11,7 @@ pub use self::edits::{check_job_fields, check_object_fields};
 use super::fields::FieldChange;
 use super::jobs::Version;
 use super::pairs::Pair;
-use super::{Action, JobChange, PodIndex};
+use super::{Action, JobChange, PodIndex, hooks};
 use crate::base::diagnostic::{Diagnostic, Rule};
 use crate::base::source::{Located, Span};
 use crate::base::words::{self, excerpt};
@@ -30,9 +30,12 @@ pub fn check_outcome([old, new]: Pair<Version>, change: &JobChange, pods: Option
     let Some((old, job)) = old.zip(new.or(old).map(Version::job)) else { return Vec::new() };
     let mut findings = job.document.findings();
     restarts::check_runtime(old.job(), job, &mut findings);
+    let is_replaced = change.action == Action::Restart
+        && old.job().delivered_name() == job.delivered_name()
+        && hooks::is_replaced([Some(old), new]);
     // A job that another app or release takes over, or that the sync forces, is removed first.
     if let Some(new) = new
-        && change.fields.iter().any(|field| field.path == "target" || field.is_forced)
+        && (is_replaced || change.fields.iter().any(|field| field.path == "target" || field.is_forced))
     {
         data::check_made_again(old, new, &change.fields, &mut findings);
     }

@@ -214,7 +214,8 @@ impl<'a> TargetComparison<'a, '_> {
             action,
             gpus: GpuChange { before: count(old), after: count(new) },
             killed_pods: pods.map(|pods| doomed.map_or(0, |old| pods.running(old.job()))),
-            runs_again: (action == Action::Restart || is_restarted && old.zip(new).is_some_and(|pair| jobs::is_forced(pair.into())))
+            runs_again: (action == Action::Restart
+                || is_restarted && old.zip(new).is_some_and(|pair| jobs::is_forced(pair.into())))
                 && old.zip(pods).is_some_and(|(old, pods)| pods.ending(old.job()).is_some()),
             shared_files: if is_restarted {
                 self.sharing.files(job, &fields, &self.target.settings)

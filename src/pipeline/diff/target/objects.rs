@@ -1,5 +1,6 @@
 //! What a merge does to the objects of a target that are no jobs.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use super::{TargetComparison, TargetDiff, never_updated};
@@ -11,7 +12,7 @@ use crate::k8s::document::Document;
 use crate::pipeline::diff::cascade::PrunedOwner;
 use crate::pipeline::diff::jobs::{self, Version};
 use crate::pipeline::diff::pairs::{self, Pair, object_identity};
-use crate::pipeline::diff::{Action, ObjectChange, fields, ignored, rules, updates};
+use crate::pipeline::diff::{Action, ObjectChange, fields, hooks, ignored, rules, updates};
 use crate::yaml::Node;
 
 /// An object that is no job, with the document that it comes from. That is a job's for a claim which the job makes.
@@ -38,11 +39,16 @@ impl<'a> TargetComparison<'a, '_> {
         });
         let mut pairs =
             pairs::objects(sides.each_ref().map(|side| side.iter().collect()), |own| object_identity(&own.object));
+        let applies_unchanged = LazyCell::new(|| {
+            self.target.app.as_ref().is_some_and(|app| app.applies_unchanged())
+                && hooks::first_change(self.transition).is_some()
+        });
         pairs.retain(|pair| match pair {
             // The job's own entry has the changes to a claim that it makes.
             [Some(old), Some(new)] => {
                 (old.maker.is_none() || new.maker.is_none()) && !fields::is_same(&old.object, &new.object)
                     || self.loses_data_in_handover(&old.object)
+                    || self.loses_data_if_applied([&old.object, &new.object]) && *applies_unchanged
             }
             [Some(old), None] => {
                 self.transition.disposal.deletes(&old.object)
@@ -78,11 +84,15 @@ impl<'a> TargetComparison<'a, '_> {
         let used_now = users(1);
         let running_on: Vec<_> = used_now.iter().filter(|(job, _)| !fresh.contains(&job.id())).copied().collect();
         rules::check_object_fields(object, &fields, &running_on, &mut findings);
-        let is_deleted = action == Action::Remove || is_forced || is_handed_over;
+        let is_replaced = old.zip(new).is_some_and(|(old, new)| self.loses_data_if_applied([&old.object, &new.object]));
+        let is_deleted = action == Action::Remove || is_forced || is_handed_over || is_replaced;
         let deletes_data = is_deleted && old.is_some_and(|old| rules::holds_data(&old.object));
         if deletes_data {
             if is_handed_over {
                 let cause = "its old app or release deletes it, so first merge a mark that keeps it from that";
+                rules::report_made_again(object, cause, &mut findings);
+            } else if is_replaced {
+                let cause = "with `Force=true` and `Replace=true`, each sync deletes the object and makes it again; remove them in the cluster and in Git";
                 rules::report_made_again(object, cause, &mut findings);
             } else if is_forced {
                 let cause = "the cluster refuses the edit, so the sync deletes the object to apply it; undo the edit";
@@ -116,6 +126,10 @@ impl<'a> TargetComparison<'a, '_> {
     fn makes_again_if_refused(&self, sides @ [_, new]: LiveAndNew) -> bool {
         let app = self.target.app.as_deref();
         jobs::forces(app.map(|app| &app.definition.root), sides) || app.is_some_and(|app| app.reruns(new))
+    }
+
+    fn loses_data_if_applied(&self, sides @ [live, _]: LiveAndNew) -> bool {
+        rules::holds_data(live) && self.target.app.as_ref().is_some_and(|app| app.replaces(sides))
     }
 
     /// Whether an object of the base holds data, and its app deletes it although another app or release will apply it.
