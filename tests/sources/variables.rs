@@ -331,3 +331,9 @@ fn an_operator_that_would_rename_a_job_of_the_last_release_stops_the_render() {
         repo.write("muster.toml", "version = 2").muster("render --var-file a.env").exits(0);
     }
 }
+
+#[test]
+fn a_very_long_value_in_capitals_is_judged_like_any_other() {
+    let repo = Repo::with_job(&format!("{JOB}              workingDir: A_{}\n", "A".repeat(70_000)));
+    repo.muster("check --placeholders unknown").exits(0);
+}

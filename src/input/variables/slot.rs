@@ -58,8 +58,8 @@ fn masked(text: &str, placeholders: &[Placeholder], blanks_lines: bool) -> Strin
     for (at, Placeholder { range, .. }) in placeholders.iter().enumerate() {
         let length = range.len();
         // The number keeps two masked keys of one map apart.
-        let mask =
-            if blanks_lines && is_own_line(text, range) { " ".repeat(length) } else { format!("x{at:x<length$}") };
+        let word = || format!("x{at}{}", "x".repeat(length));
+        let mask = if blanks_lines && is_own_line(text, range) { " ".repeat(length) } else { word() };
         masked.replace_range(range.clone(), &mask[..length]);
     }
     masked
