@@ -308,10 +308,10 @@ fn a_default_applies_beside_a_script_that_keeps_its_own() {
 
 #[test]
 fn nor_is_a_variable_replaced_that_a_mounted_script_gets_from_its_container() {
-    let map = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c}\ndata:\n  run.sh: |\n    t v1 --tag $TAG\n---\n";
+    let map = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c}\ndata:\n  run.sh: |\n    set -e\n    t v1 --tag $TAG\n---\n";
     let rest = "              env: [{name: TAG, value: own}]\n          volumes: [{name: v, configMap: {name: c}}]\n";
     let repo = Repo::with_job(&[map, JOB, rest].concat());
-    assert!(places(&repo, "--emit jobs --var TAG=v1").contains(&"job.yaml:6 ambiguous-variable".into()));
+    assert!(places(&repo, "--emit jobs --var TAG=v1").contains(&"job.yaml:7 ambiguous-variable".into()));
     repo.muster("render --var TAG=own").exits(0).says("--tag own");
     repo.edit("job.yaml", "$TAG", "$${TAG}").muster("render --var TAG=v1").exits(0).says("--tag ${TAG}");
 }

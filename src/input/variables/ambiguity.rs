@@ -113,7 +113,8 @@ pub fn check_applied_operators(inputs: &Node, computed: &[String], findings: &mu
     });
 }
 
-/// Reports a file of the ConfigMap that has got muster's value for `name`. A container that mounts it has another.
+/// Reports each file of the ConfigMap in which muster has filled in `name`. The caller knows that a container which
+/// mounts it sets `name` to another value.
 pub fn check_mounted_script(config_map: &Node, name: &str, values: &Node, findings: &mut Findings) {
     let value = values[name].str();
     for file in config_map["data"].entries().iter().filter_map(|(_, file)| Location::of(file.value_span())) {
@@ -123,7 +124,7 @@ pub fn check_mounted_script(config_map: &Node, name: &str, values: &Node, findin
             let is_it = written.text().starts_with('$') && written.text().trim_matches(['$', '{', '}']) == name;
             is_it.then_some((place, written))
         };
-        if let Some((place, written)) = file.text().match_indices(value).find_map(was_placeholder) {
+        if let Some((place, written)) = file.source.slice(file.span).match_indices(value).find_map(was_placeholder) {
             let (message, help) = Ambiguity::SetByScript.words(written.text());
             findings.report(&AMBIGUOUS_VARIABLE, place.span, message, help);
         }
