@@ -38,15 +38,22 @@ pub fn one_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     series(items.into_iter().map(|item| format!("`{item}`")), "or")
 }
 
+/// A name in lower case and without `-` and `_`, so that `node_selector` equals `nodeSelector`.
+pub fn folded(name: &str) -> String {
+    name.to_lowercase().replace(['-', '_'], "")
+}
+
 /// The candidate that `written` is most likely a slip for.
 pub fn closest<'a>(written: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     const LONGEST_WORTH_COMPARING: usize = 100;
-    let fold = |text: &str| text.to_lowercase().replace(['-', '_'], "");
-    let written = Some(fold(written)).filter(|text| text.len() <= LONGEST_WORTH_COMPARING)?;
+    let written = folded(written);
+    if written.len() > LONGEST_WORTH_COMPARING {
+        return None;
+    }
     let tolerance = (written.len() / 4).clamp(1, 3);
     let length = written.chars().count();
-    let folded = candidates.into_iter().map(|name| (fold(name), name));
-    let as_long = folded.filter(|(text, _)| text.chars().count().abs_diff(length) <= tolerance);
+    let candidates = candidates.into_iter().map(|name| (folded(name), name));
+    let as_long = candidates.filter(|(text, _)| text.chars().count().abs_diff(length) <= tolerance);
     let scored = as_long.map(|(text, name)| (strsim::osa_distance(&written, &text), name));
     scored.filter(|(distance, _)| *distance <= tolerance).min().map(|(_, name)| name)
 }

@@ -6,10 +6,11 @@ use std::sync::{Arc, OnceLock, Weak};
 use jsonschema::{Draft, Keyword, ValidationError, Validator};
 use serde_json::{Value, json};
 
-use super::generate::{self, Decoding, LIST_KEYS};
+use super::generate::Decoding;
 use super::instance::Yaml;
 use super::keywords::{GO_FORMAT, GO_PATTERN, ListKeys, TextRule};
-use super::view::{SchemaView, definition_name};
+use super::rewrite::{self, LIST_KEYS, definition_name};
+use super::view::SchemaView;
 use super::{formats, shared};
 use crate::yaml::Node;
 
@@ -96,7 +97,7 @@ fn prepare(schema: &mut Value, whole: SchemaView) {
         return;
     }
     if schema.get(LIST_KEYS).is_some() {
-        schema[LIST_KEYS] = ListKeys::with_defaults(whole.beside(schema));
+        schema[LIST_KEYS] = whole.beside(schema).list_keys();
     }
     if let Value::Object(keywords) = schema {
         let format = keywords.remove("format").filter(|name| name.as_str().and_then(formats::named).is_some());
@@ -108,8 +109,8 @@ fn prepare(schema: &mut Value, whole: SchemaView) {
             keywords.entry("properties").or_insert(json!({}));
         }
     }
-    generate::subschemas(schema).for_each(|inner| prepare(inner, whole));
-    generate::alternatives(schema).for_each(|inner| prepare(inner, whole));
+    rewrite::subschemas(schema).for_each(|inner| prepare(inner, whole));
+    rewrite::alternatives(schema).for_each(|inner| prepare(inner, whole));
 }
 
 struct Reference {

@@ -5,11 +5,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::generate::{self, JUNCTORS, OBJECT_META};
-use super::shared;
-
-const PRESERVES: &str = "x-kubernetes-preserve-unknown-fields";
-const EMBEDS: &str = "x-kubernetes-embedded-resource";
+use super::rewrite::{self, EMBEDS, JUNCTORS, OBJECT_META, PRESERVES};
+use super::{generate, shared};
 
 /// Builds the schema of a whole object from an `openAPIV3Schema`.
 pub fn translate(mut root: Value, has_status_subresource: bool) -> Value {
@@ -68,11 +65,11 @@ fn add_type_and_metadata(resource: &mut Map<String, Value>) {
 }
 
 fn translate_keywords(schema: &mut Value) {
-    generate::subschemas(schema).for_each(translate_keywords);
-    generate::alternatives(schema).for_each(translate_keywords);
+    rewrite::subschemas(schema).for_each(translate_keywords);
+    rewrite::alternatives(schema).for_each(translate_keywords);
     let Value::Object(keywords) = schema else { return };
-    keywords.retain(|key, value| !generate::is_prose(key) && !value.is_null());
-    generate::translate_extensions(keywords);
+    keywords.retain(|key, value| !rewrite::is_prose(key) && !value.is_null());
+    rewrite::translate_extensions(keywords);
     for (flag, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
         // OpenAPI 3.0 has a flag where JSON Schema has a number.
         if keywords.get(flag).is_some_and(Value::is_boolean) && keywords.remove(flag).is_some_and(|on| on == true) {
@@ -100,7 +97,7 @@ fn admit_null(keywords: &mut Map<String, Value>) {
 
 /// The server reads a `status` that has its own subresource, and drops it before validation.
 fn keep_only_field_names(schema: &mut Value) {
-    generate::subschemas(schema).for_each(keep_only_field_names);
+    rewrite::subschemas(schema).for_each(keep_only_field_names);
     if let Value::Object(keywords) = schema {
         keywords.retain(|key, _| matches!(key.as_str(), "properties" | "additionalProperties" | "items"));
     }

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde_json::{Map, Value, json};
 
 use super::built_in;
-use super::generate::{OBJECT_META, SpecSchema, close, generator, of_built_in, of_kind, subschemas};
+use super::generate::{SpecSchema, generator, of_built_in, of_kind};
+use super::rewrite::{OBJECT_META, close, subschemas};
 
 const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
 

@@ -2,84 +2,18 @@
 
 use serde_json::Value as Json;
 
-use super::generate::QUANTITY_PATTERN;
+use super::fault::{
+    DUPLICATE_ITEM, INVALID_VALUE, MISSING_FIELD, Problem, RefusedObject, SchemaFault, UNAVAILABLE_API_VERSION, subject,
+};
 use super::keywords::ListKeys;
 use super::repair::{Patch, Repair};
-use super::validate::SchemaOrigin;
+use super::rewrite::QUANTITY_PATTERN;
+use super::spelling::respell;
 use super::view::SchemaView;
 use super::{mistyped, unknown};
-use crate::base::diagnostic::{Findings, Fix, OVER_LIMIT, rules};
+use crate::base::diagnostic::{Findings, OVER_LIMIT};
 use crate::base::words::{self, excerpt};
-use crate::yaml::edit::{self, Change};
-use crate::yaml::{Node, Path, Step, Text};
-
-rules! {
-    /// A field is misspelt, misplaced or not part of the kind.
-    ///
-    /// The API server refuses the object, or drops the field in silence when validation is lax. If your
-    /// cluster has a newer CRD that knows the field, pass that CRD with `--crd`.
-    pub UNKNOWN_FIELD = "unknown-field", Invalid, Error;
-
-    /// A required field is missing.
-    ///
-    /// The API server or the operator refuses the object. A field set to null counts as missing.
-    pub MISSING_FIELD = "missing-field", Invalid, Error;
-
-    /// A value has the wrong type.
-    ///
-    /// The API server converts nothing. YAML reads a bare `10`, `true`, `on` or `1e-4` as a number or a
-    /// boolean, so quote these where a string belongs.
-    pub WRONG_TYPE = "wrong-type", Invalid, Error;
-
-    /// A value is outside what its field allows.
-    ///
-    /// The API server or the operator refuses the object. The message names the allowed values or range.
-    pub INVALID_VALUE = "invalid-value", Invalid, Error;
-
-    /// An amount is not a Kubernetes quantity.
-    ///
-    /// A quantity is a number with an optional suffix such as `m`, `M`, `Mi` or `Gi`, with no space and no
-    /// `B`. In a custom resource, a fraction has to be quoted or written in thousandths.
-    pub INVALID_QUANTITY = "invalid-quantity", Invalid, Error;
-
-    /// Two items of a list have the same name or key.
-    ///
-    /// Containers, env entries, volumes, mounts and ports are told apart by a key, and the API server
-    /// refuses a repeat. Remove or rename one.
-    pub DUPLICATE_ITEM = "duplicate-item", Invalid, Error;
-
-    /// An object has an `apiVersion` that the cluster no longer serves, or does not serve yet.
-    ///
-    /// The sync fails with "no matches for kind". The cluster's version is that of `--kubernetes-version`, else the
-    /// snapshot's, else 1.34. For a custom resource, its CRD says which versions are served.
-    pub UNAVAILABLE_API_VERSION = "unavailable-api-version", Invalid, Error;
-}
-
-pub struct SchemaFault {
-    pub path: Path,
-    pub problem: Problem,
-}
-
-#[derive(PartialEq)]
-pub enum Problem {
-    Unknown(Text),
-    Missing(Text),
-    WrongType,
-    /// The value is none of these.
-    NotListed(Json),
-    /// The value is not what these words describe.
-    Wants(String),
-    RepeatedKey,
-    Other(String),
-}
-
-/// One refused object, with all of its faults.
-pub struct RefusedObject<'a> {
-    pub root: &'a Node,
-    pub schema: SchemaView<'a>,
-    pub origin: SchemaOrigin,
-    pub faults: &'a [SchemaFault],
-}
+use crate::yaml::{Node, Path, Text};
 
 impl RefusedObject<'_> {
     /// Reports the fault, unless another says it better.
@@ -140,11 +74,6 @@ impl RefusedObject<'_> {
         findings.report(&OVER_LIMIT, at.key_span(), message, "correct the others, and check again");
     }
 
-    /// No message and no fix may hold a value of a Secret, wherever in it a slip has put that value.
-    pub fn is_secret(&self) -> bool {
-        self.root.kind() == "Secret"
-    }
-
     fn has_wrong_type(&self, path: &Path) -> bool {
         self.faults.iter().any(|other| other.path == *path && other.problem == Problem::WrongType)
     }
@@ -186,27 +115,8 @@ pub fn report_unserved(root: &Node, served: &[String], findings: &mut Findings) 
     findings.report(&UNAVAILABLE_API_VERSION, &root["apiVersion"], message, help);
 }
 
-/// The fix for a string that is a slip for one of `choices`.
-pub fn respell<'a>(node: &Node, choices: impl IntoIterator<Item = &'a str>) -> Option<Fix> {
-    let meant = words::closest(node.non_empty()?.as_str()?, choices)?;
-    correct_spelling(edit::replace(node, meant), node.str(), meant)
-}
-
-/// Correcting the case of a word is safe, and so is correcting one letter of a long word.
-pub fn correct_spelling(change: Change, written: &str, meant: &str) -> Option<Fix> {
-    const SHORTEST_TO_TELL_APART: usize = 5;
-    let fold = |text: &str| text.to_lowercase().replace(['-', '_'], "");
-    let tolerance = usize::from(meant.len() >= SHORTEST_TO_TELL_APART);
-    let message = format!("write `{meant}`");
-    if strsim::osa_distance(&fold(written), &fold(meant)) <= tolerance {
-        change.safe(message)
-    } else {
-        change.guess(message)
-    }
-}
-
 fn report_repeats(subject: &str, list: &Node, view: SchemaView, findings: &mut Findings) {
-    let keys = ListKeys::from(&ListKeys::with_defaults(view));
+    let keys = ListKeys::from(&view.list_keys());
     let Some((key, _)) = keys.0.first() else { return };
     for (first, second) in keys.repeats(list) {
         let repeated = &list[second][key.as_str()];
@@ -215,13 +125,5 @@ fn report_repeats(subject: &str, list: &Node, view: SchemaView, findings: &mut F
         findings
             .report(&DUPLICATE_ITEM, repeated, message, "remove or change one")
             .related(&list[first][key.as_str()], "the first");
-    }
-}
-
-/// The end of a path, which with the excerpt is enough to know the field.
-pub fn subject(path: &Path) -> String {
-    match path.0.iter().rposition(|step| matches!(step, Step::Key(_))) {
-        Some(last_key) => format!("`{}`", Path(path.0[last_key..].to_vec())),
-        None => "the object".into(),
     }
 }

@@ -7,10 +7,9 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::formats::StringFormat;
-use super::generate::{LIST_KEYS, QUANTITY_PATTERN};
 use super::instance::Yaml;
 use super::pattern;
-use super::view::SchemaView;
+use super::rewrite::QUANTITY_PATTERN;
 use crate::k8s::quantity::Quantity;
 use crate::yaml::{Node, Text};
 
@@ -73,14 +72,6 @@ impl From<&Value> for ListKeys {
 }
 
 impl ListKeys {
-    pub fn with_defaults(list: SchemaView) -> Value {
-        // No key of a shared type has a default.
-        let item = list.enter_own(&list.json["items"]);
-        let default = |key| item.and_then(|item| item.field(key)).map(|field| field.json["default"].clone());
-        let keys = list.json[LIST_KEYS].as_array().into_iter().flatten().filter_map(Value::as_str);
-        keys.map(|key| (key, default(key).unwrap_or_default())).collect()
-    }
-
     /// Pairs of positions: an item, and a later one with the same key.
     pub fn repeats(&self, list: &Node) -> Vec<(usize, usize)> {
         if list.items().len() < 2 {

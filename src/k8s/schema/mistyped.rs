@@ -1,13 +1,13 @@
 //! A value of the wrong type, and an amount that is no quantity.
 
-use super::explain::{INVALID_QUANTITY, WRONG_TYPE};
+use super::fault::{INVALID_QUANTITY, WRONG_TYPE};
 use super::repair::Patch;
 use super::view::SchemaView;
 use crate::base::diagnostic::{Findings, Fix};
 use crate::base::source::Located;
 use crate::base::words::{self, excerpt};
 use crate::k8s::quantity::Quantity;
-use crate::yaml::{Node, Value, edit, map};
+use crate::yaml::{self, Node, Value, edit, map};
 
 /// What to do about a value, in words, in muster's copy of the object, and in its file.
 struct Remedy {
@@ -40,7 +40,7 @@ pub fn report(subject: &str, node: &Node, view: SchemaView, is_secret: bool, fin
 fn remedy(node: &Node, view: SchemaView) -> Remedy {
     let types = view.types();
     let wants = |name| types.contains(&name);
-    let unquoted = node.as_str().and_then(|text| Some(crate::yaml::parse_scratch(text).ok()?.pop()?.root));
+    let unquoted = node.as_str().and_then(|text| Some(yaml::parse_scratch(text).ok()?.pop()?.root));
     let is_wanted =
         |bare: &Node| wants("integer") && bare.as_int().is_some() || wants("boolean") && bare.as_bool().is_some();
     match node.value() {

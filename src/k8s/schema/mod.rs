@@ -5,6 +5,7 @@ mod compiled;
 mod crd;
 mod editors;
 mod explain;
+mod fault;
 mod formats;
 mod generate;
 mod instance;
@@ -13,7 +14,9 @@ mod misplaced;
 mod mistyped;
 mod pattern;
 mod repair;
+mod rewrite;
 mod shared;
+mod spelling;
 mod types;
 mod unknown;
 mod validate;
@@ -21,13 +24,13 @@ mod validations;
 mod view;
 
 pub use editors::{ForEditors, of_settings};
-pub use explain::{
-    DUPLICATE_ITEM, INVALID_VALUE, MISSING_FIELD, UNAVAILABLE_API_VERSION, UNKNOWN_FIELD, correct_spelling,
-    report_unserved, respell,
-};
+pub use explain::report_unserved;
+pub use fault::{DUPLICATE_ITEM, INVALID_VALUE, MISSING_FIELD, UNAVAILABLE_API_VERSION, UNKNOWN_FIELD};
 pub use formats::{decode_base64, has_format};
-pub use generate::{QUANTITY_PATTERN, SpecSchema};
+pub use generate::SpecSchema;
 pub use pattern::compile as compile_pattern;
+pub use rewrite::QUANTITY_PATTERN;
 pub use shared::compile_usual_types;
+pub use spelling::{correct_spelling, respell};
 pub use validate::{Schema, Validity};
 pub use validations::{ASK_THE_SERVER, NOT_EVALUATED};

@@ -1,6 +1,7 @@
 //! The Kubernetes types whose schemas are made only when an object first uses them, and then serve every kind.
 //!
 //! A job uses a dozen of the hundred types in a Pod. Making them all, for each kind, would be half of a short run.
+//! A shared type is a compiled schema in turn, so this file and those that follow references use each other.
 
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};

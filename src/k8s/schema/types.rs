@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::generate::{LIST_KEYS, OBJECT_META, QUANTITY_PATTERN, close, subschemas};
+use super::rewrite::{LIST_KEYS, OBJECT_META, QUANTITY_PATTERN, close, subschemas};
 
 const EMBEDDED_META: &str = "EmbeddedMetadata";
 const CONTAINERS: &[&str] = &["Container", "EphemeralContainer"];
@@ -51,11 +51,12 @@ const MAY_BE_LEFT_OUT: &[(&str, &str)] = &[
     ("CustomResourceDefinitionVersion", "storage"),
 ];
 
+/// Makes one definition judge as the decoder of a built-in kind does.
 pub fn match_go_type(type_name: &str, schema: &mut Value) {
     match type_name {
         "Quantity" => *schema = json!({ "type": ["number", "string"], "pattern": QUANTITY_PATTERN }),
         "JSONSchemaProps" => *schema = json!({ "type": "object" }),
-        _ => complete(type_name, schema),
+        _ => correct_for_server(type_name, schema),
     }
     if let Some(Value::Array(required)) = schema.get_mut("required") {
         let is_optional = |field: &str| field == "metadata" || MAY_BE_LEFT_OUT.contains(&(type_name, field));
@@ -76,10 +77,11 @@ pub fn allow_null_strings(schema: &mut Value) {
     }
 }
 
+/// Makes the definitions judge as a CRD that was generated from the same types does.
 pub fn match_custom_resource(definitions: &mut Map<String, Value>) {
     let mut embeds_metadata = false;
     for (name, schema) in &mut *definitions {
-        complete(type_name(name), schema);
+        correct_for_server(type_name(name), schema);
         add_crd_markers(type_name(name), schema);
         if let Some(metadata) = schema.pointer_mut("/properties/metadata").filter(|field| refers_to(field, OBJECT_META))
         {
@@ -128,7 +130,7 @@ fn add_crd_markers(type_name: &str, schema: &mut Value) {
 }
 
 /// Mends where k8s-openapi differs from the server, for custom resources and built-in kinds alike.
-fn complete(type_name: &str, schema: &mut Value) {
+fn correct_for_server(type_name: &str, schema: &mut Value) {
     match (type_name, schema.get_mut("required")) {
         (_, Some(Value::Array(required))) if OPTIONAL_NAME.contains(&type_name) => {
             required.retain(|field| field != "name")

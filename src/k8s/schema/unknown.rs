@@ -1,9 +1,9 @@
 //! A field that its map does not have: what it was meant to be called, or where it was meant to go.
 
-use super::explain::{RefusedObject, UNKNOWN_FIELD, correct_spelling, subject};
+use super::fault::{RefusedObject, SchemaOrigin, UNKNOWN_FIELD, subject};
 use super::misplaced;
 use super::repair::Patch;
-use super::validate::SchemaOrigin;
+use super::spelling::correct_spelling;
 use super::view::SchemaView;
 use crate::base::diagnostic::{Findings, Fix};
 use crate::base::words::{self, excerpt};

@@ -8,9 +8,10 @@ use serde_json::Value;
 
 use super::built_in::BuiltIn;
 use super::compiled::{CompiledSchema, LAZY_REFERENCE, ROOT};
-use super::explain::{self, Problem, SchemaFault};
-use super::generate::{self, Decoding, LIST_KEYS, SpecSchema};
+use super::fault::{Problem, RefusedObject, SchemaFault, SchemaOrigin};
+use super::generate::{self, Decoding, SpecSchema};
 use super::repair::Repair;
+use super::rewrite::LIST_KEYS;
 use super::validations::Validations;
 use super::{crd, shared};
 use crate::base::diagnostic::Findings;
@@ -24,13 +25,6 @@ pub struct Schema {
     compiled: Arc<CompiledSchema>,
     origin: SchemaOrigin,
     validations: Option<Validations>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum SchemaOrigin {
-    BuiltIn,
-    JobKind,
-    Crd,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,16 +80,16 @@ impl Schema {
         let mut faults = Vec::new();
         collect_faults(&self.compiled, ROOT, &refused, &Path::default(), &mut faults);
         let explained = faults.iter().take(MOST_FAULTS);
-        let context = explain::RefusedObject { root: &refused, schema: view, origin: self.origin, faults: &faults };
-        // A default would hide that the field which an unknown one stands for is not set.
-        let as_written = explain::RefusedObject { root: &*root, ..context };
+        let with_defaults = RefusedObject { root: &refused, schema: view, origin: self.origin, faults: &faults };
+        // An unknown field is taken for a slip only of a field that is not set, and a default would count as set.
+        let as_written = RefusedObject { root: &*root, ..with_defaults };
         let report = |fault: &SchemaFault| match fault.problem {
             Problem::Unknown(_) => as_written.report(fault, findings),
-            _ => context.report(fault, findings),
+            _ => with_defaults.report(fault, findings),
         };
         let mut repairs: Vec<Repair> = explained.filter_map(report).collect();
         if let Some(next) = faults.get(MOST_FAULTS) {
-            context.report_overflow(next, findings);
+            with_defaults.report_overflow(next, findings);
             return Validity::Unusable;
         }
         // From the back, so that removing a list item moves none that is still to be repaired.

@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use super::rewrite::LIST_KEYS;
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words::excerpt;
@@ -84,7 +85,7 @@ impl<'a> RuleWalk<'a, '_> {
             self.visit(members, value, old.and_then(|old| old.get(key)));
         }
         // Only the items of a list with keys can be matched with those from before.
-        let keys = part.schema["x-kubernetes-list-map-keys"].items();
+        let keys = part.schema[LIST_KEYS].items();
         let earlier = if keys.is_empty() { &[] } else { old.map_or(&[][..], Node::items) };
         for item in node.items() {
             self.visit(

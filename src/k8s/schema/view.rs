@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::generate::Decoding;
+use super::rewrite::{LIST_KEYS, definition_name};
 use super::shared;
 use crate::yaml::{self, Node, Step};
 
@@ -12,10 +13,6 @@ pub struct SchemaView<'a> {
     definitions: &'a Value,
     decoding: Decoding,
     pub json: &'a Value,
-}
-
-pub fn definition_name(schema: &Value) -> Option<&str> {
-    schema.get("$ref")?.as_str()?.strip_prefix("#/$defs/")
 }
 
 impl<'a> SchemaView<'a> {
@@ -66,6 +63,15 @@ impl<'a> SchemaView<'a> {
     pub fn types(self) -> Vec<&'a str> {
         let types = &self.json["type"];
         types.as_array().map_or(std::slice::from_ref(types), Vec::as_slice).iter().filter_map(Value::as_str).collect()
+    }
+
+    /// Maps each field that tells the items of this list apart to its default, or to null.
+    pub fn list_keys(self) -> Value {
+        // No key of a shared type has a default.
+        let item = self.enter_own(&self.json["items"]);
+        let default = |key| item.and_then(|item| item.field(key)).map(|field| field.json["default"].clone());
+        let keys = self.json[LIST_KEYS].as_array().into_iter().flatten().filter_map(Value::as_str);
+        keys.map(|key| (key, default(key).unwrap_or_default())).collect()
     }
 
     /// Whether `value` is a list, a map or a scalar as this asks.
