@@ -9,27 +9,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::reader;
+use super::written::{ValueShape, ValueStyle, WrittenValue};
 use crate::base::source::{Source, Span};
 use crate::yaml::{Author, Node, Text, Value, scalar};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ValueShape {
-    Scalar,
-    Alias,
-    List,
-    Map,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ValueStyle {
-    Plain,
-    SingleQuoted,
-    DoubleQuoted,
-    /// A string under `|` or `>`, or a list or a map that is held together by its indentation.
-    Block,
-    /// A list or a map in brackets.
-    Flow,
-}
 
 pub struct FileLayout {
     source: Arc<Source>,
@@ -38,23 +20,6 @@ pub struct FileLayout {
     by_start: HashMap<(usize, ValueShape), usize>,
     by_key_start: HashMap<usize, usize>,
     by_key: HashMap<(usize, Text), usize>,
-}
-
-/// One value of the file. Its relatives are indexes into [`FileLayout::values`].
-pub struct WrittenValue {
-    pub shape: ValueShape,
-    pub style: ValueStyle,
-    pub range: Range<usize>,
-    /// What a scalar says, without quotes and escapes.
-    pub word: Text,
-    pub key: Option<(Text, Range<usize>)>,
-    pub parent: Option<usize>,
-    pub children: Vec<usize>,
-    /// An anchor or a tag stands before `range`.
-    pub has_prefix: bool,
-    /// An alias shares it, or it is written in a way too rare to support, as with an anchor on a key.
-    pub is_frozen: bool,
-    pub holds_frozen: bool,
 }
 
 /// A value with the file that it is in.
@@ -108,7 +73,7 @@ impl FileLayout {
         self.source.text()
     }
 
-    /// Where `node` is written. A value that an operator has only derived from what is written there has no part.
+    /// Where `node` is written. It is `None` for a value that an operator has only derived from what is written.
     pub fn find(&self, node: &Node) -> Option<FileValue<'_>> {
         // What a job refers to is shared with other jobs, which a fix for this one could break.
         if node.author() != Author::User {

@@ -1,6 +1,7 @@
 //! Where an entry or an item starts and ends among the lines of its file.
 
-use super::layout::{FileValue, ValueStyle};
+use super::layout::FileValue;
+use super::written::ValueStyle;
 
 impl FileValue<'_> {
     pub fn is_in_brackets(self) -> bool {

@@ -16,12 +16,14 @@ mod splice;
 mod string;
 #[cfg(test)]
 mod tests;
+mod written;
 
 use std::ops::Range;
 
 pub use self::layout::forget_layouts;
-use self::layout::{FileValue, ValueShape};
+use self::layout::FileValue;
 use self::splice::{NewContent, TextChange};
+use self::written::ValueShape;
 use super::Node;
 use crate::base::diagnostic::{Applicability, Edit, Fix};
 use crate::base::source::{Located, Span};

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use granit_parser::{Event, Parser, ScalarStyle, StructureStyle};
 
-use super::layout::{ValueShape, ValueStyle, WrittenValue};
+use super::written::{ValueShape, ValueStyle, WrittenValue};
 use crate::yaml::Text;
 
 /// Every value of `text`, in the order in which they start.

@@ -1,6 +1,7 @@
 //! New text, in the style of the text around it.
 
-use super::layout::{FileValue, ValueShape, ValueStyle};
+use super::layout::FileValue;
+use super::written::{ValueShape, ValueStyle};
 use crate::yaml::{Node, Value, write, write_flow};
 
 /// How values are written inside brackets.
@@ -42,13 +43,12 @@ impl Dialect {
 
 /// What to write in place of the scalar `old`. A string gets the quotes that `old` has.
 pub fn like(old: FileValue, value: &Node) -> String {
-    let is_in_brackets = old.parent().is_some_and(|parent| parent.style() == ValueStyle::Flow);
     match (old.style(), value.as_str()) {
         (ValueStyle::DoubleQuoted, Some(text)) => double_quoted(text),
         (ValueStyle::SingleQuoted, Some(text)) if !text.contains(char::is_control) => {
             format!("'{}'", text.replace('\'', "''"))
         }
-        (_, Some(_)) if !is_in_brackets && old.shape() == ValueShape::Scalar => block(value),
+        (_, Some(_)) if !old.is_in_brackets() && old.shape() == ValueShape::Scalar => block(value),
         _ => Dialect::at(old).inline(value),
     }
 }

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::layout::{FileValue, ValueShape, ValueStyle};
+use super::layout::FileValue;
+use super::written::{ValueShape, ValueStyle};
 use super::lines::line_end;
 use super::reader::colon_after;
 use super::render::{self, Dialect};
@@ -57,7 +58,9 @@ pub fn in_order(mut splices: Vec<TextChange>) -> Option<Vec<TextChange>> {
 }
 
 pub fn replace(old: FileValue, value: &Node) -> Option<Vec<TextChange>> {
-    old.is_removable().then_some(())?;
+    if !old.is_removable() {
+        return None;
+    }
     let is_collection = !value.is_empty() && (value.is_map() || value.is_list());
     let splice = match old.style() {
         ValueStyle::Block => rewrite(old, value)?,
@@ -88,14 +91,18 @@ pub fn quote(word: FileValue) -> Option<Vec<TextChange>> {
 
 pub fn rename(entry: FileValue, key: &str) -> Option<Vec<TextChange>> {
     let (map, range) = (entry.parent()?, entry.key_range()?);
-    (map.is_editable() && map.entry(key).is_none()).then_some(())?;
+    if !map.is_editable() || map.entry(key).is_some() {
+        return None;
+    }
     let is_quoted = entry.layout.text()[range.clone()].starts_with('"');
     let written = if is_quoted { render::double_quoted(key) } else { Dialect::Yaml.inline(&key.into()) };
     Some(vec![TextChange { new_key: Some((map.id(), key.into())), ..TextChange::new(range, written) }])
 }
 
 pub fn remove(part: FileValue) -> Option<Vec<TextChange>> {
-    part.is_removable().then_some(())?;
+    if !part.is_removable() {
+        return None;
+    }
     Some(vec![if part.is_in_brackets() { remove_from_flow(part)? } else { remove_from_block(part)? }])
 }
 
@@ -187,7 +194,10 @@ fn add_after_in_block(last: FileValue, new: &str) -> Option<TextChange> {
 
 pub fn move_entry(entry: FileValue, map: FileValue, keys: &[&str]) -> Option<Vec<TextChange>> {
     let (parent, content) = (entry.parent()?, NewContent::of(entry)?);
-    (entry.is_removable() && !map.ancestors().any(|above| above.id() == entry.id())).then_some(())?;
+    let moves_into_itself = map.ancestors().any(|above| above.id() == entry.id());
+    if !entry.is_removable() || moves_into_itself {
+        return None;
+    }
     if parent.id() != map.id() {
         return Some(remove(entry)?.into_iter().chain(insert(map, keys, &content)?).collect());
     }

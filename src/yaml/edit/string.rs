@@ -2,13 +2,16 @@
 
 use std::ops::Range;
 
-use super::layout::{FileValue, ValueShape, ValueStyle};
+use super::layout::FileValue;
+use super::written::{ValueShape, ValueStyle};
 use super::render;
 use super::splice::TextChange;
 use crate::yaml::parse_scratch;
 
 pub fn replace_part(string: FileValue, range: Range<usize>, new: &str) -> Option<Vec<TextChange>> {
-    (string.shape() == ValueShape::Scalar && string.is_editable()).then_some(())?;
+    if string.shape() != ValueShape::Scalar || !string.is_editable() {
+        return None;
+    }
     let wanted = [string.word().get(..range.start)?, new, string.word().get(range.end..)?].concat();
     let in_place = in_place(string, range, new).filter(|splice| read_back(string, splice).as_ref() == Some(&wanted));
     // Escapes are in the way, or the new text needs other quotes. A string on one line is written afresh then.
