@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 
-use super::Kind;
 use crate::k8s::keep::Keep::{self, Each, Labels};
 use crate::k8s::keep::{RESOURCES, fields};
 use crate::yaml::Node;
@@ -13,8 +12,8 @@ pub struct Stored {
     pub roles: fn(&Node) -> Vec<StoredRole<'_>>,
     /// Gives `None` if the operator has written no state.
     pub progress: fn(&Node) -> Option<Progress>,
-    /// The job of this kind that a Pod's labels name.
-    pub job_of_pod: for<'a> fn(&Kind, &'a Node) -> Option<NamedJob<'a>>,
+    /// The job that a Pod's labels name. The first argument is the kind's `id`, since several kinds may share this.
+    pub job_of_pod: for<'a> fn(&str, &'a Node) -> Option<NamedJob<'a>>,
     /// The role that a Pod's labels name.
     pub role_of_pod: fn(&Node) -> Option<&str>,
     /// The labels that may hold a Pod's index, best first.

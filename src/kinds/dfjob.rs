@@ -110,7 +110,7 @@ fn replica_name(job: &Job, role: &Role, index: u32) -> Text {
 }
 
 /// Its Pods have only the labels `app: <job>-<type>-<index>` and `type`.
-fn job_of_pod<'a>(_: &Kind, labels: &'a Node) -> Option<NamedJob<'a>> {
+fn job_of_pod<'a>(_: &str, labels: &'a Node) -> Option<NamedJob<'a>> {
     let (job_and_role, _) = labels["app"].as_str()?.rsplit_once('-')?;
     let (job, role) = job_and_role.rsplit_once('-')?;
     (role == labels["type"].str()).then_some(NamedJob::IfItExists(job))

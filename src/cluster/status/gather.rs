@@ -126,7 +126,7 @@ impl<'a> LabelledJobs<'a> {
     fn of(pod: &'a ClusterPod) -> Self {
         let (mut certain, mut of_unknown_kind, mut if_it_exists) = (None, None, Vec::new());
         for (kind, stored) in kinds::stored() {
-            match (stored.job_of_pod)(kind, &pod.labels) {
+            match (stored.job_of_pod)(kind.id, &pod.labels) {
                 Some(NamedJob::Certain(name)) => certain = certain.or(Some((kind.id, name))),
                 Some(NamedJob::OfUnknownKind(name)) => of_unknown_kind = Some((ANY_KIND, name)),
                 Some(NamedJob::IfItExists(name)) => if_it_exists.push((kind.id, name)),

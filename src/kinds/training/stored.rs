@@ -1,6 +1,6 @@
 //! Kubeflow's job objects and their Pods on a cluster, from every generation of its operators.
 
-use crate::job::{Arena, Kind, NamedJob, Progress, State, Stored, StoredRole};
+use crate::job::{Arena, NamedJob, Progress, State, Stored, StoredRole};
 use crate::k8s::keep::Keep::{self, Each};
 use crate::k8s::keep::fields;
 use crate::yaml::Node;
@@ -68,9 +68,9 @@ fn state_of(condition: &str) -> Option<State> {
     })
 }
 
-fn job_of_pod<'a>(kind: &Kind, labels: &'a Node) -> Option<NamedJob<'a>> {
+fn job_of_pod<'a>(kind: &str, labels: &'a Node) -> Option<NamedJob<'a>> {
     let Some(name) = labels["training.kubeflow.org/job-name"].as_str() else {
-        let old_labels: &[&str] = match kind.id {
+        let old_labels: &[&str] = match kind {
             "TFJob" => &["tf_job_name", "tf-job-name"],
             "PyTorchJob" => &["pytorch_job_name", "pytorch-job-name"],
             _ => &[],
@@ -79,6 +79,6 @@ fn job_of_pod<'a>(kind: &Kind, labels: &'a Node) -> Option<NamedJob<'a>> {
     };
     let operator = labels["training.kubeflow.org/operator-name"].str();
     let served = operator.strip_suffix("-controller").or((operator == "mpi-operator").then_some("mpijob"));
-    let is_certain = served.is_some_and(|served| kind.id.eq_ignore_ascii_case(served));
+    let is_certain = served.is_some_and(|served| kind.eq_ignore_ascii_case(served));
     Some(if is_certain { NamedJob::Certain(name) } else { NamedJob::OfUnknownKind(name) })
 }
