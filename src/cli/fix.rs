@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{CommandResult, Exit, output};
 use crate::base::diagnostic::{Applicability, Failure};
 use crate::input::Files;
-use crate::input::discover::STDIN;
+use crate::input::STDIN;
 use crate::pipeline::{CheckReport, fix};
 use crate::report::{self, fixes};
 

@@ -8,10 +8,9 @@ use rayon::prelude::*;
 
 use super::base::ends_in;
 use super::commit::{Commit, EntryKind, GitRepo, TreeEntry};
-use super::discover::is_named_like_a_manifest;
 use super::git::Git;
 use super::program::private_folder;
-use super::selection::has_manifest_extension;
+use super::selection::{has_manifest_extension, is_named_like_a_manifest};
 use super::{Base, helm, kustomize};
 use crate::base::diagnostic::Failure;
 use crate::base::files::without_dots;

@@ -2,13 +2,24 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::Base;
-use super::discover::{STDIN, display_path};
 use crate::base::files::{absolute, relative_to, without_dots};
 use crate::base::source::{ReadError, Source, read_text, read_text_from};
+
+/// The path that stands for standard input.
+pub const STDIN: &str = "-";
+
+/// A path as reports show it: without `./`.
+pub fn display_path(path: &Path) -> PathBuf {
+    if path == Path::new(STDIN) {
+        return "<stdin>".into();
+    }
+    let tidy: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
+    if tidy.as_os_str().is_empty() { ".".into() } else { tidy }
+}
 
 /// Which version of the repo is read.
 #[derive(Clone, Copy)]

@@ -143,3 +143,14 @@ pub(super) fn has_manifest_extension(path: &Path) -> bool {
         .iter()
         .any(|end| name.len() >= end.len() && name[name.len() - end.len()..].eq_ignore_ascii_case(end.as_bytes()))
 }
+
+/// Whether a file's name suggests YAML or JSON, even with a slip or another ending, as in `job.yaml-template`.
+pub fn is_named_like_a_manifest(path: &Path) -> bool {
+    const ENDINGS: [&str; 9] = ["tpl", "tmpl", "template", "j2", "jinja", "jinja2", "in", "envsubst", "txt"];
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let Some((_, ending)) = name.rsplit_once('.') else { return true };
+    let is_slip = |meant: &str| ending.len() > 2 && strsim::osa_distance(ending, meant) <= 1;
+    [".yaml", ".yml"].iter().any(|part| name.contains(part)) && !matches!(ending, "md" | "swp")
+        || ENDINGS.contains(&ending)
+        || ["yaml", "json"].into_iter().any(is_slip) && ending != "jsonl"
+}

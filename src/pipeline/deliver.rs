@@ -11,7 +11,7 @@ use crate::base::files::relative_to;
 use crate::config::{Emit, Settings};
 use crate::deliver::output_dir::{self, OutputFile, Rendering};
 use crate::deliver::{self, hooks};
-use crate::input::discover::display_path;
+use crate::input::display_path;
 use crate::job::{EMIT_ANNOTATION, Extent, Job, Lowered, Object};
 use crate::k8s::document::{DEFAULT_NAMESPACE, Document};
 use crate::rules::{self, Subject};

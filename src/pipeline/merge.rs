@@ -9,8 +9,7 @@ use super::{Analysis, CheckReport, Invocation, Request, WantedFindings, targets}
 use crate::base::diagnostic::Failure;
 use crate::base::files::absolute;
 use crate::config::{BuildSource, ChartSource, Settings};
-use crate::input::discover::STDIN;
-use crate::input::{Base, BaseCommit, Files, Filter, Selection};
+use crate::input::{Base, BaseCommit, Files, Filter, STDIN, Selection};
 
 pub struct MergeSides {
     pub base: Base,

@@ -10,7 +10,7 @@ use crate::base::files::{absolute, relative_to, without_dots};
 use crate::base::source::Location;
 use crate::config::{BuildSource, SettingsTable};
 use crate::deliver::output_dir::{self, Rendering};
-use crate::input::Selection;
+use crate::input::{STDIN, Selection};
 
 pub enum Reconciled {
     /// The folder's files whose objects are now in an input that was not rendered, each with that input.
@@ -31,7 +31,7 @@ pub fn reconcile(
     let env = target.env.clone();
     let (settings, named) = (&*env.settings, &env.selection.named);
     let part = Rendering { files: Vec::new(), scope: target.partial_paths(), moved_away: BTreeMap::new() };
-    if part.scope.is_none() || named.iter().any(|path| path == Path::new("-")) {
+    if part.scope.is_none() || named.iter().any(|path| path == Path::new(STDIN)) {
         return Ok(Reconciled::MovedAway(BTreeMap::new()));
     }
     let recorded = output_dir::inputs(folder)?.into_iter().filter(|input| !input.is_empty() && !part.covers(input));

@@ -17,7 +17,7 @@ use crate::base::source::{Location, Source};
 use crate::base::words;
 use crate::cluster::{self, Resource};
 use crate::config::Settings;
-use crate::input::{Files, discover};
+use crate::input::{Files, display_path};
 use crate::kinds;
 use crate::rules::written::NOT_CHECKED;
 
@@ -271,7 +271,7 @@ fn no_jobs(Env { selection, settings, .. }: &Env, tally: &Tally) -> Option<Diagn
     {
         return None;
     }
-    let first = paths.first().map_or(".".into(), |path| discover::display_path(path));
+    let first = paths.first().map_or(".".into(), |path| display_path(path));
     let place = if paths.len() > 1 { "here or in the other paths" } else { "here" };
     let names: BTreeSet<_> = kinds::names(settings).map(|(_, name)| name).collect();
     let help = format!("check the path; muster looks for {} in YAML and JSON files", words::series(names, "and"));

@@ -11,11 +11,10 @@ use crate::base::diagnostic::{Diagnostic, Failure, OVER_LIMIT, Severity, rules};
 use crate::base::limits::FILE_BYTES;
 use crate::base::source::{Location, ReadError, Source};
 use crate::deliver::output_dir;
-use crate::input::discover::{self, Class, LfsPointer, PathEntry};
-use crate::input::template;
+use crate::input::discover::{self, Class, PathEntry};
+use crate::input::{LfsPointer, STDIN, template};
 use crate::k8s::document::Document;
 use crate::pipeline::coverage::{Gap, Tally};
-
 use crate::pipeline::Delivery;
 use crate::rules::schemas;
 use crate::yaml::{self, Node, Text};
@@ -75,7 +74,7 @@ fn is_stray_json(entry: &PathEntry) -> bool {
 /// Reads a manifest, and renders it if it is a template. Whatever else becomes of it goes into the tally.
 pub fn read(entry: &PathEntry, reading: RepoReading, tally: &mut Tally) -> Option<File> {
     let (env, settings) = (reading.env, &*reading.env.settings);
-    let stdin_name = if entry.path == Path::new(discover::STDIN) { env.selection.stdin_name.as_deref() } else { None };
+    let stdin_name = if entry.path == Path::new(STDIN) { env.selection.stdin_name.as_deref() } else { None };
     let path = stdin_name.unwrap_or(&entry.path);
     let name = reading.files.name(path);
     let is_stray_json = is_stray_json(entry);

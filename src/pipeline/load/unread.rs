@@ -11,8 +11,8 @@ use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::source::{Location, as_utf8};
 use crate::config::Settings;
 use crate::deliver::output_dir;
-use crate::input::discover::{self, Absence, Class, PathEntry};
-use crate::input::template;
+use crate::input::discover::{Absence, Class, PathEntry};
+use crate::input::{is_named_like_a_manifest, template};
 use crate::pipeline::coverage::Gap;
 
 pub fn holds_workload(entry: &PathEntry, reading: RepoReading) -> bool {
@@ -30,7 +30,7 @@ pub fn gap(entry: &PathEntry, included: &HashSet<PathBuf>, reading: RepoReading)
             "it lies beside a `Chart.yaml`",
             "move it into the chart's `templates` or out of its folder, or remove a stray `Chart.yaml`".into(),
         ),
-        Class::OtherName if discover::is_named_like_a_manifest(path) || starts_like_an_object(path) => {
+        Class::OtherName if is_named_like_a_manifest(path) || starts_like_an_object(path) => {
             let name = path.file_name()?.to_string_lossy();
             let ending = name.find(".yaml").or(name.find(".yml")).or(name.rfind('.'));
             let pattern = ending.map_or(name.to_string(), |at| format!("*{}", &name[at..]));

@@ -1,139 +1,24 @@
-//! Everything that is under the paths, and what each thing is by its name and place.
+//! The walk of one folder, which also finds what the repo has and the disk or `.gitignore` hides.
 
 use std::collections::HashSet;
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 
 use ignore::WalkBuilder;
 
-pub use super::git::LfsPointer;
-use super::selection::has_manifest_extension;
-use super::{Files, Filter, Selection, helm, kustomize, tracked};
-use crate::base::diagnostic::Failure;
+use super::entry::{Absence, Class, PathEntry};
 use crate::base::files::repo_root;
-use crate::base::source::{ReadError, io_cause};
-use crate::config::Settings;
+use crate::base::source::ReadError;
+use crate::input::{Files, Filter, display_path, helm, kustomize, tracked};
 
-pub const STDIN: &str = "-";
-
-pub struct PathEntry {
-    pub path: PathBuf,
-    /// Whether the user named it, as opposed to a folder that holds it.
-    pub is_named: bool,
-    pub class: Class,
-}
-
-pub enum Class {
-    Manifest,
-    Kustomization,
-    /// The folder of a Helm chart.
-    Chart,
-    /// A manifest that lies beside a `Chart.yaml`, and is none of the chart's templates.
-    InChartFolder,
-    /// A manifest that Git tracks although `.gitignore` names it.
-    Ignored,
-    /// A file whose name is not that of a manifest.
-    OtherName,
-    Excluded,
-    /// A snapshot, a CRD or a values file.
-    NeverInput,
-    /// It lies in a folder for output, CRDs or policies.
-    InBarredFolder,
-    Absent(Absence),
-    Unreadable(ReadError),
-}
-
-/// Why something that the repo has is not on the disk.
-#[derive(Clone, Copy)]
-pub enum Absence {
-    Submodule,
-    DanglingLink,
-    SparseCheckout,
-}
-
-/// A path as reports show it: without `./`.
-pub fn display_path(path: &Path) -> PathBuf {
-    if path == Path::new(STDIN) {
-        return "<stdin>".into();
-    }
-    let tidy: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
-    if tidy.as_os_str().is_empty() { ".".into() } else { tidy }
-}
-
-/// Whether a file's name suggests YAML or JSON, even with a slip or another ending, as in `job.yaml-template`.
-pub fn is_named_like_a_manifest(path: &Path) -> bool {
-    const ENDINGS: [&str; 9] = ["tpl", "tmpl", "template", "j2", "jinja", "jinja2", "in", "envsubst", "txt"];
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let Some((_, ending)) = name.rsplit_once('.') else { return true };
-    let is_slip = |meant: &str| ending.len() > 2 && strsim::osa_distance(ending, meant) <= 1;
-    [".yaml", ".yml"].iter().any(|part| name.contains(part)) && !matches!(ending, "md" | "swp")
-        || ENDINGS.contains(&ending)
-        || ["yaml", "json"].into_iter().any(is_slip) && ending != "jsonl"
-}
-
-/// Sorted by path.
-pub fn discover(selection: &Selection, settings: &Settings, files: Files) -> Result<Vec<PathEntry>, Failure> {
-    let roots = selection.roots(settings);
-    let filter = Arc::new(Filter::new(selection, settings)?);
-    let (mut entries, mut may_repeat) = (Vec::new(), roots.len() > 1);
-    for root in &roots {
-        let mut add_named = |path: PathBuf, class| entries.push(PathEntry { path, is_named: true, class });
-        if root == Path::new(STDIN) || !root.exists() && files.is_file(root) {
-            add_named(root.clone(), Class::Manifest);
-            continue;
-        }
-        let real = fs::canonicalize(root).or_else(|_| fs::metadata(root).map(|_| root.clone()));
-        let real = real.map_err(|error| missing_root(root, &error, selection.named.is_empty()))?;
-        match (real.is_dir(), filter.is_never_input(&real), helm::chart_of(root)) {
-            // Reading nothing there would render nothing, and prune every job.
-            (true, true, _) => {
-                let message = format!("cannot read jobs from {}: it is in the output folder", root.display());
-                return Err(Failure::new(message, "keep the jobs and the output in folders of their own"));
-            }
-            (false, true, _) => add_named(display_path(root), Class::NeverInput),
-            (_, _, Some(chart)) => add_named(display_path(&chart), Class::Chart),
-            (true, ..) => may_repeat |= Walk { root, real_root: &real, filter: &filter, files }.run(&mut entries),
-            _ if kustomize::is_kustomization(root) => add_named(display_path(root), Class::Kustomization),
-            _ => add_named(display_path(root), Class::Manifest),
-        }
-    }
-    entries.sort_by(|left, right| left.path.cmp(&right.path).then(right.is_named.cmp(&left.is_named)));
-    if may_repeat {
-        // Of several paths to one file, one that reads it as a manifest wins.
-        entries.sort_by_key(|entry| !matches!(entry.class, Class::Manifest));
-        let mut seen = HashSet::new();
-        entries.retain(|entry| seen.insert(fs::canonicalize(&entry.path).unwrap_or_else(|_| entry.path.clone())));
-        entries.sort_by(|left, right| left.path.cmp(&right.path));
-    }
-    Ok(entries)
-}
-
-/// A file, or the manifests in a folder, whatever the settings say and even inside a chart.
-pub fn manifests_in(path: &Path) -> Result<Vec<PathBuf>, Failure> {
-    fs::metadata(path).map_err(|error| missing_root(path, &error, false))?;
-    let mut walk = WalkBuilder::new(path);
-    let entries = walk.standard_filters(false).follow_links(true).sort_by_file_name(Ord::cmp).build().flatten();
-    let is_manifest = |file: &PathBuf| file.is_file() && (file == path || has_manifest_extension(file));
-    Ok(entries.map(ignore::DirEntry::into_path).filter(is_manifest).collect())
-}
-
-/// Git keeps no empty folder, so a configured one vanishes with its last job. A typo must not pass for that.
-fn missing_root(root: &Path, error: &std::io::Error, is_configured: bool) -> Failure {
-    let help = if is_configured {
-        "correct `paths` in muster.toml, or keep the empty folder in Git with a `.gitkeep`"
-    } else {
-        "check the path"
-    };
-    Failure::new(format!("cannot read {}: {}", root.display(), io_cause(error)), help)
-}
-
-struct Walk<'a> {
-    root: &'a Path,
-    real_root: &'a Path,
-    filter: &'a Arc<Filter>,
-    files: Files<'a>,
+pub struct Walk<'a> {
+    pub root: &'a Path,
+    /// The same folder, absolute and with no link in its path.
+    pub real_root: &'a Path,
+    pub filter: &'a Arc<Filter>,
+    pub files: Files<'a>,
 }
 
 #[derive(Default)]
@@ -146,7 +31,7 @@ struct Listing {
 
 impl Walk<'_> {
     /// Returns whether it followed a link, which may lead to a file twice.
-    fn run(&self, entries: &mut Vec<PathEntry>) -> bool {
+    pub fn run(&self, entries: &mut Vec<PathEntry>) -> bool {
         let Listing { entries: mut found, followed_link, is_complete } = self.list(true);
         // Starting Git takes as long as checking a job, and in a fresh clone it seldom has anything to add.
         if !is_complete || self.filter.has_exceptions() || tracked::may_be_sparse(self.real_root) {
@@ -262,6 +147,7 @@ impl Walk<'_> {
         hidden.filter_map(entry).collect()
     }
 
+    /// The entry for something that the walk could not read.
     fn obstacle(&self, error: ignore::Error, path: &Path) -> Option<PathEntry> {
         let class = match error {
             ignore::Error::WithDepth { err, .. } => return self.obstacle(*err, path),
@@ -286,6 +172,7 @@ impl Walk<'_> {
         PathEntry::found(path, if self.filter.excludes(&self.real(path), true) { Class::Excluded } else { class })
     }
 
+    /// The path in the form that the filter takes.
     fn real(&self, path: &Path) -> PathBuf {
         let inside = path.strip_prefix(self.root).or_else(|_| path.strip_prefix(display_path(self.root)));
         self.real_root.join(inside.unwrap_or(path))
@@ -297,3 +184,4 @@ impl PathEntry {
         Self { path: display_path(path), is_named: false, class }
     }
 }
+
