@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::addresses::Addresses;
 use super::listing::{FileListing, slashed};
 use super::{App, Repo, Revision};
-use crate::base::files::without_dots;
+use crate::base::paths::without_dots;
 use crate::base::source::{Location, Source, io_cause};
 use crate::config;
 use crate::input::helm::{CHART_FILE, Chart};

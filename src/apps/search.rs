@@ -12,7 +12,7 @@ use super::objects::documents_of;
 use super::reading::AppReader;
 use super::seeds::{self, Seed, SeedForm};
 use super::{App, AppCluster, AppKind, Repo, argocd, may_define, names, objects, sets, slips};
-use crate::base::files::absolute;
+use crate::base::paths::absolute;
 use crate::base::limits;
 use crate::base::source::Source;
 use crate::input::{BuildError, Files, traced};

@@ -8,7 +8,7 @@ use super::addresses::Addresses;
 use super::listing::{FileListing, slashed};
 use super::reading::AppReader;
 use super::{AppCluster, AppKind, Repo, argocd, flux, objects};
-use crate::base::files::absolute;
+use crate::base::paths::absolute;
 use crate::base::source::{Location, Source};
 use crate::input::helm::{self, Blanks, Capabilities, Release};
 use crate::input::kustomize::{self, InputContent, InputRole, Kustomization};

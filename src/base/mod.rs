@@ -4,5 +4,6 @@ pub mod crash;
 pub mod diagnostic;
 pub mod files;
 pub mod limits;
+pub mod paths;
 pub mod source;
 pub mod words;

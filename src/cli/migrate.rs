@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{CommandResult, Exit, invocation, output};
 use crate::base::diagnostic::{Diagnostic, Failure, Severity};
 use crate::base::source::{Saved, decode};
-use crate::base::{files, words};
+use crate::base::{files, paths, words};
 use crate::config::SettingsFile;
 use crate::input::Files;
 use crate::job::{self, Job};
@@ -57,7 +57,7 @@ pub fn run(mut args: MigrateArgs) -> CommandResult {
     if args.write && !invocation.input.paths.is_empty() {
         bases.extend(bases_in_whole_repo(&invocation)?);
     }
-    let is_base = |job: &Job| bases.contains(&files::absolute(job.document.source.path()));
+    let is_base = |job: &Job| bases.contains(&paths::absolute(job.document.source.path()));
     migrations.iter_mut().filter(|it| is_base(it.old)).for_each(|it| it.range = None);
     let edits = edits(&mut migrations);
     let texts: HashMap<_, _> =
@@ -164,7 +164,7 @@ fn bases_in_whole_repo(invocation: &Invocation) -> Result<HashSet<PathBuf>, Fail
 /// The files from which a job is built.
 fn bases_of(analysis: &Analysis) -> HashSet<PathBuf> {
     let built = analysis.targets.iter().flat_map(|target| &target.jobs).filter(|job| job.document.source.is_built());
-    built.map(|job| files::absolute(job.document.location(&job.root()["kind"]).traced().source.path())).collect()
+    built.map(|job| paths::absolute(job.document.location(&job.root()["kind"]).traced().source.path())).collect()
 }
 
 /// The jobs to migrate, for each target. One that several targets share counts for the first.

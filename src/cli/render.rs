@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::{CommandResult, Exit, invocation, output, progress};
 use crate::base::diagnostic::Failure;
-use crate::base::files::absolute;
+use crate::base::paths::absolute;
 use crate::config::Settings;
 use crate::deliver::output_dir::{self, Rendering};
 use crate::pipeline::flags::Input;

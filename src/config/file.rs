@@ -9,7 +9,7 @@ use toml::{Table, Value};
 use super::{BuildSource, Settings, SettingsTable};
 use crate::base::diagnostic::Failure;
 use crate::base::source::Source;
-use crate::base::{files, words};
+use crate::base::{paths, words};
 
 pub const FILE_NAME: &str = "muster.toml";
 const FORMAT_VERSION: i64 = 2;
@@ -104,8 +104,8 @@ impl SettingsFile {
 /// The search ends at the root of the Git repo, so that a checkout never borrows a stranger's settings.
 fn nearest() -> Option<PathBuf> {
     let here = std::env::current_dir().ok()?;
-    let levels = files::levels_up_to(&here, FILE_NAME)?;
-    files::levels_to_repo_root(&here).is_none_or(|root| levels <= root).then(|| files::up(levels).join(FILE_NAME))
+    let levels = paths::levels_up_to(&here, FILE_NAME)?;
+    paths::levels_to_repo_root(&here).is_none_or(|root| levels <= root).then(|| paths::up(levels).join(FILE_NAME))
 }
 
 /// Tables merge key by key; anything else, a list included, is replaced.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::git::Git;
-use crate::base::files::relative_to;
+use crate::base::paths::relative_to;
 use crate::base::source::read_text;
 
 pub struct Base {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::traced;
-use crate::base::files::repo_root;
+use crate::base::paths::repo_root;
 use crate::base::source::{Location, Source};
 use crate::yaml;
 

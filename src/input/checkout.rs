@@ -13,7 +13,7 @@ use super::program::private_folder;
 use super::selection::{has_manifest_extension, is_named_like_a_manifest};
 use super::{Base, helm, kustomize};
 use crate::base::diagnostic::Failure;
-use crate::base::files::without_dots;
+use crate::base::paths::without_dots;
 use crate::base::source::{Source, io_cause, read_text};
 use crate::yaml;
 

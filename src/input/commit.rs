@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::git::{Git, LfsPointer, path_of};
-use crate::base::files::without_dots;
+use crate::base::paths::without_dots;
 use crate::base::source::io_cause;
 
 /// Where Git keeps a repo, or one of its submodules.

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::Base;
-use crate::base::files::{absolute, relative_to, without_dots};
+use crate::base::paths::{absolute, relative_to, without_dots};
 use crate::base::source::{ReadError, Source, read_text, read_text_from};
 
 /// The path that stands for standard input.

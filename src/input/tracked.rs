@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::git::{Git, path_of};
-use crate::base::files::repo_root;
+use crate::base::paths::repo_root;
 
 pub struct Tracked {
     /// It starts at the folder that was asked about.

@@ -13,7 +13,7 @@ use crossbeam_channel::{Receiver, Sender};
 use ls_types::Uri;
 
 use crate::base::diagnostic::{Diagnostic, Failure, Fix};
-use crate::base::files::{absolute, relative_to};
+use crate::base::paths::{absolute, relative_to};
 use crate::base::source::{Source, normalize, read_text};
 use crate::config::SettingsFile;
 use crate::input::Files;

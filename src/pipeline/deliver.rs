@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use super::collisions::SHARED_KIND;
 use super::{AppliedBy, Delivery, Target, TargetSpec, placeholders, scope};
 use crate::base::diagnostic::Findings;
-use crate::base::files::relative_to;
+use crate::base::paths::relative_to;
 use crate::config::{Emit, Settings};
 use crate::deliver::output_dir::{self, OutputFile, Rendering};
 use crate::deliver::{self, hooks};

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::flags::Input;
 use crate::base::diagnostic::Failure;
-use crate::base::files::absolute;
+use crate::base::paths::absolute;
 use crate::cluster::Snapshot;
 use crate::config::{Emit, Placeholders, Settings, SettingsFile};
 use crate::input::{Builder, Selection, helm};

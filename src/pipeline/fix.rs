@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::CheckReport;
 use crate::base::diagnostic::{Applicability, Diagnostic, Failure, Fix, Key};
-use crate::base::files;
+use crate::base::{files, paths};
 use crate::base::source::{Saved, Source, Span, decode, read_text};
 use crate::input::Files;
 use crate::yaml::{self, Node};
@@ -74,9 +74,9 @@ pub fn of_written_text(found: &Diagnostic) -> Option<(&Fix, Arc<Source>)> {
 /// unless a link leads from the working directory to outside it.
 fn is_in_repo(path: &Path) -> bool {
     let (Ok(real), Ok(here)) = (path.canonicalize(), Path::new(".").canonicalize()) else { return false };
-    match files::repo_root(&here) {
+    match paths::repo_root(&here) {
         Some(root) => real.starts_with(root) && !real.starts_with(root.join(".git")),
-        None => real.starts_with(&here) || !files::without_dots(&here.join(path)).starts_with(&here),
+        None => real.starts_with(&here) || !paths::without_dots(&here.join(path)).starts_with(&here),
     }
 }
 
@@ -84,12 +84,12 @@ impl KustomizationTexts {
     /// Whether a kustomization above the file names it. A patch, or a resource of an overlay that was not built, is not
     /// the text that will be applied.
     fn name(&mut self, path: &Path) -> bool {
-        let path = files::absolute(path);
-        let root = files::repo_root(&path);
+        let path = paths::absolute(path);
+        let root = paths::repo_root(&path);
         let mut folders = path.ancestors().skip(1).take_while(|it| root.is_none_or(|root| it.starts_with(root)));
         folders.any(|folder| {
             let texts = self.0.entry(folder.into()).or_insert_with(|| Self::read(folder));
-            !texts.is_empty() && texts.contains(&*files::relative_to(folder, &path))
+            !texts.is_empty() && texts.contains(&*paths::relative_to(folder, &path))
         })
     }
 

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use super::side::RepoSide;
 use super::{Analysis, CheckReport, Invocation, Request, WantedFindings, targets};
 use crate::base::diagnostic::Failure;
-use crate::base::files::absolute;
+use crate::base::paths::absolute;
 use crate::config::{BuildSource, ChartSource, Settings};
 use crate::input::{Base, BaseCommit, Files, Filter, STDIN, Selection};
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::collisions::DUPLICATE_OBJECT;
 use super::{Analysis, Env, Invocation, Request, Scope, Target};
 use crate::base::diagnostic::{Diagnostic, Failure};
-use crate::base::files::{absolute, relative_to, without_dots};
+use crate::base::paths::{absolute, relative_to, without_dots};
 use crate::base::source::Location;
 use crate::config::{BuildSource, SettingsTable};
 use crate::deliver::output_dir::{self, Rendering};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::base::files;
+use crate::base::paths;
 use crate::base::source::Location;
 use crate::base::source::Source;
 use crate::config;
@@ -43,9 +43,9 @@ impl RepoPaths {
 }
 
 fn root_above(path: &Path) -> Option<PathBuf> {
-    let of_settings = || path.ancestors().nth(files::levels_up_to(path, config::FILE_NAME)?).map(Path::to_owned);
+    let of_settings = || path.ancestors().nth(paths::levels_up_to(path, config::FILE_NAME)?).map(Path::to_owned);
     let mut checkouts = CHECKOUT_VARIABLES.iter().filter_map(|name| fs::canonicalize(env::var_os(name)?).ok());
-    files::repo_root(path)
+    paths::repo_root(path)
         .map(Path::to_owned)
         .or_else(|| checkouts.find(|root| path.starts_with(root)))
         .or_else(of_settings)

@@ -7,7 +7,7 @@ use super::{AppSource, revision_of};
 use crate::apps::listing::{PathPattern, Star};
 use crate::apps::reading::{AppReader, RepoCheckout};
 use crate::apps::{App, ChartPart, RecipePart, objects};
-use crate::base::files::without_dots;
+use crate::base::paths::without_dots;
 use crate::base::source::{Located, Source};
 use crate::input::BuildError;
 use crate::input::helm::{self, Assignment, Capabilities, Chart, Release, Typing};

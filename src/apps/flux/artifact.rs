@@ -8,7 +8,7 @@ use super::FluxScope;
 use crate::apps::listing::slashed;
 use crate::apps::reading::{AppReader, RepoCheckout};
 use crate::apps::{App, Revision};
-use crate::base::files::without_dots;
+use crate::base::paths::without_dots;
 use crate::base::source::Location;
 use crate::input::BuildError;
 use crate::yaml::Node;

@@ -10,7 +10,7 @@ use crate::apps::merge::PackagedChart;
 use crate::apps::objects::{self, HELM_HOOK, listed, runs_with_release};
 use crate::apps::reading::AppReader;
 use crate::apps::{App, AppBuild, ChartPart, RecipePart, Repo};
-use crate::base::files::without_dots;
+use crate::base::paths::without_dots;
 use crate::input::helm::{CHART_FILE, Capabilities, Chart, Release};
 use crate::input::kustomize::{self, Kustomization};
 use crate::input::template::lay_over;

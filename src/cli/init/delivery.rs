@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::{create, toml_list};
 use crate::base::diagnostic::Failure;
-use crate::base::files::{self, relative_to};
+use crate::base::files;
+use crate::base::paths::{absolute, relative_to};
 use crate::base::source::read_text;
 use crate::base::words::{one_of, series};
 use crate::cli::progress;
@@ -117,7 +118,7 @@ fn source_tables(sources: &[&BuildSource], root: &Path, controller: Controller) 
     let (mut text, mut names) = (String::new(), HashSet::new());
     for source in sources {
         let last_values = if let BuildSource::Chart(chart) = source { chart.values.last() } else { None };
-        let folder = files::absolute(source.folder());
+        let folder = absolute(source.folder());
         let own = last_values.map_or(folder.file_name(), |file| file.file_stem()).unwrap_or_default().to_string_lossy();
         let own = own.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_', "-");
         let mut numbered = [own.clone()].into_iter().chain((2..).map(|number| format!("{own}-{number}")));

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::base::diagnostic::Failure;
-use crate::base::files::{levels_to_repo_root, levels_up_to, up, write_failure};
+use crate::base::files::write_failure;
+use crate::base::paths::{levels_to_repo_root, levels_up_to, up};
 use crate::config::FILE_NAME;
 
 /// GitHub and pre-commit look only at the root of the repo, which may be above the working directory.

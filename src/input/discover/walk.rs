@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use ignore::WalkBuilder;
 
 use super::entry::{Absence, Class, PathEntry};
-use crate::base::files::repo_root;
+use crate::base::paths::repo_root;
 use crate::base::source::ReadError;
 use crate::input::{Files, Filter, display_path, helm, kustomize, tracked};
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::FILE_NAMES;
 use super::graph::{InputContent, InputRole, Kustomization, KustomizeInput};
 use super::remote::is_remote;
-use crate::base::files::{absolute, relative_to, without_dots};
+use crate::base::paths::{absolute, relative_to, without_dots};
 use crate::base::source::Source;
 use crate::input::helm::{CHART_FILE, Package};
 use crate::input::{Files, lies_in_repo_of};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::graph::{InputContent, InputRole, Kustomization, KustomizeInput};
 use super::reader::{KustomizationReader, chart_folder};
 use super::{FILE_NAMES, remote};
-use crate::base::files::{absolute, relative_to, without_dots};
+use crate::base::paths::{absolute, relative_to, without_dots};
 use crate::base::source::Location;
 use crate::input::helm::Package;
 use crate::input::run::{BuildTool, HERE, ToolRun, stays_inside};

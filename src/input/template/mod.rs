@@ -145,7 +145,7 @@ fn environment(root: &Path, loaded: mpsc::Sender<PathBuf>, prepare: fn(&str) -> 
 /// Beside the including template if it is there, else from the root of the repo.
 fn locate(name: &str, parent: &str, root: &Path) -> PathBuf {
     let beside = Path::new(parent).with_file_name(name);
-    crate::base::files::without_dots(&if beside.exists() { beside } else { root.join(name) })
+    crate::base::paths::without_dots(&if beside.exists() { beside } else { root.join(name) })
 }
 
 fn load(path: &Path, root: &Path) -> Result<Option<String>, Error> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::pairs::object_identity;
 use super::transition::Transition;
 use crate::apps::{self, AppKind};
-use crate::base::files::relative_to;
+use crate::base::paths::relative_to;
 use crate::base::words;
 use crate::input::{Base, Files};
 use crate::pipeline::{Analysis, Building, Fate, Target};

@@ -40,7 +40,7 @@ pub use self::pruned::Pruning;
 use self::target::{TargetComparison, TargetDiff};
 use self::transition::Transition;
 use crate::base::diagnostic::{Diagnostic, Severity};
-use crate::base::files::relative_to;
+use crate::base::paths::relative_to;
 use crate::input::Base;
 use crate::pipeline::{Analysis, Fate, Target};
 

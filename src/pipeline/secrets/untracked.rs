@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::base::files::{absolute, repo_root};
+use crate::base::paths::{absolute, repo_root};
 use crate::input::tracked;
 
 #[derive(Default)]

@@ -14,7 +14,7 @@ use super::through_plugin::PluginLoader;
 use super::{AppliedBy, Loaded, Taken, as_written};
 use crate::apps::{self, App};
 use crate::base::diagnostic::{Diagnostic, Failure};
-use crate::base::files::absolute;
+use crate::base::paths::absolute;
 use crate::base::source::Source;
 use crate::deliver::output_dir;
 use crate::input::{Files, helm};

@@ -7,7 +7,7 @@ use super::homes::Home;
 use super::{AppliedBy, Build, Loaded, TargetSpec};
 use crate::apps::{self, App, AppBuild, AppKind, Repo, SyncController};
 use crate::base::diagnostic::{Diagnostic, Severity, rules};
-use crate::base::files::absolute;
+use crate::base::paths::absolute;
 use crate::base::source::Source;
 use crate::config::Settings;
 use crate::deliver::output_dir;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use crate::apps;
-use crate::base::files::{absolute, levels_to_repo_root, up, without_dots};
+use crate::base::paths::{absolute, levels_to_repo_root, up, without_dots};
 use crate::config::Settings;
 use crate::input::discover::{self, Class, PathEntry};
 use crate::input::{Files, Selection, remote_urls};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::TargetCluster;
 use crate::apps::App;
 use crate::base::diagnostic::Failure;
-use crate::base::files::absolute;
+use crate::base::paths::absolute;
 use crate::pipeline::side::RepoSide;
 use crate::pipeline::{Env, Request, Scope};
 

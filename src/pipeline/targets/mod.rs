@@ -28,7 +28,7 @@ use super::side::RepoSide;
 use super::{Delivery, Env, Request, Scope};
 use crate::apps::App;
 use crate::base::diagnostic::{Diagnostic, Failure};
-use crate::base::files::absolute;
+use crate::base::paths::absolute;
 use crate::base::source::Source;
 use crate::base::words;
 use crate::input::discover;

@@ -10,7 +10,7 @@ use super::plugin::releases::AppReleases;
 use super::unused::Unused;
 use super::{Build, Loaded, Taken, TargetSpec, runtimes, values_files};
 use crate::base::diagnostic::{Diagnostic, Failure};
-use crate::base::files::absolute;
+use crate::base::paths::absolute;
 use crate::base::source::Source;
 use crate::config::{self, BuildSource};
 use crate::input::discover::{Class, PathEntry};

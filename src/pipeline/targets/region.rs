@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::apps::App;
-use crate::base::files::absolute;
+use crate::base::paths::absolute;
 use crate::input::Files;
 
 pub struct Region<'a> {

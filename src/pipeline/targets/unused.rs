@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::values_files::ValuesRelease;
 use super::{Build, Loaded, Taken, TargetSpec, values_files};
 use crate::base::diagnostic::{Diagnostic, Severity};
-use crate::base::files::absolute;
+use crate::base::paths::absolute;
 use crate::config;
 use crate::deliver::output_dir;
 use crate::input::discover::{Class, PathEntry};

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::Taken;
 use crate::base::diagnostic::Failure;
-use crate::base::files::{absolute, relative_to};
+use crate::base::paths::{absolute, relative_to};
 use crate::base::source::Source;
 use crate::config;
 use crate::input::discover::{self, Class, PathEntry};

@@ -10,7 +10,7 @@ use super::arguments::{Called, integer, text, wrong_type};
 use super::print::{printed, quoted};
 use super::{TemplateFault, too_large};
 use crate::apps::listing::slashed;
-use crate::base::files::without_dots;
+use crate::base::paths::without_dots;
 use crate::base::limits::FILE_BYTES;
 use crate::input::hex;
 use crate::yaml::Node;

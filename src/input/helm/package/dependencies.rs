@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Package;
-use crate::base::files::{absolute, without_dots};
+use crate::base::paths::{absolute, without_dots};
 use crate::base::limits::CHART_NESTING;
 use crate::base::source::{Location, Source};
 use crate::input::helm::{CHART_FILE, values};

@@ -13,7 +13,7 @@ pub use self::dependencies::{dependency_folders, local_dependencies};
 use self::ignored::{IGNORE_FILE, IgnoreRules};
 use self::schema::refers_elsewhere;
 use super::values;
-use crate::base::files::without_dots;
+use crate::base::paths::without_dots;
 use crate::base::limits::{CHART_BYTES, CHART_NESTING};
 use crate::base::source::{Location, Source, decode, io_cause};
 use crate::input::run::{Bytes, saved_bytes, stays_inside};

@@ -14,7 +14,7 @@ use super::transition::Transition;
 use super::users::UsersByCluster;
 use super::{Action, FieldChange, GpuChange, JobChange, ObjectChange, PodIndex, hooks, ignored, rules, shared};
 use crate::base::diagnostic::Diagnostic;
-use crate::base::files::relative_to;
+use crate::base::paths::relative_to;
 use crate::deliver::hooks::is_never_installed;
 use crate::job::Update;
 use crate::k8s::document::Document;

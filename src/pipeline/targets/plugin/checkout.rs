@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use ignore::WalkBuilder;
 
 use crate::base::diagnostic::Failure;
-use crate::base::files;
+use crate::base::paths;
 use crate::base::source::io_cause;
 use crate::config::{BuildSource, FILE_NAME, Settings, SettingsFile};
 use crate::input::{Files, Selection, kustomize};
@@ -35,7 +35,7 @@ impl PluginCheckout {
             in_repo.enumerate().find(|(_, folder)| folder.join(FILE_NAME).exists()).ok_or_else(no_settings)?;
         let checkout = Self {
             relative_app: relative_app.into(),
-            settings_file: files::without_dots(&relative_app.join(files::up(levels)).join(FILE_NAME)),
+            settings_file: paths::without_dots(&relative_app.join(paths::up(levels)).join(FILE_NAME)),
             settings_folder: settings_folder.into(),
             root: root.unwrap_or(settings_folder).into(),
             app: app.clone(),
@@ -112,7 +112,7 @@ fn repo_root<'a>(app: &'a Path, source_path: Option<&str>) -> Option<&'a Path> {
         let levels = app.iter().rev().zip(names).take_while(|(folder, name)| folder == name).count();
         app.ancestors().nth(levels)
     });
-    by_path.or_else(|| files::repo_root(app))
+    by_path.or_else(|| paths::repo_root(app))
 }
 
 fn paths_read_by(source: &BuildSource) -> Vec<PathBuf> {

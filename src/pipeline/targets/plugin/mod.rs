@@ -10,7 +10,7 @@ use self::checkout::PluginCheckout;
 pub use self::parameters::announcement;
 use crate::apps::{App, PluginSource};
 use crate::base::diagnostic::Failure;
-use crate::base::files::relative_to;
+use crate::base::paths::relative_to;
 use crate::config::{KubernetesVersion, Settings, SettingsFile};
 use crate::pipeline::Invocation;
 use crate::pipeline::flags::Input;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{PluginCall, select};
 use crate::apps::App;
 use crate::base::diagnostic::Failure;
-use crate::base::files::absolute;
+use crate::base::paths::absolute;
 use crate::config::{BuildSource, ChartSource, Settings};
 use crate::input::{Files, helm};
 
