@@ -2,12 +2,7 @@
 
 use std::fmt::Display;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-
 const LONGEST_EXCERPT: usize = 70;
-/// Fewer letters than this give no secret away.
-pub const SHORTEST_TELLING: usize = 6;
 
 /// `1 job`, `2 jobs`.
 pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
@@ -77,40 +72,4 @@ pub fn excerpt(text: &str) -> String {
 pub fn path_excerpt(path: &str) -> String {
     let cut = path.char_indices().rev().nth(LONGEST_EXCERPT - 1).filter(|(at, _)| *at > 0);
     cut.map_or_else(|| path.into(), |(at, _)| format!("…{}", &path[at..]))
-}
-
-/// The forms in which a text may give a secret away.
-///
-/// YAML and JSON write a line break, a quote or a backslash in their own ways, so the parts between those count too.
-pub fn spellings(value: &str) -> Vec<String> {
-    if value.len() < SHORTEST_TELLING {
-        return Vec::new();
-    }
-    let parts = value.split(|letter: char| letter.is_control() || matches!(letter, '"' | '\'' | '\\')).map(str::trim);
-    let parts = parts.filter(|part| part.len() >= SHORTEST_TELLING).map(String::from);
-    parts.chain([value.into(), value.to_uppercase(), value.to_lowercase(), BASE64_STANDARD.encode(value)]).collect()
-}
-
-/// `text` with stars in the place of `secret`, also where [`excerpt`] has cut that short.
-pub fn conceal(text: &str, secret: &str) -> String {
-    const STARS: &str = "***";
-    if secret.is_empty() {
-        return text.into();
-    }
-    if secret.len() < SHORTEST_TELLING {
-        // Inside other words, so few letters tell nothing, and stars would only garble the text.
-        let quoted = [("`", "`"), ("\"", "\""), (": ", "`"), (": ", "\n"), ("=", "`")].into_iter();
-        return quoted.fold(text.into(), |text: String, (open, close)| {
-            text.replace(&format!("{open}{secret}{close}"), &format!("{open}{STARS}{close}"))
-        });
-    }
-    let without_cut_end = |part: &str| {
-        let Some(cut) = part.strip_suffix('…') else { return part.to_owned() };
-        let mut starts =
-            (SHORTEST_TELLING..=secret.len().min(cut.len())).rev().filter_map(|length| secret.get(..length));
-        starts
-            .find_map(|start| cut.strip_suffix(start))
-            .map_or_else(|| part.into(), |before| format!("{before}{STARS}"))
-    };
-    text.replace(secret, STARS).split_inclusive('…').map(without_cut_end).collect()
 }

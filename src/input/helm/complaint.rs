@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{Assignment, Chart, values};
-use crate::base::words;
+use crate::base::redact;
 use crate::yaml::Node;
 
 /// `fail`, `required`, a schema and Go's own errors can each print a value. With no output, nothing shows which values
@@ -20,12 +20,12 @@ pub fn without_values(complaint: &str, chart: &Chart, assignments: &[Assignment]
     };
     spellings.retain(|text| complaint.contains(text) && !is_public(text));
     spellings.sort_by_key(|text| Reverse(text.len()));
-    spellings.iter().fold(complaint.into(), |shown, text| words::conceal(&shown, text))
+    spellings.iter().fold(complaint.into(), |shown, text| redact::conceal(&shown, text))
 }
 
 /// A complaint has been put on one line, with one space between its words.
 fn add_spellings(value: &Node, spellings: &mut Vec<String>) {
-    for text in words::spellings(&value.scalar_text().unwrap_or_default()) {
+    for text in redact::spellings(&value.scalar_text().unwrap_or_default()) {
         spellings.push(text.split_whitespace().collect::<Vec<_>>().join(" "));
     }
     for inner in value.entries().iter().map(|(_, inner)| inner).chain(value.items()) {

@@ -10,7 +10,7 @@ use super::wording::{self, is_ordinary};
 use super::{Confidential, places, private, tokens};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::{Location, Source, Span};
-use crate::base::words::{self, SHORTEST_TELLING};
+use crate::base::redact::{self, SHORTEST_TELLING};
 use crate::yaml;
 
 /// Each text is searched once.
@@ -54,7 +54,7 @@ impl<'a> Excerpts<'a> {
         for range in near.iter().take_while(|range| range.start <= line.end).filter(|range| range.end > line.start) {
             let value = source.text()[range.clone()].trim().trim_matches(['"', '\'']);
             for text in [&mut found.message, &mut found.help] {
-                *text = words::conceal(text, value);
+                *text = redact::conceal(text, value);
                 // A complaint about syntax may quote any word of the value.
                 for word in wording::words(value).map(|word| word.trim_matches(['*', '&', '!', ':'])) {
                     if word.len() >= SHORTEST_TELLING && found.object.is_none() {

@@ -13,7 +13,7 @@ use super::untracked::Untracked;
 use super::wording::is_in_name;
 use super::{Confidential, places, published, tokens};
 use crate::base::source::{Source, read_text};
-use crate::base::words::{SHORTEST_TELLING, spellings};
+use crate::base::redact::{SHORTEST_TELLING, spellings};
 use crate::input::Files;
 use crate::pipeline::targets::{Build, Loaded};
 use crate::pipeline::{Env, Judged};

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use super::wording::{is_in_name, is_ordinary, words};
-use crate::base::words::SHORTEST_TELLING;
+use crate::base::redact::SHORTEST_TELLING;
 
 /// A secret value, or a part of one.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

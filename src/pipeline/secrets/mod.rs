@@ -23,7 +23,7 @@ pub use self::tokens::{is_flag_for_token, is_token};
 use self::untracked::Untracked;
 use self::wording::{is_in_name, starred};
 use crate::base::source::Source;
-use crate::base::words::{self, SHORTEST_TELLING};
+use crate::base::redact::{self, SHORTEST_TELLING};
 use crate::yaml;
 
 /// What one run has learnt must stay out of its reports.
@@ -80,11 +80,11 @@ impl Confidential {
         for (start, _) in text.match_indices(secret) {
             let place = start..start + secret.len();
             if !word.is_quoted(text, place.clone()) || self.is_in_path(text, place.clone()) {
-                shown.extend([&words::conceal(&text[done..start], secret), secret]);
+                shown.extend([&redact::conceal(&text[done..start], secret), secret]);
                 done = place.end;
             }
         }
-        shown + &words::conceal(&text[done..], secret)
+        shown + &redact::conceal(&text[done..], secret)
     }
 
     fn is_in_path(&self, text: &str, place: Range<usize>) -> bool {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::places;
 use super::untracked::Untracked;
 use crate::base::source::{Source, read_text};
-use crate::base::words::SHORTEST_TELLING;
+use crate::base::redact::SHORTEST_TELLING;
 use crate::yaml::{self, Node};
 
 pub struct PrivateFile {

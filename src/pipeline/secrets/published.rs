@@ -8,7 +8,8 @@ use super::untracked::Untracked;
 use super::{places, wording};
 use crate::base::diagnostic::{Diagnostic, rules};
 use crate::base::source::{Location, Source};
-use crate::base::words::{self, SHORTEST_TELLING};
+use crate::base::redact::{self, SHORTEST_TELLING};
+use crate::base::words;
 use crate::k8s::document::Document;
 use crate::pipeline::targets::Loaded;
 use crate::pipeline::{Delivery, Target};
@@ -163,7 +164,7 @@ fn use_of_variable(name: &str, loaded: &Loaded) -> Option<Location> {
 
 /// Whether a template, a chart or a kustomization of the target has printed the value.
 fn is_printed(value: &str, loaded: &Loaded) -> bool {
-    let spellings = words::spellings(value);
+    let spellings = redact::spellings(value);
     loaded.files.iter().filter(|file| file.source.is_built()).any(|file| {
         let text = file.source.text();
         match &spellings[..] {
