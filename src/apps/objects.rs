@@ -11,7 +11,7 @@ use crate::yaml::{self, Node};
 pub fn documents(text: &Arc<Source>) -> Result<Vec<Node>, BuildError> {
     let parsed = yaml::parse(text).map_err(|error| {
         let location = Location { source: text.clone(), span: error.span };
-        BuildError::certain(location, format!("this is not valid YAML: {}", error.cause), error.fix)
+        BuildError::certain(location, error.message(), error.fix)
     })?;
     Ok(parsed.into_iter().map(|parsed| parsed.root).collect())
 }

@@ -49,7 +49,7 @@ impl BuildError {
         sources.into_iter().find_map(|source| {
             let error = yaml::parse(source).err()?;
             let location = Location { source: source.clone(), span: error.span };
-            Some(Self::certain(location.traced(), format!("this is not valid YAML: {}", error.cause), error.fix))
+            Some(Self::certain(location.traced(), error.message(), error.fix))
         })
     }
 }

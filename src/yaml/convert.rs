@@ -24,7 +24,6 @@ node_from! {
     &String => |text| Value::Str(text.into());
     Text => |text| Value::Str(text);
     &Text => |text| Value::Str(text.clone());
-
     Vec<Node> => |items| Value::List(Arc::new(items));
 }
 

@@ -85,6 +85,7 @@ impl Node {
         Self::from_entry_list(entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
     }
 
+    /// The same as [`Self::from_entries`], in the allocation of `entries`.
     pub fn from_entry_list(mut entries: Vec<(Text, Self)>) -> Self {
         entries.retain(|(_, value)| value.exists());
         Self::new(Value::Map(Arc::new(entries)))

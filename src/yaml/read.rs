@@ -34,6 +34,11 @@ pub struct SyntaxError {
 }
 
 impl SyntaxError {
+    /// The cause as a sentence of its own.
+    pub fn message(&self) -> String {
+        if self.over_limit { self.cause.clone() } else { format!("this is not valid YAML: {}", self.cause) }
+    }
+
     fn new(span: Span, cause: impl Into<String>, fix: &'static str) -> Self {
         Self { span, cause: cause.into(), fix, over_limit: false }
     }

@@ -15,6 +15,7 @@ pub fn resolve(word: &str) -> Result<Node, NotFinite> {
     })
 }
 
+/// Whether a bare word is a string, as far as that shows without parsing a number.
 pub fn is_surely_text(word: &str) -> bool {
     !starts_like_number(word) && keyword(word).is_none()
 }

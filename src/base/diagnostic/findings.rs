@@ -7,7 +7,7 @@ use crate::base::source::{Located, Location};
 
 #[derive(Debug)]
 pub struct Findings {
-    /// Stands in when the place of a fault was generated, not written.
+    /// Where a finding goes if its value was generated, and so has no place in a file.
     fallback: Location,
     list: Vec<Diagnostic>,
 }

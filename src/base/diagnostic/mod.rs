@@ -36,7 +36,7 @@ pub struct Diagnostic {
     /// The field of that object, as in `spec.tasks[worker].replicas`.
     pub field: String,
     pub fix: Option<Fix>,
-    /// Why muster could not judge the object, if that is what it reports.
+    /// Why muster could not judge the object, if that is what this finding reports.
     pub unchecked: Option<String>,
     /// See [`Diagnostic::unless_reported`].
     pub yields: bool,
@@ -146,7 +146,7 @@ impl Diagnostic {
     }
 
     /// Drops this finding if an earlier one has refused the same place of the same object, or has the same rule there.
-    /// One written value reaches several objects and several checks, and the first word on it stands for the rest.
+    /// One written value reaches several objects and several checks, and only the first finding about it is kept.
     pub fn unless_reported(&mut self) -> &mut Self {
         self.yields = true;
         self

@@ -34,9 +34,11 @@ pub struct Piece {
     pub making: Making,
 }
 
+/// How a piece of built text came from what was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Making {
     Copied,
+    /// It is the value of a variable or of an expression.
     Computed,
     /// It was made up for a placeholder that has no value.
     StandIn {
@@ -63,6 +65,11 @@ impl Origins for Pieces {
 }
 
 impl Source {
+    /// Whether a template or another program made this text, so that there is no file to edit.
+    pub fn is_built(&self) -> bool {
+        self.origins.is_some()
+    }
+
     /// The other files that were read to render it, if it comes from a template.
     pub fn included(&self) -> &[PathBuf] {
         self.origins.as_ref().map(|origins| origins.included()).unwrap_or_default()
@@ -75,7 +82,7 @@ impl Source {
 
     /// How each piece in `range` of the text was made. A file that a person wrote has no pieces.
     pub fn makings(&self, range: Range<usize>) -> impl Iterator<Item = Making> {
-        self.origins.iter().flat_map(move |origins| origins.pieces(range.clone())).map(|piece| piece.making)
+        self.pieces(range).iter().map(|piece| piece.making)
     }
 }
 
@@ -90,7 +97,7 @@ impl Location {
 
     /// Whether the marked text holds a value that was made up for a placeholder.
     pub fn has_stand_in(&self) -> bool {
-        self.source.origins.is_some()
+        self.source.is_built()
             && self
                 .range()
                 .is_some_and(|range| self.source.makings(range).any(|making| matches!(making, Making::StandIn { .. })))

@@ -69,6 +69,7 @@ pub fn read_text(path: &Path) -> Result<String, ReadError> {
     read_text_from(File::open(path)?, metadata.len())
 }
 
+/// The text of a stream, such as standard input. `size_hint` is its length, or 0 if that is unknown.
 pub fn read_text_from(reader: impl Read, size_hint: u64) -> Result<String, ReadError> {
     let mut bytes = Vec::with_capacity(size_hint as usize + 1);
     if reader.take(limits::FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > limits::FILE_BYTES {

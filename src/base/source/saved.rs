@@ -1,15 +1,6 @@
-//! A file as it is saved. Spans count in its [`Source`], which has no byte order marks and only `\n`.
+//! A file as it is saved. Spans count in its [`Source`](super::Source), which has no byte order marks and only `\n`.
 
 use std::ops::Range;
-
-use super::Source;
-
-impl Source {
-    /// Whether a template or another program made this text, so that there is no file to edit.
-    pub fn is_built(&self) -> bool {
-        self.origins.is_some()
-    }
-}
 
 /// Minified JSON is one line, which must not be measured from its start for each edit.
 const MARK_EVERY: usize = 1024;
@@ -57,7 +48,7 @@ impl Saved {
             rest = rest.strip_prefix(&encoded[..])?;
             text_start += line.len() + 1;
         }
-        rest.is_empty().then(|| text.to_owned()).map(|text| Self { bytes, encoding, marks, text })
+        if rest.is_empty() { Some(Self { bytes, encoding, marks, text: text.into() }) } else { None }
     }
 
     pub fn bytes(&self) -> &[u8] {

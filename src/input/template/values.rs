@@ -17,7 +17,7 @@ pub fn apply_flags(values: &mut Node, files: &[PathBuf], assignments: &[String])
             Failure::new(format!("{}: {cause}", Location { source: source.clone(), span }), help)
         };
         let broken = |error: yaml::SyntaxError| {
-            refuse(error.span, &format!("this is not valid YAML: {}", error.cause), error.fix)
+            refuse(error.span, &error.message(), error.fix)
         };
         // The values keep their places, so their text must outlive this loop.
         texts.push(source.clone());

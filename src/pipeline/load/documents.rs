@@ -24,11 +24,6 @@ pub fn objects(root: &Node) -> Vec<&Node> {
 }
 
 pub fn syntax_error(source: &Arc<Source>, error: SyntaxError) -> Diagnostic {
-    let (rule, lead) = if error.over_limit { (&OVER_LIMIT, "") } else { (&YAML_SYNTAX, "this is not valid YAML: ") };
-    Diagnostic::new(
-        rule,
-        Location { source: source.clone(), span: error.span },
-        format!("{lead}{}", error.cause),
-        error.fix,
-    )
+    let rule = if error.over_limit { &OVER_LIMIT } else { &YAML_SYNTAX };
+    Diagnostic::new(rule, Location { source: source.clone(), span: error.span }, error.message(), error.fix)
 }
