@@ -9,8 +9,7 @@ use crate::base::diagnostic::{Diagnostic, Findings, OVER_LIMIT, rules};
 use crate::base::limits::OUTPUT_BYTES;
 use crate::cluster::Inventory;
 use crate::config::Emit;
-use crate::deliver::Links;
-use crate::deliver::job_object;
+use crate::deliver::{Links, job_object};
 use crate::job::{AutoSize, Job, JobId, Object, Sight};
 use crate::rules::admission::Admission;
 use crate::rules::links::selectors::OfferedPods;
@@ -33,13 +32,16 @@ rules! {
     UNSIZED_JOB = "unsized-job", Invalid, Error;
 }
 
-/// What is left of a job once it is checked.
+/// What is left of a job once it is checked: what the rules that compare several jobs need of it.
 pub struct Checked {
     pub id: JobId,
     pub claimant: Claimant,
-    pub meeting: Option<Box<StoreUser>>,
+    /// The store through which its processes find each other, which another job must not share.
+    pub store_user: Option<Box<StoreUser>>,
+    /// The objects that it names and makes, if muster gives it its delivered name.
     pub links: Option<Box<Links>>,
-    pub offer: Option<Box<OfferedPods>>,
+    /// Its Pods, as a selector in another object would see them.
+    pub offered_pods: Option<Box<OfferedPods>>,
     /// About how many bytes rendering the job writes. It is 0 if the job will not be rendered.
     output_bytes: u64,
     /// The job itself, unless only its findings are wanted.
@@ -53,22 +55,23 @@ pub fn check(
 ) -> (Checked, Vec<Diagnostic>) {
     let delivery = context.target.delivery;
     let mut findings = job.document.findings();
-    let (claimant, meeting, links, offer, output_bytes) = crash::working_on(job.document.source.path(), || {
+    let mut checked = crash::working_on(job.document.source.path(), || {
         // A job that has no size yet is checked at both of its bounds.
         let unsized_job = if outcome.origin == SizeOrigin::Unresolved { job.auto_size.as_ref() } else { None };
         let largest = unsized_job.map(|auto| job.resized(auto.largest()));
         let mut simulation = Simulation::of(&job, context.inventory);
         report_dormant(&job, &mut findings);
-        let meeting = judge(&simulation, outcome.size, is_sound, context, &mut findings);
+        let store_user = judge(&simulation, outcome.size, is_sound, context, &mut findings);
         if let Some((auto, largest)) = unsized_job.zip(largest.as_ref()) {
             simulation = Simulation::of(largest, context.inventory);
             findings.unless_reported(|findings| judge(&simulation, Some(auto.largest()), is_sound, context, findings));
             report_unsized(auto, context, &mut findings);
         }
-        let bytes = if delivery.expands(&job) { output_bytes(&job, simulation.objects) } else { 0 };
+        let output_bytes = if delivery.expands(&job) { output_bytes(&job, simulation.objects) } else { 0 };
         let is_named_by_muster = is_sound && matches!(delivery, Delivery::Rendered | Delivery::Unsaid);
         let links = if is_named_by_muster { Links::of(&simulation, &context.target.settings) } else { None };
-        (Claimant::of_job(&job, simulation.objects), meeting, links, OfferedPods::of(&simulation), bytes)
+        let (claimant, offered_pods) = (Claimant::of_job(&job, simulation.objects), OfferedPods::of(&simulation));
+        Checked { id: job.id(), claimant, store_user, links, offered_pods, output_bytes, kept: None }
     });
     if job.facts().sight() == Sight::Shapes {
         crate::job::temper(&mut findings, 0);
@@ -76,15 +79,14 @@ pub fn check(
     let mut diagnostics = job.document.conclude(findings);
     job.relate_references(&mut diagnostics);
     diagnostics.retain(|found| !job.ignores(found.rule));
-    let id = job.id();
     if !keeps_simulations(context.request) {
         job.forget_objects();
     }
-    let kept = context.request.keeps_jobs.then(|| Box::new((job, outcome)));
-    (Checked { id, claimant, meeting, links, offer, output_bytes, kept }, diagnostics)
+    checked.kept = context.request.keeps_jobs.then(|| Box::new((job, outcome)));
+    (checked, diagnostics)
 }
 
-/// Whoever writes the jobs makes all of their objects afresh, so only a plan gains from those that were judged.
+/// Whether a job keeps the objects that were simulated for it. A plan reads them, and `render` makes its own.
 fn keeps_simulations(request: &Request) -> bool {
     request.keeps_jobs && !matches!(request.scope, Scope::Written(_))
 }
@@ -104,6 +106,7 @@ fn report_unsized(auto: &AutoSize, context: &StageContext, findings: &mut Findin
     }
 }
 
+/// Runs the rules on a job at one size. The result is for [`Checked::store_user`].
 fn judge(
     simulation: &Simulation,
     size: Option<u32>,
@@ -136,7 +139,7 @@ fn judge(
     }
     let parser = &context.request.invocation.shell_parser;
     let processes = Processes::with_parser(simulation, &subject.settings.accelerators, parser);
-    let meeting = rules::pitfalls::check(&subject, &processes, findings);
+    let store_user = rules::pitfalls::check(&subject, &processes, findings);
     if keeps_simulations(context.request) {
         // The job keeps its table, so that a plan evaluates no script again.
         processes.table();
@@ -145,7 +148,7 @@ fn judge(
     rules::cluster::check(&subject, findings);
     check_admission(findings);
     super::deliver::check(&subject, size, context.target, findings);
-    meeting
+    store_user
 }
 
 /// The job as a sync would apply it, after any claims that muster makes for it.
