@@ -3,6 +3,7 @@
 mod adopt;
 mod bystanders;
 mod check;
+mod check_report;
 mod clashes;
 mod collisions;
 mod context;
@@ -35,13 +36,13 @@ use std::collections::HashSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
+pub use self::check_report::{CheckReport, Summary};
 pub use self::collisions::DUPLICATE_OBJECT;
 pub use self::coverage::Fate;
 pub use self::envs::{Delivery, Env, Invocation};
 pub use self::recheck::Recollection;
 pub use self::secrets::{Confidential, holds_secret};
 pub use self::size::Resize;
-pub use self::summary::{CheckReport, Summary};
 pub use self::targets::{AppliedBy, Building, TOP_LEVEL, TargetCluster, TargetSpec, plugin};
 use crate::apps::App;
 use crate::base::diagnostic::{Failure, ObjectReference};
