@@ -1,4 +1,5 @@
-//! Objects that are no workloads and are applied with none. Their faults are for other tools, and fail no check.
+//! Objects that are not workloads, and are not applied together with one. Their faults are for other tools to find,
+//! and fail no check.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -20,7 +21,7 @@ use crate::yaml::Node;
 const NAMED_BY_PODS: [&str; 6] =
     ["ConfigMap", "Namespace", "PersistentVolumeClaim", "Secret", "Service", "ServiceAccount"];
 
-/// Lowers or drops the findings about such objects, in the targets that muster does not deliver.
+/// Lowers or drops the findings about bystanders, in the targets that muster does not deliver.
 pub fn quieten(loaded: &[Loaded], judged: &mut [Judged]) {
     let undelivered = || judged.iter().filter(|it| !it.target.delivery.is_written());
     // Whoever names a folder or a target wants all of it checked.

@@ -105,6 +105,7 @@ pub fn yielded_accounts(claimants: &[&Claimant]) -> Vec<Vec<Text>> {
     .collect()
 }
 
+/// Reports each document that takes a name which an earlier one has taken.
 pub fn check(claimants: &[&Claimant]) -> Vec<Diagnostic> {
     let mut owners: Vec<_> =
         claimants.iter().filter_map(|&claimant| Some((claimant, claimant.own.as_ref()?))).collect();

@@ -69,7 +69,7 @@ pub struct Tally {
     pub diagnostics: Vec<Diagnostic>,
     /// Objects that are no jobs, on their way to the index.
     pub others: Vec<Document>,
-    /// Copies of the jobs that others may name, on the same way.
+    /// Copies of the jobs that other jobs may name, which the index needs too.
     pub selectable: Vec<Document>,
 }
 
@@ -147,7 +147,7 @@ impl Gap {
         Self { cause: cause.into(), remedy: remedy.into() }
     }
 
-    /// For what no render has ever held, so that nothing is pruned for want of it.
+    /// A warning, for something that no render has ever held, so that leaving it out prunes nothing.
     pub fn of_unchecked(self, location: Location) -> Diagnostic {
         let help = format!("{}; to leave it out, list it under `exclude` in muster.toml", self.remedy);
         let mut found = Diagnostic::new(&UNCHECKED_FILE, location, format!("not checked: {}", self.cause), help);
@@ -155,7 +155,7 @@ impl Gap {
         found
     }
 
-    /// For what an earlier render may have held.
+    /// For something that an earlier render may have held. Where muster writes the objects, that is an error.
     pub fn of_left_out(self, location: Location, delivery: Delivery) -> Diagnostic {
         if delivery.is_written() { self.refusal(location) } else { self.of_unchecked(location) }
     }

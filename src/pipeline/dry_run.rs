@@ -81,7 +81,7 @@ fn report(answer: DryRunAnswer, kind: &str, at: Span, findings: &mut Findings) {
             }
         }
         DryRunAnswer::Refused(cause) => {
-            _ = findings.report(&REFUSED_BY_SERVER, at, format!("the cluster refuses the {kind}: {cause}"), HELP)
+            findings.report(&REFUSED_BY_SERVER, at, format!("the cluster refuses the {kind}: {cause}"), HELP);
         }
         DryRunAnswer::Undecided(cause) => {
             let help = "run it again once the cluster has what is missing, or as a user who may create the object";

@@ -9,7 +9,7 @@ use super::load::foreign::{self, FailedStep};
 use super::load::{File, Signs, objects, syntax_error, unknown_request};
 use super::placeholders::{self, FilledFile};
 use super::{Delivery, TargetSpec, scope, strays};
-use crate::base::diagnostic::{Diagnostic, Severity, rules};
+use crate::base::diagnostic::{Diagnostic, Findings, Severity, rules};
 use crate::base::source::{Located, Location, Source};
 use crate::base::{crash, words};
 use crate::input::variables::StandIns;
@@ -97,7 +97,7 @@ pub fn sort_out(FilledFile { file, unknown }: FilledFile, target: &TargetSpec, t
         tally.record(source.path().into(), Fate::NoJob(reason.unwrap_or("holds no object")));
         let may_be_values = |it: &Parsed| it.root.kind().is_empty() || strays::is_of_skaffold(&it.root);
         if tally.diagnostics.len() == findings_before && documents.iter().all(may_be_values) {
-            name_unknown_request(source, target, tally);
+            report_unknown_request(source, target, tally);
         }
     }
     jobs
@@ -131,7 +131,6 @@ fn parse(
                 tally.diagnostics.push(gap.of_left_out(Location { source: source.clone(), span }, target.delivery));
             }
         }
-
         Err(error) => match foreign::excuse(source.text(), FailedStep::Parsing, *is_named, &target.env) {
             Some(reason) if !error.over_limit => {
                 skip(reason);
@@ -140,7 +139,7 @@ fn parse(
                         Gap::new(format!("it holds a job, and {reason}"), "pipe its output into `muster check -`");
                     tally.diagnostics.push(gap.of_unchecked(source.clone().into()));
                 } else {
-                    name_unknown_request(source, target, tally);
+                    report_unknown_request(source, target, tally);
                 }
             }
             _ => tally.refuse(syntax_error(source, error)),
@@ -149,7 +148,7 @@ fn parse(
     None
 }
 
-fn name_unknown_request(source: &Arc<Source>, target: &TargetSpec, tally: &mut Tally) {
+fn report_unknown_request(source: &Arc<Source>, target: &TargetSpec, tally: &mut Tally) {
     if !target.delivery.is_written() {
         tally.diagnostics.extend(unknown_request(source.text(), source.clone().into(), &target.settings));
     }
@@ -162,6 +161,7 @@ fn hides_accelerators(root: &Node, target: &TargetSpec) -> bool {
         && kinds::is_meant_for_accelerators(root, &target.settings)
 }
 
+/// Returns the object if it is a job. Anything else is accounted for in the tally.
 fn sort_out_object(
     document: Document,
     parsed: &Parsed,
@@ -210,17 +210,7 @@ fn sort_out_object(
         strays::check_slips(root, &mut findings);
     }
     if findings.passes(|findings| strays::check_runs_together(parsed, findings)) {
-        for duplicate in &parsed.duplicate_keys {
-            let (outcome, severity) = match duplicate.is_same_value {
-                true => (" to the same value", Severity::Warning),
-                false => (", and the first value is dropped", Severity::Error),
-            };
-            let message = format!("`{}` is set twice{outcome}", words::excerpt(&duplicate.key));
-            findings
-                .report(&DUPLICATE_KEY, duplicate.second, message, "merge the two")
-                .severity(severity)
-                .related(duplicate.first, "the first");
-        }
+        report_duplicate_keys(parsed, &mut findings);
     }
     let found = document.conclude(findings);
     match recognized {
@@ -251,4 +241,19 @@ fn sort_out_object(
     }
     tally.diagnostics.extend(found);
     None
+}
+
+fn report_duplicate_keys(parsed: &Parsed, findings: &mut Findings) {
+    for duplicate in &parsed.duplicate_keys {
+        let (outcome, severity) = if duplicate.is_same_value {
+            (" to the same value", Severity::Warning)
+        } else {
+            (", and the first value is dropped", Severity::Error)
+        };
+        let message = format!("`{}` is set twice{outcome}", words::excerpt(&duplicate.key));
+        findings
+            .report(&DUPLICATE_KEY, duplicate.second, message, "merge the two")
+            .severity(severity)
+            .related(duplicate.first, "the first");
+    }
 }

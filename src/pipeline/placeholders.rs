@@ -56,14 +56,15 @@ pub fn fill(file: &File, stand_ins: StandIns, target: &TargetSpec, tally: &mut T
         return FilledFile { file: file.clone(), unknown: BTreeSet::new() };
     }
     let filled = variables::fill(&file.source, &settings.vars, target.env.uses_stand_ins().then_some(stand_ins));
-    if file.source.text().contains("apiVersion") {
+    // Other YAML has placeholders of its own, as a workflow does.
+    let holds_objects = file.source.text().contains("apiVersion");
+    if holds_objects {
         tally.diagnostics.extend(filled.ambiguities);
     }
-    // Other YAML has placeholders of its own, as a workflow does.
-    let holds_objects = file.source.text().contains("apiVersion") && !filled.unfilled.is_empty();
+    let has_unfilled = holds_objects && !filled.unfilled.is_empty();
     if target.env.uses_stand_ins() {
-        tally.with_unknowns += usize::from(holds_objects);
-    } else if uses_variables && holds_objects {
+        tally.with_unknowns += usize::from(has_unfilled);
+    } else if uses_variables && has_unfilled {
         // The server takes `image: ${IMAGE}`, and the Pod then never starts.
         let variables = filled.unfilled.into_iter().filter(|place| place.text().starts_with('$'));
         tally.diagnostics.extend(variables.map(|place| unfilled(place.text(), place.clone(), GIVE_A_VALUE)));
@@ -71,7 +72,7 @@ pub fn fill(file: &File, stand_ins: StandIns, target: &TargetSpec, tally: &mut T
     FilledFile { file: File { source: filled.source, ..file.clone() }, unknown: filled.unfilled_names }
 }
 
-/// The variables that a job would be delivered with, as when `--var` or `--env` was forgotten.
+/// Reports the variables that a job would be delivered with, as when `--var` or `--env` was forgotten.
 pub fn check_delivered(job: &Job, findings: &mut Findings) {
     for place in variables::leftovers(job.root(), job.facts().lifetime != Lifetime::Foreign) {
         let Diagnostic { message, help, .. } = unfilled(place.text(), place.clone(), GIVE_A_VALUE);

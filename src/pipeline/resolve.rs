@@ -56,7 +56,9 @@ fn resolve_file(documents: Vec<JobDocument>, mut tally: Tally, context: &StageCo
         let is_sound = !findings.has_invalid();
         let is_heeded = |found: &Diagnostic| !job.as_ref().is_some_and(|job| job.ignores(found.rule));
         let mut diagnostics = document.conclude(findings);
-        job.iter().for_each(|job| job.relate_references(&mut diagnostics));
+        if let Some(job) = &job {
+            job.relate_references(&mut diagnostics);
+        }
         tally.diagnostics.extend(diagnostics.into_iter().chain(found).filter(is_heeded));
         jobs.extend(job.map(|job| Resolved { job, is_sound }));
     }

@@ -58,7 +58,7 @@ pub fn fragment(root: &Node, file: &Path) -> Option<&'static str> {
     is_template.then_some("is a Pod template for another tool")
 }
 
-/// Whether it lacks what every object of its kind has, and has Argo CD merge it into one that is on the cluster already.
+/// Whether it is only a part of an object, which Argo CD merges into one that is on the cluster already.
 pub fn is_merged_by_server(root: &Node) -> bool {
     let lacks_essentials = match (root.group(), root.kind()) {
         ("", "Service") => !root["spec"]["ports"].exists() && !root["spec"]["selector"].exists(),

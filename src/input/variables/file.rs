@@ -1,5 +1,6 @@
 //! Values of variables, from `NAME=value` files and from flags.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::expression::Substitution;
@@ -11,9 +12,9 @@ use crate::config::Settings;
 use crate::yaml::Node;
 
 /// Lays the files of the settings under their `[vars]`, and then `files` and `assignments` over both.
-pub fn gather(settings: &mut Settings, files: &[std::path::PathBuf], assignments: &[String]) -> Result<(), Failure> {
+pub fn gather(settings: &mut Settings, files: &[PathBuf], assignments: &[String]) -> Result<(), Failure> {
     let (mut values, mut computed) = (Node::empty_map(), Vec::<String>::new());
-    let read = |path: &std::path::PathBuf, values: &mut Node, computed: &mut Vec<String>| {
+    let read = |path: &PathBuf, values: &mut Node, computed: &mut Vec<String>| {
         parse(&Source::read(path).map_err(|error| error.failure(path))?, values, computed)
     };
     settings.var_files.iter().try_for_each(|path| read(path, &mut values, &mut computed))?;

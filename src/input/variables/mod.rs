@@ -55,6 +55,7 @@ fn is_all_for_shell(text: &str, values: &Node) -> bool {
     !text.contains('$') || !has_name() && outline::is_all_in_scripts(text)
 }
 
+/// Fills in the `values`. With `stand_ins`, a placeholder that needs a value and has none gets a made-up one.
 pub fn fill(source: &Arc<Source>, values: &Node, stand_ins: Option<StandIns>) -> FilledText {
     let source = &if stand_ins.is_some() { branches::first_only(source) } else { source.clone() };
     let (text, exemptions) = (source.text(), Exemptions::of(source.text()));

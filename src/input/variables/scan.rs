@@ -26,7 +26,7 @@ pub enum Form<'a> {
     Capitals,
 }
 
-/// In order.
+/// The placeholders of a text, in order.
 pub fn placeholders(text: &str) -> Vec<Placeholder<'_>> {
     let (mut found, mut from) = (Vec::new(), 0);
     while let Some(start) = text[from..].find(['$', '{', '<', ':']).map(|length| from + length) {
@@ -53,7 +53,7 @@ fn capitals<'a>(before: &str, text: &'a str) -> Option<&'a str> {
     const GENERIC: [&str; 8] = ["CLUSTER", "ENV", "IMAGE", "NAME", "NAMESPACE", "PROJECT", "TEAM", "USER"];
     let value = text.strip_prefix(": ")?;
     let word = value.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).next()?;
-    let is_in_capitals = |part: &str| name_at(part).is_some() && !part.is_empty() && !part.contains(char::is_lowercase);
+    let is_in_capitals = |part: &str| name_at(part).is_some() && !part.contains(char::is_lowercase);
     let repeats_key = before.rsplit([' ', '\n']).next().is_some_and(|key| key.eq_ignore_ascii_case(word));
     let is_marked = word
         .split('-')
@@ -72,7 +72,7 @@ fn read(text: &str) -> Option<(usize, &str, Form<'_>)> {
     }
     if let Some(rest) = line.strip_prefix("${") {
         let computed = || Substitution::parse(line).map(|found| (found.length, found.name, Form::Computed));
-        let Some(name) = name_at(rest).filter(|name| !name.is_empty()) else {
+        let Some(name) = name_at(rest) else {
             return computed().filter(|(_, name, _)| name_at(name).is_some());
         };
         let (operator, _) = rest[name.len()..].split_once('}')?;
@@ -102,7 +102,7 @@ fn read(text: &str) -> Option<(usize, &str, Form<'_>)> {
     is_words.then_some((2 + inner.len(), inner, Form::Foreign))
 }
 
-/// The name of a variable that `text` starts with.
+/// The name of a variable that `text` starts with. It is never empty.
 pub fn name_at(text: &str) -> Option<&str> {
     let name = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()?;
     name.starts_with(|c: char| !c.is_ascii_digit()).then_some(name)

@@ -29,9 +29,10 @@ impl PlaceholderSlot {
             "kueue.x-k8s.io/priority-class",
             "kai.scheduler/queue",
         ];
+        let is_port = self.key().ends_with("port") || self.key().ends_with("Port");
         self.is_amount()
             || self.keys == ["metadata", "namespace"]
-            || self.is_number() && !self.key().ends_with("ort")
+            || self.is_number() && !is_port
             || self.keys.iter().any(|key| PLACEMENT.contains(&key.as_str()))
     }
 

@@ -49,6 +49,11 @@ pub fn build_failed(BuildError { location, cause, help, .. }: BuildError) -> Dia
     found
 }
 
+/// Says that the target `name` is unchecked, where its failure to build is no error.
+pub fn not_built(name: &str, BuildError { location, cause, help, .. }: BuildError) -> Diagnostic {
+    Gap::new(format!("`{name}` cannot be built: {cause}"), help).of_unchecked(location)
+}
+
 fn blanks(reading: RepoReading) -> helm::Blanks {
     if reading.env.uses_stand_ins() { helm::Blanks::Marked } else { helm::Blanks::Kept }
 }
@@ -190,6 +195,7 @@ impl Buildable {
         Some(Diagnostic { severity: Severity::Warning, ..found })
     }
 
+    /// Reports the first value that is different at each build. One that would restart a job goes before any other.
     pub fn unrepeatable(&self, built: &Arc<Source>, reading: RepoReading) -> Option<Diagnostic> {
         let places = match self {
             Self::Kustomization(kustomization) => kustomize::unrepeated(kustomization, built, reading.builder),
@@ -208,7 +214,8 @@ impl Buildable {
         Some(Diagnostic { severity, ..found })
     }
 
-    /// An upgrade must not rename a job in silence, and muster 0.1 let Helm guess the types of a `set` table.
+    /// Reports a job that muster 0.1 would have built differently, since it let Helm guess the types of a `set` table.
+    /// An upgrade must not rename a job in silence.
     pub fn retyped(&self, built: &Arc<Source>, reading: RepoReading) -> Option<Diagnostic> {
         let Self::Chart(chart, declared) = self else { return None };
         let untyped = release(declared, reading).untyped()?;
@@ -223,7 +230,8 @@ impl Buildable {
         Some(build_failed(BuildError::certain(place.traced(), cause, help)))
     }
 
-    /// `is_taken` tells the files that a declared source builds.
+    /// Reports a kustomization that would change a job which is read from its file. `is_taken` tells the files that a
+    /// declared source builds.
     pub fn unapplied(&self, is_taken: impl Fn(&Source) -> bool, settings: &Settings) -> Option<Diagnostic> {
         let Self::Kustomization(kustomization) = self else { return None };
         let change = Location::of(kustomization.first_change()?.span())?;

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-pub use self::buildable::{Buildable, build_failed};
+pub use self::buildable::{Buildable, build_failed, not_built};
 pub use self::documents::{YAML_SYNTAX, objects, syntax_error};
 pub use self::file::{EarlyRead, File, configured_crds, configured_policies};
 pub use self::signs::{Signs, may_request_accelerators, requests_accelerators};

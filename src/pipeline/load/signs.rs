@@ -4,7 +4,6 @@
 use super::documents;
 use crate::config::Settings;
 use crate::kinds;
-
 use crate::yaml::{self, Node};
 
 #[derive(Clone, Copy, Default)]
@@ -93,7 +92,7 @@ impl Signs {
         self.holds_job() || self.request
     }
 
-    /// Whether values that ask for accelerators could make a workload of it.
+    /// Whether it makes Pods, so that values which ask for accelerators could make a workload of it.
     pub fn holds_pods(self) -> bool {
         self.holds_job() || self.server || self.plain_job
     }

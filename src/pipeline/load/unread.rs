@@ -19,7 +19,7 @@ pub fn holds_workload(entry: &PathEntry, reading: RepoReading) -> bool {
     reading.files.text(&entry.path).is_ok_and(|text| Signs::of([text.as_str()], &reading.env.settings).holds_workload())
 }
 
-/// `included` are the files that templates have read.
+/// Reports an entry that was not read, if it holds a job or may hold one. `included` are the files that templates have read.
 pub fn gap(entry: &PathEntry, included: &HashSet<PathBuf>, reading: RepoReading) -> Option<Diagnostic> {
     let (path, settings, delivery) = (&entry.path, &reading.env.settings, reading.env.delivery);
     let location = || Location::of_path(reading.files.name(path));
@@ -48,8 +48,6 @@ pub fn gap(entry: &PathEntry, included: &HashSet<PathBuf>, reading: RepoReading)
         _ => return None,
     };
     let text = reading.files.text(path).ok().filter(|text| !text.starts_with(output_dir::MARK))?;
-    let is_for_including =
-        template::is_template(path) && (text.contains("{%") || template::is_partial(path) && text.contains("{{"));
     if included.contains(&reading.files.name(path)) {
         return None;
     }
@@ -57,6 +55,8 @@ pub fn gap(entry: &PathEntry, included: &HashSet<PathBuf>, reading: RepoReading)
     if matches!(entry.class, Class::InChartFolder) && !delivery.is_written() && !text.contains("apiVersion") {
         return unknown_request(&text, location(), settings);
     }
+    let is_for_including =
+        template::is_template(path) && (text.contains("{%") || template::is_partial(path) && text.contains("{{"));
     if is_for_including {
         return None;
     }

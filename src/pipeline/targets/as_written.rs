@@ -12,8 +12,7 @@ use crate::base::source::Source;
 use crate::config::Settings;
 use crate::deliver::output_dir;
 use crate::input::{Base, discover};
-use crate::pipeline::coverage::Gap;
-use crate::pipeline::load::{File, Signs, build_failed, may_request_accelerators};
+use crate::pipeline::load::{File, Signs, build_failed, may_request_accelerators, not_built};
 use crate::yaml;
 
 rules! {
@@ -50,8 +49,7 @@ pub fn load(app: &Arc<App>, home: &Home, repo: &Repo, is_asked_for: bool, had_jo
         } else {
             target.leave_unbuilt();
             if matters {
-                let gap = Gap::new(format!("`{}` cannot be built: {}", app.name, error.cause), error.help);
-                target.found.push(gap.of_unchecked(error.location));
+                target.found.push(not_built(&app.name, error));
             }
         }
     }
@@ -63,8 +61,7 @@ pub fn load(app: &Arc<App>, home: &Home, repo: &Repo, is_asked_for: bool, had_jo
             target.files.push(File { has_hidden_values: true, ..file(text) });
         }
         if is_asked_for || !is_workload && may_request_accelerators(text.text(), settings) {
-            let gap = Gap::new(format!("`{}` cannot be built: {}", app.name, error.cause), &error.help);
-            target.found.push(gap.of_unchecked(error.location.clone()));
+            target.found.push(not_built(&app.name, error.clone()));
         }
     }
     if !app.contested_paths.is_empty() && may_hold_workload(app, built, &inputs, &home.env.settings) {

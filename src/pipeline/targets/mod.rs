@@ -23,7 +23,7 @@ use rayon::prelude::*;
 use self::plugin::releases::AppReleases;
 pub use self::spec::{AppliedBy, Building, TOP_LEVEL, TargetCluster, TargetSpec};
 use super::coverage::Tally;
-use super::load::{File, RepoReading};
+use super::load::{Buildable, File, RepoReading};
 use super::side::RepoSide;
 use super::{Delivery, Env, Request, Scope};
 use crate::apps::App;
@@ -41,7 +41,7 @@ pub struct TargetList {
     pub accounts: Vec<(Arc<Env>, Tally)>,
     /// How many envs of `muster.toml` the run says nothing about.
     pub envs_left_out: usize,
-    /// Findings point into their texts.
+    /// Every app of the repo. They are kept also because findings point into their texts.
     pub apps: Vec<Arc<App>>,
 }
 
@@ -67,6 +67,12 @@ pub struct Build {
     pub name: String,
     pub inputs: Vec<Arc<Source>>,
     pub has_succeeded: bool,
+}
+
+impl Build {
+    fn of(source: &Buildable, name: String, has_succeeded: bool) -> Self {
+        Self { name, inputs: source.files().into_iter().cloned().collect(), has_succeeded }
+    }
 }
 
 impl Loaded {
@@ -127,12 +133,14 @@ pub fn resolve(request: &Request) -> Result<TargetList, Failure> {
         Scope::Written(envs) => Ok(envs.clone()),
     }?;
     let walk = |env: &Arc<Env>| discover::discover(&env.selection, &env.settings, request.files);
+    // The walks are collected first, so that the failure which is reported is that of the first env.
     let entries: Vec<_> = envs.par_iter().map(walk).collect::<Vec<_>>().into_iter().collect::<Result<_, _>>()?;
     let last = envs.last().zip(entries.last());
     let (definitions, texts) = last.map(|(env, entries)| definitions::find(request, env, entries)).unwrap_or_default();
     let mut synced = apps::resolve(&definitions, request, &side, &envs, &texts)?;
 
     let is_writing = matches!(request.scope, Scope::Written(_));
+    let covers_top_level = envs.last().is_some_and(|last| last.name().is_none());
     let (mut targets, mut accounts, mut of_envs) = (Vec::new(), Vec::new(), Taken::default());
     for (env, entries) in envs.iter().zip(&entries) {
         let mut taken = synced.taken_from(env, is_writing);
@@ -146,13 +154,13 @@ pub fn resolve(request: &Request) -> Result<TargetList, Failure> {
             && !env.settings.apps.is_empty()
             && !env.names_its_input()
             && !env.delivery.is_written()
-            && envs.last().is_some_and(|last| last.name().is_none());
+            && covers_top_level;
         let entries = if leaves_files { &entries[..0] } else { &entries[..] };
         let (mut own, tally) =
             own::load(entries, RepoReading::new(request, env, &texts), taken, &releases, !is_writing)?;
         if env.name().is_some()
             && env.settings.names_its_input()
-            && envs.last().is_some_and(|last| last.name().is_none())
+            && covers_top_level
         {
             of_envs.add(own.iter().flat_map(Loaded::inputs));
         }

@@ -42,12 +42,12 @@ pub fn load(
     for entry in entries {
         let name = files.name(&entry.path);
         // A file that the user named is judged as it stands, unless something really applies it.
-        let yields = entry.is_named && !matches!(entry.class, Class::Kustomization);
+        let is_judged_alone = entry.is_named && !matches!(entry.class, Class::Kustomization);
         if taken.has(&name) {
             continue;
-        } else if elsewhere.patches.has(&name) && !yields {
+        } else if elsewhere.patches.has(&name) && !is_judged_alone {
             tally.skip_path(name, "is a patch", false);
-        } else if !elsewhere.built.has(&name) || yields {
+        } else if !elsewhere.built.has(&name) || is_judged_alone {
             plain.push(entry);
         }
     }
@@ -128,16 +128,8 @@ fn build(declared: &[Buildable], reading: RepoReading, own: &mut Loaded) {
                 own.files.push(file);
                 own.found.extend(found);
             }
-            Err(error) => {
-                own.fail(build_failed(error));
-            }
+            Err(error) => own.fail(build_failed(error)),
         }
-    }
-}
-
-impl Build {
-    pub(super) fn of(source: &Buildable, name: String, has_succeeded: bool) -> Self {
-        Self { name, inputs: source.files().into_iter().cloned().collect(), has_succeeded }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::input::discover::{Class, PathEntry};
 use crate::input::kustomize::{self, InputContent, InputRole};
 use crate::input::{BuildError, helm};
 use crate::pipeline::coverage::{Gap, Tally};
-use crate::pipeline::load::{Buildable, File, RepoReading, build_failed};
+use crate::pipeline::load::{Buildable, File, RepoReading, build_failed, not_built};
 
 pub struct Unused<'a> {
     entries: &'a [PathEntry],
@@ -198,8 +198,7 @@ fn build(source: &Buildable, values: Option<&PathBuf>, reading: RepoReading) -> 
                 // What placeholders cannot get past is what the user must mend.
                 second_try => {
                     let error = second_try.and_then(Result::err).unwrap_or(error);
-                    let gap = Gap::new(format!("`{name}` cannot be built: {}", error.cause), error.help);
-                    target.found.push(gap.of_unchecked(error.location));
+                    target.found.push(not_built(&name, error));
                     target.files = source.unbuilt_files();
                     target.leave_unbuilt();
                 }
