@@ -11,7 +11,7 @@ use crate::config::{Emit, Placeholders, Settings, SettingsFile};
 use crate::input::variables;
 use crate::k8s::cel::{Binding, CelEnvironment, Data, Declarations, Evaluator, Type};
 use crate::k8s::quantity::Quantity;
-use crate::k8s::schema::compile_pattern;
+use crate::k8s::pattern;
 use crate::pipeline::flags::Input;
 use crate::pipeline::{self, Invocation, Request, Scope};
 use crate::report::{self, ReportFormat};
@@ -92,7 +92,7 @@ pub fn value(bytes: &[u8]) {
     if let Some(quantity) = Quantity::parse(&text) {
         assert!(Quantity::parse(&quantity.to_string()) == Some(quantity), "{quantity}");
     }
-    drop(compile_pattern(&text));
+    drop(pattern::compile(&text));
     with_file(bytes, |path| drop(variables::gather(&mut Settings::default(), &[path], &[])));
 }
 

@@ -2,7 +2,7 @@
 
 use super::library::{parse_duration, parse_timestamp};
 use super::{CelResult, CelValue, Halt};
-use crate::k8s::schema::decode_base64;
+use crate::k8s::formats::decode_base64;
 use crate::yaml::{self, Node, text};
 
 #[derive(Clone, Copy)]

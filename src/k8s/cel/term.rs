@@ -8,7 +8,7 @@ use regex::Regex;
 use super::cost::Price;
 use super::library::Overload;
 use super::{CelResult, CelValue, Halt};
-use crate::k8s::schema::compile_pattern;
+use crate::k8s::pattern;
 use crate::yaml::Text;
 
 pub enum CelTerm {
@@ -95,7 +95,7 @@ impl Patterns {
         if known.len() > MOST_KEPT {
             known.clear();
         }
-        let compiled = known.entry(pattern.clone()).or_insert_with(|| compile_pattern(pattern).map(Arc::new));
+        let compiled = known.entry(pattern.clone()).or_insert_with(|| pattern::compile(pattern).map(Arc::new));
         compiled.clone().map(CelValue::Pattern).map_err(Halt::error)
     }
 }

@@ -11,7 +11,8 @@ use super::instance::Yaml;
 use super::keywords::{GO_FORMAT, GO_PATTERN, ListKeys, TextRule};
 use super::rewrite::{self, LIST_KEYS, definition_name};
 use super::view::SchemaView;
-use super::{formats, shared};
+use super::shared;
+use crate::k8s::formats;
 use crate::yaml::Node;
 
 /// Takes the place of `$ref` in what is compiled. Its error is the name of the definition.

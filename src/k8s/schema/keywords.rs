@@ -6,10 +6,10 @@ use jsonschema::{Keyword, ValidationError};
 use regex::Regex;
 use serde_json::Value;
 
-use super::formats::StringFormat;
 use super::instance::Yaml;
-use super::pattern;
 use super::rewrite::QUANTITY_PATTERN;
+use crate::k8s::formats::StringFormat;
+use crate::k8s::pattern;
 use crate::k8s::quantity::Quantity;
 use crate::yaml::{Node, Text};
 

@@ -3,7 +3,7 @@
 use super::urls::is_request_uri;
 use super::{CelValue, Halt, Type};
 use crate::k8s::names::{Syntax, completed};
-use crate::k8s::schema::has_format;
+use crate::k8s::formats::has_format;
 
 pub struct NamedFormat {
     name: &'static str,

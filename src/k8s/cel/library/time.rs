@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::operators::fits;
 use super::{CelValue, Halt, Type, unreadable};
 use crate::k8s::duration;
-use crate::k8s::schema::has_format;
+use crate::k8s::formats::has_format;
 use crate::yaml::text;
 
 const UTC: &str = "UTC";

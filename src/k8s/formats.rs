@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use regex::Regex;
 
-use crate::k8s::names::{parse_cidr, parse_ip};
+use super::names::{parse_cidr, parse_ip};
 
 pub struct StringFormat {
     /// This is the format's name without its dashes, as the server compares it.

@@ -1,4 +1,4 @@
-//! Go's regular expressions, in which CRDs write their patterns.
+//! Go's regular expressions, in which CRDs and CEL expressions write their patterns.
 
 use regex::Regex;
 
