@@ -4,6 +4,7 @@ pub mod crash;
 pub mod diagnostic;
 pub mod files;
 pub mod limits;
+pub mod memo;
 pub mod paths;
 pub mod redact;
 pub mod source;

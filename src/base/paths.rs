@@ -52,4 +52,3 @@ pub fn up(levels: usize) -> PathBuf {
 pub fn absolute(path: &Path) -> PathBuf {
     without_dots(&std::path::absolute(Path::new(".").join(path)).unwrap_or_default())
 }
-

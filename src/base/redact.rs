@@ -41,4 +41,3 @@ pub fn conceal(text: &str, secret: &str) -> String {
     };
     text.replace(secret, STARS).split_inclusive('…').map(without_cut_end).collect()
 }
-

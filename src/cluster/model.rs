@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::fields::{LabelSchema, amounts, is_false};
 use super::{ClusterPod, Resource};
+use crate::base::memo::Memo;
 use crate::config::KubernetesVersion;
-use crate::input::Memo;
 use crate::job::split_revision;
 use crate::k8s::resources::Resources;
 use crate::yaml::{Node, Text};

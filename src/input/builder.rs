@@ -7,11 +7,11 @@ use sha2::{Digest, Sha256};
 
 use super::cache::{Cache, CacheKey};
 use super::fetch::Fetcher;
-use super::memo::Memo;
 use super::pins::Pins;
 use super::program::{self, RunError};
 use super::run::{BuildTool, ToolRun};
 use super::volatile::{Steadiness, VolatileCalls};
+use crate::base::memo::Memo;
 
 /// Remembers each build for as long as it lives, so both sides of a comparison share those that did not change.
 #[derive(Default)]

@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use super::commit::{Commit, EntryKind, GitRepo, TreeEntry};
 use super::copy::{FileStore, RepoCopy};
 use super::git::Git;
-use super::memo::Memo;
 use super::program::private_folder;
+use crate::base::memo::Memo;
 
 #[derive(Default)]
 pub struct Pins {

@@ -38,9 +38,9 @@ pub struct Checked {
     pub claimant: Claimant,
     /// The store through which its processes find each other, which another job must not share.
     pub store_user: Option<Box<StoreUser>>,
-    /// The objects that it names and makes, if muster gives it its delivered name.
+    /// How others may refer to it and how it refers to others, if muster names it.
     pub links: Option<Box<Links>>,
-    /// Its Pods, as a selector in another object would see them.
+    /// Its Pods, as the selector of a Service would see them.
     pub offered_pods: Option<Box<OfferedPods>>,
     /// About how many bytes rendering the job writes. It is 0 if the job will not be rendered.
     output_bytes: u64,

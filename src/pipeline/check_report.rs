@@ -155,4 +155,3 @@ impl CheckReport {
         (self.summary.files, self.summary.unchecked) = (self.sources.len(), self.unchecked.len());
     }
 }
-

@@ -9,9 +9,10 @@ use super::envs::{delivery_of, real_outputs};
 use super::flags::Input;
 use super::{Delivery, Env, Invocation};
 use crate::base::diagnostic::Failure;
+use crate::base::memo::Memo;
 use crate::cluster::Snapshot;
 use crate::config::{self, SettingsFile};
-use crate::input::{Base, Files, Memo};
+use crate::input::{Base, Files};
 
 /// The work tree, or a Git base.
 pub(super) struct RepoSide<'a> {

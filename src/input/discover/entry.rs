@@ -38,4 +38,3 @@ pub enum Absence {
     DanglingLink,
     SparseCheckout,
 }
-

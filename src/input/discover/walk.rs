@@ -184,4 +184,3 @@ impl PathEntry {
         Self { path: display_path(path), is_named: false, class }
     }
 }
-

@@ -10,8 +10,8 @@ pub use self::remote::RemoteSource;
 use super::BuildError;
 use super::cache::Cache;
 use super::copy::RepoCopy;
-use super::memo::Memo;
 use super::program::private_folder;
+use crate::base::memo::Memo;
 use crate::base::source::{Location, io_cause};
 
 #[derive(Default)]

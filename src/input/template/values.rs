@@ -16,9 +16,7 @@ pub fn apply_flags(values: &mut Node, files: &[PathBuf], assignments: &[String])
         let refuse = |span, cause: &str, help: &str| {
             Failure::new(format!("{}: {cause}", Location { source: source.clone(), span }), help)
         };
-        let broken = |error: yaml::SyntaxError| {
-            refuse(error.span, &error.message(), error.fix)
-        };
+        let broken = |error: yaml::SyntaxError| refuse(error.span, &error.message(), error.fix);
         // The values keep their places, so their text must outlive this loop.
         texts.push(source.clone());
         for document in yaml::parse(&source).map_err(broken)? {

@@ -13,9 +13,8 @@ mod term;
 mod types;
 mod value;
 
-use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::Arc;
 
 pub use data::{Data, unknown};
 pub use evaluate::{Binding, Evaluator};
@@ -24,16 +23,14 @@ pub use reach::{PartIds, Reach, are_identical};
 pub use types::{DeclaredType, StaticType, Type};
 pub use value::CelValue;
 
+use crate::base::memo::Memo;
 use crate::yaml::Text;
 
 /// Compiles each expression once, however many policies, targets or devices it serves.
 #[derive(Default)]
 pub struct CelEnvironment {
-    programs: Mutex<HashMap<(Text, Declarations), CompilationSlot>>,
+    programs: Memo<(Text, Declarations), Compilation>,
 }
-
-/// The place of one expression. It is filled outside the lock, so that different expressions compile at the same time.
-type CompilationSlot = Arc<OnceLock<Compilation>>;
 
 pub type Compilation = Result<Arc<CelProgram>, CompileError>;
 
@@ -86,8 +83,7 @@ pub type CelResult<'a> = Result<CelValue<'a>, Halt>;
 impl CelEnvironment {
     pub fn compile(&self, source: &str, declarations: &Declarations) -> Compilation {
         let key = (source.into(), declarations.clone());
-        let slot = self.programs.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
-        slot.get_or_init(|| compile::compile(source, declarations).map(Arc::new)).clone()
+        self.programs.get(key, || compile::compile(source, declarations).map(Arc::new))
     }
 }
 

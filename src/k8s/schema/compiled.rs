@@ -10,8 +10,8 @@ use super::generate::Decoding;
 use super::instance::Yaml;
 use super::keywords::{GO_FORMAT, GO_PATTERN, ListKeys, TextRule};
 use super::rewrite::{self, LIST_KEYS, definition_name};
-use super::view::SchemaView;
 use super::shared;
+use super::view::SchemaView;
 use crate::k8s::formats;
 use crate::yaml::Node;
 

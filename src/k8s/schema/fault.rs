@@ -96,4 +96,3 @@ pub fn subject(path: &Path) -> String {
         None => "the object".into(),
     }
 }
-

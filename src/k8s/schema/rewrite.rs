@@ -87,4 +87,3 @@ pub fn alternatives(schema: &mut Value) -> impl Iterator<Item = &mut Value> {
         only => std::slice::from_mut(only),
     })
 }
-

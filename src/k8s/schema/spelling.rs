@@ -22,4 +22,3 @@ pub fn correct_spelling(change: Change, written: &str, meant: &str) -> Option<Fi
         change.guess(message)
     }
 }
-

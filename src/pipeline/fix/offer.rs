@@ -38,13 +38,19 @@ impl Fixable {
     }
 
     /// `fixed` gives the bytes of a file that an earlier pass has changed, which take the place of those on the disk.
-    pub(super) fn offer_in<'a>(&mut self, found: &'a Diagnostic, fixed: impl Fn(&Path) -> Option<Vec<u8>>) -> Option<FixOffer<'a>> {
+    pub(super) fn offer_in<'a>(
+        &mut self,
+        found: &'a Diagnostic,
+        fixed: impl Fn(&Path) -> Option<Vec<u8>>,
+    ) -> Option<FixOffer<'a>> {
         let (fix, source) = of_written_text(found)?;
         let path = source.path();
         let read = || {
             let bytes = match fixed(path) {
                 Some(bytes) => bytes,
-                None if path.is_file() && is_in_repo(path) && !self.kustomizations.mention(path) => fs::read(path).ok()?,
+                None if path.is_file() && is_in_repo(path) && !self.kustomizations.mention(path) => {
+                    fs::read(path).ok()?
+                }
                 None => return None,
             };
             Saved::new(bytes, source.text()).map(Arc::new)
@@ -108,4 +114,3 @@ impl FixOffer<'_> {
         self.fix.edits.iter().filter_map(|edit| Some((edit.span.range_in(self.source.whole())?, edit.text.as_str())))
     }
 }
-

@@ -14,8 +14,8 @@ use crate::deliver::output_dir;
 use crate::input::discover::{self, Class, PathEntry};
 use crate::input::{LfsPointer, STDIN, template};
 use crate::k8s::document::Document;
-use crate::pipeline::coverage::{Gap, Tally};
 use crate::pipeline::Delivery;
+use crate::pipeline::coverage::{Gap, Tally};
 use crate::rules::schemas;
 use crate::yaml::{self, Node, Text};
 

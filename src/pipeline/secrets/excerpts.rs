@@ -9,8 +9,8 @@ use rayon::prelude::*;
 use super::wording::{self, is_ordinary};
 use super::{Confidential, places, private, tokens};
 use crate::base::diagnostic::Diagnostic;
-use crate::base::source::{Location, Source, Span};
 use crate::base::redact::{self, SHORTEST_TELLING};
+use crate::base::source::{Location, Source, Span};
 use crate::yaml;
 
 /// Each text is searched once.

@@ -22,8 +22,8 @@ use self::list::{SecretList, SecretWord};
 pub use self::tokens::{is_flag_for_token, is_token};
 use self::untracked::Untracked;
 use self::wording::{is_in_name, starred};
-use crate::base::source::Source;
 use crate::base::redact::{self, SHORTEST_TELLING};
+use crate::base::source::Source;
 use crate::yaml;
 
 /// What one run has learnt must stay out of its reports.

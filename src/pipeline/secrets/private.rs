@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::places;
 use super::untracked::Untracked;
-use crate::base::source::{Source, read_text};
 use crate::base::redact::SHORTEST_TELLING;
+use crate::base::source::{Source, read_text};
 use crate::yaml::{self, Node};
 
 pub struct PrivateFile {

@@ -59,4 +59,3 @@ fn check_all(jobs: Vec<Resolved>, outcomes: Vec<Outcome>, mut tally: Tally, cont
     tally.diagnostics.extend(found.into_iter().flatten());
     Batch { jobs, quota_usages, aftermath: Aftermath::default(), tally }
 }
-

@@ -85,4 +85,3 @@ pub fn commons(targets: &[Indexed], request: &Request) -> Result<Commons, Failur
     }
     Ok(commons)
 }
-

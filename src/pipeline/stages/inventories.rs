@@ -49,4 +49,3 @@ fn managed_namespace(spec: &TargetSpec, own: &[Document]) -> Option<Document> {
     let is_same = |it: &Document| Resource::NAMESPACE.is_kind_of(&it.root) && it.root.name() == managed.root.name();
     if own.iter().any(is_same) { None } else { Some(managed.clone()) }
 }
-

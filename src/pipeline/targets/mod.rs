@@ -158,10 +158,7 @@ pub fn resolve(request: &Request) -> Result<TargetList, Failure> {
         let entries = if leaves_files { &entries[..0] } else { &entries[..] };
         let (mut own, tally) =
             own::load(entries, RepoReading::new(request, env, &texts), taken, &releases, !is_writing)?;
-        if env.name().is_some()
-            && env.settings.names_its_input()
-            && covers_top_level
-        {
+        if env.name().is_some() && env.settings.names_its_input() && covers_top_level {
             of_envs.add(own.iter().flat_map(Loaded::inputs));
         }
         if let Some(own) = own.first_mut() {

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use crate::base::words::{self, excerpt};
-use crate::k8s::names::Syntax::DataKey;
 use crate::k8s::formats::decode_base64;
+use crate::k8s::names::Syntax::DataKey;
 use crate::rules::constraint::Constraint::{self, With};
 use crate::rules::constraint::{Table, WHOLE};
 use crate::rules::pod::metadata;

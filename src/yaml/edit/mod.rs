@@ -20,8 +20,8 @@ mod written;
 
 use std::ops::Range;
 
-pub use self::layout::forget_layouts;
 use self::layout::FileValue;
+pub use self::layout::forget_layouts;
 use self::splice::{NewContent, TextChange};
 use self::written::ValueShape;
 use super::Node;

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::layout::FileValue;
-use super::written::{ValueShape, ValueStyle};
 use super::lines::line_end;
 use super::reader::colon_after;
 use super::render::{self, Dialect};
+use super::written::{ValueShape, ValueStyle};
 use crate::yaml::{Node, Text, list};
 
 pub struct TextChange {

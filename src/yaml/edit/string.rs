@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::layout::FileValue;
-use super::written::{ValueShape, ValueStyle};
 use super::render;
 use super::splice::TextChange;
+use super::written::{ValueShape, ValueStyle};
 use crate::yaml::parse_scratch;
 
 pub fn replace_part(string: FileValue, range: Range<usize>, new: &str) -> Option<Vec<TextChange>> {

@@ -39,4 +39,3 @@ pub struct WrittenValue {
     pub is_frozen: bool,
     pub holds_frozen: bool,
 }
-

@@ -10,8 +10,8 @@ use super::arguments::{Called, integer, text, wrong_type};
 use super::print::{printed, quoted};
 use super::{TemplateFault, too_large};
 use crate::apps::listing::slashed;
-use crate::base::paths::without_dots;
 use crate::base::limits::FILE_BYTES;
+use crate::base::paths::without_dots;
 use crate::input::hex;
 use crate::yaml::Node;
 

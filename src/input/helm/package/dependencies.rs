@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::Package;
-use crate::base::paths::{absolute, without_dots};
 use crate::base::limits::CHART_NESTING;
+use crate::base::paths::{absolute, without_dots};
 use crate::base::source::{Location, Source};
 use crate::input::helm::{CHART_FILE, values};
 use crate::input::{BuildError, Files, RemoteSource, lies_in_repo_of, tracked};

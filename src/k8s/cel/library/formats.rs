@@ -2,8 +2,8 @@
 
 use super::urls::is_request_uri;
 use super::{CelValue, Halt, Type};
-use crate::k8s::names::{Syntax, completed};
 use crate::k8s::formats::has_format;
+use crate::k8s::names::{Syntax, completed};
 
 pub struct NamedFormat {
     name: &'static str,

@@ -14,7 +14,7 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
-    /// A thread that asks while another runs `make` waits for that result.
+    /// A thread that asks while another runs `make` waits for that result. Different keys are made at the same time.
     pub fn get(&self, key: K, make: impl FnOnce() -> V) -> V {
         let slot = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
         slot.get_or_init(make).clone()
