@@ -75,18 +75,18 @@ pub fn apply(job: &mut Job, accelerators: &Accelerators, findings: &mut Findings
     job.auto_size = auto_size(job, &annotations, accelerators, findings);
 }
 
+fn report_value(key: &str, value: &Node, help: String, findings: &mut Findings) {
+    let message = format!("`{key}` cannot be `{}`", words::excerpt(value.str()));
+    findings.report(&INVALID_ANNOTATION, value, message, help);
+}
+
 fn choice<T: ValueEnum>(annotations: &Node, key: &str, findings: &mut Findings) -> Option<T> {
     let value = annotations.get(key)?;
     let chosen = T::from_str(value.str(), false).ok();
     if chosen.is_none() {
         let choices: Vec<_> = T::value_variants().iter().filter_map(T::to_possible_value).collect();
         let help = words::suggest(value.str(), choices.iter().map(|choice| choice.get_name()));
-        findings.report(
-            &INVALID_ANNOTATION,
-            value,
-            format!("`{key}` cannot be `{}`", words::excerpt(value.str())),
-            help,
-        );
+        report_value(key, value, help, findings);
     }
     chosen
 }
@@ -183,12 +183,7 @@ fn count(value: &Node, key: &str, findings: &mut Findings) -> Option<u32> {
     if count.is_none() {
         let alternative = if key == STEP { ", or `power-of-two`" } else { "" };
         let help = format!("use a whole number from 1 to the replica limit of {REPLICAS_PER_JOB}{alternative}");
-        findings.report(
-            &INVALID_ANNOTATION,
-            value,
-            format!("`{key}` cannot be `{}`", words::excerpt(value.str())),
-            help,
-        );
+        report_value(key, value, help, findings);
     }
     count
 }
