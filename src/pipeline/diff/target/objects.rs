@@ -92,7 +92,7 @@ impl<'a> TargetComparison<'a, '_> {
                 let cause = "its old app or release deletes it, so first merge a mark that keeps it from that";
                 rules::report_made_again(object, cause, &mut findings);
             } else if is_replaced {
-                let cause = "with `Force=true` and `Replace=true`, each sync deletes the object and makes it again; remove them in the cluster and in Git";
+                let cause = "with `Force=true` and `Replace=true`, the sync deletes the object to apply it, so pause the sync and remove them both in the cluster and in Git";
                 rules::report_made_again(object, cause, &mut findings);
             } else if is_forced {
                 let cause = "the cluster refuses the edit, so the sync deletes the object to apply it; undo the edit";
