@@ -613,6 +613,19 @@ fn force_with_replace_deletes_data_whenever_the_object_is_applied() {
 }
 
 #[test]
+fn each_sync_deletes_a_claim_that_is_a_hook() {
+    const HOOK: &str = "helm.sh/hook: pre-install";
+    let volumes = "          volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]\n          containers:";
+    let job = replaced(&named("a"), "          containers:", volumes);
+    for (user, is_lost) in [(annotated(&job, HOOK), false), (job, true)] {
+        let repo = applied_by("Application", json!({}), &user);
+        let loses = |repo: &Repo| plan(repo).1.contains(&"error prunes-data".into());
+        assert!(!loses(committed(repo.write("jobs/claim.yaml", marked_claim(HOOK)))));
+        assert_eq!(loses(repo.write("jobs/new.yaml", named("new"))), is_lost);
+    }
+}
+
+#[test]
 fn flux_reads_its_marks_from_labels_and_in_any_case() {
     let mark = "kustomize.toolkit.fluxcd.io/force";
     let metadata = format!("name: data, labels: {{{mark}: Enabled}}, annotations: {{{mark}: disabled}}");

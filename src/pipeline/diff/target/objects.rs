@@ -39,16 +39,15 @@ impl<'a> TargetComparison<'a, '_> {
         });
         let mut pairs =
             pairs::objects(sides.each_ref().map(|side| side.iter().collect()), |own| object_identity(&own.object));
-        let applies_unchanged = LazyCell::new(|| {
-            self.target.app.as_ref().is_some_and(|app| app.applies_unchanged())
-                && hooks::first_change(self.transition).is_some()
-        });
+        let applies_unchanged = self.target.app.as_ref().is_some_and(|app| app.applies_unchanged());
+        let is_synced = LazyCell::new(|| hooks::first_change(self.transition).is_some());
         pairs.retain(|pair| match pair {
             // The job's own entry has the changes to a claim that it makes.
             [Some(old), Some(new)] => {
                 (old.maker.is_none() || new.maker.is_none()) && !fields::is_same(&old.object, &new.object)
                     || self.loses_data_in_handover(&old.object)
-                    || self.loses_data_if_applied([&old.object, &new.object]) && *applies_unchanged
+                    || self.loses_data_if_applied([&old.object, &new.object]) && applies_unchanged && *is_synced
+                    || self.loses_data_as_hook(&new.object) && *is_synced
             }
             [Some(old), None] => {
                 self.transition.disposal.deletes(&old.object)
@@ -85,7 +84,8 @@ impl<'a> TargetComparison<'a, '_> {
         let running_on: Vec<_> = used_now.iter().filter(|(job, _)| !fresh.contains(&job.id())).copied().collect();
         rules::check_object_fields(object, &fields, &running_on, &mut findings);
         let is_replaced = old.zip(new).is_some_and(|(old, new)| self.loses_data_if_applied([&old.object, &new.object]));
-        let is_deleted = action == Action::Remove || is_forced || is_handed_over || is_replaced;
+        let is_rerun = action == Action::Update && self.loses_data_as_hook(object);
+        let is_deleted = action == Action::Remove || is_forced || is_handed_over || is_replaced || is_rerun;
         let deletes_data = is_deleted && old.is_some_and(|old| rules::holds_data(&old.object));
         if deletes_data {
             if is_handed_over {
@@ -93,6 +93,9 @@ impl<'a> TargetComparison<'a, '_> {
                 rules::report_made_again(object, cause, &mut findings);
             } else if is_replaced {
                 let cause = "with `Force=true` and `Replace=true`, the sync deletes the object to apply it, so pause the sync and remove them both in the cluster and in Git";
+                rules::report_made_again(object, cause, &mut findings);
+            } else if is_rerun {
+                let cause = "it is a hook, which each sync deletes and makes again, so remove its hook annotation";
                 rules::report_made_again(object, cause, &mut findings);
             } else if is_forced {
                 let cause = "the cluster refuses the edit, so the sync deletes the object to apply it; undo the edit";
@@ -130,6 +133,14 @@ impl<'a> TargetComparison<'a, '_> {
 
     fn loses_data_if_applied(&self, sides @ [live, _]: LiveAndNew) -> bool {
         rules::holds_data(live) && self.target.app.as_ref().is_some_and(|app| app.replaces(sides))
+    }
+
+    /// Whether each sync empties a hook on which a job depends. What only other hooks use is meant to start afresh.
+    fn loses_data_as_hook(&self, object: &Node) -> bool {
+        let Some(app) = self.target.app.as_deref() else { return false };
+        rules::holds_data(object)
+            && app.reruns(object)
+            && self.users[1].of(object, &self.target.cluster).iter().any(|(job, _)| !app.reruns(job.root()))
     }
 
     /// Whether an object of the base holds data, and its app deletes it although another app or release will apply it.
