@@ -25,6 +25,8 @@ pub struct RepoCopy {
     pub root: PathBuf,
     store: Arc<dyn FileStore>,
     entries: Vec<(PathBuf, EntryKind)>,
+    /// The submodules whose files the store lacks. No other folder of a repo can be empty.
+    absent_submodules: Vec<PathBuf>,
     /// After one failure nothing more is read, since a file that is missing would pass for one that the repo lacks.
     unwritten: Mutex<Result<Unwritten, String>>,
     _scratch: TempDir,
@@ -42,11 +44,18 @@ impl RepoCopy {
         let (root, entries) = (scratch.path().join("files"), store.entries());
         // This marks the root, beyond which no build may read.
         fs::create_dir_all(root.join(".git"))?;
-        let positions = entries.iter().enumerate().map(|(at, (path, _))| (path.clone(), at)).collect();
+        let positions: BTreeMap<_, _> = entries.iter().enumerate().map(|(at, (path, _))| (path.clone(), at)).collect();
+        let is_empty = |folder: &&PathBuf| {
+            let next = positions.range::<PathBuf, _>(*folder..).nth(1);
+            !next.is_some_and(|(path, _)| path.starts_with(folder))
+        };
+        let folders = entries.iter().filter(|(_, kind)| matches!(kind, EntryKind::Folder | EntryKind::Submodule));
+        let absent_submodules = folders.map(|(path, _)| path).filter(is_empty).cloned().collect();
         Ok(Self {
             root,
             store,
             entries,
+            absent_submodules,
             unwritten: Mutex::new(Ok(Unwritten { positions, writes: 0 })),
             _scratch: scratch,
         })
@@ -61,6 +70,11 @@ impl RepoCopy {
     /// Writes the file or folder at `path`, which starts with the root and has no `..`, and all that its kustomizations
     /// and charts name. This must come before any look at that path. `named_at` is blamed for a failure.
     pub fn bring(&self, path: &Path, named_at: &Location) -> Result<(), BuildError> {
+        if let Some(submodule) = self.absent_submodules.iter().find(|it| path.starts_with(self.root.join(it))) {
+            let message = format!("`{}` is a submodule, and its files at that revision are missing", submodule.display());
+            let help = "run muster in that repo, with the whole history of its submodules";
+            return Err(BuildError::unknown(named_at.clone(), message, help));
+        }
         let mut state = self.unwritten.lock().unwrap_or_else(PoisonError::into_inner);
         let outcome = match &mut *state {
             Ok(unwritten) => self.write_with_inputs(path, unwritten),

@@ -118,3 +118,17 @@ fn a_complaint_about_a_pin_names_no_scratch_folder() {
     });
     assert!(!run.says("`kustomize build base` shows").to_string().contains("/files"));
 }
+
+#[test]
+fn a_submodule_that_git_lacks_at_a_pin_does_not_pass_for_an_empty_folder() {
+    let repo = platform();
+    committed(repo.write("app.yaml", pinned("path: team")));
+    for (tag, digit) in [("v1.0", "1"), ("v1.1", "2")] {
+        repo.git(&format!("update-index --add --cacheinfo 160000,{},team", digit.repeat(40)));
+        repo.git("commit -q -m team");
+        repo.git(&format!("tag {tag}"));
+    }
+    repo.git("rm -q --cached team");
+    committed(repo.write("team/job.yaml", JOB)).edit("app.yaml", "v1.0", "v1.1");
+    repo.muster("plan --base main").says("This merge edits app.yaml, which could not be checked");
+}
