@@ -11,11 +11,10 @@ use super::commit::{Commit, EntryKind, GitRepo, TreeEntry};
 use super::git::Git;
 use super::program::private_folder;
 use super::selection::{has_manifest_extension, is_named_like_a_manifest};
-use super::{Base, helm, kustomize};
+use super::{Base, helm, kustomize, tracked};
 use crate::base::diagnostic::Failure;
 use crate::base::paths::without_dots;
-use crate::base::source::{Source, io_cause, read_text};
-use crate::yaml;
+use crate::base::source::{io_cause, read_text};
 
 /// What `--base` names.
 pub struct BaseCommit {
@@ -102,19 +101,24 @@ impl Base {
     }
 
     /// Copies the archives that `helm dependency build` put into the work tree, since Git does not have them.
-    /// The chart must have the same dependencies on both sides.
+    /// The chart must have the same dependencies on both sides, locked to the same versions.
     fn lend_dependencies(&self, manifest: &Path) {
         let [earlier, today] = [&self.files, &self.work_tree].map(|root| root.join(manifest).with_file_name(""));
-        let lent = archives_of(&today);
+        let mut lent = archives_of(&today);
         if lent.is_empty() || !archives_of(&earlier).is_empty() {
             return;
         }
-        let dependencies = dependencies_of(&earlier);
-        if dependencies != dependencies_of(&today) {
+        let [wanted, locked] = helm::listed_dependencies(&earlier);
+        let [wanted_today, locked_today] = helm::listed_dependencies(&today);
+        // A lock that only the work tree has may be kept out of Git, as the archives are.
+        if wanted != wanted_today || !locked.is_empty() && locked != locked_today {
             return;
         }
+        // An archive that Git tracks is one that the merge adds.
+        let in_git = tracked::files(&today.join("charts")).unwrap_or_default();
+        lent.retain(|archive| !in_git.iter().any(|file| archive.ends_with(&file.path)));
         // A chart of the repo may have been edited since, so the base builds its own.
-        let local = helm::local_dependencies(dependencies.items(), &earlier);
+        let local = helm::local_dependencies(&wanted, &earlier);
         // If this fails the chart does not build, and the run reports that.
         let _ = fs::create_dir_all(earlier.join("charts"));
         for archive in lent.iter().filter(|archive| !local.iter().any(|name| is_archive_of(archive, name))) {
@@ -126,12 +130,6 @@ impl Base {
 fn archives_of(chart: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(chart.join("charts")).into_iter().flatten().flatten().map(|entry| entry.path());
     paths.filter(|path| path.extension().is_some_and(|ending| ending == "tgz")).collect()
-}
-
-fn dependencies_of(chart: &Path) -> yaml::Node {
-    let manifest = Source::read(&chart.join(helm::CHART_FILE)).ok();
-    let parsed = manifest.and_then(|source| yaml::parse(&source).ok()?.pop());
-    parsed.map(|parsed| parsed.root["dependencies"].clone()).unwrap_or_default()
 }
 
 /// Helm calls an archive `NAME-VERSION.tgz`.

@@ -327,6 +327,23 @@ fn an_untracked_archive_does_not_hide_an_edit_to_a_local_dependency() {
 }
 
 #[test]
+#[ignore = "needs helm"]
+fn a_base_borrows_only_untracked_archives_of_the_versions_that_it_has_locked() {
+    let repo = chart();
+    let list = |version| format!("dependencies: [{{name: train, version: '{version}', repository: 'oci://example.com'}}]");
+    repo.write("top/Chart.yaml", format!("apiVersion: v2\nname: top\nversion: 1.0.0\n{}", list(">0.0.0")));
+    let mut helm = std::process::Command::new("helm");
+    Run::of(helm.args(["package", "train", "--destination", "top/charts"]).current_dir(repo.root()), "").exits(0);
+    crate::delivery::committed(repo.write(".gitignore", "*.tgz\n").write("top/Chart.lock", list("0.0.9")));
+    let is_compared = || !repo.muster("plan --base main --chart top").to_string().contains("base could not be checked");
+    assert!(is_compared());
+    repo.write("top/Chart.lock", list("0.1.0"));
+    assert!(!is_compared());
+    repo.write("top/Chart.lock", list("0.0.9")).git("add --force top/charts");
+    assert!(!is_compared());
+}
+
+#[test]
 #[ignore = "needs helm and kustomize"]
 fn an_overlay_whose_chart_varies_is_not_delivered() {
     let repo = chart();

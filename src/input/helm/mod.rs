@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use self::build::{Blanks, differences};
-pub use self::package::{Package, dependency_folders, local_dependencies};
+pub use self::package::{Package, dependency_folders, listed_dependencies, local_dependencies};
 pub use self::release::{Assignment, Capabilities, Release, Typing, as_parameter, literal};
 use super::{BuildError, Files};
 use crate::base::source::{Location, Source};

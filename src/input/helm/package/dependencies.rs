@@ -11,6 +11,7 @@ use crate::input::{BuildError, Files, RemoteSource, lies_in_repo_of, tracked};
 use crate::yaml::Node;
 
 const DEPENDENCY_FILES: [&str; 2] = [CHART_FILE, "requirements.yaml"];
+const LOCK_FILES: [&str; 2] = ["Chart.lock", "requirements.lock"];
 
 impl Package {
     /// Removes the untracked archives that Helm has made of charts in the repo. A sync builds those from their folders.
@@ -42,7 +43,7 @@ impl Package {
         let listed = |names: [&str; 2]| -> Vec<_> {
             names.iter().flat_map(|name| self.document(&place.join(name))["dependencies"].items().to_vec()).collect()
         };
-        let (wanted, locked) = (listed(DEPENDENCY_FILES), listed(["Chart.lock", "requirements.lock"]));
+        let (wanted, locked) = (listed(DEPENDENCY_FILES), listed(LOCK_FILES));
         let charts = place.join("charts");
         self.remove_leftovers(&charts, folder, &wanted);
         let is_manifest = |path: &&PathBuf| path.ends_with(CHART_FILE) && path.ancestors().nth(2) == Some(&charts);
@@ -93,16 +94,19 @@ pub fn local_dependencies<'a>(dependencies: &'a [Node], folder: &Path) -> Vec<&'
     dependencies.iter().filter(is_local).map(|dependency| dependency["name"].str()).collect()
 }
 
+/// The dependencies that the chart in `folder` asks for, and those in its lock.
+pub fn listed_dependencies(folder: &Path) -> [Vec<Node>; 2] {
+    [DEPENDENCY_FILES, LOCK_FILES].map(|names| {
+        let sources = names.iter().filter_map(|name| Source::read(&folder.join(name)).ok());
+        sources.flat_map(|source| values::parse(&source)["dependencies"].items().to_vec()).collect()
+    })
+}
+
 /// The folders that the chart in `folder` names as dependencies, whether or not they exist.
 pub fn dependency_folders(folder: &Path) -> Vec<PathBuf> {
-    let mut folders = Vec::new();
-    for source in DEPENDENCY_FILES.iter().filter_map(|name| Source::read(&folder.join(name)).ok()) {
-        for dependency in values::parse(&source)["dependencies"].items() {
-            let path = dependency["repository"].str().strip_prefix("file://");
-            folders.extend(path.map(|path| without_dots(&folder.join(path))));
-        }
-    }
-    folders
+    let [wanted, _] = listed_dependencies(folder);
+    let paths = wanted.iter().filter_map(|dependency| dependency["repository"].str().strip_prefix("file://"));
+    paths.map(|path| without_dots(&folder.join(path))).collect()
 }
 
 /// Whether a version is three plain numbers, and so no range.

@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-pub use self::dependencies::{dependency_folders, local_dependencies};
+pub use self::dependencies::{dependency_folders, listed_dependencies, local_dependencies};
 use self::ignored::{IGNORE_FILE, IgnoreRules};
 use self::schema::refers_elsewhere;
 use super::values;
