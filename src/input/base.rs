@@ -25,9 +25,15 @@ pub struct Base {
 impl Base {
     /// Where the base has its version of a path. A path outside the repo is the same for both.
     pub fn locate(&self, path: &Path) -> PathBuf {
-        let real = path.canonicalize().unwrap_or_else(|_| path.into());
-        let inside = relative_to(&self.work_tree, &real);
-        if Path::new(&inside).starts_with("..") { real } else { self.files.join(inside) }
+        let in_copy = |path: &Path| {
+            let inside = relative_to(&self.work_tree, path);
+            if Path::new(&inside).starts_with("..") { None } else { Some(self.files.join(inside)) }
+        };
+        // A link may lead elsewhere at the base, so the work tree's links count only for a path that the base lacks.
+        in_copy(path).filter(|own| own.exists()).unwrap_or_else(|| {
+            let real = path.canonicalize().unwrap_or_else(|_| path.into());
+            in_copy(&real).unwrap_or(real)
+        })
     }
 
     /// The work tree's path, from the working directory, for a file of the base.

@@ -1,5 +1,7 @@
 //! Catalogues, envs, other file names, and what `init` makes of a repo.
 
+use std::os::unix::fs::symlink;
+
 use super::{JOB, places};
 use crate::delivery::committed;
 use crate::support::{Repo, Run, labels, muster_command, replaced};
@@ -163,4 +165,21 @@ fn a_base_has_the_files_that_the_command_line_names() {
     committed(repo.write("muster.conf", "vars.TAG = 1\n")).edit("muster.conf", "1", "2");
     repo.muster("plan --base main --config muster.conf train.k8s")
         .says(r#""example.com/train:1" → "example.com/train:2""#);
+}
+
+#[test]
+fn a_base_follows_its_own_links() {
+    let repo = Repo::new();
+    for tag in [1, 2] {
+        repo.write(&format!("v{tag}/job.yaml"), JOB.replace("train:1", &format!("train:{tag}")));
+        repo.write(&format!("settings/v{tag}.toml"), format!("paths = ['v{tag}']\n"));
+    }
+    for (link, first, second, paths) in
+        [("current", "v1", "v2", "current"), ("muster.toml", "settings/v1.toml", "settings/v2.toml", "")]
+    {
+        symlink(first, repo.path(link)).unwrap();
+        committed(&repo).muster(&format!("plan --base main {paths}")).says("changes no job");
+        std::fs::remove_file(repo.path(link)).and_then(|()| symlink(second, repo.path(link))).unwrap();
+        repo.muster(&format!("plan --base main {paths}")).says(r#""example.com/train:1" → "example.com/train:2""#);
+    }
 }
