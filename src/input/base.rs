@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::git::Git;
+use crate::base::diagnostic::Failure;
 use crate::base::paths::relative_to;
-use crate::base::source::read_text;
+use crate::base::source::{Location, Source, read_text};
 
 pub struct Base {
     pub reference: String,
@@ -40,6 +41,20 @@ impl Base {
     pub fn in_work_tree(&self, path: &Path) -> PathBuf {
         let Ok(inside) = path.strip_prefix(&self.files) else { return path.into() };
         relative_to(Path::new("."), &self.work_tree.join(inside)).into()
+    }
+
+    /// A failure of the run at the base as a user should read it, with the work tree's names for the files.
+    pub fn explain(&self, Failure { message, help, location }: Failure) -> Failure {
+        let [copy, top] = [self.files.clone(), self.in_work_tree(&self.files)].map(|folder| folder.join(""));
+        let message = message.replace(&*copy.to_string_lossy(), &top.to_string_lossy());
+        let renamed = |place: Location| {
+            if !place.source.path().starts_with(&copy) {
+                return place;
+            }
+            let source = Source::new(self.in_work_tree(place.source.path()), place.source.text().into());
+            place.range().map_or_else(|| source.clone().into(), |range| source.location(range))
+        };
+        Failure { message: format!("at {}: {message}", self.reference), help, location: location.map(renamed) }
     }
 
     /// Whether only one side has the file, or each has another text. For a submodule it is the commit that counts.

@@ -80,9 +80,8 @@ pub fn subtract_base(report: &mut CheckReport, commit: &BaseCommit, request: &Re
 fn run_at(commit: &BaseCommit, request: &Request) -> Result<(Base, Analysis), Failure> {
     let base = check_out(commit, request.invocation)?;
     let analysis = super::run(&Request { files: Files::Commit(&base), allows_empty: true, ..request.clone() });
-    let at_base =
-        |failure: Failure| Failure { message: format!("at {}: {}", commit.reference, failure.message), ..failure };
-    Ok((base, analysis.map_err(at_base)?))
+    let analysis = analysis.map_err(|failure| base.explain(failure))?;
+    Ok((base, analysis))
 }
 
 /// The copy has the files that the command line or the settings of either side name, whatever they are called.

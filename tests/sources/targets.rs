@@ -183,3 +183,12 @@ fn a_base_follows_its_own_links() {
         repo.muster(&format!("plan --base main {paths}")).says(r#""example.com/train:1" → "example.com/train:2""#);
     }
 }
+
+#[test]
+fn a_failure_at_the_base_names_no_scratch_folder() {
+    let repo = Repo::new();
+    committed(repo.write("job.yaml", JOB).write("muster.toml", "crds = ['gone']\n")).write("muster.toml", "");
+    repo.muster("plan --base main").exits(2).says("at main: cannot read gone:");
+    committed(repo.write("muster.lock", "junk\n")).remove("muster.lock");
+    repo.muster("plan --base main").exits(2).says("[muster.lock:1:5]");
+}
