@@ -71,7 +71,8 @@ impl RepoCopy {
     /// and charts name. This must come before any look at that path. `named_at` is blamed for a failure.
     pub fn bring(&self, path: &Path, named_at: &Location) -> Result<(), BuildError> {
         if let Some(submodule) = self.absent_submodules.iter().find(|it| path.starts_with(self.root.join(it))) {
-            let message = format!("`{}` is a submodule, and its files at that revision are missing", submodule.display());
+            let message =
+                format!("`{}` is a submodule, and its files at that revision are missing", submodule.display());
             let help = "run muster in that repo, with the whole history of its submodules";
             return Err(BuildError::unknown(named_at.clone(), message, help));
         }

@@ -8,7 +8,7 @@ use super::side::RepoSide;
 use super::{Analysis, CheckReport, Invocation, Request, WantedFindings, targets};
 use crate::base::diagnostic::Failure;
 use crate::base::paths::absolute;
-use crate::config::{BuildSource, ChartSource, Settings};
+use crate::config::{BuildSource, Settings};
 use crate::input::{Base, BaseCommit, Files, Filter, STDIN, Selection};
 
 pub struct MergeSides {
@@ -93,7 +93,7 @@ fn check_out(commit: &BaseCommit, invocation: &Invocation) -> Result<Base, Failu
     for env in invocation.covered_envs() {
         let settings = invocation.settings(env.as_deref())?;
         named.paths.extend(paths_in(&settings).map(|path| absolute(path)));
-        named.add_patterns(settings);
+        named.add_patterns(&settings);
     }
     let base = commit.check_out(&|path| named.has(path))?;
 
@@ -105,7 +105,7 @@ fn check_out(commit: &BaseCommit, invocation: &Invocation) -> Result<Base, Failu
             names_more |= named.paths.insert(absolute(&base.in_work_tree(path)));
         }
         settings.root = invocation.file.root().into();
-        names_more |= named.add_patterns(settings);
+        names_more |= named.add_patterns(&settings);
     }
     if names_more { commit.check_out(&|path| named.has(path)) } else { Ok(base) }
 }
@@ -120,11 +120,8 @@ struct NamedFiles {
 
 impl NamedFiles {
     /// Returns whether they are new.
-    fn add_patterns(&mut self, mut settings: Settings) -> bool {
-        let each = charts_in(&settings).filter_map(|chart| chart.each.as_deref());
-        let each: Vec<String> = each.map(|pattern| pattern.trim_start_matches("./").into()).collect();
-        settings.include.extend(each);
-        let filter = Filter::new(&Selection::default(), &settings).ok();
+    fn add_patterns(&mut self, settings: &Settings) -> bool {
+        let filter = Filter::new(&Selection::default(), settings).ok();
         self.filters.insert(settings.include.clone(), filter).is_none() && !settings.include.is_empty()
     }
 
@@ -136,10 +133,10 @@ impl NamedFiles {
 /// The paths in the settings that may lead to a single file.
 fn paths_in(settings: &Settings) -> impl Iterator<Item = &PathBuf> {
     let lists = [&settings.paths, &settings.apps, &settings.var_files, &settings.crds, &settings.policies];
-    let values = charts_in(settings).map(|chart| &chart.values).chain(settings.chart_values.values());
+    let values = settings.sources.iter().filter_map(|source| match source {
+        BuildSource::Chart(chart) => Some(&chart.values),
+        BuildSource::Kustomization(_) => None,
+    });
+    let values = values.chain(settings.chart_values.values());
     lists.into_iter().chain(values).flatten().chain(&settings.snapshot)
-}
-
-fn charts_in(settings: &Settings) -> impl Iterator<Item = &ChartSource> {
-    settings.sources.iter().filter_map(|source| if let BuildSource::Chart(chart) = source { Some(chart) } else { None })
 }

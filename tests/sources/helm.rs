@@ -330,7 +330,8 @@ fn an_untracked_archive_does_not_hide_an_edit_to_a_local_dependency() {
 #[ignore = "needs helm"]
 fn a_base_borrows_only_untracked_archives_of_the_versions_that_it_has_locked() {
     let repo = chart();
-    let list = |version| format!("dependencies: [{{name: train, version: '{version}', repository: 'oci://example.com'}}]");
+    let list =
+        |version| format!("dependencies: [{{name: train, version: '{version}', repository: 'oci://example.com'}}]");
     repo.write("top/Chart.yaml", format!("apiVersion: v2\nname: top\nversion: 1.0.0\n{}", list(">0.0.0")));
     let mut helm = std::process::Command::new("helm");
     Run::of(helm.args(["package", "train", "--destination", "top/charts"]).current_dir(repo.root()), "").exits(0);
