@@ -252,8 +252,8 @@ fn a_fetch_removes_what_has_gone_unused_once_the_cache_is_over_its_limit() {
     let (server, repo) = (Server::start(files), platform());
     repo.write("app.yaml", application("a", "path: base").replace(URL, &format!("{}/jobs.git", server.url)));
     // These files are sparse, and take no room.
-    let entries = [("recent", 1), ("stale", 30)].map(|(name, days)| {
-        let name = format!(".cache/muster/fetched/{name}");
+    let entries = [("a", 1), ("b", 30)].map(|(digit, days)| {
+        let name = format!(".cache/muster/fetched/{}", digit.repeat(40));
         let file = std::fs::File::create(server.home.write(&name, "").path(&name)).unwrap();
         file.set_len(1500 << 20).unwrap();
         file.set_modified(SystemTime::now() - Duration::from_secs(days * 24 * 3600)).unwrap();
