@@ -48,29 +48,64 @@ pub struct Checked {
     pub kept: Option<Box<(Job, Outcome)>>,
 }
 
-pub fn check(
+/// A job at one size, while the rules judge it.
+struct Case<'a> {
+    simulation: &'a Simulation<'a>,
+    size: Option<u32>,
+    is_sound: bool,
+    findings: &'a mut Findings,
+    store_user: Option<Box<StoreUser>>,
+}
+
+/// Takes a few jobs, since each step is faster when its code is still in the processor's cache from the job before.
+pub fn check(jobs: Vec<(Resolved, Outcome)>, context: &StageContext) -> Vec<(Checked, Vec<Diagnostic>)> {
+    let (mut simulations, mut findings) = (Vec::new(), Vec::new());
+    for (Resolved { job, .. }, _) in &jobs {
+        simulations.push(working_on(job, || Simulation::of(job, context.inventory)));
+        report_dormant(job, findings.push_mut(job.document.findings()));
+    }
+    let mut cases = Vec::new();
+    for (((resolved, outcome), simulation), findings) in jobs.iter().zip(&simulations).zip(&mut findings) {
+        cases.push(Case { simulation, size: outcome.size, is_sound: resolved.is_sound, findings, store_user: None });
+    }
+    judge(&mut cases, context);
+    let store_users: Vec<_> = cases.into_iter().map(|case| case.store_user).collect();
+    let judged = jobs.into_iter().zip(findings).zip(store_users);
+    judged
+        .map(|(((job, outcome), findings), store_user)| conclude(job, outcome, findings, store_user, context))
+        .collect()
+}
+
+fn working_on<T>(job: &Job, work: impl FnOnce() -> T) -> T {
+    crash::working_on(job.document.source.path(), work)
+}
+
+fn conclude(
     Resolved { mut job, is_sound }: Resolved,
     outcome: Outcome,
+    mut findings: Findings,
+    store_user: Option<Box<StoreUser>>,
     context: &StageContext,
 ) -> (Checked, Vec<Diagnostic>) {
     let delivery = context.target.delivery;
-    let mut findings = job.document.findings();
-    let mut checked = crash::working_on(job.document.source.path(), || {
+    let mut checked = working_on(&job, || {
         // A job that has no size yet is checked at both of its bounds.
         let unsized_job = if outcome.origin == SizeOrigin::Unresolved { job.auto_size.as_ref() } else { None };
         let largest = unsized_job.map(|auto| job.resized(auto.largest()));
-        let mut simulation = Simulation::of(&job, context.inventory);
-        report_dormant(&job, &mut findings);
-        let store_user = judge(&simulation, outcome.size, is_sound, context, &mut findings);
-        if let Some((auto, largest)) = unsized_job.zip(largest.as_ref()) {
-            simulation = Simulation::of(largest, context.inventory);
-            findings.unless_reported(|findings| judge(&simulation, Some(auto.largest()), is_sound, context, findings));
+        let simulation = &Simulation::of(largest.as_ref().unwrap_or(&job), context.inventory);
+        if let Some(auto) = unsized_job {
+            findings.unless_reported(|findings| {
+                judge(
+                    &mut [Case { simulation, size: Some(auto.largest()), is_sound, findings, store_user: None }],
+                    context,
+                )
+            });
             report_unsized(auto, context, &mut findings);
         }
         let output_bytes = if delivery.expands(&job) { output_bytes(&job, simulation.objects) } else { 0 };
         let is_named_by_muster = is_sound && matches!(delivery, Delivery::Rendered | Delivery::Unsaid);
-        let links = if is_named_by_muster { Links::of(&simulation, &context.target.settings) } else { None };
-        let (claimant, offered_pods) = (Claimant::of_job(&job, simulation.objects), OfferedPods::of(&simulation));
+        let links = if is_named_by_muster { Links::of(simulation, &context.target.settings) } else { None };
+        let (claimant, offered_pods) = (Claimant::of_job(&job, simulation.objects), OfferedPods::of(simulation));
         Checked { id: job.id(), claimant, store_user, links, offered_pods, output_bytes, kept: None }
     });
     if job.facts().sight() == Sight::Shapes {
@@ -106,49 +141,63 @@ fn report_unsized(auto: &AutoSize, context: &StageContext, findings: &mut Findin
     }
 }
 
-/// Runs the rules on a job at one size. The result is for [`Checked::store_user`].
-fn judge(
-    simulation: &Simulation,
-    size: Option<u32>,
-    is_sound: bool,
-    context: &StageContext,
-    findings: &mut Findings,
-) -> Option<Box<StoreUser>> {
-    let (job, delivery) = (simulation.job, context.target.delivery);
-    if matches!(context.request.wanted, WantedFindings::About(jobs) if !jobs.contains(&job.root().reference())) {
-        return None;
-    }
-    let subject = Subject::new(simulation, &context.target.settings);
-    job.operator.check(job, findings);
-    rules::pod::check(&subject, findings);
-    // The rest would only echo a fault that is already reported, or guess at a job that cannot run.
-    if is_sound {
-        gang::check(job, simulation.objects, delivery.expands(job) || job.emit == Some(Emit::Pods), findings);
-        rules::objects::check_made(&subject, findings);
-    }
-    if !is_sound || findings.has_invalid() {
-        return None;
-    }
-    let check_admission = |findings: &mut Findings| {
-        let admission = Admission::new(context.inventory, context.schemas, subject.settings);
-        admission.check_job(&subject, || as_applied(job, context.target, context.inventory), findings);
+/// Takes all of the cases through one group of rules before the next.
+fn judge(cases: &mut [Case], context: &StageContext) {
+    let StageContext { request, target, inventory, schemas, .. } = *context;
+    let settings = &*target.settings;
+    let each = |cases: &mut [&mut Case], step: &dyn Fn(&Subject, &mut Case)| {
+        for case in cases {
+            working_on(case.simulation.job, || step(&Subject::new(case.simulation, settings), case));
+        }
     };
-    if matches!(context.request.wanted, WantedFindings::OfAdmission) {
-        check_admission(findings);
-        return None;
+    let mut open: Vec<_> = cases.iter_mut().collect();
+    if let WantedFindings::About(jobs) = &request.wanted {
+        open.retain(|case| jobs.contains(&case.simulation.job.root().reference()));
     }
-    let parser = &context.request.invocation.shell_parser;
-    let processes = Processes::with_parser(simulation, &subject.settings.accelerators, parser);
-    let store_user = rules::pitfalls::check(&subject, &processes, findings);
-    if keeps_simulations(context.request) {
-        // The job keeps its table, so that a plan evaluates no script again.
-        processes.table();
+    each(&mut open, &|subject, case| {
+        subject.job.operator.check(subject.job, case.findings);
+        rules::pod::check(subject, case.findings);
+    });
+    // The rest would only echo a fault that is already reported, or guess at a job that cannot run.
+    open.retain(|case| case.is_sound);
+    each(&mut open, &|subject @ &Subject { job, objects, .. }, case| {
+        gang::check(job, objects, target.delivery.expands(job) || job.emit == Some(Emit::Pods), case.findings);
+        rules::objects::check_made(subject, case.findings);
+    });
+    open.retain(|case| !case.findings.has_invalid());
+
+    let check_admission = |subject: &Subject, case: &mut Case| {
+        let job_object = || as_applied(subject.job, target, inventory);
+        Admission::new(inventory, schemas, settings).check_job(subject, job_object, case.findings);
+    };
+    if matches!(request.wanted, WantedFindings::OfAdmission) {
+        return each(&mut open, &check_admission);
     }
-    rules::links::check(&subject, findings);
-    rules::cluster::check(&subject, findings);
-    check_admission(findings);
-    super::deliver::check(&subject, size, context.target, findings);
-    store_user
+    check_processes(&mut open, context);
+    each(&mut open, &|subject, case| {
+        rules::links::check(subject, case.findings);
+        rules::cluster::check(subject, case.findings);
+    });
+    each(&mut open, &check_admission);
+    each(&mut open, &|subject, case| super::deliver::check(subject, case.size, target, case.findings));
+}
+
+fn check_processes(cases: &mut [&mut Case], context: &StageContext) {
+    let (settings, parser) = (&context.target.settings, &context.request.invocation.shell_parser);
+    let mut started = Vec::new();
+    for &&mut Case { simulation, .. } in &*cases {
+        started.push(working_on(simulation.job, || Processes::with_parser(simulation, &settings.accelerators, parser)));
+    }
+    for (case, processes) in cases.iter_mut().zip(started) {
+        working_on(case.simulation.job, || {
+            case.store_user =
+                rules::pitfalls::check(&Subject::new(case.simulation, settings), &processes, case.findings);
+            if keeps_simulations(context.request) {
+                // The job keeps its table, so that a plan evaluates no script again.
+                processes.table();
+            }
+        });
+    }
 }
 
 /// The job as a sync would apply it, after any claims that muster makes for it.

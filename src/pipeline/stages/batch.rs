@@ -14,6 +14,9 @@ use crate::pipeline::{quotas, size};
 use crate::rules::admission::QuotaUsage;
 use crate::sizing::{Aftermath, Outcome};
 
+/// Few files at a time keep `check` small, and several keep the code of each stage in the processor's cache.
+const FILES_PER_BATCH: usize = 64;
+
 /// Jobs of one target that have been checked.
 #[derive(Default)]
 pub struct Batch {
@@ -25,8 +28,6 @@ pub struct Batch {
 
 /// With no snapshot no job affects the size of another, so the files can be checked in small batches.
 pub fn run_apart(unresolved: Vec<Unresolved>, context: &StageContext) -> Result<Batch, Failure> {
-    // Few files at a time keep `check` small, and several keep the code of each stage in the processor's cache.
-    const FILES_PER_BATCH: usize = 64;
     let run = |files| Ok(run_together(vec![files], std::slice::from_ref(context))?.pop().unwrap_or_default());
     let merge = |mut whole: Batch, part: Batch| {
         whole.jobs.extend(part.jobs);
@@ -54,8 +55,9 @@ pub fn run_together(unresolved: Vec<Vec<Unresolved>>, contexts: &[StageContext])
 fn check_all(jobs: Vec<Resolved>, outcomes: Vec<Outcome>, mut tally: Tally, context: &StageContext) -> Batch {
     context.request.invocation.jobs_checked.fetch_add(jobs.len(), Ordering::Relaxed);
     let quota_usages = quotas::usages_of(&jobs, context);
-    let checked = jobs.into_par_iter().zip(outcomes).map(|(job, outcome)| check::check(job, outcome, context));
-    let (jobs, found): (Vec<_>, Vec<_>) = checked.unzip();
+    let jobs_per_group = (jobs.len() / 2).clamp(1, FILES_PER_BATCH / 2);
+    let groups = jobs.into_par_iter().zip(outcomes).chunks(jobs_per_group);
+    let (jobs, found): (Vec<_>, Vec<_>) = groups.flat_map_iter(|group| check::check(group, context)).unzip();
     tally.diagnostics.extend(found.into_iter().flatten());
     Batch { jobs, quota_usages, aftermath: Aftermath::default(), tally }
 }
