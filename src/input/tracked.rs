@@ -1,6 +1,7 @@
 //! What only Git can say of a repo's files: which it tracks, which it ignores, and which it has not checked out.
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::git::{Git, path_of};
@@ -26,10 +27,13 @@ pub fn files(folder: &Path) -> Option<Vec<Tracked>> {
 
 /// Whether the repo that holds a folder may be a sparse checkout, or have a submodule that is one.
 pub fn may_be_sparse(folder: &Path) -> bool {
-    // In a linked work tree and in a submodule `.git` is a file, and the settings are elsewhere.
-    repo_root(folder)
-        .map(|root| root.join(".git"))
-        .is_some_and(|git| !git.is_dir() || git.join("info/sparse-checkout").exists() || git.join("modules").exists())
+    let Some(git) = repo_root(folder).map(|root| root.join(".git")) else { return false };
+    // Version 2 of Git's index has no room for the mark of a file that is left out. A linked work tree or a submodule
+    // keeps its index elsewhere, and a split index keeps most of its entries in another file.
+    let mut header = [0; 8];
+    let is_plain = fs::File::open(git.join("index")).and_then(|mut index| index.read_exact(&mut header)).is_ok()
+        && header == *b"DIRC\0\0\0\x02";
+    !is_plain || git.join("info/sparse-checkout").exists() || git.join("modules").exists()
 }
 
 /// The submodules of the repo in `folder` that are empty.

@@ -93,6 +93,10 @@ fn what_is_not_on_the_disk_is_an_error_under_the_configured_paths() {
     repo.muster("render").exits(1).says("a link to something that is not there");
     repo.remove("jobs/linked").write("jobs/team/b.yaml", job("b"));
     commit(&repo);
+    repo.git("update-index --skip-worktree jobs/team/b.yaml");
+    repo.remove("jobs/team/b.yaml").muster("render").exits(1).says("this sparse checkout leaves it out");
+    repo.git("update-index --no-skip-worktree jobs/team/b.yaml");
+    repo.git("checkout jobs");
     repo.git("sparse-checkout set --no-cone /* !/jobs/team/");
     repo.muster("render").exits(1).says("this sparse checkout leaves it out");
 }
