@@ -27,9 +27,11 @@ pub fn files(folder: &Path) -> Option<Vec<Tracked>> {
 
 /// Whether the repo that holds a folder may be a sparse checkout, or have a submodule that is one.
 pub fn may_be_sparse(folder: &Path) -> bool {
-    let Some(git) = repo_root(folder).map(|root| root.join(".git")) else { return false };
-    // Version 2 of Git's index has no room for the mark of a file that is left out. A linked work tree or a submodule
-    // keeps its index elsewhere, and a split index keeps most of its entries in another file.
+    let Some(root) = repo_root(folder) else { return false };
+    // In a linked work tree and in a submodule, `.git` is a file that names Git's folder.
+    let pointer = fs::read_to_string(root.join(".git")).unwrap_or_default();
+    let git = root.join(pointer.trim_end().strip_prefix("gitdir: ").unwrap_or(".git"));
+    // Version 2 of the index has no room for the mark of a file that is left out. A split index has two files.
     let mut header = [0; 8];
     let is_plain = fs::File::open(git.join("index")).and_then(|mut index| index.read_exact(&mut header)).is_ok()
         && header == *b"DIRC\0\0\0\x02";
