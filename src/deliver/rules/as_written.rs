@@ -70,7 +70,7 @@ pub fn check_kept_fields(
         && !job.is_chore(&settings.accelerators)
     {
         let message = "with `Force` and `Replace`, each sync of the app deletes the job and starts it again";
-        let help = "remove both; with `on-edit = \"auto\"`, muster replaces a job only when it is edited";
+        let help = "remove both, which restarts it one last time; with `on-edit = \"auto\"`, muster replaces a job only when it is edited";
         findings.report(&SYNC_RESTARTS_JOB, &job.root().annotations()[SYNC_OPTIONS], message, help).severity(rerun);
     }
 }
