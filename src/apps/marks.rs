@@ -146,6 +146,16 @@ pub fn is_made_again_by_argo_cd(sides @ [_, new]: LiveAndNew, app: &Node) -> boo
     has_force_option(sides) && is_replaced_by_argo_cd(sides, app) && !is_spared
 }
 
+/// Whether Argo CD replaces a Job in place, which always fails: the text lacks the selector that the server has added.
+pub fn is_replaced_in_vain(sides @ [live, _]: LiveAndNew, app: &Node) -> bool {
+    let has_added_selector =
+        live.group() == "batch" && live.kind() == "Job" && !live["spec"]["manualSelector"].is_true();
+    has_added_selector
+        && matches!(app.kind(), "" | "Application")
+        && is_replaced_by_argo_cd(sides, app)
+        && !has_force_option(sides)
+}
+
 /// Argo CD ignores this option on an Application.
 fn has_force_option(sides: LiveAndNew) -> bool {
     sides.iter().any(|side| has_option(side, "Force=true"))

@@ -668,6 +668,23 @@ fn a_forced_sync_deletes_the_claims_of_a_job_too() {
 }
 
 #[test]
+fn a_job_that_is_replaced_in_place_takes_no_edit_unless_it_has_its_own_selector() {
+    let own_selector = "manualSelector: true, selector: {matchLabels: {a: b}}, ";
+    for (option, selector, expected) in [
+        ("Replace=true", "", vec!["error edit-not-applied"]),
+        ("Replace=true", own_selector, vec![]),
+        ("Validate=true", "", vec![]),
+    ] {
+        let job = format!(
+            "{{apiVersion: batch/v1, kind: Job, metadata: {{name: a, labels: {{rate: low}}}}, spec: {{{selector}template: {{
+            metadata: {{labels: {{a: b}}}}, spec: {{restartPolicy: Never, containers: [{{name: c, image: 'x:1'}}]}}}}}}}}"
+        );
+        let repo = applied_by("Application", json!({ "syncPolicy": { "syncOptions": [option] } }), &job);
+        assert_eq!(plan(committed(&repo).edit("jobs/job.yaml", "low", "high")).1, expected, "{option} {selector}");
+    }
+}
+
+#[test]
 fn a_service_of_ones_own_may_share_the_name_of_a_replaced_job() {
     let job =
         "{apiVersion: batch/v1, kind: Job, metadata: {name: store}, spec: {template: {spec: {restartPolicy: Never,

@@ -165,7 +165,10 @@ fn by_operator(old: Version, new: Version, edit: &updates::ObjectEdit, field: Fi
     {
         return field.with_effect(Update::Applied);
     }
-    let effect = if updates::is_refused(roots, &field) || job.operator.refuses_update(roots, &field.steps) {
+    let is_refused = updates::is_refused(roots, &field)
+        || job.operator.refuses_update(roots, &field.steps)
+        || marks::is_replaced_in_vain(roots, new.app().unwrap_or(const { &Node::NULL }));
+    let effect = if is_refused {
         Update::Refused
     } else if field.is_under(&["spec"]) {
         let effect_under = |job: &Job| {

@@ -2,6 +2,7 @@
 
 use super::data::check_scale_down;
 use super::{listed, names, place};
+use crate::apps::marks;
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::source::Span;
 use crate::base::words::{self, excerpt};
@@ -26,7 +27,11 @@ rules! {
 pub fn check_job_fields(version: Version, fields: &[FieldChange], findings: &mut Findings) {
     check_scale_down(version.job().root(), fields, findings);
     let (name, target) = (&version.job().name, version.target);
+    let app = version.app().unwrap_or(const { &Node::NULL });
     let restart = match version.job().facts().lifetime {
+        _ if marks::is_replaced_in_vain([version.job().root(); 2], app) => {
+            "give the job a new name, or remove `Replace=true`, under which a Job takes no edit at all".into()
+        }
         // muster's annotations do nothing where an app or a person applies the file itself.
         _ if version.is_job_object() && !is_delivered(version.job(), &target.settings, target.delivery) => {
             "undo this, or give the job a new name".into()
