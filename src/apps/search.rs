@@ -294,7 +294,7 @@ impl AppSearch<'_> {
                 *text = traced::diverted(text, foreign_roots);
             }
             (app.parent, app.defined_in) = (parent, defined_in.clone());
-            if matches!(self.reading.repo.files, Files::Commit(_)) && flux::is_uninstalled(&app) {
+            if let Files::Commit(base) = self.reading.repo.files && flux::is_uninstalled(&app, base, self.reading.repo.root) {
                 app.deletes_with_app = false;
             }
             self.found.push(FoundApp { app, seed, is_expanded: false });

@@ -1204,3 +1204,14 @@ fn a_child_that_another_parent_takes_over_gets_its_new_spec() {
         assert_eq!(changes(&repo), ["remove east", "add south"]);
     }
 }
+
+#[test]
+fn a_flux_instance_that_moves_and_loses_its_sync_removes_its_jobs() {
+    let repo = Repo::new();
+    repo.write("setup/east.yaml", flux_instance("east")).write("setup/west.yaml", flux_instance("west"));
+    repo.write("clusters/west/job.yaml", named("west")).git("init -q");
+    commit(repo.write("clusters/east/job.yaml", named("east")));
+    assert_eq!(changes(repo.remove("setup/east.yaml")), ["orphan east"]);
+    repo.write("moved/flux.yaml", replaced(&flux_instance("east"), "sync:", "cluster:"));
+    assert_eq!(changes(&repo), ["remove east"]);
+}

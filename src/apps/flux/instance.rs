@@ -1,9 +1,12 @@
 //! A FluxInstance, from whose `sync` the Flux Operator makes a GitRepository and a Kustomization.
 
+use std::path::Path;
+
 use crate::apps::App;
+use crate::apps::listing::FileListing;
 use crate::apps::objects::documents_of;
 use crate::base::source::read_text;
-use crate::input::kustomize;
+use crate::input::{Base, Files, kustomize};
 use crate::k8s::document::Document;
 use crate::yaml::{Node, map};
 
@@ -49,14 +52,14 @@ pub fn instance_path(object: &Node) -> Option<&str> {
 ///
 /// The operator stops Flux before it deletes an instance's objects, so all that they have applied stays. But Flux may
 /// sync the merge first, and prune what else it removes. An instance that only loses its `sync` prunes everything.
-pub fn is_uninstalled(app: &App) -> bool {
+pub fn is_uninstalled(app: &App, base: &Base, root: &Path) -> bool {
     let (Some(_), Some(file)) = (instance_path(&app.definition.root), app.defined_in.first()) else { return false };
     if read_text(file).is_ok_and(|text| text.contains("FluxInstance")) {
         return false;
     }
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     let is_unrelated = |line: &&str| !line.contains(&*name);
-    app.reads.iter().all(|old| {
+    let is_unedited = app.reads.iter().all(|old| {
         let new = read_text(old.path()).unwrap_or_default();
         if old.path() == file {
             documents_of([old]).len() == 1
@@ -65,5 +68,20 @@ pub fn is_uninstalled(app: &App) -> bool {
         } else {
             new == old.text()
         }
+    });
+    is_unedited && !may_have_moved(base, root)
+}
+
+/// Whether another file of the work tree may hold the instance now, by itself or through its chart. One that the merge
+/// leaves alone and that has a `sync` is for another cluster.
+fn may_have_moved(base: &Base, root: &Path) -> bool {
+    let root = Path::new(".").join(base.in_work_tree(root));
+    let is_manifest = |file: &&String| [".yaml", ".yml", ".json", ".tpl"].iter().any(|end| file.ends_with(end));
+    FileListing::of(&root, Files::WorkTree).files.iter().filter(is_manifest).any(|file| {
+        let path = root.join(file);
+        let text = read_text(&path).unwrap_or_default();
+        let has_instance = text.contains("FluxInstance");
+        (has_instance || text.contains("flux-instance")) && base.differs_in(&path)
+            || has_instance && !text.contains("sync")
     })
 }
