@@ -21,7 +21,7 @@ pub struct BaseApps<'a> {
 /// A chart of this repo as Flux has packaged it. Flux keeps the package until its version or its `spec` changes.
 pub(super) struct PackagedChart {
     pub chart: Chart,
-    /// Which HelmChart it is and its `spec`, with the name and the version of the chart.
+    /// Which HelmChart it is, who applies it and its `spec`, with the name and the version of the chart.
     pub identity: Node,
 }
 

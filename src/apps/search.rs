@@ -153,6 +153,8 @@ impl AppSearch<'_> {
                 document.root["metadata"].set_default("namespace", namespace);
             }
             self.store.add(host, &document);
+            let above = std::iter::successors(parent, |&at| self.found[at].app.parent).map(|at| &self.found[at].app);
+            self.store.note_owners(host, &document.root, above.map(|app| app.written().title()));
             let Some(kind) = AppKind::of(&document.root) else { continue };
             if let Some(parent) = parent {
                 self.found[parent].app.applied_definitions.insert(objects::identity(&document.root));

@@ -1215,3 +1215,32 @@ fn a_flux_instance_that_moves_and_loses_its_sync_removes_its_jobs() {
     repo.write("moved/flux.yaml", replaced(&flux_instance("east"), "sync:", "cluster:"));
     assert_eq!(changes(&repo), ["remove east"]);
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_chart_is_packaged_again_when_it_moves_to_another_kustomization() {
+    let inline = json!({ "spec": { "chart": "./east", "sourceRef": { "kind": "GitRepository", "name": "flux-system" } } });
+    for has_helm_chart in [false, true] {
+        let repo = repo_with_helm_chart();
+        let both = repo.read("apps/east.yaml");
+        let (chart, release) = both.split_once("---\n").unwrap();
+        let moved = if has_helm_chart {
+            repo.write("one/release.yaml", release);
+            chart.to_owned()
+        } else {
+            let mut release: serde_json::Value = serde_json::from_str(release).unwrap();
+            release["spec"] = json!({ "chart": inline, "interval": "1m" });
+            format!("{release:#}\n")
+        };
+        for name in ["one", "two"] {
+            repo.write(&format!("apps/{name}.yaml"), flux_app(true, false).replace("east", name));
+            repo.write(&format!("{name}/kept.yaml"), named(name));
+        }
+        commit(repo.remove("apps/east.yaml").write("one/moved.yaml", &moved));
+        repo.remove("east/templates/b.yaml").remove("one/moved.yaml").write("one/renamed.yaml", &moved);
+        assert_eq!(changes(&repo), NONE);
+        repo.remove("one/renamed.yaml").write("two/moved.yaml", &moved);
+        let expected: &[&str] = if has_helm_chart { &["remove b"] } else { &["remove b", "restart a"] };
+        assert_eq!(changes(&repo), expected);
+    }
+}

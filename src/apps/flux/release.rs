@@ -113,16 +113,19 @@ fn chart(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<Ch
     }
     let mut chart_spec = template.clone();
     chart_spec.set_default("interval", &spec["interval"]);
-    Ok(as_packaged(chart, chart_spec, app, reading))
+    let holder = spec["chartRef"].non_empty().and_then(|it| scope.find(it)).map_or(scope.root, |found| &found.root);
+    Ok(as_packaged(chart, chart_spec, scope.store.owners_of(scope.host, holder), app, reading))
 }
 
 /// Flux takes up an edit to a chart's files only with a new version, another HelmChart, or a new `spec` of that. Until
-/// then it upgrades the release, as for new values, with the chart that it has.
-fn as_packaged(chart: Chart, spec: Node, app: &mut App, reading: &AppReader) -> Chart {
+/// then it upgrades the release, as for new values, with the chart that it has. A HelmChart that gets other `owners`
+/// may be pruned and made again, and so counts as another.
+fn as_packaged(chart: Chart, spec: Node, owners: Node, app: &mut App, reading: &AppReader) -> Chart {
     let manifest = manifest_of(&chart);
     app.chart_version = manifest["version"].scalar_text();
     let identity = map! {
         "chartRef" => &app.definition.root["spec"]["chartRef"],
+        "owners" => owners,
         "spec" => spec,
         "name" => &manifest["name"],
         "version" => &manifest["version"],

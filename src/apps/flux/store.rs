@@ -5,16 +5,20 @@ use std::collections::HashMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use crate::apps::AppCluster;
+use crate::apps::{AppCluster, objects};
 use crate::apps::kind::AppKind;
 use crate::k8s::document::Document;
 use crate::yaml::{Node, Text, map};
 
 const SOURCE_GROUP: &str = "source.toolkit.fluxcd.io";
 
-/// Flux's sources, ConfigMaps and Secrets, by kind and name.
 #[derive(Default)]
-pub struct Store(HashMap<(Text, Text), Vec<(AppCluster, Document)>>);
+pub struct Store {
+    /// Flux's sources, ConfigMaps and Secrets, by kind and name.
+    objects: HashMap<(Text, Text), Vec<(AppCluster, Document)>>,
+    /// The titles of the apps above each HelmRelease and HelmChart.
+    owners: HashMap<(AppCluster, [String; 4]), Node>,
+}
 
 /// Whether a text, or a kind, may stand for a ConfigMap or a Secret.
 pub fn may_hold_values(text: &str) -> bool {
@@ -45,8 +49,19 @@ impl Store {
         }
         if matches!((object.group(), object.kind()), (SOURCE_GROUP, _) | ("", "ConfigMap" | "Secret")) {
             let key = (object.kind().into(), object.name().into());
-            self.0.entry(key).or_default().push((cluster.clone(), document.clone()));
+            self.objects.entry(key).or_default().push((cluster.clone(), document.clone()));
         }
+    }
+
+    /// Remembers who applies an object, if a packaged chart is deleted along with it.
+    pub fn note_owners(&mut self, cluster: &AppCluster, object: &Node, titles: impl Iterator<Item = String>) {
+        if matches!(object.kind(), "HelmRelease" | "HelmChart") {
+            self.owners.entry((cluster.clone(), objects::identity(object))).or_insert_with(|| Node::from_items(titles));
+        }
+    }
+
+    pub fn owners_of(&self, cluster: &AppCluster, object: &Node) -> Node {
+        self.owners.get(&(cluster.clone(), objects::identity(object))).cloned().unwrap_or_default()
     }
 
     /// The references of a definition to what is not known to be on its cluster.
@@ -70,7 +85,7 @@ impl Store {
         namespace: &str,
     ) -> impl DoubleEndedIterator<Item = &'s (AppCluster, Document)> + use<'s> {
         let namespace = Text::from(reference["namespace"].non_empty().map_or(namespace, Node::str));
-        let named = self.0.get(&(reference.kind().into(), reference["name"].str().into())).into_iter().flatten();
+        let named = self.objects.get(&(reference.kind().into(), reference["name"].str().into())).into_iter().flatten();
         named.filter(move |(_, it)| namespace.is_empty() || ["", &namespace].contains(&it.root.namespace()))
     }
 }
