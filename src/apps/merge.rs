@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{App, AppBuild, AppCluster, AppKind, Revision, objects};
+use super::{App, AppBuild, AppCluster, AppKind, Repo, Revision, objects};
 use crate::input::helm::{CHART_FILE, Chart};
 use crate::yaml::{Node, Text};
 
@@ -106,6 +106,15 @@ pub fn generator_revisions(generators: &Node) -> Vec<&str> {
 }
 
 impl App {
+    /// Whether it builds the same texts as at the base, or fails in the same way.
+    pub fn builds_as_at_base(&self, repo: &Repo) -> bool {
+        fn outcome(built: &AppBuild) -> impl Iterator<Item = &str> {
+            let texts = built.texts.iter().chain(built.withheld.iter().map(|(text, _)| text));
+            texts.map(|text| text.text()).chain(built.errors.iter().map(|error| error.cause.as_str()))
+        }
+        repo.base_apps.version_of(self).is_some_and(|old| outcome(old.build(repo)).eq(outcome(self.build(repo))))
+    }
+
     /// Why a merge into `branch` does not reach it, as the rest of a sentence that starts with its name. `old` is its
     /// version at the base.
     pub fn obstacle(&self, old: &Self, branch: Option<&str>) -> Option<String> {

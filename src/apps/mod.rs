@@ -87,6 +87,8 @@ pub struct App {
     pub release: Option<String>,
     /// How its sync differs from the edits of the merge, as the rest of a sentence that starts with its name.
     pub merge_caveat: Option<String>,
+    /// Whether it keeps the base's chart or definition, or an app above it does, although the merge edits that.
+    pub is_held_back: bool,
     /// Each `targetPath` of a HelmRelease that wins by Flux's manual, and loses by its code.
     pub contested_paths: Vec<Location>,
     /// The folders of this repo that it is built from, on the disk.
@@ -183,6 +185,7 @@ impl App {
             chart_version: None,
             release: None,
             merge_caveat: None,
+            is_held_back: false,
             contested_paths: Vec::new(),
             folders: Vec::new(),
             scans_subfolders: false,

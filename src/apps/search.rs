@@ -37,6 +37,7 @@ pub fn find(repo: &Repo, paths: &[PathBuf]) -> Vec<App> {
         remembered_folders: HashSet::new(),
         without_file: HashSet::new(),
         dropped: Vec::new(),
+        held_back: HashSet::new(),
     };
     let numbered: Vec<_> = seeds.iter().enumerate().collect();
     // The outer seeds are read together. The inner ones follow a folder at a time, unless an app has claimed them by then.
@@ -80,6 +81,8 @@ struct AppSearch<'a> {
     without_file: HashSet<[String; 4]>,
     /// The definitions that a merge takes out of a parent which it does not reach, with the position of that parent.
     dropped: Vec<(usize, Vec<Document>)>,
+    /// The definitions that a merge edits or removes in such a parent, by its position and their kind and name.
+    held_back: HashSet<(usize, Text, Text)>,
 }
 
 struct FoundApp {
@@ -264,6 +267,10 @@ impl AppSearch<'_> {
         let file = document.headline().traced().source.path().to_owned();
         let mut defined_in = parent.map(|parent| self.found[parent].app.defined_in.clone()).unwrap_or_default();
         defined_in.insert(0, file);
+        let is_held_back = parent.is_some_and(|at| {
+            let key = (at, document.root.kind().into(), document.root.name().into());
+            self.found[at].app.is_held_back || self.held_back.contains(&key)
+        });
         let is_runaway = self.found.len() >= limits::APPS || defined_in.len() > limits::APP_NESTING;
         let apps = match kind {
             _ if is_runaway => {
@@ -296,6 +303,7 @@ impl AppSearch<'_> {
                 *text = traced::diverted(text, foreign_roots);
             }
             (app.parent, app.defined_in) = (parent, defined_in.clone());
+            app.is_held_back |= is_held_back;
             if let Files::Commit(base) = self.reading.repo.files && flux::is_uninstalled(&app, base, self.reading.repo.root) {
                 app.deletes_with_app = false;
             }
@@ -329,9 +337,11 @@ impl AppSearch<'_> {
                     self.found[at].app.merge_caveat =
                         Some(format!("{obstacle}, so the edits to the apps that it defines are not applied"));
                 }
-                let kept: HashSet<_> = definitions_among(&edited).map(objects::identity).collect();
+                let kept: HashMap<_, _> = definitions_among(&edited).map(|it| (objects::identity(it), it)).collect();
+                let held_back = definitions_among(&documents).filter(|it| kept.get(&objects::identity(it)) != Some(it));
+                self.held_back.extend(held_back.map(|it| (at, it.kind().into(), it.name().into())));
                 let is_dropped =
-                    |it: &mut Document| AppKind::of(&it.root).is_some() && !kept.contains(&objects::identity(&it.root));
+                    |it: &mut Document| AppKind::of(&it.root).is_some() && !kept.contains_key(&objects::identity(&it.root));
                 self.dropped.push((at, documents.extract_if(.., is_dropped).collect()));
             }
             self.enqueue(documents, seed, Some(at), &host);

@@ -1244,3 +1244,31 @@ fn a_chart_is_packaged_again_when_it_moves_to_another_kustomization() {
         assert_eq!(changes(&repo), expected);
     }
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_merge_is_not_blamed_for_a_job_that_it_mends_in_a_chart_that_flux_keeps() {
+    let repo = repo_with_helm_chart();
+    repo.edit("east/templates/b.yaml", "replicas: 2", "replicas: {{ .Values.count | default 2 }}");
+    commit(repo.edit("east/templates/a.yaml", "replicas: 2", "replicas: -2"));
+    repo.edit("east/templates/a.yaml", "replicas: -2", "replicas: 2");
+    let plan = repo.muster("plan --base main").exits(0).says("stays at the version 1.0.0").to_string();
+    assert!(!plan.contains("replicas: -2"), "{plan}");
+    repo.edit("apps/east.yaml", "\"chartRef\"", "\"values\": {\"count\": 3}, \"chartRef\"");
+    repo.muster("plan --base main").exits(0).says("this line is the base's");
+    repo.edit("apps/east.yaml", "\"count\": 3", "\"count\": -3").muster("plan --base main").exits(1);
+}
+
+#[test]
+fn a_merge_is_blamed_only_for_what_it_breaks_in_a_child_whose_definition_stays() {
+    let repo = synced_repo();
+    repo.write("root.yaml", app("root", "apps", |spec| spec["source"]["targetRevision"] = "stable".into()));
+    commit(repo.write("apps/east.yaml", app("east", "eats", |_| {})));
+    repo.write("apps/east.yaml", app("east", "east", |_| {}));
+    let plan = repo.muster("plan --base main").exits(0).says("root tracks the branch stable").to_string();
+    assert!(!plan.contains("eats"), "{plan}");
+    commit(&repo);
+    // The child keeps its old path, which this merge takes away.
+    repo.write("apps/east.yaml", app("east", "north", |_| {})).git("mv east north");
+    repo.muster("plan --base main").exits(1).says("build-failed");
+}

@@ -143,6 +143,7 @@ fn as_packaged(chart: Chart, spec: Node, owners: Node, app: &mut App, reading: &
     app.merge_caveat =
         Some(format!("stays at the version {version} of its chart, so the edits to the chart are not applied"));
     app.reads.extend(chart.files().cloned());
+    app.is_held_back = true;
     stale
 }
 

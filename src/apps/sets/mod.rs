@@ -26,13 +26,15 @@ pub fn read(set: &Document, host: &AppCluster, defined_in: &[PathBuf], reading: 
     let generated = generate(set, host, reading);
     let Some(earlier) = reading.repo.base_apps.still_made_by(&set.root, defined_in) else { return generated };
     let made = generated.iter().filter(|app| app.set.is_some());
-    if made.map(|app| &app.definition.root).eq(earlier.iter().map(|old| &old.definition.root)) {
+    let definitions: Vec<_> = made.map(|app| &app.definition.root).collect();
+    if definitions.iter().copied().eq(earlier.iter().map(|old| &old.definition.root)) {
         return generated;
     }
     let read_again = |old: &&App| {
         let mut app = reading.at_pins(|reading| argocd::read(old.definition.clone(), host, reading));
         app.set = Some(set.root.clone());
         app.recipe.kept.clone_from(&old.recipe.kept);
+        app.is_held_back = !definitions.contains(&&old.definition.root);
         app
     };
     let mut apps: Vec<_> = earlier.iter().map(read_again).collect();

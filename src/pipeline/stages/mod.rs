@@ -44,6 +44,7 @@ pub fn run(targets: &[Loaded], stand_ins: StandIns, request: &Request) -> Result
         if targets[*at].is_excluded {
             tally.diagnostics.clear();
         }
+        targets[*at].excuse_base_text(&mut tally.diagnostics);
         if targets[*at].is_reported
             && let Some(common) = commons.remove(&Arc::as_ptr(&target.env))
         {

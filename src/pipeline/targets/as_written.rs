@@ -70,6 +70,9 @@ pub fn load(app: &Arc<App>, home: &Home, repo: &Repo, is_asked_for: bool, had_jo
         let report = |place| Diagnostic::new(&CONTESTED_TARGET_PATH, place, message, "set it in one place");
         target.found.extend(app.contested_paths.iter().cloned().map(report));
     }
+    if app.is_held_back && app.builds_as_at_base(repo) {
+        (target.repeats_base, target.found) = (true, Vec::new());
+    }
     target.builds.push(Build { name: app.name.clone(), inputs, has_succeeded: built.errors.is_empty() });
     target
 }

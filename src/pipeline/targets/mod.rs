@@ -27,9 +27,9 @@ use super::load::{Buildable, File, RepoReading};
 use super::side::RepoSide;
 use super::{Delivery, Env, Request, Scope};
 use crate::apps::App;
-use crate::base::diagnostic::{Diagnostic, Failure};
+use crate::base::diagnostic::{Diagnostic, Failure, Group, Severity};
 use crate::base::paths::absolute;
-use crate::base::source::Source;
+use crate::base::source::{Source, read_text};
 use crate::base::words;
 use crate::input::discover;
 use crate::k8s::document::Document;
@@ -60,6 +60,8 @@ pub struct Loaded {
     pub is_reported: bool,
     /// Whether the settings exclude it, so that it is only compared, and none of its findings is reported.
     pub is_excluded: bool,
+    /// Whether the merge's edits do not reach it, and it builds just what it did at the base.
+    repeats_base: bool,
 }
 
 /// The files that one kustomization, release or app is made from.
@@ -86,6 +88,7 @@ impl Loaded {
             found: Vec::new(),
             is_reported: true,
             is_excluded: false,
+            repeats_base: false,
         }
     }
 
@@ -93,6 +96,24 @@ impl Loaded {
     pub fn is_unbuilt(&self, file: &Source) -> bool {
         let mut inputs = self.builds.iter().filter(|build| !build.has_succeeded).flat_map(|build| &build.inputs);
         self.component_files.has(file.path()) || inputs.any(|input| input.path() == file.path())
+    }
+
+    /// Keeps a merge from being blamed for text of the base that its app goes on applying, and that the merge may mend.
+    /// The merge may still be why the cluster refuses that text.
+    pub fn excuse_base_text(&self, diagnostics: &mut Vec<Diagnostic>) {
+        if self.repeats_base {
+            diagnostics.retain(|found| found.rule.group == Group::Cluster);
+        } else if self.spec.app.as_ref().is_some_and(|app| app.is_held_back) {
+            for found in diagnostics.iter_mut().filter(|found| found.rule.group != Group::Cluster) {
+                let place = found.location.traced();
+                // Text that was fetched or made up has no file in the work tree, so only a file that is there counts.
+                let is_gone = |line: &str| read_text(place.source.path()).is_ok_and(|now| !now.lines().any(|it| it == line));
+                if place.line_text().is_some_and(is_gone) {
+                    found.severity = found.severity.min(Severity::Warning);
+                    found.help += " (this line is the base's, and stays in use since the edit to it is not applied)";
+                }
+            }
+        }
     }
 
     fn fail(&mut self, found: Diagnostic) {
