@@ -202,9 +202,9 @@ fn analyse(listing: targets::TargetList, request: &Request) -> Result<Analysis, 
 
 /// Placeholders with no value get made-up ones. If there are any, it runs again with others, and keeps what both runs find.
 fn judge(listing: &targets::TargetList, request: &Request) -> Result<Vec<Judged>, Failure> {
-    let mut judged = stages::run(&listing.targets, StandIns::First, request)?;
+    let mut judged = stages::run(listing, StandIns::First, request)?;
     if judged.iter().any(|first| first.tally.with_unknowns > 0) {
-        let second = stages::run(&listing.targets, StandIns::Second, request)?;
+        let second = stages::run(listing, StandIns::Second, request)?;
         for (first, second) in judged.iter_mut().zip(second).filter(|(first, _)| first.tally.with_unknowns > 0) {
             placeholders::keep_common(&mut first.tally.diagnostics, &second.tally.diagnostics);
         }

@@ -1272,3 +1272,24 @@ fn a_merge_is_blamed_only_for_what_it_breaks_in_a_child_whose_definition_stays()
     repo.write("apps/east.yaml", app("east", "north", |_| {})).git("mv east north");
     repo.muster("plan --base main").exits(1).says("build-failed");
 }
+
+#[test]
+fn an_app_that_gets_another_cluster_frees_nothing_on_the_old_one() {
+    let repo = synced_repo();
+    let class = json!({ "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": { "name": "high" }, "value": 9 });
+    repo.write("west/class.json", class.to_string()).write("apps/west.yaml", with_finalizer(&repo.read("apps/west.yaml")));
+    repo.write("muster.toml", "snapshot = 'cluster.json'");
+    commit(repo.write("cluster.json", list([gpu_node("n", 8), class])));
+    repo.edit("east/job.yaml", "          containers:", "          priorityClassName: high\n          containers:");
+    let plan = repo.edit("apps/west.yaml", "\"gpu\"", "\"other\"").muster("plan --base main");
+    assert!(!plan.stderr.contains("unknown-priority-class"), "{plan}");
+    repo.remove("apps/west.yaml").remove("west/class.json").muster("plan --base main").says("unknown-priority-class");
+}
+
+#[test]
+fn a_parent_that_leaves_git_and_stays_on_the_cluster_still_prunes_a_child() {
+    let repo = synced_repo();
+    repo.write("apps/east.yaml", with_finalizer(&repo.read("apps/east.yaml")));
+    commit(repo.write("root.yaml", app("root", "apps", |_| {})));
+    assert_eq!(changes(repo.remove("root.yaml").remove("apps/east.yaml")), ["remove east"]);
+}

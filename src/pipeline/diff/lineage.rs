@@ -15,9 +15,9 @@ use crate::apps::{App, AppCluster, AppKind};
 pub struct Lineage<'a> {
     before: &'a [Arc<App>],
     after: &'a [Arc<App>],
-    /// What the work tree has of each app of the base.
-    successors: HashMap<*const App, &'a App>,
-    predecessors: HashMap<*const App, &'a App>,
+    /// What the work tree has of each app of the base, by its address.
+    successors: HashMap<usize, &'a App>,
+    predecessors: HashMap<usize, &'a App>,
     /// The ApplicationSets of the work tree that make an app.
     sets: BTreeSet<Identity<'a>>,
     /// Those whose apps muster cannot list.
@@ -30,8 +30,10 @@ pub struct Lineage<'a> {
 enum DefinitionFate {
     Applied,
     Deleted,
-    /// It stays on the cluster as it was, or muster cannot tell.
+    /// It stays on the cluster as it was.
     Untouched,
+    /// It may be deleted, and muster cannot tell.
+    Unknown,
 }
 
 impl<'a> Lineage<'a> {
@@ -40,8 +42,8 @@ impl<'a> Lineage<'a> {
         for pair in paired(before, after) {
             match pair {
                 [Some(old), Some(new)] => {
-                    lineage.successors.insert(ptr::from_ref(old), new);
-                    lineage.predecessors.insert(ptr::from_ref(new), old);
+                    lineage.successors.insert(address(old), new);
+                    lineage.predecessors.insert(address(new), old);
                 }
                 [None, Some(new)] if new.has_errors() => lineage.unreadable.extend(new.defined_in.first()),
                 _ => {}
@@ -58,14 +60,23 @@ impl<'a> Lineage<'a> {
 
     /// Whether an app of the base is deleted together with its objects.
     pub fn is_torn_down(&self, old: &App) -> bool {
-        old.deletes_with_app && self.is_deleted(old)
+        self.teardown(old) == Some(true)
+    }
+
+    /// The same, unless muster can tell that it is not.
+    pub fn may_be_torn_down(&self, old: &App) -> bool {
+        self.teardown(old) != Some(false)
+    }
+
+    pub fn has_successor(&self, old: &App) -> bool {
+        self.successor(old).is_some()
     }
 
     /// Whether the root above an app of the work tree is a root only because the merge has cut it off from a sync.
     pub fn is_stranded(&self, new: &App) -> bool {
         let root = ancestry(new, self.after).last().unwrap_or(new);
-        let was = self.predecessors.get(&ptr::from_ref(root));
-        was.is_some_and(|old| (old.parent.is_some() || old.applies(old.written())) && self.is_deleted(old))
+        let was = self.predecessors.get(&address(root));
+        was.is_some_and(|old| (old.parent.is_some() || old.applies(old.written())) && self.deletion(old) == Some(true))
     }
 
     /// Whether an app of the base stays, and gets another cluster as its destination.
@@ -82,26 +93,37 @@ impl<'a> Lineage<'a> {
         (0..depth).map(|at| [name(&sides[0], at), name(&sides[1], at)]).find(|[from, to]| from != to)
     }
 
-    fn is_deleted(&self, old: &App) -> bool {
+    fn teardown(&self, old: &App) -> Option<bool> {
+        if old.deletes_with_app { self.deletion(old) } else { Some(false) }
+    }
+
+    /// Whether an app of the base is deleted, or `None` if muster cannot tell.
+    fn deletion(&self, old: &App) -> Option<bool> {
         match (self.fate(old), &old.set) {
-            (DefinitionFate::Deleted, _) => !old.outlives_set(),
-            (DefinitionFate::Applied, Some(set)) => {
-                self.successor(old).is_none()
-                    && !old.is_kept_by_set()
-                    && !self.unlisted_sets.contains(&object_identity(set))
+            (DefinitionFate::Deleted, _) => Some(!old.outlives_set()),
+            _ if self.has_successor(old) || old.is_kept_by_set() => Some(false),
+            (DefinitionFate::Unknown, _) => None,
+            (_, None) => Some(false),
+            (DefinitionFate::Applied, Some(set)) if self.unlisted_sets.contains(&object_identity(set)) => None,
+            (DefinitionFate::Applied, Some(_)) => Some(true),
+            // A set that leaves Git and is not pruned goes on making an app whose files are still there.
+            (DefinitionFate::Untouched, Some(_)) => {
+                let has_files = !old.reads.is_empty() && old.reads.iter().all(|text| text.path().exists());
+                (has_files && !self.is_in_git(old)).then_some(false)
             }
-            _ => false,
         }
     }
 
     fn fate(&self, old: &App) -> DefinitionFate {
         let written = old.written();
-        let applier: &App = match old.parent.and_then(|at| self.before.get(at)) {
-            Some(parent) if !self.is_torn_down(parent) => parent,
+        let parent = old.parent.and_then(|at| self.before.get(at));
+        let teardown = parent.map_or(Some(false), |parent| self.teardown(parent));
+        let applier: &App = match parent {
+            Some(parent) if teardown != Some(true) => parent,
             Some(parent) if parent.leaves_behind(written) => return DefinitionFate::Untouched,
             Some(_) => return DefinitionFate::Deleted,
             None if old.defined_in.first().is_some_and(|file| self.unreadable.contains(file)) => {
-                return DefinitionFate::Untouched;
+                return DefinitionFate::Unknown;
             }
             // Whoever applied a definition by hand is taken to delete it by hand.
             None if !self.is_in_git(old) => return DefinitionFate::Deleted,
@@ -111,6 +133,10 @@ impl<'a> Lineage<'a> {
         match self.successor(applier) {
             Some(now) if now.applies(written) => DefinitionFate::Applied,
             Some(now) if now.is_built() && now.prunes_child(written) => DefinitionFate::Deleted,
+            Some(now) if now.is_built() => DefinitionFate::Untouched,
+            _ if teardown.is_none() && !applier.leaves_behind(written) => DefinitionFate::Unknown,
+            // A parent that leaves Git and stays on the cluster goes on syncing.
+            now if now.unwrap_or(applier).prunes_object(written) => DefinitionFate::Unknown,
             _ => DefinitionFate::Untouched,
         }
     }
@@ -123,7 +149,7 @@ impl<'a> Lineage<'a> {
     }
 
     fn successor(&self, old: &App) -> Option<&'a App> {
-        self.successors.get(&ptr::from_ref(old)).copied()
+        self.successors.get(&address(old)).copied()
     }
 }
 
@@ -141,6 +167,10 @@ fn paired<'a>(before: &'a [Arc<App>], after: &'a [Arc<App>]) -> Vec<Pair<&'a App
         |app: &'a App| Identity { namespace: "", ..identity(app) },
         |old, new| identity(old).namespace.is_empty() != identity(new).namespace.is_empty(),
     )
+}
+
+fn address(app: &App) -> usize {
+    ptr::from_ref(app).addr()
 }
 
 fn identity(app: &App) -> Identity<'_> {

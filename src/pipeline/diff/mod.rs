@@ -35,6 +35,7 @@ pub use self::admission::applied_namespaces;
 pub use self::change::{Action, GpuChange, JobChange, ObjectChange};
 pub use self::evictions::{Eviction, evictions};
 pub use self::fields::FieldChange;
+pub use self::lineage::Lineage;
 pub use self::pods::PodIndex;
 pub use self::pruned::Pruning;
 use self::target::{TargetComparison, TargetDiff};

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::disposal::{AppTrees, Disposal};
+use super::disposal::Disposal;
 use super::jobs::Version;
+use super::lineage::Lineage;
 use super::pairs::object_identity;
 use crate::cluster::Resource;
 use crate::job::{Job, JobId};
@@ -18,7 +19,7 @@ pub struct Pruning<'a>(Vec<(&'a Target, Disposal<'a>)>);
 
 impl<'a> Pruning<'a> {
     /// `now` are the work tree's targets on that cluster.
-    pub fn new(before: Option<&'a Analysis>, now: &'a [TargetSpec]) -> Self {
+    pub fn new(before: Option<&'a Analysis>, now: &'a [TargetSpec], lineage: &Lineage) -> Self {
         let (Some(before), Some(any)) = (before, now.first()) else { return Self::default() };
         if now.iter().any(|spec| spec.build == Building::Failed) {
             return Self::default();
@@ -28,12 +29,11 @@ impl<'a> Pruning<'a> {
             _ => spec.name.clone(),
         };
         let successors: HashMap<_, _> = now.iter().map(|spec| (key(spec), spec)).collect();
-        let trees = AppTrees::new(&before.apps, now.iter().flat_map(|spec| spec.app.iter().chain(&spec.parent)));
         let mut cleanups = Vec::new();
         for old in before.targets.iter().filter(|old| old.cluster == any.cluster && old.delivery != Delivery::Never) {
             let successor = successors.get(&key(old)).copied();
             if successor.is_none_or(|new| new.is_built() || !old.is_built()) {
-                cleanups.push((old, Disposal::of(old, successor, &trees)));
+                cleanups.push((old, Disposal::of(old, successor, lineage)));
             }
         }
         Self(cleanups)

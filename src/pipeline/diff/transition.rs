@@ -5,7 +5,7 @@ use std::path::Path;
 use std::ptr;
 use std::sync::Arc;
 
-use super::disposal::{AppTrees, Disposal};
+use super::disposal::Disposal;
 use super::jobs::Version;
 use super::lineage::Lineage;
 use super::pairs::{Identity, Pair, by_key, match_leftovers, object_identity, objects};
@@ -31,7 +31,6 @@ pub type TargetObject<'a> = (&'a Target, &'a Document);
 
 /// There is one for each pair of targets, and one for each two targets between which something moves.
 pub fn transitions<'a>(before: &'a Analysis, after: &'a [Target], apps_after: &'a [Arc<App>]) -> Vec<Transition<'a>> {
-    let trees = AppTrees::new(&before.apps, apps_after.iter());
     let lineage = Lineage::new(&before.apps, apps_after);
     let mut pairs = targets([&before.targets, after]);
     // An app that no sync reaches any more is deleted, though its file is still somewhere in the repo.
@@ -49,7 +48,7 @@ pub fn transitions<'a>(before: &'a Analysis, after: &'a [Target], apps_after: &'
         [None, Some(new)] => !is_used_by(new, &before.apps),
         _ => true,
     });
-    let mut all: Vec<_> = pairs.iter().map(|&sides| Transition::new(sides, sides[1], &trees, &lineage)).collect();
+    let mut all: Vec<_> = pairs.iter().map(|&sides| Transition::new(sides, sides[1], &lineage)).collect();
     let (mut positions, mut moves) = (HashMap::new(), HashMap::new());
     for (at, pair) in pairs.iter().enumerate() {
         positions.extend(pair.iter().flatten().map(|&target| (ptr::from_ref(target), at)));
@@ -58,7 +57,7 @@ pub fn transitions<'a>(before: &'a Analysis, after: &'a [Target], apps_after: &'
         let [from, to] = sides.map(|side| side.map(|target| positions[&ptr::from_ref(target)]));
         match (from, to) {
             (Some(from), Some(to)) if from != to => *moves.entry((from, to)).or_insert_with(|| {
-                all.push(Transition::new(sides, pairs[from][1], &trees, &lineage));
+                all.push(Transition::new(sides, pairs[from][1], &lineage));
                 all.len() - 1
             }),
             _ => from.or(to).unwrap_or_default(),
@@ -112,14 +111,12 @@ fn reinstallation(old: &Target, new: &Target, lineage: &Lineage) -> Option<[Stri
 }
 
 impl<'a> Transition<'a> {
-    fn new(sides: Pair<&'a Target>, successor: Option<&'a Target>, trees: &AppTrees, lineage: &Lineage) -> Self {
+    fn new(sides: Pair<&'a Target>, successor: Option<&'a Target>, lineage: &Lineage) -> Self {
         let reinstallation = sides[0].zip(successor).and_then(|(old, new)| reinstallation(old, new, lineage));
         let disposal = match (sides[0], sides[0].and_then(|old| old.app.as_deref())) {
             (None, _) => Disposal::Nothing,
             (_, Some(app)) if reinstallation.is_some() => Disposal::Delete(app),
-            (Some(old), Some(app)) if successor.is_none() && is_torn_down(old, lineage) => Disposal::Delete(app),
-            (_, Some(app)) if successor.is_none() && lineage.is_redirected(app) => Disposal::LeftBehind,
-            (Some(old), _) => Disposal::of(old, successor.map(|new| &new.spec), trees),
+            (Some(old), _) => Disposal::of(old, successor.map(|new| &new.spec), lineage),
         };
         Self { sides, successor, disposal, reinstallation, jobs: Vec::new(), objects: Vec::new() }
     }

@@ -13,8 +13,8 @@ use self::batch::{Batch, run_apart, run_together};
 use self::indexed::{Common, Indexed, commons};
 use super::collisions::{self, Claimant};
 use super::context::StageContext;
-use super::diff::Pruning;
-use super::targets::{Loaded, settle};
+use super::diff::{Lineage, Pruning};
+use super::targets::{TargetList, settle};
 use super::{AppliedBy, Judged, Request, Target, TargetCluster, check, clashes, others, quotas};
 use crate::base::diagnostic::{Diagnostic, Failure};
 use crate::cluster::Inventory;
@@ -25,8 +25,9 @@ use crate::rules::links::selectors;
 use crate::rules::pitfalls::shared_store;
 use crate::rules::written;
 
-/// The result has the order of `targets`.
-pub fn run(targets: &[Loaded], stand_ins: StandIns, request: &Request) -> Result<Vec<Judged>, Failure> {
+/// The result has the order of the targets.
+pub fn run(listing: &TargetList, stand_ins: StandIns, request: &Request) -> Result<Vec<Judged>, Failure> {
+    let targets = &listing.targets;
     let index = |(at, loaded)| Indexed::new(at, loaded, stand_ins);
     let mut indexed: Vec<_> = targets.par_iter().enumerate().map(index).collect();
     settle::settle(&mut indexed.iter_mut().map(Indexed::unsettled).collect::<Vec<_>>(), request);
@@ -36,7 +37,8 @@ pub fn run(targets: &[Loaded], stand_ins: StandIns, request: &Request) -> Result
         let common = &commons[&Arc::as_ptr(&target.spec.env)];
         clusters.entry(target.spec.cluster.clone()).or_default().push((target, common));
     }
-    let done = clusters.into_par_iter().map(|(_, members)| run_cluster(members, request));
+    let lineage = request.before().map(|before| Lineage::new(&before.apps, &listing.apps)).unwrap_or_default();
+    let done = clusters.into_par_iter().map(|(_, members)| run_cluster(members, &lineage, request));
     let mut judged: Vec<_> = done.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
     judged.sort_by_key(|(at, _)| *at);
 
@@ -69,12 +71,12 @@ fn check_common(common: &Common, target: &Target) -> Vec<Diagnostic> {
 }
 
 /// Each result comes with the position of its target in the whole list.
-fn run_cluster(mut members: Vec<(Indexed, &Common)>, request: &Request) -> Result<Vec<(usize, Judged)>, Failure> {
+fn run_cluster(mut members: Vec<(Indexed, &Common)>, lineage: &Lineage, request: &Request) -> Result<Vec<(usize, Judged)>, Failure> {
     // Pruning matters only for a snapshot. A job that is missing because its file has an error has not been removed.
     let has_lost_files = members.iter().flat_map(|(it, _)| &it.tally.diagnostics).any(Diagnostic::is_refusal);
     let specs: Vec<_> = members.iter().map(|(target, _)| target.spec.clone()).collect();
     let is_known = !has_lost_files && specs.iter().any(|spec| spec.snapshot().is_some());
-    let pruning = if is_known { Pruning::new(request.before(), &specs) } else { Pruning::default() };
+    let pruning = if is_known { Pruning::new(request.before(), &specs, lineage) } else { Pruning::default() };
     let inventories = inventories::of_cluster(&mut members, &pruning, request.before());
     let is_reported = members.iter().any(|(target, _)| target.loaded.is_reported);
     let shares_gpus = is_reported && inventories.iter().any(|inventory| inventory.snapshot.is_some());
