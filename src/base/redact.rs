@@ -15,7 +15,21 @@ pub fn spellings(value: &str) -> Vec<String> {
     }
     let parts = value.split(|letter: char| letter.is_control() || matches!(letter, '"' | '\'' | '\\')).map(str::trim);
     let parts = parts.filter(|part| part.len() >= SHORTEST_TELLING).map(String::from);
-    parts.chain([value.into(), value.to_uppercase(), value.to_lowercase(), BASE64_STANDARD.encode(value)]).collect()
+    let whole = [value.into(), value.to_uppercase(), value.to_lowercase(), BASE64_STANDARD.encode(value)];
+    let mut all: Vec<_> = parts.chain(whole).collect();
+    for number in as_float(value).into_iter().flatten().filter(|it| it.len() >= SHORTEST_TELLING && it != value) {
+        all.extend([BASE64_STANDARD.encode(&number), number]);
+    }
+    all
+}
+
+/// Helm holds each number as a float, which Go prints with an exponent, or in full and rounded in one of two ways.
+fn as_float(value: &str) -> Option<[String; 3]> {
+    let number: f64 = value.parse().ok()?;
+    let scientific = format!("{number:e}");
+    let (digits, exponent) = scientific.split_once('e')?;
+    let exponent: i32 = exponent.parse().ok()?;
+    Some([format!("{digits}e{exponent:+03}"), number.to_string(), format!("{number:.0}")])
 }
 
 /// `text` with stars in the place of `secret`, also where [`excerpt`](super::words::excerpt) has cut that short.

@@ -414,3 +414,18 @@ fn a_rendered_token_in_capitals_is_no_placeholder() {
         assert!(!run.contains("AB12"), "{run}");
     }
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_chart_that_fails_shows_no_number_as_go_spells_it() {
+    let repo = Repo::new();
+    repo.write("c/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}");
+    for number in ["123456789012", "1234567890123456789", "0.0000123456789"] {
+        repo.write("c/values.yaml", format!("pin: {number}"));
+        for call in ["toString .Values.pin", "toJson .Values", "printf \"%d\" .Values.pin"] {
+            repo.write("c/templates/job.yaml", format!("{TRAIN}# {{{{ fail ({call}) }}}}\n"));
+            let said = repo.muster("check --chart c").says("helm says").to_string();
+            assert!(!said.contains("23456789"), "{said}");
+        }
+    }
+}
