@@ -4,7 +4,7 @@
 //! They then stand for the whole role. If they do not, the role is cut into ranges whose ends do.
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::dns::{Destination, Dns, RoleNames};
 use super::pod::{PodFacts, PodReader};
@@ -185,15 +185,19 @@ impl<'a> Processes<'a> {
         high: &PodFacts<'a>,
         samples: usize,
     ) -> Option<PodFacts<'a>> {
-        let mut suspects = BTreeSet::new();
+        let mut in_step = BTreeSet::new();
         for (end, other) in [(low, high), (high, low)] {
             // A test that compares the same numbers at both ends looks at nothing that follows the index.
             let turns = end.script.turns.difference(&other.script.turns);
-            suspects.extend(turns.filter_map(|&(_, turn)| end.ordinal.checked_add_signed(turn)));
+            in_step.extend(turns.filter_map(|&(_, turn)| end.ordinal.checked_add_signed(turn)));
         }
+        let scaled = &crossings(low, high) - &in_step;
         let unseen = low.ordinal.saturating_add(1 + samples as u32)..high.ordinal;
-        let suspects = suspects.into_iter().filter(|ordinal| unseen.contains(ordinal)).take(MOST_SAMPLES);
-        suspects.filter_map(|ordinal| self.read(role, ordinal)).find(|pod| !self.fits(low, pod, high))
+        let mut suspects = Vec::new();
+        for ordinals in [in_step, scaled] {
+            suspects.extend(ordinals.into_iter().filter(|ordinal| unseen.contains(ordinal)).take(MOST_SAMPLES));
+        }
+        suspects.into_iter().filter_map(|ordinal| self.read(role, ordinal)).find(|pod| !self.fits(low, pod, high))
     }
 
     /// Cuts a range into the Pods before `pod`, that one, and those after it.
@@ -286,4 +290,22 @@ impl<'a> Processes<'a> {
         };
         if destination == Destination::Itself { Destination::Pod(pod.id()) } else { destination }
     }
+}
+
+/// The Pods at which a tested value reaches the number that it is compared with, if it goes from one end to the other in
+/// equal steps of any size, as `RANK * 2` and `100 - RANK` do.
+fn crossings(low: &PodFacts, high: &PodFacts) -> BTreeSet<u32> {
+    let with_goal = |&(value, turn): &(i64, i32)| (i128::from(value) + i128::from(turn), i128::from(value));
+    let ends: BTreeMap<_, _> = high.script.turns.difference(&low.script.turns).map(with_goal).collect();
+    let mut found = BTreeSet::new();
+    for (goal, start) in low.script.turns.difference(&high.script.turns).map(with_goal) {
+        let way = (goal - start) * i128::from(high.ordinal - low.ordinal);
+        if let Some(steps) = ends.get(&goal).and_then(|end| way.checked_div(end - start))
+            && let Ok(ordinal) = u32::try_from(i128::from(low.ordinal) + steps)
+        {
+            // The value may pass the number between two Pods.
+            found.extend([ordinal, ordinal.saturating_add(1)]);
+        }
+    }
+    found
 }

@@ -46,8 +46,10 @@ impl Shell<'_, '_> {
 
     /// `[ … ]` and `test`, less the brackets.
     pub fn test(&mut self, operands: &[Word]) -> Status {
-        if let [.., left, sign, right] = operands {
-            self.note_comparison(left, &sign.text, right);
+        for part in operands.split(|word| matches!(word.text.as_str(), "-a" | "-o")) {
+            if let [.., left, sign, right] = part {
+                self.note_comparison(left, &sign.text, right);
+            }
         }
         let mut texts = Vec::new();
         for word in operands {
@@ -276,6 +278,17 @@ fn simple_test(words: &[&str]) -> Status {
             Status::Is(code @ (0 | 1)) => Some(code == 1),
             other => return other,
         },
+        [_, _, _, _, _, ..] => joined_tests(words),
         _ => None,
     })
+}
+
+/// Tests joined by `-a` and `-o`, of which `-a` binds tighter. A lone word may be an operator that has lost its operand.
+fn joined_tests(words: &[&str]) -> Option<bool> {
+    let truth = |part: &[&str]| match (2..=4).contains(&part.len()).then(|| simple_test(part))? {
+        Status::Is(code @ (0 | 1)) => Some(code == 0),
+        _ => None,
+    };
+    let all = |parts: &[&str]| parts.split(|word| *word == "-a").try_fold(true, |all, part| Some(truth(part)? && all));
+    words.split(|word| *word == "-o").try_fold(false, |any, parts| Some(all(parts)? || any))
 }
