@@ -304,7 +304,9 @@ impl AppSearch<'_> {
             }
             (app.parent, app.defined_in) = (parent, defined_in.clone());
             app.is_held_back |= is_held_back;
-            if let Files::Commit(base) = self.reading.repo.files && flux::is_uninstalled(&app, base, self.reading.repo.root) {
+            if let Files::Commit(base) = self.reading.repo.files
+                && flux::is_uninstalled(&app, base, self.reading.repo.root)
+            {
                 app.deletes_with_app = false;
             }
             self.found.push(FoundApp { app, seed, is_expanded: false });
@@ -340,8 +342,9 @@ impl AppSearch<'_> {
                 let kept: HashMap<_, _> = definitions_among(&edited).map(|it| (objects::identity(it), it)).collect();
                 let held_back = definitions_among(&documents).filter(|it| kept.get(&objects::identity(it)) != Some(it));
                 self.held_back.extend(held_back.map(|it| (at, it.kind().into(), it.name().into())));
-                let is_dropped =
-                    |it: &mut Document| AppKind::of(&it.root).is_some() && !kept.contains_key(&objects::identity(&it.root));
+                let is_dropped = |it: &mut Document| {
+                    AppKind::of(&it.root).is_some() && !kept.contains_key(&objects::identity(&it.root))
+                };
                 self.dropped.push((at, documents.extract_if(.., is_dropped).collect()));
             }
             self.enqueue(documents, seed, Some(at), &host);

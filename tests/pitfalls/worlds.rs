@@ -499,7 +499,10 @@ fn a_pod_that_a_test_names_is_found_in_a_role_of_any_size() {
         (with_servers(48, 47, "[ $((I * 2)) = 48 ]"), ""),
         (with_servers(48, 47, "[ $((100 - I)) = 70 ]"), ""),
         (with_servers(48, 47, "[[ $I =~ ^24$ ]]"), ""),
-        (with_servers(48, 48, "[ $I = 24 -o $I = 99 -a $I = 98 ]"), "warning nnodes-differs-from-pods: runs plain Python"),
+        (
+            with_servers(48, 48, "[ $I = 24 -o $I = 99 -a $I = 98 ]"),
+            "warning nnodes-differs-from-pods: runs plain Python",
+        ),
         (with_servers(48, 48, "[ $((I * 2)) = 48 ]"), "warning nnodes-differs-from-pods: runs plain Python"),
         (with_servers(48, 48, "((100 - I == 70))"), "warning nnodes-differs-from-pods: runs plain Python"),
         (with_servers(48, 48, "[ $I = 24 ]"), "warning nnodes-differs-from-pods: runs plain Python"),

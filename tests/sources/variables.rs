@@ -225,6 +225,11 @@ fn no_job_is_delivered_with_a_variable_that_nothing_will_fill_in() {
 #[test]
 fn nor_with_one_that_lacks_braces_or_is_only_a_part_of_a_value() {
     let in_env = |value: &str| format!("{JOB}              env: [{{name: OUT, value: '{value}'}}]\n");
+    let in_block = |lines: &str| {
+        format!(
+            "{JOB}              env:\n              - name: OUT\n                value: |\n                  {lines}\n"
+        )
+    };
     let in_argument = |program: &str, word: &str| format!("{JOB}              command: [{program}, '{word}']\n");
     for (job, flags, is_unfilled) in [
         (in_env("$NOPE"), "", true),
@@ -245,6 +250,10 @@ fn nor_with_one_that_lacks_braces_or_is_only_a_part_of_a_value() {
         (in_env("$2y$10$ABC"), "", false),
         (in_env("run --lr $NOPE") + "              command: [sh, -c, 'eval $OUT']\n", "--var A=1", false),
         (in_argument("sh, -c", "$NOPE"), "--var A=1", false),
+        (format!("{JOB}              workingDir: /my data\n                sets/${{NOPE}}\n"), "", true),
+        (format!("{JOB}              workingDir: \"/data/\\\n                ${{NOPE}}\"\n"), "", true),
+        (in_block("${NOPE}"), "", true),
+        (in_block("${SETUP}\n                  python a.py $LR"), "", false),
     ] {
         let findings = Repo::with_job(&job).findings(&format!("--emit jobs {flags}"));
         assert_eq!(findings.contains(&"unfilled-placeholder".into()), is_unfilled, "{flags}: {job}");

@@ -1219,7 +1219,8 @@ fn a_flux_instance_that_moves_and_loses_its_sync_removes_its_jobs() {
 #[test]
 #[ignore = "needs helm"]
 fn a_chart_is_packaged_again_when_it_moves_to_another_kustomization() {
-    let inline = json!({ "spec": { "chart": "./east", "sourceRef": { "kind": "GitRepository", "name": "flux-system" } } });
+    let inline =
+        json!({ "spec": { "chart": "./east", "sourceRef": { "kind": "GitRepository", "name": "flux-system" } } });
     for has_helm_chart in [false, true] {
         let repo = repo_with_helm_chart();
         let both = repo.read("apps/east.yaml");
@@ -1277,7 +1278,8 @@ fn a_merge_is_blamed_only_for_what_it_breaks_in_a_child_whose_definition_stays()
 fn an_app_that_gets_another_cluster_frees_nothing_on_the_old_one() {
     let repo = synced_repo();
     let class = json!({ "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": { "name": "high" }, "value": 9 });
-    repo.write("west/class.json", class.to_string()).write("apps/west.yaml", with_finalizer(&repo.read("apps/west.yaml")));
+    repo.write("west/class.json", class.to_string())
+        .write("apps/west.yaml", with_finalizer(&repo.read("apps/west.yaml")));
     repo.write("muster.toml", "snapshot = 'cluster.json'");
     commit(repo.write("cluster.json", list([gpu_node("n", 8), class])));
     repo.edit("east/job.yaml", "          containers:", "          priorityClassName: high\n          containers:");

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use crate::apps::{AppCluster, objects};
 use crate::apps::kind::AppKind;
+use crate::apps::{AppCluster, objects};
 use crate::k8s::document::Document;
 use crate::yaml::{Node, Text, map};
 

@@ -110,8 +110,11 @@ pub fn leftovers(object: &Node, knows_fields: bool) -> Vec<Location> {
             return;
         }
         let Some(whole) = Location::of(site.span) else { return };
-        for placeholder in scan::placeholders(whole.text()) {
-            let slot = PlaceholderSlot::new(site, whole.text(), placeholder.range.start, &placeholder, false);
+        let written = whole.source.slice(whole.span).trim_end();
+        // A value of several lines may be a script or a file, whatever its field. One that is only folded is read in full.
+        let has_lines = !is_image && site.value.str().trim().contains('\n');
+        for placeholder in scan::placeholders(if has_lines { whole.text().trim_end() } else { written }) {
+            let slot = PlaceholderSlot::new(site, written, placeholder.range.start, &placeholder, false);
             let place = Location { span: whole.span.part(placeholder.range.clone()), ..whole.clone() };
             if matches!(placeholder.form, Form::Bare | Form::Braced(_) | Form::Computed)
                 && slot.needs_value(&placeholder)

@@ -71,7 +71,11 @@ fn check_common(common: &Common, target: &Target) -> Vec<Diagnostic> {
 }
 
 /// Each result comes with the position of its target in the whole list.
-fn run_cluster(mut members: Vec<(Indexed, &Common)>, lineage: &Lineage, request: &Request) -> Result<Vec<(usize, Judged)>, Failure> {
+fn run_cluster(
+    mut members: Vec<(Indexed, &Common)>,
+    lineage: &Lineage,
+    request: &Request,
+) -> Result<Vec<(usize, Judged)>, Failure> {
     // Pruning matters only for a snapshot. A job that is missing because its file has an error has not been removed.
     let has_lost_files = members.iter().flat_map(|(it, _)| &it.tally.diagnostics).any(Diagnostic::is_refusal);
     let specs: Vec<_> = members.iter().map(|(target, _)| target.spec.clone()).collect();

@@ -107,7 +107,8 @@ impl Loaded {
             for found in diagnostics.iter_mut().filter(|found| found.rule.group != Group::Cluster) {
                 let place = found.location.traced();
                 // Text that was fetched or made up has no file in the work tree, so only a file that is there counts.
-                let is_gone = |line: &str| read_text(place.source.path()).is_ok_and(|now| !now.lines().any(|it| it == line));
+                let is_gone =
+                    |line: &str| read_text(place.source.path()).is_ok_and(|now| !now.lines().any(|it| it == line));
                 if place.line_text().is_some_and(is_gone) {
                     found.severity = found.severity.min(Severity::Warning);
                     found.help += " (this line is the base's, and stays in use since the edit to it is not applied)";
