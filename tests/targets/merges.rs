@@ -1241,7 +1241,7 @@ fn a_chart_is_packaged_again_when_it_moves_to_another_kustomization() {
         repo.remove("east/templates/b.yaml").remove("one/moved.yaml").write("one/renamed.yaml", &moved);
         assert_eq!(changes(&repo), NONE);
         repo.remove("one/renamed.yaml").write("two/moved.yaml", &moved);
-        let expected: &[&str] = if has_helm_chart { &["remove b"] } else { &["remove b", "restart a"] };
+        let expected: &[&str] = if has_helm_chart { &["remove b"] } else { &["restart a", "remove b"] };
         assert_eq!(changes(&repo), expected);
     }
 }
