@@ -74,16 +74,11 @@ impl Base {
     pub fn is_weights_or_data(path: &Path) -> bool {
         const WEIGHTS_AND_DATA: [&str; 12] =
             ["bin", "ckpt", "gif", "ipynb", "jpg", "mp4", "npy", "parquet", "pdf", "png", "pt", "safetensors"];
-        ends_in(path, &WEIGHTS_AND_DATA)
+        path.extension().is_some_and(|ending| WEIGHTS_AND_DATA.iter().any(|known| ending == *known))
     }
 
     /// Stands for paths that the base does not have.
     pub fn empty_folder(&self) -> PathBuf {
         self.files.join(".git")
     }
-}
-
-pub(super) fn ends_in(path: &Path, endings: &[&str]) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    endings.contains(&name.rsplit('.').next().unwrap_or_default())
 }

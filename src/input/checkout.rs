@@ -4,16 +4,16 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use aho_corasick::AhoCorasick;
 use rayon::prelude::*;
 
-use super::base::ends_in;
 use super::commit::{Commit, EntryKind, GitRepo, TreeEntry};
 use super::git::Git;
 use super::program::private_folder;
-use super::selection::{has_manifest_extension, is_named_like_a_manifest};
+use super::selection::has_manifest_extension;
 use super::{Base, helm, kustomize, tracked};
 use crate::base::diagnostic::Failure;
-use crate::base::paths::without_dots;
+use crate::base::limits;
 use crate::base::source::{io_cause, read_text};
 
 /// What `--base` names.
@@ -39,8 +39,8 @@ impl BaseCommit {
         Ok(Self { reference: reference.into(), repo, id, is_merge_base, branch })
     }
 
-    /// `also` names files that a run reads whatever they are called, such as files of variables.
-    pub fn check_out(&self, also: &dyn Fn(&Path) -> bool) -> Result<Base, Failure> {
+    /// `snapshots` are absolute paths in the work tree. They are copied however large they are.
+    pub fn check_out(&self, snapshots: &HashSet<PathBuf>) -> Result<Base, Failure> {
         let no_room = |error: io::Error| {
             Failure::new(format!("cannot make a scratch folder: {}", io_cause(&error)), "set TMPDIR")
         };
@@ -57,34 +57,77 @@ impl BaseCommit {
         // An empty `.git` ends the search for ignore files where the real one does.
         fs::create_dir_all(base.empty_folder()).map_err(no_room)?;
         let commit = Commit::open(self.repo.clone(), &self.id, base.scratch.path());
-        commit.and_then(|commit| base.copy(&commit, also)).map_err(|cause| {
+        let weighing = Weighing { snapshots, sparse: sparse_files(&base.work_tree) };
+        commit.and_then(|commit| base.copy(&commit, &weighing)).map_err(|cause| {
             Failure::new(format!("cannot read `{}` from Git: {cause}", self.reference), "fetch it again")
         })?;
         Ok(base)
     }
 }
 
-impl Base {
-    /// Copies the files that a run may read. Sizes play no part, since asking for one makes a partial clone fetch the file.
-    fn copy(&self, commit: &Commit, also: &dyn Fn(&Path) -> bool) -> Result<(), String> {
-        let prefix = &commit.repo.prefix;
-        let (top, today, linked) = (self.files.join(prefix), self.work_tree.join(prefix), commit.link_targets()?);
-        // What a link leads to is copied whatever it is called.
-        let is_linked = |path: &Path| path.ancestors().any(|own| linked.contains(own));
-        let (first, mut rest) = split_by_name(&commit.entries, &|path| is_linked(path) || also(&today.join(path)));
-        commit.write(&first, &self.files)?;
+/// How readily a file is copied.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Need {
+    Always,
+    /// Only if a file of the copy has its name in it.
+    IfNamed,
+    Never,
+}
 
-        // Whether a run needs any other file shows only in the text of those.
-        let texts = || first.par_iter().filter(|entry| entry.kind == EntryKind::File).map(|entry| &entry.path);
-        let has_submodules = first.iter().any(|entry| entry.kind == EntryKind::Submodule);
-        // An app may read a file of any name, such as Jsonnet, values or the text of a parameter.
-        let has_apps = (has_submodules || !rest.is_empty()) && texts().any(|path| shows_apps(&top.join(path)));
-        let is_for_apps = |path: &Path| has_apps && !Self::is_weights_or_data(path);
-        if !rest.is_empty() {
-            let kustomizations = first.par_iter().filter(|entry| kustomize::is_kustomization(&entry.path));
-            let named: HashSet<_> = kustomizations.flat_map_iter(|entry| paths_beyond(&top, &entry.path)).collect();
-            rest.retain(|entry| is_for_apps(&entry.path) || named.contains(&entry.path));
-            commit.write(&rest, &self.files)?;
+/// Tells the files that are costly to copy. It goes by their sizes in the work tree, since asking Git for a size makes a
+/// partial clone fetch the file.
+struct Weighing<'a> {
+    snapshots: &'a HashSet<PathBuf>,
+    /// What a sparse checkout leaves out, which Git may have to fetch.
+    sparse: HashSet<PathBuf>,
+}
+
+impl Weighing<'_> {
+    /// Any file that a run could read without being given its name is always copied. `path` is in the work tree.
+    fn need(&self, path: &Path) -> Need {
+        const SMALL_BYTES: u64 = 64 << 10;
+        if has_manifest_extension(path) || self.snapshots.contains(path) {
+            return Need::Always;
+        }
+        let is_data = Base::is_weights_or_data(path);
+        match fs::metadata(path).map(|file| file.len()) {
+            // No build takes a larger input than a chart.
+            Ok(size) if size > limits::CHART_BYTES => Need::Never,
+            Ok(size) if size > limits::FILE_BYTES || is_data && size > SMALL_BYTES => Need::IfNamed,
+            Err(_) if is_data || self.sparse.contains(path) => Need::IfNamed,
+            _ => Need::Always,
+        }
+    }
+}
+
+fn sparse_files(work_tree: &Path) -> HashSet<PathBuf> {
+    let files = if tracked::may_be_sparse(work_tree) { tracked::files(work_tree) } else { None };
+    files.into_iter().flatten().filter(|file| file.is_sparse).map(|file| work_tree.join(file.path)).collect()
+}
+
+impl Base {
+    /// Copies every file, apart from the large ones that nothing names.
+    fn copy(&self, commit: &Commit, weighing: &Weighing) -> Result<(), String> {
+        let prefix = &commit.repo.prefix;
+        let (top, today) = (self.files.join(prefix), self.work_tree.join(prefix));
+        // A link or a chart names all that lies in its folder.
+        let mut whole = commit.link_targets()?;
+        let charts = commit.entries.iter().filter(|entry| entry.path.ends_with(helm::CHART_FILE));
+        whole.extend(charts.map(|chart| chart.path.with_file_name("")));
+        let (mut wanted, mut large) = (Vec::new(), Vec::new());
+        for entry in &commit.entries {
+            let is_weighed = entry.kind == EntryKind::File
+                && !kustomize::is_kustomization(&entry.path)
+                && !entry.path.ancestors().any(|own| whole.contains(own));
+            match if is_weighed { weighing.need(&today.join(&entry.path)) } else { Need::Always } {
+                Need::Always => wanted.push(entry),
+                Need::IfNamed => large.push(entry),
+                Need::Never => {}
+            }
+        }
+        while !wanted.is_empty() {
+            commit.write(&wanted, &self.files)?;
+            wanted = take_named(&mut large, &wanted, &top)?;
         }
 
         for chart in commit.entries.iter().filter(|entry| entry.path.ends_with(helm::CHART_FILE)) {
@@ -92,7 +135,7 @@ impl Base {
         }
         for submodule in commit.submodules() {
             // One that cannot be copied is left an empty folder, which the run reports as not checked out.
-            if self.copy(&submodule, &|path| is_for_apps(path) || also(path)).is_err() {
+            if self.copy(&submodule, weighing).is_err() {
                 let folder = self.files.join(&submodule.repo.prefix);
                 fs::remove_dir_all(&folder).and_then(|()| fs::create_dir(&folder)).map_err(|error| io_cause(&error))?;
             }
@@ -147,42 +190,25 @@ fn branch_named(reference: &str, full_name: &str) -> Option<String> {
     reference.ends_with(name).then(|| name.into())
 }
 
-/// Returns the entries that a run may read, going by their names, and then the others.
-fn split_by_name<'a>(
-    entries: &'a [TreeEntry],
-    also: &dyn Fn(&Path) -> bool,
-) -> (Vec<&'a TreeEntry>, Vec<&'a TreeEntry>) {
-    const SETTINGS: [&str; 5] = ["toml", "lock", "env", "gitignore", "gitmodules"];
-    let is_build_file = |path: &&Path| kustomize::is_kustomization(path) || path.ends_with(helm::CHART_FILE);
-    let built: HashSet<_> =
-        entries.iter().map(|entry| &*entry.path).filter(is_build_file).filter_map(Path::parent).collect();
-    let has_templates = entries.iter().any(|entry| ends_in(&entry.path, &["j2"]));
-    let is_wanted = |TreeEntry { kind, path, .. }: &&TreeEntry| {
-        *kind != EntryKind::File
-            || is_named_like_a_manifest(path)
-            || ends_in(path, &SETTINGS)
-            || also(path)
-            || path.ancestors().any(|folder| built.contains(folder))
-            // A template may include any text.
-            || has_templates && !Base::is_weights_or_data(path)
+/// Takes those entries out of `large` whose file names occur in one of the files that are `written` below `root`.
+fn take_named<'a>(
+    large: &mut Vec<&'a TreeEntry>,
+    written: &[&TreeEntry],
+    root: &Path,
+) -> Result<Vec<&'a TreeEntry>, String> {
+    if large.is_empty() {
+        return Ok(Vec::new());
+    }
+    let name_of = |entry: &'a TreeEntry| entry.path.file_name().unwrap_or_default().as_encoded_bytes();
+    let names = Vec::from_iter(large.iter().copied().map(name_of).collect::<HashSet<_>>());
+    let search = AhoCorasick::new(&names).map_err(|error| error.to_string())?;
+    let names_in = |entry: &&TreeEntry| -> HashSet<&[u8]> {
+        let text = read_text(&root.join(&entry.path)).unwrap_or_default();
+        search.find_overlapping_iter(&text).map(|found| names[found.pattern().as_usize()]).collect()
     };
-    entries.iter().partition(is_wanted)
-}
-
-/// The paths that a kustomization may name outside its own folder, such as a generator's script, from `root`.
-fn paths_beyond(root: &Path, kustomization: &Path) -> Vec<PathBuf> {
-    let text = read_text(&root.join(kustomization)).unwrap_or_default();
-    let words = text.split(|c: char| c.is_whitespace() || "\"'[]{},=".contains(c));
-    let folder = kustomization.with_file_name("");
-    words.filter(|word| word.contains("../")).map(|word| without_dots(&folder.join(word))).collect()
-}
-
-/// Whether a file is a sign that Argo CD or Flux builds from the repo.
-fn shows_apps(file: &Path) -> bool {
-    let is_sign = |text: String| {
-        text.contains("toolkit.fluxcd.io/v") || text.contains("argoproj.io/v1alpha1") && text.contains("Application")
-    };
-    has_manifest_extension(file) && read_text(file).is_ok_and(is_sign)
+    let texts = written.par_iter().filter(|entry| entry.kind == EntryKind::File);
+    let named: HashSet<_> = texts.flat_map_iter(names_in).collect();
+    Ok(large.extract_if(.., |entry| named.contains(name_of(entry))).collect())
 }
 
 fn no_repo(cause: String) -> Failure {

@@ -1,15 +1,13 @@
 //! Running a request on both sides of a merge: at the base, and in the work tree.
 
-use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::HashSet;
+use std::path::Path;
 use std::sync::OnceLock;
 
-use super::side::RepoSide;
 use super::{Analysis, CheckReport, Invocation, Request, WantedFindings, targets};
 use crate::base::diagnostic::Failure;
 use crate::base::paths::absolute;
-use crate::config::{BuildSource, Settings};
-use crate::input::{Base, BaseCommit, Files, Filter, STDIN, Selection};
+use crate::input::{Base, BaseCommit, Files, STDIN};
 
 pub struct MergeSides {
     pub base: Base,
@@ -84,59 +82,7 @@ fn run_at(commit: &BaseCommit, request: &Request) -> Result<(Base, Analysis), Fa
     Ok((base, analysis))
 }
 
-/// The copy has the files that the command line or the settings of either side name, whatever they are called.
 fn check_out(commit: &BaseCommit, invocation: &Invocation) -> Result<Base, Failure> {
-    let (mut named, mut flags) = (NamedFiles::default(), invocation.input.flags.clone());
-    let of_flags = flags.path_lists().into_iter().flat_map(|list| list.iter());
-    let given = of_flags.chain(&invocation.input.paths).map(PathBuf::as_path).chain(invocation.file.path());
-    named.paths.extend(given.map(absolute));
-    for env in invocation.covered_envs() {
-        let settings = invocation.settings(env.as_deref())?;
-        named.paths.extend(paths_in(&settings).map(|path| absolute(path)));
-        named.add_patterns(&settings);
-    }
-    let base = commit.check_out(&|path| named.has(path))?;
-
-    // The base's own settings can be read only now. They seldom name anything more, and only then is it copied again.
-    let (side, mut names_more) = (RepoSide::new(invocation, Files::Commit(&base)), false);
-    let settings_of = |env| side.settings_file()?.settings(env).ok();
-    for mut settings in side.covered_envs().into_iter().filter_map(settings_of) {
-        for path in paths_in(&settings).filter(|path| !path.exists()) {
-            names_more |= named.paths.insert(absolute(&base.in_work_tree(path)));
-        }
-        settings.root = invocation.file.root().into();
-        names_more |= named.add_patterns(&settings);
-    }
-    if names_more { commit.check_out(&|path| named.has(path)) } else { Ok(base) }
-}
-
-/// Files of the work tree that a run reads whatever they are called.
-#[derive(Default)]
-struct NamedFiles {
-    paths: HashSet<PathBuf>,
-    /// By their patterns. Patterns with a fault have no filter, and the run reports them.
-    filters: HashMap<Vec<String>, Option<Filter>>,
-}
-
-impl NamedFiles {
-    /// Returns whether they are new.
-    fn add_patterns(&mut self, settings: &Settings) -> bool {
-        let filter = Filter::new(&Selection::default(), settings).ok();
-        self.filters.insert(settings.include.clone(), filter).is_none() && !settings.include.is_empty()
-    }
-
-    fn has(&self, path: &Path) -> bool {
-        self.paths.contains(path) || self.filters.values().flatten().any(|filter| filter.includes(path))
-    }
-}
-
-/// The paths in the settings that may lead to a single file.
-fn paths_in(settings: &Settings) -> impl Iterator<Item = &PathBuf> {
-    let lists = [&settings.paths, &settings.apps, &settings.var_files, &settings.crds, &settings.policies];
-    let values = settings.sources.iter().filter_map(|source| match source {
-        BuildSource::Chart(chart) => Some(&chart.values),
-        BuildSource::Kustomization(_) => None,
-    });
-    let values = values.chain(settings.chart_values.values());
-    lists.into_iter().chain(values).flatten().chain(&settings.snapshot)
+    let snapshots = invocation.file.outputs().chain(&invocation.input.flags.cluster.snapshot);
+    commit.check_out(&snapshots.map(|path| absolute(path)).collect())
 }
