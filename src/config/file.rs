@@ -101,11 +101,15 @@ impl SettingsFile {
     }
 }
 
-/// The search ends at the root of the Git repo, so that a checkout never borrows a stranger's settings.
 fn nearest() -> Option<PathBuf> {
-    let here = std::env::current_dir().ok()?;
-    let levels = paths::levels_up_to(&here, FILE_NAME)?;
-    paths::levels_to_repo_root(&here).is_none_or(|root| levels <= root).then(|| paths::up(levels).join(FILE_NAME))
+    Some(paths::up(levels_to_settings(&std::env::current_dir().ok()?)?).join(FILE_NAME))
+}
+
+/// How many folders above `folder` the nearest `muster.toml` is. The search ends at the root of the Git repo, so that a
+/// checkout never borrows a stranger's settings.
+pub fn levels_to_settings(folder: &Path) -> Option<usize> {
+    let levels = paths::levels_up_to(folder, FILE_NAME)?;
+    paths::levels_to_repo_root(folder).is_none_or(|root| levels <= root).then_some(levels)
 }
 
 /// Tables merge key by key; anything else, a list included, is replaced.
@@ -124,13 +128,17 @@ fn folder_of(file: &Path) -> &Path {
 
 impl SettingsTable {
     fn anchor_paths(&mut self, root: &Path) {
+        self.move_paths(|path| root.join(path));
+    }
+
+    pub fn move_paths(&mut self, moved: impl Fn(&Path) -> PathBuf) {
         let lists = [&mut self.paths, &mut self.crds, &mut self.policies, &mut self.apps, &mut self.var_files];
         let of_sources = self.sources.iter_mut().flat_map(BuildSource::paths_mut);
         for path in lists.into_iter().flatten().chain(of_sources).chain(&mut self.out).chain(&mut self.snapshot) {
-            *path = root.join(&*path);
+            *path = moved(path);
         }
         let anchored = |(chart, files): (&PathBuf, &Vec<PathBuf>)| {
-            (root.join(chart), files.iter().map(|file| root.join(file)).collect())
+            (moved(chart), files.iter().map(|file| moved(file)).collect())
         };
         self.chart_values = self.chart_values.iter().map(anchored).collect();
     }

@@ -16,7 +16,7 @@ use serde::Deserialize;
 
 pub use accelerators::Accelerators;
 pub use choices::{Age, Backend, Emit, KubernetesVersion, OnEdit, QueuePlugin, RuleLevel, RuleSelector};
-pub use file::{FILE_NAME, SettingsFile, toml_failure};
+pub use file::{FILE_NAME, SettingsFile, levels_to_settings, toml_failure};
 pub use sources::{BuildSource, ChartSource, Placeholders};
 pub use workloads::{FieldPath, TemplateEdits, WorkloadKind, WorkloadRole};
 

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::git::Git;
 use crate::base::diagnostic::Failure;
-use crate::base::paths::relative_to;
+use crate::base::paths::{absolute, relative_to, without_dots};
 use crate::base::source::{Location, Source, read_text};
 
 pub struct Base {
@@ -35,6 +35,22 @@ impl Base {
             let real = path.canonicalize().unwrap_or_else(|_| path.into());
             in_copy(&real).unwrap_or(real)
         })
+    }
+
+    /// Where a path in the base's settings leads. It may be absolute or leave the copy, and the settings may lie outside.
+    pub fn follow(&self, path: &Path) -> PathBuf {
+        if without_dots(path).starts_with(&self.files) { path.into() } else { self.locate(&self.in_work_tree(path)) }
+    }
+
+    /// Whether the base lacks a file of the work tree only since Git ignores it, so that no merge adds it.
+    pub fn lacks_ignored(&self, path: &Path) -> bool {
+        let arguments = [Path::new("check-ignore"), Path::new("--quiet"), Path::new("--"), path];
+        path.exists() && !self.locate(path).exists() && Git::new(Path::new(".")).line(arguments).is_ok()
+    }
+
+    /// Whether a folder outside the repo holds all of it, so that a walk would meet the work tree in place of the base.
+    pub fn lies_below(&self, folder: &Path) -> bool {
+        self.work_tree.starts_with(absolute(folder))
     }
 
     /// The work tree's path, from the working directory, for a file of the base.

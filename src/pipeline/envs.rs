@@ -149,11 +149,11 @@ impl Invocation {
 
     /// The envs that a report on the work tree covers.
     pub fn covered_envs(&self) -> Vec<Option<String>> {
-        self.envs_covered_in(Some(&self.file)).into_iter().map(|env| env.map(String::from)).collect()
+        self.envs_covered_in(&self.file).into_iter().map(|env| env.map(String::from)).collect()
     }
 
     /// The envs of `file` that a report covers, with the top level last. Flags that name files or a cluster leave one.
-    pub(super) fn envs_covered_in<'a>(&'a self, file: Option<&'a SettingsFile>) -> Vec<Option<&'a str>> {
+    pub(super) fn envs_covered_in<'a>(&'a self, file: &'a SettingsFile) -> Vec<Option<&'a str>> {
         let Input { paths, flags, all_envs, .. } = &self.input;
         let names_input = !paths.is_empty() || self.input.selection(Arc::default()).has_source_flags;
         let is_about_one =
@@ -161,7 +161,7 @@ impl Invocation {
         if is_about_one && !all_envs {
             return vec![flags.config.env.as_deref()];
         }
-        let mut envs: Vec<_> = file.into_iter().flat_map(|file| file.envs()).map(|(name, _)| Some(name)).collect();
+        let mut envs: Vec<_> = file.envs().map(|(name, _)| Some(name)).collect();
         if envs.is_empty() || !all_envs {
             envs.push(None);
         }

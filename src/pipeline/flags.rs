@@ -201,12 +201,6 @@ impl JobFlags {
             given.flat_map(|(_, value)| value.split(',').filter_map(|part| part.rsplit('=').next()).chain([value]));
         values.map(String::from).collect()
     }
-
-    /// Each flag that takes files or folders, apart from the snapshot and the settings.
-    pub fn path_lists(&mut self) -> [&mut Vec<PathBuf>; 5] {
-        let SourceFlags { kustomize, chart, var_file, .. } = &mut self.sources;
-        [&mut self.values, &mut self.crd, kustomize, chart, var_file]
-    }
 }
 
 impl Input {

@@ -5,13 +5,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::envs::{delivery_of, real_outputs};
-use super::flags::Input;
-use super::{Delivery, Env, Invocation};
+use super::envs::delivery_of;
+use super::flags::{Input, JobFlags};
+use super::{Env, Invocation};
 use crate::base::diagnostic::Failure;
 use crate::base::memo::Memo;
 use crate::cluster::Snapshot;
-use crate::config::{self, SettingsFile};
+use crate::config::{self, Settings, SettingsFile, SettingsTable};
 use crate::input::{Base, Files};
 
 /// The work tree, or a Git base.
@@ -22,8 +22,7 @@ pub(super) struct RepoSide<'a> {
 
 struct BaseSettings<'a> {
     base: &'a Base,
-    /// `None` if it has a fault, which the work tree may repair.
-    file: Option<SettingsFile>,
+    file: SettingsFile,
     outputs: Arc<HashSet<PathBuf>>,
     /// The flags, with the base's version of each path that it has.
     input: Input,
@@ -32,21 +31,17 @@ struct BaseSettings<'a> {
 }
 
 impl<'a> RepoSide<'a> {
-    pub fn new(invocation: &'a Invocation, files: Files<'a>) -> Self {
-        let at_base = if let Files::Commit(base) = files { Some(BaseSettings::new(base, invocation)) } else { None };
-        Self { invocation, at_base }
+    pub fn new(invocation: &'a Invocation, files: Files<'a>) -> Result<Self, Failure> {
+        let at_base = if let Files::Commit(base) = files { Some(BaseSettings::new(base, invocation)?) } else { None };
+        Ok(Self { invocation, at_base })
     }
 
     pub fn is_base(&self) -> bool {
         self.at_base.is_some()
     }
 
-    /// `None` for a base whose `muster.toml` has a fault.
-    pub fn settings_file(&self) -> Option<&SettingsFile> {
-        match &self.at_base {
-            None => Some(&self.invocation.file),
-            Some(at_base) => at_base.file.as_ref(),
-        }
+    pub fn settings_file(&self) -> &SettingsFile {
+        self.at_base.as_ref().map_or(&self.invocation.file, |at_base| &at_base.file)
     }
 
     pub fn covered_envs(&self) -> Vec<Option<&str>> {
@@ -78,30 +73,41 @@ impl<'a> RepoSide<'a> {
 }
 
 impl<'a> BaseSettings<'a> {
-    fn new(base: &'a Base, now: &Invocation) -> Self {
+    fn new(base: &'a Base, now: &Invocation) -> Result<Self, Failure> {
         let mut input = now.input.clone();
-        for list in input.flags.path_lists().into_iter().chain([&mut input.paths]) {
+        let JobFlags { values, crd, sources, .. } = &mut input.flags;
+        // What Git ignores is the same for both sides. Jobs are no such thing: they may be made from files that changed.
+        let of_setting = |path: &PathBuf| if base.lacks_ignored(path) { path.clone() } else { base.locate(path) };
+        for list in [values, crd, &mut sources.var_file] {
+            *list = list.iter().map(of_setting).filter(|path| path.exists()).collect();
+        }
+        for list in [&mut input.paths, &mut sources.kustomize, &mut sources.chart] {
             *list = list.iter().map(|path| base.locate(path)).filter(|path| path.exists()).collect();
         }
         input.flags.cluster.snapshot = input.flags.cluster.snapshot.map(|path| base.locate(&path));
-        let path = base.locate(now.file.path().unwrap_or(Path::new(config::FILE_NAME)));
-        let file = if path.exists() { SettingsFile::read(Some(&path)).ok() } else { Some(SettingsFile::default()) };
-        Self {
-            base,
-            outputs: file.as_ref().map(real_outputs).unwrap_or_default(),
-            file,
-            input,
-            same_snapshots: Memo::default(),
-        }
+        let file = match settings_path(base, now) {
+            Some(path) => SettingsFile::read(Some(&path))?,
+            None => SettingsFile::default(),
+        };
+        let outputs = Arc::new(file.outputs().filter_map(|path| fs::canonicalize(base.follow(path)).ok()).collect());
+        Ok(Self { base, file, outputs, input, same_snapshots: Memo::default() })
     }
 
     fn env(&self, name: Option<&str>, side: &RepoSide) -> Result<Env, Failure> {
         let (base, now) = (self.base, side.invocation);
-        let own = self.file.as_ref().and_then(|file| file.settings(name).ok());
-        // A new env, or settings that this change repairs, cannot have been rendered.
-        let was_deployed = own.is_some();
-        let mut own = own.unwrap_or_default();
-        own.root = base.locate(now.file.root());
+        // A new env cannot have been rendered.
+        let was_deployed = name.is_none() || self.file.layer(name).is_some();
+        let mut own = if was_deployed { self.file.settings(name)? } else { Settings::default() };
+        own.move_paths(|path| base.follow(path));
+        // A merge that adds the first settings does not add the jobs that were already there.
+        own.root = base.follow(if self.file.path().is_some() { self.file.root() } else { now.file.root() });
+        let SettingsTable { crds, policies, .. } = &mut *own;
+        for path in crds.iter_mut().chain(policies) {
+            let today = base.in_work_tree(path);
+            if base.lacks_ignored(&today) {
+                *path = today;
+            }
+        }
         // A file of variables may be kept out of Git, and is then the same for both sides.
         for path in own.var_files.iter_mut().filter(|path| !path.exists()) {
             *path = base.in_work_tree(path);
@@ -111,7 +117,7 @@ impl<'a> BaseSettings<'a> {
         (settings.locked, settings.env_name) = (false, name.map(String::from));
 
         let mut selection = self.input.selection(self.outputs.clone());
-        let delivery = self.file.as_ref().map_or(Delivery::Unsaid, |file| delivery_of(&settings, &selection, file));
+        let delivery = delivery_of(&settings, &selection, &self.file);
         let today = now.input.selection(Arc::default());
         let had_input = settings.names_its_input();
         settings.paths.retain(|path| path.exists());
@@ -125,7 +131,23 @@ impl<'a> BaseSettings<'a> {
         if !was_deployed || is_gone || !settings.root().exists() {
             (selection.named, settings.sources) = (vec![base.empty_folder()], Vec::new());
         }
+        if let Some(folder) = selection.roots(&settings).iter().find(|folder| base.lies_below(folder)) {
+            let message = format!("{} holds the whole repo, and Git has no version of it", folder.display());
+            return Err(Failure::new(message, "name folders inside the repo, or set `paths`"));
+        }
         let snapshot = side.snapshot(settings.snapshot.as_deref(), name)?;
         Ok(Env { snapshot, selection, delivery, ..Env::new(settings, &self.input, self.outputs.clone()) })
     }
+}
+
+/// The settings that the same command would have read at the base. They may lie in another folder than today's.
+fn settings_path(base: &Base, now: &Invocation) -> Option<PathBuf> {
+    if let Some(ignored) = now.file.path().filter(|path| base.lacks_ignored(path)) {
+        return Some(ignored.into());
+    }
+    if let Some(given) = &now.input.flags.config.config {
+        return Some(base.locate(given)).filter(|path| path.exists());
+    }
+    let here = base.locate(Path::new("."));
+    Some(here.ancestors().nth(config::levels_to_settings(&here)?)?.join(config::FILE_NAME))
 }

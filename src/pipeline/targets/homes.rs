@@ -41,7 +41,7 @@ impl<'a> Homes<'a> {
         }
         // The work tree's settings come last and win on both sides, since an edit to `apps` moves no app.
         let mut assigned = HashMap::new();
-        for file in side.settings_file().into_iter().chain([&request.invocation.file]) {
+        for file in [side.settings_file(), &request.invocation.file] {
             let top = file.layer(None).map(|top| (None, top));
             for (name, layer) in top.into_iter().chain(file.envs().map(|(name, layer)| (Some(name), layer))) {
                 assigned.extend(layer.apps.iter().map(|path| (absolute(&request.files.name(path)), name)));

@@ -148,7 +148,7 @@ impl Taken {
 }
 
 pub fn resolve(request: &Request) -> Result<TargetList, Failure> {
-    let side = RepoSide::new(request.invocation, request.files);
+    let side = RepoSide::new(request.invocation, request.files)?;
     let envs = match &request.scope {
         Scope::Everything => side.covered_envs().into_iter().map(|name| side.env(name).map(Arc::new)).collect(),
         Scope::Env(env) => Ok(vec![env.clone()]),
