@@ -36,7 +36,10 @@ pub fn run(args: PlanArgs) -> CommandResult {
 
     let (commit, request) = (merge::find_base(reference, &invocation)?, Request { follows_pins: true, ..request });
     let MergeSides { base, before, mut after } = progress::during(&invocation, || merge::run_both(&commit, &request))?;
-    let merge = diff::compare(&base, &ManuallyDrop::new(before), &mut after);
+    let merge = match before {
+        Ok(before) => diff::compare(&base, &ManuallyDrop::new(before), &mut after),
+        Err(failure) => diff::without_base(&base, failure, &mut after),
+    };
     std::thread::scope(|threads| {
         // Removing the copy of the base takes about as long as writing the plan.
         threads.spawn(|| drop(base));

@@ -70,7 +70,9 @@ impl Base {
             let source = Source::new(self.in_work_tree(place.source.path()), place.source.text().into());
             place.range().map_or_else(|| source.clone().into(), |range| source.location(range))
         };
-        Failure { message: format!("at {}: {message}", self.reference), help, location: location.map(renamed) }
+        let location = location.map(renamed);
+        let place = location.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
+        Failure { message: format!("at {}: {place}{message}", self.reference), help, location }
     }
 
     /// Whether only one side has the file, or each has another text. For a submodule it is the commit that counts.

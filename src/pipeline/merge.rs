@@ -11,15 +11,21 @@ use crate::input::{Base, BaseCommit, Files, STDIN};
 
 pub struct MergeSides {
     pub base: Base,
-    pub before: Analysis,
+    /// It fails if the base has a fault that stops a run, which the merge may repair.
+    pub before: Result<Analysis, Failure>,
     pub after: Analysis,
+}
+
+struct CopiedBase {
+    base: Base,
+    analysis: Result<Analysis, Failure>,
 }
 
 /// The run at the base, which takes place while the work tree is read.
 pub struct BaseRun<'a> {
     commit: &'a BaseCommit,
     request: Request<'a>,
-    outcome: OnceLock<Result<(Base, Analysis), Failure>>,
+    outcome: OnceLock<Result<CopiedBase, Failure>>,
 }
 
 impl BaseRun<'_> {
@@ -27,7 +33,7 @@ impl BaseRun<'_> {
     pub fn analysis(&self) -> Option<&Analysis> {
         debug_assert!(rayon::current_thread_index().is_none() || self.outcome.get().is_some());
         let outcome = self.outcome.get_or_init(|| run_at(self.commit, &self.request));
-        outcome.as_ref().ok().map(|(_, analysis)| analysis)
+        outcome.as_ref().ok()?.analysis.as_ref().ok()
     }
 }
 
@@ -55,31 +61,33 @@ pub fn run_both(commit: &BaseCommit, request: &Request) -> Result<MergeSides, Fa
         let base_run = if has_snapshot && base_run.analysis().is_some() { Some(&base_run) } else { None };
         rayon::scope(|_| super::analyse(listing, &Request { base_run, ..request.clone() }))
     });
-    let (base, before) = base_run.outcome.into_inner().unwrap_or_else(|| run_at(commit, request))?;
+    let CopiedBase { base, analysis: before } = base_run.outcome.into_inner().unwrap_or_else(|| run_at(commit, request))?;
     Ok(MergeSides { base, before, after: after? })
 }
 
 /// Drops the findings that the base has too. It judges there only the jobs that those are about.
-pub fn subtract_base(report: &mut CheckReport, commit: &BaseCommit, request: &Request) -> Result<(), Failure> {
+/// If the base cannot be judged, it drops none and returns the reason.
+pub fn subtract_base(report: &mut CheckReport, commit: &BaseCommit, request: &Request) -> Result<Option<Failure>, Failure> {
     if report.diagnostics.is_empty() {
         report.subtract(&CheckReport::default());
-        return Ok(());
+        return Ok(None);
     }
     let keys = report.diagnostics.iter().flat_map(|found| found.keys());
     let objects: HashSet<_> = keys.filter_map(|key| key.object().cloned()).collect();
     // This one rule finds a fault of one job in the launches of others.
     let needs_all_launches = report.diagnostics.iter().any(|found| found.rule.name == "shared-rendezvous");
     let wanted = if needs_all_launches { WantedFindings::All } else { WantedFindings::About(&objects) };
-    let (_, before) = run_at(commit, &Request { wanted, keeps_jobs: false, ..request.clone() })?;
-    report.subtract(&before.report);
-    Ok(())
+    let before = run_at(commit, &Request { wanted, keeps_jobs: false, ..request.clone() })?.analysis;
+    if let Ok(before) = &before {
+        report.subtract(&before.report);
+    }
+    Ok(before.err())
 }
 
-fn run_at(commit: &BaseCommit, request: &Request) -> Result<(Base, Analysis), Failure> {
+fn run_at(commit: &BaseCommit, request: &Request) -> Result<CopiedBase, Failure> {
     let base = check_out(commit, request.invocation)?;
     let analysis = super::run(&Request { files: Files::Commit(&base), allows_empty: true, ..request.clone() });
-    let analysis = analysis.map_err(|failure| base.explain(failure))?;
-    Ok((base, analysis))
+    Ok(CopiedBase { analysis: analysis.map_err(|failure| base.explain(failure)), base })
 }
 
 fn check_out(commit: &BaseCommit, invocation: &Invocation) -> Result<Base, Failure> {

@@ -78,6 +78,9 @@ pub fn changed_jobs(merge: &Merge) -> impl Iterator<Item = &JobChange> + Clone {
 
 /// Follows "Merging": `restarts 1 job and adds 2 jobs (GPUs 16 → 40).` `verbs` has one for each changed job, grouped.
 pub fn summary<'a>(merge: &Merge, verbs: impl Iterator<Item = &'a str>) -> String {
+    if merge.failure.is_some() {
+        return "may change any job, since there is nothing to compare with.".into();
+    }
     let evicted =
         merge.evictions.iter().filter(|it| it.what.is_evicted).map(|it| (&it.target, it.what.victim.to_string()));
     let verbs: Vec<_> = std::iter::repeat_n("evict", evicted.collect::<HashSet<_>>().len()).chain(verbs).collect();

@@ -22,6 +22,7 @@ mod shared;
 mod spelling;
 mod target;
 mod transition;
+mod unjudged;
 mod updates;
 mod users;
 
@@ -40,6 +41,7 @@ pub use self::pods::PodIndex;
 pub use self::pruned::Pruning;
 use self::target::{TargetComparison, TargetDiff};
 use self::transition::Transition;
+pub use self::unjudged::without_base;
 use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::paths::relative_to;
 use crate::input::Base;
@@ -50,6 +52,9 @@ pub struct Merge {
     #[serde(rename = "ref")]
     pub reference: String,
     pub commit: String,
+    /// Why the base could not be judged. The lists are then empty, and say nothing of what changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
     pub gpus: GpuChange,
     /// The gravest change comes first.
     pub changes: Vec<JobChange>,
@@ -106,6 +111,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     Merge {
         reference: base.reference.clone(),
         commit: base.commit.clone(),
+        failure: None,
         gpus: GpuChange::of_one_cluster(&changes),
         changes,
         objects,

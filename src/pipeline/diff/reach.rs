@@ -21,7 +21,7 @@ rules! {
     ///
     /// The cluster still runs what the last good commit applied, and this merge may restart or prune any of that. Compare
     /// with that commit, and then merge with this rule allowed. Only `plan --base` reports this.
-    BASE_NOT_BUILT = "base-not-built", Delivery, Error;
+    pub BASE_NOT_BUILT = "base-not-built", Delivery, Error;
 }
 
 impl Transition<'_> {
