@@ -20,7 +20,7 @@ rules! {
     ///
     /// An empty render would make Argo CD or Flux prune every running job, so a wrong path is an error. Under
     /// the `paths` of `muster.toml` it is none, so that a team can remove its last job.
-    NO_JOBS = "no-jobs", Invalid, Error;
+    pub NO_JOBS = "no-jobs", Invalid, Error;
 }
 
 /// Joins what the resolver and the stages have found, and keeps the targets that there is something to say about.

@@ -91,7 +91,11 @@ fn declared(
                 return Err(missing(helm::CHART_FILE));
             }
             BuildSource::Chart(chart) => {
-                for release in releases.of(chart, files).map_or_else(|| values_files::each(chart, reading), Ok)? {
+                let of_chart = releases.of(chart, files).map_or_else(|| values_files::each(chart, reading), Ok)?;
+                if of_chart.is_empty() {
+                    own.found.extend(values_files::unmatched(chart, reading));
+                }
+                for release in of_chart {
                     let bare = config::ChartSource { folder: release.folder.clone(), ..config::ChartSource::default() };
                     let shared =
                         charts.entry(release.folder.clone()).or_insert_with(|| helm::Chart::read(&bare, files));

@@ -2,19 +2,21 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 use rayon::prelude::*;
 
 use super::Taken;
-use crate::base::diagnostic::Failure;
+use crate::base::diagnostic::{Diagnostic, Failure, Severity};
 use crate::base::paths::{absolute, relative_to};
-use crate::base::source::Source;
+use crate::base::source::{Location, Source};
 use crate::config;
 use crate::input::discover::{self, Class, PathEntry};
 use crate::input::{Files, helm};
 use crate::pipeline::load::{Buildable, RepoReading, requests_accelerators};
+use crate::pipeline::summary::NO_JOBS;
 use crate::yaml::{self, Node};
 
 /// A chart that makes Pods, with the top-level keys of the values that it reads.
@@ -131,6 +133,16 @@ pub fn each(
         Some(release)
     };
     Ok(paths.into_iter().filter(|path| glob.is_match(relative_to(root, path))).filter_map(release).collect())
+}
+
+/// Warns of an `each` that has made no release. A folder with nothing in it is fine, since its last release may have gone.
+pub fn unmatched(chart: &config::ChartSource, RepoReading { files, env, .. }: RepoReading) -> Option<Diagnostic> {
+    let (pattern, folder) = (chart.each.as_deref()?, env.settings.root().join(chart.folder_of_each()?));
+    fs::read_dir(&folder).ok()?.flatten().find(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))?;
+    let message = format!("`each = \"{pattern}\"` in muster.toml matches no values file, so its chart has no release");
+    let help = "correct the pattern; it takes only files whose names end in .yaml, .yml or .json";
+    let found = Diagnostic::new(&NO_JOBS, Location::of_path(files.name(&folder)), message, help);
+    Some(Diagnostic { severity: Severity::Warning, ..found })
 }
 
 /// `None` for a file that holds objects, or anything but one map.
