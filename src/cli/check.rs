@@ -64,7 +64,8 @@ fn check(args: &CheckArgs) -> CommandResult {
         server.iter().try_for_each(|server| dry_run::ask(server, &mut analysis))?;
         let mut report = analysis.report;
         if let Some(commit) = &base
-            && let Some(failure) = progress::during(&invocation, || merge::subtract_base(&mut report, commit, &request))?
+            && let Some(failure) =
+                progress::during(&invocation, || merge::subtract_base(&mut report, commit, &request))?
         {
             let cause = report::style::printable(&failure.message);
             output::stderr(&format!("Every finding is shown, since the base could not be judged {cause}\n"));

@@ -137,9 +137,8 @@ impl SettingsTable {
         for path in lists.into_iter().flatten().chain(of_sources).chain(&mut self.out).chain(&mut self.snapshot) {
             *path = moved(path);
         }
-        let anchored = |(chart, files): (&PathBuf, &Vec<PathBuf>)| {
-            (moved(chart), files.iter().map(|file| moved(file)).collect())
-        };
+        let anchored =
+            |(chart, files): (&PathBuf, &Vec<PathBuf>)| (moved(chart), files.iter().map(|file| moved(file)).collect());
         self.chart_values = self.chart_values.iter().map(anchored).collect();
     }
 }

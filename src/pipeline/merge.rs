@@ -61,13 +61,18 @@ pub fn run_both(commit: &BaseCommit, request: &Request) -> Result<MergeSides, Fa
         let base_run = if has_snapshot && base_run.analysis().is_some() { Some(&base_run) } else { None };
         rayon::scope(|_| super::analyse(listing, &Request { base_run, ..request.clone() }))
     });
-    let CopiedBase { base, analysis: before } = base_run.outcome.into_inner().unwrap_or_else(|| run_at(commit, request))?;
+    let CopiedBase { base, analysis: before } =
+        base_run.outcome.into_inner().unwrap_or_else(|| run_at(commit, request))?;
     Ok(MergeSides { base, before, after: after? })
 }
 
 /// Drops the findings that the base has too. It judges there only the jobs that those are about.
 /// If the base cannot be judged, it drops none and returns the reason.
-pub fn subtract_base(report: &mut CheckReport, commit: &BaseCommit, request: &Request) -> Result<Option<Failure>, Failure> {
+pub fn subtract_base(
+    report: &mut CheckReport,
+    commit: &BaseCommit,
+    request: &Request,
+) -> Result<Option<Failure>, Failure> {
     if report.diagnostics.is_empty() {
         report.subtract(&CheckReport::default());
         return Ok(None);

@@ -2,6 +2,7 @@
 
 mod adoption;
 mod argo_cd;
+mod base;
 mod edits;
 mod effects;
 mod flux;

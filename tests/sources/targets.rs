@@ -185,10 +185,10 @@ fn a_base_follows_its_own_links() {
 }
 
 #[test]
-fn a_failure_at_the_base_names_no_scratch_folder() {
+fn a_pattern_of_values_files_that_matches_none_is_reported() {
     let repo = Repo::new();
-    committed(repo.write("job.yaml", JOB).write("muster.toml", "crds = ['gone']\n")).write("muster.toml", "");
-    repo.muster("plan --base main").exits(2).says("at main: cannot read gone:");
-    committed(repo.write("muster.lock", "junk\n")).remove("muster.lock");
-    repo.muster("plan --base main").exits(2).says("[muster.lock:1:5]");
+    repo.write("chart/Chart.yaml", "apiVersion: v2\nname: c\nversion: 1.0.0\n").write("e/.gitkeep", "");
+    repo.write("muster.toml", "sources = [{ chart = 'chart', each = 'e/*.vals' }]");
+    assert_eq!(places(&repo, ""), [""; 0]);
+    repo.write("e/a.vals", "workers: 1\n").muster("plan").exits(0).says("matches no values file");
 }
