@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{App, AppBuild, AppCluster, AppKind, Repo, Revision, objects};
-use crate::input::helm::{CHART_FILE, Chart};
-use crate::yaml::{Node, Text};
+use crate::input::helm::Chart;
+use crate::yaml::Node;
 
 /// The apps at the base of a merge. It is empty if the run compares nothing.
 #[derive(Default)]
@@ -68,23 +68,6 @@ impl<'a> BaseApps<'a> {
         (old.identity == edited.identity && texts(&old.chart).ne(texts(&edited.chart))).then(|| old.chart.clone())
     }
 
-    /// The version of a release's chart at the base, if the merge gives the chart another one and edits nothing else in it.
-    /// Such a merge is made to apply earlier edits, which the base has too.
-    pub(super) fn version_before_bump(&self, app: &App, bumped: &PackagedChart) -> Option<Text> {
-        let old = self.packaged_for(app)?;
-        let [before, after] = [old, bumped].map(|it| it.identity["version"].scalar_text().unwrap_or_default());
-        let is_alike = |((path, old), (new_path, new)): ((&Path, &str), (&Path, &str))| {
-            let is_other = |line: &&str| !line.starts_with("version:");
-            let is_bump =
-                || path.ends_with(CHART_FILE) && old.lines().filter(is_other).eq(new.lines().filter(is_other));
-            path == new_path && (old == new || is_bump())
-        };
-        let is_bare = before != after
-            && texts(&old.chart).count() == texts(&bumped.chart).count()
-            && texts(&old.chart).zip(texts(&bumped.chart)).all(is_alike);
-        is_bare.then_some(before)
-    }
-
     fn packaged_for(&self, app: &App) -> Option<&'a PackagedChart> {
         self.version_of(app).filter(|old| old.revision == app.revision)?.recipe.packaged.as_ref()
     }
@@ -106,6 +89,19 @@ pub fn generator_revisions(generators: &Node) -> Vec<&str> {
 }
 
 impl App {
+    /// The files of the chart that Flux has packaged for an app of the base, if Flux gives up that package. `successor`
+    /// is what the work tree has of the app.
+    pub fn discarded_package(&self, successor: Option<&Self>) -> Option<impl Iterator<Item = &Path>> {
+        let packaged = self.recipe.packaged.as_ref()?;
+        let kept =
+            successor.and_then(|new| new.recipe.packaged.as_ref()).is_some_and(|it| it.identity == packaged.identity);
+        let values_files = packaged.identity["spec"]["valuesFiles"].items();
+        let is_listed =
+            move |path: &&Path| values_files.iter().any(|it| path.ends_with(it.str().trim_start_matches("./")));
+        let listed = self.reads.iter().map(|text| text.path()).filter(is_listed);
+        (!kept).then(|| texts(&packaged.chart).map(|(path, _)| path).chain(listed))
+    }
+
     /// Whether it builds the same texts as at the base, or fails in the same way.
     pub fn builds_as_at_base(&self, repo: &Repo) -> bool {
         fn outcome(built: &AppBuild) -> impl Iterator<Item = &str> {

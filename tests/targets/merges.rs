@@ -1172,12 +1172,24 @@ fn another_helm_chart_packages_the_edited_files() {
 
 #[test]
 #[ignore = "needs helm"]
-fn a_new_version_alone_is_said_to_apply_earlier_edits() {
+fn a_new_version_is_unchecked_if_it_may_apply_earlier_edits() {
     let repo = repo_with_helm_chart();
+    commit(repo.write("east/README.md", "A note.").write("west/other.yaml", named("other")));
+    repo.edit("east/Chart.yaml", "1.0.0", "1.0.1").muster("plan --base main").says("changes no job");
+    commit(&repo);
     commit(repo.remove("east/templates/b.yaml"));
-    repo.edit("east/Chart.yaml", "1.0.0", "1.0.1").muster("plan --base main").says("also applies any edit");
-    let plan = repo.edit("east/templates/a.yaml", "train:1", "train:2").muster("plan --base main").to_string();
-    assert!(!plan.contains("also applies"), "{plan}");
+    repo.muster("plan --base main").says("changes no job");
+    let plan = repo.edit("east/Chart.yaml", "1.0.1", "1.0.2").muster("plan --base main").exits(0);
+    let plan = plan.says("This merge edits east/Chart.yaml,").stdout;
+    assert!(!plan.contains("changes no job"), "{plan}");
+    let earlier = plan.split("`--base ").nth(1).unwrap().split('`').next().unwrap();
+    repo.muster(&format!("plan --base {earlier}")).says("removes 1 job");
+    repo.edit("east/templates/a.yaml", "train:1", "train:2").muster("plan --base main").says("may still run its chart");
+
+    repo.git("clone -q --depth 1 --no-local . shallow");
+    repo.git(&format!("-C shallow remote set-url origin {}", super::URL));
+    repo.edit("shallow/east/Chart.yaml", "1.0.1", "1.0.2");
+    muster_in(&repo.path("shallow"), "plan --base main").says("could not be checked").says("the full history");
 }
 
 #[test]

@@ -132,11 +132,6 @@ fn as_packaged(chart: Chart, spec: Node, owners: Node, app: &mut App, reading: &
     };
     let packaged = PackagedChart { chart: chart.clone(), identity };
     let stale = reading.repo.base_apps.stale_chart(app, &packaged);
-    if let Some(old) = reading.repo.base_apps.version_before_bump(app, &packaged) {
-        app.merge_caveat = Some(format!(
-            "leaves the version {old} of its chart, which also applies any edit that was merged under it"
-        ));
-    }
     app.recipe.packaged = Some(packaged);
     let Some(stale) = stale else { return chart };
     let version = app.chart_version.as_deref().unwrap_or_default();

@@ -73,8 +73,11 @@ pub struct Merge {
 /// Also adds what it finds wrong with the merge to the report of `after`.
 pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     let transitions = transition::transitions(before, &after.targets, &after.apps);
-    let edited = caveats::unjudged_edits(base, [before, after], &transitions);
+    let mut edited = caveats::unjudged_edits(base, [before, after], &transitions);
+    let (files, of_charts): (Vec<_>, Vec<_>) = caveats::of_held_chart_edits(base, &transitions).into_iter().unzip();
+    edited.extend(files);
     let (unchecked_edits, mut caveats) = (edited.len(), Vec::from_iter(caveats::of_unjudged_edits(&edited)));
+    caveats.extend(of_charts);
     caveats.extend(admission::shut_out(before, after));
     caveats.extend(caveats::of_sides(base, before, after));
     caveats.extend(caveats::of_redirections(&transitions));

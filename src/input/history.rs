@@ -1,0 +1,43 @@
+//! What the commits up to a base have done to a chart since it got its version.
+
+use std::path::{Path, PathBuf};
+
+use super::Base;
+use super::git::Git;
+use super::helm::CHART_FILE;
+
+#[derive(Clone)]
+pub enum ChartHistory {
+    Unedited,
+    /// It has been edited since this commit, which gave it its version.
+    EditedSince(String),
+    /// Git cannot tell, as in a shallow clone.
+    Unknown,
+}
+
+impl ChartHistory {
+    /// The chart is in `folder`, and may be packaged with `other_files`. Both are named as in the work tree.
+    pub fn of(folder: &Path, other_files: &[PathBuf], base: &Base) -> Self {
+        let git = Git::new(Path::new("."));
+        let literal = |path: &Path| format!(":(literal){}", path.display());
+        let latest = |options: &[&str], paths: &[String]| {
+            let start = ["log", "--first-parent", "-m", "-1", "--no-patch", "--no-follow", "--no-show-signature"];
+            git.line(start.iter().chain(options).copied().chain(["--"]).chain(paths.iter().map(String::as_str)))
+        };
+        let manifest = [literal(&folder.join(CHART_FILE))];
+        let found = latest(&["--format=%h %p", "-G^version:", &base.commit], &manifest).unwrap_or_default();
+        let Some((commit, parents)) = found.split_once(' ') else { return Self::Unknown };
+        // The oldest commit of a shallow clone seems to add every file.
+        if parents.is_empty() && git.line(["rev-parse", "--is-shallow-repository"]).as_deref() != Ok("false") {
+            return Self::Unknown;
+        }
+        let in_repo = other_files.iter().filter(|file| base.locate(file).starts_with(&base.files));
+        let mut paths: Vec<_> = in_repo.map(|file| literal(file)).collect();
+        paths.extend([literal(folder), ":(top,exclude)*README.md".into()]);
+        match latest(&["--format=%h", &format!("{commit}..{}", base.commit)], &paths).as_deref() {
+            Ok("") => Self::Unedited,
+            Ok(_) => Self::EditedSince(commit.into()),
+            Err(_) => Self::Unknown,
+        }
+    }
+}
