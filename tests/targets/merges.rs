@@ -1290,14 +1290,17 @@ fn a_merge_is_blamed_only_for_what_it_breaks_in_a_child_whose_definition_stays()
 fn an_app_that_gets_another_cluster_frees_nothing_on_the_old_one() {
     let repo = synced_repo();
     let class = json!({ "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": { "name": "high" }, "value": 9 });
-    repo.write("west/class.json", class.to_string())
-        .write("apps/west.yaml", with_finalizer(&repo.read("apps/west.yaml")));
-    repo.write("muster.toml", "snapshot = 'cluster.json'");
-    commit(repo.write("cluster.json", list([gpu_node("n", 8), class])));
+    let west = with_finalizer(&repo.read("apps/west.yaml"));
+    repo.write("root.yaml", app("root", "apps", |spec| spec["source"]["directory"] = json!({ "recurse": true })));
+    repo.write("apps/a/east.yaml", repo.read("apps/east.yaml")).write("apps/a/west.yaml", &west);
+    repo.remove("apps/east.yaml").remove("apps/west.yaml").write("apps/b/.gitkeep", "");
+    repo.write("muster.toml", "[env.a]\napps = ['apps/a']\nsnapshot = 'cluster.json'\n[env.b]\napps = ['apps/b']");
+    commit(repo.write("west/class.json", class.to_string()).write("cluster.json", list([gpu_node("n", 8), class])));
     repo.edit("east/job.yaml", "          containers:", "          priorityClassName: high\n          containers:");
-    let plan = repo.edit("apps/west.yaml", "\"gpu\"", "\"other\"").muster("plan --base main");
+    repo.remove("apps/a/west.yaml").muster("plan --base main").says("unknown-priority-class");
+    let plan = repo.write("apps/b/west.yaml", replaced(&west, "\"gpu\"", "\"other\"")).muster("plan --base main");
     assert!(!plan.stderr.contains("unknown-priority-class"), "{plan}");
-    repo.remove("apps/west.yaml").remove("west/class.json").muster("plan --base main").says("unknown-priority-class");
+    assert!(changes(&repo).contains(&"orphan west".into()));
 }
 
 #[test]
