@@ -8,7 +8,7 @@ use toml::{Table, Value};
 
 use super::{BuildSource, Settings, SettingsTable};
 use crate::base::diagnostic::Failure;
-use crate::base::source::Source;
+use crate::base::source::{Source, read_text};
 use crate::base::{paths, words};
 
 pub const FILE_NAME: &str = "muster.toml";
@@ -29,7 +29,12 @@ impl SettingsFile {
     /// Reads `file`, or else the nearest `muster.toml` above the working directory.
     pub fn read(file: Option<&Path>) -> Result<Self, Failure> {
         let Some(file) = file.map(Path::to_owned).or_else(nearest) else { return Ok(Self::default()) };
-        let source = Source::read(&file).map_err(|error| error.failure(&file))?;
+        Self::read_in_place_of(&file, &file)
+    }
+
+    /// Reads `version` as if it lay at `file`, so that its paths start there.
+    pub fn read_in_place_of(file: &Path, version: &Path) -> Result<Self, Failure> {
+        let source = Source::new(file, read_text(version).map_err(|error| error.failure(version))?);
         let failure = |error| toml_failure(&error, &source);
         let whole = |message: String, help: &str| Failure::new(message, help).at(source.clone());
 
@@ -45,7 +50,7 @@ impl SettingsFile {
         }
         let named = envs.into_iter().map(|(name, layer)| (Some(name), layer));
         let mut layers: BTreeMap<_, _> = named.chain([(None, settings)]).collect();
-        layers.values_mut().for_each(|layer| layer.anchor_paths(folder_of(&file)));
+        layers.values_mut().for_each(|layer| layer.anchor_paths(folder_of(file)));
         let overlays = if let Some(Value::Table(overlays)) = top.remove("env") { overlays } else { Table::new() };
         Ok(Self { source: Some(source), top, overlays, layers })
     }

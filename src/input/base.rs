@@ -44,8 +44,13 @@ impl Base {
 
     /// Whether the base lacks a file of the work tree only since Git ignores it, so that no merge adds it.
     pub fn lacks_ignored(&self, path: &Path) -> bool {
-        let arguments = [Path::new("check-ignore"), Path::new("--quiet"), Path::new("--"), path];
-        path.exists() && !self.locate(path).exists() && Git::new(Path::new(".")).line(arguments).is_ok()
+        path.exists() && !self.locate(path).exists() && git_confirms(["check-ignore", "--quiet"], path)
+    }
+
+    /// Whether it lacks a link for that reason. It may still have its own version of the file that the link leads to.
+    pub fn lacks_ignored_link(&self, path: &Path) -> bool {
+        let own = self.files.join(relative_to(&self.work_tree, path));
+        path.is_symlink() && !own.exists() && git_confirms(["check-ignore", "--quiet"], path)
     }
 
     /// Whether a folder outside the repo holds all of it, so that a walk would meet the work tree in place of the base.
@@ -99,4 +104,9 @@ impl Base {
     pub fn empty_folder(&self) -> PathBuf {
         self.files.join(".git")
     }
+}
+
+/// Whether a command of Git's succeeds for a path of the work tree.
+fn git_confirms([command, option]: [&str; 2], path: &Path) -> bool {
+    Git::new(Path::new(".")).line([Path::new(command), Path::new(option), Path::new("--"), path]).is_ok()
 }

@@ -85,10 +85,7 @@ impl<'a> BaseSettings<'a> {
             *list = list.iter().map(|path| base.locate(path)).filter(|path| path.exists()).collect();
         }
         input.flags.cluster.snapshot = input.flags.cluster.snapshot.map(|path| base.locate(&path));
-        let file = match settings_path(base, now) {
-            Some(path) => SettingsFile::read(Some(&path))?,
-            None => SettingsFile::default(),
-        };
+        let file = settings_at(base, now)?;
         let outputs = Arc::new(file.outputs().filter_map(|path| fs::canonicalize(base.follow(path)).ok()).collect());
         Ok(Self { base, file, outputs, input, same_snapshots: Memo::default() })
     }
@@ -141,10 +138,15 @@ impl<'a> BaseSettings<'a> {
 }
 
 /// The settings that the same command would have read at the base. They may lie in another folder than today's.
-fn settings_path(base: &Base, now: &Invocation) -> Option<PathBuf> {
-    if let Some(ignored) = now.file.path().filter(|path| base.lacks_ignored(path)) {
-        return Some(ignored.into());
+fn settings_at(base: &Base, now: &Invocation) -> Result<SettingsFile, Failure> {
+    match now.file.path() {
+        Some(path) if base.lacks_ignored(path) => SettingsFile::read(Some(path)),
+        Some(link) if base.lacks_ignored_link(link) => SettingsFile::read_in_place_of(link, &base.locate(link)),
+        _ => settings_path(base, now).map_or_else(|| Ok(SettingsFile::default()), |it| SettingsFile::read(Some(&it))),
     }
+}
+
+fn settings_path(base: &Base, now: &Invocation) -> Option<PathBuf> {
     if let Some(given) = &now.input.flags.config.config {
         return Some(base.locate(given)).filter(|path| path.exists());
     }

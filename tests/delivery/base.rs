@@ -48,6 +48,21 @@ fn settings_from_outside_git_do_not_lead_the_base_into_the_work_tree() {
 }
 
 #[test]
+#[cfg(unix)]
+fn settings_behind_an_ignored_link_are_those_of_each_side() {
+    let (repo, outside) = (Repo::with_job(&job_with_variable()), Repo::new());
+    let settings = "paths = ['job.yaml']\nvars.TAG = 1";
+    committed(repo.write(".gitignore", "muster.toml").write("settings/prod.toml", settings));
+    std::os::unix::fs::symlink("settings/prod.toml", repo.path("muster.toml")).unwrap();
+    repo.muster("plan --base main").exits(0).says("changes no job");
+    repo.edit("settings/prod.toml", "TAG = 1", "TAG = 2").muster("plan --base main").says(NEW_IMAGE);
+
+    outside.write("prod.toml", settings);
+    std::os::unix::fs::symlink(outside.path("prod.toml"), repo.remove("muster.toml").path("muster.toml")).unwrap();
+    repo.muster("plan --base main").exits(0).says("changes no job");
+}
+
+#[test]
 fn a_folder_above_the_repo_is_not_compared_with_itself() {
     let above = Repo::new();
     above.write("repo/job.yaml", TRAIN);
