@@ -53,6 +53,11 @@ impl Base {
         path.is_symlink() && !own.exists() && git_confirms(["check-ignore", "--quiet"], path)
     }
 
+    /// Whether Git tracks a file of the work tree.
+    pub fn is_tracked_today(path: &Path) -> bool {
+        git_confirms(["ls-files", "--error-unmatch"], path)
+    }
+
     /// Whether a folder outside the repo holds all of it, so that a walk would meet the work tree in place of the base.
     pub fn lies_below(&self, folder: &Path) -> bool {
         self.work_tree.starts_with(absolute(folder))

@@ -107,7 +107,10 @@ impl<'a> BaseSettings<'a> {
         }
         // A file of variables may be kept out of Git, and is then the same for both sides.
         for path in own.var_files.iter_mut().filter(|path| !path.exists()) {
-            *path = base.in_work_tree(path);
+            let today = base.in_work_tree(path);
+            if !Base::is_tracked_today(&today) {
+                *path = today;
+            }
         }
         own.var_files.retain(|path| path.exists());
         let mut settings = self.input.flags.lay_over(own)?;

@@ -82,6 +82,15 @@ fn a_file_of_a_flag_serves_both_sides_only_if_git_ignores_it() {
 }
 
 #[test]
+fn a_file_of_variables_that_the_merge_adds_is_not_lent_to_the_base() {
+    let repo = Repo::with_job(&job_with_variable());
+    committed(repo.write(".gitignore", "muster.toml")).write("muster.toml", "var-files = ['x.vars']");
+    repo.write("x.vars", "TAG=1").muster("plan --base main").exits(0).says("changes no job");
+    repo.git("add x.vars");
+    repo.muster("plan --base main").says("restarts 1 job");
+}
+
+#[test]
 fn crds_that_git_ignores_serve_both_sides() {
     let repo = Repo::with_job(TRAIN);
     committed(repo.write(".gitignore", "crds/").write("muster.toml", "crds = ['crds']"));
