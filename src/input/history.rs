@@ -16,7 +16,7 @@ pub enum ChartHistory {
 }
 
 impl ChartHistory {
-    /// The chart is in `folder`, and may be packaged with `other_files`. Both are named as in the work tree.
+    /// The chart is in `folder`, and may be packaged with `other_files` or folders. All are named as in the work tree.
     pub fn of(folder: &Path, other_files: &[PathBuf], base: &Base) -> Self {
         let git = Git::new(Path::new("."));
         let literal = |path: &Path| format!(":(literal){}", path.display());

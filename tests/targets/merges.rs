@@ -1172,6 +1172,21 @@ fn another_helm_chart_packages_the_edited_files() {
 
 #[test]
 #[ignore = "needs helm"]
+fn a_new_version_may_apply_an_earlier_edit_to_a_dependency() {
+    let repo = repo_with_helm_chart();
+    let dependencies = "dependencies: [{name: lib, version: 2.0.0, repository: 'file://../lib'}]\n";
+    repo.write("east/Chart.yaml", repo.read("east/Chart.yaml").replace("1.0.0", "1.0.1") + dependencies);
+    repo.write("lib/Chart.yaml", "apiVersion: v2\nname: lib\nversion: 2.0.0\n").write("muster.toml", "");
+    commit(repo.write("lib/templates/c.yaml", named("c")).write("lib/templates/d.yaml", named("d")));
+    commit(repo.remove("lib/templates/d.yaml"));
+    repo.edit("east/Chart.yaml", "1.0.1", "1.0.2");
+    for folder in ["", "east", "lib"] {
+        muster_in(&repo.path(folder), "plan --base main").says("may still run its chart");
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn a_new_version_is_unchecked_if_it_may_apply_earlier_edits() {
     let repo = repo_with_helm_chart();
     commit(repo.write("east/README.md", "A note.").write("west/other.yaml", named("other")));

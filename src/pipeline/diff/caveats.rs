@@ -8,7 +8,7 @@ use super::disposal::Disposal;
 use super::pairs::object_identity;
 use super::transition::Transition;
 use crate::apps::{self, AppKind};
-use crate::base::paths::relative_to;
+use crate::base::paths::{absolute, relative_to};
 use crate::base::words;
 use crate::input::helm::CHART_FILE;
 use crate::input::{Base, ChartHistory, Files};
@@ -98,7 +98,10 @@ pub fn of_held_chart_edits(base: &Base, transitions: &[Transition]) -> Vec<(Path
             continue;
         }
         let folder = base.in_work_tree(folder);
-        let others: Vec<_> = files.filter(|file| !file.starts_with(&folder)).map(PathBuf::from).collect();
+        // A dependency counts with its whole folder, since an edit may have removed a file from it.
+        let parts = files.map(|file| if file.ends_with(CHART_FILE) { file.with_file_name("") } else { file.into() });
+        let own = absolute(&folder);
+        let others: Vec<_> = parts.filter(|part| !absolute(part).starts_with(&own)).collect();
         let history = histories.entry((folder.clone(), others.clone()));
         let name = target.listed_name();
         let caveat = match history.or_insert_with(|| ChartHistory::of(&folder, &others, base)) {
