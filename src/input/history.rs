@@ -17,7 +17,7 @@ pub enum ChartHistory {
 
 impl ChartHistory {
     /// The chart is in `folder`, and may be packaged with `other_files` or folders. All are named as in the work tree.
-    pub fn of(folder: &Path, other_files: &[PathBuf], base: &Base) -> Self {
+    pub fn of(folder: &Path, version: &str, other_files: &[PathBuf], base: &Base) -> Self {
         let git = Git::new(Path::new("."));
         let literal = |path: &Path| format!(":(literal){}", path.display());
         let latest = |options: &[&str], paths: &[String]| {
@@ -25,7 +25,11 @@ impl ChartHistory {
             git.line(start.iter().chain(options).copied().chain(["--"]).chain(paths.iter().map(String::as_str)))
         };
         let manifest = [literal(&folder.join(CHART_FILE))];
-        let found = latest(&["--format=%h %p", "-G^version:", &base.commit], &manifest).unwrap_or_default();
+        // `-S` finds where the line comes or goes, and passes over a commit that only moves or respells it.
+        let version = version.replace('.', "[.]").replace('+', "[+]");
+        let search = format!(r#"-S^version: *["']?{version}([^-+.[:alnum:]]|$)"#);
+        let options = ["--format=%h %p", "--pickaxe-regex", search.as_str(), base.commit.as_str()];
+        let found = latest(&options, &manifest).unwrap_or_default();
         let Some((commit, parents)) = found.split_once(' ') else { return Self::Unknown };
         // The oldest commit of a shallow clone seems to add every file.
         if parents.is_empty() && git.line(["rev-parse", "--is-shallow-repository"]).as_deref() != Ok("false") {

@@ -1187,6 +1187,15 @@ fn a_new_version_may_apply_an_earlier_edit_to_a_dependency() {
 
 #[test]
 #[ignore = "needs helm"]
+fn a_version_that_is_only_respelt_applies_no_earlier_edit() {
+    let repo = repo_with_helm_chart();
+    commit(repo.remove("east/templates/b.yaml"));
+    commit(repo.edit("east/Chart.yaml", "1.0.0", "'1.0.0' # A note."));
+    repo.edit("east/Chart.yaml", "1.0.0", "1.0.1").muster("plan --base main").says("may still run its chart");
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn a_new_version_is_unchecked_if_it_may_apply_earlier_edits() {
     let repo = repo_with_helm_chart();
     commit(repo.write("east/README.md", "A note.").write("west/other.yaml", named("other")));
