@@ -30,7 +30,8 @@ pub fn check_job_fields(version: Version, fields: &[FieldChange], findings: &mut
     let app = version.app().unwrap_or(const { &Node::NULL });
     let restart = match version.job().facts().lifetime {
         _ if marks::is_replaced_in_vain([version.job().root(); 2], app) => {
-            "give the job a new name, or remove `Replace=true`, under which a Job takes no edit at all".into()
+            // Argo CD heeds the option on the live Job too, so that removing it there is refused like any edit.
+            "give the job a new name and remove `Replace=true`, under which a Job takes no edit at all".into()
         }
         // muster's annotations do nothing where an app or a person applies the file itself.
         _ if version.is_job_object() && !is_delivered(version.job(), &target.settings, target.delivery) => {
