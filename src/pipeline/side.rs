@@ -103,13 +103,17 @@ impl<'a> BaseSettings<'a> {
             let today = base.in_work_tree(path);
             if base.lacks_ignored(&today) {
                 *path = today;
+            } else if base.lacks_ignored_link(&today) {
+                *path = base.locate(&today);
             }
         }
         // A file of variables may be kept out of Git, and is then the same for both sides.
         for path in own.var_files.iter_mut().filter(|path| !path.exists()) {
             let today = base.in_work_tree(path);
             if !Base::is_tracked_today(&today) {
-                *path = today;
+                // Through a link, it may still lead to a file of which the base has a version.
+                let earlier = base.locate(&today);
+                *path = if earlier.exists() { earlier } else { today };
             }
         }
         own.var_files.retain(|path| path.exists());

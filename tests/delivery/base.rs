@@ -91,6 +91,17 @@ fn a_file_of_variables_that_the_merge_adds_is_not_lent_to_the_base() {
 }
 
 #[test]
+#[cfg(unix)]
+fn variables_behind_an_ignored_link_are_those_of_each_side() {
+    let repo = Repo::with_job(&job_with_variable());
+    repo.write(".gitignore", ".env").write("muster.toml", "var-files = ['.env']");
+    committed(repo.write("prod.vars", "TAG=1"));
+    std::os::unix::fs::symlink("prod.vars", repo.path(".env")).unwrap();
+    repo.muster("plan --base main").exits(0).says("changes no job");
+    repo.write("prod.vars", "TAG=2").muster("plan --base main").says(NEW_IMAGE);
+}
+
+#[test]
 fn crds_that_git_ignores_serve_both_sides() {
     let repo = Repo::with_job(TRAIN);
     committed(repo.write(".gitignore", "crds/").write("muster.toml", "crds = ['crds']"));
