@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Base;
 use super::git::Git;
 use super::helm::CHART_FILE;
+use crate::base::source::read_text;
 
 #[derive(Clone)]
 pub enum ChartHistory {
@@ -17,7 +18,7 @@ pub enum ChartHistory {
 
 impl ChartHistory {
     /// The chart is in `folder`, and may be packaged with `other_files` or folders. All are named as in the work tree.
-    pub fn of(folder: &Path, version: &str, other_files: &[PathBuf], base: &Base) -> Self {
+    pub fn of(folder: &Path, other_files: &[PathBuf], base: &Base) -> Self {
         let git = Git::new(Path::new("."));
         let literal = |path: &Path| format!(":(literal){}", path.display());
         let latest = |options: &[&str], paths: &[String]| {
@@ -25,6 +26,7 @@ impl ChartHistory {
             git.line(start.iter().chain(options).copied().chain(["--"]).chain(paths.iter().map(String::as_str)))
         };
         let manifest = [literal(&folder.join(CHART_FILE))];
+        let Some(version) = written_version(&base.locate(&folder.join(CHART_FILE))) else { return Self::Unknown };
         // `-S` finds where the line comes or goes, and passes over a commit that only moves or respells it.
         let version = version.replace('.', "[.]").replace('+', "[+]");
         let search = format!(r#"-S^version: *["']?{version}([^-+.[:alnum:]]|$)"#);
@@ -44,4 +46,11 @@ impl ChartHistory {
             Err(_) => Self::Unknown,
         }
     }
+}
+
+/// The version as Git has it in the text. YAML would read `1.10` as a number.
+fn written_version(manifest: &Path) -> Option<String> {
+    let text = read_text(manifest).ok()?;
+    let value = text.lines().find_map(|line| line.strip_prefix("version:"))?;
+    value.split([' ', '"', '\'']).find(|word| !word.is_empty()).map(String::from)
 }

@@ -1192,6 +1192,8 @@ fn a_version_that_is_only_respelt_applies_no_earlier_edit() {
     commit(repo.remove("east/templates/b.yaml"));
     commit(repo.edit("east/Chart.yaml", "1.0.0", "'1.0.0' # A note."));
     repo.edit("east/Chart.yaml", "1.0.0", "1.0.1").muster("plan --base main").says("may still run its chart");
+    commit(repo.edit("east/Chart.yaml", "'1.0.1'", "1.10"));
+    repo.edit("east/Chart.yaml", "1.10", "1.11").muster("plan --base main").says("changes no job");
 }
 
 #[test]

@@ -104,8 +104,7 @@ pub fn of_held_chart_edits(base: &Base, transitions: &[Transition]) -> Vec<(Path
         let others: Vec<_> = parts.filter(|part| !absolute(part).starts_with(&own)).collect();
         let history = histories.entry((folder.clone(), others.clone()));
         let name = target.listed_name();
-        let version = old.chart_version.as_deref().unwrap_or_default();
-        let caveat = match history.or_insert_with(|| ChartHistory::of(&folder, version, &others, base)) {
+        let caveat = match history.or_insert_with(|| ChartHistory::of(&folder, &others, base)) {
             ChartHistory::Unedited => continue,
             ChartHistory::EditedSince(commit) => format!(
                 "{name} may still run its chart as of {commit}, since later edits kept the version. \
