@@ -8,6 +8,7 @@ use super::{Analysis, CheckReport, Invocation, Request, WantedFindings, targets}
 use crate::base::diagnostic::Failure;
 use crate::base::paths::absolute;
 use crate::input::{Base, BaseCommit, Files, STDIN};
+use crate::rules::pitfalls::shared_store::SHARED_RENDEZVOUS;
 
 pub struct MergeSides {
     pub base: Base,
@@ -80,7 +81,7 @@ pub fn subtract_base(
     let keys = report.diagnostics.iter().flat_map(|found| found.keys());
     let objects: HashSet<_> = keys.filter_map(|key| key.object().cloned()).collect();
     // This one rule finds a fault of one job in the launches of others.
-    let needs_all_launches = report.diagnostics.iter().any(|found| found.rule.name == "shared-rendezvous");
+    let needs_all_launches = report.diagnostics.iter().any(|found| *found.rule == SHARED_RENDEZVOUS);
     let wanted = if needs_all_launches { WantedFindings::All } else { WantedFindings::About(&objects) };
     let before = run_at(commit, &Request { wanted, keeps_jobs: false, ..request.clone() })?.analysis;
     if let Ok(before) = &before {

@@ -15,7 +15,7 @@ rules! {
     /// In an etcd, torchrun tells jobs apart only by their id, which is `none` unless it is set. Their nodes join each
     /// other's rendezvous, or find it closed. A `c10d` store lives in the torchrun of the endpoint's Pod, so when that
     /// Pod's own run ends, any other run there fails. Give each run an id and a `c10d` endpoint of its own.
-    SHARED_RENDEZVOUS = "shared-rendezvous", Pitfall, Warning;
+    pub SHARED_RENDEZVOUS = "shared-rendezvous", Pitfall, Warning;
 }
 
 /// Reports several runs of one job that meet in the c10d store of a Pod which belongs to one of them.
