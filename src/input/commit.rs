@@ -53,6 +53,16 @@ impl GitRepo {
         let (work_tree, git_folder) = places.split_once('\n').unwrap_or_default();
         Ok(Self { work_tree: work_tree.into(), prefix: PathBuf::new(), git_folder: git_folder.into() })
     }
+
+    /// Where one of its links leads: from the top of the work tree if that lies inside it, and else as an absolute path.
+    fn follow(&self, link: &Path, target: &Path) -> PathBuf {
+        let path = without_dots(&self.work_tree.join(&self.prefix).join(link).with_file_name(target));
+        // Only the way into the work tree is resolved, since a commit may have other links beyond it.
+        let through = |way: &Path| {
+            Some(way.canonicalize().ok()?.strip_prefix(&self.work_tree).ok()?.iter().chain(path.strip_prefix(way).ok()?).collect())
+        };
+        path.ancestors().filter_map(through).last().unwrap_or(path)
+    }
 }
 
 impl Commit {
@@ -92,8 +102,8 @@ impl Commit {
         let answer = self.git.run(["cat-file", "--batch="], ids(&links).as_bytes())?;
         // Each has an empty heading, and then its target on one line.
         let targets = answer.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
-        let resolve = |(link, to): (&&TreeEntry, _)| without_dots(&link.path.with_file_name("").join(path_of(to)));
-        Ok(links.iter().zip(targets).map(resolve).collect())
+        let followed = links.iter().zip(targets).map(|(link, to)| self.repo.follow(&link.path, &path_of(to)));
+        Ok(followed.filter_map(|path| Some(path.strip_prefix(&self.repo.prefix).ok()?.into())).collect())
     }
 
     /// Writes some of its entries as a checkout would. `root` stands for the top of the work tree.
@@ -116,12 +126,30 @@ impl Commit {
         let into = format!("--prefix={}/", top.display());
         let checkout = ["checkout-index", "--force", "-z", "--stdin", into.as_str()];
         self.git.run(WORKERS.into_iter().chain(checkout), &names.concat())?;
+        #[cfg(unix)]
+        for link in files.iter().filter(|entry| entry.kind == EntryKind::Link) {
+            self.relink(&link.path, root).map_err(|error| io_cause(&error))?;
+        }
         let lfs = self.repo.git_folder.join("lfs");
         if lfs.is_dir() {
             let plain = files.iter().filter(|entry| entry.kind == EntryKind::File);
             plain.for_each(|entry| fill_from_lfs(&top.join(&entry.path), &lfs));
         }
         Ok(())
+    }
+
+    /// From a copy, a link that is absolute or passes out of the repo would lead to the work tree's file, or to none.
+    #[cfg(unix)]
+    fn relink(&self, link: &Path, root: &Path) -> std::io::Result<()> {
+        let path = self.repo.prefix.join(link);
+        let copy = root.join(&path);
+        // With `core.symlinks` off, Git writes a plain file.
+        let Ok(target) = fs::read_link(&copy) else { return Ok(()) };
+        if target.is_relative() && !without_dots(&path.with_file_name(&target)).starts_with("..") {
+            return Ok(());
+        }
+        fs::remove_file(&copy)?;
+        std::os::unix::fs::symlink(root.join(self.repo.follow(link, &target)), copy)
     }
 }
 

@@ -166,3 +166,31 @@ fn a_base_has_a_patch_however_it_is_named() {
         repo.edit(patch, "train:1", "train:2").muster("plan --base main").says(NEW_IMAGE);
     }
 }
+
+#[test]
+#[cfg(unix)]
+fn a_link_leads_to_the_version_of_each_side_however_it_is_written() {
+    use std::os::unix::fs::symlink;
+    for way in 0..3 {
+        let (repo, outside) = (Repo::with_job(&job_with_variable()), Repo::new());
+        symlink(repo.root(), outside.path("alias")).unwrap();
+        let out_and_in = std::path::Path::new("..").join(repo.root().file_name().unwrap());
+        let top = [repo.root().into(), outside.path("alias"), out_and_in];
+        symlink(top[way].join("prod.vars"), repo.path("x.vars")).unwrap();
+        committed(repo.write("muster.toml", "var-files = ['x.vars']").write("prod.vars", "TAG=1"));
+        repo.muster("plan --base main").exits(0).says("changes no job");
+        repo.write("prod.vars", "TAG=2").muster("plan --base main").says(NEW_IMAGE);
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_link_out_of_the_repo_leads_to_the_same_file_on_both_sides() {
+    let above = Repo::new();
+    above.write("repo/job.yaml", job_with_variable()).write("repo/muster.toml", "var-files = ['x.vars']");
+    std::os::unix::fs::symlink("../site.vars", above.write("site.vars", "TAG=1").path("repo/x.vars")).unwrap();
+    for command in ["init -q", "add -A", "commit -qm base"] {
+        above.git(&format!("-C repo {command}"));
+    }
+    muster_in(&above.path("repo"), "plan --base main").exits(0).says("changes no job");
+}
