@@ -59,7 +59,8 @@ impl BaseCommit {
         let commit = Commit::open(self.repo.clone(), &self.id, base.scratch.path());
         let weighing = Weighing { snapshots, sparse: sparse_files(&base.work_tree) };
         commit.and_then(|commit| base.copy(&commit, &weighing)).map_err(|cause| {
-            Failure::new(format!("cannot read `{}` from Git: {cause}", self.reference), "fetch it again")
+            let help = "fetch it again, and check that each filter in .gitattributes works here";
+            Failure::new(format!("cannot read `{}` from Git: {cause}", self.reference), help)
         })?;
         Ok(base)
     }

@@ -23,6 +23,7 @@ pub struct GitRepo {
 pub struct Commit {
     pub repo: GitRepo,
     pub entries: Vec<TreeEntry>,
+    id: String,
     /// It has an index of its own, which holds the commit.
     git: Git,
     /// The folder of that index.
@@ -76,7 +77,7 @@ impl Commit {
         let (listing, indexing, promisors) = (listing.output(), indexing.output(), promisors.output());
         let entries = listing?.split(|&byte| byte == 0).filter_map(TreeEntry::parse).collect();
         indexing?;
-        Ok(Self { repo, entries, git, scratch: scratch.into(), is_partial_clone: promisors.is_ok() })
+        Ok(Self { repo, entries, id: id.into(), git, scratch: scratch.into(), is_partial_clone: promisors.is_ok() })
     }
 
     /// The commits of its submodules, as far as Git has them.
@@ -108,8 +109,6 @@ impl Commit {
 
     /// Writes some of its entries as a checkout would. `root` stands for the top of the work tree.
     pub fn write(&self, entries: &[&TreeEntry], root: &Path) -> Result<(), String> {
-        // Git starts its workers only from this many files on. For fewer they would cost more than they save.
-        const WORKERS: [&str; 4] = ["-c", "checkout.workers=0", "-c", "checkout.thresholdForParallelism=500"];
         let top = root.join(&self.repo.prefix);
         let (folders, files): (Vec<&TreeEntry>, Vec<_>) = entries.iter().copied().partition(|entry| entry.is_folder());
         for folder in folders {
@@ -122,10 +121,10 @@ impl Commit {
             // A partial clone fetches what it lacks in one go for a pack, and file by file for a checkout.
             self.git.run(["pack-objects", "--stdout", "--window=0", "--quiet"], ids(&files).as_bytes())?;
         }
-        let names: Vec<&[u8]> = files.iter().flat_map(|it| [it.path.as_os_str().as_encoded_bytes(), b"\0"]).collect();
-        let into = format!("--prefix={}/", top.display());
-        let checkout = ["checkout-index", "--force", "-z", "--stdin", into.as_str()];
-        self.git.run(WORKERS.into_iter().chain(checkout), &names.concat())?;
+        // A filter that `.gitattributes` requires may be missing here, or lack its key.
+        if let Err(cause) = self.check_out(&files, &top) {
+            self.check_out(&self.copy_unedited(&files, &top).ok_or(cause)?, &top)?;
+        }
         #[cfg(unix)]
         for link in files.iter().filter(|entry| entry.kind == EntryKind::Link) {
             self.relink(&link.path, root).map_err(|error| io_cause(&error))?;
@@ -136,6 +135,30 @@ impl Commit {
             plain.for_each(|entry| fill_from_lfs(&top.join(&entry.path), &lfs));
         }
         Ok(())
+    }
+
+    fn check_out(&self, files: &[&TreeEntry], top: &Path) -> Result<(), String> {
+        // Git starts its workers only from this many files on. For fewer they would cost more than they save.
+        const WORKERS: [&str; 4] = ["-c", "checkout.workers=0", "-c", "checkout.thresholdForParallelism=500"];
+        let names: Vec<&[u8]> = files.iter().flat_map(|it| [it.path.as_os_str().as_encoded_bytes(), b"\0"]).collect();
+        let into = format!("--prefix={}/", top.display());
+        let checkout = ["checkout-index", "--force", "-z", "--stdin", into.as_str()];
+        self.git.run(WORKERS.into_iter().chain(checkout), &names.concat()).map(drop)
+    }
+
+    /// Takes the files from the work tree that are there as in the commit, and returns the others.
+    fn copy_unedited<'a>(&self, files: &[&'a TreeEntry], top: &Path) -> Option<Vec<&'a TreeEntry>> {
+        let today = self.repo.work_tree.join(&self.repo.prefix);
+        let git = Git::new(&today).with("GIT_DIR", &self.repo.git_folder).with("GIT_WORK_TREE", &today);
+        let names = git.start(["diff-index", "--name-only", "-z", &self.id, "--"]).output().ok()?;
+        let edited: HashSet<_> = names.split(|&byte| byte == 0).map(path_of).collect();
+        let is_copied = |TreeEntry { kind, path, .. }: &TreeEntry| {
+            let copy = top.join(path);
+            *kind == EntryKind::File
+                && !edited.contains(path)
+                && fs::create_dir_all(copy.with_file_name("")).and_then(|()| fs::copy(today.join(path), copy)).is_ok()
+        };
+        Some(files.iter().copied().filter(|file| !is_copied(file)).collect())
     }
 
     /// From a copy, a link that is absolute or passes out of the repo would lead to the work tree's file, or to none.

@@ -194,3 +194,16 @@ fn a_link_out_of_the_repo_leads_to_the_same_file_on_both_sides() {
     }
     muster_in(&above.path("repo"), "plan --base main").exits(0).says("changes no job");
 }
+
+#[test]
+#[cfg(unix)]
+fn a_filter_that_fails_stops_only_a_merge_that_edits_its_file() {
+    let repo = Repo::with_job(TRAIN);
+    committed(repo.write(".gitattributes", "*.txt filter=locked").write("notes/key.txt", "1"));
+    for setting in ["clean cat", "smudge false", "required true"] {
+        repo.git(&format!("config filter.locked.{setting}"));
+    }
+    repo.muster("plan --base main").exits(0).says("changes no job");
+    repo.edit("job.yaml", "train:1", "train:2").muster("plan --base main").exits(0).says(NEW_IMAGE);
+    repo.write("notes/key.txt", "22").muster("plan --base main").exits(2).says("each filter in .gitattributes");
+}
