@@ -146,6 +146,16 @@ impl SettingsTable {
             |(chart, files): (&PathBuf, &Vec<PathBuf>)| (moved(chart), files.iter().map(|file| moved(file)).collect());
         self.chart_values = self.chart_values.iter().map(anchored).collect();
     }
+
+    /// The files and folders that shape or judge the jobs, and hold none.
+    pub fn given_files_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let of_sources = self.sources.iter_mut().filter_map(|source| match source {
+            BuildSource::Chart(chart) => Some(&mut chart.values),
+            BuildSource::Kustomization(_) => None,
+        });
+        let lists = [&mut self.crds, &mut self.policies, &mut self.var_files];
+        lists.into_iter().chain(of_sources).chain(self.chart_values.values_mut()).flatten()
+    }
 }
 
 pub fn toml_failure(error: &toml::de::Error, source: &Arc<Source>) -> Failure {

@@ -44,13 +44,24 @@ impl Base {
 
     /// Whether the base lacks a file of the work tree only since Git ignores it, so that no merge adds it.
     pub fn lacks_ignored(&self, path: &Path) -> bool {
-        path.exists() && !self.locate(path).exists() && git_confirms(["check-ignore", "--quiet"], path)
+        let is_ignored = |path: &Path| git_confirms(["check-ignore", "--quiet"], path);
+        let Ok(real) = path.canonicalize() else { return false };
+        !self.locate(path).exists() && (is_ignored(path) || is_ignored(&real))
     }
 
     /// Whether it lacks a link for that reason. It may still have its own version of the file that the link leads to.
     pub fn lacks_ignored_link(&self, path: &Path) -> bool {
         let own = self.files.join(relative_to(&self.work_tree, path));
         path.is_symlink() && !own.exists() && git_confirms(["check-ignore", "--quiet"], path)
+    }
+
+    /// What stands in for a file that the base's settings name, if the base lacks it only since Git ignores it.
+    pub fn stand_in(&self, path: &Path) -> Option<PathBuf> {
+        if path.exists() {
+            return None;
+        }
+        let today = self.in_work_tree(path);
+        if self.lacks_ignored(&today) { Some(today) } else { self.lacks_ignored_link(&today).then(|| self.locate(&today)) }
     }
 
     /// Whether Git tracks a file of the work tree.

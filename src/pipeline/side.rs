@@ -11,7 +11,7 @@ use super::{Env, Invocation};
 use crate::base::diagnostic::Failure;
 use crate::base::memo::Memo;
 use crate::cluster::Snapshot;
-use crate::config::{self, Settings, SettingsFile, SettingsTable};
+use crate::config::{self, Settings, SettingsFile};
 use crate::input::{Base, Files};
 
 /// The work tree, or a Git base.
@@ -98,16 +98,12 @@ impl<'a> BaseSettings<'a> {
         own.move_paths(|path| base.follow(path));
         // A merge that adds the first settings does not add the jobs that were already there.
         own.root = base.follow(if self.file.path().is_some() { self.file.root() } else { now.file.root() });
-        let SettingsTable { crds, policies, .. } = &mut *own;
-        for path in crds.iter_mut().chain(policies) {
-            let today = base.in_work_tree(path);
-            if base.lacks_ignored(&today) {
-                *path = today;
-            } else if base.lacks_ignored_link(&today) {
-                *path = base.locate(&today);
+        for path in own.given_files_mut() {
+            if let Some(stand_in) = base.stand_in(path) {
+                *path = stand_in;
             }
         }
-        // A file of variables may be kept out of Git, and is then the same for both sides.
+        // A file of variables is often made just before the run, and is then the same for both sides without being ignored.
         for path in own.var_files.iter_mut().filter(|path| !path.exists()) {
             let today = base.in_work_tree(path);
             if !Base::is_tracked_today(&today) {

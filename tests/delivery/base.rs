@@ -207,3 +207,26 @@ fn a_filter_that_fails_stops_only_a_merge_that_edits_its_file() {
     repo.edit("job.yaml", "train:1", "train:2").muster("plan --base main").exits(0).says(NEW_IMAGE);
     repo.write("notes/key.txt", "22").muster("plan --base main").exits(2).says("each filter in .gitattributes");
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn values_that_git_ignores_serve_both_sides() {
+    for settings in ["sources = [{ chart = 'c', values = ['site.yaml'] }]", "chart-values.c = ['site.yaml']"] {
+        let repo = Repo::new();
+        repo.write("c/Chart.yaml", "apiVersion: v2\nname: c\nversion: 1.0.0\n").write("site.yaml", "tag: 1");
+        repo.write("c/templates/job.yaml", replaced(TRAIN, "train:1", "train:{{ required \"a tag\" .Values.tag }}"));
+        committed(repo.write(".gitignore", "site.yaml").write("muster.toml", settings));
+        repo.muster("plan --base main").exits(0).says("changes no job");
+        repo.edit("c/templates/job.yaml", "{{ required \"a tag\" .Values.tag }}", "2");
+        repo.muster("plan --base main").exits(0).says(NEW_IMAGE);
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_tracked_link_to_an_ignored_file_serves_both_sides() {
+    let repo = Repo::with_job(&job_with_variable());
+    std::os::unix::fs::symlink(".env", repo.write(".env", "TAG=1").path("x.vars")).unwrap();
+    committed(repo.write(".gitignore", ".env").write("muster.toml", "var-files = ['x.vars']"));
+    repo.muster("plan --base main").exits(0).says("changes no job");
+}
