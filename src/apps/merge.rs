@@ -21,6 +21,8 @@ pub struct BaseApps<'a> {
 /// A chart of this repo as Flux has packaged it. Flux keeps the package until its version or its `spec` changes.
 pub(super) struct PackagedChart {
     pub chart: Chart,
+    /// Its own files and its `valuesFiles`, as reports name them. One of the latter may be missing.
+    pub files: Vec<PathBuf>,
     /// Which HelmChart it is, who applies it and its `spec`, with the name and the version of the chart.
     pub identity: Node,
 }
@@ -89,17 +91,25 @@ pub fn generator_revisions(generators: &Node) -> Vec<&str> {
 }
 
 impl App {
-    /// The files of the chart that Flux has packaged for an app of the base, if Flux gives up that package. `successor`
-    /// is what the work tree has of the app.
-    pub fn discarded_package(&self, successor: Option<&Self>) -> Option<impl Iterator<Item = &Path>> {
-        let packaged = self.recipe.packaged.as_ref()?;
-        let kept =
-            successor.and_then(|new| new.recipe.packaged.as_ref()).is_some_and(|it| it.identity == packaged.identity);
-        let values_files = packaged.identity["spec"]["valuesFiles"].items();
-        let is_listed =
-            move |path: &&Path| values_files.iter().any(|it| path.ends_with(it.str().trim_start_matches("./")));
-        let listed = self.reads.iter().map(|text| text.path()).filter(is_listed);
-        (!kept).then(|| texts(&packaged.chart).map(|(path, _)| path).chain(listed))
+    /// The files that go into its chart, if Flux packages them only for a new version.
+    pub fn packaged_files(&self) -> Option<&[PathBuf]> {
+        Some(&self.recipe.packaged.as_ref()?.files)
+    }
+
+    /// Whether Flux goes on using the package that it made for `old`, its version at the base.
+    pub fn keeps_package_of(&self, old: &Self) -> bool {
+        let both = self.recipe.packaged.as_ref().zip(old.recipe.packaged.as_ref());
+        both.is_some_and(|(own, earlier)| own.identity == earlier.identity)
+    }
+
+    /// The file by which the merge makes Flux render its chart again. `old` is its version at the base.
+    pub fn cause_of_upgrade<'a>(&'a self, old: &'a Self) -> Option<&'a Path> {
+        let [after, before] = [self, old].map(|app| &app.definition.root["spec"]);
+        let is_edited =
+            ["values", "valuesFrom", "postRenderers", "commonMetadata"].iter().any(|&key| after[key] != before[key]);
+        let definition = || self.defined_in.first().map(PathBuf::as_path);
+        self.edited_reference(old)
+            .or_else(|| if is_edited || self.release != old.release { definition() } else { None })
     }
 
     /// Whether it builds the same texts as at the base, or fails in the same way.

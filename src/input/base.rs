@@ -61,7 +61,11 @@ impl Base {
             return None;
         }
         let today = self.in_work_tree(path);
-        if self.lacks_ignored(&today) { Some(today) } else { self.lacks_ignored_link(&today).then(|| self.locate(&today)) }
+        if self.lacks_ignored(&today) {
+            Some(today)
+        } else {
+            self.lacks_ignored_link(&today).then(|| self.locate(&today))
+        }
     }
 
     /// Whether Git tracks a file of the work tree.

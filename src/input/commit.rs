@@ -60,7 +60,15 @@ impl GitRepo {
         let path = without_dots(&self.work_tree.join(&self.prefix).join(link).with_file_name(target));
         // Only the way into the work tree is resolved, since a commit may have other links beyond it.
         let through = |way: &Path| {
-            Some(way.canonicalize().ok()?.strip_prefix(&self.work_tree).ok()?.iter().chain(path.strip_prefix(way).ok()?).collect())
+            Some(
+                way.canonicalize()
+                    .ok()?
+                    .strip_prefix(&self.work_tree)
+                    .ok()?
+                    .iter()
+                    .chain(path.strip_prefix(way).ok()?)
+                    .collect(),
+            )
         };
         path.ancestors().filter_map(through).last().unwrap_or(path)
     }

@@ -1220,6 +1220,49 @@ fn a_new_version_is_unchecked_if_it_may_apply_earlier_edits() {
 
 #[test]
 #[ignore = "needs helm"]
+fn new_values_are_unchecked_if_flux_may_lack_earlier_edits_to_the_chart() {
+    let repo = repo_with_helm_chart();
+    repo.edit("east/templates/a.yaml", "train:1", "train:{{ .Values.a }}").edit("east/Chart.yaml", "1.0.0", "1.0.1");
+    repo.edit("east/templates/b.yaml", "train:1", "train:{{ .Values.b }}");
+    commit(repo.edit("apps/east.yaml", "\"chartRef\"", "\"values\": {\"a\": 1, \"b\": 1}, \"chartRef\""));
+    let is_doubted = |plan: String| plan.contains("may still run");
+    assert!(!is_doubted(repo.edit("apps/east.yaml", "\"a\": 1", "\"a\": 2").muster("plan --base main").stdout));
+    commit(repo.edit("east/templates/a.yaml", "{{ .Values.a }}", "2"));
+    repo.edit("apps/east.yaml", "\"chartRef\"", "\"timeout\": \"9m\", \"chartRef\"");
+    repo.muster("plan --base main").says("changes no job");
+    let plan = repo.edit("apps/east.yaml", "\"a\": 2", "\"a\": 3").muster("plan --base main").exits(0);
+    let plan = plan.says("This merge edits apps/east.yaml,").stdout;
+    assert!(!plan.contains("changes no job"), "{plan}");
+    let earlier = plan.split("`--base ").nth(1).unwrap().split('`').next().unwrap();
+    repo.muster(&format!("plan --base {earlier}")).says("example.com/train:3");
+
+    repo.git("clone -q --depth 1 --no-local . shallow");
+    repo.git(&format!("-C shallow remote set-url origin {}", super::URL));
+    let plan_after =
+        |old, new| muster_in(&repo.edit("shallow/apps/east.yaml", old, new).path("shallow"), "plan --base main");
+    assert!(is_doubted(plan_after("\"a\": 2", "\"a\": 3").stdout));
+    assert!(!is_doubted(plan_after("\"b\": 1", "\"b\": 2").stdout));
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_new_version_may_apply_an_earlier_edit_to_a_values_file() {
+    for is_removed in [false, true] {
+        let repo = repo_with_helm_chart();
+        let files = r#""valuesFiles": ["east/../site.yaml"], "ignoreMissingValuesFiles": true, "chart""#;
+        repo.edit("apps/east.yaml", "\"chart\"", files).write("site.yaml", "a: 1");
+        commit(repo.edit("east/Chart.yaml", "1.0.0", "1.0.1"));
+        // The file that lists them is no part of the chart.
+        commit(repo.edit("apps/east.yaml", "\"chartRef\"", r#""timeout": "9m", "chartRef""#));
+        repo.edit("east/Chart.yaml", "1.0.1", "1.0.2").muster("plan --base main").says("changes no job");
+        commit(&repo);
+        commit(if is_removed { repo.remove("site.yaml") } else { repo.write("site.yaml", "a: 2") });
+        repo.edit("east/Chart.yaml", "1.0.2", "1.0.3").muster("plan --base main").says("may still run its chart");
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn a_merge_that_mends_a_chart_is_not_blamed_for_the_old_text() {
     let repo = repo_with_helm_chart();
     commit(repo.write("east/values.yaml", "a: ["));

@@ -1,6 +1,6 @@
 //! A HelmRelease: its chart, its values and its post-renderers.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
@@ -106,21 +106,32 @@ fn chart(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<Ch
         }
         (chart, Some(artifact))
     };
+    let mut files: Vec<PathBuf> = chart.files().map(|file| file.path().into()).collect();
     let chart = with_values_files(chart, template, artifact.as_ref(), app, reading)?;
-    let is_here = artifact.is_some_and(|artifact| artifact.checkout.is_here);
-    if !is_here || template["reconcileStrategy"].str() == "Revision" {
+    let Some(Artifact { checkout, .. }) = artifact else { return Ok(chart) };
+    if !checkout.is_here || template["reconcileStrategy"].str() == "Revision" {
         return Ok(chart);
+    }
+    for entry in template["valuesFiles"].items() {
+        files.push(reading.repo.files.name(&checkout.path(&checkout.root, entry.str(), &named_at)?));
     }
     let mut chart_spec = template.clone();
     chart_spec.set_default("interval", &spec["interval"]);
     let holder = spec["chartRef"].non_empty().and_then(|it| scope.find(it)).map_or(scope.root, |found| &found.root);
-    Ok(as_packaged(chart, chart_spec, scope.store.owners_of(scope.host, holder), app, reading))
+    Ok(as_packaged(chart, files, chart_spec, scope.store.owners_of(scope.host, holder), app, reading))
 }
 
 /// Flux takes up an edit to a chart's files only with a new version, another HelmChart, or a new `spec` of that. Until
 /// then it upgrades the release, as for new values, with the chart that it has. A HelmChart that gets other `owners`
 /// may be pruned and made again, and so counts as another.
-fn as_packaged(chart: Chart, spec: Node, owners: Node, app: &mut App, reading: &AppReader) -> Chart {
+fn as_packaged(
+    chart: Chart,
+    files: Vec<PathBuf>,
+    spec: Node,
+    owners: Node,
+    app: &mut App,
+    reading: &AppReader,
+) -> Chart {
     let manifest = manifest_of(&chart);
     app.chart_version = manifest["version"].scalar_text();
     let identity = map! {
@@ -130,7 +141,7 @@ fn as_packaged(chart: Chart, spec: Node, owners: Node, app: &mut App, reading: &
         "name" => &manifest["name"],
         "version" => &manifest["version"],
     };
-    let packaged = PackagedChart { chart: chart.clone(), identity };
+    let packaged = PackagedChart { chart: chart.clone(), files, identity };
     let stale = reading.repo.base_apps.stale_chart(app, &packaged);
     app.recipe.packaged = Some(packaged);
     let Some(stale) = stale else { return chart };

@@ -4,14 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use super::disposal::Disposal;
 use super::pairs::object_identity;
 use super::transition::Transition;
 use crate::apps::{self, AppKind};
-use crate::base::paths::{absolute, relative_to};
+use crate::base::paths::relative_to;
 use crate::base::words;
-use crate::input::helm::CHART_FILE;
-use crate::input::{Base, ChartHistory, Files};
+use crate::input::{Base, Files};
 use crate::pipeline::{Analysis, Building, Fate, Target};
 
 pub const GAINS_NAMESPACE: &str =
@@ -83,43 +81,6 @@ fn edits_in_opaque_folders(base: &Base, transitions: &[Transition]) -> Vec<PathB
         }
     }
     edited
-}
-
-/// Flux holds back the edits to a chart until it packages that again. Both sides have those edits, so no comparison shows
-/// what they then do. Each caveat about that comes with the file by which the merge applies them.
-pub fn of_held_chart_edits(base: &Base, transitions: &[Transition]) -> Vec<(PathBuf, String)> {
-    let (mut caveats, mut histories) = (Vec::new(), BTreeMap::new());
-    for transition in transitions.iter().filter(|transition| !transition.is_move()) {
-        let Some((target, old)) = transition.sides[0].and_then(|it| Some((it, it.app.as_deref()?))) else { continue };
-        let new = transition.successor.and_then(|it| it.app.as_deref());
-        let Some((files, folder)) = old.discarded_package(new).zip(old.folders.first()) else { continue };
-        let is_unreached = new.is_some_and(|new| new.obstacle(old, base.branch.as_deref()).is_some());
-        if is_unreached || !folder.is_dir() || matches!(transition.disposal, Disposal::Nothing | Disposal::LeftBehind) {
-            continue;
-        }
-        let folder = base.in_work_tree(folder);
-        // A dependency counts with its whole folder, since an edit may have removed a file from it.
-        let parts = files.map(|file| if file.ends_with(CHART_FILE) { file.with_file_name("") } else { file.into() });
-        let own = absolute(&folder);
-        let others: Vec<_> = parts.filter(|part| !absolute(part).starts_with(&own)).collect();
-        let history = histories.entry((folder.clone(), others.clone()));
-        let name = target.listed_name();
-        let caveat = match history.or_insert_with(|| ChartHistory::of(&folder, &others, base)) {
-            ChartHistory::Unedited => continue,
-            ChartHistory::EditedSince(commit) => format!(
-                "{name} may still run its chart as of {commit}, since later edits kept the version. \
-                 `--base {commit}` also shows what those do."
-            ),
-            ChartHistory::Unknown => format!(
-                "{name} may still run an older chart, if edits were merged under the same version. \
-                 A clone with the full history can tell."
-            ),
-        };
-        let manifest = folder.join(CHART_FILE);
-        let cause = if base.differs_in(&manifest) { Some(&manifest) } else { new.unwrap_or(old).defined_in.first() };
-        caveats.push((cause.unwrap_or(&manifest).clone(), caveat));
-    }
-    caveats
 }
 
 pub fn of_unjudged_edits(edited: &BTreeSet<PathBuf>) -> Option<String> {

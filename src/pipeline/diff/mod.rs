@@ -7,6 +7,7 @@ mod change;
 mod disposal;
 mod evictions;
 mod fields;
+mod held_charts;
 mod hooks;
 mod ignored;
 mod jobs;
@@ -74,7 +75,9 @@ pub struct Merge {
 pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     let transitions = transition::transitions(before, &after.targets, &after.apps);
     let mut edited = caveats::unjudged_edits(base, [before, after], &transitions);
-    let (files, of_charts): (Vec<_>, Vec<_>) = caveats::of_held_chart_edits(base, &transitions).into_iter().unzip();
+    let diffs = compare_targets(&transitions, base, [before, after]);
+    let lists_jobs = diffs.iter().flat_map(|(_, diff)| &diff.jobs).any(|change| change.action != Action::Leave);
+    let (files, of_charts): (Vec<_>, Vec<_>) = held_charts::caveats(base, &transitions, lists_jobs).into_iter().unzip();
     edited.extend(files);
     let (unchecked_edits, mut caveats) = (edited.len(), Vec::from_iter(caveats::of_unjudged_edits(&edited)));
     caveats.extend(of_charts);
@@ -85,7 +88,7 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     caveats.extend(caveats::of_narrowing(before, after));
     let (mut changes, mut objects, mut moved, mut gains_namespace) = (Vec::new(), Vec::new(), Vec::new(), false);
     let (mut diagnostics, mut pruned_owners) = (Vec::new(), Vec::new());
-    for (target, diff) in compare_targets(&transitions, base, [before, after]) {
+    for (target, diff) in diffs {
         caveats.extend(diff.caveats);
         changes.extend(diff.jobs);
         objects.extend(diff.objects);

@@ -1,0 +1,70 @@
+//! Edits to a chart that were merged under its old version. Flux holds them back until it packages the chart again.
+//! Both sides have them, so no comparison shows what a merge does to a release that still lacks them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::disposal::Disposal;
+use super::transition::Transition;
+use crate::base::paths::absolute;
+use crate::input::helm::CHART_FILE;
+use crate::input::{Base, ChartHistory};
+
+/// Each caveat comes with the file by which the merge applies such edits, or gives new values to a chart without them.
+/// `lists_jobs` is whether the plan shows a change to any job.
+pub fn caveats(base: &Base, transitions: &[Transition], lists_jobs: bool) -> Vec<(PathBuf, String)> {
+    let (mut caveats, mut histories) = (Vec::new(), BTreeMap::new());
+    for transition in transitions.iter().filter(|transition| !transition.is_move()) {
+        let Some((target, old)) = transition.sides[0].and_then(|it| Some((it, it.app.as_deref()?))) else { continue };
+        let Some((files, folder)) = old.packaged_files().zip(old.folders.first()) else { continue };
+        let new = transition.successor.and_then(|it| it.app.as_deref());
+        let upgraded_by = match new {
+            Some(new) if new.obstacle(old, base.branch.as_deref()).is_some() => continue,
+            Some(new) if new.keeps_package_of(old) => match new.cause_of_upgrade(old) {
+                None => continue,
+                file => file,
+            },
+            _ => None,
+        };
+        if !folder.is_dir() || matches!(transition.disposal, Disposal::Nothing | Disposal::LeftBehind) {
+            continue;
+        }
+        let folder = base.in_work_tree(folder);
+        let others = parts_outside(&folder, files);
+        let history = histories.entry((folder.clone(), others.clone()));
+        let name = target.listed_name();
+        let caveat = match history.or_insert_with(|| ChartHistory::of(&folder, &others, base)) {
+            ChartHistory::Unedited => continue,
+            // Most merges edit values, and a shallow clone would cast this doubt on each of them.
+            ChartHistory::Unknown if upgraded_by.is_some() && lists_jobs => continue,
+            ChartHistory::EditedSince(commit) => {
+                let shows = if upgraded_by.is_some() {
+                    "judges the new values with that chart"
+                } else {
+                    "also shows what those do"
+                };
+                format!(
+                    "{name} may still run its chart as of {commit}, since later edits kept the version. \
+                     `--base {commit}` {shows}."
+                )
+            }
+            ChartHistory::Unknown => format!(
+                "{name} may still run an older chart, if edits were merged under the same version. \
+                 A clone with the full history can tell."
+            ),
+        };
+        let manifest = folder.join(CHART_FILE);
+        let definition = || new.unwrap_or(old).defined_in.first().map(PathBuf::as_path);
+        let cause = upgraded_by.or_else(|| if base.differs_in(&manifest) { None } else { definition() });
+        caveats.push((cause.unwrap_or(&manifest).into(), caveat));
+    }
+    caveats
+}
+
+/// What is packaged with the chart in `folder` and lies elsewhere.
+fn parts_outside(folder: &Path, files: &[PathBuf]) -> Vec<PathBuf> {
+    // A dependency counts with its whole folder, since an edit may have removed a file from it.
+    let parts = files.iter().map(|file| if file.ends_with(CHART_FILE) { file.with_file_name("") } else { file.into() });
+    let own = absolute(folder);
+    parts.filter(|part| !absolute(part).starts_with(&own)).collect()
+}
