@@ -31,10 +31,11 @@ pub fn check_job_name(root: &Node, syntax: Syntax, findings: &mut Findings) {
     }
 }
 
-/// Reports a value that is set and lacks the syntax. `noun` starts the message.
-pub fn check_syntax(noun: &str, value: &Node, syntax: Syntax, findings: &mut Findings) {
-    if let Some(fault) = value.non_empty().and_then(|value| syntax.fault(value.str())) {
-        findings.report(&INVALID_VALUE, value, format!("{noun} `{}` {fault}", excerpt(value.str())), syntax.fix());
+/// Reports a value that is given and lacks the syntax, even an empty one. `noun` starts the message.
+pub fn check_syntax(noun: &str, value: impl Into<Node>, syntax: Syntax, findings: &mut Findings) {
+    let value: Node = value.into();
+    if value.exists() && let Some(fault) = syntax.fault(value.str()) {
+        findings.report(&INVALID_VALUE, &value, format!("{noun} `{}` {fault}", excerpt(value.str())), syntax.fix());
     }
 }
 

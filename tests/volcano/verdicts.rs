@@ -28,6 +28,7 @@ fn fields_that_the_webhook_refuses() {
     for (spec, rule) in [
         (json!({ "queue": "root" }), "invalid-value"),
         (json!({ "queue": "Team_A" }), "invalid-value"),
+        (json!({ "priorityClassName": "" }), "invalid-value"),
         (json!({ "runningEstimate": "2d" }), "invalid-value"),
         (json!({ "maxRetry": -1 }), "invalid-value"),
         (json!({ "networkTopology": { "highestTierAllowed": 0, "highestTierName": "rack" } }), "conflicting-fields"),

@@ -43,10 +43,10 @@ impl JobSet<'_> {
     /// Reports the faults that do not depend on counts.
     pub fn admit(self, findings: &mut Findings) {
         let spec = self.spec();
-        check_syntax("the subdomain", &spec["network"]["subdomain"], Syntax::ServiceName, findings);
+        check_syntax("the subdomain", spec["network"]["subdomain"].non_empty(), Syntax::ServiceName, findings);
         check_domain_path("managedBy", &spec["managedBy"], findings);
         for job in self.jobs() {
-            check_syntax("the group name", &job.0["groupName"], Syntax::ServiceName, findings);
+            check_syntax("the group name", job.0["groupName"].non_empty(), Syntax::ServiceName, findings);
             if let Some(count) = job.0["replicas"].as_int().filter(|count| *count < 0) {
                 let message = format!("a replicated job cannot have {count} replicas");
                 findings.report(&INVALID_REPLICAS, &job.0["replicas"], message, "use at least 1");

@@ -120,8 +120,9 @@ fn check_group(group: RayGroup, findings: &mut Findings) {
         refuse(labels, "`labels` in `rayStartParams`", "move them to the group's own `labels`", findings);
     }
     for (key, value) in group.0["labels"].entries() {
-        check_syntax("the label key", &Node::from(key).located(value.key_span()), Syntax::QualifiedName, findings);
-        check_syntax("the label value", value, Syntax::LabelValue, findings);
+        let key = Node::from(key).located(value.key_span());
+        check_syntax("the label key", key.non_empty(), Syntax::QualifiedName, findings);
+        check_syntax("the label value", value.non_empty(), Syntax::LabelValue, findings);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::spec::{NetworkTopology, Task, check_syntax, given};
+use super::spec::{NetworkTopology, Task, given};
 use super::{VolcanoController, dependencies, duration, pods, policies, volumes};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
@@ -11,7 +11,7 @@ use crate::job::Role;
 use crate::k8s::names::{LABEL_LENGTH, Syntax};
 use crate::k8s::pod;
 use crate::k8s::schema::{DUPLICATE_ITEM, INVALID_VALUE};
-use crate::kinds::{CONFLICTING_FIELDS, INVALID_JOB_NAME, check_job_name, written_name};
+use crate::kinds::{CONFLICTING_FIELDS, INVALID_JOB_NAME, check_job_name, check_syntax, written_name};
 use crate::yaml::{At, Node};
 
 rules! {
@@ -26,7 +26,8 @@ pub fn check(volcano: &VolcanoController, roles: &[Role], root: &Node, findings:
     let spec = &volcano.spec;
     check_names(volcano, roles, root, findings);
     check_queue(given(&spec.queue), findings);
-    check_syntax(spec.priority_class_name.as_ref(), "priority class", Syntax::DnsSubdomain, findings);
+    // The CRD has a pattern for this field, which an empty name does not match.
+    check_syntax("the priority class", spec.priority_class_name.as_ref(), Syntax::DnsSubdomain, findings);
     check_topology(spec.network_topology.as_ref(), findings);
     duration::check(spec.running_estimate.as_ref(), findings);
     policies::check(&spec.policies, findings);
@@ -53,7 +54,7 @@ fn check_written_names(volcano: &VolcanoController, roles: &[Role], root: &Node,
     check_job_name(root, syntax, findings);
     let mut seen = BTreeMap::new();
     for (task, role) in volcano.tasks(roles) {
-        check_syntax(given(&task.name), "task name", Syntax::DnsLabel, findings);
+        check_syntax("the task name", given(&task.name), Syntax::DnsLabel, findings);
         if let Some(first) = seen.insert(&role.name, role) {
             let message = format!("two tasks are named `{}`", words::excerpt(&role.name));
             findings.report(&DUPLICATE_ITEM, role, message, "rename one").related(first, "the other");
@@ -74,7 +75,7 @@ fn check_trial_pod_names(roles: &[Role], root: &Node, findings: &mut Findings) {
 }
 
 fn check_queue(queue: Option<&At<String>>, findings: &mut Findings) {
-    check_syntax(queue, "queue", Syntax::DnsSubdomain, findings);
+    check_syntax("the queue", queue, Syntax::DnsSubdomain, findings);
     if let Some(root) = queue.filter(|queue| queue.value == "root") {
         findings.report(&INVALID_VALUE, root, "the queue `root` takes no jobs", "use a queue that has no children");
     }

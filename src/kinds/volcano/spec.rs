@@ -6,10 +6,6 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaimSpec, PodTemplateSpec};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::base::diagnostic::Findings;
-use crate::base::words;
-use crate::k8s::names::Syntax;
-use crate::k8s::schema::INVALID_VALUE;
 use crate::yaml::{At, Untyped};
 
 /// The arguments of each plugin, by its name.
@@ -126,12 +122,6 @@ pub struct NetworkTopology {
 /// A text field, unless it is absent or empty, which Go cannot tell apart.
 pub fn given(field: &Option<At<String>>) -> Option<&At<String>> {
     field.as_ref().filter(|text| !text.is_empty())
-}
-
-pub fn check_syntax(name: Option<&At<String>>, what: &str, syntax: Syntax, findings: &mut Findings) {
-    if let Some((name, fault)) = name.and_then(|name| Some((name, syntax.fault(name)?))) {
-        findings.report(&INVALID_VALUE, name, format!("the {what} `{}` {fault}", words::excerpt(name)), syntax.fix());
-    }
 }
 
 impl PartitionPolicy {

@@ -1,6 +1,6 @@
 //! `spec.volumes`: claims that every task mounts. Volcano names them at random; muster goes by position.
 
-use super::spec::{Volume, check_syntax, given};
+use super::spec::{Volume, given};
 use crate::base::diagnostic::{Findings, rules};
 use crate::base::source::Located;
 use crate::base::words;
@@ -8,7 +8,7 @@ use crate::job::Job;
 use crate::k8s::names::Syntax;
 use crate::k8s::pod;
 use crate::k8s::schema::{DUPLICATE_ITEM, INVALID_VALUE, MISSING_FIELD};
-use crate::kinds::CONFLICTING_FIELDS;
+use crate::kinds::{CONFLICTING_FIELDS, check_syntax};
 use crate::yaml::{At, Node, map, text};
 
 rules! {
@@ -33,7 +33,7 @@ pub fn check(volumes: &[At<Volume>], findings: &mut Findings) {
             let help = "mount the claim in the Pod template, with one `volumeMounts` entry for each path";
             findings.report(&CLAIM_LISTED_TWICE, claim, message, help).related(first, "mounted here");
         }
-        check_syntax(claim, "claim name", Syntax::DnsSubdomain, findings);
+        check_syntax("the claim name", claim, Syntax::DnsSubdomain, findings);
         let help = "use `volumeClaimName` for a claim that exists, or `volumeClaim` for a new one";
         if claim.is_some() && volume.volume_claim.exists() {
             findings.report(&CONFLICTING_FIELDS, claim, "`volumeClaimName` and `volumeClaim` exclude each other", help);
