@@ -722,3 +722,12 @@ fn a_flink_cluster_that_moves_to_another_app_loses_its_state() {
     let finding = "error[prunes-data]: the sync deletes the job and makes it again, so it loses its state";
     repo.muster("plan --base main").exits(1).says(finding);
 }
+
+#[test]
+fn a_fault_of_the_whole_base_is_located_once_in_each_line() {
+    let repo = Repo::with_job(&named("a"));
+    committed(repo.write("muster.lock", "junk\n")).remove("muster.lock");
+    let comment = repo.muster("plan --base main --format markdown").exits(1).stdout;
+    assert!(comment.contains("`muster.lock:1:5`: the base could not be judged at main: key with"), "{comment}");
+    assert!(comment.lines().all(|line| line.matches("muster.lock:1:5").count() < 2), "{comment}");
+}

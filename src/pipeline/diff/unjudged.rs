@@ -12,8 +12,10 @@ use crate::pipeline::Analysis;
 pub fn without_base(base: &Base, failure: Failure, after: &mut Analysis) -> Merge {
     let cause = format!("could not be judged {}", failure.message);
     let place = failure.location.unwrap_or_else(|| Location::of_path(config::FILE_NAME));
+    // A finding is shown with its place, so only the caveat needs that in its text.
+    let message = format!("the base {}", cause.replacen(&format!(": {place}: "), ": ", 1));
     let help = "compare with the last good commit through `--base`, and then pass `--allow base-not-built`";
-    let found = Diagnostic::new(&BASE_NOT_BUILT, place, format!("the base {cause}"), help);
+    let found = Diagnostic::new(&BASE_NOT_BUILT, place, message, help);
     let defaults = Settings::default();
     let settings = after.targets.first().map_or(&defaults, |target| &*target.settings);
     after.report.add(vec![(vec![Diagnostic { is_about_merge: true, ..found }], settings)]);
