@@ -76,13 +76,13 @@ impl App {
 
     /// Whether the object is a hook that the controller deletes and runs afresh each time that it applies a change.
     pub fn reruns(&self, object: &Node) -> bool {
-        let policies =
-            [listed(object, "argocd.argoproj.io/hook-delete-policy"), listed(object, "helm.sh/hook-delete-policy")];
+        let policies = delete_policies(object);
         // A hook that is deleted only when it fails is still there from its last run.
-        let is_deleted = policies.iter().all(Vec::is_empty)
-            || policies.iter().flatten().any(|policy| !matches!(*policy, "HookFailed" | "hook-failed"));
+        let is_deleted = policies.is_empty() || policies.iter().any(|policy| !matches!(*policy, "HookFailed" | "hook-failed"));
         let is_run = match self.kind {
             AppKind::Application => is_hook(object),
+            // Helm never deletes a definition, whatever its policy says.
+            AppKind::HelmRelease if object.kind() == "CustomResourceDefinition" => false,
             AppKind::HelmRelease => listed(object, HELM_HOOK).iter().any(|event| event.ends_with("-upgrade")),
             AppKind::ApplicationSet | AppKind::Kustomization => false,
         };
@@ -194,6 +194,16 @@ pub fn is_create_only(object: &Node) -> bool {
 pub fn is_hook(object: &Node) -> bool {
     let helm_events = listed(object, HELM_HOOK);
     object.annotations()[ARGO_CD_HOOK].exists() || !helm_events.is_empty() && helm_events != ["crd-install"]
+}
+
+/// Whether a hook is still there when the next sync comes to make it again.
+pub fn lasts_until_next_sync(hook: &Node) -> bool {
+    let goes_on_success = delete_policies(hook).iter().any(|it| matches!(*it, "HookSucceeded" | "hook-succeeded"));
+    !goes_on_success && !hook.name().is_empty()
+}
+
+fn delete_policies(hook: &Node) -> Vec<&str> {
+    [listed(hook, "argocd.argoproj.io/hook-delete-policy"), listed(hook, "helm.sh/hook-delete-policy")].concat()
 }
 
 /// Whether an object tells a controller not to prune it, whatever its app says.

@@ -626,6 +626,34 @@ fn each_sync_deletes_a_claim_that_is_a_hook() {
 }
 
 #[test]
+fn a_claim_that_is_a_hook_is_lost_although_no_job_uses_it() {
+    const HOOK: &str = "argocd.argoproj.io/hook: PreSync";
+    let pod = |mark: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: p, annotations: {{{mark}}}}}, spec: {{
+            containers: [{{name: c, image: 'x:1'}}], volumes: [{{name: v, persistentVolumeClaim: {{claimName: data}}}}]}}}}"
+        )
+    };
+    let with_policy = |policy: &str| format!("{HOOK}, argocd.argoproj.io/hook-delete-policy: {policy}");
+    for (mark, user, is_lost) in [
+        (HOOK.into(), String::new(), true),
+        ("helm.sh/hook: pre-upgrade".into(), String::new(), true),
+        (with_policy("BeforeHookCreation"), String::new(), true),
+        (with_policy("HookFailed"), String::new(), false),
+        (with_policy("HookSucceeded"), String::new(), false),
+        (with_policy("HookSucceeded"), pod(""), true),
+        (HOOK.into(), pod(HOOK), false),
+        ("helm.sh/hook: test".into(), String::new(), false),
+        (format!("{HOOK}, muster/ignore: prunes-data"), String::new(), false),
+    ] {
+        let repo = applied_by("Application", json!({}), &named("a"));
+        let loses = |repo: &Repo| plan(repo).1.contains(&"error prunes-data".into());
+        assert!(!loses(committed(repo.write("jobs/claim.yaml", marked_claim(&mark)).write("jobs/user.yaml", &user))));
+        assert_eq!(loses(repo.write("jobs/new.yaml", named("new"))), is_lost, "{mark} {user}");
+    }
+}
+
+#[test]
 fn flux_reads_its_marks_from_labels_and_in_any_case() {
     let mark = "kustomize.toolkit.fluxcd.io/force";
     let metadata = format!("name: data, labels: {{{mark}: Enabled}}, annotations: {{{mark}: disabled}}");

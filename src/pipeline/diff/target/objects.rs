@@ -5,15 +5,16 @@ use std::collections::BTreeSet;
 
 use super::{TargetComparison, TargetDiff, never_updated};
 use crate::apps::AppKind;
-use crate::apps::marks::LiveAndNew;
-use crate::deliver::without_server_fields;
+use crate::apps::marks::{self, LiveAndNew};
+use crate::deliver::hooks::is_never_installed;
+use crate::deliver::{uses, without_server_fields};
 use crate::job::{Job, JobId, Update};
 use crate::k8s::document::Document;
 use crate::pipeline::diff::cascade::PrunedOwner;
 use crate::pipeline::diff::jobs::{self, Version};
 use crate::pipeline::diff::pairs::{self, Pair, object_identity};
 use crate::pipeline::diff::{Action, ObjectChange, fields, hooks, ignored, rules, updates};
-use crate::yaml::Node;
+use crate::yaml::{Node, Text};
 
 /// An object that is no job, with the document that it comes from. That is a job's for a claim which the job makes.
 struct Delivered<'a> {
@@ -135,12 +136,22 @@ impl<'a> TargetComparison<'a, '_> {
         rules::holds_data(live) && self.target.app.as_ref().is_some_and(|app| app.replaces(sides))
     }
 
-    /// Whether each sync empties a hook on which a job depends. What only other hooks use is meant to start afresh.
+    /// Whether each sync empties a hook that is no scratch space. It is that if only other hooks use it, or if nothing is
+    /// known to use it and it goes with its own sync.
     fn loses_data_as_hook(&self, object: &Node) -> bool {
         let Some(app) = self.target.app.as_deref() else { return false };
-        rules::holds_data(object)
-            && app.reruns(object)
-            && self.users[1].of(object, &self.target.cluster).iter().any(|(job, _)| !app.reruns(job.root()))
+        if !rules::holds_data(object) || !app.reruns(object) || is_never_installed(object) {
+            return false;
+        }
+        let key: (Text, Text) = (object.kind().into(), object.name().into());
+        let may_be_beside = |other: &Node| {
+            object.namespace().is_empty() || ["", object.namespace()].contains(&other.namespace())
+        };
+        let others = self.target.inventory.repo.iter().map(|document| &document.root);
+        let others = others.filter(|other| may_be_beside(other) && uses::of_object(other).contains_key(&key));
+        let jobs = self.users[1].of(object, &self.target.cluster).iter().map(|(job, _)| job.root());
+        let users: Vec<&Node> = jobs.chain(others).filter(|user| !is_never_installed(user)).collect();
+        if users.is_empty() { marks::lasts_until_next_sync(object) } else { users.iter().any(|user| !app.reruns(user)) }
     }
 
     /// Whether an object of the base holds data, and its app deletes it although another app or release will apply it.
