@@ -78,7 +78,8 @@ impl App {
     pub fn reruns(&self, object: &Node) -> bool {
         let policies = delete_policies(object);
         // A hook that is deleted only when it fails is still there from its last run.
-        let is_deleted = policies.is_empty() || policies.iter().any(|policy| !matches!(*policy, "HookFailed" | "hook-failed"));
+        let is_deleted =
+            policies.is_empty() || policies.iter().any(|policy| !matches!(*policy, "HookFailed" | "hook-failed"));
         let is_run = match self.kind {
             AppKind::Application => is_hook(object),
             // Helm never deletes a definition, whatever its policy says.
@@ -135,7 +136,7 @@ pub fn applies_unchanged(app: &Node) -> bool {
 }
 
 /// Whether Argo CD creates or replaces the object, and never applies it. An object cannot opt out of its app's option.
-pub(super) fn is_replaced_by_argo_cd(sides: LiveAndNew, app: &Node) -> bool {
+pub fn is_replaced_by_argo_cd(sides: LiveAndNew, app: &Node) -> bool {
     sides.iter().any(|side| has_option(side, "Replace=true")) || app_has_option(app, "Replace=true")
 }
 
@@ -146,11 +147,17 @@ pub fn is_made_again_by_argo_cd(sides @ [_, new]: LiveAndNew, app: &Node) -> boo
     has_force_option(sides) && is_replaced_by_argo_cd(sides, app) && !is_spared
 }
 
-/// Whether Argo CD replaces a Job in place, which always fails: the text lacks the selector that the server has added.
-pub fn is_replaced_in_vain(sides @ [live, _]: LiveAndNew, app: &Node) -> bool {
-    let has_added_selector =
-        live.group() == "batch" && live.kind() == "Job" && !live["spec"]["manualSelector"].is_true();
-    has_added_selector
+/// Whether Argo CD replaces the object in place, and fails: the text lacks a field that the cluster has filled in and
+/// that may not change.
+pub fn is_replaced_in_vain(sides @ [live, new]: LiveAndNew, app: &Node) -> bool {
+    let lacks_filled_field = match (live.group(), live.kind()) {
+        // The server gives a Job its selector.
+        ("batch", "Job") => !live["spec"]["manualSelector"].is_true(),
+        ("", "Pod") => new["spec"]["nodeName"].is_empty(),
+        ("", "PersistentVolumeClaim") => new["spec"]["volumeName"].is_empty(),
+        _ => false,
+    };
+    lacks_filled_field
         && matches!(app.kind(), "" | "Application")
         && is_replaced_by_argo_cd(sides, app)
         && !has_force_option(sides)

@@ -34,7 +34,9 @@ pub fn check_job_name(root: &Node, syntax: Syntax, findings: &mut Findings) {
 /// Reports a value that is given and lacks the syntax, even an empty one. `noun` starts the message.
 pub fn check_syntax(noun: &str, value: impl Into<Node>, syntax: Syntax, findings: &mut Findings) {
     let value: Node = value.into();
-    if value.exists() && let Some(fault) = syntax.fault(value.str()) {
+    if value.exists()
+        && let Some(fault) = syntax.fault(value.str())
+    {
         findings.report(&INVALID_VALUE, &value, format!("{noun} `{}` {fault}", excerpt(value.str())), syntax.fix());
     }
 }

@@ -712,6 +712,82 @@ fn a_job_that_is_replaced_in_place_takes_no_edit_unless_it_has_its_own_selector(
     }
 }
 
+const PLAIN_JOB: &str = "{apiVersion: batch/v1, kind: Job, metadata: {name: a}, spec: {template: {
+    spec: {restartPolicy: Never, containers: [{name: c, image: 'x:1'}]}}}}";
+const RATE: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: rate}, data: {rate: low}}";
+
+/// A committed repo whose Application applies `object` and a ConfigMap.
+fn beside_a_config_map(spec: Value, object: &str) -> Repo {
+    let repo = applied_by("Application", spec, object);
+    committed(repo.write("jobs/rate.yaml", RATE));
+    repo
+}
+
+fn sync_options(options: &[&str]) -> Value {
+    json!({ "syncPolicy": { "syncOptions": options } })
+}
+
+#[test]
+fn any_sync_fails_on_an_unedited_object_that_cannot_be_replaced() {
+    let marked = |mark: &str| replaced(PLAIN_JOB, "{name: a}", &format!("{{name: a, annotations: {{{mark}}}}}"));
+    let timed = replaced(PLAIN_JOB, "spec: {template", "spec: {ttlSecondsAfterFinished: 60, template");
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: c, image: 'x:1'}]}}";
+    let replace = || sync_options(&["Replace=true"]);
+    let ignoring = |options: &[&str], rule: Value| json!({ "syncPolicy": { "syncOptions": options }, "ignoreDifferences": [rule] });
+    let selector =
+        json!({ "group": "batch", "kind": "Job", "jsonPointers": ["/spec/selector", "/spec/template/metadata"] });
+    for (spec, object, level) in [
+        (replace(), PLAIN_JOB.into(), Some("error")),
+        (json!({}), marked("argocd.argoproj.io/sync-options: Replace=true"), Some("error")),
+        (replace(), CLAIM.into(), Some("error")),
+        (replace(), format!("{pod}\n---\n{}", named("b")), Some("error")),
+        (replace(), format!("{PLAIN_JOB}\n---\n{CLAIM}"), Some("error")),
+        (replace(), timed, Some("warning")),
+        (ignoring(&["Replace=true"], selector.clone()), PLAIN_JOB.into(), Some("error")),
+        (ignoring(&["Replace=true", "RespectIgnoreDifferences=true"], selector), PLAIN_JOB.into(), None),
+        (
+            ignoring(&["Replace=true"], json!({ "kind": "ConfigMap", "jsonPointers": ["/data"] })),
+            PLAIN_JOB.into(),
+            None,
+        ),
+        (json!({}), PLAIN_JOB.into(), None),
+        (sync_options(&["Replace=true", "ApplyOutOfSyncOnly=true"]), PLAIN_JOB.into(), None),
+        (replace(), marked(FORCE), None),
+        (replace(), marked("argocd.argoproj.io/hook: Sync"), None),
+        (replace(), marked("muster/ignore: edit-not-applied"), None),
+        (replace(), replaced(CLAIM, "low,", "low, volumeName: disk,"), None),
+        (replace(), named("a"), None),
+    ] {
+        let repo = beside_a_config_map(spec.clone(), &object);
+        let levels = |repo: &Repo| -> Vec<String> {
+            plan(repo).1.iter().filter_map(|found| found.strip_suffix(" edit-not-applied")).map(String::from).collect()
+        };
+        assert!(levels(repo.write("README.md", "Starts no sync.")).is_empty(), "{spec} {object}");
+        assert_eq!(levels(repo.edit("jobs/rate.yaml", "low", "high")), Vec::from_iter(level), "{spec} {object}");
+    }
+}
+
+#[test]
+fn replace_is_blamed_on_the_merge_that_sets_it_and_not_on_one_that_removes_it_or_is_not_applied() {
+    let repo = beside_a_config_map(sync_options(&["Validate=true"]), PLAIN_JOB);
+    repo.edit("apps/app.yaml", "Validate", "Replace").muster("plan --base main").exits(1).says("next sync will fail");
+    repo.git("commit -qam replace");
+    repo.edit("jobs/rate.yaml", "low", "high").muster("plan --base main").exits(1).says("the change to ConfigMap");
+    repo.edit("apps/app.yaml", "Replace", "Validate").muster("plan --base main").exits(0);
+
+    let repo = applied_by("Application", sync_options(&["Replace=true"]), CLAIM);
+    repo.edit("apps/app.yaml", "\"path\"", "\"targetRevision\":\"dev\",\"path\"").write("jobs/rate.yaml", RATE);
+    committed(&repo).edit("jobs/rate.yaml", "low", "high").muster("plan --base main").exits(0);
+}
+
+#[test]
+fn the_bare_pods_of_a_job_cannot_be_replaced_either() {
+    let repo = applied_by("Application", sync_options(&["Replace=true"]), &named("a"));
+    repo.edit("apps/app.yaml", "\"path\"", "\"plugin\":{\"name\":\"muster\"},\"path\"");
+    committed(repo.edit("muster.toml", "allow", "emit = 'pods'\nallow").write("jobs/rate.yaml", RATE));
+    repo.edit("jobs/rate.yaml", "low", "high").muster("plan --base main").says("replace the Pods of `a` under");
+}
+
 #[test]
 fn a_service_of_ones_own_may_share_the_name_of_a_replaced_job() {
     let job =

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::fields;
 use super::jobs::Version;
 use super::pairs::{Pair, object_identity};
 use super::transition::Transition;
+use super::{fields, ignored};
 use crate::apps::{self, App, AppKind};
 use crate::pipeline::Target;
 use crate::yaml::Node;
@@ -40,12 +40,17 @@ pub fn first_change(transition: &Transition) -> Option<String> {
     }
     let [before, after] = [old, new].map(watched_objects);
     let mut left: BTreeMap<_, _> = before.iter().map(|object| (object_identity(object), object)).collect();
-    let changed = after
-        .iter()
-        .find(|object| !left.remove(&object_identity(object)).is_some_and(|earlier| fields::is_same(earlier, object)));
+    let changed = after.iter().find(|object| {
+        !left.remove(&object_identity(object)).is_some_and(|earlier| is_in_sync(app, [earlier, object]))
+    });
     // Argo CD starts no sync if all that it would do is a prune that is switched off.
     let removed = if app.may_prune() { left.into_values().next() } else { None };
     changed.or(removed).map(|object| object.title().to_string())
+}
+
+/// Whether the app sees no difference between two versions of an object.
+pub fn is_in_sync(app: &App, sides @ [old, new]: [&Node; 2]) -> bool {
+    fields::is_same(old, new) || ignored::hides_edit(app, sides)
 }
 
 /// Helm upgrades a release for new values or a new chart, whether or not they change an object.

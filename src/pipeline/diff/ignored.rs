@@ -1,6 +1,6 @@
 //! Edits to the fields that an Application lists under `ignoreDifferences`.
 
-use super::FieldChange;
+use super::{FieldChange, fields};
 use crate::apps::App;
 use crate::base::words;
 use crate::yaml::{Node, Step};
@@ -9,8 +9,7 @@ use crate::yaml::{Node, Step};
 pub fn caveat(app: Option<&App>, object: &Node, fields: &[FieldChange]) -> Option<String> {
     const MOST_NAMED: usize = 3;
     let app = app?;
-    let rules = app.definition.root["spec"]["ignoreDifferences"].items();
-    let paths: Vec<Vec<String>> = rules.iter().filter(|rule| selects(rule, object)).flat_map(paths_of).collect();
+    let paths: Vec<Vec<String>> = rules_for(app, object).flat_map(paths_of).collect();
     let mut names: Vec<String> = Vec::new();
     for field in fields {
         if !field.is_of_part && paths.iter().any(|path| covers(path, &field.steps.0)) {
@@ -27,6 +26,22 @@ pub fn caveat(app: Option<&App>, object: &Node, fields: &[FieldChange]) -> Optio
     };
     let (names, title) = (words::some_of(names, MOST_NAMED), object.title());
     Some(format!("{} has {names} of {title} under `ignoreDifferences`, so {outcome}.", app.name))
+}
+
+/// Whether no difference between two versions of an object makes its app out of sync.
+pub fn hides_edit(app: &App, [old, new]: [&Node; 2]) -> bool {
+    let paths: Vec<Vec<String>> = rules_for(app, new).flat_map(paths_of).collect();
+    !paths.is_empty()
+        && fields::between(old, new).iter().all(|field| paths.iter().any(|path| covers(path, &field.steps.0)))
+}
+
+/// Whether a sync copies some fields from the live object into what it applies.
+pub fn keeps_live_fields(app: &App, object: &Node) -> bool {
+    app.respects_ignored_differences() && rules_for(app, object).next().is_some()
+}
+
+fn rules_for<'a>(app: &'a App, object: &'a Node) -> impl Iterator<Item = &'a Node> {
+    app.definition.root["spec"]["ignoreDifferences"].items().iter().filter(move |rule| selects(rule, object))
 }
 
 fn selects(rule: &Node, object: &Node) -> bool {

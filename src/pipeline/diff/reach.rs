@@ -125,7 +125,9 @@ impl Transition<'_> {
     /// Drops the changes that the sync will not carry out.
     pub fn limit(&self, diff: &mut TargetDiff, base: &Base) {
         let Some(target) = self.sides[1].or(self.sides[0]) else { return };
-        let has_changes = !diff.objects.is_empty() || diff.jobs.iter().any(|change| change.action != Action::Leave);
+        let has_changes = !diff.objects.is_empty()
+            || !diff.diagnostics.is_empty()
+            || diff.jobs.iter().any(|change| change.action != Action::Leave);
         if !self.is_move()
             && self.sides[0].is_some_and(|old| !old.is_empty)
             && let Some(new) = self.successor

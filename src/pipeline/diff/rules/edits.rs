@@ -20,7 +20,7 @@ rules! {
     /// A refused object fails each sync, and under Flux it holds up all others. `on-edit = "replace"`, `muster/run` and
     /// `muster/restart-on` restart a job with the change. A refusal is an error, and the rest a warning. Only
     /// `plan --base` reports this.
-    EDIT_NOT_APPLIED = "edit-not-applied", Delivery, Error;
+    pub EDIT_NOT_APPLIED = "edit-not-applied", Delivery, Error;
 }
 
 /// `fields` are those of the job, and of the objects that it makes.
@@ -30,8 +30,8 @@ pub fn check_job_fields(version: Version, fields: &[FieldChange], findings: &mut
     let app = version.app().unwrap_or(const { &Node::NULL });
     let restart = match version.job().facts().lifetime {
         _ if marks::is_replaced_in_vain([version.job().root(); 2], app) => {
-            // Argo CD heeds the option on the live Job too, so that removing it there is refused like any edit.
-            "give the job a new name and remove `Replace=true`, under which a Job takes no edit at all".into()
+            // Argo CD heeds the option on the live object too, so that removing it there is refused like any edit.
+            "give the job a new name and remove `Replace=true`, under which it takes no edit at all".into()
         }
         // muster's annotations do nothing where an app or a person applies the file itself.
         _ if version.is_job_object() && !is_delivered(version.job(), &target.settings, target.delivery) => {

@@ -2,12 +2,14 @@
 
 mod data;
 mod edits;
+mod replacements;
 mod restarts;
 
 use std::collections::BTreeSet;
 
 pub use self::data::{check_restart, holds_data, report_made_again, report_pruned};
 pub use self::edits::{check_job_fields, check_object_fields};
+pub use self::replacements::check_replacements;
 use super::fields::FieldChange;
 use super::jobs::Version;
 use super::pairs::Pair;

@@ -117,6 +117,7 @@ impl<'a> TargetComparison<'a, '_> {
             });
         }
         self.compare_objects(&changed, &fresh, &mut diff);
+        diff.diagnostics.extend(rules::check_replacements(self.transition));
         diff
     }
 

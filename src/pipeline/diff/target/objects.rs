@@ -144,9 +144,8 @@ impl<'a> TargetComparison<'a, '_> {
             return false;
         }
         let key: (Text, Text) = (object.kind().into(), object.name().into());
-        let may_be_beside = |other: &Node| {
-            object.namespace().is_empty() || ["", object.namespace()].contains(&other.namespace())
-        };
+        let may_be_beside =
+            |other: &Node| object.namespace().is_empty() || ["", object.namespace()].contains(&other.namespace());
         let others = self.target.inventory.repo.iter().map(|document| &document.root);
         let others = others.filter(|other| may_be_beside(other) && uses::of_object(other).contains_key(&key));
         let jobs = self.users[1].of(object, &self.target.cluster).iter().map(|(job, _)| job.root());
