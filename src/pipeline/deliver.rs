@@ -168,7 +168,7 @@ pub(super) fn check(subject: &Subject, size: Option<u32>, target: &TargetSpec, f
     } else {
         return;
     }
-    placeholders::check_delivered(job, findings);
+    placeholders::check_delivered(job, settings, findings);
     if let Some(app) = app.filter(|app| app.is_automatic && !app.prunes && job.is_renamed_on_edit()) {
         deliver::report_no_pruning(&app.definition, findings);
     }

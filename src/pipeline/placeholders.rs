@@ -8,8 +8,8 @@ use super::{Delivery, TargetSpec};
 use crate::base::diagnostic::{Diagnostic, Findings, Group, OVER_LIMIT, rules};
 use crate::base::source::Location;
 use crate::base::words;
-use crate::config::Placeholders;
-use crate::input::variables::{self, StandIns};
+use crate::config::{Placeholders, Settings};
+use crate::input::variables::{self, Leftover, SUBSTITUTE_KEY, StandIns};
 use crate::job::{Job, Lifetime};
 use crate::k8s::schema::UNKNOWN_FIELD;
 use crate::yaml::Node;
@@ -24,6 +24,9 @@ rules! {
 }
 
 const GIVE_A_VALUE: &str = "give it a value with `--var NAME=VALUE`, or judge the rest with `--placeholders unknown`";
+/// For a run with variables, where the mark that exempts a job would keep those from being filled in too.
+const GIVE_A_VALUE_OR_ESCAPE: &str = "give it a value with `--var NAME=VALUE`, or judge the rest with \
+    `--placeholders unknown`; to keep the dollar sign in an `env` value or an argument, edit it to `$$`";
 
 /// How each form opens and closes, and what to do about it.
 const FORMS: [(&str, &str, &str); 4] = [
@@ -67,15 +70,26 @@ pub fn fill(file: &File, stand_ins: StandIns, target: &TargetSpec, tally: &mut T
     } else if uses_variables && has_unfilled {
         // The server takes `image: ${IMAGE}`, and the Pod then never starts.
         let variables = filled.unfilled.into_iter().filter(|place| place.text().starts_with('$'));
-        tally.diagnostics.extend(variables.map(|place| unfilled(place.text(), place.clone(), GIVE_A_VALUE)));
+        tally.diagnostics.extend(variables.map(|place| unfilled(place.text(), place.clone(), GIVE_A_VALUE_OR_ESCAPE)));
     }
     FilledFile { file: File { source: filled.source, ..file.clone() }, unknown: filled.unfilled_names }
 }
 
 /// Reports the variables that a job would be delivered with, as when `--var` or `--env` was forgotten.
-pub fn check_delivered(job: &Job, findings: &mut Findings) {
-    for place in variables::leftovers(job.root(), job.facts().lifetime != Lifetime::Foreign) {
-        let Diagnostic { message, help, .. } = unfilled(place.text(), place.clone(), GIVE_A_VALUE);
+pub fn check_delivered(job: &Job, settings: &Settings, findings: &mut Findings) {
+    for Leftover { place, is_in_image } in variables::leftovers(job.root(), job.facts().lifetime != Lifetime::Foreign) {
+        let help = if !settings.vars.is_empty() {
+            GIVE_A_VALUE_OR_ESCAPE
+        } else if is_in_image {
+            GIVE_A_VALUE
+        } else {
+            // Unlike `$$`, the annotation is no part of the revision.
+            &format!(
+                "give it a value with `--var NAME=VALUE`; to deliver all of the job's variables as they are written, \
+                 annotate it with `{SUBSTITUTE_KEY}: disabled`"
+            )
+        };
+        let Diagnostic { message, help, .. } = unfilled(place.text(), place.clone(), help);
         findings.report(&UNFILLED_PLACEHOLDER, place.span, message, help);
     }
 }

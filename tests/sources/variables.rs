@@ -260,6 +260,117 @@ fn nor_with_one_that_lacks_braces_or_is_only_a_part_of_a_value() {
     }
 }
 
+fn is_refused(job: &str, flags: &str) -> bool {
+    Repo::with_job(job).findings(&format!("--emit jobs {flags}")).contains(&"unfilled-placeholder".into())
+}
+
+/// `value` is YAML, whose later lines get their indentation here.
+fn with_mount_options(value: &str) -> String {
+    let volume = "          volumes:\n          - name: v\n            csi:\n              driver: example.com\n";
+    let value = value.replace('\n', "\n                  ");
+    format!("{JOB}{volume}              volumeAttributes:\n                mountOptions: {value}\n")
+}
+
+fn with_setup(value: &str, command: &str) -> String {
+    let value = value.replace('\n', "\n                  ");
+    format!(
+        "{JOB}              command: {command}\n              env:\n              - name: S\n                value: {value}\n"
+    )
+}
+
+#[test]
+fn a_csi_driver_keeps_the_names_that_it_fills_in_and_no_others() {
+    for (variable, is_unfilled) in
+        [("${POD_NAME}", false), ("$POD_UID", false), ("${pvc.metadata.name}", false), ("${BUCKET}", true)]
+    {
+        for layout in ["a,dir=@", ">-\na,\ndir=@", "|\na\ndir=@", "\"a,\\\ndir=@\""] {
+            let job = with_mount_options(&layout.replace('@', variable));
+            assert_eq!(["", "--var A=1"].map(|flags| is_refused(&job, flags)), [is_unfilled; 2], "{job}");
+        }
+    }
+    assert!(is_refused(&format!("{JOB}              workingDir: /${{POD_NAME}}\n"), ""));
+    let class = "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: a}\nprovisioner: example.com\n\
+        parameters:\n  subDir: ${pvc.metadata.name}\n---\n";
+    assert!(!is_refused(&[class, JOB].concat(), "--var A=1"));
+}
+
+#[test]
+fn flink_keeps_the_name_of_its_log() {
+    let flink = |option: &str| {
+        format!(
+            "apiVersion: flink.apache.org/v1beta1\nkind: FlinkDeployment\nmetadata: {{name: a}}\nspec:\n  \
+             image: flink:1.20\n  flinkVersion: v1_20\n  serviceAccount: flink\n  \
+             jobManager: {{resource: {{memory: 2048m, cpu: 1}}}}\n  taskManager: {{resource: {{memory: 2048m, cpu: 1}}}}\n  \
+             flinkConfiguration:\n    env.java.opts.all: {option}\n"
+        )
+    };
+    assert!(is_refused(&flink("-Xloggc:${LOGS}.gc"), "--var A=1"));
+    assert!(!is_refused(&flink("-Xloggc:${FLINK_LOG_PREFIX}.gc"), "--var A=1"));
+}
+
+#[test]
+fn several_lines_in_a_field_of_the_operator_may_be_a_script() {
+    let job = "apiVersion: ray.io/v1\nkind: RayJob\nmetadata: {name: a}\nspec:\n  entrypoint: t\n  \
+        clusterSelector: {ray.io/cluster: a}\n  metadata:\n    run: ";
+    assert!(is_refused(&format!("{job}$DIR\n"), ""));
+    assert!(!is_refused(&format!("{job}|\n      cd $DIR\n      t $LR\n"), ""));
+}
+
+#[test]
+fn the_advice_for_a_name_that_is_meant_delivers_it_as_written() {
+    let mark = "kustomize.toolkit.fluxcd.io/substitute: disabled";
+    let repo = Repo::with_job(&with_mount_options("dir=${NODE}"));
+    repo.muster("render").exits(1).says(mark);
+    repo.edit("job.yaml", "  name: train", &format!("  name: train\n  annotations: {{{mark}}}"));
+    repo.muster("render").exits(0).says("dir=${NODE}");
+
+    let repo = Repo::with_job(&with_mount_options("dir=$${NODE}"));
+    repo.muster("render --var A=1").exits(1).says("give the name any value");
+    repo.muster("render --var NODE=1").exits(0).says("dir=${NODE}");
+}
+
+#[test]
+fn an_env_value_that_a_shell_evaluates_keeps_its_variables() {
+    for (script, is_evaluated) in [
+        ("eval \"$S\"; t", true),
+        ("a && D=$(eval echo ${S})", true),
+        ("/bin/bash -e -lc \"$S\"", true),
+        ("echo \"$S\" | sh", true),
+        ("bash <<< $S", true),
+        ("a; $(S)", true),
+        ("t $S", false),
+        ("t -c $S", false),
+        ("t --lr $(S)", false),
+        ("bash run.sh $S", false),
+        ("eval \"$(conda shell.bash hook)\"; t $S", false),
+        ("eval $SS", false),
+    ] {
+        for (value, flags) in [("$SETUP", ""), ("${SETUP}", "--var A=1"), ("$CONDA/init", "")] {
+            let job = with_setup(value, &format!("[sh, -c, '{script}']"));
+            assert_eq!(is_refused(&job, flags), !is_evaluated, "{job}");
+        }
+    }
+    assert!(is_refused(&with_setup("${S}", "[sh, -c, 'eval $S']"), ""));
+    assert!(!is_refused(&with_setup("source $HOME/x", "[sh, -c, 'eval $S']"), "--var A=1"));
+}
+
+#[test]
+fn a_value_is_judged_alike_however_the_file_breaks_its_lines() {
+    for (layouts, is_unfilled) in [
+        (["/a/$NOPE", "\"/a/\\\n$NOPE\""], [true, true]),
+        (["ab$CD", "\"ab\\\n$CD\""], [false, true]),
+        (["--a --b ${NOPE}", ">-\n--a\n--b ${NOPE}"], [false, true]),
+        (["|\na\n${NOPE}", "\"a\\n${NOPE}\""], [false, false]),
+    ] {
+        for job in layouts.map(|value| with_setup(value, "[python, a.py]")) {
+            assert_eq!(["", "--var A=1"].map(|flags| is_refused(&job, flags)), is_unfilled, "{job}");
+        }
+    }
+    assert!(is_refused(&format!("{JOB}              command: [python, \"--x=/a/\\\n                $NOPE\"]\n"), ""));
+    assert!(!is_refused(&format!("{JOB}              args: [\"a\\n$OWN\"]\n"), "--var A=1"));
+    assert!(!is_refused(&format!("{JOB}              args:\n              - |\n                $OWN\n"), "--var A=1"));
+}
+
 #[test]
 fn a_function_or_a_loop_may_read_what_the_script_sets_further_down() {
     for own in [

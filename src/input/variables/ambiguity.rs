@@ -24,7 +24,7 @@ pub enum Ambiguity {
     SetByScript,
     /// It has an operator, which a shell knows too.
     Computed,
-    /// It is escaped, although muster has no value for it and would leave it alone.
+    /// It is escaped, although muster has no value for it and so leaves the escape as it is.
     NeedlessEscape,
     /// Its object is exempt by a mark in quotes, and may be running with the placeholder filled in.
     QuotedExemption,
@@ -56,7 +56,7 @@ impl Ambiguity {
             ),
             Self::NeedlessEscape => (
                 format!("`{written}` escapes a name that has no value, so both dollar signs stay"),
-                "write one `$`, since muster leaves such a name alone".into(),
+                "write one `$` in a script; elsewhere, give the name any value, so that the escape applies".into(),
             ),
             Self::QuotedExemption => (
                 format!("`substitute: \"disabled\"` keeps `{written}` as it is, and muster 0.1.0 filled it in"),

@@ -9,6 +9,7 @@ mod filling;
 mod flux;
 mod outline;
 mod own;
+mod reader;
 mod scan;
 mod site;
 mod slot;
@@ -100,27 +101,32 @@ pub fn fill(source: &Arc<Source>, values: &Node, stand_ins: Option<StandIns>) ->
     FilledText { source, unfilled, unfilled_names, ambiguities }
 }
 
+/// A variable that an object would be delivered with.
+pub struct Leftover {
+    pub place: Location,
+    /// No mark exempts an image, since no Pod starts with a variable there.
+    pub is_in_image: bool,
+}
+
 /// The variables that are still in an object when it is about to be delivered, and that nothing on the cluster will
 /// fill in. Unless muster `knows_fields` that the operator reads as programs, only an image counts.
-pub fn leftovers(object: &Node, knows_fields: bool) -> Vec<Location> {
+pub fn leftovers(object: &Node, knows_fields: bool) -> Vec<Leftover> {
     let (images_only, mut found) = (exemption::is_exempt(object) || !knows_fields, Vec::new());
     site::visit(object, &mut |site| {
-        let is_image = site.keys.last().is_some_and(|key| key == "image");
-        if site.is_key || !site.value.str().contains('$') || images_only && !is_image {
+        let is_in_image = site.keys.last().is_some_and(|key| key == "image");
+        if !site.text().contains('$') || !is_in_image && (images_only || site.may_be_file()) {
             return;
         }
         let Some(whole) = Location::of(site.span) else { return };
         let written = whole.source.slice(whole.span).trim_end();
-        // A value of several lines may be a script or a file, whatever its field. One that is only folded is read in full.
-        let has_lines = !is_image && site.value.str().trim().contains('\n');
-        for placeholder in scan::placeholders(if has_lines { whole.text().trim_end() } else { written }) {
+        for placeholder in scan::placeholders(written) {
             let slot = PlaceholderSlot::new(site, written, placeholder.range.start, &placeholder, false);
             let place = Location { span: whole.span.part(placeholder.range.clone()), ..whole.clone() };
             if matches!(placeholder.form, Form::Bare | Form::Braced(_) | Form::Computed)
                 && slot.needs_value(&placeholder)
                 && !place.traced().text().starts_with("$$")
             {
-                found.push(place);
+                found.push(Leftover { place, is_in_image });
             }
         }
     });

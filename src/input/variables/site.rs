@@ -50,7 +50,25 @@ impl SiteWalk<'_, '_> {
 }
 
 impl Site<'_> {
-    fn command_line(&self) -> impl Iterator<Item = &str> {
+    /// The string as a program gets it, however the file folds or escapes it. It is empty for a key.
+    pub fn text(&self) -> &str {
+        if self.is_key { "" } else { self.value.str().trim() }
+    }
+
+    /// The name of the `env` entry whose value this is.
+    pub fn env_name(&self) -> Option<&str> {
+        let is_env_value = self.keys.last().is_some_and(|key| key == "value")
+            && self.keys.iter().any(|key| key.to_lowercase().starts_with("env"));
+        is_env_value.then(|| self.holder["name"].str())
+    }
+
+    /// Whether it has several lines, in a field that an operator may take for a script or a file.
+    pub fn may_be_file(&self) -> bool {
+        let is_of_pod = |key: &Text| matches!(key.as_str(), "containers" | "initContainers" | "volumes");
+        self.text().contains('\n') && !self.keys.iter().any(is_of_pod)
+    }
+
+    pub fn command_line(&self) -> impl Iterator<Item = &str> {
         self.container["command"].items().iter().chain(self.container["args"].items()).map(Node::str)
     }
 
@@ -62,14 +80,14 @@ impl Site<'_> {
     }
 
     pub fn starts_shell(&self) -> bool {
-        self.command_line().any(|word| matches!(base_name(word), "sh" | "bash" | "dash" | "ash" | "zsh" | "-c"))
+        self.command_line().any(|word| is_shell(word) || word == "-c")
     }
 
     /// Whether a shell may be given this value of `env` to run.
-    pub fn may_run_as_script(&self, written: &str) -> bool {
+    pub fn may_run_as_script(&self) -> bool {
         let name = self.holder["name"].str();
         let signs = ["eval ".into(), "envsubst".into(), format!("$({name})"), "-c \"$".into()];
-        written.contains(['\n', ';', '|', '&'])
+        self.text().contains(['\n', ';', '|', '&'])
             || self.container["command"].is_empty()
             || self.command_line().any(|word| signs.iter().any(|sign: &String| word.contains(sign.as_str())))
     }
@@ -98,15 +116,6 @@ impl Site<'_> {
         is_usual || if is_own_entry { written.contains(':') } else { self.container["env"].named(name).is_some() }
     }
 
-    /// Whether this value of `env` is one in which a shell or the dynamic linker fills in `name` itself.
-    pub fn is_expanded_by_reader(&self, name: &str) -> bool {
-        match self.holder["name"].str() {
-            "BASH_ENV" | "PROMPT_COMMAND" | "PS1" | "PS4" => true,
-            "LD_AUDIT" | "LD_LIBRARY_PATH" | "LD_PRELOAD" => matches!(name, "LIB" | "ORIGIN" | "PLATFORM"),
-            _ => false,
-        }
-    }
-
     /// What the container's `env` gives a script for `name`, as `text` has it. That is the text that was parsed.
     pub fn env_value<'t>(&self, name: &str, text: &'t str) -> Option<&'t str> {
         if !self.keys.last().is_some_and(|key| key == "command" || key == "args") {
@@ -115,6 +124,10 @@ impl Site<'_> {
         let range = self.container["env"].named(name)?["value"].value_span().range_in(Span::SCRATCH);
         Some(range.and_then(|range| text.get(range)).unwrap_or_default())
     }
+}
+
+pub fn is_shell(program: &str) -> bool {
+    matches!(base_name(program), "sh" | "bash" | "dash" | "ash" | "zsh")
 }
 
 fn base_name(path: &str) -> &str {
