@@ -157,7 +157,9 @@ pub fn is_replaced_in_vain(sides @ [live, new]: LiveAndNew, app: &Node) -> bool 
         ("", "PersistentVolumeClaim") => new["spec"]["volumeName"].is_empty(),
         _ => false,
     };
+    // An object with only a `generateName` is created, never replaced.
     lacks_filled_field
+        && !new.name().is_empty()
         && matches!(app.kind(), "" | "Application")
         && is_replaced_by_argo_cd(sides, app)
         && !has_force_option(sides)

@@ -757,6 +757,7 @@ fn any_sync_fails_on_an_unedited_object_that_cannot_be_replaced() {
         (replace(), marked("muster/ignore: edit-not-applied"), None),
         (replace(), replaced(CLAIM, "low,", "low, volumeName: disk,"), None),
         (replace(), named("a"), None),
+        (replace(), replaced(PLAIN_JOB, "name: a", "generateName: a-"), None),
     ] {
         let repo = beside_a_config_map(spec.clone(), &object);
         let levels = |repo: &Repo| -> Vec<String> {
