@@ -790,6 +790,16 @@ fn the_bare_pods_of_a_job_cannot_be_replaced_either() {
 }
 
 #[test]
+fn a_replaced_job_takes_an_edit_if_the_sync_keeps_its_selector() {
+    let mut spec = sync_options(&["Replace=true", "RespectIgnoreDifferences=true"]);
+    spec["ignoreDifferences"] =
+        json!([{ "group": "batch", "kind": "Job", "jsonPointers": ["/spec/selector", "/spec/template/metadata"] }]);
+    let repo = beside_a_config_map(spec, PLAIN_JOB);
+    repo.edit("jobs/job.yaml", "spec: {template", "spec: {backoffLimit: 2, template");
+    repo.muster("plan --base main").exits(0).says("updates 1 job");
+}
+
+#[test]
 fn a_service_of_ones_own_may_share_the_name_of_a_replaced_job() {
     let job =
         "{apiVersion: batch/v1, kind: Job, metadata: {name: store}, spec: {template: {spec: {restartPolicy: Never,

@@ -167,7 +167,7 @@ fn by_operator(old: Version, new: Version, edit: &updates::ObjectEdit, field: Fi
     }
     let is_refused = updates::is_refused(roots, &field)
         || job.operator.refuses_update(roots, &field.steps)
-        || marks::is_replaced_in_vain(roots, new.app().unwrap_or(const { &Node::NULL }));
+        || updates::is_replaced_in_vain(roots, new.target.app.as_deref());
     let effect = if is_refused {
         Update::Refused
     } else if field.is_under(&["spec"]) {

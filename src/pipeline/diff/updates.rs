@@ -7,8 +7,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::fields::{self, FieldChange};
-use super::kueue;
-use crate::apps::marks;
+use super::{ignored, kueue};
+use crate::apps::App;
+use crate::apps::marks::{self, LiveAndNew};
 use crate::job::Update;
 use crate::k8s::{defaults, pod};
 use crate::yaml::Node;
@@ -150,6 +151,13 @@ fn names_first_volume(old: &Node, field: &FieldChange) -> bool {
         && field.is_under(&["spec", "volumeName"])
         && field.before.is_empty()
         && !field.after.is_empty()
+}
+
+/// Whether the object takes no update at all under `Replace=true`. The fields that it lacks may be among those that the
+/// sync copies from the cluster.
+pub fn is_replaced_in_vain(sides @ [_, new]: LiveAndNew, app: Option<&App>) -> bool {
+    marks::is_replaced_in_vain(sides, app.map_or(const { &Node::NULL }, |app| &app.definition.root))
+        && !app.is_some_and(|app| ignored::keeps_live_fields(app, new))
 }
 
 /// Whether the API server itself refuses this change from `object` to `new`.

@@ -2,7 +2,6 @@
 
 use super::data::check_scale_down;
 use super::{listed, names, place};
-use crate::apps::marks;
 use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::source::Span;
 use crate::base::words::{self, excerpt};
@@ -11,6 +10,7 @@ use crate::job::{Job, Lifetime, RESTART_ON_ANNOTATION, RUN_ANNOTATION, Update};
 use crate::pipeline::deliver::is_delivered;
 use crate::pipeline::diff::fields::FieldChange;
 use crate::pipeline::diff::jobs::Version;
+use crate::pipeline::diff::updates;
 use crate::yaml::{Node, Step};
 
 rules! {
@@ -27,9 +27,8 @@ rules! {
 pub fn check_job_fields(version: Version, fields: &[FieldChange], findings: &mut Findings) {
     check_scale_down(version.job().root(), fields, findings);
     let (name, target) = (&version.job().name, version.target);
-    let app = version.app().unwrap_or(const { &Node::NULL });
     let restart = match version.job().facts().lifetime {
-        _ if marks::is_replaced_in_vain([version.job().root(); 2], app) => {
+        _ if updates::is_replaced_in_vain([version.job().root(); 2], target.app.as_deref()) => {
             // Argo CD heeds the option on the live object too, so that removing it there is refused like any edit.
             "give the job a new name and remove `Replace=true`, under which it takes no edit at all".into()
         }

@@ -13,7 +13,7 @@ use crate::job::Job;
 use crate::k8s::document::Document;
 use crate::pipeline::diff::pairs::{self, object_identity};
 use crate::pipeline::diff::transition::Transition;
-use crate::pipeline::diff::{Action, hooks, ignored, jobs};
+use crate::pipeline::diff::{Action, hooks, jobs, updates};
 use crate::yaml::Node;
 
 /// An object that is delivered before and after the merge.
@@ -82,10 +82,7 @@ pub fn check_replacements(transition: &Transition) -> Vec<Diagnostic> {
 
 /// Whether a sync that applies the object fails on it.
 fn is_refused(app: &App, sides @ [_, new]: [&Node; 2]) -> bool {
-    marks::is_replaced_in_vain(sides, &app.definition.root)
-        && !app.reruns(new)
-        && !is_never_installed(new)
-        && !ignored::keeps_live_fields(app, new)
+    updates::is_replaced_in_vain(sides, Some(app)) && !app.reruns(new) && !is_never_installed(new)
 }
 
 /// The objects that have `Replace=true`, or whose job or app has it.
