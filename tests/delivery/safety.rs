@@ -800,6 +800,12 @@ fn a_replaced_job_takes_an_edit_if_the_sync_keeps_its_selector() {
 }
 
 #[test]
+fn the_merge_that_takes_replace_off_a_claim_is_only_warned() {
+    let repo = beside_a_config_map(json!({}), &marked_claim("argocd.argoproj.io/sync-options: Replace=true"));
+    assert_eq!(plan(repo.write("jobs/job.yaml", CLAIM)).1, ["warning edit-not-applied"]);
+}
+
+#[test]
 fn a_service_of_ones_own_may_share_the_name_of_a_replaced_job() {
     let job =
         "{apiVersion: batch/v1, kind: Job, metadata: {name: store}, spec: {template: {spec: {restartPolicy: Never,

@@ -54,9 +54,12 @@ pub fn check_replacements(transition: &Transition) -> Vec<Diagnostic> {
             && !is_meant(&kept.sides[1], kept.job, &EDIT_NOT_APPLIED)
             && is_due_to_merge(kept)
     });
-    // A Job with a time to live may be gone by then, and is simply made again.
-    let may_be_gone = |kept: &Kept| kept.sides[0]["spec"]["ttlSecondsAfterFinished"].exists();
-    failing.sort_by_key(may_be_gone);
+    // A Job with a time to live may be gone by then. An option that leaves Git may have left the cluster already.
+    let may_pass = |Kept { sides: [live, new], .. }: &Kept| {
+        live["spec"]["ttlSecondsAfterFinished"].exists()
+            || !marks::is_replaced_by_argo_cd([new; 2], &app.definition.root)
+    };
+    failing.sort_by_key(may_pass);
     let Some(first) = failing.first() else { return Vec::new() };
 
     let mut titles: Vec<_> = failing.iter().map(Kept::title).collect();
@@ -65,7 +68,7 @@ pub fn check_replacements(transition: &Transition) -> Vec<Diagnostic> {
         Some(cause) => format!("the sync that the change to {cause} starts"),
         None => "the next sync".into(),
     };
-    let (severity, verb) = if may_be_gone(first) { (Severity::Warning, "may") } else { (Severity::Error, "will") };
+    let (severity, verb) = if may_pass(first) { (Severity::Warning, "may") } else { (Severity::Error, "will") };
     let message = format!(
         "the cluster refuses to replace {} under `Replace=true`, so {sync} {verb} fail",
         words::some_of(titles, 3)
