@@ -95,6 +95,12 @@ impl App {
         self.kind == AppKind::Application && !is_hook(new) && is_made_again_by_argo_cd(sides, &self.definition.root)
     }
 
+    /// Whether it stays in sync although the object has left it and is still in the cluster.
+    pub fn overlooks_leftover(&self, object: &Node) -> bool {
+        self.kind == AppKind::Application
+            && listed(object, "argocd.argoproj.io/compare-options").contains(&"IgnoreExtraneous")
+    }
+
     /// Whether a sync also applies the objects that have not changed.
     pub fn applies_unchanged(&self) -> bool {
         applies_unchanged(&self.definition.root)

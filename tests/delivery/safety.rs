@@ -806,6 +806,34 @@ fn the_merge_that_takes_replace_off_a_claim_is_only_warned() {
 }
 
 #[test]
+fn an_edit_in_which_argo_cd_sees_no_difference_starts_no_sync() {
+    let fails = |repo: &Repo| plan(repo).1.contains(&"error edit-not-applied".into());
+    let replacing = || beside_a_config_map(sync_options(&["Replace=true"]), CLAIM);
+    assert!(!fails(replacing().edit("jobs/job.yaml", "1Gi", "1024Mi")));
+    assert!(fails(replacing().edit("jobs/job.yaml", "1Gi", "2Gi")));
+    assert!(!fails(replacing().edit("jobs/rate.yaml", "name: rate", "name: rate, labels: {}")));
+
+    assert!(fails(replacing().remove("jobs/rate.yaml")));
+    let repo = replacing();
+    let mark = "name: rate, annotations: {argocd.argoproj.io/compare-options: IgnoreExtraneous}";
+    assert!(!fails(committed(repo.edit("jobs/rate.yaml", "name: rate", mark)).remove("jobs/rate.yaml")));
+
+    for (path, is_synced) in [
+        (r#".data["a.b"]"#, false),
+        (r#".data."a.b""#, false),
+        (r#".data.["a.b"]?"#, false),
+        (".data.a.b", true),
+        (r#".data["a.b"] | select(. == "other")"#, true),
+    ] {
+        let mut spec = sync_options(&["Replace=true"]);
+        spec["ignoreDifferences"] = json!([{ "kind": "ConfigMap", "jqPathExpressions": [path] }]);
+        let repo = beside_a_config_map(spec, CLAIM);
+        committed(repo.edit("jobs/rate.yaml", "rate: low", "a.b: low")).edit("jobs/rate.yaml", "low", "high");
+        assert_eq!(fails(&repo), is_synced, "{path}");
+    }
+}
+
+#[test]
 fn a_service_of_ones_own_may_share_the_name_of_a_replaced_job() {
     let job =
         "{apiVersion: batch/v1, kind: Job, metadata: {name: store}, spec: {template: {spec: {restartPolicy: Never,

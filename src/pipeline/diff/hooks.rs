@@ -44,7 +44,7 @@ pub fn first_change(transition: &Transition) -> Option<String> {
         !left.remove(&object_identity(object)).is_some_and(|earlier| is_in_sync(app, [earlier, object]))
     });
     // Argo CD starts no sync if all that it would do is a prune that is switched off.
-    let removed = if app.may_prune() { left.into_values().next() } else { None };
+    let removed = if app.may_prune() { left.into_values().find(|object| !app.overlooks_leftover(object)) } else { None };
     changed.or(removed).map(|object| object.title().to_string())
 }
 

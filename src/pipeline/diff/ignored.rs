@@ -1,8 +1,9 @@
-//! Edits to the fields that an Application lists under `ignoreDifferences`.
+//! Edits that leave an app in sync, such as those to the fields that it lists under `ignoreDifferences`.
 
 use super::{FieldChange, fields};
 use crate::apps::App;
 use crate::base::words;
+use crate::k8s::defaults;
 use crate::yaml::{Node, Step};
 
 /// Names those of an object's edited `fields` that never make its app out of sync.
@@ -31,8 +32,17 @@ pub fn caveat(app: Option<&App>, object: &Node, fields: &[FieldChange]) -> Optio
 /// Whether no difference between two versions of an object makes its app out of sync.
 pub fn hides_edit(app: &App, [old, new]: [&Node; 2]) -> bool {
     let paths: Vec<Vec<String>> = rules_for(app, new).flat_map(paths_of).collect();
-    !paths.is_empty()
-        && fields::between(old, new).iter().all(|field| paths.iter().any(|path| covers(path, &field.steps.0)))
+    let is_hidden =
+        |field: &FieldChange| is_respelled(new, field) || paths.iter().any(|path| covers(path, &field.steps.0));
+    fields::between(old, new).iter().all(is_hidden)
+}
+
+/// Whether the cluster stores both values alike. It keeps a quantity in a custom resource as it is written.
+fn is_respelled(object: &Node, field: &FieldChange) -> bool {
+    let is_empty_metadata = matches!(field.steps.keys()[..], ["metadata", "labels" | "annotations"])
+        && field.before.is_empty()
+        && field.after.is_empty();
+    is_empty_metadata || field.is_respelled_quantity() && defaults::is_built_in(object)
 }
 
 /// Whether a sync copies some fields from the live object into what it applies.
@@ -58,9 +68,27 @@ fn paths_of(rule: &Node) -> Vec<Vec<String>> {
         paths.push(pointer.str().split('/').skip(1).map(|part| part.replace("~1", "/").replace("~0", "~")).collect());
     }
     for expression in rule["jqPathExpressions"].items() {
-        paths.push(expression.str().replace([']', '?'], "").split(['.', '[']).skip(1).map(String::from).collect());
+        paths.push(parts_of_jq_path(expression.str()));
     }
     paths
+}
+
+/// A key in quotes, as in `.data["a.yaml"]` or `.data."a.yaml"`, is taken as it is.
+fn parts_of_jq_path(expression: &str) -> Vec<String> {
+    let mut parts: Vec<String> = Vec::new();
+    for (at, piece) in expression.trim().split('"').enumerate() {
+        if at % 2 == 0 {
+            let plain = piece.replace(".[", "[").replace([']', '?'], "");
+            let mut names = plain.split(['.', '[']);
+            if names.next() != Some("") {
+                return Vec::new();
+            }
+            parts.extend(names.map(String::from));
+        } else if let Some(last) = parts.last_mut() {
+            last.push_str(piece);
+        }
+    }
+    parts
 }
 
 fn covers(path: &[String], steps: &[Step]) -> bool {
