@@ -833,6 +833,31 @@ fn an_edit_in_which_argo_cd_sees_no_difference_starts_no_sync() {
     }
 }
 
+const PRE_SYNC: &str = "argocd.argoproj.io/hook: PreSync";
+
+#[test]
+fn a_hook_is_scratch_space_only_if_it_was_before_the_merge_and_whatever_the_edit() {
+    let scratch = marked_claim(&format!("{PRE_SYNC}, argocd.argoproj.io/hook-delete-policy: HookSucceeded"));
+    for (before, is_lost) in [(CLAIM.into(), true), (replaced(&scratch, "low", "high"), false)] {
+        let repo = beside_a_config_map(json!({}), &before);
+        let findings = plan(repo.write("jobs/job.yaml", &scratch)).1;
+        assert_eq!(findings.contains(&"error prunes-data".into()), is_lost, "{before}");
+    }
+}
+
+#[test]
+fn a_namespace_that_is_a_hook_is_used_by_all_that_is_in_it() {
+    let namespace = format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: team-a, annotations: {{{PRE_SYNC}}}}}}}");
+    let hook = annotated(&named("a"), PRE_SYNC);
+    let marked = replaced(RATE, "name: rate", &format!("name: rate, annotations: {{{PRE_SYNC}}}"));
+    for (held, is_lost) in [(format!("{hook}\n---\n{CLAIM}"), true), (hook, false), (marked, false)] {
+        let repo = applied_by("Application", json!({}), &held);
+        committed(repo.write("jobs/namespace.yaml", &namespace));
+        repo.write("jobs/new.yaml", replaced(RATE, "name: rate", "name: new, namespace: team-b"));
+        assert_eq!(plan(&repo).1.contains(&"error prunes-data".into()), is_lost, "{held}");
+    }
+}
+
 #[test]
 fn a_service_of_ones_own_may_share_the_name_of_a_replaced_job() {
     let job =

@@ -48,7 +48,7 @@ impl<'a> TargetComparison<'a, '_> {
                 (old.maker.is_none() || new.maker.is_none()) && !fields::is_same(&old.object, &new.object)
                     || self.loses_data_in_handover(&old.object)
                     || self.loses_data_if_applied([&old.object, &new.object]) && applies_unchanged && *is_synced
-                    || self.loses_data_as_hook(&new.object) && *is_synced
+                    || self.loses_data_as_hook([&old.object, &new.object]) && *is_synced
             }
             [Some(old), None] => {
                 self.transition.disposal.deletes(&old.object)
@@ -85,7 +85,9 @@ impl<'a> TargetComparison<'a, '_> {
         let running_on: Vec<_> = used_now.iter().filter(|(job, _)| !fresh.contains(&job.id())).copied().collect();
         rules::check_object_fields(object, &fields, &running_on, &mut findings);
         let is_replaced = old.zip(new).is_some_and(|(old, new)| self.loses_data_if_applied([&old.object, &new.object]));
-        let is_rerun = action == Action::Update && self.loses_data_as_hook(object);
+        let is_rerun = old.zip(new).is_some_and(|(old, new)| self.loses_data_as_hook([&old.object, &new.object]));
+        // A hook is made again whatever the edit, so only `is_rerun` says whether that is a loss.
+        let is_forced = is_forced && !self.target.app.as_ref().is_some_and(|app| app.reruns(object));
         let is_deleted = action == Action::Remove || is_forced || is_handed_over || is_replaced || is_rerun;
         let deletes_data = is_deleted && old.is_some_and(|old| rules::holds_data(&old.object));
         if deletes_data {
@@ -136,18 +138,24 @@ impl<'a> TargetComparison<'a, '_> {
         rules::holds_data(live) && self.target.app.as_ref().is_some_and(|app| app.replaces(sides))
     }
 
-    /// Whether each sync empties a hook that is no scratch space. It is that if only other hooks use it, or if nothing is
-    /// known to use it and it goes with its own sync.
-    fn loses_data_as_hook(&self, object: &Node) -> bool {
+    /// Whether a sync empties a hook that is no scratch space. It is that if it was emptied before too, and either only
+    /// other hooks use it, or nothing is known to use it and it goes with its own sync.
+    fn loses_data_as_hook(&self, [live, object]: LiveAndNew) -> bool {
         let Some(app) = self.target.app.as_deref() else { return false };
         if !rules::holds_data(object) || !app.reruns(object) || is_never_installed(object) {
             return false;
+        }
+        if !app.reruns(live) {
+            return true;
         }
         let key: (Text, Text) = (object.kind().into(), object.name().into());
         let may_be_beside =
             |other: &Node| object.namespace().is_empty() || ["", object.namespace()].contains(&other.namespace());
         let others = self.target.inventory.repo.iter().map(|document| &document.root);
-        let others = others.filter(|other| may_be_beside(other) && uses::of_object(other).contains_key(&key));
+        let others = others.filter(|other| match object.kind() {
+            "Namespace" => other.kind() != "Namespace" && other.namespace() == object.name(),
+            _ => may_be_beside(other) && uses::of_object(other).contains_key(&key),
+        });
         let jobs = self.users[1].of(object, &self.target.cluster).iter().map(|(job, _)| job.root());
         let users: Vec<&Node> = jobs.chain(others).filter(|user| !is_never_installed(user)).collect();
         if users.is_empty() { marks::lasts_until_next_sync(object) } else { users.iter().any(|user| !app.reruns(user)) }
