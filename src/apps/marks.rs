@@ -27,7 +27,7 @@ impl App {
                 is_hook(object) || self.deletion_option(object, "Prune") == Some("false")
             }
             AppKind::Kustomization => is_marked_against_pruning(object, SyncController::Flux),
-            AppKind::HelmRelease => is_kept_by_helm(object),
+            AppKind::HelmRelease => is_kept_by_helm(object) || is_helm_hook(object),
         };
         self.may_prune() && !is_marked && !self.skips(object)
     }
@@ -53,7 +53,7 @@ impl App {
                     || object.kind() == "CustomResourceDefinition"
             }
             AppKind::Kustomization => is_marked_against_pruning(object, SyncController::Flux),
-            AppKind::HelmRelease => is_kept_by_helm(object),
+            AppKind::HelmRelease => is_kept_by_helm(object) || is_helm_hook(object),
         }
     }
 
@@ -76,7 +76,7 @@ impl App {
 
     /// Whether the object is a hook that the controller deletes and runs afresh each time that it applies a change.
     pub fn reruns(&self, object: &Node) -> bool {
-        let policies = delete_policies(object);
+        let policies = self.delete_policies(object);
         // A hook that is deleted only when it fails is still there from its last run.
         let is_deleted =
             policies.is_empty() || policies.iter().any(|policy| !matches!(*policy, "HookFailed" | "hook-failed"));
@@ -84,10 +84,26 @@ impl App {
             AppKind::Application => is_hook(object),
             // Helm never deletes a definition, whatever its policy says.
             AppKind::HelmRelease if object.kind() == "CustomResourceDefinition" => false,
+            AppKind::HelmRelease if self.definition.root["spec"]["upgrade"]["disableHooks"].is_true() => false,
             AppKind::HelmRelease => listed(object, HELM_HOOK).iter().any(|event| event.ends_with("-upgrade")),
             AppKind::ApplicationSet | AppKind::Kustomization => false,
         };
         is_run && (is_deleted || object.name().is_empty())
+    }
+
+    /// Whether a hook is still there when the next sync comes to make it again.
+    pub fn keeps_until_next_sync(&self, hook: &Node) -> bool {
+        let policies = self.delete_policies(hook);
+        !policies.iter().any(|policy| matches!(*policy, "HookSucceeded" | "hook-succeeded")) && !hook.name().is_empty()
+    }
+
+    /// Argo CD reads Helm's annotation too, and Helm only its own.
+    fn delete_policies<'a>(&self, hook: &'a Node) -> Vec<&'a str> {
+        let mut policies = listed(hook, "helm.sh/hook-delete-policy");
+        if self.kind == AppKind::Application {
+            policies.extend(listed(hook, "argocd.argoproj.io/hook-delete-policy"));
+        }
+        policies
     }
 
     /// Whether Argo CD deletes the object and makes it again when it applies it, although it is no hook.
@@ -211,14 +227,9 @@ pub fn is_hook(object: &Node) -> bool {
     object.annotations()[ARGO_CD_HOOK].exists() || !helm_events.is_empty() && helm_events != ["crd-install"]
 }
 
-/// Whether a hook is still there when the next sync comes to make it again.
-pub fn lasts_until_next_sync(hook: &Node) -> bool {
-    let goes_on_success = delete_policies(hook).iter().any(|it| matches!(*it, "HookSucceeded" | "hook-succeeded"));
-    !goes_on_success && !hook.name().is_empty()
-}
-
-fn delete_policies(hook: &Node) -> Vec<&str> {
-    [listed(hook, "argocd.argoproj.io/hook-delete-policy"), listed(hook, "helm.sh/hook-delete-policy")].concat()
+/// Whether Helm takes the object for a hook. Those are no part of the release, so neither an upgrade nor an uninstall prunes them.
+pub fn is_helm_hook(object: &Node) -> bool {
+    object.annotations()[HELM_HOOK].exists()
 }
 
 /// Whether an object tells a controller not to prune it, whatever its app says.

@@ -847,7 +847,8 @@ fn a_hook_is_scratch_space_only_if_it_was_before_the_merge_and_whatever_the_edit
 
 #[test]
 fn a_namespace_that_is_a_hook_is_used_by_all_that_is_in_it() {
-    let namespace = format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: team-a, annotations: {{{PRE_SYNC}}}}}}}");
+    let namespace =
+        format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: team-a, annotations: {{{PRE_SYNC}}}}}}}");
     let hook = annotated(&named("a"), PRE_SYNC);
     let marked = replaced(RATE, "name: rate", &format!("name: rate, annotations: {{{PRE_SYNC}}}"));
     for (held, is_lost) in [(format!("{hook}\n---\n{CLAIM}"), true), (hook, false), (marked, false)] {
@@ -855,6 +856,65 @@ fn a_namespace_that_is_a_hook_is_used_by_all_that_is_in_it() {
         committed(repo.write("jobs/namespace.yaml", &namespace));
         repo.write("jobs/new.yaml", replaced(RATE, "name: rate", "name: new, namespace: team-b"));
         assert_eq!(plan(&repo).1.contains(&"error prunes-data".into()), is_lost, "{held}");
+    }
+}
+
+/// A committed repo whose HelmRelease installs a job and `template`.
+fn released(template: &str) -> Repo {
+    let chart = json!({ "spec": { "chart": "./c", "sourceRef": { "kind": "GitRepository", "name": "user" } } });
+    let release = object("helm.toolkit.fluxcd.io/v2", "HelmRelease", json!({ "interval": "1m", "chart": chart }));
+    let repo = applied_by("Kustomization", json!({}), "");
+    repo.remove("jobs/job.yaml").write("apps/app.yaml", release).write("c/templates/job.yaml", named("a"));
+    repo.write("c/Chart.yaml", "{apiVersion: v2, name: c, version: 1.0.0}").write("c/templates/a.yaml", template);
+    committed(&repo);
+    repo
+}
+
+const ON_UPGRADE: &str = "helm.sh/hook: 'pre-install,pre-upgrade'";
+
+#[test]
+#[ignore = "needs helm"]
+fn a_helm_upgrade_deletes_what_is_an_upgrade_hook_or_becomes_any_hook() {
+    let hook = |more: &str| marked_claim(&format!("{ON_UPGRADE}, {more}"));
+    let on_install = marked_claim("helm.sh/hook: pre-install");
+    let definition = format!(
+        "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+        metadata: {{name: as.example.com, annotations: {{{ON_UPGRADE}}}}},
+        spec: {{group: example.com, scope: Namespaced, names: {{kind: A, plural: as}},
+        versions: [{{name: v1, served: true, storage: true, schema: {{openAPIV3Schema: {{type: object}} }} }}]}} }}"
+    );
+    for (before, after, is_lost) in [
+        (hook(""), None, true),
+        (hook("helm.sh/resource-policy: keep"), None, true),
+        (hook("argocd.argoproj.io/hook-delete-policy: HookFailed"), None, true),
+        (hook("helm.sh/hook-delete-policy: hook-failed"), None, false),
+        (hook("helm.sh/hook-delete-policy: hook-succeeded"), None, false),
+        (on_install.clone(), None, false),
+        (definition, None, false),
+        (hook(""), Some(""), false),
+        (hook(""), Some(on_install.as_str()), false),
+        (CLAIM.into(), Some(on_install.as_str()), true),
+        (marked_claim("helm.sh/resource-policy: keep"), Some(on_install.as_str()), false),
+    ] {
+        let repo = released(&before);
+        repo.edit("c/Chart.yaml", "1.0.0", "1.0.1").write("c/templates/a.yaml", after.unwrap_or(&before));
+        assert_eq!(plan(&repo).1, Vec::from_iter(is_lost.then_some("error prunes-data")), "{before} {after:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_helm_release_runs_its_hooks_only_for_an_edit_that_upgrades_it() {
+    for (beside, added, is_lost) in [
+        (r#""interval""#, r#""values":{"a":1}"#, true),
+        (r#""interval""#, r#""releaseName":"other""#, true),
+        (r#""interval""#, r#""values":{}"#, false),
+        (r#""interval""#, r#""values":{"a":1},"upgrade":{"disableHooks":true}"#, false),
+        (r#""sourceRef""#, r#""interval":"5m""#, false),
+    ] {
+        let repo = released(&marked_claim(ON_UPGRADE));
+        repo.edit("apps/app.yaml", beside, &format!("{added},{beside}"));
+        assert_eq!(plan(&repo).1.contains(&"error prunes-data".into()), is_lost, "{added}");
     }
 }
 

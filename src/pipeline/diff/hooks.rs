@@ -44,7 +44,8 @@ pub fn first_change(transition: &Transition) -> Option<String> {
         !left.remove(&object_identity(object)).is_some_and(|earlier| is_in_sync(app, [earlier, object]))
     });
     // Argo CD starts no sync if all that it would do is a prune that is switched off.
-    let removed = if app.may_prune() { left.into_values().find(|object| !app.overlooks_leftover(object)) } else { None };
+    let removed =
+        if app.may_prune() { left.into_values().find(|object| !app.overlooks_leftover(object)) } else { None };
     changed.or(removed).map(|object| object.title().to_string())
 }
 
@@ -56,8 +57,13 @@ pub fn is_in_sync(app: &App, sides @ [old, new]: [&Node; 2]) -> bool {
 /// Helm upgrades a release for new values or a new chart, whether or not they change an object.
 fn is_upgraded(old: &App, new: &App) -> bool {
     let [before, after] = [old, new].map(|app| &app.definition.root["spec"]);
+    let differ = |before: &Node, after: &Node, keys: &[&str]| {
+        keys.iter().any(|&key| before[key].non_empty() != after[key].non_empty())
+    };
+    let of_chart = ["chart", "version", "sourceRef", "reconcileStrategy", "valuesFiles"];
     old.chart_version != new.chart_version
-        || ["values", "valuesFrom", "chart", "chartRef", "postRenderers"].iter().any(|&key| before[key] != after[key])
+        || differ(before, after, &["values", "valuesFrom", "chartRef", "postRenderers"])
+        || differ(&before["chart"]["spec"], &after["chart"]["spec"], &of_chart)
 }
 
 /// The objects that the controller compares with the cluster. Argo CD leaves the hooks out.

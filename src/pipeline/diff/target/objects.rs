@@ -98,7 +98,7 @@ impl<'a> TargetComparison<'a, '_> {
                 let cause = "with `Force=true` and `Replace=true`, the sync deletes the object to apply it, so pause the sync and remove them both in the cluster and in Git";
                 rules::report_made_again(object, cause, &mut findings);
             } else if is_rerun {
-                let cause = "it is a hook, which each sync deletes and makes again, so remove its hook annotation";
+                let cause = "the sync deletes it because it is a hook, so remove its hook annotation";
                 rules::report_made_again(object, cause, &mut findings);
             } else if is_forced {
                 let cause = "the cluster refuses the edit, so the sync deletes the object to apply it; undo the edit";
@@ -142,7 +142,9 @@ impl<'a> TargetComparison<'a, '_> {
     /// other hooks use it, or nothing is known to use it and it goes with its own sync.
     fn loses_data_as_hook(&self, [live, object]: LiveAndNew) -> bool {
         let Some(app) = self.target.app.as_deref() else { return false };
-        if !rules::holds_data(object) || !app.reruns(object) || is_never_installed(object) {
+        // An object that becomes a hook of any event leaves its release, and so is pruned.
+        let leaves_release = app.kind == AppKind::HelmRelease && marks::is_helm_hook(object) && app.prunes_object(live);
+        if !rules::holds_data(object) || !(leaves_release || app.reruns(object)) || is_never_installed(object) {
             return false;
         }
         if !app.reruns(live) {
@@ -158,7 +160,7 @@ impl<'a> TargetComparison<'a, '_> {
         });
         let jobs = self.users[1].of(object, &self.target.cluster).iter().map(|(job, _)| job.root());
         let users: Vec<&Node> = jobs.chain(others).filter(|user| !is_never_installed(user)).collect();
-        if users.is_empty() { marks::lasts_until_next_sync(object) } else { users.iter().any(|user| !app.reruns(user)) }
+        if users.is_empty() { app.keeps_until_next_sync(object) } else { users.iter().any(|user| !app.reruns(user)) }
     }
 
     /// Whether an object of the base holds data, and its app deletes it although another app or release will apply it.
@@ -174,7 +176,9 @@ impl<'a> TargetComparison<'a, '_> {
         };
         // Helm never deletes the definitions in a chart's `crds` folder, which is where most are.
         let is_kept = from.kind == AppKind::HelmRelease && object.kind() == "CustomResourceDefinition";
-        has_new_owner && !is_kept && rules::holds_data(object) && transition.disposal.deletes(object)
+        // The old release leaves a hook behind, and the new one deletes it to make its own.
+        let is_made_again = to.kind == AppKind::HelmRelease && marks::is_helm_hook(object);
+        has_new_owner && !is_kept && rules::holds_data(object) && (is_made_again || transition.disposal.deletes(object))
     }
 
     /// Whether an object of the base is in a chart's `crds` folder, from which Helm deletes nothing.
