@@ -169,22 +169,21 @@ pub fn is_made_again_by_argo_cd(sides @ [_, new]: LiveAndNew, app: &Node) -> boo
     has_force_option(sides) && is_replaced_by_argo_cd(sides, app) && !is_spared
 }
 
-/// Whether Argo CD replaces the object in place, and fails: the text lacks a field that the cluster has filled in and
-/// that may not change.
-pub fn is_replaced_in_vain(sides @ [live, new]: LiveAndNew, app: &Node) -> bool {
-    let lacks_filled_field = match (live.group(), live.kind()) {
-        // The server gives a Job its selector.
-        ("batch", "Job") => !live["spec"]["manualSelector"].is_true(),
-        ("", "Pod") => new["spec"]["nodeName"].is_empty(),
-        ("", "PersistentVolumeClaim") => new["spec"]["volumeName"].is_empty(),
-        _ => false,
+/// The field of its `spec` over which Argo CD fails to replace the object in place. The text lacks it, the cluster has
+/// filled it in, and it may not change.
+pub fn lost_in_replacement(sides @ [live, new]: LiveAndNew, app: &Node) -> Option<&'static str> {
+    let field = match (live.group(), live.kind()) {
+        ("batch", "Job") if !live["spec"]["manualSelector"].is_true() => "selector",
+        ("", "Pod") if new["spec"]["nodeName"].is_empty() => "nodeName",
+        ("", "PersistentVolumeClaim") if new["spec"]["volumeName"].is_empty() => "volumeName",
+        _ => return None,
     };
     // An object with only a `generateName` is created, never replaced.
-    lacks_filled_field
-        && !new.name().is_empty()
+    let is_replaced = !new.name().is_empty()
         && matches!(app.kind(), "" | "Application")
         && is_replaced_by_argo_cd(sides, app)
-        && !has_force_option(sides)
+        && !has_force_option(sides);
+    is_replaced.then_some(field)
 }
 
 /// Argo CD ignores this option on an Application.

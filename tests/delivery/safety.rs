@@ -797,6 +797,7 @@ fn a_replaced_job_takes_an_edit_if_the_sync_keeps_its_selector() {
     let repo = beside_a_config_map(spec, PLAIN_JOB);
     repo.edit("jobs/job.yaml", "spec: {template", "spec: {backoffLimit: 2, template");
     repo.muster("plan --base main").exits(0).says("updates 1 job");
+    repo.edit("apps/app.yaml", "/spec/selector", "/spec/suspend").muster("plan --base main").exits(1);
 }
 
 #[test]

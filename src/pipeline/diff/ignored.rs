@@ -45,9 +45,11 @@ fn is_respelled(object: &Node, field: &FieldChange) -> bool {
     is_empty_metadata || field.is_respelled_quantity() && defaults::is_built_in(object)
 }
 
-/// Whether a sync copies some fields from the live object into what it applies.
-pub fn keeps_live_fields(app: &App, object: &Node) -> bool {
-    app.respects_ignored_differences() && rules_for(app, object).next().is_some()
+/// Whether a sync may copy this field, or a part of it, from the live object into what it applies.
+pub fn may_keep_live_field(app: &App, object: &Node, keys: &[&str]) -> bool {
+    let overlaps = |path: &Vec<String>| path.iter().zip(keys).all(|(part, key)| part == key);
+    let may_select = |rule: &Node| !rule["managedFieldsManagers"].is_empty() || paths_of(rule).iter().any(overlaps);
+    app.respects_ignored_differences() && rules_for(app, object).any(may_select)
 }
 
 fn rules_for<'a>(app: &'a App, object: &'a Node) -> impl Iterator<Item = &'a Node> {
@@ -61,7 +63,7 @@ fn selects(rule: &Node, object: &Node) -> bool {
         && ["", object.namespace()].contains(&rule["namespace"].str())
 }
 
-/// The parts of each path, where an empty one stands for any item. A jq expression that is more than a path matches nothing.
+/// The parts of each path, where an empty one stands for any item. A jq expression that is more than a path has no parts.
 fn paths_of(rule: &Node) -> Vec<Vec<String>> {
     let mut paths: Vec<Vec<String>> = Vec::new();
     for pointer in rule["jsonPointers"].items() {
@@ -80,7 +82,7 @@ fn parts_of_jq_path(expression: &str) -> Vec<String> {
         if at % 2 == 0 {
             let plain = piece.replace(".[", "[").replace([']', '?'], "");
             let mut names = plain.split(['.', '[']);
-            if names.next() != Some("") {
+            if names.next() != Some("") || plain.contains(['|', ',', '(']) {
                 return Vec::new();
             }
             parts.extend(names.map(String::from));

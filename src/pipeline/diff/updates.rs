@@ -156,8 +156,8 @@ fn names_first_volume(old: &Node, field: &FieldChange) -> bool {
 /// Whether the object takes no update at all under `Replace=true`. The fields that it lacks may be among those that the
 /// sync copies from the cluster.
 pub fn is_replaced_in_vain(sides @ [_, new]: LiveAndNew, app: Option<&App>) -> bool {
-    marks::is_replaced_in_vain(sides, app.map_or(const { &Node::NULL }, |app| &app.definition.root))
-        && !app.is_some_and(|app| ignored::keeps_live_fields(app, new))
+    marks::lost_in_replacement(sides, app.map_or(const { &Node::NULL }, |app| &app.definition.root))
+        .is_some_and(|field| !app.is_some_and(|app| ignored::may_keep_live_field(app, new, &["spec", field])))
 }
 
 /// Whether the API server itself refuses this change from `object` to `new`.
