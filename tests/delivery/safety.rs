@@ -920,6 +920,12 @@ fn a_helm_release_runs_its_hooks_only_for_an_edit_that_upgrades_it() {
 }
 
 #[test]
+fn an_unedited_job_that_each_sync_replaces_has_no_edit_to_undo() {
+    let repo = beside_a_config_map(json!({}), &with_options(&named("a"), "Force=true,Replace=true"));
+    repo.edit("jobs/rate.yaml", "low", "high").muster("plan --base main").exits(0).says("restarts 1 job");
+}
+
+#[test]
 fn a_service_of_ones_own_may_share_the_name_of_a_replaced_job() {
     let job =
         "{apiVersion: batch/v1, kind: Job, metadata: {name: store}, spec: {template: {spec: {restartPolicy: Never,

@@ -7,7 +7,7 @@ use crate::deliver::{OLD_JOB_NOT_PRUNED, RENAMES_RUNNING_JOB, leaves_out};
 use crate::job::{EMIT_ANNOTATION, Extent, Job, RUN_ANNOTATION, State};
 use crate::pipeline::diff::fields::{self, FieldChange};
 use crate::pipeline::diff::jobs::Version;
-use crate::pipeline::diff::{Action, JobChange, PodIndex, spelling};
+use crate::pipeline::diff::{hooks, Action, JobChange, PodIndex, spelling};
 use crate::yaml::Node;
 
 rules! {
@@ -37,8 +37,10 @@ pub fn check([old, new]: [Version; 2], change: &JobChange, pods: Option<&PodInde
     if change.runs_again && !change.shared_files.is_empty() && ending() == Some(State::Succeeded) {
         return report_rerun(new.job(), &change.shared_files, findings);
     }
-    // A hook, and a job that moves to another app, restart whatever their files say.
-    let is_up_to_app = causes.iter().any(|field| field.path == "target") || new.is_job_object() && new.job().is_hook();
+    // A hook, a job that each sync replaces, and one that moves to another app restart whatever their files say.
+    let is_up_to_app = causes.iter().any(|field| field.path == "target")
+        || new.is_job_object() && new.job().is_hook()
+        || causes.is_empty() && hooks::is_replaced([Some(old), Some(new)]);
     if is_up_to_app || old.job().is_dormant() || new.job().is_dormant() {
         return;
     }
