@@ -926,6 +926,15 @@ fn an_unedited_job_that_each_sync_replaces_has_no_edit_to_undo() {
 }
 
 #[test]
+fn a_helm_test_that_is_also_an_argo_cd_hook_runs_at_each_sync() {
+    for (mark, summary) in [("argocd.argoproj.io/hook: PostSync", "restarts 1 job"), ("team: a", "changes no job")] {
+        let marks = format!("{{name: a, annotations: {{helm.sh/hook: test, {mark}}}}}");
+        let repo = beside_a_config_map(json!({}), &replaced(PLAIN_JOB, "{name: a}", &marks));
+        repo.edit("jobs/rate.yaml", "low", "high").muster("plan --base main").exits(0).says(summary);
+    }
+}
+
+#[test]
 fn a_service_of_ones_own_may_share_the_name_of_a_replaced_job() {
     let job =
         "{apiVersion: batch/v1, kind: Job, metadata: {name: store}, spec: {template: {spec: {restartPolicy: Never,

@@ -7,7 +7,7 @@ use crate::deliver::{OLD_JOB_NOT_PRUNED, RENAMES_RUNNING_JOB, leaves_out};
 use crate::job::{EMIT_ANNOTATION, Extent, Job, RUN_ANNOTATION, State};
 use crate::pipeline::diff::fields::{self, FieldChange};
 use crate::pipeline::diff::jobs::Version;
-use crate::pipeline::diff::{hooks, Action, JobChange, PodIndex, spelling};
+use crate::pipeline::diff::{Action, JobChange, PodIndex, hooks, spelling};
 use crate::yaml::Node;
 
 rules! {

@@ -133,9 +133,9 @@ impl<'a> TargetComparison<'a, '_> {
             side.take_if(|it| it.target.leaves_out(it.job().root(), Some(it.job())));
         }
         let never_starts = |side: &Version| {
-            let ignores_hooks = side.target.applied_by != AppliedBy::Muster
-                && side.app().is_some_and(|app| app.kind() == "Kustomization");
-            is_never_installed(side.job().root()) && !ignores_hooks
+            // The build of an app has only what its controller applies.
+            let is_built_by_app = side.target.applied_by != AppliedBy::Muster && side.app().is_some();
+            is_never_installed(side.job().root()) && !is_built_by_app
         };
         pairs.retain(|pair| !pair.iter().flatten().all(never_starts));
         pairs

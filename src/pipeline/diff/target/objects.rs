@@ -159,8 +159,11 @@ impl<'a> TargetComparison<'a, '_> {
             _ => may_be_beside(other) && uses::of_object(other).contains_key(&key),
         });
         let jobs = self.users[1].of(object, &self.target.cluster).iter().map(|(job, _)| job.root());
-        let users: Vec<&Node> = jobs.chain(others).filter(|user| !is_never_installed(user)).collect();
-        if users.is_empty() { app.keeps_until_next_sync(object) } else { users.iter().any(|user| !app.reruns(user)) }
+        let users: Vec<&Node> = jobs.chain(others).collect();
+        if users.is_empty() {
+            return app.keeps_until_next_sync(object);
+        }
+        users.iter().any(|user| !app.reruns(user) && !is_never_installed(user))
     }
 
     /// Whether an object of the base holds data, and its app deletes it although another app or release will apply it.
