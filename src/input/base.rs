@@ -26,51 +26,99 @@ pub struct Base {
 impl Base {
     /// Where the base has its version of a path. A path outside the repo is the same for both.
     pub fn locate(&self, path: &Path) -> PathBuf {
-        let in_copy = |path: &Path| {
-            let inside = relative_to(&self.work_tree, path);
-            if Path::new(&inside).starts_with("..") { None } else { Some(self.files.join(inside)) }
-        };
-        // A link may lead elsewhere at the base, so the work tree's links count only for a path that the base lacks.
-        in_copy(path).filter(|own| own.exists()).unwrap_or_else(|| {
-            let real = path.canonicalize().unwrap_or_else(|_| path.into());
-            in_copy(&real).unwrap_or(real)
-        })
+        let own = self.in_copy(&absolute(path)).filter(|own| own.exists());
+        if let Some(own) = &own
+            && self.holds(own)
+        {
+            return own.clone();
+        }
+        let real = self.resolve(path);
+        self.in_copy(&real).or(own).unwrap_or(real)
+    }
+
+    fn in_copy(&self, path: &Path) -> Option<PathBuf> {
+        Some(self.files.join(path.strip_prefix(&self.work_tree).ok()?))
+    }
+
+    /// Whether a path leads to something in the copy, with no link taking it elsewhere.
+    pub(super) fn holds(&self, path: &Path) -> bool {
+        path.canonicalize().is_ok_and(|real| self.files.canonicalize().is_ok_and(|top| real.starts_with(top)))
+    }
+
+    /// Where a path would lead if the base were checked out in the work tree. It is absolute, and may not exist.
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        // As many as Linux follows, which ends a cycle.
+        const MOST_LINKS: usize = 40;
+        let (mut reached, mut rest) = (PathBuf::new(), std::env::current_dir().unwrap_or_default().join(path));
+        let mut links = 0;
+        loop {
+            let mut parts = rest.components();
+            let Some(part) = parts.next() else { return reached };
+            let next = without_dots(&reached.join(part));
+            rest = match self.link_target(&next) {
+                Some(target) if links < MOST_LINKS => {
+                    links += 1;
+                    target.join(parts.as_path())
+                }
+                _ => {
+                    reached = next;
+                    parts.as_path().into()
+                }
+            };
+        }
+    }
+
+    /// A link of the work tree counts only if the base has nothing in its place, and the merge does not add it.
+    fn link_target(&self, path: &Path) -> Option<PathBuf> {
+        match self.in_copy(path) {
+            None => fs::read_link(path).ok(),
+            Some(own) if own.symlink_metadata().is_ok() => {
+                let target = fs::read_link(own).ok()?;
+                Some(target.strip_prefix(&self.files).map_or_else(|_| target.clone(), |it| self.work_tree.join(it)))
+            }
+            Some(_) => fs::read_link(path).ok().filter(|_| !Self::is_tracked_today(path)),
+        }
     }
 
     /// Where a path in the base's settings leads. It may be absolute or leave the copy, and the settings may lie outside.
     pub fn follow(&self, path: &Path) -> PathBuf {
-        if without_dots(path).starts_with(&self.files) { path.into() } else { self.locate(&self.in_work_tree(path)) }
+        let stays_in_copy = without_dots(path).starts_with(&self.files) && (self.holds(path) || !path.exists());
+        if stays_in_copy { path.into() } else { self.locate(&self.in_work_tree(path)) }
     }
 
-    /// Whether the base lacks a file of the work tree only since Git ignores it, so that no merge adds it.
+    /// As `locate`, but a file that the base lacks only since Git ignores it serves both sides, as no merge adds it.
+    pub fn locate_or_borrow(&self, path: &Path) -> PathBuf {
+        let own = self.locate(path);
+        if own.exists() {
+            return own;
+        }
+        let real = self.resolve(path);
+        if !real.exists() || !is_ignored(path) && !is_ignored(&real) {
+            own
+        } else if real.canonicalize().ok() == path.canonicalize().ok() {
+            path.into()
+        } else {
+            relative_to(Path::new("."), &real).into()
+        }
+    }
+
+    /// Whether the base lacks a file of the work tree only since Git ignores it.
     pub fn lacks_ignored(&self, path: &Path) -> bool {
-        let is_ignored = |path: &Path| git_confirms(["check-ignore", "--quiet"], path);
-        let Ok(real) = path.canonicalize() else { return false };
-        !self.locate(path).exists() && (is_ignored(path) || is_ignored(&real))
+        !self.locate(path).exists() && self.locate_or_borrow(path).exists()
     }
 
     /// Whether it lacks a link for that reason. It may still have its own version of the file that the link leads to.
     pub fn lacks_ignored_link(&self, path: &Path) -> bool {
         let own = self.files.join(relative_to(&self.work_tree, path));
-        path.is_symlink() && !own.exists() && git_confirms(["check-ignore", "--quiet"], path)
+        path.is_symlink() && !own.exists() && is_ignored(path)
     }
 
-    /// What stands in for a file that the base's settings name, if the base lacks it only since Git ignores it.
-    pub fn stand_in(&self, path: &Path) -> Option<PathBuf> {
-        if path.exists() {
-            return None;
-        }
-        let today = self.in_work_tree(path);
-        if self.lacks_ignored(&today) {
-            Some(today)
-        } else {
-            self.lacks_ignored_link(&today).then(|| self.locate(&today))
-        }
-    }
-
-    /// Whether Git tracks a file of the work tree.
+    /// Whether Git tracks a file of the work tree, or of one of its submodules.
     pub fn is_tracked_today(path: &Path) -> bool {
-        git_confirms(["ls-files", "--error-unmatch"], path)
+        let Some((folder, name)) = real_folder_and_name(path) else { return false };
+        let only = format!(":(literal){}", folder.join(name).display());
+        let names = Git::new(Path::new(".")).line(["ls-files", "--recurse-submodules", "--", only.as_str()]);
+        names.is_ok_and(|names| !names.is_empty())
     }
 
     /// Whether a folder outside the repo holds all of it, so that a walk would meet the work tree in place of the base.
@@ -126,7 +174,16 @@ impl Base {
     }
 }
 
-/// Whether a command of Git's succeeds for a path of the work tree.
-fn git_confirms([command, option]: [&str; 2], path: &Path) -> bool {
-    Git::new(Path::new(".")).line([Path::new(command), Path::new(option), Path::new("--"), path]).is_ok()
+fn is_ignored(path: &Path) -> bool {
+    let Some((folder, name)) = real_folder_and_name(path) else { return false };
+    let confirms = |asked_in: &Path, file: &Path| {
+        Git::new(asked_in).line([Path::new("check-ignore"), Path::new("--quiet"), Path::new("--"), file]).is_ok()
+    };
+    // Only a submodule can tell for its own files.
+    confirms(Path::new("."), &folder.join(name)) || confirms(&folder, name) && !Base::is_tracked_today(path)
+}
+
+/// Git takes no path that has a link on the way to its last part.
+fn real_folder_and_name(path: &Path) -> Option<(PathBuf, &Path)> {
+    Some((Path::new(".").join(path).parent()?.canonicalize().ok()?, Path::new(path.file_name()?)))
 }

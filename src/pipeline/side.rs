@@ -10,6 +10,7 @@ use super::flags::{Input, JobFlags};
 use super::{Env, Invocation};
 use crate::base::diagnostic::Failure;
 use crate::base::memo::Memo;
+use crate::base::paths::relative_to;
 use crate::cluster::Snapshot;
 use crate::config::{self, Settings, SettingsFile};
 use crate::input::{Base, Files};
@@ -77,9 +78,8 @@ impl<'a> BaseSettings<'a> {
         let mut input = now.input.clone();
         let JobFlags { values, crd, sources, .. } = &mut input.flags;
         // What Git ignores is the same for both sides. Jobs are no such thing: they may be made from files that changed.
-        let of_setting = |path: &PathBuf| if base.lacks_ignored(path) { path.clone() } else { base.locate(path) };
         for list in [values, crd, &mut sources.var_file] {
-            *list = list.iter().map(of_setting).filter(|path| path.exists()).collect();
+            *list = list.iter().map(|path| base.locate_or_borrow(path)).filter(|path| path.exists()).collect();
         }
         for list in [&mut input.paths, &mut sources.kustomize, &mut sources.chart] {
             *list = list.iter().map(|path| base.locate(path)).filter(|path| path.exists()).collect();
@@ -98,18 +98,17 @@ impl<'a> BaseSettings<'a> {
         own.move_paths(|path| base.follow(path));
         // A merge that adds the first settings does not add the jobs that were already there.
         own.root = base.follow(if self.file.path().is_some() { self.file.root() } else { now.file.root() });
-        for path in own.given_files_mut() {
-            if let Some(stand_in) = base.stand_in(path) {
-                *path = stand_in;
+        for path in own.given_files_mut().filter(|path| !path.exists()) {
+            let borrowed = base.locate_or_borrow(&base.in_work_tree(path));
+            if borrowed.exists() {
+                *path = borrowed;
             }
         }
         // A file of variables is often made just before the run, and is then the same for both sides without being ignored.
         for path in own.var_files.iter_mut().filter(|path| !path.exists()) {
-            let today = base.in_work_tree(path);
-            if !Base::is_tracked_today(&today) {
-                // Through a link, it may still lead to a file of which the base has a version.
-                let earlier = base.locate(&today);
-                *path = if earlier.exists() { earlier } else { today };
+            let real = base.resolve(&base.in_work_tree(path));
+            if !Base::is_tracked_today(&real) {
+                *path = relative_to(Path::new("."), &real).into();
             }
         }
         own.var_files.retain(|path| path.exists());
@@ -143,8 +142,9 @@ impl<'a> BaseSettings<'a> {
 /// The settings that the same command would have read at the base. They may lie in another folder than today's.
 fn settings_at(base: &Base, now: &Invocation) -> Result<SettingsFile, Failure> {
     match now.file.path() {
-        Some(path) if base.lacks_ignored(path) => SettingsFile::read(Some(path)),
-        Some(link) if base.lacks_ignored_link(link) => SettingsFile::read_in_place_of(link, &base.locate(link)),
+        Some(path) if base.lacks_ignored(path) || base.lacks_ignored_link(path) => {
+            SettingsFile::read_in_place_of(path, &base.locate_or_borrow(path))
+        }
         _ => settings_path(base, now).map_or_else(|| Ok(SettingsFile::default()), |it| SettingsFile::read(Some(&it))),
     }
 }

@@ -3,6 +3,7 @@
 mod adoption;
 mod argo_cd;
 mod base;
+mod base_files;
 mod edits;
 mod effects;
 mod flux;

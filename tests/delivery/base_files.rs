@@ -1,0 +1,56 @@
+//! What the copy of the base has behind links and filters, in submodules and in a linked work tree.
+#![cfg(unix)]
+
+use std::os::unix::fs::symlink;
+
+use super::committed;
+use crate::support::jobs::TRAIN;
+use crate::support::{Repo, muster_in, replaced};
+
+const NEW_IMAGE: &str = r#""example.com/train:1" → "example.com/train:2""#;
+
+/// The tag of its job's image is the variable `TAG`, or else 1.
+fn repo_with_variable() -> Repo {
+    Repo::with_job(&replaced(TRAIN, "train:1", "train:${TAG:-1}"))
+}
+
+#[test]
+fn a_link_that_the_merge_turns_leads_to_the_old_file_at_the_base() {
+    for (settings, flag) in [("var-files = ['x.vars']", ""), ("", "--var-file x.vars")] {
+        for target in ["new.env", "new.vars"] {
+            let repo = repo_with_variable();
+            symlink("old.env", repo.write("old.env", "TAG=0").write(target, "TAG=2").path("x.vars")).unwrap();
+            committed(repo.write(".gitignore", "*.env").write("muster.toml", settings));
+            symlink(target, repo.remove("x.vars").path("x.vars")).unwrap();
+            repo.muster(&format!("plan --base main {flag}")).says(&NEW_IMAGE.replace(":1", ":0"));
+        }
+    }
+}
+
+#[test]
+fn the_base_lacks_a_link_that_the_merge_adds() {
+    let repo = repo_with_variable();
+    symlink("prod.vars", committed(repo.write("prod.vars", "TAG=2")).path("x.vars")).unwrap();
+    repo.git("add x.vars");
+    repo.muster("plan --base main --var-file x.vars").says(NEW_IMAGE);
+}
+
+#[test]
+fn a_way_out_of_the_repo_and_back_leads_to_the_version_of_each_side() {
+    let (repo, outside) = (repo_with_variable(), Repo::new());
+    symlink(outside.root(), repo.path("shared")).unwrap();
+    symlink(repo.write("prod.vars", "TAG=1").path("prod.vars"), outside.path("x.vars")).unwrap();
+    committed(repo.write("muster.toml", "var-files = ['shared/x.vars']"));
+    repo.write("prod.vars", "TAG=2").muster("plan --base main").says(NEW_IMAGE);
+}
+
+#[test]
+fn a_submodule_tells_which_of_its_files_are_ignored_and_which_are_tracked() {
+    let (repo, library) = (repo_with_variable(), Repo::new());
+    committed(library.write(".gitignore", "*.env"));
+    committed(&repo).git(&format!("-c protocol.file.allow=always submodule -q add {} sub", library.root().display()));
+    committed(repo.write("muster.toml", "var-files = ['sub/x.vars']"));
+    repo.write("sub/x.vars", "TAG=2").git("-C sub add x.vars");
+    repo.muster("plan --base main").says(NEW_IMAGE);
+    repo.write("sub/x.env", "TAG=3").muster("plan --base main --var-file sub/x.env").says("changes no job");
+}
