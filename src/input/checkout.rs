@@ -165,6 +165,10 @@ impl Base {
         let local = helm::local_dependencies(&wanted, &earlier);
         // If this fails the chart does not build, and the run reports that.
         let _ = fs::create_dir_all(earlier.join("charts"));
+        // The folder may be a link out of the copy, where nothing must be written.
+        if !self.holds(&earlier.join("charts")) {
+            return;
+        }
         for archive in lent.iter().filter(|archive| !local.iter().any(|name| is_archive_of(archive, name))) {
             let _ = fs::copy(archive, earlier.join("charts").join(archive.file_name().unwrap_or_default()));
         }
