@@ -148,22 +148,32 @@ impl Commit {
     fn check_out(&self, files: &[&TreeEntry], top: &Path) -> Result<(), String> {
         // Git starts its workers only from this many files on. For fewer they would cost more than they save.
         const WORKERS: [&str; 4] = ["-c", "checkout.workers=0", "-c", "checkout.thresholdForParallelism=500"];
-        let names: Vec<&[u8]> = files.iter().flat_map(|it| [it.path.as_os_str().as_encoded_bytes(), b"\0"]).collect();
         let into = format!("--prefix={}/", top.display());
         let checkout = ["checkout-index", "--force", "-z", "--stdin", into.as_str()];
-        self.git.run(WORKERS.into_iter().chain(checkout), &names.concat()).map(drop)
+        self.git.run(WORKERS.into_iter().chain(checkout), &names(files)).map(drop)
     }
 
-    /// Takes the files from the work tree that are there as in the commit, and returns the others.
+    /// Takes the filtered files from the work tree that are there as in the commit, and returns all others.
     fn copy_unedited<'a>(&self, files: &[&'a TreeEntry], top: &Path) -> Option<Vec<&'a TreeEntry>> {
+        let attributes = self.git.run(["check-attr", "-z", "--stdin", "filter"], &names(files)).ok()?;
+        let fields: Vec<_> = attributes.split(|&byte| byte == 0).collect();
+        let with_filter = fields.chunks_exact(3).filter(|answer| answer[2] != b"unspecified" && answer[2] != b"unset");
+        let filtered: HashSet<_> = with_filter.map(|answer| path_of(answer[0])).collect();
+
         let today = self.repo.work_tree.join(&self.repo.prefix);
         let git = Git::new(&today).with("GIT_DIR", &self.repo.git_folder).with("GIT_WORK_TREE", &today);
-        let names = git.start(["diff-index", "--name-only", "-z", &self.id, "--"]).output().ok()?;
-        let edited: HashSet<_> = names.split(|&byte| byte == 0).map(path_of).collect();
-        let is_copied = |TreeEntry { kind, path, .. }: &TreeEntry| {
+        let listing = git.start(["diff-index", "--name-only", "-z", &self.id, "--"]).output().ok()?;
+        let touched: HashSet<_> = listing.split(|&byte| byte == 0).map(path_of).collect();
+        // Git also lists a file that only has another time or inode, as in a repo that was copied.
+        let is_stored_as = |path: &Path, id: &String| {
+            let hashing = [Path::new("hash-object"), Path::new("--no-filters"), Path::new("--"), path];
+            git.line(hashing).is_ok_and(|own| own == *id)
+        };
+        let is_copied = |TreeEntry { kind, path, id }: &TreeEntry| {
             let copy = top.join(path);
             *kind == EntryKind::File
-                && !edited.contains(path)
+                && filtered.contains(path)
+                && (!touched.contains(path) || is_stored_as(path, id))
                 && fs::create_dir_all(copy.with_file_name("")).and_then(|()| fs::copy(today.join(path), copy)).is_ok()
         };
         Some(files.iter().copied().filter(|file| !is_copied(file)).collect())
@@ -200,6 +210,10 @@ impl TreeEntry {
     pub fn is_folder(&self) -> bool {
         matches!(self.kind, EntryKind::Folder | EntryKind::Submodule)
     }
+}
+
+fn names(entries: &[&TreeEntry]) -> Vec<u8> {
+    entries.iter().flat_map(|entry| entry.path.as_os_str().as_encoded_bytes().iter().chain(b"\0")).copied().collect()
 }
 
 fn ids(entries: &[&TreeEntry]) -> String {

@@ -63,3 +63,16 @@ fn no_archive_is_lent_through_a_link_out_of_the_copy() {
     committed(&repo).remove("c/charts").write("c/charts/lib-1.0.0.tgz", "").muster("plan --base main");
     assert!(!outside.path("lib-1.0.0.tgz").exists());
 }
+
+#[test]
+fn a_filter_that_fails_minds_no_touched_file_and_hides_no_edit() {
+    let repo = Repo::with_job(TRAIN);
+    committed(repo.write(".gitattributes", "*.txt filter=locked").write("key.txt", "1"));
+    for setting in ["clean cat", "smudge false", "required true"] {
+        repo.git(&format!("config filter.locked.{setting}"));
+    }
+    std::fs::File::open(repo.path("key.txt")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    repo.muster("plan --base main").exits(0).says("changes no job");
+    repo.git("update-index --assume-unchanged job.yaml");
+    repo.edit("job.yaml", "train:1", "train:2").muster("plan --base main").exits(0).says(NEW_IMAGE);
+}
