@@ -137,7 +137,9 @@ impl Commit {
         for link in files.iter().filter(|entry| entry.kind == EntryKind::Link) {
             self.relink(&link.path, root).map_err(|error| io_cause(&error))?;
         }
-        let lfs = self.repo.git_folder.join("lfs");
+        // A linked work tree shares the objects of the main one.
+        let shared = fs::read_to_string(self.repo.git_folder.join("commondir")).unwrap_or_default();
+        let lfs = self.repo.git_folder.join(shared.trim_end()).join("lfs");
         if lfs.is_dir() {
             let plain = files.iter().filter(|entry| entry.kind == EntryKind::File);
             plain.for_each(|entry| fill_from_lfs(&top.join(&entry.path), &lfs));

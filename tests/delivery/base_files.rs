@@ -76,3 +76,12 @@ fn a_filter_that_fails_minds_no_touched_file_and_hides_no_edit() {
     repo.git("update-index --assume-unchanged job.yaml");
     repo.edit("job.yaml", "train:1", "train:2").muster("plan --base main").exits(0).says(NEW_IMAGE);
 }
+
+#[test]
+fn a_linked_work_tree_has_the_lfs_objects_of_the_main_one() {
+    let (repo, id) = (repo_with_variable(), "ab".repeat(32));
+    repo.write("x.vars", format!("version https://git-lfs.github.com/spec/v1\noid sha256:{id}\nsize 5\n"));
+    committed(repo.write("muster.toml", "var-files = ['x.vars']")).git("worktree add -q linked");
+    repo.write(&format!(".git/lfs/objects/ab/ab/{id}"), "TAG=1").write("linked/x.vars", "TAG=2");
+    muster_in(&repo.path("linked"), "plan --base main").exits(0).says(NEW_IMAGE);
+}
