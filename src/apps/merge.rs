@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{App, AppBuild, AppCluster, AppKind, Repo, Revision, objects};
-use crate::input::helm::Chart;
+use crate::input::helm::{Chart, Typing};
 use crate::yaml::Node;
 
 /// The apps at the base of a merge. It is empty if the run compares nothing.
@@ -25,6 +25,14 @@ pub(super) struct PackagedChart {
     pub files: Vec<PathBuf>,
     /// Which HelmChart it is, who applies it and its `spec`, with the name and the version of the chart.
     pub identity: Node,
+    pub values: GivenValues,
+}
+
+/// What a release gives its chart, as data. Flux upgrades it for no other edit to the objects that hold its values.
+#[derive(Default, PartialEq)]
+pub(super) struct GivenValues {
+    pub files: Vec<Option<Vec<Node>>>,
+    pub assignments: Vec<(Typing, String)>,
 }
 
 impl<'a> BaseApps<'a> {
@@ -107,9 +115,11 @@ impl App {
         let [after, before] = [self, old].map(|app| &app.definition.root["spec"]);
         let is_edited =
             ["values", "valuesFrom", "postRenderers", "commonMetadata"].iter().any(|&key| after[key] != before[key]);
-        let definition = || self.defined_in.first().map(PathBuf::as_path);
-        self.edited_reference(old)
-            .or_else(|| if is_edited || self.release != old.release { definition() } else { None })
+        let [values, old_values] = [self, old].map(|app| app.recipe.packaged.as_ref().map(|it| &it.values));
+        if !is_edited && values == old_values && self.release == old.release {
+            return None;
+        }
+        self.edited_reference(old).or_else(|| self.defined_in.first().map(PathBuf::as_path))
     }
 
     /// Whether it builds the same texts as at the base, or fails in the same way.

@@ -1263,6 +1263,20 @@ fn a_new_version_may_apply_an_earlier_edit_to_a_values_file() {
 
 #[test]
 #[ignore = "needs helm"]
+fn an_edit_beside_the_values_upgrades_no_release() {
+    let repo = repo_with_helm_chart();
+    let values = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: v, namespace: team-a}\n\
+        data: {other: one, values.yaml: 'a: 1 # A note.'}\n---\n";
+    repo.edit("apps/east.yaml", "\"chartRef\"", r#""valuesFrom": [{"kind": "ConfigMap", "name": "v"}], "chartRef""#);
+    commit(repo.write("apps/east.yaml", values.to_owned() + &repo.read("apps/east.yaml")));
+    commit(repo.remove("east/templates/b.yaml"));
+    repo.edit("apps/east.yaml", "other: one", "other: two").edit("apps/east.yaml", "A note", "Another note");
+    repo.muster("plan --base main").says("changes no job");
+    repo.edit("apps/east.yaml", "a: 1", "a: 2").muster("plan --base main").says("may still run its chart");
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn a_merge_that_mends_a_chart_is_not_blamed_for_the_old_text() {
     let repo = repo_with_helm_chart();
     commit(repo.write("east/values.yaml", "a: ["));

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::artifact::Artifact;
 use super::{FluxScope, set_common_metadata, values};
-use crate::apps::merge::PackagedChart;
+use crate::apps::merge::{GivenValues, PackagedChart};
 use crate::apps::objects::{self, HELM_HOOK, listed, runs_with_release};
 use crate::apps::reading::AppReader;
 use crate::apps::{App, AppBuild, ChartPart, RecipePart, Repo};
@@ -33,6 +33,12 @@ pub fn read(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result
     let values = values::read(scope, app);
     let chart = chart(scope, app, reading)?;
     let values = values.inspect_err(|_| app.reads.extend(chart.files().cloned()))?;
+    if let Some(packaged) = &mut app.recipe.packaged {
+        packaged.values = GivenValues {
+            files: values.files.iter().map(|file| objects::documents(file).ok()).collect(),
+            assignments: values.assignments.iter().map(|it| (it.typing, it.text.clone())).collect(),
+        };
+    }
     release.assignments = values.assignments;
     let namespace = |field: &str| spec[field].non_empty().map_or(root.namespace_or_default(), Node::str).to_owned();
     app.release = Some(format!(
@@ -141,7 +147,7 @@ fn as_packaged(
         "name" => &manifest["name"],
         "version" => &manifest["version"],
     };
-    let packaged = PackagedChart { chart: chart.clone(), files, identity };
+    let packaged = PackagedChart { chart: chart.clone(), files, identity, values: GivenValues::default() };
     let stale = reading.repo.base_apps.stale_chart(app, &packaged);
     app.recipe.packaged = Some(packaged);
     let Some(stale) = stale else { return chart };
