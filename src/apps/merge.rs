@@ -21,11 +21,20 @@ pub struct BaseApps<'a> {
 /// A chart of this repo as Flux has packaged it. Flux keeps the package until its version or its `spec` changes.
 pub(super) struct PackagedChart {
     pub chart: Chart,
-    /// Its own files and its `valuesFiles`, as reports name them. One of the latter may be missing.
-    pub files: Vec<PathBuf>,
+    pub files: PackagedFiles,
     /// Which HelmChart it is, who applies it and its `spec`, with the name and the version of the chart.
     pub identity: Node,
     pub values: GivenValues,
+}
+
+/// The files that go into a package, as reports name them.
+pub struct PackagedFiles {
+    /// Those of the chart and its dependencies.
+    pub own: Vec<PathBuf>,
+    /// Its `valuesFiles`, of which one may be missing.
+    pub values: Vec<PathBuf>,
+    /// Whether a template may read those that mean nothing to Helm itself.
+    pub has_data: bool,
 }
 
 /// What a release gives its chart, as data. Flux upgrades it for no other edit to the objects that hold its values.
@@ -100,7 +109,7 @@ pub fn generator_revisions(generators: &Node) -> Vec<&str> {
 
 impl App {
     /// The files that go into its chart, if Flux packages them only for a new version.
-    pub fn packaged_files(&self) -> Option<&[PathBuf]> {
+    pub fn packaged_files(&self) -> Option<&PackagedFiles> {
         Some(&self.recipe.packaged.as_ref()?.files)
     }
 

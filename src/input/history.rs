@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Base;
 use super::git::Git;
 use super::helm::CHART_FILE;
+use crate::base::paths::absolute;
 use crate::base::source::read_text;
 
 #[derive(Clone)]
@@ -17,8 +18,8 @@ pub enum ChartHistory {
 }
 
 impl ChartHistory {
-    /// The chart is in `folder`, and may be packaged with `other_files` or folders. All are named as in the work tree.
-    pub fn of(folder: &Path, other_files: &[PathBuf], base: &Base) -> Self {
+    /// The chart is in `folder`, and its package is made of the files and folders `parts`. All are named as in the work tree.
+    pub fn of(folder: &Path, parts: &[PathBuf], base: &Base) -> Self {
         let git = Git::new(Path::new("."));
         let literal = |path: &Path| format!(":(literal){}", path.display());
         let latest = |options: &[&str], paths: &[String]| {
@@ -37,9 +38,9 @@ impl ChartHistory {
         if parents.is_empty() && git.line(["rev-parse", "--is-shallow-repository"]).as_deref() != Ok("false") {
             return Self::Unknown;
         }
-        let in_repo = other_files.iter().filter(|file| base.locate(file).starts_with(&base.files));
+        let in_repo = parts.iter().filter(|file| absolute(file).starts_with(&base.work_tree));
         let mut paths: Vec<_> = in_repo.map(|file| literal(file)).collect();
-        paths.extend([literal(folder), ":(top,exclude)*README.md".into()]);
+        paths.push(":(top,exclude)*README.md".into());
         match latest(&["--format=%h", &format!("{commit}..{}", base.commit)], &paths).as_deref() {
             Ok("") => Self::Unedited,
             Ok(_) => Self::EditedSince(commit.into()),

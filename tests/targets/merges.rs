@@ -1277,6 +1277,19 @@ fn an_edit_beside_the_values_upgrades_no_release() {
 
 #[test]
 #[ignore = "needs helm"]
+fn an_earlier_edit_to_a_data_file_counts_only_if_a_template_may_read_it() {
+    for (tag, answer) in [("1", "changes no job"), ("{{ .Files.Get `ci/tag` }}", "may still run its chart")] {
+        let repo = repo_with_helm_chart();
+        repo.edit("east/templates/a.yaml", "train:1", &format!("train:{tag}")).write("east/ci/tag", "1");
+        commit(repo.edit("east/Chart.yaml", "1.0.0", "1.0.1"));
+        commit(repo.write("east/ci/tag", "2"));
+        repo.edit("apps/east.yaml", "\"chartRef\"", r#""values": {"a": 1}, "chartRef""#);
+        repo.muster("plan --base main").says(answer);
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn a_merge_that_mends_a_chart_is_not_blamed_for_the_old_text() {
     let repo = repo_with_helm_chart();
     commit(repo.write("east/values.yaml", "a: ["));

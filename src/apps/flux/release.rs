@@ -1,12 +1,12 @@
 //! A HelmRelease: its chart, its values and its post-renderers.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
 use super::artifact::Artifact;
 use super::{FluxScope, set_common_metadata, values};
-use crate::apps::merge::{GivenValues, PackagedChart};
+use crate::apps::merge::{GivenValues, PackagedChart, PackagedFiles};
 use crate::apps::objects::{self, HELM_HOOK, listed, runs_with_release};
 use crate::apps::reading::AppReader;
 use crate::apps::{App, AppBuild, ChartPart, RecipePart, Repo};
@@ -34,6 +34,10 @@ pub fn read(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result
     let chart = chart(scope, app, reading)?;
     let values = values.inspect_err(|_| app.reads.extend(chart.files().cloned()))?;
     if let Some(packaged) = &mut app.recipe.packaged {
+        // A value may be a template too.
+        let texts = chart.sources().chain(&values.files).map(|file| file.text());
+        let mut texts = texts.chain(values.assignments.iter().map(|it| it.text.as_str()));
+        packaged.files.has_data = texts.any(|text| text.contains(".Files") || text.contains("\"Files\""));
         packaged.values = GivenValues {
             files: values.files.iter().map(|file| objects::documents(file).ok()).collect(),
             assignments: values.assignments.iter().map(|it| (it.typing, it.text.clone())).collect(),
@@ -112,14 +116,15 @@ fn chart(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<Ch
         }
         (chart, Some(artifact))
     };
-    let mut files: Vec<PathBuf> = chart.files().map(|file| file.path().into()).collect();
+    let own = chart.files().map(|file| file.path().into()).collect();
+    let mut files = PackagedFiles { own, values: Vec::new(), has_data: true };
     let chart = with_values_files(chart, template, artifact.as_ref(), app, reading)?;
     let Some(Artifact { checkout, .. }) = artifact else { return Ok(chart) };
     if !checkout.is_here || template["reconcileStrategy"].str() == "Revision" {
         return Ok(chart);
     }
     for entry in template["valuesFiles"].items() {
-        files.push(reading.repo.files.name(&checkout.path(&checkout.root, entry.str(), &named_at)?));
+        files.values.push(reading.repo.files.name(&checkout.path(&checkout.root, entry.str(), &named_at)?));
     }
     let mut chart_spec = template.clone();
     chart_spec.set_default("interval", &spec["interval"]);
@@ -132,7 +137,7 @@ fn chart(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<Ch
 /// may be pruned and made again, and so counts as another.
 fn as_packaged(
     chart: Chart,
-    files: Vec<PathBuf>,
+    files: PackagedFiles,
     spec: Node,
     owners: Node,
     app: &mut App,

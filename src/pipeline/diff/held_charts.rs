@@ -30,10 +30,10 @@ pub fn caveats(base: &Base, transitions: &[Transition], lists_jobs: bool) -> Vec
             continue;
         }
         let folder = base.in_work_tree(folder);
-        let others = parts_outside(&folder, files);
-        let history = histories.entry((folder.clone(), others.clone()));
+        let parts = parts(&folder, &files.own, files.has_data).chain(files.values.iter().cloned()).collect::<Vec<_>>();
+        let history = histories.entry((folder.clone(), parts.clone()));
         let name = target.listed_name();
-        let caveat = match history.or_insert_with(|| ChartHistory::of(&folder, &others, base)) {
+        let caveat = match history.or_insert_with(|| ChartHistory::of(&folder, &parts, base)) {
             ChartHistory::Unedited => continue,
             // Most merges edit values, and a shallow clone would cast this doubt on each of them.
             ChartHistory::Unknown if upgraded_by.is_some() && lists_jobs => continue,
@@ -61,10 +61,18 @@ pub fn caveats(base: &Base, transitions: &[Transition], lists_jobs: bool) -> Vec
     caveats
 }
 
-/// What is packaged with the chart in `folder` and lies elsewhere.
-fn parts_outside(folder: &Path, files: &[PathBuf]) -> Vec<PathBuf> {
-    // A dependency counts with its whole folder, since an edit may have removed a file from it.
-    let parts = files.iter().map(|file| if file.ends_with(CHART_FILE) { file.with_file_name("") } else { file.into() });
+/// The files and folders that shape what the chart in `folder` renders. Whole folders count, since an edit may have
+/// removed a file from one.
+fn parts(folder: &Path, files: &[PathBuf], has_data: bool) -> impl Iterator<Item = PathBuf> {
+    const READ_BY_HELM: &str = "Chart.yaml Chart.lock requirements.yaml requirements.lock values.yaml \
+        values.schema.json .helmignore .sourceignore templates charts crds";
+    let inside: Vec<PathBuf> =
+        if has_data { vec![folder.into()] } else { READ_BY_HELM.split(' ').map(|name| folder.join(name)).collect() };
+    let all = files.iter().map(|file| if file.ends_with(CHART_FILE) { file.with_file_name("") } else { file.into() });
     let own = absolute(folder);
-    parts.filter(|part| !absolute(part).starts_with(&own)).collect()
+    // A dependency may also lie in a folder of the chart that is not `charts`.
+    let others = all.zip(files).filter(move |(part, file)| {
+        if file.ends_with(CHART_FILE) { absolute(part) != own } else { !absolute(part).starts_with(&own) }
+    });
+    inside.into_iter().chain(others.map(|(part, _)| part))
 }
