@@ -39,7 +39,8 @@ impl ChartHistory {
             return Self::Unknown;
         }
         let in_repo = parts.iter().filter(|file| absolute(file).starts_with(&base.work_tree));
-        let mut paths: Vec<_> = in_repo.map(|file| literal(file)).collect();
+        let mut paths: Vec<_> =
+            in_repo.map(|file| literal(&submodule_of(file, base).unwrap_or_else(|| file.clone()))).collect();
         paths.push(":(top,exclude)*README.md".into());
         match latest(&["--format=%h", &format!("{commit}..{}", base.commit)], &paths).as_deref() {
             Ok("") => Self::Unedited,
@@ -47,6 +48,13 @@ impl ChartHistory {
             Err(_) => Self::Unknown,
         }
     }
+}
+
+/// The outermost submodule that holds a path. The repo's own commits name only that, and none of its files.
+fn submodule_of(path: &Path, base: &Base) -> Option<PathBuf> {
+    let path = absolute(path);
+    let folders = path.ancestors().take_while(|folder| *folder != base.work_tree);
+    folders.filter(|folder| folder.join(".git").exists()).last().map(PathBuf::from)
 }
 
 /// The version as Git has it in the text. YAML would read `1.10` as a number.

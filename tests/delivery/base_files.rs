@@ -58,7 +58,8 @@ fn a_submodule_tells_which_of_its_files_are_ignored_and_which_are_tracked() {
 #[test]
 fn no_archive_is_lent_through_a_link_out_of_the_copy() {
     let (repo, outside) = (Repo::with_job(TRAIN), Repo::new());
-    repo.write("c/Chart.yaml", "apiVersion: v2\nname: c\nversion: 1.0.0\n").write("muster.toml", "paths = ['job.yaml']");
+    repo.write("c/Chart.yaml", "apiVersion: v2\nname: c\nversion: 1.0.0\n")
+        .write("muster.toml", "paths = ['job.yaml']");
     symlink(outside.root(), repo.path("c/charts")).unwrap();
     committed(&repo).remove("c/charts").write("c/charts/lib-1.0.0.tgz", "").muster("plan --base main");
     assert!(!outside.path("lib-1.0.0.tgz").exists());

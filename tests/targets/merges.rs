@@ -1290,6 +1290,22 @@ fn an_earlier_edit_to_a_data_file_counts_only_if_a_template_may_read_it() {
 
 #[test]
 #[ignore = "needs helm"]
+fn a_new_version_may_apply_an_earlier_edit_in_a_submodule() {
+    let (repo, library) = (repo_with_helm_chart(), Repo::new());
+    library.write("lib/Chart.yaml", "apiVersion: v2\nname: lib\nversion: 2.0.0\n").git("init -q");
+    commit(library.write("lib/templates/c.yaml", named("c")));
+    repo.git(&format!("-c protocol.file.allow=always submodule -q add {} sub", library.root().display()));
+    let dependencies = "dependencies: [{name: lib, version: 2.0.0, repository: 'file://../sub/lib'}]\n";
+    commit(repo.write("east/Chart.yaml", repo.read("east/Chart.yaml").replace("1.0.0", "1.0.1") + dependencies));
+    repo.edit("east/Chart.yaml", "1.0.1", "1.0.2").muster("plan --base main").says("changes no job");
+    commit(&repo);
+    repo.edit("sub/lib/templates/c.yaml", "train:1", "train:2").git("-C sub commit -qam next");
+    commit(&repo);
+    repo.edit("east/Chart.yaml", "1.0.2", "1.0.3").muster("plan --base main").says("may still run its chart");
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn a_merge_that_mends_a_chart_is_not_blamed_for_the_old_text() {
     let repo = repo_with_helm_chart();
     commit(repo.write("east/values.yaml", "a: ["));
