@@ -164,19 +164,22 @@ impl Commit {
 
         let today = self.repo.work_tree.join(&self.repo.prefix);
         let git = Git::new(&today).with("GIT_DIR", &self.repo.git_folder).with("GIT_WORK_TREE", &today);
-        let listing = git.start(["diff-index", "--name-only", "-z", &self.id, "--"]).output().ok()?;
-        let touched: HashSet<_> = listing.split(|&byte| byte == 0).map(path_of).collect();
+        // This fails too if Git wants the filter for a file that is as new as the index.
+        let listing = git.start(["diff-index", "--name-only", "-z", &self.id, "--"]).output().ok();
+        let touched = listing.map(|names| names.split(|&byte| byte == 0).map(path_of).collect::<HashSet<_>>());
+        let is_untouched = |path: &Path| touched.as_ref().is_some_and(|touched| !touched.contains(path));
         // Git also lists a file that only has another time or inode, as in a repo that was copied.
         let is_stored_as = |path: &Path, id: &String| {
             let hashing = [Path::new("hash-object"), Path::new("--no-filters"), Path::new("--"), path];
             git.line(hashing).is_ok_and(|own| own == *id)
         };
         let is_copied = |TreeEntry { kind, path, id }: &TreeEntry| {
-            let copy = top.join(path);
-            *kind == EntryKind::File
-                && filtered.contains(path)
-                && (!touched.contains(path) || is_stored_as(path, id))
-                && fs::create_dir_all(copy.with_file_name("")).and_then(|()| fs::copy(today.join(path), copy)).is_ok()
+            if *kind != EntryKind::File || !filtered.contains(path) || !is_untouched(path) && !is_stored_as(path, id) {
+                return false;
+            }
+            let (file, copy) = (today.join(path), top.join(path));
+            // What a sparse checkout leaves out is then missing on both sides.
+            !file.exists() || fs::create_dir_all(copy.with_file_name("")).and_then(|()| fs::copy(file, copy)).is_ok()
         };
         Some(files.iter().copied().filter(|file| !is_copied(file)).collect())
     }

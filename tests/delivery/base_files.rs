@@ -86,3 +86,19 @@ fn a_linked_work_tree_has_the_lfs_objects_of_the_main_one() {
     repo.write(&format!(".git/lfs/objects/ab/ab/{id}"), "TAG=1").write("linked/x.vars", "TAG=2");
     muster_in(&repo.path("linked"), "plan --base main").exits(0).says(NEW_IMAGE);
 }
+
+#[test]
+fn a_filter_that_is_not_installed_minds_no_file_that_is_new_or_left_out() {
+    let repo = Repo::with_job(TRAIN);
+    committed(repo.write(".gitattributes", "keys/* filter=locked").write("keys/key.yaml", "a: 1"));
+    // Git reads a file again that is newer than its index.
+    std::fs::File::open(repo.path(".git/index"))
+        .unwrap()
+        .set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(1))
+        .unwrap();
+    repo.git("config filter.locked.required true");
+    repo.muster("plan --base main").exits(0).says("changes no job");
+    repo.git("-c filter.locked.required=false sparse-checkout set other");
+    assert!(!repo.path("keys/key.yaml").exists());
+    repo.muster("plan --base main").exits(0).says("changes no job");
+}
