@@ -79,6 +79,8 @@ impl Commit {
     pub fn open(repo: GitRepo, id: &str, scratch: &Path) -> Result<Self, String> {
         let git = Git::new(&repo.work_tree).with("GIT_DIR", &repo.git_folder).with("GIT_WORK_TREE", &repo.work_tree);
         let git = git.with("GIT_INDEX_FILE", scratch.join(format!("index-{id}")));
+        // The work tree's `.gitattributes` may name other filters. Git before 2.41 takes those all the same.
+        let git = git.with("GIT_ATTR_SOURCE", id);
         let listing = git.start(["ls-tree", "-r", "-t", "-z", id]);
         let indexing = git.start(["read-tree", id]);
         let promisors = git.start(["config", "--get-regexp", r"^remote\..*\.promisor$"]);
