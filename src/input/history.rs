@@ -18,21 +18,26 @@ pub enum ChartHistory {
 }
 
 impl ChartHistory {
-    /// The chart is in `folder`, and its package is made of the files and folders `parts`. All are named as in the work tree.
-    pub fn of(folder: &Path, parts: &[PathBuf], base: &Base) -> Self {
+    /// `chart` is a folder, or an archive with the version in its name. Its package is made of the files and folders
+    /// `parts`. All are named as in the work tree.
+    pub fn of(chart: &Path, parts: &[PathBuf], base: &Base) -> Self {
         let git = Git::new(Path::new("."));
         let literal = |path: &Path| format!(":(literal){}", path.display());
         let latest = |options: &[&str], paths: &[String]| {
             let start = ["log", "--first-parent", "-m", "-1", "--no-patch", "--no-follow", "--no-show-signature"];
             git.line(start.iter().chain(options).copied().chain(["--"]).chain(paths.iter().map(String::as_str)))
         };
-        let manifest = [literal(&folder.join(CHART_FILE))];
-        let Some(version) = written_version(&base.locate(&folder.join(CHART_FILE))) else { return Self::Unknown };
-        // `-S` finds where the line comes or goes, and passes over a commit that only moves or respells it.
-        let version = version.replace('.', "[.]").replace('+', "[+]");
-        let search = format!(r#"-S^version: *["']?{version}([^-+.[:alnum:]]|$)"#);
-        let options = ["--format=%h %p", "--pickaxe-regex", search.as_str(), base.commit.as_str()];
-        let found = latest(&options, &manifest).unwrap_or_default();
+        let found = if base.locate(chart).is_file() {
+            latest(&["--format=%h %p", "--diff-filter=A", base.commit.as_str()], &[literal(chart)])
+        } else {
+            let manifest = chart.join(CHART_FILE);
+            let Some(version) = written_version(&base.locate(&manifest)) else { return Self::Unknown };
+            // `-S` finds where the line comes or goes, and passes over a commit that only moves or respells it.
+            let version = version.replace('.', "[.]").replace('+', "[+]");
+            let search = format!(r#"-S^version: *["']?{version}([^-+.[:alnum:]]|$)"#);
+            latest(&["--format=%h %p", "--pickaxe-regex", search.as_str(), base.commit.as_str()], &[literal(&manifest)])
+        };
+        let found = found.unwrap_or_default();
         let Some((commit, parents)) = found.split_once(' ') else { return Self::Unknown };
         // The oldest commit of a shallow clone seems to add every file.
         if parents.is_empty() && git.line(["rev-parse", "--is-shallow-repository"]).as_deref() != Ok("false") {

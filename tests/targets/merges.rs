@@ -1306,6 +1306,22 @@ fn a_new_version_may_apply_an_earlier_edit_in_a_submodule() {
 
 #[test]
 #[ignore = "needs helm"]
+fn new_values_are_unchecked_if_an_archive_was_replaced_under_its_version() {
+    let (repo, source) = (repo_with_helm_chart(), repo_with_helm_chart());
+    repo.edit("apps/east.yaml", "./east", "./east-1.0.0.tgz");
+    repo.edit("apps/east.yaml", "\"chartRef\"", r#""values": {"a": 1}, "chartRef""#);
+    for (tag, answer) in [(1, "changes no job"), (2, "may still run its chart")] {
+        source.edit("east/templates/a.yaml", "train:1", &format!("train:{tag}"));
+        let mut helm = std::process::Command::new("helm");
+        crate::support::Run::of(helm.arg("package").arg(source.path("east")).current_dir(repo.root()), "").exits(0);
+        commit(&repo);
+        repo.edit("apps/east.yaml", &format!("\"a\": {tag}"), &format!("\"a\": {}", tag + 1));
+        repo.muster("plan --base main").says(answer);
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn a_merge_that_mends_a_chart_is_not_blamed_for_the_old_text() {
     let repo = repo_with_helm_chart();
     commit(repo.write("east/values.yaml", "a: ["));

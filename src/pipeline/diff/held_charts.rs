@@ -26,11 +26,17 @@ pub fn caveats(base: &Base, transitions: &[Transition], lists_jobs: bool) -> Vec
             },
             _ => None,
         };
-        if !folder.is_dir() || matches!(transition.disposal, Disposal::Nothing | Disposal::LeftBehind) {
+        // Only its name tells whether an archive has kept its version.
+        let is_archive = old
+            .chart_version
+            .as_deref()
+            .is_some_and(|version| folder.is_file() && folder.to_string_lossy().ends_with(&format!("-{version}.tgz")));
+        if !is_archive && !folder.is_dir() || matches!(transition.disposal, Disposal::Nothing | Disposal::LeftBehind) {
             continue;
         }
         let folder = base.in_work_tree(folder);
-        let parts = parts(&folder, &files.own, files.has_data).chain(files.values.iter().cloned()).collect::<Vec<_>>();
+        let mut parts = if is_archive { vec![folder.clone()] } else { parts(&folder, &files.own, files.has_data) };
+        parts.extend_from_slice(&files.values);
         let history = histories.entry((folder.clone(), parts.clone()));
         let name = target.listed_name();
         let caveat = match history.or_insert_with(|| ChartHistory::of(&folder, &parts, base)) {
@@ -53,7 +59,7 @@ pub fn caveats(base: &Base, transitions: &[Transition], lists_jobs: bool) -> Vec
                  A clone with the full history can tell."
             ),
         };
-        let manifest = folder.join(CHART_FILE);
+        let manifest = if is_archive { folder.clone() } else { folder.join(CHART_FILE) };
         let definition = || new.unwrap_or(old).defined_in.first().map(PathBuf::as_path);
         let cause = upgraded_by.or_else(|| if base.differs_in(&manifest) { None } else { definition() });
         caveats.push((cause.unwrap_or(&manifest).into(), caveat));
@@ -63,7 +69,7 @@ pub fn caveats(base: &Base, transitions: &[Transition], lists_jobs: bool) -> Vec
 
 /// The files and folders that shape what the chart in `folder` renders. Whole folders count, since an edit may have
 /// removed a file from one.
-fn parts(folder: &Path, files: &[PathBuf], has_data: bool) -> impl Iterator<Item = PathBuf> {
+fn parts(folder: &Path, files: &[PathBuf], has_data: bool) -> Vec<PathBuf> {
     const READ_BY_HELM: &str = "Chart.yaml Chart.lock requirements.yaml requirements.lock values.yaml \
         values.schema.json .helmignore .sourceignore templates charts crds";
     let inside: Vec<PathBuf> =
@@ -74,5 +80,5 @@ fn parts(folder: &Path, files: &[PathBuf], has_data: bool) -> impl Iterator<Item
     let others = all.zip(files).filter(move |(part, file)| {
         if file.ends_with(CHART_FILE) { absolute(part) != own } else { !absolute(part).starts_with(&own) }
     });
-    inside.into_iter().chain(others.map(|(part, _)| part))
+    inside.into_iter().chain(others.map(|(part, _)| part)).collect()
 }
