@@ -1,11 +1,13 @@
 //! The repo as it was at a commit, in a scratch folder.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use tempfile::TempDir;
 
-use super::git::Git;
+use super::git::{Git, path_of};
 use crate::base::diagnostic::Failure;
 use crate::base::paths::{absolute, relative_to, without_dots};
 use crate::base::source::{Location, Source, read_text};
@@ -21,6 +23,10 @@ pub struct Base {
     /// The folder of the copy, which lies in `scratch`.
     pub(super) files: PathBuf,
     pub(super) scratch: TempDir,
+    /// What a sparse checkout leaves out of the work tree, by absolute paths.
+    pub(super) sparse: HashSet<PathBuf>,
+    /// What differs between the commit and the index, by absolute paths.
+    pub(super) staged: OnceLock<Option<HashSet<PathBuf>>>,
 }
 
 impl Base {
@@ -150,6 +156,9 @@ impl Base {
 
     /// Whether only one side has the file, or each has another text. For a submodule it is the commit that counts.
     pub fn differs_in(&self, path: &Path) -> bool {
+        if !self.sparse.is_empty() && self.sparse.contains(&absolute(path)) {
+            return self.differs_in_index(&absolute(path));
+        }
         let earlier = self.locate(path);
         let is_empty_folder = |path: &Path| fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
         if is_empty_folder(path) || is_empty_folder(&earlier) {
@@ -159,6 +168,17 @@ impl Base {
             return Git::new(Path::new(".")).line(arguments).is_ok_and(|names| !names.is_empty());
         }
         read_text(path).ok() != read_text(&earlier).ok()
+    }
+
+    /// A file in a submodule is taken to differ if the submodule does.
+    fn differs_in_index(&self, path: &Path) -> bool {
+        let staged = self.staged.get_or_init(|| {
+            let arguments = ["diff-index", "--cached", "--name-only", "-z", self.commit.as_str(), "--"];
+            let listing = Git::new(&self.work_tree).start(arguments).output().ok()?;
+            let names = listing.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+            Some(names.map(|name| self.work_tree.join(path_of(name))).collect())
+        });
+        staged.as_ref().is_none_or(|staged| path.ancestors().any(|own| staged.contains(own)))
     }
 
     /// Whether a file is of a kind that is often large, and that the copy may therefore lack.

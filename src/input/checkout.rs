@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::{fs, io};
 
 use aho_corasick::AhoCorasick;
@@ -53,11 +54,13 @@ impl BaseCommit {
             work_tree: self.repo.work_tree.clone(),
             files: scratch.path().join("files"),
             scratch,
+            sparse: sparse_files(&self.repo.work_tree),
+            staged: OnceLock::new(),
         };
         // An empty `.git` ends the search for ignore files where the real one does.
         fs::create_dir_all(base.empty_folder()).map_err(no_room)?;
         let commit = Commit::open(self.repo.clone(), &self.id, base.scratch.path());
-        let weighing = Weighing { snapshots, sparse: sparse_files(&base.work_tree) };
+        let weighing = Weighing { snapshots, sparse: &base.sparse };
         commit.and_then(|commit| base.copy(&commit, &weighing)).map_err(|cause| {
             let help = "fetch it again, and check that each filter in .gitattributes works here";
             Failure::new(format!("cannot read `{}` from Git: {cause}", self.reference), help)
@@ -80,7 +83,7 @@ enum Need {
 struct Weighing<'a> {
     snapshots: &'a HashSet<PathBuf>,
     /// What a sparse checkout leaves out, which Git may have to fetch.
-    sparse: HashSet<PathBuf>,
+    sparse: &'a HashSet<PathBuf>,
 }
 
 impl Weighing<'_> {

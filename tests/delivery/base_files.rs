@@ -96,9 +96,20 @@ fn a_filter_that_is_not_installed_minds_no_file_that_is_new_or_left_out() {
         .unwrap()
         .set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(1))
         .unwrap();
-    repo.git("config filter.locked.required true");
+    for setting in ["clean false", "smudge false", "required true"] {
+        repo.git(&format!("config filter.locked.{setting}"));
+    }
     repo.muster("plan --base main").exits(0).says("changes no job");
     repo.git("-c filter.locked.required=false sparse-checkout set other");
     assert!(!repo.path("keys/key.yaml").exists());
     repo.muster("plan --base main").exits(0).says("changes no job");
+}
+
+#[test]
+fn a_file_that_is_not_checked_out_is_edited_only_if_git_says_so() {
+    let repo = Repo::with_job(TRAIN);
+    committed(repo.write("other/job.yaml", replaced(TRAIN, "name: train", "name: other"))).git("checkout -qb next");
+    committed(repo.edit("other/job.yaml", "train:1", "train:2")).git("sparse-checkout set none");
+    repo.muster("plan --base HEAD").says("changes no job");
+    repo.muster("plan --base main").says("This merge edits other/job.yaml,");
 }
