@@ -13,6 +13,14 @@ pub(super) const FINALIZER: &str = "resources-finalizer.argocd.argoproj.io";
 /// removes such a mark is still synced under it.
 pub type LiveAndNew<'a> = [&'a Node; 2];
 
+/// When a hook is deleted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum DeletePolicy {
+    BeforeCreation,
+    Succeeded,
+    Failed,
+}
+
 impl App {
     /// Whether a sync, automatic or by hand, is taken to delete the objects that have left the app and have no mark.
     pub fn may_prune(&self) -> bool {
@@ -76,10 +84,8 @@ impl App {
 
     /// Whether the object is a hook that the controller deletes and runs afresh each time that it applies a change.
     pub fn reruns(&self, object: &Node) -> bool {
-        let policies = self.delete_policies(object);
         // A hook that is deleted only when it fails is still there from its last run.
-        let is_deleted =
-            policies.is_empty() || policies.iter().any(|policy| !matches!(*policy, "HookFailed" | "hook-failed"));
+        let is_deleted = self.delete_policies(object).iter().any(|policy| *policy != DeletePolicy::Failed);
         let is_run = match self.kind {
             AppKind::Application => is_hook(object),
             // Helm never deletes a definition, whatever its policy says.
@@ -93,17 +99,26 @@ impl App {
 
     /// Whether a hook is still there when the next sync comes to make it again.
     pub fn keeps_until_next_sync(&self, hook: &Node) -> bool {
-        let policies = self.delete_policies(hook);
-        !policies.iter().any(|policy| matches!(*policy, "HookSucceeded" | "hook-succeeded")) && !hook.name().is_empty()
+        !self.delete_policies(hook).contains(&DeletePolicy::Succeeded) && !hook.name().is_empty()
     }
 
-    /// Argo CD reads Helm's annotation too, and Helm only its own.
-    fn delete_policies<'a>(&self, hook: &'a Node) -> Vec<&'a str> {
-        let mut policies = listed(hook, "helm.sh/hook-delete-policy");
-        if self.kind == AppKind::Application {
-            policies.extend(listed(hook, "argocd.argoproj.io/hook-delete-policy"));
-        }
-        policies
+    /// Argo CD reads Helm's annotation too, and takes the default if it knows none of the values. Helm takes it only if
+    /// there is no annotation, so there a value such as `never` keeps the hook.
+    fn delete_policies(&self, hook: &Node) -> Vec<DeletePolicy> {
+        const OF_HELM: &str = "helm.sh/hook-delete-policy";
+        const NAMES: [(DeletePolicy, &str, &str); 3] = [
+            (DeletePolicy::BeforeCreation, "before-hook-creation", "BeforeHookCreation"),
+            (DeletePolicy::Succeeded, "hook-succeeded", "HookSucceeded"),
+            (DeletePolicy::Failed, "hook-failed", "HookFailed"),
+        ];
+        let is_argo_cd = self.kind == AppKind::Application;
+        let (helms, own) = (listed(hook, OF_HELM), listed(hook, "argocd.argoproj.io/hook-delete-policy"));
+        let named = NAMES
+            .into_iter()
+            .filter(|(_, in_helm, in_argo_cd)| helms.contains(in_helm) || is_argo_cd && own.contains(in_argo_cd));
+        let policies: Vec<_> = named.map(|(policy, ..)| policy).collect();
+        let has_none = if is_argo_cd { policies.is_empty() } else { !hook.annotations()[OF_HELM].exists() };
+        if has_none { vec![DeletePolicy::BeforeCreation] } else { policies }
     }
 
     /// Whether Argo CD deletes the object and makes it again when it applies it, although it is no hook.
