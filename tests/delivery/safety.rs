@@ -939,6 +939,23 @@ fn a_helm_test_that_is_also_an_argo_cd_hook_runs_at_each_sync() {
 }
 
 #[test]
+fn argo_cd_compares_a_secret_as_it_is_stored_and_no_status() {
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {own: low, shared: x}}";
+    for (from, to, is_synced) in [
+        ("own: low", "own: high", false),
+        (", shared: x}", "}, data: {shared: eA==}", false),
+        ("shared: x", "shared: z", true),
+        ("1Gi}}}", "1Gi}}}, status: {}", false),
+    ] {
+        let mut spec = sync_options(&["Replace=true"]);
+        spec["ignoreDifferences"] = json!([{ "kind": "Secret", "jsonPointers": ["/data/own"] }]);
+        let repo = beside_a_config_map(spec, &format!("{secret}\n---\n{CLAIM}"));
+        let findings = plan(repo.edit("jobs/job.yaml", from, to)).1;
+        assert_eq!(findings, Vec::from_iter(is_synced.then_some("error edit-not-applied")), "{to}");
+    }
+}
+
+#[test]
 fn a_service_of_ones_own_may_share_the_name_of_a_replaced_job() {
     let job =
         "{apiVersion: batch/v1, kind: Job, metadata: {name: store}, spec: {template: {spec: {restartPolicy: Never,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::jobs::Version;
 use super::pairs::{Pair, object_identity};
 use super::transition::Transition;
-use super::{fields, ignored};
+use super::{fields, ignored, updates};
 use crate::apps::{self, App, AppKind};
 use crate::pipeline::Target;
 use crate::yaml::Node;
@@ -50,8 +50,8 @@ pub fn first_change(transition: &Transition) -> Option<String> {
 }
 
 /// Whether the app sees no difference between two versions of an object.
-pub fn is_in_sync(app: &App, sides @ [old, new]: [&Node; 2]) -> bool {
-    fields::is_same(old, new) || ignored::hides_edit(app, sides)
+pub fn is_in_sync(app: &App, [old, new]: [&Node; 2]) -> bool {
+    fields::is_same(old, new) || ignored::hides_edit(app, new, &updates::between(old, new))
 }
 
 /// Helm upgrades a release for new values or a new chart, whether or not they change an object.

@@ -1,6 +1,6 @@
 //! Edits that leave an app in sync, such as those to the fields that it lists under `ignoreDifferences`.
 
-use super::{FieldChange, fields};
+use super::FieldChange;
 use crate::apps::App;
 use crate::base::words;
 use crate::k8s::defaults;
@@ -29,12 +29,18 @@ pub fn caveat(app: Option<&App>, object: &Node, fields: &[FieldChange]) -> Optio
     Some(format!("{} has {names} of {title} under `ignoreDifferences`, so {outcome}.", app.name))
 }
 
-/// Whether no difference between two versions of an object makes its app out of sync.
-pub fn hides_edit(app: &App, [old, new]: [&Node; 2]) -> bool {
-    let paths: Vec<Vec<String>> = rules_for(app, new).flat_map(paths_of).collect();
-    let is_hidden =
-        |field: &FieldChange| is_respelled(new, field) || paths.iter().any(|path| covers(path, &field.steps.0));
-    fields::between(old, new).iter().all(is_hidden)
+/// Whether none of an object's edited `fields` makes its app out of sync.
+pub fn hides_edit(app: &App, object: &Node, fields: &[FieldChange]) -> bool {
+    let mut paths: Vec<Vec<String>> = rules_for(app, object).flat_map(paths_of).collect();
+    if object.kind() == "Secret" {
+        // Argo CD compares `stringData` as a part of `data`.
+        let of_data = paths.iter().filter(|path| path.first().is_some_and(|key| key == "data"));
+        let as_written: Vec<_> = of_data.map(|path| [&["stringData".to_owned()][..], &path[1..]].concat()).collect();
+        paths.extend(as_written);
+    }
+    fields.iter().all(|field| {
+        field.is_under(&["status"]) || is_respelled(object, field) || paths.iter().any(|path| covers(path, &field.steps.0))
+    })
 }
 
 /// Whether the cluster stores both values alike. It keeps a quantity in a custom resource as it is written.
