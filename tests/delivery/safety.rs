@@ -956,6 +956,15 @@ fn argo_cd_compares_a_secret_as_it_is_stored_and_no_status() {
 }
 
 #[test]
+#[ignore = "needs helm"]
+fn a_chart_that_goes_by_revision_is_upgraded_although_no_object_changes() {
+    let repo = released(&marked_claim(ON_UPGRADE));
+    committed(repo.edit("apps/app.yaml", r#""sourceRef""#, r#""reconcileStrategy":"Revision","sourceRef""#));
+    assert!(plan(&repo).1.is_empty());
+    assert_eq!(plan(repo.edit("c/Chart.yaml", "1.0.0", "1.0.1")).1, ["error prunes-data"]);
+}
+
+#[test]
 fn a_service_of_ones_own_may_share_the_name_of_a_replaced_job() {
     let job =
         "{apiVersion: batch/v1, kind: Job, metadata: {name: store}, spec: {template: {spec: {restartPolicy: Never,

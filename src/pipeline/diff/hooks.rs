@@ -61,7 +61,11 @@ fn is_upgraded(old: &App, new: &App) -> bool {
         keys.iter().any(|&key| before[key].non_empty() != after[key].non_empty())
     };
     let of_chart = ["chart", "version", "sourceRef", "reconcileStrategy", "valuesFiles"];
-    old.chart_version != new.chart_version
+    // Under this strategy the commit is a part of the chart's version.
+    let has_new_revision = after["chart"]["spec"]["reconcileStrategy"].str() == "Revision"
+        && !old.reads.iter().map(|file| file.text()).eq(new.reads.iter().map(|file| file.text()));
+    has_new_revision
+        || old.chart_version != new.chart_version
         || differ(before, after, &["values", "valuesFrom", "chartRef", "postRenderers"])
         || differ(&before["chart"]["spec"], &after["chart"]["spec"], &of_chart)
 }

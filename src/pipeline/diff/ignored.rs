@@ -39,7 +39,9 @@ pub fn hides_edit(app: &App, object: &Node, fields: &[FieldChange]) -> bool {
         paths.extend(as_written);
     }
     fields.iter().all(|field| {
-        field.is_under(&["status"]) || is_respelled(object, field) || paths.iter().any(|path| covers(path, &field.steps.0))
+        field.is_under(&["status"])
+            || is_respelled(object, field)
+            || paths.iter().any(|path| covers(path, &field.steps.0))
     })
 }
 
