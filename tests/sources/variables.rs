@@ -338,6 +338,25 @@ fn an_env_value_that_a_shell_evaluates_keeps_its_variables() {
         ("echo \"$S\" | sh", true),
         ("bash <<< $S", true),
         ("a; $(S)", true),
+        ("eval t \\\n  $S", true),
+        ("if a; then A=1 eval \"cd /; $(b) $S\"; fi", true),
+        ("bash -o pipefail -c \"cd /; t $S\"", true),
+        ("D=\"$(echo $S 2>&1 | envsubst)\"", true),
+        ("a # it's \"\nbash -c 'eval $S'", true),
+        ("cat <<E\nit's\nE\neval $S", true),
+        ("exec $(S)", true),
+        ("eval t $(S)", true),
+        ("SETUP=a CONDA=b; t --dir $(S)", true),
+        ("python main.py --mode eval --checkpoint $S", false),
+        ("echo \"the eval of $S\"", false),
+        ("a # eval $S", false),
+        ("eval a | t $S", false),
+        ("eval a || t $S", false),
+        ("eval \"$(conda shell.bash activate $S)\"", false),
+        ("curl -sL $S | bash", false),
+        ("bash -c 't $S'", false),
+        ("t \\\n  $(S)", false),
+        ("D=$(S)", false),
         ("t $S", false),
         ("t -c $S", false),
         ("t --lr $(S)", false),
@@ -346,9 +365,12 @@ fn an_env_value_that_a_shell_evaluates_keeps_its_variables() {
         ("eval $SS", false),
     ] {
         for (value, flags) in [("$SETUP", ""), ("${SETUP}", "--var A=1"), ("$CONDA/init", "")] {
-            let job = with_setup(value, &format!("[sh, -c, '{script}']"));
+            let job = with_setup(value, &format!("[sh, -c, {script:?}]"));
             assert_eq!(is_refused(&job, flags), !is_evaluated, "{job}");
         }
+    }
+    for command in ["[bash, run.sh, --data, $(S)]", "[python, t.py, -c, a.yaml, --data, $(S)]"] {
+        assert!(is_refused(&with_setup("${DATA}", command), ""), "{command}");
     }
     assert!(is_refused(&with_setup("${S}", "[sh, -c, 'eval $S']"), ""));
     assert!(!is_refused(&with_setup("source $HOME/x", "[sh, -c, 'eval $S']"), "--var A=1"));

@@ -2,6 +2,7 @@
 
 mod ambiguity;
 mod branches;
+mod evaluation;
 mod exemption;
 mod expression;
 mod file;

@@ -68,8 +68,17 @@ impl Site<'_> {
         self.text().contains('\n') && !self.keys.iter().any(is_of_pod)
     }
 
-    pub fn command_line(&self) -> impl Iterator<Item = &str> {
+    fn command_line(&self) -> impl Iterator<Item = &str> {
         self.container["command"].items().iter().chain(self.container["args"].items()).map(Node::str)
+    }
+
+    /// The words of the command line that a shell is given to run. Any others are only arguments.
+    pub fn scripts(&self) -> impl Iterator<Item = &str> {
+        let (starts_shell, mut is_due) = (self.starts_shell(), false);
+        self.command_line().filter(move |word| {
+            is_due |= starts_shell && is_script_flag(word);
+            !word.starts_with('-') && std::mem::take(&mut is_due)
+        })
     }
 
     /// Whether the container starts a program that is known to pass its arguments to no shell.
@@ -128,6 +137,11 @@ impl Site<'_> {
 
 pub fn is_shell(program: &str) -> bool {
     matches!(base_name(program), "sh" | "bash" | "dash" | "ash" | "zsh")
+}
+
+/// Whether `word` is a shell's `-c`, alone or among other flags.
+pub fn is_script_flag(word: &str) -> bool {
+    word.strip_prefix('-').is_some_and(|flags| flags.contains('c') && flags.chars().all(char::is_alphabetic))
 }
 
 fn base_name(path: &str) -> &str {
