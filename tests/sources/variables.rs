@@ -280,11 +280,17 @@ fn with_setup(value: &str, command: &str) -> String {
 
 #[test]
 fn a_csi_driver_keeps_the_names_that_it_fills_in_and_no_others() {
-    for (variable, is_unfilled) in
-        [("${POD_NAME}", false), ("$POD_UID", false), ("${pvc.metadata.name}", false), ("${BUCKET}", true)]
-    {
+    for (attribute, variable, is_unfilled) in [
+        ("csi.cert-manager.io/dns-names", "${POD_NAME}", false),
+        ("csi.cert-manager.io/uri-sans", "$POD_UID", false),
+        ("csi.cert-manager.io/dns-names", "${DOMAIN}", true),
+        ("csi.cert-manager.io/issuer-name", "${POD_NAMESPACE}", true),
+        ("mountOptions", "${pvc.metadata.name}", false),
+        ("mountOptions", "${POD_NAMESPACE}", true),
+        ("mountOptions", "${BUCKET}", true),
+    ] {
         for layout in ["a,dir=@", ">-\na,\ndir=@", "|\na\ndir=@", "\"a,\\\ndir=@\""] {
-            let job = with_mount_options(&layout.replace('@', variable));
+            let job = with_mount_options(&layout.replace('@', variable)).replace("mountOptions", attribute);
             assert_eq!(["", "--var A=1"].map(|flags| is_refused(&job, flags)), [is_unfilled; 2], "{job}");
         }
     }

@@ -4,6 +4,21 @@ use super::evaluation;
 use super::scan::Placeholder;
 use super::site::Site;
 
+/// The attributes in which cert-manager's CSI driver fills in the names of the Pod.
+const CERTIFICATE_TEMPLATES: [&str; 11] = [
+    "common-name",
+    "countries",
+    "dns-names",
+    "literal-subject",
+    "localities",
+    "organizationalunits",
+    "organizations",
+    "postalcodes",
+    "provinces",
+    "streetaddresses",
+    "uri-sans",
+];
+
 impl Site<'_> {
     /// Whether the program that reads this field knows the `placeholder`, which the file has as `written`.
     pub fn is_expanded_by_reader(&self, placeholder: &Placeholder, written: &str) -> bool {
@@ -12,10 +27,11 @@ impl Site<'_> {
         let is_of_storage = ["${pvc.", "${pv.", "${pod.", "${serviceAccount.", "${volumesnapshot"]
             .iter()
             .any(|start| written.starts_with(start));
-        if is_under("volumeAttributes") {
-            return is_of_storage || matches!(name, "POD_NAME" | "POD_NAMESPACE" | "POD_UID" | "SERVICE_ACCOUNT_NAME");
+        if let Some(attribute) = self.keys.last().and_then(|key| key.as_str().strip_prefix("csi.cert-manager.io/")) {
+            return CERTIFICATE_TEMPLATES.contains(&attribute)
+                && matches!(name, "POD_NAME" | "POD_NAMESPACE" | "POD_UID" | "SERVICE_ACCOUNT_NAME");
         }
-        if is_under("parameters") || is_under("mountOptions") {
+        if is_under("volumeAttributes") || is_under("parameters") || is_under("mountOptions") {
             return is_of_storage;
         }
         if is_under("flinkConfiguration") {
