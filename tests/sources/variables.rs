@@ -301,17 +301,26 @@ fn a_csi_driver_keeps_the_names_that_it_fills_in_and_no_others() {
 }
 
 #[test]
-fn flink_keeps_the_name_of_its_log() {
-    let flink = |option: &str| {
-        format!(
-            "apiVersion: flink.apache.org/v1beta1\nkind: FlinkDeployment\nmetadata: {{name: a}}\nspec:\n  \
-             image: flink:1.20\n  flinkVersion: v1_20\n  serviceAccount: flink\n  \
-             jobManager: {{resource: {{memory: 2048m, cpu: 1}}}}\n  taskManager: {{resource: {{memory: 2048m, cpu: 1}}}}\n  \
-             flinkConfiguration:\n    env.java.opts.all: {option}\n"
-        )
-    };
-    assert!(is_refused(&flink("-Xloggc:${LOGS}.gc"), "--var A=1"));
-    assert!(!is_refused(&flink("-Xloggc:${FLINK_LOG_PREFIX}.gc"), "--var A=1"));
+fn flink_and_spark_keep_the_names_that_they_fill_in() {
+    let flink = "apiVersion: flink.apache.org/v1beta1\nkind: FlinkDeployment\nmetadata: {name: a}\nspec:\n  \
+        image: flink:1.20\n  flinkVersion: v1_20\n  serviceAccount: flink\n  \
+        jobManager: {resource: {memory: 2048m, cpu: 1}}\n  taskManager: {resource: {memory: 2048m, cpu: 1}}\n  \
+        podTemplate: {spec: {containers: [{name: flink-main-container, env: [{name: DUMPS, value: /d}]}]}}\n";
+    let spark = "apiVersion: sparkoperator.k8s.io/v1beta2\nkind: SparkApplication\nmetadata: {name: a}\nspec:\n  \
+        type: Python\n  image: spark:4\n  sparkVersion: 4.0.0\n  mainApplicationFile: local:///a.py\n  \
+        driver: {cores: 1}\n  executor: {cores: 1}\n";
+    for (job, field, setting, is_unfilled) in [
+        (flink, "flinkConfiguration", "env.java.opts.all: -Xloggc:${FLINK_LOG_PREFIX}.gc", false),
+        (flink, "flinkConfiguration", "env.java.opts.all: -XX:HeapDumpPath=$DUMPS/${HOSTNAME}", false),
+        (flink, "flinkConfiguration", "env.java.opts.all: -Xloggc:${LOGS}.gc", true),
+        (flink, "flinkConfiguration", "state.checkpoints.dir: s3://a/${FLINK_LOG_PREFIX}", true),
+        (flink, "logConfiguration", "logback-console.xml: <file>${log.file}</file>", false),
+        (spark, "hadoopConf", "fs.s3a.buffer.dir: ${hadoop.tmp.dir}/${user.name}", false),
+        (spark, "sparkConf", "spark.eventLog.dir: s3a://${BUCKET}", true),
+        (spark, "sparkConf", "spark.eventLog.dir: s3a://${var.bucket}", true),
+    ] {
+        assert_eq!(is_refused(&format!("{job}  {field}:\n    {setting}\n"), "--var A=1"), is_unfilled, "{setting}");
+    }
 }
 
 #[test]

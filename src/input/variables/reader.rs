@@ -3,6 +3,7 @@
 use super::evaluation;
 use super::scan::Placeholder;
 use super::site::Site;
+use crate::yaml::{Node, Text};
 
 /// The attributes in which cert-manager's CSI driver fills in the names of the Pod.
 const CERTIFICATE_TEMPLATES: [&str; 11] = [
@@ -35,7 +36,21 @@ impl Site<'_> {
             return is_of_storage;
         }
         if is_under("flinkConfiguration") {
-            return name == "FLINK_LOG_PREFIX";
+            // Flink's start scripts pass the options of the JVM through `eval`.
+            let option = self.keys.iter().map(Text::as_str).collect::<Vec<_>>().join(".");
+            let is_set = name.starts_with("FLINK_")
+                || name == "JAVA_HOME"
+                || self.is_set_in_container(name, written)
+                || has_env_entry(self.object, name);
+            return option.contains(".env.java.") && is_set;
+        }
+        // Log4j and Logback look up their own properties, the system's and the environment.
+        if is_under("logConfiguration") {
+            return true;
+        }
+        // A setting of Spark or Hadoop may refer to another one, or to a property of the JVM.
+        if is_under("sparkConf") || is_under("hadoopConf") {
+            return ["${spark.", "${hadoop.", "${fs.", "${java.", "${user."].iter().any(|start| written.starts_with(start));
         }
         match self.env_name() {
             None => false,
@@ -45,4 +60,10 @@ impl Site<'_> {
             Some(own) => own != name && self.scripts().any(|script| evaluation::expands(script, own, name)),
         }
     }
+}
+
+/// Whether any container in `node` has `name` in its `env`.
+fn has_env_entry(node: &Node, name: &str) -> bool {
+    let mut children = node.entries().iter().map(|(_, value)| value).chain(node.items());
+    node["env"].named(name).is_some() || children.any(|child| has_env_entry(child, name))
 }
