@@ -372,6 +372,7 @@ fn an_env_value_that_a_shell_evaluates_keeps_its_variables() {
         ("bash -c 't $S'", false),
         ("t \\\n  $(S)", false),
         ("D=$(S)", false),
+        ("eval t \\$S", false),
         ("t $S", false),
         ("t -c $S", false),
         ("t --lr $(S)", false),
@@ -406,6 +407,10 @@ fn a_value_is_judged_alike_however_the_file_breaks_its_lines() {
     assert!(is_refused(&format!("{JOB}              command: [python, \"--x=/a/\\\n                $NOPE\"]\n"), ""));
     assert!(!is_refused(&format!("{JOB}              args: [\"a\\n$OWN\"]\n"), "--var A=1"));
     assert!(!is_refused(&format!("{JOB}              args:\n              - |\n                $OWN\n"), "--var A=1"));
+    assert!(is_refused(
+        &format!("{JOB}              args:\n              - >\n                --x=$NOPE\n"),
+        "--var A=1"
+    ));
 }
 
 #[test]

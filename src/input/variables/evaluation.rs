@@ -5,19 +5,24 @@ use super::{scan, site};
 
 /// Whether `script` fills in the variable `inner` where that stands in the value of the `env` entry `entry`.
 pub fn expands(script: &str, entry: &str, inner: &str) -> bool {
-    // The kubelet pastes `$(NAME)` into the script before the shell starts. As a mere argument it is more likely to
-    // hold a placeholder, unless the script gives that a value.
-    let is_pasted_to_run = |(at, _): (usize, &str)| {
-        words_before(&script[..at]).is_some_and(|words| words.is_empty() || is_evaluated(&words, &script[at..]))
-            || OwnValues::new(script, inner, "", None).at(at) != OwnValue::Unset
-    };
-    let is_read_to_run = |it: &scan::Placeholder| {
-        it.name == entry
-            && words_before(&script[..it.range.start]).is_some_and(|words| is_evaluated(&words, &script[it.range.end..]))
-    };
-    script.contains(entry)
-        && (script.match_indices(&format!("$({entry})")).any(is_pasted_to_run)
-            || scan::placeholders(script).iter().any(is_read_to_run))
+    script.contains(entry) && (is_read_to_run(script, entry) || is_pasted_to_run(script, entry, inner))
+}
+
+fn is_read_to_run(script: &str, entry: &str) -> bool {
+    let mut cursor = CommandCursor::new(script);
+    scan::placeholders(script).iter().filter(|it| it.name == entry).any(|it| {
+        cursor.words_before(it.range.start).is_some_and(|words| is_evaluated(&words, &script[it.range.end..]))
+    })
+}
+
+/// The kubelet pastes `$(NAME)` into the script before the shell starts. As a mere argument it is more likely to hold a
+/// placeholder, unless the script gives that a value.
+fn is_pasted_to_run(script: &str, entry: &str, inner: &str) -> bool {
+    let (mut cursor, own_values) = (CommandCursor::new(script), OwnValues::new(script, inner, "", None));
+    script.match_indices(&format!("$({entry})")).any(|(at, _)| {
+        own_values.at(at) != OwnValue::Unset
+            || cursor.words_before(at).is_some_and(|words| words.is_empty() || is_evaluated(&words, &script[at..]))
+    })
 }
 
 /// Whether a command that starts with `words` has its next word expanded a second time. The script goes on with `after`.
@@ -38,56 +43,72 @@ fn is_evaluated(words: &[&str], after: &str) -> bool {
     }
 }
 
-/// The words of the command in which `before` ends, from its program on. There are none at all in a comment.
-fn words_before(before: &str) -> Option<Vec<&str>> {
-    const LEADING: [&str; 12] =
-        ["if", "elif", "then", "else", "do", "while", "until", "{", "!", "time", "command", "exec"];
-    let command = &before[command_start(before)?..];
-    let words = command.split([' ', '\t', '\n', '\\', '"', '\'']).filter(|word| !word.is_empty());
-    let is_assignment = |word: &str| scan::name_at(word).is_some_and(|name| word[name.len()..].starts_with('='));
-    // `DIR=` right before the place is no prefix of a command, but the start of the place's own word.
-    let is_in_word = !command.ends_with([' ', '\t', '\n']);
-    let mut words: Vec<_> = words.collect();
-    let complete = words.len().saturating_sub(usize::from(is_in_word && words.last().is_some_and(|it| is_assignment(it))));
-    let prefix = words[..complete].iter().take_while(|word| LEADING.contains(*word) || is_assignment(word)).count();
-    words.drain(..prefix);
-    Some(words)
+/// Moves forward through a script, and knows in which command it stands. Text between single quotes counts as a script
+/// of its own, since only another shell would expand it.
+struct CommandCursor<'a> {
+    script: &'a str,
+    at: usize,
+    command_start: usize,
+    /// Each quote or bracket that is open, with the start of the command around it.
+    open: Vec<(u8, usize)>,
 }
 
-/// Where the innermost command that is still open at the end of `before` starts, or `None` in a comment. Text between
-/// single quotes counts as a script of its own, since only another shell would expand it.
-fn command_start(before: &str) -> Option<usize> {
-    // Each quote or bracket that is open, with the start of the command around it.
-    let mut open: Vec<(u8, usize)> = Vec::new();
-    let (bytes, mut start, mut at) = (before.as_bytes(), 0, 0);
-    while let Some(&byte) = bytes.get(at) {
-        let previous = bytes[..at].last().copied().unwrap_or(b'\n');
-        let innermost = open.last().map(|(mark, _)| *mark);
+impl<'a> CommandCursor<'a> {
+    fn new(script: &'a str) -> Self {
+        Self { script, at: 0, command_start: 0, open: Vec::new() }
+    }
+
+    /// The words from the program up to `place`, or `None` if that is escaped or in a comment.
+    fn words_before(&mut self, place: usize) -> Option<Vec<&'a str>> {
+        const LEADING: [&str; 12] =
+            ["if", "elif", "then", "else", "do", "while", "until", "{", "!", "time", "command", "exec"];
+        while self.at < place {
+            self.step();
+        }
+        if self.at > place {
+            return None;
+        }
+        let command = &self.script[self.command_start..place];
+        let mut words: Vec<_> =
+            command.split([' ', '\t', '\n', '\\', '"', '\'']).filter(|word| !word.is_empty()).collect();
+        let is_assignment = |word: &str| scan::name_at(word).is_some_and(|name| word[name.len()..].starts_with('='));
+        // In `DIR=$X`, the assignment is the word of the place itself, and no prefix of a command.
+        let is_assigned = !command.ends_with([' ', '\t', '\n']) && words.last().is_some_and(|it| is_assignment(it));
+        let complete = &words[..words.len() - usize::from(is_assigned)];
+        let prefix = complete.iter().take_while(|word| LEADING.contains(*word) || is_assignment(word)).count();
+        Some(words.split_off(prefix))
+    }
+
+    fn step(&mut self) {
+        let bytes = self.script.as_bytes();
+        let (byte, previous) = (bytes[self.at], bytes[..self.at].last().copied().unwrap_or(b'\n'));
+        let innermost = self.open.last().map(|(mark, _)| *mark);
         let is_quoted = innermost == Some(b'"');
-        let closed = match byte {
-            b'\'' | b'`' => open.iter().rposition(|(mark, _)| *mark == byte),
-            b'"' if is_quoted => Some(open.len() - 1),
-            b')' if innermost == Some(b'(') => Some(open.len() - 1),
+        self.at += 1;
+        let closed = match (innermost, byte) {
+            (_, b'\'' | b'`') => self.open.iter().rposition(|(mark, _)| *mark == byte),
+            (Some(b'"'), b'"') | (Some(b'('), b')') => Some(self.open.len() - 1),
             _ => None,
         };
-        at += 1;
         if let Some(depth) = closed {
-            start = open[depth].1;
-            open.truncate(depth);
-            continue;
+            self.command_start = self.open[depth].1;
+            self.open.truncate(depth);
+            return;
         }
         match byte {
-            b'\\' => at += 1,
-            b'"' => open.push((byte, start)),
+            b'\\' => self.at += 1,
+            b'"' => self.open.push((byte, self.command_start)),
             b'(' | b'\'' | b'`' if !is_quoted || byte == b'`' || byte == b'(' && previous == b'$' => {
-                open.push((byte, std::mem::replace(&mut start, at)));
+                self.open.push((byte, self.command_start));
+                self.command_start = self.at;
             }
             _ if is_quoted => {}
-            b'#' if previous.is_ascii_whitespace() => at += before[at..].find('\n')?,
+            b'#' if previous.is_ascii_whitespace() => {
+                self.at += bytes[self.at..].iter().take_while(|byte| **byte != b'\n').count();
+            }
             b'&' if previous == b'>' => {}
-            b'\n' | b';' | b'&' | b'|' | b')' => start = at,
+            b'\n' | b';' | b'&' | b'|' | b')' => self.command_start = self.at,
             _ => {}
         }
     }
-    Some(start)
 }

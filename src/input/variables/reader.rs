@@ -50,7 +50,9 @@ impl Site<'_> {
         }
         // A setting of Spark or Hadoop may refer to another one, or to a property of the JVM.
         if is_under("sparkConf") || is_under("hadoopConf") {
-            return ["${spark.", "${hadoop.", "${fs.", "${java.", "${user."].iter().any(|start| written.starts_with(start));
+            return ["${spark.", "${hadoop.", "${fs.", "${java.", "${user."]
+                .iter()
+                .any(|start| written.starts_with(start));
         }
         match self.env_name() {
             None => false,

@@ -106,8 +106,9 @@ impl PlaceholderSlot {
         let is_unexpanded = if slot.is_env_value {
             slot.is_word || has_variables && !site.may_run_as_script()
         } else {
-            // A block of one line is a script for the image's own entrypoint.
-            let may_be_script = || site.starts_shell() || site.value.str().ends_with('\n');
+            // A block of one line is a script for the image's own entrypoint, unless it is an option.
+            let may_be_script =
+                || site.starts_shell() || site.value.str().ends_with('\n') && !site.text().starts_with('-');
             slot.is_argument() && (site.starts_known_program() || has_variables && !may_be_script())
         };
         // The rule `unexpanded-variable` speaks of the container's own names, and says how to have them filled in.
