@@ -6,7 +6,7 @@ use super::coverage::Tally;
 use super::load::{File, YAML_SYNTAX};
 use super::{Delivery, TargetSpec};
 use crate::base::diagnostic::{Diagnostic, Findings, Group, OVER_LIMIT, rules};
-use crate::base::source::Location;
+use crate::base::source::{Location, Making};
 use crate::base::words;
 use crate::config::{Placeholders, Settings};
 use crate::input::variables::{self, Leftover, SUBSTITUTE_KEY, StandIns};
@@ -83,10 +83,13 @@ pub fn check_delivered(job: &Job, settings: &Settings, findings: &mut Findings) 
         } else if is_in_image {
             GIVE_A_VALUE
         } else {
-            // Unlike `$$`, the annotation is no part of the revision.
+            // Unlike `$$`, the annotation is no part of the revision. But it also keeps a default from being applied.
+            let pieces = place.source.pieces(0..place.source.text().len());
+            let has_default = pieces.iter().any(|piece| piece.making == Making::Computed);
+            let first_step = if has_default { "write out the value of any `${NAME:-default}` in it, and " } else { "" };
             &format!(
                 "give it a value with `--var NAME=VALUE`; to deliver all of the job's variables as they are written, \
-                 annotate it with `{SUBSTITUTE_KEY}: disabled`"
+                 {first_step}annotate it with `{SUBSTITUTE_KEY}: disabled`"
             )
         };
         let Diagnostic { message, help, .. } = unfilled(place.text(), place.clone(), help);

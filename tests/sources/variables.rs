@@ -339,6 +339,9 @@ fn the_advice_for_a_name_that_is_meant_delivers_it_as_written() {
     repo.edit("job.yaml", "  name: train", &format!("  name: train\n  annotations: {{{mark}}}"));
     repo.muster("render").exits(0).says("dir=${NODE}");
 
+    let with_default = replaced(&with_mount_options("dir=${NODE}"), "replicas: 3", "replicas: ${WORKERS:-3}");
+    Repo::with_job(&with_default).muster("render").exits(1).says("write out the value of any");
+
     let repo = Repo::with_job(&with_mount_options("dir=$${NODE}"));
     repo.muster("render --var A=1").exits(1).says("give the name any value");
     repo.muster("render --var NODE=1").exits(0).says("dir=${NODE}");
