@@ -185,6 +185,20 @@ fn a_variable_that_the_script_sets_is_never_replaced() {
 }
 
 #[test]
+fn nor_is_one_that_a_script_of_one_word_gets_from_its_container() {
+    for layout in ["", "|\n                "] {
+        let with = |script: &str| {
+            Repo::with_job(&format!(
+                "{JOB}              env: [{{name: TAG, value: own}}]\n              command:\n              - sh\n              \
+                 - -c\n              - {layout}{script}\n"
+            ))
+        };
+        with("./${TAG}.sh").muster("render --var TAG=v1").exits(1).says("ambiguous-variable");
+        with("./${TAG:0:1}.sh").muster("render --var TAG=v1").exits(0).says("./${TAG:0:1}.sh");
+    }
+}
+
+#[test]
 fn an_operator_is_applied_unless_a_shell_may_be_meant_to() {
     let repo = Repo::with_job(&replaced(JOB, "train:1", "train:${SHA:0:7}-${OTHER:-${SHA%%3*}}"));
     let image = &worker(&repo, "--var SHA=0123456789")["template"]["spec"]["containers"][0]["image"];

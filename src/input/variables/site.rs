@@ -81,6 +81,11 @@ impl Site<'_> {
         })
     }
 
+    pub fn is_script(&self) -> bool {
+        self.keys.last().is_some_and(|key| key == "command" || key == "args")
+            && self.scripts().any(|script| script == self.value.str())
+    }
+
     /// Whether the container starts a program that is known to pass its arguments to no shell.
     pub fn starts_known_program(&self) -> bool {
         let program = base_name(self.container["command"][0].str());

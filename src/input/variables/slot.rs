@@ -44,7 +44,7 @@ pub fn slots(text: &str, placeholders: &[Placeholder], values: &Node) -> Option<
             for (at, placeholder) in (first..).zip(inside) {
                 let (name, offset) = (placeholder.name, placeholder.range.start - range.start);
                 let mut slot = PlaceholderSlot::new(site, written, offset, placeholder, !values.is_empty());
-                if values[name].exists() && slot.is_program_text() && !slot.is_word {
+                if values[name].exists() && slot.is_program_text() && (!slot.is_word || site.is_script()) {
                     let find = || OwnValues::new(written, name, values[name].str(), site.env_value(name, text));
                     slot.own_value = own_values.entry(name).or_insert_with(find).at(offset);
                 }
