@@ -129,6 +129,18 @@ fn an_object_can_refuse_substitution_as_it_does_for_flux() {
 }
 
 #[test]
+fn a_mark_that_is_commented_out_keeps_no_variable_unfilled_in_silence() {
+    let repo = with_script("t ${LR}");
+    let comment = "  # annotations: {kustomize.toolkit.fluxcd.io/substitute: disabled}\n";
+    repo.edit("job.yaml", "metadata:\n", &format!("metadata:\n{comment}"));
+    repo.muster("render --var LR=1").exits(1).says("ambiguous-variable").says("delete that comment");
+    assert_eq!(script(&repo, "--var OTHER=1"), "t ${LR}");
+    assert_eq!(script(repo.edit("job.yaml", ": disabled", ": 'disabled'"), "--var LR=1"), "t 1");
+    repo.edit("job.yaml", "'disabled'", "disabled");
+    assert_eq!(script(repo.edit("job.yaml", "# ", ""), "--var LR=1"), "t ${LR}");
+}
+
+#[test]
 fn only_the_first_branch_of_another_tools_template_is_judged() {
     let branches = "{{ if .A }}\n{{ if .B }}\n              command: [a]\n{{ else }}\n              command: [b]\n{{ end }}\n\
         {{- else }}\n              command: [c]\n{{- end }}\n              imagePullPolicy: Sometimes\n";

@@ -28,6 +28,8 @@ pub enum Ambiguity {
     NeedlessEscape,
     /// Its object is exempt by a mark in quotes, and may be running with the placeholder filled in.
     QuotedExemption,
+    /// The mark of its object is commented out, and the object may be running with the placeholder as it is.
+    CommentedExemption,
 }
 
 impl Ambiguity {
@@ -61,6 +63,10 @@ impl Ambiguity {
             Self::QuotedExemption => (
                 format!("`substitute: \"disabled\"` keeps `{written}` as it is, and muster 0.1.0 filled it in"),
                 "remove that mark to keep what runs, or write `disabled` without quotes to keep this text".into(),
+            ),
+            Self::CommentedExemption => (
+                format!("`{written}` is not filled in, because a comment says `substitute: disabled`"),
+                "delete that comment to have it filled in, or make it an annotation to keep this text".into(),
             ),
         }
     }

@@ -12,6 +12,8 @@ pub enum Exemption {
     Plain,
     /// The mark has quotes or further spaces.
     Quoted,
+    /// The mark is only in a comment, where muster 0.1.0 obeyed it.
+    Commented,
 }
 
 pub fn is_exempt(object: &Node) -> bool {
@@ -27,13 +29,18 @@ impl Exemptions {
             return Self(Vec::new());
         }
         let marked = |document: Range<usize>| {
-            let mut after_key = text[document.clone()].split(SUBSTITUTE_KEY).skip(1);
-            if after_key.clone().any(|rest| rest.starts_with(": disabled")) {
-                return Some((document, Exemption::Plain));
-            }
-            let is_quoted =
-                after_key.any(|rest| rest.trim_start_matches(['"', '\'', ':', ' ']).starts_with("disabled"));
-            is_quoted.then_some((document, Exemption::Quoted))
+            let lines = text[document.clone()].lines().filter_map(|line| line.split_once(SUBSTITUTE_KEY));
+            let marks =
+                lines.filter(|(_, rest)| rest.trim_start_matches(['"', '\'', ':', ' ']).starts_with("disabled"));
+            let is_plain = marks.clone().any(|(_, rest)| rest.starts_with(": disabled"));
+            let applies = marks.clone().any(|(before, _)| !before.starts_with('#') && !before.contains(" #"));
+            let exemption = match (is_plain, applies) {
+                (true, true) => Exemption::Plain,
+                (false, true) => Exemption::Quoted,
+                (true, false) => Exemption::Commented,
+                (false, false) => return None,
+            };
+            Some((document, exemption))
         };
         Self(yaml::document_ranges(text).filter_map(marked).collect())
     }

@@ -1,6 +1,7 @@
 //! What becomes of one placeholder.
 
 use super::ambiguity::Ambiguity;
+use super::exemption::Exemption;
 use super::expression::Substitution;
 use super::own::OwnValue;
 use super::scan::{self, Form, Placeholder};
@@ -79,10 +80,14 @@ impl Filling {
     }
 
     /// The placeholder stays after all. Where filling it in would have changed what runs, that is reported.
-    pub fn under_quoted_exemption(self, slot: Option<&PlaceholderSlot>) -> Self {
+    pub fn under_exemption(self, exemption: Exemption, slot: Option<&PlaceholderSlot>) -> Self {
         let decides_what_runs = slot.is_some_and(|slot| slot.is_in_spec() || slot.key().starts_with("muster/"));
         let would_be_filled = matches!(self.replacement, Some((_, Making::Computed)));
-        let ambiguity = (would_be_filled && decides_what_runs).then_some(Ambiguity::QuotedExemption);
+        let ambiguity = match exemption {
+            Exemption::Quoted if would_be_filled && decides_what_runs => Some(Ambiguity::QuotedExemption),
+            Exemption::Commented if would_be_filled => Some(Ambiguity::CommentedExemption),
+            _ => None,
+        };
         Self { ambiguity, ..Self::default() }
     }
 }

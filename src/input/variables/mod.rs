@@ -84,8 +84,8 @@ pub fn fill(source: &Arc<Source>, values: &Node, stand_ins: Option<StandIns>) ->
             }
             None => continue,
         };
-        if exemptions.at(placeholder.range.start).is_some() {
-            filling = filling.under_quoted_exemption(slot);
+        if let Some(exemption) = exemptions.at(placeholder.range.start) {
+            filling = filling.under_exemption(exemption, slot);
         }
         if let Some((ambiguity, slot)) = filling.ambiguity.zip(slot) {
             ambiguities.extend(ambiguity.report(place.clone(), &slot.ignored_rules));
