@@ -389,6 +389,8 @@ fn an_env_value_that_a_shell_evaluates_keeps_its_variables() {
         ("a # it's \"\nbash -c 'eval $S'", true),
         ("cat <<E\nit's\nE\neval $S", true),
         ("exec $(S)", true),
+        ("f() { eval $S; }; f", true),
+        ("A=\"b c\" \\\n  eval $S", true),
         ("eval t $(S)", true),
         ("SETUP=a CONDA=b; t --dir $(S)", true),
         ("python main.py --mode eval --checkpoint $S", false),

@@ -60,8 +60,6 @@ impl<'a> CommandCursor<'a> {
 
     /// The words from the program up to `place`, or `None` if that is escaped or in a comment.
     fn words_before(&mut self, place: usize) -> Option<Vec<&'a str>> {
-        const LEADING: [&str; 12] =
-            ["if", "elif", "then", "else", "do", "while", "until", "{", "!", "time", "command", "exec"];
         while self.at < place {
             self.step();
         }
@@ -69,14 +67,7 @@ impl<'a> CommandCursor<'a> {
             return None;
         }
         let command = &self.script[self.command_start..place];
-        let mut words: Vec<_> =
-            command.split([' ', '\t', '\n', '\\', '"', '\'']).filter(|word| !word.is_empty()).collect();
-        let is_assignment = |word: &str| scan::name_at(word).is_some_and(|name| word[name.len()..].starts_with('='));
-        // In `DIR=$X`, the assignment is the word of the place itself, and no prefix of a command.
-        let is_assigned = !command.ends_with([' ', '\t', '\n']) && words.last().is_some_and(|it| is_assignment(it));
-        let complete = &words[..words.len() - usize::from(is_assigned)];
-        let prefix = complete.iter().take_while(|word| LEADING.contains(*word) || is_assignment(word)).count();
-        Some(words.split_off(prefix))
+        Some(command.split([' ', '\t', '\n', '\\', '"', '\'']).filter(|word| !word.is_empty()).collect())
     }
 
     fn step(&mut self) {
@@ -107,8 +98,19 @@ impl<'a> CommandCursor<'a> {
                 self.at += bytes[self.at..].iter().take_while(|byte| **byte != b'\n').count();
             }
             b'&' if previous == b'>' => {}
+            b' ' | b'\t' if precedes_program(&self.script[self.command_start..self.at - 1]) => {
+                self.command_start = self.at;
+            }
             b'\n' | b';' | b'&' | b'|' | b')' => self.command_start = self.at,
             _ => {}
         }
     }
+}
+
+/// Whether the `start` of a command is only a keyword, an assignment or the head of a function.
+fn precedes_program(start: &str) -> bool {
+    const KEYWORDS: [&str; 11] = ["if", "elif", "then", "else", "do", "while", "until", "!", "time", "command", "exec"];
+    let start = start.trim_start_matches(['\\', '\n']);
+    let is_assignment = scan::name_at(start).is_some_and(|name| start[name.len()..].starts_with('='));
+    start.is_empty() || KEYWORDS.contains(&start) || is_assignment || start.ends_with('{')
 }
