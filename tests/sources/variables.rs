@@ -141,6 +141,18 @@ fn a_mark_that_is_commented_out_keeps_no_variable_unfilled_in_silence() {
 }
 
 #[test]
+fn a_mark_counts_whatever_comes_before_it_on_its_line() {
+    for before in ["note: 'a #1'", "kustomize.toolkit.fluxcd.io/substitute-x: a"] {
+        let repo = with_script("t ${LR}");
+        let line = format!("  annotations: {{{before}, kustomize.toolkit.fluxcd.io/substitute: disabled}}\n");
+        assert_eq!(
+            script(repo.edit("job.yaml", "metadata:\n", &format!("metadata:\n{line}")), "--var LR=1"),
+            "t ${LR}"
+        );
+    }
+}
+
+#[test]
 fn only_the_first_branch_of_another_tools_template_is_judged() {
     let branches = "{{ if .A }}\n{{ if .B }}\n              command: [a]\n{{ else }}\n              command: [b]\n{{ end }}\n\
         {{- else }}\n              command: [c]\n{{- end }}\n              imagePullPolicy: Sometimes\n";

@@ -29,11 +29,12 @@ impl Exemptions {
             return Self(Vec::new());
         }
         let marked = |document: Range<usize>| {
-            let lines = text[document.clone()].lines().filter_map(|line| line.split_once(SUBSTITUTE_KEY));
-            let marks =
-                lines.filter(|(_, rest)| rest.trim_start_matches(['"', '\'', ':', ' ']).starts_with("disabled"));
+            let keys = text[document.clone()].lines().flat_map(|line| {
+                line.match_indices(SUBSTITUTE_KEY).map(|(at, key)| (&line[..at], &line[at + key.len()..]))
+            });
+            let marks = keys.filter(|(_, rest)| rest.trim_start_matches(['"', '\'', ':', ' ']).starts_with("disabled"));
             let is_plain = marks.clone().any(|(_, rest)| rest.starts_with(": disabled"));
-            let applies = marks.clone().any(|(before, _)| !before.starts_with('#') && !before.contains(" #"));
+            let applies = marks.clone().any(|(before, _)| !opens_comment(before));
             let exemption = match (is_plain, applies) {
                 (true, true) => Exemption::Plain,
                 (false, true) => Exemption::Quoted,
@@ -49,4 +50,12 @@ impl Exemptions {
         let (document, exemption) = self.0.get(self.0.partition_point(|(document, _)| document.end <= offset))?;
         document.contains(&offset).then_some(*exemption)
     }
+}
+
+/// Whether the start of a line has a `#` that is outside any word and any quotes.
+fn opens_comment(start: &str) -> bool {
+    start.match_indices('#').map(|(at, _)| &start[..at]).any(|before| {
+        let is_unquoted = ['"', '\''].iter().all(|&quote| before.matches(quote).count() % 2 == 0);
+        is_unquoted && (before.is_empty() || before.ends_with([' ', '\t']))
+    })
 }
