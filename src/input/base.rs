@@ -51,6 +51,15 @@ impl Base {
         path.canonicalize().is_ok_and(|real| self.files.canonicalize().is_ok_and(|top| real.starts_with(top)))
     }
 
+    /// Where the base has its version of what a link leads to, if that lies in the work tree and Git does not ignore it.
+    pub(super) fn version_behind(&self, link: &Path) -> Option<PathBuf> {
+        if !link.canonicalize().ok()?.starts_with(&self.work_tree) || self.holds(link) {
+            return None;
+        }
+        let today = self.in_work_tree(link);
+        (!self.lacks_ignored(&today)).then(|| self.locate(&today))
+    }
+
     /// Where a path would lead if the base were checked out in the work tree. It is absolute, and may not exist.
     pub fn resolve(&self, path: &Path) -> PathBuf {
         // As many as Linux follows, which ends a cycle.

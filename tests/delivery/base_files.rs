@@ -4,7 +4,7 @@
 use std::os::unix::fs::symlink;
 
 use super::committed;
-use crate::support::jobs::TRAIN;
+use crate::support::jobs::{TRAIN, named};
 use crate::support::{Repo, muster_in, replaced};
 
 const NEW_IMAGE: &str = r#""example.com/train:1" → "example.com/train:2""#;
@@ -112,4 +112,16 @@ fn a_file_that_is_not_checked_out_is_edited_only_if_git_says_so() {
     committed(repo.edit("other/job.yaml", "train:1", "train:2")).git("sparse-checkout set none");
     repo.muster("plan --base HEAD").says("changes no job");
     repo.muster("plan --base main").says("This merge edits other/job.yaml,");
+}
+
+#[test]
+fn a_walk_out_of_the_repo_and_back_meets_the_jobs_of_each_side() {
+    let (repo, outside) = (Repo::new(), Repo::new());
+    repo.write("real/job.yaml", TRAIN).write("more/a.yaml", named("a")).write("more/b.yaml", named("b"));
+    symlink(outside.root(), repo.path("jobs")).unwrap();
+    symlink(repo.path("real/job.yaml"), outside.path("job.yaml")).unwrap();
+    symlink(repo.path("more"), outside.path("more")).unwrap();
+    committed(repo.write("muster.toml", "paths = ['jobs']")).muster("plan --base main").says("changes no job");
+    repo.remove("more/b.yaml").muster("plan --base main").says("removes 1 job");
+    repo.edit("real/job.yaml", "train:1", "train:2").muster("plan --base main").says(NEW_IMAGE);
 }

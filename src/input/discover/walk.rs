@@ -1,6 +1,6 @@
 //! The walk of one folder, which also finds what the repo has and the disk or `.gitignore` hides.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -24,7 +24,8 @@ pub struct Walk<'a> {
 #[derive(Default)]
 struct Listing {
     entries: Vec<PathEntry>,
-    followed_link: bool,
+    /// The links that the walk followed, each before those that lie behind it.
+    links: Vec<PathBuf>,
     /// Whether the walk met everything in the folders that it entered, so that `.gitignore` has hidden nothing.
     is_complete: bool,
 }
@@ -32,7 +33,7 @@ struct Listing {
 impl Walk<'_> {
     /// Returns whether it followed a link, which may lead to a file twice.
     pub fn run(&self, entries: &mut Vec<PathEntry>) -> bool {
-        let Listing { entries: mut found, followed_link, is_complete } = self.list(true);
+        let Listing { entries: mut found, links, is_complete } = self.list(true);
         // Starting Git takes as long as checking a job, and in a fresh clone it seldom has anything to add.
         if !is_complete || self.filter.has_exceptions() || tracked::may_be_sparse(self.real_root) {
             found.extend(self.hidden(&found));
@@ -52,10 +53,32 @@ impl Walk<'_> {
             }
         }
         entries.append(&mut found);
-        followed_link
+        !links.is_empty()
     }
 
+    /// A folder outside the repo may have a link back into the work tree. A commit has its own version of what lies there.
     fn list(&self, follows_gitignore: bool) -> Listing {
+        let mut listing = self.list_on_disk(follows_gitignore);
+        let Files::Commit(base) = self.files else { return listing };
+        let (mut links, mut seen) = (VecDeque::from(listing.links.clone()), HashSet::new());
+        while let Some(link) = links.pop_front() {
+            let Some(own) = base.version_behind(&link) else { continue };
+            let shown = display_path(&link);
+            listing.entries.retain(|entry| !entry.path.starts_with(&shown));
+            links.retain(|inner| !inner.starts_with(&link));
+            if let Ok(real) = own.canonicalize()
+                && seen.insert(real.clone())
+            {
+                let inner = Walk { root: &own, real_root: &real, ..*self }.list_on_disk(follows_gitignore);
+                listing.entries.extend(inner.entries);
+                listing.is_complete &= inner.is_complete;
+                links.extend(inner.links);
+            }
+        }
+        listing
+    }
+
+    fn list_on_disk(&self, follows_gitignore: bool) -> Listing {
         if self.real_root.ends_with(".git") {
             return Listing::default();
         }
@@ -82,7 +105,7 @@ impl Walk<'_> {
             !is_skipped && (!is_folder || !entry.path_is_symlink() || is_first_visit())
         });
 
-        let (mut entries, mut followed_link, mut chart) = (Vec::new(), false, None::<PathBuf>);
+        let (mut entries, mut links, mut chart) = (Vec::new(), Vec::new(), None::<PathBuf>);
         for entry in walker.build() {
             let entry = match entry {
                 Ok(entry) => entry,
@@ -91,8 +114,10 @@ impl Walk<'_> {
                     continue;
                 }
             };
-            followed_link |= entry.path_is_symlink();
             let path = entry.path();
+            if entry.path_is_symlink() {
+                links.push(path.to_owned());
+            }
             chart.take_if(|chart| !path.starts_with(chart));
             if entry.file_type().is_some_and(|kind| !kind.is_dir()) {
                 entries.push(PathEntry::found(path, self.classify(path, chart.is_some())));
@@ -105,7 +130,7 @@ impl Walk<'_> {
             }
         }
         entries.extend(excluded.try_iter());
-        Listing { entries, followed_link, is_complete: met.load(Ordering::Relaxed) == present }
+        Listing { entries, links, is_complete: met.load(Ordering::Relaxed) == present }
     }
 
     fn classify(&self, path: &Path, is_in_chart: bool) -> Class {
@@ -175,7 +200,10 @@ impl Walk<'_> {
     /// The path in the form that the filter takes.
     fn real(&self, path: &Path) -> PathBuf {
         let inside = path.strip_prefix(self.root).or_else(|_| path.strip_prefix(display_path(self.root)));
-        self.real_root.join(inside.unwrap_or(path))
+        // `join` would put a slash after a root that is a file.
+        let mut real = self.real_root.to_owned();
+        real.extend(inside.unwrap_or(path));
+        real
     }
 }
 
