@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{App, AppBuild, AppCluster, AppKind, Repo, Revision, objects};
+use super::{App, AppBuild, AppCluster, AppKind, Repo, Revision, SyncController, objects};
 use crate::input::helm::{Chart, Typing};
 use crate::yaml::Node;
 
@@ -144,8 +144,7 @@ impl App {
     /// version at the base.
     pub fn obstacle(&self, old: &Self, branch: Option<&str>) -> Option<String> {
         // The annotation stops nothing until it is on the cluster, and by then the rest of its merge may be synced too.
-        let skips = |app: &Self| app.definition.root.annotations()["argocd.argoproj.io/skip-reconcile"].str() == "true";
-        if self.kind == AppKind::Application && skips(self) && skips(old) {
+        if self.skips_reconcile() && old.skips_reconcile() {
             return Some("has `skip-reconcile`".into());
         }
         if !self.revision.is_other_than(branch) || self.tracks_several || self.is_redefined(old) {
@@ -153,6 +152,25 @@ impl App {
         }
         let noun = if matches!(self.revision, Revision::Branch(_)) { "the branch " } else { "" };
         Some(format!("tracks {noun}{}", self.revision.name()))
+    }
+
+    fn skips_reconcile(&self) -> bool {
+        let skips = &self.definition.root.annotations()["argocd.argoproj.io/skip-reconcile"];
+        self.kind == AppKind::Application && skips.str() == "true"
+    }
+
+    /// Whether the merge ends a pause of it or of its source. `old` is its version at the base.
+    pub fn is_resumed(&self, old: &Self) -> bool {
+        let is_suspended = |object: &Node| object["spec"]["suspend"].is_true();
+        let pauses = |app: &Self| {
+            [
+                app.skips_reconcile() || is_suspended(&app.definition.root),
+                app.referenced.iter().any(|(_, source)| is_suspended(source)),
+                // This also tells of a GitRepository that it names only through a chart or an artifact.
+                app.kind.controller() == SyncController::Flux && !app.is_automatic,
+            ]
+        };
+        pauses(old).into_iter().zip(pauses(self)).any(|(before, after)| before && !after)
     }
 
     /// Whether it asks its controller for something else than its version at the base did. Flux takes variables and

@@ -1438,3 +1438,31 @@ fn a_parent_that_leaves_git_and_stays_on_the_cluster_still_prunes_a_child() {
     commit(repo.write("root.yaml", app("root", "apps", |_| {})));
     assert_eq!(changes(repo.remove("root.yaml").remove("apps/east.yaml")), ["remove east"]);
 }
+
+#[test]
+fn an_app_that_is_resumed_is_unchecked() {
+    let source = |is_suspended: bool| {
+        let source = json!({
+            "apiVersion": "source.toolkit.fluxcd.io/v1",
+            "kind": "GitRepository",
+            "metadata": { "name": "flux-system", "namespace": "flux-system" },
+            "spec": { "url": super::URL, "interval": "1m", "suspend": is_suspended },
+        });
+        format!("{}---\n{source:#}\n", flux_app(true, false))
+    };
+    let plain = app("east", "east", |_| {});
+    let mut skipped: serde_json::Value = serde_json::from_str(&plain).unwrap();
+    skipped["metadata"]["annotations"] = json!({ "argocd.argoproj.io/skip-reconcile": "true" });
+    let pairs =
+        [[flux_app(true, false), flux_app(true, true)], [source(false), source(true)], [plain, format!("{skipped:#}")]];
+    for [active, paused] in pairs {
+        let repo = synced_repo();
+        commit(repo.write("apps/east.yaml", &active));
+        repo.write("apps/east.yaml", paused).muster("plan --base main").says("changes no job");
+        commit(&repo);
+        commit(repo.edit("east/job.yaml", "train:1", "train:2"));
+        let plan = repo.write("apps/east.yaml", active).muster("plan --base main").says("east is resumed");
+        assert!(!plan.stdout.contains("changes no job"), "{plan}");
+        repo.muster("plan --base main~2").says("example.com/train:2");
+    }
+}

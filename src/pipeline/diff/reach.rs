@@ -53,8 +53,17 @@ impl Transition<'_> {
         self.sides.map(|side| side.and_then(|target| target.app.as_deref()))
     }
 
+    /// Both versions of an app that catches up on earlier merges. The base has those too, so no comparison shows them.
+    fn resumed_app(&self) -> Option<[&App; 2]> {
+        let [Some(old), Some(new)] = self.apps() else { return None };
+        (!self.is_move() && new.is_resumed(old)).then_some([old, new])
+    }
+
     /// A file by which the merge changes an app in a way that muster cannot follow.
     pub fn unjudged_edit(&self, base: &Base) -> Option<&Path> {
+        if let Some([old, new]) = self.resumed_app() {
+            return new.edited_reference(old).or_else(|| new.defined_in.first().map(PathBuf::as_path));
+        }
         let [old, new] = self.apps();
         let is_elsewhere = |app: &App| match &app.revision {
             Revision::Head => false,
@@ -159,6 +168,16 @@ impl Transition<'_> {
             && let Some(caveat) = &new.merge_caveat
         {
             diff.caveats.push(format!("{} {caveat}.", target.listed_name()));
+        }
+        // A source may have many apps, and most of them have no job.
+        if let Some([old, new]) = self.resumed_app()
+            && (!self.jobs.is_empty() || old.definition.root != new.definition.root)
+        {
+            diff.caveats.push(format!(
+                "{} is resumed, and applies all that was merged during its pause. \
+                 `--base` with a commit from before the pause shows that.",
+                target.listed_name()
+            ));
         }
         if target.delivery == Delivery::Never {
             *diff = TargetDiff {
