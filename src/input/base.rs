@@ -197,6 +197,14 @@ impl Base {
         path.extension().is_some_and(|ending| WEIGHTS_AND_DATA.iter().any(|known| ending == *known))
     }
 
+    /// Gives the copy an empty folder in the place of one that the merge adds, so that a run can start there.
+    pub fn make_folder(&self, path: &Path) {
+        if path.ancestors().find(|own| own.exists()).is_some_and(|nearest| self.holds(nearest)) {
+            // If this fails the run reports the folder as missing.
+            let _ = fs::create_dir_all(path);
+        }
+    }
+
     /// Stands for paths that the base does not have.
     pub fn empty_folder(&self) -> PathBuf {
         self.files.join(".git")

@@ -98,6 +98,7 @@ impl<'a> BaseSettings<'a> {
         own.move_paths(|path| base.follow(path));
         // A merge that adds the first settings does not add the jobs that were already there.
         own.root = base.follow(if self.file.path().is_some() { self.file.root() } else { now.file.root() });
+        base.make_folder(&own.root);
         for path in own.given_files_mut().filter(|path| !path.exists()) {
             let borrowed = base.locate_or_borrow(&base.in_work_tree(path));
             if borrowed.exists() {
@@ -127,7 +128,7 @@ impl<'a> BaseSettings<'a> {
             selection.named.is_empty() && !selection.has_source_flags
         };
         // Such a base has no job, and an empty folder is how the stages are told so.
-        if !was_deployed || is_gone || !settings.root().exists() {
+        if !was_deployed || is_gone {
             (selection.named, settings.sources) = (vec![base.empty_folder()], Vec::new());
         }
         if let Some(folder) = selection.roots(&settings).iter().find(|folder| base.lies_below(folder)) {

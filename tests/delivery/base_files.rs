@@ -125,3 +125,14 @@ fn a_walk_out_of_the_repo_and_back_meets_the_jobs_of_each_side() {
     repo.remove("more/b.yaml").muster("plan --base main").says("removes 1 job");
     repo.edit("real/job.yaml", "train:1", "train:2").muster("plan --base main").says(NEW_IMAGE);
 }
+
+#[test]
+fn a_run_from_a_folder_that_the_merge_adds_has_the_rest_of_the_base() {
+    let repo = Repo::new();
+    committed(repo.write("old/a.yaml", named("a")).write("old/b.yaml", named("b")));
+    let plan = |paths| muster_in(&repo.write("new/c.yaml", named("c")).path("new"), &format!("plan --base main {paths}"));
+    plan("").says("adds 1 job");
+    plan("../old").says("changes no job");
+    repo.remove("old/b.yaml");
+    plan("../old").says("removes 1 job");
+}
