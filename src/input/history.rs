@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::Base;
 use super::git::Git;
-use super::helm::CHART_FILE;
-use crate::base::paths::absolute;
-use crate::base::source::read_text;
+use super::helm::{CHART_FILE, Package};
+use crate::base::paths::{absolute, relative_to};
+use crate::base::source::{Location, read_text};
+
+const LOG: [&str; 6] = ["log", "--first-parent", "-m", "--no-patch", "--no-follow", "--no-show-signature"];
 
 #[derive(Clone)]
 pub enum ChartHistory {
@@ -18,17 +20,16 @@ pub enum ChartHistory {
 }
 
 impl ChartHistory {
-    /// `chart` is a folder, or an archive with the version in its name. Its package is made of the files and folders
+    /// `chart` is a folder, or an archive. Its package is made of the files and folders
     /// `parts`. All are named as in the work tree.
     pub fn of(chart: &Path, parts: &[PathBuf], base: &Base) -> Self {
         let git = Git::new(Path::new("."));
-        let literal = |path: &Path| format!(":(literal){}", path.display());
         let latest = |options: &[&str], paths: &[String]| {
-            let start = ["log", "--first-parent", "-m", "-1", "--no-patch", "--no-follow", "--no-show-signature"];
-            git.line(start.iter().chain(options).copied().chain(["--"]).chain(paths.iter().map(String::as_str)))
+            let start = LOG.iter().chain(&["-1"]).chain(options).copied();
+            git.line(start.chain(["--"]).chain(paths.iter().map(String::as_str)))
         };
         let found = if base.locate(chart).is_file() {
-            latest(&["--format=%h %p", "--diff-filter=A", base.commit.as_str()], &[literal(chart)])
+            first_with_version(chart, base, &git)
         } else {
             let manifest = chart.join(CHART_FILE);
             let Some(version) = written_version(&base.locate(&manifest)) else { return Self::Unknown };
@@ -53,6 +54,29 @@ impl ChartHistory {
             Err(_) => Self::Unknown,
         }
     }
+}
+
+/// The commit that gave an archive its version, followed by its parents. Git cannot search inside an archive.
+fn first_with_version(archive: &Path, base: &Base, git: &Git) -> Result<String, String> {
+    let version_in = |bytes: &[u8]| {
+        let package = Package::of_archive(bytes, &Location::of_path(archive)).ok()?;
+        package.document(Path::new(CHART_FILE))["version"].scalar_text()
+    };
+    let own = std::fs::read(base.locate(archive)).ok().and_then(|bytes| version_in(&bytes));
+    let has_version = |line: &&str| {
+        let commit = line.split(' ').next().unwrap_or_default();
+        let name = format!("{commit}:{}", relative_to(&base.work_tree, archive));
+        // One that cannot be read, as under Git LFS, may have it.
+        let may_be_same = |bytes: Vec<u8>| version_in(&bytes).is_none_or(|version| Some(version) == own);
+        git.start(["cat-file", "blob", name.as_str()]).output().is_ok_and(may_be_same)
+    };
+    let only = literal(archive);
+    let edits = git.line(LOG.into_iter().chain(["--format=%h %p", base.commit.as_str(), "--", only.as_str()]))?;
+    Ok(edits.lines().take_while(has_version).last().unwrap_or_default().into())
+}
+
+fn literal(path: &Path) -> String {
+    format!(":(literal){}", path.display())
 }
 
 /// The outermost submodule that holds a path. The repo's own commits name only that, and none of its files.

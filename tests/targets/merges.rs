@@ -1308,12 +1308,14 @@ fn a_new_version_may_apply_an_earlier_edit_in_a_submodule() {
 #[ignore = "needs helm"]
 fn new_values_are_unchecked_if_an_archive_was_replaced_under_its_version() {
     let (repo, source) = (repo_with_helm_chart(), repo_with_helm_chart());
-    repo.edit("apps/east.yaml", "./east", "./east-1.0.0.tgz");
+    repo.edit("apps/east.yaml", "./east", "./chart.tgz");
     repo.edit("apps/east.yaml", "\"chartRef\"", r#""values": {"a": 1}, "chartRef""#);
-    for (tag, answer) in [(1, "changes no job"), (2, "may still run its chart")] {
-        source.edit("east/templates/a.yaml", "train:1", &format!("train:{tag}"));
+    for (tag, version, answer) in [(1, 1, "changes no job"), (2, 1, "may still run its chart"), (3, 2, "changes no job")] {
+        source.write("east/templates/a.yaml", replaced(&named("a"), "train:1", &format!("train:{tag}")));
+        source.write("east/Chart.yaml", format!("apiVersion: v2\nname: east\nversion: {version}.0.0\n"));
         let mut helm = std::process::Command::new("helm");
         crate::support::Run::of(helm.arg("package").arg(source.path("east")).current_dir(repo.root()), "").exits(0);
+        std::fs::rename(repo.path(&format!("east-{version}.0.0.tgz")), repo.path("chart.tgz")).unwrap();
         commit(&repo);
         repo.edit("apps/east.yaml", &format!("\"a\": {tag}"), &format!("\"a\": {}", tag + 1));
         repo.muster("plan --base main").says(answer);
@@ -1464,5 +1466,15 @@ fn an_app_that_is_resumed_is_unchecked() {
         let plan = repo.write("apps/east.yaml", active).muster("plan --base main").says("east is resumed");
         assert!(!plan.stdout.contains("changes no job"), "{plan}");
         repo.muster("plan --base main~2").says("example.com/train:2");
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_new_version_may_apply_an_earlier_edit_to_what_the_source_ignores() {
+    for file in [".sourceignore", "east/.sourceignore"] {
+        let repo = repo_with_helm_chart();
+        commit(repo.write(file, "b.yaml"));
+        repo.edit("east/Chart.yaml", "1.0.0", "1.0.1").muster("plan --base main").says("may still run its chart");
     }
 }

@@ -1,7 +1,7 @@
 //! Edits to a chart that were merged under its old version. Flux holds them back until it packages the chart again.
 //! Both sides have them, so no comparison shows what a merge does to a release that still lacks them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::disposal::Disposal;
@@ -26,12 +26,8 @@ pub fn caveats(base: &Base, transitions: &[Transition], lists_jobs: bool) -> Vec
             },
             _ => None,
         };
-        // Only its name tells whether an archive has kept its version.
-        let is_archive = old
-            .chart_version
-            .as_deref()
-            .is_some_and(|version| folder.is_file() && folder.to_string_lossy().ends_with(&format!("-{version}.tgz")));
-        if !is_archive && !folder.is_dir() || matches!(transition.disposal, Disposal::Nothing | Disposal::LeftBehind) {
+        let is_archive = folder.is_file();
+        if !folder.exists() || matches!(transition.disposal, Disposal::Nothing | Disposal::LeftBehind) {
             continue;
         }
         let folder = base.in_work_tree(folder);
@@ -71,7 +67,7 @@ pub fn caveats(base: &Base, transitions: &[Transition], lists_jobs: bool) -> Vec
 /// removed a file from one.
 fn parts(folder: &Path, files: &[PathBuf], has_data: bool) -> Vec<PathBuf> {
     const READ_BY_HELM: &str = "Chart.yaml Chart.lock requirements.yaml requirements.lock values.yaml \
-        values.schema.json .helmignore .sourceignore templates charts crds";
+        values.schema.json .helmignore templates charts crds";
     let inside: Vec<PathBuf> =
         if has_data { vec![folder.into()] } else { READ_BY_HELM.split(' ').map(|name| folder.join(name)).collect() };
     let all = files.iter().map(|file| if file.ends_with(CHART_FILE) { file.with_file_name("") } else { file.into() });
@@ -80,5 +76,8 @@ fn parts(folder: &Path, files: &[PathBuf], has_data: bool) -> Vec<PathBuf> {
     let others = all.zip(files).filter(move |(part, file)| {
         if file.ends_with(CHART_FILE) { absolute(part) != own } else { !absolute(part).starts_with(&own) }
     });
-    inside.into_iter().chain(others.map(|(part, _)| part)).collect()
+    let parts: Vec<_> = inside.into_iter().chain(others.map(|(part, _)| part)).collect();
+    // Flux heeds such a file in every folder on the way to a part.
+    let above: BTreeSet<_> = parts.iter().flat_map(|part| absolute(part).ancestors().skip(1).map(PathBuf::from).collect::<Vec<_>>()).collect();
+    parts.into_iter().chain(above.into_iter().map(|folder| folder.join(".sourceignore"))).collect()
 }
