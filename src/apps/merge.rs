@@ -119,6 +119,16 @@ impl App {
         both.is_some_and(|(own, earlier)| own.identity == earlier.identity)
     }
 
+    /// Whether Flux packages its chart again under the same version, for which it upgrades only a release that has failed.
+    /// With `valuesFiles`, it adds the HelmChart's generation to the version.
+    pub fn is_only_repackaged(&self, old: &Self) -> bool {
+        let Some((own, earlier)) = self.recipe.packaged.as_ref().zip(old.recipe.packaged.as_ref()) else { return false };
+        own.identity != earlier.identity
+            && self.chart_version == old.chart_version
+            && [own, earlier].iter().all(|package| package.files.values.is_empty())
+            && self.cause_of_upgrade(old).is_none()
+    }
+
     /// The file by which the merge makes Flux render its chart again. `old` is its version at the base.
     pub fn cause_of_upgrade<'a>(&'a self, old: &'a Self) -> Option<&'a Path> {
         let [after, before] = [self, old].map(|app| &app.definition.root["spec"]);

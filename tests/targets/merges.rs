@@ -1083,6 +1083,9 @@ fn new_values_upgrade_a_release_with_the_chart_that_flux_has_packaged() {
     repo.muster("plan --base main").says("east stays at the version 1.0.0 of its chart");
     // The interval is a part of the HelmChart, so Flux packages the chart again.
     assert_eq!(changes(repo.edit("apps/east.yaml", "1m", "2m")), ["remove b", "update a"]);
+    let plan = repo.edit("apps/east.yaml", "\"count\": 3", "\"count\": 2").muster("plan --base main");
+    assert!(!plan.says("removes 1 job").stdout.contains("next upgrade"));
+    repo.edit("apps/east.yaml", "\"count\": 2", "\"count\": 3");
     repo.edit("apps/east.yaml", "2m", "1m").edit("east/Chart.yaml", "1.0.0", "1.0.1");
     assert_eq!(changes(&repo), ["remove b", "update a"]);
 }
@@ -1163,11 +1166,16 @@ fn repo_with_helm_chart() -> Repo {
 
 #[test]
 #[ignore = "needs helm"]
-fn another_helm_chart_packages_the_edited_files() {
+fn another_helm_chart_packages_the_edited_files_for_the_next_upgrade() {
     let repo = repo_with_helm_chart();
     assert_eq!(changes(repo.remove("east/templates/b.yaml")), NONE);
     repo.write("apps/east.yaml", repo.read("apps/east.yaml").replace("first", "second"));
     assert_eq!(changes(&repo), ["remove b"]);
+    let waits = |repo: &Repo| repo.muster("plan --base main").stdout.contains("wait for its next upgrade");
+    assert!(waits(&repo));
+    assert!(!waits(repo.edit("east/Chart.yaml", "1.0.0", "1.0.1")));
+    repo.edit("east/Chart.yaml", "1.0.1", "1.0.0");
+    assert!(!waits(repo.edit("apps/east.yaml", "\"chartRef\"", r#""values": {"a": 1}, "chartRef""#)));
 }
 
 #[test]

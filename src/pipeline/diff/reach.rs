@@ -169,6 +169,18 @@ impl Transition<'_> {
         {
             diff.caveats.push(format!("{} {caveat}.", target.listed_name()));
         }
+        if let [Some(old), Some(new)] = self.apps()
+            && has_changes
+            && !self.is_move()
+            && self.reinstallation.is_none()
+            && new.is_only_repackaged(old)
+        {
+            diff.caveats.push(format!(
+                "{} keeps its chart's version and its values, so these changes wait for its next upgrade. \
+                 If the release has failed, they may come at once.",
+                target.listed_name()
+            ));
+        }
         // A source may have many apps, and most of them have no job.
         if let Some([old, new]) = self.resumed_app()
             && (!self.jobs.is_empty() || old.definition.root != new.definition.root)
