@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{App, AppBuild, AppCluster, AppKind, Repo, Revision, SyncController, objects};
+use crate::base::paths::absolute;
 use crate::input::helm::{Chart, Typing};
 use crate::yaml::Node;
 
@@ -92,8 +93,9 @@ impl<'a> BaseApps<'a> {
     }
 }
 
-fn texts(chart: &Chart) -> impl Iterator<Item = (&Path, &str)> {
-    chart.files().map(|file| (file.path(), file.text()))
+/// The sides spell a path below the working directory differently, if they reach it from above.
+fn texts(chart: &Chart) -> impl Iterator<Item = (PathBuf, &str)> {
+    chart.files().map(|file| (absolute(file.path()), file.text()))
 }
 
 fn key(app: &App) -> ([String; 4], AppCluster) {

@@ -1486,3 +1486,13 @@ fn a_new_version_may_apply_an_earlier_edit_to_what_the_source_ignores() {
         repo.edit("east/Chart.yaml", "1.0.0", "1.0.1").muster("plan --base main").says("may still run its chart");
     }
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_chart_is_not_taken_for_edited_from_inside_its_folder() {
+    let repo = repo_with_helm_chart();
+    for folder in ["east", "east/templates"] {
+        let plan = muster_in(&repo.path(folder), "plan --base main").says("changes no job");
+        assert!(!plan.stdout.contains("stays at the version"), "{plan}");
+    }
+}

@@ -11,6 +11,7 @@ use super::transition::Transition;
 use super::{Action, FieldChange, JobChange, disposal};
 use crate::apps::{App, AppKind, Revision, generator_revisions};
 use crate::base::diagnostic::{Diagnostic, rules};
+use crate::base::paths::absolute;
 use crate::base::source::Location;
 use crate::input::Base;
 use crate::pipeline::{Building, Delivery};
@@ -91,7 +92,9 @@ impl Transition<'_> {
                     return new.edited_reference(old);
                 }
                 let [before, after] = [old, new].map(|app| BTreeSet::from_iter(texts(app)));
-                let edited = before.symmetric_difference(&after).next().map(|(path, _)| *path);
+                let edited = before.symmetric_difference(&after).next().and_then(|(edited, _)| {
+                    old.reads.iter().chain(&new.reads).map(|text| text.path()).find(|path| absolute(path) == *edited)
+                });
                 edited.or_else(|| new.edited_reference(old))
             }
             _ => new.or(old)?.defined_in.first().map(PathBuf::as_path),
@@ -247,8 +250,8 @@ impl Transition<'_> {
     }
 }
 
-fn texts(app: &App) -> Vec<(&Path, &str)> {
-    app.reads.iter().map(|text| (text.path(), text.text())).collect()
+fn texts(app: &App) -> Vec<(PathBuf, &str)> {
+    app.reads.iter().map(|text| (absolute(text.path()), text.text())).collect()
 }
 
 /// What the git generators in a tree track, other than the branch that is merged into.
