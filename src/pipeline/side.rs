@@ -12,7 +12,7 @@ use crate::base::diagnostic::Failure;
 use crate::base::memo::Memo;
 use crate::base::paths::relative_to;
 use crate::cluster::Snapshot;
-use crate::config::{self, Settings, SettingsFile};
+use crate::config::{self, Placeholders, Settings, SettingsFile};
 use crate::input::{Base, Files};
 
 /// The work tree, or a Git base.
@@ -118,6 +118,10 @@ impl<'a> BaseSettings<'a> {
 
         let mut selection = self.input.selection(self.outputs.clone());
         let delivery = delivery_of(&settings, &selection, &self.file);
+        // Stand-ins on one side alone would pass for edits.
+        if now.settings(name).is_ok_and(|today| today.placeholders == Placeholders::Unknown) {
+            settings.placeholders = Placeholders::Unknown;
+        }
         let today = now.input.selection(Arc::default());
         let had_input = settings.names_its_input();
         settings.paths.retain(|path| path.exists());

@@ -136,3 +136,12 @@ fn a_run_from_a_folder_that_the_merge_adds_has_the_rest_of_the_base() {
     repo.remove("old/b.yaml");
     plan("../old").says("removes 1 job");
 }
+
+#[test]
+fn a_stand_in_is_no_edit_and_is_not_shown() {
+    let repo = Repo::with_job(&replaced(TRAIN, "example.com/train:1", "${REGISTRY}/train:1"));
+    committed(&repo).write("muster.toml", "version = 2\nplaceholders = 'unknown'");
+    repo.muster("plan --base main").says("changes no job");
+    let plan = repo.edit("job.yaml", "train:1", "train:2").muster("plan --base main");
+    plan.says(&NEW_IMAGE.replace("example.com", "${REGISTRY}"));
+}

@@ -95,6 +95,23 @@ impl Location {
         }
     }
 
+    /// `value`, which is a part of the marked text, with each placeholder back in the place of its stand-in.
+    /// It is `None` if the value has no stand-in.
+    pub fn without_stand_ins(&self, value: &str) -> Option<String> {
+        if !self.has_stand_in() {
+            return None;
+        }
+        let start = self.range()?.start + self.text().find(value)?;
+        let end = start + value.len();
+        let pieces = self.source.pieces(start..end);
+        let ends = pieces.iter().skip(1).map(|next| next.start).chain([end]);
+        let texts = pieces.iter().zip(ends).map(|(piece, end)| match piece.making {
+            Making::StandIn { .. } => Some(piece.written.text()),
+            Making::Copied | Making::Computed => self.source.text().get(piece.start.max(start)..end),
+        });
+        texts.collect()
+    }
+
     /// Whether the marked text holds a value that was made up for a placeholder.
     pub fn has_stand_in(&self) -> bool {
         self.source.is_built()

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
+use crate::base::source::Location;
 use crate::base::words;
 use crate::job::Update;
 use crate::k8s::digest::holds_quantities;
@@ -103,6 +104,10 @@ impl FieldChange {
 }
 
 fn conceal(value: &mut Node, confidential: &Confidential) {
+    // A stand-in would mean nothing to the reader.
+    if let Some(written) = value.scalar_text().and_then(|text| Location::of(value.value_span())?.without_stand_ins(&text)) {
+        *value = written.into();
+    }
     if let Some(text) = value.scalar_text() {
         // A short number that was given as a variable is a count, which the plan has to show.
         let is_string = value.as_str().is_some();
