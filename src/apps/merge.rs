@@ -124,7 +124,9 @@ impl App {
     /// Whether Flux packages its chart again under the same version, for which it upgrades only a release that has failed.
     /// With `valuesFiles`, it adds the HelmChart's generation to the version.
     pub fn is_only_repackaged(&self, old: &Self) -> bool {
-        let Some((own, earlier)) = self.recipe.packaged.as_ref().zip(old.recipe.packaged.as_ref()) else { return false };
+        let Some((own, earlier)) = self.recipe.packaged.as_ref().zip(old.recipe.packaged.as_ref()) else {
+            return false;
+        };
         own.identity != earlier.identity
             && self.chart_version == old.chart_version
             && [own, earlier].iter().all(|package| package.files.values.is_empty())

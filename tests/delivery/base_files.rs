@@ -130,7 +130,8 @@ fn a_walk_out_of_the_repo_and_back_meets_the_jobs_of_each_side() {
 fn a_run_from_a_folder_that_the_merge_adds_has_the_rest_of_the_base() {
     let repo = Repo::new();
     committed(repo.write("old/a.yaml", named("a")).write("old/b.yaml", named("b")));
-    let plan = |paths| muster_in(&repo.write("new/c.yaml", named("c")).path("new"), &format!("plan --base main {paths}"));
+    let plan =
+        |paths| muster_in(&repo.write("new/c.yaml", named("c")).path("new"), &format!("plan --base main {paths}"));
     plan("").says("adds 1 job");
     plan("../old").says("changes no job");
     repo.remove("old/b.yaml");

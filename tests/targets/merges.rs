@@ -1318,7 +1318,9 @@ fn new_values_are_unchecked_if_an_archive_was_replaced_under_its_version() {
     let (repo, source) = (repo_with_helm_chart(), repo_with_helm_chart());
     repo.edit("apps/east.yaml", "./east", "./chart.tgz");
     repo.edit("apps/east.yaml", "\"chartRef\"", r#""values": {"a": 1}, "chartRef""#);
-    for (tag, version, answer) in [(1, 1, "changes no job"), (2, 1, "may still run its chart"), (3, 2, "changes no job")] {
+    for (tag, version, answer) in
+        [(1, 1, "changes no job"), (2, 1, "may still run its chart"), (3, 2, "changes no job")]
+    {
         source.write("east/templates/a.yaml", replaced(&named("a"), "train:1", &format!("train:{tag}")));
         source.write("east/Chart.yaml", format!("apiVersion: v2\nname: east\nversion: {version}.0.0\n"));
         let mut helm = std::process::Command::new("helm");
@@ -1495,4 +1497,15 @@ fn a_chart_is_not_taken_for_edited_from_inside_its_folder() {
         let plan = muster_in(&repo.path(folder), "plan --base main").says("changes no job");
         assert!(!plan.stdout.contains("stays at the version"), "{plan}");
     }
+}
+
+#[test]
+#[ignore = "needs kustomize"]
+fn an_ignored_file_of_a_generator_serves_both_sides() {
+    let repo = Repo::new();
+    repo.write("k/kustomization.yaml", "resources: [job.yaml]\nconfigMapGenerator: [{name: s, envs: [own/.env]}]");
+    repo.write("k/job.yaml", named("a")).write("k/own/.env", "A=1").write(".gitignore", ".env").git("init -q");
+    commit(repo.write("muster.toml", "sources = [{kustomize = 'k'}]"));
+    repo.muster("plan --base main").exits(0).says("changes no job");
+    repo.edit("k/job.yaml", "train:1", "train:2").muster("plan --base main").says("example.com/train:2");
 }

@@ -69,7 +69,16 @@ impl<'a> KustomizationReader<'a> {
     }
 
     fn input(&mut self, folder: KustomizationFolder, role: InputRole, entry: &Node, written: &str) -> KustomizeInput {
-        let path = folder.resolve(Path::new(written));
+        let (mut path, mut home) = (folder.resolve(Path::new(written)), folder.path.to_owned());
+        // What Git ignores serves both sides of a merge. A resource is no such thing: it may be made from files that changed.
+        if let (Files::Commit(base), InputRole::Other) = (self.files, role)
+            && !path.exists()
+            && let today = base.in_work_tree(&path)
+            && today.is_file()
+            && base.lacks_ignored(&today)
+        {
+            (path, home) = (today, base.in_work_tree(&home));
+        }
         let on_disk = Path::new(".").join(&path);
         let found = on_disk.metadata().ok();
         let is_file = found.as_ref().is_some_and(Metadata::is_file);
@@ -77,7 +86,7 @@ impl<'a> KustomizationReader<'a> {
             InputContent::Remote
         } else if found.is_none() {
             InputContent::Missing
-        } else if Path::new(written).has_root() || is_file && !is_within_reach(written, folder.path) {
+        } else if Path::new(written).has_root() || is_file && !is_within_reach(written, &home) {
             InputContent::Outside
         } else if is_file {
             InputContent::File(self.files.read(&path).ok())

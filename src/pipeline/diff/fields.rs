@@ -105,7 +105,9 @@ impl FieldChange {
 
 fn conceal(value: &mut Node, confidential: &Confidential) {
     // A stand-in would mean nothing to the reader.
-    if let Some(written) = value.scalar_text().and_then(|text| Location::of(value.value_span())?.without_stand_ins(&text)) {
+    if let Some(written) =
+        value.scalar_text().and_then(|text| Location::of(value.value_span())?.without_stand_ins(&text))
+    {
         *value = written.into();
     }
     if let Some(text) = value.scalar_text() {

@@ -78,6 +78,9 @@ fn parts(folder: &Path, files: &[PathBuf], has_data: bool) -> Vec<PathBuf> {
     });
     let parts: Vec<_> = inside.into_iter().chain(others.map(|(part, _)| part)).collect();
     // Flux heeds such a file in every folder on the way to a part.
-    let above: BTreeSet<_> = parts.iter().flat_map(|part| absolute(part).ancestors().skip(1).map(PathBuf::from).collect::<Vec<_>>()).collect();
+    let above: BTreeSet<_> = parts
+        .iter()
+        .flat_map(|part| absolute(part).ancestors().skip(1).map(PathBuf::from).collect::<Vec<_>>())
+        .collect();
     parts.into_iter().chain(above.into_iter().map(|folder| folder.join(".sourceignore"))).collect()
 }
