@@ -1,6 +1,6 @@
 //! Objects that Helm or Argo CD runs at one moment in a release's life. Flux's Kustomization and kubectl know no hooks.
 
-use crate::apps::marks::ARGO_CD_HOOK;
+use crate::apps::marks::{ARGO_CD_HOOK, is_helm_hook};
 use crate::config::Settings;
 use crate::job::Job;
 use crate::yaml::Node;
@@ -20,8 +20,12 @@ pub fn is_never_installed(object: &Node) -> bool {
 /// Whether whoever applies the job takes it for a hook. `app` is the Application, Kustomization or HelmRelease that
 /// does, if that is known. If not, an output folder is taken to be for Flux.
 pub fn is_made_for_each_sync(job: &Job, app: Option<&Node>, settings: &Settings) -> bool {
-    let is_for_argo_cd = job.root().annotations()[ARGO_CD_HOOK].exists();
-    job.is_hook() && app.map_or(settings.out.is_none() || is_for_argo_cd, |app| app.kind() != "Kustomization")
+    match app.map(Node::kind) {
+        Some("Kustomization") => false,
+        Some("HelmRelease") => is_helm_hook(job.root()),
+        None if settings.out.is_some() => job.root().annotations()[ARGO_CD_HOOK].exists(),
+        _ => job.is_hook(),
+    }
 }
 
 /// Whether muster leaves the job its TTL. Flux may apply any output folder, and would run a deleted hook again and again.
