@@ -1,5 +1,7 @@
 //! Edits that leave an app in sync, such as those to the fields that it lists under `ignoreDifferences`.
 
+use globset::GlobBuilder;
+
 use super::FieldChange;
 use crate::apps::App;
 use crate::base::words;
@@ -65,10 +67,17 @@ fn rules_for<'a>(app: &'a App, object: &'a Node) -> impl Iterator<Item = &'a Nod
 }
 
 fn selects(rule: &Node, object: &Node) -> bool {
-    ["*", object.group()].contains(&rule["group"].str())
-        && ["*", object.kind()].contains(&rule.kind())
-        && ["", object.name()].contains(&rule["name"].str())
+    ["", object.name()].contains(&rule["name"].str())
         && ["", object.namespace()].contains(&rule["namespace"].str())
+        && matches_glob(rule.kind(), object.kind())
+        && matches_glob(rule["group"].str(), object.group())
+}
+
+fn matches_glob(pattern: &str, text: &str) -> bool {
+    if pattern == "*" || !pattern.contains(['*', '?', '[', '{']) {
+        return ["*", text].contains(&pattern);
+    }
+    GlobBuilder::new(pattern).empty_alternates(true).build().is_ok_and(|glob| glob.compile_matcher().is_match(text))
 }
 
 /// The parts of each path, where an empty one stands for any item. A jq expression that is more than a path has no parts.
