@@ -126,6 +126,14 @@ impl App {
         self.kind == AppKind::Application && !is_hook(new) && is_made_again_by_argo_cd(sides, &self.definition.root)
     }
 
+    /// Whether Argo CD finds no live object for it, since it has only a `generateName`. The app is then never in sync.
+    pub fn never_finds(&self, object: &Node) -> bool {
+        self.kind == AppKind::Application
+            && object.name().is_empty()
+            && !is_hook(object)
+            && is_replaced_by_argo_cd([object; 2], &self.definition.root)
+    }
+
     /// Whether it stays in sync although the object has left it and is still in the cluster.
     pub fn overlooks_leftover(&self, object: &Node) -> bool {
         self.kind == AppKind::Application

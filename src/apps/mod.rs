@@ -79,6 +79,8 @@ pub struct App {
     /// The ApplicationSet that makes it.
     pub set: Option<Node>,
     pub revision: Revision,
+    /// Whether it is built from the tag or the commit that it tracks.
+    is_built_from_pin: bool,
     /// Whether its sources of this repo track different revisions, so that a merge may reach any of them.
     tracks_several: bool,
     /// The version of its chart, if Flux takes up edits to the chart's files only when that changes.
@@ -181,6 +183,7 @@ impl App {
             deletes_with_app: false,
             set: None,
             revision: Revision::Head,
+            is_built_from_pin: false,
             tracks_several: false,
             chart_version: None,
             release: None,

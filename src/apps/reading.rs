@@ -85,7 +85,7 @@ impl AppReader<'_> {
         pinned.reads.extend(current.reads);
         pinned.folders = current.folders;
         if self.repo.builder.pins.get(current.revision.name()).is_some() {
-            pinned.revision = Revision::Head;
+            (pinned.revision, pinned.is_built_from_pin) = (Revision::Head, true);
         }
         pinned
     }

@@ -1,5 +1,7 @@
 //! The branch, tag or commit of this repo that an app tracks.
 
+use super::App;
+
 /// An app that has been built from its tag or commit counts as `Head`, since its build is then what it will apply.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Revision {
@@ -38,6 +40,13 @@ impl Revision {
             Self::Head => "",
             Self::Branch(name) | Self::Pinned(name) => name,
         }
+    }
+}
+
+impl App {
+    /// Whether a commit to `branch` of this repo gives its source a new revision.
+    pub fn follows(&self, branch: Option<&str>) -> bool {
+        !self.folders.is_empty() && !self.is_built_from_pin && !self.revision.is_other_than(branch)
     }
 }
 

@@ -163,6 +163,13 @@ impl Base {
         Failure { message: format!("at {}: {place}{message}", self.reference), help, location }
     }
 
+    /// Whether there is anything to merge: a commit, or a change that is not committed yet.
+    pub fn differs_at_all(&self) -> bool {
+        let git = Git::new(&self.work_tree);
+        let status = ["--no-optional-locks", "status", "--porcelain", "-unormal", "--ignore-submodules=dirty"];
+        git.line(["rev-parse", "HEAD"]).as_ref() != Ok(&self.commit) || git.line(status).as_deref() != Ok("")
+    }
+
     /// Whether only one side has the file, or each has another text. For a submodule it is the commit that counts.
     pub fn differs_in(&self, path: &Path) -> bool {
         if !self.sparse.is_empty() && self.sparse.contains(&absolute(path)) {

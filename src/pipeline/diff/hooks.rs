@@ -1,5 +1,6 @@
 //! The hooks that a merge runs again, although they may not change themselves.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use super::jobs::Version;
@@ -7,6 +8,7 @@ use super::pairs::{Pair, object_identity};
 use super::transition::Transition;
 use super::{fields, ignored, updates};
 use crate::apps::{self, App, AppKind};
+use crate::input::Base;
 use crate::pipeline::Target;
 use crate::yaml::Node;
 
@@ -19,7 +21,52 @@ pub fn is_rerun(version: Version) -> bool {
 pub fn is_replaced(pair: Pair<Version>) -> bool {
     let [Some(old), Some(new)] = pair else { return false };
     let Some(app) = &new.target.app else { return false };
-    new.is_job_object() && app.replaces([old, new].map(|it| it.job().root()))
+    is_generated(new) || new.is_job_object() && app.replaces([old, new].map(|it| it.job().root()))
+}
+
+/// Whether each sync creates the job under another name, and takes the last one for a leftover.
+pub fn is_generated(version: Version) -> bool {
+    version.is_job_object() && version.target.app.as_ref().is_some_and(|app| app.never_finds(version.job().root()))
+}
+
+/// Finds the targets that are synced for a new revision, whatever that changes.
+pub fn note_new_revisions(transitions: &mut [Transition], base: &Base) {
+    let has_commit = LazyCell::new(|| base.differs_at_all());
+    for transition in transitions {
+        let (Some(old), Some(new)) = (transition.predecessor, transition.sides[1]) else { continue };
+        let (Some(old_app), Some(app)) = (old.app.as_deref(), new.app.as_deref()) else { continue };
+        let is_followed = app.follows(base.branch.as_deref());
+        transition.is_synced_by_revision = if app.definition.root["spec"]["chartRef"].kind() == "ExternalArtifact" {
+            // The revision of such an artifact is a hash of its files.
+            is_followed && !old_app.reads.iter().map(|file| file.text()).eq(app.reads.iter().map(|file| file.text()))
+        } else {
+            syncs_each_commit(app, new) && (git_ref(old_app) != git_ref(app) || is_followed && *has_commit)
+        };
+    }
+}
+
+fn syncs_each_commit(app: &App, target: &Target) -> bool {
+    let root = &app.definition.root;
+    if app.kind == AppKind::HelmRelease {
+        // Under this strategy the commit is a part of the chart's version.
+        let chart = spec_of(app, "HelmChart").unwrap_or(&root["spec"]["chart"]["spec"]);
+        return chart["reconcileStrategy"].str() == "Revision";
+    }
+    // Argo CD syncs an app that is out of sync once for each commit, unless the app names the paths that count.
+    let of_jobs = target.jobs.iter().map(|job| job.root());
+    let mut objects = of_jobs.chain(target.inventory.repo.iter().map(|document| &document.root));
+    app.is_automatic
+        && !root.annotations()["argocd.argoproj.io/manifest-generate-paths"].exists()
+        && objects.any(|object| app.never_finds(object))
+}
+
+fn git_ref(app: &App) -> Option<&Node> {
+    spec_of(app, "GitRepository").map(|spec| &spec["ref"])
+}
+
+/// The `spec` of the Flux source of this kind that the app names.
+fn spec_of<'a>(app: &'a App, kind: &str) -> Option<&'a Node> {
+    app.referenced.iter().find(|(_, object)| object.kind() == kind).map(|(_, object)| &object["spec"])
 }
 
 /// The change that makes the controller sync a target with such hooks or jobs, in words.
@@ -28,15 +75,19 @@ pub fn cause_of_sync(transition: &Transition) -> Option<String> {
     if has_reruns { first_change(transition) } else { None }
 }
 
-/// The same for any target. It compares all that the target delivers.
+/// The same for any target. It compares all that the newer target delivers.
 pub fn first_change(transition: &Transition) -> Option<String> {
-    let (Some(old), Some(new)) = (transition.sides[0], transition.successor) else { return None };
-    if transition.is_move() || !old.is_built() || !new.is_built() {
+    let [Some(source), Some(new)] = transition.sides else { return None };
+    if transition.is_move() && !transition.has_new_owner() || !source.is_built() || !new.is_built() {
         return None;
     }
     let app = new.app.as_deref()?;
+    let Some(old) = transition.predecessor else { return Some(app.definition.root.title()) };
+    if !old.is_built() {
+        return None;
+    }
     if app.kind == AppKind::HelmRelease && old.app.as_deref().is_some_and(|old| is_upgraded(old, app)) {
-        return Some(app.definition.root.title().to_string());
+        return Some(app.definition.root.title());
     }
     let [before, after] = [old, new].map(watched_objects);
     let mut left: BTreeMap<_, _> = before.iter().map(|object| (object_identity(object), object)).collect();
@@ -46,7 +97,8 @@ pub fn first_change(transition: &Transition) -> Option<String> {
     // Argo CD starts no sync if all that it would do is a prune that is switched off.
     let removed =
         if app.may_prune() { left.into_values().find(|object| !app.overlooks_leftover(object)) } else { None };
-    changed.or(removed).map(|object| object.title().to_string())
+    let revision = transition.is_synced_by_revision.then(|| "the revision of its source".into());
+    changed.or(removed).map(Node::title).or(revision)
 }
 
 /// Whether the app sees no difference between two versions of an object.
@@ -61,11 +113,7 @@ fn is_upgraded(old: &App, new: &App) -> bool {
         keys.iter().any(|&key| before[key].non_empty() != after[key].non_empty())
     };
     let of_chart = ["chart", "version", "sourceRef", "reconcileStrategy", "valuesFiles"];
-    // Under this strategy the commit is a part of the chart's version.
-    let has_new_revision = after["chart"]["spec"]["reconcileStrategy"].str() == "Revision"
-        && !old.reads.iter().map(|file| file.text()).eq(new.reads.iter().map(|file| file.text()));
-    has_new_revision
-        || old.chart_version != new.chart_version
+    old.chart_version != new.chart_version
         || differ(before, after, &["values", "valuesFrom", "chartRef", "postRenderers"])
         || differ(&before["chart"]["spec"], &after["chart"]["spec"], &of_chart)
 }

@@ -73,7 +73,8 @@ pub struct Merge {
 
 /// Also adds what it finds wrong with the merge to the report of `after`.
 pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
-    let transitions = transition::transitions(before, &after.targets, &after.apps);
+    let mut transitions = transition::transitions(before, &after.targets, &after.apps);
+    hooks::note_new_revisions(&mut transitions, base);
     let mut edited = caveats::unjudged_edits(base, [before, after], &transitions);
     let diffs = compare_targets(&transitions, base, [before, after]);
     let lists_jobs = diffs.iter().flat_map(|(_, diff)| &diff.jobs).any(|change| change.action != Action::Leave);
@@ -87,9 +88,10 @@ pub fn compare(base: &Base, before: &Analysis, after: &mut Analysis) -> Merge {
     caveats.extend(caveats::of_adoptions(&transitions));
     caveats.extend(caveats::of_narrowing(before, after));
     let (mut changes, mut objects, mut moved, mut gains_namespace) = (Vec::new(), Vec::new(), Vec::new(), false);
-    let (mut diagnostics, mut pruned_owners) = (Vec::new(), Vec::new());
+    let (mut diagnostics, mut pruned_owners, mut said) = (Vec::new(), Vec::new(), HashSet::new());
     for (target, diff) in diffs {
-        caveats.extend(diff.caveats);
+        // A target that gains something from another is in several transitions.
+        caveats.extend(diff.caveats.into_iter().filter(|caveat| said.insert(caveat.clone())));
         changes.extend(diff.jobs);
         objects.extend(diff.objects);
         moved.extend(diff.moved);

@@ -18,6 +18,10 @@ pub struct Transition<'a> {
     pub sides: Pair<&'a Target>,
     /// What the work tree has of the older target. It differs from `sides[1]` for what has moved to another.
     pub successor: Option<&'a Target>,
+    /// What the base has of the newer target. It differs from `sides[0]` for what has moved from another.
+    pub predecessor: Option<&'a Target>,
+    /// Whether the new revision of its source is enough to sync the newer target.
+    pub is_synced_by_revision: bool,
     /// What the sync does with the objects that leave the older target.
     pub disposal: Disposal<'a>,
     /// The old and the new owner, in words, if all of the objects are deleted and made again by another.
@@ -48,7 +52,7 @@ pub fn transitions<'a>(before: &'a Analysis, after: &'a [Target], apps_after: &'
         [None, Some(new)] => !is_used_by(new, &before.apps),
         _ => true,
     });
-    let mut all: Vec<_> = pairs.iter().map(|&sides| Transition::new(sides, sides[1], &lineage)).collect();
+    let mut all: Vec<_> = pairs.iter().map(|&sides| Transition::new(sides, sides, &lineage)).collect();
     let (mut positions, mut moves) = (HashMap::new(), HashMap::new());
     for (at, pair) in pairs.iter().enumerate() {
         positions.extend(pair.iter().flatten().map(|&target| (ptr::from_ref(target), at)));
@@ -57,7 +61,7 @@ pub fn transitions<'a>(before: &'a Analysis, after: &'a [Target], apps_after: &'
         let [from, to] = sides.map(|side| side.map(|target| positions[&ptr::from_ref(target)]));
         match (from, to) {
             (Some(from), Some(to)) if from != to => *moves.entry((from, to)).or_insert_with(|| {
-                all.push(Transition::new(sides, pairs[from][1], &lineage));
+                all.push(Transition::new(sides, [pairs[to][0], pairs[from][1]], &lineage));
                 all.len() - 1
             }),
             _ => from.or(to).unwrap_or_default(),
@@ -111,20 +115,30 @@ fn reinstallation(old: &Target, new: &Target, lineage: &Lineage) -> Option<[Stri
 }
 
 impl<'a> Transition<'a> {
-    fn new(sides: Pair<&'a Target>, successor: Option<&'a Target>, lineage: &Lineage) -> Self {
+    fn new(sides: Pair<&'a Target>, [predecessor, successor]: Pair<&'a Target>, lineage: &Lineage) -> Self {
         let reinstallation = sides[0].zip(successor).and_then(|(old, new)| reinstallation(old, new, lineage));
         let disposal = match (sides[0], sides[0].and_then(|old| old.app.as_deref())) {
             (None, _) => Disposal::Nothing,
             (_, Some(app)) if reinstallation.is_some() => Disposal::Delete(app),
             (Some(old), _) => Disposal::of(old, successor.map(|new| &new.spec), lineage),
         };
-        Self { sides, successor, disposal, reinstallation, jobs: Vec::new(), objects: Vec::new() }
+        Self { sides, successor, predecessor, is_synced_by_revision: false, disposal, reinstallation, jobs: Vec::new(), objects: Vec::new() }
     }
 
     /// Whether its jobs and objects leave one target for another.
     pub fn is_move(&self) -> bool {
         let [Some(_), Some(new)] = self.sides else { return false };
         self.successor.is_none_or(|own| !ptr::eq(own, new))
+    }
+
+    /// Whether another app or release takes its jobs and objects over, or their app is deleted and made again.
+    pub fn has_new_owner(&self) -> bool {
+        let [Some(from), Some(to)] = self.sides.map(|side| side?.app.as_deref()) else { return false };
+        if self.is_move() {
+            from.definition.root.reference() != to.definition.root.reference()
+        } else {
+            self.reinstallation.is_some()
+        }
     }
 
     /// A Deployment that gains or loses its GPUs is an object on one side and a job on the other, and is not pruned.

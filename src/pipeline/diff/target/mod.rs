@@ -63,6 +63,8 @@ enum Handling {
     Hook,
     /// The sync deletes it and makes it again, under `Force` and `Replace`.
     Replaced,
+    /// The sync creates it under another name, from its `generateName`.
+    Generated,
     /// It is edited, and the controller only ever creates it.
     NeverUpdated,
 }
@@ -97,7 +99,7 @@ impl<'a> TargetComparison<'a, '_> {
             }
             let Some(mut change) = self.job_change(pair, action, fields, pods.as_ref()) else { continue };
             match handling {
-                Handling::Applied => self.transition.correct(pair, &mut change),
+                Handling::Applied | Handling::Generated => self.transition.correct(pair, &mut change),
                 Handling::HandedOver | Handling::Replaced => {}
                 // A hook is meant to run again, whichever file has changed.
                 Handling::Hook => change.shared_files.clear(),
@@ -158,6 +160,11 @@ impl<'a> TargetComparison<'a, '_> {
             (Some(new), Action::Update) if hooks::is_rerun(new) => made_afresh(None, fields, Handling::Hook),
             (Some(new), Action::Leave) if is_synced && hooks::is_rerun(new) => {
                 made_afresh(None, fields, Handling::Hook)
+            }
+            (Some(new), Action::Update | Action::Leave)
+                if hooks::is_generated(new) && (is_synced || action == Action::Update) =>
+            {
+                made_afresh(None, fields, Handling::Generated)
             }
             (_, Action::Update) if hooks::is_replaced(pair) => made_afresh(None, fields, Handling::Replaced),
             (_, Action::Leave)

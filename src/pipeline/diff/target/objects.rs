@@ -169,19 +169,12 @@ impl<'a> TargetComparison<'a, '_> {
     /// Whether an object of the base holds data, and its app deletes it although another app or release will apply it.
     fn loses_data_in_handover(&self, object: &Node) -> bool {
         let transition = self.transition;
-        let [Some(from), Some(to)] = transition.sides.map(|side| side.and_then(|target| target.app.as_deref())) else {
-            return false;
-        };
-        let has_new_owner = if transition.is_move() {
-            from.definition.root.reference() != to.definition.root.reference()
-        } else {
-            transition.reinstallation.is_some()
-        };
+        let [Some(from), Some(to)] = transition.sides.map(|side| side?.app.as_deref()) else { return false };
         // Helm never deletes the definitions in a chart's `crds` folder, which is where most are.
         let is_kept = from.kind == AppKind::HelmRelease && object.kind() == "CustomResourceDefinition";
         // The old release leaves a hook behind, and the new one deletes it to make its own.
         let is_made_again = to.kind == AppKind::HelmRelease && marks::is_helm_hook(object);
-        has_new_owner && !is_kept && rules::holds_data(object) && (is_made_again || transition.disposal.deletes(object))
+        transition.has_new_owner() && !is_kept && rules::holds_data(object) && (is_made_again || transition.disposal.deletes(object))
     }
 
     /// Whether an object of the base is in a chart's `crds` folder, from which Helm deletes nothing.
