@@ -38,9 +38,10 @@ pub fn check([old, new]: [Version; 2], change: &JobChange, pods: Option<&PodInde
         return report_rerun(new.job(), &change.shared_files, findings);
     }
     // A hook, a job that each sync replaces, and one that moves to another app restart whatever their files say.
+    // So does one that loses `Force` or `Replace`, and that edit is what ends its restarts.
     let is_up_to_app = causes.iter().any(|field| field.path == "target")
         || new.is_job_object() && new.job().is_hook()
-        || causes.is_empty() && hooks::is_replaced([Some(old), Some(new)]);
+        || hooks::is_replaced([Some(old), Some(new)]) && (causes.is_empty() || !hooks::is_replaced([Some(new); 2]));
     if is_up_to_app || old.job().is_dormant() || new.job().is_dormant() {
         return;
     }
