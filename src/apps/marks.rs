@@ -97,6 +97,17 @@ impl App {
         is_run && (is_deleted || object.name().is_empty())
     }
 
+    /// All of its hooks, also those that run only for a failed sync, a test, a rollback or a deletion.
+    pub fn hooks(&self) -> Vec<Node> {
+        let is_own = |object: &Node| match self.kind {
+            AppKind::Application => is_hook(object) && !listed(object, ARGO_CD_HOOK).contains(&"Skip"),
+            AppKind::HelmRelease => is_helm_hook(object),
+            AppKind::ApplicationSet | AppKind::Kustomization => false,
+        };
+        let texts = self.built.get().into_iter().flat_map(|built| &built.with_hooks);
+        objects::documents_of(texts).into_iter().map(|document| document.root).filter(is_own).collect()
+    }
+
     /// Whether a hook is still there when the next sync comes to make it again.
     pub fn keeps_until_next_sync(&self, hook: &Node) -> bool {
         !self.delete_policies(hook).contains(&DeletePolicy::Succeeded) && !hook.name().is_empty()

@@ -135,6 +135,8 @@ pub struct AppBuild {
     pub withheld: Vec<(Arc<Source>, BuildError)>,
     /// The objects that a sync neither applies nor prunes, by group, kind, namespace and name.
     skipped: HashSet<[String; 4]>,
+    /// The texts that may have hooks, as they were before those that no good sync runs were dropped.
+    with_hooks: Vec<Arc<Source>>,
 }
 
 /// What is known of a build before any program has run.
@@ -217,6 +219,7 @@ impl App {
                     built.errors.push(error);
                 }
             }
+            built.with_hooks = built.texts.iter().filter(|text| text.text().contains("/hook")).cloned().collect();
             let finished = match self.kind.controller() {
                 SyncController::ArgoCd => argocd::finish(self, &mut built),
                 SyncController::Flux => flux::finish(self, &mut built, repo),

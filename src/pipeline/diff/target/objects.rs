@@ -144,7 +144,9 @@ impl<'a> TargetComparison<'a, '_> {
         let Some(app) = self.target.app.as_deref() else { return false };
         // An object that becomes a hook of any event leaves its release, and so is pruned.
         let leaves_release = app.kind == AppKind::HelmRelease && marks::is_helm_hook(object) && app.prunes_object(live);
-        if !rules::holds_data(object) || !(leaves_release || app.reruns(object)) || is_never_installed(object) {
+        // Helm knows none of Argo CD's phases, and the build of a release has no idle hook of its own.
+        let is_idle = |hook: &Node| app.kind == AppKind::Application && is_never_installed(hook);
+        if !rules::holds_data(object) || !(leaves_release || app.reruns(object)) || is_idle(object) {
             return false;
         }
         if !app.reruns(live) {
@@ -153,17 +155,17 @@ impl<'a> TargetComparison<'a, '_> {
         let key: (Text, Text) = (object.kind().into(), object.name().into());
         let may_be_beside =
             |other: &Node| object.namespace().is_empty() || ["", object.namespace()].contains(&other.namespace());
-        let others = self.target.inventory.repo.iter().map(|document| &document.root);
-        let others = others.filter(|other| match object.kind() {
+        let is_user = |other: &Node| match object.kind() {
             "Namespace" => other.kind() != "Namespace" && other.namespace() == object.name(),
             _ => may_be_beside(other) && uses::of_object(other).contains_key(&key),
-        });
+        };
+        let others = self.target.inventory.repo.iter().map(|document| &document.root).filter(|other| is_user(other));
         let jobs = self.users[1].of(object, &self.target.cluster).iter().map(|(job, _)| job.root());
         let users: Vec<&Node> = jobs.chain(others).collect();
         if users.is_empty() {
-            return app.keeps_until_next_sync(object);
+            return app.keeps_until_next_sync(object) && !app.hooks().iter().any(is_user);
         }
-        users.iter().any(|user| !app.reruns(user) && !is_never_installed(user))
+        users.iter().any(|user| !app.reruns(user) && !is_idle(user))
     }
 
     /// Whether an object of the base holds data, and its app deletes it although another app or release will apply it.
