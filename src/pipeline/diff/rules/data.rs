@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::place;
-use crate::base::diagnostic::{Findings, rules};
+use crate::base::diagnostic::{Findings, Severity, rules};
 use crate::base::source::Span;
 use crate::base::words::excerpt;
 use crate::job::Extent;
@@ -129,25 +129,30 @@ pub fn check_scale_down(object: &Node, fields: &[FieldChange], findings: &mut Fi
 
 pub fn report_pruned(object: &Node, findings: &mut Findings) {
     let help = "keep it in Git; if this is meant, first merge the annotation `muster/ignore: prunes-data` on it";
-    findings.report(&PRUNES_DATA, Span::NONE, loss(object), help);
+    findings.report(&PRUNES_DATA, Span::NONE, loss("this merge", object), help);
 }
 
 /// The object stays in Git, and the sync deletes it and makes it again. `cause` says why, and how to prevent that.
 pub fn report_made_again(object: &Node, cause: &str, findings: &mut Findings) {
     let help = format!("{cause}; if the loss is meant, annotate it with `muster/ignore: prunes-data`");
-    findings.report(&PRUNES_DATA, Span::NONE, loss(object), help);
+    findings.report(&PRUNES_DATA, Span::NONE, loss("this merge", object), help);
 }
 
-fn loss(object: &Node) -> String {
-    match object.kind() {
-        "Namespace" => format!("this merge deletes the Namespace `{}`, with every job and claim in it", object.name()),
-        "CustomResourceDefinition" => {
-            format!("this merge deletes the definition `{}`, with every object of that kind", object.name())
-        }
-        "StatefulSet" => format!("this merge deletes the StatefulSet `{}`, with its claims", object.name()),
-        "PersistentVolume" => format!("this merge deletes the volume `{}`, with its data", object.name()),
-        _ => format!("this merge deletes the claim `{}`, and with most storage classes its data", object.name()),
-    }
+/// The object is new, and the next sync will delete it and make it again. `fix` prevents that.
+pub fn report_short_lived(object: &Node, fix: &str, findings: &mut Findings) {
+    let help = format!("{fix}; if the loss is meant, annotate it with `muster/ignore: prunes-data`");
+    findings.report(&PRUNES_DATA, Span::NONE, loss("each later sync", object), help).severity(Severity::Warning);
+}
+
+fn loss(cause: &str, object: &Node) -> String {
+    let (noun, content) = match object.kind() {
+        "Namespace" => ("Namespace", "with every job and claim in it"),
+        "CustomResourceDefinition" => ("definition", "with every object of that kind"),
+        "StatefulSet" => ("StatefulSet", "with its claims"),
+        "PersistentVolume" => ("volume", "with its data"),
+        _ => ("claim", "and with most storage classes its data"),
+    };
+    format!("{cause} deletes the {noun} `{}`, {content}", object.name())
 }
 
 fn check_mounts(old: Version, new: Version, findings: &mut Findings) {

@@ -7,7 +7,7 @@ mod restarts;
 
 use std::collections::BTreeSet;
 
-pub use self::data::{check_restart, holds_data, report_made_again, report_pruned};
+pub use self::data::{check_restart, holds_data, report_made_again, report_pruned, report_short_lived};
 pub use self::edits::{check_job_fields, check_object_fields};
 pub use self::replacements::check_replacements;
 use super::fields::FieldChange;

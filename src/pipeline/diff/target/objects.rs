@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use super::{TargetComparison, TargetDiff, never_updated};
 use crate::apps::AppKind;
 use crate::apps::marks::{self, LiveAndNew};
+use crate::base::diagnostic::Findings;
 use crate::deliver::hooks::is_never_installed;
 use crate::deliver::{uses, without_server_fields};
 use crate::job::{Job, JobId, Update};
@@ -81,6 +82,9 @@ impl<'a> TargetComparison<'a, '_> {
         if is_forced || is_handed_over {
             fields = fields.into_iter().map(|field| field.with_effect(Update::Applied)).collect();
         }
+        if old.is_none() {
+            self.check_added(object, &mut findings);
+        }
         let used_now = users(1);
         let running_on: Vec<_> = used_now.iter().filter(|(job, _)| !fresh.contains(&job.id())).copied().collect();
         rules::check_object_fields(object, &fields, &running_on, &mut findings);
@@ -126,6 +130,16 @@ impl<'a> TargetComparison<'a, '_> {
             is_still_used: action == Action::Remove && !used_now.is_empty(),
             deletes_data,
         });
+    }
+
+    /// The sync that creates an object loses nothing, and the next merge would be blamed for what the later ones do.
+    fn check_added(&self, object: &Node, findings: &mut Findings) {
+        let applies_unchanged = self.target.app.as_ref().is_some_and(|app| app.applies_unchanged());
+        if self.loses_data_as_hook([object; 2]) {
+            rules::report_short_lived(object, "remove its hook annotation", findings);
+        } else if self.loses_data_if_applied([object; 2]) && applies_unchanged {
+            rules::report_short_lived(object, "remove `Force=true` and `Replace=true`", findings);
+        }
     }
 
     /// Whether the sync deletes the object and makes it again, where the cluster would refuse an update.
