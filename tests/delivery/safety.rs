@@ -732,7 +732,6 @@ fn sync_options(options: &[&str]) -> Value {
 
 #[test]
 fn any_sync_fails_on_an_unedited_object_that_cannot_be_replaced() {
-    let marked = |mark: &str| replaced(PLAIN_JOB, "{name: a}", &format!("{{name: a, annotations: {{{mark}}}}}"));
     let timed = replaced(PLAIN_JOB, "spec: {template", "spec: {ttlSecondsAfterFinished: 60, template");
     let pod = "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: c, image: 'x:1'}]}}";
     let replace = || sync_options(&["Replace=true"]);
@@ -741,7 +740,7 @@ fn any_sync_fails_on_an_unedited_object_that_cannot_be_replaced() {
         json!({ "group": "batch", "kind": "Job", "jsonPointers": ["/spec/selector", "/spec/template/metadata"] });
     for (spec, object, level) in [
         (replace(), PLAIN_JOB.into(), Some("error")),
-        (json!({}), marked("argocd.argoproj.io/sync-options: Replace=true"), Some("error")),
+        (json!({}), marked_job("argocd.argoproj.io/sync-options: Replace=true"), Some("error")),
         (replace(), CLAIM.into(), Some("error")),
         (replace(), format!("{pod}\n---\n{}", named("b")), Some("error")),
         (replace(), format!("{PLAIN_JOB}\n---\n{CLAIM}"), Some("error")),
@@ -755,9 +754,9 @@ fn any_sync_fails_on_an_unedited_object_that_cannot_be_replaced() {
         ),
         (json!({}), PLAIN_JOB.into(), None),
         (sync_options(&["Replace=true", "ApplyOutOfSyncOnly=true"]), PLAIN_JOB.into(), None),
-        (replace(), marked(FORCE), None),
-        (replace(), marked("argocd.argoproj.io/hook: Sync"), None),
-        (replace(), marked("muster/ignore: edit-not-applied"), None),
+        (replace(), marked_job(FORCE), None),
+        (replace(), marked_job("argocd.argoproj.io/hook: Sync"), None),
+        (replace(), marked_job("muster/ignore: edit-not-applied"), None),
         (replace(), replaced(CLAIM, "low,", "low, volumeName: disk,"), None),
         (replace(), named("a"), None),
         (replace(), replaced(PLAIN_JOB, "name: a", "generateName: a-"), None),
@@ -1010,4 +1009,142 @@ fn a_fault_of_the_whole_base_is_located_once_in_each_line() {
     let comment = repo.muster("plan --base main --format markdown").exits(1).stdout;
     assert!(comment.contains("`muster.lock:1:5`: the base could not be judged at main: key with"), "{comment}");
     assert!(comment.lines().all(|line| line.matches("muster.lock:1:5").count() < 2), "{comment}");
+}
+
+fn marked_job(mark: &str) -> String {
+    replaced(PLAIN_JOB, "{name: a}", &format!("{{name: a, annotations: {{{mark}}}}}"))
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn any_commit_to_its_branch_runs_the_hooks_of_a_chart_that_goes_by_revision() {
+    for (strategy, tracked, summary) in [
+        ("Revision", json!({ "branch": "main" }), "restarts 1 job"),
+        ("Revision", json!({ "branch": "dev" }), "changes no job"),
+        ("Revision", json!({ "tag": "v1" }), "changes no job"),
+        ("ChartVersion", json!({ "branch": "main" }), "changes no job"),
+    ] {
+        let repo = released(&annotated(&named("hook"), ON_UPGRADE));
+        repo.edit("apps/app.yaml", r#""sourceRef""#, &format!(r#""reconcileStrategy":"{strategy}","sourceRef""#));
+        committed(repo.edit("apps/git.yaml", r#""url""#, &format!(r#""ref":{tracked},"url""#))).git("tag v1");
+        repo.muster("plan --base main").says("changes no job");
+        repo.git("checkout -qb edit");
+        repo.write("README.md", "Not in the chart.").muster("plan --base main").exits(0).says(summary);
+        committed(&repo).git("tag v2");
+        repo.muster("plan --base main").exits(0).says(summary);
+        if tracked["tag"] == "v1" {
+            repo.edit("apps/git.yaml", r#""tag":"v1""#, r#""tag":"v2""#)
+                .muster("plan --base main")
+                .says("restarts 1 job");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_hook_of_argo_cd_is_an_ordinary_job_to_helm() {
+    let repo = released(&marked_job(PRE_SYNC));
+    repo.edit("c/Chart.yaml", "1.0.0", "1.0.1");
+    assert_eq!(plan(repo.edit("c/templates/a.yaml", "x:1", "x:2")).1, ["error edit-not-applied"]);
+    repo.remove("c/templates/a.yaml").muster("plan --base main").says("removes 1 job");
+}
+
+#[test]
+fn what_moves_to_another_application_meets_the_sync_of_that() {
+    let kept = marked_job("argocd.argoproj.io/sync-options: 'Prune=false,Replace=true'");
+    for (moved, is_synced, expected) in [
+        (marked_claim(PRE_SYNC), true, "error[prunes-data]"),
+        (marked_claim(PRE_SYNC), false, "changes no job."),
+        (marked_job(PRE_SYNC), true, "restarts 1 job"),
+        (marked_job(PRE_SYNC), false, "changes no job."),
+        (kept, false, "error[edit-not-applied]"),
+        (marked_job("argocd.argoproj.io/sync-options: Replace=true"), false, "each later sync will fail"),
+    ] {
+        let repo = applied_by("Application", json!({}), &named("b"));
+        let second = repo.read("apps/app.yaml").replace("\"user\"", "\"second\"").replace("\"jobs\"", "\"more\"");
+        repo.write("apps/second.yaml", second).write("more/job.yaml", named("c")).write("jobs/moved.yaml", &moved);
+        committed(&repo).remove("jobs/moved.yaml").write("more/moved.yaml", &moved);
+        if is_synced {
+            repo.write("more/rate.yaml", RATE);
+        }
+        repo.muster("plan --base main").says(expected);
+    }
+}
+
+#[test]
+fn the_merge_that_adds_an_object_hears_what_later_syncs_do_to_it() {
+    let scratch = format!("{PRE_SYNC}, argocd.argoproj.io/hook-delete-policy: HookSucceeded");
+    for (options, added, expected) in [
+        (&["Replace=true"][..], PLAIN_JOB.into(), Some("warning edit-not-applied")),
+        (&["Replace=true"], CLAIM.into(), Some("warning edit-not-applied")),
+        (&["Replace=true"], marked_job("muster/ignore: edit-not-applied"), None),
+        (&["Replace=true"], marked_job(PRE_SYNC), None),
+        (&["Replace=true", "ApplyOutOfSyncOnly=true"], PLAIN_JOB.into(), None),
+        (&["Replace=true"], marked_claim(FORCE), Some("warning prunes-data")),
+        (&[], marked_claim(PRE_SYNC), Some("warning prunes-data")),
+        (&[], marked_claim(&scratch), None),
+        (&[], CLAIM.into(), None),
+    ] {
+        let repo = beside_a_config_map(sync_options(options), &named("b"));
+        assert_eq!(plan(repo.write("jobs/new.yaml", &added)).1, Vec::from_iter(expected), "{options:?} {added}");
+    }
+}
+
+#[test]
+fn the_restart_that_takes_force_off_a_job_is_not_needless() {
+    let repo =
+        beside_a_config_map(json!({}), &marked_job("argocd.argoproj.io/sync-options: 'Force=true,Replace=true'"));
+    assert_eq!(plan(repo.write("jobs/job.yaml", PLAIN_JOB)).1, [""; 0]);
+    // With only `Replace` left, the next sync fails.
+    let repo = beside_a_config_map(sync_options(&["Replace=true"]), &marked_job(FORCE));
+    assert_eq!(plan(repo.write("jobs/job.yaml", PLAIN_JOB)).1, ["warning edit-not-applied"]);
+}
+
+#[test]
+fn each_sync_creates_a_job_anew_that_has_only_a_generate_name() {
+    for (automated, file, from, to, summary) in [
+        (json!({ "prune": true }), "jobs/job.yaml", "x:1", "x:2", "restarts 1 job"),
+        (json!({ "prune": true }), "jobs/rate.yaml", "low", "high", "restarts 1 job"),
+        (json!({ "prune": true }), "muster.toml", "allow", "# A comment.\nallow", "restarts 1 job"),
+        (json!({}), "jobs/rate.yaml", "low", "high", "adds 1 job"),
+        (json!({ "enabled": false }), "muster.toml", "allow", "# A comment.\nallow", "changes no job"),
+    ] {
+        let mut spec = sync_options(&["Replace=true"]);
+        spec["syncPolicy"]["automated"] = automated;
+        let repo = beside_a_config_map(spec, &replaced(PLAIN_JOB, "name: a", "generateName: a-"));
+        repo.edit(file, from, to).muster("plan --base main").exits(0).says(summary);
+    }
+}
+
+#[test]
+fn a_claim_that_only_a_hook_for_failed_syncs_uses_is_scratch_space() {
+    let volume = "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}], containers";
+    for (phase, expected) in [("SyncFail", None), ("PostDelete", None), ("Skip", Some("error prunes-data"))] {
+        let user = replaced(&marked_job(&format!("argocd.argoproj.io/hook: {phase}")), "containers", volume);
+        let repo = beside_a_config_map(json!({}), &format!("{user}\n---\n{}", marked_claim(PRE_SYNC)));
+        assert_eq!(plan(repo.edit("jobs/rate.yaml", "low", "high")).1, Vec::from_iter(expected), "{phase}");
+    }
+}
+
+#[test]
+fn the_group_and_kind_of_ignored_differences_are_globs() {
+    for (group, kind, is_synced) in [
+        ("", "Config*", false),
+        ("{apps,}", "{Secret,ConfigMa?}", false),
+        ("", "Sec*", true),
+        ("a*", "*", true),
+        ("", "[", true),
+    ] {
+        let mut spec = sync_options(&["Replace=true"]);
+        spec["ignoreDifferences"] = json!([{ "group": group, "kind": kind, "jsonPointers": ["/data"] }]);
+        let findings = plan(beside_a_config_map(spec, CLAIM).edit("jobs/rate.yaml", "low", "high")).1;
+        assert_eq!(findings, Vec::from_iter(is_synced.then_some("error edit-not-applied")), "{group} {kind}");
+    }
+}
+
+#[test]
+fn a_refused_edit_under_replace_is_reported_once() {
+    let repo = beside_a_config_map(sync_options(&["Replace=true"]), CLAIM);
+    assert_eq!(plan(repo.edit("jobs/job.yaml", "low", "high")).1, ["error edit-not-applied"]);
+    repo.muster("plan --base main").says("`storageClassName`");
 }

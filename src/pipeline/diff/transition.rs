@@ -122,7 +122,16 @@ impl<'a> Transition<'a> {
             (_, Some(app)) if reinstallation.is_some() => Disposal::Delete(app),
             (Some(old), _) => Disposal::of(old, successor.map(|new| &new.spec), lineage),
         };
-        Self { sides, successor, predecessor, is_synced_by_revision: false, disposal, reinstallation, jobs: Vec::new(), objects: Vec::new() }
+        Self {
+            sides,
+            successor,
+            predecessor,
+            is_synced_by_revision: false,
+            disposal,
+            reinstallation,
+            jobs: Vec::new(),
+            objects: Vec::new(),
+        }
     }
 
     /// Whether its jobs and objects leave one target for another.

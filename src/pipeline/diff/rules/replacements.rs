@@ -120,7 +120,8 @@ fn under_option<'a>(transition: &Transition<'a>, app: &App) -> Vec<Applied<'a>> 
         }
         let kept = if transition.handover(pair).is_some() { None } else { old };
         // A job object that takes no edit has a finding of its own, which names the fields.
-        if new.is_job_object() && is_refused(app, roots) && jobs::compare([kept, Some(new)], false).0 == Action::Update {
+        if new.is_job_object() && is_refused(app, roots) && jobs::compare([kept, Some(new)], false).0 == Action::Update
+        {
             continue;
         }
         let (before, after) = (kept.map(Version::delivered).unwrap_or_default(), new.delivered());

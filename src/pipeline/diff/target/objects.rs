@@ -190,7 +190,10 @@ impl<'a> TargetComparison<'a, '_> {
         let is_kept = from.kind == AppKind::HelmRelease && object.kind() == "CustomResourceDefinition";
         // The old release leaves a hook behind, and the new one deletes it to make its own.
         let is_made_again = to.kind == AppKind::HelmRelease && marks::is_helm_hook(object);
-        transition.has_new_owner() && !is_kept && rules::holds_data(object) && (is_made_again || transition.disposal.deletes(object))
+        transition.has_new_owner()
+            && !is_kept
+            && rules::holds_data(object)
+            && (is_made_again || transition.disposal.deletes(object))
     }
 
     /// Whether an object of the base is in a chart's `crds` folder, from which Helm deletes nothing.
