@@ -138,8 +138,11 @@ impl Base {
             self.lend_dependencies(&prefix.join(&chart.path));
         }
         for submodule in commit.submodules() {
-            // One that cannot be copied is left an empty folder, which the run reports as not checked out.
-            if self.copy(&submodule, weighing).is_err() {
+            if let Err(cause) = self.copy(&submodule, weighing) {
+                if self.work_tree.join(&submodule.repo.prefix).join(".git").exists() {
+                    return Err(format!("in {}: {cause}", submodule.repo.prefix.display()));
+                }
+                // The work tree lacks it too. It is left an empty folder, which the run reports as not checked out.
                 let folder = self.files.join(&submodule.repo.prefix);
                 fs::remove_dir_all(&folder).and_then(|()| fs::create_dir(&folder)).map_err(|error| io_cause(&error))?;
             }

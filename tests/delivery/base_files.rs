@@ -146,3 +146,16 @@ fn a_stand_in_is_no_edit_and_is_not_shown() {
     let plan = repo.edit("job.yaml", "train:1", "train:2").muster("plan --base main");
     plan.says(&NEW_IMAGE.replace("example.com", "${REGISTRY}"));
 }
+
+#[test]
+fn a_submodule_that_cannot_be_copied_hides_no_removal() {
+    let (repo, library) = (Repo::with_job(TRAIN), Repo::new());
+    committed(library.write(".gitattributes", "*.txt filter=locked").write("key.txt", "1").write("a.yaml", named("a")));
+    committed(&repo).git(&format!("-c protocol.file.allow=always submodule -q add {} sub", library.root().display()));
+    committed(&repo);
+    for setting in ["clean cat", "smudge false", "required true"] {
+        repo.git(&format!("-C sub config filter.locked.{setting}"));
+    }
+    repo.remove("sub/a.yaml").muster("plan --base main").says("removes 1 job");
+    repo.write("sub/key.txt", "22").muster("plan --base main").says("cannot read `main` from Git: in sub:");
+}
