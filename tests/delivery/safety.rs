@@ -1148,3 +1148,15 @@ fn a_refused_edit_under_replace_is_reported_once() {
     assert_eq!(plan(repo.edit("jobs/job.yaml", "low", "high")).1, ["error edit-not-applied"]);
     repo.muster("plan --base main").says("`storageClassName`");
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn new_values_in_a_config_map_run_the_hooks_of_a_release() {
+    for (values, is_lost) in [("a: 2", true), ("a: 1 # The same.", false)] {
+        let repo = released(&marked_claim(ON_UPGRADE));
+        repo.edit("apps/app.yaml", r#""interval""#, r#""valuesFrom":[{"kind":"ConfigMap","name":"rate"}],"interval""#);
+        committed(repo.write("apps/values.yaml", replaced(RATE, "rate: low", "values.yaml: 'a: 1'")));
+        let findings = plan(repo.edit("apps/values.yaml", "a: 1", values)).1;
+        assert_eq!(findings.contains(&"error prunes-data".into()), is_lost, "{values}");
+    }
+}

@@ -113,7 +113,9 @@ fn is_upgraded(old: &App, new: &App) -> bool {
         keys.iter().any(|&key| before[key].non_empty() != after[key].non_empty())
     };
     let of_chart = ["chart", "version", "sourceRef", "reconcileStrategy", "valuesFiles"];
-    old.chart_version != new.chart_version
+    let has_new_values_from = new.edited_reference(old).is_some() && new.cause_of_upgrade(old).is_some();
+    has_new_values_from
+        || old.chart_version != new.chart_version
         || differ(before, after, &["values", "valuesFrom", "chartRef", "postRenderers"])
         || differ(&before["chart"]["spec"], &after["chart"]["spec"], &of_chart)
 }
