@@ -53,6 +53,8 @@ pub struct Repo<'a> {
     pub base_apps: &'a BaseApps<'a>,
     /// What the charts of an app see of its cluster.
     pub capabilities: &'a (dyn Fn(&App) -> Capabilities + Sync),
+    /// Whether an object of an app counts as a job.
+    pub is_workload: &'a (dyn Fn(&App, &Node) -> bool + Sync),
 }
 
 /// An Application, a Kustomization or a HelmRelease. An ApplicationSet is one only if muster cannot list its apps.
@@ -146,6 +148,8 @@ struct Recipe {
     errors: Vec<BuildError>,
     variables: Option<flux::PostBuild>,
     packaged: Option<merge::PackagedChart>,
+    /// Whether Flux adds each commit of this repo to the version of its chart.
+    has_commit_in_version: bool,
     /// The folders of other repos that it reads, each with the place that names the repo.
     foreign_roots: Vec<(PathBuf, Location)>,
     /// The texts that its definition and its parts point into, which must live as long as the app.

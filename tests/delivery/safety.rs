@@ -1042,6 +1042,28 @@ fn any_commit_to_its_branch_runs_the_hooks_of_a_chart_that_goes_by_revision() {
 
 #[test]
 #[ignore = "needs helm"]
+fn a_job_with_a_version_that_follows_the_commit_is_never_called_unchanged() {
+    let in_image = replaced(&named("b"), "train:1", "train:{{ .Chart.Version | replace \"+\" \"_\" }}");
+    let in_metadata = annotated(&named("b"), "chart: '{{ .Chart.Version }}'").replace("train:1", "train:1.0.0");
+    for (strategy, tracked, template, is_changed) in [
+        ("Revision", json!({ "branch": "main" }), &in_image, true),
+        ("Revision", json!({ "branch": "main" }), &in_metadata, false),
+        ("Revision", json!({ "tag": "v1" }), &in_image, false),
+        ("ChartVersion", json!({ "branch": "main" }), &in_image, false),
+    ] {
+        let repo = released(template);
+        repo.edit("muster.toml", "allow = ['pitfall']", "");
+        repo.edit("apps/app.yaml", r#""sourceRef""#, &format!(r#""reconcileStrategy":"{strategy}","sourceRef""#));
+        committed(repo.edit("apps/git.yaml", r#""url""#, &format!(r#""ref":{tracked},"url""#))).git("tag v1");
+        let plan = repo.write("README.md", "Not in the chart.").muster("plan --base main").to_string();
+        for words in ["id of the commit", "1 unchecked"] {
+            assert_eq!(plan.contains(words), is_changed, "{plan}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn a_hook_of_argo_cd_is_an_ordinary_job_to_helm() {
     let repo = released(&marked_job(PRE_SYNC));
     repo.edit("c/Chart.yaml", "1.0.0", "1.0.1");

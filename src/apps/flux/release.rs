@@ -9,7 +9,7 @@ use super::{FluxScope, set_common_metadata, values};
 use crate::apps::merge::{GivenValues, PackagedChart, PackagedFiles};
 use crate::apps::objects::{self, HELM_HOOK, listed, runs_with_release};
 use crate::apps::reading::AppReader;
-use crate::apps::{App, AppBuild, ChartPart, RecipePart, Repo};
+use crate::apps::{App, AppBuild, ChartPart, RecipePart, Repo, Revision};
 use crate::base::paths::without_dots;
 use crate::input::helm::{CHART_FILE, Capabilities, Chart, Release};
 use crate::input::kustomize::{self, Kustomization};
@@ -121,6 +121,8 @@ fn chart(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<Ch
     let chart = with_values_files(chart, template, artifact.as_ref(), app, reading)?;
     let Some(Artifact { checkout, .. }) = artifact else { return Ok(chart) };
     if !checkout.is_here || template["reconcileStrategy"].str() == "Revision" {
+        app.recipe.has_commit_in_version =
+            checkout.is_here && reference.kind() == "GitRepository" && !matches!(app.revision, Revision::Pinned(_));
         return Ok(chart);
     }
     for entry in template["valuesFiles"].items() {
@@ -144,7 +146,7 @@ fn as_packaged(
     reading: &AppReader,
 ) -> Chart {
     let manifest = manifest_of(&chart);
-    app.chart_version = manifest["version"].scalar_text();
+    app.chart_version = chart.version();
     let identity = map! {
         "chartRef" => &app.definition.root["spec"]["chartRef"],
         "owners" => owners,

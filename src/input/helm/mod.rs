@@ -19,6 +19,7 @@ pub use self::release::{Assignment, Capabilities, Release, Typing, as_parameter,
 use super::{BuildError, Files};
 use crate::base::source::{Location, Source};
 use crate::config;
+use crate::yaml::{self, Text};
 
 pub const CHART_FILE: &str = "Chart.yaml";
 /// The folders of a chart that only Helm reads.
@@ -82,6 +83,19 @@ impl Chart {
         let mut package = Package::clone(&self.package);
         let file = package::PackedFile::new(values.text().as_bytes().into(), Some(values));
         package.files.insert("values.yaml".into(), file);
+        Self { package: package.into(), ..self.clone() }
+    }
+
+    pub fn version(&self) -> Option<Text> {
+        self.package.document(Path::new(CHART_FILE))["version"].scalar_text()
+    }
+
+    pub fn with_version(&self, version: &str) -> Self {
+        let mut manifest = self.package.document(Path::new(CHART_FILE)).clone();
+        manifest.set("version", version);
+        let mut package = Package::clone(&self.package);
+        let file = package::PackedFile::new(yaml::stream(&[manifest]).as_bytes().into(), Some(self.manifest.clone()));
+        package.files.insert(CHART_FILE.into(), file);
         Self { package: package.into(), ..self.clone() }
     }
 

@@ -18,6 +18,7 @@ use crate::base::paths::absolute;
 use crate::base::source::Source;
 use crate::deliver::output_dir;
 use crate::input::{Files, helm};
+use crate::kinds;
 use crate::pipeline::coverage::{Gap, Tally};
 use crate::pipeline::load::{Texts, may_request_accelerators};
 use crate::pipeline::side::RepoSide;
@@ -58,6 +59,7 @@ pub fn resolve(
         base_apps: &base_apps,
         builder: &request.invocation.builder,
         capabilities: &|app| homes.of(app).map_or_else(helm::Capabilities::default, |home| home.env.capabilities()),
+        is_workload: &|app, object| homes.of(app).is_some_and(|home| kinds::is_workload(object, &home.env.settings)),
     };
     let apps: Vec<_> = apps::find(&repo, paths).into_iter().map(Arc::new).collect();
     let (of_outputs, mut others): (Vec<_>, Vec<_>) = apps.iter().partition(|app| applies_output(app, top));
