@@ -25,7 +25,6 @@ pub(super) struct PackagedChart {
     pub files: PackagedFiles,
     /// Which HelmChart it is, who applies it and its `spec`, with the name and the version of the chart.
     pub identity: Node,
-    pub values: GivenValues,
 }
 
 /// The files that go into a package, as reports name them.
@@ -138,8 +137,7 @@ impl App {
         let [after, before] = [self, old].map(|app| &app.definition.root["spec"]);
         let is_edited =
             ["values", "valuesFrom", "postRenderers", "commonMetadata"].iter().any(|&key| after[key] != before[key]);
-        let [values, old_values] = [self, old].map(|app| app.recipe.packaged.as_ref().map(|it| &it.values));
-        if !is_edited && values == old_values && self.release == old.release {
+        if !is_edited && self.recipe.values == old.recipe.values && self.release == old.release {
             return None;
         }
         self.edited_reference(old).or_else(|| self.defined_in.first().map(PathBuf::as_path))

@@ -148,6 +148,7 @@ struct Recipe {
     errors: Vec<BuildError>,
     variables: Option<flux::PostBuild>,
     packaged: Option<merge::PackagedChart>,
+    values: merge::GivenValues,
     /// Whether Flux adds each commit of this repo to the version of its chart.
     has_commit_in_version: bool,
     /// The folders of other repos that it reads, each with the place that names the repo.

@@ -1174,8 +1174,12 @@ fn a_refused_edit_under_replace_is_reported_once() {
 #[test]
 #[ignore = "needs helm"]
 fn new_values_in_a_config_map_run_the_hooks_of_a_release() {
-    for (values, is_lost) in [("a: 2", true), ("a: 1 # The same.", false)] {
+    let pinned = r#""ref":{"tag":"v1"},"url""#;
+    for (values, source, is_lost) in
+        [("a: 2", r#""url""#, true), ("a: 2", pinned, true), ("a: 1 # The same.", r#""url""#, false)]
+    {
         let repo = released(&marked_claim(ON_UPGRADE));
+        repo.edit("apps/git.yaml", r#""url""#, source).git("tag v1");
         repo.edit("apps/app.yaml", r#""interval""#, r#""valuesFrom":[{"kind":"ConfigMap","name":"rate"}],"interval""#);
         committed(repo.write("apps/values.yaml", replaced(RATE, "rate: low", "values.yaml: 'a: 1'")));
         let findings = plan(repo.edit("apps/values.yaml", "a: 1", values)).1;

@@ -38,11 +38,11 @@ pub fn read(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result
         let texts = chart.sources().chain(&values.files).map(|file| file.text());
         let mut texts = texts.chain(values.assignments.iter().map(|it| it.text.as_str()));
         packaged.files.has_data = texts.any(|text| text.contains(".Files") || text.contains("\"Files\""));
-        packaged.values = GivenValues {
-            files: values.files.iter().map(|file| objects::documents(file).ok()).collect(),
-            assignments: values.assignments.iter().map(|it| (it.typing, it.text.clone())).collect(),
-        };
     }
+    app.recipe.values = GivenValues {
+        files: values.files.iter().map(|file| objects::documents(file).ok()).collect(),
+        assignments: values.assignments.iter().map(|it| (it.typing, it.text.clone())).collect(),
+    };
     release.assignments = values.assignments;
     let namespace = |field: &str| spec[field].non_empty().map_or(root.namespace_or_default(), Node::str).to_owned();
     app.release = Some(format!(
@@ -154,7 +154,7 @@ fn as_packaged(
         "name" => &manifest["name"],
         "version" => &manifest["version"],
     };
-    let packaged = PackagedChart { chart: chart.clone(), files, identity, values: GivenValues::default() };
+    let packaged = PackagedChart { chart: chart.clone(), files, identity };
     let stale = reading.repo.base_apps.stale_chart(app, &packaged);
     app.recipe.packaged = Some(packaged);
     let Some(stale) = stale else { return chart };
