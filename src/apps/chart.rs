@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::objects::{self, HELM_HOOK};
 use super::{App, AppBuild, Repo, SyncController};
-use crate::base::source::{Location, Source};
+use crate::base::source::Source;
 use crate::input::BuildError;
 use crate::input::helm::{Blanks, Capabilities, Chart, Release};
+use crate::k8s::document::Document;
 use crate::yaml::Node;
 
 pub struct ChartPart {
@@ -44,58 +45,49 @@ impl ChartPart {
             let cause = "this is different at each build, so every merge changes the job";
             built.errors.extend(in_job.map(|place| BuildError::unknown(place, cause, "set it in a values file")));
         }
-        if app.recipe.has_commit_in_version
-            && let Some(place) = self.version_in_job(&text, &cluster, app, repo)?
-        {
-            let cause =
-                "this has the chart's version, to which Flux adds the id of the commit, so every merge changes the job";
-            let help = "keep the version out of the job's `spec`, or remove `reconcileStrategy: Revision`";
-            built.errors.push(BuildError::unknown(place, cause, help));
+        // Only the plan of a merge needs to know.
+        if app.recipe.has_commit_in_version && repo.base_apps.version_of(app).is_some() {
+            built.versioned_jobs = self.versioned_jobs(&text, &cluster, app, repo).unwrap_or_default();
         }
         built.texts.push(text);
         Ok(())
     }
 
-    /// The first value in the `spec` of a job that follows the version of the chart. A hook runs again anyway.
-    fn version_in_job(
+    /// The jobs that mention the version of the chart, each as it is built and as it is with a commit in that version.
+    fn versioned_jobs(
         &self,
         text: &Arc<Source>,
         cluster: &Capabilities,
         app: &App,
         repo: &Repo,
-    ) -> Result<Option<Location>, BuildError> {
-        let Some(version) = self.chart.version() else { return Ok(None) };
-        let release = version.split('+').next().unwrap_or_default();
-        let mut jobs = objects::documents(text)?;
-        jobs.retain(|object| {
-            mentions(&object["spec"], release)
-                && !object.annotations()[HELM_HOOK].exists()
-                && (repo.is_workload)(app, object)
-        });
-        if jobs.is_empty() {
-            return Ok(None);
+    ) -> Option<Vec<[Document; 2]>> {
+        let version = self.chart.version()?;
+        let release = version.split('+').next()?;
+        let is_versioned = |Document { root, .. }: &Document| {
+            (mentions(&root["spec"], release) || root.name().contains(release))
+                && !root.annotations()[HELM_HOOK].exists()
+                && (repo.is_workload)(app, root)
+        };
+        let own = objects::documents_of([text]);
+        if !own.iter().any(is_versioned) {
+            return None;
         }
         // An image's tag often equals the version without following it, so only a second build can tell.
-        let other = self.chart.with_version(&format!("{release}+0123456789ab"));
-        let others = objects::documents(&Arc::new(other).build(&self.release, cluster, Blanks::Kept, repo.builder)?)?;
-        let value = jobs.iter().find_map(|job| {
-            let other = others.iter().find(|other| objects::identity(other) == objects::identity(job));
-            first_difference(&job["spec"], other.map_or(const { &Node::NULL }, |other| &other["spec"]))
-        });
-        Ok(value.map(|value| Location::of(value.value_span()).unwrap_or_else(|| text.clone().into())))
+        let chart = Arc::new(self.chart.with_version(&format!("{release}+COMMIT")));
+        let others = objects::documents_of([&chart.build(&self.release, cluster, Blanks::Kept, repo.builder).ok()?]);
+        Some(own.into_iter().zip(others).filter(|(job, _)| is_versioned(job)).map(<[Document; 2]>::from).collect())
+    }
+}
+
+impl App {
+    /// A job as the chart makes it now and with a commit in its version, if the job mentions that version.
+    pub fn across_commits(&self, job: &Node) -> Option<[&Node; 2]> {
+        let mut all = self.built.get()?.versioned_jobs.iter().map(|[own, other]| [&own.root, &other.root]);
+        all.find(|[own, _]| own.kind() == job.kind() && own.name() == job.name())
     }
 }
 
 fn mentions(tree: &Node, text: &str) -> bool {
     let mut children = tree.entries().iter().map(|(_, value)| value).chain(tree.items());
     tree.str().contains(text) || children.any(|child| mentions(child, text))
-}
-
-fn first_difference<'a>(own: &'a Node, other: &Node) -> Option<&'a Node> {
-    if own == other {
-        return None;
-    }
-    let entries = own.entries().iter().map(|(key, value)| (value, &other[key.as_str()]));
-    let mut children = entries.chain(own.items().iter().zip(other.items()));
-    children.find_map(|(own, other)| first_difference(own, other)).or(Some(own))
 }

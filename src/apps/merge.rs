@@ -56,7 +56,7 @@ impl<'a> BaseApps<'a> {
         base
     }
 
-    fn version_of(&self, app: &App) -> Option<&'a App> {
+    pub(super) fn version_of(&self, app: &App) -> Option<&'a App> {
         if self.by_definition.is_empty() { None } else { self.by_definition.get(&key(app)).copied() }
     }
 

@@ -139,6 +139,8 @@ pub struct AppBuild {
     skipped: HashSet<[String; 4]>,
     /// The texts that may have hooks, as they were before those that no good sync runs were dropped.
     with_hooks: Vec<Arc<Source>>,
+    /// The jobs that mention the version of its chart, without and with the commit that Flux adds to that.
+    versioned_jobs: Vec<[Document; 2]>,
 }
 
 /// What is known of a build before any program has run.

@@ -1055,9 +1055,14 @@ fn a_job_with_a_version_that_follows_the_commit_is_never_called_unchanged() {
         repo.edit("muster.toml", "allow = ['pitfall']", "");
         repo.edit("apps/app.yaml", r#""sourceRef""#, &format!(r#""reconcileStrategy":"{strategy}","sourceRef""#));
         committed(repo.edit("apps/git.yaml", r#""url""#, &format!(r#""ref":{tracked},"url""#))).git("tag v1");
-        let plan = repo.write("README.md", "Not in the chart.").muster("plan --base main").to_string();
-        for words in ["id of the commit", "1 unchecked"] {
+        repo.muster("plan --base main").says("changes no job");
+        let plan = repo.write("README.md", "Not in the chart.").muster("plan --base main").exits(0).to_string();
+        for words in ["updates 1 job", "train:1.0.0_COMMIT", "every merge changes"] {
             assert_eq!(plan.contains(words), is_changed, "{plan}");
+        }
+        assert!(!plan.contains("unchecked"), "{plan}");
+        if is_changed {
+            repo.remove("c/templates/job.yaml").muster("plan --base main").says("removes 1 job");
         }
     }
 }

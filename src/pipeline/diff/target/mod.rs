@@ -84,7 +84,7 @@ impl<'a> TargetComparison<'a, '_> {
         let pods = PodIndex::of(self.target);
         let (mut diff, mut fresh) = (TargetDiff::default(), BTreeSet::new());
         let has_hook_to_run = compared.iter().any(|it| it.handling == Handling::Hook);
-        for (pair, JobDiff { action, fields, handling }) in pairs.into_iter().zip(compared) {
+        for (pair, JobDiff { mut action, mut fields, handling }) in pairs.into_iter().zip(compared) {
             if let [Some(old), Some(new)] = pair {
                 if handling == Handling::Applied && action != Action::Leave {
                     diff.diagnostics.extend(check_edit(old, new, action, &fields));
@@ -93,6 +93,16 @@ impl<'a> TargetComparison<'a, '_> {
                     diff.caveats.extend(ignored::caveat(self.target.app.as_deref(), new.job().root(), &fields));
                 }
                 diff.note_move(old, new, action);
+                // Any other merge would change these too, so no finding blames this one for them.
+                if self.transition.is_synced_by_revision && matches!(action, Action::Leave | Action::Update) {
+                    let mut by_commit = jobs::changed_by_commit(old, new);
+                    by_commit.retain(|field| fields.iter().all(|edited| edited.path != field.path));
+                    if !by_commit.is_empty() {
+                        action = Action::Update;
+                        fields.extend(by_commit);
+                        diff.caveats.push(has_commit_in_version(self.target));
+                    }
+                }
             }
             if matches!(action, Action::Restart | Action::Add) {
                 fresh.extend(pair[1].map(|new| new.job().id()));
@@ -246,6 +256,13 @@ fn check_edit(old: Version, new: Version, action: Action, fields: &[FieldChange]
     }
     rules::check_job_fields(new, fields, &mut findings);
     job.document.conclude(findings).into_iter().filter(|found| !job.ignores(found.rule)).collect()
+}
+
+fn has_commit_in_version(target: &Target) -> String {
+    format!(
+        "{} has `reconcileStrategy: Revision`, so every merge changes the jobs that contain its chart's version.",
+        target.listed_name()
+    )
 }
 
 fn never_updated(object: &Node) -> String {
