@@ -1042,6 +1042,15 @@ fn any_commit_to_its_branch_runs_the_hooks_of_a_chart_that_goes_by_revision() {
 
 #[test]
 #[ignore = "needs helm"]
+fn a_bare_commit_runs_no_hook_of_a_suspended_release() {
+    let repo = released(&annotated(&named("hook"), ON_UPGRADE));
+    repo.edit("apps/app.yaml", r#""sourceRef""#, r#""reconcileStrategy":"Revision","sourceRef""#);
+    committed(repo.edit("apps/app.yaml", r#""interval""#, r#""suspend":true,"interval""#));
+    repo.write("README.md", "Not in the chart.").muster("plan --base main").exits(0).says("changes no job");
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn a_job_with_a_version_that_follows_the_commit_is_never_called_unchanged() {
     let in_image = replaced(&named("b"), "train:1", "train:{{ .Chart.Version | replace \"+\" \"_\" }}");
     let in_metadata = annotated(&named("b"), "chart: '{{ .Chart.Version }}'").replace("train:1", "train:1.0.0");

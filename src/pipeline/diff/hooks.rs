@@ -46,6 +46,9 @@ pub fn note_new_revisions(transitions: &mut [Transition], base: &Base) {
 }
 
 fn syncs_each_commit(app: &App, target: &Target) -> bool {
+    if !app.is_automatic {
+        return false;
+    }
     let root = &app.definition.root;
     if app.kind == AppKind::HelmRelease {
         // Under this strategy the commit is a part of the chart's version.
@@ -55,8 +58,7 @@ fn syncs_each_commit(app: &App, target: &Target) -> bool {
     // Argo CD syncs an app that is out of sync once for each commit, unless the app names the paths that count.
     let of_jobs = target.jobs.iter().map(|job| job.root());
     let mut objects = of_jobs.chain(target.inventory.repo.iter().map(|document| &document.root));
-    app.is_automatic
-        && !root.annotations()["argocd.argoproj.io/manifest-generate-paths"].exists()
+    !root.annotations()["argocd.argoproj.io/manifest-generate-paths"].exists()
         && objects.any(|object| app.never_finds(object))
 }
 
