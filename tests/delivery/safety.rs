@@ -1051,6 +1051,15 @@ fn a_bare_commit_runs_no_hook_of_a_suspended_release() {
 
 #[test]
 #[ignore = "needs helm"]
+fn a_chart_that_only_moves_to_another_folder_runs_no_hook() {
+    let repo = released(&annotated(&named("hook"), ON_UPGRADE));
+    committed(repo.write("c/Chart.yaml", "apiVersion: v2\nname: c\nversion: 1.0.0\n")).git("mv c moved");
+    let plan = repo.edit("apps/app.yaml", "./c", "./moved").muster("plan --base main").exits(0).stdout;
+    assert!(plan.contains("changes no job") && !plan.contains("next upgrade"), "{plan}");
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn a_job_with_a_version_that_follows_the_commit_is_never_called_unchanged() {
     let in_image = replaced(&named("b"), "train:1", "train:{{ .Chart.Version | replace \"+\" \"_\" }}");
     let in_metadata = annotated(&named("b"), "chart: '{{ .Chart.Version }}'").replace("train:1", "train:1.0.0");

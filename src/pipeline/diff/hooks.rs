@@ -110,6 +110,9 @@ pub fn is_in_sync(app: &App, [old, new]: [&Node; 2]) -> bool {
 
 /// Helm upgrades a release for new values or a new chart, whether or not they change an object.
 fn is_upgraded(old: &App, new: &App) -> bool {
+    if new.is_only_repackaged(old) {
+        return false;
+    }
     let [before, after] = [old, new].map(|app| &app.definition.root["spec"]);
     let differ = |before: &Node, after: &Node, keys: &[&str]| {
         keys.iter().any(|&key| before[key].non_empty() != after[key].non_empty())
