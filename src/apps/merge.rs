@@ -35,6 +35,8 @@ pub struct PackagedFiles {
     pub values: Vec<PathBuf>,
     /// Whether a template may read those that mean nothing to Helm itself.
     pub has_data: bool,
+    /// Whether the source leaves out a file of the chart other than its README.
+    pub is_partial: bool,
 }
 
 /// What a release gives its chart, as data. Flux upgrades it for no other edit to the objects that hold its values.

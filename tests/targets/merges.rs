@@ -1482,10 +1482,14 @@ fn an_app_that_is_resumed_is_unchecked() {
 #[test]
 #[ignore = "needs helm"]
 fn a_new_version_may_apply_an_earlier_edit_to_what_the_source_ignores() {
-    for file in [".sourceignore", "east/.sourceignore"] {
+    for (file, pattern, answer) in [
+        (".sourceignore", "b.yaml", "may still run its chart"),
+        ("east/.sourceignore", "b.yaml", "may still run its chart"),
+        (".sourceignore", "docs/", "changes no job"),
+    ] {
         let repo = repo_with_helm_chart();
-        commit(repo.write(file, "b.yaml"));
-        repo.edit("east/Chart.yaml", "1.0.0", "1.0.1").muster("plan --base main").says("may still run its chart");
+        commit(repo.write(file, pattern));
+        repo.edit("east/Chart.yaml", "1.0.0", "1.0.1").muster("plan --base main").says(answer);
     }
 }
 

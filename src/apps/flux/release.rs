@@ -101,6 +101,7 @@ fn chart(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<Ch
         }
     };
     let (name, reference, named_at) = (template["chart"].str(), &template["sourceRef"], app.place(&template["chart"]));
+    let mut is_partial = false;
     let (chart, artifact) = if reference.kind() == "HelmRepository" {
         let repository = address_of(&find(reference, app)?.root["spec"]);
         let version = template["version"].scalar_text().unwrap_or_default().into();
@@ -112,12 +113,15 @@ fn chart(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result<Ch
         if folder.is_dir() {
             let reads = |_: &BuildError| app.reads.extend(chart.files().cloned());
             artifact.require(&folder.join(CHART_FILE), || named_at.clone()).inspect_err(reads)?;
+            let count = |chart: &Chart| chart.files().filter(|file| !file.path().ends_with("README.md")).count();
+            let whole = count(&chart);
             chart = chart.with_only(|inner| !folder.join(inner).exists() || artifact.has(&folder.join(inner)));
+            is_partial = count(&chart) < whole;
         }
         (chart, Some(artifact))
     };
     let own = chart.files().map(|file| file.path().into()).collect();
-    let mut files = PackagedFiles { own, values: Vec::new(), has_data: true };
+    let mut files = PackagedFiles { own, values: Vec::new(), has_data: true, is_partial };
     let chart = with_values_files(chart, template, artifact.as_ref(), app, reading)?;
     let Some(Artifact { checkout, .. }) = artifact else { return Ok(chart) };
     if !checkout.is_here || template["reconcileStrategy"].str() == "Revision" {

@@ -32,6 +32,10 @@ pub fn caveats(base: &Base, transitions: &[Transition], lists_jobs: bool) -> Vec
         }
         let folder = base.in_work_tree(folder);
         let mut parts = if is_archive { vec![folder.clone()] } else { parts(&folder, &files.own, files.has_data) };
+        // Most edits to these are about other folders.
+        if files.is_partial {
+            parts.extend(ignore_files_above(&parts));
+        }
         parts.extend_from_slice(&files.values);
         let history = histories.entry((folder.clone(), parts.clone()));
         let name = target.listed_name();
@@ -67,7 +71,7 @@ pub fn caveats(base: &Base, transitions: &[Transition], lists_jobs: bool) -> Vec
 /// removed a file from one.
 fn parts(folder: &Path, files: &[PathBuf], has_data: bool) -> Vec<PathBuf> {
     const READ_BY_HELM: &str = "Chart.yaml Chart.lock requirements.yaml requirements.lock values.yaml \
-        values.schema.json .helmignore templates charts crds";
+        values.schema.json .helmignore .sourceignore templates charts crds";
     let inside: Vec<PathBuf> =
         if has_data { vec![folder.into()] } else { READ_BY_HELM.split(' ').map(|name| folder.join(name)).collect() };
     let all = files.iter().map(|file| if file.ends_with(CHART_FILE) { file.with_file_name("") } else { file.into() });
@@ -76,11 +80,14 @@ fn parts(folder: &Path, files: &[PathBuf], has_data: bool) -> Vec<PathBuf> {
     let others = all.zip(files).filter(move |(part, file)| {
         if file.ends_with(CHART_FILE) { absolute(part) != own } else { !absolute(part).starts_with(&own) }
     });
-    let parts: Vec<_> = inside.into_iter().chain(others.map(|(part, _)| part)).collect();
-    // Flux heeds such a file in every folder on the way to a part.
-    let above: BTreeSet<_> = parts
-        .iter()
-        .flat_map(|part| absolute(part).ancestors().skip(1).map(PathBuf::from).collect::<Vec<_>>())
-        .collect();
-    parts.into_iter().chain(above.into_iter().map(|folder| folder.join(".sourceignore"))).collect()
+    inside.into_iter().chain(others.map(|(part, _)| part)).collect()
+}
+
+/// Flux heeds a `.sourceignore` in every folder on the way to a part.
+fn ignore_files_above(parts: &[PathBuf]) -> BTreeSet<PathBuf> {
+    let mut files = BTreeSet::new();
+    for part in parts {
+        files.extend(absolute(part).ancestors().skip(1).map(|folder| folder.join(".sourceignore")));
+    }
+    files
 }
