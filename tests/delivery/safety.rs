@@ -1060,6 +1060,15 @@ fn a_chart_that_only_moves_to_another_folder_runs_no_hook() {
 
 #[test]
 #[ignore = "needs helm"]
+fn a_release_that_is_installed_anew_runs_its_hooks() {
+    let repo = released(&annotated(&named("hook"), ON_UPGRADE));
+    committed(repo.remove("c/templates/job.yaml").write("c/Chart.yaml", "apiVersion: v2\nname: c\nversion: 2.0.0\n"));
+    repo.edit("apps/app.yaml", r#""interval""#, r#""releaseName":"other","interval""#);
+    repo.muster("plan --base main").exits(0).says("restarts 1 job");
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn a_job_with_a_version_that_follows_the_commit_is_never_called_unchanged() {
     let in_image = replaced(&named("b"), "train:1", "train:{{ .Chart.Version | replace \"+\" \"_\" }}");
     let in_metadata = annotated(&named("b"), "chart: '{{ .Chart.Version }}'").replace("train:1", "train:1.0.0");

@@ -88,7 +88,10 @@ pub fn first_change(transition: &Transition) -> Option<String> {
     if !old.is_built() {
         return None;
     }
-    if app.kind == AppKind::HelmRelease && old.app.as_deref().is_some_and(|old| is_upgraded(old, app)) {
+    let is_reinstalled = !transition.is_move() && transition.reinstallation.is_some();
+    if app.kind == AppKind::HelmRelease
+        && (is_reinstalled || old.app.as_deref().is_some_and(|old| is_upgraded(old, app)))
+    {
         return Some(app.definition.root.title());
     }
     let [before, after] = [old, new].map(watched_objects);
