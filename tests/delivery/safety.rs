@@ -1069,6 +1069,14 @@ fn a_release_that_is_installed_anew_runs_its_hooks() {
 
 #[test]
 #[ignore = "needs helm"]
+fn no_mark_is_offered_for_a_claim_that_a_new_release_deletes_as_a_hook() {
+    let repo = released(&marked_claim("helm.sh/hook: pre-install, helm.sh/resource-policy: keep"));
+    repo.edit("apps/app.yaml", r#""interval""#, r#""releaseName":"other","interval""#);
+    repo.muster("plan --base main").exits(1).says("because it is a hook");
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn a_job_with_a_version_that_follows_the_commit_is_never_called_unchanged() {
     let in_image = replaced(&named("b"), "train:1", "train:{{ .Chart.Version | replace \"+\" \"_\" }}");
     let in_metadata = annotated(&named("b"), "chart: '{{ .Chart.Version }}'").replace("train:1", "train:1.0.0");

@@ -95,13 +95,16 @@ impl<'a> TargetComparison<'a, '_> {
         let is_deleted = action == Action::Remove || is_forced || is_handed_over || is_replaced || is_rerun;
         let deletes_data = is_deleted && old.is_some_and(|old| rules::holds_data(&old.object));
         if deletes_data {
-            if is_handed_over {
+            // No mark against pruning keeps Helm from deleting a hook.
+            let is_helm_hook = marks::is_helm_hook(object)
+                && self.target.app.as_ref().is_some_and(|app| app.kind == AppKind::HelmRelease);
+            if is_handed_over && !is_helm_hook {
                 let cause = "its old app or release deletes it, so first merge a mark that keeps it from that";
                 rules::report_made_again(object, cause, &mut findings);
             } else if is_replaced {
                 let cause = "with `Force=true` and `Replace=true`, the sync deletes the object to apply it, so pause the sync and remove them both in the cluster and in Git";
                 rules::report_made_again(object, cause, &mut findings);
-            } else if is_rerun {
+            } else if is_rerun || is_handed_over {
                 let cause = "the sync deletes it because it is a hook, so remove its hook annotation";
                 rules::report_made_again(object, cause, &mut findings);
             } else if is_forced {
