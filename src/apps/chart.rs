@@ -46,7 +46,8 @@ impl ChartPart {
             built.errors.extend(in_job.map(|place| BuildError::unknown(place, cause, "set it in a values file")));
         }
         // Only the plan of a merge needs to know.
-        if app.recipe.has_commit_in_version && repo.base_apps.version_of(app).is_some() {
+        let old = repo.base_apps.version_of(app);
+        if old.is_some_and(|old| old.recipe.has_commit_in_version || app.recipe.has_commit_in_version) {
             built.versioned_jobs = self.versioned_jobs(&text, &cluster, app, repo).unwrap_or_default();
         }
         built.texts.push(text);
@@ -80,6 +81,11 @@ impl ChartPart {
 }
 
 impl App {
+    /// Whether the merge takes the commit out of a chart's version that a job mentions.
+    pub fn loses_commit_in_version(&self) -> bool {
+        !self.recipe.has_commit_in_version && self.built.get().is_some_and(|built| !built.versioned_jobs.is_empty())
+    }
+
     /// A job as the chart makes it now and with a commit in its version, if the job mentions that version.
     pub fn across_commits(&self, job: &Node) -> Option<[&Node; 2]> {
         let mut all = self.built.get()?.versioned_jobs.iter().map(|[own, other]| [&own.root, &other.root]);

@@ -1226,3 +1226,15 @@ fn new_values_in_a_config_map_run_the_hooks_of_a_release() {
         assert_eq!(findings.contains(&"error prunes-data".into()), is_lost, "{values}");
     }
 }
+
+#[test]
+#[ignore = "needs helm"]
+fn a_release_that_stops_going_by_revision_changes_a_job_with_its_version_once() {
+    let repo = released(&replaced(&named("b"), "train:1", "train:{{ .Chart.Version | replace \"+\" \"_\" }}"));
+    committed(repo.edit("apps/app.yaml", r#""sourceRef""#, r#""reconcileStrategy":"Revision","sourceRef""#));
+    let plan = repo.edit("apps/app.yaml", "Revision", "ChartVersion").muster("plan --base main");
+    let plan = plan.says(r#""example.com/train:1.0.0_COMMIT" → "example.com/train:1.0.0""#);
+    assert!(!plan.stdout.contains("every merge"), "{plan}");
+    committed(&repo);
+    repo.write("README.md", "Not in the chart.").muster("plan --base main").says("changes no job");
+}

@@ -102,22 +102,22 @@ fn edit(old: Version, new: Version) -> (Action, Vec<FieldChange>) {
     (if is_unchanged { Action::Leave } else { Action::Update }, changed)
 }
 
-/// The fields of a job that have the version of its chart, and so change when Flux adds another commit to that.
+/// The fields of a job that have the version of its chart, and so change when Flux adds another commit to that, or none.
 pub fn changed_by_commit(old: Version, new: Version) -> Vec<FieldChange> {
     let root = new.job().root();
-    let Some(sides @ [own, other]) = new.target.app.as_ref().and_then(|app| app.across_commits(root)) else {
-        return Vec::new();
-    };
+    let Some(app) = &new.target.app else { return Vec::new() };
+    let Some([own, other]) = app.across_commits(root) else { return Vec::new() };
+    let sides @ [before, after] = if app.loses_commit_in_version() { [other, own] } else { [own, other] };
     let edit = updates::ObjectEdit::new(sides);
     let judged = |field: FieldChange| {
         if field.is_under(&["metadata", "name"]) {
             return Some(field.with_effect(Update::Restarts));
         }
         // A post-renderer may have taken the version out again.
-        let is_applied = field.is_under(&["spec"]) && *root.at(&field.steps.0) == field.before;
+        let is_applied = field.is_under(&["spec"]) && root.at(&field.steps.0) == own.at(&field.steps.0);
         is_applied.then(|| by_operator(old, new, &edit, field))
     };
-    fields::between(own, other).into_iter().filter_map(judged).collect()
+    fields::between(before, after).into_iter().filter_map(judged).collect()
 }
 
 fn delivery_switch(old: Version, new: Version) -> Option<FieldChange> {

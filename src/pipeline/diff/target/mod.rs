@@ -84,6 +84,7 @@ impl<'a> TargetComparison<'a, '_> {
         let pods = PodIndex::of(self.target);
         let (mut diff, mut fresh) = (TargetDiff::default(), BTreeSet::new());
         let has_hook_to_run = compared.iter().any(|it| it.handling == Handling::Hook);
+        let loses_commit = self.target.app.as_ref().is_some_and(|app| app.loses_commit_in_version());
         for (pair, JobDiff { mut action, mut fields, handling }) in pairs.into_iter().zip(compared) {
             if let [Some(old), Some(new)] = pair {
                 if handling == Handling::Applied && action != Action::Leave {
@@ -94,13 +95,15 @@ impl<'a> TargetComparison<'a, '_> {
                 }
                 diff.note_move(old, new, action);
                 // Any other merge would change these too, so no finding blames this one for them.
-                if self.transition.is_synced_by_revision && matches!(action, Action::Leave | Action::Update) {
+                if (self.transition.is_synced_by_revision || loses_commit)
+                    && matches!(action, Action::Leave | Action::Update)
+                {
                     let mut by_commit = jobs::changed_by_commit(old, new);
                     by_commit.retain(|field| fields.iter().all(|edited| edited.path != field.path));
                     if !by_commit.is_empty() {
                         action = Action::Update;
                         fields.extend(by_commit);
-                        diff.caveats.push(has_commit_in_version(self.target));
+                        diff.caveats.extend((!loses_commit).then(|| has_commit_in_version(self.target)));
                     }
                 }
             }
