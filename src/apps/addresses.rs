@@ -51,7 +51,7 @@ fn named_paths<'a>(node: &'a Node, uses: &mut Vec<(&'a str, &'a str)>) {
     {
         uses.push((url, node["path"].or(&node["directories"][0]["path"]).or(&node["files"][0]["path"]).str()));
     }
-    node.entries().iter().map(|(_, value)| value).chain(node.items()).for_each(|inner| named_paths(inner, uses));
+    node.children().for_each(|inner| named_paths(inner, uses));
 }
 
 /// Whether a path is more than `.` or `/`.

@@ -94,6 +94,5 @@ impl App {
 }
 
 fn mentions(tree: &Node, text: &str) -> bool {
-    let mut children = tree.entries().iter().map(|(_, value)| value).chain(tree.items());
-    tree.str().contains(text) || children.any(|child| mentions(child, text))
+    tree.str().contains(text) || tree.children().any(|child| mentions(child, text))
 }

@@ -105,7 +105,7 @@ fn key(app: &App) -> ([String; 4], AppCluster) {
 
 /// What each git generator in a tree of generators tracks.
 pub fn generator_revisions(generators: &Node) -> Vec<&str> {
-    let inner = generators.entries().iter().map(|(_, value)| value).chain(generators.items());
+    let inner = generators.children();
     let own = generators.get("git").map(|git| git["revision"].str());
     inner.flat_map(generator_revisions).chain(own).collect()
 }

@@ -106,6 +106,5 @@ fn remove_generated_selector(job: &mut Node) {
 }
 
 fn would_be_substituted(node: &Node) -> bool {
-    ["${", "$$"].iter().any(|mark| node.str().contains(mark))
-        || node.items().iter().chain(node.entries().iter().map(|(_, value)| value)).any(would_be_substituted)
+    ["${", "$$"].iter().any(|mark| node.str().contains(mark)) || node.children().any(would_be_substituted)
 }

@@ -91,5 +91,5 @@ fn texts_of(node: &Node, texts: &mut Vec<Arc<Source>>) {
             texts.extend(span.source());
         }
     }
-    node.entries().iter().map(|(_, value)| value).chain(node.items()).for_each(|child| texts_of(child, texts));
+    node.children().for_each(|child| texts_of(child, texts));
 }

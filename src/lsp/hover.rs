@@ -72,6 +72,6 @@ fn jobs(source: &Source, offset: usize, workspace: &Workspace) -> Option<Vec<Str
 }
 
 fn any_value(node: &Node, holds: &impl Fn(&Node) -> bool) -> bool {
-    let mut inner = node.entries().iter().map(|(_, value)| value).chain(node.items());
-    node.is_written() && node.scalar_text().is_some() && holds(node) || inner.any(|value| any_value(value, holds))
+    node.is_written() && node.scalar_text().is_some() && holds(node)
+        || node.children().any(|value| any_value(value, holds))
 }

@@ -41,7 +41,7 @@ impl<'a> MentionIndex<'a> {
         for name in host_prefixes(node.str()).chain(of_label).chain(referred) {
             self.by_name.entry(name).or_default().push(at);
         }
-        node.items().iter().chain(node.entries().iter().map(|(_, value)| value)).for_each(|it| self.note(at, it));
+        node.children().for_each(|it| self.note(at, it));
     }
 
     /// The objects that may depend on the job, in their order.

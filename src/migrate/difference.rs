@@ -74,7 +74,7 @@ fn covers(larger: &Node, smaller: &Node) -> bool {
 
 /// Whether a value at or below `node` is one for which `is_it` holds.
 pub fn holds(node: &Node, is_it: &impl Fn(&Node) -> bool) -> bool {
-    is_it(node) || node.items().iter().chain(node.entries().iter().map(|(_, value)| value)).any(|it| holds(it, is_it))
+    is_it(node) || node.children().any(|it| holds(it, is_it))
 }
 
 pub fn shown(node: &Node) -> String {

@@ -159,7 +159,7 @@ pub fn hidden_job(node: &Node, settings: &Settings) -> Option<(Span, Gap)> {
         );
         return Some((node["kind"].span(), gap));
     }
-    node.entries().iter().map(|(_, value)| value).chain(node.items()).find_map(|inner| hidden_job(inner, settings))
+    node.children().find_map(|inner| hidden_job(inner, settings))
 }
 
 /// A job that an object holds in a form which muster does not read.

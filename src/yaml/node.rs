@@ -235,6 +235,11 @@ impl Node {
         self.entries_mut().nth(at).map(|(_, value)| value)
     }
 
+    /// The values of a map, or the items of a list.
+    pub fn children(&self) -> impl Iterator<Item = &Self> {
+        self.entries().iter().map(|(_, value)| value).chain(self.items())
+    }
+
     pub fn items_mut(&mut self) -> &mut [Self] {
         match &mut self.value {
             Value::List(items) => Arc::make_mut(items).as_mut_slice(),

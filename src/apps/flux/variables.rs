@@ -105,7 +105,7 @@ pub(super) fn retyped(object: &Node, text: &Arc<Source>) -> Option<BuildError> {
             found.extend(container["env"].items().iter().map(|entry| &entry["value"]));
             found.extend(container["args"].items().iter().chain(container["command"].items()));
         }
-        node.entries().iter().map(|(_, value)| value).chain(node.items()).for_each(|it| container_strings(it, found));
+        node.children().for_each(|it| container_strings(it, found));
     }
     let mut strings = Vec::new();
     // The values of a chart may look like a Pod, and still take any type.

@@ -125,7 +125,7 @@ fn add_git_patterns<'a>(generators: &'a Node, named: &mut Vec<(&'a str, &'a str)
     let git = &generators["git"];
     let wanted = git["directories"].or(&git["files"]).items().iter().filter(|entry| !entry["exclude"].is_true());
     named.extend(wanted.map(|entry| (git["repoURL"].str(), entry["path"].str())));
-    for inner in generators.entries().iter().map(|(_, value)| value).chain(generators.items()) {
+    for inner in generators.children() {
         add_git_patterns(inner, named);
     }
 }

@@ -28,7 +28,7 @@ fn add_spellings(value: &Node, spellings: &mut Vec<String>) {
     for text in redact::spellings(&value.scalar_text().unwrap_or_default()) {
         spellings.push(text.split_whitespace().collect::<Vec<_>>().join(" "));
     }
-    for inner in value.entries().iter().map(|(_, inner)| inner).chain(value.items()) {
+    for inner in value.children() {
         add_spellings(inner, spellings);
     }
 }

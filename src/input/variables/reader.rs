@@ -66,6 +66,5 @@ impl Site<'_> {
 
 /// Whether any container in `node` has `name` in its `env`.
 fn has_env_entry(node: &Node, name: &str) -> bool {
-    let mut children = node.entries().iter().map(|(_, value)| value).chain(node.items());
-    node["env"].named(name).is_some() || children.any(|child| has_env_entry(child, name))
+    node["env"].named(name).is_some() || node.children().any(|child| has_env_entry(child, name))
 }

@@ -26,8 +26,7 @@ pub fn with_commands<T>(script: &str, ask: impl FnOnce(&[Command]) -> T) -> T {
 /// fields, such as its env or its mounts.
 pub fn refers_to(container: &Node, list: &str) -> bool {
     fn is_in(field: &Node, list: &str) -> bool {
-        let mut inner = field.items().iter().chain(field.entries().iter().map(|(_, value)| value));
-        terms(field.str()).any(|term| is_term_among(list, term)) || inner.any(|value| is_in(value, list))
+        terms(field.str()).any(|term| is_term_among(list, term)) || field.children().any(|value| is_in(value, list))
     }
     let script = Script::alone(Container(container));
     let by_kubelet = script.container.arguments().flat_map(|item| references(item.str())).map(|(_, name)| name);

@@ -61,8 +61,7 @@ pub fn has_container_meant_for_accelerators(node: &Node, settings: &Settings) ->
     if node["image"].as_str().is_some() {
         return names_one(node, settings);
     }
-    let mut inner = node.entries().iter().map(|(_, value)| value).chain(node.items());
-    inner.any(|value| has_container_meant_for_accelerators(value, settings))
+    node.children().any(|value| has_container_meant_for_accelerators(value, settings))
 }
 
 /// Whether a Pod spec asks for a share of a GPU's memory or cores, which no node lists among its resources.

@@ -96,7 +96,7 @@ impl KustomizationTexts {
     fn read(folder: &Path) -> HashSet<String> {
         fn gather(node: &Node, texts: &mut HashSet<String>) {
             texts.extend(node.as_str().map(|text| text.trim_start_matches("./").to_owned()));
-            let inner = node.items().iter().chain(node.entries().iter().map(|(_, value)| value));
+            let inner = node.children();
             inner.for_each(|node| gather(node, texts));
         }
         let mut texts = HashSet::new();

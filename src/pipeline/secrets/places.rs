@@ -54,7 +54,7 @@ fn visit_scalars(node: &Node, visit: &mut dyn FnMut(&Node)) {
     if node.scalar_text().is_some() {
         visit(node);
     }
-    node.entries().iter().map(|(_, value)| value).chain(node.items()).for_each(|inner| visit_scalars(inner, visit));
+    node.children().for_each(|inner| visit_scalars(inner, visit));
 }
 
 /// A slip in `kind` is a likely reason for a finding, and must not uncover the values.
@@ -95,7 +95,7 @@ fn find_secrets(node: &Node, spans: &mut Vec<Span>) {
         _ => names_secret(patch.str()),
     };
     inline.filter(fills_secret).for_each(hide);
-    node.entries().iter().map(|(_, value)| value).chain(node.items()).for_each(|inner| find_secrets(inner, spans));
+    node.children().for_each(|inner| find_secrets(inner, spans));
 }
 
 /// All that follows the first key of each line, for text whose structure cannot be trusted. A block scalar has no

@@ -44,7 +44,7 @@ impl<'a> Blame<'a> {
 
 /// Says whether `node` holds `wanted`. If so, `way` gets `wanted` and each value above it, up to `node`.
 fn find<'a>(wanted: &Node, node: &'a Node, way: &mut Vec<&'a Node>) -> bool {
-    let mut children = node.items().iter().chain(node.entries().iter().map(|(_, value)| value));
+    let mut children = node.children();
     let is_on_the_way = std::ptr::eq(wanted, node) || children.any(|child| find(wanted, child, way));
     if is_on_the_way {
         way.push(node);

@@ -112,6 +112,5 @@ fn check_anti_affinity(subject: &Subject, nodes: &[ClusterNode], findings: &mut 
 }
 
 fn names_clique(affinity: &Node) -> bool {
-    let mut inner = affinity.items().iter().chain(affinity.entries().iter().map(|(_, value)| value));
-    affinity["key"].str() == CLIQUE || inner.any(names_clique)
+    affinity["key"].str() == CLIQUE || affinity.children().any(names_clique)
 }

@@ -131,6 +131,5 @@ fn asks_for_accelerators(node: &Node, settings: &Settings) -> bool {
     if node["containers"].is_list() {
         return settings.accelerators.of_pod(node).is_none_or(|held| !held.is_empty());
     }
-    let mut inner = node.entries().iter().map(|(_, value)| value).chain(node.items());
-    inner.any(|value| asks_for_accelerators(value, settings))
+    node.children().any(|value| asks_for_accelerators(value, settings))
 }

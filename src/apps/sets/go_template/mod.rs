@@ -223,6 +223,6 @@ fn size(value: &Node, depth: usize, parts: &mut usize) -> Option<u64> {
     if depth > NESTING || *parts > TEMPLATE_VALUES {
         return None;
     }
-    let mut children = value.entries().iter().map(|(_, inner)| inner).chain(value.items());
+    let mut children = value.children();
     children.try_fold(value.str().len() as u64 + 1, |sum, child| Some(sum + size(child, depth + 1, parts)?))
 }
