@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::objects::{self, HELM_HOOK};
-use super::{App, AppBuild, Repo, SyncController};
+use super::marks::is_helm_hook;
+use super::{App, AppBuild, Repo, SyncController, objects};
 use crate::base::source::Source;
 use crate::input::BuildError;
 use crate::input::helm::{Blanks, Capabilities, Chart, Release};
@@ -38,7 +38,7 @@ impl ChartPart {
         if app.kind.controller() == SyncController::ArgoCd && text.text().contains("Job") {
             let places = chart.unrepeated(&text, release, &cluster, Blanks::Kept, repo.builder);
             let all = if places.is_empty() { Vec::new() } else { objects::documents(&text)? };
-            let is_job = |object: &Node| object.kind().contains("Job") && !object.annotations()[HELM_HOOK].exists();
+            let is_job = |object: &Node| object.kind().contains("Job") && !is_helm_hook(object);
             let in_job = places
                 .into_iter()
                 .find(|place| all.iter().rfind(|it| it.value_span() <= place.span).is_some_and(is_job));
@@ -66,7 +66,7 @@ impl ChartPart {
         let release = version.split('+').next()?;
         let is_versioned = |Document { root, .. }: &Document| {
             (mentions(&root["spec"], release) || root.name().contains(release))
-                && !root.annotations()[HELM_HOOK].exists()
+                && !is_helm_hook(root)
                 && (repo.is_workload)(app, root)
         };
         let own = objects::documents_of([text]);

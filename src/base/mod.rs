@@ -6,6 +6,7 @@ pub mod files;
 pub mod limits;
 pub mod memo;
 pub mod paths;
+pub mod programs;
 pub mod redact;
 pub mod source;
 pub mod words;

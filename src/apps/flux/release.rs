@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::artifact::Artifact;
 use super::{FluxScope, set_common_metadata, values};
+use crate::apps::marks::is_helm_hook;
 use crate::apps::merge::{GivenValues, PackagedChart, PackagedFiles};
 use crate::apps::objects::{self, HELM_HOOK, listed, runs_with_release};
 use crate::apps::reading::AppReader;
@@ -217,13 +218,13 @@ fn address_of(source: &Node) -> String {
 pub fn finish(app: &App, built: &mut AppBuild, repo: &Repo) -> Result<(), BuildError> {
     let spec = &app.definition.root["spec"];
     let runs_hooks = !["install", "upgrade"].iter().all(|&action| spec[action]["disableHooks"].is_true());
-    let is_hook = |object: &Node| object.annotations()[HELM_HOOK].exists();
-    let is_applied = |object: &Node| !is_hook(object) || runs_hooks && runs_with_release(&listed(object, HELM_HOOK));
+    let is_applied =
+        |object: &Node| !is_helm_hook(object) || runs_hooks && runs_with_release(&listed(object, HELM_HOOK));
     let spares_hooks = spec["postRenderStrategy"].str() == "nohooks";
     for printed in std::mem::take(&mut built.texts) {
         let before = objects::objects(&printed)?;
         let applied = before.iter().filter(|object| is_applied(object)).cloned();
-        let (spared, rendered): (Vec<_>, Vec<_>) = applied.partition(|object| spares_hooks && is_hook(object));
+        let (spared, rendered): (Vec<_>, Vec<_>) = applied.partition(|object| spares_hooks && is_helm_hook(object));
         built.texts.extend(objects::rewritten(&printed, &before, spared));
         let Some(mut text) = objects::rewritten(&printed, &before, rendered) else { continue };
         for renderer in spec["postRenderers"].items().iter().filter_map(|it| it["kustomize"].non_empty()) {

@@ -2,6 +2,7 @@
 
 use super::own::{OwnValue, OwnValues};
 use super::{scan, site};
+use crate::base::programs::is_shell;
 
 /// Whether `script` fills in the variable `inner` where that stands in the value of the `env` entry `entry`.
 pub fn expands(script: &str, entry: &str, inner: &str) -> bool {
@@ -27,7 +28,7 @@ fn is_pasted_to_run(script: &str, entry: &str, inner: &str) -> bool {
 
 /// Whether a command that starts with `words` has its next word expanded a second time. The script goes on with `after`.
 fn is_evaluated(words: &[&str], after: &str) -> bool {
-    let expands_input = |program: &str| site::is_shell(program) || program == "envsubst";
+    let expands_input = |program: &str| is_shell(program) || program == "envsubst";
     match words.first() {
         Some(&"eval") => true,
         Some(&"echo" | &"printf") => {

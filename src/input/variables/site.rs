@@ -1,5 +1,6 @@
 //! The keys and strings of an object, each with the container that it belongs to.
 
+use crate::base::programs::{base_name, is_shell};
 use crate::base::source::Span;
 use crate::yaml::{Node, Text};
 
@@ -140,15 +141,7 @@ impl Site<'_> {
     }
 }
 
-pub fn is_shell(program: &str) -> bool {
-    matches!(base_name(program), "sh" | "bash" | "dash" | "ash" | "zsh")
-}
-
 /// Whether `word` is a shell's `-c`, alone or among other flags.
 pub fn is_script_flag(word: &str) -> bool {
     word.strip_prefix('-').is_some_and(|flags| flags.contains('c') && flags.chars().all(char::is_alphabetic))
-}
-
-fn base_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }

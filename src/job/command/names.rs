@@ -1,5 +1,7 @@
 //! What the name of a program or of a variable says.
 
+pub use crate::base::programs::{base_name, is_shell};
+
 /// Whether `word` is in a list whose entries are separated by blanks. A `*` in an entry stands for any text.
 pub fn is_among(list: &str, word: &str) -> bool {
     list.split_ascii_whitespace().any(|entry| fits(entry, word))
@@ -20,14 +22,6 @@ fn fits(entry: &str, word: &str) -> bool {
 pub fn has_part(word: &str, part: &str) -> bool {
     let Some(first) = part.as_bytes().first() else { return true };
     word.as_bytes().windows(part.len()).any(|window| window[0] == *first && window == part.as_bytes())
-}
-
-pub fn base_name(path: &str) -> &str {
-    &path[path.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)..]
-}
-
-pub fn is_shell(program: &str) -> bool {
-    matches!(base_name(program), "sh" | "bash" | "dash" | "ash" | "zsh")
 }
 
 pub fn is_python(program: &str) -> bool {

@@ -1,6 +1,7 @@
 //! Objects as Argo CD and Flux send them to the API server: with the labels and annotations that they track them by.
 
 use crate::apps::AppKind;
+use crate::apps::marks::is_helm_hook;
 use crate::k8s::cel::unknown;
 use crate::yaml::Node;
 
@@ -17,7 +18,7 @@ pub fn tracked(mut object: Node, app: &Node) -> Node {
             object.set_label("kustomize.toolkit.fluxcd.io/namespace", namespace());
         }
         // A hook is no part of the release.
-        Some(AppKind::HelmRelease) if !object.annotations()["helm.sh/hook"].exists() => {
+        Some(AppKind::HelmRelease) if !is_helm_hook(&object) => {
             object.set_label("helm.toolkit.fluxcd.io/name", app.name());
             object.set_label("helm.toolkit.fluxcd.io/namespace", namespace());
             object.set_label("app.kubernetes.io/managed-by", "Helm");
