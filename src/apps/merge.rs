@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::{App, AppBuild, AppCluster, AppKind, Repo, Revision, SyncController, objects};
 use crate::base::paths::absolute;
+use crate::base::source::Source;
 use crate::input::helm::{Chart, Typing};
 use crate::yaml::Node;
 
@@ -39,11 +40,23 @@ pub struct PackagedFiles {
     pub is_partial: bool,
 }
 
-/// What a release gives its chart, as data. Flux upgrades it for no other edit to the objects that hold its values.
-#[derive(Default, PartialEq)]
+/// What a release gives its chart.
+#[derive(Default)]
 pub(super) struct GivenValues {
-    pub files: Vec<Option<Vec<Node>>>,
+    pub files: Vec<Arc<Source>>,
     pub assignments: Vec<(Typing, String)>,
+}
+
+impl GivenValues {
+    /// Whether both are the same as data. Flux upgrades a release for no other edit to the objects that hold its values.
+    fn is_same(&self, other: &Self) -> bool {
+        let is_same = |(own, others): (&Arc<Source>, &Arc<Source>)| {
+            own.text() == others.text() || objects::documents(own).ok() == objects::documents(others).ok()
+        };
+        self.assignments == other.assignments
+            && self.files.len() == other.files.len()
+            && self.files.iter().zip(&other.files).all(is_same)
+    }
 }
 
 impl<'a> BaseApps<'a> {
@@ -139,7 +152,7 @@ impl App {
         let [after, before] = [self, old].map(|app| &app.definition.root["spec"]);
         let is_edited =
             ["values", "valuesFrom", "postRenderers", "commonMetadata"].iter().any(|&key| after[key] != before[key]);
-        if !is_edited && self.recipe.values == old.recipe.values && self.release == old.release {
+        if !is_edited && self.recipe.values.is_same(&old.recipe.values) && self.release == old.release {
             return None;
         }
         self.edited_reference(old).or_else(|| self.defined_in.first().map(PathBuf::as_path))

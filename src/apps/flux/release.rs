@@ -41,7 +41,7 @@ pub fn read(scope: &FluxScope, app: &mut App, reading: &mut AppReader) -> Result
         packaged.files.has_data = texts.any(|text| text.contains(".Files") || text.contains("\"Files\""));
     }
     app.recipe.values = GivenValues {
-        files: values.files.iter().map(|file| objects::documents(file).ok()).collect(),
+        files: values.files.clone(),
         assignments: values.assignments.iter().map(|it| (it.typing, it.text.clone())).collect(),
     };
     release.assignments = values.assignments;
